@@ -1,0 +1,71 @@
+#include "core/ir/dtype.h"
+
+#include "core/support/arena.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    uint8_t code, bits;
+} ELEMENTS[] = {
+    {"float32", TYPE_FLOAT, 32}, {"int64", TYPE_INT, 64},     {"int32", TYPE_INT, 32},       {"bool", TYPE_BOOL, 8},
+    {"float16", TYPE_FLOAT, 16}, {"float64", TYPE_FLOAT, 64}, {"bfloat16", TYPE_BFLOAT, 16}, {"int8", TYPE_INT, 8},
+    {"int16", TYPE_INT, 16},     {"uint8", TYPE_UINT, 8},     {"uint16", TYPE_UINT, 16},     {"uint32", TYPE_UINT, 32},
+    {"uint64", TYPE_UINT, 64},   {"handle", TYPE_HANDLE, 64},
+};
+
+DataTypeName dtype_name(DataType type) {
+    DataTypeName name = {"void"};
+    for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
+        if (ELEMENTS[i].code == type.code && ELEMENTS[i].bits == type.bits)
+            snprintf(name.text, sizeof name.text, type.lanes > 1 ? "%sx%d" : "%s", ELEMENTS[i].name, type.lanes);
+    return name;
+}
+
+static bool parse_lanes(const char *suffix, uint16_t *lanes) {
+    unsigned count = !*suffix;
+    if (*suffix == 'x')
+        for (suffix++; *suffix >= '0' && *suffix <= '9' && count <= UINT16_MAX; suffix++)
+            count = count * 10 + (unsigned)(*suffix - '0');
+    *lanes = (uint16_t)count;
+    return !*suffix && count >= 1 && count <= INT16_MAX;
+}
+
+bool dtype_parse(const char *name, DataType *type) {
+    for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++) {
+        size_t length = strlen(ELEMENTS[i].name);
+        *type = (DataType){ELEMENTS[i].code, ELEMENTS[i].bits, 1};
+        if (!strncmp(name, ELEMENTS[i].name, length) && parse_lanes(name + length, &type->lanes))
+            return true;
+    }
+    *type = DTYPE_VOID;
+    return !*name || !strcmp(name, "void");
+}
+
+int64_t dtype_wrap(DataType type, int64_t value) {
+    if (type.code == TYPE_BOOL)
+        return value != 0;
+    if (type.bits >= 64)
+        return value;
+    uint64_t sign = (uint64_t)1 << (type.bits - 1), low = (uint64_t)value & (2 * sign - 1);
+    return (int64_t)(type.code == TYPE_INT ? (low ^ sign) - sign : low);
+}
+
+static double round_to_format(double value, int precision, int largest_exponent) {
+    if (!isfinite(value) || value == 0)
+        return value;
+    int exponent = ilogb(value), smallest_exponent = 1 - largest_exponent;
+    int last_place = (exponent > smallest_exponent ? exponent : smallest_exponent) - precision + 1;
+    double rounded = ldexp(nearbyint(ldexp(value, -last_place)), last_place);
+    return fabs(rounded) >= ldexp(1, largest_exponent + 1) ? copysign(INFINITY, value) : rounded;
+}
+
+double dtype_round(DataType type, double value) {
+    if (type.code == TYPE_BFLOAT)
+        return round_to_format(value, 8, 127);
+    if (type.bits == 16)
+        return round_to_format(value, 11, 15);
+    return type.bits == 32 ? (double)(float)value : value;
+}

@@ -1,0 +1,414 @@
+#include "core/ir/make.h"
+
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+Node *make_node(Context *context, NodeKind kind, Node *const *operands, size_t count) {
+    return node_create(context, kind, DTYPE_VOID, NO_VALUE, operands, count);
+}
+
+Node *make_list(Context *context, Node *const *items, size_t count) {
+    return make_node(context, NODE_LIST, items, count);
+}
+
+Node *make_named(Context *context, NodeKind kind, const char *text) {
+    NodeValue value = {.text = context_intern(context, text, strlen(text))};
+    return node_create(context, kind, DTYPE_VOID, value, NULL, 0);
+}
+
+Node *make_string(Context *context, const char *text) {
+    return make_named(context, NODE_STRING, text);
+}
+
+Node *make_dtype(Context *context, DataType dtype) {
+    return node_create(context, NODE_DTYPE, dtype, NO_VALUE, NULL, 0);
+}
+
+Node *make_entry(Context *context, Node *dictionary, const char *key, Node *value) {
+    size_t count = dictionary ? dictionary->count : 0, at = 0, kept = 0;
+    Node **items = ARENA_NEW(context->arena, Node *, count + 2);
+    for (; at < count && strcmp(dictionary->operands[at & ~1UL]->value.text, key) < 0; at++)
+        items[kept++] = dictionary->operands[at];
+    if (at < count && !strcmp(dictionary->operands[at]->value.text, key))
+        at += 2;
+    if (value) {
+        items[kept++] = make_string(context, key);
+        items[kept++] = value;
+    }
+    while (at < count)
+        items[kept++] = dictionary->operands[at++];
+    return kept ? make_node(context, NODE_DICTIONARY, items, kept) : NULL;
+}
+
+Node *make_integer(Context *context, DataType dtype, int64_t value) {
+    if (dtype_is_float(dtype))
+        return make_float(context, dtype, (double)value);
+    NodeValue wrapped = {.integer = dtype_wrap(dtype, value)};
+    return make_broadcast(context, node_create(context, NODE_INTEGER, dtype_element(dtype), wrapped, NULL, 0),
+                          dtype.lanes);
+}
+
+Node *make_float(Context *context, DataType dtype, double value) {
+    NodeValue rounded = {.real = isnan(value) ? NAN : dtype_round(dtype, value)};
+    return make_broadcast(context, node_create(context, NODE_FLOAT, dtype_element(dtype), rounded, NULL, 0),
+                          dtype.lanes);
+}
+
+Node *make_index(Context *context, int64_t value) {
+    return node_create(context, NODE_INTEGER, DTYPE_INDEX, INTEGER_VALUE(value), NULL, 0);
+}
+
+Node *make_bool(Context *context, bool value) {
+    return make_integer(context, DTYPE_BOOL, value);
+}
+
+Node *make_identity(Context *context, NodeKind combiner, DataType dtype) {
+    if (combiner != NODE_MINIMUM && combiner != NODE_MAXIMUM)
+        return make_integer(context, dtype, combiner == NODE_MULTIPLY || combiner == NODE_AND);
+    if (dtype_is_float(dtype))
+        return make_float(context, dtype, combiner == NODE_MINIMUM ? INFINITY : -INFINITY);
+    int64_t lowest = dtype.code == TYPE_INT ? (int64_t)(UINT64_MAX << (dtype.bits - 1)) : 0;
+    return make_integer(context, dtype, combiner == NODE_MINIMUM ? ~lowest : lowest);
+}
+
+static Node *named(Node *node, const char *name) {
+    node->name = name;
+    return node;
+}
+
+Node *make_bounded(Context *context, const char *name, DataType dtype, Node *low, Node *end) {
+    return named(node_create(context, NODE_VARIABLE, dtype, NO_VALUE, NODES(NULL, low, end)), name);
+}
+
+Node *make_variable(Context *context, const char *name, DataType dtype) {
+    return make_bounded(context, name, dtype, NULL, NULL);
+}
+
+Node *make_axis(Context *context, const char *name, Node *extent) {
+    return make_bounded(context, name, extent->dtype, make_integer(context, extent->dtype, 0), extent);
+}
+
+Node *make_typed_variable(Context *context, const char *name, Node *type) {
+    if (type->kind == NODE_PRIM_TYPE)
+        return make_variable(context, name, type->dtype);
+    DataType dtype = type->kind == NODE_POINTER_TYPE ? DTYPE_HANDLE : DTYPE_VOID;
+    return named(node_create(context, NODE_VARIABLE, dtype, NO_VALUE, NODES(type, NULL, NULL)), name);
+}
+
+Node *make_buffer(Context *context, const char *name, DataType dtype, Node *shape) {
+    Node *operands[BUFFER_OPERANDS] = {[BUFFER_SHAPE] = shape};
+    return named(node_create(context, NODE_BUFFER, dtype, NO_VALUE, operands, BUFFER_OPERANDS), name);
+}
+
+static int64_t floor_quotient(int64_t a, int64_t b) {
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+/* False where the result is an error, or needs more care than a constructor should take. */
+static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, int64_t *result) {
+    bool divides = kind >= NODE_DIVIDE && kind <= NODE_FLOOR_MODULO;
+    if ((dtype.code == TYPE_UINT && (a < 0 || b < 0)) || (divides && (b == 0 || (b == -1 && a == INT64_MIN))))
+        return false;
+    switch (kind) {
+    case NODE_ADD: *result = (int64_t)((uint64_t)a + (uint64_t)b); break;
+    case NODE_SUBTRACT: *result = (int64_t)((uint64_t)a - (uint64_t)b); break;
+    case NODE_MULTIPLY: *result = (int64_t)((uint64_t)a * (uint64_t)b); break;
+    case NODE_DIVIDE: *result = a / b; break;
+    case NODE_REMAINDER: *result = a % b; break;
+    case NODE_FLOOR_DIVIDE: *result = floor_quotient(a, b); break;
+    case NODE_FLOOR_MODULO: *result = a % b + (floor_quotient(a, b) != a / b ? b : 0); break;
+    case NODE_MINIMUM: *result = a < b ? a : b; break;
+    case NODE_MAXIMUM: *result = a > b ? a : b; break;
+    case NODE_EQUAL: *result = a == b; break;
+    case NODE_NOT_EQUAL: *result = a != b; break;
+    case NODE_LESS: *result = a < b; break;
+    case NODE_LESS_EQUAL: *result = a <= b; break;
+    case NODE_GREATER: *result = a > b; break;
+    case NODE_GREATER_EQUAL: *result = a >= b; break;
+    case NODE_AND: *result = a && b; break;
+    default: *result = a || b; break;
+    }
+    return true;
+}
+
+/* What `a OP constant` comes to, or NULL. An operand that may fail or call is never dropped. */
+static Node *fold_identity(Context *context, NodeKind kind, Node *a, Node *constant) {
+    if (constant->kind != NODE_INTEGER)
+        return NULL;
+    int64_t number = constant->value.integer;
+    Node *absorbed = a->summary & (HAS_CALL | HAS_REQUIRE) ? NULL : constant;
+    switch (kind) {
+    case NODE_ADD:
+    case NODE_SUBTRACT: return number == 0 ? a : NULL;
+    case NODE_MULTIPLY: return number == 1 ? a : number == 0 ? absorbed : NULL;
+    case NODE_DIVIDE:
+    case NODE_FLOOR_DIVIDE: return number == 1 ? a : NULL;
+    case NODE_REMAINDER:
+    case NODE_FLOOR_MODULO: return number == 1 && absorbed ? make_integer(context, a->dtype, 0) : NULL;
+    case NODE_AND: return number ? a : absorbed;
+    case NODE_OR: return number ? absorbed : a;
+    default: return NULL;
+    }
+}
+
+static int most_lanes(Node *const *values, size_t count) {
+    int lanes = 1;
+    for (size_t i = 0; i < count; i++)
+        lanes = values[i]->dtype.lanes > lanes ? values[i]->dtype.lanes : lanes;
+    return lanes;
+}
+
+Node *make_binary(Context *context, NodeKind kind, Node *a, Node *b) {
+    int lanes = most_lanes(NODES(a, b));
+    a = make_broadcast(context, a, lanes);
+    b = make_broadcast(context, b, lanes);
+    assert(kind >= NODE_ADD && kind <= NODE_OR && dtype_equal(a->dtype, b->dtype));
+    DataType dtype = kind >= NODE_EQUAL ? dtype_with_lanes(DTYPE_BOOL, lanes) : a->dtype;
+    int64_t number;
+    if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER &&
+        fold_integers(kind, a->dtype, a->value.integer, b->value.integer, &number))
+        return make_integer(context, dtype, number);
+    Node *folded = fold_identity(context, kind, a, b);
+    if (!folded && (kind == NODE_ADD || kind == NODE_MULTIPLY || kind >= NODE_AND))
+        folded = fold_identity(context, kind, b, a);
+    return folded ? folded : node_create(context, kind, dtype, NO_VALUE, NODES(a, b));
+}
+
+Node *make_add(Context *context, Node *a, Node *b) {
+    return make_binary(context, NODE_ADD, a, b);
+}
+
+Node *make_subtract(Context *context, Node *a, Node *b) {
+    return make_binary(context, NODE_SUBTRACT, a, b);
+}
+
+Node *make_multiply(Context *context, Node *a, Node *b) {
+    return make_binary(context, NODE_MULTIPLY, a, b);
+}
+
+Node *make_ceiling_divide(Context *context, Node *a, Node *b) {
+    Node *raised = make_with_integer(context, NODE_SUBTRACT, make_add(context, a, b), 1);
+    return make_binary(context, NODE_FLOOR_DIVIDE, raised, b);
+}
+
+Node *make_and(Context *context, Node *a, Node *b) {
+    return a && b ? make_binary(context, NODE_AND, a, b) : a ? a : b;
+}
+
+Node *make_not(Context *context, Node *a) {
+    if (a->kind == NODE_INTEGER)
+        return make_bool(context, !a->value.integer);
+    return node_create(context, NODE_NOT, a->dtype, NO_VALUE, NODES(a));
+}
+
+Node *make_with_integer(Context *context, NodeKind kind, Node *a, int64_t number) {
+    return make_binary(context, kind, a, make_integer(context, a->dtype, number));
+}
+
+Node *make_product(Context *context, const Node *sizes) {
+    Node *product = make_index(context, 1);
+    NODE_FOR_EACH (size, sizes)
+        product = make_multiply(context, product, make_cast(context, DTYPE_INDEX, *size));
+    return product;
+}
+
+Node *make_cast(Context *context, DataType element, Node *value) {
+    DataType dtype = dtype_with_lanes(element, value->dtype.lanes);
+    if (dtype_equal(dtype, value->dtype))
+        return value;
+    if (value->kind == NODE_FLOAT && dtype_is_float(dtype))
+        return make_float(context, dtype, value->value.real);
+    /* Past 2^53 a detour through double would round twice. */
+    int64_t number = value->value.integer;
+    if (value->kind == NODE_INTEGER && dtype.code != TYPE_HANDLE &&
+        (!dtype_is_float(dtype) ||
+         (number < 1LL << 53 && number >= (value->dtype.code == TYPE_INT ? -(1LL << 53) : 0))))
+        return make_integer(context, dtype, number);
+    return node_create(context, NODE_CAST, dtype, NO_VALUE, NODES(value));
+}
+
+Node *make_reinterpret(Context *context, DataType element, Node *value) {
+    DataType dtype = dtype_with_lanes(element, value->dtype.lanes * value->dtype.bits / element.bits);
+    if (dtype_equal(dtype, value->dtype))
+        return value;
+    return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(INTRINSIC_REINTERPRET), NODES(value));
+}
+
+static Node *make_choice(Context *context, NodeKind kind, Node *condition, Node *then, Node *otherwise) {
+    int lanes = most_lanes(NODES(condition, then, otherwise));
+    then = make_broadcast(context, then, lanes);
+    otherwise = make_broadcast(context, otherwise, lanes);
+    assert(condition->dtype.code == TYPE_BOOL && dtype_equal(then->dtype, otherwise->dtype));
+    if (condition->kind == NODE_INTEGER)
+        return condition->value.integer ? then : otherwise;
+    return node_create(context, kind, then->dtype, NO_VALUE, NODES(condition, then, otherwise));
+}
+
+Node *make_select(Context *context, Node *condition, Node *then, Node *otherwise) {
+    return make_choice(context, NODE_SELECT, condition, then, otherwise);
+}
+
+Node *make_if_then_else(Context *context, Node *condition, Node *then, Node *otherwise) {
+    return make_choice(context, NODE_IF_THEN_ELSE, condition, then, otherwise);
+}
+
+Node *make_require(Context *context, Failure failure, Node *condition, Node *result) {
+    if (node_is_integer(condition, 1))
+        return result;
+    return node_create(context, NODE_REQUIRE, result->dtype, INTEGER_VALUE(failure), NODES(condition, result));
+}
+
+Node *make_ramp(Context *context, Node *base, Node *stride, int lanes) {
+    if (lanes == 1)
+        return base;
+    return node_create(context, NODE_RAMP, dtype_with_lanes(base->dtype, lanes), NO_VALUE, NODES(base, stride));
+}
+
+Node *make_broadcast(Context *context, Node *value, int lanes) {
+    if (lanes <= 1 || value->dtype.lanes == lanes)
+        return value;
+    return node_create(context, NODE_BROADCAST, dtype_with_lanes(value->dtype, lanes), NO_VALUE, NODES(value));
+}
+
+Node *make_shuffle(Context *context, Node *const *vectors, size_t vector_count, const int *lanes, int lane_count) {
+    Node **picks = ARENA_NEW(context->arena, Node *, lane_count);
+    for (int i = 0; i < lane_count; i++)
+        picks[i] = make_integer(context, DTYPE_INT(32), lanes[i]);
+    Node *operands[] = {make_list(context, vectors, vector_count), make_list(context, picks, lane_count)};
+    return node_create(context, NODE_SHUFFLE, dtype_with_lanes(vectors[0]->dtype, lane_count), NO_VALUE, operands, 2);
+}
+
+Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *arguments, size_t count) {
+    Node *operands[3] = {0};
+    assert((int)count == intrinsic_arity(intrinsic) && count >= 1 && count <= COUNT_OF(operands));
+    int lanes = most_lanes(arguments, count);
+    for (size_t i = 0; i < count; i++)
+        operands[i] = make_broadcast(context, arguments[i], lanes);
+    DataType dtype = intrinsic == INTRINSIC_IS_NAN       ? dtype_with_lanes(DTYPE_BOOL, lanes)
+                     : intrinsic == INTRINSIC_ADDRESS_OF ? DTYPE_HANDLE
+                     : intrinsic == INTRINSIC_PREFETCH   ? DTYPE_VOID
+                                                         : operands[0]->dtype;
+    return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(intrinsic), operands, count);
+}
+
+static Node *make_access(Context *context, NodeKind kind, DataType dtype, Node *const *head, size_t head_count,
+                         Node *const *indices, size_t count) {
+    Node *operands[STORE_INDICES + MAXIMUM_RANK];
+    if (count > MAXIMUM_RANK)
+        CONTEXT_FAIL(context, "a buffer may have at most %d dimensions", MAXIMUM_RANK);
+    for (size_t i = 0; i < head_count + count; i++)
+        operands[i] = i < head_count ? head[i] : indices[i - head_count];
+    return node_create(context, kind, dtype, NO_VALUE, operands, head_count + count);
+}
+
+Node *make_masked_load(Context *context, Node *buffer, Node *mask, Node *const *indices, size_t count) {
+    int lanes = buffer->dtype.lanes * (count ? indices[count - 1]->dtype.lanes : 1);
+    return make_access(context, NODE_LOAD, dtype_with_lanes(buffer->dtype, lanes), NODES(buffer, mask), indices, count);
+}
+
+Node *make_load(Context *context, Node *buffer, Node *const *indices, size_t count) {
+    return make_masked_load(context, buffer, NULL, indices, count);
+}
+
+Node *make_data(Context *context, Node *buffer) {
+    Node *data = buffer->operands[BUFFER_DATA];
+    return data ? data : node_create(context, NODE_DATA, DTYPE_HANDLE, NO_VALUE, NODES(buffer));
+}
+
+Node *make_reduce(Context *context, NodeKind combiner, Node *axes, Node *source) {
+    Node *initial = make_identity(context, combiner, source->dtype);
+    return node_create(context, NODE_REDUCE, source->dtype, INTEGER_VALUE(combiner), NODES(axes, source, initial));
+}
+
+Node *make_masked_store(Context *context, Node *buffer, Node *mask, Node *value, Node *const *indices, size_t count) {
+    return make_access(context, NODE_STORE, DTYPE_VOID, NODES(buffer, mask, value), indices, count);
+}
+
+Node *make_store(Context *context, Node *buffer, Node *value, Node *const *indices, size_t count) {
+    return make_masked_store(context, buffer, NULL, value, indices, count);
+}
+
+Node *make_sequence(Context *context, Node *const *statements, size_t count) {
+    NodeList flat = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (node_is(statements[i], NODE_SEQUENCE))
+            NODE_FOR_EACH (inner, statements[i])
+                LIST_PUSH(context->arena, &flat, *inner);
+        else if (statements[i])
+            LIST_PUSH(context->arena, &flat, statements[i]);
+    }
+    return flat.count == 1 ? flat.items[0] : make_node(context, NODE_SEQUENCE, flat.items, flat.count);
+}
+
+Node *make_for(Context *context, LoopKind kind, Node *variable, Node *start, Node *extent, Node *body) {
+    Node *operands[] = {[FOR_VARIABLE] = variable, [FOR_START] = start, [FOR_EXTENT] = extent, [FOR_BODY] = body};
+    return node_create(context, NODE_FOR, DTYPE_VOID, INTEGER_VALUE(kind), operands, FOR_OPERANDS);
+}
+
+Node *make_loop(Context *context, LoopKind kind, Node *axis, Node *body) {
+    return make_for(context, kind, axis, axis->operands[VARIABLE_LOW], axis_extent(axis), body);
+}
+
+Node *make_if(Context *context, Node *condition, Node *then, Node *otherwise) {
+    if (condition->kind == NODE_INTEGER)
+        return make_sequence(context, NODES(condition->value.integer ? then : otherwise));
+    return MAKE(context, NODE_IF, condition, then, otherwise);
+}
+
+Node *make_stage(Context *context, Node *buffer, Node *axes, Node *value) {
+    return MAKE(context, NODE_STAGE, buffer, axes, axes, value, NULL);
+}
+
+Node *make_prim_func(Context *context, Node *parameters, Node *body) {
+    NodeValue flags = INTEGER_VALUE(FUNCTION_PRIVATE);
+    return node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, flags, NODES(parameters, NULL, NULL, body));
+}
+
+Node *make_shape(Context *context, Node *const *sizes, size_t count) {
+    return make_node(context, NODE_SHAPE, sizes, count);
+}
+
+Node *make_tensor_type(Context *context, DataType dtype, Node *shape) {
+    return node_create(context, NODE_TENSOR_TYPE, dtype, INTEGER_VALUE(shape->count), NODES(shape, NULL));
+}
+
+static Node *types_of(Context *context, NodeKind kind, const Node *values) {
+    Node **types = ARENA_NEW(context->arena, Node *, values->count);
+    for (size_t i = 0; i < values->count; i++)
+        types[i] = type_of(context, values->operands[i]);
+    return make_node(context, kind, types, values->count);
+}
+
+static Node *function_type(Context *context, const Node *function) {
+    Node *parameters = types_of(context, NODE_LIST, function->operands[FUNCTION_PARAMETERS]);
+    NodeValue flags = INTEGER_VALUE(function->value.integer & FUNCTION_IMPURE);
+    return node_create(context, NODE_FUNCTION_TYPE, DTYPE_VOID, flags,
+                       NODES(parameters, function->operands[FUNCTION_RESULT]));
+}
+
+Node *type_of(Context *context, Node *value) {
+    switch (value->kind) {
+    case NODE_CONSTANT:
+    case NODE_FOLD:
+    case NODE_APPLY:
+    case NODE_CONDITIONAL: return value->operands[0];
+    case NODE_SHAPE:
+        return node_create(context, NODE_SHAPE_TYPE, DTYPE_VOID, INTEGER_VALUE(value->count), NODES(value));
+    case NODE_TUPLE: return types_of(context, NODE_TUPLE_TYPE, value);
+    case NODE_FIELD: return type_of(context, value->operands[0])->operands[value->value.integer];
+    case NODE_BODY: return type_of(context, value->operands[1]);
+    case NODE_FUNCTION: return function_type(context, value);
+    default: break;
+    }
+    if (value->kind == NODE_VARIABLE && value->operands[VARIABLE_TYPE])
+        return value->operands[VARIABLE_TYPE];
+    if (value->kind == NODE_DTYPE || dtype_is_void(value->dtype))
+        return make_node(context, NODE_ANY_TYPE, NULL, 0);
+    return node_create(context, NODE_PRIM_TYPE, value->dtype, NO_VALUE, NULL, 0);
+}
+
+Node *type_shape(const Node *type) {
+    Node *shape = node_is(type, NODE_TENSOR_TYPE) || node_is(type, NODE_SHAPE_TYPE) ? type->operands[0] : NULL;
+    return node_is(shape, NODE_VARIABLE) ? type_shape(shape->operands[VARIABLE_TYPE]) : shape;
+}

@@ -1,0 +1,110 @@
+/* Constructors. They work out each result's dtype, and fold integer and bool constants and identities (`x + 0`,
+ * `x * 1`, a constant condition) but never floats. Operands must suit each other: the callers check users' input. */
+#ifndef TENON_CORE_IR_MAKE_H
+#define TENON_CORE_IR_MAKE_H
+
+#include "core/ir/failure.h"
+#include "core/ir/intrinsic.h"
+#include "core/ir/node.h"
+
+/* A node with no dtype and no value: `MAKE(context, NODE_WHILE, condition, body)`. */
+Node *make_node(Context *context, NodeKind kind, Node *const *operands, size_t count);
+#define MAKE(context, kind, ...) make_node(context, kind, NODES(__VA_ARGS__))
+
+/* Data */
+
+Node *make_list(Context *context, Node *const *items, size_t count);
+Node *make_named(Context *context, NodeKind kind, const char *text); /* STRING, GLOBAL, EXTERN or OPERATOR */
+Node *make_string(Context *context, const char *text);
+Node *make_dtype(Context *context, DataType dtype);
+
+/* `dictionary`, which may be NULL, with the key set; a NULL value removes it. An empty dictionary is NULL. */
+Node *make_entry(Context *context, Node *dictionary, const char *key, Node *value);
+
+/* Literals. They take the nearest value of the dtype, and are broadcast if it has lanes. */
+
+Node *make_integer(Context *context, DataType dtype, int64_t value); /* Of any dtype, floats too. */
+Node *make_float(Context *context, DataType dtype, double value);
+Node *make_index(Context *context, int64_t value);
+Node *make_bool(Context *context, bool value);
+
+/* The value that a combiner (see REDUCE_AXES) leaves alone; for MINIMUM and MAXIMUM of floats, an infinity. */
+Node *make_identity(Context *context, NodeKind combiner, DataType dtype);
+
+/* Variables and buffers. Names are not copied. */
+
+Node *make_variable(Context *context, const char *name, DataType dtype);
+Node *make_bounded(Context *context, const char *name, DataType dtype, Node *low, Node *end);
+Node *make_axis(Context *context, const char *name, Node *extent);
+Node *make_typed_variable(Context *context, const char *name, Node *type); /* A PRIM_TYPE gives a scalar one. */
+Node *make_buffer(Context *context, const char *name, DataType dtype, Node *shape);
+
+static inline Node *axis_extent(const Node *axis) {
+    return axis->operands[VARIABLE_END];
+}
+
+static inline Node *buffer_shape(const Node *buffer) {
+    return buffer->operands[BUFFER_SHAPE];
+}
+
+/* Expressions. A scalar operand beside a vector is broadcast. */
+
+Node *make_binary(Context *context, NodeKind kind, Node *a, Node *b); /* ADD to OR */
+Node *make_add(Context *context, Node *a, Node *b);
+Node *make_subtract(Context *context, Node *a, Node *b);
+Node *make_multiply(Context *context, Node *a, Node *b);
+Node *make_ceiling_divide(Context *context, Node *a, Node *b);
+Node *make_and(Context *context, Node *a, Node *b); /* Either may be NULL, meaning true. */
+Node *make_not(Context *context, Node *a);
+
+/* `a OP number`, with the number in a's dtype. */
+Node *make_with_integer(Context *context, NodeKind kind, Node *a, int64_t number);
+
+/* The product of a SHAPE's or LIST's items, as an index. */
+Node *make_product(Context *context, const Node *sizes);
+
+/* Changes the element type and keeps the value's lanes. */
+Node *make_cast(Context *context, DataType element, Node *value);
+Node *make_reinterpret(Context *context, DataType element, Node *value);
+Node *make_select(Context *context, Node *condition, Node *then, Node *otherwise);
+Node *make_if_then_else(Context *context, Node *condition, Node *then, Node *otherwise);
+Node *make_require(Context *context, Failure failure, Node *condition, Node *result);
+Node *make_ramp(Context *context, Node *base, Node *stride, int lanes);
+Node *make_broadcast(Context *context, Node *value, int lanes); /* A value that has the lanes is returned as it is. */
+
+/* Lane i of the result is lane `lanes[i]` of the concatenated vectors. */
+Node *make_shuffle(Context *context, Node *const *vectors, size_t vector_count, const int *lanes, int lane_count);
+Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *arguments, size_t count);
+#define MAKE_INTRINSIC(context, name, ...) make_intrinsic(context, INTRINSIC_##name, NODES(__VA_ARGS__))
+Node *make_load(Context *context, Node *buffer, Node *const *indices, size_t count);
+Node *make_masked_load(Context *context, Node *buffer, Node *mask, Node *const *indices, size_t count);
+Node *make_data(Context *context, Node *buffer);
+
+/* A reduction that starts from the combiner's identity. */
+Node *make_reduce(Context *context, NodeKind combiner, Node *axes, Node *source);
+
+/* Statements */
+
+Node *make_store(Context *context, Node *buffer, Node *value, Node *const *indices, size_t count);
+Node *make_masked_store(Context *context, Node *buffer, Node *mask, Node *value, Node *const *indices, size_t count);
+
+/* NULL items are dropped and nested sequences spliced in. A lone statement is returned as it is. */
+Node *make_sequence(Context *context, Node *const *statements, size_t count);
+Node *make_for(Context *context, LoopKind kind, Node *variable, Node *start, Node *extent, Node *body);
+Node *make_loop(Context *context, LoopKind kind, Node *axis, Node *body); /* Over an axis's whole extent. */
+Node *make_if(Context *context, Node *condition, Node *then, Node *otherwise);
+Node *make_stage(Context *context, Node *buffer, Node *axes, Node *value);
+Node *make_prim_func(Context *context, Node *parameters, Node *body); /* Private, with no result or attributes. */
+
+/* Relax */
+
+Node *make_shape(Context *context, Node *const *sizes, size_t count);
+Node *make_tensor_type(Context *context, DataType dtype, Node *shape); /* `shape` is a SHAPE. */
+
+/* The type of a Relax value. A function named by a GLOBAL or EXTERN, a string and a dtype have ANY_TYPE. */
+Node *type_of(Context *context, Node *value);
+
+/* The SHAPE that a TENSOR_TYPE or SHAPE_TYPE is known to have, or NULL. */
+Node *type_shape(const Node *type);
+
+#endif

@@ -1,0 +1,22 @@
+/* The bytes of a constant tensor. Its shape and dtype stand in the CONSTANT node's type. */
+#ifndef TENON_CORE_IR_TENSOR_H
+#define TENON_CORE_IR_TENSOR_H
+
+#include "core/ir/dtype.h"
+#include "core/support/hash.h"
+#include "core/support/text.h"
+
+typedef struct TensorData {
+    Bytes bytes; /* Compact, row-major and little-endian, but perhaps not aligned. */
+    Hash hash;   /* Of the bytes. */
+
+    /* The narrowest dtype that holds every element exactly; void if that has not been looked into. */
+    DataType exact_in;
+
+    /* Set for a weight from a parameter file. A weight's values must reach no kernel, and its bytes are a mapping
+     * that a rebuild should not touch. */
+    const char *path;
+    uint64_t offset;
+} TensorData;
+
+#endif

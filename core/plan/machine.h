@@ -1,0 +1,17 @@
+/* What the planner and the schedules know of a target. It follows from the CPU's name alone, never from the machine
+ * that builds, so that builds are reproducible. */
+#ifndef TENON_CORE_PLAN_MACHINE_H
+#define TENON_CORE_PLAN_MACHINE_H
+
+#include <stdbool.h>
+
+typedef struct {
+    int vector_bytes; /* 0 for a machine with one lane: the C target, and a GPU's thread. */
+    int vector_registers;
+    int level1_bytes, level2_bytes; /* The data caches of one core. */
+    bool has_masks;                 /* Masked vector loads and stores cost no more than plain ones. */
+    bool widens_float16;            /* One instruction turns a vector of float16 into float32. */
+    bool is_gpu;
+} Machine;
+
+#endif

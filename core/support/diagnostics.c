@@ -1,0 +1,140 @@
+#include "core/support/diagnostics.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* A printed signature can fill a line of many kilobytes, so only this many bytes show on each side of the caret. */
+enum { EXCERPT_REACH = 80 };
+
+Diagnostics *diagnostics_create(Arena *arena) {
+    Diagnostics *diagnostics = ARENA_NEW(arena, Diagnostics, 1);
+    diagnostics->arena = diagnostics->messages.arena = arena;
+    return diagnostics;
+}
+
+Location diagnostics_add_source(Diagnostics *diagnostics, const char *path, Bytes text) {
+    size_t start = 1;
+    if (diagnostics->sources.count) {
+        const Source *last = &diagnostics->sources.items[diagnostics->sources.count - 1];
+        start = last->start + last->text.size + 1;
+    }
+    if (start + text.size >= UINT32_MAX)
+        diagnostics_fail(diagnostics, NO_LOCATION, "%s: the scripts exceed 4 GB; pass weights with --params", path);
+    LIST_PUSH(diagnostics->arena, &diagnostics->sources, (Source){.path = path, .text = text, .start = start});
+    return (Location)start;
+}
+
+static void index_lines(Arena *arena, Source *source) {
+    const char *start = source->text.data, *end = start + source->text.size;
+    LIST_PUSH(arena, &source->line_offsets, 0);
+    for (const char *at = start; at < end && (at = memchr(at, '\n', end - at)); at++)
+        LIST_PUSH(arena, &source->line_offsets, (uint32_t)(at + 1 - start));
+}
+
+static size_t line_of(const Source *source, uint32_t offset) {
+    size_t low = 0, high = source->line_offsets.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(source->line_offsets.items[middle] <= offset ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static bool starts_character(char byte) {
+    return (byte & 0xC0) != 0x80;
+}
+
+static Position position_in(const Source *source, uint32_t offset) {
+    size_t line = line_of(source, offset), first = source->line_offsets.items[line];
+    size_t end = line + 1 < source->line_offsets.count ? source->line_offsets.items[line + 1] - 1 : source->text.size;
+    end -= end > first && source->text.data[end - 1] == '\r';
+    Position position = {source->path, (uint32_t)line + 1, 1, {source->text.data + first, end - first}};
+    for (size_t at = first; at < offset; at++)
+        position.column += starts_character(source->text.data[at]);
+    return position;
+}
+
+Position diagnostics_position(Diagnostics *diagnostics, Location location) {
+    LIST_FOR_EACH (source, &diagnostics->sources) {
+        if (location < source->start || location > source->start + source->text.size)
+            continue;
+        if (!source->line_offsets.count)
+            index_lines(diagnostics->arena, source);
+        return position_in(source, location - source->start);
+    }
+    return (Position){0};
+}
+
+static void write_excerpt(Text *out, Position position) {
+    uint32_t first = position.column > EXCERPT_REACH ? position.column - EXCERPT_REACH : 1, column = 0;
+    text_append(out, first > 1 ? "  ..." : "  ");
+    for (size_t i = 0; i < position.line_text.size && column <= position.column + EXCERPT_REACH; i++) {
+        const char *byte = &position.line_text.data[i];
+        column += starts_character(*byte);
+        if (column > position.column + EXCERPT_REACH)
+            text_append(out, "...");
+        else if (column >= first)
+            text_write(out, (unsigned char)*byte < ' ' ? " " : byte, 1);
+    }
+    text_print(out, "\n  %*s^\n", (int)(position.column - first) + (first > 1 ? 3 : 0), "");
+}
+
+__attribute__((format(printf, 4, 0))) static void report(Diagnostics *diagnostics, Location location, const char *kind,
+                                                         const char *format, va_list arguments) {
+    Text *out = &diagnostics->messages;
+    Position position = diagnostics_position(diagnostics, location);
+    if (position.path)
+        text_print(out, "%s:%u:%u: %s: ", position.path, position.line, position.column, kind);
+    else
+        text_print(out, "tenon: %s: ", kind);
+    text_print_list(out, format, arguments);
+    text_append(out, "\n");
+    if (position.path)
+        write_excerpt(out, position);
+}
+
+#define REPORT(kind)                                        \
+    va_list arguments;                                      \
+    va_start(arguments, format);                            \
+    report(diagnostics, location, kind, format, arguments); \
+    va_end(arguments)
+
+void diagnostics_note(Diagnostics *diagnostics, Location location, const char *format, ...) {
+    REPORT("note");
+}
+
+void diagnostics_error(Diagnostics *diagnostics, Location location, const char *format, ...) {
+    REPORT("error");
+    diagnostics->error_count++;
+}
+
+void diagnostics_fail(Diagnostics *diagnostics, Location location, const char *format, ...) {
+    REPORT("error");
+    diagnostics->error_count++;
+    diagnostics_stop(diagnostics);
+}
+
+void diagnostics_stop(Diagnostics *diagnostics) {
+    assert(diagnostics->recovery && diagnostics->error_count);
+    longjmp(*diagnostics->recovery, 1);
+}
+
+bool diagnostics_protect(Diagnostics *diagnostics, void (*work)(void *state), void *state) {
+    jmp_buf recovery, *outer = diagnostics->recovery;
+    int errors_before = diagnostics->error_count;
+    diagnostics->recovery = &recovery;
+    if (!setjmp(recovery))
+        work(state);
+    diagnostics->recovery = outer;
+    return diagnostics->error_count == errors_before;
+}
+
+bool diagnostics_try(Diagnostics *diagnostics, void (*work)(void *state), void *state) {
+    size_t size_before = diagnostics->messages.size;
+    int errors_before = diagnostics->error_count;
+    if (diagnostics_protect(diagnostics, work, state))
+        return true;
+    diagnostics->error_count = errors_before;
+    diagnostics->messages.data[diagnostics->messages.size = size_before] = '\0';
+    return false;
+}

@@ -1,0 +1,60 @@
+#include "core/support/text.h"
+
+#include "core/support/list.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static char *reserve(Text *text, size_t size) {
+    if (text->size + size >= text->capacity)
+        text->data = list_grow(text->arena, text->data, &text->capacity, text->size + size + 32, 1);
+    return text->data + text->size;
+}
+
+void text_write(Text *text, const void *bytes, size_t size) {
+    char *end = reserve(text, size);
+    if (size)
+        memcpy(end, bytes, size);
+    end[size] = '\0';
+    text->size += size;
+}
+
+void text_append(Text *text, const char *string) {
+    text_write(text, string, strlen(string));
+}
+
+void text_print_list(Text *text, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    char *end = reserve(text, 0);
+    size_t room = text->capacity - text->size;
+    size_t size = (size_t)vsnprintf(end, room, format, arguments);
+    if (size >= room)
+        vsnprintf(reserve(text, size), size + 1, format, again);
+    va_end(again);
+    text->size += size;
+}
+
+void text_print(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_print_list(text, format, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const Text *text) {
+    return text->data ? text->data : "";
+}
+
+Bytes text_bytes(const Text *text) {
+    return (Bytes){text_string(text), text->size};
+}
+
+char *text_format(Arena *arena, const char *format, ...) {
+    Text text = {.arena = arena};
+    va_list arguments;
+    va_start(arguments, format);
+    text_print_list(&text, format, arguments);
+    va_end(arguments);
+    return text.data;
+}

@@ -1,0 +1,33 @@
+/* Runs of bytes: a borrowed view, and a growing buffer in an arena. */
+#ifndef TENON_CORE_SUPPORT_TEXT_H
+#define TENON_CORE_SUPPORT_TEXT_H
+
+#include "core/support/arena.h"
+
+#include <stdarg.h>
+
+typedef struct {
+    const char *data;
+    size_t size;
+} Bytes;
+
+/* Start one as `Text text = {.arena = arena}`. It may hold any bytes; a zero byte always follows them. */
+typedef struct {
+    Arena *arena;
+    char *data;
+    size_t size, capacity;
+} Text;
+
+void text_write(Text *text, const void *bytes, size_t size);
+void text_append(Text *text, const char *string);
+void text_print(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_print_list(Text *text, const char *format, va_list arguments) __attribute__((format(printf, 2, 0)));
+
+/* The contents so far. They stay valid until the next write. */
+const char *text_string(const Text *text);
+Bytes text_bytes(const Text *text);
+
+/* A formatted string that lives as long as the arena. */
+char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+
+#endif

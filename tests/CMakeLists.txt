@@ -1,0 +1,10 @@
+# Each file in unit/ is a cmocka program, named after the layer that it tests: core_walk.c links core.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)
+foreach(source IN LISTS unit_tests)
+    get_filename_component(name ${source} NAME_WE)
+    string(REGEX MATCH "^[a-z]+" layer ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE tenon_${layer} cmocka)
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+    add_test(NAME unit/${name} COMMAND ${name})
+endforeach()
