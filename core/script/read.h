@@ -1,0 +1,48 @@
+/* Reads TVMScript. A script is Python text that is never executed: what stands around the TVMScript is skipped, except
+ * for the constants and macros that it refers to. docs/language.md describes the language.
+ *
+ * The result is in script form, and well typed. Relax functions are in A-normal form, with sizes that are int64,
+ * simplified, and each function's own. Every fault is reported, and then the work stops. */
+#ifndef TENON_CORE_SCRIPT_READ_H
+#define TENON_CORE_SCRIPT_READ_H
+
+#include "core/ir/node.h"
+
+typedef struct {
+    const char *path;
+    const char *part;  /* `NAME` or `outer.inner`; NULL for all that the file defines at its top level. */
+    const char *entry; /* The new name of its `main`, or NULL. */
+    Bytes text;        /* If `data` is NULL, the file is read. Otherwise it must outlive the context. */
+} ScriptInput;
+
+/* Splits an argument of the form `[ENTRY=]FILE[:PART]`. The name of a file that exists is never split. */
+ScriptInput script_input(Arena *arena, const char *argument);
+
+/* The values that the Relax size of that name may take, both ends included. If they are equal it becomes a constant. */
+typedef struct {
+    const char *name;
+    int64_t low, high;
+} ScriptDim;
+
+/* Parses `NAME=N` or `NAME=LOW..HIGH`. False if it is neither, or if the range is empty. */
+bool script_dim(Arena *arena, const char *argument, ScriptDim *dim);
+
+typedef struct {
+    const ScriptInput *inputs;
+    size_t input_count;
+    const ScriptDim *dims; /* One that names no size is an error. */
+    size_t dim_count;
+} ScriptRequest;
+
+typedef struct {
+    Node *module; /* Its definitions are in the order written. Two of one name are an error. */
+    bool bare;    /* The module is one function that stood outside any class. */
+} Script;
+
+/* Reads the inputs into one MODULE. */
+Script script_read(Context *context, const ScriptRequest *request);
+
+/* Reports the faults of each module and bare function of the inputs. They are not joined, so names may repeat. */
+void script_check(Context *context, const ScriptRequest *request);
+
+#endif
