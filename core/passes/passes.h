@@ -1,0 +1,74 @@
+/* The passes, a file each. A pass returns a new tree and leaves its input alone; on bad input it stops the work with a
+ * located error. docs/architecture.md describes the forms that a module goes through. */
+#ifndef TENON_CORE_PASSES_PASSES_H
+#define TENON_CORE_PASSES_PASSES_H
+
+#include "core/ir/node.h"
+
+/* From script form to script form. Each takes a MODULE. */
+
+typedef struct {
+    const char *name; /* As the parameter file spells it. */
+    Node *constant;   /* CONSTANT */
+} Weight;
+
+/* Puts weights in place of the public Relax functions' parameters that they name, exactly or with `_` for each
+ * character that a Python name cannot hold. Bound parameters leave the signature. It is an error if a weight does not
+ * fit its parameter's type, or if a parameter past `num_input` stays unbound. */
+Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count);
+
+typedef struct {
+    const char *name;
+    int64_t low, high; /* Inclusive. */
+} Dimension;
+
+/* Fixes each named symbolic size (low == high) or bounds it, in every Relax function that has it as a parameter's. */
+Node *bind_dimensions(Context *context, Node *module, const Dimension *dimensions, size_t count);
+
+/* Makes the Relax function `entry` return a tuple of its result and the tensors that its outermost bindings give
+ * these names, or all of them if `count` is 0. Their variables are appended to `exposed`, in that order. */
+Node *expose_values(Context *context, Node *module, const char *entry, const char *const *names, size_t count,
+                    NodeList *exposed);
+
+/* Nested functions become private functions of the module, with what they captured as further parameters. */
+Node *lift_functions(Context *context, Node *module);
+
+/* Each operator that has stages becomes a `call_tir` of a new private PrimFunc. */
+Node *legalize_operators(Context *context, Node *module);
+
+/* Operators that the runtime carries out, such as `R.memory.view`, become calls of its packed functions. */
+Node *lower_runtime_builtins(Context *context, Node *module);
+
+/* From script form to kernel form. */
+
+typedef enum {
+    RAISE_LOOPS, /* Plain PrimFuncs become stages. */
+    KEEP_LOOPS,  /* PrimFuncs stay as they are written: for --checked and -g. */
+} Raising;
+
+/* In the result, a BODY's statements are:
+ *   - INVOKE and ASSERT;
+ *   - MATCH_CAST, which may define sizes;
+ *   - BIND of a scalar expression, a TUPLE, SHAPE or FIELD, a CONDITIONAL, or an APPLY of a GLOBAL Relax function, of
+ *     an EXTERN or of an operator that has no stages. No variable is bound to another variable or to a CONSTANT.
+ * Every definition is a FUNCTION, or a PRIM_FUNC that another PRIM_FUNC calls. Private ones that nothing reaches are
+ * gone, and so are pure bindings that nothing uses. */
+Node *to_kernel_form(Context *context, Node *module, Raising raising);
+
+/* On PrimFuncs. Each takes a PRIM_FUNC, or any node that holds some. */
+
+/* Each STAGE becomes a nest of serial loops around blocks. Its plan, if it has one, is ignored. */
+Node *expand_stages(Context *context, Node *root);
+
+/* Removes each MATCH_BUFFER: accesses go to the region's own buffer, and the variables that the match defines give way
+ * to their values. Sizes that cannot be proved to agree are ASSERTed. */
+Node *lower_match_buffers(Context *context, Node *root);
+
+/* `simplify`, knowing the range of each loop's and block's variables; branches that cannot be taken go. */
+Node *simplify_statements(Context *context, Node *root);
+
+/* The PRIM_FUNC as ALLOCATEs and STAGEs, with the same parameters, or the function itself if it is scheduled by hand
+ * or that might change a result. */
+Node *raise_stages(Context *context, Node *function);
+
+#endif

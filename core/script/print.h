@@ -1,0 +1,11 @@
+/* The printer: IR as TVMScript, in the spelling of TVM 0.27. */
+#ifndef TENON_CORE_SCRIPT_PRINT_H
+#define TENON_CORE_SCRIPT_PRINT_H
+
+#include "core/ir/node.h"
+
+/* Any node as text in the context's arena. A MODULE, FUNCTION or PRIM_FUNC in script form gives a whole file, metadata
+ * included, that reads back equal. What only later forms hold (STAGE, INVOKE, FOLD, VIEW, SLOT) is for people alone. */
+const char *script_print(Context *context, Node *node);
+
+#endif
