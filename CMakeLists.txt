@@ -51,16 +51,25 @@ tenon_layer(store tenon_core libsqlite3.a)
 tenon_layer(graphgen tenon_store)
 tenon_layer(driver tenon_graphgen tenon_targets)
 target_include_directories(tenon_targets SYSTEM PRIVATE ${llvm_includes})
+target_include_directories(tenon_driver SYSTEM PRIVATE ${llvm_includes})
 target_compile_definitions(tenon_driver PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/driver/main.c)
-    add_executable(tenon driver/main.c)
-    target_link_libraries(tenon PRIVATE tenon_driver)
-    target_link_options(tenon PRIVATE -no-pie -static-libstdc++ -static-libgcc LINKER:--gc-sections,--build-id)
-    set_target_properties(tenon PROPERTIES LINKER_LANGUAGE CXX)
-endif()
+add_executable(tenon driver/main.c)
+target_link_libraries(tenon PRIVATE tenon_driver)
+target_link_options(tenon PRIVATE -no-pie -static-libstdc++ -static-libgcc LINKER:--gc-sections,--build-id=sha1)
+set_target_properties(tenon PROPERTIES LINKER_LANGUAGE CXX)
 
 if(TENON_TESTS)
     enable_testing()
+endif()
+
+# A folder with more to build than its C files says so in a build.cmake.
+file(GLOB folder_rules CONFIGURE_DEPENDS core/*/build.cmake targets/build.cmake targets/*/build.cmake
+    integrations/build.cmake)
+foreach(rules IN LISTS folder_rules)
+    include(${rules})
+endforeach()
+
+if(TENON_TESTS)
     add_subdirectory(tests)
 endif()

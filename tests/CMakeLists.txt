@@ -8,3 +8,8 @@ foreach(source IN LISTS unit_tests)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
+
+file(GLOB folder_rules CONFIGURE_DEPENDS build.cmake */build.cmake)
+foreach(rules IN LISTS folder_rules)
+    include(${rules})
+endforeach()

@@ -1,16 +1,32 @@
 #include "core/support/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { COPY_STEP = 1 << 20, PAGE = 4096 };
+
+static _Noreturn void cannot(Diagnostics *diagnostics, const char *verb, const char *path, int error) {
+    diagnostics_fail(diagnostics, NO_LOCATION, "cannot %s %s: %s", verb, path, strerror(error));
+}
+
+static int open_to_read(Diagnostics *diagnostics, const char *path, struct stat *status) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0 || fstat(descriptor, status))
+        cannot(diagnostics, "read", path, errno);
+    return descriptor;
+}
+
 Bytes file_read(Diagnostics *diagnostics, const char *path) {
     struct stat status;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0 || fstat(descriptor, &status))
-        diagnostics_fail(diagnostics, NO_LOCATION, "cannot read %s: %s", path, strerror(errno));
+    int descriptor = open_to_read(diagnostics, path, &status);
     char *data = NULL;
     size_t size = 0, capacity = 0;
     ssize_t got = 0;
@@ -22,6 +38,182 @@ Bytes file_read(Diagnostics *diagnostics, const char *path) {
     int error = errno;
     close(descriptor);
     if (got < 0)
-        diagnostics_fail(diagnostics, NO_LOCATION, "cannot read %s: %s", path, strerror(error));
+        cannot(diagnostics, "read", path, error);
     return (Bytes){data, size};
+}
+
+static void unmap(void *data, size_t size) {
+    munmap(data, size);
+}
+
+Bytes file_map(Diagnostics *diagnostics, const char *path) {
+    struct stat status;
+    int descriptor = open_to_read(diagnostics, path, &status);
+    size_t size = (size_t)status.st_size;
+    void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
+    int error = errno;
+    close(descriptor);
+    if (!S_ISREG(status.st_mode))
+        diagnostics_fail(diagnostics, NO_LOCATION, "cannot read %s: it is not a regular file", path);
+    if (data == MAP_FAILED)
+        cannot(diagnostics, "read", path, error);
+    if (size)
+        arena_defer(diagnostics->arena, unmap, data, size);
+    return (Bytes){data, size};
+}
+
+void file_release(Bytes mapped) {
+    size_t before = (uintptr_t)mapped.data % PAGE;
+    if (mapped.size)
+        madvise((char *)mapped.data - before, before + mapped.size, MADV_DONTNEED);
+}
+
+bool file_exists(const char *path) {
+    return !access(path, F_OK);
+}
+
+bool file_holds(const char *path, Bytes bytes) {
+    struct stat status;
+    if (stat(path, &status) || !S_ISREG(status.st_mode) || (size_t)status.st_size != bytes.size)
+        return false;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    char piece[16 * PAGE];
+    size_t same = 0;
+    ssize_t got;
+    while (descriptor >= 0 && (got = read(descriptor, piece, sizeof piece)) > 0 && (size_t)got <= bytes.size - same &&
+           !memcmp(piece, bytes.data + same, (size_t)got))
+        same += (size_t)got;
+    return descriptor >= 0 && !close(descriptor) && same == bytes.size;
+}
+
+void file_write(Diagnostics *diagnostics, const char *path, Bytes bytes) {
+    if (file_holds(path, bytes))
+        return;
+    Output *output = output_open(diagnostics, path);
+    output_write(output, bytes.data, bytes.size);
+    output_commit(output);
+}
+
+static void abandon(void *data, size_t size) {
+    Output *output = data;
+    (void)size;
+    if (output->descriptor >= 0)
+        close(output->descriptor);
+    if (output->temporary)
+        unlink(output->temporary);
+}
+
+Output *output_open(Diagnostics *diagnostics, const char *path) {
+    Output *output = ARENA_NEW(diagnostics->arena, Output, 1);
+    *output = (Output){.diagnostics = diagnostics, .path = path};
+    struct stat status;
+    if (stat(path, &status) || S_ISREG(status.st_mode))
+        output->temporary = text_format(diagnostics->arena, "%s.%d.tmp", path, (int)getpid());
+    if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
+        output->temporary = NULL; /* Such as /dev/stdout, which may lead to a regular file. */
+    output->descriptor =
+        open(output->temporary ? output->temporary : path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (output->descriptor < 0)
+        cannot(diagnostics, "write", path, errno);
+    arena_defer(diagnostics->arena, abandon, output, 0);
+    return output;
+}
+
+void output_write(Output *output, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(output->descriptor, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            cannot(output->diagnostics, "write", output->path, errno);
+        done += written < 0 ? 0 : (size_t)written;
+    }
+    output->size += size;
+}
+
+void output_align(Output *output, size_t alignment) {
+    static const char zeros[PAGE];
+    for (size_t missing; (missing = (alignment - output->size % alignment) % alignment);)
+        output_write(output, zeros, missing < PAGE ? missing : PAGE);
+}
+
+void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size) {
+    struct stat status;
+    int source = open_to_read(output->diagnostics, path, &status);
+    off_t from = (off_t)offset;
+    ssize_t copied;
+    while (size && (copied = copy_file_range(source, &from, output->descriptor, NULL, size, 0)) > 0) {
+        size -= (uint64_t)copied;
+        output->size += (uint64_t)copied;
+    }
+    close(source);
+    if (!size)
+        return;
+
+    /* The system call does not cross file systems. */
+    Bytes whole = file_map(output->diagnostics, path);
+    if ((uint64_t)from + size > whole.size)
+        diagnostics_fail(output->diagnostics, NO_LOCATION, "cannot read %s: it is cut short", path);
+    for (uint64_t done = 0; done < size; done += COPY_STEP) {
+        Bytes piece = {whole.data + from + done, size - done < COPY_STEP ? size - done : COPY_STEP};
+        output_write(output, piece.data, piece.size);
+        file_release(piece);
+    }
+}
+
+void output_commit(Output *output) {
+    int descriptor = output->descriptor;
+    output->descriptor = -1;
+    if (close(descriptor) || (output->temporary && rename(output->temporary, output->path)))
+        cannot(output->diagnostics, "write", output->path, errno);
+    output->temporary = NULL;
+}
+
+bool folder_create(const char *path) {
+    if (!mkdir(path, 0777) || errno == EEXIST)
+        return true;
+    char parent[PATH_MAX];
+    const char *slash = strrchr(path, '/');
+    if (errno != ENOENT || !slash || slash == path)
+        return false;
+    snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
+    return folder_create(parent) && (!mkdir(path, 0777) || errno == EEXIST);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void folder_remove(const char *path) {
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+Strings folder_list(Arena *arena, const char *path) {
+    Strings names = {0};
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            LIST_PUSH(arena, &names, arena_copy(arena, entry->d_name, strlen(entry->d_name)));
+    if (folder)
+        closedir(folder);
+    return names;
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(Arena *arena, const char *path) {
+    size_t size = (size_t)(path_name(path) - path);
+    return size ? arena_copy(arena, path, size > 1 ? size - 1 : 1) : ".";
+}
+
+const char *path_absolute(Diagnostics *diagnostics, const char *path) {
+    char here[PATH_MAX];
+    if (*path == '/')
+        return path;
+    if (!getcwd(here, sizeof here))
+        cannot(diagnostics, "find", "the current folder", errno);
+    return text_format(diagnostics->arena, "%s/%s", here, path);
 }

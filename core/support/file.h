@@ -7,4 +7,52 @@
 /* A copy of the contents, followed by a zero byte, in the diagnostics' arena. Pipes can be read too. */
 Bytes file_read(Diagnostics *diagnostics, const char *path);
 
+/* The contents of a regular file, mapped until the arena goes. No page is read before it is touched. */
+Bytes file_map(Diagnostics *diagnostics, const char *path);
+
+/* Lets go of the memory behind part of a mapping. It can still be read. */
+void file_release(Bytes mapped);
+
+bool file_exists(const char *path);
+
+/* Whether the file can be read and holds exactly these bytes. */
+bool file_holds(const char *path, Bytes bytes);
+
+/* Replaces the file in one step, or leaves it untouched if it holds these bytes already. */
+void file_write(Diagnostics *diagnostics, const char *path, Bytes bytes);
+
+/* A file being written under a temporary name. It is removed with the arena unless it was committed. */
+typedef struct {
+    Diagnostics *diagnostics;
+    const char *path, *temporary; /* `temporary` is NULL when the path is a device or a pipe, and written directly. */
+    int descriptor;
+    uint64_t size;
+} Output;
+
+Output *output_open(Diagnostics *diagnostics, const char *path);
+void output_write(Output *output, const void *bytes, size_t size);
+
+/* Writes zeros up to a multiple of `alignment`. */
+void output_align(Output *output, size_t alignment);
+
+/* Appends part of another file, without passing it through memory where the system can avoid that. */
+void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size);
+void output_commit(Output *output);
+
+/* Makes a folder and those above it. False, with `errno` set, if that fails. */
+bool folder_create(const char *path);
+
+/* Removes a file, or a folder and everything in it, as far as it can. */
+void folder_remove(const char *path);
+
+/* The names in a folder, in no order; none if it cannot be read. */
+Strings folder_list(Arena *arena, const char *path);
+
+/* The last part of a path, and what comes before it ("." if nothing does). */
+const char *path_name(const char *path);
+const char *path_folder(Arena *arena, const char *path);
+
+/* The path as seen from any folder. */
+const char *path_absolute(Diagnostics *diagnostics, const char *path);
+
 #endif

@@ -1,7 +1,5 @@
 #include "core/support/text.h"
 
-#include "core/support/list.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -57,4 +55,22 @@ char *text_format(Arena *arena, const char *format, ...) {
     text_print_list(&text, format, arguments);
     va_end(arguments);
     return text.data;
+}
+
+bool text_starts_with(const char *string, const char *prefix) {
+    return !strncmp(string, prefix, strlen(prefix));
+}
+
+bool text_ends_with(const char *string, const char *suffix) {
+    size_t size = strlen(string), suffix_size = strlen(suffix);
+    return size >= suffix_size && !strcmp(string + size - suffix_size, suffix);
+}
+
+Strings text_split(Arena *arena, const char *string, char separator) {
+    Strings pieces = {0};
+    for (const char *end = NULL; !end || *end; string = end + 1) {
+        end = strchrnul(string, separator);
+        LIST_PUSH(arena, &pieces, arena_copy(arena, string, (size_t)(end - string)));
+    }
+    return pieces;
 }

@@ -2,14 +2,17 @@
 #ifndef TENON_CORE_SUPPORT_TEXT_H
 #define TENON_CORE_SUPPORT_TEXT_H
 
-#include "core/support/arena.h"
+#include "core/support/list.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 
 typedef struct {
     const char *data;
     size_t size;
 } Bytes;
+
+typedef LIST(const char *) Strings;
 
 /* Start one as `Text text = {.arena = arena}`. It may hold any bytes; a zero byte always follows them. */
 typedef struct {
@@ -29,5 +32,11 @@ Bytes text_bytes(const Text *text);
 
 /* A formatted string that lives as long as the arena. */
 char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+
+bool text_starts_with(const char *string, const char *prefix);
+bool text_ends_with(const char *string, const char *suffix);
+
+/* The pieces between separators, empty ones included. */
+Strings text_split(Arena *arena, const char *string, char separator);
 
 #endif
