@@ -1,0 +1,43 @@
+/* The LLVM emitter: lowered PRIM_FUNCs (targets/lower/lower.h) to a module, and the module to code. */
+#ifndef TENON_TARGETS_LLVM_EMIT_H
+#define TENON_TARGETS_LLVM_EMIT_H
+
+#include "targets/target.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+/* What differs between back ends. Hooks may be NULL. */
+typedef struct {
+    const char *math_prefix; /* Put before libm's names: "" or "__nv_". */
+
+    /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. */
+    LLVMValueRef (*opaque)(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments);
+
+    /* The generic pointer to an ALLOCATE's buffer, or NULL for a place on the stack. */
+    LLVMValueRef (*allocate)(void *state, LLVMBuilderRef builder, Node *buffer);
+    void *state;
+
+    const Unit *debug; /* Where lines come from; NULL for no debugging information. */
+} Backend;
+
+/* An empty module and its machine. They last as long as the context. The back end must have been initialized. */
+typedef struct {
+    LLVMModuleRef module;
+    LLVMTargetMachineRef machine;
+} LlvmUnit;
+
+LlvmUnit llvm_create(Context *context, const char *triple, const char *cpu, const char *features,
+                     LLVMCodeGenOptLevel level);
+
+/* Defines a function under the PRIM_FUNC's `name`, with internal linkage if it is private. It may hold no ASSERT, and
+ * all of its loops run serially. With ATTRIBUTE_SCHEDULED its pointers are `noalias` and its products may be fused. */
+LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, const Backend *backend);
+
+/* Runs a list of passes, spelled as for `opt -passes=`. */
+void llvm_optimize(Context *context, LlvmUnit unit, const char *passes);
+
+/* OUTPUT_OBJECT, OUTPUT_LLVM, or else assembly. */
+Bytes llvm_write(Context *context, LlvmUnit unit, OutputKind output);
+
+#endif

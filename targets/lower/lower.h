@@ -1,0 +1,59 @@
+/* Lowering: TIR-to-TIR passes, a file each, that leave so little that an emitter only transcribes. Each takes a
+ * PRIM_FUNC and returns one. `lower_unit` runs them all for a CPU; a GPU picks its own, in the same order.
+ *
+ * The lowered form:
+ * - Parameters are scalar VARIABLEs. A BUFFER is flat, has a scalar dtype, and is only a view of its BUFFER_DATA.
+ *   Its index is 64-bit. ALLOCATE reserves a constant size and defines the variable that is its buffer's data.
+ * - Statements are SEQUENCE, STORE, EVALUATE, BIND, ALLOCATE, FOR, WHILE, IF, BREAK, CONTINUE, RETURN and ASSERT.
+ *   A CALL or OPAQUE is the whole value of a BIND, EVALUATE or RETURN. There is no REQUIRE or LET.
+ * - DIVIDE, REMAINDER, shifts and CAST are the machine's own: their operands are in range. Nothing floors.
+ * - bool has no arithmetic. float16 and bfloat16 are only moved, selected and reinterpreted, but see `Lowering`.
+ * - As handles, a STRING is a C string, a LIST of literals is a constant table, and a GLOBAL is a function. */
+#ifndef TENON_TARGETS_LOWER_LOWER_H
+#define TENON_TARGETS_LOWER_LOWER_H
+
+#include "core/ir/node.h"
+
+/* What the emitter can do by itself. */
+typedef struct {
+    bool converts_float16; /* CAST between float16 and float32. */
+    bool orders_floats;    /* MINIMUM and MAXIMUM of floats, passing NaN on. */
+    bool scales_floats;    /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
+    bool has_vectors;
+    bool checked;                 /* Every access is compared with its buffer's shape. */
+    int64_t largest_stack_buffer; /* In bytes, for the "global" scope. */
+} Lowering;
+
+/* Blocks become plain statements, and their buffers ALLOCATEs. Matches must have been lowered. */
+Node *lower_blocks(Context *context, Node *function);
+
+/* Puts a REQUIRE on each index. */
+Node *lower_checks(Context *context, Node *function);
+
+/* Flattens buffers, makes buffer parameters pointers, and drops DECLAREs. An ALLOCATE's size may still vary. */
+Node *lower_buffers(Context *context, Node *function);
+
+/* Turns LOOP_VECTORIZED loops into vector statements, or into serial loops where that cannot be done. */
+Node *lower_vectorized_loops(Context *context, Node *function);
+
+/* Expands LOOP_UNROLLED loops, up to a cap. */
+Node *lower_unrolled_loops(Context *context, Node *function);
+
+/* Computes float16 and bfloat16 in float32. */
+Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering);
+
+/* Expands float32's exp, log, tanh and erf, and every float's sigmoid, rsqrt, exp10 and small powers. */
+Node *lower_math(Context *context, Node *function, const Lowering *lowering);
+
+/* Gives division, shifts, casts, integer powers, bool arithmetic and float extremes their meaning. */
+Node *lower_arithmetic(Context *context, Node *function, const Lowering *lowering);
+
+/* Moves each REQUIRE (as an ASSERT), LET and call out of its expression. With `names_shared`, a value that a statement
+ * uses twice gets a BIND too, so that every expression is a tree. */
+Node *lower_effects(Context *context, Node *function, bool names_shared);
+
+/* Every pass. Returns a LIST of PRIM_FUNCs with C's calling convention, callees first and each with its `name`; the
+ * last is the TenonKernel. They have no ASSERT, and only serial loops. */
+Node *lower_unit(Context *context, Node *function, const char *symbol, const Lowering *lowering);
+
+#endif

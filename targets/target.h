@@ -1,0 +1,75 @@
+/* What code is made for, and the two steps from a unit to its object: legalize, then generate. */
+#ifndef TENON_TARGETS_TARGET_H
+#define TENON_TARGETS_TARGET_H
+
+#include "core/ir/node.h"
+#include "core/plan/machine.h"
+
+typedef enum { TARGET_LLVM, TARGET_C, TARGET_CUDA } TargetKind;
+typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
+
+/* The bits that must be set in x86's CPUID leaves and in XCR0 for the code to run. All zero on AArch64. */
+typedef struct {
+    uint32_t leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf80000001_ecx, xcr0;
+} CpuNeeds;
+
+typedef struct {
+    /* The user's choices. A NULL triple or CPU means the build machine's; with another architecture's triple, a NULL
+     * CPU means that architecture's baseline. For CUDA they describe the host. */
+    TargetKind kind;
+    const char *triple, *cpu;       /* One CPU. */
+    const char *cuda_architectures; /* As given: "sm_80,sm_90", or NULL. */
+    bool checked, debug, plain;
+
+    /* Set by `target_resolve`. */
+    Architecture architecture;
+    const char *baseline; /* The instruction set, by a name that both LLVM and `cc -march=` know. */
+    const char *features; /* What the CPU adds to it, as LLVM spells that: "+avx512vnni", or "". */
+    CpuNeeds needs;
+    Machine machine;
+} Target;
+
+/* "llvm", "c" or "cuda". */
+const char *target_kind_name(TargetKind kind);
+bool target_kind_parse(const char *name, TargetKind *kind);
+
+/* Fills in the triple, the CPU and what follows from them, or fails if either is unknown. It is cheap, and resolving
+ * the resulting names again, on any machine, gives the same target. */
+void target_resolve(Diagnostics *diagnostics, Target *target);
+
+/* One line with all that a unit's code depends on but the unit and Tenon's own build: for keys, and for `explain`. */
+const char *target_identity(Arena *arena, const Target *target);
+
+/* Reports what is wrong with building a PRIM_FUNC as its author wrote it: an access that is provably outside its
+ * buffer, a construct that the target lacks. Call it where locations are known; later steps assume that it passed. */
+void target_check(Context *context, const Target *target, Node *function);
+
+/* Returns the PRIM_FUNC with loops in place of its stages. */
+Node *target_legalize(Context *context, const Target *target, Node *function);
+
+typedef enum { OUTPUT_OBJECT, OUTPUT_TIR, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_C, OUTPUT_PTX } OutputKind;
+
+typedef struct {
+    Node *function;     /* A legalized PRIM_FUNC whose locations are sites (core/ir/stream.h). */
+    const char *symbol; /* Defined as a hidden TenonKernel (core/host/abi.h). A C identifier. */
+
+    /* For debuggers and for the readers of C. Any may be NULL. */
+    const char *name, *source_path;
+    const uint32_t *lines; /* The line of each site, or 0; item 0 is unused. */
+    size_t line_count;
+} Unit;
+
+/* TARGET_C has no OUTPUT_OBJECT: compile its OUTPUT_C, a whole translation unit, with `target_c_options`. */
+Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output);
+
+/* The C compiler's options, as plain words with spaces between them. */
+const char *target_c_options(Arena *arena, const Target *target);
+
+/* A PRIM_FUNC with this attribute is compiled quickly rather than well. Host code has it. */
+#define ATTRIBUTE_RUNS_ONCE "tenon.runs_once"
+
+/* Set by `target_legalize` on a function whose stages had plans: its buffers do not overlap, `a * b + c` may be fused,
+ * and its loops need no more optimizing. */
+#define ATTRIBUTE_SCHEDULED "tenon.scheduled"
+
+#endif
