@@ -1,0 +1,211 @@
+/* The builder that operators' rows and `R.emit_te` are written with. A row that transposes is
+ *
+ *     Node *x = builder_argument(builder, "x");
+ *     Node *i = AXIS("i", size_of(x, 1)), *j = AXIS("j", size_of(x, 0));
+ *     return builder_stage(builder, "transposed", LIST_OF(i, j), LOAD(x, j, i));
+ *
+ * A row's function always sees tensors as BUFFERs with a dtype and a full shape of int64 sizes, some perhaps symbolic.
+ * It runs for inference too, so it holds all of the operator's shape logic and checks. */
+#ifndef TENON_CORE_OPERATORS_BUILDER_H
+#define TENON_CORE_OPERATORS_BUILDER_H
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/operators/operator.h"
+
+struct Builder {
+    Context *context;
+    const Operator *row; /* NULL outside the operator table. */
+
+    /* In the signature's order. For `build`, a tensor is a BUFFER, a `tensors` is a TUPLE of them, and a `shape` is a
+     * SHAPE; an integer scalar given for `indices` stays one. For `infer` and `respell` they are as an APPLY holds
+     * them.
+     */
+    Node **arguments;
+    struct Draft *draft; /* What has been built so far. */
+};
+
+/* Arguments, by the name of their parameter */
+
+Node *builder_argument(Builder *builder, const char *name);
+int64_t builder_integer(Builder *builder, const char *name); /* An `int` or a `bool`. */
+double builder_real(Builder *builder, const char *name);
+DataType builder_dtype(Builder *builder, const char *name, DataType if_none);
+
+/* The position of a `str` among choices such as "fast|clip|wrap"; any other string is an error that lists them. */
+int builder_choice(Builder *builder, const char *name, const char *choices);
+
+/* An axis number, which may count from the end, as one below `rank`; or an error. */
+int builder_wrap_axis(Builder *builder, int64_t axis, int rank);
+
+/* A LIST of axis numbers as a set of bits; NULL means all. A repeated axis is an error. */
+uint64_t builder_axis_set(Builder *builder, const Node *axes, int rank);
+
+/* Checks. An error names the operator and is followed by its operands' types. */
+
+_Noreturn void builder_fail(Builder *builder, const char *format, ...) PRINTF_LIKE(2);
+
+/* A claim about sizes: an error if provably false, else checked before the kernel runs unless provably true. The
+ * message enters the library, so it holds no name from the script. */
+void builder_require(Builder *builder, Node *condition, const char *message);
+void builder_require_rank(Builder *builder, const Node *buffer, int rank);
+void builder_require_float(Builder *builder, const Node *buffer);
+void builder_require_integer(Builder *builder, const Node *buffer);
+void builder_require_same_dtype(Builder *builder, const Node *a, const Node *b);
+
+/* Shapes and lists. A negative position counts from the end. What takes a LIST takes a SHAPE or TUPLE too. */
+
+static inline int rank_of(const Node *buffer) {
+    return (int)buffer_shape(buffer)->count;
+}
+
+static inline Node *item_of(const Node *list, int position) {
+    return list->operands[position < 0 ? position + (int)list->count : position];
+}
+
+static inline Node *size_of(const Node *buffer, int position) {
+    return item_of(buffer_shape(buffer), position);
+}
+
+/* A LIST with the items from `begin` up to `end`, neither negative. */
+Node *builder_slice(Builder *builder, const Node *list, int begin, int end);
+Node *builder_join(Builder *builder, const Node *first, const Node *second);
+
+/* A LIST in which `removed` items at `position` give way to the `inserted` LIST, which may be NULL. */
+Node *builder_splice(Builder *builder, const Node *list, int position, int removed, const Node *inserted);
+
+/* The items whose bits are set, as a LIST; and `list` with those replaced, in order, by `items`. */
+Node *builder_pick(Builder *builder, const Node *list, uint64_t set);
+Node *builder_place(Builder *builder, const Node *list, uint64_t set, const Node *items);
+
+/* The SHAPE that two broadcast to. Sizes that cannot be proved equal are compared, and broadcast, at run time. */
+Node *builder_broadcast(Builder *builder, const Node *first, const Node *second);
+
+/* The indices into `shape` for a LIST of axes over a shape that it broadcasts to, aligned at their ends. */
+Node *builder_broadcast_indices(Builder *builder, const Node *shape, const Node *axes);
+
+/* Stages */
+
+/* A LIST of new axes, one for each of the sizes, which are simplified. */
+Node *builder_axes(Builder *builder, const Node *sizes);
+Node *builder_load(Builder *builder, Node *buffer, const Node *indices);
+Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes);
+
+/* A new BUFFER, shaped like the axes and with the value's dtype, that holds the value at each of their points. */
+Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value);
+
+/* float16 and bfloat16 as float32, for accumulating; any other value as it is. */
+Node *builder_widen(Builder *builder, Node *value);
+
+/* An index that came from data, as int64: it counts from the end if negative, and fails the call if out of range. */
+Node *builder_checked_index(Builder *builder, Node *index, Node *size);
+
+/* Loop code, for what stages cannot say. Each run of it becomes a kernel of its own, compiled as it stands.
+ * A LOAD is an expression that reads when it is used: `builder_let` keeps a value across a store. */
+
+/* Storage with undefined contents. One made inside a loop lasts to that loop's end. */
+Node *builder_allocate(Builder *builder, const char *name, DataType dtype, const Node *sizes);
+
+/* Storage that starts with another buffer's contents. Only outside loops. */
+Node *builder_copy(Builder *builder, const char *name, Node *source);
+
+/* A mutable scalar: read it by using the node that is returned, and set it with `builder_assign`. */
+Node *builder_local(Builder *builder, const char *name, Node *initial);
+
+/* A variable with the expression's present value. It lasts to the end of the enclosing loop or run of loop code. */
+Node *builder_let(Builder *builder, const char *name, Node *value);
+
+/* Stores to the element that a LOAD names: `builder_assign(builder, LOAD(out, i), value)`. */
+void builder_assign(Builder *builder, Node *load, Node *value);
+
+/* Fails the call unless the condition holds. */
+void builder_check(Builder *builder, Failure failure, Node *condition);
+
+/* Each of these opens a construct that one `builder_end` closes. `builder_for` counts from 0 and returns its variable.
+ * `builder_for_each` loops over a shape and returns a LIST of indices; LOOP_PARALLEL makes the whole nest parallel. */
+Node *builder_for(Builder *builder, const char *name, Node *extent);
+Node *builder_for_each(Builder *builder, LoopKind kind, const Node *sizes);
+void builder_while(Builder *builder, Node *condition);
+void builder_if(Builder *builder, Node *condition);
+void builder_else(Builder *builder);
+void builder_break(Builder *builder);
+void builder_end(Builder *builder);
+
+/* Sizes that depend on data. Only outside loops. */
+
+/* Ends the kernel, and returns a SHAPE of new sizes with the contents of an int64 vector of constant length, which are
+ * not negative. A result shaped by them is inferred to have only a rank. */
+Node *builder_read_sizes(Builder *builder, Node *vector);
+
+/* The same for one int64 expression, which may load. */
+Node *builder_read_size(Builder *builder, Node *value);
+
+/* Use outside the operator table */
+
+Builder *builder_create(Context *context);
+
+/* Makes a Relax atom the kernel's next parameter, used or not, and returns what stands for it: a BUFFER for a tensor of
+ * known rank and dtype, and a scalar for a scalar. Any other scalar variable that is used goes after the outputs. */
+Node *builder_input(Builder *builder, Node *value);
+
+/* A BODY in kernel form whose result is `result` with tensors in place of BUFFERs. Stages alone give one INVOKE. */
+Node *builder_finish(Builder *builder, Node *result);
+
+/* Shorthand for expressions, wherever `builder` is in scope. One operand may be a C number, which takes the other's
+ * dtype: `TIMES(x, 0.5)`. If both are, the result is an index. */
+
+typedef struct {
+    Node *node;
+    bool is_real;
+    double real;
+    int64_t integer;
+} Operand;
+
+static inline Operand operand_node(Node *node) {
+    return (Operand){.node = node};
+}
+
+static inline Operand operand_real(double real) {
+    return (Operand){.is_real = true, .real = real};
+}
+
+static inline Operand operand_integer(int64_t integer) {
+    return (Operand){.integer = integer};
+}
+
+Node *builder_binary(Builder *builder, NodeKind kind, Operand a, Operand b);
+Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand then, Operand otherwise);
+
+#define OPERAND(x) \
+    _Generic((x), Node *: operand_node, double: operand_real, float: operand_real, default: operand_integer)(x)
+#define BINARY(kind, a, b) builder_binary(builder, kind, OPERAND(a), OPERAND(b))
+#define PLUS(a, b) BINARY(NODE_ADD, a, b)
+#define MINUS(a, b) BINARY(NODE_SUBTRACT, a, b)
+#define TIMES(a, b) BINARY(NODE_MULTIPLY, a, b)
+#define OVER(a, b) BINARY(NODE_DIVIDE, a, b)
+#define QUOTIENT(a, b) BINARY(NODE_FLOOR_DIVIDE, a, b)
+#define MODULO(a, b) BINARY(NODE_FLOOR_MODULO, a, b)
+#define LEAST(a, b) BINARY(NODE_MINIMUM, a, b)
+#define GREATEST(a, b) BINARY(NODE_MAXIMUM, a, b)
+#define EQUAL(a, b) BINARY(NODE_EQUAL, a, b)
+#define NOT_EQUAL(a, b) BINARY(NODE_NOT_EQUAL, a, b)
+#define LESS(a, b) BINARY(NODE_LESS, a, b)
+#define AT_MOST(a, b) BINARY(NODE_LESS_EQUAL, a, b)
+#define GREATER(a, b) BINARY(NODE_GREATER, a, b)
+#define AT_LEAST(a, b) BINARY(NODE_GREATER_EQUAL, a, b)
+#define AND(a, b) make_and(builder->context, a, b)
+#define OR(a, b) make_binary(builder->context, NODE_OR, a, b)
+#define NOT(a) make_not(builder->context, a)
+#define SELECT(condition, a, b) builder_choose(builder, NODE_SELECT, condition, OPERAND(a), OPERAND(b))
+#define IF_THEN_ELSE(condition, a, b) builder_choose(builder, NODE_IF_THEN_ELSE, condition, OPERAND(a), OPERAND(b))
+#define CAST(dtype, a) make_cast(builder->context, dtype, a)
+#define MATH(name, ...) MAKE_INTRINSIC(builder->context, name, __VA_ARGS__)
+#define REDUCE(combiner, axes, source) make_reduce(builder->context, combiner, axes, source)
+#define LOAD(buffer, ...) make_load(builder->context, buffer, NODES(__VA_ARGS__))
+#define INDEX(number) make_index(builder->context, number)
+#define AXIS(name, extent) make_axis(builder->context, name, simplify(builder->context, extent))
+#define LIST_OF(...) make_list(builder->context, NODES(__VA_ARGS__))
+#define EMPTY_LIST make_list(builder->context, NULL, 0)
+#define TUPLE_OF(...) MAKE(builder->context, NODE_TUPLE, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,23 @@
+/* The operator table is these families. Each is an array of rows, ended by `{0}`, in the file that builds them. */
+#ifndef TENON_CORE_OPERATORS_FAMILIES_H
+#define TENON_CORE_OPERATORS_FAMILIES_H
+
+#include "core/operators/builder.h"
+
+/* X(array, heading in the manual) */
+#define OPERATOR_FAMILIES(X)                          \
+    X(ELEMENTWISE_OPERATORS, "Elementwise")           \
+    X(CREATION_OPERATORS, "Creation")                 \
+    X(MANIPULATION_OPERATORS, "Manipulation")         \
+    X(INDEXING_OPERATORS, "Indexing")                 \
+    X(REDUCTION_OPERATORS, "Reductions and products") \
+    X(SET_OPERATORS, "Sets")                          \
+    X(CALL_OPERATORS, "Calls, shapes and effects")    \
+    X(MEMORY_OPERATORS, "Memory")                     \
+    X(UNSUPPORTED_OPERATORS, "Training and distribution")
+
+#define X(array, heading) extern const Operator array[];
+OPERATOR_FAMILIES(X)
+#undef X
+
+#endif
