@@ -35,6 +35,9 @@ struct TenonFrame {
 
     /* Records why the call fails, at a site of this unit (core/ir/stream.h), and returns the status to pass up. */
     int32_t (*fail)(TenonFrame *frame, int32_t site, const char *message);
+
+    /* Starts a kernel on the library's device. NULL in a library for the CPU. */
+    int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
 };
 
 #endif

@@ -1,0 +1,132 @@
+/* A library's manifest: the data that each link writes, and that the runtime and `tenon run` read. The fields mean
+ * what those of the same name in core/host/program.h do. */
+#ifndef TENON_TARGETS_RUNTIME_MANIFEST_H
+#define TENON_TARGETS_RUNTIME_MANIFEST_H
+
+#include "core/host/abi.h"
+#include "core/host/steps.h"
+#include "targets/runtime/types.h"
+
+typedef struct {
+    const char *file; /* A base name. */
+    int32_t site, line;
+} TenonSite;
+
+typedef struct {
+    TenonKernel *code;
+    const char *name;
+    const int32_t *slots;
+    const TenonSite *sites;
+    int32_t site_count;
+} TenonKernelEntry;
+
+typedef struct {
+    int32_t action, target, first_operand, operand_count;
+} TenonStep;
+
+typedef struct {
+    double factor;
+    int32_t word;
+} TenonCost;
+
+/* What only messages and profiles need of a step. */
+typedef struct {
+    const char *text, *function, *file;
+    int32_t line;
+    TenonCost operations, bytes;
+} TenonStepNote;
+
+typedef struct {
+    const char *name;
+    const int64_t *sizes; /* TENON_ANY where they are not constant. */
+    const int32_t *size_words;
+    int32_t kind;  /* TenonKind */
+    int32_t dtype; /* code | bits << 8 | lanes << 16, or 0 for any. */
+    int32_t rank, word, flags, argument;
+} TenonPattern;
+
+typedef struct {
+    const char *name;
+    TenonKernel *code;
+    const TenonPattern *patterns; /* The parameters, then the results. */
+    const char *parameter_layout, *result_layout;
+    const TenonStep *steps;
+    const TenonStepNote *notes; /* One for each step. */
+    const TenonOperand *operands;
+    const int32_t *runs, *symbol_words;
+    TenonOperand workspace;
+    int32_t workspace_fits, is_public, parameter_count, result_count, step_count, symbol_count;
+    int32_t word_count, most_operands;
+} TenonFunction;
+
+/* The program for one CPU. All variants have the same public functions, first and in the same order. */
+typedef struct {
+    const char *cpu;
+    const TenonKernelEntry *kernels;
+    const TenonFunction *functions;
+    int32_t function_count;
+    uint32_t needs[5]; /* As in targets/target.h. */
+} TenonVariant;
+
+/* Totals for one step, which a profiled call adds to. */
+typedef struct {
+    const char *kernel; /* NULL until the step has run a kernel. */
+    const TenonStepNote *note;
+    int64_t calls;
+    double seconds, operations, bytes;
+} TenonTiming;
+
+typedef struct TenonLibrary TenonLibrary;
+
+/* The runtime, for callers that know a library only by its manifest. */
+typedef struct {
+    /* `values` has a word for each parameter and then each result, as in the header: a pointer to a TenonTensor for a
+     * tensor or a shape (an int64 vector); a scalar parameter itself; a pointer to a word for a scalar result.
+     * `context` may be NULL. `timings` is NULL, or has the library's `most_steps` items. */
+    int32_t (*call)(const TenonLibrary *library, int32_t function, const TenonWord *values, TenonContext *context,
+                    TenonTiming *timings);
+    void (*release)(TenonTensor *result);
+    const char *(*error)(void);
+} TenonRuntime;
+
+/* All that changes in a library. It starts as zeros. */
+typedef struct {
+    TenonWord words[4];
+} TenonLibraryState;
+
+enum { TENON_MANIFEST_VERSION = 1 };
+
+struct TenonLibrary {
+    int32_t version, variant_count, most_steps;
+    const TenonRuntime *runtime;
+    const struct TenonAccelerator *accelerator; /* NULL for the CPU. */
+    const TenonVariant *variants;               /* The most demanding first. */
+
+    /* The weights are linked in, or else lie in a file beside the library that ends with their hash. */
+    const char *weights, *weights_file;
+    int64_t weights_bytes;
+    uint64_t weights_hash[2];
+    TenonLibraryState *state;
+};
+
+/* A shared library exports its TenonLibrary under this name. */
+#define TENON_MANIFEST_SYMBOL "__tvm_ffi__tenon_manifest"
+
+/* Each exported function hands its arguments and one of these to the runtime. */
+typedef enum {
+    TENON_EXPORT_CALL,
+    TENON_EXPORT_FFI,
+    TENON_EXPORT_WORKSPACE,
+    TENON_EXPORT_SHAPE,
+    TENON_EXPORT_RELEASE,
+    TENON_EXPORT_DESTROY,
+    TENON_EXPORT_ERROR
+} TenonExportKind;
+
+typedef struct {
+    const TenonLibrary *library;
+    const char *signature; /* A letter for each argument: `f` for a double, `b` a bool, `i` any other. */
+    int32_t kind, function, result;
+} TenonExport;
+
+#endif
