@@ -17,14 +17,6 @@ typedef struct {
  * fit its parameter's type, or if a parameter past `num_input` stays unbound. */
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count);
 
-typedef struct {
-    const char *name;
-    int64_t low, high; /* Inclusive. */
-} Dimension;
-
-/* Fixes each named symbolic size (low == high) or bounds it, in every Relax function that has it as a parameter's. */
-Node *bind_dimensions(Context *context, Node *module, const Dimension *dimensions, size_t count);
-
 /* Makes the Relax function `entry` return a tuple of its result and the tensors that its outermost bindings give
  * these names, or all of them if `count` is 0. Their variables are appended to `exposed`, in that order. */
 Node *expose_values(Context *context, Node *module, const char *entry, const char *const *names, size_t count,

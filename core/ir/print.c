@@ -1,0 +1,426 @@
+#include "core/ir/print.h"
+
+#include "core/ir/make.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MESSAGE_LIMIT = 400 };
+
+/* Python's, loosest first. */
+typedef enum { BINDS_OR, BINDS_AND, BINDS_NOT, BINDS_COMPARISON, BINDS_SUM, BINDS_PRODUCT, BINDS_ATOM } Precedence;
+
+/* A kind is written with its symbol where Python has one with the right meaning, and else as a call. */
+static const struct {
+    const char *symbol, *function;
+    Precedence precedence;
+} SPELLINGS[NODE_KIND_COUNT] = {
+    [NODE_ADD] = {"+", NULL, BINDS_SUM},
+    [NODE_SUBTRACT] = {"-", NULL, BINDS_SUM},
+    [NODE_MULTIPLY] = {"*", NULL, BINDS_PRODUCT},
+    [NODE_DIVIDE] = {"/", "T.Div(", BINDS_PRODUCT},
+    [NODE_REMAINDER] = {NULL, "T.truncmod(", BINDS_ATOM},
+    [NODE_FLOOR_DIVIDE] = {"//", "T.FloorDiv(", BINDS_PRODUCT},
+    [NODE_FLOOR_MODULO] = {"%", "T.FloorMod(", BINDS_PRODUCT},
+    [NODE_MINIMUM] = {NULL, "T.min(", BINDS_ATOM},
+    [NODE_MAXIMUM] = {NULL, "T.max(", BINDS_ATOM},
+    [NODE_EQUAL] = {"==", NULL, BINDS_COMPARISON},
+    [NODE_NOT_EQUAL] = {"!=", NULL, BINDS_COMPARISON},
+    [NODE_LESS] = {"<", NULL, BINDS_COMPARISON},
+    [NODE_LESS_EQUAL] = {"<=", NULL, BINDS_COMPARISON},
+    [NODE_GREATER] = {">", NULL, BINDS_COMPARISON},
+    [NODE_GREATER_EQUAL] = {">=", NULL, BINDS_COMPARISON},
+    [NODE_AND] = {"and", NULL, BINDS_AND},
+    [NODE_OR] = {"or", NULL, BINDS_OR},
+    [NODE_SELECT] = {NULL, "T.Select(", BINDS_ATOM},
+    [NODE_IF_THEN_ELSE] = {NULL, "T.if_then_else(", BINDS_ATOM},
+    [NODE_REQUIRE] = {NULL, "T.require(", BINDS_ATOM},
+    [NODE_SHUFFLE] = {NULL, "T.Shuffle(", BINDS_ATOM},
+    [NODE_VIEW] = {NULL, "R.view(", BINDS_ATOM},
+};
+
+static bool in_message(const Printer *printer) {
+    return dtype_is_void(printer->bare);
+}
+
+void print_items(Printer *printer, const char *open, Node *const *items, size_t count, const char *close) {
+    text_append(&printer->out, open);
+    for (size_t i = 0; i < count; i++) {
+        text_append(&printer->out, i ? ", " : "");
+        print_node(printer, items[i]);
+    }
+    text_append(&printer->out, close);
+}
+
+static void print_operands(Printer *printer, const char *open, const Node *node, const char *close) {
+    print_items(printer, open, node->operands, node->count, close);
+}
+
+void print_tuple(Printer *printer, const Node *items) {
+    print_operands(printer, "(", items, items->count == 1 ? ",)" : ")");
+}
+
+void print_keyword(Printer *printer, const char *keyword, Node *value) {
+    if (!value)
+        return;
+    PRINT(printer, ", %s=", keyword);
+    print_node(printer, value);
+}
+
+void print_string(Printer *printer, const char *text) {
+    PRINT(printer, "\"");
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            PRINT(printer, "\\%c", *text);
+        else if (*text == '\n')
+            PRINT(printer, "\\n");
+        else if ((unsigned char)*text < ' ' || *text == 0x7F)
+            PRINT(printer, "\\x%02x", *text);
+        else
+            text_write(&printer->out, text, 1);
+    }
+    PRINT(printer, "\"");
+}
+
+/* Literals */
+
+void print_real(Printer *printer, DataType dtype, double value) {
+    if (!isfinite(value)) {
+        print_string(printer, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        return;
+    }
+    char digits[40];
+    for (int precision = 6; precision <= 17; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        double read = strtod(digits, NULL);
+        /* TVM refuses a literal past the dtype's greatest value, even one that rounds to it. */
+        bool overshoots = fabs(read) > fabs(value) && isinf(dtype_round(dtype, value * 1.01));
+        if (dtype_round(dtype, read) == value && !overshoots)
+            break;
+    }
+    PRINT(printer, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
+}
+
+static void print_digits(Printer *printer, const Node *integer) {
+    if (integer->dtype.code == TYPE_BOOL)
+        PRINT(printer, "%s", integer->value.integer ? "True" : "False");
+    else if (integer->dtype.code == TYPE_UINT)
+        PRINT(printer, "%" PRIu64, (uint64_t)integer->value.integer);
+    else
+        PRINT(printer, "%" PRId64, integer->value.integer);
+}
+
+static void print_literal(Printer *printer, const Node *literal, bool is_bare) {
+    if (!is_bare)
+        PRINT(printer, "T.%s(", dtype_name(literal->dtype).text);
+    if (literal->kind == NODE_FLOAT)
+        print_real(printer, literal->dtype, literal->value.real);
+    else
+        print_digits(printer, literal);
+    if (!is_bare)
+        PRINT(printer, ")");
+}
+
+/* Expressions */
+
+static const char *symbol_of(const Node *node) {
+    bool floors = node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
+    if (dtype_is_float(node->dtype) ? floors : node->kind == NODE_DIVIDE)
+        return NULL;
+    return SPELLINGS[node->kind].symbol;
+}
+
+static Precedence precedence_of(const Node *node) {
+    return node->kind == NODE_NOT ? BINDS_NOT : symbol_of(node) ? SPELLINGS[node->kind].precedence : BINDS_ATOM;
+}
+
+/* Inside an expression a bare integer is an int32, unless it stands beside an int64 that is no literal. */
+static void print_operand(Printer *printer, Node *operand, const Node *beside, Precedence least) {
+    if (node_is(operand, NODE_INTEGER)) {
+        bool is_paired = beside && beside->kind != NODE_INTEGER;
+        bool is_small = operand->value.integer == (int32_t)operand->value.integer;
+        bool is_bare = (dtype_equal(operand->dtype, DTYPE_INT(32)) && (!beside || is_paired)) ||
+                       (dtype_equal(operand->dtype, DTYPE_INDEX) && is_paired && is_small);
+        print_literal(printer, operand, is_bare || in_message(printer));
+    } else {
+        bool is_loose = operand && precedence_of(operand) < least;
+        print_items(printer, is_loose ? "(" : "", &operand, 1, is_loose ? ")" : "");
+    }
+}
+
+static void print_infix(Printer *printer, const Node *node) {
+    Precedence precedence = precedence_of(node);
+    print_operand(printer, node->operands[0], node->operands[1], precedence + (precedence == BINDS_COMPARISON));
+    PRINT(printer, " %s ", symbol_of(node));
+    print_operand(printer, node->operands[1], node->operands[0], precedence + 1);
+}
+
+static void print_arguments(Printer *printer, const Node *node, size_t first) {
+    bool is_paired = node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM;
+    for (size_t i = first; i < node->count; i++) {
+        text_append(&printer->out, i > first ? ", " : "");
+        print_operand(printer, node->operands[i], is_paired ? node->operands[1 - i] : NULL, BINDS_OR);
+    }
+}
+
+/* `T.function("dtype", operands...)` */
+static void print_conversion(Printer *printer, const char *function, const Node *node) {
+    PRINT(printer, "T.%s(\"%s\", ", function, dtype_name(node->dtype).text);
+    print_arguments(printer, node, 0);
+    PRINT(printer, ")");
+}
+
+static void print_function(Printer *printer, const char *open, const Node *node) {
+    text_append(&printer->out, open);
+    print_arguments(printer, node, 0);
+    if (node->kind == NODE_RAMP || node->kind == NODE_BROADCAST)
+        PRINT(printer, ", %d", node->dtype.lanes);
+    if (node->kind == NODE_OPAQUE && !dtype_is_void(node->dtype))
+        PRINT(printer, "%sdtype=\"%s\"", node->count ? ", " : "", dtype_name(node->dtype).text);
+    PRINT(printer, ")");
+}
+
+static void print_named_function(Printer *printer, const char *name, const Node *node) {
+    PRINT(printer, "T.%s", name);
+    print_function(printer, "(", node);
+}
+
+static void print_intrinsic(Printer *printer, const Node *node) {
+    Intrinsic intrinsic = (Intrinsic)node->value.integer;
+    if (intrinsic == INTRINSIC_REINTERPRET) {
+        print_conversion(printer, intrinsic_name(intrinsic), node);
+    } else if (intrinsic == INTRINSIC_NEGATE) {
+        PRINT(printer, "-");
+        print_operand(printer, node->operands[0], node->operands[0], BINDS_ATOM);
+    } else {
+        print_named_function(printer, intrinsic_name(intrinsic), node);
+    }
+}
+
+static void print_call(Printer *printer, const Node *call) {
+    Node *callee = call->operands[0];
+    if (callee->kind == NODE_EXTERN) {
+        PRINT(printer, "T.call_extern(\"%s\", ", dtype_name(call->dtype).text);
+        print_string(printer, callee->value.text);
+        PRINT(printer, "%s", call->count > 1 ? ", " : "");
+    } else {
+        print_items(printer, "", &callee, 1, "(");
+    }
+    print_arguments(printer, call, 1);
+    PRINT(printer, ")");
+}
+
+static void print_let(Printer *printer, const Node *let) {
+    PRINT(printer, "T.Let(");
+    print_arguments(printer, let, 2);
+    print_items(printer, ", where={", let->operands, 1, ": ");
+    print_operand(printer, let->operands[1], NULL, BINDS_OR);
+    PRINT(printer, "})");
+}
+
+void print_access(Printer *printer, Node *buffer, Node *const *indices, size_t count) {
+    print_node(printer, buffer);
+    print_items(printer, count ? "[" : "[()", indices, count, "]");
+}
+
+static void print_load(Printer *printer, const Node *load) {
+    Node *const *indices = load->operands + LOAD_INDICES;
+    if (!load->operands[LOAD_MASK]) {
+        print_access(printer, load->operands[LOAD_BUFFER], indices, load->count - LOAD_INDICES);
+        return;
+    }
+    print_node(printer, load->operands[LOAD_BUFFER]);
+    print_items(printer, ".vload([", indices, load->count - LOAD_INDICES, "]");
+    print_keyword(printer, "predicate", load->operands[LOAD_MASK]);
+    PRINT(printer, ")");
+}
+
+Node *range_end(Context *context, Node *start, Node *extent) {
+    if (extent->kind == NODE_SUBTRACT && extent->operands[1] == start)
+        return extent->operands[0];
+    return make_add(context, start, make_cast(context, start->dtype, extent));
+}
+
+static void print_range(Printer *printer, const Node *range) {
+    print_node(printer, range->operands[0]);
+    if (node_is_integer(range->operands[1], 1))
+        return;
+    PRINT(printer, ":");
+    print_node(printer, range_end(printer->context, range->operands[0], range->operands[1]));
+}
+
+static void print_reduce(Printer *printer, const Node *reduce) {
+    static const char *const NAMES[NODE_KIND_COUNT] = {
+        [NODE_ADD] = "sum",     [NODE_MULTIPLY] = "prod", [NODE_MINIMUM] = "min",
+        [NODE_MAXIMUM] = "max", [NODE_AND] = "all",       [NODE_OR] = "any",
+    };
+    NodeKind combiner = (NodeKind)reduce->value.integer;
+    PRINT(printer, "%s(", NAMES[combiner]);
+    print_node(printer, reduce->operands[REDUCE_SOURCE]);
+    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES]) {
+        print_items(printer, " for ", axis, 1, " in range");
+        print_items(printer, "(", NODES(axis_extent(*axis)), ")");
+    }
+    if (reduce->operands[REDUCE_INITIAL] != make_identity(printer->context, combiner, reduce->dtype))
+        print_keyword(printer, "initial", reduce->operands[REDUCE_INITIAL]);
+    PRINT(printer, ")");
+}
+
+static void print_dictionary(Printer *printer, const Node *dictionary) {
+    PRINT(printer, "{");
+    for (size_t i = 0; i < dictionary->count; i += 2) {
+        print_items(printer, i ? ", " : "", &dictionary->operands[i], 1, ": ");
+        print_node(printer, dictionary->operands[i + 1]);
+    }
+    PRINT(printer, "}");
+}
+
+/* Types */
+
+static void print_sizes(Printer *printer, const char *open, const Node *shape, const char *close) {
+    text_append(&printer->out, open);
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *size = shape->operands[i];
+        /* Single quotes, since the expression may hold strings. */
+        const char *quote = !printer->quotes_sizes || size->kind == NODE_INTEGER ? "" : size->depth ? "'" : "\"";
+        text_append(&printer->out, i ? ", " : "");
+        print_items(printer, quote, &size, 1, quote);
+    }
+    text_append(&printer->out, close);
+}
+
+static void print_shape_tuple(Printer *printer, const Node *shape) {
+    print_sizes(printer, "(", shape, shape->count == 1 ? ",)" : ")");
+}
+
+static void print_tensor_type(Printer *printer, const Node *type) {
+    Node *shape = type->operands[0], *device = type->operands[1];
+    PRINT(printer, "R.Tensor(");
+    size_t start = printer->out.size;
+    if (node_is(shape, NODE_SHAPE))
+        print_shape_tuple(printer, shape);
+    else if (shape)
+        print_node(printer, shape);
+    if (!dtype_is_void(type->dtype))
+        PRINT(printer, "%sdtype=\"%s\"", shape ? ", " : "", dtype_name(type->dtype).text);
+    if (!shape && type->value.integer != UNKNOWN_RANK)
+        PRINT(printer, "%sndim=%" PRId64, printer->out.size > start ? ", " : "", type->value.integer);
+    if (device)
+        print_items(printer, printer->out.size > start ? ", vdevice=" : "vdevice=", &device, 1, "");
+    PRINT(printer, ")");
+}
+
+static void print_shape_type(Printer *printer, const Node *type) {
+    if (type->operands[0])
+        print_sizes(printer, "R.Shape([", type->operands[0], "])");
+    else
+        PRINT(printer, "R.Shape(ndim=%" PRId64 ")", type->value.integer);
+}
+
+static void print_function_type(Printer *printer, const Node *type) {
+    PRINT(printer, "R.Callable(");
+    if (type->operands[0])
+        print_tuple(printer, type->operands[0]);
+    print_items(printer, type->operands[0] ? ", " : "ret=", &type->operands[1], 1, "");
+    PRINT(printer, ", purity=%s)", type->value.integer & FUNCTION_IMPURE ? "False" : "True");
+}
+
+static void print_pointer_type(Printer *printer, const Node *type) {
+    PRINT(printer, "T.handle(\"%s\"", dtype_name(type->dtype).text);
+    if (type->count && type->operands[0])
+        print_items(printer, ", ", type->operands, 1, "");
+    PRINT(printer, ")");
+}
+
+static void print_shape(Printer *printer, const Node *shape) {
+    if (in_message(printer))
+        print_shape_tuple(printer, shape);
+    else
+        print_sizes(printer, "R.shape([", shape, "])");
+}
+
+void print_node(Printer *printer, Node *node) {
+    if (printer->out.size > printer->limit)
+        return;
+    if (!node) {
+        PRINT(printer, "None");
+        return;
+    }
+    switch (node->kind) {
+    case NODE_LIST: print_operands(printer, "[", node, "]"); break;
+    case NODE_DICTIONARY: print_dictionary(printer, node); break;
+    case NODE_STRING: print_string(printer, node->value.text); break;
+    case NODE_DTYPE: print_string(printer, dtype_name(node->dtype).text); break;
+    case NODE_INTEGER:
+    case NODE_FLOAT:
+        print_literal(printer, node, in_message(printer) || dtype_equal(node->dtype, printer->bare));
+        break;
+    case NODE_SLOT: PRINT(printer, "slot[%" PRId64 "]", node->value.integer); break;
+    case NODE_NOT:
+        PRINT(printer, "not ");
+        print_operand(printer, node->operands[0], NULL, BINDS_NOT);
+        break;
+    case NODE_CAST: print_conversion(printer, "Cast", node); break;
+    case NODE_LET: print_let(printer, node); break;
+    case NODE_RAMP: print_function(printer, "T.Ramp(", node); break;
+    case NODE_BROADCAST: print_function(printer, "T.Broadcast(", node); break;
+    case NODE_LOAD: print_load(printer, node); break;
+    case NODE_DATA: print_operands(printer, "", node, ".data"); break;
+    case NODE_INTRINSIC: print_intrinsic(printer, node); break;
+    case NODE_OPAQUE: print_named_function(printer, node->value.text, node); break;
+    case NODE_CALL: print_call(printer, node); break;
+    case NODE_EXTERN:
+        print_items(printer, "R.ExternFunc(", NODES(make_string(printer->context, node->value.text)), ")");
+        break;
+    case NODE_REDUCE: print_reduce(printer, node); break;
+    case NODE_REGION: print_access(printer, node->operands[0], node->operands + 1, node->count - 1); break;
+    case NODE_RANGE: print_range(printer, node); break;
+    case NODE_ANY_TYPE: PRINT(printer, "R.Any"); break;
+    case NODE_PRIM_TYPE: PRINT(printer, "T.%s", dtype_name(node->dtype).text); break;
+    case NODE_POINTER_TYPE: print_pointer_type(printer, node); break;
+    case NODE_TENSOR_TYPE: print_tensor_type(printer, node); break;
+    case NODE_SHAPE_TYPE: print_shape_type(printer, node); break;
+    case NODE_TUPLE_TYPE: print_operands(printer, "R.Tuple(", node, ")"); break;
+    case NODE_FUNCTION_TYPE: print_function_type(printer, node); break;
+    case NODE_SHAPE: print_shape(printer, node); break;
+    case NODE_TUPLE:
+        print_operands(printer, node->count ? "(" : "R.tuple(", node, node->count == 1 ? ",)" : ")");
+        break;
+    case NODE_FIELD:
+        print_node(printer, node->operands[0]);
+        PRINT(printer, "[%" PRId64 "]", node->value.integer);
+        break;
+    case NODE_OPERATOR: PRINT(printer, "R.%s", node->value.text); break;
+    default:
+        if (symbol_of(node))
+            print_infix(printer, node);
+        else if (SPELLINGS[node->kind].function)
+            print_function(printer, SPELLINGS[node->kind].function, node);
+        else
+            printer->write_other(printer, node);
+    }
+}
+
+static void describe_other(Printer *printer, Node *node) {
+    if (node->kind == NODE_GLOBAL) {
+        PRINT(printer, "%s", node->value.text);
+    } else if (node->kind == NODE_CONSTANT) {
+        print_operands(printer, "a constant ", node, "");
+    } else if (node->kind == NODE_APPLY) {
+        print_node(printer, node->operands[APPLY_CALLEE]);
+        print_items(printer, "(", node->operands + APPLY_ARGUMENTS, node->count - APPLY_ARGUMENTS, ")");
+    } else {
+        PRINT(printer, "%s", node->name ? node->name : node->kind == NODE_VARIABLE ? "_" : node_kind_name(node->kind));
+    }
+}
+
+const char *node_text(Context *context, Node *node) {
+    Printer printer = {context, {.arena = context->arena}, .limit = MESSAGE_LIMIT, .write_other = describe_other};
+    print_node(&printer, node);
+    if (printer.out.size > MESSAGE_LIMIT)
+        return text_format(context->arena, "%.*s...", MESSAGE_LIMIT, text_string(&printer.out));
+    return text_string(&printer.out);
+}

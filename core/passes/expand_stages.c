@@ -1,0 +1,235 @@
+/* Stages as plain loop nests of blocks, with no schedule. A stage that is one reduction accumulates in its buffer under
+ * a `T.init()`, as in TVM. Any other reduction accumulates in a scalar of its own, just before its value is needed. */
+#include "core/passes/passes.h"
+
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+/* The statements that run before some expression, and the reductions that they leave at hand. */
+typedef struct Prelude {
+    Context *context;
+    const struct Prelude *outer;
+    NodeList statements;
+    Map computed;
+} Prelude;
+
+static Prelude prelude_open(Context *context, const Prelude *outer) {
+    return (Prelude){context, outer, .computed.arena = context->arena};
+}
+
+static void prelude_add(Prelude *prelude, Node *statement) {
+    LIST_PUSH(prelude->context->arena, &prelude->statements, statement);
+}
+
+static Node *prelude_close(Prelude *prelude, Node *last) {
+    prelude_add(prelude, last);
+    return make_sequence(prelude->context, prelude->statements.items, prelude->statements.count);
+}
+
+/* Copies of axes, since a variable is defined once but an axis may serve many stages and reductions. */
+typedef struct {
+    NodeList old, fresh;
+} Renaming;
+
+static Node *rename_in(Context *context, const Renaming *renaming, Node *node) {
+    return node_substitute(context, node, renaming->old.items, renaming->fresh.items, renaming->old.count);
+}
+
+static void rename_axis(Context *context, Renaming *renaming, Node *axis, const char *prefix, Node *extent) {
+    const char *name = text_format(context->arena, "%s%s", prefix, axis->name ? axis->name : "i");
+    LIST_PUSH(context->arena, &renaming->old, axis);
+    LIST_PUSH(context->arena, &renaming->fresh, make_axis(context, name, extent));
+}
+
+static Renaming rename_axes(Context *context, const Node *axes, const char *prefix) {
+    Renaming renaming = {0};
+    NODE_FOR_EACH (axis, axes)
+        rename_axis(context, &renaming, *axis, prefix, rename_in(context, &renaming, axis_extent(*axis)));
+    return renaming;
+}
+
+static Node *wrap_in_loops(Context *context, const NodeList *axes, Node *body) {
+    for (size_t i = axes->count; i-- > 0;)
+        body = make_loop(context, LOOP_SERIAL, axes->items[i], body);
+    return body;
+}
+
+static Node *take_reductions(Prelude *prelude, Node *value);
+
+static Node *new_scalar(Prelude *prelude, const char *name, DataType dtype) {
+    Context *context = prelude->context;
+    Node *scalar = make_buffer(context, name, dtype, make_shape(context, NODES(make_index(context, 1))));
+    scalar = node_with(context, scalar, BUFFER_SCOPE, make_string(context, "local"));
+    prelude_add(prelude, MAKE(context, NODE_ALLOCATE, scalar));
+    return make_load(context, scalar, NODES(make_index(context, 0)));
+}
+
+static Node *assign(Context *context, const Node *element, Node *value) {
+    return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
+                      element->count - LOAD_INDICES);
+}
+
+/* Statements that set an element to the value, in a scope of their own. */
+static Node *compute_into(const Prelude *outer, Node *element, Node *value) {
+    Prelude inner = prelude_open(outer->context, outer);
+    return prelude_close(&inner, assign(outer->context, element, take_reductions(&inner, value)));
+}
+
+/* Opens the loop of one axis, and then of the rest; a later extent may use an earlier axis, or hold a reduction. */
+static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *axes, Node *source) {
+    Context *context = prelude->context;
+    if (!axes->count)
+        return assign(context, total, make_binary(context, combiner, total, take_reductions(prelude, source)));
+    Renaming renaming = {0};
+    rename_axis(context, &renaming, axes->operands[0], "", take_reductions(prelude, axis_extent(axes->operands[0])));
+    Node *rest = MAKE(context, NODE_LIST, make_list(context, axes->operands + 1, axes->count - 1), source);
+    rest = rename_in(context, &renaming, rest);
+    Prelude inner = prelude_open(context, prelude);
+    Node *body = accumulate(&inner, total, combiner, rest->operands[0], rest->operands[1]);
+    return wrap_in_loops(context, &renaming.fresh, prelude_close(&inner, body));
+}
+
+static Node *take_reduce(Prelude *prelude, const Node *reduce) {
+    Node *initial = take_reductions(prelude, reduce->operands[REDUCE_INITIAL]);
+    Node *total = new_scalar(prelude, "total", reduce->dtype);
+    prelude_add(prelude, assign(prelude->context, total, initial));
+    prelude_add(prelude, accumulate(prelude, total, (NodeKind)reduce->value.integer, reduce->operands[REDUCE_AXES],
+                                    reduce->operands[REDUCE_SOURCE]));
+    return total;
+}
+
+/* The condition may guard a branch's loads, so a reduction there must stay under it. */
+static Node *take_choice(Prelude *prelude, const Node *choice) {
+    Node *condition = take_reductions(prelude, choice->operands[0]);
+    Node *chosen = new_scalar(prelude, "chosen", choice->dtype);
+    Node *then = compute_into(prelude, chosen, choice->operands[1]);
+    prelude_add(prelude,
+                make_if(prelude->context, condition, then, compute_into(prelude, chosen, choice->operands[2])));
+    return chosen;
+}
+
+static Node *take_let(Prelude *prelude, const Node *let) {
+    Context *context = prelude->context;
+    Node *old = let->operands[0], *fresh = make_variable(context, old->name, old->dtype);
+    prelude_add(prelude, MAKE(context, NODE_BIND, fresh, take_reductions(prelude, let->operands[1])));
+    return take_reductions(prelude, node_replace(context, let->operands[2], old, fresh));
+}
+
+static Node *take_require(Prelude *prelude, const Node *require) {
+    Context *context = prelude->context;
+    Node *condition = take_reductions(prelude, require->operands[0]);
+    Node *check = make_require(context, (Failure)require->value.integer, condition, make_index(context, 0));
+    prelude_add(prelude, MAKE(context, NODE_EVALUATE, check));
+    return take_reductions(prelude, require->operands[1]);
+}
+
+static bool reduces(const Node *node) {
+    return node->summary & HAS_REDUCE;
+}
+
+static Node *take_one(void *state, Node *node) {
+    Prelude *prelude = state;
+    if (!reduces(node) || node->kind == NODE_VARIABLE)
+        return node;
+    Node *result = NULL;
+    for (const Prelude *at = prelude; at && !result; at = at->outer)
+        result = map_get(&at->computed, node);
+    if (result)
+        return result;
+    if (node->kind == NODE_REDUCE)
+        result = take_reduce(prelude, node);
+    else if (node->kind == NODE_IF_THEN_ELSE && (reduces(node->operands[1]) || reduces(node->operands[2])))
+        result = take_choice(prelude, node);
+    else if (node->kind == NODE_LET)
+        result = take_let(prelude, node);
+    else if (node->kind == NODE_REQUIRE)
+        result = take_require(prelude, node);
+    map_put(&prelude->computed, node, result);
+    return result;
+}
+
+/* The value with no REDUCE left in it, given what is added to the prelude. */
+static Node *take_reductions(Prelude *prelude, Node *value) {
+    return node_rewrite(prelude->context, value, &(Rewriter){.before = take_one, .state = prelude});
+}
+
+/* Whether the stage is one reduction over a box, whose loops can stand beside the stage's own. */
+static bool is_plain_reduction(Context *context, const Node *stage) {
+    Node *value = stage->operands[STAGE_VALUE];
+    if (value->kind != NODE_REDUCE || !dtype_equal(value->dtype, stage->operands[STAGE_BUFFER]->dtype))
+        return false;
+    NODE_FOR_EACH (operand, value)
+        if (reduces(*operand))
+            return false;
+    NODE_FOR_EACH (axis, value->operands[REDUCE_AXES]) {
+        if (axis_extent(*axis)->summary)
+            return false;
+        NodeList used = node_collect(context, axis_extent(*axis), NODE_VARIABLE);
+        LIST_FOR_EACH (variable, &used)
+            if (node_index_of(stage->operands[STAGE_AXES], *variable) >= 0 ||
+                node_index_of(value->operands[REDUCE_AXES], *variable) >= 0)
+                return false;
+    }
+    return true;
+}
+
+static Node *concatenate(Context *context, const Node *first, const Node *second) {
+    NodeList items = {0};
+    for (size_t i = 0; i < first->count + second->count; i++)
+        LIST_PUSH(context->arena, &items, i < first->count ? first->operands[i] : second->operands[i - first->count]);
+    return make_list(context, items.items, items.count);
+}
+
+static Node *bind_iterators(Context *context, const NodeList *variables, const NodeList *loops, size_t spatial_count) {
+    Node **iterators = ARENA_NEW(context->arena, Node *, loops->count);
+    for (size_t i = 0; i < loops->count; i++) {
+        Node *variable = variables->items[i];
+        Node *domain = MAKE(context, NODE_RANGE, variable->operands[VARIABLE_LOW], axis_extent(variable));
+        NodeValue kind = INTEGER_VALUE(i < spatial_count ? ITERATOR_SPATIAL : ITERATOR_REDUCE);
+        iterators[i] = node_create(context, NODE_ITERATOR, DTYPE_VOID, kind, NODES(variable, domain, loops->items[i]));
+    }
+    return make_list(context, iterators, loops->count);
+}
+
+static Node *expand_stage(Context *context, Node *stage) {
+    Node *axes = stage->operands[STAGE_AXES], *value = stage->operands[STAGE_VALUE],
+         *none = make_list(context, NULL, 0);
+    bool in_place = is_plain_reduction(context, stage);
+    Node *all_axes = concatenate(context, axes, in_place ? value->operands[REDUCE_AXES] : none);
+    Renaming loops = rename_axes(context, all_axes, ""), variables = rename_axes(context, all_axes, "v_");
+    Node *indices = rename_in(context, &variables, stage->operands[STAGE_INDICES]);
+    Node *element = make_load(context, stage->operands[STAGE_BUFFER], indices->operands, indices->count);
+    value = rename_in(context, &variables, value);
+
+    Node *operands[BLOCK_OPERANDS] = {
+        [BLOCK_ITERATORS] = bind_iterators(context, &variables.fresh, &loops.fresh, axes->count),
+        [BLOCK_ALLOCATIONS] = none,
+        [BLOCK_MATCHES] = none,
+        [BLOCK_READS] = none,
+        [BLOCK_WRITES] = none,
+    };
+    if (in_place) {
+        operands[BLOCK_INIT] = assign(context, element, value->operands[REDUCE_INITIAL]);
+        value = make_binary(context, (NodeKind)value->value.integer, element, value->operands[REDUCE_SOURCE]);
+    }
+    Prelude outermost = prelude_open(context, NULL);
+    operands[BLOCK_BODY] = compute_into(&outermost, element, value);
+    Node *block = make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS);
+    block->name = stage->operands[STAGE_BUFFER]->name;
+    return wrap_in_loops(context, &loops.fresh, block);
+}
+
+static Node *expand_one(void *state, Node *node) {
+    Context *context = state;
+    if (node->kind != NODE_STAGE)
+        return dtype_is_void(node->dtype) ? NULL : node;
+    Location outer = context->location;
+    context->location = node->location;
+    Node *loops = expand_stage(context, node);
+    context->location = outer;
+    return loops;
+}
+
+Node *expand_stages(Context *context, Node *root) {
+    return node_rewrite(context, root, &(Rewriter){.before = expand_one, .state = context});
+}
