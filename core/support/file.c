@@ -9,7 +9,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
 
 enum { COPY_STEP = 1 << 20, PAGE = 4096 };
 
@@ -66,6 +69,36 @@ void file_release(Bytes mapped) {
     size_t before = (uintptr_t)mapped.data % PAGE;
     if (mapped.size)
         madvise((char *)mapped.data - before, before + mapped.size, MADV_DONTNEED);
+}
+
+bool file_digest(const char *path, Hash *digest) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    XXH3_state_t state;
+    XXH3_128bits_reset(&state);
+    char piece[16 * PAGE];
+    ssize_t got;
+    while ((got = read(descriptor, piece, sizeof piece)) > 0)
+        XXH3_128bits_update(&state, piece, (size_t)got);
+    close(descriptor);
+    XXH128_hash_t hash = XXH3_128bits_digest(&state);
+    *digest = (Hash){hash.high64, hash.low64};
+    return !got;
+}
+
+FileStamp file_stamp(const char *path) {
+    struct timespec now;
+    struct stat status;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (stat(path, &status))
+        return (FileStamp){0};
+    struct timespec changed = status.st_ctim, modified = status.st_mtim;
+    int64_t fields[] = {(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_size, modified.tv_sec,
+                        modified.tv_nsec,       changed.tv_sec,         changed.tv_nsec};
+    double age = (double)(now.tv_sec - changed.tv_sec) + (double)(now.tv_nsec - changed.tv_nsec) / 1e9;
+    double tick = changed.tv_nsec ? 0.02 : 2; /* Some file systems keep only whole seconds, or pairs of them. */
+    return (FileStamp){true, age > tick, (uint64_t)status.st_size, hash_bytes(fields, sizeof fields)};
 }
 
 bool file_exists(const char *path) {
@@ -129,13 +162,13 @@ void output_write(Output *output, const void *bytes, size_t size) {
     output->size += size;
 }
 
-void output_align(Output *output, size_t alignment) {
+static void output_zeros(Output *output, uint64_t size) {
     static const char zeros[PAGE];
-    for (size_t missing; (missing = (alignment - output->size % alignment) % alignment);)
-        output_write(output, zeros, missing < PAGE ? missing : PAGE);
+    for (uint64_t done = 0; done < size; done += PAGE)
+        output_write(output, zeros, size - done < PAGE ? size - done : PAGE);
 }
 
-void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size) {
+static void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size) {
     struct stat status;
     int source = open_to_read(output->diagnostics, path, &status);
     off_t from = (off_t)offset;
@@ -157,6 +190,30 @@ void output_copy(Output *output, const char *path, uint64_t offset, uint64_t siz
         output_write(output, piece.data, piece.size);
         file_release(piece);
     }
+}
+
+uint64_t pieces_size(const Pieces *pieces) {
+    uint64_t size = 0;
+    LIST_FOR_EACH (piece, pieces)
+        size += piece->size;
+    return size;
+}
+
+void output_pieces(Output *output, const Pieces *pieces) {
+    LIST_FOR_EACH (piece, pieces) {
+        if (piece->path)
+            output_copy(output, piece->path, piece->offset, piece->size);
+        else if (piece->data)
+            output_write(output, piece->data, piece->size);
+        else
+            output_zeros(output, piece->size);
+    }
+}
+
+void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces) {
+    Output *output = output_open(diagnostics, path);
+    output_pieces(output, pieces);
+    output_commit(output);
 }
 
 void output_commit(Output *output) {

@@ -3,6 +3,7 @@
 #define TENON_CORE_SUPPORT_FILE_H
 
 #include "core/support/diagnostics.h"
+#include "core/support/hash.h"
 
 /* A copy of the contents, followed by a zero byte, in the diagnostics' arena. Pipes can be read too. */
 Bytes file_read(Diagnostics *diagnostics, const char *path);
@@ -13,6 +14,18 @@ Bytes file_map(Diagnostics *diagnostics, const char *path);
 /* Lets go of the memory behind part of a mapping. It can still be read. */
 void file_release(Bytes mapped);
 
+/* The hash of a file's contents, read in constant memory. False if it cannot be read. */
+bool file_digest(const char *path, Hash *digest);
+
+/* A hash of where a file is and when it changed: its device, inode, size, mtime and ctime. */
+typedef struct {
+    bool exists;
+    bool is_settled; /* It is old enough for any further change to give other times. */
+    uint64_t size;
+    Hash hash;
+} FileStamp;
+
+FileStamp file_stamp(const char *path);
 bool file_exists(const char *path);
 
 /* Whether the file can be read and holds exactly these bytes. */
@@ -32,12 +45,18 @@ typedef struct {
 Output *output_open(Diagnostics *diagnostics, const char *path);
 void output_write(Output *output, const void *bytes, size_t size);
 
-/* Writes zeros up to a multiple of `alignment`. */
-void output_align(Output *output, size_t alignment);
-
-/* Appends part of another file, without passing it through memory where the system can avoid that. */
-void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size);
 void output_commit(Output *output);
+
+/* Part of a file to come: a range of another file, which need not pass through memory; else bytes; else zeros. */
+typedef struct {
+    const char *data, *path;
+    uint64_t offset, size;
+} Piece;
+typedef LIST(Piece) Pieces;
+
+uint64_t pieces_size(const Pieces *pieces);
+void output_pieces(Output *output, const Pieces *pieces);
+void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces);
 
 /* Makes a folder and those above it. False, with `errno` set, if that fails. */
 bool folder_create(const char *path);

@@ -16,11 +16,16 @@ typedef struct {
 
 Hash hash_bytes(const void *bytes, size_t size);
 
+Hash hash_string(const char *string);
+
 /* The hash of an ordered pair. */
 Hash hash_combine(Hash first, Hash second);
 bool hash_equal(Hash a, Hash b);
 
 /* Thirty-two lower-case hexadecimal digits. */
 HashDigits hash_digits(Hash hash);
+
+/* Reads the digits at the start of `text`. False if they are not there. */
+bool hash_parse(const char *text, Hash *hash);
 
 #endif

@@ -1,0 +1,127 @@
+#include "core/support/archive.h"
+
+#include <ar.h>
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LARGEST_MEMBER 9999999999U
+
+Member member_of(Arena *arena, const char *name, Bytes bytes) {
+    Member member = {.name = name};
+    LIST_PUSH(arena, &member.contents, (Piece){.data = bytes.data, .size = bytes.size});
+    return member;
+}
+
+Bytes member_bytes(const Member *member) {
+    return (Bytes){member->contents.items->data, member->contents.items->size};
+}
+
+static uint64_t stored_size(uint64_t size) {
+    return sizeof(struct ar_hdr) + size + size % 2;
+}
+
+static void add_member(Diagnostics *diagnostics, Pieces *out, const char *label, const Pieces *contents) {
+    Arena *arena = diagnostics->arena;
+    uint64_t size = pieces_size(contents);
+    if (size > LARGEST_MEMBER)
+        diagnostics_fail(diagnostics, NO_LOCATION, "an archive cannot hold 10 GB in one piece; use --weights external");
+    const char *header = text_format(arena, "%-16s%-12d%-6d%-6d%-8d%-10" PRIu64 ARFMAG, label, 0, 0, 0, 644, size);
+    LIST_PUSH(arena, out, (Piece){.data = header, .size = sizeof(struct ar_hdr)});
+    LIST_FOR_EACH (piece, contents)
+        LIST_PUSH(arena, out, *piece);
+    if (size % 2)
+        LIST_PUSH(arena, out, (Piece){.data = "\n", .size = 1});
+}
+
+static void add_table(Diagnostics *diagnostics, Pieces *out, const char *label, const Text *table) {
+    Member member = member_of(diagnostics->arena, label, text_bytes(table));
+    add_member(diagnostics, out, label, &member.contents);
+}
+
+static void write_big_endian(Text *text, uint64_t number) {
+    uint32_t word = htonl((uint32_t)number);
+    text_write(text, &word, sizeof word);
+}
+
+/* A count, the place of each symbol's member, and the names. */
+static void add_index(Diagnostics *diagnostics, Pieces *out, const Members *members, uint64_t names_size) {
+    Text index = {.arena = diagnostics->arena}, symbols = {.arena = diagnostics->arena};
+    size_t count = 0;
+    LIST_FOR_EACH (member, members) {
+        count += member->symbols.count;
+        LIST_FOR_EACH (symbol, &member->symbols)
+            text_write(&symbols, *symbol, strlen(*symbol) + 1);
+    }
+    if (!count)
+        return;
+    write_big_endian(&index, count);
+    uint64_t place = SARMAG + stored_size((count + 1) * sizeof(uint32_t) + symbols.size) + stored_size(names_size);
+    LIST_FOR_EACH (member, members) {
+        for (size_t i = 0; i < member->symbols.count; i++)
+            write_big_endian(&index, place);
+        place += stored_size(pieces_size(&member->contents));
+    }
+    text_write(&index, symbols.data, symbols.size);
+    add_table(diagnostics, out, "/", &index);
+}
+
+Pieces archive_pieces(Diagnostics *diagnostics, const Members *members) {
+    Arena *arena = diagnostics->arena;
+    Text names = {.arena = arena};
+    Strings labels = {0};
+    LIST_FOR_EACH (member, members) {
+        LIST_PUSH(arena, &labels, text_format(arena, "/%zu", names.size));
+        text_print(&names, "%s/\n", member->name);
+    }
+    if (names.size % 2)
+        text_append(&names, "\n");
+    Pieces out = {0};
+    LIST_PUSH(arena, &out, (Piece){.data = ARMAG, .size = SARMAG});
+    add_index(diagnostics, &out, members, names.size);
+    add_table(diagnostics, &out, "//", &names);
+    for (size_t i = 0; i < members->count; i++)
+        add_member(diagnostics, &out, labels.items[i], &members->items[i].contents);
+    return out;
+}
+
+void archive_write(Diagnostics *diagnostics, const char *path, const Members *members) {
+    Pieces pieces = archive_pieces(diagnostics, members);
+    file_write_pieces(diagnostics, path, &pieces);
+}
+
+static _Noreturn void damaged(Diagnostics *diagnostics, const char *path) {
+    diagnostics_fail(diagnostics, NO_LOCATION, "%s is damaged, or was not written by tenon", path);
+}
+
+static uint64_t field_number(Arena *arena, const char *field, size_t size) {
+    return strtoull(arena_copy(arena, field, size), NULL, 10);
+}
+
+Members archive_read(Diagnostics *diagnostics, const char *path) {
+    Arena *arena = diagnostics->arena;
+    Bytes file = file_map(diagnostics, path), names = {"", 0};
+    if (file.size < SARMAG || memcmp(file.data, ARMAG, SARMAG) != 0)
+        damaged(diagnostics, path);
+    Members members = {0};
+    for (uint64_t at = SARMAG, size; at < file.size; at += stored_size(size)) {
+        const struct ar_hdr *header = (const struct ar_hdr *)(file.data + at);
+        uint64_t start = at + sizeof *header;
+        if (start > file.size ||
+            (size = field_number(arena, header->ar_size, sizeof header->ar_size)) > file.size - start)
+            damaged(diagnostics, path);
+        if (header->ar_name[1] == '/')
+            names = (Bytes){file.data + start, size};
+        if (header->ar_name[1] == '/' || header->ar_name[1] == ' ')
+            continue;
+        uint64_t label = field_number(arena, header->ar_name + 1, sizeof header->ar_name - 1);
+        const char *end = label < names.size ? memchr(names.data + label, '/', names.size - label) : NULL;
+        if (!end)
+            damaged(diagnostics, path);
+        Member member = {.name = arena_copy(arena, names.data + label, (size_t)(end - names.data) - label)};
+        LIST_PUSH(arena, &member.contents, (Piece){file.data + start, path, start, size});
+        LIST_PUSH(arena, &members, member);
+    }
+    return members;
+}

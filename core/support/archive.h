@@ -1,0 +1,27 @@
+/* `ar` archives in the GNU format, without dates or owners: static libraries, and the files that build steps exchange.
+ */
+#ifndef TENON_CORE_SUPPORT_ARCHIVE_H
+#define TENON_CORE_SUPPORT_ARCHIVE_H
+
+#include "core/support/file.h"
+
+typedef struct {
+    const char *name; /* Without `/` or a newline. */
+    Pieces contents;
+    Strings symbols; /* What it defines, for the linker's index. Only the last member may end past 4 GB. */
+} Member;
+typedef LIST(Member) Members;
+
+/* A member with bytes from memory, which are not copied. */
+Member member_of(Arena *arena, const char *name, Bytes bytes);
+
+/* The bytes of a member that came from `member_of` or was read. */
+Bytes member_bytes(const Member *member);
+
+Pieces archive_pieces(Diagnostics *diagnostics, const Members *members);
+void archive_write(Diagnostics *diagnostics, const char *path, const Members *members);
+
+/* Maps an archive. Each member is one piece, with both its place in the file and its bytes. */
+Members archive_read(Diagnostics *diagnostics, const char *path);
+
+#endif

@@ -1,0 +1,46 @@
+/* The store's SQLite index. It is only ever advice: whatever it says is checked against a digest, a damaged one is
+ * started again, and one that cannot be used at all knows nothing. So no function here fails. */
+#ifndef TENON_STORE_INDEX_H
+#define TENON_STORE_INDEX_H
+
+#include "core/support/hash.h"
+#include "core/support/text.h"
+
+typedef enum { ROW_FACT, ROW_CODE, ROW_WEIGHT, ROW_RECIPE, ROW_FOLDER, ROW_KIND_COUNT } RowKind;
+
+typedef struct {
+    Hash key;
+    RowKind kind;
+    int64_t size; /* What it takes on disk. */
+    int64_t used; /* Microseconds since 1970. */
+    Hash digest;
+    Bytes body; /* A fact's answer. */
+} Row;
+
+typedef struct Index Index;
+
+/* Opens or creates the file, and closes it with the arena. */
+Index *index_open(Arena *arena, const char *path);
+
+/* Whether this process started the index, so that it lists nothing from before. */
+bool index_is_new(const Index *index);
+
+bool index_get(Index *index, Hash key, Row *row);
+
+/* The sum of the rows' sizes. */
+int64_t index_size(Index *index);
+
+/* Visits the rows, the least recently used first, until `visit` returns false. */
+void index_scan(Index *index, bool (*visit)(void *state, const Row *row), void *state);
+
+/* Runs SQLite's own check, and starts the index again unless it passes. */
+bool index_check(Index *index);
+
+/* Changes stand between `index_begin`, which waits for other writers, and `index_commit`. Nothing slow may. */
+bool index_begin(Index *index);
+void index_put(Index *index, const Row *row);
+void index_touch(Index *index, Hash key, int64_t used);
+void index_delete(Index *index, Hash key);
+void index_commit(Index *index);
+
+#endif

@@ -1,0 +1,359 @@
+/* A build pins each key that it uses by a shared lock on one byte of the `pins` file, and eviction takes the same
+ * byte exclusively. So pins end with their process, however that ends. */
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Each layout has a folder of its own, so that any two versions of Tenon can share a store. */
+#define LAYOUT "v1"
+#define DEFAULT_LIMIT "10G"
+
+enum {
+    PIN_COUNT = 1024, /* Keys share pins, because the kernel keeps a file's locks in a list. */
+    BLOCK = 4096,
+    ROW_SIZE = 64,
+    ALWAYS_READ = 256 << 10, /* A file up to this size is hashed on each use; a larger one, when its stamp changes. */
+};
+
+struct Store {
+    Arena *arena;
+    Diagnostics *diagnostics;
+    const char *root;
+    Index *index;
+    int pins;
+    int64_t limit, opened;
+    LIST(Row) added;
+    LIST(Hash) touched;
+};
+
+static int64_t microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static const char *inside(const Store *store, const char *name) {
+    return text_format(store->arena, "%s/%s", store->root, name);
+}
+
+static const char *path_of(const Store *store, RowKind kind, Hash key) {
+    return text_format(store->arena, "%s/%s/%s", store->root, kind == ROW_FOLDER ? "work" : "objects",
+                       hash_digits(key).text);
+}
+
+/* Opening */
+
+static bool try_place(Store *store, const char *base, const char *below) {
+    if (!base || !*base)
+        return false;
+    store->root = text_format(store->arena, "%s%s/" LAYOUT, path_absolute(store->diagnostics, base), below);
+    return folder_create(inside(store, "objects")) &&
+           (store->pins = open(inside(store, "pins"), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) >= 0;
+}
+
+static bool try_home(Store *store) {
+    const char *home = getenv("HOME");
+    return try_place(store, getenv("XDG_CACHE_HOME"), "/tenon") ||
+           (home && file_exists(home) && try_place(store, home, "/.cache/tenon"));
+}
+
+/* Anyone can make a name in the temporary folder, so it must prove to be ours alone. */
+static bool try_temporary(Store *store) {
+    const char *temporary = getenv("TMPDIR");
+    const char *path =
+        text_format(store->arena, "%s/tenon-%u", temporary && *temporary ? temporary : "/tmp", geteuid());
+    struct stat status;
+    mkdir(path, 0700);
+    return !lstat(path, &status) && S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 022) &&
+           try_place(store, path, "");
+}
+
+static void close_pins(void *data, size_t size) {
+    (void)size;
+    close(((Store *)data)->pins);
+}
+
+bool store_parse_size(const char *text, int64_t *size) {
+    static const char units[] = "KMGT";
+    char *end;
+    double number = strtod(text, &end);
+    const char *unit = end != text && *end ? strchr(units, *end & ~0x20) : NULL;
+    if (unit && *unit) {
+        number = ldexp(number, 10 * (int)(unit - units + 1));
+        end++;
+    }
+    if (end == text || !(number >= 0 && number < 0x1p62))
+        return false;
+    *size = (int64_t)number;
+    return !*end || !strcasecmp(end, "B") || !strcasecmp(end, "iB");
+}
+
+Store *store_open(Diagnostics *diagnostics, const char *fallback) {
+    Store *store = ARENA_NEW(diagnostics->arena, Store, 1);
+    *store = (Store){.arena = diagnostics->arena, .diagnostics = diagnostics, .opened = microseconds()};
+    const char *limit = getenv("TENON_CACHE_LIMIT"), *chosen = getenv("TENON_CACHE_DIR");
+    if (!store_parse_size(limit && *limit ? limit : DEFAULT_LIMIT, &store->limit))
+        diagnostics_fail(diagnostics, NO_LOCATION, "TENON_CACHE_LIMIT is '%s', not a size such as 500M or 20G", limit);
+    if (!try_place(store, chosen, "")) {
+        const char *reason = strerror(errno);
+        if (!try_home(store) && !try_place(store, fallback, "") && !try_temporary(store))
+            diagnostics_fail(diagnostics, NO_LOCATION, "there is no writable place for the store; set TENON_CACHE_DIR");
+        if (chosen && *chosen)
+            diagnostics_note(diagnostics, NO_LOCATION, "cannot write to %s (%s), so the store is %s", chosen, reason,
+                             store->root);
+    }
+    arena_defer(store->arena, close_pins, store, 0);
+    store->index = index_open(store->arena, inside(store, "index.sqlite"));
+    return store;
+}
+
+const char *store_location(const Store *store) {
+    return store->root;
+}
+
+int64_t store_limit(const Store *store) {
+    return store->limit;
+}
+
+/* Pins */
+
+static bool set_pin(const Store *store, Hash key, int request, short type) {
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(key.low % PIN_COUNT), .l_len = 1};
+    return !fcntl(store->pins, request, &lock);
+}
+
+static void pin(const Store *store, Hash key) {
+    set_pin(store, key, F_OFD_SETLKW, F_RDLCK);
+}
+
+static bool remove_unless_pinned(const Store *store, Hash key, const char *path) {
+    if (!set_pin(store, key, F_OFD_SETLK, F_WRLCK))
+        return false;
+    folder_remove(path);
+    return set_pin(store, key, F_OFD_SETLK, F_UNLCK);
+}
+
+/* Facts */
+
+static Hash fact_digest(Hash question, Bytes answer) {
+    return hash_combine(question, hash_bytes(answer.data, answer.size));
+}
+
+Bytes store_recall(Store *store, Hash question) {
+    Row row;
+    if (!index_get(store->index, question, &row) || !hash_equal(row.digest, fact_digest(question, row.body)))
+        return (Bytes){0};
+    LIST_PUSH(store->arena, &store->touched, question);
+    return row.body;
+}
+
+void store_remember(Store *store, Hash question, const void *answer, size_t size) {
+    Bytes body = {arena_copy(store->arena, answer, size), size};
+    Row row = {question, ROW_FACT, ROW_SIZE + (int64_t)size, .digest = fact_digest(question, body), .body = body};
+    LIST_PUSH(store->arena, &store->added, row);
+}
+
+static Hash question_about(Store *store, const char *path) {
+    return hash_combine(hash_string("contents"), hash_string(path_absolute(store->diagnostics, path)));
+}
+
+bool store_trusts(Store *store, const char *path, Hash contents) {
+    Hash state = hash_combine(file_stamp(path).hash, contents);
+    Bytes known = store_recall(store, question_about(store, path));
+    return known.size == sizeof state && !memcmp(known.data, &state, sizeof state);
+}
+
+void store_vouch(Store *store, const char *path, Hash contents) {
+    Hash state = hash_combine(file_stamp(path).hash, contents);
+    store_remember(store, question_about(store, path), &state, sizeof state);
+}
+
+/* Files */
+
+static bool has_digest(const char *path, Hash wanted) {
+    Hash digest;
+    return file_digest(path, &digest) && hash_equal(digest, wanted);
+}
+
+bool store_find(Store *store, Hash key, Piece *file) {
+    pin(store, key);
+    Row row;
+    if (!index_get(store->index, key, &row))
+        return false;
+    const char *path = path_of(store, row.kind, key);
+    uint64_t size = file_stamp(path).size;
+    if (size <= ALWAYS_READ || !store_trusts(store, path, row.digest)) {
+        if (!has_digest(path, row.digest))
+            return false;
+        if (size > ALWAYS_READ)
+            store_vouch(store, path, row.digest);
+    }
+    LIST_PUSH(store->arena, &store->touched, key);
+    *file = (Piece){.path = path, .size = size};
+    return true;
+}
+
+static void add_row(Store *store, RowKind kind, Hash key, uint64_t size, Hash digest) {
+    int64_t blocks = (int64_t)((size + BLOCK - 1) / BLOCK);
+    LIST_PUSH(store->arena, &store->added, (Row){key, kind, blocks * BLOCK, .digest = digest});
+}
+
+typedef struct {
+    Diagnostics *diagnostics;
+    Piece from;
+    const char *to;
+} Move;
+
+static void move_by_copying(void *state) {
+    Move *move = state;
+    file_write_pieces(move->diagnostics, move->to, &(Pieces){&move->from, 1, 1});
+    unlink(move->from.path);
+}
+
+Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash digest) {
+    pin(store, key);
+    Move move = {store->diagnostics, {.path = path, .size = file_stamp(path).size}, path_of(store, kind, key)};
+    if (rename(path, move.to) && !diagnostics_try(store->diagnostics, move_by_copying, &move))
+        return move.from;
+    add_row(store, kind, key, move.from.size, digest);
+    if (move.from.size > ALWAYS_READ)
+        store_vouch(store, move.to, digest);
+    return (Piece){.path = move.to, .size = move.from.size};
+}
+
+const char *store_folder(Store *store, Hash key) {
+    pin(store, key);
+    return path_of(store, ROW_FOLDER, key);
+}
+
+void store_count_folder(Store *store, Hash key, uint64_t size) {
+    add_row(store, ROW_FOLDER, key, size + BLOCK, (Hash){0});
+}
+
+void store_commit(Store *store) {
+    int64_t now = microseconds();
+    if ((store->added.count || store->touched.count) && index_begin(store->index)) {
+        LIST_FOR_EACH (key, &store->touched)
+            index_touch(store->index, *key, now);
+        LIST_FOR_EACH (row, &store->added) {
+            row->used = now;
+            index_put(store->index, row);
+        }
+        index_commit(store->index);
+    }
+    store->added.count = store->touched.count = 0;
+}
+
+/* Upkeep */
+
+typedef LIST(Row) Rows;
+
+typedef struct {
+    Arena *arena;
+    Rows rows;
+} Listing;
+
+static bool list_row(void *state, const Row *row) {
+    Listing *listing = state;
+    LIST_PUSH(listing->arena, &listing->rows, *row);
+    return true;
+}
+
+static Rows all_rows(Store *store) {
+    Listing listing = {.arena = store->arena};
+    index_scan(store->index, list_row, &listing);
+    return listing.rows;
+}
+
+/* What a killed build or a lost index has left behind. */
+static void remove_strays(Store *store, const char *folder, Amount *removed) {
+    Strings names = folder_list(store->arena, inside(store, folder));
+    LIST_FOR_EACH (name, &names) {
+        Hash key = {0};
+        Row row;
+        if (hash_parse(*name, &key) && !strcmp(*name, hash_digits(key).text) && index_get(store->index, key, &row))
+            continue;
+        const char *path = text_format(store->arena, "%s/%s/%s", store->root, folder, *name);
+        uint64_t size = file_stamp(path).size;
+        if (remove_unless_pinned(store, key, path))
+            *removed = (Amount){removed->count + 1, removed->size + (int64_t)size};
+    }
+}
+
+/* Holding the index meanwhile keeps a build from recording a file between its removal and its row's. */
+static Amount evict(Store *store, int64_t limit, int64_t used_before) {
+    Amount removed = {0};
+    if (!index_begin(store->index))
+        return removed;
+    int64_t excess = index_size(store->index) - limit;
+    Rows rows = all_rows(store);
+    for (Row *row = rows.items; rows.count-- && removed.size < excess && row->used < used_before; row++) {
+        if (row->kind != ROW_FACT && !remove_unless_pinned(store, row->key, path_of(store, row->kind, row->key)))
+            continue;
+        index_delete(store->index, row->key);
+        removed = (Amount){removed.count + (row->kind != ROW_FACT), removed.size + row->size};
+    }
+    remove_strays(store, "objects", &removed);
+    remove_strays(store, "work", &removed);
+    index_commit(store->index);
+    return removed;
+}
+
+Amount store_collect(Store *store, int64_t limit) {
+    return evict(store, limit, INT64_MAX);
+}
+
+void store_close(Store *store) {
+    store_commit(store);
+    fcntl(store->pins, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+    if (index_size(store->index) > store->limit)
+        evict(store, store->limit / 10 * 9, store->opened);
+    else if (index_is_new(store->index))
+        evict(store, store->limit, store->opened);
+}
+
+void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {
+    memset(amounts, 0, ROW_KIND_COUNT * sizeof *amounts);
+    Rows rows = all_rows(store);
+    LIST_FOR_EACH (row, &rows) {
+        amounts[row->kind].count++;
+        amounts[row->kind].size += row->size;
+    }
+}
+
+static bool is_damaged(Store *store, Hash key) {
+    pin(store, key);
+    Row row;
+    return index_get(store->index, key, &row) && !has_digest(path_of(store, row.kind, key), row.digest);
+}
+
+Verdict store_verify(Store *store) {
+    Verdict verdict = {0};
+    if (!index_check(store->index))
+        LIST_PUSH(store->arena, &verdict.damaged, inside(store, "index.sqlite"));
+    Rows rows = all_rows(store);
+    LIST_FOR_EACH (row, &rows) {
+        if (row->kind == ROW_FACT || row->kind == ROW_FOLDER)
+            continue;
+        verdict.checked++;
+        if (!is_damaged(store, row->key))
+            continue;
+        const char *path = path_of(store, row->kind, row->key);
+        LIST_PUSH(store->arena, &verdict.damaged, path);
+        if (index_begin(store->index)) {
+            index_delete(store->index, row->key);
+            remove_unless_pinned(store, row->key, path);
+            index_commit(store->index);
+        }
+    }
+    return verdict;
+}
