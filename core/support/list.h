@@ -21,7 +21,7 @@
 
 /* Declares `item` as a pointer to each element in turn. The body must not push to the list. */
 #define LIST_FOR_EACH(item, list) \
-    for (__typeof__((list)->items) item = (list)->items; item && item < (list)->items + (list)->count; item++)
+    for (__typeof__(*(list)->items) *item = (list)->items; item && item < (list)->items + (list)->count; item++)
 
 /* Returns a copy of the `*capacity` items with room for at least `needed`, and updates the capacity. */
 void *list_grow(Arena *arena, const void *items, size_t *capacity, size_t needed, size_t item_size);
