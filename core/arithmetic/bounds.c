@@ -1,0 +1,295 @@
+/* The range of an integer expression, and proofs that a polynomial is not negative. */
+#include "core/arithmetic/polynomial.h"
+#include "core/ir/make.h"
+
+#define UNBOUNDED ((Bounds){INT64_MIN, INT64_MAX})
+
+/* How many cases a proof may try. */
+enum { PROOF_FUEL = 48 };
+
+typedef struct {
+    Bounds bounds;
+    bool wraps;
+} Range;
+
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t greatest(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static bool is_infinite(int64_t end) {
+    return end == INT64_MIN || end == INT64_MAX;
+}
+
+static int64_t add_ends(int64_t a, int64_t b, int64_t infinity, bool *overflow) {
+    int64_t sum;
+    if (a == infinity || b == infinity)
+        return infinity;
+    return __builtin_add_overflow(a, b, &sum) ? (*overflow = true, infinity) : sum;
+}
+
+static int64_t multiply_ends(int64_t a, int64_t b, bool *overflow) {
+    int64_t product, infinity = (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+    if (is_infinite(a) || is_infinite(b))
+        return a && b ? infinity : 0;
+    return __builtin_mul_overflow(a, b, &product) ? (*overflow = true, infinity) : product;
+}
+
+static Bounds add_bounds(Bounds a, Bounds b, bool *overflow) {
+    return (Bounds){add_ends(a.low, b.low, INT64_MIN, overflow), add_ends(a.high, b.high, INT64_MAX, overflow)};
+}
+
+static Bounds multiply_bounds(Bounds a, Bounds b, bool *overflow) {
+    Bounds product = {INT64_MAX, INT64_MIN};
+    for (int corner = 0; corner < 4; corner++) {
+        int64_t value = multiply_ends(corner & 1 ? a.high : a.low, corner & 2 ? b.high : b.low, overflow);
+        product = (Bounds){least(product.low, value), greatest(product.high, value)};
+    }
+    return product;
+}
+
+static int64_t floor_end(int64_t end, int64_t divisor) {
+    return is_infinite(end) ? end : end / divisor - (end % divisor < 0);
+}
+
+/* A divisor of zero gives no value, so it does not count. */
+static Bounds quotient_bounds(Bounds a, Bounds b) {
+    int64_t smallest = greatest(b.low, 1), largest = greatest(b.high, 1);
+    return (Bounds){floor_end(a.low, a.low < 0 ? smallest : largest),
+                    floor_end(a.high, a.high < 0 ? largest : smallest)};
+}
+
+static Bounds modulo_bounds(Bounds a, Bounds b) {
+    int64_t high = is_infinite(b.high) ? b.high : greatest(b.high, 1) - 1;
+    return (Bounds){0, a.low >= 0 ? least(a.high, high) : high};
+}
+
+static Bounds dtype_bounds(DataType dtype) {
+    if (dtype.code == TYPE_BOOL)
+        return (Bounds){0, 1};
+    if (!dtype_is_integer(dtype) || dtype.bits >= 64)
+        return UNBOUNDED;
+    int64_t half = (int64_t)1 << (dtype.bits - 1);
+    return dtype.code == TYPE_INT ? (Bounds){-half, half - 1} : (Bounds){0, 2 * half - 1};
+}
+
+static bool is_wide_signed(DataType dtype) {
+    return dtype.code == TYPE_INT && dtype.bits >= 32 && dtype.lanes == 1;
+}
+
+static Bounds variable_bounds(Context *context, const Node *variable) {
+    Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
+    Bounds bounds = is_wide_signed(variable->dtype) ? UNBOUNDED : dtype_bounds(variable->dtype);
+    if (low)
+        bounds.low = bounds_of(context, low).low;
+    int64_t limit = end ? bounds_of(context, end).high : INT64_MAX;
+    if (!is_infinite(limit))
+        bounds.high = greatest(limit - 1, bounds.low);
+    return bounds;
+}
+
+static Range range_of(Context *context, Node *node);
+
+static Range arithmetic_range(Context *context, const Node *node) {
+    Range a = range_of(context, node->operands[0]), b = range_of(context, node->operands[1]);
+    Range result = {.wraps = a.wraps || b.wraps};
+    if (node->kind == NODE_SUBTRACT)
+        b.bounds = multiply_bounds(b.bounds, (Bounds){-1, -1}, &result.wraps);
+    result.bounds = (node->kind == NODE_MULTIPLY ? multiply_bounds : add_bounds)(a.bounds, b.bounds, &result.wraps);
+    bool trusted = is_wide_signed(node->dtype) && !(node->summary & (HAS_LOAD | HAS_CALL));
+    Bounds limits = dtype_bounds(node->dtype);
+    for (int i = 0; i < 2; i++) {
+        int64_t end = i ? result.bounds.high : result.bounds.low;
+        result.wraps |= is_infinite(end) ? !trusted : end < limits.low || end > limits.high;
+    }
+    return result.wraps ? (Range){limits, true} : result;
+}
+
+static Bounds binary_bounds(Context *context, const Node *node) {
+    Bounds a = bounds_of(context, node->operands[node->count - 2]),
+           b = bounds_of(context, node->operands[node->count - 1]);
+    bool floors = b.low >= 0 && (a.low >= 0 || node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO);
+    switch (node->kind) {
+    case NODE_MINIMUM: return (Bounds){least(a.low, b.low), least(a.high, b.high)};
+    case NODE_MAXIMUM: return (Bounds){greatest(a.low, b.low), greatest(a.high, b.high)};
+    case NODE_DIVIDE:
+    case NODE_FLOOR_DIVIDE: return floors ? quotient_bounds(a, b) : dtype_bounds(node->dtype);
+    case NODE_REMAINDER:
+    case NODE_FLOOR_MODULO: return floors ? modulo_bounds(a, b) : dtype_bounds(node->dtype);
+    default: return (Bounds){least(a.low, b.low), greatest(a.high, b.high)};
+    }
+}
+
+static Bounds cast_bounds(Context *context, const Node *cast) {
+    Node *source = cast->operands[0];
+    Bounds bounds = bounds_of(context, source), limits = dtype_bounds(cast->dtype);
+    bool widens =
+        is_wide_signed(source->dtype) && is_wide_signed(cast->dtype) && cast->dtype.bits >= source->dtype.bits;
+    return widens || (bounds.low >= limits.low && bounds.high <= limits.high) ? bounds : limits;
+}
+
+static Range compute_range(Context *context, Node *node) {
+    if (!dtype_is_integer(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits == 64))
+        return (Range){dtype_bounds(node->dtype), false};
+    switch (node->kind) {
+    case NODE_VARIABLE: return (Range){variable_bounds(context, node), false};
+    case NODE_ADD:
+    case NODE_SUBTRACT:
+    case NODE_MULTIPLY: return arithmetic_range(context, node);
+    case NODE_DIVIDE:
+    case NODE_REMAINDER:
+    case NODE_FLOOR_DIVIDE:
+    case NODE_FLOOR_MODULO:
+    case NODE_MINIMUM:
+    case NODE_MAXIMUM:
+    case NODE_SELECT:
+    case NODE_IF_THEN_ELSE: return (Range){binary_bounds(context, node), false};
+    case NODE_CAST: return (Range){cast_bounds(context, node), false};
+    case NODE_REQUIRE: return (Range){bounds_of(context, node->operands[1]), false};
+    case NODE_BROADCAST: return (Range){bounds_of(context, node->operands[0]), false};
+    case NODE_RAMP: {
+        Node *last = make_with_integer(context, NODE_MULTIPLY, node->operands[1], node->dtype.lanes - 1);
+        Node *ends[] = {node->operands[0], make_add(context, node->operands[0], last)};
+        Range first = range_of(context, ends[0]), final = range_of(context, ends[1]);
+        return (Range){{least(first.bounds.low, final.bounds.low), greatest(first.bounds.high, final.bounds.high)},
+                       false};
+    }
+    default: return (Range){dtype_bounds(node->dtype), false};
+    }
+}
+
+static Range range_of(Context *context, Node *node) {
+    if (node->kind == NODE_INTEGER && (node->value.integer >= 0 || node->dtype.code == TYPE_INT))
+        return (Range){{node->value.integer, node->value.integer}, false};
+    Range *known = map_get(&context->bounds, node);
+    if (!known) {
+        Range range = compute_range(context, node);
+        known = ARENA_NEW(context->arena, Range, 1);
+        *known = range;
+        map_put(&context->bounds, node, known);
+    }
+    return *known;
+}
+
+Bounds bounds_of(Context *context, Node *integer) {
+    return range_of(context, integer).bounds;
+}
+
+bool is_exact_integer(Context *context, Node *node) {
+    return is_wide_signed(node->dtype) && !(node->summary & HAS_CALL) && !range_of(context, node).wraps;
+}
+
+Bounds polynomial_bounds(Context *context, const Polynomial *polynomial) {
+    Bounds sum = {0, 0};
+    bool overflow = polynomial->failed;
+    for (int i = 0; i < polynomial->count; i++) {
+        Node *atoms[MAXIMUM_DEGREE];
+        Bounds product = {polynomial->terms[i].coefficient, polynomial->terms[i].coefficient};
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
+            product = multiply_bounds(product, bounds_of(context, atoms[j]), &overflow);
+        sum = add_bounds(sum, product, &overflow);
+    }
+    return overflow ? UNBOUNDED : sum;
+}
+
+static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *fuel);
+
+/* A polynomial as `cofactor * atom + rest`. */
+typedef struct {
+    Context *context;
+    Polynomial cofactor, rest;
+    int *fuel;
+} Elimination;
+
+/* Whether it is not negative with `(value + offset) / scale` in place of the atom. */
+static bool holds_at(const Elimination *elimination, Node *value, int64_t offset, int64_t scale) {
+    Context *context = elimination->context;
+    if (!value || !dtype_equal(value->dtype, elimination->rest.dtype) || !is_exact_integer(context, value))
+        return false;
+    Polynomial sum = {.dtype = value->dtype}, replacement = polynomial_of(context, simplify(context, value));
+    polynomial_add_term(&replacement, (Term){offset, NULL});
+    polynomial_add(context, &sum, &elimination->rest, (Term){scale, NULL});
+    for (int i = 0; i < elimination->cofactor.count; i++)
+        polynomial_add(context, &sum, &replacement, elimination->cofactor.terms[i]);
+    /* The true value is a whole number, so anything above -1 will do. */
+    polynomial_add_term(&sum, (Term){scale - 1, NULL});
+    return is_nonnegative(context, &sum, elimination->fuel);
+}
+
+/* Tries the atom's worst case: its least value if the polynomial rises with it, otherwise its greatest. */
+static bool holds_at_worst(const Elimination *elimination, Node *atom, bool rises) {
+    Node *const *operands = atom->operands;
+    switch (atom->kind) {
+    case NODE_VARIABLE: return holds_at(elimination, operands[rises ? VARIABLE_LOW : VARIABLE_END], rises ? 0 : -1, 1);
+    case NODE_MINIMUM:
+    case NODE_MAXIMUM:
+        if (rises == (atom->kind == NODE_MINIMUM))
+            return holds_at(elimination, operands[0], 0, 1) && holds_at(elimination, operands[1], 0, 1);
+        return holds_at(elimination, operands[0], 0, 1) || holds_at(elimination, operands[1], 0, 1);
+    case NODE_FLOOR_MODULO:
+        return !rises && bounds_of(elimination->context, operands[1]).low >= 0 &&
+               holds_at(elimination, operands[1], -1, 1);
+    case NODE_FLOOR_DIVIDE: {
+        int64_t divisor = operands[1]->kind == NODE_INTEGER ? operands[1]->value.integer : 0;
+        return divisor > 0 && holds_at(elimination, operands[0], rises ? 1 - divisor : 0, divisor);
+    }
+    default: return false;
+    }
+}
+
+static bool holds_without(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
+    Elimination elimination = {.context = context, .fuel = fuel};
+    polynomial_split(context, polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
+    Bounds slope = polynomial_bounds(context, &elimination.cofactor);
+    return (slope.low >= 0 || slope.high <= 0) && holds_at_worst(&elimination, atom, slope.low >= 0);
+}
+
+/* An atom's bounds may mention shallower atoms only, so the deepest goes first. */
+static Node *deepest_atom(const Polynomial *polynomial, int *count) {
+    Node *deepest = NULL, *atoms[MAXIMUM_DEGREE];
+    for (int i = 0; i < polynomial->count; i++)
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0; ++*count)
+            deepest = !deepest || atoms[j]->depth >= deepest->depth ? atoms[j] : deepest;
+    return deepest;
+}
+
+/* The atom's numeric bound, for when it has no symbolic one that helps. */
+static bool holds_by_numbers(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
+    Elimination elimination = {.context = context, .fuel = fuel};
+    polynomial_split(context, polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
+    Bounds slope = polynomial_bounds(context, &elimination.cofactor), bounds = bounds_of(context, atom);
+    int64_t worst = slope.low >= 0 ? bounds.low : bounds.high;
+    return (slope.low >= 0 || slope.high <= 0) && !is_infinite(worst) &&
+           holds_at(&elimination, make_integer(context, atom->dtype, 0), worst, 1);
+}
+
+static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *fuel) {
+    Bounds bounds = polynomial_bounds(context, polynomial);
+    if (bounds.low >= 0 || bounds.high < 0 || polynomial->failed || --*fuel < 0)
+        return bounds.low >= 0;
+    int count = 0;
+    Node *atom = deepest_atom(polynomial, &count);
+    /* Independent variables with constant bounds: the numbers have said all there is. */
+    if (!atom || (atom->depth <= 1 && count == polynomial->count - (polynomial_constant(polynomial) != 0)))
+        return false;
+    return holds_without(context, polynomial, atom, fuel) ||
+           (atom->depth > 1 && holds_by_numbers(context, polynomial, atom, fuel));
+}
+
+bool polynomial_is_nonnegative(Context *context, const Polynomial *polynomial) {
+    int fuel = PROOF_FUEL;
+    return is_nonnegative(context, polynomial, &fuel);
+}
+
+bool is_at_most(Context *context, Node *a, int64_t gap, Node *b) {
+    Bounds first = bounds_of(context, a), second = bounds_of(context, b);
+    if (gap ? first.high < second.low && gap == 1 : first.high <= second.low)
+        return true;
+    Polynomial difference = polynomial_of(context, b);
+    polynomial_add_node(context, &difference, a, (Term){-1, NULL});
+    polynomial_add_term(&difference, (Term){-gap, NULL});
+    return polynomial_is_nonnegative(context, &difference);
+}

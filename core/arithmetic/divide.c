@@ -1,0 +1,232 @@
+/* Floor division and modulo. They are what reshapes and splits leave behind, so these rules decide whether an access
+ * is seen to be contiguous. The canonical form is `x // a % b`, with nothing in x that the divisor divides. */
+#include "core/arithmetic/polynomial.h"
+#include "core/ir/make.h"
+
+/* dividend = whole * divisor + rest */
+typedef struct {
+    Polynomial divisor, whole, rest;
+    bool finished; /* The rest is less than the divisor, and not negative. */
+} Division;
+
+static int64_t floor_of(int64_t a, int64_t b) {
+    return a / b - (a % b < 0);
+}
+
+static bool lies_below(Context *context, const Polynomial *value, const Polynomial *limit) {
+    Polynomial room = *limit;
+    polynomial_add(context, &room, value, (Term){-1, NULL});
+    polynomial_add_term(&room, (Term){-1, NULL});
+    return polynomial_is_nonnegative(context, value) && polynomial_is_nonnegative(context, &room);
+}
+
+/* Moves `count` divisors from the rest to the whole part. */
+static void carry(Context *context, Division *division, int64_t count) {
+    polynomial_add_term(&division->whole, (Term){count, NULL});
+    polynomial_add(context, &division->rest, &division->divisor, (Term){-count, NULL});
+}
+
+static void divide_by_number(Context *context, Division *division, int64_t divisor) {
+    carry(context, division, floor_of(polynomial_constant(&division->rest), divisor));
+    Bounds bounds = polynomial_bounds(context, &division->rest);
+    if (bounds.low > INT64_MIN && bounds.high < INT64_MAX &&
+        floor_of(bounds.low, divisor) == floor_of(bounds.high, divisor))
+        carry(context, division, floor_of(bounds.low, divisor));
+}
+
+/* A divisor of several terms is divided out only where that leaves a proper remainder. */
+static void divide_by_sum(Context *context, Division *division, const Polynomial *dividend) {
+    for (int i = 0; i < division->divisor.count && division->divisor.terms[i].monomial; i++) {
+        polynomial_split(context, dividend, division->divisor.terms[i], &division->whole, &division->rest);
+        division->rest = *dividend;
+        for (int j = 0; j < division->whole.count; j++) {
+            Term term = division->whole.terms[j];
+            polynomial_add(context, &division->rest, &division->divisor, (Term){-term.coefficient, term.monomial});
+        }
+        if (lies_below(context, &division->rest, &division->divisor))
+            return;
+    }
+    division->whole.count = 0;
+    division->rest = *dividend;
+}
+
+static bool divide(Context *context, Division *division, Node *dividend, Node *divisor) {
+    Polynomial value = polynomial_of(context, dividend);
+    division->divisor = polynomial_of(context, divisor);
+    division->whole = (Polynomial){.dtype = value.dtype};
+    if (value.failed || division->divisor.failed || !division->divisor.count)
+        return false;
+    if (division->divisor.count == 1)
+        polynomial_split(context, &value, division->divisor.terms[0], &division->whole, &division->rest);
+    else
+        divide_by_sum(context, division, &value);
+    if (divisor->kind == NODE_INTEGER)
+        divide_by_number(context, division, divisor->value.integer);
+    division->finished = !division->rest.count || lies_below(context, &division->rest, &division->divisor);
+    Node *rest = polynomial_node(context, &division->rest);
+    return rest && !division->whole.failed && is_exact_integer(context, rest);
+}
+
+/* rest = high * factor + low, where the factor divides the divisor and low is a proper remainder of it. */
+typedef struct {
+    Term factor;
+    Node *high, *reduced_divisor;
+    Polynomial low;
+} Digits;
+
+static bool find_digits(Context *context, const Division *division, Digits *digits) {
+    for (int i = 0; division->divisor.count == 1 && i < division->rest.count; i++) {
+        Term factor = term_common_factor(context, division->divisor.terms[0], division->rest.terms[i]);
+        if (factor.coefficient == 1 && !factor.monomial)
+            continue;
+        Polynomial high, reduced, none, limit = {.dtype = division->rest.dtype, .count = 1, .terms = {factor}};
+        polynomial_split(context, &division->rest, factor, &high, &digits->low);
+        int64_t spare = factor.monomial ? 0 : floor_of(polynomial_constant(&digits->low), factor.coefficient);
+        polynomial_add_term(&high, (Term){spare, NULL});
+        polynomial_add_term(&digits->low, (Term){-spare * factor.coefficient, NULL});
+        if (!lies_below(context, &digits->low, &limit))
+            continue;
+        polynomial_split(context, &division->divisor, factor, &reduced, &none);
+        digits->factor = factor;
+        digits->high = polynomial_node(context, &high);
+        digits->reduced_divisor = polynomial_node(context, &reduced);
+        return digits->high && bounds_of(context, digits->reduced_divisor).low >= 0;
+    }
+    return false;
+}
+
+static bool is_division(Context *context, const Node *node, NodeKind kind) {
+    return node_is(node, kind) && is_exact_integer(context, node->operands[0]) &&
+           is_exact_integer(context, node->operands[1]) &&
+           bounds_of(context, node->operands[1]).low >= (node->operands[1]->summary & HAS_LOAD ? 1 : 0);
+}
+
+/* `multiple / divisor` if that is exact, or NULL. */
+static Node *exact_quotient(Context *context, Node *multiple, Node *divisor) {
+    Division division;
+    return divide(context, &division, multiple, divisor) && !division.rest.count
+               ? polynomial_node(context, &division.whole)
+               : NULL;
+}
+
+static Node *checked_product(Context *context, Node *a, Node *b) {
+    Polynomial product = polynomial_of(context, node_create(context, NODE_MULTIPLY, a->dtype, NO_VALUE, NODES(a, b)));
+    Bounds bounds = polynomial_bounds(context, &product);
+    bool fits = a->dtype.bits == 64 || bounds.high <= INT32_MAX || bounds.high == INT64_MAX;
+    return fits ? polynomial_node(context, &product) : NULL;
+}
+
+static Node *quotient_of_rest(Context *context, const Division *division, Node *divisor) {
+    Digits digits;
+    if (find_digits(context, division, &digits))
+        return simplify_quotient(context, digits.high, digits.reduced_divisor);
+    Node *rest = polynomial_node(context, &division->rest), *other;
+    if (is_division(context, rest, NODE_FLOOR_DIVIDE) && (other = checked_product(context, rest->operands[1], divisor)))
+        return simplify_quotient(context, rest->operands[0], other);
+    if (is_division(context, rest, NODE_FLOOR_MODULO) && (other = exact_quotient(context, rest->operands[1], divisor)))
+        return simplify_modulo(context, simplify_quotient(context, rest->operands[0], divisor), other);
+    return make_binary(context, NODE_FLOOR_DIVIDE, rest, divisor);
+}
+
+Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
+    Division division;
+    Node *result = NULL;
+    if (divide(context, &division, dividend, divisor)) {
+        if (!division.finished)
+            polynomial_add_node(context, &division.whole, quotient_of_rest(context, &division, divisor),
+                                (Term){1, NULL});
+        result = polynomial_node(context, &division.whole);
+    }
+    return result ? result : make_binary(context, NODE_FLOOR_DIVIDE, dividend, divisor);
+}
+
+/* Inside `% d`, the term `x % m * c` is as good as `x * c` if d divides m * c. NULL if there is no such term. */
+static Node *without_inner_modulo(Context *context, const Polynomial *rest, Node *divisor) {
+    for (int i = 0; i < rest->count; i++) {
+        Term term = rest->terms[i];
+        if (!is_division(context, term.monomial, NODE_FLOOR_MODULO))
+            continue;
+        Node *period = checked_product(context, term.monomial->operands[1],
+                                       term_node(context, rest->dtype, (Term){term.coefficient, NULL}));
+        if (!period || !exact_quotient(context, period, divisor))
+            continue;
+        Polynomial plain = *rest;
+        polynomial_add_term(&plain, (Term){-term.coefficient, term.monomial});
+        polynomial_add_node(context, &plain, term.monomial->operands[0], (Term){term.coefficient, NULL});
+        Node *result = polynomial_node(context, &plain);
+        return result && is_exact_integer(context, result) ? result : NULL;
+    }
+    return NULL;
+}
+
+Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
+    Division division;
+    Digits digits;
+    if (!divide(context, &division, dividend, divisor))
+        return make_binary(context, NODE_FLOOR_MODULO, dividend, divisor);
+    Node *rest = polynomial_node(context, &division.rest), *result;
+    if (division.finished)
+        return rest;
+    if (find_digits(context, &division, &digits)) {
+        Node *high = simplify_modulo(context, digits.high, digits.reduced_divisor);
+        polynomial_add_node(context, &digits.low, high, digits.factor);
+        if ((result = polynomial_node(context, &digits.low)))
+            return result;
+    }
+    result = without_inner_modulo(context, &division.rest, divisor);
+    return result ? simplify_modulo(context, result, divisor) : make_binary(context, NODE_FLOOR_MODULO, rest, divisor);
+}
+
+static int count_divisions(const Polynomial *polynomial) {
+    Node *atoms[MAXIMUM_DEGREE];
+    int count = 0;
+    for (int i = 0; i < polynomial->count; i++)
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
+            count += atoms[j]->kind == NODE_FLOOR_DIVIDE || atoms[j]->kind == NODE_FLOOR_MODULO;
+    return count;
+}
+
+/* Puts `value` in the atom's place if that leaves fewer divisions. */
+static bool try_replacing(Context *context, Polynomial *polynomial, Node *atom, Node *value) {
+    Polynomial cofactor, result;
+    polynomial_split(context, polynomial, (Term){1, atom}, &cofactor, &result);
+    for (int i = 0; i < cofactor.count; i++)
+        polynomial_add_node(context, &result, value, cofactor.terms[i]);
+    if (result.failed || count_divisions(&result) >= count_divisions(polynomial))
+        return false;
+    *polynomial = result;
+    return true;
+}
+
+/* x % d is x - x // d * d, and also x % (d * m) - x // d % m * d for any m. */
+static bool try_joining(Context *context, Polynomial *polynomial, Node *modulo) {
+    Node *x = modulo->operands[0], *divisor = modulo->operands[1], *quotient = simplify_quotient(context, x, divisor);
+    if (try_replacing(context, polynomial, modulo,
+                      make_subtract(context, x, make_multiply(context, quotient, divisor))))
+        return true;
+    for (int i = 0; i < polynomial->count; i++) {
+        Node *digit = polynomial->terms[i].monomial, *both;
+        if (node_is(digit, NODE_FLOOR_MODULO) && digit->operands[0] == quotient &&
+            is_division(context, digit, NODE_FLOOR_MODULO) &&
+            (both = checked_product(context, divisor, digit->operands[1]))) {
+            Node *value =
+                make_subtract(context, simplify_modulo(context, x, both), make_multiply(context, digit, divisor));
+            return try_replacing(context, polynomial, modulo, value);
+        }
+    }
+    return false;
+}
+
+static bool join_once(Context *context, Polynomial *polynomial) {
+    Node *atoms[MAXIMUM_DEGREE];
+    for (int i = 0; i < polynomial->count; i++)
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
+            if (is_division(context, atoms[j], NODE_FLOOR_MODULO) && try_joining(context, polynomial, atoms[j]))
+                return true;
+    return false;
+}
+
+void polynomial_recombine(Context *context, Polynomial *polynomial) {
+    while (!polynomial->failed && count_divisions(polynomial) > 1 && join_once(context, polynomial))
+        ;
+}

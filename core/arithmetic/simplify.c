@@ -1,0 +1,199 @@
+#include "core/arithmetic/simplify.h"
+
+#include "core/arithmetic/polynomial.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+/* A variable that can take one value only is that value. */
+static Node *pinned(Context *context, Node *node) {
+    if (!node_is(node, NODE_VARIABLE) || !node->operands[VARIABLE_END] || !dtype_is_integer(node->dtype))
+        return node;
+    Bounds bounds = bounds_of(context, node);
+    return bounds.low == bounds.high ? make_integer(context, node->dtype, bounds.low) : node;
+}
+
+static Node *simplify_sum(Context *context, Node *node) {
+    if (!is_exact_integer(context, node))
+        return node;
+    Polynomial polynomial = polynomial_of(context, node);
+    polynomial_recombine(context, &polynomial);
+    Node *canonical = polynomial_node(context, &polynomial);
+    return canonical ? canonical : node;
+}
+
+static Node *simplify_division(Context *context, Node *node, Node *a, Node *b) {
+    /* A size or an axis is not zero where it divides, but a loaded zero must still fail the call. */
+    if (bounds_of(context, b).low < (b->summary & HAS_LOAD ? 1 : 0))
+        return node;
+    if ((node->kind == NODE_DIVIDE || node->kind == NODE_REMAINDER) && bounds_of(context, a).low < 0)
+        return node;
+    bool quotient = node->kind == NODE_DIVIDE || node->kind == NODE_FLOOR_DIVIDE;
+    return quotient ? simplify_quotient(context, a, b) : simplify_modulo(context, a, b);
+}
+
+static Node *simplify_extreme(Context *context, Node *node, Node *a, Node *b) {
+    if (is_at_most(context, a, 0, b))
+        return node->kind == NODE_MINIMUM ? a : b;
+    if (is_at_most(context, b, 0, a))
+        return node->kind == NODE_MINIMUM ? b : a;
+    return a->kind == NODE_INTEGER ? make_binary(context, node->kind, b, a) : node;
+}
+
+/* `high * 16 + low < 32` is `high < 2`: with fewer variables, it may be the same for a whole vector. */
+static Node *without_low_digits(Context *context, Node *a, int64_t gap, Node *b) {
+    Polynomial terms = polynomial_of(context, a);
+    if (b->kind != NODE_INTEGER || a->summary || terms.failed || terms.count < 2 || b->value.integer > INT32_MAX ||
+        b->value.integer < INT32_MIN || a->dtype.bits != 64)
+        return NULL;
+    Node *excess = simplify(context, make_with_integer(context, NODE_ADD, a, gap - 1 - b->value.integer));
+    for (int i = 0; i < terms.count; i++) {
+        if (!terms.terms[i].monomial || terms.terms[i].coefficient < 2)
+            continue;
+        Node *scaled = simplify_quotient(context, excess, make_index(context, terms.terms[i].coefficient));
+        Polynomial rest = polynomial_of(context, scaled);
+        int64_t constant = polynomial_constant(&rest);
+        polynomial_add_term(&rest, (Term){-constant, NULL});
+        if (rest.count && !node_collect(context, scaled, NODE_FLOOR_DIVIDE).count && !rest.failed)
+            return make_with_integer(context, NODE_LESS, polynomial_node(context, &rest), -constant);
+    }
+    return NULL;
+}
+
+/* a + gap <= b */
+static Node *simplify_order(Context *context, Node *node, Node *a, int64_t gap, Node *b) {
+    if (is_at_most(context, a, gap, b))
+        return make_bool(context, true);
+    if (is_at_most(context, b, 1 - gap, a))
+        return make_bool(context, false);
+    Node *shorter = without_low_digits(context, a, gap, b);
+    if (shorter)
+        return shorter;
+    shorter = without_low_digits(context, b, 1 - gap, a);
+    return shorter ? make_binary(context, NODE_GREATER_EQUAL, shorter->operands[0], shorter->operands[1]) : node;
+}
+
+static Node *simplify_equality(Context *context, Node *node, Node *a, Node *b) {
+    if (is_at_most(context, a, 1, b) || is_at_most(context, b, 1, a))
+        return make_bool(context, node->kind == NODE_NOT_EQUAL);
+    if (a == b || (is_at_most(context, a, 0, b) && is_at_most(context, b, 0, a)))
+        return make_bool(context, node->kind == NODE_EQUAL);
+    return node;
+}
+
+static Node *simplify_binary(Context *context, NodeKind kind, Node *a, Node *b) {
+    Node *node = make_binary(context, kind, a, b);
+    if (node->kind != kind || node->operands[0] != a || node->operands[1] != b)
+        return node;
+    if (kind == NODE_AND || kind == NODE_OR)
+        return a == b && !(a->summary & HAS_CALL) ? a : node;
+    if (kind <= NODE_MULTIPLY)
+        return simplify_sum(context, node);
+    if (!is_exact_integer(context, a) || !is_exact_integer(context, b))
+        return node;
+    switch (kind) {
+    case NODE_MINIMUM:
+    case NODE_MAXIMUM: return simplify_extreme(context, node, a, b);
+    case NODE_EQUAL:
+    case NODE_NOT_EQUAL: return simplify_equality(context, node, a, b);
+    case NODE_LESS:
+    case NODE_LESS_EQUAL: return simplify_order(context, node, a, kind == NODE_LESS, b);
+    case NODE_GREATER:
+    case NODE_GREATER_EQUAL: return simplify_order(context, node, b, kind == NODE_GREATER, a);
+    default: return simplify_division(context, node, a, b);
+    }
+}
+
+static bool keeps_value(Context *context, const Node *cast) {
+    Node *source = cast->operands[0];
+    if (!dtype_is_integer(source->dtype) || !dtype_is_integer(cast->dtype) || cast->dtype.lanes != 1)
+        return false;
+    if (source->dtype.code == cast->dtype.code && source->dtype.bits <= cast->dtype.bits)
+        return true;
+    Bounds bounds = bounds_of(context, source);
+    return bounds.low >= (cast->dtype.code == TYPE_INT && source->dtype.code == TYPE_INT ? INT64_MIN : 0) &&
+           dtype_wrap(cast->dtype, bounds.low) == bounds.low && dtype_wrap(cast->dtype, bounds.high) == bounds.high;
+}
+
+/* A widening cast moves down to the leaves, so that an index computed in 32 bits is a polynomial in 64. */
+static Node *simplify_cast(Context *context, DataType dtype, Node *source) {
+    if (source->kind == NODE_CAST && dtype_is_integer(dtype) && keeps_value(context, source))
+        return simplify_cast(context, dtype, source->operands[0]);
+    if (dtype_equal(dtype, DTYPE_INDEX) && source->dtype.bits < 64 && source->kind >= NODE_ADD &&
+        source->kind <= NODE_MAXIMUM && is_exact_integer(context, source) &&
+        (source->kind <= NODE_MULTIPLY || source->kind >= NODE_MINIMUM ||
+         bounds_of(context, source->operands[1]).low >= 0)) {
+        Node *a = make_cast(context, dtype, source->operands[0]), *b = make_cast(context, dtype, source->operands[1]);
+        return simplify(context, make_binary(context, source->kind, a, b));
+    }
+    return make_cast(context, dtype, source);
+}
+
+static Node *simplify_choice(Context *context, Node *node, Node *const *operands) {
+    if (operands[1] == operands[2] && !(operands[0]->summary & (HAS_CALL | HAS_REQUIRE)))
+        return operands[1];
+    return (node->kind == NODE_SELECT ? make_select : make_if_then_else)(context, operands[0], operands[1],
+                                                                         operands[2]);
+}
+
+/* `node` has simplified operands. */
+static Node *apply_rules(Context *context, Node *node) {
+    Node *const *operands = node->operands;
+    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+        return simplify_binary(context, node->kind, operands[0], operands[1]);
+    switch (node->kind) {
+    case NODE_NOT: return operands[0]->kind == NODE_NOT ? operands[0]->operands[0] : make_not(context, operands[0]);
+    case NODE_CAST: return simplify_cast(context, node->dtype, operands[0]);
+    case NODE_SELECT:
+    case NODE_IF_THEN_ELSE: return simplify_choice(context, node, operands);
+    case NODE_REQUIRE: return make_require(context, (Failure)node->value.integer, operands[0], operands[1]);
+    default: return node;
+    }
+}
+
+/* Whether a variable among a node's operands is a use of it, and not where it is defined or listed. */
+static bool uses_operands(const Node *node) {
+    return (node->kind >= NODE_ADD && node->kind <= NODE_LOAD && node->kind != NODE_LET) || node->kind == NODE_SHAPE;
+}
+
+static Node *known_already(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER || !node->count ? node : node->simplified;
+}
+
+static Node *simplify_node(void *state, Node *node) {
+    Context *context = state;
+    if (node->simplified)
+        return node->simplified;
+    Node *result = node;
+    for (size_t i = 0; uses_operands(node) && i < node->count; i++)
+        result = node_with(context, result, i, pinned(context, result->operands[i]));
+    result = apply_rules(context, result);
+    result->simplified = result;
+    return node->simplified = result;
+}
+
+Node *simplify(Context *context, Node *node) {
+    if (node && !known_already(context, node))
+        node->simplified = node_rewrite(context, node, &(Rewriter){known_already, simplify_node, NULL, context});
+    return node ? pinned(context, known_already(context, node)) : NULL;
+}
+
+bool prove(Context *context, Node *condition) {
+    return node_is_integer(simplify(context, condition), 1);
+}
+
+bool prove_equal(Context *context, Node *a, Node *b) {
+    if (a == b || !a || !b)
+        return a == b;
+    if (a->kind == NODE_SHAPE || a->kind == NODE_LIST) {
+        bool equal = (b->kind == NODE_SHAPE || b->kind == NODE_LIST) && a->count == b->count;
+        for (size_t i = 0; equal && i < a->count; i++)
+            equal = prove_equal(context, a->operands[i], b->operands[i]);
+        return equal;
+    }
+    if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER)
+        return a->value.integer == b->value.integer;
+    return dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype) && a->dtype.lanes == b->dtype.lanes &&
+           prove(context, make_binary(context, NODE_EQUAL, make_cast(context, DTYPE_INDEX, a),
+                                      make_cast(context, DTYPE_INDEX, b)));
+}

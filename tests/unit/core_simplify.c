@@ -1,0 +1,157 @@
+/* The simplifier: what it must see, and that it never changes a value. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#define BINARY(kind, a, b) make_binary(context, NODE_##kind, a, b)
+#define NUMBER(value) make_index(context, value)
+
+static int set_up(void **state) {
+    *state = context_create(diagnostics_create(arena_create()));
+    return 0;
+}
+
+static int tear_down(void **state) {
+    arena_destroy(((Context *)*state)->arena);
+    return 0;
+}
+
+static Node *size_variable(Context *context, Node *end) {
+    return make_bounded(context, "n", DTYPE_INDEX, NUMBER(0), end);
+}
+
+static void check_round_trip(Context *context, Node *from, Node *through) {
+    Node *axes[MAXIMUM_RANK];
+    for (size_t i = 0; i < from->count; i++)
+        axes[i] = make_axis(context, "i", from->operands[i]);
+    Node *offset = flatten_indices(context, from, axes);
+    Node *again = flatten_indices(context, through, unflatten_offset(context, through, offset)->operands);
+    assert_ptr_equal(again, offset);
+    Node *back = unflatten_offset(context, from, again);
+    for (size_t i = 0; i < from->count; i++)
+        assert_ptr_equal(back->operands[i], simplify(context, axes[i]));
+}
+
+static void reshapes_cancel(void **state) {
+    Context *context = *state;
+    Node *n = size_variable(context, NULL), *m = size_variable(context, NULL);
+    check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(6), NUMBER(1), NUMBER(20)),
+                     MAKE(context, NODE_SHAPE, NUMBER(4), NUMBER(3), NUMBER(2), NUMBER(5)));
+    check_round_trip(context, MAKE(context, NODE_SHAPE, n, NUMBER(384)),
+                     MAKE(context, NODE_SHAPE, NUMBER(1), n, NUMBER(12), NUMBER(32)));
+    check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(12), n, n),
+                     MAKE(context, NODE_SHAPE, NUMBER(3), NUMBER(4), n, n));
+    check_round_trip(context, MAKE(context, NODE_SHAPE, m, n, NUMBER(8)),
+                     MAKE(context, NODE_SHAPE, BINARY(MULTIPLY, m, n), NUMBER(8)));
+    check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(3), BINARY(ADD, n, NUMBER(1))),
+                     MAKE(context, NODE_SHAPE, NUMBER(1), NUMBER(3), BINARY(ADD, n, NUMBER(1))));
+}
+
+static void bounds_prove_claims(void **state) {
+    Context *context = *state;
+    Node *n = size_variable(context, NULL), *length = size_variable(context, NUMBER(513));
+    Node *i = make_axis(context, "i", n), *half = make_axis(context, "h", BINARY(FLOOR_DIVIDE, n, NUMBER(2)));
+    assert_ptr_equal(simplify(context, BINARY(MINIMUM, length, NUMBER(512))), length);
+    assert_ptr_equal(simplify(context, BINARY(MINIMUM, NUMBER(INT64_MAX), n)), n);
+    assert_true(prove(context, BINARY(LESS, i, n)));
+    assert_true(prove(context, BINARY(LESS, BINARY(ADD, BINARY(MULTIPLY, half, NUMBER(2)), NUMBER(1)), n)));
+    assert_false(prove(context, BINARY(LESS, BINARY(ADD, i, NUMBER(1)), n)));
+    assert_false(prove_equal(context, n, length));
+}
+
+static void loaded_values_may_wrap(void **state) {
+    Context *context = *state;
+    for (uint8_t bits = 8; bits && bits <= 64; bits *= 2) {
+        Node *x = make_load(context, make_buffer(context, "x", DTYPE_INT(bits), make_shape(context, NULL, 0)), NULL, 0);
+        Node *claim = BINARY(GREATER, make_with_integer(context, NODE_ADD, x, 1), x);
+        assert_ptr_equal(simplify(context, claim), claim);
+    }
+}
+
+typedef struct {
+    Context *context;
+    unsigned seed;
+    Node *variables[5];
+} Random;
+
+static int below(Random *random, int end) {
+    return rand_r(&random->seed) % end;
+}
+
+static Node *random_divisor(Random *random) {
+    Context *context = random->context;
+    Node *number = NUMBER(1 + below(random, 12)), *size = random->variables[0];
+    return below(random, 4) ? number : BINARY(ADD, BINARY(MULTIPLY, size, number), NUMBER(below(random, 2)));
+}
+
+static Node *random_index(Random *random, int depth) {
+    Context *context = random->context;
+    if (!depth || !below(random, 8))
+        return below(random, 4) ? random->variables[below(random, 5)] : NUMBER(below(random, 25) - 8);
+    Node *a = random_index(random, depth - 1), *b = random_index(random, depth - 1);
+    switch (below(random, 9)) {
+    case 0: return BINARY(SUBTRACT, a, b);
+    case 1: return BINARY(MULTIPLY, a, depth < 3 ? b : NUMBER(below(random, 9) - 2));
+    case 2:
+    case 3: return make_binary(context, NODE_DIVIDE + below(random, 4), a, random_divisor(random));
+    case 4: return make_binary(context, NODE_MINIMUM + below(random, 2), a, b);
+    case 5: return make_select(context, make_binary(context, NODE_EQUAL + below(random, 6), a, b), b, NUMBER(3));
+    case 6: {
+        Node *divisor = random_divisor(random), *high = BINARY(FLOOR_DIVIDE, a, divisor);
+        high = below(random, 2) ? high : BINARY(FLOOR_MODULO, high, random_divisor(random));
+        return BINARY(ADD, BINARY(MULTIPLY, high, divisor), BINARY(FLOOR_MODULO, a, divisor));
+    }
+    default: return BINARY(ADD, BINARY(MULTIPLY, a, random_divisor(random)), b);
+    }
+}
+
+/* Only the constructors' folding of two constants is trusted here. */
+static Node *fold(void *state, Node *node) {
+    if (node->kind == NODE_SELECT)
+        return node->operands[node->operands[0]->value.integer ? 1 : 2];
+    return node->count == 2 ? make_binary(state, node->kind, node->operands[0], node->operands[1]) : node;
+}
+
+static int64_t value_at(Random *random, Node *index, Node *const *point) {
+    Node *closed = node_substitute(random->context, index, random->variables, point, 5);
+    Node *value = node_rewrite(random->context, closed, &(Rewriter){.after = fold, .state = random->context});
+    assert_int_equal(value->kind, NODE_INTEGER);
+    return value->value.integer;
+}
+
+static void random_indices_keep_their_values(void **state) {
+    Context *context = *state;
+    Node *n = make_bounded(context, "n", DTYPE_INDEX, NUMBER(1), NULL);
+    Random random = {context,
+                     1,
+                     {n, make_axis(context, "i", n), make_axis(context, "j", NUMBER(4)),
+                      make_axis(context, "k", NUMBER(24)), make_variable(context, "x", DTYPE_INDEX)}};
+    for (int trial = 0; trial < 6000; trial++) {
+        Node *index = random_index(&random, 1 + trial % 4), *simplified = simplify(context, index);
+        Bounds bounds = bounds_of(context, simplified);
+        for (int sample = 0; sample < 8; sample++) {
+            int size = 1 + below(&random, 7);
+            Node *point[] = {NUMBER(size), NUMBER(below(&random, size)), NUMBER(below(&random, 4)),
+                             NUMBER(below(&random, 24)), NUMBER(below(&random, 61) - 30)};
+            int64_t value = value_at(&random, index, point);
+            assert_int_equal(value_at(&random, simplified, point), value);
+            assert_true(bounds.low <= value && value <= bounds.high);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reshapes_cancel),
+        cmocka_unit_test(bounds_prove_claims),
+        cmocka_unit_test(loaded_values_may_wrap),
+        cmocka_unit_test(random_indices_keep_their_values),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
