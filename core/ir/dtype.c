@@ -10,26 +10,55 @@ static const struct {
     const char *name;
     uint8_t code, bits;
 } ELEMENTS[] = {
-    {"float32", TYPE_FLOAT, 32}, {"int64", TYPE_INT, 64},     {"int32", TYPE_INT, 32},       {"bool", TYPE_BOOL, 8},
-    {"float16", TYPE_FLOAT, 16}, {"float64", TYPE_FLOAT, 64}, {"bfloat16", TYPE_BFLOAT, 16}, {"int8", TYPE_INT, 8},
-    {"int16", TYPE_INT, 16},     {"uint8", TYPE_UINT, 8},     {"uint16", TYPE_UINT, 16},     {"uint32", TYPE_UINT, 32},
-    {"uint64", TYPE_UINT, 64},   {"handle", TYPE_HANDLE, 64},
+    {"float32", TYPE_FLOAT, 32},
+    {"int64", TYPE_INT, 64},
+    {"int32", TYPE_INT, 32},
+    {"bool", TYPE_BOOL, 8},
+    {"float16", TYPE_FLOAT, 16},
+    {"float64", TYPE_FLOAT, 64},
+    {"bfloat16", TYPE_BFLOAT, 16},
+    {"int8", TYPE_INT, 8},
+    {"int16", TYPE_INT, 16},
+    {"uint8", TYPE_UINT, 8},
+    {"uint16", TYPE_UINT, 16},
+    {"uint32", TYPE_UINT, 32},
+    {"uint64", TYPE_UINT, 64},
+    {"handle", TYPE_HANDLE, 64},
+    {"int4", TYPE_INT, 4},
+    {"uint4", TYPE_UINT, 4},
+    {"int2", TYPE_INT, 2},
+    {"uint2", TYPE_UINT, 2},
+    {"int1", TYPE_INT, 1},
+    {"float8_e3m4", TYPE_MINIFLOAT, 8},
+    {"float8_e4m3", TYPE_MINIFLOAT + 1, 8},
+    {"float8_e4m3b11fnuz", TYPE_MINIFLOAT + 2, 8},
+    {"float8_e4m3fn", TYPE_MINIFLOAT + 3, 8},
+    {"float8_e4m3fnuz", TYPE_MINIFLOAT + 4, 8},
+    {"float8_e5m2", TYPE_MINIFLOAT + 5, 8},
+    {"float8_e5m2fnuz", TYPE_MINIFLOAT + 6, 8},
+    {"float8_e8m0fnu", TYPE_MINIFLOAT + 7, 8},
+    {"float6_e2m3fn", TYPE_MINIFLOAT + 8, 6},
+    {"float6_e3m2fn", TYPE_MINIFLOAT + 9, 6},
+    {"float4_e2m1fn", TYPE_MINIFLOAT + 10, 4},
 };
 
 DataTypeName dtype_name(DataType type) {
     DataTypeName name = {"void"};
+    const char *scale = type.lanes & SCALABLE_LANES ? "vscalex" : "";
     for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
         if (ELEMENTS[i].code == type.code && ELEMENTS[i].bits == type.bits)
-            snprintf(name.text, sizeof name.text, type.lanes > 1 ? "%sx%d" : "%s", ELEMENTS[i].name, type.lanes);
+            snprintf(name.text, sizeof name.text, type.lanes > 1 ? "%sx%s%d" : "%s", ELEMENTS[i].name, scale,
+                     type.lanes & ~SCALABLE_LANES);
     return name;
 }
 
 static bool parse_lanes(const char *suffix, uint16_t *lanes) {
-    unsigned count = !*suffix;
+    unsigned count = !*suffix, scalable = strncmp(suffix, "xvscalex", 8) ? 0 : SCALABLE_LANES;
+    suffix += scalable ? strlen("xvscale") : 0;
     if (*suffix == 'x')
         for (suffix++; *suffix >= '0' && *suffix <= '9' && count <= UINT16_MAX; suffix++)
             count = count * 10 + (unsigned)(*suffix - '0');
-    *lanes = (uint16_t)count;
+    *lanes = (uint16_t)(count | scalable);
     return !*suffix && count >= 1 && count <= INT16_MAX;
 }
 

@@ -11,8 +11,12 @@ typedef enum {
     TYPE_FLOAT = 2,
     TYPE_HANDLE = 3,
     TYPE_BFLOAT = 4,
-    TYPE_BOOL = 6, /* Stored as a byte that is 0 or 1. */
+    TYPE_BOOL = 6,      /* Stored as a byte that is 0 or 1. */
+    TYPE_MINIFLOAT = 7, /* The first of the floats of 8 bits and fewer. */
 } TypeCode;
+
+/* Set in `lanes` when their number is a multiple of the machine's `vscale`. */
+enum { SCALABLE_LANES = 0x8000 };
 
 /* All zeros means void: no value, or a tensor's unknown element type. */
 typedef struct {
@@ -43,7 +47,12 @@ static inline bool dtype_is_integer(DataType type) {
 }
 
 static inline bool dtype_is_float(DataType type) {
-    return type.code == TYPE_FLOAT || type.code == TYPE_BFLOAT;
+    return type.code == TYPE_FLOAT || type.code == TYPE_BFLOAT || type.code >= TYPE_MINIFLOAT;
+}
+
+/* Minifloats, integers below a byte and scalable vectors can be read, printed and compared, but reach no build. */
+static inline bool dtype_is_computable(DataType type) {
+    return type.code < TYPE_MINIFLOAT && type.bits % 8 == 0 && !(type.lanes & SCALABLE_LANES);
 }
 
 static inline DataType dtype_with_lanes(DataType type, int lanes) {

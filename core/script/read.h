@@ -32,6 +32,10 @@ typedef struct {
     size_t input_count;
     const ScriptDim *dims; /* One that names no size is an error. */
     size_t dim_count;
+
+    /* The module will be checked, printed or compared, but not built. This admits the dtypes that are not computable,
+     * and unbound variables in a function that says `check_well_formed=False`. */
+    bool inspecting;
 } ScriptRequest;
 
 typedef struct {

@@ -1,0 +1,200 @@
+/* Each access is carried outward: a loop widens it over the loop's range, and a binding or block substitutes its
+ * values. A dimension that cannot be followed becomes the whole dimension. */
+#include "core/arithmetic/regions.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+/* A statement that encloses the access at hand, or a BIND that comes before it. */
+typedef struct Enclosure {
+    Node *statement;
+    const struct Enclosure *outer;
+} Enclosure;
+
+typedef struct {
+    NodeList regions;
+    Map positions; /* From a buffer to its index in `regions`. */
+} Accesses;
+
+typedef struct {
+    Context *context;
+    Accesses reads, writes;
+    Map inner; /* The buffers that the block defines. */
+    const Enclosure *enclosure;
+} Inference;
+
+static Node *make_range(Context *context, Node *start, Node *extent) {
+    return MAKE(context, NODE_RANGE, start, make_cast(context, start->dtype, extent));
+}
+
+static Node *whole_range(Context *context, Node *size) {
+    return make_range(context, make_integer(context, size->dtype, 0), size);
+}
+
+static Node *add_as(Context *context, Node *a, Node *b) {
+    return make_add(context, a, make_cast(context, a->dtype, b));
+}
+
+/* What `range` covers while `variable` takes `count` values from `first` on, or NULL. */
+static Node *widen(Context *context, Node *range, Node *variable, Node *first, Node *count) {
+    if (!node_uses(context, range, variable))
+        return range;
+    Node *start = range->operands[0], *stride = stride_of(context, start, variable);
+    if (!stride || node_uses(context, range->operands[1], variable))
+        return NULL;
+    Node *steps = make_with_integer(context, NODE_SUBTRACT, make_cast(context, stride->dtype, count), 1);
+    Node *reach = make_multiply(context, stride, steps);
+    start = node_replace(context, start, variable, first);
+    if (node_is(stride, NODE_INTEGER) && stride->value.integer < 0) {
+        start = add_as(context, start, reach);
+        reach = make_with_integer(context, NODE_MULTIPLY, reach, -1);
+    }
+    return simplify(context, make_range(context, start, add_as(context, range->operands[1], reach)));
+}
+
+static Node *range_outside(Context *context, Node *range, Node *statement) {
+    Node *const *parts = statement->operands;
+    if (statement->kind == NODE_FOR)
+        return widen(context, range, parts[FOR_VARIABLE], parts[FOR_START], parts[FOR_EXTENT]);
+    if (statement->kind == NODE_BIND)
+        return node_replace(context, range, parts[0], parts[1]);
+    NODE_FOR_EACH (iterator, parts[BLOCK_ITERATORS])
+        range = node_replace(context, range, (*iterator)->operands[0], (*iterator)->operands[2]);
+    return range;
+}
+
+static Node *range_of_index(Context *context, Node *index) {
+    if (index->dtype.lanes == 1)
+        return make_range(context, index, make_index(context, 1));
+    bool dense = index->kind == NODE_RAMP && node_is_integer(index->operands[1], 1);
+    return dense ? make_range(context, index->operands[0], make_index(context, index->dtype.lanes)) : NULL;
+}
+
+/* The least range that holds both, or NULL. */
+static Node *join(Context *context, Node *a, Node *b) {
+    if (a == b)
+        return a;
+    Node *start = a->operands[0], *other = make_cast(context, start->dtype, b->operands[0]);
+    Node *shift = simplify(context, make_subtract(context, other, start));
+    if (shift->kind != NODE_INTEGER)
+        return NULL;
+    Node *low = make_with_integer(context, NODE_MINIMUM, shift, 0);
+    Node *end = make_binary(context, NODE_MAXIMUM, a->operands[1], add_as(context, shift, b->operands[1]));
+    return simplify(context, make_range(context, make_add(context, start, low), make_subtract(context, end, low)));
+}
+
+static WalkStep avoid_inner(void *state, Node *node) {
+    if (!(node->summary & HAS_LOAD))
+        return WALK_PRUNE;
+    return node->kind == NODE_LOAD && map_get(state, node->operands[LOAD_BUFFER]) ? WALK_ABORT : WALK_CONTINUE;
+}
+
+/* `ranges` has a RANGE, or NULL, for each dimension. */
+static void record(Inference *inference, Accesses *accesses, Node *buffer, Node *const *ranges) {
+    Context *context = inference->context;
+    Node *definition = map_get(&inference->inner, buffer), *parts[1 + MAXIMUM_RANK] = {buffer};
+    if (node_is(definition, NODE_REGION))
+        record(inference, accesses, definition->operands[0], definition->operands + 1);
+    if (definition)
+        return;
+    size_t *position = map_get(&accesses->positions, buffer), rank = buffer_shape(buffer)->count;
+    for (size_t i = 0; i < rank; i++) {
+        Node *range = ranges[i];
+        for (const Enclosure *around = inference->enclosure; around && range; around = around->outer)
+            range = range_outside(context, range, around->statement);
+        if (range && range->summary & HAS_LOAD && !node_walk(context, range, avoid_inner, &inference->inner))
+            range = NULL;
+        if (range && position)
+            range = join(context, accesses->regions.items[*position]->operands[1 + i], range);
+        parts[1 + i] = range ? range : whole_range(context, buffer_shape(buffer)->operands[i]);
+    }
+    if (!position) {
+        position = arena_copy(context->arena, &accesses->regions.count, sizeof(size_t));
+        map_put(&accesses->positions, buffer, position);
+        LIST_PUSH(context->arena, &accesses->regions, NULL);
+    }
+    accesses->regions.items[*position] = make_node(context, NODE_REGION, parts, 1 + rank);
+}
+
+static void record_element(Inference *inference, Accesses *accesses, Node *access, size_t first_index) {
+    Node *ranges[MAXIMUM_RANK];
+    for (size_t i = first_index; i < access->count; i++)
+        ranges[i - first_index] = range_of_index(inference->context, access->operands[i]);
+    record(inference, accesses, access->operands[0], ranges);
+}
+
+static WalkStep visit_expression(void *state, Node *node) {
+    Inference *inference = state;
+    Node *whole[MAXIMUM_RANK] = {0};
+    if (node->kind == NODE_LOAD)
+        record_element(inference, &inference->reads, node, LOAD_INDICES);
+    if (node->kind == NODE_DATA) {
+        record(inference, &inference->reads, node->operands[0], whole);
+        record(inference, &inference->writes, node->operands[0], whole);
+    }
+    return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static void enclose(Inference *inference, Node *statement) {
+    Enclosure enclosure = {statement, inference->enclosure};
+    inference->enclosure = arena_copy(inference->context->arena, &enclosure, sizeof enclosure);
+}
+
+static void visit_inner_block(Inference *inference, Node *block) {
+    enclose(inference, block);
+    NODE_FOR_EACH (region, block->operands[BLOCK_READS])
+        record(inference, &inference->reads, (*region)->operands[0], (*region)->operands + 1);
+    NODE_FOR_EACH (region, block->operands[BLOCK_WRITES])
+        record(inference, &inference->writes, (*region)->operands[0], (*region)->operands + 1);
+}
+
+static void visit(Inference *inference, Node *node) {
+    if (!node)
+        return;
+    if (node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER) {
+        node_walk(inference->context, node, visit_expression, inference);
+        return;
+    }
+    const Enclosure *outer = inference->enclosure;
+    if (node->kind == NODE_ALLOCATE || node->kind == NODE_DECLARE)
+        map_put(&inference->inner, node->operands[0], node);
+    if (node->kind == NODE_STORE)
+        record_element(inference, &inference->writes, node, STORE_INDICES);
+    if (node->kind == NODE_FOR)
+        enclose(inference, node);
+    if (node->kind == NODE_BLOCK) {
+        visit_inner_block(inference, node);
+    } else {
+        NODE_FOR_EACH (operand, node)
+            visit(inference, *operand);
+    }
+    if (node->kind == NODE_DECLARE)
+        visit(inference, node->operands[0]->operands[BUFFER_DATA]);
+    inference->enclosure = outer;
+    if (node->kind == NODE_BIND)
+        enclose(inference, node);
+}
+
+Node *infer_block_regions(Context *context, Node *block) {
+    Node *const *parts = block->operands;
+    if (parts[BLOCK_READS] && parts[BLOCK_WRITES])
+        return block;
+    Inference inference = {.context = context};
+    inference.reads.positions.arena = inference.writes.positions.arena = inference.inner.arena = context->arena;
+    NODE_FOR_EACH (buffer, parts[BLOCK_ALLOCATIONS])
+        map_put(&inference.inner, *buffer, *buffer);
+    NODE_FOR_EACH (match, parts[BLOCK_MATCHES])
+        map_put(&inference.inner, (*match)->operands[0], (*match)->operands[1]);
+    visit(&inference, parts[BLOCK_INIT]);
+    visit(&inference, parts[BLOCK_BODY]);
+    NodeList reads = {0}, writes = inference.writes.regions;
+    LIST_FOR_EACH (region, &inference.reads.regions)
+        if (!parts[BLOCK_INIT] || !map_get(&inference.writes.positions, (*region)->operands[0]))
+            LIST_PUSH(context->arena, &reads, *region);
+    if (!parts[BLOCK_READS])
+        block = node_with(context, block, BLOCK_READS, make_list(context, reads.items, reads.count));
+    if (!parts[BLOCK_WRITES])
+        block = node_with(context, block, BLOCK_WRITES, make_list(context, writes.items, writes.count));
+    return block;
+}

@@ -1,0 +1,20 @@
+/* The `T.name(...)` calls that TVM knows and that are kept as OPAQUE nodes, with their arguments as written. */
+#ifndef TENON_CORE_IR_OPAQUE_H
+#define TENON_CORE_IR_OPAQUE_H
+
+#include <stddef.h>
+
+typedef struct {
+    const char *name;
+
+    /* Its dtype: a dtype's name; or "#N", the dtype that argument N spells; or "=N", the dtype that argument N has. */
+    const char *result;
+} OpaqueRow;
+
+/* NULL for any other name: an intrinsic that a script declares, whose calls say `dtype=`. */
+const OpaqueRow *opaque_find(const char *name);
+
+/* The rows in turn, then NULL. */
+const OpaqueRow *opaque_row(size_t index);
+
+#endif

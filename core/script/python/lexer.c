@@ -1,0 +1,346 @@
+/* Python's tokens. There are none for indentation: the parser compares the indents of lines. */
+#include "core/script/python/parser.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const SPELLINGS[] = {
+#define X(token, spelling, precedence) spelling,
+    TOKENS(X)
+#undef X
+};
+
+typedef struct {
+    const char *text;
+    TokenKind kind;
+} Symbol;
+
+const char *token_spelling(TokenKind kind) {
+    return SPELLINGS[kind];
+}
+
+static Location location_of(const Parser *parser, const char *at) {
+    return parser->start + (Location)(at - parser->text.data);
+}
+
+void parser_fail(Parser *parser, Location location, const char *format, ...) {
+    Text message = {.arena = parser->context->arena};
+    va_list arguments;
+    va_start(arguments, format);
+    text_print_list(&message, format, arguments);
+    va_end(arguments);
+    Syntax *error = ARENA_NEW(message.arena, Syntax, 1);
+    error->kind = SYNTAX_ERROR;
+    error->location = error->end = location;
+    error->text = text_string(&message);
+    LIST_PUSH(message.arena, &parser->tree.errors, error);
+    longjmp(*parser->recovery, 1);
+}
+
+static char peek(const Parser *parser, size_t ahead) {
+    return ahead < (size_t)(parser->end - parser->next) ? parser->next[ahead] : '\0';
+}
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static bool is_word(char c) {
+    return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || is_digit(c) || c & 0x80;
+}
+
+static bool is_line_end(char c) {
+    return c == '\n' || c == '\r';
+}
+
+static void skip_line(Parser *parser) {
+    while (parser->next < parser->end && !is_line_end(*parser->next))
+        parser->next++;
+}
+
+/* Skips blank lines and comments, and measures the indent of the line that follows. */
+static void start_line(Parser *parser) {
+    parser->indent = 0;
+    while (parser->next < parser->end) {
+        char c = *parser->next;
+        if (c == '#') {
+            skip_line(parser);
+            continue;
+        }
+        if (c != ' ' && c != '\t' && c != '\f' && !is_line_end(c))
+            return;
+        int indent = parser->indent % (1 << 24);
+        parser->indent = c == ' ' ? indent + 1 : c == '\t' ? (indent | 7) + 1 : 0;
+        parser->next++;
+    }
+    parser->indent = -1;
+}
+
+static void skip_space(Parser *parser) {
+    for (;;) {
+        char c = peek(parser, 0);
+        if (c == ' ' || c == '\t' || c == '\f' || (is_line_end(c) && parser->bracket_count))
+            parser->next++;
+        else if (c == '#')
+            skip_line(parser);
+        else if (c == '\\' && is_line_end(peek(parser, 1)))
+            parser->next += peek(parser, 1) == '\r' && peek(parser, 2) == '\n' ? 3 : 2;
+        else
+            return;
+    }
+}
+
+static _Noreturn void fail_unclosed(Parser *parser) {
+    const char *bracket = parser->brackets[parser->bracket_count - 1];
+    parser_fail(parser, location_of(parser, bracket), "this '%c' is never closed", *bracket);
+}
+
+/* The quotes that end a triple-quoted string, or NULL. Metadata makes strings huge, so this goes from quote to quote.
+ */
+static const char *find_quote(const char *at, const char *end, char quote) {
+    for (const char *first = at; (at = memchr(at, quote, (size_t)(end - at))); at++) {
+        const char *escapes = at;
+        while (escapes > first && escapes[-1] == '\\')
+            escapes--;
+        if ((at - escapes) % 2 == 0 && end - at >= 3 && at[1] == quote && at[2] == quote)
+            return at;
+    }
+    return NULL;
+}
+
+static const char *find_quote_in_line(const char *at, const char *end, char quote) {
+    for (; at < end && !is_line_end(*at); at++) {
+        if (*at == quote)
+            return at;
+        if (*at == '\\' && at + 1 < end)
+            at += at + 2 < end && at[1] == '\r' && at[2] == '\n' ? 2 : 1;
+    }
+    return NULL;
+}
+
+static void lex_string(Parser *parser, StringFlags flags) {
+    char quote = *parser->next;
+    size_t width = peek(parser, 1) == quote && peek(parser, 2) == quote ? 3 : 1;
+    const char *first = parser->next + width;
+    const char *last =
+        width == 3 ? find_quote(first, parser->end, quote) : find_quote_in_line(first, parser->end, quote);
+    if (!last) {
+        parser->next = width == 3 ? parser->end : first;
+        parser_fail(parser, parser->token.location, "this string is never closed");
+    }
+    parser->token.kind = TOKEN_STRING;
+    parser->token.detail = (uint8_t)(flags | (width == 3 ? STRING_TRIPLE : 0));
+    parser->token.raw = (Bytes){first, (size_t)(last - first)};
+    parser->next = last + width;
+}
+
+static bool lex_prefixed_string(Parser *parser, const char *prefix, size_t size) {
+    StringFlags flags = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (size > 2 || !strchr("rbuf", prefix[i] | 32))
+            return false;
+        flags |= (prefix[i] | 32) == 'r' ? STRING_RAW : (prefix[i] | 32) == 'f' ? STRING_FORMATTED : 0;
+    }
+    lex_string(parser, flags);
+    return true;
+}
+
+/* A name may hold any letter, but not the spaces, quotes and dashes that come with text pasted from a page. */
+static void check_letters(Parser *parser, const char *name) {
+    for (const unsigned char *at = (const unsigned char *)name; *at;) {
+        size_t size = *at < 0x80 ? 1 : *at < 0xC2 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
+        unsigned code = size > 1 ? *at & (0xFFU >> (size + 1)) : *at;
+        for (size_t i = 1; i < size; i++) {
+            code = code << 6 | (at[i] & 0x3F);
+            size = (at[i] & 0xC0) == 0x80 ? size : 0;
+        }
+        Location location = parser->token.location + (Location)((const char *)at - name);
+        if (!size || (size > 2 && code < (size == 3 ? 0x800 : 0x10000)) || code >> 11 == 0x1B || code > 0x10FFFF)
+            parser_fail(parser, location, "this name is not valid UTF-8; save the file as UTF-8");
+        if (code == 0xA0 || code == 0xD7 || code == 0x3000 || code == 0xFEFF || (code >= 0x2000 && code < 0x2070) ||
+            (code >= 0x2190 && code < 0x2300))
+            parser_fail(parser, location, "the character U+%04X cannot stand outside a string or a comment", code);
+        at += size;
+    }
+}
+
+static Symbol *add_symbol(Parser *parser, const char *text, TokenKind kind) {
+    Symbol *symbol = arena_copy(parser->context->arena, &(Symbol){text, kind}, sizeof(Symbol));
+    map_put_string(&parser->symbols, text, symbol);
+    return symbol;
+}
+
+static TokenKind keyword_kind(const char *text) {
+    for (TokenKind kind = TOKEN_OR; kind < TOKEN_COUNT; kind++)
+        if (SPELLINGS[kind][0] == text[0] && !strcmp(SPELLINGS[kind], text))
+            return kind;
+    return TOKEN_NAME;
+}
+
+static void lex_word(Parser *parser) {
+    const char *first = parser->next, *at = first;
+    while (at < parser->end && is_word(*at))
+        at++;
+    parser->next = at;
+    size_t size = (size_t)(at - first);
+    if ((peek(parser, 0) == '"' || peek(parser, 0) == '\'') && lex_prefixed_string(parser, first, size))
+        return;
+    Symbol *symbol = map_get_bytes(&parser->symbols, first, size);
+    if (!symbol) {
+        const char *text = context_intern(parser->context, first, size);
+        check_letters(parser, text);
+        symbol = add_symbol(parser, text, keyword_kind(text));
+    }
+    if (symbol->kind >= TOKEN_DEF && parser->bracket_count)
+        fail_unclosed(parser);
+    parser->token.kind = symbol->kind;
+    parser->token.text = symbol->text;
+}
+
+/* False unless all of the text is digits of that base, and fits. */
+static bool parse_integer(const char *at, const char *end, unsigned base, uint64_t *value) {
+    *value = 0;
+    for (const char *digit = at; digit < end; digit++) {
+        unsigned next = (unsigned)(is_digit(*digit) ? *digit - '0' : (*digit | 32) - 'a' + 10);
+        if (*digit != '_' && (next >= base || __builtin_mul_overflow(*value, base, value) ||
+                              __builtin_add_overflow(*value, next, value)))
+            return false;
+    }
+    return at < end;
+}
+
+static void lex_real(Parser *parser, const char *first) {
+    Text digits = {.arena = parser->context->arena};
+    for (const char *at = first; at < parser->next; at++)
+        text_write(&digits, at, *at != '_');
+    char *rest;
+    parser->token.real = strtod(text_string(&digits), &rest);
+    parser->token.kind = *rest ? TOKEN_IMAGINARY : TOKEN_REAL;
+    if (*rest && ((*rest | 32) != 'j' || rest[1]))
+        parser_fail(parser, parser->token.location, "this is not a number");
+}
+
+static void lex_number(Parser *parser) {
+    const char *first = parser->next;
+    char mark = *first == '0' ? (char)(peek(parser, 1) | 32) : '\0';
+    unsigned base = mark == 'x' ? 16 : mark == 'o' ? 8 : mark == 'b' ? 2 : 10;
+    for (char c; c = peek(parser, 0),
+                 is_word(c) || c == '.' || ((c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e');)
+        parser->next++;
+    parser->token.kind = TOKEN_INTEGER;
+    if (parse_integer(base == 10 ? first : first + 2, parser->next, base, &parser->token.integer))
+        return;
+    if (base != 10)
+        parser_fail(parser, parser->token.location, "this is not a number of at most 64 bits");
+    lex_real(parser, first);
+}
+
+static void track_bracket(Parser *parser) {
+    static const char BRACKETS[] = "([{)]}";
+    TokenKind kind = parser->token.kind;
+    if (kind <= TOKEN_OPEN_CURLY) {
+        if (parser->bracket_count == MAXIMUM_BRACKETS)
+            parser_fail(parser, parser->token.location, "brackets are nested more than %d deep", MAXIMUM_BRACKETS);
+        parser->brackets[parser->bracket_count++] = parser->next;
+        return;
+    }
+    if (!parser->bracket_count)
+        parser_fail(parser, parser->token.location, "this '%c' closes nothing", *parser->next);
+    char opener = *parser->brackets[--parser->bracket_count];
+    if (opener != BRACKETS[kind - TOKEN_CLOSE_ROUND])
+        parser_fail(parser, parser->token.location, "this '%c' does not match the '%c' before it", *parser->next,
+                    opener);
+}
+
+static TokenKind longest_punctuation(const Parser *parser) {
+    static const uint8_t COMMON[128] = {
+        ['('] = TOKEN_OPEN_ROUND, [')'] = TOKEN_CLOSE_ROUND, ['['] = TOKEN_OPEN_SQUARE, [']'] = TOKEN_CLOSE_SQUARE,
+        [','] = TOKEN_COMMA,      ['.'] = TOKEN_DOT,         ['='] = TOKEN_ASSIGN,      [':'] = TOKEN_COLON,
+    };
+    TokenKind found = COMMON[*parser->next & 127];
+    if (found && peek(parser, 1) != '=' && peek(parser, 1) != '.')
+        return found;
+    for (TokenKind kind = TOKEN_OPEN_ROUND; kind < TOKEN_OR; kind++) {
+        const char *spelling = SPELLINGS[kind];
+        if (spelling[0] == *parser->next &&
+            (!spelling[1] || (spelling[1] == peek(parser, 1) && (!spelling[2] || spelling[2] == peek(parser, 2)))) &&
+            (!found || spelling[1]))
+            found = kind;
+    }
+    return found;
+}
+
+static void lex_punctuation(Parser *parser) {
+    TokenKind kind = parser->token.kind = longest_punctuation(parser);
+    char c = *parser->next;
+    if (!kind && c >= ' ' && c < 127)
+        parser_fail(parser, parser->token.location, "the character '%c' has no meaning here", c);
+    if (!kind)
+        parser_fail(parser, parser->token.location, "the byte 0x%02X cannot stand in a script", c);
+    if (kind <= TOKEN_CLOSE_CURLY)
+        track_bracket(parser);
+    parser->next += strlen(SPELLINGS[kind]);
+    if (kind >= TOKEN_BAR && peek(parser, 0) == '=') {
+        parser->next++;
+        parser->token.kind = TOKEN_UPDATE;
+        parser->token.detail = (uint8_t)kind;
+    }
+}
+
+void lexer_advance(Parser *parser) {
+    bool at_start = parser->token.kind <= TOKEN_NEWLINE;
+    if (at_start) {
+        parser->token.kind = TOKEN_NAME;
+        start_line(parser);
+    } else {
+        parser->previous_end = location_of(parser, parser->next);
+    }
+    skip_space(parser);
+    parser->token.location = location_of(parser, parser->next);
+    char c = peek(parser, 0);
+    if (parser->next == parser->end && parser->bracket_count)
+        fail_unclosed(parser);
+    if (parser->next == parser->end || is_line_end(c))
+        parser->token.kind = at_start && parser->indent < 0 ? TOKEN_END : TOKEN_NEWLINE;
+    else if (is_digit(c) || (c == '.' && is_digit(peek(parser, 1))))
+        lex_number(parser);
+    else if (is_word(c))
+        lex_word(parser);
+    else if (c == '"' || c == '\'')
+        lex_string(parser, 0);
+    else
+        lex_punctuation(parser);
+}
+
+void lexer_start(Parser *parser, Context *context, Bytes text, Location start) {
+    *parser =
+        (Parser){.context = context, .text = text, .start = start, .next = text.data, .end = text.data + text.size};
+    parser->symbols.arena = context->arena;
+    parser->token.kind = TOKEN_NEWLINE;
+    if (text.size >= 3 && !memcmp(text.data, "\xEF\xBB\xBF", 3))
+        parser->next += 3;
+}
+
+/* Whether the line at hand goes on with the statement before it. */
+static bool continues_statement(const Parser *parser) {
+    bool is_else = parser->end - parser->next > 4 && !is_word(parser->next[4]) &&
+                   (!memcmp(parser->next, "else", 4) || !memcmp(parser->next, "elif", 4));
+    return is_else || *parser->next == ')' || *parser->next == ']' || *parser->next == '}';
+}
+
+void lexer_recover(Parser *parser, Location statement, int indent) {
+    Location fault = parser->tree.errors.items[parser->tree.errors.count - 1]->location;
+    /* An unclosed bracket is found late, and the lines that it took in are statements of their own. */
+    if (parser->next < parser->end || parser->bracket_count)
+        parser->next = parser->text.data + ((fault > statement ? fault : statement) - parser->start);
+    const char *line;
+    do {
+        skip_line(parser);
+        line = parser->next;
+        start_line(parser);
+    } while (parser->indent > indent || (parser->indent >= 0 && continues_statement(parser)));
+    parser->next = line;
+    parser->previous_end = location_of(parser, line) + 1;
+    parser->bracket_count = 0;
+    parser->token.kind = TOKEN_NEWLINE;
+}

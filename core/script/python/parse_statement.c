@@ -1,0 +1,348 @@
+/* Python's statements. One that cannot be parsed becomes an ERROR, and parsing goes on after it.
+ * Each rule leaves the token at the start of the next line, or at the NEWLINE before it. */
+#include "core/script/python/parser.h"
+
+#include <string.h>
+
+/* Recovery may go back, so without a limit a file of unclosed brackets would take quadratic time. */
+enum { MAXIMUM_SYNTAX_ERRORS = 50 };
+
+static Syntax *parse_block(Parser *parser, int outer_indent);
+
+static Syntax *named(Syntax *syntax, const char *text) {
+    syntax->text = text;
+    return syntax;
+}
+
+static Syntax *with_token(Syntax *syntax, TokenKind kind) {
+    syntax->token = (uint8_t)kind;
+    return syntax;
+}
+
+static bool ends_statement(const Parser *parser) {
+    return parser->token.kind <= TOKEN_NEWLINE || parser->token.kind == TOKEN_SEMICOLON;
+}
+
+static Syntax *check_target(Parser *parser, Syntax *target) {
+    if (syntax_is_display(target) || target->kind == SYNTAX_STAR) {
+        SYNTAX_FOR_EACH (item, target)
+            check_target(parser, *item);
+    } else if (target->kind != SYNTAX_NAME && target->kind != SYNTAX_ATTRIBUTE && target->kind != SYNTAX_SUBSCRIPT) {
+        parser_fail(parser, target->location, "this cannot be assigned to");
+    }
+    return target;
+}
+
+/* assignment: target ':' expression ['=' expressions] | (targets '=')+ expressions */
+static Syntax *parse_assignment(Parser *parser, Syntax *first) {
+    size_t mark = parser->pending.count;
+    parser_push(parser, NULL);
+    parser_push(parser, parser_accept(parser, TOKEN_COLON) ? parse_expression(parser) : NULL);
+    Syntax *value = first;
+    do {
+        parser_push(parser, check_target(parser, value));
+        value = parser_accept(parser, TOKEN_ASSIGN) ? parse_expressions(parser) : NULL;
+    } while (value && parser->token.kind == TOKEN_ASSIGN);
+    parser->pending.items[mark + ASSIGN_VALUE] = value;
+    return parser_collect(parser, SYNTAX_ASSIGN, first->location, mark);
+}
+
+static Syntax *parse_expression_statement(Parser *parser, Location location) {
+    Syntax *first = parse_expressions(parser);
+    TokenKind operation = parser->token.detail;
+    if (parser_accept(parser, TOKEN_UPDATE)) {
+        Syntax *value = parse_expressions(parser);
+        return with_token(parser_node(parser, SYNTAX_UPDATE, location, CHILDREN(check_target(parser, first), value)),
+                          operation);
+    }
+    if (parser->token.kind == TOKEN_COLON || parser->token.kind == TOKEN_ASSIGN)
+        return parse_assignment(parser, first);
+    return parser_node(parser, SYNTAX_EXPRESSION, location, &first, 1);
+}
+
+/* dotted: '.'* name ('.' name)*, appended to `path` */
+static void parse_dotted(Parser *parser, Text *path) {
+    while (parser_accept(parser, TOKEN_DOT) || parser_accept(parser, TOKEN_ELLIPSIS))
+        text_append(path, ".");
+    while (parser->token.kind == TOKEN_NAME) {
+        text_append(path, parser_name(parser));
+        if (!parser_accept(parser, TOKEN_DOT))
+            return;
+        text_append(path, ".");
+    }
+}
+
+/* imported: dotted ['as' name] */
+static Syntax *parse_imported(Parser *parser, const char *package) {
+    Token first = parser->token;
+    if (first.kind != TOKEN_NAME)
+        parser_expect(parser, TOKEN_NAME);
+    Text path = {.arena = parser->context->arena};
+    text_append(&path, package);
+    parse_dotted(parser, &path);
+    bool renamed = parser_accept(parser, TOKEN_AS);
+    const char *name = renamed ? parser_name(parser) : first.text;
+    Syntax *source = named(parser_node(parser, SYNTAX_NAME, first.location, NULL, 0),
+                           renamed || *package ? text_string(&path) : name);
+    return named(parser_node(parser, SYNTAX_KEYWORD, first.location, &source, 1), name);
+}
+
+/* import: ['from' dotted] 'import' ('*' | ['('] imported (',' imported)* [')']) */
+static Syntax *parse_import(Parser *parser, Location location) {
+    Text package = {.arena = parser->context->arena};
+    if (parser_accept(parser, TOKEN_FROM)) {
+        parse_dotted(parser, &package);
+        text_append(&package, ".");
+    }
+    parser_expect(parser, TOKEN_IMPORT);
+    size_t mark = parser->pending.count;
+    bool bracketed = parser_accept(parser, TOKEN_OPEN_ROUND);
+    for (bool more = !parser_accept(parser, TOKEN_STAR); more && parser->token.kind != TOKEN_CLOSE_ROUND;) {
+        parser_push(parser, parse_imported(parser, text_string(&package)));
+        more = parser_accept(parser, TOKEN_COMMA);
+    }
+    if (bracketed)
+        parser_expect(parser, TOKEN_CLOSE_ROUND);
+    return parser_collect(parser, SYNTAX_IMPORT, location, mark);
+}
+
+static Syntax *other(Parser *parser, Token first, Syntax *suite) {
+    const char *what = text_format(parser->context->arena, "'%s'", first.text);
+    return named(parser_node(parser, SYNTAX_OTHER, first.location, &suite, 1), what);
+}
+
+static Syntax *parse_simple(Parser *parser) {
+    Token first = parser->token;
+    if (first.kind == TOKEN_IMPORT || first.kind == TOKEN_FROM)
+        return parse_import(parser, first.location);
+    if (parser_accept(parser, TOKEN_PASS) || parser_accept(parser, TOKEN_BREAK) ||
+        parser_accept(parser, TOKEN_CONTINUE))
+        return with_token(parser_node(parser, SYNTAX_JUMP, first.location, NULL, 0), first.kind);
+    if (parser_accept(parser, TOKEN_RETURN)) {
+        Syntax *value = ends_statement(parser) ? NULL : parse_expressions(parser);
+        return parser_node(parser, SYNTAX_RETURN, first.location, &value, 1);
+    }
+    if (parser_accept(parser, TOKEN_ASSERT)) {
+        Syntax *condition = parse_expression(parser);
+        Syntax *message = parser_accept(parser, TOKEN_COMMA) ? parse_expression(parser) : NULL;
+        return parser_node(parser, SYNTAX_ASSERT, first.location, CHILDREN(condition, message));
+    }
+    if (first.kind < TOKEN_RAISE)
+        return parse_expression_statement(parser, first.location);
+    while (!ends_statement(parser))
+        lexer_advance(parser);
+    return other(parser, first, NULL);
+}
+
+/* line: simple (';' simple)* [';']; pushes the statements */
+static void parse_line(Parser *parser) {
+    do
+        parser_push(parser, parse_simple(parser));
+    while (parser_accept(parser, TOKEN_SEMICOLON) && !ends_statement(parser));
+    if (parser->token.kind != TOKEN_NEWLINE)
+        parser_expect(parser, TOKEN_NEWLINE);
+}
+
+/* suite: ':' (line | NEWLINE block) */
+static Syntax *parse_suite(Parser *parser, int indent) {
+    parser_expect(parser, TOKEN_COLON);
+    Location location = parser->token.location;
+    if (parser->token.kind != TOKEN_NEWLINE) {
+        size_t mark = parser->pending.count;
+        parse_line(parser);
+        return parser_collect(parser, SYNTAX_SUITE, location, mark);
+    }
+    if (++parser->indents > MAXIMUM_INDENTS)
+        parser_fail(parser, location, "blocks are nested more than %d deep", MAXIMUM_INDENTS);
+    Syntax *block = parse_block(parser, indent);
+    parser->indents--;
+    if (!block->count)
+        parser_fail(parser, location, "expected an indented block after this line");
+    return block;
+}
+
+/* if: 'if' expression suite ('elif' expression suite)* ['else' suite] */
+static Syntax *parse_if(Parser *parser, int indent) {
+    Location location = parser->token.location;
+    if (++parser->nesting > MAXIMUM_SYNTAX_DEPTH / 4)
+        parser_fail(parser, location, "there are more than %d branches in this 'if'", MAXIMUM_SYNTAX_DEPTH / 4);
+    lexer_advance(parser);
+    Syntax *condition = parse_expression(parser), *then = parse_suite(parser, indent), *otherwise = NULL;
+    parser_accept(parser, TOKEN_NEWLINE);
+    if (parser->indent == indent && parser->token.kind == TOKEN_ELIF) {
+        otherwise = parse_if(parser, indent);
+        otherwise = parser_node(parser, SYNTAX_SUITE, otherwise->location, &otherwise, 1);
+    } else if (parser->indent == indent && parser_accept(parser, TOKEN_ELSE)) {
+        otherwise = parse_suite(parser, indent);
+    }
+    parser->nesting--;
+    return parser_node(parser, SYNTAX_IF, location, CHILDREN(condition, then, otherwise));
+}
+
+/* loop: 'for' targets 'in' expressions suite | 'while' expression suite */
+static Syntax *parse_loop(Parser *parser, Location location, int indent) {
+    if (parser_accept(parser, TOKEN_WHILE)) {
+        Syntax *condition = parse_expression(parser), *body = parse_suite(parser, indent);
+        return parser_node(parser, SYNTAX_WHILE, location, CHILDREN(condition, body));
+    }
+    parser_expect(parser, TOKEN_FOR);
+    Syntax *target = check_target(parser, parse_targets(parser));
+    parser_expect(parser, TOKEN_IN);
+    Syntax *sequence = parse_expressions(parser), *body = parse_suite(parser, indent);
+    return parser_node(parser, SYNTAX_FOR, location, CHILDREN(target, sequence, body));
+}
+
+/* with: 'with' ['('] expression ['as' target] (',' ...)* [')'] suite */
+static Syntax *parse_with(Parser *parser, Location location, int indent) {
+    size_t mark = parser->pending.count;
+    lexer_advance(parser);
+    bool bracketed = parser_accept(parser, TOKEN_OPEN_ROUND);
+    do {
+        Syntax *value = parse_expression(parser);
+        bracketed = bracketed && !parser_accept(parser, TOKEN_CLOSE_ROUND);
+        Syntax *target = parser_accept(parser, TOKEN_AS) ? check_target(parser, parse_target(parser)) : NULL;
+        parser_push(parser, parser_node(parser, SYNTAX_CLAUSE, value->location, CHILDREN(target, value)));
+    } while (parser_accept(parser, TOKEN_COMMA) && parser->token.kind != TOKEN_CLOSE_ROUND);
+    if (bracketed)
+        parser_expect(parser, TOKEN_CLOSE_ROUND);
+    Syntax *items = parser_collect(parser, SYNTAX_LIST, location, mark), *body = parse_suite(parser, indent);
+    return parser_node(parser, SYNTAX_WITH, location, CHILDREN(items, body));
+}
+
+/* decorators: ('@' expression NEWLINE)* */
+static Syntax *parse_decorators(Parser *parser, int indent) {
+    Location location = parser->token.location;
+    size_t mark = parser->pending.count;
+    while (parser_accept(parser, TOKEN_AT)) {
+        parser_push(parser, parse_expression(parser));
+        parser_expect(parser, TOKEN_NEWLINE);
+        if (parser->indent != indent && parser->token.kind != TOKEN_END)
+            parser_fail(parser, parser->token.location, "this line must be indented as the decorator before it is");
+    }
+    return parser_collect(parser, SYNTAX_LIST, location, mark);
+}
+
+/* definition: decorators ('def' | 'class') name ['[' parameters ']'] ['(' ... ')'] ['->' expression] suite */
+static Syntax *parse_definition(Parser *parser, int indent) {
+    Syntax *children[DEF_CHILDREN] = {[DEF_DECORATORS] = parse_decorators(parser, indent)};
+    Location location = parser->token.location;
+    parser_accept(parser, TOKEN_ASYNC);
+    bool is_class = parser_accept(parser, TOKEN_CLASS);
+    if (!is_class)
+        parser_expect(parser, TOKEN_DEF);
+    const char *name = parser_name(parser);
+    if (parser_accept(parser, TOKEN_OPEN_SQUARE))
+        children[DEF_TYPE_PARAMETERS] = parse_parameters(parser, TOKEN_CLOSE_SQUARE);
+    if (!is_class) {
+        parser_expect(parser, TOKEN_OPEN_ROUND);
+        children[DEF_PARAMETERS] = parse_parameters(parser, TOKEN_CLOSE_ROUND);
+        children[DEF_RESULT] = parser_accept(parser, TOKEN_ARROW) ? parse_expression(parser) : NULL;
+    } else if (parser->token.kind == TOKEN_OPEN_ROUND) {
+        parse_arguments(parser, children[DEF_DECORATORS]);
+    }
+    children[DEF_BODY] = parse_suite(parser, indent);
+    return named(parser_node(parser, is_class ? SYNTAX_CLASS : SYNTAX_DEF, location, children, DEF_CHILDREN), name);
+}
+
+/* A clause of `try` or `match`, or a loop's `else`: only its suite is kept. */
+static Syntax *parse_other_clause(Parser *parser, int indent) {
+    Token first = parser->token;
+    while (parser->token.kind > TOKEN_NEWLINE && (parser->token.kind != TOKEN_COLON || parser->bracket_count))
+        lexer_advance(parser);
+    return other(parser, first, parse_suite(parser, indent));
+}
+
+/* `match` and `case` are keywords only at the start of a line that ends in a colon. */
+static bool starts_soft_clause(const Parser *parser) {
+    if (strcmp(parser->token.text, "match") && strcmp(parser->token.text, "case"))
+        return false;
+    char last = '\0';
+    for (const char *at = parser->next; at < parser->end && *at != '\n' && *at != '#'; at++)
+        last = (unsigned char)*at > ' ' ? *at : last;
+    return last == ':';
+}
+
+/* NULL if the statement is not compound. */
+static Syntax *parse_compound(Parser *parser, int indent) {
+    Location location = parser->token.location;
+    parser_accept(parser, TOKEN_ASYNC);
+    switch (parser->token.kind) {
+    case TOKEN_IF: return parse_if(parser, indent);
+    case TOKEN_FOR:
+    case TOKEN_WHILE: return parse_loop(parser, location, indent);
+    case TOKEN_WITH: return parse_with(parser, location, indent);
+    case TOKEN_AT:
+    case TOKEN_DEF:
+    case TOKEN_CLASS: return parse_definition(parser, indent);
+    case TOKEN_ELSE:
+    case TOKEN_TRY:
+    case TOKEN_EXCEPT:
+    case TOKEN_FINALLY: return parse_other_clause(parser, indent);
+    case TOKEN_NAME: return starts_soft_clause(parser) ? parse_other_clause(parser, indent) : NULL;
+    default: return NULL;
+    }
+}
+
+typedef struct {
+    int outer_indent, indent; /* The latter is -1 until the first line has been met. */
+    Location statement;
+    size_t pending_count; /* Before the statement at hand. */
+} Block;
+
+/* Pushes the block's statements, up to its end or a fault. */
+static void parse_statements(Parser *parser, Block *block) {
+    for (;;) {
+        block->pending_count = parser->pending.count;
+        block->statement = parser->token.location;
+        parser_accept(parser, TOKEN_NEWLINE);
+        if (parser->indent <= block->outer_indent || parser->tree.errors.count >= MAXIMUM_SYNTAX_ERRORS)
+            return;
+        block->statement = parser->token.location;
+        if (block->indent < 0)
+            block->indent = parser->indent;
+        if (parser->indent != block->indent)
+            parser_fail(parser, block->statement, "this line is not indented as any block around it is");
+        Syntax *compound = parse_compound(parser, block->indent);
+        if (compound)
+            parser_push(parser, compound);
+        else
+            parse_line(parser);
+    }
+}
+
+/* False if a statement was at fault, and has been skipped. */
+static bool try_statements(Parser *parser, Block *block) {
+    jmp_buf recovery, *outer = parser->recovery;
+    int nesting = parser->nesting, indents = parser->indents;
+    parser->recovery = &recovery;
+    if (!setjmp(recovery)) {
+        parse_statements(parser, block);
+        parser->recovery = outer;
+        return true;
+    }
+    parser->recovery = outer;
+    parser->nesting = nesting;
+    parser->indents = indents;
+    parser->pending.count = block->pending_count;
+    parser_push(parser, parser->tree.errors.items[parser->tree.errors.count - 1]);
+    lexer_recover(parser, block->statement, block->indent < 0 ? parser->indent : block->indent);
+    return false;
+}
+
+/* block: statement+, each on a line that is indented further than `outer_indent` */
+static Syntax *parse_block(Parser *parser, int outer_indent) {
+    Location location = parser->token.location;
+    size_t mark = parser->pending.count;
+    Block block = {outer_indent, -1, location, mark};
+    while (!try_statements(parser, &block) && parser->tree.errors.count < MAXIMUM_SYNTAX_ERRORS)
+        continue;
+    return parser_collect(parser, SYNTAX_SUITE, location, mark);
+}
+
+SyntaxTree syntax_parse_file(Context *context, Bytes text, Location start) {
+    Parser parser;
+    lexer_start(&parser, context, text, start);
+    parser.token.location = start;
+    parser.tree.root = parse_block(&parser, -1);
+    return parser.tree;
+}
