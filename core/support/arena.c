@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { ALIGNMENT = 16, FIRST_CHUNK = 32 << 10, LARGEST_CHUNK = 4 << 20 };
 
@@ -86,6 +87,19 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     arena->left -= rounded;
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memory;
+}
+
+static void unmap(void *data, size_t size) {
+    munmap(data, size);
+}
+
+void *arena_allocate_pages(Arena *arena, size_t size) {
+    void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        out_of_memory();
+    madvise(pages, size, MADV_HUGEPAGE);
+    arena_defer(arena, unmap, pages, size + 1);
+    return pages;
 }
 
 void *arena_copy(Arena *arena, const void *bytes, size_t size) {

@@ -16,6 +16,9 @@ void arena_destroy(Arena *arena);
 void *arena_allocate(Arena *arena, size_t count, size_t size);
 #define ARENA_NEW(arena, Type, count) ((Type *)arena_allocate(arena, count, sizeof(Type)))
 
+/* The same in pages of their own, which `file_release` can give back early. */
+void *arena_allocate_pages(Arena *arena, size_t size);
+
 /* A copy of `size` bytes, followed by a zero byte so that a copied piece of text is a C string. */
 void *arena_copy(Arena *arena, const void *bytes, size_t size);
 

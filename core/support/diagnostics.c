@@ -106,11 +106,13 @@ void diagnostics_note(Diagnostics *diagnostics, Location location, const char *f
 void diagnostics_error(Diagnostics *diagnostics, Location location, const char *format, ...) {
     REPORT("error");
     diagnostics->error_count++;
+    diagnostics->last_error = location;
 }
 
 void diagnostics_fail(Diagnostics *diagnostics, Location location, const char *format, ...) {
     REPORT("error");
     diagnostics->error_count++;
+    diagnostics->last_error = location;
     diagnostics_stop(diagnostics);
 }
 

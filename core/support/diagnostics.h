@@ -34,6 +34,7 @@ typedef struct {
     LIST(Source) sources;
     Text messages;
     int error_count;
+    Location last_error;
     jmp_buf *recovery;
 } Diagnostics;
 

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -233,6 +234,19 @@ bool folder_create(const char *path) {
         return false;
     snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
     return folder_create(parent) && (!mkdir(path, 0777) || errno == EEXIST);
+}
+
+static void remove_scratch(void *path, size_t size) {
+    (void)size;
+    folder_remove(path);
+}
+
+const char *folder_create_scratch(Diagnostics *diagnostics, const char *parent) {
+    char *path = text_format(diagnostics->arena, "%s/scratch.XXXXXX", path_absolute(diagnostics, parent));
+    if (!mkdtemp(path) || !(path = realpath(path, arena_allocate(diagnostics->arena, PATH_MAX, 1))))
+        cannot(diagnostics, "write in", parent, errno);
+    arena_defer(diagnostics->arena, remove_scratch, path, 0);
+    return path;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {

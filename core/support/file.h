@@ -11,7 +11,7 @@ Bytes file_read(Diagnostics *diagnostics, const char *path);
 /* The contents of a regular file, mapped until the arena goes. No page is read before it is touched. */
 Bytes file_map(Diagnostics *diagnostics, const char *path);
 
-/* Lets go of the memory behind part of a mapping. It can still be read. */
+/* Lets go of the memory behind part of a mapping. A file can still be read; other pages become zeros. */
 void file_release(Bytes mapped);
 
 /* The hash of a file's contents, read in constant memory. False if it cannot be read. */
@@ -60,6 +60,9 @@ void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces 
 
 /* Makes a folder and those above it. False, with `errno` set, if that fails. */
 bool folder_create(const char *path);
+
+/* Makes a folder of its own inside `parent`, to be removed with the arena, and returns its absolute path. */
+const char *folder_create_scratch(Diagnostics *diagnostics, const char *parent);
 
 /* Removes a file, or a folder and everything in it, as far as it can. */
 void folder_remove(const char *path);

@@ -86,8 +86,12 @@ int process_run(Diagnostics *diagnostics, const Process *process, Text *printed)
 }
 
 const char *process_check(Diagnostics *diagnostics, const char *const *arguments) {
+    return process_check_in(diagnostics, NULL, arguments);
+}
+
+const char *process_check_in(Diagnostics *diagnostics, const char *folder, const char *const *arguments) {
     Text printed = {.arena = diagnostics->arena};
-    int status = process_run(diagnostics, &(Process){.arguments = arguments}, &printed);
+    int status = process_run(diagnostics, &(Process){.arguments = arguments, .folder = folder}, &printed);
     if (status)
         diagnostics_fail(diagnostics, NO_LOCATION, "%s failed with status %d%s%.*s", arguments[0], status,
                          printed.size ? ":\n" : "", (int)printed.size - (printed.size > 0), text_string(&printed));

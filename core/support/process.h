@@ -24,5 +24,6 @@ int process_run(Diagnostics *diagnostics, const Process *process, Text *printed)
 
 /* Runs a program and returns what it printed. If it fails, stops the work with that text. */
 const char *process_check(Diagnostics *diagnostics, const char *const *arguments);
+const char *process_check_in(Diagnostics *diagnostics, const char *folder, const char *const *arguments);
 
 #endif

@@ -1,5 +1,6 @@
 #include "core/support/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -64,6 +65,14 @@ bool text_starts_with(const char *string, const char *prefix) {
 bool text_ends_with(const char *string, const char *suffix) {
     size_t size = strlen(string), suffix_size = strlen(suffix);
     return size >= suffix_size && !strcmp(string + size - suffix_size, suffix);
+}
+
+char *text_identifier(Arena *arena, const char *string) {
+    char *copy = arena_copy(arena, string, strlen(string));
+    for (char *byte = copy; *byte; byte++)
+        if (!isalnum((unsigned char)*byte))
+            *byte = '_';
+    return copy;
 }
 
 Strings text_split(Arena *arena, const char *string, char separator) {

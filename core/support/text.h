@@ -36,6 +36,9 @@ char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 bool text_starts_with(const char *string, const char *prefix);
 bool text_ends_with(const char *string, const char *suffix);
 
+/* A copy with `_` for each byte that cannot stand inside a C identifier. */
+char *text_identifier(Arena *arena, const char *string);
+
 /* The pieces between separators, empty ones included. */
 Strings text_split(Arena *arena, const char *string, char separator);
 

@@ -1,0 +1,117 @@
+#include "driver/toolchain.h"
+
+#include "core/support/file.h"
+#include "core/support/process.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __aarch64__
+#define OWN_ARCHITECTURE ARCHITECTURE_AARCH64
+#else
+#define OWN_ARCHITECTURE ARCHITECTURE_X86_64
+#endif
+
+/* The program itself comes first. Its notes hold the linker's hash of the whole file. */
+static int hash_notes(struct dl_phdr_info *program, size_t size, void *state) {
+    Hash *hash = state;
+    (void)size;
+    for (const Elf64_Phdr *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum; segment++)
+        if (segment->p_type == PT_NOTE) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            *hash = hash_combine(*hash,
+                                 hash_bytes((const void *)(program->dlpi_addr + segment->p_vaddr), segment->p_memsz));
+    return 1;
+}
+
+Hash tenon_identity(void) {
+    Hash hash = {0};
+    dl_iterate_phdr(hash_notes, &hash);
+    return hash;
+}
+
+const char *tenon_path(Diagnostics *diagnostics) {
+    char path[PATH_MAX];
+    ssize_t size = readlink("/proc/self/exe", path, sizeof path);
+    if (size < 0)
+        diagnostics_fail(diagnostics, NO_LOCATION, "cannot find the tenon program by /proc/self/exe: %s",
+                         strerror(errno));
+    return arena_copy(diagnostics->arena, path, (size_t)size);
+}
+
+bool target_is_foreign(const Target *target) {
+    return target->architecture != OWN_ARCHITECTURE || !text_ends_with(target->triple, "linux-gnu");
+}
+
+Strings compiler_words(Arena *arena, const char *command) {
+    Strings words = {0}, pieces = text_split(arena, command, file_exists(command) ? '\0' : ' ');
+    LIST_FOR_EACH (piece, &pieces)
+        if (**piece || !*command)
+            LIST_PUSH(arena, &words, *piece);
+    return words;
+}
+
+const char *compiler_find(Diagnostics *diagnostics, const Target *target, const char *chosen) {
+    Arena *arena = diagnostics->arena;
+    const char *command = chosen ? chosen : getenv("CC");
+    if (!chosen && target_is_foreign(target))
+        command = text_format(arena, "%.*s-linux%s-gcc", (int)strcspn(target->triple, "-"), target->triple,
+                              strrchr(target->triple, '-'));
+    if (!command || !command[strspn(command, " ")])
+        command = "cc";
+    if (!process_find(arena, compiler_words(arena, command).items[0]))
+        diagnostics_fail(diagnostics, NO_LOCATION,
+                         "this build needs the C compiler '%s'; install it, or name another with --cc", command);
+    return command;
+}
+
+const char *compiler_identity(Diagnostics *diagnostics, const char *command) {
+    Arena *arena = diagnostics->arena;
+    Strings words = compiler_words(arena, command);
+    Hash program = {0};
+    file_digest(process_find(arena, words.items[0]), &program);
+    for (size_t i = 1; i < words.count; i++)
+        program = hash_combine(program, hash_string(words.items[i]));
+    LIST_PUSH(arena, &words, "--version");
+    LIST_PUSH(arena, &words, NULL);
+    const char *version = process_check(diagnostics, words.items);
+    return text_format(arena, "%.*s (%s)", (int)strcspn(version, "\n"), version, hash_digits(program).text);
+}
+
+Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *options, Bytes source,
+                   const char *folder) {
+    Arena *arena = diagnostics->arena;
+    const char *scratch = folder_create_scratch(diagnostics, folder);
+    file_write(diagnostics, text_format(arena, "%s/unit.c", scratch), source);
+    Strings words = compiler_words(arena, command);
+    Strings rest = compiler_words(arena, text_format(arena, "%s -pipe -c unit.c -o unit.o", options));
+    LIST_FOR_EACH (word, &rest)
+        LIST_PUSH(arena, &words, *word);
+    LIST_PUSH(arena, &words, text_format(arena, "-fdebug-prefix-map=%s=.", scratch));
+    LIST_PUSH(arena, &words, NULL);
+    process_check_in(diagnostics, scratch, words.items);
+    return file_read(diagnostics, text_format(arena, "%s/unit.o", scratch));
+}
+
+json_t *target_to_json(Arena *arena, const Target *target) {
+    return json_owned(arena, json_pack("{s:s, s:s, s:s, s:s*, s:b, s:b, s:b}", "target", target_kind_name(target->kind),
+                                       "triple", target->triple, "cpu", target->cpu, "cuda", target->cuda_architectures,
+                                       "checked", target->checked, "debug", target->debug, "plain", target->plain));
+}
+
+Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
+    Target target = {.triple = json_field(description, "triple"),
+                     .cpu = json_field(description, "cpu"),
+                     .cuda_architectures = json_string_value(json_object_get(description, "cuda")),
+                     .checked = json_is_true(json_object_get(description, "checked")),
+                     .debug = json_is_true(json_object_get(description, "debug")),
+                     .plain = json_is_true(json_object_get(description, "plain"))};
+    if (!target_kind_parse(json_field(description, "target"), &target.kind))
+        diagnostics_fail(diagnostics, NO_LOCATION, "a unit's description is damaged");
+    target_resolve(diagnostics, &target);
+    return target;
+}

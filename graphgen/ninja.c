@@ -1,0 +1,80 @@
+/* Starting a process and warming LLVM up cost as much as a small kernel, so an edge takes several tasks. Batches
+ * shrink as the work left does, which keeps every core busy to the end. */
+#include "graphgen/ninja.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const double SHORTEST_BATCH = 0.02, LONGEST_BATCH = 2; /* In seconds. */
+
+static const char rules[] = "rule legalize\n"
+                            "  command = exec $tenon legalize $in -o $out --log\n"
+                            "rule codegen\n"
+                            "  command = exec $tenon codegen $in -o . --log\n"
+                            "rule pack\n"
+                            "  command = exec $tenon pack $in -o . --log\n\n";
+
+/* Quoted for the shell, and that for Ninja. */
+static void write_program(Diagnostics *diagnostics, Text *out, const char *program) {
+    if (strpbrk(program, "\r\n"))
+        diagnostics_fail(diagnostics, NO_LOCATION, "Ninja cannot run a program with a newline in its path; move tenon");
+    text_append(out, "tenon = '");
+    for (; *program; program++)
+        text_print(out, *program == '\'' ? "'\\'%c" : *program == '$' ? "$%c" : "%c", *program);
+    text_append(out, "'\n\n");
+}
+
+static int slowest_first(const void *first, const void *second) {
+    const Task *a = *(Task *const *)first, *b = *(Task *const *)second;
+    if (a->kind != b->kind)
+        return a->kind == TASK_WEIGHT ? -1 : 1;
+    if (a->estimate != b->estimate)
+        return a->estimate > b->estimate ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+/* Takes tasks from the front of `rest`, and their time from `left`. */
+static Tasks next_batch(Tasks *rest, double *left, int jobs) {
+    double share = *left / (1.5 * jobs), taken = 0;
+    share = share < SHORTEST_BATCH ? SHORTEST_BATCH : share > LONGEST_BATCH ? LONGEST_BATCH : share;
+    Tasks batch = {.items = rest->items};
+    do
+        taken += batch.items[batch.count++]->estimate;
+    while (batch.count < rest->count && batch.items[batch.count]->kind == batch.items[0]->kind &&
+           taken + batch.items[batch.count]->estimate <= share);
+    *rest = (Tasks){.items = rest->items + batch.count, .count = rest->count - batch.count};
+    *left -= taken;
+    return batch;
+}
+
+static void write_batch(Context *context, Text *out, const char *folder, const Tasks *batch) {
+    Arena *arena = context->arena;
+    bool is_code = batch->items[0]->kind == TASK_CODE;
+    const char *input = key_name(arena, batch->items[0]->key, is_code ? ".units" : ".weights");
+    tasks_write(context, batch, text_format(arena, "%s/%s", folder, input));
+    if (is_code) {
+        const char *legalized = key_name(arena, batch->items[0]->key, LEGALIZED_SUFFIX);
+        text_print(out, "build %s: legalize %s\n", legalized, input);
+        input = legalized;
+    }
+    text_append(out, "build");
+    LIST_FOR_EACH (task, batch)
+        text_print(out, " %s", task_product(arena, *task));
+    text_print(out, ": %s %s\n", is_code ? "codegen" : "pack", input);
+}
+
+void ninja_write(Context *context, const char *folder, const char *program, Tasks *tasks, int jobs) {
+    Text out = {.arena = context->arena};
+    text_append(&out, "# Written by tenon: the units and weights that the store lacked.\n");
+    write_program(context->diagnostics, &out, program);
+    text_append(&out, rules);
+    qsort(tasks->items, tasks->count, sizeof(Task *), slowest_first);
+    double left = 0;
+    LIST_FOR_EACH (task, tasks)
+        left += (*task)->estimate;
+    for (Tasks rest = *tasks; rest.count;) {
+        Tasks batch = next_batch(&rest, &left, jobs);
+        write_batch(context, &out, folder, &batch);
+    }
+    file_write(context->diagnostics, text_format(context->arena, "%s/build.ninja", folder), text_bytes(&out));
+}

@@ -1,0 +1,95 @@
+/* A recipe's file is an archive: a description in JSON, the table of weights, the header, and object files. */
+#include "graphgen/recipe.h"
+
+#include <string.h>
+
+enum { MEMBER_DESCRIPTION, MEMBER_WEIGHTS, MEMBER_HEADER, MEMBER_MANIFEST, MEMBER_EXTRAS };
+
+json_t *recipe_unit_json(Arena *arena, const RecipeUnit *unit) {
+    return json_pack("{s:o, s:o, s:o, s:i, s:b, s:s, s:s, s:O}", "name", json_text(arena, unit->name), "function",
+                     json_text(arena, unit->function), "file", json_text(arena, unit->file), "line", unit->line, "host",
+                     unit->is_host, "key", hash_digits(unit->key).text, "body", hash_digits(unit->body).text, "callees",
+                     unit->callees);
+}
+
+static bool read_unit(json_t *object, RecipeUnit *unit) {
+    const char *key, *body;
+    int is_host = 0;
+    bool whole = !json_unpack(object, "{s:s, s:s, s:s, s:i, s:b, s:s, s:s, s:o}", "name", &unit->name, "function",
+                              &unit->function, "file", &unit->file, "line", &unit->line, "host", &is_host, "key", &key,
+                              "body", &body, "callees", &unit->callees);
+    unit->is_host = is_host;
+    return whole && hash_parse(key, &unit->key) && hash_parse(body, &unit->body);
+}
+
+static json_t *describe(Arena *arena, const Recipe *recipe) {
+    json_t *units = json_array();
+    LIST_FOR_EACH (unit, &recipe->units)
+        json_array_append_new(units, recipe_unit_json(arena, unit));
+    return json_owned(arena, json_pack("{s:o, s:I, s:s, s:s, s:o, s:b, s:b, s:i, s:o, s:O}", "units", units,
+                                       "weights_bytes", (json_int_t)recipe->weights_bytes, "weights_hash",
+                                       hash_digits(recipe->weights_hash).text, "weights_symbol", recipe->weights_symbol,
+                                       "weights_file", json_text(arena, recipe->weights_file), "shared",
+                                       recipe->is_shared, "foreign", recipe->is_foreign, "machine", recipe->machine,
+                                       "linker", json_text(arena, recipe->linker), "exposed", recipe->exposed));
+}
+
+static bool read_description(Arena *arena, json_t *description, Recipe *recipe) {
+    json_t *units;
+    json_int_t bytes;
+    const char *hash;
+    int is_shared, is_foreign;
+    if (json_unpack(description, "{s:o, s:I, s:s, s:s, s:s, s:b, s:b, s:i, s:s, s:o}", "units", &units, "weights_bytes",
+                    &bytes, "weights_hash", &hash, "weights_symbol", &recipe->weights_symbol, "weights_file",
+                    &recipe->weights_file, "shared", &is_shared, "foreign", &is_foreign, "machine", &recipe->machine,
+                    "linker", &recipe->linker, "exposed", &recipe->exposed))
+        return false;
+    recipe->weights_bytes = (uint64_t)bytes;
+    recipe->is_shared = is_shared;
+    recipe->is_foreign = is_foreign;
+    for (size_t i = 0; i < json_array_size(units); i++) {
+        RecipeUnit unit;
+        if (!read_unit(json_array_get(units, i), &unit))
+            return false;
+        LIST_PUSH(arena, &recipe->units, unit);
+    }
+    return hash_parse(hash, &recipe->weights_hash);
+}
+
+void recipe_write(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
+    Arena *arena = diagnostics->arena;
+    Bytes weights = {(const char *)recipe->weights.items, recipe->weights.count * sizeof(RecipeWeight)};
+    Members members = {0};
+    LIST_PUSH(arena, &members, member_of(arena, "recipe.json", json_print(arena, describe(arena, recipe))));
+    LIST_PUSH(arena, &members, member_of(arena, "weights", weights));
+    LIST_PUSH(arena, &members, member_of(arena, "header.h", recipe->header));
+    LIST_PUSH(arena, &members, member_of(arena, "manifest.o", recipe->manifest));
+    LIST_FOR_EACH (extra, &recipe->extras)
+        LIST_PUSH(arena, &members, *extra);
+    archive_write(diagnostics, path, &members);
+}
+
+Recipe *recipe_read(Diagnostics *diagnostics, const char *path) {
+    Arena *arena = diagnostics->arena;
+    Members members = archive_read(diagnostics, path);
+    Recipe *recipe = ARENA_NEW(arena, Recipe, 1);
+    if (members.count < MEMBER_EXTRAS ||
+        !read_description(arena, json_parse(arena, member_bytes(&members.items[MEMBER_DESCRIPTION]), NULL), recipe))
+        diagnostics_fail(diagnostics, NO_LOCATION, "%s is not a recipe from this version of 'tenon split'", path);
+    Bytes weights = member_bytes(&members.items[MEMBER_WEIGHTS]);
+    recipe->weights.items = arena_copy(arena, weights.data, weights.size);
+    recipe->weights.count = recipe->weights.capacity = weights.size / sizeof(RecipeWeight);
+    recipe->header = member_bytes(&members.items[MEMBER_HEADER]);
+    recipe->manifest = member_bytes(&members.items[MEMBER_MANIFEST]);
+    for (size_t i = MEMBER_EXTRAS; i < members.count; i++)
+        LIST_PUSH(arena, &recipe->extras, members.items[i]);
+    return recipe;
+}
+
+/* The manifest names every unit and the weights by their keys, and the extras follow from Tenon's own build. */
+Hash recipe_hash(const Recipe *recipe) {
+    Hash hash = hash_combine(hash_bytes(recipe->manifest.data, recipe->manifest.size), recipe->weights_hash);
+    LIST_FOR_EACH (unit, &recipe->units)
+        hash = hash_combine(hash, unit->key);
+    return hash_combine(hash, hash_string(recipe->is_shared ? recipe->linker : "an archive"));
+}

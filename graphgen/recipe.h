@@ -1,0 +1,50 @@
+/* What a library is made of. With the files that its keys name, a recipe is all that a link needs. */
+#ifndef TENON_GRAPHGEN_RECIPE_H
+#define TENON_GRAPHGEN_RECIPE_H
+
+#include "core/support/archive.h"
+#include "core/support/json.h"
+
+typedef struct {
+    Hash key;
+    Hash body;                   /* Of its code alone, whatever the options. */
+    const char *name, *function; /* Its own, and that of the Relax function which uses it first. */
+    const char *file;
+    int line;
+    bool is_host;
+    json_t *callees; /* An array of the positions of the units that it calls. */
+} RecipeUnit;
+
+typedef struct {
+    Hash key;
+    uint64_t offset, size; /* Within the block of weights. */
+} RecipeWeight;
+
+/* Each weight starts at a multiple of this, and this many bytes can be read past its end. */
+enum { WEIGHT_ALIGNMENT = 64 };
+
+typedef struct {
+    LIST(RecipeUnit) units;
+    LIST(RecipeWeight) weights;
+    uint64_t weights_bytes; /* The block's size. It ends with its hash. */
+    Hash weights_hash;
+    const char *weights_symbol, *weights_file; /* At most one is not "". */
+
+    bool is_shared, is_foreign; /* A foreign library is for another system, and has the runtime among its units. */
+    int machine;                /* An EM_ number from <elf.h>. */
+    const char *linker;         /* The C compiler that links it, or "" for the system's `ld`. */
+    Bytes manifest, header;     /* An object file, and NAME.h. */
+    Members extras;             /* Further object files. */
+    json_t *exposed;            /* The names of the intermediates that follow the entry's own results. */
+} Recipe;
+
+void recipe_write(Diagnostics *diagnostics, const Recipe *recipe, const char *path);
+Recipe *recipe_read(Diagnostics *diagnostics, const char *path);
+
+/* A hash of all that reaches the library. Names and lines that are only for reports are left out. */
+Hash recipe_hash(const Recipe *recipe);
+
+/* A new reference to a unit as an object. */
+json_t *recipe_unit_json(Arena *arena, const RecipeUnit *unit);
+
+#endif

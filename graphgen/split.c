@@ -1,0 +1,186 @@
+#include "graphgen/split.h"
+
+#include "core/ir/tensor.h"
+#include "graphgen/weights.h"
+
+/* Guesses at the time that a task takes, for as long as none has been recorded. */
+static const double UNIT_SECONDS = 3e-3, UNIT_SECONDS_PER_BYTE = 10e-6, SOURCE_SECONDS = 0.5;
+static const double WEIGHT_SECONDS = 1e-4, WEIGHT_SECONDS_PER_BYTE = 2e-9;
+
+Split *split_create(Context *context, Hash tenon) {
+    Arena *arena = context->arena;
+    Split *split = ARENA_NEW(arena, Split, 1);
+    *split = (Split){context, tenon, ARENA_NEW(arena, Recipe, 1), .tasks.arena = arena, .fold_keys.arena = arena};
+    *split->recipe =
+        (Recipe){.weights_symbol = "", .weights_file = "", .linker = "", .exposed = json_owned(arena, json_array())};
+    return split;
+}
+
+static Task *find_task(const Split *split, Hash key) {
+    return map_get_bytes(&split->tasks, &key, sizeof key);
+}
+
+static Task *add_task(Split *split, Task model) {
+    Tasks *tasks = model.kind == TASK_CODE ? &split->units : &split->weights;
+    model.position = tasks->count;
+    Task *task = arena_copy(split->context->arena, &model, sizeof model);
+    map_put_bytes(&split->tasks, &task->key, sizeof task->key, task);
+    LIST_PUSH(split->context->arena, tasks, task);
+    return task;
+}
+
+/* Units */
+
+static Task *add_unit(Split *split, Task task, RecipeUnit unit) {
+    Position position = diagnostics_position(split->context->diagnostics, task.location);
+    unit.key = task.key;
+    unit.function = "";
+    unit.file = position.path ? position.path : "";
+    unit.line = (int)position.line;
+    unit.callees = json_owned(split->context->arena, json_array());
+    LIST_PUSH(split->context->arena, &split->recipe->units, unit);
+    return add_task(split, task);
+}
+
+static json_t *describe_for_debugger(Context *context, const ProgramUnit *unit, json_t *plain) {
+    Position start = diagnostics_position(context->diagnostics, unit->location);
+    json_t *lines = json_pack("[i]", 0), *description = json_owned(context->arena, json_copy(plain));
+    LIST_FOR_EACH (node, &unit->stream.nodes) {
+        Position position = diagnostics_position(context->diagnostics, (*node)->location);
+        bool is_own = position.path == start.path && position.path;
+        json_array_append_new(lines, json_integer(is_own ? position.line : *node == unit->function ? start.line : 0));
+    }
+    json_object_set_new(description, "name", json_text(context->arena, unit->name));
+    json_object_set_new(description, "file", json_text(context->arena, start.path ? start.path : ""));
+    json_object_set_new(description, "lines", lines);
+    return description;
+}
+
+static Task *task_for_unit(Split *split, const ProgramUnit *unit, const Toolchain *toolchain) {
+    Task task = {TASK_CODE,
+                 hash_combine(toolchain->identity, unit->hash),
+                 .stream = &unit->stream,
+                 .description = toolchain->description,
+                 .location = unit->location,
+                 .estimate = UNIT_SECONDS + UNIT_SECONDS_PER_BYTE * (double)unit->stream.bytes.size};
+    if (toolchain->debug) {
+        task.description = describe_for_debugger(split->context, unit, task.description);
+        Bytes text = json_print(split->context->arena, task.description);
+        task.key = hash_combine(task.key, hash_bytes(text.data, text.size));
+    }
+    Task *known = find_task(split, task.key);
+    return known
+               ? known
+               : add_unit(split, task, (RecipeUnit){.body = unit->hash, .name = unit->name, .is_host = unit->is_host});
+}
+
+const char *split_symbol(Arena *arena, Hash key, const json_t *description) {
+    const char *name = json_field(description, "name");
+    return text_format(arena, "tenon_%s%s%s", text_identifier(arena, name), *name ? "_" : "", hash_digits(key).text);
+}
+
+typedef struct {
+    Split *split;
+    Task **tasks; /* For each of the program's units. */
+    Map calls;    /* The pairs of units that are connected already. */
+} Connector;
+
+static RecipeUnit *listed(const Connector *connector, size_t unit) {
+    return &connector->split->recipe->units.items[connector->tasks[unit]->position];
+}
+
+static void connect(Connector *connector, size_t caller, size_t callee, const char *function) {
+    size_t pair[] = {caller, callee};
+    if (!*listed(connector, callee)->function)
+        listed(connector, callee)->function = function;
+    if (map_get_bytes(&connector->calls, pair, sizeof pair))
+        return;
+    map_put_bytes(&connector->calls, arena_copy(connector->calls.arena, pair, sizeof pair), sizeof pair, connector);
+    json_array_append_new(listed(connector, caller)->callees,
+                          json_integer((json_int_t)connector->tasks[callee]->position));
+}
+
+static void connect_units(Split *split, const Program *program, Task **tasks) {
+    Connector connector = {split, tasks, {.arena = split->context->arena}};
+    LIST_FOR_EACH (function, &program->functions) {
+        size_t host = (*function)->unit;
+        if (!*listed(&connector, host)->function)
+            listed(&connector, host)->function = (*function)->name;
+        LIST_FOR_EACH (step, &(*function)->steps) {
+            if (step->action == TENON_ACTION_KERNEL)
+                connect(&connector, host, program->kernels.items[step->target].unit,
+                        step->function ? step->function : "");
+            else if (step->action == TENON_ACTION_CALL)
+                connect(&connector, host, program->functions.items[step->target]->unit, "");
+        }
+    }
+    LIST_FOR_EACH (kernel, &program->kernels)
+        LIST_FOR_EACH (slot, &kernel->slots)
+            connect(&connector, kernel->unit, program->kernels.items[*slot].unit,
+                    listed(&connector, kernel->unit)->function);
+}
+
+const char *const *split_units(Split *split, const Program *program, const Toolchain *toolchain) {
+    Arena *arena = split->context->arena;
+    const char **symbols = ARENA_NEW(arena, const char *, program->units.count);
+    Task **tasks = ARENA_NEW(arena, Task *, program->units.count);
+    for (size_t i = 0; i < program->units.count; i++) {
+        tasks[i] = task_for_unit(split, &program->units.items[i], toolchain);
+        symbols[i] = split_symbol(arena, tasks[i]->key, tasks[i]->description);
+    }
+    connect_units(split, program, tasks);
+    return symbols;
+}
+
+void split_source(Split *split, const char *name, Bytes source, const Toolchain *toolchain) {
+    Hash body = hash_bytes(source.data, source.size);
+    Task task = {TASK_CODE, hash_combine(toolchain->identity, body), .source = source,
+                 .description = toolchain->description, .estimate = SOURCE_SECONDS};
+    add_unit(split, task, (RecipeUnit){.body = body, .name = name});
+}
+
+/* Weights */
+
+static Hash weight_key(Split *split, Node *constant) {
+    if (constant->kind == NODE_CONSTANT)
+        return constant->value.tensor->hash;
+    const Hash *known = map_get(&split->fold_keys, constant);
+    if (known)
+        return *known;
+    Node *function = constant->operands[FOLD_FUNCTION];
+    if (!(known = map_get(&split->fold_keys, function))) {
+        Bytes bytes = stream_write(split->context, function, STREAM_BARE).bytes;
+        Hash hash = hash_combine(split->tenon, hash_bytes(bytes.data, bytes.size));
+        map_put(&split->fold_keys, function, arena_copy(split->context->arena, &hash, sizeof hash));
+        known = map_get(&split->fold_keys, function);
+    }
+    Hash key = *known;
+    NODE_FOR_EACH (argument, constant->operands[FOLD_ARGUMENTS])
+        key = hash_combine(key, weight_key(split, *argument));
+    map_put(&split->fold_keys, constant, arena_copy(split->context->arena, &key, sizeof key));
+    return key;
+}
+
+/* The block has a spare line after its last weight, and then a line that ends with its hash. */
+static Task *add_weight(Split *split, Node *constant, Hash key) {
+    Recipe *recipe = split->recipe;
+    uint64_t size = weight_size(constant), tail = 2 * WEIGHT_ALIGNMENT;
+    uint64_t offset = recipe->weights.count ? recipe->weights_bytes - tail : 0;
+    LIST_PUSH(split->context->arena, &recipe->weights, (RecipeWeight){key, offset, size});
+    recipe->weights_bytes = offset + (size + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT + tail;
+    recipe->weights_hash = hash_combine(recipe->weights_hash, key);
+    return add_task(split, (Task){TASK_WEIGHT, key, .constant = constant,
+                                  .estimate = WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)size});
+}
+
+const int64_t *split_weights(Split *split, const Program *program) {
+    int64_t *offsets = ARENA_NEW(split->context->arena, int64_t, program->constants.count);
+    for (size_t i = 0; i < program->constants.count; i++) {
+        Hash key = weight_key(split, program->constants.items[i]);
+        Task *task = find_task(split, key);
+        if (!task)
+            task = add_weight(split, program->constants.items[i], key);
+        offsets[i] = (int64_t)split->recipe->weights.items[task->position].offset;
+    }
+    return offsets;
+}

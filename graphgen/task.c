@@ -1,0 +1,30 @@
+#include "graphgen/task.h"
+
+#include "graphgen/weights.h"
+
+const char *key_name(Arena *arena, Hash key, const char *suffix) {
+    return text_format(arena, "%s%s", hash_digits(key).text, suffix);
+}
+
+const char *task_product(Arena *arena, const Task *task) {
+    return key_name(arena, task->key, task->kind == TASK_CODE ? OBJECT_SUFFIX : WEIGHT_SUFFIX);
+}
+
+static void add_code(Arena *arena, const Task *task, Members *members) {
+    Bytes description = json_print(arena, task->description);
+    const char *name = key_name(arena, task->key, task->stream ? UNIT_SUFFIX : SOURCE_SUFFIX);
+    LIST_PUSH(arena, members, member_of(arena, key_name(arena, task->key, DESCRIPTION_SUFFIX), description));
+    LIST_PUSH(arena, members, member_of(arena, name, task->stream ? task->stream->bytes : task->source));
+}
+
+void tasks_write(Context *context, const Tasks *tasks, const char *path) {
+    Members members = {0};
+    Map written = {.arena = context->arena};
+    LIST_FOR_EACH (task, tasks) {
+        if ((*task)->kind == TASK_CODE)
+            add_code(context->arena, *task, &members);
+        else
+            weight_describe(context, *task, &members, &written);
+    }
+    archive_write(context->diagnostics, path, &members);
+}

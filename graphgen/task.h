@@ -1,0 +1,47 @@
+/* The work behind one key: a unit to compile, or a weight to compute. */
+#ifndef TENON_GRAPHGEN_TASK_H
+#define TENON_GRAPHGEN_TASK_H
+
+#include "core/ir/stream.h"
+#include "core/support/archive.h"
+#include "core/support/json.h"
+
+typedef enum { TASK_CODE, TASK_WEIGHT } TaskKind;
+
+typedef struct {
+    TaskKind kind;
+    Hash key;
+    size_t position; /* Among the recipe's units, or among its weights. */
+    double estimate; /* In seconds. */
+
+    /* Code: a unit's stream, or C. The description says how to compile it. */
+    const Stream *stream;
+    Bytes source;
+    json_t *description;
+    Location location;
+
+    Node *constant; /* A weight's CONSTANT or FOLD. */
+} Task;
+typedef LIST(Task *) Tasks;
+
+/* A file of tasks is an archive whose members are named by key and one of these. */
+#define DESCRIPTION_SUFFIX ".json" /* It comes just before its code. */
+#define UNIT_SUFFIX ".unit"
+#define LEGALIZED_SUFFIX ".tir"
+#define SOURCE_SUFFIX ".c"
+#define JOB_SUFFIX ".fold"
+#define DATA_SUFFIX ".data" /* A constant that is in no parameter file. */
+
+/* What the tasks give. */
+#define OBJECT_SUFFIX ".o"
+#define WEIGHT_SUFFIX ".weight"
+
+const char *key_name(Arena *arena, Hash key, const char *suffix);
+
+/* The name of the file that a task gives. */
+const char *task_product(Arena *arena, const Task *task);
+
+/* Writes all that the steps need to know of the tasks. */
+void tasks_write(Context *context, const Tasks *tasks, const char *path);
+
+#endif
