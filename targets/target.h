@@ -68,8 +68,11 @@ const char *target_c_options(Arena *arena, const Target *target);
 /* A PRIM_FUNC with this attribute is compiled quickly rather than well. Host code has it. */
 #define ATTRIBUTE_RUNS_ONCE "tenon.runs_once"
 
-/* Set by `target_legalize` on a function whose stages had plans: its buffers do not overlap, `a * b + c` may be fused,
- * and its loops need no more optimizing. */
+/* Set by `target_legalize` on a function whose stages had plans: `a * b + c` may be fused, and its loops need no more
+ * optimizing. */
 #define ATTRIBUTE_SCHEDULED "tenon.scheduled"
+
+/* No buffer that the function writes overlaps another. Set by `target_legalize` on a function that had stages. */
+#define ATTRIBUTE_DISTINCT "tenon.distinct"
 
 #endif

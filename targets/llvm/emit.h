@@ -31,8 +31,14 @@ LlvmUnit llvm_create(Context *context, const char *triple, const char *cpu, cons
                      LLVMCodeGenOptLevel level);
 
 /* Defines a function under the PRIM_FUNC's `name`, with internal linkage if it is private. It may hold no ASSERT, and
- * all of its loops run serially. With ATTRIBUTE_SCHEDULED its pointers are `noalias` and its products may be fused. */
+ * all of its loops run serially. It heeds ATTRIBUTE_SCHEDULED and ATTRIBUTE_DISTINCT. */
 LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, const Backend *backend);
+
+/* An attribute that has no text, such as "noalias"; `value` is 0 for most. */
+LLVMAttributeRef llvm_attribute(LLVMContextRef llvm, const char *name, uint64_t value);
+
+/* Fails, rather than letting LLVM crash later, if the module is malformed. */
+void llvm_verify(Context *context, LlvmUnit unit);
 
 /* Runs a list of passes, spelled as for `opt -passes=`. */
 void llvm_optimize(Context *context, LlvmUnit unit, const char *passes);

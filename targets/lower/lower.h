@@ -53,7 +53,8 @@ Node *lower_arithmetic(Context *context, Node *function, const Lowering *lowerin
 Node *lower_effects(Context *context, Node *function, bool names_shared);
 
 /* Every pass. Returns a LIST of PRIM_FUNCs with C's calling convention, callees first and each with its `name`; the
- * last is the TenonKernel. They have no ASSERT, and only serial loops. */
-Node *lower_unit(Context *context, Node *function, const char *symbol, const Lowering *lowering);
+ * last is the TenonKernel. They have no ASSERT, and their loops run serially. With a `body_name`, the TenonKernel only
+ * unpacks its arguments for a function of that name. */
+Node *lower_unit(Context *context, Node *function, const char *symbol, const char *body_name, const Lowering *lowering);
 
 #endif

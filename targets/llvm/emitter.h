@@ -1,0 +1,78 @@
+/* The state that the emitter's files share while they define one function. */
+#ifndef TENON_TARGETS_LLVM_EMITTER_H
+#define TENON_TARGETS_LLVM_EMITTER_H
+
+#include "targets/llvm/emit.h"
+
+/* A node's value, in a block that dominates the one being filled. */
+typedef struct Known {
+    const Node *node;
+    LLVMValueRef value;
+    uint64_t time;
+    struct Known *hidden, *older; /* The node's value in an outer scope; the entry made before this one. */
+} Known;
+
+typedef struct {
+    LLVMBasicBlockRef next, exit;
+} LoopTargets;
+
+typedef struct {
+    Context *context;
+    const Backend *backend;
+    LLVMContextRef llvm;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMValueRef function;
+    LLVMBasicBlockRef entry; /* Holds the stack's buffers. */
+    LLVMMetadataRef subprogram;
+    bool contracts;
+
+    Map known;  /* By node. */
+    Map places; /* The addresses of tables, by node, and of the stack's buffers, by pointer. */
+    Known *latest;
+
+    /* A value is stale if it is older than the latest rebinding, or loads and is older than the latest write. */
+    uint64_t time, written_at, rebound_at;
+    LoopTargets loop;
+} Emitter;
+
+/* value.c */
+
+LLVMTypeRef emit_type(const Emitter *emitter, DataType dtype);
+LLVMValueRef emit_value(Emitter *emitter, Node *node);
+void emit_bind(Emitter *emitter, const Node *variable, LLVMValueRef value);
+void emit_forget_loads(Emitter *emitter);
+
+/* Forgets what has been learned since `latest` was that entry. */
+void emit_leave_scope(Emitter *emitter, const Known *mark);
+
+LLVMValueRef emit_int32(const Emitter *emitter, int64_t value);
+LLVMValueRef emit_splat(Emitter *emitter, LLVMValueRef scalar, int lanes);
+LLVMBasicBlockRef emit_block(const Emitter *emitter);
+
+/* Fills `block` from now on, and lays it out last. */
+void emit_enter(const Emitter *emitter, LLVMBasicBlockRef block);
+
+/* operation.c: arithmetic, comparisons, casts, intrinsics and calls. */
+
+LLVMValueRef emit_binary(Emitter *emitter, Node *node);
+LLVMValueRef emit_cast(Emitter *emitter, const Node *node);
+LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node);
+LLVMValueRef emit_call(Emitter *emitter, const Node *node);
+LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef type);
+
+/* One of LLVM's own intrinsics, with the types that it is overloaded on. */
+LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,
+                          LLVMValueRef *arguments, size_t count);
+
+/* memory.c */
+
+LLVMValueRef emit_address(Emitter *emitter, const Node *load);
+LLVMValueRef emit_load(Emitter *emitter, const Node *load);
+void emit_store(Emitter *emitter, const Node *store);
+void emit_allocation(Emitter *emitter, Node *buffer);
+
+/* The address of a STRING's or LIST's bytes. */
+LLVMValueRef emit_table(Emitter *emitter, const Node *node);
+
+#endif

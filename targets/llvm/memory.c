@@ -1,0 +1,144 @@
+/* Loads, stores, the stack and constant tables. Only the alignment of one element is assumed. */
+#include "targets/llvm/emitter.h"
+#include "targets/lower/common.h"
+#include "targets/lower/frame.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <string.h>
+
+enum { CACHE_LINE = 64 };
+
+/* A bool is a byte in memory. */
+static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
+    return emit_type(emitter, dtype.code == TYPE_BOOL ? dtype_with_lanes(DTYPE_UINT(8), dtype.lanes) : dtype);
+}
+
+static bool is_dense(const Node *index) {
+    return index->dtype.lanes == 1 || (index->kind == NODE_RAMP && node_is_integer(index->operands[1], 1));
+}
+
+static LLVMValueRef offset_pointer(Emitter *emitter, const Node *buffer, Node *index, bool is_inside) {
+    LLVMValueRef base = emit_value(emitter, buffer->operands[BUFFER_DATA]), offset = emit_value(emitter, index);
+    LLVMTypeRef element = stored_type(emitter, buffer->dtype);
+    return is_inside ? LLVMBuildInBoundsGEP2(emitter->builder, element, base, &offset, 1, "")
+                     : LLVMBuildGEP2(emitter->builder, element, base, &offset, 1, "");
+}
+
+/* One pointer for a dense access, and otherwise one for each lane. */
+static LLVMValueRef access_pointer(Emitter *emitter, const Node *access) {
+    Node *buffer = access->operands[LOAD_BUFFER], *index = access->operands[access->count - 1];
+    bool is_inside = !access->operands[LOAD_MASK];
+    if (index->kind != NODE_RAMP)
+        return offset_pointer(emitter, buffer, index, is_inside);
+    LLVMValueRef first = offset_pointer(emitter, buffer, index->operands[0], is_inside);
+    if (is_dense(index))
+        return first;
+    /* Constant steps from a scalar base let a gather use 32-bit offsets. */
+    LLVMValueRef steps = emit_value(emitter, node_with(emitter->context, index, 0, make_index(emitter->context, 0)));
+    return LLVMBuildGEP2(emitter->builder, stored_type(emitter, buffer->dtype), first, &steps, 1, "");
+}
+
+LLVMValueRef emit_address(Emitter *emitter, const Node *load) {
+    Node *index = load->operands[LOAD_INDICES];
+    Node *first = index->kind == NODE_RAMP ? index->operands[0] : make_lane(emitter->context, index, 0);
+    return offset_pointer(emitter, load->operands[LOAD_BUFFER], first, false);
+}
+
+/* A masked or scattered access; it loads if `value` is NULL. */
+static LLVMValueRef access_lanes(Emitter *emitter, const Node *access, LLVMValueRef value) {
+    static const char *const NAMES[2][2] = {{"llvm.masked.gather", "llvm.masked.load"},
+                                            {"llvm.masked.scatter", "llvm.masked.store"}};
+    Node *index = access->operands[access->count - 1], *mask = access->operands[LOAD_MASK];
+    DataType dtype = dtype_with_lanes(access->operands[LOAD_BUFFER]->dtype, index->dtype.lanes);
+    LLVMValueRef pointer = access_pointer(emitter, access), arguments[4];
+    LLVMTypeRef types[] = {stored_type(emitter, dtype), LLVMTypeOf(pointer)};
+    size_t count = 0;
+    if (value)
+        arguments[count++] = value;
+    arguments[count++] = pointer;
+    if (LLVM_VERSION_MAJOR < 22)
+        arguments[count++] = emit_int32(emitter, dtype.bits / 8);
+    arguments[count++] =
+        emit_value(emitter, mask ? mask : make_integer(emitter->context, dtype_with_lanes(DTYPE_BOOL, dtype.lanes), 1));
+    if (!value)
+        arguments[count++] = LLVMConstNull(types[0]);
+    return emit_builtin(emitter, NAMES[value != NULL][is_dense(index)], types, COUNT_OF(types), arguments, count);
+}
+
+static bool is_plain(const Node *access) {
+    return !access->operands[LOAD_MASK] && is_dense(access->operands[access->count - 1]);
+}
+
+LLVMValueRef emit_load(Emitter *emitter, const Node *load) {
+    LLVMTypeRef type = stored_type(emitter, load->dtype);
+    LLVMValueRef value;
+    if (is_plain(load)) {
+        value = LLVMBuildLoad2(emitter->builder, type, access_pointer(emitter, load), "");
+        LLVMSetAlignment(value, load->dtype.bits / 8);
+    } else {
+        value = access_lanes(emitter, load, NULL);
+    }
+    return load->dtype.code == TYPE_BOOL ? LLVMBuildICmp(emitter->builder, LLVMIntNE, value, LLVMConstNull(type), "")
+                                         : value;
+}
+
+void emit_store(Emitter *emitter, const Node *store) {
+    DataType dtype = store->operands[STORE_VALUE]->dtype;
+    LLVMValueRef value = emit_value(emitter, store->operands[STORE_VALUE]);
+    if (dtype.code == TYPE_BOOL)
+        value = LLVMBuildZExt(emitter->builder, value, stored_type(emitter, dtype), "");
+    if (is_plain(store))
+        LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, access_pointer(emitter, store)),
+                         store->operands[STORE_BUFFER]->dtype.bits / 8);
+    else
+        access_lanes(emitter, store, value);
+    emit_forget_loads(emitter);
+}
+
+static LLVMValueRef reserve_stack(Emitter *emitter, const Node *buffer) {
+    uint64_t count = (uint64_t)buffer_shape(buffer)->operands[0]->value.integer;
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
+    LLVMPositionBuilderAtEnd(emitter->builder, emitter->entry);
+    LLVMValueRef place =
+        LLVMBuildAlloca(emitter->builder, LLVMArrayType2(stored_type(emitter, buffer->dtype), count), "");
+    LLVMPositionBuilderAtEnd(emitter->builder, current);
+    /* Realigning the stack costs a register, so small buffers do without. */
+    bool is_large = count * (buffer->dtype.bits / 8) >= CACHE_LINE && !has_scope(buffer, SCOPE_WORDS);
+    LLVMSetAlignment(place, is_large ? CACHE_LINE : 16);
+    return place;
+}
+
+void emit_allocation(Emitter *emitter, Node *buffer) {
+    const Backend *backend = emitter->backend;
+    const Node *pointer = buffer->operands[BUFFER_DATA];
+    LLVMValueRef place = backend->allocate ? backend->allocate(backend->state, emitter->builder, buffer) : NULL;
+    if (!place && !(place = map_get(&emitter->places, pointer))) {
+        place = reserve_stack(emitter, buffer);
+        map_put(&emitter->places, pointer, place);
+    }
+    emit_bind(emitter, pointer, place);
+}
+
+static LLVMValueRef table_contents(Emitter *emitter, const Node *node) {
+    if (node->kind == NODE_STRING)
+        return LLVMConstStringInContext2(emitter->llvm, node->value.text, strlen(node->value.text), false);
+    LLVMValueRef *items = ARENA_NEW(emitter->context->arena, LLVMValueRef, node->count);
+    for (size_t i = 0; i < node->count; i++)
+        items[i] = emit_value(emitter, node->operands[i]);
+    return LLVMConstArray2(node->count ? LLVMTypeOf(items[0]) : emit_type(emitter, DTYPE_INDEX), items, node->count);
+}
+
+LLVMValueRef emit_table(Emitter *emitter, const Node *node) {
+    LLVMValueRef table = map_get(&emitter->places, node);
+    if (table)
+        return table;
+    LLVMValueRef contents = table_contents(emitter, node);
+    table = LLVMAddGlobal(emitter->module, LLVMTypeOf(contents), "table");
+    LLVMSetInitializer(table, contents);
+    LLVMSetGlobalConstant(table, true);
+    LLVMSetLinkage(table, LLVMPrivateLinkage);
+    LLVMSetUnnamedAddress(table, LLVMGlobalUnnamedAddr);
+    LLVMSetAlignment(table, node->kind == NODE_STRING ? 1 : 8);
+    map_put(&emitter->places, node, table);
+    return table;
+}

@@ -1,0 +1,68 @@
+/* The CPUs' back ends: their attributes, and how hard each kind of function is optimized. */
+#include "targets/llvm/native.h"
+
+#include "targets/llvm/emit.h"
+
+#include <llvm-c/Target.h>
+#include <string.h>
+
+/* Scheduled code is already tiled and vectorized: its accumulators need only become registers. */
+#define SCHEDULED_PASSES "function(sroa,early-cse,simplifycfg,loop-mssa(licm))"
+#define OTHER_PASSES "default<O2>"
+
+const char *native_cpu_name(Arena *arena) {
+    char *name = LLVMGetHostCPUName();
+    const char *copy = arena_copy(arena, name, strlen(name));
+    LLVMDisposeMessage(name);
+    return copy;
+}
+
+static void initialize(Architecture architecture) {
+    if (architecture == ARCHITECTURE_X86_64) {
+        LLVMInitializeX86TargetInfo();
+        LLVMInitializeX86Target();
+        LLVMInitializeX86TargetMC();
+        LLVMInitializeX86AsmPrinter();
+    } else {
+        LLVMInitializeAArch64TargetInfo();
+        LLVMInitializeAArch64Target();
+        LLVMInitializeAArch64TargetMC();
+        LLVMInitializeAArch64AsmPrinter();
+    }
+}
+
+static void set_option(LLVMValueRef function, const char *key, const char *value) {
+    LLVMContextRef llvm = LLVMGetModuleContext(LLVMGetGlobalParent(function));
+    LLVMAttributeRef option =
+        LLVMCreateStringAttribute(llvm, key, (unsigned)strlen(key), value, (unsigned)strlen(value));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, option);
+}
+
+static void set_options(const Target *target, LLVMValueRef function) {
+    enum { ASYNCHRONOUS_UNWINDING = 2 };
+    if (LLVMGetLinkage(function) != LLVMInternalLinkage)
+        LLVMSetVisibility(function, LLVMHiddenVisibility);
+    set_option(function, "tune-cpu", target->cpu);
+    if (target->machine.vector_bytes == 64)
+        set_option(function, "prefer-vector-width", "512");
+    if (target->debug) {
+        LLVMContextRef llvm = LLVMGetModuleContext(LLVMGetGlobalParent(function));
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                llvm_attribute(llvm, "uwtable", ASYNCHRONOUS_UNWINDING));
+    }
+}
+
+Bytes native_generate(Context *context, const Target *target, const Unit *unit, Node *functions, OutputKind output) {
+    const Node *attributes = unit->function->operands[FUNCTION_ATTRIBUTES];
+    bool runs_once = node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
+    initialize(target->architecture);
+    LlvmUnit code = llvm_create(context, target->triple, target->baseline, target->features,
+                                runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+    Backend backend = {.math_prefix = "", .debug = target->debug ? unit : NULL};
+    NODE_FOR_EACH (function, functions)
+        set_options(target, llvm_emit(context, code.module, *function, &backend));
+    llvm_verify(context, code);
+    if (!runs_once)
+        llvm_optimize(context, code, node_lookup(attributes, ATTRIBUTE_SCHEDULED) ? SCHEDULED_PASSES : OTHER_PASSES);
+    return llvm_write(context, code, output);
+}

@@ -1,0 +1,13 @@
+/* Code for a CPU, by way of LLVM. */
+#ifndef TENON_TARGETS_LLVM_NATIVE_H
+#define TENON_TARGETS_LLVM_NATIVE_H
+
+#include "targets/target.h"
+
+/* Compiles what `lower_unit` made of the unit. */
+Bytes native_generate(Context *context, const Target *target, const Unit *unit, Node *functions, OutputKind output);
+
+/* LLVM's name for the build machine's CPU. */
+const char *native_cpu_name(Arena *arena);
+
+#endif

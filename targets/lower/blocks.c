@@ -1,0 +1,168 @@
+/* Blocks become plain statements. An init moves in front of its outermost reduction loop where that cannot be told
+ * apart, which keeps a test out of the inner loop and lets an empty reduction run its init. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+enum { ITERATOR_VARIABLE, ITERATOR_DOMAIN, ITERATOR_BINDING };
+
+static bool reduces(const Node *iterator) {
+    return iterator->value.integer == ITERATOR_REDUCE;
+}
+
+static Node *domain_start(Context *context, const Node *iterator) {
+    Node *start = iterator->operands[ITERATOR_DOMAIN]->operands[0];
+    return make_cast(context, iterator->operands[ITERATOR_BINDING]->dtype, start);
+}
+
+static bool feeds(Context *context, const Node *loop, const Node *block, bool reduction) {
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
+        if (reduces(*iterator) == reduction &&
+            node_uses(context, (*iterator)->operands[ITERATOR_BINDING], loop->operands[FOR_VARIABLE]))
+            return true;
+    return false;
+}
+
+/* `condition` without the tests that keep a split reduction inside its domain. */
+static Node *without_tail_guards(Context *context, const Node *block, Node *condition) {
+    if (node_is(condition, NODE_AND))
+        return make_and(context, without_tail_guards(context, block, condition->operands[0]),
+                        without_tail_guards(context, block, condition->operands[1]));
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
+        if (reduces(*iterator) && node_is(condition, NODE_LESS) &&
+            prove_equal(context, condition->operands[0], (*iterator)->operands[ITERATOR_BINDING]) &&
+            prove_equal(context, condition->operands[1], (*iterator)->operands[ITERATOR_DOMAIN]->operands[1]))
+            return NULL;
+    return condition;
+}
+
+/* The block with its init for a body, inside those of `loops` (outermost first) that do not reduce. NULL unless the
+ * init runs exactly on the first trip of the others. */
+static Node *init_nest(Context *context, NodeList loops, Node *block) {
+    Node *nest = node_with(context, block, BLOCK_BODY, block->operands[BLOCK_INIT]);
+    nest = node_with(context, nest, BLOCK_INIT, NULL);
+    nest = node_with(context, nest, BLOCK_WHERE, without_tail_guards(context, block, block->operands[BLOCK_WHERE]));
+    Node *iterators = block->operands[BLOCK_ITERATORS];
+    for (size_t i = loops.count; i--;) {
+        Node *loop = loops.items[i], *variable = loop->operands[FOR_VARIABLE];
+        if (!feeds(context, loop, block, true)) {
+            nest = node_with(context, loop, FOR_BODY, nest);
+            continue;
+        }
+        if (feeds(context, loop, block, false))
+            return NULL;
+        nest = lower_specialize(context, nest, variable, loop->operands[FOR_START]);
+        iterators = lower_specialize(context, iterators, variable, loop->operands[FOR_START]);
+    }
+    NODE_FOR_EACH (iterator, iterators)
+        if (reduces(*iterator) &&
+            !prove_equal(context, (*iterator)->operands[ITERATOR_BINDING], domain_start(context, *iterator)))
+            return NULL;
+    return nest;
+}
+
+/* Whether the init gives the same result, and is seen by the same statements, if it runs before the whole loop. */
+static bool init_is_independent(Context *context, Node *loop, Node *block) {
+    Node *init = block->operands[BLOCK_INIT], *others = node_replace(context, loop, block, make_nothing(context));
+    if (init->summary & HAS_CALL || block->operands[BLOCK_ITERATORS]->summary & HAS_LOAD ||
+        block->operands[BLOCK_ALLOCATIONS]->count || body_leaves_by(context, loop, NODE_RETURN))
+        return false;
+    NodeList written = node_collect(context, init, NODE_STORE), all_written = node_collect(context, loop, NODE_STORE);
+    LIST_FOR_EACH (store, &written)
+        if (node_uses(context, others, (*store)->operands[STORE_BUFFER]))
+            return false;
+    NodeList read = node_collect(context, MAKE(context, NODE_LIST, init, block->operands[BLOCK_WHERE]), NODE_LOAD);
+    LIST_FOR_EACH (load, &read)
+        LIST_FOR_EACH (store, &all_written)
+            if ((*load)->operands[LOAD_BUFFER] == (*store)->operands[STORE_BUFFER])
+                return false;
+    return true;
+}
+
+typedef struct {
+    Context *context;
+    NodeList loops, inits;
+} Hoisting;
+
+/* Takes the inits that can precede the outermost of `loops` out of a statement. */
+static Node *take_inits(Hoisting *hoisting, Node *statement) {
+    Context *context = hoisting->context;
+    if (statement->kind == NODE_FOR) {
+        LIST_PUSH(context->arena, &hoisting->loops, statement);
+        statement = node_with(context, statement, FOR_BODY, take_inits(hoisting, statement->operands[FOR_BODY]));
+        hoisting->loops.count--;
+    } else if (statement->kind == NODE_SEQUENCE) {
+        /* Any other statement might define something that an init needs, or leave the loop. */
+        for (size_t i = 0; i < statement->count; i++) {
+            Node *item = statement->operands[i];
+            if (item->kind != NODE_FOR && item->kind != NODE_BLOCK && item->kind != NODE_STORE)
+                break;
+            statement = node_with(context, statement, i, take_inits(hoisting, item));
+        }
+    } else if (statement->kind == NODE_BLOCK && statement->operands[BLOCK_INIT]) {
+        Node *outermost = hoisting->loops.items[0];
+        Node *nest = feeds(context, outermost, statement, true) ? init_nest(context, hoisting->loops, statement) : NULL;
+        if (nest && init_is_independent(context, outermost, statement)) {
+            LIST_PUSH(context->arena, &hoisting->inits, nest);
+            statement = node_with(context, statement, BLOCK_INIT, NULL);
+        }
+    }
+    return statement;
+}
+
+static Node *hoist_inits(void *state, Node *node) {
+    Hoisting hoisting = {.context = state};
+    if (node->kind != NODE_FOR || node->operands[FOR_THREAD])
+        return node;
+    node = take_inits(&hoisting, node);
+    LIST_PUSH(hoisting.context->arena, &hoisting.inits, node);
+    return make_sequence(hoisting.context, hoisting.inits.items, hoisting.inits.count);
+}
+
+static Node *guarded_init(Context *context, const Node *block) {
+    Node *first = make_bool(context, true);
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
+        if (reduces(*iterator)) {
+            Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
+            Node *start = make_cast(context, variable->dtype, domain_start(context, *iterator));
+            first = make_and(context, first, make_binary(context, NODE_EQUAL, variable, start));
+        }
+    return make_if(context, first, block->operands[BLOCK_INIT], NULL);
+}
+
+static Node *open_block(Context *context, const Node *block) {
+    NodeList statements = {0}, variables = {0}, bindings = {0};
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
+        Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
+        Node *binding = make_cast(context, variable->dtype, (*iterator)->operands[ITERATOR_BINDING]);
+        if (binding->summary & (HAS_LOAD | HAS_CALL)) {
+            LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, variable, binding));
+        } else {
+            LIST_PUSH(context->arena, &variables, variable);
+            LIST_PUSH(context->arena, &bindings, binding);
+        }
+    }
+    NODE_FOR_EACH (buffer, block->operands[BLOCK_ALLOCATIONS])
+        LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, *buffer));
+    if (block->operands[BLOCK_INIT])
+        LIST_PUSH(context->arena, &statements, guarded_init(context, block));
+    LIST_PUSH(context->arena, &statements, block->operands[BLOCK_BODY]);
+    Node *body = make_sequence(context, statements.items, statements.count);
+    if (block->operands[BLOCK_WHERE])
+        body = make_if(context, block->operands[BLOCK_WHERE], body, NULL);
+    return node_substitute(context, body, variables.items, bindings.items, variables.count);
+}
+
+static Node *remove_block(void *state, Node *node) {
+    switch (node->kind) {
+    case NODE_BLOCK: return open_block(state, node);
+    case NODE_ATTRIBUTE: return node->operands[2];
+    case NODE_SEQUENCE: return make_sequence(state, node->operands, node->count);
+    default: return node;
+    }
+}
+
+Node *lower_blocks(Context *context, Node *function) {
+    if (node_collect(context, function, NODE_BLOCK).count)
+        function = lower_each(context, function, hoist_inits, context);
+    return lower_each(context, function, remove_block, context);
+}

@@ -1,0 +1,186 @@
+/* Buffers become flat views of pointers, with scalar elements and 64-bit offsets. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+/* More elements than any machine has room for, yet few enough that their size in bytes does not overflow. */
+#define TOO_MANY_ELEMENTS 0x1p56
+
+typedef struct {
+    Context *context;
+    Map views; /* By the original buffer. */
+} Flattening;
+
+/* Widens before the arithmetic, not after it, so that offsets past 2^31 are right and loops see affine addresses. */
+static Node *widen(Context *context, Node *index) {
+    bool is_polynomial = index->kind >= NODE_ADD && index->kind <= NODE_MULTIPLY && index->depth < 16;
+    if (is_polynomial && dtype_equal(index->dtype, DTYPE_INT(32)) && !(index->summary & HAS_LOAD))
+        return make_binary(context, index->kind, widen(context, index->operands[0]),
+                           widen(context, index->operands[1]));
+    return make_cast(context, DTYPE_INDEX, index);
+}
+
+static Node *scalar_offset(Context *context, const Node *buffer, Node *const *indices) {
+    const Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES];
+    Node *offset = make_index(context, 0);
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *index = widen(context, indices[i]);
+        if (strides)
+            index = make_multiply(context, index, widen(context, strides->operands[i]));
+        else
+            offset = make_multiply(context, offset, widen(context, shape->operands[i]));
+        offset = make_add(context, offset, index);
+    }
+    if (buffer->operands[BUFFER_OFFSET])
+        offset = make_add(context, offset, widen(context, buffer->operands[BUFFER_OFFSET]));
+    return shape->count > 1 && !offset->summary ? simplify(context, offset) : offset;
+}
+
+static Node *element_offset(Context *context, const Node *buffer, Node *const *indices) {
+    size_t rank = buffer_shape(buffer)->count;
+    if (!rank || indices[rank - 1]->dtype.lanes == 1)
+        return scalar_offset(context, buffer, indices);
+    Node *last = indices[rank - 1], **first = arena_copy(context->arena, indices, rank * sizeof(Node *));
+    const Node *strides = buffer->operands[BUFFER_STRIDES];
+    Node *stride = strides ? widen(context, strides->operands[rank - 1]) : make_index(context, 1);
+    first[rank - 1] = last->kind == NODE_RAMP ? last->operands[0] : make_index(context, 0);
+    Node *base = scalar_offset(context, buffer, first);
+    if (last->kind == NODE_RAMP)
+        return make_ramp(context, base, make_multiply(context, widen(context, last->operands[1]), stride),
+                         last->dtype.lanes);
+    Node *offsets = make_cast(context, DTYPE_INDEX, last);
+    if (!node_is_integer(stride, 1))
+        offsets = make_multiply(context, offsets, stride);
+    return node_is_integer(base, 0) ? offsets : make_add(context, base, offsets);
+}
+
+/* Lane i of the result is lane i / repeats % lanes of the vector. */
+static Node *repeat_lanes(Context *context, Node *vector, int repeats, int count) {
+    int *picks = ARENA_NEW(context->arena, int, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = i / repeats % vector->dtype.lanes;
+    return make_shuffle(context, NODES(vector), picks, count);
+}
+
+/* The offsets of all the lanes of the elements at `offset`, in a buffer whose elements are vectors. */
+static Node *lane_offsets(Context *context, Node *offset, int width) {
+    int count = offset->dtype.lanes * width;
+    bool is_dense = offset->kind == NODE_RAMP && node_is_integer(offset->operands[1], 1);
+    Node *first = make_with_integer(context, NODE_MULTIPLY, is_dense ? offset->operands[0] : offset, width);
+    if (first->dtype.lanes == 1)
+        return make_ramp(context, first, make_index(context, 1), count);
+    Node *within = make_ramp(context, make_index(context, 0), make_index(context, 1), width);
+    return make_add(context, repeat_lanes(context, first, width, count), repeat_lanes(context, within, 1, count));
+}
+
+/* One past the last element's offset, in index or float64 arithmetic. */
+static Node *span(Context *context, const Node *buffer, DataType dtype) {
+    const Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES];
+    Node *total = make_integer(context, dtype, 1);
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *size = widen(context, shape->operands[i]);
+        if (lane_bounds(context, size).low < 0)
+            size = make_with_integer(context, NODE_MAXIMUM, size, 0);
+        size = make_cast(context, dtype, size);
+        if (strides)
+            total =
+                make_add(context, total, make_multiply(context, size, make_cast(context, dtype, strides->operands[i])));
+        else
+            total = make_multiply(context, total, size);
+    }
+    if (buffer->operands[BUFFER_OFFSET])
+        total = make_add(context, total, make_cast(context, dtype, buffer->operands[BUFFER_OFFSET]));
+    return make_with_integer(context, NODE_MULTIPLY, total, buffer->dtype.lanes);
+}
+
+static Node *allocation_size(Context *context, const Node *buffer) {
+    double most = buffer->dtype.lanes;
+    NODE_FOR_EACH (size, buffer_shape(buffer))
+        most *= (double)lane_bounds(context, *size).high;
+    Node *size = span(context, buffer, DTYPE_INDEX);
+    if (most < TOO_MANY_ELEMENTS)
+        return size;
+    Node *limit = make_float(context, DTYPE_FLOAT(64), TOO_MANY_ELEMENTS);
+    Node *fits = make_binary(context, NODE_LESS, span(context, buffer, DTYPE_FLOAT(64)), limit);
+    return make_require(context, FAILURE_MEMORY, fits, size);
+}
+
+static Node *define_view(Flattening *flattening, Node *buffer, Node *data, Node *size) {
+    Context *context = flattening->context;
+    if (!data)
+        data = make_pointer(context, buffer->name, buffer->dtype, NULL);
+    Node *view = make_view(context, data, buffer->dtype, size, buffer->operands[BUFFER_SCOPE]);
+    map_put(&flattening->views, buffer, view);
+    return view;
+}
+
+static Node *view_of(Flattening *flattening, Node *buffer) {
+    Node *view = map_get(&flattening->views, buffer);
+    return view ? view : define_view(flattening, buffer, buffer->operands[BUFFER_DATA], NULL);
+}
+
+static Node *pointer_of(Flattening *flattening, Node *buffer) {
+    return view_of(flattening, buffer)->operands[BUFFER_DATA];
+}
+
+static Node *flatten_access(Flattening *flattening, Node *access) {
+    Context *context = flattening->context;
+    Node *buffer = access->operands[LOAD_BUFFER], *mask = access->operands[LOAD_MASK],
+         *view = view_of(flattening, buffer);
+    bool loads = access->kind == NODE_LOAD;
+    Node *index = element_offset(context, buffer, access->operands + (loads ? LOAD_INDICES : STORE_INDICES));
+    if (buffer->dtype.lanes > 1)
+        index = lane_offsets(context, index, buffer->dtype.lanes);
+    int lanes = index->dtype.lanes;
+    if (mask && mask->dtype.lanes > 1 && mask->dtype.lanes < lanes)
+        mask = repeat_lanes(context, mask, buffer->dtype.lanes, lanes);
+    Node *vector_mask = mask && lanes > 1 ? make_broadcast(context, mask, lanes) : NULL;
+    if (loads) {
+        Node *load = make_masked_load(context, view, vector_mask, NODES(index));
+        return mask && lanes == 1 ? make_if_then_else(context, mask, load, make_integer(context, load->dtype, 0))
+                                  : load;
+    }
+    Node *value = make_broadcast(context, access->operands[STORE_VALUE], lanes);
+    Node *store = make_masked_store(context, view, vector_mask, value, NODES(index));
+    return mask && lanes == 1 ? make_if(context, mask, store, NULL) : store;
+}
+
+static Node *flatten_definition(Flattening *flattening, Node *statement) {
+    Context *context = flattening->context;
+    Node *buffer = statement->operands[0], *data = buffer->operands[BUFFER_DATA];
+    if (statement->kind == NODE_ALLOCATE || !data) {
+        Node *view = map_get(&flattening->views, buffer);
+        view = view ? view : define_view(flattening, buffer, data, allocation_size(context, buffer));
+        return MAKE(context, NODE_ALLOCATE, view);
+    }
+    if (data->kind == NODE_VARIABLE)
+        return make_nothing(context);
+    return MAKE(context, NODE_BIND, define_view(flattening, buffer, NULL, NULL)->operands[BUFFER_DATA], data);
+}
+
+/* A buffer that is a parameter or an argument stands for its pointer. */
+static Node *pass_pointers(Flattening *flattening, Node *node) {
+    for (size_t i = 0; i < node->count; i++)
+        if (node_is(node->operands[i], NODE_BUFFER))
+            node = node_with(flattening->context, node, i, pointer_of(flattening, node->operands[i]));
+    return node;
+}
+
+static Node *flatten(void *state, Node *node) {
+    Flattening *flattening = state;
+    switch (node->kind) {
+    case NODE_LOAD:
+    case NODE_STORE: return flatten_access(flattening, node);
+    case NODE_DATA: return pointer_of(flattening, node->operands[0]);
+    case NODE_ALLOCATE:
+    case NODE_DECLARE: return flatten_definition(flattening, node);
+    case NODE_CALL:
+    case NODE_OPAQUE:
+    case NODE_LIST: return pass_pointers(flattening, node);
+    case NODE_SEQUENCE: return make_sequence(flattening->context, node->operands, node->count);
+    default: return node;
+    }
+}
+
+Node *lower_buffers(Context *context, Node *function) {
+    return lower_each(context, function, flatten, &(Flattening){context, {.arena = context->arena}});
+}

@@ -1,0 +1,45 @@
+/* For --checked: each index that cannot be proved to lie inside its dimension is compared with it at run time. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+static Node *checked_index(Context *context, Node *index, Node *size, Node *mask) {
+    Node *wide = make_cast(context, DTYPE_INDEX, index);
+    Node *inside = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, wide, 0),
+                            make_binary(context, NODE_LESS, wide, make_cast(context, DTYPE_INDEX, size)));
+    if (index->dtype.lanes == 1 && prove(context, inside))
+        return index;
+    if (mask && (mask->dtype.lanes == 1 || inside->dtype.lanes == 1 || mask->dtype.lanes == inside->dtype.lanes))
+        inside = make_binary(context, NODE_OR, inside, make_not(context, mask));
+    return make_require(context, FAILURE_INDEX, inside, index);
+}
+
+static Node *check_access(Context *context, Node *access, size_t first) {
+    const Node *shape = buffer_shape(access->operands[LOAD_BUFFER]);
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *index =
+            checked_index(context, access->operands[first + i], shape->operands[i], access->operands[LOAD_MASK]);
+        access = node_with(context, access, first + i, index);
+    }
+    return access;
+}
+
+/* An address may lie outside its buffer: it is not an access. */
+static Node *uncheck_address(Context *context, Node *address) {
+    Node *load = address->operands[0];
+    for (size_t i = LOAD_INDICES; i < load->count; i++)
+        if (load->operands[i]->kind == NODE_REQUIRE)
+            load = node_with(context, load, i, load->operands[i]->operands[1]);
+    return node_with(context, address, 0, load);
+}
+
+static Node *check(void *state, Node *node) {
+    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+        return uncheck_address(state, node);
+    if (node->kind == NODE_LOAD || node->kind == NODE_STORE)
+        return check_access(state, node, node->kind == NODE_LOAD ? LOAD_INDICES : STORE_INDICES);
+    return node;
+}
+
+Node *lower_checks(Context *context, Node *function) {
+    return lower_each(context, function, check, context);
+}

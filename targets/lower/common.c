@@ -1,0 +1,187 @@
+/* Helpers of the lowering passes. */
+#include "targets/lower/common.h"
+
+#include "core/arithmetic/float16.h"
+
+#include <string.h>
+
+typedef struct {
+    Context *context;
+    Node *(*after)(void *state, Node *node);
+    void *state;
+} Each;
+
+static Node *keep_variable(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *apply_located(void *state, Node *node) {
+    Each *each = state;
+    if (is_statement(node))
+        each->context->location = node->location;
+    return each->after(each->state, node);
+}
+
+Node *lower_each(Context *context, Node *root, Node *(*after)(void *state, Node *node), void *state) {
+    Each each = {context, after, state};
+    return node_rewrite(context, root, &(Rewriter){.before = keep_variable, .after = apply_located, .state = &each});
+}
+
+typedef struct {
+    Context *context;
+    Node *variable, *value;
+} Specialization;
+
+static Node *specialize_before(void *state, Node *node) {
+    const Specialization *special = state;
+    if (node == special->variable)
+        return special->value;
+    return node->variables & special->variable->variables ? NULL : node;
+}
+
+static Node *fold_constants(void *state, Node *node) {
+    Context *context = ((Specialization *)state)->context;
+    Node **operands = node->operands;
+    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+        return make_binary(context, node->kind, operands[0], operands[1]);
+    switch (node->kind) {
+    case NODE_NOT: return make_not(context, operands[0]);
+    case NODE_CAST: return make_cast(context, node->dtype, operands[0]);
+    case NODE_SELECT:
+    case NODE_IF_THEN_ELSE:
+    case NODE_IF:
+        if (operands[0]->kind != NODE_INTEGER)
+            return node;
+        return operands[0]->value.integer ? operands[1] : operands[2] ? operands[2] : make_nothing(context);
+    default: return node;
+    }
+}
+
+Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value) {
+    Specialization special = {context, variable, value};
+    return node_rewrite(context, root,
+                        &(Rewriter){.before = specialize_before, .after = fold_constants, .state = &special});
+}
+
+bool is_statement(const Node *node) {
+    return node && node->kind >= NODE_SEQUENCE && node->kind <= NODE_STAGE;
+}
+
+static WalkStep find_exit(void *state, Node *node) {
+    NodeKind kind = *(NodeKind *)state;
+    if (node->kind == kind)
+        return WALK_ABORT;
+    bool catches = kind != NODE_RETURN && (node->kind == NODE_FOR || node->kind == NODE_WHILE);
+    return is_statement(node) && !catches ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+bool body_leaves_by(Context *context, Node *body, NodeKind kind) {
+    return !node_walk(context, body, find_exit, &kind);
+}
+
+Node *uniform_literal(Node *value) {
+    if (value->kind == NODE_BROADCAST)
+        value = value->operands[0];
+    return value->kind == NODE_INTEGER || value->kind == NODE_FLOAT ? value : NULL;
+}
+
+uint16_t narrow_bits(const Node *literal) {
+    uint32_t bits = (Float32){(float)literal->value.real}.bits;
+    return literal->dtype.code == TYPE_BFLOAT ? bfloat16_narrow(bits) : float16_narrow(bits);
+}
+
+/* A uint64 may be anything, as it may be too large for Bounds. */
+static Bounds dtype_bounds(DataType dtype) {
+    if (dtype.bits == 64)
+        return (Bounds){INT64_MIN, INT64_MAX};
+    int64_t span = (int64_t)1 << dtype.bits;
+    return dtype.code == TYPE_INT ? (Bounds){-span / 2, span / 2 - 1} : (Bounds){0, span - 1};
+}
+
+static bool is_inside(Bounds inner, Bounds outer) {
+    return inner.low >= outer.low && inner.high <= outer.high;
+}
+
+Bounds lane_bounds(Context *context, Node *value) {
+    if (value->kind == NODE_BROADCAST)
+        value = value->operands[0];
+    Bounds widest = dtype_bounds(value->dtype);
+    if (value->kind == NODE_INTEGER)
+        return (Bounds){value->value.integer, value->value.integer};
+    if (!dtype_is_integer(value->dtype))
+        return widest;
+    Bounds bounds = bounds_of(context, value);
+    if (value->kind == NODE_VARIABLE && bounds.high > widest.high)
+        bounds.high = widest.high;
+    return is_inside(bounds, widest) ? bounds : widest;
+}
+
+static bool overflows(NodeKind kind, int64_t a, int64_t b, Bounds limits) {
+    int64_t result;
+    bool overflowed = kind == NODE_ADD        ? __builtin_add_overflow(a, b, &result)
+                      : kind == NODE_SUBTRACT ? __builtin_sub_overflow(a, b, &result)
+                                              : __builtin_mul_overflow(a, b, &result);
+    return overflowed || !is_inside((Bounds){result, result}, limits);
+}
+
+bool never_wraps(Context *context, Node *value) {
+    if (value->dtype.code != TYPE_INT || value->dtype.lanes > 1)
+        return false;
+    Bounds a = lane_bounds(context, value->operands[0]), b = lane_bounds(context, value->operands[1]);
+    Bounds limits = dtype_bounds(value->dtype);
+    return !overflows(value->kind, a.low, b.low, limits) && !overflows(value->kind, a.low, b.high, limits) &&
+           !overflows(value->kind, a.high, b.low, limits) && !overflows(value->kind, a.high, b.high, limits);
+}
+
+Node *loop_trips(Context *context, Node *loop) {
+    Node *extent = make_cast(context, DTYPE_INDEX, loop->operands[FOR_EXTENT]), *step = loop->operands[FOR_STEP];
+    return step ? make_ceiling_divide(context, extent, make_cast(context, DTYPE_INDEX, step)) : extent;
+}
+
+Node *loop_value(Context *context, Node *loop, Node *trip) {
+    DataType dtype = loop->operands[FOR_VARIABLE]->dtype;
+    Node *step = loop->operands[FOR_STEP], *distance = make_cast(context, dtype, trip);
+    if (step)
+        distance = make_multiply(context, distance, make_cast(context, dtype, step));
+    return make_add(context, make_cast(context, dtype, loop->operands[FOR_START]), distance);
+}
+
+Node *make_nothing(Context *context) {
+    return make_node(context, NODE_SEQUENCE, NULL, 0);
+}
+
+Node *make_lane(Context *context, Node *vector, int lane) {
+    if (vector->kind == NODE_BROADCAST)
+        return vector->operands[0];
+    return vector->dtype.lanes == 1 ? vector : make_shuffle(context, NODES(vector), &lane, 1);
+}
+
+Node *make_serial(Context *context, Node *loop) {
+    Node model = *loop;
+    model.value.integer = LOOP_SERIAL;
+    return node_rebuild(context, &model, loop->operands, loop->count);
+}
+
+Node *make_pointer(Context *context, const char *name, DataType dtype, const char *scope) {
+    Node *named_scope = scope ? make_string(context, scope) : NULL;
+    Node *type = node_create(context, NODE_POINTER_TYPE, dtype_element(dtype), NO_VALUE, NODES(named_scope));
+    return make_typed_variable(context, name, type);
+}
+
+Node *make_view(Context *context, Node *data, DataType dtype, Node *size, Node *scope) {
+    Node *shape = make_shape(context, NODES(size ? size : make_index(context, 0)));
+    Node *operands[BUFFER_OPERANDS] = {[BUFFER_SHAPE] = shape, [BUFFER_DATA] = data, [BUFFER_SCOPE] = scope};
+    Node *view = node_create(context, NODE_BUFFER, dtype_element(dtype), NO_VALUE, operands, BUFFER_OPERANDS);
+    view->name = data->name;
+    return view;
+}
+
+bool has_scope(const Node *node, const char *scope) {
+    const Node *name = NULL;
+    if (node->kind == NODE_BUFFER)
+        name = node->operands[BUFFER_SCOPE];
+    else if (node->kind == NODE_VARIABLE && node_is(node->operands[VARIABLE_TYPE], NODE_POINTER_TYPE))
+        name = node->operands[VARIABLE_TYPE]->operands[0];
+    return !strcmp(name && *name->value.text ? name->value.text : "global", scope);
+}

@@ -1,0 +1,52 @@
+/* What several lowering passes, and the emitters, need. */
+#ifndef TENON_TARGETS_LOWER_COMMON_H
+#define TENON_TARGETS_LOWER_COMMON_H
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+/* Rewrites from the leaves up, but leaves variables, with their bounds, as they are. New statements get the location
+ * of the statement that `after` is given. */
+Node *lower_each(Context *context, Node *root, Node *(*after)(void *state, Node *node), void *state);
+
+/* Replaces a variable, and folds the integer arithmetic and the branches that then are constant. */
+Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value);
+
+bool is_statement(const Node *node);
+
+/* Whether a loop's body holds a RETURN, or a BREAK or CONTINUE of that loop, according to `kind`. */
+bool body_leaves_by(Context *context, Node *body, NodeKind kind);
+
+/* The INTEGER or FLOAT that is in every lane, or NULL. */
+Node *uniform_literal(Node *value);
+
+/* The bits of a float16 or bfloat16 FLOAT. */
+uint16_t narrow_bits(const Node *literal);
+
+/* Bounds on every lane of an integer. They hold even if its arithmetic wraps. */
+Bounds lane_bounds(Context *context, Node *value);
+
+/* Whether a signed ADD, SUBTRACT or MULTIPLY stays inside its dtype. */
+bool never_wraps(Context *context, Node *value);
+
+/* How many times a FOR runs; not positive if it does not. */
+Node *loop_trips(Context *context, Node *loop);
+
+/* The value of a FOR's variable on a trip, counted from 0. */
+Node *loop_value(Context *context, Node *loop, Node *trip);
+
+Node *make_nothing(Context *context);
+Node *make_lane(Context *context, Node *vector, int lane);
+Node *make_serial(Context *context, Node *loop);
+
+/* A handle variable that points to the dtype. `scope` may be NULL. */
+Node *make_pointer(Context *context, const char *name, DataType dtype, const char *scope);
+
+/* A flat buffer over a handle. `size` and `scope` may be NULL. */
+Node *make_view(Context *context, Node *data, DataType dtype, Node *size, Node *scope);
+
+/* Whether a BUFFER, or the pointee of a handle variable, has that scope. */
+bool has_scope(const Node *node, const char *scope);
+
+#endif

@@ -1,0 +1,215 @@
+/* Whatever an expression does besides giving a value becomes a statement in front of it. An operand that a condition
+ * guards keeps its guard, so `b != 0 and a // b > 1` does not fail. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+/* A deeper expression is named, to stay readable and within what C compilers accept. */
+enum { DEEPEST_TREE = 24 };
+
+static const char *const FAILURE_MESSAGES[] = {
+#define X(failure, message) message,
+    FAILURES(X)
+#undef X
+};
+
+/* The state for one statement. */
+typedef struct {
+    Context *context;
+    bool names_shared;
+    Map shared;          /* The nodes with more than one use. */
+    Map values;          /* What each node has become, where that is still in scope. */
+    NodeList known;      /* The keys of `values`, oldest first. */
+    NodeList statements; /* What must run first. */
+} Hoisting;
+
+static Node *hoist(Hoisting *hoisting, Node *node);
+
+static void add_statement(Hoisting *hoisting, Node *statement) {
+    LIST_PUSH(hoisting->context->arena, &hoisting->statements, statement);
+}
+
+static Node *name_value(Hoisting *hoisting, Node *value) {
+    Context *context = hoisting->context;
+    if (dtype_is_void(value->dtype)) {
+        add_statement(hoisting, MAKE(context, NODE_EVALUATE, value));
+        return make_index(context, 0);
+    }
+    Node *variable = make_variable(context, NULL, value->dtype);
+    add_statement(hoisting, MAKE(context, NODE_BIND, variable, value));
+    return variable;
+}
+
+typedef struct {
+    NodeList statements;
+    Node *value;
+} Branch;
+
+static Branch hoist_branch(Hoisting *hoisting, Node *node) {
+    NodeList outer = hoisting->statements;
+    size_t known = hoisting->known.count;
+    hoisting->statements = (NodeList){0};
+    Node *value = hoist(hoisting, node);
+    Branch branch = {hoisting->statements, value};
+    hoisting->statements = outer;
+    while (branch.statements.count && hoisting->known.count > known)
+        map_put(&hoisting->values, hoisting->known.items[--hoisting->known.count], NULL);
+    return branch;
+}
+
+static Node *store_branch(Context *context, Branch branch, Node *cell, Node *index) {
+    LIST_PUSH(context->arena, &branch.statements, make_store(context, cell, branch.value, NODES(index)));
+    return make_sequence(context, branch.statements.items, branch.statements.count);
+}
+
+/* The value of a choice between branches that have statements of their own. */
+static Node *merge_branches(Hoisting *hoisting, Node *condition, Branch then, Branch otherwise) {
+    Context *context = hoisting->context;
+    DataType dtype = then.value->dtype;
+    Node *cell = make_view(context, make_pointer(context, "chosen", dtype, NULL), dtype,
+                           make_index(context, dtype.lanes), make_string(context, "local"));
+    Node *index = make_ramp(context, make_index(context, 0), make_index(context, 1), dtype.lanes);
+    add_statement(hoisting, MAKE(context, NODE_ALLOCATE, cell));
+    add_statement(hoisting, make_if(context, condition, store_branch(context, then, cell, index),
+                                    store_branch(context, otherwise, cell, index)));
+    return name_value(hoisting, make_load(context, cell, NODES(index)));
+}
+
+static bool is_guarded(const Node *node) {
+    if (node->kind == NODE_IF_THEN_ELSE)
+        return true;
+    bool chooses = node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
+    return chooses && node->operands[0]->dtype.lanes == 1 &&
+           (node->operands[1]->summary | node->operands[node->count - 1]->summary) & (HAS_CALL | HAS_REQUIRE);
+}
+
+static Node *hoist_choice(Hoisting *hoisting, Node *node) {
+    Context *context = hoisting->context;
+    Node *condition = hoist(hoisting, node->operands[0]);
+    Branch then = hoist_branch(hoisting, node->kind == NODE_OR ? make_bool(context, true) : node->operands[1]);
+    Branch otherwise =
+        hoist_branch(hoisting, node->kind == NODE_AND ? make_bool(context, false) : node->operands[node->count - 1]);
+    if (then.statements.count || otherwise.statements.count)
+        return merge_branches(hoisting, condition, then, otherwise);
+    if (node->count == 2)
+        return node_rebuild(context, node, NODES(condition, node->kind == NODE_AND ? then.value : otherwise.value));
+    return node_rebuild(context, node, NODES(condition, then.value, otherwise.value));
+}
+
+static Node *hoist_operands(Hoisting *hoisting, Node *node) {
+    Node **operands = NULL;
+    for (size_t i = 0; i < node->count; i++) {
+        Node *operand = hoist(hoisting, node->operands[i]);
+        if (operand != node->operands[i] && !operands)
+            operands = arena_copy(hoisting->context->arena, node->operands, node->count * sizeof(Node *));
+        if (operands)
+            operands[i] = operand;
+    }
+    return operands ? node_rebuild(hoisting->context, node, operands, node->count) : node;
+}
+
+static bool is_call(const Node *node) {
+    return node_is(node, NODE_CALL) || node_is(node, NODE_OPAQUE);
+}
+
+static Node *hoist_new(Hoisting *hoisting, Node *node) {
+    Context *context = hoisting->context;
+    if (node->kind == NODE_REQUIRE) {
+        Node *message = make_string(context, FAILURE_MESSAGES[node->value.integer]);
+        add_statement(hoisting, MAKE(context, NODE_ASSERT, hoist(hoisting, node->operands[0]), message));
+        return hoist(hoisting, node->operands[1]);
+    }
+    if (node->kind == NODE_LET) {
+        Node *value = name_value(hoisting, hoist(hoisting, node->operands[1]));
+        return hoist(hoisting, node_substitute(context, node->operands[2], node->operands, &value, 1));
+    }
+    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+        return node_with(context, node, 0, hoist_operands(hoisting, node->operands[0]));
+    return is_guarded(node) ? hoist_choice(hoisting, node) : hoist_operands(hoisting, node);
+}
+
+static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node *value) {
+    if (!hoisting->names_shared || dtype_is_void(value->dtype) || value->kind == NODE_BUFFER ||
+        value->kind == NODE_FIELD)
+        return false;
+    const Node *core = value->kind == NODE_CAST ? value->operands[0] : value;
+    return core->count && core->kind != NODE_VARIABLE &&
+           (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);
+}
+
+static Node *hoist(Hoisting *hoisting, Node *node) {
+    if (!node || node->kind == NODE_VARIABLE || is_statement(node) || (!node->count && !is_call(node)))
+        return node;
+    Node *value = map_get(&hoisting->values, node);
+    if (value)
+        return value;
+    value = hoist_new(hoisting, node);
+    if (is_call(value) || deserves_name(hoisting, node, value))
+        value = name_value(hoisting, value);
+    /* Two equal calls are one node, but they are still two calls. */
+    if (!(node->summary & HAS_CALL)) {
+        map_put(&hoisting->values, node, value);
+        LIST_PUSH(hoisting->context->arena, &hoisting->known, node);
+    }
+    return value;
+}
+
+static void find_shared(Hoisting *hoisting, Map *seen, const Node *parent) {
+    NODE_FOR_EACH (operand, parent) {
+        if (!*operand || (*operand)->kind == NODE_VARIABLE || is_statement(*operand))
+            continue;
+        if (map_get(seen, *operand)) {
+            map_put(&hoisting->shared, *operand, *operand);
+        } else {
+            map_put(seen, *operand, *operand);
+            find_shared(hoisting, seen, *operand);
+        }
+    }
+}
+
+static Node *hoist_from(Hoisting *hoisting, Node *statement) {
+    if (statement->kind == NODE_BIND || statement->kind == NODE_EVALUATE || statement->kind == NODE_RETURN) {
+        size_t last = statement->count - 1;
+        if (statement->count && is_call(statement->operands[last]))
+            return node_with(hoisting->context, statement, last, hoist_operands(hoisting, statement->operands[last]));
+    }
+    return hoist_operands(hoisting, statement);
+}
+
+/* A condition that needs statements is tested inside the loop. */
+static Node *test_inside(Context *context, Node *loop, NodeList statements) {
+    Node *leave = make_node(context, NODE_BREAK, NULL, 0);
+    LIST_PUSH(context->arena, &statements, make_if(context, make_not(context, loop->operands[0]), leave, NULL));
+    LIST_PUSH(context->arena, &statements, loop->operands[1]);
+    return MAKE(context, NODE_WHILE, make_bool(context, true),
+                make_sequence(context, statements.items, statements.count));
+}
+
+static Node *skip_expression(void *state, Node *node) {
+    (void)state;
+    return is_statement(node) || node->kind == NODE_PRIM_FUNC ? NULL : node;
+}
+
+static Node *order_statement(void *state, Node *statement) {
+    Hoisting hoisting = *(Hoisting *)state;
+    Context *context = hoisting.context;
+    if (statement->kind == NODE_PRIM_FUNC)
+        return statement;
+    context->location = statement->location;
+    if (statement->kind == NODE_SEQUENCE)
+        return make_sequence(context, statement->operands, statement->count);
+    if (hoisting.names_shared)
+        find_shared(&hoisting, &(Map){.arena = context->arena}, statement);
+    statement = hoist_from(&hoisting, statement);
+    if (!hoisting.statements.count)
+        return statement;
+    if (statement->kind == NODE_WHILE)
+        return test_inside(context, statement, hoisting.statements);
+    add_statement(&hoisting, statement);
+    return make_sequence(context, hoisting.statements.items, hoisting.statements.count);
+}
+
+Node *lower_effects(Context *context, Node *function, bool names_shared) {
+    Hoisting start = {context, names_shared, .shared.arena = context->arena, .values.arena = context->arena};
+    return node_rewrite(context, function,
+                        &(Rewriter){.before = skip_expression, .after = order_statement, .state = &start});
+}

@@ -1,0 +1,48 @@
+/* The passes that reach the runtime through a unit's frame (core/host/abi.h), which is a handle variable. */
+#ifndef TENON_TARGETS_LOWER_FRAME_H
+#define TENON_TARGETS_LOWER_FRAME_H
+
+#include "targets/lower/lower.h"
+
+/* The scopes of pointers to a TenonFrame and to TenonWords. A view of words has the dtype of the member that it uses.
+ */
+#define SCOPE_FRAME "tenon.frame"
+#define SCOPE_WORDS "tenon.words"
+
+/* The value of a FIELD of the frame: the position of one of its functions. */
+typedef enum { FRAME_PARALLEL, FRAME_CALL, FRAME_ALLOCATE, FRAME_RELEASE, FRAME_FAIL, FRAME_LAUNCH } FrameMember;
+
+typedef struct {
+    Context *context;
+    Node *frame;
+    const char *symbol;
+    NodeList functions; /* Those made so far. */
+} UnitLowering;
+
+/* Calls one of the frame's functions, with the frame before the arguments. */
+Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, Node *const *arguments, size_t count);
+
+/* Makes a call that gives a status, and returns the status unless it is 0. */
+Node *frame_propagate(const UnitLowering *unit, Node *call);
+
+/* Appends statements that put the values, and `spare` words after them, in new words; returns the pointer to those. */
+Node *frame_pack(Context *context, NodeList *statements, Node *const *values, size_t count, size_t spare);
+
+/* Adds a function that takes the frame, words and `extra` (which may be NULL), and runs the body of `model` with its
+ * parameters taken from the words. The body gets a function of its own if `body_name` is not NULL. */
+void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name, const char *body_name);
+
+/* Small buffers of constant size stay on the stack; the others are allocated and released through the frame. */
+Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lowering);
+
+/* Gives the function a status for its result, and calls other units through their slots. */
+Node *lower_calls(const UnitLowering *unit, Node *function);
+
+/* Makes a task of each outermost parallel loop. */
+Node *lower_parallel_loops(UnitLowering *unit, Node *function);
+
+/* A failed ASSERT returns what the frame's `fail` gives. An IF's condition may then be a vector: all lanes must hold.
+ */
+Node *lower_assertions(const UnitLowering *unit, Node *function);
+
+#endif

@@ -1,0 +1,179 @@
+/* The functions that models spend time in, as short polynomials without branches, for any number of lanes. The
+ * coefficients are minimax fits of the relative error; they do not rely on `fma` being fused. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+#include <float.h>
+#include <math.h>
+
+/* exp(r) for |r| <= ln(2) / 2. */
+static const double EXP[] = {1, 0.999999702, 0.499991506, 0.166676372, 0.0418979786, 0.00829030667};
+
+/* (log(1 + f) - f) / f^2 for 1 + f within a factor of sqrt(2) of 1. */
+static const double LOG[] = {-0.499999911, 0.333339512, -0.250017554, 0.199620724,
+                             -0.16570507,  0.149179772, -0.143075347, 0.0873485059};
+
+/* An odd function that tends to 1: x * numerator(x^2) / denominator(x^2), for x^2 up to the limit. */
+typedef struct {
+    double limit;
+    size_t count;
+    double numerator[6], denominator[6];
+} Rational;
+
+static const Rational TANH = {
+    81,
+    5,
+    {1, 0.133839801, 0.00349899591, 2.06612604e-05, 1.34198181e-08},
+    {1, 0.46717301, 0.0258902051, 0.000329103816, 7.8047276e-07},
+};
+
+static const Rational ERF = {
+    15.5,
+    6,
+    {1.12837923, 0.188287973, 0.0524572954, 0.00367167173, 0.000282213819, 2.05894048e-06},
+    {1, 0.500199378, 0.113222845, 0.0147817256, 0.00113871472, 3.80443053e-05},
+};
+
+/* ln(2) in two parts. The first is so short that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+
+typedef struct {
+    Context *context;
+    const Lowering *lowering;
+} Expansion;
+
+static Node *with_real(Context *context, NodeKind kind, Node *a, double number) {
+    return make_binary(context, kind, a, make_float(context, a->dtype, number));
+}
+
+static Node *multiply_add(Context *context, Node *a, double factor, Node *addend) {
+    return MAKE_INTRINSIC(context, MULTIPLY_ADD, a, make_float(context, a->dtype, factor), addend);
+}
+
+static Node *shift(Context *context, Intrinsic direction, Node *bits, int count) {
+    return make_intrinsic(context, direction, NODES(bits, make_integer(context, bits->dtype, count)));
+}
+
+static Node *polynomial(Context *context, Node *x, const double *coefficients, size_t count) {
+    Node *sum = make_float(context, x->dtype, coefficients[count - 1]);
+    for (size_t i = count - 1; i--;)
+        sum = MAKE_INTRINSIC(context, MULTIPLY_ADD, sum, x, make_float(context, x->dtype, coefficients[i]));
+    return sum;
+}
+
+static Node *power_of_two(Context *context, Node *biased_exponent) {
+    return make_reinterpret(context, DTYPE_FLOAT(32), shift(context, INTRINSIC_SHIFT_LEFT, biased_exponent, 23));
+}
+
+/* 2^n * exp(x - n ln 2), for x <= 89 or NaN. */
+static Node *exp_below_overflow(const Expansion *expansion, Node *x) {
+    Context *context = expansion->context;
+    x = with_real(context, NODE_MAXIMUM, x, -104);
+    /* Adding this rounds to a whole number, and leaves n plus twice the exponent's bias in the low bits. */
+    Node *magic = make_float(context, x->dtype, 0x1.8p23 + 2 * 127);
+    Node *shifted = multiply_add(context, x, M_LOG2E, magic), *n = make_subtract(context, shifted, magic);
+    Node *r = multiply_add(context, n, -LN2_LOW, multiply_add(context, n, -LN2_HIGH, x));
+    Node *fraction = polynomial(context, r, EXP, COUNT_OF(EXP));
+    if (expansion->lowering->scales_floats && x->dtype.lanes == 16)
+        return MAKE_INTRINSIC(context, LDEXP, fraction, n);
+    /* Two factors, as 2^n alone may be out of range when the result is not. */
+    Node *exponents = make_reinterpret(context, DTYPE_UINT(32), shifted);
+    Node *half = shift(context, INTRINSIC_SHIFT_RIGHT, exponents, 1);
+    Node *scaled = make_multiply(context, fraction, power_of_two(context, half));
+    return make_multiply(context, scaled, power_of_two(context, make_subtract(context, exponents, half)));
+}
+
+static Node *expand_log(Context *context, Node *x) {
+    enum { ROOT_OF_HALF = 0x3f3504f3 };
+    Node *is_subnormal = with_real(context, NODE_LESS, x, FLT_MIN);
+    Node *normal = make_select(context, is_subnormal, with_real(context, NODE_MULTIPLY, x, 0x1p23), x);
+    Node *bits = make_reinterpret(context, DTYPE_INT(32), normal);
+    Node *exponent =
+        shift(context, INTRINSIC_SHIFT_RIGHT, make_with_integer(context, NODE_SUBTRACT, bits, ROOT_OF_HALF), 23);
+    Node *mantissa = make_subtract(context, bits, shift(context, INTRINSIC_SHIFT_LEFT, exponent, 23));
+    Node *f = with_real(context, NODE_SUBTRACT, make_reinterpret(context, DTYPE_FLOAT(32), mantissa), 1);
+    Node *n = make_cast(context, DTYPE_FLOAT(32), exponent);
+    n = make_select(context, is_subnormal, with_real(context, NODE_SUBTRACT, n, 23), n);
+    Node *near = MAKE_INTRINSIC(context, MULTIPLY_ADD, polynomial(context, f, LOG, COUNT_OF(LOG)),
+                                make_multiply(context, f, f), multiply_add(context, n, LN2_LOW, f));
+    Node *result =
+        make_select(context, with_real(context, NODE_LESS, x, INFINITY), multiply_add(context, n, LN2_HIGH, near), x);
+    Node *undefined = make_select(context, with_real(context, NODE_EQUAL, x, 0),
+                                  make_float(context, x->dtype, -INFINITY), make_float(context, x->dtype, NAN));
+    return make_select(context, with_real(context, NODE_GREATER, x, 0), result, undefined);
+}
+
+/* Past the limit the formula grows with x, so that clamping it gives exactly 1. */
+static Node *expand_rational(Context *context, Node *x, const Rational *rational) {
+    Node *square = with_real(context, NODE_MINIMUM, make_multiply(context, x, x), rational->limit);
+    Node *numerator = make_multiply(context, x, polynomial(context, square, rational->numerator, rational->count));
+    Node *denominator = polynomial(context, square, rational->denominator, rational->count);
+    Node *quotient = make_binary(context, NODE_DIVIDE, numerator, denominator);
+    return with_real(context, NODE_MINIMUM, with_real(context, NODE_MAXIMUM, quotient, -1), 1);
+}
+
+/* The exponential never overflows, so tiny results are not lost. */
+static Node *expand_sigmoid(const Expansion *expansion, Node *x) {
+    Context *context = expansion->context;
+    Node *negative = MAKE_INTRINSIC(context, NEGATE, MAKE_INTRINSIC(context, ABS, x));
+    Node *small =
+        x->dtype.bits == 32 ? exp_below_overflow(expansion, negative) : MAKE_INTRINSIC(context, EXP, negative);
+    Node *numerator =
+        make_select(context, with_real(context, NODE_LESS, x, 0), small, make_float(context, x->dtype, 1));
+    return make_binary(context, NODE_DIVIDE, numerator, with_real(context, NODE_ADD, small, 1));
+}
+
+static Node *reciprocal(Context *context, Node *x) {
+    return make_binary(context, NODE_DIVIDE, make_float(context, x->dtype, 1), x);
+}
+
+static Node *expand_power(Context *context, Node *power) {
+    Node *x = power->operands[0], *literal = uniform_literal(power->operands[1]);
+    double exponent = literal ? literal->value.real : NAN;
+    if (exponent == 0.5 || exponent == -0.5) {
+        /* Unlike sqrt, pow has no sign at -0 and is a number at minus infinity. */
+        Node *base = make_select(context, with_real(context, NODE_EQUAL, x, -INFINITY),
+                                 make_float(context, x->dtype, INFINITY), x);
+        Node *root = MAKE_INTRINSIC(context, ABS, MAKE_INTRINSIC(context, SQRT, base));
+        return exponent > 0 ? root : reciprocal(context, root);
+    }
+    if (exponent != trunc(exponent) || exponent == 0 || fabs(exponent) > 4)
+        return power;
+    Node *factor = exponent > 0 ? x : reciprocal(context, x), *product = factor;
+    for (int i = 1; i < (int)fabs(exponent); i++)
+        product = make_multiply(context, product, factor);
+    return product;
+}
+
+/* libm's ldexp takes an int. */
+static Node *expand_ldexp(Context *context, Node *node) {
+    Node *exponent = make_cast(context, DTYPE_INT(32), node->operands[1]);
+    return node_with(context, node, 1, exponent);
+}
+
+static Node *expand(void *state, Node *node) {
+    const Expansion *expansion = state;
+    Context *context = expansion->context;
+    if (node->kind != NODE_INTRINSIC || !dtype_is_float(node->dtype))
+        return node;
+    Node *x = node->operands[0];
+    bool is_single = node->dtype.bits == 32;
+    switch (node->value.integer) {
+    case INTRINSIC_EXP:
+        return is_single ? exp_below_overflow(expansion, with_real(context, NODE_MINIMUM, x, 89)) : node;
+    case INTRINSIC_LOG: return is_single ? expand_log(context, x) : node;
+    case INTRINSIC_TANH: return is_single ? expand_rational(context, x, &TANH) : node;
+    case INTRINSIC_ERF: return is_single ? expand_rational(context, x, &ERF) : node;
+    case INTRINSIC_SIGMOID: return expand_sigmoid(expansion, x);
+    case INTRINSIC_RSQRT: return reciprocal(context, MAKE_INTRINSIC(context, SQRT, x));
+    case INTRINSIC_EXP10: return MAKE_INTRINSIC(context, POW, make_float(context, x->dtype, 10), x);
+    case INTRINSIC_POW: return expand_power(context, node);
+    case INTRINSIC_LDEXP: return expand_ldexp(context, node);
+    default: return node;
+    }
+}
+
+Node *lower_math(Context *context, Node *function, const Lowering *lowering) {
+    return lower_each(context, function, expand, &(Expansion){context, lowering});
+}

@@ -1,0 +1,117 @@
+/* A parallel loop becomes a task, which gets what it uses of its surroundings as words. */
+#include "targets/lower/common.h"
+#include "targets/lower/frame.h"
+#include "targets/target.h"
+
+typedef struct {
+    UnitLowering *unit;
+    Node *attributes;
+} Outlining;
+
+typedef struct {
+    Arena *arena;
+    Map defined;
+    NodeList captured;
+} Captures;
+
+/* A definition is met before its uses. */
+static WalkStep find_capture(void *state, Node *node) {
+    Captures *captures = state;
+    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
+        map_put(&captures->defined, node->operands[0], node);
+    else if (node->kind == NODE_ALLOCATE)
+        map_put(&captures->defined, node->operands[0]->operands[BUFFER_DATA], node);
+    else if (node->kind == NODE_VARIABLE && !map_get(&captures->defined, node))
+        LIST_PUSH(captures->arena, &captures->captured, node);
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+/* The LIST of the variables that a statement uses and does not define, or NULL if one does not fit in a word. */
+static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *range) {
+    Context *context = unit->context;
+    Captures captures = {context->arena, .defined.arena = context->arena};
+    map_put(&captures.defined, unit->frame, statement);
+    NODE_FOR_EACH (limit, range)
+        map_put(&captures.defined, *limit, statement);
+    node_walk(context, statement, find_capture, &captures);
+    LIST_FOR_EACH (variable, &captures.captured)
+        if ((*variable)->dtype.lanes > 1)
+            return NULL;
+    return make_list(context, captures.captured.items, captures.captured.count);
+}
+
+static WalkStep find_success(void *state, Node *node) {
+    (void)state;
+    if (node->kind == NODE_RETURN && node->operands[0]->kind == NODE_INTEGER)
+        return WALK_ABORT;
+    return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+/* The trips of a loop from `begin` up to `end`. */
+static Node *part_of(Context *context, Node *loop, Node *begin, Node *end) {
+    Node *variable = loop->operands[FOR_VARIABLE], *body = loop->operands[FOR_BODY];
+    Node *trip = variable;
+    if (!dtype_equal(variable->dtype, DTYPE_INDEX) || loop_value(context, loop, variable) != variable) {
+        trip = make_variable(context, "trip", DTYPE_INDEX);
+        body = make_sequence(context, NODES(MAKE(context, NODE_BIND, variable, loop_value(context, loop, trip)), body));
+    }
+    return make_for(context, LOOP_SERIAL, trip, begin, make_subtract(context, end, begin), body);
+}
+
+/* Evaluates a loop's start or step once, outside of its tasks. */
+static Node *fix_operand(Context *context, NodeList *statements, Node *loop, size_t position) {
+    Node *value = loop->operands[position];
+    if (!value || !value->summary)
+        return loop;
+    Node *variable = make_variable(context, NULL, value->dtype);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
+    return node_with(context, loop, position, variable);
+}
+
+static Node *outline(const Outlining *outlining, Node *whole) {
+    UnitLowering *unit = outlining->unit;
+    Context *context = unit->context;
+    NodeList statements = {0};
+    Node *loop = fix_operand(context, &statements, fix_operand(context, &statements, whole, FOR_START), FOR_STEP);
+    Node *range = make_list(
+        context, NODES(make_variable(context, "begin", DTYPE_INDEX), make_variable(context, "end", DTYPE_INDEX)));
+    Node *success = MAKE(context, NODE_RETURN, make_integer(context, DTYPE_INT(32), 0));
+    Node *body = make_sequence(context, NODES(part_of(context, loop, range->operands[0], range->operands[1]), success));
+    Node *captured = captured_by(unit, body, range);
+    if (!captured)
+        return whole;
+    const char *name = text_format(context->arena, "%s_task%zu", unit->symbol, unit->functions.count);
+    Node *task =
+        node_with(context, make_prim_func(context, captured, body), FUNCTION_ATTRIBUTES, outlining->attributes);
+    bool is_distinct = node_lookup(outlining->attributes, ATTRIBUTE_DISTINCT);
+    frame_define(unit, task, range, name, is_distinct ? text_format(context->arena, "%s_body", name) : NULL);
+    Node *closure = frame_pack(context, &statements, captured->operands, captured->count, 0);
+    Node *trips = loop_trips(context, loop);
+    if (lane_bounds(context, trips).low < 0)
+        trips = make_with_integer(context, NODE_MAXIMUM, trips, 0);
+    Node *call =
+        frame_call(unit, FRAME_PARALLEL, DTYPE_INT(32), NODES(make_named(context, NODE_GLOBAL, name), closure, trips));
+    LIST_PUSH(context->arena, &statements, frame_propagate(unit, call));
+    return make_sequence(context, statements.items, statements.count);
+}
+
+static Node *outline_outermost(void *state, Node *node) {
+    const Outlining *outlining = state;
+    Context *context = outlining->unit->context;
+    if (!is_statement(node))
+        return node;
+    if (node->kind != NODE_FOR || node->value.integer != LOOP_PARALLEL)
+        return NULL;
+    Node *body = node->operands[FOR_BODY];
+    if (body_leaves_by(context, body, NODE_BREAK) || !node_walk(context, body, find_success, NULL))
+        return NULL;
+    context->location = node->location;
+    return outline(outlining, node);
+}
+
+Node *lower_parallel_loops(UnitLowering *unit, Node *function) {
+    Outlining outlining = {unit, function->operands[FUNCTION_ATTRIBUTES]};
+    Rewriter rewriter = {.before = outline_outermost, .state = &outlining};
+    return node_with(unit->context, function, FUNCTION_BODY,
+                     node_rewrite(unit->context, function->operands[FUNCTION_BODY], &rewriter));
+}

@@ -1,0 +1,137 @@
+/* Where buffers live. The smallest go on the stack, up to a budget that any thread's stack can bear. */
+#include "targets/lower/common.h"
+#include "targets/lower/frame.h"
+
+#include <stdlib.h>
+
+enum { STACK_BUDGET = 256 * 1024 };
+
+typedef struct {
+    const UnitLowering *unit;
+    Map on_stack; /* By pointer. */
+} Placement;
+
+typedef struct {
+    int64_t bytes;
+    size_t order;
+    Node *pointer;
+} Candidate;
+
+static Node *pointer_of(const Node *allocation) {
+    return allocation->operands[0]->operands[BUFFER_DATA];
+}
+
+static Node *bytes_of(Context *context, const Node *allocation) {
+    const Node *view = allocation->operands[0];
+    return make_with_integer(context, NODE_MULTIPLY, buffer_shape(view)->operands[0], dtype_bytes(view->dtype));
+}
+
+static int compare_candidates(const void *first, const void *second) {
+    const Candidate *a = first, *b = second;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes ? -1 : 1) : (a->order > b->order) - (a->order < b->order);
+}
+
+/* False if any buffer is left for the heap. */
+static bool fill_stack(Placement *placement, NodeList allocations, const Lowering *lowering) {
+    Context *context = placement->unit->context;
+    Candidate *candidates = ARENA_NEW(context->arena, Candidate, allocations.count);
+    for (size_t i = 0; i < allocations.count; i++) {
+        Node *allocation = allocations.items[i], *bytes = bytes_of(context, allocation);
+        bool may_fit = bytes->kind == NODE_INTEGER && (bytes->value.integer <= lowering->largest_stack_buffer ||
+                                                       !has_scope(allocation->operands[0], "global"));
+        candidates[i] = (Candidate){may_fit ? bytes->value.integer : INT64_MAX, i, pointer_of(allocation)};
+    }
+    qsort(candidates, allocations.count, sizeof *candidates, compare_candidates);
+    int64_t room = STACK_BUDGET;
+    for (const Candidate *next = candidates; next < candidates + allocations.count; next++) {
+        if (map_get(&placement->on_stack, next->pointer))
+            continue;
+        if (next->bytes > room)
+            return false;
+        room -= next->bytes;
+        map_put(&placement->on_stack, next->pointer, next->pointer);
+    }
+    return true;
+}
+
+static bool is_on_heap(const Placement *placement, const Node *statement) {
+    return node_is(statement, NODE_ALLOCATE) && !map_get(&placement->on_stack, pointer_of(statement));
+}
+
+typedef struct {
+    Context *context;
+    Node *release;
+    bool is_in_loop;
+} Exits;
+
+static Node *release_on_exits(Exits exits, Node *statement);
+
+static Node *release_before_exit(void *state, Node *node) {
+    const Exits *exits = state;
+    Context *context = exits->context;
+    if (!is_statement(node))
+        return node;
+    if (!exits->is_in_loop && (node->kind == NODE_FOR || node->kind == NODE_WHILE))
+        return release_on_exits((Exits){context, exits->release, true}, node);
+    if (node->kind == NODE_RETURN && node->count && node->operands[0] && node->operands[0]->summary) {
+        Node *value = make_variable(context, "value", node->operands[0]->dtype);
+        return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, value, node->operands[0]), exits->release,
+                    MAKE(context, NODE_RETURN, value));
+    }
+    bool leaves =
+        node->kind == NODE_RETURN || (!exits->is_in_loop && (node->kind == NODE_BREAK || node->kind == NODE_CONTINUE));
+    return leaves ? MAKE(context, NODE_SEQUENCE, exits->release, node) : NULL;
+}
+
+static Node *release_on_exits(Exits exits, Node *statement) {
+    return node_rewrite(exits.context, statement, &(Rewriter){.before = release_before_exit, .state = &exits});
+}
+
+static Node *allocate(const UnitLowering *unit, const Node *allocation) {
+    Context *context = unit->context;
+    context->location = allocation->location;
+    Node *pointer = pointer_of(allocation),
+         *bytes = make_with_integer(context, NODE_MAXIMUM, bytes_of(context, allocation), 1);
+    Node *exists = make_with_integer(context, NODE_NOT_EQUAL, pointer, 0);
+    return MAKE(context, NODE_SEQUENCE,
+                MAKE(context, NODE_BIND, pointer, frame_call(unit, FRAME_ALLOCATE, DTYPE_HANDLE, NODES(bytes))),
+                MAKE(context, NODE_EVALUATE, make_require(context, FAILURE_MEMORY, exists, pointer)));
+}
+
+static Node *place_in_sequence(const Placement *placement, const Node *sequence) {
+    Context *context = placement->unit->context;
+    NodeList statements = {0};
+    Node *releases = NULL;
+    NODE_FOR_EACH (statement, sequence) {
+        if (!is_on_heap(placement, *statement)) {
+            LIST_PUSH(context->arena, &statements,
+                      releases ? release_on_exits((Exits){context, releases, false}, *statement) : *statement);
+            continue;
+        }
+        LIST_PUSH(context->arena, &statements, allocate(placement->unit, *statement));
+        Node *release = frame_call(placement->unit, FRAME_RELEASE, DTYPE_VOID, NODES(pointer_of(*statement)));
+        releases = MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_EVALUATE, release),
+                        releases ? releases : make_nothing(context));
+    }
+    LIST_PUSH(context->arena, &statements, releases);
+    return make_sequence(context, statements.items, statements.count);
+}
+
+static Node *place(void *state, Node *node) {
+    const Placement *placement = state;
+    if (node->kind == NODE_SEQUENCE)
+        return place_in_sequence(placement, node);
+    /* A buffer that is alone in its scope is never used. */
+    for (size_t i = 0; i < node->count; i++)
+        if (is_on_heap(placement, node->operands[i]))
+            node = node_with(placement->unit->context, node, i, make_nothing(placement->unit->context));
+    return node;
+}
+
+Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lowering) {
+    Context *context = unit->context;
+    Placement placement = {unit, {.arena = context->arena}};
+    if (fill_stack(&placement, node_collect(context, function, NODE_ALLOCATE), lowering))
+        return function;
+    return lower_each(context, function, place, &placement);
+}

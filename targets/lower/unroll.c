@@ -1,0 +1,36 @@
+/* Unrolling. A loop that would grow too large, has no constant length, or is left early stays a loop. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+enum { MOST_UNROLLED_NODES = 20000 };
+
+static WalkStep count_node(void *state, Node *node) {
+    ++*(int64_t *)state;
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static bool can_unroll(Context *context, Node *body, const Node *trips) {
+    int64_t size = 0;
+    node_walk(context, body, count_node, &size);
+    return trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_NODES / size &&
+           !body_leaves_by(context, body, NODE_BREAK) && !body_leaves_by(context, body, NODE_CONTINUE);
+}
+
+static Node *unroll(void *state, Node *loop) {
+    Context *context = state;
+    if (loop->kind != NODE_FOR || loop->value.integer != LOOP_UNROLLED)
+        return loop;
+    Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
+    if (loop->operands[FOR_START]->summary || !can_unroll(context, body, trips))
+        return make_serial(context, loop);
+    NodeList copies = {0};
+    for (int64_t trip = 0; trip < trips->value.integer; trip++) {
+        Node *value = loop_value(context, loop, make_index(context, trip));
+        LIST_PUSH(context->arena, &copies, lower_specialize(context, body, loop->operands[FOR_VARIABLE], value));
+    }
+    return make_sequence(context, copies.items, copies.count);
+}
+
+Node *lower_unrolled_loops(Context *context, Node *function) {
+    return lower_each(context, function, unroll, context);
+}

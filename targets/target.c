@@ -1,0 +1,87 @@
+/* The way from a unit to its code, for each kind of target. */
+#include "targets/target.h"
+
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/passes/passes.h"
+#include "core/script/print.h"
+#include "targets/cpu/schedule.h"
+#include "targets/llvm/native.h"
+#include "targets/lower/lower.h"
+
+#include <string.h>
+
+static const char *const KIND_NAMES[] = {[TARGET_LLVM] = "llvm", [TARGET_C] = "c", [TARGET_CUDA] = "cuda"};
+
+const char *target_kind_name(TargetKind kind) {
+    return KIND_NAMES[kind];
+}
+
+bool target_kind_parse(const char *name, TargetKind *kind) {
+    for (size_t i = 0; i < COUNT_OF(KIND_NAMES); i++)
+        if (!strcmp(name, KIND_NAMES[i])) {
+            *kind = (TargetKind)i;
+            return true;
+        }
+    return false;
+}
+
+const char *target_identity(Arena *arena, const Target *target) {
+    const char *gpus = target->kind == TARGET_CUDA ? target->cuda_architectures : NULL;
+    return text_format(arena, "--target %s --triple %s --cpu %s%s%s%s%s%s", target_kind_name(target->kind),
+                       target->triple, target->cpu, gpus ? " --cuda-arch " : "", gpus ? gpus : "",
+                       target->checked ? " --checked" : "", target->debug ? " -g" : "",
+                       target->plain ? " --plain" : "");
+}
+
+const char *target_c_options(Arena *arena, const Target *target) {
+    const char *level = target->architecture == ARCHITECTURE_X86_64 ? target->baseline : "armv8-a";
+    return text_format(arena, "-std=c11 -O2 -fPIC -fno-math-errno -ffp-contract=off -march=%s%s", level,
+                       target->debug ? " -g" : "");
+}
+
+void target_check(Context *context, const Target *target, Node *function) {
+    (void)context, (void)target, (void)function;
+}
+
+static Node *with_attribute(Context *context, Node *function, const char *key) {
+    Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], key, make_bool(context, true));
+    return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
+}
+
+Node *target_legalize(Context *context, const Target *target, Node *function) {
+    NodeList stages = node_collect(context, function, NODE_STAGE);
+    if (!stages.count)
+        return function;
+    function = with_attribute(context, cpu_schedule(context, function, &target->machine), ATTRIBUTE_DISTINCT);
+    if (node_collect(context, function, NODE_STAGE).count)
+        return expand_stages(context, function);
+    return with_attribute(context, function, ATTRIBUTE_SCHEDULED);
+}
+
+static Bytes print_functions(Context *context, const Node *functions) {
+    Text text = {.arena = context->arena};
+    NODE_FOR_EACH (function, functions)
+        text_print(&text, "%s\n", script_print(context, *function));
+    return text_bytes(&text);
+}
+
+static Node *lower_for_llvm(Context *context, const Target *target, const Unit *unit) {
+    const Node *attributes = unit->function->operands[FUNCTION_ATTRIBUTES];
+    Lowering lowering = {
+        .converts_float16 = target->machine.widens_float16,
+        .orders_floats = target->architecture == ARCHITECTURE_AARCH64,
+        .scales_floats = target->machine.vector_bytes == 64,
+        .has_vectors = true,
+        .checked = target->checked && !node_lookup(attributes, ATTRIBUTE_SCHEDULED) &&
+                   !node_lookup(attributes, ATTRIBUTE_RUNS_ONCE),
+        .largest_stack_buffer = INT64_MAX,
+    };
+    return lower_unit(context, unit->function, unit->symbol, NULL, &lowering);
+}
+
+Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
+    Node *functions = lower_for_llvm(context, target, unit);
+    return output == OUTPUT_TIR ? print_functions(context, functions)
+                                : native_generate(context, target, unit, functions, output);
+}
