@@ -1,0 +1,157 @@
+/* Loads, stores and atomics. Each is checked for its bounds and alignment, and in shared memory for races. */
+#include "tests/cuda/driver/decode.h"
+#include "tests/cuda/driver/memory.h"
+#include "tests/cuda/driver/thread.h"
+
+#include <inttypes.h>
+
+typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC } Access;
+
+/* Whether another thread made that access with no barrier between it and now. */
+static bool is_concurrent(const Thread *thread, Touch touch) {
+    if (touch.block_phase != thread->block->phase || touch.thread == thread->number)
+        return false;
+    return touch.thread / WARP_SIZE != thread->number / WARP_SIZE || touch.warp_phase == thread->warp_phase;
+}
+
+/* Threads run in order, so the first reader of a phase is the one to remember: no earlier thread writes after it. */
+static void check_race(const Thread *thread, const Instruction *instruction, uint64_t offset, Access access) {
+    Block *block = thread->block;
+    Touch now = {block->phase, thread->warp_phase, thread->number};
+    int step = type_bytes(instruction->type);
+    for (int lane = 0; lane < instruction->lanes; lane++, offset += (uint64_t)step) {
+        Touch *read = &block->reads[offset], *write = &block->writes[offset];
+        if (access == ACCESS_WRITE && !memcmp(block->shared + offset, &SLOT(1 + lane), (size_t)step) &&
+            write->block_phase == block->phase)
+            continue; /* Several threads may store the same value. */
+        const Touch *other = is_concurrent(thread, *write) ? write : NULL;
+        if (!other && access == ACCESS_WRITE && is_concurrent(thread, *read))
+            other = read;
+        if (other)
+            thread_fault(thread, instruction, CUDA_ERROR_LAUNCH_FAILED,
+                         "a race with thread %u for byte %" PRIu64 " of shared memory", other->thread, offset);
+        if (access == ACCESS_WRITE)
+            *write = now;
+        else if (!is_concurrent(thread, *read))
+            *read = now;
+    }
+}
+
+static char *within(char *bytes, uint64_t limit, uint64_t offset, uint64_t size) {
+    return size <= limit && offset <= limit - size ? bytes + offset : NULL;
+}
+
+static char *locate(const Thread *thread, const Instruction *instruction, uint64_t address, Access access) {
+    uint64_t size = (uint64_t)type_bytes(instruction->type) * instruction->lanes;
+    Space space = instruction->space;
+    address = low_bits(address + (uint64_t)instruction->offset, instruction->has_short_address ? 32 : 64);
+    if (space == SPACE_GENERIC && (address >> 32 == SHARED_WINDOW >> 32 || address >> 32 == LOCAL_WINDOW >> 32)) {
+        space = address >= LOCAL_WINDOW ? SPACE_LOCAL : SPACE_SHARED;
+        address = (uint32_t)address;
+    }
+    char *bytes = space == SPACE_SHARED ? within(thread->block->shared, thread->block->shared_bytes, address, size)
+                  : space == SPACE_LOCAL || space == SPACE_PARAMETER
+                      ? within(thread->local, thread->local_bytes, address, size)
+                      : memory_find(address, size);
+    if (!bytes || address & (size - 1))
+        thread_fault(thread, instruction, bytes ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS,
+                     "a %s of %" PRIu64 " bytes at 0x%" PRIx64 " is %s", access == ACCESS_READ ? "load" : "store", size,
+                     address, bytes ? "misaligned" : "outside any allocation");
+    if (space == SPACE_SHARED && access != ACCESS_ATOMIC && !instruction->mode)
+        check_race(thread, instruction, address, access);
+    return bytes;
+}
+
+static uint64_t read_bytes(const char *bytes, int size) {
+    uint32_t word;
+    uint64_t value = 0;
+    if (size == sizeof word)
+        return *(uint32_t *)memcpy(&word, bytes, sizeof word);
+    return *(uint64_t *)memcpy(&value, bytes, (size_t)size);
+}
+
+HANDLER(run_load) {
+    const char *bytes = locate(thread, instruction, SLOT(instruction->lanes), ACCESS_READ);
+    int size = type_bytes(instruction->type);
+    for (int lane = 0; lane < instruction->lanes; lane++, bytes += size) {
+        uint64_t value = read_bytes(bytes, size);
+        SLOT(lane) = instruction->type.kind == CLASS_SIGNED ? extend(value, instruction->type) : value;
+    }
+    return instruction + 1;
+}
+
+HANDLER(run_store) {
+    char *bytes = locate(thread, instruction, SLOT(0), ACCESS_WRITE);
+    int size = type_bytes(instruction->type);
+    for (int lane = 0; lane < instruction->lanes; lane++, bytes += size)
+        memcpy(bytes, &SLOT(1 + lane), (size_t)size);
+    return instruction + 1;
+}
+
+#define ATOMIC_NAMES "add min max and or xor inc dec exch cas"
+enum { ADD, MINIMUM, MAXIMUM, AND, OR, XOR, INCREMENT, DECREMENT, EXCHANGE, COMPARE_AND_SWAP };
+
+static uint64_t updated(const Instruction *instruction, uint64_t old, uint64_t b, uint64_t c) {
+    Type type = instruction->type;
+    bool is_less = type.kind == CLASS_SIGNED ? (int64_t)old < (int64_t)b : old < b;
+    switch (instruction->variant) {
+    case ADD:
+        if (!type_is_float(type))
+            return old + b;
+        return float_encode(float_decode(old, type, false) + float_decode(b, type, false), type, false);
+    case MINIMUM: return is_less ? old : b;
+    case MAXIMUM: return is_less ? b : old;
+    case AND: return old & b;
+    case OR: return old | b;
+    case XOR: return old ^ b;
+    case INCREMENT: return old >= b ? 0 : old + 1;
+    case DECREMENT: return !old || old > b ? b : old - 1;
+    case EXCHANGE: return b;
+    default: return old == b ? c : old;
+    }
+}
+
+/* `mode` is 1 for `atom`, whose first operand takes the old value, and 0 for `red`. */
+HANDLER(run_atomic) {
+    int at = instruction->mode, size = type_bytes(instruction->type);
+    char *bytes = locate(thread, instruction, SLOT(at), ACCESS_ATOMIC);
+    uint64_t old = extend(read_bytes(bytes, size), instruction->type);
+    uint64_t value = updated(instruction, old, extend(SLOT(at + 1), instruction->type), SLOT(instruction->count - 1));
+    memcpy(bytes, &value, (size_t)size);
+    if (at)
+        SLOT(0) = old;
+    return instruction + 1;
+}
+
+COMPUTES(run_convert_address, SLOT(1) + (uint64_t)instruction->offset)
+
+static Handler *decode_address(Statement *statement) {
+    Space space = statement->instruction->space;
+    int64_t window = space == SPACE_SHARED ? SHARED_WINDOW : space >= SPACE_LOCAL ? LOCAL_WINDOW : 0;
+    statement->instruction->offset = statement_has(statement, "to") ? -window : window;
+    return run_convert_address;
+}
+
+Handler *decode_access(Statement *statement) {
+    Instruction *instruction = statement->instruction;
+    if (word_position("ld ldu st atom red cvta", statement->opcode) < 0 || !instruction->type.bits)
+        return NULL;
+    int space = statement_take(statement, SPACE_NAMES);
+    instruction->space = space < 0 ? SPACE_GENERIC : (uint8_t)space;
+    if (statement_is(statement, "cvta"))
+        return decode_address(statement);
+
+    instruction->lanes = (uint8_t)(1 << (statement_take(statement, "v2 v4") + 1));
+    instruction->mode = statement_has(statement, "volatile relaxed acquire release acq_rel"); /* These may race. */
+    while (statement_has(statement, "weak cta gpu sys nc ca cg cs lu cv wb wt noftz")) {
+    }
+    if (statement_is(statement, "atom") || statement_is(statement, "red")) {
+        int operation = statement_take(statement, ATOMIC_NAMES);
+        instruction->variant = (uint8_t)operation;
+        instruction->mode = statement_is(statement, "atom");
+        return operation < 0 || instruction->type.is_pair ? NULL : run_atomic;
+    }
+    if (instruction->count != instruction->lanes + 1)
+        return NULL;
+    return statement_is(statement, "st") ? run_store : run_load;
+}

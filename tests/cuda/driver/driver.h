@@ -1,0 +1,41 @@
+/* What the stand-in's entry points share. There is one device, of compute capability 9.0, with one context. */
+#ifndef TENON_TESTS_CUDA_DRIVER_H
+#define TENON_TESTS_CUDA_DRIVER_H
+
+#include "tests/cuda/driver/thread.h"
+
+/* From the table of technical specifications in the CUDA C++ Programming Guide. */
+enum {
+    ARCHITECTURE = 90,
+    MAXIMUM_THREADS = 1024,
+    MAXIMUM_BLOCK_DEPTH = 64,
+    MAXIMUM_GRID_WIDTH = INT32_MAX,
+    MAXIMUM_GRID_HEIGHT = 65535,
+    DEFAULT_SHARED_BYTES = 48 * 1024,
+    MAXIMUM_SHARED_BYTES = 227 * 1024,
+    MAXIMUM_PARAMETER_BYTES = 32764
+};
+
+/* Takes the driver's lock. Gives an error if the thread has no context, or if a kernel has faulted. */
+CUresult driver_enter(const char *name);
+void driver_leave(const CUresult *status);
+
+/* Opens an entry point that needs a context. The lock is held until it returns. */
+#define ENTER                                                                         \
+    __attribute__((cleanup(driver_leave))) CUresult entered = driver_enter(__func__); \
+    if (entered)                                                                      \
+    return entered
+
+/* Work is done as late as the rules allow, so that a missing synchronization shows. This does all of it. */
+CUresult work_finish(void);
+
+/* Records a fault. Every later call returns it. */
+void driver_poison(CUresult status);
+
+/* Checks a launch against the device's limits and copies its parameters. The caller frees `parameters`. */
+CUresult launch_prepare(Launch *launch, const CUDA_KERNEL_NODE_PARAMS *request);
+
+/* Queues a launch, with a copy of its parameters. */
+CUresult launch_queue(const Launch *launch);
+
+#endif

@@ -1,0 +1,30 @@
+/* Device memory. Its addresses are not the host's, so host code that follows one crashes as it would beside a real
+ * GPU. No address is used twice, and new memory is filled with NaNs. */
+#ifndef TENON_TESTS_CUDA_MEMORY_H
+#define TENON_TESTS_CUDA_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { UNDEFINED_BYTE = 0xff };
+
+/* Where shared and local memory appear among generic addresses. Each window is 4 GiB long. */
+#define SHARED_WINDOW ((uint64_t)1 << 36)
+#define LOCAL_WINDOW ((uint64_t)2 << 36)
+
+/* 0 if there is no room. */
+uint64_t memory_allocate(size_t size);
+
+/* False unless `address` is the start of a live allocation. */
+bool memory_free(uint64_t address);
+
+/* The bytes behind a range, or NULL unless it lies in one live allocation. */
+char *memory_find(uint64_t address, size_t size);
+
+/* The address of the allocation whose bytes start at `bytes`, or 0. */
+uint64_t memory_address_of(const void *bytes);
+
+size_t memory_in_use(void);
+
+#endif

@@ -1,0 +1,225 @@
+/* The driver API for memory, streams, events and launches. All streams feed one queue, which is one of the orders that
+ * a GPU may choose. */
+#include "tests/cuda/driver/driver.h"
+#include "tests/cuda/driver/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A launch, or else a copy. */
+typedef struct Work {
+    struct Work *next;
+    Launch launch;
+    char *destination;
+    const char *source;
+    size_t size;
+    char bytes[]; /* The launch's parameters, or what was taken from the host. */
+} Work;
+
+static Work *first, **last = &first;
+
+static CUresult queue(Work model, const void *bytes, size_t size) {
+    Work *work = malloc(sizeof *work + size);
+    if (!work)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    memcpy(work, &model, sizeof model);
+    work->launch.parameters = work->bytes;
+    if (bytes)
+        work->source = memcpy(work->bytes, bytes, size);
+    *last = work;
+    last = &work->next;
+    return CUDA_SUCCESS;
+}
+
+CUresult work_finish(void) {
+    CUresult status = CUDA_SUCCESS;
+    while (first) {
+        Work *work = first;
+        if (!status && work->launch.function)
+            status = launch_execute(&work->launch);
+        else if (!status)
+            memmove(work->destination, work->source, work->size);
+        first = work->next;
+        free(work);
+    }
+    last = &first;
+    if (status)
+        driver_poison(status);
+    return status;
+}
+
+/* Launches */
+
+static bool is_within_limits(const Launch *launch) {
+    const uint32_t *grid = launch->grid, *block = launch->block, *required = launch->function->required_block;
+    uint32_t limit = launch->function->thread_limit ? launch->function->thread_limit : MAXIMUM_THREADS;
+    for (int i = 0; i < 3; i++)
+        if (!grid[i] || grid[i] > (i ? MAXIMUM_GRID_HEIGHT : MAXIMUM_GRID_WIDTH) || !block[i] ||
+            block[i] > (i < 2 ? MAXIMUM_THREADS : MAXIMUM_BLOCK_DEPTH) || (required[i] && block[i] != required[i]))
+            return false;
+    uint32_t threads = block[0] * block[1] * block[2];
+    return threads <= limit && threads <= MAXIMUM_THREADS &&
+           launch->dynamic_shared_bytes <= launch->function->dynamic_shared_limit;
+}
+
+CUresult launch_prepare(Launch *launch, const CUDA_KERNEL_NODE_PARAMS *request) {
+    const Function *function = (const Function *)request->func;
+    *launch = (Launch){function,
+                       {request->gridDimX, request->gridDimY, request->gridDimZ},
+                       {request->blockDimX, request->blockDimY, request->blockDimZ},
+                       request->sharedMemBytes,
+                       NULL};
+    if (!function || request->extra)
+        return function ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_INVALID_HANDLE;
+    if (!is_within_limits(launch) || (function->parameters.count && !request->kernelParams))
+        return CUDA_ERROR_INVALID_VALUE;
+    launch->parameters = calloc(1, function->frame_bytes + 1);
+    for (size_t i = 0; launch->parameters && i < function->parameters.count; i++) {
+        Extent extent = function->parameters.items[i];
+        memcpy(launch->parameters + extent.offset, request->kernelParams[i], extent.size);
+    }
+    return launch->parameters ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult launch_queue(const Launch *launch) {
+    return queue((Work){.launch = *launch}, launch->parameters, launch->function->frame_bytes);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
+                        void **extra) {
+    ENTER;
+    (void)stream;
+    Launch launch;
+    CUresult status =
+        launch_prepare(&launch, &(CUDA_KERNEL_NODE_PARAMS){function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                                           shared_bytes, parameters, extra, NULL, NULL});
+    if (!status)
+        status = launch_queue(&launch);
+    free(launch.parameters);
+    return status;
+}
+
+/* Memory */
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    ENTER;
+    *address = size ? memory_allocate(size) : 0;
+    return *address ? CUDA_SUCCESS : size ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult release(uint64_t address) {
+    CUresult status = work_finish();
+    return memory_free(address) ? status : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+    ENTER;
+    return release(address);
+}
+
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    ENTER;
+    *total = (size_t)80 << 30;
+    *available = *total - memory_in_use();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags) {
+    ENTER;
+    (void)flags;
+    *bytes = size ? memory_find(memory_allocate(size), size) : NULL;
+    return *bytes ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *bytes, unsigned flags) {
+    ENTER;
+    *address = memory_address_of(bytes);
+    return *address && !flags ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemFreeHost(void *bytes) {
+    ENTER;
+    return release(memory_address_of(bytes));
+}
+
+static char *find_range(CUdeviceptr address, size_t size) {
+    char *bytes = memory_find(address, size);
+    if (!bytes)
+        fprintf(stderr, "stand-in driver: a copy of %zu bytes at 0x%llx is outside any allocation\n", size, address);
+    return bytes;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void *source, size_t size, CUstream stream) {
+    ENTER;
+    (void)stream;
+    char *bytes = find_range(destination, size);
+    return bytes ? queue((Work){.destination = bytes, .size = size}, source, size) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
+    ENTER;
+    (void)stream;
+    Work work = {.destination = find_range(destination, size), .source = find_range(source, size), .size = size};
+    return work.destination && work.source ? queue(work, NULL, 0) : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Into pageable memory, this returns only when the copy is done. */
+CUresult cuMemcpyDtoHAsync(void *destination, CUdeviceptr source, size_t size, CUstream stream) {
+    ENTER;
+    (void)stream;
+    const char *bytes = find_range(source, size);
+    CUresult status = bytes ? work_finish() : CUDA_ERROR_INVALID_VALUE;
+    if (!status)
+        memcpy(destination, bytes, size);
+    return status;
+}
+
+/* Streams and events. With one queue they need no state. */
+
+static CUresult create_handle(void **handle) {
+    *handle = malloc(1);
+    return *handle ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    ENTER;
+    return flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE : create_handle((void **)stream);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    ENTER;
+    free(stream);
+    return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    ENTER;
+    (void)stream;
+    return work_finish();
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+    ENTER;
+    (void)flags;
+    return create_handle((void **)event);
+}
+
+CUresult cuEventDestroy(CUevent event) {
+    ENTER;
+    free(event);
+    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    ENTER;
+    (void)stream;
+    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    ENTER;
+    (void)stream;
+    return !event ? CUDA_ERROR_INVALID_HANDLE : flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}

@@ -1,0 +1,135 @@
+/* Instructions that the lanes of a warp execute together: shuffles, votes and matrix products. */
+#include "tests/cuda/driver/decode.h"
+#include "tests/cuda/driver/thread.h"
+
+/* A lane may wait at another copy of the instruction than its neighbours, so each reads its own operands. */
+static uint64_t *operand(const Thread *lane, int position) {
+    return &lane->slots[lane->at->slots[position]];
+}
+
+static const Instruction *wait_for(Thread *thread, const Instruction *instruction, Collective *collective,
+                                   uint64_t members) {
+    if (!(members >> thread->number % WARP_SIZE & 1))
+        thread_fault(thread, instruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the thread is not in its own member mask");
+    thread->state = THREAD_AT_WARP;
+    thread->at = instruction;
+    thread->collective = collective;
+    thread->members = (uint32_t)members;
+    return NULL;
+}
+
+enum { UP, DOWN, BUTTERFLY, INDEX };
+
+/* The lane to read from, or -1 if that is out of range. `control` holds the segment mask above the clamp. */
+static int source_lane(int mode, int lane, int amount, int control) {
+    int segment = control >> 8 & 31, first = lane & segment, last = first | (control & 31 & ~segment);
+    int source = mode == UP          ? lane - amount
+                 : mode == DOWN      ? lane + amount
+                 : mode == BUTTERFLY ? lane ^ amount
+                                     : first | (amount & ~segment);
+    return (mode == UP ? source >= last : source <= last) ? source : -1;
+}
+
+static void shuffle(Thread *const *lanes, const Instruction *instruction) {
+    uint64_t values[WARP_SIZE];
+    for (int i = 0; i < WARP_SIZE; i++) /* What an absent lane gives is undefined. */
+        values[i] = lanes[i] ? *operand(lanes[i], 1 + lanes[i]->at->has_second_result) : UINT64_MAX;
+    for (int i = 0; i < WARP_SIZE; i++) {
+        if (!lanes[i])
+            continue;
+        int at = 2 + lanes[i]->at->has_second_result;
+        int source =
+            source_lane(instruction->variant, i, *operand(lanes[i], at) & 31, *operand(lanes[i], at + 1) & 0xffff);
+        *operand(lanes[i], 0) = values[source < 0 ? i : source];
+        if (lanes[i]->at->has_second_result)
+            *operand(lanes[i], 1) = source >= 0;
+    }
+}
+
+#define VOTE_NAMES "all any uni ballot"
+
+static void vote(Thread *const *lanes, const Instruction *instruction) {
+    uint32_t present = 0, ayes = 0;
+    for (int i = 0; i < WARP_SIZE; i++) {
+        present |= (uint32_t)(lanes[i] != NULL) << i;
+        ayes |= (uint32_t)(lanes[i] && *operand(lanes[i], 1) & 1) << i;
+    }
+    uint32_t answers[] = {ayes == present, ayes != 0, ayes == present || !ayes, ayes};
+    for (int i = 0; i < WARP_SIZE; i++)
+        if (lanes[i])
+            *operand(lanes[i], 0) = answers[instruction->variant];
+}
+
+/* Of the warp's instructions only this one orders memory. */
+static void synchronize(Thread *const *lanes, const Instruction *instruction) {
+    (void)instruction;
+    for (int i = 0; i < WARP_SIZE; i++)
+        if (lanes[i])
+            lanes[i]->warp_phase++;
+}
+
+/* D = A * B + C of shape m16n8k16. A lane's group is its number over 4; it holds pairs of adjacent elements. */
+enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, OPERAND_A = 4, OPERAND_B = 8, OPERAND_C = 10 };
+
+static void multiply_matrices(Thread *const *lanes, const Instruction *instruction) {
+    double a[ROWS][DEPTH], b[DEPTH][COLUMNS];
+    for (int i = 0; i < WARP_SIZE; i++) {
+        if (!lanes[i] || lanes[i]->at != instruction) {
+            const Thread *witness = *lanes;
+            for (int j = 1; !witness; j++)
+                witness = lanes[j];
+            thread_fault(witness, instruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, "lane %d misses a matrix product", i);
+        }
+        for (int element = 0; element < 8; element++) {
+            int group = i / 4, k = i % 4 * 2 + element % 2, shift = element % 2 * 16, pair = element / 2;
+            a[group + pair % 2 * 8][k + pair / 2 * 8] =
+                float_decode(*operand(lanes[i], OPERAND_A + pair) >> shift, instruction->source, false);
+            if (pair < 2)
+                b[k + pair * 8][group] =
+                    float_decode(*operand(lanes[i], OPERAND_B + pair) >> shift, instruction->source, false);
+        }
+    }
+    for (int i = 0; i < WARP_SIZE; i++) {
+        double sums[4];
+        for (int element = 0; element < 4; element++) {
+            sums[element] = float_decode(*operand(lanes[i], OPERAND_C + element), instruction->type, false);
+            for (int k = 0; k < DEPTH; k++)
+                sums[element] += a[i / 4 + element / 2 * 8][k] * b[k][i % 4 * 2 + element % 2];
+        }
+        for (int element = 0; element < 4; element++)
+            *operand(lanes[i], element) = float_encode(sums[element], instruction->type, false);
+    }
+}
+
+HANDLER(run_shuffle) {
+    return wait_for(thread, instruction, shuffle, SLOT(instruction->count - 1));
+}
+
+HANDLER(run_vote) {
+    return wait_for(thread, instruction, vote, SLOT(2));
+}
+
+HANDLER(run_synchronize) {
+    return wait_for(thread, instruction, synchronize, SLOT(0));
+}
+
+HANDLER(run_multiply_matrices) {
+    return wait_for(thread, instruction, multiply_matrices, UINT32_MAX);
+}
+
+Handler *decode_warp(Statement *statement) {
+    Instruction *instruction = statement->instruction;
+    if (word_position("shfl vote bar mma", statement->opcode) < 0 || !statement_has(statement, "sync"))
+        return NULL;
+    if (statement_is(statement, "bar"))
+        return statement_has(statement, "warp") ? run_synchronize : NULL;
+    if (statement_is(statement, "mma")) {
+        bool is_known = statement_has(statement, "aligned") && statement_has(statement, "m16n8k16") &&
+                        statement_has(statement, "row") && statement_has(statement, "col");
+        return is_known && instruction->source.bits == 16 && instruction->count == 14 ? run_multiply_matrices : NULL;
+    }
+    bool is_vote = statement_is(statement, "vote");
+    int variant = statement_take(statement, is_vote ? VOTE_NAMES : "up down bfly idx");
+    instruction->variant = (uint8_t)variant;
+    return variant < 0 ? NULL : is_vote ? run_vote : run_shuffle;
+}
