@@ -12,6 +12,20 @@
     X(INDEXING_OPERATORS, "Indexing")                 \
     X(REDUCTION_OPERATORS, "Reductions and products") \
     X(SET_OPERATORS, "Sets")                          \
+    X(NETWORK_OPERATORS, "Activations and losses")    \
+    X(NORMALIZATION_OPERATORS, "Softmax and norms")   \
+    X(ATTENTION_OPERATORS, "Attention")               \
+    X(CONVOLUTION_OPERATORS, "Convolution")           \
+    X(POOLING_OPERATORS, "Pooling")                   \
+    X(PADDING_OPERATORS, "Padding")                   \
+    X(RESIZE_OPERATORS, "Resizing")                   \
+    X(SAMPLING_OPERATORS, "Grids and regions")        \
+    X(DETECTION_OPERATORS, "Detection")               \
+    X(SORT_OPERATORS, "Sorting and searching")        \
+    X(SCAN_OPERATORS, "Scans")                        \
+    X(SCATTER_OPERATORS, "Scattering")                \
+    X(QUANTIZATION_OPERATORS, "Quantization")         \
+    X(EINSUM_OPERATORS, "Einstein summation")         \
     X(CALL_OPERATORS, "Calls, shapes and effects")    \
     X(MEMORY_OPERATORS, "Memory")                     \
     X(UNSUPPORTED_OPERATORS, "Training and distribution")
