@@ -34,9 +34,33 @@ static const Subcommand subcommands[] = {SUBCOMMANDS(X)};
 /* What getopt_long returns for an operand, and for the first long option. */
 enum { OPERAND = 1, FIRST_LONG = 256 };
 
+enum { MOST_COUNT = 10000 };
+
 const char *command_option(const Command *command, Option option) {
     const Strings *values = &command->options[option];
     return values->count ? values->items[values->count - 1] : NULL;
+}
+
+const char *command_required(const Command *command, Option option) {
+    const char *value = command_option(command, option);
+    if (!value || !*value)
+        command_misused(command, "'%s' needs -%c %s", command->name, option_rows[option].letter,
+                        option_rows[option].value);
+    return value;
+}
+
+int command_count(const Command *command, Option option, int otherwise) {
+    const char *value = command_option(command, option);
+    char *end = "";
+    long count = value ? strtol(value, &end, 10) : otherwise;
+    if (*end || count < 1 || count > MOST_COUNT)
+        command_misused(command, "--%s is a number from 1 to %d, not '%s'", option_rows[option].name, MOST_COUNT,
+                        value);
+    return (int)count;
+}
+
+OptionGroup command_option_group(Option option) {
+    return option_rows[option].group;
 }
 
 void command_misused(const Command *command, const char *format, ...) {
@@ -51,8 +75,11 @@ void command_misused(const Command *command, const char *format, ...) {
 
 static void print_overview(FILE *out) {
     fputs("Tenon compiles TVMScript into plain native libraries.\n\nUsage: tenon COMMAND [OPTION...]\n\n", out);
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (subcommands[i].run == command_split)
+            fputs("\nThe steps of a build, for other build systems:\n\n", out);
         fprintf(out, "  %-9s %s\n", subcommands[i].name, subcommands[i].help);
+    }
     fputs("\n'tenon COMMAND --help' lists a command's options, and 'tenon --version' prints the version.\n"
           "TENON_CACHE_DIR names the store, and TENON_NUM_THREADS sets a library's threads.\n",
           out);
@@ -62,9 +89,9 @@ static void print_help(Arena *arena, const Subcommand *subcommand) {
     printf("Usage: tenon %s %s\n\nIt will %s.\n\n", subcommand->name, subcommand->operands, subcommand->help);
     if (strstr(subcommand->operands, "FILE"))
         puts("A FILE is a script. FILE:NAME picks one module or function in it.");
-    if (subcommand->groups & FOR_EMIT)
+    if (subcommand->groups & TAKES_EMIT)
         puts("ENTRY=FILE renames that file's main.");
-    if (subcommand->groups & FOR_CALL)
+    if (subcommand->groups & TAKES_CALL)
         puts("An ARG is an .npy file, a number, or a shape such as shape:2,3.");
     puts("Options:");
     for (const OptionRow *row = option_rows; row < option_rows + OPTION_COUNT; row++) {

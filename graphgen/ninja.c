@@ -4,15 +4,18 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#define TITLE "# Written by tenon: the units and weights that the store lacked.\n"
 
 static const double SHORTEST_BATCH = 0.02, LONGEST_BATCH = 2; /* In seconds. */
 
 static const char rules[] = "rule legalize\n"
-                            "  command = exec $tenon legalize $in -o $out --log\n"
+                            "  command = exec $tenon legalize $in -o $out --log $identity\n"
                             "rule codegen\n"
-                            "  command = exec $tenon codegen $in -o . --log\n"
+                            "  command = exec $tenon codegen $in -o ./ --log $identity\n"
                             "rule pack\n"
-                            "  command = exec $tenon pack $in -o . --log\n\n";
+                            "  command = exec $tenon pack $in -o ./ --log $identity\n\n";
 
 /* Quoted for the shell, and that for Ninja. */
 static void write_program(Diagnostics *diagnostics, Text *out, const char *program) {
@@ -50,7 +53,7 @@ static Tasks next_batch(Tasks *rest, double *left, int jobs) {
 static void write_batch(Context *context, Text *out, const char *folder, const Tasks *batch) {
     Arena *arena = context->arena;
     bool is_code = batch->items[0]->kind == TASK_CODE;
-    const char *input = key_name(arena, batch->items[0]->key, is_code ? ".units" : ".weights");
+    const char *input = key_name(arena, batch->items[0]->key, is_code ? UNITS_SUFFIX : JOBS_SUFFIX);
     tasks_write(context, batch, text_format(arena, "%s/%s", folder, input));
     if (is_code) {
         const char *legalized = key_name(arena, batch->items[0]->key, LEGALIZED_SUFFIX);
@@ -63,9 +66,14 @@ static void write_batch(Context *context, Text *out, const char *folder, const T
     text_print(out, ": %s %s\n", is_code ? "codegen" : "pack", input);
 }
 
-void ninja_write(Context *context, const char *folder, const char *program, Tasks *tasks, int jobs) {
+void ninja_write(Context *context, const char *folder, const char *program, Hash identity, Tasks *tasks, int jobs) {
     Text out = {.arena = context->arena};
-    text_append(&out, "# Written by tenon: the units and weights that the store lacked.\n");
+    const char *path = text_format(context->arena, "%s/build.ninja", folder);
+    if (file_stamp(path).size && !text_starts_with(file_read(context->diagnostics, path).data, TITLE))
+        diagnostics_fail(context->diagnostics, NO_LOCATION, "%s belongs to another build; give -B a folder of its own",
+                         path);
+    unlink(text_format(context->arena, "%s/.ninja_log", folder));
+    text_print(&out, TITLE "identity = %s\n", hash_digits(identity).text);
     write_program(context->diagnostics, &out, program);
     text_append(&out, rules);
     qsort(tasks->items, tasks->count, sizeof(Task *), slowest_first);
@@ -76,5 +84,5 @@ void ninja_write(Context *context, const char *folder, const char *program, Task
         Tasks batch = next_batch(&rest, &left, jobs);
         write_batch(context, &out, folder, &batch);
     }
-    file_write(context->diagnostics, text_format(context->arena, "%s/build.ninja", folder), text_bytes(&out));
+    file_write(context->diagnostics, path, text_bytes(&out));
 }

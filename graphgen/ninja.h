@@ -4,8 +4,8 @@
 
 #include "graphgen/task.h"
 
-/* Writes `build.ninja` and its inputs into an empty folder. Running it leaves each task's product there. `program` is
- * the path of `tenon`, and `jobs` is how many edges will run at once. */
-void ninja_write(Context *context, const char *folder, const char *program, Tasks *tasks, int jobs);
+/* Writes `build.ninja` and its inputs into a folder that holds no products. Running it leaves each task's product
+ * there. `program` and `identity` are those of `tenon`, and `jobs` is how many edges will run at once. */
+void ninja_write(Context *context, const char *folder, const char *program, Hash identity, Tasks *tasks, int jobs);
 
 #endif

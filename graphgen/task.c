@@ -6,6 +6,16 @@ const char *key_name(Arena *arena, Hash key, const char *suffix) {
     return text_format(arena, "%s%s", hash_digits(key).text, suffix);
 }
 
+bool task_names_file(const char *name) {
+    static const char *const suffixes[] = {UNITS_SUFFIX,  JOBS_SUFFIX,   RECIPE_SUFFIX,   LEGALIZED_SUFFIX,
+                                           OBJECT_SUFFIX, WEIGHT_SUFFIX, TEMPORARY_SUFFIX};
+    Hash key;
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        if (text_ends_with(name, suffixes[i]))
+            return hash_parse(name, &key);
+    return false;
+}
+
 const char *task_product(Arena *arena, const Task *task) {
     return key_name(arena, task->key, task->kind == TASK_CODE ? OBJECT_SUFFIX : WEIGHT_SUFFIX);
 }

@@ -21,8 +21,17 @@ typedef struct {
     Location location;
 
     Node *constant; /* A weight's CONSTANT or FOLD. */
+
+    /* Once it has run. */
+    bool is_done;
+    double seconds;
+    Hash digest; /* Of its product. */
 } Task;
 typedef LIST(Task *) Tasks;
+
+#define UNITS_SUFFIX ".units"
+#define JOBS_SUFFIX ".folds"
+#define RECIPE_SUFFIX ".recipe"
 
 /* A file of tasks is an archive whose members are named by key and one of these. */
 #define DESCRIPTION_SUFFIX ".json" /* It comes just before its code. */
@@ -37,6 +46,9 @@ typedef LIST(Task *) Tasks;
 #define WEIGHT_SUFFIX ".weight"
 
 const char *key_name(Arena *arena, Hash key, const char *suffix);
+
+/* Whether a name is that of a file which a build makes in its work folder, or of one on its way there. */
+bool task_names_file(const char *name);
 
 /* The name of the file that a task gives. */
 const char *task_product(Arena *arena, const Task *task);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,12 +138,23 @@ static void abandon(void *data, size_t size) {
         unlink(output->temporary);
 }
 
+void output_remove_abandoned(Arena *arena, const char *path) {
+    const char *folder = path_folder(arena, path), *start = text_format(arena, "%s.", path_name(path));
+    Strings names = folder_list(arena, folder);
+    LIST_FOR_EACH (name, &names) {
+        char *end;
+        long process = text_starts_with(*name, start) ? strtol(*name + strlen(start), &end, 10) : 0;
+        if (process > 0 && !strcmp(end, TEMPORARY_SUFFIX) && kill((pid_t)process, 0) && errno == ESRCH)
+            unlink(text_format(arena, "%s/%s", folder, *name));
+    }
+}
+
 Output *output_open(Diagnostics *diagnostics, const char *path) {
     Output *output = ARENA_NEW(diagnostics->arena, Output, 1);
     *output = (Output){.diagnostics = diagnostics, .path = path};
     struct stat status;
     if (stat(path, &status) || S_ISREG(status.st_mode))
-        output->temporary = text_format(diagnostics->arena, "%s.%d.tmp", path, (int)getpid());
+        output->temporary = text_format(diagnostics->arena, "%s.%d" TEMPORARY_SUFFIX, path, (int)getpid());
     if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
         output->temporary = NULL; /* Such as /dev/stdout, which may lead to a regular file. */
     output->descriptor =
@@ -242,7 +254,7 @@ static void remove_scratch(void *path, size_t size) {
 }
 
 const char *folder_create_scratch(Diagnostics *diagnostics, const char *parent) {
-    char *path = text_format(diagnostics->arena, "%s/scratch.XXXXXX", path_absolute(diagnostics, parent));
+    char *path = text_format(diagnostics->arena, "%s/" SCRATCH_PREFIX "XXXXXX", path_absolute(diagnostics, parent));
     if (!mkdtemp(path) || !(path = realpath(path, arena_allocate(diagnostics->arena, PATH_MAX, 1))))
         cannot(diagnostics, "write in", parent, errno);
     arena_defer(diagnostics->arena, remove_scratch, path, 0);

@@ -42,6 +42,11 @@ typedef struct {
     uint64_t size;
 } Output;
 
+#define TEMPORARY_SUFFIX ".tmp"
+
+/* Removes the temporary files that killed processes have left beside a path. */
+void output_remove_abandoned(Arena *arena, const char *path);
+
 Output *output_open(Diagnostics *diagnostics, const char *path);
 void output_write(Output *output, const void *bytes, size_t size);
 
@@ -63,6 +68,7 @@ bool folder_create(const char *path);
 
 /* Makes a folder of its own inside `parent`, to be removed with the arena, and returns its absolute path. */
 const char *folder_create_scratch(Diagnostics *diagnostics, const char *parent);
+#define SCRATCH_PREFIX "tenon-scratch."
 
 /* Removes a file, or a folder and everything in it, as far as it can. */
 void folder_remove(const char *path);

@@ -1,0 +1,38 @@
+#include "core/support/format.h"
+
+#include <string.h>
+
+#define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
+#define UTF16 "UTF-16 text; save it as UTF-8"
+#define PICKLE "a Python pickle; export the model as TVMScript and its weights as .safetensors"
+
+static const struct {
+    size_t offset;
+    const char *magic;
+    size_t size;
+    const char *description;
+} formats[] = {
+    {MAGIC(0, "version https://git-lfs"), "a Git LFS pointer; run 'git lfs pull' to fetch the file itself"},
+    {MAGIC(0, "\x93NUMPY"), "a NumPy array; pass it as an argument of 'tenon run'"},
+    {MAGIC(5, "\0\0\0{"), "a .safetensors file; pass it with --params"},
+    {MAGIC(0, "PK\3\4"), "a zip archive, such as an .npz file or a PyTorch checkpoint; save each array as .npy, or "
+                         "weights as .safetensors"},
+    {MAGIC(0, "\x80\2"), PICKLE},
+    {MAGIC(0, "\x80\3"), PICKLE},
+    {MAGIC(0, "\x80\4"), PICKLE},
+    {MAGIC(0, "\x80\5"), PICKLE},
+    {MAGIC(0, "\xFF\xFE"), UTF16},
+    {MAGIC(0, "\xFE\xFF"), UTF16},
+    {MAGIC(0, "GGUF"), "a GGUF model; convert its weights to .safetensors"},
+    {MAGIC(0, "\177ELF"), "a compiled program or library"},
+    {MAGIC(0, "!<arch>\n"), "a static library; link it into a program, or build a .so to run"},
+    {MAGIC(0, "\x08"), "an ONNX model, it seems; export it as TVMScript and its weights as .safetensors"},
+};
+
+const char *format_describe(Bytes file) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (file.size >= formats[i].offset + formats[i].size &&
+            !memcmp(file.data + formats[i].offset, formats[i].magic, formats[i].size))
+            return formats[i].description;
+    return NULL;
+}

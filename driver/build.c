@@ -1,0 +1,15 @@
+/* `tenon build`. */
+#include "driver/builder.h"
+#include "driver/emit.h"
+
+#include <stdlib.h>
+
+int command_build(Command *command) {
+    const char *output = command_required(command, OPTION_OUTPUT);
+    if (command_option(command, OPTION_EMIT))
+        emit_text(command, output);
+    else
+        builder_finish(
+            builder_run(command, command->operands.items, command->operands.count, request_library(command)));
+    return EXIT_SUCCESS;
+}

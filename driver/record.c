@@ -1,0 +1,216 @@
+/* The record of a build. docs/command.md describes its fields, since --report writes the same. */
+#include "driver/builder.h"
+#include "driver/toolchain.h"
+
+#include <string.h>
+
+#define RECORD_FILE "tenon.json"
+#define SCRIPTS_FILE "tenon.scripts"
+
+/* What is known of the previous build in the folder. */
+typedef struct {
+    const json_t *record;
+    Map keys, bodies, lines;
+} Previous;
+
+static const char *in_folder(Arena *arena, const char *folder, const char *name) {
+    return text_format(arena, "%s/%s", folder, name);
+}
+
+static Bytes read_if_present(Diagnostics *diagnostics, const char *path) {
+    return file_exists(path) ? file_read(diagnostics, path) : (Bytes){"", 0};
+}
+
+static Previous load_previous(const Builder *builder) {
+    Arena *arena = builder->command->arena;
+    Diagnostics *diagnostics = builder->command->diagnostics;
+    json_t *record =
+               json_parse(arena, read_if_present(diagnostics, in_folder(arena, builder->folder, RECORD_FILE)), NULL),
+           *unit;
+    Previous previous = {record, {.arena = arena}, {.arena = arena}, {.arena = arena}};
+    size_t index;
+    json_array_foreach (json_object_get(record, "unit_list"), index, unit) {
+        map_put_string(&previous.keys, json_field(unit, "key"), unit);
+        map_put_string(&previous.bodies, json_field(unit, "body"), unit);
+    }
+    Strings lines =
+        text_split(arena, read_if_present(diagnostics, in_folder(arena, builder->folder, SCRIPTS_FILE)).data, '\n');
+    LIST_FOR_EACH (line, &lines)
+        map_put_bytes(&previous.lines, *line, strcspn(*line, "\r"), line);
+    return previous;
+}
+
+/* All that reaches the keys beside the code, under the names that a user knows. */
+static json_t *settings_of(const Request *request) {
+    Arena *arena = request->command->arena;
+    Text cpus = {.arena = arena}, identities = {.arena = arena};
+    LIST_FOR_EACH (target, &request->targets) {
+        text_print(&cpus, "%s%s", cpus.size ? "," : "", target->cpu);
+        text_print(&identities, "%s%s", identities.size ? "; " : "", target_identity(arena, target));
+    }
+    const Target *target = request->targets.items;
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:o}", "tenon", hash_digits(tenon_identity()).text,
+                     "--target", target_kind_name(target->kind), "--triple", target->triple, "--cpu", cpus.data,
+                     "--cuda-arch", target->cuda_architectures ? target->cuda_architectures : "", "--checked",
+                     target->checked ? "on" : "off", "--plain", target->plain ? "on" : "off", "-g",
+                     target->debug ? "on" : "off", "the C compiler", json_text(arena, request->compiler_identity),
+                     "the target's tools", json_text(arena, identities.data));
+}
+
+/* The last setting repeats the others, so it counts only when it alone differs. */
+static const char *changed_settings(Arena *arena, const json_t *before, json_t *now) {
+    Text text = {.arena = arena};
+    const char *name;
+    json_t *value;
+    json_object_foreach (now, name, value)
+        if (!json_equal(value, json_object_get(before, name)) && !(text.size && !strcmp(name, "the target's tools")))
+            text_print(&text, "%s%s changed from '%s' to '%s'", text.size ? "; " : "", name, json_field(before, name),
+                       json_string_value(value));
+    return text.size ? text.data : NULL;
+}
+
+/* The first of a unit's lines that the previous scripts did not have. */
+static Position changed_line(Diagnostics *diagnostics, const Previous *previous, const Task *task) {
+    Location first = NO_LOCATION;
+    for (size_t i = 0; task->stream && i <= task->stream->nodes.count; i++) {
+        Location location = i ? task->stream->nodes.items[i - 1]->location : task->location;
+        if (!location || (first && location >= first))
+            continue;
+        Bytes line = diagnostics_position(diagnostics, location).line_text;
+        if (line.size && !map_get_bytes(&previous->lines, line.data, line.size))
+            first = location;
+    }
+    return diagnostics_position(diagnostics, first);
+}
+
+static const char *reason_for(const Builder *builder, const Previous *previous, json_t *settings, const Task *task) {
+    Arena *arena = builder->command->arena;
+    const RecipeUnit *unit = &builder->recipe->units.items[task->position];
+    if (!previous->record)
+        return "new: this is the first build here, and the store did not have it";
+    if (map_get_string(&previous->keys, hash_digits(unit->key).text))
+        return "unchanged, but evicted from the store, missing or damaged";
+    const char *changes = changed_settings(arena, json_object_get(previous->record, "settings"), settings);
+    Position line = changed_line(builder->command->diagnostics, previous, task);
+    if (map_get_string(&previous->bodies, hash_digits(unit->body).text))
+        return changes ? changes : "its name or its lines changed, which -g records";
+    if (line.path)
+        return text_format(arena, "the source changed at %s:%u%s%s", line.path, line.line, changes ? ", and " : "",
+                           changes ? changes : "");
+    return changes ? changes : "its code changed with its shapes, its weights' types or what it is fused with";
+}
+
+static json_t *describe_units(const Builder *builder, json_t *settings, int *compiled) {
+    Arena *arena = builder->command->arena;
+    Previous previous = builder->missing.count ? load_previous(builder) : (Previous){0};
+    json_t *units = json_array();
+    for (size_t i = 0; i < builder->recipe->units.count; i++) {
+        const Task *task = builder->plan ? builder->plan->split->units.items[i] : NULL;
+        json_t *unit = recipe_unit_json(arena, &builder->recipe->units.items[i]);
+        json_object_set_new(unit, "compiled", json_boolean(task && task->is_done));
+        json_object_set_new(unit, "seconds", json_real(task ? task->seconds : 0));
+        if (task && task->is_done) {
+            json_object_set_new(unit, "reason", json_text(arena, reason_for(builder, &previous, settings, task)));
+            ++*compiled;
+        }
+        json_array_append_new(units, unit);
+    }
+    return units;
+}
+
+/* The seconds of the driver's phases, or of the steps. */
+static json_t *total_times(const Timeline *timeline, bool of_steps) {
+    json_t *totals = json_object();
+    LIST_FOR_EACH (span, &timeline->spans)
+        if (!span->task != of_steps)
+            json_object_set_new(
+                totals, span->name,
+                json_real(json_real_value(json_object_get(totals, span->name)) + span->end - span->start));
+    return totals;
+}
+
+static json_t *describe_build(const Builder *builder) {
+    Arena *arena = builder->command->arena;
+    const Timeline *timeline = &builder->timeline;
+    int units = (int)builder->recipe->units.count, compiled = 0;
+    json_t *settings = settings_of(builder->request), *list = describe_units(builder, settings, &compiled);
+    const char *subject = builder->is_temporary ? builder->request->inputs.items->path : builder->library;
+    return json_owned(arena, json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
+                                       json_text(arena, subject), "units", units, "compiled", compiled, "reused",
+                                       units - compiled, "weights", (int)builder->recipe->weights.count, "packed",
+                                       (int)builder->missing.count - compiled, "linked", builder->linked, "seconds",
+                                       timeline->last - timeline->start, "phases", total_times(timeline, false),
+                                       "steps", total_times(timeline, true), "settings", settings, "unit_list", list));
+}
+
+/* In Chrome's trace format, with a track for the driver and one for each edge. */
+static json_t *describe_trace(const Builder *builder) {
+    Arena *arena = builder->command->arena;
+    json_t *events = json_array();
+    LIST_FOR_EACH (span, &builder->timeline.spans) {
+        const char *name =
+            span->task ? text_format(arena, "%s %s", span->name, builder_task_name(builder, span->task)) : span->name;
+        json_array_append_new(events, json_pack("{s:o, s:s, s:s, s:f, s:f, s:i, s:i}", "name", json_text(arena, name),
+                                                "cat", span->task ? span->name : "driver", "ph", "X", "ts",
+                                                (span->start - builder->timeline.start) * 1e6, "dur",
+                                                (span->end - span->start) * 1e6, "pid", 1, "tid",
+                                                span->task ? span->process : 1));
+    }
+    return json_owned(arena, json_pack("{s:o, s:s}", "traceEvents", events, "displayTimeUnit", "ms"));
+}
+
+/* `place` is "" for anywhere. */
+static Hash last_build_question(const char *place) {
+    return hash_combine(hash_string("last build"), hash_string(place));
+}
+
+typedef struct {
+    const Builder *builder;
+    Bytes record;
+} Keeper;
+
+static void keep_record(void *state) {
+    const Keeper *keeper = state;
+    const Builder *builder = keeper->builder;
+    Command *command = builder->command;
+    Text scripts = {.arena = command->arena};
+    LIST_FOR_EACH (input, &builder->request->inputs) {
+        text_write(&scripts, input->text.data, input->text.size);
+        text_append(&scripts, "\n");
+    }
+    file_write(command->diagnostics, in_folder(command->arena, builder->folder, SCRIPTS_FILE), text_bytes(&scripts));
+    file_write(command->diagnostics, in_folder(command->arena, builder->folder, RECORD_FILE), keeper->record);
+    const char *folder = path_absolute(command->diagnostics, builder->folder);
+    store_remember(builder->store, last_build_question(path_absolute(command->diagnostics, ".")), folder,
+                   strlen(folder));
+    store_remember(builder->store, last_build_question(""), folder, strlen(folder));
+}
+
+void builder_record(Builder *builder) {
+    Command *command = builder->command;
+    Keeper keeper = {builder, json_print(command->arena, describe_build(builder))};
+    diagnostics_try(command->diagnostics, keep_record,
+                    &keeper); /* The library is in place, even if the disk is now full. */
+    const char *report = command_option(command, OPTION_REPORT), *trace = command_option(command, OPTION_TRACE);
+    if (report)
+        file_write(command->diagnostics, report, keeper.record);
+    if (trace)
+        file_write(command->diagnostics, trace, json_print(command->arena, describe_trace(builder)));
+}
+
+json_t *record_load(Command *command) {
+    const char *folder = command_option(command, OPTION_FOLDER);
+    if (!folder) {
+        Store *store = store_open(command->diagnostics, NULL);
+        if (!(folder = store_recall(store, last_build_question(path_absolute(command->diagnostics, "."))).data))
+            folder = store_recall(store, last_build_question("")).data;
+    }
+    Bytes text =
+        folder ? read_if_present(command->diagnostics, in_folder(command->arena, folder, RECORD_FILE)) : (Bytes){"", 0};
+    json_t *record = json_parse(command->arena, text, NULL);
+    if (!record)
+        diagnostics_fail(command->diagnostics, NO_LOCATION,
+                         "no build is recorded%s%s; run 'tenon build' first, with the same -B", folder ? " in " : "",
+                         folder ? folder : "");
+    return record;
+}
