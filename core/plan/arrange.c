@@ -1,0 +1,137 @@
+/* Gives each value its layout and each stage its plan. Producers go first, so a stage knows its operands' layouts. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+static Node *address_in(Context *context, const Value *value, Node *const *indices) {
+    const Node *shape = buffer_shape(value->buffer);
+    if (!value->strides)
+        return flatten_indices(context, shape, indices);
+    Node *address = make_index(context, 0);
+    for (size_t i = 0; i < shape->count; i++)
+        address =
+            make_add(context, address,
+                     make_multiply(context, make_cast(context, DTYPE_INDEX, indices[i]), value->strides->operands[i]));
+    return simplify(context, address);
+}
+
+static Node *flatten_load(void *state, Node *load) {
+    Graph *graph = state;
+    if (load->kind != NODE_LOAD)
+        return load;
+    Node *address = address_in(graph->context, graph_source(graph, load), load->operands + LOAD_INDICES);
+    return make_load(graph->context, load->operands[LOAD_BUFFER], &address, 1);
+}
+
+static void flatten_loads(Graph *graph, Value *value) {
+    Node *flat =
+        node_rewrite(graph->context, stage_value(value->stage), &(Rewriter){skip_load_free, flatten_load, NULL, graph});
+    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, flat);
+}
+
+static void flatten_store(Context *context, Value *value) {
+    Node *address = address_in(context, value, value->stage->operands[STAGE_INDICES]->operands);
+    value->stage = node_with(context, value->stage, STAGE_INDICES, make_list(context, &address, 1));
+}
+
+/* The other dimensions keep their order. The axes follow the dimensions, so that the stage writes in order. */
+static void move_dimension_last(Context *context, Value *value, size_t last) {
+    const Node *shape = buffer_shape(value->buffer);
+    Node *strides[MAXIMUM_RANK], *stride = shape->operands[last],
+                                 *index = value->stage->operands[STAGE_INDICES]->operands[last];
+    strides[last] = make_index(context, 1);
+    for (size_t i = shape->count; i-- > 0;)
+        if (i != last) {
+            strides[i] = stride;
+            stride = simplify(context, make_multiply(context, stride, shape->operands[i]));
+        }
+    value->strides = make_list(context, strides, shape->count);
+    NodeList axes = {0};
+    for (int moved = 0; moved < 2; moved++)
+        NODE_FOR_EACH (axis, stage_axes(value->stage))
+            if (node_uses(context, index, *axis) == moved)
+                LIST_PUSH(context->arena, &axes, *axis);
+    value->stage = node_with(context, value->stage, STAGE_AXES, make_list(context, axes.items, axes.count));
+}
+
+static void choose_layout(Graph *graph, Value *value, const Node *vector) {
+    const Node *indices = value->stage->operands[STAGE_INDICES];
+    for (size_t i = 0; i + 1 < indices->count && !value->pinned && !value->is_copy && !graph->machine->is_gpu; i++)
+        if (node_uses(graph->context, indices->operands[i], vector))
+            move_dimension_last(graph->context, value, i);
+}
+
+/* The load whose order the loops should follow: the first that is not of a constant. */
+static Node *leading_load(Graph *graph, const Node *stage, Node *reduce) {
+    Product product;
+    NodeList loads =
+        loads_in(graph->context, stage_is_product(graph->context, stage, &product) ? product.broadcast : reduce);
+    LIST_FOR_EACH (load, &loads)
+        if (!graph_source(graph, *load)->constant)
+            return *load;
+    return loads.count ? loads.items[0] : NULL;
+}
+
+/* Larger is further out. A short window stays inside a long axis even if its stride is less. */
+static double loop_rank(Context *context, const Node *stage, Node *load, Node *axis) {
+    if (axis == stage_plan(stage, PLAN_VECTOR))
+        return -1;
+    Node *stride = stride_of(context, address_of(load), axis);
+    int64_t step = stride ? estimate_size(context, stride) : INT64_MAX;
+    return step < 0 ? -(double)step : (double)step;
+}
+
+static void order_reduction(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    Node *reduce = stage_reduce(value->stage), *load = reduce ? leading_load(graph, value->stage, reduce) : NULL;
+    if (!load || reduce->operands[REDUCE_AXES]->count < 2)
+        return;
+    const Node *old = reduce->operands[REDUCE_AXES];
+    Node **axes = ARENA_NEW(context->arena, Node *, old->count);
+    for (size_t i = 0; i < old->count; i++) {
+        size_t at = i;
+        for (; at > 0 && !node_uses(context, old->operands[i], axes[at - 1]) &&
+               loop_rank(context, value->stage, load, axes[at - 1]) <
+                   loop_rank(context, value->stage, load, old->operands[i]);
+             at--)
+            axes[at] = axes[at - 1];
+        axes[at] = old->operands[i];
+    }
+    Node *ordered = node_with(context, reduce, REDUCE_AXES, make_list(context, axes, old->count));
+    value->stage = node_replace(context, value->stage, reduce, ordered);
+}
+
+/* The value's loads are flat already. */
+static void arrange_value(Graph *graph, Value *value, Steps *steps) {
+    Context *context = graph->context;
+    if (value->constant || value->irregular) {
+        flatten_store(context, value);
+        LIST_PUSH(context->arena, steps, (Step){.value = value});
+        return;
+    }
+    value->stage = stage_split_axes(context, value->stage, value->ragged);
+    Node *vector = choose_vector_axis(graph, value);
+    value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
+    if (vector)
+        choose_layout(graph, value, vector);
+    flatten_store(context, value);
+    order_reduction(graph, value);
+    Values copies = vector && !value->is_copy ? pack_operands(graph, value) : (Values){0};
+    LIST_FOR_EACH (copy, &copies)
+        arrange_value(graph, *copy, steps);
+    LIST_PUSH(context->arena, steps, (Step){.value = value});
+}
+
+void arrange_stages(Graph *graph) {
+    Steps steps = {0};
+    LIST_FOR_EACH (step, &graph->steps) {
+        if (step->value) {
+            flatten_loads(graph, step->value);
+            arrange_value(graph, step->value, &steps);
+        } else {
+            LIST_PUSH(graph->context->arena, &steps, *step);
+        }
+    }
+    graph->steps = steps;
+}

@@ -1,0 +1,162 @@
+/* Splitting and joining a stage's axes, so that its addresses are affine and its loops long. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/kernel.h"
+
+enum { MOST_AXES = 16 };
+
+static Node *splice(Context *context, const Node *list, int at, Node *const *items, size_t count) {
+    NodeList result = {0};
+    for (int i = 0; i < (int)list->count; i++)
+        for (size_t j = 0; j < (i == at ? count : 1); j++)
+            LIST_PUSH(context->arena, &result, i == at ? items[j] : list->operands[i]);
+    return make_list(context, result.items, result.count);
+}
+
+Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const *axes, size_t count, Node *value) {
+    int at = node_index_of(stage_axes(stage), axis);
+    if (at >= 0) {
+        stage = node_with(context, stage, STAGE_AXES, splice(context, stage_axes(stage), at, axes, count));
+    } else {
+        Node *reduce = stage_reduce(stage), *old = reduce->operands[REDUCE_AXES];
+        Node *changed =
+            node_with(context, reduce, REDUCE_AXES, splice(context, old, node_index_of(old, axis), axes, count));
+        stage = node_replace(context, stage, reduce, changed);
+    }
+    return simplify(context, node_substitute(context, stage, &axis, &value, 1));
+}
+
+typedef struct {
+    Context *context;
+    Node *stage, *reduce;
+    bool ragged;
+    Node *axis, *divisor; /* What was found. */
+} Split;
+
+static bool is_axis_of(const Split *split, const Node *node) {
+    return node_index_of(stage_axes(split->stage), node) >= 0 ||
+           (split->reduce && node_index_of(split->reduce->operands[REDUCE_AXES], node) >= 0);
+}
+
+static bool uses_axes(const Split *split, Node *size) {
+    NodeList variables = node_collect(split->context, size, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (is_axis_of(split, *variable))
+            return true;
+    return size->summary != 0;
+}
+
+static bool divides(Context *context, Node *divisor, Node *extent) {
+    return node_is_integer(simplify(context, make_binary(context, NODE_FLOOR_MODULO, extent, divisor)), 0);
+}
+
+static WalkStep find_split(void *state, Node *node) {
+    Split *split = state;
+    if (node->kind != NODE_FLOOR_DIVIDE && node->kind != NODE_FLOOR_MODULO)
+        return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+    Node *axis = node->operands[0], *divisor = node->operands[1];
+    if (!is_axis_of(split, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
+        return WALK_CONTINUE;
+    bool may_overrun = split->ragged && !split->reduce && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
+    if (!may_overrun && (node_is_integer(divisor, 0) || !divides(split->context, divisor, axis_extent(axis))))
+        return WALK_CONTINUE;
+    split->axis = axis;
+    split->divisor = divisor;
+    return WALK_ABORT;
+}
+
+typedef struct {
+    Context *context;
+    Node *axis, *inside;
+} Guard;
+
+static Node *guard_load(void *state, Node *node) {
+    const Guard *guard = state;
+    if (!(node->summary & (HAS_LOAD | HAS_REQUIRE)) || !node_uses(guard->context, node, guard->axis))
+        return node;
+    if (node->kind != NODE_LOAD && node->kind != NODE_REQUIRE)
+        return NULL;
+    return make_if_then_else(guard->context, guard->inside, node, make_integer(guard->context, node->dtype, 0));
+}
+
+/* The points past the extent are computed from zeros, and not stored. */
+static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *inside) {
+    Rewriter rewriter = {.before = guard_load, .state = &(Guard){context, low, inside}};
+    stage = node_with(context, stage, STAGE_VALUE, node_rewrite(context, stage_value(stage), &rewriter));
+    return stage_with_plan(context, stage, PLAN_WHERE, make_and(context, stage_plan(stage, PLAN_WHERE), inside));
+}
+
+static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor) {
+    Node *extent = axis_extent(axis);
+    bool even = divides(context, divisor, extent);
+    Node *count =
+        even ? make_binary(context, NODE_FLOOR_DIVIDE, extent, divisor) : make_ceiling_divide(context, extent, divisor);
+    Node *high = make_axis(context, axis->name, simplify(context, count)),
+         *low = make_axis(context, axis->name, divisor);
+    Node *value = simplify(context, make_add(context, make_multiply(context, high, divisor), low));
+    bool single = node_is_integer(axis_extent(high), 1);
+    stage = stage_replace_axis(context, stage, axis, (Node *[]){high, low} + single, 2 - single, value);
+    return even ? stage : guard_overrun(context, stage, low, make_binary(context, NODE_LESS, value, extent));
+}
+
+Node *stage_split_axes(Context *context, Node *stage, bool ragged) {
+    for (int round = 0; round < MOST_AXES && stage_axes(stage)->count < MOST_AXES; round++) {
+        Split split = {.context = context, .stage = stage, .reduce = stage_reduce(stage), .ragged = ragged};
+        if (node_walk(context, stage_value(stage), find_split, &split))
+            break;
+        stage = split_axis(context, stage, split.axis, split.divisor);
+    }
+    return stage;
+}
+
+typedef struct {
+    Context *context;
+    Node *outer, *inner;
+} Pair;
+
+static bool steps_as_one(const Pair *pair, Node *address) {
+    Context *context = pair->context;
+    Node *outer = stride_of(context, address, pair->outer),
+         *inner = outer ? stride_of(context, address, pair->inner) : NULL;
+    return inner && prove_equal(context, outer, make_multiply(context, inner, axis_extent(pair->inner)));
+}
+
+static WalkStep check_pair(void *state, Node *node) {
+    const Pair *pair = state;
+    if (node == pair->outer || node == pair->inner)
+        return WALK_ABORT;
+    if (node->kind == NODE_LOAD)
+        return steps_as_one(pair, address_of(node)) ? WALK_PRUNE : WALK_ABORT;
+    if (node->kind == NODE_LIST && node_index_of(node, pair->inner) >= 0)
+        return WALK_PRUNE;
+    return node->variables & (pair->outer->variables | pair->inner->variables) ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+static bool can_merge(Context *context, Node *stage, Node *outer, Node *inner) {
+    Pair pair = {context, outer, inner};
+    return stage_plan(stage, PLAN_VECTOR) != outer && !stage_plan(stage, PLAN_WHERE) &&
+           !node_uses(context, axis_extent(inner), outer) && steps_as_one(&pair, address_of(stage)) &&
+           node_walk(context, stage_value(stage), check_pair, &pair);
+}
+
+static Node *merge_pair(Context *context, Node *stage, Node *outer, Node *inner) {
+    Node *extent = simplify(context, make_multiply(context, axis_extent(outer), axis_extent(inner)));
+    Node *both = make_axis(context, inner->name, extent);
+    stage = stage_replace_axis(context, stage, outer, NULL, 0, make_index(context, 0));
+    return stage_replace_axis(context, stage, inner, &both, 1, both);
+}
+
+static Node *axes_of(const Node *stage, bool of_reduce) {
+    return of_reduce ? stage_reduce(stage)->operands[REDUCE_AXES] : stage_axes(stage);
+}
+
+Node *stage_merge_axes(Context *context, Node *stage) {
+    for (int of_reduce = 0; of_reduce <= (stage_reduce(stage) != NULL); of_reduce++)
+        for (size_t i = axes_of(stage, of_reduce)->count; i-- > 1;) {
+            Node *const *axes = axes_of(stage, of_reduce)->operands;
+            if (can_merge(context, stage, axes[i - 1], axes[i]))
+                stage = merge_pair(context, stage, axes[i - 1], axes[i]);
+        }
+    return stage;
+}

@@ -1,0 +1,90 @@
+/* Which values are computed at build time, and the other facts that flow forward through the graph. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+/* A folded value may be this much larger than what it is made from, or else this small; and the same for its work. */
+enum { GROWTH = 2, SMALL_ELEMENTS = 1 << 16, WORK_PER_ELEMENT = 16, SMALL_WORK = 1 << 22, DEEPEST_FOLD = 100 };
+
+typedef struct {
+    Context *context;
+    const Node *stage;
+    int reductions;
+} Survey;
+
+/* An error belongs to the call that meets it, so what may fail is never folded. */
+static WalkStep find_obstacle(void *state, Node *node) {
+    Survey *survey = state;
+    if (node->kind == NODE_VARIABLE)
+        return node_is(axis_extent(node), NODE_INTEGER) && node_is_integer(node->operands[VARIABLE_LOW], 0) &&
+                       (node_index_of(stage_axes(survey->stage), node) >= 0 ||
+                        simplify(survey->context, node) != node ||
+                        (stage_reduce(survey->stage) &&
+                         node_index_of(stage_reduce(survey->stage)->operands[REDUCE_AXES], node) >= 0))
+                   ? WALK_PRUNE
+                   : WALK_ABORT;
+    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype);
+    if (node->kind == NODE_REQUIRE || (divides && bounds_of(survey->context, node->operands[1]).low <= 0))
+        return WALK_ABORT;
+    return WALK_CONTINUE;
+}
+
+static bool is_worth_folding(Context *context, const Node *stage, double input_elements) {
+    Node *reduce = stage_reduce(stage);
+    double elements = estimate_points(context, stage_axes(stage), NULL, true);
+    double work = elements * (reduce ? estimate_points(context, reduce->operands[REDUCE_AXES], NULL, true) : 1);
+    return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
+           work <= SMALL_WORK + WORK_PER_ELEMENT * input_elements;
+}
+
+static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
+    Context *context = graph->context;
+    double input_elements = 0;
+    int depth = 0;
+    LIST_FOR_EACH (load, loads) {
+        const Value *source = graph_source(graph, *load);
+        if (!source->constant)
+            return;
+        input_elements += (double)estimate_size(context, value_size(context, source));
+        depth = source->weight > depth ? source->weight : depth;
+    }
+    value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
+                      is_worth_folding(context, value->stage, input_elements) &&
+                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value->stage, 0});
+    value->weight = value->constant ? depth + 1 : 0;
+}
+
+static WalkStep count_reductions(void *state, Node *node) {
+    Survey *survey = state;
+    if (!(node->summary & HAS_REDUCE))
+        return WALK_PRUNE;
+    survey->reductions += node->kind == NODE_REDUCE;
+    return survey->reductions > 1 || node->kind == NODE_IF_THEN_ELSE ? WALK_ABORT : WALK_CONTINUE;
+}
+
+static bool is_irregular(Context *context, const Value *value) {
+    return node_is_integer(value_size(context, value), 0) ||
+           !node_walk(context, stage_value(value->stage), count_reductions, &(Survey){context, value->stage, 0});
+}
+
+static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *loads) {
+    LIST_FOR_EACH (load, loads) {
+        const Value *source = graph_source(graph, *load);
+        if (source->epilogue && value_size(graph->context, source) == value_size(graph->context, value))
+            return true;
+    }
+    return value->stage->summary & HAS_REDUCE;
+}
+
+void mark_constants(Graph *graph) {
+    LIST_FOR_EACH (step, &graph->steps) {
+        Value *value = step->value;
+        if (!value)
+            continue;
+        NodeList loads = loads_in(graph->context, stage_value(value->stage));
+        value->irregular = is_irregular(graph->context, value);
+        value->epilogue = could_be_epilogue(graph, value, &loads);
+        mark_constant(graph, value, &loads);
+    }
+}

@@ -1,0 +1,70 @@
+/* Rough sizes and times, from which layouts, tiles and the grain of parallel loops are chosen. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/kernel.h"
+
+/* What a symbolic size is taken to be, if its bounds allow. */
+enum { TYPICAL_SIZE = 64, TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
+
+static Node *guess_variable(void *state, Node *node) {
+    if (node->kind != NODE_VARIABLE || !dtype_is_integer(node->dtype))
+        return node->variables ? NULL : node;
+    Bounds bounds = bounds_of(state, node);
+    int64_t guess = bounds.high < TYPICAL_SIZE ? bounds.high : bounds.low > TYPICAL_SIZE ? bounds.low : TYPICAL_SIZE;
+    return make_integer(state, node->dtype, guess);
+}
+
+int64_t estimate_size(Context *context, Node *size) {
+    if (size->kind == NODE_INTEGER)
+        return size->value.integer;
+    size = simplify(context, node_rewrite(context, size, &(Rewriter){.before = guess_variable, .state = context}));
+    return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : TYPICAL_SIZE;
+}
+
+Node *count_points(Context *context, const Node *axes) {
+    Node *count = make_index(context, 1);
+    NODE_FOR_EACH (axis, axes)
+        count = make_multiply(context, count, axis_extent(*axis));
+    return simplify(context, count);
+}
+
+double estimate_points(Context *context, const Node *axes, Node *user, bool used) {
+    double count = 1;
+    NODE_FOR_EACH (axis, axes)
+        if (!user || node_uses(context, user, *axis) == used)
+            count *= (double)estimate_size(context, axis_extent(*axis));
+    return count;
+}
+
+static WalkStep count_operation(void *state, Node *node) {
+    int *cycles = state;
+    if (node->kind == NODE_REDUCE || node->kind == NODE_VARIABLE || !node->count)
+        return WALK_PRUNE;
+    if (node->kind == NODE_INTRINSIC && node->value.integer >= INTRINSIC_SQRT && node->value.integer <= INTRINSIC_LDEXP)
+        *cycles += TRANSCENDENTAL_CYCLES;
+    else if (node->summary & (HAS_LOAD | HAS_REDUCE))
+        *cycles += node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO ? DIVISION_CYCLES : 1;
+    return node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+int estimate_operations(Context *context, Node *expression) {
+    int cycles = 0;
+    node_walk(context, expression, count_operation, &cycles);
+    return cycles;
+}
+
+int stage_lanes(const Machine *machine, const Node *stage) {
+    Node *reduce = stage_reduce(stage);
+    int bytes = (reduce ? reduce : stage_value(stage))->dtype.bits > 32 ? 8 : 4;
+    return machine->vector_bytes ? machine->vector_bytes / bytes : 1;
+}
+
+double estimate_cycles(Context *context, const Machine *machine, const Node *stage) {
+    Node *reduce = stage_reduce(stage);
+    double each = 1 + estimate_operations(context, stage_value(stage));
+    if (reduce)
+        each += estimate_points(context, reduce->operands[REDUCE_AXES], NULL, true) *
+                (1 + estimate_operations(context, reduce->operands[REDUCE_SOURCE]) / 3.0);
+    return each * estimate_points(context, stage_axes(stage), NULL, true) / stage_lanes(machine, stage);
+}

@@ -1,0 +1,240 @@
+/* Fusion is inlining: a value's expression takes the place of the loads of it. Consumers go first, so when a value's
+ * turn comes, all its users have been merged into the stages that will be kernels, and it is still as it was written.
+ * A reduction that is inlined turns its user into its epilogue. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+enum {
+    MOST_ABSORBED = 48, /* Bounds a kernel's size, and so the time to plan and to compile it. */
+    DEEPEST_EXPRESSION = 150,
+    MOST_PIECES = 3,  /* Of a concatenation that is read in place. */
+    MOST_REREADS = 4, /* Of each of its elements, by a reduction. */
+    MOST_INDEX_OPERATIONS = 6,
+};
+
+typedef enum {
+    COMPUTES,
+    MOVES,  /* It is one load, or a formula of its indices: inlining it costs nothing. */
+    PIECES, /* It picks among a few of those: padding, or a concatenation. */
+} Nature;
+
+static WalkStep count_node(void *state, Node *node) {
+    if (node->kind == NODE_VARIABLE || !node->count)
+        return WALK_PRUNE;
+    return node->kind == NODE_INTRINSIC || ++*(int *)state > MOST_INDEX_OPERATIONS ? WALK_ABORT : WALK_CONTINUE;
+}
+
+static bool only_moves(Context *context, Node *expression) {
+    if (expression->kind != NODE_LOAD)
+        return !expression->summary && node_walk(context, expression, count_node, &(int){0});
+    for (size_t i = LOAD_INDICES; i < expression->count; i++)
+        if (expression->operands[i]->summary)
+            return false;
+    return true;
+}
+
+static int count_pieces(Context *context, Node *expression) {
+    if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[0]->summary ||
+        expression->depth > DEEPEST_EXPRESSION)
+        return only_moves(context, expression) ? 1 : MOST_PIECES + 1;
+    int first = count_pieces(context, expression->operands[1]);
+    return first > MOST_PIECES ? first : first + count_pieces(context, expression->operands[2]);
+}
+
+static Nature nature_of(Context *context, const Value *value) {
+    Node *expression = stage_value(value->stage);
+    /* A weight that is only widened stays narrow in the library. */
+    if (value->constant && expression->kind == NODE_CAST &&
+        expression->dtype.bits > expression->operands[0]->dtype.bits)
+        expression = expression->operands[0];
+    int pieces = count_pieces(context, expression);
+    return pieces == 1 ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
+}
+
+static NodeList loads_of(Graph *graph, const Value *user, const Value *value) {
+    NodeList loads = loads_in(graph->context, stage_value(user->stage)), own = {loads.items, 0, loads.capacity};
+    LIST_FOR_EACH (load, &loads)
+        if ((*load)->operands[LOAD_BUFFER] == value->buffer)
+            own.items[own.count++] = *load;
+    return own;
+}
+
+static bool is_reduced(Context *context, const Value *user, const Node *load) {
+    return node_uses(context, stage_reduce(user->stage), load);
+}
+
+static bool is_reread_little(Context *context, const Value *user, const NodeList *loads) {
+    LIST_FOR_EACH (load, loads)
+        if (is_reduced(context, user, *load) &&
+            estimate_points(context, stage_axes(user->stage), *load, false) > MOST_REREADS)
+            return false;
+    return true;
+}
+
+/* Whether the load is made at most `times` as often as the value has elements. */
+static bool reads_at_most(Context *context, const Value *user, const Node *load, const Value *value, int times) {
+    Node *reads = count_points(context, stage_axes(user->stage));
+    if (is_reduced(context, user, load))
+        reads = make_multiply(context, reads, count_points(context, stage_reduce(user->stage)->operands[REDUCE_AXES]));
+    Node *allowed = make_with_integer(context, NODE_MULTIPLY, value_size(context, value), times);
+    return reads == allowed || prove(context, make_binary(context, NODE_LESS_EQUAL, reads, allowed));
+}
+
+static bool is_guarded(Context *context, const Value *user, const Node *load) {
+    NodeList choices = node_collect(context, stage_value(user->stage), NODE_IF_THEN_ELSE);
+    LIST_FOR_EACH (choice, &choices)
+        if (node_uses(context, *choice, load))
+            return true;
+    return false;
+}
+
+static bool has_affine_indices(Context *context, const Value *user, Node *load) {
+    Node *stage = stage_split_axes(context, node_with(context, user->stage, STAGE_VALUE, load), false);
+    load = stage_value(stage);
+    for (size_t i = LOAD_INDICES; i < load->count; i++)
+        NODE_FOR_EACH (axis, stage_axes(stage))
+            if (!stride_of(context, load->operands[i], *axis))
+                return false;
+    return true;
+}
+
+static bool can_take_reduction(Context *context, const Value *user, Node *load) {
+    return !(user->stage->summary & HAS_REDUCE) && !user->ragged && only_moves(context, load) &&
+           !is_guarded(context, user, load) && has_affine_indices(context, user, load);
+}
+
+static bool should_compute_in(Graph *graph, const Value *value, const Value *user, const NodeList *loads) {
+    Context *context = graph->context;
+    if (value->pinned || value->users.count != 1 || loads->count != 1 ||
+        (value->ragged && user->stage->summary & HAS_REDUCE))
+        return false;
+    Node *load = loads->items[0];
+    if (value->stage->summary & HAS_REDUCE || value->ragged)
+        return reads_at_most(context, user, load, value, 1) && can_take_reduction(context, user, load);
+    /* Inlining what could follow a reduction into padding or a concatenation would leave the reduction bare. */
+    bool is_piece = !value->epilogue && is_guarded(context, user, load);
+    return reads_at_most(context, user, load, value, is_piece ? 2 : 1);
+}
+
+static bool uses_every_index(Context *context, const Node *stage) {
+    NODE_FOR_EACH (index, stage->operands[STAGE_INDICES])
+        if ((*index)->kind != NODE_VARIABLE || !node_uses(context, stage_value(stage), *index))
+            return false;
+    return true;
+}
+
+static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
+    if (value->irregular || value->borrowed || (value->segment != user->segment && !value->constant) ||
+        user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
+        return false;
+    /* An index that is checked might be dropped, and its check with it, by an expression that ignores it. */
+    LIST_FOR_EACH (load, loads)
+        if ((*load)->summary & HAS_REQUIRE && !uses_every_index(graph->context, value->stage))
+            return false;
+    if (nature == MOVES)
+        return true;
+    if (user->irregular || (value->constant && !user->constant) || user->weight > MOST_ABSORBED)
+        return false;
+    return (nature == PIECES && is_reread_little(graph->context, user, loads)) ||
+           should_compute_in(graph, value, user, loads);
+}
+
+typedef struct {
+    Context *context;
+    const Value *value;
+    int computations;
+} Inlining;
+
+static Node *skip_others(void *state, Node *node) {
+    const Inlining *inlining = state;
+    return node->summary & HAS_LOAD && node->variables & inlining->value->buffer->variables ? NULL : node;
+}
+
+static Node *inline_load(void *state, Node *load) {
+    Inlining *inlining = state;
+    Context *context = inlining->context;
+    if (load->kind != NODE_LOAD || load->operands[LOAD_BUFFER] != inlining->value->buffer)
+        return load;
+    const Node *stage = inlining->value->stage, *own = stage->operands[STAGE_INDICES];
+    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK];
+    size_t count = 0;
+    for (size_t i = 0; i < own->count; i++) {
+        Node *index = make_cast(context, DTYPE_INDEX, load->operands[LOAD_INDICES + i]);
+        if (own->operands[i]->kind == NODE_VARIABLE && index != own->operands[i]) {
+            axes[count] = own->operands[i];
+            indices[count++] = index;
+        }
+    }
+    Node *result = simplify(context, node_substitute(context, stage_value(stage), axes, indices, count));
+    inlining->computations += result->kind != NODE_LOAD && result->summary;
+    return result;
+}
+
+static void inline_value(Context *context, const Value *value, Value *user) {
+    Inlining inlining = {context, value, 0};
+    Node *expression =
+        node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inlining});
+    bool can_fail = user->stage->summary & HAS_REQUIRE, is_main = value->stage->summary & HAS_REDUCE || value->ragged;
+    user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
+    user->weight += inlining.computations;
+    user->ragged |= value->ragged;
+    if (is_main)
+        user->name = value->name;
+    /* A kernel has one source line, for errors first and profiles second. */
+    if (!can_fail && (is_main || value->stage->summary & HAS_REQUIRE))
+        user->stage->location = value->stage->location;
+}
+
+static void note_reads(Graph *graph, const NodeList *loads, Value *user) {
+    LIST_FOR_EACH (load, loads) {
+        Value *source = graph_source(graph, *load);
+        if (source->stage && (!source->users.count || source->users.items[source->users.count - 1] != user))
+            LIST_PUSH(graph->context->arena, &source->users, user);
+    }
+}
+
+static void drop_repeated_users(Value *value) {
+    size_t kept = 0;
+    LIST_FOR_EACH (user, &value->users)
+        if ((*user)->last_listed != value) {
+            (*user)->last_listed = value;
+            value->users.items[kept++] = *user;
+        }
+    value->users.count = kept;
+}
+
+/* Returns whether the value is still needed. */
+static bool fuse_value(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    NodeList reads = loads_in(context, stage_value(value->stage));
+    Nature nature = nature_of(context, value);
+    bool needed = value->pinned;
+    value->weight = 0;
+    drop_repeated_users(value);
+    LIST_FOR_EACH (user, &value->users) {
+        NodeList loads = loads_of(graph, *user, value);
+        if (!loads.count)
+            continue;
+        if (should_inline(graph, value, nature, *user, &loads)) {
+            inline_value(context, value, *user);
+            note_reads(graph, &reads, *user);
+        } else {
+            needed = true;
+        }
+    }
+    if (needed)
+        note_reads(graph, &reads, value);
+    return needed;
+}
+
+void fuse_stages(Graph *graph) {
+    Steps *steps = &graph->steps;
+    size_t first = steps->count;
+    for (size_t i = steps->count; i-- > 0;)
+        if (!steps->items[i].value || fuse_value(graph, steps->items[i].value))
+            steps->items[--first] = steps->items[i];
+    if (first)
+        *steps = (Steps){steps->items + first, steps->count - first, steps->count - first};
+}

@@ -1,0 +1,100 @@
+/* The planner's view of one Relax body: every tensor that a stage makes or reads, among the statements that stay. */
+#ifndef TENON_CORE_PLAN_GRAPH_H
+#define TENON_CORE_PLAN_GRAPH_H
+
+#include "core/plan/kernel.h"
+
+typedef struct Value {
+    Node *buffer;  /* What loads name it by. They have an index for each dimension until they are made flat. */
+    Node *tensor;  /* The Relax value that holds it, once there is one. */
+    Node *stage;   /* NULL for what comes from outside. */
+    Node *strides; /* LIST, if it is not row-major. */
+
+    const char *name; /* Of the operator that does most of its work. */
+    int segment;      /* Statements that may write to tensors lie between segments; no work moves across them. */
+    int weight;       /* How many computing stages it has absorbed; for a constant, how deep it is. */
+    size_t last_read; /* The last step that reads it. */
+
+    bool pinned;    /* A statement needs it as `tensor`, row-major. */
+    bool borrowed;  /* Its tensor exists already: the stage writes into a parameter. */
+    bool constant;  /* It is known at build time. */
+    bool irregular; /* Its stage is empty, or has reductions that no plan describes. */
+    bool epilogue;  /* It is a reduction, or could follow one in the same kernel. */
+    bool ragged;    /* Its axes should be split into tiles even if the tiles overrun. */
+    bool is_copy;   /* It lays another value out for the next stage, in a layout that is fixed. */
+
+    LIST(struct Value *) users;
+    struct Value *last_listed; /* Scratch, for lists without repeats. */
+} Value;
+
+/* One of the two. */
+typedef struct {
+    Value *value;
+    Node *statement;
+} Step;
+
+typedef LIST(Step) Steps;
+typedef LIST(Value *) Values;
+
+typedef struct {
+    Context *context;
+    const Machine *machine;
+    Steps steps; /* In the order of execution. */
+    Map values;  /* By buffer, and by tensor. */
+    Map *templates;
+} Graph;
+
+/* graph.c */
+
+Value *graph_add_value(Graph *graph, DataType dtype, Node *shape);
+
+/* A new value with a dimension for each of the axes. The caller puts it among the steps. */
+Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expression);
+Value *graph_source(const Graph *graph, const Node *load);
+Node *value_size(Context *context, const Value *value);
+
+/* The `before` hook of a rewriter that changes only loads. */
+Node *skip_load_free(void *state, Node *node);
+
+/* The passes, in order. */
+
+void import_body(Graph *graph, Node *body);
+void mark_constants(Graph *graph);
+void apply_winograd(Graph *graph);
+void fuse_stages(Graph *graph);
+void tidy_stages(Graph *graph);
+void arrange_stages(Graph *graph);
+Node *export_kernels(Graph *graph); /* The body's new SEQUENCE. */
+
+/* vector_axis.c */
+
+/* The axis along which a flat stage is computed fastest; NULL if there is none. */
+Node *choose_vector_axis(Graph *graph, const Value *value);
+
+/* Whether a copy of what a flat load reads, in an order of our choice, can be made; and whether that pays when the
+ * copy is made during the call. */
+bool can_pack(Graph *graph, const Node *stage, Node *load);
+bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
+
+/* pack.c */
+
+/* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
+Values pack_operands(Graph *graph, Value *value);
+
+/* group.c */
+
+/* Neighbouring values that one kernel computes. Each has leading axes that count the same `rows`. */
+typedef struct {
+    Values members;
+    Node *rows;
+} Group;
+
+/* Adds the value to the group if it belongs there. */
+bool group_join(Graph *graph, Group *group, Value *value);
+
+bool group_has(const Group *group, const Value *value);
+
+/* How many of a member's leading axes count the rows. */
+size_t group_shared_axes(Context *context, const Group *group, const Value *member);
+
+#endif

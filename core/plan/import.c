@@ -1,0 +1,256 @@
+/* From a body's INVOKEs to one graph of stages. */
+#include "core/arithmetic/evaluate.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+#include <string.h>
+
+/* A function's stages, for one set of scalar arguments. Calls of equal layers share it, and so their axes. */
+typedef struct {
+    Node *parameters;
+    NodeList stages; /* Empty if the function is opaque. */
+} Template;
+
+typedef struct {
+    Graph *graph;
+    int segment;
+    Map buffers; /* The value that each buffer of the call in hand stands for. */
+} Importer;
+
+static WalkStep find_unplannable(void *state, Node *node) {
+    (void)state;
+    bool has_layout = node->kind == NODE_BUFFER &&
+                      (node->operands[BUFFER_DATA] || node->operands[BUFFER_STRIDES] || node->operands[BUFFER_OFFSET]);
+    bool is_masked = node->kind == NODE_LOAD && node->operands[LOAD_MASK];
+    bool is_general = node->kind == NODE_STAGE && node->operands[STAGE_INDICES] != stage_axes(node);
+    return has_layout || is_masked || is_general || node->dtype.lanes > 1 || node->dtype.code == TYPE_HANDLE ||
+                   node->summary & HAS_CALL
+               ? WALK_ABORT
+               : WALK_CONTINUE;
+}
+
+/* Empty unless the body is only ALLOCATEs, and STAGEs that each write a buffer of their own. */
+static NodeList list_stages(Context *context, Node *body) {
+    NodeList stages = {0};
+    Map written = {.arena = context->arena};
+    if (!node_walk(context, body, find_unplannable, NULL))
+        return stages;
+    Node *sequence = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    NODE_FOR_EACH (item, sequence) {
+        if (node_is(*item, NODE_ALLOCATE))
+            continue;
+        if (!node_is(*item, NODE_STAGE) || map_get(&written, (*item)->operands[STAGE_BUFFER]))
+            return (NodeList){0};
+        map_put(&written, (*item)->operands[STAGE_BUFFER], *item);
+        LIST_PUSH(context->arena, &stages, *item);
+    }
+    return stages;
+}
+
+static Node *without_units(Context *context, const Node *axes) {
+    NodeList kept = {0};
+    NODE_FOR_EACH (axis, axes)
+        if (simplify(context, *axis) == *axis || node_is_integer(axis_extent(*axis), 0))
+            LIST_PUSH(context->arena, &kept, *axis);
+    return make_list(context, kept.items, kept.count);
+}
+
+static Node *without_unit_axes(Context *context, Node *stage) {
+    NodeList indices = {0};
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        LIST_PUSH(context->arena, &indices, simplify(context, *axis));
+    stage = node_with(context, stage, STAGE_INDICES, make_list(context, indices.items, indices.count));
+    stage = node_with(context, stage, STAGE_VALUE, simplify(context, stage_value(stage)));
+    return node_with(context, stage, STAGE_AXES, without_units(context, stage_axes(stage)));
+}
+
+static Node *normal_reduce(Context *context, Node *reduce) {
+    Node *axes = without_units(context, reduce->operands[REDUCE_AXES]), *initial = reduce->operands[REDUCE_INITIAL];
+    if (node_is_integer(count_points(context, reduce->operands[REDUCE_AXES]), 0))
+        return initial;
+    if (axes->count)
+        return node_with(context, reduce, REDUCE_AXES, axes);
+    NodeKind combiner = (NodeKind)reduce->value.integer;
+    Node *source = reduce->operands[REDUCE_SOURCE];
+    return initial == make_identity(context, combiner, reduce->dtype) ? source
+                                                                      : make_binary(context, combiner, initial, source);
+}
+
+static Node *normalize(void *state, Node *node) {
+    Context *context = state;
+    switch (node->kind) {
+    case NODE_VARIABLE: return node_with(context, node, VARIABLE_END, simplify(context, axis_extent(node)));
+    case NODE_BUFFER: return node_with(context, node, BUFFER_SHAPE, simplify(context, buffer_shape(node)));
+    case NODE_LET: return node_substitute(context, node->operands[2], &node->operands[0], &node->operands[1], 1);
+    case NODE_REDUCE: return normal_reduce(context, node);
+    default: return node;
+    }
+}
+
+static Template *create_template(Context *context, Node *function, const NodeList *names, const NodeList *values) {
+    Template *template = ARENA_NEW(context->arena, Template, 1);
+    if (!list_stages(context, function->operands[FUNCTION_BODY]).count)
+        return template;
+    function = node_substitute(context, function, names->items, values->items, names->count);
+    function = node_rewrite(context, function, &(Rewriter){.after = normalize, .state = context});
+    template->parameters = function->operands[FUNCTION_PARAMETERS];
+    template->stages = node_collect(context, function->operands[FUNCTION_BODY], NODE_STAGE);
+    LIST_FOR_EACH (stage, &template->stages)
+        *stage = without_unit_axes(context, *stage);
+    return template;
+}
+
+static Template *template_of(Graph *graph, const Node *invoke) {
+    Context *context = graph->context;
+    Node *function = invoke->operands[INVOKE_FUNCTION], *parameters = function->operands[FUNCTION_PARAMETERS];
+    NodeList names = {0}, values = {0};
+    for (size_t i = 0; i < parameters->count; i++)
+        if (parameters->operands[i]->kind == NODE_VARIABLE) {
+            LIST_PUSH(context->arena, &names, parameters->operands[i]);
+            Node *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
+            LIST_PUSH(context->arena, &values, make_cast(context, parameters->operands[i]->dtype, argument));
+        }
+    Node *key =
+        values.count ? MAKE(context, NODE_LIST, function, make_list(context, values.items, values.count)) : function;
+    Template *template = map_get(graph->templates, key);
+    if (!template)
+        map_put(graph->templates, key, template = create_template(context, function, &names, &values));
+    return template;
+}
+
+static bool is_written(const Template *template, const Node *buffer) {
+    LIST_FOR_EACH (stage, &template->stages)
+        if ((*stage)->operands[STAGE_BUFFER] == buffer)
+            return true;
+    return false;
+}
+
+/* The stages must write the outputs and nothing else, unless there are none: a public PrimFunc fills its arguments. */
+static bool can_import(const Graph *graph, const Template *template, const Node *invoke) {
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
+    if (!template->stages.count || invoke->operands[INVOKE_SOURCES])
+        return false;
+    for (size_t i = 0; i < template->parameters->count; i++) {
+        Node *parameter = template->parameters->operands[i],
+             *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
+        if (parameter->kind != NODE_BUFFER)
+            continue;
+        const Value *known = map_get(&graph->values, argument);
+        if (argument->kind == NODE_VIEW || (known && !dtype_equal(known->buffer->dtype, parameter->dtype)) ||
+            (outputs->count && is_written(template, parameter) != (node_index_of(outputs, argument) >= 0)))
+            return false;
+    }
+    return true;
+}
+
+static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
+    Value *value = map_get(&graph->values, tensor);
+    if (!value) {
+        value = graph_add_value(graph, parameter->dtype, buffer_shape(parameter));
+        value->tensor = tensor;
+        value->constant = tensor->kind == NODE_CONSTANT;
+        map_put(&graph->values, tensor, value);
+    }
+    return value;
+}
+
+/* A scalar that the script states goes into the code; a weight never does. */
+static Node *literal_of(Context *context, const Value *value) {
+    const TensorData *data = node_is(value->tensor, NODE_CONSTANT) ? value->tensor->value.tensor : NULL;
+    DataType dtype = value->buffer->dtype;
+    int64_t bits = 0;
+    if (!data || data->path || (int64_t)data->bytes.size != dtype_bytes(dtype))
+        return NULL;
+    memcpy(&bits, data->bytes.data, data->bytes.size);
+    if (!dtype_is_float(dtype))
+        return make_integer(context, dtype, bits);
+    return evaluate_scalar(context,
+                           make_reinterpret(context, dtype, make_integer(context, DTYPE_UINT(dtype.bits), bits)));
+}
+
+static Node *redirect_load(void *state, Node *load) {
+    Importer *importer = state;
+    Context *context = importer->graph->context;
+    if (load->kind != NODE_LOAD)
+        return load;
+    Value *value = map_get(&importer->buffers, load->operands[LOAD_BUFFER]);
+    Node *literal = value ? literal_of(context, value) : make_integer(context, load->dtype, 0);
+    if (!value || (literal && !(load->summary & HAS_REQUIRE)))
+        return literal;
+    Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
+    if (prove_equal(context, shape, buffer_shape(value->buffer)))
+        return node_with(context, load, LOAD_BUFFER, value->buffer);
+    Node *offset = flatten_indices(context, shape, load->operands + LOAD_INDICES);
+    Node *indices = unflatten_offset(context, buffer_shape(value->buffer), offset);
+    return make_load(context, value->buffer, indices->operands, indices->count);
+}
+
+static void import_stage(Importer *importer, const Template *template, const Node *invoke, Node *stage) {
+    Graph *graph = importer->graph;
+    Context *context = graph->context;
+    Node *buffer = stage->operands[STAGE_BUFFER];
+    Node *expression =
+        node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, redirect_load, NULL, importer});
+    Value *value = graph_add_value(graph, buffer->dtype, buffer_shape(buffer));
+    value->stage =
+        MAKE(context, NODE_STAGE, value->buffer, stage_axes(stage), stage->operands[STAGE_INDICES], expression, NULL);
+    value->stage->location = invoke->location;
+    value->name = invoke->operands[INVOKE_FUNCTION]->name;
+    value->segment = importer->segment;
+    int position = node_index_of(template->parameters, buffer);
+    if (position >= 0) {
+        value->tensor = invoke->operands[INVOKE_ARGUMENTS]->operands[position];
+        value->pinned = value->borrowed = !invoke->operands[INVOKE_OUTPUTS]->count;
+        map_put(&graph->values, value->tensor, value);
+    }
+    map_put(&importer->buffers, buffer, value);
+    LIST_PUSH(context->arena, &graph->steps, (Step){.value = value});
+}
+
+static bool import_invoke(Importer *importer, const Node *invoke) {
+    const Template *template = template_of(importer->graph, invoke);
+    if (!can_import(importer->graph, template, invoke))
+        return false;
+    for (size_t i = 0; i < template->parameters->count; i++) {
+        Node *parameter = template->parameters->operands[i],
+             *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
+        if (parameter->kind == NODE_BUFFER && node_index_of(invoke->operands[INVOKE_OUTPUTS], argument) < 0)
+            map_put(&importer->buffers, parameter, input_value(importer->graph, argument, parameter));
+    }
+    LIST_FOR_EACH (stage, &template->stages)
+        import_stage(importer, template, invoke, *stage);
+    return true;
+}
+
+static WalkStep pin_tensor(void *state, Node *node) {
+    Value *value = node->kind == NODE_VARIABLE ? map_get(&((Graph *)state)->values, node) : NULL;
+    if (value)
+        value->pinned = true;
+    return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static bool may_write(const Node *statement) {
+    if (statement->kind == NODE_INVOKE)
+        return statement->operands[INVOKE_SOURCES] || !statement->operands[INVOKE_OUTPUTS]->count;
+    return statement->kind == NODE_BIND &&
+           (node_is(statement->operands[1], NODE_APPLY) || node_is(statement->operands[1], NODE_CONDITIONAL));
+}
+
+void import_body(Graph *graph, Node *body) {
+    Context *context = graph->context;
+    Importer importer = {graph, 0, {.arena = context->arena}};
+    Node *statements =
+        node_is(body->operands[0], NODE_SEQUENCE) ? body->operands[0] : MAKE(context, NODE_SEQUENCE, body->operands[0]);
+    NODE_FOR_EACH (statement, statements) {
+        importer.segment += may_write(*statement);
+        if ((*statement)->kind != NODE_INVOKE || !import_invoke(&importer, *statement)) {
+            node_walk(context, *statement, pin_tensor, graph);
+            LIST_PUSH(context->arena, &graph->steps, (Step){.statement = *statement});
+        }
+        importer.segment += may_write(*statement);
+    }
+    node_walk(context, body->operands[1], pin_tensor, graph);
+}

@@ -1,0 +1,91 @@
+/* What the planner hands to a schedule, and the analyses of one stage that both need.
+ *
+ * A planned kernel's buffers have one dimension. Its body is one STAGE, or a SEQUENCE of ALLOCATEs and STAGEs that is
+ * either small or stands in a parallel loop over rows. A stage has one index, its address. If it has a plan, then it
+ * has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a constant extent below two. */
+#ifndef TENON_CORE_PLAN_KERNEL_H
+#define TENON_CORE_PLAN_KERNEL_H
+
+#include "core/ir/node.h"
+#include "core/plan/machine.h"
+
+/* The keys of a plan. */
+#define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
+#define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
+#define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
+
+/* Below this many estimated cycles, work is not worth sharing among threads. */
+enum { PARALLEL_CYCLES = 4000 };
+
+static inline Node *stage_axes(const Node *stage) {
+    return stage->operands[STAGE_AXES];
+}
+
+static inline Node *stage_value(const Node *stage) {
+    return stage->operands[STAGE_VALUE];
+}
+
+/* Of a LOAD from a flat buffer, or of a STAGE. */
+static inline Node *address_of(const Node *access) {
+    return access->kind == NODE_STAGE ? access->operands[STAGE_INDICES]->operands[0] : access->operands[LOAD_INDICES];
+}
+
+Node *stage_plan(const Node *stage, const char *key);
+Node *stage_with_plan(Context *context, Node *stage, const char *key, Node *value);
+
+/* The first REDUCE in the value, or NULL. */
+Node *stage_reduce(const Node *stage);
+
+/* The distinct LOADs in an expression. */
+NodeList loads_in(Context *context, Node *expression);
+
+/* Whether a SELECT picks a different formula for each value of a short axis, so that it should be unrolled. */
+bool stage_selects_by(Context *context, const Node *stage, const Node *axis);
+
+/* axes.c. These take axes of the stage or of its REDUCE alike, and return simplified stages. */
+
+/* Puts `count` new axes where `axis` stood among its fellows, and `value` wherever it was used. */
+Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const *axes, size_t count, Node *value);
+
+/* Splits axes until none is divided by a factor of its extent. With `ragged`, any constant divisor will do. */
+Node *stage_split_axes(Context *context, Node *stage, bool ragged);
+
+/* Joins neighbouring axes that every address steps through as one. The stage must be flat. */
+Node *stage_merge_axes(Context *context, Node *stage);
+
+/* cost.c */
+
+/* A size's value, or a guess at it. */
+int64_t estimate_size(Context *context, Node *size);
+
+/* The number of points of a LIST of axes, and the same over only those that `user` uses (or does not). */
+Node *count_points(Context *context, const Node *axes);
+double estimate_points(Context *context, const Node *axes, Node *user, bool used);
+
+/* Roughly the cycles that one evaluation of an expression takes, leaving out its addresses and any REDUCE. */
+int estimate_operations(Context *context, Node *expression);
+double estimate_cycles(Context *context, const Machine *machine, const Node *stage);
+
+/* How many elements of the stage make a vector. */
+int stage_lanes(const Machine *machine, const Node *stage);
+
+/* product.c */
+
+/* A sum of products in which only one factor varies along the vector axis: the other is broadcast against it. */
+typedef struct {
+    Node *reduce, *column_axis;
+    Node *broadcast, *panel; /* The factors. */
+    Node *row_axis;          /* The last axis that the panel does not use, or NULL. */
+} Product;
+
+bool stage_is_product(Context *context, const Node *stage, Product *product);
+
+/* The block of results that stays in registers. */
+typedef struct {
+    int rows, vectors;
+} Tile;
+
+/* The best tile that the stage's PLAN_PANEL, if it has one, allows. Its axes should be merged. */
+Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product);
+
+#endif

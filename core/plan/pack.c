@@ -1,0 +1,160 @@
+/* Copies of operands in the order and the dtype in which a stage reads them fastest. A copy of a constant is made at
+ * build time, and so is free; the others are stages like any other. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+enum {
+    SMALLEST_NARROWED = 1 << 14, /* In elements. Smaller weights stay in the cache anyway. */
+    MEMORY_BOUND_REREADS = 24,   /* With more uses of each weight, widening it costs more than fetching it. */
+    CONVERTED_REREADS = 32,
+};
+
+typedef struct {
+    Graph *graph;
+    Value *value;
+    Values copies;
+} Packer;
+
+static DataType stored_dtype(const Graph *graph, const Value *source) {
+    DataType dtype = source->buffer->dtype;
+    if (!node_is(source->tensor, NODE_CONSTANT) ||
+        value_size(graph->context, source)->value.integer < SMALLEST_NARROWED)
+        return dtype;
+    DataType exact = source->tensor->value.tensor->exact_in;
+    bool widens_cheaply = exact.code == TYPE_BFLOAT || (exact.code == TYPE_FLOAT && graph->machine->widens_float16);
+    return dtype_equal(dtype, DTYPE_FLOAT(32)) && widens_cheaply ? exact : dtype;
+}
+
+static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
+    double rereads = 1;
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (!node_uses(context, load, *axis))
+            rereads *= (double)bounds_of(context, axis_extent(*axis)).low;
+    return rereads <= MEMORY_BOUND_REREADS;
+}
+
+static Value *add_copy(Packer *packer, const Node *load, const NodeList *axes, Node *expression) {
+    Graph *graph = packer->graph;
+    Value *copy =
+        graph_add_stage(graph, packer->value, make_list(graph->context, axes->items, axes->count), expression);
+    copy->is_copy = true;
+    copy->constant = graph_source(graph, load)->constant;
+    copy->name = "pack";
+    LIST_PUSH(graph->context->arena, &packer->copies, copy);
+    return copy;
+}
+
+static void redirect(Packer *packer, Node *old, const Value *copy, Node *address) {
+    Context *context = packer->graph->context;
+    Node *load = make_cast(context, old->dtype, make_load(context, copy->buffer, &address, 1));
+    packer->value->stage = node_replace(context, packer->value->stage, old, load);
+}
+
+/* The whole source in another dtype, in the order that it has. `use` is the load, or a cast of it. */
+static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
+    Context *context = packer->graph->context;
+    const Value *source = graph_source(packer->graph, load);
+    Node *axis = make_axis(context, "i", value_size(context, source));
+    Node *element = make_cast(context, dtype, make_load(context, source->buffer, &axis, 1));
+    redirect(packer, use, add_copy(packer, load, &(NodeList){&axis, 1, 1}, element), address_of(load));
+}
+
+static void list_used_axes(Context *context, const Node *axes, const Node *vector, Node *load, NodeList *used) {
+    NODE_FOR_EACH (axis, axes)
+        if (*axis != vector && node_uses(context, load, *axis))
+            LIST_PUSH(context->arena, used, *axis);
+}
+
+/* What fills up the last panel is never used. A copy that is turned over during the call cannot be guarded. */
+static Node *padded_element(const Packer *packer, Node *load, Node *position, DataType dtype) {
+    Context *context = packer->graph->context;
+    Node *vector = stage_plan(packer->value->stage, PLAN_VECTOR),
+         *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(vector), 1);
+    if (!graph_source(packer->graph, load)->constant &&
+        !node_is_integer(stride_of(context, address_of(load), vector), 1))
+        return node_substitute(context, load, &vector, NODES(make_binary(context, NODE_MINIMUM, position, last)));
+    Node *element = make_cast(context, dtype, node_substitute(context, load, &vector, &position, 1));
+    Node *inside = make_binary(context, NODE_LESS, position, axis_extent(vector));
+    return make_if_then_else(context, inside, element, make_integer(context, dtype, 0));
+}
+
+/* The copy is [other axes, panel, reduction axes, column in the panel]. */
+static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
+    Context *context = packer->graph->context;
+    const Node *stage = packer->value->stage;
+    Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector), *reduce = stage_reduce(stage);
+    NodeList axes = {0};
+    list_used_axes(context, stage_axes(stage), vector, load, &axes);
+    Node *panels =
+        width == extent ? make_index(context, 1) : simplify(context, make_ceiling_divide(context, extent, width));
+    Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
+    LIST_PUSH(context->arena, &axes, panel);
+    if (reduce)
+        list_used_axes(context, reduce->operands[REDUCE_AXES], vector, load, &axes);
+    LIST_PUSH(context->arena, &axes, column);
+
+    Node *position = make_add(context, make_multiply(context, panel, width), column);
+    Node *element = padded_element(packer, load, position, dtype);
+    Value *copy = add_copy(packer, load, &axes, element);
+
+    Node *digits[] = {make_binary(context, NODE_FLOOR_DIVIDE, vector, width),
+                      make_binary(context, NODE_FLOOR_MODULO, vector, width)};
+    LIST_FOR_EACH (axis, &axes)
+        *axis = *axis == panel ? digits[0] : *axis == column ? digits[1] : *axis;
+    redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
+}
+
+static void pack_product(Packer *packer, const Product *product) {
+    Graph *graph = packer->graph;
+    Context *context = graph->context;
+    Value *value = packer->value;
+    NodeList loads = loads_in(context, product->panel);
+    LIST_FOR_EACH (load, &loads) {
+        const Value *source = graph_source(graph, *load);
+        if (!node_uses(context, *load, product->column_axis) ||
+            !(source->constant ? can_pack : should_pack_in_call)(graph, value->stage, *load))
+            continue;
+        Node *merged = stage_merge_axes(context, value->stage);
+        Product whole;
+        stage_is_product(context, merged, &whole);
+        int vectors = product_tile(context, graph->machine, merged, &whole).vectors;
+        value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, make_index(context, vectors));
+        DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
+        pack(packer, *load, make_index(context, (int64_t)vectors * stage_lanes(graph->machine, merged)), dtype);
+    }
+    /* Widening a scalar in the innermost loop would cost as much as the products that it feeds. */
+    Node *factor = product->broadcast;
+    if (factor->kind == NODE_CAST && factor->operands[0]->kind == NODE_LOAD && !graph->machine->is_gpu &&
+        estimate_points(context, stage_axes(value->stage), factor, false) >= CONVERTED_REREADS && product->row_axis)
+        convert(packer, factor, factor->operands[0], factor->dtype);
+}
+
+static void pack_constant(Packer *packer, Node *load) {
+    Graph *graph = packer->graph;
+    Context *context = graph->context;
+    const Node *stage = packer->value->stage;
+    Node *vector = stage_plan(stage, PLAN_VECTOR), *stride = stride_of(context, address_of(load), vector);
+    if (node_is_integer(stride, 0))
+        return;
+    DataType dtype =
+        is_memory_bound(context, stage, load) ? stored_dtype(graph, graph_source(graph, load)) : load->dtype;
+    if (!node_is_integer(stride, 1) && can_pack(graph, stage, load))
+        pack(packer, load, axis_extent(vector), dtype);
+    else if (!dtype_equal(dtype, load->dtype))
+        convert(packer, load, load, dtype);
+}
+
+Values pack_operands(Graph *graph, Value *value) {
+    Packer packer = {.graph = graph, .value = value};
+    Product product;
+    if (stage_is_product(graph->context, value->stage, &product))
+        pack_product(&packer, &product);
+    NodeList loads = loads_in(graph->context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads)
+        if (graph_source(graph, *load)->constant && !graph_source(graph, *load)->is_copy)
+            pack_constant(&packer, *load);
+    return packer.copies;
+}

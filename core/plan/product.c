@@ -1,0 +1,91 @@
+/* Matrix products and dense convolutions are one structure. This recognizes it and picks its register tile. */
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/kernel.h"
+
+#include <math.h>
+
+enum {
+    MOST_VECTORS = 4,
+    MOST_ROWS = 14,
+    MOST_ADDRESSED_ROWS = 8, /* When each row needs an address register. */
+    BUSY_ACCUMULATORS = 8,   /* Two multiply-adds a cycle, each taking four. */
+};
+
+bool stage_is_product(Context *context, const Node *stage, Product *product) {
+    Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
+    if (!reduce || reduce->value.integer != NODE_ADD || !node_is(reduce->operands[REDUCE_SOURCE], NODE_MULTIPLY) ||
+        node_index_of(stage_axes(stage), column) < 0)
+        return false;
+    Node *const *factors = reduce->operands[REDUCE_SOURCE]->operands;
+    bool first = node_uses(context, factors[0], column);
+    if (first == node_uses(context, factors[1], column))
+        return false;
+    *product = (Product){reduce, column, factors[first], factors[!first], NULL};
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce->operands[REDUCE_AXES], *axis))
+            product->row_axis = *axis;
+    return true;
+}
+
+typedef struct {
+    double rows, vectors, batches, depth;
+    bool rows_known;
+} Problem;
+
+/* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. */
+static double step_time(int rows, double vectors) {
+    if (rows == 1)
+        return vectors + 0.1;
+    double loads = rows + vectors;
+    return fmax(fmax(rows * vectors, loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
+}
+
+static double tile_time(const Machine *machine, const Problem *problem, Tile tile) {
+    double panels = floor(problem->vectors / tile.vectors), spare = problem->vectors - panels * tile.vectors;
+    double strips = ceil(problem->rows / tile.rows);
+    double time = panels * step_time(tile.rows, tile.vectors);
+    /* A narrower last panel is a second copy of the code. */
+    if (spare > 0)
+        time = 1.02 * (time + step_time(tile.rows, spare));
+    if (tile.rows == 1 && problem->rows > 1)
+        time *= 2;
+    if (problem->depth * tile.vectors * machine->vector_bytes > machine->level2_bytes / 2.0 && strips > 1)
+        time *= 1 + 1.0 / tile.rows;
+    double tasks = strips * (panels + (spare > 0)) * problem->batches;
+    return time * strips * (tasks + 0.5 + fmod(tasks, 2)) / tasks;
+}
+
+static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
+    /* Lengths and batches are mostly multiples of a power of two. */
+    if (!problem->rows_known && (tile.rows > MOST_ADDRESSED_ROWS || tile.rows & (tile.rows - 1)))
+        return false;
+    return tile.rows <= problem->rows && (tile.rows + 1) * tile.vectors + 1 <= machine->vector_registers;
+}
+
+static Problem describe(Context *context, const Machine *machine, const Node *stage, const Product *product) {
+    Node *rows = product->row_axis ? axis_extent(product->row_axis) : make_index(context, 1);
+    double columns = (double)estimate_size(context, axis_extent(product->column_axis));
+    Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
+    problem.vectors = ceil(columns / stage_lanes(machine, stage));
+    problem.batches = estimate_points(context, stage_axes(stage), NULL, true) / problem.rows / columns;
+    problem.depth = estimate_points(context, product->reduce->operands[REDUCE_AXES], NULL, true);
+    return problem;
+}
+
+Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product) {
+    Problem problem = describe(context, machine, stage, product);
+    Node *panel = stage_plan(stage, PLAN_PANEL);
+    Tile best = {1, panel ? (int)panel->value.integer : 1};
+    int most = panel ? best.vectors : (int)fmin(problem.vectors, MOST_VECTORS);
+    double least = INFINITY;
+    for (Tile tile = best; tile.vectors <= most; tile.vectors++)
+        for (tile.rows = 1; tile.rows <= MOST_ROWS; tile.rows++) {
+            double time = tile_fits(machine, &problem, tile) ? tile_time(machine, &problem, tile) : INFINITY;
+            if (time < least) {
+                least = time;
+                best = tile;
+            }
+        }
+    return best;
+}

@@ -1,0 +1,155 @@
+/* The choice of the axis along which a stage's vectors run. It decides the layout of the result and of the packed
+ * operands too, so convolutions come out channels-last without anything knowing what a channel is. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+#include <math.h>
+
+/* In cycles. */
+static const double BROADCAST_COST = 0.25, SHUFFLED_COST = 3, GATHER_COST_PER_LANE = 1.5, PACK_COST_PER_ELEMENT = 1,
+                    HORIZONTAL_COST = 8;
+
+enum { MOST_REUSE = 6, WARP_LANES = 32, SCATTERED_ROWS = 48 };
+
+typedef struct {
+    Graph *graph;
+    const Value *value;
+    Node *reduce;
+    NodeList loads;
+    double lanes, results, depth;
+} Costing;
+
+static double stride_cost(const Node *stride, double lanes) {
+    if (node_is_integer(stride, 0))
+        return BROADCAST_COST;
+    if (node_is_integer(stride, 1))
+        return 1;
+    return fmin(node_is_integer(stride, 2) || node_is_integer(stride, -1) ? SHUFFLED_COST : INFINITY,
+                lanes * GATHER_COST_PER_LANE);
+}
+
+static double copy_elements(Context *context, const Node *stage, Node *load) {
+    Node *reduce = stage_reduce(stage);
+    return estimate_points(context, stage_axes(stage), load, true) *
+           (reduce ? estimate_points(context, reduce->operands[REDUCE_AXES], load, true) : 1);
+}
+
+static bool is_rectangular(Context *context, const Node *stage) {
+    Node *reduce = stage_reduce(stage);
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (reduce && node_uses(context, reduce->operands[REDUCE_AXES], *axis))
+            return false;
+    return true;
+}
+
+static bool uses_sizes(Context *context, const Node *stage, Node *address) {
+    Node *reduce = stage_reduce(stage);
+    NodeList variables = node_collect(context, address, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (node_index_of(stage_axes(stage), *variable) < 0 &&
+            !(reduce && node_index_of(reduce->operands[REDUCE_AXES], *variable) >= 0))
+            return true;
+    return false;
+}
+
+bool can_pack(Graph *graph, const Node *stage, Node *load) {
+    Context *context = graph->context;
+    const Value *source = graph_source(graph, load);
+    Node *address = address_of(load), *size = value_size(context, source);
+    if (graph->machine->is_gpu || address->summary || source->is_copy || !is_rectangular(context, stage))
+        return false;
+    if (source->constant && (uses_sizes(context, stage, address) ||
+                             copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))
+        return false;
+    /* A guarded load may name elements that are not there. */
+    return bounds_of(context, address).low >= 0 && prove(context, make_binary(context, NODE_LESS, address, size));
+}
+
+bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
+    Context *context = graph->context;
+    Node *reduce = stage_reduce(stage), *axes = reduce->operands[REDUCE_AXES];
+    double rereads = estimate_points(context, stage_axes(stage), load, false);
+    if (!node_is_integer(stride_of(context, address_of(load), stage_plan(stage, PLAN_VECTOR)), 1))
+        return rereads > 2 && can_pack(graph, stage, load);
+    /* Rows that lie far apart crowd into few cache sets and pages. */
+    Node *step = stride_of(context, address_of(load), axes->operands[axes->count - 1]);
+    double span = step ? estimate_points(context, axes, load, true) * (double)estimate_size(context, step) : 0;
+    return rereads >= SCATTERED_ROWS && span * (double)dtype_bytes(load->dtype) > graph->machine->level2_bytes / 4.0 &&
+           copy_elements(context, stage, load) <=
+               (double)estimate_size(context, value_size(context, graph_source(graph, load))) &&
+           can_pack(graph, stage, load);
+}
+
+/* `favoured` is set if the load reads weights that will be packed for the axis. */
+static double load_cost(const Costing *costing, Node *load, Node *axis, double vectors, bool *favoured) {
+    Context *context = costing->graph->context;
+    const Node *stage = costing->value->stage;
+    bool reduced = node_uses(context, costing->reduce, load), varies = node_uses(context, load, axis);
+    double rereads = reduced && varies ? estimate_points(context, stage_axes(stage), load, false) : 1;
+    double count = vectors / fmin(rereads, MOST_REUSE);
+    if (varies && graph_source(costing->graph, load)->constant && can_pack(costing->graph, stage, load)) {
+        *favoured |= rereads > 1 || reduced;
+        return count;
+    }
+    double cost = count * stride_cost(stride_of(context, address_of(load), axis), costing->lanes);
+    if (cost > count && rereads > 2 && node_index_of(stage_axes(stage), axis) >= 0)
+        return fmin(cost, count + copy_elements(context, stage, load) * PACK_COST_PER_ELEMENT);
+    return cost;
+}
+
+/* A result that no statement sees will have the axis's dimension last. */
+static Node *store_stride(Context *context, const Costing *costing, Node *axis) {
+    const Value *value = costing->value;
+    const Node *indices = value->stage->operands[STAGE_INDICES];
+    if (value->pinned || value->is_copy || costing->graph->machine->is_gpu)
+        return stride_of(context, flatten_indices(context, buffer_shape(value->buffer), indices->operands), axis);
+    NODE_FOR_EACH (index, indices)
+        if (node_uses(context, *index, axis))
+            return stride_of(context, *index, axis);
+    return NULL;
+}
+
+static double axis_cost(const Costing *costing, Node *axis, bool is_spatial) {
+    Context *context = costing->graph->context;
+    double extent = (double)estimate_size(context, axis_extent(axis)), share = ceil(extent / costing->lanes) / extent;
+    double inner = costing->results * costing->depth * share, outer = costing->results * (is_spatial ? share : 1);
+    double cost = inner + outer * (is_spatial ? stride_cost(store_stride(context, costing, axis), costing->lanes)
+                                              : HORIZONTAL_COST);
+    bool favoured = false;
+    LIST_FOR_EACH (load, &costing->loads)
+        cost += load_cost(costing, *load, axis, node_uses(context, costing->reduce, *load) ? inner : outer, &favoured);
+    /* Following the weights keeps one layout along a whole chain of layers, which no single stage can see. */
+    return favoured && is_spatial && 2 * extent >= costing->lanes ? cost / 2 : cost;
+}
+
+static bool can_vectorize(Context *context, const Node *stage, const Node *reduce, const Node *axis) {
+    if (reduce)
+        NODE_FOR_EACH (other, reduce->operands[REDUCE_AXES])
+            if (node_uses(context, axis_extent(*other), axis))
+                return false;
+    return !stage_selects_by(context, stage, axis);
+}
+
+Node *choose_vector_axis(Graph *graph, const Value *value) {
+    Context *context = graph->context;
+    const Node *stage = value->stage;
+    Costing costing = {graph, value, stage_reduce(stage), loads_in(context, stage_value(stage)), .depth = 1};
+    costing.lanes = graph->machine->is_gpu ? WARP_LANES : stage_lanes(graph->machine, stage);
+    costing.results = estimate_points(context, stage_axes(stage), NULL, true);
+    if (costing.reduce)
+        costing.depth = estimate_points(context, costing.reduce->operands[REDUCE_AXES], NULL, true);
+    Node *best = NULL;
+    double least = INFINITY;
+    for (int is_spatial = !costing.reduce; is_spatial < 2; is_spatial++)
+        NODE_FOR_EACH (axis, is_spatial ? stage_axes(stage) : costing.reduce->operands[REDUCE_AXES]) {
+            double cost =
+                can_vectorize(context, stage, costing.reduce, *axis) ? axis_cost(&costing, *axis, is_spatial) : NAN;
+            if (cost <= least) {
+                least = cost;
+                best = *axis;
+            }
+        }
+    return best;
+}

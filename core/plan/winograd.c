@@ -1,0 +1,341 @@
+/* Winograd's minimal filtering for 3x3 windows with constant weights. A tile of m x m results takes (m + 2)^2
+ * multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a transform of
+ * the input, a batched product, and a transform back that fuses with whatever followed. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/graph.h"
+
+#include <math.h>
+
+enum { TAPS = 3, LARGEST_SPAN = 6, FEWEST_CHANNELS = 16 };
+
+/* A step of a one-dimensional transform: a new register is `first + factor * second`. */
+typedef struct {
+    int first, factor, second;
+} Combination;
+
+/* The inputs are the first registers. */
+typedef struct {
+    Combination steps[14];
+    int results[LARGEST_SPAN];
+} Transform;
+
+typedef struct {
+    int tile;
+    Transform input, output;
+    double filter[LARGEST_SPAN][TAPS];
+} Variant;
+
+/* Interpolation at 0, 1, -1 and infinity; and at those and 2 and -2. */
+static const Variant VARIANTS[] = {
+    {2,
+     {{{0, -1, 2}, {1, 1, 2}, {2, -1, 1}, {1, -1, 3}}, {4, 5, 6, 7}},
+     {{{1, 1, 2}, {4, 1, 0}, {1, -1, 2}, {6, -1, 3}}, {5, 7}},
+     {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    {4,
+     {{{4, -5, 2},
+       {6, 4, 0},
+       {4, -4, 2},
+       {3, -4, 1},
+       {8, 1, 9},
+       {8, -1, 9},
+       {4, -1, 2},
+       {3, -1, 1},
+       {12, 2, 13},
+       {12, -2, 13},
+       {5, -5, 3},
+       {16, 4, 1}},
+      {7, 10, 11, 14, 15, 17}},
+     {{{1, 1, 2},
+       {1, -1, 2},
+       {3, 1, 4},
+       {3, -1, 4},
+       {6, 1, 8},
+       {10, 1, 0},
+       {7, 2, 9},
+       {6, 4, 8},
+       {7, 8, 9},
+       {14, 1, 5}},
+      {11, 12, 13, 15}},
+     {{1 / 4., 0, 0},
+      {-1 / 6., -1 / 6., -1 / 6.},
+      {-1 / 6., 1 / 6., -1 / 6.},
+      {1 / 24., 1 / 12., 1 / 6.},
+      {1 / 24., -1 / 12., 1 / 6.},
+      {0, 0, 1}}},
+};
+
+typedef struct {
+    Graph *graph;
+    Value *value;
+    Steps *steps;
+    Node *image, *weights;          /* The loads. */
+    Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
+    int dimensions[2];              /* Where the image is indexed by their sums. */
+    Node *channel, *filter, *batch; /* The batch may be NULL. */
+    const Variant *variant;
+    int span;
+} Convolution;
+
+static int64_t length_of(const Node *axis) {
+    return axis_extent(axis)->kind == NODE_INTEGER ? axis_extent(axis)->value.integer : 0;
+}
+
+static bool match_windows(Convolution *convolution, const Node *reduce) {
+    const Node *image = convolution->image, *axes = stage_axes(convolution->value->stage);
+    int found = 0;
+    for (int i = LOAD_INDICES; i < (int)image->count; i++) {
+        const Node *index = image->operands[i];
+        if (index->kind == NODE_INTEGER || index->kind == NODE_VARIABLE)
+            continue;
+        if (index->kind != NODE_ADD || found == 2)
+            return false;
+        bool tap_first = node_index_of(axes, index->operands[0]) < 0;
+        Node *position = index->operands[tap_first], *tap = index->operands[!tap_first];
+        if (node_index_of(axes, position) < 0 || node_index_of(reduce->operands[REDUCE_AXES], tap) < 0 ||
+            length_of(tap) != TAPS || node_uses(convolution->graph->context, convolution->weights, position))
+            return false;
+        convolution->dimensions[found] = i;
+        convolution->positions[found] = position;
+        convolution->taps[found++] = tap;
+    }
+    return found == 2 && convolution->taps[0] != convolution->taps[1] &&
+           convolution->positions[0] != convolution->positions[1];
+}
+
+static bool match_channels(Convolution *convolution, const Node *reduce) {
+    Context *context = convolution->graph->context;
+    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+        if (*axis != convolution->taps[0] && *axis != convolution->taps[1])
+            convolution->channel = *axis;
+    NODE_FOR_EACH (axis, stage_axes(convolution->value->stage)) {
+        if (*axis == convolution->positions[0] || *axis == convolution->positions[1])
+            continue;
+        bool of_weights = node_uses(context, convolution->weights, *axis);
+        Node **role = of_weights ? &convolution->filter : &convolution->batch;
+        if (*role || of_weights == node_uses(context, convolution->image, *axis))
+            return false;
+        *role = *axis;
+    }
+    for (int i = LOAD_INDICES; i < (int)convolution->image->count; i++)
+        if (convolution->image->operands[i]->kind == NODE_VARIABLE &&
+            convolution->image->operands[i] != convolution->channel &&
+            convolution->image->operands[i] != convolution->batch)
+            return false;
+    return convolution->filter && length_of(convolution->filter) >= FEWEST_CHANNELS &&
+           length_of(convolution->channel) >= FEWEST_CHANNELS;
+}
+
+static bool match(Convolution *convolution) {
+    Graph *graph = convolution->graph;
+    Node *reduce = stage_reduce(convolution->value->stage);
+    if (!reduce || reduce->operands[REDUCE_AXES]->count != 3 || reduce->value.integer != NODE_ADD ||
+        !dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || !node_is(reduce->operands[REDUCE_SOURCE], NODE_MULTIPLY) ||
+        reduce->operands[REDUCE_INITIAL] != make_identity(graph->context, NODE_ADD, reduce->dtype))
+        return false;
+    Node *const *factors = reduce->operands[REDUCE_SOURCE]->operands;
+    if (factors[0]->kind != NODE_LOAD || factors[1]->kind != NODE_LOAD || reduce->summary & HAS_REQUIRE)
+        return false;
+    bool weights_first = graph_source(graph, factors[0])->constant;
+    convolution->image = factors[weights_first];
+    convolution->weights = factors[!weights_first];
+    return graph_source(graph, convolution->weights)->constant && match_windows(convolution, reduce) &&
+           match_channels(convolution, reduce);
+}
+
+/* In multiply-adds, or what takes as long. The transformed weights are larger, and each is fetched once. */
+static double variant_cost(const Convolution *convolution, int tile) {
+    const double fetch_cost = 9, transform_cost = 7;
+    Context *context = convolution->graph->context;
+    double tiles = 1, points = (tile + 2) * (tile + 2);
+    for (int i = 0; i < 2; i++)
+        tiles *= ceil((double)estimate_size(context, axis_extent(convolution->positions[i])) / tile);
+    tiles *= convolution->batch && length_of(convolution->batch) ? (double)length_of(convolution->batch) : 1;
+    double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
+    return points *
+           (inputs * outputs * fmax(tiles, fetch_cost) + (tile > 1) * transform_cost * tiles * (inputs + outputs));
+}
+
+static bool choose_variant(Convolution *convolution) {
+    double least = 0.8 * variant_cost(convolution, 1);
+    for (size_t i = 0; i < COUNT_OF(VARIANTS); i++)
+        if (variant_cost(convolution, VARIANTS[i].tile) < least) {
+            least = variant_cost(convolution, VARIANTS[i].tile);
+            convolution->variant = &VARIANTS[i];
+            convolution->span = VARIANTS[i].tile + TAPS - 1;
+        }
+    return convolution->variant;
+}
+
+static Node *select_by(Context *context, Node *selector, Node *const *choices, int count) {
+    Node *choice = choices[count - 1];
+    for (int i = count - 1; i-- > 0;)
+        choice = make_select(context, make_with_integer(context, NODE_EQUAL, selector, i), choices[i], choice);
+    return choice;
+}
+
+/* Result number `selector` of `count`. Once the selector is unrolled, the results share their registers. */
+static Node *transform(const Convolution *convolution, const Transform *program, Node *const *inputs, Node *selector,
+                       int count) {
+    Context *context = convolution->graph->context;
+    Node *registers[LARGEST_SPAN + COUNT_OF(program->steps)], *results[LARGEST_SPAN];
+    int used = 0;
+    for (; used < convolution->span; used++)
+        registers[used] = inputs[used];
+    for (const Combination *step = program->steps; step->factor; step++) {
+        Node *second = registers[step->second];
+        if (step->factor != 1 && step->factor != -1)
+            second = make_with_integer(context, NODE_MULTIPLY, second, step->factor);
+        registers[used++] =
+            make_binary(context, step->factor == -1 ? NODE_SUBTRACT : NODE_ADD, registers[step->first], second);
+    }
+    for (int i = 0; i < count; i++)
+        results[i] = registers[program->results[i]];
+    return select_by(context, selector, results, count);
+}
+
+static Node *transform_square(const Convolution *convolution, const Transform *program, Node *square[][LARGEST_SPAN],
+                              Node *const *selectors, int count) {
+    Node *rows[LARGEST_SPAN];
+    for (int i = 0; i < convolution->span; i++)
+        rows[i] = transform(convolution, program, square[i], selectors[1], count);
+    return transform(convolution, program, rows, selectors[0], count);
+}
+
+static Value *add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
+    Context *context = convolution->graph->context;
+    Value *value = graph_add_stage(convolution->graph, convolution->value, make_list(context, axes, count), expression);
+    LIST_PUSH(context->arena, convolution->steps, (Step){.value = value});
+    return value;
+}
+
+/* Kept apart from its user, which would compute it again for each use. */
+static Node *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
+    Value *value = add_stage(convolution, axes, count, expression);
+    value->constant = true;
+    return value->buffer;
+}
+
+static Node *coefficient(const Convolution *convolution, Node *point, int tap) {
+    Context *context = convolution->graph->context;
+    Node *choices[LARGEST_SPAN];
+    for (int i = 0; i < convolution->span; i++)
+        choices[i] = make_float(context, DTYPE_FLOAT(32), convolution->variant->filter[i][tap]);
+    return make_load(context,
+                     add_constant(convolution, &point, 1, select_by(context, point, choices, convolution->span)),
+                     &point, 1);
+}
+
+/* The sum over a tap of its coefficient times `element`. */
+static Node *filter_along(const Convolution *convolution, Node *point, Node *tap, Node *element) {
+    Context *context = convolution->graph->context;
+    Node *sum = NULL;
+    for (int i = 0; i < TAPS; i++) {
+        Node *term = make_multiply(context, coefficient(convolution, point, i),
+                                   node_substitute(context, element, &tap, NODES(make_index(context, i))));
+        sum = sum ? make_add(context, sum, term) : term;
+    }
+    return sum;
+}
+
+static Node *transform_weights(const Convolution *convolution, Node *const *points) {
+    Context *context = convolution->graph->context;
+    Node *axes[] = {convolution->taps[0], points[1], convolution->filter, convolution->channel};
+    Node *half =
+        make_load(context,
+                  add_constant(convolution, axes, 4,
+                               filter_along(convolution, points[1], convolution->taps[1], convolution->weights)),
+                  axes, 4);
+    axes[0] = points[0];
+    return make_load(
+        context, add_constant(convolution, axes, 4, filter_along(convolution, points[0], convolution->taps[0], half)),
+        axes, 4);
+}
+
+/* The last tiles may reach past the image. */
+static Node *image_element(const Convolution *convolution, Node *const *tiles, const int *offsets) {
+    Context *context = convolution->graph->context;
+    Node *load = convolution->image, *inside = NULL;
+    for (int i = 0; i < 2; i++) {
+        Node *index = make_with_integer(context, NODE_ADD,
+                                        make_with_integer(context, NODE_MULTIPLY, tiles[i], convolution->variant->tile),
+                                        offsets[i]);
+        Node *end = make_with_integer(context, NODE_ADD, axis_extent(convolution->positions[i]), TAPS - 1);
+        load = node_with(context, load, (size_t)convolution->dimensions[i], index);
+        inside = make_and(context, inside, make_binary(context, NODE_LESS, index, end));
+    }
+    return make_if_then_else(context, inside, load, make_float(context, load->dtype, 0));
+}
+
+/* With weights that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
+ * weights are fetched once, for all tiles. */
+static void order_dimensions(const Convolution *convolution, Node *batch, Node *const *tiles, Node *const *points,
+                             Node *last, Node **order) {
+    int64_t bytes =
+        length_of(convolution->channel) * length_of(convolution->filter) * convolution->span * convolution->span * 4;
+    bool by_rows = (double)bytes <= convolution->graph->machine->level2_bytes * 0.6;
+    Node *const orders[][6] = {{points[0], points[1], batch, tiles[0], tiles[1], last},
+                               {batch, tiles[0], points[0], points[1], tiles[1], last}};
+    for (int i = 0; i < 6; i++)
+        order[i] = orders[by_rows][i];
+}
+
+static Node *add_products(const Convolution *convolution, Node *batch) {
+    Context *context = convolution->graph->context;
+    Node *tiles[2], *points[2], *square[LARGEST_SPAN][LARGEST_SPAN], *axes[6];
+    for (int i = 0; i < 2; i++) {
+        Node *count = make_ceiling_divide(context, axis_extent(convolution->positions[i]),
+                                          make_index(context, convolution->variant->tile));
+        tiles[i] = make_axis(context, "tile", simplify(context, count));
+        points[i] = make_axis(context, "point", make_index(context, convolution->span));
+    }
+    Node *weights = transform_weights(convolution, points);
+    for (int i = 0; i < convolution->span; i++)
+        for (int j = 0; j < convolution->span; j++)
+            square[i][j] = image_element(convolution, tiles, (int[]){i, j});
+    order_dimensions(convolution, batch, tiles, points, convolution->channel, axes);
+    Value *input =
+        add_stage(convolution, axes, 6,
+                  transform_square(convolution, &convolution->variant->input, square, points, convolution->span));
+    Node *product = make_multiply(context, make_load(context, input->buffer, axes, 6), weights);
+    axes[5] = convolution->filter;
+    return add_stage(convolution, axes, 6,
+                     make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product))
+        ->buffer;
+}
+
+static void rewrite(const Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Value *value = convolution->value;
+    Node *batch = convolution->batch ? convolution->batch : make_axis(context, "batch", make_index(context, 1));
+    Node *products = add_products(convolution, batch), *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN],
+         *indices[6];
+    for (int i = 0; i < 2; i++) {
+        tiles[i] = make_with_integer(context, NODE_FLOOR_DIVIDE, convolution->positions[i], convolution->variant->tile);
+        within[i] =
+            make_with_integer(context, NODE_FLOOR_MODULO, convolution->positions[i], convolution->variant->tile);
+    }
+    for (int i = 0; i < convolution->span; i++)
+        for (int j = 0; j < convolution->span; j++) {
+            order_dimensions(convolution, batch, tiles, (Node *[]){make_index(context, i), make_index(context, j)},
+                             convolution->filter, indices);
+            square[i][j] = make_load(context, products, indices, 6);
+        }
+    Node *sum =
+        transform_square(convolution, &convolution->variant->output, square, within, convolution->variant->tile);
+    value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
+    value->ragged = true;
+}
+
+void apply_winograd(Graph *graph) {
+    Steps steps = {0};
+    LIST_FOR_EACH (step, &graph->steps) {
+        Convolution convolution = {.graph = graph, .value = step->value, .steps = &steps};
+        if (step->value && !step->value->constant && !step->value->irregular && graph->machine->vector_bytes &&
+            match(&convolution) && choose_variant(&convolution))
+            rewrite(&convolution);
+        LIST_PUSH(graph->context->arena, &steps, *step);
+    }
+    graph->steps = steps;
+}

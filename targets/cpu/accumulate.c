@@ -1,0 +1,179 @@
+/* The loops of a tile's reduction, with every accumulator in a register. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "targets/cpu/tile.h"
+
+enum {
+    BUSY_ACCUMULATORS = 8, /* Enough chains to hide the latency of an addition. */
+    LONGEST_WINDOW = 7,
+    LARGEST_STEP = 64, /* Vectors accumulated in one pass of the innermost loop. */
+    SHORT_STEP = 12,
+};
+
+typedef struct {
+    const Schedule *schedule;
+    const Points *points;
+    NodeKind combiner;
+    Node *source, *inner; /* The innermost axis. */
+    Node *registers;
+    int chains; /* Each point has this many accumulators, which are combined at the end. */
+} Accumulation;
+
+/* One accumulator's part in a step. */
+typedef struct {
+    Context *context;
+    NodeKind combiner;
+    Node *registers;
+    NodeList cells;
+} Updates;
+
+static int chain_lanes(const Accumulation *sum, const Point *point) {
+    return sum->schedule->sum_axis ? sum->schedule->lanes : point->run.lanes.count;
+}
+
+static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
+    Context *context = sum->schedule->context;
+    int64_t first = (int64_t)(chain * sum->points->count + point) * sum->schedule->lanes;
+    return make_ramp(context, make_index(context, first), make_index(context, 1),
+                     chain_lanes(sum, &sum->points->items[point]));
+}
+
+static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
+    if (combiner == NODE_ADD && term->kind == NODE_MULTIPLY && dtype_is_float(term->dtype) && term->dtype.bits >= 32)
+        return MAKE_INTRINSIC(context, MULTIPLY_ADD, term->operands[0], term->operands[1], total);
+    return make_binary(context, combiner, total, term);
+}
+
+static Node *update(void *state, size_t index, Node *term) {
+    const Updates *updates = state;
+    Context *context = updates->context;
+    Node *cell = updates->cells.items[index], *total = make_load(context, updates->registers, &cell, 1);
+    return make_store(context, updates->registers, combine(context, updates->combiner, total, term), &cell, 1);
+}
+
+static Node *term_at(const Accumulation *sum, const Point *point, const Run *place, Node *source) {
+    Context *context = sum->schedule->context;
+    Node *term = at_point(sum->schedule, point, node_substitute(context, source, &sum->inner, &place->position, 1));
+    if (!sum->schedule->sum_axis)
+        return vectorize_value(&point->run.lanes, term);
+    Lanes lanes = place->lanes;
+    term = vectorize_value(&lanes, term);
+    return lanes.mask ? make_select(context, lanes.mask, term, make_identity(context, sum->combiner, term->dtype))
+                      : term;
+}
+
+static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *source) {
+    Context *context = sum->schedule->context;
+    Updates updates = {context, sum->combiner, sum->registers, {0}};
+    NodeList terms = {0}, statements = {0};
+    for (size_t i = 0; i < places->count; i++) {
+        Node *ahead = node_substitute(context, sum->schedule->prefetch, &sum->inner, &places->items[i].position, 1);
+        LIST_PUSH(context->arena, &statements, simplify(context, ahead));
+        for (size_t j = 0; j < sum->points->count; j++) {
+            LIST_PUSH(context->arena, &terms, term_at(sum, &sum->points->items[j], &places->items[i], source));
+            LIST_PUSH(context->arena, &updates.cells, chain_cell(sum, j, (int)i % sum->chains));
+        }
+    }
+    emit_shared(context, &terms, update, &updates, &statements);
+    return make_sequence(context, statements.items, statements.count);
+}
+
+/* `count` steps along the innermost axis. If that has the vectors, a step is a vector, which stops at `end`. */
+static Node *emit_steps(const Accumulation *sum, Node *start, int count, Node *end) {
+    const Schedule *schedule = sum->schedule;
+    Context *context = schedule->context;
+    int width = schedule->sum_axis ? schedule->lanes : 1;
+    Runs places = {0};
+    for (int i = 0; i < count; i++) {
+        Node *first = make_with_integer(context, NODE_ADD, start, (int64_t)i * width);
+        bool is_cut = end && !prove(context, make_binary(context, NODE_LESS_EQUAL,
+                                                         make_with_integer(context, NODE_ADD, first, width), end));
+        LIST_PUSH(context->arena, &places, make_run(schedule, first, width, is_cut ? end : NULL));
+    }
+    return count ? emit_updates(sum, &places, sum->source) : NULL;
+}
+
+static Node *emit_passes(const Accumulation *sum, Node *start, Node *passes, int steps, Node *end) {
+    Context *context = sum->schedule->context;
+    int64_t width = (int64_t)steps * (sum->schedule->sum_axis ? sum->schedule->lanes : 1);
+    Node *pass = make_axis(context, sum->inner->name, simplify(context, passes));
+    if (node_is_integer(axis_extent(pass), 0))
+        return NULL;
+    Node *body =
+        emit_steps(sum, make_add(context, start, make_with_integer(context, NODE_MULTIPLY, pass, width)), steps, end);
+    return node_is_integer(axis_extent(pass), 1) ? body : make_loop(context, LOOP_SERIAL, pass, body);
+}
+
+static Node *emit_inner_loop(const Accumulation *sum, Node *extent, int steps) {
+    Context *context = sum->schedule->context;
+    int width = sum->schedule->sum_axis ? sum->schedule->lanes : 1;
+    Node *passes = make_with_integer(context, NODE_FLOOR_DIVIDE, extent, (int64_t)steps * width);
+    Node *done = simplify(context, make_with_integer(context, NODE_MULTIPLY, passes, (int64_t)steps * width));
+    Node *left = simplify(
+        context, make_ceiling_divide(context, make_subtract(context, extent, done), make_index(context, width)));
+    Node *rest = left->kind == NODE_INTEGER ? emit_steps(sum, done, (int)left->value.integer, extent)
+                                            : emit_passes(sum, done, left, 1, extent);
+    return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
+}
+
+/* How many steps make one pass of the innermost loop. */
+static int choose_steps(Accumulation *sum) {
+    const Schedule *schedule = sum->schedule;
+    int points = (int)sum->points->count, width = schedule->sum_axis ? schedule->lanes : 1;
+    Node *extent = axis_extent(sum->inner);
+    int64_t length = (estimate_size(schedule->context, extent) + width - 1) / width;
+    int wanted = points < BUSY_ACCUMULATORS - 2 ? BUSY_ACCUMULATORS / points : 1;
+    if (schedule->sum_axis || estimate_operations(schedule->context, sum->source) > SHORT_STEP)
+        wanted = (wanted + 1) / 2;
+    sum->chains = length < wanted ? (int)length + !length : wanted;
+    if (extent->kind != NODE_INTEGER)
+        return sum->chains;
+    if (length <= LONGEST_WINDOW && length * points <= LARGEST_STEP)
+        return (int)length;
+    return sum->chains == 1 && points <= SHORT_STEP && length % 2 == 0 ? 2 : sum->chains;
+}
+
+/* The first chain gets each point's total: in the first lane, if the vectors ran along the reduction. */
+static void emit_totals(const Accumulation *sum, NodeList *statements) {
+    Context *context = sum->schedule->context;
+    for (size_t point = 0; point < sum->points->count && (sum->chains > 1 || sum->schedule->sum_axis); point++) {
+        Node *parts[BUSY_ACCUMULATORS], *cell = chain_cell(sum, point, 0);
+        for (int chain = 0; chain < sum->chains; chain++)
+            parts[chain] = make_load(context, sum->registers, NODES(chain_cell(sum, point, chain)));
+        for (int count = sum->chains; count > 1; count -= count / 2)
+            for (int i = 0; i < count / 2; i++)
+                parts[i] = make_binary(context, sum->combiner, parts[i], parts[count - 1 - i]);
+        Node *total = sum->schedule->sum_axis ? vectorize_fold(context, sum->combiner, parts[0]) : parts[0];
+        LIST_PUSH(context->arena, statements,
+                  make_store(context, sum->registers, make_broadcast(context, total, cell->dtype.lanes), &cell, 1));
+    }
+}
+
+Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
+    Context *context = schedule->context;
+    /* The extents may depend on the stage's axes, but not on those that differ among the points. */
+    const Node *reduce = schedule->reduce, *axes = reduce->operands[REDUCE_AXES];
+    Accumulation sum = {schedule,
+                        points,
+                        (NodeKind)reduce->value.integer,
+                        reduce->operands[REDUCE_SOURCE],
+                        axes->operands[axes->count - 1],
+                        NULL,
+                        1};
+    int steps = choose_steps(&sum);
+    sum.registers = make_registers(context, reduce->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
+    for (size_t i = 0; i < points->count * sum.chains; i++) {
+        Node *cell = chain_cell(&sum, i % points->count, (int)(i / points->count));
+        Node *identity = make_identity(context, sum.combiner, dtype_with_lanes(reduce->dtype, cell->dtype.lanes));
+        LIST_PUSH(context->arena, statements, make_store(context, sum.registers, identity, &cell, 1));
+    }
+    Node *extent = make_with_integer(context, NODE_MAXIMUM, axis_extent(sum.inner), 0);
+    Node *loops = emit_inner_loop(&sum, simplify(context, extent), steps);
+    for (size_t i = axes->count - 1; i-- > 0;)
+        loops = make_loop(context, LOOP_SERIAL, axes->operands[i], loops);
+    LIST_PUSH(context->arena, statements, loops);
+    emit_totals(&sum, statements);
+    return sum.registers;
+}

@@ -1,0 +1,82 @@
+/* What the emitters of a tile have in common: runs, points, and the sharing of values among points. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "targets/cpu/tile.h"
+
+Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
+    Context *context = schedule->context;
+    Node *lane = make_axis(context, "lane", make_index(context, used));
+    Run run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32},
+               simplify(context, make_add(context, start, lane))};
+    while (run.lanes.count < used)
+        run.lanes.count *= 2;
+    if (run.lanes.count > 1 && (end || used < run.lanes.count)) {
+        /* Comparing 32-bit lanes takes one instruction. */
+        Node *left = end ? make_with_integer(context, NODE_MINIMUM, make_subtract(context, end, start), used)
+                         : axis_extent(lane);
+        Node *numbers = make_ramp(context, make_integer(context, DTYPE_INT(32), 0),
+                                  make_integer(context, DTYPE_INT(32), 1), run.lanes.count);
+        run.lanes.mask =
+            make_binary(context, NODE_LESS, numbers, make_cast(context, DTYPE_INT(32), simplify(context, left)));
+    }
+    return run;
+}
+
+Node *at_point(const Schedule *schedule, const Point *point, Node *expression) {
+    Context *context = schedule->context;
+    return simplify(context,
+                    node_substitute(context, expression, point->axes.items, point->positions.items, point->axes.count));
+}
+
+Node *make_registers(Context *context, DataType dtype, int64_t count) {
+    Node *buffer = make_buffer(context, "tile", dtype, MAKE(context, NODE_SHAPE, make_index(context, count)));
+    return node_with(context, buffer, BUFFER_SCOPE, make_string(context, SCOPE_REGISTERS));
+}
+
+/* The emitter forgets what it has loaded at each store, so values that outlive one get a name. */
+typedef struct {
+    Context *context;
+    Map names; /* A shared node's variable, or the node itself until it has one. */
+    NodeList *statements;
+} Sharing;
+
+/* What a guard protects must stay under it. */
+static bool is_sealed(const Node *node) {
+    return !(node->summary & HAS_LOAD) || node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_LOAD ||
+           node->kind == NODE_REQUIRE;
+}
+
+static Node *stop_at_sealed(void *state, Node *node) {
+    (void)state;
+    return is_sealed(node) ? node : NULL;
+}
+
+static void note_shared(void *state, Node *node) {
+    if (node && node->summary & HAS_LOAD && node->kind != NODE_LIST)
+        map_put(&((Sharing *)state)->names, node, node);
+}
+
+static Node *name_shared(void *state, Node *node) {
+    Sharing *sharing = state;
+    Context *context = sharing->context;
+    Node *name = map_get(&sharing->names, node);
+    if (name != node)
+        return name ? name : is_sealed(node) ? node : NULL;
+    map_put(&sharing->names, node, NULL);
+    Node *value = node_rewrite(context, node, &(Rewriter){.before = name_shared, .state = sharing});
+    name = make_variable(context, "shared", node->dtype);
+    map_put(&sharing->names, node, name);
+    LIST_PUSH(context->arena, sharing->statements, MAKE(context, NODE_BIND, name, value));
+    return name;
+}
+
+void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements) {
+    Sharing sharing = {context, {.arena = context->arena}, statements};
+    Node *all = make_list(context, values->items, values->count);
+    node_rewrite(context, all, &(Rewriter){.before = stop_at_sealed, .again = note_shared, .state = &sharing});
+    for (size_t i = 0; i < values->count; i++) {
+        Node *value = node_rewrite(context, values->items[i], &(Rewriter){.before = name_shared, .state = &sharing});
+        LIST_PUSH(context->arena, statements, finish(state, i, value));
+    }
+}

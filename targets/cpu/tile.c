@@ -1,0 +1,167 @@
+/* One tile: its reduction or its transposed loads into registers, then the rest of the expression and the stores. */
+#include "targets/cpu/tile.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+/* Past this many operations, the end of a product is a loop over its rows: it would take long to compile. */
+enum { LARGEST_UNROLLED_EPILOGUE = 160 };
+
+typedef struct {
+    const Schedule *schedule;
+    Node *first_row;
+    const Runs *runs;
+    Node *cell;  /* Stands for a point's cell in `value`. */
+    Node *value; /* The stage's, reading registers for what is in them. */
+    NodeList statements;
+} Emission;
+
+/* Where the number of rows is not known, the last strip repeats its last row. */
+static Node *row_position(const Emission *emission, Node *ordinal) {
+    Context *context = emission->schedule->context;
+    Node *row = make_add(context, emission->first_row, ordinal), *extent = axis_extent(emission->schedule->row_axis);
+    if (extent->kind != NODE_INTEGER && !node_is_integer(ordinal, 0))
+        row = make_binary(context, NODE_MINIMUM, row, make_with_integer(context, NODE_SUBTRACT, extent, 1));
+    return simplify(context, row);
+}
+
+static void place(Context *context, Point *point, Node *axis, Node *position) {
+    if (axis) {
+        LIST_PUSH(context->arena, &point->axes, axis);
+        LIST_PUSH(context->arena, &point->positions, position);
+    }
+}
+
+static void add_row(const Emission *emission, Node *ordinal, Points *points) {
+    const Schedule *schedule = emission->schedule;
+    Context *context = schedule->context;
+    int64_t choices = 1, runs = (int64_t)emission->runs->count;
+    LIST_FOR_EACH (selector, &schedule->selectors)
+        choices *= axis_extent(*selector)->value.integer;
+    for (int64_t i = 0; i < runs * choices; i++) {
+        Point point = {.run = emission->runs->items[i / choices]};
+        Node *slot =
+            make_with_integer(context, NODE_ADD, make_with_integer(context, NODE_MULTIPLY, ordinal, runs), i / choices);
+        point.cell =
+            make_add(context, make_with_integer(context, NODE_MULTIPLY, slot, schedule->lanes), point.run.lanes.lane);
+        place(context, &point, emission->cell, point.cell);
+        place(context, &point, schedule->column_axis, point.run.position);
+        place(context, &point, schedule->row_axis, schedule->row_axis ? row_position(emission, ordinal) : NULL);
+        int64_t rest = i;
+        LIST_FOR_EACH (selector, &schedule->selectors) {
+            place(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));
+            rest /= axis_extent(*selector)->value.integer;
+        }
+        LIST_PUSH(context->arena, points, point);
+    }
+}
+
+typedef struct {
+    const Schedule *schedule;
+    const Points *points;
+} Stores;
+
+static Node *store_point(void *state, size_t index, Node *value) {
+    const Stores *stores = state;
+    const Schedule *schedule = stores->schedule;
+    const Point *point = &stores->points->items[index];
+    return vectorize_store(&point->run.lanes, schedule->stage->operands[STAGE_BUFFER],
+                           at_point(schedule, point, address_of(schedule->stage)), value,
+                           at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
+}
+
+static void emit_stores(const Emission *emission, const Points *points, NodeList *statements) {
+    const Schedule *schedule = emission->schedule;
+    NodeList values = {0};
+    LIST_FOR_EACH (point, points)
+        LIST_PUSH(schedule->context->arena, &values,
+                  vectorize_value(&point->run.lanes, at_point(schedule, point, emission->value)));
+    emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points}, statements);
+}
+
+static void read_registers(Emission *emission, Node *part, Node *registers) {
+    Context *context = emission->schedule->context;
+    Node *load = make_load(context, registers, &emission->cell, 1);
+    if (part->kind == NODE_REDUCE &&
+        part->operands[REDUCE_INITIAL] != make_identity(context, (NodeKind)part->value.integer, part->dtype))
+        load = make_binary(context, (NodeKind)part->value.integer, part->operands[REDUCE_INITIAL], load);
+    emission->value = node_replace(context, emission->value, part, load);
+}
+
+typedef struct {
+    const Schedule *schedule;
+    Node *registers;
+} Filling;
+
+static Node *fill_registers(void *state, size_t index, Node *value) {
+    const Filling *filling = state;
+    Context *context = filling->schedule->context;
+    int lanes = filling->schedule->lanes;
+    Node *cell = make_ramp(context, make_index(context, (int64_t)index * lanes), make_index(context, 1), lanes);
+    return make_store(context, filling->registers, value, &cell, 1);
+}
+
+/* Loads a run along the rows for each lane, and turns the square over. */
+static void emit_transposed(Emission *emission, Node *load) {
+    const Schedule *schedule = emission->schedule;
+    Context *context = schedule->context;
+    const Run *run = &emission->runs->items[0];
+    Run down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
+    Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes),
+         *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(schedule->column_axis), 1);
+    for (int i = 0; i < schedule->lanes; i++) {
+        Point point = {0};
+        Node *column = node_substitute(context, run->position, &run->lanes.lane, NODES(make_index(context, i)));
+        place(context, &point, schedule->column_axis, make_binary(context, NODE_MINIMUM, column, last));
+        place(context, &point, schedule->row_axis, down.position);
+        square[i] = vectorize_value(&down.lanes, at_point(schedule, &point, load));
+    }
+    vectorize_transpose(context, square, schedule->lanes);
+    Node *registers = make_registers(context, load->dtype, (int64_t)schedule->lanes * schedule->lanes);
+    LIST_PUSH(context->arena, &emission->statements, MAKE(context, NODE_ALLOCATE, registers));
+    emit_shared(context, &(NodeList){square, schedule->lanes, schedule->lanes}, fill_registers,
+                &(Filling){schedule, registers}, &emission->statements);
+    read_registers(emission, load, registers);
+}
+
+/* Indexing the accumulators by a variable would keep them out of registers, so they are copied first. */
+static void emit_rolled_epilogue(Emission *emission, const Points *points, Node *accumulators) {
+    const Schedule *schedule = emission->schedule;
+    Context *context = schedule->context;
+    Node *copy = make_registers(context, accumulators->dtype, (int64_t)points->count * schedule->lanes);
+    LIST_PUSH(context->arena, &emission->statements, MAKE(context, NODE_ALLOCATE, copy));
+    LIST_FOR_EACH (point, points) {
+        Node *value = vectorize_value(&point->run.lanes, make_load(context, accumulators, &point->cell, 1));
+        LIST_PUSH(context->arena, &emission->statements,
+                  vectorize_store(&point->run.lanes, copy, point->cell, value, NULL));
+    }
+    read_registers(emission, schedule->reduce, copy);
+    Node *ordinal = make_axis(context, "row", make_index(context, schedule->tile.rows));
+    Points row = {0};
+    NodeList body = {0};
+    add_row(emission, ordinal, &row);
+    emit_stores(emission, &row, &body);
+    LIST_PUSH(context->arena, &emission->statements,
+              make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, body.items, body.count)));
+}
+
+Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
+    Context *context = schedule->context;
+    Emission emission = {
+        schedule, first_row, runs, make_variable(context, "cell", DTYPE_INDEX), stage_value(schedule->stage), {0}};
+    Points points = {0};
+    for (int row = 0; row < schedule->tile.rows; row++)
+        add_row(&emission, make_index(context, row), &points);
+    LIST_FOR_EACH (load, &schedule->transposed)
+        emit_transposed(&emission, *load);
+    Node *accumulators = schedule->reduce ? emit_reduction(schedule, &points, &emission.statements) : NULL;
+    if (accumulators && schedule->tile.rows > 2 &&
+        points.count * estimate_operations(context, emission.value) > LARGEST_UNROLLED_EPILOGUE) {
+        emit_rolled_epilogue(&emission, &points, accumulators);
+    } else {
+        if (accumulators)
+            read_registers(&emission, schedule->reduce, accumulators);
+        emit_stores(&emission, &points, &emission.statements);
+    }
+    return make_sequence(context, emission.statements.items, emission.statements.count);
+}

@@ -1,0 +1,60 @@
+/* The parts of the CPU's schedule. Every stage has the same shape: loops over tiles, where a tile is a few rows of a
+ * few vectors. Products, windows, reductions, transposes and elementwise stages differ in the tile's size. */
+#ifndef TENON_TARGETS_CPU_TILE_H
+#define TENON_TARGETS_CPU_TILE_H
+
+#include "core/plan/kernel.h"
+#include "targets/cpu/vectorize.h"
+
+typedef struct {
+    Context *context;
+    const Machine *machine;
+    Node *stage, *reduce;
+    int lanes;
+    Node *column_axis; /* The stage's axis along which vectors run, or NULL. */
+    Node *sum_axis;    /* Or else the reduction's, or NULL. */
+    Node *row_axis;    /* May be NULL. */
+    Tile tile;
+    NodeList selectors;  /* Axes that are unrolled whole. */
+    NodeList transposed; /* Loads that run along the rows. */
+    Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
+} Schedule;
+
+/* One vector's place along an axis. */
+typedef struct {
+    Lanes lanes;
+    Node *position; /* In terms of the lane. */
+} Run;
+
+typedef LIST(Run) Runs;
+
+/* A run of `used` lanes from `start`. If `end` is not NULL, lanes stop there too. */
+Run make_run(const Schedule *schedule, Node *start, int used, Node *end);
+
+/* One vector of results. */
+typedef struct {
+    NodeList axes, positions;
+    Run run;
+    Node *cell; /* Its place in the tile's registers, in terms of the lane. */
+} Point;
+
+typedef LIST(Point) Points;
+
+/* An expression of the stage, at a point: still scalar. */
+Node *at_point(const Schedule *schedule, const Point *point, Node *expression);
+Node *make_registers(Context *context, DataType dtype, int64_t count);
+
+/* Appends a BIND for what several of the values have in common, then each value's statement from `finish`. */
+typedef Node *Finish(void *state, size_t index, Node *value);
+void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
+
+/* tile.c: the tile whose rows begin at `first_row`. */
+Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
+
+/* accumulate.c: appends the reduction of all the points, and returns the registers that hold each one's cell. */
+Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements);
+
+/* loops.c: loops over the axes, outermost first, around a body that takes about `cycles`. */
+Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel);
+
+#endif

@@ -1,0 +1,203 @@
+#include "targets/cpu/vectorize.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+#include <string.h>
+
+enum { MOST_LANES = 64 };
+
+typedef struct {
+    Lanes lanes;
+    bool guarded; /* No lane may count, so even a load that all lanes share needs the mask. */
+} Widening;
+
+static Node *widen(const Widening *widening, Node *expression);
+
+static Node *full_width(const Widening *widening, Node *value) {
+    return make_broadcast(widening->lanes.context, value, widening->lanes.count);
+}
+
+static bool is_registers(const Node *buffer) {
+    const Node *scope = buffer->operands[BUFFER_SCOPE];
+    return scope && !strcmp(scope->value.text, SCOPE_REGISTERS);
+}
+
+/* A RAMP where the address is affine in the lane. */
+static Node *widen_address(const Widening *widening, Node *address) {
+    Context *context = widening->lanes.context;
+    Node *stride = stride_of(context, address, widening->lanes.lane);
+    if (!stride || (stride->summary && widening->guarded))
+        return widen(widening, address);
+    Node *zero = make_integer(context, widening->lanes.lane->dtype, 0);
+    Node *base = widen(widening, simplify(context, node_substitute(context, address, &widening->lanes.lane, &zero, 1)));
+    if (node_is_integer(stride, 0))
+        return base;
+    return base->dtype.lanes == 1 ? make_ramp(context, base, stride, widening->lanes.count) : widen(widening, address);
+}
+
+static Node *load_run(const Lanes *lanes, Node *buffer, Node *base, int64_t offset) {
+    Context *context = lanes->context;
+    Node *first = simplify(context, make_with_integer(context, NODE_ADD, base, offset));
+    return make_load(context, buffer,
+                     NODES(make_ramp(context, first, make_integer(context, base->dtype, 1), lanes->count)));
+}
+
+/* Every other element, or a reversed run, is cheaper shuffled than gathered. NULL for other strides. */
+static Node *load_shuffled(const Lanes *lanes, Node *buffer, const Node *ramp) {
+    int picks[MOST_LANES], count = lanes->count;
+    bool reversed = node_is_integer(ramp->operands[1], -1);
+    if (count > MOST_LANES || count % 2 || (!reversed && !node_is_integer(ramp->operands[1], 2)))
+        return NULL;
+    for (int i = 0; i < count; i++)
+        picks[i] = reversed ? count - 1 - i : 2 * i + (2 * i >= count);
+    Node *runs[] = {load_run(lanes, buffer, ramp->operands[0], reversed ? 1 - count : 0),
+                    load_run(lanes, buffer, ramp->operands[0], count - 1)};
+    return make_shuffle(lanes->context, runs, reversed ? 1 : 2, picks, count);
+}
+
+static Node *widen_load(const Widening *widening, Node *load) {
+    Context *context = widening->lanes.context;
+    Node *buffer = load->operands[LOAD_BUFFER], *address = widen_address(widening, load->operands[LOAD_INDICES]);
+    Node *mask = is_registers(buffer) ? NULL : widening->lanes.mask;
+    if (address->dtype.lanes == 1 && !(mask && widening->guarded))
+        return make_load(context, buffer, &address, 1);
+    if (address->dtype.lanes == 1) {
+        Node *any = mask->kind == NODE_BROADCAST ? mask->operands[0] : vectorize_fold(context, NODE_OR, mask);
+        return make_if_then_else(context, any, make_load(context, buffer, &address, 1),
+                                 make_integer(context, load->dtype, 0));
+    }
+    Node *shuffled = !mask && address->kind == NODE_RAMP ? load_shuffled(&widening->lanes, buffer, address) : NULL;
+    return shuffled ? shuffled : make_masked_load(context, buffer, mask, &address, 1);
+}
+
+static Node *widen_under(const Widening *widening, Node *condition, Node *expression) {
+    Widening inner = {widening->lanes, true};
+    inner.lanes.mask = make_and(widening->lanes.context, widening->lanes.mask, full_width(widening, condition));
+    return widen(&inner, expression);
+}
+
+static bool is_padding(const Widening *widening, const Node *choice) {
+    Node *load = choice->operands[1];
+    return load->kind == NODE_LOAD && !choice->operands[2]->summary && !load->operands[LOAD_INDICES]->summary &&
+           node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);
+}
+
+static Node *widen_choice(const Widening *widening, Node *choice) {
+    Context *context = widening->lanes.context;
+    Node *condition = widen(widening, choice->operands[0]), *otherwise = choice->operands[2];
+    if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
+        return make_if_then_else(context, condition, widen(widening, choice->operands[1]), widen(widening, otherwise));
+    Node *then = widen_under(widening, condition, choice->operands[1]);
+    if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
+        return then;
+    return make_select(context, condition, then, widen_under(widening, make_not(context, condition), otherwise));
+}
+
+static Node *widen_special(void *state, Node *node) {
+    const Widening *widening = state;
+    Context *context = widening->lanes.context;
+    if (node == widening->lanes.lane)
+        return make_ramp(context, make_integer(context, node->dtype, 0), make_integer(context, node->dtype, 1),
+                         widening->lanes.count);
+    bool may_trap = widening->guarded && node->count && node->kind != NODE_VARIABLE;
+    if (!may_trap && (node->kind == NODE_VARIABLE || !(node->variables & widening->lanes.lane->variables)))
+        return node;
+    if (node->kind == NODE_LOAD)
+        return widen_load(widening, node);
+    return node->kind == NODE_IF_THEN_ELSE ? widen_choice(widening, node) : NULL;
+}
+
+static Node *widen_binary(const Widening *widening, const Node *node) {
+    Context *context = widening->lanes.context;
+    Node *a = node->operands[0], *b = node->operands[1], *mask = widening->lanes.mask;
+    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(b->dtype);
+    if (divides && mask && (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
+        b = make_select(context, mask, b, make_integer(context, b->dtype, 1));
+    return make_binary(context, node->kind, a, b);
+}
+
+static Node *widen_require(const Widening *widening, const Node *node) {
+    Context *context = widening->lanes.context;
+    Node *condition = node->operands[0], *mask = widening->lanes.mask;
+    if (mask && (widening->guarded || condition->dtype.lanes > 1))
+        condition = make_binary(context, NODE_OR, condition, make_not(context, mask));
+    return make_require(context, (Failure)node->value.integer, condition, node->operands[1]);
+}
+
+/* The walker has put widened operands under a node that still has its scalar dtype. */
+static Node *retype(void *state, Node *node) {
+    const Widening *widening = state;
+    Context *context = widening->lanes.context;
+    Node *const *operands = node->operands;
+    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+        return widen_binary(widening, node);
+    switch (node->kind) {
+    case NODE_NOT: return make_not(context, operands[0]);
+    case NODE_CAST: return make_cast(context, node->dtype, operands[0]);
+    case NODE_SELECT: return make_select(context, operands[0], operands[1], operands[2]);
+    case NODE_REQUIRE: return widen_require(widening, node);
+    case NODE_INTRINSIC:
+        return node->value.integer == INTRINSIC_REINTERPRET
+                   ? make_reinterpret(context, node->dtype, operands[0])
+                   : make_intrinsic(context, (Intrinsic)node->value.integer, operands, node->count);
+    default: return node;
+    }
+}
+
+static Node *widen(const Widening *widening, Node *expression) {
+    return node_rewrite(widening->lanes.context, expression,
+                        &(Rewriter){widen_special, retype, NULL, (void *)widening});
+}
+
+Node *vectorize_value(const Lanes *lanes, Node *expression) {
+    Widening widening = {*lanes, false};
+    return full_width(&widening, widen(&widening, expression));
+}
+
+Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition) {
+    Context *context = lanes->context;
+    Widening widening = {*lanes, false};
+    Node *mask = is_registers(buffer) ? NULL : lanes->mask;
+    condition = condition ? widen(&widening, condition) : make_bool(context, true);
+    if (condition->dtype.lanes > 1) {
+        mask = make_and(context, mask, condition);
+        condition = make_bool(context, true);
+    }
+    address = full_width(&widening, widen_address(&widening, address));
+    return make_if(context, condition, make_masked_store(context, buffer, mask, value, &address, 1), NULL);
+}
+
+static Node *pick_run(Context *context, Node *vector, int first, int count) {
+    int *picks = ARENA_NEW(context->arena, int, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = first + i;
+    return make_shuffle(context, &vector, 1, picks, count);
+}
+
+Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
+    while (vector->dtype.lanes > 1) {
+        int half = (vector->dtype.lanes + 1) / 2;
+        vector = make_binary(context, combiner, pick_run(context, vector, 0, half),
+                             pick_run(context, vector, vector->dtype.lanes - half, half));
+    }
+    return vector;
+}
+
+/* Each round swaps one bit of the vector's number with the same bit of the lane's. */
+void vectorize_transpose(Context *context, Node **vectors, int count) {
+    int low[MOST_LANES], high[MOST_LANES];
+    for (int bit = 1; bit < count; bit *= 2) {
+        for (int lane = 0; lane < count; lane++) {
+            low[lane] = lane & bit ? count + lane - bit : lane;
+            high[lane] = low[lane] + bit;
+        }
+        for (int i = 0; i < count; i++)
+            if (!(i & bit)) {
+                Node *pair[] = {vectors[i], vectors[i + bit]};
+                vectors[i] = make_shuffle(context, pair, 2, low, count);
+                vectors[i + bit] = make_shuffle(context, pair, 2, high, count);
+            }
+    }
+}
