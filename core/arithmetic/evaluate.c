@@ -65,7 +65,7 @@ typedef struct {
 static Step *new_step(Evaluator *evaluator) {
     Step *step = ARENA_NEW(evaluator->arena, Step, 1);
     step->axes = 1;
-    step->values = ARENA_NEW(evaluator->arena, Lane, evaluator->capacity + 1);
+    step->values = ARENA_NEW(evaluator->arena, Lane, evaluator->capacity);
     step->marks = ARENA_NEW(evaluator->arena, uint8_t, evaluator->capacity);
     return step;
 }
@@ -193,7 +193,7 @@ static void spread(const Evaluator *evaluator, Step *step) {
         return;
     Lane *values = step->values;
     uint64_t first = values[0].bits;
-    for (size_t i = 0, end = (evaluator->capacity + 1) & ~(size_t)1; i < end; i++)
+    for (size_t i = 0, end = evaluator->capacity; i < end; i++)
         values[i].bits = first;
     if (step->marked)
         memset(step->marks, step->marks[0], evaluator->capacity);

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TILE = 8192, MOST_AXES = 16, MOST_BOUNDS = 16, VECTOR = 16 };
+enum { TILE = 8192, MOST_AXES = 16, MOST_BOUNDS = 16 };
 
 /* Small enough that no sum over a box overflows. */
 #define LARGEST_TERM (INT64_MAX / (4 * MOST_AXES))
@@ -24,7 +24,6 @@ typedef struct {
     int64_t starts[MOST_AXES], extents[MOST_AXES];
 } Box;
 
-/* Converts a multiple of VECTOR elements. */
 typedef void Conversion(void *restrict to, const void *restrict from, size_t count);
 
 typedef struct {
@@ -42,7 +41,7 @@ typedef struct {
 
 #define CONVERSION(function, To, From)                                                       \
     static void function##_all(void *restrict to, const void *restrict from, size_t count) { \
-        for (size_t i = 0; i < count / VECTOR * VECTOR; i++)                                 \
+        for (size_t i = 0; i < count; i++)                                                   \
             ((To *)to)[i] = function(((const From *)from)[i]);                               \
     }
 CONVERSION(bfloat16_narrow, uint16_t, uint32_t)
@@ -204,11 +203,8 @@ static void copy_tile(const Copy *copy, const Box *box) {
     }
     tile.base = -first_in_box(copy, box, &tile);
     move_box(copy, box, (char *)loaded, &tile, copy->source->bytes, &copy->from, copy->source_size);
-    if (copy->convert) {
-        size_t padding = -volume % VECTOR;
-        memset((char *)loaded + volume * copy->source_size, 0, padding * copy->source_size);
-        copy->convert(converted, loaded, volume + padding);
-    }
+    if (copy->convert)
+        copy->convert(converted, loaded, volume);
     const char *elements = copy->convert ? (char *)converted : (char *)loaded;
     move_box(copy, box, copy->target->bytes, &copy->to, elements, &tile, copy->target_size);
 }
@@ -316,7 +312,7 @@ static bool survives(Conversion *narrow, Conversion *widen, Bytes elements) {
 }
 
 static void bfloat16_truncate_all(void *restrict to, const void *restrict from, size_t count) {
-    for (size_t i = 0; i < count / VECTOR * VECTOR; i++)
+    for (size_t i = 0; i < count; i++)
         ((uint16_t *)to)[i] = (uint16_t)(((const uint32_t *)from)[i] >> 16);
 }
 

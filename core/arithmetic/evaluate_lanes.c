@@ -7,10 +7,9 @@
 #include <math.h>
 #include <string.h>
 
-/* The even count lets the compiler use vectors with no tail. */
-#define EACH(statement)                                       \
-    for (size_t i = 0; i < ((count + 1) & ~(size_t)1); i++) { \
-        statement;                                            \
+#define EACH(statement)                  \
+    for (size_t i = 0; i < count; i++) { \
+        statement;                       \
     }
 
 /* Bits and values. A NaN is moved by hand, as the hardware's conversion would alter a signalling one. */

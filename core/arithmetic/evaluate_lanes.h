@@ -18,7 +18,7 @@ typedef struct {
     DataType result;
 } Operation;
 
-/* Every run has room for an even number of lanes. Any operand values are safe: a division by zero gives 0. */
+/* Any operand values are safe: a division by zero gives 0. */
 void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[3], size_t count);
 
 /* Elements of an array, which need not be aligned, at offsets that lie inside it. */
