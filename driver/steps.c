@@ -3,6 +3,7 @@
 
 #include "core/support/clock.h"
 #include "driver/command.h"
+#include "driver/startup.h"
 #include "driver/toolchain.h"
 #include "graphgen/split.h"
 #include "graphgen/weights.h"
@@ -49,6 +50,7 @@ Bytes step_generate(Context *context, Hash key, const json_t *description, Bytes
         unit.lines = read_lines(context->arena, lines);
         unit.line_count = json_array_size(lines);
     }
+    startup_llvm();
     return target_generate(context, &target, &unit, output);
 }
 
