@@ -5,6 +5,7 @@
 #include "core/ir/walk.h"
 #include "core/passes/passes.h"
 #include "core/script/print.h"
+#include "targets/c/emit.h"
 #include "targets/cpu/schedule.h"
 #include "targets/llvm/native.h"
 #include "targets/lower/lower.h"
@@ -40,10 +41,6 @@ const char *target_c_options(Arena *arena, const Target *target) {
                        target->debug ? " -g" : "");
 }
 
-void target_check(Context *context, const Target *target, Node *function) {
-    (void)context, (void)target, (void)function;
-}
-
 static Node *with_attribute(Context *context, Node *function, const char *key) {
     Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], key, make_bool(context, true));
     return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
@@ -66,22 +63,12 @@ static Bytes print_functions(Context *context, const Node *functions) {
     return text_bytes(&text);
 }
 
-static Node *lower_for_llvm(Context *context, const Target *target, const Unit *unit) {
-    const Node *attributes = unit->function->operands[FUNCTION_ATTRIBUTES];
-    Lowering lowering = {
-        .converts_float16 = target->machine.widens_float16,
-        .orders_floats = target->architecture == ARCHITECTURE_AARCH64,
-        .scales_floats = target->machine.vector_bytes == 64,
-        .has_vectors = true,
-        .checked = target->checked && !node_lookup(attributes, ATTRIBUTE_SCHEDULED) &&
-                   !node_lookup(attributes, ATTRIBUTE_RUNS_ONCE),
-        .largest_stack_buffer = INT64_MAX,
-    };
-    return lower_unit(context, unit->function, unit->symbol, NULL, &lowering);
-}
-
 Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
-    Node *functions = lower_for_llvm(context, target, unit);
-    return output == OUTPUT_TIR ? print_functions(context, functions)
-                                : native_generate(context, target, unit, functions, output);
+    if (output == OUTPUT_C)
+        return c_generate(context, target, unit);
+    Lowering lowering = lowering_for(target, unit->function);
+    Node *functions = lower_unit(context, unit->function, unit->symbol, NULL, &lowering);
+    if (output == OUTPUT_TIR)
+        return print_functions(context, functions);
+    return native_generate(context, target, unit, functions, output);
 }

@@ -59,6 +59,11 @@ typedef struct {
     size_t line_count;
 } Unit;
 
+/* The line that a statement of the unit comes from, or 0. */
+static inline uint32_t unit_line(const Unit *unit, const Node *statement) {
+    return statement->location && statement->location < unit->line_count ? unit->lines[statement->location] : 0;
+}
+
 /* TARGET_C has no OUTPUT_OBJECT: compile its OUTPUT_C, a whole translation unit, with `target_c_options`. */
 Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output);
 

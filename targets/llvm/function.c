@@ -122,12 +122,8 @@ static void emit_return(Emitter *emitter, Node *value) {
         LLVMBuildRetVoid(emitter->builder);
 }
 
-static unsigned line_of(const Unit *unit, const Node *node) {
-    return node->location && node->location < unit->line_count ? unit->lines[node->location] : 0;
-}
-
 static void emit_location(const Emitter *emitter, const Node *statement) {
-    unsigned line = emitter->subprogram ? line_of(emitter->backend->debug, statement) : 0;
+    unsigned line = emitter->subprogram ? unit_line(emitter->backend->debug, statement) : 0;
     if (line)
         LLVMSetCurrentDebugLocation2(
             emitter->builder, LLVMDIBuilderCreateDebugLocation(emitter->llvm, line, 0, emitter->subprogram, NULL));
@@ -184,7 +180,7 @@ static void bind_parameters(Emitter *emitter, const Node *function) {
 static void describe_function(Emitter *emitter, const Node *function) {
     const Unit *unit = emitter->backend->debug;
     const char *path = unit->source_path ? unit->source_path : "", *name = unit->name ? unit->name : function->name;
-    unsigned line = line_of(unit, function);
+    unsigned line = unit_line(unit, function);
     LLVMDIBuilderRef builder = LLVMCreateDIBuilder(emitter->module);
     LLVMMetadataRef file = LLVMDIBuilderCreateFile(builder, path, strlen(path), "", 0);
     LLVMDIBuilderCreateCompileUnit(builder, LLVMDWARFSourceLanguageC11, file, "Tenon", strlen("Tenon"), true, "", 0, 0,

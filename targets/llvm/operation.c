@@ -172,8 +172,8 @@ static LLVMValueRef emit_scaling(Emitter *emitter, LLVMValueRef fraction, LLVMVa
 }
 
 static LLVMValueRef emit_prefetch(Emitter *emitter, LLVMValueRef address) {
-    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, OF_DATA = 1 };
-    LLVMValueRef arguments[] = {address, emit_int32(emitter, FOR_READING), emit_int32(emitter, INTO_EVERY_LEVEL),
+    enum { FOR_READING = 0, INTO_LEVEL_2 = 2, OF_DATA = 1 };
+    LLVMValueRef arguments[] = {address, emit_int32(emitter, FOR_READING), emit_int32(emitter, INTO_LEVEL_2),
                                 emit_int32(emitter, OF_DATA)};
     return emit_like_first(emitter, "llvm.prefetch", arguments, COUNT_OF(arguments));
 }

@@ -154,7 +154,9 @@ static Node *flatten_definition(Flattening *flattening, Node *statement) {
     }
     if (data->kind == NODE_VARIABLE)
         return make_nothing(context);
-    return MAKE(context, NODE_BIND, define_view(flattening, buffer, NULL, NULL)->operands[BUFFER_DATA], data);
+    Node *pointer = make_variable(context, buffer->name, DTYPE_HANDLE);
+    define_view(flattening, buffer, pointer, NULL);
+    return MAKE(context, NODE_BIND, pointer, data);
 }
 
 /* A buffer that is a parameter or an argument stands for its pointer. */

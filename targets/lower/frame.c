@@ -84,7 +84,7 @@ static Node *call_body(UnitLowering *unit, Node *model, Node *extra, const char 
 void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name, const char *body_name) {
     Context *context = unit->context;
     context->location = model->location;
-    Node *words = make_pointer(context, "arguments", DTYPE_INDEX, SCOPE_WORDS),
+    Node *words = make_pointer(context, "arguments", DTYPE_INDEX, SCOPE_ARGUMENTS),
          *given = model->operands[FUNCTION_PARAMETERS];
     NodeList statements = {0}, parameters = {0};
     for (size_t i = 0; i < given->count; i++) {

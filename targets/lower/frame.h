@@ -8,6 +8,7 @@
  */
 #define SCOPE_FRAME "tenon.frame"
 #define SCOPE_WORDS "tenon.words"
+#define SCOPE_ARGUMENTS "tenon.arguments" /* Words that are only read. */
 
 /* The value of a FIELD of the frame: the position of one of its functions. */
 typedef enum { FRAME_PARALLEL, FRAME_CALL, FRAME_ALLOCATE, FRAME_RELEASE, FRAME_FAIL, FRAME_LAUNCH } FrameMember;

@@ -6,16 +6,38 @@
 #include "targets/lower/frame.h"
 #include "targets/target.h"
 
+/* As in TVM's C, a script's buffer of this size or more is a workspace. */
+enum { LEAST_C_WORKSPACE = 1024 };
+
+Lowering lowering_for(const Target *target, const Node *function) {
+    const Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
+    bool is_generated = node_lookup(attributes, ATTRIBUTE_SCHEDULED) || node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
+    bool is_c = target->kind == TARGET_C;
+    return (Lowering){
+        .converts_float16 = target->machine.widens_float16,
+        .orders_floats = !is_c && target->architecture == ARCHITECTURE_AARCH64,
+        .scales_floats = target->machine.vector_bytes == 64,
+        .has_vectors = !is_c,
+        .checked = target->checked && !is_generated,
+        .largest_stack_buffer = is_c && !is_generated ? LEAST_C_WORKSPACE - 1 : INT64_MAX,
+    };
+}
+
 static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
     function = lower_match_buffers(context, function);
     function = lower_blocks(context, function);
+    function = lower_builtins(context, function);
     /* Later passes use an operand more than once, which must not repeat a call. */
-    if (function->summary & HAS_CALL)
+    if (function->summary & HAS_CALL || node_collect(context, function, NODE_LET).count)
         function = lower_effects(context, function, false);
     if (lowering->checked)
         function = lower_checks(context, function);
+    if (!node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED))
+        function = lower_private_buffers(context, function);
     function = lower_buffers(context, function);
+    if (lowering->has_vectors)
+        function = lower_vectorized_loops(context, function);
     function = lower_unrolled_loops(context, function);
     function = lower_storage(unit, function, lowering);
     function = lower_calls(unit, function);
@@ -24,6 +46,8 @@ static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering 
 
 static Node *lower_expressions(const UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
+    if (!lowering->has_vectors)
+        function = lower_lanes(context, function);
     function = lower_narrow_floats(context, function, lowering);
     function = lower_math(context, function, lowering);
     function = lower_arithmetic(context, function, lowering);

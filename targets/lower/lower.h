@@ -12,7 +12,7 @@
 #ifndef TENON_TARGETS_LOWER_LOWER_H
 #define TENON_TARGETS_LOWER_LOWER_H
 
-#include "core/ir/node.h"
+#include "targets/target.h"
 
 /* What the emitter can do by itself. */
 typedef struct {
@@ -24,8 +24,16 @@ typedef struct {
     int64_t largest_stack_buffer; /* In bytes, for the "global" scope. */
 } Lowering;
 
+Lowering lowering_for(const Target *target, const Node *function);
+
 /* Blocks become plain statements, and their buffers ALLOCATEs. Matches must have been lowered. */
 Node *lower_blocks(Context *context, Node *function);
+
+/* Expands the OPAQUE calls that need nothing of the target. */
+Node *lower_builtins(Context *context, Node *function);
+
+/* Gives each trip of a parallel loop its own copy of the buffers that only that loop uses. */
+Node *lower_private_buffers(Context *context, Node *function);
 
 /* Puts a REQUIRE on each index. */
 Node *lower_checks(Context *context, Node *function);
@@ -38,6 +46,9 @@ Node *lower_vectorized_loops(Context *context, Node *function);
 
 /* Expands LOOP_UNROLLED loops, up to a cap. */
 Node *lower_unrolled_loops(Context *context, Node *function);
+
+/* Leaves no vectors. There must be no LET. */
+Node *lower_lanes(Context *context, Node *function);
 
 /* Computes float16 and bfloat16 in float32. */
 Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering);

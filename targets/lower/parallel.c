@@ -80,7 +80,7 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     Node *captured = captured_by(unit, body, range);
     if (!captured)
         return whole;
-    const char *name = text_format(context->arena, "%s_task%zu", unit->symbol, unit->functions.count);
+    const char *name = text_format(context->arena, "%s_%zu_task", unit->symbol, unit->functions.count);
     Node *task =
         node_with(context, make_prim_func(context, captured, body), FUNCTION_ATTRIBUTES, outlining->attributes);
     bool is_distinct = node_lookup(outlining->attributes, ATTRIBUTE_DISTINCT);

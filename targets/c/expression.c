@@ -1,0 +1,325 @@
+/* Expressions as C. Each has its node's type, or what C promotes that to, and has parentheses only where C or a
+ * compiler's warnings need them. */
+#include "targets/c/writer.h"
+#include "targets/lower/common.h"
+#include "targets/lower/frame.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { LOOSE, CONJUNCTION, COMPARISON, SUM, PRODUCT, PREFIX, PRIMARY } Precedence;
+
+typedef struct {
+    const char *text;
+    Precedence precedence;
+} Code;
+
+/* What the place of an expression makes unnecessary. */
+typedef enum {
+    EXACT = 0,
+    CONVERTED = 1, /* A literal may have a narrower type, and a pointer any type. */
+    OFFSET = 3,    /* The same, and 64-bit arithmetic does not wrap. */
+} Place;
+
+#define CODE(writer, precedence, ...) ((Code){text_format((writer)->context->arena, __VA_ARGS__), precedence})
+
+static const char *const OPERATORS[] = {
+    [NODE_ADD] = "+",         [NODE_SUBTRACT] = "-", [NODE_MULTIPLY] = "*",       [NODE_DIVIDE] = "/",
+    [NODE_REMAINDER] = "%",   [NODE_EQUAL] = "==",   [NODE_NOT_EQUAL] = "!=",     [NODE_LESS] = "<",
+    [NODE_LESS_EQUAL] = "<=", [NODE_GREATER] = ">",  [NODE_GREATER_EQUAL] = ">=", [NODE_AND] = "&&",
+    [NODE_OR] = "||",
+};
+
+static const char *const BITWISE[INTRINSIC_COUNT] = {
+    [INTRINSIC_BITWISE_AND] = "&", [INTRINSIC_BITWISE_OR] = "|",   [INTRINSIC_BITWISE_XOR] = "^",
+    [INTRINSIC_SHIFT_LEFT] = "<<", [INTRINSIC_SHIFT_RIGHT] = ">>",
+};
+
+static const char *const FRAME_FUNCTIONS[] = {
+    [FRAME_PARALLEL] = "parallel",
+    [FRAME_CALL] = "call",
+    [FRAME_FAIL] = "fail",
+    [FRAME_LAUNCH] = "launch",
+};
+
+static Code write_code(Writer *writer, Node *node, Place place);
+
+static const char *bound(Writer *writer, Code code, Precedence least) {
+    return code.precedence >= least ? code.text : text_format(writer->context->arena, "(%s)", code.text);
+}
+
+static const char *write_at(Writer *writer, Node *node, Place place, Precedence least) {
+    return bound(writer, write_code(writer, node, place), least);
+}
+
+static Code cast_to(Writer *writer, DataType dtype, Code code) {
+    return CODE(writer, PREFIX, "(%s)%s", c_type(dtype), bound(writer, code, PREFIX));
+}
+
+/* Undoes C's promotion to int. */
+static Code narrowed(Writer *writer, DataType dtype, Code code) {
+    return dtype_is_integer(dtype) && dtype.bits < 32 ? cast_to(writer, dtype, code) : code;
+}
+
+static Code write_integer(Writer *writer, const Node *literal, Place place) {
+    int64_t value = literal->value.integer;
+    DataType dtype = literal->dtype;
+    if (dtype.code == TYPE_BOOL)
+        return (Code){value ? "true" : "false", PRIMARY};
+    if (dtype.code == TYPE_HANDLE)
+        return value ? CODE(writer, PREFIX, "(void*)(intptr_t)%" PRId64, value) : (Code){"NULL", PRIMARY};
+    if (dtype.code == TYPE_UINT && dtype.bits >= 32)
+        return dtype.bits == 64 ? CODE(writer, PRIMARY, "UINT64_C(%" PRIu64 ")", (uint64_t)value)
+                                : CODE(writer, PRIMARY, "%" PRId64 "u", value);
+    if (value == INT64_MIN || (value == INT32_MIN && dtype.bits == 32))
+        return CODE(writer, PRIMARY, "INT%d_MIN", dtype.bits);
+    Code code = CODE(writer, value < 0 ? PREFIX : PRIMARY, "%" PRId64, value);
+    return dtype.bits == 64 && place == EXACT ? cast_to(writer, dtype, code) : code;
+}
+
+/* With the fewest digits that read back as the same value. */
+static Code write_float(Writer *writer, const Node *literal) {
+    double value = literal->value.real;
+    bool is_single = literal->dtype.bits == 32;
+    if (literal->dtype.bits == 16)
+        return CODE(writer, PRIMARY, "0x%04x", narrow_bits(literal));
+    if (!isfinite(value))
+        return CODE(writer, PREFIX, "%s%s", is_single ? "" : "(double)",
+                    isnan(value) ? "NAN"
+                    : value < 0  ? "-INFINITY"
+                                 : "INFINITY");
+    const char *digits = NULL;
+    for (int count = 6; !digits || (is_single ? strtof(digits, NULL) : strtod(digits, NULL)) != value; count++)
+        digits = text_format(writer->context->arena, "%.*g", count, value);
+    return CODE(writer, signbit(value) ? PREFIX : PRIMARY, "%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0",
+                is_single ? "f" : "");
+}
+
+static Local *find_local(const Writer *writer, const Node *variable) {
+    Local *local = map_get(&writer->locals, variable);
+    if (!local)
+        CONTEXT_FAIL(writer->context, "'%s' is used where it has no value",
+                     variable->name ? variable->name : "a variable");
+    return local;
+}
+
+static Code write_variable(Writer *writer, const Node *variable, Place place) {
+    Local *local = find_local(writer, variable);
+    Code code = {local->name, PRIMARY};
+    local->is_read = true;
+    return variable->operands[VARIABLE_TYPE] && place == EXACT ? cast_to(writer, DTYPE_HANDLE, code) : code;
+}
+
+/* Signed overflow is undefined in C, so arithmetic that may wrap is done on unsigned numbers. */
+static Code write_wrapping(Writer *writer, const Node *node, const char *operator, Node * a, Node *b) {
+    DataType wide = DTYPE_UINT(node->dtype.bits < 32 ? 32 : node->dtype.bits);
+    Code left = cast_to(writer, wide, write_code(writer, a, CONVERTED)), right = write_code(writer, b, CONVERTED);
+    if (b->kind != NODE_INTEGER || b->value.integer < 0)
+        right = cast_to(writer, wide, right);
+    return cast_to(writer, node->dtype, CODE(writer, LOOSE, "%s %s %s", left.text, operator, right.text));
+}
+
+/* A literal takes the type of the other operand. */
+static Place place_beside(const Node *operand, const Node *other) {
+    return operand->kind == NODE_INTEGER && other->kind != NODE_INTEGER ? CONVERTED : EXACT;
+}
+
+static Code write_arithmetic(Writer *writer, Node *node, Place place) {
+    Node *a = node->operands[0], *b = node->operands[1];
+    bool is_offset = place == OFFSET && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX);
+    bool wraps_by_itself = dtype_is_float(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits >= 32);
+    if (node->kind <= NODE_MULTIPLY && !is_offset && !wraps_by_itself && !never_wraps(writer->context, node))
+        return write_wrapping(writer, node, OPERATORS[node->kind], a, b);
+    Precedence precedence = node->kind <= NODE_SUBTRACT ? SUM : PRODUCT;
+    const char *left = write_at(writer, a, is_offset ? OFFSET : place_beside(a, b), precedence);
+    const char *right = write_at(writer, b, is_offset ? OFFSET : place_beside(b, a), precedence + 1);
+    return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind], right);
+}
+
+/* A bool is compared as a number, which compilers would otherwise question. */
+static const char *write_compared(Writer *writer, Node *operand, const Node *other) {
+    if (operand->dtype.code == TYPE_BOOL)
+        return text_format(writer->context->arena, "(%s ? 1 : 0)", write_at(writer, operand, EXACT, COMPARISON));
+    return write_at(writer, operand, other->kind == NODE_INTEGER ? CONVERTED : place_beside(operand, other), SUM);
+}
+
+static Code write_binary(Writer *writer, Node *node, Place place) {
+    Node *a = node->operands[0], *b = node->operands[1];
+    if (node->kind <= NODE_REMAINDER)
+        return write_arithmetic(writer, node, place);
+    if (node->kind <= NODE_MAXIMUM) {
+        const char *left = c_expression(writer, a), *sign = node->dtype.code == TYPE_UINT ? "unsigned_" : "";
+        Code call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, node->kind == NODE_MINIMUM ? "min" : "max", left,
+                         c_expression(writer, b));
+        return node->dtype.bits < 64 ? cast_to(writer, node->dtype, call) : call;
+    }
+    if (node->kind < NODE_AND) {
+        const char *left = write_compared(writer, a, b);
+        return CODE(writer, COMPARISON, "%s %s %s", left, OPERATORS[node->kind], write_compared(writer, b, a));
+    }
+    Precedence precedence = node->kind == NODE_AND ? CONJUNCTION : LOOSE;
+    const char *left = write_at(writer, a, EXACT, a->kind == node->kind ? precedence : COMPARISON);
+    return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind], write_at(writer, b, EXACT, COMPARISON));
+}
+
+static Code write_choice(Writer *writer, const Node *node) {
+    Node *a = node->operands[1], *b = node->operands[2];
+    const char *condition = write_at(writer, node->operands[0], EXACT, CONJUNCTION);
+    const char *then = write_at(writer, a, place_beside(a, b), CONJUNCTION);
+    return CODE(writer, LOOSE, "%s ? %s : %s", condition, then, write_at(writer, b, place_beside(b, a), CONJUNCTION));
+}
+
+static Code write_conversion(Writer *writer, DataType to, Node *value) {
+    Code code = write_code(writer, value, CONVERTED);
+    if (to.code == TYPE_HANDLE || value->dtype.code == TYPE_HANDLE)
+        code = CODE(writer, PREFIX, "(intptr_t)%s", bound(writer, code, PREFIX));
+    return cast_to(writer, to, code);
+}
+
+static Code write_reinterpretation(Writer *writer, DataType to, Node *value) {
+    bool is_real[] = {to.code == TYPE_FLOAT && to.bits > 16, value->dtype.code == TYPE_FLOAT && value->dtype.bits > 16};
+    if (!is_real[0] && !is_real[1])
+        return to.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", c_operand(writer, value))
+                                    : write_conversion(writer, to, value);
+    return CODE(writer, PRIMARY, "TENON_REINTERPRET(%s, %s, %s)", c_type(to), c_type(value->dtype),
+                c_expression(writer, value));
+}
+
+static const char *write_arguments(Writer *writer, Node *const *arguments, size_t count) {
+    Text text = {.arena = writer->context->arena};
+    for (size_t i = 0; i < count; i++)
+        text_print(&text, "%s%s", i ? ", " : "", c_expression(writer, arguments[i]));
+    return text_string(&text);
+}
+
+static Code write_integer_intrinsic(Writer *writer, const Node *node) {
+    Node *a = node->operands[0];
+    Intrinsic intrinsic = (Intrinsic)node->value.integer;
+    DataType dtype = node->dtype;
+    if (intrinsic == INTRINSIC_SHIFT_LEFT && (dtype.code == TYPE_INT || dtype.bits < 32))
+        return write_wrapping(writer, node, "<<", a, node->operands[1]);
+    if (BITWISE[intrinsic]) {
+        const char *left = c_operand(writer, a);
+        return CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
+                    write_at(writer, node->operands[1], CONVERTED, PREFIX));
+    }
+    if (intrinsic == INTRINSIC_BITWISE_NOT)
+        return narrowed(writer, dtype, CODE(writer, PREFIX, "~%s", c_operand(writer, a)));
+    if (intrinsic == INTRINSIC_ABS)
+        return cast_to(writer, dtype, CODE(writer, PRIMARY, "tenon_abs(%s)", c_expression(writer, a)));
+    const char *bits = write_conversion(writer, DTYPE_UINT(dtype.bits), a).text;
+    return cast_to(writer, dtype,
+                   intrinsic == INTRINSIC_POPCOUNT
+                       ? CODE(writer, PRIMARY, "tenon_popcount(%s)", bits)
+                       : CODE(writer, PRIMARY, "tenon_leading_zeros(%s, %d)", bits, dtype.bits));
+}
+
+static const char *write_element(Writer *writer, const Node *access, bool reads) {
+    const Node *buffer = access->operands[LOAD_BUFFER];
+    Node *data = buffer->operands[BUFFER_DATA];
+    DataType dtype = buffer->dtype;
+    Arena *arena = writer->context->arena;
+    const char *index = write_code(writer, access->operands[access->count - 1], OFFSET).text;
+    if (has_scope(buffer, SCOPE_WORDS))
+        return text_format(arena, "%s[%s].%s", c_expression(writer, data), index,
+                           dtype.code == TYPE_HANDLE  ? "pointer"
+                           : dtype.code == TYPE_FLOAT ? "real"
+                                                      : "integer");
+    const Node *type = data->kind == NODE_VARIABLE ? data->operands[VARIABLE_TYPE] : NULL;
+    if (type && dtype_equal(dtype_element(type->dtype), dtype))
+        return text_format(arena, "%s[%s]", reads ? c_expression(writer, data) : find_local(writer, data)->name, index);
+    bool is_bits = dtype.code == TYPE_BOOL || (dtype_is_float(dtype) && dtype.bits == 16);
+    return text_format(arena, "((tenon_any_%s*)%s)[%s]", dtype_name(is_bits ? DTYPE_UINT(dtype.bits) : dtype).text,
+                       write_at(writer, data, CONVERTED, PREFIX), index);
+}
+
+static Code write_intrinsic(Writer *writer, const Node *node) {
+    Node *a = node->operands[0];
+    const char *name = intrinsic_name((Intrinsic)node->value.integer);
+    switch (node->value.integer) {
+    case INTRINSIC_REINTERPRET: return write_reinterpretation(writer, node->dtype, a);
+    case INTRINSIC_ADDRESS_OF: return CODE(writer, PREFIX, "(void*)&%s", write_element(writer, a, true));
+    case INTRINSIC_PREFETCH: return CODE(writer, PRIMARY, "TENON_PREFETCH(%s)", c_expression(writer, a));
+    case INTRINSIC_NEGATE: return CODE(writer, PREFIX, "-%s", write_at(writer, a, EXACT, PRIMARY));
+    case INTRINSIC_IS_NAN: return CODE(writer, COMPARISON, "isnan(%s) != 0", c_expression(writer, a));
+    case INTRINSIC_ROUND:
+    case INTRINSIC_NEARBYINT: name = "rint"; break;
+    case INTRINSIC_MULTIPLY_ADD: name = "tenon_fma"; break;
+    default: break;
+    }
+    if (!dtype_is_float(node->dtype))
+        return write_integer_intrinsic(writer, node);
+    return CODE(writer, PRIMARY, "%s%s(%s)", name, node->dtype.bits == 32 ? "f" : "",
+                write_arguments(writer, node->operands, node->count));
+}
+
+static const char *declare_external(Writer *writer, const Node *call) {
+    Arena *arena = writer->context->arena;
+    const char *name = call->operands[0]->value.text;
+    Text parameters = {.arena = arena};
+    for (size_t i = 1; i < call->count; i++)
+        text_print(&parameters, "%s%s", i > 1 ? ", " : "",
+                   call->operands[i]->kind == NODE_STRING ? "const char*" : c_type(call->operands[i]->dtype));
+    const char *rest = text_format(arena, "%s, (%s)", name, parameters.size ? parameters.data : "void");
+    const char *signature = text_format(arena, "%s %s", c_type(call->dtype), rest);
+    char *local = map_get_string(&writer->externals, signature);
+    if (!local) {
+        local = text_format(arena, "%s_%zu_extern_%s", writer->unit->symbol, writer->externals.count, name);
+        map_put_string(&writer->externals, signature, local);
+        text_print(&writer->declarations, "TENON_EXTERN(%s, %s, %s);\n", c_type(call->dtype), local, rest);
+    }
+    return local;
+}
+
+static const char *write_callee(Writer *writer, const Node *call) {
+    const Node *callee = call->operands[0];
+    if (callee->kind != NODE_FIELD)
+        return callee->kind == NODE_EXTERN ? declare_external(writer, call) : callee->value.text;
+    if (callee->value.integer == FRAME_ALLOCATE || callee->value.integer == FRAME_RELEASE)
+        return callee->value.integer == FRAME_ALLOCATE ? "TVMBackendAllocWorkspace" : "TVMBackendFreeWorkspace";
+    return text_format(writer->context->arena, "%s->%s", c_expression(writer, callee->operands[0]),
+                       FRAME_FUNCTIONS[callee->value.integer]);
+}
+
+static Code write_code(Writer *writer, Node *node, Place place) {
+    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+        return write_binary(writer, node, place);
+    switch (node->kind) {
+    case NODE_INTEGER: return write_integer(writer, node, place);
+    case NODE_FLOAT: return write_float(writer, node);
+    case NODE_STRING: return (Code){c_string(writer->context->arena, node->value.text), PRIMARY};
+    case NODE_GLOBAL: return (Code){node->value.text, PRIMARY};
+    case NODE_VARIABLE: return write_variable(writer, node, place);
+    case NODE_NOT: return CODE(writer, COMPARISON, "!%s", write_at(writer, node->operands[0], EXACT, PRIMARY));
+    case NODE_CAST: return write_conversion(writer, node->dtype, node->operands[0]);
+    case NODE_SELECT:
+    case NODE_IF_THEN_ELSE: return write_choice(writer, node);
+    case NODE_INTRINSIC: return write_intrinsic(writer, node);
+    case NODE_LOAD:
+        return node->dtype.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", write_element(writer, node, true))
+                                             : (Code){write_element(writer, node, true), PRIMARY};
+    case NODE_CALL: {
+        const char *callee = write_callee(writer, node);
+        return CODE(writer, PRIMARY, "%s(%s)", callee, write_arguments(writer, node->operands + 1, node->count - 1));
+    }
+    default: CONTEXT_FAIL(writer->context, "a %s cannot be written as C", node_kind_name(node->kind));
+    }
+}
+
+const char *c_expression(Writer *writer, Node *node) {
+    return write_code(writer, node, CONVERTED).text;
+}
+
+const char *c_index(Writer *writer, Node *node) {
+    return write_at(writer, node, OFFSET, SUM);
+}
+
+const char *c_operand(Writer *writer, Node *node) {
+    return write_at(writer, node, EXACT, PREFIX);
+}
+
+const char *c_element(Writer *writer, const Node *access) {
+    return write_element(writer, access, false);
+}

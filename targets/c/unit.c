@@ -1,0 +1,205 @@
+/* Statements, functions and whole units as C. */
+#include "targets/c/emit.h"
+#include "targets/c/writer.h"
+#include "targets/lower/common.h"
+#include "targets/lower/frame.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void write_statement(Writer *writer, Node *statement);
+
+static void write_line(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
+static void write_line(Writer *writer, const char *format, ...) {
+    Text line = {.arena = writer->context->arena};
+    va_list arguments;
+    text_print(&line, "%*s", 4 * writer->depth, "");
+    va_start(arguments, format);
+    text_print_list(&line, format, arguments);
+    va_end(arguments);
+    LIST_PUSH(writer->context->arena, &writer->lines, text_string(&line));
+}
+
+static void leave_room_after(Writer *writer, Local *local) {
+    local->line = writer->lines.count;
+    local->depth = writer->depth;
+    LIST_PUSH(writer->context->arena, &writer->lines, NULL);
+}
+
+static void write_body(Writer *writer, Node *body) {
+    const Local *mark = writer->latest;
+    writer->depth++;
+    write_statement(writer, body);
+    writer->depth--;
+    c_leave_scope(writer, mark);
+}
+
+static void write_bind(Writer *writer, const Node *variable, Node *value) {
+    const char *type = c_variable_type(writer->context->arena, variable), *text = c_expression(writer, value);
+    if (value->kind == NODE_STRING || (variable->operands[VARIABLE_TYPE] && value->kind != NODE_LOAD))
+        text = text_format(writer->context->arena, "((%s)%s)", type, c_operand(writer, value));
+    Local *local = c_declare(writer, variable);
+    write_line(writer, "%s %s = %s;", type, local->name, text);
+    leave_room_after(writer, local);
+}
+
+static void write_allocation(Writer *writer, const Node *buffer) {
+    int64_t count = buffer_shape(buffer)->operands[0]->value.integer;
+    bool is_words = has_scope(buffer, SCOPE_WORDS);
+    Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
+    write_line(writer, "%s%s %s[%" PRId64 "];", count > 1 && !is_words ? "_Alignas(16) " : "",
+               is_words ? "TenonWord" : c_stored_type(buffer->dtype), local->name, count ? count : 1);
+    leave_room_after(writer, local);
+}
+
+/* A limit that loads is read once, before the first trip. */
+static const char *write_limit(Writer *writer, const char *name, Node *limit) {
+    if (!(limit->summary & HAS_LOAD))
+        return c_index(writer, limit);
+    Node *variable = make_variable(writer->context, name, limit->dtype);
+    write_bind(writer, variable, limit);
+    return c_index(writer, variable);
+}
+
+static void write_for(Writer *writer, const Node *loop) {
+    Context *context = writer->context;
+    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START],
+         *extent = loop->operands[FOR_EXTENT];
+    bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[1] == start;
+    Node *last =
+        is_difference ? extent->operands[0] : make_add(context, start, make_cast(context, start->dtype, extent));
+    const char *end = write_limit(writer, "end", last), *first = c_index(writer, start);
+    const char *step = loop->operands[FOR_STEP] ? write_limit(writer, "step", loop->operands[FOR_STEP]) : NULL;
+    const Local *mark = writer->latest;
+    const char *name = c_declare(writer, variable)->name;
+    write_line(writer, "for (%s %s = %s; %s < %s; %s%s%s) {", c_type(variable->dtype), name, first, name, end, name,
+               step ? " += " : "++", step ? step : "");
+    write_body(writer, loop->operands[FOR_BODY]);
+    write_line(writer, "}");
+    c_leave_scope(writer, mark);
+}
+
+static void write_if(Writer *writer, const Node *branch) {
+    Node *condition = branch->operands[0], *then = branch->operands[1], *otherwise = branch->operands[2];
+    if (otherwise && then->kind == NODE_SEQUENCE && !then->count) {
+        condition = make_not(writer->context, condition);
+        then = otherwise;
+        otherwise = NULL;
+    }
+    write_line(writer, "if (%s) {", c_expression(writer, condition));
+    write_body(writer, then);
+    for (; node_is(otherwise, NODE_IF) && !writer->writes_line_numbers; otherwise = otherwise->operands[2]) {
+        write_line(writer, "} else if (%s) {", c_expression(writer, otherwise->operands[0]));
+        write_body(writer, otherwise->operands[1]);
+    }
+    if (otherwise) {
+        write_line(writer, "} else {");
+        write_body(writer, otherwise);
+    }
+    write_line(writer, "}");
+}
+
+static void write_line_number(Writer *writer, const Node *node) {
+    uint32_t line = writer->writes_line_numbers ? unit_line(writer->unit, node) : 0;
+    if (line)
+        write_line(writer, "#line %" PRIu32 " %s", line, c_string(writer->context->arena, writer->unit->source_path));
+}
+
+static void write_statement(Writer *writer, Node *statement) {
+    Node **operands = statement->operands;
+    if (statement->kind != NODE_SEQUENCE)
+        write_line_number(writer, statement);
+    switch (statement->kind) {
+    case NODE_SEQUENCE:
+        NODE_FOR_EACH (item, statement)
+            write_statement(writer, *item);
+        break;
+    case NODE_STORE: {
+        const char *element = c_element(writer, statement);
+        write_line(writer, "%s = %s;", element, c_expression(writer, operands[STORE_VALUE]));
+        break;
+    }
+    case NODE_EVALUATE:
+        if (operands[0]->kind == NODE_CALL || dtype_is_void(operands[0]->dtype))
+            write_line(writer, "%s;", c_expression(writer, operands[0]));
+        break;
+    case NODE_BIND: write_bind(writer, operands[0], operands[1]); break;
+    case NODE_ALLOCATE: write_allocation(writer, operands[0]); break;
+    case NODE_FOR: write_for(writer, statement); break;
+    case NODE_WHILE:
+        write_line(writer, "while (%s) {", c_expression(writer, operands[0]));
+        write_body(writer, operands[1]);
+        write_line(writer, "}");
+        break;
+    case NODE_IF: write_if(writer, statement); break;
+    case NODE_BREAK: write_line(writer, "break;"); break;
+    case NODE_CONTINUE: write_line(writer, "continue;"); break;
+    case NODE_RETURN: write_line(writer, "return %s;", c_expression(writer, operands[0])); break;
+    default: CONTEXT_FAIL(writer->context, "a %s cannot be written as C", node_kind_name(statement->kind));
+    }
+}
+
+/* Writes the definition, and returns the head that declares it. */
+static const char *write_function(Writer *writer, const Node *function, const char *linkage) {
+    Text head = {.arena = writer->context->arena};
+    const Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    bool is_distinct = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT);
+    text_print(&head, "%s int32_t %s(", linkage, function->name);
+    NODE_FOR_EACH (parameter, parameters) {
+        bool is_restricted =
+            is_distinct && (*parameter)->dtype.code == TYPE_HANDLE && !has_scope(*parameter, SCOPE_FRAME);
+        text_print(&head, "%s%s %s%s", parameter == parameters->operands ? "" : ", ",
+                   c_variable_type(head.arena, *parameter), is_restricted ? "restrict " : "",
+                   c_declare(writer, *parameter)->name);
+    }
+    text_append(&head, ")");
+    write_line_number(writer, function);
+    write_line(writer, "\n%s {", text_string(&head));
+    writer->depth++;
+    for (Local *local = writer->latest; local; local = local->older)
+        leave_room_after(writer, local);
+    write_statement(writer, function->operands[FUNCTION_BODY]);
+    writer->depth--;
+    write_line(writer, "}");
+    c_leave_scope(writer, NULL);
+    return text_string(&head);
+}
+
+static void write_unit(Context *context, Text *text, const Target *target, const Unit *unit, const char *linkage) {
+    Arena *arena = context->arena;
+    const char *body_name = text_format(arena, "%s_%s", unit->symbol, c_identifier(arena, unit->name, "body"));
+    Lowering lowering = lowering_for(target, unit->function);
+    Node *functions = lower_unit(context, unit->function, unit->symbol, body_name, &lowering);
+    Writer writer = {context,
+                     unit,
+                     .declarations.arena = arena,
+                     .externals.arena = arena,
+                     .locals.arena = arena,
+                     .taken.arena = arena,
+                     .writes_line_numbers = target->debug && unit->source_path};
+    text_append(text, "\n");
+    NODE_FOR_EACH (function, functions)
+        text_print(
+            text, "%s;\n",
+            write_function(&writer, *function, (*function)->value.integer & FUNCTION_PRIVATE ? "static" : linkage));
+    text_append(text, text_string(&writer.declarations));
+    LIST_FOR_EACH (line, &writer.lines)
+        if (*line)
+            text_print(text, "%s\n", *line);
+}
+
+void c_emit_prelude(Text *text) {
+    text_print(text, "\n%s", C_PRELUDE_TEXT);
+}
+
+void c_emit_unit(Context *context, Text *text, const Target *target, const Unit *unit) {
+    write_unit(context, text, target, unit, "static");
+}
+
+Bytes c_generate(Context *context, const Target *target, const Unit *unit) {
+    Text text = {.arena = context->arena};
+    text_append(&text, C_ABI_TEXT);
+    c_emit_prelude(&text);
+    write_unit(context, &text, target, unit, "TENON_HIDDEN");
+    return text_bytes(&text);
+}

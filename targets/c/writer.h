@@ -1,0 +1,67 @@
+/* The state that the C emitter's files share while they write one unit. */
+#ifndef TENON_TARGETS_C_WRITER_H
+#define TENON_TARGETS_C_WRITER_H
+
+#include "targets/target.h"
+
+/* A C variable. */
+typedef struct Local {
+    const Node *variable;
+    const char *name;
+    bool is_read;
+    int depth;
+    size_t line;                  /* A blank line after its declaration, for the cast that says that it is not read. */
+    struct Local *hidden, *older; /* The variable's meaning in an outer scope; the local declared before this one. */
+} Local;
+
+typedef struct {
+    Context *context;
+    const Unit *unit;
+    Text declarations; /* Of the user's external functions. */
+    Map externals;     /* Their local names, by signature. */
+
+    Strings lines; /* NULL ones are left out. */
+    int depth;
+    Map locals, taken; /* Local, by variable; how often a name is in use, by its text. */
+    Local *latest;
+    bool writes_line_numbers;
+} Writer;
+
+/* texts.c: core/host/abi.h and prelude.h. */
+
+extern const char C_ABI_TEXT[], C_PRELUDE_TEXT[];
+
+/* names.c */
+
+/* Letters, digits and underscores, starting with a letter. `name` may be NULL or any text. */
+const char *c_identifier(Arena *arena, const char *name, const char *fallback);
+
+/* A string literal, quotes included. */
+const char *c_string(Arena *arena, const char *text);
+
+/* The C type of a value, or of an element in memory. */
+const char *c_type(DataType dtype);
+const char *c_stored_type(DataType dtype);
+const char *c_variable_type(Arena *arena, const Node *variable);
+
+/* Gives the variable a name that nothing in scope has. */
+Local *c_declare(Writer *writer, const Node *variable);
+
+/* Forgets the locals declared since `latest` was that one. */
+void c_leave_scope(Writer *writer, const Local *mark);
+
+/* expression.c */
+
+/* For where C converts the value to the node's type anyway: a store, an initializer, an argument or a condition. */
+const char *c_expression(Writer *writer, Node *node);
+
+/* The same for sizes and offsets, which do not wrap. It binds as tightly as a sum. */
+const char *c_index(Writer *writer, Node *node);
+
+/* As an operand of a prefix operator. */
+const char *c_operand(Writer *writer, Node *node);
+
+/* The element that a LOAD or STORE names. */
+const char *c_element(Writer *writer, const Node *access);
+
+#endif

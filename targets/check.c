@@ -1,0 +1,175 @@
+/* What can be found wrong with a user's PrimFunc before it is compiled, while its locations are still known. */
+#include "core/ir/print.h"
+#include "core/passes/passes.h"
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+#include "targets/target.h"
+
+#include <ctype.h>
+#include <string.h>
+
+typedef struct {
+    Context *context;
+    const Target *target;
+    NodeList loops; /* Around the statement, outermost first. */
+} Checker;
+
+#define CHECK_ERROR(checker, ...) \
+    diagnostics_error((checker)->context->diagnostics, (checker)->context->location, __VA_ARGS__)
+
+/* The access on the trip of each loop on which `offset` is greatest, or least; NULL if that trip may not exist. */
+static Node *extreme_access(const Checker *checker, Node *access, Node *offset, bool greatest) {
+    Context *context = checker->context;
+    Node *reached = make_bool(context, true);
+    for (size_t i = checker->loops.count; i--;) {
+        Node *loop = checker->loops.items[i], *variable = loop->operands[FOR_VARIABLE],
+             *trips = loop_trips(context, loop);
+        Node *stride = stride_of(context, simplify(context, offset), variable);
+        bool wants_last = greatest != (stride && bounds_of(context, stride).high < 0);
+        Node *value = loop_value(
+            context, loop, wants_last ? make_with_integer(context, NODE_SUBTRACT, trips, 1) : make_index(context, 0));
+        access = lower_specialize(context, access, variable, value);
+        offset = lower_specialize(context, offset, variable, value);
+        reached = lower_specialize(context, reached, variable, value);
+        reached = make_and(context, reached, make_with_integer(context, NODE_GREATER, trips, 0));
+    }
+    Node *size = make_product(context, buffer_shape(access->operands[0]));
+    Node *outside = greatest ? make_binary(context, NODE_GREATER_EQUAL, offset, size)
+                             : make_with_integer(context, NODE_LESS, offset, 0);
+    return !node_is_integer(simplify(context, reached), 0) && prove(context, outside) ? access : NULL;
+}
+
+/* A view may reach past its shape into what it views, and an index may reach into the next row. */
+static void check_access(const Checker *checker, Node *buffer, Node *const *indices) {
+    Context *context = checker->context;
+    Node *shape = buffer_shape(buffer), *wide[MAXIMUM_RANK];
+    if (buffer->operands[BUFFER_DATA] || buffer->operands[BUFFER_STRIDES])
+        return;
+    for (int greatest = 0; greatest < 2; greatest++) {
+        for (size_t i = 0; i < shape->count; i++) {
+            Node *index = indices[i];
+            if (index->kind == NODE_RAMP)
+                index = make_add(context, index->operands[0],
+                                 make_with_integer(context, NODE_MULTIPLY, index->operands[1],
+                                                   greatest ? index->dtype.lanes - 1 : 0));
+            if (index->summary || index->dtype.lanes > 1)
+                return;
+            wide[i] = make_cast(context, DTYPE_INDEX, index);
+        }
+        Node *access = make_load(context, buffer, wide, shape->count);
+        access = extreme_access(checker, access, flatten_indices(context, shape, wide), greatest);
+        if (access) {
+            CHECK_ERROR(checker, "%s is outside its buffer, whose shape is %s",
+                        node_text(context, simplify(context, access)), node_text(context, shape));
+            return;
+        }
+    }
+}
+
+/* Visits the loads that a statement performs whatever its conditions say. */
+static WalkStep check_load(void *state, Node *node) {
+    const Checker *checker = state;
+    bool is_guarded =
+        node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
+    if (is_guarded || node->kind == NODE_VARIABLE || node->kind == NODE_OPAQUE ||
+        (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
+        return WALK_PRUNE;
+    if (node->kind == NODE_LOAD && !node->operands[LOAD_MASK])
+        check_access(checker, node->operands[LOAD_BUFFER], node->operands + LOAD_INDICES);
+    return WALK_CONTINUE;
+}
+
+static bool may_leave(Context *context, Node *statement) {
+    return body_leaves_by(context, statement, NODE_RETURN) || body_leaves_by(context, statement, NODE_BREAK) ||
+           body_leaves_by(context, statement, NODE_CONTINUE);
+}
+
+/* Follows the statements that are certain to run. */
+static void check_accesses(Checker *checker, Node *statement) {
+    Context *context = checker->context;
+    context->location = statement->location;
+    if (statement->kind == NODE_SEQUENCE) {
+        for (size_t i = 0; i < statement->count && (!i || !may_leave(context, statement->operands[i - 1])); i++)
+            check_accesses(checker, statement->operands[i]);
+    } else if (statement->kind == NODE_FOR) {
+        Node *body = statement->operands[FOR_BODY];
+        if (statement->operands[FOR_EXTENT]->summary || statement->operands[FOR_START]->summary ||
+            may_leave(context, body))
+            return;
+        LIST_PUSH(context->arena, &checker->loops, statement);
+        check_accesses(checker, body);
+        checker->loops.count--;
+    } else if (statement->kind == NODE_IF || statement->kind == NODE_WHILE) {
+        node_walk(context, statement->operands[0], check_load, checker);
+    } else {
+        if (statement->kind == NODE_STORE && !statement->operands[STORE_MASK])
+            check_access(checker, statement->operands[STORE_BUFFER], statement->operands + STORE_INDICES);
+        node_walk(context, statement, check_load, checker);
+    }
+}
+
+static bool is_identifier(const char *name) {
+    const char *end = name;
+    while (isalnum((unsigned char)*end) || *end == '_')
+        end++;
+    return *name && !*end && !isdigit((unsigned char)*name);
+}
+
+static void check_call(const Checker *checker, const Node *call) {
+    const Node *callee = call->operands[0];
+    if (callee->kind == NODE_EXTERN && !is_identifier(callee->value.text))
+        CHECK_ERROR(checker, "the name of an external function must be a C identifier");
+    bool has_vector = call->dtype.lanes > 1;
+    for (size_t i = 1; i < call->count; i++)
+        has_vector |= call->operands[i]->kind != NODE_BUFFER && call->operands[i]->dtype.lanes > 1;
+    if (has_vector && (callee->kind != NODE_EXTERN || checker->target->kind == TARGET_C))
+        CHECK_ERROR(checker, "this call cannot pass or return a vector; pass the address of its lanes");
+}
+
+/* Threads that run one after another give the same result only if they share nothing. */
+static void check_threads(const Checker *checker, Node *function) {
+    NodeList loops = node_collect(checker->context, function, NODE_FOR);
+    LIST_FOR_EACH (loop, &loops) {
+        if ((*loop)->value.integer != LOOP_LAUNCH || node_is_integer((*loop)->operands[FOR_EXTENT], 1) ||
+            !text_starts_with((*loop)->operands[FOR_THREAD]->value.text, "threadIdx"))
+            continue;
+        NodeList stores = node_collect(checker->context, *loop, NODE_STORE);
+        LIST_FOR_EACH (store, &stores) {
+            const Node *buffer = (*store)->operands[STORE_BUFFER];
+            if (has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp"))
+                diagnostics_fail(checker->context->diagnostics, (*store)->location,
+                                 "threads that share memory cannot run on a CPU; build this with --target cuda");
+        }
+    }
+}
+
+static WalkStep check_construct(void *state, Node *node) {
+    const Checker *checker = state;
+    if (is_statement(node))
+        checker->context->location = node->location;
+    if (node->kind == NODE_CALL)
+        check_call(checker, node);
+    if (node->kind != NODE_OPAQUE)
+        return node->kind == NODE_DICTIONARY ? WALK_PRUNE : WALK_CONTINUE;
+    bool is_for_gpus = text_starts_with(node->value.text, "tvm_warp") ||
+                       !strcmp(node->value.text, "tvm_storage_sync") ||
+                       !strcmp(node->value.text, "tvm_thread_allreduce");
+    CHECK_ERROR(checker, "T.%s cannot be compiled for a CPU%s", node->value.text,
+                is_for_gpus ? "; build this with --target cuda" : "");
+    return WALK_PRUNE;
+}
+
+void target_check(Context *context, const Target *target, Node *function) {
+    Checker checker = {context, target, {0}};
+    Location outer = context->location;
+    int errors = context->diagnostics->error_count;
+    function = lower_builtins(context, lower_blocks(context, lower_match_buffers(context, function)));
+    if (target->kind != TARGET_CUDA) {
+        node_walk(context, function, check_construct, &checker);
+        check_threads(&checker, function);
+    }
+    check_accesses(&checker, function->operands[FUNCTION_BODY]);
+    context->location = outer;
+    if (context->diagnostics->error_count > errors)
+        diagnostics_stop(context->diagnostics);
+}

@@ -1,0 +1,148 @@
+/* TVM's built-in calls that have a meaning on every target become ordinary expressions. The rest stay OPAQUE. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+
+#include <string.h>
+
+/* Each gives NULL for arguments that it does not understand. */
+typedef Node *Expander(Context *context, const Node *call, Node *const *arguments);
+
+static Node *address_in(Context *context, Node *data, DataType dtype, Node *offset) {
+    if (data->dtype.code != TYPE_HANDLE || !dtype_equal(dtype_element(offset->dtype), offset->dtype) ||
+        !dtype_is_integer(offset->dtype))
+        return NULL;
+    Node *index = make_with_integer(context, NODE_MULTIPLY, make_cast(context, DTYPE_INDEX, offset), dtype.lanes);
+    return MAKE_INTRINSIC(context, ADDRESS_OF,
+                          make_load(context, make_view(context, data, dtype, NULL, NULL), NODES(index)));
+}
+
+static Node *access_pointer(Context *context, const Node *call, Node *const *arguments) {
+    DataType dtype = arguments[0]->dtype;
+    (void)call;
+    if (arguments[0]->kind == NODE_STRING)
+        dtype_parse(arguments[0]->value.text, &dtype);
+    return dtype_is_void(dtype) ? NULL : address_in(context, arguments[1], dtype, arguments[2]);
+}
+
+static Node *add_bytes(Context *context, const Node *call, Node *const *arguments) {
+    (void)call;
+    return address_in(context, arguments[0], DTYPE_UINT(8), arguments[1]);
+}
+
+static Node *is_null(Context *context, const Node *call, Node *const *arguments) {
+    (void)call;
+    return arguments[0]->dtype.code == TYPE_HANDLE ? make_with_integer(context, NODE_EQUAL, arguments[0], 0) : NULL;
+}
+
+static Node *any_value(Context *context, const Node *call, Node *const *arguments) {
+    (void)arguments;
+    return make_integer(context, dtype_is_void(call->dtype) ? DTYPE_INT(32) : call->dtype,
+                        call->dtype.code == TYPE_BOOL);
+}
+
+static Node *first_argument(Context *context, const Node *call, Node *const *arguments) {
+    (void)context;
+    return dtype_equal(arguments[0]->dtype, call->dtype) ? arguments[0] : NULL;
+}
+
+static Node *run_of_lanes(Context *context, const Node *call, Node *const *vectors, size_t count, int first) {
+    int *picks = ARENA_NEW(context->arena, int, call->dtype.lanes), available = 0;
+    for (size_t i = 0; i < count; i++)
+        available += dtype_equal(dtype_element(vectors[i]->dtype), dtype_element(call->dtype)) ? vectors[i]->dtype.lanes
+                                                                                               : -INT16_MAX;
+    for (int i = 0; i < call->dtype.lanes; i++)
+        picks[i] = first + i;
+    return first + call->dtype.lanes <= available ? make_shuffle(context, vectors, count, picks, call->dtype.lanes)
+                                                  : NULL;
+}
+
+static Node *join_vectors(Context *context, const Node *call, Node *const *arguments) {
+    return run_of_lanes(context, call, arguments + 1, call->count - 1, 0);
+}
+
+static Node *high_half(Context *context, const Node *call, Node *const *arguments) {
+    return run_of_lanes(context, call, arguments + 1, 1, arguments[1]->dtype.lanes / 2);
+}
+
+static bool are_integers(Node *const *values, size_t count, int lanes) {
+    for (size_t i = 0; i < count; i++)
+        if (!dtype_is_integer(values[i]->dtype) || (values[i]->dtype.lanes != 1 && values[i]->dtype.lanes != lanes))
+            return false;
+    return true;
+}
+
+static Node *active_lanes(Context *context, const Node *call, Node *const *arguments) {
+    if (!are_integers(arguments + 1, 2, 1))
+        return NULL;
+    Node *ramp =
+        make_ramp(context, make_cast(context, DTYPE_INDEX, arguments[1]), make_index(context, 1), call->dtype.lanes);
+    return make_cast(context, call->dtype,
+                     make_binary(context, NODE_LESS, ramp, make_cast(context, DTYPE_INDEX, arguments[2])));
+}
+
+/* round(x * y * 2^s / 2^q), with ties rounded up. */
+static Node *fixed_point_multiply(Context *context, const Node *call, Node *const *arguments) {
+    if (!are_integers(arguments, 4, call->dtype.lanes))
+        return NULL;
+    Node *wide[4], *one = make_index(context, 1);
+    for (size_t i = 0; i < COUNT_OF(wide); i++)
+        wide[i] = make_broadcast(context, make_cast(context, DTYPE_INDEX, arguments[i]), call->dtype.lanes);
+    Node *left = make_with_integer(context, NODE_MAXIMUM, wide[3], 0);
+    Node *right = make_add(context, wide[2], make_subtract(context, left, wide[3]));
+    Node *product = make_multiply(context, MAKE_INTRINSIC(context, SHIFT_LEFT, wide[0], left), wide[1]);
+    Node *half = MAKE_INTRINSIC(context, SHIFT_LEFT, one, make_subtract(context, right, one));
+    return make_cast(context, call->dtype,
+                     MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, product, half), right));
+}
+
+static Node *dot_product(Context *context, const Node *call, Node *const *arguments) {
+    if (!are_integers(arguments, 2, 4) || !are_integers(arguments + 2, call->count - 2, 1))
+        return NULL;
+    Node *products = make_multiply(context, make_cast(context, call->dtype, arguments[0]),
+                                   make_cast(context, call->dtype, arguments[1]));
+    Node *sum = call->count > 2 ? make_cast(context, call->dtype, arguments[2]) : make_integer(context, call->dtype, 0);
+    for (int i = 0; i < products->dtype.lanes; i++)
+        sum = make_add(context, sum, make_lane(context, products, i));
+    return sum;
+}
+
+static const struct {
+    const char *name;
+    size_t least_arguments;
+    Expander *expand;
+} BUILTINS[] = {
+    {"assume", 0, any_value},
+    {"dp4a", 2, dot_product},
+    {"end_profile_intrinsic", 0, any_value},
+    {"get_active_lane_mask", 3, active_lanes},
+    {"handle_add_byte_offset", 2, add_bytes},
+    {"ignore_loop_partition", 1, first_argument},
+    {"isnullptr", 1, is_null},
+    {"ptr_byte_offset", 2, add_bytes},
+    {"q_multiply_shift", 4, fixed_point_multiply},
+    {"start_profile_intrinsic", 0, any_value},
+    {"tvm_access_ptr", 3, access_pointer},
+    {"tvm_thread_invariant", 1, first_argument},
+    {"type_annotation", 0, any_value},
+    {"undef", 0, any_value},
+    {"vectorcombine", 3, join_vectors},
+    {"vectorhigh", 2, high_half},
+    {"vectorlow", 2, join_vectors},
+};
+
+static Node *expand(void *state, Node *node) {
+    if (node->kind != NODE_OPAQUE)
+        return node;
+    NODE_FOR_EACH (argument, node)
+        if (!*argument)
+            return node;
+    Node *expansion = NULL;
+    for (size_t i = 0; i < COUNT_OF(BUILTINS); i++)
+        if (!strcmp(BUILTINS[i].name, node->value.text) && node->count >= BUILTINS[i].least_arguments)
+            expansion = BUILTINS[i].expand(state, node, node->operands);
+    return expansion ? expansion : node;
+}
+
+Node *lower_builtins(Context *context, Node *function) {
+    return function->summary & HAS_CALL ? lower_each(context, function, expand, context) : function;
+}
