@@ -28,7 +28,8 @@ struct Builder {
 /* Arguments, by the name of their parameter */
 
 Node *builder_argument(Builder *builder, const char *name);
-int64_t builder_integer(Builder *builder, const char *name); /* An `int` or a `bool`. */
+void builder_set_argument(Builder *builder, const char *name, Node *value); /* For `respell`. */
+int64_t builder_integer(Builder *builder, const char *name);                /* An `int` or a `bool`. */
 double builder_real(Builder *builder, const char *name);
 DataType builder_dtype(Builder *builder, const char *name, DataType if_none);
 
@@ -37,6 +38,7 @@ int builder_choice(Builder *builder, const char *name, const char *choices);
 
 /* An axis number, which may count from the end, as one below `rank`; or an error. */
 int builder_wrap_axis(Builder *builder, int64_t axis, int rank);
+int builder_axis(Builder *builder, const char *name, int rank); /* The same for an `int` argument. */
 
 /* A LIST of axis numbers as a set of bits; NULL means all. A repeated axis is an error. */
 uint64_t builder_axis_set(Builder *builder, const Node *axes, int rank);
@@ -48,6 +50,7 @@ _Noreturn void builder_fail(Builder *builder, const char *format, ...) PRINTF_LI
 /* A claim about sizes: an error if provably false, else checked before the kernel runs unless provably true. The
  * message enters the library, so it holds no name from the script. */
 void builder_require(Builder *builder, Node *condition, const char *message);
+void builder_require_when_run(Builder *builder, Node *condition, const char *message); /* Never an error. */
 void builder_require_rank(Builder *builder, const Node *buffer, int rank);
 void builder_require_float(Builder *builder, const Node *buffer);
 void builder_require_integer(Builder *builder, const Node *buffer);
@@ -78,6 +81,14 @@ Node *builder_splice(Builder *builder, const Node *list, int position, int remov
 Node *builder_pick(Builder *builder, const Node *list, uint64_t set);
 Node *builder_place(Builder *builder, const Node *list, uint64_t set, const Node *items);
 
+Node *builder_repeat(Builder *builder, Node *item, int count); /* A LIST of that many. */
+
+/* The one of some sizes that a position known only at run time names. */
+Node *builder_item_at(Builder *builder, const Node *sizes, Node *position);
+
+/* The indices, as a LIST, of the element at a row-major offset. */
+Node *builder_unflatten(Builder *builder, const Node *sizes, Node *offset);
+
 /* The SHAPE that two broadcast to. Sizes that cannot be proved equal are compared, and broadcast, at run time. */
 Node *builder_broadcast(Builder *builder, const Node *first, const Node *second);
 
@@ -94,6 +105,9 @@ Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes);
 /* A new BUFFER, shaped like the axes and with the value's dtype, that holds the value at each of their points. */
 Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value);
 
+/* The buffer's elements in row-major order, under other sizes with the same product. */
+Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const Node *sizes);
+
 /* float16 and bfloat16 as float32, for accumulating; any other value as it is. */
 Node *builder_widen(Builder *builder, Node *value);
 
@@ -106,7 +120,7 @@ Node *builder_checked_index(Builder *builder, Node *index, Node *size);
 /* Storage with undefined contents. One made inside a loop lasts to that loop's end. */
 Node *builder_allocate(Builder *builder, const char *name, DataType dtype, const Node *sizes);
 
-/* Storage that starts with another buffer's contents. Only outside loops. */
+/* Storage that starts with the contents of a buffer that no longer changes. Only outside loops. */
 Node *builder_copy(Builder *builder, const char *name, Node *source);
 
 /* A mutable scalar: read it by using the node that is returned, and set it with `builder_assign`. */
@@ -139,6 +153,9 @@ Node *builder_read_sizes(Builder *builder, Node *vector);
 
 /* The same for one int64 expression, which may load. */
 Node *builder_read_size(Builder *builder, Node *value);
+
+/* A new size with the value of an expression of sizes. A result shaped by it is inferred to have only a rank. */
+Node *builder_name_size(Builder *builder, Node *value);
 
 /* Use outside the operator table */
 

@@ -34,4 +34,9 @@
 OPERATOR_FAMILIES(X)
 #undef X
 
+/* Hooks for `infer` that families share: the result is R.Any, the empty tuple, or like the first argument. */
+Node *infer_any(Builder *builder, Node *built);
+Node *infer_nothing(Builder *builder, Node *built);
+Node *infer_unchanged(Builder *builder, Node *built);
+
 #endif

@@ -113,7 +113,4 @@ Node *operator_infer(Context *context, Node *call);
  * be OPERATOR_HOST. Calls with equal argument types and attributes share their PRIM_FUNCs. */
 Node *operator_lower(Context *context, Node *call, const char *name, NodeList *statements);
 
-/* A type, a shape or a size in words for a message, such as "R.Tensor((n, 4), float32)". */
-const char *operator_describe(Context *context, const Node *node);
-
 #endif

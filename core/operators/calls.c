@@ -1,0 +1,261 @@
+/* Calls, effects and queries, which are only typed here: passes and host code carry them out. */
+#include "core/ir/print.h"
+#include "core/operators/families.h"
+
+#include <inttypes.h>
+
+Node *infer_any(Builder *builder, Node *built) {
+    (void)built;
+    return make_node(builder->context, NODE_ANY_TYPE, NULL, 0);
+}
+
+Node *infer_nothing(Builder *builder, Node *built) {
+    (void)built;
+    return make_node(builder->context, NODE_TUPLE_TYPE, NULL, 0);
+}
+
+/* No types mean any value, and several a tuple. */
+static Node *listed_type(Builder *builder, const char *name) {
+    Node *types = builder_argument(builder, name);
+    if (!types || !types->count)
+        return infer_any(builder, NULL);
+    return types->count == 1 ? types->operands[0]
+                             : make_node(builder->context, NODE_TUPLE_TYPE, types->operands, types->count);
+}
+
+static Node *infer_declared(Builder *builder, Node *built) {
+    (void)built;
+    return listed_type(builder, "ty_args");
+}
+
+/* Calls that are handed their outputs */
+
+static Node *output_types(Builder *builder) {
+    Node *types = builder_argument(builder, "out_ty");
+    return types->count == 1 && types->operands[0]->kind == NODE_TUPLE_TYPE ? types->operands[0] : types;
+}
+
+static Node *infer_outputs(Builder *builder, Node *built) {
+    Node *types = output_types(builder);
+    NODE_FOR_EACH (type, types)
+        if ((*type)->kind != NODE_TENSOR_TYPE || !(*type)->operands[0])
+            builder_fail(builder, "each output must be a tensor with a shape, but one is %s",
+                         node_text(builder->context, *type));
+    return types->count ? listed_type(builder, "out_ty") : infer_nothing(builder, built);
+}
+
+static void check_overwritten(Builder *builder, Node *argument, Node *output) {
+    Context *context = builder->context;
+    if (argument->kind != NODE_TENSOR_TYPE || output->kind != NODE_TENSOR_TYPE)
+        return;
+    Node *have = type_shape(argument), *want = type_shape(output);
+    bool differ = !dtype_is_void(argument->dtype) && !dtype_is_void(output->dtype) &&
+                  !dtype_equal(argument->dtype, output->dtype);
+    differ |= have && want && have->count != want->count;
+    for (size_t i = 0; have && want && !differ && i < have->count; i++)
+        differ = prove(context, NOT_EQUAL(CAST(DTYPE_INDEX, have->operands[i]), CAST(DTYPE_INDEX, want->operands[i])));
+    if (differ)
+        builder_fail(builder, "an output of type %s cannot be written over an argument of type %s",
+                     node_text(context, output), node_text(context, argument));
+}
+
+/* Each output is a different argument, or new if its index is -1. */
+static void check_in_place(Builder *builder, const Node *outputs) {
+    Node *indices = builder_argument(builder, "inplace_indices");
+    Node *arguments = type_of(builder->context, builder_argument(builder, "args"));
+    if (outputs->count != indices->count)
+        builder_fail(builder, "'inplace_indices' must have one index for each output");
+    bool *is_taken = ARENA_NEW(builder->context->arena, bool, arguments->count), takes_any = false;
+    for (size_t i = 0; i < indices->count; i++) {
+        int64_t index = indices->operands[i]->value.integer;
+        if (index == -1)
+            continue;
+        if (index < 0 || index >= arguments->count || is_taken[index])
+            builder_fail(builder, "the in-place index %" PRId64 " is repeated, or is neither -1 nor an argument's",
+                         index);
+        takes_any = is_taken[index] = true;
+        check_overwritten(builder, arguments->operands[index], outputs->operands[i]);
+    }
+    if (!takes_any)
+        builder_fail(builder, "at least one output must be in place");
+}
+
+static Node *infer_outputs_in_place(Builder *builder, Node *built) {
+    check_in_place(builder, output_types(builder));
+    return infer_outputs(builder, built);
+}
+
+static Node *infer_declared_in_place(Builder *builder, Node *built) {
+    Node *type = infer_declared(builder, built);
+    check_in_place(builder, type->kind == NODE_TUPLE_TYPE ? type : LIST_OF(type));
+    return type;
+}
+
+static Node *respell_call_packed(Builder *builder) {
+    Node *head = LIST_OF(listed_type(builder, "ty_args"), builder_argument(builder, "func"));
+    Node *operands = builder_join(builder, head, builder_argument(builder, "args"));
+    return make_node(builder->context, NODE_APPLY, operands->operands, operands->count);
+}
+
+/* Effects */
+
+static Node *respell_assert(Builder *builder) {
+    if (!builder->arguments[1])
+        builder->arguments[1] = make_node(builder->context, NODE_TUPLE, NULL, 0);
+    return NULL;
+}
+
+static Node *infer_assert(Builder *builder, Node *built) {
+    Node *type = type_of(builder->context, builder_argument(builder, "condition"));
+    bool is_scalar = type->kind == NODE_PRIM_TYPE || (type->kind == NODE_TENSOR_TYPE && type->value.integer <= 0);
+    if (type->kind != NODE_ANY_TYPE && (!is_scalar || (!dtype_is_void(type->dtype) && type->dtype.code != TYPE_BOOL)))
+        builder_fail(builder, "the condition must be one bool");
+    return infer_nothing(builder, built);
+}
+
+/* Shapes and fields of tensors */
+
+static Node *shape_type(Builder *builder, int64_t rank, Node *shape) {
+    return node_create(builder->context, NODE_SHAPE_TYPE, DTYPE_VOID, INTEGER_VALUE(rank), NODES(shape));
+}
+
+static Node *infer_shape_of(Builder *builder, Node *built) {
+    (void)built;
+    Node *type = type_of(builder->context, builder->arguments[0]);
+    return shape_type(builder, type->value.integer, type_shape(type));
+}
+
+static Node *infer_tensor_to_shape(Builder *builder, Node *built) {
+    (void)built;
+    Node *type = type_of(builder->context, builder->arguments[0]), *shape = type_shape(type);
+    if ((type->value.integer != 1 && type->value.integer != UNKNOWN_RANK) ||
+        !(dtype_is_void(type->dtype) || dtype_is_integer(type->dtype)))
+        builder_fail(builder, "the tensor must be a vector of integers");
+    Node *length = shape ? item_of(shape, 0) : NULL;
+    if (node_is(length, NODE_INTEGER) && length->value.integer > MAXIMUM_RANK)
+        builder_fail(builder, "a shape may have at most %d dimensions", MAXIMUM_RANK);
+    return shape_type(builder, node_is(length, NODE_INTEGER) ? length->value.integer : UNKNOWN_RANK, NULL);
+}
+
+/* The variant is the result's width in bits, negative if it is signed. */
+static Node *infer_field(Builder *builder, Node *built) {
+    (void)built;
+    int bits = builder->row->variant;
+    return type_of(builder->context,
+                   make_integer(builder->context, bits < 0 ? DTYPE_INT((uint8_t)-bits) : DTYPE_UINT((uint8_t)bits), 0));
+}
+
+static Node *infer_axis_field(Builder *builder, Node *built) {
+    Node *axis = builder_argument(builder, "axis");
+    int64_t rank = type_of(builder->context, builder->arguments[0])->value.integer;
+    builder_require_integer(builder, axis);
+    if (axis->kind == NODE_INTEGER &&
+        (axis->value.integer < 0 || (rank != UNKNOWN_RANK && axis->value.integer >= rank)))
+        builder_fail(builder, "the axis is out of range");
+    return infer_field(builder, built);
+}
+
+/* Markers. A library has one device. */
+
+Node *infer_unchanged(Builder *builder, Node *built) {
+    (void)built;
+    return type_of(builder->context, builder->arguments[0]);
+}
+
+static Node *infer_to_vdevice(Builder *builder, Node *built) {
+    return node_with(builder->context, infer_unchanged(builder, built), 1, builder_argument(builder, "dst_vdevice"));
+}
+
+enum { PURE = OPERATOR_HOST, IMPURE = OPERATOR_HOST | OPERATOR_IMPURE };
+
+const Operator CALL_OPERATORS[] = {
+    {"assert_op", "condition:value, format_args:tuple=None, format:str=''", .flags = IMPURE, .infer = infer_assert,
+     .respell = respell_assert},
+    {"builtin.stop_lift_params", "x:value", .flags = PURE, .infer = infer_unchanged},
+    {"call_builtin_with_ctx", "func:callee, args:tuple, ty_args:types=None", .flags = IMPURE, .infer = infer_declared},
+    {"call_dps_packed", "func:callee, args:tuple, out_ty:types", .flags = PURE, .infer = infer_outputs},
+    {"call_inplace_packed", "func:callee, args:rest, inplace_indices:ints, ty_args:types", .flags = PURE,
+     .infer = infer_declared_in_place},
+    {"call_packed", "func:callee, args:rest, ty_args:types=None", .flags = OPERATOR_ABBREVIATION | OPERATOR_IMPURE,
+     .respell = respell_call_packed},
+    {"call_pure_packed", "func:callee, args:rest, ty_args:types=None", .flags = PURE, .infer = infer_declared},
+    {"call_tir", "gvar:callee, args:tuple, out_ty:types, tir_vars:shape=None", .flags = PURE, .infer = infer_outputs},
+    {"call_tir_inplace", "gvar:callee, args:tuple, inplace_indices:ints, out_ty:types, tir_vars:shape=None",
+     .flags = PURE, .infer = infer_outputs_in_place},
+    {"hint_on_device", "data, dst_vdevice:any, memory_scope:str='global'", .flags = PURE, .infer = infer_unchanged},
+    {"inspect.tensor_byte_offset", "tensor", .variant = 64, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_dtype_bits", "tensor", .variant = 8, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_dtype_code", "tensor", .variant = 8, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_dtype_lanes", "tensor", .variant = 16, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_elem_offset", "tensor", .variant = 64, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_ndim", "tensor", .variant = -32, .flags = PURE, .infer = infer_field},
+    {"inspect.tensor_shape_i", "tensor, axis:scalar", .variant = -64, .flags = PURE, .infer = infer_axis_field},
+    {"inspect.tensor_stride_i", "tensor, axis:scalar", .variant = -64, .flags = PURE, .infer = infer_axis_field},
+    {"invoke_closure", "closure:value, args:tuple, ty_args:types=None", .flags = IMPURE, .infer = infer_declared},
+    {"invoke_pure_closure", "closure:value, args:tuple, ty_args:types=None", .flags = PURE, .infer = infer_declared},
+    {"make_closure", "func:callee, args:tuple", .flags = PURE, .infer = infer_any},
+    {"null_value", "", .flags = PURE, .infer = infer_any},
+    {"print", "values:rest, format:str=''", .flags = IMPURE, .infer = infer_nothing},
+    {"shape_of", "expr", .flags = PURE, .infer = infer_shape_of},
+    {"tensor_to_shape", "expr", .flags = PURE, .infer = infer_tensor_to_shape},
+    {"to_vdevice", "data, dst_vdevice:str", .flags = PURE, .infer = infer_to_vdevice},
+    {0},
+};
+
+/* Training and distribution */
+
+/* The variant is the position of the argument whose type the result has. */
+static Node *infer_gradient(Builder *builder, Node *built) {
+    (void)built;
+    return type_of(builder->context, builder->arguments[builder->row->variant]);
+}
+
+/* The variant says whether an axis is multiplied or divided by the number of workers. */
+static Node *infer_redistributed(Builder *builder, Node *built) {
+    Node *type = infer_unchanged(builder, built), *shape = type_shape(type), *workers = builder->arguments[1];
+    NodeKind kind = (NodeKind)builder->row->variant;
+    if (workers->value.integer < 1)
+        builder_fail(builder, "'num_workers' must be positive");
+    if (!shape)
+        return node_with(builder->context, type, 0, NULL);
+    int axis =
+        builder_wrap_axis(builder, kind == NODE_MULTIPLY ? 0 : builder_integer(builder, "axis"), (int)shape->count);
+    Node *size = simplify(builder->context, BINARY(kind, CAST(DTYPE_INDEX, item_of(shape, axis)), workers));
+    return node_with(builder->context, type, 0, node_with(builder->context, shape, (size_t)axis, size));
+}
+
+#define POOL_GRADIENT                                                                                                  \
+    "output_grad, data, pool_size:ints2=1, strides:ints2=1, padding:pads2=0, dilation:ints2=1, ceil_mode:bool=False, " \
+    "count_include_pad:bool=False, layout:str='NCHW', out_layout:str=layout"
+
+enum { TYPED_ONLY = OPERATOR_UNSUPPORTED };
+
+const Operator UNSUPPORTED_OPERATORS[] = {
+    {"call_py_func", "func_name:any, args:tuple, out_ty:types", .flags = TYPED_ONLY, .infer = infer_outputs},
+    {"call_tir_with_grad",
+     "gvar:callee, args:tuple, out_ty:types, te_grad_name:str, te_grad_kwargs:any=None, tir_vars:shape=None",
+     .flags = TYPED_ONLY, .infer = infer_outputs},
+    {"ccl.allgather", "x, num_workers:int, in_group:bool=True", .variant = NODE_MULTIPLY, .flags = TYPED_ONLY,
+     .infer = infer_redistributed},
+    {"ccl.allreduce", "x, op_type:str='sum', in_group:bool=True", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"ccl.broadcast_from_worker0", "x", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"ccl.scatter_from_worker0", "x, num_workers:int, axis:int=0", .variant = NODE_FLOOR_DIVIDE, .flags = TYPED_ONLY,
+     .infer = infer_redistributed},
+    {"dist.annotate_sharding", "input, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"dist.call_tir_local_view", "gvar:callee, args:tuple, out_ty:types, tir_vars:shape=None", .flags = TYPED_ONLY,
+     .infer = infer_outputs},
+    {"dist.redistribute", "input, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"dist.redistribute_replica_to_shard", "input, num_workers:int, axis:int", .variant = NODE_FLOOR_DIVIDE,
+     .flags = TYPED_ONLY, .infer = infer_redistributed},
+    {"grad.avg_pool2d_backward", POOL_GRADIENT, .variant = 1, .flags = TYPED_ONLY, .infer = infer_gradient},
+    {"grad.end_checkpoint", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"grad.max_pool2d_backward", POOL_GRADIENT, .variant = 1, .flags = TYPED_ONLY, .infer = infer_gradient},
+    {"grad.nll_loss_backward",
+     "output_grad, predictions, targets, weights=None, reduction:str='mean', ignore_index:int=-100", .variant = 1,
+     .flags = TYPED_ONLY, .infer = infer_gradient},
+    {"grad.no_grad", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"grad.start_checkpoint", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"grad.take_backward", "output_grad, x, indices, axis:int=None", .variant = 1, .flags = TYPED_ONLY,
+     .infer = infer_gradient},
+    {0},
+};
