@@ -1,177 +1,130 @@
-/* A loop that its author marked as vectorized becomes one statement on vectors; a branch inside it becomes a mask. A
- * loop for which that might change the result stays a loop, and is left to the emitter's own optimizer. */
+/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
+ * for which that might change the result stays a loop, and is left to the emitter's own optimizer. */
+#include "targets/cpu/vectorize.h"
+
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
 enum { MOST_LANES = 64 };
 
-typedef struct {
-    Context *context;
-    Node *lane; /* The axis that stands for the lane's number. */
-    int lanes;
-    Map vectors;      /* The vector for each variable whose value differs between lanes. */
-    uint64_t varying; /* Their `variables`. */
-    bool failed;
-} Vectorizing;
+/* `condition` is NULL, or says for a lane whether the statement runs. The result is NULL if it cannot be widened. */
+static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition);
 
-/* The lanes that are active. */
-typedef struct {
-    Vectorizing *whole;
-    Node *mask;   /* NULL for all. */
-    bool has_any; /* At least one is, so what does not depend on the lane is safe to compute. */
-    Map widened;
-} Lanes;
-
-static Node *widen(Lanes *lanes, Node *node);
-
-static Node *fail(Lanes *lanes, Node *node) {
-    lanes->whole->failed = true;
-    return node;
+static bool varies(const Lanes *lanes, Node *node) {
+    return node_uses(lanes->context, node, lanes->lane);
 }
 
-static Lanes narrowed(const Lanes *lanes, Node *condition, bool has_any) {
-    Context *context = lanes->whole->context;
-    return (Lanes){lanes->whole, make_and(context, lanes->mask, condition), has_any, {.arena = context->arena}};
+static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
+    Context *context = lanes->context;
+    return vectorize_value(
+        lanes,
+        condition ? make_if_then_else(context, condition, value, make_integer(context, value->dtype, 0)) : value);
 }
 
-static Node *widen_index(Lanes *lanes, Node *index) {
-    const Vectorizing *whole = lanes->whole;
-    Context *context = whole->context;
-    Node *simple = index->summary ? index : simplify(context, index), *stride = stride_of(context, simple, whole->lane);
-    if (!stride || !node_uses(context, simple, whole->lane))
-        return widen(lanes, simple);
-    Node *base = widen(lanes, lower_specialize(context, simple, whole->lane, make_index(context, 0)));
-    stride = widen(lanes, stride);
-    return base->dtype.lanes == 1 && stride->dtype.lanes == 1 ? make_ramp(context, base, stride, whole->lanes)
-                                                              : widen(lanes, simple);
-}
-
-static Node *widen_load(Lanes *lanes, Node *load) {
-    Context *context = lanes->whole->context;
-    Node *index = widen_index(lanes, load->operands[LOAD_INDICES]);
-    if (index->dtype.lanes == 1 && lanes->has_any)
-        return node_with(context, load, LOAD_INDICES, index);
-    return make_masked_load(context, load->operands[LOAD_BUFFER], lanes->mask,
-                            NODES(make_broadcast(context, index, lanes->whole->lanes)));
-}
-
-static Node *widen_choice(Lanes *lanes, const Node *choice) {
-    Context *context = lanes->whole->context;
-    Node *condition = widen(lanes, choice->operands[0]);
-    if (condition->dtype.lanes == 1)
-        return make_if_then_else(context, condition, widen(lanes, choice->operands[1]),
-                                 widen(lanes, choice->operands[2]));
-    Lanes then = narrowed(lanes, condition, false), otherwise = narrowed(lanes, make_not(context, condition), false);
-    return make_select(context, condition, widen(&then, choice->operands[1]), widen(&otherwise, choice->operands[2]));
-}
-
-static Node *widen_operands(Lanes *lanes, Node *node) {
-    Context *context = lanes->whole->context;
-    Node *operands[3];
-    int count = 1;
-    for (size_t i = 0; i < node->count; i++) {
-        operands[i] = widen(lanes, node->operands[i]);
-        count = operands[i]->dtype.lanes > count ? operands[i]->dtype.lanes : count;
-    }
-    for (size_t i = 0; i < node->count; i++)
-        operands[i] = make_broadcast(context, operands[i], count);
-    return node_create(context, node->kind, dtype_with_lanes(node->dtype, count), node->value, operands, node->count);
-}
-
-static Node *widen_new(Lanes *lanes, Node *node) {
-    if (node->kind == NODE_LOAD)
-        return widen_load(lanes, node);
-    if (node->kind == NODE_IF_THEN_ELSE)
-        return widen_choice(lanes, node);
-    bool is_lanewise = (node->kind >= NODE_ADD && node->kind <= NODE_SELECT) ||
-                       (node->kind == NODE_INTRINSIC && node->value.integer < INTRINSIC_ADDRESS_OF);
-    return is_lanewise ? widen_operands(lanes, node) : fail(lanes, node);
-}
-
-static Node *widen(Lanes *lanes, Node *node) {
-    Node *wide = map_get(node->kind == NODE_VARIABLE ? &lanes->whole->vectors : &lanes->widened, node);
-    if (wide || node->kind == NODE_VARIABLE)
-        return wide ? wide : node;
-    if (!(node->variables & lanes->whole->varying) && (lanes->has_any || !(node->summary & HAS_LOAD)))
-        return node;
-    map_put(&lanes->widened, node, wide = widen_new(lanes, node));
-    return wide;
-}
-
-static void set_vector(Vectorizing *whole, Node *variable, Node *vector) {
-    map_put(&whole->vectors, variable, vector);
-    whole->varying |= variable->variables;
-}
-
-static Node *widen_statement(Lanes *lanes, Node *statement);
-
-/* An IF on a vector takes its first arm if all lanes hold. */
-static Node *widen_arm(const Lanes *lanes, Node *condition, Node *arm) {
-    Context *context = lanes->whole->context;
-    if (!arm)
+static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
+    Context *context = lanes->context;
+    Node *index = store->operands[STORE_INDICES],
+         *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
+    if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
         return NULL;
-    Lanes active = narrowed(lanes, condition, true);
-    return make_if(context, make_not(context, active.mask), make_nothing(context), widen_statement(&active, arm));
+    return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
+                           widen_value(lanes, store->operands[STORE_VALUE], condition), condition);
 }
 
-static Node *widen_if(Lanes *lanes, Node *branch) {
-    Context *context = lanes->whole->context;
-    Node *condition = widen(lanes, branch->operands[0]), *otherwise = branch->operands[2];
-    if (condition->dtype.lanes == 1)
-        return make_if(context, condition, widen_statement(lanes, branch->operands[1]),
-                       otherwise ? widen_statement(lanes, otherwise) : NULL);
-    Node *taken = make_variable(context, "taken", condition->dtype), *bind = MAKE(context, NODE_BIND, taken, condition);
-    return make_sequence(context, NODES(bind, widen_arm(lanes, taken, branch->operands[1]),
-                                        widen_arm(lanes, make_not(context, taken), otherwise)));
+/* Appends statements that compute a value now, and returns what stands for it afterwards. */
+static Node *keep(const Lanes *lanes, NodeList *statements, Node *value, Node *condition) {
+    Context *context = lanes->context;
+    if (!value->summary)
+        return value;
+    Node *cell = make_view(context, make_pointer(context, "lanes", value->dtype, NULL), value->dtype,
+                           make_index(context, lanes->count), make_string(context, SCOPE_REGISTERS));
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, cell));
+    LIST_PUSH(context->arena, statements,
+              vectorize_store(lanes, cell, lanes->lane, widen_value(lanes, value, condition), NULL));
+    return make_load(context, cell, NODES(lanes->lane));
 }
 
-static Node *widen_store(Lanes *lanes, Node *store) {
-    Context *context = lanes->whole->context;
-    Node *index = widen_index(lanes, store->operands[STORE_INDICES]);
-    if (index->kind != NODE_RAMP || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, index->operands[1], 0)))
-        return fail(lanes, store);
-    Node *value = make_broadcast(context, widen(lanes, store->operands[STORE_VALUE]), lanes->whole->lanes);
-    context->location = store->location;
-    return make_masked_store(context, store->operands[STORE_BUFFER], lanes->mask, value, NODES(index));
+static Node *sequence_of(Context *context, NodeList statements) {
+    LIST_FOR_EACH (statement, &statements)
+        if (!*statement)
+            return NULL;
+    return make_sequence(context, statements.items, statements.count);
 }
 
-static Node *widen_bind(Lanes *lanes, Node *bind) {
-    Context *context = lanes->whole->context;
-    Node *variable = bind->operands[0], *value = widen(lanes, bind->operands[1]);
-    if (value->dtype.lanes == 1)
-        return map_get(&lanes->whole->vectors, variable) ? fail(lanes, bind) : node_with(context, bind, 1, value);
-    if (variable->dtype.code == TYPE_HANDLE)
-        return fail(lanes, bind);
-    Node *vector = make_variable(context, variable->name, value->dtype);
-    set_vector(lanes->whole, variable, vector);
-    lanes->widened = (Map){.arena = context->arena};
-    return node_rebuild(context, bind, NODES(vector, value));
+static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
+    Context *context = lanes->context;
+    Node *test = branch->operands[0], *then = branch->operands[1];
+    Node *otherwise = branch->operands[2] ? branch->operands[2] : make_nothing(context);
+    if (!varies(lanes, test) && !(condition && test->summary)) {
+        then = widen_statement(lanes, then, condition);
+        otherwise = widen_statement(lanes, otherwise, condition);
+        return then && otherwise ? make_if(context, test, then, otherwise) : NULL;
+    }
+    NodeList statements = {0};
+    test = keep(lanes, &statements, test, condition);
+    LIST_PUSH(context->arena, &statements, widen_statement(lanes, then, make_and(context, condition, test)));
+    LIST_PUSH(context->arena, &statements,
+              widen_statement(lanes, otherwise, make_and(context, condition, make_not(context, test))));
+    Node *masked = sequence_of(context, statements);
+    if (!masked || condition || test->summary || branch->operands[2])
+        return masked;
+    /* The guard of a tail: all but the last vector need no mask. An IF on a vector asks whether all lanes hold. */
+    Node *whole = widen_statement(lanes, then, NULL);
+    return whole ? make_if(context, vectorize_value(lanes, test), whole, masked) : NULL;
 }
 
-static Node *widen_statement(Lanes *lanes, Node *statement) {
-    Context *context = lanes->whole->context;
-    NodeList items = {0};
+static Node *simplify_index(void *state, Node *node) {
+    size_t last = node->count - 1;
+    if ((node->kind != NODE_LOAD && node->kind != NODE_STORE) || node->operands[last]->summary)
+        return node;
+    return node_with(state, node, last, simplify(state, node->operands[last]));
+}
+
+static Node *substitute(Context *context, Node *statement, Node *variable, Node *value) {
+    return lower_each(context, lower_specialize(context, statement, variable, value), simplify_index, context);
+}
+
+static Node *widen_sequence(const Lanes *lanes, Node *sequence, Node *condition) {
+    Context *context = lanes->context;
+    NodeList statements = {0};
+    for (size_t i = 0; i < sequence->count; i++) {
+        Node *item = sequence->operands[i];
+        if (item->kind != NODE_BIND) {
+            LIST_PUSH(context->arena, &statements, widen_statement(lanes, item, condition));
+        } else if (item->operands[0]->dtype.code == TYPE_HANDLE) {
+            return NULL;
+        } else {
+            Node *rest = make_node(context, NODE_SEQUENCE, sequence->operands + i + 1, sequence->count - i - 1);
+            rest = substitute(context, rest, item->operands[0], keep(lanes, &statements, item->operands[1], condition));
+            LIST_PUSH(context->arena, &statements, widen_statement(lanes, rest, condition));
+            break;
+        }
+    }
+    return sequence_of(context, statements);
+}
+
+static Node *widen_loop(const Lanes *lanes, Node *loop, Node *condition) {
+    Node *range = make_list(lanes->context, loop->operands + FOR_START, FOR_STEP - FOR_START + 1);
+    if (varies(lanes, range) || (condition && range->summary))
+        return NULL;
+    Node *body = widen_statement(lanes, loop->operands[FOR_BODY], condition);
+    return body ? node_with(lanes->context, loop, FOR_BODY, body) : NULL;
+}
+
+static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition) {
+    lanes->context->location = statement->location;
     switch (statement->kind) {
-    case NODE_STORE: return widen_store(lanes, statement);
-    case NODE_BIND: return widen_bind(lanes, statement);
-    case NODE_IF: return widen_if(lanes, statement);
-    case NODE_FOR:
-        for (size_t i = FOR_START; i <= FOR_STEP; i++)
-            if (statement->operands[i] && widen(lanes, statement->operands[i]) != statement->operands[i])
-                return fail(lanes, statement);
-        return node_with(context, statement, FOR_BODY, widen_statement(lanes, statement->operands[FOR_BODY]));
-    case NODE_SEQUENCE:
-        NODE_FOR_EACH (item, statement)
-            LIST_PUSH(context->arena, &items, widen_statement(lanes, *item));
-        return make_sequence(context, items.items, items.count);
-    default: return fail(lanes, statement);
+    case NODE_STORE: return widen_store(lanes, statement, condition);
+    case NODE_IF: return widen_if(lanes, statement, condition);
+    case NODE_FOR: return widen_loop(lanes, statement, condition);
+    case NODE_SEQUENCE: return widen_sequence(lanes, statement, condition);
+    default: return NULL;
     }
 }
 
-/* A division that can fail must not see lanes that would not have run. */
 static WalkStep find_obstacle(void *state, Node *node) {
-    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype);
-    if (node->dtype.lanes > 1 || (divides && lane_bounds(state, node->operands[1]).low < 1))
+    (void)state;
+    if (node->dtype.lanes > 1 || (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
         return WALK_ABORT;
     return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
@@ -200,15 +153,13 @@ static Node *vectorize(void *state, Node *loop) {
         return loop;
     Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
     if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_LANES ||
-        loop->operands[FOR_START]->summary || body->summary & (HAS_CALL | HAS_REQUIRE) ||
-        !node_walk(context, body, find_obstacle, context) || !lanes_are_apart(context, body))
+        loop->operands[FOR_START]->summary || body->summary & HAS_CALL ||
+        !node_walk(context, body, find_obstacle, NULL) || !lanes_are_apart(context, body))
         return make_serial(context, loop);
-    Vectorizing whole = {context, make_axis(context, "lane", trips), (int)trips->value.integer,
-                         .vectors.arena = context->arena};
-    set_vector(&whole, whole.lane, make_ramp(context, make_index(context, 0), make_index(context, 1), whole.lanes));
-    body = lower_specialize(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, whole.lane));
-    body = widen_statement(&(Lanes){&whole, NULL, true, {.arena = context->arena}}, body);
-    return whole.failed ? make_serial(context, loop) : body;
+    Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
+    body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, lanes.lane));
+    body = widen_statement(&lanes, body, NULL);
+    return body ? body : make_serial(context, loop);
 }
 
 Node *lower_vectorized_loops(Context *context, Node *function) {
