@@ -30,13 +30,11 @@ static Node *scatter_elements(Builder *builder) {
     builder_require_integer(builder, indices);
     builder_require_same_dtype(builder, data, updates);
     builder_require_rank(builder, indices, rank_of(data));
-    builder_require_rank(builder, updates, rank_of(data));
-    for (int i = 0; i < rank_of(data); i++) {
-        builder_require(builder, AT_MOST(size_of(indices, i), size_of(updates, i)), "each index must have an update");
+    builder_require_sizes(builder, updates, buffer_shape(indices), "the updates must have the shape of the indices");
+    for (int i = 0; i < rank_of(data); i++)
         if (i != axis)
             builder_require(builder, AT_MOST(size_of(indices, i), size_of(data, i)),
                             "the indices must not be larger than the data, except along the axis");
-    }
     Node *result = builder_copy(builder, "scattered", data);
     Node *at = sweep_begin(builder, buffer_shape(indices), axis, NULL).indices;
     Node *position = position_from(builder, builder_load(builder, indices, at), size_of(data, axis));

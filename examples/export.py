@@ -1,0 +1,62 @@
+#!/usr/bin/env python3
+"""Turns a PyTorch program (.pt2) or an ONNX model into the script and the weights that `tenon build` reads."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save_file
+from tvm import IRModule, relax
+
+
+def from_torch(program: Any) -> IRModule:
+    """Imports the result of `torch.export.export`."""
+    from tvm.relax.frontend.torch import from_exported_program
+
+    # Writes show in the signature only once in-place operators have been rewritten.
+    signature = program.run_decompositions({}).graph_signature
+    written = [*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()]
+    if written:
+        raise SystemExit(
+            f"error: the model writes to {', '.join(written)}, and TVM's importer would silently drop those writes. "
+            "Call .eval() before exporting, or pass such state in as an argument and return its new value."
+        )
+    return from_exported_program(program, keep_params_as_input=True)
+
+
+def from_file(path: Path) -> IRModule:
+    if path.suffix == ".onnx":
+        import onnx
+        from tvm.relax.frontend.onnx import from_onnx
+
+        return from_onnx(onnx.load(path), keep_params_in_input=True)
+    import torch
+
+    return from_torch(torch.export.load(path))
+
+
+def save(module: IRModule, script: Path) -> None:
+    """Writes the script, and beside it the weights, named after the parameters that take them."""
+    module, weights = relax.frontend.detach_params(module)
+    values = weights.get("main", [])
+    parameters = list(module["main"].params)
+    names = [parameter.name for parameter in parameters[len(parameters) - len(values) :]]
+    arrays = {name: value.numpy() for name, value in zip(names, values, strict=True)}
+    save_file(arrays, script.with_suffix(".safetensors"))
+    script.write_text(module.script(show_meta=True) + "\n", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="a .onnx file, or a .pt2 file from torch.export.save")
+    parser.add_argument("script", type=Path, help="the .py file to write; the .safetensors file goes beside it")
+    arguments = parser.parse_args()
+    if arguments.model.suffix not in (".onnx", ".pt2") or not arguments.model.is_file():
+        parser.error(f"{arguments.model} is not a .onnx or .pt2 file")
+    if arguments.script.suffix != ".py":
+        parser.error(f"the script must be a .py file, not {arguments.script}")
+    save(from_file(arguments.model), arguments.script)
+
+
+if __name__ == "__main__":
+    main()

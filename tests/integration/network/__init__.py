@@ -1,0 +1,1 @@
+"""The network, image, vision, sort, scan and scatter operators, against NumPy."""
