@@ -124,7 +124,7 @@ static void write_outputs(Builder *builder, bool with_header) {
     Command *command = builder->command;
     const Recipe *recipe = builder->recipe;
     const char *folder = path_folder(command->arena, builder->library);
-    const char *header_path = text_format(command->arena, "%s/%s.h", folder, builder->request->name);
+    const char *header_path = request_header(builder->request, builder->library);
     Output *library = NULL, *weights = NULL, *header = NULL;
     if (builder->linked) {
         folder_create(folder);

@@ -17,7 +17,7 @@ typedef struct {
     uint32_t unused;
 } Finding;
 
-static Bytes survey(Diagnostics *diagnostics, const ParamFile *file) {
+static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *file) {
     Arena *arena = diagnostics->arena;
     NamedArrays arrays = safetensors_parse(diagnostics, file->path, file->contents);
     Text findings = {.arena = arena};
@@ -28,6 +28,7 @@ static Bytes survey(Diagnostics *diagnostics, const ParamFile *file) {
                            narrowest_exact_dtype(array->dtype, array->bytes), 0};
         text_write(&findings, &finding, sizeof finding);
         file_release(array->bytes);
+        params->bytes_hashed += array->bytes.size;
     }
     return text_bytes(&findings);
 }
@@ -40,7 +41,7 @@ static void add_file(Diagnostics *diagnostics, Params *params, const char *path,
     if (store && before.is_settled && hash_equal(file_stamp(path).hash, before.hash))
         file.survey = store_recall(store, question);
     if (!file.survey.data) {
-        file.survey = survey(diagnostics, &file);
+        file.survey = survey(diagnostics, params, &file);
         if (store && before.is_settled && hash_equal(file_stamp(path).hash, before.hash))
             store_remember(store, question, file.survey.data, file.survey.size);
     }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     LIST(ParamFile) files;
     Hash hash; /* Of the tensors' names, types and values. */
+    size_t bytes_hashed;
 } Params;
 
 /* A path that ends in `.json` is an index of several files. `store` may be NULL. */

@@ -135,12 +135,14 @@ static json_t *describe_build(const Builder *builder) {
     int units = (int)builder->recipe->units.count, compiled = 0;
     json_t *settings = settings_of(builder->request), *list = describe_units(builder, settings, &compiled);
     const char *subject = builder->is_temporary ? builder->request->inputs.items->path : builder->library;
-    return json_owned(arena, json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
-                                       json_text(arena, subject), "units", units, "compiled", compiled, "reused",
-                                       units - compiled, "weights", (int)builder->recipe->weights.count, "packed",
-                                       (int)builder->missing.count - compiled, "linked", builder->linked, "seconds",
-                                       timeline->last - timeline->start, "phases", total_times(timeline, false),
-                                       "steps", total_times(timeline, true), "settings", settings, "unit_list", list));
+    return json_owned(arena,
+                      json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:I, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
+                                json_text(arena, subject), "units", units, "compiled", compiled, "reused",
+                                units - compiled, "weights", (int)builder->recipe->weights.count, "packed",
+                                (int)builder->missing.count - compiled, "bytes_hashed",
+                                (json_int_t)builder->request->params.bytes_hashed, "linked", builder->linked, "seconds",
+                                timeline->last - timeline->start, "phases", total_times(timeline, false), "steps",
+                                total_times(timeline, true), "settings", settings, "unit_list", list));
 }
 
 /* In Chrome's trace format, with a track for the driver and one for each edge. */

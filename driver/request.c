@@ -95,6 +95,11 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     return request;
 }
 
+const char *request_header(const Request *request, const char *beside) {
+    Arena *arena = request->command->arena;
+    return text_format(arena, "%s/%s.h", path_folder(arena, beside), request->name);
+}
+
 static void note(Text *text, const char *string) {
     text_print(text, "%zu:%s", string ? strlen(string) + 1 : 0, string ? string : "");
 }

@@ -30,6 +30,9 @@ bool is_shared_library(const char *path);
 /* The value of -o, which must name a library. */
 const char *request_library(const Command *command);
 
+/* The path of NAME.h, beside a file. */
+const char *request_header(const Request *request, const char *beside);
+
 /* Requests with equal hashes have equal recipes. */
 Hash request_hash(const Request *request);
 

@@ -49,7 +49,7 @@ int command_split(Command *command) {
     write_shards(command, plan, &plan->split->units, stem, UNITS_SUFFIX);
     write_shards(command, plan, &plan->split->weights, stem, JOBS_SUFFIX);
     recipe_write(command->diagnostics, plan->split->recipe, text_format(command->arena, "%s" RECIPE_SUFFIX, stem));
-    file_write(command->diagnostics, text_format(command->arena, "%s.h", stem), plan->split->recipe->header);
+    file_write(command->diagnostics, request_header(request, library), plan->split->recipe->header);
     return EXIT_SUCCESS;
 }
 
@@ -63,12 +63,13 @@ static Piece find_part(Command *command, const Map *members, Hash key, const cha
 }
 
 static Parts read_parts(Command *command, const Recipe *recipe) {
-    Map members = {.arena = command->arena};
+    Members all = {0};
     for (size_t i = 1; i < command->operands.count; i++) {
         Members found = archive_read(command->diagnostics, command->operands.items[i]);
         LIST_FOR_EACH (member, &found)
-            map_put_string(&members, member->name, member);
+            LIST_PUSH(command->arena, &all, *member);
     }
+    Map members = members_by_name(command->arena, &all);
     Parts parts = parts_create(command->arena, recipe);
     for (size_t i = 0; i < recipe->units.count; i++)
         parts.units[i] = find_part(command, &members, recipe->units.items[i].key, OBJECT_SUFFIX);

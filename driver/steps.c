@@ -37,12 +37,8 @@ static uint32_t *read_lines(Arena *arena, const json_t *array) {
     return lines;
 }
 
-Bytes step_generate(Context *context, Hash key, const json_t *description, Bytes stream, bool is_legalized,
-                    OutputKind output) {
-    Target target = target_from_json(context->diagnostics, description);
+Unit step_read_unit(Context *context, Hash key, const json_t *description, Bytes stream) {
     Unit unit = {stream_read(context, stream), .symbol = split_symbol(context->arena, key, description)};
-    if (!is_legalized)
-        unit.function = target_legalize(context, &target, unit.function);
     const json_t *lines = json_object_get(description, "lines");
     if (lines) {
         unit.name = json_field(description, "name");
@@ -50,8 +46,13 @@ Bytes step_generate(Context *context, Hash key, const json_t *description, Bytes
         unit.lines = read_lines(context->arena, lines);
         unit.line_count = json_array_size(lines);
     }
-    startup_llvm();
-    return target_generate(context, &target, &unit, output);
+    return unit;
+}
+
+Bytes step_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
+    if (output != OUTPUT_C && output != OUTPUT_TIR)
+        startup_llvm();
+    return target_generate(context, target, unit, output);
 }
 
 static json_t *description_of(const Step *step, Context *context) {
@@ -68,9 +69,13 @@ static Bytes generate(const Step *step, Context *context) {
     const json_t *description = description_of(step, context);
     const char *compiler = json_field(description, "cc"), *name = step->member->name;
     Bytes code = member_bytes(step->member);
-    if (!text_ends_with(name, SOURCE_SUFFIX))
-        code = step_generate(context, step->key, description, code, text_ends_with(name, LEGALIZED_SUFFIX),
-                             *compiler ? OUTPUT_C : OUTPUT_OBJECT);
+    if (!text_ends_with(name, SOURCE_SUFFIX)) {
+        Target target = target_from_json(context->diagnostics, description);
+        Unit unit = step_read_unit(context, step->key, description, code);
+        if (text_ends_with(name, UNIT_SUFFIX))
+            unit.function = target_legalize(context, &target, unit.function);
+        code = step_generate(context, &target, &unit, *compiler ? OUTPUT_C : OUTPUT_OBJECT);
+    }
     return *compiler
                ? compiler_run(context->diagnostics, compiler, json_field(description, "options"), code, step->scratch)
                : code;
@@ -140,10 +145,9 @@ static int run_step(Step *step) {
     step->folder = text_ends_with(output, "/") ? output : NULL;
     step->scratch =
         step->folder ? step->folder : folder_create_scratch(command->diagnostics, path_folder(command->arena, output));
-    step->members.arena = command->arena;
     Members members = archive_read(command->diagnostics, command->operands.items[0]);
+    step->members = members_by_name(command->arena, &members);
     LIST_FOR_EACH (member, &members) {
-        map_put_string(&step->members, member->name, member);
         if (text_ends_with(member->name, DESCRIPTION_SUFFIX))
             step->description = member;
         step->member = member;

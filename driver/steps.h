@@ -12,8 +12,10 @@
 #define LOG_FAILED "@failed "
 #define LOG_SAY "@say "
 
-/* Compiles a unit's stream, legalized or not, as its description says. */
-Bytes step_generate(Context *context, Hash key, const json_t *description, Bytes stream, bool is_legalized,
-                    OutputKind output);
+/* A unit from its stream and its description. */
+Unit step_read_unit(Context *context, Hash key, const json_t *description, Bytes stream);
+
+/* `target_generate`, once LLVM is ready. */
+Bytes step_generate(Context *context, const Target *target, const Unit *unit, OutputKind output);
 
 #endif

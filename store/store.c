@@ -68,9 +68,7 @@ static bool try_home(Store *store) {
 
 /* Anyone can make a name in the temporary folder, so it must prove to be ours alone. */
 static bool try_temporary(Store *store) {
-    const char *temporary = getenv("TMPDIR");
-    const char *path =
-        text_format(store->arena, "%s/tenon-%u", temporary && *temporary ? temporary : "/tmp", geteuid());
+    const char *path = text_format(store->arena, "%s/tenon-%u", folder_temporary(), geteuid());
     struct stat status;
     mkdir(path, 0700);
     return !lstat(path, &status) && S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 022) &&

@@ -18,6 +18,13 @@ Bytes member_bytes(const Member *member) {
     return (Bytes){member->contents.items->data, member->contents.items->size};
 }
 
+Map members_by_name(Arena *arena, const Members *members) {
+    Map map = {.arena = arena};
+    LIST_FOR_EACH (member, members)
+        map_put_string(&map, member->name, member);
+    return map;
+}
+
 static uint64_t stored_size(uint64_t size) {
     return sizeof(struct ar_hdr) + size + size % 2;
 }

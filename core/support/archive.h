@@ -4,6 +4,7 @@
 #define TENON_CORE_SUPPORT_ARCHIVE_H
 
 #include "core/support/file.h"
+#include "core/support/map.h"
 
 typedef struct {
     const char *name; /* Without `/` or a newline. */
@@ -17,6 +18,8 @@ Member member_of(Arena *arena, const char *name, Bytes bytes);
 
 /* The bytes of a member that came from `member_of` or was read. */
 Bytes member_bytes(const Member *member);
+
+Map members_by_name(Arena *arena, const Members *members);
 
 Pieces archive_pieces(Diagnostics *diagnostics, const Members *members);
 void archive_write(Diagnostics *diagnostics, const char *path, const Members *members);

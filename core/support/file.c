@@ -248,6 +248,11 @@ bool folder_create(const char *path) {
     return folder_create(parent) && (!mkdir(path, 0777) || errno == EEXIST);
 }
 
+const char *folder_temporary(void) {
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/tmp";
+}
+
 static void remove_scratch(void *path, size_t size) {
     (void)size;
     folder_remove(path);

@@ -66,6 +66,9 @@ void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces 
 /* Makes a folder and those above it. False, with `errno` set, if that fails. */
 bool folder_create(const char *path);
 
+/* Where temporary files belong. */
+const char *folder_temporary(void);
+
 /* Makes a folder of its own inside `parent`, to be removed with the arena, and returns its absolute path. */
 const char *folder_create_scratch(Diagnostics *diagnostics, const char *parent);
 #define SCRATCH_PREFIX "tenon-scratch."
