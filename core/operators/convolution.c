@@ -140,7 +140,7 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
     Node *outputs = item_of(transpose->weight.sizes, 1), *taps = window_taps(builder, &class->window);
     Node *shape = builder_join(builder, LIST_OF(INDEX(transpose->groups), outputs), class->counts);
     Node *channel = AXIS("output", make_product(context, shape)), *input = AXIS("input", inputs);
-    Node *parts = unflatten_offset(context, make_shape(context, shape->operands, shape->count), channel);
+    Node *parts = builder_unflatten(builder, shape, channel);
     Node *at[MOST_LETTERS] = {PLUS(TIMES(item_of(parts, 0), inputs), input), item_of(parts, 1)};
     for (int i = 0; i < class->window.rank; i++) {
         Node *reversed = MINUS(MINUS(class->window.slides[i].taps, 1), item_of(taps, i));

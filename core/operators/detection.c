@@ -132,7 +132,7 @@ static Node *only_element(Builder *builder, const char *name) {
     Node *tensor = builder_argument(builder, name);
     builder_require(builder, EQUAL(make_product(builder->context, buffer_shape(tensor)), 1),
                     "the limit and the thresholds must each have one element");
-    return builder_load(builder, tensor, unflatten_offset(builder->context, buffer_shape(tensor), INDEX(0)));
+    return builder_load(builder, tensor, builder_unflatten(builder, buffer_shape(tensor), INDEX(0)));
 }
 
 /* Opens loops over a batch's kept boxes, class by class, and returns the indices of one. */

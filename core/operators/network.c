@@ -48,7 +48,7 @@ static Node *prelu(Builder *builder) {
     builder_require_float(builder, data);
     builder_require_same_dtype(builder, data, alpha);
     builder_require_rank(builder, alpha, 1);
-    int axis = builder_wrap_axis(builder, builder_integer(builder, "axis"), rank_of(data));
+    int axis = builder_axis(builder, "axis", rank_of(data));
     Node *axes = builder_axes(builder, buffer_shape(data)), *x = builder_load(builder, data, axes);
     Node *slope = builder_load_expanded(builder, alpha, LIST_OF(size_of(data, axis)), LIST_OF(item_of(axes, axis)),
                                         "alpha must have one element, or one for each channel");
@@ -61,14 +61,11 @@ static Node *dropout(Builder *builder) {
 }
 
 static Node *batch_flatten(Builder *builder) {
-    Context *context = builder->context;
     Node *data = builder_argument(builder, "data");
     if (rank_of(data) < 2)
         builder_fail(builder, "the data must have at least two dimensions");
-    Node *rest = make_shape(context, buffer_shape(data)->operands + 1, (size_t)rank_of(data) - 1);
-    Node *row = AXIS("row", size_of(data, 0)), *column = AXIS("column", make_product(context, rest));
-    Node *indices = builder_join(builder, LIST_OF(row), unflatten_offset(context, rest, column));
-    return builder_stage(builder, "flattened", LIST_OF(row, column), builder_load(builder, data, indices));
+    Node *rest = make_product(builder->context, builder_slice(builder, buffer_shape(data), 1, rank_of(data)));
+    return builder_reshape(builder, "flattened", data, LIST_OF(size_of(data, 0), rest));
 }
 
 static Node *pixel_shuffle(Builder *builder) {

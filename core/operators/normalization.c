@@ -62,18 +62,14 @@ static Node *read_data(Builder *builder) {
     return data;
 }
 
-static int read_axis(Builder *builder, const char *name, const Node *data) {
-    return builder_wrap_axis(builder, builder_integer(builder, name), rank_of(data));
-}
-
 static Node *softmax(Builder *builder) {
     Node *data = read_data(builder);
-    return softmax_along(builder, data, read_axis(builder, "axis", data));
+    return softmax_along(builder, data, builder_axis(builder, "axis", rank_of(data)));
 }
 
 static Node *log_softmax(Builder *builder) {
     Node *data = read_data(builder);
-    Rows rows = {data, 1ULL << read_axis(builder, "axis", data)};
+    Rows rows = {data, 1ULL << builder_axis(builder, "axis", rank_of(data))};
     Node *maximum = row_maximum(builder, rows), *axes = fresh_axes(builder, rows);
     Node *sum = along_row(builder, rows, NODE_ADD, axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     Node *logarithm = row_stage(builder, "log_sum", rows, axes, MATH(LOG, sum));
@@ -164,7 +160,7 @@ static Node *rms_norm(Builder *builder) {
 }
 
 static int read_channel_axis(Builder *builder, Rows rows) {
-    int axis = read_axis(builder, "channel_axis", rows.data);
+    int axis = builder_axis(builder, "channel_axis", rank_of(rows.data));
     if (rows.set >> axis & 1)
         builder_fail(builder, "channel_axis must not be among the axes");
     return axis;
@@ -185,16 +181,13 @@ static Node *group_norm(Builder *builder) {
         builder_fail(builder, "num_groups must be positive");
     builder_require(builder, EQUAL(MODULO(size_of(rows.data, axis), groups), 0), "the groups must divide the channels");
     Node *members = QUOTIENT(size_of(rows.data, axis), groups);
-    Node *axes = builder_axes(
-        builder, builder_splice(builder, buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members)));
-    Node *channel = PLUS(TIMES(item_of(axes, axis), members), item_of(axes, axis + 1));
-    Node *split = builder_load(builder, rows.data, builder_splice(builder, axes, axis, 2, LIST_OF(channel)));
+    Node *split = builder_splice(builder, buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members));
     uint64_t below = rows.set & ((1ULL << axis) - 1);
-    Rows grouped = {builder_stage(builder, "grouped", axes, split), below | (rows.set - below) << 1 | 2ULL << axis};
+    Rows grouped = {builder_reshape(builder, "grouped", rows.data, split),
+                    below | (rows.set - below) << 1 | 2ULL << axis};
     Moments moments = find_moments(builder, grouped, true);
 
-    axes = fresh_axes(builder, rows);
-    channel = item_of(axes, axis);
+    Node *axes = fresh_axes(builder, rows), *channel = item_of(axes, axis);
     Node *group = LIST_OF(QUOTIENT(channel, GREATEST(members, 1)), INDEX(0));
     Node *value =
         standardize(builder, &moments, element(builder, rows, axes), builder_splice(builder, axes, axis, 1, group));
@@ -227,7 +220,7 @@ static Node *batch_norm_training(Builder *builder, Rows rows, int axis) {
 
 static Node *batch_norm(Builder *builder) {
     Node *data = read_data(builder);
-    int axis = read_axis(builder, "axis", data);
+    int axis = builder_axis(builder, "axis", rank_of(data));
     Rows rows = {data, ((1ULL << rank_of(data)) - 1) ^ 1ULL << axis};
     if (builder_integer(builder, "training"))
         return batch_norm_training(builder, rows, axis);

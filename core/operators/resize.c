@@ -177,18 +177,12 @@ static Node *resize_image(Builder *builder) {
 /* No region is a region of zeros, and one size stands for all. */
 static Node *respell_resize(Builder *builder) {
     Context *context = builder->context;
-    size_t rank = (size_t)builder->row->variant;
-    Node **size = &builder->arguments[1], **roi = &builder->arguments[2], *items[2 * MOST_SPATIAL];
-    if (!*roi || (*roi)->count == 1) {
-        for (size_t i = 0; i < 2 * rank; i++)
-            items[i] = *roi ? item_of(*roi, 0) : make_float(context, DTYPE_FLOAT(64), 0);
-        *roi = make_list(context, items, 2 * rank);
-    }
-    if (node_is(*size, NODE_SHAPE) && (*size)->count == 1) {
-        for (size_t i = 0; i < rank; i++)
-            items[i] = item_of(*size, 0);
-        *size = make_shape(context, items, rank);
-    }
+    int rank = builder->row->variant;
+    Node **size = &builder->arguments[1], **roi = &builder->arguments[2];
+    if (!*roi || (*roi)->count == 1)
+        *roi = builder_repeat(builder, *roi ? item_of(*roi, 0) : make_float(context, DTYPE_FLOAT(64), 0), 2 * rank);
+    if (node_is(*size, NODE_SHAPE) && (*size)->count == 1)
+        *size = make_shape(context, builder_repeat(builder, item_of(*size, 0), rank)->operands, (size_t)rank);
     return NULL;
 }
 

@@ -39,7 +39,7 @@ Node *merge_dimensions(Builder *builder, Node *data, uint64_t set) {
     Node *picked = builder_pick(builder, buffer_shape(data), set),
          *kept = builder_pick(builder, buffer_shape(data), ~set);
     Node *merged = AXIS("merged", make_product(context, picked)), *axes = builder_axes(builder, kept);
-    Node *parts = unflatten_offset(context, make_shape(context, picked->operands, picked->count), merged);
+    Node *parts = builder_unflatten(builder, picked, merged);
     Node *indices = builder_place(builder, builder_place(builder, buffer_shape(data), ~set, axes), set, parts);
     return builder_stage(builder, "merged", builder_join(builder, axes, LIST_OF(merged)),
                          builder_load(builder, data, indices));

@@ -26,7 +26,7 @@ static Node *position_from(Builder *builder, Node *index, Node *size) {
 static Node *scatter_elements(Builder *builder) {
     Node *data = builder_argument(builder, "data"), *indices = builder_argument(builder, "indices");
     Node *updates = builder_argument(builder, "updates");
-    int axis = builder_wrap_axis(builder, builder_integer(builder, "axis"), rank_of(data));
+    int axis = builder_axis(builder, "axis", rank_of(data));
     builder_require_integer(builder, indices);
     builder_require_same_dtype(builder, data, updates);
     builder_require_rank(builder, indices, rank_of(data));
@@ -62,7 +62,7 @@ static Node *begin_slices(Builder *builder, Slices *slices, const Node *sizes) {
     Node *result = builder_copy(builder, "scattered", slices->data);
     Node *all = builder_join(builder, LIST_OF(make_product(context, sizes)), slice_sizes(builder, slices));
     Node *at = sweep_begin(builder, all, 0, NULL).indices;
-    slices->which = unflatten_offset(context, make_shape(context, sizes->operands, sizes->count), item_of(at, 0));
+    slices->which = builder_unflatten(builder, sizes, item_of(at, 0));
     slices->within = builder_slice(builder, at, 1, (int)at->count);
     return result;
 }
@@ -103,7 +103,7 @@ static Node *put_value(Builder *builder, Node *values, const Node *sizes, const 
         prove_equal(context, make_product(context, shape), make_product(context, buffer_shape(values))))
         return builder_load(
             builder, values,
-            unflatten_offset(context, buffer_shape(values), flatten_indices(context, shape, at->operands)));
+            builder_unflatten(builder, buffer_shape(values), flatten_indices(context, shape, at->operands)));
     return builder_load_expanded(builder, values, sizes, at, "the values must broadcast to the indexed elements");
 }
 
@@ -146,7 +146,7 @@ static Node *read_bound(Builder *builder, const char *name, Node *size) {
 static Node *slice_scatter(Builder *builder) {
     Context *context = builder->context;
     Node *data = builder_argument(builder, "input_tensor"), *source = builder_argument(builder, "src");
-    int axis = builder_wrap_axis(builder, builder_integer(builder, "axis"), rank_of(data));
+    int axis = builder_axis(builder, "axis", rank_of(data));
     Node *start = read_bound(builder, "start", size_of(data, axis)),
          *end = read_bound(builder, "end", size_of(data, axis));
     Node *step = read_integer(builder, "step");

@@ -138,7 +138,7 @@ static Node *ordered(Builder *builder, Node *data, int axis, Node *order, DataTy
 
 static Node *sort(Builder *builder) {
     Node *data = builder->arguments[0];
-    int axis = builder_wrap_axis(builder, builder_integer(builder, "axis"), rank_of(data));
+    int axis = builder_axis(builder, "axis", rank_of(data));
     Node *order = sort_lines(builder, data, axis, size_of(data, axis), builder_integer(builder, "descending"));
     bool gives_positions = builder->row->variant;
     return ordered(builder, data, axis, order,
@@ -148,7 +148,7 @@ static Node *sort(Builder *builder) {
 static Node *top_k(Builder *builder) {
     enum { BOTH, VALUES, INDICES };
     Node *data = builder_argument(builder, "data");
-    int axis = builder_wrap_axis(builder, builder_integer(builder, "axis"), rank_of(data));
+    int axis = builder_axis(builder, "axis", rank_of(data));
     int wanted = builder_choice(builder, "ret_type", "both|values|indices");
     Node *count = builder_integer(builder, "k") > 0 ? builder_argument(builder, "k") : size_of(data, axis);
     builder_require(builder, AT_MOST(count, size_of(data, axis)), "k must not exceed the size of the axis");
