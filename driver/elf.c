@@ -53,21 +53,11 @@ static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *c
     return (Elf64_Half)(object->sections.count - 1);
 }
 
-/* The symbols' section comes next after those that have been added. */
-static Pieces object_finish(Object *object, int machine) {
-    Elf64_Word locals = 0, next = (Elf64_Word)object->sections.count;
-    LIST_FOR_EACH (symbol, &object->symbols)
-        locals += ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
-    add_section(object,
-                (Elf64_Shdr){add_name(object, ".symtab"), SHT_SYMTAB, .sh_link = next + 1, .sh_info = locals,
-                             .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)},
-                ITEMS(object->symbols));
-    Elf64_Shdr stack = {add_name(object, ".note.GNU-stack"), SHT_PROGBITS, .sh_addralign = 1};
+static Pieces object_close(Object *object, int type, int machine) {
     Elf64_Shdr strings = {add_name(object, ".strtab"), SHT_STRTAB, .sh_addralign = 1};
     Elf64_Half names = add_section(object, strings, BYTES(object->names.data, object->names.size));
-    add_section(object, stack, &(Pieces){0});
     Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                         ET_REL,
+                         (Elf64_Half)type,
                          (Elf64_Half)machine,
                          EV_CURRENT,
                          .e_shoff = append(object, ITEMS(object->sections), 8),
@@ -77,6 +67,18 @@ static Pieces object_finish(Object *object, int machine) {
                          .e_shstrndx = names};
     object->pieces.items[0].data = arena_copy(object->arena, &header, sizeof header);
     return object->pieces;
+}
+
+/* The symbols' section comes next after those that have been added. */
+static Pieces object_finish(Object *object, int machine) {
+    Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB, .sh_link = (Elf64_Word)object->sections.count + 2,
+                          .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)};
+    LIST_FOR_EACH (symbol, &object->symbols)
+        symbols.sh_info += ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    add_section(object, symbols, ITEMS(object->symbols));
+    add_section(object, (Elf64_Shdr){add_name(object, ".note.GNU-stack"), SHT_PROGBITS, .sh_addralign = 1},
+                &(Pieces){0});
+    return object_close(object, ET_REL, machine);
 }
 
 static void add_image_symbol(Object *object, const ImageSymbol *symbol) {
@@ -143,7 +145,7 @@ Pieces elf_from_data(Arena *arena, int machine, const char *section, const char 
 typedef struct {
     Diagnostics *diagnostics;
     const char *name;
-    char *bytes; /* An aligned copy. */
+    char *bytes;
     size_t size;
     Elf64_Ehdr *header;
     Elf64_Shdr *sections;
@@ -161,7 +163,9 @@ static void *range(const ElfFile *file, uint64_t offset, uint64_t size) {
 }
 
 static ElfFile elf_open(Diagnostics *diagnostics, const char *name, Bytes bytes) {
-    ElfFile file = {diagnostics, name, arena_copy(diagnostics->arena, bytes.data, bytes.size), .size = bytes.size};
+    ElfFile file = {diagnostics, name, (char *)bytes.data, .size = bytes.size};
+    if ((uintptr_t)bytes.data % sizeof(Elf64_Xword))
+        file.bytes = arena_copy(diagnostics->arena, bytes.data, bytes.size);
     file.header = range(&file, 0, sizeof(Elf64_Ehdr));
     if (memcmp(file.bytes, ELFMAG "\2\1", SELFMAG + 2) != 0)
         malformed(&file);
@@ -175,16 +179,20 @@ static const char *string_at(const ElfFile *file, Elf64_Word section, Elf64_Word
     return range(file, file->sections[section].sh_offset + place, 1);
 }
 
-Strings elf_definitions(Diagnostics *diagnostics, const char *name, Bytes object) {
+Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed) {
     ElfFile file = elf_open(diagnostics, name, object);
     Strings names = {0};
     for (const Elf64_Shdr *section = file.sections; section < file.sections + file.header->e_shnum; section++) {
         if (section->sh_type != SHT_SYMTAB)
             continue;
         const Elf64_Sym *symbols = range(&file, section->sh_offset, section->sh_size);
-        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++)
+        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++) {
+            const char *symbol = string_at(&file, section->sh_link, symbols[i].st_name);
             if (symbols[i].st_shndx != SHN_UNDEF)
-                LIST_PUSH(diagnostics->arena, &names, string_at(&file, section->sh_link, symbols[i].st_name));
+                LIST_PUSH(diagnostics->arena, &names, symbol);
+            else
+                map_put_string(needed, symbol, needed);
+        }
     }
     return names;
 }
@@ -196,6 +204,45 @@ static Elf64_Shdr *find_section(const ElfFile *file, const char *name) {
     malformed(file);
 }
 
+static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
+    return range(file, section->sh_offset, section->sh_size);
+}
+
+static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name, Elf64_Word link,
+                           const Pieces *contents) {
+    Elf64_Shdr header = *find_section(file, name);
+    const Pieces *same = BYTES(section_bytes(file, &header), header.sh_size);
+    header.sh_name = add_name(object, name);
+    header.sh_link = link;
+    return add_section(object, header, contents ? contents : same);
+}
+
+Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
+    ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
+    Object stub = object_start(diagnostics->arena);
+    Elf64_Half code = add_like(&stub, &file, ".text", 0, &(Pieces){0}),
+               strings = add_like(&stub, &file, ".dynstr", 0, NULL);
+    const Elf64_Shdr *table = find_section(&file, ".dynsym");
+    const Elf64_Sym *symbols = section_bytes(&file, table);
+    const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));
+    LIST(Elf64_Versym) kept_versions = {0};
+    LIST_PUSH(stub.arena, &kept_versions, 0);
+    for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
+        if (symbols[i].st_shndx == SHN_UNDEF ||
+            !map_get_string(needed, string_at(&file, table->sh_link, symbols[i].st_name)))
+            continue;
+        LIST_PUSH(stub.arena, &stub.symbols, symbols[i]);
+        stub.symbols.items[stub.symbols.count - 1].st_shndx = code;
+        LIST_PUSH(stub.arena, &kept_versions, versions[i]);
+    }
+    Elf64_Half kept = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
+    stub.sections.items[kept].sh_info = 1;
+    add_like(&stub, &file, ".gnu.version", kept, ITEMS(kept_versions));
+    add_like(&stub, &file, ".gnu.version_d", strings, NULL);
+    add_like(&stub, &file, ".dynamic", strings, NULL);
+    return object_close(&stub, ET_DYN, file.header->e_machine);
+}
+
 static Elf64_Phdr *last_segment(const ElfFile *file) {
     Elf64_Phdr *segments = range(file, file->header->e_phoff, file->header->e_phnum * sizeof *segments);
     for (size_t i = file->header->e_phnum; i--;)
@@ -205,7 +252,8 @@ static Elf64_Phdr *last_segment(const ElfFile *file) {
 }
 
 Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents) {
-    ElfFile file = elf_open(diagnostics, "the linker's output", library);
+    ElfFile file = elf_open(diagnostics, "the linker's output",
+                            (Bytes){arena_copy(diagnostics->arena, library.data, library.size), library.size});
     Elf64_Shdr *header = find_section(&file, section);
     Elf64_Phdr *segment = last_segment(&file);
     if (segment->p_vaddr != header->sh_addr || segment->p_memsz != header->sh_size || header->sh_addr % HUGE_PAGE)

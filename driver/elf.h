@@ -11,8 +11,11 @@ Bytes elf_from_image(Arena *arena, int machine, const Image *image);
  * the section is marked as large, so that it may lie further than 2 GB from the code. */
 Pieces elf_from_data(Arena *arena, int machine, const char *section, const char *symbol, const Pieces *contents);
 
-/* The global symbols that an object defines. */
-Strings elf_definitions(Diagnostics *diagnostics, const char *name, Bytes object);
+/* The global symbols that an object defines. Those that it refers to become keys of `needed`. */
+Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed);
+
+/* A stand-in to link against: a shared library's name and versions, and only the symbols that are needed. */
+Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed);
 
 /* A shared library with `contents` in place of its last segment, which holds only the section of that name. */
 Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents);

@@ -1,5 +1,6 @@
-/* A static library is written directly. For a shared one the linker sees only the code and a stand-in for the weights,
- * whose segment is filled in afterwards: `ld` would read them all into memory, and take three times as long. */
+/* A static library is written directly. For a shared one, `ld` sees the code and only stand-ins for the rest: it would
+ * spend most of its time on the C library's unused symbols, and would read all the weights into memory. Their segment
+ * is filled in afterwards. */
 #include "driver/link.h"
 
 #include "core/support/process.h"
@@ -17,9 +18,8 @@ static const char script[] =
     "SECTIONS { " WEIGHTS_SECTION " ALIGN(. + 0x20000, 0x200000) : { KEEP(*(" WEIGHTS_SECTION ")) } }\n"
     "INSERT BEFORE .comment;\n";
 
-static const char *const linker_options[] = {
-    "--eh-frame-hdr", "--hash-style=gnu", "-znoexecstack", "-zrelro",
-    "-znow",          "--whole-archive",  "code.a",        "--no-whole-archive"};
+#define LINKER_OPTIONS \
+    "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --whole-archive code.a --no-whole-archive"
 
 Parts parts_create(Arena *arena, const Recipe *recipe) {
     return (Parts){ARENA_NEW(arena, Piece, recipe->units.count), ARENA_NEW(arena, Piece, recipe->weights.count)};
@@ -49,89 +49,98 @@ const char *link_weights_path(Arena *arena, const Recipe *recipe, const char *pa
     return *recipe->weights_file ? text_format(arena, "%s/%s", path_folder(arena, path), recipe->weights_file) : NULL;
 }
 
-static void add_object(Diagnostics *diagnostics, Members *members, const char *name, Bytes object) {
-    Member member = member_of(diagnostics->arena, name, object);
-    member.symbols = elf_definitions(diagnostics, name, object);
-    LIST_PUSH(diagnostics->arena, members, member);
+typedef struct {
+    Diagnostics *diagnostics;
+    Arena *arena;
+    const Recipe *recipe;
+    Members members;
+    Map needed; /* The symbols that they refer to. */
+    const char *scratch;
+} Link;
+
+static void add_object(Link *link, const char *name, Bytes object) {
+    Member member = member_of(link->arena, name, object);
+    member.symbols = elf_symbols(link->diagnostics, name, object, &link->needed);
+    LIST_PUSH(link->arena, &link->members, member);
 }
 
-static Members code_members(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
-    Members members = {0};
-    add_object(diagnostics, &members, "manifest.o", recipe->manifest);
+static void add_code(Link *link, const Parts *parts) {
+    const Recipe *recipe = link->recipe;
+    add_object(link, "manifest.o", recipe->manifest);
     if (!recipe->is_foreign)
-        add_object(diagnostics, &members, "runtime.o", library_runtime_object());
+        add_object(link, "runtime.o", library_runtime_object());
     LIST_FOR_EACH (extra, &recipe->extras)
-        add_object(diagnostics, &members, extra->name, member_bytes(extra));
+        add_object(link, extra->name, member_bytes(extra));
     for (size_t i = 0; i < recipe->units.count; i++) {
         const Piece *part = &parts->units[i];
-        Bytes object = part->data ? (Bytes){part->data, part->size} : file_read(diagnostics, part->path);
-        add_object(diagnostics, &members, key_name(diagnostics->arena, recipe->units.items[i].key, OBJECT_SUFFIX),
-                   object);
+        Bytes object = part->data ? (Bytes){part->data, part->size} : file_read(link->diagnostics, part->path);
+        add_object(link, key_name(link->arena, recipe->units.items[i].key, OBJECT_SUFFIX), object);
     }
-    return members;
 }
 
-static void add_weights(Arena *arena, Members *members, const Recipe *recipe, const char *section,
-                        const Pieces *block) {
+static void add_weights(Link *link, const char *section, const Pieces *block) {
+    const char *symbol = link->recipe->weights_symbol;
     Member member = {"weights.o",
-                     .contents = elf_from_data(arena, recipe->machine, section, recipe->weights_symbol, block)};
-    LIST_PUSH(arena, &member.symbols, recipe->weights_symbol);
-    LIST_PUSH(arena, members, member);
+                     .contents = elf_from_data(link->arena, link->recipe->machine, section, symbol, block)};
+    LIST_PUSH(link->arena, &member.symbols, symbol);
+    LIST_PUSH(link->arena, &link->members, member);
 }
 
-/* The C library that Tenon itself runs on, so that linking needs neither a compiler nor development files. */
-static const char *system_library(Diagnostics *diagnostics, const char *name) {
+static const char *in_scratch(const Link *link, const char *name) {
+    return text_format(link->arena, "%s/%s", link->scratch, name);
+}
+
+/* The library that Tenon itself runs on, so that a link needs neither a compiler nor development files. */
+static const char *system_library(const Link *link, const char *name) {
     const struct link_map *map;
     void *handle = dlopen(name, RTLD_LAZY);
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
-        diagnostics_fail(diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
-    return map->l_name;
+        diagnostics_fail(link->diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
+    Pieces stub = elf_stub(link->diagnostics, map->l_name, &link->needed);
+    file_write_pieces(link->diagnostics, in_scratch(link, name), &stub);
+    return name;
 }
 
-static Strings linker_command(Diagnostics *diagnostics, const Recipe *recipe, const char *name) {
-    Arena *arena = diagnostics->arena;
-    Strings options = {0}, words = compiler_words(arena, *recipe->linker ? recipe->linker : "ld");
-    LIST_PUSH(arena, &options, text_format(arena, "-soname=%s", name));
-    if (*recipe->weights_symbol)
-        LIST_PUSH(arena, &options, "--script=weights.ld");
-    for (size_t i = 0; i < COUNT_OF(linker_options); i++)
-        LIST_PUSH(arena, &options, linker_options[i]);
-    LIST_FOR_EACH (option, &options) {
-        if (*recipe->linker)
-            LIST_PUSH(arena, &words, "-Xlinker");
-        LIST_PUSH(arena, &words, *option);
+static Bytes run_linker(Link *link, const char *name) {
+    const char *compiler = link->recipe->linker;
+    Strings options = text_split(link->arena, LINKER_OPTIONS, ' '),
+            words = compiler_words(link->arena, *compiler ? compiler : "ld");
+    LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
+    if (*link->recipe->weights_symbol) {
+        file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
+        LIST_PUSH(link->arena, &options, "--script=weights.ld");
     }
-    LIST_PUSH(arena, &words, *recipe->linker ? "-lm" : system_library(diagnostics, LIBM_SO));
-    LIST_PUSH(arena, &words, *recipe->linker ? "-pthread" : system_library(diagnostics, LIBC_SO));
-    LIST_PUSH(arena, &words, "-shared");
-    LIST_PUSH(arena, &words, "-o");
-    LIST_PUSH(arena, &words, "code.so");
-    LIST_PUSH(arena, &words, NULL);
-    return words;
-}
-
-static Bytes run_linker(Diagnostics *diagnostics, const Recipe *recipe, const Members *members, const char *name,
-                        const char *folder) {
-    Arena *arena = diagnostics->arena;
-    const char *scratch = folder_create_scratch(diagnostics, folder);
-    archive_write(diagnostics, text_format(arena, "%s/code.a", scratch), members);
-    if (*recipe->weights_symbol)
-        file_write(diagnostics, text_format(arena, "%s/weights.ld", scratch), (Bytes){script, sizeof script - 1});
-    process_check_in(diagnostics, scratch, linker_command(diagnostics, recipe, name).items);
-    return file_read(diagnostics, text_format(arena, "%s/code.so", scratch));
+    LIST_FOR_EACH (option, &options) {
+        if (*compiler)
+            LIST_PUSH(link->arena, &words, "-Xlinker");
+        LIST_PUSH(link->arena, &words, *option);
+    }
+    const char *last[] = {*compiler ? "-lm" : system_library(link, LIBM_SO),
+                          *compiler ? "-pthread" : system_library(link, LIBC_SO),
+                          "-shared",
+                          "-o",
+                          "code.so",
+                          NULL};
+    for (size_t i = 0; i < COUNT_OF(last); i++)
+        LIST_PUSH(link->arena, &words, last[i]);
+    archive_write(link->diagnostics, in_scratch(link, "code.a"), &link->members);
+    process_check_in(link->diagnostics, link->scratch, words.items);
+    return file_read(link->diagnostics, in_scratch(link, "code.so"));
 }
 
 Pieces link_library(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, const char *path,
                     const char *folder) {
-    Arena *arena = diagnostics->arena;
-    Members members = code_members(diagnostics, recipe, parts);
+    Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
+    add_code(&link, parts);
     bool embeds = *recipe->weights_symbol;
-    Pieces block = embeds ? link_weights(arena, recipe, parts) : (Pieces){0}, stand_in = {&(Piece){.size = 1}, 1, 1};
+    Pieces block = embeds ? link_weights(link.arena, recipe, parts) : (Pieces){0},
+           stand_in = {&(Piece){.size = 1}, 1, 1};
     if (embeds)
-        add_weights(arena, &members, recipe, recipe->is_shared ? WEIGHTS_SECTION : ".lrodata",
-                    recipe->is_shared ? &stand_in : &block);
+        add_weights(&link, recipe->is_shared ? WEIGHTS_SECTION : ".lrodata", recipe->is_shared ? &stand_in : &block);
     if (!recipe->is_shared)
-        return archive_pieces(diagnostics, &members);
-    Bytes code = run_linker(diagnostics, recipe, &members, path_name(path), folder);
-    return embeds ? elf_fill_segment(diagnostics, code, WEIGHTS_SECTION, &block) : member_of(arena, "", code).contents;
+        return archive_pieces(diagnostics, &link.members);
+    link.scratch = folder_create_scratch(diagnostics, folder);
+    Bytes code = run_linker(&link, path_name(path));
+    return embeds ? elf_fill_segment(diagnostics, code, WEIGHTS_SECTION, &block)
+                  : member_of(link.arena, "", code).contents;
 }
