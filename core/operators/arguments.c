@@ -59,7 +59,7 @@ static Node *to_tensors(Context *context, Node *value) {
 }
 
 static Node *to_shape(Context *context, Node *value) {
-    if (is_sequence(value))
+    if (is_sequence(value) || value->kind == NODE_INTEGER)
         return convert_items(context, NODE_SHAPE, value, to_index);
     return has_type(context, value, NODE_SHAPE_TYPE) ? value : NULL;
 }

@@ -198,6 +198,13 @@ static Node *build_meshgrid(Builder *builder) {
     return grids;
 }
 
+/* TVM annotates "xy" grids with the shape of "ij" ones, so only their rank is inferred. */
+static Node *infer_meshgrid(Builder *builder, Node *built) {
+    for (size_t i = 0; i < built->count && builder_choice(builder, "indexing", "ij|xy") == 1; i++)
+        built = node_with(builder->context, built, i, node_with(builder->context, built->operands[i], 0, NULL));
+    return built;
+}
+
 /* Joining and splitting */
 
 typedef struct {
@@ -383,7 +390,7 @@ const Operator MANIPULATION_OPERATORS[] = {
     {"layout_transform",
      "x, index_map:map, pad_value:scalar=None, axis_separators:any=None, input_axis_separators:any=None",
      .build = build_layout_transform, .respell = respell_layout_transform},
-    {"meshgrid", "tensors:tensors, indexing:str='ij'", .build = build_meshgrid},
+    {"meshgrid", "tensors:tensors, indexing:str='ij'", .build = build_meshgrid, .infer = infer_meshgrid},
     {"permute_dims", "x, axes:ints=None", .build = build_permute_dims},
     {"repeat", "data, repeats:int, axis:int=None", .build = build_repeat},
     {"reshape", "x, shape:shape", .build = build_reshape, .respell = respell_reshape},
