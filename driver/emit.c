@@ -108,7 +108,7 @@ static void write_c(const Request *request, Plan *plan, const Format *format, Ou
     const Recipe *recipe = plan->split->recipe;
     Text prelude = {.arena = context->arena};
     c_emit_prelude(&prelude);
-    write_text(output, library_prelude(context->arena));
+    write_text(output, library_prelude());
     write_text(output, text_bytes(&prelude));
     write_units(context, plan, format, output);
     if (*recipe->weights_symbol)

@@ -6,6 +6,9 @@
 #include "core/ir/stream.h"
 #include "core/support/hash.h"
 
+/* A PRIM_FUNC with this attribute is compiled quickly rather than well. Host code has it. */
+#define ATTRIBUTE_RUNS_ONCE "tenon.runs_once"
+
 /* A distinct piece of code: no two units of a program have equal streams. */
 typedef struct {
     Node *function; /* A PRIM_FUNC, the first one met. */
@@ -77,12 +80,12 @@ typedef struct {
 typedef struct {
     const char *name;
     Location location;
-    bool is_public;
-    size_t unit; /* Its host code. */
+    bool is_public, is_kernel; /* The latter for the face of a PrimFunc. */
+    size_t unit;               /* Its host code. */
 
-    /* Its parameters, then its results, then those that its steps use. */
-    LIST(ProgramPattern) patterns;
-    size_t parameter_count, result_count;
+    LIST(ProgramPattern) patterns; /* Its parameters, then those that its steps use. */
+    size_t parameter_count;
+    LIST(ProgramPattern) results;
 
     /* How the flattened values nest: "." is one, "-" is None, "(...)" a tuple. The parameters form a tuple. */
     const char *parameter_layout, *result_layout;
@@ -93,9 +96,8 @@ typedef struct {
     size_t word_count;
 
     /* The workspace's size in bytes. Unless it is constant, host code has computed it from the symbols before its
-     * first run, and `workspace_fits` is a word that is 1 if that did not overflow. */
+     * first run. */
     TenonOperand workspace;
-    int32_t workspace_fits;
     LIST(ProgramSymbol) symbols;
     bool allocates; /* Some temporary tensors are not in the workspace: their sizes depend on data or on a branch. */
 } ProgramFunction;
@@ -116,6 +118,11 @@ typedef struct {
     LIST(ProgramFunction *) functions;
     LIST(ProgramExternal) externals;
 } Program;
+
+/* A dtype as words and manifests hold it. */
+static inline int32_t dtype_packed(DataType dtype) {
+    return (int32_t)(dtype.code | dtype.bits << 8 | (uint32_t)dtype.lanes << 16);
+}
 
 /* Takes a module in kernel form (docs/architecture.md). Units' streams are written with `hints`. */
 Program *program_create(Context *context, Node *module, StreamHints hints);

@@ -6,8 +6,8 @@
 
 #include <stdint.h>
 
-/* The words that every function starts with. */
-enum { TENON_WORD_ZERO, TENON_WORD_WEIGHTS, TENON_WORDS_FIXED };
+/* Every function's words start with 0, the address of the weights, and the address of the words themselves. */
+enum { TENON_WORD_ZERO, TENON_WORD_WEIGHTS, TENON_WORD_SELF, TENON_WORDS_FIXED };
 
 /* Stands for words[base] + words[offset] + constant. A float is the bits of a double. */
 typedef struct {
@@ -28,31 +28,42 @@ enum {
     TENON_VALUE_FIELDS
 };
 
-/* What a step does with its `target` and its operands. */
-#define TENON_ACTIONS(X)                                                                                              \
-    X(KERNEL)   /* the kernel; its arguments */                                                                       \
-    X(CHECK)    /* fails unless the first two operands are equal. The text is a format for the values that follow. */ \
-    X(PRINT)    /* writes a line: the text is a format for the values */                                              \
-    X(RESERVE)  /* a word, to get the function's workspace; bytes */                                                  \
-    X(ALLOCATE) /* a word, to get new memory; bytes */                                                                \
-    X(RELEASE)  /* memory from ALLOCATE or CALL, or 0 */                                                              \
-    X(CLAIM)    /* a word, to get the memory in which a result is computed; the result's number, bytes */             \
-    X(FINISH)   /* the result's number; its value, which is copied unless it lies in that memory */                   \
-    X(COPY)     /* destination, source, bytes */                                                                      \
-    X(READ)     /* the first of some words, to get the elements of a tensor of integers; the tensor */                \
-    X(SET)      /* a pattern, whose words get the value if it matches; the value */                                   \
-    X(CALL)     /* the function; the first pattern for its results, then its arguments */                             \
-    X(DESCRIBE) /* a word, to get the address of a TenonTensor in the words after it; a value, or none for zeros */   \
-    X(ADOPT)    /* a pattern, whose words get a copy of the TenonTensor that the operand points to */
-
-#define X(action) TENON_ACTION_##action,
-typedef enum { TENON_ACTIONS(X) TENON_ACTION_COUNT } TenonAction;
-#undef X
-
-/* The words after a DESCRIBE's target: the TenonTensor, then its sizes. */
-enum { TENON_TENSOR_WORDS = 6 };
-
 enum { TENON_ANY = -1 /* For a rank or a size. */, TENON_MAXIMUM_RANK = 32 };
+
+/* In the words of a pattern of any rank, the number of elements follows room for the most sizes. */
+enum { TENON_VALUE_COUNT = TENON_VALUE_FIELDS + TENON_MAXIMUM_RANK };
+
+/* What a step does with its target; and with its operands. In a step's text, `{}` is the next value and `{{` a brace.
+ */
+typedef enum {
+    TENON_ACTION_KERNEL,   /* a kernel; its arguments */
+    TENON_ACTION_CHECK,    /* a TenonCheck; two operands that must be equal, then values for the text */
+    TENON_ACTION_PRINT,    /* nothing; values for the text */
+    TENON_ACTION_RESERVE,  /* a word, to get the function's workspace; bytes */
+    TENON_ACTION_ALLOCATE, /* a word, to get new memory; bytes */
+    TENON_ACTION_RELEASE,  /* nothing; memory from ALLOCATE, CALL or ADOPT, or 0 */
+    TENON_ACTION_CLAIM,    /* a word, to get the memory in which a result is computed; the result's number, bytes */
+    TENON_ACTION_FINISH,   /* a result's number; its value, which is copied unless it lies in that memory */
+    TENON_ACTION_COPY,     /* nothing; destination, source, bytes */
+    TENON_ACTION_SET,      /* a pattern, whose words get the value if it matches; the value */
+    TENON_ACTION_READ,     /* the same, but the value is a tensor whose integers make a shape or a scalar */
+    TENON_ACTION_CALL,     /* a function; the first of the patterns that get its results, then its arguments */
+    TENON_ACTION_DESCRIBE, /* the first of some words, to get a TenonTensor and then its sizes; a tensor or a shape */
+    TENON_ACTION_ADOPT,    /* a pattern, whose words get a copy of a TenonTensor; its address */
+    TENON_ACTION_COUNT
+} TenonAction;
+
+enum { TENON_TENSOR_WORDS = 6 /* The room that a TenonTensor takes. */ };
+
+/* Tensors in a workspace are aligned so. A caller's may start anywhere, so it must have room to spare. */
+enum { TENON_ALIGNMENT = 64 };
+
+static inline int64_t tenon_workspace_room(int64_t bytes) {
+    return bytes ? bytes + TENON_ALIGNMENT : 0;
+}
+
+/* What a check is of. The last two need no tensors, only the values of the symbols. */
+typedef enum { TENON_CHECK_ARGUMENT, TENON_CHECK_CONDITION, TENON_CHECK_BOUND, TENON_CHECK_SIZE } TenonCheck;
 
 typedef enum {
     TENON_PATTERN_WRITTEN = 1, /* A PrimFunc's buffer that it may write to. */

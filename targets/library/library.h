@@ -62,7 +62,7 @@ Image library_image(Context *context, const Library *library);
 Bytes library_source(Context *context, const Library *library);
 
 /* The runtime as the start of a self-contained C file, with core/host/abi.h in it. Its functions are static. */
-Bytes library_prelude(Arena *arena);
+Bytes library_prelude(void);
 
 /* The runtime to link: an object for the machine that Tenon runs on, and for any other a whole C file, with the
  * options that it is compiled with. Its few global symbols are weak and hidden, and carry a hash of its source. */

@@ -48,14 +48,14 @@ typedef struct {
 typedef struct {
     const char *name;
     TenonKernel *code;
-    const TenonPattern *patterns; /* The parameters, then the results. */
+    const TenonPattern *patterns; /* The parameters, the results, and then the others. */
     const char *parameter_layout, *result_layout;
     const TenonStep *steps;
     const TenonStepNote *notes; /* One for each step. */
     const TenonOperand *operands;
     const int32_t *runs, *symbol_words;
     TenonOperand workspace;
-    int32_t workspace_fits, is_public, parameter_count, result_count, step_count, symbol_count;
+    int32_t is_public, is_kernel, parameter_count, result_count, step_count, symbol_count;
     int32_t word_count, most_operands;
 } TenonFunction;
 
@@ -91,7 +91,8 @@ typedef struct {
 
 /* All that changes in a library. It starts as zeros. */
 typedef struct {
-    TenonWord words[4];
+    _Atomic(const TenonVariant *) variant;
+    _Atomic(void *) accelerator; /* The accelerator's own. */
 } TenonLibraryState;
 
 enum { TENON_MANIFEST_VERSION = 1 };
@@ -125,7 +126,7 @@ typedef enum {
 
 typedef struct {
     const TenonLibrary *library;
-    const char *signature; /* A letter for each argument: `f` for a double, `b` a bool, `i` any other. */
+    const char *signature; /* A letter for each argument: `p`ointer, `i`nteger, `n` for a size, `b`ool or `f`loat. */
     int32_t kind, function, result;
 } TenonExport;
 

@@ -1,0 +1,410 @@
+/* Turns a trace's events into steps, and their scalars into the host code that computes them. */
+#include "core/host/trace.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/walk.h"
+
+#include <string.h>
+
+typedef struct {
+    Trace *trace;
+    Context *context;
+    ProgramFunction *function;
+    const Event *event;
+    Node *buffer;        /* The words. */
+    NodeList statements; /* Of the innermost arm. */
+    size_t run_start, next;
+    Map words, guarded[2]; /* By expression; for one that may wrap, and for a size. */
+    StorageList *dying;    /* By event. */
+    StorageList dead;      /* Waiting for the end of an `if`. */
+} Emitter;
+
+/* Hazards: the ways in which computing a scalar can go wrong. A hazard is a Failure, or this. */
+enum { HAZARD_OVERFLOW = FAILURE_COUNT };
+
+#define X(failure, message) message,
+static const char *const HAZARD_TEXTS[] = {FAILURES(X) "a size is too large"};
+#undef X
+
+typedef struct {
+    Context *context;
+    int hazard;
+    Map conditions; /* Under which each node is safe; none if it always is. */
+} HazardSearch;
+
+static bool divides_by_unknown(const Node *node) {
+    return node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype) &&
+           (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
+}
+
+/* In floating point, where no simplification assumes the answer. What rounding lets through comes out negative. */
+static Node *stays_in_range(Context *context, Node *node) {
+    if (node->kind < NODE_ADD || node->kind > NODE_MULTIPLY || node->dtype.code != TYPE_INT)
+        return NULL;
+    Bounds bounds = bounds_of(context, node);
+    double limit = (double)((uint64_t)1 << (node->dtype.bits - 1));
+    if ((double)bounds.low > -limit / 2 && (double)bounds.high < limit / 2)
+        return NULL;
+    Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
+                              make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
+    return make_binary(context, NODE_LESS_EQUAL, MAKE_INTRINSIC(context, ABS, exact),
+                       make_float(context, DTYPE_FLOAT(64), limit));
+}
+
+static Node *own_condition(const HazardSearch *search, Node *node) {
+    if (search->hazard == HAZARD_OVERFLOW)
+        return stays_in_range(search->context, node);
+    if (node->kind == NODE_REQUIRE && node->value.integer == search->hazard)
+        return node->operands[0];
+    if (search->hazard == FAILURE_DIVISION && divides_by_unknown(node))
+        return make_with_integer(search->context, NODE_NOT_EQUAL, node->operands[1], 0);
+    return NULL;
+}
+
+static Node *skip_symbol(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *find_hazard(void *state, Node *node) {
+    HazardSearch *search = state;
+    Context *context = search->context;
+    Node *safe = NULL, *always = make_bool(context, true);
+    bool chooses = node->kind == NODE_SELECT || node->kind == NODE_IF_THEN_ELSE;
+    for (size_t i = 0; i < node->count; i++) {
+        Node *operand = node->operands[i] ? map_get(&search->conditions, node->operands[i]) : NULL;
+        if (operand && chooses && i)
+            operand = make_select(context, node->operands[0], i == 1 ? operand : always, i == 1 ? always : operand);
+        safe = safe == operand ? safe : make_and(context, safe, operand);
+    }
+    safe = make_and(context, safe, own_condition(search, node));
+    if (safe)
+        map_put(&search->conditions, node, safe);
+    return node;
+}
+
+/* Host code */
+
+static Node *load_word(const Emitter *emitter, int32_t word) {
+    return make_load(emitter->context, emitter->buffer, NODES(make_index(emitter->context, word)));
+}
+
+static Node *load_symbol(void *state, Node *node) {
+    const Emitter *emitter = state;
+    if (node->kind != NODE_VARIABLE)
+        return NULL;
+    return make_reinterpret(emitter->context, node->dtype, load_word(emitter, trace_word_of(emitter->trace, node)));
+}
+
+/* Code runs before the steps that check it, so it must not trap. */
+static Node *defuse(void *state, Node *node) {
+    Context *context = ((const Emitter *)state)->context;
+    if (node->kind == NODE_REQUIRE)
+        return node->operands[1];
+    if (!divides_by_unknown(node))
+        return node;
+    Node *divisor = node->operands[1], *is_zero = make_with_integer(context, NODE_EQUAL, divisor, 0);
+    return node_with(context, node, 1,
+                     make_select(context, is_zero, make_integer(context, divisor->dtype, 1), divisor));
+}
+
+static Node *host_expression(Emitter *emitter, Node *value) {
+    return node_rewrite(emitter->context, value, &(Rewriter){.before = load_symbol, .after = defuse, .state = emitter});
+}
+
+static void store_word(Emitter *emitter, int32_t word, Node *code) {
+    Context *context = emitter->context;
+    if (dtype_is_float(code->dtype))
+        code = make_cast(context, DTYPE_FLOAT(64), code);
+    bool keeps_bits = dtype_is_float(code->dtype) || code->dtype.code == TYPE_HANDLE;
+    code = keeps_bits ? make_reinterpret(context, DTYPE_INDEX, code) : make_cast(context, DTYPE_INDEX, code);
+    LIST_PUSH(context->arena, &emitter->statements,
+              make_store(context, emitter->buffer, code, NODES(make_index(context, word))));
+}
+
+static int32_t word_with(Emitter *emitter, Node *value) {
+    if (value->kind == NODE_VARIABLE)
+        return trace_word_of(emitter->trace, value);
+    int32_t *word = trace_recall(&emitter->words, value);
+    if (!word) {
+        word = ARENA_NEW(emitter->context->arena, int32_t, 1);
+        *word = trace_words(emitter->trace, 1);
+        store_word(emitter, *word, host_expression(emitter, value));
+        trace_remember(emitter->trace, &emitter->words, value, word);
+    }
+    return *word;
+}
+
+/* Steps */
+
+static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
+    ProgramOperand result = {.constant = -1};
+    if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) && value->operands[1]->kind == NODE_INTEGER) {
+        result.operand.constant = value->operands[1]->value.integer;
+        value = value->operands[0];
+    }
+    if (value->kind == NODE_INTEGER || value->kind == NODE_FLOAT)
+        result.operand.constant = (int64_t)((uint64_t)result.operand.constant + (uint64_t)value->value.integer);
+    else
+        result.operand.offset = word_with(emitter, value);
+    return result;
+}
+
+static ProgramOperand program_operand(Emitter *emitter, const Operand *operand) {
+    const Storage *storage = operand->storage;
+    Node *value = operand->value;
+    for (; storage && storage->inside; storage = storage->inside)
+        value = simplify(emitter->context, make_add(emitter->context, value, storage->offset));
+    ProgramOperand result = scalar_operand(emitter, value);
+    if (storage && storage->kind == STORAGE_WEIGHT) {
+        result.operand.base = TENON_WORD_WEIGHTS;
+        result.constant = (int32_t)assembly_constant(emitter->trace->assembly, storage->constant);
+    } else if (storage) {
+        result.operand.base = storage->word;
+    }
+    return result;
+}
+
+static ProgramCost program_cost(Emitter *emitter, Cost cost) {
+    if (node_is(cost.scale, NODE_INTEGER))
+        return (ProgramCost){cost.factor * (double)cost.scale->value.integer, TENON_WORD_ZERO};
+    return (ProgramCost){cost.factor, cost.scale ? word_with(emitter, cost.scale) : TENON_WORD_ZERO};
+}
+
+/* The step has the current event's place in the script. */
+static ProgramStep *add_step(Emitter *emitter, int action, size_t target, const Operand *operands, size_t count) {
+    Arena *arena = emitter->context->arena;
+    ProgramFunction *function = emitter->function;
+    ProgramStep step = {.action = (TenonAction)action, .target = target, .operand_count = count};
+    step.first_operand = function->operands.count;
+    step.function = emitter->event->function;
+    step.location = emitter->event->location;
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(arena, &function->operands, program_operand(emitter, &operands[i]));
+    LIST_PUSH(arena, &function->steps, step);
+    return &function->steps.items[function->steps.count - 1];
+}
+
+#define OPERANDS(...) (Operand[]){__VA_ARGS__}, sizeof((Operand[]){__VA_ARGS__}) / sizeof(Operand)
+
+/* Adds the steps that check that computing the value went well. */
+static void guard(Emitter *emitter, Node *value, bool is_size) {
+    Context *context = emitter->context;
+    if (!value->count || value->kind == NODE_VARIABLE || trace_recall(&emitter->guarded[is_size], value))
+        return;
+    trace_remember(emitter->trace, &emitter->guarded[is_size], value, value);
+    for (int hazard = 0; hazard < HAZARD_OVERFLOW + is_size; hazard++) {
+        if (hazard != FAILURE_DIVISION && hazard != HAZARD_OVERFLOW && !(value->summary & HAS_REQUIRE))
+            continue;
+        HazardSearch search = {context, hazard, {.arena = context->arena}};
+        node_rewrite(context, value, &(Rewriter){.before = skip_symbol, .after = find_hazard, .state = &search});
+        Node *safe = map_get(&search.conditions, value);
+        if (!safe || trace_recall(&emitter->words, safe))
+            continue;
+        TenonCheck status = hazard == HAZARD_OVERFLOW ? TENON_CHECK_SIZE : TENON_CHECK_CONDITION;
+        add_step(emitter, TENON_ACTION_CHECK, status, OPERANDS({.value = safe}, {.value = make_bool(context, true)}))
+            ->text = HAZARD_TEXTS[hazard];
+    }
+}
+
+static void guard_operands(Emitter *emitter, const Event *event) {
+    emitter->event = event;
+    LIST_FOR_EACH (operand, &event->operands)
+        guard(emitter, operand->value, operand->is_size);
+}
+
+static void emit_step(Emitter *emitter, const Event *event) {
+    guard_operands(emitter, event);
+    ProgramStep *step = add_step(emitter, event->kind, event->target, event->operands.items, event->operands.count);
+    step->text = event->kind == TENON_ACTION_CALL ? NULL : event->text;
+    step->operations = program_cost(emitter, event->operations);
+    step->bytes = program_cost(emitter, event->bytes);
+}
+
+/* Has the code run the steps so far. The first run is never left out: it is where measuring a workspace stops. */
+static void end_run(Emitter *emitter) {
+    Context *context = emitter->context;
+    ProgramFunction *function = emitter->function;
+    if (function->runs.count && emitter->run_start == function->steps.count)
+        return;
+    Node *call = MAKE(context, NODE_CALL, make_named(context, NODE_GLOBAL, "run"),
+                      make_index(context, (int64_t)function->runs.count));
+    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_EVALUATE, call));
+    LIST_PUSH(context->arena, &function->runs, emitter->run_start);
+    emitter->run_start = function->steps.count;
+}
+
+/* Events */
+
+static void measure_results(Emitter *emitter) {
+    LIST_FOR_EACH (result, &emitter->function->results) {
+        result->size_words = ARENA_NEW(emitter->context->arena, int32_t, result->rank > 0 ? result->rank : 0);
+        for (int i = 0; i < result->rank; i++) {
+            if (!result->sizes[i] || result->sizes[i]->kind == NODE_INTEGER)
+                continue;
+            guard(emitter, result->sizes[i], true);
+            result->size_words[i] = word_with(emitter, result->sizes[i]);
+        }
+    }
+}
+
+static void emit_segment(Emitter *emitter, const Event *event) {
+    const Segment *segment = event->segment;
+    bool is_first = segment == emitter->trace->segments.items[0];
+    if (!is_first)
+        end_run(emitter);
+    const NodeList *definitions = &segment->definitions;
+    for (size_t i = 0; i < definitions->count; i += 2)
+        store_word(emitter, trace_word_of(emitter->trace, definitions->items[i]),
+                   host_expression(emitter, definitions->items[i + 1]));
+    LIST_FOR_EACH (check, &segment->checks)
+        emit_step(emitter, *check);
+    emitter->event = event;
+    for (size_t i = 0; i < definitions->count; i += 2)
+        guard(emitter, definitions->items[i + 1], false);
+    if (is_first)
+        measure_results(emitter);
+    if (!segment->area)
+        return;
+    add_step(emitter, is_first ? TENON_ACTION_RESERVE : TENON_ACTION_ALLOCATE, (size_t)segment->area->word,
+             OPERANDS({.value = segment->area->bytes}));
+    if (is_first)
+        emitter->function->workspace = scalar_operand(emitter, segment->area->bytes).operand;
+}
+
+static void emit_birth(Emitter *emitter, Storage *storage) {
+    Context *context = emitter->context;
+    if (!storage->inside) {
+        storage->word = trace_words(emitter->trace, 1);
+        add_step(emitter, TENON_ACTION_CLAIM, (size_t)storage->word,
+                 OPERANDS({.value = make_index(context, storage->result)}, {.value = storage->bytes}));
+    }
+    if (storage->source)
+        add_step(emitter, TENON_ACTION_COPY, 0,
+                 OPERANDS({.storage = storage, .value = make_index(context, 0)},
+                          {.storage = storage->source->storage, .value = storage->source->offset},
+                          {.value = storage->bytes}));
+}
+
+static void emit_external(Emitter *emitter, const Event *event) {
+    Context *context = emitter->context;
+    guard_operands(emitter, event);
+    end_run(emitter);
+    NodeList operands = {0};
+    LIST_PUSH(context->arena, &operands, make_named(context, NODE_EXTERN, event->text));
+    LIST_FOR_EACH (operand, &event->operands)
+        LIST_PUSH(context->arena, &operands, host_expression(emitter, operand->value));
+    store_word(emitter, (int32_t)event->target,
+               node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, operands.items, operands.count));
+}
+
+/* Memory from before an `if` that dies inside it is released after it, whichever arm ran. */
+static void release_dead(Emitter *emitter, size_t event) {
+    Arena *arena = emitter->context->arena;
+    StorageList *dead = &emitter->dead;
+    LIST_FOR_EACH (storage, &emitter->dying[event])
+        LIST_PUSH(arena, dead, *storage);
+    size_t kept = 0;
+    LIST_FOR_EACH (storage, dead) {
+        if ((*storage)->first < emitter->trace->arm->start)
+            dead->items[kept++] = *storage;
+        else
+            add_step(emitter, TENON_ACTION_RELEASE, 0,
+                     OPERANDS({.storage = *storage, .value = make_index(emitter->context, 0)}));
+    }
+    dead->count = kept;
+}
+
+static Node *emit_arm(Emitter *emitter, Arm *arm);
+
+static void emit_conditional(Emitter *emitter, const Event *event) {
+    Context *context = emitter->context;
+    guard_operands(emitter, event);
+    end_run(emitter);
+    Node *condition = host_expression(emitter, event->operands.items[0].value);
+    Node *then = emit_arm(emitter, event->arm);
+    Node *otherwise = emit_arm(emitter, emitter->trace->events.items[emitter->next++]->arm);
+    LIST_PUSH(context->arena, &emitter->statements, make_if(context, condition, then, otherwise));
+    emitter->next++;
+}
+
+/* Emits events up to the one that closes the arm. */
+static Node *emit_arm(Emitter *emitter, Arm *arm) {
+    Trace *trace = emitter->trace;
+    NodeList outer = emitter->statements;
+    emitter->statements = (NodeList){0};
+    trace->arm = arm;
+    arm->is_open = true;
+    while (emitter->next < trace->events.count) {
+        const Event *event = emitter->event = trace->events.items[emitter->next];
+        if (event->kind == EVENT_ELSE || event->kind == EVENT_END)
+            break;
+        emitter->next++;
+        switch (event->kind) {
+        case EVENT_SEGMENT: emit_segment(emitter, event); break;
+        case EVENT_BIRTH: emit_birth(emitter, event->storage); break;
+        case EVENT_IF: emit_conditional(emitter, event); break;
+        case EVENT_EXTERNAL: emit_external(emitter, event); break;
+        default: emit_step(emitter, event);
+        }
+        release_dead(emitter, emitter->next - 1);
+    }
+    LIST_FOR_EACH (event, &arm->exit)
+        emit_step(emitter, *event);
+    end_run(emitter);
+    Node *code = make_sequence(emitter->context, emitter->statements.items, emitter->statements.count);
+    emitter->statements = outer;
+    arm->is_open = false;
+    trace->arm = arm->outer;
+    return code;
+}
+
+static WalkStep note_symbol(void *state, Node *node) {
+    Trace *trace = state;
+    if (node->kind != NODE_VARIABLE)
+        return WALK_CONTINUE;
+    size_t word = (size_t)trace_word_of(trace, node);
+    if (word < trace->entry_symbols.count && !trace->entry_symbols.items[word])
+        trace->entry_symbols.items[word] = node;
+    return WALK_PRUNE;
+}
+
+/* The sizes that the parameters name, and whatever else of the arguments the workspace and the results depend on. */
+static void list_symbols(Trace *trace) {
+    ProgramFunction *function = trace->function;
+    const Segment *first = trace->segments.items[0];
+    for (size_t i = 0; i < function->parameter_count; i++)
+        trace->entry_symbols.items[function->patterns.items[i].word + TENON_VALUE_DATA] = NULL;
+    LIST_FOR_EACH (storage, &first->storages)
+        node_walk(trace->context, (*storage)->bytes, note_symbol, trace);
+    LIST_FOR_EACH (definition, &first->definitions)
+        node_walk(trace->context, *definition, note_symbol, trace);
+    LIST_FOR_EACH (result, &function->results)
+        for (int i = 0; i < result->rank; i++)
+            node_walk(trace->context, result->sizes[i], note_symbol, trace);
+    for (size_t word = 0; word < trace->entry_symbols.count; word++)
+        if (trace->entry_symbols.items[word])
+            LIST_PUSH(trace->arena, &function->symbols,
+                      (ProgramSymbol){trace->entry_symbols.items[word], (int32_t)word});
+}
+
+Node *trace_emit(Trace *trace) {
+    Context *context = trace->context;
+    Map empty = {.arena = trace->arena};
+    Emitter emitter = {trace, context, trace->function, .words = empty, .guarded = {empty, empty}};
+    /* The same extent for all, so that functions with the same code are one unit. */
+    emitter.buffer =
+        make_buffer(context, "words", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));
+    emitter.dying = ARENA_NEW(trace->arena, StorageList, trace->events.count);
+    LIST_FOR_EACH (storage, &trace->storages)
+        if ((*storage)->kind == STORAGE_OWNED && *storage != trace->segments.items[0]->area)
+            LIST_PUSH(trace->arena, &emitter.dying[(*storage)->last], *storage);
+    list_symbols(trace);
+
+    Node *body = emit_arm(&emitter, trace->arm);
+    LIST_PUSH(trace->arena, &trace->function->runs, trace->function->steps.count);
+    Node *code = make_prim_func(context, make_list(context, NODES(emitter.buffer)), body);
+    code->name = trace->function->name;
+    return node_with(context, code, FUNCTION_ATTRIBUTES,
+                     make_entry(context, NULL, ATTRIBUTE_RUNS_ONCE, make_bool(context, true)));
+}

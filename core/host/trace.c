@@ -1,0 +1,338 @@
+/* Traces a Relax function: its statements, branches, calls, parameters and results. */
+#include "core/host/trace.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+
+#include <string.h>
+
+/* Calls are inlined, which costs only table rows and lets one workspace serve all, up to these limits. */
+enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 100000 };
+
+static Value *trace_body(Trace *trace, Node *body);
+
+static Cost traced_cost(Trace *trace, Cost cost, Node *parameters, Node *const *arguments) {
+    if (cost.scale)
+        cost.scale = simplify(trace->context, node_substitute(trace->context, cost.scale, parameters->operands,
+                                                              arguments, parameters->count));
+    return cost;
+}
+
+static void define_outputs(Trace *trace, const Node *invoke) {
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS], *sources = invoke->operands[INVOKE_SOURCES];
+    for (size_t i = 0; i < outputs->count; i++) {
+        Node *output = outputs->operands[i], *type = output->operands[VARIABLE_TYPE];
+        if (!dtype_is_void(output->dtype))
+            continue;
+        Value *source = sources && sources->operands[i] ? trace_atom(trace, sources->operands[i]) : NULL;
+        Value *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, type_shape(type))->node, source);
+        trace_bind(trace, output, tensor, TENON_CHECK_CONDITION);
+    }
+}
+
+static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
+    Value *value = trace_atom(trace, argument);
+    if (value->kind == VALUE_IS_SCALAR && parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
+        return value_create(trace, VALUE_IS_SCALAR, make_cast(trace->context, parameter->dtype, value->node));
+    if (value->kind != VALUE_IS_TENSOR && value->kind != VALUE_IS_SCALAR)
+        CONTEXT_FAIL(trace->context, "a PrimFunc takes only tensors and scalars");
+    if (!is_written || !value->storage)
+        return value;
+    if (value->storage->kind == STORAGE_PARAMETER)
+        trace->function->patterns.items[value->storage->pattern].flags |= TENON_PATTERN_WRITTEN;
+    return value->storage->kind == STORAGE_WEIGHT ? trace_allocate(trace, value->dtype, value->node, value) : value;
+}
+
+/* A PrimFunc's own result comes back through a word. */
+static void take_scalar_result(Trace *trace, Event *event, const Node *outputs) {
+    NODE_FOR_EACH (output, outputs) {
+        if (dtype_is_void((*output)->dtype))
+            continue;
+        size_t pattern = pattern_create(trace, "result", VALUE_IS_SCALAR, (*output)->dtype, 0);
+        int32_t word = trace->function->patterns.items[pattern].word + TENON_VALUE_DATA;
+        event_add_scalar(trace, event, trace_word_address(trace, word));
+        trace_begin_segment(trace);
+        trace_bind(trace, *output, pattern_value(trace, pattern, STORAGE_OWNED), TENON_CHECK_CONDITION);
+    }
+}
+
+static void trace_invoke(Trace *trace, Node *invoke) {
+    Context *context = trace->context;
+    Node *arguments = invoke->operands[INVOKE_ARGUMENTS], *kernel = invoke->operands[INVOKE_FUNCTION];
+    Node *parameters = kernel->operands[FUNCTION_PARAMETERS];
+    const KernelFacts *facts = kernel_facts(trace->assembly, kernel, !trace->function->is_kernel);
+    define_outputs(trace, invoke);
+
+    ValueList values = {0};
+    Node **scalars = ARENA_NEW(trace->arena, Node *, parameters->count);
+    for (size_t i = 0; i < arguments->count; i++) {
+        Value *value = kernel_argument(trace, arguments->operands[i], parameters->operands[i], facts->writes[i]);
+        scalars[i] = value->kind == VALUE_IS_SCALAR ? value->node : parameters->operands[i];
+        LIST_PUSH(trace->arena, &values, value);
+    }
+    LIST_FOR_EACH (buffer, &facts->scratch) {
+        Node *shape = node_substitute(context, buffer_shape(*buffer), parameters->operands, scalars, parameters->count);
+        for (size_t i = 0; i < shape->count; i++)
+            shape =
+                node_with(context, shape, i, simplify(context, make_cast(context, DTYPE_INDEX, shape->operands[i])));
+        LIST_PUSH(trace->arena, &values, trace_allocate(trace, (*buffer)->dtype, shape, NULL));
+    }
+
+    Event *event = trace_event(trace, TENON_ACTION_KERNEL, assembly_kernel(trace->assembly, facts->function));
+    event->operations = traced_cost(trace, facts->operations, parameters, scalars);
+    event->bytes = traced_cost(trace, facts->bytes, parameters, scalars);
+    LIST_FOR_EACH (value, &values) {
+        if ((*value)->storage)
+            event_add_address(trace, event, (*value)->storage, (*value)->offset);
+        else
+            event_add_scalar(trace, event, (*value)->node);
+    }
+    take_scalar_result(trace, event, invoke->operands[INVOKE_OUTPUTS]);
+}
+
+static void trace_assert(Trace *trace, const Node *statement) {
+    Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[0])->node);
+    const char *text = trace_quote(trace, statement->operands[1]->value.text);
+    trace_check(trace, trace->function->is_kernel ? TENON_CHECK_ARGUMENT : TENON_CHECK_CONDITION, condition, text, NULL,
+                0);
+}
+
+Node *trace_condition(Trace *trace, Value *value) {
+    Node *scalar =
+        value->kind == VALUE_IS_SCALAR ? value->node : trace_read(trace, value, VALUE_IS_SCALAR, "the condition")->node;
+    return make_cast(trace->context, DTYPE_BOOL, scalar);
+}
+
+typedef Value *ArmTracer(Trace *trace, int side, void *state);
+
+static Value *trace_arms(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state) {
+    if (prove(trace->context, condition))
+        return trace_arm(trace, 0, state);
+    if (prove(trace->context, make_not(trace->context, condition)))
+        return trace_arm(trace, 1, state);
+    Arm *arms[2], *outer = trace->arm;
+    Value *results[2];
+    for (int side = 0; side < 2; side++) {
+        trace->arm = arms[side] = ARENA_NEW(trace->arena, Arm, 1);
+        *trace->arm = (Arm){.outer = outer, .start = trace->events.count, .is_open = true};
+        Event *opening = trace_event(trace, side ? EVENT_ELSE : EVENT_IF, 0);
+        opening->arm = trace->arm;
+        event_add_scalar(trace, opening, condition);
+        trace_begin_segment(trace);
+        results[side] = trace_arm(trace, side, state);
+        trace->arm->is_open = false;
+    }
+    trace->arm = outer;
+    trace_event(trace, EVENT_END, 0);
+    Value *joined = trace_join(trace, condition, arms, results[0], results[1]);
+    trace_begin_segment(trace);
+    return joined;
+}
+
+static Value *trace_conditional_arm(Trace *trace, int side, void *state) {
+    const Node *conditional = state;
+    return trace_body(trace, conditional->operands[2 + side]);
+}
+
+static bool may_inline(const Trace *trace, const Node *global, const Node *function) {
+    for (const Activation *active = trace->activation; active; active = active->caller)
+        if (active->global == global)
+            return false;
+    return trace->activation->depth < DEEPEST_INLINING && !(function->value.integer & FUNCTION_KERNEL_ENTRY) &&
+           trace->assembly->inlined_statements < MOST_INLINED_STATEMENTS;
+}
+
+static Value *inline_call(Trace *trace, Node *global, Node *function, ValueList arguments) {
+    Activation activation = {trace->activation, global, trace->activation->depth + 1, {.arena = trace->arena}};
+    Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    trace->activation = &activation;
+    trace_match(trace, arguments.items, parameters->operands, NULL, parameters->count, TENON_CHECK_CONDITION);
+    Value *result = trace_body(trace, function->operands[FUNCTION_BODY]);
+    result = trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result");
+    trace->activation = activation.caller;
+    return result;
+}
+
+static bool has_layout_of(const Value *value, const Node *type) {
+    if (!node_is(type, NODE_TUPLE_TYPE))
+        return value->kind <= VALUE_IS_SCALAR;
+    for (size_t i = 0; i < type->count; i++)
+        if (value->items.count != type->count || !has_layout_of(value->items.items[i], type->operands[i]))
+            return false;
+    return value->kind == VALUE_IS_TUPLE;
+}
+
+static Value *call_function(Trace *trace, Node *global, const Node *function, ValueList arguments, Node *type) {
+    Context *context = trace->context;
+    ValueList leaves = {0}, results = {0};
+    for (size_t i = 0; i < arguments.count; i++) {
+        Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i];
+        value_flatten(trace, arguments.items[i], &leaves);
+        if (!has_layout_of(arguments.items[i], parameter->operands[VARIABLE_TYPE]))
+            CONTEXT_FAIL(context, "`%s` is called recursively, so the type of `%s` must spell out the tuples in it",
+                         global->value.text, node_text(context, parameter));
+    }
+    Event *call = trace_event(trace, TENON_ACTION_CALL, assembly_function(trace->assembly, global));
+    event_add_scalar(trace, call, make_index(context, (int64_t)trace->function->patterns.count));
+    LIST_FOR_EACH (leaf, &leaves)
+        event_add_value(trace, call, *leaf);
+    Value *result = pattern_value_of_type(trace, "result", function->operands[FUNCTION_RESULT], STORAGE_OWNED);
+    call->text = value_flatten(trace, result, &results);
+    LIST_PUSH(trace->arena, &trace->assembly->calls, call);
+    trace->function->allocates = true;
+    trace_begin_segment(trace);
+    return trace_match_type(trace, result, type, "result");
+}
+
+typedef struct {
+    Value *choice;
+    ValueList arguments;
+    Node *type;
+} ChosenCall;
+
+static Value *trace_chosen_call(Trace *trace, int side, void *state) {
+    const ChosenCall *call = state;
+    return trace_call(trace, call->choice->items.items[side], call->arguments, call->type);
+}
+
+Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
+    if (callee->kind == VALUE_IS_CHOICE)
+        return trace_arms(trace, callee->node, trace_chosen_call, &(ChosenCall){callee, given, type});
+    if (callee->kind != VALUE_IS_FUNCTION)
+        CONTEXT_FAIL(trace->context, "the callee is not a function of this module");
+    ValueList arguments = {0};
+    for (size_t i = 0; i < given.count + callee->items.count; i++)
+        LIST_PUSH(trace->arena, &arguments, i < given.count ? given.items[i] : callee->items.items[i - given.count]);
+    const char *name = callee->node->value.text;
+    if (callee->node->kind == NODE_EXTERN)
+        return trace_external(trace, name, arguments, type, NULL);
+
+    Node *function = map_get(&trace->assembly->definitions, callee->node);
+    if (!node_is(function, NODE_FUNCTION))
+        CONTEXT_FAIL(trace->context, "`%s` is not a Relax function; call a PrimFunc through R.call_tir", name);
+    if (function->operands[FUNCTION_PARAMETERS]->count != arguments.count)
+        CONTEXT_FAIL(trace->context, "`%s` takes %u arguments, but is given %zu", name,
+                     function->operands[FUNCTION_PARAMETERS]->count, arguments.count);
+    if (may_inline(trace, callee->node, function))
+        return inline_call(trace, callee->node, function, arguments);
+    return call_function(trace, callee->node, function, arguments, type);
+}
+
+static Value *trace_value(Trace *trace, Node *value) {
+    if (value->kind == NODE_CONDITIONAL)
+        return trace_arms(trace, trace_condition(trace, trace_atom(trace, value->operands[1])), trace_conditional_arm,
+                          value);
+    if (value->kind != NODE_APPLY)
+        return trace_atom(trace, value);
+    if (value->operands[APPLY_CALLEE]->kind == NODE_OPERATOR)
+        return trace_builtin(trace, value);
+    Node *arguments = make_list(trace->context, value->operands + APPLY_ARGUMENTS, value->count - APPLY_ARGUMENTS);
+    return trace_call(trace, trace_atom(trace, value->operands[APPLY_CALLEE]), trace_atom(trace, arguments)->items,
+                      value->operands[APPLY_TYPE]);
+}
+
+static void trace_statement(Trace *trace, Node *statement) {
+    trace->assembly->inlined_statements += trace->activation->depth > 0;
+    if (statement->location)
+        trace->context->location = statement->location;
+    Value *value;
+    switch (statement->kind) {
+    case NODE_INVOKE: trace_invoke(trace, statement); break;
+    case NODE_ASSERT: trace_assert(trace, statement); break;
+    case NODE_BIND:
+        trace_bind(trace, statement->operands[0], trace_value(trace, statement->operands[1]), TENON_CHECK_CONDITION);
+        break;
+    case NODE_MATCH_CAST:
+        value = trace_value(trace, statement->operands[1]);
+        trace_match(trace, &value, statement->operands, "match_cast", 1, TENON_CHECK_CONDITION);
+        break;
+    default: NODE_FOR_EACH (inner, statement) trace_statement(trace, *inner);
+    }
+}
+
+static Value *trace_body(Trace *trace, Node *body) {
+    Location location = trace->context->location;
+    trace_statement(trace, body->operands[0]);
+    Value *result = trace_value(trace, body->operands[1]);
+    trace->context->location = location;
+    return result;
+}
+
+/* The runtime has checked each argument against its pattern and put it in words. */
+static void trace_parameters(Trace *trace, const Node *parameters) {
+    ProgramFunction *function = trace->function;
+    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    NODE_FOR_EACH (parameter, parameters) {
+        Node *type = type_of(trace->context, *parameter);
+        const char *name = (*parameter)->name ? (*parameter)->name : "argument";
+        LIST_PUSH(trace->arena, &tuple->items, pattern_value_of_type(trace, name, type, STORAGE_PARAMETER));
+    }
+    function->parameter_count = function->patterns.count;
+    function->parameter_layout = value_flatten(trace, tuple, &(ValueList){0});
+    while (trace->entry_symbols.count < function->word_count)
+        LIST_PUSH(trace->arena, &trace->entry_symbols, NULL);
+    trace_match(trace, tuple->items.items, parameters->operands, NULL, parameters->count, TENON_CHECK_ARGUMENT);
+    trace->has_started = true;
+
+    ValueList leaves = {0};
+    value_flatten(trace, trace_atom(trace, (Node *)parameters), &leaves);
+    for (size_t i = 0; i < leaves.count; i++)
+        for (int axis = 0; axis < function->patterns.items[i].rank; axis++)
+            function->patterns.items[i].sizes[axis] = leaves.items[i]->node->operands[axis];
+}
+
+/* Has kernels write a result where it belongs. Of an `if`'s tensors, only those that an arm makes can be known to. */
+static void claim_result(Trace *trace, const Value *value, int result, size_t born_after) {
+    Storage *storage = value->storage;
+    if (!storage || storage->first < born_after || !node_is_integer(value->offset, 0) || storage->result >= 0)
+        return;
+    if (storage->kind == STORAGE_PLANNED && storage->bytes == value_bytes(trace, value))
+        storage->result = result;
+    if (storage->kind == STORAGE_JOINED) {
+        storage->result = result;
+        for (int side = 0; side < 2; side++)
+            claim_result(trace, storage->either[side], result, storage->arms[side]->start);
+    }
+}
+
+static ProgramPattern result_pattern(Trace *trace, const Value *value, const char *name) {
+    bool is_sized = value->kind != VALUE_IS_SCALAR;
+    ProgramPattern pattern = {.name = name, .kind = (TenonKind)value->kind, .dtype = value->dtype};
+    pattern.rank = !is_sized ? 0 : value->node ? (int)value->node->count : TENON_ANY;
+    pattern.sizes = ARENA_NEW(trace->arena, Node *, pattern.rank > 0 ? pattern.rank : 0);
+    for (int i = 0; i < pattern.rank; i++)
+        pattern.sizes[i] = trace_is_from_entry(trace, value->node->operands[i]) ? value->node->operands[i] : NULL;
+    if (value->is_view && value->storage->kind == STORAGE_PARAMETER) {
+        pattern.flags = TENON_PATTERN_VIEW;
+        pattern.argument = value->storage->pattern;
+    }
+    return pattern;
+}
+
+static void trace_results(Trace *trace, Value *result) {
+    ProgramFunction *function = trace->function;
+    ValueList leaves = {0};
+    function->result_layout = value_flatten(trace, result, &leaves);
+    for (size_t i = 0; i < leaves.count; i++) {
+        const char *name = leaves.count == 1 ? "result" : text_format(trace->arena, "result_%zu", i);
+        LIST_PUSH(trace->arena, &function->results, result_pattern(trace, leaves.items[i], name));
+        claim_result(trace, leaves.items[i], (int)i, 0);
+    }
+    /* The runtime looks for a result's memory starting from the newest. */
+    for (size_t i = leaves.count; i--;)
+        event_add_value(trace, trace_event(trace, TENON_ACTION_FINISH, i), leaves.items[i]);
+}
+
+void trace_function(Trace *trace, Node *global) {
+    const Node *function = map_get(&trace->assembly->definitions, global);
+    trace->activation = ARENA_NEW(trace->arena, Activation, 1);
+    *trace->activation = (Activation){.global = global, .values.arena = trace->arena};
+    trace->arm = ARENA_NEW(trace->arena, Arm, 1);
+    trace->arm->is_open = true;
+    trace->function->is_kernel = function->value.integer & FUNCTION_KERNEL_ENTRY;
+    trace_begin_segment(trace);
+    trace_parameters(trace, function->operands[FUNCTION_PARAMETERS]);
+    Value *result = trace_body(trace, function->operands[FUNCTION_BODY]);
+    trace_results(trace, trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result"));
+}

@@ -1,0 +1,285 @@
+/* Private to core/host. A Relax function is first traced: run at build time on descriptions of its values, which leaves
+ * a list of events. Then its memory is planned, and last the events become steps and host code.
+ *
+ * Scalars in a trace are expressions in *symbols*: variables that each stand for a word, which is written once. */
+#ifndef TENON_CORE_HOST_TRACE_H
+#define TENON_CORE_HOST_TRACE_H
+
+#include "core/host/program.h"
+#include "core/ir/make.h"
+
+enum { MAXIMUM_FLATTENED = 1000000 };
+#define MAXIMUM_TENSOR_BYTES ((int64_t)1 << 44)
+
+typedef struct Event Event;
+typedef struct Storage Storage;
+typedef struct Value Value;
+typedef LIST(Event *) EventList;
+typedef LIST(Storage *) StorageList;
+typedef LIST(Value *) ValueList;
+
+/* The function's body, or one arm of an `if`. What is learnt in an arm is forgotten when it closes. */
+typedef struct Arm {
+    struct Arm *outer;
+    size_t start; /* Its first event. */
+    bool is_open;
+    EventList exit; /* Hands the arm's result over. */
+} Arm;
+
+/* A stretch of events in which no new symbol gets its value. So its scalar code can all run first, then its checks of
+ * sizes; and one allocation, its area, holds its tensors. The first segment's area is the workspace. */
+typedef struct {
+    NodeList definitions; /* Pairs of a symbol and its expression. */
+    EventList checks;
+    StorageList storages;
+    Storage *area;
+} Segment;
+
+typedef enum {
+    STORAGE_PLANNED,   /* In an area, or in a result. */
+    STORAGE_PARAMETER, /* The caller's. */
+    STORAGE_WEIGHT,
+    STORAGE_OWNED, /* Allocated by a step, and released after its last use. */
+    STORAGE_JOINED /* One of two, as an `if` went. */
+} StorageKind;
+
+struct Storage {
+    StorageKind kind;
+    size_t first, last; /* Events. */
+    Arm *arm;
+    int32_t word;   /* Holds its address, unless it is a weight or lies inside another. */
+    size_t pattern; /* A parameter's. */
+    Node *constant; /* A weight's. */
+    Node *bytes;
+
+    Value *source; /* What a planned one starts as a copy of, or NULL. */
+    int result;    /* The result that a planned one becomes, or -1. */
+    Storage *inside;
+    Node *offset; /* Its place inside that. */
+
+    Value *either[2];
+    Arm *arms[2];
+};
+
+typedef enum {
+    VALUE_IS_TENSOR = TENON_KIND_TENSOR,
+    VALUE_IS_SHAPE = TENON_KIND_SHAPE,
+    VALUE_IS_SCALAR = TENON_KIND_SCALAR,
+    VALUE_IS_TUPLE,
+    VALUE_IS_LITERAL,  /* A string, a dtype or None. */
+    VALUE_IS_FUNCTION, /* The items are what it has captured. */
+    VALUE_IS_CHOICE    /* One of two functions, its items, as its node is true or false. */
+} ValueClass;
+
+struct Value {
+    ValueClass kind;
+    Node *node; /* A scalar's expression; a tensor's or a shape's SHAPE; a literal; a GLOBAL or an EXTERN. */
+    DataType dtype;
+    int32_t record; /* The words that know a rank or a dtype that `node` and `dtype` do not. */
+    Storage *storage;
+    Node *offset; /* In bytes. */
+    bool is_view; /* The script asked for it to share memory. */
+    ValueList items;
+};
+
+/* An address inside a storage, or a scalar. Arithmetic on sizes must not overflow; on anything else it wraps. */
+typedef struct {
+    Storage *storage;
+    Node *value;
+    bool is_size;
+} Operand;
+
+/* Beside these, an event's kind may be any TenonAction. */
+enum {
+    EVENT_SEGMENT = TENON_ACTION_COUNT,
+    EVENT_BIRTH,   /* Of a planned storage. */
+    EVENT_IF,      /* Opens the first arm; the operand is the condition. */
+    EVENT_ELSE,    /* Closes it and opens the second. */
+    EVENT_END,     /* Closes that. */
+    EVENT_EXTERNAL /* Calls the C function that the text names; the target is a word for its status. */
+};
+
+/* A count that is `factor` times an expression. */
+typedef struct {
+    double factor;
+    Node *scale;
+} Cost;
+
+struct Event {
+    int kind;
+    size_t target;
+    LIST(Operand) operands;
+    const char *text, *function;
+    Location location;
+    Cost operations, bytes;
+    Segment *segment;
+    Storage *storage;
+    Arm *arm;
+};
+
+/* What all functions of a module share. */
+typedef struct {
+    Context *context;
+    Program *program;
+    StreamHints hints;
+    Map definitions;                   /* By GLOBAL. */
+    Map functions, kernels, constants; /* Places in the program, by node. */
+    Map units, externals;              /* The same, by stream and by C name. */
+    Map facts;                         /* KernelFacts, by PRIM_FUNC. */
+    NodeList queue;                    /* The GLOBAL of each of the program's functions. */
+    LIST(Event *) calls;               /* Their texts are the layouts of the results that they expect. */
+    size_t inlined_statements;
+} Assembly;
+
+/* A Relax function that is being traced: the program's own, or one that is inlined into it. */
+typedef struct Activation {
+    struct Activation *caller;
+    Node *global;
+    int depth;
+    Map values; /* By Relax variable or expression. */
+} Activation;
+
+typedef struct {
+    Assembly *assembly;
+    Context *context;
+    Arena *arena;
+    ProgramFunction *function;
+    Activation *activation;
+    Arm *arm;
+    EventList events;
+    LIST(Segment *) segments;
+    StorageList storages;
+    NodeList entry_symbols; /* By word, for the words that the arguments fill. */
+    Map words;              /* By symbol. */
+    Map checked, tensor_bytes, from_entry;
+    bool has_started;
+} Trace;
+
+/* program.c */
+
+size_t assembly_function(Assembly *assembly, Node *global);
+size_t assembly_kernel(Assembly *assembly, Node *function);
+size_t assembly_constant(Assembly *assembly, Node *constant);
+
+/* The C name of an external function. All calls of it must have one signature. */
+const char *assembly_external(Assembly *assembly, const char *name, const char *signature);
+
+/* kernel.c */
+
+typedef struct {
+    Node *function;   /* What is run: the kernel with a further parameter for each of `scratch`. */
+    NodeList scratch; /* BUFFERs that it used to allocate for itself. */
+    bool *writes;     /* For each parameter. */
+    Cost operations, bytes;
+} KernelFacts;
+
+const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch);
+
+/* A likely value of a size, for choices that cannot wait until it is known. */
+double typical_size(Context *context, Node *size);
+
+/* events.c */
+
+/* Tables whose entries last until the current arm closes. */
+void trace_remember(Trace *trace, Map *map, const void *key, void *value);
+void *trace_recall(const Map *map, const void *key);
+
+int32_t trace_words(Trace *trace, size_t count);
+Node *trace_symbol(Trace *trace, int32_t word, const char *name, DataType dtype, Node *low, Node *end);
+Node *trace_word(Trace *trace, int32_t word); /* A new int64 symbol with no bounds. */
+Node *trace_word_address(Trace *trace, int32_t word);
+int32_t trace_word_of(const Trace *trace, const Node *symbol);
+Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low);
+bool trace_is_from_entry(Trace *trace, Node *expression); /* It has only symbols that the arguments fill. */
+
+Event *event_create(Trace *trace, int kind, size_t target);
+Event *trace_event(Trace *trace, int kind, size_t target); /* Creates and appends one. */
+void event_add_scalar(Trace *trace, Event *event, Node *scalar);
+void event_add_size(Trace *trace, Event *event, Node *size);
+void event_add_address(Trace *trace, Event *event, Storage *storage, Node *offset);
+void event_add_value(Trace *trace, Event *event, const Value *value);
+
+/* Call after an event that gives symbols their values. */
+void trace_begin_segment(Trace *trace);
+
+/* Checks a condition on sizes, as early as may be. The text shows `shown`, which are sizes too. */
+void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count);
+
+/* Text that an event's text shows as it is. */
+const char *trace_quote(Trace *trace, const char *text);
+
+Storage *trace_storage(Trace *trace, StorageKind kind);
+
+/* A new tensor, whose contents are those of `source` unless that is NULL. */
+Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source);
+
+/* values.c */
+
+Value *value_create(Trace *trace, ValueClass kind, Node *node);
+Value *value_copy(Trace *trace, const Value *value);
+Node *value_rank(Trace *trace, const Value *value);
+Node *value_dtype(Trace *trace, const Value *value); /* As a word holds it. */
+Node *value_dimension(Trace *trace, const Value *value, int axis);
+Node *value_element_bytes(Trace *trace, const Value *tensor);
+Node *value_bytes(Trace *trace, const Value *tensor);
+
+/* Appends the tensors, shapes and scalars in a value to `leaves`, and returns their layout (program.h). */
+const char *value_flatten(Trace *trace, Value *value, ValueList *leaves);
+
+/* The value of an atom. NULL is None. */
+Value *trace_atom(Trace *trace, Node *atom);
+Node *trace_size(Trace *trace, Node *expression);
+bool trace_knows(Trace *trace, Node *node); /* All of the variables in it have values. */
+void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status);
+
+/* patterns.c */
+
+/* The name of a pattern's symbol until a variable of the script stands for it. */
+extern const char UNNAMED_SYMBOL[];
+
+size_t pattern_create(Trace *trace, const char *name, ValueClass kind, DataType dtype, int rank);
+
+/* What the pattern's words hold. A tensor gets a storage of that kind. */
+Value *pattern_value(Trace *trace, size_t pattern, StorageKind storage);
+
+/* The same for a new pattern for each tensor, shape and scalar in the type. */
+Value *pattern_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
+
+/* Checks values against the types of variables, defining the sizes that are new, and binds the variables. Messages
+ * speak of `name`, or of the variables' own if it is NULL. */
+void trace_match(Trace *trace, Value **values, Node *const *variables, const char *name, size_t count,
+                 TenonCheck status);
+
+/* The same for one type, which may be NULL. Returns what is then known of the value. */
+Value *trace_match_type(Trace *trace, Value *value, Node *type, const char *name);
+
+/* The integers in a tensor, as a shape or as one scalar. */
+Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name);
+
+/* The value that is `a` after the first arm and `b` after the second. */
+Value *trace_join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, Value *b);
+
+/* trace.c */
+
+void trace_function(Trace *trace, Node *global);
+Value *trace_call(Trace *trace, Value *callee, ValueList arguments, Node *type);
+Node *trace_condition(Trace *trace, Value *value);
+
+/* builtins.c and externals.c */
+
+Value *trace_builtin(Trace *trace, Node *call);
+
+/* `in_place` is NULL, or a LIST: for each result, the argument that it is made from, or -1. */
+Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place);
+
+/* memory.c */
+
+/* Gives each planned storage its place, and each segment that needs one its area. */
+void trace_plan_memory(Trace *trace);
+
+/* emit.c */
+
+/* Fills in the function's steps, and returns its host code. */
+Node *trace_emit(Trace *trace);
+
+#endif

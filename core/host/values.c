@@ -1,0 +1,227 @@
+/* What a trace knows of values, and the values of Relax atoms. */
+#include "core/host/trace.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+
+/* A scalar's expression is cut at this depth by giving it a word. */
+enum { DEEPEST_SCALAR = 64 };
+
+Value *value_create(Trace *trace, ValueClass kind, Node *node) {
+    Value *value = ARENA_NEW(trace->arena, Value, 1);
+    value->kind = kind;
+    value->node = node;
+    value->dtype = kind == VALUE_IS_SCALAR ? node->dtype : kind == VALUE_IS_SHAPE ? DTYPE_INDEX : DTYPE_VOID;
+    value->offset = kind == VALUE_IS_TENSOR ? make_index(trace->context, 0) : NULL;
+    return value;
+}
+
+Value *value_copy(Trace *trace, const Value *value) {
+    return arena_copy(trace->arena, value, sizeof *value);
+}
+
+Node *value_rank(Trace *trace, const Value *value) {
+    if (value->node)
+        return make_index(trace->context, value->node->count);
+    return trace_word(trace, value->record + TENON_VALUE_RANK);
+}
+
+Node *value_dtype(Trace *trace, const Value *value) {
+    if (dtype_is_void(value->dtype))
+        return trace_word(trace, value->record + TENON_VALUE_DTYPE);
+    return make_index(trace->context, dtype_packed(value->dtype));
+}
+
+Node *value_dimension(Trace *trace, const Value *value, int axis) {
+    return value->node ? value->node->operands[axis] : trace_word(trace, value->record + TENON_VALUE_FIELDS + axis);
+}
+
+Node *value_element_bytes(Trace *trace, const Value *tensor) {
+    Context *context = trace->context;
+    Node *dtype = value_dtype(trace, tensor);
+    Node *bits = make_with_integer(context, NODE_REMAINDER, make_with_integer(context, NODE_DIVIDE, dtype, 256), 256);
+    Node *all_bits = make_multiply(context, bits, make_with_integer(context, NODE_DIVIDE, dtype, 65536));
+    return make_ceiling_divide(context, all_bits, make_index(context, 8));
+}
+
+Node *value_bytes(Trace *trace, const Value *tensor) {
+    Context *context = trace->context;
+    Node *count =
+        tensor->node ? make_product(context, tensor->node) : trace_word(trace, tensor->record + TENON_VALUE_COUNT);
+    return simplify(context, make_multiply(context, count, value_element_bytes(trace, tensor)));
+}
+
+static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout) {
+    if (value->kind <= VALUE_IS_SCALAR) {
+        LIST_PUSH(trace->arena, leaves, value);
+        text_append(layout, ".");
+    } else if (value->kind == VALUE_IS_TUPLE) {
+        text_append(layout, "(");
+        LIST_FOR_EACH (item, &value->items)
+            flatten(trace, *item, leaves, layout);
+        text_append(layout, ")");
+    } else if (value->kind == VALUE_IS_LITERAL && !value->node) {
+        text_append(layout, "-");
+    } else {
+        CONTEXT_FAIL(trace->context,
+                     "only tensors, shapes, scalars and tuples of them can pass in and out of a public "
+                     "or a recursive function; this is %s",
+                     value->kind == VALUE_IS_LITERAL ? node_text(trace->context, value->node) : "a function");
+    }
+    if (layout->size > MAXIMUM_FLATTENED)
+        CONTEXT_FAIL(trace->context, "a tuple holds more than %d values", MAXIMUM_FLATTENED);
+}
+
+const char *value_flatten(Trace *trace, Value *value, ValueList *leaves) {
+    Text layout = {.arena = trace->arena};
+    flatten(trace, value, leaves, &layout);
+    return text_string(&layout);
+}
+
+static Value *variable_value(Trace *trace, Node *variable) {
+    Value *value = trace_recall(&trace->activation->values, variable);
+    if (!value)
+        CONTEXT_FAIL(trace->context,
+                     "nothing gives `%s` a value before it is used; a size must be a whole dimension "
+                     "of a parameter or of a match_cast",
+                     node_text(trace->context, variable));
+    return value;
+}
+
+static Node *substitute_scalar(void *state, Node *node) {
+    if (node->kind == NODE_VARIABLE)
+        return variable_value(state, node)->node;
+    return node->variables ? NULL : node;
+}
+
+static WalkStep find_unknown(void *state, Node *node) {
+    const Trace *trace = state;
+    if (node->kind == NODE_VARIABLE)
+        return trace_recall(&trace->activation->values, node) ? WALK_PRUNE : WALK_ABORT;
+    return node->variables ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+bool trace_knows(Trace *trace, Node *node) {
+    return node_walk(trace->context, node, find_unknown, trace);
+}
+
+Node *trace_size(Trace *trace, Node *expression) {
+    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, trace_atom(trace, expression)->node));
+}
+
+static Value *shape_value(Trace *trace, const Node *shape) {
+    if (shape->count > TENON_MAXIMUM_RANK)
+        CONTEXT_FAIL(trace->context, "a shape may have at most %d sizes", TENON_MAXIMUM_RANK);
+    Node *sizes[TENON_MAXIMUM_RANK];
+    for (size_t i = 0; i < shape->count; i++)
+        sizes[i] = trace_size(trace, shape->operands[i]);
+    return value_create(trace, VALUE_IS_SHAPE, make_shape(trace->context, sizes, shape->count));
+}
+
+static Value *weight_value(Trace *trace, Node *constant) {
+    Node *type = constant->operands[0];
+    Value *tensor = value_create(trace, VALUE_IS_TENSOR, trace_atom(trace, type_shape(type))->node);
+    tensor->dtype = type->dtype;
+    tensor->storage = trace_storage(trace, STORAGE_WEIGHT);
+    tensor->storage->constant = constant;
+    return tensor;
+}
+
+static Value *compound_value(Trace *trace, Node *atom) {
+    Context *context = trace->context;
+    Value *value;
+    switch (atom->kind) {
+    case NODE_VARIABLE: return variable_value(trace, atom);
+    case NODE_CONSTANT:
+    case NODE_FOLD: return weight_value(trace, atom);
+    case NODE_SHAPE: return shape_value(trace, atom);
+    case NODE_STRING:
+    case NODE_DTYPE: return value_create(trace, VALUE_IS_LITERAL, atom);
+    case NODE_GLOBAL:
+    case NODE_EXTERN: return value_create(trace, VALUE_IS_FUNCTION, atom);
+    case NODE_LIST:
+    case NODE_TUPLE:
+        value = value_create(trace, VALUE_IS_TUPLE, NULL);
+        NODE_FOR_EACH (item, atom)
+            LIST_PUSH(trace->arena, &value->items, trace_atom(trace, *item));
+        return value;
+    case NODE_FIELD:
+        value = trace_atom(trace, atom->operands[0]);
+        if (value->kind != VALUE_IS_TUPLE || (size_t)atom->value.integer >= value->items.count)
+            CONTEXT_FAIL(context, "this is not a tuple with an item %d", (int)atom->value.integer);
+        return value->items.items[atom->value.integer];
+    case NODE_VIEW:
+        value = value_copy(trace, trace_atom(trace, atom->operands[0]));
+        value->offset = simplify(context, make_add(context, value->offset, trace_size(trace, atom->operands[1])));
+        return value;
+    default:
+        if (atom->dtype.lanes != 1 || atom->summary & (HAS_LOAD | HAS_CALL))
+            CONTEXT_FAIL(context, "%s cannot be computed outside a PrimFunc", node_text(context, atom));
+        return value_create(trace, VALUE_IS_SCALAR,
+                            node_rewrite(context, atom, &(Rewriter){.before = substitute_scalar, .state = trace}));
+    }
+}
+
+Value *trace_atom(Trace *trace, Node *atom) {
+    if (!atom)
+        return value_create(trace, VALUE_IS_LITERAL, NULL);
+    Value *value = trace_recall(&trace->activation->values, atom);
+    if (!value)
+        trace_remember(trace, &trace->activation->values, atom, value = compound_value(trace, atom));
+    return value;
+}
+
+static void check_bound(Trace *trace, Node *variable, Node *number, NodeKind comparison, Node *bound,
+                        TenonCheck status) {
+    Context *context = trace->context;
+    Node *condition = make_binary(context, comparison, number, bound);
+    if (prove(context, condition))
+        return;
+    const char *text =
+        text_format(trace->arena, "`%s` is {}, but must be at %s {}", trace_quote(trace, node_text(context, variable)),
+                    comparison == NODE_LESS_EQUAL ? "most" : "least");
+    trace_check(trace, status == TENON_CHECK_ARGUMENT ? TENON_CHECK_BOUND : status, condition, text,
+                NODES(number, bound));
+}
+
+/* Proofs have relied on the variable's bounds, and kernels on its width. Past the checks, the trace may do so too. */
+static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonCheck status) {
+    Context *context = trace->context;
+    Node *number = make_cast(context, DTYPE_INDEX, value);
+    Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
+    low = low ? trace_size(trace, low) : NULL;
+    end = end ? trace_size(trace, end) : NULL;
+    if (low)
+        check_bound(trace, variable, number, NODE_GREATER_EQUAL, low, status);
+    if (end)
+        check_bound(trace, variable, number, NODE_LESS_EQUAL, make_with_integer(context, NODE_SUBTRACT, end, 1),
+                    status);
+    if (variable->dtype.bits < value->dtype.bits) {
+        Node *greatest = make_cast(context, DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
+        check_bound(trace, variable, number, NODE_LESS_EQUAL, greatest, status);
+    }
+    if (value->kind != NODE_VARIABLE || value->name != UNNAMED_SYMBOL)
+        return value;
+
+    int32_t word = trace_word_of(trace, value);
+    low = node_is(low, NODE_INTEGER) ? low : value->operands[VARIABLE_LOW];
+    Node *symbol = trace_symbol(trace, word, variable->name, DTYPE_INDEX, low, node_is(end, NODE_INTEGER) ? end : NULL);
+    if ((size_t)word < trace->entry_symbols.count && !trace->has_started)
+        trace->entry_symbols.items[word] = symbol;
+    return symbol;
+}
+
+void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status) {
+    if (!dtype_is_void(variable->dtype)) {
+        if (value->kind != VALUE_IS_SCALAR)
+            CONTEXT_FAIL(trace->context, "`%s` must be a scalar", node_text(trace->context, variable));
+        Node *scalar = value->node;
+        if (scalar->depth > DEEPEST_SCALAR)
+            scalar = trace_define(trace, trace->segments.items[trace->segments.count - 1], scalar, NULL);
+        if (dtype_is_integer(variable->dtype))
+            scalar = bounded_integer(trace, variable, scalar, status);
+        value = value_create(trace, VALUE_IS_SCALAR, make_cast(trace->context, variable->dtype, scalar));
+    }
+    trace_remember(trace, &trace->activation->values, variable, value);
+}

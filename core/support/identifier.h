@@ -1,0 +1,16 @@
+/* Which of a script's names can stand in C and C++. */
+#ifndef TENON_CORE_SUPPORT_IDENTIFIER_H
+#define TENON_CORE_SUPPORT_IDENTIFIER_H
+
+#include "core/support/text.h"
+
+/* A keyword, a name that the implementation or Tenon keeps, or one that a standard header may define as a macro. */
+bool identifier_is_reserved(const char *name);
+
+/* The name, respelled as little as it takes to be a parameter's in a header. */
+const char *identifier_for_parameter(Arena *arena, const char *name);
+
+/* The same for a function that the user defines, which must not be one of the C library's either. */
+const char *identifier_for_function(Arena *arena, const char *name);
+
+#endif

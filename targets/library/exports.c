@@ -1,0 +1,200 @@
+#include "targets/library/exports.h"
+
+#include "core/support/identifier.h"
+
+#include <string.h>
+
+static const char *unused_name(Arena *arena, Map *names, const char *name) {
+    while (map_get_string(names, name))
+        name = text_format(arena, "%s_", name);
+    map_put_string(names, name, names);
+    return name;
+}
+
+const char *exports_claim(Exports *exports, const char *name) {
+    if (identifier_is_reserved(name) && !text_starts_with(name, "tenon_") && !text_starts_with(name, "TENON_"))
+        name = text_format(exports->arena, "%s_", name);
+    return unused_name(exports->arena, &exports->names, name);
+}
+
+int64_t library_workspace_bytes(const Library *library, size_t function) {
+    int64_t most = 0;
+    for (size_t i = 0; i < library->variant_count; i++) {
+        TenonOperand bytes = library->variants[i].program->functions.items[function]->workspace;
+        if (bytes.offset)
+            return -1;
+        most = bytes.constant > most ? bytes.constant : most;
+    }
+    return tenon_workspace_room(most);
+}
+
+/* An export under construction. */
+typedef struct {
+    Exports *exports;
+    Export export;
+    Map names;
+} Draft;
+
+static Draft draft(Exports *exports, TenonExportKind kind, size_t function, const char *type, const char *name) {
+    return (Draft){exports, {kind, function, .type = type, .name = name}, {.arena = exports->arena}};
+}
+
+static void add_parameter(Draft *draft, const char *type, const char *name, char letter) {
+    Arena *arena = draft->exports->arena;
+    name = unused_name(arena, &draft->names, identifier_for_parameter(arena, name));
+    LIST_PUSH(arena, &draft->export.parameters, (ExportParameter){type, name, letter});
+}
+
+static const char *finish(Draft *draft) {
+    LIST_PUSH(draft->exports->arena, &draft->exports->items, draft->export);
+    return draft->export.name;
+}
+
+static void add_scalar(Draft *draft, DataType dtype, const char *name) {
+    if (dtype_is_float(dtype))
+        add_parameter(draft, "double ", name, 'f');
+    else if (dtype.code == TYPE_HANDLE)
+        add_parameter(draft, "void *", name, 'p');
+    else
+        add_parameter(draft, dtype.code == TYPE_BOOL ? "bool " : "int64_t ", name, dtype.code == TYPE_BOOL ? 'b' : 'i');
+}
+
+static void add_call(Exports *exports, size_t index, const char *name) {
+    const ProgramFunction *function = library_function(exports->library, index);
+    Draft call = draft(exports, TENON_EXPORT_CALL, index, "int ", name);
+    for (size_t i = 0; i < function->parameter_count; i++) {
+        const ProgramPattern *parameter = &function->patterns.items[i];
+        if (parameter->kind == TENON_KIND_SCALAR)
+            add_scalar(&call, parameter->dtype, parameter->name);
+        else
+            add_parameter(&call, "const TenonTensor *", parameter->name, 'p');
+    }
+    LIST_FOR_EACH (result, &function->results) {
+        const char *scalar = dtype_is_float(result->dtype) ? "double *" : "int64_t *";
+        add_parameter(&call, result->kind == TENON_KIND_SCALAR ? scalar : "TenonTensor *", result->name, 'p');
+    }
+    add_parameter(&call, "TenonContext *", "context", 'p');
+    finish(&call);
+}
+
+static Draft draft_measure(Exports *exports, TenonExportKind kind, size_t function, const char *type,
+                           const char *name) {
+    Draft measure = draft(exports, kind, function, type, exports_claim(exports, name));
+    LIST_FOR_EACH (symbol, &library_function(exports->library, function)->symbols) {
+        const char *own = symbol->variable->name ? symbol->variable->name : "size";
+        if (symbol->variable->operands[VARIABLE_LOW])
+            add_parameter(&measure, "int64_t ", own,
+                          symbol->variable->operands[VARIABLE_LOW]->value.integer < 0 ? 'i' : 'n');
+        else
+            add_scalar(&measure, symbol->variable->dtype, own);
+    }
+    return measure;
+}
+
+static bool has_symbolic_shape(const ProgramPattern *result) {
+    bool is_symbolic = false;
+    for (int i = 0; i < result->rank; i++) {
+        if (!result->sizes[i])
+            return false;
+        is_symbolic |= result->sizes[i]->kind != NODE_INTEGER;
+    }
+    return is_symbolic && result->kind == TENON_KIND_TENSOR;
+}
+
+static void add_measures(Exports *exports, size_t index, const char *name) {
+    const ProgramFunction *function = library_function(exports->library, index);
+    if (function->symbols.count) {
+        Draft workspace = draft_measure(exports, TENON_EXPORT_WORKSPACE, index, "int64_t ",
+                                        text_format(exports->arena, "%s_workspace_bytes", name));
+        finish(&workspace);
+    }
+    LIST_FOR_EACH (result, &function->results) {
+        if (!has_symbolic_shape(result))
+            continue;
+        Draft shape = draft_measure(exports, TENON_EXPORT_SHAPE, index, "int ",
+                                    text_format(exports->arena, "%s_%s_shape", name, result->name));
+        shape.export.result = (size_t)(result - function->results.items);
+        add_parameter(&shape, "int64_t *", "shape", 'p');
+        finish(&shape);
+    }
+}
+
+/* Python looks a function up by its own name, so letters of other scripts stay. */
+static void add_ffi(Exports *exports, size_t index) {
+    const char *own = library_function(exports->library, index)->name;
+    char *name = text_identifier(exports->arena, own);
+    for (size_t i = 0; own[i]; i++)
+        name[i] = own[i] & 0x80 ? own[i] : name[i];
+    const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
+    Draft ffi = draft(exports, TENON_EXPORT_FFI, index, "int ", unused_name(exports->arena, &exports->names, symbol));
+    add_parameter(&ffi, "void* ", "handle", 'p');
+    add_parameter(&ffi, "void* ", "arguments", 'p');
+    add_parameter(&ffi, "int32_t ", "count", 'i');
+    add_parameter(&ffi, "void* ", "result", 'p');
+    finish(&ffi);
+}
+
+static const char *prefixed(Exports *exports, const char *name) {
+    Arena *arena = exports->arena;
+    return exports_claim(exports, text_format(arena, "%s_%s", exports->library->prefix, text_identifier(arena, name)));
+}
+
+static const char *add_service(Exports *exports, TenonExportKind kind, const char *name, const char *type,
+                               const char *parameter) {
+    Draft service = draft(exports, kind, 0, type ? "void " : "const char *", prefixed(exports, name));
+    if (type)
+        add_parameter(&service, type, parameter, 'p');
+    return finish(&service);
+}
+
+/* Sizes are measured on whichever variant runs, so all must ask for the same symbols. */
+static void check_variants(Context *context, const Library *library, size_t index) {
+    const ProgramFunction *first = library_function(library, index);
+    for (size_t i = 1; i < library->variant_count; i++) {
+        const ProgramFunction *other = library->variants[i].program->functions.items[index];
+        bool agrees = other->symbols.count == first->symbols.count;
+        for (size_t j = 0; agrees && j < first->symbols.count; j++)
+            agrees = other->symbols.items[j].word == first->symbols.items[j].word;
+        if (!agrees)
+            diagnostics_fail(context->diagnostics, first->location,
+                             "to build `%s` for several CPUs, name the sizes of its parameters", first->name);
+    }
+}
+
+Exports exports_list(Context *context, const Library *library) {
+    Exports exports = {library, context->arena, .names.arena = context->arena};
+    const Program *program = library->variants[0].program;
+    unused_name(exports.arena, &exports.names, "tenon_tensor");
+    unused_name(exports.arena, &exports.names, TENON_MANIFEST_SYMBOL);
+    LIST_FOR_EACH (external, &program->externals)
+        unused_name(exports.arena, &exports.names, external->symbol);
+
+    /* The script's functions have the first choice of names. */
+    Strings names = {0};
+    for (size_t i = 0; i < program->functions.count && program->functions.items[i]->is_public; i++)
+        LIST_PUSH(exports.arena, &names, prefixed(&exports, program->functions.items[i]->name));
+    exports.error = add_service(&exports, TENON_EXPORT_ERROR, "error", NULL, NULL);
+    exports.release = add_service(&exports, TENON_EXPORT_RELEASE, "release", "TenonTensor *", "result");
+    exports.destroy = add_service(&exports, TENON_EXPORT_DESTROY, "destroy_context", "TenonContext *", "context");
+    for (size_t i = 0; i < names.count; i++) {
+        check_variants(context, library, i);
+        add_call(&exports, i, names.items[i]);
+        add_measures(&exports, i, names.items[i]);
+    }
+    for (size_t i = 0; library->shared && i < names.count; i++)
+        add_ffi(&exports, i);
+    return exports;
+}
+
+void export_write_prototype(Text *text, const Export *export) {
+    enum { LINE_LENGTH = 116 };
+    size_t line_start = text->size;
+    text_print(text, "%s%s(%s", export->type, export->name, export->parameters.count ? "" : "void");
+    LIST_FOR_EACH (parameter, &export->parameters) {
+        bool is_first = parameter == export->parameters.items;
+        bool wraps = text->size - line_start + strlen(parameter->type) + strlen(parameter->name) > LINE_LENGTH;
+        line_start = wraps && !is_first ? text->size + 2 : line_start;
+        text_print(text, "%s%s%s", is_first ? "" : wraps ? ",\n    " : ", ", parameter->type, parameter->name);
+    }
+    text_append(text, ")");
+}

@@ -1,0 +1,45 @@
+/* The functions that a library exports, as the header declares them and as the entry points define them. */
+#ifndef TENON_TARGETS_LIBRARY_EXPORTS_H
+#define TENON_TARGETS_LIBRARY_EXPORTS_H
+
+#include "targets/library/library.h"
+#include "targets/runtime/manifest.h"
+
+typedef struct {
+    const char *type, *name; /* The type ends with a space or a star. */
+    char letter;             /* As in a TenonExport's signature. */
+} ExportParameter;
+
+typedef struct {
+    TenonExportKind kind;
+    size_t function, result;
+    const char *type, *name;
+    LIST(ExportParameter) parameters;
+} Export;
+
+typedef struct {
+    const Library *library;
+    Arena *arena;
+    Map names; /* Those that the header has at file scope. */
+
+    /* Each CALL is followed by its function's WORKSPACE and SHAPEs, if they are not constants. */
+    LIST(Export) items;
+    const char *error, *release, *destroy;
+} Exports;
+
+Exports exports_list(Context *context, const Library *library);
+
+/* The name, with underscores added until it is not yet in use at file scope. */
+const char *exports_claim(Exports *exports, const char *name);
+
+/* Such as `int model_main(const TenonTensor *x, ...)`, in lines of a readable length. */
+void export_write_prototype(Text *text, const Export *export);
+
+/* The size of a function's workspace on every CPU, or -1 if it depends on symbols. */
+int64_t library_workspace_bytes(const Library *library, size_t function);
+
+static inline const ProgramFunction *library_function(const Library *library, size_t function) {
+    return library->variants[0].program->functions.items[function];
+}
+
+#endif

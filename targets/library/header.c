@@ -1,0 +1,202 @@
+/* NAME.h: all that a caller needs to read. */
+#include "core/ir/print.h"
+#include "targets/library/embedded.h"
+#include "targets/library/exports.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    Context *context;
+    Exports exports;
+    Text text;
+} Header;
+
+/* Nothing that could end the comment, continue its line or be a trigraph. */
+static const char *comment_text(Arena *arena, const char *text) {
+    char *safe = arena_copy(arena, text, strlen(text));
+    for (char *at = safe; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '\\' || *at == '?' || (*at == '/' && at[1] == '*') ||
+            (*at == '*' && at[1] == '/'))
+            *at = '_';
+    return safe;
+}
+
+static const char *macro_name(Header *header, const char *stem, const char *suffix) {
+    char *name = text_format(header->context->arena, "%s_%s", stem, suffix);
+    for (char *at = name; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return exports_claim(&header->exports, name);
+}
+
+static void write_opening(Header *header) {
+    const Exports *exports = &header->exports;
+    const char *prefix = exports->library->prefix;
+    text_print(&header->text,
+               "/* The functions of the library `%s`. Tenon writes this file.\n"
+               " *\n"
+               " * Each returns TENON_OK or another status, and may be called from many threads at once. It takes its\n"
+               " * arguments, which it does not keep, then a place for each result, then a context or NULL.\n"
+               " *\n"
+               " * A result that is all zeros is allocated by the library, and the caller frees it with %s().\n"
+               " * One that describes memory already is filled in, and stays the caller's. After a failure there is\n"
+               " * nothing to free. A shape is a vector of int64 in the CPU's memory. */\n"
+               "#ifndef TENON_LIBRARY_%s_H\n#define TENON_LIBRARY_%s_H\n\n%s\n"
+               "#ifdef __cplusplus\nextern \"C\" {\n#endif\n",
+               prefix, exports->release, prefix, prefix, RUNTIME_TYPES);
+}
+
+static void write_declaration(Header *header, const char *comment, const Export *export) {
+    if (comment)
+        text_print(&header->text, "\n/* %s */\n", comment);
+    export_write_prototype(&header->text, export);
+    text_append(&header->text, ";\n");
+}
+
+static const char *describe_type(Header *header, const ProgramPattern *pattern) {
+    Text text = {.arena = header->context->arena};
+    text_append(&text, pattern->kind == TENON_KIND_SHAPE ? "shape"
+                       : dtype_is_void(pattern->dtype)   ? "any dtype"
+                                                         : dtype_name(pattern->dtype).text);
+    if (pattern->kind == TENON_KIND_SCALAR || pattern->rank == TENON_ANY)
+        return text_format(text.arena, "%s%s", text_string(&text), pattern->rank ? ", any rank" : "");
+    text_append(&text, " [");
+    for (int i = 0; i < pattern->rank; i++) {
+        const char *size = pattern->sizes[i] ? node_text(header->context, pattern->sizes[i]) : "any";
+        text_print(&text, "%s%s", i ? ", " : "", comment_text(text.arena, size));
+    }
+    text_append(&text, "]");
+    return text_string(&text);
+}
+
+static const ProgramPattern *pattern_at(const ProgramFunction *function, size_t index) {
+    size_t count = function->parameter_count;
+    return index < count ? &function->patterns.items[index] : &function->results.items[index - count];
+}
+
+static void describe_value(Header *header, const Export *call, const ProgramPattern *pattern, const char *name) {
+    Text *text = &header->text;
+    const char *argument = call->parameters.items[pattern->argument].name;
+    text_print(text, "\n *   %s: %s", name, describe_type(header, pattern));
+    if (pattern->flags & TENON_PATTERN_WRITTEN)
+        text_append(text, "; is written");
+    if (pattern->flags & TENON_PATTERN_VIEW)
+        text_print(text, "; unless it is supplied, points into the memory of %s", argument);
+    if (pattern->flags & TENON_PATTERN_REUSES)
+        text_print(text, "; may be supplied in the memory of %s", argument);
+}
+
+static void describe_call(Header *header, const Export *call) {
+    const ProgramFunction *function = library_function(header->exports.library, call->function);
+    Arena *arena = header->context->arena;
+    text_print(&header->text, "\n/* %s", comment_text(arena, function->name));
+    for (size_t i = 0; i + 1 < call->parameters.count; i++)
+        describe_value(header, call, pattern_at(function, i), call->parameters.items[i].name);
+    LIST_FOR_EACH (symbol, &function->symbols) {
+        const Node *low = symbol->variable->operands[VARIABLE_LOW], *end = symbol->variable->operands[VARIABLE_END];
+        if (low && end)
+            text_print(&header->text, "\n * %s is from %" PRId64 " to %" PRId64 ".",
+                       comment_text(arena, node_text(header->context, symbol->variable)), low->value.integer,
+                       end->value.integer - 1);
+    }
+    if (function->allocates)
+        text_append(&header->text,
+                    "\n * It allocates even when given a workspace: not all of its sizes are known on entry.");
+    text_append(&header->text, " */\n");
+}
+
+static const char *type_code_name(DataType dtype) {
+    static const char *const NAMES[] = {[TYPE_INT] = "TENON_INT",
+                                        [TYPE_UINT] = "TENON_UINT",
+                                        [TYPE_FLOAT] = "TENON_FLOAT",
+                                        [TYPE_BFLOAT] = "TENON_BFLOAT",
+                                        [TYPE_BOOL] = "TENON_BOOL"};
+    return dtype.lanes == 1 && dtype.code < COUNT_OF(NAMES) ? NAMES[dtype.code] : NULL;
+}
+
+/* For a tensor of a static type: its shape, its number of elements, and a function that describes such data. */
+static void write_constants(Header *header, const char *stem, const ProgramPattern *pattern) {
+    Text *text = &header->text, sizes = {.arena = text->arena};
+    uint64_t count = 1;
+    if (pattern->kind != TENON_KIND_TENSOR || pattern->rank == TENON_ANY || !type_code_name(pattern->dtype))
+        return;
+    for (int i = 0; i < pattern->rank; i++) {
+        if (!node_is(pattern->sizes[i], NODE_INTEGER))
+            return;
+        text_print(&sizes, "%s%" PRId64, i ? ", " : "", pattern->sizes[i]->value.integer);
+        count *= (uint64_t)pattern->sizes[i]->value.integer;
+    }
+    const char *shape =
+        pattern->rank ? exports_claim(&header->exports, text_format(text->arena, "%s_shape", stem)) : "NULL";
+    text_print(text, "\n#define %s %" PRIu64 "\n", macro_name(header, stem, "count"), count);
+    if (pattern->rank)
+        text_print(text, "static const int64_t %s[%d] = {%s};\n", shape, pattern->rank, text_string(&sizes));
+    text_print(text, "static inline TenonTensor %s(const void *data) {\n", exports_claim(&header->exports, stem));
+    const char *described = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)",
+                                        type_code_name(pattern->dtype), pattern->dtype.bits, pattern->rank, shape);
+    if (header->exports.library->variants[0].target->kind == TARGET_CUDA)
+        text_print(text, "    TenonTensor tensor = %s;\n    tensor.device.device_type = TENON_CUDA;\n", described);
+    text_print(text, "    return %s;\n}\n",
+               header->exports.library->variants[0].target->kind == TARGET_CUDA ? "tensor" : described);
+}
+
+static void write_call(Header *header, const Export *call) {
+    const Library *library = header->exports.library;
+    const ProgramFunction *function = library_function(library, call->function);
+    describe_call(header, call);
+    write_declaration(header, NULL, call);
+    /* With symbols it is a function, even where it happens not to depend on them. */
+    if (!function->symbols.count)
+        text_print(&header->text, "#define %s %" PRId64 "\n", macro_name(header, call->name, "workspace_bytes"),
+                   library_workspace_bytes(library, call->function));
+    for (size_t i = 0; i + 1 < call->parameters.count; i++)
+        write_constants(header,
+                        text_format(header->context->arena, "%s_%s", call->name, call->parameters.items[i].name),
+                        pattern_at(function, i));
+}
+
+static void write_external(Header *header, const ProgramExternal *external) {
+    static const char LETTERS[] = "tifsTNIF";
+    static const char *const TYPES[] = {"const TenonTensor *", "int64_t ",      "double ",   "const char *",
+                                        "TenonTensor *",       "TenonTensor *", "int64_t *", "double *"};
+    Arena *arena = header->context->arena;
+    Export export = {.type = "int ", .name = external->symbol};
+    for (const char *letter = external->signature; *letter; letter++) {
+        const char *role = *letter == 'N' ? "described" : isupper((unsigned char)*letter) ? "output" : "argument";
+        LIST_PUSH(arena, &export.parameters,
+                  (ExportParameter){TYPES[strchr(LETTERS, *letter) - LETTERS],
+                                    text_format(arena, "%s_%zu", role, export.parameters.count), *letter});
+    }
+    const char *more =
+        strchr(external->signature, 'N')
+            ? "\n * It points each `described` at memory of its own, which is copied as soon as it returns."
+            : "";
+    write_declaration(
+        header,
+        text_format(arena, "The script calls \"%s\", so the program must define this. It returns 0 for success.%s",
+                    comment_text(arena, external->name), more),
+        &export);
+}
+
+Bytes library_header(Context *context, const Library *library) {
+    static const char *const COMMENTS[] = {
+        [TENON_EXPORT_ERROR] = "Why the calling thread's last failed call failed. The text lasts until its next does.",
+        [TENON_EXPORT_RELEASE] = "Frees a result that the library allocated, and sets it to zeros.",
+        [TENON_EXPORT_DESTROY] = "Joins the threads that the context has started, if any.",
+        [TENON_EXPORT_WORKSPACE] = "The workspace for these sizes; -1 if they are out of range.",
+        [TENON_EXPORT_SHAPE] = "The result's shape for these sizes.",
+    };
+    Header header = {context, exports_list(context, library), {.arena = context->arena}};
+    write_opening(&header);
+    LIST_FOR_EACH (export, &header.exports.items) {
+        if (export->kind == TENON_EXPORT_CALL)
+            write_call(&header, export);
+        else if (export->kind != TENON_EXPORT_FFI)
+            write_declaration(&header, COMMENTS[export->kind], export);
+    }
+    LIST_FOR_EACH (external, &library->variants[0].program->externals)
+        write_external(&header, external);
+    text_append(&header.text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
+    return text_bytes(&header.text);
+}

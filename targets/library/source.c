@@ -1,0 +1,52 @@
+/* The runtime, the manifest and the entry points as parts of one C file. */
+#include "targets/library/embedded.h"
+#include "targets/library/tables.h"
+
+Bytes library_prelude(void) {
+    return EMBEDDED_BYTES(RUNTIME_PRELUDE);
+}
+
+static void write_words(Text *text, const Export *export) {
+    if (!export->parameters.count)
+        return;
+    text_append(text, "    const TenonWord tenon_words[] = {\n");
+    LIST_FOR_EACH (parameter, &export->parameters) {
+        char letter = parameter->letter;
+        const char *field = letter == 'p' ? "pointer = (void *)(uintptr_t)" : letter == 'f' ? "real = " : "integer = ";
+        text_print(text, "        {.%s%s},\n", field, parameter->name);
+    }
+    text_append(text, "    };\n");
+}
+
+/* Several such files may be linked together, and each may have a `main`: so the FFI's symbols are weak. */
+static void write_entry(Text *text, const Export *export, const char *place) {
+    text_append(text, export->kind == TENON_EXPORT_FFI ? "\n__attribute__((weak)) " : "\n");
+    export_write_prototype(text, export);
+    text_append(text, ";\n");
+    export_write_prototype(text, export);
+    text_append(text, " {\n");
+    write_words(text, export);
+    const char *call =
+        text_format(text->arena, "tenon_export(%s, %s)", place, export->parameters.count ? "tenon_words" : "NULL");
+    if (text_starts_with(export->type, "void"))
+        text_print(text, "    %s;\n}\n", call);
+    else if (text_starts_with(export->type, "int"))
+        text_print(text, "    return %s%s;\n}\n", text_starts_with(export->type, "int ") ? "(int)" : "", call);
+    else
+        text_print(text, "    return (%s)(intptr_t)%s;\n}\n", export->type, call);
+}
+
+Bytes library_source(Context *context, const Library *library) {
+    Tables tables = tables_start(context->arena, NULL, 0);
+    Text *text = &tables.source;
+    Exports exports = exports_list(context, library);
+    text_append(text, "\n/* The manifest */\n\nstatic const TenonRuntime tenon_runtime = TENON_RUNTIME_FUNCTIONS;\n");
+    Manifest manifest = manifest_write(context, &tables, &exports, "tenon_runtime");
+    text_append(text, "\n/* The entry points */\n");
+    for (size_t i = 0; i < exports.items.count; i++)
+        write_entry(text, &exports.items.items[i], text_format(context->arena, "&%s[%zu]", manifest.exports.name, i));
+    if (library->shared)
+        text_print(text, "\nextern const TenonLibrary %s __attribute__((weak, alias(\"%s\")));\n",
+                   TENON_MANIFEST_SYMBOL, manifest.library.name);
+    return text_bytes(text);
+}

@@ -1,0 +1,45 @@
+/* The seam between the runtime and a device with its own memory. With an accelerator, all tensor data lies on the
+ * device: the runtime only passes its addresses on. Shapes and scalars stay on the host. */
+#ifndef TENON_TARGETS_RUNTIME_ACCELERATOR_H
+#define TENON_TARGETS_RUNTIME_ACCELERATOR_H
+
+#include "targets/runtime/manifest.h"
+
+enum { TENON_MESSAGE_BYTES = 512 };
+
+/* One call, as an accelerator sees it. */
+typedef struct {
+    const TenonLibrary *library;
+    const char *weights; /* On the host; `begin` replaces it with their address on the device. */
+    void *stream;
+    int32_t device_id; /* Of the arguments, or 0. */
+    void *state;       /* The accelerator's own. */
+
+    /* A hook that returns a status other than 0 says why here. The runtime adds the function and the line. */
+    char reason[TENON_MESSAGE_BYTES];
+} TenonSession;
+
+/* What every frame begins with. */
+typedef struct {
+    TenonFrame frame;
+    TenonSession *session;
+} TenonSessionFrame;
+
+typedef struct TenonAccelerator {
+    int32_t device_type;
+
+    /* `end` follows each `begin` that succeeds, after the last step and whether or not the call has failed. */
+    int32_t (*begin)(TenonSession *session);
+    int32_t (*end)(TenonSession *session);
+
+    /* `allocate` gives NULL if it cannot. A result is released after its call, when `session` is NULL. */
+    void *(*allocate)(TenonSession *session, int64_t bytes);
+    void (*release)(TenonSession *session, void *memory, int32_t device_id);
+
+    /* `read` waits for the work so far. So does a profile, by reading no bytes. */
+    int32_t (*copy)(TenonSession *session, void *destination, const void *source, int64_t bytes);
+    int32_t (*read)(TenonSession *session, void *host, const void *source, int64_t bytes);
+    int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
+} TenonAccelerator;
+
+#endif

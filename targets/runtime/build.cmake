@@ -1,0 +1,28 @@
+# The runtime is joined into one source, compiled for this machine, and both are embedded in `tenon`.
+set(runtime_parts ../../core/host/abi.h ../../core/host/steps.h types.h manifest.h accelerator.h runtime.h
+    bare.c system.c cache.c processors.c pool.c memory.c message.c values.c results.c frame.c steps.c call.c ffi.c)
+list(TRANSFORM runtime_parts PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+set(runtime_folder ${PROJECT_BINARY_DIR}/runtime)
+
+# A library is linked against the C library alone, with no help from the compiler's own.
+set(runtime_options -std=c11 -O2 -fPIC -fvisibility=hidden -fno-stack-protector -fno-strict-aliasing -U_FORTIFY_SOURCE)
+list(JOIN runtime_options " " runtime_options_text)
+list(APPEND runtime_options -Wall -Wextra -Wpedantic -Wshadow)
+if(TENON_WERROR)
+    list(APPEND runtime_options -Werror)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    list(APPEND runtime_options -mno-outline-atomics)
+endif()
+
+add_custom_command(OUTPUT ${runtime_folder}/embedded.c ${runtime_folder}/runtime.c ${runtime_folder}/runtime.o
+    COMMAND ${CMAKE_COMMAND} "-DPARTS=${runtime_parts}" -DFOLDER=${runtime_folder}
+        "-DOPTIONS=${runtime_options_text}" -P ${CMAKE_CURRENT_LIST_DIR}/join.cmake
+    COMMAND ${CMAKE_C_COMPILER} ${runtime_options}
+        -c ${runtime_folder}/runtime.c -o ${runtime_folder}/runtime.o
+    DEPENDS ${runtime_parts} ${CMAKE_CURRENT_LIST_DIR}/entry.c ${CMAKE_CURRENT_LIST_DIR}/join.cmake
+    COMMENT "Compiling the runtime"
+    VERBATIM)
+target_sources(tenon_targets PRIVATE ${runtime_folder}/embedded.c)
+set_source_files_properties(${runtime_folder}/embedded.c PROPERTIES COMPILE_OPTIONS -Wa,-I${runtime_folder}
+    OBJECT_DEPENDS ${runtime_folder}/runtime.o)

@@ -1,0 +1,319 @@
+/* Calls through TVM's FFI, from Python for one. Its library is reached by weak references, which are null, and never
+ * used, in a program that has no TVM. */
+#include "targets/runtime/runtime.h"
+
+#if TENON_HOSTED
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TENON_FFI_NONE = 0,
+    TENON_FFI_INT = 1,
+    TENON_FFI_BOOL = 2,
+    TENON_FFI_FLOAT = 3,
+    TENON_FFI_POINTER = 4,
+    TENON_FFI_TENSOR_POINTER = 7,
+    TENON_FFI_FIRST_OBJECT = 64,
+    TENON_FFI_SHAPE = 69,
+    TENON_FFI_TENSOR = 70,
+    TENON_FFI_ARRAY = 71,
+};
+
+enum { TENON_FFI_OBJECT_HEADER = 24, TENON_HANDLE = 3 };
+
+typedef struct {
+    int32_t tag, zero;
+    TenonWord value;
+} TenonAny;
+
+typedef struct {
+    const void *data;
+    size_t size;
+} TenonSpan;
+
+#define TENON_WEAK __attribute__((weak, visibility("default")))
+TENON_WEAK int TVMFFIObjectIncRef(void *object);
+TENON_WEAK int TVMFFIObjectDecRef(void *object);
+TENON_WEAK int TVMFFIFunctionGetGlobal(const TenonSpan *name, void **function);
+TENON_WEAK int TVMFFIFunctionCall(void *function, TenonAny *arguments, int32_t count, TenonAny *result);
+TENON_WEAK int TVMFFITensorFromDLPack(TenonManagedTensor *tensor, int32_t alignment, int32_t compact, void **object);
+TENON_WEAK void TVMFFIErrorSetRaisedFromCStr(const char *kind, const char *message);
+TENON_WEAK void *TVMFFIEnvGetStream(int32_t device_type, int32_t device_id);
+
+typedef enum { TENON_MAKE_ARRAY, TENON_MAKE_SHAPE, TENON_ARRAY_SIZE, TENON_ARRAY_ITEM } TenonGlobal;
+
+/* What one parameter or result needs during a call. */
+typedef struct {
+    TenonTensor tensor;
+    TenonWord scalar;
+    void *object; /* An argument's tensor object. */
+    int64_t *sizes;
+} TenonSlot;
+
+typedef struct {
+    const TenonFunction *function;
+    const char *layout;
+    int32_t next; /* The next flattened value. */
+    TenonWord *values;
+    TenonSlot *slots;
+    TenonAny *stack; /* Items of the tuples under construction. */
+} TenonFfiCall;
+
+static int tenon_raise(const char *kind, const char *message) {
+    if (TVMFFIErrorSetRaisedFromCStr)
+        TVMFFIErrorSetRaisedFromCStr(kind, message);
+    return -1;
+}
+
+static int tenon_raise_type(const TenonFfiCall *call, const char *wanted) {
+    char message[TENON_MESSAGE_BYTES];
+    const TenonFunction *function = call->function;
+    bool has_name = call->next < function->parameter_count + function->result_count;
+    tenon_write(&(TenonText){.data = message, .capacity = sizeof message}, "%s: `%s` must be %s", function->name,
+                has_name ? function->patterns[call->next].name : "an argument", wanted);
+    return tenon_raise("TypeError", message);
+}
+
+static int tenon_call_global(TenonGlobal which, TenonAny *arguments, int32_t count, TenonAny *result) {
+    static const char *const names[] = {"ffi.Array", "ffi.Shape", "ffi.ArraySize", "ffi.ArrayGetItem"};
+    static _Atomic(void *) functions[sizeof names / sizeof *names];
+    void *function = atomic_load_explicit(&functions[which], memory_order_acquire);
+    *result = (TenonAny){0};
+    if (!function) {
+        TenonSpan name = {names[which], strlen(names[which])};
+        if (!TVMFFIFunctionGetGlobal || TVMFFIFunctionGetGlobal(&name, &function) || !function)
+            return tenon_raise("RuntimeError", "tvm-ffi lacks its array functions");
+        atomic_store_explicit(&functions[which], function, memory_order_release);
+    }
+    return TVMFFIFunctionCall(function, arguments, count, result);
+}
+
+static void tenon_drop(TenonAny any) {
+    if (any.tag >= TENON_FFI_FIRST_OBJECT)
+        TVMFFIObjectDecRef(any.value.pointer);
+}
+
+static void *tenon_object_body(TenonAny any) {
+    return (char *)any.value.pointer + TENON_FFI_OBJECT_HEADER;
+}
+
+/* Arguments */
+
+/* -1 unless it is an array. */
+static int64_t tenon_array_size(TenonAny array) {
+    TenonAny size;
+    return array.tag != TENON_FFI_ARRAY || tenon_call_global(TENON_ARRAY_SIZE, &array, 1, &size) ? -1
+                                                                                                 : size.value.integer;
+}
+
+/* The array keeps the item alive. */
+static TenonAny tenon_array_item(TenonAny array, int64_t index) {
+    TenonAny item, arguments[] = {array, {TENON_FFI_INT, 0, {.integer = index}}};
+    if (!tenon_call_global(TENON_ARRAY_ITEM, arguments, 2, &item))
+        tenon_drop(item);
+    return item;
+}
+
+static int tenon_take_scalar(TenonFfiCall *call, TenonAny any, int32_t code) {
+    TenonWord *value = &call->values[call->next];
+    bool is_integer = any.tag == TENON_FFI_INT || any.tag == TENON_FFI_BOOL;
+    *value = any.value;
+    if (code != TENON_FLOAT && code != TENON_BFLOAT)
+        return is_integer || (code == TENON_HANDLE && any.tag <= TENON_FFI_POINTER)
+                   ? 0
+                   : tenon_raise_type(call, "an integer");
+    if (is_integer)
+        value->real = (double)any.value.integer;
+    return is_integer || any.tag == TENON_FFI_FLOAT ? 0 : tenon_raise_type(call, "a number");
+}
+
+static int tenon_take_shape(TenonFfiCall *call, TenonAny any) {
+    TenonSlot *slot = &call->slots[call->next];
+    const TenonSpan *shape = any.tag == TENON_FFI_SHAPE ? tenon_object_body(any) : NULL;
+    int64_t count = slot->scalar.integer = shape ? (int64_t)shape->size : tenon_array_size(any);
+    if (count < 0 || count > TENON_MAXIMUM_RANK)
+        return tenon_raise_type(call, "a shape");
+    if (!shape && !(slot->sizes = malloc(TENON_MAXIMUM_RANK * sizeof *slot->sizes)))
+        return tenon_raise("MemoryError", "out of memory");
+    for (int64_t i = 0; !shape && i < count; i++) {
+        TenonAny size = tenon_array_item(any, i);
+        if (size.tag != TENON_FFI_INT)
+            return tenon_raise_type(call, "a shape");
+        slot->sizes[i] = size.value.integer;
+    }
+    slot->tensor = tenon_tensor(shape ? shape->data : slot->sizes, TENON_INT, 64, 1, &slot->scalar.integer);
+    call->values[call->next].pointer = &slot->tensor;
+    return 0;
+}
+
+static int tenon_take_leaf(TenonFfiCall *call, TenonAny any) {
+    const TenonPattern *pattern = &call->function->patterns[call->next];
+    int status = 0;
+    if (pattern->kind == TENON_KIND_SCALAR) {
+        status = tenon_take_scalar(call, any, pattern->dtype & 0xFF);
+    } else if (any.tag == TENON_FFI_TENSOR) {
+        call->slots[call->next].object = any.value.pointer;
+        call->values[call->next].pointer = tenon_object_body(any);
+    } else if (any.tag == TENON_FFI_TENSOR_POINTER) {
+        call->values[call->next] = any.value;
+    } else {
+        status = pattern->kind == TENON_KIND_SHAPE ? tenon_take_shape(call, any) : tenon_raise_type(call, "a tensor");
+    }
+    call->next++;
+    return status;
+}
+
+/* The number of items in the tuple that the layout opens. */
+static int32_t tenon_tuple_size(const char *layout) {
+    int32_t count = 0;
+    for (int depth = 1; (depth -= *++layout == ')'); depth += *layout == '(')
+        count += depth == 1 && *layout != ')';
+    return count;
+}
+
+static int tenon_take_argument(TenonFfiCall *call, TenonAny any) {
+    if (*call->layout++ == '.')
+        return tenon_take_leaf(call, any);
+    int32_t count = tenon_tuple_size(call->layout - 1);
+    if (tenon_array_size(any) != count)
+        return tenon_raise_type(call, "in a tuple of the length that its type has");
+    for (int32_t i = 0; i < count; i++)
+        if (tenon_take_argument(call, tenon_array_item(any, i)))
+            return -1;
+    call->layout++;
+    return 0;
+}
+
+/* Results */
+
+static void tenon_delete_managed(TenonManagedTensor *managed) {
+    void *source = managed->owner;
+    tenon_release_result(&managed->tensor);
+    if (source)
+        TVMFFIObjectDecRef(source);
+}
+
+/* The tensor object takes the block over. A view keeps its argument alive. */
+static int tenon_give_tensor(TenonFfiCall *call, const TenonPattern *pattern, TenonTensor *tensor, TenonAny *any) {
+    TenonManagedTensor *managed = &((TenonBlock *)(uintptr_t)tensor->shape)->managed;
+    *managed = (TenonManagedTensor){*tensor, NULL, tenon_delete_managed};
+    if (!TVMFFITensorFromDLPack || TVMFFITensorFromDLPack(managed, 0, 0, &any->value.pointer))
+        return -1;
+    if (pattern->flags & TENON_PATTERN_VIEW && (managed->owner = call->slots[pattern->argument].object))
+        TVMFFIObjectIncRef(managed->owner);
+    *tensor = (TenonTensor){0};
+    any->tag = TENON_FFI_TENSOR;
+    return 0;
+}
+
+static int tenon_give_leaf(TenonFfiCall *call, TenonAny *any) {
+    const TenonPattern *pattern = &call->function->patterns[call->next];
+    TenonSlot *slot = &call->slots[call->next++];
+    if (pattern->kind == TENON_KIND_TENSOR)
+        return tenon_give_tensor(call, pattern, &slot->tensor, any);
+    if (pattern->kind == TENON_KIND_SCALAR) {
+        int32_t code = pattern->dtype & 0xFF;
+        bool is_float = code == TENON_FLOAT || code == TENON_BFLOAT;
+        *any = (TenonAny){is_float             ? TENON_FFI_FLOAT
+                          : code == TENON_BOOL ? TENON_FFI_BOOL
+                                               : TENON_FFI_INT,
+                          0, slot->scalar};
+        return 0;
+    }
+    TenonAny sizes[TENON_MAXIMUM_RANK];
+    for (int64_t i = 0; i < slot->tensor.shape[0]; i++)
+        sizes[i] = (TenonAny){TENON_FFI_INT, 0, {.integer = ((const int64_t *)slot->tensor.data)[i]}};
+    return tenon_call_global(TENON_MAKE_SHAPE, sizes, (int32_t)slot->tensor.shape[0], any);
+}
+
+static int tenon_give_result(TenonFfiCall *call, TenonAny *any) {
+    char letter = *call->layout++;
+    *any = (TenonAny){0};
+    if (letter != '(')
+        return letter == '.' ? tenon_give_leaf(call, any) : 0;
+    TenonAny *items = call->stack;
+    int status = 0;
+    while (!status && *call->layout != ')')
+        status = tenon_give_result(call, call->stack++);
+    call->layout++;
+    status = status ? status : tenon_call_global(TENON_MAKE_ARRAY, items, (int32_t)(call->stack - items), any);
+    while (call->stack > items)
+        tenon_drop(*--call->stack);
+    return status;
+}
+
+/* The call */
+
+static int tenon_raise_count(const TenonFunction *function, int32_t wanted, int32_t count) {
+    char message[TENON_MESSAGE_BYTES];
+    tenon_write(&(TenonText){.data = message, .capacity = sizeof message}, "%s takes %d arguments, but is given %d",
+                function->name, (int64_t)wanted, (int64_t)count);
+    return tenon_raise("TypeError", message);
+}
+
+/* After the arguments, a caller may supply an array for every result. */
+static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t count, bool *has_outputs) {
+    const TenonFunction *function = call->function;
+    int32_t wanted = tenon_tuple_size(function->parameter_layout);
+    *has_outputs = count > wanted && count == wanted + function->result_count;
+    if (count != wanted && !*has_outputs)
+        return tenon_raise_count(function, wanted, count);
+    call->layout = function->parameter_layout + 1;
+    for (int32_t i = 0; i < count; i++) {
+        if (i >= wanted && (function->patterns[call->next].kind == TENON_KIND_SCALAR ||
+                            (arguments[i].tag != TENON_FFI_TENSOR && arguments[i].tag != TENON_FFI_TENSOR_POINTER)))
+            return tenon_raise_type(call, "returned, unless it is a tensor that is supplied as one");
+        if (i < wanted ? tenon_take_argument(call, arguments[i]) : tenon_take_leaf(call, arguments[i]))
+            return -1;
+    }
+    for (int32_t i = call->next; i < function->parameter_count + function->result_count; i++)
+        call->values[i].pointer = function->patterns[i].kind == TENON_KIND_SCALAR ? (void *)&call->slots[i].scalar
+                                                                                  : (void *)&call->slots[i].tensor;
+    return 0;
+}
+
+static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exported, const TenonWord *ffi) {
+    static const char *const kinds[] = {NULL, "ValueError", "RuntimeError", "MemoryError", "RuntimeError"};
+    const TenonAccelerator *accelerator = exported->library->accelerator;
+    TenonContext context = {0};
+    bool has_outputs;
+    if (tenon_take_all(call, ffi[1].pointer, (int32_t)ffi[2].integer, &has_outputs))
+        return -1;
+    if (accelerator && TVMFFIEnvGetStream)
+        context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(call->function, call->values));
+    int32_t status = tenon_call(exported->library, exported->function, call->values, &context, NULL);
+    if (status)
+        return tenon_raise(kinds[status <= TENON_UNAVAILABLE ? status : TENON_FAILED], tenon_last_error());
+    call->layout = has_outputs || (call->function->is_kernel && !call->function->result_count)
+                       ? "-"
+                       : call->function->result_layout;
+    return tenon_give_result(call, ffi[3].pointer);
+}
+
+TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments) {
+    const TenonFunction *function = &exported->library->variants[0].functions[exported->function];
+    size_t values = (size_t)function->parameter_count + (size_t)function->result_count;
+    size_t slot_words = values * sizeof(TenonSlot) / sizeof(TenonWord);
+    size_t count = values + slot_words + strlen(function->result_layout) * sizeof(TenonAny) / sizeof(TenonWord);
+    TENON_LOCAL_WORDS(local, count);
+    TenonWord *words = local ? local : malloc(count * sizeof *words);
+    if (!words)
+        return tenon_raise("MemoryError", "out of memory");
+    TenonFfiCall call = {function, .values = words, .slots = (TenonSlot *)(void *)(words + values),
+                         .stack = (TenonAny *)(void *)(words + values + slot_words)};
+    memset(call.slots, 0, values * sizeof(TenonSlot));
+
+    int status = tenon_convert_and_call(&call, exported, arguments);
+    for (size_t i = 0; i < values; i++) {
+        if (call.slots[i].sizes)
+            free(call.slots[i].sizes);
+        if (i >= (size_t)function->parameter_count)
+            tenon_release_result(&call.slots[i].tensor);
+    }
+    if (!local)
+        free(words);
+    return status;
+}
+
+#endif

@@ -1,0 +1,121 @@
+/* A call's memory. Every block is on the call's list until it is released or returned, so a failure leaks nothing. */
+#include "targets/runtime/runtime.h"
+
+TENON_INTERNAL void tenon_lock(TenonCall *call) {
+    while (call->is_parallel && atomic_flag_test_and_set_explicit(&call->lock, memory_order_acquire))
+        tenon_pause();
+}
+
+TENON_INTERNAL void tenon_unlock(TenonCall *call) {
+    if (call->is_parallel)
+        atomic_flag_clear_explicit(&call->lock, memory_order_release);
+}
+
+static void tenon_free_block(TenonSession *session, TenonBlock *block) {
+    if (block->accelerator)
+        block->accelerator->release(session, block->data, block->device_id);
+    if (block->release)
+        block->release(block->user, block);
+    else
+        tenon_cache_give(block);
+}
+
+static TenonBlock *tenon_host_block(const TenonContext *context, int64_t bytes) {
+    if (bytes < 0 || (uint64_t)bytes > SIZE_MAX / 4)
+        return NULL;
+    size_t size = sizeof(TenonBlock) + TENON_ALIGNMENT + (size_t)bytes;
+    bool is_callers = context->allocate && context->release;
+    TenonBlock *block = is_callers ? context->allocate(context->user, size) : tenon_cache_take(size);
+    if (!block)
+        return NULL;
+    block->release = is_callers ? context->release : NULL;
+    block->user = context->user;
+    block->accelerator = NULL;
+    block->data = (char *)(block + 1) + -(uintptr_t)(block + 1) % TENON_ALIGNMENT;
+    return block;
+}
+
+TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host) {
+    TenonCall *call = active->call;
+    const TenonAccelerator *accelerator = on_host ? NULL : call->session.library->accelerator;
+    tenon_lock(call);
+    TenonBlock *block = tenon_host_block(call->context, accelerator ? 0 : bytes);
+    if (block && accelerator && !(block->data = accelerator->allocate(&call->session, bytes > 0 ? bytes : 1))) {
+        tenon_free_block(NULL, block);
+        block = NULL;
+    }
+    if (block) {
+        block->accelerator = accelerator;
+        block->device_id = call->session.device_id;
+        block->bytes = bytes;
+        block->depth = active->depth;
+        block->next = call->blocks;
+        call->blocks = block;
+    }
+    call->is_starved |= !block;
+    tenon_unlock(call);
+    return block;
+}
+
+/* Past the function's own blocks, and those that it has handed to its caller, lie only older functions'. */
+static TenonBlock **tenon_link_to(const TenonActivation *active, const void *data) {
+    for (TenonBlock **link = &active->call->blocks; data && *link && (*link)->depth >= active->depth - 1;
+         link = &(*link)->next)
+        if ((*link)->data == data && (*link)->depth == active->depth)
+            return link;
+    return NULL;
+}
+
+TENON_INTERNAL TenonBlock *tenon_find_block(const TenonActivation *active, const void *data) {
+    TenonBlock **link = tenon_link_to(active, data);
+    return link ? *link : NULL;
+}
+
+TENON_INTERNAL void tenon_release(TenonActivation *active, const void *data) {
+    tenon_lock(active->call);
+    TenonBlock **link = tenon_link_to(active, data), *block = link ? *link : NULL;
+    if (block) {
+        *link = block->next;
+        tenon_free_block(&active->call->session, block);
+    }
+    tenon_unlock(active->call);
+}
+
+TENON_INTERNAL void tenon_settle_blocks(TenonCall *call) {
+    for (TenonBlock *block = call->blocks, *next; block; block = next) {
+        next = block->next;
+        if (!block->depth && !call->status)
+            continue;
+        if (!block->depth)
+            *block->result = (TenonTensor){0};
+        tenon_free_block(&call->session, block);
+    }
+    call->blocks = NULL;
+    if (call->is_starved)
+        tenon_cache_clear();
+}
+
+TENON_INTERNAL void tenon_release_result(TenonTensor *result) {
+    if (!result || !result->shape)
+        return;
+    TenonBlock *block = (TenonBlock *)(uintptr_t)result->shape;
+    *result = (TenonTensor){0};
+    tenon_free_block(NULL, block);
+}
+
+TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, const void *source, int64_t bytes) {
+    TenonSession *session = &active->call->session;
+    if (destination == source || !bytes)
+        return TENON_OK;
+    if (session->library->accelerator)
+        return tenon_relay(active, session->library->accelerator->copy(session, destination, source, bytes));
+    __builtin_memcpy(destination, source, (size_t)bytes);
+    return TENON_OK;
+}
+
+TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes) {
+    TenonSession *session = &active->call->session;
+    if (session->library->accelerator)
+        return tenon_relay(active, session->library->accelerator->read(session, host, source, bytes));
+    return tenon_copy(active, host, source, bytes);
+}

@@ -1,0 +1,293 @@
+/* The thread pool. A parallel loop is dealt out in contiguous shares, the same ones each time, and the caller has the
+ * first. A share's whole state is one word in a cache line of its own, which its worker watches. A thread takes
+ * pieces from the front of its own share and then from the backs of the others, so a loop ends even if no worker ever
+ * turns up: one that sleeps, that has no processor, or that `fork` has left behind. */
+#include "targets/runtime/runtime.h"
+
+#if TENON_HOSTED
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { TENON_MOST_THREADS = 256, TENON_THREAD_STACK = 8 << 20 };
+
+/* A share is cut into at most so many units, and a piece is half of the units that are left. */
+enum { TENON_UNITS = 16 };
+
+/* A share's word counts the units taken from its front, those that are left, and the threads at work on it. */
+enum { TENON_TAKEN = 1, TENON_LEFT = 1 << 8, TENON_WORKING = 1 << 16 };
+
+/* A waiting thread spins, then spins and yields, and if it is a worker it at last sleeps. */
+enum { TENON_SPINS_PER_LOOK = 64 };
+#define TENON_YIELD_SECONDS 50e-6
+#define TENON_SLEEP_SECONDS 500e-6
+
+/* A child process inherits the pool without its workers. That is looked into after so many loops without help. */
+enum { TENON_LONELY_LOOPS = 16 };
+
+typedef struct {
+    _Alignas(128) atomic_uint state; /* Two lines, since processors fetch them in pairs. */
+    TenonTask *task;
+    TenonFrame *frame;
+    const TenonWord *closure;
+    int64_t begin, end, unit;
+    TenonPool *pool;
+    pthread_t thread;
+} TenonShare;
+
+struct TenonPool {
+    void *memory;
+    pid_t process;
+    int threads;
+    atomic_bool is_stopping, has_sleepers;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+
+    _Alignas(128) atomic_bool is_busy;
+    unsigned lonely_loops;
+    TenonShare shares[];
+};
+
+static _Atomic(TenonPool *) tenon_shared_pool;
+
+/* In a program under ThreadSanitizer, a library that is not must say itself how its threads hand work over. */
+extern void __tsan_acquire(void *address) __attribute__((weak));
+extern void __tsan_release(void *address) __attribute__((weak));
+
+static void tenon_tell_sanitizer(void (*annotation)(void *address), void *address) {
+    if (annotation)
+        annotation(address);
+}
+
+static unsigned tenon_units_left(unsigned state) {
+    return state / TENON_LEFT % 256;
+}
+
+static void tenon_run_units(TenonShare *share, int64_t first, int64_t count) {
+    tenon_tell_sanitizer(__tsan_acquire, share);
+    int64_t begin = share->begin + first * share->unit, size = count * share->unit;
+    share->task(share->frame, share->closure, begin, size < share->end - begin ? begin + size : share->end);
+    tenon_tell_sanitizer(__tsan_release, share);
+}
+
+/* Runs pieces until none is left, and returns how many units they had. The share's other fields are read only while
+ * its word says that this thread is at work, which keeps the caller from moving on. */
+static unsigned tenon_drain(TenonShare *share, bool from_front) {
+    unsigned state = atomic_load_explicit(&share->state, memory_order_relaxed), working = 0, done = 0;
+    while (tenon_units_left(state)) {
+        unsigned left = tenon_units_left(state), taken = state % 256, count = (left + 1) / 2;
+        unsigned next = state - count * TENON_LEFT + (from_front ? count * TENON_TAKEN : 0) + TENON_WORKING - working;
+        if (!atomic_compare_exchange_weak_explicit(&share->state, &state, next, memory_order_acq_rel,
+                                                   memory_order_relaxed))
+            continue;
+        tenon_run_units(share, from_front ? taken : taken + left - count, count);
+        working = TENON_WORKING;
+        done += count;
+        state = next;
+    }
+    if (working)
+        atomic_fetch_sub_explicit(&share->state, TENON_WORKING, memory_order_release);
+    return done;
+}
+
+static unsigned tenon_help(TenonPool *pool, int self, int threads) {
+    unsigned done = tenon_drain(&pool->shares[self], true);
+    for (int i = 1; i < threads; i++)
+        done += tenon_drain(&pool->shares[self + i < threads ? self + i : self + i - threads], false);
+    return done;
+}
+
+typedef struct {
+    unsigned spins;
+    double since;
+} TenonWait;
+
+/* One turn of waiting. False once it has gone on for long enough to sleep. */
+static bool tenon_spin(TenonWait *wait) {
+    tenon_pause();
+    if (++wait->spins % TENON_SPINS_PER_LOOK)
+        return true;
+    double now = tenon_seconds();
+    wait->since = wait->spins == TENON_SPINS_PER_LOOK ? now : wait->since;
+    if (now - wait->since > TENON_YIELD_SECONDS)
+        sched_yield();
+    return now - wait->since < TENON_SLEEP_SECONDS;
+}
+
+static void tenon_sleep(TenonPool *pool, const TenonShare *share) {
+    pthread_mutex_lock(&pool->mutex);
+    atomic_store(&pool->has_sleepers, true);
+    if (!atomic_load(&pool->is_stopping) && !tenon_units_left(atomic_load(&share->state)))
+        pthread_cond_wait(&pool->wake, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+static void tenon_wake(TenonPool *pool) {
+    pthread_mutex_lock(&pool->mutex);
+    atomic_store(&pool->has_sleepers, false);
+    pthread_mutex_unlock(&pool->mutex);
+    pthread_cond_broadcast(&pool->wake);
+}
+
+static void *tenon_work(void *argument) {
+    TenonShare *share = argument;
+    TenonPool *pool = share->pool;
+    pthread_mutex_lock(&pool->mutex);
+    int threads = pool->threads;
+    pthread_mutex_unlock(&pool->mutex);
+    for (TenonWait wait = {0, 0}; !atomic_load_explicit(&pool->is_stopping, memory_order_relaxed);) {
+        if (tenon_units_left(atomic_load_explicit(&share->state, memory_order_relaxed)))
+            tenon_help(pool, (int)(share - pool->shares), threads);
+        else if (tenon_spin(&wait))
+            continue;
+        else
+            tenon_sleep(pool, share);
+        wait.spins = 0;
+    }
+    return NULL;
+}
+
+/* Makes do with the threads that can be had. They block all signals, which are the program's business. */
+static void tenon_start_workers(TenonPool *pool, int threads) {
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    if (pthread_attr_init(&attributes))
+        return;
+    pthread_attr_setstacksize(&attributes, TENON_THREAD_STACK);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&pool->mutex);
+    while (pool->threads < threads &&
+           !pthread_create(&pool->shares[pool->threads].thread, &attributes, tenon_work, &pool->shares[pool->threads]))
+        pool->threads++;
+    pthread_mutex_unlock(&pool->mutex);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+/* Also starts it afresh in a child process, whatever state it was copied in. */
+static void tenon_start_pool(TenonPool *pool, int threads) {
+    pool->process = getpid();
+    pool->threads = 1;
+    pool->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    atomic_store(&pool->has_sleepers, false);
+    for (int i = 0; i < threads; i++) {
+        atomic_store(&pool->shares[i].state, 0);
+        pool->shares[i].pool = pool;
+    }
+    tenon_start_workers(pool, threads);
+}
+
+static TenonPool *tenon_create_pool(int threads) {
+    threads = threads < TENON_MOST_THREADS ? threads : TENON_MOST_THREADS;
+    size_t alignment = _Alignof(TenonPool);
+    char *memory = calloc(1, sizeof(TenonPool) + (size_t)threads * sizeof(TenonShare) + alignment);
+    if (!memory)
+        return NULL;
+    TenonPool *pool = (TenonPool *)(void *)(memory + alignment - (uintptr_t)memory % alignment);
+    pool->memory = memory;
+    tenon_start_pool(pool, threads);
+    return pool;
+}
+
+static void tenon_destroy_pool(TenonPool *pool) {
+    if (pool && pool->process == getpid()) {
+        atomic_store(&pool->is_stopping, true);
+        tenon_wake(pool);
+        for (int i = 1; i < pool->threads; i++)
+            pthread_join(pool->shares[i].thread, NULL);
+        pthread_cond_destroy(&pool->wake);
+        pthread_mutex_destroy(&pool->mutex);
+    }
+    free(pool ? pool->memory : NULL);
+}
+
+TENON_INTERNAL void tenon_destroy_shared_pool(void) {
+    tenon_destroy_pool(atomic_exchange(&tenon_shared_pool, NULL));
+}
+
+TENON_INTERNAL void tenon_destroy_context(TenonContext *context) {
+    if (!context)
+        return;
+    tenon_destroy_pool(context->state);
+    context->state = NULL;
+}
+
+static TenonPool *tenon_pool_of(TenonContext *context) {
+    if (context->threads > 0) {
+        if (!context->state && context->threads > 1)
+            context->state = tenon_create_pool(context->threads);
+        return context->threads > 1 ? context->state : NULL;
+    }
+    TenonPool *pool = atomic_load_explicit(&tenon_shared_pool, memory_order_acquire), *other = NULL;
+    if (!pool && (pool = tenon_create_pool(tenon_default_threads()))) {
+        tenon_tell_sanitizer(__tsan_release, &tenon_shared_pool);
+        if (!atomic_compare_exchange_strong(&tenon_shared_pool, &other, pool)) {
+            tenon_destroy_pool(pool);
+            pool = other;
+        }
+    }
+    tenon_tell_sanitizer(__tsan_acquire, &tenon_shared_pool);
+    return pool;
+}
+
+/* Returns the number of units in all. */
+static unsigned tenon_deal(TenonPool *pool, TenonFrame *frame, TenonTask *task, const TenonWord *closure, int64_t count,
+                           int threads) {
+    int64_t each = count / threads, spare = count % threads, end = count;
+    unsigned dealt = 0;
+    for (int i = threads; i--;) {
+        TenonShare *share = &pool->shares[i];
+        int64_t size = each + (i < spare), unit = (size + TENON_UNITS - 1) / TENON_UNITS;
+        unsigned units = (unsigned)((size + unit - 1) / unit);
+        share->task = task;
+        share->frame = frame;
+        share->closure = closure;
+        share->end = end;
+        share->begin = end -= size;
+        share->unit = unit;
+        tenon_tell_sanitizer(__tsan_release, share);
+        atomic_store_explicit(&share->state, units * TENON_LEFT, memory_order_release);
+        dealt += units;
+    }
+    return dealt;
+}
+
+static void tenon_run_loop(TenonPool *pool, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
+                           int64_t count) {
+    bool must_wake = atomic_load_explicit(&pool->has_sleepers, memory_order_relaxed);
+    if ((must_wake || pool->lonely_loops % TENON_LONELY_LOOPS == TENON_LONELY_LOOPS - 1) && pool->process != getpid())
+        tenon_start_pool(pool, pool->threads);
+    int threads = count < pool->threads ? (int)count : pool->threads;
+    unsigned dealt = tenon_deal(pool, frame, task, closure, count, threads);
+    if (must_wake)
+        tenon_wake(pool);
+    pool->lonely_loops = tenon_help(pool, 0, threads) == dealt ? pool->lonely_loops + 1 : 0;
+    for (int i = 0; i < threads; i++) {
+        for (TenonWait wait = {0, 0};
+             atomic_load_explicit(&pool->shares[i].state, memory_order_acquire) >= TENON_WORKING;)
+            tenon_spin(&wait);
+        tenon_tell_sanitizer(__tsan_acquire, &pool->shares[i]);
+    }
+}
+
+/* While another caller has the pool, this one works alone. */
+TENON_INTERNAL void tenon_share(TenonContext *context, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
+                                int64_t count) {
+    TenonPool *pool = tenon_pool_of(context);
+    bool is_ours = pool && !atomic_exchange_explicit(&pool->is_busy, true, memory_order_acquire);
+    if (is_ours && pool->threads > 1) {
+        tenon_run_loop(pool, frame, task, closure, count);
+        atomic_store_explicit(&pool->is_busy, false, memory_order_release);
+        return;
+    }
+    if (is_ours)
+        atomic_store_explicit(&pool->is_busy, false, memory_order_release);
+    task(frame, closure, 0, count);
+}
+
+#endif

@@ -1,0 +1,102 @@
+/* Results: where kernels write them, and how they reach the caller. */
+#include "targets/runtime/runtime.h"
+
+TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result) {
+    return result->data || result->shape;
+}
+
+/* The caller's tensor for a result, which has been checked on entry; or NULL. */
+static const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result) {
+    const TenonTensor *tensor = active->caller ? NULL : active->results[result].pointer;
+    return tensor && tenon_is_supplied(tensor) ? tensor : NULL;
+}
+
+static TenonValue tenon_supplied_value(const TenonTensor *tensor) {
+    TenonWord data = {.integer = (intptr_t)tensor->data + (int64_t)tensor->byte_offset};
+    return (TenonValue){TENON_KIND_TENSOR, tenon_pack_dtype(tensor->dtype), tensor->ndim, data, tensor->shape};
+}
+
+/* A supplied tensor of another size is reported when the result's shape is known. */
+TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands) {
+    const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
+    int64_t bytes = operands[1].integer;
+    if (supplied) {
+        TenonValue room = tenon_supplied_value(supplied);
+        active->words[word] = room.data;
+        if (tenon_value_bytes(&room) == bytes)
+            return TENON_OK;
+    }
+    const TenonBlock *block = tenon_allocate(active, bytes, false);
+    if (!block)
+        return tenon_fail_memory(active, bytes);
+    active->words[word] = tenon_word(block->data);
+    return TENON_OK;
+}
+
+static int32_t tenon_fill(TenonActivation *active, void *data, const TenonValue *value) {
+    if (value->kind == TENON_KIND_TENSOR)
+        return tenon_copy(active, data, tenon_address(value->data), tenon_value_bytes(value));
+    for (int32_t i = 0; i < value->rank; i++)
+        ((int64_t *)data)[i] = value->sizes[i];
+    return TENON_OK;
+}
+
+static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *pattern, const TenonTensor *supplied,
+                                   const TenonValue *value) {
+    int64_t sizes[TENON_MAXIMUM_RANK];
+    TenonTensor made = tenon_describe(active->call, value, sizes);
+    TenonPattern exact = {.name = pattern->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
+    TenonValue room = tenon_supplied_value(supplied);
+    int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &room);
+    return status ? status : tenon_fill(active, tenon_address(room.data), value);
+}
+
+TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block) {
+    int64_t bytes = tenon_value_bytes(value);
+    if (!(*block = tenon_allocate(active, bytes, value->kind == TENON_KIND_SHAPE)))
+        return tenon_fail_memory(active, bytes);
+    int32_t status = tenon_fill(active, (*block)->data, value);
+    value->data = tenon_word((*block)->data);
+    return status;
+}
+
+/* A block for the value: the one that it fills already, an empty one if it is a view, or a copy. */
+static int32_t tenon_result_block(TenonActivation *active, TenonValue *value, bool is_view, TenonBlock **block) {
+    if (is_view)
+        return (*block = tenon_allocate(active, 0, true)) ? TENON_OK : tenon_fail_memory(active, 0);
+    *block = value->kind == TENON_KIND_TENSOR ? tenon_find_block(active, tenon_address(value->data)) : NULL;
+    return *block && (*block)->bytes == tenon_value_bytes(value) ? TENON_OK : tenon_own(active, value, block);
+}
+
+static int32_t tenon_return_to_function(TenonActivation *active, int32_t result, TenonValue *value) {
+    if (value->kind == TENON_KIND_TENSOR) {
+        TenonBlock *block;
+        int32_t status = tenon_result_block(active, value, false, &block);
+        if (status)
+            return status;
+        block->depth--;
+    }
+    return tenon_set(active->caller, TENON_FAILED, &active->result_patterns[result], value);
+}
+
+TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
+    const TenonPattern *pattern = &active->function->patterns[active->function->parameter_count + result];
+    TenonValue value = tenon_next_value(&operands);
+    if (active->caller)
+        return tenon_return_to_function(active, result, &value);
+    if (value.kind == TENON_KIND_SCALAR) {
+        __builtin_memcpy(active->results[result].pointer, &value.data, sizeof value.data);
+        return TENON_OK;
+    }
+    if (tenon_supplied(active, result))
+        return tenon_fill_supplied(active, pattern, tenon_supplied(active, result), &value);
+
+    TenonBlock *block;
+    int32_t status = tenon_result_block(active, &value, pattern->flags & TENON_PATTERN_VIEW, &block);
+    if (status)
+        return status;
+    block->depth = 0;
+    block->result = active->results[result].pointer;
+    *block->result = tenon_describe(active->call, &value, block->shape);
+    return TENON_OK;
+}

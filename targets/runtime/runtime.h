@@ -1,0 +1,255 @@
+/* The runtime: what is linked into every library. Its files are joined into one source (see build.cmake), where all
+ * functions are static. That source is also the start of emitted C, so every name in it begins with `tenon`.
+ *
+ * Compiled freestanding, or with TENON_FREESTANDING defined, it uses no heap, threads or files. */
+#ifndef TENON_TARGETS_RUNTIME_RUNTIME_H
+#define TENON_TARGETS_RUNTIME_RUNTIME_H
+
+#include "targets/runtime/accelerator.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+
+#ifndef TENON_INTERNAL
+#define TENON_INTERNAL
+#endif
+
+#if __STDC_HOSTED__ && !defined(TENON_FREESTANDING)
+#define TENON_HOSTED 1
+#else
+#define TENON_HOSTED 0
+#endif
+
+/* Declares an array of `count` words: on the stack if they are few, and else NULL for the function to allocate. */
+enum { TENON_STACK_WORDS = 6144 };
+#define TENON_LOCAL_WORDS(name, count)                                        \
+    TenonWord name##_on_stack[(count) < TENON_STACK_WORDS ? (count) + 1 : 1]; \
+    TenonWord *name = (count) < TENON_STACK_WORDS ? name##_on_stack : NULL
+
+/* A tensor, a shape or a scalar: core/host/steps.h. */
+typedef struct {
+    int32_t kind, dtype, rank;
+    TenonWord data;
+    const int64_t *sizes;
+} TenonValue;
+
+/* DLPack's DLManagedTensor. */
+typedef struct TenonManagedTensor {
+    TenonTensor tensor;
+    void *owner;
+    void (*deleter)(struct TenonManagedTensor *managed);
+} TenonManagedTensor;
+
+/* The record of one allocation. On the CPU, the data follows it. */
+typedef struct TenonBlock {
+    int64_t shape[TENON_MAXIMUM_RANK]; /* A result's. It is first, so that a result leads back to its block. */
+    struct TenonBlock *next;
+    void *data;
+    int64_t bytes;
+    int32_t depth; /* Of the function that owns it; 0 once it is a result. */
+    TenonTensor *result;
+
+    /* Where it came from: the caller's allocator, or else this class of the cache. */
+    void (*release)(void *user, void *memory);
+    void *user;
+    int32_t size_class, device_id;
+    const TenonAccelerator *accelerator;
+    TenonManagedTensor managed; /* For a result that goes to Python. */
+} TenonBlock;
+
+/* What a call that only measures is to find out. */
+typedef struct {
+    const char *signature; /* Of the symbols. */
+    int64_t workspace;
+    int32_t result;
+    int64_t *shape; /* That result's, unless it is NULL. */
+} TenonMeasures;
+
+enum { TENON_MEASURED = -1 /* The status that stops such a call. */ };
+
+/* One call from outside. Tasks reach it from other threads while `is_parallel` is set, and then take the lock. */
+typedef struct {
+    TenonSession session;
+    const TenonVariant *variant;
+    TenonContext *context; /* Never NULL. */
+    TenonTiming *timings;
+    TenonMeasures *measures;
+    TenonBlock *blocks; /* All that it has allocated, the newest first. */
+    int32_t status;     /* Of its first failure. */
+    bool is_parallel, is_starved;
+    atomic_flag lock;
+    char message[TENON_MESSAGE_BYTES];
+} TenonCall;
+
+typedef struct {
+    uintptr_t low, high;
+} TenonRange;
+
+/* A running Relax function. Each kernel that it starts gets it as its frame; one that a kernel calls gets a copy. */
+typedef struct TenonActivation {
+    TenonSessionFrame head;
+    TenonCall *call;
+    const TenonFunction *function;
+    const TenonKernelEntry *kernel;
+    int32_t step; /* Or -1 before the first. */
+    int32_t depth, kernel_depth;
+    TenonRange stack; /* The thread's, once calls have gone deep enough to ask. */
+    TenonWord *words, *operands;
+    void *workspace;
+
+    /* Results go to the outside caller's pointers, or to the calling function's patterns. */
+    const TenonWord *results;
+    struct TenonActivation *caller;
+    const TenonPattern *result_patterns;
+} TenonActivation;
+
+typedef struct TenonPool TenonPool;
+
+/* Text that is cut short where its buffer ends, unless it has a way to drain. */
+typedef struct {
+    char *data;
+    size_t size, capacity;
+    void (*drain)(const char *text, size_t size);
+} TenonText;
+
+static inline void *tenon_address(TenonWord word) {
+    return (void *)(intptr_t)word.integer;
+}
+
+static inline TenonWord tenon_word(const void *address) {
+    return (TenonWord){.integer = (intptr_t)address};
+}
+
+static inline void tenon_pause(void) {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* system.c and cache.c, or bare.c */
+
+/* At least `bytes`, of which the block's record is the start; NULL if there is no memory. */
+TENON_INTERNAL TenonBlock *tenon_cache_take(size_t bytes);
+TENON_INTERNAL void tenon_cache_give(TenonBlock *block);
+TENON_INTERNAL void tenon_cache_clear(void);
+
+TENON_INTERNAL void tenon_keep_error(const char *message);
+TENON_INTERNAL const char *tenon_last_error(void);
+TENON_INTERNAL void tenon_output(const char *text, size_t size);
+TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits);
+TENON_INTERNAL double tenon_seconds(void);
+TENON_INTERNAL TenonRange tenon_stack_range(void); /* Empty if unknown. */
+
+/* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`. */
+TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why);
+
+/* Counts the calls under way, so that nothing is taken from under them when the process exits. */
+TENON_INTERNAL void tenon_count_call(int change);
+
+/* pool.c and processors.c, or bare.c */
+
+/* Runs the iterations on the context's threads, or on the library's. The tasks record their own failures. */
+TENON_INTERNAL void tenon_share(TenonContext *context, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
+                                int64_t count);
+TENON_INTERNAL void tenon_destroy_context(TenonContext *context);
+#if TENON_HOSTED
+TENON_INTERNAL void tenon_destroy_shared_pool(void);
+TENON_INTERNAL int tenon_default_threads(void);
+#endif
+
+/* memory.c */
+
+/* A block that the function owns, on the library's device unless `on_host`; NULL if there is no memory. */
+TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host);
+
+/* The function's own block with that data, or NULL. */
+TENON_INTERNAL TenonBlock *tenon_find_block(const TenonActivation *active, const void *data);
+TENON_INTERNAL void tenon_release(TenonActivation *active, const void *data);
+TENON_INTERNAL void tenon_settle_blocks(TenonCall *call); /* Frees all but the results of a call that succeeded. */
+TENON_INTERNAL void tenon_release_result(TenonTensor *result);
+TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, const void *source, int64_t bytes);
+TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes);
+TENON_INTERNAL void tenon_lock(TenonCall *call);
+TENON_INTERNAL void tenon_unlock(TenonCall *call);
+
+/* message.c */
+
+/* Knows %s, %d for an int64_t, %t for an int32_t dtype and %v for the sizes of a TenonValue pointer. */
+TENON_INTERNAL void tenon_write(TenonText *text, const char *format, ...);
+
+/* Writes a step's text, with its values from `operands`. */
+TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, const TenonWord *operands,
+                                     const TenonWord *end);
+
+/* Records the call's first failure, after the function's name and the step's line, and returns the status. */
+TENON_INTERNAL int32_t tenon_fail(const TenonActivation *active, int32_t status, const char *format, ...);
+TENON_INTERNAL int32_t tenon_fail_memory(const TenonActivation *active, int64_t bytes);
+TENON_INTERNAL int32_t tenon_relay(const TenonActivation *active, int32_t status); /* Of an accelerator's hook. */
+
+/* values.c */
+
+TENON_INTERNAL TenonValue tenon_next_value(const TenonWord **operands);
+TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value);
+TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value);
+TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t index);
+TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype);
+
+/* `tenon_match` fails with the status unless the value matches, `tenon_store` puts it in the pattern's words, and
+ * `tenon_set` does both. */
+TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pattern, const TenonValue *value);
+TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                   const TenonValue *value);
+TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                 const TenonValue *value);
+
+/* Check a caller's tensor against a pattern. The first gives it as a tensor, the second as the pattern's kind. */
+TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                           const TenonTensor *tensor, TenonValue *value);
+TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                    const TenonTensor *tensor, TenonValue *value);
+
+/* The other way. `shape` has room for the tensor's sizes. */
+TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValue *value, int64_t *shape);
+
+/* results.c */
+
+TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result);
+TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands);
+TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands);
+
+/* Moves the value to a new block. */
+TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block);
+
+/* frame.c */
+
+TENON_INTERNAL TenonActivation tenon_activation(TenonCall *call, const TenonFunction *function);
+TENON_INTERNAL bool tenon_has_stack(TenonActivation *active); /* For one more level of recursion. */
+
+/* steps.c */
+
+/* Runs `active->function`; `enter` first puts its arguments in its words. */
+typedef int32_t TenonEntry(TenonActivation *active, const void *arguments);
+TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter, const void *arguments);
+TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand);
+
+/* call.c */
+
+TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                                  TenonContext *context, TenonTiming *timings);
+
+/* What an exported function returns. */
+TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord *arguments);
+TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values);
+TENON_INTERNAL void tenon_note_measures(const TenonActivation *active);
+
+/* ffi.c */
+
+#if TENON_HOSTED
+TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments);
+#endif
+
+#define TENON_RUNTIME_FUNCTIONS {tenon_call, tenon_release_result, tenon_last_error}
+
+#endif

@@ -1,0 +1,273 @@
+/* Runs a Relax function: its host code, and the one loop over the steps of a run (core/host/steps.h). */
+#include "targets/runtime/runtime.h"
+
+_Static_assert(sizeof(TenonTensor) <= TENON_TENSOR_WORDS * sizeof(TenonWord), "a tensor fits in its words");
+
+/* Each takes its step's target, and its operands from `active->operands`. */
+typedef int32_t TenonHandler(TenonActivation *active, int32_t target);
+
+static const TenonWord *tenon_operands_end(const TenonActivation *active) {
+    return active->operands + active->function->steps[active->step].operand_count;
+}
+
+static TenonValue tenon_first_value(const TenonActivation *active) {
+    const TenonWord *operands = active->operands;
+    return tenon_next_value(&operands);
+}
+
+static int32_t tenon_step_kernel(TenonActivation *active, int32_t kernel) {
+    active->kernel = &active->call->variant->kernels[kernel];
+    int32_t status = active->kernel->code(&active->head.frame, active->operands);
+    return active->call->status ? active->call->status : tenon_relay(active, status);
+}
+
+static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
+    static const int32_t statuses[] = {[TENON_CHECK_ARGUMENT] = TENON_BAD_ARGUMENT,
+                                       [TENON_CHECK_CONDITION] = TENON_FAILED,
+                                       [TENON_CHECK_BOUND] = TENON_BAD_ARGUMENT,
+                                       [TENON_CHECK_SIZE] = TENON_OUT_OF_MEMORY};
+    if (active->operands[0].integer == active->operands[1].integer)
+        return TENON_OK;
+    char reason[TENON_MESSAGE_BYTES];
+    tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason}, active->operands + 2,
+                     tenon_operands_end(active));
+    return tenon_fail(active, statuses[check], "%s", reason);
+}
+
+static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    char line[1024];
+    TenonText text = {.data = line, .capacity = sizeof line, .drain = tenon_output};
+    tenon_write_step(active, &text, active->operands, tenon_operands_end(active));
+    tenon_write(&text, "\n");
+    tenon_output(text.data, text.size);
+    return active->call->status;
+}
+
+static int32_t tenon_step_allocate(TenonActivation *active, int32_t word) {
+    const TenonBlock *block = tenon_allocate(active, active->operands[0].integer, false);
+    if (!block)
+        return tenon_fail_memory(active, active->operands[0].integer);
+    active->words[word] = tenon_word(block->data);
+    return TENON_OK;
+}
+
+static int32_t tenon_step_reserve(TenonActivation *active, int32_t word) {
+    const TenonContext *context = active->call->context;
+    int64_t bytes = active->operands[0].integer;
+    if (!bytes)
+        return TENON_OK;
+    if (active->caller || !context->workspace) {
+        int32_t status = tenon_step_allocate(active, word);
+        active->workspace = tenon_address(active->words[word]);
+        return status;
+    }
+    size_t padding = -(uintptr_t)context->workspace % TENON_ALIGNMENT;
+    if (context->workspace_bytes < padding + (uint64_t)bytes)
+        return tenon_fail(active, TENON_BAD_ARGUMENT, "the workspace has %d bytes, but must have %d",
+                          (int64_t)context->workspace_bytes, tenon_workspace_room(bytes));
+    active->words[word] = tenon_word((char *)context->workspace + padding);
+    return TENON_OK;
+}
+
+static int32_t tenon_step_release(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    tenon_release(active, tenon_address(active->operands[0]));
+    return TENON_OK;
+}
+
+static int32_t tenon_step_claim(TenonActivation *active, int32_t word) {
+    return tenon_claim(active, word, active->operands);
+}
+
+static int32_t tenon_step_finish(TenonActivation *active, int32_t result) {
+    return tenon_finish(active, result, active->operands);
+}
+
+static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    const TenonWord *operands = active->operands;
+    return tenon_copy(active, tenon_address(operands[0]), tenon_address(operands[1]), operands[2].integer);
+}
+
+/* Steps number their patterns as if the results were not among them. */
+static const TenonPattern *tenon_step_pattern(const TenonActivation *active, int64_t pattern) {
+    return &active->function->patterns[pattern + active->function->result_count];
+}
+
+static int32_t tenon_step_set(TenonActivation *active, int32_t pattern) {
+    TenonValue value = tenon_first_value(active);
+    return tenon_set(active, TENON_FAILED, tenon_step_pattern(active, pattern), &value);
+}
+
+static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
+    const TenonPattern *pattern = tenon_step_pattern(active, target);
+    TenonValue tensor = tenon_first_value(active);
+    int64_t count = tenon_value_count(&tensor), raw[TENON_MAXIMUM_RANK], numbers[TENON_MAXIMUM_RANK] = {0};
+    int32_t code = tensor.dtype & 0xFF, bits = tensor.dtype >> 8 & 0xFF;
+    bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
+    if ((code != TENON_INT && code != TENON_UINT && code != TENON_BOOL) || bits > 64 || tensor.dtype >> 16 != 1 ||
+        (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
+        return tenon_fail(active, TENON_FAILED, "%s cannot be made of a %t tensor of shape %v", pattern->name,
+                          tensor.dtype, &tensor);
+    int32_t status = tenon_read(active, raw, tenon_address(tensor.data), tenon_value_bytes(&tensor));
+    for (int64_t i = 0; !status && i < count; i++) {
+        numbers[i] = tenon_element(tensor.dtype, raw, i).integer;
+        if (numbers[i] < 0 && !is_scalar)
+            status = tenon_fail(active, TENON_FAILED, "a shape has the negative size %d", numbers[i]);
+    }
+    TenonValue value = {
+        pattern->kind, pattern->dtype, is_scalar ? 0 : (int32_t)count, {.integer = numbers[0]}, numbers};
+    return status ? status : tenon_set(active, TENON_FAILED, pattern, &value);
+}
+
+static int32_t tenon_enter_from_function(TenonActivation *active, const void *arguments) {
+    const TenonWord *operands = arguments;
+    int32_t status = TENON_OK;
+    for (int32_t i = 0; !status && i < active->function->parameter_count; i++) {
+        TenonValue value = tenon_next_value(&operands);
+        status = tenon_set(active, TENON_FAILED, &active->function->patterns[i], &value);
+    }
+    return status;
+}
+
+static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
+    if (!tenon_has_stack(active))
+        return tenon_fail(active, TENON_FAILED, "the recursion is too deep for the stack");
+    TenonActivation callee = tenon_activation(active->call, &active->call->variant->functions[function]);
+    callee.caller = active;
+    callee.result_patterns = tenon_step_pattern(active, active->operands[0].integer);
+    callee.depth = active->depth + 1;
+    callee.stack = active->stack;
+    return tenon_activate(&callee, tenon_enter_from_function, active->operands + 1);
+}
+
+/* A shape's vector follows its one size. */
+static int32_t tenon_step_describe(TenonActivation *active, int32_t word) {
+    TenonValue value = tenon_first_value(active);
+    int64_t *sizes = &active->words[word + TENON_TENSOR_WORDS].integer;
+    if (value.kind == TENON_KIND_SHAPE) {
+        __builtin_memcpy(sizes + 1, value.sizes, (size_t)value.rank * sizeof *sizes);
+        value.data = tenon_word(sizes + 1);
+    }
+    TenonTensor tensor = tenon_describe(active->call, &value, sizes);
+    __builtin_memcpy(active->words + word, &tensor, sizeof tensor);
+    return TENON_OK;
+}
+
+static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
+    const TenonPattern *pattern = tenon_step_pattern(active, target);
+    TenonTensor tensor;
+    TenonValue value;
+    TenonBlock *block;
+    __builtin_memcpy(&tensor, tenon_address(active->operands[0]), sizeof tensor);
+    int32_t status = tenon_accept(active, TENON_FAILED, pattern, &tensor, &value);
+    if (!status && value.kind == TENON_KIND_TENSOR)
+        status = tenon_own(active, &value, &block);
+    if (!status)
+        tenon_store(active, pattern, &value);
+    return status;
+}
+
+static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
+    [TENON_ACTION_KERNEL] = tenon_step_kernel,     [TENON_ACTION_CHECK] = tenon_step_check,
+    [TENON_ACTION_PRINT] = tenon_step_print,       [TENON_ACTION_RESERVE] = tenon_step_reserve,
+    [TENON_ACTION_ALLOCATE] = tenon_step_allocate, [TENON_ACTION_RELEASE] = tenon_step_release,
+    [TENON_ACTION_CLAIM] = tenon_step_claim,       [TENON_ACTION_FINISH] = tenon_step_finish,
+    [TENON_ACTION_COPY] = tenon_step_copy,         [TENON_ACTION_SET] = tenon_step_set,
+    [TENON_ACTION_READ] = tenon_step_read,         [TENON_ACTION_CALL] = tenon_step_call,
+    [TENON_ACTION_DESCRIBE] = tenon_step_describe, [TENON_ACTION_ADOPT] = tenon_step_adopt,
+};
+
+TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {
+    return (int64_t)((uint64_t)words[operand->base].integer + (uint64_t)words[operand->offset].integer +
+                     (uint64_t)operand->constant);
+}
+
+static int32_t tenon_run_step(TenonActivation *active, int32_t index) {
+    const TenonStep *step = &active->function->steps[index];
+    const TenonOperand *operands = active->function->operands + step->first_operand;
+    for (int32_t i = 0; i < step->operand_count; i++)
+        active->operands[i].integer = tenon_operand(active->words, &operands[i]);
+    active->step = index;
+    return tenon_handlers[step->action](active, step->target);
+}
+
+static double tenon_cost(const TenonActivation *active, TenonCost cost) {
+    return cost.word ? cost.factor * (double)active->words[cost.word].integer : cost.factor;
+}
+
+/* What a recursive call does counts as one step. */
+static int32_t tenon_time_step(TenonActivation *active, int32_t index) {
+    const TenonStep *step = &active->function->steps[index];
+    double start = tenon_seconds();
+    int32_t status = tenon_run_step(active, index);
+    if (status || (step->action != TENON_ACTION_KERNEL && step->action != TENON_ACTION_CALL))
+        return status;
+    status = tenon_read(active, NULL, NULL, 0);
+    TenonTiming *timing = &active->call->timings[index];
+    timing->seconds += tenon_seconds() - start;
+    timing->kernel = step->action == TENON_ACTION_KERNEL ? active->kernel->name
+                                                         : active->call->variant->functions[step->target].name;
+    timing->note = &active->function->notes[index];
+    timing->calls++;
+    timing->operations += tenon_cost(active, timing->note->operations);
+    timing->bytes += tenon_cost(active, timing->note->bytes);
+    return status;
+}
+
+/* Only the checks of sizes mean anything without arguments. */
+static int32_t tenon_measure_run(TenonActivation *active, int32_t end) {
+    for (int32_t i = 0; i < end; i++) {
+        const TenonStep *step = &active->function->steps[i];
+        if (step->action == TENON_ACTION_CHECK && step->target >= TENON_CHECK_BOUND && tenon_run_step(active, i))
+            return active->call->status;
+    }
+    tenon_note_measures(active);
+    return TENON_MEASURED;
+}
+
+/* Host code's frame. */
+typedef struct {
+    TenonFrame frame;
+    TenonActivation *active;
+} TenonHostFrame;
+
+static int32_t tenon_run(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
+    (void)slot;
+    TenonActivation *active = ((TenonHostFrame *)frame)->active;
+    const int32_t *run = active->function->runs + arguments[0].integer;
+    if (active->call->measures)
+        return tenon_measure_run(active, run[1]);
+    bool is_timed = active->call->timings && !active->caller;
+    int32_t status = TENON_OK;
+    for (int32_t i = run[0]; !status && i < run[1]; i++)
+        status = is_timed ? tenon_time_step(active, i) : tenon_run_step(active, i);
+    return status;
+}
+
+static int32_t tenon_host_fail(TenonFrame *frame, int32_t site, const char *message) {
+    (void)site;
+    return tenon_fail(((TenonHostFrame *)frame)->active, TENON_FAILED, "%s", message);
+}
+
+TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter, const void *arguments) {
+    const TenonFunction *function = active->function;
+    size_t count = (size_t)function->word_count + (size_t)function->most_operands;
+    TENON_LOCAL_WORDS(words, count);
+    const TenonBlock *block = words ? NULL : tenon_allocate(active, (int64_t)(count * sizeof *words), true);
+    if (!words && !block)
+        return tenon_fail_memory(active, (int64_t)(count * sizeof *words));
+    active->words = words = block ? block->data : words;
+    active->operands = words + function->word_count;
+    __builtin_memset(words, 0, (size_t)function->word_count * sizeof *words);
+    words[TENON_WORD_WEIGHTS] = tenon_word(active->call->session.weights);
+    words[TENON_WORD_SELF] = tenon_word(words);
+
+    TenonHostFrame host = {{.call = tenon_run, .fail = tenon_host_fail}, active};
+    int32_t status = enter(active, arguments);
+    status = status ? status : function->code(&host.frame, &(TenonWord){.pointer = words});
+    tenon_release(active, active->workspace);
+    tenon_release(active, block ? words : NULL);
+    return status;
+}

@@ -1,0 +1,168 @@
+/* What the runtime asks of the operating system, and what it gives back when the library is unloaded. Nothing here
+ * waits for a lock, since `fork` may have left one held for ever. */
+#include "targets/runtime/runtime.h"
+
+#if TENON_HOSTED
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Not thread-local storage, which in a loaded library aborts the process when memory runs out. */
+typedef struct TenonError {
+    struct TenonError *next;
+    pthread_t thread;
+    char message[TENON_MESSAGE_BYTES];
+} TenonError;
+
+typedef struct TenonMapping {
+    struct TenonMapping *next;
+    const TenonLibrary *library;
+    char *data;
+} TenonMapping;
+
+static _Atomic(TenonError *) tenon_errors;
+static _Atomic(TenonMapping *) tenon_mappings;
+static atomic_bool tenon_lost_error;
+static atomic_int tenon_calls;
+
+static TenonError *tenon_own_error(void) {
+    TenonError *error = atomic_load(&tenon_errors);
+    while (error && !pthread_equal(error->thread, pthread_self()))
+        error = error->next;
+    return error;
+}
+
+TENON_INTERNAL void tenon_keep_error(const char *message) {
+    TenonError *error = tenon_own_error();
+    if (!error && (error = malloc(sizeof *error))) {
+        error->thread = pthread_self();
+        error->next = atomic_load(&tenon_errors);
+        while (!atomic_compare_exchange_weak(&tenon_errors, &error->next, error))
+            tenon_pause();
+    }
+    if (error)
+        snprintf(error->message, sizeof error->message, "%s", message);
+    else
+        atomic_store(&tenon_lost_error, true);
+}
+
+TENON_INTERNAL const char *tenon_last_error(void) {
+    const TenonError *error = tenon_own_error();
+    return error ? error->message : atomic_load(&tenon_lost_error) ? "out of memory" : "";
+}
+
+TENON_INTERNAL void tenon_output(const char *text, size_t size) {
+    fwrite(text, 1, size, stdout);
+    fflush(stdout);
+}
+
+TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits) {
+    int size = snprintf(text, 29, "%.*g", digits, number);
+    if (!strpbrk(text, ".,en"))
+        memcpy(text + size, ".0", 3);
+}
+
+TENON_INTERNAL double tenon_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+TENON_INTERNAL TenonRange tenon_stack_range(void) {
+    void *low = NULL;
+    size_t size = 0;
+#ifdef __linux__
+    pthread_attr_t attributes;
+    if (!pthread_getattr_np(pthread_self(), &attributes)) {
+        pthread_attr_getstack(&attributes, &low, &size);
+        pthread_attr_destroy(&attributes);
+    }
+#endif
+    return (TenonRange){(uintptr_t)low, (uintptr_t)low + size};
+}
+
+/* The kernel knows the file's real path, whatever the working folder has become and for a program too. */
+static bool tenon_path_beside(const void *address, const char *name, char *path, size_t room) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool found = false;
+    while (maps && !found && fgets(path, (int)room, maps)) {
+        char *end, *first = strchr(path, '/'), *last = strrchr(path, '/');
+        uintptr_t low = strtoull(path, &end, 16), high = strtoull(end + 1, NULL, 16);
+        size_t folder = first ? (size_t)(last + 1 - first) : 0;
+        found = first && low <= (uintptr_t)address && (uintptr_t)address < high && folder + strlen(name) < room;
+        if (found) {
+            memmove(path, first, folder);
+            memcpy(path + folder, name, strlen(name) + 1);
+        }
+    }
+    if (maps)
+        fclose(maps);
+    return found;
+}
+
+static char *tenon_map_file(const TenonLibrary *library, const char **why) {
+    char path[4352];
+    size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
+    *why = "the library's folder cannot be found";
+    if (!tenon_path_beside(library, library->weights_file, path, sizeof path))
+        return NULL;
+    struct stat status;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_open = file >= 0 && !fstat(file, &status), fits = is_open && status.st_size == library->weights_bytes;
+    char *data = fits ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    *why = !is_open || (fits && data == MAP_FAILED) ? strerror(errno) : "it belongs to another build of the library";
+    if (file >= 0)
+        close(file);
+    if (data != MAP_FAILED && !memcmp(data + size - hash, library->weights_hash, hash))
+        return data;
+    if (data != MAP_FAILED)
+        munmap(data, size);
+    return NULL;
+}
+
+TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why) {
+    for (const TenonMapping *known = atomic_load(&tenon_mappings); known; known = known->next)
+        if (known->library == library)
+            return known->data;
+    TenonMapping *mapping = malloc(sizeof *mapping);
+    *why = "out of memory";
+    if (!mapping || !(mapping->data = tenon_map_file(library, why))) {
+        free(mapping);
+        return NULL;
+    }
+    mapping->library = library;
+    mapping->next = atomic_load(&tenon_mappings);
+    while (!atomic_compare_exchange_weak(&tenon_mappings, &mapping->next, mapping))
+        tenon_pause();
+    return mapping->data;
+}
+
+TENON_INTERNAL void tenon_count_call(int change) {
+    atomic_fetch_add(&tenon_calls, change);
+}
+
+__attribute__((destructor)) static void tenon_unload(void) {
+    if (atomic_load(&tenon_calls))
+        return;
+    tenon_destroy_shared_pool();
+    tenon_cache_clear();
+    for (TenonError *error = atomic_exchange(&tenon_errors, NULL), *next; error; error = next) {
+        next = error->next;
+        free(error);
+    }
+    for (TenonMapping *mapping = atomic_exchange(&tenon_mappings, NULL), *next; mapping; mapping = next) {
+        next = mapping->next;
+        munmap(mapping->data, (size_t)mapping->library->weights_bytes);
+        free(mapping);
+    }
+}
+
+#endif

@@ -1,0 +1,200 @@
+/* Values: in operands, in words and in callers' tensors, and how they are checked against patterns. */
+#include "targets/runtime/runtime.h"
+
+enum { TENON_INT64 = TENON_INT | 64 << 8 | 1 << 16 };
+
+TENON_INTERNAL TenonValue tenon_next_value(const TenonWord **operands) {
+    const TenonWord *fields = *operands;
+    TenonValue value = {(int32_t)fields[TENON_VALUE_KIND].integer, (int32_t)fields[TENON_VALUE_DTYPE].integer,
+                        (int32_t)fields[TENON_VALUE_RANK].integer, fields[TENON_VALUE_DATA],
+                        tenon_address(fields[TENON_VALUE_SIZES])};
+    *operands += TENON_VALUE_FIELDS + (value.sizes ? 0 : value.rank);
+    value.sizes = value.sizes ? value.sizes : &fields[TENON_VALUE_FIELDS].integer;
+    return value;
+}
+
+/* -1 if it overflows. */
+TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value) {
+    int64_t count = 1;
+    bool overflows = false;
+    for (int32_t i = 0; i < value->rank; i++) {
+        if (!value->sizes[i])
+            return 0;
+        overflows |= __builtin_mul_overflow(count, value->sizes[i], &count);
+    }
+    return overflows ? -1 : count;
+}
+
+static int64_t tenon_element_bytes(int32_t dtype) {
+    return ((int64_t)(dtype >> 8 & 0xFF) * ((uint32_t)dtype >> 16) + 7) / 8;
+}
+
+/* Negative if it overflows. A shape's are those of its vector. */
+TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value) {
+    int64_t count = value->kind == TENON_KIND_SHAPE ? value->rank : tenon_value_count(value), bytes;
+    return __builtin_mul_overflow(count, tenon_element_bytes(value->dtype), &bytes) ? -1 : bytes;
+}
+
+static double tenon_widen_float(uint64_t bits, bool is_half) {
+    union {
+        uint32_t bits;
+        float real;
+    } single = {(uint32_t)bits};
+    if (!is_half)
+        return single.real;
+    single.bits =
+        (uint32_t)((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13 | ((bits & 0x7C00) == 0x7C00 ? 0x7F800000 : 0));
+    return (double)single.real * 0x1p112;
+}
+
+/* The low bits, extended as their dtype is. */
+static int64_t tenon_extend(int32_t dtype, uint64_t bits) {
+    int spare = 64 - (dtype >> 8 & 0xFF);
+    if (spare <= 0 || spare == 64)
+        return (int64_t)bits;
+    return (dtype & 0xFF) == TENON_INT ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
+}
+
+TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t index) {
+    int32_t code = dtype & 0xFF, bytes = (dtype >> 8 & 0xFF) / 8;
+    uint64_t bits = 0;
+    for (int32_t i = 0; i < bytes && i < 8; i++)
+        bits |= (uint64_t)((const uint8_t *)host)[index * bytes + i] << 8 * i;
+    if (code == TENON_BFLOAT || (code == TENON_FLOAT && bytes < 8))
+        return (TenonWord){
+            .real = tenon_widen_float(code == TENON_BFLOAT ? bits << 16 : bits, code == TENON_FLOAT && bytes == 2)};
+    return (TenonWord){.integer = tenon_extend(dtype, bits)};
+}
+
+TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype) {
+    /* Before DLPack had a code for bool, it was a one-bit integer in a byte. */
+    if (dtype.code == TENON_UINT && dtype.bits == 1)
+        dtype = (TenonDataType){TENON_BOOL, 8, dtype.lanes};
+    return (int32_t)(dtype.code | (uint32_t)dtype.bits << 8 | (uint32_t)dtype.lanes << 16);
+}
+
+static int32_t tenon_match_scalar(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                  int64_t number) {
+    int32_t code = pattern->dtype & 0xFF;
+    if ((code == TENON_INT || code == TENON_UINT) && tenon_extend(pattern->dtype, (uint64_t)number) != number)
+        return tenon_fail(active, status, "`%s` is %d, which does not fit in %t", pattern->name, number,
+                          pattern->dtype);
+    return TENON_OK;
+}
+
+TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                   const TenonValue *value) {
+    static const char *const kinds[] = {"a tensor", "a shape", "a scalar"};
+    const char *name = pattern->name;
+    if (value->kind != pattern->kind)
+        return tenon_fail(active, status, "`%s` is %s, but must be %s", name, kinds[value->kind], kinds[pattern->kind]);
+    if (value->kind == TENON_KIND_SCALAR)
+        return tenon_match_scalar(active, status, pattern, value->data.integer);
+    if (pattern->dtype && value->dtype != pattern->dtype)
+        return tenon_fail(active, status, "`%s` has dtype %t, but must have %t", name, value->dtype, pattern->dtype);
+    if (pattern->rank != TENON_ANY && value->rank != pattern->rank)
+        return tenon_fail(active, status, "`%s` has shape %v, but must have rank %d", name, value,
+                          (int64_t)pattern->rank);
+    for (int32_t i = 0; i < value->rank; i++) {
+        int64_t wanted = pattern->rank == TENON_ANY ? TENON_ANY : pattern->sizes[i];
+        if (value->sizes[i] < 0)
+            return tenon_fail(active, status, "`%s` has a negative size: %v", name, value);
+        if (wanted != TENON_ANY && value->sizes[i] != wanted)
+            return tenon_fail(active, status, "`%s` has shape %v, but dimension %d must be %d", name, value, (int64_t)i,
+                              wanted);
+    }
+    return TENON_OK;
+}
+
+TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pattern, const TenonValue *value) {
+    TenonWord *words = active->words + pattern->word;
+    words[TENON_VALUE_KIND].integer = value->kind;
+    words[TENON_VALUE_DATA] = value->data;
+    words[TENON_VALUE_DTYPE].integer = value->dtype;
+    words[TENON_VALUE_RANK].integer = value->rank;
+    words[TENON_VALUE_SIZES] = tenon_word(words + TENON_VALUE_FIELDS);
+    for (int32_t i = 0; i < value->rank; i++)
+        words[TENON_VALUE_FIELDS + i].integer = value->sizes[i];
+    if (pattern->rank == TENON_ANY)
+        words[TENON_VALUE_COUNT].integer = tenon_value_count(value);
+}
+
+TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                 const TenonValue *value) {
+    status = tenon_match(active, status, pattern, value);
+    if (!status)
+        tenon_store(active, pattern, value);
+    return status;
+}
+
+/* The stride of a dimension of one element does not matter. */
+static bool tenon_is_compact(const TenonTensor *tensor) {
+    int64_t stride = 1;
+    for (int32_t i = tensor->ndim; tensor->strides && i--; stride *= tensor->shape[i])
+        if (tensor->shape[i] != 1 && tensor->strides[i] != stride)
+            return false;
+    return true;
+}
+
+static const char *tenon_layout_fault(const TenonActivation *active, const TenonTensor *tensor, const TenonValue *value,
+                                      bool on_host) {
+    const TenonSession *session = &active->call->session;
+    const TenonAccelerator *accelerator = on_host ? NULL : session->library->accelerator;
+    int32_t device = tensor->device.device_type ? tensor->device.device_type : TENON_CPU;
+    int64_t bytes = tenon_value_bytes(value), unit = (value->dtype >> 8 & 0xFF) / 8;
+    if (bytes <= 0)
+        return bytes ? "is too large" : NULL;
+    if (!accelerator && device != TENON_CPU)
+        return "must be in the CPU's memory";
+    if (accelerator && (device != accelerator->device_type || tensor->device.device_id != session->device_id))
+        return "must be on the GPU, and on the same one as the other arguments";
+    if (!tensor->data)
+        return "has no data";
+    if (unit && value->data.integer & (unit - 1))
+        return "is not aligned to the size of its elements";
+    return tenon_is_compact(tensor) ? NULL : "has strides that are not supported; pass a compact row-major copy";
+}
+
+TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                           const TenonTensor *tensor, TenonValue *value) {
+    if (!tensor)
+        return tenon_fail(active, status, "`%s` is a null pointer", pattern->name);
+    if (tensor->ndim < 0 || tensor->ndim > TENON_MAXIMUM_RANK || (tensor->ndim && !tensor->shape))
+        return tenon_fail(active, status, "`%s` has no valid shape", pattern->name);
+    TenonWord data = {.integer = (int64_t)((uint64_t)(intptr_t)tensor->data + tensor->byte_offset)};
+    *value = (TenonValue){TENON_KIND_TENSOR, tenon_pack_dtype(tensor->dtype), tensor->ndim, data, tensor->shape};
+
+    bool is_shape = pattern->kind == TENON_KIND_SHAPE;
+    int64_t length = pattern->rank;
+    TenonPattern vector = {.name = pattern->name, .sizes = &length, .dtype = TENON_INT64, .rank = 1};
+    if (tenon_match(active, status, is_shape ? &vector : pattern, value))
+        return status;
+    const char *fault = tenon_layout_fault(active, tensor, value, is_shape);
+    return fault ? tenon_fail(active, status, "`%s` %s", pattern->name, fault) : TENON_OK;
+}
+
+TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+                                    const TenonTensor *tensor, TenonValue *value) {
+    if (tenon_accept_tensor(active, status, pattern, tensor, value))
+        return status;
+    if (pattern->kind != TENON_KIND_SHAPE)
+        return TENON_OK;
+    if (value->sizes[0] > TENON_MAXIMUM_RANK)
+        return tenon_fail(active, status, "`%s` has more than %d sizes", pattern->name, (int64_t)TENON_MAXIMUM_RANK);
+    *value = (TenonValue){TENON_KIND_SHAPE, TENON_INT64, (int32_t)value->sizes[0], {0}, tenon_address(value->data)};
+    return tenon_match(active, status, pattern, value);
+}
+
+TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValue *value, int64_t *shape) {
+    const TenonAccelerator *accelerator = call->session.library->accelerator;
+    uint32_t dtype = (uint32_t)value->dtype;
+    bool is_shape = value->kind == TENON_KIND_SHAPE;
+    TenonTensor tensor =
+        tenon_tensor(tenon_address(value->data), dtype & 0xFF, dtype >> 8 & 0xFF, is_shape ? 1 : value->rank, shape);
+    tensor.dtype.lanes = (uint16_t)(dtype >> 16);
+    for (int32_t i = 0; i < tensor.ndim; i++)
+        shape[i] = is_shape ? value->rank : value->sizes[i];
+    if (accelerator && !is_shape)
+        tensor.device = (TenonDevice){accelerator->device_type, call->session.device_id};
+    return tensor;
+}
