@@ -9,7 +9,6 @@ int command_build(Command *command) {
     if (command_option(command, OPTION_EMIT))
         emit_text(command, output);
     else
-        builder_finish(
-            builder_run(command, command->operands.items, command->operands.count, request_library(command)));
+        builder_close(builder_run(command, command->operands.items, command->operands.count, request_library(command)));
     return EXIT_SUCCESS;
 }

@@ -185,13 +185,13 @@ const Builder *builder_run(Command *command, const char *const *files, size_t fi
         store_count_folder(builder->store, builder->folder_key, folder_size(builder));
     store_commit(builder->store);
     if (!built) {
-        builder_finish(builder);
+        builder_close(builder);
         diagnostics_stop(command->diagnostics);
     }
     return builder;
 }
 
-void builder_finish(const Builder *builder) {
+void builder_close(const Builder *builder) {
     store_close(builder->store);
     close(builder->lock);
 }

@@ -24,10 +24,10 @@ typedef struct {
 } Builder;
 
 /* Builds the library at `path` and its header, or with a NULL path one in the work folder. No other build touches
- * that before `builder_finish`. */
+ * that before `builder_close`. */
 const Builder *builder_run(Command *command, const char *const *files, size_t file_count, const char *path);
 
-void builder_finish(const Builder *builder);
+void builder_close(const Builder *builder);
 
 /* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
 void builder_execute(Builder *builder);

@@ -68,7 +68,7 @@ Call *call_open(Command *command) {
         const Builder *builder = builder_run(command, &file, 1, NULL);
         call->library = load(command, builder->library);
         call->exposed = builder->recipe->exposed;
-        builder_finish(builder);
+        builder_close(builder);
     }
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;
@@ -255,7 +255,7 @@ static Array copy_scalar(const Call *call, int index) {
 Arrays call_results(Call *call) {
     const TenonFunction *function = call->function;
     Arrays results = {0};
-    for (int i = !function->result_count ? 0 : function->parameter_count;
+    for (int i = function->is_kernel ? 0 : function->parameter_count;
          i < function->parameter_count + function->result_count; i++) {
         if (function->patterns[i].kind != TENON_KIND_SCALAR)
             LIST_PUSH(call->command->arena, &results, copy_tensor(call, &call->tensors[i]));
