@@ -1,6 +1,6 @@
 /* `tenon build`. */
-#include "driver/builder.h"
 #include "driver/emit.h"
+#include "driver/incremental.h"
 
 #include <stdlib.h>
 
@@ -9,6 +9,6 @@ int command_build(Command *command) {
     if (command_option(command, OPTION_EMIT))
         emit_text(command, output);
     else
-        builder_close(builder_run(command, command->operands.items, command->operands.count, request_library(command)));
+        build_close(build_run(command, command->operands.items, command->operands.count, request_library(command)));
     return EXIT_SUCCESS;
 }

@@ -1,7 +1,7 @@
 #include "driver/call.h"
 
 #include "core/support/spelling.h"
-#include "driver/builder.h"
+#include "driver/incremental.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -65,10 +65,10 @@ Call *call_open(Command *command) {
     if (is_shared_library(file)) {
         call->library = load(command, file);
     } else {
-        const Builder *builder = builder_run(command, &file, 1, NULL);
-        call->library = load(command, builder->library);
-        call->exposed = builder->recipe->exposed;
-        builder_close(builder);
+        const Build *build = build_run(command, &file, 1, NULL);
+        call->library = load(command, build->library);
+        call->exposed = build->recipe->exposed;
+        build_close(build);
     }
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;

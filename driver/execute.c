@@ -1,6 +1,6 @@
 /* Runs Ninja on a build's missing tasks, and follows what the steps print (driver/steps.h). */
 #include "core/support/process.h"
-#include "driver/builder.h"
+#include "driver/incremental.h"
 #include "driver/steps.h"
 #include "driver/toolchain.h"
 #include "graphgen/ninja.h"
@@ -15,7 +15,7 @@
 #define ERROR_PREFIX "tenon: error: "
 
 typedef struct {
-    Builder *builder;
+    Build *build;
     size_t done;
     bool shows_progress;
     const Task *failed;
@@ -23,43 +23,43 @@ typedef struct {
     Text said;
 } Follower;
 
-const char *builder_task_name(const Builder *builder, const Task *task) {
-    return task->kind == TASK_CODE ? builder->recipe->units.items[task->position].name : "a weight";
+const char *build_task_name(const Build *build, const Task *task) {
+    return task->kind == TASK_CODE ? build->recipe->units.items[task->position].name : "a weight";
 }
 
 /* Times are remembered by the code alone, so they outlast a change of options or of compiler. */
-static Hash time_question(const Builder *builder, const Task *task) {
-    return hash_combine(hash_string("seconds"), builder->recipe->units.items[task->position].body);
+static Hash time_question(const Build *build, const Task *task) {
+    return hash_combine(hash_string("seconds"), build->recipe->units.items[task->position].body);
 }
 
 static void show_progress(const Follower *follower, const char *name) {
     if (follower->shows_progress)
-        fprintf(stderr, "\r[%zu/%zu] %.50s\033[K", follower->done, follower->builder->missing.count,
+        fprintf(stderr, "\r[%zu/%zu] %.50s\033[K", follower->done, follower->build->missing.count,
                 text_identifier(follower->said.arena, name));
 }
 
-static Task *task_named(const Builder *builder, const char *digits) {
+static Task *task_named(const Build *build, const char *digits) {
     Hash key;
-    return hash_parse(digits, &key) ? map_get_bytes(&builder->plan->split->tasks, &key, sizeof key) : NULL;
+    return hash_parse(digits, &key) ? map_get_bytes(&build->plan->split->tasks, &key, sizeof key) : NULL;
 }
 
 static void note_done(Follower *follower, const char *line) {
-    Builder *builder = follower->builder;
-    Strings words = text_split(builder->command->arena, line, ' ');
-    Task *task = words.count == 7 ? task_named(builder, words.items[2]) : NULL;
+    Build *build = follower->build;
+    Strings words = text_split(build->command->arena, line, ' ');
+    Task *task = words.count == 7 ? task_named(build, words.items[2]) : NULL;
     Hash digest;
     if (!task || !hash_parse(words.items[3], &digest))
         return;
     Span span = {words.items[1], strtod(words.items[4], NULL), strtod(words.items[5], NULL), task,
                  (int)strtol(words.items[6], NULL, 10)};
-    LIST_PUSH(builder->command->arena, &builder->timeline.spans, span);
+    LIST_PUSH(build->command->arena, &build->timeline.spans, span);
     task->seconds += span.end - span.start;
     if (!strcmp(span.name, "legalize"))
         return;
     task->is_done = true;
     task->digest = digest;
     follower->done++;
-    show_progress(follower, builder_task_name(builder, task));
+    show_progress(follower, build_task_name(build, task));
 }
 
 static bool follow(void *state, const char *line) {
@@ -67,7 +67,7 @@ static bool follow(void *state, const char *line) {
     if (text_starts_with(line, LOG_DONE)) {
         note_done(follower, line);
     } else if (text_starts_with(line, LOG_FAILED)) {
-        follower->failed = task_named(follower->builder, line + strlen(LOG_FAILED));
+        follower->failed = task_named(follower->build, line + strlen(LOG_FAILED));
         follower->site = (uint32_t)strtoul(strrchr(line, ' '), NULL, 10);
         follower->said.size = 0;
     } else if (text_starts_with(line, LOG_SAY)) {
@@ -78,10 +78,10 @@ static bool follow(void *state, const char *line) {
 
 /* A step knows only sites, and the split knows their lines. */
 static _Noreturn void report_failure(const Follower *follower, const Text *printed) {
-    Diagnostics *diagnostics = follower->builder->command->diagnostics;
+    Diagnostics *diagnostics = follower->build->command->diagnostics;
     const Task *task = follower->failed;
     if (!task)
-        diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->builder->folder,
+        diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->build->folder,
                          (int)printed->size - (printed->size > 0), text_string(printed));
     Location location = task->location;
     if (task->stream && follower->site && follower->site <= task->stream->nodes.count &&
@@ -99,48 +99,47 @@ static int job_count(const Command *command) {
     return jobs < cores ? jobs : cores;
 }
 
-static void recall_times(Builder *builder) {
-    LIST_FOR_EACH (task, &builder->missing) {
-        Bytes known =
-            (*task)->kind == TASK_CODE ? store_recall(builder->store, time_question(builder, *task)) : (Bytes){0};
+static void recall_times(Build *build) {
+    LIST_FOR_EACH (task, &build->missing) {
+        Bytes known = (*task)->kind == TASK_CODE ? store_recall(build->store, time_question(build, *task)) : (Bytes){0};
         if (known.size == sizeof(double))
             memcpy(&(*task)->estimate, known.data, sizeof(double));
     }
 }
 
-static void keep_product(Builder *builder, const Task *task) {
-    Arena *arena = builder->command->arena;
-    const char *path = text_format(arena, "%s/%s", builder->folder, task_product(arena, task));
+static void keep_product(Build *build, const Task *task) {
+    Arena *arena = build->command->arena;
+    const char *path = text_format(arena, "%s/%s", build->folder, task_product(arena, task));
     if (task->kind == TASK_WEIGHT) {
-        builder->parts.weights[task->position] = store_adopt(builder->store, ROW_WEIGHT, task->key, path, task->digest);
+        build->parts.weights[task->position] = store_adopt(build->store, ROW_WEIGHT, task->key, path, task->digest);
         return;
     }
-    builder->parts.units[task->position] = store_adopt(builder->store, ROW_CODE, task->key, path, task->digest);
-    store_remember(builder->store, time_question(builder, task), &task->seconds, sizeof task->seconds);
+    build->parts.units[task->position] = store_adopt(build->store, ROW_CODE, task->key, path, task->digest);
+    store_remember(build->store, time_question(build, task), &task->seconds, sizeof task->seconds);
 }
 
 /* Without -j, Ninja is given no count, so that it can join the job limit of a build around this one. */
-void builder_execute(Builder *builder) {
-    Command *command = builder->command;
-    recall_times(builder);
-    ninja_write(command->context, builder->folder, tenon_path(command->diagnostics), tenon_identity(),
-                &builder->missing, job_count(command));
+void build_execute(Build *build) {
+    Command *command = build->command;
+    recall_times(build);
+    ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
+                job_count(command));
     const char *jobs = command_option(command, OPTION_JOBS), *terminal = getenv("TERM");
-    Follower follower = {builder, .shows_progress = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
+    Follower follower = {build, .shows_progress = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
                          .said.arena = command->arena};
-    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, builder->folder, "NINJA_STATUS=" STATUS,
+    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, build->folder, "NINJA_STATUS=" STATUS,
                      follow, &follower};
     Text printed = {.arena = command->arena};
     show_progress(&follower, "");
     int status = process_run(command->diagnostics, &ninja, &printed);
     if (follower.shows_progress)
         fputs("\r\033[K", stderr);
-    timeline_mark(&builder->timeline, "compile");
-    LIST_FOR_EACH (task, &builder->missing)
+    timeline_mark(&build->timeline, "compile");
+    LIST_FOR_EACH (task, &build->missing)
         if ((*task)->is_done &&
-            file_exists(text_format(command->arena, "%s/%s", builder->folder, task_product(command->arena, *task))))
-            keep_product(builder, *task);
-    timeline_mark(&builder->timeline, "store");
-    if (status || follower.done != builder->missing.count)
+            file_exists(text_format(command->arena, "%s/%s", build->folder, task_product(command->arena, *task))))
+            keep_product(build, *task);
+    timeline_mark(&build->timeline, "store");
+    if (status || follower.done != build->missing.count)
         report_failure(&follower, &printed);
 }

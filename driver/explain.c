@@ -1,5 +1,5 @@
 /* `tenon explain`: why each unit of the last build was compiled, and where the time went. */
-#include "driver/builder.h"
+#include "driver/incremental.h"
 
 #include <stdio.h>
 #include <stdlib.h>

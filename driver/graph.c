@@ -1,5 +1,5 @@
 /* `tenon graph`: the last build's units and their calls, for Graphviz. Those that were compiled are filled. */
-#include "driver/builder.h"
+#include "driver/incremental.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The record of a build. docs/command.md describes its fields, since --report writes the same. */
-#include "driver/builder.h"
+#include "driver/incremental.h"
 #include "driver/toolchain.h"
 
 #include <string.h>
@@ -21,11 +21,11 @@ static Bytes read_if_present(Diagnostics *diagnostics, const char *path) {
     return file_exists(path) ? file_read(diagnostics, path) : (Bytes){"", 0};
 }
 
-static Previous load_previous(const Builder *builder) {
-    Arena *arena = builder->command->arena;
-    Diagnostics *diagnostics = builder->command->diagnostics;
+static Previous load_previous(const Build *build) {
+    Arena *arena = build->command->arena;
+    Diagnostics *diagnostics = build->command->diagnostics;
     json_t *record =
-               json_parse(arena, read_if_present(diagnostics, in_folder(arena, builder->folder, RECORD_FILE)), NULL),
+               json_parse(arena, read_if_present(diagnostics, in_folder(arena, build->folder, RECORD_FILE)), NULL),
            *unit;
     Previous previous = {record, {.arena = arena}, {.arena = arena}, {.arena = arena}};
     size_t index;
@@ -34,7 +34,7 @@ static Previous load_previous(const Builder *builder) {
         map_put_string(&previous.bodies, json_field(unit, "body"), unit);
     }
     Strings lines =
-        text_split(arena, read_if_present(diagnostics, in_folder(arena, builder->folder, SCRIPTS_FILE)).data, '\n');
+        text_split(arena, read_if_present(diagnostics, in_folder(arena, build->folder, SCRIPTS_FILE)).data, '\n');
     LIST_FOR_EACH (line, &lines)
         map_put_bytes(&previous.lines, *line, strcspn(*line, "\r"), line);
     return previous;
@@ -83,15 +83,15 @@ static Position changed_line(Diagnostics *diagnostics, const Previous *previous,
     return diagnostics_position(diagnostics, first);
 }
 
-static const char *reason_for(const Builder *builder, const Previous *previous, json_t *settings, const Task *task) {
-    Arena *arena = builder->command->arena;
-    const RecipeUnit *unit = &builder->recipe->units.items[task->position];
+static const char *reason_for(const Build *build, const Previous *previous, json_t *settings, const Task *task) {
+    Arena *arena = build->command->arena;
+    const RecipeUnit *unit = &build->recipe->units.items[task->position];
     if (!previous->record)
         return "new: this is the first build here, and the store did not have it";
     if (map_get_string(&previous->keys, hash_digits(unit->key).text))
         return "unchanged, but evicted from the store, missing or damaged";
     const char *changes = changed_settings(arena, json_object_get(previous->record, "settings"), settings);
-    Position line = changed_line(builder->command->diagnostics, previous, task);
+    Position line = changed_line(build->command->diagnostics, previous, task);
     if (map_get_string(&previous->bodies, hash_digits(unit->body).text))
         return changes ? changes : "its name or its lines changed, which -g records";
     if (line.path)
@@ -100,17 +100,17 @@ static const char *reason_for(const Builder *builder, const Previous *previous, 
     return changes ? changes : "its code changed with its shapes, its weights' types or what it is fused with";
 }
 
-static json_t *describe_units(const Builder *builder, json_t *settings, int *compiled) {
-    Arena *arena = builder->command->arena;
-    Previous previous = builder->missing.count ? load_previous(builder) : (Previous){0};
+static json_t *describe_units(const Build *build, json_t *settings, int *compiled) {
+    Arena *arena = build->command->arena;
+    Previous previous = build->missing.count ? load_previous(build) : (Previous){0};
     json_t *units = json_array();
-    for (size_t i = 0; i < builder->recipe->units.count; i++) {
-        const Task *task = builder->plan ? builder->plan->split->units.items[i] : NULL;
-        json_t *unit = recipe_unit_json(arena, &builder->recipe->units.items[i]);
+    for (size_t i = 0; i < build->recipe->units.count; i++) {
+        const Task *task = build->plan ? build->plan->split->units.items[i] : NULL;
+        json_t *unit = recipe_unit_json(arena, &build->recipe->units.items[i]);
         json_object_set_new(unit, "compiled", json_boolean(task && task->is_done));
         json_object_set_new(unit, "seconds", json_real(task ? task->seconds : 0));
         if (task && task->is_done) {
-            json_object_set_new(unit, "reason", json_text(arena, reason_for(builder, &previous, settings, task)));
+            json_object_set_new(unit, "reason", json_text(arena, reason_for(build, &previous, settings, task)));
             ++*compiled;
         }
         json_array_append_new(units, unit);
@@ -129,32 +129,31 @@ static json_t *total_times(const Timeline *timeline, bool of_steps) {
     return totals;
 }
 
-static json_t *describe_build(const Builder *builder) {
-    Arena *arena = builder->command->arena;
-    const Timeline *timeline = &builder->timeline;
-    int units = (int)builder->recipe->units.count, compiled = 0;
-    json_t *settings = settings_of(builder->request), *list = describe_units(builder, settings, &compiled);
-    const char *subject = builder->is_temporary ? builder->request->inputs.items->path : builder->library;
-    return json_owned(arena,
-                      json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:I, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
-                                json_text(arena, subject), "units", units, "compiled", compiled, "reused",
-                                units - compiled, "weights", (int)builder->recipe->weights.count, "packed",
-                                (int)builder->missing.count - compiled, "bytes_hashed",
-                                (json_int_t)builder->request->params.bytes_hashed, "linked", builder->linked, "seconds",
-                                timeline->last - timeline->start, "phases", total_times(timeline, false), "steps",
-                                total_times(timeline, true), "settings", settings, "unit_list", list));
+static json_t *describe_build(const Build *build) {
+    Arena *arena = build->command->arena;
+    const Timeline *timeline = &build->timeline;
+    int units = (int)build->recipe->units.count, compiled = 0;
+    json_t *settings = settings_of(build->request), *list = describe_units(build, settings, &compiled);
+    const char *subject = build->is_temporary ? build->request->inputs.items->path : build->library;
+    return json_owned(
+        arena, json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:I, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
+                         json_text(arena, subject), "units", units, "compiled", compiled, "reused", units - compiled,
+                         "weights", (int)build->recipe->weights.count, "packed", (int)build->missing.count - compiled,
+                         "bytes_hashed", (json_int_t)build->request->params.bytes_hashed, "linked", build->linked,
+                         "seconds", timeline->last - timeline->start, "phases", total_times(timeline, false), "steps",
+                         total_times(timeline, true), "settings", settings, "unit_list", list));
 }
 
 /* In Chrome's trace format, with a track for the driver and one for each edge. */
-static json_t *describe_trace(const Builder *builder) {
-    Arena *arena = builder->command->arena;
+static json_t *describe_trace(const Build *build) {
+    Arena *arena = build->command->arena;
     json_t *events = json_array();
-    LIST_FOR_EACH (span, &builder->timeline.spans) {
+    LIST_FOR_EACH (span, &build->timeline.spans) {
         const char *name =
-            span->task ? text_format(arena, "%s %s", span->name, builder_task_name(builder, span->task)) : span->name;
+            span->task ? text_format(arena, "%s %s", span->name, build_task_name(build, span->task)) : span->name;
         json_array_append_new(events, json_pack("{s:o, s:s, s:s, s:f, s:f, s:i, s:i}", "name", json_text(arena, name),
                                                 "cat", span->task ? span->name : "driver", "ph", "X", "ts",
-                                                (span->start - builder->timeline.start) * 1e6, "dur",
+                                                (span->start - build->timeline.start) * 1e6, "dur",
                                                 (span->end - span->start) * 1e6, "pid", 1, "tid",
                                                 span->task ? span->process : 1));
     }
@@ -167,37 +166,36 @@ static Hash last_build_question(const char *place) {
 }
 
 typedef struct {
-    const Builder *builder;
+    const Build *build;
     Bytes record;
 } Keeper;
 
 static void keep_record(void *state) {
     const Keeper *keeper = state;
-    const Builder *builder = keeper->builder;
-    Command *command = builder->command;
+    const Build *build = keeper->build;
+    Command *command = build->command;
     Text scripts = {.arena = command->arena};
-    LIST_FOR_EACH (input, &builder->request->inputs) {
+    LIST_FOR_EACH (input, &build->request->inputs) {
         text_write(&scripts, input->text.data, input->text.size);
         text_append(&scripts, "\n");
     }
-    file_write(command->diagnostics, in_folder(command->arena, builder->folder, SCRIPTS_FILE), text_bytes(&scripts));
-    file_write(command->diagnostics, in_folder(command->arena, builder->folder, RECORD_FILE), keeper->record);
-    const char *folder = path_absolute(command->diagnostics, builder->folder);
-    store_remember(builder->store, last_build_question(path_absolute(command->diagnostics, ".")), folder,
-                   strlen(folder));
-    store_remember(builder->store, last_build_question(""), folder, strlen(folder));
+    file_write(command->diagnostics, in_folder(command->arena, build->folder, SCRIPTS_FILE), text_bytes(&scripts));
+    file_write(command->diagnostics, in_folder(command->arena, build->folder, RECORD_FILE), keeper->record);
+    const char *folder = path_absolute(command->diagnostics, build->folder);
+    store_remember(build->store, last_build_question(path_absolute(command->diagnostics, ".")), folder, strlen(folder));
+    store_remember(build->store, last_build_question(""), folder, strlen(folder));
 }
 
-void builder_record(Builder *builder) {
-    Command *command = builder->command;
-    Keeper keeper = {builder, json_print(command->arena, describe_build(builder))};
+void build_record(Build *build) {
+    Command *command = build->command;
+    Keeper keeper = {build, json_print(command->arena, describe_build(build))};
     diagnostics_try(command->diagnostics, keep_record,
                     &keeper); /* The library is in place, even if the disk is now full. */
     const char *report = command_option(command, OPTION_REPORT), *trace = command_option(command, OPTION_TRACE);
     if (report)
         file_write(command->diagnostics, report, keeper.record);
     if (trace)
-        file_write(command->diagnostics, trace, json_print(command->arena, describe_trace(builder)));
+        file_write(command->diagnostics, trace, json_print(command->arena, describe_trace(build)));
 }
 
 json_t *record_load(Command *command) {

@@ -1,6 +1,6 @@
 /* An incremental build: it does only what neither the store nor the library in place makes needless. */
-#ifndef TENON_DRIVER_BUILDER_H
-#define TENON_DRIVER_BUILDER_H
+#ifndef TENON_DRIVER_INCREMENTAL_H
+#define TENON_DRIVER_INCREMENTAL_H
 
 #include "driver/link.h"
 #include "driver/pipeline.h"
@@ -21,20 +21,20 @@ typedef struct {
     Parts parts;
     Tasks missing;
     bool linked, wrote_weights;
-} Builder;
+} Build;
 
 /* Builds the library at `path` and its header, or with a NULL path one in the work folder. No other build touches
- * that before `builder_close`. */
-const Builder *builder_run(Command *command, const char *const *files, size_t file_count, const char *path);
+ * that before `build_close`. */
+const Build *build_run(Command *command, const char *const *files, size_t file_count, const char *path);
 
-void builder_close(const Builder *builder);
+void build_close(const Build *build);
 
 /* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
-void builder_execute(Builder *builder);
-const char *builder_task_name(const Builder *builder, const Task *task);
+void build_execute(Build *build);
+const char *build_task_name(const Build *build, const Task *task);
 
 /* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. (record.c) */
-void builder_record(Builder *builder);
+void build_record(Build *build);
 
 /* The record of the last build in the -B folder, else of the last one run from here, else of the last one of all. */
 json_t *record_load(Command *command);
