@@ -70,9 +70,6 @@ Bytes target_generate(Context *context, const Target *target, const Unit *unit, 
 /* The C compiler's options, as plain words with spaces between them. */
 const char *target_c_options(Arena *arena, const Target *target);
 
-/* A PRIM_FUNC with this attribute is compiled quickly rather than well. Host code has it. */
-#define ATTRIBUTE_RUNS_ONCE "tenon.runs_once"
-
 /* Set by `target_legalize` on a function whose stages had plans: `a * b + c` may be fused, and its loops need no more
  * optimizing. */
 #define ATTRIBUTE_SCHEDULED "tenon.scheduled"

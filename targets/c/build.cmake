@@ -1,3 +1,3 @@
 # The C emitter copies two headers into what it writes.
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/texts.c APPEND PROPERTY OBJECT_DEPENDS
+set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/unit.c APPEND PROPERTY OBJECT_DEPENDS
     ${PROJECT_SOURCE_DIR}/core/host/abi.h ${CMAKE_CURRENT_LIST_DIR}/prelude.h)

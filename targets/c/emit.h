@@ -4,6 +4,9 @@
 
 #include "targets/target.h"
 
+/* A string literal, quotes included. */
+const char *c_string(Arena *arena, const char *text);
+
 /* Appends what every unit needs. The text of core/host/abi.h must come before it. */
 void c_emit_prelude(Text *text);
 

@@ -1,5 +1,6 @@
 /* C's names for types and variables. A script's names are kept wherever C and its headers allow. */
 #include "core/ir/intrinsic.h"
+#include "core/support/identifier.h"
 #include "targets/c/writer.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
@@ -7,16 +8,9 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Keywords of C and its dialects, macros in lower case, and functions that the code calls; a space around each. */
-static const char RESERVED_WORDS[] =
-    " alignas alignof asm auto bool break case char complex const constexpr continue default do double else enum errno"
-    " extern false float for goto I i386 if imaginary inline int linux long noreturn nullptr register restrict return"
-    " rint rintf short signed sizeof static static_assert stderr stdin stdout struct switch thread_local true typedef"
-    " typeof typeof_unqual union unix unsigned void volatile while ";
-
 /* Families of macros in the headers of C and POSIX, and Tenon's own names. */
 static const char *const RESERVED_PREFIXES[] = {"F_",  "L_",   "M_",     "O_",     "P_",    "R_OK",
-                                                "S_",  "W_OK", "X_OK",   "d_",     "math_", "sa_",
+                                                "S_",  "W_OK", "X_OK",   "d_",     "rint", "sa_",
                                                 "si_", "st_",  "sched_", "sigev_", "tenon", "Tenon"};
 
 const char *c_identifier(Arena *arena, const char *name, const char *fallback) {
@@ -69,7 +63,7 @@ const char *c_variable_type(Arena *arena, const Node *variable) {
     return has_scope(variable, SCOPE_WORDS) ? "TenonWord*" : text_format(arena, "%s*", c_stored_type(type->dtype));
 }
 
-static bool is_reserved(Arena *arena, const char *name) {
+static bool is_reserved(const char *name) {
     size_t length = strlen(name);
     for (size_t i = 0; i < COUNT_OF(RESERVED_PREFIXES); i++)
         if (text_starts_with(name, RESERVED_PREFIXES[i]))
@@ -82,17 +76,17 @@ static bool is_reserved(Arena *arena, const char *name) {
     }
     bool may_be_macro = length > 2 && isupper((unsigned char)name[0]) &&
                         (isupper((unsigned char)name[1]) || isupper((unsigned char)name[2]));
-    return may_be_macro || text_ends_with(name, "_t") || strstr(RESERVED_WORDS, text_format(arena, " %s ", name));
+    return may_be_macro || text_ends_with(name, "_t") || identifier_is_reserved(name);
 }
 
 Local *c_declare(Writer *writer, const Node *variable) {
     Arena *arena = writer->context->arena;
     const char *stem = c_identifier(arena, variable->name, "t"), *name = stem;
-    if (is_reserved(arena, stem))
+    if (is_reserved(stem))
         name = stem = text_format(arena, "v%s_", stem);
     /* The last number given to a stem is remembered, so that finding a free name takes no search. */
     size_t *number = map_get_string(&writer->taken, stem);
-    while (map_get_string(&writer->taken, name) || is_reserved(arena, name)) {
+    while (map_get_string(&writer->taken, name) || is_reserved(name)) {
         if (!number)
             map_put_string(&writer->taken, stem, number = ARENA_NEW(arena, size_t, 1));
         name =

@@ -1,11 +1,16 @@
 /* Statements, functions and whole units as C. */
-#include "targets/c/emit.h"
+#include "core/support/embed.h"
 #include "targets/c/writer.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+EMBED(C_ABI_TEXT, "core/host/abi.h");
+EMBED(C_PRELUDE_TEXT, "targets/c/prelude.h");
+DECLARE_EMBEDDED(C_ABI_TEXT);
+DECLARE_EMBEDDED(C_PRELUDE_TEXT);
 
 static void write_statement(Writer *writer, Node *statement);
 

@@ -2,7 +2,7 @@
 #ifndef TENON_TARGETS_C_WRITER_H
 #define TENON_TARGETS_C_WRITER_H
 
-#include "targets/target.h"
+#include "targets/c/emit.h"
 
 /* A C variable. */
 typedef struct Local {
@@ -27,17 +27,10 @@ typedef struct {
     bool writes_line_numbers;
 } Writer;
 
-/* texts.c: core/host/abi.h and prelude.h. */
-
-extern const char C_ABI_TEXT[], C_PRELUDE_TEXT[];
-
 /* names.c */
 
 /* Letters, digits and underscores, starting with a letter. `name` may be NULL or any text. */
 const char *c_identifier(Arena *arena, const char *name, const char *fallback);
-
-/* A string literal, quotes included. */
-const char *c_string(Arena *arena, const char *text);
 
 /* The C type of a value, or of an element in memory. */
 const char *c_type(DataType dtype);

@@ -1,6 +1,7 @@
 /* The CPUs' back ends: their attributes, and how hard each kind of function is optimized. */
 #include "targets/llvm/native.h"
 
+#include "core/host/program.h"
 #include "targets/llvm/emit.h"
 
 #include <llvm-c/Target.h>

@@ -1,6 +1,7 @@
 /* The order of the passes, for a CPU. */
 #include "targets/lower/lower.h"
 
+#include "core/host/program.h"
 #include "core/passes/passes.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
