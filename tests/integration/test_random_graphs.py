@@ -7,7 +7,7 @@ import os
 
 import pytest
 from harness import assert_close, shape
-from random_graphs import LARGEST_SYMBOL, SYMBOLS, Graph
+from harness.random_graphs import LARGEST_SYMBOL, SYMBOLS, Graph
 
 FIRST, _, END = os.environ.get("TENON_TEST_GRAPHS", "16").rpartition("..")
 
