@@ -9,7 +9,8 @@
 
 /* While more than this many tensors live, the longest-lived get places of their own, which keeps the time linear. */
 enum { MOST_SHARING = 256 };
-enum { DEEPEST_OFFSET = 16 };
+enum { DEEPEST_OFFSET = 16, MOST_TRIES = 16 };
+#define GOOD_ENOUGH 1.05
 
 typedef struct Piece {
     Storage *storage;
@@ -134,14 +135,9 @@ static double largest_live_set(const PieceList *pieces) {
     return largest;
 }
 
-typedef enum { LARGEST_FIRST, LARGEST_AND_LONGEST_FIRST, LONGEST_FIRST, OLDEST_FIRST, ORDER_COUNT } Order;
-
-static double place_in_order(Arena *arena, PieceList *pieces, Order order) {
-    LIST_FOR_EACH (piece, pieces) {
-        double size = (*piece)->size, life = (double)((*piece)->storage->last - (*piece)->storage->first + 1);
-        (*piece)->priority = (double[]){size, size * life, life, 0}[order];
+static double place_by_priority(Arena *arena, PieceList *pieces) {
+    LIST_FOR_EACH (piece, pieces)
         (*piece)->is_placed = false;
-    }
     qsort(pieces->items, pieces->count, sizeof(Piece *), by_priority);
     PieceList placed = {0};
     double total = 0;
@@ -152,16 +148,31 @@ static double place_in_order(Arena *arena, PieceList *pieces, Order order) {
     return total;
 }
 
-/* Tries orders until one comes close to the least that any could, and leaves the pieces sorted by the best places. */
+/* Has the piece placed earlier in the next try, and its neighbours in another order. */
+static void shake(Piece *piece, uint32_t *seed) {
+    piece->priority *= 2;
+    LIST_FOR_EACH (other, &piece->neighbours) {
+        *seed = *seed * 1664525 + 1013904223;
+        (*other)->priority *= 0.5 + (*seed >> 24) / 200.0;
+    }
+}
+
+/* The largest go first, and further tries mend what ends up above the least possible total. The pieces are left sorted
+ * by their places in the best try. */
 static void place_all(Arena *arena, PieceList *pieces) {
     double least = largest_live_set(pieces), best = 0;
-    for (Order order = 0; order < ORDER_COUNT && (!order || best > least * 1.02); order++) {
-        double total = place_in_order(arena, pieces, order);
-        if (order && total >= best)
-            continue;
-        best = total;
-        LIST_FOR_EACH (piece, pieces)
-            (*piece)->best_place = (*piece)->place;
+    uint32_t seed = 0;
+    LIST_FOR_EACH (piece, pieces)
+        (*piece)->priority = (*piece)->size;
+    for (int tries = 0; tries < MOST_TRIES && (!tries || best > least * GOOD_ENOUGH); tries++) {
+        double total = place_by_priority(arena, pieces);
+        bool is_best = !tries || total < best;
+        best = is_best ? total : best;
+        LIST_FOR_EACH (piece, pieces) {
+            (*piece)->best_place = is_best ? (*piece)->place : (*piece)->best_place;
+            if ((*piece)->place + (*piece)->size > least * GOOD_ENOUGH)
+                shake(*piece, &seed);
+        }
     }
     LIST_FOR_EACH (piece, pieces)
         (*piece)->place = (*piece)->best_place;
