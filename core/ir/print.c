@@ -1,6 +1,7 @@
 #include "core/ir/print.h"
 
 #include "core/ir/make.h"
+#include "core/ir/opaque.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -87,7 +88,8 @@ void print_string(Printer *printer, const char *text) {
 
 /* Literals */
 
-void print_real(Printer *printer, DataType dtype, double value) {
+/* The shortest digits that give back the same value of that dtype; infinities and NaN as strings. */
+static void print_real(Printer *printer, DataType dtype, double value) {
     if (!isfinite(value)) {
         print_string(printer, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
         return;
@@ -113,7 +115,7 @@ static void print_digits(Printer *printer, const Node *integer) {
         PRINT(printer, "%" PRId64, integer->value.integer);
 }
 
-static void print_literal(Printer *printer, const Node *literal, bool is_bare) {
+void print_literal(Printer *printer, const Node *literal, bool is_bare) {
     if (!is_bare)
         PRINT(printer, "T.%s(", dtype_name(literal->dtype).text);
     if (literal->kind == NODE_FLOAT)
@@ -122,6 +124,31 @@ static void print_literal(Printer *printer, const Node *literal, bool is_bare) {
         print_digits(printer, literal);
     if (!is_bare)
         PRINT(printer, ")");
+}
+
+/* Attributes */
+
+static void print_data_items(Printer *printer, const char *open, const Node *node, const char *close) {
+    text_append(&printer->out, open);
+    for (size_t i = 0; i < node->count; i++) {
+        text_append(&printer->out, !i ? "" : node->kind == NODE_DICTIONARY && i % 2 ? ": " : ", ");
+        print_data(printer, node->operands[i]);
+    }
+    text_append(&printer->out, close);
+}
+
+void print_data(Printer *printer, Node *node) {
+    if (node_is(node, NODE_LIST)) {
+        print_data_items(printer, "[", node, "]");
+    } else if (node_is(node, NODE_FLOAT) && node->dtype.bits == 64) {
+        PRINT(printer, "%s", isfinite(node->value.real) ? "" : "float(");
+        print_literal(printer, node, true);
+        PRINT(printer, "%s", isfinite(node->value.real) ? "" : ")");
+    } else if (node_is(node, NODE_INTEGER)) {
+        print_literal(printer, node, node->dtype.code == TYPE_BOOL || dtype_equal(node->dtype, DTYPE_INDEX));
+    } else {
+        print_node(printer, node);
+    }
 }
 
 /* Expressions */
@@ -178,7 +205,7 @@ static void print_function(Printer *printer, const char *open, const Node *node)
     print_arguments(printer, node, 0);
     if (node->kind == NODE_RAMP || node->kind == NODE_BROADCAST)
         PRINT(printer, ", %d", node->dtype.lanes);
-    if (node->kind == NODE_OPAQUE && !dtype_is_void(node->dtype))
+    if (node->kind == NODE_OPAQUE && !dtype_is_void(node->dtype) && !opaque_find(node->value.text))
         PRINT(printer, "%sdtype=\"%s\"", node->count ? ", " : "", dtype_name(node->dtype).text);
     PRINT(printer, ")");
 }
@@ -197,6 +224,32 @@ static void print_intrinsic(Printer *printer, const Node *node) {
         print_operand(printer, node->operands[0], node->operands[0], BINDS_ATOM);
     } else {
         print_named_function(printer, intrinsic_name(intrinsic), node);
+    }
+}
+
+static void print_lambda(Printer *printer, const char *open, const Node *first, const Node *second) {
+    print_items(printer, open, first->operands, first->count, "");
+    if (second)
+        print_items(printer, ", ", second->operands, second->count, "");
+    PRINT(printer, ": ");
+}
+
+static void print_opaque(Printer *printer, const Node *node) {
+    Node *const *operands = node->operands;
+    const char *name = node->value.text;
+    if (!strcmp(name, "comm_reducer")) {
+        print_lambda(printer, "T.comm_reducer(lambda ", operands[0], operands[1]);
+        print_tuple(printer, operands[2]);
+        print_items(printer, ", ", &operands[3], 1, ")");
+    } else if (!strcmp(name, "index_map")) {
+        print_lambda(printer, "T.index_map(lambda ", operands[0], NULL);
+        print_tuple(printer, operands[1]);
+        PRINT(printer, ")");
+    } else if (!strcmp(name, "target") || !strncmp(name, "I.", 2)) {
+        PRINT(printer, "%s%s", *name == 'I' ? "" : "T.", name);
+        print_data_items(printer, "(", node, ")");
+    } else {
+        print_named_function(printer, name, node);
     }
 }
 
@@ -267,15 +320,6 @@ static void print_reduce(Printer *printer, const Node *reduce) {
     if (reduce->operands[REDUCE_INITIAL] != make_identity(printer->context, combiner, reduce->dtype))
         print_keyword(printer, "initial", reduce->operands[REDUCE_INITIAL]);
     PRINT(printer, ")");
-}
-
-static void print_dictionary(Printer *printer, const Node *dictionary) {
-    PRINT(printer, "{");
-    for (size_t i = 0; i < dictionary->count; i += 2) {
-        print_items(printer, i ? ", " : "", &dictionary->operands[i], 1, ": ");
-        print_node(printer, dictionary->operands[i + 1]);
-    }
-    PRINT(printer, "}");
 }
 
 /* Types */
@@ -351,7 +395,7 @@ void print_node(Printer *printer, Node *node) {
     }
     switch (node->kind) {
     case NODE_LIST: print_operands(printer, "[", node, "]"); break;
-    case NODE_DICTIONARY: print_dictionary(printer, node); break;
+    case NODE_DICTIONARY: print_data_items(printer, "{", node, "}"); break;
     case NODE_STRING: print_string(printer, node->value.text); break;
     case NODE_DTYPE: print_string(printer, dtype_name(node->dtype).text); break;
     case NODE_INTEGER:
@@ -370,7 +414,7 @@ void print_node(Printer *printer, Node *node) {
     case NODE_LOAD: print_load(printer, node); break;
     case NODE_DATA: print_operands(printer, "", node, ".data"); break;
     case NODE_INTRINSIC: print_intrinsic(printer, node); break;
-    case NODE_OPAQUE: print_named_function(printer, node->value.text, node); break;
+    case NODE_OPAQUE: print_opaque(printer, node); break;
     case NODE_CALL: print_call(printer, node); break;
     case NODE_EXTERN:
         print_items(printer, "R.ExternFunc(", NODES(make_string(printer->context, node->value.text)), ")");

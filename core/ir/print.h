@@ -27,6 +27,9 @@ struct Printer {
 
 void print_node(Printer *printer, Node *node);
 
+/* An attribute's value, in which Python's own numbers stand for int64, float64 and bool. */
+void print_data(Printer *printer, Node *node);
+
 /* Items between two brackets, with commas. A Python tuple of one item gets its comma from `print_tuple`. */
 void print_items(Printer *printer, const char *open, Node *const *items, size_t count, const char *close);
 void print_tuple(Printer *printer, const Node *items);
@@ -35,8 +38,8 @@ void print_tuple(Printer *printer, const Node *items);
 void print_keyword(Printer *printer, const char *keyword, Node *value);
 void print_string(Printer *printer, const char *text);
 
-/* The shortest digits that give back the same value of that dtype; infinities and NaN as strings. */
-void print_real(Printer *printer, DataType dtype, double value);
+/* An INTEGER or FLOAT, as a Python number if it is bare. */
+void print_literal(Printer *printer, const Node *literal, bool is_bare);
 
 /* `buffer[indices]`, for loads, stores and regions. */
 void print_access(Printer *printer, Node *buffer, Node *const *indices, size_t count);

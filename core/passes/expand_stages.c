@@ -2,19 +2,22 @@
  * a `T.init()`, as in TVM. Any other reduction accumulates in a scalar of its own, just before its value is needed. */
 #include "core/passes/passes.h"
 
+#include "core/arithmetic/regions.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
+#include "core/passes/module.h"
 
 /* The statements that run before some expression, and the reductions that they leave at hand. */
 typedef struct Prelude {
     Context *context;
     const struct Prelude *outer;
+    unsigned taken; /* The NodeSummary of what is taken out of expressions. */
     NodeList statements;
     Map computed;
 } Prelude;
 
-static Prelude prelude_open(Context *context, const Prelude *outer) {
-    return (Prelude){context, outer, .computed.arena = context->arena};
+static Prelude prelude_open(const Prelude *outer) {
+    return (Prelude){outer->context, outer, outer->taken, .computed.arena = outer->context->arena};
 }
 
 static void prelude_add(Prelude *prelude, Node *statement) {
@@ -71,7 +74,7 @@ static Node *assign(Context *context, const Node *element, Node *value) {
 
 /* Statements that set an element to the value, in a scope of their own. */
 static Node *compute_into(const Prelude *outer, Node *element, Node *value) {
-    Prelude inner = prelude_open(outer->context, outer);
+    Prelude inner = prelude_open(outer);
     return prelude_close(&inner, assign(outer->context, element, take_reductions(&inner, value)));
 }
 
@@ -84,7 +87,7 @@ static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *
     rename_axis(context, &renaming, axes->operands[0], "", take_reductions(prelude, axis_extent(axes->operands[0])));
     Node *rest = MAKE(context, NODE_LIST, make_list(context, axes->operands + 1, axes->count - 1), source);
     rest = rename_in(context, &renaming, rest);
-    Prelude inner = prelude_open(context, prelude);
+    Prelude inner = prelude_open(prelude);
     Node *body = accumulate(&inner, total, combiner, rest->operands[0], rest->operands[1]);
     return wrap_in_loops(context, &renaming.fresh, prelude_close(&inner, body));
 }
@@ -116,20 +119,27 @@ static Node *take_let(Prelude *prelude, const Node *let) {
 }
 
 static Node *take_require(Prelude *prelude, const Node *require) {
+#define X(failure, message) message,
+    static const char *const MESSAGES[] = {FAILURES(X)};
+#undef X
     Context *context = prelude->context;
     Node *condition = take_reductions(prelude, require->operands[0]);
     Node *check = make_require(context, (Failure)require->value.integer, condition, make_index(context, 0));
-    prelude_add(prelude, MAKE(context, NODE_EVALUATE, check));
+    if (prelude->taken & HAS_REQUIRE)
+        prelude_add(prelude,
+                    MAKE(context, NODE_ASSERT, condition, make_string(context, MESSAGES[require->value.integer])));
+    else
+        prelude_add(prelude, MAKE(context, NODE_EVALUATE, check));
     return take_reductions(prelude, require->operands[1]);
 }
 
-static bool reduces(const Node *node) {
-    return node->summary & HAS_REDUCE;
+static bool needs_statements(const Prelude *prelude, const Node *node) {
+    return node->summary & prelude->taken;
 }
 
 static Node *take_one(void *state, Node *node) {
     Prelude *prelude = state;
-    if (!reduces(node) || node->kind == NODE_VARIABLE)
+    if (!needs_statements(prelude, node) || node->kind == NODE_VARIABLE)
         return node;
     Node *result = NULL;
     for (const Prelude *at = prelude; at && !result; at = at->outer)
@@ -138,7 +148,8 @@ static Node *take_one(void *state, Node *node) {
         return result;
     if (node->kind == NODE_REDUCE)
         result = take_reduce(prelude, node);
-    else if (node->kind == NODE_IF_THEN_ELSE && (reduces(node->operands[1]) || reduces(node->operands[2])))
+    else if (node->kind == NODE_IF_THEN_ELSE &&
+             (needs_statements(prelude, node->operands[1]) || needs_statements(prelude, node->operands[2])))
         result = take_choice(prelude, node);
     else if (node->kind == NODE_LET)
         result = take_let(prelude, node);
@@ -159,7 +170,7 @@ static bool is_plain_reduction(Context *context, const Node *stage) {
     if (value->kind != NODE_REDUCE || !dtype_equal(value->dtype, stage->operands[STAGE_BUFFER]->dtype))
         return false;
     NODE_FOR_EACH (operand, value)
-        if (reduces(*operand))
+        if ((*operand)->summary & HAS_REDUCE)
             return false;
     NODE_FOR_EACH (axis, value->operands[REDUCE_AXES]) {
         if (axis_extent(*axis)->summary)
@@ -173,13 +184,6 @@ static bool is_plain_reduction(Context *context, const Node *stage) {
     return true;
 }
 
-static Node *concatenate(Context *context, const Node *first, const Node *second) {
-    NodeList items = {0};
-    for (size_t i = 0; i < first->count + second->count; i++)
-        LIST_PUSH(context->arena, &items, i < first->count ? first->operands[i] : second->operands[i - first->count]);
-    return make_list(context, items.items, items.count);
-}
-
 static Node *bind_iterators(Context *context, const NodeList *variables, const NodeList *loops, size_t spatial_count) {
     Node **iterators = ARENA_NEW(context->arena, Node *, loops->count);
     for (size_t i = 0; i < loops->count; i++) {
@@ -191,11 +195,13 @@ static Node *bind_iterators(Context *context, const NodeList *variables, const N
     return make_list(context, iterators, loops->count);
 }
 
-static Node *expand_stage(Context *context, Node *stage) {
+static Node *expand_stage(const Prelude *outermost, Node *stage) {
+    Context *context = outermost->context;
     Node *axes = stage->operands[STAGE_AXES], *value = stage->operands[STAGE_VALUE],
          *none = make_list(context, NULL, 0);
     bool in_place = is_plain_reduction(context, stage);
-    Node *all_axes = concatenate(context, axes, in_place ? value->operands[REDUCE_AXES] : none);
+    const Node *reduced = in_place ? value->operands[REDUCE_AXES] : none;
+    Node *all_axes = node_join(context, axes, axes->operands, axes->count, reduced->operands, reduced->count);
     Renaming loops = rename_axes(context, all_axes, ""), variables = rename_axes(context, all_axes, "v_");
     Node *indices = rename_in(context, &variables, stage->operands[STAGE_INDICES]);
     Node *element = make_load(context, stage->operands[STAGE_BUFFER], indices->operands, indices->count);
@@ -205,31 +211,53 @@ static Node *expand_stage(Context *context, Node *stage) {
         [BLOCK_ITERATORS] = bind_iterators(context, &variables.fresh, &loops.fresh, axes->count),
         [BLOCK_ALLOCATIONS] = none,
         [BLOCK_MATCHES] = none,
-        [BLOCK_READS] = none,
-        [BLOCK_WRITES] = none,
     };
     if (in_place) {
         operands[BLOCK_INIT] = assign(context, element, value->operands[REDUCE_INITIAL]);
         value = make_binary(context, (NodeKind)value->value.integer, element, value->operands[REDUCE_SOURCE]);
     }
-    Prelude outermost = prelude_open(context, NULL);
-    operands[BLOCK_BODY] = compute_into(&outermost, element, value);
+    operands[BLOCK_BODY] = compute_into(outermost, element, value);
     Node *block = make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS);
     block->name = stage->operands[STAGE_BUFFER]->name;
-    return wrap_in_loops(context, &loops.fresh, block);
+    return wrap_in_loops(context, &loops.fresh, infer_block_regions(context, block));
 }
 
-static Node *expand_one(void *state, Node *node) {
-    Context *context = state;
+/* A statement of loop code with the checks in its own expressions before it. */
+static Node *expand_checks(const Prelude *outermost, Node *statement) {
+    Prelude prelude = prelude_open(outermost);
+    for (size_t i = 0; i < statement->count; i++)
+        if (statement->operands[i] && !dtype_is_void(statement->operands[i]->dtype))
+            statement = node_with(prelude.context, statement, i, take_reductions(&prelude, statement->operands[i]));
+    bool is_spent = statement->kind == NODE_EVALUATE && !statement->summary;
+    return prelude_close(&prelude, is_spent ? NULL : statement);
+}
+
+static Node *expand_before(void *state, Node *node) {
+    const Prelude *outermost = state;
     if (node->kind != NODE_STAGE)
         return dtype_is_void(node->dtype) ? NULL : node;
-    Location outer = context->location;
-    context->location = node->location;
-    Node *loops = expand_stage(context, node);
-    context->location = outer;
+    Location outer = outermost->context->location;
+    outermost->context->location = node->location;
+    Node *loops = expand_stage(outermost, node);
+    outermost->context->location = outer;
     return loops;
 }
 
+static Node *expand_after(void *state, Node *node) {
+    if (node->kind == NODE_SEQUENCE)
+        return make_sequence(((const Prelude *)state)->context, node->operands, node->count);
+    return node->summary & HAS_REQUIRE && node->kind > NODE_SEQUENCE && node->kind <= NODE_IF
+               ? expand_checks(state, node)
+               : node;
+}
+
 Node *expand_stages(Context *context, Node *root) {
-    return node_rewrite(context, root, &(Rewriter){.before = expand_one, .state = context});
+    return node_rewrite(context, root,
+                        &(Rewriter){.before = expand_before, .state = &(Prelude){context, .taken = HAS_REDUCE}});
+}
+
+Node *expand_stages_for_script(Context *context, Node *root) {
+    Prelude outermost = {context, .taken = HAS_REDUCE | HAS_REQUIRE};
+    return node_rewrite(context, root,
+                        &(Rewriter){.before = expand_before, .after = expand_after, .state = &outermost});
 }

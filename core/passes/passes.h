@@ -25,10 +25,15 @@ Node *expose_values(Context *context, Node *module, const char *entry, const cha
 /* Nested functions become private functions of the module, with what they captured as further parameters. */
 Node *lift_functions(Context *context, Node *module);
 
-/* Each operator that has stages becomes a `call_tir` of a new private PrimFunc. */
+/* Each operator becomes `call_tir`s of new private PrimFuncs, unless its sizes need checks when it runs. */
 Node *legalize_operators(Context *context, Node *module);
 
-/* Operators that the runtime carries out, such as `R.memory.view`, become calls of its packed functions. */
+/* Scalars that `tir_vars=` passes after the outputs become ordinary arguments, as TVM has had them since 0.26, and the
+ * callee's parameters move to match. That is left undone for a callee that is public or is called in other ways too. */
+Node *move_scalar_arguments(Context *context, Node *module);
+
+/* `R.memory.view` becomes a call of the packed function that TVM's runtime has for it. */
+#define VIEW_FUNCTION "runtime.TVMTensorCreateView"
 Node *lower_runtime_builtins(Context *context, Node *module);
 
 /* From script form to kernel form. */
@@ -52,6 +57,9 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising);
 /* Each STAGE becomes a nest of serial loops around blocks. Its plan, if it has one, is ignored. */
 Node *expand_stages(Context *context, Node *root);
 
+/* The same as a script can say it: a REQUIRE becomes an ASSERT, and blocks state what they read and write. */
+Node *expand_stages_for_script(Context *context, Node *root);
+
 /* Removes each MATCH_BUFFER: accesses go to the region's own buffer, and the variables that the match defines give way
  * to their values. Sizes that cannot be proved to agree are ASSERTed. */
 Node *lower_match_buffers(Context *context, Node *root);
@@ -59,8 +67,8 @@ Node *lower_match_buffers(Context *context, Node *root);
 /* `simplify`, knowing the range of each loop's and block's variables; branches that cannot be taken go. */
 Node *simplify_statements(Context *context, Node *root);
 
-/* The PRIM_FUNC as ALLOCATEs and STAGEs, with the same parameters, or the function itself if it is scheduled by hand
- * or that might change a result. */
+/* A PRIM_FUNC with no free variables as ALLOCATEs and STAGEs, whose int32 parameters and sizes are int64; or the
+ * function itself if it is scheduled by hand, or if that might change more than the order and the width of its sums. */
 Node *raise_stages(Context *context, Node *function);
 
 #endif

@@ -4,8 +4,11 @@
 
 #include "core/ir/node.h"
 
-/* Any node as text in the context's arena. A MODULE, FUNCTION or PRIM_FUNC in script form gives a whole file, metadata
+/* Any node as text in the context's arena. A MODULE, DEFINITION or function in script form gives a whole file, metadata
  * included, that reads back equal. What only later forms hold (STAGE, INVOKE, FOLD, VIEW, SLOT) is for people alone. */
 const char *script_print(Context *context, Node *node);
+
+/* The first line of a statement or function, for messages. */
+const char *script_heading(Context *context, Node *node);
 
 #endif

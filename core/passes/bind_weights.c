@@ -1,0 +1,199 @@
+/* Binds parameters to the weights of a parameter file, by name. */
+#include "core/passes/passes.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+#include "core/passes/module.h"
+#include "core/support/spelling.h"
+
+#include <ctype.h>
+
+enum { REPORTED_PER_FUNCTION = 10 };
+
+typedef struct {
+    ModuleEditor editor;
+    Context *context;
+    const Weight *weights;
+    size_t count;
+    Map exact, respelled, ambiguous; /* name -> Weight; the last holds a second one with the same respelling */
+
+    /* Calls inside the module still pass every argument, so they go to a private copy of the function as it was. */
+    Map copies; /* GLOBAL of a public function -> the copy's GLOBAL */
+
+    /* For the function at hand. */
+    Map sizes; /* symbolic size -> the weights' INTEGER for it */
+    int faults;
+} Binder;
+
+/* The name as TVM's printer would write a variable that had it. */
+static const char *respell(Arena *arena, const char *name) {
+    char *result = text_format(arena, "%s%s", isdigit((unsigned char)*name) ? "_" : "", name);
+    for (char *at = result; *at; at++)
+        if (!isalnum((unsigned char)*at) && !(*at & 0x80))
+            *at = '_';
+    return result;
+}
+
+static void index_weights(Binder *binder) {
+    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++) {
+        const char *name = respell(binder->context->arena, weight->name);
+        map_put_string(&binder->exact, weight->name, (void *)weight);
+        map_put_string(map_get_string(&binder->respelled, name) ? &binder->ambiguous : &binder->respelled, name,
+                       (void *)weight);
+    }
+}
+
+/* A model whose file is the wrong one has hundreds of faults, and the first few tell the story. */
+static bool should_report(Binder *binder) {
+    return binder->faults++ < REPORTED_PER_FUNCTION;
+}
+
+static const Weight *find_weight(Binder *binder, const Node *parameter) {
+    const char *name = parameter->name ? parameter->name : "";
+    const Weight *weight = map_get_string(&binder->exact, name), *rival = map_get_string(&binder->ambiguous, name);
+    if (weight)
+        return weight;
+    weight = map_get_string(&binder->respelled, name);
+    if (rival && should_report(binder))
+        diagnostics_error(binder->context->diagnostics, parameter->location,
+                          "parameter '%s' could be weight '%s' or '%s'; rename one of them", name, weight->name,
+                          rival->name);
+    return weight;
+}
+
+static void report_unbound(Binder *binder, const Node *parameter) {
+    Arena *arena = binder->context->arena;
+    Suggestion suggestion = {.wanted = parameter->name};
+    for (size_t i = 0; i < binder->count; i++)
+        suggestion_consider(&suggestion, binder->weights[i].name);
+    const char *remedy =
+        suggestion.best ? suggestion_text(arena, &suggestion) : "; add it to the file, or raise num_input";
+    diagnostics_error(binder->context->diagnostics, parameter->location,
+                      "parameter '%s' is a weight, being past num_input, but --params has none of that name%s",
+                      parameter->name, remedy);
+}
+
+static bool size_fits(Binder *binder, Node *size, Node *actual) {
+    if (size->kind == NODE_VARIABLE && map_get(&binder->sizes, size))
+        return map_get(&binder->sizes, size) == actual;
+    if (size->kind == NODE_VARIABLE)
+        map_put(&binder->sizes, size, actual);
+    return size == actual || !prove(binder->context, make_binary(binder->context, NODE_NOT_EQUAL, size, actual));
+}
+
+static bool weight_fits(Binder *binder, const Node *wanted, const Node *type) {
+    if (wanted == type || wanted->kind == NODE_ANY_TYPE)
+        return true;
+    if (wanted->kind != NODE_TENSOR_TYPE ||
+        (!dtype_is_void(wanted->dtype) && !dtype_equal(wanted->dtype, type->dtype)) ||
+        (wanted->value.integer != UNKNOWN_RANK && wanted->value.integer != type->value.integer))
+        return false;
+    const Node *sizes = type_shape(wanted);
+    for (size_t i = 0; sizes && i < sizes->count; i++)
+        if (!size_fits(binder, sizes->operands[i], type_shape(type)->operands[i]))
+            return false;
+    return true;
+}
+
+static void check_weight(Binder *binder, Node *parameter, const Weight *weight) {
+    Context *context = binder->context;
+    Node *wanted = type_of(context, parameter), *type = type_of(context, weight->constant);
+    if (!weight_fits(binder, wanted, type) && should_report(binder))
+        diagnostics_error(context->diagnostics, parameter->location,
+                          "parameter '%s' is %s, but weight '%s' is %s; export the script and its weights together",
+                          parameter->name, node_text(context, wanted), weight->name, node_text(context, type));
+}
+
+static Node *fix_size(void *state, Node *node) {
+    const Binder *binder = state;
+    return node->variables ? map_get(&binder->sizes, node) : node;
+}
+
+static Node *simplify_shape(void *state, Node *node) {
+    return node->kind == NODE_SHAPE ? simplify(((const Binder *)state)->context, node) : node;
+}
+
+/* A scalar parameter stays one even if a weight fixes it: the match_cast then checks the caller's value. */
+static Node *fix_sizes(Binder *binder, Node *function) {
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
+        if (map_get(&binder->sizes, *parameter))
+            map_put(&binder->sizes, *parameter, *parameter);
+    if (!binder->sizes.count)
+        return function;
+    return node_rewrite(binder->context, function,
+                        &(Rewriter){.before = fix_size, .after = simplify_shape, .state = binder});
+}
+
+/* Each bound parameter is defined by a match_cast of its weight, at the top of the body. */
+static Node *bind_function(Binder *binder, Node *function) {
+    Context *context = binder->context;
+    Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
+    const Node *input_count = node_lookup(function->operands[FUNCTION_ATTRIBUTES], "num_input");
+    NodeList kept = {0}, statements = {0};
+    binder->sizes = (Map){.arena = context->arena};
+    binder->faults = 0;
+    for (size_t i = 0; i < parameters->count; i++) {
+        Node *parameter = parameters->operands[i];
+        const Weight *weight = find_weight(binder, parameter);
+        context->location = parameter->location;
+        if (weight) {
+            check_weight(binder, parameter, weight);
+            LIST_PUSH(context->arena, &statements, MAKE(context, NODE_MATCH_CAST, parameter, weight->constant));
+        } else {
+            LIST_PUSH(context->arena, &kept, parameter);
+            if (node_is(input_count, NODE_INTEGER) && (int64_t)i >= input_count->value.integer && should_report(binder))
+                report_unbound(binder, parameter);
+        }
+    }
+    if (binder->faults > REPORTED_PER_FUNCTION)
+        diagnostics_note(context->diagnostics, function->location, "%d more weights have faults",
+                         binder->faults - REPORTED_PER_FUNCTION);
+    if (binder->faults)
+        diagnostics_stop(context->diagnostics);
+    NODE_FOR_EACH (statement, body->operands[0])
+        LIST_PUSH(context->arena, &statements, *statement);
+    Node *operands[] = {
+        [FUNCTION_PARAMETERS] = make_list(context, kept.items, kept.count),
+        [FUNCTION_RESULT] = function->operands[FUNCTION_RESULT],
+        [FUNCTION_ATTRIBUTES] = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "num_input", NULL),
+        [FUNCTION_BODY] =
+            node_with(context, body, 0, node_rebuild(context, body->operands[0], statements.items, statements.count)),
+    };
+    return fix_sizes(binder, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
+}
+
+static bool is_public(const Node *function) {
+    return function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE);
+}
+
+static Node *call_copy(void *state, Node *node) {
+    return node->kind == NODE_VARIABLE ? node
+           : node->kind == NODE_GLOBAL ? map_get(&((Binder *)state)->copies, node)
+                                       : NULL;
+}
+
+static Node *bind_definition(void *state, Node *global, Node *function) {
+    Binder *binder = state;
+    function = node_rewrite(binder->context, function, &(Rewriter){.before = call_copy, .state = binder});
+    if (!is_public(function))
+        return function;
+    editor_define(&binder->editor, map_get(&binder->copies, global), private_copy(binder->context, function));
+    return bind_function(binder, function);
+}
+
+Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count) {
+    if (!count)
+        return module;
+    Map empty = {.arena = context->arena};
+    Binder binder = {editor_open(context, module), context, weights, count, empty, empty, empty, empty, empty, 0};
+    index_weights(&binder);
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
+        Node *global = (*definition)->operands[0];
+        if (is_public((*definition)->operands[1]))
+            map_put(&binder.copies, global,
+                    editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
+    }
+    return editor_rewrite(&binder.editor, bind_definition, &binder);
+}

@@ -1,0 +1,495 @@
+/* Calls of a script's own PrimFuncs, as INVOKEs. The kernel checks nothing, so what its signature says of its
+ * arguments is proved here, refused, or asserted before the call. */
+#include "core/passes/kernel_form.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/passes/module.h"
+
+/* A PrimFunc made ready for calling. */
+typedef struct {
+    const char *name;
+    size_t declared_count; /* The parameters that the script wrote. The sizes that they imply follow them. */
+    Node *loops;           /* The closed PRIM_FUNC. */
+    Node *stages;          /* The same raised, if that is allowed and possible. */
+    Node *layout;          /* A condition on its parameters: that the strides it states are those of compact tensors. */
+    Map written;           /* The parameters that it stores to. */
+} Kernel;
+
+/* Closing a PrimFunc */
+
+static Node *call_by_subroutine_name(void *state, Node *node) {
+    Lowering *lowering = state;
+    Context *context = lowering->context;
+    if (node->kind != NODE_GLOBAL)
+        return NULL;
+    Node *callee = map_get(&lowering->functions, node);
+    if (!node_is(callee, NODE_PRIM_FUNC))
+        CONTEXT_FAIL(context, "a PrimFunc can call only PrimFuncs, and '%s' is not one", node->value.text);
+    Node *global = make_named(context, NODE_GLOBAL, text_format(context->arena, "%s.subroutine", node->value.text));
+    map_put(&lowering->subroutines, global, callee);
+    return global;
+}
+
+Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name) {
+    Context *context = lowering->context;
+    Node *body = function->operands[FUNCTION_BODY];
+    if (body->summary & HAS_CALL)
+        body = node_rewrite(context, body, &(Rewriter){.before = call_by_subroutine_name, .state = lowering});
+    Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "global_symbol", NULL);
+    Node *result = node_create(
+        context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(FUNCTION_PRIVATE),
+        NODES(function->operands[FUNCTION_PARAMETERS], function->operands[FUNCTION_RESULT], attributes, body));
+    result->name = function->name ? function->name : name;
+    result->location = function->location;
+    return result;
+}
+
+/* What the parameters' stated strides and offsets come to, since tensors are compact. */
+typedef struct {
+    Context *context;
+    Node *parameters, *shapes;
+    NodeList variables, values;
+    Node *condition;
+} Layout;
+
+static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
+    Context *context = layout->context;
+    bool is_free = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0 &&
+                   !node_uses(context, layout->shapes, stated);
+    LIST_FOR_EACH (variable, &layout->variables)
+        is_free = is_free && *variable != stated;
+    if (is_free) {
+        LIST_PUSH(context->arena, &layout->variables, stated);
+        LIST_PUSH(context->arena, &layout->values, make_cast(context, stated->dtype, value));
+        return;
+    }
+    Node *equal = make_binary(context, NODE_EQUAL, make_cast(context, DTYPE_INDEX, stated), value);
+    layout->condition = make_and(context, layout->condition, make_binary(context, NODE_OR, equal, excuse));
+}
+
+static Node *compact_buffer(Layout *layout, Node *buffer) {
+    Context *context = layout->context;
+    Node *strides = buffer->operands[BUFFER_STRIDES], *stride = make_index(context, 1);
+    if (buffer->operands[BUFFER_OFFSET])
+        equate(layout, buffer->operands[BUFFER_OFFSET], make_index(context, 0), make_bool(context, false));
+    for (size_t i = strides ? strides->count : 0; i-- > 0;) {
+        Node *size = make_cast(context, DTYPE_INDEX, buffer_shape(buffer)->operands[i]);
+        equate(layout, strides->operands[i], stride, make_with_integer(context, NODE_LESS_EQUAL, size, 1));
+        stride = make_multiply(context, stride, size);
+    }
+    return node_with(context, node_with(context, buffer, BUFFER_STRIDES, NULL), BUFFER_OFFSET, NULL);
+}
+
+static Node *compact_parameters(Context *context, Node *function, Node **condition) {
+    Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    NodeList shapes = {0};
+    NODE_FOR_EACH (parameter, parameters)
+        if ((*parameter)->kind == NODE_BUFFER)
+            LIST_PUSH(context->arena, &shapes, buffer_shape(*parameter));
+    Layout layout = {context, parameters, make_list(context, shapes.items, shapes.count), .condition = *condition};
+    NODE_FOR_EACH (parameter, parameters) {
+        Node *compact = (*parameter)->kind == NODE_BUFFER ? compact_buffer(&layout, *parameter) : *parameter;
+        if (compact != *parameter) {
+            LIST_PUSH(context->arena, &layout.variables, *parameter);
+            LIST_PUSH(context->arena, &layout.values, compact);
+        }
+    }
+    Node *both = node_substitute(context, MAKE(context, NODE_LIST, function, layout.condition), layout.variables.items,
+                                 layout.values.items, layout.variables.count);
+    *condition = both->operands[1];
+    return both->operands[0];
+}
+
+static Node *add_size_parameters(Context *context, Node *function, Node *layout) {
+    Node *declared = function->operands[FUNCTION_PARAMETERS];
+    NodeList parameters = {0}, used = node_collect(context, MAKE(context, NODE_LIST, declared, layout), NODE_VARIABLE);
+    NODE_FOR_EACH (parameter, declared)
+        LIST_PUSH(context->arena, &parameters, *parameter);
+    LIST_FOR_EACH (variable, &used)
+        if (node_index_of(declared, *variable) < 0)
+            LIST_PUSH(context->arena, &parameters, *variable);
+    return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
+}
+
+/* Marks the buffers that are stored to, by their own names or by an alias's. */
+static void find_written(Context *context, Node *function, Map *written) {
+    Map sources = {.arena = context->arena};
+    NodeList matches = node_collect(context, function, NODE_MATCH_BUFFER);
+    LIST_FOR_EACH (match, &matches)
+        map_put(&sources, (*match)->operands[0], (*match)->operands[1]->operands[0]);
+    NodeList stores = node_collect(context, function, NODE_STORE);
+    LIST_FOR_EACH (store, &stores) {
+        for (Node *buffer = (*store)->operands[STORE_BUFFER]; buffer && !map_get(written, buffer);) {
+            map_put(written, buffer, buffer);
+            Node *data = buffer->operands[BUFFER_DATA];
+            buffer = node_is(data, NODE_DATA) ? data->operands[0] : map_get(&sources, buffer);
+        }
+    }
+}
+
+static const Kernel *kernel_of(Lowering *lowering, const Node *global) {
+    Context *context = lowering->context;
+    Node *function = map_get(&lowering->functions, global);
+    if (!node_is(function, NODE_PRIM_FUNC))
+        CONTEXT_FAIL(context, "the callee must be a PrimFunc of the module; call others with R.call_dps_packed");
+    Kernel *kernel = map_get(&lowering->kernels, function);
+    if (kernel)
+        return kernel;
+    map_put(&lowering->kernels, function, kernel = ARENA_NEW(context->arena, Kernel, 1));
+    kernel->name = global->value.text;
+    kernel->declared_count = function->operands[FUNCTION_PARAMETERS]->count;
+    kernel->layout = make_bool(context, true);
+    function = compact_parameters(context, kernel_subroutine(lowering, function, kernel->name), &kernel->layout);
+    kernel->loops = add_size_parameters(context, function, kernel->layout);
+    kernel->stages = lowering->raising == RAISE_LOOPS ? raise_stages(context, kernel->loops) : kernel->loops;
+    kernel->written.arena = context->arena;
+    find_written(context, kernel->loops, &kernel->written);
+    return kernel;
+}
+
+/* Binding arguments */
+
+typedef struct {
+    Emitter *emitter;
+    Context *context;
+    const Kernel *kernel;
+    Node *parameters;
+    NodeList arguments; /* A value for each parameter, NULL until it is known. */
+    NodeList outputs, sources;
+} Call;
+
+static Call call_open(Emitter *emitter, const Node *global) {
+    const Kernel *kernel = kernel_of(emitter->lowering, global);
+    return (Call){emitter, emitter->context, kernel, kernel->loops->operands[FUNCTION_PARAMETERS], {0}, {0}, {0}};
+}
+
+static void add_arguments(Call *call, Node *const *arguments, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(call->context->arena, &call->arguments, arguments[i]);
+}
+
+static Node *new_size(Context *context, const char *name) {
+    return make_bounded(context, name, DTYPE_INDEX, make_index(context, 0), NULL);
+}
+
+static Node *new_sizes(Context *context, size_t count) {
+    Node **sizes = ARENA_NEW(context->arena, Node *, count);
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = new_size(context, "size");
+    return make_shape(context, sizes, count);
+}
+
+Node *emit_sizes(Emitter *emitter, Node *shape) {
+    Context *context = emitter->context;
+    Node *type = type_of(context, shape);
+    if (type_shape(type))
+        return type_shape(type);
+    if (type->kind != NODE_SHAPE_TYPE || type->value.integer == UNKNOWN_RANK)
+        CONTEXT_FAIL(context, "wanted a shape of known length, but got %s", node_text(context, type));
+    Node *sizes = new_sizes(context, (size_t)type->value.integer);
+    emit_variable(emitter, NODE_MATCH_CAST, shape->name, type_of(context, sizes), shape);
+    return sizes;
+}
+
+static _Noreturn void refuse(const Call *call, size_t position, Node *type) {
+    Context *context = call->context;
+    Node *parameter = call->parameters->operands[position];
+    Node *wanted = parameter->kind == NODE_BUFFER ? make_tensor_type(context, parameter->dtype, buffer_shape(parameter))
+                                                  : type_of(context, parameter);
+    CONTEXT_FAIL(context, "parameter '%s' of '%s' is %s, but it is given %s", node_text(context, parameter),
+                 call->kernel->name, node_text(context, wanted), node_text(context, type));
+}
+
+/* The tensor, with a dtype and a full shape. */
+static Node *check_tensor(Call *call, size_t position) {
+    Context *context = call->context;
+    Node *buffer = call->parameters->operands[position], *tensor = call->arguments.items[position];
+    Node *type = type_of(context, tensor), *shape = type_shape(type);
+    int64_t rank = buffer_shape(buffer)->count;
+    if (type->kind != NODE_ANY_TYPE &&
+        (type->kind != NODE_TENSOR_TYPE || (type->value.integer != UNKNOWN_RANK && type->value.integer != rank) ||
+         (!dtype_is_void(type->dtype) && !dtype_equal(type->dtype, buffer->dtype))))
+        refuse(call, position, type);
+    if (shape && !dtype_is_void(type->dtype))
+        return tensor;
+    type = make_tensor_type(context, buffer->dtype, shape ? shape : new_sizes(context, (size_t)rank));
+    return emit_variable(call->emitter, NODE_MATCH_CAST, tensor->name, type, tensor);
+}
+
+static bool is_narrowed(const Node *parameter, const Node *value) {
+    return dtype_is_integer(parameter->dtype) && dtype_is_integer(value->dtype) &&
+           parameter->dtype.bits < value->dtype.bits;
+}
+
+static Node *check_scalar(Call *call, size_t position) {
+    Context *context = call->context;
+    Node *parameter = call->parameters->operands[position], *value = call->arguments.items[position];
+    Node *type = type_of(context, value);
+    if (parameter->dtype.code == TYPE_HANDLE && (type->kind == NODE_TENSOR_TYPE || value->dtype.code == TYPE_HANDLE))
+        return value;
+    if (type->kind == NODE_ANY_TYPE && parameter->dtype.code != TYPE_HANDLE)
+        return emit_variable(call->emitter, NODE_MATCH_CAST, value->name, type_of(context, parameter), value);
+    if (type->kind != NODE_PRIM_TYPE || parameter->dtype.code == TYPE_HANDLE ||
+        (dtype_is_float(value->dtype) && !dtype_is_float(parameter->dtype)))
+        refuse(call, position, type);
+    return is_narrowed(parameter, value) ? value : make_cast(context, parameter->dtype, value);
+}
+
+/* A size that the script did not pass takes the value of the first dimension that it stands for. */
+static void learn_sizes(Call *call, const Node *buffer, const Node *shape) {
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *size = buffer_shape(buffer)->operands[i];
+        while (size->kind == NODE_CAST)
+            size = size->operands[0];
+        int position = size->kind == NODE_VARIABLE ? node_index_of(call->parameters, size) : -1;
+        if (position >= 0 && !call->arguments.items[position])
+            call->arguments.items[position] = shape->operands[i];
+    }
+}
+
+static Node *argument_for(void *state, Node *node) {
+    const Call *call = state;
+    if (node->kind != NODE_VARIABLE)
+        return node->kind == NODE_INTEGER && dtype_is_integer(node->dtype) ? make_cast(call->context, DTYPE_INDEX, node)
+                                                                           : NULL;
+    Node *value = call->arguments.items[node_index_of(call->parameters, node)];
+    return make_cast(call->context, dtype_is_integer(node->dtype) ? DTYPE_INDEX : node->dtype, value);
+}
+
+static Node *widen(void *state, Node *node) {
+    Context *context = ((const Call *)state)->context;
+    if (!dtype_is_integer(node->dtype))
+        return node;
+    if (node->kind == NODE_CAST)
+        return make_cast(context, DTYPE_INDEX, node->operands[0]);
+    return node_create(context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
+}
+
+/* An expression in the kernel's parameters, in terms of the arguments and with 64-bit integers. */
+static Node *at_call(Call *call, Node *expression) {
+    Rewriter rewriter = {.before = argument_for, .after = widen, .state = call};
+    return simplify(call->context, node_rewrite(call->context, expression, &rewriter));
+}
+
+static void check_sizes(Call *call, size_t position) {
+    Context *context = call->context;
+    Node *buffer = call->parameters->operands[position], *type = type_of(context, call->arguments.items[position]);
+    for (size_t i = 0; i < buffer_shape(buffer)->count; i++) {
+        Node *wanted = buffer_shape(buffer)->operands[i], *given = type_shape(type)->operands[i];
+        if (wanted == given || (wanted = at_call(call, wanted)) == given)
+            continue;
+        if (prove(context, make_binary(context, NODE_NOT_EQUAL, wanted, given)))
+            refuse(call, position, type);
+        const char *message =
+            text_format(context->arena, "dimension %zu of argument %zu does not fit the kernel", i, position);
+        emit_assertion(call->emitter, make_binary(context, NODE_EQUAL, wanted, given), message);
+    }
+}
+
+/* An integer must survive being narrowed to its parameter's dtype. */
+static void check_range(Call *call, size_t position) {
+    Context *context = call->context;
+    Node *parameter = call->parameters->operands[position], *value = call->arguments.items[position];
+    if (!is_narrowed(parameter, value))
+        return;
+    Node *low = make_cast(context, value->dtype, make_identity(context, NODE_MAXIMUM, parameter->dtype));
+    Node *high = make_cast(context, value->dtype, make_identity(context, NODE_MINIMUM, parameter->dtype));
+    Node *condition = make_binary(context, NODE_LESS_EQUAL, value, high);
+    if (value->dtype.code == TYPE_INT)
+        condition = make_and(context, make_binary(context, NODE_LESS_EQUAL, low, value), condition);
+    emit_assertion(
+        call->emitter, condition,
+        text_format(context->arena, "a size does not fit the kernel's %s", dtype_name(parameter->dtype).text));
+}
+
+static void check_arguments(Call *call) {
+    Context *context = call->context;
+    const Kernel *kernel = call->kernel;
+    Node *const *parameters = call->parameters->operands;
+    if (call->arguments.count != kernel->declared_count)
+        CONTEXT_FAIL(context, "'%s' has %zu parameters, but it is given %zu arguments and outputs", kernel->name,
+                     kernel->declared_count, call->arguments.count);
+    while (call->arguments.count < call->parameters->count)
+        LIST_PUSH(context->arena, &call->arguments, NULL);
+    for (size_t i = 0; i < kernel->declared_count; i++)
+        call->arguments.items[i] = parameters[i]->kind == NODE_BUFFER ? check_tensor(call, i) : check_scalar(call, i);
+    for (size_t i = 0; i < kernel->declared_count; i++)
+        if (parameters[i]->kind == NODE_BUFFER)
+            learn_sizes(call, parameters[i], type_shape(type_of(context, call->arguments.items[i])));
+    for (size_t i = kernel->declared_count; i < call->parameters->count; i++)
+        if (!call->arguments.items[i])
+            CONTEXT_FAIL(context,
+                         "nothing gives '%s' its value in '%s'; make it a parameter or a whole dimension of one",
+                         node_text(context, parameters[i]), kernel->name);
+    for (size_t i = 0; i < call->parameters->count; i++)
+        (parameters[i]->kind == NODE_BUFFER ? check_sizes : check_range)(call, i);
+    emit_assertion(call->emitter, at_call(call, kernel->layout),
+                   "the kernel states strides or an offset, but tensors are compact");
+}
+
+static void emit_invoke(Call *call, Node *function) {
+    Context *context = call->context;
+    for (size_t i = 0; i < call->arguments.count; i++) {
+        Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i], **argument = &call->arguments.items[i];
+        if (parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
+            *argument = make_cast(context, parameter->dtype, *argument);
+    }
+    bool has_sources = false;
+    LIST_FOR_EACH (source, &call->sources)
+        has_sources = has_sources || *source;
+    emit(call->emitter,
+         MAKE(context, NODE_INVOKE, function, make_list(context, call->arguments.items, call->arguments.count),
+              make_list(context, call->outputs.items, call->outputs.count),
+              has_sources ? make_list(context, call->sources.items, call->sources.count) : NULL));
+}
+
+/* The kinds of call */
+
+static Node *add_output(Call *call, const char *name, Node *type, Node *source) {
+    Node *output = make_typed_variable(call->context, name, type);
+    LIST_PUSH(call->context->arena, &call->outputs, output);
+    LIST_PUSH(call->context->arena, &call->sources, source);
+    return output;
+}
+
+/* The kernel works on a new tensor that starts with the argument's contents. */
+static Node *update_argument(Call *call, size_t position, const char *name) {
+    Node *source = call->arguments.items[position];
+    return call->arguments.items[position] = add_output(call, name, type_of(call->context, source), source);
+}
+
+static Node *add_new_output(Call *call, const char *name, Node *type) {
+    Context *context = call->context;
+    size_t position = call->arguments.count;
+    if (type->kind != NODE_TENSOR_TYPE || !type->operands[0])
+        CONTEXT_FAIL(context, "an output must be a tensor with a shape, not %s", node_text(context, type));
+    DataType dtype = type->dtype;
+    if (dtype_is_void(dtype) && position < call->parameters->count)
+        dtype = call->parameters->operands[position]->dtype;
+    Node *output =
+        add_output(call, name, make_tensor_type(context, dtype, emit_sizes(call->emitter, type->operands[0])), NULL);
+    add_arguments(call, &output, 1);
+    return output;
+}
+
+/* Stages define whole outputs from inputs that stay as they are. */
+static bool suits_stages(const Call *call) {
+    LIST_FOR_EACH (source, &call->sources)
+        if (*source)
+            return false;
+    return call->kernel->stages != call->kernel->loops;
+}
+
+static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *updated, const char *name) {
+    Context *context = emitter->context;
+    Call call = call_open(emitter, operator_argument(context, apply, "gvar"));
+    const Node *inputs = emit_fields(emitter, operator_argument(context, apply, "args"));
+    add_arguments(&call, inputs->operands, inputs->count);
+    Node *type = apply->operands[APPLY_TYPE], *scalars = operator_argument(context, apply, "tir_vars");
+    Node *types = type->kind == NODE_TUPLE_TYPE ? type : MAKE(context, NODE_TUPLE_TYPE, type);
+    Node **results = ARENA_NEW(context->arena, Node *, types->count);
+    for (size_t i = 0; i < types->count; i++)
+        if (!updated || updated->operands[i]->value.integer < 0)
+            results[i] = add_new_output(&call, name, types->operands[i]);
+    size_t outputs_end = call.arguments.count;
+    if (scalars) {
+        scalars = emit_sizes(emitter, scalars);
+        add_arguments(&call, scalars->operands, scalars->count);
+    }
+    check_arguments(&call);
+    Node **given = arena_copy(context->arena, call.arguments.items, inputs->count * sizeof(Node *));
+    for (size_t i = 0; i < types->count; i++)
+        if (!results[i])
+            results[i] = update_argument(&call, (size_t)updated->operands[i]->value.integer, name);
+    bool writes_all = true;
+    for (size_t i = 0; i < outputs_end; i++) {
+        bool is_written = map_get(&call.kernel->written, call.parameters->operands[i]);
+        writes_all = writes_all && (is_written || i < inputs->count);
+        /* The call is pure, so an input that the kernel scribbles on is a copy. */
+        if (is_written && i < inputs->count && call.arguments.items[i] == given[i])
+            update_argument(&call, i, "scratch");
+    }
+    emit_invoke(&call, writes_all && suits_stages(&call) ? call.kernel->stages : call.kernel->loops);
+    return type == types ? make_node(context, NODE_TUPLE, results, types->count) : results[0];
+}
+
+/* The kernel writes to its arguments themselves. */
+static Node *emit_direct_call(Call *call, Node *function, const char *name) {
+    check_arguments(call);
+    Node *type = function->operands[FUNCTION_RESULT];
+    Node *result = type ? add_output(call, name, type, NULL) : make_node(call->context, NODE_TUPLE, NULL, 0);
+    emit_invoke(call, function);
+    return result;
+}
+
+/* The last argument is a shape, whose sizes are passed one by one. */
+static Node *emit_call_tir_dyn(Emitter *emitter, const Node *apply, const char *name) {
+    Call call = call_open(emitter, apply->operands[APPLY_ARGUMENTS]);
+    const Node *arguments = emit_fields(emitter, apply->operands[APPLY_ARGUMENTS + 1]);
+    if (!arguments->count)
+        CONTEXT_FAIL(emitter->context, "the arguments of R.vm.call_tir_dyn must end with a shape");
+    add_arguments(&call, arguments->operands, arguments->count - 1);
+    const Node *sizes = emit_sizes(emitter, arguments->operands[arguments->count - 1]);
+    add_arguments(&call, sizes->operands, sizes->count);
+    return emit_direct_call(&call, call.kernel->loops, name);
+}
+
+Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name) {
+    Node *callee = apply->operands[APPLY_CALLEE];
+    if (callee->kind == NODE_GLOBAL) {
+        Call call = call_open(emitter, callee);
+        add_arguments(&call, apply->operands + APPLY_ARGUMENTS, apply->count - APPLY_ARGUMENTS);
+        return emit_direct_call(&call, call.kernel->loops, name);
+    }
+    if (calls_operator(apply, "call_tir"))
+        return emit_call_tir(emitter, apply, NULL, name);
+    if (calls_operator(apply, "call_tir_inplace"))
+        return emit_call_tir(emitter, apply, operator_argument(emitter->context, apply, "inplace_indices"), name);
+    return calls_operator(apply, "vm.call_tir_dyn") ? emit_call_tir_dyn(emitter, apply, name) : NULL;
+}
+
+/* Entries */
+
+static Node *entry_parameter(Call *call, const Node *parameter) {
+    Context *context = call->context;
+    Node *type = NULL, *pointer = parameter->operands[VARIABLE_TYPE];
+    if (parameter->kind == NODE_BUFFER)
+        type = make_tensor_type(context, parameter->dtype, at_call(call, buffer_shape(parameter)));
+    else
+        type = node_create(context, NODE_TENSOR_TYPE, pointer ? pointer->dtype : DTYPE_VOID,
+                           INTEGER_VALUE(UNKNOWN_RANK), NODES(NULL, NULL));
+    return make_typed_variable(context, parameter->name, type);
+}
+
+Node *kernel_entry(Lowering *lowering, Node *global) {
+    Context *context = lowering->context;
+    Node *function = map_get(&lowering->functions, global);
+    Emitter emitter = {lowering, context, {0}};
+    Call call = call_open(&emitter, global);
+    size_t count = call.kernel->declared_count;
+    for (size_t i = 0; i < call.parameters->count; i++) {
+        const Node *parameter = call.parameters->operands[i];
+        Node *scalar =
+            i < count ? make_variable(context, parameter->name, parameter->dtype) : new_size(context, parameter->name);
+        add_arguments(&call, &scalar, 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const Node *parameter = call.parameters->operands[i];
+        if (parameter->kind == NODE_BUFFER || parameter->dtype.code == TYPE_HANDLE)
+            call.arguments.items[i] = entry_parameter(&call, parameter);
+        call.arguments.items[i]->location = parameter->location;
+    }
+    Node *parameters = make_list(context, call.arguments.items, call.arguments.count = count);
+    Node *result = emit_direct_call(&call, call.kernel->stages, "result");
+    Node *statements = make_node(context, NODE_SEQUENCE, emitter.statements.items, emitter.statements.count);
+    NodeValue flags = INTEGER_VALUE(function->value.integer | FUNCTION_IMPURE | FUNCTION_KERNEL_ENTRY);
+    Node *entry = node_create(context, NODE_FUNCTION, DTYPE_VOID, flags,
+                              NODES(parameters, type_of(context, result), function->operands[FUNCTION_ATTRIBUTES],
+                                    MAKE(context, NODE_BODY, statements, result)));
+    entry->name = call.kernel->name;
+    return entry;
+}

@@ -1,0 +1,56 @@
+/* What the files that make kernel form share. */
+#ifndef TENON_CORE_PASSES_KERNEL_FORM_H
+#define TENON_CORE_PASSES_KERNEL_FORM_H
+
+#include "core/passes/passes.h"
+
+/* The work on one module. */
+typedef struct {
+    Context *context;
+    Raising raising;
+    Map functions; /* GLOBAL -> its FUNCTION or PRIM_FUNC in script form */
+    Map kernels;   /* PRIM_FUNC -> Kernel */
+
+    /* A PrimFunc's name is taken by its Relax face, so other PrimFuncs call it by a second GLOBAL. */
+    Map subroutines; /* that GLOBAL -> the PRIM_FUNC */
+
+    Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
+    size_t inlined_statements;
+} Lowering;
+
+/* Where new statements go. */
+typedef struct {
+    Lowering *lowering;
+    Context *context;
+    NodeList statements;
+} Emitter;
+
+void emit(Emitter *emitter, Node *statement);
+
+/* An ASSERT, unless the condition certainly holds. */
+void emit_assertion(Emitter *emitter, Node *condition, const char *message);
+
+/* A new variable for a value, defined by a BIND or a MATCH_CAST. */
+Node *emit_variable(Emitter *emitter, NodeKind definition, const char *name, Node *type, Node *value);
+
+/* The values of a TUPLE or of a variable of a tuple type; the sizes of a shape whose length is known. */
+Node *emit_fields(Emitter *emitter, Node *tuple);
+Node *emit_sizes(Emitter *emitter, Node *shape);
+
+/* A condition that holds if the value lies within the variable's bounds. */
+Node *within_bounds(Context *context, Node *value, const Node *variable);
+
+/* Emits the INVOKE for an APPLY of `call_tir`, `call_tir_inplace`, `vm.call_tir_dyn` or a PrimFunc's GLOBAL, and
+ * returns its value. NULL for any other APPLY. */
+Node *emit_kernel_call(Emitter *emitter, Node *call, const char *name);
+
+/* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
+Node *kernel_entry(Lowering *lowering, Node *global);
+
+/* The PRIM_FUNC as a private function that calls others by their subroutine names. */
+Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
+
+/* A BODY in kernel form without the pure statements whose values nothing uses. */
+Node *drop_dead_bindings(Lowering *lowering, Node *body);
+
+#endif

@@ -1,0 +1,166 @@
+/* Operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead (kernel_form.c). */
+#include "core/passes/module.h"
+#include "core/passes/passes.h"
+
+#include "core/ir/make.h"
+#include "core/ir/stream.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+
+#include <string.h>
+
+typedef struct {
+    ModuleEditor editor;
+    Context *context;
+    Map kernels; /* the stream of a PRIM_FUNC -> its GLOBAL */
+} Legalizer;
+
+static Node *define_kernel(Legalizer *legalizer, Node *function) {
+    Context *context = legalizer->context;
+    Bytes key = stream_write(context, function, STREAM_BARE).bytes;
+    Node *global = map_get_bytes(&legalizer->kernels, key.data, key.size);
+    if (global)
+        return global;
+    const char *name = function->name ? function->name : "kernel", *dot = strrchr(name, '.');
+    global = editor_new_global(&legalizer->editor, dot ? dot + 1 : name);
+    function = expand_stages_for_script(context, function);
+    editor_define(&legalizer->editor, global,
+                  node_with(context, function, FUNCTION_ATTRIBUTES,
+                            make_entry(context, NULL, "tirx.noalias", make_bool(context, true))));
+    map_put_bytes(&legalizer->kernels, key.data, key.size, global);
+    return global;
+}
+
+static bool is_dimension(const Node *parameters, const Node *scalar) {
+    NODE_FOR_EACH (parameter, parameters)
+        if ((*parameter)->kind == NODE_BUFFER && node_index_of(buffer_shape(*parameter), scalar) >= 0)
+            return true;
+    return false;
+}
+
+/* The callee takes inputs, the scalars that no shape tells it, and then the outputs that do not update an input. */
+static Node *call_for(Legalizer *legalizer, const Node *invoke) {
+    Context *context = legalizer->context;
+    Node *function = invoke->operands[INVOKE_FUNCTION], *old = function->operands[FUNCTION_PARAMETERS];
+    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS];
+    NodeList parameters = {0}, arguments = {0}, types = {0};
+    for (size_t i = 0; i < old->count; i++) {
+        if (node_index_of(outputs, given->operands[i]) >= 0 || is_dimension(old, old->operands[i]))
+            continue;
+        LIST_PUSH(context->arena, &parameters, old->operands[i]);
+        LIST_PUSH(context->arena, &arguments, given->operands[i]);
+    }
+    NodeList copies = {0};
+    for (size_t i = 0; invoke->operands[INVOKE_SOURCES] && i < outputs->count; i++) {
+        Node *source = invoke->operands[INVOKE_SOURCES]->operands[i],
+             *buffer = old->operands[node_index_of(given, outputs->operands[i])];
+        if (!source)
+            continue;
+        Node *input = make_buffer(context, "source", buffer->dtype, buffer_shape(buffer)),
+             *axes = make_list(context, buffer_shape(buffer)->operands, buffer_shape(buffer)->count);
+        for (size_t k = 0; k < axes->count; k++)
+            axes = node_with(context, axes, k, make_axis(context, "i", axes->operands[k]));
+        LIST_PUSH(context->arena, &parameters, input);
+        LIST_PUSH(context->arena, &arguments, source);
+        LIST_PUSH(context->arena, &copies,
+                  make_stage(context, buffer, axes, make_load(context, input, axes->operands, axes->count)));
+    }
+    NODE_FOR_EACH (output, outputs) {
+        LIST_PUSH(context->arena, &parameters, old->operands[node_index_of(given, *output)]);
+        LIST_PUSH(context->arena, &types, type_of(context, *output));
+    }
+    LIST_PUSH(context->arena, &copies, function->operands[FUNCTION_BODY]);
+    function = node_rebuild(context, function,
+                            NODES(make_list(context, parameters.items, parameters.count), NULL, NULL,
+                                  make_sequence(context, copies.items, copies.count)));
+    return operator_call(context, "call_tir",
+                         NODES(define_kernel(legalizer, function),
+                               make_node(context, NODE_TUPLE, arguments.items, arguments.count),
+                               make_list(context, types.items, types.count)));
+}
+
+static void bind_outputs(Legalizer *legalizer, const Node *invoke, NodeList *bindings) {
+    Context *context = legalizer->context;
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
+    Node *call = call_for(legalizer, invoke);
+    Node *whole =
+        outputs->count == 1 ? outputs->operands[0] : make_typed_variable(context, "outputs", type_of(context, call));
+    LIST_PUSH(context->arena, bindings, MAKE(context, NODE_BIND, whole, call));
+    for (size_t i = 0; outputs->count > 1 && i < outputs->count; i++) {
+        Node *field = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(whole));
+        LIST_PUSH(context->arena, bindings, MAKE(context, NODE_BIND, outputs->operands[i], field));
+    }
+}
+
+/* Whether a pure script can say the statements. It has no way to check sizes, so those must be proved or promised. */
+static bool can_be_written(Context *context, const Node *call, const NodeList *statements) {
+    const Signature *signature = operator_signature(context, operator_of(context, call));
+    bool is_promised = false;
+    for (size_t i = 0; i < signature->count; i++)
+        if (!strcmp(signature->items[i].name, "assume_inbound"))
+            is_promised = node_is_integer(call->operands[APPLY_ARGUMENTS + i], 1);
+    LIST_FOR_EACH (statement, statements)
+        if ((*statement)->kind != NODE_INVOKE && !((*statement)->kind == NODE_ASSERT && is_promised))
+            return false;
+    return true;
+}
+
+static bool has_known_type(Context *context, Node *value) {
+    NodeList types = node_collect(context, type_of(context, value), NODE_TENSOR_TYPE);
+    LIST_FOR_EACH (type, &types)
+        if (!type_shape(*type) || dtype_is_void((*type)->dtype))
+            return false;
+    return true;
+}
+
+static bool can_be_lowered(Context *context, Node *call) {
+    const Operator *row = operator_of(context, call);
+    bool can = row && !(row->flags & (OPERATOR_HOST | OPERATOR_UNSUPPORTED)) && has_known_type(context, call);
+    for (size_t i = APPLY_ARGUMENTS; can && i < call->count; i++)
+        can = !call->operands[i] || has_known_type(context, call->operands[i]);
+    return can;
+}
+
+static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *bindings) {
+    Context *context = legalizer->context;
+    Node *variable = bind->operands[0], *call = bind->operands[1], *value = NULL;
+    NodeList statements = {0};
+    context->location = bind->location;
+    if (can_be_lowered(context, call))
+        value = operator_lower(context, call, variable->name, &statements);
+    if (!value || !can_be_written(context, call, &statements)) {
+        LIST_PUSH(context->arena, bindings, bind);
+        return;
+    }
+    size_t first = bindings->count;
+    LIST_FOR_EACH (statement, &statements)
+        if ((*statement)->kind == NODE_INVOKE)
+            bind_outputs(legalizer, *statement, bindings);
+    if (bindings->count > first && bindings->items[bindings->count - 1]->operands[0] == value)
+        value = bindings->items[--bindings->count]->operands[1];
+    LIST_PUSH(context->arena, bindings, node_with(context, bind, 1, value));
+}
+
+static Node *legalize_run(void *state, Node *node) {
+    Legalizer *legalizer = state;
+    if (node->kind != NODE_SEQUENCE && node->kind != NODE_DATAFLOW)
+        return node;
+    NodeList bindings = {0};
+    NODE_FOR_EACH (statement, node) {
+        if ((*statement)->kind == NODE_BIND)
+            legalize_binding(legalizer, *statement, &bindings);
+        else
+            LIST_PUSH(legalizer->context->arena, &bindings, *statement);
+    }
+    return node_rebuild(legalizer->context, node, bindings.items, bindings.count);
+}
+
+static Node *legalize_function(void *state, Node *global, Node *function) {
+    (void)global;
+    return node_rewrite(((Legalizer *)state)->context, function, &(Rewriter){.after = legalize_run, .state = state});
+}
+
+Node *legalize_operators(Context *context, Node *module) {
+    Legalizer legalizer = {editor_open(context, module), context, {.arena = context->arena}};
+    return editor_rewrite(&legalizer.editor, legalize_function, &legalizer);
+}

@@ -1,0 +1,83 @@
+/* Nested Relax functions become functions of the module. Each takes what it captured as further parameters, and its old
+ * name is bound to a closure, or to the new function itself if it captured nothing. */
+#include "core/passes/passes.h"
+
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/passes/module.h"
+
+/* The walk of one function, which meets variables in the order of their definitions. */
+typedef struct {
+    ModuleEditor *editor;
+    const char *name;
+    Map defined;
+    NodeList captured; /* By the nested function at hand. */
+} Lifter;
+
+static Node *lift_from(void *editor, Node *global, Node *function);
+
+/* A function type's sizes are that function's own. */
+static WalkStep note_capture(void *state, Node *node) {
+    Lifter *lifter = state;
+    if (node->kind == NODE_VARIABLE && map_get(&lifter->defined, node))
+        LIST_PUSH(lifter->editor->context->arena, &lifter->captured, node);
+    return node->kind == NODE_FUNCTION_TYPE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static Node *lift_binding(Lifter *lifter, Node *bind) {
+    Context *context = lifter->editor->context;
+    Node *variable = bind->operands[0], *function = bind->operands[1];
+    context->location = bind->location;
+    lifter->captured = (NodeList){0};
+    node_walk(context, function, note_capture, lifter);
+    NodeList captured = lifter->captured;
+    Node *global = editor_new_global(lifter->editor, text_format(context->arena, "%s_%s", lifter->name,
+                                                                 variable->name ? variable->name : "function")),
+         *value = global;
+    if (captured.count)
+        value = operator_call(context, "make_closure",
+                              NODES(global, make_node(context, NODE_TUPLE, captured.items, captured.count)));
+
+    Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
+    parameters =
+        node_join(context, parameters, parameters->operands, parameters->count, captured.items, captured.count);
+    if (node_uses(context, body, variable)) {
+        Node *statements = body->operands[0], *itself = node_with(context, bind, 1, value);
+        body = node_with(context, body, 0,
+                         node_join(context, statements, &itself, 1, statements->operands, statements->count));
+    }
+    function = node_with(context, node_with(context, function, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY, body);
+    editor_define(lifter->editor, global, lift_from(lifter->editor, global, private_copy(context, function)));
+    map_put(&lifter->defined, variable, variable);
+    return node_with(context, bind, 1, value);
+}
+
+static Node *lift_one(void *state, Node *node) {
+    Lifter *lifter = state;
+    if (node->kind == NODE_VARIABLE)
+        map_put(&lifter->defined, node, node);
+    if (node->kind == NODE_BIND && node->operands[1]->kind == NODE_FUNCTION)
+        return lift_binding(lifter, node);
+    return node->kind == NODE_FUNCTION_TYPE ? node : NULL;
+}
+
+static WalkStep find_nested(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_FUNCTION                                      ? WALK_ABORT
+           : node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE
+                                                                            : WALK_CONTINUE;
+}
+
+static Node *lift_from(void *editor, Node *global, Node *function) {
+    Context *context = ((ModuleEditor *)editor)->context;
+    if (node_walk(context, function->operands[FUNCTION_BODY], find_nested, NULL))
+        return function;
+    Lifter lifter = {editor, global->value.text, {.arena = context->arena}, {0}};
+    return node_rewrite(context, function, &(Rewriter){.before = lift_one, .state = &lifter});
+}
+
+Node *lift_functions(Context *context, Node *module) {
+    ModuleEditor editor = editor_open(context, module);
+    return editor_rewrite(&editor, lift_from, &editor);
+}

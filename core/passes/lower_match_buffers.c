@@ -1,0 +1,222 @@
+/* Removes the aliases that `T.match_buffer` makes inside blocks. */
+#include "core/passes/passes.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+
+typedef struct {
+    Context *context;
+    Map regions; /* matched BUFFER -> the REGION of a real buffer that it names */
+    Map values;  /* variable in scope -> itself, or its value if a match defined it */
+    Map buffers; /* BUFFER -> its replacement, which every walk must agree on */
+} Matcher;
+
+static Node *lower(Matcher *matcher, Node *node);
+
+static Node *range_start(const Node *region, size_t dimension) {
+    return region->operands[1 + dimension]->operands[0];
+}
+
+static Node *range_extent(const Node *region, size_t dimension) {
+    return region->operands[1 + dimension]->operands[1];
+}
+
+/* In the wider of two integer dtypes. */
+static Node *combine(Context *context, NodeKind kind, Node *a, Node *b) {
+    DataType dtype = dtype_element(a->dtype.bits >= b->dtype.bits ? a->dtype : b->dtype);
+    return make_binary(context, kind, make_cast(context, dtype, a), make_cast(context, dtype, b));
+}
+
+static Node *shift(Context *context, Node *start, Node *index) {
+    if (index->kind == NODE_RAMP) {
+        Node *base = shift(context, start, index->operands[0]);
+        return make_ramp(context, base, make_cast(context, base->dtype, index->operands[1]), index->dtype.lanes);
+    }
+    return combine(context, NODE_ADD, start, index);
+}
+
+/* The indices or RANGEs in the region's buffer for those of its alias, which lacks the leading dimensions. */
+static NodeList map_indices(Context *context, const Node *region, Node *const *indices, size_t count, bool are_ranges) {
+    NodeList mapped = {0};
+    size_t rank = region->count - 1, dropped = rank - count;
+    for (size_t i = 0; i < rank; i++) {
+        Node *start = range_start(region, i), *index = i < dropped ? NULL : indices[i - dropped];
+        if (!index)
+            index = are_ranges ? region->operands[1 + i] : start;
+        else if (are_ranges)
+            index = node_with(context, index, 0, shift(context, start, index->operands[0]));
+        else
+            index = shift(context, start, index);
+        LIST_PUSH(context->arena, &mapped, index);
+    }
+    return mapped;
+}
+
+/* A LOAD, STORE or REGION, whose indices start at `first`. */
+static Node *redirect(Matcher *matcher, Node *access, size_t first) {
+    Context *context = matcher->context;
+    const Node *region = map_get(&matcher->regions, access->operands[0]);
+    if (!region)
+        return access;
+    NodeList indices =
+        map_indices(context, region, access->operands + first, access->count - first, access->kind == NODE_REGION);
+    Node **operands = ARENA_NEW(context->arena, Node *, first + indices.count);
+    for (size_t i = 0; i < first + indices.count; i++)
+        operands[i] = i >= first ? indices.items[i - first] : i ? access->operands[i] : region->operands[0];
+    return node_rebuild(context, access, operands, first + indices.count);
+}
+
+static Node *stride_at(Context *context, const Node *buffer, size_t dimension) {
+    const Node *shape = buffer_shape(buffer);
+    if (buffer->operands[BUFFER_STRIDES])
+        return buffer->operands[BUFFER_STRIDES]->operands[dimension];
+    Node *stride = make_integer(context, DTYPE_INT(32), 1);
+    for (size_t i = shape->count; i-- > dimension + 1;)
+        stride = combine(context, NODE_MULTIPLY, shape->operands[i], stride);
+    return stride;
+}
+
+static Node *offset_of(Context *context, const Node *region) {
+    const Node *buffer = region->operands[0];
+    Node *offset =
+        buffer->operands[BUFFER_OFFSET] ? buffer->operands[BUFFER_OFFSET] : make_integer(context, DTYPE_INT(32), 0);
+    for (size_t i = 0; i + 1 < region->count; i++)
+        offset = combine(context, NODE_ADD, offset,
+                         combine(context, NODE_MULTIPLY, range_start(region, i), stride_at(context, buffer, i)));
+    return offset;
+}
+
+/* Defines the variable that a match states, or compares what it states with the region's own value. */
+static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *stated, Node *value) {
+    Context *context = matcher->context;
+    if (!dtype_is_integer(stated->dtype))
+        CONTEXT_FAIL(context, "the %s of a buffer must be an integer, but '%s' is %s", what, node_text(context, stated),
+                     dtype_name(stated->dtype).text);
+    if (stated->kind == NODE_VARIABLE && !map_get(&matcher->values, stated)) {
+        map_put(&matcher->values, stated, make_cast(context, stated->dtype, value));
+        return;
+    }
+    Node *known = lower(matcher, stated), *equal = simplify(context, combine(context, NODE_EQUAL, known, value));
+    if (node_is_integer(equal, 0))
+        CONTEXT_FAIL(context, "the match states a %s of %s%s%s, but the region's is %s", what,
+                     node_text(context, stated), known == stated ? "" : ", which is ",
+                     known == stated ? "" : node_text(context, known), node_text(context, value));
+    if (!node_is_integer(equal, 1))
+        LIST_PUSH(
+            context->arena, checks,
+            MAKE(context, NODE_ASSERT, equal,
+                 make_string(context, text_format(context->arena, "a matched buffer's %s is not its region's", what))));
+}
+
+/* A variable that two matches state is defined by the first only while its block lasts. */
+static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
+    Context *context = matcher->context;
+    Node *buffer = match->operands[0], *region = lower(matcher, match->operands[1]), *source = region->operands[0];
+    const Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES];
+    context->location = match->location;
+    if (!dtype_equal(buffer->dtype, source->dtype))
+        CONTEXT_FAIL(context, "the match is %s, but its region is %s", dtype_name(buffer->dtype).text,
+                     dtype_name(source->dtype).text);
+    if (shape->count > region->count - 1)
+        CONTEXT_FAIL(context, "the match has %u dimensions, but its region has %u", shape->count, region->count - 1);
+    size_t dropped = region->count - 1 - shape->count;
+    for (size_t i = 0; i < dropped; i++)
+        bind(matcher, checks, "leading size", make_integer(context, DTYPE_INT(32), 1), range_extent(region, i));
+    for (size_t i = 0; i < shape->count; i++)
+        bind(matcher, checks, "size", shape->operands[i], range_extent(region, dropped + i));
+    for (size_t i = 0; strides && i < strides->count; i++)
+        bind(matcher, checks, "stride", strides->operands[i], stride_at(context, source, dropped + i));
+    if (buffer->operands[BUFFER_OFFSET])
+        bind(matcher, checks, "offset", buffer->operands[BUFFER_OFFSET], offset_of(context, region));
+    map_put(&matcher->regions, buffer, region);
+}
+
+static Node *lower_block(Matcher *matcher, Node *block) {
+    Context *context = matcher->context;
+    Node *matches = block->operands[BLOCK_MATCHES];
+    NodeList checks = {0}, fresh = {0};
+    lower(matcher, MAKE(context, NODE_LIST, block->operands[BLOCK_ITERATORS], block->operands[BLOCK_ALLOCATIONS]));
+    NODE_FOR_EACH (match, matches) {
+        NodeList stated = node_collect(context, (*match)->operands[0], NODE_VARIABLE);
+        LIST_FOR_EACH (variable, &stated)
+            if (!map_get(&matcher->values, *variable))
+                LIST_PUSH(context->arena, &fresh, *variable);
+        bind_match(matcher, &checks, *match);
+    }
+    block = lower(matcher, node_with(context, block, BLOCK_MATCHES, make_list(context, NULL, 0)));
+    LIST_FOR_EACH (variable, &fresh)
+        map_put(&matcher->values, *variable, NULL);
+    LIST_PUSH(context->arena, &checks, block->operands[BLOCK_BODY]);
+    return node_with(context, block, BLOCK_BODY, make_sequence(context, checks.items, checks.count));
+}
+
+/* A match's handle is its source's, so it is of use only beside the match's own offset. */
+static void check_raw_access(Matcher *matcher, const Node *declare) {
+    const Node *buffer = declare->operands[0], *data = buffer->operands[BUFFER_DATA];
+    if (node_is(data, NODE_DATA) && map_get(&matcher->regions, data->operands[0]) && !buffer->operands[BUFFER_OFFSET])
+        diagnostics_fail(
+            matcher->context->diagnostics, declare->location,
+            "'%s' is a match of a region, so it cannot be read or written through its .data; index it instead",
+            node_text(matcher->context, data->operands[0]));
+}
+
+static Node *lower_data(Matcher *matcher, Node *data) {
+    Context *context = matcher->context;
+    const Node *buffer = data->operands[0], *region = map_get(&matcher->regions, buffer);
+    if (!region)
+        return data;
+    if (!buffer->operands[BUFFER_OFFSET] && !node_is_integer(simplify(context, offset_of(context, region)), 0))
+        diagnostics_fail(context->diagnostics, buffer->location,
+                         "the .data of '%s' is used, and its region starts at an offset; give it offset_factor=1",
+                         node_text(context, data->operands[0]));
+    return make_data(context, region->operands[0]);
+}
+
+static Node *lower_buffer(Matcher *matcher, Node *buffer) {
+    Node *lowered = map_get(&matcher->regions, buffer) ? buffer : map_get(&matcher->buffers, buffer);
+    if (lowered)
+        return lowered;
+    lowered = buffer;
+    for (size_t i = 0; i < buffer->count; i++)
+        lowered = node_with(matcher->context, lowered, i, lower(matcher, buffer->operands[i]));
+    map_put(&matcher->buffers, buffer, lowered);
+    return lowered;
+}
+
+static Node *lower_before(void *state, Node *node) {
+    Matcher *matcher = state;
+    if (node->kind == NODE_DECLARE)
+        check_raw_access(matcher, node);
+    if (node->kind == NODE_BUFFER)
+        return lower_buffer(matcher, node);
+    if (node->kind == NODE_VARIABLE) {
+        if (!map_get(&matcher->values, node))
+            map_put(&matcher->values, node, node);
+        return map_get(&matcher->values, node);
+    }
+    return node->kind == NODE_BLOCK && node->operands[BLOCK_MATCHES]->count ? lower_block(matcher, node) : NULL;
+}
+
+static Node *lower_after(void *state, Node *node) {
+    switch (node->kind) {
+    case NODE_LOAD: return redirect(state, node, LOAD_INDICES);
+    case NODE_STORE: return redirect(state, node, STORE_INDICES);
+    case NODE_REGION: return redirect(state, node, 1);
+    case NODE_DATA: return lower_data(state, node);
+    default: return node;
+    }
+}
+
+static Node *lower(Matcher *matcher, Node *node) {
+    return node_rewrite(matcher->context, node,
+                        &(Rewriter){.before = lower_before, .after = lower_after, .state = matcher});
+}
+
+Node *lower_match_buffers(Context *context, Node *root) {
+    if (!node_collect(context, root, NODE_MATCH_BUFFER).count)
+        return root;
+    Map empty = {.arena = context->arena};
+    return lower(&(Matcher){context, empty, empty, empty}, root);
+}

@@ -1,0 +1,33 @@
+/* Views as calls of the packed functions that TVM's runtime has for them, with nothing left to defaults. */
+#include "core/passes/module.h"
+#include "core/passes/passes.h"
+
+#include "core/ir/make.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+
+static Node *lower_view(Context *context, Node *call) {
+    Node *data = operator_argument(context, call, "data"), *source = type_of(context, data);
+    Node *shape = operator_argument(context, call, "shape"), *dtype = operator_argument(context, call, "dtype");
+    Node *offset = operator_argument(context, call, "relative_byte_offset");
+    if (source->kind != NODE_TENSOR_TYPE || (!shape && !source->operands[0]) ||
+        (!dtype && dtype_is_void(source->dtype)))
+        CONTEXT_FAIL(context, "a view of %s must state the shape and dtype that its source leaves open",
+                     node_text(context, source));
+    return MAKE(context, NODE_APPLY, call->operands[APPLY_TYPE], make_named(context, NODE_EXTERN, VIEW_FUNCTION), data,
+                shape ? shape : source->operands[0], dtype ? dtype : make_dtype(context, source->dtype),
+                offset ? offset : make_index(context, 0));
+}
+
+static Node *lower_one(void *state, Node *node) {
+    Context *context = state;
+    if (node->kind != NODE_BIND || !calls_operator(node->operands[1], "memory.view"))
+        return node->kind == NODE_PRIM_FUNC ? node : NULL;
+    context->location = node->location;
+    return node_with(context, node, 1, lower_view(context, node->operands[1]));
+}
+
+Node *lower_runtime_builtins(Context *context, Node *module) {
+    return node_rewrite(context, module, &(Rewriter){.before = lower_one, .state = context});
+}

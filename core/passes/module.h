@@ -1,0 +1,34 @@
+/* Rewriting the Relax functions of a module, and adding functions to it. */
+#ifndef TENON_CORE_PASSES_MODULE_H
+#define TENON_CORE_PASSES_MODULE_H
+
+#include "core/ir/node.h"
+
+typedef struct {
+    Context *context;
+    Node *module;
+    Map functions; /* GLOBAL -> its function as it was, or itself if it is new */
+    Map suffixes;  /* wanted name -> how many times it was wanted */
+    NodeList definitions;
+} ModuleEditor;
+
+ModuleEditor editor_open(Context *context, Node *module);
+
+/* A GLOBAL that the module does not have: the name, with a number after it if need be. */
+Node *editor_new_global(ModuleEditor *editor, const char *name);
+void editor_define(ModuleEditor *editor, Node *global, Node *function);
+
+/* The module with each Relax function rewritten, each after the functions that were defined meanwhile. */
+Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *global, Node *function), void *state);
+
+/* The same function, but private. */
+Node *private_copy(Context *context, const Node *function);
+
+/* Whether a value is an APPLY of the operator with that name. */
+bool calls_operator(const Node *value, const char *name);
+
+/* A node like `model` whose operands are two runs of nodes. */
+Node *node_join(Context *context, const Node *model, Node *const *first, size_t first_count, Node *const *second,
+                size_t second_count);
+
+#endif

@@ -1,0 +1,86 @@
+/* Simplifies a function's expressions for people to read. Each loop's and block's variable is given its bounds, and an
+ * expression takes its canonical form only where that is shorter than what was written. */
+#include "core/passes/kernel_form.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+
+typedef struct {
+    Context *context;
+    Map twins; /* variable -> the same with bounds */
+    Map sizes; /* expression -> the number of its operations, as written out */
+} Simplifier;
+
+static Node *use_twin(void *state, Node *node) {
+    const Simplifier *simplifier = state;
+    return node->variables ? map_get(&simplifier->twins, node) : node;
+}
+
+static Node *with_twins(Simplifier *simplifier, Node *node) {
+    return node_rewrite(simplifier->context, node, &(Rewriter){.before = use_twin, .state = simplifier});
+}
+
+/* Nothing checks a block's domains, so one counts only if the binding is seen to lie within it. */
+static void add_twin(Simplifier *simplifier, Node *variable, Node *start, Node *extent, Node *binding) {
+    Context *context = simplifier->context;
+    if (start->summary || extent->summary || (binding && binding->summary))
+        return;
+    Node *low = simplify(context, with_twins(simplifier, start));
+    Node *end = simplify(context, make_add(context, low, with_twins(simplifier, extent)));
+    Node *twin = make_bounded(context, variable->name, variable->dtype, low, end);
+    if (!binding || prove(context, within_bounds(context, with_twins(simplifier, binding), twin)))
+        map_put(&simplifier->twins, variable, twin);
+}
+
+static WalkStep find_twin(void *state, Node *node) {
+    Node *const *operands = node->operands;
+    if (node->kind == NODE_FOR)
+        add_twin(state, operands[FOR_VARIABLE], operands[FOR_START], operands[FOR_EXTENT], NULL);
+    else if (node->kind == NODE_ITERATOR)
+        add_twin(state, operands[0], operands[1]->operands[0], operands[1]->operands[1], operands[2]);
+    return WALK_CONTINUE;
+}
+
+/* A variable counts for more than a number, so that one with a single value gives way to it. */
+static double size_of(Simplifier *simplifier, const Node *node) {
+    if (!node || node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
+        return node ? 2 : 0;
+    double *size = map_get(&simplifier->sizes, node);
+    if (!size) {
+        size = ARENA_NEW(simplifier->context->arena, double, 1);
+        *size = 1;
+        NODE_FOR_EACH (operand, node)
+            *size += size_of(simplifier, *operand);
+        map_put(&simplifier->sizes, node, size);
+    }
+    return *size;
+}
+
+static Node *keep_relax(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_FUNCTION || node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *shorten(void *state, Node *node) {
+    Simplifier *simplifier = state;
+    Context *context = simplifier->context;
+    Node *const *operands = node->operands;
+    if (node->kind == NODE_SEQUENCE)
+        return make_sequence(context, operands, node->count);
+    if (node->kind == NODE_IF && operands[0]->kind == NODE_INTEGER)
+        return make_if(context, operands[0], operands[1], operands[2]);
+    if (node->kind == NODE_ASSERT && node_is_integer(operands[0], 1))
+        return make_sequence(context, NULL, 0);
+    if (node->kind < NODE_ADD || node->kind > NODE_LOAD)
+        return node;
+    Node *canonical = simplify(context, node);
+    return size_of(simplifier, canonical) < size_of(simplifier, node) ? canonical : node;
+}
+
+Node *simplify_statements(Context *context, Node *root) {
+    Simplifier simplifier = {context, {.arena = context->arena}, {.arena = context->arena}};
+    node_walk(context, root, find_twin, &simplifier);
+    return node_rewrite(context, with_twins(&simplifier, root),
+                        &(Rewriter){.before = keep_relax, .after = shorten, .state = &simplifier});
+}
