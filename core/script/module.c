@@ -1,0 +1,334 @@
+/* Decorated classes and functions, and the `I.` names. */
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { DECORATED_NOT, DECORATED_MACRO, DECORATED_MODULE, DECORATED_TIR, DECORATED_RELAX } Decorated;
+
+static Object call_decorator(Call *call) {
+    CALL_FAIL(call, "%s can only be used as a decorator", call->path->name);
+}
+
+static const Syntax *decorator_callee(const Syntax *decorator) {
+    return decorator->kind == SYNTAX_CALL ? decorator->children[0] : decorator;
+}
+
+/* Other decorators are not evaluated, since they may be anything. */
+static bool may_be_script_decorator(const Syntax *callee) {
+    static const char *const WORDS[] = {"ir_module", "rewriter", "prim_func", "function",
+                                        "macro",     "inline",   "jit",       "pyfunc"};
+    for (size_t i = 0; i < COUNT_OF(WORDS) && (callee->kind == SYNTAX_NAME || callee->kind == SYNTAX_ATTRIBUTE); i++)
+        if (!strcmp(callee->text, WORDS[i]))
+            return true;
+    return false;
+}
+
+static Decorated classify(Reader *reader, const Syntax *definition, const Syntax **found) {
+    SYNTAX_FOR_EACH (decorator, definition->children[DEF_DECORATORS]) {
+        const Syntax *callee = decorator_callee(*found = *decorator);
+        Object path = may_be_script_decorator(callee) ? evaluate(reader, callee) : NONE_OBJECT;
+        if (path_is(path, "T.jit"))
+            path_fail(reader, path);
+        if (path_is(path, "I.pyfunc"))
+            FAIL(reader, callee->location, "a Python function in a module is not supported");
+        Decorated kind = path.kind == OBJECT_PATH && path.path->builtin.call == call_decorator
+                             ? (Decorated)path.path->builtin.variant
+                             : DECORATED_NOT;
+        if (kind && (kind == DECORATED_MODULE) != (definition->kind == SYNTAX_CLASS))
+            FAIL(reader, callee->location, "%s cannot decorate a %s", path.path->name,
+                 kind == DECORATED_MODULE ? "function" : "class");
+        if (kind)
+            return kind;
+    }
+    return DECORATED_NOT;
+}
+
+bool definition_is_script(const Syntax *definition) {
+    SYNTAX_FOR_EACH (decorator, definition->children[DEF_DECORATORS]) {
+        const Syntax *callee = decorator_callee(*decorator);
+        if (may_be_script_decorator(callee) && strcmp(callee->text, "macro") && strcmp(callee->text, "inline"))
+            return true;
+    }
+    return false;
+}
+
+static bool option_is_off(Reader *reader, const Syntax *decorator, const char *name) {
+    for (size_t i = 1; decorator->kind == SYNTAX_CALL && i < decorator->count; i++)
+        if (decorator->children[i]->kind == SYNTAX_KEYWORD && !strcmp(decorator->children[i]->text, name))
+            return !as_truth(reader, evaluate(reader, decorator->children[i]->children[0]));
+    return false;
+}
+
+static Module *create_module(Reader *reader, const char *name) {
+    Module *module = ARENA_NEW(reader->context->arena, Module, 1);
+    module->name = name;
+    module->members.arena = reader->context->arena;
+    return reader->place.module = module;
+}
+
+static Object object_function(Function *function) {
+    return (Object){.kind = OBJECT_FUNCTION, .function = function};
+}
+
+static void add_member(Reader *reader, Module *module, const char *name, Object member) {
+    if (map_get(&module->members, name))
+        CONTEXT_FAIL(reader->context, "'%s' defines '%s' twice", module->name, name);
+    map_put(&module->members, name, arena_copy(reader->context->arena, &member, sizeof member));
+    if (member.kind == OBJECT_FUNCTION)
+        LIST_PUSH(reader->context->arena, &module->functions, member.function);
+}
+
+Object module_member(Reader *reader, Module *module, const char *name) {
+    const Object *member = map_get(&module->members, name);
+    if (member && member->kind == OBJECT_FAULTY)
+        reader_stop(reader);
+    if (member)
+        return *member;
+    Suggestion suggestion = {.wanted = name};
+    LIST_FOR_EACH (function, &module->functions)
+        suggestion_consider(&suggestion, (*function)->name);
+    CONTEXT_FAIL(reader->context, "'%s' has no function '%s'%s", module->name, name,
+                 suggestion_text(reader->context->arena, &suggestion));
+}
+
+static Object macro_of(Reader *reader, const Syntax *definition, const Syntax *decorator) {
+    bool hygienic = !option_is_off(reader, decorator, "hygienic");
+    return (Object){.kind = OBJECT_MACRO, .definition = definition, .scope = hygienic ? reader->place.scope : NULL};
+}
+
+static Function *function_of(Reader *reader, const Syntax *definition, const Syntax *decorator, Decorated kind) {
+    return function_create(reader, definition, decorator, kind == DECORATED_TIR ? DIALECT_TIR : DIALECT_RELAX);
+}
+
+static void declare_method(Reader *reader, const Syntax *definition) {
+    const Syntax *decorator = NULL;
+    Decorated kind = classify(reader, definition, &decorator);
+    if (!kind && decorator)
+        object_fail(reader, evaluate(reader, decorator_callee(decorator)), "@R.function or @T.prim_func");
+    if (!kind)
+        FAIL(reader, definition->location, "a function of a module must be decorated with @R.function or @T.prim_func");
+    Object member = kind == DECORATED_MACRO ? macro_of(reader, definition, decorator)
+                                            : object_function(function_of(reader, definition, decorator, kind));
+    add_member(reader, reader->place.module, definition->text, member);
+}
+
+/* `name = function` puts a function from outside the class into the module. */
+static Object bind_class_name(Reader *reader, const Syntax *name, Object value) {
+    if (value.kind == OBJECT_FUNCTION && value.function->module != reader->place.module &&
+        value.function->name != name->text) {
+        Function *original = value.function;
+        value.function = arena_copy(reader->context->arena, original, sizeof(Function));
+        value.function->name = name->text;
+        value.function->module = reader->place.module;
+    }
+    add_member(reader, reader->place.module, name->text, value);
+    return value;
+}
+
+static void declare_member(Reader *reader, void *state) {
+    const Syntax *statement = state;
+    reader->context->location = statement->location;
+    if (statement->kind == SYNTAX_DEF)
+        declare_method(reader, statement);
+    else if (statement->kind == SYNTAX_ASSIGN && statement->children[ASSIGN_VALUE])
+        assign(reader, statement->children[ASSIGN_TARGETS], evaluate(reader, statement->children[ASSIGN_VALUE]),
+               bind_class_name);
+    else
+        execute(reader, statement);
+}
+
+static void require_member(Reader *reader, void *function) {
+    function_require(reader, function);
+}
+
+static Object read_module(Reader *reader, const Syntax *definition, const Syntax *decorator) {
+    Module *module = create_module(reader, definition->text);
+    Object object = {.kind = OBJECT_MODULE, .module = module};
+    module->unchecked = reader->request->inspecting && option_is_off(reader, decorator, "check_well_formed");
+    scope_define(scope_open(reader, reader->place.scope), definition->text, object);
+    bool sound = true;
+    SYNTAX_FOR_EACH (statement, definition->children[DEF_BODY]) {
+        if (reader_attempt(reader, declare_member, *statement))
+            continue;
+        reader_carry_on(reader);
+        sound = false;
+        if ((*statement)->kind == SYNTAX_DEF && !map_get(&module->members, (*statement)->text))
+            add_member(reader, module, (*statement)->text, (Object){.kind = OBJECT_FAULTY});
+    }
+    LIST_FOR_EACH (function, &module->functions) {
+        sound &= reader_attempt(reader, require_member, *function);
+        if (!sound)
+            reader_carry_on(reader);
+    }
+    if (!sound)
+        reader_stop(reader);
+    scope_close(reader);
+    return object;
+}
+
+static Object read_bare_function(Reader *reader, const Syntax *definition, const Syntax *decorator, Decorated kind) {
+    Module *module = create_module(reader, definition->text);
+    Function *function = function_of(reader, definition, decorator, kind);
+    add_member(reader, module, definition->text, object_function(function));
+    function_require(reader, function);
+    return object_function(function);
+}
+
+static Object read_nested_function(Reader *reader, const Syntax *definition, const Syntax *decorator) {
+    Function *function = function_of(reader, definition, decorator, DECORATED_RELAX);
+    function->scope = scope_open(reader, function->scope);
+    scope_define(function->scope, definition->text, object_function(function));
+    scope_close(reader);
+    reader_enter_call(reader);
+    function_require(reader, function);
+    reader->place.calls--;
+    return object_function(function);
+}
+
+Object definition_evaluate(Reader *reader, const Syntax *definition) {
+    const Syntax *decorator = NULL;
+    Decorated kind = classify(reader, definition, &decorator);
+    if (!kind && definition->kind == SYNTAX_CLASS)
+        return (Object){.kind = OBJECT_CLASS, .scope = scope_enter(reader, reader->place.scope, definition)};
+    if (!kind)
+        return (Object){.kind = OBJECT_CLOSURE, .definition = definition, .scope = reader->place.scope};
+    if (kind == DECORATED_MACRO)
+        return macro_of(reader, definition, decorator);
+    if (kind == DECORATED_RELAX && reader->place.dialect == DIALECT_RELAX)
+        return read_nested_function(reader, definition, decorator);
+    if (reader->place.function)
+        FAIL(reader, definition->location,
+             "only a Relax function can be defined inside a function, and only inside a Relax one");
+    Module *outer = reader->place.module;
+    Object result = kind == DECORATED_MODULE ? read_module(reader, definition, decorator)
+                                             : read_bare_function(reader, definition, decorator, kind);
+    reader->place.module = outer;
+    return result;
+}
+
+/* Virtual devices */
+
+static const char *target_kind(Arena *arena, const Node *target) {
+    if (node_is(target, NODE_OPAQUE) && target->count)
+        return target_kind(arena, target->operands[0]);
+    if (node_is(target, NODE_DICTIONARY))
+        return target_kind(arena, node_lookup(target, "kind"));
+    const char *text = node_is(target, NODE_STRING) ? target->value.text : "";
+    return text_starts_with(text, "nvidia/") ? "cuda" : arena_copy(arena, text, strcspn(text, " :"));
+}
+
+static bool is_device(const Node *node) {
+    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, "I.vdevice");
+}
+
+static Node *device_name(Context *context, const char *kind, long number, const char *scope) {
+    return make_string(context, text_format(context->arena, "%s:%ld:%s", kind, number, scope));
+}
+
+/* The module's device that is `wanted`, or else the one of that kind and number; NULL if there is none. */
+static Node *find_device(Context *context, const Node *devices, const Node *wanted, const char *kind, long number) {
+    long seen = 0;
+    NODE_FOR_EACH (device, devices) {
+        if (!is_device(*device) || strcmp(target_kind(context->arena, *device), kind))
+            continue;
+        if (wanted ? *device == wanted : seen == number)
+            return device_name(context, kind, seen, (*device)->operands[2]->value.text);
+        seen++;
+    }
+    return NULL;
+}
+
+Node *module_device(Reader *reader, Object name) {
+    Context *context = reader->context;
+    const Node *device = name.kind == OBJECT_NODE && is_device(name.node) ? name.node : NULL;
+    const Node *devices = reader->place.module ? node_lookup(reader->place.module->infos, "vdevice") : NULL;
+    Strings parts =
+        text_split(context->arena, device ? target_kind(context->arena, device) : as_text(reader, name), ':');
+    long number = device            ? (long)device->operands[1]->value.integer
+                  : parts.count > 1 ? strtol(parts.items[1], NULL, 10)
+                                    : 0;
+    Node *found = node_is(devices, NODE_LIST) ? find_device(context, devices, device, parts.items[0], number) : NULL;
+    if (!found && devices && !device)
+        FAIL(reader, name.location, "the module's global infos have no vdevice '%s'", as_text(reader, name));
+    const char *scope = device ? device->operands[2]->value.text : parts.count > 2 ? parts.items[2] : "global";
+    return found ? found : device_name(context, parts.items[0], number, scope);
+}
+
+static Object call_vdevice(Call *call) {
+    Reader *reader = call->reader;
+    const Object *given = call->arguments;
+    Node *number = make_index(call->context, given[1].kind ? as_integer(reader, given[1]) : 0);
+    Node *scope = make_string(call->context, given[2].kind ? as_text(reader, given[2]) : "global");
+    return object_node(
+        make_opaque(call->context, "I.vdevice", DTYPE_VOID, NODES(as_data(reader, given[0]), number, scope)));
+}
+
+static Object call_lookup_vdevice(Call *call) {
+    Reader *reader = call->reader;
+    return object_string(text_format(call->context->arena, "%s:%s", as_text(reader, call->arguments[0]),
+                                     object_format(reader, call->arguments[1])));
+}
+
+static Object call_dummy_info(Call *call) {
+    return object_node(make_opaque(call->context, call->path->name, DTYPE_VOID, NULL, 0));
+}
+
+enum { OF_ATTRIBUTES, OF_INFOS };
+
+static Node **module_entries(Call *call) {
+    Module *module = call->reader->place.module;
+    if (!module)
+        CALL_FAIL(call, "%s must stand in a module", call->path->name);
+    return call->variant == OF_INFOS ? &module->infos : &module->attributes;
+}
+
+static Object call_module_entries(Call *call) {
+    Node **entries = module_entries(call), *added = as_entries(call->reader, *entries, call->arguments[0]);
+    if (added && added->variables)
+        CALL_FAIL(call, "the attributes of a module cannot hold variables");
+    *entries = added;
+    return NONE_OBJECT;
+}
+
+static Object call_set_attribute(Call *call) {
+    call->arguments[0] = object_sequence(call->reader, OBJECT_DICTIONARY, call->arguments, 2);
+    return call_module_entries(call);
+}
+
+static Object call_get_attribute(Call *call) {
+    return object_node(node_lookup(*module_entries(call), as_text(call->reader, call->arguments[0])));
+}
+
+static Object call_func_attr(Call *call) {
+    function_add_attributes(call->reader, call->arguments[0]);
+    return NONE_OBJECT;
+}
+
+/* `TypeVar("n")` and `T.Var("n", "int64")` */
+static Object call_named_size(Call *call) {
+    const char *name = as_text(call->reader, call->arguments[0]);
+    DataType dtype = call->arguments[1].kind ? as_dtype(call->reader, call->arguments[1]) : DTYPE_INT(call->variant);
+    return size_named(call->reader, context_intern(call->context, name, strlen(name)), dtype);
+}
+
+const Builtin MODULE_BUILTINS[] = {
+    {"I.ir_module", "* **", call_decorator, DECORATED_MODULE},
+    {"T.prim_func", "* **", call_decorator, DECORATED_TIR},
+    {"R.function", "* **", call_decorator, DECORATED_RELAX},
+    {"T.inline", "* **", call_decorator, DECORATED_MACRO},
+    {"R.macro", "* **", call_decorator, DECORATED_MACRO},
+    {"I.module_attrs", "attrs | allow_overwrite", call_module_entries, OF_ATTRIBUTES},
+    {"I.module_set_attr", "attr_key attr_value | allow_overwrite", call_set_attribute, OF_ATTRIBUTES},
+    {"I.module_get_attr", "attr_key", call_get_attribute, OF_ATTRIBUTES},
+    {"I.module_global_infos", "global_infos", call_module_entries, OF_INFOS},
+    {"I.vdevice", "| target vdevice_id memory_scope", call_vdevice, 0},
+    {"I.lookup_vdevice", "target_kind device_index", call_lookup_vdevice, 0},
+    {"I.dummy_global_info", "", call_dummy_info, 0},
+    {"T.func_attr", "attrs", call_func_attr, 0},
+    {"R.func_attr", "attrs", call_func_attr, 0},
+    {"TypeVar", "name **", call_named_size, 64},
+    {"T.Var", "name | dtype", call_named_size, 32},
+    {0},
+};

@@ -1,0 +1,278 @@
+/* The functions of Python and its standard library that scripts use to compute constants. */
+#include "core/script/tir/tir.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static Object list_of(const ObjectList *items) {
+    return (Object){.kind = OBJECT_LIST, .items = items->items, .count = items->count};
+}
+
+static void push(Call *call, ObjectList *items, Object item) {
+    reader_spend(call->reader, 1);
+    item.location = item.location ? item.location : call->context->location;
+    LIST_PUSH(call->context->arena, items, item);
+}
+
+static Object call_range(Call *call) {
+    Reader *reader = call->reader;
+    const Object *given = call->arguments;
+    if (call->syntax && reader->place.body && reader->place.body->role == BODY_LOOP_HEAD &&
+        reader->place.body->syntax == call->syntax)
+        return tir_range(call);
+    WideInteger start = given[1].kind ? as_integer(reader, given[0]) : 0,
+                stop = as_integer(reader, given[given[1].kind != 0]);
+    WideInteger step = given[2].kind ? as_integer(reader, given[2]) : 1;
+    if (!step)
+        FAIL(reader, given[2].location, "the step of a range is zero");
+    ObjectList items = {0};
+    for (; step > 0 ? start < stop : start > stop; start += step)
+        push(call, &items, object_integer(start));
+    return list_of(&items);
+}
+
+static Object call_len(Call *call) {
+    return object_integer(as_sequence(call->reader, call->arguments[0]).count);
+}
+
+static Object call_sequence(Call *call) {
+    Object sequence = call->arguments[0].kind ? as_sequence(call->reader, call->arguments[0]) : (Object){0};
+    sequence.kind = call->variant;
+    return sequence;
+}
+
+static Object call_dict(Call *call) {
+    ObjectList items = {0};
+    for (size_t i = 0; i < call->keyword_count; i++) {
+        push(call, &items, object_string(call->keywords[i].name));
+        push(call, &items, call->keywords[i].value);
+    }
+    return (Object){.kind = OBJECT_DICTIONARY, .items = items.items, .count = items.count};
+}
+
+static Object call_float(Call *call) {
+    Object value = call->arguments[0];
+    if (value.kind != OBJECT_STRING)
+        return object_real(as_real(call->reader, value));
+    char *rest;
+    double real = strtod(value.text, &rest);
+    if (*rest || rest == value.text)
+        FAIL(call->reader, value.location, "'%s' is not a number", value.text);
+    return object_real(real);
+}
+
+static Object integer_of(Call *call, double real) {
+    if (!(fabs(real) < 0x1p100))
+        CALL_FAIL(call, "this number cannot be made an integer");
+    return object_integer((WideInteger)real);
+}
+
+enum { BY_TRUNC, BY_FLOOR, BY_CEIL, BY_ROUND };
+
+static Object call_int(Call *call) {
+    static double (*const ROUNDINGS[])(double) = {trunc, floor, ceil, nearbyint};
+    Object value = call->arguments[0];
+    if (value.kind == OBJECT_INTEGER || object_is_node(value, NODE_INTEGER))
+        return value.kind == OBJECT_INTEGER ? value : object_integer(value.node->value.integer);
+    return integer_of(call, ROUNDINGS[call->variant](call_float(call).real));
+}
+
+enum { OF_SQRT, OF_EXP, OF_LOG, OF_LOG2 };
+
+static Object call_math(Call *call) {
+    static double (*const FUNCTIONS[])(double) = {sqrt, exp, log, log2};
+    return object_real(FUNCTIONS[call->variant](as_real(call->reader, call->arguments[0])));
+}
+
+enum { IS_PI, IS_E, IS_INFINITY, IS_NAN };
+
+static Object math_constant(Call *call) {
+    static const double VALUES[] = {M_PI, M_E, INFINITY, NAN};
+    return object_real(VALUES[call->variant]);
+}
+
+static Object call_bool(Call *call) {
+    return object_bool(as_truth(call->reader, call->arguments[0]));
+}
+
+static Object call_str(Call *call) {
+    return object_string(object_format(call->reader, call->arguments[0]));
+}
+
+static Object call_abs(Call *call) {
+    Object value = call->arguments[0];
+    if (!object_is_number(value))
+        return invoke(call->reader, path_object(call->reader, "T.fabs"), &value, 1);
+    return signbit(as_real(call->reader, value)) ? operate_unary(call->reader, TOKEN_MINUS, value) : value;
+}
+
+static Object call_operator(Call *call) {
+    return operate_binary(call->reader, call->variant, call->arguments[0], call->arguments[1]);
+}
+
+static Object call_extreme(Call *call) {
+    Reader *reader = call->reader;
+    Object items = call->rest.count == 1 ? as_sequence(reader, call->rest.items[0]) : call->rest;
+    if (!items.count)
+        CALL_FAIL(call, "%s needs at least one value", call->path->name);
+    reader_spend(reader, items.count);
+    Object best = items.items[0];
+    OBJECT_FOR_EACH (item, items) {
+        if (!object_is_number(best) || !object_is_number(*item))
+            best = item == items.items ? best : object_node(scalar_binary(reader, call->variant, best, *item));
+        else if (operate_binary(reader, call->variant == NODE_MINIMUM ? TOKEN_LESS : TOKEN_GREATER, *item, best)
+                     .integer)
+            best = *item;
+    }
+    return best;
+}
+
+/* sum and math.prod */
+static Object call_total(Call *call) {
+    Object items = as_sequence(call->reader, call->arguments[0]);
+    Object total = call->arguments[1].kind ? call->arguments[1] : object_integer(call->variant == TOKEN_STAR);
+    reader_spend(call->reader, items.count);
+    OBJECT_FOR_EACH (item, items)
+        total = operate_binary(call->reader, call->variant, total, *item);
+    return total;
+}
+
+static Object call_any(Call *call) {
+    Object items = as_sequence(call->reader, call->arguments[0]);
+    reader_spend(call->reader, items.count);
+    OBJECT_FOR_EACH (item, items)
+        if (as_truth(call->reader, *item) == call->variant)
+            return object_bool(call->variant);
+    return object_bool(!call->variant);
+}
+
+static Object call_reduce(Call *call) {
+    Object items = as_sequence(call->reader, call->arguments[1]), total = call->arguments[2];
+    OBJECT_FOR_EACH (item, items)
+        total = total.kind ? invoke(call->reader, call->arguments[0], OBJECTS(total, *item)) : *item;
+    if (!total.kind)
+        CALL_FAIL(call, "an empty sequence cannot be reduced without an initial value");
+    return total;
+}
+
+static Object call_zip(Call *call) {
+    ObjectList sequences = {0}, rows = {0};
+    size_t count = call->rest.count ? SIZE_MAX : 0;
+    OBJECT_FOR_EACH (given, call->rest) {
+        Object sequence = as_sequence(call->reader, *given);
+        count = sequence.count < count ? sequence.count : count;
+        push(call, &sequences, sequence);
+    }
+    for (size_t i = 0; i < count; i++) {
+        ObjectList row = {0};
+        LIST_FOR_EACH (sequence, &sequences)
+            push(call, &row, sequence->items[i]);
+        push(call, &rows,
+             call->variant ? invoke(call->reader, call->arguments[0], row.items, row.count) : list_of(&row));
+    }
+    return list_of(&rows);
+}
+
+static Object call_enumerate(Call *call) {
+    Object items = as_sequence(call->reader, call->arguments[0]);
+    WideInteger number = call->arguments[1].kind ? as_integer(call->reader, call->arguments[1]) : 0;
+    ObjectList pairs = {0};
+    OBJECT_FOR_EACH (item, items)
+        push(call, &pairs, object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number++), *item)));
+    return list_of(&pairs);
+}
+
+static Object call_reversed(Call *call) {
+    Object backward =
+        object_sequence(call->reader, OBJECT_SLICE, OBJECTS(NONE_OBJECT, NONE_OBJECT, object_integer(-1)));
+    return operate_subscript(call->reader, as_sequence(call->reader, call->arguments[0]), backward);
+}
+
+enum { VIEW_KEYS, VIEW_VALUES, VIEW_ITEMS };
+
+static Object call_view(Call *call) {
+    Object dictionary = call->arguments[0];
+    if (dictionary.kind != OBJECT_DICTIONARY)
+        object_fail(call->reader, dictionary, "a dictionary");
+    ObjectList items = {0};
+    for (size_t i = 0; i < dictionary.count; i += 2)
+        push(call, &items,
+             call->variant == VIEW_ITEMS ? object_sequence(call->reader, OBJECT_TUPLE, dictionary.items + i, 2)
+                                         : dictionary.items[i + (size_t)call->variant]);
+    return list_of(&items);
+}
+
+static Object call_affix(Call *call) {
+    const char *text = as_text(call->reader, call->arguments[0]), *affix = as_text(call->reader, call->arguments[1]);
+    return object_bool(call->variant ? text_ends_with(text, affix) : text_starts_with(text, affix));
+}
+
+static Object call_first(Call *call) {
+    return call->arguments[0];
+}
+
+/* A test's parameter has its first value. */
+static Object call_test_parameter(Call *call) {
+    for (size_t i = 0; i < call->keyword_count; i++)
+        if (!strcmp(call->keywords[i].name, "by_dict"))
+            return operate_subscript(
+                call->reader, call->keywords[i].value,
+                operate_subscript(call->reader, as_sequence(call->reader, call->keywords[i].value), object_integer(0)));
+    return call->rest.count > 1 && call->variant ? call->rest
+                                                 : operate_subscript(call->reader, call->rest, object_integer(0));
+}
+
+static Object call_meta_var(Call *call) {
+    return object_sequence(call->reader, OBJECT_META, call->arguments, 1);
+}
+
+const Builtin PYTHON_BUILTINS[] = {
+    {"range", "start | stop step annotations", call_range, 0},
+    {"len", "sequence", call_len, 0},
+    {"tuple", "| sequence", call_sequence, OBJECT_TUPLE},
+    {"list", "| sequence", call_sequence, OBJECT_LIST},
+    {"dict", "**", call_dict, 0},
+    {"float", "x", call_float, 0},
+    {"int", "x", call_int, BY_TRUNC},
+    {"round", "x", call_int, BY_ROUND},
+    {"bool", "x", call_bool, 0},
+    {"str", "x", call_str, 0},
+    {"abs", "x", call_abs, 0},
+    {"pow", "base exp", call_operator, TOKEN_DOUBLE_STAR},
+    {"min", "*", call_extreme, NODE_MINIMUM},
+    {"max", "*", call_extreme, NODE_MAXIMUM},
+    {"sum", "sequence | start", call_total, TOKEN_PLUS},
+    {"any", "sequence", call_any, true},
+    {"all", "sequence", call_any, false},
+    {"zip", "*", call_zip, false},
+    {"map", "function *", call_zip, true},
+    {"enumerate", "sequence | start", call_enumerate, 0},
+    {"reversed", "sequence", call_reversed, 0},
+    {"dict.keys", "self", call_view, VIEW_KEYS},
+    {"dict.values", "self", call_view, VIEW_VALUES},
+    {"dict.items", "self", call_view, VIEW_ITEMS},
+    {"str.format", "self * **", string_format, 0},
+    {"str.startswith", "self prefix", call_affix, false},
+    {"str.endswith", "self suffix", call_affix, true},
+    {"math.floor", "x", call_int, BY_FLOOR},
+    {"math.ceil", "x", call_int, BY_CEIL},
+    {"math.sqrt", "x", call_math, OF_SQRT},
+    {"math.exp", "x", call_math, OF_EXP},
+    {"math.log", "x", call_math, OF_LOG},
+    {"math.log2", "x", call_math, OF_LOG2},
+    {"math.prod", "sequence | start", call_total, TOKEN_STAR},
+    {"math.pi", NULL, math_constant, IS_PI},
+    {"math.e", NULL, math_constant, IS_E},
+    {"math.inf", NULL, math_constant, IS_INFINITY},
+    {"math.nan", NULL, math_constant, IS_NAN},
+    {"operator.add", "a b", call_operator, TOKEN_PLUS},
+    {"operator.mul", "a b", call_operator, TOKEN_STAR},
+    {"functools.reduce", "function sequence | initial", call_reduce, 0},
+    {"pytest.param", "* **", call_test_parameter, true},
+    {"tvm.testing.parameter", "* **", call_test_parameter, false},
+    {"tvm.runtime.convert", "value", call_first, 0},
+    {"tvm.runtime.tensor", "array", call_first, 0},
+    {"I.meta_var", "value", call_meta_var, 0},
+    {0},
+};

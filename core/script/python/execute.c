@@ -1,0 +1,171 @@
+/* Runs statements: those of Python functions that a script calls, and those that both dialects share. */
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+void execute_refuse(Reader *reader, const Syntax *statement) {
+    static const char *const WORDS[] = {
+        [SYNTAX_STAR] = "'*'",        [SYNTAX_DOUBLE_STAR] = "'**'", [SYNTAX_UPDATE] = "an update in place",
+        [SYNTAX_RETURN] = "'return'", [SYNTAX_ASSERT] = "'assert'",  [SYNTAX_IF] = "'if'",
+        [SYNTAX_FOR] = "a loop",      [SYNTAX_WHILE] = "a loop",     [SYNTAX_WITH] = "'with'",
+        [SYNTAX_JUMP] = "a jump",     [SYNTAX_CLASS] = "a class",    [SYNTAX_ERROR] = NULL,
+    };
+    static const char *const PLACES[] = {"Python code that a script needs", "a PrimFunc", "a Relax function"};
+    if (statement->kind == SYNTAX_ERROR)
+        FAIL(reader, statement->location, "%s", statement->text);
+    const char *what = statement->kind == SYNTAX_OTHER ? statement->text : WORDS[statement->kind];
+    FAIL(reader, statement->location, "%s is not supported at this place in %s", what ? what : "this",
+         PLACES[reader->place.dialect]);
+}
+
+static Object unpacked_items(Reader *reader, Object value) {
+    if (value.kind != OBJECT_META)
+        return as_sequence(reader, relax_settle(reader, value));
+    Object inner = as_sequence(reader, value.items[0]), *items = ARENA_NEW(reader->context->arena, Object, inner.count);
+    for (size_t i = 0; i < inner.count; i++)
+        items[i] = (Object){.kind = OBJECT_META, .items = &inner.items[i], .count = 1};
+    return (Object){.kind = OBJECT_TUPLE, .items = items, .count = inner.count};
+}
+
+static void unpack(Reader *reader, const Syntax *targets, Object value, Binder bind) {
+    Object items = unpacked_items(reader, value);
+    size_t stars = 0, at = 0;
+    SYNTAX_FOR_EACH (target, targets)
+        stars += (*target)->kind == SYNTAX_STAR;
+    if (stars > 1 || (stars ? items.count + 1 < targets->count : items.count != targets->count))
+        FAIL(reader, targets->location, "there are %u names here, but %zu values", targets->count, items.count);
+    SYNTAX_FOR_EACH (target, targets) {
+        size_t taken = (*target)->kind == SYNTAX_STAR ? items.count + 1 - targets->count : 1;
+        if ((*target)->kind == SYNTAX_STAR)
+            assign(reader, (*target)->children[0],
+                   object_sequence(reader, OBJECT_LIST, taken ? items.items + at : NULL, taken), bind);
+        else
+            assign(reader, *target, items.items[at], bind);
+        at += taken;
+    }
+}
+
+void assign(Reader *reader, const Syntax *target, Object value, Binder bind) {
+    reader_spend(reader, 1);
+    if (syntax_is_display(target))
+        unpack(reader, target, value, bind);
+    else if (target->kind == SYNTAX_SUBSCRIPT && reader->place.dialect == DIALECT_TIR)
+        buffer_store(reader, evaluate(reader, target), value);
+    else if (target->kind != SYNTAX_NAME)
+        FAIL(reader, target->location, "only a name can be assigned to here");
+    else if (value.kind == OBJECT_META)
+        scope_define(reader->place.scope, target->text, value.items[0]);
+    else if (object_is_node(value, NODE_VARIABLE) && !value.node->name && size_find(reader, value.node))
+        scope_define(reader->place.scope, target->text, size_name(reader, target->text, value.node));
+    else
+        scope_define(reader->place.scope, target->text, bind ? bind(reader, target, value) : value);
+}
+
+void execute_return(Reader *reader, const Syntax *statement) {
+    Run *run = reader->place.run;
+    if (!run || run->body != reader->place.body)
+        FAIL(reader, statement->location, "'return' must stand at the top level of a function");
+    run->result = statement->children[0] ? evaluate(reader, statement->children[0]) : NONE_OBJECT;
+    run->returned = true;
+}
+
+static bool has_returned(const Reader *reader) {
+    return reader->place.run && reader->place.run->returned;
+}
+
+static void execute_loop(Reader *reader, const Syntax *loop) {
+    Object sequence = as_sequence(reader, evaluate(reader, loop->children[1]));
+    for (size_t i = 0; i < sequence.count && !has_returned(reader); i++) {
+        assign(reader, loop->children[0], sequence.items[i], NULL);
+        execute_suite(reader, loop->children[2]);
+    }
+}
+
+static void execute_python(Reader *reader, const Syntax *statement) {
+    Syntax *const *parts = statement->children;
+    if (statement->kind == SYNTAX_ASSIGN) {
+        Object value = parts[ASSIGN_VALUE] ? evaluate_operand(reader, parts[ASSIGN_VALUE]) : (Object){0};
+        for (size_t i = ASSIGN_TARGETS; value.kind && i < statement->count; i++)
+            assign(reader, parts[i], value, NULL);
+    } else if (statement->kind == SYNTAX_UPDATE) {
+        Object old = evaluate(reader, parts[0]), operand = evaluate_operand(reader, parts[1]);
+        assign(reader, parts[0], relax_settle(reader, operate_binary(reader, statement->token, old, operand)), NULL);
+    } else if (statement->kind == SYNTAX_IF) {
+        execute_suite(reader, parts[as_truth(reader, evaluate(reader, parts[0])) ? 1 : 2]);
+    } else if (statement->kind == SYNTAX_FOR) {
+        execute_loop(reader, statement);
+    } else if (statement->kind == SYNTAX_EXPRESSION) {
+        evaluate(reader, parts[0]);
+    } else if (statement->kind == SYNTAX_RETURN) {
+        execute_return(reader, statement);
+    } else if (statement->kind != SYNTAX_ASSERT) {
+        execute_refuse(reader, statement);
+    }
+}
+
+static void execute_definition(Reader *reader, const Syntax *definition) {
+    Object value = definition_evaluate(reader, definition);
+    if (value.kind == OBJECT_FUNCTION && value.function->outer)
+        value = relax_bind_function(reader, value.function);
+    scope_define(reader->place.scope, definition->text, value);
+}
+
+static bool does_nothing(const Syntax *statement) {
+    const Syntax *value = statement->kind == SYNTAX_EXPRESSION ? statement->children[0] : NULL;
+    return syntax_is(value, SYNTAX_STRING) || syntax_is(value, SYNTAX_CONSTANT) ||
+           (statement->kind == SYNTAX_JUMP && statement->token == TOKEN_PASS);
+}
+
+void execute(Reader *reader, const Syntax *statement) {
+    reader->context->location = statement->location;
+    reader_spend(reader, 1);
+    if (does_nothing(statement))
+        return;
+    if (statement->kind == SYNTAX_IMPORT)
+        SYNTAX_FOR_EACH (item, statement)
+            scope_define(reader->place.scope, (*item)->text, path_object(reader, (*item)->children[0]->text));
+    else if (statement->kind == SYNTAX_DEF || statement->kind == SYNTAX_CLASS)
+        execute_definition(reader, statement);
+    else if (reader->place.dialect == DIALECT_TIR)
+        tir_execute(reader, statement);
+    else if (reader->place.dialect == DIALECT_RELAX)
+        relax_execute(reader, statement);
+    else
+        execute_python(reader, statement);
+}
+
+/* Marks what a failed statement would have bound, so that its uses give no further errors. */
+static void mark_faulty(Reader *reader, const Syntax *syntax) {
+    if (syntax_is(syntax, SYNTAX_NAME) || syntax_is(syntax, SYNTAX_DEF)) {
+        scope_define(reader->place.scope, syntax->text, (Object){.kind = OBJECT_FAULTY});
+    } else if (syntax_is(syntax, SYNTAX_ASSIGN) || syntax_is_display(syntax) || syntax_is(syntax, SYNTAX_SUITE)) {
+        for (size_t i = syntax->kind == SYNTAX_ASSIGN ? ASSIGN_TARGETS : 0; i < syntax->count; i++)
+            mark_faulty(reader, syntax->children[i]);
+    } else if (reader->place.dialect == DIALECT_RELAX &&
+               (syntax_is(syntax, SYNTAX_IF) || syntax_is(syntax, SYNTAX_WITH))) {
+        for (size_t i = 1; i < syntax->count; i++)
+            mark_faulty(reader, syntax->children[i]);
+    }
+}
+
+static void execute_attempted(Reader *reader, void *statement) {
+    execute(reader, statement);
+}
+
+void execute_suite(Reader *reader, const Syntax *suite) {
+    Place *place = &reader->place;
+    const Syntax *outer = place->suite;
+    bool recovers = place->function && place->run && place->run->definition == place->function->syntax;
+    place->suite = suite;
+    reader_descend(reader);
+    for (size_t i = 0; suite && i < suite->count && !has_returned(reader); i++) {
+        if (!recovers) {
+            execute(reader, suite->children[i]);
+        } else if (!reader_attempt(reader, execute_attempted, suite->children[i])) {
+            reader_carry_on(reader);
+            mark_faulty(reader, suite->children[i]);
+            place->function->faulty = true;
+        }
+    }
+    place->depth--;
+    place->suite = outer;
+}

@@ -1,0 +1,346 @@
+/* Names. Inside a script they are bound as its statements are read. The Python around it is not run: each statement
+ * there is evaluated when a name that it binds is first wanted, and sees the names that were bound before it. */
+#include "core/script/relax/relax.h"
+
+#include <string.h>
+
+/* One branch of a statement that a binding stands in. */
+typedef struct Guard {
+    const Syntax *statement, *suite;
+    const struct Guard *outer;
+} Guard;
+
+typedef struct Binding {
+    const char *name;
+    const Syntax *statement;
+    const Guard *guard;
+    bool modifies; /* It changes the object in place, which cannot be followed. */
+    Object value;  /* ABSENT until it is wanted. */
+    struct Binding *earlier;
+} Binding;
+
+struct Scope {
+    Scope *parent;
+    Function *function;
+    Map names; /* To an Object, or to the last Binding if the scope is not run. */
+    Strings order;
+
+    /* If it is not run: */
+    const Syntax *owner, *suite;
+    Location now; /* The statement that is being evaluated, or past the end. */
+    SyntaxList definitions;
+    Map outcomes; /* From a statement to the Scope of what it bound. */
+};
+
+static Scope *create(Reader *reader, Scope *parent) {
+    reader_spend(reader, 2);
+    Scope *scope = ARENA_NEW(reader->context->arena, Scope, 1);
+    scope->parent = parent;
+    scope->names.arena = scope->outcomes.arena = reader->context->arena;
+    return scope;
+}
+
+Scope *scope_open(Reader *reader, Scope *parent) {
+    Scope *scope = create(reader, parent);
+    scope->function = reader->place.function;
+    return reader->place.scope = scope;
+}
+
+void scope_close(Reader *reader) {
+    reader->place.scope = reader->place.scope->parent;
+}
+
+void scope_define(Scope *scope, const char *name, Object value) {
+    Object *slot = map_get(&scope->names, name);
+    if (!slot) {
+        map_put(&scope->names, name, slot = ARENA_NEW(scope->names.arena, Object, 1));
+        LIST_PUSH(scope->names.arena, &scope->order, name);
+    }
+    *slot = value;
+}
+
+Object scope_own(const Scope *scope, const char *name) {
+    const Object *slot = map_get(&scope->names, name);
+    return slot ? *slot : (Object){0};
+}
+
+/* Indexing a suite */
+
+static Binding *add_binding(Scope *scope, const char *name, const Syntax *statement, const Guard *guard) {
+    Binding *binding = ARENA_NEW(scope->names.arena, Binding, 1);
+    *binding = (Binding){.name = name, .statement = statement, .guard = guard, .earlier = map_get(&scope->names, name)};
+    map_put(&scope->names, name, binding);
+    if (!binding->earlier)
+        LIST_PUSH(scope->names.arena, &scope->order, name);
+    return binding;
+}
+
+static void index_target(Scope *scope, const Syntax *target, const Syntax *statement, const Guard *guard) {
+    if (syntax_is(target, SYNTAX_NAME)) {
+        add_binding(scope, target->text, statement, guard);
+    } else if (syntax_is(target, SYNTAX_SUBSCRIPT) || syntax_is(target, SYNTAX_ATTRIBUTE)) {
+        while (target->kind == SYNTAX_SUBSCRIPT || target->kind == SYNTAX_ATTRIBUTE)
+            target = target->children[0];
+        if (target->kind == SYNTAX_NAME)
+            add_binding(scope, target->text, statement, guard)->modifies = true;
+    } else if (target) {
+        SYNTAX_FOR_EACH (item, target)
+            index_target(scope, *item, statement, guard);
+    }
+}
+
+static bool calls_modifier(const Syntax *expression) {
+    static const char *const MODIFIERS[] = {"append", "extend",  "insert", "pop",        "remove", "clear",
+                                            "sort",   "reverse", "update", "setdefault", "fill"};
+    if (expression->kind != SYNTAX_CALL || expression->children[0]->kind != SYNTAX_ATTRIBUTE)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(MODIFIERS); i++)
+        if (!strcmp(MODIFIERS[i], expression->children[0]->text))
+            return true;
+    return false;
+}
+
+static void index_suite(Scope *scope, const Syntax *suite, const Guard *guard);
+
+static void index_branches(Scope *scope, const Syntax *statement, const Guard *outer) {
+    SYNTAX_FOR_EACH (suite, statement) {
+        if (!syntax_is(*suite, SYNTAX_SUITE))
+            continue;
+        const Guard *guard = arena_copy(scope->names.arena, &(Guard){statement, *suite, outer}, sizeof(Guard));
+        if (statement->kind == SYNTAX_FOR)
+            index_target(scope, statement->children[0], statement, guard);
+        index_suite(scope, *suite, guard);
+    }
+}
+
+static void index_statement(Scope *scope, Syntax *statement, const Guard *guard) {
+    if (statement->kind == SYNTAX_DEF || statement->kind == SYNTAX_CLASS) {
+        add_binding(scope, statement->text, statement, guard);
+        LIST_PUSH(scope->names.arena, &scope->definitions, statement);
+    } else if (statement->kind == SYNTAX_IMPORT) {
+        SYNTAX_FOR_EACH (item, statement)
+            add_binding(scope, (*item)->text, statement, guard);
+    } else if (statement->kind == SYNTAX_ASSIGN) {
+        for (size_t i = ASSIGN_TARGETS; statement->children[ASSIGN_VALUE] && i < statement->count; i++)
+            index_target(scope, statement->children[i], statement, guard);
+    } else if (statement->kind == SYNTAX_UPDATE) {
+        index_target(scope, statement->children[0], statement, guard);
+    } else if (statement->kind == SYNTAX_EXPRESSION && calls_modifier(statement->children[0])) {
+        index_target(scope, statement->children[0]->children[0], statement, guard);
+    } else {
+        index_branches(scope, statement, guard);
+    }
+}
+
+static void index_suite(Scope *scope, const Syntax *suite, const Guard *guard) {
+    SYNTAX_FOR_EACH (statement, suite)
+        index_statement(scope, *statement, guard);
+}
+
+Scope *scope_of_suite(Reader *reader, Scope *parent, const Syntax *owner, const Syntax *suite) {
+    Scope *scope = create(reader, parent);
+    scope->owner = owner;
+    scope->suite = suite;
+    scope->now = UINT32_MAX;
+    if (syntax_is(owner, SYNTAX_DEF))
+        SYNTAX_FOR_EACH (parameter, owner->children[DEF_PARAMETERS])
+            add_binding(scope, (*parameter)->text, *parameter, NULL);
+    index_suite(scope, suite, NULL);
+    return scope;
+}
+
+Scope *scope_enter(Reader *reader, Scope *scope, const Syntax *definition) {
+    return scope_of_suite(reader, scope, definition, definition->children[DEF_BODY]);
+}
+
+SyntaxList scope_definitions(Scope *scope) {
+    return scope->definitions;
+}
+
+/* Evaluating a statement on demand */
+
+static Object first_of(Reader *reader, const Syntax *sequence) {
+    if (syntax_is_display(sequence) && sequence->count && sequence->children[0]->kind != SYNTAX_STAR)
+        return evaluate(reader, sequence->children[0]);
+    return operate_subscript(reader, as_sequence(reader, evaluate(reader, sequence)), object_integer(0));
+}
+
+static bool is_parametrize(const Syntax *decorator) {
+    return decorator->kind == SYNTAX_CALL && decorator->count >= 3 &&
+           decorator->children[0]->kind == SYNTAX_ATTRIBUTE && !strcmp(decorator->children[0]->text, "parametrize");
+}
+
+/* The first value that a `pytest.mark.parametrize` gives to that name, or ABSENT. */
+static Object parametrized_value(Reader *reader, const Syntax *decorator, const char *name) {
+    Object names = evaluate(reader, decorator->children[1]);
+    Strings pieces = names.kind == OBJECT_STRING ? text_split(reader->context->arena, names.text, ',') : (Strings){0};
+    for (size_t i = 0; object_is_sequence(names) && i < names.count; i++)
+        LIST_PUSH(reader->context->arena, &pieces, as_text(reader, names.items[i]));
+    for (size_t i = 0; i < pieces.count; i++) {
+        const char *piece = pieces.items[i] + strspn(pieces.items[i], " ");
+        if (strcspn(piece, " ") != strlen(name) || !text_starts_with(piece, name))
+            continue;
+        Object row = first_of(reader, decorator->children[2]);
+        return pieces.count == 1 && names.kind == OBJECT_STRING ? row
+                                                                : operate_subscript(reader, row, object_integer(i));
+    }
+    return (Object){0};
+}
+
+static Object fixture_value(Reader *reader, const char *name);
+
+/* A parameter of a Python function that holds the script has its default, or else a test's first value. */
+static Object parameter_value(Reader *reader, const Syntax *owner, const Syntax *parameter) {
+    if (parameter->children[1])
+        return evaluate(reader, parameter->children[1]);
+    Object value = {0};
+    SYNTAX_FOR_EACH (decorator, owner->children[DEF_DECORATORS])
+        if (!value.kind && is_parametrize(*decorator))
+            value = parametrized_value(reader, *decorator, parameter->text);
+    if (!value.kind && text_starts_with(owner->text, "test"))
+        value = fixture_value(reader, parameter->text);
+    if (!value.kind)
+        FAIL(reader, parameter->location,
+             "the script needs the parameter '%s' of the Python function '%s'; give it a default", parameter->text,
+             owner->text);
+    return value;
+}
+
+typedef struct {
+    Scope *scope;
+    const Syntax *statement;
+    bool truth; /* Of an `if`. */
+    Scope *outcome;
+} Demand;
+
+static void evaluate_demand(Reader *reader, void *state) {
+    Demand *demand = state;
+    const Syntax *statement = demand->statement;
+    reader_enter_call(reader);
+    reader->place = (Place){.depth = reader->place.depth, .calls = reader->place.calls};
+    demand->outcome = scope_open(reader, demand->scope);
+    if (statement->kind == SYNTAX_IF)
+        demand->truth = as_truth(reader, evaluate(reader, statement->children[0]));
+    else if (statement->kind == SYNTAX_FOR)
+        assign(reader, statement->children[0], first_of(reader, statement->children[1]), NULL);
+    else if (statement->kind == SYNTAX_PARAMETER)
+        scope_define(demand->outcome, statement->text, parameter_value(reader, demand->scope->owner, statement));
+    else
+        execute(reader, statement);
+}
+
+static const Demand *demand_statement(Reader *reader, Scope *scope, const Syntax *statement) {
+    Demand *demand = map_get(&scope->outcomes, statement);
+    if (!demand) {
+        demand = arena_copy(reader->context->arena, &(Demand){scope, statement, false, NULL}, sizeof(Demand));
+        Location now = scope->now;
+        scope->now = statement->kind == SYNTAX_PARAMETER ? 0 : statement->location;
+        if (!reader_attempt(reader, evaluate_demand, demand))
+            demand->outcome = NULL;
+        scope->now = now;
+        map_put(&scope->outcomes, statement, demand);
+    }
+    if (!demand->outcome)
+        reader_stop(reader);
+    return demand;
+}
+
+static bool is_handler(const Syntax *statement) {
+    return statement->kind == SYNTAX_OTHER && !strcmp(statement->text, "'except'");
+}
+
+/* Whether Python would have run the binding on its way to the statement at hand. */
+static bool is_reached(Reader *reader, Scope *scope, const Binding *binding, const Guard *guard) {
+    if (!guard || syntax_holds(guard->suite, scope->now))
+        return true;
+    const Syntax *statement = guard->statement;
+    if (syntax_holds(statement, scope->now) || is_handler(statement) ||
+        !is_reached(reader, scope, binding, guard->outer))
+        return false;
+    if (statement->kind == SYNTAX_IF)
+        return demand_statement(reader, scope, statement)->truth == (guard->suite == statement->children[1]);
+    if (statement->kind != SYNTAX_WITH && (statement->kind != SYNTAX_OTHER || strcmp(statement->text, "'try'")))
+        FAIL(reader, binding->statement->location,
+             "the script needs '%s', which is set here by Python code that is not run", binding->name);
+    return true;
+}
+
+static Object demand_name(Reader *reader, Scope *scope, const char *name) {
+    for (Binding *binding = map_get(&scope->names, name); binding; binding = binding->earlier) {
+        reader_spend(reader, 1);
+        if (binding->statement->location >= scope->now || !is_reached(reader, scope, binding, binding->guard))
+            continue;
+        if (!binding->modifies)
+            return binding->value.kind
+                       ? binding->value
+                       : (binding->value =
+                              scope_own(demand_statement(reader, scope, binding->statement)->outcome, name));
+        if (binding->earlier && !binding->earlier->modifies && binding->earlier->statement->kind != SYNTAX_IMPORT)
+            FAIL(reader, binding->statement->location,
+                 "the script needs '%s', which is changed here by Python code that is not run", name);
+    }
+    return (Object){0};
+}
+
+Object scope_member(Reader *reader, Scope *scope, const char *name) {
+    return scope->suite ? demand_name(reader, scope, name) : scope_own(scope, name);
+}
+
+Object scope_evaluate_definition(Reader *reader, Scope *scope, const Syntax *definition) {
+    return scope_own(demand_statement(reader, scope, definition)->outcome, definition->text);
+}
+
+/* Looking up */
+
+Object scope_find(Reader *reader, const char *name) {
+    for (Scope *scope = reader->place.scope; scope; scope = scope->parent) {
+        Object value = scope_member(reader, scope, name);
+        if (value.kind)
+            return reader->outer_sizes && reader->place.function && !scope->function ? size_adopt(reader, value)
+                                                                                     : value;
+    }
+    return (Object){0};
+}
+
+Object scope_find_local(Reader *reader, const char *name) {
+    Object value = {0};
+    for (Scope *scope = reader->place.scope; !value.kind && scope && scope->function; scope = scope->parent)
+        value = scope_own(scope, name);
+    return value;
+}
+
+static Object fixture_value(Reader *reader, const char *name) {
+    Object value = scope_find(reader, name);
+    return value.kind == OBJECT_CLOSURE ? (Object){0} : value;
+}
+
+static _Noreturn void fail_undefined(Reader *reader, const char *name, Location location) {
+    if (!strcmp(name, "metadata"))
+        FAIL(reader, location,
+             "this script was printed without the data of its constants; print it with `script(show_meta=True)`");
+    const char *reason = reader->place.function ? relax_why_hidden(reader, name) : NULL;
+    if (reason)
+        FAIL(reader, location, "'%s' is not visible here: %s", name, reason);
+    Suggestion suggestion = {.wanted = name};
+    for (Scope *scope = reader->place.scope; scope; scope = scope->parent)
+        LIST_FOR_EACH (candidate, &scope->order)
+            if (*candidate != name)
+                suggestion_consider(&suggestion, *candidate);
+    FAIL(reader, location, "'%s' is not defined here%s", name, suggestion_text(reader->context->arena, &suggestion));
+}
+
+Object scope_lookup(Reader *reader, const char *name, Location location) {
+    Function *function = reader->place.function;
+    bool declared = function && function->state == FUNCTION_DECLARING && map_get(&function->declared_dtypes, name);
+    Object value = scope_find(reader, name);
+    if (!value.kind)
+        value = declared ? size_named(reader, name, DTYPE_VOID) : path_default(reader, name);
+    /* Until 2023 a function of the module was named without its class. */
+    if (!value.kind && function && map_get(&function->module->members, name))
+        value = module_member(reader, function->module, name);
+    if (!value.kind)
+        fail_undefined(reader, name, location);
+    if (value.kind == OBJECT_FAULTY)
+        reader_stop(reader);
+    return value.kind == OBJECT_THREAD && value.thread->variable ? object_node(value.thread->variable) : value;
+}

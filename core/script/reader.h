@@ -1,0 +1,477 @@
+/* What the parts of the reader share. A script is evaluated much as Python would evaluate it: expressions give Objects,
+ * and statements add nodes to the Body under construction. python/ holds Python itself, tir/ and relax/ the dialects.
+ */
+#ifndef TENON_CORE_SCRIPT_READER_H
+#define TENON_CORE_SCRIPT_READER_H
+
+#include "core/ir/make.h"
+#include "core/ir/print.h"
+#include "core/script/python/syntax.h"
+#include "core/script/read.h"
+#include "core/support/spelling.h"
+
+enum {
+    MAXIMUM_ERRORS = 20,
+    MAXIMUM_EVALUATION_DEPTH = 3000,
+    MAXIMUM_CALL_DEPTH = 100,          /* Of macros, Python functions, and constants that need each other. */
+    MAXIMUM_EXPANSION_STEPS = 1000000, /* Work beyond what the size of the text accounts for. */
+    STEPS_PER_SYNTAX_NODE = 6,
+    MAXIMUM_PARAMETERS = 16, /* Of a Builtin. */
+};
+
+typedef struct Reader Reader;
+typedef struct Scope Scope;
+typedef struct Path Path;
+typedef struct Module Module;
+typedef struct Function Function;
+typedef struct Body Body;
+
+/* Objects */
+
+typedef enum {
+    OBJECT_ABSENT, /* An argument that was not given. */
+    OBJECT_NONE,
+    OBJECT_BOOL,       /* integer */
+    OBJECT_INTEGER,    /* integer */
+    OBJECT_REAL,       /* real */
+    OBJECT_STRING,     /* text */
+    OBJECT_TUPLE,      /* items */
+    OBJECT_LIST,       /* items */
+    OBJECT_DICTIONARY, /* items: key, value, ... */
+    OBJECT_SLICE,      /* items: start, stop, step */
+    OBJECT_METHOD,     /* items: a PATH, and its first argument */
+    OBJECT_META,       /* items: what `T.meta_var` keeps from being bound */
+    OBJECT_MATCH_CAST, /* items: value, type */
+    OBJECT_NODE,       /* node */
+    OBJECT_LOCAL,      /* node: the LOAD of a mutable scalar */
+    OBJECT_ARRAY,      /* node: a NumPy array, as a CONSTANT */
+    OBJECT_LET,        /* node: the type in `T.let[...]`, or NULL */
+    OBJECT_THREAD,     /* thread */
+    OBJECT_PATH,       /* path */
+    OBJECT_CLOSURE,    /* definition, scope */
+    OBJECT_MACRO,      /* definition, and the scope if it is hygienic */
+    OBJECT_CLASS,      /* scope: a class that is no module */
+    OBJECT_MODULE,     /* module */
+    OBJECT_FUNCTION,   /* function */
+    OBJECT_FAULTY,     /* Its error has been reported, so a use stops the work in silence. */
+} ObjectKind;
+
+/* What `T.env_thread` gives. */
+typedef struct {
+    const char *tag, *name;
+    Node *variable; /* While it is launched. */
+} Thread;
+
+typedef struct {
+    Thread *thread;
+    Node *outer_variable;
+} Launch;
+
+typedef struct Object {
+    ObjectKind kind;
+    Location location; /* Of the expression that gave it. */
+    union {
+        WideInteger integer;
+        double real;
+        const char *text;
+        Node *node;
+        Thread *thread;
+        Path *path;
+        Module *module;
+        Function *function;
+        struct {
+            const struct Object *items;
+            size_t count;
+        };
+        struct {
+            const Syntax *definition;
+            Scope *scope;
+        };
+    };
+} Object;
+
+typedef LIST(Object) ObjectList;
+
+#define NONE_OBJECT ((Object){.kind = OBJECT_NONE})
+#define OBJECTS(...) (Object[]){__VA_ARGS__}, sizeof((Object[]){__VA_ARGS__}) / sizeof(Object)
+#define OBJECT_FOR_EACH(item, object) \
+    for (const Object *item = (object).items; item && item < (object).items + (object).count; item++)
+
+static inline Object object_node(Node *node) {
+    return (Object){.kind = node ? OBJECT_NODE : OBJECT_NONE, .node = node};
+}
+
+static inline Object object_integer(WideInteger integer) {
+    return (Object){.kind = OBJECT_INTEGER, .integer = integer};
+}
+
+static inline Object object_bool(bool value) {
+    return (Object){.kind = OBJECT_BOOL, .integer = value};
+}
+
+static inline Object object_real(double real) {
+    return (Object){.kind = OBJECT_REAL, .real = real};
+}
+
+static inline Object object_string(const char *text) {
+    return (Object){.kind = OBJECT_STRING, .text = text};
+}
+
+/* Neither absent nor None. */
+static inline bool object_is_given(Object object) {
+    return object.kind > OBJECT_NONE;
+}
+
+static inline bool object_is_number(Object object) {
+    return object.kind >= OBJECT_BOOL && object.kind <= OBJECT_REAL;
+}
+
+static inline bool object_is_sequence(Object object) {
+    return object.kind == OBJECT_TUPLE || object.kind == OBJECT_LIST;
+}
+
+static inline bool object_is_node(Object object, NodeKind kind) {
+    return object.kind == OBJECT_NODE && object.node->kind == kind;
+}
+
+/* The reader's state */
+
+/* A symbolic size, or any other scalar variable that is declared first and bound later. */
+typedef struct {
+    Node *variable;
+    Function *owner;  /* NULL outside functions: then each function that uses it has its own of that name. */
+    bool bound;       /* It has a value here. */
+    const Body *body; /* That gave it the value; NULL for the signature. */
+    Location stray;   /* Its first use without one. */
+} Size;
+
+typedef LIST(Size *) SizeList;
+
+/* Statements under construction. */
+typedef enum { BODY_PLAIN, BODY_LOOP_HEAD, BODY_WITH_HEAD, BODY_INIT, BODY_DATAFLOW } BodyRole;
+struct Body {
+    Body *outer;
+    BodyRole role;
+    const Syntax *syntax; /* The expression at its head while that is evaluated. */
+    NodeList statements;
+    uint32_t first_serial; /* Older nodes were made outside it. */
+    SizeList bound;        /* The sizes that lose their values at its end. */
+    LIST(Launch) launches;
+    NodeList outputs; /* Of a dataflow block. */
+    struct Block *block;
+    bool in_loop;
+};
+
+/* A run of a macro, a Python function or a Relax function. */
+typedef struct {
+    const Syntax *definition;
+    Body *body; /* Where it began: only there may it return. */
+    bool returned;
+    Object result;
+} Run;
+
+typedef enum { DIALECT_PYTHON, DIALECT_TIR, DIALECT_RELAX } Dialect;
+
+typedef struct {
+    Scope *scope;
+    Module *module;
+    Function *function;
+    Body *body;
+    Run *run;
+    const Syntax *suite;
+    Dialect dialect;
+    int depth, calls;
+} Place;
+
+struct Reader {
+    Context *context;
+    const ScriptRequest *request;
+    Place place;
+    int64_t steps_left;
+    int earlier_errors;
+    bool *dims_used;
+    Bytes text; /* Of the file at hand. */
+    size_t outer_sizes;
+    Map paths, sizes, constants;
+    Map assignments; /* From a DEF to where its names are assigned. */
+    Map domains;     /* From a loop's or a block's variable to its RANGE. */
+    Map literals;    /* From a Relax variable to the literal that it is bound to. */
+    Map nested;      /* From a Relax variable to the Function that it is bound to. */
+};
+
+struct Module {
+    const char *name;
+    LIST(Function *) functions;
+    Map members;
+    Node *attributes, *infos;
+    bool unchecked;
+};
+
+struct Function {
+    const char *name;
+    const Syntax *syntax;
+    Dialect dialect;
+    FunctionFlags flags;
+    bool unchecked; /* It may use variables that nothing binds. */
+    enum { FUNCTION_UNREAD, FUNCTION_DECLARING, FUNCTION_DECLARED, FUNCTION_READING, FUNCTION_READ } state;
+    bool faulty;
+    Module *module;
+    Function *outer;  /* That it is nested in. */
+    Function *caller; /* That waits for it to be read. */
+    bool recursive;
+    LIST(Function *) callees;
+
+    Scope *scope;
+    NodeList parameters;
+    Node *result, *attributes;
+    Node *variable; /* That a nested function is bound to. */
+    Node *node;
+
+    SizeList sizes;
+    Map named_sizes, declared_dtypes;
+    Node *lower_bounds, *upper_bounds; /* DICTIONARY */
+    NodeList handles, matched;         /* Parameters that `T.match_buffer` replaced, and the data of their buffers. */
+    NodeList promises;                 /* Conditions that the signature states. */
+    NodeList closed;                   /* The dataflow blocks and branches read so far. */
+};
+
+/* Builtins: whatever a dotted name such as `T.grid` or `np.inf` can stand for */
+
+typedef struct {
+    const char *name;
+    Object value;
+} Keyword;
+
+typedef struct {
+    Reader *reader;
+    Context *context;
+    const Syntax *syntax; /* NULL unless the script itself spells the call. */
+    const Path *path;
+    int variant;
+    Object arguments[MAXIMUM_PARAMETERS]; /* By parameter; those not given are ABSENT. */
+    Object rest;                          /* A TUPLE of the positional arguments past them. */
+    const Keyword *keywords;              /* Those that name no parameter. */
+    size_t keyword_count;
+} Call;
+
+typedef struct {
+    const char *name;
+
+    /* Names, with `|` before the optional ones; then `*` to take further positional arguments, and `**` further
+     * keywords. NULL makes the row a constant, which is computed when it is named. */
+    const char *parameters;
+    Object (*call)(Call *call);
+    int variant;
+} Builtin;
+
+/* Each is ended by `{0}`. */
+extern const Builtin PYTHON_BUILTINS[], ARRAY_BUILTINS[], METADATA_BUILTINS[], MODULE_BUILTINS[], SCALAR_BUILTINS[],
+    TIR_CALL_BUILTINS[], BUFFER_BUILTINS[], ACCESS_BUILTINS[], BLOCK_BUILTINS[], STATEMENT_BUILTINS[], TYPE_BUILTINS[],
+    RELAX_BUILTINS[], BINDING_BUILTINS[];
+
+struct Path {
+    const char *name; /* In today's spelling. */
+    Map members;
+    Builtin builtin; /* `call` is NULL if it is none. */
+    Strings parameters;
+    size_t required;
+    bool takes_rest, takes_keywords;
+    bool is_dtype;
+    DataType dtype;
+    const void *row; /* Of an operator, or of an opaque intrinsic. */
+};
+
+/* Errors, limits and the place: python/interpret.c */
+
+#define FAIL(reader, location, ...) diagnostics_fail((reader)->context->diagnostics, location, __VA_ARGS__)
+#define CALL_FAIL(call, ...) CONTEXT_FAIL((call)->context, __VA_ARGS__)
+
+/* Runs `work`, and then puts the place back. False if it stopped at an error. */
+bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), void *state);
+
+/* After a failed attempt: stops the work if there are errors enough. */
+void reader_carry_on(Reader *reader);
+_Noreturn void reader_stop(Reader *reader);
+void reader_spend(Reader *reader, size_t steps);
+void reader_descend(Reader *reader); /* The caller takes one from `place.depth` afterwards. */
+void reader_enter_call(Reader *reader);
+
+Object evaluate(Reader *reader, const Syntax *expression);
+
+/* The same, but a Relax call is bound to a variable, so that calls come in the order written. */
+Object evaluate_operand(Reader *reader, const Syntax *expression);
+
+/* Evaluates the Python expression in a string. */
+Object evaluate_text(Reader *reader, Object string, void (*prepare)(Reader *reader, const Syntax *expression));
+Object object_attribute(Reader *reader, Object object, const char *name);
+
+/* python/object.c. A conversion fails, at the object's location, if the object is of another kind. */
+
+Object object_sequence(Reader *reader, ObjectKind kind, const Object *items, size_t count); /* Copies the items. */
+Object object_of_nodes(Reader *reader, Node *const *nodes, size_t count);
+Object object_lookup(Reader *reader, Object dictionary, Object key); /* ABSENT if there is none. */
+bool object_equal(Reader *reader, Object a, Object b);
+const char *object_describe(Reader *reader, Object object);
+const char *object_format(Reader *reader, Object object); /* As `str` does. */
+_Noreturn void object_fail(Reader *reader, Object object, const char *wanted);
+
+int64_t as_integer(Reader *reader, Object object);
+double as_real(Reader *reader, Object object);
+bool as_truth(Reader *reader, Object object);
+const char *as_text(Reader *reader, Object object);
+DataType as_dtype(Reader *reader, Object object);
+Object as_sequence(Reader *reader, Object object); /* What a loop over it would meet, as a TUPLE or LIST. */
+Object as_several(Reader *reader, Object object);  /* The same, but anything else becomes a TUPLE of one. */
+Node *as_data(Reader *reader, Object object);      /* As attributes hold it. None is NULL. */
+Node *as_nodes(Reader *reader, NodeKind kind, Object sequence, Node *(*convert)(Reader *reader, Object item));
+
+/* Adds a dictionary's entries to a DICTIONARY, which may be NULL. */
+Node *as_entries(Reader *reader, Node *entries, Object dictionary);
+
+/* python/operate.c */
+
+Object operate_unary(Reader *reader, TokenKind token, Object operand);
+Object operate_binary(Reader *reader, TokenKind token, Object a, Object b);
+Object operate_subscript(Reader *reader, Object object, Object index);
+
+/* python/string.c */
+
+Object evaluate_string(Reader *reader, const Syntax *string);
+Object string_interpolate(Reader *reader, Object format, Object values); /* `format % values` */
+Object string_format(Call *call);
+
+/* python/scope.c */
+
+/* Opens a scope inside `parent`, and makes it the place's. */
+Scope *scope_open(Reader *reader, Scope *parent);
+void scope_close(Reader *reader);
+void scope_define(Scope *scope, const char *name, Object value);
+Object scope_own(const Scope *scope, const char *name);    /* ABSENT unless this very scope defines it. */
+Object scope_find(Reader *reader, const char *name);       /* ABSENT if nothing defines it. */
+Object scope_find_local(Reader *reader, const char *name); /* The same, within the function at hand. */
+Object scope_lookup(Reader *reader, const char *name, Location location);
+
+/* The scope of a file, or of a Python function or class that is not run: its statements are evaluated when a name that
+ * they bind is wanted. `owner` is the DEF or CLASS, or NULL. */
+Scope *scope_of_suite(Reader *reader, Scope *parent, const Syntax *owner, const Syntax *suite);
+Object scope_member(Reader *reader, Scope *scope, const char *name); /* ABSENT if there is none. */
+
+/* The scope inside a plain DEF or CLASS among its statements. */
+Scope *scope_enter(Reader *reader, Scope *scope, const Syntax *definition);
+
+/* The statements of such a scope that bind a name to a DEF or CLASS, in order, and what one of them gives. */
+SyntaxList scope_definitions(Scope *scope);
+Object scope_evaluate_definition(Reader *reader, Scope *scope, const Syntax *definition);
+
+/* python/execute.c */
+
+/* Gives the object that a name will stand for. */
+typedef Object (*Binder)(Reader *reader, const Syntax *name, Object value);
+
+/* Unpacks the value into the target, in the place's scope. `bind` may be NULL. */
+void assign(Reader *reader, const Syntax *target, Object value, Binder bind);
+void execute(Reader *reader, const Syntax *statement);
+void execute_suite(Reader *reader, const Syntax *suite);
+void execute_return(Reader *reader, const Syntax *statement);
+_Noreturn void execute_refuse(Reader *reader, const Syntax *statement);
+
+/* python/invoke.c */
+
+Object evaluate_call(Reader *reader, const Syntax *call);
+Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count);
+
+Object invoke_on_nodes(Reader *reader, Object callee, const Node *list);
+
+/* A LIST of new variables for a lambda's parameters, at least `count` of them. They take the dtypes in turn. */
+Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataType *dtypes, size_t dtype_count);
+
+/* python/array.c and metadata.c */
+
+/* Equal constants are one node. The bytes are not copied. */
+Node *constant_create(Reader *reader, DataType dtype, Node *shape, Bytes bytes);
+
+/* A CONSTANT of a number, an array or nested lists. A void dtype means the narrow one that Relax defaults to. */
+Node *as_constant(Reader *reader, Object object, DataType dtype);
+Object array_scalar(Call *call); /* `np.float32(x)`, as a literal. */
+
+/* A dictionary from type keys to lists of constants. The text is JSON inside a Python string with those flags. */
+Object metadata_read(Reader *reader, Bytes text, StringFlags flags);
+
+/* names.c */
+
+Object path_object(Reader *reader, const char *dotted);
+Object path_member(Reader *reader, Path *path, const char *name);
+Object path_default(Reader *reader, const char *name); /* What a name means where nothing binds it, or ABSENT. */
+void path_define(Reader *reader, Path *path, Builtin builtin);
+bool path_is(Object object, const char *name);
+_Noreturn void path_fail(Reader *reader, Object path);
+
+/* Today's spelling of a keyword, an attribute's key or a dtype. */
+const char *respell(const char *word);
+const char *respell_prefix(Arena *arena, const char *word);
+
+/* encoding.c: fails if the file is something other than a script in UTF-8. */
+void encoding_check(Diagnostics *diagnostics, const char *path, Bytes text);
+
+/* module.c */
+
+/* Whether a DEF or CLASS looks like a module or a function of one. */
+bool definition_is_script(const Syntax *definition);
+
+/* What a DEF or CLASS gives, by its decorators. Modules and bare functions are read at once. */
+Object definition_evaluate(Reader *reader, const Syntax *definition);
+Object module_member(Reader *reader, Module *module, const char *name);
+Node *module_device(Reader *reader, Object name); /* As a type names it. */
+
+/* function.c */
+
+/* A function that is yet to be read, in the scope at hand. The decorator's keywords are its options. */
+Function *function_create(Reader *reader, const Syntax *definition, const Syntax *decorator, Dialect dialect);
+void function_add_parameter(Reader *reader, const Syntax *parameter, Node *node);
+
+/* Reads the function, unless it is being read or that would go too deep; its signature is then known at least. */
+void function_require(Reader *reader, Function *function);
+
+/* Its GLOBAL, or the variable of a nested one; the function at hand now needs it. */
+Node *function_reference(Reader *reader, Function *function);
+void function_add_attributes(Reader *reader, Object dictionary);
+
+/* size.c */
+
+/* Fails if a SHAPE has too many dimensions or elements, or a negative size. */
+void shape_check(Reader *reader, const Node *shape, Location location);
+
+Size *size_find(Reader *reader, const Node *variable);
+
+/* A new variable that has neither a name nor a value yet, as `T.int64()` gives. */
+Node *size_declare(Reader *reader, Node *type);
+
+/* What the name that such a variable is assigned to stands for. */
+Object size_name(Reader *reader, const char *name, Node *variable);
+
+/* The size of that name in the function at hand, which is made if need be. */
+Object size_named(Reader *reader, const char *name, DataType dtype);
+
+/* Finds the dtypes that the parameters and the body give to names, which the signature may use before that. */
+void size_scan_declarations(Reader *reader, Function *function);
+Object size_of_string(Reader *reader, Object string);
+Node *size_parameter(Reader *reader, const char *name, DataType dtype); /* A scalar parameter can be a size. */
+
+/* The object with the function's own sizes in place of those made outside it. */
+Object size_adopt(Reader *reader, Object object);
+
+/* If `node` is a size without a value, gives it one: to the end of the body, or throughout if that is NULL. */
+bool size_bind(Reader *reader, Node *node, Body *body);
+
+/* Notes each size in `node` that has no value here. `size_check_strays` reports them. */
+void size_check_uses(Reader *reader, Node *node);
+void size_check_strays(Reader *reader);
+
+/* body.c */
+
+/* Opens a body and a scope; closes both. */
+void body_open(Reader *reader, Body *body, BodyRole role);
+void body_close(Reader *reader);
+void body_emit(Reader *reader, Node *statement);
+
+#endif

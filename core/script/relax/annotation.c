@@ -1,0 +1,139 @@
+/* Relax types as scripts spell them. */
+#include "core/arithmetic/simplify.h"
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+bool node_is_type(const Node *node) {
+    return node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE;
+}
+
+Node *as_size(Reader *reader, Object object) {
+    if (object.kind == OBJECT_INTEGER)
+        return make_index(reader->context, as_integer(reader, object));
+    Node *size = as_index(reader, object.kind == OBJECT_STRING ? size_of_string(reader, object) : object);
+    return simplify(reader->context, make_cast(reader->context, DTYPE_INDEX, size));
+}
+
+static Node *as_shape(Reader *reader, Object sizes) {
+    if (object_is_node(sizes, NODE_VARIABLE) && node_is(sizes.node->operands[VARIABLE_TYPE], NODE_SHAPE_TYPE))
+        return sizes.node;
+    if (!object_is_sequence(sizes) && !object_is_node(sizes, NODE_SHAPE))
+        object_fail(reader, sizes, "a shape: a tuple or a list of sizes");
+    Node *shape = as_nodes(reader, NODE_SHAPE, sizes, as_size);
+    shape_check(reader, shape, sizes.location);
+    return shape;
+}
+
+static NodeValue given_rank(Reader *reader, const Node *shape, Object ndim) {
+    int64_t known = !shape                      ? UNKNOWN_RANK
+                    : shape->kind == NODE_SHAPE ? (int64_t)shape->count
+                                                : shape->operands[VARIABLE_TYPE]->value.integer;
+    int64_t rank = object_is_given(ndim) ? as_integer(reader, ndim) : UNKNOWN_RANK;
+    if (rank < UNKNOWN_RANK || rank > MAXIMUM_RANK)
+        FAIL(reader, ndim.location, "a rank must be from 0 to %d, or -1 if it is unknown", MAXIMUM_RANK);
+    if (rank != UNKNOWN_RANK && known != UNKNOWN_RANK && rank != known)
+        FAIL(reader, ndim.location, "the shape has %d dimensions, not %d", (int)known, (int)rank);
+    return INTEGER_VALUE(known == UNKNOWN_RANK ? rank : known);
+}
+
+static Object call_tensor(Call *call) {
+    Reader *reader = call->reader;
+    Object sizes = call->arguments[0], dtype = call->arguments[1];
+    if (sizes.kind == OBJECT_STRING && !object_is_given(dtype)) {
+        dtype = sizes;
+        sizes = NONE_OBJECT;
+    }
+    Node *shape = object_is_given(sizes) ? as_shape(reader, sizes) : NULL;
+    Node *device = object_is_given(call->arguments[2]) ? module_device(reader, call->arguments[2]) : NULL;
+    return object_node(node_create(call->context, NODE_TENSOR_TYPE, as_dtype(reader, dtype),
+                                   given_rank(reader, shape, call->arguments[3]), NODES(shape, device)));
+}
+
+static Object call_shape(Call *call) {
+    Node *shape = object_is_given(call->arguments[0]) ? as_shape(call->reader, call->arguments[0]) : NULL;
+    if (node_is(shape, NODE_VARIABLE))
+        return object_node(shape->operands[VARIABLE_TYPE]);
+    return object_node(node_create(call->context, NODE_SHAPE_TYPE, DTYPE_VOID,
+                                   given_rank(call->reader, shape, call->arguments[1]), NODES(shape)));
+}
+
+static Object call_tuple(Call *call) {
+    bool listed = call->rest.count == 1 && object_is_sequence(call->rest.items[0]);
+    return object_node(as_nodes(call->reader, NODE_TUPLE_TYPE, listed ? call->rest.items[0] : call->rest, as_type));
+}
+
+static Object call_prim(Call *call) {
+    Object dtype = call->arguments[0], value = call->arguments[1];
+    if (object_is_given(dtype))
+        return object_node(as_scalar_type(call->reader, dtype));
+    if (!object_is_given(value))
+        CALL_FAIL(call, "R.Prim needs a dtype");
+    return object_node(type_of(call->context, value.kind == OBJECT_STRING ? as_size(call->reader, value)
+                                                                          : as_atom(call->reader, value)));
+}
+
+static Object call_any(Call *call) {
+    return object_node(make_node(call->context, NODE_ANY_TYPE, NULL, 0));
+}
+
+static Object call_callable(Call *call) {
+    Reader *reader = call->reader;
+    const Object *given = call->arguments;
+    Node *parameters =
+        object_is_given(given[0]) ? as_nodes(reader, NODE_LIST, as_several(reader, given[0]), as_type) : NULL;
+    Node *result = object_is_given(given[1]) ? as_type(reader, given[1]) : call_any(call).node;
+    bool is_pure = object_is_given(given[2]) ? as_truth(reader, given[2]) : parameters != NULL;
+    return object_node(node_create(call->context, NODE_FUNCTION_TYPE, DTYPE_VOID,
+                                   INTEGER_VALUE(is_pure ? 0 : FUNCTION_IMPURE), NODES(parameters, result)));
+}
+
+const Builtin TYPE_BUILTINS[] = {
+    {"R.Tensor", "| shape dtype vdevice ndim", call_tensor, 0},
+    {"R.Shape", "| values ndim", call_shape, 0},
+    {"R.Tuple", "*", call_tuple, 0},
+    {"R.Prim", "| dtype value", call_prim, 0},
+    {"R.Any", "", call_any, 0},
+    {"R.Callable", "| params ret purity derive_func", call_callable, 0},
+    {0},
+};
+
+bool path_names_type(Object object) {
+    for (const Builtin *row = TYPE_BUILTINS; object.kind == OBJECT_PATH && row->name; row++)
+        if (row->call == object.path->builtin.call)
+            return true;
+    return false;
+}
+
+Node *as_type(Reader *reader, Object annotation) {
+    if (annotation.kind == OBJECT_NODE && node_is_type(annotation.node))
+        return annotation.node;
+    if (annotation.kind == OBJECT_NONE)
+        return make_node(reader->context, NODE_TUPLE_TYPE, NULL, 0);
+    if (path_names_type(annotation))
+        return invoke(reader, annotation, NULL, 0).node;
+    if ((annotation.kind != OBJECT_PATH || !annotation.path->is_dtype) &&
+        (!object_is_node(annotation, NODE_VARIABLE) || !node_is_scalar(annotation.node)))
+        object_fail(reader, annotation, "a type such as R.Tensor(...)");
+    return as_scalar_type(reader, annotation);
+}
+
+Object type_attribute(Reader *reader, Node *node, const char *name) {
+    Context *context = reader->context;
+    Node *type = node_is_type(node) ? node : type_of(context, node);
+    bool has_shape = type->kind == NODE_TENSOR_TYPE || type->kind == NODE_SHAPE_TYPE;
+    if (!strcmp(name, "struct_info") || !strcmp(name, "ty"))
+        return object_node(type);
+    if (!strcmp(name, "dtype") && (type->kind == NODE_TENSOR_TYPE || type->kind == NODE_PRIM_TYPE))
+        return object_string(text_format(context->arena, "%s", dtype_name(type->dtype).text));
+    if (!strcmp(name, "ndim") && has_shape)
+        return object_integer(type->value.integer);
+    if ((!strcmp(name, "shape") || !strcmp(name, "values")) && has_shape)
+        return object_node(type_shape(type) ? type_shape(type) : type->operands[0]);
+    if (!strcmp(name, "fields") && type->kind == NODE_TUPLE_TYPE)
+        return object_of_nodes(reader, type->operands, type->count);
+    if (!strcmp(name, "value") && (node->kind == NODE_INTEGER || node->kind == NODE_FLOAT))
+        return node->kind == NODE_FLOAT ? object_real(node->value.real) : object_integer(node->value.integer);
+    return (Object){0};
+}

@@ -1,0 +1,292 @@
+/* Python's statements in a Relax function: bindings, dataflow blocks and branches. */
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+/* Tuples of tuples can double at each binding, and whatever handles a value must go through all of it. */
+static void spend_on_fields(Reader *reader, const Node *type) {
+    if (type->kind != NODE_TUPLE_TYPE)
+        return;
+    reader_spend(reader, type->count / 64);
+    NODE_FOR_EACH (field, type) {
+        reader_spend(reader, (*field)->kind == NODE_TUPLE_TYPE);
+        spend_on_fields(reader, *field);
+    }
+}
+
+static Node *new_variable(Reader *reader, const char *name, Node *type) {
+    const Body *body = reader->place.body;
+    if (!body || reader->place.function->dialect != DIALECT_RELAX)
+        CONTEXT_FAIL(reader->context, "this must stand in the body of a Relax function");
+    spend_on_fields(reader, type);
+    Node *variable = make_typed_variable(reader->context,
+                                         name                          ? name
+                                         : body->role == BODY_DATAFLOW ? "lv"
+                                                                       : "gv",
+                                         type);
+    variable->value.integer = body->role == BODY_DATAFLOW ? VARIABLE_IN_DATAFLOW : 0;
+    return variable;
+}
+
+static bool is_literal(const Node *value) {
+    if (value->kind == NODE_TUPLE)
+        return value->count && !value->variables && node_is_scalar(value->operands[0]);
+    return value->kind >= NODE_STRING && value->kind <= NODE_FLOAT;
+}
+
+Node *relax_bind(Reader *reader, const char *name, Node *value) {
+    Node *variable = new_variable(reader, name, type_of(reader->context, value));
+    body_emit(reader, MAKE(reader->context, NODE_BIND, variable, value));
+    if (is_literal(value))
+        map_put(&reader->literals, variable, value);
+    return variable;
+}
+
+Node *relax_match_cast(Reader *reader, const char *name, Node *value, Node *type) {
+    Context *context = reader->context;
+    Node *variable = new_variable(reader, name, type);
+    Body *body = reader->place.body;
+    if (!type_agrees(reader, type_of(context, value), type))
+        CONTEXT_FAIL(context, "a value of type %s can never match %s", node_text(context, type_of(context, value)),
+                     node_text(context, type));
+    size_check_uses(reader, value);
+    type_bind_sizes(reader, type, body->role == BODY_DATAFLOW ? body->outer : body);
+    size_check_uses(reader, type);
+    body_emit(reader, MAKE(context, NODE_MATCH_CAST, variable, value));
+    return variable;
+}
+
+Object relax_bind_function(Reader *reader, Function *function) {
+    if (!function->variable) {
+        function->variable = new_variable(reader, function->name, type_of(reader->context, function->node));
+        map_put(&reader->nested, function->variable, function);
+    }
+    function->variable->value.integer = reader->place.body->role == BODY_DATAFLOW ? VARIABLE_IN_DATAFLOW : 0;
+    body_emit(reader, MAKE(reader->context, NODE_BIND, function->variable, function->node));
+    return object_node(function->variable);
+}
+
+/* As in TVM, a number becomes a tensor and a tuple a value, but a list and any other Python object stay as they are. */
+static bool is_bindable(Object value) {
+    for (size_t i = 0; value.kind == OBJECT_TUPLE && i < value.count; i++)
+        if (value.items[i].kind <= OBJECT_NONE ||
+            (value.items[i].kind == OBJECT_NODE && node_is_type(value.items[i].node)))
+            return false;
+    return object_is_number(value) || value.kind == OBJECT_TUPLE || relax_is_value(value) ||
+           (value.kind == OBJECT_NODE &&
+            (node_is_scalar(value.node) || value.node->kind == NODE_STRING || value.node->kind == NODE_DTYPE));
+}
+
+static Node *value_to_bind(Reader *reader, Object value, const Node *annotation) {
+    if (!object_is_number(value))
+        return as_value(reader, value);
+    return node_is(annotation, NODE_PRIM_TYPE) ? scalar_literal(reader, value, annotation->dtype)
+                                               : as_constant(reader, value, DTYPE_VOID);
+}
+
+static Object bind_plain(Reader *reader, const Syntax *name, Object value) {
+    if (value.kind == OBJECT_MATCH_CAST)
+        return object_node(relax_match_cast(reader, name->text, value.items[0].node, value.items[1].node));
+    return is_bindable(value) ? object_node(relax_bind(reader, name->text, value_to_bind(reader, value, NULL))) : value;
+}
+
+/* What an annotation says beyond the inferred type is checked when the function runs. */
+static Node *bind_annotated(Reader *reader, const char *name, Object value, Object annotation) {
+    Context *context = reader->context;
+    Node *stated = as_type(reader, annotation);
+    Node *node = value.kind == OBJECT_MATCH_CAST
+                     ? relax_match_cast(reader, name, value.items[0].node, value.items[1].node)
+                     : value_to_bind(reader, value, stated);
+    Node *inferred = type_of(context, node);
+    if (!type_agrees(reader, inferred, stated))
+        FAIL(reader, annotation.location, "'%s' is annotated as %s, but its value is %s", name,
+             node_text(context, stated), node_text(context, inferred));
+    Node *refined = type_refine(reader, inferred, stated, false);
+    if (refined != inferred)
+        return relax_match_cast(reader, name, as_atom(reader, object_node(node)), refined);
+    return value.kind == OBJECT_MATCH_CAST ? node : relax_bind(reader, name, node);
+}
+
+/* In `a, b = f(x), g(x)` each call is bound to its own name. */
+static Object evaluate_assigned(Reader *reader, const Syntax *target, const Syntax *value) {
+    if (!syntax_is_display(target) || !syntax_is_display(value) || target->count != value->count)
+        return evaluate(reader, value);
+    ObjectList items = {0};
+    SYNTAX_FOR_EACH (item, value)
+        LIST_PUSH(reader->context->arena, &items, evaluate(reader, *item));
+    return (Object){.kind = OBJECT_TUPLE, .items = items.items, .count = items.count};
+}
+
+static void execute_assign(Reader *reader, const Syntax *statement) {
+    Syntax *const *parts = statement->children;
+    const Syntax *target = parts[ASSIGN_TARGETS];
+    if (!parts[ASSIGN_VALUE] || statement->count > ASSIGN_TARGETS + 1)
+        FAIL(reader, statement->location, "a binding has one target and one value");
+    Object value = evaluate_assigned(reader, target, parts[ASSIGN_VALUE]);
+    bool declares = object_is_node(value, NODE_VARIABLE) && !value.node->name;
+    if (!parts[ASSIGN_ANNOTATION] || target->kind != SYNTAX_NAME || declares || !is_bindable(value))
+        assign(reader, target, value, bind_plain);
+    else
+        scope_define(
+            reader->place.scope, target->text,
+            object_node(bind_annotated(reader, target->text, value, evaluate(reader, parts[ASSIGN_ANNOTATION]))));
+}
+
+static void execute_expression(Reader *reader, const Syntax *expression) {
+    Object value = evaluate(reader, expression);
+    if (!object_is_given(value))
+        return;
+    Node *node = as_value(reader, value), *type = type_of(reader->context, node);
+    if (value.kind != OBJECT_MATCH_CAST && type->kind != NODE_ANY_TYPE &&
+        (type->kind != NODE_TUPLE_TYPE || type->count))
+        FAIL(reader, expression->location, "this gives %s, which must be bound to a name",
+             node_text(reader->context, type));
+    if (node->kind != NODE_VARIABLE)
+        relax_bind(reader, "_", node);
+}
+
+static void execute_dataflow(Reader *reader, const Syntax *statement) {
+    Context *context = reader->context;
+    const Syntax *items = statement->children[0], *head = items->children[0]->children[1];
+    Object callee = evaluate(reader, head->kind == SYNTAX_CALL ? head->children[0] : head);
+    if (!path_is(callee, "R.dataflow") || head->count != 1 || items->count != 1 || items->children[0]->children[0])
+        object_fail(reader, callee, "'with R.dataflow():'");
+    if (reader->place.body->role == BODY_DATAFLOW)
+        FAIL(reader, statement->location, "dataflow blocks cannot be nested");
+    int errors = context->diagnostics->error_count;
+    Body body;
+    body_open(reader, &body, BODY_DATAFLOW);
+    execute_suite(reader, statement->children[1]);
+    body_close(reader);
+    if (context->diagnostics->error_count > errors || (reader->place.function->faulty && !body.outputs.count))
+        reader_stop(reader);
+    LIST_FOR_EACH (output, &body.outputs)
+        scope_define(reader->place.scope, (*output)->name, object_node(*output));
+    if (!body.statements.count)
+        return;
+    context->location = statement->location;
+    Node *block = make_node(context, NODE_DATAFLOW, body.statements.items, body.statements.count);
+    LIST_PUSH(context->arena, &reader->place.function->closed, block);
+    body_emit(reader, block);
+}
+
+static Object call_output(Call *call) {
+    Body *body = call->reader->place.body;
+    if (!body || body->role != BODY_DATAFLOW)
+        CALL_FAIL(call, "R.output must stand in a dataflow block");
+    OBJECT_FOR_EACH (output, call->rest) {
+        if (!object_is_node(*output, NODE_VARIABLE) || !output->node->name)
+            object_fail(call->reader, *output, "a variable");
+        output->node->value.integer = 0;
+        LIST_PUSH(call->context->arena, &body->outputs, output->node);
+    }
+    return NONE_OBJECT;
+}
+
+static Object call_dataflow(Call *call) {
+    CALL_FAIL(call, "R.dataflow must stand in a 'with' statement of a Relax function");
+}
+
+static Object call_emit(Call *call) {
+    Reader *reader = call->reader;
+    if (object_is_given(call->arguments[1]))
+        return object_node(bind_annotated(reader, "gv", call->arguments[0], call->arguments[1]));
+    return object_node(as_atom(reader, call->arguments[0]));
+}
+
+const Builtin BINDING_BUILTINS[] = {
+    {"R.dataflow", "", call_dataflow, 0},
+    {"R.output", "*", call_output, 0},
+    {"R.emit", "value | annotate_ty", call_emit, 0},
+    {0},
+};
+
+typedef struct {
+    const char *name; /* That it ends by binding. */
+    Node *body, *type;
+} Branch;
+
+static Branch read_branch(Reader *reader, const Syntax *suite) {
+    Context *context = reader->context;
+    Body body;
+    body_open(reader, &body, BODY_PLAIN);
+    execute_suite(reader, suite);
+    if (reader->place.function->faulty)
+        reader_stop(reader);
+    Node *last = body.statements.count ? body.statements.items[body.statements.count - 1] : NULL;
+    Node *binding = node_is(last, NODE_DATAFLOW) ? last->operands[last->count - 1] : last;
+    if (!binding || binding->operands[0]->value.integer & VARIABLE_IN_DATAFLOW)
+        FAIL(reader, suite->children[suite->count - 1]->location,
+             "a branch must end by binding the name of its result");
+    Node *variable = binding->operands[0], *value = binding->operands[1];
+    bool is_alias = last->kind == NODE_BIND && node_kind_is_shared(value->kind)
+                        ? value->kind != NODE_APPLY && value->kind != NODE_FIELD
+                        : last->kind == NODE_BIND && value->kind == NODE_VARIABLE;
+    Node *statements = make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count - is_alias);
+    Branch branch = {variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable),
+                     type_outside(reader, type_of(context, variable), &body)};
+    LIST_PUSH(context->arena, &reader->place.function->closed, statements);
+    body_close(reader);
+    return branch;
+}
+
+static Node *as_test(Reader *reader, Object test) {
+    Node *condition = as_atom(reader, test), *type = type_of(reader->context, condition);
+    if (type->kind == NODE_PRIM_TYPE)
+        return as_condition(reader, object_node(condition));
+    Node *shape = type_shape(type), *size = shape ? make_product(reader->context, shape) : NULL;
+    if (type->kind != NODE_ANY_TYPE &&
+        (type->kind != NODE_TENSOR_TYPE || dtype_is_float(type->dtype) || (size && !node_is_integer(size, 1))))
+        object_fail(reader, test, "a bool or an integer, as a scalar or a tensor of one element");
+    return condition;
+}
+
+static void execute_if(Reader *reader, const Syntax *statement) {
+    Context *context = reader->context;
+    Object test = evaluate_operand(reader, statement->children[0]);
+    if (test.kind != OBJECT_NODE) {
+        execute_suite(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
+        return;
+    }
+    if (!statement->children[2] || reader->place.body->role == BODY_DATAFLOW)
+        FAIL(reader, statement->location,
+             statement->children[2] ? "'if' cannot stand in a dataflow block" : "an 'if' in Relax needs an 'else'");
+    Node *condition = as_test(reader, test);
+    size_check_uses(reader, condition);
+    Branch then = read_branch(reader, statement->children[1]), otherwise = read_branch(reader, statement->children[2]);
+    context->location = statement->location;
+    if (strcmp(then.name, otherwise.name))
+        FAIL(reader, statement->location, "both branches must end by binding one name, but they bind '%s' and '%s'",
+             then.name, otherwise.name);
+    Node *choice = MAKE(context, NODE_CONDITIONAL, type_join(reader, then.type, otherwise.type), condition, then.body,
+                        otherwise.body);
+    scope_define(reader->place.scope, then.name, object_node(relax_bind(reader, then.name, choice)));
+}
+
+void relax_execute(Reader *reader, const Syntax *statement) {
+    Syntax *const *parts = statement->children;
+    switch (statement->kind) {
+    case SYNTAX_ASSIGN: execute_assign(reader, statement); break;
+    case SYNTAX_EXPRESSION: execute_expression(reader, parts[0]); break;
+    case SYNTAX_WITH: execute_dataflow(reader, statement); break;
+    case SYNTAX_IF: execute_if(reader, statement); break;
+    case SYNTAX_RETURN: execute_return(reader, statement); break;
+    case SYNTAX_UPDATE: {
+        Object old = evaluate(reader, parts[0]);
+        assign(reader, parts[0], operate_binary(reader, statement->token, old, evaluate_operand(reader, parts[1])),
+               bind_plain);
+        break;
+    }
+    default: execute_refuse(reader, statement);
+    }
+}
+
+const char *relax_why_hidden(Reader *reader, const char *name) {
+    LIST_FOR_EACH (block, &reader->place.function->closed)
+        NODE_FOR_EACH (binding, *block)
+            if ((*binding)->kind != NODE_DATAFLOW && (*binding)->operands[0]->name == name)
+                return (*block)->kind == NODE_DATAFLOW ? "name it in the R.output of its dataflow block"
+                                                       : "it is bound inside a branch, and is not that branch's result";
+    return NULL;
+}

@@ -1,0 +1,171 @@
+/* Calls in Relax: of operators, which their table types, and of functions. */
+#include "core/operators/operator.h"
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+static void check_effects(Reader *reader, const char *callee) {
+    const Function *function = reader->place.function;
+    Node *forced = node_lookup(function->attributes, "relax.force_pure");
+    if (function->unchecked)
+        return;
+    if (reader->place.body->role == BODY_DATAFLOW)
+        CONTEXT_FAIL(reader->context, "%s may have effects, so it cannot be called in a dataflow block", callee);
+    if (!(function->flags & FUNCTION_IMPURE) && (!forced || node_is_integer(forced, 0)))
+        CONTEXT_FAIL(reader->context, "%s may have effects, so '%s' must be declared with @R.function(pure=False)",
+                     callee, function->name);
+}
+
+static Node *as_argument(Reader *reader, Object object);
+
+static Node *as_items(Reader *reader, Object sequence) {
+    Node *list = as_nodes(reader, NODE_LIST, sequence, as_argument);
+    NODE_FOR_EACH (item, list)
+        if (!*item || node_is_type(*item) || (*item)->kind == NODE_LIST)
+            return list;
+    return sequence.kind == OBJECT_LIST ? list : make_node(reader->context, NODE_TUPLE, list->operands, list->count);
+}
+
+static Node *as_argument(Reader *reader, Object object) {
+    Context *context = reader->context;
+    if (object.kind == OBJECT_CLOSURE)
+        object = invoke(reader, path_object(reader, "T.index_map"), &object, 1);
+    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "index_map"))
+        return make_list(context, object.node->operands, 2);
+    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "I.vdevice"))
+        return module_device(reader, object);
+    if (object_is_sequence(object))
+        return as_items(reader, object);
+    if (object.kind == OBJECT_PATH && object.path->is_dtype && object.path->name[0] != 'T')
+        return make_dtype(context, as_dtype(reader, object));
+    if (object.kind == OBJECT_PATH || (object.kind == OBJECT_NODE && node_is_type(object.node)))
+        return as_type(reader, object);
+    if (!object_is_given(object) || object.kind == OBJECT_DICTIONARY)
+        return as_data(reader, object);
+    Node *atom = as_atom(reader, object),
+         *literal = atom->kind == NODE_VARIABLE ? map_get(&reader->literals, atom) : NULL;
+    return literal ? literal : atom;
+}
+
+static void append_items(Reader *reader, NodeList *list, Node *tuple) {
+    Node *items = !tuple || tuple->kind != NODE_VARIABLE ? tuple : type_of(reader->context, tuple);
+    items = node_is(items, NODE_SHAPE_TYPE) ? type_shape(items) : items;
+    for (size_t i = 0; items && i < items->count; i++)
+        LIST_PUSH(reader->context->arena, list, items->operands[i]);
+}
+
+/* A kernel takes the arguments, then the new outputs, then the scalars of `tir_vars`. */
+static void check_kernel_call(Reader *reader, Function *kernel, const Operator *row, Node *call) {
+    Context *context = reader->context;
+    if (kernel->dialect != DIALECT_TIR)
+        CONTEXT_FAIL(context, "R.%s calls a PrimFunc, but '%s' is a Relax function", row->name, kernel->name);
+    function_require(reader, kernel);
+    const Signature *signature = operator_signature(context, row);
+    Node *scalars = NULL, *places = NULL, *outputs = operator_argument(context, call, "out_ty");
+    for (size_t i = 0; i < signature->count; i++) {
+        scalars = strcmp(signature->items[i].name, "tir_vars") ? scalars : call->operands[APPLY_ARGUMENTS + i];
+        places = strcmp(signature->items[i].name, "inplace_indices") ? places : call->operands[APPLY_ARGUMENTS + i];
+    }
+    NodeList arguments = {0};
+    append_items(reader, &arguments, operator_argument(context, call, "args"));
+    for (size_t i = 0; outputs && i < outputs->count; i++)
+        if (!places || i >= places->count || node_is_integer(places->operands[i], -1))
+            LIST_PUSH(context->arena, &arguments, outputs->operands[i]);
+    append_items(reader, &arguments, scalars);
+    if (!reader->place.function->unchecked)
+        type_of_call(reader, kernel, &kernel->parameters, &arguments, NULL);
+}
+
+/* An abbreviation leaves calls among the arguments. */
+static Node *bind_inner_calls(Reader *reader, Node *call) {
+    for (size_t i = APPLY_ARGUMENTS; call->kind == NODE_APPLY && i < call->count; i++)
+        if (node_is(call->operands[i], NODE_APPLY))
+            call = node_with(reader->context, call, i,
+                             relax_bind(reader, NULL, bind_inner_calls(reader, call->operands[i])));
+    return call;
+}
+
+static Node *apply(Call *call, const Operator *row) {
+    Reader *reader = call->reader;
+    size_t count = call->rest.count + call->keyword_count;
+    Argument few[12], *arguments = count <= COUNT_OF(few) ? few : ARENA_NEW(call->context->arena, Argument, count);
+    for (size_t i = 0; i < count; i++) {
+        Keyword given =
+            i < call->rest.count ? (Keyword){NULL, call->rest.items[i]} : call->keywords[i - call->rest.count];
+        bool is_device = i == 1 && !strcmp(row->name, "to_vdevice");
+        arguments[i] = (Argument){given.name ? respell(given.name) : NULL,
+                                  is_device ? module_device(reader, given.value) : as_argument(reader, given.value),
+                                  given.value.location};
+    }
+    return bind_inner_calls(reader, operator_apply(call->context, row, arguments, count));
+}
+
+Object relax_call_operator(Call *call) {
+    Reader *reader = call->reader;
+    const Operator *row = call->path->row;
+    if (!reader->place.body || reader->place.function->dialect != DIALECT_RELAX)
+        CALL_FAIL(call, "%s must stand in the body of a Relax function", call->path->name);
+    Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
+    bool calls_kernel = text_starts_with(row->name, "call_tir");
+    /* Until 2023 `call_tir` also called external functions. */
+    if (calls_kernel && !strcmp(row->name, "call_tir") &&
+        (first.kind == OBJECT_STRING || object_is_node(first, NODE_EXTERN)))
+        row = operator_find(call->context, "call_dps_packed");
+    Node *value = apply(call, row);
+    if (calls_kernel && first.kind == OBJECT_FUNCTION && value->kind == NODE_APPLY)
+        check_kernel_call(reader, first.function, row, value);
+    if (row->flags & OPERATOR_IMPURE ||
+        (value->kind == NODE_APPLY && value->operands[APPLY_CALLEE]->kind == NODE_EXTERN))
+        check_effects(reader, call->path->name);
+    return object_node(value);
+}
+
+static bool takes_memory(const Function *kernel) {
+    LIST_FOR_EACH (parameter, &kernel->parameters)
+        if ((*parameter)->kind == NODE_BUFFER || (*parameter)->dtype.code == TYPE_HANDLE)
+            return true;
+    return false;
+}
+
+static Node *call_known(Reader *reader, Function *function, NodeList *arguments) {
+    Context *context = reader->context;
+    function_require(reader, function);
+    if (function->dialect == DIALECT_TIR ? takes_memory(function) : function->flags & FUNCTION_IMPURE)
+        check_effects(reader, text_format(context->arena, "'%s'", function->name));
+    for (size_t i = 0; i < arguments->count && i < function->parameters.count; i++) {
+        const Node *parameter = function->parameters.items[i];
+        Node **argument = &arguments->items[i];
+        bool is_literal =
+            (*argument)->kind == NODE_INTEGER || ((*argument)->kind == NODE_FLOAT && dtype_is_float(parameter->dtype));
+        if (is_literal && node_is_scalar(parameter) && parameter->dtype.code != TYPE_HANDLE)
+            *argument = as_typed(reader, object_node(*argument), parameter->dtype);
+    }
+    return type_of_call(reader, function, &function->parameters, arguments,
+                        function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0));
+}
+
+static Node *call_by_type(Reader *reader, Object callee, const NodeList *arguments) {
+    Node *type = type_of(reader->context, callee.node);
+    if (type->kind != NODE_FUNCTION_TYPE && callee.node->kind != NODE_EXTERN)
+        object_fail(reader, callee, "a function");
+    if (type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE)
+        check_effects(reader, "this function");
+    if (type->kind != NODE_FUNCTION_TYPE || !type->operands[0])
+        return type->kind == NODE_FUNCTION_TYPE ? type->operands[1] : type;
+    NodeList parameters = {type->operands[0]->operands, type->operands[0]->count, 0};
+    return type_of_call(reader, NULL, &parameters, arguments, type->operands[1]);
+}
+
+Node *relax_call(Reader *reader, Object callee, Object arguments) {
+    Context *context = reader->context;
+    Node *head = as_atom(reader, callee),
+         **parts = ARENA_NEW(context->arena, Node *, APPLY_ARGUMENTS + arguments.count);
+    Function *function = callee.kind == OBJECT_FUNCTION ? callee.function : map_get(&reader->nested, head);
+    NodeList atoms = {parts + APPLY_ARGUMENTS, arguments.count, 0};
+    for (size_t i = 0; i < arguments.count; i++)
+        atoms.items[i] = as_atom(reader, arguments.items[i]);
+    parts[APPLY_TYPE] = function ? call_known(reader, function, &atoms) : call_by_type(reader, callee, &atoms);
+    parts[APPLY_CALLEE] = head;
+    return make_node(context, NODE_APPLY, parts, APPLY_ARGUMENTS + arguments.count);
+}

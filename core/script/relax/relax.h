@@ -1,0 +1,71 @@
+/* The Relax dialect. */
+#ifndef TENON_CORE_SCRIPT_RELAX_RELAX_H
+#define TENON_CORE_SCRIPT_RELAX_RELAX_H
+
+#include "core/script/reader.h"
+
+/* annotation.c */
+
+bool node_is_type(const Node *node);
+bool path_names_type(Object object);
+Node *as_type(Reader *reader, Object annotation);
+Node *as_size(Reader *reader, Object object); /* An int64, simplified. */
+
+/* `.shape`, `.dtype` and the like of a value or a type; ABSENT if there is no such thing. */
+Object type_attribute(Reader *reader, Node *node, const char *name);
+
+/* type.c */
+
+/* False if no value can have both types. */
+bool type_agrees(Reader *reader, Node *a, Node *b);
+
+/* `type`, with what only `other` knows added. They must agree. If `overrides`, sizes that cannot be proved equal are
+ * the other's too. */
+Node *type_refine(Reader *reader, Node *type, Node *other, bool overrides);
+
+/* The most that can be said of a value that has one type or the other. */
+Node *type_join(Reader *reader, Node *a, Node *b);
+
+/* The type without what it says by means of variables that have no value outside the body, which may be NULL. */
+Node *type_outside(Reader *reader, Node *type, const Body *body);
+
+/* Gives values to the sizes that stand alone in the type; see `size_bind`. */
+void type_bind_sizes(Reader *reader, Node *type, Body *body);
+
+/* Checks arguments, which are values or types, against a callee's parameters, which are variables, buffers or types,
+ * and returns the result's type in the caller's terms. `function` is NULL if the callee is known only by its type. */
+Node *type_of_call(Reader *reader, const Function *function, const NodeList *parameters, const NodeList *arguments,
+                   Node *result);
+
+/* value.c */
+
+bool relax_is_value(Object object); /* But not a scalar. */
+Node *as_atom(Reader *reader, Object object);
+Node *as_value(Reader *reader, Object object); /* The same, or what can only be bound. */
+
+/* A call, a field or a match_cast is bound to a new variable. Any other object stays as it is. */
+Object relax_settle(Reader *reader, Object object);
+Object relax_operate(Reader *reader, TokenKind token, const Object *operands, size_t count);
+Object relax_field(Reader *reader, Object tuple, Object index);
+
+/* call.c */
+
+Object relax_call_operator(Call *call);
+Node *relax_call(Reader *reader, Object callee, Object arguments);
+
+/* binding.c. A NULL name is made up. */
+
+Node *relax_bind(Reader *reader, const char *name, Node *value);
+Node *relax_match_cast(Reader *reader, const char *name, Node *value, Node *type);
+Object relax_bind_function(Reader *reader, Function *function);
+void relax_execute(Reader *reader, const Syntax *statement);
+
+/* Why a name that the function did bind cannot be used here, or NULL. */
+const char *relax_why_hidden(Reader *reader, const char *name);
+
+/* relax_function.c */
+
+void relax_declare(Reader *reader, Function *function);
+Node *relax_define(Reader *reader, Function *function);
+
+#endif

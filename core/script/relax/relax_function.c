@@ -1,0 +1,136 @@
+/* A Relax function's signature, and its body as a whole. */
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+static void read_bounds(Reader *reader, Function *function, const char *key, Object bounds) {
+    if (!strcmp(key, "tir_var_lower_bound"))
+        function->lower_bounds = as_entries(reader, function->lower_bounds, bounds);
+    if (!strcmp(key, "tir_var_upper_bound"))
+        function->upper_bounds = as_entries(reader, function->upper_bounds, bounds);
+    bounds = strcmp(key, "tir_non_negative_var") ? (Object){0} : as_several(reader, bounds);
+    OBJECT_FOR_EACH (name, bounds)
+        if (!node_lookup(function->lower_bounds, as_text(reader, *name)))
+            function->lower_bounds = make_entry(reader->context, function->lower_bounds, as_text(reader, *name),
+                                                make_index(reader->context, 0));
+}
+
+/* Sizes are made with their bounds, so those are looked for first. Other attributes may need the parameters. */
+static void find_bounds(Reader *reader, Function *function, const Syntax *attributes) {
+    Object whole = attributes->kind == SYNTAX_DICTIONARY ? NONE_OBJECT : evaluate(reader, attributes);
+    for (size_t i = 0; whole.kind == OBJECT_DICTIONARY && i < whole.count; i += 2)
+        read_bounds(reader, function, as_text(reader, whole.items[i]), whole.items[i + 1]);
+    for (size_t i = 0; attributes->kind == SYNTAX_DICTIONARY && i < attributes->count; i += 2) {
+        if (!attributes->children[i + 1]) {
+            find_bounds(reader, function, attributes->children[i]->children[0]);
+            continue;
+        }
+        const char *key = as_text(reader, evaluate(reader, attributes->children[i]));
+        if (text_starts_with(key, "tir_"))
+            read_bounds(reader, function, key, evaluate(reader, attributes->children[i + 1]));
+    }
+}
+
+static void scan_attributes(Reader *reader, Function *function, const Syntax *suite) {
+    SYNTAX_FOR_EACH (statement, suite) {
+        const Syntax *call = (*statement)->kind == SYNTAX_EXPRESSION ? (*statement)->children[0] : NULL;
+        if ((*statement)->kind == SYNTAX_WITH)
+            scan_attributes(reader, function, (*statement)->children[1]);
+        if (syntax_is(call, SYNTAX_CALL) && call->count == 2 && call->children[0]->kind == SYNTAX_ATTRIBUTE &&
+            !strcmp(call->children[0]->text, "func_attr"))
+            find_bounds(reader, function,
+                        call->children[1]->kind == SYNTAX_KEYWORD ? call->children[1]->children[0] : call->children[1]);
+    }
+}
+
+/* Until 2026, `R.Prim(value=...)` named a size or stated the parameter's value. */
+static Node *declare_scalar(Reader *reader, Function *function, const Syntax *parameter, Node *type) {
+    const Syntax *annotation = parameter->children[0],
+                 *last = annotation->kind == SYNTAX_CALL ? annotation->children[annotation->count - 1] : NULL;
+    if (!syntax_is(last, SYNTAX_KEYWORD) || strcmp(last->text, "value"))
+        return size_parameter(reader, parameter->text, type->dtype);
+    Object stated = evaluate(reader, last->children[0]);
+    Node *value = as_typed(reader, stated.kind == OBJECT_STRING ? size_of_string(reader, stated) : stated, type->dtype);
+    bool is_taken = false;
+    LIST_FOR_EACH (earlier, &function->parameters)
+        is_taken |= *earlier == value;
+    if (value->kind == NODE_VARIABLE && size_find(reader, value) && size_find(reader, value)->owner == function &&
+        !is_taken) {
+        size_bind(reader, value, NULL);
+        return value;
+    }
+    Node *variable = make_typed_variable(reader->context, parameter->text, type);
+    LIST_PUSH(reader->context->arena, &function->promises, make_binary(reader->context, NODE_EQUAL, variable, value));
+    return variable;
+}
+
+static void declare_parameter(Reader *reader, void *state) {
+    const Syntax *parameter = state;
+    reader->context->location = parameter->location;
+    Node *type = as_type(reader, evaluate(reader, parameter->children[0]));
+    type_bind_sizes(reader, type, NULL);
+    Node *variable = type->kind == NODE_PRIM_TYPE ? declare_scalar(reader, reader->place.function, parameter, type)
+                                                  : make_typed_variable(reader->context, parameter->text, type);
+    function_add_parameter(reader, parameter, variable);
+}
+
+void relax_declare(Reader *reader, Function *function) {
+    Syntax *const *parts = function->syntax->children;
+    scan_attributes(reader, function, parts[DEF_BODY]);
+    size_scan_declarations(reader, function);
+    SYNTAX_FOR_EACH (parameter, parts[DEF_PARAMETERS]) {
+        if (reader_attempt(reader, declare_parameter, *parameter))
+            continue;
+        reader_carry_on(reader);
+        function->faulty = true;
+        scope_define(function->scope, (*parameter)->text, (Object){.kind = OBJECT_FAULTY});
+    }
+    LIST_FOR_EACH (parameter, &function->parameters) {
+        reader->context->location = (*parameter)->location;
+        size_check_uses(reader, (*parameter)->operands[VARIABLE_TYPE]);
+    }
+    function->result = parts[DEF_RESULT]
+                           ? type_outside(reader, as_type(reader, evaluate(reader, parts[DEF_RESULT])), NULL)
+                           : make_node(reader->context, NODE_ANY_TYPE, NULL, 0);
+}
+
+/* The result has the more precise of the stated and the inferred type. But a function that was called before its body
+ * was known keeps the stated one, so that its callers' types do not depend on the order of reading. */
+static Node *settle_result(Reader *reader, Function *function, const Body *body, Object returned) {
+    Context *context = reader->context;
+    context->location = returned.location ? returned.location : function->syntax->location;
+    Node *value = object_is_given(returned) ? as_atom(reader, returned) : make_node(context, NODE_TUPLE, NULL, 0),
+         *stated = function->result;
+    size_check_uses(reader, value);
+    if (!type_agrees(reader, type_of(context, value), stated))
+        CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
+                     node_text(context, stated), node_text(context, type_of(context, value)));
+    Node *inferred = type_outside(reader, type_of(context, value), body),
+         *refined = type_refine(reader, inferred, stated, function->recursive);
+    if (!function->recursive)
+        function->result = refined;
+    return refined == inferred ? value : relax_match_cast(reader, NULL, value, refined);
+}
+
+Node *relax_define(Reader *reader, Function *function) {
+    Context *context = reader->context;
+    Run *run = reader->place.run;
+    Body body;
+    body_open(reader, run->body = &body, BODY_PLAIN);
+    LIST_FOR_EACH (promise, &function->promises)
+        body_emit(reader, MAKE(context, NODE_ASSERT, *promise,
+                               make_string(context, "a scalar argument does not have its stated value")));
+    execute_suite(reader, function->syntax->children[DEF_BODY]);
+    if (function->faulty)
+        reader_stop(reader);
+    if (!run->returned)
+        FAIL(reader, function->syntax->location, "'%s' must end by returning a value", function->name);
+    Node *result = settle_result(reader, function, &body, run->result);
+    Node *whole = MAKE(context, NODE_BODY,
+                       make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count), result);
+    body_close(reader);
+    Node *parameters = make_list(context, function->parameters.items, function->parameters.count);
+    return node_create(context, NODE_FUNCTION, DTYPE_VOID, INTEGER_VALUE(function->flags),
+                       NODES(parameters, function->result, function->attributes, whole));
+}

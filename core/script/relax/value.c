@@ -1,0 +1,159 @@
+/* Relax values other than calls: literals, tuples, fields and Python's operators on tensors. */
+#include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
+
+static bool is_compound(Object object) {
+    return object.kind == OBJECT_MATCH_CAST || object_is_node(object, NODE_APPLY) || object_is_node(object, NODE_FIELD);
+}
+
+bool relax_is_value(Object object) {
+    if (object.kind != OBJECT_NODE)
+        return object.kind == OBJECT_MATCH_CAST;
+    NodeKind kind = object.node->kind;
+    return kind >= NODE_SHAPE || kind == NODE_EXTERN || (kind == NODE_VARIABLE && dtype_is_void(object.node->dtype));
+}
+
+Object relax_settle(Reader *reader, Object object) {
+    if (!is_compound(object))
+        return object;
+    Location outer = reader->context->location, location = object.location ? object.location : outer;
+    reader->context->location = location;
+    Node *variable = object.kind == OBJECT_NODE
+                         ? relax_bind(reader, NULL, object.node)
+                         : relax_match_cast(reader, NULL, object.items[0].node, object.items[1].node);
+    reader->context->location = outer;
+    return (Object){.kind = OBJECT_NODE, .location = location, .node = variable};
+}
+
+Node *as_value(Reader *reader, Object object) {
+    Context *context = reader->context;
+    switch (object.kind) {
+    case OBJECT_BOOL:
+    case OBJECT_INTEGER:
+    case OBJECT_REAL:
+    case OBJECT_STRING: return as_data(reader, object);
+    case OBJECT_TUPLE:
+    case OBJECT_LIST: return as_nodes(reader, NODE_TUPLE, object, as_atom);
+    case OBJECT_FUNCTION: return function_reference(reader, object.function);
+    case OBJECT_META: return as_atom(reader, object.items[0]);
+    case OBJECT_MATCH_CAST: return relax_settle(reader, object).node;
+    default: break;
+    }
+    bool is_scalar = object.kind == OBJECT_NODE && node_is_scalar(object.node);
+    if (!relax_is_value(object) && !is_scalar && !object_is_node(object, NODE_STRING) &&
+        !object_is_node(object, NODE_DTYPE))
+        object_fail(reader, object, "a Relax value");
+    if (is_scalar && object.node->summary & (HAS_LOAD | HAS_REDUCE))
+        CONTEXT_FAIL(context, "a Relax function cannot read a buffer");
+    return object.node;
+}
+
+Node *as_atom(Reader *reader, Object object) {
+    return as_value(reader, relax_settle(reader, object));
+}
+
+Object relax_operate(Reader *reader, TokenKind token, const Object *operands, size_t count) {
+    static const char *const OPERATORS[TOKEN_COUNT] = {
+        [TOKEN_PLUS] = "R.add",
+        [TOKEN_MINUS] = "R.subtract",
+        [TOKEN_STAR] = "R.multiply",
+        [TOKEN_SLASH] = "R.divide",
+        [TOKEN_DOUBLE_SLASH] = "R.floor_divide",
+        [TOKEN_PERCENT] = "R.mod",
+        [TOKEN_DOUBLE_STAR] = "R.power",
+        [TOKEN_LESS] = "R.less",
+        [TOKEN_LESS_EQUAL] = "R.less_equal",
+        [TOKEN_GREATER] = "R.greater",
+        [TOKEN_GREATER_EQUAL] = "R.greater_equal",
+    };
+    const char *name = count == 2 ? OPERATORS[token] : token == TOKEN_MINUS ? "R.negative" : NULL;
+    if (count == 2 && token == TOKEN_PLUS && object_is_sequence(operands[0]) != object_is_sequence(operands[1]))
+        return operate_binary(reader, token, as_sequence(reader, operands[0]), as_sequence(reader, operands[1]));
+    if (!name)
+        CONTEXT_FAIL(reader->context, "'%s' cannot be applied to %s%s", token_spelling(token),
+                     object_describe(reader, operands[!relax_is_value(operands[0])]),
+                     token == TOKEN_EQUAL ? "; use R.equal" : "");
+    for (size_t i = 0; i < count; i++)
+        if (object_is_number(operands[i]))
+            FAIL(reader, operands[i].location,
+                 "a tensor cannot be combined with a bare number; write R.const(%s, dtype)",
+                 object_format(reader, operands[i]));
+    return invoke(reader, path_object(reader, name), operands, count);
+}
+
+Object relax_field(Reader *reader, Object tuple, Object index) {
+    Context *context = reader->context;
+    Node *value = as_atom(reader, tuple), *type = type_of(context, value);
+    if (type->kind == NODE_SHAPE_TYPE && type_shape(type))
+        return operate_subscript(reader, object_node(type_shape(type)), index);
+    if (type->kind != NODE_TUPLE_TYPE)
+        object_fail(reader, tuple, "a tuple");
+    int64_t at = as_integer(reader, index), count = type->count;
+    if (at < -count || at >= count)
+        CONTEXT_FAIL(context, "the index %lld is outside a tuple of %u", (long long)at, type->count);
+    at += at < 0 ? count : 0;
+    return object_node(value->kind == NODE_TUPLE
+                           ? value->operands[at]
+                           : node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(at), &value, 1));
+}
+
+static Object call_const(Call *call) {
+    return object_node(as_constant(call->reader, call->arguments[0], as_dtype(call->reader, call->arguments[1])));
+}
+
+static Object call_shape(Call *call) {
+    Node *shape = as_nodes(call->reader, NODE_SHAPE, call->arguments[0], as_size);
+    if (shape->count > MAXIMUM_RANK)
+        CALL_FAIL(call, "a shape may have at most %d dimensions", MAXIMUM_RANK);
+    return object_node(shape);
+}
+
+static Object call_tuple(Call *call) {
+    return object_node(as_nodes(call->reader, NODE_TUPLE, call->rest, as_atom));
+}
+
+static Object call_prim_value(Call *call) {
+    Object value = call->arguments[0];
+    if (object_is_given(call->arguments[1]))
+        return object_node(as_typed(call->reader, value, as_dtype(call->reader, call->arguments[1])));
+    return object_node(object_is_number(value) ? as_data(call->reader, value) : as_scalar(call->reader, value));
+}
+
+static Object call_named(Call *call) {
+    return object_node(make_named(call->context, call->variant, as_text(call->reader, call->arguments[0])));
+}
+
+static Object call_dtype(Call *call) {
+    return object_node(make_dtype(call->context, as_dtype(call->reader, call->arguments[0])));
+}
+
+static Object call_field(Call *call) {
+    return relax_field(call->reader, call->arguments[0], call->arguments[1]);
+}
+
+static Object call_match_cast(Call *call) {
+    Reader *reader = call->reader;
+    Node *value = as_atom(reader, call->arguments[0]);
+    return object_sequence(reader, OBJECT_MATCH_CAST,
+                           OBJECTS(object_node(value), object_node(as_type(reader, call->arguments[1]))));
+}
+
+/* `x.astype(...)` is a method of scalars and of tensors. */
+static Object call_astype(Call *call) {
+    return invoke(call->reader, path_object(call->reader, relax_is_value(call->arguments[0]) ? "R.astype" : "T.cast"),
+                  call->arguments, 2);
+}
+
+const Builtin RELAX_BUILTINS[] = {
+    {"R.const", "value | dtype", call_const, 0},
+    {"R.shape", "value", call_shape, 0},
+    {"R.tuple", "*", call_tuple, 0},
+    {"R.prim_value", "value | dtype", call_prim_value, 0},
+    {"R.str", "value", call_named, NODE_STRING},
+    {"R.ExternFunc", "global_symbol | ty", call_named, NODE_EXTERN},
+    {"R.dtype", "value", call_dtype, 0},
+    {"R.TupleGetItem", "tuple_value index", call_field, 0},
+    {"R.match_cast", "value ty", call_match_cast, 0},
+    {"T.Expr.astype", "self dtype", call_astype, 0},
+    {0},
+};

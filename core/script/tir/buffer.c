@@ -1,0 +1,267 @@
+/* Buffers: declaring, matching, loading and storing. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/walk.h"
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+/* The parameters of every function that makes a buffer, in order. `T.match_buffer` has its source before them. */
+enum {
+    GIVEN_SHAPE,
+    GIVEN_DTYPE,
+    GIVEN_DATA,
+    GIVEN_STRIDES,
+    GIVEN_OFFSET,
+    GIVEN_SCOPE,
+    GIVEN_ALIGN,
+    GIVEN_FACTOR,
+    GIVEN_LAYOUT,
+    GIVEN_BYTE_OFFSET
+};
+#define BUFFER_PARAMETERS                                                                                      \
+    "dtype data strides elem_offset scope align offset_factor layout byte_offset buffer_type axis_separators " \
+    "annotations"
+
+enum { DEFAULT_ALIGNMENT = 64 };
+
+static Node *as_extent(Reader *reader, Object object) {
+    return as_index(reader, object.kind == OBJECT_STRING ? size_of_string(reader, object) : object);
+}
+
+static Node *as_buffer_shape(Reader *reader, Object sizes) {
+    Node *shape = as_nodes(reader, NODE_SHAPE, as_several(reader, sizes), as_extent);
+    shape_check(reader, shape, sizes.location);
+    return shape;
+}
+
+static Node *pointer_scope(const Node *data) {
+    if (data->kind == NODE_DATA)
+        return data->operands[0]->operands[BUFFER_SCOPE];
+    return data->kind == NODE_VARIABLE && data->operands[VARIABLE_TYPE] ? data->operands[VARIABLE_TYPE]->operands[0]
+                                                                        : NULL;
+}
+
+static Node *scope_named(Context *context, const char *scope) {
+    return *scope && strcmp(scope, "global") ? make_string(context, scope) : NULL;
+}
+
+static Node *given_offset(Reader *reader, const Object *given, DataType dtype) {
+    Node *offset = object_is_given(given[GIVEN_OFFSET]) ? as_extent(reader, given[GIVEN_OFFSET]) : NULL;
+    if (object_is_given(given[GIVEN_BYTE_OFFSET]))
+        offset = make_with_integer(reader->context, NODE_FLOOR_DIVIDE, as_index(reader, given[GIVEN_BYTE_OFFSET]),
+                                   dtype_bytes(dtype));
+    return node_is_integer(offset, 0) ? NULL : offset;
+}
+
+static Node *given_attributes(Reader *reader, const Object *given) {
+    Context *context = reader->context;
+    int64_t align = object_is_given(given[GIVEN_ALIGN]) ? as_integer(reader, given[GIVEN_ALIGN]) : 0;
+    int64_t factor = object_is_given(given[GIVEN_FACTOR]) ? as_integer(reader, given[GIVEN_FACTOR]) : 0;
+    Node *attributes =
+        align > 0 && align != DEFAULT_ALIGNMENT ? make_entry(context, NULL, "align", make_index(context, align)) : NULL;
+    return factor > 1 ? make_entry(context, attributes, "offset_factor", make_index(context, factor)) : attributes;
+}
+
+static Node *given_buffer(Reader *reader, const Object *given) {
+    Context *context = reader->context;
+    DataType dtype = object_is_given(given[GIVEN_DTYPE]) ? as_dtype(reader, given[GIVEN_DTYPE]) : DTYPE_FLOAT(32);
+    if (dtype_is_void(dtype))
+        FAIL(reader, given[GIVEN_DTYPE].location, "a buffer cannot be void");
+    if (object_is_given(given[GIVEN_LAYOUT]) &&
+        (given[GIVEN_LAYOUT].kind != OBJECT_STRING ||
+         (*given[GIVEN_LAYOUT].text && strcmp(given[GIVEN_LAYOUT].text, "default"))))
+        FAIL(reader, given[GIVEN_LAYOUT].location, "layouts belong to the tile-level dialect, which is not supported");
+    Node *parts[BUFFER_OPERANDS] = {as_buffer_shape(reader, given[GIVEN_SHAPE])};
+    if (object_is_given(given[GIVEN_DATA]))
+        parts[BUFFER_SCOPE] = pointer_scope(parts[BUFFER_DATA] = as_typed(reader, given[GIVEN_DATA], DTYPE_HANDLE));
+    if (as_truth(reader, given[GIVEN_STRIDES]))
+        parts[BUFFER_STRIDES] = as_nodes(reader, NODE_LIST, given[GIVEN_STRIDES], as_extent);
+    if (parts[BUFFER_STRIDES] && parts[BUFFER_STRIDES]->count != parts[BUFFER_SHAPE]->count)
+        FAIL(reader, given[GIVEN_STRIDES].location, "a buffer of %u dimensions needs as many strides",
+             parts[BUFFER_SHAPE]->count);
+    if (object_is_given(given[GIVEN_SCOPE]))
+        parts[BUFFER_SCOPE] = scope_named(context, as_text(reader, given[GIVEN_SCOPE]));
+    parts[BUFFER_OFFSET] = given_offset(reader, given, dtype);
+    parts[BUFFER_ATTRIBUTES] = given_attributes(reader, given);
+    return node_create(context, NODE_BUFFER, dtype, NO_VALUE, parts, BUFFER_OPERANDS);
+}
+
+/* A buffer that is matched to other storage. With an offset factor, it may start anywhere in that. */
+static Node *matched_buffer(Reader *reader, const Object *given) {
+    Context *context = reader->context;
+    Node *buffer = node_with(context, given_buffer(reader, given), BUFFER_DATA, NULL), *shape = buffer_shape(buffer);
+    if (object_is_given(given[GIVEN_OFFSET]) || !as_truth(reader, given[GIVEN_FACTOR]))
+        return buffer;
+    DataType dtype = shape->count ? shape->operands[0]->dtype : DTYPE_INT(32);
+    Node *offset = size_declare(reader, type_of(context, make_integer(context, dtype, 0)));
+    offset->name = reader->place.function ? "elem_offset" : NULL;
+    return node_with(context, buffer, BUFFER_OFFSET, offset);
+}
+
+static void check_uses(Reader *reader, const Node *buffer) {
+    NODE_FOR_EACH (part, buffer)
+        size_check_uses(reader, *part);
+}
+
+static void bind_sizes(Reader *reader, const Node *buffer, Body *body) {
+    const Node *strides = buffer->operands[BUFFER_STRIDES];
+    for (size_t i = 0; i < buffer_shape(buffer)->count; i++) {
+        size_bind(reader, buffer_shape(buffer)->operands[i], body);
+        size_bind(reader, strides ? strides->operands[i] : NULL, body);
+    }
+    size_bind(reader, buffer->operands[BUFFER_OFFSET], body);
+    check_uses(reader, buffer);
+}
+
+static WalkStep require_size(void *reader, Node *node) {
+    Size *size = node->kind == NODE_VARIABLE ? size_find(reader, node) : NULL;
+    return node->kind == NODE_BUFFER || (node->kind == NODE_VARIABLE && (!size || (size->bound && size->body)))
+               ? WALK_ABORT
+               : WALK_CONTINUE;
+}
+
+void buffer_bind_parameter(Reader *reader, Node *buffer) {
+    NODE_FOR_EACH (part, buffer)
+        if (!node_walk(reader->context, *part, require_size, reader))
+            CONTEXT_FAIL(reader->context, "the sizes of a parameter cannot depend on what the function computes");
+    bind_sizes(reader, buffer, NULL);
+}
+
+static Body *tir_body(Reader *reader) {
+    if (!reader->place.body || reader->place.function->dialect != DIALECT_TIR)
+        CONTEXT_FAIL(reader->context, "this must stand in the body of a PrimFunc");
+    return reader->place.body;
+}
+
+/* What opens a block is the block's own, in the spelling of every release. */
+void buffer_allocate(Reader *reader, Node *buffer) {
+    Body *body = tir_body(reader);
+    check_uses(reader, buffer);
+    if (body->block && !body->statements.count && !buffer->operands[BUFFER_DATA])
+        LIST_PUSH(reader->context->arena, &body->block->allocations, buffer);
+    else
+        body_emit(reader, MAKE(reader->context, buffer->operands[BUFFER_DATA] ? NODE_DECLARE : NODE_ALLOCATE, buffer));
+}
+
+/* The buffer behind what `T.allocate` gave, if nothing has been declared over it yet. */
+static Node *bare_allocation(const Node *data) {
+    return node_is(data, NODE_DATA) && !data->operands[0]->name ? data->operands[0] : NULL;
+}
+
+static bool same_layout(Context *context, const Node *buffer, Node *storage) {
+    return storage && dtype_equal(buffer->dtype, storage->dtype) &&
+           prove_equal(context, buffer_shape(buffer), buffer_shape(storage)) && !buffer->operands[BUFFER_STRIDES] &&
+           !buffer->operands[BUFFER_OFFSET] && !buffer->operands[BUFFER_ATTRIBUTES];
+}
+
+static Object call_declare(Call *call) {
+    static const char *const SCOPES[] = {NULL, "local", "shared"};
+    if (SCOPES[call->variant] && !call->arguments[GIVEN_SCOPE].kind)
+        call->arguments[GIVEN_SCOPE] = object_string(SCOPES[call->variant]);
+    Node *buffer = given_buffer(call->reader, call->arguments),
+         *storage = bare_allocation(buffer->operands[BUFFER_DATA]);
+    if (same_layout(call->context, buffer, storage))
+        return object_node(storage);
+    buffer_allocate(call->reader, buffer);
+    return object_node(buffer);
+}
+
+/* An annotation, or in a body a declaration. */
+static Object call_buffer(Call *call) {
+    return call->reader->place.body ? call_declare(call) : object_node(matched_buffer(call->reader, call->arguments));
+}
+
+static Object call_allocate(Call *call) {
+    Object given[MAXIMUM_PARAMETERS] = {call->arguments[0], call->arguments[1], [GIVEN_SCOPE] = call->arguments[2]};
+    Node *buffer = given_buffer(call->reader, given);
+    buffer_allocate(call->reader, buffer);
+    return object_node(make_data(call->context, buffer));
+}
+
+static Object call_scalar(Call *call) {
+    DataType dtype = call->arguments[0].kind ? as_dtype(call->reader, call->arguments[0]) : DTYPE_FLOAT(32);
+    const char *scope = call->arguments[1].kind ? as_text(call->reader, call->arguments[1])
+                        : call->variant == 1    ? "local"
+                        : call->variant         ? "shared"
+                                                : "global";
+    return tir_local(call->reader, NULL, dtype, scope);
+}
+
+Object tir_local(Reader *reader, const char *name, DataType dtype, const char *scope) {
+    Context *context = reader->context;
+    if (dtype_is_void(dtype))
+        CONTEXT_FAIL(context, "a variable cannot be void");
+    Node *buffer =
+        make_buffer(context, name, dtype, make_shape(context, NODES(make_integer(context, DTYPE_INT(32), 1))));
+    buffer = node_with(context, buffer, BUFFER_SCOPE, scope_named(context, scope));
+    buffer_allocate(reader, buffer);
+    return (Object){.kind = OBJECT_LOCAL,
+                    .node = make_load(context, buffer, NODES(make_integer(context, DTYPE_INT(32), 0)))};
+}
+
+static Node *match_parameter(Call *call, Object handle) {
+    Reader *reader = call->reader;
+    Function *function = reader->place.function;
+    size_t at = 0;
+    while (at < function->parameters.count && function->parameters.items[at] != handle.node)
+        at++;
+    reader_spend(reader, at / 64);
+    if (at == function->parameters.count || handle.node->dtype.code != TYPE_HANDLE)
+        FAIL(reader, handle.location, "only a region, or a handle parameter that is not matched yet, can be matched");
+    if (!call->arguments[1 + GIVEN_SHAPE].kind)
+        CALL_FAIL(call, "T.match_buffer of a parameter needs a shape");
+    Node *buffer = function->parameters.items[at] = matched_buffer(reader, call->arguments + 1);
+    buffer_bind_parameter(reader, buffer);
+    for (Object alias = call->arguments[1 + GIVEN_DATA]; handle.kind; handle = alias, alias = (Object){0}) {
+        if (!object_is_node(handle, NODE_VARIABLE) || handle.node->dtype.code != TYPE_HANDLE)
+            continue;
+        size_bind(reader, handle.node, NULL);
+        LIST_PUSH(call->context->arena, &function->handles, handle.node);
+        LIST_PUSH(call->context->arena, &function->matched, make_data(call->context, buffer));
+    }
+    return buffer;
+}
+
+static Node *match_region(Call *call, Node *region) {
+    Reader *reader = call->reader;
+    Block *block = block_at_hand(call);
+    Object *given = call->arguments + 1;
+    Node *source = region->operands[0], *extents[MAXIMUM_RANK];
+    for (size_t i = 1; i < region->count; i++)
+        extents[i - 1] = region->operands[i]->operands[1];
+    if (!object_is_given(given[GIVEN_SHAPE]))
+        given[GIVEN_SHAPE] = object_of_nodes(reader, extents, region->count - 1);
+    if (!object_is_given(given[GIVEN_DTYPE]))
+        given[GIVEN_DTYPE] = object_node(make_dtype(call->context, source->dtype));
+    Node *buffer = matched_buffer(reader, given);
+    if (!dtype_equal(buffer->dtype, source->dtype) || buffer_shape(buffer)->count >= region->count)
+        CALL_FAIL(call, "a buffer of %s %s cannot name a region of %s %s", dtype_name(buffer->dtype).text,
+                  node_text(call->context, buffer_shape(buffer)), dtype_name(source->dtype).text,
+                  node_text(call->context, make_shape(call->context, extents, region->count - 1)));
+    size_check_uses(reader, region);
+    bind_sizes(reader, buffer, reader->place.body);
+    LIST_PUSH(call->context->arena, &block->matches, MAKE(call->context, NODE_MATCH_BUFFER, buffer, region));
+    return buffer;
+}
+
+static Object call_match_buffer(Call *call) {
+    Object source = call->arguments[0];
+    tir_body(call->reader);
+    return object_node(object_is_node(source, NODE_VARIABLE) ? match_parameter(call, source)
+                                                             : match_region(call, as_region(call->reader, source)));
+}
+
+const Builtin BUFFER_BUILTINS[] = {
+    {"T.Buffer", "shape | " BUFFER_PARAMETERS, call_buffer, 0},
+    {"T.decl_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
+    {"T.alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
+    {"T.sblock_alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
+    {"T.alloc_local", "shape | " BUFFER_PARAMETERS, call_declare, 1},
+    {"T.alloc_shared", "shape | " BUFFER_PARAMETERS, call_declare, 2},
+    {"T.allocate", "extents dtype | scope condition annotations", call_allocate, 0},
+    {"T.alloc_scalar", "| dtype scope", call_scalar, 0},
+    {"T.local_scalar", "| dtype", call_scalar, 1},
+    {"T.shared_scalar", "| dtype", call_scalar, 2},
+    {"T.match_buffer", "param | shape " BUFFER_PARAMETERS, call_match_buffer, 0},
+    {0},
+};

@@ -1,0 +1,196 @@
+/* Assignments to names in a PrimFunc. `x = e` was immutable until 2026 and has been mutable since. Here it is a BIND
+ * unless the name is assigned again, so that text which means the same in both eras gives one IR. */
+#include "core/script/tir/tir.h"
+
+#include <string.h>
+
+typedef struct {
+    LIST(Location) places; /* In order. */
+    bool anywhere;         /* A nested macro assigns it. */
+} Assignments;
+
+static void note_target(Map *names, const Syntax *target, bool in_macro) {
+    if (syntax_is_display(target))
+        SYNTAX_FOR_EACH (item, target)
+            note_target(names, *item, in_macro);
+    if (target->kind != SYNTAX_NAME)
+        return;
+    Assignments *assignments = map_get(names, target->text);
+    if (!assignments)
+        map_put(names, target->text, assignments = ARENA_NEW(names->arena, Assignments, 1));
+    LIST_PUSH(names->arena, &assignments->places, target->location);
+    assignments->anywhere |= in_macro;
+}
+
+/* A macro can assign its arguments, and an address lets anything assign. */
+static bool may_assign_arguments(const Syntax *call, const Syntax *parent) {
+    const Syntax *callee = call->children[0];
+    return (callee->kind == SYNTAX_NAME && parent->kind == SYNTAX_EXPRESSION) ||
+           (callee->kind == SYNTAX_ATTRIBUTE && !strcmp(callee->text, "address_of"));
+}
+
+static void scan(Map *names, const Syntax *syntax, bool in_macro) {
+    if (syntax->kind == SYNTAX_UPDATE)
+        note_target(names, syntax->children[0], in_macro);
+    for (size_t i = ASSIGN_TARGETS;
+         syntax->kind == SYNTAX_ASSIGN && !syntax->children[ASSIGN_ANNOTATION] && i < syntax->count; i++)
+        note_target(names, syntax->children[i], in_macro);
+    SYNTAX_FOR_EACH (child, syntax) {
+        for (size_t i = 1;
+             syntax_is(*child, SYNTAX_CALL) && i < (*child)->count && may_assign_arguments(*child, syntax); i++)
+            note_target(names, (*child)->children[i], in_macro);
+        /* A chain of comparisons shares its operands. */
+        if (*child && ((*child)->kind != SYNTAX_BINARY || (*child)->token != TOKEN_AND))
+            scan(names, *child, in_macro || syntax->kind == SYNTAX_DEF);
+    }
+}
+
+static bool is_assigned_again(Reader *reader, const Syntax *name) {
+    const Syntax *definition = reader->place.run->definition;
+    Map *names = map_get(&reader->assignments, definition);
+    if (!names) {
+        names = arena_copy(reader->context->arena, &(Map){.arena = reader->context->arena}, sizeof(Map));
+        scan(names, definition->children[DEF_BODY], false);
+        map_put(&reader->assignments, definition, names);
+    }
+    const Assignments *assignments = map_get(names, name->text);
+    size_t low = 0, high = assignments ? assignments->places.count : 0;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (assignments->places.items[middle] <= name->location)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return assignments && (assignments->anywhere || (low < assignments->places.count &&
+                                                     assignments->places.items[low] < reader->place.suite->end));
+}
+
+static void give_name(Reader *reader, const char *name, Object value) {
+    Node *node = value.kind == OBJECT_LOCAL  ? value.node->operands[LOAD_BUFFER]
+                 : value.kind == OBJECT_NODE ? value.node
+                                             : NULL;
+    if ((node_is(node, NODE_VARIABLE) || node_is(node, NODE_BUFFER)) && !node->name)
+        node->name = name;
+    if (value.kind == OBJECT_THREAD && !value.thread->name)
+        value.thread->name = name;
+    for (size_t i = 0; value.kind == OBJECT_TUPLE && i < value.count && i < MAXIMUM_RANK; i++)
+        if (value.items[i].kind == OBJECT_NODE && !value.items[i].node->name)
+            give_name(reader, text_format(reader->context->arena, "%s_%zu", name, i), value.items[i]);
+}
+
+Object tir_name(Reader *reader, const Syntax *name, Object value) {
+    give_name(reader, name->text, value);
+    return value;
+}
+
+Node *tir_bind(Reader *reader, const char *name, Node *type, Object value) {
+    Context *context = reader->context;
+    Node *variable = make_typed_variable(context, name, type ? type : type_of(context, as_scalar(reader, value)));
+    body_emit(reader, MAKE(context, NODE_BIND, variable, as_typed(reader, value, variable->dtype)));
+    return variable;
+}
+
+static Object define_local(Reader *reader, const Syntax *name, Node *type, Object value) {
+    if (value.kind && (type->kind == NODE_POINTER_TYPE || !is_assigned_again(reader, name)))
+        return object_node(tir_bind(reader, name->text, type, value));
+    Object local = tir_local(reader, name->text, type->kind == NODE_POINTER_TYPE ? DTYPE_HANDLE : type->dtype, "local");
+    if (value.kind)
+        buffer_store(reader, local, value);
+    return local;
+}
+
+static bool is_computed(Object value) {
+    return object_is_number(value) || value.kind == OBJECT_LOCAL ||
+           (value.kind == OBJECT_NODE && node_is_scalar(value.node));
+}
+
+/* Whether the expression has just made this variable or local, as `T.axis.spatial` and `T.local_scalar` do. */
+static bool is_new(Object value) {
+    const Node *node = value.kind == OBJECT_LOCAL  ? value.node->operands[LOAD_BUFFER]
+                       : value.kind == OBJECT_NODE ? value.node
+                                                   : NULL;
+    return node && !node->name && (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER);
+}
+
+static bool holds_one_element(Object buffer) {
+    return object_is_node(buffer, NODE_BUFFER) && buffer_shape(buffer.node)->count == 1 &&
+           node_is_integer(buffer_shape(buffer.node)->operands[0], 1);
+}
+
+static Object bind_unannotated(Reader *reader, const Syntax *name, Object value) {
+    Object existing = scope_find_local(reader, name->text);
+    bool computed = is_computed(value) && !is_new(value);
+    if ((computed || object_is_node(value, NODE_REGION)) &&
+        (existing.kind == OBJECT_LOCAL || holds_one_element(existing))) {
+        buffer_store(reader, object_node(buffer_subscript(reader, existing, object_integer(0))), value);
+        return existing;
+    }
+    if (!computed)
+        return tir_name(reader, name, value);
+    Node *node = as_scalar(reader, value);
+    bool is_atom = node->kind == NODE_INTEGER || node->kind == NODE_FLOAT || node->kind == NODE_VARIABLE;
+    if (node->kind == NODE_DATA || (is_atom && !is_assigned_again(reader, name)))
+        return object_node(node);
+    return define_local(reader, name, type_of(reader->context, node), value);
+}
+
+static void assign_annotated(Reader *reader, const Syntax *statement, const Syntax *name) {
+    Object value =
+        statement->children[ASSIGN_VALUE] ? evaluate(reader, statement->children[ASSIGN_VALUE]) : (Object){0};
+    if (value.kind && !is_computed(value) && !object_is_node(value, NODE_REGION)) {
+        assign(reader, name, value, tir_name);
+        return;
+    }
+    Object annotation = evaluate(reader, statement->children[ASSIGN_ANNOTATION]);
+    bool is_let = annotation.kind == OBJECT_LET || path_is(annotation, "T.let");
+    if (name->kind != SYNTAX_NAME || (is_let && !value.kind))
+        FAIL(reader, name->location, is_let ? "T.let needs a name and a value" : "only a name can be annotated");
+    if (is_let)
+        value =
+            object_node(tir_bind(reader, name->text, annotation.kind == OBJECT_LET ? annotation.node : NULL, value));
+    else if (object_is_node(annotation, NODE_BUFFER) && !value.kind)
+        value = tir_name(reader, name, annotation);
+    else
+        value = define_local(reader, name, as_scalar_type(reader, annotation), value);
+    scope_define(reader->place.scope, name->text, value);
+}
+
+/* In `a, b = b, a` every value is read before any is stored. */
+static Object read_now(Reader *reader, const Syntax *targets, Object values) {
+    bool stores = false;
+    SYNTAX_FOR_EACH (target, targets)
+        stores |= (*target)->kind != SYNTAX_NAME || scope_find_local(reader, (*target)->text).kind == OBJECT_LOCAL ||
+                  holds_one_element(scope_find_local(reader, (*target)->text));
+    if (!stores || !object_is_sequence(values))
+        return values;
+    ObjectList items = {0};
+    OBJECT_FOR_EACH (value, values) {
+        bool loads = is_computed(*value) && !object_is_number(*value) && value->node->summary;
+        LIST_PUSH(reader->context->arena, &items,
+                  loads ? object_node(tir_bind(reader, "value", NULL, *value)) : *value);
+    }
+    values.items = items.items;
+    return values;
+}
+
+void tir_assign(Reader *reader, const Syntax *statement) {
+    Syntax *const *parts = statement->children;
+    if (statement->kind == SYNTAX_UPDATE) {
+        Object old = evaluate(reader, parts[0]),
+               result = operate_binary(reader, statement->token, old, evaluate(reader, parts[1]));
+        if (parts[0]->kind == SYNTAX_SUBSCRIPT)
+            buffer_store(reader, old, result);
+        else
+            assign(reader, parts[0], result, bind_unannotated);
+    } else if (statement->count > ASSIGN_TARGETS + 1) {
+        FAIL(reader, statement->location, "assign to one target at a time");
+    } else if (parts[ASSIGN_ANNOTATION]) {
+        assign_annotated(reader, statement, parts[ASSIGN_TARGETS]);
+    } else {
+        Object value = evaluate(reader, parts[ASSIGN_VALUE]);
+        assign(reader, parts[ASSIGN_TARGETS],
+               syntax_is_display(parts[ASSIGN_TARGETS]) ? read_now(reader, parts[ASSIGN_TARGETS], value) : value,
+               bind_unannotated);
+    }
+}

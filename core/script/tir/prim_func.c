@@ -1,0 +1,86 @@
+/* A PrimFunc's signature, and its body as a whole. */
+#include "core/ir/walk.h"
+#include "core/script/tir/tir.h"
+
+Node *as_scalar_type(Reader *reader, Object annotation) {
+    if (object_is_node(annotation, NODE_VARIABLE) && node_is_scalar(annotation.node))
+        return type_of(reader->context, annotation.node);
+    if (object_is_node(annotation, NODE_POINTER_TYPE))
+        return annotation.node;
+    bool names_dtype = (annotation.kind == OBJECT_PATH && annotation.path->is_dtype) ||
+                       annotation.kind == OBJECT_STRING || object_is_node(annotation, NODE_PRIM_TYPE);
+    if (!names_dtype || dtype_is_void(as_dtype(reader, annotation)))
+        object_fail(reader, annotation, "a type such as T.int32, T.handle or T.Buffer(...)");
+    return node_create(reader->context, NODE_PRIM_TYPE, as_dtype(reader, annotation), NO_VALUE, NULL, 0);
+}
+
+static Node *declare_parameter(Reader *reader, const Syntax *parameter) {
+    Object annotation = evaluate(reader, parameter->children[0]);
+    if (object_is_node(annotation, NODE_BUFFER)) {
+        Node *buffer = node_rebuild(reader->context, annotation.node, annotation.node->operands, BUFFER_OPERANDS);
+        buffer_bind_parameter(reader, buffer);
+        return buffer;
+    }
+    Node *type = as_scalar_type(reader, annotation);
+    if (type->kind == NODE_POINTER_TYPE || type->dtype.code == TYPE_HANDLE)
+        return make_typed_variable(reader->context, parameter->text, type);
+    return size_parameter(reader, parameter->text, type->dtype);
+}
+
+void tir_declare(Reader *reader, Function *function) {
+    Syntax *const *parts = function->syntax->children;
+    size_scan_declarations(reader, function);
+    SYNTAX_FOR_EACH (parameter, parts[DEF_PARAMETERS]) {
+        reader->context->location = (*parameter)->location;
+        function_add_parameter(reader, *parameter, declare_parameter(reader, *parameter));
+    }
+    Object result = parts[DEF_RESULT] ? evaluate(reader, parts[DEF_RESULT]) : NONE_OBJECT;
+    if (object_is_given(result) && !path_is(result, "T.void"))
+        function->result = as_scalar_type(reader, result);
+}
+
+static bool is_root(const Node *block) {
+    Node *const *parts = block->operands;
+    return block->kind == NODE_BLOCK && !parts[BLOCK_ITERATORS]->count && !parts[BLOCK_MATCHES]->count &&
+           !parts[BLOCK_WHERE] && !parts[BLOCK_ATTRIBUTES] && !parts[BLOCK_INIT];
+}
+
+/* Releases differ in whether they print the block around a whole function, so the IR has none. */
+static Node *without_root(Context *context, Node *body) {
+    while (is_root(body)) {
+        NodeList statements = {0};
+        NODE_FOR_EACH (buffer, body->operands[BLOCK_ALLOCATIONS]) {
+            context->location = (*buffer)->location;
+            LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, *buffer));
+        }
+        LIST_PUSH(context->arena, &statements, body->operands[BLOCK_BODY]);
+        body = make_sequence(context, statements.items, statements.count);
+    }
+    return body;
+}
+
+static Node *replace_handle(void *state, Node *node) {
+    return node->variables ? map_get(state, node) : node;
+}
+
+/* A handle that was matched stands for its buffer's data. */
+static Node *without_handles(Context *context, const Function *function, Node *body) {
+    Map data = {.arena = context->arena};
+    for (size_t i = 0; i < function->handles.count; i++)
+        map_put(&data, function->handles.items[i], function->matched.items[i]);
+    return data.count ? node_rewrite(context, body, &(Rewriter){.before = replace_handle, .state = &data}) : body;
+}
+
+Node *tir_define(Reader *reader, Function *function) {
+    Context *context = reader->context;
+    Body body;
+    body_open(reader, &body, BODY_PLAIN);
+    execute_suite(reader, function->syntax->children[DEF_BODY]);
+    context->location = function->syntax->location;
+    Node *statements = without_root(context, tir_gather(reader, &body));
+    body_close(reader);
+    Node *parameters = make_list(context, function->parameters.items, function->parameters.count);
+    return without_handles(context, function,
+                           node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(function->flags),
+                                       NODES(parameters, function->result, function->attributes, statements)));
+}
