@@ -228,11 +228,13 @@ Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
     LIST(Elf64_Versym) kept_versions = {0};
     LIST_PUSH(stub.arena, &kept_versions, 0);
     for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
-        if (symbols[i].st_shndx == SHN_UNDEF ||
-            !map_get_string(needed, string_at(&file, table->sh_link, symbols[i].st_name)))
+        Elf64_Sym symbol = symbols[i];
+        bool names_version = symbol.st_shndx == SHN_ABS; /* These stay, since `ld` refuses an empty table. */
+        if (symbol.st_shndx == SHN_UNDEF ||
+            !(names_version || map_get_string(needed, string_at(&file, table->sh_link, symbol.st_name))))
             continue;
-        LIST_PUSH(stub.arena, &stub.symbols, symbols[i]);
-        stub.symbols.items[stub.symbols.count - 1].st_shndx = code;
+        symbol.st_shndx = names_version ? SHN_ABS : code;
+        LIST_PUSH(stub.arena, &stub.symbols, symbol);
         LIST_PUSH(stub.arena, &kept_versions, versions[i]);
     }
     Elf64_Half kept = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
