@@ -155,8 +155,8 @@ static Hash weight_key(Split *split, Node *constant) {
         known = map_get(&split->fold_keys, function);
     }
     Hash key = *known;
-    NODE_FOR_EACH (argument, constant->operands[FOLD_ARGUMENTS])
-        key = hash_combine(key, weight_key(split, *argument));
+    for (size_t i = FOLD_ARGUMENTS; i < constant->count; i++)
+        key = hash_combine(key, weight_key(split, constant->operands[i]));
     map_put(&split->fold_keys, constant, arena_copy(split->context->arena, &key, sizeof key));
     return key;
 }

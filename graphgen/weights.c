@@ -48,7 +48,7 @@ static Node *describe_fold(void *state, Node *node) {
     if (node->kind != NODE_FOLD)
         return node;
     return MAKE(context, NODE_LIST, make_index(context, (int64_t)weight_size(node)), node->operands[FOLD_FUNCTION],
-                node->operands[FOLD_ARGUMENTS]);
+                make_list(context, node->operands + FOLD_ARGUMENTS, node->count - FOLD_ARGUMENTS));
 }
 
 void weight_describe(Context *context, const Task *task, Members *members, Map *written) {
