@@ -15,22 +15,6 @@ typedef struct {
     Map kernels; /* the stream of a PRIM_FUNC -> its GLOBAL */
 } Legalizer;
 
-static Node *define_kernel(Legalizer *legalizer, Node *function) {
-    Context *context = legalizer->context;
-    Bytes key = stream_write(context, function, STREAM_BARE).bytes;
-    Node *global = map_get_bytes(&legalizer->kernels, key.data, key.size);
-    if (global)
-        return global;
-    const char *name = function->name ? function->name : "kernel", *dot = strrchr(name, '.');
-    global = editor_new_global(&legalizer->editor, dot ? dot + 1 : name);
-    function = expand_stages_for_script(context, function);
-    editor_define(&legalizer->editor, global,
-                  node_with(context, function, FUNCTION_ATTRIBUTES,
-                            make_entry(context, NULL, "tirx.noalias", make_bool(context, true))));
-    map_put_bytes(&legalizer->kernels, key.data, key.size, global);
-    return global;
-}
-
 static bool is_dimension(const Node *parameters, const Node *scalar) {
     NODE_FOR_EACH (parameter, parameters)
         if ((*parameter)->kind == NODE_BUFFER && node_index_of(buffer_shape(*parameter), scalar) >= 0)
@@ -38,45 +22,65 @@ static bool is_dimension(const Node *parameters, const Node *scalar) {
     return false;
 }
 
-/* The callee takes inputs, the scalars that no shape tells it, and then the outputs that do not update an input. */
-static Node *call_for(Legalizer *legalizer, const Node *invoke) {
-    Context *context = legalizer->context;
+static Node *copy_stage(Context *context, Node *buffer, Node *source) {
+    NodeList axes = {0};
+    NODE_FOR_EACH (size, buffer_shape(buffer))
+        LIST_PUSH(context->arena, &axes, make_axis(context, "i", *size));
+    return make_stage(context, buffer, make_list(context, axes.items, axes.count),
+                      make_load(context, source, axes.items, axes.count));
+}
+
+Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
     Node *function = invoke->operands[INVOKE_FUNCTION], *old = function->operands[FUNCTION_PARAMETERS];
-    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS];
-    NodeList parameters = {0}, arguments = {0}, types = {0};
+    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS],
+               *sources = invoke->operands[INVOKE_SOURCES];
+    NodeList parameters = {0}, arguments = {0}, results = {0}, statements = {0};
     for (size_t i = 0; i < old->count; i++) {
         if (node_index_of(outputs, given->operands[i]) >= 0 || is_dimension(old, old->operands[i]))
             continue;
         LIST_PUSH(context->arena, &parameters, old->operands[i]);
         LIST_PUSH(context->arena, &arguments, given->operands[i]);
     }
-    NodeList copies = {0};
-    for (size_t i = 0; invoke->operands[INVOKE_SOURCES] && i < outputs->count; i++) {
-        Node *source = invoke->operands[INVOKE_SOURCES]->operands[i],
-             *buffer = old->operands[node_index_of(given, outputs->operands[i])];
-        if (!source)
+    for (size_t i = 0; i < outputs->count; i++) {
+        Node *buffer = old->operands[node_index_of(given, outputs->operands[i])];
+        LIST_PUSH(context->arena, &results, buffer);
+        if (!sources || !sources->operands[i])
             continue;
-        Node *input = make_buffer(context, "source", buffer->dtype, buffer_shape(buffer)),
-             *axes = make_list(context, buffer_shape(buffer)->operands, buffer_shape(buffer)->count);
-        for (size_t k = 0; k < axes->count; k++)
-            axes = node_with(context, axes, k, make_axis(context, "i", axes->operands[k]));
-        LIST_PUSH(context->arena, &parameters, input);
-        LIST_PUSH(context->arena, &arguments, source);
-        LIST_PUSH(context->arena, &copies,
-                  make_stage(context, buffer, axes, make_load(context, input, axes->operands, axes->count)));
+        Node *source = make_buffer(context, "source", buffer->dtype, buffer_shape(buffer));
+        LIST_PUSH(context->arena, &parameters, source);
+        LIST_PUSH(context->arena, &arguments, sources->operands[i]);
+        LIST_PUSH(context->arena, &statements, copy_stage(context, buffer, source));
     }
-    NODE_FOR_EACH (output, outputs) {
-        LIST_PUSH(context->arena, &parameters, old->operands[node_index_of(given, *output)]);
-        LIST_PUSH(context->arena, &types, type_of(context, *output));
-    }
-    LIST_PUSH(context->arena, &copies, function->operands[FUNCTION_BODY]);
-    function = node_rebuild(context, function,
-                            NODES(make_list(context, parameters.items, parameters.count), NULL, NULL,
-                                  make_sequence(context, copies.items, copies.count)));
-    return operator_call(context, "call_tir",
-                         NODES(define_kernel(legalizer, function),
-                               make_node(context, NODE_TUPLE, arguments.items, arguments.count),
-                               make_list(context, types.items, types.count)));
+    LIST_PUSH(context->arena, &statements, function->operands[FUNCTION_BODY]);
+    *inputs = make_node(context, NODE_TUPLE, arguments.items, arguments.count);
+    Node *operands[FUNCTION_OPERANDS] = {
+        [FUNCTION_PARAMETERS] =
+            node_join(context, old, parameters.items, parameters.count, results.items, results.count),
+        [FUNCTION_ATTRIBUTES] = make_entry(context, NULL, "tirx.noalias", make_bool(context, true)),
+        [FUNCTION_BODY] = make_sequence(context, statements.items, statements.count),
+    };
+    return expand_stages_for_script(context, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
+}
+
+/* Equal kernels are defined once, under the last word of their operator's name. */
+static Node *define_kernel(Legalizer *legalizer, Node *function) {
+    Bytes key = stream_write(legalizer->context, function, STREAM_BARE).bytes;
+    Node *global = map_get_bytes(&legalizer->kernels, key.data, key.size);
+    if (global)
+        return global;
+    const char *name = function->name ? function->name : "kernel", *dot = strrchr(name, '.');
+    global = editor_new_global(&legalizer->editor, dot ? dot + 1 : name);
+    editor_define(&legalizer->editor, global, function);
+    map_put_bytes(&legalizer->kernels, key.data, key.size, global);
+    return global;
+}
+
+static Node *call_for(Legalizer *legalizer, const Node *invoke) {
+    Context *context = legalizer->context;
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
+    Node *inputs, *global = define_kernel(legalizer, invoke_as_script(context, invoke, &inputs));
+    const Node *types = type_of(context, make_node(context, NODE_TUPLE, outputs->operands, outputs->count));
+    return operator_call(context, "call_tir", NODES(global, inputs, make_list(context, types->operands, types->count)));
 }
 
 static void bind_outputs(Legalizer *legalizer, const Node *invoke, NodeList *bindings) {

@@ -28,6 +28,10 @@ Node *lift_functions(Context *context, Node *module);
 /* Each operator becomes `call_tir`s of new private PrimFuncs, unless its sizes need checks when it runs. */
 Node *legalize_operators(Context *context, Node *module);
 
+/* An INVOKE's kernel as a PRIM_FUNC of blocks for `call_tir`, and the TUPLE of that call's `inputs`: the tensors, and
+ * the scalars that no shape tells it. Its outputs follow those. */
+Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs);
+
 /* Scalars that `tir_vars=` passes after the outputs become ordinary arguments, as TVM has had them since 0.26, and the
  * callee's parameters move to match. That is left undone for a callee that is public or is called in other ways too. */
 Node *move_scalar_arguments(Context *context, Node *module);
