@@ -35,6 +35,11 @@ static Node *to_tensor(Context *context, Node *value) {
     return has_type(context, value, NODE_TENSOR_TYPE) ? value : NULL;
 }
 
+static Node *to_mask(Context *context, Node *value) {
+    DataType dtype = type_of(context, value)->dtype;
+    return dtype_is_void(dtype) || dtype.code == TYPE_BOOL ? to_tensor(context, value) : NULL;
+}
+
 static Node *to_scalar(Context *context, Node *value) {
     return has_type(context, value, NODE_PRIM_TYPE) && value->dtype.lanes == 1 && value->dtype.code != TYPE_HANDLE
                ? value
@@ -151,6 +156,7 @@ static const struct {
 } KINDS[PARAMETER_KIND_COUNT] = {
     [PARAMETER_TENSOR] = {to_tensor, "a tensor"},
     [PARAMETER_INDICES] = {to_indices, "a tensor of integers"},
+    [PARAMETER_MASK] = {to_mask, "a tensor of bools"},
     [PARAMETER_TENSORS] = {to_tensors, "a tuple of tensors"},
     [PARAMETER_SHAPE] = {to_shape, "a shape"},
     [PARAMETER_SCALAR] = {to_scalar, "a scalar"},

@@ -83,6 +83,11 @@ void builder_fail(Builder *builder, const char *format, ...) {
     CONTEXT_FAIL(builder->context, "%s", text_string(&message));
 }
 
+Node *builder_unknown_rank(Builder *builder, DataType dtype, const char *message) {
+    builder->draft->obstacle = message;
+    return node_create(builder->context, NODE_TENSOR_TYPE, dtype, INTEGER_VALUE(UNKNOWN_RANK), NODES(NULL, NULL));
+}
+
 /* Counts a check that passes, and says whether this one did. */
 static bool passes(Builder *builder, bool holds) {
     builder->draft->checks_passed += holds;

@@ -47,6 +47,9 @@ uint64_t builder_axis_set(Builder *builder, const Node *axes, int rank);
 
 _Noreturn void builder_fail(Builder *builder, const char *format, ...) PRINTF_LIKE(2);
 
+/* What to return if the result's rank depends on a symbolic size. Only building the call gives the error. */
+Node *builder_unknown_rank(Builder *builder, DataType dtype, const char *message);
+
 /* A claim about sizes: an error if provably false, else checked before the kernel runs unless provably true. The
  * message enters the library, so it holds no name from the script. */
 void builder_require(Builder *builder, Node *condition, const char *message);

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct Draft {
     Node *const *given; /* The call's own arguments, for messages. */
     int checks_passed;
+    const char *obstacle; /* Why the call cannot be built, though it has a type; or NULL. */
 
     LIST(Storage *) storages;
     Map storage_of;

@@ -214,8 +214,6 @@ static Node *build_log_add_exp(Builder *builder) {
 
 static Node *build_where(Builder *builder) {
     Node *operands[] = {builder->arguments[0], builder->arguments[1], builder->arguments[2]};
-    if (!is_bool(operands[0]))
-        builder_fail(builder, "the condition must have the dtype bool");
     builder_require_same_dtype(builder, operands[1], operands[2]);
     Node *axes = load_operands(builder, operands, 3);
     return finish(builder, axes, SELECT(operands[0], operands[1], operands[2]));
@@ -307,6 +305,6 @@ const Operator ELEMENTWISE_OPERATORS[] = {
 
     {"ewise_fma", "x1, x2, x3", .build = build_multiply_add},
     {"masked_fill", "x, mask, value", .flags = OPERATOR_ABBREVIATION, .respell = respell_masked_fill},
-    {"where", "condition, x1, x2", .build = build_where},
+    {"where", "condition:mask, x1, x2", .build = build_where},
     {0},
 };

@@ -236,9 +236,10 @@ static Node *build_gather_nd(Builder *builder) {
         builder_fail(builder, "'batch_dims' must be from 0 to below the rank of the indices");
     int leading = rank_of(indices) - 1;
     Node *depth = size_of(indices, leading);
-    if (depth->kind != NODE_INTEGER || depth->value.integer > rank_of(data) - batch)
-        builder_fail(builder,
-                     "the last size of the indices must be a constant, and at most the data's rank less 'batch_dims'");
+    if (depth->kind != NODE_INTEGER)
+        return builder_unknown_rank(builder, data->dtype, "the last size of the indices must be a constant");
+    if (depth->value.integer > rank_of(data) - batch)
+        builder_fail(builder, "the indices name more axes than the data has after its batch axes");
     int rest = (int)(batch + depth->value.integer);
     for (int i = 0; i < batch; i++)
         builder_require(builder, EQUAL(size_of(indices, i), size_of(data, i)), "the batch sizes differ");

@@ -39,6 +39,7 @@ typedef struct {
     /* Operands */                                                                                         \
     X(TENSOR, "tensor")                                                                                    \
     X(INDICES, "indices") /* a tensor of integers, or an integer scalar */                                 \
+    X(MASK, "mask")       /* a tensor of bools */                                                          \
     X(TENSORS, "tensors") /* a TUPLE of tensors, or a variable of that type */                             \
     X(SHAPE, "shape")     /* a SHAPE, or a variable of a shape type */                                     \
     X(SCALAR, "scalar")   /* a scalar expression; a bare number is int64 or float64 */                     \

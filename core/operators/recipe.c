@@ -70,10 +70,12 @@ static Node *complete(Trial *trial, Node *type, ParameterKind kind) {
         trial->unknown = type;
     if (rank == UNKNOWN_RANK)
         rank = trial->unknown_ranks++ ? trial->guess.other_rank : trial->guess.first_rank;
-    if (lacks_dtype) {
-        trial->unknown_dtypes += kind != PARAMETER_INDICES;
-        dtype = kind == PARAMETER_INDICES ? DTYPE_INDEX : trial->guess.dtype;
-    } else if (dtype_is_void(trial->known_dtype) && kind != PARAMETER_INDICES) {
+    if (kind == PARAMETER_INDICES || kind == PARAMETER_MASK) {
+        dtype = !lacks_dtype ? dtype : kind == PARAMETER_MASK ? DTYPE_BOOL : DTYPE_INDEX;
+    } else if (lacks_dtype) {
+        trial->unknown_dtypes++;
+        dtype = trial->guess.dtype;
+    } else if (dtype_is_void(trial->known_dtype)) {
         trial->known_dtype = dtype;
     }
     return node_create(trial->builder->context, type->kind, dtype, INTEGER_VALUE(rank), type->operands, type->count);
@@ -166,7 +168,7 @@ static Node *outer_type(const Builder *builder, Node *result) {
     if (result->kind == NODE_SHAPE)
         return node_with(context, type_of(context, result), 0, outer_shape(builder, result) == result ? result : NULL);
     if (result->kind != NODE_TUPLE)
-        return type_of(context, result);
+        return result->kind == NODE_TENSOR_TYPE ? result : type_of(context, result);
     Node **types = ARENA_NEW(context->arena, Node *, result->count);
     for (size_t i = 0; i < result->count; i++)
         types[i] = outer_type(builder, result->operands[i]);
@@ -365,6 +367,8 @@ Node *operator_lower(Context *context, Node *call, const char *name, NodeList *s
         CONTEXT_FAIL(context,
                      "R.%s cannot be built for an operand of type %s; give its rank and dtype with R.match_cast",
                      row->name, node_text(context, recipe->trial.unknown));
+    if (recipe->trial.builder->draft->obstacle)
+        builder_fail(recipe->trial.builder, "%s", recipe->trial.builder->draft->obstacle);
     if (!recipe->body) {
         recipe->body = builder_finish(recipe->trial.builder, recipe->trial.result);
         note_roles(context, recipe);

@@ -38,7 +38,7 @@ def partial_types(anything: R.Tensor, loose: R.Tensor("float32"), ranked: R.Tens
     r0 = R.sum(loose)
     # prints: none partial_types -> r1: R.Tensor(dtype="bool") =
     r1 = R.less(anything, anything)
-    # prints: none partial_types -> r2: R.Tensor =
+    # prints: none partial_types -> r2: R.Tensor() =
     r2 = R.exp(anything)
     # prints: none partial_types -> r3: R.Tensor((2, 3), dtype="float32") =
     r3 = R.reshape(loose, (2, 3))

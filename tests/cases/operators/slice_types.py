@@ -29,7 +29,7 @@ def partial_types(ranked: R.Tensor("float32", ndim=2), loose: R.Tensor("float32"
     r2 = R.strided_slice(untyped, [0], [1], [3])
     # prints: none partial_types -> r3: R.Tensor(ndim=2) =
     r3 = R.strided_slice(bare, [0], [1], [3])
-    # prints: none partial_types -> r4: R.Tensor =
+    # prints: none partial_types -> r4: R.Tensor() =
     r4 = R.strided_slice(nothing, [0], [1], [3])
     # prints: none partial_types -> r5: R.Tensor((2,), dtype="int32") =
     r5 = R.strided_slice(whole, [0], [1], [3])

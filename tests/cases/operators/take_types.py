@@ -46,7 +46,7 @@ def dtypes(x: R.Tensor((5, 7)), ranked: R.Tensor(ndim=2), loose: R.Tensor, short
     r0 = R.take(x, narrow, axis=1)
     # prints: none dtypes -> r1: R.Tensor(ndim=2) =
     r1 = R.take(ranked, i, axis=1)
-    # prints: none dtypes -> r2: R.Tensor =
+    # prints: none dtypes -> r2: R.Tensor() =
     r2 = R.take(loose, i, axis=1)
     # prints: none dtypes -> r3: R.Tensor((3,), dtype="int16") =
     r3 = R.take(short, i)

@@ -42,7 +42,7 @@ def dtypes(anything: R.Tensor, words: R.Tensor("uint32"), raw: R.Tensor((24,), "
     r2 = R.memory.view(raw, R.shape([3]), "float64")
     # prints: none dtypes -> r3: R.Tensor((24,), dtype="uint8") =
     r3 = R.memory.view(x, R.shape([24]), "uint8")
-    # prints: none dtypes -> r4: R.Tensor =
+    # prints: none dtypes -> r4: R.Tensor() =
     r4 = R.memory.view(words, dtype=given)
     # prints: none dtypes -> r5: R.Tensor(dtype="float16") =
     r5 = R.memory.view(anything, dtype=named)
@@ -52,9 +52,9 @@ def dtypes(anything: R.Tensor, words: R.Tensor("uint32"), raw: R.Tensor((24,), "
 @R.function(private=True)
 def offsets(anything: R.Tensor, offset: T.int64):
     """An offset that may be zero is allowed."""
-    # prints: none offsets -> r0: R.Tensor =
+    # prints: none offsets -> r0: R.Tensor() =
     r0 = R.memory.view(anything, relative_byte_offset=0)
-    # prints: none offsets -> r1: R.Tensor =
+    # prints: none offsets -> r1: R.Tensor() =
     r1 = R.memory.view(anything, relative_byte_offset=offset)
     return r0, r1
 
