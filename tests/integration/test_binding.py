@@ -1,0 +1,50 @@
+"""Which parameters `--params` binds, and what it says when it cannot."""
+
+import numpy as np
+import pytest
+from harness import Random, assert_close, save_weights
+
+random = Random()
+X, W, B = random(3, 4), random(4, 2), random(2)
+
+LAYER = """
+    @I.ir_module
+    class Module:
+        @R.function
+        def main(x: R.Tensor(("n", "k"), "float32"), fc_weight: R.Tensor(("k", 2), "float32"), bias: R.Tensor((2,), "float32")):
+            R.func_attr({"num_input": 1})
+            return R.matmul(x, fc_weight) + bias
+
+        @R.function
+        def negated(x: R.Tensor((3, 4), "float32"), w: R.Tensor((4, 2), "float32"), bias: R.Tensor((2,), "float32")):
+            return Module.main(x, w, R.negative(bias))
+"""
+
+
+def test_weights_leave_the_signature_and_fix_its_sizes(tenon):
+    library = tenon.build(LAYER, weights={"fc.weight": W, "bias": B, "unused": X})
+    assert_close(tenon.run(library, X)[0], X @ W + B)
+    assert "4" in tenon.run_fails(library, random(3, 5))
+    assert_close(tenon.run(library, X, W * 2, entry="negated")[0], X @ W * 2 - B)
+
+
+def test_an_exact_name_wins(tenon):
+    library = tenon.build(LAYER, weights={"fc.weight": W * 0, "fc_weight": W, "fc/weight": W * 0, "bias": B})
+    assert_close(tenon.run(library, X)[0], X @ W + B)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ({"fc.weight": W}, "parameter 'bias' is a weight, being past num_input"),
+        ({"fc.weight": W, "biass": B}, "did you mean 'biass'?"),
+        ({"fc.weight": X, "bias": B}, "(k, 2), dtype=\"float32\"), but weight 'fc.weight' is R.Tensor((3, 4)"),
+        ({"fc.weight": W, "bias": B.astype(np.float16)}, 'is R.Tensor((2,), dtype="float16")'),
+        ({"fc.weight": W, "fc/weight": W, "bias": B}, "could be weight"),
+    ],
+)
+def test_a_fault_names_the_parameter(tenon, weights, message):
+    path = save_weights(tenon.folder / "weights.safetensors", weights)
+    errors = tenon("build", tenon.write(LAYER), "--params", path, "-o", "libmodel.so", status=1).stderr
+    assert "model.py:5:" in errors
+    assert message in errors
