@@ -4,6 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
+#include "core/operators/operator.h"
 #include "core/plan/graph.h"
 
 #include <string.h>
@@ -232,11 +233,12 @@ static WalkStep pin_tensor(void *state, Node *node) {
     return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static bool may_write(const Node *statement) {
+static bool may_write(Context *context, const Node *statement) {
     if (statement->kind == NODE_INVOKE)
         return statement->operands[INVOKE_SOURCES] || !statement->operands[INVOKE_OUTPUTS]->count;
-    return statement->kind == NODE_BIND &&
-           (node_is(statement->operands[1], NODE_APPLY) || node_is(statement->operands[1], NODE_CONDITIONAL));
+    const Node *value = statement->kind == NODE_BIND ? statement->operands[1] : NULL;
+    const Operator *row = value ? operator_of(context, value) : NULL;
+    return row ? row->flags & OPERATOR_IMPURE : node_is(value, NODE_APPLY) || node_is(value, NODE_CONDITIONAL);
 }
 
 void import_body(Graph *graph, Node *body) {
@@ -245,12 +247,12 @@ void import_body(Graph *graph, Node *body) {
     Node *statements =
         node_is(body->operands[0], NODE_SEQUENCE) ? body->operands[0] : MAKE(context, NODE_SEQUENCE, body->operands[0]);
     NODE_FOR_EACH (statement, statements) {
-        importer.segment += may_write(*statement);
+        importer.segment += may_write(context, *statement);
         if ((*statement)->kind != NODE_INVOKE || !import_invoke(&importer, *statement)) {
             node_walk(context, *statement, pin_tensor, graph);
             LIST_PUSH(context->arena, &graph->steps, (Step){.statement = *statement});
         }
-        importer.segment += may_write(*statement);
+        importer.segment += may_write(context, *statement);
     }
     node_walk(context, body->operands[1], pin_tensor, graph);
 }

@@ -1,0 +1,117 @@
+"""Each kind of tile that the CPU schedule has, at sizes that leave tails, against NumPy and on each vector width."""
+
+import numpy as np
+import pytest
+from harness import assert_close
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+def windows(x, size, stride, fill=0.0):
+    pad = (size - 1) // 2
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
+    return sliding_window_view(padded, (size, size), axis=(2, 3))[:, :, ::stride, ::stride]
+
+
+def conv(x, w, stride=1, groups=1):
+    parts = zip(np.split(windows(x, w.shape[2], stride), groups, 1), np.split(w, groups))
+    return np.concatenate([np.einsum("nchwrs,ocrs->nohw", a, b, optimize=True) for a, b in parts], 1)
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def normalized(x):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+# name: (the shapes of a, b, ...; a capital is a weight, and "n" a symbolic size), Relax, NumPy
+FUNCTIONS = {
+    "packed_product": ({"a": (37, 50), "B": (50, 83), "C": (83,)}, "R.tanh(R.matmul(a, B) + C)", lambda a, b, c: np.tanh(a @ b + c)),
+    "narrow_product": ({"a": (300, 9), "B": (9, 3)}, "R.matmul(a, B)", np.matmul),
+    "vector_product": ({"a": (1, 131), "B": (150, 131)}, "R.matmul(a, R.permute_dims(B))", lambda a, b: a @ b.T),
+    "dot_product": ({"a": (1, 131), "b": (21, 131)}, "R.matmul(a, R.permute_dims(b))", lambda a, b: a @ b.T),
+    "packed_in_call": ({"a": (40, 19), "b": (70, 19)}, "R.matmul(a, R.permute_dims(b))", lambda a, b: a @ b.T),
+    "symbolic_rows": ({"a": ("n", 20), "B": (20, 70)}, "R.matmul(a, B)", np.matmul),
+    "attention": (
+        {"a": (8, "n", 16), "b": (8, "n", 16)},
+        "R.matmul(R.nn.softmax(R.matmul(a, R.permute_dims(b, [0, 2, 1]))), b)",
+        lambda a, b: softmax(a @ b.transpose(0, 2, 1)) @ b,
+    ),
+    "appended_cache": (
+        {"a": (3, 1, 32), "b": (3, 20, 32), "c": (3, 1, 32)},
+        "R.matmul(a, R.permute_dims(R.concat((b, c), axis=1), [0, 2, 1]))",
+        lambda a, b, c: a @ np.concatenate([b, c], 1).transpose(0, 2, 1),
+    ),
+    "strided_conv": (
+        {"a": (2, 3, 17, 19), "B": (24, 3, 3, 3)},
+        "R.nn.relu(R.nn.conv2d(a, B, strides=2, padding=1))",
+        lambda a, b: relu(conv(a, b, 2)),
+    ),
+    "winograd_with_residual": (
+        {"a": (1, 64, 18, 15), "B": (64, 64, 3, 3), "C": (64, 64, 3, 3)},
+        "R.nn.relu(R.nn.conv2d(R.nn.relu(R.nn.conv2d(a, B, padding=1)), C, padding=1) + a)",
+        lambda a, b, c: relu(conv(relu(conv(a, b)), c) + a),
+    ),
+    "winograd_small_image": ({"a": (1, 96, 5, 7), "B": (104, 96, 3, 3)}, "R.nn.conv2d(a, B, padding=1)", conv),
+    "depthwise": (
+        {"a": (1, 4, 13, 21), "B": (40, 4, 1, 1), "C": (40, 1, 5, 5)},
+        "R.nn.conv2d(R.nn.conv2d(a, B), C, padding=2, groups=40)",
+        lambda a, b, c: conv(conv(a, b), c, groups=40),
+    ),
+    "grouped": ({"a": (1, 12, 9, 9), "B": (60, 4, 3, 3)}, "R.nn.conv2d(a, B, padding=1, groups=3)", lambda a, b: conv(a, b, groups=3)),
+    "pool": ({"a": (2, 3, 11, 70)}, "R.nn.max_pool2d(a, 3, strides=2, padding=1)", lambda a: windows(a, 3, 2, -np.inf).max((4, 5))),
+    "row_norm": ({"a": ("n", 100), "B": (100,), "C": (100,)}, "R.nn.layer_norm(a, B, C, axes=[-1])", lambda a, b, c: normalized(a) * b + c),
+    "column_softmax": ({"a": (9, 7, 150)}, "R.nn.softmax(a, axis=1)", lambda a: softmax(a, 1)),
+    "long_sum": ({"a": (300, 1001)}, "R.mean(a * a)", lambda a: np.mean(a * a)),
+    "symbolic_sum": ({"a": (5, "n")}, "R.sum(a, axis=1)", lambda a: a.sum(1)),
+    "transpose": ({"a": (2, 29, 43), "b": (2, 43, 29)}, "R.permute_dims(a, [0, 2, 1]) + b", lambda a, b: a.transpose(0, 2, 1) + b),
+    "reversed_and_joined": (
+        {"a": (3, 37), "b": (3, 5)},
+        "R.concat((R.flip(a, 1), R.exp(b), a), axis=1)",
+        lambda a, b: np.concatenate([a[:, ::-1], np.exp(b), a], 1),
+    ),
+}
+LENGTHS = (1, 7, 16, 75)
+
+
+def script():
+    lines = ["@I.ir_module", "class Module:"]
+    for name, (shapes, relax, _) in FUNCTIONS.items():
+        parameters = ", ".join(f'{name}_{letter}: R.Tensor({shape}, "float32")' for letter, shape in shapes.items())
+        lines += ["    @R.function", f"    def {name}({parameters}):"]
+        lines += [f"        {letter} = {name}_{letter}" for letter in shapes] + [f"        return {relax}"]
+    return "\n".join(lines) + "\n"
+
+
+def make_array(shape, length, seed):
+    sizes = [length if size == "n" else size for size in shape]
+    return np.random.default_rng(seed).standard_normal(sizes).astype("float32")
+
+
+def make_weight(shape):
+    """Small multiples of 1/256 are exact in bfloat16, so the larger weights are stored narrow."""
+    return np.round(make_array(shape, 0, len(shape)) * 16) / 256
+
+
+@pytest.fixture(scope="module", params=["native", "x86-64-v3", "x86-64"])
+def library(request, module_tenon):
+    shapes = {f"{name}_{letter}": shape for name, row in FUNCTIONS.items() for letter, shape in row[0].items()}
+    weights = {name: make_weight(shape) for name, shape in shapes.items() if name[-1].isupper()}
+    options = [] if request.param == "native" else ["--cpu", request.param]
+    return module_tenon.build(script(), *options, weights=weights)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_matches_numpy(module_tenon, library, name):
+    shapes, _, reference = FUNCTIONS[name]
+    for length in LENGTHS if any("n" in shape for shape in shapes.values()) else LENGTHS[:1]:
+        arrays = {key: make_weight(shape) if key.isupper() else make_array(shape, length, ord(key)) for key, shape in shapes.items()}
+        (result,) = module_tenon.run(library, *(array for key, array in arrays.items() if key.islower()), entry=name)
+        wanted = reference(*(array.astype("float64") for array in arrays.values()))
+        assert_close(result, np.asarray(wanted, "float32"), 1e-4, 1e-4)
