@@ -7,10 +7,15 @@
 #define RECORD_FILE "tenon.json"
 #define SCRIPTS_FILE "tenon.scripts"
 
+typedef struct {
+    Location start, end;
+} Line;
+
 /* What is known of the previous build in the folder. */
 typedef struct {
     const json_t *record;
-    Map keys, bodies, lines;
+    Map keys, bodies;
+    LIST(Line) changed; /* The scripts' lines that it did not have, in order. */
 } Previous;
 
 static const char *in_folder(Arena *arena, const char *folder, const char *name) {
@@ -21,22 +26,39 @@ static Bytes read_if_present(Diagnostics *diagnostics, const char *path) {
     return file_exists(path) ? file_read(diagnostics, path) : (Bytes){"", 0};
 }
 
+static void find_changed_lines(Diagnostics *diagnostics, const char *old_text, Previous *previous) {
+    Arena *arena = diagnostics->arena;
+    Map known = {.arena = arena};
+    Strings lines = text_split(arena, old_text, '\n');
+    LIST_FOR_EACH (line, &lines)
+        map_put_bytes(&known, *line, strcspn(*line, "\r"), line);
+    LIST_FOR_EACH (source, &diagnostics->sources) {
+        lines = text_split(arena, arena_copy(arena, source->text.data, source->text.size), '\n');
+        Location start = source->start;
+        LIST_FOR_EACH (line, &lines) {
+            Location end = start + (Location)strlen(*line);
+            if (!strchr("#\r", (*line)[strspn(*line, " \t")]) && !map_get_bytes(&known, *line, strcspn(*line, "\r")))
+                LIST_PUSH(arena, &previous->changed, (Line){start, end});
+            start = end + 1;
+        }
+    }
+}
+
 static Previous load_previous(const Build *build) {
     Arena *arena = build->command->arena;
     Diagnostics *diagnostics = build->command->diagnostics;
     json_t *record =
                json_parse(arena, read_if_present(diagnostics, in_folder(arena, build->folder, RECORD_FILE)), NULL),
            *unit;
-    Previous previous = {record, {.arena = arena}, {.arena = arena}, {.arena = arena}};
+    Previous previous = {record, .keys.arena = arena, .bodies.arena = arena};
     size_t index;
     json_array_foreach (json_object_get(record, "unit_list"), index, unit) {
         map_put_string(&previous.keys, json_field(unit, "key"), unit);
         map_put_string(&previous.bodies, json_field(unit, "body"), unit);
     }
-    Strings lines =
-        text_split(arena, read_if_present(diagnostics, in_folder(arena, build->folder, SCRIPTS_FILE)).data, '\n');
-    LIST_FOR_EACH (line, &lines)
-        map_put_bytes(&previous.lines, *line, strcspn(*line, "\r"), line);
+    if (record)
+        find_changed_lines(diagnostics,
+                           read_if_present(diagnostics, in_folder(arena, build->folder, SCRIPTS_FILE)).data, &previous);
     return previous;
 }
 
@@ -69,18 +91,32 @@ static const char *changed_settings(Arena *arena, const json_t *before, json_t *
     return text.size ? text.data : NULL;
 }
 
-/* The first of a unit's lines that the previous scripts did not have. */
-static Position changed_line(Diagnostics *diagnostics, const Previous *previous, const Task *task) {
-    Location first = NO_LOCATION;
-    for (size_t i = 0; task->stream && i <= task->stream->nodes.count; i++) {
-        Location location = i ? task->stream->nodes.items[i - 1]->location : task->location;
-        if (!location || (first && location >= first))
-            continue;
-        Bytes line = diagnostics_position(diagnostics, location).line_text;
-        if (line.size && !map_get_bytes(&previous->lines, line.data, line.size))
-            first = location;
+typedef struct {
+    Location line, distance;
+} Nearest;
+
+static void consider_place(const Previous *previous, Location place, Nearest *nearest) {
+    const Line *lines = previous->changed.items;
+    size_t low = 0, high = previous->changed.count;
+    while (high - low > 1)
+        *(lines[(low + high) / 2].start <= place ? &low : &high) = (low + high) / 2;
+    for (size_t i = low; place && i <= high && i < previous->changed.count; i++) {
+        Location distance = place < lines[i].start ? lines[i].start - place
+                            : place > lines[i].end ? place - lines[i].end
+                                                   : 0;
+        if (distance < nearest->distance)
+            *nearest = (Nearest){lines[i].start, distance};
     }
-    return diagnostics_position(diagnostics, first);
+}
+
+/* Fusion keeps only some of a kernel's lines, so the changed line is the nearest to any that it has. */
+static Position changed_line(Diagnostics *diagnostics, const Previous *previous, const Task *task) {
+    Nearest nearest = {NO_LOCATION, UINT32_MAX};
+    if (task->stream)
+        LIST_FOR_EACH (node, &task->stream->nodes)
+            consider_place(previous, (*node)->location, &nearest);
+    consider_place(previous, task->location, &nearest);
+    return diagnostics_position(diagnostics, nearest.line);
 }
 
 static const char *reason_for(const Build *build, const Previous *previous, json_t *settings, const Task *task) {
