@@ -134,7 +134,8 @@ static Node *finish_norm(Builder *builder, Node *axes, Node *value) {
 }
 
 static Node *scale_and_shift(Builder *builder, Node *value, const Node *axes) {
-    return PLUS(TIMES(value, learned(builder, "gamma", axes)), learned(builder, "beta", axes));
+    value = TIMES(value, learned(builder, "gamma", axes));
+    return PLUS(value, learned(builder, "beta", axes));
 }
 
 static Rows read_rows(Builder *builder) {
@@ -212,8 +213,8 @@ static Node *batch_norm_training(Builder *builder, Rows rows, int axis) {
     Moments moments = find_moments(builder, rows, true);
     Node *axes = fresh_axes(builder, rows), *channel = LIST_OF(item_of(axes, axis));
     Node *value = standardize(builder, &moments, element(builder, rows, axes), axes);
-    value = PLUS(TIMES(value, optional(builder, "gamma", "scale", channel, 1)),
-                 optional(builder, "beta", "center", channel, 0));
+    value = TIMES(value, optional(builder, "gamma", "scale", channel, 1));
+    value = PLUS(value, optional(builder, "beta", "center", channel, 0));
     Node *result = finish_norm(builder, axes, value), *mean = moving_average(builder, "moving_mean", moments.mean);
     return TUPLE_OF(result, mean, moving_average(builder, "moving_var", moments.variance));
 }
