@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     Graph *graph;
     int segment;
-    Map buffers; /* The value that each buffer of the call in hand stands for. */
+    Map buffers;      /* The value that each buffer of the call in hand stands for. */
+    bool has_literal; /* One has taken the place of a load in the stage in hand. */
 } Importer;
 
 static WalkStep find_unplannable(void *state, Node *node) {
@@ -179,8 +180,10 @@ static Node *redirect_load(void *state, Node *load) {
         return load;
     Value *value = map_get(&importer->buffers, load->operands[LOAD_BUFFER]);
     Node *literal = value ? literal_of(context, value) : make_integer(context, load->dtype, 0);
-    if (!value || (literal && !(load->summary & HAS_REQUIRE)))
+    if (!value || (literal && !(load->summary & HAS_REQUIRE))) {
+        importer->has_literal = true;
         return literal;
+    }
     Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
     if (prove_equal(context, shape, buffer_shape(value->buffer)))
         return node_with(context, load, LOAD_BUFFER, value->buffer);
@@ -195,6 +198,8 @@ static void import_stage(Importer *importer, const Template *template, const Nod
     Node *buffer = stage->operands[STAGE_BUFFER];
     Node *expression =
         node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, redirect_load, NULL, importer});
+    expression = importer->has_literal ? simplify(context, expression) : expression;
+    importer->has_literal = false;
     Value *value = graph_add_value(graph, buffer->dtype, buffer_shape(buffer));
     value->stage =
         MAKE(context, NODE_STAGE, value->buffer, stage_axes(stage), stage->operands[STAGE_INDICES], expression, NULL);
@@ -243,7 +248,7 @@ static bool may_write(Context *context, const Node *statement) {
 
 void import_body(Graph *graph, Node *body) {
     Context *context = graph->context;
-    Importer importer = {graph, 0, {.arena = context->arena}};
+    Importer importer = {graph, .buffers.arena = context->arena};
     Node *statements =
         node_is(body->operands[0], NODE_SEQUENCE) ? body->operands[0] : MAKE(context, NODE_SEQUENCE, body->operands[0]);
     NODE_FOR_EACH (statement, statements) {
