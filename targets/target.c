@@ -47,9 +47,10 @@ static Node *with_attribute(Context *context, Node *function, const char *key) {
 }
 
 Node *target_legalize(Context *context, const Target *target, Node *function) {
-    NodeList stages = node_collect(context, function, NODE_STAGE);
-    if (!stages.count)
-        return function;
+    if (!node_collect(context, function, NODE_STAGE).count) {
+        const Node *promise = node_lookup(function->operands[FUNCTION_ATTRIBUTES], "tirx.noalias");
+        return node_is_integer(promise, 1) ? with_attribute(context, function, ATTRIBUTE_DISTINCT) : function;
+    }
     function = with_attribute(context, cpu_schedule(context, function, &target->machine), ATTRIBUTE_DISTINCT);
     if (node_collect(context, function, NODE_STAGE).count)
         return expand_stages(context, function);

@@ -74,7 +74,8 @@ const char *target_c_options(Arena *arena, const Target *target);
  * optimizing. */
 #define ATTRIBUTE_SCHEDULED "tenon.scheduled"
 
-/* No buffer that the function writes overlaps another. Set by `target_legalize` on a function that had stages. */
+/* No buffer that the function writes overlaps another. Set by `target_legalize` on a function that had stages, or
+ * that promises so with "tirx.noalias". */
 #define ATTRIBUTE_DISTINCT "tenon.distinct"
 
 #endif

@@ -112,13 +112,23 @@ static Code write_variable(Writer *writer, const Node *variable, Place place) {
     return variable->operands[VARIABLE_TYPE] && place == EXACT ? cast_to(writer, DTYPE_HANDLE, code) : code;
 }
 
-/* Signed overflow is undefined in C, so arithmetic that may wrap is done on unsigned numbers. */
-static Code write_wrapping(Writer *writer, const Node *node, const char *operator, Node * a, Node *b) {
-    DataType wide = DTYPE_UINT(node->dtype.bits < 32 ? 32 : node->dtype.bits);
-    Code left = cast_to(writer, wide, write_code(writer, a, CONVERTED)), right = write_code(writer, b, CONVERTED);
-    if (b->kind != NODE_INTEGER || b->value.integer < 0)
-        right = cast_to(writer, wide, right);
-    return cast_to(writer, node->dtype, CODE(writer, LOOSE, "%s %s %s", left.text, operator, right.text));
+static bool may_overflow(const Writer *writer, Node *node) {
+    bool wraps_by_itself = dtype_is_float(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits >= 32);
+    return node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY && !wraps_by_itself &&
+           !never_wraps(writer->context, node);
+}
+
+/* Signed overflow is undefined in C, so arithmetic that may wrap is done on unsigned numbers. The result has the
+ * node's low bits. */
+static Code write_unsigned(Writer *writer, Node *node) {
+    if (node->kind == NODE_INTEGER && node->value.integer >= 0 && node->dtype.bits < 64)
+        return CODE(writer, PRIMARY, "%" PRId64 "u", node->value.integer);
+    if (!may_overflow(writer, node))
+        return cast_to(writer, DTYPE_UINT(node->dtype.bits < 64 ? 32 : 64), write_code(writer, node, CONVERTED));
+    Precedence precedence = node->kind == NODE_MULTIPLY ? PRODUCT : SUM;
+    const char *left = bound(writer, write_unsigned(writer, node->operands[0]), precedence);
+    return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind],
+                bound(writer, write_unsigned(writer, node->operands[1]), precedence + 1));
 }
 
 /* A literal takes the type of the other operand. */
@@ -129,9 +139,8 @@ static Place place_beside(const Node *operand, const Node *other) {
 static Code write_arithmetic(Writer *writer, Node *node, Place place) {
     Node *a = node->operands[0], *b = node->operands[1];
     bool is_offset = place == OFFSET && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX);
-    bool wraps_by_itself = dtype_is_float(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits >= 32);
-    if (node->kind <= NODE_MULTIPLY && !is_offset && !wraps_by_itself && !never_wraps(writer->context, node))
-        return write_wrapping(writer, node, OPERATORS[node->kind], a, b);
+    if (!is_offset && may_overflow(writer, node))
+        return cast_to(writer, node->dtype, write_unsigned(writer, node));
     Precedence precedence = node->kind <= NODE_SUBTRACT ? SUM : PRODUCT;
     const char *left = write_at(writer, a, is_offset ? OFFSET : place_beside(a, b), precedence);
     const char *right = write_at(writer, b, is_offset ? OFFSET : place_beside(b, a), precedence + 1);
@@ -198,12 +207,12 @@ static Code write_integer_intrinsic(Writer *writer, const Node *node) {
     Node *a = node->operands[0];
     Intrinsic intrinsic = (Intrinsic)node->value.integer;
     DataType dtype = node->dtype;
-    if (intrinsic == INTRINSIC_SHIFT_LEFT && (dtype.code == TYPE_INT || dtype.bits < 32))
-        return write_wrapping(writer, node, "<<", a, node->operands[1]);
     if (BITWISE[intrinsic]) {
-        const char *left = c_operand(writer, a);
-        return CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
-                    write_at(writer, node->operands[1], CONVERTED, PREFIX));
+        bool wraps = intrinsic == INTRINSIC_SHIFT_LEFT && (dtype.code == TYPE_INT || dtype.bits < 32);
+        const char *left = wraps ? bound(writer, write_unsigned(writer, a), PREFIX) : c_operand(writer, a);
+        Code code = CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
+                         write_at(writer, node->operands[1], CONVERTED, PREFIX));
+        return wraps ? cast_to(writer, dtype, code) : code;
     }
     if (intrinsic == INTRINSIC_BITWISE_NOT)
         return narrowed(writer, dtype, CODE(writer, PREFIX, "~%s", c_operand(writer, a)));
@@ -228,8 +237,11 @@ static const char *write_element(Writer *writer, const Node *access, bool reads)
                            : dtype.code == TYPE_FLOAT ? "real"
                                                       : "integer");
     const Node *type = data->kind == NODE_VARIABLE ? data->operands[VARIABLE_TYPE] : NULL;
-    if (type && dtype_equal(dtype_element(type->dtype), dtype))
-        return text_format(arena, "%s[%s]", reads ? c_expression(writer, data) : find_local(writer, data)->name, index);
+    if (type && dtype_equal(dtype_element(type->dtype), dtype)) {
+        Local *local = find_local(writer, data);
+        local->is_read |= reads || !local->is_array;
+        return text_format(arena, "%s[%s]", local->name, index);
+    }
     bool is_bits = dtype.code == TYPE_BOOL || (dtype_is_float(dtype) && dtype.bits == 16);
     return text_format(arena, "((tenon_any_%s*)%s)[%s]", dtype_name(is_bits ? DTYPE_UINT(dtype.bits) : dtype).text,
                        write_at(writer, data, CONVERTED, PREFIX), index);

@@ -52,6 +52,7 @@ static void write_allocation(Writer *writer, const Node *buffer) {
     int64_t count = buffer_shape(buffer)->operands[0]->value.integer;
     bool is_words = has_scope(buffer, SCOPE_WORDS);
     Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
+    local->is_array = true;
     write_line(writer, "%s%s %s[%" PRId64 "];", count > 1 && !is_words ? "_Alignas(16) " : "",
                is_words ? "TenonWord" : c_stored_type(buffer->dtype), local->name, count ? count : 1);
     leave_room_after(writer, local);

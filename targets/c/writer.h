@@ -8,7 +8,7 @@
 typedef struct Local {
     const Node *variable;
     const char *name;
-    bool is_read;
+    bool is_read, is_array; /* A store through a pointer reads the pointer. */
     int depth;
     size_t line;                  /* A blank line after its declaration, for the cast that says that it is not read. */
     struct Local *hidden, *older; /* The variable's meaning in an outer scope; the local declared before this one. */

@@ -152,9 +152,21 @@ static Node *open_block(Context *context, const Node *block) {
     return node_substitute(context, body, variables.items, bindings.items, variables.count);
 }
 
+/* A script's loop variable has no bounds yet, and later passes and the emitters prove much from them. */
+static Node *bound_variable(Context *context, Node *loop) {
+    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START],
+         *extent = loop->operands[FOR_EXTENT];
+    if (variable->operands[VARIABLE_END] || start->summary || extent->summary || variable->dtype.code != TYPE_INT)
+        return loop;
+    Node *end = simplify(context, make_add(context, start, extent));
+    Node *bounded = make_bounded(context, variable->name, variable->dtype, start, end);
+    return node_substitute(context, loop, &variable, &bounded, 1);
+}
+
 static Node *remove_block(void *state, Node *node) {
     switch (node->kind) {
     case NODE_BLOCK: return open_block(state, node);
+    case NODE_FOR: return bound_variable(state, node);
     case NODE_ATTRIBUTE: return node->operands[2];
     case NODE_SEQUENCE: return make_sequence(state, node->operands, node->count);
     default: return node;

@@ -127,12 +127,18 @@ static Node *hoist_new(Hoisting *hoisting, Node *node) {
     return is_guarded(node) ? hoist_choice(hoisting, node) : hoist_operands(hoisting, node);
 }
 
+/* A short offset reads better where it is used. */
+static bool is_short_offset(const Node *node) {
+    return node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX) &&
+           !node->summary && node->depth <= DEEPEST_TREE / 2;
+}
+
 static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node *value) {
     if (!hoisting->names_shared || dtype_is_void(value->dtype) || value->kind == NODE_BUFFER ||
         value->kind == NODE_FIELD)
         return false;
     const Node *core = value->kind == NODE_CAST ? value->operands[0] : value;
-    return core->count && core->kind != NODE_VARIABLE &&
+    return !is_short_offset(node) && core->count && core->kind != NODE_VARIABLE &&
            (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);
 }
 

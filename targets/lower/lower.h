@@ -26,7 +26,8 @@ typedef struct {
 
 Lowering lowering_for(const Target *target, const Node *function);
 
-/* Blocks become plain statements, and their buffers ALLOCATEs. Matches must have been lowered. */
+/* Blocks become plain statements, and their buffers ALLOCATEs. Loop variables get bounds. Matches must have
+ * been lowered. */
 Node *lower_blocks(Context *context, Node *function);
 
 /* Expands the OPAQUE calls that need nothing of the target. */

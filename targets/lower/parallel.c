@@ -6,6 +6,7 @@
 typedef struct {
     UnitLowering *unit;
     Node *attributes;
+    Map derived; /* The pointers into memory that has another pointer too. */
 } Outlining;
 
 typedef struct {
@@ -81,9 +82,12 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     if (!captured)
         return whole;
     const char *name = text_format(context->arena, "%s_%zu_task", unit->symbol, unit->functions.count);
-    Node *task =
-        node_with(context, make_prim_func(context, captured, body), FUNCTION_ATTRIBUTES, outlining->attributes);
-    bool is_distinct = node_lookup(outlining->attributes, ATTRIBUTE_DISTINCT);
+    Node *attributes = outlining->attributes;
+    NODE_FOR_EACH (variable, captured)
+        if (map_get(&outlining->derived, *variable))
+            attributes = make_entry(context, attributes, ATTRIBUTE_DISTINCT, NULL);
+    Node *task = node_with(context, make_prim_func(context, captured, body), FUNCTION_ATTRIBUTES, attributes);
+    bool is_distinct = node_lookup(attributes, ATTRIBUTE_DISTINCT);
     frame_define(unit, task, range, name, is_distinct ? text_format(context->arena, "%s_body", name) : NULL);
     Node *closure = frame_pack(context, &statements, captured->operands, captured->count, 0);
     Node *trips = loop_trips(context, loop);
@@ -110,7 +114,14 @@ static Node *outline_outermost(void *state, Node *node) {
 }
 
 Node *lower_parallel_loops(UnitLowering *unit, Node *function) {
-    Outlining outlining = {unit, function->operands[FUNCTION_ATTRIBUTES]};
+    Outlining outlining = {unit, function->operands[FUNCTION_ATTRIBUTES], {.arena = unit->context->arena}};
+    NodeList binds = node_collect(unit->context, function, NODE_BIND);
+    LIST_FOR_EACH (bind, &binds) {
+        Node *variable = (*bind)->operands[0], *value = (*bind)->operands[1];
+        if (variable->dtype.code == TYPE_HANDLE &&
+            !(value->kind == NODE_CALL && value->operands[0]->kind == NODE_FIELD))
+            map_put(&outlining.derived, variable, value);
+    }
     Rewriter rewriter = {.before = outline_outermost, .state = &outlining};
     return node_with(unit->context, function, FUNCTION_BODY,
                      node_rewrite(unit->context, function->operands[FUNCTION_BODY], &rewriter));

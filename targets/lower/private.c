@@ -48,9 +48,11 @@ static Node *index_of(Context *context, const Node *access, size_t dimension) {
 static Window find_window(const Scratch *scratch, size_t dimension) {
     Context *context = scratch->context;
     Node *base = index_of(context, scratch->accesses.items[0], dimension);
-    LIST_FOR_EACH (variable, &scratch->inner_variables)
-        if (dtype_is_integer((*variable)->dtype))
-            base = lower_specialize(context, base, *variable, make_integer(context, (*variable)->dtype, 0));
+    for (size_t i = scratch->inner_variables.count; i--;) {
+        Node *variable = scratch->inner_variables.items[i];
+        if (dtype_is_integer(variable->dtype))
+            base = lower_specialize(context, base, variable, make_integer(context, variable->dtype, 0));
+    }
     Bounds reach = {INT64_MAX, INT64_MIN};
     LIST_FOR_EACH (access, &scratch->accesses) {
         Node *index = index_of(context, *access, dimension);

@@ -21,6 +21,16 @@ static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
         condition ? make_if_then_else(context, condition, value, make_integer(context, value->dtype, 0)) : value);
 }
 
+/* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
+static Node *stored_value(Context *context, const Node *store) {
+    Node *value = store->operands[STORE_VALUE],
+         *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
+    if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
+        value->dtype.bits < 32)
+        return value;
+    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value->operands[1]->operands[0], value->operands[1]->operands[1], old);
+}
+
 static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
     Context *context = lanes->context;
     Node *index = store->operands[STORE_INDICES],
@@ -28,7 +38,7 @@ static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
     if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
         return NULL;
     return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
-                           widen_value(lanes, store->operands[STORE_VALUE], condition), condition);
+                           widen_value(lanes, stored_value(context, store), condition), condition);
 }
 
 /* Appends statements that compute a value now, and returns what stands for it afterwards. */

@@ -1,0 +1,140 @@
+"""The C target, other CPUs, debugging information, and the instructions that matter for speed."""
+
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import Random, assert_close
+
+CASES = Path(__file__).parents[1] / "cases" / "codegen"
+COMPILERS = [name for name in ["gcc", "clang", "clang-19"] if shutil.which(name)]
+STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+SUBROUTINE = """
+    @I.ir_module
+    class Module:
+        @T.prim_func
+        def main(A: T.Buffer((256,), "float32")):
+            reverse = T.alloc_buffer((256,), "float32")
+            for i in range(256):
+                reverse[255 - i] = A[i]
+            for i in range(256):
+                A[i] = reverse[i]
+            Module.subroutine(A.data)
+
+        @T.prim_func(private=True)
+        def subroutine(first: T.handle("float32")):
+            First = T.decl_buffer((1,), "float32", data=first)
+            First[0] = 7.0
+"""
+
+ELEMENTWISE = """
+    @T.prim_func
+    def main(A: T.Buffer((16,), "{0}"), B: T.Buffer((16,), "{0}")):
+        for i in T.vectorized(16):
+            B[i] = {1}
+"""
+
+
+def emit(tenon, script, kind, *options):
+    source = script if isinstance(script, Path) else tenon.write(script)
+    tenon("build", source, "--emit", kind, *options, "-o", f"model.{kind}")
+    return (tenon.folder / f"model.{kind}").read_text()
+
+
+def compile_strictly(tenon, level):
+    assert COMPILERS
+    for compiler in COMPILERS:
+        command = [compiler, *STRICT, level, "-fPIC", "-shared", "model.c", "-o", "libmodel.so", "-lm"]
+        subprocess.run(command, cwd=tenon.folder, check=True)
+    return tenon.folder / "libmodel.so"
+
+
+def test_c_declares_and_defines_its_functions(tenon):
+    source = emit(tenon, SUBROUTINE, "c")
+    assert source.count("__tvm_ffi_main(void*") == 2
+    assert source.count("subroutine(float*") == 2
+    assert source.count("subroutine(") == 3
+    assert "((float*)TVMBackendAllocWorkspace(" in source
+    x = Random()(256)
+    assert_close(tenon.run(compile_strictly(tenon, "-O0"), x)[0], np.append(np.float32(7), x[-2::-1]))
+
+
+@pytest.mark.parametrize("case", ["calls.py", "loops.py"])
+def test_c_has_no_warnings(tenon, case):
+    emit(tenon, CASES / case, "c")
+    for compiler in COMPILERS:
+        subprocess.run([compiler, *STRICT, "-fsyntax-only", "model.c"], cwd=tenon.folder, check=True)
+
+
+def test_names_cannot_break_c(tenon):
+    names = ["int", "errno", "NAN", "frame", "floorf", "int32_t", "M_PI", "linux", "_Bool", "größe", "t", "t1", "unused"]
+    script = "@T.prim_func\ndef free(A: T.Buffer((1,), 'float32')):\n"
+    script += "".join(f"    {name} = A[0] + {number}.5\n" for number, name in enumerate(names))
+    script += f"    A[0] = T.floor(T.max({' + '.join(names[:-1])}, A[0]))\n"
+    emit(tenon, script, "c")
+    assert_close(tenon.run(compile_strictly(tenon, "-O0"), np.zeros(1, "float32"), entry="free")[0], [72])
+
+
+def test_c_rounds_and_reinterprets(tenon):
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((4,), "float32"), B: T.Buffer((4, 4), "float32")):
+            for i in range(4):
+                B[0, i] = T.ceil(A[i])
+                B[1, i] = T.floor(A[i])
+                B[2, i] = T.round(A[i])
+                B[3, i] = T.reinterpret("float32", T.reinterpret("int32", A[i]) + 2)
+    """
+    x = np.array([0.5, 1.5, -2.5, 3.25], "float32")
+    got = tenon.run(tenon.build(script, "--target", "c"), x, np.zeros((4, 4), "float32"))[1]
+    assert_close(got, np.stack([np.ceil(x), np.floor(x), np.round(x), (x.view("int32") + 2).view("float32")]), 0, 0)
+
+
+def assembly(tenon, dtype, expression, triple, cpu):
+    return emit(tenon, ELEMENTWISE.format(dtype, expression), "asm", "--target", "llvm", "--triple", triple, "--cpu", cpu)
+
+
+def test_a_clip_is_two_instructions(tenon):
+    code = assembly(tenon, "float32", "T.min(T.max(A[i], 0.0), 6.0)", "x86_64-linux-gnu", "x86-64-v4")
+    assert (code.count("vmaxps"), code.count("vminps"), code.count("vcmp")) == (1, 1, 0)
+
+
+def test_exp_is_a_dozen_instructions(tenon):
+    code = assembly(tenon, "float32", "T.exp(A[i])", "x86_64-linux-gnu", "x86-64-v4")
+    assert "vscalefps" in code
+    assert len(re.findall(r"\tv(?!broadcast|mov)\w+ps", code)) <= 12
+
+
+def test_aarch64_gets_neon(tenon):
+    code = assembly(tenon, "float32", "T.max(T.tanh(A[i]), B[i])", "aarch64-linux-gnu", "neoverse-n1")
+    assert re.search(r"fmla\s+v\d+\.4s", code)
+    assert re.search(r"fmax\s+v\d+\.4s", code)
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_narrow_floats_need_no_helpers(tenon, dtype, triple):
+    code = assembly(tenon, dtype, f'T.Cast("{dtype}", T.Cast("float64", A[i] * B[i]) / 3.0)', triple, "generic")
+    assert not re.search(r"__(extend|trunc|gnu_)", code)
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_debuggers_see_the_script(tenon, target):
+    library = tenon.build(SUBROUTINE, "-g", "--target", target)
+    lines = subprocess.check_output(["objdump", "--dwarf=decodedline", library], text=True)
+    assert re.search(r"model\.py +16 ", lines)
+    assert "subroutine" in subprocess.check_output(["nm", library], text=True)
+
+
+def test_unknown_machines_are_named(tenon):
+    def refusal(*options):
+        return tenon("build", tenon.write(SUBROUTINE), *options, "-o", "libmodel.so", status=1).stderr
+
+    assert "did you mean 'znver4'?" in refusal("--triple", "x86_64-linux-gnu", "--cpu", "znvr4")
+    assert "--triple" in refusal("--cpu", "cortex-a72" if platform.machine() == "x86_64" else "haswell")
+    assert "use --emit c" in refusal("--triple", "riscv64-linux-gnu")
