@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 sys.dont_write_bytecode = True
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness.arrays")
 
 from harness.case_file import CaseFile  # noqa: E402
 from harness.command import SETUP, Setup, Tenon  # noqa: E402

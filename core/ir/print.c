@@ -2,6 +2,7 @@
 
 #include "core/ir/make.h"
 #include "core/ir/opaque.h"
+#include "core/ir/walk.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -324,14 +325,20 @@ static void print_reduce(Printer *printer, const Node *reduce) {
 
 /* Types */
 
+/* Single quotes go around an expression, since it may hold strings. */
+static const char *quote_for(const Printer *printer, Node *size) {
+    for (size_t i = 0; printer->unborn && i < printer->unborn->count && size->variables; i++)
+        if (node_uses(printer->context, size, printer->unborn->operands[i]))
+            return size->kind == NODE_VARIABLE ? "\"" : "'";
+    return "";
+}
+
 static void print_sizes(Printer *printer, const char *open, const Node *shape, const char *close) {
     text_append(&printer->out, open);
     for (size_t i = 0; i < shape->count; i++) {
-        Node *size = shape->operands[i];
-        /* Single quotes, since the expression may hold strings. */
-        const char *quote = !printer->quotes_sizes || size->kind == NODE_INTEGER ? "" : size->depth ? "'" : "\"";
+        const char *quote = quote_for(printer, shape->operands[i]);
         text_append(&printer->out, i ? ", " : "");
-        print_items(printer, quote, &size, 1, quote);
+        print_items(printer, quote, &shape->operands[i], 1, quote);
     }
     text_append(&printer->out, close);
 }

@@ -16,8 +16,9 @@ struct Printer {
     Text out;
     size_t limit; /* Nothing more is written once `out` is this long: a shared expression may be vast as text. */
 
-    DataType bare;     /* The dtype that a bare integer would be read as here; void in a message, where any is bare. */
-    bool quotes_sizes; /* In a Relax signature, a size that is not a number is a string. */
+    DataType bare; /* The dtype that a bare integer would be read as here; void in a message, where any is bare. */
+    const Node
+        *unborn; /* In a Relax signature, a LIST of the variables that it defines: sizes using them are strings. */
 
     /* Writes a node that this file knows too little about: a VARIABLE, BUFFER, GLOBAL, CONSTANT, APPLY and the like. */
     void (*write_other)(Printer *printer, Node *node);

@@ -42,17 +42,27 @@ static bool has_effect(const Liveness *liveness, Node *value) {
 
 static Node *sweep_body(Liveness *liveness, Node *body);
 
+/* One whose value is not used stays only for its effects, and gives the empty tuple. */
 static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     Context *context = liveness->context;
-    Node *conditional = bind->operands[1];
+    Node *variable = bind->operands[0], *conditional = bind->operands[1],
+         *nothing = make_node(context, NODE_TUPLE, NULL, 0);
     size_t effects_before = liveness->effect_count;
-    for (size_t i = 2; i < conditional->count; i++)
-        conditional = node_with(context, conditional, i, sweep_body(liveness, conditional->operands[i]));
-    if (liveness->effect_count == effects_before && !map_get(&liveness->used, bind->operands[0]))
+    bool is_used = map_get(&liveness->used, variable);
+    for (size_t i = 2; i < conditional->count; i++) {
+        Node *body = conditional->operands[i];
+        conditional = node_with(context, conditional, i,
+                                sweep_body(liveness, is_used ? body : node_with(context, body, 1, nothing)));
+    }
+    if (!is_used && liveness->effect_count == effects_before)
         return NULL;
+    if (!is_used) {
+        variable = make_typed_variable(context, variable->name, type_of(context, nothing));
+        conditional = node_with(context, conditional, 0, type_of(context, nothing));
+    }
     mark(liveness, conditional->operands[0]);
     mark(liveness, conditional->operands[1]);
-    return node_with(context, bind, 1, conditional);
+    return node_rebuild(context, bind, NODES(variable, conditional));
 }
 
 /* An INVOKE that defines no tensor writes to its arguments. */

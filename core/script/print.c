@@ -2,6 +2,8 @@
 #include "core/script/print.h"
 
 #include "core/ir/make.h"
+#include "core/ir/opaque.h"
+#include "core/ir/walk.h"
 #include "core/script/print_writer.h"
 
 #include <ctype.h>
@@ -14,7 +16,7 @@ static const char *const RESERVED[] = {
     "False", "None",  "True",   "and",      "as",     "assert",  "async", "await",    "break",  "class", "continue",
     "def",   "del",   "elif",   "else",     "except", "finally", "for",   "from",     "global", "if",    "import",
     "in",    "is",    "lambda", "nonlocal", "not",    "or",      "pass",  "raise",    "return", "try",   "while",
-    "with",  "yield", "I",      "R",        "T",      "Module",  "float", "metadata", "range",  "_",
+    "with",  "yield", "I",      "R",        "T",      "Module",  "float", "metadata", "range",
 };
 
 void new_line(Writer *writer) {
@@ -104,7 +106,7 @@ static void write_other(Printer *printer, Node *node) {
 
 static Writer writer_open(Context *context) {
     Map empty = {.arena = context->arena};
-    Printer printer = {context, {.arena = context->arena}, LINE_LIMIT, DTYPE_INT(32), false, write_other};
+    Printer printer = {context, {.arena = context->arena}, LINE_LIMIT, DTYPE_INT(32), NULL, write_other};
     Writer writer = {printer, context, .names = empty, .taken = empty, .loops = empty, .numbers = empty};
     for (size_t i = 0; i < COUNT_OF(RESERVED); i++)
         set_taken(&writer, RESERVED[i], 1);
@@ -144,8 +146,20 @@ static void write_module(Writer *writer, const Node *module) {
         write_line(writer, "pass");
 }
 
+/* An intrinsic that TVM does not have is the script's own, and counts only if the file registers it. */
+static void declare_intrinsics(Context *context, Node *root, Text *file) {
+    NodeList calls = node_collect(context, root, NODE_OPAQUE);
+    Map declared = {.arena = context->arena};
+    LIST_FOR_EACH (call, &calls) {
+        const char *name = (*call)->value.text;
+        if (!opaque_find(name) && !map_get(&declared, name))
+            text_print(file, "tvm.ir.register_op_attr(\"tirx.%s\", \"TScriptPrinterName\", \"%s\")\n\n", name, name);
+        map_put(&declared, name, *call);
+    }
+}
+
 /* The kernels that INVOKEs and FOLDs referred to follow what was written, and the metadata goes before it. */
-static const char *finish_file(Writer *writer) {
+static const char *finish_file(Writer *writer, Node *root) {
     Text file = {.arena = writer->context->arena};
     for (size_t i = 0; i < writer->kernels.count; i++) {
         Node *kernel = writer->kernels.items[i];
@@ -155,6 +169,7 @@ static const char *finish_file(Writer *writer) {
     }
     text_append(&file, "import tvm\nfrom tvm.script import ir as I\nfrom tvm.script import relax as R\n"
                        "from tvm.script import tirx as T\n\n");
+    declare_intrinsics(writer->context, root, &file);
     write_metadata(writer, &file);
     text_print(&file, "\n%s\n", text_string(&writer->printer.out));
     return text_string(&file);
@@ -179,7 +194,7 @@ const char *script_print(Context *context, Node *node) {
     Writer writer = writer_open(context);
     write_any(&writer, node);
     bool is_file = node && (node->kind == NODE_PRIM_FUNC || node->kind >= NODE_FUNCTION);
-    return is_file ? finish_file(&writer) : text_string(&writer.printer.out);
+    return is_file ? finish_file(&writer, node) : text_string(&writer.printer.out);
 }
 
 const char *script_heading(Context *context, Node *node) {

@@ -2,6 +2,7 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
+#include "core/passes/passes.h"
 #include "core/script/print_writer.h"
 
 /* An atom, or a call, where Python's own numbers and strings would not do. */
@@ -88,7 +89,11 @@ void write_call(Writer *writer, Node *call) {
     Printer *printer = &writer->printer;
     Node *callee = call->operands[APPLY_CALLEE];
     const Operator *row = operator_of(writer->context, call);
-    if (callee->kind == NODE_EXTERN) {
+    bool is_view = callee == make_named(writer->context, NODE_EXTERN, VIEW_FUNCTION);
+    if (is_view) {
+        PRINT(printer, "R.ExternFunc(\"" VIEW_FUNCTION
+                       "\", R.Callable(derive_func=\"tvm.relax.type.infer_view_ty\", purity=True))(");
+    } else if (callee->kind == NODE_EXTERN) {
         PRINT(printer, "R.call_packed(");
         print_string(printer, callee->value.text);
     } else {
@@ -98,7 +103,7 @@ void write_call(Writer *writer, Node *call) {
         write_operator_arguments(writer, call, operator_signature(writer->context, row));
     else
         write_values(writer, call->operands + APPLY_ARGUMENTS, call->count - APPLY_ARGUMENTS);
-    if (callee->kind == NODE_EXTERN)
+    if (callee->kind == NODE_EXTERN && !is_view)
         print_keyword(printer, "ty_args", call->operands[APPLY_TYPE]);
     PRINT(printer, ")");
 }
@@ -121,9 +126,8 @@ static void write_branch(Writer *writer, const char *name, const Node *body) {
 }
 
 static void write_conditional(Writer *writer, const char *name, const Node *conditional) {
-    write_line(writer, "if ");
-    write_value(writer, conditional->operands[1]);
-    PRINT(&writer->printer, ":");
+    new_line(writer);
+    print_items(&writer->printer, "if ", &conditional->operands[1], 1, ":");
     write_branch(writer, name, conditional->operands[2]);
     write_line(writer, "else:");
     write_branch(writer, name, conditional->operands[3]);
@@ -241,7 +245,7 @@ static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable,
     return attributes;
 }
 
-static void write_signature(Writer *writer, Node *function, const char *name) {
+static void write_signature(Writer *writer, Node *function, const char *name, const Node *own) {
     static const char *const OPTIONS[] = {"", "(private=True)", "(pure=False)", "(pure=False, private=True)"};
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
@@ -249,30 +253,34 @@ static void write_signature(Writer *writer, Node *function, const char *name) {
     write_line(writer, "@R.function%s",
                OPTIONS[function->value.integer & (FUNCTION_IMPURE | (is_nested ? 0 : FUNCTION_PRIVATE))]);
     write_line(writer, "def %s(", name);
-    printer->quotes_sizes = true;
+    printer->unborn = own;
     NODE_FOR_EACH (parameter, parameters) {
         write_comma(writer);
         print_items(printer, "", parameter, 1, ": ");
         print_node(printer, type_of(writer->context, *parameter));
     }
     print_items(printer, ") -> ", &function->operands[FUNCTION_RESULT], 1, ":");
-    printer->quotes_sizes = false;
+    printer->unborn = NULL;
 }
 
 void write_function(Writer *writer, Node *function, const char *name) {
     Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
     Census census = {writer, function, {.arena = writer->context->arena}, {0}};
+    NodeList own = {0};
     writer->printer.bare = DTYPE_INDEX;
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS]) {
         define_name(writer, *parameter);
         attributes = with_bounds(writer, attributes, *parameter, true);
+        if (!dtype_is_void((*parameter)->dtype))
+            LIST_PUSH(writer->context->arena, &own, *parameter);
     }
     node_walk(writer->context, function, count_size, &census);
     LIST_FOR_EACH (size, &census.sizes) {
         define_name(writer, *size);
         attributes = with_bounds(writer, attributes, *size, false);
+        LIST_PUSH(writer->context->arena, &own, *size);
     }
-    write_signature(writer, function, name);
+    write_signature(writer, function, name, make_list(writer->context, own.items, own.count));
     writer->indent++;
     LIST_FOR_EACH (size, &census.sizes)
         write_line(writer, "%s = T.%s()", name_of(writer, *size), dtype_name((*size)->dtype).text);

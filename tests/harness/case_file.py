@@ -129,7 +129,8 @@ class CaseFile(pytest.File):
 
     def check_run_fails(self, scope: Scope, text: str) -> None:
         entry, arguments, message = _split_call(scope, text)
-        assert message in self.tenon.run_fails(self.library(scope.subject), *arguments, entry=entry)
+        errors = self.tenon.run_fails(self.library(scope.subject), *arguments, entry=entry)
+        assert message in errors, f"wanted `{message}`, got:\n{errors}"
 
     def check_accepts(self, _: Scope, part: str) -> None:
         self.tenon("check", self.source(part))
@@ -153,12 +154,12 @@ class CaseFile(pytest.File):
     def check_prints(self, _: Scope, text: str) -> None:
         passes, part, _arrow, wanted = text.split(maxsplit=3)
         printed = self.printed(part, passes)
-        assert wanted in printed, printed
+        assert wanted in printed, f"wanted `{wanted}` in:\n{printed}"
 
     def check_omits(self, _: Scope, text: str) -> None:
         passes, part, _arrow, unwanted = text.split(maxsplit=3)
         printed = self.printed(part, passes)
-        assert unwanted not in printed, printed
+        assert unwanted not in printed, f"did not want `{unwanted}` in:\n{printed}"
 
 
 def _split_call(scope: Scope, text: str) -> tuple[str, list[Any], str]:

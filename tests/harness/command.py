@@ -53,7 +53,7 @@ class Tenon:
             check=False,
         )
         if done.returncode != status:
-            raise AssertionError(f"{' '.join(command)}\nexited with {done.returncode}, not {status}\n{done.stderr}")
+            raise AssertionError(f"{' '.join(command)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}")
         return done
 
     def write(self, text: str, name: str = "model.py") -> Path:

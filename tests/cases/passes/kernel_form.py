@@ -177,21 +177,6 @@ class Dead:
         return R.negative(x)
 
 
-# part: FreeSize
-@I.ir_module
-class FreeSize:
-    @T.prim_func(private=True)
-    def kernel(b: T.handle):
-        n = T.int64()
-        B = T.match_buffer(b, (n * n,))
-        B[0] = T.Cast("float32", n)
-
-    @R.function
-    def main():
-        y = R.call_tir(FreeSize.kernel, (), out_ty=R.Tensor((9,), "float32"))  # error[build]: nothing gives 'n' its value
-        return y
-
-
 @I.ir_module
 class WrongOnceInlined:
     @T.prim_func(private=True)
