@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "core/host/extend.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
 #include "driver/elf.h"
@@ -94,6 +95,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     check_functions(context, request, module);
     module = params_bind(context, &request->params, module);
     module = expose_dumped(context, request->command, module, plan->split->recipe);
+    if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)
+        module = extend_results(context, module);
     module = to_kernel_form(context, module, raising_for(request->targets.items));
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {

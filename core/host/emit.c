@@ -14,6 +14,7 @@ typedef struct {
     Node *buffer;        /* The words. */
     NodeList statements; /* Of the innermost arm. */
     size_t run_start, next;
+    size_t awaited;        /* Code that is added now needs the words that the steps before this one have filled. */
     Map words, guarded[2]; /* By expression; for one that may wrap, and for a size. */
     StorageList *dying;    /* By event. */
     StorageList dead;      /* Waiting for the end of an `if`. */
@@ -112,8 +113,26 @@ static Node *host_expression(Emitter *emitter, Node *value) {
     return node_rewrite(emitter->context, value, &(Rewriter){.before = load_symbol, .after = defuse, .state = emitter});
 }
 
+/* Has the code run the steps up to `end`. */
+static void add_run(Emitter *emitter, size_t end) {
+    Context *context = emitter->context;
+    Node *call = MAKE(context, NODE_CALL, make_named(context, NODE_GLOBAL, "run"),
+                      make_index(context, (int64_t)emitter->function->runs.count));
+    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_EVALUATE, call));
+    LIST_PUSH(context->arena, &emitter->function->runs, emitter->run_start);
+    emitter->run_start = end;
+}
+
+/* The first run is never left out: it is where measuring a workspace stops. */
+static void end_run(Emitter *emitter) {
+    if (!emitter->function->runs.count || emitter->run_start < emitter->function->steps.count)
+        add_run(emitter, emitter->function->steps.count);
+}
+
 static void store_word(Emitter *emitter, int32_t word, Node *code) {
     Context *context = emitter->context;
+    if (emitter->awaited > emitter->run_start)
+        add_run(emitter, emitter->awaited);
     if (dtype_is_float(code->dtype))
         code = make_cast(context, DTYPE_FLOAT(64), code);
     bool keeps_bits = dtype_is_float(code->dtype) || code->dtype.code == TYPE_HANDLE;
@@ -221,19 +240,6 @@ static void emit_step(Emitter *emitter, const Event *event) {
     step->bytes = program_cost(emitter, event->bytes);
 }
 
-/* Has the code run the steps so far. The first run is never left out: it is where measuring a workspace stops. */
-static void end_run(Emitter *emitter) {
-    Context *context = emitter->context;
-    ProgramFunction *function = emitter->function;
-    if (function->runs.count && emitter->run_start == function->steps.count)
-        return;
-    Node *call = MAKE(context, NODE_CALL, make_named(context, NODE_GLOBAL, "run"),
-                      make_index(context, (int64_t)function->runs.count));
-    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_EVALUATE, call));
-    LIST_PUSH(context->arena, &function->runs, emitter->run_start);
-    emitter->run_start = function->steps.count;
-}
-
 /* Events */
 
 static void measure_results(Emitter *emitter) {
@@ -251,7 +257,9 @@ static void measure_results(Emitter *emitter) {
 static void emit_segment(Emitter *emitter, const Event *event) {
     const Segment *segment = event->segment;
     bool is_first = segment == emitter->trace->segments.items[0];
-    if (!is_first)
+    emitter->awaited = emitter->function->steps.count;
+    /* Measuring runs the checks of the first run, so it must hold no later ones. */
+    if (!is_first && !emitter->function->runs.count)
         end_run(emitter);
     const NodeList *definitions = &segment->definitions;
     for (size_t i = 0; i < definitions->count; i += 2)

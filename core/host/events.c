@@ -79,6 +79,11 @@ Event *trace_event(Trace *trace, int kind, size_t target) {
     return event;
 }
 
+void storage_use(Trace *trace, Storage *storage) {
+    storage->last = trace->events.count - 1;
+    storage->uses++;
+}
+
 void event_add_scalar(Trace *trace, Event *event, Node *scalar) {
     LIST_PUSH(trace->arena, &event->operands, (Operand){.value = scalar});
 }
@@ -88,7 +93,7 @@ void event_add_size(Trace *trace, Event *event, Node *size) {
 }
 
 void event_add_address(Trace *trace, Event *event, Storage *storage, Node *offset) {
-    storage->last = trace->events.count - 1;
+    storage_use(trace, storage);
     LIST_PUSH(trace->arena, &event->operands, (Operand){.storage = storage, .value = offset});
 }
 
@@ -190,7 +195,7 @@ Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source) 
     storage->bytes = bytes;
     storage->source = source;
     if (source)
-        source->storage->last = storage->first;
+        storage_use(trace, source->storage);
     Segment *segment = bytes->kind == NODE_INTEGER ? trace->segments.items[0] : earliest_segment(trace, bytes);
     LIST_PUSH(trace->arena, &segment->storages, storage);
     return tensor;

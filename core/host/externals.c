@@ -131,7 +131,7 @@ Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node 
     }
     /* A result that the function describes may lie in one of its arguments. */
     LIST_FOR_EACH (tensor, &external.tensors)
-        (*tensor)->storage->last = trace->events.count - 1;
+        storage_use(trace, (*tensor)->storage);
     trace_begin_segment(trace);
     return trace_match_type(trace, result, type, "result");
 }

@@ -23,13 +23,18 @@ double typical_size(Context *context, Node *size) {
     return size->kind == NODE_INTEGER && size->value.integer >= 0 ? (double)size->value.integer : TYPICAL_SIZE;
 }
 
+typedef struct Loop {
+    const struct Loop *outer;
+    Node *variable, *extent;
+} Loop;
+
 typedef struct {
     Context *context;
     const Node *parameters;
-    bool *writes;
-    bool has_plans;
-    Cost scale; /* How often the part that is being walked runs. */
-    Cost *total;
+    KernelFacts *facts;
+    Cost *touched; /* Elements, for each parameter. */
+    bool *has_plans;
+    const Loop *loops; /* Around the part that is being walked. */
 } Survey;
 
 static WalkStep find_local(void *state, Node *node) {
@@ -55,10 +60,13 @@ static Cost scaled(Survey *survey, Cost cost, Node *size) {
     return cost;
 }
 
+static double typical_scale(Context *context, Cost cost) {
+    return cost.scale ? typical_size(context, cost.scale) : 1;
+}
+
 /* Only one term is kept. The lesser goes in at its typical share. */
 static void add_cost(Context *context, Cost *total, Cost term) {
-    double old = total->scale ? typical_size(context, total->scale) : 1;
-    double new = term.scale ? typical_size(context, term.scale) : 1;
+    double old = typical_scale(context, *total), new = typical_scale(context, term);
     double sum = total->factor * old + term.factor * new;
     if (term.factor * new > total->factor * old)
         *total = (Cost){sum / new, term.scale};
@@ -66,34 +74,62 @@ static void add_cost(Context *context, Cost *total, Cost term) {
         total->factor = sum / old;
 }
 
+/* `each` for every point of the loops, or of only those that `user` uses. */
+static Cost repeated(Survey *survey, double each, Node *user) {
+    Cost cost = {each, NULL};
+    for (const Loop *loop = survey->loops; loop; loop = loop->outer)
+        if (!user || node_uses(survey->context, user, loop->variable))
+            cost = scaled(survey, cost, loop->extent);
+    return cost;
+}
+
+static void note_access(Survey *survey, Node *buffer, Node *indices, bool writes) {
+    int parameter = node_index_of(survey->parameters, buffer);
+    if (parameter < 0)
+        return;
+    survey->facts->writes[parameter] |= writes;
+    add_cost(survey->context, &survey->touched[parameter], repeated(survey, 1, indices));
+}
+
+static Survey inside(const Survey *survey, Node *variable, Node *extent) {
+    Survey inner = *survey;
+    inner.loops = arena_copy(survey->context->arena, &(Loop){survey->loops, variable, extent}, sizeof(Loop));
+    return inner;
+}
+
 static WalkStep survey_node(void *state, Node *node);
 
-static void survey_repeated(Survey *survey, const Node *axes, Node *body, int operations) {
-    Survey inner = *survey;
+/* A STAGE or a REDUCE. */
+static void survey_points(Survey survey, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
-        inner.scale = scaled(survey, inner.scale, axis_extent(*axis));
-    add_cost(survey->context, survey->total, (Cost){inner.scale.factor * operations, inner.scale.scale});
-    if (body->summary & HAS_REDUCE)
-        node_walk(survey->context, body, survey_node, &inner);
+        survey = inside(&survey, *axis, axis_extent(*axis));
+    bool is_product = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY;
+    add_cost(survey.context, &survey.facts->operations, repeated(&survey, is_product ? 2 : 1, NULL));
+    if (node->kind == NODE_STAGE)
+        note_access(&survey, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);
+    node_walk(survey.context, value, survey_node, &survey);
 }
 
 static WalkStep survey_node(void *state, Node *node) {
-    Survey *survey = state;
-    if (node->kind == NODE_STORE || node->kind == NODE_STAGE) {
-        int parameter = node_index_of(survey->parameters, node->operands[0]);
-        if (parameter >= 0)
-            survey->writes[parameter] = true;
-    }
-    if (node->kind == NODE_STAGE) {
-        survey->has_plans |= node->operands[STAGE_PLAN] != NULL;
-        survey_repeated(survey, node->operands[STAGE_AXES], node->operands[STAGE_VALUE], 1);
-    } else if (node->kind == NODE_REDUCE) {
-        Node *source = node->operands[REDUCE_SOURCE];
-        survey_repeated(survey, node->operands[REDUCE_AXES], source, source->kind == NODE_MULTIPLY ? 2 : 1);
-    } else if (node->kind >= NODE_SEQUENCE || node->kind == NODE_LIST || node->summary & HAS_REDUCE) {
+    Survey *survey = state, inner;
+    Node **operands = node->operands;
+    switch (node->kind) {
+    case NODE_STAGE:
+        *survey->has_plans |= operands[STAGE_PLAN] != NULL;
+        survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
+        return WALK_PRUNE;
+    case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
+    case NODE_FOR:
+        inner = inside(survey, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
+        node_walk(survey->context, operands[FOR_BODY], survey_node, &inner);
+        return WALK_PRUNE;
+    case NODE_STORE:
+        add_cost(survey->context, &survey->facts->operations, repeated(survey, 1, NULL));
+        note_access(survey, operands[STORE_BUFFER], NULL, true);
         return WALK_CONTINUE;
+    case NODE_LOAD: note_access(survey, operands[LOAD_BUFFER], node, false); return WALK_CONTINUE;
+    default: return node->kind >= NODE_SEQUENCE || node->summary & HAS_LOAD ? WALK_CONTINUE : WALK_PRUNE;
     }
-    return WALK_PRUNE;
 }
 
 static Cost buffer_bytes(Survey *survey, const Node *buffer) {
@@ -101,6 +137,14 @@ static Cost buffer_bytes(Survey *survey, const Node *buffer) {
     NODE_FOR_EACH (size, buffer_shape(buffer))
         bytes = scaled(survey, bytes, *size);
     return bytes;
+}
+
+static Cost touched_bytes(Survey *survey, const Node *buffer, Cost touched) {
+    Cost whole = buffer_bytes(survey, buffer);
+    touched.factor *= (double)dtype_bytes(buffer->dtype);
+    Context *context = survey->context;
+    return touched.factor * typical_scale(context, touched) < whole.factor * typical_scale(context, whole) ? touched
+                                                                                                           : whole;
 }
 
 static bool is_scratch(Survey *survey, const Node *statement) {
@@ -147,14 +191,15 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     facts->function = function;
     facts->writes = ARENA_NEW(context->arena, bool, parameters->count);
 
-    Survey survey = {context, parameters, facts->writes, .scale.factor = 1, .total = &facts->operations};
+    bool has_plans = false;
+    Survey survey = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count), &has_plans, NULL};
     node_walk(context, function->operands[FUNCTION_BODY], survey_node, &survey);
-    NODE_FOR_EACH (parameter, parameters)
-        if ((*parameter)->kind == NODE_BUFFER)
-            add_cost(context, &facts->bytes, buffer_bytes(&survey, *parameter));
+    for (size_t i = 0; i < parameters->count; i++)
+        if (parameters->operands[i]->kind == NODE_BUFFER)
+            add_cost(context, &facts->bytes, touched_bytes(&survey, parameters->operands[i], survey.touched[i]));
 
     /* The planner has already seen to the kernels that it planned. */
-    if (lend_scratch && !survey.has_plans)
+    if (lend_scratch && !has_plans)
         lend_scratch_to(&survey, facts);
     return facts;
 }

@@ -205,8 +205,10 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
     for (size_t i = 0; i < given.count + callee->items.count; i++)
         LIST_PUSH(trace->arena, &arguments, i < given.count ? given.items[i] : callee->items.items[i - given.count]);
     const char *name = callee->node->value.text;
-    if (callee->node->kind == NODE_EXTERN)
-        return trace_external(trace, name, arguments, type, NULL);
+    if (callee->node->kind == NODE_EXTERN) {
+        Value *room = trace_room(trace, name, arguments);
+        return room ? room : trace_external(trace, name, arguments, type, NULL);
+    }
 
     Node *function = map_get(&trace->assembly->definitions, callee->node);
     if (!node_is(function, NODE_FUNCTION))
@@ -322,6 +324,9 @@ static void trace_results(Trace *trace, Value *result) {
     /* The runtime looks for a result's memory starting from the newest. */
     for (size_t i = leaves.count; i--;)
         event_add_value(trace, trace_event(trace, TENON_ACTION_FINISH, i), leaves.items[i]);
+    for (size_t i = 0; i < leaves.count; i++)
+        if (leaves.items[i]->storage && leaves.items[i]->storage->room)
+            trace_return_room(trace, leaves.items[i]->storage->room, i);
 }
 
 void trace_function(Trace *trace, Node *global) {

@@ -12,6 +12,7 @@ enum { MAXIMUM_FLATTENED = 1000000 };
 #define MAXIMUM_TENSOR_BYTES ((int64_t)1 << 44)
 
 typedef struct Event Event;
+typedef struct Room Room;
 typedef struct Storage Storage;
 typedef struct Value Value;
 typedef LIST(Event *) EventList;
@@ -46,6 +47,7 @@ typedef enum {
 struct Storage {
     StorageKind kind;
     size_t first, last; /* Events. */
+    size_t uses;
     Arm *arm;
     int32_t word;   /* Holds its address, unless it is a weight or lies inside another. */
     size_t pattern; /* A parameter's. */
@@ -59,6 +61,7 @@ struct Storage {
 
     Value *either[2];
     Arm *arms[2];
+    Room *room; /* Set if it is a result that extends an argument. */
 };
 
 typedef enum {
@@ -194,6 +197,7 @@ bool trace_is_from_entry(Trace *trace, Node *expression); /* It has only symbols
 
 Event *event_create(Trace *trace, int kind, size_t target);
 Event *trace_event(Trace *trace, int kind, size_t target); /* Creates and appends one. */
+void storage_use(Trace *trace, Storage *storage);          /* In the latest event. */
 void event_add_scalar(Trace *trace, Event *event, Node *scalar);
 void event_add_size(Trace *trace, Event *event, Node *size);
 void event_add_address(Trace *trace, Event *event, Storage *storage, Node *offset);
@@ -271,6 +275,12 @@ Value *trace_builtin(Trace *trace, Node *call);
 
 /* `in_place` is NULL, or a LIST: for each result, the argument that it is made from, or -1. */
 Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place);
+
+/* rooms.c */
+
+/* The value of one of the calls in extend.h; NULL for any other. */
+Value *trace_room(Trace *trace, const char *name, ValueList arguments);
+void trace_return_room(Trace *trace, const Room *room, size_t result);
 
 /* memory.c */
 

@@ -85,6 +85,8 @@ static void describe_value(Header *header, const Export *call, const ProgramPatt
         text_print(text, "; unless it is supplied, points into the memory of %s", argument);
     if (pattern->flags & TENON_PATTERN_REUSES)
         text_print(text, "; may be supplied in the memory of %s", argument);
+    if (pattern->flags & TENON_PATTERN_REUSES && pattern->flags & TENON_PATTERN_STRIDED)
+        text_append(text, ", which it extends, with the same strides");
 }
 
 static void describe_call(Header *header, const Export *call) {

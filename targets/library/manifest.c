@@ -56,6 +56,7 @@ static Table write_kernels(const Writer *writer) {
         record_begin(tables);
         field_symbol(tables, "", writer->variant->unit_symbols[kernel->unit]);
         field_string(tables, kernel->name);
+        field_string(tables, writer->variant->unit_symbols[kernel->unit]);
         field_table(tables, *parts++);
         field_table(tables, *parts++);
         field_int32(tables, (int64_t)kernel->sites.count);

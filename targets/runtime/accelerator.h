@@ -7,22 +7,33 @@
 
 enum { TENON_MESSAGE_BYTES = 512 };
 
+/* Where in the script something happens. */
+typedef struct {
+    const TenonStepNote *note;      /* NULL outside any step. */
+    const TenonKernelEntry *kernel; /* The one that ran last. */
+    int32_t site;                   /* In that kernel, or 0. */
+} TenonPlace;
+
 /* One call, as an accelerator sees it. */
 typedef struct {
     const TenonLibrary *library;
     const char *weights; /* On the host; `begin` replaces it with their address on the device. */
     void *stream;
     int32_t device_id; /* Of the arguments, or 0. */
+    bool waits;        /* The caller gave no stream, and expects the results to be ready. */
     void *state;       /* The accelerator's own. */
 
-    /* A hook that returns a status other than 0 says why here. The runtime adds the function and the line. */
+    /* A hook that returns a status other than 0 says why here. The runtime adds the function and the line: of
+     * `failed_at` if that has a note, as it must when a kernel's failure comes to light later, and else of the step. */
     char reason[TENON_MESSAGE_BYTES];
+    TenonPlace failed_at;
 } TenonSession;
 
 /* What every frame begins with. */
 typedef struct {
     TenonFrame frame;
     TenonSession *session;
+    TenonPlace place;
 } TenonSessionFrame;
 
 typedef struct TenonAccelerator {
@@ -39,6 +50,7 @@ typedef struct TenonAccelerator {
     /* `read` waits for the work so far. So does a profile, by reading no bytes. */
     int32_t (*copy)(TenonSession *session, void *destination, const void *source, int64_t bytes);
     int32_t (*read)(TenonSession *session, void *host, const void *source, int64_t bytes);
+    int32_t (*write)(TenonSession *session, void *destination, const void *host, int64_t bytes); /* For `tenon run`. */
     int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
 } TenonAccelerator;
 

@@ -14,7 +14,7 @@ static bool tenon_cpu_has(const uint32_t needs[5]) {
     __get_cpuid_count(7, 0, &unused, &has[1], &has[2], &unused);
     __get_cpuid(0x80000001, &unused, &unused, &has[3], &unused);
     if (has[0] & TENON_HAS_XCR0)
-        __asm__("xgetbv" : "=a"(has[4]), "=d"(unused) : "c"(0));
+        __asm__ volatile("xgetbv" : "=a"(has[4]), "=d"(unused) : "c"(0));
 #endif
     for (int i = 0; i < 5; i++)
         if (needs[i] & ~has[i])
@@ -39,6 +39,7 @@ static int32_t tenon_start_call(TenonCall *call, TenonActivation *active, const 
     call->session.stream = context->stream;
     call->session.device_id = 0;
     call->session.state = NULL;
+    call->session.failed_at.note = NULL;
     call->session.reason[0] = 0;
     call->variant = tenon_choose_variant(library);
     call->context = context;
@@ -70,7 +71,7 @@ static int32_t tenon_end_call(TenonCall *call) {
 static TenonRange tenon_range_of(const TenonValue *value) {
     bool is_tensor = value->kind == TENON_KIND_TENSOR;
     uintptr_t low = (uintptr_t)(is_tensor ? tenon_address(value->data) : value->sizes);
-    return (TenonRange){low, low + (uintptr_t)(value->kind == TENON_KIND_SCALAR ? 0 : tenon_value_bytes(value))};
+    return (TenonRange){low, low + (uintptr_t)(value->kind == TENON_KIND_SCALAR ? 0 : tenon_span(value))};
 }
 
 static bool tenon_ranges_overlap(TenonRange a, TenonRange b) {
@@ -102,12 +103,16 @@ static int32_t tenon_check_overlaps(const TenonActivation *active, const TenonRa
 
 static int32_t tenon_accept_argument(TenonActivation *active, const TenonPattern *pattern, TenonWord argument,
                                      TenonValue *value) {
-    *value = (TenonValue){TENON_KIND_SCALAR, pattern->dtype, 0, argument, NULL};
+    *value = (TenonValue){TENON_KIND_SCALAR, pattern->dtype, 0, argument, NULL, NULL};
     if (pattern->kind == TENON_KIND_SCALAR)
         return tenon_set(active, TENON_BAD_ARGUMENT, pattern, value);
-    int32_t status = tenon_accept(active, TENON_BAD_ARGUMENT, pattern, argument.pointer, value);
+    bool may_stride = !(pattern->flags & TENON_PATTERN_WRITTEN) && !active->function->is_kernel;
+    int32_t status = tenon_accept(active, TENON_BAD_ARGUMENT, pattern, argument.pointer, may_stride, value);
+    TenonValue used = *value;
+    if (!status && used.strides && !(pattern->flags & TENON_PATTERN_STRIDED))
+        status = tenon_gather_rows(active, &used);
     if (!status)
-        tenon_store(active, pattern, value);
+        tenon_store(active, pattern, &used);
     return status;
 }
 
@@ -116,7 +121,8 @@ static int32_t tenon_accept_result(const TenonActivation *active, const TenonPat
     *value = (TenonValue){.kind = TENON_KIND_SCALAR};
     if (result && (pattern->kind == TENON_KIND_SCALAR || !tenon_is_supplied(result)))
         return TENON_OK;
-    return tenon_accept_tensor(active, TENON_BAD_ARGUMENT, pattern, result, value);
+    return tenon_accept_tensor(active, TENON_BAD_ARGUMENT, pattern, result, pattern->flags & TENON_PATTERN_STRIDED,
+                               value);
 }
 
 /* The room for operands is free as yet, and large enough for a range for each value. */
@@ -129,7 +135,7 @@ static int32_t tenon_enter_from_outside(TenonActivation *active, const void *arg
         TenonValue value;
         if (i < function->parameter_count ? tenon_accept_argument(active, pattern, values[i], &value)
                                           : tenon_accept_result(active, pattern, values[i].pointer, &value))
-            return TENON_BAD_ARGUMENT;
+            return active->call->status;
         ranges[i] = tenon_range_of(&value);
     }
     return tenon_check_overlaps(active, ranges);
@@ -159,18 +165,19 @@ static void tenon_call_on_accelerator(TenonActivation *active, const TenonWord *
     if (tenon_relay(active, session->library->accelerator->begin(session)))
         return;
     tenon_activate(active, tenon_enter_from_outside, values);
-    active->step = -1;
+    active->head.place.note = NULL;
     tenon_relay(active, session->library->accelerator->end(session));
 }
 
-TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
-                                  TenonContext *context, TenonTiming *timings) {
+static int32_t tenon_make_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                               TenonContext *context, TenonTiming *timings, bool waits) {
     TenonContext plain = {0};
     TenonCall call;
     TenonActivation active;
     if (tenon_start_call(&call, &active, library, function, context ? context : &plain) || tenon_find_weights(&active))
         return tenon_end_call(&call);
     call.timings = timings;
+    call.session.waits = waits;
     active.results = values + active.function->parameter_count;
     if (library->accelerator)
         tenon_call_on_accelerator(&active, values);
@@ -178,6 +185,18 @@ TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function,
         tenon_activate(&active, tenon_enter_from_outside, values);
     return tenon_end_call(&call);
 }
+
+TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                                  TenonContext *context, TenonTiming *timings) {
+    return tenon_make_call(library, function, values, context, timings, !context || !context->stream);
+}
+
+#if TENON_HOSTED
+TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                                     TenonContext *context) {
+    return tenon_make_call(library, function, values, context, NULL, false);
+}
+#endif
 
 /* Sizes, from the values of the symbols alone */
 

@@ -282,7 +282,7 @@ static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exporte
         return -1;
     if (accelerator && TVMFFIEnvGetStream)
         context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(call->function, call->values));
-    int32_t status = tenon_call(exported->library, exported->function, call->values, &context, NULL);
+    int32_t status = tenon_enqueue(exported->library, exported->function, call->values, &context);
     if (status)
         return tenon_raise(kinds[status <= TENON_UNAVAILABLE ? status : TENON_FAILED], tenon_last_error());
     call->layout = has_outputs || (call->function->is_kernel && !call->function->result_count)

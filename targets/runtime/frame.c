@@ -49,12 +49,12 @@ static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const Te
 
 static int32_t tenon_frame_call(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
     TenonActivation callee = *(TenonActivation *)frame;
-    callee.kernel = &callee.call->variant->kernels[callee.kernel->slots[slot]];
+    callee.head.place.kernel = &callee.call->variant->kernels[callee.head.place.kernel->slots[slot]];
     callee.kernel_depth++;
     if (!tenon_has_stack(&callee))
         return tenon_fail(&callee, TENON_FAILED, "the recursion of `%s` is too deep for the stack",
-                          callee.kernel->name);
-    return callee.kernel->code(&callee.head.frame, arguments);
+                          callee.head.place.kernel->name);
+    return callee.head.place.kernel->code(&callee.head.frame, arguments);
 }
 
 static void *tenon_frame_allocate(TenonFrame *frame, int64_t bytes) {
@@ -68,18 +68,12 @@ static void tenon_frame_release(TenonFrame *frame, void *memory) {
 
 static int32_t tenon_frame_fail(TenonFrame *frame, int32_t site, const char *message) {
     const TenonActivation *active = (TenonActivation *)frame;
-    const TenonKernelEntry *kernel = active->kernel;
-    const TenonSite *place = NULL;
-    for (int32_t i = 0; kernel && i < kernel->site_count && kernel->sites[i].site <= site; i++)
-        place = &kernel->sites[i];
+    TenonPlace place = active->head.place;
+    place.site = site;
     tenon_lock(active->call);
     int32_t status = active->call->is_starved ? TENON_OUT_OF_MEMORY : TENON_FAILED;
     tenon_unlock(active->call);
-    if (!place || !place->file)
-        return tenon_fail(active, status, "%s", message);
-    bool is_entry = active->function->is_kernel && !active->kernel_depth;
-    return tenon_fail(active, status, "%s%s%s:%d: %s", is_entry ? "" : kernel->name, is_entry ? "" : ": ", place->file,
-                      (int64_t)place->line, message);
+    return tenon_fail_at(active, place, status, message);
 }
 
 TENON_INTERNAL TenonActivation tenon_activation(TenonCall *call, const TenonFunction *function) {
@@ -87,5 +81,5 @@ TENON_INTERNAL TenonActivation tenon_activation(TenonCall *call, const TenonFunc
     TenonFrame frame = {tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
                         tenon_frame_release,  tenon_frame_fail, accelerator ? accelerator->launch : NULL};
     return (TenonActivation){
-        .head = {frame, &call->session}, .call = call, .function = function, .step = -1, .depth = 1};
+        .head = {frame, &call->session, {NULL, NULL, 0}}, .call = call, .function = function, .depth = 1};
 }

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     TenonKernel *code;
-    const char *name;
+    const char *name, *symbol;
     const int32_t *slots;
     const TenonSite *sites;
     int32_t site_count;
@@ -71,6 +71,7 @@ typedef struct {
 /* Totals for one step, which a profiled call adds to. */
 typedef struct {
     const char *kernel; /* NULL until the step has run a kernel. */
+    const char *symbol; /* Of its unit; NULL for a recursive call. */
     const TenonStepNote *note;
     int64_t calls;
     double seconds, operations, bytes;

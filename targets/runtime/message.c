@@ -109,7 +109,7 @@ static void tenon_write_part(TenonActivation *active, TenonText *text, const Ten
 TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, const TenonWord *operands,
                                      const TenonWord *end) {
     text->data[text->size] = 0;
-    for (const char *at = active->function->notes[active->step].text; *at; at++) {
+    for (const char *at = active->head.place.note->text; *at; at++) {
         if (*at != '{' || *++at == '{' || operands == end) {
             tenon_write_byte(text, *at);
             continue;
@@ -124,23 +124,41 @@ TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, c
     }
 }
 
-TENON_INTERNAL int32_t tenon_fail(const TenonActivation *active, int32_t status, const char *format, ...) {
+/* A line within a PrimFunc follows that of its call. */
+static void tenon_write_place(TenonText *text, const TenonFunction *function, TenonPlace place, bool has_line) {
+    const TenonSite *site = NULL;
+    for (int32_t i = 0; place.site && i < place.kernel->site_count && place.kernel->sites[i].site <= place.site; i++)
+        site = place.kernel->sites[i].file ? &place.kernel->sites[i] : NULL;
+    tenon_write(text, "%s: ", place.note ? place.note->function : function->name);
+    if (has_line && place.note && place.note->file && !(site && function->is_kernel))
+        tenon_write(text, "%s:%d: ", place.note->file, (int64_t)place.note->line);
+    if (site && !function->is_kernel)
+        tenon_write(text, "%s: ", place.kernel->name);
+    if (site)
+        tenon_write(text, "%s:%d: ", site->file, (int64_t)site->line);
+}
+
+TENON_INTERNAL int32_t tenon_fail_at(const TenonActivation *active, TenonPlace place, int32_t status,
+                                     const char *reason) {
     TenonCall *call = active->call;
     tenon_lock(call);
     if (!call->status) {
         call->status = status;
         TenonText text = {.data = call->message, .capacity = sizeof call->message};
-        const TenonStepNote *note = active->step >= 0 ? &active->function->notes[active->step] : NULL;
-        tenon_write(&text, "%s: ", note ? note->function : active->function->name);
-        if (note && note->file && status != TENON_BAD_ARGUMENT && !active->function->is_kernel)
-            tenon_write(&text, "%s:%d: ", note->file, (int64_t)note->line);
-        va_list arguments;
-        va_start(arguments, format);
-        tenon_write_list(&text, format, arguments);
-        va_end(arguments);
+        tenon_write_place(&text, active->function, place, status != TENON_BAD_ARGUMENT);
+        tenon_write(&text, "%s", reason);
     }
     tenon_unlock(call);
     return status;
+}
+
+TENON_INTERNAL int32_t tenon_fail(const TenonActivation *active, int32_t status, const char *format, ...) {
+    char reason[TENON_MESSAGE_BYTES] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    tenon_write_list(&(TenonText){.data = reason, .capacity = sizeof reason}, format, arguments);
+    va_end(arguments);
+    return tenon_fail_at(active, active->head.place, status, reason);
 }
 
 TENON_INTERNAL int32_t tenon_fail_memory(const TenonActivation *active, int64_t bytes) {
@@ -148,5 +166,7 @@ TENON_INTERNAL int32_t tenon_fail_memory(const TenonActivation *active, int64_t 
 }
 
 TENON_INTERNAL int32_t tenon_relay(const TenonActivation *active, int32_t status) {
-    return status ? tenon_fail(active, status, "%s", active->call->session.reason) : TENON_OK;
+    const TenonSession *session = &active->call->session;
+    TenonPlace place = session->failed_at.note ? session->failed_at : active->head.place;
+    return status ? tenon_fail_at(active, place, status, session->reason) : TENON_OK;
 }

@@ -5,15 +5,9 @@ TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result) {
     return result->data || result->shape;
 }
 
-/* The caller's tensor for a result, which has been checked on entry; or NULL. */
-static const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result) {
+TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result) {
     const TenonTensor *tensor = active->caller ? NULL : active->results[result].pointer;
     return tensor && tenon_is_supplied(tensor) ? tensor : NULL;
-}
-
-static TenonValue tenon_supplied_value(const TenonTensor *tensor) {
-    TenonWord data = {.integer = (intptr_t)tensor->data + (int64_t)tensor->byte_offset};
-    return (TenonValue){TENON_KIND_TENSOR, tenon_pack_dtype(tensor->dtype), tensor->ndim, data, tensor->shape};
 }
 
 /* A supplied tensor of another size is reported when the result's shape is known. */
@@ -21,7 +15,7 @@ TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const 
     const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
     int64_t bytes = operands[1].integer;
     if (supplied) {
-        TenonValue room = tenon_supplied_value(supplied);
+        TenonValue room = tenon_tensor_value(supplied);
         active->words[word] = room.data;
         if (tenon_value_bytes(&room) == bytes)
             return TENON_OK;
@@ -46,7 +40,7 @@ static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *
     int64_t sizes[TENON_MAXIMUM_RANK];
     TenonTensor made = tenon_describe(active->call, value, sizes);
     TenonPattern exact = {.name = pattern->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
-    TenonValue room = tenon_supplied_value(supplied);
+    TenonValue room = tenon_tensor_value(supplied);
     int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &room);
     return status ? status : tenon_fill(active, tenon_address(room.data), value);
 }
@@ -79,6 +73,14 @@ static int32_t tenon_return_to_function(TenonActivation *active, int32_t result,
     return tenon_set(active->caller, TENON_FAILED, &active->result_patterns[result], value);
 }
 
+/* An argument that had to be gathered is gone when the call ends. */
+static bool tenon_stays_view(const TenonActivation *active, const TenonPattern *result) {
+    if (!(result->flags & TENON_PATTERN_VIEW))
+        return false;
+    const TenonWord *argument = active->words + active->function->patterns[result->argument].word;
+    return !tenon_find_block(active, tenon_address(argument[TENON_VALUE_DATA]));
+}
+
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
     const TenonPattern *pattern = &active->function->patterns[active->function->parameter_count + result];
     TenonValue value = tenon_next_value(&operands);
@@ -92,7 +94,7 @@ TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, con
         return tenon_fill_supplied(active, pattern, tenon_supplied(active, result), &value);
 
     TenonBlock *block;
-    int32_t status = tenon_result_block(active, &value, pattern->flags & TENON_PATTERN_VIEW, &block);
+    int32_t status = tenon_result_block(active, &value, tenon_stays_view(active, pattern), &block);
     if (status)
         return status;
     block->depth = 0;

@@ -31,6 +31,7 @@ typedef struct {
     int32_t kind, dtype, rank;
     TenonWord data;
     const int64_t *sizes;
+    const int64_t *strides; /* Only in a caller's tensor, and NULL if it is compact. */
 } TenonValue;
 
 /* DLPack's DLManagedTensor. */
@@ -90,8 +91,7 @@ typedef struct TenonActivation {
     TenonSessionFrame head;
     TenonCall *call;
     const TenonFunction *function;
-    const TenonKernelEntry *kernel;
-    int32_t step; /* Or -1 before the first. */
+    const TenonStep *step;
     int32_t depth, kernel_depth;
     TenonRange stack; /* The thread's, once calls have gone deep enough to ask. */
     TenonWord *words, *operands;
@@ -185,6 +185,8 @@ TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, c
 
 /* Records the call's first failure, after the function's name and the step's line, and returns the status. */
 TENON_INTERNAL int32_t tenon_fail(const TenonActivation *active, int32_t status, const char *format, ...);
+TENON_INTERNAL int32_t tenon_fail_at(const TenonActivation *active, TenonPlace place, int32_t status,
+                                     const char *reason);
 TENON_INTERNAL int32_t tenon_fail_memory(const TenonActivation *active, int64_t bytes);
 TENON_INTERNAL int32_t tenon_relay(const TenonActivation *active, int32_t status); /* Of an accelerator's hook. */
 
@@ -204,18 +206,31 @@ TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status
 TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
                                  const TenonValue *value);
 
-/* Check a caller's tensor against a pattern. The first gives it as a tensor, the second as the pattern's kind. */
+/* Check a caller's tensor against a pattern. The first gives it as a tensor, the second as the pattern's kind. It
+ * may have strides if `may_stride`. */
 TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
-                                           const TenonTensor *tensor, TenonValue *value);
+                                           const TenonTensor *tensor, bool may_stride, TenonValue *value);
 TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
-                                    const TenonTensor *tensor, TenonValue *value);
+                                    const TenonTensor *tensor, bool may_stride, TenonValue *value);
 
 /* The other way. `shape` has room for the tensor's sizes. */
 TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValue *value, int64_t *shape);
 
+TENON_INTERNAL TenonValue tenon_tensor_value(const TenonTensor *tensor); /* Unchecked, and without its strides. */
+
+/* strides.c */
+
+/* Gives the tensor the strides, unless they are compact. False unless its rows at least are. */
+TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *strides);
+TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor); /* From its first byte past its last; -1 if unfit. */
+TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor);
+TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands);
+
 /* results.c */
 
 TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result);
+/* The caller's tensor for a result, which has been checked on entry; or NULL. */
+TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result);
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands);
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands);
 
@@ -244,9 +259,12 @@ TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values);
 TENON_INTERNAL void tenon_note_measures(const TenonActivation *active);
 
-/* ffi.c */
-
 #if TENON_HOSTED
+/* A call whose results are ready only once the context's stream, even if it is NULL, gets to them. */
+TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                                     TenonContext *context);
+
+/* ffi.c */
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments);
 #endif
 

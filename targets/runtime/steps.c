@@ -7,7 +7,7 @@ _Static_assert(sizeof(TenonTensor) <= TENON_TENSOR_WORDS * sizeof(TenonWord), "a
 typedef int32_t TenonHandler(TenonActivation *active, int32_t target);
 
 static const TenonWord *tenon_operands_end(const TenonActivation *active) {
-    return active->operands + active->function->steps[active->step].operand_count;
+    return active->operands + active->step->operand_count;
 }
 
 static TenonValue tenon_first_value(const TenonActivation *active) {
@@ -16,9 +16,9 @@ static TenonValue tenon_first_value(const TenonActivation *active) {
 }
 
 static int32_t tenon_step_kernel(TenonActivation *active, int32_t kernel) {
-    active->kernel = &active->call->variant->kernels[kernel];
-    int32_t status = active->kernel->code(&active->head.frame, active->operands);
-    return active->call->status ? active->call->status : tenon_relay(active, status);
+    active->head.place.kernel = &active->call->variant->kernels[kernel];
+    int32_t status = active->head.place.kernel->code(&active->head.frame, active->operands);
+    return active->call->status || !status ? active->call->status : tenon_relay(active, status);
 }
 
 static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
@@ -31,7 +31,7 @@ static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
     char reason[TENON_MESSAGE_BYTES];
     tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason}, active->operands + 2,
                      tenon_operands_end(active));
-    return tenon_fail(active, statuses[check], "%s", reason);
+    return tenon_fail_at(active, active->head.place, statuses[check], reason);
 }
 
 static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
@@ -90,9 +90,24 @@ static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
     return tenon_copy(active, tenon_address(operands[0]), tenon_address(operands[1]), operands[2].integer);
 }
 
+static int32_t tenon_step_spread(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    const TenonWord *operands = active->operands;
+    char *to = tenon_address(operands[0]), *from = tenon_address(operands[1]);
+    int64_t bytes = operands[2].integer;
+    int32_t status = TENON_OK;
+    for (int64_t i = 0; !status && bytes && i < operands[3].integer; i++)
+        status = tenon_copy(active, to + i * operands[4].integer, from + i * bytes, bytes);
+    return status;
+}
+
 /* Steps number their patterns as if the results were not among them. */
 static const TenonPattern *tenon_step_pattern(const TenonActivation *active, int64_t pattern) {
     return &active->function->patterns[pattern + active->function->result_count];
+}
+
+static int32_t tenon_step_extend(TenonActivation *active, int32_t pattern) {
+    return tenon_extend(active, tenon_step_pattern(active, pattern), active->operands);
 }
 
 static int32_t tenon_step_set(TenonActivation *active, int32_t pattern) {
@@ -116,8 +131,8 @@ static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
         if (numbers[i] < 0 && !is_scalar)
             status = tenon_fail(active, TENON_FAILED, "a shape has the negative size %d", numbers[i]);
     }
-    TenonValue value = {
-        pattern->kind, pattern->dtype, is_scalar ? 0 : (int32_t)count, {.integer = numbers[0]}, numbers};
+    TenonValue value = {pattern->kind,           pattern->dtype, is_scalar ? 0 : (int32_t)count,
+                        {.integer = numbers[0]}, numbers,        NULL};
     return status ? status : tenon_set(active, TENON_FAILED, pattern, &value);
 }
 
@@ -161,7 +176,7 @@ static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
     TenonValue value;
     TenonBlock *block;
     __builtin_memcpy(&tensor, tenon_address(active->operands[0]), sizeof tensor);
-    int32_t status = tenon_accept(active, TENON_FAILED, pattern, &tensor, &value);
+    int32_t status = tenon_accept(active, TENON_FAILED, pattern, &tensor, false, &value);
     if (!status && value.kind == TENON_KIND_TENSOR)
         status = tenon_own(active, &value, &block);
     if (!status)
@@ -177,6 +192,7 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_COPY] = tenon_step_copy,         [TENON_ACTION_SET] = tenon_step_set,
     [TENON_ACTION_READ] = tenon_step_read,         [TENON_ACTION_CALL] = tenon_step_call,
     [TENON_ACTION_DESCRIBE] = tenon_step_describe, [TENON_ACTION_ADOPT] = tenon_step_adopt,
+    [TENON_ACTION_SPREAD] = tenon_step_spread,     [TENON_ACTION_EXTEND] = tenon_step_extend,
 };
 
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {
@@ -189,7 +205,8 @@ static int32_t tenon_run_step(TenonActivation *active, int32_t index) {
     const TenonOperand *operands = active->function->operands + step->first_operand;
     for (int32_t i = 0; i < step->operand_count; i++)
         active->operands[i].integer = tenon_operand(active->words, &operands[i]);
-    active->step = index;
+    active->step = step;
+    active->head.place.note = &active->function->notes[index];
     return tenon_handlers[step->action](active, step->target);
 }
 
@@ -207,8 +224,9 @@ static int32_t tenon_time_step(TenonActivation *active, int32_t index) {
     status = tenon_read(active, NULL, NULL, 0);
     TenonTiming *timing = &active->call->timings[index];
     timing->seconds += tenon_seconds() - start;
-    timing->kernel = step->action == TENON_ACTION_KERNEL ? active->kernel->name
+    timing->kernel = step->action == TENON_ACTION_KERNEL ? active->head.place.kernel->name
                                                          : active->call->variant->functions[step->target].name;
+    timing->symbol = step->action == TENON_ACTION_KERNEL ? active->head.place.kernel->symbol : NULL;
     timing->note = &active->function->notes[index];
     timing->calls++;
     timing->operations += tenon_cost(active, timing->note->operations);

@@ -7,7 +7,7 @@ TENON_INTERNAL TenonValue tenon_next_value(const TenonWord **operands) {
     const TenonWord *fields = *operands;
     TenonValue value = {(int32_t)fields[TENON_VALUE_KIND].integer, (int32_t)fields[TENON_VALUE_DTYPE].integer,
                         (int32_t)fields[TENON_VALUE_RANK].integer, fields[TENON_VALUE_DATA],
-                        tenon_address(fields[TENON_VALUE_SIZES])};
+                        tenon_address(fields[TENON_VALUE_SIZES]),  NULL};
     *operands += TENON_VALUE_FIELDS + (value.sizes ? 0 : value.rank);
     value.sizes = value.sizes ? value.sizes : &fields[TENON_VALUE_FIELDS].integer;
     return value;
@@ -48,7 +48,7 @@ static double tenon_widen_float(uint64_t bits, bool is_half) {
 }
 
 /* The low bits, extended as their dtype is. */
-static int64_t tenon_extend(int32_t dtype, uint64_t bits) {
+static int64_t tenon_widen_integer(int32_t dtype, uint64_t bits) {
     int spare = 64 - (dtype >> 8 & 0xFF);
     if (spare <= 0 || spare == 64)
         return (int64_t)bits;
@@ -63,7 +63,7 @@ TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t 
     if (code == TENON_BFLOAT || (code == TENON_FLOAT && bytes < 8))
         return (TenonWord){
             .real = tenon_widen_float(code == TENON_BFLOAT ? bits << 16 : bits, code == TENON_FLOAT && bytes == 2)};
-    return (TenonWord){.integer = tenon_extend(dtype, bits)};
+    return (TenonWord){.integer = tenon_widen_integer(dtype, bits)};
 }
 
 TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype) {
@@ -76,7 +76,7 @@ TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype) {
 static int32_t tenon_match_scalar(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
                                   int64_t number) {
     int32_t code = pattern->dtype & 0xFF;
-    if ((code == TENON_INT || code == TENON_UINT) && tenon_extend(pattern->dtype, (uint64_t)number) != number)
+    if ((code == TENON_INT || code == TENON_UINT) && tenon_widen_integer(pattern->dtype, (uint64_t)number) != number)
         return tenon_fail(active, status, "`%s` is %d, which does not fit in %t", pattern->name, number,
                           pattern->dtype);
     return TENON_OK;
@@ -127,17 +127,13 @@ TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const 
     return status;
 }
 
-/* The stride of a dimension of one element does not matter. */
-static bool tenon_is_compact(const TenonTensor *tensor) {
-    int64_t stride = 1;
-    for (int32_t i = tensor->ndim; tensor->strides && i--; stride *= tensor->shape[i])
-        if (tensor->shape[i] != 1 && tensor->strides[i] != stride)
-            return false;
-    return true;
+TENON_INTERNAL TenonValue tenon_tensor_value(const TenonTensor *tensor) {
+    TenonWord data = {.integer = (int64_t)((uint64_t)(intptr_t)tensor->data + tensor->byte_offset)};
+    return (TenonValue){TENON_KIND_TENSOR, tenon_pack_dtype(tensor->dtype), tensor->ndim, data, tensor->shape, NULL};
 }
 
-static const char *tenon_layout_fault(const TenonActivation *active, const TenonTensor *tensor, const TenonValue *value,
-                                      bool on_host) {
+static const char *tenon_layout_fault(const TenonActivation *active, const TenonTensor *tensor, TenonValue *value,
+                                      bool on_host, bool may_stride) {
     const TenonSession *session = &active->call->session;
     const TenonAccelerator *accelerator = on_host ? NULL : session->library->accelerator;
     int32_t device = tensor->device.device_type ? tensor->device.device_type : TENON_CPU;
@@ -152,36 +148,37 @@ static const char *tenon_layout_fault(const TenonActivation *active, const Tenon
         return "has no data";
     if (unit && value->data.integer & (unit - 1))
         return "is not aligned to the size of its elements";
-    return tenon_is_compact(tensor) ? NULL : "has strides that are not supported; pass a compact row-major copy";
+    bool is_fit = tenon_take_strides(value, tensor->strides) && (!value->strides || (may_stride && !accelerator));
+    return is_fit ? NULL : "has strides that are not supported; pass a compact row-major one";
 }
 
 TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
-                                           const TenonTensor *tensor, TenonValue *value) {
+                                           const TenonTensor *tensor, bool may_stride, TenonValue *value) {
     if (!tensor)
         return tenon_fail(active, status, "`%s` is a null pointer", pattern->name);
     if (tensor->ndim < 0 || tensor->ndim > TENON_MAXIMUM_RANK || (tensor->ndim && !tensor->shape))
         return tenon_fail(active, status, "`%s` has no valid shape", pattern->name);
-    TenonWord data = {.integer = (int64_t)((uint64_t)(intptr_t)tensor->data + tensor->byte_offset)};
-    *value = (TenonValue){TENON_KIND_TENSOR, tenon_pack_dtype(tensor->dtype), tensor->ndim, data, tensor->shape};
+    *value = tenon_tensor_value(tensor);
 
     bool is_shape = pattern->kind == TENON_KIND_SHAPE;
     int64_t length = pattern->rank;
     TenonPattern vector = {.name = pattern->name, .sizes = &length, .dtype = TENON_INT64, .rank = 1};
     if (tenon_match(active, status, is_shape ? &vector : pattern, value))
         return status;
-    const char *fault = tenon_layout_fault(active, tensor, value, is_shape);
+    const char *fault = tenon_layout_fault(active, tensor, value, is_shape, may_stride);
     return fault ? tenon_fail(active, status, "`%s` %s", pattern->name, fault) : TENON_OK;
 }
 
 TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
-                                    const TenonTensor *tensor, TenonValue *value) {
-    if (tenon_accept_tensor(active, status, pattern, tensor, value))
+                                    const TenonTensor *tensor, bool may_stride, TenonValue *value) {
+    if (tenon_accept_tensor(active, status, pattern, tensor, may_stride, value))
         return status;
     if (pattern->kind != TENON_KIND_SHAPE)
         return TENON_OK;
     if (value->sizes[0] > TENON_MAXIMUM_RANK)
         return tenon_fail(active, status, "`%s` has more than %d sizes", pattern->name, (int64_t)TENON_MAXIMUM_RANK);
-    *value = (TenonValue){TENON_KIND_SHAPE, TENON_INT64, (int32_t)value->sizes[0], {0}, tenon_address(value->data)};
+    *value =
+        (TenonValue){TENON_KIND_SHAPE, TENON_INT64, (int32_t)value->sizes[0], {0}, tenon_address(value->data), NULL};
     return tenon_match(active, status, pattern, value);
 }
 

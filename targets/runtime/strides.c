@@ -1,0 +1,133 @@
+/* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument is gathered first; but a
+ * result that extends an argument is worked on where it lies (core/host/extend.h). */
+#include "targets/runtime/runtime.h"
+
+/* The first dimension of those that are compact together. The stride of one with a single element does not matter. */
+static int32_t tenon_compact_from(const TenonValue *tensor) {
+    int64_t stride = 1;
+    for (int32_t i = tensor->rank; tensor->strides && i--; stride *= tensor->sizes[i])
+        if (tensor->sizes[i] != 1 && tensor->strides[i] != stride)
+            return i + 1;
+    return 0;
+}
+
+static int64_t tenon_count_from(const TenonValue *tensor, int32_t axis) {
+    return tenon_value_count(&(TenonValue){.rank = tensor->rank - axis, .sizes = tensor->sizes + axis});
+}
+
+static int64_t tenon_stride(const TenonValue *tensor, int32_t axis) {
+    return tensor->strides ? tensor->strides[axis] : tenon_count_from(tensor, axis + 1);
+}
+
+TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor) {
+    int64_t count = 1, reach;
+    if (!tensor->strides)
+        return tenon_value_bytes(tensor);
+    for (int32_t i = 0; i < tensor->rank; i++)
+        if (__builtin_mul_overflow(tensor->sizes[i] - 1, tensor->strides[i], &reach) || reach < 0 ||
+            __builtin_add_overflow(count, reach, &count))
+            return -1;
+    return tenon_value_bytes(&(TenonValue){.dtype = tensor->dtype, .rank = 1, .sizes = &count});
+}
+
+TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *strides) {
+    tensor->strides = tenon_value_count(tensor) ? strides : NULL;
+    int32_t compact = tenon_compact_from(tensor);
+    tensor->strides = compact ? strides : NULL;
+    return !compact || (compact < tensor->rank && tenon_span(tensor) > 0);
+}
+
+/* Copies from dimension `axis` on; from `compact` on, both tensors are. */
+static void tenon_copy_part(const TenonValue *target, char *to, const TenonValue *source, const char *from,
+                            int32_t axis, int32_t compact) {
+    int64_t element = tenon_value_bytes(&(TenonValue){.dtype = source->dtype});
+    if (axis == compact)
+        __builtin_memcpy(to, from, (size_t)(tenon_count_from(source, axis) * element));
+    for (int64_t i = 0; axis < compact && i < source->sizes[axis]; i++)
+        tenon_copy_part(target, to + i * tenon_stride(target, axis) * element, source,
+                        from + i * tenon_stride(source, axis) * element, axis + 1, compact);
+}
+
+TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor) {
+    TenonValue compact = {TENON_KIND_TENSOR, tensor->dtype, tensor->rank, {0}, tensor->sizes, NULL};
+    const TenonBlock *block = tenon_allocate(active, tenon_value_bytes(tensor), false);
+    if (!block)
+        return tenon_fail_memory(active, tenon_value_bytes(tensor));
+    tenon_copy_part(&compact, block->data, tensor, tenon_address(tensor->data), 0, tenon_compact_from(tensor));
+    compact.data = tenon_word(block->data);
+    *tensor = compact;
+    return TENON_OK;
+}
+
+/* The size along the axis that would make the tensor compact, or -1 if no size that holds it would. */
+static int64_t tenon_room_in(const TenonValue *tensor, int32_t axis) {
+    int32_t outer = axis - 1;
+    while (outer >= 0 && tensor->sizes[outer] == 1)
+        outer--;
+    int64_t sizes[TENON_MAXIMUM_RANK];
+    __builtin_memcpy(sizes, tensor->sizes, (size_t)tensor->rank * sizeof *sizes);
+    if (tensor->strides && outer >= 0)
+        sizes[axis] = tensor->strides[outer] / tenon_count_from(tensor, axis + 1);
+    TenonValue room = {.rank = tensor->rank, .sizes = sizes};
+    for (int32_t i = 0; tensor->strides && i < tensor->rank; i++)
+        if (tensor->sizes[i] != 1 && tensor->strides[i] != tenon_stride(&room, i))
+            return -1;
+    return sizes[axis] >= tensor->sizes[axis] ? sizes[axis] : -1;
+}
+
+static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t axis, TenonValue *room,
+                               int64_t *sizes) {
+    const TenonTensor *supplied = result >= 0 ? tenon_supplied(active, result) : NULL;
+    if (!supplied) {
+        const TenonBlock *block = tenon_allocate(active, tenon_value_bytes(room), false);
+        room->data = tenon_word(block ? block->data : NULL);
+        return block ? TENON_OK : tenon_fail_memory(active, tenon_value_bytes(room));
+    }
+    const char *name = active->function->patterns[active->function->parameter_count + result].name;
+    TenonPattern exact = {.name = name, .sizes = sizes, .dtype = room->dtype, .rank = room->rank};
+    TenonValue given = tenon_tensor_value(supplied);
+    if (tenon_match(active, TENON_BAD_ARGUMENT, &exact, &given))
+        return TENON_BAD_ARGUMENT;
+    tenon_take_strides(&given, supplied->strides);
+    room->data = given.data;
+    if ((sizes[axis] = tenon_room_in(&given, axis)) >= 0)
+        return TENON_OK;
+    return tenon_fail(active, TENON_BAD_ARGUMENT,
+                      "`%s` has strides that are not those of a tensor that is as long or "
+                      "longer in dimension %d",
+                      name, (int64_t)axis);
+}
+
+TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands) {
+    const TenonFunction *function = active->function;
+    int64_t result = operands[0].integer, sizes[TENON_MAXIMUM_RANK];
+    int32_t axis = (int32_t)operands[1].integer;
+    const TenonWord *rest = operands + 3;
+    TenonValue old = tenon_next_value(&rest), room = old;
+    __builtin_memcpy(sizes, old.sizes, (size_t)old.rank * sizeof *sizes);
+    room.sizes = sizes;
+    if ((sizes[axis] = operands[2].integer) < old.sizes[axis])
+        return tenon_fail(active, TENON_FAILED, "a tensor would have a negative size");
+    int32_t status = tenon_find_room(active, result, axis, &room, sizes);
+    if (status)
+        return status;
+    tenon_store(active, pattern, &room);
+
+    const TenonPattern *extension = result >= 0 ? &function->patterns[function->parameter_count + result] : NULL;
+    if (extension && extension->flags & TENON_PATTERN_REUSES && !active->caller) {
+        const TenonTensor *argument = active->results[extension->argument - function->parameter_count].pointer;
+        tenon_take_strides(&old, argument->strides);
+    }
+    if (!tenon_value_count(&old))
+        return TENON_OK;
+    bool is_in_place = old.data.integer == room.data.integer;
+    for (int32_t i = 0; is_in_place && i < old.rank; i++)
+        if (old.sizes[i] != 1 && tenon_stride(&old, i) != tenon_stride(&room, i))
+            return tenon_fail(active, TENON_BAD_ARGUMENT,
+                              "a result in its argument's memory must have the same strides");
+    int32_t compact = tenon_compact_from(&old);
+    if (!is_in_place)
+        tenon_copy_part(&room, tenon_address(room.data), &old, tenon_address(old.data), 0,
+                        compact > axis ? compact : axis);
+    return TENON_OK;
+}
