@@ -28,11 +28,12 @@ static Node *clamp_bound(Builder *builder, Node *bound, Node *size, Node *low, N
     return LEAST(GREATEST(from_start(builder, bound, size), low), high);
 }
 
-/* The number of steps in a distance that is not negative. */
-static Node *count_steps(Builder *builder, Node *distance, Node *step) {
-    if (step->kind == NODE_INTEGER)
-        return make_ceiling_divide(builder->context, distance, step);
-    return PLUS(QUOTIENT(MINUS(distance, 1), GREATEST(step, 1)), 1);
+/* The number of strides in a distance that is not negative. A symbolic stride may be too large to negate or add to. */
+static Node *count_steps(Builder *builder, Node *distance, Node *stride, bool is_backward) {
+    if (stride->kind == NODE_INTEGER)
+        return make_ceiling_divide(builder->context, distance, is_backward ? MINUS(0, stride) : stride);
+    return is_backward ? MINUS(0, QUOTIENT(distance, LEAST(stride, -1)))
+                       : PLUS(QUOTIENT(MINUS(distance, 1), GREATEST(stride, 1)), 1);
 }
 
 /* Whether two constant bounds are in order whatever the size. */
@@ -48,14 +49,15 @@ static Span forward_span(Builder *builder, Node *begin, Node *end, Node *stride,
     Node *start = begin->kind == NODE_INTEGER ? clamp_bound(builder, begin, size, INDEX(0), size)
                                               : GREATEST(from_start(builder, begin, size), 0);
     Node *distance = MINUS(clamp_bound(builder, end, size, INDEX(0), size), start);
-    return (Span){start, count_steps(builder, are_ordered(begin, end) ? distance : GREATEST(distance, 0), stride)};
+    return (Span){start,
+                  count_steps(builder, are_ordered(begin, end) ? distance : GREATEST(distance, 0), stride, false)};
 }
 
 static Span backward_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
     Node *start = clamp_bound(builder, begin, size, INDEX(-1), MINUS(size, 1));
     Node *distance = MINUS(start, clamp_bound(builder, end, size, INDEX(-1), MINUS(size, 1)));
     return (Span){start,
-                  count_steps(builder, are_ordered(end, begin) ? distance : GREATEST(distance, 0), MINUS(0, stride))};
+                  count_steps(builder, are_ordered(end, begin) ? distance : GREATEST(distance, 0), stride, true)};
 }
 
 /* The positions that Python's `begin:end:stride` takes along an axis. */

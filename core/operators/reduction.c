@@ -109,16 +109,22 @@ static Node *build_position_of_extreme(Builder *builder) {
 static Node *build_collapse_sum(Builder *builder) {
     Node *data = builder->arguments[0], *target = builder->arguments[1];
     Node *shape = target->kind == NODE_BUFFER ? buffer_shape(target) : target;
-    Reduction reduction = {data, 0, false};
-    for (int i = 1; i <= rank_of(data) || i <= (int)shape->count; i++) {
-        Node *size = i <= rank_of(data) ? size_of(data, -i) : INDEX(1);
-        Node *wanted = i <= (int)shape->count ? item_of(shape, -i) : INDEX(1);
-        if (i <= rank_of(data) && prove_equal(builder->context, wanted, INDEX(1)))
-            reduction.reduced |= (uint64_t)1 << (rank_of(data) - i);
-        else
-            builder_require(builder, EQUAL(size, wanted), "the shape does not broadcast to the data's");
+    int added = rank_of(data) - (int)shape->count;
+    if (added < 0)
+        builder_fail(builder, "the shape has more axes than the data");
+    Node *axes = builder_axes(builder, shape),
+         *indices = builder_axes(builder, builder_slice(builder, buffer_shape(data), 0, added));
+    Node *inner = indices;
+    for (int i = 0; i < (int)shape->count; i++) {
+        Node *size = size_of(data, added + i), *is_summed = EQUAL(item_of(shape, i), 1);
+        builder_require(builder, OR(is_summed, EQUAL(item_of(shape, i), size)),
+                        "the shape does not broadcast to the data's");
+        Node *k = AXIS("k", SELECT(is_summed, size, 1));
+        inner = builder_join(builder, inner, LIST_OF(k));
+        indices = builder_join(builder, indices, LIST_OF(simplify(builder->context, PLUS(item_of(axes, i), k))));
     }
-    return builder_reshape(builder, "collapsed", reduce_stage(builder, &reduction, NODE_ADD), shape);
+    Node *total = reduce(builder, NODE_ADD, inner, builder_widen(builder, builder_load(builder, data, indices)));
+    return builder_stage(builder, "collapsed", axes, CAST(data->dtype, total));
 }
 
 /* Products */
