@@ -7,7 +7,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 16, FIRST_CHUNK = 32 << 10, LARGEST_CHUNK = 4 << 20 };
+/* Faults on small pages would take a third of the time of planning a model, so a busy arena moves to huge ones. */
+enum {
+    ALIGNMENT = 16,
+    FIRST_CHUNK = 32 << 10,
+    LAST_SMALL_CHUNK = 128 << 10,
+    HUGE_PAGE = 2 << 20,
+    HUGE_CHUNK = 16 << 20
+};
 
 typedef struct Cleanup {
     struct Cleanup *next;
@@ -18,6 +25,7 @@ typedef struct Cleanup {
 
 typedef struct Chunk {
     struct Chunk *next;
+    size_t mapped; /* Its size, unless it is from malloc. */
     _Alignas(ALIGNMENT) char bytes[];
 } Chunk;
 
@@ -40,11 +48,26 @@ static void *zeroed(size_t size) {
     return memory;
 }
 
-static char *add_chunk(Arena *arena, size_t size) {
-    Chunk *chunk = zeroed(sizeof(Chunk) + size);
+static Chunk *map_chunk(size_t size) {
+    size_t mapped = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    Chunk *chunk = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (chunk == MAP_FAILED)
+        out_of_memory();
+    if (size >= HUGE_PAGE)
+        madvise(chunk, mapped, MADV_HUGEPAGE);
+    chunk->mapped = mapped;
+    return chunk;
+}
+
+static char *add_chunk(Arena *arena, Chunk *chunk) {
     chunk->next = arena->chunks;
     arena->chunks = chunk;
     return chunk->bytes;
+}
+
+static char *reserve(Arena *arena, size_t size) {
+    size += sizeof(Chunk);
+    return add_chunk(arena, size >= HUGE_PAGE ? map_chunk(size) : zeroed(size));
 }
 
 Arena *arena_create(void) {
@@ -59,17 +82,21 @@ void arena_destroy(Arena *arena) {
     while (arena->chunks) {
         Chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
-        free(chunk);
+        size_t mapped = chunk->mapped;
+        ASAN_UNPOISON_MEMORY_REGION(chunk, mapped);
+        if (mapped)
+            munmap(chunk, mapped);
+        else
+            free(chunk);
     }
     free(arena);
 }
 
 static void refill(Arena *arena) {
-    arena->left = arena->chunk_size;
-    arena->next = add_chunk(arena, arena->left);
+    arena->left = arena->chunk_size - sizeof(Chunk);
+    arena->next = reserve(arena, arena->left);
     ASAN_POISON_MEMORY_REGION(arena->next, arena->left);
-    if (arena->chunk_size < LARGEST_CHUNK)
-        arena->chunk_size *= 2;
+    arena->chunk_size = arena->chunk_size < LAST_SMALL_CHUNK ? 2 * arena->chunk_size : HUGE_CHUNK;
 }
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
@@ -79,7 +106,7 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t rounded = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     if (rounded > arena->left) {
         if (rounded > arena->chunk_size / 4)
-            return add_chunk(arena, bytes);
+            return reserve(arena, bytes);
         refill(arena);
     }
     char *memory = arena->next;
@@ -89,17 +116,11 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     return memory;
 }
 
-static void unmap(void *data, size_t size) {
-    munmap(data, size);
-}
-
 void *arena_allocate_pages(Arena *arena, size_t size) {
-    void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
+    enum { LARGEST_PAGE = 64 << 10 };
+    if (size > PTRDIFF_MAX / 2)
         out_of_memory();
-    madvise(pages, size, MADV_HUGEPAGE);
-    arena_defer(arena, unmap, pages, size + 1);
-    return pages;
+    return add_chunk(arena, map_chunk(LARGEST_PAGE + size)) - sizeof(Chunk) + LARGEST_PAGE;
 }
 
 void *arena_copy(Arena *arena, const void *bytes, size_t size) {
