@@ -187,6 +187,33 @@ static void inline_value(Context *context, const Value *value, Value *user) {
         user->stage->location = value->stage->location;
 }
 
+/* The sum of `(x * s) * y` is `s` times the sum of `x * y` if s is the same for all terms. Softmax's division leaves
+ * attention's second product that way, and so is applied to far fewer elements. */
+static bool move_scale_out(Context *context, const Value *value, Value *user, const NodeList *loads) {
+    Node *own = stage_value(value->stage), *reduce = stage_reduce(user->stage);
+    if (value->pinned || value->constant || value->users.count != 1 || loads->count != 1 || user->irregular ||
+        value->segment != user->segment || !reduce || reduce->value.integer != NODE_ADD || own->kind != NODE_MULTIPLY ||
+        !dtype_is_float(own->dtype) || !only_moves(context, own->operands[0]) || !only_moves(context, own->operands[1]))
+        return false;
+    Node *source = reduce->operands[REDUCE_SOURCE], *load = loads->items[0];
+    int side = source->kind == NODE_MULTIPLY ? node_index_of(source, load) : -1;
+    if (side < 0 || !only_moves(context, load) ||
+        reduce->operands[REDUCE_INITIAL] != make_identity(context, NODE_ADD, reduce->dtype))
+        return false;
+    Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
+    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+        if (node_uses(context, scaled->operands[1], *axis) || bounds_of(context, axis_extent(*axis)).low < 1)
+            return false;
+    Node *sum =
+        node_with(context, reduce, REDUCE_SOURCE, node_with(context, source, (size_t)side, scaled->operands[0]));
+    Node *expression =
+        node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scaled->operands[1]));
+    if (node_uses(context, expression, load))
+        return false;
+    user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
+    return true;
+}
+
 static void note_reads(Graph *graph, const NodeList *loads, Value *user) {
     LIST_FOR_EACH (load, loads) {
         Value *source = graph_source(graph, *load);
@@ -219,6 +246,8 @@ static bool fuse_value(Graph *graph, Value *value) {
             continue;
         if (should_inline(graph, value, nature, *user, &loads)) {
             inline_value(context, value, *user);
+            note_reads(graph, &reads, *user);
+        } else if (move_scale_out(context, value, *user, &loads)) {
             note_reads(graph, &reads, *user);
         } else {
             needed = true;

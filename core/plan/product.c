@@ -8,7 +8,7 @@
 enum {
     MOST_VECTORS = 4,
     MOST_ROWS = 14,
-    MOST_ADDRESSED_ROWS = 8, /* When each row needs an address register. */
+    MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
     BUSY_ACCUMULATORS = 8,   /* Two multiply-adds a cycle, each taking four. */
 };
 
@@ -58,7 +58,7 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
 
 static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
     /* Lengths and batches are mostly multiples of a power of two. */
-    if (!problem->rows_known && (tile.rows > MOST_ADDRESSED_ROWS || tile.rows & (tile.rows - 1)))
+    if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows & (tile.rows - 1)))
         return false;
     return tile.rows <= problem->rows && (tile.rows + 1) * tile.vectors + 1 <= machine->vector_registers;
 }

@@ -274,18 +274,33 @@ static NodeList order_loops(Schedule *schedule, Node *strip, Node *panel) {
     return loops;
 }
 
+/* The last strip steps back over its neighbour, and stores the same values again. Rows too few for that go singly. */
+static Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
+    Context *context = schedule->context;
+    int rows = schedule->tile.rows;
+    Node *first_row = make_with_integer(context, NODE_MULTIPLY, strip, rows);
+    if (rows == 1)
+        return emit_panel(schedule, first_row, panel);
+    Node *extent = axis_extent(schedule->row_axis);
+    first_row = make_binary(context, NODE_MINIMUM, first_row, make_with_integer(context, NODE_SUBTRACT, extent, rows));
+    Node *whole = emit_panel(schedule, simplify(context, first_row), panel);
+    Node *fits = simplify(context, make_with_integer(context, NODE_GREATER_EQUAL, extent, rows));
+    if (node_is_integer(fits, 1))
+        return whole;
+    Schedule single = *schedule;
+    single.tile.rows = 1;
+    single.prefetch = NULL;
+    Node *row = make_axis(context, "row", extent);
+    return make_if(context, fits, whole, make_loop(context, LOOP_SERIAL, row, emit_panel(&single, row, panel)));
+}
+
 static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
     context->location = stage->location;
     Schedule schedule = choose_schedule(context, machine, stage);
     Node *strip = count_axis(context, "strip", schedule.row_axis, schedule.tile.rows);
     Node *panel = count_axis(context, "panel", schedule.column_axis, (int64_t)schedule.tile.vectors * schedule.lanes);
     NodeList loops = order_loops(&schedule, strip, panel);
-    /* The last strip steps back over its neighbour, and stores the same values again. */
-    Node *first_row = make_with_integer(context, NODE_MULTIPLY, strip, schedule.tile.rows);
-    if (schedule.row_axis && axis_extent(schedule.row_axis)->kind == NODE_INTEGER)
-        first_row = make_with_integer(context, NODE_MINIMUM, first_row,
-                                      axis_extent(schedule.row_axis)->value.integer - schedule.tile.rows);
-    Node *body = emit_panel(&schedule, simplify(context, first_row), panel);
+    Node *body = emit_strip(&schedule, strip, panel);
     double cycles = estimate_cycles(context, machine, schedule.stage) /
                     fmax(estimate_points(context, make_list(context, loops.items, loops.count), NULL, true), 1);
     return emit_loops(context, &loops, body, cycles, parallel);

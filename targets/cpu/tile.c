@@ -16,15 +16,6 @@ typedef struct {
     NodeList statements;
 } Emission;
 
-/* Where the number of rows is not known, the last strip repeats its last row. */
-static Node *row_position(const Emission *emission, Node *ordinal) {
-    Context *context = emission->schedule->context;
-    Node *row = make_add(context, emission->first_row, ordinal), *extent = axis_extent(emission->schedule->row_axis);
-    if (extent->kind != NODE_INTEGER && !node_is_integer(ordinal, 0))
-        row = make_binary(context, NODE_MINIMUM, row, make_with_integer(context, NODE_SUBTRACT, extent, 1));
-    return simplify(context, row);
-}
-
 static void place(Context *context, Point *point, Node *axis, Node *position) {
     if (axis) {
         LIST_PUSH(context->arena, &point->axes, axis);
@@ -46,7 +37,7 @@ static void add_row(const Emission *emission, Node *ordinal, Points *points) {
             make_add(context, make_with_integer(context, NODE_MULTIPLY, slot, schedule->lanes), point.run.lanes.lane);
         place(context, &point, emission->cell, point.cell);
         place(context, &point, schedule->column_axis, point.run.position);
-        place(context, &point, schedule->row_axis, schedule->row_axis ? row_position(emission, ordinal) : NULL);
+        place(context, &point, schedule->row_axis, simplify(context, make_add(context, emission->first_row, ordinal)));
         int64_t rest = i;
         LIST_FOR_EACH (selector, &schedule->selectors) {
             place(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));

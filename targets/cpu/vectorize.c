@@ -81,7 +81,20 @@ static Node *widen_under(const Widening *widening, Node *condition, Node *expres
 static bool is_padding(const Widening *widening, const Node *choice) {
     Node *load = choice->operands[1];
     return load->kind == NODE_LOAD && !choice->operands[2]->summary && !load->operands[LOAD_INDICES]->summary &&
+           widening->lanes.count > 1 && dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
            node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);
+}
+
+/* A masked load that touches nothing still takes hundreds of cycles if its page is not mapped. */
+static Node *kept_inside(Context *context, Node *condition, Node *load) {
+    Node *ramp = load->operands[LOAD_INDICES], *size = buffer_shape(load->operands[LOAD_BUFFER])->operands[0];
+    if (ramp->kind != NODE_RAMP)
+        return load;
+    Node *base = ramp->operands[0];
+    if (bounds_of(context, base).low >= 0 && prove(context, make_binary(context, NODE_LESS, base, size)))
+        return load;
+    base = make_select(context, condition, base, make_integer(context, base->dtype, 0));
+    return node_with(context, load, LOAD_INDICES, node_with(context, ramp, 0, base));
 }
 
 static Node *widen_choice(const Widening *widening, Node *choice) {
@@ -90,6 +103,8 @@ static Node *widen_choice(const Widening *widening, Node *choice) {
     if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
         return make_if_then_else(context, condition, widen(widening, choice->operands[1]), widen(widening, otherwise));
     Node *then = widen_under(widening, condition, choice->operands[1]);
+    if (condition->dtype.lanes == 1)
+        then = kept_inside(context, condition, then);
     if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
         return then;
     return make_select(context, condition, then, widen_under(widening, make_not(context, condition), otherwise));
