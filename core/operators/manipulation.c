@@ -198,11 +198,15 @@ static Node *build_meshgrid(Builder *builder) {
     return grids;
 }
 
-/* TVM annotates "xy" grids with the shape of "ij" ones, so only their rank is inferred. */
+/* TVM gives "xy" grids the type of "ij" ones, and its scripts say so, though their first two axes are exchanged. */
 static Node *infer_meshgrid(Builder *builder, Node *built) {
-    for (size_t i = 0; i < built->count && builder_choice(builder, "indexing", "ij|xy") == 1; i++)
-        built = node_with(builder->context, built, i, node_with(builder->context, built->operands[i], 0, NULL));
-    return built;
+    Context *context = builder->context;
+    Node *shape = built->count > 1 ? type_shape(built->operands[0]) : NULL;
+    if (!shape || builder_choice(builder, "indexing", "ij|xy") == 0)
+        return built;
+    shape = node_with(context, node_with(context, shape, 0, item_of(shape, 1)), 1, item_of(shape, 0));
+    Node *types = builder_repeat(builder, node_with(context, built->operands[0], 0, shape), (int)built->count);
+    return node_rebuild(context, built, types->operands, types->count);
 }
 
 /* Joining and splitting */

@@ -110,8 +110,8 @@ Node *operator_infer(Context *context, Node *call);
 
 /* Appends the kernel-form statements (MATCH_CAST, ASSERT, INVOKE, and BIND of a scalar, a FIELD or an OPERATOR_HOST
  * call) that compute an operator's APPLY, and returns its value as an atom, or a TUPLE of atoms. That value's type may
- * say more than the APPLY's, so put it in place of the bound variable. New tensors are called `name`. The row must not
- * be OPERATOR_HOST. Calls with equal argument types and attributes share their PRIM_FUNCs. */
+ * say more than the APPLY's, or correct it, so put it in place of the bound variable. New tensors are called `name`.
+ * The row must not be OPERATOR_HOST. Calls with equal argument types and attributes share their PRIM_FUNCs. */
 Node *operator_lower(Context *context, Node *call, const char *name, NodeList *statements);
 
 #endif
