@@ -42,14 +42,15 @@ static WalkStep find_twin(void *state, Node *node) {
     return WALK_CONTINUE;
 }
 
-/* A variable counts for more than a number, so that one with a single value gives way to it. */
+/* A variable counts for more than a number, so that one with a single value gives way to it, and the brackets of a sum
+ * within a sum count too. */
 static double size_of(Simplifier *simplifier, const Node *node) {
     if (!node || node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
         return node ? 2 : 0;
     double *size = map_get(&simplifier->sizes, node);
     if (!size) {
         size = ARENA_NEW(simplifier->context->arena, double, 1);
-        *size = 1;
+        *size = 1 + (node->kind == NODE_ADD && node->operands[1]->kind == NODE_ADD);
         NODE_FOR_EACH (operand, node)
             *size += size_of(simplifier, *operand);
         map_put(&simplifier->sizes, node, size);

@@ -167,8 +167,9 @@ static const char *finish_file(Writer *writer, Node *root) {
         write_line(writer, "# %s", kernel->name ? kernel->name : "unnamed");
         write_definition(writer, kernel, text_format(file.arena, "kernel%zu", i));
     }
-    text_append(&file, "import tvm\nfrom tvm.script import ir as I\nfrom tvm.script import relax as R\n"
-                       "from tvm.script import tirx as T\n\n");
+    /* TVM's `from_source` refuses imports, so they are comments, as in what TVM prints. */
+    text_append(&file, "# import tvm\n# from tvm.script import ir as I\n# from tvm.script import relax as R\n"
+                       "# from tvm.script import tirx as T\n\n");
     declare_intrinsics(writer->context, root, &file);
     write_metadata(writer, &file);
     text_print(&file, "\n%s\n", text_string(&writer->printer.out));
