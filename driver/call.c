@@ -2,6 +2,7 @@
 
 #include "core/support/spelling.h"
 #include "driver/incremental.h"
+#include "driver/transfer.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -185,6 +186,9 @@ static void pass_argument(Call *call, int index, const Array *array, const char 
             tenon_tensor(array->bytes.data, array->dtype.code, array->dtype.bits, array->rank, array->shape);
         call->tensors[index].dtype.lanes = array->dtype.lanes;
         call->words[index].pointer = &call->tensors[index];
+        if (call->library->accelerator && pattern->kind == TENON_KIND_TENSOR)
+            transfer_to_device(call->command->diagnostics, call->library->accelerator, &call->tensors[index],
+                               array->bytes);
     } else if (array->rank || (dtype_is_float(array->dtype) && !dtype_is_float(dtype_of(pattern)))) {
         refuse(call, pattern, word,
                text_format(call->command->arena, "it takes one %s", dtype_name(dtype_of(pattern)).text));
@@ -238,8 +242,12 @@ static Array copy_tensor(const Call *call, const TenonTensor *tensor) {
     shape[tensor->ndim] = tensor->dtype.lanes;
     Array array = array_create(call->command->diagnostics, (DataType){tensor->dtype.code, tensor->dtype.bits, 1},
                                tensor->ndim + (tensor->dtype.lanes > 1), shape);
-    if (array.bytes.size)
-        memcpy((char *)array.bytes.data, (const char *)tensor->data + tensor->byte_offset, array.bytes.size);
+    const char *source = array.bytes.size ? (const char *)tensor->data + tensor->byte_offset : NULL;
+    if (source && tensor->device.device_type > TENON_CPU)
+        transfer_to_host(call->command->diagnostics, call->library->accelerator, (char *)array.bytes.data, source,
+                         array.bytes.size);
+    else if (source)
+        memcpy((char *)array.bytes.data, source, array.bytes.size);
     return array;
 }
 

@@ -5,6 +5,7 @@
 #include "core/plan/plan.h"
 #include "driver/elf.h"
 #include "driver/toolchain.h"
+#include "targets/cuda/cuda.h"
 
 #include <elf.h>
 #include <string.h>
@@ -40,6 +41,8 @@ static Toolchain toolchain_for(const Request *request, const Target *target, con
     Arena *arena = request->command->arena;
     Toolchain toolchain = {hash_combine(tenon_identity(), hash_string(target_identity(arena, target))),
                            target_to_json(arena, target), target->debug};
+    if (*request->toolkit_identity)
+        toolchain.identity = hash_combine(toolchain.identity, hash_string(request->toolkit_identity));
     if (options && request->compiler) {
         toolchain.identity = hash_combine(toolchain.identity, hash_string(request->compiler_identity));
         json_object_set_new(toolchain.description, "cc", json_text(arena, request->compiler));
@@ -75,7 +78,13 @@ static void describe_library(Plan *plan, const Request *request) {
     if ((recipe->is_foreign = target_is_foreign(target)) && request->compiler) {
         Toolchain toolchain = toolchain_for(request, target, library_runtime_options());
         split_source(plan->split, "runtime", library_runtime_source(), &toolchain);
+        if (target->kind == TARGET_CUDA)
+            split_source(plan->split, "cuda", EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
+    } else if (target->kind == TARGET_CUDA) {
+        LIST_PUSH(context->arena, &recipe->extras,
+                  member_of(context->arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT)));
     }
+    library->accelerator_symbol = target->kind == TARGET_CUDA ? CUDA_ACCELERATOR_SYMBOL : NULL;
     Image image = library_image(context, library);
     recipe->manifest = elf_from_image(context->arena, recipe->machine, &image);
     recipe->header = library_header(context, library);
@@ -101,6 +110,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
         Node *planned = target->plain ? module : plan_module(context, module, &target->machine);
+        if (target->kind == TARGET_CUDA)
+            planned = cuda_attach_callees(context, planned);
         timeline_mark(timeline, "plan");
         Program *program = program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE);
         *variants++ = split_program(plan->split, request, target, program);

@@ -71,12 +71,13 @@ static json_t *settings_of(const Request *request) {
         text_print(&identities, "%s%s", identities.size ? "; " : "", target_identity(arena, target));
     }
     const Target *target = request->targets.items;
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:o}", "tenon", hash_digits(tenon_identity()).text,
-                     "--target", target_kind_name(target->kind), "--triple", target->triple, "--cpu", cpus.data,
-                     "--cuda-arch", target->cuda_architectures ? target->cuda_architectures : "", "--checked",
-                     target->checked ? "on" : "off", "--plain", target->plain ? "on" : "off", "-g",
-                     target->debug ? "on" : "off", "the C compiler", json_text(arena, request->compiler_identity),
-                     "the target's tools", json_text(arena, identities.data));
+    return json_pack(
+        "{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:o}", "tenon", hash_digits(tenon_identity()).text,
+        "--target", target_kind_name(target->kind), "--triple", target->triple, "--cpu", cpus.data, "--cuda-arch",
+        target->cuda_architectures ? target->cuda_architectures : "", "--checked", target->checked ? "on" : "off",
+        "--plain", target->plain ? "on" : "off", "-g", target->debug ? "on" : "off", "the C compiler",
+        json_text(arena, request->compiler_identity), "the CUDA Toolkit", json_text(arena, request->toolkit_identity),
+        "the target's tools", json_text(arena, identities.data));
 }
 
 /* The last setting repeats the others, so it counts only when it alone differs. */

@@ -1,6 +1,7 @@
 #include "driver/request.h"
 
 #include "driver/toolchain.h"
+#include "targets/cuda/cuda.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -65,6 +66,8 @@ static void read_targets(Request *request) {
             compiler_find(command->diagnostics, request->targets.items, command_option(command, OPTION_CC));
         request->compiler_identity = compiler_identity(command->diagnostics, request->compiler);
     }
+    if (!emit && target.kind == TARGET_CUDA)
+        request->toolkit_identity = cuda_toolkit_identity(command->diagnostics);
 }
 
 static void read_module_options(Request *request) {
@@ -83,7 +86,7 @@ static void read_module_options(Request *request) {
 
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library) {
     Request *request = ARENA_NEW(command->arena, Request, 1);
-    *request = (Request){command, .compiler_identity = ""};
+    *request = (Request){command, .compiler_identity = "", .toolkit_identity = ""};
     read_names(request, library);
     read_module_options(request);
     read_targets(request);
@@ -124,6 +127,7 @@ Hash request_hash(const Request *request) {
     note(&text, command_option(command, OPTION_DUMP) ? request_entry(command) : NULL);
     note(&text, request->compiler);
     note(&text, request->compiler_identity);
+    note(&text, request->toolkit_identity);
     note(&text, request->library);
     return hash_combine(hash_combine(tenon_identity(), request->params.hash), hash_bytes(text.data, text.size));
 }

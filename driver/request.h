@@ -12,10 +12,10 @@ typedef struct {
     Command *command;
     LIST(ScriptInput) inputs; /* With their texts. */
     LIST(ScriptDim) dims;
-    Params params;        /* The caller opens them. */
-    LIST(Target) targets; /* One for each CPU. */
-    const char *compiler; /* The C compiler's command, or NULL if none is needed. */
-    const char *compiler_identity;
+    Params params;                                    /* The caller opens them. */
+    LIST(Target) targets;                             /* One for each CPU. */
+    const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */
+    const char *compiler_identity, *toolkit_identity; /* "" if unused. The toolkit is CUDA's. */
 
     const char *library, *name, *prefix; /* "libNAME.so", NAME, and a C identifier. */
     bool is_shared, has_external_weights;

@@ -1,6 +1,7 @@
 /* What can be found wrong with a user's PrimFunc before it is compiled, while its locations are still known. */
 #include "core/ir/print.h"
 #include "core/passes/passes.h"
+#include "targets/cuda/cuda.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 #include "targets/target.h"
@@ -163,6 +164,8 @@ void target_check(Context *context, const Target *target, Node *function) {
     Checker checker = {context, target, {0}};
     Location outer = context->location;
     int errors = context->diagnostics->error_count;
+    if (target->kind == TARGET_CUDA)
+        cuda_check(context, function);
     function = lower_builtins(context, lower_blocks(context, lower_match_buffers(context, function)));
     if (target->kind != TARGET_CUDA) {
         node_walk(context, function, check_construct, &checker);

@@ -1,6 +1,7 @@
 /* The CPUs that Tenon knows. Code is compiled for a CPU's level and tuned for the CPU, so the features that it may use,
  * which a library checks on its first call, are exactly those in these tables. */
 #include "core/support/spelling.h"
+#include "targets/cuda/cuda.h"
 #include "targets/llvm/native.h"
 #include "targets/target.h"
 
@@ -174,6 +175,8 @@ void target_resolve(Diagnostics *diagnostics, Target *target) {
     resolve_triple(diagnostics, target);
     const Cpu *cpu = choose_cpu(diagnostics, target->cpu, target->architecture);
     bool has_vectors = target->kind == TARGET_LLVM;
+    if (target->kind == TARGET_CUDA)
+        target->cuda_architectures = cuda_resolve_architectures(diagnostics, target->cuda_architectures);
     target->cpu = cpu->name;
     target->baseline = LEVELS[cpu->level].name;
     target->features = cpu->has_vnni ? "+avx512vnni" : "";

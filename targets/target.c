@@ -1,12 +1,14 @@
 /* The way from a unit to its code, for each kind of target. */
 #include "targets/target.h"
 
+#include "core/host/program.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/passes/passes.h"
 #include "core/script/print.h"
 #include "targets/c/emit.h"
 #include "targets/cpu/schedule.h"
+#include "targets/cuda/cuda.h"
 #include "targets/llvm/native.h"
 #include "targets/lower/lower.h"
 
@@ -46,7 +48,14 @@ static Node *with_attribute(Context *context, Node *function, const char *key) {
     return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
 }
 
+/* Host code stays on the host. */
+static bool runs_on_gpu(const Target *target, const Node *function) {
+    return target->kind == TARGET_CUDA && !node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_RUNS_ONCE);
+}
+
 Node *target_legalize(Context *context, const Target *target, Node *function) {
+    if (runs_on_gpu(target, function))
+        return cuda_legalize(context, function);
     if (!node_collect(context, function, NODE_STAGE).count) {
         const Node *promise = node_lookup(function->operands[FUNCTION_ATTRIBUTES], "tirx.noalias");
         return node_is_integer(promise, 1) ? with_attribute(context, function, ATTRIBUTE_DISTINCT) : function;
@@ -67,6 +76,10 @@ static Bytes print_functions(Context *context, const Node *functions) {
 Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
     if (output == OUTPUT_C)
         return c_generate(context, target, unit);
+    if (runs_on_gpu(target, unit->function))
+        return cuda_generate(context, target, unit, output);
+    if (output == OUTPUT_PTX)
+        return (Bytes){"", 0};
     Lowering lowering = lowering_for(target, unit->function);
     Node *functions = lower_unit(context, unit->function, unit->symbol, NULL, &lowering);
     if (output == OUTPUT_TIR)

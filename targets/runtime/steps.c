@@ -167,7 +167,7 @@ static int32_t tenon_step_describe(TenonActivation *active, int32_t word) {
     }
     TenonTensor tensor = tenon_describe(active->call, &value, sizes);
     __builtin_memcpy(active->words + word, &tensor, sizeof tensor);
-    return TENON_OK;
+    return tenon_read(active, NULL, NULL, 0); /* An external function must find the device's work done. */
 }
 
 static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {

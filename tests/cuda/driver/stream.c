@@ -1,4 +1,4 @@
-/* The driver API for memory, streams, events and launches. All streams feed one queue, which is one of the orders that
+/* The driver API for memory, streams and launches. All streams feed one queue, which is one of the orders that
  * a GPU may choose. */
 #include "tests/cuda/driver/driver.h"
 #include "tests/cuda/driver/memory.h"
@@ -176,16 +176,14 @@ CUresult cuMemcpyDtoHAsync(void *destination, CUdeviceptr source, size_t size, C
     return status;
 }
 
-/* Streams and events. With one queue they need no state. */
-
-static CUresult create_handle(void **handle) {
-    *handle = malloc(1);
-    return *handle ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
+/* Streams. With one queue they need no state. */
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     ENTER;
-    return flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE : create_handle((void **)stream);
+    if (flags > CU_STREAM_NON_BLOCKING)
+        return CUDA_ERROR_INVALID_VALUE;
+    *stream = malloc(1);
+    return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
@@ -198,28 +196,4 @@ CUresult cuStreamSynchronize(CUstream stream) {
     ENTER;
     (void)stream;
     return work_finish();
-}
-
-CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    ENTER;
-    (void)flags;
-    return create_handle((void **)event);
-}
-
-CUresult cuEventDestroy(CUevent event) {
-    ENTER;
-    free(event);
-    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-}
-
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-    ENTER;
-    (void)stream;
-    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-    ENTER;
-    (void)stream;
-    return !event ? CUDA_ERROR_INVALID_HANDLE : flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }

@@ -1,0 +1,78 @@
+/* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
+#include "targets/cuda/launch.h"
+
+Reducer make_reducer(Context *context, NodeKind combiner, DataType dtype) {
+    Node *left = make_variable(context, "left", dtype), *right = make_variable(context, "right", dtype);
+    return (Reducer){MAKE(context, NODE_LIST, left), MAKE(context, NODE_LIST, right),
+                     MAKE(context, NODE_LIST, make_binary(context, combiner, left, right)),
+                     MAKE(context, NODE_LIST, make_identity(context, combiner, dtype))};
+}
+
+/* Each of `others` is read once, and all before any cell changes. */
+static Node *combine(Context *context, const Reducer *reducer, const Node *cells, Node *const *others) {
+    Code code = {.context = context};
+    Node *results = reducer->results;
+    for (size_t i = 0; i < cells->count; i++) {
+        Node *left = code_cell(&code, "left", cells->operands[i]), *right = code_cell(&code, "right", others[i]);
+        results = node_replace(context, results, reducer->left->operands[i], left);
+        results = node_replace(context, results, reducer->right->operands[i], right);
+    }
+    for (size_t i = 0; i < cells->count; i++)
+        code_add(&code, make_assignment(context, cells->operands[i], results->operands[i]));
+    return code_sequence(&code);
+}
+
+/* How many members of a team can meet by shuffles: a power of two that lies within a warp and divides the team. */
+static int64_t count_neighbours(Team team) {
+    Node *threads = axis_extent(team.thread);
+    if (threads->kind != NODE_INTEGER || threads->value.integer % WARP_SIZE || WARP_SIZE % team.stride)
+        return 1;
+    int64_t count = WARP_SIZE / team.stride;
+    while (team.extent % count)
+        count /= 2;
+    return count;
+}
+
+static Node *exchange_in_warp(Context *context, const Reducer *reducer, const Node *cells, int64_t distance) {
+    DataType word = DTYPE_UINT(32);
+    Node **others = ARENA_NEW(context->arena, Node *, cells->count);
+    for (size_t i = 0; i < cells->count; i++)
+        others[i] = make_warp_shuffle(context, "bfly", cells->operands[i], make_integer(context, word, distance),
+                                      make_integer(context, word, WARP_SIZE - 1), make_integer(context, word, -1));
+    return combine(context, reducer, cells, others);
+}
+
+/* The first of each run of neighbours posts their value, and every member then goes through all of the team's. */
+static void exchange_in_block(Code *code, Team team, int64_t neighbours, const Reducer *reducer, const Node *cells) {
+    Context *context = code->context;
+    int64_t runs = team.extent / neighbours;
+    Node *rank = MODULO(QUOTIENT(team.thread, team.stride), team.extent),
+         *run = make_axis(context, "run", NUMBER(runs - 1));
+    Node *first =
+        JOIN(QUOTIENT(team.thread, team.stride * team.extent), team.stride * runs, MODULO(team.thread, team.stride));
+    Node *posts = make_with_integer(context, NODE_EQUAL, MODULO(rank, neighbours), 0);
+    Node **others = ARENA_NEW(context->arena, Node *, cells->count);
+    Code start = {.context = context};
+    for (size_t i = 0; i < cells->count; i++) {
+        Node *cell = cells->operands[i];
+        Node *board = code_buffer(code, "posted", cell->dtype, PIECES(axis_extent(team.thread), neighbours), "shared");
+        Node *post = make_assignment(context, AT(board, JOIN(QUOTIENT(rank, neighbours), team.stride, first)), cell);
+        code_add(code, make_if(context, simplify(context, posts), post, NULL));
+        code_add(&start, make_assignment(context, cell, AT(board, first)));
+        others[i] = AT(board, JOIN(make_add(context, run, NUMBER(1)), team.stride, first));
+    }
+    code_add(code, make_barrier(context));
+    code_add(code, code_sequence(&start));
+    code_add(code, make_loop(context, LOOP_SERIAL, run, combine(context, reducer, cells, others)));
+}
+
+void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *cells, bool repeats) {
+    int64_t neighbours = count_neighbours(team);
+    for (int64_t step = 1; step < neighbours; step *= 2)
+        code_add(code, exchange_in_warp(code->context, reducer, cells, step * team.stride));
+    if (neighbours >= team.extent)
+        return;
+    exchange_in_block(code, team, neighbours, reducer, cells);
+    if (repeats)
+        code_add(code, make_barrier(code->context));
+}

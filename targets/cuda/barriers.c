@@ -1,0 +1,203 @@
+/* Barriers. One pass goes through the statements with the accesses to shared memory since the last barrier, and adds
+ * one before a statement that might clash with them. A second takes barriers out from under conditions on the thread.
+ */
+#include "targets/cuda/threads.h"
+
+typedef struct {
+    Context *context;
+    Node *thread;
+    Map divergent; /* The variables whose values differ between threads. */
+    Map loops;     /* The loops' variables. */
+} Placing;
+
+static WalkStep find_divergence(void *state, Node *node) {
+    const Placing *placing = state;
+    bool is_own = node->kind == NODE_LOAD && !has_scope(node->operands[LOAD_BUFFER], "global");
+    if (is_own || node == placing->thread || node->kind == NODE_OPAQUE || map_get(&placing->divergent, node))
+        return WALK_ABORT;
+    return WALK_CONTINUE;
+}
+
+/* Whether the first `count` operands have the same values in all threads of a block. */
+static bool is_uniform(Placing *placing, const Node *node, size_t count) {
+    return node_walk(placing->context, make_list(placing->context, node->operands, count), find_divergence, placing);
+}
+
+static bool is_uniform_loop(Placing *placing, const Node *loop) {
+    Context *context = placing->context;
+    size_t body = loop->count - 1;
+    return is_uniform(placing, loop, body) && !body_leaves_by(context, loop->operands[body], NODE_BREAK) &&
+           !body_leaves_by(context, loop->operands[body], NODE_CONTINUE);
+}
+
+static bool is_loop(const Node *node) {
+    return node->kind == NODE_FOR || node->kind == NODE_WHILE;
+}
+
+static WalkStep note_variable(void *state, Node *node) {
+    Placing *placing = state;
+    if (node->kind == NODE_FOR)
+        map_put(&placing->loops, node->operands[FOR_VARIABLE], node);
+    if ((node->kind == NODE_BIND && !is_uniform(placing, node, 2)) ||
+        (node->kind == NODE_FOR && !is_uniform_loop(placing, node)))
+        map_put(&placing->divergent, node->operands[0], node);
+    return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+/* Adding barriers */
+
+static WalkStep note_shared_access(void *state, Node *node) {
+    if ((node->kind == NODE_LOAD || node->kind == NODE_STORE) && is_shared(node->operands[LOAD_BUFFER]))
+        code_add(state, node);
+    return WALK_CONTINUE;
+}
+
+static NodeList accesses_in(Context *context, Node *node) {
+    Code found = {.context = context};
+    node_walk(context, node, note_shared_access, &found);
+    return found.statements;
+}
+
+static Node *place_of(Context *context, const Node *access) {
+    Node *const *indices = access->operands + (access->kind == NODE_LOAD ? LOAD_INDICES : STORE_INDICES);
+    const Node *shape = buffer_shape(access->operands[LOAD_BUFFER]);
+    return shape->count && indices[shape->count - 1]->dtype.lanes > 1 ? NULL : flatten_indices(context, shape, indices);
+}
+
+/* Whether each thread has an element of its own there, always the same one. */
+static bool is_private_place(const Placing *placing, Node *place) {
+    const Node *stride = place && !place->summary ? stride_of(placing->context, place, placing->thread) : NULL;
+    NodeList variables = node_collect(placing->context, place, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (map_get(&placing->loops, *variable) || map_get(&placing->divergent, *variable))
+            return false;
+    return node_is(stride, NODE_INTEGER) && stride->value.integer;
+}
+
+/* The trips of one store are taken to write different elements, as those of a cooperative fetch do. */
+static bool clash(const Placing *placing, const Node *a, const Node *b) {
+    Context *context = placing->context;
+    const Node *first = a->operands[LOAD_BUFFER], *second = b->operands[LOAD_BUFFER];
+    if (a == b || (a->kind == NODE_LOAD && b->kind == NODE_LOAD))
+        return false;
+    if (first != second)
+        return first->operands[BUFFER_DATA] || second->operands[BUFFER_DATA];
+    return place_of(context, a) != place_of(context, b) || !is_private_place(placing, place_of(context, a));
+}
+
+static bool any_clash(const Placing *placing, const NodeList *earlier, const NodeList *later) {
+    LIST_FOR_EACH (a, earlier)
+        LIST_FOR_EACH (b, later)
+            if (clash(placing, *a, *b))
+                return true;
+    return false;
+}
+
+static NodeList joined(Context *context, NodeList first, NodeList second) {
+    NodeList both = {0};
+    for (size_t i = 0; i < first.count + second.count; i++)
+        LIST_PUSH(context->arena, &both, i < first.count ? first.items[i] : second.items[i - first.count]);
+    return both;
+}
+
+static bool is_barrier(const Node *node) {
+    return node->kind == NODE_EVALUATE && is_opaque(node->operands[0], DEVICE_BARRIER);
+}
+
+static Node *separate(Placing *placing, Node *statement, NodeList *pending);
+
+/* What was pending before clashes with nothing inside, but stays pending, as the body may not run. A loop's body is
+ * gone through twice, the second time after its own last accesses. */
+static Node *separate_inside(Placing *placing, Node *statement, NodeList *pending) {
+    Context *context = placing->context;
+    size_t first = is_loop(statement) ? statement->count - 1 : 1;
+    NodeList header = accesses_in(context, make_list(context, statement->operands, first));
+    for (size_t i = first; i < statement->count && statement->operands[i]; i++) {
+        NodeList inner = header;
+        Node *body = separate(placing, statement->operands[i], &inner);
+        if (is_loop(statement) && any_clash(placing, &inner, &header)) {
+            body = make_sequence(context, NODES(body, make_barrier(context)));
+        } else if (is_loop(statement)) {
+            inner = joined(context, inner, header);
+            body = separate(placing, body, &inner);
+        }
+        statement = node_with(context, statement, i, body);
+        *pending = joined(context, *pending, joined(context, header, inner));
+    }
+    return statement;
+}
+
+static Node *separate(Placing *placing, Node *statement, NodeList *pending) {
+    Context *context = placing->context;
+    Code code = {.context = context};
+    if (statement->kind == NODE_SEQUENCE) {
+        NODE_FOR_EACH (item, statement)
+            code_add(&code, separate(placing, *item, pending));
+        return code_sequence(&code);
+    }
+    NodeList accesses = accesses_in(context, statement);
+    if (any_clash(placing, pending, &accesses))
+        code_add(&code, make_barrier(context));
+    if (code.statements.count || is_barrier(statement))
+        *pending = (NodeList){0};
+    if (accesses.count && (statement->kind == NODE_IF || (is_loop(statement) && is_uniform_loop(placing, statement))))
+        statement = separate_inside(placing, statement, pending);
+    else
+        *pending = joined(context, *pending, accesses);
+    code_add(&code, statement);
+    return code_sequence(&code);
+}
+
+/* Reaching them */
+
+static WalkStep find_meeting(void *state, Node *node) {
+    (void)state;
+    return is_opaque(node, DEVICE_BARRIER) || is_opaque(node, THREADS_REDUCE) ? WALK_ABORT : WALK_CONTINUE;
+}
+
+static bool meets(Context *context, Node *statement) {
+    return statement && !node_walk(context, statement, find_meeting, NULL);
+}
+
+/* The statement under a condition, which is pushed down past whatever all threads must execute. */
+static Node *guard(Placing *placing, Node *condition, Node *statement) {
+    Context *context = placing->context;
+    if (!statement || statement->kind == NODE_ALLOCATE || statement->kind == NODE_DECLARE || is_barrier(statement))
+        return statement;
+    Node *last = statement->count ? statement->operands[statement->count - 1] : NULL;
+    if (statement->kind == NODE_BIND)
+        return node_with(
+            context, statement, 1,
+            last->summary ? make_if_then_else(context, condition, last, make_integer(context, last->dtype, 0)) : last);
+    if (statement->kind == NODE_EVALUATE && is_opaque(last, THREADS_REDUCE))
+        return node_with(context, statement, 0,
+                         node_with(context, last, THREADS_CONDITION,
+                                   make_if_then_else(context, condition, last->operands[THREADS_CONDITION],
+                                                     make_bool(context, false))));
+    if (!meets(context, statement) || (is_loop(statement) && !is_uniform_loop(placing, statement)))
+        return make_if(context, condition, statement, NULL);
+    for (size_t i = is_loop(statement) ? statement->count - 1 : statement->kind == NODE_IF; i < statement->count; i++)
+        statement = node_with(context, statement, i, guard(placing, condition, statement->operands[i]));
+    return statement;
+}
+
+static Node *open_condition(void *state, Node *node) {
+    Placing *placing = state;
+    Context *context = placing->context;
+    if (node->kind == NODE_SEQUENCE)
+        return make_sequence(context, node->operands, node->count);
+    if (node->kind != NODE_IF || !meets(context, node) || is_uniform(placing, node, 1))
+        return node;
+    Node *holds = make_variable(context, "holds", DTYPE_BOOL);
+    map_put(&placing->divergent, holds, node);
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, holds, node->operands[0]),
+                                        guard(placing, holds, node->operands[1]),
+                                        guard(placing, make_not(context, holds), node->operands[2])));
+}
+
+Node *place_barriers(Context *context, Node *body, Node *thread) {
+    Placing placing = {context, thread, {.arena = context->arena}, {.arena = context->arena}};
+    node_walk(context, body, note_variable, &placing);
+    body = separate(&placing, body, &(NodeList){0});
+    return lower_each(context, body, open_condition, &placing);
+}

@@ -1,0 +1,226 @@
+/* Schedules declare shared and local buffers at the size of a whole tensor. An index into one is a base, made of the
+ * variables that stay fixed while the values are alive, and a rest that has bounds. The base is dropped. A loop's
+ * variable counts as fixed if each of its trips writes all that it then reads. */
+#include "core/arithmetic/polynomial.h"
+#include "targets/cuda/threads.h"
+
+/* The loops and conditions around a statement, innermost first. */
+typedef struct Place {
+    const struct Place *outer;
+    Node *axis, *condition; /* One of them. */
+    int loops;              /* Their number, this one included. */
+} Place;
+
+typedef struct {
+    Node *node; /* LOAD or STORE */
+    const Place *place;
+} Access;
+
+typedef struct {
+    Node *base; /* NULL if the dimension stays whole. */
+    int64_t size;
+} Window;
+
+typedef struct {
+    Context *context;
+    Node *buffer, *compact;
+    LIST(Access) accesses; /* In the order in which they run. */
+    int outer_loops;       /* Around the ALLOCATE. */
+    bool escapes;
+    NodeList varying;
+    Window windows[MAXIMUM_RANK];
+    const Place *place;
+} Compaction;
+
+static size_t index_position(const Node *access, size_t dimension) {
+    return (access->kind == NODE_LOAD ? (size_t)LOAD_INDICES : STORE_INDICES) + dimension;
+}
+
+static bool is_access(const Compaction *compaction, const Node *node) {
+    return (node->kind == NODE_LOAD || node->kind == NODE_STORE) && node->operands[LOAD_BUFFER] == compaction->buffer;
+}
+
+static Node *index_of(Context *context, const Node *access, size_t dimension) {
+    return simplify(context, make_cast(context, DTYPE_INDEX, access->operands[index_position(access, dimension)]));
+}
+
+/* Finding the accesses */
+
+static Node *note_access(void *state, Node *node) {
+    Compaction *compaction = state;
+    if (is_access(compaction, node)) {
+        LIST_PUSH(compaction->context->arena, &compaction->accesses, (Access){node, compaction->place});
+        compaction->escapes |=
+            node->count > index_position(node, 0) && node->operands[node->count - 1]->dtype.lanes > 1;
+    } else {
+        bool takes_address = node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF;
+        compaction->escapes |=
+            takes_address ? is_access(compaction, node->operands[0]) : node_index_of(node, compaction->buffer) >= 0;
+    }
+    return node;
+}
+
+static void survey(Compaction *compaction, Node *node, const Place *place) {
+    Context *context = compaction->context;
+    if (!node || !node_uses(context, node, compaction->buffer))
+        return;
+    if (node->kind == NODE_ALLOCATE) {
+        compaction->outer_loops = place->loops;
+    } else if (node->kind == NODE_SEQUENCE || node->kind == NODE_IF || node->kind == NODE_FOR) {
+        Place inner = {place, .loops = place->loops + (node->kind == NODE_FOR)};
+        *(node->kind == NODE_FOR ? &inner.axis : &inner.condition) = node->operands[0];
+        size_t inside = node->kind == NODE_FOR ? FOR_BODY : node->kind == NODE_IF ? 1 : node->count;
+        for (size_t i = 0; i < node->count; i++)
+            survey(compaction, node->operands[i],
+                   i == inside ? arena_copy(context->arena, &inner, sizeof inner) : place);
+    } else {
+        compaction->place = place;
+        node_rewrite(context, node, &(Rewriter){.after = note_access, .state = compaction});
+    }
+}
+
+/* The place of the loop at that depth around an access, or NULL. */
+static const Place *loop_at(const Place *place, int depth) {
+    while (place && (place->loops > depth || !place->axis))
+        place = place->outer;
+    return place && place->loops == depth ? place : NULL;
+}
+
+static bool all_share_loop(const Compaction *compaction, int depth) {
+    const Place *loop = loop_at(compaction->accesses.items[0].place, depth);
+    LIST_FOR_EACH (access, &compaction->accesses)
+        if (loop_at(access->place, depth) != loop)
+            return false;
+    return loop;
+}
+
+/* Windows */
+
+static bool varies(const Compaction *compaction, Node *node) {
+    LIST_FOR_EACH (variable, &compaction->varying)
+        if (node_uses(compaction->context, node, *variable))
+            return true;
+    return node->summary;
+}
+
+static Node *base_of(const Compaction *compaction, Node *index) {
+    Polynomial whole = polynomial_of(compaction->context, index), base = {.dtype = DTYPE_INDEX};
+    for (int i = 0; i < whole.count && !whole.failed; i++)
+        if (whole.terms[i].monomial && !varies(compaction, whole.terms[i].monomial))
+            polynomial_add_term(&base, whole.terms[i]);
+    return polynomial_node(compaction->context, &base);
+}
+
+/* Where a < b, the rest is below rest - a + b. */
+static int64_t highest_under(Context *context, Node *rest, const Node *condition, int64_t high) {
+    if (node_is(condition, NODE_AND))
+        return highest_under(context, rest, condition->operands[0],
+                             highest_under(context, rest, condition->operands[1], high));
+    if (!(node_is(condition, NODE_LESS) || node_is(condition, NODE_LESS_EQUAL)) || condition->summary ||
+        condition->operands[0]->dtype.code != TYPE_INT)
+        return high;
+    Node *slack = make_subtract(context, make_cast(context, DTYPE_INDEX, condition->operands[1]),
+                                make_cast(context, DTYPE_INDEX, condition->operands[0]));
+    int64_t bound = bounds_of(context, simplify(context, make_add(context, rest, slack))).high;
+    return bound < high ? bound - (condition->kind == NODE_LESS) : high;
+}
+
+static Bounds join_bounds(Bounds a, Bounds b) {
+    return (Bounds){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+}
+
+/* If the base moves from trip to trip, reads must stay within what was written. */
+static Window find_window(const Compaction *compaction, size_t dimension, bool moves) {
+    Context *context = compaction->context;
+    Node *base = base_of(compaction, index_of(context, compaction->accesses.items[0].node, dimension));
+    Bounds written = {INT64_MAX, INT64_MIN}, touched = written, reached = written;
+    LIST_FOR_EACH (access, &compaction->accesses) {
+        Node *index = index_of(context, access->node, dimension);
+        if (base_of(compaction, index) != base)
+            return (Window){0};
+        Node *rest = simplify(context, make_subtract(context, index, base));
+        Bounds bounds = bounds_of(context, rest);
+        touched = join_bounds(touched, bounds);
+        written = access->node->kind == NODE_STORE ? join_bounds(written, bounds) : written;
+        for (const Place *place = access->place; place; place = place->outer)
+            bounds.high = highest_under(context, rest, place->condition, bounds.high);
+        reached = join_bounds(reached, bounds);
+    }
+    if ((moves && (touched.low < written.low || touched.high > written.high)) || reached.low < INT32_MIN ||
+        reached.high > INT32_MAX || reached.high < reached.low ||
+        reached.high - reached.low + 1 >=
+            bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high)
+        return (Window){0};
+    return (Window){make_add(context, base, NUMBER(reached.low)), reached.high - reached.low + 1};
+}
+
+/* Narrows each dimension's window to what it is with the loops up to `depth` fixed, where that is smaller. */
+static void try_depth(Compaction *compaction, const NodeList *always_varying, int depth) {
+    Arena *arena = compaction->context->arena;
+    compaction->varying = (NodeList){0};
+    LIST_FOR_EACH (variable, always_varying) {
+        bool is_fixed = false;
+        for (const Place *place = loop_at(compaction->accesses.items[0].place, depth); place; place = place->outer)
+            is_fixed |= place->axis == *variable;
+        if (!is_fixed)
+            LIST_PUSH(arena, &compaction->varying, *variable);
+    }
+    for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++) {
+        Window window = find_window(compaction, i, depth > compaction->outer_loops), *best = &compaction->windows[i];
+        if (window.base && (!best->base || window.size < best->size))
+            *best = window;
+    }
+}
+
+static Node *redirect(void *state, Node *node) {
+    const Compaction *compaction = state;
+    Context *context = compaction->context;
+    if (node->kind == NODE_ALLOCATE && node->operands[0] == compaction->buffer)
+        return node_with(context, node, 0, compaction->compact);
+    if (!is_access(compaction, node))
+        return node;
+    for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++)
+        if (compaction->windows[i].base)
+            node = node_with(
+                context, node, index_position(node, i),
+                simplify(context, make_subtract(context, index_of(context, node, i), compaction->windows[i].base)));
+    return node_with(context, node, LOAD_BUFFER, compaction->compact);
+}
+
+static Node *compact_buffer(Context *context, Node *body, Node *buffer, const NodeList *varying) {
+    Compaction compaction = {.context = context, .buffer = buffer};
+    survey(&compaction, body, ARENA_NEW(context->arena, Place, 1));
+    if (compaction.escapes || !compaction.accesses.count || buffer->operands[BUFFER_STRIDES] ||
+        buffer->operands[BUFFER_DATA])
+        return body;
+    int depth = compaction.outer_loops;
+    do
+        try_depth(&compaction, varying, depth);
+    while (compaction.accesses.items[0].node->kind == NODE_STORE && all_share_loop(&compaction, ++depth));
+    Node *shape = buffer_shape(buffer);
+    for (size_t i = 0; i < shape->count; i++)
+        if (compaction.windows[i].base)
+            shape = node_with(context, shape, i, NUMBER(compaction.windows[i].size));
+    compaction.compact = node_with(context, buffer, BUFFER_SHAPE, shape);
+    return shape == buffer_shape(buffer) ? body : lower_each(context, body, redirect, &compaction);
+}
+
+static WalkStep note_definition(void *state, Node *node) {
+    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
+        code_add(state, node->operands[0]);
+    return WALK_CONTINUE;
+}
+
+Node *compact_buffers(Context *context, Node *body, Node *const *indices) {
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
+    LIST_FOR_EACH (allocation, &allocations) {
+        Node *buffer = (*allocation)->operands[0];
+        Code varying = {.context = context};
+        node_walk(context, body, note_definition, &varying);
+        for (Tag tag = TAG_THREAD; tag < TAG_BLOCK && is_shared(buffer); tag++)
+            if (indices[tag]->kind == NODE_VARIABLE)
+                code_add(&varying, indices[tag]);
+        body = compact_buffer(context, body, buffer, &varying.statements);
+    }
+    return body;
+}

@@ -1,0 +1,334 @@
+/* What threads do together, from the ways that scripts say it. */
+#include "targets/cuda/threads.h"
+
+#include <string.h>
+
+enum { ITERATOR_VARIABLE, ITERATOR_DOMAIN, ITERATOR_BINDING };
+
+typedef struct {
+    Context *context;
+    NodeList bound; /* The loops that are bound to threads. */
+    Node *reducer;  /* Of the enclosing `reduce_scope`. */
+} Crossing;
+
+static int tag_bit(const Crossing *crossing, Node *user) {
+    int bits = 0;
+    LIST_FOR_EACH (loop, &crossing->bound)
+        if (node_uses(crossing->context, user, (*loop)->operands[FOR_VARIABLE]))
+            bits |= 1 << tag_of(*loop);
+    return bits;
+}
+
+static Node *list_of(Context *context, const Code *items) {
+    return make_list(context, items->statements.items, items->statements.count);
+}
+
+static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, Node *condition, int tags) {
+    Node *members = MAKE(context, NODE_LIST, reducer.left, reducer.right, reducer.results, reducer.identities);
+    return MAKE(context, NODE_EVALUATE,
+                make_device_call(context, THREADS_REDUCE, DTYPE_VOID, NODES(members, cells, condition, NUMBER(tags))));
+}
+
+/* Reduction blocks */
+
+/* A block at the bottom of a perfect nest, in terms of the loops' variables. */
+typedef struct {
+    Crossing *crossing;
+    NodeList loops; /* Outermost first. */
+    Node *block;
+    Node *spatial, *reducing; /* LISTs of bindings. */
+    Code targets, terms, initials;
+    Reducer reducer;
+} Reduction;
+
+static Node *bindings_of(Context *context, const Node *block, bool reducing) {
+    Code bindings = {.context = context};
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
+        if (((*iterator)->value.integer == ITERATOR_REDUCE) == reducing)
+            code_add(&bindings, (*iterator)->operands[ITERATOR_BINDING]);
+    return list_of(context, &bindings);
+}
+
+static _Noreturn void refuse(Context *context, const Node *block) {
+    diagnostics_fail(context->diagnostics, block->location,
+                     "this block cannot be reduced across threads: it must only combine each element that it writes "
+                     "with one other value");
+}
+
+/* The stores of a body or an init, with the block's variables and its BINDs written out. */
+static NodeList stores_of(Context *context, const Node *block, Node *body) {
+    NodeList stores = {0};
+    body = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
+        Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
+        body = node_replace(context, body, variable,
+                            make_cast(context, variable->dtype, (*iterator)->operands[ITERATOR_BINDING]));
+    }
+    for (size_t i = 0; i < body->count; i++) {
+        Node *statement = body->operands[i];
+        if (statement->kind == NODE_BIND)
+            body = node_replace(context, body, statement->operands[0], statement->operands[1]);
+        else if (statement->kind == NODE_STORE)
+            LIST_PUSH(context->arena, &stores, statement);
+        else
+            refuse(context, block);
+    }
+    return stores;
+}
+
+static Node *element_of(Context *context, const Node *store) {
+    return make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES,
+                     store->count - STORE_INDICES);
+}
+
+/* An update is `element OP term`, or a choice between the two as in an argmax, whose identity is then its init. */
+static void add_update(Reduction *reduction, const Node *store, const NodeList *inits, Code *identities) {
+    Context *context = reduction->crossing->context;
+    Node *element = element_of(context, store), *value = store->operands[STORE_VALUE], *initial = NULL;
+    LIST_FOR_EACH (init, inits)
+        if (element_of(context, *init) == element)
+            initial = (*init)->operands[STORE_VALUE];
+    bool chooses = value->kind == NODE_SELECT && initial;
+    bool combines = value->kind == NODE_ADD || value->kind == NODE_MULTIPLY || value->kind == NODE_MINIMUM ||
+                    value->kind == NODE_MAXIMUM || value->kind == NODE_AND || value->kind == NODE_OR;
+    Node *const *pair = value->operands + chooses;
+    if (!(chooses || combines) || (pair[0] != element && pair[1] != element))
+        refuse(context, reduction->block);
+    code_add(&reduction->targets, element);
+    code_add(&reduction->terms, pair[pair[0] == element]);
+    code_add(&reduction->initials, initial ? initial : element);
+    code_add(identities, chooses ? initial : make_identity(context, value->kind, value->dtype));
+}
+
+typedef struct {
+    const Node *from, *to;
+} Swap;
+
+static Node *swap_item(void *state, Node *node) {
+    const Swap *swap = state;
+    int position = node_index_of(swap->from, node);
+    return position < 0 ? NULL : swap->to->operands[position];
+}
+
+/* Replaces the items of one LIST, which may be expressions, by those of another. */
+static Node *swap(Context *context, Node *root, const Node *from, const Node *to) {
+    return node_rewrite(context, root, &(Rewriter){.before = swap_item, .state = &(Swap){from, to}});
+}
+
+static void find_reducer(Reduction *reduction) {
+    Context *context = reduction->crossing->context;
+    Node *block = reduction->block, *init = block->operands[BLOCK_INIT];
+    NodeList stores = stores_of(context, block, block->operands[BLOCK_BODY]);
+    NodeList inits = init ? stores_of(context, block, init) : (NodeList){0};
+    Code left = {.context = context}, right = left, results = left, identities = left;
+    LIST_FOR_EACH (store, &stores) {
+        Node *value = (*store)->operands[STORE_VALUE];
+        add_update(reduction, *store, &inits, &identities);
+        code_add(&left, make_variable(context, "left", value->dtype));
+        code_add(&right, make_variable(context, "right", value->dtype));
+        code_add(&results, value);
+    }
+    Reducer *reducer = &reduction->reducer;
+    *reducer = (Reducer){list_of(context, &left), list_of(context, &right), list_of(context, &results),
+                         list_of(context, &identities)};
+    reducer->results = swap(context, reducer->results, list_of(context, &reduction->terms), reducer->right);
+    reducer->results = swap(context, reducer->results, list_of(context, &reduction->targets), reducer->left);
+    if (reducer->results->summary)
+        refuse(context, block);
+}
+
+/* targets = reducer(left, right), for LISTs of expressions. */
+static Node *apply(Context *context, const Reducer *reducer, const Node *targets, const Node *left, const Node *right) {
+    Code code = {.context = context}, cells = code;
+    Node *results = swap(context, swap(context, reducer->results, reducer->left, left), reducer->right, right);
+    NODE_FOR_EACH (result, results)
+        code_add(&cells, code_cell(&code, "next", *result));
+    for (size_t i = 0; i < targets->count; i++)
+        code_add(&code, make_assignment(context, targets->operands[i], cells.statements.items[i]));
+    return code_sequence(&code);
+}
+
+/* Whether a loop only steps through the terms, in one thread. */
+static bool is_private_loop(const Reduction *reduction, const Node *loop) {
+    Context *context = reduction->crossing->context;
+    return tag_of(loop) >= TAG_COUNT && node_uses(context, reduction->reducing, loop->operands[FOR_VARIABLE]) &&
+           !node_uses(context, reduction->spatial, loop->operands[FOR_VARIABLE]);
+}
+
+static bool is_shared_loop(const Reduction *reduction, const Node *loop) {
+    return tag_of(loop) < TAG_COUNT &&
+           node_uses(reduction->crossing->context, reduction->reducing, loop->operands[FOR_VARIABLE]);
+}
+
+/* `node` for the first term of the first thread. */
+static Node *at_start(const Reduction *reduction, Node *node) {
+    Context *context = reduction->crossing->context;
+    LIST_FOR_EACH (loop, &reduction->loops)
+        if (is_private_loop(reduction, *loop))
+            node = lower_specialize(context, node, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]);
+    LIST_FOR_EACH (loop, &reduction->crossing->bound)
+        if (is_shared_loop(reduction, *loop))
+            node = lower_specialize(context, node, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]);
+    return node;
+}
+
+/* The part of a block's condition that says whether its element exists. */
+static Node *spatial_part(const Reduction *reduction, Node *condition) {
+    Context *context = reduction->crossing->context;
+    if (node_is(condition, NODE_AND))
+        return make_and(context, spatial_part(reduction, condition->operands[0]),
+                        spatial_part(reduction, condition->operands[1]));
+    return condition && at_start(reduction, condition) == condition ? condition : make_bool(context, true);
+}
+
+/* A loop outside the nest may reduce too, and then the init belongs to its first trip alone. */
+static Node *write_back(const Reduction *reduction, const Node *cells) {
+    Context *context = reduction->crossing->context;
+    Node *is_first = make_bool(context, true),
+         *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
+    NODE_FOR_EACH (iterator, reduction->block->operands[BLOCK_ITERATORS]) {
+        Node *binding = (*iterator)->operands[ITERATOR_BINDING];
+        Node *start = make_cast(context, binding->dtype, (*iterator)->operands[ITERATOR_DOMAIN]->operands[0]);
+        if ((*iterator)->value.integer == ITERATOR_REDUCE)
+            is_first =
+                make_and(context, is_first, make_binary(context, NODE_EQUAL, at_start(reduction, binding), start));
+    }
+    Node *targets = list_of(context, &reduction->targets), *before = list_of(context, &reduction->initials);
+    for (size_t i = 0; i < targets->count; i++)
+        before = node_with(
+            context, before, i,
+            make_if_then_else(context, simplify(context, is_first), before->operands[i], targets->operands[i]));
+    LIST_FOR_EACH (loop, &reduction->crossing->bound)
+        if (is_shared_loop(reduction, *loop) && !has_scope(targets->operands[0]->operands[LOAD_BUFFER], "local"))
+            writes = make_and(
+                context, writes,
+                make_binary(context, NODE_EQUAL, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]));
+    return make_if(context, writes, apply(context, &reduction->reducer, targets, before, cells), NULL);
+}
+
+static Node *wrap_in_loops(const Reduction *reduction, Node *body, bool private_ones) {
+    for (size_t i = reduction->loops.count; i--;)
+        if (is_private_loop(reduction, reduction->loops.items[i]) == private_ones)
+            body = node_with(reduction->crossing->context, reduction->loops.items[i], FOR_BODY, body);
+    return body;
+}
+
+/* Each thread first reduces its own terms. NULL unless the statement is such a nest. */
+static Node *lower_reduction(Crossing *crossing, Node *statement) {
+    Context *context = crossing->context;
+    Code code = {.context = context}, cells = code;
+    Reduction reduction = {crossing, .targets = code, .terms = code, .initials = code};
+    for (; statement->kind == NODE_FOR; statement = statement->operands[FOR_BODY])
+        LIST_PUSH(context->arena, &reduction.loops, statement);
+    if (statement->kind != NODE_BLOCK)
+        return NULL;
+    reduction.block = statement;
+    reduction.spatial = bindings_of(context, statement, false);
+    reduction.reducing = bindings_of(context, statement, true);
+    int tags = tag_bit(crossing, reduction.reducing);
+    if (!tags)
+        return NULL;
+    context->location = statement->location;
+    if (tags >= 1 << TAG_BLOCK || tags & tag_bit(crossing, reduction.spatial))
+        CONTEXT_FAIL(context, "a reduction can be bound only to a threadIdx that selects no element");
+    find_reducer(&reduction);
+    NODE_FOR_EACH (identity, reduction.reducer.identities)
+        code_add(&cells, code_cell(&code, "own", *identity));
+    Node *own = list_of(context, &cells), *where = statement->operands[BLOCK_WHERE];
+    Node *update = apply(context, &reduction.reducer, own, own, list_of(context, &reduction.terms));
+    code_add(&code, wrap_in_loops(&reduction, where ? make_if(context, where, update, NULL) : update, true));
+    code_add(&code, make_thread_reduce(context, reduction.reducer, own, make_bool(context, true), tags));
+    code_add(&code, write_back(&reduction, own));
+    return wrap_in_loops(&reduction, code_sequence(&code), false);
+}
+
+/* Calls */
+
+/* tvm_thread_allreduce(count, values..., condition, destinations..., threads...) */
+static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
+    Context *context = crossing->context;
+    Node *const *members = crossing->reducer ? crossing->reducer->operands : NULL;
+    size_t count = members ? members[0]->count : 0;
+    bool is_valid = count && call->count >= 2 * count + 2 && node_is_integer(call->operands[0], (int64_t)count) &&
+                    node_index_of(call, NULL) < 0;
+    for (size_t i = 0; is_valid && i < count; i++)
+        is_valid = call->operands[count + 2 + i]->kind == NODE_LOAD &&
+                   dtype_equal(call->operands[count + 2 + i]->dtype, members[0]->operands[i]->dtype);
+    if (!is_valid)
+        CONTEXT_FAIL(context, "T.tvm_thread_allreduce needs a T.comm_reducer around it, and a value and an element for "
+                              "each of its results");
+    Code code = {.context = context}, cells = code;
+    for (size_t i = 0; i < count; i++)
+        code_add(&cells,
+                 code_cell(&code, "own", make_cast(context, members[0]->operands[i]->dtype, call->operands[1 + i])));
+    int tags = tag_bit(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
+    Reducer reducer = {members[0], members[1], members[2], members[3]};
+    code_add(&code, make_thread_reduce(context, reducer, list_of(context, &cells),
+                                       make_cast(context, DTYPE_BOOL, call->operands[count + 1]), tags));
+    for (size_t i = 0; i < count; i++)
+        code_add(&code, make_assignment(context, call->operands[count + 2 + i], cells.statements.items[i]));
+    return code_sequence(&code);
+}
+
+/* tvm_warp_shuffle*(members, value, lane or distance, width, ...) */
+static Node *lower_shuffle(Context *context, Node *call) {
+    static const char *const MODES[][2] = {{"tvm_warp_shuffle", "idx"},
+                                           {"tvm_warp_shuffle_up", "up"},
+                                           {"tvm_warp_shuffle_down", "down"},
+                                           {"tvm_warp_shuffle_xor", "bfly"}};
+    DataType word = DTYPE_UINT(32);
+    for (size_t i = 0; i < COUNT_OF(MODES); i++) {
+        if (!is_opaque(call, MODES[i][0]) || call->count < 4 || node_index_of(call, NULL) >= 0 ||
+            call->dtype.lanes != 1)
+            continue;
+        Node *segments =
+            make_subtract(context, make_integer(context, word, WARP_SIZE), make_cast(context, word, call->operands[3]));
+        Node *clamp = make_integer(context, word, strcmp(MODES[i][1], "up") ? WARP_SIZE - 1 : 0);
+        return make_warp_shuffle(context, MODES[i][1], call->operands[1], make_cast(context, word, call->operands[2]),
+                                 JOIN(segments, 1 << 8, clamp), make_cast(context, word, call->operands[0]));
+    }
+    return is_opaque(call, "tvm_warp_activemask") ? make_device_call(context, DEVICE_ACTIVE_LANES, word, NULL, 0)
+                                                  : call;
+}
+
+static Node *lower_sync(Context *context, const Node *call) {
+    if (call->count && call->operands[0] == make_string(context, "warp"))
+        return MAKE(context, NODE_EVALUATE, make_device_call(context, DEVICE_WARP_BARRIER, DTYPE_VOID, NULL, 0));
+    if (call->count && call->operands[0] == make_string(context, "global"))
+        CONTEXT_FAIL(context, "the blocks of a kernel cannot wait for each other; split it in two");
+    return make_barrier(context);
+}
+
+static Node *cross(Crossing crossing, Node *root);
+
+static Node *cross_before(void *state, Node *node) {
+    Crossing *crossing = state;
+    Context *context = crossing->context;
+    if (is_statement(node))
+        context->location = node->location;
+    if (node->kind == NODE_ATTRIBUTE && is_opaque(node->operands[0], "comm_reducer"))
+        return cross((Crossing){context, crossing->bound, node->operands[0]}, node->operands[2]);
+    if (node->kind == NODE_EVALUATE && is_opaque(node->operands[0], "tvm_thread_allreduce"))
+        return lower_allreduce(crossing, node->operands[0]);
+    if (node->kind == NODE_EVALUATE && is_opaque(node->operands[0], "tvm_storage_sync"))
+        return lower_sync(context, node->operands[0]);
+    return node->kind == NODE_FOR || node->kind == NODE_BLOCK ? lower_reduction(crossing, node) : NULL;
+}
+
+static Node *cross_after(void *state, Node *node) {
+    return node->kind == NODE_OPAQUE ? lower_shuffle(((Crossing *)state)->context, node) : node;
+}
+
+static Node *cross(Crossing crossing, Node *root) {
+    return node_rewrite(crossing.context, root,
+                        &(Rewriter){.before = cross_before, .after = cross_after, .state = &crossing});
+}
+
+Node *lower_collectives(Context *context, Node *function) {
+    Crossing crossing = {.context = context};
+    NodeList loops = node_collect(context, function, NODE_FOR);
+    LIST_FOR_EACH (loop, &loops)
+        if (tag_of(*loop) < TAG_COUNT)
+            LIST_PUSH(context->arena, &crossing.bound, *loop);
+    return crossing.bound.count ? cross(crossing, function) : function;
+}

@@ -1,0 +1,94 @@
+/* The way from a legalized function to its object. */
+#include "core/host/program.h"
+#include "core/script/print.h"
+#include "targets/cuda/cuda.h"
+#include "targets/cuda/device.h"
+#include "targets/llvm/native.h"
+#include "targets/lower/frame.h"
+#include "targets/runtime/launch.h"
+
+#include <string.h>
+
+/* A constant table with the bytes in it, aligned as the driver wants a cubin to be. */
+static Node *table_of(Context *context, Bytes bytes) {
+    size_t count = (bytes.size + sizeof(int64_t) - 1) / sizeof(int64_t);
+    int64_t *numbers = memcpy(ARENA_NEW(context->arena, int64_t, count), bytes.data, bytes.size);
+    Node **words = ARENA_NEW(context->arena, Node *, count);
+    for (size_t i = 0; i < count; i++)
+        words[i] = NUMBER(numbers[i]);
+    return make_list(context, words, count);
+}
+
+/* The TenonDeviceCode. */
+static Node *describe_code(Context *context, const Target *target, const DeviceProgram *program, Bytes ptx) {
+    Code images = {.context = context};
+    Strings architectures = text_split(context->arena, target->cuda_architectures, ',');
+    LIST_FOR_EACH (architecture, &architectures)
+        code_add(&images, table_of(context, toolkit_assemble(context->diagnostics, ptx, *architecture)));
+    code_add(&images, make_string(context, ptx.data));
+    code_add(&images, make_integer(context, DTYPE_HANDLE, 0));
+    return MAKE(context, NODE_LIST, make_list(context, images.statements.items, images.statements.count),
+                make_list(context, program->sites.items, program->sites.count),
+                make_list(context, program->messages.items, program->messages.count));
+}
+
+typedef struct {
+    Context *context;
+    const DeviceProgram *program;
+    Node *code;
+} Host;
+
+static Node *note_can_fail(void *state, Node *node) {
+    const Host *host = state;
+    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_SLOT ||
+        node->operands[0]->value.integer != LAUNCH_SLOT)
+        return node;
+    bool can_fail = host->program->can_fail.items[node->operands[1 + TENON_LAUNCH_KERNEL]->value.integer];
+    return node_with(host->context, node, 1 + TENON_LAUNCH_CAN_FAIL, make_index(host->context, can_fail));
+}
+
+/* `frame->call(frame, LAUNCH_SLOT, words)` becomes `frame->launch(frame, code, words)`. */
+static Node *call_launch(void *state, Node *node) {
+    const Host *host = state;
+    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_FIELD ||
+        node->operands[0]->value.integer != FRAME_CALL || !node_is_integer(node->operands[2], LAUNCH_SLOT))
+        return node;
+    UnitLowering unit = {host->context, .frame = node->operands[1]};
+    return frame_call(&unit, FRAME_LAUNCH, node->dtype, NODES(host->code, node->operands[3]));
+}
+
+/* No buffer may go on the stack: the device could not reach it. */
+static Bytes generate_host(Host *host, const Target *target, Unit unit, OutputKind output) {
+    Context *context = host->context;
+    unit.function = node_with(context, unit.function, FUNCTION_ATTRIBUTES,
+                              make_entry(context, NULL, ATTRIBUTE_RUNS_ONCE, make_bool(context, true)));
+    unit.function = lower_each(context, unit.function, note_can_fail, host);
+    Lowering lowering = {.has_vectors = true, .largest_stack_buffer = -1};
+    Node *functions = lower_unit(context, unit.function, unit.symbol, NULL, &lowering);
+    return native_generate(context, target, &unit, lower_each(context, functions, call_launch, host), output);
+}
+
+static Bytes print_kernels(Context *context, const DeviceProgram *program) {
+    Text text = {.arena = context->arena};
+    LIST_FOR_EACH (kernel, &program->kernels)
+        text_print(&text, "%s\n", script_print(context, *kernel));
+    return text_bytes(&text);
+}
+
+Bytes cuda_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
+    Node *function = lower_blocks(context, unit->function);
+    if (lowering_for(target, function).checked)
+        function = lower_checks(context, lower_effects(context, function, false));
+    Launches launches = split_launches(context, lower_buffers(context, function));
+    DeviceProgram program = lower_device(context, &launches);
+    if (output == OUTPUT_TIR)
+        return print_kernels(context, &program);
+    Bytes ptx =
+        program.kernels.count ? nvptx_generate(context, &program, launches.threads.items, output) : (Bytes){"", 0};
+    if (output == OUTPUT_PTX || output == OUTPUT_LLVM)
+        return ptx;
+    Host host = {context, &program, ptx.size ? describe_code(context, target, &program, ptx) : NULL};
+    Unit stub = *unit;
+    stub.function = launches.host;
+    return generate_host(&host, target, stub, output);
+}

@@ -1,0 +1,88 @@
+/* Constructors for device code. */
+#include "targets/cuda/launch.h"
+
+#include <string.h>
+
+void code_add(Code *code, Node *statement) {
+    LIST_PUSH(code->context->arena, &code->statements, statement);
+}
+
+Node *code_sequence(const Code *code) {
+    return make_sequence(code->context, code->statements.items, code->statements.count);
+}
+
+Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, const char *scope) {
+    Context *context = code->context;
+    Node *buffer = make_buffer(context, name, dtype, make_shape(context, NODES(simplify(context, size))));
+    if (scope)
+        buffer = node_with(context, buffer, BUFFER_SCOPE, make_string(context, scope));
+    code_add(code, MAKE(context, NODE_ALLOCATE, buffer));
+    return buffer;
+}
+
+Node *code_cell(Code *code, const char *name, Node *value) {
+    Context *context = code->context;
+    Node *cell = AT(code_buffer(code, name, value->dtype, NUMBER(1), "local"), NUMBER(0));
+    code_add(code, make_assignment(context, cell, value));
+    return cell;
+}
+
+Node *make_assignment(Context *context, const Node *element, Node *value) {
+    return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
+                      element->count - LOAD_INDICES);
+}
+
+Node *make_device_call(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
+    NodeValue value = {.text = context_intern(context, name, strlen(name))};
+    return node_create(context, NODE_OPAQUE, dtype, value, arguments, count);
+}
+
+bool is_opaque(const Node *node, const char *name) {
+    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, name);
+}
+
+Node *make_barrier(Context *context) {
+    return MAKE(context, NODE_EVALUATE, make_device_call(context, DEVICE_BARRIER, DTYPE_VOID, NULL, 0));
+}
+
+Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes) {
+    if (lanes == 1)
+        return make_assignment(context, to, from);
+    DataType element =
+        dtype_is_float(from->dtype) && from->dtype.bits > 16 ? from->dtype : DTYPE_UINT(from->dtype.bits);
+    Node *model = make_integer(context, dtype_with_lanes(element, lanes), 0);
+    Node *destination = MAKE_INTRINSIC(context, ADDRESS_OF, to), *source = MAKE_INTRINSIC(context, ADDRESS_OF, from);
+    return MAKE(context, NODE_EVALUATE,
+                make_device_call(context, DEVICE_COPY, DTYPE_VOID, NODES(model, destination, source)));
+}
+
+Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *amount, Node *control, Node *members) {
+    DataType word = DTYPE_UINT(32), whole = DTYPE_UINT(value->dtype.bits);
+    Node *bits = make_reinterpret(context, whole, value), *result = NULL;
+    for (int shift = 0; shift < whole.bits; shift += word.bits) {
+        Node *count = make_integer(context, whole, shift);
+        Node *part = make_cast(context, word, shift ? MAKE_INTRINSIC(context, SHIFT_RIGHT, bits, count) : bits);
+        part = make_device_call(context, DEVICE_SHUFFLE, word,
+                                NODES(make_string(context, mode), part, amount, control, members));
+        part = make_cast(context, whole, part);
+        result = shift ? MAKE_INTRINSIC(context, BITWISE_OR, result, MAKE_INTRINSIC(context, SHIFT_LEFT, part, count))
+                       : part;
+    }
+    return make_reinterpret(context, value->dtype, result);
+}
+
+static Node *bind_to(Context *context, const char *tag, Node *axis, Node *body) {
+    return node_with(context, make_loop(context, LOOP_THREAD, axis, body), FOR_THREAD, make_string(context, tag));
+}
+
+Node *make_launch(Context *context, Node *block, Node *thread, Node *body) {
+    return bind_to(context, "blockIdx.x", block, bind_to(context, "threadIdx.x", thread, body));
+}
+
+bool is_launch(const Node *node) {
+    return node_is(node, NODE_FOR) && node->operands[FOR_THREAD];
+}
+
+bool is_shared(const Node *buffer) {
+    return has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp");
+}

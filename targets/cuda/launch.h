@@ -1,0 +1,87 @@
+/* The pieces that device code is built from.
+ *
+ * A launch is a FOR bound to blockIdx.x directly around one bound to threadIdx.x, both over axes. Grids and blocks
+ * have no other dimensions. Inside it, a buffer whose scope is "shared" belongs to the block, and any other to the
+ * thread. What has no place in the IR is an OPAQUE with one of the names below. */
+#ifndef TENON_TARGETS_CUDA_LAUNCH_H
+#define TENON_TARGETS_CUDA_LAUNCH_H
+
+#include "targets/lower/common.h"
+
+#define DEVICE_BARRIER "cuda.barrier"
+#define DEVICE_WARP_BARRIER "cuda.warp_barrier"
+#define DEVICE_ACTIVE_LANES "cuda.active_lanes"
+#define DEVICE_SHUFFLE "cuda.shuffle"   /* STRING mode, and PTX's four operands */
+#define DEVICE_COPY "cuda.copy"         /* a zero of the vector dtype; where to; where from. Both are aligned to it. */
+#define DEVICE_PRODUCT "cuda.product"   /* STRING "f16" or "bf16"; where the fragments of C, A and B are */
+#define DEVICE_REGISTER "cuda.register" /* STRING such as "tid.x" */
+#define DEVICE_SHARED "cuda.shared"     /* an offset in bytes; gives a handle */
+
+enum {
+    WARP_SIZE = 32,
+    MOST_THREADS = 1024,            /* In a block. */
+    MOST_SHARED_BYTES = 227 * 1024, /* For a block, on the largest GPUs. */
+    WIDEST_ACCESS = 16,             /* In bytes. */
+    BUSY_BLOCKS = 132,              /* So many blocks give each multiprocessor of a large GPU one. */
+};
+
+/* Statements in the making. */
+typedef struct {
+    Context *context;
+    NodeList statements;
+} Code;
+
+void code_add(Code *code, Node *statement);
+Node *code_sequence(const Code *code);
+
+/* Allocates a flat buffer. `scope` is "local", "shared" or NULL. */
+Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, const char *scope);
+
+/* A LOAD of a new local scalar that has been set to the value. */
+Node *code_cell(Code *code, const char *name, Node *value);
+
+/* Stores to the element that a LOAD names. */
+Node *make_assignment(Context *context, const Node *element, Node *value);
+Node *make_device_call(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
+Node *make_barrier(Context *context);
+bool is_opaque(const Node *node, const char *name);
+
+/* Moves adjacent elements in one access. Both are LOADs of the first, at an address aligned to the whole. */
+Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes);
+
+/* PTX's `shfl.sync`, on a scalar of any dtype. The last three are uint32. */
+Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *amount, Node *control, Node *members);
+
+Node *make_launch(Context *context, Node *block, Node *thread, Node *body);
+bool is_launch(const Node *node);
+bool is_shared(const Node *buffer);
+
+/* Shorthand for indices, wherever `context` is in scope. */
+#define AT(buffer, index) make_load(context, buffer, NODES(simplify(context, index)))
+#define NUMBER(number) make_index(context, number)
+#define QUOTIENT(a, number) make_with_integer(context, NODE_FLOOR_DIVIDE, a, number)
+#define MODULO(a, number) make_with_integer(context, NODE_FLOOR_MODULO, a, number)
+#define PIECES(a, number) simplify(context, make_ceiling_divide(context, a, NUMBER(number)))
+#define JOIN(high, base, low) make_add(context, make_with_integer(context, NODE_MULTIPLY, high, base), low)
+#define BELOW(a, b) simplify(context, make_binary(context, NODE_LESS, a, b))
+
+/* allreduce.c */
+
+/* Combines several scalars at once. Each member is a LIST with an item for each; `results` are in the variables. */
+typedef struct {
+    Node *left, *right, *results, *identities;
+} Reducer;
+
+Reducer make_reducer(Context *context, NodeKind combiner, DataType dtype);
+
+/* The threads of a block that differ only in `thread / stride % extent`. The thread is the launch's axis. */
+typedef struct {
+    Node *thread;
+    int64_t stride, extent;
+} Team;
+
+/* Leaves in the cells (a LIST of LOADs) of each thread the combination of its whole team's. Every thread of the block
+ * must get here. If it `repeats`, this may run again with no barrier in between. */
+void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *cells, bool repeats);
+
+#endif

@@ -1,0 +1,114 @@
+/* Device code is lowered as a CPU's unit is, and what it then asks of its frame is given the device's meaning. The
+ * frame itself becomes the address at which a failure is recorded. */
+#include "targets/cuda/device.h"
+#include "targets/lower/frame.h"
+
+static const Lowering LOWERING = {
+    .converts_float16 = true, .orders_floats = true, .has_vectors = true, .largest_stack_buffer = INT64_MAX};
+
+typedef struct {
+    Context *context;
+    DeviceProgram program;
+    const Node *callees;
+    Map called; /* By slot. */
+} DeviceLowering;
+
+static Node *lower_function(DeviceLowering *lowering, Node *function, const char *name, const char *body_name);
+
+static Node *record_failure(DeviceLowering *lowering, const Node *call) {
+    Context *context = lowering->context;
+    DeviceProgram *program = &lowering->program;
+    LIST_PUSH(context->arena, &program->sites, call->operands[2]);
+    LIST_PUSH(context->arena, &program->messages, call->operands[3]);
+    Node *number = make_integer(context, call->dtype, (int64_t)program->sites.count);
+    return make_device_call(context, DEVICE_FAIL, call->dtype, NODES(call->operands[1], number));
+}
+
+/* A callee is lowered when it is first met. It keeps the convention of a TenonKernel until LLVM inlines it. */
+static Node *call_directly(DeviceLowering *lowering, const Node *call) {
+    Context *context = lowering->context;
+    Node *slot = call->operands[2];
+    const char *name = text_format(context->arena, "callee%d", (int)slot->value.integer);
+    for (size_t i = 0; lowering->callees && i < lowering->callees->count && !map_get(&lowering->called, slot); i++) {
+        Node *const *definition = lowering->callees->operands[i]->operands;
+        if (definition[0]->value.integer != slot->value.integer)
+            continue;
+        map_put(&lowering->called, slot, slot);
+        LIST_PUSH(context->arena, &lowering->program.helpers, lower_function(lowering, definition[1], name, NULL));
+    }
+    return node_create(context, NODE_CALL, call->dtype, NO_VALUE,
+                       NODES(make_named(context, NODE_GLOBAL, name), call->operands[1], call->operands[3]));
+}
+
+static Node *replace_frame_call(void *state, Node *node) {
+    DeviceLowering *lowering = state;
+    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_FIELD)
+        return node;
+    if (node->operands[0]->value.integer == FRAME_FAIL)
+        return record_failure(lowering, node);
+    if (node->operands[0]->value.integer == FRAME_CALL)
+        return call_directly(lowering, node);
+    CONTEXT_FAIL(lowering->context, "a buffer of a GPU's thread must have a small and constant size");
+}
+
+static Node *make_loop_serial(void *state, Node *node) {
+    return node->kind == NODE_FOR && node->value.integer == LOOP_PARALLEL ? make_serial(state, node) : node;
+}
+
+static Node *lower_function(DeviceLowering *lowering, Node *function, const char *name, const char *body_name) {
+    Context *context = lowering->context;
+    function =
+        lower_each(context,
+                   node_with(context, function, FUNCTION_ATTRIBUTES,
+                             make_entry(context, function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES, NULL)),
+                   make_loop_serial, context);
+    function = lower_unit(context, function, name, body_name, &LOWERING)->operands[0];
+    return narrow_indices(context, lower_each(context, function, replace_frame_call, lowering));
+}
+
+static Node *drop_status(void *state, Node *node) {
+    Context *context = state;
+    if (node->kind != NODE_RETURN)
+        return node;
+    return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_EVALUATE, node->operands[0]),
+                MAKE(context, NODE_RETURN, NULL));
+}
+
+/* A kernel's parameters are whole words. */
+static Node *take_words(Context *context, Node *kernel) {
+    Node *parameters = kernel->operands[FUNCTION_PARAMETERS];
+    Code code = {.context = context};
+    for (size_t i = 0; i < parameters->count; i++) {
+        Node *parameter = parameters->operands[i];
+        if (parameter->dtype.bits == 64)
+            continue;
+        Node *word =
+            make_variable(context, parameter->name, dtype_is_float(parameter->dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX);
+        code_add(&code, MAKE(context, NODE_BIND, parameter, make_cast(context, parameter->dtype, word)));
+        parameters = node_with(context, parameters, i, word);
+    }
+    code_add(&code, kernel->operands[FUNCTION_BODY]);
+    return node_with(context, node_with(context, kernel, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY,
+                     code_sequence(&code));
+}
+
+/* The entry is the function that `lower_unit` makes of the body, without its status. */
+static Node *lower_kernel(DeviceLowering *lowering, Node *kernel, const char *name) {
+    Context *context = lowering->context;
+    kernel = lower_function(lowering, take_words(context, kernel), "unused", name);
+    return node_with(context, lower_each(context, kernel, drop_status, context), FUNCTION_RESULT, NULL);
+}
+
+DeviceProgram lower_device(Context *context, const Launches *launches) {
+    DeviceLowering lowering = {context,
+                               .callees = node_lookup(launches->host->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES),
+                               .called.arena = context->arena};
+    for (size_t i = 0; i < launches->kernels.count; i++) {
+        size_t checks = lowering.program.sites.count;
+        const char *name = text_format(context->arena, "kernel%zu", i);
+        LIST_PUSH(context->arena, &lowering.program.kernels, lower_kernel(&lowering, launches->kernels.items[i], name));
+        LIST_PUSH(context->arena, &lowering.program.can_fail,
+                  lowering.program.sites.count > checks || (lowering.called.count && checks));
+    }
+    return lowering.program;
+}

@@ -1,0 +1,58 @@
+/* Indices in 32 bits. */
+#include "targets/cuda/device.h"
+
+#define DTYPE_NARROW DTYPE_INT(32)
+
+typedef struct {
+    Context *context;
+    Map narrowed;
+} Narrowing;
+
+static Node *rewrite(Narrowing *narrowing, Node *root);
+
+static bool fits(Context *context, Node *value) {
+    if (!dtype_equal(value->dtype, DTYPE_INDEX) || value->summary)
+        return false;
+    Bounds bounds = bounds_of(context, value);
+    return bounds.low > INT32_MIN && bounds.high <= INT32_MAX;
+}
+
+static bool operands_fit(Context *context, const Node *node) {
+    return node->kind >= NODE_ADD && node->kind <= NODE_GREATER_EQUAL && fits(context, node->operands[0]) &&
+           fits(context, node->operands[1]);
+}
+
+/* Of a value that fits. */
+static Node *narrowed(Narrowing *narrowing, Node *value) {
+    Context *context = narrowing->context;
+    Node *result = map_get(&narrowing->narrowed, value);
+    if (result)
+        return result;
+    if (operands_fit(context, value))
+        result = make_binary(context, value->kind, narrowed(narrowing, value->operands[0]),
+                             narrowed(narrowing, value->operands[1]));
+    else
+        result = make_cast(context, DTYPE_NARROW, rewrite(narrowing, value));
+    map_put(&narrowing->narrowed, value, result);
+    return result;
+}
+
+/* A constant that is added last stays wide, where it becomes part of an address. */
+static Node *narrow_node(void *state, Node *node) {
+    Narrowing *narrowing = state;
+    Context *context = narrowing->context;
+    if (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
+        return node;
+    if (!operands_fit(context, node) || (node->kind <= NODE_SUBTRACT && node->operands[1]->kind == NODE_INTEGER))
+        return NULL;
+    bool compares = node->kind >= NODE_EQUAL;
+    return compares || fits(context, node) ? make_cast(context, node->dtype, narrowed(narrowing, node)) : NULL;
+}
+
+static Node *rewrite(Narrowing *narrowing, Node *root) {
+    return node_rewrite(narrowing->context, root, &(Rewriter){.before = narrow_node, .state = narrowing});
+}
+
+Node *narrow_indices(Context *context, Node *function) {
+    return rewrite(&(Narrowing){context, {.arena = context->arena}}, function);
+}

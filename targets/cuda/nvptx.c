@@ -1,0 +1,207 @@
+/* Device code through LLVM: the meaning of the device's OPAQUEs, the marks of a kernel, and libdevice. */
+#include "targets/cuda/device.h"
+#include "targets/llvm/emit.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Target.h>
+#include <string.h>
+
+#define MATH_PREFIX "__nv_"
+
+/* ptxas does the rest, and unrolls loops as it sees fit. */
+#define PASSES                                                                                                  \
+    "function(nvvm-reflect),cgscc(inline),globaldce,function(sroa,early-cse,simplifycfg,instcombine<no-verify-" \
+    "fixpoint>,loop-mssa(licm))"
+
+enum { SHARED_SPACE = 3, PTX_KERNEL_CONVENTION = 71, MOST_OPERANDS = 10 };
+
+typedef struct {
+    Context *context;
+    LLVMModuleRef module;
+    LLVMContextRef llvm;
+    LLVMBuilderRef builder;
+    LLVMTypeRef word, real;
+} Nvptx;
+
+/* An instruction that LLVM must neither move nor copy. Its own intrinsics for these change from release to release. */
+static LLVMValueRef build_instruction(const Nvptx *nvptx, LLVMTypeRef result, const char *text, const char *constraints,
+                                      LLVMValueRef *arguments, unsigned count) {
+    LLVMTypeRef types[MOST_OPERANDS];
+    for (unsigned i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(arguments[i]);
+    LLVMTypeRef type = LLVMFunctionType(result ? result : LLVMVoidTypeInContext(nvptx->llvm), types, count, false);
+    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), true, false,
+                                         LLVMInlineAsmDialectATT, false);
+    LLVMValueRef call = LLVMBuildCall2(nvptx->builder, type, code, arguments, count, "");
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(nvptx->llvm, "convergent", 0));
+    return call;
+}
+
+static LLVMValueRef build_register(const Nvptx *nvptx, const char *name) {
+    name = text_format(nvptx->context->arena, "llvm.nvvm.read.ptx.sreg.%s", name);
+    LLVMValueRef reader =
+        LLVMGetIntrinsicDeclaration(nvptx->module, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0);
+    return LLVMBuildCall2(nvptx->builder, LLVMGlobalGetValueType(reader), reader, NULL, 0, "");
+}
+
+static LLVMValueRef build_shared(const Nvptx *nvptx, LLVMValueRef offset) {
+    LLVMTypeRef byte = LLVMInt8TypeInContext(nvptx->llvm);
+    LLVMValueRef block = LLVMGetNamedGlobal(nvptx->module, "shared");
+    if (!block) {
+        block = LLVMAddGlobalInAddressSpace(nvptx->module, LLVMArrayType2(byte, 0), "shared", SHARED_SPACE);
+        LLVMSetAlignment(block, WIDEST_ACCESS);
+    }
+    LLVMValueRef start = LLVMBuildGEP2(nvptx->builder, byte, block, &offset, 1, "");
+    return LLVMBuildAddrSpaceCast(nvptx->builder, start, LLVMPointerTypeInContext(nvptx->llvm, 0), "");
+}
+
+static LLVMValueRef build_copy(const Nvptx *nvptx, const Node *node, LLVMValueRef *arguments) {
+    unsigned bytes = (unsigned)dtype_bytes(node->operands[0]->dtype);
+    LLVMValueRef value = LLVMBuildLoad2(nvptx->builder, LLVMTypeOf(arguments[0]), arguments[2], "");
+    LLVMSetAlignment(value, bytes);
+    LLVMSetAlignment(LLVMBuildStore(nvptx->builder, value, arguments[1]), bytes);
+    return value;
+}
+
+static LLVMValueRef word_at(const Nvptx *nvptx, LLVMValueRef start, unsigned position) {
+    LLVMValueRef offset = LLVMConstInt(nvptx->word, position, false);
+    return LLVMBuildInBoundsGEP2(nvptx->builder, nvptx->word, start, &offset, 1, "");
+}
+
+static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValueRef sums, LLVMValueRef a,
+                                  LLVMValueRef b) {
+    enum { A_WORDS = 4, B_WORDS = 2, SUMS = 4 };
+    LLVMValueRef operands[A_WORDS + B_WORDS + SUMS], *next = operands;
+    for (unsigned i = 0; i < A_WORDS; i++)
+        *next++ = LLVMBuildLoad2(nvptx->builder, nvptx->word, word_at(nvptx, a, i), "");
+    for (unsigned i = 0; i < B_WORDS; i++)
+        *next++ = LLVMBuildLoad2(nvptx->builder, nvptx->word, word_at(nvptx, b, i), "");
+    for (unsigned i = 0; i < SUMS; i++)
+        *next++ = LLVMBuildLoad2(nvptx->builder, nvptx->real, word_at(nvptx, sums, i), "");
+    const char *text = text_format(nvptx->context->arena,
+                                   "mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32 {$0, $1, $2, $3}, {$4, $5, $6, "
+                                   "$7}, {$8, $9}, {$10, $11, $12, $13};",
+                                   type, type);
+    LLVMTypeRef fields[SUMS] = {nvptx->real, nvptx->real, nvptx->real, nvptx->real};
+    LLVMValueRef results = build_instruction(nvptx, LLVMStructTypeInContext(nvptx->llvm, fields, SUMS, false), text,
+                                             "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", operands, COUNT_OF(operands));
+    for (unsigned i = 0; i < SUMS; i++)
+        LLVMBuildStore(nvptx->builder, LLVMBuildExtractValue(nvptx->builder, results, i, ""), word_at(nvptx, sums, i));
+    return results;
+}
+
+static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments) {
+    Nvptx *nvptx = state;
+    nvptx->builder = builder;
+    const char *text = node->count && node_is(node->operands[0], NODE_STRING) ? node->operands[0]->value.text : "";
+    if (is_opaque(node, DEVICE_BARRIER))
+        return build_instruction(nvptx, NULL, "bar.sync 0;", "~{memory}", NULL, 0);
+    if (is_opaque(node, DEVICE_WARP_BARRIER))
+        return build_instruction(nvptx, NULL, "bar.warp.sync -1;", "~{memory}", NULL, 0);
+    if (is_opaque(node, DEVICE_ACTIVE_LANES))
+        return build_instruction(nvptx, nvptx->word, "activemask.b32 $0;", "=r", NULL, 0);
+    if (is_opaque(node, DEVICE_SHUFFLE))
+        return build_instruction(nvptx, nvptx->word,
+                                 text_format(nvptx->context->arena, "shfl.sync.%s.b32 $0, $1, $2, $3, $4;", text),
+                                 "=r,r,r,r,r", arguments + 1, 4);
+    if (is_opaque(node, DEVICE_COPY))
+        return build_copy(nvptx, node, arguments);
+    if (is_opaque(node, DEVICE_PRODUCT))
+        return build_product(nvptx, text, arguments[1], arguments[2], arguments[3]);
+    if (is_opaque(node, DEVICE_REGISTER))
+        return build_register(nvptx, text);
+    if (is_opaque(node, DEVICE_SHARED))
+        return build_shared(nvptx, arguments[0]);
+    if (!is_opaque(node, DEVICE_FAIL))
+        CONTEXT_FAIL(nvptx->context, "T.%s cannot be compiled here for a GPU", node->value.text);
+    LLVMBuildStore(builder, arguments[1], arguments[0]);
+    return arguments[1];
+}
+
+/* The bound on threads is what lets ptxas budget registers. LLVM reads it from the metadata up to release 20, and from
+ * the attribute after that. */
+static void mark_kernel(const Nvptx *nvptx, LLVMValueRef kernel, int64_t threads) {
+    const char *key = "nvvm.maxntid", *number = text_format(nvptx->context->arena, "%d", (int)threads);
+    LLVMSetLinkage(kernel, LLVMExternalLinkage);
+    LLVMSetFunctionCallConv(kernel, PTX_KERNEL_CONVENTION);
+    LLVMAddAttributeAtIndex(
+        kernel, LLVMAttributeFunctionIndex,
+        LLVMCreateStringAttribute(nvptx->llvm, key, (unsigned)strlen(key), number, (unsigned)strlen(number)));
+    LLVMMetadataRef fields[] = {LLVMValueAsMetadata(kernel),
+                                LLVMMDStringInContext2(nvptx->llvm, "maxntidx", strlen("maxntidx")),
+                                LLVMValueAsMetadata(LLVMConstInt(nvptx->word, (uint64_t)threads, false))};
+    LLVMAddNamedMetadataOperand(
+        nvptx->module, "nvvm.annotations",
+        LLVMMetadataAsValue(nvptx->llvm, LLVMMDNodeInContext2(nvptx->llvm, fields, COUNT_OF(fields))));
+}
+
+/* libdevice */
+
+static const char *name_of(LLVMValueRef value) {
+    return LLVMGetValueName2(value, &(size_t){0});
+}
+
+static bool is_missing(LLVMValueRef function) {
+    return LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function);
+}
+
+/* A script's call of `expf` means libdevice's. True if there is any such call. */
+static bool prefix_missing(const Nvptx *nvptx) {
+    bool any = false;
+    for (LLVMValueRef function = LLVMGetFirstFunction(nvptx->module); function;
+         function = LLVMGetNextFunction(function)) {
+        any |= is_missing(function);
+        if (!is_missing(function) || text_starts_with(name_of(function), MATH_PREFIX))
+            continue;
+        const char *name = text_format(nvptx->context->arena, MATH_PREFIX "%s", name_of(function));
+        LLVMValueRef known = LLVMGetNamedFunction(nvptx->module, name);
+        if (known)
+            LLVMReplaceAllUsesWith(function, known);
+        else
+            LLVMSetValueName2(function, name, strlen(name));
+    }
+    return any;
+}
+
+/* The module is read lazily, and the linker takes a `linkonce` function only if it is used. */
+static void link_libdevice(const Nvptx *nvptx) {
+    Bytes bytes = toolkit_libdevice(nvptx->context->diagnostics);
+    LLVMModuleRef library;
+    if (LLVMGetBitcodeModuleInContext2(
+            nvptx->llvm, LLVMCreateMemoryBufferWithMemoryRange(bytes.data, bytes.size, "libdevice", false), &library))
+        diagnostics_fail(nvptx->context->diagnostics, NO_LOCATION, "LLVM cannot read the CUDA Toolkit's libdevice");
+    LLVMSetTarget(library, LLVMGetTarget(nvptx->module));
+    LLVMSetDataLayout(library, LLVMGetDataLayoutStr(nvptx->module));
+    for (LLVMValueRef function = LLVMGetFirstFunction(library); function; function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+            LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+    if (LLVMLinkModules2(nvptx->module, library))
+        diagnostics_fail(nvptx->context->diagnostics, NO_LOCATION, "LLVM cannot link the CUDA Toolkit's libdevice");
+    for (LLVMValueRef function = LLVMGetFirstFunction(nvptx->module); function;
+         function = LLVMGetNextFunction(function))
+        if (is_missing(function) && LLVMGetFirstUse(function) && text_starts_with(name_of(function), MATH_PREFIX))
+            CONTEXT_FAIL(nvptx->context, "a GPU cannot call the external function '%s'",
+                         name_of(function) + strlen(MATH_PREFIX));
+}
+
+Bytes nvptx_generate(Context *context, const DeviceProgram *program, const int64_t *threads, OutputKind output) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    LlvmUnit unit = llvm_create(context, "nvptx64-nvidia-cuda", "sm_80", "+ptx78", LLVMCodeGenLevelDefault);
+    Nvptx nvptx = {context, unit.module, .llvm = LLVMGetModuleContext(unit.module)};
+    nvptx.word = LLVMInt32TypeInContext(nvptx.llvm);
+    nvptx.real = LLVMFloatTypeInContext(nvptx.llvm);
+    Backend backend = {.math_prefix = MATH_PREFIX, .opaque = build_opaque, .state = &nvptx};
+    LIST_FOR_EACH (helper, &program->helpers)
+        LLVMSetLinkage(llvm_emit(context, unit.module, *helper, &backend), LLVMInternalLinkage);
+    LIST_FOR_EACH (kernel, &program->kernels)
+        mark_kernel(&nvptx, llvm_emit(context, unit.module, *kernel, &backend), *threads++);
+    llvm_verify(context, unit);
+    if (prefix_missing(&nvptx))
+        link_libdevice(&nvptx);
+    llvm_optimize(context, unit, PASSES);
+    return llvm_write(context, unit, output == OUTPUT_LLVM ? OUTPUT_LLVM : OUTPUT_PTX);
+}

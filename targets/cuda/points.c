@@ -1,0 +1,112 @@
+/* What every schedule does with the points of a stage: ordering them, finding one by its number, computing it. */
+#include "core/passes/passes.h"
+#include "targets/cuda/schedule.h"
+
+#include <stdlib.h>
+
+/* For an address that is not linear in an axis: longer than a dense step, shorter than a row. */
+enum { IRREGULAR_STEP = 2 };
+
+Node *at_number(Context *context, Node *node, const Node *axes, Node *number) {
+    Node **extents = ARENA_NEW(context->arena, Node *, axes->count);
+    for (size_t i = 0; i < axes->count; i++)
+        extents[i] = axis_extent(axes->operands[i]);
+    Node *indices = unflatten_offset(context, make_shape(context, extents, axes->count), simplify(context, number));
+    return simplify(context, node_substitute(context, node, axes->operands, indices->operands, axes->count));
+}
+
+Node *stage_at(Context *context, Node *stage, Node *number) {
+    return at_number(context, node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0)), stage_axes(stage),
+                     number);
+}
+
+Node *code_compute(Code *code, Node *value) {
+    Context *context = code->context;
+    if (!(value->summary & HAS_REDUCE))
+        return value;
+    Node *cell = code_buffer(code, "value", value->dtype, NUMBER(1), "local");
+    Node *stage = make_stage(context, cell, make_list(context, NULL, 0), value);
+    code_add(code,
+             expand_stages(context, node_with(context, stage, STAGE_INDICES, MAKE(context, NODE_LIST, NUMBER(0)))));
+    return AT(cell, NUMBER(0));
+}
+
+Node *store_point(Context *context, Node *stage) {
+    Code code = {.context = context};
+    Node *value = code_compute(&code, stage_value(stage)), *indices = stage->operands[STAGE_INDICES];
+    code_add(&code, make_store(context, stage->operands[STAGE_BUFFER], value, indices->operands, indices->count));
+    Node *where = stage_plan(stage, PLAN_WHERE);
+    return where ? make_if(context, where, code_sequence(&code), NULL) : code_sequence(&code);
+}
+
+Node *offset_of(Context *context, const Node *access) {
+    if (access->kind == NODE_STAGE)
+        return flatten_indices(context, buffer_shape(access->operands[STAGE_BUFFER]),
+                               access->operands[STAGE_INDICES]->operands);
+    return flatten_indices(context, buffer_shape(access->operands[LOAD_BUFFER]), access->operands + LOAD_INDICES);
+}
+
+static int64_t step_of(Context *context, const Node *access, Node *axis) {
+    Node *stride = stride_of(context, offset_of(context, access), axis);
+    return stride ? llabs(estimate_size(context, stride)) : IRREGULAR_STEP;
+}
+
+int64_t step_along(Context *context, Node *user, Node *axis) {
+    if (user->kind == NODE_STAGE)
+        return step_of(context, user, axis);
+    int64_t longest = 0;
+    NodeList loads = loads_in(context, user);
+    LIST_FOR_EACH (load, &loads) {
+        int64_t step = step_of(context, *load, axis);
+        longest = step > longest ? step : longest;
+    }
+    return longest;
+}
+
+Node *order_axes(Context *context, const Node *axes, Node *user) {
+    Node **ordered = ARENA_NEW(context->arena, Node *, axes->count);
+    int64_t *steps = ARENA_NEW(context->arena, int64_t, axes->count);
+    for (size_t i = 0; i < axes->count; i++) {
+        int64_t step =
+            node_is_integer(axis_extent(axes->operands[i]), 1) ? 0 : step_along(context, user, axes->operands[i]);
+        step = step ? step : INT64_MAX;
+        size_t place = i;
+        for (; place && steps[place - 1] < step; place--) {
+            ordered[place] = ordered[place - 1];
+            steps[place] = steps[place - 1];
+        }
+        ordered[place] = axes->operands[i];
+        steps[place] = step;
+    }
+    return make_list(context, ordered, axes->count);
+}
+
+typedef struct {
+    bool enters_reductions;
+    void (*visit)(void *state, Node *node);
+    void *state;
+    Map seen;
+} Evaluation;
+
+static void visit_evaluated(Evaluation *evaluation, Node *node) {
+    if (!node || !(node->summary & (HAS_LOAD | HAS_REDUCE)) || map_get(&evaluation->seen, node))
+        return;
+    map_put(&evaluation->seen, node, node);
+    switch (node->kind) {
+    case NODE_VARIABLE:
+    case NODE_LET: return;
+    case NODE_IF_THEN_ELSE:
+    case NODE_REQUIRE: visit_evaluated(evaluation, node->operands[0]); break;
+    case NODE_REDUCE:
+        visit_evaluated(evaluation, evaluation->enters_reductions ? node->operands[REDUCE_SOURCE] : NULL);
+        visit_evaluated(evaluation, node->operands[REDUCE_INITIAL]);
+        break;
+    default: NODE_FOR_EACH (operand, node) visit_evaluated(evaluation, *operand);
+    }
+    evaluation->visit(evaluation->state, node);
+}
+
+void for_each_evaluated(Context *context, Node *value, bool enters_reductions, void (*visit)(void *state, Node *node),
+                        void *state) {
+    visit_evaluated(&(Evaluation){enters_reductions, visit, state, {.arena = context->arena}}, value);
+}

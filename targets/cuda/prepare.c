@@ -1,0 +1,64 @@
+/* What is done to a script's own PrimFuncs while the whole module is at hand. */
+#include "targets/cuda/cuda.h"
+#include "targets/cuda/device.h"
+#include "targets/cuda/threads.h"
+#include "targets/lower/lower.h"
+
+static WalkStep check_construct(void *state, Node *node) {
+    Context *context = state;
+    if (is_statement(node))
+        context->location = node->location;
+    if (tag_of(node) == TAG_UNKNOWN)
+        CONTEXT_FAIL(context, "CUDA has no thread '%s'; use blockIdx, threadIdx or vthread",
+                     node->operands[FOR_THREAD]->value.text);
+    if (node->kind == NODE_OPAQUE && !text_starts_with(node->value.text, "cuda."))
+        CONTEXT_FAIL(context, "T.%s cannot be compiled here for a GPU", node->value.text);
+    return node->kind == NODE_DICTIONARY ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+/* Going the whole way finds the faults that only the later steps can see, while locations are still the script's. */
+void cuda_check(Context *context, Node *function) {
+    function = cuda_legalize(context, function);
+    node_walk(context, function, check_construct, context);
+    split_launches(context, lower_buffers(context, lower_blocks(context, function)));
+}
+
+typedef struct {
+    Context *context;
+    const Node *definitions;
+} Attaching;
+
+static void add_callees(const Attaching *attaching, Node *function, Code *callees) {
+    NodeList globals = node_collect(attaching->context, function, NODE_GLOBAL);
+    NODE_FOR_EACH (definition, attaching->definitions) {
+        bool is_new = false;
+        LIST_FOR_EACH (global, &globals)
+            is_new |= *global == (*definition)->operands[0];
+        LIST_FOR_EACH (known, &callees->statements)
+            is_new &= *known != *definition;
+        if (is_new) {
+            code_add(callees, *definition);
+            add_callees(attaching, (*definition)->operands[1], callees);
+        }
+    }
+}
+
+static Node *attach(void *state, Node *function) {
+    const Attaching *attaching = state;
+    Context *context = attaching->context;
+    if (function->kind != NODE_PRIM_FUNC)
+        return NULL;
+    if (!(function->summary & HAS_CALL))
+        return function;
+    Code callees = {.context = context};
+    add_callees(attaching, function, &callees);
+    Node *list =
+        callees.statements.count ? make_list(context, callees.statements.items, callees.statements.count) : NULL;
+    return node_with(context, function, FUNCTION_ATTRIBUTES,
+                     make_entry(context, function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES, list));
+}
+
+Node *cuda_attach_callees(Context *context, Node *module) {
+    Attaching attaching = {context, module->operands[MODULE_DEFINITIONS]};
+    return node_rewrite(context, module, &(Rewriter){.before = attach, .state = &attaching});
+}

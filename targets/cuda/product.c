@@ -1,0 +1,283 @@
+/* The outer part of a product: finding its matrices, choosing tiles, fetching them, and the epilogue. A block fetches
+ * the next pair of tiles into registers while it multiplies the last. Its sums leave through shared memory, so the
+ * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
+#include "targets/cuda/product.h"
+
+#include <math.h>
+
+enum {
+    SMALL_TILE = 32,
+    MIDDLE_TILE = 64,
+    LARGE_TILE = 128,
+    SHORTEST_SIDE = 8, /* Below this, it is a few products of a matrix and a vector. */
+    SHALLOWEST_PART = 96,
+    MOST_PARTS = 32,
+    MOST_GUESSED_PARTS = 4, /* Where the number of tiles is not known. */
+};
+
+typedef struct {
+    Tiling tiling;
+    Node *batch_axes, *depth_axes; /* LISTs */
+    int64_t parts;
+    Node *block, *batch, *part, *firsts[2]; /* What a block works on; the last are its first row and column. */
+} Matrices;
+
+static Node *axes_used(Context *context, const Node *axes, Node *const *factors, bool by_first, bool by_second) {
+    NodeList used = {0};
+    NODE_FOR_EACH (axis, axes) {
+        bool first = node_uses(context, factors[0], *axis), second = node_uses(context, factors[1], *axis);
+        if (by_first == by_second ? first == second : first == by_first && second == by_second)
+            LIST_PUSH(context->arena, &used, *axis);
+    }
+    return make_list(context, used.items, used.count);
+}
+
+static Node *last_axis(const Node *axes) {
+    return axes->operands[axes->count - 1];
+}
+
+static Node *unwidened(Node *factor) {
+    Node *inner = factor->kind == NODE_CAST ? factor->operands[0] : NULL;
+    return inner && dtype_is_float(inner->dtype) && inner->dtype.bits == 16 ? inner : NULL;
+}
+
+static void choose_cores(Tiling *tiling) {
+    Node *rows = unwidened(tiling->factors[ROWS].value), *columns = unwidened(tiling->factors[COLUMNS].value);
+    tiling->uses_tensor_cores =
+        rows && columns && dtype_equal(rows->dtype, columns->dtype) && dtype_equal(tiling->dtype, DTYPE_FLOAT(32));
+    if (tiling->uses_tensor_cores) {
+        tiling->factors[ROWS].value = rows;
+        tiling->factors[COLUMNS].value = columns;
+    }
+}
+
+static bool find_matrices(Context *context, const Node *stage, const Node *reduce, Matrices *matrices) {
+    Node *source = reduce->operands[REDUCE_SOURCE], *axes = stage_axes(stage), *depth = reduce->operands[REDUCE_AXES];
+    if (reduce->value.integer != NODE_ADD || source->kind != NODE_MULTIPLY || source->summary & HAS_REDUCE ||
+        reduce->dtype.bits < 32 || reduce->dtype.lanes > 1 || !depth->count)
+        return false;
+    NODE_FOR_EACH (axis, axes)
+        if (node_uses(context, depth, *axis))
+            return false;
+    Tiling *tiling = &matrices->tiling;
+    *tiling = (Tiling){context, .dtype = reduce->dtype};
+    Node *first = axes_used(context, axes, source->operands, true, false);
+    Node *second = axes_used(context, axes, source->operands, false, true);
+    if (estimate_points(context, first, NULL, true) < SHORTEST_SIDE ||
+        estimate_points(context, second, NULL, true) < SHORTEST_SIDE ||
+        bounds_of(context, count_points(context, depth)).low < 0)
+        return false;
+    bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
+    tiling->factors[swaps] = (Factor){.value = source->operands[0], .axes = first};
+    tiling->factors[!swaps] = (Factor){.value = source->operands[1], .axes = second};
+    matrices->batch_axes = axes_used(context, axes, source->operands, true, true);
+    matrices->depth_axes = order_axes(context, depth, tiling->factors[ROWS].value);
+    choose_cores(tiling);
+    return true;
+}
+
+/* Tiles */
+
+static double side_of(const Matrices *matrices, int side) {
+    return estimate_points(matrices->tiling.context, matrices->tiling.factors[side].axes, NULL, true);
+}
+
+/* Sets the tiles, and returns how many there are. */
+static double try_tiles(Matrices *matrices, int tile) {
+    double count = estimate_points(matrices->tiling.context, matrices->batch_axes, NULL, true);
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        int own = tile == MIDDLE_TILE && side_of(matrices, side) <= SMALL_TILE ? SMALL_TILE : tile;
+        matrices->tiling.factors[side].tile = own;
+        count *= ceil(side_of(matrices, side) / own);
+    }
+    return fmax(count, 1);
+}
+
+/* The largest tiles that keep the GPU busy. */
+static void choose_tiles(Matrices *matrices, const Node *stage) {
+    Context *context = matrices->tiling.context;
+    bool is_static = count_points(context, stage_axes(stage))->kind == NODE_INTEGER;
+    double depth = estimate_points(context, matrices->depth_axes, NULL, true);
+    double most_parts = fmax(1, fmin(floor(depth / SHALLOWEST_PART), is_static ? MOST_PARTS : MOST_GUESSED_PARTS));
+    double count = try_tiles(matrices, LARGE_TILE);
+    if (count < BUSY_BLOCKS || matrices->tiling.dtype.bits > 32 ||
+        fmin(side_of(matrices, ROWS), side_of(matrices, COLUMNS)) < LARGE_TILE)
+        count = try_tiles(matrices, MIDDLE_TILE);
+    if (count * most_parts < BUSY_BLOCKS * 0.75)
+        count = try_tiles(matrices, SMALL_TILE);
+    matrices->parts = count >= BUSY_BLOCKS * 0.75 ? 1 : (int64_t)fmin(most_parts, floor(2 * BUSY_BLOCKS / count));
+}
+
+static void number_blocks(Matrices *matrices) {
+    Context *context = matrices->tiling.context;
+    const Factor *factors = matrices->tiling.factors;
+    Node *counts = MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes), NUMBER(matrices->parts),
+                        PIECES(count_points(context, factors[ROWS].axes), factors[ROWS].tile),
+                        PIECES(count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile));
+    matrices->block = make_axis(context, "block", simplify(context, make_product(context, counts)));
+    Node *const *indices = unflatten_offset(context, counts, matrices->block)->operands;
+    matrices->batch = indices[0];
+    matrices->part = indices[1];
+    for (int side = ROWS; side <= COLUMNS; side++)
+        matrices->firsts[side] = JOIN(indices[2 + side], factors[side].tile, NUMBER(0));
+}
+
+/* Fetching */
+
+/* A factor's element, at a place in its tile whose depth starts at `start`; and whether it exists. */
+typedef struct {
+    Node *own, *depth, *value, *exists;
+} Element;
+
+/* Element `lane` of run `number` of a tile. Runs lie along the depth, or along the factor's own side. */
+static Element locate(const Matrices *matrices, int side, Node *start, bool along_depth, Node *number, Node *lane) {
+    Context *context = matrices->tiling.context;
+    const Factor *factor = &matrices->tiling.factors[side];
+    int64_t lanes = axis_extent(lane)->value.integer,
+            runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
+    Node *inner = JOIN(MODULO(number, runs), lanes, lane), *outer = QUOTIENT(number, runs);
+    Element element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
+    Node *own = make_add(context, matrices->firsts[side], element.own),
+         *depth = make_add(context, start, element.depth);
+    element.value = at_number(context, factor->value, matrices->batch_axes, matrices->batch);
+    element.value =
+        at_number(context, at_number(context, element.value, factor->axes, own), matrices->depth_axes, depth);
+    Node *exists = make_and(context, BELOW(own, count_points(context, factor->axes)),
+                            BELOW(depth, count_points(context, matrices->depth_axes)));
+    element.exists = simplify(context, node_replace(context, exists, lane, NUMBER(0)));
+    return element;
+}
+
+static bool lies_along_depth(const Matrices *matrices, const Factor *factor) {
+    Context *context = matrices->tiling.context;
+    int64_t depth = step_along(context, factor->value, last_axis(matrices->depth_axes));
+    return depth && depth < step_along(context, factor->value, last_axis(factor->axes)) &&
+           estimate_size(context, axis_extent(last_axis(matrices->depth_axes))) > 1;
+}
+
+/* Wide loads pay where the arithmetic is quick or the tiles large, and need whole runs of a plain array. */
+static int choose_lanes(const Matrices *matrices, const Factor *factor, bool along_depth) {
+    const Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    int lanes = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
+    Node *extent = axis_extent(last_axis(along_depth ? matrices->depth_axes : factor->axes));
+    bool pays = tiling->uses_tensor_cores || factor->tile == LARGE_TILE;
+    return pays && factor->value->kind == NODE_LOAD && prove_equal(context, MODULO(extent, lanes), NUMBER(0)) ? lanes
+                                                                                                              : 1;
+}
+
+/* Adds statements that fetch a thread's share of a tile into registers, and others that post it in shared memory. */
+static void fetch(const Matrices *matrices, int side, Node *start, Node *half, Code *fetching, Code *posting) {
+    const Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    const Factor *factor = &tiling->factors[side];
+    bool along_depth = lies_along_depth(matrices, factor);
+    int lanes = choose_lanes(matrices, factor, along_depth), threads = (int)axis_extent(tiling->thread)->value.integer;
+    int share = factor->tile * tiling->depth / threads;
+    Node *round = make_axis(context, "round", NUMBER(share / lanes)), *lane = make_axis(context, "lane", NUMBER(lanes));
+    Element element = locate(matrices, side, start, along_depth, JOIN(round, threads, tiling->thread), lane);
+
+    Node *held =
+        AT(code_buffer(fetching, "fetched", factor->value->dtype, NUMBER(share), "local"), JOIN(round, lanes, lane));
+    Code reading = {.context = context};
+    Node *value = code_read_runs(&reading, element.value, lane);
+    code_add(&reading, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
+    Node *clearing =
+        make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, make_integer(context, held->dtype, 0)));
+    code_add(fetching, make_loop(context, LOOP_UNROLLED, round,
+                                 make_if(context, element.exists, code_sequence(&reading), clearing)));
+
+    Node *place = JOIN(element.own, factor->own_stride, JOIN(element.depth, factor->depth_stride, NUMBER(0)));
+    Node *posted = AT(factor->buffer, JOIN(half, factor->size, place));
+    Node *post = make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, posted, held));
+    if (is_aligned_run(context, posted, lane))
+        post = lower_specialize(context, make_wide_copy(context, posted, held, lanes), lane, NUMBER(0));
+    code_add(posting, make_loop(context, LOOP_UNROLLED, round, post));
+}
+
+/* The loop has one trip more than there are tiles: the first only fetches, and the last fetches nothing. */
+static Node *accumulate(const Matrices *matrices, Node *sums) {
+    const Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    Node *tiles = PIECES(count_points(context, matrices->depth_axes), tiling->depth * matrices->parts);
+    Node *trip = make_axis(context, "trip", simplify(context, make_add(context, tiles, NUMBER(1))));
+    Node *step = make_axis(context, "step", tiles), *has_next = BELOW(trip, tiles);
+    Node *start =
+        JOIN(make_add(context, make_multiply(context, matrices->part, tiles), step), tiling->depth, NUMBER(0));
+    Code fetching = {.context = context}, posting = {.context = context}, body = {.context = context},
+         guarded = {.context = context};
+    for (int side = ROWS; side <= COLUMNS; side++)
+        fetch(matrices, side, start, MODULO(trip, 2), &fetching, &posting);
+    code_add(&posting, make_barrier(context));
+    code_add(&guarded, MAKE(context, NODE_BIND, step, trip));
+    LIST_FOR_EACH (statement, &fetching.statements)
+        code_add((*statement)->kind == NODE_ALLOCATE ? &body : &guarded, *statement);
+    code_add(&body, make_if(context, has_next, code_sequence(&guarded), NULL));
+    Node *previous = MODULO(make_add(context, trip, NUMBER(1)), 2);
+    code_add(&body, make_if(context, BELOW(NUMBER(0), trip), tile_multiply(tiling, sums, previous), NULL));
+    code_add(&body, make_if(context, has_next, code_sequence(&posting), NULL));
+    return make_loop(context, LOOP_SERIAL, trip, code_sequence(&body));
+}
+
+/* The end */
+
+/* `stage` has the sum at a place in the tile as `sum`. */
+static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums) {
+    const Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    int width = tiling->factors[COLUMNS].tile, stride = width + (tiling->uses_tensor_cores ? 8 : 0);
+    Code code = {.context = context};
+    Node *tile = code_buffer(&code, "tile", tiling->dtype, NUMBER(tiling->factors[ROWS].tile * stride), "shared");
+    code_add(&code, tile_spill(tiling, sums, tile, stride));
+    code_add(&code, make_barrier(context));
+
+    Node *round = make_axis(context, "round", NUMBER(tile_sums_per_thread(tiling))), *exists = NULL;
+    Node *number = JOIN(round, axis_extent(tiling->thread)->value.integer, tiling->thread);
+    Node *places[] = {QUOTIENT(number, width), MODULO(number, width)};
+    stage = node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0));
+    stage = node_replace(context, stage, sum, AT(tile, JOIN(places[ROWS], stride, places[COLUMNS])));
+    stage = at_number(context, stage, matrices->batch_axes, matrices->batch);
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        Node *own = make_add(context, matrices->firsts[side], places[side]), *axes = tiling->factors[side].axes;
+        stage = at_number(context, stage, axes, own);
+        exists = make_and(context, exists, BELOW(own, count_points(context, axes)));
+    }
+    code_add(&code,
+             make_loop(context, LOOP_SERIAL, round, make_if(context, exists, store_point(context, stage), NULL)));
+    return code_sequence(&code);
+}
+
+static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
+    Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    tiling->thread = make_axis(context, "thread", NUMBER(tile_arrange(tiling)));
+    Code code = {.context = context};
+    for (Factor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++)
+        factor->buffer = code_buffer(&code, "tiles", factor->value->dtype, NUMBER(2 * factor->size), "shared");
+    Node *each = make_axis(context, "each", NUMBER(tile_sums_per_thread(tiling)));
+    Node *sums = code_buffer(&code, "sums", tiling->dtype, axis_extent(each), "local");
+    Node *clear = make_assignment(context, AT(sums, each), make_integer(context, tiling->dtype, 0));
+    code_add(&code, make_loop(context, LOOP_UNROLLED, each, clear));
+    code_add(&code, accumulate(matrices, sums));
+    code_add(&code, finish(matrices, stage, sum, sums));
+    return make_launch(context, matrices->block, tiling->thread, code_sequence(&code));
+}
+
+Node *schedule_product(Context *context, Node *stage, Node *reduce) {
+    Matrices matrices = {0};
+    if (!find_matrices(context, stage, reduce, &matrices))
+        return NULL;
+    choose_tiles(&matrices, stage);
+    number_blocks(&matrices);
+    Node *sum = make_variable(context, "sum", reduce->dtype), *initial = reduce->operands[REDUCE_INITIAL];
+    bool starts_at_zero = initial == make_identity(context, NODE_ADD, reduce->dtype);
+    Node *fused = node_replace(context, stage, reduce, starts_at_zero ? sum : make_add(context, initial, sum));
+    if (matrices.parts == 1 && !(fused->summary & HAS_REDUCE))
+        return launch_product(&matrices, fused, sum);
+    Code code = {.context = context};
+    Split split = split_reduction(&code, stage, reduce, matrices.parts);
+    Node *store = node_replace(context, node_with(context, split.store, STAGE_VALUE, sum), split.part, matrices.part);
+    code_add(&code, launch_product(&matrices, store, sum));
+    code_add(&code, schedule_stage(context, split.finish));
+    return code_sequence(&code);
+}

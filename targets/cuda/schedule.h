@@ -1,0 +1,68 @@
+/* The GPU's schedules: from STAGEs to launches. They go by a stage's structure, and know no operator. */
+#ifndef TENON_TARGETS_CUDA_SCHEDULE_H
+#define TENON_TARGETS_CUDA_SCHEDULE_H
+
+#include "core/plan/kernel.h"
+#include "targets/cuda/launch.h"
+
+/* schedule.c. Each returns host statements: launches, and ALLOCATEs of the memory between them. */
+
+Node *schedule_stage(Context *context, Node *stage);
+
+/* A parallel loop whose body is ALLOCATEs and STAGEs, with a block for each trip. NULL if a thread would do. */
+Node *schedule_rows(Context *context, Node *loop);
+
+/* A reduction that is computed in parts, by a launch of its own. */
+typedef struct {
+    Node *part;  /* The axis that counts them. */
+    Node *store; /* A STAGE over the original's axes that puts the reduction, as far as that part goes, in its place. */
+    Node *finish; /* The original STAGE, which now only combines the parts. */
+} Split;
+
+/* Allocates the memory for the parts. */
+Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts);
+
+/* product.c. NULL unless the reduction is a product of matrices that are both large enough to tile. */
+Node *schedule_product(Context *context, Node *stage, Node *reduce);
+
+/* points.c */
+
+/* `node` at the point of the axes (a LIST) that has that number in row-major order. */
+Node *at_number(Context *context, Node *node, const Node *axes, Node *number);
+
+/* The same for a STAGE and its own axes. The result is a STAGE with none. */
+Node *stage_at(Context *context, Node *stage, Node *number);
+
+/* The value with its reductions done by this thread alone, in statements added to the code. */
+Node *code_compute(Code *code, Node *value);
+
+/* The statements that carry out a STAGE with no axes. */
+Node *store_point(Context *context, Node *stage);
+
+/* The offset in its buffer of a LOAD or a STAGE. */
+Node *offset_of(Context *context, const Node *access);
+
+/* Roughly how many elements apart are the accesses of neighbours along an axis: the most over the loads in `user`, or
+ * that of a STAGE's own store. 0 if they do not move. */
+int64_t step_along(Context *context, Node *user, Node *axis);
+
+/* A LIST of axes in the order that leaves the shortest step last. */
+Node *order_axes(Context *context, const Node *axes, Node *user);
+
+/* Calls back for each node of an expression that is certain to be evaluated, operands first. With `enters_reductions`
+ * that is taken to include their sources. */
+void for_each_evaluated(Context *context, Node *value, bool enters_reductions, void (*visit)(void *state, Node *node),
+                        void *state);
+
+/* vector.c. A run is the elements that an access touches as `lane`, a short axis, goes through its values. */
+
+/* Whether they are adjacent, and start at a multiple of their number. */
+bool is_aligned_run(Context *context, const Node *access, Node *lane);
+
+/* The value with its aligned runs read ahead into registers, each in one access if its buffer is aligned too. */
+Node *code_read_runs(Code *code, Node *value, Node *lane);
+
+/* Carries out a STAGE with no axes for every lane. Its store is an aligned run. */
+Node *store_run(Context *context, Node *stage, Node *lane);
+
+#endif

@@ -1,0 +1,138 @@
+/* Cuts each launch out of a function. What it used of the host's variables become its parameters, and its shared
+ * buffers are laid out in one block, whose size the host works out. */
+#include "targets/cuda/device.h"
+#include "targets/runtime/launch.h"
+
+typedef struct {
+    Context *context;
+    Launches launches;
+    Node *attributes;
+    Node *shared_bytes; /* So far, in the current launch. */
+} Splitter;
+
+static Node *read_register(Context *context, const char *name) {
+    return make_cast(context, DTYPE_INDEX,
+                     make_device_call(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
+}
+
+static Node *place_shared(void *state, Node *node) {
+    Splitter *splitter = state;
+    Context *context = splitter->context;
+    if (node->kind == NODE_FOR && node->value.integer != LOOP_UNROLLED)
+        return make_serial(context, node_with(context, node, FOR_THREAD, NULL));
+    if (node->kind != NODE_ALLOCATE || !is_shared(node->operands[0]))
+        return node;
+    const Node *view = node->operands[0];
+    Node *start = splitter->shared_bytes;
+    Node *bytes = make_with_integer(context, NODE_MULTIPLY, buffer_shape(view)->operands[0], dtype_bytes(view->dtype));
+    splitter->shared_bytes = simplify(context, JOIN(PIECES(bytes, WIDEST_ACCESS), WIDEST_ACCESS, start));
+    return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA],
+                make_device_call(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start)));
+}
+
+/* The work of one thread. */
+static Node *thread_body(Splitter *splitter, const Node *launch) {
+    Context *context = splitter->context;
+    const Node *inner = launch->operands[FOR_BODY];
+    Node *body = lower_each(context, inner->operands[FOR_BODY], place_shared, splitter),
+         *blocks = launch->operands[FOR_EXTENT];
+    Node *block = read_register(context, "ctaid.x");
+    Code code = {.context = context};
+    if (bounds_of(context, blocks).high > TENON_GRID_WIDTH) {
+        Node *number = make_variable(context, "number", DTYPE_INDEX);
+        code_add(&code,
+                 MAKE(context, NODE_BIND, number, JOIN(read_register(context, "ctaid.y"), TENON_GRID_WIDTH, block)));
+        code_add(&code, make_if(context, make_binary(context, NODE_GREATER_EQUAL, number, blocks),
+                                MAKE(context, NODE_RETURN, NULL), NULL));
+        block = number;
+    }
+    code_add(&code, MAKE(context, NODE_BIND, launch->operands[FOR_VARIABLE], block));
+    code_add(&code, MAKE(context, NODE_BIND, inner->operands[FOR_VARIABLE], read_register(context, "tid.x")));
+    code_add(&code, body);
+    return code_sequence(&code);
+}
+
+typedef struct {
+    Context *context;
+    Map defined;
+    NodeList used;
+} Variables;
+
+static WalkStep note_variable(void *state, Node *node) {
+    Variables *variables = state;
+    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
+        map_put(&variables->defined, node->operands[0], node);
+    if (node->kind == NODE_ALLOCATE)
+        map_put(&variables->defined, node->operands[0]->operands[BUFFER_DATA], node);
+    if (node->kind == NODE_VARIABLE)
+        LIST_PUSH(variables->context->arena, &variables->used, node);
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static NodeList free_variables(Context *context, Node *body) {
+    Variables variables = {context, {.arena = context->arena}, {0}};
+    NodeList free = {0};
+    node_walk(context, body, note_variable, &variables);
+    LIST_FOR_EACH (variable, &variables.used)
+        if (!map_get(&variables.defined, *variable))
+            LIST_PUSH(context->arena, &free, *variable);
+    return free;
+}
+
+/* A kernel's own copy of a variable. A size that would make the grid empty is not 0 here, so it is a safe divisor. */
+static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
+    DataType dtype = variable->dtype;
+    if (dtype.code != TYPE_INT || dtype.lanes != 1)
+        return variable;
+    Bounds bounds = lane_bounds(context, variable);
+    if (!bounds.low &&
+        node_is_integer(simplify(context, node_replace(context, blocks, variable, make_integer(context, dtype, 0))), 0))
+        bounds.low = 1;
+    return make_bounded(context, variable->name, dtype,
+                        bounds.low > INT32_MIN ? make_integer(context, dtype, bounds.low) : NULL,
+                        bounds.high < INT32_MAX ? make_integer(context, dtype, bounds.high + 1) : NULL);
+}
+
+/* Whether the kernel can fail is not known yet: that word is filled in when it has been lowered. */
+static Node *split_launch(void *state, Node *launch) {
+    Splitter *splitter = state;
+    Context *context = splitter->context;
+    if (!is_launch(launch))
+        return NULL;
+    context->location = launch->location;
+    splitter->shared_bytes = NUMBER(0);
+    Node *body = thread_body(splitter, launch), *blocks = launch->operands[FOR_EXTENT],
+         *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
+    NodeList arguments = free_variables(context, body);
+    Code parameters = {.context = context}, call = parameters;
+    Node *number = NUMBER((int64_t)splitter->launches.kernels.count);
+    Node *words[] = {node_create(context, NODE_SLOT, DTYPE_VOID, INTEGER_VALUE(LAUNCH_SLOT), NULL, 0),
+                     [1 + TENON_LAUNCH_KERNEL] = number,
+                     [1 + TENON_LAUNCH_CAN_FAIL] = NUMBER(0),
+                     [1 + TENON_LAUNCH_BLOCKS] = blocks,
+                     [1 + TENON_LAUNCH_THREADS] = threads,
+                     [1 + TENON_LAUNCH_SHARED_BYTES] = splitter->shared_bytes,
+                     [1 + TENON_LAUNCH_PARAMETER_COUNT] = NUMBER((int64_t)arguments.count)};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        code_add(&call, words[i]);
+    LIST_FOR_EACH (argument, &arguments) {
+        code_add(&call, *argument);
+        code_add(&parameters, parameter_for(context, *argument, blocks));
+    }
+    body = node_substitute(context, body, arguments.items, parameters.statements.items, arguments.count);
+    Node *kernel = make_prim_func(context, make_list(context, parameters.statements.items, arguments.count), body);
+    int64_t most = bounds_of(context, threads).high;
+    LIST_PUSH(context->arena, &splitter->launches.kernels,
+              node_with(context, kernel, FUNCTION_ATTRIBUTES, splitter->attributes));
+    LIST_PUSH(context->arena, &splitter->launches.threads, most < 1 || most > MOST_THREADS ? MOST_THREADS : most);
+    return MAKE(context, NODE_EVALUATE,
+                node_create(context, NODE_CALL, DTYPE_VOID, NO_VALUE, call.statements.items, call.statements.count));
+}
+
+Launches split_launches(Context *context, Node *function) {
+    Splitter splitter = {context, .attributes = function->operands[FUNCTION_ATTRIBUTES]};
+    Node *body = node_rewrite(context, function->operands[FUNCTION_BODY],
+                              &(Rewriter){.before = split_launch, .state = &splitter});
+    splitter.launches.host = node_with(context, function, FUNCTION_BODY, body);
+    return splitter.launches;
+}

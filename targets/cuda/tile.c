@@ -1,0 +1,183 @@
+/* The innermost part of a product: in registers by multiply-adds, or on tensor cores. */
+#include "targets/cuda/product.h"
+
+enum { LARGE_TILE = 128, RUN = 4 };
+
+/* The shape of `mma.m16n8k16`, and the registers that each lane has of its operands. */
+enum { MMA_ROWS = 16, MMA_COLUMNS = 8, MMA_DEPTH = 16, MMA_SUMS = 4, LANES_PER_ROW = 4 };
+
+static int tile_of(const Tiling *tiling, int side) {
+    return tiling->factors[side].tile;
+}
+
+/* Multiply-adds. A thread has runs of adjacent rows and of adjacent columns. */
+
+static int runs_of(const Tiling *tiling, int side) {
+    return tile_of(tiling, side) == LARGE_TILE ? 2 : 1;
+}
+
+static int threads_along(const Tiling *tiling, int side) {
+    return tile_of(tiling, side) / runs_of(tiling, side) / RUN;
+}
+
+/* Runs are spread over the tile, so that a warp's reads of shared memory fall in different banks. */
+static Node *run_start(const Tiling *tiling, int side, Node *run) {
+    Context *context = tiling->context;
+    int width = threads_along(tiling, COLUMNS);
+    Node *place = side == ROWS ? QUOTIENT(tiling->thread, width) : MODULO(tiling->thread, width);
+    return JOIN(JOIN(run, threads_along(tiling, side), place), RUN, NUMBER(0));
+}
+
+static Node *copy_run(Context *context, Node *to, Node *to_start, Node *from, Node *from_start) {
+    int lanes = dtype_bytes(from->dtype) * RUN > WIDEST_ACCESS ? RUN / 2 : RUN;
+    Node *piece = make_axis(context, "piece", NUMBER(RUN / lanes));
+    return make_loop(
+        context, LOOP_UNROLLED, piece,
+        make_wide_copy(context, AT(to, JOIN(piece, lanes, to_start)), AT(from, JOIN(piece, lanes, from_start)), lanes));
+}
+
+static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *half) {
+    Context *context = tiling->context;
+    Code code = {.context = context};
+    Node *k = make_axis(context, "k", NUMBER(tiling->depth)), *axes[2], *terms[2];
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        const Factor *factor = &tiling->factors[side];
+        Node *run = make_axis(context, "run", NUMBER(runs_of(tiling, side)));
+        axes[side] = make_axis(context, side == ROWS ? "i" : "j", NUMBER(runs_of(tiling, side) * RUN));
+        Node *held = code_buffer(&code, "held", tiling->dtype, axis_extent(axes[side]), "local");
+        Node *start = JOIN(half, factor->size, JOIN(k, factor->depth_stride, run_start(tiling, side, run)));
+        code_add(&code, make_loop(context, LOOP_UNROLLED, run,
+                                  copy_run(context, held, JOIN(run, RUN, NUMBER(0)), factor->buffer, start)));
+        terms[side] = AT(held, axes[side]);
+    }
+    Node *sum = AT(sums, JOIN(axes[ROWS], runs_of(tiling, COLUMNS) * RUN, axes[COLUMNS]));
+    Node *next = dtype_is_float(tiling->dtype)
+                     ? MAKE_INTRINSIC(context, MULTIPLY_ADD, terms[ROWS], terms[COLUMNS], sum)
+                     : make_add(context, sum, make_multiply(context, terms[ROWS], terms[COLUMNS]));
+    code_add(&code, make_loop(context, LOOP_UNROLLED, axes[ROWS],
+                              make_loop(context, LOOP_UNROLLED, axes[COLUMNS], make_assignment(context, sum, next))));
+    return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
+}
+
+static Node *spill_registers(const Tiling *tiling, Node *sums, Node *tile, int stride) {
+    Context *context = tiling->context;
+    Node *i = make_axis(context, "i", NUMBER(runs_of(tiling, ROWS) * RUN));
+    Node *run = make_axis(context, "run", NUMBER(runs_of(tiling, COLUMNS)));
+    Node *row = make_add(context, run_start(tiling, ROWS, QUOTIENT(i, RUN)), MODULO(i, RUN));
+    Node *copy = copy_run(context, tile, JOIN(row, stride, run_start(tiling, COLUMNS, run)), sums,
+                          JOIN(JOIN(i, runs_of(tiling, COLUMNS), run), RUN, NUMBER(0)));
+    return make_loop(context, LOOP_UNROLLED, i, make_loop(context, LOOP_UNROLLED, run, copy));
+}
+
+/* Tensor cores. Warps form a grid over the tile. In every fragment a lane has pairs of adjacent elements, in the row
+ * (or, of B, the column) that is its number over four. */
+
+static int warps_along(const Tiling *tiling, int side) {
+    return side == COLUMNS && tile_of(tiling, side) == LARGE_TILE ? 4 : 2;
+}
+
+static int fragments_of(const Tiling *tiling, int side) {
+    return tile_of(tiling, side) / warps_along(tiling, side) / (side == ROWS ? MMA_ROWS : MMA_COLUMNS);
+}
+
+static Node *fragment_start(const Tiling *tiling, int side, Node *fragment) {
+    Context *context = tiling->context;
+    Node *warp = QUOTIENT(tiling->thread, WARP_SIZE);
+    int width = warps_along(tiling, COLUMNS);
+    Node *place = side == ROWS ? QUOTIENT(warp, width) : MODULO(warp, width);
+    return JOIN(JOIN(place, fragments_of(tiling, side), fragment), side == ROWS ? MMA_ROWS : MMA_COLUMNS, NUMBER(0));
+}
+
+static Node *lane_row(const Tiling *tiling) {
+    Context *context = tiling->context;
+    return QUOTIENT(MODULO(tiling->thread, WARP_SIZE), LANES_PER_ROW);
+}
+
+static Node *lane_pair(const Tiling *tiling) {
+    Context *context = tiling->context;
+    return JOIN(MODULO(tiling->thread, LANES_PER_ROW), 2, NUMBER(0));
+}
+
+/* Reads every fragment of one factor, and returns the address of the one that `fragment` numbers. */
+static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *start) {
+    Context *context = tiling->context;
+    const Factor *factor = &tiling->factors[side];
+    int halves = side == ROWS ? 2 : 1, words = 2 * halves; /* A has an upper and a lower half of eight rows. */
+    Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), NUMBER(fragments_of(tiling, side) * words), "local");
+    Node *word = make_axis(context, "word", NUMBER(words));
+    Node *own =
+        JOIN(MODULO(word, halves), 8, make_add(context, fragment_start(tiling, side, fragment), lane_row(tiling)));
+    Node *offset =
+        JOIN(own, factor->own_stride, JOIN(QUOTIENT(word, halves), 8, make_add(context, start, lane_pair(tiling))));
+    Node *copy = make_wide_copy(context, AT(held, JOIN(fragment, words, word)), AT(factor->buffer, offset), 2);
+    code_add(code, make_loop(context, LOOP_UNROLLED, fragment, make_loop(context, LOOP_UNROLLED, word, copy)));
+    return MAKE_INTRINSIC(context, ADDRESS_OF, AT(held, JOIN(fragment, words, NUMBER(0))));
+}
+
+static Node *fragment_sum(const Tiling *tiling, Node *sums, Node *const *fragments, Node *element) {
+    Context *context = tiling->context;
+    return AT(sums, JOIN(JOIN(fragments[ROWS], fragments_of(tiling, COLUMNS), fragments[COLUMNS]), MMA_SUMS, element));
+}
+
+static Node *over_fragments(Context *context, Node *const *fragments, Node *body) {
+    return make_loop(context, LOOP_UNROLLED, fragments[ROWS],
+                     make_loop(context, LOOP_UNROLLED, fragments[COLUMNS], body));
+}
+
+static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *half) {
+    Context *context = tiling->context;
+    Code code = {.context = context};
+    Node *k = make_axis(context, "k", NUMBER(tiling->depth / MMA_DEPTH)), *fragments[2], *operands[2];
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        fragments[side] = make_axis(context, "fragment", NUMBER(fragments_of(tiling, side)));
+        Node *start = JOIN(half, tiling->factors[side].size, JOIN(k, MMA_DEPTH, NUMBER(0)));
+        operands[side] = read_fragments(&code, tiling, side, fragments[side], start);
+    }
+    Node *type = make_string(context, tiling->factors[ROWS].value->dtype.code == TYPE_BFLOAT ? "bf16" : "f16");
+    Node *sum = MAKE_INTRINSIC(context, ADDRESS_OF, fragment_sum(tiling, sums, fragments, NUMBER(0)));
+    Node *product =
+        make_device_call(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, operands[ROWS], operands[COLUMNS]));
+    code_add(&code, over_fragments(context, fragments, MAKE(context, NODE_EVALUATE, product)));
+    return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
+}
+
+static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int stride) {
+    Context *context = tiling->context;
+    Node *fragments[] = {make_axis(context, "i", NUMBER(fragments_of(tiling, ROWS))),
+                         make_axis(context, "j", NUMBER(fragments_of(tiling, COLUMNS)))};
+    Node *half = make_axis(context, "half", NUMBER(2));
+    Node *row = JOIN(half, 8, make_add(context, fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
+    Node *column = make_add(context, fragment_start(tiling, COLUMNS, fragments[COLUMNS]), lane_pair(tiling));
+    Node *copy = make_wide_copy(context, AT(tile, JOIN(row, stride, column)),
+                                fragment_sum(tiling, sums, fragments, JOIN(half, 2, NUMBER(0))), 2);
+    return over_fragments(context, fragments, make_loop(context, LOOP_UNROLLED, half, copy));
+}
+
+/* Either */
+
+/* Each line of a tile is padded by one wide access, which staggers the banks and keeps the alignment. */
+int tile_arrange(Tiling *tiling) {
+    tiling->depth = tiling->uses_tensor_cores ? 2 * MMA_DEPTH : tile_of(tiling, ROWS) == LARGE_TILE ? 8 : 16;
+    for (Factor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++) {
+        int padding = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
+        factor->own_stride = tiling->uses_tensor_cores ? tiling->depth + padding : 1;
+        factor->depth_stride = tiling->uses_tensor_cores ? 1 : factor->tile + padding;
+        factor->size =
+            tiling->uses_tensor_cores ? factor->tile * factor->own_stride : tiling->depth * factor->depth_stride;
+    }
+    if (tiling->uses_tensor_cores)
+        return warps_along(tiling, ROWS) * warps_along(tiling, COLUMNS) * WARP_SIZE;
+    return threads_along(tiling, ROWS) * threads_along(tiling, COLUMNS);
+}
+
+int tile_sums_per_thread(const Tiling *tiling) {
+    return tile_of(tiling, ROWS) * tile_of(tiling, COLUMNS) / (int)axis_extent(tiling->thread)->value.integer;
+}
+
+Node *tile_multiply(const Tiling *tiling, Node *sums, Node *half) {
+    return (tiling->uses_tensor_cores ? multiply_on_tensor_cores : multiply_in_registers)(tiling, sums, half);
+}
+
+Node *tile_spill(const Tiling *tiling, Node *sums, Node *tile, int stride) {
+    return (tiling->uses_tensor_cores ? spill_fragments : spill_registers)(tiling, sums, tile, stride);
+}

@@ -1,0 +1,145 @@
+/* The accelerator for NVIDIA's GPUs. It loads the driver on the first call, so a library links without it.
+ *
+ * Launches are not started one by one. A call notes them down until it must wait or ends, and then hands the whole run
+ * to the driver; a run that has been seen before is replayed as a graph. So a kernel's failure shows late. */
+#ifndef TENON_TARGETS_RUNTIME_CUDA_CUDA_H
+#define TENON_TARGETS_RUNTIME_CUDA_CUDA_H
+
+#include "targets/runtime/accelerator.h"
+#include "targets/runtime/launch.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* CUDA_KERNEL_NODE_PARAMS_v2 */
+typedef struct {
+    void *function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **parameters, **extra, *kernel, *context;
+} TenonKernelNode;
+
+/* X(member, symbol, parameters...). Handles and device addresses are pointers here, and each gives a CUresult. */
+#define TENON_DRIVER_FUNCTIONS(X)                                                                                   \
+    X(initialize, cuInit, unsigned)                                                                                 \
+    X(name_error, cuGetErrorName, int, const char **)                                                               \
+    X(get_device, cuDeviceGet, int *, int)                                                                          \
+    X(retain_context, cuDevicePrimaryCtxRetain, void **, int)                                                       \
+    X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                                           \
+    X(push_context, cuCtxPushCurrent_v2, void *)                                                                    \
+    X(pop_context, cuCtxPopCurrent_v2, void **)                                                                     \
+    X(wait_for_context, cuCtxSynchronize, void)                                                                     \
+    X(load_module, cuModuleLoadData, void **, const void *)                                                         \
+    X(unload_module, cuModuleUnload, void *)                                                                        \
+    X(get_function, cuModuleGetFunction, void **, void *, const char *)                                             \
+    X(set_attribute, cuFuncSetAttribute, void *, int, int)                                                          \
+    X(allocate, cuMemAlloc_v2, void **, size_t)                                                                     \
+    X(release, cuMemFree_v2, void *)                                                                                \
+    X(allocate_mapped, cuMemHostAlloc, void **, size_t, unsigned)                                                   \
+    X(find_mapped, cuMemHostGetDevicePointer_v2, void **, void *, unsigned)                                         \
+    X(release_mapped, cuMemFreeHost, void *)                                                                        \
+    X(upload, cuMemcpyHtoDAsync_v2, void *, const void *, size_t, void *)                                           \
+    X(download, cuMemcpyDtoHAsync_v2, void *, const void *, size_t, void *)                                         \
+    X(copy, cuMemcpyDtoDAsync_v2, void *, const void *, size_t, void *)                                             \
+    X(wait, cuStreamSynchronize, void *)                                                                            \
+    X(launch, cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, \
+      void **, void **)                                                                                             \
+    X(create_graph, cuGraphCreate, void **, unsigned)                                                               \
+    X(destroy_graph, cuGraphDestroy, void *)                                                                        \
+    X(add_node, cuGraphAddKernelNode_v2, void **, void *, void *const *, size_t, const TenonKernelNode *)           \
+    X(instantiate, cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                \
+    X(update_node, cuGraphExecKernelNodeSetParams_v2, void *, void *, const TenonKernelNode *)                      \
+    X(replay, cuGraphLaunch, void *, void *)                                                                        \
+    X(destroy_instance, cuGraphExecDestroy, void *)
+
+#define X(member, symbol, ...) int (*member)(__VA_ARGS__);
+typedef struct {
+    TENON_DRIVER_FUNCTIONS(X)
+} TenonDriver;
+#undef X
+
+enum { TENON_DRIVER_OUT_OF_MEMORY = 2 };
+
+/* Device memory. It is used again only on its own stream, where that needs no waiting. */
+typedef struct TenonChunk {
+    void *address; /* First, as the key of a tree. */
+    struct TenonChunk *next;
+    size_t bytes;
+    void *stream;
+} TenonChunk;
+
+/* Launches, one after another: the words of targets/runtime/launch.h, with the driver's function for the kernel's
+ * number and with every parameter. */
+typedef struct {
+    TenonWord *words;
+    size_t size, capacity, count;
+} TenonRun;
+
+typedef struct TenonGraph TenonGraph;
+typedef struct TenonQueue TenonQueue;
+typedef struct TenonUpload TenonUpload;
+
+/* One GPU. Its lock guards all that changes here. */
+typedef struct TenonGpu {
+    struct TenonGpu *next;
+    int32_t id;
+    int device;
+    void *context;
+    pthread_mutex_t lock;
+    void *modules, *used_chunks; /* Trees of <search.h>. */
+    TenonChunk *free_chunks;
+    TenonGraph *graphs; /* The last used first. */
+    TenonQueue *idle_queues;
+    TenonUpload *uploads;
+} TenonGpu;
+
+/* A launch that may yet fail. */
+typedef struct {
+    TenonPlace place;
+    const TenonDeviceCode *code;
+} TenonDoubt;
+
+enum { TENON_MOST_DOUBTS = 256 };
+
+/* The state of one call. It is kept for the next. */
+struct TenonQueue {
+    TenonQueue *next;
+    TenonGpu *gpu;
+    TenonRun run;
+    TenonChunk *released; /* No other call may have these before the run has been submitted. */
+
+    /* Each doubt has a cell, in the host's memory, that its kernel can write. */
+    TenonDoubt doubts[TENON_MOST_DOUBTS];
+    int32_t doubt_count, *cells, *device_cells;
+};
+
+/* driver.c */
+
+static TenonDriver tenon_driver;
+
+/* The status for a CUresult, with the reason, "cannot `action`", in the session. */
+static int32_t tenon_check_driver(TenonSession *session, int result, const char *action);
+static int32_t tenon_refuse(TenonSession *session, int32_t status, const char *format, ...);
+static int32_t tenon_load_driver(TenonSession *session);
+
+/* The driver's function for a unit's kernel, whose code is loaded on its first use. */
+static int32_t tenon_find_kernel(TenonSession *session, const TenonDeviceCode *code, const TenonWord *launch,
+                                 void **function);
+static void tenon_unload_modules(TenonGpu *gpu);
+
+/* chunks.c. The GPU must be locked. */
+
+static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream);
+static void tenon_give_chunk(TenonGpu *gpu, TenonChunk **list, void *address);
+static void tenon_free_chunks(TenonGpu *gpu);
+
+/* graphs.c */
+
+/* Starts the launches that are waiting. */
+static int32_t tenon_submit(TenonSession *session);
+static void tenon_drop_graphs(TenonGraph **graphs);
+
+#endif
