@@ -51,7 +51,7 @@ typedef enum { OUTPUT_OBJECT, OUTPUT_TIR, OUTPUT_LLVM, OUTPUT_ASSEMBLY, OUTPUT_C
 
 typedef struct {
     Node *function;     /* A legalized PRIM_FUNC whose locations are sites (core/ir/stream.h). */
-    const char *symbol; /* Defined as a hidden TenonKernel (core/host/abi.h). A C identifier. */
+    const char *symbol; /* Defined as a weak, hidden TenonKernel (core/host/abi.h). A C identifier. */
 
     /* For debuggers and for the readers of C. Any may be NULL. */
     const char *name, *source_path;

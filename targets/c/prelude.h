@@ -7,7 +7,7 @@
 #ifdef __GNUC__
 #define TENON_HELPER static inline __attribute__((unused))
 #define TENON_MAY_ALIAS __attribute__((may_alias))
-#define TENON_HIDDEN __attribute__((visibility("hidden")))
+#define TENON_UNIT __attribute__((weak, visibility("hidden")))
 #define TENON_PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define TENON_QUOTED(text) #text
 #define TENON_LABEL(prefix, name) __asm__(TENON_QUOTED(prefix) name)
@@ -29,7 +29,7 @@
 #else
 #define TENON_HELPER static inline
 #define TENON_MAY_ALIAS
-#define TENON_HIDDEN
+#define TENON_UNIT
 #define TENON_PREFETCH(address) ((void)(address))
 #define TENON_EXTERN(result, local, name, parameters) \
     extern result name parameters;                    \

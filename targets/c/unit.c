@@ -206,6 +206,6 @@ Bytes c_generate(Context *context, const Target *target, const Unit *unit) {
     Text text = {.arena = context->arena};
     text_append(&text, C_ABI_TEXT);
     c_emit_prelude(&text);
-    write_unit(context, &text, target, unit, "TENON_HIDDEN");
+    write_unit(context, &text, target, unit, "TENON_UNIT");
     return text_bytes(&text);
 }

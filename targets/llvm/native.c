@@ -41,8 +41,11 @@ static void set_option(LLVMValueRef function, const char *key, const char *value
 
 static void set_options(const Target *target, LLVMValueRef function) {
     enum { ASYNCHRONOUS_UNWINDING = 2 };
-    if (LLVMGetLinkage(function) != LLVMInternalLinkage)
+    /* Two libraries in one program may hold the same unit. */
+    if (LLVMGetLinkage(function) != LLVMInternalLinkage) {
+        LLVMSetLinkage(function, LLVMWeakAnyLinkage);
         LLVMSetVisibility(function, LLVMHiddenVisibility);
+    }
     set_option(function, "tune-cpu", target->cpu);
     if (target->machine.vector_bytes == 64)
         set_option(function, "prefer-vector-width", "512");
