@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { FEWEST_CALLS = 5, MOST_CALLS = 1000000 };
 
@@ -33,12 +34,17 @@ static const char *time_text(Arena *arena, double seconds) {
     return seconds < 1e-3 ? text_format(arena, "%.2f us", seconds * 1e6) : text_format(arena, "%.3f ms", seconds * 1e3);
 }
 
+/* A unit's symbol ends with its key. */
+static const char *unit_digits(const TenonTiming *timing) {
+    return timing->symbol ? strrchr(timing->symbol, '_') + 1 : "";
+}
+
 static void print_row(Arena *arena, const TenonTiming *timing, size_t calls, double total) {
     double seconds = timing->seconds > 0 ? timing->seconds : 1e-12;
-    printf("%12s %5.1f%% %6g %8.1f %7.1f  %s  %s:%d\n", time_text(arena, timing->seconds / (double)calls),
+    printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s  %s:%d\n", time_text(arena, timing->seconds / (double)calls),
            100 * timing->seconds / total, (double)timing->calls / (double)calls, timing->operations / seconds / 1e9,
-           timing->bytes / seconds / 1e9, timing->kernel, timing->note->file ? timing->note->file : "",
-           timing->note->line);
+           timing->bytes / seconds / 1e9, unit_digits(timing), timing->kernel,
+           timing->note->file ? timing->note->file : "", timing->note->line);
 }
 
 static int by_time(const void *first, const void *second) {
@@ -53,10 +59,11 @@ static void print_profile(Arena *arena, const TenonTiming *timings, int count, s
     for (const TenonTiming *timing = timings; timing < timings + count; timing++) {
         if (!timing->kernel)
             continue;
-        const char *key = text_format(arena, "%g %g %s", timing->operations, timing->bytes, timing->kernel);
+        const char *key =
+            text_format(arena, "%g %g %s %s", timing->operations, timing->bytes, unit_digits(timing), timing->kernel);
         TenonTiming *row = map_get_string(&known, key);
         if (!row) {
-            *(row = end++) = (TenonTiming){.kernel = timing->kernel, .note = timing->note};
+            *(row = end++) = (TenonTiming){.kernel = timing->kernel, .symbol = timing->symbol, .note = timing->note};
             map_put_string(&known, key, row);
         }
         row->calls += timing->calls;
@@ -66,7 +73,8 @@ static void print_profile(Arena *arena, const TenonTiming *timings, int count, s
         total += timing->seconds;
     }
     qsort(rows, (size_t)(end - rows), sizeof *rows, by_time);
-    printf("%12s %6s %6s %8s %7s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "kernel, and its first line");
+    printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
+           "kernel, and its first line");
     for (const TenonTiming *row = rows; row < end; row++)
         print_row(arena, row, calls, total);
 }

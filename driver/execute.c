@@ -119,27 +119,43 @@ static void keep_product(Build *build, const Task *task) {
 }
 
 /* Without -j, Ninja is given no count, so that it can join the job limit of a build around this one. */
+static bool run_ninja(Follower *follower, Text *printed) {
+    const Build *build = follower->build;
+    const char *jobs = command_option(build->command, OPTION_JOBS);
+    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, build->folder, "NINJA_STATUS=" STATUS,
+                     follow, follower};
+    return !process_run(build->command->diagnostics, &ninja, printed);
+}
+
+/* Most edits leave one unit to compile. Ninja would have nothing to schedule, and starting it and the two edges would
+ * add a fifth to the rebuild. */
+static bool run_lone_unit(Follower *follower) {
+    const Build *build = follower->build;
+    Arena *arena = build->command->arena;
+    const char *folder = text_format(arena, "%s/", build->folder);
+    const char *input = text_format(arena, "%s%s", folder, key_name(arena, build->missing.items[0]->key, UNITS_SUFFIX));
+    return step_run(build->command->diagnostics, &(Step){STEP_CODEGEN, input, folder, follow, follower});
+}
+
 void build_execute(Build *build) {
     Command *command = build->command;
     recall_times(build);
     ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
                 job_count(command));
-    const char *jobs = command_option(command, OPTION_JOBS), *terminal = getenv("TERM");
+    const char *terminal = getenv("TERM");
     Follower follower = {build, .shows_progress = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
                          .said.arena = command->arena};
-    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, build->folder, "NINJA_STATUS=" STATUS,
-                     follow, &follower};
     Text printed = {.arena = command->arena};
     show_progress(&follower, "");
-    int status = process_run(command->diagnostics, &ninja, &printed);
+    bool is_lone = build->missing.count == 1 && build->missing.items[0]->kind == TASK_CODE;
+    bool succeeded = is_lone ? run_lone_unit(&follower) : run_ninja(&follower, &printed);
     if (follower.shows_progress)
         fputs("\r\033[K", stderr);
     timeline_mark(&build->timeline, "compile");
     LIST_FOR_EACH (task, &build->missing)
-        if ((*task)->is_done &&
-            file_exists(text_format(command->arena, "%s/%s", build->folder, task_product(command->arena, *task))))
+        if ((*task)->is_done)
             keep_product(build, *task);
     timeline_mark(&build->timeline, "store");
-    if (status || follower.done != build->missing.count)
+    if (!succeeded || follower.done != build->missing.count)
         report_failure(&follower, &printed);
 }

@@ -10,7 +10,9 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
+#include <limits.h>
 #include <link.h>
+#include <stdlib.h>
 
 #define WEIGHTS_SECTION ".tenon.weights"
 
@@ -101,6 +103,12 @@ static const char *system_library(const Link *link, const char *name) {
     return name;
 }
 
+static bool linker_is_gnu(Arena *arena) {
+    char real[PATH_MAX];
+    const char *path = process_find(arena, "ld");
+    return path && realpath(path, real) && text_ends_with(real, "ld.bfd");
+}
+
 static Bytes run_linker(Link *link, const char *name) {
     const char *compiler = link->recipe->linker;
     Strings options = text_split(link->arena, LINKER_OPTIONS, ' '),
@@ -110,6 +118,8 @@ static Bytes run_linker(Link *link, const char *name) {
         file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
         LIST_PUSH(link->arena, &options, "--script=weights.ld");
     }
+    if (!*compiler && linker_is_gnu(link->arena))
+        LIST_PUSH(link->arena, &options, "--hash-size=251"); /* Its tables grow as needed, but start large. */
     LIST_FOR_EACH (option, &options) {
         if (*compiler)
             LIST_PUSH(link->arena, &words, "-Xlinker");

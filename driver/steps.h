@@ -5,7 +5,20 @@
 #include "graphgen/task.h"
 #include "targets/target.h"
 
-/* With --log, a step prints these lines for the driver:
+typedef enum { STEP_LEGALIZE, STEP_CODEGEN, STEP_PACK } StepKind;
+
+typedef struct {
+    StepKind kind;
+    const char *input;
+    const char *output; /* An archive; or, if it ends in `/`, a folder to get a file for each product. */
+    bool (*log)(void *state, const char *line); /* May be NULL. */
+    void *state;
+} Step;
+
+/* False if a task fails. That is logged, or without a log reported. */
+bool step_run(Diagnostics *diagnostics, const Step *step);
+
+/* The lines of a log, which a command prints if it has --log:
  *   @done STEP KEY DIGEST START END PROCESS
  *   @failed KEY SITE, and then each line of its messages after "@say " */
 #define LOG_DONE "@done "
