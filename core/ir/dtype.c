@@ -29,6 +29,8 @@ static const struct {
     {"int2", TYPE_INT, 2},
     {"uint2", TYPE_UINT, 2},
     {"int1", TYPE_INT, 1},
+    {"uint1", TYPE_BOOL, 8},
+    {"float8", TYPE_FLOAT, 8},
     {"float8_e3m4", TYPE_MINIFLOAT, 8},
     {"float8_e4m3", TYPE_MINIFLOAT + 1, 8},
     {"float8_e4m3b11fnuz", TYPE_MINIFLOAT + 2, 8},
@@ -45,7 +47,8 @@ static const struct {
 DataTypeName dtype_name(DataType type) {
     DataTypeName name = {"void"};
     const char *scale = type.lanes & SCALABLE_LANES ? "vscalex" : "";
-    for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
+    /* Backward, so that the first of two names wins. */
+    for (size_t i = COUNT_OF(ELEMENTS); i-- > 0;)
         if (ELEMENTS[i].code == type.code && ELEMENTS[i].bits == type.bits)
             snprintf(name.text, sizeof name.text, type.lanes > 1 ? "%sx%s%d" : "%s", ELEMENTS[i].name, scale,
                      type.lanes & ~SCALABLE_LANES);

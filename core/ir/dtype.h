@@ -52,7 +52,7 @@ static inline bool dtype_is_float(DataType type) {
 
 /* Minifloats, integers below a byte and scalable vectors can be read, printed and compared, but reach no build. */
 static inline bool dtype_is_computable(DataType type) {
-    return type.code < TYPE_MINIFLOAT && type.bits % 8 == 0 && !(type.lanes & SCALABLE_LANES);
+    return (dtype_is_float(type) ? type.bits >= 16 : type.bits % 8 == 0) && !(type.lanes & SCALABLE_LANES);
 }
 
 static inline DataType dtype_with_lanes(DataType type, int lanes) {

@@ -54,6 +54,7 @@ static const OpaqueRow ROWS[] = {
     {"iter_var", "void"},
     {"Range", "void"},
     {"I.vdevice", "void"},
+    {"R.device", "void"},
     {"I.dummy_global_info", "void"},
     {"type_annotation", "#0"},
     {"call_intrin", "#0"},

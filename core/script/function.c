@@ -82,8 +82,13 @@ static void read_function(Reader *reader, void *state) {
     Place *place = &reader->place;
     bool is_tir = function->dialect == DIALECT_TIR;
     Run run = {.definition = function->syntax};
-    *place = (Place){function->scope,   function->module, function,        NULL, &run, NULL,
-                     function->dialect, place->depth,     place->calls + 1};
+    *place = (Place){.scope = function->scope,
+                     .module = function->module,
+                     .function = function,
+                     .run = &run,
+                     .dialect = function->dialect,
+                     .depth = place->depth,
+                     .calls = place->calls + 1};
     reader->context->location = function->syntax->location;
     if (function->state == FUNCTION_UNREAD) {
         function->state = FUNCTION_DECLARING;

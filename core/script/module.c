@@ -249,6 +249,9 @@ Node *module_device(Reader *reader, Object name) {
     long number = device            ? (long)device->operands[1]->value.integer
                   : parts.count > 1 ? strtol(parts.items[1], NULL, 10)
                                     : 0;
+    if (!strcmp(parts.items[0], "vdevice") && node_is(devices, NODE_LIST) && number >= 0 && number < devices->count &&
+        !device && is_device(devices->operands[number]))
+        return module_device(reader, object_node(devices->operands[number]));
     Node *found = node_is(devices, NODE_LIST) ? find_device(context, devices, device, parts.items[0], number) : NULL;
     if (!found && devices && !device)
         FAIL(reader, name.location, "the module's global infos have no vdevice '%s'", as_text(reader, name));

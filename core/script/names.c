@@ -50,6 +50,11 @@ static const struct {
     {"te.var", "T.Var"},
     {"te.size_var", "T.Var"},
     {"te.", "T."},
+    {"topi.transpose", "R.permute_dims"},
+    {"topi.concatenate", "R.concat"},
+    {"topi.cast", "R.astype"},
+    {"topi.nn.relu", "R.nn.relu"},
+    {"topi.nn.softmax", "R.nn.softmax"},
     /* TIR */
     {"T.block", "T.sblock"},
     {"T.block_attr", "T.sblock_attr"},
@@ -124,6 +129,12 @@ static const struct {
     {"R.StringImm", "R.str"},
     {"R.DataTypeImm", "R.dtype"},
     {"R.extern", "R.ExternFunc"},
+    {"R.emit_with_sinfo", "R.Call"},
+    {"R.emit_with_ty", "R.Call"},
+    {"R.emit_with_type", "R.Call"},
+    {"tvm.cpu", "R.cpu"},
+    {"tvm.cuda", "R.cuda"},
+    {"tvm.device", "R.device"},
     {"R.stop_lift_params", "R.builtin.stop_lift_params"},
     {"R.rewriter", "I.ir_module"},
     /* Keywords */
@@ -135,7 +146,7 @@ static const struct {
     /* Dtypes */
     {"e4m3_float8", "float8_e4m3fn"},
     {"e5m2_float8", "float8_e5m2"},
-    {"uint1", "bool"},
+
     {"int", "int32"},
     {"uint", "uint32"},
     {"float", "float32"},
@@ -159,16 +170,16 @@ static const struct {
      "T.nki. T.wg_reg_tile T.meta_class T.constexpr T.TileLayout T.layout. T.tmem T.TensorMap",
      "the tile-level dialect is"},
     {"T.tvm_load_matrix_sync T.tvm_store_matrix_sync T.tvm_mma_sync T.tvm_bmma_sync T.tvm_fill_fragment T.ptx T.mma_ "
-     "T.simdgroup_ T.make_filled_simdgroup T.metal. T.cooperative_tensor_ T.s_tir.",
+     "T.simdgroup_ T.make_filled_simdgroup T.metal. T.cooperative_tensor_ T.create_barriers T.s_tir.",
      "tensor-core intrinsics are"},
-    {"R.DTensor R.device_mesh R.distributed", "distributed types are"},
+    {"R.DTensor R.device_mesh R.dist.device_mesh R.distributed", "distributed types are"},
     {"np.random", "random constants, which would differ from build to build, are"},
 };
 
 static const Builtin *const TABLES[] = {
-    TYPE_BUILTINS,   RELAX_BUILTINS,  BINDING_BUILTINS,  MODULE_BUILTINS,    SCALAR_BUILTINS,
-    BUFFER_BUILTINS, ACCESS_BUILTINS, BLOCK_BUILTINS,    STATEMENT_BUILTINS, TIR_CALL_BUILTINS,
-    PYTHON_BUILTINS, ARRAY_BUILTINS,  METADATA_BUILTINS,
+    TYPE_BUILTINS,     RELAX_BUILTINS,  BINDING_BUILTINS, COMPUTE_BUILTINS,  MODULE_BUILTINS,
+    SCALAR_BUILTINS,   BUFFER_BUILTINS, ACCESS_BUILTINS,  BLOCK_BUILTINS,    STATEMENT_BUILTINS,
+    TIR_CALL_BUILTINS, PYTHON_BUILTINS, ARRAY_BUILTINS,   METADATA_BUILTINS,
 };
 
 const char *respell(const char *word) {
@@ -202,6 +213,18 @@ void path_define(Reader *reader, Path *path, Builtin builtin) {
     }
 }
 
+/* The functions of TOPI that take the arguments, and have the meaning, of the Relax operator of their name. */
+static bool is_topi_operator(const char *name) {
+    static const char *const NAMES[] = {"add",      "subtract",     "multiply", "divide", "power", "maximum", "minimum",
+                                        "negative", "abs",          "exp",      "log",    "sqrt",  "rsqrt",   "tanh",
+                                        "sigmoid",  "erf",          "sum",      "max",    "min",   "prod",    "reshape",
+                                        "squeeze",  "broadcast_to", "matmul",   "where"};
+    for (size_t i = 0; i < COUNT_OF(NAMES) && text_starts_with(name, "topi."); i++)
+        if (!strcmp(name + strlen("topi."), NAMES[i]))
+            return true;
+    return false;
+}
+
 static Builtin find_builtin(Reader *reader, Path *path) {
     const char *name = path->name;
     for (size_t i = 0; i < COUNT_OF(TABLES); i++)
@@ -211,7 +234,8 @@ static Builtin find_builtin(Reader *reader, Path *path) {
     if (path->is_dtype)
         return name[0] == 'T' ? (Builtin){name, "| expr is_size_var", scalar_construct, 0}
                               : (Builtin){name, "value", array_scalar, 0};
-    if (text_starts_with(name, "R.") && (path->row = operator_find(reader->context, name + 2)))
+    if ((text_starts_with(name, "R.") || is_topi_operator(name)) &&
+        (path->row = operator_find(reader->context, strchr(name, '.') + 1)))
         return (Builtin){name, "* **", relax_call_operator, 0};
     return text_starts_with(name, "T.") ? tir_find_call(path) : (Builtin){0};
 }

@@ -3,6 +3,7 @@
 #include "core/passes/passes.h"
 #include "core/script/reader.h"
 #include "core/support/file.h"
+#include "core/support/format.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -141,6 +142,16 @@ static void find_part(Reader *reader, File *file, Scope *scope) {
     find_all(reader, file, scope, file->input->part);
 }
 
+static void require_text(Diagnostics *diagnostics, const char *path, Bytes text) {
+    const char *what = format_describe(text);
+    if (!what && memchr(text.data, '\0', text.size < 4096 ? text.size : 4096))
+        what = "binary, or UTF-16 text; a script is text in UTF-8";
+    /* The place is given without its line, which would be noise. */
+    if (what)
+        diagnostics_fail(diagnostics, diagnostics_add_source(diagnostics, path, (Bytes){"", 0}),
+                         "this is not a script: it is %s", what);
+}
+
 static void read_found(Reader *reader, void *state) {
     Found *found = state;
     if (!found->value.kind)
@@ -151,7 +162,7 @@ static void read_file(Reader *reader, void *state) {
     File *file = state;
     Diagnostics *diagnostics = reader->context->diagnostics;
     reader->text = file->input->text.data ? file->input->text : file_read(diagnostics, file->input->path);
-    encoding_check(diagnostics, file->input->path, reader->text);
+    require_text(diagnostics, file->input->path, reader->text);
     reader->context->location = file->start = diagnostics_add_source(diagnostics, file->input->path, reader->text);
     file->tree = syntax_parse_file(reader->context, reader->text, file->start);
     reader->steps_left += (int64_t)(STEPS_PER_SYNTAX_NODE * file->tree.size + reader->text.size / 2);

@@ -181,6 +181,8 @@ typedef struct {
     const Syntax *suite;
     Dialect dialect;
     int depth, calls;
+    struct Builder *builder; /* Inside `R.emit_te`. */
+    bool in_compute;
 } Place;
 
 struct Reader {
@@ -204,6 +206,7 @@ struct Module {
     LIST(Function *) functions;
     Map members;
     Node *attributes, *infos;
+    size_t kernel_count; /* Numbers the PrimFuncs of `R.emit_te`. */
     bool unchecked;
 };
 
@@ -267,7 +270,7 @@ typedef struct {
 /* Each is ended by `{0}`. */
 extern const Builtin PYTHON_BUILTINS[], ARRAY_BUILTINS[], METADATA_BUILTINS[], MODULE_BUILTINS[], SCALAR_BUILTINS[],
     TIR_CALL_BUILTINS[], BUFFER_BUILTINS[], ACCESS_BUILTINS[], BLOCK_BUILTINS[], STATEMENT_BUILTINS[], TYPE_BUILTINS[],
-    RELAX_BUILTINS[], BINDING_BUILTINS[];
+    RELAX_BUILTINS[], BINDING_BUILTINS[], COMPUTE_BUILTINS[];
 
 struct Path {
     const char *name; /* In today's spelling. */
@@ -380,6 +383,8 @@ _Noreturn void execute_refuse(Reader *reader, const Syntax *statement);
 Object evaluate_call(Reader *reader, const Syntax *call);
 Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count);
 
+Object invoke_with_keywords(Reader *reader, Object callee, Object arguments, const Keyword *keywords,
+                            size_t keyword_count);
 Object invoke_on_nodes(Reader *reader, Object callee, const Node *list);
 
 /* A LIST of new variables for a lambda's parameters, at least `count` of them. They take the dtypes in turn. */
@@ -409,9 +414,6 @@ _Noreturn void path_fail(Reader *reader, Object path);
 /* Today's spelling of a keyword, an attribute's key or a dtype. */
 const char *respell(const char *word);
 const char *respell_prefix(Arena *arena, const char *word);
-
-/* encoding.c: fails if the file is something other than a script in UTF-8. */
-void encoding_check(Diagnostics *diagnostics, const char *path, Bytes text);
 
 /* module.c */
 

@@ -208,6 +208,25 @@ static Object call_affix(Call *call) {
     return object_bool(call->variant ? text_ends_with(text, affix) : text_starts_with(text, affix));
 }
 
+static Object call_replace(Call *call) {
+    const char *at = as_text(call->reader, call->arguments[0]), *old = as_text(call->reader, call->arguments[1]);
+    const char *replacement = as_text(call->reader, call->arguments[2]);
+    Text text = {.arena = call->context->arena};
+    for (const char *found; *old && (found = strstr(at, old)); at = found + strlen(old)) {
+        reader_spend(call->reader, 1 + strlen(replacement) / 16);
+        text_write(&text, at, (size_t)(found - at));
+        text_append(&text, replacement);
+    }
+    text_append(&text, at);
+    reader_spend(call->reader, text.size / 16);
+    return object_string(text_string(&text));
+}
+
+static Object call_getattr(Call *call) {
+    const char *name = as_text(call->reader, call->arguments[1]);
+    return object_attribute(call->reader, call->arguments[0], context_intern(call->context, name, strlen(name)));
+}
+
 static Object call_first(Call *call) {
     return call->arguments[0];
 }
@@ -253,6 +272,8 @@ const Builtin PYTHON_BUILTINS[] = {
     {"dict.values", "self", call_view, VIEW_VALUES},
     {"dict.items", "self", call_view, VIEW_ITEMS},
     {"str.format", "self * **", string_format, 0},
+    {"getattr", "object name", call_getattr, 0},
+    {"str.replace", "self old new", call_replace, 0},
     {"str.startswith", "self prefix", call_affix, false},
     {"str.endswith", "self suffix", call_affix, true},
     {"math.floor", "x", call_int, BY_FLOOR},
@@ -271,6 +292,7 @@ const Builtin PYTHON_BUILTINS[] = {
     {"functools.reduce", "function sequence | initial", call_reduce, 0},
     {"pytest.param", "* **", call_test_parameter, true},
     {"tvm.testing.parameter", "* **", call_test_parameter, false},
+    {"tvm.testing.parameters", "* **", call_test_parameter, false},
     {"tvm.runtime.convert", "value", call_first, 0},
     {"tvm.runtime.tensor", "array", call_first, 0},
     {"I.meta_var", "value", call_meta_var, 0},

@@ -148,6 +148,17 @@ static Object node_attribute(Reader *reader, Object object, const char *name) {
     return field.kind ? field : method_of(reader, object, object.kind == OBJECT_ARRAY ? "np.ndarray" : "T.Expr", name);
 }
 
+/* A dtype is a string that also has the fields of DLPack's. */
+static Object dtype_attribute(const char *text, const char *name) {
+    DataType dtype;
+    if (!dtype_parse(text, &dtype))
+        return (Object){0};
+    return !strcmp(name, "bits")        ? object_integer(dtype.bits)
+           : !strcmp(name, "lanes")     ? object_integer(dtype.lanes)
+           : !strcmp(name, "type_code") ? object_integer(dtype.code)
+                                        : (Object){0};
+}
+
 Object object_attribute(Reader *reader, Object object, const char *name) {
     Object member = {0};
     switch (object.kind) {
@@ -156,6 +167,7 @@ Object object_attribute(Reader *reader, Object object, const char *name) {
     case OBJECT_NODE:
     case OBJECT_LOCAL:
     case OBJECT_ARRAY: return node_attribute(reader, object, name);
+    case OBJECT_STRING: member = dtype_attribute(object.text, name); break;
     case OBJECT_CLASS: member = scope_member(reader, object.scope, name); break;
     /* Records, such as `np.iinfo` gives, are dictionaries whose keys start with a dot. */
     case OBJECT_DICTIONARY:

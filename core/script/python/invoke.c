@@ -222,17 +222,25 @@ Object evaluate_call(Reader *reader, const Syntax *call) {
     return call_object(reader, callee, &arguments);
 }
 
-Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count) {
+Object invoke_with_keywords(Reader *reader, Object callee, Object arguments, const Keyword *keywords,
+                            size_t keyword_count) {
     Arguments given = {0};
-    reader_spend(reader, 1 + count);
+    reader_spend(reader, 1 + arguments.count + keyword_count);
     reader_descend(reader);
     callee = take_method(reader, callee, &given);
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(reader->context->arena, &given.positional, arguments[i]);
+    OBJECT_FOR_EACH (argument, arguments)
+        LIST_PUSH(reader->context->arena, &given.positional, *argument);
+    for (size_t i = 0; i < keyword_count; i++)
+        LIST_PUSH(reader->context->arena, &given.keywords, keywords[i]);
     Object result = call_object(reader, callee, &given);
     reader->place.depth--;
     result.location = result.location ? result.location : reader->context->location;
     return result;
+}
+
+Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count) {
+    return invoke_with_keywords(reader, callee, (Object){.kind = OBJECT_TUPLE, .items = arguments, .count = count},
+                                NULL, 0);
 }
 
 Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataType *dtypes, size_t dtype_count) {

@@ -214,6 +214,8 @@ Object operate_subscript(Reader *reader, Object object, Object index) {
         return subscript_dictionary(reader, object, index);
     if (object.kind == OBJECT_STRING)
         return subscript_string(reader, object, index);
+    if (object.kind == OBJECT_METHOD && object.items[0].path->builtin.call == relax_call_operator)
+        return invoke(reader, object, &index, 1);
     if (object.kind == OBJECT_PATH)
         return subscript_annotation(reader, object, index);
     if (object_is_sequence(object) || object_is_node(object, NODE_SHAPE) || object_is_node(object, NODE_TUPLE) ||

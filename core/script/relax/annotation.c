@@ -119,10 +119,35 @@ Node *as_type(Reader *reader, Object annotation) {
     return as_scalar_type(reader, annotation);
 }
 
+static Object inspect(Reader *reader, Node *tensor, const char *field, bool by_axis) {
+    Object callee = path_object(reader, text_format(reader->context->arena, "R.inspect.tensor_%s", field));
+    return by_axis ? object_sequence(reader, OBJECT_METHOD, OBJECTS(callee, object_node(tensor)))
+                   : invoke(reader, callee, OBJECTS(object_node(tensor)));
+}
+
+/* What a tensor's type does not say is read from the tensor when the function runs. */
+static Object field_at_run_time(Reader *reader, Node *tensor, const Node *type, const char *name) {
+    if (!strcmp(name, "dtype") && dtype_is_void(type->dtype))
+        return object_sequence(reader, OBJECT_DICTIONARY,
+                               OBJECTS(object_string(".bits"), inspect(reader, tensor, "dtype_bits", false),
+                                       object_string(".lanes"), inspect(reader, tensor, "dtype_lanes", false),
+                                       object_string(".type_code"), inspect(reader, tensor, "dtype_code", false)));
+    if ((!strcmp(name, "ndim") && type->value.integer == UNKNOWN_RANK) || !strcmp(name, "byte_offset") ||
+        !strcmp(name, "elem_offset"))
+        return inspect(reader, tensor, name, false);
+    if (!strcmp(name, "strides") || (!strcmp(name, "shape") && !type_shape(type)))
+        return inspect(reader, tensor, strcmp(name, "shape") ? "stride_i" : "shape_i", true);
+    return (Object){0};
+}
+
 Object type_attribute(Reader *reader, Node *node, const char *name) {
     Context *context = reader->context;
     Node *type = node_is_type(node) ? node : type_of(context, node);
     bool has_shape = type->kind == NODE_TENSOR_TYPE || type->kind == NODE_SHAPE_TYPE;
+    Object field =
+        type != node && type->kind == NODE_TENSOR_TYPE ? field_at_run_time(reader, node, type, name) : (Object){0};
+    if (field.kind)
+        return field;
     if (!strcmp(name, "struct_info") || !strcmp(name, "ty"))
         return object_node(type);
     if (!strcmp(name, "dtype") && (type->kind == NODE_TENSOR_TYPE || type->kind == NODE_PRIM_TYPE))

@@ -1,4 +1,5 @@
 /* Python's statements in a Relax function: bindings, dataflow blocks and branches. */
+#include "core/ir/walk.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -32,7 +33,7 @@ static Node *new_variable(Reader *reader, const char *name, Node *type) {
 static bool is_literal(const Node *value) {
     if (value->kind == NODE_TUPLE)
         return value->count && !value->variables && node_is_scalar(value->operands[0]);
-    return value->kind >= NODE_STRING && value->kind <= NODE_FLOAT;
+    return (value->kind >= NODE_STRING && value->kind <= NODE_FLOAT) || relax_is_null(value);
 }
 
 Node *relax_bind(Reader *reader, const char *name, Node *value) {
@@ -86,6 +87,9 @@ static Node *value_to_bind(Reader *reader, Object value, const Node *annotation)
 }
 
 static Object bind_plain(Reader *reader, const Syntax *name, Object value) {
+    /* TVM's lowering of views leaves this binding behind. It is made only if it is used. */
+    if (value.kind == OBJECT_NODE && relax_is_null(value.node) && !strcmp(name->text, "_"))
+        return value;
     if (value.kind == OBJECT_MATCH_CAST)
         return object_node(relax_match_cast(reader, name->text, value.items[0].node, value.items[1].node));
     return is_bindable(value) ? object_node(relax_bind(reader, name->text, value_to_bind(reader, value, NULL))) : value;
@@ -237,7 +241,8 @@ static Node *as_test(Reader *reader, Object test) {
         return as_condition(reader, object_node(condition));
     Node *shape = type_shape(type), *size = shape ? make_product(reader->context, shape) : NULL;
     if (type->kind != NODE_ANY_TYPE &&
-        (type->kind != NODE_TENSOR_TYPE || dtype_is_float(type->dtype) || (size && !node_is_integer(size, 1))))
+        (type->kind != NODE_TENSOR_TYPE || (dtype_is_float(type->dtype) && !reader->request->inspecting) ||
+         (size && !node_is_integer(size, 1))))
         object_fail(reader, test, "a bool or an integer, as a scalar or a tensor of one element");
     return condition;
 }
@@ -264,6 +269,22 @@ static void execute_if(Reader *reader, const Syntax *statement) {
     scope_define(reader->place.scope, then.name, object_node(relax_bind(reader, then.name, choice)));
 }
 
+/* What a dataflow block returns is its output. */
+static void execute_relax_return(Reader *reader, const Syntax *statement) {
+    Body *body = reader->place.body;
+    Run *run = reader->place.run;
+    if (body->role != BODY_DATAFLOW || body->outer != run->body) {
+        execute_return(reader, statement);
+        return;
+    }
+    run->result = object_node(as_atom(reader, statement->children[0] ? evaluate(reader, statement->children[0])
+                                                                     : (Object){.kind = OBJECT_TUPLE}));
+    run->returned = true;
+    NodeList variables = node_collect(reader->context, run->result.node, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        (*variable)->value.integer = 0;
+}
+
 void relax_execute(Reader *reader, const Syntax *statement) {
     Syntax *const *parts = statement->children;
     switch (statement->kind) {
@@ -271,7 +292,7 @@ void relax_execute(Reader *reader, const Syntax *statement) {
     case SYNTAX_EXPRESSION: execute_expression(reader, parts[0]); break;
     case SYNTAX_WITH: execute_dataflow(reader, statement); break;
     case SYNTAX_IF: execute_if(reader, statement); break;
-    case SYNTAX_RETURN: execute_return(reader, statement); break;
+    case SYNTAX_RETURN: execute_relax_return(reader, statement); break;
     case SYNTAX_UPDATE: {
         Object old = evaluate(reader, parts[0]);
         assign(reader, parts[0], operate_binary(reader, statement->token, old, evaluate_operand(reader, parts[1])),

@@ -1,5 +1,7 @@
 /* Calls in Relax: of operators, which their table types, and of functions. */
+#include "core/ir/walk.h"
 #include "core/operators/operator.h"
+#include "core/passes/passes.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -15,6 +17,11 @@ static void check_effects(Reader *reader, const char *callee) {
     if (!(function->flags & FUNCTION_IMPURE) && (!forced || node_is_integer(forced, 0)))
         CONTEXT_FAIL(reader->context, "%s may have effects, so '%s' must be declared with @R.function(pure=False)",
                      callee, function->name);
+}
+
+bool relax_is_null(const Node *value) {
+    return node_is(value, NODE_APPLY) && value->operands[APPLY_CALLEE]->kind == NODE_OPERATOR &&
+           !strcmp(value->operands[APPLY_CALLEE]->value.text, "null_value");
 }
 
 static Node *as_argument(Reader *reader, Object object);
@@ -35,6 +42,8 @@ static Node *as_argument(Reader *reader, Object object) {
         return make_list(context, object.node->operands, 2);
     if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "I.vdevice"))
         return module_device(reader, object);
+    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "R.device"))
+        return object.node;
     if (object_is_sequence(object))
         return as_items(reader, object);
     if (object.kind == OBJECT_PATH && object.path->is_dtype && object.path->name[0] != 'T')
@@ -45,7 +54,7 @@ static Node *as_argument(Reader *reader, Object object) {
         return as_data(reader, object);
     Node *atom = as_atom(reader, object),
          *literal = atom->kind == NODE_VARIABLE ? map_get(&reader->literals, atom) : NULL;
-    return literal ? literal : atom;
+    return literal && !relax_is_null(literal) ? literal : atom;
 }
 
 static void append_items(Reader *reader, NodeList *list, Node *tuple) {
@@ -94,6 +103,10 @@ static Node *apply(Call *call, const Operator *row) {
         Keyword given =
             i < call->rest.count ? (Keyword){NULL, call->rest.items[i]} : call->keywords[i - call->rest.count];
         bool is_device = i == 1 && !strcmp(row->name, "to_vdevice");
+        /* TVM fills the arguments that a view leaves out with `R.null_value()`. */
+        if (given.value.kind == OBJECT_NODE && relax_is_null(map_get(&reader->literals, given.value.node)) &&
+            !strcmp(row->name, "memory.view"))
+            given.value.kind = OBJECT_NONE;
         arguments[i] = (Argument){given.name ? respell(given.name) : NULL,
                                   is_device ? module_device(reader, given.value) : as_argument(reader, given.value),
                                   given.value.location};
@@ -104,6 +117,8 @@ static Node *apply(Call *call, const Operator *row) {
 Object relax_call_operator(Call *call) {
     Reader *reader = call->reader;
     const Operator *row = call->path->row;
+    if (reader->place.builder)
+        CALL_FAIL(call, "%s cannot be used in a function for R.emit_te; write it with te.compute", call->path->name);
     if (!reader->place.body || reader->place.function->dialect != DIALECT_RELAX)
         CALL_FAIL(call, "%s must stand in the body of a Relax function", call->path->name);
     Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
@@ -121,17 +136,23 @@ Object relax_call_operator(Call *call) {
     return object_node(value);
 }
 
-static bool takes_memory(const Function *kernel) {
+static WalkStep avoid_effects(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_STORE || node->kind == NODE_ASSERT || node->summary & HAS_CALL ? WALK_ABORT
+                                                                                             : WALK_CONTINUE;
+}
+
+static bool may_write_arguments(Context *context, const Function *kernel) {
     LIST_FOR_EACH (parameter, &kernel->parameters)
         if ((*parameter)->kind == NODE_BUFFER || (*parameter)->dtype.code == TYPE_HANDLE)
-            return true;
+            return !kernel->node || !node_walk(context, kernel->node, avoid_effects, NULL);
     return false;
 }
 
 static Node *call_known(Reader *reader, Function *function, NodeList *arguments) {
     Context *context = reader->context;
     function_require(reader, function);
-    if (function->dialect == DIALECT_TIR ? takes_memory(function) : function->flags & FUNCTION_IMPURE)
+    if (function->dialect == DIALECT_TIR ? may_write_arguments(context, function) : function->flags & FUNCTION_IMPURE)
         check_effects(reader, text_format(context->arena, "'%s'", function->name));
     for (size_t i = 0; i < arguments->count && i < function->parameters.count; i++) {
         const Node *parameter = function->parameters.items[i];
@@ -147,7 +168,11 @@ static Node *call_known(Reader *reader, Function *function, NodeList *arguments)
 
 static Node *call_by_type(Reader *reader, Object callee, const NodeList *arguments) {
     Node *type = type_of(reader->context, callee.node);
-    if (type->kind != NODE_FUNCTION_TYPE && callee.node->kind != NODE_EXTERN)
+    if (callee.node == make_named(reader->context, NODE_EXTERN, VIEW_FUNCTION))
+        return type_of(reader->context, invoke_on_nodes(reader, path_object(reader, "R.memory.view"),
+                                                        make_list(reader->context, arguments->items, arguments->count))
+                                            .node);
+    if (type->kind != NODE_FUNCTION_TYPE && type->kind != NODE_ANY_TYPE)
         object_fail(reader, callee, "a function");
     if (type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE)
         check_effects(reader, "this function");
@@ -165,7 +190,10 @@ Node *relax_call(Reader *reader, Object callee, Object arguments) {
     NodeList atoms = {parts + APPLY_ARGUMENTS, arguments.count, 0};
     for (size_t i = 0; i < arguments.count; i++)
         atoms.items[i] = as_atom(reader, arguments.items[i]);
-    parts[APPLY_TYPE] = function ? call_known(reader, function, &atoms) : call_by_type(reader, callee, &atoms);
+    parts[APPLY_TYPE] =
+        function
+            ? call_known(reader, function, &atoms)
+            : call_by_type(reader, (Object){.kind = OBJECT_NODE, .location = callee.location, .node = head}, &atoms);
     parts[APPLY_CALLEE] = head;
     return make_node(context, NODE_APPLY, parts, APPLY_ARGUMENTS + arguments.count);
 }

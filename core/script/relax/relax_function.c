@@ -90,9 +90,10 @@ void relax_declare(Reader *reader, Function *function) {
         reader->context->location = (*parameter)->location;
         size_check_uses(reader, (*parameter)->operands[VARIABLE_TYPE]);
     }
-    function->result = parts[DEF_RESULT]
-                           ? type_outside(reader, as_type(reader, evaluate(reader, parts[DEF_RESULT])), NULL)
-                           : make_node(reader->context, NODE_ANY_TYPE, NULL, 0);
+    Object result = parts[DEF_RESULT] ? evaluate(reader, parts[DEF_RESULT]) : (Object){0};
+    bool is_stated = result.kind && !path_is(result, "R.Tuple");
+    function->result = is_stated ? type_outside(reader, as_type(reader, result), NULL)
+                                 : make_node(reader->context, NODE_ANY_TYPE, NULL, 0);
 }
 
 /* The result has the more precise of the stated and the inferred type. But a function that was called before its body

@@ -144,7 +144,30 @@ static Object call_astype(Call *call) {
                   call->arguments, 2);
 }
 
+/* The types come after the arguments, for the operators that take any. */
+static Object call_generic(Call *call) {
+    Reader *reader = call->reader;
+    Object arguments = as_sequence(reader, call->arguments[1]),
+           types = call->arguments[call->arguments[2].kind ? 2 : 3];
+    if (object_is_given(types))
+        arguments = operate_binary(reader, TOKEN_PLUS, arguments, object_sequence(reader, OBJECT_TUPLE, &types, 1));
+    return invoke(reader, registered_operation(reader, call->arguments[0]), arguments.items, arguments.count);
+}
+
+/* A device is DLPack's code for its kind, and a number. */
+static Object call_device(Call *call) {
+    Object kind = call->variant ? object_integer(call->variant) : call->arguments[0],
+           number = call->arguments[!call->variant];
+    Node *parts[] = {as_data(call->reader, kind),
+                     make_index(call->context, number.kind ? as_integer(call->reader, number) : 0)};
+    return object_node(make_opaque(call->context, "R.device", DTYPE_VOID, parts, COUNT_OF(parts)));
+}
+
 const Builtin RELAX_BUILTINS[] = {
+    {"R.Call", "op args | ty_args sinfo_args", call_generic, 0},
+    {"R.device", "dev_type | index", call_device, 0},
+    {"R.cpu", "| index", call_device, 1},
+    {"R.cuda", "| index", call_device, 2},
     {"R.const", "value | dtype", call_const, 0},
     {"R.shape", "value", call_shape, 0},
     {"R.tuple", "*", call_tuple, 0},

@@ -70,7 +70,7 @@ Builtin tir_find_call(Path *path) {
     for (Intrinsic i = 0; i < INTRINSIC_COUNT; i++)
         if (!strcmp(intrinsic_name(i), name))
             return (Builtin){path->name, PARAMETERS[intrinsic_arity(i) - 1], call_intrinsic, (int)i};
-    path->row = name[0] == 'I' ? NULL : opaque_find(name);
+    path->row = strchr(name, '.') ? NULL : opaque_find(name);
     return path->row ? (Builtin){path->name, "* **", call_opaque, 0} : (Builtin){0};
 }
 
@@ -174,6 +174,7 @@ static Object call_index_map(Call *call) {
     DataType dtype = call->arguments[2].kind ? as_dtype(reader, call->arguments[2]) : DTYPE_INDEX;
     if (!dtype_is_integer(dtype))
         object_fail(reader, call->arguments[2], "an integer dtype");
+    dtype = reader->place.dialect == DIALECT_RELAX ? DTYPE_INDEX : dtype;
     Node *variables = lambda_variables(reader, call->arguments[0], 0, &dtype, 1);
     return object_node(make_opaque(call->context, "index_map", DTYPE_VOID,
                                    NODES(variables, results_of(reader, call->arguments[0], variables))));
@@ -186,7 +187,32 @@ static Object call_target(Call *call) {
     return object_node(make_opaque(call->context, "target", DTYPE_VOID, operands, operands[1] ? 2 : 1));
 }
 
+/* TVM's registry names TIR's operations `tirx.NAME` and Relax's `relax.NAME`. */
+Object registered_operation(Reader *reader, Object name) {
+    if (name.kind != OBJECT_STRING)
+        return name;
+    const char *dot = strchr(name.text, '.');
+    if (!dot)
+        object_fail(reader, name, "the name of an operation, such as \"tirx.exp\"");
+    return path_object(
+        reader, text_format(reader->context->arena, "%s%s", text_starts_with(name.text, "relax.") ? "R" : "T", dot));
+}
+
+static Object call_operation(Call *call) {
+    return registered_operation(call->reader, call->arguments[0]);
+}
+
+static Object call_generic(Call *call) {
+    Reader *reader = call->reader;
+    Object callee = registered_operation(reader, call->arguments[1]);
+    Keyword dtype = {context_intern(call->context, "dtype", strlen("dtype")), call->arguments[0]};
+    return invoke_with_keywords(reader, callee, as_sequence(reader, call->arguments[2]), &dtype,
+                                callee.kind == OBJECT_PATH);
+}
+
 const Builtin TIR_CALL_BUILTINS[] = {
+    {"I.Op.get", "op_name", call_operation, 0},
+    {"T.Call", "dtype op args", call_generic, 0},
     {"T.call_extern", "* **", call_extern, 0},
     {"T.address_of", "obj | dtype", call_address_of, 0},
     {"T.comm_reducer", "combiner identity", call_comm_reducer, 0},

@@ -39,6 +39,7 @@ Builtin tir_find_call(Path *path);
 
 /* Whether the file registers an intrinsic of that name. If so, the path becomes a builtin. */
 bool tir_declares_intrinsic(Reader *reader, Path *path);
+Object registered_operation(Reader *reader, Object name); /* Anything but a string is returned as it is. */
 Node *tir_call(Reader *reader, Object callee, Object arguments);
 Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
 
