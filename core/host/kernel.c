@@ -6,13 +6,13 @@
 
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
-enum { TYPICAL_SIZE = 128, GREATEST_TYPICAL_SIZE = 4096 };
+enum { TYPICAL_SIZE = 128 };
 
 static Node *typical_variable(void *state, Node *node) {
     if (node->kind != NODE_VARIABLE)
         return NULL;
     Bounds bounds = dtype_is_integer(node->dtype) ? bounds_of(state, node) : (Bounds){1, 1};
-    int64_t value = bounds.high <= GREATEST_TYPICAL_SIZE ? bounds.high : TYPICAL_SIZE;
+    int64_t value = bounds.high <= TYPICAL_SIZE ? bounds.high : TYPICAL_SIZE;
     return make_integer(state, node->dtype, value < bounds.low ? bounds.low : value);
 }
 

@@ -9,7 +9,7 @@
 
 /* While more than this many tensors live, the longest-lived get places of their own, which keeps the time linear. */
 enum { MOST_SHARING = 256 };
-enum { DEEPEST_OFFSET = 16, MOST_TRIES = 16 };
+enum { DEEPEST_OFFSET = 16, MOST_HEIGHTS = 8, MOST_TRIES = 16 };
 #define GOOD_ENOUGH 1.05
 
 typedef struct Piece {
@@ -204,15 +204,38 @@ static Node *sum(Planner *planner, Node *a, Node *b) {
     return total->depth > DEEPEST_OFFSET ? named(planner, total) : total;
 }
 
-static Node *higher(Planner *planner, Node *a, Node *b) {
+static bool is_at_least(Planner *planner, Node *a, Node *b) {
     Context *context = planner->trace->context;
     if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER)
-        return a->value.integer > b->value.integer ? a : b;
-    if (a == b || node_is_integer(b, 0) || prove(context, make_binary(context, NODE_GREATER_EQUAL, a, b)))
-        return a;
-    if (node_is_integer(a, 0) || prove(context, make_binary(context, NODE_GREATER_EQUAL, b, a)))
-        return b;
-    return named(planner, make_binary(context, NODE_MAXIMUM, a, b));
+        return a->value.integer >= b->value.integer;
+    return a == b || node_is_integer(b, 0) || prove(context, make_binary(context, NODE_GREATER_EQUAL, a, b));
+}
+
+/* The offsets that may each be the highest of some. */
+typedef struct {
+    Node *items[MOST_HEIGHTS];
+    size_t count;
+} Heights;
+
+static Node *highest_of(Planner *planner, const Heights *heights) {
+    Node *highest = heights->count ? heights->items[0] : make_index(planner->trace->context, 0);
+    for (size_t i = 1; i < heights->count; i++)
+        highest = make_binary(planner->trace->context, NODE_MAXIMUM, highest, heights->items[i]);
+    return heights->count > 1 ? named(planner, highest) : highest;
+}
+
+static void add_height(Planner *planner, Heights *heights, Node *height) {
+    size_t kept = 0;
+    for (size_t i = 0; i < heights->count; i++)
+        if (is_at_least(planner, heights->items[i], height))
+            return;
+    for (size_t i = 0; i < heights->count; i++)
+        if (!is_at_least(planner, height, heights->items[i]))
+            heights->items[kept++] = heights->items[i];
+    heights->count = kept;
+    if (kept == MOST_HEIGHTS)
+        *heights = (Heights){{highest_of(planner, heights)}, 1};
+    heights->items[heights->count++] = height;
 }
 
 static bool overlap(const Storage *a, const Storage *b) {
@@ -225,11 +248,11 @@ static Node *offset_of(Planner *planner, const Piece *piece) {
     LIST_FOR_EACH (other, &piece->neighbours)
         if ((*other)->end && (!highest || (*other)->place > highest->place))
             highest = *other;
-    Node *offset = highest ? highest->end : make_index(planner->trace->context, 0);
+    Heights below = {{highest ? highest->end : NULL}, highest != NULL};
     LIST_FOR_EACH (other, &piece->neighbours)
         if ((*other)->end && !overlap((*other)->storage, highest->storage))
-            offset = higher(planner, offset, (*other)->end);
-    return offset;
+            add_height(planner, &below, (*other)->end);
+    return highest_of(planner, &below);
 }
 
 static Piece *piece_of(Planner *planner, Storage *storage, size_t index) {
@@ -259,16 +282,14 @@ static Node *assign_offsets(Planner *planner, const PieceList *pieces) {
             LIST_PUSH(arena, &sharing, *piece);
     place_all(arena, &sharing);
 
-    Node *total = make_index(planner->trace->context, 0);
-    Map counted = {.arena = arena};
+    Heights tops = {0};
     LIST_FOR_EACH (piece, &sharing) {
         (*piece)->storage->offset = offset_of(planner, *piece);
-        Node *end = (*piece)->end = sum(planner, (*piece)->storage->offset, (*piece)->bytes);
-        if (!map_get(&counted, end) && is_on_top(*piece)) {
-            total = higher(planner, total, end);
-            map_put(&counted, end, end);
-        }
+        (*piece)->end = sum(planner, (*piece)->storage->offset, (*piece)->bytes);
+        if (is_on_top(*piece))
+            add_height(planner, &tops, (*piece)->end);
     }
+    Node *total = highest_of(planner, &tops);
     LIST_FOR_EACH (piece, pieces) {
         if (!(*piece)->is_apart)
             continue;
