@@ -188,6 +188,7 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
     Node *last =
         emit_last_panel(schedule, first_row,
                         whole->kind == NODE_INTEGER ? make_with_integer(context, NODE_MULTIPLY, whole, width) : start);
+    panel = simplify(context, panel);
     return make_if(context, make_binary(context, NODE_LESS, panel, whole),
                    make_sequence(context, NODES(MAKE(context, NODE_BIND, inner, panel), first)), last);
 }
