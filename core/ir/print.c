@@ -238,6 +238,7 @@ static void print_lambda(Printer *printer, const char *open, const Node *first, 
 static void print_opaque(Printer *printer, const Node *node) {
     Node *const *operands = node->operands;
     const char *name = node->value.text;
+    bool has_namespace = text_starts_with(name, "I.") || text_starts_with(name, "R.");
     if (!strcmp(name, "comm_reducer")) {
         print_lambda(printer, "T.comm_reducer(lambda ", operands[0], operands[1]);
         print_tuple(printer, operands[2]);
@@ -246,8 +247,8 @@ static void print_opaque(Printer *printer, const Node *node) {
         print_lambda(printer, "T.index_map(lambda ", operands[0], NULL);
         print_tuple(printer, operands[1]);
         PRINT(printer, ")");
-    } else if (!strcmp(name, "target") || !strncmp(name, "I.", 2)) {
-        PRINT(printer, "%s%s", *name == 'I' ? "" : "T.", name);
+    } else if (!strcmp(name, "target") || has_namespace) {
+        PRINT(printer, "%s%s", has_namespace ? "" : "T.", name);
         print_data_items(printer, "(", node, ")");
     } else {
         print_named_function(printer, name, node);
@@ -430,7 +431,9 @@ void print_node(Printer *printer, Node *node) {
     case NODE_REGION: print_access(printer, node->operands[0], node->operands + 1, node->count - 1); break;
     case NODE_RANGE: print_range(printer, node); break;
     case NODE_ANY_TYPE: PRINT(printer, "R.Any"); break;
-    case NODE_PRIM_TYPE: PRINT(printer, "T.%s", dtype_name(node->dtype).text); break;
+    case NODE_PRIM_TYPE:
+        PRINT(printer, printer->bare.bits == 32 ? "T.%s" : "R.Prim(\"%s\")", dtype_name(node->dtype).text);
+        break;
     case NODE_POINTER_TYPE: print_pointer_type(printer, node); break;
     case NODE_TENSOR_TYPE: print_tensor_type(printer, node); break;
     case NODE_SHAPE_TYPE: print_shape_type(printer, node); break;

@@ -144,32 +144,12 @@ static void define_sizes(Scope *scope, Node *node) {
     node_walk(scope->context, node, define_size, scope);
 }
 
-/* Whether every value of `type` is certain to fit `pattern`. */
-static bool fits(Context *context, const Node *type, const Node *pattern) {
-    if (pattern == type || pattern->kind == NODE_ANY_TYPE || pattern->kind == NODE_FUNCTION_TYPE)
-        return true;
-    if (pattern->kind != type->kind || (!dtype_is_void(pattern->dtype) && !dtype_equal(pattern->dtype, type->dtype)))
-        return false;
-    if (pattern->kind == NODE_TUPLE_TYPE) {
-        for (size_t i = 0; pattern->count == type->count && i < type->count; i++)
-            if (!fits(context, type->operands[i], pattern->operands[i]))
-                return false;
-        return pattern->count == type->count;
-    }
-    if (pattern->kind != NODE_TENSOR_TYPE && pattern->kind != NODE_SHAPE_TYPE)
-        return false;
-    if (pattern->value.integer != UNKNOWN_RANK && pattern->value.integer != type->value.integer)
-        return false;
-    Node *wanted = type_shape(pattern), *known = type_shape(type);
-    return !pattern->operands[0] || (wanted && known && prove_equal(context, wanted, known));
-}
-
 static void match_value(Scope *scope, Node *variable, Node *value) {
     Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
     learn_sizes(scope, pattern, type);
     define_sizes(scope, pattern);
     pattern = translate(scope, pattern);
-    if (!fits(scope->context, type, pattern))
+    if (!type_fits(scope->context, type, pattern))
         value = emit_variable(scope->emitter, NODE_MATCH_CAST, variable->name, pattern, value);
     map_put(&scope->values, variable, value);
 }
@@ -235,8 +215,12 @@ static Node *resolve_closure(Emitter *emitter, Node *call) {
 /* The value of a call that needs no host code; NULL for any other. */
 static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
     const Operator *row = operator_of(scope->context, call);
-    if (row && !(row->flags & OPERATOR_HOST))
-        return operator_lower(scope->context, call, name, &scope->emitter->statements);
+    if (row && !(row->flags & OPERATOR_HOST)) {
+        Node *value = operator_lower(scope->context, call, name, &scope->emitter->statements);
+        scope->emitter->lowering->has_false_type |=
+            !type_fits(scope->context, type_of(scope->context, value), call->operands[APPLY_TYPE]);
+        return value;
+    }
     if (calls_operator(call, "shape_of"))
         return type_shape(type_of(scope->context, call->operands[APPLY_ARGUMENTS]));
     Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
@@ -268,6 +252,18 @@ static Node *finish_body(Emitter *emitter, Node *result) {
     return MAKE(emitter->context, NODE_BODY, statements, result);
 }
 
+/* The type that the script states for a value, without the shapes that may be false. */
+static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
+    Context *context = scope->context;
+    if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
+        return stated;
+    if (stated->kind == NODE_TENSOR_TYPE)
+        return node_with(context, stated, 0, NULL);
+    for (size_t i = 0; stated->kind == NODE_TUPLE_TYPE && actual->kind == stated->kind && i < stated->count; i++)
+        stated = node_with(context, stated, i, trusted_type(scope, stated->operands[i], actual->operands[i]));
+    return stated;
+}
+
 static Scope branch_open(const Scope *scope, Emitter *emitter) {
     Scope branch = scope_open(emitter, scope->function, scope);
     branch.enclosing = scope;
@@ -290,6 +286,7 @@ static Node *lower_conditional(Scope *scope, const Node *variable, const Node *c
     }
     Node *type = translate(scope, conditional->operands[0]), *then = lower_branch(scope, conditional->operands[2]);
     Node *otherwise = lower_branch(scope, conditional->operands[3]);
+    type = trusted_type(scope, trusted_type(scope, type, type_of(context, then)), type_of(context, otherwise));
     context->location = location;
     Node *lowered = MAKE(context, NODE_CONDITIONAL, type, condition, then, otherwise);
     return emit_variable(scope->emitter, NODE_BIND, variable->name, type, lowered);
@@ -338,6 +335,7 @@ static Node *lower_function(Lowering *lowering, Node *function) {
                                          translate(&scope, function->operands[FUNCTION_RESULT]),
                                          function->operands[FUNCTION_ATTRIBUTES]};
     Node *result = lower_body(&scope, function->operands[FUNCTION_BODY]);
+    operands[FUNCTION_RESULT] = trusted_type(&scope, operands[FUNCTION_RESULT], type_of(context, result));
     operands[FUNCTION_BODY] = drop_dead_bindings(lowering, finish_body(&emitter, result));
     return node_rebuild(context, function, operands, FUNCTION_OPERANDS);
 }
@@ -373,7 +371,7 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     Arena *arena = context->arena;
     Map empty = {.arena = arena};
     module = lift_functions(context, module);
-    Lowering lowering = {context, raising, editor_open(context, module).functions, empty, empty, empty, 0};
+    Lowering lowering = {context, raising, editor_open(context, module).functions, empty, empty, empty, 0, false};
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
         if (!((*definition)->operands[1]->value.integer & FUNCTION_PRIVATE))

@@ -16,6 +16,9 @@ typedef struct {
 
     Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
     size_t inlined_statements;
+
+    /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
+    bool has_false_type;
 } Lowering;
 
 /* Where new statements go. */

@@ -132,7 +132,8 @@ static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *binding
     context->location = bind->location;
     if (can_be_lowered(context, call))
         value = operator_lower(context, call, variable->name, &statements);
-    if (!value || !can_be_written(context, call, &statements)) {
+    if (!value || !type_fits(context, type_of(context, value), type_of(context, call)) ||
+        !can_be_written(context, call, &statements)) {
         LIST_PUSH(context->arena, bindings, bind);
         return;
     }

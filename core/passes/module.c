@@ -1,5 +1,6 @@
 #include "core/passes/module.h"
 
+#include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 
 #include <string.h>
@@ -46,6 +47,25 @@ Node *private_copy(Context *context, const Node *function) {
     Node model = *function;
     model.value.integer |= FUNCTION_PRIVATE;
     return node_rebuild(context, &model, function->operands, function->count);
+}
+
+bool type_fits(Context *context, const Node *type, const Node *pattern) {
+    if (pattern == type || pattern->kind == NODE_ANY_TYPE || pattern->kind == NODE_FUNCTION_TYPE)
+        return true;
+    if (pattern->kind != type->kind || (!dtype_is_void(pattern->dtype) && !dtype_equal(pattern->dtype, type->dtype)))
+        return false;
+    if (pattern->kind == NODE_TUPLE_TYPE) {
+        for (size_t i = 0; pattern->count == type->count && i < type->count; i++)
+            if (!type_fits(context, type->operands[i], pattern->operands[i]))
+                return false;
+        return pattern->count == type->count;
+    }
+    if (pattern->kind != NODE_TENSOR_TYPE && pattern->kind != NODE_SHAPE_TYPE)
+        return false;
+    if (pattern->value.integer != UNKNOWN_RANK && pattern->value.integer != type->value.integer)
+        return false;
+    Node *wanted = type_shape(pattern), *known = type_shape(type);
+    return !pattern->operands[0] || (wanted && known && prove_equal(context, wanted, known));
 }
 
 bool calls_operator(const Node *value, const char *name) {

@@ -1,4 +1,4 @@
-/* Rewriting the Relax functions of a module, and adding functions to it. */
+/* What passes on modules share: rewriting the Relax functions, adding functions, and small questions. */
 #ifndef TENON_CORE_PASSES_MODULE_H
 #define TENON_CORE_PASSES_MODULE_H
 
@@ -23,6 +23,9 @@ Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *g
 
 /* The same function, but private. */
 Node *private_copy(Context *context, const Node *function);
+
+/* Whether every value of `type` is certain to be one of `pattern`. */
+bool type_fits(Context *context, const Node *type, const Node *pattern);
 
 /* Whether a value is an APPLY of the operator with that name. */
 bool calls_operator(const Node *value, const char *name);

@@ -58,6 +58,25 @@ static double size_of(Simplifier *simplifier, const Node *node) {
     return *size;
 }
 
+/* How far a term moves for one step of its variables; a constant does not. */
+static int64_t stride_of_term(const Node *term) {
+    if (term->kind == NODE_MULTIPLY && term->operands[1]->kind == NODE_INTEGER)
+        return term->operands[1]->value.integer;
+    return term->kind != NODE_INTEGER;
+}
+
+/* A sum with its longest strides first, as people write an index. */
+static Node *sort_terms(Context *context, Node *sum) {
+    if (sum->kind != NODE_ADD || !dtype_is_integer(sum->dtype))
+        return sum;
+    Node *front = sort_terms(context, sum->operands[0]), *last = sum->operands[1];
+    Node *before = front->kind == NODE_ADD ? front->operands[1] : front;
+    if (before->kind == NODE_SUBTRACT || stride_of_term(before) >= stride_of_term(last))
+        return make_add(context, front, last);
+    return make_add(context, before == front ? last : sort_terms(context, make_add(context, front->operands[0], last)),
+                    before);
+}
+
 static Node *keep_relax(void *state, Node *node) {
     (void)state;
     return node->kind == NODE_FUNCTION || node->kind == NODE_VARIABLE ? node : NULL;
@@ -76,7 +95,7 @@ static Node *shorten(void *state, Node *node) {
     if (node->kind < NODE_ADD || node->kind > NODE_LOAD)
         return node;
     Node *canonical = simplify(context, node);
-    return size_of(simplifier, canonical) < size_of(simplifier, node) ? canonical : node;
+    return size_of(simplifier, canonical) < size_of(simplifier, node) ? sort_terms(context, canonical) : node;
 }
 
 Node *simplify_statements(Context *context, Node *root) {

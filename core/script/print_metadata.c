@@ -1,13 +1,12 @@
 /* Constants as text: a scalar inline, and any other tensor in the `metadata` section, which is TVM's object graph as
  * JSON. Its nodes refer to each other by their places in one array. */
-#include "core/arithmetic/float16.h"
+#include "core/arithmetic/element.h"
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/script/print_writer.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #define CONSTANTS_KEY "ir.GenericConst"
 #define TENSOR_MAGIC UINT64_C(0xDD5E40F096B4A13F)
@@ -16,20 +15,11 @@
 static Node *literal_of(Context *context, const Node *constant) {
     const Node *type = constant->operands[0];
     DataType dtype = type->dtype;
-    union {
-        uint64_t bits;
-        double real;
-    } element = {0};
-    if (type->value.integer || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->path)
+    bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT;
+    if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->path)
         return NULL;
-    memcpy(&element, constant->value.tensor->bytes.data, dtype.bits / 8);
-    if (dtype.code == TYPE_INT || dtype.code == TYPE_BOOL)
-        return make_integer(context, dtype, (int64_t)element.bits);
-    if (dtype.code != TYPE_FLOAT)
-        return NULL;
-    Float32 single = {.bits = dtype.bits == 16 ? float16_widen((uint16_t)element.bits) : (uint32_t)element.bits};
-    double real = dtype.bits == 64 ? element.real : single.real;
-    return isfinite(real) ? make_float(context, dtype, real) : NULL;
+    Node *element = constant_element(context, constant, 0);
+    return element->kind == NODE_INTEGER || isfinite(element->value.real) ? element : NULL;
 }
 
 void write_constant(Writer *writer, Node *constant) {
