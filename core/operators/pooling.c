@@ -6,7 +6,7 @@ typedef struct {
     Image data;
     Window declared, window; /* The second has the further padding that `ceil_mode` needs. */
     Layout layout;
-    Node *axes, *indices;
+    Node *positions, *axes, *indices;
 } Pooling;
 
 static Pooling start_pooling(Builder *builder) {
@@ -15,7 +15,8 @@ static Pooling start_pooling(Builder *builder) {
                      .layout = layout_read(builder, "out_layout", "NC", rank)};
 }
 
-static void set_result(Builder *builder, Pooling *pooling, const Node *positions) {
+static void set_result(Builder *builder, Pooling *pooling, Node *positions) {
+    pooling->positions = positions;
     NODE_FOR_EACH (count, positions)
         builder_require(builder, AT_LEAST(*count, 0), "the result must not have a negative size");
     Node *sizes = builder_join(builder, builder_slice(builder, pooling->data.sizes, 0, 2), positions);
@@ -63,10 +64,36 @@ static Node *under_window(Builder *builder, const Pooling *pooling, NodeKind com
     return load_at(builder, pooling, &padded, window_at(builder, &pooling->window, pooling->indices, *taps));
 }
 
+static Image window_maximum(Builder *builder, const Pooling *pooling) {
+    Node *taps, *element = under_window(builder, pooling, NODE_MAXIMUM, &taps);
+    return image_stage(builder, "max_pool", &pooling->layout, pooling->axes, REDUCE(NODE_MAXIMUM, taps, element));
+}
+
+/* Large windows that overlap cost less as a pass along each dimension. */
+static bool is_worth_separating(const Window *window) {
+    double together = 1, apart = 0;
+    for (int i = 0; i < window->rank; i++) {
+        const Slide *slide = &window->slides[i];
+        together *= (double)slide->taps->value.integer;
+        apart = apart * (double)slide->stride + (double)slide->taps->value.integer;
+    }
+    return together > 2 * apart;
+}
+
 static Node *max_pool(Builder *builder) {
-    Pooling pooling = read_pooling(builder);
-    Node *taps, *element = under_window(builder, &pooling, NODE_MAXIMUM, &taps);
-    return builder_stage(builder, "max_pool", pooling.axes, REDUCE(NODE_MAXIMUM, taps, element));
+    Pooling whole = read_pooling(builder), pass = whole;
+    if (!is_worth_separating(&whole.window))
+        return window_maximum(builder, &whole).buffer;
+    int rank = whole.window.rank;
+    for (int along = 0; along < rank; along++) {
+        for (int i = 0; i < rank; i++)
+            pass.window.slides[i] = i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, 1};
+        Node *positions = builder_slice(builder, pass.data.sizes, 2, rank + 2);
+        set_result(builder, &pass,
+                   node_with(builder->context, positions, (size_t)along, item_of(whole.positions, along)));
+        pass.data = window_maximum(builder, &pass);
+    }
+    return pass.data.buffer;
 }
 
 static Node *average(Builder *builder, const Pooling *pooling, Node *taps, Node *element, Node *count) {

@@ -118,6 +118,7 @@ def adaptive_pool(x, output_size=None):
 add("nn.max_pool1d", pool, random(2, 2, 9, dtype="int8") - 20, pool_size=[3], strides=2, padding=[1, 2], dilation=2)
 add("nn.max_pool2d", pool, np.where(random(1, 2, 9, 9) > 0.95, np.nan, random(1, 2, 9, 9)), pool_size=[2, 2], strides=2, padding=1, ceil_mode=True)
 add("nn.max_pool2d", pool, random(1, 2, 5, 6, 4), pool_size=[3, 2], layout="NCHW4c")
+add("nn.max_pool2d", pool, random(1, 2, 9, 8), pool_size=[5, 7], padding=[2, 3, 1, 0], strides=[2, 1], ceil_mode=True)
 add("nn.max_pool3d", pool, random(1, 5, 4, 6, 2), pool_size=[2, 2, 3], strides=2, ceil_mode=True, layout="NDHWC")
 for counted in (False, True):
     add("nn.avg_pool1d", pool, random(1, 2, 10), pool_size=[3], strides=3, padding=[2, 1], dilation=2, ceil_mode=True, count_include_pad=counted)
