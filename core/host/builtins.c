@@ -188,12 +188,13 @@ static Value *element_offset(Trace *trace, const Node *call) {
 /* Effects */
 
 static void show(Trace *trace, Event *event, Text *text, const Value *value) {
+    value_limit(trace, ++trace->new_values);
     if (value->kind <= VALUE_IS_SCALAR) {
         text_append(text, "{}");
         event_add_value(trace, event, value);
     } else if (value->kind == VALUE_IS_TUPLE) {
         text_append(text, "(");
-        for (size_t i = 0; i < value->items.count && text->size < MAXIMUM_FLATTENED; i++) {
+        for (size_t i = 0; i < value->items.count; i++) {
             text_append(text, i ? ", " : "");
             show(trace, event, text, value->items.items[i]);
         }

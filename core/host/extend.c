@@ -9,6 +9,8 @@
 
 #include <string.h>
 
+enum { DEEPEST_RESULT = 3 /* Tuples within tuples. */ };
+
 /* A result that is `parameter` with more rows along `axis`. */
 typedef struct {
     Node *parameter, *length;
@@ -141,13 +143,10 @@ static bool is_worthwhile(Extender *extender, const Extension *extension, Node *
            node_walk(context, extension->length, find_later_size, extender);
 }
 
-static void find_extensions(Extender *extender, Node *result) {
+static void find_extensions(Extender *extender, Node *result, int depth) {
     result = original(extender, result);
-    if (result->kind == NODE_TUPLE) {
-        NODE_FOR_EACH (item, result)
-            find_extensions(extender, *item);
-        return;
-    }
+    for (size_t i = 0; result->kind == NODE_TUPLE && depth < DEEPEST_RESULT && i < result->count; i++)
+        find_extensions(extender, result->operands[i], depth + 1);
     Extension found = {0};
     if (!(add_part(extender, &found, result) && is_worthwhile(extender, &found, result)) &&
         !(add_layers(extender, &found, result) && is_worthwhile(extender, &found, result)))
@@ -213,10 +212,10 @@ static Node *append_part(Extender *extender, Extension *extension, Node *variabl
                               make_bool(context, true)));
 }
 
-static Node *trim_results(Extender *extender, Node *result) {
+static Node *trim_results(Extender *extender, Node *result, int depth) {
     Node *atom = original(extender, result);
-    for (size_t i = 0; atom->kind == NODE_TUPLE && i < atom->count; i++)
-        result = atom = node_with(extender->context, atom, i, trim_results(extender, atom->operands[i]));
+    for (size_t i = 0; atom->kind == NODE_TUPLE && depth < DEEPEST_RESULT && i < atom->count; i++)
+        result = atom = node_with(extender->context, atom, i, trim_results(extender, atom->operands[i], depth + 1));
     const Extension *extension = map_get(&extender->results, atom);
     if (!extension)
         return result;
@@ -236,7 +235,7 @@ static Node *rewrite_body(Extender *extender, Node *body) {
             kept = node_with(context, kept, 1, append_part(extender, extension, variable));
         LIST_PUSH(context->arena, &extender->statements, kept);
     }
-    Node *result = trim_results(extender, body->operands[1]);
+    Node *result = trim_results(extender, body->operands[1], 0);
     return MAKE(context, NODE_BODY,
                 make_node(context, NODE_SEQUENCE, extender->statements.items, extender->statements.count), result);
 }
@@ -256,7 +255,7 @@ static Node *extend_function(Context *context, Node *function) {
     Extender extender = {context, function->operands[FUNCTION_PARAMETERS], .values = empty, .extensions = empty,
                          .results = empty};
     gather_statements(&extender, body->operands[0]);
-    find_extensions(&extender, body->operands[1]);
+    find_extensions(&extender, body->operands[1], 0);
     context->location = function->location;
     return extender.found.count ? node_with(context, function, FUNCTION_BODY, rewrite_body(&extender, body)) : function;
 }

@@ -29,6 +29,7 @@ static void pass_sized(External *external, const char *letter, Value *value) {
 static void pass_input(External *external, Value *value) {
     Trace *trace = external->trace;
     Context *context = trace->context;
+    value_limit(trace, ++trace->new_values);
     if (value->kind == VALUE_IS_TUPLE) {
         LIST_FOR_EACH (item, &value->items)
             pass_input(external, *item);
@@ -51,8 +52,6 @@ static void pass_input(External *external, Value *value) {
         event_add_scalar(trace, external->call,
                          is_dtype ? make_string(context, dtype_name(value->node->dtype).text) : value->node);
     }
-    if (external->signature.size > MAXIMUM_FLATTENED)
-        CONTEXT_FAIL(context, "a tuple holds more than %d values", MAXIMUM_FLATTENED);
 }
 
 static Value *pass_output(External *external, Node *type) {

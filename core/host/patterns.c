@@ -76,8 +76,7 @@ static size_t pattern_of_type(Trace *trace, const char *name, Node *type) {
 Value *pattern_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage) {
     if (type->kind != NODE_TUPLE_TYPE)
         return pattern_value(trace, pattern_of_type(trace, name, type), storage);
-    if (trace->function->patterns.count > MAXIMUM_FLATTENED)
-        CONTEXT_FAIL(trace->context, "a tuple holds more than %d values", MAXIMUM_FLATTENED);
+
     Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     for (size_t i = 0; i < type->count; i++) {
         const char *item = text_format(trace->arena, "%s_%zu", name, i);

@@ -93,11 +93,11 @@ Value *trace_room(Trace *trace, const char *name, ValueList arguments) {
 void trace_return_room(Trace *trace, const Room *room, size_t index) {
     ProgramPattern *result = &trace->function->results.items[index];
     room->start->operands.items[0].value = make_index(trace->context, (int64_t)index);
-    result->flags |= TENON_PATTERN_STRIDED;
+
     result->argument = room->argument->pattern;
     /* If kernels read the argument too, they need it compact and as it was. */
     if (room->argument->uses == 1) {
-        result->flags |= TENON_PATTERN_REUSES;
+        result->flags |= TENON_PATTERN_REUSES | TENON_PATTERN_STRIDED;
         trace->function->patterns.items[result->argument].flags |= TENON_PATTERN_STRIDED;
     }
 }

@@ -236,6 +236,7 @@ static Value *trace_value(Trace *trace, Node *value) {
 
 static void trace_statement(Trace *trace, Node *statement) {
     trace->assembly->inlined_statements += trace->activation->depth > 0;
+    trace->new_values = 0;
     if (statement->location)
         trace->context->location = statement->location;
     Value *value;

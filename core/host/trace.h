@@ -8,7 +8,7 @@
 #include "core/host/program.h"
 #include "core/ir/make.h"
 
-enum { MAXIMUM_FLATTENED = 1000000 };
+enum { MAXIMUM_FLATTENED = 1 << 18 };
 #define MAXIMUM_TENSOR_BYTES ((int64_t)1 << 44)
 
 typedef struct Event Event;
@@ -155,6 +155,7 @@ typedef struct {
     NodeList entry_symbols; /* By word, for the words that the arguments fill. */
     Map words;              /* By symbol. */
     Map checked, tensor_bytes, from_entry;
+    size_t new_values; /* Since the statement began. */
     bool has_started;
 } Trace;
 
@@ -218,6 +219,9 @@ Storage *trace_storage(Trace *trace, StorageKind kind);
 Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source);
 
 /* values.c */
+
+/* A tuple of tuples may hold far more values than its script has words. Fails if `count` is too many. */
+void value_limit(Trace *trace, size_t count);
 
 Value *value_create(Trace *trace, ValueClass kind, Node *node);
 Value *value_copy(Trace *trace, const Value *value);

@@ -8,7 +8,14 @@
 /* A scalar's expression is cut at this depth by giving it a word. */
 enum { DEEPEST_SCALAR = 64 };
 
+void value_limit(Trace *trace, size_t count) {
+    if (count > MAXIMUM_FLATTENED)
+        CONTEXT_FAIL(trace->context, "this involves more than %d values, counting all those in tuples",
+                     MAXIMUM_FLATTENED);
+}
+
 Value *value_create(Trace *trace, ValueClass kind, Node *node) {
+    value_limit(trace, ++trace->new_values);
     Value *value = ARENA_NEW(trace->arena, Value, 1);
     value->kind = kind;
     value->node = node;
@@ -69,8 +76,7 @@ static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout)
                      "or a recursive function; this is %s",
                      value->kind == VALUE_IS_LITERAL ? node_text(trace->context, value->node) : "a function");
     }
-    if (layout->size > MAXIMUM_FLATTENED)
-        CONTEXT_FAIL(trace->context, "a tuple holds more than %d values", MAXIMUM_FLATTENED);
+    value_limit(trace, layout->size);
 }
 
 const char *value_flatten(Trace *trace, Value *value, ValueList *leaves) {

@@ -121,8 +121,7 @@ static int32_t tenon_accept_result(const TenonActivation *active, const TenonPat
     *value = (TenonValue){.kind = TENON_KIND_SCALAR};
     if (result && (pattern->kind == TENON_KIND_SCALAR || !tenon_is_supplied(result)))
         return TENON_OK;
-    return tenon_accept_tensor(active, TENON_BAD_ARGUMENT, pattern, result, pattern->flags & TENON_PATTERN_STRIDED,
-                               value);
+    return tenon_accept_tensor(active, TENON_BAD_ARGUMENT, pattern, result, true, value);
 }
 
 /* The room for operands is free as yet, and large enough for a range for each value. */

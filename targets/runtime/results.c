@@ -10,14 +10,20 @@ TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, 
     return tensor && tenon_is_supplied(tensor) ? tensor : NULL;
 }
 
+TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied) {
+    TenonValue value = tenon_tensor_value(supplied);
+    tenon_take_strides(&value, supplied->strides);
+    return value;
+}
+
 /* A supplied tensor of another size is reported when the result's shape is known. */
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands) {
     const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
     int64_t bytes = operands[1].integer;
     if (supplied) {
-        TenonValue room = tenon_tensor_value(supplied);
+        TenonValue room = tenon_supplied_value(supplied);
         active->words[word] = room.data;
-        if (tenon_value_bytes(&room) == bytes)
+        if (!room.strides && tenon_value_bytes(&room) == bytes)
             return TENON_OK;
     }
     const TenonBlock *block = tenon_allocate(active, bytes, false);
@@ -40,9 +46,13 @@ static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *
     int64_t sizes[TENON_MAXIMUM_RANK];
     TenonTensor made = tenon_describe(active->call, value, sizes);
     TenonPattern exact = {.name = pattern->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
-    TenonValue room = tenon_tensor_value(supplied);
+    TenonValue room = tenon_supplied_value(supplied);
     int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &room);
-    return status ? status : tenon_fill(active, tenon_address(room.data), value);
+    if (status || !room.strides)
+        return status ? status : tenon_fill(active, tenon_address(room.data), value);
+    if (room.data.integer != value->data.integer)
+        tenon_copy_strided(&room, value);
+    return TENON_OK;
 }
 
 TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block) {

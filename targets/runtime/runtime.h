@@ -223,6 +223,7 @@ TENON_INTERNAL TenonValue tenon_tensor_value(const TenonTensor *tensor); /* Unch
 /* Gives the tensor the strides, unless they are compact. False unless its rows at least are. */
 TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *strides);
 TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor); /* From its first byte past its last; -1 if unfit. */
+TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValue *source); /* On the CPU. */
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor);
 TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands);
 
@@ -231,6 +232,7 @@ TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern 
 TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result);
 /* The caller's tensor for a result, which has been checked on entry; or NULL. */
 TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result);
+TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied);
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands);
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands);
 

@@ -1,4 +1,4 @@
-/* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument is gathered first; but a
+/* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument or result is copied; but a
  * result that extends an argument is worked on where it lies (core/host/extend.h). */
 #include "targets/runtime/runtime.h"
 
@@ -48,13 +48,21 @@ static void tenon_copy_part(const TenonValue *target, char *to, const TenonValue
                         from + i * tenon_stride(source, axis) * element, axis + 1, compact);
 }
 
+TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValue *source) {
+    int32_t compact = tenon_compact_from(source);
+    for (int32_t i = compact; i < source->rank; i++)
+        if (source->sizes[i] != 1 && tenon_stride(target, i) != tenon_stride(source, i))
+            compact = i + 1;
+    tenon_copy_part(target, tenon_address(target->data), source, tenon_address(source->data), 0, compact);
+}
+
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor) {
     TenonValue compact = {TENON_KIND_TENSOR, tensor->dtype, tensor->rank, {0}, tensor->sizes, NULL};
     const TenonBlock *block = tenon_allocate(active, tenon_value_bytes(tensor), false);
     if (!block)
         return tenon_fail_memory(active, tenon_value_bytes(tensor));
-    tenon_copy_part(&compact, block->data, tensor, tenon_address(tensor->data), 0, tenon_compact_from(tensor));
     compact.data = tenon_word(block->data);
+    tenon_copy_strided(&compact, tensor);
     *tensor = compact;
     return TENON_OK;
 }
@@ -85,10 +93,10 @@ static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t 
     }
     const char *name = active->function->patterns[active->function->parameter_count + result].name;
     TenonPattern exact = {.name = name, .sizes = sizes, .dtype = room->dtype, .rank = room->rank};
-    TenonValue given = tenon_tensor_value(supplied);
+    TenonValue given = tenon_supplied_value(supplied);
     if (tenon_match(active, TENON_BAD_ARGUMENT, &exact, &given))
         return TENON_BAD_ARGUMENT;
-    tenon_take_strides(&given, supplied->strides);
+
     room->data = given.data;
     if ((sizes[axis] = tenon_room_in(&given, axis)) >= 0)
         return TENON_OK;
@@ -125,9 +133,7 @@ TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern 
         if (old.sizes[i] != 1 && tenon_stride(&old, i) != tenon_stride(&room, i))
             return tenon_fail(active, TENON_BAD_ARGUMENT,
                               "a result in its argument's memory must have the same strides");
-    int32_t compact = tenon_compact_from(&old);
     if (!is_in_place)
-        tenon_copy_part(&room, tenon_address(room.data), &old, tenon_address(old.data), 0,
-                        compact > axis ? compact : axis);
+        tenon_copy_strided(&room, &old);
     return TENON_OK;
 }

@@ -225,3 +225,22 @@ def test_the_best_cpu_is_picked_and_a_lesser_one_refused(tenon):
         tenon.build(DOUBLE, "--cpu", built_for, name="libmodel.a")
         program = link(tenon, "picks", tenon.write(source, "main.c"), "libmodel.a")
         assert call(tenon, "qemu-x86_64", "-cpu", "Nehalem", program).startswith(printed)
+
+
+def test_arguments_reach_a_library_for_aarch64(model):
+    native = platform.machine() == "aarch64"
+    model.build(CALLERS / "model.py", "--triple", "aarch64-linux-gnu", name="arm/libmodel.a")
+    compiler = "cc" if native else "aarch64-linux-gnu-gcc"
+    program = link(model, "arm/caller", "-static", CALLERS / "caller.c", "arm/libmodel.a", compiler=compiler)
+    for check in "scalars", "simple", "failing_allocations":
+        call(model, *([] if native else ["qemu-aarch64"]), program, check)
+
+
+def test_the_manuals_examples(tenon):
+    manual = (Path(__file__).parents[2] / "docs" / "c-interface.md").read_text()
+    tenon.build(re.findall(r"```python\n(.*?)```", manual, re.S)[0], name="libmodel.a")
+    examples = re.findall(r"```c\n(.*?)```", manual, re.S)
+    assert len(examples) == 2
+    for source in examples:
+        printed = call(tenon, link(tenon, "example", tenon.write(source, "main.c"), "libmodel.a"))
+        assert printed.split() == re.findall(r"/\* prints (\S+) \*/", source)

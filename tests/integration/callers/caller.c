@@ -142,6 +142,8 @@ static void test_layouts(void) {
     x.strides = (int64_t[]){WIDTH + 3, 1};
     CHECK(model_main(&x, &result, NULL) == TENON_OK);
     check_rows(output, 2);
+    TenonTensor compact = model_main_x(input);
+    CHECK(model_main(&compact, &x, NULL) == TENON_OK && !memcmp(&spread[1][3], output + WIDTH, WIDTH * sizeof(float)));
 
     x = model_window_x(input), result = (TenonTensor){0};
     CHECK(model_window(&x, &result, NULL) == TENON_OK && result.data == input + 4 && result.shape[1] == 2);
