@@ -292,6 +292,11 @@ Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *argumen
     return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(intrinsic), operands, count);
 }
 
+Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
+    return node_create(context, NODE_OPAQUE, dtype, (NodeValue){.text = context_intern(context, name, strlen(name))},
+                       arguments, count);
+}
+
 static Node *make_access(Context *context, NodeKind kind, DataType dtype, Node *const *head, size_t head_count,
                          Node *const *indices, size_t count) {
     Node *operands[STORE_INDICES + MAXIMUM_RANK];

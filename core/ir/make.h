@@ -76,6 +76,7 @@ Node *make_broadcast(Context *context, Node *value, int lanes); /* A value that 
 Node *make_shuffle(Context *context, Node *const *vectors, size_t vector_count, const int *lanes, int lane_count);
 Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *arguments, size_t count);
 #define MAKE_INTRINSIC(context, name, ...) make_intrinsic(context, INTRINSIC_##name, NODES(__VA_ARGS__))
+Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
 Node *make_load(Context *context, Node *buffer, Node *const *indices, size_t count);
 Node *make_masked_load(Context *context, Node *buffer, Node *mask, Node *const *indices, size_t count);
 Node *make_data(Context *context, Node *buffer);

@@ -220,7 +220,7 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
         reader_stop(reader);
     Node *last = body.statements.count ? body.statements.items[body.statements.count - 1] : NULL;
     Node *binding = node_is(last, NODE_DATAFLOW) ? last->operands[last->count - 1] : last;
-    if (!binding || binding->operands[0]->value.integer & VARIABLE_IN_DATAFLOW)
+    if (!binding || binding->kind == NODE_ASSERT || binding->operands[0]->value.integer & VARIABLE_IN_DATAFLOW)
         FAIL(reader, suite->children[suite->count - 1]->location,
              "a branch must end by binding the name of its result");
     Node *variable = binding->operands[0], *value = binding->operands[1];
@@ -293,6 +293,13 @@ void relax_execute(Reader *reader, const Syntax *statement) {
     case SYNTAX_WITH: execute_dataflow(reader, statement); break;
     case SYNTAX_IF: execute_if(reader, statement); break;
     case SYNTAX_RETURN: execute_relax_return(reader, statement); break;
+    case SYNTAX_ASSERT: {
+        if (reader->place.body->role == BODY_DATAFLOW)
+            execute_refuse(reader, statement);
+        Object condition = object_node(as_atom(reader, evaluate(reader, parts[0])));
+        tir_assert(reader, condition, parts[1] ? evaluate(reader, parts[1]) : NONE_OBJECT);
+        break;
+    }
     case SYNTAX_UPDATE: {
         Object old = evaluate(reader, parts[0]);
         assign(reader, parts[0], operate_binary(reader, statement->token, old, evaluate_operand(reader, parts[1])),

@@ -18,13 +18,10 @@ Node *range_between(Reader *reader, Object start, Object stop) {
     Context *context = reader->context;
     Node *ends[] = {as_index(reader, start), as_index(reader, stop)};
     scalar_unify(reader, OBJECTS(object_node(ends[0]), object_node(ends[1])), ends);
-    Node *extent = make_subtract(context, ends[1], ends[0]);
-    /* What was printed as `start + extent` keeps its extent as it was. */
-    if (ends[1]->kind == NODE_ADD && ends[1]->operands[0] == ends[0])
-        extent = ends[1]->operands[1];
-    else if (!node_is_integer(ends[0], 0))
-        extent = simplify(context, extent);
-    return MAKE(context, NODE_RANGE, ends[0], extent);
+    /* The simplifier does not cancel loads, so `start + extent` is taken apart first. */
+    bool is_sum = ends[1]->kind == NODE_ADD && ends[1]->operands[0] == ends[0];
+    Node *extent = is_sum ? ends[1]->operands[1] : make_subtract(context, ends[1], ends[0]);
+    return MAKE(context, NODE_RANGE, ends[0], node_is_integer(ends[0], 0) ? extent : simplify(context, extent));
 }
 
 static Node *range_of_slice(Reader *reader, const Object *slice, Node *size) {

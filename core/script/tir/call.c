@@ -4,11 +4,6 @@
 
 #include <string.h>
 
-Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
-    return node_create(context, NODE_OPAQUE, dtype, (NodeValue){.text = context_intern(context, name, strlen(name))},
-                       arguments, count);
-}
-
 static Node *as_argument(Reader *reader, Object object) {
     if (object_is_sequence(object))
         return as_nodes(reader, NODE_LIST, object, as_argument);

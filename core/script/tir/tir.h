@@ -41,7 +41,6 @@ Builtin tir_find_call(Path *path);
 bool tir_declares_intrinsic(Reader *reader, Path *path);
 Object registered_operation(Reader *reader, Object name); /* Anything but a string is returned as it is. */
 Node *tir_call(Reader *reader, Object callee, Object arguments);
-Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
 
 /* buffer.c */
 
