@@ -9,6 +9,8 @@
 #include <ctype.h>
 #include <string.h>
 
+enum { MOST_LANES = 1024 };
+
 typedef struct {
     Context *context;
     const Target *target;
@@ -127,27 +129,55 @@ static void check_call(const Checker *checker, const Node *call) {
         CHECK_ERROR(checker, "this call cannot pass or return a vector; pass the address of its lanes");
 }
 
-/* Threads that run one after another give the same result only if they share nothing. */
-static void check_threads(const Checker *checker, Node *function) {
-    NodeList loops = node_collect(checker->context, function, NODE_FOR);
-    LIST_FOR_EACH (loop, &loops) {
-        if ((*loop)->value.integer != LOOP_LAUNCH || node_is_integer((*loop)->operands[FOR_EXTENT], 1) ||
-            !text_starts_with((*loop)->operands[FOR_THREAD]->value.text, "threadIdx"))
-            continue;
-        NodeList stores = node_collect(checker->context, *loop, NODE_STORE);
-        LIST_FOR_EACH (store, &stores) {
-            const Node *buffer = (*store)->operands[STORE_BUFFER];
-            if (has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp"))
-                diagnostics_fail(checker->context->diagnostics, (*store)->location,
-                                 "threads that share memory cannot run on a CPU; build this with --target cuda");
-        }
+static bool is_shared(const Node *buffer) {
+    return has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp");
+}
+
+/* Whether a thread may need what this store puts in shared memory in a later thread. */
+static bool feeds_others(Context *context, Node *loop, Node *store) {
+    Node *thread = loop->operands[FOR_VARIABLE], *buffer = store->operands[STORE_BUFFER];
+    Node *own = make_load(context, buffer, store->operands + STORE_INDICES, store->count - STORE_INDICES);
+    if (loop->value.integer == LOOP_LAUNCH)
+        return true;
+    NodeList branches = node_collect(context, loop, NODE_IF), loads = node_collect(context, loop, NODE_LOAD);
+    bool skips_first = false;
+    LIST_FOR_EACH (branch, &branches) {
+        Node *for_first = lower_specialize(context, (*branch)->operands[0], thread, loop->operands[FOR_START]);
+        skips_first |= node_uses(context, *branch, store) && prove(context, make_not(context, for_first));
     }
+    LIST_FOR_EACH (load, &loads)
+        if ((*load)->operands[LOAD_BUFFER] == buffer && (node_uses(context, own, thread) ? *load != own : skips_first))
+            return true;
+    return false;
+}
+
+/* Threads that run one after another give the same result only if they share nothing. */
+static void check_threads(Context *context, Node *loop) {
+    const Node *tag = loop->operands[FOR_THREAD];
+    if (!tag || node_is_integer(loop->operands[FOR_EXTENT], 1))
+        return;
+    NodeList stores = node_collect(context, loop, NODE_STORE),
+             inner = node_collect(context, loop->operands[FOR_BODY], NODE_FOR);
+    LIST_FOR_EACH (store, &stores)
+        if (text_starts_with(tag->value.text, "threadIdx") && is_shared((*store)->operands[STORE_BUFFER]) &&
+            feeds_others(context, loop, *store))
+            diagnostics_fail(context->diagnostics, (*store)->location,
+                             "threads that share memory cannot run on a CPU; build this with --target cuda");
+    LIST_FOR_EACH (other, &inner)
+        if ((*other)->value.integer == LOOP_LAUNCH && (*other)->operands[FOR_THREAD] == tag)
+            diagnostics_fail(
+                context->diagnostics, (*other)->location,
+                "a thread that is launched inside itself cannot run on a CPU; build this with --target cuda");
 }
 
 static WalkStep check_construct(void *state, Node *node) {
     const Checker *checker = state;
     if (is_statement(node))
         checker->context->location = node->location;
+    if (node->dtype.lanes > MOST_LANES)
+        CONTEXT_FAIL(checker->context, "a vector may have at most %d lanes; use a loop", MOST_LANES);
+    if (node->kind == NODE_FOR)
+        check_threads(checker->context, node);
     if (node->kind == NODE_CALL)
         check_call(checker, node);
     if (node->kind != NODE_OPAQUE)
@@ -167,10 +197,8 @@ void target_check(Context *context, const Target *target, Node *function) {
     if (target->kind == TARGET_CUDA)
         cuda_check(context, function);
     function = lower_builtins(context, lower_blocks(context, lower_match_buffers(context, function)));
-    if (target->kind != TARGET_CUDA) {
+    if (target->kind != TARGET_CUDA)
         node_walk(context, function, check_construct, &checker);
-        check_threads(&checker, function);
-    }
     check_accesses(&checker, function->operands[FUNCTION_BODY]);
     context->location = outer;
     if (context->diagnostics->error_count > errors)

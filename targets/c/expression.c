@@ -100,8 +100,7 @@ static Code write_float(Writer *writer, const Node *literal) {
 static Local *find_local(const Writer *writer, const Node *variable) {
     Local *local = map_get(&writer->locals, variable);
     if (!local)
-        CONTEXT_FAIL(writer->context, "'%s' is used where it has no value",
-                     variable->name ? variable->name : "a variable");
+        fail_unbound(writer->context);
     return local;
 }
 

@@ -192,8 +192,7 @@ static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
     case NODE_LOAD: return emit_load(emitter, node);
     case NODE_INTRINSIC: return emit_intrinsic(emitter, node);
     case NODE_FIELD: return emit_field(emitter, node);
-    case NODE_VARIABLE:
-        CONTEXT_FAIL(emitter->context, "'%s' is used where it has no value", node->name ? node->name : "a variable");
+    case NODE_VARIABLE: fail_unbound(emitter->context);
     default: CONTEXT_FAIL(emitter->context, "a %s cannot be compiled as a value", node_kind_name(node->kind));
     }
 }

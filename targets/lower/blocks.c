@@ -163,10 +163,19 @@ static Node *bound_variable(Context *context, Node *loop) {
     return node_substitute(context, loop, &variable, &bounded, 1);
 }
 
+static Node *check_step(Context *context, Node *loop) {
+    Node *step = loop->operands[FOR_STEP];
+    if (!step || lane_bounds(context, step).low > 0)
+        return loop;
+    Node *message = make_string(context, "the step of a loop must be positive");
+    return MAKE(context, NODE_SEQUENCE,
+                MAKE(context, NODE_ASSERT, make_with_integer(context, NODE_GREATER, step, 0), message), loop);
+}
+
 static Node *remove_block(void *state, Node *node) {
     switch (node->kind) {
     case NODE_BLOCK: return open_block(state, node);
-    case NODE_FOR: return bound_variable(state, node);
+    case NODE_FOR: return check_step(state, bound_variable(state, node));
     case NODE_ATTRIBUTE: return node->operands[2];
     case NODE_SEQUENCE: return make_sequence(state, node->operands, node->count);
     default: return node;

@@ -106,12 +106,48 @@ static Node *dot_product(Context *context, const Node *call, Node *const *argume
     return sum;
 }
 
+/* LLVM's names, where they differ from a script's. */
+static const char *respelled(const char *name) {
+    static const char *const NAMES[][2] = {{"ctlz", "clz"},
+                                           {"ctpop", "popcount"},
+                                           {"fmuladd", "fma"},
+                                           {"rint", "round"},
+                                           {"round", "" /* It sends ties away from zero. */}};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (!strcmp(name, NAMES[i][0]))
+            return NAMES[i][1];
+    return name;
+}
+
+/* A dtype, a name such as "tirx.exp" or "llvm.sqrt.f32", and the arguments. */
+static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *arguments) {
+    Strings words = text_split(context->arena, arguments[1]->kind == NODE_STRING ? arguments[1]->value.text : "", '.');
+    if (words.count < 2)
+        return NULL;
+    const char *name = strcmp(words.items[0], "llvm") ? words.items[1] : respelled(words.items[1]);
+    Intrinsic intrinsic = 0;
+    while (intrinsic < INTRINSIC_REINTERPRET && strcmp(intrinsic_name(intrinsic), name) != 0)
+        intrinsic++;
+    /* LLVM's ctlz has a flag after its argument. */
+    size_t count = intrinsic == INTRINSIC_COUNT_LEADING_ZEROS ? 1 : call->count - 2;
+    bool suits = intrinsic > INTRINSIC_IS_NAN ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
+    for (size_t i = 0; i < count; i++)
+        suits &= dtype_equal(arguments[2 + i]->dtype, call->dtype);
+    if (!suits || intrinsic == INTRINSIC_IS_NAN || intrinsic == INTRINSIC_REINTERPRET ||
+        (int)count != intrinsic_arity(intrinsic))
+        return NULL;
+    return make_intrinsic(context, intrinsic, arguments + 2, count);
+}
+
 static const struct {
     const char *name;
     size_t least_arguments;
     Expander *expand;
 } BUILTINS[] = {
     {"assume", 0, any_value},
+    {"call_intrin", 3, intrinsic_by_name},
+    {"call_llvm_intrin", 3, intrinsic_by_name},
+    {"call_llvm_pure_intrin", 3, intrinsic_by_name},
     {"dp4a", 2, dot_product},
     {"end_profile_intrinsic", 0, any_value},
     {"get_active_lane_mask", 3, active_lanes},

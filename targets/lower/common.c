@@ -147,6 +147,11 @@ Node *loop_value(Context *context, Node *loop, Node *trip) {
     return make_add(context, make_cast(context, dtype, loop->operands[FOR_START]), distance);
 }
 
+void fail_unbound(Context *context) {
+    CONTEXT_FAIL(context, "a size or a variable has no value here; a PrimFunc that another one calls gets only the "
+                          "addresses of its buffers, so pass their sizes as parameters");
+}
+
 Node *make_nothing(Context *context) {
     return make_node(context, NODE_SEQUENCE, NULL, 0);
 }

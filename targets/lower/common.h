@@ -36,6 +36,9 @@ Node *loop_trips(Context *context, Node *loop);
 /* The value of a FOR's variable on a trip, counted from 0. */
 Node *loop_value(Context *context, Node *loop, Node *trip);
 
+/* Stops the work because a variable is used where nothing has given it a value. */
+_Noreturn void fail_unbound(Context *context);
+
 Node *make_nothing(Context *context);
 Node *make_lane(Context *context, Node *vector, int lane);
 Node *make_serial(Context *context, Node *loop);

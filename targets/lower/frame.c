@@ -168,7 +168,8 @@ Node *lower_calls(const UnitLowering *unit, Node *function) {
             node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
     }
     Node *body = lower_each(context, function->operands[FUNCTION_BODY], lower_call, &calls);
-    return node_with(context, function, FUNCTION_BODY, make_sequence(context, NODES(body, make_success(context))));
+    Node *ending = lower_return(&calls, calls.result ? make_integer(context, type->dtype, 0) : NULL);
+    return node_with(context, function, FUNCTION_BODY, make_sequence(context, NODES(body, ending)));
 }
 
 static Node *lower_assertion(void *state, Node *node) {

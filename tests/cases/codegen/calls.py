@@ -5,6 +5,7 @@
 # run-fails: returns(np.array([-3, 12, -1, 0], "int32")) -> no negative sizes
 # run: external(np.array([8, 0], "float64")) -> [2, 5]
 # run: built_in(np.array([100, 7, 0, 0], "int32")) -> [100, 7, 25, 7]
+# run: by_name(np.array([9, 7], "float32")) -> [3, 3]
 # let: x = np.arange(8, dtype="int32")
 # run: vectors(x, np.zeros(8, "uint8")) -> [4, 5, 6, 7, 0, 1, 2, 3], [4, 0, 0, 0, 5, 0, 0, 0]
 # run: two_types(np.array([1, 2], "float32")) -> [-1, -2]
@@ -63,3 +64,8 @@ class Module:
             A[i] = A[i] * 0.5
             Bits[i] = Bits[i] ^ T.uint32(0x80000000)
             A[i] = A[i] * 2.0
+
+    @T.prim_func
+    def by_name(A: T.Buffer((2,), "float32")):
+        A[0] = T.call_intrin("float32", "tirx.sqrt", A[0])
+        A[1] = T.Cast("float32", T.call_llvm_pure_intrin("int32", "llvm.ctpop.i32", T.Cast("int32", A[1])))

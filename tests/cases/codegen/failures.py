@@ -78,3 +78,25 @@ def never_reached(A: T.Buffer((3,), "int32")):
         if i == 0:
             break
         A[i] = 0
+
+
+# part: steps
+# run: steps(np.zeros(4, "int32"), 3) -> [1, 0, 0, 1]
+# run-fails: steps(np.zeros(4, "int32"), 0) -> the step of a loop must be positive
+@T.prim_func
+def steps(A: T.Buffer((4,), "int32"), step: T.int32):
+    for i in range(0, 4, step):
+        A[i] = 1
+
+
+@T.prim_func
+def reads_its_neighbour(A: T.Buffer((4,), "float32")):
+    Shared = T.alloc_buffer((4,), "float32", scope="shared")
+    for thread in T.thread_binding(4, thread="threadIdx.x"):
+        Shared[thread] = A[thread]  # error[build]: threads that share memory cannot run on a CPU
+        A[thread] = Shared[3 - thread]
+
+
+@T.prim_func
+def too_wide(A: T.Buffer((2000,), "float32")):
+    A[0:2000] = T.Broadcast(T.float32(1), 2000)  # error[build]: at most 1024 lanes
