@@ -163,12 +163,8 @@ static Node *floor_floats(Builder *builder, NodeKind kind, Node *a, Node *b) {
 
 static Node *divide(Builder *builder, Node *a, Node *b) {
     NodeKind kind = (NodeKind)builder->row->variant;
-    if (!dtype_is_float(a->dtype)) {
-        b = as_number(builder, b);
-        return apply_kind(builder, a, make_require(builder->context, FAILURE_DIVISION, NOT_EQUAL(b, 0), b));
-    }
-    if (kind == NODE_DIVIDE)
-        return OVER(a, b);
+    if (!dtype_is_float(a->dtype) || kind == NODE_DIVIDE)
+        return apply_kind(builder, a, b);
     return kind == NODE_REMAINDER ? MATH(FMOD, a, b)
                                   : floor_floats(builder, kind, builder_widen(builder, a), builder_widen(builder, b));
 }

@@ -68,6 +68,8 @@ static Node *complete(Trial *trial, Node *type, ParameterKind kind) {
     bool lacks_dtype = type->kind == NODE_TENSOR_TYPE && dtype_is_void(dtype);
     if (!trial->unknown && (lacks_dtype || rank == UNKNOWN_RANK))
         trial->unknown = type;
+    if (dtype.lanes > 1 || dtype.code == TYPE_HANDLE)
+        builder_fail(trial->builder, "the elements of a tensor must be numbers or bools");
     if (rank == UNKNOWN_RANK)
         rank = trial->unknown_ranks++ ? trial->guess.other_rank : trial->guess.first_rank;
     if (kind == PARAMETER_INDICES || kind == PARAMETER_MASK) {

@@ -64,8 +64,6 @@ static Node *widen_for_mean(Builder *builder, Node *value) {
 
 static Node *average(Builder *builder, const Reduction *reduction, const Nest *nest, Node *value) {
     Node *count = simplify(builder->context, make_product(builder->context, reduced_sizes(builder, reduction)));
-    if (!dtype_is_float(value->dtype))
-        count = make_require(builder->context, FAILURE_DIVISION, NOT_EQUAL(count, 0), count);
     return OVER(reduce(builder, NODE_ADD, nest->inner, value), CAST(value->dtype, count));
 }
 
