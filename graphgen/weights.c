@@ -6,7 +6,12 @@
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <time.h>
+
+enum { LARGE_SOURCE = 128 << 20, SWEEP_NANOSECONDS = 10 * 1000 * 1000 };
 
 /* What stands for a FOLD, and for a CONSTANT. One with no path is a member. */
 enum { JOB_SIZE, JOB_FUNCTION, JOB_ARGUMENTS };
@@ -88,6 +93,35 @@ static void count_uses(Computer *computer, const Node *job) {
             count_uses(computer, *argument);
 }
 
+/* A large source and its result must not both be resident, so its pages are dropped again and again while it is read.
+ */
+typedef struct {
+    Bytes source;
+    pthread_t thread;
+    atomic_bool stops;
+} Sweeper;
+
+static void *sweep(void *state) {
+    Sweeper *sweeper = state;
+    for (; !sweeper->stops; nanosleep(&(struct timespec){.tv_nsec = SWEEP_NANOSECONDS}, NULL))
+        file_release(sweeper->source);
+    return NULL;
+}
+
+static void stop_sweeping(void *state, size_t size) {
+    Sweeper *sweeper = state;
+    (void)size;
+    sweeper->stops = true;
+    pthread_join(sweeper->thread, NULL);
+}
+
+static void start_sweeping(Arena *arena, Bytes source) {
+    Sweeper *sweeper = ARENA_NEW(arena, Sweeper, 1);
+    sweeper->source = source;
+    if (!pthread_create(&sweeper->thread, NULL, sweep, sweeper))
+        arena_defer(arena, stop_sweeping, sweeper, 0);
+}
+
 static Bytes load(Computer *computer, const Node *job) {
     Diagnostics *diagnostics = computer->context->diagnostics;
     const char *name = job->operands[JOB_HASH]->value.text;
@@ -98,6 +132,8 @@ static Bytes load(Computer *computer, const Node *job) {
     size_t size = (size_t)job->operands[JOB_SIZE]->value.integer;
     if (offset + size > whole.size || !text_starts_with(name, hash_digits(hash_bytes(whole.data + offset, size)).text))
         diagnostics_fail(diagnostics, NO_LOCATION, "%s changed during the build; build again", path ? path : name);
+    if (size > LARGE_SOURCE)
+        start_sweeping(diagnostics->arena, (Bytes){whole.data + offset, size});
     return (Bytes){whole.data + offset, size};
 }
 

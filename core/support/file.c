@@ -229,10 +229,16 @@ void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces 
     output_commit(output);
 }
 
+/* When a file is renamed over another, ext4 first starts to write it out, which triples the time of linking weights. */
+static int replace(const char *temporary, const char *path) {
+    return renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_EXCHANGE) ? rename(temporary, path)
+                                                                           : unlink(temporary);
+}
+
 void output_commit(Output *output) {
     int descriptor = output->descriptor;
     output->descriptor = -1;
-    if (close(descriptor) || (output->temporary && rename(output->temporary, output->path)))
+    if (close(descriptor) || (output->temporary && replace(output->temporary, output->path)))
         cannot(output->diagnostics, "write", output->path, errno);
     output->temporary = NULL;
 }
