@@ -205,7 +205,8 @@ static void print_function(Printer *printer, const char *open, const Node *node)
     text_append(&printer->out, open);
     print_arguments(printer, node, 0);
     if (node->kind == NODE_RAMP || node->kind == NODE_BROADCAST)
-        PRINT(printer, ", %d", node->dtype.lanes);
+        PRINT(printer, ", %s%d", node->dtype.lanes & SCALABLE_LANES ? "T.vscale() * " : "",
+              node->dtype.lanes & ~SCALABLE_LANES);
     if (node->kind == NODE_OPAQUE && !dtype_is_void(node->dtype) && !opaque_find(node->value.text))
         PRINT(printer, "%sdtype=\"%s\"", node->count ? ", " : "", dtype_name(node->dtype).text);
     PRINT(printer, ")");
@@ -294,7 +295,8 @@ static void print_load(Printer *printer, const Node *load) {
 }
 
 Node *range_end(Context *context, Node *start, Node *extent) {
-    if (extent->kind == NODE_SUBTRACT && extent->operands[1] == start)
+    if (extent->kind == NODE_SUBTRACT && extent->operands[1] == start && extent->operands[0]->kind == NODE_VARIABLE &&
+        (start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER))
         return extent->operands[0];
     return make_add(context, start, make_cast(context, start->dtype, extent));
 }
