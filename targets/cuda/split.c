@@ -93,6 +93,20 @@ static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
                         bounds.high < INT32_MAX ? make_integer(context, dtype, bounds.high + 1) : NULL);
 }
 
+/* Sizes that are known only at run time are checked then. */
+static void check_limits(const Splitter *splitter, const Node *launch, Node *threads) {
+    Context *context = splitter->context;
+    long long least_threads = bounds_of(context, threads).low,
+              least_bytes = bounds_of(context, splitter->shared_bytes).low;
+    context->location = launch->location;
+    if (least_threads > MOST_THREADS)
+        CONTEXT_FAIL(context, "a block of %lld threads is more than the %d that a GPU runs", least_threads,
+                     MOST_THREADS);
+    if (least_bytes > MOST_SHARED_BYTES)
+        CONTEXT_FAIL(context, "a block needs %lld bytes of shared memory, and no GPU has more than %d", least_bytes,
+                     MOST_SHARED_BYTES);
+}
+
 /* Whether the kernel can fail is not known yet: that word is filled in when it has been lowered. */
 static Node *split_launch(void *state, Node *launch) {
     Splitter *splitter = state;
@@ -103,6 +117,7 @@ static Node *split_launch(void *state, Node *launch) {
     splitter->shared_bytes = NUMBER(0);
     Node *body = thread_body(splitter, launch), *blocks = launch->operands[FOR_EXTENT],
          *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
+    check_limits(splitter, launch, threads);
     NodeList arguments = free_variables(context, body);
     Code parameters = {.context = context}, call = parameters;
     Node *number = NUMBER((int64_t)splitter->launches.kernels.count);

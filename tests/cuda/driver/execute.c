@@ -115,7 +115,8 @@ static bool complete_collective(Thread *warp, uint32_t size, const Thread *leade
     Thread *lanes[WARP_SIZE] = {0};
     for (uint32_t i = 0; i < size; i++) {
         Thread *lane = &warp[i];
-        if (!(leader->members >> i & 1) || lane->state == THREAD_ENDED)
+        bool is_member = leader->members ? leader->members >> i & 1 : lane->at == leader->at;
+        if (!is_member || lane->state == THREAD_ENDED)
             continue;
         if (lane->state != THREAD_AT_WARP || lane->collective != leader->collective ||
             lane->members != leader->members || lane->at->variant != leader->at->variant)

@@ -64,7 +64,8 @@ struct Thread {
     ThreadState state;
     const Instruction *at; /* Where it waits or starts. */
     Collective *collective;
-    uint32_t members, warp_phase;
+    uint32_t members; /* The lanes that it waits for; 0 for just those that have come to the same place. */
+    uint32_t warp_phase;
 };
 
 /* Runs a whole grid. A fault is described on standard error. */

@@ -7,9 +7,19 @@ static uint64_t *operand(const Thread *lane, int position) {
     return &lane->slots[lane->at->slots[position]];
 }
 
+static void list_present(Thread *const *lanes, const Instruction *instruction) {
+    uint32_t present = 0;
+    (void)instruction;
+    for (int i = 0; i < WARP_SIZE; i++)
+        present |= (uint32_t)(lanes[i] != NULL) << i;
+    for (int i = 0; i < WARP_SIZE; i++)
+        if (lanes[i])
+            *operand(lanes[i], 0) = present;
+}
+
 static const Instruction *wait_for(Thread *thread, const Instruction *instruction, Collective *collective,
                                    uint64_t members) {
-    if (!(members >> thread->number % WARP_SIZE & 1))
+    if (collective != list_present && !(members >> thread->number % WARP_SIZE & 1))
         thread_fault(thread, instruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the thread is not in its own member mask");
     thread->state = THREAD_AT_WARP;
     thread->at = instruction;
@@ -101,6 +111,10 @@ static void multiply_matrices(Thread *const *lanes, const Instruction *instructi
     }
 }
 
+HANDLER(run_active_mask) {
+    return wait_for(thread, instruction, list_present, 0);
+}
+
 HANDLER(run_shuffle) {
     return wait_for(thread, instruction, shuffle, SLOT(instruction->count - 1));
 }
@@ -119,6 +133,8 @@ HANDLER(run_multiply_matrices) {
 
 Handler *decode_warp(Statement *statement) {
     Instruction *instruction = statement->instruction;
+    if (statement_is(statement, "activemask") && instruction->count == 1)
+        return run_active_mask;
     if (word_position("shfl vote bar mma", statement->opcode) < 0 || !statement_has(statement, "sync"))
         return NULL;
     if (statement_is(statement, "bar"))

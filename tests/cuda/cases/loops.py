@@ -1,0 +1,83 @@
+"""Loops that nobody has bound to threads, calls, and failures on the device."""
+
+
+@I.ir_module
+class Loops:
+    # part: Loops
+    # Each trip has a buffer too large for its registers.
+    # let: a = random(70, 300)
+    # run: parallel(a, a) -> ..., a[:, ::-1]
+    @T.prim_func
+    def parallel(a: T.handle, b: T.handle):
+        n = T.int64()
+        A = T.match_buffer(a, (70, n), "float32")
+        B = T.match_buffer(b, (70, n), "float32")
+        for i in T.parallel(70):
+            row = T.alloc_buffer((n,), "float32")
+            for j in range(n):
+                row[n - 1 - j] = A[i, j]
+            for j in range(n):
+                B[i, j] = row[j]
+
+    # One thread finds a value that many then use.
+    # run: phases(np.array([4, 9, 2, 0, 7], "int32"), 2.5) -> [11, 16, 9, 7, 14]
+    @T.prim_func
+    def phases(A: T.Buffer((5,), "int32"), scale: T.float32):
+        count = T.alloc_buffer((1,), "int32", scope="local")
+        count[0] = 0
+        while A[count[0]] != 0:
+            count[0] = count[0] + 1
+        step: T.int32 = T.Cast("int32", T.Cast("float32", count[0]) * scale)
+        for i in T.parallel(5):
+            A[i] = A[i] + step
+
+    @T.prim_func(private=True)
+    def triangle(n: T.int32) -> T.int32:
+        if n == 0:
+            return 0
+        return n + Loops.triangle(n - 1)
+
+    @T.prim_func(private=True)
+    def square(x: T.float32) -> T.float32:
+        return x * x
+
+    # let: a = random(6)
+    # run: calls(a) -> np.cbrt(a * a) + np.array([0, 1, 3, 6, 10, 15], "float32")
+    @T.prim_func
+    def calls(A: T.Buffer((6,), "float32")):
+        for i in T.parallel(6):
+            A[i] = T.call_extern("float32", "cbrtf", Loops.square(A[i])) + T.Cast("float32", Loops.triangle(i))
+
+
+@I.ir_module
+class Failures:
+    # part: Failures
+    # let: x = random(5, 3)
+    # run: gathers(x, np.array([4, -1])) -> np.exp(x[[4, -1]]).sum(0)
+    # run-fails: gathers(x, np.array([4, 5])) -> loops.py:60: an index is out of range
+    @R.function
+    def gathers(x: R.Tensor((5, 3), "float32"), at: R.Tensor((2,), "int64")):
+        picked = R.take(x, at, axis=0)
+        return R.sum(R.exp(picked), axis=0)
+
+    # run: asserts(np.ones(40, "int32")) -> np.ones(40, "int32")
+    # run-fails: asserts(np.arange(40, dtype="int32")) -> loops.py:68: must be positive
+    @T.prim_func
+    def asserts(A: T.Buffer((40,), "int32")):
+        for t in T.thread_binding(40, thread="threadIdx.x"):
+            assert A[t] > 0, "must be positive"
+
+
+# part: checked
+# options: --checked
+# run: checked(np.array([1, 0], "int32")) -> [1, 7]
+# run-fails: checked(np.array([2, 0], "int32")) -> loops.py:78: an index is out of range
+@T.prim_func
+def checked(A: T.Buffer((2,), "int32")):
+    for t in T.thread_binding(1, thread="threadIdx.x"):
+        A[A[t]] = 7
+
+
+@T.prim_func
+def calls_host(A: T.Buffer((2,), "int32")):
+    A[0] = T.call_extern("int32", "getpid")  # error[build]: a GPU cannot call the external function 'getpid'
