@@ -17,13 +17,17 @@ class Call:
     def __str__(self):
         return f"R.{self.operator}({', '.join([self.operands, *(f'{k}={v!r}' for k, v in self.attributes.items())])})"
 
+    def parameters(self, function):
+        return {f"{function}_{letter}": array for letter, array in zip("abcdefg", self.inputs, strict=False)}
+
     def function(self, name, symbolic):
         """With `symbolic`, the sizes of the first input that are over 1 are unknown until the call."""
-        parameters = []
-        for letter, array in zip("abcdefg", self.inputs, strict=False):
-            sizes = [f"n{i}" if symbolic and letter == "a" and n > 1 else n for i, n in enumerate(array.shape)]
-            parameters.append(f"{letter}: R.Tensor({sizes!r}, '{array.dtype}')")
-        return f"    @R.function\n    def {name}({', '.join(parameters)}):\n        out = {self}\n        return out\n"
+        declarations, body = [], ""
+        for parameter, array in self.parameters(name).items():
+            sizes = [f"n{i}" if symbolic and not body and n > 1 else n for i, n in enumerate(array.shape)]
+            declarations.append(f"{parameter}: R.Tensor({sizes!r}, '{array.dtype}')")
+            body += f"        {parameter[-1]} = {parameter}\n"
+        return f"    @R.function\n    def {name}({', '.join(declarations)}):\n{body}        return {self}\n"
 
     def wanted(self):
         with np.errstate(all="ignore"):
@@ -39,3 +43,6 @@ class Table(list):
 
     def script(self, symbolic):
         return "@I.ir_module\nclass Module:\n" + "\n".join(c.function(f"f{i}", symbolic) for i, c in enumerate(self))
+
+    def weights(self):
+        return {name: array for i, call in enumerate(self) for name, array in call.parameters(f"f{i}").items()}
