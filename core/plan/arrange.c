@@ -4,6 +4,8 @@
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
+enum { SMALLEST_TURNED = 4096 };
+
 static Node *address_in(Context *context, const Value *value, Node *const *indices) {
     const Node *shape = buffer_shape(value->buffer);
     if (!value->strides)
@@ -102,24 +104,60 @@ static void order_reduction(Graph *graph, Value *value) {
     value->stage = node_replace(context, value->stage, reduce, ordered);
 }
 
+static void arrange_value(Graph *graph, Value *value, Steps *steps);
+
+/* Scattering a tile's results is far slower than storing them as they come and turning them over afterwards. */
+static bool would_scatter(Graph *graph, const Value *value, Node *vector) {
+    Context *context = graph->context;
+    Node *address = address_in(context, value, value->stage->operands[STAGE_INDICES]->operands);
+    return value->pinned && (stage_reduce(value->stage) || value->ragged) && graph->machine->vector_bytes &&
+           node_index_of(stage_axes(value->stage), vector) >= 0 &&
+           !node_is_integer(stride_of(context, address, vector), 1) &&
+           estimate_size(context, value_size(context, value)) >= SMALLEST_TURNED;
+}
+
+static void arrange_through_copy(Graph *graph, Value *value, Steps *steps) {
+    Context *context = graph->context;
+    Value *inner = graph_add_value(graph, value->buffer->dtype, buffer_shape(value->buffer));
+    Node *buffer = inner->buffer;
+    *inner = (Value){buffer, .stage = node_with(context, value->stage, STAGE_BUFFER, buffer), .name = value->name,
+                     .segment = value->segment};
+    arrange_value(graph, inner, steps);
+    NodeList axes = {0};
+    NODE_FOR_EACH (size, buffer_shape(buffer))
+        LIST_PUSH(context->arena, &axes, make_axis(context, "i", *size));
+    Node *load = make_load(context, buffer, NODES(address_in(context, inner, axes.items)));
+    Value *copy = graph_add_stage(graph, value, make_list(context, axes.items, axes.count), load);
+    value->stage = node_with(context, copy->stage, STAGE_BUFFER, value->buffer);
+    value->ragged = false;
+    arrange_value(graph, value, steps);
+}
+
 /* The value's loads are flat already. */
 static void arrange_value(Graph *graph, Value *value, Steps *steps) {
     Context *context = graph->context;
-    if (value->constant || value->irregular) {
-        flatten_store(context, value);
-        LIST_PUSH(context->arena, steps, (Step){.value = value});
+    Node *vector = NULL;
+    if (!value->constant && !value->irregular) {
+        value->stage = stage_split_axes(context, value->stage, value->ragged);
+        vector = choose_vector_axis(graph, value);
+        value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
+    }
+    if (vector && would_scatter(graph, value, vector)) {
+        arrange_through_copy(graph, value, steps);
         return;
     }
-    value->stage = stage_split_axes(context, value->stage, value->ragged);
-    Node *vector = choose_vector_axis(graph, value);
-    value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
     if (vector)
         choose_layout(graph, value, vector);
     flatten_store(context, value);
-    order_reduction(graph, value);
-    Values copies = vector && !value->is_copy ? pack_operands(graph, value) : (Values){0};
-    LIST_FOR_EACH (copy, &copies)
-        arrange_value(graph, *copy, steps);
+    if (vector) {
+        order_reduction(graph, value);
+        Value *partial = take_partial_reductions(graph, value);
+        if (partial)
+            arrange_value(graph, partial, steps);
+        Values copies = value->is_copy ? (Values){0} : pack_operands(graph, value);
+        LIST_FOR_EACH (copy, &copies)
+            arrange_value(graph, *copy, steps);
+    }
     LIST_PUSH(context->arena, steps, (Step){.value = value});
 }
 

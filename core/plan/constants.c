@@ -9,23 +9,24 @@ enum { GROWTH = 2, SMALL_ELEMENTS = 1 << 16, WORK_PER_ELEMENT = 16, SMALL_WORK =
 
 typedef struct {
     Context *context;
-    const Node *stage;
+    const Value *value;
     int reductions;
 } Survey;
 
-/* An error belongs to the call that meets it, so what may fail is never folded. */
+/* An error belongs to the call that meets it, so what may fail is not folded; but a table of weights may be indexed. */
 static WalkStep find_obstacle(void *state, Node *node) {
     Survey *survey = state;
     if (node->kind == NODE_VARIABLE)
         return node_is(axis_extent(node), NODE_INTEGER) && node_is_integer(node->operands[VARIABLE_LOW], 0) &&
-                       (node_index_of(stage_axes(survey->stage), node) >= 0 ||
+                       (node_index_of(stage_axes(survey->value->stage), node) >= 0 ||
                         simplify(survey->context, node) != node ||
-                        (stage_reduce(survey->stage) &&
-                         node_index_of(stage_reduce(survey->stage)->operands[REDUCE_AXES], node) >= 0))
+                        (stage_reduce(survey->value->stage) &&
+                         node_index_of(stage_reduce(survey->value->stage)->operands[REDUCE_AXES], node) >= 0))
                    ? WALK_PRUNE
                    : WALK_ABORT;
     bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype);
-    if (node->kind == NODE_REQUIRE || (divides && bounds_of(survey->context, node->operands[1]).low <= 0))
+    if ((node->kind == NODE_REQUIRE && !survey->value->from_weights) ||
+        (divides && bounds_of(survey->context, node->operands[1]).low <= 0))
         return WALK_ABORT;
     return WALK_CONTINUE;
 }
@@ -47,11 +48,12 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
         if (!source->constant)
             return;
         input_elements += (double)estimate_size(context, value_size(context, source));
+        value->from_weights |= source->from_weights;
         depth = source->weight > depth ? source->weight : depth;
     }
     value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
                       is_worth_folding(context, value->stage, input_elements) &&
-                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value->stage, 0});
+                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value, 0});
     value->weight = value->constant ? depth + 1 : 0;
 }
 
@@ -65,7 +67,7 @@ static WalkStep count_reductions(void *state, Node *node) {
 
 static bool is_irregular(Context *context, const Value *value) {
     return node_is_integer(value_size(context, value), 0) ||
-           !node_walk(context, stage_value(value->stage), count_reductions, &(Survey){context, value->stage, 0});
+           !node_walk(context, stage_value(value->stage), count_reductions, &(Survey){context, value, 0});
 }
 
 static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *loads) {

@@ -7,19 +7,33 @@
 /* What a symbolic size is taken to be, if its bounds allow. */
 enum { TYPICAL_SIZE = 64, TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
 
+typedef struct {
+    Context *context;
+    int64_t value;
+} Guess;
+
 static Node *guess_variable(void *state, Node *node) {
+    const Guess *guess = state;
     if (node->kind != NODE_VARIABLE || !dtype_is_integer(node->dtype))
         return node->variables ? NULL : node;
-    Bounds bounds = bounds_of(state, node);
-    int64_t guess = bounds.high < TYPICAL_SIZE ? bounds.high : bounds.low > TYPICAL_SIZE ? bounds.low : TYPICAL_SIZE;
-    return make_integer(state, node->dtype, guess);
+    Bounds bounds = bounds_of(guess->context, node);
+    int64_t value = bounds.high < guess->value ? bounds.high : bounds.low > guess->value ? bounds.low : guess->value;
+    return make_integer(guess->context, node->dtype, value);
+}
+
+static int64_t guess_size(Context *context, Node *size, int64_t variables) {
+    size =
+        simplify(context, node_rewrite(context, size,
+                                       &(Rewriter){.before = guess_variable, .state = &(Guess){context, variables}}));
+    return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : variables;
 }
 
 int64_t estimate_size(Context *context, Node *size) {
-    if (size->kind == NODE_INTEGER)
-        return size->value.integer;
-    size = simplify(context, node_rewrite(context, size, &(Rewriter){.before = guess_variable, .state = context}));
-    return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : TYPICAL_SIZE;
+    return size->kind == NODE_INTEGER ? size->value.integer : guess_size(context, size, TYPICAL_SIZE);
+}
+
+int64_t least_size(Context *context, Node *size) {
+    return guess_size(context, size, 1);
 }
 
 Node *count_points(Context *context, const Node *axes) {

@@ -12,7 +12,7 @@ typedef struct {
     Value *value;
     Node *buffer;
     Node *start;      /* Of a parameter: the first element that it covers. */
-    Node *row_length; /* Of a private buffer, which holds one row. */
+    Node *row_length; /* Of a private buffer, which holds one task's rows. */
 } Operand;
 
 typedef struct {
@@ -20,8 +20,9 @@ typedef struct {
     const Group *group;
     uint32_t first_serial; /* Older variables are the caller's. */
     LIST(Operand) operands;
-    Map places; /* Each value's position among the operands. */
-    Node *row;  /* The loop's variable, or 0. */
+    Map places;      /* Each value's position among the operands. */
+    Node *task;      /* The loop's variable, or 0. */
+    Node *first_row; /* The task's, as the member in hand counts. */
 } Kernel;
 
 static Node *constant_tensor(Graph *graph, Value *value);
@@ -77,12 +78,15 @@ static void add_inputs(Kernel *kernel, const Value *member) {
 
 static void add_result(Kernel *kernel, Value *member, size_t last_step, int64_t *room) {
     Context *context = kernel->graph->context;
-    Node *size = value_size(context, member), *rows = kernel->group->rows;
-    Node *length = rows ? simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, size, rows)) : NULL;
-    int64_t most = length ? bounds_of(context, length).high : INT64_MAX, bytes = dtype_bytes(member->buffer->dtype);
+    const Group *group = kernel->group;
+    Node *length =
+        group->rows && !stage_plan(member->stage, PLAN_WHERE) ? group_row_length(context, group, member) : NULL;
+    int64_t most = length ? bounds_of(context, length).high : INT64_MAX,
+            bytes = dtype_bytes(member->buffer->dtype) * group->block;
     bool is_private = !member->pinned && member->last_read <= last_step && most <= *room / bytes &&
-                      member != kernel->group->members.items[kernel->group->members.count - 1];
-    Operand *operand = add_operand(kernel, member, is_private ? make_index(context, most) : size);
+                      member != group->members.items[group->members.count - 1];
+    Operand *operand = add_operand(kernel, member,
+                                   is_private ? make_index(context, most * group->block) : value_size(context, member));
     operand->start = make_index(context, 0);
     operand->row_length = is_private ? length : NULL;
     *room -= is_private ? most * bytes : 0;
@@ -90,7 +94,7 @@ static void add_result(Kernel *kernel, Value *member, size_t last_step, int64_t 
 
 static Node *own_address(const Kernel *kernel, const Operand *operand, Node *address) {
     Context *context = kernel->graph->context;
-    Node *start = operand->row_length ? make_multiply(context, kernel->row, operand->row_length) : operand->start;
+    Node *start = operand->row_length ? make_multiply(context, kernel->first_row, operand->row_length) : operand->start;
     return simplify(context, make_subtract(context, address, start));
 }
 
@@ -110,31 +114,74 @@ static void renew_axes(Context *context, Node *const *axes, size_t count, NodeLi
     }
 }
 
-static Node *export_stage(const Kernel *kernel, const Value *member) {
+/* Appends the place of the task's first row along each of `axes`, and returns the number of its rows. The last block
+ * steps back over its neighbour if its length is fixed, and is cut short otherwise. */
+static Node *place_task(const Kernel *kernel, Node *const *axes, size_t count, NodeList *positions) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    Node *extents[MAXIMUM_RANK], *block = make_index(context, group->block);
+    for (size_t i = 0; i < count; i++)
+        extents[i] = i + 1 < count ? axis_extent(axes[i])
+                                   : simplify(context, make_ceiling_divide(context, axis_extent(axes[i]), block));
+    Node *digits = unflatten_offset(context, make_list(context, extents, count), kernel->task);
+    NODE_FOR_EACH (digit, digits)
+        LIST_PUSH(context->arena, positions, *digit);
+    if (group->block == 1)
+        return block;
+    Node **start = &positions->items[count - 1];
+    *start = make_multiply(context, *start, block);
+    if (group->blocked->kind != NODE_INTEGER)
+        return simplify(context,
+                        make_binary(context, NODE_MINIMUM, make_subtract(context, group->blocked, *start), block));
+    *start =
+        simplify(context, make_binary(context, NODE_MINIMUM, *start, make_subtract(context, group->blocked, block)));
+    return block;
+}
+
+/* Returns the stage in terms of the task and of new axes. */
+static Node *localize(Kernel *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     Node *stage = member->stage, *axes = stage_axes(stage);
     size_t shared = kernel->group->rows ? group_shared_axes(context, kernel->group, member) : 0;
-    NodeList from = {0}, to = {0}, extents = {0};
-    for (size_t i = 0; i < shared; i++)
-        LIST_PUSH(context->arena, &extents, axis_extent(axes->operands[i]));
-    Node *digits = unflatten_offset(context, make_list(context, extents.items, shared), kernel->row);
+    NodeList from = {0}, to = {0}, own = {0}, extents = {0};
+    Node *rows = place_task(kernel, axes->operands, shared, &to);
     for (size_t i = 0; i < shared; i++) {
         LIST_PUSH(context->arena, &from, axes->operands[i]);
-        LIST_PUSH(context->arena, &to, digits->operands[i]);
+        LIST_PUSH(context->arena, &extents, axis_extent(axes->operands[i]));
+    }
+    kernel->first_row = flatten_indices(context, make_list(context, extents.items, shared), to.items);
+    if (kernel->group->block > 1) {
+        LIST_PUSH(context->arena, &own, make_axis(context, "row", rows));
+        to.items[shared - 1] = make_add(context, to.items[shared - 1], own.items[0]);
     }
     renew_axes(context, axes->operands + shared, axes->count - shared, &from, &to);
+    for (size_t i = shared; i < axes->count; i++)
+        LIST_PUSH(context->arena, &own, to.items[i]);
     NodeList reductions = stage->summary & HAS_REDUCE ? node_collect(context, stage, NODE_REDUCE) : (NodeList){0};
     LIST_FOR_EACH (reduce, &reductions)
         renew_axes(context, (*reduce)->operands[REDUCE_AXES]->operands, (*reduce)->operands[REDUCE_AXES]->count, &from,
                    &to);
+    stage = node_with(context, stage, STAGE_AXES, make_list(context, own.items, own.count));
+    return node_substitute(context, stage, from.items, to.items, from.count);
+}
 
-    stage = node_with(context, stage, STAGE_AXES, make_list(context, axes->operands + shared, axes->count - shared));
-    stage = node_substitute(context, stage, from.items, to.items, from.count);
-    stage = node_rewrite(context, stage, &(Rewriter){skip_load_free, redirect_load, NULL, (void *)kernel});
+static Node *export_stage(Kernel *kernel, const Value *member) {
+    Context *context = kernel->graph->context;
+    Node *stage =
+        node_rewrite(context, localize(kernel, member), &(Rewriter){skip_load_free, redirect_load, NULL, kernel});
     const Operand *result = find_operand(kernel, member);
     Node *indices = MAKE(context, NODE_LIST, own_address(kernel, result, address_of(stage)));
     return simplify(
         context, node_with(context, node_with(context, stage, STAGE_INDICES, indices), STAGE_BUFFER, result->buffer));
+}
+
+static Node *count_tasks(Context *context, const Group *group) {
+    const Value *first = group->members.items[0];
+    size_t shared = group_shared_axes(context, group, first);
+    Node *others = count_points(context, make_list(context, stage_axes(first->stage)->operands, shared - 1));
+    return simplify(context,
+                    make_multiply(context, others,
+                                  make_ceiling_divide(context, group->blocked, make_index(context, group->block))));
 }
 
 static Node *export_body(Kernel *kernel, size_t last_step) {
@@ -146,7 +193,7 @@ static Node *export_body(Kernel *kernel, size_t last_step) {
         add_result(kernel, *member, last_step, &room);
     }
     bool has_rows = group->rows && !node_is_integer(group->rows, 1);
-    kernel->row = has_rows ? make_axis(context, "row", group->rows) : make_index(context, 0);
+    kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
     NodeList statements = {0};
     LIST_FOR_EACH (operand, &kernel->operands)
         if (operand->row_length)
@@ -154,7 +201,7 @@ static Node *export_body(Kernel *kernel, size_t last_step) {
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
     Node *body = make_sequence(context, statements.items, statements.count);
-    return has_rows ? make_loop(context, LOOP_PARALLEL, kernel->row, body) : body;
+    return has_rows ? make_loop(context, LOOP_PARALLEL, kernel->task, body) : body;
 }
 
 static Kernel start_kernel(Graph *graph, const Group *group) {
@@ -167,7 +214,7 @@ static Node *flat_type(Context *context, const Value *value) {
 
 static Node *make_fold(Graph *graph, Value *value, Node *type) {
     Context *context = graph->context;
-    Kernel kernel = start_kernel(graph, &(Group){.members = {&value, 1, 1}});
+    Kernel kernel = start_kernel(graph, &(Group){.members = {&value, 1, 1}, .block = 1});
     Node *body = export_body(&kernel, 0);
     NodeList parameters = {0}, operands = {0};
     LIST_FOR_EACH (operand, &kernel.operands)
@@ -193,7 +240,7 @@ typedef struct {
 
 static void pass_operand(const Kernel *kernel, const Operand *operand, bool is_result, Call *call) {
     Context *context = kernel->graph->context;
-    Value *value = operand->value;
+    Value *value = operand->value->owner ? operand->value->owner : operand->value;
     if (is_result && !value->pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
@@ -201,7 +248,7 @@ static void pass_operand(const Kernel *kernel, const Operand *operand, bool is_r
         LIST_PUSH(context->arena, &call->outputs, value->tensor);
     Node *argument = value->constant ? constant_tensor(kernel->graph, value) : value->tensor;
     if (!node_is_integer(operand->start, 0)) {
-        Node *bytes = make_with_integer(context, NODE_MULTIPLY, operand->start, dtype_bytes(value->buffer->dtype));
+        Node *bytes = make_with_integer(context, NODE_MULTIPLY, operand->start, dtype_bytes(operand->buffer->dtype));
         argument = MAKE(context, NODE_VIEW, argument, simplify(context, bytes));
     }
     LIST_PUSH(context->arena, &call->parameters, operand->buffer);
@@ -252,17 +299,36 @@ static void note_last_reads(Graph *graph) {
     for (size_t i = 0; i < graph->steps.count; i++) {
         const Value *value = graph->steps.items[i].value;
         NodeList loads = loads_in(graph->context, value ? stage_value(value->stage) : NULL);
-        LIST_FOR_EACH (load, &loads)
-            graph_source(graph, *load)->last_read = i;
+        LIST_FOR_EACH (load, &loads) {
+            Value *source = graph_source(graph, *load);
+            (source->owner ? source->owner : source)->last_read = i;
+        }
     }
 }
 
-/* What the step adds to the body at once, ahead of the open group. */
-static Node *export_early(Graph *graph, const Step *step) {
-    if (!step->value || !step->value->pinned)
+static bool reads_group(Graph *graph, const Group *group, const Value *value) {
+    NodeList loads = loads_in(graph->context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads)
+        if (group_has(group, graph_source(graph, *load)))
+            return true;
+    return false;
+}
+
+/* Whether the step can go ahead of the open group, and so leave it open. */
+static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
+    if (!step->value)
+        return node_is(step->statement, NODE_ASSERT);
+    return step->value->constant || (step->value->is_copy && !reads_group(graph, group, step->value));
+}
+
+static Node *export_alone(Graph *graph, const Step *step) {
+    Value *value = step->value;
+    if (!value || (value->constant && !value->pinned))
         return step->statement;
-    Node *variable = step->value->tensor;
-    return MAKE(graph->context, NODE_BIND, variable, constant_tensor(graph, step->value));
+    if (!value->constant)
+        return export_group(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0);
+    Node *variable = value->tensor;
+    return MAKE(graph->context, NODE_BIND, variable, constant_tensor(graph, value));
 }
 
 Node *export_kernels(Graph *graph) {
@@ -272,14 +338,14 @@ Node *export_kernels(Graph *graph) {
     note_last_reads(graph);
     for (size_t i = 0; i <= graph->steps.count; i++) {
         Step step = i < graph->steps.count ? graph->steps.items[i] : (Step){0};
-        bool is_early = step.value ? step.value->constant : node_is(step.statement, NODE_ASSERT);
+        bool is_early = can_overtake(graph, &group, &step);
         if (!is_early && step.value && group_join(graph, &group, step.value))
             continue;
         if (!is_early && group.members.count) {
             LIST_PUSH(context->arena, &statements, export_group(graph, &group, i - 1));
             group = (Group){0};
         }
-        Node *statement = is_early ? export_early(graph, &step) : step.statement;
+        Node *statement = is_early ? export_alone(graph, &step) : step.statement;
         if (statement)
             LIST_PUSH(context->arena, &statements, statement);
         if (!is_early && step.value)

@@ -137,7 +137,7 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
         return true;
     if (user->irregular || (value->constant && !user->constant) || user->weight > MOST_ABSORBED)
         return false;
-    return (nature == PIECES && is_reread_little(graph->context, user, loads)) ||
+    return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
 }
 

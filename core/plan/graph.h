@@ -10,18 +10,21 @@ typedef struct Value {
     Node *stage;   /* NULL for what comes from outside. */
     Node *strides; /* LIST, if it is not row-major. */
 
+    struct Value *owner; /* Set if this is only another value's bytes, as another dtype. */
+
     const char *name; /* Of the operator that does most of its work. */
     int segment;      /* Statements that may write to tensors lie between segments; no work moves across them. */
     int weight;       /* How many computing stages it has absorbed; for a constant, how deep it is. */
     size_t last_read; /* The last step that reads it. */
 
-    bool pinned;    /* A statement needs it as `tensor`, row-major. */
-    bool borrowed;  /* Its tensor exists already: the stage writes into a parameter. */
-    bool constant;  /* It is known at build time. */
-    bool irregular; /* Its stage is empty, or has reductions that no plan describes. */
-    bool epilogue;  /* It is a reduction, or could follow one in the same kernel. */
-    bool ragged;    /* Its axes should be split into tiles even if the tiles overrun. */
-    bool is_copy;   /* It lays another value out for the next stage, in a layout that is fixed. */
+    bool pinned;       /* A statement needs it as `tensor`, row-major. */
+    bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
+    bool constant;     /* It is known at build time. */
+    bool from_weights; /* Some of what it is made from comes from a parameter file. */
+    bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
+    bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
+    bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
+    bool is_copy;      /* It lays another value out for the next stage, in a layout that is fixed. */
 
     LIST(struct Value *) users;
     struct Value *last_listed; /* Scratch, for lists without repeats. */
@@ -81,12 +84,21 @@ bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
 Values pack_operands(Graph *graph, Value *value);
 
+/* partial.c */
+
+/* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */
+Value *take_partial_reductions(Graph *graph, Value *value);
+
 /* group.c */
 
 /* Neighbouring values that one kernel computes. Each has leading axes that count the same `rows`. */
 typedef struct {
     Values members;
-    Node *rows;
+    Node *rows; /* NULL for a lone member, and 1 for small ones that run one after another. */
+
+    /* A task takes so many rows, along the last of those axes. Unless that is 1, the axes all have this extent. */
+    int64_t block;
+    Node *blocked;
 } Group;
 
 /* Adds the value to the group if it belongs there. */
@@ -96,5 +108,6 @@ bool group_has(const Group *group, const Value *value);
 
 /* How many of a member's leading axes count the rows. */
 size_t group_shared_axes(Context *context, const Group *group, const Value *member);
+Node *group_row_length(Context *context, const Group *group, const Value *member);
 
 #endif

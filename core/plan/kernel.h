@@ -17,6 +17,9 @@
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
 
+/* Up to this stride, vectors are loaded and stored as whole runs and shuffled. */
+enum { LONGEST_SHUFFLED_STRIDE = 4 };
+
 static inline Node *stage_axes(const Node *stage) {
     return stage->operands[STAGE_AXES];
 }
@@ -57,6 +60,9 @@ Node *stage_merge_axes(Context *context, Node *stage);
 
 /* A size's value, or a guess at it. */
 int64_t estimate_size(Context *context, Node *size);
+
+/* Its value when every variable is as small as it can be without being zero; at least 1. */
+int64_t least_size(Context *context, Node *size);
 
 /* The number of points of a LIST of axes, and the same over only those that `user` uses (or does not). */
 Node *count_points(Context *context, const Node *axes);

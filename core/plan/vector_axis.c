@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* In cycles. */
-static const double BROADCAST_COST = 0.25, SHUFFLED_COST = 3, GATHER_COST_PER_LANE = 1.5, PACK_COST_PER_ELEMENT = 1,
+static const double BROADCAST_COST = 0.25, SHUFFLE_COST = 1.5, GATHER_COST_PER_LANE = 1.5, PACK_COST_PER_ELEMENT = 1,
                     HORIZONTAL_COST = 8;
 
 enum { MOST_REUSE = 6, WARP_LANES = 32, SCATTERED_ROWS = 48 };
@@ -22,12 +22,11 @@ typedef struct {
 } Costing;
 
 static double stride_cost(const Node *stride, double lanes) {
-    if (node_is_integer(stride, 0))
-        return BROADCAST_COST;
-    if (node_is_integer(stride, 1))
-        return 1;
-    return fmin(node_is_integer(stride, 2) || node_is_integer(stride, -1) ? SHUFFLED_COST : INFINITY,
-                lanes * GATHER_COST_PER_LANE);
+    int64_t step = node_is(stride, NODE_INTEGER) ? stride->value.integer : INT64_MAX;
+    if (step == 0 || step == 1)
+        return step ? 1 : BROADCAST_COST;
+    double gather = lanes * GATHER_COST_PER_LANE;
+    return step >= -1 && step <= LONGEST_SHUFFLED_STRIDE ? fmin(gather, SHUFFLE_COST * fmax((double)step, 2)) : gather;
 }
 
 static double copy_elements(Context *context, const Node *stage, Node *load) {

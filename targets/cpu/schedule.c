@@ -54,6 +54,11 @@ static void choose_reduction_tile(Schedule *schedule) {
     if (stage_is_product(schedule->context, schedule->stage, &product)) {
         schedule->row_axis = product.row_axis;
         schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, &product);
+        /* One row against a matrix as it lies reads it fastest in long pieces. */
+        if (!product.row_axis && !stage_plan(schedule->stage, PLAN_PANEL) &&
+            count_vectors(schedule) > 2 * schedule->tile.vectors)
+            schedule->tile.vectors =
+                even_share(divide_up(count_vectors(schedule), 2), schedule->machine->vector_registers / 2);
     } else if (!schedule->column_axis) {
         choose_rows(schedule, DOT_ROWS);
     } else {
@@ -90,6 +95,20 @@ static void find_transposition(Schedule *schedule) {
     }
 }
 
+static bool find_interleaving(Schedule *schedule) {
+    Context *context = schedule->context;
+    Node *stride = stride_of(context, address_of(schedule->stage), schedule->column_axis);
+    if (!node_is(stride, NODE_INTEGER) || stride->value.integer > LONGEST_SHUFFLED_STRIDE || schedule->lanes == 1 ||
+        stage_plan(schedule->stage, PLAN_WHERE))
+        return false;
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (axis_extent(*axis) == stride && is_contiguous(context, schedule->stage, *axis)) {
+            LIST_PUSH(context->arena, &schedule->selectors, *axis);
+            return schedule->interleaves = true;
+        }
+    return false;
+}
+
 static void choose_elementwise_tile(Schedule *schedule) {
     Context *context = schedule->context;
     int64_t selections = 1;
@@ -98,6 +117,8 @@ static void choose_elementwise_tile(Schedule *schedule) {
             (selections *= axis_extent(*axis)->value.integer) <= MOST_SELECTIONS)
             LIST_PUSH(context->arena, &schedule->selectors, *axis);
     if (schedule->selectors.count || !schedule->column_axis)
+        return;
+    if (find_interleaving(schedule))
         return;
     /* Turning loads over is cheaper than scattering stores. */
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))

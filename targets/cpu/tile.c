@@ -50,12 +50,41 @@ static void add_row(const Emission *emission, Node *ordinal, Points *points) {
 typedef struct {
     const Schedule *schedule;
     const Points *points;
+    Node *pending[LONGEST_SHUFFLED_STRIDE];
 } Stores;
 
+/* Each run's points come together. The last one stores them all, as one long vector. */
+static Node *store_interleaved(Stores *stores, size_t index, Node *value) {
+    const Schedule *schedule = stores->schedule;
+    Context *context = schedule->context;
+    int ways = (int)axis_extent(schedule->selectors.items[0])->value.integer, way = (int)index % ways,
+        count = value->dtype.lanes;
+    stores->pending[way] = make_variable(context, "way", value->dtype);
+    Node *bind = MAKE(context, NODE_BIND, stores->pending[way], value);
+    if (way + 1 < ways)
+        return bind;
+    const Point *point = &stores->points->items[index - (size_t)way];
+    int *picks = ARENA_NEW(context->arena, int, count *ways), *owners = ARENA_NEW(context->arena, int, count *ways);
+    for (int i = 0; i < count * ways; i++) {
+        owners[i] = i / ways;
+        picks[i] = i % ways * count + i / ways;
+    }
+    Node *mask = point->run.lanes.mask, *address = at_point(schedule, point, address_of(schedule->stage));
+    address =
+        simplify(context, node_substitute(context, address, &point->run.lanes.lane, NODES(make_index(context, 0))));
+    Node *store = make_masked_store(context, schedule->stage->operands[STAGE_BUFFER],
+                                    mask ? make_shuffle(context, &mask, 1, owners, count * ways) : NULL,
+                                    make_shuffle(context, stores->pending, (size_t)ways, picks, count * ways),
+                                    NODES(make_ramp(context, address, make_index(context, 1), count * ways)));
+    return make_sequence(context, NODES(bind, store));
+}
+
 static Node *store_point(void *state, size_t index, Node *value) {
-    const Stores *stores = state;
+    Stores *stores = state;
     const Schedule *schedule = stores->schedule;
     const Point *point = &stores->points->items[index];
+    if (schedule->interleaves)
+        return store_interleaved(stores, index, value);
     return vectorize_store(&point->run.lanes, schedule->stage->operands[STAGE_BUFFER],
                            at_point(schedule, point, address_of(schedule->stage)), value,
                            at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
@@ -67,7 +96,7 @@ static void emit_stores(const Emission *emission, const Points *points, NodeList
     LIST_FOR_EACH (point, points)
         LIST_PUSH(schedule->context->arena, &values,
                   vectorize_value(&point->run.lanes, at_point(schedule, point, emission->value)));
-    emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points}, statements);
+    emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points, {0}}, statements);
 }
 
 static void read_registers(Emission *emission, Node *part, Node *registers) {

@@ -16,6 +16,7 @@ typedef struct {
     Node *row_axis;    /* May be NULL. */
     Tile tile;
     NodeList selectors;  /* Axes that are unrolled whole. */
+    bool interleaves;    /* The only selector runs along the result, between the lanes. */
     NodeList transposed; /* Loads that run along the rows. */
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;

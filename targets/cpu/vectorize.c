@@ -3,7 +3,9 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
+#include "core/plan/kernel.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_LANES = 64 };
@@ -37,24 +39,40 @@ static Node *widen_address(const Widening *widening, Node *address) {
     return base->dtype.lanes == 1 ? make_ramp(context, base, stride, widening->lanes.count) : widen(widening, address);
 }
 
-static Node *load_run(const Lanes *lanes, Node *buffer, Node *base, int64_t offset) {
-    Context *context = lanes->context;
-    Node *first = simplify(context, make_with_integer(context, NODE_ADD, base, offset));
-    return make_load(context, buffer,
-                     NODES(make_ramp(context, first, make_integer(context, base->dtype, 1), lanes->count)));
+/* The elements from `offset` on, of those that a strided load spans. Where some lane wants one, `picks` says so. */
+static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
+    Context *context = widening->lanes.context;
+    const Node *ramp = load->operands[LOAD_INDICES];
+    int count = widening->lanes.count, stride = (int)ramp->operands[1]->value.integer, owners[MOST_LANES];
+    for (int i = 0; i < count; i++) {
+        int lane = (offset + i) / stride;
+        bool is_wanted = (offset + i) % stride == 0;
+        owners[i] = is_wanted ? lane : count;
+        if (is_wanted)
+            picks[lane] = first_pick + i;
+    }
+    Node *mask = load->operands[LOAD_MASK], *none = make_integer(context, dtype_with_lanes(DTYPE_BOOL, count), 0);
+    if (mask && mask->kind != NODE_BROADCAST)
+        mask = make_shuffle(context, NODES(mask, none), owners, count);
+    Node *first = simplify(context, make_with_integer(context, NODE_ADD, ramp->operands[0], offset));
+    return make_masked_load(context, load->operands[LOAD_BUFFER], mask,
+                            NODES(make_ramp(context, first, make_integer(context, first->dtype, 1), count)));
 }
 
-/* Every other element, or a reversed run, is cheaper shuffled than gathered. NULL for other strides. */
-static Node *load_shuffled(const Lanes *lanes, Node *buffer, const Node *ramp) {
-    int picks[MOST_LANES], count = lanes->count;
-    bool reversed = node_is_integer(ramp->operands[1], -1);
-    if (count > MOST_LANES || count % 2 || (!reversed && !node_is_integer(ramp->operands[1], 2)))
-        return NULL;
-    for (int i = 0; i < count; i++)
-        picks[i] = reversed ? count - 1 - i : 2 * i + (2 * i >= count);
-    Node *runs[] = {load_run(lanes, buffer, ramp->operands[0], reversed ? 1 - count : 0),
-                    load_run(lanes, buffer, ramp->operands[0], count - 1)};
-    return make_shuffle(lanes->context, runs, reversed ? 1 : 2, picks, count);
+/* A load with a short stride is cheaper as whole runs and a shuffle than as a gather. */
+static Node *load_shuffled(const Widening *widening, Node *load) {
+    const Node *ramp = load->operands[LOAD_INDICES];
+    int64_t stride =
+        ramp->kind == NODE_RAMP && ramp->operands[1]->kind == NODE_INTEGER ? ramp->operands[1]->value.integer : 0;
+    int picks[MOST_LANES], count = widening->lanes.count;
+    if (count > MOST_LANES || count < 4 || (stride != -1 && (stride < 2 || stride > LONGEST_SHUFFLED_STRIDE)) ||
+        (load->operands[LOAD_MASK] && !widening->lanes.masks_guards))
+        return load;
+    Node *runs[LONGEST_SHUFFLED_STRIDE];
+    int run_count = (int)llabs(stride), last = stride < 0 ? 1 - count : (count - 1) * (run_count - 1);
+    for (int i = 0; i < run_count; i++)
+        runs[i] = load_run(widening, load, i * count < last ? i * count : last, picks, i * count);
+    return make_shuffle(widening->lanes.context, runs, (size_t)run_count, picks, count);
 }
 
 static Node *widen_load(const Widening *widening, Node *load) {
@@ -68,8 +86,7 @@ static Node *widen_load(const Widening *widening, Node *load) {
         return make_if_then_else(context, any, make_load(context, buffer, &address, 1),
                                  make_integer(context, load->dtype, 0));
     }
-    Node *shuffled = !mask && address->kind == NODE_RAMP ? load_shuffled(&widening->lanes, buffer, address) : NULL;
-    return shuffled ? shuffled : make_masked_load(context, buffer, mask, &address, 1);
+    return load_shuffled(widening, make_masked_load(context, buffer, mask, &address, 1));
 }
 
 static Node *widen_under(const Widening *widening, Node *condition, Node *expression) {
