@@ -195,6 +195,19 @@ static Node *bind_iterators(Context *context, const NodeList *variables, const N
     return make_list(context, iterators, loops->count);
 }
 
+/* The allocations that open a block's body are the block's own, as when a script is read. */
+static Node *adopt_allocations(Context *context, Node *block) {
+    const Node *body = block->operands[BLOCK_BODY];
+    NodeList buffers = {0};
+    while (body->kind == NODE_SEQUENCE && body->operands[buffers.count]->kind == NODE_ALLOCATE)
+        LIST_PUSH(context->arena, &buffers, body->operands[buffers.count]->operands[0]);
+    if (!buffers.count)
+        return block;
+    block = node_with(context, block, BLOCK_ALLOCATIONS, make_list(context, buffers.items, buffers.count));
+    return node_with(context, block, BLOCK_BODY,
+                     make_sequence(context, body->operands + buffers.count, body->count - buffers.count));
+}
+
 static Node *expand_stage(const Prelude *outermost, Node *stage) {
     Context *context = outermost->context;
     Node *axes = stage->operands[STAGE_AXES], *value = stage->operands[STAGE_VALUE],
@@ -217,7 +230,7 @@ static Node *expand_stage(const Prelude *outermost, Node *stage) {
         value = make_binary(context, (NodeKind)value->value.integer, element, value->operands[REDUCE_SOURCE]);
     }
     operands[BLOCK_BODY] = compute_into(outermost, element, value);
-    Node *block = make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS);
+    Node *block = adopt_allocations(context, make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS));
     block->name = stage->operands[STAGE_BUFFER]->name;
     return wrap_in_loops(context, &loops.fresh, infer_block_regions(context, block));
 }
@@ -256,8 +269,15 @@ Node *expand_stages(Context *context, Node *root) {
                         &(Rewriter){.before = expand_before, .state = &(Prelude){context, .taken = HAS_REDUCE}});
 }
 
+static Node *forget_bounds(void *state, Node *node) {
+    return node->kind == NODE_VARIABLE && node->depth && !node->operands[VARIABLE_TYPE]
+               ? make_variable(state, node->name, node->dtype)
+               : NULL;
+}
+
 Node *expand_stages_for_script(Context *context, Node *root) {
     Prelude outermost = {context, .taken = HAS_REDUCE | HAS_REQUIRE};
-    return node_rewrite(context, root,
-                        &(Rewriter){.before = expand_before, .after = expand_after, .state = &outermost});
+    root =
+        node_rewrite(context, root, &(Rewriter){.before = expand_before, .after = expand_after, .state = &outermost});
+    return node_rewrite(context, root, &(Rewriter){.before = forget_bounds, .state = context});
 }

@@ -61,7 +61,7 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising);
 /* Each STAGE becomes a nest of serial loops around blocks. Its plan, if it has one, is ignored. */
 Node *expand_stages(Context *context, Node *root);
 
-/* The same as a script can say it: a REQUIRE becomes an ASSERT, and blocks state what they read and write. */
+/* The same as a script can say it: a REQUIRE becomes an ASSERT, and variables lose their bounds. */
 Node *expand_stages_for_script(Context *context, Node *root);
 
 /* Removes each MATCH_BUFFER: accesses go to the region's own buffer, and the variables that the match defines give way

@@ -69,7 +69,9 @@ void release_names(Writer *writer, size_t mark) {
 }
 
 const char *define_name(Writer *writer, const Node *node) {
-    const char *name = claim_name(writer, node->name);
+    /* TVM binds no scalar to `_`. */
+    bool is_discard = node->name && !strcmp(node->name, "_") && !dtype_is_void(node->dtype);
+    const char *name = claim_name(writer, is_discard ? NULL : node->name);
     map_put(&writer->names, node, (void *)name);
     return name;
 }

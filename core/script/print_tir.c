@@ -255,7 +255,8 @@ static void write_bind(Writer *writer, Node *bind) {
 
 static void write_attribute(Writer *writer, const Node *attribute) {
     Node *key = make_string(writer->context, attribute->value.text);
-    write_call_line(writer, "with T.attr(", NODES(attribute->operands[0], key, attribute->operands[1]));
+    Node *subject = attribute->operands[0] ? attribute->operands[0] : make_integer(writer->context, DTYPE_INT(32), 0);
+    write_call_line(writer, "with T.attr(", NODES(subject, key, attribute->operands[1]));
     write_suite(writer, attribute->operands[2], writer->claims.count);
 }
 
