@@ -6,11 +6,14 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 
-/* A statement that encloses the access at hand, or a BIND that comes before it. */
-typedef struct Enclosure {
-    Node *statement;
-    const struct Enclosure *outer;
-} Enclosure;
+/* Substituting deeper values into each other could make an index grow without bound. */
+enum { MAXIMUM_VALUE_DEPTH = 12 };
+
+/* A loop around the access at hand. */
+typedef struct Loop {
+    Node *variable, *start, *extent;
+    const struct Loop *outer;
+} Loop;
 
 typedef struct {
     NodeList regions;
@@ -20,8 +23,9 @@ typedef struct {
 typedef struct {
     Context *context;
     Accesses reads, writes;
-    Map inner; /* The buffers that the block defines. */
-    const Enclosure *enclosure;
+    Map inner;  /* The buffers that the block defines, and the variables that are not substituted. */
+    Map values; /* Of those that are. */
+    const Loop *loop;
 } Inference;
 
 static Node *make_range(Context *context, Node *start, Node *extent) {
@@ -53,15 +57,19 @@ static Node *widen(Context *context, Node *range, Node *variable, Node *first, N
     return simplify(context, make_range(context, start, add_as(context, range->operands[1], reach)));
 }
 
-static Node *range_outside(Context *context, Node *range, Node *statement) {
-    Node *const *parts = statement->operands;
-    if (statement->kind == NODE_FOR)
-        return widen(context, range, parts[FOR_VARIABLE], parts[FOR_START], parts[FOR_EXTENT]);
-    if (statement->kind == NODE_BIND)
-        return node_replace(context, range, parts[0], parts[1]);
-    NODE_FOR_EACH (iterator, parts[BLOCK_ITERATORS])
-        range = node_replace(context, range, (*iterator)->operands[0], (*iterator)->operands[2]);
-    return range;
+static Node *replace_variable(void *state, Node *node) {
+    return node->variables && node->kind != NODE_BUFFER ? map_get(state, node) : node;
+}
+
+static Node *substituted(Inference *inference, Node *node) {
+    if (!inference->values.count)
+        return node;
+    return node_rewrite(inference->context, node, &(Rewriter){.before = replace_variable, .state = &inference->values});
+}
+
+static void define(Inference *inference, Node *variable, Node *value) {
+    value = substituted(inference, value);
+    map_put(value->depth > MAXIMUM_VALUE_DEPTH ? &inference->inner : &inference->values, variable, value);
 }
 
 static Node *range_of_index(Context *context, Node *index) {
@@ -85,9 +93,7 @@ static Node *join(Context *context, Node *a, Node *b) {
 }
 
 static WalkStep avoid_inner(void *state, Node *node) {
-    if (!(node->summary & HAS_LOAD))
-        return WALK_PRUNE;
-    return node->kind == NODE_LOAD && map_get(state, node->operands[LOAD_BUFFER]) ? WALK_ABORT : WALK_CONTINUE;
+    return map_get(state, node) ? WALK_ABORT : node->variables ? WALK_CONTINUE : WALK_PRUNE;
 }
 
 /* `ranges` has a RANGE, or NULL, for each dimension. */
@@ -100,10 +106,10 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
         return;
     size_t *position = map_get(&accesses->positions, buffer), rank = buffer_shape(buffer)->count;
     for (size_t i = 0; i < rank; i++) {
-        Node *range = ranges[i];
-        for (const Enclosure *around = inference->enclosure; around && range; around = around->outer)
-            range = range_outside(context, range, around->statement);
-        if (range && range->summary & HAS_LOAD && !node_walk(context, range, avoid_inner, &inference->inner))
+        Node *range = substituted(inference, ranges[i]);
+        for (const Loop *loop = inference->loop; loop && range; loop = loop->outer)
+            range = widen(context, range, loop->variable, loop->start, loop->extent);
+        if (inference->inner.count && !node_walk(context, range, avoid_inner, &inference->inner))
             range = NULL;
         if (range && position)
             range = join(context, accesses->regions.items[*position]->operands[1 + i], range);
@@ -136,13 +142,9 @@ static WalkStep visit_expression(void *state, Node *node) {
     return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static void enclose(Inference *inference, Node *statement) {
-    Enclosure enclosure = {statement, inference->enclosure};
-    inference->enclosure = arena_copy(inference->context->arena, &enclosure, sizeof enclosure);
-}
-
 static void visit_inner_block(Inference *inference, Node *block) {
-    enclose(inference, block);
+    NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
+        define(inference, (*iterator)->operands[0], (*iterator)->operands[2]);
     NODE_FOR_EACH (region, block->operands[BLOCK_READS])
         record(inference, &inference->reads, (*region)->operands[0], (*region)->operands + 1);
     NODE_FOR_EACH (region, block->operands[BLOCK_WRITES])
@@ -156,13 +158,17 @@ static void visit(Inference *inference, Node *node) {
         node_walk(inference->context, node, visit_expression, inference);
         return;
     }
-    const Enclosure *outer = inference->enclosure;
+    const Loop *outer = inference->loop;
+    Loop loop;
     if (node->kind == NODE_ALLOCATE || node->kind == NODE_DECLARE)
         map_put(&inference->inner, node->operands[0], node);
     if (node->kind == NODE_STORE)
         record_element(inference, &inference->writes, node, STORE_INDICES);
-    if (node->kind == NODE_FOR)
-        enclose(inference, node);
+    if (node->kind == NODE_FOR) {
+        loop = (Loop){node->operands[FOR_VARIABLE], substituted(inference, node->operands[FOR_START]),
+                      substituted(inference, node->operands[FOR_EXTENT]), outer};
+        inference->loop = &loop;
+    }
     if (node->kind == NODE_BLOCK) {
         visit_inner_block(inference, node);
     } else {
@@ -171,9 +177,9 @@ static void visit(Inference *inference, Node *node) {
     }
     if (node->kind == NODE_DECLARE)
         visit(inference, node->operands[0]->operands[BUFFER_DATA]);
-    inference->enclosure = outer;
+    inference->loop = outer;
     if (node->kind == NODE_BIND)
-        enclose(inference, node);
+        define(inference, node->operands[0], node->operands[1]);
 }
 
 Node *infer_block_regions(Context *context, Node *block) {
@@ -181,7 +187,8 @@ Node *infer_block_regions(Context *context, Node *block) {
     if (parts[BLOCK_READS] && parts[BLOCK_WRITES])
         return block;
     Inference inference = {.context = context};
-    inference.reads.positions.arena = inference.writes.positions.arena = inference.inner.arena = context->arena;
+    inference.reads.positions.arena = inference.writes.positions.arena = inference.inner.arena =
+        inference.values.arena = context->arena;
     NODE_FOR_EACH (buffer, parts[BLOCK_ALLOCATIONS])
         map_put(&inference.inner, *buffer, *buffer);
     NODE_FOR_EACH (match, parts[BLOCK_MATCHES])

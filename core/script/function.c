@@ -36,7 +36,7 @@ Function *function_create(Reader *reader, const Syntax *definition, const Syntax
                            .module = reader->place.module,
                            .outer = outer,
                            .scope = reader->place.scope};
-    function->named_sizes.arena = function->declared_dtypes.arena = arena;
+    function->named_sizes.arena = function->declared_dtypes.arena = function->repeated_types.arena = arena;
     function->flags = outer ? FUNCTION_PRIVATE : 0;
     function->unchecked = outer ? outer->unchecked : function->module->unchecked;
     for (size_t i = 1; decorator->kind == SYNTAX_CALL && i < decorator->count; i++)

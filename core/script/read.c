@@ -329,11 +329,14 @@ Script script_read(Context *context, const ScriptRequest *request) {
         add_file(&joined, &files[i]);
     claim_names(&joined);
     NodeList definitions = {0};
-    LIST_FOR_EACH (member, &joined.members)
+    bool unchecked = false;
+    LIST_FOR_EACH (member, &joined.members) {
         LIST_PUSH(context->arena, &definitions, define_member(&joined, *member));
+        unchecked |= (*member)->function->unchecked;
+    }
     Node *module = MAKE(context, NODE_MODULE, make_list(context, definitions.items, definitions.count),
                         joined.attributes, joined.infos);
     module->location = request->input_count ? files->start : NO_LOCATION;
     return (Script){move_scalar_arguments(context, module),
-                    definitions.count == 1 && files->found.items[0].value.kind == OBJECT_FUNCTION};
+                    definitions.count == 1 && files->found.items[0].value.kind == OBJECT_FUNCTION, unchecked};
 }

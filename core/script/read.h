@@ -39,8 +39,9 @@ typedef struct {
 } ScriptRequest;
 
 typedef struct {
-    Node *module; /* Its definitions are in the order written. Two of one name are an error. */
-    bool bare;    /* The module is one function that stood outside any class. */
+    Node *module;   /* Its definitions are in the order written. Two of one name are an error. */
+    bool bare;      /* The module is one function that stood outside any class. */
+    bool unchecked; /* Part of it was let through by `check_well_formed=False`. */
 } Script;
 
 /* Reads the inputs into one MODULE. */

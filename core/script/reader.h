@@ -232,6 +232,7 @@ struct Function {
 
     SizeList sizes;
     Map named_sizes, declared_dtypes;
+    Map repeated_types;                /* By the syntax that a SYNTAX_REPEAT refers to. */
     Node *lower_bounds, *upper_bounds; /* DICTIONARY */
     NodeList handles, matched;         /* Parameters that `T.match_buffer` replaced, and the data of their buffers. */
     NodeList promises;                 /* Conditions that the signature states. */
@@ -296,6 +297,9 @@ bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), v
 void reader_carry_on(Reader *reader);
 _Noreturn void reader_stop(Reader *reader);
 void reader_spend(Reader *reader, size_t steps);
+
+/* Aliases can double an expression at each step, and it may later be written out in full. */
+void reader_spend_on_tree(Reader *reader, const Node *node);
 void reader_descend(Reader *reader); /* The caller takes one from `place.depth` afterwards. */
 void reader_enter_call(Reader *reader);
 

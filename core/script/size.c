@@ -279,6 +279,7 @@ static WalkStep note_stray(void *state, Node *node) {
 }
 
 void size_check_uses(Reader *reader, Node *node) {
+    reader_spend_on_tree(reader, node);
     const Function *function = reader->place.function;
     if (node && node->variables && function && (function->sizes.count || function->outer))
         node_walk(reader->context, node, note_stray, reader);

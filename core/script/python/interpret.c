@@ -46,6 +46,14 @@ void reader_spend(Reader *reader, size_t steps) {
                      MAXIMUM_EXPANSION_STEPS);
 }
 
+void reader_spend_on_tree(Reader *reader, const Node *node) {
+    if (!node || node->depth < 8 || !node_kind_is_shared(node->kind) || node_is_type(node))
+        return;
+    reader_spend(reader, 4);
+    NODE_FOR_EACH (operand, node)
+        reader_spend_on_tree(reader, *operand);
+}
+
 void reader_descend(Reader *reader) {
     if (++reader->place.depth > MAXIMUM_EVALUATION_DEPTH)
         CONTEXT_FAIL(reader->context, "this is nested more than %d levels deep", MAXIMUM_EVALUATION_DEPTH);
@@ -217,6 +225,15 @@ static Object evaluate_suffix(Reader *reader, const Syntax *syntax) {
                                         : operate_subscript(reader, object, index);
 }
 
+static Object evaluate_repeat(Reader *reader, const Syntax *original) {
+    Function *function = reader->place.function;
+    Node *type = function ? map_get(&function->repeated_types, original) : NULL;
+    Object value = type ? object_node(type) : evaluate(reader, original);
+    if (function && !type && value.kind == OBJECT_NODE && node_is_type(value.node) && !value.node->variables)
+        map_put(&function->repeated_types, original, value.node);
+    return value;
+}
+
 static Object evaluate_kind(Reader *reader, const Syntax *syntax) {
     switch (syntax->kind) {
     case SYNTAX_NAME: return scope_lookup(reader, syntax->text, syntax->location);
@@ -234,6 +251,7 @@ static Object evaluate_kind(Reader *reader, const Syntax *syntax) {
     case SYNTAX_ATTRIBUTE:
     case SYNTAX_SUBSCRIPT:
     case SYNTAX_UNARY: return evaluate_suffix(reader, syntax);
+    case SYNTAX_REPEAT: return evaluate_repeat(reader, syntax->children[0]);
     case SYNTAX_SLICE: return evaluate_slice(reader, syntax);
     case SYNTAX_CALL: return evaluate_call(reader, syntax);
     case SYNTAX_BINARY: return evaluate_binary(reader, syntax);

@@ -315,7 +315,7 @@ void lexer_advance(Parser *parser) {
 void lexer_start(Parser *parser, Context *context, Bytes text, Location start) {
     *parser =
         (Parser){.context = context, .text = text, .start = start, .next = text.data, .end = text.data + text.size};
-    parser->symbols.arena = context->arena;
+    parser->symbols.arena = parser->annotations.arena = context->arena;
     parser->token.kind = TOKEN_NEWLINE;
     if (text.size >= 3 && !memcmp(text.data, "\xEF\xBB\xBF", 3))
         parser->next += 3;

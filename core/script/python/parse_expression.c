@@ -51,7 +51,11 @@ Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *
             node->depth = children[i]->depth + 1;
     if (node->depth > MAXIMUM_SYNTAX_DEPTH && kind < SYNTAX_SUITE)
         parser_fail(parser, location, "this is nested more than %d levels deep", MAXIMUM_SYNTAX_DEPTH);
-    parser->tree.size++;
+    if (++parser->tree.size > MAXIMUM_SYNTAX_NODES && kind != SYNTAX_SUITE) {
+        parser->next = parser->end;
+        parser->bracket_count = 0;
+        parser_fail(parser, location, "the file has more than %d names, numbers and operators", MAXIMUM_SYNTAX_NODES);
+    }
     return node;
 }
 

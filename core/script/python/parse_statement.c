@@ -33,11 +33,43 @@ static Syntax *check_target(Parser *parser, Syntax *target) {
     return target;
 }
 
+static bool has_bare_name(const Syntax *syntax) {
+    if (!syntax || syntax->kind == SYNTAX_ATTRIBUTE)
+        return syntax && (syntax->children[0]->kind != SYNTAX_NAME || strcmp(syntax->children[0]->text, "R"));
+    for (size_t i = 0; i < syntax->count && syntax->kind != SYNTAX_BINARY; i++)
+        if (has_bare_name(syntax->children[i]))
+            return true;
+    return syntax->kind == SYNTAX_NAME || syntax->kind == SYNTAX_BINARY;
+}
+
+/* Half of a printed model is annotations, and they are few different ones. */
+static Syntax *parse_annotation(Parser *parser) {
+    enum { LONGEST = 256 };
+    Location location = parser->token.location;
+    const char *first = parser->text.data + (location - parser->start), *end = first;
+    const char *limit = parser->end - first > LONGEST ? first + LONGEST : parser->end;
+    while ((end = memchr(end, ')', (size_t)(limit - end))) && (limit - ++end < 3 || memcmp(end, " = ", 3)))
+        continue;
+    Syntax *annotation = end && parser->token.kind == TOKEN_NAME
+                             ? map_get_bytes(&parser->annotations, first, (size_t)(end - first))
+                             : NULL;
+    if (annotation) {
+        parser->next = end;
+        lexer_advance(parser);
+        return parser_node(parser, SYNTAX_REPEAT, location, &annotation, 1);
+    }
+    annotation = parse_expression(parser);
+    if (end && annotation->kind == SYNTAX_CALL && annotation->end - location == (size_t)(end - first) &&
+        !has_bare_name(annotation))
+        map_put_bytes(&parser->annotations, first, (size_t)(end - first), annotation);
+    return annotation;
+}
+
 /* assignment: target ':' expression ['=' expressions] | (targets '=')+ expressions */
 static Syntax *parse_assignment(Parser *parser, Syntax *first) {
     size_t mark = parser->pending.count;
     parser_push(parser, NULL);
-    parser_push(parser, parser_accept(parser, TOKEN_COLON) ? parse_expression(parser) : NULL);
+    parser_push(parser, parser_accept(parser, TOKEN_COLON) ? parse_annotation(parser) : NULL);
     Syntax *value = first;
     do {
         parser_push(parser, check_target(parser, value));

@@ -34,6 +34,7 @@ typedef struct {
     /* The parser */
     SyntaxList pending; /* A stack of the children of unfinished nodes. */
     int nesting, indents;
+    Map annotations; /* By their text. */
     jmp_buf *recovery;
 } Parser;
 

@@ -4,7 +4,7 @@
 
 #include "core/ir/node.h"
 
-enum { MAXIMUM_BRACKETS = 200, MAXIMUM_INDENTS = 200, MAXIMUM_SYNTAX_DEPTH = 2000 };
+enum { MAXIMUM_BRACKETS = 200, MAXIMUM_INDENTS = 200, MAXIMUM_SYNTAX_DEPTH = 2000, MAXIMUM_SYNTAX_NODES = 8000000 };
 
 /* Wide enough for both int64 and uint64. */
 __extension__ typedef __int128 WideInteger __attribute__((aligned(8)));
@@ -63,6 +63,7 @@ typedef enum {
     SYNTAX_PARAMETER,     /* [annotation], [default]; has `text`, and `token` is a star, a double star or a name */
     SYNTAX_COMPREHENSION, /* element (a DICTIONARY of one pair, if `token` is a colon), CLAUSEs and conditions... */
     SYNTAX_CLAUSE,        /* target, sequence */
+    SYNTAX_REPEAT,        /* an earlier annotation with the same text, whose only names start with `R.` */
     SYNTAX_SUITE,         /* statements... */
     SYNTAX_EXPRESSION,    /* value */
     SYNTAX_ASSIGN,        /* see ASSIGN_VALUE */

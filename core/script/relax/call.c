@@ -1,4 +1,5 @@
 /* Calls in Relax: of operators, which their table types, and of functions. */
+#include "core/arithmetic/simplify.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/passes.h"
@@ -31,6 +32,8 @@ static Node *as_items(Reader *reader, Object sequence) {
     NODE_FOR_EACH (item, list)
         if (!*item || node_is_type(*item) || (*item)->kind == NODE_LIST)
             return list;
+    if (list->variables)
+        list = simplify(reader->context, list);
     return sequence.kind == OBJECT_LIST ? list : make_node(reader->context, NODE_TUPLE, list->operands, list->count);
 }
 

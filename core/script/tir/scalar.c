@@ -251,8 +251,9 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     DataType dtype = operands[0]->dtype;
     bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
     bool on_any = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
-                  intrinsic == INTRINSIC_LIKELY;
-    if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)))
+                  intrinsic == INTRINSIC_LIKELY || intrinsic == INTRINSIC_DOT_BYTES;
+    if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
+        (intrinsic == INTRINSIC_DOT_BYTES && !dtype_equal(dtype_element(dtype), DTYPE_INT(32))))
         CONTEXT_FAIL(context, "T.%s cannot be applied to %s", intrinsic_name(intrinsic), dtype_name(dtype).text);
     if (is_whole(dtype) && intrinsic >= INTRINSIC_FLOOR && intrinsic <= INTRINSIC_NEARBYINT)
         return operands[0];
