@@ -54,28 +54,37 @@ static bool library_is_stale(const Build *build) {
     return !store_trusts(build->store, build->library, library_identity(build));
 }
 
-static bool find_part(Build *build, Hash key, Piece *part, Task *task) {
-    if (store_find(build->store, key, part))
-        return true;
-    if (task)
-        LIST_PUSH(build->command->arena, &build->missing, task);
-    return false;
+/* `tasks` is NULL without a plan. */
+static bool find_all(Build *build, const Hash *keys, size_t count, Piece *parts, const Tasks *tasks) {
+    bool found = true;
+    store_find(build->store, keys, count, parts);
+    for (size_t i = 0; i < count; i++) {
+        found &= parts[i].path != NULL;
+        if (tasks && !parts[i].path)
+            LIST_PUSH(build->command->arena, &build->missing, tasks->items[i]);
+    }
+    return found;
 }
 
 /* Looks for the parts of whatever is stale. With a plan, it lists the tasks of those that are missing. */
 static bool find_parts(Build *build) {
     const Recipe *recipe = build->recipe;
     const Split *split = build->plan ? build->plan->split : NULL;
-    bool needs_code = build->linked = library_is_stale(build), found = true;
-    bool needs_weights = build->wrote_weights = weights_file_is_stale(build);
-    needs_weights |= needs_code && *recipe->weights_symbol;
+    Hash *keys = ARENA_NEW(build->command->arena, Hash, recipe->units.count + recipe->weights.count);
+    bool found = true;
     build->parts = parts_create(build->command->arena, recipe);
-    for (size_t i = 0; needs_code && i < recipe->units.count; i++)
-        found &=
-            find_part(build, recipe->units.items[i].key, &build->parts.units[i], split ? split->units.items[i] : NULL);
-    for (size_t i = 0; needs_weights && i < recipe->weights.count; i++)
-        found &= find_part(build, recipe->weights.items[i].key, &build->parts.weights[i],
-                           split ? split->weights.items[i] : NULL);
+    build->writes_library = library_is_stale(build);
+    build->writes_weights = weights_file_is_stale(build);
+    if (build->writes_library) {
+        for (size_t i = 0; i < recipe->units.count; i++)
+            keys[i] = recipe->units.items[i].key;
+        found &= find_all(build, keys, recipe->units.count, build->parts.units, split ? &split->units : NULL);
+    }
+    if (build->writes_weights || (build->writes_library && *recipe->weights_symbol)) {
+        for (size_t i = 0; i < recipe->weights.count; i++)
+            keys[i] = recipe->weights.items[i].key;
+        found &= find_all(build, keys, recipe->weights.count, build->parts.weights, split ? &split->weights : NULL);
+    }
     timeline_mark(&build->timeline, "look up");
     return found;
 }
@@ -84,7 +93,8 @@ static bool find_parts(Build *build) {
 
 static bool recall_recipe(Build *build, Hash key) {
     Piece file;
-    if (!store_find(build->store, key, &file))
+    store_find(build->store, &key, 1, &file);
+    if (!file.path)
         return false;
     build->recipe = recipe_read(build->command->diagnostics, file.path);
     return find_parts(build);
@@ -126,12 +136,12 @@ static void write_outputs(Build *build, bool with_header) {
     const char *folder = path_folder(command->arena, build->library);
     const char *header_path = request_header(build->request, build->library);
     Output *library = NULL, *weights = NULL, *header = NULL;
-    if (build->linked) {
+    if (build->writes_library) {
         folder_create(folder);
         library = stage(build, build->library,
                         link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder));
     }
-    if (build->wrote_weights)
+    if (build->writes_weights)
         weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts));
     if (with_header && !file_holds(header_path, recipe->header))
         header = stage(build, header_path, member_of(command->arena, "", recipe->header).contents);

@@ -20,7 +20,7 @@ typedef struct {
     Plan *plan; /* NULL if the store had the recipe and all that it names. */
     Parts parts;
     Tasks missing;
-    bool linked, wrote_weights;
+    bool writes_library, writes_weights;
 } Build;
 
 /* Builds the library at `path` and its header, or with a NULL path one in the work folder. No other build touches

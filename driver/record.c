@@ -172,13 +172,14 @@ static json_t *describe_build(const Build *build) {
     int units = (int)build->recipe->units.count, compiled = 0;
     json_t *settings = settings_of(build->request), *list = describe_units(build, settings, &compiled);
     const char *subject = build->is_temporary ? build->request->inputs.items->path : build->library;
-    return json_owned(
-        arena, json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:I, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
-                         json_text(arena, subject), "units", units, "compiled", compiled, "reused", units - compiled,
-                         "weights", (int)build->recipe->weights.count, "packed", (int)build->missing.count - compiled,
-                         "bytes_hashed", (json_int_t)build->request->params.bytes_hashed, "linked", build->linked,
-                         "seconds", timeline->last - timeline->start, "phases", total_times(timeline, false), "steps",
-                         total_times(timeline, true), "settings", settings, "unit_list", list));
+    return json_owned(arena,
+                      json_pack("{s:o, s:i, s:i, s:i, s:i, s:i, s:I, s:b, s:f, s:o, s:o, s:o, s:o}", "library",
+                                json_text(arena, subject), "units", units, "compiled", compiled, "reused",
+                                units - compiled, "weights", (int)build->recipe->weights.count, "packed",
+                                (int)build->missing.count - compiled, "bytes_hashed",
+                                (json_int_t)build->request->params.bytes_hashed, "linked", build->writes_library,
+                                "seconds", timeline->last - timeline->start, "phases", total_times(timeline, false),
+                                "steps", total_times(timeline, true), "settings", settings, "unit_list", list));
 }
 
 /* In Chrome's trace format, with a track for the driver and one for each edge. */

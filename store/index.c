@@ -160,6 +160,13 @@ bool index_get(Index *index, Hash key, Row *row) {
     return found;
 }
 
+void index_get_all(Index *index, const Hash *keys, size_t count, Row *rows) {
+    execute(index, "BEGIN");
+    for (size_t i = 0; i < count; i++)
+        index_get(index, keys[i], &rows[i]);
+    sqlite3_exec(index->database, "ROLLBACK", NULL, NULL, NULL);
+}
+
 int64_t index_size(Index *index) {
     return number(index, QUERY_SIZE);
 }

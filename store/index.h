@@ -27,6 +27,9 @@ bool index_is_new(const Index *index);
 
 bool index_get(Index *index, Hash key, Row *row);
 
+/* The same for many keys, under one lock. The row of a missing key is left as it is. */
+void index_get_all(Index *index, const Hash *keys, size_t count, Row *rows);
+
 /* The sum of the rows' sizes. */
 int64_t index_size(Index *index);
 

@@ -21,6 +21,7 @@ enum {
     PIN_COUNT = 1024, /* Keys share pins, because the kernel keeps a file's locks in a list. */
     BLOCK = 4096,
     ROW_SIZE = 64,
+    KEPT_IN_MEMORY = 16 << 10,
     ALWAYS_READ = 256 << 10, /* A file up to this size is hashed on each use; a larger one, when its stamp changes. */
 };
 
@@ -182,22 +183,40 @@ static bool has_digest(const char *path, Hash wanted) {
     return file_digest(path, &digest) && hash_equal(digest, wanted);
 }
 
-bool store_find(Store *store, Hash key, Piece *file) {
-    pin(store, key);
-    Row row;
-    if (!index_get(store->index, key, &row))
-        return false;
-    const char *path = path_of(store, row.kind, key);
-    uint64_t size = file_stamp(path).size;
-    if (size <= ALWAYS_READ || !store_trusts(store, path, row.digest)) {
-        if (!has_digest(path, row.digest))
+/* A small file is read whole, so the bytes that were checked are the ones that get used. */
+static bool is_whole(Store *store, Piece *file, Hash digest) {
+    if (file->size <= KEPT_IN_MEMORY) {
+        char *data = arena_allocate(store->arena, file->size, 1);
+        int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+        if (descriptor < 0)
             return false;
-        if (size > ALWAYS_READ)
-            store_vouch(store, path, row.digest);
+        ssize_t got = read(descriptor, data, file->size);
+        close(descriptor);
+        file->data = data;
+        return got == (ssize_t)file->size && hash_equal(hash_bytes(data, file->size), digest);
     }
-    LIST_PUSH(store->arena, &store->touched, key);
-    *file = (Piece){.path = path, .size = size};
+    if (file->size > ALWAYS_READ && store_trusts(store, file->path, digest))
+        return true;
+    if (!has_digest(file->path, digest))
+        return false;
+    if (file->size > ALWAYS_READ)
+        store_vouch(store, file->path, digest);
     return true;
+}
+
+void store_find(Store *store, const Hash *keys, size_t count, Piece *files) {
+    for (size_t i = 0; i < count; i++)
+        pin(store, keys[i]);
+    Row *rows = ARENA_NEW(store->arena, Row, count);
+    index_get_all(store->index, keys, count, rows);
+    for (size_t i = 0; i < count; i++) {
+        const char *path = path_of(store, rows[i].kind, keys[i]);
+        files[i] = (Piece){.path = path, .size = file_stamp(path).size};
+        if (rows[i].kind != ROW_FACT && is_whole(store, &files[i], rows[i].digest))
+            LIST_PUSH(store->arena, &store->touched, keys[i]);
+        else
+            files[i] = (Piece){0};
+    }
 }
 
 static void add_row(Store *store, RowKind kind, Hash key, uint64_t size, Hash digest) {

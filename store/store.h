@@ -21,8 +21,8 @@ void store_close(Store *store);
 
 /* Files. One that was asked for or added is not evicted before `store_close`. */
 
-/* Finds a file and checks that it is whole. */
-bool store_find(Store *store, Hash key, Piece *file);
+/* Finds files and checks that they are whole. One that is not gets no path. */
+void store_find(Store *store, const Hash *keys, size_t count, Piece *files);
 
 /* Moves a file with that digest into the store, and says where it is. If the store is full, it stays where it was. */
 Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash digest);

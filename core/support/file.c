@@ -172,13 +172,6 @@ void output_write(Output *output, const void *bytes, size_t size) {
             cannot(output->diagnostics, "write", output->path, errno);
         done += written < 0 ? 0 : (size_t)written;
     }
-    output->size += size;
-}
-
-static void output_zeros(Output *output, uint64_t size) {
-    static const char zeros[PAGE];
-    for (uint64_t done = 0; done < size; done += PAGE)
-        output_write(output, zeros, size - done < PAGE ? size - done : PAGE);
 }
 
 static void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size) {
@@ -188,7 +181,6 @@ static void output_copy(Output *output, const char *path, uint64_t offset, uint6
     ssize_t copied;
     while (size && (copied = copy_file_range(source, &from, output->descriptor, NULL, size, 0)) > 0) {
         size -= (uint64_t)copied;
-        output->size += (uint64_t)copied;
     }
     close(source);
     if (!size)
@@ -212,15 +204,35 @@ uint64_t pieces_size(const Pieces *pieces) {
     return size;
 }
 
+static void output_zeros(Output *output, uint64_t size) {
+    static const char zeros[PAGE];
+    for (uint64_t done = 0; done < size; done += PAGE)
+        output_write(output, zeros, size - done < PAGE ? size - done : PAGE);
+}
+
+/* Small pieces are gathered, to save system calls. */
 void output_pieces(Output *output, const Pieces *pieces) {
+    char gathered[16 * PAGE];
+    size_t size = 0;
     LIST_FOR_EACH (piece, pieces) {
-        if (piece->path)
+        bool is_small = piece->size <= sizeof gathered && (piece->data || !piece->path);
+        if (!is_small || size + piece->size > sizeof gathered) {
+            output_write(output, gathered, size);
+            size = 0;
+        }
+        if (is_small && piece->data)
+            memcpy(gathered + size, piece->data, piece->size);
+        else if (is_small)
+            memset(gathered + size, 0, piece->size);
+        else if (piece->path)
             output_copy(output, piece->path, piece->offset, piece->size);
         else if (piece->data)
             output_write(output, piece->data, piece->size);
         else
             output_zeros(output, piece->size);
+        size += is_small ? piece->size : 0;
     }
+    output_write(output, gathered, size);
 }
 
 void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces) {

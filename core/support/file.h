@@ -39,7 +39,6 @@ typedef struct {
     Diagnostics *diagnostics;
     const char *path, *temporary; /* `temporary` is NULL when the path is a device or a pipe, and written directly. */
     int descriptor;
-    uint64_t size;
 } Output;
 
 #define TEMPORARY_SUFFIX ".tmp"
@@ -52,7 +51,7 @@ void output_write(Output *output, const void *bytes, size_t size);
 
 void output_commit(Output *output);
 
-/* Part of a file to come: a range of another file, which need not pass through memory; else bytes; else zeros. */
+/* Part of a file to come: bytes, or a range of another file, or both if they are the same, or else zeros. */
 typedef struct {
     const char *data, *path;
     uint64_t offset, size;
