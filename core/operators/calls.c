@@ -231,7 +231,7 @@ static Node *infer_redistributed(Builder *builder, Node *built) {
 enum { TYPED_ONLY = OPERATOR_UNSUPPORTED };
 
 const Operator UNSUPPORTED_OPERATORS[] = {
-    {"call_py_func", "func_name:any, args:tuple, out_ty:types", .flags = TYPED_ONLY, .infer = infer_outputs},
+    {"call_py_func", "py_func_name:any, args:tuple, out_ty:types", .flags = TYPED_ONLY, .infer = infer_outputs},
     {"call_tir_with_grad",
      "gvar:callee, args:tuple, out_ty:types, te_grad_name:str, te_grad_kwargs:any=None, tir_vars:shape=None",
      .flags = TYPED_ONLY, .infer = infer_outputs},
@@ -241,10 +241,10 @@ const Operator UNSUPPORTED_OPERATORS[] = {
     {"ccl.broadcast_from_worker0", "x", .flags = TYPED_ONLY, .infer = infer_unchanged},
     {"ccl.scatter_from_worker0", "x, num_workers:int, axis:int=0", .variant = NODE_FLOOR_DIVIDE, .flags = TYPED_ONLY,
      .infer = infer_redistributed},
-    {"dist.annotate_sharding", "input, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"dist.annotate_sharding", "value, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
     {"dist.call_tir_local_view", "gvar:callee, args:tuple, out_ty:types, tir_vars:shape=None", .flags = TYPED_ONLY,
      .infer = infer_outputs},
-    {"dist.redistribute", "input, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
+    {"dist.redistribute", "value, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
     {"dist.redistribute_replica_to_shard", "input, num_workers:int, axis:int", .variant = NODE_FLOOR_DIVIDE,
      .flags = TYPED_ONLY, .infer = infer_redistributed},
     {"grad.avg_pool2d_backward", POOL_GRADIENT, .variant = 1, .flags = TYPED_ONLY, .infer = infer_gradient},

@@ -13,7 +13,8 @@ import numpy as np
 SIZES = [1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 13, 16, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100]
 SYMBOLS = ["n", "m"]
 LARGEST_SYMBOL = 37
-MOST_ELEMENTS = 150_000
+WIDTHS = [3, 16, 24, 32, 40, 64, 64, 96, 128, 130, 257]
+MOST_ELEMENTS = 400_000
 DTYPES = ["float32"] * 8 + ["float16", "float64", "int32", "int8"]
 
 
@@ -39,7 +40,7 @@ def need(condition):
 
 
 def size_at(size, symbols=None):
-    return eval(str(size), symbols or dict.fromkeys(SYMBOLS, LARGEST_SYMBOL))
+    return eval(str(size).replace("T.min", "min"), symbols or dict.fromkeys(SYMBOLS, LARGEST_SYMBOL))
 
 
 def product(sizes):
@@ -65,7 +66,8 @@ class Graph:
         self.is_symbolic = self.random.random() < 0.4
         self.epsilon = float(np.finfo(self.dtype).eps) if self.is_float else 0
         self.values = []
-        self.parameter([self.size() for _ in range(self.random.choice([1, 2, 2, 3, 3, 4, 4, 4]))], may_bind=False)
+        start, self.operators = self.random.choice(THEMES)
+        self.parameter(start(self), may_bind=False)
         calls = self.random.randint(3, 14)
         for _ in range(200):
             if len(self.computed()) < calls:
@@ -110,8 +112,8 @@ class Graph:
     def chance(self, probability):
         return self.random.random() < probability
 
-    def size(self):
-        return self.random.choice(SYMBOLS if self.is_symbolic and self.chance(0.3) else SIZES)
+    def size(self, choices=SIZES):
+        return self.random.choice(SYMBOLS if self.is_symbolic and self.chance(0.3) else choices)
 
     def axis(self, x):
         need(x.shape)
@@ -132,11 +134,11 @@ class Graph:
         while not may_bind and size_at(product(shape)) > MOST_ELEMENTS // 4:
             shape[self.random.randrange(len(shape))] = self.random.choice(SIZES[:8])
         need(size_at(product(shape)) <= MOST_ELEMENTS)
-        is_weight = may_bind and isinstance(product(shape), int) and self.chance(0.6)
+        is_weight = may_bind and isinstance(product(shape), int) and self.chance(0.7)
         return self.add(Value("", tuple(shape), max(high, 0), dtype=dtype, low=low, is_weight=is_weight))
 
     def operands(self):
-        return [value for value in self.values if value.dtype == self.dtype and (value.call or value.low == -3)]
+        return [value for value in self.values if value.dtype == self.dtype and (value.call or value.low < 0)]
 
     def partner(self, shape):
         """An earlier value of that shape, or a new parameter."""
@@ -169,7 +171,7 @@ class Graph:
         operands = self.operands()
         latest = [value for value in operands if value.call][-1:] or operands
         try:
-            self.random.choice(OPERATORS)(self, self.random.choice(latest if self.chance(0.7) else operands))
+            self.random.choice(self.operators)(self, self.random.choice(latest if self.chance(0.7) else operands))
         except Unsuitable:
             del self.values[before:]
 
@@ -253,6 +255,15 @@ def cut(graph, x):
     graph.moved(f"R.strided_slice({x.name}, [{axis}], [{begin}], [{end}], [{stride}])", replaced(x.shape, axis, length), x)
 
 
+def trim(graph, x):
+    """The start or the end of an axis, whose size may be symbolic."""
+    axis, most = graph.axis(x), graph.random.choice(SIZES)
+    size = x.shape[axis]
+    begin, end = graph.random.choice([(0, most), (-most, 2**63 - 1)])
+    shape = replaced(x.shape, axis, min(size, most) if isinstance(size, int) else f"T.min({size}, {most})")
+    graph.moved(f"R.strided_slice({x.name}, [{axis}], [{begin}], [{end}])", shape, x)
+
+
 def halve(graph, x):
     axis = graph.static_axis(x)
     need(x.shape[axis] % 2 == 0)
@@ -323,7 +334,7 @@ def accumulate(graph, x):
 def multiply_matrices(graph, x):
     need(x.shape)
     batch = x.shape[:-2] if graph.chance(0.4) else ()
-    depth, width = x.shape[-1], graph.size()
+    depth, width = x.shape[-1], graph.size(SIZES + WIDTHS)
     if graph.chance(0.5):
         y = graph.partner((*batch, depth, width))
         operand = y.name
@@ -364,43 +375,92 @@ def attend(graph, x):
     graph.smooth(call, x.shape, values.bound, values.error + 2 * slip * values.bound)
 
 
+def attend_by_hand(graph, x):
+    """Heads are split off, and a causal mask is made from the positions."""
+    need(len(x.shape) == 3 and isinstance(x.shape[2], int))
+    batch, length, width = x.shape
+    heads = math.gcd(width, graph.random.choice([1, 2, 4, 12]))
+    depth = width // heads
+    split = shape_text((batch, length, heads, depth))
+    queries, keys, values = (
+        graph.moved(f"R.permute_dims(R.reshape({y.name}, {split}), {order})", [(batch, length, heads, depth)[axis] for axis in order], y)
+        for y, order in [(x, [0, 2, 1, 3]), (graph.partner(x.shape), [0, 2, 3, 1]), (graph.partner(x.shape), [0, 2, 1, 3])]
+    )
+    scores = graph.summed(f"R.matmul({queries.name}, {keys.name})", (batch, heads, length, length), depth, queries, keys)
+    logits = f'R.multiply({scores.name}, R.const(0.03125, "{graph.dtype}"))'
+    if graph.chance(0.5):
+        visible = f"R.less_equal(R.arange({length}), R.expand_dims(R.arange({length}), 1))"
+        logits = f'R.where({visible}, {logits}, R.const(float("-inf"), "{graph.dtype}"))'
+    mixed = f"R.permute_dims(R.matmul(R.nn.softmax({logits}), {values.name}), [0, 2, 1, 3])"
+    slip = (scores.error + graph.epsilon * scores.bound) / 16
+    graph.smooth(f"R.reshape({mixed}, {shape_text(x.shape)})", x.shape, values.bound, values.error + slip * values.bound)
+
+
 def window(graph, x, dilation=1):
-    """A window's size, its arguments, and the sizes that it gives."""
+    """A window's sizes, its arguments, and the sizes that it gives."""
     need(len(x.shape) == 4)
-    size, stride = graph.random.choice([1, 2, 3, 3, 5]), graph.random.choice([1, 1, 2])
-    padding, reach = graph.random.randint(0, size // 2), dilation * (size - 1) + 1
-    need(all(each + 2 * padding >= reach if isinstance(each, int) else 2 * padding + 1 >= reach for each in x.shape[2:]))
-    sizes = [f"({each} + {2 * padding - reach}) // {stride} + 1" for each in x.shape[2:]]
-    sizes = [size_at(new) if isinstance(old, int) else new for old, new in zip(x.shape[2:], sizes, strict=True)]
-    return size, f"strides={stride}, padding={padding}, dilation={dilation}", sizes
+    draw = graph.random.choice
+    spans = [(draw([1, 1, 2, 3, 3, 3, 3, 5, 7]), draw([1, 1, 1, 2])) for _ in range(2)]
+    spans = spans if graph.chance(0.2) else spans[:1] * 2
+    padding = [size // 2 if graph.chance(0.8) else graph.random.randint(0, size // 2) for size, _ in spans * 2]
+    sizes = []
+    for old, (size, stride), before, after in zip(x.shape[2:], spans, padding[:2], padding[2:], strict=True):
+        change = before + after - dilation * (size - 1) - 1
+        need((old if isinstance(old, int) else 1) + change >= 0)
+        sizes.append((old + change) // stride + 1 if isinstance(old, int) else f"(({old}) + {change}) // {stride} + 1")
+    kernel, strides = zip(*spans, strict=True)
+    return kernel, f"strides={strides}, padding={padding}, dilation={dilation}", sizes
 
 
 def convolve(graph, x):
-    size, arguments, sizes = window(graph, x, graph.random.choice([1, 1, 1, 2]))
+    kernel, arguments, sizes = window(graph, x, graph.random.choice([1, 1, 1, 1, 2]))
     channels = x.shape[1]
     need(isinstance(channels, int))
     groups = graph.random.choice([1, 1, 1, channels, math.gcd(channels, 2)])
-    features = groups * (graph.random.choice(SIZES) if groups <= 2 else graph.random.choice([1, 1, 2]))
-    weight = graph.parameter((features, channels // groups, size, size))
+    features = groups * graph.random.choice(SIZES + WIDTHS if groups <= 2 else [1, 1, 2])
+    weight = graph.parameter((features, channels // groups, *kernel), -1, 1)
     call = f"R.nn.conv2d({x.name}, {weight.name}, {arguments}, groups={groups})"
-    graph.summed(call, (x.shape[0], features, *sizes), channels // groups * size * size, x, weight)
+    y = graph.summed(call, (x.shape[0], features, *sizes), product(weight.shape[1:]), x, weight)
+    if kernel == (3, 3) and weight.is_weight and graph.dtype == "float32":  # Winograd's transforms round.
+        y.error += 16 * graph.epsilon * y.bound
+
+
+def enlarge(graph, x):
+    need(len(x.shape) == 4 and isinstance(x.shape[1], int))
+    sizes = [product([size, 2]) for size in x.shape[2:]]
+    if graph.chance(0.5):
+        arguments = 'method="nearest_neighbor", coordinate_transformation_mode="asymmetric", rounding_method="floor"'
+        graph.moved(f"R.image.resize2d({x.name}, {shape_text(sizes)}, {arguments})", (*x.shape[:2], *sizes), x)
+    else:
+        size = graph.random.choice([2, 4])
+        weight = graph.parameter((x.shape[1], graph.random.choice(SIZES), size, size), -1, 1)
+        call = f"R.nn.conv2d_transpose({x.name}, {weight.name}, strides=2, padding={size // 2 - 1})"
+        graph.summed(call, (x.shape[0], weight.shape[1], *sizes), x.shape[1] * 4, x, weight)
 
 
 def pool(graph, x):
-    size, arguments, sizes = window(graph, x)
+    kernel, arguments, sizes = window(graph, x)
     shape = (*x.shape[:2], *sizes)
     if graph.chance(0.6):
-        graph.moved(f"R.nn.max_pool2d({x.name}, {size}, {arguments})", shape, x)
+        graph.moved(f"R.nn.max_pool2d({x.name}, {kernel}, {arguments})", shape, x)
     else:
-        graph.smooth(f"R.nn.avg_pool2d({x.name}, {size}, {arguments})", shape, x.bound, x.error)
+        graph.smooth(f"R.nn.avg_pool2d({x.name}, {kernel}, {arguments})", shape, x.bound, x.error)
 
 
-OPERATORS = [
-    *[binary] * 6,
-    *[convolve] * 6,
-    *[multiply_matrices] * 4,
-    *[clip, permute, reshape, reduce] * 3,
-    *[unary, activation, pool] * 2,
-    *[scale, choose, convert, broadcast, cut, halve, join, repeat, mirror, pad, take, locate, accumulate],
-    *[softmax, normalize, normalize_batch, attend],
+MOVES = [permute, permute, reshape, reshape, broadcast, cut, trim, halve, join, repeat, mirror, pad, take]
+LAYERS = [binary, binary, binary, clip, clip, unary, activation, scale, reduce]
+OTHERS = [choose, convert, locate, accumulate, softmax, normalize, attend, multiply_matrices, convolve, pool]
+
+# Each is the first input's shape, and the operators to draw from.
+THEMES = [
+    (lambda graph: [graph.size() for _ in range(graph.random.randint(1, 4))], MOVES + LAYERS + OTHERS),
+    (lambda graph: [graph.size(SIZES[:12]) for _ in range(graph.random.randint(2, 4))], MOVES * 3 + LAYERS + OTHERS),
+    (
+        lambda graph: [graph.size([1, 1, 2]), graph.random.choice(WIDTHS), graph.size(SIZES[:19]), graph.size(SIZES[:19])],
+        [convolve] * 12 + [pool, normalize_batch, enlarge, join] * 2 + LAYERS * 2 + MOVES,
+    ),
+    (
+        lambda graph: [graph.size([1, 1, 2]), graph.size(), graph.random.choice(WIDTHS)],
+        [multiply_matrices] * 8 + [attend_by_hand, normalize, softmax] * 3 + LAYERS * 2 + MOVES,
+    ),
 ]

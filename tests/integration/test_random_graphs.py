@@ -9,7 +9,7 @@ import pytest
 from harness import assert_close, shape
 from harness.random_graphs import LARGEST_SYMBOL, SYMBOLS, Graph
 
-FIRST, _, END = os.environ.get("TENON_TEST_GRAPHS", "16").rpartition("..")
+FIRST, _, END = os.environ.get("TENON_TEST_GRAPHS", "12").rpartition("..")
 
 
 def compare_builds(tenon, graph):
