@@ -36,7 +36,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """A case file named on the command line must not be imported as Python."""
-    if TESTS / "cases" in module_path.parents:
+    if TESTS in module_path.parents and "cases" in module_path.relative_to(TESTS).parts:
         return NotPython.from_parent(parent, path=module_path)
     return None
 

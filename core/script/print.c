@@ -36,6 +36,18 @@ void write_line(Writer *writer, const char *format, ...) {
     va_end(arguments);
 }
 
+void write_decorator(Writer *writer, const char *name, const char *first, const char *second) {
+    const char *options[] = {first, second, writer->is_unchecked && !writer->indent ? "check_well_formed=False" : NULL};
+    bool is_open = false;
+    write_line(writer, "@%s", name);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (options[i])
+            PRINT(&writer->printer, "%s%s", is_open ? ", " : "(", options[i]);
+        is_open = is_open || options[i];
+    }
+    text_append(&writer->printer.out, is_open ? ")" : "");
+}
+
 static void set_taken(Writer *writer, const char *name, size_t next_suffix) {
     Arena *arena = writer->context->arena;
     LIST_PUSH(arena, &writer->claims, (Claim){name, map_get_string(&writer->taken, name)});
@@ -129,7 +141,8 @@ static void write_blank_line(Writer *writer) {
 
 static void write_module(Writer *writer, const Node *module) {
     static const char *const CALLS[] = {[MODULE_ATTRIBUTES] = "module_attrs", [MODULE_INFOS] = "module_global_infos"};
-    write_line(writer, "@I.ir_module\nclass Module:");
+    write_decorator(writer, "I.ir_module", NULL, NULL);
+    write_line(writer, "class Module:");
     writer->in_class = true;
     writer->indent++;
     size_t start = writer->printer.out.size;
@@ -193,11 +206,20 @@ static void write_any(Writer *writer, Node *node) {
         print_node(&writer->printer, node);
 }
 
-const char *script_print(Context *context, Node *node) {
+static const char *print_whole(Context *context, Node *node, bool is_unchecked) {
     Writer writer = writer_open(context);
+    writer.is_unchecked = is_unchecked;
     write_any(&writer, node);
     bool is_file = node && (node->kind == NODE_PRIM_FUNC || node->kind >= NODE_FUNCTION);
     return is_file ? finish_file(&writer, node) : text_string(&writer.printer.out);
+}
+
+const char *script_print(Context *context, Node *node) {
+    return print_whole(context, node, false);
+}
+
+const char *script_print_unchecked(Context *context, Node *node) {
+    return print_whole(context, node, true);
 }
 
 const char *script_heading(Context *context, Node *node) {

@@ -8,6 +8,9 @@
  * included, that reads back equal. What only later forms hold (STAGE, INVOKE, FOLD, VIEW, SLOT) is for people alone. */
 const char *script_print(Context *context, Node *node);
 
+/* The same with `check_well_formed=False`, for a script that said so. */
+const char *script_print_unchecked(Context *context, Node *node);
+
 /* The first line of a statement or function, for messages. */
 const char *script_heading(Context *context, Node *node);
 

@@ -245,13 +245,21 @@ static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable,
     return attributes;
 }
 
+/* A function type in a signature defines sizes of its own. */
+static void note_sizes_of_callables(Writer *writer, Node *function, NodeList *own) {
+    Node *signature = make_list(writer->context, function->operands, FUNCTION_RESULT + 1);
+    NodeList variables = node_collect(writer->context, signature, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (!map_get(&writer->names, *variable))
+            LIST_PUSH(writer->context->arena, own, *variable);
+}
+
 static void write_signature(Writer *writer, Node *function, const char *name, const Node *own) {
-    static const char *const OPTIONS[] = {"", "(private=True)", "(pure=False)", "(pure=False, private=True)"};
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     bool is_nested = writer->indent > writer->in_class;
-    write_line(writer, "@R.function%s",
-               OPTIONS[function->value.integer & (FUNCTION_IMPURE | (is_nested ? 0 : FUNCTION_PRIVATE))]);
+    write_decorator(writer, "R.function", function->value.integer & FUNCTION_IMPURE ? "pure=False" : NULL,
+                    function->value.integer & FUNCTION_PRIVATE && !is_nested ? "private=True" : NULL);
     write_line(writer, "def %s(", name);
     printer->unborn = own;
     NODE_FOR_EACH (parameter, parameters) {
@@ -280,6 +288,7 @@ void write_function(Writer *writer, Node *function, const char *name) {
         attributes = with_bounds(writer, attributes, *size, false);
         LIST_PUSH(writer->context->arena, &own, *size);
     }
+    note_sizes_of_callables(writer, function, &own);
     write_signature(writer, function, name, make_list(writer->context, own.items, own.count));
     writer->indent++;
     LIST_FOR_EACH (size, &census.sizes)

@@ -386,8 +386,8 @@ void write_prim_func(Writer *writer, Node *function, const char *name) {
     Node *const *operands = function->operands;
     const Node *parameters = operands[FUNCTION_PARAMETERS];
     printer->bare = DTYPE_INT(32);
-    write_line(writer, "@T.prim_func(%ss_tir=True)",
-               function->value.integer & FUNCTION_PRIVATE ? "private=True, " : "");
+    write_decorator(writer, "T.prim_func", function->value.integer & FUNCTION_PRIVATE ? "private=True" : NULL,
+                    "s_tir=True");
     write_line(writer, "def %s(", name);
     const char **handles = write_parameters(writer, parameters);
     print_items(printer, operands[FUNCTION_RESULT] ? ") -> " : ")", &operands[FUNCTION_RESULT],

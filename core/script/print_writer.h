@@ -14,7 +14,7 @@ typedef struct {
     Printer printer; /* First, so that its hook can find the writer. */
     Context *context;
     int indent;
-    bool in_class;
+    bool in_class, is_unchecked;
 
     Map names; /* VARIABLE or BUFFER -> its name in the text */
     Map taken; /* name in scope -> the next suffix to try for it */
@@ -28,6 +28,9 @@ typedef struct {
 /* Ends the line at hand and starts another. `write_line` also writes to it. */
 void new_line(Writer *writer);
 void write_line(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
+
+/* A line with a decorator and those of its options that are not NULL. The outermost also says `is_unchecked`. */
+void write_decorator(Writer *writer, const char *name, const char *first, const char *second);
 
 /* A name that no other in scope has, made from the hint. */
 const char *claim_name(Writer *writer, const char *hint);
