@@ -10,6 +10,7 @@
 /* What differs between back ends. Hooks may be NULL. */
 typedef struct {
     const char *math_prefix; /* Put before libm's names: "" or "__nv_". */
+    bool has_vnni;
 
     /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. */
     LLVMValueRef (*opaque)(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments);

@@ -4,6 +4,7 @@
 #include "core/host/program.h"
 #include "targets/llvm/emit.h"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <string.h>
 
@@ -24,6 +25,9 @@ static void initialize(Architecture architecture) {
         LLVMInitializeX86Target();
         LLVMInitializeX86TargetMC();
         LLVMInitializeX86AsmPrinter();
+        /* These CPUs reorder instructions themselves, and a schedule's own order needs the fewest registers. */
+        const char *options[] = {"tenon", "-enable-misched=false", "-disable-post-ra"};
+        LLVMParseCommandLineOptions(COUNT_OF(options), options, "");
     } else {
         LLVMInitializeAArch64TargetInfo();
         LLVMInitializeAArch64Target();
@@ -62,7 +66,8 @@ Bytes native_generate(Context *context, const Target *target, const Unit *unit, 
     initialize(target->architecture);
     LlvmUnit code = llvm_create(context, target->triple, target->baseline, target->features,
                                 runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-    Backend backend = {.math_prefix = "", .debug = target->debug ? unit : NULL};
+    Backend backend = {
+        .math_prefix = "", .has_vnni = strstr(target->features, "+avx512vnni"), .debug = target->debug ? unit : NULL};
     NODE_FOR_EACH (function, functions)
         set_options(target, llvm_emit(context, code.module, *function, &backend));
     llvm_verify(context, code);

@@ -1,5 +1,5 @@
 /* Arithmetic, comparisons, casts, intrinsics and calls. */
-#include "targets/llvm/emitter.h"
+#include "targets/llvm/x86.h"
 #include "targets/lower/common.h"
 
 #include <string.h>
@@ -54,6 +54,9 @@ LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types
                           LLVMValueRef *arguments, size_t count) {
     LLVMValueRef callee =
         LLVMGetIntrinsicDeclaration(emitter->module, LLVMLookupIntrinsicID(name, strlen(name)), types, type_count);
+    /* Versions of LLVM differ on how some builtins' vectors are divided into lanes. */
+    for (unsigned i = 0; i < count; i++)
+        arguments[i] = LLVMBuildBitCast(emitter->builder, arguments[i], LLVMTypeOf(LLVMGetParam(callee, i)), "");
     return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee, arguments, (unsigned)count, "");
 }
 
@@ -163,14 +166,6 @@ static LLVMValueRef call_libm_by_lane(Emitter *emitter, const Node *node, LLVMVa
     return result;
 }
 
-/* See `Lowering.scales_floats`. */
-static LLVMValueRef emit_scaling(Emitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent) {
-    enum { CURRENT_ROUNDING = 4 };
-    LLVMValueRef all_lanes = LLVMConstAllOnes(LLVMInt16TypeInContext(emitter->llvm));
-    LLVMValueRef arguments[] = {fraction, exponent, fraction, all_lanes, emit_int32(emitter, CURRENT_ROUNDING)};
-    return emit_builtin(emitter, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, COUNT_OF(arguments));
-}
-
 static LLVMValueRef emit_prefetch(Emitter *emitter, LLVMValueRef address) {
     enum { FOR_READING = 0, INTO_LEVEL_2 = 2, OF_DATA = 1 };
     LLVMValueRef arguments[] = {address, emit_int32(emitter, FOR_READING), emit_int32(emitter, INTO_LEVEL_2),
@@ -193,13 +188,14 @@ LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
     if (intrinsic == INTRINSIC_ABS && column == SIGNED)
         return emit_like_first(emitter, "llvm.abs", arguments, 2);
     if (intrinsic == INTRINSIC_LDEXP && dtype_is_float(node->operands[1]->dtype))
-        return emit_scaling(emitter, arguments[0], arguments[1]);
+        return x86_scale(emitter, arguments[0], arguments[1]);
     switch (intrinsic) {
     case INTRINSIC_NEGATE: return LLVMBuildFNeg(builder, arguments[0], "");
     case INTRINSIC_IS_NAN: return LLVMBuildFCmp(builder, LLVMRealUNO, arguments[0], arguments[0], "");
     case INTRINSIC_BITWISE_NOT: return LLVMBuildNot(builder, arguments[0], "");
     case INTRINSIC_COUNT_LEADING_ZEROS: return emit_like_first(emitter, "llvm.ctlz", arguments, 2);
     case INTRINSIC_REINTERPRET: return reinterpret(emitter, arguments[0], node->operands[0]->dtype, node->dtype);
+    case INTRINSIC_DOT_BYTES: return x86_dot_bytes(emitter, node->dtype.lanes, arguments);
     case INTRINSIC_PREFETCH: return emit_prefetch(emitter, arguments[0]);
     default: break;
     }

@@ -150,7 +150,27 @@ static Node *integer_power(Context *context, Node *base, Node *exponent) {
     return make_select(context, vanishes, zero_like(context, base), product);
 }
 
-static Node *integer_intrinsic(Context *context, Node *node) {
+static Node *byte_of(Context *context, Node *word, int position, DataType sign) {
+    Node *raised = MAKE_INTRINSIC(context, SHIFT_LEFT, make_cast(context, sign, word),
+                                  make_integer(context, sign, 24 - 8 * position));
+    return make_cast(context, word->dtype,
+                     MAKE_INTRINSIC(context, SHIFT_RIGHT, raised, make_integer(context, sign, 24)));
+}
+
+static Node *dot_bytes(Context *context, Node *node, int native_lanes) {
+    int lanes = node->dtype.lanes;
+    if (lanes >= 4 && lanes <= native_lanes && !(lanes & (lanes - 1)) && node->dtype.bits == 32)
+        return node;
+    Node *sum = node->operands[2];
+    for (int i = 0; i < 4; i++)
+        sum = make_add(context, sum,
+                       make_multiply(context, byte_of(context, node->operands[0], i, DTYPE_UINT(32)),
+                                     byte_of(context, node->operands[1], i, DTYPE_INT(32))));
+    return sum;
+}
+
+static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
+    Context *context = arithmetic->context;
     Node **operands = node->operands;
     switch (node->value.integer) {
     case INTRINSIC_ABS: return node->dtype.code == TYPE_INT ? node : operands[0];
@@ -163,6 +183,7 @@ static Node *integer_intrinsic(Context *context, Node *node) {
     case INTRINSIC_IS_NAN: return zero_like(context, node);
     case INTRINSIC_MULTIPLY_ADD:
         return make_add(context, make_multiply(context, operands[0], operands[1]), operands[2]);
+    case INTRINSIC_DOT_BYTES: return dot_bytes(context, node, arithmetic->lowering->dot_lanes);
     case INTRINSIC_POW: return integer_power(context, operands[0], operands[1]);
     case INTRINSIC_SHIFT_LEFT:
     case INTRINSIC_SHIFT_RIGHT: return lower_shift(context, node);
@@ -189,7 +210,7 @@ static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBo
     }
     if ((node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM) && is_float && !arithmetic->lowering->orders_floats)
         return float_extreme(context, node->kind, a, node->operands[1]);
-    return node->kind == NODE_INTRINSIC && !is_float ? integer_intrinsic(context, node) : node;
+    return node->kind == NODE_INTRINSIC && !is_float ? integer_intrinsic(arithmetic, node) : node;
 }
 
 /* Arithmetic on bool is done on 0 and 1, and its result is true unless it is zero. */

@@ -19,6 +19,7 @@ typedef struct {
     bool converts_float16; /* CAST between float16 and float32. */
     bool orders_floats;    /* MINIMUM and MAXIMUM of floats, passing NaN on. */
     bool scales_floats;    /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
+    int dot_lanes;         /* DOT_BYTES of 4, 8 or 16 lanes, up to this many. */
     bool has_vectors;
     bool checked;                 /* Every access is compared with its buffer's shape. */
     int64_t largest_stack_buffer; /* In bytes, for the "global" scope. */

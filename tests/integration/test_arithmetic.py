@@ -96,6 +96,7 @@ KERNELS = {
     **{f"of_{dtype}": (dtype, dtype, list(INTEGER_ROWS)) for dtype in INTEGERS},
     **{f"of_{dtype}": (dtype, dtype, list(FLOAT_ROWS)) for dtype in ["float16", "float32"]},
     "power": ("int8", "int8", ["T.pow(a, b)"]),
+    "dot": ("int32", "int32", ["T.dot_bytes(a, b, a)"]),
     "functions": ("float32", "float32", list(FUNCTIONS), 16),
     "saturate": ("float32", "int64", [f'T.Cast("int64", T.Cast("{dtype}", a))' for dtype in SATURATED]),
     "widen": ("uint16", "float32", [f'T.Cast("float32", T.reinterpret("{t}", a))' for t in ["float16", "bfloat16"]]),
@@ -144,6 +145,13 @@ def test_integer_powers(compute):
     wanted = wrapped([power(x, y, 8) for x, y in zip(a.tolist(), b.tolist(), strict=True)], "int8")
     for rows in compute("power", a, b):
         np.testing.assert_array_equal(rows[0], wanted)
+
+
+def test_dot_products_of_bytes_do_not_saturate(compute):
+    a, b = pairs(wrapped([0xFFFFFFFF, 0x80808080, 0x7F7F7F7F, 0x01FE7F80, 0x7FFFFFFF, 0], "int32"))
+    products = a.view("uint8").astype("int32") * b.view("int8")
+    for rows in compute("dot", a, b):
+        np.testing.assert_array_equal(rows[0], a + products.reshape(-1, 4).sum(1, dtype="int32"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
