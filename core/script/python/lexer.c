@@ -95,6 +95,18 @@ static _Noreturn void fail_unclosed(Parser *parser) {
     parser_fail(parser, location_of(parser, bracket), "this '%c' is never closed", *bracket);
 }
 
+void lexer_check_brackets(Parser *parser) {
+    const char *token = parser->text.data + (parser->token.location - parser->start), *line = token;
+    while (line > parser->text.data && (line[-1] == ' ' || line[-1] == '\t'))
+        line--;
+    if (line == parser->text.data || !is_line_end(line[-1]) || token - line > parser->indent)
+        return;
+    while (parser->bracket_count && parser->brackets[parser->bracket_count - 1] >= token)
+        parser->bracket_count--;
+    if (parser->bracket_count)
+        fail_unclosed(parser);
+}
+
 /* The quotes that end a triple-quoted string, or NULL. Metadata makes strings huge, so this goes from quote to quote.
  */
 static const char *find_quote(const char *at, const char *end, char quote) {
@@ -328,6 +340,21 @@ static bool continues_statement(const Parser *parser) {
     return is_else || *parser->next == ')' || *parser->next == ']' || *parser->next == '}';
 }
 
+/* Skips a line, and the rest of any string in triple quotes that starts on it. */
+static void skip_faulty_line(Parser *parser) {
+    for (char c; parser->next < parser->end && !is_line_end(c = *parser->next) && c != '#'; parser->next++) {
+        if (c != '"' && c != '\'')
+            continue;
+        bool is_triple = peek(parser, 1) == c && peek(parser, 2) == c;
+        const char *last = is_triple ? find_quote(parser->next + 3, parser->end, c)
+                                     : find_quote_in_line(parser->next + 1, parser->end, c);
+        if (!last)
+            break;
+        parser->next = last + (is_triple ? 2 : 0);
+    }
+    skip_line(parser);
+}
+
 void lexer_recover(Parser *parser, Location statement, int indent) {
     Location fault = parser->tree.errors.items[parser->tree.errors.count - 1]->location;
     /* An unclosed bracket is found late, and the lines that it took in are statements of their own. */
@@ -335,7 +362,7 @@ void lexer_recover(Parser *parser, Location statement, int indent) {
         parser->next = parser->text.data + ((fault > statement ? fault : statement) - parser->start);
     const char *line;
     do {
-        skip_line(parser);
+        skip_faulty_line(parser);
         line = parser->next;
         start_line(parser);
     } while (parser->indent > indent || (parser->indent >= 0 && continues_statement(parser)));

@@ -166,8 +166,10 @@ static bool starts_comprehension(const Parser *parser) {
 }
 
 static void expect_closer(Parser *parser, TokenKind closer) {
-    if (!parser_accept(parser, closer))
-        fail_expecting(parser, text_format(parser->context->arena, "',' or '%s'", token_spelling(closer)));
+    if (parser_accept(parser, closer))
+        return;
+    lexer_check_brackets(parser);
+    fail_expecting(parser, text_format(parser->context->arena, "',' or '%s'", token_spelling(closer)));
 }
 
 /* The rest of a tuple, list or set, or of an expression in round brackets. */

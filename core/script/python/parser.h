@@ -43,6 +43,9 @@ typedef struct {
 void lexer_start(Parser *parser, Context *context, Bytes text, Location start);
 void lexer_advance(Parser *parser);
 
+/* For a token that cannot be parsed: if it looks like the start of a statement, fails at the bracket that is open. */
+void lexer_check_brackets(Parser *parser);
+
 /* Moves past the faulty statement at `statement` and its block: the next token starts a line indented by no more than
  * `indent`. */
 void lexer_recover(Parser *parser, Location statement, int indent);

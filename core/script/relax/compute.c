@@ -125,9 +125,15 @@ static Node *add_kernel(Reader *reader, const char *wanted, Node *node, const Sy
     return function_reference(reader, member.function);
 }
 
+/* The kernel was built from the Relax function's sizes. As a PrimFunc it has its own, without bounds. */
+static Node *own_variable(void *context, Node *node) {
+    return node->kind == NODE_VARIABLE ? make_variable(context, node->name, node->dtype) : NULL;
+}
+
 static Node *call_of_invoke(Reader *reader, const char *name, const Node *invoke, const Syntax *syntax) {
     Context *context = reader->context;
     Node *inputs, *kernel = invoke_as_script(context, invoke, &inputs), *types = invoke->operands[INVOKE_OUTPUTS];
+    kernel = node_rewrite(context, kernel, &(Rewriter){.before = own_variable, .state = context});
     for (size_t i = 0; i < types->count; i++)
         types = node_with(context, types, i, type_of(context, types->operands[i]));
     return operator_call(context, "call_tir", NODES(add_kernel(reader, name, kernel, syntax), inputs, types));
