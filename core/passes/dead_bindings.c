@@ -1,4 +1,6 @@
-/* Drops the pure statements of a kernel-form body whose values nothing uses. Checks always stay. */
+/* Drops the pure statements of a kernel-form body whose values nothing uses. Checks always stay.
+ * The same backward sweep finds where mutated tensors are made, and hides those from the planner, which takes a
+ * tensor for a value that it may fold or share. */
 #include "core/passes/kernel_form.h"
 
 #include "core/ir/make.h"
@@ -24,6 +26,38 @@ static WalkStep mark_one(void *state, Node *node) {
 
 static void mark(Liveness *liveness, Node *node) {
     node_walk(liveness->context, node, mark_one, liveness);
+}
+
+void note_mutated(Lowering *lowering, Node *value) {
+    NodeList variables = node_collect(lowering->context, value, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        map_put(&lowering->mutated, *variable, *variable);
+}
+
+/* An INVOKE that does nothing to `tensor`, which starts with the contents of `source`. */
+static Node *own_storage(Context *context, Node *tensor, Node *source) {
+    Node *buffer = make_buffer(context, "bytes", tensor->operands[VARIABLE_TYPE]->dtype,
+                               make_shape(context, NODES(make_index(context, 0))));
+    Node *kernel = make_prim_func(context, MAKE(context, NODE_LIST, buffer), make_sequence(context, NULL, 0));
+    Node *tensors = MAKE(context, NODE_LIST, tensor);
+    kernel->name = "copy";
+    return MAKE(context, NODE_INVOKE, kernel, tensors, tensors, MAKE(context, NODE_LIST, source));
+}
+
+/* Pushes the statement, after the copies that follow it, since the list is backwards. */
+static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
+    Context *context = liveness->context;
+    const Node *outputs = statement->kind == NODE_INVOKE ? statement->operands[INVOKE_OUTPUTS] : NULL;
+    for (size_t i = 0; outputs && i < outputs->count; i++) {
+        Node *output = outputs->operands[i];
+        if (!dtype_is_void(output->dtype) || !map_get(&liveness->lowering->mutated, output))
+            continue;
+        Node *value = node_rebuild(context, output, output->operands, output->count);
+        context->location = statement->location;
+        LIST_PUSH(context->arena, kept, own_storage(context, output, value));
+        statement = node_replace(context, statement, output, value);
+    }
+    LIST_PUSH(context->arena, kept, statement);
 }
 
 static bool has_effect(const Liveness *liveness, Node *value) {
@@ -82,6 +116,9 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 
 /* The statement as it stays, or NULL. */
 static Node *sweep(Liveness *liveness, Node *statement) {
+    bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
+    if (is_binding && map_get(&liveness->lowering->mutated, statement->operands[0]))
+        note_mutated(liveness->lowering, statement->operands[1]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);
     if (statement->kind == NODE_BIND && statement->operands[1]->kind == NODE_CONDITIONAL)
@@ -95,17 +132,19 @@ static Node *sweep(Liveness *liveness, Node *statement) {
 }
 
 static Node *sweep_body(Liveness *liveness, Node *body) {
+    Context *context = liveness->context;
     const Node *old = body->operands[0];
-    Node **kept = ARENA_NEW(liveness->context->arena, Node *, old->count);
-    size_t first = old->count;
+    NodeList kept = {0};
     mark(liveness, body->operands[1]);
     for (size_t i = old->count; i-- > 0;) {
         Node *statement = sweep(liveness, old->operands[i]);
         if (statement)
-            kept[--first] = statement;
+            keep(liveness, &kept, statement);
     }
-    return node_with(liveness->context, body, 0,
-                     node_rebuild(liveness->context, old, kept + first, old->count - first));
+    Node **forwards = ARENA_NEW(context->arena, Node *, kept.count);
+    for (size_t i = 0; i < kept.count; i++)
+        forwards[i] = kept.items[kept.count - 1 - i];
+    return node_with(context, body, 0, node_rebuild(context, old, forwards, kept.count));
 }
 
 Node *drop_dead_bindings(Lowering *lowering, Node *body) {

@@ -140,6 +140,9 @@ static const Kernel *kernel_of(Lowering *lowering, const Node *global) {
     if (kernel)
         return kernel;
     map_put(&lowering->kernels, function, kernel = ARENA_NEW(context->arena, Kernel, 1));
+    if (function->operands[FUNCTION_PARAMETERS]->summary)
+        diagnostics_fail(context->diagnostics, function->location,
+                         "the shapes of a PrimFunc's parameters cannot load or call");
     kernel->name = global->value.text;
     kernel->declared_count = function->operands[FUNCTION_PARAMETERS]->count;
     kernel->layout = make_bool(context, true);
@@ -359,6 +362,9 @@ static Node *add_output(Call *call, const char *name, Node *type, Node *source) 
 /* The kernel works on a new tensor that starts with the argument's contents. */
 static Node *update_argument(Call *call, size_t position, const char *name) {
     Node *source = call->arguments.items[position];
+    if (call->parameters->operands[position]->kind != NODE_BUFFER)
+        CONTEXT_FAIL(call->context, "argument %zu is updated in place, so '%s' must take it as a buffer", position,
+                     call->kernel->name);
     return call->arguments.items[position] = add_output(call, name, type_of(call->context, source), source);
 }
 
@@ -413,6 +419,8 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
         if (is_written && i < inputs->count && call.arguments.items[i] == given[i])
             update_argument(&call, i, "scratch");
     }
+    if (call.kernel->loops->operands[FUNCTION_RESULT])
+        add_output(&call, "ignored", call.kernel->loops->operands[FUNCTION_RESULT], NULL);
     emit_invoke(&call, writes_all && suits_stages(&call) ? call.kernel->stages : call.kernel->loops);
     return type == types ? make_node(context, NODE_TUPLE, results, types->count) : results[0];
 }
@@ -420,6 +428,14 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
 /* The kernel writes to its arguments themselves. */
 static Node *emit_direct_call(Call *call, Node *function, const char *name) {
     check_arguments(call);
+    for (size_t i = 0; i < call->arguments.count; i++) {
+        const Node *parameter = call->parameters->operands[i];
+        if (map_get(&call->kernel->written, parameter) && call->arguments.items[i]->kind == NODE_CONSTANT)
+            CONTEXT_FAIL(call->context, "'%s' writes to argument %zu, which is a constant; use R.call_tir_inplace",
+                         call->kernel->name, i);
+        if (map_get(&call->kernel->written, parameter) || parameter->dtype.code == TYPE_HANDLE)
+            note_mutated(call->emitter->lowering, call->arguments.items[i]);
+    }
     Node *type = function->operands[FUNCTION_RESULT];
     Node *result = type ? add_output(call, name, type, NULL) : make_node(call->context, NODE_TUPLE, NULL, 0);
     emit_invoke(call, function);

@@ -240,6 +240,9 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
     if (value)
         return value;
     value = emit_variable(scope->emitter, NODE_BIND, variable->name, call->operands[APPLY_TYPE], call);
+    const Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
+    if (calls_operator(call, "call_inplace_packed") || (callee && callee->value.integer & FUNCTION_IMPURE))
+        note_mutated(scope->emitter->lowering, call);
     if (calls_operator(call, "make_closure"))
         map_put(&scope->emitter->lowering->closures, value, call);
     return value;
@@ -371,7 +374,8 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     Arena *arena = context->arena;
     Map empty = {.arena = arena};
     module = lift_functions(context, module);
-    Lowering lowering = {context, raising, editor_open(context, module).functions, empty, empty, empty, 0, false};
+    Lowering lowering = {context, raising, editor_open(context, module).functions, empty, empty, empty, empty,
+                         0,       false};
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
         if (!((*definition)->operands[1]->value.integer & FUNCTION_PRIVATE))

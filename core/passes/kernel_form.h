@@ -15,6 +15,7 @@ typedef struct {
     Map subroutines; /* that GLOBAL -> the PRIM_FUNC */
 
     Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
+    Map mutated;  /* The new variables that some later call may write to. */
     size_t inlined_statements;
 
     /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
@@ -53,7 +54,11 @@ Node *kernel_entry(Lowering *lowering, Node *global);
 /* The PRIM_FUNC as a private function that calls others by their subroutine names. */
 Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
 
-/* A BODY in kernel form without the pure statements whose values nothing uses. */
+/* Adds the variables in an atom to `Lowering.mutated`. */
+void note_mutated(Lowering *lowering, Node *value);
+
+/* A BODY in kernel form without the pure statements whose values nothing uses, and with storage of its own for each
+ * tensor that is mutated. */
 Node *drop_dead_bindings(Lowering *lowering, Node *body);
 
 #endif

@@ -191,3 +191,61 @@ class WrongOnceInlined:
     @R.function
     def main(x: R.Tensor((3,), "float32")):
         return WrongOnceInlined.last(x)
+
+
+# A PrimFunc that is called directly writes to its argument, even one whose first value is known when building.
+# part: Direct
+# run: known_at_first() -> [0] * 4, [2] * 4, [2] * 4, [0] * 4
+# run: through_a_view() -> [1, 1, 1, 1, 0, 0]
+# run: with_a_result() -> [3] * 4, 5
+# run: result_ignored() -> [3] * 4
+@I.ir_module
+class Direct:
+    @T.prim_func(private=True)
+    def increment(A: T.Buffer((4,))):
+        for i in range(4):
+            A[i] += T.float32(1)
+
+    @T.prim_func(private=True)
+    def fill(A: T.Buffer((4,))) -> T.int32:
+        for i in range(4):
+            A[i] = T.float32(3)
+        return 5
+
+    @R.function(pure=False)
+    def known_at_first():
+        z = R.zeros((4,), "float32")
+        before = z + z
+        Direct.increment(z)
+        between = z + z
+        Direct.increment(z)
+        return (before, between, z, R.zeros((4,), "float32"))
+
+    @R.function(pure=False)
+    def through_a_view():
+        z = R.zeros((6,), "float32")
+        Direct.increment(R.memory.view(z, R.shape([4])))
+        return R.abs(z)
+
+    @R.function(pure=False)
+    def with_a_result():
+        z = R.builtin.alloc_tensor(R.shape([4]), "float32", 0)
+        status = Direct.fill(z)
+        return (z, status)
+
+    @R.function
+    def result_ignored():
+        return R.call_tir(Direct.fill, (), R.Tensor((4,), "float32"))
+
+
+@I.ir_module
+class WritesToAConstant:
+    @T.prim_func(private=True)
+    def clear(A: T.Buffer((1,))):
+        A[0] = T.float32(0)
+
+    @R.function(pure=False)
+    def main():
+        z = R.const([1], "float32")
+        WritesToAConstant.clear(z)  # error[build]: which is a constant
+        return z
