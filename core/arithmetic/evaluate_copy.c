@@ -14,7 +14,7 @@
 enum { TILE = 8192, MOST_AXES = 16, MOST_BOUNDS = 16 };
 
 /* Small enough that no sum over a box overflows. */
-#define LARGEST_TERM (INT64_MAX / (4 * MOST_AXES))
+#define LARGEST_TERM (INT64_MAX / 4 / MOST_AXES)
 
 typedef struct {
     int64_t base, strides[MOST_AXES];

@@ -115,7 +115,7 @@ static bool find_class(Builder *builder, const Convolution *transpose, const Pha
     *class = (PhaseClass){.window.rank = transpose->window.rank, .has_taps = true};
     for (int i = 0; i < class->window.rank; i++) {
         const Phases *phases = &all[i];
-        int is_long = longs >> i & 1;
+        bool is_long = longs >> i & 1;
         counts[i] = is_long ? phases->long_phases : MINUS(phases->period, phases->long_phases);
         starts[i] = is_long ? INDEX(0) : phases->long_phases;
         if (node_is_integer(counts[i], 0))

@@ -56,19 +56,41 @@ def resize(x, size, method="linear", coordinate_transformation_mode="half_pixel"
             if method == "nearest_neighbor":
                 near = [(ROUNDINGS[options["rounding_method"]](place), 1)]
             for pixel, weight in near:
-                row[np.clip(pixel, 0, old - 1)] += 0 if options.get("cubic_exclude") and not 0 <= pixel < old else weight
+                row[np.clip(pixel, 0, old - 1)] += (
+                    0 if options.get("cubic_exclude") and not 0 <= pixel < old else weight
+                )
         x = np.moveaxis(np.moveaxis(x, first + n, -1) @ (matrix.T / matrix.sum(1)), -1, first + n)
         outside = np.logical_or.outer(outside, [not 0 <= place <= old - 1 for place in places])
-    return (np.where(outside, options["extrapolation_value"], x) if "extrapolation_value" in options else x).astype(dtype)
+    return (np.where(outside, options["extrapolation_value"], x) if "extrapolation_value" in options else x).astype(
+        dtype
+    )
 
 
-for mode, rounding in zip(["half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"], ROUNDINGS, strict=True):
+for mode, rounding in zip(
+    ["half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"], ROUNDINGS, strict=True
+):
     add("image.resize2d", resize, random(1, 2, 4, 5), size=(7, 1), coordinate_transformation_mode=mode)
     nearest = {"method": "nearest_neighbor", "rounding_method": rounding, "coordinate_transformation_mode": mode}
     add("image.resize2d", resize, random(1, 1, 6, 4, dtype="int64") + 2**40, size=(3, 7), **nearest)
 add("image.resize2d", resize, random(2, 5, 4, 3), size=(3, 9), method="cubic", layout="NHWC")
-add("image.resize2d", resize, random(1, 1, 5, 4, dtype="float16"), size=(8, 4), method="cubic", cubic_exclude=1, cubic_alpha=-0.5)
-add("image.resize2d", resize, random(1, 2, 5, 6), size=(4, 3), roi=[0.1, -0.3, 1.2, 0.8], coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)
+add(
+    "image.resize2d",
+    resize,
+    random(1, 1, 5, 4, dtype="float16"),
+    size=(8, 4),
+    method="cubic",
+    cubic_exclude=1,
+    cubic_alpha=-0.5,
+)
+add(
+    "image.resize2d",
+    resize,
+    random(1, 2, 5, 6),
+    size=(4, 3),
+    roi=[0.1, -0.3, 1.2, 0.8],
+    coordinate_transformation_mode="tf_crop_and_resize",
+    extrapolation_value=9.0,
+)
 add("image.resize3d", resize, random(1, 2, 3, 4, 2), size=(5, 2, 3))
 
 
@@ -102,8 +124,25 @@ def affine_grid(matrices, size, align_corners=True):
 
 MARGINS = itertools.product(["bilinear", "nearest", "bicubic"], ["zeros", "border", "reflection"])
 for number, (kind, margin) in enumerate(MARGINS):
-    add("image.grid_sample", grid_sample, random(2, 2, 4, 5), random(2, 2, 3, 4) * 2.5, method=kind, padding_mode=margin, align_corners=number % 2 == 1)
-add("image.grid_sample", grid_sample, random(1, 2, 3, 4, 2), random(1, 3, 2, 2, 3) * 1.2, method="bilinear", padding_mode="zeros", align_corners=False, layout="NCDHW")
+    add(
+        "image.grid_sample",
+        grid_sample,
+        random(2, 2, 4, 5),
+        random(2, 2, 3, 4) * 2.5,
+        method=kind,
+        padding_mode=margin,
+        align_corners=number % 2 == 1,
+    )
+add(
+    "image.grid_sample",
+    grid_sample,
+    random(1, 2, 3, 4, 2),
+    random(1, 3, 2, 2, 3) * 1.2,
+    method="bilinear",
+    padding_mode="zeros",
+    align_corners=False,
+    layout="NCDHW",
+)
 add("image.affine_grid", affine_grid, random(2, 2, 3), size=(3, 4))
 add("image.affine_grid", affine_grid, random(1, 3, 4), size=(2, 1, 3), align_corners=False)
 
@@ -141,7 +180,17 @@ def roi_pool(x, rois, pooled_size, spatial_scale):
 
 ROIS = np.float32([[1, 0.6, 1, 13, 9.4], [0, -5, 4, 3, 4.5], [0, 8, 9, 30, 22]])
 add("vision.roi_align", roi_align, random(2, 3, 6, 7), ROIS, pooled_size=[2, 3], spatial_scale=0.5)
-add("vision.roi_align", roi_align, random(2, 3, 6, 7), ROIS, pooled_size=[2, 2], spatial_scale=0.5, sample_ratio=2, aligned=True, mode="max")
+add(
+    "vision.roi_align",
+    roi_align,
+    random(2, 3, 6, 7),
+    ROIS,
+    pooled_size=[2, 2],
+    spatial_scale=0.5,
+    sample_ratio=2,
+    aligned=True,
+    mode="max",
+)
 add("vision.roi_pool", roi_pool, random(2, 3, 6, 7), ROIS, pooled_size=[2, 4], spatial_scale=0.5)
 
 
@@ -162,7 +211,10 @@ def each_class(boxes, scores, most, limit, least, output_format="onnx"):
     rows = np.array(rows, "int64").reshape(-1, 3)
     if output_format == "onnx":
         return rows, np.array([len(rows)])
-    places, values = np.zeros((len(scores), scores[0].size, 2), "int64"), np.zeros((len(scores), scores[0].size), "float32")
+    places, values = (
+        np.zeros((len(scores), scores[0].size, 2), "int64"),
+        np.zeros((len(scores), scores[0].size), "float32"),
+    )
     for batch in range(len(scores)):
         own = rows[rows[:, 0] == batch]
         places[batch, : len(own)], values[batch, : len(own)] = own[:, 1:], scores[*own.T]
@@ -206,9 +258,40 @@ def multibox(logits, offsets, anchors, variances, threshold, **_):
 
 for form, floor in [("onnx", -0.5), ("onnx", 2), ("tensorflow", 0)]:
     limits = np.int64(5), np.float32([0.2]), np.float32(floor)
-    add("vision.all_class_non_max_suppression", each_class, random(2, 12, 4), random(2, 3, 12).round(1), *limits, output_format=form)
+    add(
+        "vision.all_class_non_max_suppression",
+        each_class,
+        random(2, 12, 4),
+        random(2, 3, 12).round(1),
+        *limits,
+        output_format=form,
+    )
 RECORDS = np.concatenate([np.floor(random(2, 14, 1) + 0.7), random(2, 14, 1) + 0.7, random(2, 14, 4)], 2)
 add("vision.get_valid_counts", valid_counts, RECORDS, score_threshold=0.4)
-for options in [{}, {"return_indices": False, "top_k": 9}, {"return_indices": False, "invalid_to_bottom": True, "force_suppress": True}, {"max_output_size": 3}, {"soft_nms_sigma": 0.05, "score_threshold": 0.3}]:
-    add("vision.non_max_suppression", suppress, RECORDS, np.int32([14, 11]), np.arange(28, dtype="int32").reshape(2, 14), iou_threshold=0.2, **options)
-add("vision.multibox_transform_loc", multibox, random(2, 3, 5), random(2, 20), random(1, 5, 4), variances=[0.1, 0.3, 0.2, 0.4], threshold=0.3, clip=True, keep_background=False)
+for options in [
+    {},
+    {"return_indices": False, "top_k": 9},
+    {"return_indices": False, "invalid_to_bottom": True, "force_suppress": True},
+    {"max_output_size": 3},
+    {"soft_nms_sigma": 0.05, "score_threshold": 0.3},
+]:
+    add(
+        "vision.non_max_suppression",
+        suppress,
+        RECORDS,
+        np.int32([14, 11]),
+        np.arange(28, dtype="int32").reshape(2, 14),
+        iou_threshold=0.2,
+        **options,
+    )
+add(
+    "vision.multibox_transform_loc",
+    multibox,
+    random(2, 3, 5),
+    random(2, 20),
+    random(1, 5, 4),
+    variances=[0.1, 0.3, 0.2, 0.4],
+    threshold=0.3,
+    clip=True,
+    keep_background=False,
+)

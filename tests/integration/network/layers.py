@@ -74,16 +74,56 @@ def convolution(x, w, strides=1, padding=0, dilation=1, groups=1, output_padding
 
 add("nn.conv1d", convolution, random(2, 4, 11), random(6, 2, 3), strides=2, padding=[1, 2], dilation=2, groups=2)
 add("nn.conv2d", convolution, random(1, 3, 7, 8), random(3, 1, 3, 2), strides=[2, 1], padding=[1, -1, 0, 2], groups=3)
-add("nn.conv2d", convolution, random(2, 5, 6, 3), random(2, 2, 3, 4), data_layout="NHWC", kernel_layout="HWIO", out_layout="NCHW")
-add("nn.conv2d", convolution, random(1, 2, 5, 5, 2), random(2, 4, 3, 3, 2), padding=1, data_layout="NCHW2c", kernel_layout="OIHW2o")
+add(
+    "nn.conv2d",
+    convolution,
+    random(2, 5, 6, 3),
+    random(2, 2, 3, 4),
+    data_layout="NHWC",
+    kernel_layout="HWIO",
+    out_layout="NCHW",
+)
+add(
+    "nn.conv2d",
+    convolution,
+    random(1, 2, 5, 5, 2),
+    random(2, 4, 3, 3, 2),
+    padding=1,
+    data_layout="NCHW2c",
+    kernel_layout="OIHW2o",
+)
 add("nn.conv2d", convolution, random(1, 9, 4, 4, dtype="int8") * 9, random(2, 9, 2, 2, dtype="int8"), out_dtype="int32")
 add("nn.conv2d", convolution, random(1, 300, 3, 3, dtype="float16"), random(2, 300, 3, 3, dtype="float16"))
 add("nn.conv3d", convolution, random(1, 2, 4, 5, 6), random(3, 2, 2, 3, 1), strides=[1, 2, 3], padding=[1, 0, 1])
-for taps, stride, spacing, pads, extra in [(4, 2, 1, [1, 1], 0), (5, 3, 1, [4, 0], 2), (2, 5, 1, [0, 1], 1), (4, 4, 6, [3, 2], 3), (7, 5, 3, [1, 6], 0), (3, 1, 2, [0, 3], 1)]:
+for taps, stride, spacing, pads, extra in [
+    (4, 2, 1, [1, 1], 0),
+    (5, 3, 1, [4, 0], 2),
+    (2, 5, 1, [0, 1], 1),
+    (4, 4, 6, [3, 2], 3),
+    (7, 5, 3, [1, 6], 0),
+    (3, 1, 2, [0, 3], 1),
+]:
     steps = {"strides": stride, "dilation": spacing, "padding": pads, "output_padding": extra}
     add("nn.conv1d_transpose", convolution, random(2, 4, 5), random(4, 3, taps), groups=2, **steps)
-add("nn.conv2d_transpose", convolution, random(1, 3, 4, 2), random(3, 3, 4, 2), strides=2, padding=1, output_padding=[1, 0], data_layout="NHWC", kernel_layout="HWOI")
-add("nn.conv3d_transpose", convolution, random(1, 2, 2, 3, 2), random(2, 2, 3, 2, 2), strides=[2, 2, 1], output_padding=0)
+add(
+    "nn.conv2d_transpose",
+    convolution,
+    random(1, 3, 4, 2),
+    random(3, 3, 4, 2),
+    strides=2,
+    padding=1,
+    output_padding=[1, 0],
+    data_layout="NHWC",
+    kernel_layout="HWOI",
+)
+add(
+    "nn.conv3d_transpose",
+    convolution,
+    random(1, 2, 2, 3, 2),
+    random(2, 2, 3, 2, 2),
+    strides=[2, 2, 1],
+    output_padding=0,
+)
 add("nn.conv1d_transpose", convolution, np.float32([[[1, np.inf, 2, 3]]]), random(1, 1, 3), strides=2, output_padding=0)
 
 
@@ -94,7 +134,9 @@ def pool(x, pool_size, strides=1, padding=0, dilation=1, ceil_mode=False, count_
     x = to_plain(x, layout or letters, letters)
     strides, padding, dilation = each(strides, rank), each(padding, 2 * rank), each(dilation, rank)
     windows = []
-    for size, taps, stride, step, before, after in zip(x.shape[2:], pool_size, strides, dilation, padding[:rank], padding[rank:], strict=True):
+    for size, taps, stride, step, before, after in zip(
+        x.shape[2:], pool_size, strides, dilation, padding[:rank], padding[rank:], strict=True
+    ):
         end = size + after - (taps - 1) * step
         starts = range(-before, min(end + stride - 1, size) if ceil_mode else end, stride)
         windows.append([np.arange(start, min(start + taps * step, size + after), step) for start in starts])
@@ -111,17 +153,37 @@ def pool(x, pool_size, strides=1, padding=0, dilation=1, ceil_mode=False, count_
 def adaptive_pool(x, output_size=None):
     for axis, count in enumerate(output_size or x.shape[2:], 2):
         size = x.shape[axis]
-        x = np.stack([x.take(range(i * size // count, -(-(i + 1) * size // count)), axis).mean(axis) for i in range(count)], axis)
+        x = np.stack(
+            [x.take(range(i * size // count, -(-(i + 1) * size // count)), axis).mean(axis) for i in range(count)], axis
+        )
     return x
 
 
 add("nn.max_pool1d", pool, random(2, 2, 9, dtype="int8") - 20, pool_size=[3], strides=2, padding=[1, 2], dilation=2)
-add("nn.max_pool2d", pool, np.where(random(1, 2, 9, 9) > 0.95, np.nan, random(1, 2, 9, 9)), pool_size=[2, 2], strides=2, padding=1, ceil_mode=True)
+add(
+    "nn.max_pool2d",
+    pool,
+    np.where(random(1, 2, 9, 9) > 0.95, np.nan, random(1, 2, 9, 9)),
+    pool_size=[2, 2],
+    strides=2,
+    padding=1,
+    ceil_mode=True,
+)
 add("nn.max_pool2d", pool, random(1, 2, 5, 6, 4), pool_size=[3, 2], layout="NCHW4c")
 add("nn.max_pool2d", pool, random(1, 2, 9, 8), pool_size=[5, 7], padding=[2, 3, 1, 0], strides=[2, 1], ceil_mode=True)
 add("nn.max_pool3d", pool, random(1, 5, 4, 6, 2), pool_size=[2, 2, 3], strides=2, ceil_mode=True, layout="NDHWC")
 for counted in (False, True):
-    add("nn.avg_pool1d", pool, random(1, 2, 10), pool_size=[3], strides=3, padding=[2, 1], dilation=2, ceil_mode=True, count_include_pad=counted)
+    add(
+        "nn.avg_pool1d",
+        pool,
+        random(1, 2, 10),
+        pool_size=[3],
+        strides=3,
+        padding=[2, 1],
+        dilation=2,
+        ceil_mode=True,
+        count_include_pad=counted,
+    )
     add("nn.avg_pool2d", pool, random(2, 2, 7, 6), pool_size=[3, 3], strides=2, padding=1, count_include_pad=counted)
 add("nn.avg_pool2d", pool, random(1, 1, 4, 4, dtype="int8") * 12, pool_size=[2, 3], count_include_pad=False)
 add("nn.avg_pool3d", pool, random(1, 1, 4, 5, 4), pool_size=[2, 2, 3], padding=[0, 1, 1], count_include_pad=True)
@@ -171,10 +233,32 @@ add("nn.softmax", softmax, random(2, 3000, dtype="float16"))
 add("nn.log_softmax", lambda x, axis: np.log(softmax(x, axis)), random(6, 3), axis=0)
 for flags in [{}, {"training": False}, {"training": False, "center": False}, {"scale": False}]:
     add("nn.batch_norm", batch_norm, random(2, 3, 4), random(3), random(3), random(3), random(3) + 2, axis=-2, **flags)
-add("nn.layer_norm", lambda x, g, b, axes: standardize(x, (1, 2)) * g + b, random(2, 3, 5) + 1000, random(3, 5), random(3, 5), axes=[1, -1], tolerance=1e-3)
+add(
+    "nn.layer_norm",
+    lambda x, g, b, axes: standardize(x, (1, 2)) * g + b,
+    random(2, 3, 5) + 1000,
+    random(3, 5),
+    random(3, 5),
+    axes=[1, -1],
+    tolerance=1e-3,
+)
 add("nn.group_norm", group_norm, random(2, 6, 5), random(6), random(6), num_groups=2, channel_axis=1, axes=[2])
-add("nn.instance_norm", lambda x, g, b, **_: standardize(x, 1) * g + b, random(2, 5, 3), random(3), random(3), channel_axis=2, axes=[1])
-add("nn.rms_norm", lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w, random(3, 7, dtype="float64"), random(7, dtype="float64"), tolerance=1e-12)
+add(
+    "nn.instance_norm",
+    lambda x, g, b, **_: standardize(x, 1) * g + b,
+    random(2, 5, 3),
+    random(3),
+    random(3),
+    channel_axis=2,
+    axes=[1],
+)
+add(
+    "nn.rms_norm",
+    lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w,
+    random(3, 7, dtype="float64"),
+    random(7, dtype="float64"),
+    tolerance=1e-12,
+)
 
 
 def attention(q, k, v, bias=0, scale=None, causal_mask=None, window_size=None):
@@ -195,7 +279,14 @@ for options in [{}, {"causal_mask": "TopLeft", "scale": 0.7}, {"causal_mask": "B
     add("nn.attention", attention, random(2, 3, 4, 6), random(2, 5, 2, 6), random(2, 5, 2, 3), **options)
 for name in ("nn.attention", "nn.attention_bias"):
     add(name, attention, random(2, 3, 2, 4), random(2, 5, 2, 4), random(2, 5, 2, 4), random(2, 1, 3, 5))
-add("nn.attention_var_len", packed_attention, *(random(1, 7, 2, 4) for _ in "qkv"), np.int32([0, 3, 4, 7]), operands="a, b, c, d, 3", causal_mask="TopLeft")
+add(
+    "nn.attention_var_len",
+    packed_attention,
+    *(random(1, 7, 2, 4) for _ in "qkv"),
+    np.int32([0, 3, 4, 7]),
+    operands="a, b, c, d, 3",
+    causal_mask="TopLeft",
+)
 
 
 def likelihood(x, targets, weights=None, reduction="mean", ignore_index=-100):
@@ -235,9 +326,17 @@ add("nn.nll_loss", lambda x, target, reduction: -x[target], random(5), np.int32(
 
 def quantize(x, scale, zero, axis=-1, out_dtype="int8"):
     limits = np.iinfo(out_dtype)
-    return np.moveaxis(np.clip(np.round(np.moveaxis(x, axis, -1) / scale) + zero, limits.min, limits.max), -1, axis).astype(out_dtype)
+    return np.moveaxis(
+        np.clip(np.round(np.moveaxis(x, axis, -1) / scale) + zero, limits.min, limits.max), -1, axis
+    ).astype(out_dtype)
 
 
 add("quantize", quantize, np.float32([0.5, 1.5, -2.5, 900, -900]), np.float32(1), np.int8(3))
 add("quantize", quantize, random(3, 4) * 9, random(3) / 20 + 0.1, random(3, dtype="uint8"), axis=0, out_dtype="uint8")
-add("dequantize", lambda x, scale, zero: (x.astype("float32") - zero) * scale, random(2, 3, dtype="int8") * 14, random(3), np.int8([-100]))
+add(
+    "dequantize",
+    lambda x, scale, zero: (x.astype("float32") - zero) * scale,
+    random(2, 3, dtype="int8") * 14,
+    random(3),
+    np.int8([-100]),
+)

@@ -30,7 +30,15 @@ def median(x, axis=None, keepdims=False):
 
 
 SPECIAL = np.float32([0.0, np.nan, -np.inf, -0.0, 2, -np.nan, np.inf, 0.0, -3, 2])
-for values in [SPECIAL, SPECIAL.astype("float64"), SPECIAL.astype("float16"), random(3, 200, dtype="int8"), random(9, dtype="bool"), np.uint32([2**31, 1, 2**32 - 1, 0]), np.uint64([2**63, 1, 2**64 - 1, 1])]:
+for values in [
+    SPECIAL,
+    SPECIAL.astype("float64"),
+    SPECIAL.astype("float16"),
+    random(3, 200, dtype="int8"),
+    random(9, dtype="bool"),
+    np.uint32([2**31, 1, 2**32 - 1, 0]),
+    np.uint64([2**63, 1, 2**64 - 1, 1]),
+]:
     add("argsort", argsort, values, descending=values.itemsize % 4 > 0)
 add("argsort", argsort, random(40, 3, dtype="int64"), axis=0, descending=True, dtype="int64")
 add("sort", lambda x, axis: np.sort(x, axis), random(2, 33, 3), axis=1)
@@ -43,7 +51,14 @@ add("median", median, random(3, 2, 4), axis=[0, 2], keepdims=True)
 add("median", median, np.stack([SPECIAL, random(10)]), axis=[1])
 add("median", median, random(5, 3, dtype="int32"), axis=[0], keepdims=True)
 add("bucketize", lambda x, edges: np.searchsorted(edges, x), SPECIAL.reshape(2, 5), np.float32([-3, 0, 0, 2, 5]))
-add("bucketize", lambda x, edges, **_: np.searchsorted(edges, x, "right").astype("int32"), random(9, dtype="int64"), np.float32([-2.5, 0, 3]), right=True, out_int32=True)
+add(
+    "bucketize",
+    lambda x, edges, **_: np.searchsorted(edges, x, "right").astype("int32"),
+    random(9, dtype="int64"),
+    np.float32([-2.5, 0, 3]),
+    right=True,
+    out_int32=True,
+)
 
 
 def scan(function):
@@ -66,9 +81,22 @@ add("cumsum", scan(np.add), random(2, 9, dtype="bool"), axis=-1, dtype="int64")
 add("cumsum", scan(np.add), np.ones(3000, "float16"), axis=0)
 add("cumprod", scan(np.multiply), random(5, 3), axis=0, exclusive=True)
 add("cumprod", scan(np.multiply), random(3, 200) / 9 + 1, axis=1)
-add("multinomial_from_uniform", multinomial, np.float32([[0.25, 0, 0.5, 0.25], [0, 0.5, 0.25, 0]]), np.float32([[0], [0.25], [0], [0.9]]), np.int64([[0], [0], [1], [1]]))
+add(
+    "multinomial_from_uniform",
+    multinomial,
+    np.float32([[0.25, 0, 0.5, 0.25], [0, 0.5, 0.25, 0]]),
+    np.float32([[0], [0.25], [0], [0.9]]),
+    np.int64([[0], [0], [1], [1]]),
+)
 
-COMBINATIONS = {"update": lambda _, new: new, "add": np.add, "mul": np.multiply, "mean": lambda a, b: (a + b) / 2, "min": min, "max": max}
+COMBINATIONS = {
+    "update": lambda _, new: new,
+    "add": np.add,
+    "mul": np.multiply,
+    "mean": lambda a, b: (a + b) / 2,
+    "min": min,
+    "max": max,
+}
 
 
 def scatter_elements(x, indices, updates, axis, reduction):
@@ -97,10 +125,34 @@ def slice_scatter(x, source, start, end, step, axis):
 
 
 for number, name in enumerate(COMBINATIONS):
-    add("scatter_elements", scatter_elements, random(4, 20), random(3, 18, dtype="int32", low=-4, high=4), random(3, 18), axis=number % 2, reduction=name)
+    add(
+        "scatter_elements",
+        scatter_elements,
+        random(4, 20),
+        random(3, 18, dtype="int32", low=-4, high=4),
+        random(3, 18),
+        axis=number % 2,
+        reduction=name,
+    )
 add("scatter_nd", scatter_nd, random(3, 4, 19), random(2, 5, 2, dtype="int64", low=-3, high=3), random(2, 5, 19))
-add("scatter_nd", scatter_nd, random(4, dtype="int8"), random(9, 1, dtype="int64", low=0, high=4), random(9, dtype="int8"), reduction="add")
-add("index_put", index_put, random(3, 4), np.int64([[0], [-1], [0]]), np.int64([1, 1]), random(2), operands="a, (b, c), d", accumulate=True)
+add(
+    "scatter_nd",
+    scatter_nd,
+    random(4, dtype="int8"),
+    random(9, 1, dtype="int64", low=0, high=4),
+    random(9, dtype="int8"),
+    reduction="add",
+)
+add(
+    "index_put",
+    index_put,
+    random(3, 4),
+    np.int64([[0], [-1], [0]]),
+    np.int64([1, 1]),
+    random(2),
+    operands="a, (b, c), d",
+    accumulate=True,
+)
 add("index_put", index_put, random(3, 4), np.int32([2, 0]), random(2, 4), operands="a, (b,), c")
 add("slice_scatter", slice_scatter, random(2, 9), random(2, 3), start=-8, end=2**63 - 1, step=3, axis=1)
 
@@ -113,4 +165,10 @@ for subscripts, shapes in {
     "ab,bc,cd,a->d": [(2, 3), (3, 4), (4, 5), (2,)],
 }.items():
     operands = f"[{', '.join('abcd'[: len(shapes)])}]"
-    add("einsum", lambda *arrays, subscripts: np.einsum(subscripts, *arrays), *(random(*shape) for shape in shapes), operands=operands, subscripts=subscripts)
+    add(
+        "einsum",
+        lambda *arrays, subscripts: np.einsum(subscripts, *arrays),
+        *(random(*shape) for shape in shapes),
+        operands=operands,
+        subscripts=subscripts,
+    )
