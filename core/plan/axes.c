@@ -47,8 +47,8 @@ static bool uses_axes(const Split *split, Node *size) {
     return size->summary != 0;
 }
 
-static bool divides(Context *context, Node *divisor, Node *extent) {
-    return node_is_integer(simplify(context, make_binary(context, NODE_FLOOR_MODULO, extent, divisor)), 0);
+bool size_divides(Context *context, Node *divisor, Node *size) {
+    return node_is_integer(simplify(context, make_binary(context, NODE_FLOOR_MODULO, size, divisor)), 0);
 }
 
 static WalkStep find_split(void *state, Node *node) {
@@ -59,7 +59,7 @@ static WalkStep find_split(void *state, Node *node) {
     if (!is_axis_of(split, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
         return WALK_CONTINUE;
     bool may_overrun = split->ragged && !split->reduce && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
-    if (!may_overrun && (node_is_integer(divisor, 0) || !divides(split->context, divisor, axis_extent(axis))))
+    if (!may_overrun && (node_is_integer(divisor, 0) || !size_divides(split->context, divisor, axis_extent(axis))))
         return WALK_CONTINUE;
     split->axis = axis;
     split->divisor = divisor;
@@ -89,7 +89,7 @@ static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *insid
 
 static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor) {
     Node *extent = axis_extent(axis);
-    bool even = divides(context, divisor, extent);
+    bool even = size_divides(context, divisor, extent);
     Node *count =
         even ? make_binary(context, NODE_FLOOR_DIVIDE, extent, divisor) : make_ceiling_divide(context, extent, divisor);
     Node *high = make_axis(context, axis->name, simplify(context, count)),

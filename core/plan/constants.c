@@ -79,6 +79,22 @@ static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *
     return value->stage->summary & HAS_REDUCE;
 }
 
+static bool is_quantized(Graph *graph, const Value *value) {
+    Context *context = graph->context;
+    const Node *expression = stage_value(value->stage);
+    if (!dtype_equal(expression->dtype, DTYPE_INT(32)))
+        return false;
+    if (expression->kind == NODE_CAST)
+        return expression->operands[0]->kind == NODE_LOAD && expression->operands[0]->dtype.bits == 8;
+    const Node *load = expression->kind == NODE_SUBTRACT ? expression->operands[0] : expression;
+    if (load->kind != NODE_LOAD || !graph_source(graph, load)->quantized || load->summary & HAS_REQUIRE)
+        return false;
+    const Node *zero = load == expression ? NULL : expression->operands[1];
+    return !zero || zero->kind == NODE_INTEGER ||
+           (zero->kind == NODE_LOAD && stage_value(graph_source(graph, load)->stage)->kind == NODE_CAST &&
+            value_size(context, graph_source(graph, zero)) != value_size(context, value));
+}
+
 void mark_constants(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
@@ -87,6 +103,7 @@ void mark_constants(Graph *graph) {
         NodeList loads = loads_in(graph->context, stage_value(value->stage));
         value->irregular = is_irregular(graph->context, value);
         value->epilogue = could_be_epilogue(graph, value, &loads);
+        value->quantized = is_quantized(graph, value);
         mark_constant(graph, value, &loads);
     }
 }

@@ -22,6 +22,7 @@ typedef struct {
     LIST(Operand) operands;
     Map places;      /* Each value's position among the operands. */
     Node *task;      /* The loop's variable, or 0. */
+    Node *run, *start, *row_count; /* The task's block: which run along the blocked axis, where, and how long. */
     Node *first_row; /* The task's, as the member in hand counts. */
 } Kernel;
 
@@ -114,28 +115,45 @@ static void renew_axes(Context *context, Node *const *axes, size_t count, NodeLi
     }
 }
 
-/* Appends the place of the task's first row along each of `axes`, and returns the number of its rows. The last block
- * steps back over its neighbour if its length is fixed, and is cut short otherwise. */
-static Node *place_task(const Kernel *kernel, Node *const *axes, size_t count, NodeList *positions) {
+static Node *count_runs(Context *context, const Group *group) {
+    return simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, group->rows, group->blocked));
+}
+
+/* The task's first row and the number of its rows. The last block steps back over its neighbour if its length is
+ * fixed, and is cut short otherwise. */
+static void place_task(Kernel *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
-    Node *extents[MAXIMUM_RANK], *block = make_index(context, group->block);
+    
+    kernel->row_count = make_index(context, group->block);
+    if (group->block == 1)
+        return;
+    Node *extent = group->blocked, *blocks = simplify(context, make_ceiling_divide(context, extent, kernel->row_count));
+    Node *digits = unflatten_offset(context, MAKE(context, NODE_LIST, count_runs(context, group), blocks), kernel->task);
+    Node *start = make_multiply(context, digits->operands[1], kernel->row_count);
+    if (extent->kind == NODE_INTEGER)
+        start = make_binary(context, NODE_MINIMUM, start, make_subtract(context, extent, kernel->row_count));
+    else
+        kernel->row_count = simplify(context, make_binary(context, NODE_MINIMUM, make_subtract(context, extent, start), kernel->row_count));
+    kernel->run = digits->operands[0];
+    kernel->start = simplify(context, start);
+}
+
+/* Appends where the task begins along each of a member's shared axes, and returns that row's number. */
+static Node *place_rows(const Kernel *kernel, Node *const *axes, size_t count, NodeList *positions) {
+    Context *context = kernel->graph->context;
+    bool has_blocks = kernel->group->block > 1;
+    Node *extents[MAXIMUM_RANK], *runs[MAXIMUM_RANK], *blocked = kernel->group->blocked;
     for (size_t i = 0; i < count; i++)
-        extents[i] = i + 1 < count ? axis_extent(axes[i])
-                                   : simplify(context, make_ceiling_divide(context, axis_extent(axes[i]), block));
-    Node *digits = unflatten_offset(context, make_list(context, extents, count), kernel->task);
+        extents[i] = runs[i] = axis_extent(axes[i]);
+    if (has_blocks)
+        runs[count - 1] = simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, runs[count - 1], blocked));
+    Node *digits = unflatten_offset(context, make_list(context, runs, count), has_blocks ? kernel->run : kernel->task);
     NODE_FOR_EACH (digit, digits)
         LIST_PUSH(context->arena, positions, *digit);
-    if (group->block == 1)
-        return block;
-    Node **start = &positions->items[count - 1];
-    *start = make_multiply(context, *start, block);
-    if (group->blocked->kind != NODE_INTEGER)
-        return simplify(context,
-                        make_binary(context, NODE_MINIMUM, make_subtract(context, group->blocked, *start), block));
-    *start =
-        simplify(context, make_binary(context, NODE_MINIMUM, *start, make_subtract(context, group->blocked, block)));
-    return block;
+    if (has_blocks)
+        positions->items[count - 1] = make_add(context, make_multiply(context, positions->items[count - 1], blocked), kernel->start);
+    return flatten_indices(context, make_list(context, extents, count), positions->items);
 }
 
 /* Returns the stage in terms of the task and of new axes. */
@@ -143,15 +161,12 @@ static Node *localize(Kernel *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     Node *stage = member->stage, *axes = stage_axes(stage);
     size_t shared = kernel->group->rows ? group_shared_axes(context, kernel->group, member) : 0;
-    NodeList from = {0}, to = {0}, own = {0}, extents = {0};
-    Node *rows = place_task(kernel, axes->operands, shared, &to);
-    for (size_t i = 0; i < shared; i++) {
+    NodeList from = {0}, to = {0}, own = {0};
+    kernel->first_row = place_rows(kernel, axes->operands, shared, &to);
+    for (size_t i = 0; i < shared; i++)
         LIST_PUSH(context->arena, &from, axes->operands[i]);
-        LIST_PUSH(context->arena, &extents, axis_extent(axes->operands[i]));
-    }
-    kernel->first_row = flatten_indices(context, make_list(context, extents.items, shared), to.items);
     if (kernel->group->block > 1) {
-        LIST_PUSH(context->arena, &own, make_axis(context, "row", rows));
+        LIST_PUSH(context->arena, &own, make_axis(context, "row", kernel->row_count));
         to.items[shared - 1] = make_add(context, to.items[shared - 1], own.items[0]);
     }
     renew_axes(context, axes->operands + shared, axes->count - shared, &from, &to);
@@ -176,12 +191,10 @@ static Node *export_stage(Kernel *kernel, const Value *member) {
 }
 
 static Node *count_tasks(Context *context, const Group *group) {
-    const Value *first = group->members.items[0];
-    size_t shared = group_shared_axes(context, group, first);
-    Node *others = count_points(context, make_list(context, stage_axes(first->stage)->operands, shared - 1));
-    return simplify(context,
-                    make_multiply(context, others,
-                                  make_ceiling_divide(context, group->blocked, make_index(context, group->block))));
+    if (group->block == 1)
+        return group->rows;
+    Node *blocks = make_ceiling_divide(context, group->blocked, make_index(context, group->block));
+    return simplify(context, make_multiply(context, count_runs(context, group), blocks));
 }
 
 static Node *export_body(Kernel *kernel, size_t last_step) {
@@ -194,6 +207,7 @@ static Node *export_body(Kernel *kernel, size_t last_step) {
     }
     bool has_rows = group->rows && !node_is_integer(group->rows, 1);
     kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
+    place_task(kernel);
     NodeList statements = {0};
     LIST_FOR_EACH (operand, &kernel->operands)
         if (operand->row_length)
@@ -228,6 +242,7 @@ static Node *make_fold(Graph *graph, Value *value, Node *type) {
 }
 
 static Node *constant_tensor(Graph *graph, Value *value) {
+    value = value->owner ? value->owner : value;
     if (value->stage && !node_is(value->tensor, NODE_FOLD))
         value->tensor = make_fold(
             graph, value, value->tensor ? type_of(graph->context, value->tensor) : flat_type(graph->context, value));

@@ -50,7 +50,7 @@ static Nature nature_of(Context *context, const Value *value) {
         expression->dtype.bits > expression->operands[0]->dtype.bits)
         expression = expression->operands[0];
     int pieces = count_pieces(context, expression);
-    return pieces == 1 ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
+    return pieces == 1 || value->quantized ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
 }
 
 static NodeList loads_of(Graph *graph, const Value *user, const Value *value) {
@@ -202,12 +202,14 @@ static bool move_scale_out(Context *context, const Value *value, Value *user, co
         return false;
     Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
     NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
-        if (node_uses(context, scaled->operands[1], *axis) || bounds_of(context, axis_extent(*axis)).low < 1)
+        if (node_uses(context, scaled->operands[1], *axis))
             return false;
+    Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce->operands[REDUCE_AXES]), 0);
+    Node *scale = make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, own->dtype, 0));
     Node *sum =
         node_with(context, reduce, REDUCE_SOURCE, node_with(context, source, (size_t)side, scaled->operands[0]));
     Node *expression =
-        node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scaled->operands[1]));
+        node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scale));
     if (node_uses(context, expression, load))
         return false;
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);

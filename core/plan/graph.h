@@ -21,6 +21,7 @@ typedef struct Value {
     bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
     bool constant;     /* It is known at build time. */
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
+    bool quantized; /* It is 8-bit integers, widened and perhaps less a zero point. */
     bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
@@ -84,6 +85,12 @@ bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
 Values pack_operands(Graph *graph, Value *value);
 
+/* bytes.c */
+
+/* Turns a flat product of 8-bit factors into one of DOT_BYTES, and appends the values that this needs. False if it is
+ * no such product. */
+bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *copies);
+
 /* partial.c */
 
 /* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */
@@ -96,7 +103,7 @@ typedef struct {
     Values members;
     Node *rows; /* NULL for a lone member, and 1 for small ones that run one after another. */
 
-    /* A task takes so many rows, along the last of those axes. Unless that is 1, the axes all have this extent. */
+    /* A task takes so many rows, along the last of those axes. Unless that is 1, their extents are multiples of this. */
     int64_t block;
     Node *blocked;
 } Group;

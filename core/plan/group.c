@@ -150,11 +150,14 @@ static int64_t best_block(int64_t extent, int64_t others, int tile, int64_t most
 static bool choose_block(Graph *graph, Group *group, double row_cycles) {
     Context *context = graph->context;
     Node *extent = axis_extent(last_shared_axis(context, group, group->members.items[0]));
+    LIST_FOR_EACH (member, &group->members)
+        if (size_divides(context, axis_extent(last_shared_axis(context, group, *member)), extent))
+            extent = axis_extent(last_shared_axis(context, group, *member));
     bool agree = !graph->machine->is_gpu;
     int tile = 1;
     int64_t most = LARGEST_BLOCK;
     LIST_FOR_EACH (member, &group->members) {
-        agree &= axis_extent(last_shared_axis(context, group, *member)) == extent &&
+        agree &= size_divides(context, extent, axis_extent(last_shared_axis(context, group, *member))) &&
                  !stage_plan((*member)->stage, PLAN_WHERE);
         tile = (int)fmax(tile, tile_rows(graph, group, *member));
         int64_t bytes =

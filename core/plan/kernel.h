@@ -56,6 +56,9 @@ Node *stage_split_axes(Context *context, Node *stage, bool ragged);
 /* Joins neighbouring axes that every address steps through as one. The stage must be flat. */
 Node *stage_merge_axes(Context *context, Node *stage);
 
+/* Whether one size is certainly a multiple of another. */
+bool size_divides(Context *context, Node *divisor, Node *size);
+
 /* cost.c */
 
 /* A size's value, or a guess at it. */

@@ -151,6 +151,8 @@ Values pack_operands(Graph *graph, Value *value) {
     Packer packer = {.graph = graph, .value = value};
     Product product;
     if (stage_is_product(graph->context, value->stage, &product))
+        multiply_bytes(graph, value, &product, &packer.copies);
+    if (stage_is_product(graph->context, value->stage, &product))
         pack_product(&packer, &product);
     NodeList loads = loads_in(graph->context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads)

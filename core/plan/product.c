@@ -12,9 +12,13 @@ enum {
     BUSY_ACCUMULATORS = 8,   /* Two multiply-adds a cycle, each taking four. */
 };
 
+static bool multiplies(const Node *term) {
+    return term->kind == NODE_MULTIPLY || (term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES);
+}
+
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
     Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
-    if (!reduce || reduce->value.integer != NODE_ADD || !node_is(reduce->operands[REDUCE_SOURCE], NODE_MULTIPLY) ||
+    if (!reduce || reduce->value.integer != NODE_ADD || !multiplies(reduce->operands[REDUCE_SOURCE]) ||
         node_index_of(stage_axes(stage), column) < 0)
         return false;
     Node *const *factors = reduce->operands[REDUCE_SOURCE]->operands;

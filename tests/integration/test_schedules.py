@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_close
+from harness import Random, assert_close
 from numpy.lib.stride_tricks import sliding_window_view
 
 
@@ -105,6 +105,22 @@ def library(request, module_tenon):
     weights = {name: make_weight(shape) for name, shape in shapes.items() if name[-1].isupper()}
     options = [] if request.param == "native" else ["--cpu", request.param]
     return module_tenon.build(script(), *options, weights=weights)
+
+
+@pytest.mark.parametrize("cpu", [[], ["--cpu", "x86-64-v3"]])
+@pytest.mark.parametrize(("left", "right", "depth"), [("uint8", "int8", 64), ("int8", "uint8", 61)])
+def test_quantized_product_is_exact(tenon, cpu, left, right, depth):
+    random = Random()
+    a, p = (random(*shape, dtype="uint8", low=0, high=256).view(left) for shape in [(19, depth), ()])
+    w, q = (random(*shape, dtype="uint8", low=0, high=256).view(right) for shape in [(depth, 50), (50,)])
+    text = f"""
+        @R.function
+        def main(a: R.Tensor(("n", {depth}), "{left}"), p: R.Tensor((), "{left}"),
+                 w: R.Tensor(({depth}, 50), "{right}"), q: R.Tensor((50,), "{right}")):
+            return R.matmul(R.astype(a, "int32") - R.astype(p, "int32"), R.astype(w, "int32") - R.astype(q, "int32"))
+    """
+    (result,) = tenon.run(tenon.build(text, *cpu, weights={"w": w, "q": q}), a, p)
+    assert_close(result, (a.astype("int32") - p) @ (w.astype("int32") - q))
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
