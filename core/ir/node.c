@@ -80,27 +80,38 @@ static uint32_t hash_of(const Node *head, Node *const *operands) {
     return (uint32_t)hash;
 }
 
+typedef struct Interned {
+    Node *node;
+    uint32_t hash;
+} Interned;
+
 static bool matches(const Node *node, const Node *head, Node *const *operands) {
-    return node->hash == head->hash && node->kind == head->kind && node->count == head->count &&
-           node->value.integer == head->value.integer && dtype_equal(node->dtype, head->dtype) &&
-           (!head->count || !memcmp(node->operands, operands, head->count * sizeof(Node *)));
+    if (node->kind != head->kind || node->count != head->count || node->value.integer != head->value.integer || !dtype_equal(node->dtype, head->dtype))
+        return false;
+    for (size_t i = 0; i < head->count; i++)
+        if (node->operands[i] != operands[i])
+            return false;
+    return true;
 }
 
-static Node **find_interned(const Context *context, const Node *head, Node *const *operands) {
-    size_t mask = context->interned_capacity - 1, at = head->hash & mask;
-    while (context->interned[at] && !matches(context->interned[at], head, operands))
-        at = (at + 1) & mask;
-    return &context->interned[at];
+/* The entry of a node like `head`, or the empty one where it belongs. */
+static Interned *find_interned(const Context *context, uint32_t hash, const Node *head, Node *const *operands) {
+    size_t mask = context->interned_capacity - 1;
+    for (size_t at = hash & mask;; at = (at + 1) & mask) {
+        Interned *entry = &context->interned[at];
+        if (!entry->node || (head && entry->hash == hash && matches(entry->node, head, operands)))
+            return entry;
+    }
 }
 
 static void grow_interned(Context *context) {
-    Node **old = context->interned;
+    const Interned *old = context->interned;
     size_t old_capacity = context->interned_capacity;
-    context->interned_capacity = old_capacity ? old_capacity * 4 : 1024;
-    context->interned = ARENA_NEW(context->arena, Node *, context->interned_capacity);
+    context->interned_capacity = old_capacity ? old_capacity * (old_capacity < 1 << 16 ? 4 : 2) : 1024;
+    context->interned = ARENA_NEW(context->arena, Interned, context->interned_capacity);
     for (size_t i = 0; i < old_capacity; i++)
-        if (old[i])
-            *find_interned(context, old[i], old[i]->operands) = old[i];
+        if (old[i].node)
+            *find_interned(context, old[i].hash, NULL, NULL) = old[i];
 }
 
 Node *node_create(Context *context, NodeKind kind, DataType dtype, NodeValue value, Node *const *operands,
@@ -110,15 +121,15 @@ Node *node_create(Context *context, NodeKind kind, DataType dtype, NodeValue val
         head.location = context->location;
         return allocate(context, &head, operands);
     }
-    if (context->interned_count * 2 >= context->interned_capacity)
+    if (context->interned_count * 3 >= context->interned_capacity * 2)
         grow_interned(context);
-    head.hash = hash_of(&head, operands);
-    Node **place = find_interned(context, &head, operands);
-    if (!*place) {
-        *place = allocate(context, &head, operands);
+    uint32_t hash = hash_of(&head, operands);
+    Interned *entry = find_interned(context, hash, &head, operands);
+    if (!entry->node) {
+        *entry = (Interned){allocate(context, &head, operands), hash};
         context->interned_count++;
     }
-    return *place;
+    return entry->node;
 }
 
 Node *node_rebuild(Context *context, const Node *model, Node *const *operands, size_t count) {

@@ -41,12 +41,21 @@ typedef struct Node {
     const char *name;
     Location location;
 
-    uint32_t hash;           /* For interning. */
+    /* The last walk that met the node, and what it made of it. */
+    uint32_t walk;
+    struct Node *replacement;
+
     struct Node *simplified; /* Remembered by core/arithmetic. */
     struct Node *operands[];
 } Node;
 
 typedef LIST(Node *) NodeList;
+
+/* An outer walk's mark, which the walk at `depth` has overwritten and will put back. */
+typedef struct {
+    Node *node, *replacement;
+    uint32_t walk, depth;
+} WalkMark;
 
 typedef struct {
     Arena *arena;
@@ -54,12 +63,13 @@ typedef struct {
     Location location; /* Given to new UNIQUE nodes, and to errors that have no better place. */
 
     /* Private to core/ir. */
-    Node **interned;
+    struct Interned *interned;
     size_t interned_count, interned_capacity;
     Map texts;
     uint32_t node_count, walk_count;
-    LIST(struct WalkLevel *) walk_levels;
+    LIST(uint32_t) walks; /* The first `walk_depth` have begun and not ended. */
     size_t walk_depth;
+    LIST(WalkMark) overwritten;
 
     /* Tables in which other parts of core remember their answers, keyed by node. */
     Map bounds, operator_calls;

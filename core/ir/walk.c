@@ -1,22 +1,29 @@
 #include "core/ir/walk.h"
 
-/* What a walk has made of each node, by serial. Walks at one depth of nesting share a level, and need not clear it. */
-typedef struct {
-    Node *replacement;
-    uint32_t walk;
-} Mark;
-
-typedef struct WalkLevel {
-    Mark *marks;
-    size_t capacity;
-} WalkLevel;
-
 typedef struct {
     Context *context;
     const Rewriter *rewriter;
-    WalkLevel *level;
-    uint32_t number;
+    uint32_t number, depth;
 } Walk;
+
+/* Ends the walks deeper than `depth`. They have finished, or an error has jumped out of them. */
+static void end_walks(Context *context, uint32_t depth) {
+    while (context->overwritten.count && context->overwritten.items[context->overwritten.count - 1].depth > depth) {
+        const WalkMark *mark = &context->overwritten.items[--context->overwritten.count];
+        mark->node->walk = mark->walk;
+        mark->node->replacement = mark->replacement;
+    }
+    context->walk_depth = depth;
+}
+
+static void mark_node(const Walk *walk, Node *node, Node *replacement) {
+    Context *context = walk->context;
+    for (uint32_t outer = 0; outer + 1 < walk->depth; outer++)
+        if (context->walks.items[outer] == node->walk)
+            LIST_PUSH(context->arena, &context->overwritten, (WalkMark){node, node->replacement, node->walk, walk->depth});
+    node->walk = walk->number;
+    node->replacement = replacement;
+}
 
 static Node *visit_node(const Walk *walk, Node *node);
 
@@ -38,35 +45,35 @@ static Node *visit_operands(const Walk *walk, Node *node) {
     return changed ? node_rebuild(walk->context, node, operands, node->count) : node;
 }
 
+static Node *call_hook(const Walk *walk, Node *(*hook)(void *state, Node *node), Node *node) {
+    Node *result = hook(walk->rewriter->state, node);
+    end_walks(walk->context, walk->depth);
+    return result;
+}
+
 static Node *visit_node(const Walk *walk, Node *node) {
     const Rewriter *rewriter = walk->rewriter;
-    if (!node || walk->level->marks[node->serial].walk == walk->number) {
+    if (!node || node->walk == walk->number) {
         if (rewriter->again)
             rewriter->again(rewriter->state, node);
-        return node ? walk->level->marks[node->serial].replacement : NULL;
+        return node ? node->replacement : NULL;
     }
-    Node *replacement = rewriter->before ? rewriter->before(rewriter->state, node) : NULL;
+    Node *replacement = rewriter->before ? call_hook(walk, rewriter->before, node) : NULL;
     if (!replacement) {
         replacement = visit_operands(walk, node);
         if (rewriter->after)
-            replacement = rewriter->after(rewriter->state, replacement);
+            replacement = call_hook(walk, rewriter->after, replacement);
     }
-    walk->level->marks[node->serial] = (Mark){replacement, walk->number};
+    mark_node(walk, node, replacement);
     return replacement;
 }
 
 Node *node_rewrite(Context *context, Node *root, const Rewriter *rewriter) {
-    size_t depth = context->walk_depth++;
-    if (depth == context->walk_levels.count)
-        LIST_PUSH(context->arena, &context->walk_levels, ARENA_NEW(context->arena, WalkLevel, 1));
-    WalkLevel *level = context->walk_levels.items[depth];
-    /* Operands are older than their node, so the root has the greatest serial. */
-    if (root && root->serial >= level->capacity) {
-        level->capacity = 2 * (size_t)root->serial + 256;
-        level->marks = ARENA_NEW(context->arena, Mark, level->capacity);
-    }
-    Node *replacement = visit_node(&(Walk){context, rewriter, level, ++context->walk_count}, root);
-    context->walk_depth = depth;
+    context->walks.count = context->walk_depth++;
+    LIST_PUSH(context->arena, &context->walks, ++context->walk_count);
+    Walk walk = {context, rewriter, context->walk_count, (uint32_t)context->walks.count};
+    Node *replacement = visit_node(&walk, root);
+    end_walks(context, walk.depth - 1);
     return replacement;
 }
 

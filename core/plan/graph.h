@@ -45,6 +45,7 @@ typedef struct {
     const Machine *machine;
     Steps steps; /* In the order of execution. */
     Map values;  /* By buffer, and by tensor. */
+    Map functions; /* The kernels made so far, by description. */
     Map *templates;
 } Graph;
 
@@ -116,5 +117,20 @@ bool group_has(const Group *group, const Value *value);
 /* How many of a member's leading axes count the rows. */
 size_t group_shared_axes(Context *context, const Group *group, const Value *member);
 Node *group_row_length(Context *context, const Group *group, const Value *member);
+
+/* function.c */
+
+typedef struct {
+    Value *value;
+    Node *buffer;
+    Node *start;      /* Of a parameter: the first element that it covers. */
+    Node *row_length; /* Set if it is no parameter, but a private buffer that holds one task's rows. */
+} Operand;
+
+typedef LIST(Operand) Operands;
+
+/* The group's kernel. Its parameters are those of the operands that are not private, and then the sizes that it uses,
+ * which are the caller's own variables. Values that no step after `last_step` reads may be private. */
+Node *group_function(Graph *graph, const Group *group, size_t last_step, Operands *operands);
 
 #endif

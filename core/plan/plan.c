@@ -14,7 +14,7 @@ static Node *plan_body(void *state, Node *body) {
     if (body->kind != NODE_BODY)
         return body;
     Graph graph = {planner->context, planner->machine, .values.arena = planner->context->arena,
-                   .templates = &planner->templates};
+                   .functions.arena = planner->context->arena, .templates = &planner->templates};
     import_body(&graph, body);
     mark_constants(&graph);
     apply_winograd(&graph);
