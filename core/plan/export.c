@@ -69,7 +69,7 @@ static Node *export_group(Graph *graph, const Group *group, size_t last_step) {
     function->name = function->name ? function->name : chief->name;
     Call call = {0};
     LIST_FOR_EACH (operand, &operands)
-        if (!operand->row_length)
+        if (operand->parameter)
             pass_operand(graph, operand, group_has(group, operand->value), &call);
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         if ((*parameter)->kind == NODE_VARIABLE)

@@ -8,6 +8,9 @@
 /* For the rows that a kernel keeps to itself: on a thread's stack, or in a GPU block's shared memory. */
 enum { PRIVATE_BYTES = 240 << 10, GPU_PRIVATE_BYTES = 32 << 10 };
 
+/* Set aside for rows of unknown length. Longer ones go to the workspace. */
+enum { HOPEFUL_BYTES = 96 << 10 };
+
 typedef struct {
     Graph *graph;
     const Group *group;
@@ -28,7 +31,7 @@ static Operand *add_operand(Kernel *kernel, Value *value, Node *size) {
     Context *context = kernel->graph->context;
     map_put(&kernel->places, value, arena_copy(context->arena, &kernel->operands.count, sizeof(size_t)));
     Node *buffer = make_buffer(context, NULL, value->buffer->dtype, make_shape(context, &size, 1));
-    LIST_PUSH(context->arena, &kernel->operands, (Operand){.value = value, .buffer = buffer});
+    LIST_PUSH(context->arena, &kernel->operands, (Operand){.value = value, .buffer = buffer, .parameter = buffer});
     return &kernel->operands.items[kernel->operands.count - 1];
 }
 
@@ -71,17 +74,21 @@ static void add_inputs(Kernel *kernel, const Value *member) {
 static void add_result(Kernel *kernel, Value *member, size_t last_step, int64_t *room) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
-    Node *length =
-        group->rows && !stage_plan(member->stage, PLAN_WHERE) ? group_row_length(context, group, member) : NULL;
-    int64_t most = length ? bounds_of(context, length).high : INT64_MAX,
-            bytes = dtype_bytes(member->buffer->dtype) * group->block;
-    bool is_private = !member->pinned && member->last_read <= last_step && most <= *room / bytes &&
-                      member != group->members.items[group->members.count - 1];
-    Operand *operand = add_operand(kernel, member,
-                                   is_private ? make_index(context, most * group->block) : value_size(context, member));
+    Operand *operand = add_operand(kernel, member, value_size(context, member));
     operand->start = make_index(context, 0);
-    operand->row_length = is_private ? length : NULL;
-    *room -= is_private ? most * bytes : 0;
+    if (!group->rows || stage_plan(member->stage, PLAN_WHERE) || member->pinned || member->last_read > last_step ||
+        member == group->members.items[group->members.count - 1])
+        return;
+    Node *length = group_row_length(context, group, member);
+    int64_t bytes = dtype_bytes(member->buffer->dtype) * group->block, most = bounds_of(context, length).high;
+    bool fits = most <= *room / bytes;
+    if (!fits && (length->kind == NODE_INTEGER || *room < HOPEFUL_BYTES || kernel->graph->machine->is_gpu))
+        return;
+    most = fits ? most : HOPEFUL_BYTES / bytes;
+    *room -= most * bytes;
+    operand->row_length = length;
+    operand->scratch = make_buffer(context, NULL, member->buffer->dtype, MAKE(context, NODE_SHAPE, make_index(context, most * group->block)));
+    operand->parameter = fits ? NULL : operand->parameter;
 }
 
 static Node *own_address(const Kernel *kernel, const Operand *operand, Node *address) {
@@ -188,6 +195,23 @@ static Node *count_tasks(Context *context, const Group *group) {
     return simplify(context, make_multiply(context, count_runs(context, group), blocks));
 }
 
+static Node *declare_rows(const Kernel *kernel, Operand *operand) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    Node *allocation = MAKE(context, NODE_ALLOCATE, operand->scratch);
+    operand->buffer = operand->scratch;
+    if (!operand->parameter)
+        return allocation;
+    Node *size = make_with_integer(context, NODE_MULTIPLY, operand->row_length, group->block);
+    Node *row = group->block == 1 ? kernel->task : make_add(context, make_multiply(context, kernel->run, group->blocked), kernel->start);
+    Node *shared = make_load(context, operand->parameter, NODES(simplify(context, make_multiply(context, row, operand->row_length))));
+    Node *fits = make_binary(context, NODE_LESS_EQUAL, size, buffer_shape(operand->scratch)->operands[0]);
+    Node *data = make_select(context, fits, make_data(context, operand->scratch), MAKE_INTRINSIC(context, ADDRESS_OF, shared));
+    Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
+    operand->buffer = node_with(context, make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1)), BUFFER_DATA, pointer);
+    return make_sequence(context, NODES(allocation, MAKE(context, NODE_BIND, pointer, data), MAKE(context, NODE_DECLARE, operand->buffer)));
+}
+
 static void list_operands(Kernel *kernel, size_t last_step) {
     int64_t room = kernel->graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
     LIST_FOR_EACH (member, &kernel->group->members) {
@@ -204,8 +228,8 @@ static Node *export_body(Kernel *kernel) {
     place_task(kernel);
     NodeList statements = {0};
     LIST_FOR_EACH (operand, &kernel->operands)
-        if (operand->row_length)
-            LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, operand->buffer));
+        if (operand->scratch)
+            LIST_PUSH(context->arena, &statements, declare_rows(kernel, operand));
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
     Node *body = make_sequence(context, statements.items, statements.count);
@@ -217,8 +241,8 @@ static Node *create_function(Kernel *kernel) {
     NodeList parameters = {0};
     Node *body = export_body(kernel);
     LIST_FOR_EACH (operand, &kernel->operands)
-        if (!operand->row_length)
-            LIST_PUSH(context->arena, &parameters, operand->buffer);
+        if (operand->parameter)
+            LIST_PUSH(context->arena, &parameters, operand->parameter);
     Node *whole = MAKE(context, NODE_LIST, make_list(context, parameters.items, parameters.count), body);
     NodeList variables = node_collect(context, whole, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
@@ -245,7 +269,7 @@ static Node *describe(Kernel *kernel) {
     NodeList parts = {0};
     LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block)));
     LIST_FOR_EACH (operand, &kernel->operands)
-        LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, make_dtype(context, operand->buffer->dtype), buffer_shape(operand->buffer), operand->row_length));
+        LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, make_dtype(context, operand->buffer->dtype), buffer_shape(operand->buffer), operand->scratch ? buffer_shape(operand->scratch) : NULL, make_bool(context, operand->parameter)));
     LIST_FOR_EACH (member, &group->members) {
         const Node *stage = (*member)->stage;
         Node *value = node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, describe_load, NULL, kernel});

@@ -122,14 +122,17 @@ Node *group_row_length(Context *context, const Group *group, const Value *member
 
 typedef struct {
     Value *value;
-    Node *buffer;
-    Node *start;      /* Of a parameter: the first element that it covers. */
-    Node *row_length; /* Set if it is no parameter, but a private buffer that holds one task's rows. */
+    Node *buffer;    /* What the stages name. */
+    Node *parameter; /* NULL if the scratch always suffices. */
+    Node *start;     /* The first of the value's elements that the parameter covers. */
+
+    /* Set if no later kernel reads the value: a buffer for one task's rows. */
+    Node *scratch, *row_length;
 } Operand;
 
 typedef LIST(Operand) Operands;
 
-/* The group's kernel. Its parameters are those of the operands that are not private, and then the sizes that it uses,
+/* The group's kernel. Its parameters are the operands', and then the sizes that it uses,
  * which are the caller's own variables. Values that no step after `last_step` reads may be private. */
 Node *group_function(Graph *graph, const Group *group, size_t last_step, Operands *operands);
 

@@ -43,6 +43,7 @@ FUNCTIONS = {
         "R.matmul(R.nn.softmax(R.matmul(a, R.permute_dims(b, [0, 2, 1]))), b)",
         lambda a, b: softmax(a @ b.transpose(0, 2, 1)) @ b,
     ),
+    "long_softmax": ({"a": (9, "n", 400)}, "R.nn.softmax(R.reshape(a, (9, -1)))", lambda a: softmax(a.reshape(9, -1))),
     "appended_cache": (
         {"a": (3, 1, 32), "b": (3, 20, 32), "c": (3, 1, 32)},
         "R.matmul(a, R.permute_dims(R.concat((b, c), axis=1), [0, 2, 1]))",
