@@ -86,7 +86,8 @@ typedef struct Interned {
 } Interned;
 
 static bool matches(const Node *node, const Node *head, Node *const *operands) {
-    if (node->kind != head->kind || node->count != head->count || node->value.integer != head->value.integer || !dtype_equal(node->dtype, head->dtype))
+    if (node->kind != head->kind || node->count != head->count || node->value.integer != head->value.integer ||
+        !dtype_equal(node->dtype, head->dtype))
         return false;
     for (size_t i = 0; i < head->count; i++)
         if (node->operands[i] != operands[i])

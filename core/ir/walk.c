@@ -20,7 +20,8 @@ static void mark_node(const Walk *walk, Node *node, Node *replacement) {
     Context *context = walk->context;
     for (uint32_t outer = 0; outer + 1 < walk->depth; outer++)
         if (context->walks.items[outer] == node->walk)
-            LIST_PUSH(context->arena, &context->overwritten, (WalkMark){node, node->replacement, node->walk, walk->depth});
+            LIST_PUSH(context->arena, &context->overwritten,
+                      (WalkMark){node, node->replacement, node->walk, walk->depth});
     node->walk = walk->number;
     node->replacement = replacement;
 }

@@ -16,8 +16,8 @@ static bool match_factor(Context *context, Node *factor, Node *depth, DataType w
     Node *cast = factor->kind == NODE_SUBTRACT ? factor->operands[0] : factor;
     Node *zero = cast == factor ? make_integer(context, factor->dtype, 0) : factor->operands[1];
     Node *load = cast->kind == NODE_CAST ? cast->operands[0] : NULL;
-    if (!node_is(load, NODE_LOAD) || !dtype_is_integer(load->dtype) || load->dtype.bits != 8 || address_of(load)->summary ||
-        node_uses(context, zero, depth))
+    if (!node_is(load, NODE_LOAD) || !dtype_is_integer(load->dtype) || load->dtype.bits != 8 ||
+        address_of(load)->summary || node_uses(context, zero, depth))
         return false;
     int64_t shift = load->dtype.code == wanted.code ? 0 : wanted.code == TYPE_UINT ? HALF_RANGE : -HALF_RANGE;
     Node *byte = shift ? make_cast(context, wanted, make_with_integer(context, NODE_ADD, cast, shift)) : load;
@@ -32,7 +32,8 @@ typedef struct {
     Node *depth, *word; /* The reduction's axis, and the one that replaces it. */
 } Rewriting;
 
-/* A new value over the axes that the expression uses, and `last` unless that is NULL. Gives the address, at last = 0. */
+/* A new value over the axes that the expression uses, and `last` unless that is NULL. Gives the address, at last = 0.
+ */
 static Value *add_value(const Rewriting *rewriting, Node *expression, Node *last, Node **address) {
     Graph *graph = rewriting->graph;
     Context *context = graph->context;
@@ -62,13 +63,18 @@ static Node *load_words(const Rewriting *rewriting, const Factor *factor) {
     Node *depth = rewriting->depth, *extent = axis_extent(depth), *address = address_of(factor->load);
     Node *start = node_substitute(context, address, &depth, NODES(make_index(context, 0)));
     Value *bytes = graph_source(graph, factor->load);
-    if (factor->byte != factor->load || !node_is_integer(stride_of(context, address, depth), 1) || !is_whole_words(context, extent) ||
-        !is_whole_words(context, start) || !is_whole_words(context, value_size(context, bytes))) {
-        Node *padded = make_axis(context, "byte", make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES));
-        Node *byte = node_substitute(context, factor->byte, &depth, &padded, 1), *inside = make_binary(context, NODE_LESS, padded, extent);
-        bytes = add_value(rewriting, make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0)), padded, &start);
+    if (factor->byte != factor->load || !node_is_integer(stride_of(context, address, depth), 1) ||
+        !is_whole_words(context, extent) || !is_whole_words(context, start) ||
+        !is_whole_words(context, value_size(context, bytes))) {
+        Node *padded = make_axis(context, "byte",
+                                 make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES));
+        Node *byte = node_substitute(context, factor->byte, &depth, &padded, 1),
+             *inside = make_binary(context, NODE_LESS, padded, extent);
+        bytes = add_value(rewriting, make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0)),
+                          padded, &start);
     }
-    Node *count = simplify(context, make_with_integer(context, NODE_FLOOR_DIVIDE, value_size(context, bytes), WORD_BYTES));
+    Node *count =
+        simplify(context, make_with_integer(context, NODE_FLOOR_DIVIDE, value_size(context, bytes), WORD_BYTES));
     Value *words = graph_add_value(graph, DTYPE_INT(32), make_shape(context, &count, 1));
     words->owner = bytes;
     words->constant = bytes->constant;
@@ -91,17 +97,20 @@ bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *
     Node *reduce = product->reduce, *axes = reduce->operands[REDUCE_AXES], *depth = axes->operands[0];
     Factor left, right;
     if (!graph->machine->vector_bytes || !dtype_equal(reduce->dtype, DTYPE_INT(32)) || axes->count != 1 ||
-        axis_extent(depth)->kind != NODE_INTEGER || !match_factor(context, product->broadcast, depth, DTYPE_UINT(8), &left) ||
-        !match_factor(context, product->panel, depth, DTYPE_INT(8), &right) || !graph_source(graph, right.load)->constant ||
-        !can_pack(graph, value->stage, right.load))
+        axis_extent(depth)->kind != NODE_INTEGER ||
+        !match_factor(context, product->broadcast, depth, DTYPE_UINT(8), &left) ||
+        !match_factor(context, product->panel, depth, DTYPE_INT(8), &right) ||
+        !graph_source(graph, right.load)->constant || !can_pack(graph, value->stage, right.load))
         return false;
-    Node *word = make_axis(context, "word", make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES)));
+    Node *word =
+        make_axis(context, "word", make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES)));
     if (axis_extent(word)->value.integer < 2)
         return false;
     Rewriting rewriting = {graph, value, copies, depth, word};
     Node *a = load_words(&rewriting, &left), *b = load_words(&rewriting, &right);
     Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, word));
-    total = node_with(context, total, REDUCE_SOURCE, MAKE_INTRINSIC(context, DOT_BYTES, a, b, make_integer(context, reduce->dtype, 0)));
+    total = node_with(context, total, REDUCE_SOURCE,
+                      MAKE_INTRINSIC(context, DOT_BYTES, a, b, make_integer(context, reduce->dtype, 0)));
     total = correct(&rewriting, total, right.zero, product->broadcast);
     total = correct(&rewriting, total, left.zero, make_cast(context, reduce->dtype, right.byte));
     value->stage = node_replace(context, value->stage, reduce, total);

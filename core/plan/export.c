@@ -14,7 +14,8 @@ static Node *make_fold(Graph *graph, Value *value, Node *type) {
     Operands operands;
     NodeList parts = {0};
     LIST_PUSH(context->arena, &parts, type);
-    LIST_PUSH(context->arena, &parts, group_function(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0, &operands));
+    LIST_PUSH(context->arena, &parts,
+              group_function(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0, &operands));
     for (size_t i = 0; i + 1 < operands.count; i++)
         LIST_PUSH(context->arena, &parts, constant_tensor(graph, operands.items[i].value));
     return make_node(context, NODE_FOLD, parts.items, parts.count);

@@ -16,10 +16,10 @@ typedef struct {
     const Group *group;
     uint32_t first_serial; /* Older variables are the caller's. */
     Operands operands;
-    Map places;      /* Each value's position among the operands. */
-    Node *task;      /* The loop's variable, or 0. */
+    Map places;                    /* Each value's position among the operands. */
+    Node *task;                    /* The loop's variable, or 0. */
     Node *run, *start, *row_count; /* The task's block: which run along the blocked axis, where, and how long. */
-    Node *first_row; /* The task's, as the member in hand counts. */
+    Node *first_row;               /* The task's, as the member in hand counts. */
 } Kernel;
 
 static Operand *find_operand(const Kernel *kernel, const Value *value) {
@@ -87,7 +87,8 @@ static void add_result(Kernel *kernel, Value *member, size_t last_step, int64_t 
     most = fits ? most : HOPEFUL_BYTES / bytes;
     *room -= most * bytes;
     operand->row_length = length;
-    operand->scratch = make_buffer(context, NULL, member->buffer->dtype, MAKE(context, NODE_SHAPE, make_index(context, most * group->block)));
+    operand->scratch = make_buffer(context, NULL, member->buffer->dtype,
+                                   MAKE(context, NODE_SHAPE, make_index(context, most * group->block)));
     operand->parameter = fits ? NULL : operand->parameter;
 }
 
@@ -122,17 +123,19 @@ static Node *count_runs(Context *context, const Group *group) {
 static void place_task(Kernel *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
-    
+
     kernel->row_count = make_index(context, group->block);
     if (group->block == 1)
         return;
     Node *extent = group->blocked, *blocks = simplify(context, make_ceiling_divide(context, extent, kernel->row_count));
-    Node *digits = unflatten_offset(context, MAKE(context, NODE_LIST, count_runs(context, group), blocks), kernel->task);
+    Node *digits =
+        unflatten_offset(context, MAKE(context, NODE_LIST, count_runs(context, group), blocks), kernel->task);
     Node *start = make_multiply(context, digits->operands[1], kernel->row_count);
     if (extent->kind == NODE_INTEGER)
         start = make_binary(context, NODE_MINIMUM, start, make_subtract(context, extent, kernel->row_count));
     else
-        kernel->row_count = simplify(context, make_binary(context, NODE_MINIMUM, make_subtract(context, extent, start), kernel->row_count));
+        kernel->row_count = simplify(
+            context, make_binary(context, NODE_MINIMUM, make_subtract(context, extent, start), kernel->row_count));
     kernel->run = digits->operands[0];
     kernel->start = simplify(context, start);
 }
@@ -150,7 +153,8 @@ static Node *place_rows(const Kernel *kernel, Node *const *axes, size_t count, N
     NODE_FOR_EACH (digit, digits)
         LIST_PUSH(context->arena, positions, *digit);
     if (has_blocks)
-        positions->items[count - 1] = make_add(context, make_multiply(context, positions->items[count - 1], blocked), kernel->start);
+        positions->items[count - 1] =
+            make_add(context, make_multiply(context, positions->items[count - 1], blocked), kernel->start);
     return flatten_indices(context, make_list(context, extents, count), positions->items);
 }
 
@@ -203,13 +207,20 @@ static Node *declare_rows(const Kernel *kernel, Operand *operand) {
     if (!operand->parameter)
         return allocation;
     Node *size = make_with_integer(context, NODE_MULTIPLY, operand->row_length, group->block);
-    Node *row = group->block == 1 ? kernel->task : make_add(context, make_multiply(context, kernel->run, group->blocked), kernel->start);
-    Node *shared = make_load(context, operand->parameter, NODES(simplify(context, make_multiply(context, row, operand->row_length))));
+    Node *row = group->block == 1
+                    ? kernel->task
+                    : make_add(context, make_multiply(context, kernel->run, group->blocked), kernel->start);
+    Node *shared = make_load(context, operand->parameter,
+                             NODES(simplify(context, make_multiply(context, row, operand->row_length))));
     Node *fits = make_binary(context, NODE_LESS_EQUAL, size, buffer_shape(operand->scratch)->operands[0]);
-    Node *data = make_select(context, fits, make_data(context, operand->scratch), MAKE_INTRINSIC(context, ADDRESS_OF, shared));
+    Node *data =
+        make_select(context, fits, make_data(context, operand->scratch), MAKE_INTRINSIC(context, ADDRESS_OF, shared));
     Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
-    operand->buffer = node_with(context, make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1)), BUFFER_DATA, pointer);
-    return make_sequence(context, NODES(allocation, MAKE(context, NODE_BIND, pointer, data), MAKE(context, NODE_DECLARE, operand->buffer)));
+    operand->buffer =
+        node_with(context, make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1)),
+                  BUFFER_DATA, pointer);
+    return make_sequence(context, NODES(allocation, MAKE(context, NODE_BIND, pointer, data),
+                                        MAKE(context, NODE_DECLARE, operand->buffer)));
 }
 
 static void list_operands(Kernel *kernel, size_t last_step) {
@@ -267,14 +278,21 @@ static Node *describe(Kernel *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
     NodeList parts = {0};
-    LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block)));
+    LIST_PUSH(context->arena, &parts,
+              MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block)));
     LIST_FOR_EACH (operand, &kernel->operands)
-        LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, make_dtype(context, operand->buffer->dtype), buffer_shape(operand->buffer), operand->scratch ? buffer_shape(operand->scratch) : NULL, make_bool(context, operand->parameter)));
+        LIST_PUSH(context->arena, &parts,
+                  MAKE(context, NODE_LIST, make_dtype(context, operand->buffer->dtype), buffer_shape(operand->buffer),
+                       operand->scratch ? buffer_shape(operand->scratch) : NULL,
+                       make_bool(context, operand->parameter)));
     LIST_FOR_EACH (member, &group->members) {
         const Node *stage = (*member)->stage;
-        Node *value = node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, describe_load, NULL, kernel});
+        Node *value =
+            node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, describe_load, NULL, kernel});
         Node *place = make_index(context, find_operand(kernel, *member) - kernel->operands.items);
-        LIST_PUSH(context->arena, &parts, MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]));
+        LIST_PUSH(
+            context->arena, &parts,
+            MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]));
     }
     return make_list(context, parts.items, parts.count);
 }

@@ -205,11 +205,11 @@ static bool move_scale_out(Context *context, const Value *value, Value *user, co
         if (node_uses(context, scaled->operands[1], *axis))
             return false;
     Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce->operands[REDUCE_AXES]), 0);
-    Node *scale = make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, own->dtype, 0));
+    Node *scale =
+        make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, own->dtype, 0));
     Node *sum =
         node_with(context, reduce, REDUCE_SOURCE, node_with(context, source, (size_t)side, scaled->operands[0]));
-    Node *expression =
-        node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scale));
+    Node *expression = node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scale));
     if (node_uses(context, expression, load))
         return false;
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);

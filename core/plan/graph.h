@@ -21,7 +21,7 @@ typedef struct Value {
     bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
     bool constant;     /* It is known at build time. */
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
-    bool quantized; /* It is 8-bit integers, widened and perhaps less a zero point. */
+    bool quantized;    /* It is 8-bit integers, widened and perhaps less a zero point. */
     bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
@@ -43,8 +43,8 @@ typedef LIST(Value *) Values;
 typedef struct {
     Context *context;
     const Machine *machine;
-    Steps steps; /* In the order of execution. */
-    Map values;  /* By buffer, and by tensor. */
+    Steps steps;   /* In the order of execution. */
+    Map values;    /* By buffer, and by tensor. */
     Map functions; /* The kernels made so far, by description. */
     Map *templates;
 } Graph;
@@ -104,7 +104,8 @@ typedef struct {
     Values members;
     Node *rows; /* NULL for a lone member, and 1 for small ones that run one after another. */
 
-    /* A task takes so many rows, along the last of those axes. Unless that is 1, their extents are multiples of this. */
+    /* A task takes so many rows, along the last of those axes. Unless that is 1, their extents are multiples of this.
+     */
     int64_t block;
     Node *blocked;
 } Group;

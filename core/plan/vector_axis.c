@@ -119,7 +119,7 @@ static double axis_cost(const Costing *costing, Node *axis, bool is_spatial) {
     bool favoured = false;
     LIST_FOR_EACH (load, &costing->loads)
         cost += load_cost(costing, *load, axis, node_uses(context, costing->reduce, *load) ? inner : outer, &favoured);
-        /* All else being equal, the result keeps the layout that its users were written for. */
+    /* All else being equal, the result keeps the layout that its users were written for. */
     const Node *axes = stage_axes(costing->value->stage);
     if (is_spatial && axis != axes->operands[axes->count - 1])
         cost *= 1.15;

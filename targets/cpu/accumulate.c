@@ -42,7 +42,7 @@ static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
 static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
     if (combiner == NODE_ADD && term->kind == NODE_MULTIPLY && dtype_is_float(term->dtype) && term->dtype.bits >= 32)
         return MAKE_INTRINSIC(context, MULTIPLY_ADD, term->operands[0], term->operands[1], total);
-        if (combiner == NODE_ADD && term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES)
+    if (combiner == NODE_ADD && term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES)
         return node_with(context, term, 2, total);
     return make_binary(context, combiner, total, term);
 }
