@@ -16,7 +16,7 @@
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
-enum { COPY_STEP = 1 << 20, PAGE = 4096 };
+enum { HUGE_PAGE = 2 << 20, PAGE = 4096 };
 
 static _Noreturn void cannot(Diagnostics *diagnostics, const char *verb, const char *path, int error) {
     diagnostics_fail(diagnostics, NO_LOCATION, "cannot %s %s: %s", verb, path, strerror(error));
@@ -174,29 +174,6 @@ void output_write(Output *output, const void *bytes, size_t size) {
     }
 }
 
-static void output_copy(Output *output, const char *path, uint64_t offset, uint64_t size) {
-    struct stat status;
-    int source = open_to_read(output->diagnostics, path, &status);
-    off_t from = (off_t)offset;
-    ssize_t copied;
-    while (size && (copied = copy_file_range(source, &from, output->descriptor, NULL, size, 0)) > 0) {
-        size -= (uint64_t)copied;
-    }
-    close(source);
-    if (!size)
-        return;
-
-    /* The system call does not cross file systems. */
-    Bytes whole = file_map(output->diagnostics, path);
-    if ((uint64_t)from + size > whole.size)
-        diagnostics_fail(output->diagnostics, NO_LOCATION, "cannot read %s: it is cut short", path);
-    for (uint64_t done = 0; done < size; done += COPY_STEP) {
-        Bytes piece = {whole.data + from + done, size - done < COPY_STEP ? size - done : COPY_STEP};
-        output_write(output, piece.data, piece.size);
-        file_release(piece);
-    }
-}
-
 uint64_t pieces_size(const Pieces *pieces) {
     uint64_t size = 0;
     LIST_FOR_EACH (piece, pieces)
@@ -204,35 +181,36 @@ uint64_t pieces_size(const Pieces *pieces) {
     return size;
 }
 
-static void output_zeros(Output *output, uint64_t size) {
-    static const char zeros[PAGE];
-    for (uint64_t done = 0; done < size; done += PAGE)
-        output_write(output, zeros, size - done < PAGE ? size - done : PAGE);
+static void read_piece(Diagnostics *diagnostics, const Piece *piece, uint64_t start, char *room, size_t size) {
+    if (piece->data) {
+        memcpy(room, piece->data + start, size);
+    } else if (!piece->path) {
+        memset(room, 0, size);
+    } else {
+        int descriptor = open_to_read(diagnostics, piece->path, &(struct stat){0});
+        ssize_t got = pread(descriptor, room, size, (off_t)(piece->offset + start));
+        int error = got < 0 ? errno : ENODATA;
+        close(descriptor);
+        if (got != (ssize_t)size)
+            cannot(diagnostics, "read", piece->path, error);
+    }
 }
 
-/* Small pieces are gathered, to save system calls. */
+/* Whole huge pages are written at a time. The kernel then caches a library's weights in such pages, and maps them so.
+ */
 void output_pieces(Output *output, const Pieces *pieces) {
-    char gathered[16 * PAGE];
-    size_t size = 0;
+    uint64_t total = pieces_size(pieces);
+    size_t capacity = total < HUGE_PAGE ? (size_t)total : HUGE_PAGE, size = 0;
+    char *buffer = arena_allocate(output->diagnostics->arena, capacity, 1);
     LIST_FOR_EACH (piece, pieces) {
-        bool is_small = piece->size <= sizeof gathered && (piece->data || !piece->path);
-        if (!is_small || size + piece->size > sizeof gathered) {
-            output_write(output, gathered, size);
-            size = 0;
+        for (uint64_t done = 0, step; done < piece->size; done += step) {
+            step = piece->size - done < capacity - size ? piece->size - done : capacity - size;
+            read_piece(output->diagnostics, piece, done, buffer + size, step);
+            if ((size = (size + step) % capacity) == 0)
+                output_write(output, buffer, capacity);
         }
-        if (is_small && piece->data)
-            memcpy(gathered + size, piece->data, piece->size);
-        else if (is_small)
-            memset(gathered + size, 0, piece->size);
-        else if (piece->path)
-            output_copy(output, piece->path, piece->offset, piece->size);
-        else if (piece->data)
-            output_write(output, piece->data, piece->size);
-        else
-            output_zeros(output, piece->size);
-        size += is_small ? piece->size : 0;
     }
-    output_write(output, gathered, size);
+    output_write(output, buffer, size);
 }
 
 void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces) {
