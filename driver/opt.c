@@ -29,7 +29,6 @@ typedef struct {
 } Pass;
 
 static const Pass PASSES[] = {
-    {"lambda-lift", lift_functions, FORM_SCRIPT, FORM_SCRIPT},
     {"legalize-ops", legalize_operators, FORM_SCRIPT, FORM_SCRIPT},
     {"lower-runtime-builtin", lower_runtime_builtins, FORM_SCRIPT, FORM_SCRIPT},
     {"lower-match-buffer", lower_match_buffers, FORM_ANY, FORM_ANY},
