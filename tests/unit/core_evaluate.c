@@ -188,6 +188,7 @@ static void only_chosen_failures_count(void **state) {
 static void scalars_keep_their_meaning(void **state) {
     Context *context = *state;
 #define I8(value) make_integer(context, DTYPE_INT(8), value)
+#define I32(value) make_integer(context, DTYPE_INT(32), value)
 #define U64(value) make_integer(context, DTYPE_UINT(64), value)
 #define F16(value) make_float(context, DTYPE_FLOAT(16), value)
 #define F32(value) make_float(context, FLOAT32, value)
@@ -201,6 +202,7 @@ static void scalars_keep_their_meaning(void **state) {
         {MATH(POW, I8(2), I8(-1)), I8(0)},
         {MATH(SHIFT_LEFT, I8(1), I8(8)), I8(0)},
         {MATH(SHIFT_RIGHT, I8(-5), I8(-1)), I8(-1)},
+        {MATH(DOT_BYTES, I32(0xFF000102), I32(0x807F03FF), I32(5)), I32(255 * -128 + 3 - 2 + 5)},
         {MATH(POPCOUNT, I8(-1)), I8(8)},
         {MATH(COUNT_LEADING_ZEROS, I8(3)), I8(6)},
         {MATH(BITWISE_NOT, make_bool(context, true)), make_bool(context, false)},
