@@ -48,8 +48,8 @@ static Node *stays_in_range(Context *context, Node *node) {
         return NULL;
     Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
                               make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
-    return make_binary(context, NODE_LESS_EQUAL, MAKE_INTRINSIC(context, ABS, exact),
-                       make_float(context, DTYPE_FLOAT(64), limit));
+    return make_binary(context, NODE_LESS_EQUAL, make_multiply(context, exact, exact),
+                       make_float(context, DTYPE_FLOAT(64), limit * limit));
 }
 
 static Node *own_condition(const HazardSearch *search, Node *node) {

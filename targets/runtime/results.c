@@ -94,6 +94,8 @@ static bool tenon_stays_view(const TenonActivation *active, const TenonPattern *
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
     const TenonPattern *pattern = &active->function->patterns[active->function->parameter_count + result];
     TenonValue value = tenon_next_value(&operands);
+    if (value.kind == TENON_KIND_SHAPE && tenon_match(active, TENON_FAILED, pattern, &value))
+        return TENON_FAILED;
     if (active->caller)
         return tenon_return_to_function(active, result, &value);
     if (value.kind == TENON_KIND_SCALAR) {

@@ -28,6 +28,7 @@ class Messages:
 # run: squares(3) -> np.ones((3, 3), "int32")
 # run-fails: squares(1 << 32) -> too large
 # run-fails: squares(1 << 30) -> too large
+# run-fails: shorter(1) -> `result` has a negative size: (-4,)
 # run: wraps(1 << 62) -> 0
 # run-fails: from_data(np.array([2, -1])) -> negative size -1
 # run: from_data(np.array([2, 0])) -> np.ones((2, 0), "int8")
@@ -41,6 +42,10 @@ class Sizes:
     @R.function
     def squares(n: R.Prim("int64")):
         return R.ones((n, n), "int32")
+
+    @R.function
+    def shorter(n: R.Prim("int64")):
+        return R.shape([n - 5])
 
     @R.function
     def wraps(n: R.Prim("int64")):
