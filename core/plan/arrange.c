@@ -4,7 +4,9 @@
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
-enum { SMALLEST_TURNED = 4096 };
+#include <math.h>
+
+enum { SMALLEST_TURNED = 4096, SHORT_LOOP = 5, LONG_LOOP = 16 };
 
 static Node *address_in(Context *context, const Value *value, Node *const *indices) {
     const Node *shape = buffer_shape(value->buffer);
@@ -75,13 +77,28 @@ static Node *leading_load(Graph *graph, const Node *stage, Node *reduce) {
     return loads.count ? loads.items[0] : NULL;
 }
 
-/* Larger is further out. A short window stays inside a long axis even if its stride is less. */
+static bool has_short_run(Context *context, const Node *reduce, Node *load) {
+    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+        if (node_is_integer(stride_of(context, address_of(load), *axis), 1) &&
+            estimate_size(context, axis_extent(*axis)) <= SHORT_LOOP)
+            return true;
+    return false;
+}
+
+/* Larger is further out. Loops follow the load's strides, with two exceptions. */
 static double loop_rank(Context *context, const Node *stage, Node *load, Node *axis) {
-    if (axis == stage_plan(stage, PLAN_VECTOR))
+    Node *vector = stage_plan(stage, PLAN_VECTOR), *stride = stride_of(context, address_of(load), axis);
+    if (axis == vector)
         return -1;
-    Node *stride = stride_of(context, address_of(load), axis);
-    int64_t step = stride ? estimate_size(context, stride) : INT64_MAX;
-    return step < 0 ? -(double)step : (double)step;
+    /* Taps along the vectors share no loads, so the others get the innermost place, where neighbouring rows do. */
+    if (!stride || (node_is_integer(stride, 1) && node_is_integer(stride_of(context, address_of(load), vector), 1)))
+        return INFINITY;
+    /* A product's innermost loop should be long. */
+    Product product;
+    if (stage_is_product(context, stage, &product) && estimate_size(context, axis_extent(axis)) >= LONG_LOOP &&
+        has_short_run(context, product.reduce, load))
+        return 0;
+    return fabs((double)estimate_size(context, stride));
 }
 
 static void order_reduction(Graph *graph, Value *value) {

@@ -65,11 +65,17 @@ static bool is_reduced(Context *context, const Value *user, const Node *load) {
     return node_uses(context, stage_reduce(user->stage), load);
 }
 
+/* The user's axes as they will be split, around the load alone. */
+static Node *split_for(Context *context, const Value *user, Node *load) {
+    return stage_split_axes(context, node_with(context, user->stage, STAGE_VALUE, load), false);
+}
+
 static bool is_reread_little(Context *context, const Value *user, const NodeList *loads) {
-    LIST_FOR_EACH (load, loads)
-        if (is_reduced(context, user, *load) &&
-            estimate_points(context, stage_axes(user->stage), *load, false) > MOST_REREADS)
+    LIST_FOR_EACH (load, loads) {
+        Node *stage = is_reduced(context, user, *load) ? split_for(context, user, *load) : NULL;
+        if (stage && estimate_points(context, stage_axes(stage), stage_value(stage), false) > MOST_REREADS)
             return false;
+    }
     return true;
 }
 
@@ -91,7 +97,7 @@ static bool is_guarded(Context *context, const Value *user, const Node *load) {
 }
 
 static bool has_affine_indices(Context *context, const Value *user, Node *load) {
-    Node *stage = stage_split_axes(context, node_with(context, user->stage, STAGE_VALUE, load), false);
+    Node *stage = split_for(context, user, load);
     load = stage_value(stage);
     for (size_t i = LOAD_INDICES; i < load->count; i++)
         NODE_FOR_EACH (axis, stage_axes(stage))

@@ -131,7 +131,8 @@ static int choose_steps(Accumulation *sum) {
     sum->chains = length < wanted ? (int)length + !length : wanted;
     if (extent->kind != NODE_INTEGER)
         return sum->chains;
-    if (length <= LONGEST_WINDOW && length * points <= LARGEST_STEP)
+    if (length <= LONGEST_WINDOW && length * points <= LARGEST_STEP &&
+        2 * points <= schedule->machine->vector_registers)
         return (int)length;
     return sum->chains == 1 && points <= SHORT_STEP && length % 2 == 0 ? 2 : sum->chains;
 }

@@ -140,7 +140,7 @@ static Schedule choose_schedule(Context *context, const Machine *machine, Node *
         *(node_index_of(stage_axes(stage), vector) >= 0 ? &schedule.column_axis : &schedule.sum_axis) = vector;
     else
         schedule.lanes = 1;
-    while (schedule.sum_axis && schedule.lanes >= 2 * bounds_of(context, axis_extent(vector)).high &&
+    while (schedule.sum_axis && schedule.lanes / 2 >= bounds_of(context, axis_extent(vector)).high &&
            schedule.lanes > 1)
         schedule.lanes /= 2;
     (schedule.reduce ? choose_reduction_tile : choose_elementwise_tile)(&schedule);
