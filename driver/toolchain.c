@@ -55,12 +55,22 @@ Strings compiler_words(Arena *arena, const char *command) {
     return words;
 }
 
+/* Toolchains are named without the parts that LLVM adds to a triple. */
+static const char *cross_compiler(Arena *arena, const char *triple) {
+    Text name = {.arena = arena};
+    Strings parts = text_split(arena, triple, '-');
+    LIST_FOR_EACH (part, &parts)
+        if (strcmp(*part, "unknown") != 0 && strcmp(*part, "pc") != 0)
+            text_print(&name, "%s-", *part);
+    text_append(&name, "gcc");
+    return name.data;
+}
+
 const char *compiler_find(Diagnostics *diagnostics, const Target *target, const char *chosen) {
     Arena *arena = diagnostics->arena;
     const char *command = chosen ? chosen : getenv("CC");
     if (!chosen && target_is_foreign(target))
-        command = text_format(arena, "%.*s-linux%s-gcc", (int)strcspn(target->triple, "-"), target->triple,
-                              strrchr(target->triple, '-'));
+        command = cross_compiler(arena, target->triple);
     if (!command || !command[strspn(command, " ")])
         command = "cc";
     if (!process_find(arena, compiler_words(arena, command).items[0]))

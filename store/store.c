@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ enum {
     PIN_COUNT = 1024, /* Keys share pins, because the kernel keeps a file's locks in a list. */
     BLOCK = 4096,
     ROW_SIZE = 64,
+    LARGEST_RESERVE = 256 << 20,
     KEPT_IN_MEMORY = 16 << 10,
     ALWAYS_READ = 256 << 10, /* A file up to this size is hashed on each use; a larger one, when its stamp changes. */
 };
@@ -329,13 +331,25 @@ Amount store_collect(Store *store, int64_t limit) {
     return evict(store, limit, INT64_MAX);
 }
 
+/* The store also gives way when its disk is nearly full, so that a later build has room. */
+static int64_t present_limit(const Store *store, int64_t size) {
+    struct statvfs disk;
+    if (fstatvfs(store->pins, &disk) || !disk.f_blocks)
+        return store->limit;
+    int64_t reserve = (int64_t)(disk.f_blocks / 20 * disk.f_frsize),
+            available = (int64_t)(disk.f_bavail * disk.f_frsize);
+    int64_t room = size + available - (reserve < LARGEST_RESERVE ? reserve : LARGEST_RESERVE);
+    return room < store->limit ? room : store->limit;
+}
+
 void store_close(Store *store) {
     store_commit(store);
     fcntl(store->pins, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
-    if (index_size(store->index) > store->limit)
-        evict(store, store->limit / 10 * 9, store->opened);
+    int64_t size = index_size(store->index), limit = present_limit(store, size);
+    if (size > limit)
+        evict(store, limit / 10 * 9, store->opened);
     else if (index_is_new(store->index))
-        evict(store, store->limit, store->opened);
+        evict(store, limit, store->opened);
 }
 
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import resource
 import signal
 import sqlite3
@@ -170,6 +171,27 @@ def test_a_failed_build_leaves_the_previous_library(project):
     project.edit(operator="no_such_operator")
     project.tenon(*project.words(), status=1)
     assert project.library.read_bytes() == previous
+
+
+def test_a_failed_step_names_its_line(project):
+    script = f"""\
+        #!/bin/sh
+        if [ -e '{project.folder}/broken' ] && grep -qs '0[.]375' unit.c; then echo 'out of luck'; exit 7; fi
+        exec cc "$@"
+    """
+    wrapper = project.tenon.write(script, "flaky-cc")
+    wrapper.chmod(0o755)
+    options = ["--target", "c", "--cc", wrapper]
+    project.edit(decay=0.375)
+    (project.folder / "broken").touch()
+    for _ in range(2):  # Under Ninja, and then as the only unit left.
+        errors = project.tenon(*project.words(*options), status=1).stderr
+        assert re.match(r"model\.py:\d+:\d+: error: .*status 7:\nout of luck", errors)
+        project.edit(decay=0.5)
+        project.build(*options)
+        project.edit(decay=0.375)
+    (project.folder / "broken").unlink()
+    assert project.build(*options)["compiled"] == 1
 
 
 def test_many_builds_at_once_on_a_cold_store(project):
