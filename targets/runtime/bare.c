@@ -38,6 +38,10 @@ TENON_INTERNAL double tenon_seconds(void) {
     return 0;
 }
 
+TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
+    (void)memory, (void)bytes;
+}
+
 TENON_INTERNAL TenonRange tenon_stack_range(void) {
     return (TenonRange){0, 0};
 }

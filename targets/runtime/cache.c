@@ -6,14 +6,12 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 enum { TENON_CLASSES = 4 * 64, TENON_LOCK_TRIES = 64 };
 
 /* The cache takes no more once it holds the first amount. Past the second, a miss means that its sizes are stale. */
 #define TENON_FULL_CACHE ((size_t)256 << 20)
 #define TENON_STALE_CACHE ((size_t)32 << 20)
-#define TENON_HUGE_PAGE ((size_t)2 << 20)
 
 static pthread_mutex_t tenon_cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static TenonBlock *tenon_cached[TENON_CLASSES];
@@ -39,16 +37,13 @@ static bool tenon_enter_cache(void) {
 }
 
 static TenonBlock *tenon_new_block(size_t bytes) {
-#ifdef MADV_HUGEPAGE
+    if (bytes < TENON_HUGE_PAGE)
+        return malloc(bytes);
     void *memory;
-    if (bytes >= TENON_HUGE_PAGE) {
-        if (posix_memalign(&memory, TENON_HUGE_PAGE, bytes))
-            return NULL;
-        madvise(memory, bytes & ~(TENON_HUGE_PAGE - 1), MADV_HUGEPAGE);
-        return memory;
-    }
-#endif
-    return malloc(bytes);
+    if (posix_memalign(&memory, TENON_HUGE_PAGE, bytes))
+        return NULL;
+    tenon_prefer_huge_pages(memory, bytes);
+    return memory;
 }
 
 TENON_INTERNAL TenonBlock *tenon_cache_take(size_t bytes) {

@@ -22,9 +22,11 @@ static bool tenon_cpu_has(const uint32_t needs[5]) {
     return true;
 }
 
-/* The best variant that this machine can run, or NULL. */
+/* The best variant that this machine can run, or NULL. The first call finds it. */
 static const TenonVariant *tenon_choose_variant(const TenonLibrary *library) {
     const TenonVariant *chosen = atomic_load_explicit(&library->state->variant, memory_order_relaxed);
+    if (!chosen && library->weights)
+        tenon_prefer_huge_pages(library->weights, (size_t)library->weights_bytes);
     for (int32_t i = 0; !chosen && i < library->variant_count; i++)
         if (tenon_cpu_has(library->variants[i].needs))
             atomic_store_explicit(&library->state->variant, chosen = &library->variants[i], memory_order_relaxed);
@@ -142,7 +144,7 @@ static int32_t tenon_enter_from_outside(TenonActivation *active, const void *arg
 
 static int32_t tenon_find_weights(const TenonActivation *active) {
     TenonSession *session = &active->call->session;
-    const char *why, *file = session->library->weights_file;
+    const char *why = "", *file = session->library->weights_file;
     if (!file || (session->weights = tenon_map_weights(session->library, &why)))
         return TENON_OK;
     return tenon_fail(active, TENON_UNAVAILABLE, "cannot load the weights from `%s`, beside the library: %s", file,

@@ -20,6 +20,8 @@
 #define TENON_HOSTED 0
 #endif
 
+enum { TENON_HUGE_PAGE = 2 << 20 };
+
 /* Declares an array of `count` words: on the stack if they are few, and else NULL for the function to allocate. */
 enum { TENON_STACK_WORDS = 6144 };
 #define TENON_LOCAL_WORDS(name, count)                                        \
@@ -140,6 +142,7 @@ TENON_INTERNAL const char *tenon_last_error(void);
 TENON_INTERNAL void tenon_output(const char *text, size_t size);
 TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits);
 TENON_INTERNAL double tenon_seconds(void);
+TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
 TENON_INTERNAL TenonRange tenon_stack_range(void); /* Empty if unknown. */
 
 /* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`. */

@@ -76,6 +76,17 @@ TENON_INTERNAL double tenon_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
+    uintptr_t first = ((uintptr_t)memory + TENON_HUGE_PAGE - 1) / TENON_HUGE_PAGE;
+    uintptr_t end = ((uintptr_t)memory + bytes) / TENON_HUGE_PAGE;
+#ifdef MADV_HUGEPAGE
+    if (first < end)
+        madvise((void *)(first * TENON_HUGE_PAGE), (end - first) * TENON_HUGE_PAGE, MADV_HUGEPAGE);
+#else
+    (void)first, (void)end;
+#endif
+}
+
 TENON_INTERNAL TenonRange tenon_stack_range(void) {
     void *low = NULL;
     size_t size = 0;
@@ -138,6 +149,7 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
         free(mapping);
         return NULL;
     }
+    tenon_prefer_huge_pages(mapping->data, (size_t)library->weights_bytes);
     mapping->library = library;
     mapping->next = atomic_load(&tenon_mappings);
     while (!atomic_compare_exchange_weak(&tenon_mappings, &mapping->next, mapping))

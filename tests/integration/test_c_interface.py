@@ -24,7 +24,13 @@ def main(x: R.Tensor((4,), "float32")):
 def call(tenon, *words):
     environment = {**os.environ, "TENON_NUM_THREADS": "3", "LD_LIBRARY_PATH": str(tenon.folder)}
     done = subprocess.run(
-        list(map(str, words)), cwd=tenon.folder, env=environment, capture_output=True, text=True, timeout=120, check=False
+        list(map(str, words)),
+        cwd=tenon.folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     assert done.returncode == 0, f"{words}\n{done.stdout}{done.stderr}"
     return done.stdout
@@ -57,7 +63,9 @@ def test_caller(model, kind, check):
 )
 def test_emitted_runtime_is_clean_under_sanitizers(model, sanitizers, checks):
     model.build(CALLERS / "model.py", "--target", "c", "--emit", "c", "--prefix", "model", name="model.c")
-    program = link(model, "checked", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", CALLERS / "caller.c", "model.c")
+    program = link(
+        model, "checked", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", CALLERS / "caller.c", "model.c"
+    )
     for check in checks:
         call(model, "setarch", "-R", program, check)
 
@@ -100,7 +108,10 @@ def test_two_libraries_in_one_cpp_program(tenon, suffix):
             return !is_right;
         }"""
     libraries = ["-Wl,--whole-archive", "-L.", "-lfirst", "-lsecond", "-Wl,--no-whole-archive"]
-    call(tenon, link(tenon, "both", "-std=c++11", "-pedantic", tenon.write(source, "both.cpp"), *libraries, compiler="c++"))
+    call(
+        tenon,
+        link(tenon, "both", "-std=c++11", "-pedantic", tenon.write(source, "both.cpp"), *libraries, compiler="c++"),
+    )
 
 
 def test_hostile_names_stay_names(tenon):
@@ -135,7 +146,11 @@ def test_hostile_names_stay_names(tenon):
     tenon.build(script, name="libm.a")
     tenon.build(script, "--target", "c", "--emit", "c", "--prefix", "m", name="m.c")
     main = tenon.write(source, "main.c")
-    for words in (["-std=c11", "-pedantic", main, "libm.a"], ["-std=c11", main, "m.c"], ["-xc++", main, "-xnone", "libm.a"]):
+    for words in (
+        ["-std=c11", "-pedantic", main, "libm.a"],
+        ["-std=c11", main, "m.c"],
+        ["-xc++", main, "-xnone", "libm.a"],
+    ):
         printed = call(tenon, link(tenon, "hostile", *words))
         assert printed == '*/"\nrelease: model.py:11: assertion failed: */ "%s" \\ ??/ {}\n\n'
 
