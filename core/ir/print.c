@@ -174,7 +174,7 @@ static void print_operand(Printer *printer, Node *operand, const Node *beside, P
                        (dtype_equal(operand->dtype, DTYPE_INDEX) && is_paired && is_small);
         print_literal(printer, operand, is_bare || in_message(printer));
     } else {
-        bool is_loose = operand && precedence_of(operand) < least;
+        bool is_loose = operand && precedence_of(operand) < least && !map_get(&printer->shorthands, operand);
         print_items(printer, is_loose ? "(" : "", &operand, 1, is_loose ? ")" : "");
     }
 }
@@ -399,8 +399,9 @@ static void print_shape(Printer *printer, const Node *shape) {
 void print_node(Printer *printer, Node *node) {
     if (printer->out.size > printer->limit)
         return;
-    if (!node) {
-        PRINT(printer, "None");
+    const char *word = node ? map_get(&printer->shorthands, node) : "None";
+    if (word) {
+        text_append(&printer->out, word);
         return;
     }
     switch (node->kind) {

@@ -20,6 +20,8 @@ struct Printer {
     const Node
         *unborn; /* In a Relax signature, a LIST of the variables that it defines: sizes using them are strings. */
 
+    Map shorthands; /* expression -> a name to write in its place */
+
     /* Writes a node that this file knows too little about: a VARIABLE, BUFFER, GLOBAL, CONSTANT, APPLY and the like. */
     void (*write_other)(Printer *printer, Node *node);
 };

@@ -120,7 +120,7 @@ static void write_other(Printer *printer, Node *node) {
 
 static Writer writer_open(Context *context) {
     Map empty = {.arena = context->arena};
-    Printer printer = {context, {.arena = context->arena}, LINE_LIMIT, DTYPE_INT(32), NULL, write_other};
+    Printer printer = {context, {.arena = context->arena}, LINE_LIMIT, DTYPE_INT(32), NULL, empty, write_other};
     Writer writer = {printer, context, .names = empty, .taken = empty, .loops = empty, .numbers = empty};
     for (size_t i = 0; i < COUNT_OF(RESERVED); i++)
         set_taken(&writer, RESERVED[i], 1);

@@ -270,6 +270,7 @@ void write_statement(Writer *writer, Node *statement) {
     if (!statement)
         return;
     Node *const *operands = statement->operands;
+    write_shorthands(writer, statement);
     switch (statement->kind) {
     case NODE_SEQUENCE:
         NODE_FOR_EACH (inner, statement)
@@ -297,6 +298,7 @@ void write_statement(Writer *writer, Node *statement) {
     case NODE_STAGE: write_stage(writer, statement); break;
     default: write_binding(writer, statement);
     }
+    writer->printer.shorthands = (Map){.arena = writer->context->arena};
 }
 
 /* Functions */

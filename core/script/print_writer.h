@@ -45,6 +45,10 @@ void release_names(Writer *writer, size_t mark);
 /* The node's place in the list, to which it is added if it is new. */
 size_t number_of(Writer *writer, NodeList *list, Node *node);
 
+/* If the statement's own expressions would be long as text, writes a `T.meta_var` for each large part that they share,
+ * and makes it a shorthand. Earlier shorthands are forgotten. */
+void write_shorthands(Writer *writer, Node *statement);
+
 void write_statement(Writer *writer, Node *statement);
 void write_prim_func(Writer *writer, Node *function, const char *name);
 

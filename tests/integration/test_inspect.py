@@ -126,3 +126,11 @@ def test_every_case_reads_back_as_it_was_printed(tenon):
                 tenon("diff", source, tenon.write(tenon("opt", source).stdout, "printed.py"))
                 printed += 1
     assert printed > 20
+
+
+def test_a_shared_expression_is_printed_once(tenon):
+    steps = "".join(f"    x{i + 1} = T.meta_var(T.if_then_else(x{i} > 0.5, x{i} - 0.5, x{i} * 2))\n" for i in range(9))
+    script = tenon.write(f"@T.prim_func\ndef f(A: T.Buffer((1,))):\n    x0 = T.meta_var(A[0])\n{steps}    A[0] = x9\n")
+    printed = tenon("opt", script).stdout
+    assert len(printed) < 2000
+    tenon("diff", script, tenon.write(printed, "printed.py"))
