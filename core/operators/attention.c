@@ -2,7 +2,6 @@
 #include "core/arithmetic/evaluate.h"
 #include "core/operators/families.h"
 #include "core/operators/normalization.h"
-#include "core/operators/sizes.h"
 
 typedef struct {
     Node *query, *key, *value;

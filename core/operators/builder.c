@@ -1,4 +1,4 @@
-/* What rows are written with: arguments, checks, lists, broadcasting and stages. */
+/* The builder's access to a call's arguments, and its checks on them. */
 #include "core/ir/print.h"
 #include "core/operators/draft.h"
 
@@ -143,6 +143,12 @@ void builder_require_rank(Builder *builder, const Node *buffer, int rank) {
         builder_fail(builder, "%s must be a tensor of rank %d", name_of(buffer), rank);
 }
 
+void builder_require_sizes(Builder *builder, const Node *buffer, const Node *sizes, const char *message) {
+    builder_require_rank(builder, buffer, (int)sizes->count);
+    for (int i = 0; i < rank_of(buffer); i++)
+        builder_require(builder, EQUAL(size_of(buffer, i), item_of(sizes, i)), message);
+}
+
 void builder_require_float(Builder *builder, const Node *buffer) {
     if (!passes(builder, dtype_is_float(buffer->dtype)))
         builder_fail(builder, "%s must have a floating-point dtype", name_of(buffer));
@@ -157,188 +163,4 @@ void builder_require_same_dtype(Builder *builder, const Node *a, const Node *b) 
     if (!passes(builder, dtype_equal(a->dtype, b->dtype)))
         builder_fail(builder, "the dtypes %s and %s differ (convert one with R.astype)", dtype_name(a->dtype).text,
                      dtype_name(b->dtype).text);
-}
-
-/* Lists */
-
-Node *builder_slice(Builder *builder, const Node *list, int begin, int end) {
-    assert(begin >= 0 && begin <= end && end <= (int)list->count);
-    return make_list(builder->context, list->operands + begin, (size_t)(end - begin));
-}
-
-Node *builder_splice(Builder *builder, const Node *list, int position, int removed, const Node *inserted) {
-    size_t at = (size_t)(position < 0 ? position + (int)list->count : position), added = inserted ? inserted->count : 0;
-    assert(at + (size_t)removed <= list->count);
-    size_t count = list->count - (size_t)removed + added;
-    Node **items = ARENA_NEW(builder->context->arena, Node *, count);
-    for (size_t i = 0; i < count; i++)
-        items[i] = i < at           ? list->operands[i]
-                   : i < at + added ? inserted->operands[i - at]
-                                    : list->operands[i - added + (size_t)removed];
-    return make_list(builder->context, items, count);
-}
-
-Node *builder_join(Builder *builder, const Node *first, const Node *second) {
-    return builder_splice(builder, first, (int)first->count, 0, second);
-}
-
-Node *builder_pick(Builder *builder, const Node *list, uint64_t set) {
-    Node *items[64];
-    size_t count = 0;
-    for (size_t i = 0; i < list->count && i < COUNT_OF(items); i++)
-        if (set >> i & 1)
-            items[count++] = list->operands[i];
-    return make_list(builder->context, items, count);
-}
-
-Node *builder_place(Builder *builder, const Node *list, uint64_t set, const Node *items) {
-    Node **placed = ARENA_NEW(builder->context->arena, Node *, list->count);
-    for (size_t i = 0, next = 0; i < list->count; i++)
-        placed[i] = i < 64 && set >> i & 1 ? items->operands[next++] : list->operands[i];
-    return make_list(builder->context, placed, list->count);
-}
-
-Node *builder_repeat(Builder *builder, Node *item, int count) {
-    Node **items = ARENA_NEW(builder->context->arena, Node *, (size_t)count);
-    for (int i = 0; i < count; i++)
-        items[i] = item;
-    return make_list(builder->context, items, (size_t)count);
-}
-
-Node *builder_item_at(Builder *builder, const Node *sizes, Node *position) {
-    Node *item = sizes->count ? item_of(sizes, -1) : INDEX(0);
-    for (int i = (int)sizes->count - 2; i >= 0; i--)
-        item = SELECT(EQUAL(position, i), item_of(sizes, i), item);
-    return item;
-}
-
-/* Broadcasting */
-
-static Node *broadcast_sizes(Builder *builder, Node *a, Node *b) {
-    Context *context = builder->context;
-    if (prove_equal(context, a, b) || prove_equal(context, b, INDEX(1)))
-        return a;
-    if (prove_equal(context, a, INDEX(1)))
-        return b;
-    builder_require(builder, OR(EQUAL(a, b), OR(EQUAL(a, 1), EQUAL(b, 1))), "the shapes cannot be broadcast together");
-    if (b->kind == NODE_INTEGER)
-        return b;
-    if (prove(context, NOT_EQUAL(a, 1)))
-        return a;
-    return prove(context, NOT_EQUAL(b, 1)) ? b : builder_name_size(builder, SELECT(EQUAL(a, 1), b, a));
-}
-
-Node *builder_broadcast(Builder *builder, const Node *first, const Node *second) {
-    int rank = (int)(first->count > second->count ? first->count : second->count);
-    Node **sizes = ARENA_NEW(builder->context->arena, Node *, (size_t)rank);
-    for (int i = -rank; i < 0; i++)
-        sizes[rank + i] = -i > (int)first->count    ? item_of(second, i)
-                          : -i > (int)second->count ? item_of(first, i)
-                                                    : broadcast_sizes(builder, item_of(first, i), item_of(second, i));
-    return make_shape(builder->context, sizes, (size_t)rank);
-}
-
-static Node *broadcast_index(Builder *builder, Node *size, Node *index) {
-    Context *context = builder->context;
-    Node *extent = index->kind == NODE_VARIABLE ? axis_extent(index) : NULL;
-    if ((extent && prove_equal(context, size, extent)) || prove(context, NOT_EQUAL(size, 1)))
-        return index;
-    return prove_equal(context, size, INDEX(1)) ? INDEX(0) : TIMES(index, SELECT(EQUAL(size, 1), 0, 1));
-}
-
-Node *builder_broadcast_indices(Builder *builder, const Node *shape, const Node *axes) {
-    Node **indices = ARENA_NEW(builder->context->arena, Node *, shape->count);
-    for (int i = -(int)shape->count; i < 0; i++)
-        indices[(int)shape->count + i] = broadcast_index(builder, item_of(shape, i), item_of(axes, i));
-    return make_list(builder->context, indices, shape->count);
-}
-
-/* Stages */
-
-Node *builder_axes(Builder *builder, const Node *sizes) {
-    Node **axes = ARENA_NEW(builder->context->arena, Node *, sizes->count);
-    for (size_t i = 0; i < sizes->count; i++)
-        axes[i] = AXIS(text_format(builder->context->arena, "i%zu", i), sizes->operands[i]);
-    return make_list(builder->context, axes, sizes->count);
-}
-
-Node *builder_load(Builder *builder, Node *buffer, const Node *indices) {
-    assert((int)indices->count == rank_of(buffer));
-    return make_load(builder->context, buffer, indices->operands, indices->count);
-}
-
-Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes) {
-    return builder_load(builder, buffer, builder_broadcast_indices(builder, buffer_shape(buffer), axes));
-}
-
-static bool is_empty(const Node *sizes) {
-    NODE_FOR_EACH (size, sizes)
-        if (node_is_integer(*size, 0))
-            return true;
-    return false;
-}
-
-Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value) {
-    Context *context = builder->context;
-    Node **sizes = ARENA_NEW(context->arena, Node *, axes->count);
-    for (size_t i = 0; i < axes->count; i++)
-        sizes[i] = axis_extent(axes->operands[i]);
-    Node *shape = make_shape(context, sizes, axes->count);
-    draft_check_shape(builder, shape);
-    Node *buffer = make_buffer(context, name, value->dtype, shape);
-    draft_add_storage(builder, buffer);
-    /* With no point to compute, the indices may be nonsense, such as a division by zero. */
-    draft_add_statement(
-        builder, make_stage(context, buffer, axes, is_empty(shape) ? make_integer(context, value->dtype, 0) : value));
-    return buffer;
-}
-
-Node *builder_unflatten(Builder *builder, const Node *sizes, Node *offset) {
-    if (is_empty(sizes))
-        return builder_repeat(builder, INDEX(0), (int)sizes->count);
-    return unflatten_offset(builder->context, make_shape(builder->context, sizes->operands, sizes->count), offset);
-}
-
-Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const Node *sizes) {
-    Context *context = builder->context;
-    Node *shape = make_shape(context, sizes->operands, sizes->count);
-    draft_check_shape(builder, shape);
-    Node *axes = builder_axes(builder, shape);
-    Node *offset = flatten_indices(context, shape, axes->operands);
-    return builder_stage(builder, name, axes,
-                         builder_load(builder, buffer, builder_unflatten(builder, buffer_shape(buffer), offset)));
-}
-
-Node *builder_widen(Builder *builder, Node *value) {
-    return dtype_is_float(value->dtype) && value->dtype.bits < 32 ? CAST(DTYPE_FLOAT(32), value) : value;
-}
-
-Node *builder_checked_index(Builder *builder, Node *index, Node *size) {
-    bool is_signed = index->dtype.code == TYPE_INT;
-    index = CAST(DTYPE_INDEX, index);
-    if (is_signed)
-        index = SELECT(LESS(index, 0), PLUS(index, size), index);
-    Node *inside = AND(AT_LEAST(index, 0), LESS(index, size));
-    return prove(builder->context, inside) ? simplify(builder->context, index)
-                                           : make_require(builder->context, FAILURE_INDEX, inside, index);
-}
-
-/* Shorthand */
-
-static Node *operand_as(Builder *builder, Operand operand, Operand other) {
-    DataType dtype = other.node ? other.node->dtype : operand.is_real || other.is_real ? DTYPE_FLOAT(64) : DTYPE_INDEX;
-    if (operand.node)
-        return operand.node;
-    assert(!operand.is_real || dtype_is_float(dtype));
-    return operand.is_real ? make_float(builder->context, dtype, operand.real)
-                           : make_integer(builder->context, dtype, operand.integer);
-}
-
-Node *builder_binary(Builder *builder, NodeKind kind, Operand a, Operand b) {
-    return make_binary(builder->context, kind, operand_as(builder, a, b), operand_as(builder, b, a));
-}
-
-Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand then, Operand otherwise) {
-    return (kind == NODE_SELECT ? make_select : make_if_then_else)(
-        builder->context, condition, operand_as(builder, then, otherwise), operand_as(builder, otherwise, then));
 }

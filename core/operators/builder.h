@@ -55,6 +55,7 @@ Node *builder_unknown_rank(Builder *builder, DataType dtype, const char *message
 void builder_require(Builder *builder, Node *condition, const char *message);
 void builder_require_when_run(Builder *builder, Node *condition, const char *message); /* Never an error. */
 void builder_require_rank(Builder *builder, const Node *buffer, int rank);
+void builder_require_sizes(Builder *builder, const Node *buffer, const Node *sizes, const char *message);
 void builder_require_float(Builder *builder, const Node *buffer);
 void builder_require_integer(Builder *builder, const Node *buffer);
 void builder_require_same_dtype(Builder *builder, const Node *a, const Node *b);
@@ -103,7 +104,13 @@ Node *builder_broadcast_indices(Builder *builder, const Node *shape, const Node 
 /* A LIST of new axes, one for each of the sizes, which are simplified. */
 Node *builder_axes(Builder *builder, const Node *sizes);
 Node *builder_load(Builder *builder, Node *buffer, const Node *indices);
+
+/* The element of a buffer that is known to broadcast to the axes. */
 Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes);
+
+/* The same for a buffer that must broadcast to the sizes, at any indices into them. */
+Node *builder_load_expanded(Builder *builder, Node *buffer, const Node *sizes, const Node *indices,
+                            const char *message);
 
 /* A new BUFFER, shaped like the axes and with the value's dtype, that holds the value at each of their points. */
 Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value);
@@ -116,6 +123,13 @@ Node *builder_widen(Builder *builder, Node *value);
 
 /* An index that came from data, as int64: it counts from the end if negative, and fails the call if out of range. */
 Node *builder_checked_index(Builder *builder, Node *index, Node *size);
+
+typedef struct {
+    Node *start, *length; /* The start is inside the axis unless the length is 0. */
+} Span;
+
+/* The positions that Python's `begin:end:stride` takes along an axis of that size. The stride is not 0. */
+Span builder_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size);
 
 /* Loop code, for what stages cannot say. Each run of it becomes a kernel of its own, compiled as it stands.
  * A LOAD is an expression that reads when it is used: `builder_let` keeps a value across a store. */

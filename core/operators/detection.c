@@ -1,7 +1,6 @@
 /* The last steps of object detectors: decoding boxes, and non-maximum suppression. */
 #include "core/operators/families.h"
 #include "core/operators/normalization.h"
-#include "core/operators/sizes.h"
 #include "core/operators/sort.h"
 
 #include <math.h>

@@ -9,12 +9,8 @@
  */
 static const int64_t FAR = (int64_t)1 << 60;
 
-typedef struct {
-    Node *start, *length;
-} Span;
-
 static Node *cut_down(Builder *builder, Node *value) {
-    return value->kind == NODE_INTEGER || value->summary ? GREATEST(LEAST(value, FAR), -FAR) : value;
+    return value->kind == NODE_INTEGER ? GREATEST(LEAST(value, FAR), -FAR) : value;
 }
 
 static Node *from_start(Builder *builder, Node *bound, Node *size) {
@@ -60,8 +56,10 @@ static Span backward_span(Builder *builder, Node *begin, Node *end, Node *stride
                   count_steps(builder, are_ordered(end, begin) ? distance : GREATEST(distance, 0), stride, true)};
 }
 
-/* The positions that Python's `begin:end:stride` takes along an axis. */
-static Span slice_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
+Span builder_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
+    begin = cut_down(builder, begin);
+    end = cut_down(builder, end);
+    stride = cut_down(builder, stride);
     Span forward = forward_span(builder, begin, end, stride, size);
     if (prove(builder->context, AT_LEAST(stride, 0)))
         return forward;
@@ -84,7 +82,7 @@ static Node *inbound_length(Builder *builder, Node *begin, Node *end, Node *stri
 }
 
 static Node *slice_length(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    Node *length = slice_span(builder, begin, end, stride, size).length;
+    Node *length = builder_span(builder, begin, end, stride, size).length;
     if (!builder_integer(builder, "assume_inbound") || length->kind == NODE_INTEGER)
         return length;
     Node *assumed = inbound_length(builder, begin, end, stride, size);
@@ -115,7 +113,7 @@ static Node *build_strided_slice(Builder *builder) {
         Node *stride = cut_down(builder, item_of(strides, i)), *size = size_of(x, (int)at);
         builder_require(builder, NOT_EQUAL(stride, 0), "a stride is zero");
         Node *axis = AXIS(axes->operands[at]->name, slice_length(builder, begin, end, stride, size));
-        Node *start = slice_span(builder, begin, end, stride, size).start;
+        Node *start = builder_span(builder, begin, end, stride, size).start;
         axes = node_with(context, axes, at, axis);
         indices = node_with(context, indices, at, slice_position(builder, axis, start, stride));
     }
@@ -133,12 +131,12 @@ static Node *respell_strided_slice(Builder *builder) {
 /* One axis's entry in one of dynamic_strided_slice's vectors. */
 static Node *slice_entry(Builder *builder, const char *name, Node *axis) {
     Node *vector = builder_argument(builder, name);
-    return cut_down(builder, CAST(DTYPE_INDEX, LOAD(vector, axis)));
+    return GREATEST(LEAST(CAST(DTYPE_INDEX, LOAD(vector, axis)), FAR), -FAR);
 }
 
 static Span dynamic_span(Builder *builder, Node *axis, Node *size) {
     Node *begin = slice_entry(builder, "begin", axis), *end = slice_entry(builder, "end", axis);
-    return slice_span(builder, begin, end, slice_entry(builder, "strides", axis), size);
+    return builder_span(builder, begin, end, slice_entry(builder, "strides", axis), size);
 }
 
 static Node *build_dynamic_strided_slice(Builder *builder) {

@@ -2,7 +2,6 @@
 #include "core/operators/interpolation.h"
 
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 
 #include <string.h>
 

@@ -120,13 +120,9 @@ static Node *build_permute_dims(Builder *builder) {
 
 static Node *build_broadcast_to(Builder *builder) {
     Node *x = builder_argument(builder, "x"), *shape = builder_argument(builder, "shape");
-    if (rank_of(x) > (int)shape->count)
-        builder_fail(builder, "the shape has fewer axes than the tensor");
-    for (int i = -rank_of(x); i < 0; i++)
-        builder_require(builder, OR(EQUAL(size_of(x, i), item_of(shape, i)), EQUAL(size_of(x, i), 1)),
-                        "the tensor cannot be broadcast to the shape");
     Node *axes = builder_axes(builder, shape);
-    return builder_stage(builder, "broadcast_to", axes, builder_load_broadcast(builder, x, axes));
+    Node *element = builder_load_expanded(builder, x, shape, axes, "the tensor cannot be broadcast to the shape");
+    return builder_stage(builder, "broadcast_to", axes, element);
 }
 
 static Node *build_flip(Builder *builder) {

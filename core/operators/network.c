@@ -1,6 +1,5 @@
 /* Activations, losses, and the other small layers of networks. */
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 
 #include <math.h>
 

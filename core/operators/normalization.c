@@ -2,7 +2,6 @@
 #include "core/operators/normalization.h"
 
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 
 /* A float tensor whose dimensions in `set` make up a row. */
 typedef struct {

@@ -1,6 +1,5 @@
 /* Linear quantization, with one scale and zero point for the tensor or for each slice along an axis. */
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 
 static Node *parameter(Builder *builder, const char *name, const Node *axes) {
     Node *tensor = builder_argument(builder, name);

@@ -1,6 +1,5 @@
 /* Running sums and products, and sampling, which is a running sum that stops. */
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 #include "core/operators/sweep.h"
 
 /* Neighbouring lines advance together, so that each cache line is fetched once. */

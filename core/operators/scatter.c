@@ -1,6 +1,5 @@
 /* Operators that give a copy of a tensor with some elements replaced. Updates to one element apply in their order. */
 #include "core/operators/families.h"
-#include "core/operators/sizes.h"
 #include "core/operators/sweep.h"
 
 typedef enum { UPDATE, ADD, MULTIPLY, MEAN, MINIMUM, MAXIMUM } Combination;
@@ -137,27 +136,22 @@ static Node *read_integer(Builder *builder, const char *name) {
     return CAST(DTYPE_INDEX, value);
 }
 
-static Node *read_bound(Builder *builder, const char *name, Node *size) {
-    Node *bound = read_integer(builder, name);
-    return simplify(builder->context,
-                    SELECT(LESS(bound, 0), PLUS(GREATEST(bound, MINUS(0, size)), size), LEAST(bound, size)));
-}
-
 static Node *slice_scatter(Builder *builder) {
     Context *context = builder->context;
     Node *data = builder_argument(builder, "input_tensor"), *source = builder_argument(builder, "src");
     int axis = builder_axis(builder, "axis", rank_of(data));
-    Node *start = read_bound(builder, "start", size_of(data, axis)),
-         *end = read_bound(builder, "end", size_of(data, axis));
     Node *step = read_integer(builder, "step");
     builder_require_same_dtype(builder, data, source);
     builder_require(builder, GREATER(step, 0), "the step must be positive");
     step = GREATEST(step, 1);
-    Node *count = GREATEST(PLUS(QUOTIENT(MINUS(MINUS(end, start), 1), step), 1), 0);
+    Span span =
+        builder_span(builder, read_integer(builder, "start"), read_integer(builder, "end"), step, size_of(data, axis));
+    Node *start = simplify(context, span.start), *count = simplify(context, span.length);
     builder_require_sizes(builder, source, node_with(context, buffer_shape(data), (size_t)axis, count),
                           "the source must have the shape of the slice");
     Node *axes = builder_axes(builder, buffer_shape(data)), *i = item_of(axes, axis), *offset = MINUS(i, start);
-    Node *is_inside = simplify(context, AND(AND(AT_LEAST(i, start), LESS(i, end)), EQUAL(MODULO(offset, step), 0)));
+    Node *is_inside = AND(AT_LEAST(offset, 0), LESS(QUOTIENT(offset, step), count));
+    is_inside = simplify(context, AND(is_inside, EQUAL(MODULO(offset, step), 0)));
     Node *replacement = builder_load(builder, source, node_with(context, axes, (size_t)axis, QUOTIENT(offset, step)));
     return builder_stage(builder, "scattered", axes,
                          IF_THEN_ELSE(is_inside, replacement, builder_load(builder, data, axes)));

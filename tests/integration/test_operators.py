@@ -169,13 +169,21 @@ FAMILIES = {
 }
 
 
+EVERY_DTYPE = [
+    ("R.maximum(a, b), R.less(a, b), R.multiply(R.add(a, b), b)", "np.maximum(a, b), a < b, (a + b) * b"),
+    ("R.abs(a), R.astype(a, 'float64'), R.triu(a)", "abs(a), np.float64(a), np.triu(a)"),
+    ("R.sum(a, 1), R.min(a, 1), R.argmax(a, 1)", "a.sum(1, a.dtype), a.min(1), a.argmax(1)"),
+    ("R.matmul(a, R.permute_dims(b)), R.unique(a)", "a @ b.T, np.unique(a)"),
+]
+
+
 def flatten(values):
     return [leaf for value in values for leaf in flatten(value)] if isinstance(values, tuple) else [values]
 
 
-def expected(call, reference):
+def expected(call, reference, inputs):
     with np.errstate(all="ignore"):
-        values = eval(reference, {"np": np, "math": math, "nan": nan, "inf": inf, **INPUTS})
+        values = eval(reference, {"np": np, "math": math, "nan": nan, "inf": inf, **inputs})
     return flatten(tuple(values) if isinstance(values, list) and "split" in call else values)
 
 
@@ -183,21 +191,37 @@ def annotation(array, is_static):
     return f'R.Tensor({array.shape}, "{array.dtype}")' if is_static else f'R.Tensor("{array.dtype}", ndim={array.ndim})'
 
 
-@pytest.mark.parametrize("is_static", [True, False], ids=["static", "ranked"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_against_numpy(tenon, family, is_static):
-    cases = FAMILIES[family]
-    parameters = ", ".join(f"{name}: {annotation(array, is_static)}" for name, array in INPUTS.items())
+def check(tenon, cases, inputs, is_static=True):
+    parameters = ", ".join(f"{name}: {annotation(array, is_static)}" for name, array in inputs.items())
     results = "".join(f"        ({call}),\n" for call, _ in cases)
     library = tenon.build(f"@R.function\ndef main({parameters}):\n    return (\n{results}    )\n")
-    got = iter(tenon.run(library, *INPUTS.values()))
+    got = iter(tenon.run(library, *inputs.values()))
     for call, reference in cases:
-        for wanted in expected(call, reference):
+        for wanted in expected(call, reference, inputs):
             try:
                 assert_close(next(got), wanted)
             except AssertionError as error:
                 raise AssertionError(f"{call}: {error}") from None
     assert next(got, None) is None
+
+
+@pytest.mark.parametrize("is_static", [True, False], ids=["static", "ranked"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_against_numpy(tenon, family, is_static):
+    check(tenon, FAMILIES[family], INPUTS, is_static)
+
+
+@pytest.mark.parametrize("dtype", "bool int8 uint8 int16 uint16 uint32 int64 uint64 float16 float64".split())
+def test_other_dtypes(tenon, dtype):
+    """Negative numbers become large unsigned ones."""
+    a, b = (Random(seed)(3, 19, dtype="int64", low=-5, high=6).astype(dtype) for seed in (1, 2))
+    check(tenon, EVERY_DTYPE, {"a": a, "b": b})
+
+
+def test_bfloat16_accumulates_in_float32(tenon):
+    ones = "R.astype(a, 'bfloat16')"
+    cases = [(f"R.astype(R.{call}, 'float32')", "a.sum()") for call in (f"sum({ones})", f"matmul({ones}, {ones})")]
+    check(tenon, cases, {"a": np.ones(1024, "float32")})
 
 
 @pytest.mark.parametrize("family", FAMILIES)
