@@ -1,5 +1,6 @@
 #include "driver/request.h"
 
+#include "core/support/format.h"
 #include "driver/toolchain.h"
 #include "targets/cuda/cuda.h"
 
@@ -92,7 +93,7 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_targets(request);
     for (size_t i = 0; i < file_count; i++) {
         ScriptInput input = script_input(command->arena, files[i]);
-        input.text = file_read(command->diagnostics, input.path);
+        input.text = format_read_script(command->diagnostics, input.path);
         LIST_PUSH(command->arena, &request->inputs, input);
     }
     return request;

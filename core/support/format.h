@@ -2,10 +2,13 @@
 #ifndef TENON_CORE_SUPPORT_FORMAT_H
 #define TENON_CORE_SUPPORT_FORMAT_H
 
-#include "core/support/text.h"
+#include "core/support/diagnostics.h"
 
 /* What a binary file or a stand-in for one is and what to do with it, to follow "it is": "a Git LFS pointer; run ...".
  * NULL for text, and for anything unknown. */
 const char *format_describe(Bytes file);
+
+/* `file_read` for a script. A long file that is past the limit, or in a known other format, is refused unread. */
+Bytes format_read_script(Diagnostics *diagnostics, const char *path);
 
 #endif

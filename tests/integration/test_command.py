@@ -180,6 +180,14 @@ def test_bad_weight_files(tenon):
         assert message in tenon("build", script, "--params", "bad.safetensors", "-o", "libm.so", status=1).stderr
 
 
+def test_a_huge_file_is_not_read_as_a_script(tenon):
+    for start, message in [(b"\x10\0\0\0\0\0\0\0{", "pass it with --params"), (b"x = 1", "over 4 GB")]:
+        path = tenon.folder / "huge.py"
+        path.write_bytes(start)
+        os.truncate(path, 5 << 30)
+        assert message in tenon("build", path, "-o", "libm.so", status=1).stderr
+
+
 def test_weights_of_every_dtype_in_several_files(tenon):
     dtypes = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
     weights = {f"w_{dtype}": Random()(3, dtype=dtype) for dtype in dtypes}
