@@ -157,6 +157,7 @@ void builder_check(Builder *builder, Failure failure, Node *condition);
 Node *builder_for(Builder *builder, const char *name, Node *extent);
 Node *builder_for_each(Builder *builder, LoopKind kind, const Node *sizes);
 void builder_while(Builder *builder, Node *condition);
+void builder_attribute(Builder *builder, const char *key, Node *subject, Node *value);
 void builder_if(Builder *builder, Node *condition);
 void builder_else(Builder *builder);
 void builder_break(Builder *builder);

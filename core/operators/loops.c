@@ -86,6 +86,10 @@ void builder_while(Builder *builder, Node *condition) {
     open_construct(builder, NODE_WHILE, LOOP_SERIAL, condition);
 }
 
+void builder_attribute(Builder *builder, const char *key, Node *subject, Node *value) {
+    open_construct(builder, NODE_ATTRIBUTE, LOOP_SERIAL, LIST_OF(make_string(builder->context, key), subject, value));
+}
+
 void builder_if(Builder *builder, Node *condition) {
     open_construct(builder, NODE_IF, LOOP_SERIAL, condition);
 }
@@ -116,6 +120,9 @@ void builder_end(Builder *builder) {
     Node *body = take_body(builder, &construct), *head = construct->head;
     if (construct->kind == NODE_WHILE)
         body = MAKE(context, NODE_WHILE, head, body);
+    else if (construct->kind == NODE_ATTRIBUTE)
+        body = node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, head->operands[0]->value,
+                           NODES(head->operands[1], head->operands[2], body));
     else if (construct->kind == NODE_IF) /* Unfolded, so that each buffer keeps the kernel that defines it. */
         body = MAKE(context, NODE_IF, head, construct->then ? construct->then : body, construct->then ? body : NULL);
     else

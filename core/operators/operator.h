@@ -7,6 +7,11 @@
 
 typedef struct Builder Builder;
 
+/* An ATTRIBUTE for a target that would rather sort in its own way. Its subject is the first element of a line, which
+ * its body fills with the first positions in the stable order of their keys. Its value is a LET: the variable is a
+ * position, the value is how many there are, and the result is the integer key. */
+#define ATTRIBUTE_SORTS "tenon.sorts"
+
 typedef enum {
     OPERATOR_IMPURE = 1,
     OPERATOR_HOST = 2,         /* It has no stages: a pass rewrites it, or host code carries it out. */

@@ -114,12 +114,16 @@ Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool desce
     Node *order = builder_allocate(builder, "order", DTYPE_INDEX, builder_join(builder, others, LIST_OF(count)));
     Line line = {data, builder_for_each(builder, LOOP_PARALLEL, others), axis, descending};
     Heap heap = {order, line.row, packs ? packed_item : NULL, packs ? NULL : key_is_less, &line};
+    Node *position = make_variable(builder->context, "position", DTYPE_INDEX), *key = key_at(builder, &line, position);
+    builder_attribute(builder, ATTRIBUTE_SORTS, slot(builder, &heap, INDEX(0)),
+                      node_create(builder->context, NODE_LET, key->dtype, NO_VALUE, NODES(position, total, key)));
     heap_sort(builder, &heap, total);
     if (packs) {
         Node *item = slot(builder, &heap, builder_for(builder, "unpacked", count));
         builder_assign(builder, item, MATH(BITWISE_AND, item, INDEX(UINT32_MAX)));
         builder_end(builder);
     }
+    builder_end(builder);
     builder_end(builder);
     return order;
 }

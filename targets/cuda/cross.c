@@ -26,7 +26,7 @@ static Node *list_of(Context *context, const Code *items) {
 static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, Node *condition, int tags) {
     Node *members = MAKE(context, NODE_LIST, reducer.left, reducer.right, reducer.results, reducer.identities);
     return MAKE(context, NODE_EVALUATE,
-                make_device_call(context, THREADS_REDUCE, DTYPE_VOID, NODES(members, cells, condition, NUMBER(tags))));
+                make_opaque(context, THREADS_REDUCE, DTYPE_VOID, NODES(members, cells, condition, NUMBER(tags))));
 }
 
 /* Reduction blocks */
@@ -74,11 +74,6 @@ static NodeList stores_of(Context *context, const Node *block, Node *body) {
             refuse(context, block);
     }
     return stores;
-}
-
-static Node *element_of(Context *context, const Node *store) {
-    return make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES,
-                     store->count - STORE_INDICES);
 }
 
 /* An update is `element OP term`, or a choice between the two as in an argmax, whose identity is then its init. */
@@ -287,13 +282,12 @@ static Node *lower_shuffle(Context *context, Node *call) {
         return make_warp_shuffle(context, MODES[i][1], call->operands[1], make_cast(context, word, call->operands[2]),
                                  JOIN(segments, 1 << 8, clamp), make_cast(context, word, call->operands[0]));
     }
-    return is_opaque(call, "tvm_warp_activemask") ? make_device_call(context, DEVICE_ACTIVE_LANES, word, NULL, 0)
-                                                  : call;
+    return is_opaque(call, "tvm_warp_activemask") ? make_opaque(context, DEVICE_ACTIVE_LANES, word, NULL, 0) : call;
 }
 
 static Node *lower_sync(Context *context, const Node *call) {
     if (call->count && call->operands[0] == make_string(context, "warp"))
-        return MAKE(context, NODE_EVALUATE, make_device_call(context, DEVICE_WARP_BARRIER, DTYPE_VOID, NULL, 0));
+        return MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_WARP_BARRIER, DTYPE_VOID, NULL, 0));
     if (call->count && call->operands[0] == make_string(context, "global"))
         CONTEXT_FAIL(context, "the blocks of a kernel cannot wait for each other; split it in two");
     return make_barrier(context);

@@ -27,14 +27,14 @@ Node *code_cell(Code *code, const char *name, Node *value) {
     return cell;
 }
 
+Node *element_of(Context *context, const Node *store) {
+    return make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES,
+                     store->count - STORE_INDICES);
+}
+
 Node *make_assignment(Context *context, const Node *element, Node *value) {
     return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
                       element->count - LOAD_INDICES);
-}
-
-Node *make_device_call(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
-    NodeValue value = {.text = context_intern(context, name, strlen(name))};
-    return node_create(context, NODE_OPAQUE, dtype, value, arguments, count);
 }
 
 bool is_opaque(const Node *node, const char *name) {
@@ -42,7 +42,7 @@ bool is_opaque(const Node *node, const char *name) {
 }
 
 Node *make_barrier(Context *context) {
-    return MAKE(context, NODE_EVALUATE, make_device_call(context, DEVICE_BARRIER, DTYPE_VOID, NULL, 0));
+    return MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_BARRIER, DTYPE_VOID, NULL, 0));
 }
 
 Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes) {
@@ -53,7 +53,7 @@ Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes) {
     Node *model = make_integer(context, dtype_with_lanes(element, lanes), 0);
     Node *destination = MAKE_INTRINSIC(context, ADDRESS_OF, to), *source = MAKE_INTRINSIC(context, ADDRESS_OF, from);
     return MAKE(context, NODE_EVALUATE,
-                make_device_call(context, DEVICE_COPY, DTYPE_VOID, NODES(model, destination, source)));
+                make_opaque(context, DEVICE_COPY, DTYPE_VOID, NODES(model, destination, source)));
 }
 
 Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *amount, Node *control, Node *members) {
@@ -62,8 +62,8 @@ Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *a
     for (int shift = 0; shift < whole.bits; shift += word.bits) {
         Node *count = make_integer(context, whole, shift);
         Node *part = make_cast(context, word, shift ? MAKE_INTRINSIC(context, SHIFT_RIGHT, bits, count) : bits);
-        part = make_device_call(context, DEVICE_SHUFFLE, word,
-                                NODES(make_string(context, mode), part, amount, control, members));
+        part = make_opaque(context, DEVICE_SHUFFLE, word,
+                           NODES(make_string(context, mode), part, amount, control, members));
         part = make_cast(context, whole, part);
         result = shift ? MAKE_INTRINSIC(context, BITWISE_OR, result, MAKE_INTRINSIC(context, SHIFT_LEFT, part, count))
                        : part;

@@ -40,9 +40,9 @@ Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, cons
 /* A LOAD of a new local scalar that has been set to the value. */
 Node *code_cell(Code *code, const char *name, Node *value);
 
-/* Stores to the element that a LOAD names. */
+/* The LOAD of what a STORE writes, and a store to the element that a LOAD names. */
+Node *element_of(Context *context, const Node *store);
 Node *make_assignment(Context *context, const Node *element, Node *value);
-Node *make_device_call(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
 Node *make_barrier(Context *context);
 bool is_opaque(const Node *node, const char *name);
 

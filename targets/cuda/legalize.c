@@ -3,11 +3,12 @@
  * left runs in one thread. */
 #include "core/passes/passes.h"
 #include "targets/cuda/cuda.h"
+#include "targets/cuda/lines.h"
 #include "targets/cuda/schedule.h"
 #include "targets/cuda/threads.h"
 #include "targets/lower/lower.h"
 
-enum { LARGEST_LOCAL_BYTES = 1024, LOOP_THREADS = 64 };
+enum { LARGEST_LOCAL_BYTES = 1024, SCRATCH_BYTES = 1 << 28, LOOP_THREADS = 64 };
 
 typedef struct {
     Context *context;
@@ -16,26 +17,43 @@ typedef struct {
 
 /* Loops as they stand */
 
-/* Moves the large buffers of a body that runs `count` times to a slice each of the device's memory. */
-static Node *move_large_buffers(Code *host, Node *body, Node *number, Node *count) {
+/* The elements of a buffer that is too large for a thread to hold itself; NULL for any other. */
+static Node *large_size(Context *context, const Node *buffer) {
+    Node *size = simplify(context, make_product(context, buffer_shape(buffer)));
+    int64_t most = bounds_of(context, size).high;
+    bool is_small = size->kind == NODE_INTEGER && most <= LARGEST_LOCAL_BYTES / dtype_bytes(buffer->dtype);
+    if (is_small || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA])
+        return NULL;
+    return most <= INT32_MAX ? NUMBER(most) : make_with_integer(context, NODE_MAXIMUM, size, 0);
+}
+
+/* A thread for each trip, unless their large buffers would then take too much memory. */
+static Node *count_workers(Context *context, Node *body, Node *trips) {
+    Node *bytes = NUMBER(0);
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
+    LIST_FOR_EACH (allocation, &allocations) {
+        Node *buffer = (*allocation)->operands[0], *size = large_size(context, buffer);
+        bytes = size ? JOIN(size, dtype_bytes(buffer->dtype), bytes) : bytes;
+    }
+    if (node_is_integer(bytes, 0))
+        return trips;
+    Node *room = make_binary(context, NODE_FLOOR_DIVIDE, NUMBER(SCRATCH_BYTES), make_add(context, bytes, NUMBER(1)));
+    return simplify(context, make_binary(context, NODE_MINIMUM, trips, make_add(context, room, NUMBER(1))));
+}
+
+/* Gives each worker a slice of the device's memory for each large buffer. */
+static Node *move_large_buffers(Code *host, Node *body, Node *worker, Node *workers) {
     Context *context = host->context;
     NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
-    for (size_t i = 0; i < allocations.count; i++) {
-        Node *buffer = allocations.items[i]->operands[0],
-             *size = simplify(context, make_product(context, buffer_shape(buffer)));
-        int64_t most = bounds_of(context, size).high;
-        if ((size->kind == NODE_INTEGER && most <= LARGEST_LOCAL_BYTES / dtype_bytes(buffer->dtype)) ||
-            buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA])
+    LIST_FOR_EACH (allocation, &allocations) {
+        Node *buffer = (*allocation)->operands[0], *size = large_size(context, buffer);
+        if (!size)
             continue;
-        size = most <= INT32_MAX ? NUMBER(most) : make_with_integer(context, NODE_MAXIMUM, size, 0);
-        Node *slices = code_buffer(host, buffer->name, buffer->dtype, make_multiply(context, size, count), NULL);
-        Node *start = MAKE_INTRINSIC(context, ADDRESS_OF, AT(slices, make_multiply(context, size, number)));
+        Node *slices = code_buffer(host, buffer->name, buffer->dtype, make_multiply(context, size, workers), NULL);
+        Node *start = MAKE_INTRINSIC(context, ADDRESS_OF, AT(slices, make_multiply(context, size, worker)));
         Node *view = node_with(context, node_with(context, buffer, BUFFER_SCOPE, NULL), BUFFER_DATA, start);
-        body = node_replace(context,
-                            node_replace(context, body, allocations.items[i], MAKE(context, NODE_DECLARE, buffer)),
-                            buffer, view);
-        allocations = node_collect(context, body, NODE_ALLOCATE);
-        i = (size_t)-1;
+        body = node_replace(context, body, *allocation, MAKE(context, NODE_DECLARE, buffer));
+        return move_large_buffers(host, node_replace(context, body, buffer, view), worker, workers);
     }
     return body;
 }
@@ -46,16 +64,21 @@ static Node *make_unshared(void *state, Node *node) {
 }
 
 static Node *launch_trips(Context *context, const Node *axes, Node *body) {
-    Node *count = count_points(context, axes);
-    int64_t threads = bounds_of(context, count).high < LOOP_THREADS ? bounds_of(context, count).high : LOOP_THREADS;
+    Node *trips = count_points(context, axes), *workers = count_workers(context, body, trips);
+    int64_t most = bounds_of(context, workers).high, threads = most < LOOP_THREADS ? most : LOOP_THREADS;
     if (threads < 1)
         return make_nothing(context);
-    Node *block = make_axis(context, "block", PIECES(count, threads)),
+    Node *block = make_axis(context, "block", PIECES(workers, threads)),
          *thread = make_axis(context, "thread", NUMBER(threads));
-    Node *number = JOIN(block, threads, thread);
+    Node *worker = JOIN(block, threads, thread), *trip = workers == trips ? worker : make_axis(context, "trip", trips);
+    body = at_number(context, expand_stages(context, body), axes, trip);
+    if (workers != trips)
+        body = node_with(context,
+                         make_for(context, LOOP_SERIAL, trip, worker, make_subtract(context, trips, worker), body),
+                         FOR_STEP, workers);
     Code host = {.context = context};
-    body = move_large_buffers(&host, at_number(context, expand_stages(context, body), axes, number), number, count);
-    code_add(&host, make_launch(context, block, thread, make_if(context, BELOW(number, count), body, NULL)));
+    body = move_large_buffers(&host, body, worker, workers);
+    code_add(&host, make_launch(context, block, thread, make_if(context, BELOW(worker, workers), body, NULL)));
     return code_sequence(&host);
 }
 
@@ -95,7 +118,9 @@ static Node *launch_parallel(Context *context, Node *loop) {
         LIST_FOR_EACH (outer, &axes.statements)
             is_box &= loop->kind == NODE_FOR && !node_uses(context, loop->operands[FOR_EXTENT], *outer);
     }
-    return launch_trips(context, make_list(context, axes.statements.items, axes.statements.count), loop);
+    Node *box = make_list(context, axes.statements.items, axes.statements.count),
+         *scan = schedule_scan(context, box, loop);
+    return scan ? scan : launch_trips(context, box, loop);
 }
 
 /* The host's part */
@@ -222,22 +247,36 @@ static bool needs_one_thread(Context *context, Node *body) {
     return !has_threads(context, body) && body_leaves_by(context, body, NODE_RETURN);
 }
 
+/* Stages never overlap what they read, and their products may be fused with their sums. */
+static Node *mark_scheduled(Context *context, Node *function) {
+    Node *yes = make_bool(context, true), *attributes = function->operands[FUNCTION_ATTRIBUTES];
+    attributes =
+        make_entry(context, make_entry(context, attributes, ATTRIBUTE_DISTINCT, yes), ATTRIBUTE_SCHEDULED, yes);
+    return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
+}
+
+/* Leaves a function of loops with no blocks, and with its buffers where they belong. */
+static Node *open_loops(Context *context, Node *function) {
+    function = lower_match_buffers(context, function);
+    Node *sorted = parallelize_sorts(context, function);
+    bool sorts = sorted != function;
+    function = lower_builtins(context, lower_blocks(context, lower_collectives(context, sorted)));
+    if (sorts || has_threads(context, function->operands[FUNCTION_BODY]))
+        return function;
+    return lower_each(context, lower_private_buffers(context, function), make_unshared, context);
+}
+
+static WalkStep find_device_work(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_BUFFER || tag_of(node) < TAG_COUNT ? WALK_ABORT : WALK_CONTINUE;
+}
+
 Node *cuda_legalize(Context *context, Node *function) {
-    if (node_collect(context, function, NODE_STAGE).count) {
-        Node *attributes =
-            make_entry(context, function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT, make_bool(context, true));
-        function = node_with(context, function, FUNCTION_ATTRIBUTES,
-                             make_entry(context, attributes, ATTRIBUTE_SCHEDULED, make_bool(context, true)));
-    } else {
-        function = lower_collectives(context, lower_match_buffers(context, function));
-        function = lower_builtins(context, lower_blocks(context, function));
-        if (!has_threads(context, function->operands[FUNCTION_BODY]))
-            function = lower_each(context, lower_private_buffers(context, function), make_unshared, context);
-    }
+    bool has_stages = node_collect(context, function, NODE_STAGE).count;
+    function = has_stages ? mark_scheduled(context, guard_selects(context, function)) : open_loops(context, function);
     Node *body = function->operands[FUNCTION_BODY];
     context->location = function->location;
-    if (!(body->summary & HAS_LOAD) && !node_collect(context, body, NODE_STORE).count &&
-        !node_collect(context, body, NODE_STAGE).count && !has_threads(context, body))
+    if (node_walk(context, body, find_device_work, NULL))
         return function;
     if (needs_one_thread(context, body))
         return node_with(context, function, FUNCTION_BODY, launch_serial(context, body));

@@ -21,7 +21,7 @@ static Node *record_failure(DeviceLowering *lowering, const Node *call) {
     LIST_PUSH(context->arena, &program->sites, call->operands[2]);
     LIST_PUSH(context->arena, &program->messages, call->operands[3]);
     Node *number = make_integer(context, call->dtype, (int64_t)program->sites.count);
-    return make_device_call(context, DEVICE_FAIL, call->dtype, NODES(call->operands[1], number));
+    return make_opaque(context, DEVICE_FAIL, call->dtype, NODES(call->operands[1], number));
 }
 
 /* A callee is lowered when it is first met. It keeps the convention of a TenonKernel until LLVM inlines it. */

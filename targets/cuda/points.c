@@ -20,6 +20,24 @@ Node *stage_at(Context *context, Node *stage, Node *number) {
                      number);
 }
 
+static Node *guard_select(void *state, Node *node) {
+    if (node->kind != NODE_SELECT || node->dtype.lanes > 1 || node->summary & (HAS_REQUIRE | HAS_REDUCE))
+        return node;
+    Context *context = state;
+    NodeList loads = loads_in(context, make_list(context, node->operands + 1, 2));
+    LIST_FOR_EACH (load, &loads) {
+        Node *offset = offset_of(context, *load),
+             *size = make_product(context, buffer_shape((*load)->operands[LOAD_BUFFER]));
+        if (!prove(context, make_and(context, BELOW(NUMBER(-1), offset), BELOW(offset, size))))
+            return make_if_then_else(context, node->operands[0], node->operands[1], node->operands[2]);
+    }
+    return node;
+}
+
+Node *guard_selects(Context *context, Node *root) {
+    return lower_each(context, root, guard_select, context);
+}
+
 Node *code_compute(Code *code, Node *value) {
     Context *context = code->context;
     if (!(value->summary & HAS_REDUCE))

@@ -20,7 +20,11 @@ static WalkStep check_construct(void *state, Node *node) {
 void cuda_check(Context *context, Node *function) {
     function = cuda_legalize(context, function);
     node_walk(context, function, check_construct, context);
-    split_launches(context, lower_buffers(context, lower_blocks(context, function)));
+    const Node *result = function->operands[FUNCTION_RESULT];
+    size_t launches = split_launches(context, lower_buffers(context, lower_blocks(context, function))).kernels.count;
+    if (launches && result && !dtype_is_void(result->dtype) && !(function->value.integer & FUNCTION_PRIVATE))
+        diagnostics_fail(context->diagnostics, function->location,
+                         "a public PrimFunc that runs on a GPU cannot return a value; store it in a buffer");
 }
 
 typedef struct {

@@ -33,6 +33,10 @@ Node *at_number(Context *context, Node *node, const Node *axes, Node *number);
 /* The same for a STAGE and its own axes. The result is a STAGE with none. */
 Node *stage_at(Context *context, Node *stage, Node *number);
 
+/* TVM's own kernels load past a buffer's end in the branch of a SELECT that they drop, which a GPU does not forgive.
+ * This evaluates only one branch of a SELECT whose loads are not known to be inside. */
+Node *guard_selects(Context *context, Node *root);
+
 /* The value with its reductions done by this thread alone, in statements added to the code. */
 Node *code_compute(Code *code, Node *value);
 

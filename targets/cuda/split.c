@@ -12,7 +12,7 @@ typedef struct {
 
 static Node *read_register(Context *context, const char *name) {
     return make_cast(context, DTYPE_INDEX,
-                     make_device_call(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
+                     make_opaque(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
 }
 
 static Node *place_shared(void *state, Node *node) {
@@ -27,7 +27,7 @@ static Node *place_shared(void *state, Node *node) {
     Node *bytes = make_with_integer(context, NODE_MULTIPLY, buffer_shape(view)->operands[0], dtype_bytes(view->dtype));
     splitter->shared_bytes = simplify(context, JOIN(PIECES(bytes, WIDEST_ACCESS), WIDEST_ACCESS, start));
     return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA],
-                make_device_call(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start)));
+                make_opaque(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start)));
 }
 
 /* The work of one thread. */

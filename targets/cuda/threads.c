@@ -115,8 +115,7 @@ static Node *bind_loops(Binding binding, Node *root) {
 static bool can_interleave(Context *context, Node *body, const Node *axis) {
     NodeList stores = node_collect(context, body, NODE_STORE);
     LIST_FOR_EACH (store, &stores) {
-        Node *indices = make_list(context, (*store)->operands + STORE_INDICES, (*store)->count - STORE_INDICES);
-        if (!node_uses(context, indices, axis) &&
+        if (!node_uses(context, element_of(context, *store), axis) &&
             (!is_shared((*store)->operands[STORE_BUFFER]) || node_uses(context, *store, axis)))
             return false;
     }
@@ -155,9 +154,7 @@ static Node *unroll_for_registers(void *state, Node *loop) {
     bool unrolls = loop->value.integer == LOOP_UNROLLED || loop->value.integer == LOOP_VECTORIZED;
     NodeList stores = node_collect(context, loop, NODE_STORE), loads = node_collect(context, loop, NODE_LOAD);
     LIST_FOR_EACH (store, &stores)
-        LIST_PUSH(context->arena, &loads,
-                  make_load(context, (*store)->operands[STORE_BUFFER], (*store)->operands + STORE_INDICES,
-                            (*store)->count - STORE_INDICES));
+        LIST_PUSH(context->arena, &loads, element_of(context, *store));
     LIST_FOR_EACH (load, &loads)
         unrolls |= has_scope((*load)->operands[LOAD_BUFFER], "local") &&
                    node_uses(context, *load, loop->operands[FOR_VARIABLE]);

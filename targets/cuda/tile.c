@@ -136,7 +136,7 @@ static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *ha
     Node *type = make_string(context, tiling->factors[ROWS].value->dtype.code == TYPE_BFLOAT ? "bf16" : "f16");
     Node *sum = MAKE_INTRINSIC(context, ADDRESS_OF, fragment_sum(tiling, sums, fragments, NUMBER(0)));
     Node *product =
-        make_device_call(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, operands[ROWS], operands[COLUMNS]));
+        make_opaque(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, operands[ROWS], operands[COLUMNS]));
     code_add(&code, over_fragments(context, fragments, MAKE(context, NODE_EVALUATE, product)));
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
 }

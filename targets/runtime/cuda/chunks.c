@@ -10,13 +10,16 @@ static size_t tenon_chunk_size(size_t bytes) {
     return (bytes + step - 1) / step * step;
 }
 
+/* Takes the lowest that fits, so that the choice does not depend on the order in which they were released. */
 static TenonChunk *tenon_unlink_chunk(TenonChunk **link, size_t bytes, const void *stream) {
-    for (TenonChunk *chunk; (chunk = *link); link = &chunk->next)
-        if (chunk->bytes == bytes && chunk->stream == stream) {
-            *link = chunk->next;
-            return chunk;
-        }
-    return NULL;
+    TenonChunk **best = NULL;
+    for (; *link; link = &(*link)->next)
+        if ((*link)->bytes == bytes && (*link)->stream == stream && (!best || tenon_compare_keys(*link, *best) < 0))
+            best = link;
+    TenonChunk *chunk = best ? *best : NULL;
+    if (chunk)
+        *best = chunk->next;
+    return chunk;
 }
 
 static void tenon_free_chunks(TenonGpu *gpu) {

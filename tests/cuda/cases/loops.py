@@ -81,3 +81,43 @@ def checked(A: T.Buffer((2,), "int32")):
 @T.prim_func
 def calls_host(A: T.Buffer((2,), "int32")):
     A[0] = T.call_extern("int32", "getpid")  # error[build]: a GPU cannot call the external function 'getpid'
+
+
+@I.ir_module
+class Lines:
+    # part: Lines
+    # let: x = random(3, 700, dtype="int64", low=-(2**40), high=2**40)
+    # run: scans(x) -> x.cumsum(1), x.cumsum(1) - x, x.cumsum(0)
+    @R.function
+    def scans(x: R.Tensor(("n", "m"), "int64")):
+        return R.cumsum(x, axis=1), R.cumsum(x, axis=1, exclusive=True), R.cumsum(x, axis=0)
+
+    # Many keys are equal, so the order shows whether the sort is stable.
+    # let: x = random(3, 333, dtype="int32", low=-9, high=9).astype("float32")
+    # run: sorts(x) -> np.argsort(x, 1, "stable").astype("int32"), np.sort(x, 0)
+    # run: sorts(x[:, :0]) -> np.zeros((3, 0), "int32"), np.zeros((3, 0), "float32")
+    @R.function
+    def sorts(x: R.Tensor(("n", "m"), "float32")):
+        return R.argsort(x, axis=1), R.sort(x, axis=0)
+
+    # let: x = random(1025, dtype="float64")
+    # run: greatest(x) -> np.sort(x)[::-1][:5], np.argsort(-x)[:5].astype("int32")
+    @R.function
+    def greatest(x: R.Tensor((1025,), "float64")):
+        return R.topk(x, k=5)
+
+
+# part: strays
+# options: --target cuda
+# run: strays(np.ones(3, "float32"), np.zeros(6, "float32")) -> ..., [1, 1, 1, 2, 2, 2]
+@T.prim_func
+def strays(A: T.Buffer((3,), "float32"), B: T.Buffer((6,), "float32")):
+    for i in range(6):
+        with T.sblock("B"):
+            v = T.axis.spatial(6, i)
+            B[v] = T.Select(v < 3, A[v], T.float32(2))
+
+
+@T.prim_func
+def returns(A: T.Buffer((2,), "int32")) -> T.int32:  # error[build]: cannot return a value; store it in a buffer
+    return A[0]

@@ -1,0 +1,138 @@
+/* Scans. A block takes its line in rounds. Each thread learns what the running value is just before its element, and
+ * then runs the loop's own body. */
+#include "targets/cuda/lines.h"
+#include "targets/cuda/schedule.h"
+
+enum { LONG_LINE = 8192, SCAN_THREADS = 256 };
+
+/*  allocate carried; carried = initial
+ *  for position: total = carried OP term; other stores...; carried = total */
+typedef struct {
+    Context *context;
+    Node *allocation, *loop;
+    Node *carried, *initial, *term;
+    NodeKind combiner;
+} Scan;
+
+static Node *open_single_trips(void *state, Node *node) {
+    Context *context = state;
+    if (node->kind == NODE_SEQUENCE)
+        return make_sequence(context, node->operands, node->count);
+    if (node->kind != NODE_FOR || !node_is_integer(simplify(context, loop_trips(context, node)), 1) ||
+        body_leaves_by(context, node->operands[FOR_BODY], NODE_BREAK) ||
+        body_leaves_by(context, node->operands[FOR_BODY], NODE_CONTINUE))
+        return node;
+    return lower_specialize(context, node->operands[FOR_BODY], node->operands[FOR_VARIABLE], node->operands[FOR_START]);
+}
+
+/* The trips must be tied together by nothing but the running value, and write elements of their own. */
+static bool has_plain_stores(const Scan *scan, const Node *body) {
+    Context *context = scan->context;
+    NodeList loads = loads_in(context, scan->loop);
+    for (size_t i = 1; i + 1 < body->count; i++) {
+        Node *store = body->operands[i];
+        if (store->kind != NODE_STORE || store->summary & HAS_CALL ||
+            store->operands[STORE_BUFFER]->operands[BUFFER_DATA])
+            return false;
+        Node *stride =
+            stride_of(context, offset_of(context, element_of(context, store)), scan->loop->operands[FOR_VARIABLE]);
+        LIST_FOR_EACH (load, &loads)
+            if ((*load)->operands[LOAD_BUFFER] == store->operands[STORE_BUFFER] ||
+                (*load)->operands[LOAD_BUFFER]->operands[BUFFER_DATA])
+                return false;
+        if (!stride || node_is_integer(stride, 0))
+            return false;
+    }
+    return true;
+}
+
+static bool find_scan(Scan *scan, const Node *whole) {
+    Context *context = scan->context;
+    if (whole->kind != NODE_SEQUENCE || whole->count != 3 || whole->operands[0]->kind != NODE_ALLOCATE ||
+        whole->operands[1]->kind != NODE_STORE || whole->operands[2]->kind != NODE_FOR)
+        return false;
+    scan->allocation = whole->operands[0];
+    scan->carried = element_of(context, whole->operands[1]);
+    scan->initial = whole->operands[1]->operands[STORE_VALUE];
+    scan->loop = whole->operands[2];
+    const Node *body = scan->loop->operands[FOR_BODY], *buffer = scan->allocation->operands[0];
+    if (body->kind != NODE_SEQUENCE || body->count < 3 || scan->carried->operands[LOAD_BUFFER] != buffer ||
+        scan->carried->dtype.lanes > 1 || !node_is_integer(make_product(context, buffer_shape(buffer)), 1) ||
+        make_list(context, scan->loop->operands, FOR_BODY)->summary)
+        return false;
+    const Node *first = body->operands[0], *last = body->operands[body->count - 1];
+    if (first->kind != NODE_BIND || last->kind != NODE_STORE || last->operands[STORE_VALUE] != first->operands[0] ||
+        element_of(context, last) != scan->carried)
+        return false;
+    const Node *update = first->operands[1];
+    scan->combiner = update->kind;
+    if ((update->kind != NODE_ADD && update->kind != NODE_MULTIPLY && update->kind != NODE_MINIMUM &&
+         update->kind != NODE_MAXIMUM) ||
+        update->operands[0] != scan->carried)
+        return false;
+    scan->term = update->operands[1];
+    return !(scan->term->summary & HAS_CALL) && !node_uses(context, scan->term, buffer) && has_plain_stores(scan, body);
+}
+
+static Node *combined(const Scan *scan, Node *a, Node *b) {
+    return make_binary(scan->context, scan->combiner, a, b);
+}
+
+/* The value of the lane that far below, or the identity if there is none. */
+static Node *code_from_below(Code *code, const Scan *scan, Node *value, Node *lane, int distance) {
+    Context *context = code->context;
+    DataType word = DTYPE_UINT(32);
+    Node *other = code_cell(code, "below",
+                            make_warp_shuffle(context, "up", value, make_integer(context, word, distance),
+                                              make_integer(context, word, 0), make_integer(context, word, -1)));
+    return make_select(context, BELOW(lane, NUMBER(distance)), make_identity(context, scan->combiner, value->dtype),
+                       other);
+}
+
+/* Gives what precedes this thread's term, and adds the whole round to `running`. */
+static Node *code_prefix(Code *code, const Scan *scan, Node *thread, Node *term, Node *running) {
+    Context *context = code->context;
+    Node *lane = MODULO(thread, WARP_SIZE), *own_warp = QUOTIENT(thread, WARP_SIZE),
+         *sum = code_cell(code, "sum", term);
+    for (int distance = 1; distance < WARP_SIZE; distance *= 2)
+        code_add(code,
+                 make_assignment(context, sum, combined(scan, code_from_below(code, scan, sum, lane, distance), sum)));
+    Node *prefix = code_cell(code, "prefix", code_from_below(code, scan, sum, lane, 1));
+
+    Node *warp = make_axis(context, "warp", PIECES(axis_extent(thread), WARP_SIZE));
+    Node *sums = code_buffer(code, "sums", term->dtype, axis_extent(warp), "shared");
+    code_add(code, make_if(context, make_with_integer(context, NODE_EQUAL, lane, WARP_SIZE - 1),
+                           make_assignment(context, AT(sums, own_warp), sum), NULL));
+    code_add(code, make_barrier(context));
+    Node *take = make_if(context, make_binary(context, NODE_EQUAL, warp, own_warp),
+                         make_assignment(context, prefix, combined(scan, running, prefix)), NULL);
+    Node *advance = make_assignment(context, running, combined(scan, running, AT(sums, warp)));
+    code_add(code, make_loop(context, LOOP_SERIAL, warp, make_sequence(context, NODES(take, advance))));
+    code_add(code, make_barrier(context));
+    return prefix;
+}
+
+Node *schedule_scan(Context *context, const Node *axes, Node *body) {
+    Scan scan = {.context = context};
+    Node *block = make_axis(context, "block", count_points(context, axes));
+    if (!find_scan(&scan, lower_each(context, at_number(context, body, axes, block), open_single_trips, context)))
+        return NULL;
+    Node *length = simplify(context, loop_trips(context, scan.loop)), *variable = scan.loop->operands[FOR_VARIABLE];
+    int64_t estimate = estimate_size(context, length), threads = estimate < LONG_LINE ? SCAN_THREADS : MOST_THREADS;
+    if (estimate < WARP_SIZE)
+        return NULL;
+    Node *thread = make_axis(context, "thread", NUMBER(threads)),
+         *round = make_axis(context, "round", PIECES(length, threads));
+    Node *exists = BELOW(JOIN(round, threads, thread), length),
+         *position = loop_value(context, scan.loop, JOIN(round, threads, thread));
+    Code code = {.context = context}, each = code;
+    code_add(&code, scan.allocation);
+    Node *running = code_cell(&code, "running", scan.initial),
+         *term = node_replace(context, scan.term, variable, position);
+    term = make_if_then_else(context, exists, term, make_identity(context, scan.combiner, term->dtype));
+    code_add(&each, make_assignment(context, scan.carried, code_prefix(&each, &scan, thread, term, running)));
+    code_add(&each,
+             make_if(context, exists, node_replace(context, scan.loop->operands[FOR_BODY], variable, position), NULL));
+    code_add(&code, make_loop(context, LOOP_SERIAL, round, code_sequence(&each)));
+    return make_launch(context, block, thread, code_sequence(&code));
+}

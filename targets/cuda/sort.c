@@ -1,0 +1,150 @@
+/* A stable merge sort with a thread for each element. An element first finds its place in a short run by counting, and
+ * then, at each doubling, its place in the joined run by a binary search of the other half. */
+#include "core/operators/operator.h"
+#include "targets/cuda/lines.h"
+
+#include <string.h>
+
+enum { FIRST_RUN_BITS = 5, FIRST_RUN = 1 << FIRST_RUN_BITS };
+
+typedef struct {
+    Context *context;
+    Node *row, *length;     /* An axis, and the number of elements in each of its lines. */
+    Node *key, *position;   /* An expression, and its variable. */
+    Node *keys, *positions; /* Each has two copies of every line, which take turns. */
+} Sort;
+
+static Node *slot(const Sort *sort, Node *buffer, Node *turn, Node *place) {
+    Context *context = sort->context;
+    Node *line = make_add(context, make_multiply(context, MODULO(turn, 2), axis_extent(sort->row)), sort->row);
+    return make_load(context, buffer, NODES(make_add(context, make_multiply(context, line, sort->length), place)));
+}
+
+static Node *for_each_element(const Sort *sort, Node *element, Node *body) {
+    return make_loop(sort->context, LOOP_PARALLEL, sort->row, make_loop(sort->context, LOOP_PARALLEL, element, body));
+}
+
+static Node *code_let(Code *code, const char *name, Node *value) {
+    Node *variable = make_variable(code->context, name, value->dtype);
+    code_add(code, MAKE(code->context, NODE_BIND, variable, value));
+    return variable;
+}
+
+/* Of equal keys, the earlier comes first. */
+static Node *precedes(Context *context, Node *other, Node *own, Node *is_earlier) {
+    Node *wins_tie = make_and(context, make_binary(context, NODE_EQUAL, other, own), is_earlier);
+    return make_binary(context, NODE_OR, make_binary(context, NODE_LESS, other, own), wins_tie);
+}
+
+static void code_put(Code *code, const Sort *sort, Node *turn, Node *place, Node *key, Node *position) {
+    code_add(code, make_assignment(code->context, slot(sort, sort->keys, turn, place), key));
+    code_add(code, make_assignment(code->context, slot(sort, sort->positions, turn, place), position));
+}
+
+static Node *sort_first_runs(const Sort *sort) {
+    Context *context = sort->context;
+    Code code = {.context = context};
+    Node *own = make_axis(context, "own", sort->length), *start = JOIN(QUOTIENT(own, FIRST_RUN), FIRST_RUN, NUMBER(0));
+    Node *key = code_let(&code, "key", node_replace(context, sort->key, sort->position, own)),
+         *place = code_cell(&code, "place", start);
+    Node *step =
+        make_axis(context, "step",
+                  make_with_integer(context, NODE_MINIMUM, make_subtract(context, sort->length, start), FIRST_RUN));
+    Node *other = make_add(context, start, step);
+    Node *counts = precedes(context, node_replace(context, sort->key, sort->position, other), key, BELOW(other, own));
+    code_add(&code, make_loop(context, LOOP_SERIAL, step,
+                              make_assignment(context, place,
+                                              make_add(context, place, make_cast(context, DTYPE_INDEX, counts)))));
+    code_put(&code, sort, NUMBER(0), place, key, own);
+    return for_each_element(sort, own, code_sequence(&code));
+}
+
+static Node *merge_runs(const Sort *sort, Node *level) {
+    Context *context = sort->context;
+    Code code = {.context = context}, search = code;
+    Node *own = make_axis(context, "own", sort->length),
+         *width = code_let(&code, "width", MAKE_INTRINSIC(context, SHIFT_LEFT, NUMBER(FIRST_RUN), level));
+    Node *own_start =
+        code_let(&code, "start", MAKE_INTRINSIC(context, BITWISE_AND, own, make_subtract(context, NUMBER(0), width)));
+    Node *other_start = MAKE_INTRINSIC(context, BITWISE_XOR, own_start, width),
+         *key = code_let(&code, "key", slot(sort, sort->keys, level, own));
+    Node *low = code_cell(&code, "low", other_start);
+    Node *high = code_cell(&code, "high",
+                           make_binary(context, NODE_MINIMUM, make_add(context, other_start, width), sort->length));
+
+    Node *middle =
+        code_let(&search, "middle", MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, low, high), NUMBER(1)));
+    code_add(&search, make_if(context,
+                              precedes(context, slot(sort, sort->keys, level, middle), key,
+                                       make_binary(context, NODE_LESS, middle, own)),
+                              make_assignment(context, low, make_add(context, middle, NUMBER(1))),
+                              make_assignment(context, high, middle)));
+    code_add(&code, MAKE(context, NODE_WHILE, make_binary(context, NODE_LESS, low, high), code_sequence(&search)));
+
+    /* The joined run starts at the lesser of the two starts. */
+    Node *place =
+        make_subtract(context, make_add(context, own, low), make_binary(context, NODE_MAXIMUM, own_start, other_start));
+    code_put(&code, sort, make_add(context, level, NUMBER(1)), place, key, slot(sort, sort->positions, level, own));
+    return for_each_element(sort, own, code_sequence(&code));
+}
+
+static Node *count_levels(Context *context, Node *length) {
+    Node *runs = simplify(context, make_with_integer(context, NODE_MAXIMUM, PIECES(length, FIRST_RUN), 1));
+    if (runs->kind == NODE_INTEGER)
+        return NUMBER(runs->value.integer > 1 ? 64 - __builtin_clzll((uint64_t)runs->value.integer - 1) : 0);
+    return make_subtract(
+        context, NUMBER(64),
+        make_cast(context, DTYPE_INDEX,
+                  MAKE_INTRINSIC(context, COUNT_LEADING_ZEROS, make_subtract(context, runs, NUMBER(1)))));
+}
+
+static Node *merge_sort(Context *context, Node *row, const Node *mark) {
+    Node *first = mark->operands[0], *let = mark->operands[1];
+    Sort sort = {context, row, let->operands[1], let->operands[2], .position = let->operands[0]};
+    Code code = {.context = context};
+    Node *size = make_multiply(context, JOIN(axis_extent(row), 2, NUMBER(0)), sort.length);
+    sort.keys = code_buffer(&code, "keys", sort.key->dtype, size, NULL);
+    sort.positions = code_buffer(&code, "positions", DTYPE_INDEX, size, NULL);
+    Node *level = make_axis(context, "level", count_levels(context, sort.length));
+    code_add(&code, sort_first_runs(&sort));
+    if (!node_is_integer(axis_extent(level), 0))
+        code_add(&code, make_loop(context, LOOP_SERIAL, level, merge_runs(&sort, level)));
+    const Node *shape = buffer_shape(first->operands[LOAD_BUFFER]);
+    Node *place = make_axis(context, "place", shape->operands[shape->count - 1]);
+    Node *copy = make_assignment(context, node_with(context, first, first->count - 1, place),
+                                 slot(&sort, sort.positions, axis_extent(level), place));
+    code_add(&code, for_each_element(&sort, place, copy));
+    return code_sequence(&code);
+}
+
+/* A script may carry the mark too, as a legalized module does. */
+static bool is_sort(const Node *node) {
+    if (node->kind != NODE_ATTRIBUTE || strcmp(node->value.text, ATTRIBUTE_SORTS) != 0)
+        return false;
+    const Node *first = node->operands[0], *let = node->operands[1];
+    return node_is(first, NODE_LOAD) && first->count > LOAD_INDICES && dtype_equal(first->dtype, DTYPE_INDEX) &&
+           dtype_equal(first->operands[first->count - 1]->dtype, DTYPE_INDEX) && node_is(let, NODE_LET) &&
+           dtype_equal(let->operands[1]->dtype, DTYPE_INDEX) && !let->operands[1]->summary &&
+           dtype_is_integer(let->dtype);
+}
+
+static Node *replace_sort(void *state, Node *node) {
+    Context *context = state;
+    if (is_statement(node))
+        context->location = node->location;
+    if (is_sort(node))
+        return merge_sort(context, make_axis(context, "row", NUMBER(1)), node);
+    if (node->kind != NODE_FOR)
+        return NULL;
+    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, node))),
+         *body = node->operands[FOR_BODY];
+    if (node->value.integer != LOOP_PARALLEL || !is_sort(body) ||
+        node_uses(context, body->operands[1]->operands[1], node->operands[FOR_VARIABLE]))
+        return node;
+    return merge_sort(context, row,
+                      node_replace(context, body, node->operands[FOR_VARIABLE], loop_value(context, node, row)));
+}
+
+Node *parallelize_sorts(Context *context, Node *function) {
+    return node_rewrite(context, function, &(Rewriter){.before = replace_sort, .state = context});
+}
