@@ -1,4 +1,4 @@
-/* Calls, effects and queries, which are only typed here: passes and host code carry them out. */
+/* Calls, effects and queries, which but for markers are only typed here: passes and host code carry them out. */
 #include "core/ir/print.h"
 #include "core/operators/families.h"
 
@@ -157,6 +157,10 @@ static Node *infer_axis_field(Builder *builder, Node *built) {
 
 /* Markers. A library has one device. */
 
+static Node *build_unchanged(Builder *builder) {
+    return builder->arguments[0];
+}
+
 Node *infer_unchanged(Builder *builder, Node *built) {
     (void)built;
     return type_of(builder->context, builder->arguments[0]);
@@ -171,7 +175,7 @@ enum { PURE = OPERATOR_HOST, IMPURE = OPERATOR_HOST | OPERATOR_IMPURE };
 const Operator CALL_OPERATORS[] = {
     {"assert_op", "condition:value, format_args:tuple=None, format:str=''", .flags = IMPURE, .infer = infer_assert,
      .respell = respell_assert},
-    {"builtin.stop_lift_params", "x:value", .flags = PURE, .infer = infer_unchanged},
+    {"builtin.stop_lift_params", "x", .build = build_unchanged, .infer = infer_unchanged},
     {"call_builtin_with_ctx", "func:callee, args:tuple, ty_args:types=None", .flags = IMPURE, .infer = infer_declared},
     {"call_dps_packed", "func:callee, args:tuple, out_ty:types", .flags = PURE, .infer = infer_outputs},
     {"call_inplace_packed", "func:callee, args:rest, inplace_indices:ints, ty_args:types", .flags = PURE,
@@ -182,7 +186,8 @@ const Operator CALL_OPERATORS[] = {
     {"call_tir", "gvar:callee, args:tuple, out_ty:types, tir_vars:shape=None", .flags = PURE, .infer = infer_outputs},
     {"call_tir_inplace", "gvar:callee, args:tuple, inplace_indices:ints, out_ty:types, tir_vars:shape=None",
      .flags = PURE, .infer = infer_outputs_in_place},
-    {"hint_on_device", "data, dst_vdevice:any, memory_scope:str='global'", .flags = PURE, .infer = infer_unchanged},
+    {"hint_on_device", "data, dst_vdevice:any, memory_scope:str='global'", .build = build_unchanged,
+     .infer = infer_unchanged},
     {"inspect.tensor_byte_offset", "tensor", .variant = 64, .flags = PURE, .infer = infer_field},
     {"inspect.tensor_dtype_bits", "tensor", .variant = 8, .flags = PURE, .infer = infer_field},
     {"inspect.tensor_dtype_code", "tensor", .variant = 8, .flags = PURE, .infer = infer_field},
@@ -198,7 +203,7 @@ const Operator CALL_OPERATORS[] = {
     {"print", "values:rest, format:str=''", .flags = IMPURE, .infer = infer_nothing},
     {"shape_of", "expr", .flags = PURE, .infer = infer_shape_of},
     {"tensor_to_shape", "expr", .flags = PURE, .infer = infer_tensor_to_shape},
-    {"to_vdevice", "data, dst_vdevice:str", .flags = PURE, .infer = infer_to_vdevice},
+    {"to_vdevice", "data, dst_vdevice:str", .build = build_unchanged, .infer = infer_to_vdevice},
     {0},
 };
 
