@@ -301,8 +301,8 @@ Node *group_function(Graph *graph, const Group *group, size_t last_step, Operand
     Kernel kernel = {graph, group, graph->context->node_count, .places.arena = graph->context->arena};
     list_operands(&kernel, last_step);
     *operands = kernel.operands;
-    Node *description = describe(&kernel), *function = map_get(&graph->functions, description);
+    Node *description = describe(&kernel), *function = map_get(&graph->memory->functions, description);
     if (!function)
-        map_put(&graph->functions, description, function = create_function(&kernel));
+        map_put(&graph->memory->functions, description, function = create_function(&kernel));
     return function;
 }

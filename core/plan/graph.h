@@ -40,13 +40,19 @@ typedef struct {
 typedef LIST(Step) Steps;
 typedef LIST(Value *) Values;
 
+/* What the bodies of a module share. */
+typedef struct {
+    Map templates; /* A function's stages, by the function and its scalar arguments. */
+    Map functions; /* The kernels made so far, by description. */
+    Map panels;    /* How many vectors wide each weight is packed. */
+} Memory;
+
 typedef struct {
     Context *context;
     const Machine *machine;
-    Steps steps;   /* In the order of execution. */
-    Map values;    /* By buffer, and by tensor. */
-    Map functions; /* The kernels made so far, by description. */
-    Map *templates;
+    Steps steps; /* In the order of execution. */
+    Map values;  /* By buffer, and by tensor. */
+    Memory *memory;
 } Graph;
 
 /* graph.c */

@@ -117,9 +117,9 @@ static Template *template_of(Graph *graph, const Node *invoke) {
         }
     Node *key =
         values.count ? MAKE(context, NODE_LIST, function, make_list(context, values.items, values.count)) : function;
-    Template *template = map_get(graph->templates, key);
+    Template *template = map_get(&graph->memory->templates, key);
     if (!template)
-        map_put(graph->templates, key, template = create_template(context, function, &names, &values));
+        map_put(&graph->memory->templates, key, template = create_template(context, function, &names, &values));
     return template;
 }
 

@@ -107,6 +107,24 @@ static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
     redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
 }
 
+/* A weight keeps the width that its first user chose, so that functions which share it share its copy. */
+static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
+    Context *context = graph->context;
+    bool is_weight = node_is(source->tensor, NODE_CONSTANT) && source->from_weights;
+    Node *vectors = stage_plan(stage, PLAN_PANEL);
+    if (!vectors && is_weight)
+        vectors = map_get(&graph->memory->panels, source->tensor);
+    if (!vectors) {
+        Node *merged = stage_merge_axes(context, stage);
+        Product product;
+        stage_is_product(context, merged, &product);
+        vectors = make_index(context, product_tile(context, graph->machine, merged, &product).vectors);
+    }
+    if (is_weight)
+        map_put(&graph->memory->panels, source->tensor, vectors);
+    return vectors;
+}
+
 static void pack_product(Packer *packer, const Product *product) {
     Graph *graph = packer->graph;
     Context *context = graph->context;
@@ -117,13 +135,11 @@ static void pack_product(Packer *packer, const Product *product) {
         if (!node_uses(context, *load, product->column_axis) ||
             !(source->constant ? can_pack : should_pack_in_call)(graph, value->stage, *load))
             continue;
-        Node *merged = stage_merge_axes(context, value->stage);
-        Product whole;
-        stage_is_product(context, merged, &whole);
-        int vectors = product_tile(context, graph->machine, merged, &whole).vectors;
-        value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, make_index(context, vectors));
+        Node *vectors = choose_panel(graph, value->stage, source);
+        value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
-        pack(packer, *load, make_index(context, (int64_t)vectors * stage_lanes(graph->machine, merged)), dtype);
+        pack(packer, *load,
+             make_with_integer(context, NODE_MULTIPLY, vectors, stage_lanes(graph->machine, value->stage)), dtype);
     }
     /* Widening a scalar in the innermost loop would cost as much as the products that it feeds. */
     Node *factor = product->broadcast;

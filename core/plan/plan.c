@@ -6,7 +6,7 @@
 typedef struct {
     Context *context;
     const Machine *machine;
-    Map templates;
+    Memory memory;
 } Planner;
 
 static Node *plan_body(void *state, Node *body) {
@@ -14,7 +14,7 @@ static Node *plan_body(void *state, Node *body) {
     if (body->kind != NODE_BODY)
         return body;
     Graph graph = {planner->context, planner->machine, .values.arena = planner->context->arena,
-                   .functions.arena = planner->context->arena, .templates = &planner->templates};
+                   .memory = &planner->memory};
     import_body(&graph, body);
     mark_constants(&graph);
     apply_winograd(&graph);
@@ -30,6 +30,7 @@ static Node *skip_leaves(void *state, Node *node) {
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine) {
-    Planner planner = {context, machine, {.arena = context->arena}};
+    Map empty = {.arena = context->arena};
+    Planner planner = {context, machine, {empty, empty, empty}};
     return node_rewrite(context, module, &(Rewriter){.before = skip_leaves, .after = plan_body, .state = &planner});
 }

@@ -1,4 +1,5 @@
 /* Matrix products and dense convolutions are one structure. This recognizes it and picks its register tile. */
+#include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/plan/kernel.h"
@@ -9,11 +10,24 @@ enum {
     MOST_VECTORS = 4,
     MOST_ROWS = 14,
     MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
-    BUSY_ACCUMULATORS = 8,   /* Two multiply-adds a cycle, each taking four. */
+    CACHE_WAYS = 8,
+    PAGE_BYTES = 4096,
+    BUSY_ACCUMULATORS = 8, /* Two multiply-adds a cycle, each taking four. */
 };
 
 static bool multiplies(const Node *term) {
     return term->kind == NODE_MULTIPLY || (term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES);
+}
+
+/* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
+static bool slides(Context *context, const Product *product) {
+    NodeList loads = loads_in(context, product->panel);
+    const Node *axes = product->reduce->operands[REDUCE_AXES];
+    for (size_t i = 0; loads.count == 1 && axes->count > 1 && i < axes->count; i++)
+        if (node_is_integer(stride_of(context, address_of(loads.items[0]), axes->operands[i]), 1) &&
+            node_is_integer(stride_of(context, address_of(loads.items[0]), product->column_axis), 1))
+            return true;
+    return false;
 }
 
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
@@ -29,12 +43,13 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce->operands[REDUCE_AXES], *axis))
             product->row_axis = *axis;
-    return true;
+    return product->row_axis || !slides(context, product);
 }
 
 typedef struct {
     double rows, vectors, batches, depth;
     bool rows_known;
+    bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
 /* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. */
@@ -42,7 +57,7 @@ static double step_time(int rows, double vectors) {
     if (rows == 1)
         return vectors + 0.1;
     double loads = rows + vectors;
-    return fmax(fmax(rows * vectors, loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
+    return fmax(fmax(rows * vectors, 1.25 * loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
 }
 
 static double tile_time(const Machine *machine, const Problem *problem, Tile tile) {
@@ -54,8 +69,10 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
         time = 1.02 * (time + step_time(tile.rows, spare));
     if (tile.rows == 1 && problem->rows > 1)
         time *= 2;
-    if (problem->depth * tile.vectors * machine->vector_bytes > machine->level2_bytes / 2.0 && strips > 1)
-        time *= 1 + 1.0 / tile.rows;
+    if (problem->depth * tile.vectors * machine->vector_bytes > machine->level2_bytes * 0.75 && strips > 1)
+        time *= 1 + 0.5 / tile.rows;
+    if (problem->rows_collide && tile.rows >= CACHE_WAYS)
+        time *= tile.rows > CACHE_WAYS ? 2 : 1.05;
     double tasks = strips * (panels + (spare > 0)) * problem->batches;
     return time * strips * (tasks + 0.5 + fmod(tasks, 2)) / tasks;
 }
@@ -74,6 +91,11 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
     problem.batches = estimate_points(context, stage_axes(stage), NULL, true) / problem.rows / columns;
     problem.depth = estimate_points(context, product->reduce->operands[REDUCE_AXES], NULL, true);
+    NodeList loads = loads_in(context, product->broadcast);
+    Node *stride =
+        loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;
+    problem.rows_collide =
+        node_is(stride, NODE_INTEGER) && stride->value.integer * dtype_bytes(loads.items[0]->dtype) % PAGE_BYTES == 0;
     return problem;
 }
 

@@ -8,7 +8,7 @@ enum {
     BUSY_ACCUMULATORS = 8, /* Enough chains to hide the latency of an addition. */
     LONGEST_WINDOW = 7,
     LARGEST_STEP = 64, /* Vectors accumulated in one pass of the innermost loop. */
-    SHORT_STEP = 12,
+    CHEAP_TERM = 12,
 };
 
 typedef struct {
@@ -126,15 +126,13 @@ static int choose_steps(Accumulation *sum) {
     Node *extent = axis_extent(sum->inner);
     int64_t length = (estimate_size(schedule->context, extent) + width - 1) / width;
     int wanted = points < BUSY_ACCUMULATORS - 2 ? BUSY_ACCUMULATORS / points : 1;
-    if (schedule->sum_axis || estimate_operations(schedule->context, sum->source) > SHORT_STEP)
+    if (schedule->sum_axis || estimate_operations(schedule->context, sum->source) > CHEAP_TERM)
         wanted = (wanted + 1) / 2;
     sum->chains = length < wanted ? (int)length + !length : wanted;
-    if (extent->kind != NODE_INTEGER)
-        return sum->chains;
-    if (length <= LONGEST_WINDOW && length * points <= LARGEST_STEP &&
-        2 * points <= schedule->machine->vector_registers)
-        return (int)length;
-    return sum->chains == 1 && points <= SHORT_STEP && length % 2 == 0 ? 2 : sum->chains;
+    /* LLVM hoists an unrolled step's loads, so a tile that fills the registers would spill. */
+    bool is_window = extent->kind == NODE_INTEGER && length <= LONGEST_WINDOW && length * points <= LARGEST_STEP &&
+                     2 * points <= schedule->machine->vector_registers;
+    return is_window ? (int)length : sum->chains;
 }
 
 /* The first chain gets each point's total: in the first lane, if the vectors ran along the reduction. */
