@@ -20,7 +20,8 @@ enum { TENON_UNITS = 16 };
 /* A share's word counts the units taken from its front, those that are left, and the threads at work on it. */
 enum { TENON_TAKEN = 1, TENON_LEFT = 1 << 8, TENON_WORKING = 1 << 16 };
 
-/* A waiting thread spins, then spins and yields, and if it is a worker it at last sleeps. */
+/* An idle worker spins, then spins and yields, and at last sleeps. A caller that waits for a worker is slower to yield:
+ * on a busy machine that costs it a whole time slice. */
 enum { TENON_SPINS_PER_LOOK = 64 };
 #define TENON_YIELD_SECONDS 50e-6
 #define TENON_SLEEP_SECONDS 500e-6
@@ -106,13 +107,13 @@ typedef struct {
 } TenonWait;
 
 /* One turn of waiting. False once it has gone on for long enough to sleep. */
-static bool tenon_spin(TenonWait *wait) {
+static bool tenon_spin(TenonWait *wait, double yield_after) {
     tenon_pause();
     if (++wait->spins % TENON_SPINS_PER_LOOK)
         return true;
     double now = tenon_seconds();
     wait->since = wait->spins == TENON_SPINS_PER_LOOK ? now : wait->since;
-    if (now - wait->since > TENON_YIELD_SECONDS)
+    if (now - wait->since > yield_after)
         sched_yield();
     return now - wait->since < TENON_SLEEP_SECONDS;
 }
@@ -141,7 +142,7 @@ static void *tenon_work(void *argument) {
     for (TenonWait wait = {0, 0}; !atomic_load_explicit(&pool->is_stopping, memory_order_relaxed);) {
         if (tenon_units_left(atomic_load_explicit(&share->state, memory_order_relaxed)))
             tenon_help(pool, (int)(share - pool->shares), threads);
-        else if (tenon_spin(&wait))
+        else if (tenon_spin(&wait, TENON_YIELD_SECONDS))
             continue;
         else
             tenon_sleep(pool, share);
@@ -270,7 +271,7 @@ static void tenon_run_loop(TenonPool *pool, TenonFrame *frame, TenonTask *task, 
     for (int i = 0; i < threads; i++) {
         for (TenonWait wait = {0, 0};
              atomic_load_explicit(&pool->shares[i].state, memory_order_acquire) >= TENON_WORKING;)
-            tenon_spin(&wait);
+            tenon_spin(&wait, TENON_SLEEP_SECONDS);
         tenon_tell_sanitizer(__tsan_acquire, &pool->shares[i]);
     }
 }

@@ -12,7 +12,7 @@ from harness import assert_close
 
 CALLERS = Path(__file__).parent / "callers"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
-CHECKS = re.findall(r"^static void test_(\w+)", (CALLERS / "caller.c").read_text(), re.M)
+CHECKS = re.findall(r"^static void test_(\w+)", (CALLERS / "caller.c").read_text(), re.MULTILINE)
 
 DOUBLE = """
 @R.function
@@ -85,7 +85,7 @@ def test_ffi(model):
 
 def test_symbols_carry_the_prefix_or_a_key(model):
     for words in (["-D", "libmodel.so"], ["-g", "libmodel.a"]):
-        names = re.findall(r"^[0-9a-f]+ \w (\S+)$", call(model, "nm", "--defined-only", *words), re.M)
+        names = re.findall(r"^[0-9a-f]+ \w (\S+)$", call(model, "nm", "--defined-only", *words), re.MULTILINE)
         assert "model_main" in names
         assert all(re.fullmatch(r"model_\w+|__tvm_ffi_\w+|tenon_\w*[0-9a-f]{16}", name) for name in names), names
     assert "__tvm_ffi_" not in call(model, "nm", "libmodel.a")
@@ -253,8 +253,8 @@ def test_arguments_reach_a_library_for_aarch64(model):
 
 def test_the_manuals_examples(tenon):
     manual = (Path(__file__).parents[2] / "docs" / "c-interface.md").read_text()
-    tenon.build(re.findall(r"```python\n(.*?)```", manual, re.S)[0], name="libmodel.a")
-    examples = re.findall(r"```c\n(.*?)```", manual, re.S)
+    tenon.build(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], name="libmodel.a")
+    examples = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
     assert len(examples) == 2
     for source in examples:
         printed = call(tenon, link(tenon, "example", tenon.write(source, "main.c"), "libmodel.a"))
