@@ -3,18 +3,13 @@
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-
-sys.dont_write_bytecode = True
-pytest.register_assert_rewrite("harness.arrays")
-
-from harness.case_file import CaseFile  # noqa: E402
-from harness.command import SETUP, Setup, Tenon  # noqa: E402
+from harness.case_file import CaseFile
+from harness.command import SETUP, Setup, Tenon
 
 TESTS = Path(__file__).resolve().parent
 

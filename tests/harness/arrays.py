@@ -32,7 +32,8 @@ def assert_close(got: Any, wanted: Any, rtol: float = TOLERANCE[0], atol: float 
     """The same shape, dtype and values. A plain Python number or list is compared in the dtype of `got`."""
     __tracebackhide__ = True
     wanted = np.asarray(wanted) if isinstance(wanted, np.ndarray | np.generic) else np.asarray(wanted, got.dtype)
-    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    have, want = (f"{array.dtype}{list(array.shape)}" for array in (got, wanted))
+    assert have == want, f"got {have}, wanted {want}"
     if wanted.dtype.kind == "f":
         np.testing.assert_allclose(got.astype("float64"), wanted.astype("float64"), rtol, atol, equal_nan=True)
     else:
