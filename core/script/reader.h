@@ -178,7 +178,7 @@ typedef struct {
     Function *function;
     Body *body;
     Run *run;
-    const Syntax *suite;
+    const Syntax *suite; /* Where the names that are bound now end. */
     Dialect dialect;
     int depth, calls;
     struct Builder *builder; /* Inside `R.emit_te`. */
@@ -378,7 +378,10 @@ typedef Object (*Binder)(Reader *reader, const Syntax *name, Object value);
 /* Unpacks the value into the target, in the place's scope. `bind` may be NULL. */
 void assign(Reader *reader, const Syntax *target, Object value, Binder bind);
 void execute(Reader *reader, const Syntax *statement);
+
+/* A suite may be NULL. The names that a branch binds last to the end of the suite around it. */
 void execute_suite(Reader *reader, const Syntax *suite);
+void execute_branch(Reader *reader, const Syntax *suite);
 void execute_return(Reader *reader, const Syntax *statement);
 _Noreturn void execute_refuse(Reader *reader, const Syntax *statement);
 

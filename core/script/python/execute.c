@@ -90,7 +90,7 @@ static void execute_python(Reader *reader, const Syntax *statement) {
         Object old = evaluate(reader, parts[0]), operand = evaluate_operand(reader, parts[1]);
         assign(reader, parts[0], relax_settle(reader, operate_binary(reader, statement->token, old, operand)), NULL);
     } else if (statement->kind == SYNTAX_IF) {
-        execute_suite(reader, parts[as_truth(reader, evaluate(reader, parts[0])) ? 1 : 2]);
+        execute_branch(reader, parts[as_truth(reader, evaluate(reader, parts[0])) ? 1 : 2]);
     } else if (statement->kind == SYNTAX_FOR) {
         execute_loop(reader, statement);
     } else if (statement->kind == SYNTAX_EXPRESSION) {
@@ -151,11 +151,10 @@ static void execute_attempted(Reader *reader, void *statement) {
     execute(reader, statement);
 }
 
-void execute_suite(Reader *reader, const Syntax *suite) {
+void execute_branch(Reader *reader, const Syntax *suite) {
     Place *place = &reader->place;
-    const Syntax *outer = place->suite;
     bool recovers = place->function && place->run && place->run->definition == place->function->syntax;
-    place->suite = suite;
+
     reader_descend(reader);
     for (size_t i = 0; suite && i < suite->count && !has_returned(reader); i++) {
         if (!recovers) {
@@ -167,5 +166,11 @@ void execute_suite(Reader *reader, const Syntax *suite) {
         }
     }
     place->depth--;
-    place->suite = outer;
+}
+
+void execute_suite(Reader *reader, const Syntax *suite) {
+    const Syntax *outer = reader->place.suite;
+    reader->place.suite = suite;
+    execute_branch(reader, suite);
+    reader->place.suite = outer;
 }

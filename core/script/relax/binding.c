@@ -251,7 +251,7 @@ static void execute_if(Reader *reader, const Syntax *statement) {
     Context *context = reader->context;
     Object test = evaluate_operand(reader, statement->children[0]);
     if (test.kind != OBJECT_NODE) {
-        execute_suite(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
+        execute_branch(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
         return;
     }
     if (!statement->children[2] || reader->place.body->role == BODY_DATAFLOW)

@@ -89,7 +89,7 @@ void tir_assert(Reader *reader, Object condition, Object message) {
 static void execute_if(Reader *reader, const Syntax *statement) {
     Object test = evaluate(reader, statement->children[0]);
     if (test.kind != OBJECT_NODE && test.kind != OBJECT_LOCAL) {
-        execute_suite(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
+        execute_branch(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
         return;
     }
     Node *condition = as_condition(reader, test);

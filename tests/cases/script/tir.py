@@ -85,8 +85,8 @@ class Locals:
             a, b = b, a + b
         A[3] = a
         A[4] = b
-        total: T.int32
-        total = 0
+        if 2 > 1:
+            total = 0
         for i, j in T.grid(2, (1, 2)):
             if 0 < j < 3:
                 total += j
