@@ -43,21 +43,28 @@ static Node *at_origin(Context *context, const Node *stage, Node *address) {
     return simplify(context, address);
 }
 
-/* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
-static void note_start(Kernel *kernel, Operand *operand, const Value *reader, Node *address) {
-    Context *context = kernel->graph->context;
+/* The least address of a load if that is its first and has a plain form, or else 0. */
+static Node *first_address(Context *context, const Value *reader, const Value *source, Node *address) {
     Node *zero = make_index(context, 0);
-    if (!operand->start) {
-        bool may_be_late = bounds_of(context, address).low > 0 || value_size(context, operand->value)->variables;
-        bool is_plain = !reader->constant && !reader->irregular && !address->summary;
-        operand->start = may_be_late && is_plain ? at_origin(context, reader->stage, address) : zero;
-        if (node_collect(context, operand->start, NODE_FLOOR_DIVIDE).count ||
-            node_collect(context, operand->start, NODE_FLOOR_MODULO).count ||
-            bounds_of(context, operand->start).low < 0)
-            operand->start = zero;
-    }
-    if (operand->start != zero && !prove(context, make_binary(context, NODE_GREATER_EQUAL, address, operand->start)))
-        operand->start = zero;
+    bool may_be_late = bounds_of(context, address).low > 0 || value_size(context, source)->variables;
+    if (!may_be_late || reader->constant || reader->irregular || address->summary)
+        return zero;
+    Node *first = at_origin(context, reader->stage, address);
+    bool divides =
+        node_collect(context, first, NODE_FLOOR_DIVIDE).count || node_collect(context, first, NODE_FLOOR_MODULO).count;
+    return !divides && bounds_of(context, first).low >= 0 &&
+                   prove(context, make_binary(context, NODE_GREATER_EQUAL, address, first))
+               ? first
+               : zero;
+}
+
+/* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
+static void note_start(Context *context, Operand *operand, const Value *reader, Node *address) {
+    if (node_is_integer(operand->start, 0))
+        return;
+    Node *first = first_address(context, reader, operand->value, address);
+    first = operand->start ? simplify(context, make_binary(context, NODE_MINIMUM, first, operand->start)) : first;
+    operand->start = first->kind == NODE_MINIMUM ? make_index(context, 0) : first;
 }
 
 static void add_inputs(Kernel *kernel, const Value *member) {
@@ -66,7 +73,7 @@ static void add_inputs(Kernel *kernel, const Value *member) {
     LIST_FOR_EACH (load, &loads) {
         Value *source = graph_source(kernel->graph, *load);
         Operand *operand = find_operand(kernel, source);
-        note_start(kernel, operand ? operand : add_operand(kernel, source, value_size(context, source)), member,
+        note_start(context, operand ? operand : add_operand(kernel, source, value_size(context, source)), member,
                    address_of(*load));
     }
 }

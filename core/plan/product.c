@@ -49,6 +49,7 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
 typedef struct {
     double rows, vectors, batches, depth;
     bool rows_known;
+    bool is_plain_sum; /* One loop of known length, in which LLVM can do without a spare register. */
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
@@ -67,6 +68,8 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
     /* A narrower last panel is a second copy of the code. */
     if (spare > 0)
         time = 1.02 * (time + step_time(tile.rows, spare));
+    if (!problem->rows_known && tile.rows & (tile.rows - 1))
+        time *= 1.05;
     if (tile.rows == 1 && problem->rows > 1)
         time *= 2;
     if (problem->depth * tile.vectors * machine->vector_bytes > machine->level2_bytes * 0.75 && strips > 1)
@@ -78,10 +81,11 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
 }
 
 static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
-    /* Lengths and batches are mostly multiples of a power of two. */
-    if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows & (tile.rows - 1)))
+    /* Lengths and batches are mostly even, and may be small. */
+    if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows % 2))
         return false;
-    return tile.rows <= problem->rows && (tile.rows + 1) * tile.vectors + 1 <= machine->vector_registers;
+    return tile.rows <= problem->rows &&
+           (tile.rows + 1) * tile.vectors + 2 - problem->is_plain_sum <= machine->vector_registers;
 }
 
 static Problem describe(Context *context, const Machine *machine, const Node *stage, const Product *product) {
@@ -91,6 +95,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
     problem.batches = estimate_points(context, stage_axes(stage), NULL, true) / problem.rows / columns;
     problem.depth = estimate_points(context, product->reduce->operands[REDUCE_AXES], NULL, true);
+    const Node *axes = product->reduce->operands[REDUCE_AXES];
+    problem.is_plain_sum = axes->count == 1 && axis_extent(axes->operands[0])->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =
         loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;

@@ -64,7 +64,7 @@ static void choose_reduction_tile(Schedule *schedule) {
     } else {
         /* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
         if (schedule->reduce->operands[REDUCE_AXES]->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
-            choose_rows(schedule, WINDOW_ROWS);
+            choose_rows(schedule, schedule->machine->vector_registers > 16 ? WINDOW_ROWS : WINDOW_ROWS - 1);
         schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
     }
 }
