@@ -59,17 +59,6 @@ Node *emit_fields(Emitter *emitter, Node *tuple) {
     return make_node(context, NODE_TUPLE, fields, type->count);
 }
 
-Node *within_bounds(Context *context, Node *value, const Node *variable) {
-    Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
-    Node *condition = make_bool(context, true);
-    if (low)
-        condition = make_binary(context, NODE_LESS_EQUAL, make_cast(context, value->dtype, low), value);
-    if (end)
-        condition =
-            make_and(context, condition, make_binary(context, NODE_LESS, value, make_cast(context, value->dtype, end)));
-    return condition;
-}
-
 /* Values */
 
 static Scope scope_open(Emitter *emitter, Node *function, const Scope *caller) {

@@ -41,9 +41,6 @@ Node *emit_variable(Emitter *emitter, NodeKind definition, const char *name, Nod
 Node *emit_fields(Emitter *emitter, Node *tuple);
 Node *emit_sizes(Emitter *emitter, Node *shape);
 
-/* A condition that holds if the value lies within the variable's bounds. */
-Node *within_bounds(Context *context, Node *value, const Node *variable);
-
 /* Emits the INVOKE for an APPLY of `call_tir`, `call_tir_inplace`, `vm.call_tir_dyn` or a PrimFunc's GLOBAL, and
  * returns its value. NULL for any other APPLY. */
 Node *emit_kernel_call(Emitter *emitter, Node *call, const char *name);

@@ -49,6 +49,17 @@ Node *private_copy(Context *context, const Node *function) {
     return node_rebuild(context, &model, function->operands, function->count);
 }
 
+Node *within_bounds(Context *context, Node *value, const Node *variable) {
+    Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
+    Node *condition = make_bool(context, true);
+    if (low)
+        condition = make_binary(context, NODE_LESS_EQUAL, make_cast(context, value->dtype, low), value);
+    if (end)
+        condition =
+            make_and(context, condition, make_binary(context, NODE_LESS, value, make_cast(context, value->dtype, end)));
+    return condition;
+}
+
 bool type_fits(Context *context, const Node *type, const Node *pattern) {
     if (pattern == type || pattern->kind == NODE_ANY_TYPE || pattern->kind == NODE_FUNCTION_TYPE)
         return true;

@@ -24,6 +24,9 @@ Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *g
 /* The same function, but private. */
 Node *private_copy(Context *context, const Node *function);
 
+/* A condition that holds if the value lies within the variable's bounds. */
+Node *within_bounds(Context *context, Node *value, const Node *variable);
+
 /* Whether every value of `type` is certain to be one of `pattern`. */
 bool type_fits(Context *context, const Node *type, const Node *pattern);
 

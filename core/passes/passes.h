@@ -44,14 +44,14 @@ Node *lower_runtime_builtins(Context *context, Node *module);
 
 typedef enum {
     RAISE_LOOPS, /* Plain PrimFuncs become stages. */
-    KEEP_LOOPS,  /* PrimFuncs stay as they are written: for --checked and -g. */
+    KEEP_LOOPS,  /* PrimFuncs stay as they are written: for --plain, --checked and -g. */
 } Raising;
 
 /* In the result, a BODY's statements are:
  *   - INVOKE and ASSERT;
  *   - MATCH_CAST, which may define sizes;
- *   - BIND of a scalar expression, a TUPLE, SHAPE or FIELD, a CONDITIONAL, or an APPLY of a GLOBAL Relax function, of
- *     an EXTERN or of an operator that has no stages. No variable is bound to another variable or to a CONSTANT.
+ *   - BIND of a scalar expression, a FIELD, a CONDITIONAL, or an APPLY of an EXTERN, of an operator that has no stages,
+ *     or of a Relax function that was not inlined. No variable is bound to another, or to a CONSTANT or TUPLE.
  * Every definition is a FUNCTION, or a PRIM_FUNC that another PRIM_FUNC calls. Private ones that nothing reaches are
  * gone, and so are pure bindings that nothing uses. */
 Node *to_kernel_form(Context *context, Node *module, Raising raising);

@@ -1,10 +1,11 @@
 /* Simplifies a function's expressions for people to read. Each loop's and block's variable is given its bounds, and an
  * expression takes its canonical form only where that is shorter than what was written. */
-#include "core/passes/kernel_form.h"
+#include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
+#include "core/passes/module.h"
 
 typedef struct {
     Context *context;
