@@ -47,7 +47,7 @@ static const OpaqueRow ROWS[] = {
     {"start_profile_intrinsic", "void"},
     {"end_profile_intrinsic", "void"},
     {"print_buffer", "void"},
-    {"masked_store", "void"},
+
     {"comm_reducer", "void"},
     {"index_map", "void"},
     {"target", "void"},
@@ -64,7 +64,7 @@ static const OpaqueRow ROWS[] = {
     {"vectorhigh", "#0"},
     {"vectorcombine", "#0"},
     {"get_active_lane_mask", "#0"},
-    {"masked_load", "#0"},
+
     {"tvm_struct_get", "#3"},
     {"tvm_thread_invariant", "=0"},
     {"tvm_warp_shuffle", "=1"},

@@ -161,7 +161,7 @@ static void read_found(Reader *reader, void *state) {
 static void read_file(Reader *reader, void *state) {
     File *file = state;
     Diagnostics *diagnostics = reader->context->diagnostics;
-    reader->text = file->input->text.data ? file->input->text : file_read(diagnostics, file->input->path);
+    reader->text = file->input->text.data ? file->input->text : format_read_script(diagnostics, file->input->path);
     require_text(diagnostics, file->input->path, reader->text);
     reader->context->location = file->start = diagnostics_add_source(diagnostics, file->input->path, reader->text);
     file->tree = syntax_parse_file(reader->context, reader->text, file->start);

@@ -216,6 +216,18 @@ static Object call_vstore(Call *call) {
     return NONE_OBJECT;
 }
 
+/* `T.masked_load(dtype, buffer, indices..., mask)` and `T.masked_store(buffer, value, indices..., mask)` */
+static Object call_masked(Call *call) {
+    Object indices = call->rest;
+    if (!indices.count)
+        CALL_FAIL(call, "%s needs a mask after its indices", call->path->name);
+    Object mask = indices.items[--indices.count];
+    if (call->variant == NODE_LOAD)
+        return masked_element(call, call->arguments[1], indices, 1, mask);
+    buffer_store(call->reader, masked_element(call, call->arguments[0], indices, 1, mask), call->arguments[1]);
+    return NONE_OBJECT;
+}
+
 static Object call_raw_load(Call *call) {
     const Object *given = call->arguments;
     Node *buffer = flat_buffer(call->reader, given[1], dtype_element(as_dtype(call->reader, given[0])), 1);
@@ -265,6 +277,8 @@ const Builtin ACCESS_BUILTINS[] = {
     {"T.Buffer.access_ptr", "self access_mask | ptr_type content_lanes offset extent", call_access_ptr, 0},
     {"T.BufferLoad", "buffer indices | dtype predicate", call_vload, 0},
     {"T.buffer_store", "buffer value indices | predicate", call_vstore, 1},
+    {"T.masked_load", "dtype buffer *", call_masked, NODE_LOAD},
+    {"T.masked_store", "buffer value *", call_masked, NODE_STORE},
     {"T.load", "dtype var index | predicate", call_raw_load, 0},
     {"T.store", "var index value | predicate", call_raw_store, 2},
     {0},

@@ -70,6 +70,22 @@ def ramped(A: T.Buffer((2, 16)), B: T.Buffer(8)):
     B[T.Ramp(4, 1, 4)] = A[0, T.Ramp(0, 1, 4)]
 
 
+# same: predicated masked
+# after: none masked masked
+# part: masked
+# run: masked(np.int32([1, 2, 3]), np.int32([9, 9, 9, 9]), 2) -> ..., [1, 2, 0, 9]
+@T.prim_func
+def predicated(A: T.Buffer(3, "int32"), B: T.Buffer(4, "int32"), n: T.int32):
+    lanes = T.meta_var(T.Ramp(0, 1, 4))
+    B.vstore([lanes], A.vload([lanes], predicate=lanes < n), predicate=lanes < 3)
+
+
+@T.prim_func
+def masked(A: T.Buffer(3, "int32"), B: T.Buffer(4, "int32"), n: T.int32):
+    lanes = T.meta_var(T.Ramp(0, 1, 4))
+    T.evaluate(T.masked_store(B, T.masked_load("int32x4", A, lanes, lanes < n), lanes, lanes < 3))
+
+
 # part: Locals
 # run: main(np.int32([3, 10, 0, 0, 0, 0])) -> [10, 3, 3, 55, 89, 6]
 # run: limits(np.zeros(4, "int64"), np.zeros(2, "float32")) -> [-128, 65535, -1, 40], [-65504.0, -inf]
