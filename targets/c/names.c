@@ -10,7 +10,7 @@
 
 /* Families of macros in the headers of C and POSIX, and Tenon's own names. */
 static const char *const RESERVED_PREFIXES[] = {"F_",  "L_",   "M_",     "O_",     "P_",    "R_OK",
-                                                "S_",  "W_OK", "X_OK",   "d_",     "rint", "sa_",
+                                                "S_",  "W_OK", "X_OK",   "d_",     "rint",  "sa_",
                                                 "si_", "st_",  "sched_", "sigev_", "tenon", "Tenon"};
 
 const char *c_identifier(Arena *arena, const char *name, const char *fallback) {
@@ -81,7 +81,8 @@ static bool is_reserved(const char *name) {
 
 Local *c_declare(Writer *writer, const Node *variable) {
     Arena *arena = writer->context->arena;
-    const char *stem = c_identifier(arena, variable->name, "t"), *name = stem;
+    const char *stem = c_identifier(arena, variable->name, variable->dtype.code == TYPE_HANDLE ? "buffer" : "t"),
+               *name = stem;
     if (is_reserved(stem))
         name = stem = text_format(arena, "v%s_", stem);
     /* The last number given to a stem is remembered, so that finding a free name takes no search. */

@@ -112,7 +112,9 @@ void emit_allocation(Emitter *emitter, Node *buffer) {
     const Backend *backend = emitter->backend;
     const Node *pointer = buffer->operands[BUFFER_DATA];
     LLVMValueRef place = backend->allocate ? backend->allocate(backend->state, emitter->builder, buffer) : NULL;
-    if (!place && !(place = map_get(&emitter->places, pointer))) {
+    if (!place)
+        place = map_get(&emitter->places, pointer);
+    if (!place) {
         place = reserve_stack(emitter, buffer);
         map_put(&emitter->places, pointer, place);
     }

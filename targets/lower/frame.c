@@ -158,8 +158,9 @@ static Node *lower_call(void *state, Node *node) {
 Node *lower_calls(const UnitLowering *unit, Node *function) {
     Context *context = unit->context;
     const Node *type = function->operands[FUNCTION_RESULT];
+    DataType dtype = type ? type->dtype : DTYPE_VOID;
     Calls calls = {unit, NULL};
-    if (type && !dtype_is_void(type->dtype)) {
+    if (!dtype_is_void(dtype)) {
         NodeList parameters = {0};
         calls.result = make_pointer(context, "result", DTYPE_INDEX, SCOPE_WORDS);
         append_operands(context, &parameters, function->operands[FUNCTION_PARAMETERS]);
@@ -168,7 +169,7 @@ Node *lower_calls(const UnitLowering *unit, Node *function) {
             node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
     }
     Node *body = lower_each(context, function->operands[FUNCTION_BODY], lower_call, &calls);
-    Node *ending = lower_return(&calls, calls.result ? make_integer(context, type->dtype, 0) : NULL);
+    Node *ending = lower_return(&calls, calls.result ? make_integer(context, dtype, 0) : NULL);
     return node_with(context, function, FUNCTION_BODY, make_sequence(context, NODES(body, ending)));
 }
 

@@ -127,8 +127,8 @@ static Node *compute_wide(void *state, Node *node) {
         return node;
     if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_NEXTAFTER)
         return next_after(narrowing, node->operands[0], node->operands[1]);
-    Node *operands[3];
-    for (size_t i = 0; i < node->count; i++)
+    Node *operands[3] = {widen(narrowing, node->operands[0])};
+    for (size_t i = 1; i < node->count; i++)
         operands[i] = widen(narrowing, node->operands[i]);
     DataType dtype = is_narrow(node->dtype) ? operands[0]->dtype : node->dtype;
     return convert(narrowing, node->dtype, node_create(context, node->kind, dtype, node->value, operands, node->count));

@@ -11,7 +11,7 @@ import pytest
 from harness import Random, assert_close
 
 CASES = Path(__file__).parents[1] / "cases" / "codegen"
-COMPILERS = [name for name in ["gcc", "clang", "clang-19"] if shutil.which(name)]
+COMPILERS = {"gcc": shutil.which("gcc"), "clang": shutil.which("clang") or shutil.which("clang-19")}
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 SUBROUTINE = """
@@ -46,11 +46,12 @@ def emit(tenon, script, kind, *options):
     return (tenon.folder / f"model.{kind}").read_text()
 
 
-def compile_strictly(tenon, level):
-    assert COMPILERS
-    for compiler in COMPILERS:
-        command = [compiler, *STRICT, level, "-fPIC", "-shared", "model.c", "-o", "libmodel.so", "-lm"]
-        subprocess.run(command, cwd=tenon.folder, check=True)
+def compile_strictly(tenon, *options, compiler="cc"):
+    subprocess.run([compiler, *STRICT, "model.c", *options], cwd=tenon.folder, check=True)
+
+
+def library_from_c(tenon):
+    compile_strictly(tenon, "-fPIC", "-shared", "-o", "libmodel.so", "-lm")
     return tenon.folder / "libmodel.so"
 
 
@@ -61,14 +62,16 @@ def test_c_declares_and_defines_its_functions(tenon):
     assert source.count("subroutine(") == 3
     assert "((float*)TVMBackendAllocWorkspace(" in source
     x = Random()(256)
-    assert_close(tenon.run(compile_strictly(tenon, "-O0"), x)[0], np.append(np.float32(7), x[-2::-1]))
+    assert_close(tenon.run(library_from_c(tenon), x)[0], np.append(np.float32(7), x[-2::-1]))
 
 
 @pytest.mark.parametrize("case", ["calls.py", "loops.py"])
-def test_c_has_no_warnings(tenon, case):
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_c_has_no_warnings(tenon, case, compiler):
+    if not COMPILERS[compiler]:
+        pytest.skip(f"{compiler} is not installed")
     emit(tenon, CASES / case, "c")
-    for compiler in COMPILERS:
-        subprocess.run([compiler, *STRICT, "-fsyntax-only", "model.c"], cwd=tenon.folder, check=True)
+    compile_strictly(tenon, "-fsyntax-only", compiler=COMPILERS[compiler])
 
 
 def test_names_cannot_break_c(tenon):
@@ -77,7 +80,7 @@ def test_names_cannot_break_c(tenon):
     script += "".join(f"    {name} = A[0] + {number}.5\n" for number, name in enumerate(names))
     script += f"    A[0] = T.floor(T.max({' + '.join(names[:-1])}, A[0]))\n"
     emit(tenon, script, "c")
-    assert_close(tenon.run(compile_strictly(tenon, "-O0"), np.zeros(1, "float32"), entry="free")[0], [72])
+    assert_close(tenon.run(library_from_c(tenon), np.zeros(1, "float32"), entry="free")[0], [72])
 
 
 def test_c_rounds_and_reinterprets(tenon):
