@@ -13,6 +13,9 @@
 #include "core/ir/make.h"
 #include "core/operators/operator.h"
 
+/* A size nested more deeply is replaced by a new one, so that sizes do not grow along a chain of operators. */
+enum { DEEPEST_SIZE = 32 };
+
 struct Builder {
     Context *context;
     const Operator *row; /* NULL outside the operator table. */

@@ -20,7 +20,7 @@ static Step *last_step(const Draft *draft) {
 Builder *builder_create(Context *context) {
     Builder *builder = ARENA_NEW(context->arena, Builder, 1);
     *builder = (Builder){.context = context, .draft = ARENA_NEW(context->arena, Draft, 1)};
-    builder->draft->storage_of.arena = context->arena;
+    builder->draft->storage_of.arena = builder->draft->size_names.arena = context->arena;
     builder->draft->host = add_step(builder, STEP_HOST);
     return builder;
 }
@@ -132,6 +132,19 @@ Node *draft_input_shape(Builder *builder, Node *variable, int rank) {
     return shape;
 }
 
+static Node *shallow_shape(Builder *builder, Node *shape) {
+    Map *names = &builder->draft->size_names;
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *size = shape->operands[i];
+        if (size->depth <= DEEPEST_SIZE)
+            continue;
+        if (!map_get(names, size))
+            map_put(names, size, builder_name_size(builder, size));
+        shape = node_with(builder->context, shape, i, map_get(names, size));
+    }
+    return shape;
+}
+
 Node *builder_input(Builder *builder, Node *value) {
     Context *context = builder->context;
     Node *type = type_of(context, value), *inner = value;
@@ -147,7 +160,7 @@ Node *builder_input(Builder *builder, Node *value) {
             shape = sizes_for(builder, type->operands[0], type->value.integer);
             value = match_cast(builder, value, make_tensor_type(context, type->dtype, shape));
         }
-        inner = make_buffer(context, name, type->dtype, index_shape(builder, shape));
+        inner = make_buffer(context, name, type->dtype, shallow_shape(builder, index_shape(builder, shape)));
     }
     Storage *storage = draft_add_storage(builder, inner);
     storage->outer = value;

@@ -41,6 +41,7 @@ typedef struct Draft {
     LIST(Construct) constructs;
 
     NodeList new_sizes;       /* Sizes that mean nothing outside the call. */
+    Map size_names;           /* Those that stand for deeply nested ones. */
     NodeList shape_variables; /* Pairs: a shape variable of unknown values, and the SHAPE of new sizes for it. */
 } Draft;
 

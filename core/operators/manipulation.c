@@ -254,8 +254,10 @@ static Node *build_concat(Builder *builder) {
     Node *sizes = require_alike(builder, tensors, (int)axis);
     Node **starts = ARENA_NEW(context->arena, Node *, tensors->count + 1);
     starts[0] = INDEX(0);
-    for (size_t i = 0; i < tensors->count; i++)
-        starts[i + 1] = simplify(context, PLUS(starts[i], size_of(tensors->operands[i], (int)axis)));
+    for (size_t i = 0; i < tensors->count; i++) {
+        Node *end = simplify(context, PLUS(starts[i], size_of(tensors->operands[i], (int)axis)));
+        starts[i + 1] = end->depth > DEEPEST_SIZE ? builder_name_size(builder, end) : end;
+    }
     Node *axes = builder_axes(builder, node_with(context, sizes, axis, starts[tensors->count]));
     Piece *pieces = ARENA_NEW(context->arena, Piece, tensors->count);
     for (size_t i = 0; i < tensors->count; i++) {

@@ -224,6 +224,13 @@ def test_bfloat16_accumulates_in_float32(tenon):
     check(tenon, cases, {"a": np.ones(1024, "float32")})
 
 
+def test_sizes_do_not_grow_along_a_chain(tenon):
+    chain = "    x = R.strided_slice(x, [0], [1], [-1])\n" * 40
+    script = tenon.write(f'@R.function\ndef main(x: R.Tensor(("n",), "int64")):\n{chain}    return x + x\n')
+    assert len(tenon("opt", script).stdout) < 1_000_000
+    assert_close(tenon.run(tenon.build(script), np.arange(83))[0], [80, 82, 84])
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_row_has_a_case(family):
     manual = (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
