@@ -171,8 +171,8 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     Node *extent = axis_extent(schedule->column_axis),
          *length = simplify(context, make_subtract(context, extent, start));
     if (length->kind == NODE_INTEGER) {
-        bool may_step_back =
-            !stage_plan(schedule->stage, PLAN_PANEL) && bounds_of(context, start).low >= schedule->lanes;
+        /* Another panel's code may sum in another order, and two threads must not store different values. */
+        bool may_step_back = !schedule->reduce && bounds_of(context, start).low >= schedule->lanes;
         Runs runs = static_runs(schedule, start, length->value.integer, may_step_back);
         return emit_tile(schedule, first_row, &runs);
     }

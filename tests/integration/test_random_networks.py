@@ -1,0 +1,119 @@
+"""Random networks, large enough for tiles, packing, Winograd and row kernels, give what their `--plain` builds give.
+
+TENON_TEST_NETWORKS is their number, or a range of seeds such as `100..200`.
+"""
+
+import os
+import random
+
+import numpy as np
+import pytest
+from harness import assert_close
+
+FIRST, _, END = os.environ.get("TENON_TEST_NETWORKS", "8").rpartition("..")
+
+
+class Network:
+    """A chain of layers on `x`. Each keeps its values near 1, so that one tolerance serves."""
+
+    def __init__(self, seed):
+        self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
+        self.pick = self.random.choice
+        self.lines, self.weights = [], {}
+        self.binds = self.random.random() < 0.8
+        self.width = self.pick([3, 16, 24, 40, 64, 70])
+        self.is_image = seed % 2 == 0
+        batch = self.pick([1, 1, 2, "n"])
+        if self.is_image:
+            self.input = [batch, self.width, self.pick([7, 14, 19, 32, "m"]), self.pick([5, 14, 28, 33])]
+            layers = [self.convolution] * 3 + [self.depthwise, self.pool, self.excite, self.join, self.upsample]
+        else:
+            self.input = [batch, self.pick([1, 9, 50, 130, "m"]), self.width]
+            layers = [self.linear, self.norm, self.attention, self.gate]
+        for _ in range(self.random.randint(2, 5)):
+            self.pick(layers)()
+
+    def assign(self, expression, name="x"):
+        self.lines.append(f"{name} = {expression}")
+
+    def weight(self, *shape, fan_in=1):
+        name = f"w{len(self.weights)}"
+        self.weights[name] = (self.numbers.standard_normal(shape) / np.sqrt(fan_in)).astype("float32")
+        return name
+
+    def activated(self, expression):
+        return self.pick(["{}", "R.nn.relu({})", "R.nn.gelu({})", "R.tanh({})"]).format(expression)
+
+    def convolve(self, filters, size, groups=1, stride=1, dilation=1):
+        inputs = self.width // groups
+        weight = self.weight(filters, inputs, size, size, fan_in=inputs * size * size)
+        options = f"strides={stride}, padding={dilation * (size // 2)}, dilation={dilation}, groups={groups}"
+        return self.activated(f"R.nn.conv2d(x, {weight}, {options}) + {self.weight(filters, 1, 1)}")
+
+    def convolution(self):
+        filters, groups = self.pick([self.width, 8, 32, 48, 66]), self.pick([1, 1, 1, 2])
+        groups = 1 if self.width % groups or filters % groups else groups
+        stride, dilation = self.pick([(1, 1)] * 4 + [(2, 1), (1, 2)])
+        residual = " + x" if filters == self.width and stride == 1 else ""
+        self.assign(self.convolve(filters, self.pick([1, 3, 3]), groups, stride, dilation) + residual)
+        self.width = filters
+
+    def depthwise(self):
+        self.assign(self.convolve(self.width, self.pick([3, 5, 7]), self.width, self.pick([1, 1, 2])))
+
+    def pool(self):
+        self.assign(f"R.nn.{self.pick(['max', 'avg'])}_pool2d(x, 3, strides={self.pick([1, 2])}, padding=1)")
+
+    def excite(self):
+        self.assign("x * R.sigmoid(R.mean(x, axis=[2, 3], keepdims=True))")
+
+    def join(self):
+        filters = self.pick([5, 16])
+        self.assign(f"R.concat((x, {self.convolve(filters, 1)}), axis=1)")
+        self.width += filters
+
+    def upsample(self):
+        filters, size = self.pick([4, 20]), self.pick([2, 4])
+        weight = self.weight(self.width, filters, size, size, fan_in=self.width * size)
+        self.assign(f"R.nn.conv2d_transpose(x, {weight}, strides=2, padding={size // 2 - 1})")
+        self.width = filters
+
+    def project(self, width):
+        return f"R.matmul(x, R.permute_dims({self.weight(width, self.width, fan_in=self.width)}))"
+
+    def linear(self):
+        width = self.pick([7, 48, 100, 256])
+        self.assign(self.activated(f"{self.project(width)} + {self.weight(width)}"))
+        self.width = width
+
+    def norm(self):
+        self.assign(f"R.nn.layer_norm(x, {self.weight(self.width)}, {self.weight(self.width)}, axes=[-1], epsilon=0.1)")
+
+    def gate(self):
+        self.assign(f"x + R.nn.silu({self.project(self.width)}) * R.tanh({self.project(self.width)})")
+
+    def attention(self):
+        heads, size = self.pick([1, 3, 8]), self.pick([8, 20, 32])
+        for name, order in [("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])]:
+            self.assign(f"R.permute_dims(R.reshape({self.project(heads * size)}, (0, 0, {heads}, {size})), {order})", name)
+        self.assign('R.matmul(R.nn.softmax(R.matmul(q, k) * R.const(0.1, "float32")), v)')
+        self.assign(f"R.reshape(R.permute_dims(x, [0, 2, 1, 3]), (0, 0, {heads * size}))")
+        self.width = heads * size
+
+    def script(self):
+        shapes = {"x": tuple(self.input)} | {name: weight.shape for name, weight in self.weights.items()}
+        parameters = ", ".join(f'{name}: R.Tensor({shape}, "float32")' for name, shape in shapes.items())
+        return "\n    ".join([f"@R.function\ndef main({parameters}):", *self.lines, "return x\n"])
+
+
+@pytest.mark.parametrize("seed", range(int(FIRST or 0), int(END)))
+def test_tuned_equals_plain(tenon, seed):
+    network = Network(seed)
+    print(network.script())
+    tenon.environment["TENON_NUM_THREADS"] = "3"
+    bound, passed = (network.weights, []) if network.binds else ({}, network.weights.values())
+    tuned = tenon.build(network.script(), name="libtuned.so", weights=bound)
+    plain = tenon.build(network.script(), "--plain", name="libplain.so", weights=bound)
+    for sizes in [{"n": 3, "m": 37}, {"n": 1, "m": 2}][: 2 if {"n", "m"} & set(network.input) else 1]:
+        x = network.numbers.standard_normal([sizes.get(size, size) for size in network.input]).astype("float32")
+        assert_close(tenon.run(tuned, x, *passed)[0], tenon.run(plain, x, *passed)[0], rtol=1e-3, atol=1e-3)
