@@ -1,9 +1,10 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(Tenon VERSION 0.1.0 DESCRIPTION "Compiles TVMScript into plain native libraries" LANGUAGES C CXX)
 
 option(TENON_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 option(TENON_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TENON_FUZZ "Build the libFuzzer targets, with those sanitizers; this needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
@@ -13,7 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# Ninja starts `tenon` twice for each unit, so start-up time matters: it is linked statically and not as a PIE.
+# Ninja starts `tenon` twice for each batch of units, so start-up time matters: it is linked statically and not as a PIE.
 find_program(TENON_LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config REQUIRED)
 function(tenon_llvm_config result)
     execute_process(COMMAND ${TENON_LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
@@ -33,7 +34,12 @@ target_compile_definitions(tenon_options INTERFACE _GNU_SOURCE)
 # Contraction is off so that constants fold to the same bits on every build machine.
 target_compile_options(tenon_options INTERFACE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wvla -Wformat=2
     -Wstrict-prototypes -Wmissing-prototypes -Wundef $<$<BOOL:${TENON_WERROR}>:-Werror>)
-if(TENON_SANITIZE)
+# Inside a project that has no build type, the compiler should still be fast.
+target_compile_options(tenon_options INTERFACE $<$<CONFIG:>:-O2>)
+if(TENON_FUZZ)
+    target_compile_options(tenon_options INTERFACE -fsanitize=fuzzer-no-link)
+endif()
+if(TENON_SANITIZE OR TENON_FUZZ)
     target_compile_options(tenon_options INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all -g)
     target_link_options(tenon_options INTERFACE -fsanitize=address,undefined)
 endif()
@@ -47,7 +53,7 @@ function(tenon_layer name)
 endfunction()
 tenon_layer(core libxxhash.a libjansson.a m)
 tenon_layer(targets tenon_core ${llvm_libraries} libz.a libzstd.a)
-tenon_layer(store tenon_core libsqlite3.a)
+tenon_layer(store tenon_core libsqlite3.a pthread ${CMAKE_DL_LIBS})
 tenon_layer(graphgen tenon_store)
 tenon_layer(driver tenon_graphgen tenon_targets)
 target_include_directories(tenon_targets SYSTEM PRIVATE ${llvm_includes})
