@@ -167,7 +167,7 @@ static Precedence precedence_of(const Node *node) {
 
 /* Inside an expression a bare integer is an int32, unless it stands beside an int64 that is no literal. */
 static void print_operand(Printer *printer, Node *operand, const Node *beside, Precedence least) {
-    if (node_is(operand, NODE_INTEGER)) {
+    if (operand && operand->kind == NODE_INTEGER) {
         bool is_paired = beside && beside->kind != NODE_INTEGER;
         bool is_small = operand->value.integer == (int32_t)operand->value.integer;
         bool is_bare = (dtype_equal(operand->dtype, DTYPE_INT(32)) && (!beside || is_paired)) ||

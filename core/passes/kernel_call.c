@@ -493,7 +493,7 @@ Node *kernel_entry(Lowering *lowering, Node *global) {
             i < count ? make_variable(context, parameter->name, parameter->dtype) : new_size(context, parameter->name);
         add_arguments(&call, &scalar, 1);
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < call.arguments.count && i < count; i++) {
         const Node *parameter = call.parameters->operands[i];
         if (parameter->kind == NODE_BUFFER || parameter->dtype.code == TYPE_HANDLE)
             call.arguments.items[i] = entry_parameter(&call, parameter);

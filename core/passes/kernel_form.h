@@ -43,7 +43,7 @@ Node *emit_sizes(Emitter *emitter, Node *shape);
 
 /* Emits the INVOKE for an APPLY of `call_tir`, `call_tir_inplace`, `vm.call_tir_dyn` or a PrimFunc's GLOBAL, and
  * returns its value. NULL for any other APPLY. */
-Node *emit_kernel_call(Emitter *emitter, Node *call, const char *name);
+Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name);
 
 /* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
 Node *kernel_entry(Lowering *lowering, Node *global);

@@ -349,7 +349,7 @@ static void run_nest(Raiser *raiser, State *state, Node *statement) {
 }
 
 static void run_store(Raiser *raiser, State *state, const Node *store) {
-    Node *indices[MAXIMUM_RANK], *buffer = store->operands[STORE_BUFFER];
+    Node *indices[MAXIMUM_RANK] = {0}, *buffer = store->operands[STORE_BUFFER];
     for (size_t i = STORE_INDICES; i < store->count; i++)
         indices[i - STORE_INDICES] = translate_size(raiser, store->operands[i]);
     Node *value = translate(raiser, state, store->operands[STORE_VALUE]);

@@ -1,12 +1,12 @@
 """Raising never changes a result: random loop nests, most of them nearly plain, give what they give as written."""
 
-import os
 import random
 
 import numpy as np
 from harness import Random
+from harness.project import LONG
 
-FUNCTIONS = int(os.environ.get("TENON_RANDOM_NESTS", "40"))
+FUNCTIONS = 500 if LONG else 40
 SIGNATURE = 'A: T.Buffer((3, 3), "int32"), B: T.Buffer((3, 3), "int32"), C: T.Buffer((3,), "int32")'
 TEMPORARIES = ["M = T.alloc_buffer((3, 3), 'int32')", "S = T.alloc_buffer((1,), 'int32')"]
 CLEARING = ["for i, j in T.grid(3, 3):", "    M[i, j] = i - j", "S[0] = 2"]
