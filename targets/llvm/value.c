@@ -68,7 +68,7 @@ static LLVMValueRef emit_literal(const Emitter *emitter, const Node *node) {
 LLVMValueRef emit_splat(Emitter *emitter, LLVMValueRef scalar, int lanes) {
     LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
     LLVMValueRef first = LLVMBuildInsertElement(emitter->builder, empty, scalar, emit_int32(emitter, 0), "");
-    LLVMValueRef zeros = LLVMConstNull(emit_type(emitter, dtype_with_lanes(DTYPE_INT(32), lanes)));
+    LLVMValueRef zeros = LLVMConstNull(LLVMVectorType(LLVMInt32TypeInContext(emitter->llvm), (unsigned)lanes));
     return LLVMBuildShuffleVector(emitter->builder, first, empty, zeros, "");
 }
 

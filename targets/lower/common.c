@@ -80,6 +80,30 @@ bool body_leaves_by(Context *context, Node *body, NodeKind kind) {
     return !node_walk(context, body, find_exit, &kind);
 }
 
+typedef struct {
+    Arena *arena;
+    Map defined;
+    NodeList captured;
+} Captures;
+
+/* A definition is met before its uses. */
+static WalkStep find_capture(void *state, Node *node) {
+    Captures *captures = state;
+    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
+        map_put(&captures->defined, node->operands[0], node);
+    else if (node->kind == NODE_ALLOCATE)
+        map_put(&captures->defined, node->operands[0]->operands[BUFFER_DATA], node);
+    else if (node->kind == NODE_VARIABLE && !map_get(&captures->defined, node))
+        LIST_PUSH(captures->arena, &captures->captured, node);
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+NodeList statement_captures(Context *context, Node *statement) {
+    Captures captures = {context->arena, .defined.arena = context->arena};
+    node_walk(context, statement, find_capture, &captures);
+    return captures.captured;
+}
+
 Node *uniform_literal(Node *value) {
     if (value->kind == NODE_BROADCAST)
         value = value->operands[0];

@@ -18,6 +18,9 @@ bool is_statement(const Node *node);
 /* Whether a loop's body holds a RETURN, or a BREAK or CONTINUE of that loop, according to `kind`. */
 bool body_leaves_by(Context *context, Node *body, NodeKind kind);
 
+/* The variables that a statement with flat buffers uses and does not define, in the order of first use. */
+NodeList statement_captures(Context *context, Node *statement);
+
 /* The INTEGER or FLOAT that is in every lane, or NULL. */
 Node *uniform_literal(Node *value);
 

@@ -9,36 +9,17 @@ typedef struct {
     Map derived; /* The pointers into memory that has another pointer too. */
 } Outlining;
 
-typedef struct {
-    Arena *arena;
-    Map defined;
-    NodeList captured;
-} Captures;
-
-/* A definition is met before its uses. */
-static WalkStep find_capture(void *state, Node *node) {
-    Captures *captures = state;
-    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
-        map_put(&captures->defined, node->operands[0], node);
-    else if (node->kind == NODE_ALLOCATE)
-        map_put(&captures->defined, node->operands[0]->operands[BUFFER_DATA], node);
-    else if (node->kind == NODE_VARIABLE && !map_get(&captures->defined, node))
-        LIST_PUSH(captures->arena, &captures->captured, node);
-    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
-}
-
 /* The LIST of the variables that a statement uses and does not define, or NULL if one does not fit in a word. */
 static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *range) {
     Context *context = unit->context;
-    Captures captures = {context->arena, .defined.arena = context->arena};
-    map_put(&captures.defined, unit->frame, statement);
-    NODE_FOR_EACH (limit, range)
-        map_put(&captures.defined, *limit, statement);
-    node_walk(context, statement, find_capture, &captures);
-    LIST_FOR_EACH (variable, &captures.captured)
+    NodeList used = statement_captures(context, statement), captured = {0};
+    LIST_FOR_EACH (variable, &used) {
         if ((*variable)->dtype.lanes > 1)
             return NULL;
-    return make_list(context, captures.captured.items, captures.captured.count);
+        if (*variable != unit->frame && node_index_of(range, *variable) < 0)
+            LIST_PUSH(context->arena, &captured, *variable);
+    }
+    return make_list(context, captured.items, captured.count);
 }
 
 static WalkStep find_success(void *state, Node *node) {

@@ -8,6 +8,7 @@
 # run: by_name(np.array([9, 7], "float32")) -> [3, 3]
 # let: x = np.arange(8, dtype="int32")
 # run: vectors(x, np.zeros(8, "uint8")) -> [4, 5, 6, 7, 0, 1, 2, 3], [4, 0, 0, 0, 5, 0, 0, 0]
+# run: mixed_shuffle(x, 9) -> [2, 9, 0, 7, 9, 7, 6, 7]
 # run: two_types(np.array([1, 2], "float32")) -> [-1, -2]
 @I.ir_module
 class Module:
@@ -69,3 +70,8 @@ class Module:
     def by_name(A: T.Buffer((2,), "float32")):
         A[0] = T.call_intrin("float32", "tirx.sqrt", A[0])
         A[1] = T.Cast("float32", T.call_llvm_pure_intrin("int32", "llvm.ctpop.i32", T.Cast("int32", A[1])))
+
+    @T.prim_func
+    def mixed_shuffle(A: T.Buffer((8,), "int32"), x: T.int32):
+        A[0:4] = T.Shuffle([x, A[0:3], A[7]], [3, 0, 1, 4])
+        A[4:6] = T.Shuffle([x, A[7]], [0, 1])
