@@ -115,7 +115,9 @@ def compute(request, module_tenon):
         width = lanes[0] if lanes else 4
         shape = (-(-len(a) // width), width)
         out = np.zeros((2, len(rows), *shape), result)
-        out = module_tenon.run(library, np.resize(a, shape), np.resize(a if b is None else b, shape), out, entry=name)[2]
+        out = module_tenon.run(library, np.resize(a, shape), np.resize(a if b is None else b, shape), out, entry=name)[
+            2
+        ]
         return out.reshape(2, len(rows), -1)[:, :, : len(a)]
 
     with np.errstate(all="ignore"):

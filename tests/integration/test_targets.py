@@ -75,7 +75,21 @@ def test_c_has_no_warnings(tenon, case, compiler):
 
 
 def test_names_cannot_break_c(tenon):
-    names = ["int", "errno", "NAN", "frame", "floorf", "int32_t", "M_PI", "linux", "_Bool", "größe", "t", "t1", "unused"]
+    names = [
+        "int",
+        "errno",
+        "NAN",
+        "frame",
+        "floorf",
+        "int32_t",
+        "M_PI",
+        "linux",
+        "_Bool",
+        "größe",
+        "t",
+        "t1",
+        "unused",
+    ]
     script = "@T.prim_func\ndef free(A: T.Buffer((1,), 'float32')):\n"
     script += "".join(f"    {name} = A[0] + {number}.5\n" for number, name in enumerate(names))
     script += f"    A[0] = T.floor(T.max({' + '.join(names[:-1])}, A[0]))\n"
@@ -99,7 +113,9 @@ def test_c_rounds_and_reinterprets(tenon):
 
 
 def assembly(tenon, dtype, expression, triple, cpu):
-    return emit(tenon, ELEMENTWISE.format(dtype, expression), "asm", "--target", "llvm", "--triple", triple, "--cpu", cpu)
+    return emit(
+        tenon, ELEMENTWISE.format(dtype, expression), "asm", "--target", "llvm", "--triple", triple, "--cpu", cpu
+    )
 
 
 def test_a_clip_is_two_instructions(tenon):
