@@ -96,7 +96,7 @@ const char *array_type_text(Arena *arena, const Array *array) {
 }
 
 /* A float has the fewest digits that read back as the same value. */
-static void print_element(Text *out, const Array *array, size_t index) {
+void array_print_element(Text *out, const Array *array, size_t index) {
     if (array->dtype.code == TYPE_BOOL) {
         text_append(out, array_integer(array, index) ? "true" : "false");
     } else if (!dtype_is_float(array->dtype)) {
@@ -113,7 +113,7 @@ static void print_element(Text *out, const Array *array, size_t index) {
 
 static void print_part(Text *out, const Array *array, int axis, size_t index) {
     if (axis == array->rank) {
-        print_element(out, array, index);
+        array_print_element(out, array, index);
         return;
     }
     int64_t extent = array->shape[axis];

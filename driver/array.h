@@ -29,6 +29,7 @@ Array array_convert(Diagnostics *diagnostics, const Array *floats, DataType dtyp
 /* "float32[2, 3]", and the elements as nested lists with the middle of a large array left out. */
 const char *array_type_text(Arena *arena, const Array *array);
 const char *array_text(Arena *arena, const Array *array);
+void array_print_element(Text *out, const Array *array, size_t index);
 
 /* NumPy has no bfloat16: two-byte void elements are read as that, and it is written as float32. */
 Array npy_parse(Diagnostics *diagnostics, const char *path, Bytes file);

@@ -97,7 +97,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     LibraryVariant *variants = ARENA_NEW(context->arena, LibraryVariant, request->targets.count);
     Plan *plan = ARENA_NEW(context->arena, Plan, 1);
     plan->split = split_create(context, tenon_identity());
-    plan->library = (Library){request->prefix, request->is_shared, variants, .variant_count = request->targets.count};
+    plan->library = (Library){request->prefix, request->is_shared || command_option(request->command, OPTION_EXPORTS),
+                              variants, .variant_count = request->targets.count};
 
     Node *module = plan->source = script_read(context, &scripts).module;
     timeline_mark(timeline, "read");

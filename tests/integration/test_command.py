@@ -130,6 +130,32 @@ def test_results_are_printed(tenon, library, x_file):
     assert printed == "0: float64[2000] [0, 0.1, 0.2, ..., 199.7, 199.8, 199.9]\n"
 
 
+def test_expected_results(tenon, library):
+    def compare(got, wanted, *options, status):
+        np.save(tenon.folder / "got.npy", got)
+        np.save(tenon.folder / "wanted.npy", wanted)
+        done = tenon("run", library, "--entry", "same", "got.npy", "--expect", "wanted.npy", *options, status=status)
+        return done.stdout + done.stderr
+
+    special = np.float32([np.nan, np.inf, 1])
+    assert compare(special, special + np.float32(1e-5), status=0) == ""
+    assert "in 2 of 3 elements: [0] is nan, not 1" in compare(special, special[::-1].copy(), status=1)
+    assert "[1] is 1, not inf" in compare(special[[0, 2, 2]], special, status=1)
+    assert "in 2 of 6 elements: [1, 1] is 4, not 3" in compare(X, np.minimum(X, 3), status=1)
+    assert compare(X, np.minimum(X, 3), "--tolerance", "0.5,0.5", status=0) == ""
+    assert "differs" in compare(np.int64(2**60), np.int64(2**60 + 1), "--tolerance", "1,1", status=1)
+    assert "is float32[2, 3], but wanted.npy holds float32[3, 2]" in compare(X, X.T, status=1)
+    assert "has 1 result, but --expect gives 2" in compare(X, X, "--expect", "wanted.npy", status=1)
+    assert "two numbers" in compare(X, X, "--tolerance", "1", status=2)
+
+
+def test_a_static_library_can_export_what_a_shared_one_does(tenon):
+    archive = tenon.build(SCRIPT, "--exports", name="libmodel.a")
+    whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
+    subprocess.run(["cc", "-shared", *whole, "-lm", "-o", tenon.folder / "libown.so"], check=True)
+    assert_close(tenon.run(tenon.folder / "libown.so", X)[0], np.float32(220))
+
+
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_every_form_of_npy(tenon, library, version):
     for dtype in ["?", "i1", "u1", "<i2", ">u2", ">i4", "<u4", ">i8", "<u8", ">f2", "<f2", ">f4", ">f8"]:
