@@ -288,10 +288,10 @@ static void print_load(Printer *printer, const Node *load) {
         print_access(printer, load->operands[LOAD_BUFFER], indices, load->count - LOAD_INDICES);
         return;
     }
-    print_node(printer, load->operands[LOAD_BUFFER]);
-    print_items(printer, ".vload([", indices, load->count - LOAD_INDICES, "]");
-    print_keyword(printer, "predicate", load->operands[LOAD_MASK]);
-    PRINT(printer, ")");
+    PRINT(printer, "T.masked_load(\"%s\", ", dtype_name(load->dtype).text);
+    print_items(printer, "", &load->operands[LOAD_BUFFER], 1, ", ");
+    print_items(printer, "", indices, load->count - LOAD_INDICES, load->count > LOAD_INDICES ? ", " : "");
+    print_items(printer, "", &load->operands[LOAD_MASK], 1, ")");
 }
 
 Node *range_end(Context *context, Node *start, Node *extent) {

@@ -161,18 +161,23 @@ typedef struct {
     Context *context;
     const Kernel *kernel;
     Node *parameters;
-    NodeList arguments; /* A value for each parameter, NULL until it is known. */
+    Node **arguments; /* A value for each parameter, NULL until it is known. */
+    size_t given;     /* How many the script passes, which may be too many. */
     NodeList outputs, sources;
 } Call;
 
 static Call call_open(Emitter *emitter, const Node *global) {
     const Kernel *kernel = kernel_of(emitter->lowering, global);
-    return (Call){emitter, emitter->context, kernel, kernel->loops->operands[FUNCTION_PARAMETERS], {0}, {0}, {0}};
+    Node *parameters = kernel->loops->operands[FUNCTION_PARAMETERS];
+    return (Call){
+        emitter,   emitter->context, kernel, parameters, ARENA_NEW(emitter->context->arena, Node *, parameters->count),
+        .given = 0};
 }
 
 static void add_arguments(Call *call, Node *const *arguments, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(call->context->arena, &call->arguments, arguments[i]);
+    for (size_t i = 0; i < count; i++, call->given++)
+        if (call->given < call->kernel->declared_count)
+            call->arguments[call->given] = arguments[i];
 }
 
 static Node *new_size(Context *context, const char *name) {
@@ -210,7 +215,7 @@ static _Noreturn void refuse(const Call *call, size_t position, Node *type) {
 /* The tensor, with a dtype and a full shape. */
 static Node *check_tensor(Call *call, size_t position) {
     Context *context = call->context;
-    Node *buffer = call->parameters->operands[position], *tensor = call->arguments.items[position];
+    Node *buffer = call->parameters->operands[position], *tensor = call->arguments[position];
     Node *type = type_of(context, tensor), *shape = type_shape(type);
     int64_t rank = buffer_shape(buffer)->count;
     if (type->kind != NODE_ANY_TYPE &&
@@ -230,7 +235,7 @@ static bool is_narrowed(const Node *parameter, const Node *value) {
 
 static Node *check_scalar(Call *call, size_t position) {
     Context *context = call->context;
-    Node *parameter = call->parameters->operands[position], *value = call->arguments.items[position];
+    Node *parameter = call->parameters->operands[position], *value = call->arguments[position];
     Node *type = type_of(context, value);
     if (parameter->dtype.code == TYPE_HANDLE && (type->kind == NODE_TENSOR_TYPE || value->dtype.code == TYPE_HANDLE))
         return value;
@@ -249,8 +254,8 @@ static void learn_sizes(Call *call, const Node *buffer, const Node *shape) {
         while (size->kind == NODE_CAST)
             size = size->operands[0];
         int position = size->kind == NODE_VARIABLE ? node_index_of(call->parameters, size) : -1;
-        if (position >= 0 && !call->arguments.items[position])
-            call->arguments.items[position] = shape->operands[i];
+        if (position >= 0 && !call->arguments[position])
+            call->arguments[position] = shape->operands[i];
     }
 }
 
@@ -259,7 +264,7 @@ static Node *argument_for(void *state, Node *node) {
     if (node->kind != NODE_VARIABLE)
         return node->kind == NODE_INTEGER && dtype_is_integer(node->dtype) ? make_cast(call->context, DTYPE_INDEX, node)
                                                                            : NULL;
-    Node *value = call->arguments.items[node_index_of(call->parameters, node)];
+    Node *value = call->arguments[node_index_of(call->parameters, node)];
     return make_cast(call->context, dtype_is_integer(node->dtype) ? DTYPE_INDEX : node->dtype, value);
 }
 
@@ -280,7 +285,7 @@ static Node *at_call(Call *call, Node *expression) {
 
 static void check_sizes(Call *call, size_t position) {
     Context *context = call->context;
-    Node *buffer = call->parameters->operands[position], *type = type_of(context, call->arguments.items[position]);
+    Node *buffer = call->parameters->operands[position], *type = type_of(context, call->arguments[position]);
     for (size_t i = 0; i < buffer_shape(buffer)->count; i++) {
         Node *wanted = buffer_shape(buffer)->operands[i], *given = type_shape(type)->operands[i];
         if (wanted == given || (wanted = at_call(call, wanted)) == given)
@@ -296,7 +301,7 @@ static void check_sizes(Call *call, size_t position) {
 /* An integer must survive being narrowed to its parameter's dtype. */
 static void check_range(Call *call, size_t position) {
     Context *context = call->context;
-    Node *parameter = call->parameters->operands[position], *value = call->arguments.items[position];
+    Node *parameter = call->parameters->operands[position], *value = call->arguments[position];
     if (!is_narrowed(parameter, value))
         return;
     Node *low = make_cast(context, value->dtype, make_identity(context, NODE_MAXIMUM, parameter->dtype));
@@ -313,18 +318,16 @@ static void check_arguments(Call *call) {
     Context *context = call->context;
     const Kernel *kernel = call->kernel;
     Node *const *parameters = call->parameters->operands;
-    if (call->arguments.count != kernel->declared_count)
+    if (call->given != kernel->declared_count)
         CONTEXT_FAIL(context, "'%s' has %zu parameters, but it is given %zu arguments and outputs", kernel->name,
-                     kernel->declared_count, call->arguments.count);
-    while (call->arguments.count < call->parameters->count)
-        LIST_PUSH(context->arena, &call->arguments, NULL);
+                     kernel->declared_count, call->given);
     for (size_t i = 0; i < kernel->declared_count; i++)
-        call->arguments.items[i] = parameters[i]->kind == NODE_BUFFER ? check_tensor(call, i) : check_scalar(call, i);
+        call->arguments[i] = parameters[i]->kind == NODE_BUFFER ? check_tensor(call, i) : check_scalar(call, i);
     for (size_t i = 0; i < kernel->declared_count; i++)
         if (parameters[i]->kind == NODE_BUFFER)
-            learn_sizes(call, parameters[i], type_shape(type_of(context, call->arguments.items[i])));
+            learn_sizes(call, parameters[i], type_shape(type_of(context, call->arguments[i])));
     for (size_t i = kernel->declared_count; i < call->parameters->count; i++)
-        if (!call->arguments.items[i])
+        if (!call->arguments[i])
             CONTEXT_FAIL(context,
                          "nothing gives '%s' its value in '%s'; make it a parameter or a whole dimension of one",
                          node_text(context, parameters[i]), kernel->name);
@@ -336,8 +339,8 @@ static void check_arguments(Call *call) {
 
 static void emit_invoke(Call *call, Node *function) {
     Context *context = call->context;
-    for (size_t i = 0; i < call->arguments.count; i++) {
-        Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i], **argument = &call->arguments.items[i];
+    for (size_t i = 0; i < call->parameters->count; i++) {
+        Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i], **argument = &call->arguments[i];
         if (parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
             *argument = make_cast(context, parameter->dtype, *argument);
     }
@@ -345,7 +348,7 @@ static void emit_invoke(Call *call, Node *function) {
     LIST_FOR_EACH (source, &call->sources)
         has_sources = has_sources || *source;
     emit(call->emitter,
-         MAKE(context, NODE_INVOKE, function, make_list(context, call->arguments.items, call->arguments.count),
+         MAKE(context, NODE_INVOKE, function, make_list(context, call->arguments, call->parameters->count),
               make_list(context, call->outputs.items, call->outputs.count),
               has_sources ? make_list(context, call->sources.items, call->sources.count) : NULL));
 }
@@ -361,16 +364,16 @@ static Node *add_output(Call *call, const char *name, Node *type, Node *source) 
 
 /* The kernel works on a new tensor that starts with the argument's contents. */
 static Node *update_argument(Call *call, size_t position, const char *name) {
-    Node *source = call->arguments.items[position];
+    Node *source = call->arguments[position];
     if (call->parameters->operands[position]->kind != NODE_BUFFER)
         CONTEXT_FAIL(call->context, "argument %zu is updated in place, so '%s' must take it as a buffer", position,
                      call->kernel->name);
-    return call->arguments.items[position] = add_output(call, name, type_of(call->context, source), source);
+    return call->arguments[position] = add_output(call, name, type_of(call->context, source), source);
 }
 
 static Node *add_new_output(Call *call, const char *name, Node *type) {
     Context *context = call->context;
-    size_t position = call->arguments.count;
+    size_t position = call->given;
     if (type->kind != NODE_TENSOR_TYPE || !type->operands[0])
         CONTEXT_FAIL(context, "an output must be a tensor with a shape, not %s", node_text(context, type));
     DataType dtype = type->dtype;
@@ -401,13 +404,13 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
     for (size_t i = 0; i < types->count; i++)
         if (!updated || updated->operands[i]->value.integer < 0)
             results[i] = add_new_output(&call, name, types->operands[i]);
-    size_t outputs_end = call.arguments.count;
+    size_t outputs_end = call.given;
     if (scalars) {
         scalars = emit_sizes(emitter, scalars);
         add_arguments(&call, scalars->operands, scalars->count);
     }
     check_arguments(&call);
-    Node **given = arena_copy(context->arena, call.arguments.items, inputs->count * sizeof(Node *));
+    Node **given = arena_copy(context->arena, call.arguments, inputs->count * sizeof(Node *));
     for (size_t i = 0; i < types->count; i++)
         if (!results[i])
             results[i] = update_argument(&call, (size_t)updated->operands[i]->value.integer, name);
@@ -416,7 +419,7 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
         bool is_written = map_get(&call.kernel->written, call.parameters->operands[i]);
         writes_all = writes_all && (is_written || i < inputs->count);
         /* The call is pure, so an input that the kernel scribbles on is a copy. */
-        if (is_written && i < inputs->count && call.arguments.items[i] == given[i])
+        if (is_written && i < inputs->count && call.arguments[i] == given[i])
             update_argument(&call, i, "scratch");
     }
     if (call.kernel->loops->operands[FUNCTION_RESULT])
@@ -428,13 +431,13 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
 /* The kernel writes to its arguments themselves. */
 static Node *emit_direct_call(Call *call, Node *function, const char *name) {
     check_arguments(call);
-    for (size_t i = 0; i < call->arguments.count; i++) {
+    for (size_t i = 0; i < call->parameters->count; i++) {
         const Node *parameter = call->parameters->operands[i];
-        if (map_get(&call->kernel->written, parameter) && call->arguments.items[i]->kind == NODE_CONSTANT)
+        if (map_get(&call->kernel->written, parameter) && call->arguments[i]->kind == NODE_CONSTANT)
             CONTEXT_FAIL(call->context, "'%s' writes to argument %zu, which is a constant; use R.call_tir_inplace",
                          call->kernel->name, i);
         if (map_get(&call->kernel->written, parameter) || parameter->dtype.code == TYPE_HANDLE)
-            note_mutated(call->emitter->lowering, call->arguments.items[i]);
+            note_mutated(call->emitter->lowering, call->arguments[i]);
     }
     Node *type = function->operands[FUNCTION_RESULT];
     Node *result = type ? add_output(call, name, type, NULL) : make_node(call->context, NODE_TUPLE, NULL, 0);
@@ -489,17 +492,17 @@ Node *kernel_entry(Lowering *lowering, Node *global) {
     size_t count = call.kernel->declared_count;
     for (size_t i = 0; i < call.parameters->count; i++) {
         const Node *parameter = call.parameters->operands[i];
-        Node *scalar =
+        call.arguments[i] =
             i < count ? make_variable(context, parameter->name, parameter->dtype) : new_size(context, parameter->name);
-        add_arguments(&call, &scalar, 1);
     }
-    for (size_t i = 0; i < call.arguments.count && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const Node *parameter = call.parameters->operands[i];
         if (parameter->kind == NODE_BUFFER || parameter->dtype.code == TYPE_HANDLE)
-            call.arguments.items[i] = entry_parameter(&call, parameter);
-        call.arguments.items[i]->location = parameter->location;
+            call.arguments[i] = entry_parameter(&call, parameter);
+        call.arguments[i]->location = parameter->location;
     }
-    Node *parameters = make_list(context, call.arguments.items, call.arguments.count = count);
+    call.given = count;
+    Node *parameters = make_list(context, call.arguments, count);
     Node *result = emit_direct_call(&call, call.kernel->stages, "result");
     Node *statements = make_node(context, NODE_SEQUENCE, emitter.statements.items, emitter.statements.count);
     NodeValue flags = INTEGER_VALUE(function->value.integer | FUNCTION_IMPURE | FUNCTION_KERNEL_ENTRY);

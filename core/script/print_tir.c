@@ -67,11 +67,9 @@ static void write_store(Writer *writer, const Node *store) {
         print_items(printer, " = ", &store->operands[STORE_VALUE], 1, "");
         return;
     }
-    print_node(printer, store->operands[STORE_BUFFER]);
-    print_items(printer, ".vstore([", indices, store->count - STORE_INDICES, "], ");
-    print_node(printer, store->operands[STORE_VALUE]);
-    print_keyword(printer, "predicate", store->operands[STORE_MASK]);
-    PRINT(printer, ")");
+    print_items(printer, "T.masked_store(", NODES(store->operands[STORE_BUFFER], store->operands[STORE_VALUE]), ", ");
+    print_items(printer, "", indices, store->count - STORE_INDICES, store->count > STORE_INDICES ? ", " : "");
+    print_items(printer, "", &store->operands[STORE_MASK], 1, ")");
 }
 
 /* Loops */

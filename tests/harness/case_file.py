@@ -46,7 +46,7 @@ class Scope:
         if kind == "let":
             names = dict(self.names)
             with np.errstate(all="ignore"):
-                exec(text, names)  # noqa: S102 (the text is a test of ours)
+                exec(text, names)
             return replace(self, names=names)
         if kind == "tolerance":
             return replace(self, tolerance=tuple(map(float, text.split())))

@@ -53,7 +53,9 @@ class Tenon:
             check=False,
         )
         if done.returncode != status:
-            raise AssertionError(f"{' '.join(command)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}")
+            raise AssertionError(
+                f"{' '.join(command)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}"
+            )
         return done
 
     def write(self, text: str, name: str = "model.py") -> Path:
@@ -89,7 +91,9 @@ class Tenon:
         __tracebackhide__ = True
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         words = [_word(argument, folder / f"argument{index}.npy") for index, argument in enumerate(arguments)]
-        return self("run", library, "--entry", entry, *words, "-o", folder / "out", status=status).stderr, folder / "out"
+        return self(
+            "run", library, "--entry", entry, *words, "-o", folder / "out", status=status
+        ).stderr, folder / "out"
 
 
 def _word(argument: Any, path: Path) -> object:

@@ -77,7 +77,10 @@ class Generator:
     def compound(self, kind: int, name: str, scope: list[str], depth: int) -> list[str]:
         if kind == 3:
             loop = self.either(["range", "T.parallel", "T.unroll"])
-            head, scope = f"for {name} in {loop}({self.either(['0', '1', '$3'])}, {self.either(['8', '$4'])}):", [*scope, name]
+            head, scope = (
+                f"for {name} in {loop}({self.either(['0', '1', '$3'])}, {self.either(['8', '$4'])}):",
+                [*scope, name],
+            )
         else:
             head = {4: "if {}:", 5: "while {}:", 6: 'with T.sblock("{1}"):'}[kind]
             head = head.replace("{}", "{0}").format(self.condition(scope, 2), self.name())

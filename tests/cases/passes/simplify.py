@@ -32,6 +32,14 @@ def ranges_simplified(A: T.Buffer((4, 8), "int32"), n: T.int32):
             A[v, 0] = n * v * (n * 3)
 
 
+# Masks are printed as TVM 0.27 spells them.
+# prints: simplify masked -> T.masked_store(A, T.masked_load("float32x4", A, T.Ramp(4, 1, 4), T.Ramp(
+@T.prim_func
+def masked(A: T.Buffer((8,), "float32"), n: T.int32):
+    mask = T.meta_var(T.Ramp(0, 1, 4) < T.Broadcast(n, 4))
+    A.vstore([T.Ramp(0, 1, 4)], A.vload([T.Ramp(4, 1, 4)], predicate=mask), predicate=mask)
+
+
 # Floats are not folded, and a domain that its binding leaves proves nothing.
 # after: simplify untouched untouched
 @T.prim_func
