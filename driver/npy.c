@@ -71,7 +71,7 @@ static Bytes read_header(Reader *reader, Bytes file) {
         refuse(reader, text_format(reader->diagnostics->arena, "it is %s",
                                    format ? format : "not one; write it with numpy.save"));
     }
-    int version = file.data[MAGIC_SIZE];
+    int version = (unsigned char)file.data[MAGIC_SIZE];
     size_t start = LENGTH_START + (version == 1 ? 2 : 4), length = 0;
     if (version < 1 || version > 3)
         refuse(reader, "its format's version is not 1, 2 or 3");

@@ -206,8 +206,11 @@ void output_pieces(Output *output, const Pieces *pieces) {
         for (uint64_t done = 0, step; done < piece->size; done += step) {
             step = piece->size - done < capacity - size ? piece->size - done : capacity - size;
             read_piece(output->diagnostics, piece, done, buffer + size, step);
-            if ((size = (size + step) % capacity) == 0)
-                output_write(output, buffer, capacity);
+            size += step;
+            if (size == capacity) {
+                output_write(output, buffer, size);
+                size = 0;
+            }
         }
     }
     output_write(output, buffer, size);

@@ -38,7 +38,7 @@ static char *const *environment_with(Arena *arena, const char *setting) {
 
 /* posix_spawn cannot ask for a signal on the parent's death, and fork would copy the page tables of a large module. */
 static pid_t start(const Process *process, const char *program, char *const *environment, int output) {
-    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    pid_t child = vfork(); /* NOLINT(bugprone-unsafe-functions,clang-analyzer-security.insecureAPI.vfork) */
     if (child)
         return child;
     /* NOLINTBEGIN(clang-analyzer-unix.Vfork) */

@@ -77,9 +77,11 @@ char *text_identifier(Arena *arena, const char *string) {
 
 Strings text_split(Arena *arena, const char *string, char separator) {
     Strings pieces = {0};
-    for (const char *end = NULL; !end || *end; string = end + 1) {
-        end = strchrnul(string, separator);
-        LIST_PUSH(arena, &pieces, arena_copy(arena, string, (size_t)(end - string)));
+    for (bool is_last = false; !is_last;) {
+        size_t size = (size_t)(strchrnul(string, separator) - string);
+        LIST_PUSH(arena, &pieces, arena_copy(arena, string, size));
+        is_last = !string[size];
+        string += size + 1;
     }
     return pieces;
 }

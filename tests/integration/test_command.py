@@ -159,7 +159,11 @@ def test_a_static_library_can_export_what_a_shared_one_does(tenon):
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_every_form_of_npy(tenon, library, version):
     for dtype in ["?", "i1", "u1", "<i2", ">u2", ">i4", "<u4", ">i8", "<u8", ">f2", "<f2", ">f4", ">f8"]:
-        for array in [np.arange(24).reshape(2, 3, 4).astype(dtype, order="F"), np.ones((), dtype), np.ones((3, 0), dtype)]:
+        for array in [
+            np.arange(24).reshape(2, 3, 4).astype(dtype, order="F"),
+            np.ones((), dtype),
+            np.ones((3, 0), dtype),
+        ]:
             with (tenon.folder / "in.npy").open("wb") as file:
                 np.lib.format.write_array(file, array, version)
             (got,) = tenon.run(library, "in.npy", entry="same")
@@ -256,7 +260,9 @@ def test_emit(tenon, kind, sign):
 
 
 def test_entries_from_several_files_share_their_weights(tenon):
-    script = '@R.function\ndef main(x: R.Tensor((9,), "float32"), w: R.Tensor((9,), "float32")):\n    return R.%s(x, w)\n'
+    script = (
+        '@R.function\ndef main(x: R.Tensor((9,), "float32"), w: R.Tensor((9,), "float32")):\n    return R.%s(x, w)\n'
+    )
     x, w = Random(1)(9), Random(2)(9)
     files = [f"{name}={tenon.write(script % name, f'{name}.py')}" for name in ["add", "multiply"]]
     save_weights(tenon.folder / "w.safetensors", {"w": w})
