@@ -278,8 +278,9 @@ Node *cuda_legalize(Context *context, Node *function) {
     context->location = function->location;
     if (node_walk(context, body, find_device_work, NULL))
         return function;
-    if (needs_one_thread(context, body))
-        return node_with(context, function, FUNCTION_BODY, launch_serial(context, body));
+    Node *whole = needs_one_thread(context, body) ? launch_serial(context, body) : schedule_small(context, body);
+    if (whole)
+        return node_with(context, function, FUNCTION_BODY, whole);
     Legalizer legalizer = {context, find_private_buffers(context, body)};
     return node_with(context, function, FUNCTION_BODY, make_global(context, place_all(&legalizer, body)));
 }

@@ -99,6 +99,10 @@ Node *order_axes(Context *context, const Node *axes, Node *user) {
     return make_list(context, ordered, axes->count);
 }
 
+Node *stage_in_store_order(Context *context, Node *stage) {
+    return node_with(context, stage, STAGE_AXES, order_axes(context, stage_axes(stage), stage));
+}
+
 typedef struct {
     bool enters_reductions;
     void (*visit)(void *state, Node *node);

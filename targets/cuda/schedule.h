@@ -9,9 +9,6 @@
 
 Node *schedule_stage(Context *context, Node *stage);
 
-/* A parallel loop whose body is ALLOCATEs and STAGEs, with a block for each trip. NULL if a thread would do. */
-Node *schedule_rows(Context *context, Node *loop);
-
 /* A reduction that is computed in parts, by a launch of its own. */
 typedef struct {
     Node *part;  /* The axis that counts them. */
@@ -21,6 +18,14 @@ typedef struct {
 
 /* Allocates the memory for the parts. */
 Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts);
+
+/* rows.c. Each takes ALLOCATEs and STAGEs, and gives one launch. */
+
+/* Of a parallel loop over rows. NULL if a thread would do for each. */
+Node *schedule_rows(Context *context, Node *loop);
+
+/* NULL unless they are so small that one block is quicker than a launch for each. */
+Node *schedule_small(Context *context, Node *body);
 
 /* product.c. NULL unless the reduction is a product of matrices that are both large enough to tile. */
 Node *schedule_product(Context *context, Node *stage, Node *reduce);
@@ -52,6 +57,7 @@ int64_t step_along(Context *context, Node *user, Node *axis);
 
 /* A LIST of axes in the order that leaves the shortest step last. */
 Node *order_axes(Context *context, const Node *axes, Node *user);
+Node *stage_in_store_order(Context *context, Node *stage);
 
 /* Calls back for each node of an expression that is certain to be evaluated, operands first. With `enters_reductions`
  * that is taken to include their sources. */

@@ -62,6 +62,13 @@ class Reductions:
     def rows(x: R.Tensor((9, 700), "float32"), g: R.Tensor((700,), "float32")):
         return R.nn.softmax(x), R.nn.layer_norm(x, g, g, axes=[1])
 
+    # let: x, w = random(1, 40), random(40, 24)
+    # let: e = np.exp(np.tanh(x @ w) @ w.T)
+    # run: small(x, w) -> e / e.sum()
+    @R.function
+    def small(x: R.Tensor((1, 40), "float32"), w: R.Tensor((40, 24), "float32")):
+        return R.nn.softmax(R.matmul(R.tanh(R.matmul(x, w)), R.permute_dims(w)))
+
 
 @I.ir_module
 class Products:

@@ -1,0 +1,96 @@
+/* Several stages in one launch. A block takes one row through all of them, with its temporaries in shared memory. */
+#include "targets/cuda/teams.h"
+
+#include <math.h>
+
+enum {
+    LONGEST_SERIAL_ROW = 8,
+    USUAL_ROW_THREADS = 256, /* At most, unless rows are too few to fill the GPU. */
+    TERMS_PER_THREAD = 4,
+    MOST_SMALL_TERMS = 1 << 16, /* One block does this much in the time that a launch takes. */
+    MOST_SMALL_BYTES = 32 << 10,
+};
+
+static double count_terms(Context *context, const Node *stage) {
+    Node *reduce = next_reduction(context, stage_value(stage));
+    double points = estimate_points(context, stage_axes(stage), NULL, true);
+    return points * (reduce ? (double)estimate_size(context, reduction_length(context, reduce)) : 1);
+}
+
+/* The block goes through the points in rounds, which must not overtake each other in a reduction's shared memory. */
+static Node *schedule_in_block(Context *context, Node *stage, Node *thread) {
+    stage = stage_in_store_order(context, stage);
+    Node *reduce = next_reduction(context, stage_value(stage)), *points = count_points(context, stage_axes(stage));
+    Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce)};
+    while (reduce && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)
+        teams.size *= 2;
+    Node *round = make_axis(context, "round", PIECES(points, teams.threads / teams.size));
+    Node *barrier = teams.size > 1 && !node_is_integer(axis_extent(round), 1) ? make_barrier(context) : NULL;
+    Node *body = make_sequence(context, NODES(compute_by_teams(context, stage, teams, thread, round), barrier));
+    return make_loop(context, LOOP_SERIAL, round, body);
+}
+
+/* The most terms of any stage; 0 unless all statements are STAGEs and ALLOCATEs. */
+static double widest_stage(Context *context, const Node *body) {
+    double widest = 0;
+    NODE_FOR_EACH (item, body) {
+        if ((*item)->kind != NODE_STAGE && (*item)->kind != NODE_ALLOCATE)
+            return 0;
+        widest = (*item)->kind == NODE_STAGE ? fmax(widest, count_terms(context, *item)) : widest;
+    }
+    return widest;
+}
+
+static Node *launch_rows(Context *context, Node *row, Node *body) {
+    double widest = widest_stage(context, body);
+    int64_t threads = WARP_SIZE,
+            most = estimate_size(context, axis_extent(row)) < BUSY_BLOCKS / 4 ? MOST_THREADS : USUAL_ROW_THREADS;
+    while (threads < most && (double)(threads * TERMS_PER_THREAD) < widest)
+        threads *= 2;
+    Node *thread = make_axis(context, "thread", NUMBER(threads));
+    Code code = {.context = context};
+    for (size_t i = 0; i < body->count; i++) {
+        Node *buffer = body->operands[i]->operands[0];
+        context->location = body->operands[i]->location;
+        if (body->operands[i]->kind == NODE_ALLOCATE) {
+            body = node_replace(context, body, buffer,
+                                node_with(context, buffer, BUFFER_SCOPE, make_string(context, "shared")));
+            code_add(&code, body->operands[i]);
+        } else {
+            code_add(&code, schedule_in_block(context, body->operands[i], thread));
+            code_add(&code, i + 1 < body->count ? make_barrier(context) : NULL);
+        }
+    }
+    return make_launch(context, row, thread, code_sequence(&code));
+}
+
+Node *schedule_rows(Context *context, Node *loop) {
+    Node *body = loop->operands[FOR_BODY];
+    body = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    if (widest_stage(context, body) <= LONGEST_SERIAL_ROW)
+        return NULL;
+    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, loop)));
+    return launch_rows(context, row,
+                       node_replace(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, row)));
+}
+
+static WalkStep find_symbolic_size(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_VARIABLE && !node_is(axis_extent(node), NODE_INTEGER) ? WALK_ABORT : WALK_CONTINUE;
+}
+
+Node *schedule_small(Context *context, Node *body) {
+    if (body->kind != NODE_SEQUENCE || node_collect(context, body, NODE_STAGE).count < 2 ||
+        !node_walk(context, body, find_symbolic_size, NULL))
+        return NULL;
+    double widest = widest_stage(context, body), bytes = 0;
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
+    LIST_FOR_EACH (allocation, &allocations) {
+        const Node *buffer = (*allocation)->operands[0];
+        bytes += (double)bounds_of(context, make_product(context, buffer_shape(buffer))).high *
+                 (double)dtype_bytes(buffer->dtype);
+    }
+    if (widest < 1 || widest > MOST_SMALL_TERMS || bytes > MOST_SMALL_BYTES)
+        return NULL;
+    return launch_rows(context, make_axis(context, "row", NUMBER(1)), body);
+}

@@ -1,0 +1,108 @@
+/* Finding the reductions that threads can share, and sharing them. */
+#include "targets/cuda/teams.h"
+
+typedef struct {
+    Context *context;
+    Map inner; /* The axes of all of the value's reductions. */
+    Node *found;
+} Search;
+
+/* Whether `node` uses an axis of a reduction that is not inside it. */
+static bool uses_outer_axis(const Search *search, Node *node) {
+    Context *context = search->context;
+    NodeList variables = node_collect(context, node, NODE_VARIABLE),
+             reductions = node_collect(context, node, NODE_REDUCE);
+    LIST_FOR_EACH (variable, &variables) {
+        bool is_outer = map_get(&search->inner, *variable);
+        LIST_FOR_EACH (reduce, &reductions)
+            is_outer &= node_index_of((*reduce)->operands[REDUCE_AXES], *variable) < 0;
+        if (is_outer)
+            return true;
+    }
+    return false;
+}
+
+static void consider_reduction(void *state, Node *node) {
+    Search *search = state;
+    if (search->found || node->kind != NODE_REDUCE || uses_outer_axis(search, node))
+        return;
+    NODE_FOR_EACH (axis, node->operands[REDUCE_AXES])
+        if (axis_extent(*axis)->summary || uses_outer_axis(search, axis_extent(*axis)))
+            return;
+    search->found = node;
+}
+
+Node *next_reduction(Context *context, Node *value) {
+    Search search = {context, {.arena = context->arena}, NULL};
+    NodeList reductions = node_collect(context, value, NODE_REDUCE);
+    LIST_FOR_EACH (reduce, &reductions)
+        NODE_FOR_EACH (axis, (*reduce)->operands[REDUCE_AXES])
+            map_put(&search.inner, *axis, *axis);
+    for_each_evaluated(context, value, true, consider_reduction, &search);
+    return search.found;
+}
+
+Node *reduction_length(Context *context, const Node *reduce) {
+    Node *length = NUMBER(1);
+    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+        length = make_multiply(context, length, make_with_integer(context, NODE_MAXIMUM, axis_extent(*axis), 0));
+    return simplify(context, length);
+}
+
+Node *reduce_some(Context *context, const Node *reduce, Node *step, Node *position, Node *condition) {
+    NodeKind combiner = (NodeKind)reduce->value.integer;
+    Node *source = reduce->operands[REDUCE_SOURCE];
+    source = at_number(context, source, order_axes(context, reduce->operands[REDUCE_AXES], source), position);
+    condition = make_and(context, condition, BELOW(position, reduction_length(context, reduce)));
+    source = make_if_then_else(context, condition, source, make_identity(context, combiner, reduce->dtype));
+    return make_reduce(context, combiner, MAKE(context, NODE_LIST, step), source);
+}
+
+static Node *rank_in(Context *context, Team team) {
+    return simplify(context, MODULO(QUOTIENT(team.thread, team.stride), team.extent));
+}
+
+static Node *code_share(Code *code, Team team, const Node *reduce, Node *is_active) {
+    Context *context = code->context;
+    NodeKind combiner = (NodeKind)reduce->value.integer;
+    Node *step = make_axis(context, "step", PIECES(reduction_length(context, reduce), team.extent));
+    Node *position = JOIN(step, team.extent, rank_in(context, team));
+    Node *total = code_compute(code, reduce_some(context, reduce, step, position, is_active));
+    Reducer reducer = make_reducer(context, combiner, reduce->dtype);
+    code_allreduce(code, team, &reducer, MAKE(context, NODE_LIST, total), false);
+    Node *initial = reduce->operands[REDUCE_INITIAL];
+    return initial == reducer.identities->operands[0] ? total : make_binary(context, combiner, initial, total);
+}
+
+/* A STAGE with no axes, with the results of the reductions that the team has shared in their places. */
+static Node *code_share_all(Code *code, Team team, Node *stage, Node *is_active) {
+    for (Node *reduce; (reduce = next_reduction(code->context, stage_value(stage)));)
+        stage = node_replace(code->context, stage, reduce, code_share(code, team, reduce, is_active));
+    return stage;
+}
+
+Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread, Node *round) {
+    int64_t count = teams.threads / teams.size;
+    Team team = {thread, teams.is_adjacent ? 1 : count, teams.size};
+    Node *number = JOIN(round, count, teams.is_adjacent ? QUOTIENT(thread, teams.size) : MODULO(thread, count));
+    Node *point = stage_at(context, stage, number),
+         *is_active = BELOW(number, count_points(context, stage_axes(stage)));
+    Code code = {.context = context};
+    if (teams.size > 1)
+        point = code_share_all(&code, team, point, is_active);
+    Node *is_first = make_with_integer(context, NODE_EQUAL, rank_in(context, team), 0);
+    code_add(&code, make_if(context, make_and(context, is_active, is_first), store_point(context, point), NULL));
+    return code_sequence(&code);
+}
+
+bool runs_along(Context *context, const Node *stage, const Node *reduce) {
+    Node *source = reduce->operands[REDUCE_SOURCE], *axes = stage_axes(stage);
+    Node *inner = order_axes(context, reduce->operands[REDUCE_AXES], source);
+    if (estimate_points(context, axes, NULL, true) < WARP_SIZE / 2)
+        return true;
+    int64_t across = step_along(context, source, axes->operands[axes->count - 1]);
+    int64_t along = inner->count ? step_along(context, source, inner->operands[inner->count - 1]) : 0;
+    /* A window steps as little along its rows as the stage does. */
+    return along && along < across &&
+           estimate_size(context, axis_extent(inner->operands[inner->count - 1])) >= SHORTEST_SHARE;
+}
