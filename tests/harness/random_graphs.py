@@ -6,6 +6,7 @@ on their error. An operator with a jump, such as a comparison, is applied only t
 
 import math
 import random
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,6 +66,7 @@ class Graph:
         self.is_float = self.dtype.startswith("float")
         self.is_symbolic = self.random.random() < 0.4
         self.epsilon = float(np.finfo(self.dtype).eps) if self.is_float else 0
+        self.attributes = {"tir_var_upper_bound": {"n": LARGEST_SYMBOL}} if self.chance(0.5) else {}
         self.values = []
         start, self.operators = self.random.choice(THEMES)
         self.parameter(start(self), may_bind=False)
@@ -83,7 +85,11 @@ class Graph:
     def is_used(self, value):
         return any(value.name in other.call for other in self.values)
 
-    def script(self, name="main"):
+    def allows_empty(self):
+        """Whether a symbol may be 0."""
+        return not re.search("argmax|conv|pool|resize", self.script())
+
+    def script(self):
         parameters = [
             f'{value.name}: R.Tensor({shape_text(value.shape, chr(34))}, "{value.dtype}")'
             for value in self.parameters(False) + self.parameters(True)
@@ -91,7 +97,8 @@ class Graph:
         results = ", ".join(value.name for value in self.results)
         lines = [
             "@R.function",
-            f"def {name}(sizes: R.Shape({SYMBOLS}), {', '.join(parameters)}):",
+            f"def main(sizes: R.Shape({SYMBOLS}), {', '.join(parameters)}):",
+            f"    R.func_attr({self.attributes})",
             *(f"    {symbol} = T.int64()" for symbol in SYMBOLS),
             *(f"    {value.name} = {value.call}" for value in self.computed()),
             f"    return ({results},)",

@@ -15,9 +15,12 @@ FIRST, _, END = os.environ.get("TENON_TEST_GRAPHS", "12").rpartition("..")
 def compare_builds(tenon, graph):
     tenon.environment["TENON_NUM_THREADS"] = "3"
     weights = graph.arrays(bound=True)
-    tuned = tenon.build(graph.script(), name="libtuned.so", weights=weights)
+    script = tenon.write(graph.script(), "graph.py")
+    if graph.seed % 4 == 3:  # These reach the planner as loops, which must be raised to stages.
+        script = tenon.write(tenon("opt", script, "--passes", "legalize-ops").stdout, "legalized.py")
+    tuned = tenon.build(script, name="libtuned.so", weights=weights)
     plain = tenon.build(graph.script(), "--plain", name="libplain.so", weights=weights)
-    for sizes in [(LARGEST_SYMBOL, 16), (1, 3), (8, 1)][: 3 if graph.is_symbolic else 1]:
+    for sizes in [(LARGEST_SYMBOL, 16), (1, 3), (8, 1), (0, 5)][: 3 + graph.allows_empty() if graph.is_symbolic else 1]:
         arguments = shape(*sizes), *graph.arrays(False, dict(zip(SYMBOLS, sizes, strict=True))).values()
         results = zip(graph.results, tenon.run(tuned, *arguments), tenon.run(plain, *arguments), strict=True)
         for value, got, wanted in results:
