@@ -59,35 +59,46 @@ static LibraryVariant split_program(Split *split, const Request *request, const 
     return (LibraryVariant){target, program, split_units(split, program, &toolchain), split_weights(split, program)};
 }
 
-/* All of the recipe but its units and weights. */
-static void describe_library(Plan *plan, const Request *request) {
-    Context *context = request->command->context;
-    const Target *target = request->targets.items;
+static void place_weights(Plan *plan, const Request *request) {
+    Arena *arena = request->command->arena;
     Recipe *recipe = plan->split->recipe;
     Library *library = &plan->library;
     if (recipe->weights.count && request->has_external_weights)
-        library->weights_file = recipe->weights_file = text_format(context->arena, "%s.weights", request->name);
+        library->weights_file = recipe->weights_file = text_format(arena, "%s.weights", request->name);
     else if (recipe->weights.count)
         library->weights_symbol = recipe->weights_symbol =
-            text_format(context->arena, "tenon_weights_%s", hash_digits(recipe->weights_hash).text);
+            text_format(arena, "tenon_weights_%s", hash_digits(recipe->weights_hash).text);
     library->weights_bytes = (int64_t)recipe->weights_bytes;
     library->weights_hash = recipe->weights_hash;
-    recipe->is_shared = request->is_shared;
-    recipe->machine = target->architecture == ARCHITECTURE_AARCH64 ? EM_AARCH64 : EM_X86_64;
-    recipe->linker = request->compiler ? request->compiler : "";
-    if ((recipe->is_foreign = target_is_foreign(target)) && request->compiler) {
+}
+
+/* Tenon holds the runtimes as objects for its own system. For another, their sources become units. */
+static void add_runtimes(Plan *plan, const Request *request) {
+    Arena *arena = request->command->arena;
+    const Target *target = request->targets.items;
+    bool is_cuda = target->kind == TARGET_CUDA;
+    plan->library.accelerator_symbol = is_cuda ? CUDA_ACCELERATOR_SYMBOL : NULL;
+    if (target_is_foreign(target) && request->compiler) {
         Toolchain toolchain = toolchain_for(request, target, library_runtime_options());
         split_source(plan->split, "runtime", library_runtime_source(), &toolchain);
-        if (target->kind == TARGET_CUDA)
+        if (is_cuda)
             split_source(plan->split, "cuda", EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
-    } else if (target->kind == TARGET_CUDA) {
-        LIST_PUSH(context->arena, &recipe->extras,
-                  member_of(context->arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT)));
+    } else if (is_cuda) {
+        LIST_PUSH(arena, &plan->split->recipe->extras, member_of(arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT)));
     }
-    library->accelerator_symbol = target->kind == TARGET_CUDA ? CUDA_ACCELERATOR_SYMBOL : NULL;
-    Image image = library_image(context, library);
+}
+
+static void write_manifest(Plan *plan, const Request *request) {
+    Context *context = request->command->context;
+    const Target *target = request->targets.items;
+    Recipe *recipe = plan->split->recipe;
+    recipe->is_shared = request->is_shared;
+    recipe->is_foreign = target_is_foreign(target);
+    recipe->machine = target->architecture == ARCHITECTURE_AARCH64 ? EM_AARCH64 : EM_X86_64;
+    recipe->linker = request->compiler ? request->compiler : "";
+    Image image = library_image(context, &plan->library);
     recipe->manifest = elf_from_image(context->arena, recipe->machine, &image);
-    recipe->header = library_header(context, library);
+    recipe->header = library_header(context, &plan->library);
 }
 
 Plan *pipeline_run(const Request *request, Timeline *timeline) {
@@ -118,7 +129,9 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
         *variants++ = split_program(plan->split, request, target, program);
         timeline_mark(timeline, "split");
     }
-    describe_library(plan, request);
+    place_weights(plan, request);
+    add_runtimes(plan, request);
+    write_manifest(plan, request);
     timeline_mark(timeline, "manifest");
     return plan;
 }
