@@ -40,39 +40,30 @@ static const struct {
 typedef struct {
     const char *name;
     LevelName level;
-    int level1_kilobytes, level2_kilobytes;
+    int level2_kilobytes;
     bool has_vnni;
 } Cpu;
 
 /* The first rows are the levels themselves, in their order. */
 static const Cpu CPUS[] = {
-    {"x86-64", V1, 32, 256, false},         {"x86-64-v2", V2, 32, 256, false},
-    {"x86-64-v3", V3, 32, 256, false},      {"x86-64-v4", V4, 32, 1024, false},
-    {"generic", NEON, 32, 512, false},      {"core2", V1, 32, 2048, false},
-    {"nehalem", V2, 32, 256, false},        {"westmere", V2, 32, 256, false},
-    {"sandybridge", V2, 32, 256, false},    {"ivybridge", V2, 32, 256, false},
-    {"silvermont", V2, 24, 512, false},     {"goldmont", V2, 24, 512, false},
-    {"tremont", V2, 32, 512, false},        {"haswell", V3, 32, 256, false},
-    {"core-avx2", V3, 32, 256, false},      {"broadwell", V3, 32, 256, false},
-    {"skylake", V3, 32, 256, false},        {"alderlake", V3, 32, 1280, false},
-    {"raptorlake", V3, 32, 2048, false},    {"meteorlake", V3, 32, 2048, false},
-    {"arrowlake", V3, 32, 2048, false},     {"lunarlake", V3, 32, 2048, false},
-    {"sierraforest", V3, 32, 1024, false},  {"skylake-avx512", V4, 32, 1024, false},
-    {"cascadelake", V4, 32, 1024, true},    {"cooperlake", V4, 32, 1024, true},
-    {"icelake-client", V4, 48, 512, true},  {"icelake-server", V4, 48, 1280, true},
-    {"tigerlake", V4, 48, 1280, true},      {"rocketlake", V4, 48, 512, true},
-    {"sapphirerapids", V4, 48, 2048, true}, {"emeraldrapids", V4, 48, 2048, true},
-    {"graniterapids", V4, 48, 2048, true},  {"znver1", V3, 32, 512, false},
-    {"znver2", V3, 32, 512, false},         {"znver3", V3, 32, 512, false},
-    {"znver4", V4, 32, 1024, true},         {"znver5", V4, 48, 1024, true},
-    {"cortex-a53", NEON, 32, 256, false},   {"cortex-a55", NEON, 32, 128, false},
-    {"cortex-a57", NEON, 32, 512, false},   {"cortex-a72", NEON, 32, 512, false},
-    {"cortex-a76", NEON, 64, 512, false},   {"cortex-a78", NEON, 64, 512, false},
-    {"cortex-x1", NEON, 64, 1024, false},   {"neoverse-n1", NEON, 64, 1024, false},
-    {"neoverse-n2", NEON, 64, 1024, false}, {"neoverse-v1", NEON, 64, 1024, false},
-    {"neoverse-v2", NEON, 64, 1024, false}, {"ampere1", NEON, 64, 2048, false},
-    {"apple-m1", NEON, 128, 3072, false},   {"apple-m2", NEON, 128, 4096, false},
-    {"apple-m3", NEON, 128, 4096, false},
+    {"x86-64", V1, 256, false},         {"x86-64-v2", V2, 256, false},      {"x86-64-v3", V3, 256, false},
+    {"x86-64-v4", V4, 1024, false},     {"generic", NEON, 512, false},      {"core2", V1, 2048, false},
+    {"nehalem", V2, 256, false},        {"westmere", V2, 256, false},       {"sandybridge", V2, 256, false},
+    {"ivybridge", V2, 256, false},      {"silvermont", V2, 512, false},     {"goldmont", V2, 512, false},
+    {"tremont", V2, 512, false},        {"haswell", V3, 256, false},        {"core-avx2", V3, 256, false},
+    {"broadwell", V3, 256, false},      {"skylake", V3, 256, false},        {"alderlake", V3, 1280, false},
+    {"raptorlake", V3, 2048, false},    {"meteorlake", V3, 2048, false},    {"arrowlake", V3, 2048, false},
+    {"lunarlake", V3, 2048, false},     {"sierraforest", V3, 1024, false},  {"skylake-avx512", V4, 1024, false},
+    {"cascadelake", V4, 1024, true},    {"cooperlake", V4, 1024, true},     {"icelake-client", V4, 512, true},
+    {"icelake-server", V4, 1280, true}, {"tigerlake", V4, 1280, true},      {"rocketlake", V4, 512, true},
+    {"sapphirerapids", V4, 2048, true}, {"emeraldrapids", V4, 2048, true},  {"graniterapids", V4, 2048, true},
+    {"znver1", V3, 512, false},         {"znver2", V3, 512, false},         {"znver3", V3, 512, false},
+    {"znver4", V4, 1024, true},         {"znver5", V4, 1024, true},         {"cortex-a53", NEON, 256, false},
+    {"cortex-a55", NEON, 128, false},   {"cortex-a57", NEON, 512, false},   {"cortex-a72", NEON, 512, false},
+    {"cortex-a76", NEON, 512, false},   {"cortex-a78", NEON, 512, false},   {"cortex-x1", NEON, 1024, false},
+    {"neoverse-n1", NEON, 1024, false}, {"neoverse-n2", NEON, 1024, false}, {"neoverse-v1", NEON, 1024, false},
+    {"neoverse-v2", NEON, 1024, false}, {"ampere1", NEON, 2048, false},     {"apple-m1", NEON, 3072, false},
+    {"apple-m2", NEON, 4096, false},    {"apple-m3", NEON, 4096, false},
 };
 
 static Architecture architecture_of(const Cpu *cpu) {
@@ -184,9 +175,7 @@ void target_resolve(Diagnostics *diagnostics, Target *target) {
     target->machine = (Machine){
         .vector_bytes = has_vectors ? LEVELS[cpu->level].vector_bytes : 0,
         .vector_registers = LEVELS[cpu->level].vector_registers,
-        .level1_bytes = cpu->level1_kilobytes * 1024,
         .level2_bytes = cpu->level2_kilobytes * 1024,
-        .has_masks = has_vectors && cpu->level == V4,
         .widens_float16 = has_vectors && cpu->level >= V3,
         .is_gpu = target->kind == TARGET_CUDA,
     };

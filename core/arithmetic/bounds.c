@@ -70,7 +70,7 @@ static Bounds modulo_bounds(Bounds a, Bounds b) {
 static Bounds dtype_bounds(DataType dtype) {
     if (dtype.code == TYPE_BOOL)
         return (Bounds){0, 1};
-    if (!dtype_is_integer(dtype) || dtype.bits >= 64)
+    if (!dtype_is_integer(dtype) || dtype.bits < 1 || dtype.bits >= 64)
         return UNBOUNDED;
     int64_t half = (int64_t)1 << (dtype.bits - 1);
     return dtype.code == TYPE_INT ? (Bounds){-half, half - 1} : (Bounds){0, 2 * half - 1};

@@ -157,6 +157,13 @@ int node_index_of(const Node *list, const Node *item) {
     return -1;
 }
 
+bool node_list_has(const NodeList *list, const Node *node) {
+    LIST_FOR_EACH (item, list)
+        if (*item == node)
+            return true;
+    return false;
+}
+
 Node *node_lookup(const Node *dictionary, const char *key) {
     for (size_t i = 0; dictionary && i < dictionary->count; i += 2)
         if (!strcmp(dictionary->operands[i]->value.text, key))

@@ -112,6 +112,8 @@ static inline bool node_is_integer(const Node *node, int64_t value) {
 /* The position of `item` among the operands of `list`, or -1. */
 int node_index_of(const Node *list, const Node *item);
 
+bool node_list_has(const NodeList *list, const Node *node);
+
 /* The value under a key of a DICTIONARY, which may be NULL; NULL if there is none. */
 Node *node_lookup(const Node *dictionary, const char *key);
 

@@ -307,19 +307,12 @@ static Nest enter_nest(Raiser *raiser, Node *statement) {
     return nest;
 }
 
-static bool list_has(const NodeList *list, const Node *item) {
-    LIST_FOR_EACH (each, list)
-        if (*each == item)
-            return true;
-    return false;
-}
-
 /* The init must run exactly once, before the first of the iterations over `axes`. */
 static void run_init(Raiser *raiser, State *state, const Nest *nest, NodeList axes) {
     run(raiser, state, nest->init);
     raiser->failed |= axes.count != nest->reduced.count;
     LIST_FOR_EACH (axis, &axes) {
-        raiser->failed |= !list_has(&nest->reduced, *axis);
+        raiser->failed |= !node_list_has(&nest->reduced, *axis);
         for (size_t i = 0; i < raiser->cell_count; i++)
             raiser->failed |= node_uses(raiser->context, state->values[i], *axis);
     }
@@ -406,7 +399,7 @@ static Node *covering_axes(Context *context, const Node *cell, const NodeList *s
         Node *index = cell->operands[LOAD_INDICES + i], *size = shape->operands[i];
         if (node_is_integer(index, 0) && node_is_integer(size, 1))
             index = make_axis(context, "unit", size);
-        else if (list_has(spatial, index) && !list_has(&axes, index) && axis_extent(index) == size)
+        else if (node_list_has(spatial, index) && !node_list_has(&axes, index) && axis_extent(index) == size)
             found++;
         else
             return NULL;

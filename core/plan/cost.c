@@ -43,6 +43,13 @@ Node *count_points(Context *context, const Node *axes) {
     return simplify(context, count);
 }
 
+Node *point_number(Context *context, const Node *axes) {
+    Node *number = make_index(context, 0);
+    NODE_FOR_EACH (axis, axes)
+        number = make_add(context, make_multiply(context, number, axis_extent(*axis)), *axis);
+    return simplify(context, number);
+}
+
 double estimate_points(Context *context, const Node *axes, Node *user, bool used) {
     double count = 1;
     NODE_FOR_EACH (axis, axes)

@@ -12,6 +12,7 @@ enum {
     MOST_MEMBERS = 8,
     FEWEST_TASKS = 8,
     LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
+    GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES, /* One block does that much in the time of a launch. */
     SHORT_ROW_CYCLES = 100,
     SHORT_ROWS_BLOCK = 4,
     SMALLEST_BLOCK = 12,
@@ -57,10 +58,7 @@ bool group_has(const Group *group, const Value *value) {
 }
 
 static bool stays_in_row(Context *context, const Group *group, const Value *user, Node *address, const Value *target) {
-    Node *axes = leading_axes(context, user->stage, group_shared_axes(context, group, user)),
-         *row = make_index(context, 0);
-    NODE_FOR_EACH (axis, axes)
-        row = make_add(context, make_multiply(context, row, axis_extent(*axis)), *axis);
+    Node *row = point_number(context, leading_axes(context, user->stage, group_shared_axes(context, group, user)));
     Node *length = group_row_length(context, group, target);
     Node *offset = simplify(context, make_subtract(context, address, make_multiply(context, row, length)));
     return !address->summary && prove(context, make_with_integer(context, NODE_GREATER_EQUAL, offset, 0)) &&
@@ -201,10 +199,11 @@ static bool is_small(Graph *graph, const Value *value) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(value->stage);
     Product product;
-    return !graph->machine->is_gpu && value_size(context, value)->kind == NODE_INTEGER &&
+    return value_size(context, value)->kind == NODE_INTEGER &&
            (!reduce || count_points(context, reduce->operands[REDUCE_AXES])->kind == NODE_INTEGER) &&
            !stage_is_product(context, value->stage, &product) &&
-           estimate_cycles(context, graph->machine, value->stage) < PARALLEL_CYCLES;
+           estimate_cycles(context, graph->machine, value->stage) <
+               (graph->machine->is_gpu ? GPU_BLOCK_CYCLES : PARALLEL_CYCLES);
 }
 
 static bool may_share_kernel(const Group *group, const Value *value) {

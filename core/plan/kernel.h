@@ -67,6 +67,9 @@ int64_t estimate_size(Context *context, Node *size);
 /* Its value when every variable is as small as it can be without being zero; at least 1. */
 int64_t least_size(Context *context, Node *size);
 
+/* The place of a point among all those of a LIST of axes, the last axis counting fastest. */
+Node *point_number(Context *context, const Node *axes);
+
 /* The number of points of a LIST of axes, and the same over only those that `user` uses (or does not). */
 Node *count_points(Context *context, const Node *axes);
 double estimate_points(Context *context, const Node *axes, Node *user, bool used);

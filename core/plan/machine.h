@@ -8,9 +8,8 @@
 typedef struct {
     int vector_bytes; /* 0 for a machine with one lane: the C target, and a GPU's thread. */
     int vector_registers;
-    int level1_bytes, level2_bytes; /* The data caches of one core. */
-    bool has_masks;                 /* Masked vector loads and stores cost no more than plain ones. */
-    bool widens_float16;            /* One instruction turns a vector of float16 into float32. */
+    int level2_bytes;    /* One core's second cache. */
+    bool widens_float16; /* One instruction turns a vector of float16 into float32. */
     bool is_gpu;
 } Machine;
 

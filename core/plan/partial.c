@@ -5,7 +5,7 @@
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
-enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16 };
+enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18 };
 
 static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     Context *context = graph->context;
@@ -19,7 +19,8 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
             return false;
     return results->kind == NODE_INTEGER && results->value.integer < (int64_t)FEW_VECTORS * lanes &&
            !stage_is_product(context, stage, &product) &&
-           estimate_cycles(context, graph->machine, stage) > (depth->kind == NODE_INTEGER ? 4 : 1) * PARALLEL_CYCLES;
+           (estimate_cycles(context, graph->machine, stage) > 4 * PARALLEL_CYCLES ||
+            bounds_of(context, depth).high > LONG_SUM);
 }
 
 Value *take_partial_reductions(Graph *graph, Value *value) {

@@ -21,6 +21,10 @@ typedef struct {
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;
 
+static inline int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
 /* One vector's place along an axis. */
 typedef struct {
     Lanes lanes;
@@ -48,6 +52,15 @@ Node *make_registers(Context *context, DataType dtype, int64_t count);
 /* Appends a BIND for what several of the values have in common, then each value's statement from `finish`. */
 typedef Node *Finish(void *state, size_t index, Node *value);
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
+
+/* choose.c */
+Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
+
+/* prefetch.c: what a product's step should fetch, in loops over a LIST of strips; NULL for nothing. */
+Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips);
+
+/* edges.c: the tile at these counters of strips and panels, whole or not. */
+Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);

@@ -1,0 +1,138 @@
+/* The size of a stage's tile, and which of its axes the tile covers. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "targets/cpu/tile.h"
+
+enum {
+    WINDOW_ROWS = 8,
+    COLUMN_VECTORS = 8,
+    DOT_ROWS = 4,
+    TRANSPOSE_LANES = 8,
+    MOST_SELECTIONS = 64,
+    CHEAP_OPERATIONS = 8,
+};
+
+static bool is_contiguous(Context *context, const Node *access, Node *axis) {
+    return node_is_integer(stride_of(context, address_of(access), axis), 1);
+}
+
+/* Equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
+static int even_share(int64_t count, int most) {
+    return (int)divide_up(count, divide_up(count, most));
+}
+
+static void choose_rows(Schedule *schedule, int most) {
+    Context *context = schedule->context;
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (*axis != schedule->column_axis)
+            schedule->row_axis = *axis;
+    Node *axis = schedule->row_axis;
+    if (axis && node_uses(context, schedule->reduce->operands[REDUCE_AXES], axis))
+        schedule->row_axis = NULL;
+    else if (axis)
+        schedule->tile.rows =
+            axis_extent(axis)->kind == NODE_INTEGER ? even_share(axis_extent(axis)->value.integer, most) : DOT_ROWS;
+}
+
+static int64_t count_vectors(const Schedule *schedule) {
+    return divide_up(estimate_size(schedule->context, axis_extent(schedule->column_axis)), schedule->lanes);
+}
+
+static void choose_reduction_tile(Schedule *schedule) {
+    Product product;
+    if (stage_is_product(schedule->context, schedule->stage, &product)) {
+        schedule->row_axis = product.row_axis;
+        schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, &product);
+        /* One row against a matrix as it lies reads it fastest in long pieces. */
+        if (!product.row_axis && !stage_plan(schedule->stage, PLAN_PANEL) &&
+            count_vectors(schedule) > 2 * schedule->tile.vectors)
+            schedule->tile.vectors =
+                even_share(divide_up(count_vectors(schedule), 2), schedule->machine->vector_registers / 2);
+    } else if (!schedule->column_axis) {
+        choose_rows(schedule, DOT_ROWS);
+    } else {
+        /* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
+        if (schedule->reduce->operands[REDUCE_AXES]->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
+            choose_rows(schedule, schedule->machine->vector_registers > 16 ? WINDOW_ROWS : WINDOW_ROWS - 1);
+        schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
+    }
+}
+
+static bool is_transposed(const Schedule *schedule, Node *load, Node *row_axis) {
+    Context *context = schedule->context;
+    return !address_of(load)->summary && is_contiguous(context, load, row_axis) &&
+           node_uses(context, load, schedule->column_axis) && !is_contiguous(context, load, schedule->column_axis);
+}
+
+static void find_transposition(Schedule *schedule) {
+    Context *context = schedule->context;
+    NodeList loads = loads_in(context, stage_value(schedule->stage));
+    int lanes = schedule->lanes < TRANSPOSE_LANES ? schedule->lanes : TRANSPOSE_LANES;
+    if (lanes == 1 || node_collect(context, stage_value(schedule->stage), NODE_IF_THEN_ELSE).count)
+        return;
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage)) {
+        if (schedule->row_axis || *axis == schedule->column_axis || axis_extent(*axis)->kind != NODE_INTEGER ||
+            axis_extent(*axis)->value.integer < lanes)
+            continue;
+        LIST_FOR_EACH (load, &loads)
+            if (is_transposed(schedule, *load, *axis))
+                LIST_PUSH(context->arena, &schedule->transposed, *load);
+        if (schedule->transposed.count) {
+            schedule->row_axis = *axis;
+            schedule->tile.rows = schedule->lanes = lanes;
+        }
+    }
+}
+
+static bool find_interleaving(Schedule *schedule) {
+    Context *context = schedule->context;
+    Node *stride = stride_of(context, address_of(schedule->stage), schedule->column_axis);
+    if (!node_is(stride, NODE_INTEGER) || stride->value.integer > LONGEST_SHUFFLED_STRIDE || schedule->lanes == 1 ||
+        stage_plan(schedule->stage, PLAN_WHERE))
+        return false;
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (axis_extent(*axis) == stride && is_contiguous(context, schedule->stage, *axis)) {
+            LIST_PUSH(context->arena, &schedule->selectors, *axis);
+            return schedule->interleaves = true;
+        }
+    return false;
+}
+
+static void choose_elementwise_tile(Schedule *schedule) {
+    Context *context = schedule->context;
+    int64_t selections = 1;
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (*axis != schedule->column_axis && stage_selects_by(context, schedule->stage, *axis) &&
+            (selections *= axis_extent(*axis)->value.integer) <= MOST_SELECTIONS)
+            LIST_PUSH(context->arena, &schedule->selectors, *axis);
+    if (schedule->selectors.count || !schedule->column_axis)
+        return;
+    if (find_interleaving(schedule))
+        return;
+    /* Turning loads over is cheaper than scattering stores. */
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (is_contiguous(context, schedule->stage, *axis) &&
+            estimate_size(context, axis_extent(*axis)) >= TRANSPOSE_LANES)
+            schedule->column_axis = *axis;
+    find_transposition(schedule);
+    if (!schedule->row_axis && schedule->lanes > 1 && count_vectors(schedule) > 1 &&
+        axis_extent(schedule->column_axis)->kind == NODE_INTEGER &&
+        estimate_operations(context, stage_value(schedule->stage)) <= CHEAP_OPERATIONS)
+        schedule->tile.vectors = 2;
+}
+
+Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) {
+    stage = stage_merge_axes(context, stage);
+    Schedule schedule = {context, machine, stage, stage_reduce(stage), stage_lanes(machine, stage), .tile = {1, 1}};
+    Node *vector = stage_plan(stage, PLAN_VECTOR);
+    if (vector->kind == NODE_VARIABLE)
+        *(node_index_of(stage_axes(stage), vector) >= 0 ? &schedule.column_axis : &schedule.sum_axis) = vector;
+    else
+        schedule.lanes = 1;
+    while (schedule.sum_axis && schedule.lanes / 2 >= bounds_of(context, axis_extent(vector)).high &&
+           schedule.lanes > 1)
+        schedule.lanes /= 2;
+    (schedule.reduce ? choose_reduction_tile : choose_elementwise_tile)(&schedule);
+    return schedule;
+}
