@@ -97,7 +97,8 @@ static Node *whole_of_layer(const Extender *extender, Node *variable, size_t lay
 static bool add_part(const Extender *extender, Extension *extension, Node *variable) {
     const Node *concat = call_of(extender, variable, "concat"), *sizes = sizes_of(extender, variable);
     const Node *pieces = concat ? first_operand(extender, concat) : NULL;
-    if (!sizes || !node_is(pieces, NODE_TUPLE) || pieces->count != 2 || !sizes_of(extender, pieces->operands[1]))
+    if (!sizes || !pieces || pieces->kind != NODE_TUPLE || pieces->count != 2 ||
+        !sizes_of(extender, pieces->operands[1]))
         return false;
     Node *old = original(extender, pieces->operands[0]);
     Node *parameter = extension->is_stacked ? whole_of_layer(extender, old, extension->parts.count) : old;
@@ -117,7 +118,7 @@ static bool add_layers(const Extender *extender, Extension *extension, Node *res
     call = call ? call : call_of(extender, joined, "concat");
     const Node *layers = call && axis_of(extender, call, 0) == 0 ? first_operand(extender, call) : NULL;
     *extension = (Extension){.is_stacked = true};
-    for (size_t i = 0; node_is(layers, NODE_TUPLE) && i < layers->count; i++)
+    for (size_t i = 0; layers && layers->kind == NODE_TUPLE && i < layers->count; i++)
         if (!add_part(extender, extension, before_reshaping(extender, original(extender, layers->operands[i]))))
             return false;
     const Node *sizes = extension->parameter ? sizes_of(extender, extension->parameter) : NULL;

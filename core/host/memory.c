@@ -109,13 +109,17 @@ static int by_place(const void *first, const void *second) {
     return a->place != b->place ? (a->place > b->place) * 2 - 1 : (a->index > b->index) - (a->index < b->index);
 }
 
+static void sort_pieces(PieceList *pieces, int (*compare)(const void *, const void *)) {
+    if (pieces->items)
+        qsort(pieces->items, pieces->count, sizeof(Piece *), compare);
+}
+
 static void place_lowest(Arena *arena, Piece *piece, PieceList *placed) {
     placed->count = 0;
     LIST_FOR_EACH (other, &piece->neighbours)
         if ((*other)->is_placed)
             LIST_PUSH(arena, placed, *other);
-    if (placed->count > 1)
-        qsort(placed->items, placed->count, sizeof(Piece *), by_place);
+    sort_pieces(placed, by_place);
     piece->place = 0;
     LIST_FOR_EACH (other, placed)
         if ((*other)->place < piece->place + piece->size && (*other)->place + (*other)->size > piece->place)
@@ -138,7 +142,7 @@ static double largest_live_set(const PieceList *pieces) {
 static double place_by_priority(Arena *arena, PieceList *pieces) {
     LIST_FOR_EACH (piece, pieces)
         (*piece)->is_placed = false;
-    qsort(pieces->items, pieces->count, sizeof(Piece *), by_priority);
+    sort_pieces(pieces, by_priority);
     PieceList placed = {0};
     double total = 0;
     LIST_FOR_EACH (piece, pieces) {
@@ -176,7 +180,7 @@ static void place_all(Arena *arena, PieceList *pieces) {
     }
     LIST_FOR_EACH (piece, pieces)
         (*piece)->place = (*piece)->best_place;
-    qsort(pieces->items, pieces->count, sizeof(Piece *), by_place);
+    sort_pieces(pieces, by_place);
 }
 
 /* Offsets */
@@ -250,7 +254,7 @@ static Node *offset_of(Planner *planner, const Piece *piece) {
             highest = *other;
     Heights below = {{highest ? highest->end : NULL}, highest != NULL};
     LIST_FOR_EACH (other, &piece->neighbours)
-        if ((*other)->end && !overlap((*other)->storage, highest->storage))
+        if (highest && (*other)->end && !overlap((*other)->storage, highest->storage))
             add_height(planner, &below, (*other)->end);
     return highest_of(planner, &below);
 }

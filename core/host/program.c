@@ -94,9 +94,9 @@ const char *assembly_external(Assembly *assembly, const char *name, const char *
         return symbol;
     }
     const ProgramExternal *known = &assembly->program->externals.items[*place];
-    if (strcmp(known->name, name))
+    if (strcmp(known->name, name) != 0)
         CONTEXT_FAIL(context, "`%s` and `%s` would both be the C function `%s`; rename one", known->name, name, symbol);
-    if (strcmp(known->signature, signature))
+    if (strcmp(known->signature, signature) != 0)
         CONTEXT_FAIL(context, "`%s` is called with other kinds of values elsewhere, but a C function has one signature",
                      name);
     return symbol;
@@ -126,7 +126,7 @@ static ProgramFunction *build_function(Assembly *assembly, Node *global) {
 static void check_calls(const Assembly *assembly) {
     LIST_FOR_EACH (call, &assembly->calls) {
         const ProgramFunction *callee = assembly->program->functions.items[(*call)->target];
-        if (strcmp((*call)->text, callee->result_layout))
+        if (strcmp((*call)->text, callee->result_layout) != 0)
             diagnostics_fail(assembly->context->diagnostics, (*call)->location,
                              "`%s` is called recursively, so its result type must spell out the tuples in it",
                              callee->name);

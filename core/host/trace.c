@@ -136,10 +136,11 @@ static Value *trace_conditional_arm(Trace *trace, int side, void *state) {
 }
 
 static bool may_inline(const Trace *trace, const Node *global, const Node *function) {
+    int depth = trace->activation->depth;
     for (const Activation *active = trace->activation; active; active = active->caller)
         if (active->global == global)
             return false;
-    return trace->activation->depth < DEEPEST_INLINING && !(function->value.integer & FUNCTION_KERNEL_ENTRY) &&
+    return depth < DEEPEST_INLINING && !(function->value.integer & FUNCTION_KERNEL_ENTRY) &&
            trace->assembly->inlined_statements < MOST_INLINED_STATEMENTS;
 }
 

@@ -248,7 +248,7 @@ extern const char UNNAMED_SYMBOL[];
 size_t pattern_create(Trace *trace, const char *name, ValueClass kind, DataType dtype, int rank);
 
 /* What the pattern's words hold. A tensor gets a storage of that kind. */
-Value *pattern_value(Trace *trace, size_t pattern, StorageKind storage);
+Value *pattern_value(Trace *trace, size_t index, StorageKind storage);
 
 /* The same for a new pattern for each tensor, shape and scalar in the type. */
 Value *pattern_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
@@ -270,7 +270,7 @@ Value *trace_join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, V
 /* trace.c */
 
 void trace_function(Trace *trace, Node *global);
-Value *trace_call(Trace *trace, Value *callee, ValueList arguments, Node *type);
+Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type);
 Node *trace_condition(Trace *trace, Value *value);
 
 /* builtins.c and externals.c */
@@ -284,7 +284,7 @@ Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node 
 
 /* The value of one of the calls in extend.h; NULL for any other. */
 Value *trace_room(Trace *trace, const char *name, ValueList arguments);
-void trace_return_room(Trace *trace, const Room *room, size_t result);
+void trace_return_room(Trace *trace, const Room *room, size_t index);
 
 /* memory.c */
 

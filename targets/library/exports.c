@@ -124,7 +124,8 @@ static void add_ffi(Exports *exports, size_t index) {
     const char *own = library_function(exports->library, index)->name;
     char *name = text_identifier(exports->arena, own);
     for (size_t i = 0; own[i]; i++)
-        name[i] = own[i] & 0x80 ? own[i] : name[i];
+        if (own[i] & 0x80)
+            name[i] = own[i];
     const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
     Draft ffi = draft(exports, TENON_EXPORT_FFI, index, "int ", unused_name(exports->arena, &exports->names, symbol));
     add_parameter(&ffi, "void* ", "handle", 'p');

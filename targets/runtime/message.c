@@ -93,7 +93,7 @@ static void tenon_write_part(TenonActivation *active, TenonText *text, const Ten
         return;
     }
     int64_t size = tenon_value_count(tensor) ? tensor->sizes[axis] : 0;
-    bool is_cut = tenon_value_count(tensor) > TENON_MOST_SHOWN && size > 2 * TENON_SHOWN_AT_ENDS;
+    bool is_cut = tenon_value_count(tensor) > TENON_MOST_SHOWN && size - TENON_SHOWN_AT_ENDS > TENON_SHOWN_AT_ENDS;
     tenon_write_byte(text, '[');
     for (int64_t i = 0; i < size; i++) {
         tenon_write_string(text, i ? " " : "");
@@ -110,7 +110,9 @@ TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, c
                                      const TenonWord *end) {
     text->data[text->size] = 0;
     for (const char *at = active->head.place.note->text; *at; at++) {
-        if (*at != '{' || *++at == '{' || operands == end) {
+        bool is_value = at[0] == '{' && at[1] == '}' && operands != end;
+        at += *at == '{';
+        if (!is_value) {
             tenon_write_byte(text, *at);
             continue;
         }

@@ -186,8 +186,8 @@ TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValu
     const TenonAccelerator *accelerator = call->session.library->accelerator;
     uint32_t dtype = (uint32_t)value->dtype;
     bool is_shape = value->kind == TENON_KIND_SHAPE;
-    TenonTensor tensor =
-        tenon_tensor(tenon_address(value->data), dtype & 0xFF, dtype >> 8 & 0xFF, is_shape ? 1 : value->rank, shape);
+    TenonTensor tensor = tenon_tensor(tenon_address(value->data), (uint8_t)dtype, (uint8_t)(dtype >> 8),
+                                      is_shape ? 1 : value->rank, shape);
     tensor.dtype.lanes = (uint16_t)(dtype >> 16);
     for (int32_t i = 0; i < tensor.ndim; i++)
         shape[i] = is_shape ? value->rank : value->sizes[i];
