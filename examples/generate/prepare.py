@@ -16,7 +16,7 @@ PROMPT = "Once upon a time, in a village by the sea,"
 NEW_TOKENS = 256
 
 
-class Step(torch.nn.Module):
+class Step(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """Takes tokens and the cache so far; gives the last token's logits and the longer cache."""
 
     def __init__(self, net: Any) -> None:
