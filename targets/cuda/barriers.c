@@ -164,7 +164,7 @@ static Node *guard(Placing *placing, Node *condition, Node *statement) {
     Context *context = placing->context;
     if (!statement || statement->kind == NODE_ALLOCATE || statement->kind == NODE_DECLARE || is_barrier(statement))
         return statement;
-    Node *last = statement->count ? statement->operands[statement->count - 1] : NULL;
+    Node *last = statement->count ? statement->operands[statement->count - 1] : statement;
     if (statement->kind == NODE_BIND)
         return node_with(
             context, statement, 1,

@@ -138,7 +138,7 @@ static Node *apply(Context *context, const Reducer *reducer, const Node *targets
     Node *results = swap(context, swap(context, reducer->results, reducer->left, left), reducer->right, right);
     NODE_FOR_EACH (result, results)
         code_add(&cells, code_cell(&code, "next", *result));
-    for (size_t i = 0; i < targets->count; i++)
+    for (size_t i = 0; i < cells.statements.count; i++)
         code_add(&code, make_assignment(context, targets->operands[i], cells.statements.items[i]));
     return code_sequence(&code);
 }

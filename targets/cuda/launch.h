@@ -58,11 +58,11 @@ bool is_shared(const Node *buffer);
 
 /* Shorthand for indices, wherever `context` is in scope. */
 #define AT(buffer, index) make_load(context, buffer, NODES(simplify(context, index)))
-#define NUMBER(number) make_index(context, number)
+#define NUMBER(number) make_index(context, (int64_t)(number))
 #define QUOTIENT(a, number) make_with_integer(context, NODE_FLOOR_DIVIDE, a, number)
 #define MODULO(a, number) make_with_integer(context, NODE_FLOOR_MODULO, a, number)
 #define PIECES(a, number) simplify(context, make_ceiling_divide(context, a, NUMBER(number)))
-#define JOIN(high, base, low) make_add(context, make_with_integer(context, NODE_MULTIPLY, high, base), low)
+#define JOIN(high, base, low) make_add(context, make_with_integer(context, NODE_MULTIPLY, high, (int64_t)(base)), low)
 #define BELOW(a, b) simplify(context, make_binary(context, NODE_LESS, a, b))
 
 /* allreduce.c */

@@ -137,8 +137,8 @@ static bool has_parallelism(Context *context, Node *statement) {
 
 /* A call that only passes sizes and buffers on is the host's: its callee launches for itself. */
 static bool is_host_call(Context *context, const Node *statement) {
-    const Node *call = statement->kind == NODE_EVALUATE ? statement->operands[0] : NULL;
-    if (!node_is(call, NODE_CALL) || call->operands[0]->kind != NODE_SLOT || !dtype_is_void(call->dtype))
+    const Node *call = statement->kind == NODE_EVALUATE ? statement->operands[0] : statement;
+    if (call->kind != NODE_CALL || call->operands[0]->kind != NODE_SLOT || !dtype_is_void(call->dtype))
         return false;
     NODE_FOR_EACH (argument, call) {
         bool is_address = (*argument)->kind == NODE_INTRINSIC && (*argument)->value.integer == INTRINSIC_ADDRESS_OF;

@@ -67,7 +67,7 @@ static Node *schedule_runs(Context *context, Node *stage) {
 static Teams choose_teams(Context *context, const Node *stage, const Node *reduce) {
     Teams teams = {1, BLOCK_THREADS, true};
     int64_t length = reduce ? estimate_size(context, reduction_length(context, reduce)) : 0;
-    if (length < 2 * SHORTEST_SHARE)
+    if (length / 2 < SHORTEST_SHARE)
         return teams;
     double points = estimate_points(context, stage_axes(stage), NULL, true);
     teams.is_adjacent = runs_along(context, stage, reduce);

@@ -52,33 +52,6 @@ static Node *thread_body(Splitter *splitter, const Node *launch) {
     return code_sequence(&code);
 }
 
-typedef struct {
-    Context *context;
-    Map defined;
-    NodeList used;
-} Variables;
-
-static WalkStep note_variable(void *state, Node *node) {
-    Variables *variables = state;
-    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
-        map_put(&variables->defined, node->operands[0], node);
-    if (node->kind == NODE_ALLOCATE)
-        map_put(&variables->defined, node->operands[0]->operands[BUFFER_DATA], node);
-    if (node->kind == NODE_VARIABLE)
-        LIST_PUSH(variables->context->arena, &variables->used, node);
-    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-static NodeList free_variables(Context *context, Node *body) {
-    Variables variables = {context, {.arena = context->arena}, {0}};
-    NodeList free = {0};
-    node_walk(context, body, note_variable, &variables);
-    LIST_FOR_EACH (variable, &variables.used)
-        if (!map_get(&variables.defined, *variable))
-            LIST_PUSH(context->arena, &free, *variable);
-    return free;
-}
-
 /* A kernel's own copy of a variable. A size that would make the grid empty is not 0 here, so it is a safe divisor. */
 static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
     DataType dtype = variable->dtype;
@@ -118,7 +91,7 @@ static Node *split_launch(void *state, Node *launch) {
     Node *body = thread_body(splitter, launch), *blocks = launch->operands[FOR_EXTENT],
          *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
     check_limits(splitter, launch, threads);
-    NodeList arguments = free_variables(context, body);
+    NodeList arguments = statement_captures(context, body);
     Code parameters = {.context = context}, call = parameters;
     Node *number = NUMBER((int64_t)splitter->launches.kernels.count);
     Node *words[] = {node_create(context, NODE_SLOT, DTYPE_VOID, INTEGER_VALUE(LAUNCH_SLOT), NULL, 0),

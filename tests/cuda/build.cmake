@@ -14,6 +14,11 @@ foreach(part arena list map text)
 endforeach()
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/cuda)
-target_include_directories(stand_in_driver SYSTEM PUBLIC ${TENON_CUDA_INCLUDES})
-target_compile_options(stand_in_driver PRIVATE -O2 -frounding-math -fno-math-errno)
-target_link_libraries(stand_in_driver PRIVATE tenon_options xxhash m)
+target_include_directories(stand_in_driver PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(stand_in_driver SYSTEM PRIVATE ${TENON_CUDA_INCLUDES})
+target_compile_definitions(stand_in_driver PRIVATE _GNU_SOURCE)
+target_link_libraries(stand_in_driver PRIVATE xxhash m)
+
+# Python loads it, so it is never sanitized.
+target_compile_options(stand_in_driver PRIVATE -O2 -frounding-math -fno-math-errno
+    "$<FILTER:$<TARGET_PROPERTY:tenon_options,INTERFACE_COMPILE_OPTIONS>,EXCLUDE,sanitize>")

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
-
-from cuda.device import Device
 from harness.case_file import CaseFile
 from harness.command import SETUP, Tenon
+
+from cuda.device import Device
 
 CASES = Path(__file__).resolve().parent / "cases"
 ON_GPU = bool(os.environ.get("TENON_TEST_GPU"))

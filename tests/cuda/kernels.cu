@@ -7,7 +7,7 @@
 
 template <typename T> __device__ void functions(const T *x, T *y) {
     T a = x[THREAD], b = fabs(a);
-    T results[] = {exp(a),  log(b),   sin(a * 1000000), tan(a),  tanh(a), erf(a),   pow(b, a),  1 / a,
+    T results[] = {exp(a),  log(b),   sin(a * 1000000), tan(a),  tanh(a), erf(a),   pow(b, a),       1 / a,
                    sqrt(b), rsqrt(b), asinh(a),         atan(a), rint(a), floor(a), fmod(a, T(0.75))};
     for (int i = 0; i < 15; i++)
         y[THREAD * 15 + i] = results[i];
@@ -24,9 +24,9 @@ KERNEL doubles(const double *x, double *y) {
 KERNEL integers(const long long *x, long long *y) {
     long long a = x[THREAD], b = x[THREAD ^ 1] % 1000 | 1;
     int low = (int)a;
-    long long results[] = {a / b,       a % b,          a / 7,        low / 10,         low >> (b & 31), (signed char)a,
-                           __popcll(a), __clz(low | 1), min(a, b),    (a >> 13) & 1023, (unsigned)low % 9u,
-                           (long long)low * low};
+    long long results[] = {
+        a / b,       a % b,          a / 7,     low / 10,         low >> (b & 31),    (signed char)a,
+        __popcll(a), __clz(low | 1), min(a, b), (a >> 13) & 1023, (unsigned)low % 9u, (long long)low * low};
     for (int i = 0; i < 12; i++)
         y[THREAD * 12 + i] = results[i];
 }
@@ -35,7 +35,8 @@ KERNEL conversions(const float *x, float *y) {
     float a = x[THREAD];
     __half2 pair = __floats2half2_rn(a, 1.5f);
     float results[] = {__half2float(__float2half(a)), __bfloat162float(__float2bfloat16(a)),
-                       __low2float(__hmul2(pair, __lowhigh2highlow(pair))), (float)__float2int_rd(a), __fadd_ru(a, 1e-30f)};
+                       __low2float(__hmul2(pair, __lowhigh2highlow(pair))), (float)__float2int_rd(a),
+                       __fadd_ru(a, 1e-30f)};
     for (int i = 0; i < 5; i++)
         y[THREAD * 5 + i] = results[i];
 }
@@ -50,8 +51,9 @@ KERNEL calls(int *y) {
 
 KERNEL lanes(int *y) {
     int lane = threadIdx.x;
-    int results[] = {__shfl_up_sync(~0u, lane, 3, 16), __shfl_down_sync(~0u, lane, 3, 16), __shfl_xor_sync(~0u, lane, 5),
-                     __shfl_sync(~0u, lane, 2, 8),     (int)__ballot_sync(~0u, lane % 3 == 0 && lane < 31)};
+    int results[] = {__shfl_up_sync(~0u, lane, 3, 16), __shfl_down_sync(~0u, lane, 3, 16),
+                     __shfl_xor_sync(~0u, lane, 5), __shfl_sync(~0u, lane, 2, 8),
+                     (int)__ballot_sync(~0u, lane % 3 == 0 && lane < 31)};
     for (int i = 0; i < 5; i++)
         y[lane * 5 + i] = results[i];
 }
@@ -73,8 +75,8 @@ KERNEL product(const unsigned *a, const unsigned *b, float *d) {
     float *top = d + row * 8 + pair * 2, *bottom = top + 64;
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])
-        : "r"(a[row * 8 + pair]), "r"(a[row * 8 + 64 + pair]), "r"(a[row * 8 + pair + 4]),
-          "r"(a[row * 8 + 68 + pair]), "r"(b[row * 8 + pair]), "r"(b[row * 8 + pair + 4]));
+        : "r"(a[row * 8 + pair]), "r"(a[row * 8 + 64 + pair]), "r"(a[row * 8 + pair + 4]), "r"(a[row * 8 + 68 + pair]),
+          "r"(b[row * 8 + pair]), "r"(b[row * 8 + pair + 4]));
 }
 
 KERNEL overruns(int *y) {

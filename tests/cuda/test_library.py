@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from harness import Tenon
 
 HERE = Path(__file__).resolve().parent

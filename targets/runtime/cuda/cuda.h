@@ -116,6 +116,16 @@ struct TenonQueue {
     int32_t doubt_count, *cells, *device_cells;
 };
 
+/* Of items that start with an address. */
+static inline int tenon_compare_keys(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)*(void *const *)a, second = (uintptr_t)*(void *const *)b;
+    return (first > second) - (first < second);
+}
+
+static inline size_t tenon_launch_size(const TenonWord *launch) {
+    return TENON_LAUNCH_PARAMETERS + (size_t)launch[TENON_LAUNCH_PARAMETER_COUNT].integer;
+}
+
 /* driver.c */
 
 static TenonDriver tenon_driver;

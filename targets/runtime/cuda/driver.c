@@ -57,11 +57,6 @@ typedef struct {
     size_t kernel_count;
 } TenonModule;
 
-static int tenon_compare_keys(const void *a, const void *b) {
-    uintptr_t first = (uintptr_t)*(void *const *)a, second = (uintptr_t)*(void *const *)b;
-    return (first > second) - (first < second);
-}
-
 static void tenon_unload_module(void *item) {
     TenonModule *module = item;
     if (module->module)

@@ -12,10 +12,6 @@ struct TenonGraph {
     TenonWord words[]; /* Of the run that it last stood for. */
 };
 
-static size_t tenon_launch_size(const TenonWord *launch) {
-    return TENON_LAUNCH_PARAMETERS + (size_t)launch[TENON_LAUNCH_PARAMETER_COUNT].integer;
-}
-
 typedef enum { TENON_START_NODE, TENON_ADD_NODE, TENON_UPDATE_NODE } TenonNodeAction;
 
 static int tenon_use_launch(TenonGraph *graph, TenonNodeAction action, size_t number, TenonWord *launch, void *stream) {
@@ -43,7 +39,7 @@ static int tenon_use_run(TenonGraph *graph, TenonNodeAction action, const TenonR
     int result = 0;
     for (size_t at = 0, number = 0, size; !result && at < run->size; at += size, number++) {
         size = tenon_launch_size(run->words + at);
-        if (action != TENON_UPDATE_NODE || memcmp(graph->words + at, run->words + at, size * sizeof(TenonWord)))
+        if (action != TENON_UPDATE_NODE || memcmp(graph->words + at, run->words + at, size * sizeof(TenonWord)) != 0)
             result = tenon_use_launch(graph, action, number, run->words + at, stream);
     }
     return result;

@@ -269,6 +269,10 @@ __attribute__((destructor)) static void tenon_cuda_unload(void) {
     }
 }
 
+#ifndef TENON_KEY
+#define TENON_KEY(name) name
+#endif
+
 __attribute__((weak, visibility("hidden"))) const TenonAccelerator TENON_KEY(tenon_cuda) = {
     .device_type = TENON_CUDA,
     .begin = tenon_cuda_begin,

@@ -127,7 +127,7 @@ COMPUTES(run_convert_address, SLOT(1) + (uint64_t)instruction->offset)
 
 static Handler *decode_address(Statement *statement) {
     Space space = statement->instruction->space;
-    int64_t window = space == SPACE_SHARED ? SHARED_WINDOW : space >= SPACE_LOCAL ? LOCAL_WINDOW : 0;
+    int64_t window = (int64_t)(space == SPACE_SHARED ? SHARED_WINDOW : space >= SPACE_LOCAL ? LOCAL_WINDOW : 0);
     statement->instruction->offset = statement_has(statement, "to") ? -window : window;
     return run_convert_address;
 }

@@ -70,7 +70,7 @@ HANDLER(run_pack) {
     int bits = instruction->type.bits / (instruction->count - 1);
     uint64_t whole = 0;
     for (int i = 1; i < instruction->count; i++)
-        whole |= low_bits(SLOT(i), bits) << (bits * (i - 1));
+        whole |= low_bits(SLOT(i), bits) << (bits * (i - 1) % 64);
     SLOT(0) = whole;
     return instruction + 1;
 }

@@ -72,7 +72,7 @@ uint64_t parser_number(Parser *parser) {
     bool is_float = word[0] == '0' && word[1] && strchr("fFdD", word[1]);
     char *end;
     uint64_t value = is_float ? strtoull(word + 2, &end, 16) : strtoull(word, &end, 0);
-    if (end == word || (*end && strcmp(end, "U")))
+    if (end == word || (*end && strcmp(end, "U") != 0))
         parser_fail(parser, "expected a number, found '%s'", word);
     return is_negative ? -value : value;
 }
@@ -314,7 +314,7 @@ static void parse_module(Parser *parser) {
     parser_expect(parser, ".version");
     parser_next(parser);
     parser_expect(parser, ".target");
-    if (strncmp(parser->token, "sm_", 3))
+    if (!text_starts_with(parser->token, "sm_"))
         parser_fail(parser, "'%s' is no architecture", parser->token);
     parser->program->architecture = (int)strtol(parser->token + 3, NULL, 10);
     skip_line(parser);

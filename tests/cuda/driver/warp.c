@@ -48,8 +48,8 @@ static void shuffle(Thread *const *lanes, const Instruction *instruction) {
         if (!lanes[i])
             continue;
         int at = 2 + lanes[i]->at->has_second_result;
-        int source =
-            source_lane(instruction->variant, i, *operand(lanes[i], at) & 31, *operand(lanes[i], at + 1) & 0xffff);
+        int source = source_lane(instruction->variant, i, (int)(*operand(lanes[i], at) & 31),
+                                 (int)(*operand(lanes[i], at + 1) & 0xffff));
         *operand(lanes[i], 0) = values[source < 0 ? i : source];
         if (lanes[i]->at->has_second_result)
             *operand(lanes[i], 1) = source >= 0;
