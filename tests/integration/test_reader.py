@@ -35,28 +35,16 @@ SAVED = {
     "tabs": lambda text: text.replace("    ", "\t").encode(),
     "two spaces": lambda text: text.replace("    ", "  ").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
-    "blank lines": lambda text: text.replace(
-        ":\n", ":  \n \t\n# no indent\n\f\n"
-    ).encode(),
+    "blank lines": lambda text: text.replace(":\n", ":  \n \t\n# no indent\n\f\n").encode(),
     "continuations": lambda text: (
-        text.replace(" * 2.0", " \\\r\n * 2.0")
-        .replace(", ", ",\n")
-        .replace('0,\n"', '0, "')
-        .encode()
+        text.replace(" * 2.0", " \\\r\n * 2.0").replace(", ", ",\n").replace('0,\n"', '0, "').encode()
     ),
     "other scripts": lambda text: (
-        text.replace("index", "índice")
-        .replace("WIDTH", "幅")
-        .replace("4\n", "4  # ширина\n")
-        .encode()
+        text.replace("index", "índice").replace("WIDTH", "幅").replace("4\n", "4  # ширина\n").encode()
     ),
     "latin-1 comment": lambda text: text.encode() + "# déjà vu\n".encode("latin-1"),
-    "quotes and escapes": lambda text: text.replace(
-        '"float32"', "'float' u\"\\x33\\62\""
-    ).encode(),
-    "semicolons": lambda text: text.replace(
-        "\n        return y", "; return (y);"
-    ).encode(),
+    "quotes and escapes": lambda text: text.replace('"float32"', "'float' u\"\\x33\\62\"").encode(),
+    "semicolons": lambda text: text.replace("\n        return y", "; return (y);").encode(),
     "trailing commas": lambda text: text.replace('"float32")', '"float32",)').encode(),
 }
 
@@ -135,12 +123,8 @@ def test_other_files_are_named(tenon, contents, named):
         ("y = R", "y + 1 = R", 16, 9, "this cannot be assigned to"),
     ],
 )
-def test_a_syntax_error_is_reported_once_at_its_place(
-    tenon, old, new, line, column, message
-):
-    assert errors(tenon, "check", tenon.write(CLEAN.replace(old, new))) == [
-        (line, column, message)
-    ]
+def test_a_syntax_error_is_reported_once_at_its_place(tenon, old, new, line, column, message):
+    assert errors(tenon, "check", tenon.write(CLEAN.replace(old, new))) == [(line, column, message)]
 
 
 def test_syntax_errors_outside_a_part_do_not_count(tenon):
@@ -158,9 +142,7 @@ def test_python_that_would_have_to_run_is_refused(tenon):
         [(line, _, message)] = errors(
             tenon,
             "check",
-            tenon.write(
-                setup + "\n@R.function\ndef main(x: R.Tensor(SIZES)): return x"
-            ),
+            tenon.write(setup + "\n@R.function\ndef main(x: R.Tensor(SIZES)): return x"),
         )
         assert line == 2
         assert reason in message
@@ -178,14 +160,8 @@ def test_an_error_in_a_macro_names_the_call(tenon):
 
 
 def saved_tensor(array, code, bits):
-    head = struct.pack(
-        "<QQiiiBBH", 0xDD5E40F096B4A13F, 0, 1, 0, array.ndim, code, bits, 1
-    )
-    return (
-        head
-        + struct.pack(f"<{array.ndim + 1}q", *array.shape, array.nbytes)
-        + array.tobytes()
-    )
+    head = struct.pack("<QQiiiBBH", 0xDD5E40F096B4A13F, 0, 1, 0, array.ndim, code, bits, 1)
+    return head + struct.pack(f"<{array.ndim + 1}q", *array.shape, array.nbytes) + array.tobytes()
 
 
 def with_metadata(blob, layout):
@@ -205,11 +181,7 @@ def with_metadata(blob, layout):
             "b64ndarrays": [digits],
         }
     else:
-        kind, field = (
-            ("relax.expr.Constant", "data")
-            if layout == "0.25"
-            else ("ir.GenericConst", "value")
-        )
+        kind, field = ("relax.expr.Constant", "data") if layout == "0.25" else ("ir.GenericConst", "value")
         nodes = [
             ("ffi.String", "K"),
             ("ffi.Tensor", digits),
@@ -229,9 +201,7 @@ def with_metadata(blob, layout):
 @pytest.mark.parametrize("count", [0, 253, 254, 255])
 def test_metadata_equals_the_same_constant_written_out(tenon, layout, count):
     array = np.arange(255, 255 - count, -1, dtype="uint8")
-    written = (
-        f"@R.function\ndef main():\n    return R.const({array.tolist()}, 'uint8')\n"
-    )
+    written = f"@R.function\ndef main():\n    return R.const({array.tolist()}, 'uint8')\n"
     tenon(
         "diff",
         tenon.write(with_metadata(saved_tensor(array, 1, 8), layout)),
@@ -244,9 +214,7 @@ def test_bools_were_once_saved_as_one_bit_integers(tenon):
     tenon(
         "diff",
         tenon.write(script),
-        tenon.write(
-            "@R.function\ndef main(): return R.const([[True, False]])", "written.py"
-        ),
+        tenon.write("@R.function\ndef main(): return R.const([[True, False]])", "written.py"),
     )
 
 
@@ -275,9 +243,7 @@ def test_damaged_metadata(tenon, script):
 
 
 def names_in(tenon, *inputs):
-    return sorted(
-        line.split()[1] for line in tenon("hash", *inputs).stdout.splitlines()
-    )
+    return sorted(line.split()[1] for line in tenon("hash", *inputs).stdout.splitlines())
 
 
 def test_entries_rename_main_and_private_names_may_repeat(tenon):
@@ -297,38 +263,17 @@ def test_entries_rename_main_and_private_names_may_repeat(tenon):
         7,
         10,
     ]
-    assert (
-        "two functions named 'main'"
-        in tenon("build", "a.py", "b.py", "-o", "libboth.so", status=1).stderr
-    )
-    assert (
-        "no function 'main'"
-        in tenon(
-            "build", "first=a.py:Module.kernel", "-o", "libboth.so", status=1
-        ).stderr
-    )
+    assert "two functions named 'main'" in tenon("build", "a.py", "b.py", "-o", "libboth.so", status=1).stderr
+    assert "no function 'main'" in tenon("build", "first=a.py:Module.kernel", "-o", "libboth.so", status=1).stderr
 
 
 def test_parts(tenon):
-    nested = "".join(
-        f"    {line}\n"
-        for line in CLEAN.replace('"""a negative\nvalue"""', '""').splitlines()
-    )
+    nested = "".join(f"    {line}\n" for line in CLEAN.replace('"""a negative\nvalue"""', '""').splitlines())
     tenon.write(f"def first():\n{nested}\ndef second():\n{nested}", "a:b=c.py")
-    assert (
-        names_in(tenon, "a:b=c.py:first.Module")
-        == names_in(tenon, "a:b=c.py:second")
-        == ["kernel", "main"]
-    )
+    assert names_in(tenon, "a:b=c.py:first.Module") == names_in(tenon, "a:b=c.py:second") == ["kernel", "main"]
     assert names_in(tenon, "a:b=c.py:first.Module.kernel") == ["kernel"]
-    assert (
-        "pick one, as in a:b=c.py:first.Module"
-        in tenon("hash", "a:b=c.py", status=1).stderr
-    )
-    assert (
-        "did you mean 'Module'?"
-        in tenon("hash", "a:b=c.py:first.Modul", status=1).stderr
-    )
+    assert "pick one, as in a:b=c.py:first.Module" in tenon("hash", "a:b=c.py", status=1).stderr
+    assert "did you mean 'Module'?" in tenon("hash", "a:b=c.py:first.Modul", status=1).stderr
 
 
 def test_dim_fixes_or_bounds_a_size(tenon):
@@ -344,13 +289,9 @@ def test_dim_fixes_or_bounds_a_size(tenon):
             )
         for n in refused:
             assert "main" in tenon.run_fails(library, np.ones((n, n * 2), "int8"))
+    assert "leave it no value" in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
     assert (
-        "leave it no value"
-        in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
-    )
-    assert (
-        "no public Relax function has a size"
-        in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
+        "no public Relax function has a size" in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
     )
 
 
@@ -383,9 +324,7 @@ PAST_THE_LIMITS = {
         "nested more than 100",
     ),
     "expansion": (
-        "def f(n):\n    return f(n - 1) + f(n - 1) if n else 1\n"
-        + KERNEL
-        + "    A[0] = f(60)",
+        "def f(n):\n    return f(n - 1) + f(n - 1) if n else 1\n" + KERNEL + "    A[0] = f(60)",
         STEPS,
     ),
     "range": (KERNEL + "    A[0] = len([i for i in range(10**15)])", STEPS),
@@ -408,14 +347,9 @@ def test_limits(tenon, kind):
 
 def test_a_long_chain_of_calls_is_no_nesting(tenon):
     header = "    @R.function\n    def f{}(x: R.Tensor((1,))) -> R.Tensor((1,)):\n        return {}\n"
-    functions = [header.format(i, f"M.f{i + 1}(x)") for i in range(2000)] + [
-        header.format(2000, "x")
-    ]
+    functions = [header.format(i, f"M.f{i + 1}(x)") for i in range(2000)] + [header.format(2000, "x")]
     tenon("check", tenon.write("@I.ir_module\nclass M:\n" + "".join(functions)))
 
 
 def test_errors_stop_at_twenty(tenon):
-    assert (
-        len(errors(tenon, "check", tenon.write(KERNEL + "    A[0] = missing\n" * 100)))
-        == 20
-    )
+    assert len(errors(tenon, "check", tenon.write(KERNEL + "    A[0] = missing\n" * 100))) == 20

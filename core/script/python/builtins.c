@@ -178,8 +178,9 @@ static Object call_enumerate(Call *call) {
     Object items = as_sequence(call->reader, call->arguments[0]);
     WideInteger number = call->arguments[1].kind ? as_integer(call->reader, call->arguments[1]) : 0;
     ObjectList pairs = {0};
-    OBJECT_FOR_EACH (item, items)
-        push(call, &pairs, object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number++), *item)));
+    for (size_t i = 0; i < items.count; i++)
+        push(call, &pairs,
+             object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number + i), items.items[i])));
     return list_of(&pairs);
 }
 

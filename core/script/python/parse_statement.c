@@ -46,10 +46,10 @@ static bool has_bare_name(const Syntax *syntax) {
 static Syntax *parse_annotation(Parser *parser) {
     enum { LONGEST = 256 };
     Location location = parser->token.location;
-    const char *first = parser->text.data + (location - parser->start), *end = first;
+    const char *first = parser->text.data + (location - parser->start);
     const char *limit = parser->end - first > LONGEST ? first + LONGEST : parser->end;
-    while ((end = memchr(end, ')', (size_t)(limit - end))) && (limit - ++end < 3 || memcmp(end, " = ", 3)))
-        continue;
+    const char *end = memmem(first, (size_t)(limit - first), ") = ", 4);
+    end = end ? end + 1 : NULL;
     Syntax *annotation = end && parser->token.kind == TOKEN_NAME
                              ? map_get_bytes(&parser->annotations, first, (size_t)(end - first))
                              : NULL;

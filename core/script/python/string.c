@@ -62,7 +62,9 @@ Object string_interpolate(Reader *reader, Object format, Object values) {
     values = as_several(reader, values);
     reader_spend(reader, strlen(format.text) / 16);
     for (const char *at = format.text; *at; at++) {
-        if (*at != '%' || *++at == '%')
+        bool is_field = *at == '%' && at[1] != '%';
+        at += *at == '%';
+        if (!is_field)
             text_write(&out, at, 1);
         else if ((*at == 's' || *at == 'd') && used < values.count)
             append(reader, &out, object_format(reader, values.items[used++]));
