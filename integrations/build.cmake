@@ -19,3 +19,6 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/TenonConfig.cmake.in package/Teno
 install(TARGETS tenon)
 install(FILES ${PROJECT_BINARY_DIR}/package/TenonConfig.cmake ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
     ${CMAKE_CURRENT_LIST_DIR}/cmake/TenonFunctions.cmake DESTINATION ${package_folder})
+install(DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/bazel DESTINATION share/tenon)
+
+include(${CMAKE_CURRENT_LIST_DIR}/package/package.cmake)

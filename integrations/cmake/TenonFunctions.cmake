@@ -228,7 +228,11 @@ function(add_tensor_module name)
             COMMAND "${CMAKE_COMMAND}" -E create_symlink "${weights}" "$<TARGET_FILE_DIR:${name}>/${name}.weights"
             VERBATIM)
     endif()
-    target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+    if(NOT CMAKE_INSTALL_INCLUDEDIR)
+        set(CMAKE_INSTALL_INCLUDEDIR include)
+    endif()
+    target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>"
+        "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE ${language} PUBLIC_HEADER "${header}"
         TENON_ARGUMENTS "${words}" TENON_WEIGHTS "${weights}")
 endfunction()

@@ -1,0 +1,248 @@
+"""tensor_module() and tensor_module_test().
+
+A module is split into a fixed number of shards by a stable rule. Each is compiled by an action of its own, so after
+an edit Bazel's cache has all but the shard that changed. No action uses a store or a home folder.
+"""
+
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
+load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "tenon_command")
+
+TensorModuleInfo = provider(
+    doc = "What a test needs of a module.",
+    fields = {"shared_library": "The same code as a shared library."},
+)
+
+def _exec_path(file):
+    return file.path
+
+def _runfiles_path(file):
+    return "./" + file.short_path
+
+def _is_aarch64(ctx):
+    return ctx.target_platform_has_constraint(ctx.attr._aarch64[platform_common.ConstraintValueInfo])
+
+def _step(ctx, mnemonic, doing, arguments, inputs, outputs, compiles = False):
+    """Runs `tenon`. A step that `compiles` may also need the C compiler or the CUDA Toolkit."""
+    toolchain = ctx.toolchains[TOOLCHAIN_TYPE]
+    tools, environment = [toolchain.files], {}
+    uses_compiler = compiles and (ctx.attr.target == "c" or bool(ctx.attr.triple))
+    if uses_compiler:
+        tools.append(find_cc_toolchain(ctx).all_files)
+    if compiles and ctx.attr.target == "cuda":
+        if not toolchain.ptxas:
+            fail("target = \"cuda\" needs the CUDA Toolkit. Pass --repo_env=CUDA_HOME=/path/to/it.")
+        tools.append(toolchain.cuda_files)
+        environment["CUDA_HOME"] = toolchain.ptxas.dirname.rpartition("/")[0]
+    command = tenon_command(toolchain, _exec_path)
+    ctx.actions.run(
+        executable = toolchain.loader or toolchain.tenon,
+        arguments = command[1:] + arguments,
+        inputs = depset(inputs, transitive = tools),
+        outputs = outputs,
+        env = environment,
+        use_default_shell_env = uses_compiler,
+        mnemonic = mnemonic,
+        progress_message = doing + " %{label}",
+        toolchain = TOOLCHAIN_TYPE,
+    )
+
+def _build_options(ctx):
+    """Nothing may depend on the machine that runs the action, so the CPU is always named."""
+    cpus = ctx.attr.cpus or ["generic" if _is_aarch64(ctx) else "x86-64-v3"]
+    words = ["--target", ctx.attr.target, "--cpu", ",".join(cpus), "--shards", str(ctx.attr.shards)]
+    if ctx.attr.target == "c" or ctx.attr.triple:
+        words += ["--cc", find_cc_toolchain(ctx).compiler_executable]
+    for option, values in [
+        ("--params", [file.path for file in ctx.files.params]),
+        ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
+        ("--triple", [ctx.attr.triple]),
+        ("--prefix", [ctx.attr.prefix]),
+        ("--cuda-arch", [",".join(ctx.attr.cuda_architectures)]),
+    ]:
+        words += [word for value in values if value for word in (option, value)]
+    return words + ctx.attr.options
+
+def _scripts(ctx):
+    """Returns each as [ENTRY=]FILE[:NAME]."""
+    entries = {target.label: entry + "=" for target, entry in ctx.attr.entries.items()}
+    parts = {target.label: ":" + part for target, part in ctx.attr.parts.items()}
+    for label in entries.keys() + parts.keys():
+        if label not in [target.label for target in ctx.attr.srcs]:
+            fail("%s is not in srcs" % label)
+    return [
+        entries.get(target.label, "") + file.path + parts.get(target.label, "")
+        for target in ctx.attr.srcs
+        for file in target.files.to_list()
+    ]
+
+def _declare(ctx, folder, name):
+    return ctx.actions.declare_file("%s.tenon/%s/%s" % (ctx.label.name, folder, name))
+
+def _stem(ctx):
+    return ctx.label.name.rpartition("/")[2]
+
+def _split(ctx, folder, options):
+    stem = _stem(ctx)
+    split = struct(
+        header = _declare(ctx, folder, stem + ".h"),
+        recipe = _declare(ctx, folder, stem + ".recipe"),
+        units = [_declare(ctx, folder, "%s.%d.units" % (stem, i)) for i in range(ctx.attr.shards)],
+        folds = [_declare(ctx, folder, "%s.%d.folds" % (stem, i)) for i in range(ctx.attr.shards)],
+        archive = _declare(ctx, folder, "lib%s.a" % stem),
+    )
+    arguments = ["split"] + _scripts(ctx) + _build_options(ctx) + options + ["-o", split.archive.path]
+    outputs = [split.header, split.recipe] + split.units + split.folds
+    _step(ctx, "TenonSplit", "Splitting", arguments, ctx.files.srcs + ctx.files.params, outputs, compiles = True)
+    return split
+
+def _make_parts(ctx, split):
+    parts = []
+    for i, (units, folds) in enumerate(zip(split.units, split.folds)):
+        code, weights = _declare(ctx, "parts", "code.%d" % i), _declare(ctx, "parts", "weights.%d" % i)
+        arguments = ["codegen", units.path, "-o", code.path]
+        _step(ctx, "TenonCodegen", "Compiling shard %d of" % i, arguments, [units], [code], compiles = True)
+        arguments = ["pack", folds.path, "-o", weights.path]
+        _step(ctx, "TenonPack", "Packing shard %d of" % i, arguments, [folds] + ctx.files.params, [weights])
+        parts += [code, weights]
+    return parts
+
+def _link(ctx, split, parts, cc, is_whole):
+    """Makes the archive, and returns a linking context for it."""
+    inputs = [split.recipe] + parts
+    arguments = ["link"] + [file.path for file in inputs] + ["-o", split.archive.path]
+    _step(ctx, "TenonLink", "Linking", arguments, inputs, [split.archive])
+    library = cc_common.create_library_to_link(
+        actions = ctx.actions,
+        static_library = split.archive,
+        pic_static_library = split.archive,
+        alwayslink = is_whole,
+        **cc
+    )
+    return cc_common.create_linking_context(linker_inputs = depset([cc_common.create_linker_input(
+        owner = ctx.label,
+        libraries = depset([library]),
+        user_link_flags = ["-lm", "-pthread"],
+    )]))
+
+def _shared_library(ctx, parts, cc):
+    """It differs from the archive only in its manifest, and is built only when something asks for it."""
+    whole = _link(ctx, _split(ctx, "shared", ["--exports"]), parts, cc, is_whole = True)
+    library = cc_common.link(
+        actions = ctx.actions,
+        name = ctx.label.name,
+        output_type = "dynamic_library",
+        linking_contexts = [whole] + [target[CcInfo].linking_context for target in ctx.attr.deps],
+        **cc
+    ).library_to_link
+    return library.resolved_symlink_dynamic_library or library.dynamic_library
+
+def _tensor_module(ctx):
+    if ctx.attr.shards < 1:
+        fail("shards must be at least 1")
+    cc = {"cc_toolchain": find_cc_toolchain(ctx)}
+    cc["feature_configuration"] = cc_common.configure_features(
+        ctx = ctx,
+        requested_features = ctx.features,
+        unsupported_features = ctx.disabled_features,
+        **cc
+    )
+    split = _split(ctx, "static", [])
+    parts = _make_parts(ctx, split)
+    own = CcInfo(
+        compilation_context = cc_common.create_compilation_context(
+            headers = depset([split.header]),
+            quote_includes = depset([split.header.dirname]),
+        ),
+        linking_context = _link(ctx, split, parts, cc, is_whole = False),
+    )
+    shared = _shared_library(ctx, parts, cc)
+    return [
+        DefaultInfo(files = depset([split.archive, split.header])),
+        OutputGroupInfo(shared = depset([shared])),
+        TensorModuleInfo(shared_library = shared),
+        cc_common.merge_cc_infos(direct_cc_infos = [own], cc_infos = [target[CcInfo] for target in ctx.attr.deps]),
+    ]
+
+tensor_module = rule(
+    implementation = _tensor_module,
+    doc = "Compiles TVMScript into a C library, with the header NAME.h.",
+    attrs = {
+        "srcs": attr.label_list(mandatory = True, allow_empty = False, allow_files = [".py"]),
+        "params": attr.label_list(allow_files = [".safetensors"], doc = "Weights, bound to parameters by name."),
+        "entries": attr.label_keyed_string_dict(allow_files = True, doc = "New names for the `main` of some srcs."),
+        "parts": attr.label_keyed_string_dict(allow_files = True, doc = "The one module to take from some srcs."),
+        "deps": attr.label_list(providers = [CcInfo], doc = "The C functions that the scripts call."),
+        "target": attr.string(default = "llvm", values = ["llvm", "c", "cuda"]),
+        "cpus": attr.string_list(doc = "The default is x86-64-v3, or generic on AArch64."),
+        "triple": attr.string(doc = "The system, in a cross build."),
+        "cuda_architectures": attr.string_list(),
+        "dims": attr.string_dict(doc = "Fixes or bounds symbolic sizes, as in {\"n\": \"1..512\"}."),
+        "prefix": attr.string(doc = "What symbols start with. The default is the name."),
+        "options": attr.string_list(doc = "Further options of `tenon split`, such as --checked."),
+        "shards": attr.int(default = 8, doc = "How many actions compile, and how many pack weights."),
+        "_aarch64": attr.label(default = "@platforms//cpu:aarch64"),
+        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+    },
+    fragments = ["cpp"],
+    provides = [CcInfo],
+    toolchains = [TOOLCHAIN_TYPE, "@bazel_tools//tools/cpp:toolchain_type"],
+)
+
+def _quote(word):
+    return "'%s'" % word.replace("'", "'\\''")
+
+def _tensor_module_test(ctx):
+    toolchain = ctx.toolchains[TOOLCHAIN_TYPE]
+    library = ctx.attr.module[TensorModuleInfo].shared_library
+    arrays = {word: _runfiles_path(target.files.to_list()[0]) for target, word in ctx.attr.arrays.items()}
+    words = tenon_command(toolchain, _runfiles_path) + ["run", _runfiles_path(library)]
+    words += [arrays.get(word, word) for word in ctx.attr.inputs]
+    words += [word for result in ctx.attr.results for word in ("--expect", arrays[result])]
+    words += ["--tolerance", "%s,%s" % (ctx.attr.rtol, ctx.attr.atol)]
+    words += ["--entry", ctx.attr.entry] if ctx.attr.entry else []
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    ctx.actions.write(script, "#!/bin/sh\nexec %s\n" % " ".join([_quote(word) for word in words]), is_executable = True)
+    runfiles = ctx.runfiles([library] + ctx.files.arrays, transitive_files = toolchain.files)
+    return [DefaultInfo(executable = script, runfiles = runfiles)]
+
+_values_test = rule(
+    implementation = _tensor_module_test,
+    test = True,
+    attrs = {
+        "module": attr.label(mandatory = True, providers = [TensorModuleInfo]),
+        "arrays": attr.label_keyed_string_dict(allow_files = [".npy"]),
+        "inputs": attr.string_list(),
+        "results": attr.string_list(allow_empty = False),
+        "entry": attr.string(),
+        "rtol": attr.string(),
+        "atol": attr.string(),
+    },
+    toolchains = [TOOLCHAIN_TYPE],
+)
+
+def tensor_module_test(name, module, results, inputs = [], rtol = 1e-4, atol = 1e-5, size = "small", **kwargs):
+    """Calls a module, and compares its results with stored ones.
+
+    Args:
+      name: the test's name.
+      module: a tensor_module.
+      results: the label of an .npy file for each result.
+      inputs: for each argument, the label of an .npy file, a number, or a shape such as "shape:2,3".
+      rtol: the relative tolerance for floats.
+      atol: the absolute tolerance for floats.
+      size: as for any test.
+      **kwargs: `entry`, the function to call, and the attributes that all tests have.
+    """
+    inputs = [str(word) for word in inputs]
+    _values_test(
+        name = name,
+        module = module,
+        arrays = {word: word for word in results + [word for word in inputs if word.endswith(".npy")]},
+        inputs = inputs,
+        results = results,
+        rtol = str(rtol),
+        atol = str(atol),
+        size = size,
+        **kwargs
+    )

@@ -1,0 +1,203 @@
+"""The Bazel rules, as examples/bazel uses them, against an installed Tenon."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from harness import save_weights
+from harness.outside import copy_example, edit, execute
+
+MORE_TARGETS = """
+tensor_module(
+    name = "pair",
+    srcs = ["a.py", "b.py"],
+    entries = {"a.py": "square"},
+    parts = {"b.py": "Second"},
+    cpus = select({"@platforms//cpu:x86_64": ["x86-64", "x86-64-v3"], "//conditions:default": []}),
+    dims = {"n": "1..8"},
+    shards = 2,
+)
+
+tensor_module(name = "through_c", srcs = ["a.py"], target = "c", shards = 1)
+
+cc_binary(name = "both", srcs = ["both.c"], deps = [":digits", ":pair", ":through_c"])
+
+tensor_module_test(name = "scales", module = ":pair", inputs = ["x.npy", -2], results = ["scaled.npy"])
+tensor_module_test(name = "squares", module = ":pair", entry = "square", inputs = ["x.npy"], results = ["squared.npy"])
+tensor_module_test(name = "wrong", module = ":through_c", inputs = ["x.npy"], results = ["scaled.npy"])
+"""
+
+SQUARE = """
+@I.ir_module
+class First:
+    @R.function
+    def main(x: R.Tensor(("n",), "float32")):
+        return x * x
+"""
+
+SCALE = """
+@I.ir_module
+class Second:
+    @R.function
+    def main(x: R.Tensor(("n",), "float32"), by: R.Prim("int64")):
+        return x * R.full((1,), by, "float32")
+"""
+
+BOTH = r"""
+#include "digits.h"
+#include "pair.h"
+#include "through_c.h"
+#include <stdio.h>
+
+int main(void) {
+    TenonTensor x = tenon_tensor((float[]){3}, TENON_FLOAT, 32, 1, (int64_t[]){1}), y = {0}, z = {0};
+    if (pair_square(&x, &y, NULL) || through_c_main(&y, &z, NULL) || digits_main(&x, &y, &y, NULL) == TENON_OK)
+        return 1;
+    printf("%g\n", *(float *)z.data);
+}
+"""
+
+
+class Workspace:
+    def __init__(self, prefix, folder, options):
+        self.folder = copy_example(prefix, "bazel", folder)
+        self.options = options
+        self.home = folder.parent / f"{folder.name}-home"
+        self.home.mkdir()
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(("TENON", "XDG"))}
+        self.environment["HOME"] = str(self.home)
+
+    def bazel(self, *words, fails=False):
+        return execute(os.environ["BAZEL"], *words, folder=self.folder, environment=self.environment, fails=fails)
+
+    def __call__(self, command, *words, fails=False):
+        """Runs a command, and returns what it prints. `spawns` then counts its actions by mnemonic and runner."""
+        log = self.home.with_suffix(".json")
+        printed = self.bazel(command, *self.options, f"--execution_log_json_file={log}", *words, fails=fails)
+        spawns = json.loads("[" + log.read_text().replace("}{", "},{") + "]")
+        self.spawns = Counter((spawn["mnemonic"], spawn["runner"]) for spawn in spawns)
+        return printed
+
+    def steps(self):
+        return Counter(mnemonic for mnemonic, _ in self.spawns.elements())
+
+    def runners(self):
+        return {runner for mnemonic, runner in self.spawns if mnemonic.startswith("Tenon")}
+
+    def output(self, name):
+        return self.folder / "bazel-bin" / name
+
+
+@pytest.fixture(scope="module")
+def workspaces(prefix, tmp_path_factory, offline_options):
+    opened = []
+
+    def open_workspace(name):
+        opened.append(Workspace(prefix, tmp_path_factory.mktemp("bazel") / name, offline_options))
+        return opened[-1]
+
+    yield open_workspace
+    for workspace in opened:
+        workspace.bazel("clean", "--expunge", *offline_options)
+
+
+@pytest.fixture(scope="module")
+def workspace(workspaces):
+    return workspaces("local")
+
+
+def test_example_builds_in_a_sandbox_with_no_store(workspace):
+    assert "a 4, with chance 1.000" in workspace("run", "//:read")
+    steps = workspace.steps()
+    assert [steps[f"Tenon{step}"] for step in ["Split", "Codegen", "Pack", "Link"]] == [1, 8, 8, 1]
+    assert all(runner.endswith("-sandbox") for runner in workspace.runners())
+    assert not list(workspace.home.rglob("tenon"))
+    assert "PASSED" in workspace("test", "//:reads_a_faint_seven")
+    workspace("build", "//:read")
+    assert not workspace.spawns
+
+
+def test_an_edit_reruns_one_shard(workspace):
+    workspace("build", "//:read")
+    edit(workspace.folder / "digits.py", "-3.0", "-1.0")
+    assert "a 4, with chance 0.7" in workspace("run", "//:read")
+    assert workspace.steps() == {"TenonSplit": 1, "TenonCodegen": 1, "TenonLink": 1, "CppLink": 1}
+
+
+def test_new_weights_compile_nothing(workspace):
+    workspace("build", "//:read")
+    font = np.zeros((10, 5, 3), "float32")
+    font[6] = [[1, 0, 1], [1, 0, 1], [1, 1, 1], [0, 0, 1], [0, 0, 1]]
+    save_weights(workspace.folder / "font.safetensors", {"font": font})
+    assert "a 6," in workspace("run", "//:read")
+    assert "TenonPack" in workspace.steps()
+    assert not {"TenonCodegen", "CppCompile"} & set(workspace.steps())
+
+
+def test_attributes_and_several_modules(workspace):
+    for name, text in {"a.py": SQUARE, "b.py": SQUARE + SCALE, "both.c": BOTH}.items():
+        (workspace.folder / name).write_text(text)
+    for name, values in {"x": [1, 2], "scaled": [-2, -4], "squared": [1, 4]}.items():
+        np.save(workspace.folder / f"{name}.npy", np.array(values, "float32"))
+    edit(workspace.folder / "MODULE.bazel", "\n\nbazel_dep", '\nbazel_dep(name = "platforms")\nbazel_dep')
+    with (workspace.folder / "BUILD.bazel").open("a") as build:
+        build.write(MORE_TARGETS)
+    assert workspace("run", "//:both").endswith("81\n")
+    printed = workspace("test", "--test_output=errors", "//:scales", "//:squares", "//:wrong", fails=True)
+    outcomes = dict(re.findall(r"^//:(\w+) +(PASSED|FAILED)", printed, re.MULTILINE))
+    assert outcomes == {"scales": "PASSED", "squares": "PASSED", "wrong": "FAILED"}
+    assert "scaled.npy" in printed
+
+
+def test_a_new_tenon_reruns_the_actions(workspace, prefix, tmp_path):
+    workspace("build", "//:digits")
+    other = tmp_path / "tenon"
+    other.write_bytes((prefix / "bin/tenon").read_bytes() + b"\0")
+    other.chmod(0o755)
+    workspace("build", f"--repo_env=TENON={other}", "//:digits")
+    assert workspace.steps()["TenonCodegen"] == 8
+
+
+def test_errors_name_the_line(workspace):
+    edit(workspace.folder / "digits.py", "R.argmax", "R.argmux")
+    assert re.search(r"digits.py:\d+:\d+: error: .*argmux", workspace("build", "//:digits", fails=True))
+
+
+@pytest.fixture
+def executor(tmp_path):
+    """A Remote Execution API server on loopback. Its actions see nothing but their declared inputs."""
+    tools = os.environ.get("BUILDBOX")
+    assert tools, "BUILDBOX must name the folder of buildbox-casd; `./dev bazel` installs it"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    words = [f"{tools}/buildbox-casd", f"--bind=127.0.0.1:{port}", f"--buildbox-run={tools}/buildbox-run"]
+    with subprocess.Popen([*words, tmp_path / "cas"], stdout=subprocess.DEVNULL) as server:
+        while server.poll() is None and not is_listening(port):
+            time.sleep(0.1)
+        yield f"grpc://127.0.0.1:{port}"
+        server.terminate()
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_remote_execution_and_cache(workspaces, executor):
+    # The server has no C compiler, so those actions run here, and only their results go to its cache.
+    remote = [f"--remote_executor={executor}", "--strategy_regexp=read=sandboxed", "--strategy=CppLink=sandboxed"]
+    first, second = workspaces("first"), workspaces("second")
+    assert "a 4," in first("run", *remote, "//:read")
+    assert first.runners() - {"remote cache hit"} == {"remote"}
+    assert first.spawns["TenonCodegen", "remote"] == 8
+
+    assert "a 4," in second("run", *remote, "//:read")
+    assert second.steps() == first.steps()
+    assert {runner for _, runner in second.spawns} == {"remote cache hit"}

@@ -1,0 +1,231 @@
+"""add_tensor_module() in outside projects, against an installed Tenon."""
+
+import json
+import os
+import platform
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import save_weights
+from harness.outside import CHECKOUT, call, copy_example, edit
+from harness.project import LONG
+
+HEAD = "cmake_minimum_required(VERSION 3.21)\nproject(Outside LANGUAGES {})\nfind_package(Tenon REQUIRED)\n"
+IS_X86 = platform.machine() == "x86_64"
+
+AARCH64 = """
+    set(CMAKE_SYSTEM_NAME Linux)
+    set(CMAKE_SYSTEM_PROCESSOR aarch64)
+    set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+    set(CMAKE_FIND_ROOT_PATH /usr/aarch64-linux-gnu)
+    set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+    set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+"""
+
+
+class Tree:
+    """A source folder and its build folder, with a store of their own."""
+
+    def __init__(self, tenon, prefix, name="source"):
+        self.tenon, self.prefix = tenon, prefix
+        self.source, self.binary = tenon.folder / name, tenon.folder / name / "out"
+        self.source.mkdir()
+        tenon.environment["TENON_CACHE_DIR"] = str(tenon.folder / "store")
+
+    def configure(self, *options, generator="Ninja", fails=False):
+        words = ["-S", self.source, "-B", self.binary, "-G", generator, f"-DCMAKE_PREFIX_PATH={self.prefix}", *options]
+        printed = call(self.tenon, "cmake", "-Werror=dev", *words, fails=fails)
+        return " ".join(printed.split())
+
+    def build(self, configuration="Release", fails=False):
+        return call(self.tenon, "cmake", "--build", self.binary, "--config", configuration, "-j4", fails=fails)
+
+    def run(self, name="program"):
+        return call(self.tenon, self.binary / name)
+
+    def explain(self, module):
+        (folder,) = [path for path in self.binary.glob(f"**/{module}.tenon/**/work") if "Debug" not in path.parts]
+        return self.tenon("explain", "-B", folder).stdout
+
+    def write_lists(self, text, languages="C"):
+        (self.source / "CMakeLists.txt").write_text(HEAD.format(languages) + text)
+
+    def add_project(self):
+        shutil.copytree(Path(__file__).parent / "project", self.source, dirs_exist_ok=True)
+        models = self.source / "models"
+        save_weights(models / "w.safetensors", {"w": np.eye(2, dtype="float32")})
+        save_weights(models / "b.safetensors", {"b": np.float32([10, 20])})
+        (models / "weights.index.json").write_text(json.dumps({"weight_map": {n: f"{n}.safetensors" for n in "wb"}}))
+        np.save(models / "x.npy", np.float32([[1, 2], [3, 4]]))
+        np.save(models / "y.npy", np.float32([[11, 23], [13, 27]]))
+        np.save(models / "near.npy", np.float32([[11, 23], [13, 27.1]]))
+        return models
+
+
+@pytest.fixture
+def tree(tenon, prefix):
+    return Tree(tenon, prefix)
+
+
+def does_nothing(printed):
+    return not any(word in printed for word in ["Building", "Linking", "Generating"])
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Ninja Multi-Config", "Unix Makefiles"])
+def test_rebuilds_do_the_least(tenon, prefix, generator):
+    tree = Tree(tenon, prefix, "a b $c é")
+    models = tree.add_project()
+    tree.configure(generator=generator)
+    assert tree.build().count("Building tensor module") == 3
+    assert tree.run() == "27 27 -1"
+    assert does_nothing(tree.build())
+
+    edit(models / "affine.py", "R.add", "R.multiply")
+    assert "Building C" not in tree.build()
+    assert tree.run() == "140 140 -1"
+    assert sum(int(tree.explain(name).split("compiled ")[1].split()[0]) for name in ["affine", "twin"]) in (1, 2)
+    assert does_nothing(tree.build())
+
+    save_weights(models / "b.safetensors", {"b": np.float32([10, 30])})
+    assert "Building C" not in tree.build()
+    assert tree.run() == "210 210 -1"
+
+    edit(models / "affine.py", "def main", "def other")
+    assert "affine_main" in tree.build(fails=True)
+    edit(models / "affine.py", "R.sort", "R.sorted")
+    assert "affine.py:7:" in tree.build(fails=True)
+    assert "affine.py:7:" in tree.build(fails=True)
+
+    edit(models / "affine.py", "R.sorted", "R.sort")
+    edit(models / "affine.py", "def other", "def main")
+    call(tenon, "cmake", "--build", tree.binary, "--config", "Release", "--target", "clean")
+    tree.build()
+    assert tree.run() == "210 210 -1"
+    if "Multi" in generator:
+        tree.build("Debug")
+        assert does_nothing(tree.build("Debug"))
+        assert "tensor module" not in tree.build("Release")
+
+
+def test_targets_are_tested_installed_and_exported(tenon, tree):
+    tree.add_project()
+    tree.configure()
+    tree.build()
+    printed = call(tenon, "ctest", "--test-dir", tree.binary, "--output-on-failure", fails=True)
+    assert "1 tests failed out of 4" in printed and "wrong (Failed)" in printed and "27.1" in printed
+
+    call(tenon, "cmake", "--install", tree.binary, "--prefix", "installed")
+    shutil.rmtree(tree.binary)
+    library = tenon.folder / "installed/lib/librenamed.so.1.2.3"
+    assert "soname: [librenamed.so.1]" in call(tenon, "readelf", "-d", library)
+    assert "__tvm_ffi_main" in call(tenon, "nm", "-D", library)
+    tree.source, tree.prefix = tree.source / "consumer", tenon.folder / "installed"
+    tree.configure()
+    tree.build()
+    assert tree.run() == "27 27"
+
+
+def test_example_and_a_new_tenon(tenon, prefix):
+    tree = Tree(tenon, shutil.copytree(prefix, tenon.folder / "prefix"))
+    copy_example(prefix, "cmake", tree.source)
+    tree.configure()
+    tree.build()
+    assert tree.run("tuner") == "pitch 440 Hz, level 0.58\n"
+    assert "100% tests passed" in call(tenon, "ctest", "--test-dir", tree.binary)
+    os.utime(tree.prefix / "bin/tenon")
+    assert "Building tensor module pitch" in tree.build()
+
+
+def test_other_forms(tenon, tree):
+    """From C++ alone, with weights beside the library; and a C file for a system that has no heap."""
+    tree.add_project()
+    shutil.copy(tree.source / "programs/main.c", tree.source / "main.cpp")
+    tree.write_lists(
+        """
+        set(BUILD_SHARED_LIBS ON)
+        set(model SOURCES models/affine.py PARAMS models/weights.index.json)
+        add_tensor_module(affine ${model} EXTERNAL_WEIGHTS TARGET c)
+        add_tensor_module(twin ${model} EXTERNAL_WEIGHTS STATIC)
+        add_tensor_module(unused SOURCES models/calls.py:NotPicked EXCLUDE_FROM_ALL)
+        add_executable(program main.cpp)
+        target_link_libraries(program affine twin)
+        enable_language(C)
+        add_tensor_module(bare ${model} FREESTANDING)
+        target_compile_options(bare PRIVATE -fno-stack-protector -fno-pic)
+        """,
+        languages="CXX",
+    )
+    tree.configure()
+    tree.build()
+    assert tree.run() == "27 27"
+    assert (tree.binary / "libaffine.so").exists() and (tree.binary / "affine.weights").exists()
+    needed = set(call(tenon, "nm", "-uj", tree.binary / "libbare.a").split())
+    assert needed <= {"memcpy", "memmove", "memset", "memcmp"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("add_tensor_module(m SOURCE m.py)", "m: unknown argument 'SOURCE'. The keywords are SOURCES,"),
+        ("add_tensor_module(m SOURCES m.py CPU x86-64 SHARD)", "unknown argument 'SHARD'"),
+        ("add_tensor_module(m SOURCES m.py shared)", "shared does not exist"),
+        ("add_tensor_module(m SOURCES m.py PARAMS)", "PARAMS needs a value"),
+        ("add_tensor_module(m STATIC)", "SOURCES must name"),
+        ("add_tensor_module(m SOURCES m.py STATIC SHARED)", "exclude each other"),
+        ("add_tensor_module(m SOURCES m.py TARGET gpu)", "llvm, c or cuda, not 'gpu'"),
+        ("add_tensor_module(m SOURCES m.py FREESTANDING SHARED)", "FREESTANDING makes a static library"),
+        ("add_tensor_module_test(t MODULE m RESULTS m.py)", "MODULE must name a target"),
+        ("add_tensor_module(m SOURCES m.py)\nadd_tensor_module_test(t MODULE m)", "RESULTS must name"),
+    ],
+)
+def test_mistakes_stop_the_configuration(tree, line, message):
+    (tree.source / "m.py").touch()
+    tree.write_lists(f"set(CMAKE_C_COMPILER_LOADED TRUE)\n{line}", languages="NONE")
+    assert message in tree.configure(fails=True)
+
+
+def test_cross_build_takes_the_toolchain_file(tenon, tree):
+    tree.add_project()
+    toolchain = tenon.write(AARCH64, "aarch64.cmake")
+    tree.configure(f"--toolchain={toolchain}", f"-DTenon_DIR={tree.prefix}/lib/cmake/Tenon")
+    tree.build()
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if IS_X86 else []
+    assert call(tenon, *emulator, tree.binary / "program") == "27 27 -1"
+
+
+def test_cuda_target(tenon, tree):
+    stand_in = tenon.binary.parent / "tests/cuda"
+    if not (stand_in / "libcuda.so.1").exists():
+        pytest.skip("the stand-in for the driver needs the CUDA Toolkit")
+    tree.add_project()
+    tree.write_lists("""
+        enable_testing()
+        add_tensor_module(gpu SOURCES models/affine.py PARAMS models/weights.index.json SHARED
+            TARGET cuda CUDA_ARCHITECTURES 80 sm_90)
+        add_tensor_module_test(values MODULE gpu ARGS models/x.npy RESULTS models/y.npy)
+    """)
+    tree.configure()
+    tree.build()
+    assert b".target sm_" in (tree.binary / "libgpu.so").read_bytes()
+    tenon.environment["LD_LIBRARY_PATH"] = str(stand_in)
+    assert "100% tests passed" in call(tenon, "ctest", "--test-dir", tree.binary)
+
+
+def test_fetch_content(tenon, tree):
+    """Compiling Tenon again takes minutes, so only a long run does."""
+    repository = tenon.folder / "tenon.git"
+    shutil.copytree(CHECKOUT, repository, ignore=shutil.ignore_patterns(".git", "build", "build-*", "bazel-*"))
+    for words in [["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]]:
+        call(tenon, "git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@invalid", *words)
+    copy_example(tree.prefix, "cmake", tree.source)
+    fetch = f"include(FetchContent)\nFetchContent_Declare(Tenon GIT_REPOSITORY {repository.as_uri()} GIT_TAG main)\n"
+    edit(tree.source / "CMakeLists.txt", "find_package(Tenon REQUIRED)", fetch + "FetchContent_MakeAvailable(Tenon)")
+    tree.configure(*([] if LONG else [f"-DTENON_EXECUTABLE={tenon.binary}"]))
+    tree.build()
+    assert tree.run("tuner") == "pitch 440 Hz, level 0.58\n"
+    assert "out of 1\n" in call(tenon, "ctest", "--test-dir", tree.binary)
+    call(tenon, "cmake", "--install", tree.binary, "--prefix", "installed")
+    assert not (tenon.folder / "installed").exists()
