@@ -259,7 +259,9 @@ def cut(graph, x):
     stride = graph.random.choice([1, 1, 1, 2, 3, -1])
     length = len(range(size)[begin:end:stride])
     need(length)
-    graph.moved(f"R.strided_slice({x.name}, [{axis}], [{begin}], [{end}], [{stride}])", replaced(x.shape, axis, length), x)
+    graph.moved(
+        f"R.strided_slice({x.name}, [{axis}], [{begin}], [{end}], [{stride}])", replaced(x.shape, axis, length), x
+    )
 
 
 def trim(graph, x):
@@ -358,10 +360,12 @@ def softmax(graph, x):
 def normalize(graph, x):
     need(x.shape)
     gain, bias = graph.parameter(x.shape[-1:]), graph.parameter(x.shape[-1:])
-    call = graph.random.choice([
-        f"R.nn.layer_norm({x.name}, {gain.name}, {bias.name}, [-1], epsilon=1.0)",
-        f"R.nn.rms_norm({x.name}, {gain.name}, [-1], epsilon=1.0)",
-    ])
+    call = graph.random.choice(
+        [
+            f"R.nn.layer_norm({x.name}, {gain.name}, {bias.name}, [-1], epsilon=1.0)",
+            f"R.nn.rms_norm({x.name}, {gain.name}, [-1], epsilon=1.0)",
+        ]
+    )
     bound = 3 * min(2 * x.bound, math.sqrt(size_at(x.shape[-1]))) + 3
     graph.smooth(call, x.shape, bound, 12 * (x.error + graph.epsilon * x.bound))
 
@@ -390,17 +394,29 @@ def attend_by_hand(graph, x):
     depth = width // heads
     split = shape_text((batch, length, heads, depth))
     queries, keys, values = (
-        graph.moved(f"R.permute_dims(R.reshape({y.name}, {split}), {order})", [(batch, length, heads, depth)[axis] for axis in order], y)
-        for y, order in [(x, [0, 2, 1, 3]), (graph.partner(x.shape), [0, 2, 3, 1]), (graph.partner(x.shape), [0, 2, 1, 3])]
+        graph.moved(
+            f"R.permute_dims(R.reshape({y.name}, {split}), {order})",
+            [(batch, length, heads, depth)[axis] for axis in order],
+            y,
+        )
+        for y, order in [
+            (x, [0, 2, 1, 3]),
+            (graph.partner(x.shape), [0, 2, 3, 1]),
+            (graph.partner(x.shape), [0, 2, 1, 3]),
+        ]
     )
-    scores = graph.summed(f"R.matmul({queries.name}, {keys.name})", (batch, heads, length, length), depth, queries, keys)
+    scores = graph.summed(
+        f"R.matmul({queries.name}, {keys.name})", (batch, heads, length, length), depth, queries, keys
+    )
     logits = f'R.multiply({scores.name}, R.const(0.03125, "{graph.dtype}"))'
     if graph.chance(0.5):
         visible = f"R.less_equal(R.arange({length}), R.expand_dims(R.arange({length}), 1))"
         logits = f'R.where({visible}, {logits}, R.const(float("-inf"), "{graph.dtype}"))'
     mixed = f"R.permute_dims(R.matmul(R.nn.softmax({logits}), {values.name}), [0, 2, 1, 3])"
     slip = (scores.error + graph.epsilon * scores.bound) / 16
-    graph.smooth(f"R.reshape({mixed}, {shape_text(x.shape)})", x.shape, values.bound, values.error + slip * values.bound)
+    graph.smooth(
+        f"R.reshape({mixed}, {shape_text(x.shape)})", x.shape, values.bound, values.error + slip * values.bound
+    )
 
 
 def window(graph, x, dilation=1):
@@ -463,7 +479,12 @@ THEMES = [
     (lambda graph: [graph.size() for _ in range(graph.random.randint(1, 4))], MOVES + LAYERS + OTHERS),
     (lambda graph: [graph.size(SIZES[:12]) for _ in range(graph.random.randint(2, 4))], MOVES * 3 + LAYERS + OTHERS),
     (
-        lambda graph: [graph.size([1, 1, 2]), graph.random.choice(WIDTHS), graph.size(SIZES[:19]), graph.size(SIZES[:19])],
+        lambda graph: [
+            graph.size([1, 1, 2]),
+            graph.random.choice(WIDTHS),
+            graph.size(SIZES[:19]),
+            graph.size(SIZES[:19]),
+        ],
         [convolve] * 12 + [pool, normalize_batch, enlarge, join] * 2 + LAYERS * 2 + MOVES,
     ),
     (

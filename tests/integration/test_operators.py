@@ -98,14 +98,18 @@ MANIPULATION = [
     ("R.concat((empty, R.permute_dims(m), empty))", "m.T"),
     ("R.expand_dims(m, [-1, 0]), R.flatten(x), R.flatten(scalar)", "m[None, ..., None], x.ravel(), scalar.ravel()"),
     ("R.flip(x, 1)", "x[:, ::-1]"),
-    ("R.layout_transform(m, lambda a, b: (b // 3, a, b % 3), 9)",
-     "np.pad(m, [(0, 0), (0, 2)], constant_values=9).reshape(3, 2, 3).transpose(1, 0, 2)"),
+    (
+        "R.layout_transform(m, lambda a, b: (b // 3, a, b % 3), 9)",
+        "np.pad(m, [(0, 0), (0, 2)], constant_values=9).reshape(3, 2, 3).transpose(1, 0, 2)",
+    ),
     ("R.meshgrid((v, special))", "np.meshgrid(v, special, indexing='ij')"),
     ("R.meshgrid((v, special, v), 'xy')", "np.meshgrid(v, special, v)"),
     ("R.permute_dims(x), R.permute_dims(x, [1, -1, 0])", "x.T, x.transpose(1, 2, 0)"),
     ("R.repeat(m, 2), R.repeat(x, 3, axis=1)", "np.repeat(m, 2), np.repeat(x, 3, 1)"),
-    ("R.reshape(x, (4, -1)), R.reshape(x, (0, 12)), R.reshape(empty, (0, 5))",
-     "x.reshape(4, 6), x.reshape(2, 12), empty.reshape(0, 5)"),
+    (
+        "R.reshape(x, (4, -1)), R.reshape(x, (0, 12)), R.reshape(empty, (0, 5))",
+        "x.reshape(4, 6), x.reshape(2, 12), empty.reshape(0, 5)",
+    ),
     ("R.split(special, 4)", "np.split(special, [3, 6, 9])"),
     ("R.split(x, [1, 3, 7], axis=2)", "np.split(x, [1, 3, 7], 2)"),
     ("R.squeeze(column, [-1])", "column[:, 0]"),
@@ -117,8 +121,10 @@ INDEXING = [
     ("R.strided_slice(x, [2, 0], [-3, 1], [99, 2], [2, 1])", "x[1:2, :, -3:99:2]"),
     ("R.strided_slice(special, [0], [-2], [-99], [-3])", "special[-2::-3]"),
     ("R.strided_slice(m, [1], [3], [1])", "m[:, 3:1]"),
-    ("R.dynamic_strided_slice(m, R.const([-1, 1], 'int64'), R.const([-9, 9], 'int64'), R.const([-2, 2], 'int64'))",
-     "m[::-2, 1::2]"),
+    (
+        "R.dynamic_strided_slice(m, R.const([-1, 1], 'int64'), R.const([-9, 9], 'int64'), R.const([-2, 2], 'int64'))",
+        "m[::-2, 1::2]",
+    ),
     ("R.take(x, picks, axis=1), R.take(m, -1, axis=0)", "x[:, picks], m[-1]"),
     *each("clip wrap", "R.take(v, wild, mode='{}')", "np.take(v, wild, mode='{}')"),
     ("R.take(v, wild, mode='nan')", "np.float32([nan, nan, v[0], v[3], nan, nan])"),
@@ -150,8 +156,10 @@ REDUCTIONS = [
 ]
 
 SETS = [
-    ("R.nonzero(holed), R.nonzero(scalar), R.nonzero(empty)",
-     "np.stack(holed.nonzero()), np.int64([[0]]), np.stack(empty.nonzero())"),
+    (
+        "R.nonzero(holed), R.nonzero(scalar), R.nonzero(empty)",
+        "np.stack(holed.nonzero()), np.int64([[0]]), np.stack(empty.nonzero())",
+    ),
     ("R.unique(rows), R.unique(empty)", "np.unique(rows), np.unique(empty)"),
     ("R.unique(bag, True, True, True, True)", "np.unique(bag, True, True, True)"),
     ("R.unique(bag, False, True, True, True)", "[3, nan, 1, -2], [0, 1, 2, 5], [0, 1, 2, 0, 1, 3, 2, 0], [3, 2, 2, 1]"),
