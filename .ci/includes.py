@@ -13,18 +13,23 @@ NARROWER = {"store/": ("store/", "core/support/"), "graphgen/": ("graphgen/", "s
 OWNERS = {"llvm": ("targets/", "driver/"), "sqlite3": ("store/",)}
 
 
+def row_of(folders: list[str], path: str) -> str:
+    """The innermost folder of the table that holds a path, or ""."""
+    return max((folder for folder in folders if path.startswith(folder)), key=len, default="")
+
+
 def faults(folders: list[str], path: str) -> Iterator[str]:
-    own = next((folder for folder in folders if path.startswith(folder)), None)
-    if own is None:
+    own = row_of(folders, path)
+    if not own:
         if not path.startswith(("tests/", "examples/")):
             yield f"{path}:1: error: its folder is not in the table"
         return
-    allowed = NARROWER.get(own, tuple(folders[folders.index(own) :]))
+    allowed = [folder for folder in folders[folders.index(own) :] if folder.startswith(NARROWER.get(own, ""))]
     for number, line in enumerate(Path(path).read_text(encoding="utf-8").splitlines(), start=1):
         if not (match := re.match(r'#include (["<])([^">]+)', line)):
             continue
         owners = next((owners for library, owners in OWNERS.items() if match[2].startswith(library)), ("",))
-        if not (match[2].startswith(allowed) if match[1] == '"' else path.startswith(owners)):
+        if not (row_of(folders, match[2]) in allowed if match[1] == '"' else path.startswith(owners)):
             yield f"{path}:{number}: error: {own} may not include {match[2]}"
 
 

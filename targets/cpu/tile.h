@@ -4,7 +4,7 @@
 #define TENON_TARGETS_CPU_TILE_H
 
 #include "core/plan/kernel.h"
-#include "targets/cpu/vectorize.h"
+#include "targets/lower/vectorize.h"
 
 typedef struct {
     Context *context;

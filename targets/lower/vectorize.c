@@ -1,177 +1,235 @@
-/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
- * for which that might change the result stays a loop, and is left to the emitter's own optimizer. */
-#include "targets/cpu/vectorize.h"
+#include "targets/lower/vectorize.h"
 
-#include "targets/lower/common.h"
-#include "targets/lower/lower.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 enum { MOST_LANES = 64 };
 
-/* `condition` is NULL, or says for a lane whether the statement runs. The result is NULL if it cannot be widened. */
-static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition);
+typedef struct {
+    Lanes lanes;
+    bool guarded; /* No lane may count, so even a load that all lanes share needs the mask. */
+} Widening;
 
-static bool varies(const Lanes *lanes, Node *node) {
-    return node_uses(lanes->context, node, lanes->lane);
+static Node *widen(const Widening *widening, Node *expression);
+
+static Node *full_width(const Widening *widening, Node *value) {
+    return make_broadcast(widening->lanes.context, value, widening->lanes.count);
 }
 
-static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
-    Context *context = lanes->context;
-    return vectorize_value(
-        lanes,
-        condition ? make_if_then_else(context, condition, value, make_integer(context, value->dtype, 0)) : value);
+static bool is_registers(const Node *buffer) {
+    const Node *scope = buffer->operands[BUFFER_SCOPE];
+    return scope && !strcmp(scope->value.text, SCOPE_REGISTERS);
 }
 
-/* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
-static Node *stored_value(Context *context, const Node *store) {
-    Node *value = store->operands[STORE_VALUE],
-         *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
-    if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
-        value->dtype.bits < 32)
-        return value;
-    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value->operands[1]->operands[0], value->operands[1]->operands[1], old);
+/* A RAMP where the address is affine in the lane. */
+static Node *widen_address(const Widening *widening, Node *address) {
+    Context *context = widening->lanes.context;
+    Node *stride = stride_of(context, address, widening->lanes.lane);
+    if (!stride || (stride->summary && widening->guarded))
+        return widen(widening, address);
+    Node *zero = make_integer(context, widening->lanes.lane->dtype, 0);
+    Node *base = widen(widening, simplify(context, node_substitute(context, address, &widening->lanes.lane, &zero, 1)));
+    if (node_is_integer(stride, 0))
+        return base;
+    return base->dtype.lanes == 1 ? make_ramp(context, base, stride, widening->lanes.count) : widen(widening, address);
 }
 
-static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
-    Context *context = lanes->context;
-    Node *index = store->operands[STORE_INDICES],
-         *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
-    if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
-        return NULL;
-    return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
-                           widen_value(lanes, stored_value(context, store), condition), condition);
-}
-
-/* Appends statements that compute a value now, and returns what stands for it afterwards. */
-static Node *keep(const Lanes *lanes, NodeList *statements, Node *value, Node *condition) {
-    Context *context = lanes->context;
-    if (!value->summary)
-        return value;
-    Node *cell = make_view(context, make_pointer(context, "lanes", value->dtype, NULL), value->dtype,
-                           make_index(context, lanes->count), make_string(context, SCOPE_REGISTERS));
-    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, cell));
-    LIST_PUSH(context->arena, statements,
-              vectorize_store(lanes, cell, lanes->lane, widen_value(lanes, value, condition), NULL));
-    return make_load(context, cell, NODES(lanes->lane));
-}
-
-static Node *sequence_of(Context *context, NodeList statements) {
-    LIST_FOR_EACH (statement, &statements)
-        if (!*statement)
-            return NULL;
-    return make_sequence(context, statements.items, statements.count);
-}
-
-static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
-    Context *context = lanes->context;
-    Node *test = branch->operands[0], *then = branch->operands[1];
-    Node *otherwise = branch->operands[2] ? branch->operands[2] : make_nothing(context);
-    if (!varies(lanes, test) && !(condition && test->summary)) {
-        then = widen_statement(lanes, then, condition);
-        otherwise = widen_statement(lanes, otherwise, condition);
-        return then && otherwise ? make_if(context, test, then, otherwise) : NULL;
+/* The elements from `offset` on, of those that a strided load spans. Where some lane wants one, `picks` says so. */
+static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
+    Context *context = widening->lanes.context;
+    const Node *ramp = load->operands[LOAD_INDICES];
+    int count = widening->lanes.count, stride = (int)ramp->operands[1]->value.integer, owners[MOST_LANES];
+    for (int i = 0; i < count; i++) {
+        int lane = (offset + i) / stride;
+        bool is_wanted = (offset + i) % stride == 0;
+        owners[i] = is_wanted ? lane : count;
+        if (is_wanted)
+            picks[lane] = first_pick + i;
     }
-    NodeList statements = {0};
-    test = keep(lanes, &statements, test, condition);
-    LIST_PUSH(context->arena, &statements, widen_statement(lanes, then, make_and(context, condition, test)));
-    LIST_PUSH(context->arena, &statements,
-              widen_statement(lanes, otherwise, make_and(context, condition, make_not(context, test))));
-    Node *masked = sequence_of(context, statements);
-    if (!masked || condition || test->summary || branch->operands[2])
-        return masked;
-    /* The guard of a tail: all but the last vector need no mask. An IF on a vector asks whether all lanes hold. */
-    Node *whole = widen_statement(lanes, then, NULL);
-    return whole ? make_if(context, vectorize_value(lanes, test), whole, masked) : NULL;
+    Node *mask = load->operands[LOAD_MASK], *none = make_integer(context, dtype_with_lanes(DTYPE_BOOL, count), 0);
+    if (mask && mask->kind != NODE_BROADCAST)
+        mask = make_shuffle(context, NODES(mask, none), owners, count);
+    Node *first = simplify(context, make_with_integer(context, NODE_ADD, ramp->operands[0], offset));
+    return make_masked_load(context, load->operands[LOAD_BUFFER], mask,
+                            NODES(make_ramp(context, first, make_integer(context, first->dtype, 1), count)));
 }
 
-static Node *simplify_index(void *state, Node *node) {
-    size_t last = node->count - 1;
-    if ((node->kind != NODE_LOAD && node->kind != NODE_STORE) || node->operands[last]->summary)
+/* A load with a short stride is cheaper as whole runs and a shuffle than as a gather. */
+static Node *load_shuffled(const Widening *widening, Node *load) {
+    const Node *ramp = load->operands[LOAD_INDICES];
+    int64_t stride =
+        ramp->kind == NODE_RAMP && ramp->operands[1]->kind == NODE_INTEGER ? ramp->operands[1]->value.integer : 0;
+    int picks[MOST_LANES], count = widening->lanes.count;
+    if (count > MOST_LANES || count < 4 || (stride != -1 && (stride < 2 || stride > LONGEST_SHUFFLED_STRIDE)) ||
+        (load->operands[LOAD_MASK] && !widening->lanes.masks_guards))
+        return load;
+    Node *runs[LONGEST_SHUFFLED_STRIDE];
+    int run_count = (int)llabs(stride), last = stride < 0 ? 1 - count : (count - 1) * (run_count - 1);
+    for (int i = 0; i < run_count; i++)
+        runs[i] = load_run(widening, load, i * count < last ? i * count : last, picks, i * count);
+    return make_shuffle(widening->lanes.context, runs, (size_t)run_count, picks, count);
+}
+
+static Node *widen_load(const Widening *widening, Node *load) {
+    Context *context = widening->lanes.context;
+    Node *buffer = load->operands[LOAD_BUFFER], *address = widen_address(widening, load->operands[LOAD_INDICES]);
+    Node *mask = is_registers(buffer) ? NULL : widening->lanes.mask;
+    if (address->dtype.lanes == 1 && !(mask && widening->guarded))
+        return make_load(context, buffer, &address, 1);
+    if (address->dtype.lanes == 1) {
+        Node *any = mask->kind == NODE_BROADCAST ? mask->operands[0] : vectorize_fold(context, NODE_OR, mask);
+        return make_if_then_else(context, any, make_load(context, buffer, &address, 1),
+                                 make_integer(context, load->dtype, 0));
+    }
+    return load_shuffled(widening, make_masked_load(context, buffer, mask, &address, 1));
+}
+
+static Node *widen_under(const Widening *widening, Node *condition, Node *expression) {
+    Widening inner = {widening->lanes, true};
+    inner.lanes.mask = make_and(widening->lanes.context, widening->lanes.mask, full_width(widening, condition));
+    return widen(&inner, expression);
+}
+
+static bool is_padding(const Widening *widening, const Node *choice) {
+    Node *load = choice->operands[1];
+    return load->kind == NODE_LOAD && !choice->operands[2]->summary && !load->operands[LOAD_INDICES]->summary &&
+           widening->lanes.count > 1 && dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
+           node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);
+}
+
+/* A masked load that touches nothing still takes hundreds of cycles if its page is not mapped. */
+static Node *kept_inside(Context *context, Node *condition, Node *load) {
+    Node *ramp = load->operands[LOAD_INDICES], *size = buffer_shape(load->operands[LOAD_BUFFER])->operands[0];
+    if (ramp->kind != NODE_RAMP)
+        return load;
+    Node *base = ramp->operands[0];
+    if (bounds_of(context, base).low >= 0 && prove(context, make_binary(context, NODE_LESS, base, size)))
+        return load;
+    base = make_select(context, condition, base, make_integer(context, base->dtype, 0));
+    return node_with(context, load, LOAD_INDICES, node_with(context, ramp, 0, base));
+}
+
+static Node *widen_choice(const Widening *widening, Node *choice) {
+    Context *context = widening->lanes.context;
+    Node *condition = widen(widening, choice->operands[0]), *otherwise = choice->operands[2];
+    if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
+        return make_if_then_else(context, condition, widen(widening, choice->operands[1]), widen(widening, otherwise));
+    Node *then = widen_under(widening, condition, choice->operands[1]);
+    if (condition->dtype.lanes == 1)
+        then = kept_inside(context, condition, then);
+    if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
+        return then;
+    return make_select(context, condition, then, widen_under(widening, make_not(context, condition), otherwise));
+}
+
+static Node *widen_special(void *state, Node *node) {
+    const Widening *widening = state;
+    Context *context = widening->lanes.context;
+    if (node == widening->lanes.lane)
+        return make_ramp(context, make_integer(context, node->dtype, 0), make_integer(context, node->dtype, 1),
+                         widening->lanes.count);
+    bool may_trap = widening->guarded && node->count && node->kind != NODE_VARIABLE;
+    if (!may_trap && (node->kind == NODE_VARIABLE || !(node->variables & widening->lanes.lane->variables)))
         return node;
-    return node_with(state, node, last, simplify(state, node->operands[last]));
+    if (node->kind == NODE_LOAD)
+        return widen_load(widening, node);
+    return node->kind == NODE_IF_THEN_ELSE ? widen_choice(widening, node) : NULL;
 }
 
-static Node *substitute(Context *context, Node *statement, Node *variable, Node *value) {
-    return lower_each(context, lower_specialize(context, statement, variable, value), simplify_index, context);
+static Node *widen_binary(const Widening *widening, const Node *node) {
+    Context *context = widening->lanes.context;
+    Node *a = node->operands[0], *b = node->operands[1], *mask = widening->lanes.mask;
+    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(b->dtype);
+    if (divides && mask && (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
+        b = make_select(context, mask, b, make_integer(context, b->dtype, 1));
+    return make_binary(context, node->kind, a, b);
 }
 
-static Node *widen_sequence(const Lanes *lanes, Node *sequence, Node *condition) {
+static Node *widen_require(const Widening *widening, const Node *node) {
+    Context *context = widening->lanes.context;
+    Node *condition = node->operands[0], *mask = widening->lanes.mask;
+    if (mask && (widening->guarded || condition->dtype.lanes > 1))
+        condition = make_binary(context, NODE_OR, condition, make_not(context, mask));
+    return make_require(context, (Failure)node->value.integer, condition, node->operands[1]);
+}
+
+/* The walker has put widened operands under a node that still has its scalar dtype. */
+static Node *retype(void *state, Node *node) {
+    const Widening *widening = state;
+    Context *context = widening->lanes.context;
+    Node *const *operands = node->operands;
+    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+        return widen_binary(widening, node);
+    switch (node->kind) {
+    case NODE_NOT: return make_not(context, operands[0]);
+    case NODE_CAST: return make_cast(context, node->dtype, operands[0]);
+    case NODE_SELECT: return make_select(context, operands[0], operands[1], operands[2]);
+    case NODE_REQUIRE: return widen_require(widening, node);
+    case NODE_INTRINSIC:
+        return node->value.integer == INTRINSIC_REINTERPRET
+                   ? make_reinterpret(context, node->dtype, operands[0])
+                   : make_intrinsic(context, (Intrinsic)node->value.integer, operands, node->count);
+    default: return node;
+    }
+}
+
+static Node *widen(const Widening *widening, Node *expression) {
+    return node_rewrite(widening->lanes.context, expression,
+                        &(Rewriter){widen_special, retype, NULL, (void *)widening});
+}
+
+Node *vectorize_value(const Lanes *lanes, Node *expression) {
+    Widening widening = {*lanes, false};
+    return full_width(&widening, widen(&widening, expression));
+}
+
+Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition) {
     Context *context = lanes->context;
-    NodeList statements = {0};
-    for (size_t i = 0; i < sequence->count; i++) {
-        Node *item = sequence->operands[i];
-        if (item->kind != NODE_BIND) {
-            LIST_PUSH(context->arena, &statements, widen_statement(lanes, item, condition));
-        } else if (item->operands[0]->dtype.code == TYPE_HANDLE) {
-            return NULL;
-        } else {
-            Node *rest = make_node(context, NODE_SEQUENCE, sequence->operands + i + 1, sequence->count - i - 1);
-            rest = substitute(context, rest, item->operands[0], keep(lanes, &statements, item->operands[1], condition));
-            LIST_PUSH(context->arena, &statements, widen_statement(lanes, rest, condition));
-            break;
+    Widening widening = {*lanes, false};
+    Node *mask = is_registers(buffer) ? NULL : lanes->mask;
+    condition = condition ? widen(&widening, condition) : make_bool(context, true);
+    if (condition->dtype.lanes > 1) {
+        mask = make_and(context, mask, condition);
+        condition = make_bool(context, true);
+    }
+    address = full_width(&widening, widen_address(&widening, address));
+    return make_if(context, condition, make_masked_store(context, buffer, mask, value, &address, 1), NULL);
+}
+
+static Node *pick_run(Context *context, Node *vector, int first, int count) {
+    int *picks = ARENA_NEW(context->arena, int, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = first + i;
+    return make_shuffle(context, &vector, 1, picks, count);
+}
+
+Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
+    while (vector->dtype.lanes > 1) {
+        int half = (vector->dtype.lanes + 1) / 2;
+        vector = make_binary(context, combiner, pick_run(context, vector, 0, half),
+                             pick_run(context, vector, vector->dtype.lanes - half, half));
+    }
+    return vector;
+}
+
+/* Each round swaps one bit of the vector's number with the same bit of the lane's. */
+void vectorize_transpose(Context *context, Node **vectors, int count) {
+    int low[MOST_LANES], high[MOST_LANES];
+    for (int bit = 1; bit < count; bit *= 2) {
+        for (int lane = 0; lane < count; lane++) {
+            low[lane] = lane & bit ? count + lane - bit : lane;
+            high[lane] = low[lane] + bit;
         }
+        for (int i = 0; i < count; i++)
+            if (!(i & bit)) {
+                Node *pair[] = {vectors[i], vectors[i + bit]};
+                vectors[i] = make_shuffle(context, pair, 2, low, count);
+                vectors[i + bit] = make_shuffle(context, pair, 2, high, count);
+            }
     }
-    return sequence_of(context, statements);
-}
-
-static Node *widen_loop(const Lanes *lanes, Node *loop, Node *condition) {
-    Node *range = make_list(lanes->context, loop->operands + FOR_START, FOR_STEP - FOR_START + 1);
-    if (varies(lanes, range) || (condition && range->summary))
-        return NULL;
-    Node *body = widen_statement(lanes, loop->operands[FOR_BODY], condition);
-    return body ? node_with(lanes->context, loop, FOR_BODY, body) : NULL;
-}
-
-static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition) {
-    lanes->context->location = statement->location;
-    switch (statement->kind) {
-    case NODE_STORE: return widen_store(lanes, statement, condition);
-    case NODE_IF: return widen_if(lanes, statement, condition);
-    case NODE_FOR: return widen_loop(lanes, statement, condition);
-    case NODE_SEQUENCE: return widen_sequence(lanes, statement, condition);
-    default: return NULL;
-    }
-}
-
-static WalkStep find_obstacle(void *state, Node *node) {
-    (void)state;
-    if (node->dtype.lanes > 1 || (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
-        return WALK_ABORT;
-    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-/* Whether every access to a buffer that the body writes is to one element, so that no lane sees another's. */
-static bool lanes_are_apart(Context *context, Node *body) {
-    NodeList stores = node_collect(context, body, NODE_STORE), loads = node_collect(context, body, NODE_LOAD);
-    Map written = {.arena = context->arena};
-    LIST_FOR_EACH (store, &stores)
-        map_put(&written, (*store)->operands[STORE_BUFFER]->operands[BUFFER_DATA], *store);
-    LIST_FOR_EACH (load, &loads) {
-        Node *buffer = (*load)->operands[LOAD_BUFFER];
-        bool is_own = !map_get(&written, buffer->operands[BUFFER_DATA]);
-        for (size_t i = 0; i < stores.count && !is_own; i++)
-            is_own = stores.items[i]->operands[STORE_BUFFER] == buffer &&
-                     stores.items[i]->operands[STORE_INDICES] == (*load)->operands[LOAD_INDICES];
-        if (!is_own)
-            return false;
-    }
-    return true;
-}
-
-static Node *vectorize(void *state, Node *loop) {
-    Context *context = state;
-    if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
-        return loop;
-    Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
-    if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_LANES ||
-        loop->operands[FOR_START]->summary || body->summary & HAS_CALL ||
-        !node_walk(context, body, find_obstacle, NULL) || !lanes_are_apart(context, body))
-        return make_serial(context, loop);
-    Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
-    body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, lanes.lane));
-    body = widen_statement(&lanes, body, NULL);
-    return body ? body : make_serial(context, loop);
-}
-
-Node *lower_vectorized_loops(Context *context, Node *function) {
-    return lower_each(context, function, vectorize, context);
 }

@@ -1,5 +1,5 @@
 /* A libFuzzer target for the .npy and .safetensors readers. An array that is accepted must be readable to its end. */
-#include "driver/array.h"
+#include "driver/arrays/array.h"
 
 typedef struct {
     Diagnostics *diagnostics;

@@ -1,0 +1,88 @@
+/* .safetensors files: a length, a JSON table of the tensors, and their elements. */
+#include "core/support/format.h"
+#include "core/support/json.h"
+#include "driver/arrays/array.h"
+
+#include <string.h>
+
+enum { LONGEST_TABLE = 100 << 20 };
+
+static const char *const dtypes[][2] = {
+    {"F32", "float32"},         {"F16", "float16"},
+    {"BF16", "bfloat16"},       {"F64", "float64"},
+    {"BOOL", "bool"},           {"I8", "int8"},
+    {"I16", "int16"},           {"I32", "int32"},
+    {"I64", "int64"},           {"U8", "uint8"},
+    {"U16", "uint16"},          {"U32", "uint32"},
+    {"U64", "uint64"},          {"F8_E4M3", "float8_e4m3fn"},
+    {"F8_E5M2", "float8_e5m2"},
+};
+
+typedef struct {
+    Diagnostics *diagnostics;
+    const char *path;
+    Bytes elements;
+} Reader;
+
+#define REFUSE(reader, ...)                                                                                    \
+    diagnostics_fail((reader)->diagnostics, NO_LOCATION, "cannot read %s as .safetensors: %s", (reader)->path, \
+                     text_format((reader)->diagnostics->arena, __VA_ARGS__))
+
+static DataType read_dtype(const Reader *reader, const char *name, const char *spelling) {
+    DataType dtype;
+    for (size_t i = 0; i < COUNT_OF(dtypes); i++)
+        if (!strcmp(dtypes[i][0], spelling) && dtype_parse(dtypes[i][1], &dtype))
+            return dtype;
+    REFUSE(reader, "'%s' has the dtype '%s', which is not supported", name, spelling);
+}
+
+static Array read_tensor(const Reader *reader, const char *name, json_t *entry) {
+    Arena *arena = reader->diagnostics->arena;
+    const char *dtype;
+    json_t *shape;
+    json_int_t start, end;
+    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &start, &end) ||
+        !json_is_array(shape))
+        REFUSE(reader, "'%s' lacks a dtype, a shape or data_offsets", name);
+    if (json_array_size(shape) > MAXIMUM_RANK)
+        REFUSE(reader, "'%s' has more than %d dimensions", name, MAXIMUM_RANK);
+    Array array = {read_dtype(reader, name, dtype), (int)json_array_size(shape),
+                   .shape = ARENA_NEW(arena, int64_t, json_array_size(shape))};
+    for (int i = 0; i < array.rank; i++)
+        array.shape[i] = json_is_integer(json_array_get(shape, i)) ? json_integer_value(json_array_get(shape, i)) : -1;
+    if (start < 0 || end < start || !array_measure(&array, &array.bytes.size) ||
+        array.bytes.size != (size_t)(end - start))
+        REFUSE(reader, "the data_offsets of '%s' do not fit %s", name, array_type_text(arena, &array));
+    if ((size_t)end > reader->elements.size)
+        REFUSE(reader, "it is cut short before the end of '%s'; copy or download it again", name);
+    array.bytes.data = reader->elements.data + start;
+    return array;
+}
+
+static json_t *read_table(Reader *reader, Bytes file) {
+    uint64_t length;
+    if (file.size <= sizeof length || file.data[sizeof length] != '{') {
+        const char *format = format_describe(file);
+        REFUSE(reader, "it is %s", format ? format : file.size ? "in another format" : "empty");
+    }
+    memcpy(&length, file.data, sizeof length);
+    if (length > LONGEST_TABLE || length > file.size - sizeof length)
+        REFUSE(reader, "its table of tensors is cut short, or is over %d MB", LONGEST_TABLE >> 20);
+    json_error_t error;
+    json_t *table = json_parse(reader->diagnostics->arena, (Bytes){file.data + sizeof length, length}, &error);
+    if (!table)
+        REFUSE(reader, "its table of tensors is not JSON: %s", error.text);
+    reader->elements = (Bytes){file.data + sizeof length + length, file.size - sizeof length - length};
+    return table;
+}
+
+NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes file) {
+    Reader reader = {.diagnostics = diagnostics, .path = path};
+    json_t *table = read_table(&reader, file), *entry;
+    NamedArrays arrays = {0};
+    const char *name;
+    json_object_foreach (table, name, entry)
+        if (strcmp(name, "__metadata__") != 0)
+            LIST_PUSH(diagnostics->arena, &arrays, (NamedArray){name, read_tensor(&reader, name, entry)});
+    return arrays;
+}

@@ -1,0 +1,38 @@
+/* A call of a library's function with arguments from the command line, for `run` and `bench`. */
+#ifndef TENON_DRIVER_CALL_CALL_H
+#define TENON_DRIVER_CALL_CALL_H
+
+#include "core/support/json.h"
+#include "driver/arrays/array.h"
+#include "driver/command.h"
+#include "targets/runtime/manifest.h"
+
+typedef struct {
+    Command *command;
+    const TenonLibrary *library;
+    const TenonFunction *function;
+    const json_t *exposed; /* The names of the --dump values that end its results, or NULL. */
+
+    /* One for each parameter, and then for each result. */
+    TenonWord *words;
+    TenonTensor *tensors;
+    TenonWord *scalars;
+} Call;
+
+/* Loads the first operand, which is built first if it is a script, and finds the entry. */
+Call *call_open(Command *command);
+
+/* Reads the other operands. With `invent`, those that are missing are made up from their types. */
+void call_read_arguments(Call *call, bool invent);
+
+/* Calls, or stops the work with the library's message. `timings` may be NULL. */
+void call_invoke(Call *call, TenonTiming *timings);
+
+/* Copies of the results; for a PrimFunc, of its buffers first. */
+typedef LIST(Array) Arrays;
+Arrays call_results(Call *call);
+
+/* Frees the results, as must be done before the next call. */
+void call_release(Call *call);
+
+#endif

@@ -1,0 +1,38 @@
+/* `tenon graph`: the last build's units and their calls, for Graphviz. Those that were compiled are filled. */
+#include "driver/compile/incremental.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *escaped(Arena *arena, const char *string) {
+    Text text = {.arena = arena};
+    for (; *string; string++)
+        text_print(&text, strchr("\"\\", *string) ? "\\%c" : "%c", (unsigned char)*string < ' ' ? ' ' : *string);
+    return text_string(&text);
+}
+
+static void print_unit(Arena *arena, size_t position, const json_t *unit) {
+    printf("    unit%zu [label=\"%s", position, escaped(arena, json_field(unit, "name")));
+    long long line = json_integer_value(json_object_get(unit, "line"));
+    if (line)
+        printf("\\n%s:%lld", escaped(arena, path_name(json_field(unit, "file"))), line);
+    printf("\", tooltip=\"%s\"%s%s];\n", escaped(arena, json_field(unit, "key")),
+           json_is_true(json_object_get(unit, "host")) ? ", shape=ellipse" : "",
+           json_is_true(json_object_get(unit, "compiled")) ? ", style=filled" : "");
+    size_t index;
+    json_t *callee;
+    json_array_foreach (json_object_get(unit, "callees"), index, callee)
+        printf("    unit%zu -> unit%lld;\n", position, json_integer_value(callee));
+}
+
+int command_graph(Command *command) {
+    json_t *record = record_load(command), *unit;
+    printf("digraph \"%s\" {\n    rankdir=LR;\n    node [shape=box];\n",
+           escaped(command->arena, json_field(record, "library")));
+    size_t index;
+    json_array_foreach (json_object_get(record, "unit_list"), index, unit)
+        print_unit(command->arena, index, unit);
+    puts("}");
+    return EXIT_SUCCESS;
+}

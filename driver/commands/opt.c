@@ -1,0 +1,85 @@
+/* `tenon opt`: prints a script with its inferred types, after some passes. */
+#include "core/passes/passes.h"
+#include "core/plan/plan.h"
+#include "core/script/print.h"
+#include "core/support/spelling.h"
+#include "driver/commands/inspect.h"
+#include "targets/target.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static Node *make_kernels(Context *context, Node *module) {
+    return to_kernel_form(context, module, RAISE_LOOPS);
+}
+
+/* For this machine's CPU. */
+static Node *make_plan(Context *context, Node *module) {
+    Target target = {.kind = TARGET_LLVM};
+    target_resolve(context->diagnostics, &target);
+    return plan_module(context, module, &target.machine);
+}
+
+typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } Form;
+
+typedef struct {
+    const char *name;
+    Node *(*run)(Context *context, Node *module);
+    Form takes, gives;
+} Pass;
+
+static const Pass PASSES[] = {
+    {"legalize-ops", legalize_operators, FORM_SCRIPT, FORM_SCRIPT},
+    {"lower-runtime-builtin", lower_runtime_builtins, FORM_SCRIPT, FORM_SCRIPT},
+    {"lower-match-buffer", lower_match_buffers, FORM_ANY, FORM_ANY},
+    {"simplify", simplify_statements, FORM_ANY, FORM_ANY},
+    {"kernels", make_kernels, FORM_SCRIPT, FORM_KERNEL},
+    {"plan", make_plan, FORM_KERNEL, FORM_PLANNED},
+    {"expand-stages", expand_stages, FORM_ANY, FORM_ANY},
+};
+
+static const Pass *find_pass(const Command *command, const char *name) {
+    Suggestion suggestion = {.wanted = name};
+    Text all = {.arena = command->arena};
+    for (const Pass *pass = PASSES; pass < PASSES + COUNT_OF(PASSES); pass++) {
+        if (!strcmp(pass->name, name))
+            return pass;
+        suggestion_consider(&suggestion, pass->name);
+        text_print(&all, "%s%s", all.size ? ", " : "; the passes are ", pass->name);
+    }
+    command_misused(command, "unknown pass '%s'%s", name,
+                    suggestion.best ? suggestion_text(command->arena, &suggestion) : text_string(&all));
+}
+
+typedef LIST(const Pass *) Passes;
+
+/* `plan` brings `kernels` with it. */
+static Passes choose_passes(const Command *command) {
+    Passes passes = {0};
+    Form form = FORM_SCRIPT;
+    LIST_FOR_EACH (list, &command->options[OPTION_PASSES]) {
+        Strings names = text_split(command->arena, *list, ',');
+        LIST_FOR_EACH (name, &names) {
+            const Pass *pass = find_pass(command, *name);
+            if (pass->takes != FORM_ANY && pass->takes < form)
+                command_misused(command, "the pass '%s' cannot follow '%s'", *name,
+                                form == FORM_KERNEL ? "kernels" : "plan");
+            if (pass->takes > form)
+                LIST_PUSH(command->arena, &passes, find_pass(command, "kernels"));
+            LIST_PUSH(command->arena, &passes, pass);
+            form = pass->gives == FORM_ANY ? form : pass->gives;
+        }
+    }
+    return passes;
+}
+
+int command_opt(Command *command) {
+    Passes passes = choose_passes(command);
+    Script script = inspect_operand(command, 0);
+    LIST_FOR_EACH (pass, &passes)
+        script.module = (*pass)->run(command->context, script.module);
+    Node *definitions = script.module->operands[MODULE_DEFINITIONS];
+    Node *root = script.bare && definitions->count == 1 ? definitions->operands[0] : script.module;
+    fputs((script.unchecked ? script_print_unchecked : script_print)(command->context, root), stdout);
+    return 0;
+}

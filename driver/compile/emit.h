@@ -1,0 +1,10 @@
+/* `tenon build --emit`: text in place of a library. It needs no store. */
+#ifndef TENON_DRIVER_COMPILE_EMIT_H
+#define TENON_DRIVER_COMPILE_EMIT_H
+
+#include "driver/command.h"
+
+/* A path of "-" is the standard output. */
+void emit_text(Command *command, const char *path);
+
+#endif

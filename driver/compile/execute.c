@@ -1,0 +1,161 @@
+/* Runs Ninja on a build's missing tasks, and follows what the steps print (driver/compile/steps.h). */
+#include "core/support/process.h"
+#include "driver/compile/incremental.h"
+#include "driver/compile/steps.h"
+#include "driver/toolchain.h"
+#include "graphgen/ninja.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STATUS "@status "
+#define ERROR_PREFIX "tenon: error: "
+
+typedef struct {
+    Build *build;
+    size_t done;
+    bool shows_progress;
+    const Task *failed;
+    uint32_t site;
+    Text said;
+} Follower;
+
+const char *build_task_name(const Build *build, const Task *task) {
+    return task->kind == TASK_CODE ? build->recipe->units.items[task->position].name : "a weight";
+}
+
+/* Times are remembered by the code alone, so they outlast a change of options or of compiler. */
+static Hash time_question(const Build *build, const Task *task) {
+    return hash_combine(hash_string("seconds"), build->recipe->units.items[task->position].body);
+}
+
+static void show_progress(const Follower *follower, const char *name) {
+    if (follower->shows_progress)
+        fprintf(stderr, "\r[%zu/%zu] %.50s\033[K", follower->done, follower->build->missing.count,
+                text_identifier(follower->said.arena, name));
+}
+
+static Task *task_named(const Build *build, const char *digits) {
+    Hash key;
+    return hash_parse(digits, &key) ? map_get_bytes(&build->plan->split->tasks, &key, sizeof key) : NULL;
+}
+
+static void note_done(Follower *follower, const char *line) {
+    Build *build = follower->build;
+    Strings words = text_split(build->command->arena, line, ' ');
+    Task *task = words.count == 7 ? task_named(build, words.items[2]) : NULL;
+    Hash digest;
+    if (!task || !hash_parse(words.items[3], &digest))
+        return;
+    Span span = {words.items[1], strtod(words.items[4], NULL), strtod(words.items[5], NULL), task,
+                 (int)strtol(words.items[6], NULL, 10)};
+    LIST_PUSH(build->command->arena, &build->timeline.spans, span);
+    task->seconds += span.end - span.start;
+    if (!strcmp(span.name, "legalize"))
+        return;
+    task->is_done = true;
+    task->digest = digest;
+    follower->done++;
+    show_progress(follower, build_task_name(build, task));
+}
+
+static bool follow(void *state, const char *line) {
+    Follower *follower = state;
+    if (text_starts_with(line, LOG_DONE)) {
+        note_done(follower, line);
+    } else if (text_starts_with(line, LOG_FAILED)) {
+        follower->failed = task_named(follower->build, line + strlen(LOG_FAILED));
+        follower->site = (uint32_t)strtoul(strrchr(line, ' '), NULL, 10);
+        follower->said.size = 0;
+    } else if (text_starts_with(line, LOG_SAY)) {
+        text_print(&follower->said, "%s%s", follower->said.size ? "\n" : "", line + strlen(LOG_SAY));
+    }
+    return *line != '@';
+}
+
+/* A step knows only sites, and the split knows their lines. */
+static _Noreturn void report_failure(const Follower *follower, const Text *printed) {
+    Diagnostics *diagnostics = follower->build->command->diagnostics;
+    const Task *task = follower->failed;
+    if (!task)
+        diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->build->folder,
+                         (int)printed->size - (printed->size > 0), text_string(printed));
+    Location location = task->location;
+    if (task->stream && follower->site && follower->site <= task->stream->nodes.count &&
+        task->stream->nodes.items[follower->site - 1]->location)
+        location = task->stream->nodes.items[follower->site - 1]->location;
+    const char *message = text_string(&follower->said);
+    diagnostics_fail(diagnostics, location, "%s",
+                     message + (text_starts_with(message, ERROR_PREFIX) ? strlen(ERROR_PREFIX) : 0));
+}
+
+static int job_count(const Command *command) {
+    cpu_set_t allowed;
+    int cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+    int jobs = command_count(command, OPTION_JOBS, cores);
+    return jobs < cores ? jobs : cores;
+}
+
+static void recall_times(Build *build) {
+    LIST_FOR_EACH (task, &build->missing) {
+        Bytes known = (*task)->kind == TASK_CODE ? store_recall(build->store, time_question(build, *task)) : (Bytes){0};
+        if (known.size == sizeof(double))
+            memcpy(&(*task)->estimate, known.data, sizeof(double));
+    }
+}
+
+static void keep_product(Build *build, const Task *task) {
+    Arena *arena = build->command->arena;
+    const char *path = text_format(arena, "%s/%s", build->folder, task_product(arena, task));
+    if (task->kind == TASK_WEIGHT) {
+        build->parts.weights[task->position] = store_adopt(build->store, ROW_WEIGHT, task->key, path, task->digest);
+        return;
+    }
+    build->parts.units[task->position] = store_adopt(build->store, ROW_CODE, task->key, path, task->digest);
+    store_remember(build->store, time_question(build, task), &task->seconds, sizeof task->seconds);
+}
+
+/* Without -j, Ninja is given no count, so that it can join the job limit of a build around this one. */
+static bool run_ninja(Follower *follower, Text *printed) {
+    const Build *build = follower->build;
+    const char *jobs = command_option(build->command, OPTION_JOBS);
+    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, build->folder, "NINJA_STATUS=" STATUS,
+                     follow, follower};
+    return !process_run(build->command->diagnostics, &ninja, printed);
+}
+
+/* Most edits leave one unit to compile. Ninja would have nothing to schedule, and starting it and the two edges would
+ * add a fifth to the rebuild. */
+static bool run_lone_unit(Follower *follower) {
+    const Build *build = follower->build;
+    Arena *arena = build->command->arena;
+    const char *folder = text_format(arena, "%s/", build->folder);
+    const char *input = text_format(arena, "%s%s", folder, key_name(arena, build->missing.items[0]->key, UNITS_SUFFIX));
+    return step_run(build->command->diagnostics, &(Step){STEP_CODEGEN, input, folder, follow, follower});
+}
+
+void build_execute(Build *build) {
+    Command *command = build->command;
+    recall_times(build);
+    ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
+                job_count(command));
+    const char *terminal = getenv("TERM");
+    Follower follower = {build, .shows_progress = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
+                         .said.arena = command->arena};
+    Text printed = {.arena = command->arena};
+    show_progress(&follower, "");
+    bool is_lone = build->missing.count == 1 && build->missing.items[0]->kind == TASK_CODE;
+    bool succeeded = is_lone ? run_lone_unit(&follower) : run_ninja(&follower, &printed);
+    if (follower.shows_progress)
+        fputs("\r\033[K", stderr);
+    timeline_mark(&build->timeline, "compile");
+    LIST_FOR_EACH (task, &build->missing)
+        if ((*task)->is_done)
+            keep_product(build, *task);
+    timeline_mark(&build->timeline, "store");
+    if (!succeeded || follower.done != build->missing.count)
+        report_failure(&follower, &printed);
+}

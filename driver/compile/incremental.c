@@ -1,0 +1,206 @@
+#include "driver/compile/incremental.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define OWN_LIBRARY "libmodel.so"
+
+/* The work folder */
+
+static void open_folder(Build *build, const char *path) {
+    Command *command = build->command;
+    if (!(build->folder = command_option(command, OPTION_FOLDER))) {
+        const char *owner = path_absolute(command->diagnostics, path ? path : build->request->inputs.items->path);
+        build->folder_key = hash_combine(hash_string("work folder"), hash_string(owner));
+        build->folder = store_folder(build->store, build->folder_key);
+    }
+    const char *lock = text_format(command->arena, "%s/tenon.lock", build->folder);
+    int descriptor = folder_create(build->folder) ? open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (descriptor < 0)
+        diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write in the work folder %s: %s", build->folder,
+                         strerror(errno));
+    flock(build->lock = descriptor, LOCK_EX);
+    build->library = path ? path : text_format(command->arena, "%s/tenon-" OWN_LIBRARY, build->folder);
+}
+
+/* The folder may be shared with the user's own files, so only names that a build makes are removed. */
+static void clear_folder(const Build *build) {
+    Arena *arena = build->command->arena;
+    Strings names = folder_list(arena, build->folder);
+    LIST_FOR_EACH (name, &names)
+        if (task_names_file(*name) || text_starts_with(*name, SCRATCH_PREFIX))
+            folder_remove(text_format(arena, "%s/%s", build->folder, *name));
+}
+
+/* What is in place */
+
+static const char *weights_path(const Build *build) {
+    return link_weights_path(build->command->arena, build->recipe, build->library);
+}
+
+static bool weights_file_is_stale(const Build *build) {
+    return weights_path(build) && !store_trusts(build->store, weights_path(build), build->recipe->weights_hash);
+}
+
+static Hash library_identity(const Build *build) {
+    return link_identity(build->command->diagnostics, build->recipe, build->library);
+}
+
+static bool library_is_stale(const Build *build) {
+    return !store_trusts(build->store, build->library, library_identity(build));
+}
+
+/* `tasks` is NULL without a plan. */
+static bool find_all(Build *build, const Hash *keys, size_t count, Piece *parts, const Tasks *tasks) {
+    bool found = true;
+    store_find(build->store, keys, count, parts);
+    for (size_t i = 0; i < count; i++) {
+        found &= parts[i].path != NULL;
+        if (tasks && !parts[i].path)
+            LIST_PUSH(build->command->arena, &build->missing, tasks->items[i]);
+    }
+    return found;
+}
+
+/* Looks for the parts of whatever is stale. With a plan, it lists the tasks of those that are missing. */
+static bool find_parts(Build *build) {
+    const Recipe *recipe = build->recipe;
+    const Split *split = build->plan ? build->plan->split : NULL;
+    Hash *keys = ARENA_NEW(build->command->arena, Hash, recipe->units.count + recipe->weights.count);
+    bool found = true;
+    build->parts = parts_create(build->command->arena, recipe);
+    build->writes_library = library_is_stale(build);
+    build->writes_weights = weights_file_is_stale(build);
+    if (build->writes_library) {
+        for (size_t i = 0; i < recipe->units.count; i++)
+            keys[i] = recipe->units.items[i].key;
+        found &= find_all(build, keys, recipe->units.count, build->parts.units, split ? &split->units : NULL);
+    }
+    if (build->writes_weights || (build->writes_library && *recipe->weights_symbol)) {
+        for (size_t i = 0; i < recipe->weights.count; i++)
+            keys[i] = recipe->weights.items[i].key;
+        found &= find_all(build, keys, recipe->weights.count, build->parts.weights, split ? &split->weights : NULL);
+    }
+    timeline_mark(&build->timeline, "look up");
+    return found;
+}
+
+/* Recipes */
+
+static bool recall_recipe(Build *build, Hash key) {
+    Piece file;
+    store_find(build->store, &key, 1, &file);
+    if (!file.path)
+        return false;
+    build->recipe = recipe_read(build->command->diagnostics, file.path);
+    return find_parts(build);
+}
+
+static void make_recipe(Build *build, Hash key) {
+    Command *command = build->command;
+    timeline_mark(&build->timeline, "look up");
+    build->plan = pipeline_run(build->request, &build->timeline);
+    build->recipe = build->plan->split->recipe;
+    const char *path =
+        text_format(command->arena, "%s/%s", build->folder, key_name(command->arena, key, RECIPE_SUFFIX));
+    recipe_write(command->diagnostics, build->recipe, path);
+    Hash digest;
+    if (file_digest(path, &digest))
+        store_adopt(build->store, ROW_RECIPE, key, path, digest);
+}
+
+/* Outputs */
+
+static Output *stage(const Build *build, const char *path, Pieces pieces) {
+    output_remove_abandoned(build->command->arena, path);
+    Output *output = output_open(build->command->diagnostics, path);
+    output_pieces(output, &pieces);
+    return output;
+}
+
+static void publish(const Build *build, Output *output, Hash contents) {
+    if (!output)
+        return;
+    output_commit(output);
+    store_vouch(build->store, output->path, contents);
+}
+
+/* Everything is written before anything is replaced, so a failure leaves the previous library whole. */
+static void write_outputs(Build *build, bool with_header) {
+    Command *command = build->command;
+    const Recipe *recipe = build->recipe;
+    const char *folder = path_folder(command->arena, build->library);
+    const char *header_path = request_header(build->request, build->library);
+    Output *library = NULL, *weights = NULL, *header = NULL;
+    if (build->writes_library) {
+        folder_create(folder);
+        library = stage(build, build->library,
+                        link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder));
+    }
+    if (build->writes_weights)
+        weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts));
+    if (with_header && !file_holds(header_path, recipe->header))
+        header = stage(build, header_path, member_of(command->arena, "", recipe->header).contents);
+    publish(build, weights, recipe->weights_hash);
+    publish(build, library, library_identity(build));
+    if (header)
+        output_commit(header);
+    timeline_mark(&build->timeline, "link");
+}
+
+static void bring_up_to_date(void *state) {
+    Build *build = state;
+    Request *request = build->request;
+    request->params = params_open(build->command->diagnostics, &build->command->options[OPTION_PARAMS], build->store);
+    timeline_mark(&build->timeline, "hash");
+    Hash key = request_hash(request);
+    if (!recall_recipe(build, key)) {
+        clear_folder(build);
+        make_recipe(build, key);
+        if (!find_parts(build))
+            build_execute(build);
+    }
+    write_outputs(build, !build->is_temporary);
+    build_record(build);
+}
+
+static uint64_t folder_size(const Build *build) {
+    Arena *arena = build->command->arena;
+    Strings names = folder_list(arena, build->folder);
+    uint64_t size = 0;
+    LIST_FOR_EACH (name, &names)
+        size += file_stamp(text_format(arena, "%s/%s", build->folder, *name)).size;
+    return size;
+}
+
+const Build *build_run(Command *command, const char *const *files, size_t file_count, const char *path) {
+    Build *build = ARENA_NEW(command->arena, Build, 1);
+    *build = (Build){command, .timeline = timeline_start(command->arena), .is_temporary = !path};
+    command_count(command, OPTION_JOBS, 1);
+    build->request = request_create(command, files, file_count, path ? path : OWN_LIBRARY);
+    const char *chosen = command_option(command, OPTION_FOLDER);
+    build->store =
+        store_open(command->diagnostics, chosen ? text_format(command->arena, "%s/tenon-store", chosen) : NULL);
+    open_folder(build, path);
+    timeline_mark(&build->timeline, "start");
+
+    /* What a failed build has compiled is kept too. */
+    bool built = diagnostics_protect(command->diagnostics, bring_up_to_date, build);
+    if (!chosen)
+        store_count_folder(build->store, build->folder_key, folder_size(build));
+    store_commit(build->store);
+    if (!built) {
+        build_close(build);
+        diagnostics_stop(command->diagnostics);
+    }
+    return build;
+}
+
+void build_close(const Build *build) {
+    store_close(build->store);
+    close(build->lock);
+}

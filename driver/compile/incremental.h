@@ -1,0 +1,42 @@
+/* An incremental build: it does only what neither the store nor the library in place makes needless. */
+#ifndef TENON_DRIVER_COMPILE_INCREMENTAL_H
+#define TENON_DRIVER_COMPILE_INCREMENTAL_H
+
+#include "driver/compile/pipeline.h"
+#include "driver/link/link.h"
+
+typedef struct {
+    Command *command;
+    Request *request;
+    Store *store;
+    Timeline timeline;
+    const char *library; /* Its path. */
+    bool is_temporary;   /* It lies in the work folder. */
+    const char *folder;
+    int lock;        /* On the work folder. */
+    Hash folder_key; /* If that is in the store. */
+
+    Recipe *recipe;
+    Plan *plan; /* NULL if the store had the recipe and all that it names. */
+    Parts parts;
+    Tasks missing;
+    bool writes_library, writes_weights;
+} Build;
+
+/* Builds the library at `path` and its header, or with a NULL path one in the work folder. No other build touches
+ * that before `build_close`. */
+const Build *build_run(Command *command, const char *const *files, size_t file_count, const char *path);
+
+void build_close(const Build *build);
+
+/* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
+void build_execute(Build *build);
+const char *build_task_name(const Build *build, const Task *task);
+
+/* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. (record.c) */
+void build_record(Build *build);
+
+/* The record of the last build in the -B folder, else of the last one run from here, else of the last one of all. */
+json_t *record_load(Command *command);
+
+#endif

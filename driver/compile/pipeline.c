@@ -1,0 +1,137 @@
+#include "driver/compile/pipeline.h"
+
+#include "core/host/extend.h"
+#include "core/passes/passes.h"
+#include "core/plan/plan.h"
+#include "driver/link/elf.h"
+#include "driver/toolchain.h"
+#include "targets/cuda/cuda.h"
+
+#include <elf.h>
+#include <string.h>
+
+static void check_functions(Context *context, const Request *request, Node *module) {
+    int errors_before = context->diagnostics->error_count;
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
+        if ((*definition)->operands[1]->kind == NODE_PRIM_FUNC)
+            target_check(context, request->targets.items, (*definition)->operands[1]);
+    if (context->diagnostics->error_count > errors_before)
+        diagnostics_stop(context->diagnostics);
+}
+
+static Node *expose_dumped(Context *context, const Command *command, Node *module, Recipe *recipe) {
+    const char *list = command_option(command, OPTION_DUMP);
+    if (!list)
+        return module;
+    Strings names = strcmp(list, "all") != 0 ? text_split(context->arena, list, ',') : (Strings){0};
+    NodeList exposed = {0};
+    module = expose_values(context, module, request_entry(command), names.items, names.count, &exposed);
+    LIST_FOR_EACH (variable, &exposed)
+        json_array_append_new(recipe->exposed, json_text(context->arena, (*variable)->name));
+    return module;
+}
+
+static Raising raising_for(const Target *target) {
+    return target->checked || target->debug || (target->plain && target->kind != TARGET_CUDA) ? KEEP_LOOPS
+                                                                                              : RAISE_LOOPS;
+}
+
+/* Code goes through the C compiler if it has `options` for it. */
+static Toolchain toolchain_for(const Request *request, const Target *target, const char *options) {
+    Arena *arena = request->command->arena;
+    Toolchain toolchain = {hash_combine(tenon_identity(), hash_string(target_identity(arena, target))),
+                           target_to_json(arena, target), target->debug};
+    if (*request->toolkit_identity)
+        toolchain.identity = hash_combine(toolchain.identity, hash_string(request->toolkit_identity));
+    if (options && request->compiler) {
+        toolchain.identity = hash_combine(toolchain.identity, hash_string(request->compiler_identity));
+        json_object_set_new(toolchain.description, "cc", json_text(arena, request->compiler));
+        json_object_set_new(toolchain.description, "options", json_string(options));
+    }
+    return toolchain;
+}
+
+static LibraryVariant split_program(Split *split, const Request *request, const Target *target,
+                                    const Program *program) {
+    Arena *arena = split->context->arena;
+    Toolchain toolchain =
+        toolchain_for(request, target, target->kind == TARGET_C ? target_c_options(arena, target) : NULL);
+    return (LibraryVariant){target, program, split_units(split, program, &toolchain), split_weights(split, program)};
+}
+
+static void place_weights(Plan *plan, const Request *request) {
+    Arena *arena = request->command->arena;
+    Recipe *recipe = plan->split->recipe;
+    Library *library = &plan->library;
+    if (recipe->weights.count && request->has_external_weights)
+        library->weights_file = recipe->weights_file = text_format(arena, "%s.weights", request->name);
+    else if (recipe->weights.count)
+        library->weights_symbol = recipe->weights_symbol =
+            text_format(arena, "tenon_weights_%s", hash_digits(recipe->weights_hash).text);
+    library->weights_bytes = (int64_t)recipe->weights_bytes;
+    library->weights_hash = recipe->weights_hash;
+}
+
+/* Tenon holds the runtimes as objects for its own system. For another, their sources become units. */
+static void add_runtimes(Plan *plan, const Request *request) {
+    Arena *arena = request->command->arena;
+    const Target *target = request->targets.items;
+    bool is_cuda = target->kind == TARGET_CUDA;
+    plan->library.accelerator_symbol = is_cuda ? CUDA_ACCELERATOR_SYMBOL : NULL;
+    if (target_is_foreign(target) && request->compiler) {
+        Toolchain toolchain = toolchain_for(request, target, library_runtime_options());
+        split_source(plan->split, "runtime", library_runtime_source(), &toolchain);
+        if (is_cuda)
+            split_source(plan->split, "cuda", EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
+    } else if (is_cuda) {
+        LIST_PUSH(arena, &plan->split->recipe->extras, member_of(arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT)));
+    }
+}
+
+static void write_manifest(Plan *plan, const Request *request) {
+    Context *context = request->command->context;
+    const Target *target = request->targets.items;
+    Recipe *recipe = plan->split->recipe;
+    recipe->is_shared = request->is_shared;
+    recipe->is_foreign = target_is_foreign(target);
+    recipe->machine = target->architecture == ARCHITECTURE_AARCH64 ? EM_AARCH64 : EM_X86_64;
+    recipe->linker = request->compiler ? request->compiler : "";
+    Image image = library_image(context, &plan->library);
+    recipe->manifest = elf_from_image(context->arena, recipe->machine, &image);
+    recipe->header = library_header(context, &plan->library);
+}
+
+Plan *pipeline_run(const Request *request, Timeline *timeline) {
+    Context *context = request->command->context;
+    ScriptRequest scripts = {request->inputs.items, request->inputs.count, request->dims.items,
+                             .dim_count = request->dims.count};
+    LibraryVariant *variants = ARENA_NEW(context->arena, LibraryVariant, request->targets.count);
+    Plan *plan = ARENA_NEW(context->arena, Plan, 1);
+    plan->split = split_create(context, tenon_identity());
+    plan->library = (Library){request->prefix, request->is_shared || command_option(request->command, OPTION_EXPORTS),
+                              variants, .variant_count = request->targets.count};
+
+    Node *module = plan->source = script_read(context, &scripts).module;
+    timeline_mark(timeline, "read");
+    check_functions(context, request, module);
+    module = params_bind(context, &request->params, module);
+    module = expose_dumped(context, request->command, module, plan->split->recipe);
+    if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)
+        module = extend_results(context, module);
+    module = to_kernel_form(context, module, raising_for(request->targets.items));
+    timeline_mark(timeline, "lower");
+    LIST_FOR_EACH (target, &request->targets) {
+        Node *planned = target->plain ? module : plan_module(context, module, &target->machine);
+        if (target->kind == TARGET_CUDA)
+            planned = cuda_attach_callees(context, planned);
+        timeline_mark(timeline, "plan");
+        Program *program = program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE);
+        *variants++ = split_program(plan->split, request, target, program);
+        timeline_mark(timeline, "split");
+    }
+    place_weights(plan, request);
+    add_runtimes(plan, request);
+    write_manifest(plan, request);
+    timeline_mark(timeline, "manifest");
+    return plan;
+}

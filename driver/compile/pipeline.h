@@ -1,0 +1,18 @@
+/* From scripts to a recipe and its tasks. */
+#ifndef TENON_DRIVER_COMPILE_PIPELINE_H
+#define TENON_DRIVER_COMPILE_PIPELINE_H
+
+#include "driver/compile/request.h"
+#include "driver/compile/timeline.h"
+#include "graphgen/split.h"
+#include "targets/library/library.h"
+
+typedef struct {
+    Node *source; /* The module as it was read. */
+    Split *split;
+    Library library;
+} Plan;
+
+Plan *pipeline_run(const Request *request, Timeline *timeline);
+
+#endif

@@ -1,0 +1,42 @@
+/* What a command line asks to have built. */
+#ifndef TENON_DRIVER_COMPILE_REQUEST_H
+#define TENON_DRIVER_COMPILE_REQUEST_H
+
+#include "core/script/read.h"
+#include "core/support/json.h"
+#include "driver/command.h"
+#include "driver/compile/params.h"
+#include "targets/target.h"
+
+typedef struct {
+    Command *command;
+    LIST(ScriptInput) inputs; /* With their texts. */
+    LIST(ScriptDim) dims;
+    Params params;                                    /* The caller opens them. */
+    LIST(Target) targets;                             /* One for each CPU. */
+    const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */
+    const char *compiler_identity, *toolkit_identity; /* "" if unused. The toolkit is CUDA's. */
+
+    const char *library, *name, *prefix; /* "libNAME.so", NAME, and a C identifier. */
+    bool is_shared, has_external_weights;
+} Request;
+
+/* Checks the options and reads the scripts' texts. Only the last part of `library` counts. */
+Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library);
+
+/* Whether a path ends in `.so`, or in that and a version. */
+bool is_shared_library(const char *path);
+
+/* The value of -o, which must name a library. */
+const char *request_library(const Command *command);
+
+/* The path of NAME.h, beside a file. */
+const char *request_header(const Request *request, const char *beside);
+
+/* Requests with equal hashes have equal recipes. */
+Hash request_hash(const Request *request);
+
+/* The function that `run` and `bench` call. */
+const char *request_entry(const Command *command);
+
+#endif

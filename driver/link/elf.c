@@ -1,0 +1,270 @@
+#include "driver/link/elf.h"
+
+#include <elf.h>
+#include <string.h>
+
+enum { SHF_X86_64_LARGE = 0x10000000, DATA_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+
+typedef struct {
+    Arena *arena;
+    Pieces pieces; /* All that follows the file's header. */
+    uint64_t size;
+    LIST(Elf64_Shdr) sections;
+    LIST(Elf64_Sym) symbols;
+    Text names; /* Of both. */
+} Object;
+
+static Elf64_Word add_name(Object *object, const char *name) {
+    Elf64_Word place = (Elf64_Word)object->names.size;
+    text_write(&object->names, name, strlen(name) + 1);
+    return place;
+}
+
+static Object object_start(Arena *arena) {
+    Object object = {.arena = arena, .size = sizeof(Elf64_Ehdr), .names.arena = arena};
+    add_name(&object, "");
+    LIST_PUSH(arena, &object.pieces, (Piece){.size = sizeof(Elf64_Ehdr)});
+    LIST_PUSH(arena, &object.sections, (Elf64_Shdr){0});
+    LIST_PUSH(arena, &object.symbols, (Elf64_Sym){0});
+    return object;
+}
+
+static uint64_t padding(uint64_t size, uint64_t alignment) {
+    return (alignment - size % alignment) % alignment;
+}
+
+/* Returns where the contents start. */
+static uint64_t append(Object *object, const Pieces *contents, uint64_t alignment) {
+    uint64_t start = object->size + padding(object->size, alignment);
+    LIST_PUSH(object->arena, &object->pieces, (Piece){.size = start - object->size});
+    LIST_FOR_EACH (piece, contents)
+        LIST_PUSH(object->arena, &object->pieces, *piece);
+    object->size = start + pieces_size(contents);
+    return start;
+}
+
+#define BYTES(pointer, bytes) (&(Pieces){&(Piece){.data = (const char *)(pointer), .size = (bytes)}, 1, 1})
+#define ITEMS(list) BYTES((list).items, (list).count * sizeof *(list).items)
+
+static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *contents) {
+    header.sh_offset = append(object, contents, header.sh_addralign);
+    header.sh_size = pieces_size(contents);
+    LIST_PUSH(object->arena, &object->sections, header);
+    return (Elf64_Half)(object->sections.count - 1);
+}
+
+static Pieces object_close(Object *object, int type, int machine) {
+    Elf64_Shdr strings = {add_name(object, ".strtab"), SHT_STRTAB, .sh_addralign = 1};
+    Elf64_Half names = add_section(object, strings, BYTES(object->names.data, object->names.size));
+    Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                         (Elf64_Half)type,
+                         (Elf64_Half)machine,
+                         EV_CURRENT,
+                         .e_shoff = append(object, ITEMS(object->sections), 8),
+                         .e_ehsize = sizeof header,
+                         .e_shentsize = sizeof(Elf64_Shdr),
+                         .e_shnum = (Elf64_Half)object->sections.count,
+                         .e_shstrndx = names};
+    object->pieces.items[0].data = arena_copy(object->arena, &header, sizeof header);
+    return object->pieces;
+}
+
+/* The symbols' section comes next after those that have been added. */
+static Pieces object_finish(Object *object, int machine) {
+    Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB, .sh_link = (Elf64_Word)object->sections.count + 2,
+                          .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)};
+    LIST_FOR_EACH (symbol, &object->symbols)
+        symbols.sh_info += ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    add_section(object, symbols, ITEMS(object->symbols));
+    add_section(object, (Elf64_Shdr){add_name(object, ".note.GNU-stack"), SHT_PROGBITS, .sh_addralign = 1},
+                &(Pieces){0});
+    return object_close(object, ET_REL, machine);
+}
+
+static void add_image_symbol(Object *object, const ImageSymbol *symbol) {
+    int type = !symbol->name || !symbol->section ? STT_NOTYPE : symbol->section == IMAGE_CODE ? STT_FUNC : STT_OBJECT;
+    LIST_PUSH(object->arena, &object->symbols,
+              (Elf64_Sym){symbol->name ? add_name(object, symbol->name) : 0,
+                          ELF64_ST_INFO(symbol->name ? STB_GLOBAL : STB_LOCAL, type),
+                          symbol->section ? STV_DEFAULT : STV_HIDDEN, (Elf64_Section)symbol->section, symbol->offset,
+                          symbol->size});
+}
+
+static void add_relocations(Object *object, const char *name, const Image *image, ImageSection section) {
+    LIST(Elf64_Rela) entries = {0};
+    LIST_FOR_EACH (relocation, &image->relocations)
+        if (relocation->section == section)
+            LIST_PUSH(object->arena, &entries,
+                      (Elf64_Rela){relocation->offset, ELF64_R_INFO(relocation->symbol + 1, relocation->type),
+                                   relocation->addend});
+    add_section(object,
+                (Elf64_Shdr){add_name(object, name), SHT_RELA, SHF_INFO_LINK, .sh_link = 2 * IMAGE_SECTIONS - 1,
+                             .sh_info = section, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Rela)},
+                ITEMS(entries));
+}
+
+/* An ImageSection is also its section's number. */
+Bytes elf_from_image(Arena *arena, int machine, const Image *image) {
+    Object object = object_start(arena);
+    const Text *code = &image->sections[IMAGE_CODE], *data = &image->sections[IMAGE_DATA];
+    add_section(&object,
+                (Elf64_Shdr){add_name(&object, ".text"), SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = 16},
+                BYTES(code->data, code->size));
+    add_section(&object,
+                (Elf64_Shdr){add_name(&object, ".data"), SHT_PROGBITS, SHF_ALLOC | SHF_WRITE, .sh_addralign = 16},
+                BYTES(data->data, data->size));
+    add_relocations(&object, ".rela.text", image, IMAGE_CODE);
+    add_relocations(&object, ".rela.data", image, IMAGE_DATA);
+    LIST_FOR_EACH (symbol, &image->symbols)
+        add_image_symbol(&object, symbol);
+    Pieces pieces = object_finish(&object, machine);
+    char *bytes = arena_allocate(arena, object.size, 1), *next = bytes;
+    LIST_FOR_EACH (piece, &pieces) {
+        if (piece->data)
+            memcpy(next, piece->data, piece->size);
+        next += piece->size;
+    }
+    return (Bytes){bytes, object.size};
+}
+
+/* The symbol is weak because its name is a content key: two libraries may well hold the same weights. */
+Pieces elf_from_data(Arena *arena, int machine, const char *section, const char *symbol, const Pieces *contents) {
+    Object object = object_start(arena);
+    Elf64_Xword flags = SHF_ALLOC | (machine == EM_X86_64 ? SHF_X86_64_LARGE : 0);
+    Elf64_Half number = add_section(
+        &object, (Elf64_Shdr){add_name(&object, section), SHT_PROGBITS, flags, .sh_addralign = DATA_ALIGNMENT},
+        contents);
+    LIST_PUSH(arena, &object.symbols,
+              (Elf64_Sym){add_name(&object, symbol), ELF64_ST_INFO(STB_WEAK, STT_OBJECT), STV_HIDDEN, number, 0,
+                          pieces_size(contents)});
+    return object_finish(&object, machine);
+}
+
+/* Reading */
+
+typedef struct {
+    Diagnostics *diagnostics;
+    const char *name;
+    char *bytes;
+    size_t size;
+    Elf64_Ehdr *header;
+    Elf64_Shdr *sections;
+} ElfFile;
+
+static _Noreturn void malformed(const ElfFile *file) {
+    diagnostics_fail(file->diagnostics, NO_LOCATION, "%s is not a 64-bit little-endian ELF file of the expected form",
+                     file->name);
+}
+
+static void *range(const ElfFile *file, uint64_t offset, uint64_t size) {
+    if (offset > file->size || size > file->size - offset)
+        malformed(file);
+    return file->bytes + offset;
+}
+
+static ElfFile elf_open(Diagnostics *diagnostics, const char *name, Bytes bytes) {
+    ElfFile file = {diagnostics, name, (char *)bytes.data, .size = bytes.size};
+    if ((uintptr_t)bytes.data % sizeof(Elf64_Xword))
+        file.bytes = arena_copy(diagnostics->arena, bytes.data, bytes.size);
+    file.header = range(&file, 0, sizeof(Elf64_Ehdr));
+    if (memcmp(file.bytes, ELFMAG "\2\1", SELFMAG + 2) != 0)
+        malformed(&file);
+    file.sections = range(&file, file.header->e_shoff, file.header->e_shnum * sizeof(Elf64_Shdr));
+    return file;
+}
+
+static const char *string_at(const ElfFile *file, Elf64_Word section, Elf64_Word place) {
+    if (section >= file->header->e_shnum)
+        malformed(file);
+    return range(file, file->sections[section].sh_offset + place, 1);
+}
+
+Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed) {
+    ElfFile file = elf_open(diagnostics, name, object);
+    Strings names = {0};
+    for (const Elf64_Shdr *section = file.sections; section < file.sections + file.header->e_shnum; section++) {
+        if (section->sh_type != SHT_SYMTAB)
+            continue;
+        const Elf64_Sym *symbols = range(&file, section->sh_offset, section->sh_size);
+        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++) {
+            const char *symbol = string_at(&file, section->sh_link, symbols[i].st_name);
+            if (symbols[i].st_shndx != SHN_UNDEF)
+                LIST_PUSH(diagnostics->arena, &names, symbol);
+            else
+                map_put_string(needed, symbol, needed);
+        }
+    }
+    return names;
+}
+
+static Elf64_Shdr *find_section(const ElfFile *file, const char *name) {
+    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++)
+        if (!strcmp(string_at(file, file->header->e_shstrndx, section->sh_name), name))
+            return section;
+    malformed(file);
+}
+
+static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
+    return range(file, section->sh_offset, section->sh_size);
+}
+
+static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name, Elf64_Word link,
+                           const Pieces *contents) {
+    Elf64_Shdr header = *find_section(file, name);
+    const Pieces *same = BYTES(section_bytes(file, &header), header.sh_size);
+    header.sh_name = add_name(object, name);
+    header.sh_link = link;
+    return add_section(object, header, contents ? contents : same);
+}
+
+Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
+    ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
+    Object stub = object_start(diagnostics->arena);
+    Elf64_Half code = add_like(&stub, &file, ".text", 0, &(Pieces){0}),
+               strings = add_like(&stub, &file, ".dynstr", 0, NULL);
+    const Elf64_Shdr *table = find_section(&file, ".dynsym");
+    const Elf64_Sym *symbols = section_bytes(&file, table);
+    const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));
+    LIST(Elf64_Versym) kept_versions = {0};
+    LIST_PUSH(stub.arena, &kept_versions, 0);
+    for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
+        Elf64_Sym symbol = symbols[i];
+        bool names_version = symbol.st_shndx == SHN_ABS; /* These stay, since `ld` refuses an empty table. */
+        if (symbol.st_shndx == SHN_UNDEF ||
+            !(names_version || map_get_string(needed, string_at(&file, table->sh_link, symbol.st_name))))
+            continue;
+        symbol.st_shndx = names_version ? SHN_ABS : code;
+        LIST_PUSH(stub.arena, &stub.symbols, symbol);
+        LIST_PUSH(stub.arena, &kept_versions, versions[i]);
+    }
+    Elf64_Half kept = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
+    stub.sections.items[kept].sh_info = 1;
+    add_like(&stub, &file, ".gnu.version", kept, ITEMS(kept_versions));
+    add_like(&stub, &file, ".gnu.version_d", strings, NULL);
+    add_like(&stub, &file, ".dynamic", strings, NULL);
+    return object_close(&stub, ET_DYN, file.header->e_machine);
+}
+
+static Elf64_Phdr *last_segment(const ElfFile *file) {
+    Elf64_Phdr *segments = range(file, file->header->e_phoff, file->header->e_phnum * sizeof *segments);
+    for (size_t i = file->header->e_phnum; i--;)
+        if (segments[i].p_type == PT_LOAD)
+            return &segments[i];
+    malformed(file);
+}
+
+Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents) {
+    ElfFile file = elf_open(diagnostics, "the linker's output",
+                            (Bytes){arena_copy(diagnostics->arena, library.data, library.size), library.size});
+    Elf64_Shdr *header = find_section(&file, section);
+    Elf64_Phdr *segment = last_segment(&file);
+    if (segment->p_vaddr != header->sh_addr || segment->p_memsz != header->sh_size || header->sh_addr % HUGE_PAGE)
+        malformed(&file);
+    header->sh_size = segment->p_filesz = segment->p_memsz = pieces_size(contents);
+    if (header->sh_size >= 2 * HUGE_PAGE)
+        segment->p_align = HUGE_PAGE;
+    Object filled = {.arena = diagnostics->arena};
+    append(&filled, BYTES(file.bytes, file.size), 1);
+    header->sh_offset = segment->p_offset = append(&filled, contents, segment->p_align);
+    return filled.pieces;
+}

@@ -1,0 +1,156 @@
+/* A static library is written directly. For a shared one, `ld` sees the code and only stand-ins for the rest: it would
+ * spend most of its time on the C library's unused symbols, and would read all the weights into memory. Their segment
+ * is filled in afterwards. */
+#include "driver/link/link.h"
+
+#include "core/support/process.h"
+#include "driver/link/elf.h"
+#include "driver/toolchain.h"
+#include "graphgen/task.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <limits.h>
+#include <link.h>
+#include <stdlib.h>
+
+#define WEIGHTS_SECTION ".tenon.weights"
+
+static const char script[] =
+    "SECTIONS { " WEIGHTS_SECTION " ALIGN(. + 0x20000, 0x200000) : { KEEP(*(" WEIGHTS_SECTION ")) } }\n"
+    "INSERT BEFORE .comment;\n";
+
+#define LINKER_OPTIONS \
+    "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --whole-archive code.a --no-whole-archive"
+
+Parts parts_create(Arena *arena, const Recipe *recipe) {
+    return (Parts){ARENA_NEW(arena, Piece, recipe->units.count), ARENA_NEW(arena, Piece, recipe->weights.count)};
+}
+
+Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
+    Arena *arena = diagnostics->arena;
+    Hash identity = hash_combine(recipe_hash(recipe), hash_combine(tenon_identity(), hash_string(path_name(path))));
+    const char *linker = recipe->is_shared ? process_find(arena, "ld") : NULL;
+    return linker ? hash_combine(identity, file_stamp(linker).hash) : identity;
+}
+
+Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
+    Pieces block = {0};
+    uint64_t size = 0;
+    for (size_t i = 0; i < recipe->weights.count; i++) {
+        LIST_PUSH(arena, &block, (Piece){.size = recipe->weights.items[i].offset - size});
+        LIST_PUSH(arena, &block, parts->weights[i]);
+        size = recipe->weights.items[i].offset + parts->weights[i].size;
+    }
+    LIST_PUSH(arena, &block, (Piece){.size = recipe->weights_bytes - sizeof(Hash) - size});
+    LIST_PUSH(arena, &block, (Piece){.data = (const char *)&recipe->weights_hash, .size = sizeof(Hash)});
+    return block;
+}
+
+const char *link_weights_path(Arena *arena, const Recipe *recipe, const char *path) {
+    return *recipe->weights_file ? text_format(arena, "%s/%s", path_folder(arena, path), recipe->weights_file) : NULL;
+}
+
+typedef struct {
+    Diagnostics *diagnostics;
+    Arena *arena;
+    const Recipe *recipe;
+    Members members;
+    Map needed; /* The symbols that they refer to. */
+    const char *scratch;
+} Link;
+
+static void add_object(Link *link, const char *name, Bytes object) {
+    Member member = member_of(link->arena, name, object);
+    member.symbols = elf_symbols(link->diagnostics, name, object, &link->needed);
+    LIST_PUSH(link->arena, &link->members, member);
+}
+
+static void add_code(Link *link, const Parts *parts) {
+    const Recipe *recipe = link->recipe;
+    add_object(link, "manifest.o", recipe->manifest);
+    if (!recipe->is_foreign)
+        add_object(link, "runtime.o", library_runtime_object());
+    LIST_FOR_EACH (extra, &recipe->extras)
+        add_object(link, extra->name, member_bytes(extra));
+    for (size_t i = 0; i < recipe->units.count; i++) {
+        const Piece *part = &parts->units[i];
+        Bytes object = part->data ? (Bytes){part->data, part->size} : file_read(link->diagnostics, part->path);
+        add_object(link, key_name(link->arena, recipe->units.items[i].key, OBJECT_SUFFIX), object);
+    }
+}
+
+static void add_weights(Link *link, const char *section, const Pieces *block) {
+    const char *symbol = link->recipe->weights_symbol;
+    Member member = {"weights.o",
+                     .contents = elf_from_data(link->arena, link->recipe->machine, section, symbol, block)};
+    LIST_PUSH(link->arena, &member.symbols, symbol);
+    LIST_PUSH(link->arena, &link->members, member);
+}
+
+static const char *in_scratch(const Link *link, const char *name) {
+    return text_format(link->arena, "%s/%s", link->scratch, name);
+}
+
+/* The library that Tenon itself runs on, so that a link needs neither a compiler nor development files. */
+static const char *system_library(const Link *link, const char *name) {
+    const struct link_map *map;
+    void *handle = dlopen(name, RTLD_LAZY);
+    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
+        diagnostics_fail(link->diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
+    Pieces stub = elf_stub(link->diagnostics, map->l_name, &link->needed);
+    file_write_pieces(link->diagnostics, in_scratch(link, name), &stub);
+    return name;
+}
+
+static bool linker_is_gnu(Arena *arena) {
+    char real[PATH_MAX];
+    const char *path = process_find(arena, "ld");
+    return path && realpath(path, real) && text_ends_with(real, "ld.bfd");
+}
+
+static Bytes run_linker(Link *link, const char *name) {
+    const char *compiler = link->recipe->linker;
+    Strings options = text_split(link->arena, LINKER_OPTIONS, ' '),
+            words = compiler_words(link->arena, *compiler ? compiler : "ld");
+    LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
+    if (*link->recipe->weights_symbol) {
+        file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
+        LIST_PUSH(link->arena, &options, "--script=weights.ld");
+    }
+    if (!*compiler && linker_is_gnu(link->arena))
+        LIST_PUSH(link->arena, &options, "--hash-size=251"); /* Its tables grow as needed, but start large. */
+    LIST_FOR_EACH (option, &options) {
+        if (*compiler)
+            LIST_PUSH(link->arena, &words, "-Xlinker");
+        LIST_PUSH(link->arena, &words, *option);
+    }
+    const char *last[] = {*compiler ? "-lm" : system_library(link, LIBM_SO),
+                          *compiler ? "-pthread" : system_library(link, LIBC_SO),
+                          "-shared",
+                          "-o",
+                          "code.so",
+                          NULL};
+    for (size_t i = 0; i < COUNT_OF(last); i++)
+        LIST_PUSH(link->arena, &words, last[i]);
+    archive_write(link->diagnostics, in_scratch(link, "code.a"), &link->members);
+    process_check_in(link->diagnostics, link->scratch, words.items);
+    return file_read(link->diagnostics, in_scratch(link, "code.so"));
+}
+
+Pieces link_library(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, const char *path,
+                    const char *folder) {
+    Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
+    add_code(&link, parts);
+    bool embeds = *recipe->weights_symbol;
+    Pieces block = embeds ? link_weights(link.arena, recipe, parts) : (Pieces){0},
+           stand_in = {&(Piece){.size = 1}, 1, 1};
+    if (embeds)
+        add_weights(&link, recipe->is_shared ? WEIGHTS_SECTION : ".lrodata", recipe->is_shared ? &stand_in : &block);
+    if (!recipe->is_shared)
+        return archive_pieces(diagnostics, &link.members);
+    link.scratch = folder_create_scratch(diagnostics, folder);
+    Bytes code = run_linker(&link, path_name(path));
+    return embeds ? elf_fill_segment(diagnostics, code, WEIGHTS_SECTION, &block)
+                  : member_of(link.arena, "", code).contents;
+}

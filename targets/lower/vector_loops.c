@@ -1,0 +1,176 @@
+/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
+ * for which that might change the result stays a loop, and is left to the emitter's own optimizer. */
+#include "targets/lower/common.h"
+#include "targets/lower/lower.h"
+#include "targets/lower/vectorize.h"
+
+enum { MOST_LANES = 64 };
+
+/* `condition` is NULL, or says for a lane whether the statement runs. The result is NULL if it cannot be widened. */
+static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition);
+
+static bool varies(const Lanes *lanes, Node *node) {
+    return node_uses(lanes->context, node, lanes->lane);
+}
+
+static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
+    Context *context = lanes->context;
+    return vectorize_value(
+        lanes,
+        condition ? make_if_then_else(context, condition, value, make_integer(context, value->dtype, 0)) : value);
+}
+
+/* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
+static Node *stored_value(Context *context, const Node *store) {
+    Node *value = store->operands[STORE_VALUE],
+         *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
+    if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
+        value->dtype.bits < 32)
+        return value;
+    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value->operands[1]->operands[0], value->operands[1]->operands[1], old);
+}
+
+static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
+    Context *context = lanes->context;
+    Node *index = store->operands[STORE_INDICES],
+         *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
+    if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
+        return NULL;
+    return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
+                           widen_value(lanes, stored_value(context, store), condition), condition);
+}
+
+/* Appends statements that compute a value now, and returns what stands for it afterwards. */
+static Node *keep(const Lanes *lanes, NodeList *statements, Node *value, Node *condition) {
+    Context *context = lanes->context;
+    if (!value->summary)
+        return value;
+    Node *cell = make_view(context, make_pointer(context, "lanes", value->dtype, NULL), value->dtype,
+                           make_index(context, lanes->count), make_string(context, SCOPE_REGISTERS));
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, cell));
+    LIST_PUSH(context->arena, statements,
+              vectorize_store(lanes, cell, lanes->lane, widen_value(lanes, value, condition), NULL));
+    return make_load(context, cell, NODES(lanes->lane));
+}
+
+static Node *sequence_of(Context *context, NodeList statements) {
+    LIST_FOR_EACH (statement, &statements)
+        if (!*statement)
+            return NULL;
+    return make_sequence(context, statements.items, statements.count);
+}
+
+static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
+    Context *context = lanes->context;
+    Node *test = branch->operands[0], *then = branch->operands[1];
+    Node *otherwise = branch->operands[2] ? branch->operands[2] : make_nothing(context);
+    if (!varies(lanes, test) && !(condition && test->summary)) {
+        then = widen_statement(lanes, then, condition);
+        otherwise = widen_statement(lanes, otherwise, condition);
+        return then && otherwise ? make_if(context, test, then, otherwise) : NULL;
+    }
+    NodeList statements = {0};
+    test = keep(lanes, &statements, test, condition);
+    LIST_PUSH(context->arena, &statements, widen_statement(lanes, then, make_and(context, condition, test)));
+    LIST_PUSH(context->arena, &statements,
+              widen_statement(lanes, otherwise, make_and(context, condition, make_not(context, test))));
+    Node *masked = sequence_of(context, statements);
+    if (!masked || condition || test->summary || branch->operands[2])
+        return masked;
+    /* The guard of a tail: all but the last vector need no mask. An IF on a vector asks whether all lanes hold. */
+    Node *whole = widen_statement(lanes, then, NULL);
+    return whole ? make_if(context, vectorize_value(lanes, test), whole, masked) : NULL;
+}
+
+static Node *simplify_index(void *state, Node *node) {
+    size_t last = node->count - 1;
+    if ((node->kind != NODE_LOAD && node->kind != NODE_STORE) || node->operands[last]->summary)
+        return node;
+    return node_with(state, node, last, simplify(state, node->operands[last]));
+}
+
+static Node *substitute(Context *context, Node *statement, Node *variable, Node *value) {
+    return lower_each(context, lower_specialize(context, statement, variable, value), simplify_index, context);
+}
+
+static Node *widen_sequence(const Lanes *lanes, Node *sequence, Node *condition) {
+    Context *context = lanes->context;
+    NodeList statements = {0};
+    for (size_t i = 0; i < sequence->count; i++) {
+        Node *item = sequence->operands[i];
+        if (item->kind != NODE_BIND) {
+            LIST_PUSH(context->arena, &statements, widen_statement(lanes, item, condition));
+        } else if (item->operands[0]->dtype.code == TYPE_HANDLE) {
+            return NULL;
+        } else {
+            Node *rest = make_node(context, NODE_SEQUENCE, sequence->operands + i + 1, sequence->count - i - 1);
+            rest = substitute(context, rest, item->operands[0], keep(lanes, &statements, item->operands[1], condition));
+            LIST_PUSH(context->arena, &statements, widen_statement(lanes, rest, condition));
+            break;
+        }
+    }
+    return sequence_of(context, statements);
+}
+
+static Node *widen_loop(const Lanes *lanes, Node *loop, Node *condition) {
+    Node *range = make_list(lanes->context, loop->operands + FOR_START, FOR_STEP - FOR_START + 1);
+    if (varies(lanes, range) || (condition && range->summary))
+        return NULL;
+    Node *body = widen_statement(lanes, loop->operands[FOR_BODY], condition);
+    return body ? node_with(lanes->context, loop, FOR_BODY, body) : NULL;
+}
+
+static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition) {
+    lanes->context->location = statement->location;
+    switch (statement->kind) {
+    case NODE_STORE: return widen_store(lanes, statement, condition);
+    case NODE_IF: return widen_if(lanes, statement, condition);
+    case NODE_FOR: return widen_loop(lanes, statement, condition);
+    case NODE_SEQUENCE: return widen_sequence(lanes, statement, condition);
+    default: return NULL;
+    }
+}
+
+static WalkStep find_obstacle(void *state, Node *node) {
+    (void)state;
+    if (node->dtype.lanes > 1 || (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
+        return WALK_ABORT;
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+/* Whether every access to a buffer that the body writes is to one element, so that no lane sees another's. */
+static bool lanes_are_apart(Context *context, Node *body) {
+    NodeList stores = node_collect(context, body, NODE_STORE), loads = node_collect(context, body, NODE_LOAD);
+    Map written = {.arena = context->arena};
+    LIST_FOR_EACH (store, &stores)
+        map_put(&written, (*store)->operands[STORE_BUFFER]->operands[BUFFER_DATA], *store);
+    LIST_FOR_EACH (load, &loads) {
+        Node *buffer = (*load)->operands[LOAD_BUFFER];
+        bool is_own = !map_get(&written, buffer->operands[BUFFER_DATA]);
+        for (size_t i = 0; i < stores.count && !is_own; i++)
+            is_own = stores.items[i]->operands[STORE_BUFFER] == buffer &&
+                     stores.items[i]->operands[STORE_INDICES] == (*load)->operands[LOAD_INDICES];
+        if (!is_own)
+            return false;
+    }
+    return true;
+}
+
+static Node *vectorize(void *state, Node *loop) {
+    Context *context = state;
+    if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
+        return loop;
+    Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
+    if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_LANES ||
+        loop->operands[FOR_START]->summary || body->summary & HAS_CALL ||
+        !node_walk(context, body, find_obstacle, NULL) || !lanes_are_apart(context, body))
+        return make_serial(context, loop);
+    Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
+    body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, lanes.lane));
+    body = widen_statement(&lanes, body, NULL);
+    return body ? body : make_serial(context, loop);
+}
+
+Node *lower_vectorized_loops(Context *context, Node *function) {
+    return lower_each(context, function, vectorize, context);
+}

@@ -1,0 +1,31 @@
+/* Widening: a scalar expression over a lane variable becomes one vector expression. */
+#ifndef TENON_TARGETS_LOWER_VECTORIZE_H
+#define TENON_TARGETS_LOWER_VECTORIZE_H
+
+#include "core/ir/node.h"
+
+/* Buffers of this scope are registers: all of their lanes may be touched, whatever the mask. */
+#define SCOPE_REGISTERS "registers"
+
+typedef struct {
+    Context *context;
+    Node *lane; /* A variable that stands for 0, 1, ... */
+    int count;
+    Node *mask;        /* The lanes that count, or NULL for all. Lane 0 always counts. */
+    bool masks_guards; /* A load under a scalar guard is better masked than branched around. */
+} Lanes;
+
+/* The expression must be scalar, with flat buffers and no LET or call. The result has `lanes->count` lanes. Lanes that
+ * do not count touch no memory and fail no check. */
+Node *vectorize_value(const Lanes *lanes, Node *expression);
+
+/* Stores a widened value at a scalar address, where the scalar condition holds if there is one. */
+Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition);
+
+/* Combines the lanes of a vector, whose count is a power of two, into a scalar. */
+Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector);
+
+/* Transposes a square of `count` vectors in place; the count is a power of two. */
+void vectorize_transpose(Context *context, Node **vectors, int count);
+
+#endif
