@@ -16,8 +16,8 @@ typedef struct Loop {
 } Loop;
 
 typedef struct {
-    NodeList regions;
-    Map positions; /* From a buffer to its index in `regions`. */
+    NodeList buffers; /* In the order of first use. */
+    Map regions;      /* By buffer. */
 } Accesses;
 
 typedef struct {
@@ -104,27 +104,25 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
         record(inference, accesses, definition->operands[0], definition->operands + 1);
     if (definition)
         return;
-    size_t *position = map_get(&accesses->positions, buffer), rank = buffer_shape(buffer)->count;
+    const Node *earlier = map_get(&accesses->regions, buffer);
+    size_t rank = buffer_shape(buffer)->count;
     for (size_t i = 0; i < rank; i++) {
         Node *range = substituted(inference, ranges[i]);
         for (const Loop *loop = inference->loop; loop && range; loop = loop->outer)
             range = widen(context, range, loop->variable, loop->start, loop->extent);
         if (inference->inner.count && !node_walk(context, range, avoid_inner, &inference->inner))
             range = NULL;
-        if (range && position)
-            range = join(context, accesses->regions.items[*position]->operands[1 + i], range);
+        if (range && earlier)
+            range = join(context, earlier->operands[1 + i], range);
         parts[1 + i] = range ? range : whole_range(context, buffer_shape(buffer)->operands[i]);
     }
-    if (!position) {
-        position = arena_copy(context->arena, &accesses->regions.count, sizeof(size_t));
-        map_put(&accesses->positions, buffer, position);
-        LIST_PUSH(context->arena, &accesses->regions, NULL);
-    }
-    accesses->regions.items[*position] = make_node(context, NODE_REGION, parts, 1 + rank);
+    if (!earlier)
+        LIST_PUSH(context->arena, &accesses->buffers, buffer);
+    map_put(&accesses->regions, buffer, make_node(context, NODE_REGION, parts, 1 + rank));
 }
 
 static void record_element(Inference *inference, Accesses *accesses, Node *access, size_t first_index) {
-    Node *ranges[MAXIMUM_RANK];
+    Node *ranges[MAXIMUM_RANK] = {0};
     for (size_t i = first_index; i < access->count; i++)
         ranges[i - first_index] = range_of_index(inference->context, access->operands[i]);
     record(inference, accesses, access->operands[0], ranges);
@@ -182,26 +180,31 @@ static void visit(Inference *inference, Node *node) {
         define(inference, node->operands[0], node->operands[1]);
 }
 
+static Node *list_regions(Context *context, const Accesses *accesses, const Accesses *excepted) {
+    NodeList regions = {0};
+    LIST_FOR_EACH (buffer, &accesses->buffers)
+        if (!excepted || !map_get(&excepted->regions, *buffer))
+            LIST_PUSH(context->arena, &regions, map_get(&accesses->regions, *buffer));
+    return make_list(context, regions.items, regions.count);
+}
+
 Node *infer_block_regions(Context *context, Node *block) {
     Node *const *parts = block->operands;
     if (parts[BLOCK_READS] && parts[BLOCK_WRITES])
         return block;
     Inference inference = {.context = context};
-    inference.reads.positions.arena = inference.writes.positions.arena = inference.inner.arena =
-        inference.values.arena = context->arena;
+    inference.reads.regions.arena = inference.writes.regions.arena = inference.inner.arena = inference.values.arena =
+        context->arena;
     NODE_FOR_EACH (buffer, parts[BLOCK_ALLOCATIONS])
         map_put(&inference.inner, *buffer, *buffer);
     NODE_FOR_EACH (match, parts[BLOCK_MATCHES])
         map_put(&inference.inner, (*match)->operands[0], (*match)->operands[1]);
     visit(&inference, parts[BLOCK_INIT]);
     visit(&inference, parts[BLOCK_BODY]);
-    NodeList reads = {0}, writes = inference.writes.regions;
-    LIST_FOR_EACH (region, &inference.reads.regions)
-        if (!parts[BLOCK_INIT] || !map_get(&inference.writes.positions, (*region)->operands[0]))
-            LIST_PUSH(context->arena, &reads, *region);
     if (!parts[BLOCK_READS])
-        block = node_with(context, block, BLOCK_READS, make_list(context, reads.items, reads.count));
+        block = node_with(context, block, BLOCK_READS,
+                          list_regions(context, &inference.reads, parts[BLOCK_INIT] ? &inference.writes : NULL));
     if (!parts[BLOCK_WRITES])
-        block = node_with(context, block, BLOCK_WRITES, make_list(context, writes.items, writes.count));
+        block = node_with(context, block, BLOCK_WRITES, list_regions(context, &inference.writes, NULL));
     return block;
 }

@@ -38,7 +38,7 @@ void parser_fail(Parser *parser, Location location, const char *format, ...) {
 }
 
 static char peek(const Parser *parser, size_t ahead) {
-    return ahead < (size_t)(parser->end - parser->next) ? parser->next[ahead] : '\0';
+    return (char)(ahead < (size_t)(parser->end - parser->next) ? parser->next[ahead] : '\0');
 }
 
 static bool is_digit(char c) {
@@ -234,7 +234,7 @@ static void lex_real(Parser *parser, const char *first) {
 
 static void lex_number(Parser *parser) {
     const char *first = parser->next;
-    char mark = *first == '0' ? (char)(peek(parser, 1) | 32) : '\0';
+    int mark = *first == '0' ? peek(parser, 1) | 32 : 0;
     unsigned base = mark == 'x' ? 16 : mark == 'o' ? 8 : mark == 'b' ? 2 : 10;
     for (char c; c = peek(parser, 0),
                  is_word(c) || c == '.' || ((c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e');)

@@ -288,9 +288,9 @@ static Syntax *parse_other_clause(Parser *parser, int indent) {
 static bool starts_soft_clause(const Parser *parser) {
     if (strcmp(parser->token.text, "match") && strcmp(parser->token.text, "case"))
         return false;
-    char last = '\0';
+    int last = 0;
     for (const char *at = parser->next; at < parser->end && *at != '\n' && *at != '#'; at++)
-        last = (unsigned char)*at > ' ' ? *at : last;
+        last = (unsigned char)*at > ' ' ? (unsigned char)*at : last;
     return last == ':';
 }
 

@@ -46,21 +46,23 @@ static Node *vector_index(Reader *reader, Node *range, Object step) {
     return make_ramp(context, start, stride, as_lanes(reader, lanes));
 }
 
-static Node *checked_load(Reader *reader, Node *buffer, Node *const *indices, size_t count) {
-    for (size_t i = 0; i + 1 < count; i++)
-        if (indices[i]->dtype.lanes > 1)
+static Node *checked_load(Reader *reader, Node *buffer, const NodeList *indices) {
+    int lanes = 1;
+    LIST_FOR_EACH (index, indices) {
+        if (lanes > 1)
             CONTEXT_FAIL(reader->context, "only the last index may be a vector");
-    int lanes = count ? indices[count - 1]->dtype.lanes : 1;
-    if (lanes > 1 && buffer->dtype.lanes > 1 && lanes * buffer->dtype.lanes > INT16_MAX)
+        lanes = (*index)->dtype.lanes;
+    }
+    if (lanes > 1 && buffer->dtype.lanes > 1 && (int64_t)lanes * buffer->dtype.lanes > INT16_MAX)
         CONTEXT_FAIL(reader->context, "a vector may have at most %d lanes", INT16_MAX);
-    return make_load(reader->context, buffer, indices, count);
+    return make_load(reader->context, buffer, indices->items, indices->count);
 }
 
 Node *buffer_load_region(Reader *reader, Object region) {
-    Node *indices[MAXIMUM_RANK];
+    NodeList indices = {0};
     for (size_t i = 1; i < region.node->count; i++)
-        indices[i - 1] = vector_index(reader, region.node->operands[i], object_integer(1));
-    return checked_load(reader, region.node->operands[0], indices, region.node->count - 1);
+        LIST_PUSH(reader->context->arena, &indices, vector_index(reader, region.node->operands[i], object_integer(1)));
+    return checked_load(reader, region.node->operands[0], &indices);
 }
 
 /* Until 2022 a pointer could be indexed. That declares a flat buffer over it, as long as it could be. */
@@ -116,7 +118,7 @@ static Node *subscript(Reader *reader, Node *buffer, Object indices) {
     }
     if (is_region && !has_gaps)
         return make_node(reader->context, NODE_REGION, parts, 1 + indices.count);
-    return checked_load(reader, buffer, parts + 1, indices.count);
+    return checked_load(reader, buffer, &(NodeList){parts + 1, indices.count, 0});
 }
 
 Node *buffer_subscript(Reader *reader, Object buffer, Object index) {

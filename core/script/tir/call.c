@@ -42,7 +42,7 @@ static Object arguments_in_order(Call *call, size_t dtype_position) {
 static Object call_opaque(Call *call) {
     Reader *reader = call->reader;
     const OpaqueRow *row = call->path->row;
-    char rule = row ? row->result[0] : '\0';
+    int rule = row ? row->result[0] : 0;
     size_t position = rule == '#' || rule == '=' ? (size_t)(row->result[1] - '0') : SIZE_MAX;
     Object given = arguments_in_order(call, rule == '#' ? position : SIZE_MAX);
     if (position != SIZE_MAX && position >= given.count)

@@ -4,6 +4,7 @@
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -247,6 +248,7 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     Context *context = reader->context;
     size_t count = (size_t)intrinsic_arity(intrinsic);
     Node *operands[3];
+    assert(count >= 1 && count <= COUNT_OF(operands));
     scalar_unify(reader, arguments, count, operands);
     DataType dtype = operands[0]->dtype;
     bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
