@@ -5,66 +5,11 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
+#include "core/plan/winograd_transforms.h"
 
 #include <math.h>
 
-enum { TAPS = 3, LARGEST_SPAN = 6, FEWEST_CHANNELS = 16 };
-
-/* A step of a one-dimensional transform: a new register is `first + factor * second`. */
-typedef struct {
-    int first, factor, second;
-} Combination;
-
-/* The inputs are the first registers. */
-typedef struct {
-    Combination steps[14];
-    int results[LARGEST_SPAN];
-} Transform;
-
-typedef struct {
-    int tile;
-    Transform input, output;
-    double filter[LARGEST_SPAN][TAPS];
-} Variant;
-
-/* Interpolation at 0, 1, -1 and infinity; and at those and 2 and -2. */
-static const Variant VARIANTS[] = {
-    {2,
-     {{{0, -1, 2}, {1, 1, 2}, {2, -1, 1}, {1, -1, 3}}, {4, 5, 6, 7}},
-     {{{1, 1, 2}, {4, 1, 0}, {1, -1, 2}, {6, -1, 3}}, {5, 7}},
-     {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
-    {4,
-     {{{4, -5, 2},
-       {6, 4, 0},
-       {4, -4, 2},
-       {3, -4, 1},
-       {8, 1, 9},
-       {8, -1, 9},
-       {4, -1, 2},
-       {3, -1, 1},
-       {12, 2, 13},
-       {12, -2, 13},
-       {5, -5, 3},
-       {16, 4, 1}},
-      {7, 10, 11, 14, 15, 17}},
-     {{{1, 1, 2},
-       {1, -1, 2},
-       {3, 1, 4},
-       {3, -1, 4},
-       {6, 1, 8},
-       {10, 1, 0},
-       {7, 2, 9},
-       {6, 4, 8},
-       {7, 8, 9},
-       {14, 1, 5}},
-      {11, 12, 13, 15}},
-     {{1 / 4., 0, 0},
-      {-1 / 6., -1 / 6., -1 / 6.},
-      {-1 / 6., 1 / 6., -1 / 6.},
-      {1 / 24., 1 / 12., 1 / 6.},
-      {1 / 24., -1 / 12., 1 / 6.},
-      {0, 0, 1}}},
-};
+enum { FEWEST_CHANNELS = 16 };
 
 typedef struct {
     Graph *graph;
@@ -159,11 +104,11 @@ static double variant_cost(const Convolution *convolution, int tile) {
 
 static bool choose_variant(Convolution *convolution) {
     double least = 0.8 * variant_cost(convolution, 1);
-    for (size_t i = 0; i < COUNT_OF(VARIANTS); i++)
-        if (variant_cost(convolution, VARIANTS[i].tile) < least) {
-            least = variant_cost(convolution, VARIANTS[i].tile);
-            convolution->variant = &VARIANTS[i];
-            convolution->span = VARIANTS[i].tile + TAPS - 1;
+    for (size_t i = 0; i < VARIANT_COUNT; i++)
+        if (variant_cost(convolution, WINOGRAD_VARIANTS[i].tile) < least) {
+            least = variant_cost(convolution, WINOGRAD_VARIANTS[i].tile);
+            convolution->variant = &WINOGRAD_VARIANTS[i];
+            convolution->span = WINOGRAD_VARIANTS[i].tile + TAPS - 1;
         }
     return convolution->variant;
 }
@@ -175,32 +120,17 @@ static Node *select_by(Context *context, Node *selector, Node *const *choices, i
     return choice;
 }
 
-/* Result number `selector` of `count`. Once the selector is unrolled, the results share their registers. */
-static Node *transform(const Convolution *convolution, const Transform *program, Node *const *inputs, Node *selector,
-                       int count) {
-    Context *context = convolution->graph->context;
-    Node *registers[LARGEST_SPAN + COUNT_OF(program->steps)], *results[LARGEST_SPAN];
-    int used = 0;
-    for (; used < convolution->span; used++)
-        registers[used] = inputs[used];
-    for (const Combination *step = program->steps; step->factor; step++) {
-        Node *second = registers[step->second];
-        if (step->factor != 1 && step->factor != -1)
-            second = make_with_integer(context, NODE_MULTIPLY, second, step->factor);
-        registers[used++] =
-            make_binary(context, step->factor == -1 ? NODE_SUBTRACT : NODE_ADD, registers[step->first], second);
-    }
-    for (int i = 0; i < count; i++)
-        results[i] = registers[program->results[i]];
-    return select_by(context, selector, results, count);
-}
-
-static Node *transform_square(const Convolution *convolution, const Transform *program, Node *square[][LARGEST_SPAN],
+/* The result that the two selectors pick, of `count` by `count`. Once they are unrolled, all share their work. */
+static Node *transform_square(const Convolution *convolution, Transform *transform, Node *square[][LARGEST_SPAN],
                               Node *const *selectors, int count) {
-    Node *rows[LARGEST_SPAN];
-    for (int i = 0; i < convolution->span; i++)
-        rows[i] = transform(convolution, program, square[i], selectors[1], count);
-    return transform(convolution, program, rows, selectors[0], count);
+    Context *context = convolution->graph->context;
+    Node *rows[LARGEST_SPAN], *results[LARGEST_SPAN];
+    for (int i = 0; i < convolution->span; i++) {
+        transform(context, square[i], results);
+        rows[i] = select_by(context, selectors[1], results, count);
+    }
+    transform(context, rows, results);
+    return select_by(context, selectors[0], results, count);
 }
 
 static Value *add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
@@ -297,7 +227,7 @@ static Node *add_products(const Convolution *convolution, Node *batch) {
     order_dimensions(convolution, batch, tiles, points, convolution->channel, axes);
     Value *input =
         add_stage(convolution, axes, 6,
-                  transform_square(convolution, &convolution->variant->input, square, points, convolution->span));
+                  transform_square(convolution, convolution->variant->input, square, points, convolution->span));
     Node *product = make_multiply(context, make_load(context, input->buffer, axes, 6), weights);
     axes[5] = convolution->filter;
     return add_stage(convolution, axes, 6,
@@ -322,8 +252,7 @@ static void rewrite(const Convolution *convolution) {
                              convolution->filter, indices);
             square[i][j] = make_load(context, products, indices, 6);
         }
-    Node *sum =
-        transform_square(convolution, &convolution->variant->output, square, within, convolution->variant->tile);
+    Node *sum = transform_square(convolution, convolution->variant->output, square, within, convolution->variant->tile);
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->ragged = true;
 }

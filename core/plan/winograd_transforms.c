@@ -1,0 +1,79 @@
+#include "core/plan/winograd_transforms.h"
+
+#include "core/ir/make.h"
+
+/* F(2, 3) interpolates at 0, 1, -1 and infinity. */
+
+static void small_input(Context *context, Node *const *in, Node **out) {
+    out[0] = make_subtract(context, in[0], in[2]);
+    out[1] = make_add(context, in[1], in[2]);
+    out[2] = make_subtract(context, in[2], in[1]);
+    out[3] = make_subtract(context, in[1], in[3]);
+}
+
+static void small_output(Context *context, Node *const *in, Node **out) {
+    out[0] = make_add(context, make_add(context, in[1], in[2]), in[0]);
+    out[1] = make_subtract(context, make_subtract(context, in[1], in[2]), in[3]);
+}
+
+/* F(4, 3) interpolates at 0, infinity and these, with both signs. The customary 1 and 2 make the largest error
+ * five times as large. */
+#define NEAR 0.625
+#define FAR 1.5
+#define NEAR_SQUARED (NEAR * NEAR)
+#define FAR_SQUARED (FAR * FAR)
+
+static Node *scaled(Context *context, double factor, Node *value) {
+    return make_multiply(context, value, make_float(context, value->dtype, factor));
+}
+
+static Node *add_scaled(Context *context, Node *sum, double factor, Node *value) {
+    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value, make_float(context, value->dtype, factor), sum);
+}
+
+/* From every other input. */
+static Node *end_point(Context *context, Node *const *in) {
+    Node *sum = add_scaled(context, in[4], -(NEAR_SQUARED + FAR_SQUARED), in[2]);
+    return add_scaled(context, sum, NEAR_SQUARED * FAR_SQUARED, in[0]);
+}
+
+static void point_pair(Context *context, Node *const *in, double point, double other, Node **out) {
+    Node *even = add_scaled(context, in[4], -other * other, in[2]);
+    Node *odd = add_scaled(context, in[3], -other * other, in[1]);
+    out[0] = add_scaled(context, even, point, odd);
+    out[1] = add_scaled(context, even, -point, odd);
+}
+
+static void large_input(Context *context, Node *const *in, Node **out) {
+    out[0] = end_point(context, in);
+    point_pair(context, in, NEAR, FAR, &out[1]);
+    point_pair(context, in, FAR, NEAR, &out[3]);
+    out[5] = end_point(context, in + 1);
+}
+
+static void large_output(Context *context, Node *const *in, Node **out) {
+    Node *near_even = make_add(context, in[1], in[2]), *near_odd = make_subtract(context, in[1], in[2]);
+    Node *far_even = make_add(context, in[3], in[4]), *far_odd = make_subtract(context, in[3], in[4]);
+    out[0] = make_add(context, make_add(context, near_even, far_even), in[0]);
+    out[1] = add_scaled(context, scaled(context, NEAR, near_odd), FAR, far_odd);
+    out[2] = add_scaled(context, scaled(context, NEAR_SQUARED, near_even), FAR_SQUARED, far_even);
+    out[3] = add_scaled(context, add_scaled(context, in[5], NEAR * NEAR_SQUARED, near_odd), FAR * FAR_SQUARED, far_odd);
+}
+
+/* The powers of a point, over the product of its distances from the other finite points. */
+#define WEIGHT(point, other) (1 / (2 * (point) * (point) * ((point) * (point) - (other) * (other))))
+#define FILTER_ROW(point, other) \
+    {WEIGHT(point, other), (point) * WEIGHT(point, other), (point) * (point) * WEIGHT(point, other)}
+
+const Variant WINOGRAD_VARIANTS[VARIANT_COUNT] = {
+    {2, small_input, small_output, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    {4,
+     large_input,
+     large_output,
+     {{1 / (NEAR_SQUARED * FAR_SQUARED), 0, 0},
+      FILTER_ROW(NEAR, FAR),
+      FILTER_ROW(-NEAR, FAR),
+      FILTER_ROW(FAR, NEAR),
+      FILTER_ROW(-FAR, NEAR),
+      {0, 0, 1}}},
+};
