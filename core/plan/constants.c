@@ -7,6 +7,8 @@
 /* A folded value may be this much larger than what it is made from, or else this small; and the same for its work. */
 enum { GROWTH = 2, SMALL_ELEMENTS = 1 << 16, WORK_PER_ELEMENT = 16, SMALL_WORK = 1 << 22, DEEPEST_FOLD = 100 };
 
+enum { DEQUANTIZING_OPERATIONS = 10 };
+
 typedef struct {
     Context *context;
     const Value *value;
@@ -95,6 +97,25 @@ static bool is_quantized(Graph *graph, const Value *value) {
             value_size(context, graph_source(graph, zero)) != value_size(context, value));
 }
 
+static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loads) {
+    Context *context = graph->context;
+    Node *size = value_size(context, value);
+    bool widens = false;
+    if (!value->constant || value->stage->summary & HAS_REDUCE || value->buffer->dtype.bits <= 8 ||
+        size->value.integer < SMALL_ELEMENTS ||
+        estimate_operations(context, stage_value(value->stage)) > DEQUANTIZING_OPERATIONS)
+        return false;
+    LIST_FOR_EACH (load, loads) {
+        const Value *source = graph_source(graph, *load);
+        if (value_size(context, source) != size)
+            continue;
+        if (!source->dequantized && source->buffer->dtype.bits > 8)
+            return false;
+        widens = true;
+    }
+    return widens;
+}
+
 void mark_constants(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
@@ -105,5 +126,6 @@ void mark_constants(Graph *graph) {
         value->epilogue = could_be_epilogue(graph, value, &loads);
         value->quantized = is_quantized(graph, value);
         mark_constant(graph, value, &loads);
+        value->dequantized = is_dequantized(graph, value, &loads);
     }
 }

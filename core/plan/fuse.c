@@ -141,8 +141,11 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
             return false;
     if (nature == MOVES)
         return true;
-    if (user->irregular || (value->constant && !user->constant) || user->weight > MOST_ABSORBED)
+    if (user->irregular || user->weight > MOST_ABSORBED)
         return false;
+    /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
+    if (value->constant && !user->constant)
+        return value->dequantized && is_reread_little(graph->context, user, loads);
     return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
 }

@@ -22,6 +22,7 @@ typedef struct Value {
     bool constant;     /* It is known at build time. */
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
     bool quantized;    /* It is 8-bit integers, widened and perhaps less a zero point. */
+    bool dequantized;  /* It is a large 8-bit constant made wider, element by element. */
     bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */

@@ -124,6 +124,19 @@ def test_quantized_product_is_exact(tenon, cpu, left, right, depth):
     assert_close(result, (a.astype("int32") - p) @ (w.astype("int32") - q))
 
 
+def test_dequantized_weights_stay_narrow_for_one_row(tenon):
+    random = Random()
+    x, w, scale = random(1, 500), random(600, 500, dtype="int8"), random(600, 1)
+    text = """
+        @R.function
+        def main(x: R.Tensor((1, 500), "float32"), w: R.Tensor((600, 500), "int8"), scale: R.Tensor((600, 1), "float32")):
+            return R.matmul(x, R.permute_dims(R.astype(w, "float32") * scale))
+    """
+    library = tenon.build(text, weights={"w": w, "scale": scale})
+    assert_close(tenon.run(library, x)[0], x @ (w * scale).T, 1e-4, 1e-4)
+    assert library.stat().st_size < 2 * w.nbytes
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_matches_numpy(module_tenon, library, name):
     shapes, _, reference = FUNCTIONS[name]
