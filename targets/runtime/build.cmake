@@ -26,3 +26,5 @@ add_custom_command(OUTPUT ${runtime_folder}/embedded.c ${runtime_folder}/runtime
 target_sources(tenon_targets PRIVATE ${runtime_folder}/embedded.c)
 set_source_files_properties(${runtime_folder}/embedded.c PROPERTIES COMPILE_OPTIONS -Wa,-I${runtime_folder}
     OBJECT_DEPENDS ${runtime_folder}/runtime.o)
+
+include(${CMAKE_CURRENT_LIST_DIR}/cuda/build.cmake)
