@@ -30,41 +30,47 @@ def _find_tenon(ctx):
     beside = rules.get_child("../../../bin/tenon")
     return beside if beside.exists else ctx.which("tenon")
 
-def _link_c_library(ctx, tenon):
+def _take(ctx, source, name):
+    """Copies a file, since a sandbox cannot follow a link to everywhere: it has its own /tmp."""
+    ctx.watch(source)
+    ctx.symlink(source, "link")
+    done = ctx.execute(["install", "-D", "link", name])
+    if done.return_code:
+        fail(done.stderr)
+    ctx.delete("link")
+    return name
+
+def _take_c_library(ctx):
     """Constants are folded with libm, so it is an input too. A remote worker then needs nothing but a kernel."""
     loader = None
-    for line in ctx.execute(["ldd", tenon]).stdout.splitlines():
+    for line in ctx.execute(["ldd", "bin/tenon"]).stdout.splitlines():
         name, arrow, path = line.strip().rpartition(" (")[0].rpartition(" => ")
         if path.startswith("/"):
-            link = "lib/" + (name or path).rpartition("/")[2]
-            ctx.symlink(path, link)
-            loader = loader if arrow else link
+            copy = _take(ctx, path, "lib/" + (name or path).rpartition("/")[2])
+            loader = loader if arrow else copy
     return loader
 
-def _link_cuda(ctx):
+def _take_cuda(ctx):
     home = ctx.os.environ.get("CUDA_HOME")
     ptxas = ctx.path(home + "/bin/ptxas") if home else ctx.which("ptxas") or ctx.path("/usr/local/cuda/bin/ptxas")
     for folder in ["nvvm", "lib/nvidia-cuda-toolkit"] if ptxas.exists else []:
         libdevice = ctx.path("%s/%s/libdevice/libdevice.10.bc" % (ptxas.realpath.dirname.dirname, folder))
         if libdevice.exists:
-            links = ("cuda/bin/ptxas", "cuda/nvvm/libdevice/libdevice.10.bc")
-            ctx.symlink(ptxas, links[0])
-            ctx.symlink(libdevice, links[1])
-            return links
+            return _take(ctx, ptxas, "cuda/bin/ptxas"), _take(ctx, libdevice, "cuda/nvvm/libdevice/libdevice.10.bc")
     return None, None
 
 def _installed_tenon(ctx):
     tenon = _find_tenon(ctx)
     if not tenon or not tenon.exists:
         fail("%s was not found. Install Tenon, or pass --repo_env=TENON=/path/to/tenon." % (tenon or "tenon"))
-    ctx.symlink(tenon, "bin/tenon")
-    ptxas, libdevice = _link_cuda(ctx)
+    _take(ctx, tenon, "bin/tenon")
+    ptxas, libdevice = _take_cuda(ctx)
     cpu = "aarch64" if ctx.os.arch == "aarch64" else "x86_64"
     ctx.file("BUILD.bazel", _BUILD.format(
         toolchain_rules = repr(str(Label("//:toolchain.bzl"))),
         toolchain_type = repr(str(Label("//:toolchain_type"))),
         constraints = repr([str(Label("@platforms//os:linux")), str(Label("@platforms//cpu:" + cpu))]),
-        loader = repr(_link_c_library(ctx, tenon)),
+        loader = repr(_take_c_library(ctx)),
         ptxas = repr(ptxas),
         libdevice = repr(libdevice),
     ))
@@ -74,6 +80,5 @@ installed_tenon = repository_rule(
     doc = "Gives the toolchain @NAME//:toolchain.",
     attrs = {"path": attr.string(doc = "The program. The default is $TENON, the one beside the rules, or PATH's.")},
     environ = ["TENON", "CUDA_HOME", "PATH"],
-    local = True,
     configure = True,
 )

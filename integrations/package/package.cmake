@@ -12,7 +12,7 @@ set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon)
 install(FILES LICENSE CHANGELOG.md DESTINATION ${manual_folder})
 install(FILES README.md DESTINATION ${manual_folder} OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSIONS
-    REGEX "/(__pycache__|build|bazel-[^/]*)$" EXCLUDE)
+    REGEX "/(__pycache__|build|model|bazel-[^/]*)$" EXCLUDE)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME tenon)

@@ -46,8 +46,8 @@ SCALE = """
 @I.ir_module
 class Second:
     @R.function
-    def main(x: R.Tensor(("n",), "float32"), by: R.Prim("int64")):
-        return x * R.full((1,), by, "float32")
+    def main(x: R.Tensor(("n",), "float32"), by: R.Tensor((), "float32")):
+        return x * by
 """
 
 BOTH = r"""
@@ -127,7 +127,7 @@ def test_example_builds_in_a_sandbox_with_no_store(workspace):
 def test_an_edit_reruns_one_shard(workspace):
     workspace("build", "//:read")
     edit(workspace.folder / "digits.py", "-3.0", "-1.0")
-    assert "a 4, with chance 0.7" in workspace("run", "//:read")
+    assert "a 4, with chance 0.878" in workspace("run", "//:read")
     assert workspace.steps() == {"TenonSplit": 1, "TenonCodegen": 1, "TenonLink": 1, "CppLink": 1}
 
 
@@ -156,12 +156,11 @@ def test_attributes_and_several_modules(workspace):
     assert "scaled.npy" in printed
 
 
-def test_a_new_tenon_reruns_the_actions(workspace, prefix, tmp_path):
+def test_a_new_tenon_reruns_the_actions(workspace, prefix):
     workspace("build", "//:digits")
-    other = tmp_path / "tenon"
-    other.write_bytes((prefix / "bin/tenon").read_bytes() + b"\0")
-    other.chmod(0o755)
-    workspace("build", f"--repo_env=TENON={other}", "//:digits")
+    with (prefix / "bin/tenon").open("ab") as program:
+        program.write(b"\0")
+    workspace("build", "//:digits")
     assert workspace.steps()["TenonCodegen"] == 8
 
 
