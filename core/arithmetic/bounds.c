@@ -1,6 +1,7 @@
 /* The range of an integer expression, and proofs that a polynomial is not negative. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/make.h"
+#include "core/support/integer.h"
 
 #define UNBOUNDED ((Bounds){INT64_MIN, INT64_MAX})
 
@@ -11,14 +12,6 @@ typedef struct {
     Bounds bounds;
     bool wraps;
 } Range;
-
-static int64_t least(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static int64_t greatest(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
 
 static bool is_infinite(int64_t end) {
     return end == INT64_MIN || end == INT64_MAX;
@@ -38,6 +31,10 @@ static int64_t multiply_ends(int64_t a, int64_t b, bool *overflow) {
     return __builtin_mul_overflow(a, b, &product) ? (*overflow = true, infinity) : product;
 }
 
+static Bounds either_bounds(Bounds a, Bounds b) {
+    return (Bounds){integer_minimum(a.low, b.low), integer_maximum(a.high, b.high)};
+}
+
 static Bounds add_bounds(Bounds a, Bounds b, bool *overflow) {
     return (Bounds){add_ends(a.low, b.low, INT64_MIN, overflow), add_ends(a.high, b.high, INT64_MAX, overflow)};
 }
@@ -46,25 +43,25 @@ static Bounds multiply_bounds(Bounds a, Bounds b, bool *overflow) {
     Bounds product = {INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
         int64_t value = multiply_ends(corner & 1 ? a.high : a.low, corner & 2 ? b.high : b.low, overflow);
-        product = (Bounds){least(product.low, value), greatest(product.high, value)};
+        product = either_bounds(product, (Bounds){value, value});
     }
     return product;
 }
 
 static int64_t floor_end(int64_t end, int64_t divisor) {
-    return is_infinite(end) ? end : end / divisor - (end % divisor < 0);
+    return is_infinite(end) ? end : integer_floor_divide(end, divisor);
 }
 
 /* A divisor of zero gives no value, so it does not count. */
 static Bounds quotient_bounds(Bounds a, Bounds b) {
-    int64_t smallest = greatest(b.low, 1), largest = greatest(b.high, 1);
+    int64_t smallest = integer_maximum(b.low, 1), largest = integer_maximum(b.high, 1);
     return (Bounds){floor_end(a.low, a.low < 0 ? smallest : largest),
                     floor_end(a.high, a.high < 0 ? largest : smallest)};
 }
 
 static Bounds modulo_bounds(Bounds a, Bounds b) {
-    int64_t high = is_infinite(b.high) ? b.high : greatest(b.high, 1) - 1;
-    return (Bounds){0, a.low >= 0 ? least(a.high, high) : high};
+    int64_t high = is_infinite(b.high) ? b.high : integer_maximum(b.high, 1) - 1;
+    return (Bounds){0, a.low >= 0 ? integer_minimum(a.high, high) : high};
 }
 
 static Bounds dtype_bounds(DataType dtype) {
@@ -87,7 +84,7 @@ static Bounds variable_bounds(Context *context, const Node *variable) {
         bounds.low = bounds_of(context, low).low;
     int64_t limit = end ? bounds_of(context, end).high : INT64_MAX;
     if (!is_infinite(limit))
-        bounds.high = greatest(limit - 1, bounds.low);
+        bounds.high = integer_maximum(limit - 1, bounds.low);
     return bounds;
 }
 
@@ -113,13 +110,13 @@ static Bounds binary_bounds(Context *context, const Node *node) {
            b = bounds_of(context, node->operands[node->count - 1]);
     bool floors = b.low >= 0 && (a.low >= 0 || node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO);
     switch (node->kind) {
-    case NODE_MINIMUM: return (Bounds){least(a.low, b.low), least(a.high, b.high)};
-    case NODE_MAXIMUM: return (Bounds){greatest(a.low, b.low), greatest(a.high, b.high)};
+    case NODE_MINIMUM: return (Bounds){integer_minimum(a.low, b.low), integer_minimum(a.high, b.high)};
+    case NODE_MAXIMUM: return (Bounds){integer_maximum(a.low, b.low), integer_maximum(a.high, b.high)};
     case NODE_DIVIDE:
     case NODE_FLOOR_DIVIDE: return floors ? quotient_bounds(a, b) : dtype_bounds(node->dtype);
     case NODE_REMAINDER:
     case NODE_FLOOR_MODULO: return floors ? modulo_bounds(a, b) : dtype_bounds(node->dtype);
-    default: return (Bounds){least(a.low, b.low), greatest(a.high, b.high)};
+    default: return either_bounds(a, b);
     }
 }
 
@@ -129,6 +126,12 @@ static Bounds cast_bounds(Context *context, const Node *cast) {
     bool widens =
         is_wide_signed(source->dtype) && is_wide_signed(cast->dtype) && cast->dtype.bits >= source->dtype.bits;
     return widens || (bounds.low >= limits.low && bounds.high <= limits.high) ? bounds : limits;
+}
+
+static Bounds ramp_bounds(Context *context, const Node *ramp) {
+    Node *span = make_with_integer(context, NODE_MULTIPLY, ramp->operands[1], ramp->dtype.lanes - 1);
+    Node *first = ramp->operands[0], *last = make_add(context, first, span);
+    return either_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
 static Range compute_range(Context *context, Node *node) {
@@ -150,13 +153,7 @@ static Range compute_range(Context *context, Node *node) {
     case NODE_CAST: return (Range){cast_bounds(context, node), false};
     case NODE_REQUIRE: return (Range){bounds_of(context, node->operands[1]), false};
     case NODE_BROADCAST: return (Range){bounds_of(context, node->operands[0]), false};
-    case NODE_RAMP: {
-        Node *last = make_with_integer(context, NODE_MULTIPLY, node->operands[1], node->dtype.lanes - 1);
-        Node *ends[] = {node->operands[0], make_add(context, node->operands[0], last)};
-        Range first = range_of(context, ends[0]), final = range_of(context, ends[1]);
-        return (Range){{least(first.bounds.low, final.bounds.low), greatest(first.bounds.high, final.bounds.high)},
-                       false};
-    }
+    case NODE_RAMP: return (Range){ramp_bounds(context, node), false};
     default: return (Range){dtype_bounds(node->dtype), false};
     }
 }

@@ -2,16 +2,13 @@
  * is seen to be contiguous. The canonical form is `x // a % b`, with nothing in x that the divisor divides. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/make.h"
+#include "core/support/integer.h"
 
 /* dividend = whole * divisor + rest */
 typedef struct {
     Polynomial divisor, whole, rest;
     bool finished; /* The rest is less than the divisor, and not negative. */
 } Division;
-
-static int64_t floor_of(int64_t a, int64_t b) {
-    return a / b - (a % b < 0);
-}
 
 static bool lies_below(Context *context, const Polynomial *value, const Polynomial *limit) {
     Polynomial room = *limit;
@@ -27,11 +24,11 @@ static void carry(Context *context, Division *division, int64_t count) {
 }
 
 static void divide_by_number(Context *context, Division *division, int64_t divisor) {
-    carry(context, division, floor_of(polynomial_constant(&division->rest), divisor));
+    carry(context, division, integer_floor_divide(polynomial_constant(&division->rest), divisor));
     Bounds bounds = polynomial_bounds(context, &division->rest);
     if (bounds.low > INT64_MIN && bounds.high < INT64_MAX &&
-        floor_of(bounds.low, divisor) == floor_of(bounds.high, divisor))
-        carry(context, division, floor_of(bounds.low, divisor));
+        integer_floor_divide(bounds.low, divisor) == integer_floor_divide(bounds.high, divisor))
+        carry(context, division, integer_floor_divide(bounds.low, divisor));
 }
 
 /* A divisor of several terms is divided out only where that leaves a proper remainder. */
@@ -81,7 +78,8 @@ static bool find_digits(Context *context, const Division *division, Digits *digi
             continue;
         Polynomial high, reduced, none, limit = {.dtype = division->rest.dtype, .count = 1, .terms = {factor}};
         polynomial_split(context, &division->rest, factor, &high, &digits->low);
-        int64_t spare = factor.monomial ? 0 : floor_of(polynomial_constant(&digits->low), factor.coefficient);
+        int64_t spare =
+            factor.monomial ? 0 : integer_floor_divide(polynomial_constant(&digits->low), factor.coefficient);
         polynomial_add_term(&high, (Term){spare, NULL});
         polynomial_add_term(&digits->low, (Term){-spare * factor.coefficient, NULL});
         if (!lies_below(context, &digits->low, &limit))
@@ -125,7 +123,7 @@ static Node *quotient_of_rest(Context *context, const Division *division, Node *
         return simplify_quotient(context, rest->operands[0], other);
     if (is_division(context, rest, NODE_FLOOR_MODULO) && (other = exact_quotient(context, rest->operands[1], divisor)))
         return simplify_modulo(context, simplify_quotient(context, rest->operands[0], divisor), other);
-    return make_binary(context, NODE_FLOOR_DIVIDE, rest, divisor);
+    return make_floor_divide(context, rest, divisor);
 }
 
 Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
@@ -137,7 +135,7 @@ Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
                                 (Term){1, NULL});
         result = polynomial_node(context, &division.whole);
     }
-    return result ? result : make_binary(context, NODE_FLOOR_DIVIDE, dividend, divisor);
+    return result ? result : make_floor_divide(context, dividend, divisor);
 }
 
 /* Inside `% d`, the term `x % m * c` is as good as `x * c` if d divides m * c. NULL if there is no such term. */
@@ -163,7 +161,7 @@ Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
     Division division;
     Digits digits;
     if (!divide(context, &division, dividend, divisor))
-        return make_binary(context, NODE_FLOOR_MODULO, dividend, divisor);
+        return make_floor_modulo(context, dividend, divisor);
     Node *rest = polynomial_node(context, &division.rest), *result;
     if (division.finished)
         return rest;
@@ -174,7 +172,7 @@ Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
             return result;
     }
     result = without_inner_modulo(context, &division.rest, divisor);
-    return result ? simplify_modulo(context, result, divisor) : make_binary(context, NODE_FLOOR_MODULO, rest, divisor);
+    return result ? simplify_modulo(context, result, divisor) : make_floor_modulo(context, rest, divisor);
 }
 
 static int count_divisions(const Polynomial *polynomial) {

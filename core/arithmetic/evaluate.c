@@ -121,10 +121,10 @@ static Step *compile_load(Evaluator *evaluator, Program *program, Node *load) {
 static Step *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce) {
     Context *context = evaluator->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *source = reduce->operands[REDUCE_SOURCE];
+    Node *source = reduce_source(reduce);
     Reduction *reduction = ARENA_NEW(evaluator->arena, Reduction, 1);
     AxisSet own = 0, used = 0;
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES]) {
+    NODE_FOR_EACH (axis, reduce_axes(reduce)) {
         Step *counter = axis_step(evaluator, *axis), *extent = compile(evaluator, program, axis_extent(*axis));
         LIST_PUSH(evaluator->arena, &reduction->odometer, (Counter){.axis = counter});
         LIST_PUSH(evaluator->arena, &reduction->extents, extent);
@@ -276,7 +276,7 @@ static void run_step(const Evaluator *evaluator, Step *step) {
     }
     if (operation->kind == NODE_SELECT)
         inherit_chosen_marks(step, count);
-    if (operation->kind >= NODE_DIVIDE && operation->kind <= NODE_FLOOR_MODULO && !dtype_is_float(operation->result))
+    if (node_kind_divides(operation->kind) && !dtype_is_float(operation->result))
         mark_zeros(step, step->operands[1], count, FAILURE_DIVISION);
 }
 
@@ -375,16 +375,12 @@ static AxisSet fill_axes(const Odometer *across, int64_t first, size_t count) {
 }
 
 static void report_marks(const Evaluator *evaluator, const Node *stage, const Step *step) {
-    static const char *const MESSAGES[] = {
-#define X(failure, message) message,
-        FAILURES(X)
-#undef X
-    };
     Context *context = evaluator->context;
     for (size_t i = 0; step->marked && i < evaluator->count; i++)
         if (step->marks[i])
             diagnostics_fail(context->diagnostics, stage->location ? stage->location : context->location,
-                             "%s, in a value that is computed from constants", MESSAGES[step->marks[i] - 1]);
+                             "%s, in a value that is computed from constants",
+                             failure_message((Failure)(step->marks[i] - 1)));
 }
 
 static void store_run(const Evaluator *evaluator, const Node *stage, Step *value, Step *offset, Step *check) {
@@ -424,18 +420,18 @@ static int64_t divide_axes(Evaluator *evaluator, const Node *axes, Odometer *acr
 }
 
 static void run_stage(Context *context, Arena *arena, const Map *arrays, Node *stage) {
-    int64_t points = count_points(context, stage->operands[STAGE_AXES]);
+    int64_t points = count_points(context, stage_axes(stage));
     if (!points || evaluate_copy(context, arrays, stage))
         return;
     size_t capacity = points < LONGEST_RUN ? (size_t)points : LONGEST_RUN;
     Evaluator evaluator = {context, arena, arrays, .axes = {.arena = arena}, .capacity = capacity};
     Program program = {.step_of = {.arena = arena}};
     Node *shape = buffer_shape(stage->operands[STAGE_BUFFER]);
-    Step *value = compile(&evaluator, &program, stage->operands[STAGE_VALUE]), *check = new_step(&evaluator);
+    Step *value = compile(&evaluator, &program, stage_value(stage)), *check = new_step(&evaluator);
     Step *offset =
         compile(&evaluator, &program, flatten_indices(context, shape, stage->operands[STAGE_INDICES]->operands));
     Odometer across = {0}, within = {0};
-    points = divide_axes(&evaluator, stage->operands[STAGE_AXES], &across, &within);
+    points = divide_axes(&evaluator, stage_axes(stage), &across, &within);
     odometer_start(&within);
     AxisSet changed = ALL_AXES, stepped = 0;
     for (int64_t first = 0; first < points; first += LONGEST_RUN) {
@@ -457,8 +453,8 @@ static bool is_static(const Node *size) {
 }
 
 static bool is_plain_buffer(const Node *buffer) {
-    if (buffer->kind != NODE_BUFFER || buffer->operands[BUFFER_DATA] || buffer->operands[BUFFER_STRIDES] ||
-        buffer->operands[BUFFER_OFFSET] || buffer->dtype.lanes != 1 || buffer->dtype.code == TYPE_HANDLE)
+    if (buffer->kind != NODE_BUFFER || buffer_has_layout(buffer) || buffer->dtype.lanes != 1 ||
+        buffer->dtype.code == TYPE_HANDLE)
         return false;
     NODE_FOR_EACH (size, buffer_shape(buffer))
         if (!is_static(*size))
@@ -478,7 +474,7 @@ static WalkStep check_expression(void *state, Node *node) {
     case NODE_VARIABLE: return map_get(defined, node) ? WALK_PRUNE : WALK_ABORT;
     case NODE_LET: map_put(defined, node->operands[0], node); return WALK_CONTINUE;
     case NODE_REDUCE:
-        NODE_FOR_EACH (axis, node->operands[REDUCE_AXES]) {
+        NODE_FOR_EACH (axis, reduce_axes(node)) {
             if (axis_extent(*axis)->summary)
                 return WALK_ABORT;
             map_put(defined, *axis, node);
@@ -505,7 +501,7 @@ static bool accepts_statement(Context *context, Map *defined, const Node *inputs
     }
     if (statement->kind != NODE_STAGE || node_index_of(inputs, statement->operands[STAGE_BUFFER]) >= 0)
         return false;
-    NODE_FOR_EACH (axis, statement->operands[STAGE_AXES]) {
+    NODE_FOR_EACH (axis, stage_axes(statement)) {
         if (!is_static(axis_extent(*axis)))
             return false;
         map_put(defined, *axis, statement);

@@ -274,13 +274,13 @@ static bool copy_box(const Copy *copy, const Box *box) {
 }
 
 bool evaluate_copy(Context *context, const Map *arrays, Node *stage) {
-    Node *axes = stage->operands[STAGE_AXES], *target = stage->operands[STAGE_BUFFER];
+    Node *axes = stage_axes(stage), *target = stage->operands[STAGE_BUFFER];
     Copy copy = {.context = context, .axes = axes, .rank = axes->count};
     if (copy.rank > MOST_AXES)
         return false;
     for (size_t i = 0; i < copy.rank; i++)
         copy.whole.extents[i] = axis_extent(axes->operands[i])->value.integer;
-    Node *load = read_value(&copy, stage->operands[STAGE_VALUE]);
+    Node *load = read_value(&copy, stage_value(stage));
     if (!load)
         return false;
     Node *source = load->operands[LOAD_BUFFER];

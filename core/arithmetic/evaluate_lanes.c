@@ -3,6 +3,7 @@
 
 #include "core/arithmetic/float16.h"
 #include "core/ir/intrinsic.h"
+#include "core/support/integer.h"
 
 #include <math.h>
 #include <string.h>
@@ -143,9 +144,10 @@ static inline uint64_t divide(NodeKind kind, bool is_unsigned, Lane a, Lane b) {
         return wants_quotient ? a.bits / b.bits : a.bits % b.bits;
     if (b.integer == -1)
         return wants_quotient ? -a.bits : 0;
-    int64_t quotient = a.integer / b.integer, remainder = a.integer % b.integer;
-    bool steps_down = kind >= NODE_FLOOR_DIVIDE && remainder && (remainder < 0) != (b.integer < 0);
-    return (uint64_t)(wants_quotient ? quotient - steps_down : remainder + (steps_down ? b.integer : 0));
+    if (kind == NODE_DIVIDE || kind == NODE_REMAINDER)
+        return (uint64_t)(wants_quotient ? a.integer / b.integer : a.integer % b.integer);
+    return (uint64_t)(wants_quotient ? integer_floor_divide(a.integer, b.integer)
+                                     : integer_floor_modulo(a.integer, b.integer));
 }
 
 static void integer_binary(NodeKind kind, DataType dtype, Lane *restrict out, const Lane *restrict a,

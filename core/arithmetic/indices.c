@@ -42,8 +42,8 @@ Node *unflatten_offset(Context *context, const Node *shape, Node *offset) {
             indices[i] = make_index(context, 0);
             continue;
         }
-        indices[i] = simplify(context, i == first ? rest : make_binary(context, NODE_FLOOR_MODULO, rest, size));
-        rest = make_binary(context, NODE_FLOOR_DIVIDE, rest, size);
+        indices[i] = simplify(context, i == first ? rest : make_floor_modulo(context, rest, size));
+        rest = make_floor_divide(context, rest, size);
     }
     return make_list(context, indices, shape->count);
 }

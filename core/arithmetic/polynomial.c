@@ -1,6 +1,7 @@
 #include "core/arithmetic/polynomial.h"
 
 #include "core/ir/make.h"
+#include "core/support/integer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -213,13 +214,7 @@ void polynomial_split(Context *context, const Polynomial *polynomial, Term divis
 }
 
 Term term_common_factor(Context *context, Term a, Term b) {
-    int64_t larger = llabs(a.coefficient), smaller = llabs(b.coefficient);
-    while (smaller) {
-        int64_t rest = larger % smaller;
-        larger = smaller;
-        smaller = rest;
-    }
     Node *common, *others;
     partition_atoms(context, a, b, &common, &others);
-    return (Term){larger, common};
+    return (Term){integer_common_divisor(llabs(a.coefficient), llabs(b.coefficient)), common};
 }

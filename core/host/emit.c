@@ -23,9 +23,9 @@ typedef struct {
 /* Hazards: the ways in which computing a scalar can go wrong. A hazard is a Failure, or this. */
 enum { HAZARD_OVERFLOW = FAILURE_COUNT };
 
-#define X(failure, message) message,
-static const char *const HAZARD_TEXTS[] = {FAILURES(X) "a size is too large"};
-#undef X
+static const char *hazard_text(int hazard) {
+    return hazard == HAZARD_OVERFLOW ? "a size is too large" : failure_message((Failure)hazard);
+}
 
 typedef struct {
     Context *context;
@@ -34,7 +34,7 @@ typedef struct {
 } HazardSearch;
 
 static bool divides_by_unknown(const Node *node) {
-    return node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype) &&
+    return node_divides_integers(node) &&
            (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
 }
 
@@ -222,7 +222,7 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
             continue;
         TenonCheck status = hazard == HAZARD_OVERFLOW ? TENON_CHECK_SIZE : TENON_CHECK_CONDITION;
         add_step(emitter, TENON_ACTION_CHECK, status, OPERANDS({.value = safe}, {.value = make_bool(context, true)}))
-            ->text = HAZARD_TEXTS[hazard];
+            ->text = hazard_text(hazard);
     }
 }
 
@@ -234,7 +234,7 @@ static void guard_operands(Emitter *emitter, const Event *event) {
 
 static void emit_step(Emitter *emitter, const Event *event) {
     guard_operands(emitter, event);
-    ProgramStep *step = add_step(emitter, event->kind, event->target, event->operands.items, event->operands.count);
+    ProgramStep *step = add_step(emitter, event->kind, event->target, LIST_ITEMS(&event->operands));
     step->text = event->kind == TENON_ACTION_CALL ? NULL : event->text;
     step->operations = program_cost(emitter, event->operations);
     step->bytes = program_cost(emitter, event->bytes);
@@ -303,7 +303,7 @@ static void emit_external(Emitter *emitter, const Event *event) {
     LIST_FOR_EACH (operand, &event->operands)
         LIST_PUSH(context->arena, &operands, host_expression(emitter, operand->value));
     store_word(emitter, (int32_t)event->target,
-               node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, operands.items, operands.count));
+               node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, LIST_ITEMS(&operands)));
 }
 
 /* Memory from before an `if` that dies inside it is released after it, whichever arm ran. */
@@ -360,7 +360,7 @@ static Node *emit_arm(Emitter *emitter, Arm *arm) {
     LIST_FOR_EACH (event, &arm->exit)
         emit_step(emitter, *event);
     end_run(emitter);
-    Node *code = make_sequence(emitter->context, emitter->statements.items, emitter->statements.count);
+    Node *code = make_sequence(emitter->context, LIST_ITEMS(&emitter->statements));
     emitter->statements = outer;
     arm->is_open = false;
     trace->arm = arm->outer;

@@ -179,7 +179,7 @@ static Node *add_host_call(Extender *extender, const char *name, Node *type, Nod
 static void start_room(Extender *extender, Extension *extension) {
     Context *context = extender->context;
     Node *type = type_of(context, extension->parameter);
-    Node *size = make_bounded(context, "room", DTYPE_INDEX, make_index(context, 0), NULL);
+    Node *size = make_size(context, "room");
     Node *room = add_host_call(extender, EXTEND_START, node_with(context, type, 0, NULL),
                                NODES(extension->parameter, make_index(context, extension->axis), extension->length));
     Node *sizes = node_with(context, type_shape(type), (size_t)extension->axis, size);
@@ -237,8 +237,7 @@ static Node *rewrite_body(Extender *extender, Node *body) {
         LIST_PUSH(context->arena, &extender->statements, kept);
     }
     Node *result = trim_results(extender, body->operands[1], 0);
-    return MAKE(context, NODE_BODY,
-                make_node(context, NODE_SEQUENCE, extender->statements.items, extender->statements.count), result);
+    return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&extender->statements)), result);
 }
 
 static bool has_symbolic_parameter(const Node *function) {
@@ -289,5 +288,5 @@ Node *extend_results(Context *context, Node *module) {
         bool is_kept = changed == function || map_get(&callees, (*definition)->operands[0]);
         LIST_PUSH(context->arena, &extended, is_kept ? *definition : node_with(context, *definition, 1, changed));
     }
-    return node_with(context, module, MODULE_DEFINITIONS, make_list(context, extended.items, extended.count));
+    return node_with(context, module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&extended)));
 }

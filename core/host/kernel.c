@@ -151,8 +151,8 @@ static bool is_scratch(Survey *survey, const Node *statement) {
     if (statement->kind != NODE_ALLOCATE)
         return false;
     const Node *buffer = statement->operands[0];
-    if (buffer->operands[BUFFER_SCOPE] || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA] ||
-        buffer->operands[BUFFER_OFFSET] || !follows_from_parameters(survey, buffer_shape(buffer)))
+    if (buffer->operands[BUFFER_SCOPE] || buffer_has_layout(buffer) ||
+        !follows_from_parameters(survey, buffer_shape(buffer)))
         return false;
     Cost bytes = buffer_bytes(survey, buffer);
     return bytes.scale || bytes.factor >= LEAST_SCRATCH_BYTES;
@@ -171,14 +171,12 @@ static void lend_scratch_to(Survey *survey, KernelFacts *facts) {
     }
     if (!facts->scratch.count)
         return;
-    NODE_FOR_EACH (parameter, survey->parameters)
-        LIST_PUSH(context->arena, &parameters, *parameter);
+    node_list_append(context, &parameters, survey->parameters);
     LIST_FOR_EACH (buffer, &facts->scratch)
         LIST_PUSH(context->arena, &parameters, *buffer);
-    Node *function = node_with(context, facts->function, FUNCTION_BODY,
-                               node_rebuild(context, body, statements.items, statements.count));
-    facts->function =
-        node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
+    Node *function =
+        node_with(context, facts->function, FUNCTION_BODY, node_rebuild(context, body, LIST_ITEMS(&statements)));
+    facts->function = node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
 const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch) {

@@ -197,7 +197,7 @@ static Node *named(Planner *planner, Node *size) {
 static Node *aligned(Planner *planner, Node *bytes) {
     Context *context = planner->trace->context;
     Node *unit = make_index(context, TENON_ALIGNMENT);
-    if (bytes->variables && node_is_integer(simplify(context, make_binary(context, NODE_FLOOR_MODULO, bytes, unit)), 0))
+    if (bytes->variables && node_is_integer(simplify(context, make_floor_modulo(context, bytes, unit)), 0))
         return bytes;
     Node *rounded = make_multiply(context, make_ceiling_divide(context, bytes, unit), unit);
     return rounded->kind == NODE_INTEGER ? rounded : named(planner, rounded);

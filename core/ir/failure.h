@@ -13,4 +13,11 @@
 typedef enum { FAILURES(X) FAILURE_COUNT } Failure;
 #undef X
 
+static inline const char *failure_message(Failure failure) {
+#define X(failure, message) message,
+    static const char *const MESSAGES[] = {FAILURES(X)};
+#undef X
+    return MESSAGES[failure];
+}
+
 #endif

@@ -1,5 +1,7 @@
 #include "core/ir/make.h"
 
+#include "core/support/integer.h"
+
 #include <assert.h>
 #include <math.h>
 #include <string.h>
@@ -85,6 +87,10 @@ Node *make_variable(Context *context, const char *name, DataType dtype) {
     return make_bounded(context, name, dtype, NULL, NULL);
 }
 
+Node *make_size(Context *context, const char *name) {
+    return make_bounded(context, name, DTYPE_INDEX, make_index(context, 0), NULL);
+}
+
 Node *make_axis(Context *context, const char *name, Node *extent) {
     return make_bounded(context, name, extent->dtype, make_integer(context, extent->dtype, 0), extent);
 }
@@ -101,13 +107,9 @@ Node *make_buffer(Context *context, const char *name, DataType dtype, Node *shap
     return named(node_create(context, NODE_BUFFER, dtype, NO_VALUE, operands, BUFFER_OPERANDS), name);
 }
 
-static int64_t floor_quotient(int64_t a, int64_t b) {
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
 /* False where the result is an error, or needs more care than a constructor should take. */
 static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, int64_t *result) {
-    bool divides = kind >= NODE_DIVIDE && kind <= NODE_FLOOR_MODULO;
+    bool divides = node_kind_divides(kind);
     if ((dtype.code == TYPE_UINT && (a < 0 || b < 0)) || (divides && (b == 0 || (b == -1 && a == INT64_MIN))))
         return false;
     switch (kind) {
@@ -116,10 +118,10 @@ static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, i
     case NODE_MULTIPLY: *result = (int64_t)((uint64_t)a * (uint64_t)b); break;
     case NODE_DIVIDE: *result = a / b; break;
     case NODE_REMAINDER: *result = a % b; break;
-    case NODE_FLOOR_DIVIDE: *result = floor_quotient(a, b); break;
-    case NODE_FLOOR_MODULO: *result = a % b + (floor_quotient(a, b) != a / b ? b : 0); break;
-    case NODE_MINIMUM: *result = a < b ? a : b; break;
-    case NODE_MAXIMUM: *result = a > b ? a : b; break;
+    case NODE_FLOOR_DIVIDE: *result = integer_floor_divide(a, b); break;
+    case NODE_FLOOR_MODULO: *result = integer_floor_modulo(a, b); break;
+    case NODE_MINIMUM: *result = integer_minimum(a, b); break;
+    case NODE_MAXIMUM: *result = integer_maximum(a, b); break;
     case NODE_EQUAL: *result = a == b; break;
     case NODE_NOT_EQUAL: *result = a != b; break;
     case NODE_LESS: *result = a < b; break;
@@ -187,9 +189,17 @@ Node *make_multiply(Context *context, Node *a, Node *b) {
     return make_binary(context, NODE_MULTIPLY, a, b);
 }
 
+Node *make_floor_divide(Context *context, Node *a, Node *b) {
+    return make_binary(context, NODE_FLOOR_DIVIDE, a, b);
+}
+
+Node *make_floor_modulo(Context *context, Node *a, Node *b) {
+    return make_binary(context, NODE_FLOOR_MODULO, a, b);
+}
+
 Node *make_ceiling_divide(Context *context, Node *a, Node *b) {
     Node *raised = make_with_integer(context, NODE_SUBTRACT, make_add(context, a, b), 1);
-    return make_binary(context, NODE_FLOOR_DIVIDE, raised, b);
+    return make_floor_divide(context, raised, b);
 }
 
 Node *make_and(Context *context, Node *a, Node *b) {
@@ -338,12 +348,15 @@ Node *make_sequence(Context *context, Node *const *statements, size_t count) {
     NodeList flat = {0};
     for (size_t i = 0; i < count; i++) {
         if (node_is(statements[i], NODE_SEQUENCE))
-            NODE_FOR_EACH (inner, statements[i])
-                LIST_PUSH(context->arena, &flat, *inner);
+            node_list_append(context, &flat, statements[i]);
         else if (statements[i])
             LIST_PUSH(context->arena, &flat, statements[i]);
     }
-    return flat.count == 1 ? flat.items[0] : make_node(context, NODE_SEQUENCE, flat.items, flat.count);
+    return flat.count == 1 ? flat.items[0] : make_node(context, NODE_SEQUENCE, LIST_ITEMS(&flat));
+}
+
+Node *statements_of(Context *context, Node *body) {
+    return body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
 }
 
 Node *make_for(Context *context, LoopKind kind, Node *variable, Node *start, Node *extent, Node *body) {

@@ -1,5 +1,7 @@
-/* Constructors. They work out each result's dtype, and fold integer and bool constants and identities (`x + 0`,
- * `x * 1`, a constant condition) but never floats. Operands must suit each other: the callers check users' input. */
+/* Constructors, and names for the operands that are asked for most.
+ *
+ * Constructors work out each result's dtype, and fold integer and bool constants and identities (`x + 0`, `x * 1`, a
+ * constant condition) but never floats. Operands must suit each other: the callers check users' input. */
 #ifndef TENON_CORE_IR_MAKE_H
 #define TENON_CORE_IR_MAKE_H
 
@@ -35,6 +37,7 @@ Node *make_identity(Context *context, NodeKind combiner, DataType dtype);
 
 Node *make_variable(Context *context, const char *name, DataType dtype);
 Node *make_bounded(Context *context, const char *name, DataType dtype, Node *low, Node *end);
+Node *make_size(Context *context, const char *name); /* An index that is not negative. */
 Node *make_axis(Context *context, const char *name, Node *extent);
 Node *make_typed_variable(Context *context, const char *name, Node *type); /* A PRIM_TYPE gives a scalar one. */
 Node *make_buffer(Context *context, const char *name, DataType dtype, Node *shape);
@@ -47,12 +50,19 @@ static inline Node *buffer_shape(const Node *buffer) {
     return buffer->operands[BUFFER_SHAPE];
 }
 
+/* Whether it names storage, strides or an offset, and so is more than a compact array of its own. */
+static inline bool buffer_has_layout(const Node *buffer) {
+    return buffer->operands[BUFFER_DATA] || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET];
+}
+
 /* Expressions. A scalar operand beside a vector is broadcast. */
 
 Node *make_binary(Context *context, NodeKind kind, Node *a, Node *b); /* ADD to OR */
 Node *make_add(Context *context, Node *a, Node *b);
 Node *make_subtract(Context *context, Node *a, Node *b);
 Node *make_multiply(Context *context, Node *a, Node *b);
+Node *make_floor_divide(Context *context, Node *a, Node *b);
+Node *make_floor_modulo(Context *context, Node *a, Node *b);
 Node *make_ceiling_divide(Context *context, Node *a, Node *b);
 Node *make_and(Context *context, Node *a, Node *b); /* Either may be NULL, meaning true. */
 Node *make_not(Context *context, Node *a);
@@ -84,18 +94,47 @@ Node *make_data(Context *context, Node *buffer);
 /* A reduction that starts from the combiner's identity. */
 Node *make_reduce(Context *context, NodeKind combiner, Node *axes, Node *source);
 
+static inline bool node_is_intrinsic(const Node *node, Intrinsic intrinsic) {
+    return node_is(node, NODE_INTRINSIC) && node->value.integer == intrinsic;
+}
+
+static inline Node *reduce_axes(const Node *reduce) {
+    return reduce->operands[REDUCE_AXES];
+}
+
+static inline Node *reduce_source(const Node *reduce) {
+    return reduce->operands[REDUCE_SOURCE];
+}
+
 /* Statements */
 
 Node *make_store(Context *context, Node *buffer, Node *value, Node *const *indices, size_t count);
 Node *make_masked_store(Context *context, Node *buffer, Node *mask, Node *value, Node *const *indices, size_t count);
 
+/* The position of the first index among the operands of a LOAD or a STORE. */
+static inline size_t access_first_index(const Node *access) {
+    return access->kind == NODE_LOAD ? (size_t)LOAD_INDICES : (size_t)STORE_INDICES;
+}
+
 /* NULL items are dropped and nested sequences spliced in. A lone statement is returned as it is. */
 Node *make_sequence(Context *context, Node *const *statements, size_t count);
+
+/* A SEQUENCE, even of a lone statement, to go through. */
+Node *statements_of(Context *context, Node *body);
+
 Node *make_for(Context *context, LoopKind kind, Node *variable, Node *start, Node *extent, Node *body);
 Node *make_loop(Context *context, LoopKind kind, Node *axis, Node *body); /* Over an axis's whole extent. */
 Node *make_if(Context *context, Node *condition, Node *then, Node *otherwise);
 Node *make_stage(Context *context, Node *buffer, Node *axes, Node *value);
 Node *make_prim_func(Context *context, Node *parameters, Node *body); /* Private, with no result or attributes. */
+
+static inline Node *stage_axes(const Node *stage) {
+    return stage->operands[STAGE_AXES];
+}
+
+static inline Node *stage_value(const Node *stage) {
+    return stage->operands[STAGE_VALUE];
+}
 
 /* Relax */
 

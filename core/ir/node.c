@@ -164,6 +164,11 @@ bool node_list_has(const NodeList *list, const Node *node) {
     return false;
 }
 
+void node_list_append(Context *context, NodeList *list, const Node *node) {
+    NODE_FOR_EACH (operand, node)
+        LIST_PUSH(context->arena, list, *operand);
+}
+
 Node *node_lookup(const Node *dictionary, const char *key) {
     for (size_t i = 0; dictionary && i < dictionary->count; i += 2)
         if (!strcmp(dictionary->operands[i]->value.text, key))

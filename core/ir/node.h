@@ -109,10 +109,23 @@ static inline bool node_is_integer(const Node *node, int64_t value) {
     return node_is(node, NODE_INTEGER) && node->value.integer == value;
 }
 
+/* DIVIDE, REMAINDER, FLOOR_DIVIDE or FLOOR_MODULO. */
+static inline bool node_kind_divides(NodeKind kind) {
+    return kind >= NODE_DIVIDE && kind <= NODE_FLOOR_MODULO;
+}
+
+/* Whether the node fails if its second operand is zero. */
+static inline bool node_divides_integers(const Node *node) {
+    return node_kind_divides(node->kind) && !dtype_is_float(node->dtype);
+}
+
 /* The position of `item` among the operands of `list`, or -1. */
 int node_index_of(const Node *list, const Node *item);
 
 bool node_list_has(const NodeList *list, const Node *node);
+
+/* Appends each operand of `node`. */
+void node_list_append(Context *context, NodeList *list, const Node *node);
 
 /* The value under a key of a DICTIONARY, which may be NULL; NULL if there is none. */
 Node *node_lookup(const Node *dictionary, const char *key);

@@ -316,8 +316,8 @@ static void print_reduce(Printer *printer, const Node *reduce) {
     };
     NodeKind combiner = (NodeKind)reduce->value.integer;
     PRINT(printer, "%s(", NAMES[combiner]);
-    print_node(printer, reduce->operands[REDUCE_SOURCE]);
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES]) {
+    print_node(printer, reduce_source(reduce));
+    NODE_FOR_EACH (axis, reduce_axes(reduce)) {
         print_items(printer, " for ", axis, 1, " in range");
         print_items(printer, "(", NODES(axis_extent(*axis)), ")");
     }

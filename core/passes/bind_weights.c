@@ -152,14 +152,13 @@ static Node *bind_function(Binder *binder, Node *function) {
                          binder->faults - REPORTED_PER_FUNCTION);
     if (binder->faults)
         diagnostics_stop(context->diagnostics);
-    NODE_FOR_EACH (statement, body->operands[0])
-        LIST_PUSH(context->arena, &statements, *statement);
+    node_list_append(context, &statements, body->operands[0]);
     Node *operands[] = {
-        [FUNCTION_PARAMETERS] = make_list(context, kept.items, kept.count),
+        [FUNCTION_PARAMETERS] = make_list(context, LIST_ITEMS(&kept)),
         [FUNCTION_RESULT] = function->operands[FUNCTION_RESULT],
         [FUNCTION_ATTRIBUTES] = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "num_input", NULL),
         [FUNCTION_BODY] =
-            node_with(context, body, 0, node_rebuild(context, body->operands[0], statements.items, statements.count)),
+            node_with(context, body, 0, node_rebuild(context, body->operands[0], LIST_ITEMS(&statements))),
     };
     return fix_sizes(binder, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
 }

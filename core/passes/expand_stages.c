@@ -26,7 +26,7 @@ static void prelude_add(Prelude *prelude, Node *statement) {
 
 static Node *prelude_close(Prelude *prelude, Node *last) {
     prelude_add(prelude, last);
-    return make_sequence(prelude->context, prelude->statements.items, prelude->statements.count);
+    return make_sequence(prelude->context, LIST_ITEMS(&prelude->statements));
 }
 
 /* Copies of axes, since a variable is defined once but an axis may serve many stages and reductions. */
@@ -96,8 +96,8 @@ static Node *take_reduce(Prelude *prelude, const Node *reduce) {
     Node *initial = take_reductions(prelude, reduce->operands[REDUCE_INITIAL]);
     Node *total = new_scalar(prelude, "total", reduce->dtype);
     prelude_add(prelude, assign(prelude->context, total, initial));
-    prelude_add(prelude, accumulate(prelude, total, (NodeKind)reduce->value.integer, reduce->operands[REDUCE_AXES],
-                                    reduce->operands[REDUCE_SOURCE]));
+    prelude_add(prelude, accumulate(prelude, total, (NodeKind)reduce->value.integer, reduce_axes(reduce),
+                                    reduce_source(reduce)));
     return total;
 }
 
@@ -119,15 +119,12 @@ static Node *take_let(Prelude *prelude, const Node *let) {
 }
 
 static Node *take_require(Prelude *prelude, const Node *require) {
-#define X(failure, message) message,
-    static const char *const MESSAGES[] = {FAILURES(X)};
-#undef X
     Context *context = prelude->context;
     Node *condition = take_reductions(prelude, require->operands[0]);
     Node *check = make_require(context, (Failure)require->value.integer, condition, make_index(context, 0));
     if (prelude->taken & HAS_REQUIRE)
-        prelude_add(prelude,
-                    MAKE(context, NODE_ASSERT, condition, make_string(context, MESSAGES[require->value.integer])));
+        prelude_add(prelude, MAKE(context, NODE_ASSERT, condition,
+                                  make_string(context, failure_message((Failure)require->value.integer))));
     else
         prelude_add(prelude, MAKE(context, NODE_EVALUATE, check));
     return take_reductions(prelude, require->operands[1]);
@@ -166,19 +163,18 @@ static Node *take_reductions(Prelude *prelude, Node *value) {
 
 /* Whether the stage is one reduction over a box, whose loops can stand beside the stage's own. */
 static bool is_plain_reduction(Context *context, const Node *stage) {
-    Node *value = stage->operands[STAGE_VALUE];
+    Node *value = stage_value(stage);
     if (value->kind != NODE_REDUCE || !dtype_equal(value->dtype, stage->operands[STAGE_BUFFER]->dtype))
         return false;
     NODE_FOR_EACH (operand, value)
         if ((*operand)->summary & HAS_REDUCE)
             return false;
-    NODE_FOR_EACH (axis, value->operands[REDUCE_AXES]) {
+    NODE_FOR_EACH (axis, reduce_axes(value)) {
         if (axis_extent(*axis)->summary)
             return false;
         NodeList used = node_collect(context, axis_extent(*axis), NODE_VARIABLE);
         LIST_FOR_EACH (variable, &used)
-            if (node_index_of(stage->operands[STAGE_AXES], *variable) >= 0 ||
-                node_index_of(value->operands[REDUCE_AXES], *variable) >= 0)
+            if (node_index_of(stage_axes(stage), *variable) >= 0 || node_index_of(reduce_axes(value), *variable) >= 0)
                 return false;
     }
     return true;
@@ -203,17 +199,16 @@ static Node *adopt_allocations(Context *context, Node *block) {
         LIST_PUSH(context->arena, &buffers, body->operands[buffers.count]->operands[0]);
     if (!buffers.count)
         return block;
-    block = node_with(context, block, BLOCK_ALLOCATIONS, make_list(context, buffers.items, buffers.count));
+    block = node_with(context, block, BLOCK_ALLOCATIONS, make_list(context, LIST_ITEMS(&buffers)));
     return node_with(context, block, BLOCK_BODY,
                      make_sequence(context, body->operands + buffers.count, body->count - buffers.count));
 }
 
 static Node *expand_stage(const Prelude *outermost, Node *stage) {
     Context *context = outermost->context;
-    Node *axes = stage->operands[STAGE_AXES], *value = stage->operands[STAGE_VALUE],
-         *none = make_list(context, NULL, 0);
+    Node *axes = stage_axes(stage), *value = stage_value(stage), *none = make_list(context, NULL, 0);
     bool in_place = is_plain_reduction(context, stage);
-    const Node *reduced = in_place ? value->operands[REDUCE_AXES] : none;
+    const Node *reduced = in_place ? reduce_axes(value) : none;
     Node *all_axes = node_join(context, axes, axes->operands, axes->count, reduced->operands, reduced->count);
     Renaming loops = rename_axes(context, all_axes, ""), variables = rename_axes(context, all_axes, "v_");
     Node *indices = rename_in(context, &variables, stage->operands[STAGE_INDICES]);
@@ -227,7 +222,7 @@ static Node *expand_stage(const Prelude *outermost, Node *stage) {
     };
     if (in_place) {
         operands[BLOCK_INIT] = assign(context, element, value->operands[REDUCE_INITIAL]);
-        value = make_binary(context, (NodeKind)value->value.integer, element, value->operands[REDUCE_SOURCE]);
+        value = make_binary(context, (NodeKind)value->value.integer, element, reduce_source(value));
     }
     operands[BLOCK_BODY] = compute_into(outermost, element, value);
     Node *block = adopt_allocations(context, make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS));

@@ -55,8 +55,8 @@ static Node *expose_in(const Exposer *exposer, Node *function) {
             fail_unknown(exposer, exposer->names[i], &variables);
         LIST_PUSH(context->arena, exposed, variable);
     }
-    Node *result = node_join(context, make_node(context, NODE_TUPLE, NULL, 0), &body->operands[1], 1, exposed->items,
-                             exposed->count);
+    Node *result =
+        node_join(context, make_node(context, NODE_TUPLE, NULL, 0), &body->operands[1], 1, LIST_ITEMS(exposed));
     function = node_with(context, function, FUNCTION_BODY, node_with(context, body, 1, result));
     return node_with(context, function, FUNCTION_RESULT, type_of(context, result));
 }

@@ -59,9 +59,7 @@ typedef struct {
 static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
     Context *context = layout->context;
     bool is_free = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0 &&
-                   !node_uses(context, layout->shapes, stated);
-    LIST_FOR_EACH (variable, &layout->variables)
-        is_free = is_free && *variable != stated;
+                   !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated);
     if (is_free) {
         LIST_PUSH(context->arena, &layout->variables, stated);
         LIST_PUSH(context->arena, &layout->values, make_cast(context, stated->dtype, value));
@@ -90,7 +88,7 @@ static Node *compact_parameters(Context *context, Node *function, Node **conditi
     NODE_FOR_EACH (parameter, parameters)
         if ((*parameter)->kind == NODE_BUFFER)
             LIST_PUSH(context->arena, &shapes, buffer_shape(*parameter));
-    Layout layout = {context, parameters, make_list(context, shapes.items, shapes.count), .condition = *condition};
+    Layout layout = {context, parameters, make_list(context, LIST_ITEMS(&shapes)), .condition = *condition};
     NODE_FOR_EACH (parameter, parameters) {
         Node *compact = (*parameter)->kind == NODE_BUFFER ? compact_buffer(&layout, *parameter) : *parameter;
         if (compact != *parameter) {
@@ -107,12 +105,11 @@ static Node *compact_parameters(Context *context, Node *function, Node **conditi
 static Node *add_size_parameters(Context *context, Node *function, Node *layout) {
     Node *declared = function->operands[FUNCTION_PARAMETERS];
     NodeList parameters = {0}, used = node_collect(context, MAKE(context, NODE_LIST, declared, layout), NODE_VARIABLE);
-    NODE_FOR_EACH (parameter, declared)
-        LIST_PUSH(context->arena, &parameters, *parameter);
+    node_list_append(context, &parameters, declared);
     LIST_FOR_EACH (variable, &used)
         if (node_index_of(declared, *variable) < 0)
             LIST_PUSH(context->arena, &parameters, *variable);
-    return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
+    return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
 /* Marks the buffers that are stored to, by their own names or by an alias's. */
@@ -180,14 +177,10 @@ static void add_arguments(Call *call, Node *const *arguments, size_t count) {
             call->arguments[call->given] = arguments[i];
 }
 
-static Node *new_size(Context *context, const char *name) {
-    return make_bounded(context, name, DTYPE_INDEX, make_index(context, 0), NULL);
-}
-
 static Node *new_sizes(Context *context, size_t count) {
     Node **sizes = ARENA_NEW(context->arena, Node *, count);
     for (size_t i = 0; i < count; i++)
-        sizes[i] = new_size(context, "size");
+        sizes[i] = make_size(context, "size");
     return make_shape(context, sizes, count);
 }
 
@@ -349,8 +342,8 @@ static void emit_invoke(Call *call, Node *function) {
         has_sources = has_sources || *source;
     emit(call->emitter,
          MAKE(context, NODE_INVOKE, function, make_list(context, call->arguments, call->parameters->count),
-              make_list(context, call->outputs.items, call->outputs.count),
-              has_sources ? make_list(context, call->sources.items, call->sources.count) : NULL));
+              make_list(context, LIST_ITEMS(&call->outputs)),
+              has_sources ? make_list(context, LIST_ITEMS(&call->sources)) : NULL));
 }
 
 /* The kinds of call */
@@ -493,7 +486,7 @@ Node *kernel_entry(Lowering *lowering, Node *global) {
     for (size_t i = 0; i < call.parameters->count; i++) {
         const Node *parameter = call.parameters->operands[i];
         call.arguments[i] =
-            i < count ? make_variable(context, parameter->name, parameter->dtype) : new_size(context, parameter->name);
+            i < count ? make_variable(context, parameter->name, parameter->dtype) : make_size(context, parameter->name);
     }
     for (size_t i = 0; i < count; i++) {
         const Node *parameter = call.parameters->operands[i];
@@ -504,7 +497,7 @@ Node *kernel_entry(Lowering *lowering, Node *global) {
     call.given = count;
     Node *parameters = make_list(context, call.arguments, count);
     Node *result = emit_direct_call(&call, call.kernel->stages, "result");
-    Node *statements = make_node(context, NODE_SEQUENCE, emitter.statements.items, emitter.statements.count);
+    Node *statements = make_node(context, NODE_SEQUENCE, LIST_ITEMS(&emitter.statements));
     NodeValue flags = INTEGER_VALUE(function->value.integer | FUNCTION_IMPURE | FUNCTION_KERNEL_ENTRY);
     Node *entry = node_create(context, NODE_FUNCTION, DTYPE_VOID, flags,
                               NODES(parameters, type_of(context, result), function->operands[FUNCTION_ATTRIBUTES],

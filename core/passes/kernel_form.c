@@ -240,7 +240,7 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
 /* Statements */
 
 static Node *finish_body(Emitter *emitter, Node *result) {
-    Node *statements = make_node(emitter->context, NODE_SEQUENCE, emitter->statements.items, emitter->statements.count);
+    Node *statements = make_node(emitter->context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements));
     return MAKE(emitter->context, NODE_BODY, statements, result);
 }
 
@@ -377,5 +377,5 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
         node_walk(context, function, note_global, &work);
     }
     context->location = NO_LOCATION;
-    return node_with(context, module, MODULE_DEFINITIONS, make_list(context, definitions.items, definitions.count));
+    return node_with(context, module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&definitions)));
 }

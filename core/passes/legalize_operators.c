@@ -26,8 +26,8 @@ static Node *copy_stage(Context *context, Node *buffer, Node *source) {
     NodeList axes = {0};
     NODE_FOR_EACH (size, buffer_shape(buffer))
         LIST_PUSH(context->arena, &axes, make_axis(context, "i", *size));
-    return make_stage(context, buffer, make_list(context, axes.items, axes.count),
-                      make_load(context, source, axes.items, axes.count));
+    return make_stage(context, buffer, make_list(context, LIST_ITEMS(&axes)),
+                      make_load(context, source, LIST_ITEMS(&axes)));
 }
 
 Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
@@ -52,12 +52,11 @@ Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
         LIST_PUSH(context->arena, &statements, copy_stage(context, buffer, source));
     }
     LIST_PUSH(context->arena, &statements, function->operands[FUNCTION_BODY]);
-    *inputs = make_node(context, NODE_TUPLE, arguments.items, arguments.count);
+    *inputs = make_node(context, NODE_TUPLE, LIST_ITEMS(&arguments));
     Node *operands[FUNCTION_OPERANDS] = {
-        [FUNCTION_PARAMETERS] =
-            node_join(context, old, parameters.items, parameters.count, results.items, results.count),
+        [FUNCTION_PARAMETERS] = node_join(context, old, parameters.items, parameters.count, LIST_ITEMS(&results)),
         [FUNCTION_ATTRIBUTES] = make_entry(context, NULL, "tirx.noalias", make_bool(context, true)),
-        [FUNCTION_BODY] = make_sequence(context, statements.items, statements.count),
+        [FUNCTION_BODY] = make_sequence(context, LIST_ITEMS(&statements)),
     };
     return expand_stages_for_script(context, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
 }
@@ -157,7 +156,7 @@ static Node *legalize_run(void *state, Node *node) {
         else
             LIST_PUSH(legalizer->context->arena, &bindings, *statement);
     }
-    return node_rebuild(legalizer->context, node, bindings.items, bindings.count);
+    return node_rebuild(legalizer->context, node, LIST_ITEMS(&bindings));
 }
 
 static Node *legalize_function(void *state, Node *global, Node *function) {

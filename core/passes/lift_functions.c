@@ -37,11 +37,10 @@ static Node *lift_binding(Lifter *lifter, Node *bind) {
          *value = global;
     if (captured.count)
         value = operator_call(context, "make_closure",
-                              NODES(global, make_node(context, NODE_TUPLE, captured.items, captured.count)));
+                              NODES(global, make_node(context, NODE_TUPLE, LIST_ITEMS(&captured))));
 
     Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
-    parameters =
-        node_join(context, parameters, parameters->operands, parameters->count, captured.items, captured.count);
+    parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(&captured));
     if (node_uses(context, body, variable)) {
         Node *statements = body->operands[0], *itself = node_with(context, bind, 1, value);
         body = node_with(context, body, 0,

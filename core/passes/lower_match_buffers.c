@@ -149,7 +149,7 @@ static Node *lower_block(Matcher *matcher, Node *block) {
     LIST_FOR_EACH (variable, &fresh)
         map_put(&matcher->values, *variable, NULL);
     LIST_PUSH(context->arena, &checks, block->operands[BLOCK_BODY]);
-    return node_with(context, block, BLOCK_BODY, make_sequence(context, checks.items, checks.count));
+    return node_with(context, block, BLOCK_BODY, make_sequence(context, LIST_ITEMS(&checks)));
 }
 
 /* A match's handle is its source's, so it is of use only beside the match's own offset. */

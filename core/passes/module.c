@@ -39,8 +39,7 @@ Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *g
         LIST_PUSH(context->arena, &editor->definitions, node_with(context, *definition, 1, function));
     }
     context->location = NO_LOCATION;
-    return node_with(context, editor->module, MODULE_DEFINITIONS,
-                     make_list(context, editor->definitions.items, editor->definitions.count));
+    return node_with(context, editor->module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&editor->definitions)));
 }
 
 Node *private_copy(Context *context, const Node *function) {

@@ -118,7 +118,7 @@ static Node *translate_after(void *state, Node *node) {
         int cell = cell_number(raiser, operands[LOAD_BUFFER]);
         return cell < 0 || raiser->failed ? element : current_value(raiser, raiser->state, cell);
     }
-    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_LIKELY)
+    if (node_is_intrinsic(node, INTRINSIC_LIKELY))
         return operands[0];
     /* Conditions on indices are in 64 bits like the indices, so that the planner can relate the two. */
     if (node->kind >= NODE_EQUAL && node->kind <= NODE_GREATER_EQUAL && !node->summary &&
@@ -180,12 +180,11 @@ static Node *reduce_over(Context *context, NodeKind combiner, Node *axis, Node *
     LIST_PUSH(context->arena, &axes, axis);
     if (source->kind == NODE_REDUCE && source->value.integer == combiner &&
         source->operands[REDUCE_INITIAL] == make_identity(context, combiner, source->dtype) &&
-        !node_uses(context, source->operands[REDUCE_AXES], axis)) {
-        NODE_FOR_EACH (inner, source->operands[REDUCE_AXES])
-            LIST_PUSH(context->arena, &axes, *inner);
-        source = source->operands[REDUCE_SOURCE];
+        !node_uses(context, reduce_axes(source), axis)) {
+        node_list_append(context, &axes, reduce_axes(source));
+        source = reduce_source(source);
     }
-    return make_reduce(context, combiner, make_list(context, axes.items, axes.count), source);
+    return make_reduce(context, combiner, make_list(context, LIST_ITEMS(&axes)), source);
 }
 
 /* What a cell holds after all iterations over the axes, given what one iteration does. */
@@ -405,7 +404,7 @@ static Node *covering_axes(Context *context, const Node *cell, const NodeList *s
             return NULL;
         LIST_PUSH(context->arena, &axes, index);
     }
-    return found == spatial->count ? make_list(context, axes.items, axes.count) : NULL;
+    return found == spatial->count ? make_list(context, LIST_ITEMS(&axes)) : NULL;
 }
 
 /* A nest that updates a buffer continues the stage that filled it, which nothing has read. */
@@ -413,9 +412,9 @@ static Node *continue_stage(Raiser *raiser, const Storage *storage, Node *cell, 
     Context *context = raiser->context;
     if (!storage->stage || !node_uses(context, value, cell))
         return value;
-    const Node *axes = storage->stage->operands[STAGE_AXES];
-    Node *earlier = node_substitute(context, storage->stage->operands[STAGE_VALUE], axes->operands,
-                                    cell->operands + LOAD_INDICES, axes->count);
+    const Node *axes = stage_axes(storage->stage);
+    Node *earlier = node_substitute(context, stage_value(storage->stage), axes->operands, cell->operands + LOAD_INDICES,
+                                    axes->count);
     value = node_replace(context, value, cell, earlier);
     return value->depth > MAXIMUM_VALUE_DEPTH ? give_up(raiser, cell) : value;
 }
@@ -425,12 +424,12 @@ static Node *accumulate_wide(void *state, Node *node) {
     NodeKind combiner = (NodeKind)node->value.integer;
     if (node->kind != NODE_REDUCE || !dtype_is_float(node->dtype) || node->dtype.bits != 16 || combiner > NODE_MULTIPLY)
         return node;
-    Node *source = node->operands[REDUCE_SOURCE];
+    Node *source = reduce_source(node);
     DataType wide = DTYPE_FLOAT(32);
     source = source->kind == NODE_MULTIPLY ? make_multiply(context, make_cast(context, wide, source->operands[0]),
                                                            make_cast(context, wide, source->operands[1]))
                                            : make_cast(context, wide, source);
-    Node *reduce = make_reduce(context, combiner, node->operands[REDUCE_AXES], source);
+    Node *reduce = make_reduce(context, combiner, reduce_axes(node), source);
     return make_cast(
         context, node->dtype,
         node_with(context, reduce, REDUCE_INITIAL, make_cast(context, wide, node->operands[REDUCE_INITIAL])));

@@ -56,7 +56,7 @@ static void move_dimension_last(Context *context, Value *value, size_t last) {
         NODE_FOR_EACH (axis, stage_axes(value->stage))
             if (node_uses(context, index, *axis) == moved)
                 LIST_PUSH(context->arena, &axes, *axis);
-    value->stage = node_with(context, value->stage, STAGE_AXES, make_list(context, axes.items, axes.count));
+    value->stage = node_with(context, value->stage, STAGE_AXES, make_list(context, LIST_ITEMS(&axes)));
 }
 
 static void choose_layout(Graph *graph, Value *value, const Node *vector) {
@@ -78,7 +78,7 @@ static Node *leading_load(Graph *graph, const Node *stage, Node *reduce) {
 }
 
 static bool has_short_run(Context *context, const Node *reduce, Node *load) {
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+    NODE_FOR_EACH (axis, reduce_axes(reduce))
         if (node_is_integer(stride_of(context, address_of(load), *axis), 1) &&
             estimate_size(context, axis_extent(*axis)) <= SHORT_LOOP)
             return true;
@@ -104,9 +104,9 @@ static double loop_rank(Context *context, const Node *stage, Node *load, Node *a
 static void order_reduction(Graph *graph, Value *value) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(value->stage), *load = reduce ? leading_load(graph, value->stage, reduce) : NULL;
-    if (!load || reduce->operands[REDUCE_AXES]->count < 2)
+    if (!load || reduce_axes(reduce)->count < 2)
         return;
-    const Node *old = reduce->operands[REDUCE_AXES];
+    const Node *old = reduce_axes(reduce);
     Node **axes = ARENA_NEW(context->arena, Node *, old->count);
     for (size_t i = 0; i < old->count; i++) {
         size_t at = i;
@@ -144,7 +144,7 @@ static void arrange_through_copy(Graph *graph, Value *value, Steps *steps) {
     NODE_FOR_EACH (size, buffer_shape(buffer))
         LIST_PUSH(context->arena, &axes, make_axis(context, "i", *size));
     Node *load = make_load(context, buffer, NODES(address_in(context, inner, axes.items)));
-    Value *copy = graph_add_stage(graph, value, make_list(context, axes.items, axes.count), load);
+    Value *copy = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), load);
     value->stage = node_with(context, copy->stage, STAGE_BUFFER, value->buffer);
     value->ragged = false;
     arrange_value(graph, value, steps);

@@ -11,7 +11,7 @@ static Node *splice(Context *context, const Node *list, int at, Node *const *ite
     for (int i = 0; i < (int)list->count; i++)
         for (size_t j = 0; j < (i == at ? count : 1); j++)
             LIST_PUSH(context->arena, &result, i == at ? items[j] : list->operands[i]);
-    return make_list(context, result.items, result.count);
+    return make_list(context, LIST_ITEMS(&result));
 }
 
 Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const *axes, size_t count, Node *value) {
@@ -19,7 +19,7 @@ Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const 
     if (at >= 0) {
         stage = node_with(context, stage, STAGE_AXES, splice(context, stage_axes(stage), at, axes, count));
     } else {
-        Node *reduce = stage_reduce(stage), *old = reduce->operands[REDUCE_AXES];
+        Node *reduce = stage_reduce(stage), *old = reduce_axes(reduce);
         Node *changed =
             node_with(context, reduce, REDUCE_AXES, splice(context, old, node_index_of(old, axis), axes, count));
         stage = node_replace(context, stage, reduce, changed);
@@ -36,7 +36,7 @@ typedef struct {
 
 static bool is_axis_of(const Split *split, const Node *node) {
     return node_index_of(stage_axes(split->stage), node) >= 0 ||
-           (split->reduce && node_index_of(split->reduce->operands[REDUCE_AXES], node) >= 0);
+           (split->reduce && node_index_of(reduce_axes(split->reduce), node) >= 0);
 }
 
 static bool uses_axes(const Split *split, Node *size) {
@@ -48,7 +48,7 @@ static bool uses_axes(const Split *split, Node *size) {
 }
 
 bool size_divides(Context *context, Node *divisor, Node *size) {
-    return node_is_integer(simplify(context, make_binary(context, NODE_FLOOR_MODULO, size, divisor)), 0);
+    return node_is_integer(simplify(context, make_floor_modulo(context, size, divisor)), 0);
 }
 
 static WalkStep find_split(void *state, Node *node) {
@@ -90,8 +90,7 @@ static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *insid
 static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor) {
     Node *extent = axis_extent(axis);
     bool even = size_divides(context, divisor, extent);
-    Node *count =
-        even ? make_binary(context, NODE_FLOOR_DIVIDE, extent, divisor) : make_ceiling_divide(context, extent, divisor);
+    Node *count = even ? make_floor_divide(context, extent, divisor) : make_ceiling_divide(context, extent, divisor);
     Node *high = make_axis(context, axis->name, simplify(context, count)),
          *low = make_axis(context, axis->name, divisor);
     Node *value = simplify(context, make_add(context, make_multiply(context, high, divisor), low));
@@ -148,7 +147,7 @@ static Node *merge_pair(Context *context, Node *stage, Node *outer, Node *inner)
 }
 
 static Node *axes_of(const Node *stage, bool of_reduce) {
-    return of_reduce ? stage_reduce(stage)->operands[REDUCE_AXES] : stage_axes(stage);
+    return of_reduce ? reduce_axes(stage_reduce(stage)) : stage_axes(stage);
 }
 
 Node *stage_merge_axes(Context *context, Node *stage) {

@@ -42,7 +42,7 @@ static Value *add_value(const Rewriting *rewriting, Node *expression, Node *last
         if (node_uses(context, expression, *axis))
             LIST_PUSH(context->arena, &axes, *axis);
     LIST_PUSH(context->arena, &axes, last ? last : make_axis(context, "unit", make_index(context, 1)));
-    Value *value = graph_add_stage(graph, rewriting->value, make_list(context, axes.items, axes.count), expression);
+    Value *value = graph_add_stage(graph, rewriting->value, make_list(context, LIST_ITEMS(&axes)), expression);
     value->is_copy = value->constant = true;
     LIST_FOR_EACH (load, &loads)
         value->constant &= graph_source(graph, *load)->constant;
@@ -94,7 +94,7 @@ static Node *correct(const Rewriting *rewriting, Node *total, Node *zero, Node *
 
 bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *copies) {
     Context *context = graph->context;
-    Node *reduce = product->reduce, *axes = reduce->operands[REDUCE_AXES], *depth = axes->operands[0];
+    Node *reduce = product->reduce, *axes = reduce_axes(reduce), *depth = axes->operands[0];
     Factor left, right;
     if (!graph->machine->vector_bytes || !dtype_equal(reduce->dtype, DTYPE_INT(32)) || axes->count != 1 ||
         axis_extent(depth)->kind != NODE_INTEGER ||

@@ -23,10 +23,10 @@ static WalkStep find_obstacle(void *state, Node *node) {
                        (node_index_of(stage_axes(survey->value->stage), node) >= 0 ||
                         simplify(survey->context, node) != node ||
                         (stage_reduce(survey->value->stage) &&
-                         node_index_of(stage_reduce(survey->value->stage)->operands[REDUCE_AXES], node) >= 0))
+                         node_index_of(reduce_axes(stage_reduce(survey->value->stage)), node) >= 0))
                    ? WALK_PRUNE
                    : WALK_ABORT;
-    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(node->dtype);
+    bool divides = node_divides_integers(node);
     if ((node->kind == NODE_REQUIRE && !survey->value->from_weights) ||
         (divides && bounds_of(survey->context, node->operands[1]).low <= 0))
         return WALK_ABORT;
@@ -36,7 +36,7 @@ static WalkStep find_obstacle(void *state, Node *node) {
 static bool is_worth_folding(Context *context, const Node *stage, double input_elements) {
     Node *reduce = stage_reduce(stage);
     double elements = estimate_points(context, stage_axes(stage), NULL, true);
-    double work = elements * (reduce ? estimate_points(context, reduce->operands[REDUCE_AXES], NULL, true) : 1);
+    double work = elements * (reduce ? estimate_points(context, reduce_axes(reduce), NULL, true) : 1);
     return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
            work <= SMALL_WORK + WORK_PER_ELEMENT * input_elements;
 }

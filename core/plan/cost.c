@@ -65,7 +65,7 @@ static WalkStep count_operation(void *state, Node *node) {
     if (node->kind == NODE_INTRINSIC && node->value.integer >= INTRINSIC_SQRT && node->value.integer <= INTRINSIC_LDEXP)
         *cycles += TRANSCENDENTAL_CYCLES;
     else if (node->summary & (HAS_LOAD | HAS_REDUCE))
-        *cycles += node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO ? DIVISION_CYCLES : 1;
+        *cycles += node_kind_divides(node->kind) ? DIVISION_CYCLES : 1;
     return node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
 }
 
@@ -85,7 +85,7 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
     Node *reduce = stage_reduce(stage);
     double each = 1 + estimate_operations(context, stage_value(stage));
     if (reduce)
-        each += estimate_points(context, reduce->operands[REDUCE_AXES], NULL, true) *
-                (1 + estimate_operations(context, reduce->operands[REDUCE_SOURCE]) / 3.0);
+        each += estimate_points(context, reduce_axes(reduce), NULL, true) *
+                (1 + estimate_operations(context, reduce_source(reduce)) / 3.0);
     return each * estimate_points(context, stage_axes(stage), NULL, true) / stage_lanes(machine, stage);
 }

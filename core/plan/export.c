@@ -18,7 +18,7 @@ static Node *make_fold(Graph *graph, Value *value, Node *type) {
               group_function(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0, &operands));
     for (size_t i = 0; i + 1 < operands.count; i++)
         LIST_PUSH(context->arena, &parts, constant_tensor(graph, operands.items[i].value));
-    return make_node(context, NODE_FOLD, parts.items, parts.count);
+    return make_node(context, NODE_FOLD, LIST_ITEMS(&parts));
 }
 
 static Node *constant_tensor(Graph *graph, Value *value) {
@@ -75,8 +75,8 @@ static Node *export_group(Graph *graph, const Group *group, size_t last_step) {
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         if ((*parameter)->kind == NODE_VARIABLE)
             LIST_PUSH(context->arena, &call.arguments, *parameter);
-    return MAKE(context, NODE_INVOKE, function, make_list(context, call.arguments.items, call.arguments.count),
-                make_list(context, call.outputs.items, call.outputs.count), NULL);
+    return MAKE(context, NODE_INVOKE, function, make_list(context, LIST_ITEMS(&call.arguments)),
+                make_list(context, LIST_ITEMS(&call.outputs)), NULL);
 }
 
 static void note_last_reads(Graph *graph) {
@@ -135,5 +135,5 @@ Node *export_kernels(Graph *graph) {
         if (!is_early && step.value)
             group_join(graph, &group, step.value);
     }
-    return make_node(context, NODE_SEQUENCE, statements.items, statements.count);
+    return make_node(context, NODE_SEQUENCE, LIST_ITEMS(&statements));
 }

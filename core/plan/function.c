@@ -38,7 +38,7 @@ static Operand *add_operand(Kernel *kernel, Value *value, Node *size) {
 static Node *at_origin(Context *context, const Node *stage, Node *address) {
     Node *reduce = stage_reduce(stage);
     for (int of_reduce = reduce != NULL; of_reduce >= 0; of_reduce--)
-        NODE_FOR_EACH (axis, of_reduce ? reduce->operands[REDUCE_AXES] : stage_axes(stage))
+        NODE_FOR_EACH (axis, of_reduce ? reduce_axes(reduce) : stage_axes(stage))
             address = node_substitute(context, address, axis, NODES(make_index(context, 0)));
     return simplify(context, address);
 }
@@ -122,7 +122,7 @@ static void renew_axes(Context *context, Node *const *axes, size_t count, NodeLi
 }
 
 static Node *count_runs(Context *context, const Group *group) {
-    return simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, group->rows, group->blocked));
+    return simplify(context, make_floor_divide(context, group->rows, group->blocked));
 }
 
 /* The task's first row and the number of its rows. The last block steps back over its neighbour if its length is
@@ -155,10 +155,9 @@ static Node *place_rows(const Kernel *kernel, Node *const *axes, size_t count, N
     for (size_t i = 0; i < count; i++)
         extents[i] = runs[i] = axis_extent(axes[i]);
     if (has_blocks)
-        runs[count - 1] = simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, runs[count - 1], blocked));
+        runs[count - 1] = simplify(context, make_floor_divide(context, runs[count - 1], blocked));
     Node *digits = unflatten_offset(context, make_list(context, runs, count), has_blocks ? kernel->run : kernel->task);
-    NODE_FOR_EACH (digit, digits)
-        LIST_PUSH(context->arena, positions, *digit);
+    node_list_append(context, positions, digits);
     if (has_blocks)
         positions->items[count - 1] =
             make_add(context, make_multiply(context, positions->items[count - 1], blocked), kernel->start);
@@ -183,9 +182,8 @@ static Node *localize(Kernel *kernel, const Value *member) {
         LIST_PUSH(context->arena, &own, to.items[i]);
     NodeList reductions = stage->summary & HAS_REDUCE ? node_collect(context, stage, NODE_REDUCE) : (NodeList){0};
     LIST_FOR_EACH (reduce, &reductions)
-        renew_axes(context, (*reduce)->operands[REDUCE_AXES]->operands, (*reduce)->operands[REDUCE_AXES]->count, &from,
-                   &to);
-    stage = node_with(context, stage, STAGE_AXES, make_list(context, own.items, own.count));
+        renew_axes(context, reduce_axes((*reduce))->operands, reduce_axes((*reduce))->count, &from, &to);
+    stage = node_with(context, stage, STAGE_AXES, make_list(context, LIST_ITEMS(&own)));
     return node_substitute(context, stage, from.items, to.items, from.count);
 }
 
@@ -250,7 +248,7 @@ static Node *export_body(Kernel *kernel) {
             LIST_PUSH(context->arena, &statements, declare_rows(kernel, operand));
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
-    Node *body = make_sequence(context, statements.items, statements.count);
+    Node *body = make_sequence(context, LIST_ITEMS(&statements));
     return has_rows ? make_loop(context, LOOP_PARALLEL, kernel->task, body) : body;
 }
 
@@ -261,12 +259,12 @@ static Node *create_function(Kernel *kernel) {
     LIST_FOR_EACH (operand, &kernel->operands)
         if (operand->parameter)
             LIST_PUSH(context->arena, &parameters, operand->parameter);
-    Node *whole = MAKE(context, NODE_LIST, make_list(context, parameters.items, parameters.count), body);
+    Node *whole = MAKE(context, NODE_LIST, make_list(context, LIST_ITEMS(&parameters)), body);
     NodeList variables = node_collect(context, whole, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
         if ((*variable)->serial < kernel->first_serial)
             LIST_PUSH(context->arena, &parameters, *variable);
-    return make_prim_func(context, make_list(context, parameters.items, parameters.count), body);
+    return make_prim_func(context, make_list(context, LIST_ITEMS(&parameters)), body);
 }
 
 static Node *describe_load(void *state, Node *load) {
@@ -301,7 +299,7 @@ static Node *describe(Kernel *kernel) {
             context->arena, &parts,
             MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]));
     }
-    return make_list(context, parts.items, parts.count);
+    return make_list(context, LIST_ITEMS(&parts));
 }
 
 Node *group_function(Graph *graph, const Group *group, size_t last_step, Operands *operands) {

@@ -83,7 +83,7 @@ static bool is_reread_little(Context *context, const Value *user, const NodeList
 static bool reads_at_most(Context *context, const Value *user, const Node *load, const Value *value, int times) {
     Node *reads = count_points(context, stage_axes(user->stage));
     if (is_reduced(context, user, load))
-        reads = make_multiply(context, reads, count_points(context, stage_reduce(user->stage)->operands[REDUCE_AXES]));
+        reads = make_multiply(context, reads, count_points(context, reduce_axes(stage_reduce(user->stage))));
     Node *allowed = make_with_integer(context, NODE_MULTIPLY, value_size(context, value), times);
     return reads == allowed || prove(context, make_binary(context, NODE_LESS_EQUAL, reads, allowed));
 }
@@ -204,16 +204,16 @@ static bool move_scale_out(Context *context, const Value *value, Value *user, co
         value->segment != user->segment || !reduce || reduce->value.integer != NODE_ADD || own->kind != NODE_MULTIPLY ||
         !dtype_is_float(own->dtype) || !only_moves(context, own->operands[0]) || !only_moves(context, own->operands[1]))
         return false;
-    Node *source = reduce->operands[REDUCE_SOURCE], *load = loads->items[0];
+    Node *source = reduce_source(reduce), *load = loads->items[0];
     int side = source->kind == NODE_MULTIPLY ? node_index_of(source, load) : -1;
     if (side < 0 || !only_moves(context, load) ||
         reduce->operands[REDUCE_INITIAL] != make_identity(context, NODE_ADD, reduce->dtype))
         return false;
     Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+    NODE_FOR_EACH (axis, reduce_axes(reduce))
         if (node_uses(context, scaled->operands[1], *axis))
             return false;
-    Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce->operands[REDUCE_AXES]), 0);
+    Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce_axes(reduce)), 0);
     Node *scale =
         make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, own->dtype, 0));
     Node *sum =

@@ -19,9 +19,9 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
         if (indices.items[indices.count - 1] == *axis)
             LIST_PUSH(context->arena, &long_axes, *axis);
     }
-    Value *value = graph_add_value(graph, expression->dtype, make_shape(context, sizes.items, sizes.count));
-    value->stage = MAKE(context, NODE_STAGE, value->buffer, make_list(context, long_axes.items, long_axes.count),
-                        make_list(context, indices.items, indices.count), simplify(context, expression), NULL);
+    Value *value = graph_add_value(graph, expression->dtype, make_shape(context, LIST_ITEMS(&sizes)));
+    value->stage = MAKE(context, NODE_STAGE, value->buffer, make_list(context, LIST_ITEMS(&long_axes)),
+                        make_list(context, LIST_ITEMS(&indices)), simplify(context, expression), NULL);
     value->stage->location = model->stage->location;
     value->name = model->name;
     value->segment = model->segment;

@@ -70,7 +70,7 @@ Node *group_row_length(Context *context, const Group *group, const Value *member
     size_t shared = group_shared_axes(context, group, member);
     /* Axes that overrun the buffer count more points than it has. */
     if (stage_plan(member->stage, PLAN_WHERE))
-        return simplify(context, make_binary(context, NODE_FLOOR_DIVIDE, value_size(context, member), group->rows));
+        return simplify(context, make_floor_divide(context, value_size(context, member), group->rows));
     return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
 }
 
@@ -103,7 +103,7 @@ static bool keeps_panels(Graph *graph, const Group *group) {
         double own = estimate_points(context, shared, product.panel, true),
                columns = estimate_points(context, stage_axes(stage), product.broadcast, false);
         double size = estimate_points(context, stage_axes(stage), product.panel, true) / own *
-                      estimate_points(context, product.reduce->operands[REDUCE_AXES], NULL, true) *
+                      estimate_points(context, reduce_axes(product.reduce), NULL, true) *
                       (double)dtype_bytes(product.panel->dtype);
         if (graph->machine->is_gpu ||
             (own == 1 && columns > estimate_points(context, stage_axes(stage), product.panel, false)))
@@ -125,8 +125,7 @@ static int tile_rows(Graph *graph, const Group *group, const Value *member) {
                    : 1;
     bool is_window = stage_reduce(member->stage) && shared < axes->count &&
                      axes->operands[shared] == stage_plan(member->stage, PLAN_VECTOR);
-    return is_window && stage_reduce(member->stage)->operands[REDUCE_AXES]->count > 1 && !graph->machine->is_gpu ? 2
-                                                                                                                 : 1;
+    return is_window && reduce_axes(stage_reduce(member->stage))->count > 1 && !graph->machine->is_gpu ? 2 : 1;
 }
 
 /* The last block steps back over its neighbour, and so does the last tile in each. This wastes least. */
@@ -200,7 +199,7 @@ static bool is_small(Graph *graph, const Value *value) {
     Node *reduce = stage_reduce(value->stage);
     Product product;
     return value_size(context, value)->kind == NODE_INTEGER &&
-           (!reduce || count_points(context, reduce->operands[REDUCE_AXES])->kind == NODE_INTEGER) &&
+           (!reduce || count_points(context, reduce_axes(reduce))->kind == NODE_INTEGER) &&
            !stage_is_product(context, value->stage, &product) &&
            estimate_cycles(context, graph->machine, value->stage) <
                (graph->machine->is_gpu ? GPU_BLOCK_CYCLES : PARALLEL_CYCLES);

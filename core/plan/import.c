@@ -57,26 +57,26 @@ static Node *without_units(Context *context, const Node *axes) {
     NODE_FOR_EACH (axis, axes)
         if (simplify(context, *axis) == *axis || node_is_integer(axis_extent(*axis), 0))
             LIST_PUSH(context->arena, &kept, *axis);
-    return make_list(context, kept.items, kept.count);
+    return make_list(context, LIST_ITEMS(&kept));
 }
 
 static Node *without_unit_axes(Context *context, Node *stage) {
     NodeList indices = {0};
     NODE_FOR_EACH (axis, stage_axes(stage))
         LIST_PUSH(context->arena, &indices, simplify(context, *axis));
-    stage = node_with(context, stage, STAGE_INDICES, make_list(context, indices.items, indices.count));
+    stage = node_with(context, stage, STAGE_INDICES, make_list(context, LIST_ITEMS(&indices)));
     stage = node_with(context, stage, STAGE_VALUE, simplify(context, stage_value(stage)));
     return node_with(context, stage, STAGE_AXES, without_units(context, stage_axes(stage)));
 }
 
 static Node *normal_reduce(Context *context, Node *reduce) {
-    Node *axes = without_units(context, reduce->operands[REDUCE_AXES]), *initial = reduce->operands[REDUCE_INITIAL];
-    if (node_is_integer(count_points(context, reduce->operands[REDUCE_AXES]), 0))
+    Node *axes = without_units(context, reduce_axes(reduce)), *initial = reduce->operands[REDUCE_INITIAL];
+    if (node_is_integer(count_points(context, reduce_axes(reduce)), 0))
         return initial;
     if (axes->count)
         return node_with(context, reduce, REDUCE_AXES, axes);
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *source = reduce->operands[REDUCE_SOURCE];
+    Node *source = reduce_source(reduce);
     return initial == make_identity(context, combiner, reduce->dtype) ? source
                                                                       : make_binary(context, combiner, initial, source);
 }
@@ -115,8 +115,7 @@ static Template *template_of(Graph *graph, const Node *invoke) {
             Node *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
             LIST_PUSH(context->arena, &values, make_cast(context, parameters->operands[i]->dtype, argument));
         }
-    Node *key =
-        values.count ? MAKE(context, NODE_LIST, function, make_list(context, values.items, values.count)) : function;
+    Node *key = values.count ? MAKE(context, NODE_LIST, function, make_list(context, LIST_ITEMS(&values))) : function;
     Template *template = map_get(&graph->memory->templates, key);
     if (!template)
         map_put(&graph->memory->templates, key, template = create_template(context, function, &names, &values));

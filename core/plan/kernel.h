@@ -6,7 +6,7 @@
 #ifndef TENON_CORE_PLAN_KERNEL_H
 #define TENON_CORE_PLAN_KERNEL_H
 
-#include "core/ir/node.h"
+#include "core/ir/make.h"
 #include "core/plan/machine.h"
 
 /* The keys of a plan. */
@@ -19,14 +19,6 @@ enum { PARALLEL_CYCLES = 4000 };
 
 /* Up to this stride, vectors are loaded and stored as whole runs and shuffled. */
 enum { LONGEST_SHUFFLED_STRIDE = 4 };
-
-static inline Node *stage_axes(const Node *stage) {
-    return stage->operands[STAGE_AXES];
-}
-
-static inline Node *stage_value(const Node *stage) {
-    return stage->operands[STAGE_VALUE];
-}
 
 /* Of a LOAD from a flat buffer, or of a STAGE. */
 static inline Node *address_of(const Node *access) {

@@ -38,8 +38,7 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
 
 static Value *add_copy(Packer *packer, const Node *load, const NodeList *axes, Node *expression) {
     Graph *graph = packer->graph;
-    Value *copy =
-        graph_add_stage(graph, packer->value, make_list(graph->context, axes->items, axes->count), expression);
+    Value *copy = graph_add_stage(graph, packer->value, make_list(graph->context, LIST_ITEMS(axes)), expression);
     copy->is_copy = true;
     copy->constant = graph_source(graph, load)->constant;
     copy->name = "pack";
@@ -93,15 +92,14 @@ static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
     Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
     LIST_PUSH(context->arena, &axes, panel);
     if (reduce)
-        list_used_axes(context, reduce->operands[REDUCE_AXES], vector, load, &axes);
+        list_used_axes(context, reduce_axes(reduce), vector, load, &axes);
     LIST_PUSH(context->arena, &axes, column);
 
     Node *position = make_add(context, make_multiply(context, panel, width), column);
     Node *element = padded_element(packer, load, position, dtype);
     Value *copy = add_copy(packer, load, &axes, element);
 
-    Node *digits[] = {make_binary(context, NODE_FLOOR_DIVIDE, vector, width),
-                      make_binary(context, NODE_FLOOR_MODULO, vector, width)};
+    Node *digits[] = {make_floor_divide(context, vector, width), make_floor_modulo(context, vector, width)};
     LIST_FOR_EACH (axis, &axes)
         *axis = *axis == panel ? digits[0] : *axis == column ? digits[1] : *axis;
     redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));

@@ -9,8 +9,7 @@ enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18 };
 
 static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     Context *context = graph->context;
-    Node *results = count_points(context, stage_axes(stage)),
-         *depth = count_points(context, reduce->operands[REDUCE_AXES]);
+    Node *results = count_points(context, stage_axes(stage)), *depth = count_points(context, reduce_axes(reduce));
     int lanes =
         node_index_of(stage_axes(stage), stage_plan(stage, PLAN_VECTOR)) >= 0 ? stage_lanes(graph->machine, stage) : 1;
     Product product;
@@ -29,9 +28,9 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
         !is_lopsided(graph, value->stage, stage_reduce(value->stage)))
         return NULL;
     Node *stage = stage_merge_axes(context, value->stage), *reduce = stage_reduce(stage);
-    Node *axis = reduce->operands[REDUCE_AXES]->operands[0], *extent = axis_extent(axis);
-    int64_t alignment = reduce->operands[REDUCE_AXES]->count == 1 ? PART_ALIGNMENT : 1;
-    if (bounds_of(context, extent).high < PARTS * alignment || reduce->operands[REDUCE_AXES]->summary)
+    Node *axis = reduce_axes(reduce)->operands[0], *extent = axis_extent(axis);
+    int64_t alignment = reduce_axes(reduce)->count == 1 ? PART_ALIGNMENT : 1;
+    if (bounds_of(context, extent).high < PARTS * alignment || reduce_axes(reduce)->summary)
         return NULL;
     Node *part = make_axis(context, "part", make_index(context, PARTS));
     Node *length =
@@ -46,9 +45,8 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
 
     NodeList axes = {0};
     LIST_PUSH(context->arena, &axes, part);
-    NODE_FOR_EACH (own, stage_axes(stage))
-        LIST_PUSH(context->arena, &axes, *own);
-    Value *partial = graph_add_stage(graph, value, make_list(context, axes.items, axes.count), piece);
+    node_list_append(context, &axes, stage_axes(stage));
+    Value *partial = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), piece);
     partial->is_copy = true;
     Node *load =
         make_load(context, partial->buffer, NODES(flatten_indices(context, buffer_shape(partial->buffer), axes.items)));

@@ -16,13 +16,13 @@ enum {
 };
 
 static bool multiplies(const Node *term) {
-    return term->kind == NODE_MULTIPLY || (term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES);
+    return term->kind == NODE_MULTIPLY || (node_is_intrinsic(term, INTRINSIC_DOT_BYTES));
 }
 
 /* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
 static bool slides(Context *context, const Product *product) {
     NodeList loads = loads_in(context, product->panel);
-    const Node *axes = product->reduce->operands[REDUCE_AXES];
+    const Node *axes = reduce_axes(product->reduce);
     for (size_t i = 0; loads.count == 1 && axes->count > 1 && i < axes->count; i++)
         if (node_is_integer(stride_of(context, address_of(loads.items[0]), axes->operands[i]), 1) &&
             node_is_integer(stride_of(context, address_of(loads.items[0]), product->column_axis), 1))
@@ -32,16 +32,16 @@ static bool slides(Context *context, const Product *product) {
 
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
     Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
-    if (!reduce || reduce->value.integer != NODE_ADD || !multiplies(reduce->operands[REDUCE_SOURCE]) ||
+    if (!reduce || reduce->value.integer != NODE_ADD || !multiplies(reduce_source(reduce)) ||
         node_index_of(stage_axes(stage), column) < 0)
         return false;
-    Node *const *factors = reduce->operands[REDUCE_SOURCE]->operands;
+    Node *const *factors = reduce_source(reduce)->operands;
     bool first = node_uses(context, factors[0], column);
     if (first == node_uses(context, factors[1], column))
         return false;
     *product = (Product){reduce, column, factors[first], factors[!first], NULL};
     NODE_FOR_EACH (axis, stage_axes(stage))
-        if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce->operands[REDUCE_AXES], *axis))
+        if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce_axes(reduce), *axis))
             product->row_axis = *axis;
     return product->row_axis || !slides(context, product);
 }
@@ -94,8 +94,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
     problem.batches = estimate_points(context, stage_axes(stage), NULL, true) / problem.rows / columns;
-    problem.depth = estimate_points(context, product->reduce->operands[REDUCE_AXES], NULL, true);
-    const Node *axes = product->reduce->operands[REDUCE_AXES];
+    problem.depth = estimate_points(context, reduce_axes(product->reduce), NULL, true);
+    const Node *axes = reduce_axes(product->reduce);
     problem.is_plain_sum = axes->count == 1 && axis_extent(axes->operands[0])->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =

@@ -77,8 +77,7 @@ static WalkStep find_step_function(void *state, Node *node) {
 
 static bool is_approximate(Context *context, const Value *value) {
     Node *reduce = stage_reduce(value->stage);
-    bool sums_products =
-        reduce && dtype_is_float(reduce->dtype) && node_is(reduce->operands[REDUCE_SOURCE], NODE_MULTIPLY);
+    bool sums_products = reduce && dtype_is_float(reduce->dtype) && node_is(reduce_source(reduce), NODE_MULTIPLY);
     return (sums_products || value->ragged) && dtype_is_float(value->buffer->dtype) &&
            node_walk(context, stage_value(value->stage), find_step_function, NULL);
 }

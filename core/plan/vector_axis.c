@@ -32,13 +32,13 @@ static double stride_cost(const Node *stride, double lanes) {
 static double copy_elements(Context *context, const Node *stage, Node *load) {
     Node *reduce = stage_reduce(stage);
     return estimate_points(context, stage_axes(stage), load, true) *
-           (reduce ? estimate_points(context, reduce->operands[REDUCE_AXES], load, true) : 1);
+           (reduce ? estimate_points(context, reduce_axes(reduce), load, true) : 1);
 }
 
 static bool is_rectangular(Context *context, const Node *stage) {
     Node *reduce = stage_reduce(stage);
     NODE_FOR_EACH (axis, stage_axes(stage))
-        if (reduce && node_uses(context, reduce->operands[REDUCE_AXES], *axis))
+        if (reduce && node_uses(context, reduce_axes(reduce), *axis))
             return false;
     return true;
 }
@@ -48,7 +48,7 @@ static bool uses_sizes(Context *context, const Node *stage, Node *address) {
     NodeList variables = node_collect(context, address, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
         if (node_index_of(stage_axes(stage), *variable) < 0 &&
-            !(reduce && node_index_of(reduce->operands[REDUCE_AXES], *variable) >= 0))
+            !(reduce && node_index_of(reduce_axes(reduce), *variable) >= 0))
             return true;
     return false;
 }
@@ -68,7 +68,7 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
 
 bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
-    Node *reduce = stage_reduce(stage), *axes = reduce->operands[REDUCE_AXES];
+    Node *reduce = stage_reduce(stage), *axes = reduce_axes(reduce);
     double rereads = estimate_points(context, stage_axes(stage), load, false);
     if (!node_is_integer(stride_of(context, address_of(load), stage_plan(stage, PLAN_VECTOR)), 1))
         return rereads > 2 && can_pack(graph, stage, load);
@@ -129,7 +129,7 @@ static double axis_cost(const Costing *costing, Node *axis, bool is_spatial) {
 
 static bool can_vectorize(Context *context, const Node *stage, const Node *reduce, const Node *axis) {
     if (reduce)
-        NODE_FOR_EACH (other, reduce->operands[REDUCE_AXES])
+        NODE_FOR_EACH (other, reduce_axes(reduce))
             if (node_uses(context, axis_extent(*other), axis))
                 return false;
     return !stage_selects_by(context, stage, axis);
@@ -142,11 +142,11 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     costing.lanes = graph->machine->is_gpu ? WARP_LANES : stage_lanes(graph->machine, stage);
     costing.results = estimate_points(context, stage_axes(stage), NULL, true);
     if (costing.reduce)
-        costing.depth = estimate_points(context, costing.reduce->operands[REDUCE_AXES], NULL, true);
+        costing.depth = estimate_points(context, reduce_axes(costing.reduce), NULL, true);
     Node *best = NULL;
     double least = INFINITY;
     for (int is_spatial = !costing.reduce; is_spatial < 2; is_spatial++)
-        NODE_FOR_EACH (axis, is_spatial ? stage_axes(stage) : costing.reduce->operands[REDUCE_AXES]) {
+        NODE_FOR_EACH (axis, is_spatial ? stage_axes(stage) : reduce_axes(costing.reduce)) {
             double cost =
                 can_vectorize(context, stage, costing.reduce, *axis) ? axis_cost(&costing, *axis, is_spatial) : NAN;
             if (cost <= least) {

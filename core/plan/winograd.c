@@ -38,7 +38,7 @@ static bool match_windows(Convolution *convolution, const Node *reduce) {
             return false;
         bool tap_first = node_index_of(axes, index->operands[0]) < 0;
         Node *position = index->operands[tap_first], *tap = index->operands[!tap_first];
-        if (node_index_of(axes, position) < 0 || node_index_of(reduce->operands[REDUCE_AXES], tap) < 0 ||
+        if (node_index_of(axes, position) < 0 || node_index_of(reduce_axes(reduce), tap) < 0 ||
             length_of(tap) != TAPS || node_uses(convolution->graph->context, convolution->weights, position))
             return false;
         convolution->dimensions[found] = i;
@@ -51,7 +51,7 @@ static bool match_windows(Convolution *convolution, const Node *reduce) {
 
 static bool match_channels(Convolution *convolution, const Node *reduce) {
     Context *context = convolution->graph->context;
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+    NODE_FOR_EACH (axis, reduce_axes(reduce))
         if (*axis != convolution->taps[0] && *axis != convolution->taps[1])
             convolution->channel = *axis;
     NODE_FOR_EACH (axis, stage_axes(convolution->value->stage)) {
@@ -75,11 +75,11 @@ static bool match_channels(Convolution *convolution, const Node *reduce) {
 static bool match(Convolution *convolution) {
     Graph *graph = convolution->graph;
     Node *reduce = stage_reduce(convolution->value->stage);
-    if (!reduce || reduce->operands[REDUCE_AXES]->count != 3 || reduce->value.integer != NODE_ADD ||
-        !dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || !node_is(reduce->operands[REDUCE_SOURCE], NODE_MULTIPLY) ||
+    if (!reduce || reduce_axes(reduce)->count != 3 || reduce->value.integer != NODE_ADD ||
+        !dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || !node_is(reduce_source(reduce), NODE_MULTIPLY) ||
         reduce->operands[REDUCE_INITIAL] != make_identity(graph->context, NODE_ADD, reduce->dtype))
         return false;
-    Node *const *factors = reduce->operands[REDUCE_SOURCE]->operands;
+    Node *const *factors = reduce_source(reduce)->operands;
     if (factors[0]->kind != NODE_LOAD || factors[1]->kind != NODE_LOAD || reduce->summary & HAS_REQUIRE)
         return false;
     bool weights_first = graph_source(graph, factors[0])->constant;

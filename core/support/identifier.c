@@ -40,6 +40,13 @@ static bool belongs_to_others(const char *name) {
            text_starts_with(name, "TENON_") || text_starts_with(name, "tenon_");
 }
 
+bool identifier_is_valid(const char *name) {
+    const char *end = name;
+    while (isalnum((unsigned char)*end) || *end == '_')
+        end++;
+    return *name && !*end && !isdigit((unsigned char)*name);
+}
+
 bool identifier_is_reserved(const char *name) {
     bool is_integer_type =
         (text_starts_with(name, "int") || text_starts_with(name, "uint")) && text_ends_with(name, "_t");

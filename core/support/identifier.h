@@ -4,6 +4,9 @@
 
 #include "core/support/text.h"
 
+/* ASCII letters, digits and underscores, of which the first is no digit. It may still be reserved. */
+bool identifier_is_valid(const char *name);
+
 /* A keyword, a name that the implementation or Tenon keeps, or one that a standard header may define as a macro. */
 bool identifier_is_reserved(const char *name);
 

@@ -23,6 +23,9 @@
 #define LIST_FOR_EACH(item, list) \
     for (__typeof__(*(list)->items) *item = (list)->items; item && item < (list)->items + (list)->count; item++)
 
+/* Spreads into the `items, count` arguments of a function: `make_list(context, LIST_ITEMS(&axes))`. */
+#define LIST_ITEMS(list) (list)->items, (list)->count
+
 /* Returns a copy of the `*capacity` items with room for at least `needed`, and updates the capacity. */
 void *list_grow(Arena *arena, const void *items, size_t *capacity, size_t needed, size_t item_size);
 
