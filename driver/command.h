@@ -4,6 +4,8 @@
 
 #include "core/ir/node.h"
 
+#include <stdlib.h>
+
 enum { EXIT_USAGE = 2, ANY_NUMBER = 1 << 30 };
 
 /* A subcommand takes the options of some of these groups. */

@@ -79,6 +79,11 @@ const char *compiler_find(Diagnostics *diagnostics, const Target *target, const 
     return command;
 }
 
+const char *compiler_anchor(Diagnostics *diagnostics, const char *command) {
+    const char *program = compiler_words(diagnostics->arena, command).items[0];
+    return strchr(program, '/') ? path_absolute(diagnostics, command + strspn(command, " ")) : command;
+}
+
 const char *compiler_identity(Diagnostics *diagnostics, const char *command) {
     Arena *arena = diagnostics->arena;
     Strings words = compiler_words(arena, command);

@@ -16,6 +16,9 @@ bool target_is_foreign(const Target *target);
 /* The command of the C compiler for a target: `chosen` if that is not NULL. */
 const char *compiler_find(Diagnostics *diagnostics, const Target *target, const char *chosen);
 
+/* The same command, to be run from any folder. */
+const char *compiler_anchor(Diagnostics *diagnostics, const char *command);
+
 /* A command such as "ccache gcc" as words. The path of a file that exists is one word. */
 Strings compiler_words(Arena *arena, const char *command);
 

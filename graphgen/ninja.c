@@ -54,7 +54,7 @@ static void write_batch(Context *context, Text *out, const char *folder, const T
     Arena *arena = context->arena;
     bool is_code = batch->items[0]->kind == TASK_CODE;
     const char *input = key_name(arena, batch->items[0]->key, is_code ? UNITS_SUFFIX : JOBS_SUFFIX);
-    tasks_write(context, batch, text_format(arena, "%s/%s", folder, input));
+    tasks_write(context, batch, path_join(arena, folder, input));
     if (is_code) {
         const char *legalized = key_name(arena, batch->items[0]->key, LEGALIZED_SUFFIX);
         text_print(out, "build %s: legalize %s\n", legalized, input);

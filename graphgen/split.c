@@ -16,7 +16,7 @@ Split *split_create(Context *context, Hash tenon) {
     return split;
 }
 
-static Task *find_task(const Split *split, Hash key) {
+Task *split_find(const Split *split, Hash key) {
     return map_get_bytes(&split->tasks, &key, sizeof key);
 }
 
@@ -34,6 +34,7 @@ static Task *add_task(Split *split, Task model) {
 static Task *add_unit(Split *split, Task task, RecipeUnit unit) {
     Position position = diagnostics_position(split->context->diagnostics, task.location);
     unit.key = task.key;
+    unit.name = task.name;
     unit.function = "";
     unit.file = position.path ? position.path : "";
     unit.line = (int)position.line;
@@ -59,19 +60,18 @@ static json_t *describe_for_debugger(Context *context, const ProgramUnit *unit, 
 static Task *task_for_unit(Split *split, const ProgramUnit *unit, const Toolchain *toolchain) {
     Task task = {TASK_CODE,
                  hash_combine(toolchain->identity, unit->hash),
+                 unit->name,
+                 unit->location,
                  .stream = &unit->stream,
                  .description = toolchain->description,
-                 .location = unit->location,
                  .estimate = UNIT_SECONDS + UNIT_SECONDS_PER_BYTE * (double)unit->stream.bytes.size};
     if (toolchain->debug) {
         task.description = describe_for_debugger(split->context, unit, task.description);
         Bytes text = json_print(split->context->arena, task.description);
         task.key = hash_combine(task.key, hash_bytes(text.data, text.size));
     }
-    Task *known = find_task(split, task.key);
-    return known
-               ? known
-               : add_unit(split, task, (RecipeUnit){.body = unit->hash, .name = unit->name, .is_host = unit->is_host});
+    Task *known = split_find(split, task.key);
+    return known ? known : add_unit(split, task, (RecipeUnit){.body = unit->hash, .is_host = unit->is_host});
 }
 
 const char *split_symbol(Arena *arena, Hash key, const json_t *description) {
@@ -134,12 +134,25 @@ const char *const *split_units(Split *split, const Program *program, const Toolc
 
 void split_source(Split *split, const char *name, Bytes source, const Toolchain *toolchain) {
     Hash body = hash_bytes(source.data, source.size);
-    Task task = {TASK_CODE, hash_combine(toolchain->identity, body), .source = source,
-                 .description = toolchain->description, .estimate = SOURCE_SECONDS};
-    add_unit(split, task, (RecipeUnit){.body = body, .name = name});
+    Task task = {TASK_CODE,        hash_combine(toolchain->identity, body), name,
+                 .source = source, .description = toolchain->description,   .estimate = SOURCE_SECONDS};
+    add_unit(split, task, (RecipeUnit){.body = body});
 }
 
 /* Weights */
+
+static Hash remember_key(Split *split, const Node *node, Hash key) {
+    map_put(&split->fold_keys, node, arena_copy(split->context->arena, &key, sizeof key));
+    return key;
+}
+
+static Hash computation_key(Split *split, Node *function) {
+    const Hash *known = map_get(&split->fold_keys, function);
+    if (known)
+        return *known;
+    Bytes bytes = stream_write(split->context, function, STREAM_BARE).bytes;
+    return remember_key(split, function, hash_combine(split->tenon, hash_bytes(bytes.data, bytes.size)));
+}
 
 static Hash weight_key(Split *split, Node *constant) {
     if (constant->kind == NODE_CONSTANT)
@@ -147,18 +160,16 @@ static Hash weight_key(Split *split, Node *constant) {
     const Hash *known = map_get(&split->fold_keys, constant);
     if (known)
         return *known;
-    Node *function = constant->operands[FOLD_FUNCTION];
-    if (!(known = map_get(&split->fold_keys, function))) {
-        Bytes bytes = stream_write(split->context, function, STREAM_BARE).bytes;
-        Hash hash = hash_combine(split->tenon, hash_bytes(bytes.data, bytes.size));
-        map_put(&split->fold_keys, function, arena_copy(split->context->arena, &hash, sizeof hash));
-        known = map_get(&split->fold_keys, function);
-    }
-    Hash key = *known;
+    Hash key = computation_key(split, constant->operands[FOLD_FUNCTION]);
     for (size_t i = FOLD_ARGUMENTS; i < constant->count; i++)
         key = hash_combine(key, weight_key(split, constant->operands[i]));
-    map_put(&split->fold_keys, constant, arena_copy(split->context->arena, &key, sizeof key));
-    return key;
+    return remember_key(split, constant, key);
+}
+
+static Location weight_location(const Node *constant) {
+    if (constant->kind != NODE_FOLD)
+        return NO_LOCATION;
+    return constant->operands[FOLD_FUNCTION]->operands[FUNCTION_BODY]->location;
 }
 
 /* The block has a spare line after its last weight, and then a line that ends with its hash. */
@@ -169,15 +180,20 @@ static Task *add_weight(Split *split, Node *constant, Hash key) {
     LIST_PUSH(split->context->arena, &recipe->weights, (RecipeWeight){key, offset, size});
     recipe->weights_bytes = offset + (size + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT + tail;
     recipe->weights_hash = hash_combine(recipe->weights_hash, key);
-    return add_task(split, (Task){TASK_WEIGHT, key, .constant = constant,
-                                  .estimate = WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)size});
+    Task task = {TASK_WEIGHT,
+                 key,
+                 weight_name(split->context, constant),
+                 weight_location(constant),
+                 .constant = constant,
+                 .estimate = WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)size};
+    return add_task(split, task);
 }
 
 const int64_t *split_weights(Split *split, const Program *program) {
     int64_t *offsets = ARENA_NEW(split->context->arena, int64_t, program->constants.count);
     for (size_t i = 0; i < program->constants.count; i++) {
         Hash key = weight_key(split, program->constants.items[i]);
-        Task *task = find_task(split, key);
+        Task *task = split_find(split, key);
         if (!task)
             task = add_weight(split, program->constants.items[i], key);
         offsets[i] = (int64_t)split->recipe->weights.items[task->position].offset;

@@ -19,9 +19,10 @@ typedef struct {
     Recipe *recipe;
     Tasks units, weights; /* One for each of the recipe's. */
     Map tasks;            /* By key. */
-    Map fold_keys;
+    Map fold_keys;        /* Of FOLDs and their functions, by node. */
 } Split;
 
+/* An empty recipe. It lasts as long as the context. */
 Split *split_create(Context *context, Hash tenon);
 
 /* Adds a program's units, and returns the symbol of each. */
@@ -32,6 +33,9 @@ void split_source(Split *split, const char *name, Bytes source, const Toolchain 
 
 /* Adds a program's constants to the block of weights, and returns the offset of each. */
 const int64_t *split_weights(Split *split, const Program *program);
+
+/* The task with that key, or NULL. */
+Task *split_find(const Split *split, Hash key);
 
 /* The symbol that a unit's task defines. */
 const char *split_symbol(Arena *arena, Hash key, const json_t *description);

@@ -2,6 +2,8 @@
 
 #include "graphgen/weights.h"
 
+#include <string.h>
+
 const char *key_name(Arena *arena, Hash key, const char *suffix) {
     return text_format(arena, "%s%s", hash_digits(key).text, suffix);
 }
@@ -20,6 +22,11 @@ const char *task_product(Arena *arena, const Task *task) {
     return key_name(arena, task->key, task->kind == TASK_CODE ? OBJECT_SUFFIX : WEIGHT_SUFFIX);
 }
 
+static void add_name(Arena *arena, const Task *task, Members *members) {
+    Bytes name = {task->name, strlen(task->name)};
+    LIST_PUSH(arena, members, member_of(arena, key_name(arena, task->key, NAME_SUFFIX), name));
+}
+
 static void add_code(Arena *arena, const Task *task, Members *members) {
     Bytes description = json_print(arena, task->description);
     const char *name = key_name(arena, task->key, task->stream ? UNIT_SUFFIX : SOURCE_SUFFIX);
@@ -31,6 +38,7 @@ void tasks_write(Context *context, const Tasks *tasks, const char *path) {
     Members members = {0};
     Map written = {.arena = context->arena};
     LIST_FOR_EACH (task, tasks) {
+        add_name(context->arena, *task, &members);
         if ((*task)->kind == TASK_CODE)
             add_code(context->arena, *task, &members);
         else

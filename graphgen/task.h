@@ -11,6 +11,8 @@ typedef enum { TASK_CODE, TASK_WEIGHT } TaskKind;
 typedef struct {
     TaskKind kind;
     Hash key;
+    const char *name; /* For people. It has no line, so that moving code about changes no file of tasks. */
+    Location location;
     size_t position; /* Among the recipe's units, or among its weights. */
     double estimate; /* In seconds. */
 
@@ -18,7 +20,6 @@ typedef struct {
     const Stream *stream;
     Bytes source;
     json_t *description;
-    Location location;
 
     Node *constant; /* A weight's CONSTANT or FOLD. */
 
@@ -29,12 +30,14 @@ typedef struct {
 } Task;
 typedef LIST(Task *) Tasks;
 
+/* Files of tasks, and a recipe's. */
 #define UNITS_SUFFIX ".units"
 #define JOBS_SUFFIX ".folds"
 #define RECIPE_SUFFIX ".recipe"
 
 /* A file of tasks is an archive whose members are named by key and one of these. */
 #define DESCRIPTION_SUFFIX ".json" /* It comes just before its code. */
+#define NAME_SUFFIX ".name"
 #define UNIT_SUFFIX ".unit"
 #define LEGALIZED_SUFFIX ".tir"
 #define SOURCE_SUFFIX ".c"
@@ -45,6 +48,7 @@ typedef LIST(Task *) Tasks;
 #define OBJECT_SUFFIX ".o"
 #define WEIGHT_SUFFIX ".weight"
 
+/* The key's digits and the suffix. */
 const char *key_name(Arena *arena, Hash key, const char *suffix);
 
 /* Whether a name is that of a file which a build makes in its work folder, or of one on its way there. */

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic/evaluate.h"
 #include "core/ir/make.h"
+#include "core/ir/print.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 
@@ -25,6 +26,20 @@ uint64_t weight_size(const Node *constant) {
     NODE_FOR_EACH (extent, type_shape(type))
         size *= (uint64_t)(*extent)->value.integer;
     return size;
+}
+
+static WalkStep find_name(void *state, Node *node) {
+    const char **name = state;
+    if (node->kind == NODE_CONSTANT && (*name = node->value.tensor->name))
+        return WALK_ABORT;
+    return node->kind == NODE_FOLD ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+const char *weight_name(Context *context, Node *constant) {
+    const char *name = NULL;
+    if (!node_walk(context, constant, find_name, &name))
+        return text_format(context->arena, "weight '%s'", name);
+    return text_format(context->arena, "a constant %s", node_text(context, type_of(context, constant)));
 }
 
 typedef struct {
@@ -93,8 +108,7 @@ static void count_uses(Computer *computer, const Node *job) {
             count_uses(computer, *argument);
 }
 
-/* A large source and its result must not both be resident, so its pages are dropped again and again while it is read.
- */
+/* A large source and its result must not both be resident, so the source's pages are dropped while it is read. */
 typedef struct {
     Bytes source;
     pthread_t thread;

@@ -4,7 +4,11 @@
 
 #include "graphgen/task.h"
 
+/* In bytes. */
 uint64_t weight_size(const Node *constant);
+
+/* What a user knows it by: the first weight of a parameter file that goes into it, or else its type. */
+const char *weight_name(Context *context, Node *constant);
 
 /* Appends a task's job, after those of its constants that are in no file and not yet among the `written`. */
 void weight_describe(Context *context, const Task *task, Members *members, Map *written);

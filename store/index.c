@@ -25,7 +25,7 @@ static const char schema[] =
     X(CHECK, "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check = 'ok'") \
     X(SIZE, "SELECT size FROM total")                                                    \
     X(GET, "SELECT " COLUMNS " FROM entry WHERE key = ?")                                \
-    X(SCAN, "SELECT " COLUMNS " FROM entry ORDER BY used")                               \
+    X(LIST, "SELECT " COLUMNS " FROM entry ORDER BY used")                               \
     X(PUT, "INSERT INTO entry VALUES (?, ?, ?, ?, ?, ?)")                                \
     X(TOUCH, "UPDATE entry SET used = ?2 WHERE key = ?1")                                \
     X(DELETE, "DELETE FROM entry WHERE key = ?")
@@ -171,11 +171,13 @@ int64_t index_size(Index *index) {
     return number(index, QUERY_SIZE);
 }
 
-void index_scan(Index *index, bool (*visit)(void *state, const Row *row), void *state) {
-    sqlite3_stmt *statement = prepare(index, QUERY_SCAN, NULL);
-    for (Row row; next_row(index, statement, &row) && visit(state, &row);)
-        continue;
+Rows index_list(Index *index) {
+    Rows rows = {0};
+    sqlite3_stmt *statement = prepare(index, QUERY_LIST, NULL);
+    for (Row row; next_row(index, statement, &row);)
+        LIST_PUSH(index->arena, &rows, row);
     sqlite3_reset(statement);
+    return rows;
 }
 
 bool index_check(Index *index) {

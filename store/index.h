@@ -17,6 +17,8 @@ typedef struct {
     Bytes body; /* A fact's answer. */
 } Row;
 
+typedef LIST(Row) Rows;
+
 typedef struct Index Index;
 
 /* Opens or creates the file, and closes it with the arena. */
@@ -25,6 +27,7 @@ Index *index_open(Arena *arena, const char *path);
 /* Whether this process started the index, so that it lists nothing from before. */
 bool index_is_new(const Index *index);
 
+/* False if the key has no row. A body lasts as long as the arena. */
 bool index_get(Index *index, Hash key, Row *row);
 
 /* The same for many keys, under one lock. The row of a missing key is left as it is. */
@@ -33,8 +36,8 @@ void index_get_all(Index *index, const Hash *keys, size_t count, Row *rows);
 /* The sum of the rows' sizes. */
 int64_t index_size(Index *index);
 
-/* Visits the rows, the least recently used first, until `visit` returns false. */
-void index_scan(Index *index, bool (*visit)(void *state, const Row *row), void *state);
+/* All rows, the least recently used first. */
+Rows index_list(Index *index);
 
 /* Runs SQLite's own check, and starts the index again unless it passes. */
 bool index_check(Index *index);

@@ -34,7 +34,7 @@ struct Store {
     Index *index;
     int pins;
     int64_t limit, opened;
-    LIST(Row) added;
+    Rows added;
     LIST(Hash) touched;
 };
 
@@ -45,7 +45,7 @@ static int64_t microseconds(void) {
 }
 
 static const char *inside(const Store *store, const char *name) {
-    return text_format(store->arena, "%s/%s", store->root, name);
+    return path_join(store->arena, store->root, name);
 }
 
 static const char *path_of(const Store *store, RowKind kind, Hash key) {
@@ -173,9 +173,21 @@ bool store_trusts(Store *store, const char *path, Hash contents) {
     return known.size == sizeof state && !memcmp(known.data, &state, sizeof state);
 }
 
-void store_vouch(Store *store, const char *path, Hash contents) {
-    Hash state = hash_combine(file_stamp(path).hash, contents);
-    store_remember(store, question_about(store, path), &state, sizeof state);
+/* The stamp must be from a moment at which the file was known to hold the contents. */
+static void vouch(Store *store, const char *path, FileStamp stamp, Hash contents) {
+    Hash state = hash_combine(stamp.hash, contents);
+    if (stamp.exists)
+        store_remember(store, question_about(store, path), &state, sizeof state);
+}
+
+/* A build with another work folder may replace the file at any moment, and its stamp must not be taken for ours. */
+void store_publish(Store *store, Output *output, Hash contents) {
+    struct stat written, present;
+    bool is_known = !fstat(output->descriptor, &written);
+    output_commit(output);
+    FileStamp stamp = file_stamp(output->path);
+    if (is_known && !stat(output->path, &present) && present.st_ino == written.st_ino)
+        vouch(store, output->path, stamp, contents);
 }
 
 /* Files */
@@ -185,24 +197,29 @@ static bool has_digest(const char *path, Hash wanted) {
     return file_digest(path, &digest) && hash_equal(digest, wanted);
 }
 
-/* A small file is read whole, so the bytes that were checked are the ones that get used. */
+/* A small file is kept in memory, so the bytes that were checked are the ones that get used. */
+static bool read_whole(Store *store, Piece *file, Hash digest) {
+    char *data = arena_allocate(store->arena, file->size, 1);
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    ssize_t got = read(descriptor, data, file->size);
+    close(descriptor);
+    file->data = data;
+    return got == (ssize_t)file->size && hash_equal(hash_bytes(data, file->size), digest);
+}
+
 static bool is_whole(Store *store, Piece *file, Hash digest) {
-    if (file->size <= KEPT_IN_MEMORY) {
-        char *data = arena_allocate(store->arena, file->size, 1);
-        int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-        if (descriptor < 0)
-            return false;
-        ssize_t got = read(descriptor, data, file->size);
-        close(descriptor);
-        file->data = data;
-        return got == (ssize_t)file->size && hash_equal(hash_bytes(data, file->size), digest);
-    }
-    if (file->size > ALWAYS_READ && store_trusts(store, file->path, digest))
+    if (file->size <= KEPT_IN_MEMORY)
+        return read_whole(store, file, digest);
+    if (file->size <= ALWAYS_READ)
+        return has_digest(file->path, digest);
+    if (store_trusts(store, file->path, digest))
         return true;
+    FileStamp before = file_stamp(file->path);
     if (!has_digest(file->path, digest))
         return false;
-    if (file->size > ALWAYS_READ)
-        store_vouch(store, file->path, digest);
+    vouch(store, file->path, before, digest);
     return true;
 }
 
@@ -245,7 +262,7 @@ Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash d
         return move.from;
     add_row(store, kind, key, move.from.size, digest);
     if (move.from.size > ALWAYS_READ)
-        store_vouch(store, move.to, digest);
+        vouch(store, move.to, file_stamp(move.to), digest);
     return (Piece){.path = move.to, .size = move.from.size};
 }
 
@@ -274,25 +291,6 @@ void store_commit(Store *store) {
 
 /* Upkeep */
 
-typedef LIST(Row) Rows;
-
-typedef struct {
-    Arena *arena;
-    Rows rows;
-} Listing;
-
-static bool list_row(void *state, const Row *row) {
-    Listing *listing = state;
-    LIST_PUSH(listing->arena, &listing->rows, *row);
-    return true;
-}
-
-static Rows all_rows(Store *store) {
-    Listing listing = {.arena = store->arena};
-    index_scan(store->index, list_row, &listing);
-    return listing.rows;
-}
-
 /* What a killed build or a lost index has left behind. */
 static void remove_strays(Store *store, const char *folder, Amount *removed) {
     Strings names = folder_list(store->arena, inside(store, folder));
@@ -314,8 +312,10 @@ static Amount evict(Store *store, int64_t limit, int64_t used_before) {
     if (!index_begin(store->index))
         return removed;
     int64_t excess = index_size(store->index) - limit;
-    Rows rows = all_rows(store);
-    for (Row *row = rows.items; rows.count-- && removed.size < excess && row->used < used_before; row++) {
+    Rows rows = index_list(store->index);
+    LIST_FOR_EACH (row, &rows) {
+        if (removed.size >= excess || row->used >= used_before)
+            break;
         if (row->kind != ROW_FACT && !remove_unless_pinned(store, row->key, path_of(store, row->kind, row->key)))
             continue;
         index_delete(store->index, row->key);
@@ -336,8 +336,8 @@ static int64_t present_limit(const Store *store, int64_t size) {
     struct statvfs disk;
     if (fstatvfs(store->pins, &disk) || !disk.f_blocks)
         return store->limit;
-    int64_t reserve = (int64_t)(disk.f_blocks / 20 * disk.f_frsize),
-            available = (int64_t)(disk.f_bavail * disk.f_frsize);
+    int64_t reserve = (int64_t)(disk.f_blocks / 20 * disk.f_frsize);
+    int64_t available = (int64_t)(disk.f_bavail * disk.f_frsize);
     int64_t room = size + available - (reserve < LARGEST_RESERVE ? reserve : LARGEST_RESERVE);
     return room < store->limit ? room : store->limit;
 }
@@ -354,7 +354,7 @@ void store_close(Store *store) {
 
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {
     memset(amounts, 0, ROW_KIND_COUNT * sizeof *amounts);
-    Rows rows = all_rows(store);
+    Rows rows = index_list(store->index);
     LIST_FOR_EACH (row, &rows) {
         amounts[row->kind].count++;
         amounts[row->kind].size += row->size;
@@ -371,7 +371,7 @@ Verdict store_verify(Store *store) {
     Verdict verdict = {0};
     if (!index_check(store->index))
         LIST_PUSH(store->arena, &verdict.damaged, inside(store, "index.sqlite"));
-    Rows rows = all_rows(store);
+    Rows rows = index_list(store->index);
     LIST_FOR_EACH (row, &rows) {
         if (row->kind == ROW_FACT || row->kind == ROW_FOLDER)
             continue;

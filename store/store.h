@@ -37,9 +37,11 @@ void store_count_folder(Store *store, Hash key, uint64_t size);
 Bytes store_recall(Store *store, Hash question);
 void store_remember(Store *store, Hash question, const void *answer, size_t size);
 
-/* Whether a file is just as it was when `store_vouch` said that it holds `contents`. It is not read. */
+/* Commits an output, and remembers that it holds `contents`: any hash that stands for them. */
+void store_publish(Store *store, Output *output, Hash contents);
+
+/* Whether a file is just as it was when it was published with these contents. It is not read. */
 bool store_trusts(Store *store, const char *path, Hash contents);
-void store_vouch(Store *store, const char *path, Hash contents);
 
 /* Upkeep */
 
@@ -53,6 +55,7 @@ int64_t store_limit(const Store *store);
 /* Reads a number of bytes, with K, M, G or T for powers of 1024. */
 bool store_parse_size(const char *text, int64_t *size);
 
+/* What the index lists, by kind. */
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]);
 
 /* Removes the least recently used entries down to `limit`, and stray files, but nothing that a build is using. */

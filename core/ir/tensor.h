@@ -17,6 +17,7 @@ typedef struct TensorData {
      * that a rebuild should not touch. */
     const char *path;
     uint64_t offset;
+    const char *name; /* In that file, for messages. */
 } TensorData;
 
 #endif

@@ -145,7 +145,7 @@ void output_remove_abandoned(Arena *arena, const char *path) {
         char *end;
         long process = text_starts_with(*name, start) ? strtol(*name + strlen(start), &end, 10) : 0;
         if (process > 0 && !strcmp(end, TEMPORARY_SUFFIX) && kill((pid_t)process, 0) && errno == ESRCH)
-            unlink(text_format(arena, "%s/%s", folder, *name));
+            unlink(path_join(arena, folder, *name));
     }
 }
 
@@ -296,11 +296,15 @@ const char *path_folder(Arena *arena, const char *path) {
     return size ? arena_copy(arena, path, size > 1 ? size - 1 : 1) : ".";
 }
 
+const char *path_join(Arena *arena, const char *folder, const char *name) {
+    return text_format(arena, "%s/%s", folder, name);
+}
+
 const char *path_absolute(Diagnostics *diagnostics, const char *path) {
     char here[PATH_MAX];
     if (*path == '/')
         return path;
     if (!getcwd(here, sizeof here))
         cannot(diagnostics, "find", "the current folder", errno);
-    return text_format(diagnostics->arena, "%s/%s", here, path);
+    return path_join(diagnostics->arena, here, path);
 }

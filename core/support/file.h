@@ -82,6 +82,9 @@ Strings folder_list(Arena *arena, const char *path);
 const char *path_name(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 
+/* "FOLDER/NAME". */
+const char *path_join(Arena *arena, const char *folder, const char *name);
+
 /* The path as seen from any folder. */
 const char *path_absolute(Diagnostics *diagnostics, const char *path);
 

@@ -7,6 +7,12 @@
 #include "driver/command.h"
 #include "targets/runtime/manifest.h"
 
+enum { MOST_NAMES = 8 /* In one message. */ };
+
+static inline DataType pattern_dtype(const TenonPattern *pattern) {
+    return (DataType){(uint8_t)pattern->dtype, (uint8_t)(pattern->dtype >> 8), (uint16_t)(pattern->dtype >> 16)};
+}
+
 typedef struct {
     Command *command;
     const TenonLibrary *library;
@@ -22,7 +28,7 @@ typedef struct {
 /* Loads the first operand, which is built first if it is a script, and finds the entry. */
 Call *call_open(Command *command);
 
-/* Reads the other operands. With `invent`, those that are missing are made up from their types. */
+/* Reads the other operands. With `invent`, those that are missing are made up from their types. (arguments.c) */
 void call_read_arguments(Call *call, bool invent);
 
 /* Calls, or stops the work with the library's message. `timings` may be NULL. */

@@ -2,8 +2,6 @@
 #include "driver/compile/emit.h"
 #include "driver/compile/incremental.h"
 
-#include <stdlib.h>
-
 int command_build(Command *command) {
     const char *output = command_required(command, OPTION_OUTPUT);
     if (command_option(command, OPTION_EMIT))

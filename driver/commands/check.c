@@ -8,5 +8,5 @@ int command_check(Command *command) {
     for (size_t i = 0; i < count; i++)
         inputs[i] = script_input(command->arena, command->operands.items[i]);
     script_check(command->context, &(ScriptRequest){.inputs = inputs, .input_count = count, .inspecting = true});
-    return 0;
+    return EXIT_SUCCESS;
 }

@@ -15,12 +15,11 @@ static const char *describe(Context *context, Node *node) {
         return "nothing";
     switch (node->kind) {
     case NODE_DEFINITION: return "this function";
-    case NODE_INTEGER:
-    case NODE_FLOAT:
-        return text_format(context->arena, "%s (%s)", node_text(context, node), dtype_name(node->dtype).text);
     case NODE_CONSTANT:
         return text_format(context->arena, "%s whose bytes hash to %.8s", node_text(context, node),
                            hash_digits(node->value.tensor->hash).text);
+    case NODE_INTEGER:
+    case NODE_FLOAT:
     case NODE_VARIABLE:
     case NODE_BUFFER:
         return dtype_is_void(node->dtype)
@@ -47,12 +46,12 @@ int command_diff(Command *command) {
     const Difference *difference =
         structure_compare(command->context, first.module, second.module, first.bare || second.bare);
     if (!difference)
-        return 0;
+        return EXIT_SUCCESS;
     if (difference->function)
         printf("The first difference is in '%s':\n", difference->function);
     else
         printf("The modules' attributes differ:\n");
     print_side(command, difference, 0);
     print_side(command, difference, 1);
-    return 1;
+    return EXIT_FAILURE;
 }

@@ -2,7 +2,6 @@
 #include "driver/compile/incremental.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char *escaped(Arena *arena, const char *string) {

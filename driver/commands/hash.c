@@ -9,5 +9,5 @@ int command_hash(Command *command) {
     const Hash *hash = structure_hashes(command->context, module);
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
         printf("%s %s\n", hash_digits(*hash++).text, (*definition)->operands[0]->value.text);
-    return 0;
+    return EXIT_SUCCESS;
 }

@@ -81,5 +81,5 @@ int command_opt(Command *command) {
     Node *definitions = script.module->operands[MODULE_DEFINITIONS];
     Node *root = script.bare && definitions->count == 1 ? definitions->operands[0] : script.module;
     fputs((script.unchecked ? script_print_unchecked : script_print)(command->context, root), stdout);
-    return 0;
+    return EXIT_SUCCESS;
 }

@@ -5,6 +5,7 @@
 #include "driver/toolchain.h"
 #include "graphgen/ninja.h"
 
+#include <ctype.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,35 +24,44 @@ typedef struct {
     Text said;
 } Follower;
 
-const char *build_task_name(const Build *build, const Task *task) {
-    return task->kind == TASK_CODE ? build->recipe->units.items[task->position].name : "a weight";
-}
-
 /* Times are remembered by the code alone, so they outlast a change of options or of compiler. */
 static Hash time_question(const Build *build, const Task *task) {
     return hash_combine(hash_string("seconds"), build->recipe->units.items[task->position].body);
 }
 
+/* A name from a script must not steer the terminal. */
+static const char *printable(Arena *arena, const char *name) {
+    char *copy = arena_copy(arena, name, strlen(name));
+    for (char *next = copy; *next; next++)
+        *next = isprint((unsigned char)*next) ? *next : '?';
+    return copy;
+}
+
+static bool terminal_can_redraw(void) {
+    const char *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb"));
+}
+
 static void show_progress(const Follower *follower, const char *name) {
     if (follower->shows_progress)
         fprintf(stderr, "\r[%zu/%zu] %.50s\033[K", follower->done, follower->build->missing.count,
-                text_identifier(follower->said.arena, name));
+                printable(follower->said.arena, name));
 }
 
 static Task *task_named(const Build *build, const char *digits) {
     Hash key;
-    return hash_parse(digits, &key) ? map_get_bytes(&build->plan->split->tasks, &key, sizeof key) : NULL;
+    return hash_parse(digits, &key) ? split_find(build->plan->split, key) : NULL;
 }
 
 static void note_done(Follower *follower, const char *line) {
     Build *build = follower->build;
     Strings words = text_split(build->command->arena, line, ' ');
-    Task *task = words.count == 7 ? task_named(build, words.items[2]) : NULL;
+    Task *task = words.count == DONE_WORDS ? task_named(build, words.items[DONE_KEY]) : NULL;
     Hash digest;
-    if (!task || !hash_parse(words.items[3], &digest))
+    if (!task || !hash_parse(words.items[DONE_DIGEST], &digest))
         return;
-    Span span = {words.items[1], strtod(words.items[4], NULL), strtod(words.items[5], NULL), task,
-                 (int)strtol(words.items[6], NULL, 10)};
+    Span span = {words.items[DONE_STEP], strtod(words.items[DONE_START], NULL), strtod(words.items[DONE_END], NULL),
+                 task, (int)strtol(words.items[DONE_PROCESS], NULL, 10)};
     LIST_PUSH(build->command->arena, &build->timeline.spans, span);
     task->seconds += span.end - span.start;
     if (!strcmp(span.name, "legalize"))
@@ -59,7 +69,7 @@ static void note_done(Follower *follower, const char *line) {
     task->is_done = true;
     task->digest = digest;
     follower->done++;
-    show_progress(follower, build_task_name(build, task));
+    show_progress(follower, task->name);
 }
 
 static bool follow(void *state, const char *line) {
@@ -88,8 +98,10 @@ static _Noreturn void report_failure(const Follower *follower, const Text *print
         task->stream->nodes.items[follower->site - 1]->location)
         location = task->stream->nodes.items[follower->site - 1]->location;
     const char *message = text_string(&follower->said);
-    diagnostics_fail(diagnostics, location, "%s",
-                     message + (text_starts_with(message, ERROR_PREFIX) ? strlen(ERROR_PREFIX) : 0));
+    message += text_starts_with(message, ERROR_PREFIX) ? strlen(ERROR_PREFIX) : 0;
+    if (location)
+        diagnostics_fail(diagnostics, location, "%s", message);
+    diagnostics_fail(diagnostics, NO_LOCATION, "%s: %s", task->name, message);
 }
 
 static int job_count(const Command *command) {
@@ -109,7 +121,7 @@ static void recall_times(Build *build) {
 
 static void keep_product(Build *build, const Task *task) {
     Arena *arena = build->command->arena;
-    const char *path = text_format(arena, "%s/%s", build->folder, task_product(arena, task));
+    const char *path = path_join(arena, build->folder, task_product(arena, task));
     if (task->kind == TASK_WEIGHT) {
         build->parts.weights[task->position] = store_adopt(build->store, ROW_WEIGHT, task->key, path, task->digest);
         return;
@@ -142,9 +154,7 @@ void build_execute(Build *build) {
     recall_times(build);
     ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
                 job_count(command));
-    const char *terminal = getenv("TERM");
-    Follower follower = {build, .shows_progress = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
-                         .said.arena = command->arena};
+    Follower follower = {build, .shows_progress = terminal_can_redraw(), .said.arena = command->arena};
     Text printed = {.arena = command->arena};
     show_progress(&follower, "");
     bool is_lone = build->missing.count == 1 && build->missing.items[0]->kind == TASK_CODE;

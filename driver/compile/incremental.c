@@ -1,8 +1,9 @@
 #include "driver/compile/incremental.h"
 
+#include "driver/toolchain.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -33,7 +34,7 @@ static void clear_folder(const Build *build) {
     Strings names = folder_list(arena, build->folder);
     LIST_FOR_EACH (name, &names)
         if (task_names_file(*name) || text_starts_with(*name, SCRATCH_PREFIX))
-            folder_remove(text_format(arena, "%s/%s", build->folder, *name));
+            folder_remove(path_join(arena, build->folder, *name));
 }
 
 /* What is in place */
@@ -44,14 +45,6 @@ static const char *weights_path(const Build *build) {
 
 static bool weights_file_is_stale(const Build *build) {
     return weights_path(build) && !store_trusts(build->store, weights_path(build), build->recipe->weights_hash);
-}
-
-static Hash library_identity(const Build *build) {
-    return link_identity(build->command->diagnostics, build->recipe, build->library);
-}
-
-static bool library_is_stale(const Build *build) {
-    return !store_trusts(build->store, build->library, library_identity(build));
 }
 
 /* `tasks` is NULL without a plan. */
@@ -73,7 +66,8 @@ static bool find_parts(Build *build) {
     Hash *keys = ARENA_NEW(build->command->arena, Hash, recipe->units.count + recipe->weights.count);
     bool found = true;
     build->parts = parts_create(build->command->arena, recipe);
-    build->writes_library = library_is_stale(build);
+    build->identity = link_identity(build->command->diagnostics, recipe, build->library);
+    build->writes_library = !store_trusts(build->store, build->library, build->identity);
     build->writes_weights = weights_file_is_stale(build);
     if (build->writes_library) {
         for (size_t i = 0; i < recipe->units.count; i++)
@@ -105,8 +99,7 @@ static void make_recipe(Build *build, Hash key) {
     timeline_mark(&build->timeline, "look up");
     build->plan = pipeline_run(build->request, &build->timeline);
     build->recipe = build->plan->split->recipe;
-    const char *path =
-        text_format(command->arena, "%s/%s", build->folder, key_name(command->arena, key, RECIPE_SUFFIX));
+    const char *path = path_join(command->arena, build->folder, key_name(command->arena, key, RECIPE_SUFFIX));
     recipe_write(command->diagnostics, build->recipe, path);
     Hash digest;
     if (file_digest(path, &digest))
@@ -122,15 +115,8 @@ static Output *stage(const Build *build, const char *path, Pieces pieces) {
     return output;
 }
 
-static void publish(const Build *build, Output *output, Hash contents) {
-    if (!output)
-        return;
-    output_commit(output);
-    store_vouch(build->store, output->path, contents);
-}
-
 /* Everything is written before anything is replaced, so a failure leaves the previous library whole. */
-static void write_outputs(Build *build, bool with_header) {
+static void write_outputs(Build *build) {
     Command *command = build->command;
     const Recipe *recipe = build->recipe;
     const char *folder = path_folder(command->arena, build->library);
@@ -143,10 +129,12 @@ static void write_outputs(Build *build, bool with_header) {
     }
     if (build->writes_weights)
         weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts));
-    if (with_header && !file_holds(header_path, recipe->header))
+    if (!build->is_temporary && !file_holds(header_path, recipe->header))
         header = stage(build, header_path, member_of(command->arena, "", recipe->header).contents);
-    publish(build, weights, recipe->weights_hash);
-    publish(build, library, library_identity(build));
+    if (weights)
+        store_publish(build->store, weights, recipe->weights_hash);
+    if (library)
+        store_publish(build->store, library, build->identity);
     if (header)
         output_commit(header);
     timeline_mark(&build->timeline, "link");
@@ -164,7 +152,7 @@ static void bring_up_to_date(void *state) {
         if (!find_parts(build))
             build_execute(build);
     }
-    write_outputs(build, !build->is_temporary);
+    write_outputs(build);
     build_record(build);
 }
 
@@ -173,15 +161,17 @@ static uint64_t folder_size(const Build *build) {
     Strings names = folder_list(arena, build->folder);
     uint64_t size = 0;
     LIST_FOR_EACH (name, &names)
-        size += file_stamp(text_format(arena, "%s/%s", build->folder, *name)).size;
+        size += file_stamp(path_join(arena, build->folder, *name)).size;
     return size;
 }
 
 const Build *build_run(Command *command, const char *const *files, size_t file_count, const char *path) {
     Build *build = ARENA_NEW(command->arena, Build, 1);
     *build = (Build){command, .timeline = timeline_start(command->arena), .is_temporary = !path};
-    command_count(command, OPTION_JOBS, 1);
+    command_count(command, OPTION_JOBS, 1); /* A bad count is refused even if there is nothing to run. */
     build->request = request_create(command, files, file_count, path ? path : OWN_LIBRARY);
+    if (build->request->compiler) /* Steps run in the work folder. */
+        build->request->compiler = compiler_anchor(command->diagnostics, build->request->compiler);
     const char *chosen = command_option(command, OPTION_FOLDER);
     build->store =
         store_open(command->diagnostics, chosen ? text_format(command->arena, "%s/tenon-store", chosen) : NULL);

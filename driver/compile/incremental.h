@@ -17,9 +17,10 @@ typedef struct {
     Hash folder_key; /* If that is in the store. */
 
     Recipe *recipe;
-    Plan *plan; /* NULL if the store had the recipe and all that it names. */
+    Plan *plan;    /* NULL if the store had the recipe and all that it names. */
+    Hash identity; /* Of the library: see `link_identity`. */
     Parts parts;
-    Tasks missing;
+    Tasks missing; /* What the store lacked. */
     bool writes_library, writes_weights;
 } Build;
 
@@ -27,11 +28,11 @@ typedef struct {
  * that before `build_close`. */
 const Build *build_run(Command *command, const char *const *files, size_t file_count, const char *path);
 
+/* Lets go of the work folder and the store. */
 void build_close(const Build *build);
 
 /* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
 void build_execute(Build *build);
-const char *build_task_name(const Build *build, const Task *task);
 
 /* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. (record.c) */
 void build_record(Build *build);

@@ -33,16 +33,20 @@ static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *f
     return text_bytes(&findings);
 }
 
+static bool is_unchanged(const char *path, FileStamp before) {
+    return before.is_settled && hash_equal(file_stamp(path).hash, before.hash);
+}
+
 /* A survey is remembered only if no change to the file could have left its stamp as it was. */
 static void add_file(Diagnostics *diagnostics, Params *params, const char *path, Store *store) {
     FileStamp before = file_stamp(path);
     ParamFile file = {store ? path_absolute(diagnostics, path) : path, .contents = file_map(diagnostics, path)};
     Hash question = hash_combine(tenon_identity(), before.hash);
-    if (store && before.is_settled && hash_equal(file_stamp(path).hash, before.hash))
+    if (store && is_unchanged(path, before))
         file.survey = store_recall(store, question);
     if (!file.survey.data) {
         file.survey = survey(diagnostics, params, &file);
-        if (store && before.is_settled && hash_equal(file_stamp(path).hash, before.hash))
+        if (store && is_unchanged(path, before))
             store_remember(store, question, file.survey.data, file.survey.size);
     }
     params->hash = hash_combine(params->hash, hash_bytes(file.survey.data, file.survey.size));
@@ -60,7 +64,7 @@ static void add_index(Diagnostics *diagnostics, Params *params, const char *path
     json_object_foreach (places, name, place) {
         const char *file = json_field(places, name);
         if (!map_get_string(&seen, file))
-            add_file(diagnostics, params, text_format(arena, "%s/%s", path_folder(arena, path), file), store);
+            add_file(diagnostics, params, path_join(arena, path_folder(arena, path), file), store);
         map_put_string(&seen, file, place);
     }
 }
@@ -72,14 +76,19 @@ Params params_open(Diagnostics *diagnostics, const Strings *paths, Store *store)
     return params;
 }
 
-static Node *constant_for(Context *context, const ParamFile *file, const Array *array, const Finding *finding) {
+static Node *constant_for(Context *context, const ParamFile *file, const NamedArray *named, const Finding *finding) {
+    const Array *array = &named->array;
     Node *sizes[MAXIMUM_RANK];
     for (int i = 0; i < array->rank; i++)
         sizes[i] = make_index(context, array->shape[i]);
     Node *type = make_tensor_type(context, array->dtype, make_shape(context, sizes, (size_t)array->rank));
     TensorData *tensor = ARENA_NEW(context->arena, TensorData, 1);
-    *tensor = (TensorData){array->bytes, finding->values, finding->exact_in, file->path,
-                           (uint64_t)(array->bytes.data - file->contents.data)};
+    *tensor = (TensorData){array->bytes,
+                           finding->values,
+                           finding->exact_in,
+                           file->path,
+                           (uint64_t)(array->bytes.data - file->contents.data),
+                           named->name};
     return node_create(context, NODE_CONSTANT, DTYPE_VOID, (NodeValue){.tensor = tensor}, NODES(type));
 }
 
@@ -98,8 +107,7 @@ Node *params_bind(Context *context, const Params *params, Node *module) {
                 diagnostics_fail(context->diagnostics, NO_LOCATION, "%s and %s give different weights the name '%s'",
                                  owner->path, file->path, named->name);
             if (!owner)
-                LIST_PUSH(context->arena, &weights,
-                          (Weight){named->name, constant_for(context, file, &named->array, finding)});
+                LIST_PUSH(context->arena, &weights, (Weight){named->name, constant_for(context, file, named, finding)});
             map_put_string(&owners, named->name, file);
             map_put_bytes(&owners, &finding->label, sizeof finding->label, (void *)finding);
             finding++;

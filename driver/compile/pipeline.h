@@ -13,6 +13,7 @@ typedef struct {
     Library library;
 } Plan;
 
+/* Reads, plans and splits. It writes no file, and stops the work on bad input. The request's params must be open. */
 Plan *pipeline_run(const Request *request, Timeline *timeline);
 
 #endif

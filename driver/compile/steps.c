@@ -1,16 +1,12 @@
-/* `tenon legalize`, `codegen` and `pack`. Each task has memory of its own, so a long batch needs no more than one. */
+/* Each task has an arena of its own, so a long batch needs no more memory than its largest task. */
 #include "driver/compile/steps.h"
 
 #include "core/support/clock.h"
-#include "driver/command.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
 #include "graphgen/split.h"
 #include "graphgen/weights.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -106,7 +102,7 @@ static void perform(void *state) {
     Member member = {.name = key_name(arena, worker->key, kinds[step->kind].gives)};
     Piece piece = {.size = product.size};
     if (writes_files(step) || step->kind == STEP_PACK) {
-        piece.path = text_format(arena, "%s/%s", worker->scratch, member.name);
+        piece.path = path_join(arena, worker->scratch, member.name);
         file_write(worker->context->diagnostics, piece.path, product);
     } else {
         piece.data = arena_copy(arena, product.data, product.size);
@@ -115,13 +111,20 @@ static void perform(void *state) {
     LIST_PUSH(arena, &worker->products, member);
 }
 
+static const char *task_name(const Worker *worker) {
+    Arena *arena = worker->diagnostics->arena;
+    const Member *member = map_get_string(&worker->members, key_name(arena, worker->key, NAME_SUFFIX));
+    Bytes name = member ? member_bytes(member) : (Bytes){0};
+    return name.size ? arena_copy(arena, name.data, name.size) : worker->member->name;
+}
+
 static void report_failure(const Worker *worker, const Diagnostics *inner) {
     const Step *step = worker->step;
     Arena *arena = worker->diagnostics->arena;
     if (!step->log) {
         text_append(&worker->diagnostics->messages, text_string(&inner->messages));
-        diagnostics_error(worker->diagnostics, NO_LOCATION, "cannot %s %s; 'tenon build' names the line",
-                          kinds[step->kind].name, worker->member->name);
+        diagnostics_error(worker->diagnostics, NO_LOCATION, "%s failed on %s, in %s; 'tenon build' names the line",
+                          kinds[step->kind].name, task_name(worker), step->input);
         return;
     }
     step->log(step->state, text_format(arena, LOG_FAILED "%s %u", hash_digits(worker->key).text, inner->last_error));
@@ -172,30 +175,4 @@ bool step_run(Diagnostics *diagnostics, const Step *step) {
     if (!writes_files(step))
         archive_write(diagnostics, step->output, &worker.products);
     return true;
-}
-
-static bool print_line(void *state, const char *line) {
-    (void)state;
-    return puts(line) >= 0;
-}
-
-static int run_command(Command *command, StepKind kind) {
-    const char *driver = command_option(command, OPTION_LOG);
-    if (driver && strcmp(driver, hash_digits(tenon_identity()).text) != 0)
-        diagnostics_fail(command->diagnostics, NO_LOCATION, "the tenon program changed during the build; build again");
-    Step step = {kind, command->operands.items[0], command_required(command, OPTION_OUTPUT),
-                 .log = driver ? print_line : NULL};
-    return step_run(command->diagnostics, &step) ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-int command_legalize(Command *command) {
-    return run_command(command, STEP_LEGALIZE);
-}
-
-int command_codegen(Command *command) {
-    return run_command(command, STEP_CODEGEN);
-}
-
-int command_pack(Command *command) {
-    return run_command(command, STEP_PACK);
 }

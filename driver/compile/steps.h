@@ -24,6 +24,7 @@ bool step_run(Diagnostics *diagnostics, const Step *step);
 #define LOG_DONE "@done "
 #define LOG_FAILED "@failed "
 #define LOG_SAY "@say "
+enum { DONE_STEP = 1, DONE_KEY, DONE_DIGEST, DONE_START, DONE_END, DONE_PROCESS, DONE_WORDS };
 
 /* A unit from its stream and its description. */
 Unit step_read_unit(Context *context, Hash key, const json_t *description, Bytes stream);

@@ -23,15 +23,32 @@ static const char script[] =
 #define LINKER_OPTIONS \
     "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --whole-archive code.a --no-whole-archive"
 
+static const char *const system_libraries[] = {LIBM_SO, LIBC_SO};
+
 Parts parts_create(Arena *arena, const Recipe *recipe) {
     return (Parts){ARENA_NEW(arena, Piece, recipe->units.count), ARENA_NEW(arena, Piece, recipe->weights.count)};
 }
 
+/* The library that Tenon itself runs on, so that a link needs neither a compiler nor development files. */
+static const char *find_system_library(Diagnostics *diagnostics, const char *name) {
+    const struct link_map *map;
+    void *handle = dlopen(name, RTLD_LAZY);
+    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
+        diagnostics_fail(diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
+    return map->l_name;
+}
+
+/* A shared library records the versions of the system's symbols, so those libraries count as the linker does. */
 Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
-    Arena *arena = diagnostics->arena;
     Hash identity = hash_combine(recipe_hash(recipe), hash_combine(tenon_identity(), hash_string(path_name(path))));
-    const char *linker = recipe->is_shared ? process_find(arena, "ld") : NULL;
-    return linker ? hash_combine(identity, file_stamp(linker).hash) : identity;
+    if (!recipe->is_shared)
+        return identity;
+    const char *linker = process_find(diagnostics->arena, "ld");
+    if (linker)
+        identity = hash_combine(identity, file_stamp(linker).hash);
+    for (size_t i = 0; i < COUNT_OF(system_libraries); i++)
+        identity = hash_combine(identity, file_stamp(find_system_library(diagnostics, system_libraries[i])).hash);
+    return identity;
 }
 
 Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
@@ -48,7 +65,7 @@ Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
 }
 
 const char *link_weights_path(Arena *arena, const Recipe *recipe, const char *path) {
-    return *recipe->weights_file ? text_format(arena, "%s/%s", path_folder(arena, path), recipe->weights_file) : NULL;
+    return *recipe->weights_file ? path_join(arena, path_folder(arena, path), recipe->weights_file) : NULL;
 }
 
 typedef struct {
@@ -89,18 +106,7 @@ static void add_weights(Link *link, const char *section, const Pieces *block) {
 }
 
 static const char *in_scratch(const Link *link, const char *name) {
-    return text_format(link->arena, "%s/%s", link->scratch, name);
-}
-
-/* The library that Tenon itself runs on, so that a link needs neither a compiler nor development files. */
-static const char *system_library(const Link *link, const char *name) {
-    const struct link_map *map;
-    void *handle = dlopen(name, RTLD_LAZY);
-    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
-        diagnostics_fail(link->diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
-    Pieces stub = elf_stub(link->diagnostics, map->l_name, &link->needed);
-    file_write_pieces(link->diagnostics, in_scratch(link, name), &stub);
-    return name;
+    return path_join(link->arena, link->scratch, name);
 }
 
 static bool linker_is_gnu(Arena *arena) {
@@ -109,48 +115,76 @@ static bool linker_is_gnu(Arena *arena) {
     return path && realpath(path, real) && text_ends_with(real, "ld.bfd");
 }
 
-static Bytes run_linker(Link *link, const char *name) {
-    const char *compiler = link->recipe->linker;
-    Strings options = text_split(link->arena, LINKER_OPTIONS, ' '),
-            words = compiler_words(link->arena, *compiler ? compiler : "ld");
+static Strings linker_options(const Link *link, const char *name) {
+    Strings options = text_split(link->arena, LINKER_OPTIONS, ' ');
     LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
     if (*link->recipe->weights_symbol) {
         file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
         LIST_PUSH(link->arena, &options, "--script=weights.ld");
     }
-    if (!*compiler && linker_is_gnu(link->arena))
-        LIST_PUSH(link->arena, &options, "--hash-size=251"); /* Its tables grow as needed, but start large. */
-    LIST_FOR_EACH (option, &options) {
-        if (*compiler)
-            LIST_PUSH(link->arena, &words, "-Xlinker");
+    return options;
+}
+
+static Strings through_compiler(const Link *link, const Strings *options) {
+    Strings words = compiler_words(link->arena, link->recipe->linker);
+    LIST_FOR_EACH (option, options) {
+        LIST_PUSH(link->arena, &words, "-Xlinker");
         LIST_PUSH(link->arena, &words, *option);
     }
-    const char *last[] = {*compiler ? "-lm" : system_library(link, LIBM_SO),
-                          *compiler ? "-pthread" : system_library(link, LIBC_SO),
-                          "-shared",
-                          "-o",
-                          "code.so",
-                          NULL};
-    for (size_t i = 0; i < COUNT_OF(last); i++)
-        LIST_PUSH(link->arena, &words, last[i]);
+    LIST_PUSH(link->arena, &words, "-lm");
+    LIST_PUSH(link->arena, &words, "-pthread");
+    return words;
+}
+
+static Strings through_ld(const Link *link, const Strings *options) {
+    Strings words = compiler_words(link->arena, "ld");
+    LIST_FOR_EACH (option, options)
+        LIST_PUSH(link->arena, &words, *option);
+    if (linker_is_gnu(link->arena))
+        LIST_PUSH(link->arena, &words, "--hash-size=251"); /* Its tables grow as needed, but start large. */
+    for (size_t i = 0; i < COUNT_OF(system_libraries); i++) {
+        const char *name = system_libraries[i];
+        Pieces stub = elf_stub(link->diagnostics, find_system_library(link->diagnostics, name), &link->needed);
+        file_write_pieces(link->diagnostics, in_scratch(link, name), &stub);
+        LIST_PUSH(link->arena, &words, name);
+    }
+    return words;
+}
+
+static Bytes run_linker(const Link *link, const char *name) {
+    static const char *const ending[] = {"-shared", "-o", "code.so", NULL};
+    Strings options = linker_options(link, name);
+    Strings words = *link->recipe->linker ? through_compiler(link, &options) : through_ld(link, &options);
+    for (size_t i = 0; i < COUNT_OF(ending); i++)
+        LIST_PUSH(link->arena, &words, ending[i]);
     archive_write(link->diagnostics, in_scratch(link, "code.a"), &link->members);
     process_check_in(link->diagnostics, link->scratch, words.items);
     return file_read(link->diagnostics, in_scratch(link, "code.so"));
+}
+
+/* `weights` is empty unless they are embedded. */
+static Pieces link_static(Link *link, const Pieces *weights) {
+    if (weights->count)
+        add_weights(link, ".lrodata", weights);
+    return archive_pieces(link->diagnostics, &link->members);
+}
+
+static Pieces link_shared(Link *link, const Pieces *weights, const char *name) {
+    Pieces stand_in = {&(Piece){.size = 1}, 1, 1};
+    if (weights->count)
+        add_weights(link, WEIGHTS_SECTION, &stand_in);
+    Bytes code = run_linker(link, name);
+    return weights->count ? elf_fill_segment(link->diagnostics, code, WEIGHTS_SECTION, weights)
+                          : member_of(link->arena, name, code).contents;
 }
 
 Pieces link_library(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, const char *path,
                     const char *folder) {
     Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
     add_code(&link, parts);
-    bool embeds = *recipe->weights_symbol;
-    Pieces block = embeds ? link_weights(link.arena, recipe, parts) : (Pieces){0},
-           stand_in = {&(Piece){.size = 1}, 1, 1};
-    if (embeds)
-        add_weights(&link, recipe->is_shared ? WEIGHTS_SECTION : ".lrodata", recipe->is_shared ? &stand_in : &block);
+    Pieces weights = *recipe->weights_symbol ? link_weights(link.arena, recipe, parts) : (Pieces){0};
     if (!recipe->is_shared)
-        return archive_pieces(diagnostics, &link.members);
+        return link_static(&link, &weights);
     link.scratch = folder_create_scratch(diagnostics, folder);
-    Bytes code = run_linker(&link, path_name(path));
-    return embeds ? elf_fill_segment(diagnostics, code, WEIGHTS_SECTION, &block)
-                  : member_of(link.arena, "", code).contents;
+    return link_shared(&link, &weights, path_name(path));
 }

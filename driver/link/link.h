@@ -9,6 +9,7 @@ typedef struct {
     Piece *units, *weights;
 } Parts;
 
+/* Room for a recipe's parts, none of them found yet. */
 Parts parts_create(Arena *arena, const Recipe *recipe);
 
 /* A hash of all that the library at that path would be made from, the linker included. */

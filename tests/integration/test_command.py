@@ -318,4 +318,26 @@ def test_the_steps_give_the_same_library_with_no_store(tenon, name):
 
     project.edit(seeds=(4, 5, 6))
     shard = max(range(3), key=lambda index: (tenon.folder / f"out/model.{index}.folds").stat().st_size)
-    assert "changed during" in tenon("pack", f"out/model.{shard}.folds", "-o", "stale.part", status=1).stderr
+    errors = tenon("pack", f"out/model.{shard}.folds", "-o", "stale.part", status=1).stderr
+    assert "changed during" in errors and re.search(rf"pack failed on weight '[wcv]', in out/model.{shard}", errors)
+
+
+def test_a_failed_step_names_its_kernel(tenon):
+    project = Project(tenon)
+    project.edit(decay=0.375)
+    wrapper = tenon.write("#!/bin/sh\ngrep -qs '0[.]375' unit.c && exit 7\nexec cc \"$@\"\n", "flaky-cc")
+    wrapper.chmod(0o755)
+    tenon("split", *project.words("--target", "c", "--cc", wrapper)[1:])
+    assert "codegen failed on tally, in" in tenon("codegen", "model.0.units", "-o", "code.part", status=1).stderr
+
+
+def test_a_weight_that_cannot_be_computed_names_its_line(tenon):
+    script = """\
+        @R.function
+        def main(x: R.Tensor((2,), "float32"), w: R.Tensor((4,), "float32"), i: R.Tensor((2,), "int64")):
+            y = R.take(w, i, axis=0)
+            return R.add(x, y)
+    """
+    weights = save_weights(tenon.folder / "w.safetensors", {"w": np.ones(4, "float32"), "i": np.array([0, 9])})
+    errors = tenon("build", tenon.write(script).name, "--params", weights, "-o", "libmodel.so", status=1).stderr
+    assert re.match(r"model\.py:3:\d+: error: .*index", errors)

@@ -4,11 +4,25 @@ import json
 import os
 import random
 import shutil
+import subprocess
 import time
 
 import pytest
 from harness import Random, assert_close
 from harness.project import LONG, OPERATORS, Project
+
+# Puts another library in place at the very moment that a build has put its own there.
+RIVAL = """
+    #include <stdio.h>
+    #include <string.h>
+
+    int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
+        if (strcmp(to, "libmodel.so") != 0)
+            return -1;
+        rename("rival.so", to);
+        return 0;
+    }
+"""
 
 
 @pytest.fixture
@@ -163,6 +177,27 @@ def test_another_c_compiler_compiles_again(project):
     wrapper.write_text('#!/bin/sh\nexec cc -fno-inline "$@"\n')
     assert project.build(*options)["compiled"] == units
     assert "the C compiler changed" in project.tenon("explain").stdout
+    project.check()
+
+
+def test_the_c_compiler_may_have_a_relative_path(project):
+    project.tenon.write('#!/bin/sh\nexec cc "$@"\n', "tools/my cc").chmod(0o755)
+    project.build("--target", "c", "--cc", "tools/my cc")
+    project.check()
+
+
+def test_a_library_that_another_build_slips_in_is_not_trusted(project):
+    project.build(output="rival.so")
+    project.edit(decay=0.25)
+    source = project.tenon.write(RIVAL, "rival.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", project.folder / "hook.so"], check=True)
+    usual = project.tenon.environment
+    sanitizer = usual.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    project.tenon.environment = {**usual, "LD_PRELOAD": str(project.folder / "hook.so"), "ASAN_OPTIONS": sanitizer}
+    project.build()
+    project.tenon.environment = usual
+    assert not (project.folder / "rival.so").exists()
+    assert project.build()["linked"]
     project.check()
 
 
