@@ -9,6 +9,11 @@
 
 #define USUAL_HOME "/usr/local/cuda"
 #define DEFAULT_ARCHITECTURES "sm_80"
+
+/* A quarter of a short run of ptxas goes to page faults, unless its heap is one piece in huge pages. */
+#define HUGE_HEAP \
+    "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432:glibc.malloc.mmap_threshold=33554432"
+
 enum { OLDEST_ARCHITECTURE = 80, NEWEST_ARCHITECTURE = 999 };
 
 /* The newest comes first, since a cubin also runs on later GPUs of its generation. */
@@ -81,8 +86,10 @@ Bytes toolkit_assemble(Diagnostics *diagnostics, Bytes ptx, const char *architec
     Arena *arena = diagnostics->arena;
     const char *folder = folder_create_scratch(diagnostics, folder_temporary());
     file_write(diagnostics, text_format(arena, "%s/unit.ptx", folder), ptx);
-    process_check_in(
-        diagnostics, folder,
-        (const char *[]){find_ptxas(diagnostics), "-arch", architecture, "unit.ptx", "-o", "unit.cubin", NULL});
+    const char *arguments[] = {find_ptxas(diagnostics), "-arch", architecture, "unit.ptx", "-o", "unit.cubin", NULL};
+    Text printed = {.arena = arena};
+    if (process_run(diagnostics, &(Process){.arguments = arguments, .folder = folder, .setting = HUGE_HEAP}, &printed))
+        diagnostics_fail(diagnostics, NO_LOCATION, "ptxas cannot assemble a kernel for %s: %s", architecture,
+                         text_string(&printed));
     return file_read(diagnostics, text_format(arena, "%s/unit.cubin", folder));
 }
