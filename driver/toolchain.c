@@ -11,12 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#ifdef __aarch64__
-#define OWN_ARCHITECTURE ARCHITECTURE_AARCH64
-#else
-#define OWN_ARCHITECTURE ARCHITECTURE_X86_64
-#endif
-
 /* The program itself comes first. Its notes hold the linker's hash of the whole file. */
 static int hash_notes(struct dl_phdr_info *program, size_t size, void *state) {
     Hash *hash = state;
@@ -41,10 +35,6 @@ const char *tenon_path(Diagnostics *diagnostics) {
         diagnostics_fail(diagnostics, NO_LOCATION, "cannot find the tenon program by /proc/self/exe: %s",
                          strerror(errno));
     return arena_copy(diagnostics->arena, path, (size_t)size);
-}
-
-bool target_is_foreign(const Target *target) {
-    return target->architecture != OWN_ARCHITECTURE || !text_ends_with(target->triple, "linux-gnu");
 }
 
 Strings compiler_words(Arena *arena, const char *command) {
@@ -110,23 +100,4 @@ Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *op
     LIST_PUSH(arena, &words, NULL);
     process_check_in(diagnostics, scratch, words.items);
     return file_read(diagnostics, text_format(arena, "%s/unit.o", scratch));
-}
-
-json_t *target_to_json(Arena *arena, const Target *target) {
-    return json_owned(arena, json_pack("{s:s, s:s, s:s, s:s*, s:b, s:b, s:b}", "target", target_kind_name(target->kind),
-                                       "triple", target->triple, "cpu", target->cpu, "cuda", target->cuda_architectures,
-                                       "checked", target->checked, "debug", target->debug, "plain", target->plain));
-}
-
-Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
-    Target target = {.triple = json_field(description, "triple"),
-                     .cpu = json_field(description, "cpu"),
-                     .cuda_architectures = json_string_value(json_object_get(description, "cuda")),
-                     .checked = json_is_true(json_object_get(description, "checked")),
-                     .debug = json_is_true(json_object_get(description, "debug")),
-                     .plain = json_is_true(json_object_get(description, "plain"))};
-    if (!target_kind_parse(json_field(description, "target"), &target.kind))
-        diagnostics_fail(diagnostics, NO_LOCATION, "a unit's description is damaged");
-    target_resolve(diagnostics, &target);
-    return target;
 }

@@ -3,15 +3,11 @@
 #define TENON_DRIVER_TOOLCHAIN_H
 
 #include "core/support/hash.h"
-#include "core/support/json.h"
 #include "targets/target.h"
 
 /* Of this program's code, LLVM's included: its build ID. */
 Hash tenon_identity(void);
 const char *tenon_path(Diagnostics *diagnostics);
-
-/* Whether the target is another system than the one that Tenon runs on. */
-bool target_is_foreign(const Target *target);
 
 /* The command of the C compiler for a target: `chosen` if that is not NULL. */
 const char *compiler_find(Diagnostics *diagnostics, const Target *target, const char *chosen);
@@ -28,9 +24,5 @@ const char *compiler_identity(Diagnostics *diagnostics, const char *command);
 /* Compiles C to an object. `options` are plain words. Temporary files go in `folder`. */
 Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *options, Bytes source,
                    const char *folder);
-
-/* A target as the build steps read it, and back. */
-json_t *target_to_json(Arena *arena, const Target *target);
-Target target_from_json(Diagnostics *diagnostics, const json_t *description);
 
 #endif

@@ -1,12 +1,12 @@
 /* What can be found wrong with a user's PrimFunc before it is compiled, while its locations are still known. */
 #include "core/ir/print.h"
 #include "core/passes/passes.h"
+#include "core/support/identifier.h"
 #include "targets/cuda/cuda.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 #include "targets/target.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { MOST_LANES = 1024 };
@@ -25,8 +25,8 @@ static Node *extreme_access(const Checker *checker, Node *access, Node *offset, 
     Context *context = checker->context;
     Node *reached = make_bool(context, true);
     for (size_t i = checker->loops.count; i--;) {
-        Node *loop = checker->loops.items[i], *variable = loop->operands[FOR_VARIABLE],
-             *trips = loop_trips(context, loop);
+        Node *loop = checker->loops.items[i], *variable = loop->operands[FOR_VARIABLE];
+        Node *trips = loop_trips(context, loop);
         Node *stride = stride_of(context, simplify(context, offset), variable);
         bool wants_last = greatest != (stride && bounds_of(context, stride).high < 0);
         Node *value = loop_value(
@@ -75,7 +75,7 @@ static WalkStep check_load(void *state, Node *node) {
     bool is_guarded =
         node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
     if (is_guarded || node->kind == NODE_VARIABLE || node->kind == NODE_OPAQUE ||
-        (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
+        (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)))
         return WALK_PRUNE;
     if (node->kind == NODE_LOAD && !node->operands[LOAD_MASK])
         check_access(checker, node->operands[LOAD_BUFFER], node->operands + LOAD_INDICES);
@@ -111,16 +111,9 @@ static void check_accesses(Checker *checker, Node *statement) {
     }
 }
 
-static bool is_identifier(const char *name) {
-    const char *end = name;
-    while (isalnum((unsigned char)*end) || *end == '_')
-        end++;
-    return *name && !*end && !isdigit((unsigned char)*name);
-}
-
 static void check_call(const Checker *checker, const Node *call) {
     const Node *callee = call->operands[0];
-    if (callee->kind == NODE_EXTERN && !is_identifier(callee->value.text))
+    if (callee->kind == NODE_EXTERN && !identifier_is_valid(callee->value.text))
         CHECK_ERROR(checker, "the name of an external function must be a C identifier");
     bool has_vector = call->dtype.lanes > 1;
     for (size_t i = 1; i < call->count; i++)
@@ -156,8 +149,8 @@ static void check_threads(Context *context, Node *loop) {
     const Node *tag = loop->operands[FOR_THREAD];
     if (!tag || node_is_integer(loop->operands[FOR_EXTENT], 1))
         return;
-    NodeList stores = node_collect(context, loop, NODE_STORE),
-             inner = node_collect(context, loop->operands[FOR_BODY], NODE_FOR);
+    NodeList stores = node_collect(context, loop, NODE_STORE);
+    NodeList inner = node_collect(context, loop->operands[FOR_BODY], NODE_FOR);
     LIST_FOR_EACH (store, &stores)
         if (text_starts_with(tag->value.text, "threadIdx") && is_shared((*store)->operands[STORE_BUFFER]) &&
             feeds_others(context, loop, *store))

@@ -124,9 +124,8 @@ static const Cpu *host_cpu(Arena *arena) {
 }
 
 static const Cpu *choose_cpu(Diagnostics *diagnostics, const char *name, Architecture architecture) {
-    if (!name || !strcmp(name, "native"))
-        if (architecture == HOST_ARCHITECTURE)
-            return host_cpu(diagnostics->arena);
+    if ((!name || !strcmp(name, "native")) && architecture == HOST_ARCHITECTURE)
+        return host_cpu(diagnostics->arena);
     if (!name || !strcmp(name, "generic"))
         return &CPUS[architecture == ARCHITECTURE_X86_64 ? V1 : NEON];
     const Cpu *cpu = find_cpu(name);
@@ -160,6 +159,10 @@ static void resolve_triple(Diagnostics *diagnostics, Target *target) {
     const char *system = !strstr(triple, "-linux") ? "none-elf" : strstr(triple, "musl") ? "linux-musl" : "linux-gnu";
     target->architecture = is_x86 ? ARCHITECTURE_X86_64 : ARCHITECTURE_AARCH64;
     target->triple = text_format(diagnostics->arena, "%s-unknown-%s", is_x86 ? "x86_64" : "aarch64", system);
+}
+
+bool target_is_foreign(const Target *target) {
+    return target->architecture != HOST_ARCHITECTURE || !text_ends_with(target->triple, "linux-gnu");
 }
 
 void target_resolve(Diagnostics *diagnostics, Target *target) {

@@ -37,6 +37,25 @@ const char *target_identity(Arena *arena, const Target *target) {
                        target->plain ? " --plain" : "");
 }
 
+json_t *target_to_json(Arena *arena, const Target *target) {
+    return json_owned(arena, json_pack("{s:s, s:s, s:s, s:s*, s:b, s:b, s:b}", "target", target_kind_name(target->kind),
+                                       "triple", target->triple, "cpu", target->cpu, "cuda", target->cuda_architectures,
+                                       "checked", target->checked, "debug", target->debug, "plain", target->plain));
+}
+
+Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
+    Target target = {.triple = json_field(description, "triple"),
+                     .cpu = json_field(description, "cpu"),
+                     .cuda_architectures = json_string_value(json_object_get(description, "cuda")),
+                     .checked = json_is_true(json_object_get(description, "checked")),
+                     .debug = json_is_true(json_object_get(description, "debug")),
+                     .plain = json_is_true(json_object_get(description, "plain"))};
+    if (!target_kind_parse(json_field(description, "target"), &target.kind))
+        diagnostics_fail(diagnostics, NO_LOCATION, "a unit's description is damaged");
+    target_resolve(diagnostics, &target);
+    return target;
+}
+
 const char *target_c_options(Arena *arena, const Target *target) {
     const char *level = target->architecture == ARCHITECTURE_X86_64 ? target->baseline : "armv8-a";
     return text_format(arena, "-std=c11 -O2 -fPIC -fno-math-errno -ffp-contract=off -march=%s%s", level,

@@ -4,6 +4,7 @@
 
 #include "core/ir/node.h"
 #include "core/plan/machine.h"
+#include "core/support/json.h"
 
 typedef enum { TARGET_LLVM, TARGET_C, TARGET_CUDA } TargetKind;
 typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
@@ -39,6 +40,13 @@ void target_resolve(Diagnostics *diagnostics, Target *target);
 
 /* One line with all that a unit's code depends on but the unit and Tenon's own build: for keys, and for `explain`. */
 const char *target_identity(Arena *arena, const Target *target);
+
+/* A target as the build steps read it, and back. It holds all that `target_identity` does. */
+json_t *target_to_json(Arena *arena, const Target *target);
+Target target_from_json(Diagnostics *diagnostics, const json_t *description);
+
+/* Whether the target is another system than the one that Tenon runs on. */
+bool target_is_foreign(const Target *target);
 
 /* Reports what is wrong with building a PRIM_FUNC as its author wrote it: an access that is provably outside its
  * buffer, a construct that the target lacks. Call it where locations are known; later steps assume that it passed. */

@@ -66,8 +66,8 @@ static void check_result(Command *command, const char *name, Array got, const ch
     Array wanted = npy_parse(command->diagnostics, path, file_read(command->diagnostics, path));
     if (got.dtype.code == TYPE_BFLOAT && dtype_equal(wanted.dtype, DTYPE_FLOAT(32)))
         got = array_convert(command->diagnostics, &got, wanted.dtype);
-    const char *got_type = array_type_text(command->arena, &got),
-               *wanted_type = array_type_text(command->arena, &wanted);
+    const char *got_type = array_type_text(command->arena, &got);
+    const char *wanted_type = array_type_text(command->arena, &wanted);
     if (strcmp(got_type, wanted_type) != 0) {
         diagnostics_error(command->diagnostics, NO_LOCATION, "result %s is %s, but %s holds %s", name, got_type, path,
                           wanted_type);

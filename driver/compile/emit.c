@@ -3,7 +3,6 @@
 #include "driver/compile/pipeline.h"
 #include "driver/compile/steps.h"
 #include "driver/link/link.h"
-#include "driver/toolchain.h"
 #include "graphgen/weights.h"
 #include "targets/c/emit.h"
 

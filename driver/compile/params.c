@@ -113,5 +113,5 @@ Node *params_bind(Context *context, const Params *params, Node *module) {
             finding++;
         }
     }
-    return params->files.count ? bind_weights(context, module, weights.items, weights.count) : module;
+    return params->files.count ? bind_weights(context, module, LIST_ITEMS(&weights)) : module;
 }

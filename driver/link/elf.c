@@ -220,8 +220,8 @@ static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name
 Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
     ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
     Object stub = object_start(diagnostics->arena);
-    Elf64_Half code = add_like(&stub, &file, ".text", 0, &(Pieces){0}),
-               strings = add_like(&stub, &file, ".dynstr", 0, NULL);
+    Elf64_Half code = add_like(&stub, &file, ".text", 0, &(Pieces){0});
+    Elf64_Half strings = add_like(&stub, &file, ".dynstr", 0, NULL);
     const Elf64_Shdr *table = find_section(&file, ".dynsym");
     const Elf64_Sym *symbols = section_bytes(&file, table);
     const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));

@@ -81,8 +81,8 @@ static bool is_reserved(const char *name) {
 
 Local *c_declare(Writer *writer, const Node *variable) {
     Arena *arena = writer->context->arena;
-    const char *stem = c_identifier(arena, variable->name, variable->dtype.code == TYPE_HANDLE ? "buffer" : "t"),
-               *name = stem;
+    const char *stem = c_identifier(arena, variable->name, variable->dtype.code == TYPE_HANDLE ? "buffer" : "t");
+    const char *name = stem;
     if (is_reserved(stem))
         name = stem = text_format(arena, "v%s_", stem);
     /* The last number given to a stem is remembered, so that finding a free name takes no search. */

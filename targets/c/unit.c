@@ -69,8 +69,8 @@ static const char *write_limit(Writer *writer, const char *name, Node *limit) {
 
 static void write_for(Writer *writer, const Node *loop) {
     Context *context = writer->context;
-    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START],
-         *extent = loop->operands[FOR_EXTENT];
+    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START];
+    Node *extent = loop->operands[FOR_EXTENT];
     bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[1] == start;
     Node *last =
         is_difference ? extent->operands[0] : make_add(context, start, make_cast(context, start->dtype, extent));
@@ -87,7 +87,7 @@ static void write_for(Writer *writer, const Node *loop) {
 
 static void write_if(Writer *writer, const Node *branch) {
     Node *condition = branch->operands[0], *then = branch->operands[1], *otherwise = branch->operands[2];
-    if (otherwise && then->kind == NODE_SEQUENCE && !then->count) {
+    if (otherwise && is_nothing(then)) {
         condition = make_not(writer->context, condition);
         then = otherwise;
         otherwise = NULL;
@@ -149,14 +149,11 @@ static void write_statement(Writer *writer, Node *statement) {
 static const char *write_function(Writer *writer, const Node *function, const char *linkage) {
     Text head = {.arena = writer->context->arena};
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
-    bool is_distinct = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT);
     text_print(&head, "%s int32_t %s(", linkage, function->name);
     NODE_FOR_EACH (parameter, parameters) {
-        bool is_restricted =
-            is_distinct && (*parameter)->dtype.code == TYPE_HANDLE && !has_scope(*parameter, SCOPE_FRAME);
+        const char *promise = frame_is_distinct(function, *parameter) ? "restrict " : "";
         text_print(&head, "%s%s %s%s", parameter == parameters->operands ? "" : ", ",
-                   c_variable_type(head.arena, *parameter), is_restricted ? "restrict " : "",
-                   c_declare(writer, *parameter)->name);
+                   c_variable_type(head.arena, *parameter), promise, c_declare(writer, *parameter)->name);
     }
     text_append(&head, ")");
     write_line_number(writer, function);
@@ -184,10 +181,10 @@ static void write_unit(Context *context, Text *text, const Target *target, const
                      .taken.arena = arena,
                      .writes_line_numbers = target->debug && unit->source_path};
     text_append(text, "\n");
-    NODE_FOR_EACH (function, functions)
-        text_print(
-            text, "%s;\n",
-            write_function(&writer, *function, (*function)->value.integer & FUNCTION_PRIVATE ? "static" : linkage));
+    NODE_FOR_EACH (function, functions) {
+        bool is_private = (*function)->value.integer & FUNCTION_PRIVATE;
+        text_print(text, "%s;\n", write_function(&writer, *function, is_private ? "static" : linkage));
+    }
     text_append(text, text_string(&writer.declarations));
     LIST_FOR_EACH (line, &writer.lines)
         if (*line)

@@ -1,7 +1,4 @@
 /* The loops of a tile's reduction, with every accumulator in a register. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 enum {
@@ -20,13 +17,18 @@ typedef struct {
     int chains; /* Each point has this many accumulators, which are combined at the end. */
 } Accumulation;
 
-/* One accumulator's part in a step. */
+/* The accumulators that a step's terms go to. */
 typedef struct {
     Context *context;
     NodeKind combiner;
     Node *registers;
     NodeList cells;
 } Updates;
+
+/* How far one step goes along the innermost axis. */
+static int step_width(const Schedule *schedule) {
+    return schedule->sum_axis ? schedule->lanes : 1;
+}
 
 static int chain_lanes(const Accumulation *sum, const Point *point) {
     return sum->schedule->sum_axis ? sum->schedule->lanes : point->run.lanes.count;
@@ -35,14 +37,13 @@ static int chain_lanes(const Accumulation *sum, const Point *point) {
 static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
     Context *context = sum->schedule->context;
     int64_t first = (int64_t)(chain * sum->points->count + point) * sum->schedule->lanes;
-    return make_ramp(context, make_index(context, first), make_index(context, 1),
-                     chain_lanes(sum, &sum->points->items[point]));
+    return make_consecutive(context, make_index(context, first), chain_lanes(sum, &sum->points->items[point]));
 }
 
 static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
     if (combiner == NODE_ADD && term->kind == NODE_MULTIPLY && dtype_is_float(term->dtype) && term->dtype.bits >= 32)
         return MAKE_INTRINSIC(context, MULTIPLY_ADD, term->operands[0], term->operands[1], total);
-    if (combiner == NODE_ADD && term->kind == NODE_INTRINSIC && term->value.integer == INTRINSIC_DOT_BYTES)
+    if (combiner == NODE_ADD && node_is_intrinsic(term, INTRINSIC_DOT_BYTES))
         return node_with(context, term, 2, total);
     return make_binary(context, combiner, total, term);
 }
@@ -78,19 +79,19 @@ static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *sou
         }
     }
     emit_shared(context, &terms, update, &updates, &statements);
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 /* `count` steps along the innermost axis. If that has the vectors, a step is a vector, which stops at `end`. */
 static Node *emit_steps(const Accumulation *sum, Node *start, int count, Node *end) {
     const Schedule *schedule = sum->schedule;
     Context *context = schedule->context;
-    int width = schedule->sum_axis ? schedule->lanes : 1;
+    int width = step_width(schedule);
     Runs places = {0};
     for (int i = 0; i < count; i++) {
         Node *first = make_with_integer(context, NODE_ADD, start, (int64_t)i * width);
-        bool is_cut = end && !prove(context, make_binary(context, NODE_LESS_EQUAL,
-                                                         make_with_integer(context, NODE_ADD, first, width), end));
+        Node *next = make_with_integer(context, NODE_ADD, first, width);
+        bool is_cut = end && !prove(context, make_binary(context, NODE_LESS_EQUAL, next, end));
         LIST_PUSH(context->arena, &places, make_run(schedule, first, width, is_cut ? end : NULL));
     }
     return count ? emit_updates(sum, &places, sum->source) : NULL;
@@ -98,7 +99,7 @@ static Node *emit_steps(const Accumulation *sum, Node *start, int count, Node *e
 
 static Node *emit_passes(const Accumulation *sum, Node *start, Node *passes, int steps, Node *end) {
     Context *context = sum->schedule->context;
-    int64_t width = (int64_t)steps * (sum->schedule->sum_axis ? sum->schedule->lanes : 1);
+    int64_t width = (int64_t)steps * step_width(sum->schedule);
     Node *pass = make_axis(context, sum->inner->name, simplify(context, passes));
     if (node_is_integer(axis_extent(pass), 0))
         return NULL;
@@ -109,11 +110,10 @@ static Node *emit_passes(const Accumulation *sum, Node *start, Node *passes, int
 
 static Node *emit_inner_loop(const Accumulation *sum, Node *extent, int steps) {
     Context *context = sum->schedule->context;
-    int width = sum->schedule->sum_axis ? sum->schedule->lanes : 1;
+    int width = step_width(sum->schedule);
     Node *passes = make_with_integer(context, NODE_FLOOR_DIVIDE, extent, (int64_t)steps * width);
     Node *done = simplify(context, make_with_integer(context, NODE_MULTIPLY, passes, (int64_t)steps * width));
-    Node *left = simplify(
-        context, make_ceiling_divide(context, make_subtract(context, extent, done), make_index(context, width)));
+    Node *left = count_pieces(context, make_subtract(context, extent, done), width);
     Node *rest = left->kind == NODE_INTEGER ? emit_steps(sum, done, (int)left->value.integer, extent)
                                             : emit_passes(sum, done, left, 1, extent);
     return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
@@ -122,9 +122,9 @@ static Node *emit_inner_loop(const Accumulation *sum, Node *extent, int steps) {
 /* How many steps make one pass of the innermost loop. */
 static int choose_steps(Accumulation *sum) {
     const Schedule *schedule = sum->schedule;
-    int points = (int)sum->points->count, width = schedule->sum_axis ? schedule->lanes : 1;
+    int points = (int)sum->points->count, width = step_width(schedule);
     Node *extent = axis_extent(sum->inner);
-    int64_t length = (estimate_size(schedule->context, extent) + width - 1) / width;
+    int64_t length = integer_ceiling_divide(estimate_size(schedule->context, extent), width);
     int wanted = points < BUSY_ACCUMULATORS - 2 ? BUSY_ACCUMULATORS / points : 1;
     if (schedule->sum_axis || estimate_operations(schedule->context, sum->source) > CHEAP_TERM)
         wanted = (wanted + 1) / 2;
@@ -133,6 +133,17 @@ static int choose_steps(Accumulation *sum) {
     bool is_window = extent->kind == NODE_INTEGER && length <= LONGEST_WINDOW && length * points <= LARGEST_STEP &&
                      2 * points <= schedule->machine->vector_registers;
     return is_window ? (int)length : sum->chains;
+}
+
+static void emit_identities(const Accumulation *sum, NodeList *statements) {
+    Context *context = sum->schedule->context;
+    for (int chain = 0; chain < sum->chains; chain++)
+        for (size_t point = 0; point < sum->points->count; point++) {
+            Node *cell = chain_cell(sum, point, chain);
+            DataType dtype = dtype_with_lanes(sum->registers->dtype, cell->dtype.lanes);
+            Node *identity = make_identity(context, sum->combiner, dtype);
+            LIST_PUSH(context->arena, statements, make_store(context, sum->registers, identity, &cell, 1));
+        }
 }
 
 /* The first chain gets each point's total: in the first lane, if the vectors ran along the reduction. */
@@ -154,27 +165,20 @@ static void emit_totals(const Accumulation *sum, NodeList *statements) {
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
     Context *context = schedule->context;
     /* The extents may depend on the stage's axes, but not on those that differ among the points. */
-    const Node *reduce = schedule->reduce, *axes = reduce->operands[REDUCE_AXES];
+    const Node *reduce = schedule->reduce, *axes = reduce_axes(reduce);
     Accumulation sum = {schedule,
                         points,
-                        (NodeKind)reduce->value.integer,
-                        reduce->operands[REDUCE_SOURCE],
-                        axes->operands[axes->count - 1],
-                        NULL,
-                        1};
+                        .combiner = (NodeKind)reduce->value.integer,
+                        .source = reduce_source(reduce),
+                        .inner = axes->operands[axes->count - 1],
+                        .chains = 1};
     int steps = choose_steps(&sum);
     sum.registers = make_registers(context, reduce->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
-    for (size_t i = 0; i < points->count * sum.chains; i++) {
-        Node *cell = chain_cell(&sum, i % points->count, (int)(i / points->count));
-        Node *identity = make_identity(context, sum.combiner, dtype_with_lanes(reduce->dtype, cell->dtype.lanes));
-        LIST_PUSH(context->arena, statements, make_store(context, sum.registers, identity, &cell, 1));
-    }
+    emit_identities(&sum, statements);
     Node *extent = make_with_integer(context, NODE_MAXIMUM, axis_extent(sum.inner), 0);
     Node *loops = emit_inner_loop(&sum, simplify(context, extent), steps);
-    for (size_t i = axes->count - 1; i-- > 0;)
-        loops = make_loop(context, LOOP_SERIAL, axes->operands[i], loops);
-    LIST_PUSH(context->arena, statements, loops);
+    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
     emit_totals(&sum, statements);
     return sum.registers;
 }

@@ -1,7 +1,4 @@
 /* The size of a stage's tile, and which of its axes the tile covers. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 enum {
@@ -19,7 +16,8 @@ static bool is_contiguous(Context *context, const Node *access, Node *axis) {
 
 /* Equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
 static int even_share(int64_t count, int most) {
-    return (int)divide_up(count, divide_up(count, most));
+    int64_t strips = integer_ceiling_divide(count, most);
+    return (int)integer_ceiling_divide(count, strips);
 }
 
 static void choose_rows(Schedule *schedule, int most) {
@@ -28,7 +26,7 @@ static void choose_rows(Schedule *schedule, int most) {
         if (*axis != schedule->column_axis)
             schedule->row_axis = *axis;
     Node *axis = schedule->row_axis;
-    if (axis && node_uses(context, schedule->reduce->operands[REDUCE_AXES], axis))
+    if (axis && node_uses(context, reduce_axes(schedule->reduce), axis))
         schedule->row_axis = NULL;
     else if (axis)
         schedule->tile.rows =
@@ -36,7 +34,8 @@ static void choose_rows(Schedule *schedule, int most) {
 }
 
 static int64_t count_vectors(const Schedule *schedule) {
-    return divide_up(estimate_size(schedule->context, axis_extent(schedule->column_axis)), schedule->lanes);
+    return integer_ceiling_divide(estimate_size(schedule->context, axis_extent(schedule->column_axis)),
+                                  schedule->lanes);
 }
 
 static void choose_reduction_tile(Schedule *schedule) {
@@ -48,12 +47,12 @@ static void choose_reduction_tile(Schedule *schedule) {
         if (!product.row_axis && !stage_plan(schedule->stage, PLAN_PANEL) &&
             count_vectors(schedule) > 2 * schedule->tile.vectors)
             schedule->tile.vectors =
-                even_share(divide_up(count_vectors(schedule), 2), schedule->machine->vector_registers / 2);
+                even_share(integer_ceiling_divide(count_vectors(schedule), 2), schedule->machine->vector_registers / 2);
     } else if (!schedule->column_axis) {
         choose_rows(schedule, DOT_ROWS);
     } else {
         /* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
-        if (schedule->reduce->operands[REDUCE_AXES]->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
+        if (reduce_axes(schedule->reduce)->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
             choose_rows(schedule, schedule->machine->vector_registers > 16 ? WINDOW_ROWS : WINDOW_ROWS - 1);
         schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
     }
@@ -126,10 +125,12 @@ Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) 
     stage = stage_merge_axes(context, stage);
     Schedule schedule = {context, machine, stage, stage_reduce(stage), stage_lanes(machine, stage), .tile = {1, 1}};
     Node *vector = stage_plan(stage, PLAN_VECTOR);
-    if (vector->kind == NODE_VARIABLE)
-        *(node_index_of(stage_axes(stage), vector) >= 0 ? &schedule.column_axis : &schedule.sum_axis) = vector;
-    else
+    if (vector->kind != NODE_VARIABLE)
         schedule.lanes = 1;
+    else if (node_index_of(stage_axes(stage), vector) >= 0)
+        schedule.column_axis = vector;
+    else
+        schedule.sum_axis = vector;
     while (schedule.sum_axis && schedule.lanes / 2 >= bounds_of(context, axis_extent(vector)).high &&
            schedule.lanes > 1)
         schedule.lanes /= 2;

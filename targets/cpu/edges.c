@@ -1,6 +1,4 @@
 /* Where tiles do not divide a stage. They step back where they can, and are narrowed or masked where they cannot. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
 #include "targets/cpu/tile.h"
 
 /* The runs that cover `length` columns from `start`. A short last one steps back over its neighbour if it may. */
@@ -10,22 +8,21 @@ static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, b
     for (int64_t offset = 0; offset < length; offset += schedule->lanes) {
         int64_t used = length - offset < schedule->lanes ? length - offset : schedule->lanes;
         int64_t back = may_step_back || offset ? schedule->lanes - used : 0;
-        LIST_PUSH(
-            context->arena, &runs,
-            make_run(schedule, make_with_integer(context, NODE_ADD, start, offset - back), (int)(used + back), NULL));
+        Node *first = make_with_integer(context, NODE_ADD, start, offset - back);
+        LIST_PUSH(context->arena, &runs, make_run(schedule, first, (int)(used + back), NULL));
     }
     return runs;
 }
 
 static Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start) {
-    Runs runs = static_runs(schedule, start, (int64_t)schedule->tile.vectors * schedule->lanes, false);
+    Runs runs = static_runs(schedule, start, panel_width(schedule), false);
     return emit_tile(schedule, first_row, &runs);
 }
 
 static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Context *context = schedule->context;
-    Node *extent = axis_extent(schedule->column_axis),
-         *length = simplify(context, make_subtract(context, extent, start));
+    Node *extent = axis_extent(schedule->column_axis);
+    Node *length = simplify(context, make_subtract(context, extent, start));
     if (length->kind == NODE_INTEGER) {
         /* Another panel's code may sum in another order, and two threads must not store different values. */
         bool may_step_back = !schedule->reduce && bounds_of(context, start).low >= schedule->lanes;
@@ -34,10 +31,9 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     }
     /* Saying that there are fewer vectors than in a panel keeps a packed operand's address affine. */
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
-    Run run =
-        make_run(schedule, make_add(context, start, make_with_integer(context, NODE_MULTIPLY, vector, schedule->lanes)),
-                 schedule->lanes, extent);
-    Node *count = simplify(context, make_ceiling_divide(context, length, make_index(context, schedule->lanes)));
+    Node *first = make_add(context, start, make_with_integer(context, NODE_MULTIPLY, vector, schedule->lanes));
+    Run run = make_run(schedule, first, schedule->lanes, extent);
+    Node *count = count_pieces(context, length, schedule->lanes);
     return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
 }
@@ -48,7 +44,7 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
         Run run = make_run(schedule, make_index(context, 0), 1, NULL);
         return emit_tile(schedule, first_row, &(Runs){&run, 1, 1});
     }
-    int64_t width = (int64_t)schedule->tile.vectors * schedule->lanes;
+    int64_t width = panel_width(schedule);
     Node *extent = axis_extent(schedule->column_axis), *start = make_with_integer(context, NODE_MULTIPLY, panel, width);
     Node *whole = simplify(context, make_with_integer(context, NODE_FLOOR_DIVIDE, extent, width));
     if (prove_equal(context, whole, axis_extent(panel)))
@@ -62,9 +58,8 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
                                 make_with_integer(context, NODE_MINIMUM, start, extent->value.integer - width));
     Node *inner = make_axis(context, "panel", whole);
     Node *first = emit_whole_panel(schedule, first_row, make_with_integer(context, NODE_MULTIPLY, inner, width));
-    Node *last =
-        emit_last_panel(schedule, first_row,
-                        whole->kind == NODE_INTEGER ? make_with_integer(context, NODE_MULTIPLY, whole, width) : start);
+    Node *last_start = whole->kind == NODE_INTEGER ? make_with_integer(context, NODE_MULTIPLY, whole, width) : start;
+    Node *last = emit_last_panel(schedule, first_row, last_start);
     panel = simplify(context, panel);
     return make_if(context, make_binary(context, NODE_LESS, panel, whole),
                    make_sequence(context, NODES(MAKE(context, NODE_BIND, inner, panel), first)), last);

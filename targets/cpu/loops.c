@@ -1,15 +1,12 @@
 /* The loops around a tile. The outer ones are fused into one parallel loop; enough inner ones stay serial that taking
  * the fused counter apart costs nothing beside their work. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 #include <math.h>
 
 enum { GRAIN_CYCLES = 400 };
 
-static Node *serial_loops(Context *context, Node *const *axes, size_t count, Node *body) {
+Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body) {
     while (count--)
         body = make_loop(context, LOOP_SERIAL, axes[count], body);
     return body;
@@ -26,14 +23,13 @@ static Node *parallel_loop(Context *context, Node *const *axes, size_t count, No
     for (size_t i = 0; i < count; i++)
         LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, axes[i], digits->operands[i]));
     LIST_PUSH(context->arena, &statements, body);
-    return make_loop(context, LOOP_PARALLEL, task, make_sequence(context, statements.items, statements.count));
+    return make_loop(context, LOOP_PARALLEL, task, make_sequence(context, LIST_ITEMS(&statements)));
 }
 
 /* Replaces the axis by one that counts chunks, and returns the loop over one chunk. */
 static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body) {
     Node *extent = axis_extent(*axis), *variable = *axis;
-    *axis =
-        make_axis(context, "chunk", simplify(context, make_ceiling_divide(context, extent, make_index(context, size))));
+    *axis = make_axis(context, "chunk", count_pieces(context, extent, size));
     Node *start = make_with_integer(context, NODE_MULTIPLY, *axis, size);
     Node *length =
         simplify(context, make_with_integer(context, NODE_MINIMUM, make_subtract(context, extent, start), size));
@@ -41,11 +37,11 @@ static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body)
 }
 
 Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel) {
-    Node *all = make_list(context, axes->items, axes->count);
+    Node *all = make_list(context, LIST_ITEMS(axes));
     bool is_static = count_points(context, all)->kind == NODE_INTEGER;
     double total = cycles * estimate_points(context, all, NULL, true);
     if (!parallel || !axes->count || (is_static && total < PARALLEL_CYCLES))
-        return serial_loops(context, axes->items, axes->count, body);
+        return emit_serial_loops(context, axes->items, axes->count, body);
     size_t outer = axes->count;
     for (; outer > 1; outer--) {
         Node *extent = axis_extent(axes->items[outer - 1]);

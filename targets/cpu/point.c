@@ -1,7 +1,4 @@
 /* What the emitters of a tile have in common: runs, points, and the sharing of values among points. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
@@ -15,8 +12,7 @@ Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
         /* Comparing 32-bit lanes takes one instruction. */
         Node *left = end ? make_with_integer(context, NODE_MINIMUM, make_subtract(context, end, start), used)
                          : axis_extent(lane);
-        Node *numbers = make_ramp(context, make_integer(context, DTYPE_INT(32), 0),
-                                  make_integer(context, DTYPE_INT(32), 1), run.lanes.count);
+        Node *numbers = make_consecutive(context, make_integer(context, DTYPE_INT(32), 0), run.lanes.count);
         run.lanes.mask =
             make_binary(context, NODE_LESS, numbers, make_cast(context, DTYPE_INT(32), simplify(context, left)));
     }
@@ -73,7 +69,7 @@ static Node *name_shared(void *state, Node *node) {
 
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements) {
     Sharing sharing = {context, {.arena = context->arena}, statements};
-    Node *all = make_list(context, values->items, values->count);
+    Node *all = make_list(context, LIST_ITEMS(values));
     node_rewrite(context, all, &(Rewriter){.before = stop_at_sealed, .again = note_shared, .state = &sharing});
     for (size_t i = 0; i < values->count; i++) {
         Node *value = node_rewrite(context, values->items[i], &(Rewriter){.before = name_shared, .state = &sharing});

@@ -1,8 +1,5 @@
 /* Weights come from memory once a call. While the strips of rows go over one packed panel, they fetch a share each of
  * the next, which lies right after it. A lone strip is a stream, and only looks a little ahead. */
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 enum { CACHE_LINE = 64, STREAM_AHEAD_BYTES = 2048 };
@@ -25,7 +22,7 @@ static Node *fetch_lines(Context *context, Node *load, Node *first, int64_t coun
         Node *fetch = MAKE_INTRINSIC(context, PREFETCH, MAKE_INTRINSIC(context, ADDRESS_OF, element));
         LIST_PUSH(context->arena, &statements, MAKE(context, NODE_EVALUATE, fetch));
     }
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips) {
@@ -34,12 +31,12 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
     if (!stage_plan(schedule->stage, PLAN_PANEL) || loads.count != 1 || schedule->lanes == 1)
         return NULL;
     Node *load = loads.items[0], *count = count_points(context, strips);
-    int64_t width = (int64_t)schedule->tile.vectors * schedule->lanes, bytes = dtype_bytes(load->dtype);
+    int64_t width = panel_width(schedule), bytes = dtype_bytes(load->dtype);
     Node *column = make_with_integer(context, NODE_MULTIPLY, panel, width);
     Node *here = node_substitute(context, address_of(load), &schedule->column_axis, &column, 1);
-    Node *ahead = node_is_integer(count, 1)
-                      ? make_index(context, STREAM_AHEAD_BYTES / bytes)
-                      : distance_ahead(context, schedule->reduce->operands[REDUCE_AXES], strips, width);
+    Node *ahead = node_is_integer(count, 1) ? make_index(context, STREAM_AHEAD_BYTES / bytes)
+                                            : distance_ahead(context, reduce_axes(schedule->reduce), strips, width);
     int64_t sharers = count->kind == NODE_INTEGER ? count->value.integer : 2;
-    return fetch_lines(context, load, make_add(context, here, ahead), divide_up(width * bytes, CACHE_LINE * sharers));
+    return fetch_lines(context, load, make_add(context, here, ahead),
+                       integer_ceiling_divide(width * bytes, CACHE_LINE * sharers));
 }

@@ -1,17 +1,12 @@
 /* Finds a kernel's stages, and orders the loops around each one's tile. */
 #include "targets/cpu/schedule.h"
 
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "targets/cpu/tile.h"
 
 #include <math.h>
 
 static Node *count_axis(Context *context, const char *name, const Node *axis, int64_t size) {
-    Node *count =
-        axis ? make_ceiling_divide(context, axis_extent(axis), make_index(context, size)) : make_index(context, 1);
-    return make_axis(context, name, simplify(context, count));
+    return make_axis(context, name, axis ? count_pieces(context, axis_extent(axis), size) : make_index(context, 1));
 }
 
 /* The larger operand of a product is gone through once, and shared out among the threads. */
@@ -20,9 +15,9 @@ static bool keeps_panel(const Schedule *schedule, Product *product) {
     if (!stage_is_product(context, schedule->stage, product))
         return false;
     const Node *axes = stage_axes(schedule->stage);
-    double columns = estimate_points(context, axes, product->broadcast, false),
-           rows = estimate_points(context, axes, product->panel, false);
-    double depth = estimate_points(context, schedule->reduce->operands[REDUCE_AXES], NULL, true);
+    double columns = estimate_points(context, axes, product->broadcast, false);
+    double rows = estimate_points(context, axes, product->panel, false);
+    double depth = estimate_points(context, reduce_axes(schedule->reduce), NULL, true);
     return columns > rows ||
            columns * depth * (double)dtype_bytes(product->panel->dtype) > schedule->machine->level2_bytes / 2.0;
 }
@@ -43,7 +38,7 @@ static NodeList order_loops(Schedule *schedule, Node *strip, Node *panel) {
     LIST_FOR_EACH (loop, &inner)
         LIST_PUSH(context->arena, &loops, *loop);
     if (panel_first)
-        schedule->prefetch = emit_prefetch(schedule, &product, panel, make_list(context, inner.items, inner.count));
+        schedule->prefetch = emit_prefetch(schedule, &product, panel, make_list(context, LIST_ITEMS(&inner)));
     return loops;
 }
 
@@ -51,14 +46,13 @@ static Node *schedule_stage(Context *context, const Machine *machine, Node *stag
     context->location = stage->location;
     Schedule schedule = choose_schedule(context, machine, stage);
     Node *strip = count_axis(context, "strip", schedule.row_axis, schedule.tile.rows);
-    Node *panel = count_axis(context, "panel", schedule.column_axis, (int64_t)schedule.tile.vectors * schedule.lanes);
+    Node *panel = count_axis(context, "panel", schedule.column_axis, panel_width(&schedule));
     NodeList loops = order_loops(&schedule, strip, panel);
     Node *body = emit_strip(&schedule, strip, panel);
     double cycles = estimate_cycles(context, machine, schedule.stage) /
-                    fmax(estimate_points(context, make_list(context, loops.items, loops.count), NULL, true), 1);
+                    fmax(estimate_points(context, make_list(context, LIST_ITEMS(&loops)), NULL, true), 1);
     /* A sum of unknown length may be worth threads however few its results. */
-    if (schedule.reduce &&
-        bounds_of(context, count_points(context, schedule.reduce->operands[REDUCE_AXES])).high == INT64_MAX)
+    if (schedule.reduce && bounds_of(context, count_points(context, reduce_axes(schedule.reduce))).high == INT64_MAX)
         cycles = fmax(cycles, PARALLEL_CYCLES / 8.0);
     return emit_loops(context, &loops, body, cycles, parallel);
 }

@@ -1,8 +1,5 @@
 /* One tile: its reduction or its transposed loads into registers, then the rest of the expression and the stores. */
 #include "targets/cpu/tile.h"
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 
 /* Past this many operations, the end of a product is a loop over its rows: it would take long to compile. */
 enum { LARGEST_UNROLLED_EPILOGUE = 160 };
@@ -53,30 +50,34 @@ typedef struct {
     Node *pending[LONGEST_SHUFFLED_STRIDE];
 } Stores;
 
-/* Each run's points come together. The last one stores them all, as one long vector. */
+/* Stores one vector for each way as one long vector, in which the ways take turns. */
+static Node *store_ways(const Schedule *schedule, const Point *first, Node *const *values, int ways) {
+    Context *context = schedule->context;
+    int lanes = values[0]->dtype.lanes, total = lanes * ways;
+    int *picks = ARENA_NEW(context->arena, int, total), *owners = ARENA_NEW(context->arena, int, total);
+    for (int i = 0; i < total; i++) {
+        owners[i] = i / ways;
+        picks[i] = i % ways * lanes + i / ways;
+    }
+    Node *address = at_point(schedule, first, address_of(schedule->stage));
+    address = node_substitute(context, address, &first->run.lanes.lane, NODES(make_index(context, 0)));
+    address = make_consecutive(context, simplify(context, address), total);
+    Node *mask = first->run.lanes.mask ? make_shuffle(context, &first->run.lanes.mask, 1, owners, total) : NULL;
+    Node *value = make_shuffle(context, values, (size_t)ways, picks, total);
+    return make_masked_store(context, schedule->stage->operands[STAGE_BUFFER], mask, value, &address, 1);
+}
+
+/* Each run's points come together, and the last one stores them all. */
 static Node *store_interleaved(Stores *stores, size_t index, Node *value) {
     const Schedule *schedule = stores->schedule;
     Context *context = schedule->context;
-    int ways = (int)axis_extent(schedule->selectors.items[0])->value.integer, way = (int)index % ways,
-        count = value->dtype.lanes;
+    int ways = (int)axis_extent(schedule->selectors.items[0])->value.integer, way = (int)index % ways;
     stores->pending[way] = make_variable(context, "way", value->dtype);
     Node *bind = MAKE(context, NODE_BIND, stores->pending[way], value);
     if (way + 1 < ways)
         return bind;
-    const Point *point = &stores->points->items[index - (size_t)way];
-    int *picks = ARENA_NEW(context->arena, int, count *ways), *owners = ARENA_NEW(context->arena, int, count *ways);
-    for (int i = 0; i < count * ways; i++) {
-        owners[i] = i / ways;
-        picks[i] = i % ways * count + i / ways;
-    }
-    Node *mask = point->run.lanes.mask, *address = at_point(schedule, point, address_of(schedule->stage));
-    address =
-        simplify(context, node_substitute(context, address, &point->run.lanes.lane, NODES(make_index(context, 0))));
-    Node *store = make_masked_store(context, schedule->stage->operands[STAGE_BUFFER],
-                                    mask ? make_shuffle(context, &mask, 1, owners, count * ways) : NULL,
-                                    make_shuffle(context, stores->pending, (size_t)ways, picks, count * ways),
-                                    NODES(make_ramp(context, address, make_index(context, 1), count * ways)));
-    return make_sequence(context, NODES(bind, store));
+    const Point *first = &stores->points->items[index - (size_t)way];
+    return make_sequence(context, NODES(bind, store_ways(schedule, first, stores->pending, ways)));
 }
 
 static Node *store_point(void *state, size_t index, Node *value) {
@@ -117,7 +118,7 @@ static Node *fill_registers(void *state, size_t index, Node *value) {
     const Filling *filling = state;
     Context *context = filling->schedule->context;
     int lanes = filling->schedule->lanes;
-    Node *cell = make_ramp(context, make_index(context, (int64_t)index * lanes), make_index(context, 1), lanes);
+    Node *cell = make_consecutive(context, make_index(context, (int64_t)index * lanes), lanes);
     return make_store(context, filling->registers, value, &cell, 1);
 }
 
@@ -127,8 +128,8 @@ static void emit_transposed(Emission *emission, Node *load) {
     Context *context = schedule->context;
     const Run *run = &emission->runs->items[0];
     Run down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
-    Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes),
-         *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(schedule->column_axis), 1);
+    Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes);
+    Node *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(schedule->column_axis), 1);
     for (int i = 0; i < schedule->lanes; i++) {
         Point point = {0};
         Node *column = node_substitute(context, run->position, &run->lanes.lane, NODES(make_index(context, i)));
@@ -162,7 +163,7 @@ static void emit_rolled_epilogue(Emission *emission, const Points *points, Node 
     add_row(emission, ordinal, &row);
     emit_stores(emission, &row, &body);
     LIST_PUSH(context->arena, &emission->statements,
-              make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, body.items, body.count)));
+              make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, LIST_ITEMS(&body))));
 }
 
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
@@ -183,5 +184,5 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
             read_registers(&emission, schedule->reduce, accumulators);
         emit_stores(&emission, &points, &emission.statements);
     }
-    return make_sequence(context, emission.statements.items, emission.statements.count);
+    return make_sequence(context, LIST_ITEMS(&emission.statements));
 }

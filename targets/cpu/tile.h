@@ -4,6 +4,8 @@
 #define TENON_TARGETS_CPU_TILE_H
 
 #include "core/plan/kernel.h"
+#include "core/support/integer.h"
+#include "targets/lower/common.h"
 #include "targets/lower/vectorize.h"
 
 typedef struct {
@@ -21,8 +23,14 @@ typedef struct {
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;
 
-static inline int64_t divide_up(int64_t a, int64_t b) {
-    return (a + b - 1) / b;
+/* How many pieces of that size cover a length. */
+static inline Node *count_pieces(Context *context, Node *length, int64_t size) {
+    return simplify(context, make_ceiling_divide(context, length, make_index(context, size)));
+}
+
+/* The columns of a whole tile. */
+static inline int64_t panel_width(const Schedule *schedule) {
+    return (int64_t)schedule->tile.vectors * schedule->lanes;
 }
 
 /* One vector's place along an axis. */
@@ -33,7 +41,7 @@ typedef struct {
 
 typedef LIST(Run) Runs;
 
-/* A run of `used` lanes from `start`. If `end` is not NULL, lanes stop there too. */
+/* point.c: a run of `used` lanes from `start`. If `end` is not NULL, lanes stop there too. */
 Run make_run(const Schedule *schedule, Node *start, int used, Node *end);
 
 /* One vector of results. */
@@ -47,13 +55,15 @@ typedef LIST(Point) Points;
 
 /* An expression of the stage, at a point: still scalar. */
 Node *at_point(const Schedule *schedule, const Point *point, Node *expression);
+
+/* A buffer of `count` elements that is to stay in registers. */
 Node *make_registers(Context *context, DataType dtype, int64_t count);
 
 /* Appends a BIND for what several of the values have in common, then each value's statement from `finish`. */
 typedef Node *Finish(void *state, size_t index, Node *value);
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
 
-/* choose.c */
+/* choose.c: the tile for a stage that has a plan. */
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
 
 /* prefetch.c: what a product's step should fetch, in loops over a LIST of strips; NULL for nothing. */
@@ -68,7 +78,8 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
 /* accumulate.c: appends the reduction of all the points, and returns the registers that hold each one's cell. */
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements);
 
-/* loops.c: loops over the axes, outermost first, around a body that takes about `cycles`. */
+/* loops.c: loops over the axes, outermost first. The second may share out a body that takes about `cycles`. */
+Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);
 Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel);
 
 #endif

@@ -17,6 +17,14 @@ const char *exports_claim(Exports *exports, const char *name) {
     return unused_name(exports->arena, &exports->names, name);
 }
 
+const ProgramPattern *library_pattern(const ProgramFunction *function, size_t index) {
+    if (index < function->parameter_count)
+        return &function->patterns.items[index];
+    if (index - function->parameter_count < function->results.count)
+        return &function->results.items[index - function->parameter_count];
+    return &function->patterns.items[index - function->results.count];
+}
+
 int64_t library_workspace_bytes(const Library *library, size_t function) {
     int64_t most = 0;
     for (size_t i = 0; i < library->variant_count; i++) {

@@ -70,11 +70,6 @@ static const char *describe_type(Header *header, const ProgramPattern *pattern) 
     return text_string(&text);
 }
 
-static const ProgramPattern *pattern_at(const ProgramFunction *function, size_t index) {
-    size_t count = function->parameter_count;
-    return index < count ? &function->patterns.items[index] : &function->results.items[index - count];
-}
-
 static void describe_value(Header *header, const Export *call, const ProgramPattern *pattern, const char *name) {
     Text *text = &header->text;
     const char *argument = call->parameters.items[pattern->argument].name;
@@ -94,7 +89,7 @@ static void describe_call(Header *header, const Export *call) {
     Arena *arena = header->context->arena;
     text_print(&header->text, "\n/* %s", comment_text(arena, function->name));
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
-        describe_value(header, call, pattern_at(function, i), call->parameters.items[i].name);
+        describe_value(header, call, library_pattern(function, i), call->parameters.items[i].name);
     LIST_FOR_EACH (symbol, &function->symbols) {
         const Node *low = symbol->variable->operands[VARIABLE_LOW], *end = symbol->variable->operands[VARIABLE_END];
         if (low && end)
@@ -137,10 +132,10 @@ static void write_constants(Header *header, const char *stem, const ProgramPatte
     text_print(text, "static inline TenonTensor %s(const void *data) {\n", exports_claim(&header->exports, stem));
     const char *described = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)",
                                         type_code_name(pattern->dtype), pattern->dtype.bits, pattern->rank, shape);
-    if (header->exports.library->variants[0].target->kind == TARGET_CUDA)
+    bool is_on_gpu = header->exports.library->variants[0].target->kind == TARGET_CUDA;
+    if (is_on_gpu)
         text_print(text, "    TenonTensor tensor = %s;\n    tensor.device.device_type = TENON_CUDA;\n", described);
-    text_print(text, "    return %s;\n}\n",
-               header->exports.library->variants[0].target->kind == TARGET_CUDA ? "tensor" : described);
+    text_print(text, "    return %s;\n}\n", is_on_gpu ? "tensor" : described);
 }
 
 static void write_call(Header *header, const Export *call) {
@@ -155,7 +150,7 @@ static void write_call(Header *header, const Export *call) {
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
         write_constants(header,
                         text_format(header->context->arena, "%s_%s", call->name, call->parameters.items[i].name),
-                        pattern_at(function, i));
+                        library_pattern(function, i));
 }
 
 static void write_external(Header *header, const ProgramExternal *external) {

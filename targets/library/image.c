@@ -1,6 +1,5 @@
-/* The manifest and the entry points as an object file. Each entry point is three instructions: it puts the address of
- * its TenonExport in a spare register and jumps to the runtime (targets/runtime/entry.c). So a link runs no compiler.
- */
+/* The manifest and the entry points as an object file, so that a link runs no compiler. An entry point only puts the
+ * address of its TenonExport in a spare register and jumps to the runtime (targets/runtime/entry.c). */
 #include "targets/library/embedded.h"
 #include "targets/library/tables.h"
 

@@ -1,4 +1,5 @@
 /* A library's manifest. Each function writes a struct of targets/runtime/manifest.h, field by field in its order. */
+#include "core/support/file.h"
 #include "targets/library/tables.h"
 
 #include <string.h>
@@ -17,9 +18,8 @@ typedef struct {
 /* Only the base name, so that a library is the same in whichever folder it is built. */
 static const char *file_of(const Writer *writer, Location location, uint32_t *line) {
     Position position = diagnostics_position(writer->context->diagnostics, location);
-    const char *slash = position.path ? strrchr(position.path, '/') : NULL;
     *line = position.path ? position.line : 0;
-    return slash ? slash + 1 : position.path;
+    return position.path ? path_name(position.path) : NULL;
 }
 
 static Table write_indices(Tables *tables, const char *role, const size_t *items, size_t count) {
@@ -48,7 +48,7 @@ static Table write_kernels(const Writer *writer) {
     const Program *program = writer->variant->program;
     Table *parts = ARENA_NEW(tables->arena, Table, 2 * program->kernels.count), *part = parts;
     LIST_FOR_EACH (kernel, &program->kernels) {
-        *part++ = write_indices(tables, "slots", kernel->slots.items, kernel->slots.count);
+        *part++ = write_indices(tables, "slots", LIST_ITEMS(&kernel->slots));
         *part++ = write_sites(writer, kernel);
     }
     table_begin(tables, "const TenonKernelEntry", "kernels");
@@ -63,14 +63,6 @@ static Table write_kernels(const Writer *writer) {
         record_end(tables);
     }
     return table_end(tables);
-}
-
-static const ProgramPattern *pattern_at(const ProgramFunction *function, size_t index) {
-    if (index < function->parameter_count)
-        return &function->patterns.items[index];
-    if (index - function->parameter_count < function->results.count)
-        return &function->results.items[index - function->parameter_count];
-    return &function->patterns.items[index - function->results.count];
 }
 
 static Table write_sizes(Tables *tables, const ProgramPattern *pattern) {
@@ -91,12 +83,12 @@ static Table write_patterns(Tables *tables, const ProgramFunction *function) {
     size_t count = function->patterns.count + function->results.count;
     Table *parts = ARENA_NEW(tables->arena, Table, 2 * count);
     for (size_t i = 0; i < count; i++) {
-        parts[2 * i] = write_sizes(tables, pattern_at(function, i));
-        parts[2 * i + 1] = write_size_words(tables, function, pattern_at(function, i));
+        parts[2 * i] = write_sizes(tables, library_pattern(function, i));
+        parts[2 * i + 1] = write_size_words(tables, function, library_pattern(function, i));
     }
     table_begin(tables, "const TenonPattern", "patterns");
     for (size_t i = 0; i < count; i++) {
-        const ProgramPattern *pattern = pattern_at(function, i);
+        const ProgramPattern *pattern = library_pattern(function, i);
         record_begin(tables);
         field_string(tables, pattern->name);
         field_table(tables, *parts++);
@@ -173,7 +165,7 @@ static FunctionTables write_function_tables(const Writer *writer, const ProgramF
     parts.steps = write_steps(tables, function);
     parts.notes = write_notes(writer, function);
     parts.operands = write_operands(writer, function);
-    parts.runs = write_indices(tables, "runs", function->runs.items, function->runs.count);
+    parts.runs = write_indices(tables, "runs", LIST_ITEMS(&function->runs));
     table_begin(tables, "const int32_t", "symbol_words");
     LIST_FOR_EACH (symbol, &function->symbols)
         field_int32(tables, symbol->word);

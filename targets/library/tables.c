@@ -1,6 +1,6 @@
 #include "targets/library/tables.h"
 
-#include "targets/c/writer.h"
+#include "targets/c/emit.h"
 
 #include <inttypes.h>
 #include <string.h>

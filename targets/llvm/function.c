@@ -45,7 +45,7 @@ static void emit_if(Emitter *emitter, const Node *statement) {
     LLVMValueRef condition = emit_condition(emitter, statement->operands[0]);
     LLVMBasicBlockRef join = emit_block(emitter), blocks[2];
     for (int i = 0; i < 2; i++)
-        blocks[i] = !arms[i] || (arms[i]->kind == NODE_SEQUENCE && !arms[i]->count) ? join : emit_block(emitter);
+        blocks[i] = is_nothing(arms[i]) ? join : emit_block(emitter);
     LLVMValueRef branch = LLVMBuildCondBr(emitter->builder, condition, blocks[0], blocks[1]);
     if (blocks[0] == join && node_is(arms[1], NODE_RETURN))
         mark_likely(emitter, branch);
@@ -167,10 +167,9 @@ static LLVMValueRef declare_function(const Emitter *emitter, const Node *functio
 
 static void bind_parameters(Emitter *emitter, const Node *function) {
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
-    bool is_distinct = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT);
     for (unsigned i = 0; i < parameters->count; i++) {
         const Node *parameter = parameters->operands[i];
-        if (is_distinct && parameter->dtype.code == TYPE_HANDLE && !has_scope(parameter, SCOPE_FRAME))
+        if (frame_is_distinct(function, parameter))
             LLVMAddAttributeAtIndex(emitter->function, i + 1, llvm_attribute(emitter->llvm, "noalias", 0));
         emit_bind(emitter, parameter, LLVMGetParam(emitter->function, i));
     }

@@ -79,8 +79,8 @@ static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
         counts[i] = emit_literal(emitter, make_integer(emitter->context, dtype_element(ramp->dtype), i));
     LLVMValueRef base = emit_splat(emitter, emit_value(emitter, ramp->operands[0]), lanes);
     Node *stride = make_cast(emitter->context, ramp->dtype, ramp->operands[1]);
-    LLVMValueRef strides = emit_splat(emitter, emit_value(emitter, stride), lanes),
-                 steps = LLVMConstVector(counts, (unsigned)lanes);
+    LLVMValueRef strides = emit_splat(emitter, emit_value(emitter, stride), lanes);
+    LLVMValueRef steps = LLVMConstVector(counts, (unsigned)lanes);
     if (dtype_is_float(ramp->dtype))
         return LLVMBuildFAdd(emitter->builder, base, LLVMBuildFMul(emitter->builder, strides, steps, ""), "");
     return LLVMBuildAdd(emitter->builder, base, LLVMBuildMul(emitter->builder, strides, steps, ""), "");
@@ -89,8 +89,8 @@ static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
 /* Takes into `result`, which is NULL at first, the lanes that come from one vector of the concatenation. */
 static LLVMValueRef merge_lanes(Emitter *emitter, LLVMValueRef result, const Node *picks, Node *source, int64_t first) {
     LLVMBuilderRef builder = emitter->builder;
-    LLVMValueRef *spread = ARENA_NEW(emitter->context->arena, LLVMValueRef, 2 * picks->count),
-                 *blend = spread + picks->count;
+    LLVMValueRef *spread = ARENA_NEW(emitter->context->arena, LLVMValueRef, 2 * picks->count);
+    LLVMValueRef *blend = spread + picks->count;
     bool is_used = false;
     for (uint32_t i = 0; i < picks->count; i++) {
         int64_t lane = picks->operands[i]->value.integer - first;

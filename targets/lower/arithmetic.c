@@ -118,8 +118,8 @@ static Node *lower_cast(Context *context, Node *cast) {
 }
 
 static Node *lower_shift(Context *context, Node *shift) {
-    Node *a = shift->operands[0], *count = shift->operands[1],
-         *last = make_integer(context, count->dtype, a->dtype.bits - 1);
+    Node *a = shift->operands[0], *count = shift->operands[1];
+    Node *last = make_integer(context, count->dtype, a->dtype.bits - 1);
     Bounds bounds = lane_bounds(context, count);
     if (bounds.low >= 0 && bounds.high < a->dtype.bits)
         return shift;
@@ -191,12 +191,8 @@ static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
     }
 }
 
-static bool is_intrinsic(const Node *node, Intrinsic intrinsic) {
-    return node->kind == NODE_INTRINSIC && node->value.integer == intrinsic;
-}
-
 static bool divides(const Node *node) {
-    return (node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO) || is_intrinsic(node, INTRINSIC_FMOD);
+    return (node_kind_divides(node->kind)) || node_is_intrinsic(node, INTRINSIC_FMOD);
 }
 
 static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBounds bounds) {
@@ -217,15 +213,15 @@ static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBo
 static Node *compute_bool(const Arithmetic *arithmetic, Node *node) {
     Context *context = arithmetic->context;
     Node *operands[3] = {node->operands[0], node->count > 1 ? node->operands[1] : NULL};
-    if (is_intrinsic(node, INTRINSIC_BITWISE_NOT))
+    if (node_is_intrinsic(node, INTRINSIC_BITWISE_NOT))
         return make_not(context, operands[0]);
-    if (is_intrinsic(node, INTRINSIC_BITWISE_AND) || node->kind == NODE_MULTIPLY || node->kind == NODE_MINIMUM)
+    if (node_is_intrinsic(node, INTRINSIC_BITWISE_AND) || node->kind == NODE_MULTIPLY || node->kind == NODE_MINIMUM)
         return make_binary(context, NODE_AND, operands[0], operands[1]);
-    if (is_intrinsic(node, INTRINSIC_BITWISE_OR) || node->kind == NODE_ADD || node->kind == NODE_MAXIMUM)
+    if (node_is_intrinsic(node, INTRINSIC_BITWISE_OR) || node->kind == NODE_ADD || node->kind == NODE_MAXIMUM)
         return make_binary(context, NODE_OR, operands[0], operands[1]);
     for (size_t i = 0; i < node->count; i++)
         operands[i] = make_cast(context, DTYPE_UINT(8), node->operands[i]);
-    DataType dtype = is_intrinsic(node, INTRINSIC_IS_NAN) ? node->dtype : operands[0]->dtype;
+    DataType dtype = node_is_intrinsic(node, INTRINSIC_IS_NAN) ? node->dtype : operands[0]->dtype;
     Node *counted = node_create(context, node->kind, dtype, node->value, operands, node->count);
     counted = lower_operation(arithmetic, counted, (OperandBounds){{0, 1}, {0, 1}});
     return make_with_integer(context, NODE_NOT_EQUAL, counted, 0);
@@ -246,10 +242,11 @@ static Node *lower_node(void *state, Node *node) {
         divides(node) ? arithmetic->divisions.items[--arithmetic->divisions.count] : (OperandBounds){0};
     if (node->kind == NODE_CAST)
         return lower_cast(arithmetic->context, node);
-    if (is_intrinsic(node, INTRINSIC_LIKELY))
+    if (node_is_intrinsic(node, INTRINSIC_LIKELY))
         return node->operands[0];
     bool is_operation = (node->kind >= NODE_ADD && node->kind <= NODE_MAXIMUM) || node->kind == NODE_INTRINSIC;
-    if (!is_operation || is_intrinsic(node, INTRINSIC_REINTERPRET) || is_intrinsic(node, INTRINSIC_ADDRESS_OF))
+    if (!is_operation || node_is_intrinsic(node, INTRINSIC_REINTERPRET) ||
+        node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return node;
     if (node->operands[0]->dtype.code == TYPE_BOOL)
         return compute_bool(arithmetic, node);

@@ -115,7 +115,7 @@ static Node *hoist_inits(void *state, Node *node) {
         return node;
     node = take_inits(&hoisting, node);
     LIST_PUSH(hoisting.context->arena, &hoisting.inits, node);
-    return make_sequence(hoisting.context, hoisting.inits.items, hoisting.inits.count);
+    return make_sequence(hoisting.context, LIST_ITEMS(&hoisting.inits));
 }
 
 static Node *guarded_init(Context *context, const Node *block) {
@@ -146,7 +146,7 @@ static Node *open_block(Context *context, const Node *block) {
     if (block->operands[BLOCK_INIT])
         LIST_PUSH(context->arena, &statements, guarded_init(context, block));
     LIST_PUSH(context->arena, &statements, block->operands[BLOCK_BODY]);
-    Node *body = make_sequence(context, statements.items, statements.count);
+    Node *body = make_sequence(context, LIST_ITEMS(&statements));
     if (block->operands[BLOCK_WHERE])
         body = make_if(context, block->operands[BLOCK_WHERE], body, NULL);
     return node_substitute(context, body, variables.items, bindings.items, variables.count);
@@ -154,8 +154,8 @@ static Node *open_block(Context *context, const Node *block) {
 
 /* A script's loop variable has no bounds yet, and later passes and the emitters prove much from them. */
 static Node *bound_variable(Context *context, Node *loop) {
-    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START],
-         *extent = loop->operands[FOR_EXTENT];
+    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START];
+    Node *extent = loop->operands[FOR_EXTENT];
     if (variable->operands[VARIABLE_END] || start->summary || extent->summary || variable->dtype.code != TYPE_INT)
         return loop;
     Node *end = simplify(context, make_add(context, start, extent));

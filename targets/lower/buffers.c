@@ -67,8 +67,8 @@ static Node *lane_offsets(Context *context, Node *offset, int width) {
     bool is_dense = offset->kind == NODE_RAMP && node_is_integer(offset->operands[1], 1);
     Node *first = make_with_integer(context, NODE_MULTIPLY, is_dense ? offset->operands[0] : offset, width);
     if (first->dtype.lanes == 1)
-        return make_ramp(context, first, make_index(context, 1), count);
-    Node *within = make_ramp(context, make_index(context, 0), make_index(context, 1), width);
+        return make_consecutive(context, first, count);
+    Node *within = make_consecutive(context, make_index(context, 0), width);
     return make_add(context, repeat_lanes(context, first, width, count), repeat_lanes(context, within, 1, count));
 }
 
@@ -124,17 +124,16 @@ static Node *pointer_of(Flattening *flattening, Node *buffer) {
 
 static Node *flatten_access(Flattening *flattening, Node *access) {
     Context *context = flattening->context;
-    Node *buffer = access->operands[LOAD_BUFFER], *mask = access->operands[LOAD_MASK],
-         *view = view_of(flattening, buffer);
-    bool loads = access->kind == NODE_LOAD;
-    Node *index = element_offset(context, buffer, access->operands + (loads ? LOAD_INDICES : STORE_INDICES));
+    Node *buffer = access->operands[LOAD_BUFFER], *mask = access->operands[LOAD_MASK];
+    Node *view = view_of(flattening, buffer);
+    Node *index = element_offset(context, buffer, access->operands + access_first_index(access));
     if (buffer->dtype.lanes > 1)
         index = lane_offsets(context, index, buffer->dtype.lanes);
     int lanes = index->dtype.lanes;
     if (mask && mask->dtype.lanes > 1 && mask->dtype.lanes < lanes)
         mask = repeat_lanes(context, mask, buffer->dtype.lanes, lanes);
     Node *vector_mask = mask && lanes > 1 ? make_broadcast(context, mask, lanes) : NULL;
-    if (loads) {
+    if (access->kind == NODE_LOAD) {
         Node *load = make_masked_load(context, view, vector_mask, NODES(index));
         return mask && lanes == 1 ? make_if_then_else(context, mask, load, make_integer(context, load->dtype, 0))
                                   : load;

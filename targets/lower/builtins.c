@@ -46,13 +46,13 @@ static Node *first_argument(Context *context, const Node *call, Node *const *arg
 }
 
 static Node *run_of_lanes(Context *context, const Node *call, Node *const *vectors, size_t count, int first) {
-    int *picks = ARENA_NEW(context->arena, int, call->dtype.lanes), available = 0;
-    for (size_t i = 0; i < count; i++)
-        available += dtype_equal(dtype_element(vectors[i]->dtype), dtype_element(call->dtype)) ? vectors[i]->dtype.lanes
-                                                                                               : -INT16_MAX;
-    for (int i = 0; i < call->dtype.lanes; i++)
-        picks[i] = first + i;
-    return first + call->dtype.lanes <= available ? make_shuffle(context, vectors, count, picks, call->dtype.lanes)
+    int available = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!dtype_equal(dtype_element(vectors[i]->dtype), dtype_element(call->dtype)))
+            return NULL;
+        available += vectors[i]->dtype.lanes;
+    }
+    return first + call->dtype.lanes <= available ? make_lanes(context, vectors, count, first, call->dtype.lanes)
                                                   : NULL;
 }
 
@@ -74,8 +74,7 @@ static bool are_integers(Node *const *values, size_t count, int lanes) {
 static Node *active_lanes(Context *context, const Node *call, Node *const *arguments) {
     if (!are_integers(arguments + 1, 2, 1))
         return NULL;
-    Node *ramp =
-        make_ramp(context, make_cast(context, DTYPE_INDEX, arguments[1]), make_index(context, 1), call->dtype.lanes);
+    Node *ramp = make_consecutive(context, make_cast(context, DTYPE_INDEX, arguments[1]), call->dtype.lanes);
     return make_cast(context, call->dtype,
                      make_binary(context, NODE_LESS, ramp, make_cast(context, DTYPE_INDEX, arguments[2])));
 }

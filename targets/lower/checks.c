@@ -13,7 +13,8 @@ static Node *checked_index(Context *context, Node *index, Node *size, Node *mask
     return make_require(context, FAILURE_INDEX, inside, index);
 }
 
-static Node *check_access(Context *context, Node *access, size_t first) {
+static Node *check_access(Context *context, Node *access) {
+    size_t first = access_first_index(access);
     const Node *shape = buffer_shape(access->operands[LOAD_BUFFER]);
     for (size_t i = 0; i < shape->count; i++) {
         Node *index =
@@ -33,10 +34,10 @@ static Node *uncheck_address(Context *context, Node *address) {
 }
 
 static Node *check(void *state, Node *node) {
-    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+    if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return uncheck_address(state, node);
     if (node->kind == NODE_LOAD || node->kind == NODE_STORE)
-        return check_access(state, node, node->kind == NODE_LOAD ? LOAD_INDICES : STORE_INDICES);
+        return check_access(state, node);
     return node;
 }
 

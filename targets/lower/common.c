@@ -180,6 +180,21 @@ Node *make_nothing(Context *context) {
     return make_node(context, NODE_SEQUENCE, NULL, 0);
 }
 
+bool is_nothing(const Node *statement) {
+    return !statement || (statement->kind == NODE_SEQUENCE && !statement->count);
+}
+
+Node *make_consecutive(Context *context, Node *first, int lanes) {
+    return make_ramp(context, first, make_integer(context, first->dtype, 1), lanes);
+}
+
+Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, int first, int count) {
+    int *picks = ARENA_NEW(context->arena, int, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = first + i;
+    return make_shuffle(context, vectors, vector_count, picks, count);
+}
+
 Node *make_lane(Context *context, Node *vector, int lane) {
     if (vector->kind == NODE_BROADCAST)
         return vector->operands[0];

@@ -13,6 +13,7 @@ Node *lower_each(Context *context, Node *root, Node *(*after)(void *state, Node 
 /* Replaces a variable, and folds the integer arithmetic and the branches that then are constant. */
 Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value);
 
+/* False for NULL. */
 bool is_statement(const Node *node);
 
 /* Whether a loop's body holds a RETURN, or a BREAK or CONTINUE of that loop, according to `kind`. */
@@ -42,9 +43,19 @@ Node *loop_value(Context *context, Node *loop, Node *trip);
 /* Stops the work because a variable is used where nothing has given it a value. */
 _Noreturn void fail_unbound(Context *context);
 
+/* An empty SEQUENCE. */
 Node *make_nothing(Context *context);
-Node *make_lane(Context *context, Node *vector, int lane);
+bool is_nothing(const Node *statement); /* That, or NULL. */
+
+/* The same FOR, run in order. */
 Node *make_serial(Context *context, Node *loop);
+
+/* The indices `first`, `first + 1`, ... as a vector. */
+Node *make_consecutive(Context *context, Node *first, int lanes);
+
+/* One lane of a vector, and `count` neighbouring lanes of several that are concatenated. */
+Node *make_lane(Context *context, Node *vector, int lane);
+Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, int first, int count);
 
 /* A handle variable that points to the dtype. `scope` may be NULL. */
 Node *make_pointer(Context *context, const char *name, DataType dtype, const char *scope);

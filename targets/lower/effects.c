@@ -6,12 +6,6 @@
 /* A deeper expression is named, to stay readable and within what C compilers accept. */
 enum { DEEPEST_TREE = 24 };
 
-static const char *const FAILURE_MESSAGES[] = {
-#define X(failure, message) message,
-    FAILURES(X)
-#undef X
-};
-
 /* The state for one statement. */
 typedef struct {
     Context *context;
@@ -58,7 +52,7 @@ static Branch hoist_branch(Hoisting *hoisting, Node *node) {
 
 static Node *store_branch(Context *context, Branch branch, Node *cell, Node *index) {
     LIST_PUSH(context->arena, &branch.statements, make_store(context, cell, branch.value, NODES(index)));
-    return make_sequence(context, branch.statements.items, branch.statements.count);
+    return make_sequence(context, LIST_ITEMS(&branch.statements));
 }
 
 /* The value of a choice between branches that have statements of their own. */
@@ -67,7 +61,7 @@ static Node *merge_branches(Hoisting *hoisting, Node *condition, Branch then, Br
     DataType dtype = then.value->dtype;
     Node *cell = make_view(context, make_pointer(context, "chosen", dtype, NULL), dtype,
                            make_index(context, dtype.lanes), make_string(context, "local"));
-    Node *index = make_ramp(context, make_index(context, 0), make_index(context, 1), dtype.lanes);
+    Node *index = make_consecutive(context, make_index(context, 0), dtype.lanes);
     add_statement(hoisting, MAKE(context, NODE_ALLOCATE, cell));
     add_statement(hoisting, make_if(context, condition, store_branch(context, then, cell, index),
                                     store_branch(context, otherwise, cell, index)));
@@ -114,7 +108,7 @@ static bool is_call(const Node *node) {
 static Node *hoist_new(Hoisting *hoisting, Node *node) {
     Context *context = hoisting->context;
     if (node->kind == NODE_REQUIRE) {
-        Node *message = make_string(context, FAILURE_MESSAGES[node->value.integer]);
+        Node *message = make_string(context, failure_message((Failure)node->value.integer));
         add_statement(hoisting, MAKE(context, NODE_ASSERT, hoist(hoisting, node->operands[0]), message));
         return hoist(hoisting, node->operands[1]);
     }
@@ -122,7 +116,7 @@ static Node *hoist_new(Hoisting *hoisting, Node *node) {
         Node *value = name_value(hoisting, hoist(hoisting, node->operands[1]));
         return hoist(hoisting, node_substitute(context, node->operands[2], node->operands, &value, 1));
     }
-    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+    if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return node_with(context, node, 0, hoist_operands(hoisting, node->operands[0]));
     return is_guarded(node) ? hoist_choice(hoisting, node) : hoist_operands(hoisting, node);
 }
@@ -186,8 +180,7 @@ static Node *test_inside(Context *context, Node *loop, NodeList statements) {
     Node *leave = make_node(context, NODE_BREAK, NULL, 0);
     LIST_PUSH(context->arena, &statements, make_if(context, make_not(context, loop->operands[0]), leave, NULL));
     LIST_PUSH(context->arena, &statements, loop->operands[1]);
-    return MAKE(context, NODE_WHILE, make_bool(context, true),
-                make_sequence(context, statements.items, statements.count));
+    return MAKE(context, NODE_WHILE, make_bool(context, true), make_sequence(context, LIST_ITEMS(&statements)));
 }
 
 static Node *skip_expression(void *state, Node *node) {
@@ -211,7 +204,7 @@ static Node *order_statement(void *state, Node *statement) {
     if (statement->kind == NODE_WHILE)
         return test_inside(context, statement, hoisting.statements);
     add_statement(&hoisting, statement);
-    return make_sequence(context, hoisting.statements.items, hoisting.statements.count);
+    return make_sequence(context, LIST_ITEMS(&hoisting.statements));
 }
 
 Node *lower_effects(Context *context, Node *function, bool names_shared) {

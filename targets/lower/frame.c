@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define DTYPE_STATUS DTYPE_INT(32)
-
 Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, Node *const *arguments, size_t count) {
     Context *context = unit->context;
     Node **operands = ARENA_NEW(context->arena, Node *, count + 2);
@@ -57,35 +55,31 @@ static void add_function(UnitLowering *unit, const char *name, NodeList paramete
     Context *context = unit->context;
     Node *result = node_create(context, NODE_PRIM_TYPE, DTYPE_STATUS, NO_VALUE, NULL, 0);
     NodeValue flags = INTEGER_VALUE(name == unit->symbol ? 0 : FUNCTION_PRIVATE);
-    Node *list = make_list(context, parameters.items, parameters.count);
+    Node *list = make_list(context, LIST_ITEMS(&parameters));
     Node *function = node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, flags, NODES(list, result, attributes, body));
     function->name = name;
     LIST_PUSH(context->arena, &unit->functions, function);
-}
-
-static void append_operands(Context *context, NodeList *list, const Node *node) {
-    for (size_t i = 0; node && i < node->count; i++)
-        LIST_PUSH(context->arena, list, node->operands[i]);
 }
 
 /* Defines the body as a function of its own, and returns the statement that calls it. */
 static Node *call_body(UnitLowering *unit, Node *model, Node *extra, const char *name) {
     Context *context = unit->context;
     NodeList parameters = {0}, call = {0};
-    append_operands(context, &parameters, model->operands[FUNCTION_PARAMETERS]);
-    append_operands(context, &parameters, extra);
+    node_list_append(context, &parameters, model->operands[FUNCTION_PARAMETERS]);
+    if (extra)
+        node_list_append(context, &parameters, extra);
     LIST_PUSH(context->arena, &parameters, unit->frame);
     add_function(unit, name, parameters, model->operands[FUNCTION_ATTRIBUTES], model->operands[FUNCTION_BODY]);
     LIST_PUSH(context->arena, &call, make_named(context, NODE_GLOBAL, name));
-    append_operands(context, &call, make_list(context, parameters.items, parameters.count));
-    return MAKE(context, NODE_RETURN, node_create(context, NODE_CALL, DTYPE_STATUS, NO_VALUE, call.items, call.count));
+    node_list_append(context, &call, make_list(context, LIST_ITEMS(&parameters)));
+    return MAKE(context, NODE_RETURN, node_create(context, NODE_CALL, DTYPE_STATUS, NO_VALUE, LIST_ITEMS(&call)));
 }
 
 void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name, const char *body_name) {
     Context *context = unit->context;
     context->location = model->location;
-    Node *words = make_pointer(context, "arguments", DTYPE_INDEX, SCOPE_ARGUMENTS),
-         *given = model->operands[FUNCTION_PARAMETERS];
+    Node *words = make_pointer(context, "arguments", DTYPE_INDEX, SCOPE_ARGUMENTS);
+    Node *given = model->operands[FUNCTION_PARAMETERS];
     NodeList statements = {0}, parameters = {0};
     for (size_t i = 0; i < given->count; i++) {
         Node *value = load_word(context, words, i, given->operands[i]->dtype);
@@ -93,10 +87,16 @@ void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name
     }
     Node *body = body_name ? call_body(unit, model, extra, body_name) : model->operands[FUNCTION_BODY];
     LIST_PUSH(context->arena, &statements, body);
-    append_operands(context, &parameters, make_list(context, NODES(unit->frame, words)));
-    append_operands(context, &parameters, extra);
+    node_list_append(context, &parameters, make_list(context, NODES(unit->frame, words)));
+    if (extra)
+        node_list_append(context, &parameters, extra);
     add_function(unit, name, parameters, body_name ? NULL : model->operands[FUNCTION_ATTRIBUTES],
-                 make_sequence(context, statements.items, statements.count));
+                 make_sequence(context, LIST_ITEMS(&statements)));
+}
+
+bool frame_is_distinct(const Node *function, const Node *parameter) {
+    return parameter->dtype.code == TYPE_HANDLE && !has_scope(parameter, SCOPE_FRAME) &&
+           node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT);
 }
 
 typedef struct {
@@ -120,7 +120,7 @@ static Node *call_slot(const UnitLowering *unit, const Node *call, Node *variabl
     if (variable)
         LIST_PUSH(context->arena, &statements,
                   MAKE(context, NODE_BIND, variable, load_word(context, result, 0, call->dtype)));
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 /* A BIND of a value to `variable`, or an EVALUATE of it if that is NULL. */
@@ -131,17 +131,17 @@ static Node *lower_value(const UnitLowering *unit, Node *variable, Node *value) 
     return variable ? MAKE(context, NODE_BIND, variable, value) : MAKE(context, NODE_EVALUATE, value);
 }
 
-static Node *make_success(Context *context) {
+Node *frame_success(Context *context) {
     return MAKE(context, NODE_RETURN, make_integer(context, DTYPE_STATUS, 0));
 }
 
 static Node *lower_return(const Calls *calls, Node *value) {
     Context *context = calls->unit->context;
     if (!value)
-        return make_success(context);
+        return frame_success(context);
     Node *variable = calls->result ? make_variable(context, "value", value->dtype) : NULL;
     Node *store = variable ? store_word(context, calls->result, 0, variable) : NULL;
-    return make_sequence(context, NODES(lower_value(calls->unit, variable, value), store, make_success(context)));
+    return make_sequence(context, NODES(lower_value(calls->unit, variable, value), store, frame_success(context)));
 }
 
 static Node *lower_call(void *state, Node *node) {
@@ -163,10 +163,9 @@ Node *lower_calls(const UnitLowering *unit, Node *function) {
     if (!dtype_is_void(dtype)) {
         NodeList parameters = {0};
         calls.result = make_pointer(context, "result", DTYPE_INDEX, SCOPE_WORDS);
-        append_operands(context, &parameters, function->operands[FUNCTION_PARAMETERS]);
+        node_list_append(context, &parameters, function->operands[FUNCTION_PARAMETERS]);
         LIST_PUSH(context->arena, &parameters, calls.result);
-        function =
-            node_with(context, function, FUNCTION_PARAMETERS, make_list(context, parameters.items, parameters.count));
+        function = node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
     }
     Node *body = lower_each(context, function->operands[FUNCTION_BODY], lower_call, &calls);
     Node *ending = lower_return(&calls, calls.result ? make_integer(context, dtype, 0) : NULL);

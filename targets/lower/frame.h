@@ -4,8 +4,7 @@
 
 #include "targets/lower/lower.h"
 
-/* The scopes of pointers to a TenonFrame and to TenonWords. A view of words has the dtype of the member that it uses.
- */
+/* The scopes of pointers to a TenonFrame and to TenonWords. A view of words has the dtype of the member it uses. */
 #define SCOPE_FRAME "tenon.frame"
 #define SCOPE_WORDS "tenon.words"
 #define SCOPE_ARGUMENTS "tenon.arguments" /* Words that are only read. */
@@ -23,6 +22,11 @@ typedef struct {
 /* Calls one of the frame's functions, with the frame before the arguments. */
 Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, Node *const *arguments, size_t count);
 
+#define DTYPE_STATUS DTYPE_INT(32)
+
+/* A RETURN of the status 0. */
+Node *frame_success(Context *context);
+
 /* Makes a call that gives a status, and returns the status unless it is 0. */
 Node *frame_propagate(const UnitLowering *unit, Node *call);
 
@@ -33,6 +37,9 @@ Node *frame_pack(Context *context, NodeList *statements, Node *const *values, si
  * parameters taken from the words. The body gets a function of its own if `body_name` is not NULL. */
 void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name, const char *body_name);
 
+/* Whether nothing else that a lowered function reaches overlaps what this parameter points to. */
+bool frame_is_distinct(const Node *function, const Node *parameter);
+
 /* Small buffers of constant size stay on the stack; the others are allocated and released through the frame. */
 Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lowering);
 
@@ -42,8 +49,8 @@ Node *lower_calls(const UnitLowering *unit, Node *function);
 /* Makes a task of each outermost parallel loop. */
 Node *lower_parallel_loops(UnitLowering *unit, Node *function);
 
-/* A failed ASSERT returns what the frame's `fail` gives. An IF's condition may then be a vector: all lanes must hold.
- */
+/* A failed ASSERT returns what the frame's `fail` gives. An IF's condition may then be a vector, of which all lanes
+ * must hold. */
 Node *lower_assertions(const UnitLowering *unit, Node *function);
 
 #endif

@@ -65,15 +65,11 @@ static Node *loaded_lane(Splitting *splitting, const Node *load, int lane) {
     return mask ? make_if_then_else(context, mask, value, make_integer(context, value->dtype, 0)) : value;
 }
 
-static bool reinterprets(const Node *node) {
-    return node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_REINTERPRET;
-}
-
 static Node *compute_lane(Splitting *splitting, const Node *node, int lane) {
     Context *context = splitting->context;
     DataType element = dtype_element(node->dtype);
     Node *const *operands = node->operands;
-    if (reinterprets(node))
+    if (node_is_intrinsic(node, INTRINSIC_REINTERPRET))
         return reinterpreted_lane(splitting, operands[0], element, lane);
     switch (node->kind) {
     case NODE_BROADCAST: return operands[0];
@@ -96,11 +92,10 @@ static Node *compute_lane(Splitting *splitting, const Node *node, int lane) {
 static Node *split_expression(Splitting *splitting, const Node *node) {
     Context *context = splitting->context;
     Node **scalars = ARENA_NEW(context->arena, Node *, node->dtype.lanes);
-    int *order = ARENA_NEW(context->arena, int, node->dtype.lanes);
-    for (int i = 0; i < node->dtype.lanes; i++)
-        scalars[order[i] = i] = compute_lane(splitting, node, i);
-    return node->dtype.lanes == 1 ? scalars[0]
-                                  : make_shuffle(context, scalars, node->dtype.lanes, order, node->dtype.lanes);
+    int lanes = node->dtype.lanes;
+    for (int i = 0; i < lanes; i++)
+        scalars[i] = compute_lane(splitting, node, i);
+    return lanes == 1 ? scalars[0] : make_lanes(context, scalars, (size_t)lanes, 0, lanes);
 }
 
 /* A lane's value as it is before any lane is stored. */
@@ -124,8 +119,8 @@ static Node *split_store(Splitting *splitting, const Node *store) {
         Node *scalar = make_store(context, store->operands[STORE_BUFFER], value, NODES(index));
         LIST_PUSH(context->arena, &stores, mask ? make_if(context, mask, scalar, NULL) : scalar);
     }
-    LIST_PUSH(context->arena, &statements, make_sequence(context, stores.items, stores.count));
-    return make_sequence(context, statements.items, statements.count);
+    LIST_PUSH(context->arena, &statements, make_sequence(context, LIST_ITEMS(&stores)));
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 /* A BIND or EVALUATE for each lane. */
@@ -137,7 +132,7 @@ static Node *split_statement(Splitting *splitting, const Node *statement) {
                            lane_of(splitting, statement->operands[statement->count - 1], i)};
         LIST_PUSH(context->arena, &statements, node_rebuild(context, statement, scalars, statement->count));
     }
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *split(void *state, Node *node) {

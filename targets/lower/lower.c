@@ -68,5 +68,5 @@ Node *lower_unit(Context *context, Node *function, const char *symbol, const cha
     frame_define(&unit, function, NULL, symbol, body_name);
     LIST_FOR_EACH (part, &unit.functions)
         *part = lower_expressions(&unit, *part, lowering);
-    return make_list(context, unit.functions.items, unit.functions.count);
+    return make_list(context, LIST_ITEMS(&unit.functions));
 }

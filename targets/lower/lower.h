@@ -8,8 +8,8 @@
  *   A CALL or OPAQUE is the whole value of a BIND, EVALUATE or RETURN. There is no REQUIRE or LET.
  * - DIVIDE, REMAINDER, shifts and CAST are the machine's own: their operands are in range. Nothing floors.
  * - bool has no arithmetic. float16 and bfloat16 are only moved, selected and reinterpreted, but see `Lowering`.
- * - As handles, a STRING is a C string, a LIST of literals, strings or LISTs is a constant table, and a GLOBAL is a
- * function. */
+ * - As handles, a STRING is a C string, a LIST of literals, strings or LISTs is a constant table, and a GLOBAL
+ *   is a function. */
 #ifndef TENON_TARGETS_LOWER_LOWER_H
 #define TENON_TARGETS_LOWER_LOWER_H
 
@@ -26,6 +26,7 @@ typedef struct {
     int64_t largest_stack_buffer; /* In bytes, for the "global" scope. */
 } Lowering;
 
+/* What a CPU's emitter can do for this function. */
 Lowering lowering_for(const Target *target, const Node *function);
 
 /* Blocks become plain statements, and their buffers ALLOCATEs. Loop variables get bounds. Matches must have

@@ -125,7 +125,7 @@ static Node *compute_wide(void *state, Node *node) {
         return convert(narrowing, node->dtype, widen(narrowing, node->operands[0]));
     if (!computes(node) || !is_narrow(node->operands[0]->dtype))
         return node;
-    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_NEXTAFTER)
+    if (node_is_intrinsic(node, INTRINSIC_NEXTAFTER))
         return next_after(narrowing, node->operands[0], node->operands[1]);
     Node *operands[3] = {widen(narrowing, node->operands[0])};
     for (size_t i = 1; i < node->count; i++)

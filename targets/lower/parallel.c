@@ -19,7 +19,7 @@ static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *
         if (*variable != unit->frame && node_index_of(range, *variable) < 0)
             LIST_PUSH(context->arena, &captured, *variable);
     }
-    return make_list(context, captured.items, captured.count);
+    return make_list(context, LIST_ITEMS(&captured));
 }
 
 static WalkStep find_success(void *state, Node *node) {
@@ -57,7 +57,7 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     Node *loop = fix_operand(context, &statements, fix_operand(context, &statements, whole, FOR_START), FOR_STEP);
     Node *range = make_list(
         context, NODES(make_variable(context, "begin", DTYPE_INDEX), make_variable(context, "end", DTYPE_INDEX)));
-    Node *success = MAKE(context, NODE_RETURN, make_integer(context, DTYPE_INT(32), 0));
+    Node *success = frame_success(context);
     Node *body = make_sequence(context, NODES(part_of(context, loop, range->operands[0], range->operands[1]), success));
     Node *captured = captured_by(unit, body, range);
     if (!captured)
@@ -75,9 +75,9 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     if (lane_bounds(context, trips).low < 0)
         trips = make_with_integer(context, NODE_MAXIMUM, trips, 0);
     Node *call =
-        frame_call(unit, FRAME_PARALLEL, DTYPE_INT(32), NODES(make_named(context, NODE_GLOBAL, name), closure, trips));
+        frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(make_named(context, NODE_GLOBAL, name), closure, trips));
     LIST_PUSH(context->arena, &statements, frame_propagate(unit, call));
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *outline_outermost(void *state, Node *node) {

@@ -1,5 +1,6 @@
 /* A schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel loop fills and
  * uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip touches. */
+#include "core/support/integer.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -24,17 +25,13 @@ static bool is_access_to(const Node *node, const Node *buffer) {
     return (node->kind == NODE_LOAD || node->kind == NODE_STORE) && node->operands[LOAD_BUFFER] == buffer;
 }
 
-static size_t index_position(const Node *access, size_t dimension) {
-    return (access->kind == NODE_LOAD ? (size_t)LOAD_INDICES : STORE_INDICES) + dimension;
-}
-
 static WalkStep survey(void *state, Node *node) {
     Scratch *scratch = state;
     if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
         LIST_PUSH(scratch->context->arena, &scratch->inner_variables, node->operands[0]);
     if (is_access_to(node, scratch->buffer))
         LIST_PUSH(scratch->context->arena, &scratch->accesses, node);
-    else if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+    else if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         scratch->escapes |= is_access_to(node->operands[0], scratch->buffer);
     else
         scratch->escapes |= node_index_of(node, scratch->buffer) >= 0;
@@ -42,7 +39,7 @@ static WalkStep survey(void *state, Node *node) {
 }
 
 static Node *index_of(Context *context, const Node *access, size_t dimension) {
-    return make_cast(context, DTYPE_INDEX, access->operands[index_position(access, dimension)]);
+    return make_cast(context, DTYPE_INDEX, access->operands[access_first_index(access) + dimension]);
 }
 
 static Window find_window(const Scratch *scratch, size_t dimension) {
@@ -59,8 +56,7 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
         if (index->summary || index->dtype.lanes > 1)
             return (Window){0};
         Bounds bounds = bounds_of(context, simplify(context, make_subtract(context, index, base)));
-        reach = (Bounds){bounds.low < reach.low ? bounds.low : reach.low,
-                         bounds.high > reach.high ? bounds.high : reach.high};
+        reach = (Bounds){integer_minimum(bounds.low, reach.low), integer_maximum(bounds.high, reach.high)};
     }
     LIST_FOR_EACH (variable, &scratch->inner_variables)
         if (node_uses(context, base, *variable))
@@ -104,7 +100,7 @@ static Node *redirect(void *state, Node *node) {
     for (size_t i = 0; i < buffer_shape(scratch->buffer)->count; i++)
         if (scratch->windows[i].start) {
             Node *index = make_subtract(context, index_of(context, node, i), scratch->windows[i].start);
-            node = node_with(context, node, index_position(node, i), simplify(context, index));
+            node = node_with(context, node, access_first_index(node) + i, simplify(context, index));
         }
     return node_with(context, node, LOAD_BUFFER, scratch->shrunk);
 }
@@ -131,8 +127,10 @@ static Node *give_to_loop(Context *context, Node *loop, Node *buffer, bool repea
 static Node *sink(Context *context, Node *statement, size_t first, Node *buffer, bool repeated) {
     size_t user = 0, users = 0;
     for (size_t i = first; i < statement->count && users < 2; i++)
-        if (node_uses(context, statement->operands[i], buffer))
-            user = i, users++;
+        if (node_uses(context, statement->operands[i], buffer)) {
+            user = i;
+            users++;
+        }
     if (users != 1 || !is_statement(statement->operands[user]))
         return statement;
     if (statement->kind == NODE_FOR && statement->value.integer == LOOP_PARALLEL)
@@ -148,8 +146,8 @@ static Node *sink_allocations(void *state, Node *node) {
         Node *buffer = node->operands[i]->kind == NODE_ALLOCATE ? node->operands[i]->operands[0] : NULL;
         if (!buffer || buffer->operands[BUFFER_DATA] || buffer->summary)
             continue;
-        Node *sunk = sink(context, node, i + 1, buffer, false),
-             *without = node_with(context, sunk, i, make_nothing(context));
+        Node *sunk = sink(context, node, i + 1, buffer, false);
+        Node *without = node_with(context, sunk, i, make_nothing(context));
         node = node_uses(context, without, buffer) ? sunk : without;
     }
     return node;

@@ -90,8 +90,8 @@ static Node *release_on_exits(Exits exits, Node *statement) {
 static Node *allocate(const UnitLowering *unit, const Node *allocation) {
     Context *context = unit->context;
     context->location = allocation->location;
-    Node *pointer = pointer_of(allocation),
-         *bytes = make_with_integer(context, NODE_MAXIMUM, bytes_of(context, allocation), 1);
+    Node *pointer = pointer_of(allocation);
+    Node *bytes = make_with_integer(context, NODE_MAXIMUM, bytes_of(context, allocation), 1);
     Node *exists = make_with_integer(context, NODE_NOT_EQUAL, pointer, 0);
     return MAKE(context, NODE_SEQUENCE,
                 MAKE(context, NODE_BIND, pointer, frame_call(unit, FRAME_ALLOCATE, DTYPE_HANDLE, NODES(bytes))),
@@ -114,7 +114,7 @@ static Node *place_in_sequence(const Placement *placement, const Node *sequence)
                         releases ? releases : make_nothing(context));
     }
     LIST_PUSH(context->arena, &statements, releases);
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *place(void *state, Node *node) {

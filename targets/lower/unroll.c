@@ -28,7 +28,7 @@ static Node *unroll(void *state, Node *loop) {
         Node *value = loop_value(context, loop, make_index(context, trip));
         LIST_PUSH(context->arena, &copies, lower_specialize(context, body, loop->operands[FOR_VARIABLE], value));
     }
-    return make_sequence(context, copies.items, copies.count);
+    return make_sequence(context, LIST_ITEMS(&copies));
 }
 
 Node *lower_unrolled_loops(Context *context, Node *function) {

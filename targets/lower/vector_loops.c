@@ -4,8 +4,6 @@
 #include "targets/lower/lower.h"
 #include "targets/lower/vectorize.h"
 
-enum { MOST_LANES = 64 };
-
 /* `condition` is NULL, or says for a lane whether the statement runs. The result is NULL if it cannot be widened. */
 static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition);
 
@@ -22,8 +20,8 @@ static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
 
 /* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
 static Node *stored_value(Context *context, const Node *store) {
-    Node *value = store->operands[STORE_VALUE],
-         *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
+    Node *value = store->operands[STORE_VALUE];
+    Node *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
     if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
         value->dtype.bits < 32)
         return value;
@@ -32,8 +30,8 @@ static Node *stored_value(Context *context, const Node *store) {
 
 static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
     Context *context = lanes->context;
-    Node *index = store->operands[STORE_INDICES],
-         *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
+    Node *index = store->operands[STORE_INDICES];
+    Node *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
     if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
         return NULL;
     return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
@@ -57,7 +55,7 @@ static Node *sequence_of(Context *context, NodeList statements) {
     LIST_FOR_EACH (statement, &statements)
         if (!*statement)
             return NULL;
-    return make_sequence(context, statements.items, statements.count);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
@@ -133,7 +131,7 @@ static Node *widen_statement(const Lanes *lanes, Node *statement, Node *conditio
 
 static WalkStep find_obstacle(void *state, Node *node) {
     (void)state;
-    if (node->dtype.lanes > 1 || (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF))
+    if (node->dtype.lanes > 1 || (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)))
         return WALK_ABORT;
     return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
@@ -161,7 +159,7 @@ static Node *vectorize(void *state, Node *loop) {
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
         return loop;
     Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
-    if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_LANES ||
+    if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_WIDENED_LANES ||
         loop->operands[FOR_START]->summary || body->summary & HAS_CALL ||
         !node_walk(context, body, find_obstacle, NULL) || !lanes_are_apart(context, body))
         return make_serial(context, loop);

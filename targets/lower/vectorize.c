@@ -1,14 +1,9 @@
 #include "targets/lower/vectorize.h"
 
-#include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "core/plan/kernel.h"
+#include "targets/lower/common.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-enum { MOST_LANES = 64 };
 
 typedef struct {
     Lanes lanes;
@@ -19,11 +14,6 @@ static Node *widen(const Widening *widening, Node *expression);
 
 static Node *full_width(const Widening *widening, Node *value) {
     return make_broadcast(widening->lanes.context, value, widening->lanes.count);
-}
-
-static bool is_registers(const Node *buffer) {
-    const Node *scope = buffer->operands[BUFFER_SCOPE];
-    return scope && !strcmp(scope->value.text, SCOPE_REGISTERS);
 }
 
 /* A RAMP where the address is affine in the lane. */
@@ -43,7 +33,7 @@ static Node *widen_address(const Widening *widening, Node *address) {
 static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
     Context *context = widening->lanes.context;
     const Node *ramp = load->operands[LOAD_INDICES];
-    int count = widening->lanes.count, stride = (int)ramp->operands[1]->value.integer, owners[MOST_LANES];
+    int count = widening->lanes.count, stride = (int)ramp->operands[1]->value.integer, owners[MOST_WIDENED_LANES];
     for (int i = 0; i < count; i++) {
         int lane = (offset + i) / stride;
         bool is_wanted = (offset + i) % stride == 0;
@@ -55,8 +45,7 @@ static Node *load_run(const Widening *widening, Node *load, int offset, int *pic
     if (mask && mask->kind != NODE_BROADCAST)
         mask = make_shuffle(context, NODES(mask, none), owners, count);
     Node *first = simplify(context, make_with_integer(context, NODE_ADD, ramp->operands[0], offset));
-    return make_masked_load(context, load->operands[LOAD_BUFFER], mask,
-                            NODES(make_ramp(context, first, make_integer(context, first->dtype, 1), count)));
+    return make_masked_load(context, load->operands[LOAD_BUFFER], mask, NODES(make_consecutive(context, first, count)));
 }
 
 /* A load with a short stride is cheaper as whole runs and a shuffle than as a gather. */
@@ -64,8 +53,8 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
     const Node *ramp = load->operands[LOAD_INDICES];
     int64_t stride =
         ramp->kind == NODE_RAMP && ramp->operands[1]->kind == NODE_INTEGER ? ramp->operands[1]->value.integer : 0;
-    int picks[MOST_LANES], count = widening->lanes.count;
-    if (count > MOST_LANES || count < 4 || (stride != -1 && (stride < 2 || stride > LONGEST_SHUFFLED_STRIDE)) ||
+    int picks[MOST_WIDENED_LANES], count = widening->lanes.count;
+    if (count > MOST_WIDENED_LANES || count < 4 || (stride != -1 && (stride < 2 || stride > LONGEST_SHUFFLED_STRIDE)) ||
         (load->operands[LOAD_MASK] && !widening->lanes.masks_guards))
         return load;
     Node *runs[LONGEST_SHUFFLED_STRIDE];
@@ -78,7 +67,7 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
 static Node *widen_load(const Widening *widening, Node *load) {
     Context *context = widening->lanes.context;
     Node *buffer = load->operands[LOAD_BUFFER], *address = widen_address(widening, load->operands[LOAD_INDICES]);
-    Node *mask = is_registers(buffer) ? NULL : widening->lanes.mask;
+    Node *mask = has_scope(buffer, SCOPE_REGISTERS) ? NULL : widening->lanes.mask;
     if (address->dtype.lanes == 1 && !(mask && widening->guarded))
         return make_load(context, buffer, &address, 1);
     if (address->dtype.lanes == 1) {
@@ -131,8 +120,7 @@ static Node *widen_special(void *state, Node *node) {
     const Widening *widening = state;
     Context *context = widening->lanes.context;
     if (node == widening->lanes.lane)
-        return make_ramp(context, make_integer(context, node->dtype, 0), make_integer(context, node->dtype, 1),
-                         widening->lanes.count);
+        return make_consecutive(context, make_integer(context, node->dtype, 0), widening->lanes.count);
     bool may_trap = widening->guarded && node->count && node->kind != NODE_VARIABLE;
     if (!may_trap && (node->kind == NODE_VARIABLE || !(node->variables & widening->lanes.lane->variables)))
         return node;
@@ -144,7 +132,7 @@ static Node *widen_special(void *state, Node *node) {
 static Node *widen_binary(const Widening *widening, const Node *node) {
     Context *context = widening->lanes.context;
     Node *a = node->operands[0], *b = node->operands[1], *mask = widening->lanes.mask;
-    bool divides = node->kind >= NODE_DIVIDE && node->kind <= NODE_FLOOR_MODULO && !dtype_is_float(b->dtype);
+    bool divides = node_kind_divides(node->kind) && !dtype_is_float(b->dtype);
     if (divides && mask && (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
         b = make_select(context, mask, b, make_integer(context, b->dtype, 1));
     return make_binary(context, node->kind, a, b);
@@ -191,7 +179,7 @@ Node *vectorize_value(const Lanes *lanes, Node *expression) {
 Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition) {
     Context *context = lanes->context;
     Widening widening = {*lanes, false};
-    Node *mask = is_registers(buffer) ? NULL : lanes->mask;
+    Node *mask = has_scope(buffer, SCOPE_REGISTERS) ? NULL : lanes->mask;
     condition = condition ? widen(&widening, condition) : make_bool(context, true);
     if (condition->dtype.lanes > 1) {
         mask = make_and(context, mask, condition);
@@ -201,25 +189,18 @@ Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *val
     return make_if(context, condition, make_masked_store(context, buffer, mask, value, &address, 1), NULL);
 }
 
-static Node *pick_run(Context *context, Node *vector, int first, int count) {
-    int *picks = ARENA_NEW(context->arena, int, count);
-    for (int i = 0; i < count; i++)
-        picks[i] = first + i;
-    return make_shuffle(context, &vector, 1, picks, count);
-}
-
 Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
     while (vector->dtype.lanes > 1) {
         int half = (vector->dtype.lanes + 1) / 2;
-        vector = make_binary(context, combiner, pick_run(context, vector, 0, half),
-                             pick_run(context, vector, vector->dtype.lanes - half, half));
+        vector = make_binary(context, combiner, make_lanes(context, &vector, 1, 0, half),
+                             make_lanes(context, &vector, 1, vector->dtype.lanes - half, half));
     }
     return vector;
 }
 
 /* Each round swaps one bit of the vector's number with the same bit of the lane's. */
 void vectorize_transpose(Context *context, Node **vectors, int count) {
-    int low[MOST_LANES], high[MOST_LANES];
+    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES];
     for (int bit = 1; bit < count; bit *= 2) {
         for (int lane = 0; lane < count; lane++) {
             low[lane] = lane & bit ? count + lane - bit : lane;

@@ -7,6 +7,8 @@
 /* Buffers of this scope are registers: all of their lanes may be touched, whatever the mask. */
 #define SCOPE_REGISTERS "registers"
 
+enum { MOST_WIDENED_LANES = 64 };
+
 typedef struct {
     Context *context;
     Node *lane; /* A variable that stands for 0, 1, ... */

@@ -205,7 +205,7 @@ TENON_INTERNAL void tenon_note_measures(const TenonActivation *active) {
     const TenonFunction *function = active->function;
     TenonMeasures *measures = active->call->measures;
     measures->workspace = tenon_workspace_room(tenon_operand(active->words, &function->workspace));
-    const TenonPattern *result = &function->patterns[function->parameter_count + measures->result];
+    const TenonPattern *result = tenon_result_pattern(function, measures->result);
     for (int32_t i = 0; measures->shape && i < result->rank; i++)
         measures->shape[i] = result->size_words[i] ? active->words[result->size_words[i]].integer : result->sizes[i];
 }

@@ -151,7 +151,7 @@ static int tenon_take_leaf(TenonFfiCall *call, TenonAny any) {
     const TenonPattern *pattern = &call->function->patterns[call->next];
     int status = 0;
     if (pattern->kind == TENON_KIND_SCALAR) {
-        status = tenon_take_scalar(call, any, pattern->dtype & 0xFF);
+        status = tenon_take_scalar(call, any, tenon_code(pattern->dtype));
     } else if (any.tag == TENON_FFI_TENSOR) {
         call->slots[call->next].object = any.value.pointer;
         call->values[call->next].pointer = tenon_object_body(any);
@@ -213,7 +213,7 @@ static int tenon_give_leaf(TenonFfiCall *call, TenonAny *any) {
     if (pattern->kind == TENON_KIND_TENSOR)
         return tenon_give_tensor(call, pattern, &slot->tensor, any);
     if (pattern->kind == TENON_KIND_SCALAR) {
-        int32_t code = pattern->dtype & 0xFF;
+        int32_t code = tenon_code(pattern->dtype);
         bool is_float = code == TENON_FLOAT || code == TENON_BFLOAT;
         *any = (TenonAny){is_float             ? TENON_FFI_FLOAT
                           : code == TENON_BOOL ? TENON_FFI_BOOL

@@ -57,6 +57,14 @@ TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes
     return block;
 }
 
+TENON_INTERNAL int32_t tenon_provide(TenonActivation *active, int64_t bytes, TenonWord *data) {
+    const TenonBlock *block = tenon_allocate(active, bytes, false);
+    if (!block)
+        return tenon_fail_memory(active, bytes);
+    *data = tenon_word(block->data);
+    return TENON_OK;
+}
+
 /* Past the function's own blocks, and those that it has handed to its caller, lie only older functions'. */
 static TenonBlock **tenon_link_to(const TenonActivation *active, const void *data) {
     for (TenonBlock **link = &active->call->blocks; data && *link && (*link)->depth >= active->depth - 1;

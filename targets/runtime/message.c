@@ -30,12 +30,12 @@ static void tenon_write_integer(TenonText *text, int64_t number) {
     tenon_write_digits(text, number < 0 ? -(uint64_t)number : (uint64_t)number);
 }
 
-static void tenon_write_dtype(TenonText *text, uint32_t dtype) {
+static void tenon_write_dtype(TenonText *text, int32_t dtype) {
     static const char *const names[] = {"int", "uint", "float", "handle", "bfloat", "unknown", "bool"};
-    uint32_t code = dtype & 0xFF, lanes = dtype >> 16;
+    int32_t code = tenon_code(dtype), lanes = tenon_lanes(dtype);
     tenon_write_string(text, code <= TENON_BOOL ? names[code] : "unknown");
     if (code != TENON_BOOL)
-        tenon_write_digits(text, dtype >> 8 & 0xFF);
+        tenon_write_integer(text, tenon_bits(dtype));
     if (lanes != 1)
         tenon_write(text, "x%d", (int64_t)lanes);
 }
@@ -52,7 +52,7 @@ static void tenon_write_list(TenonText *text, const char *format, va_list argume
         switch (*format == '%' ? *++format : 0) {
         case 's': tenon_write_string(text, va_arg(arguments, const char *)); break;
         case 'd': tenon_write_integer(text, va_arg(arguments, int64_t)); break;
-        case 't': tenon_write_dtype(text, (uint32_t)va_arg(arguments, int32_t)); break;
+        case 't': tenon_write_dtype(text, va_arg(arguments, int32_t)); break;
         case 'v': tenon_write_sizes(text, va_arg(arguments, const TenonValue *)); break;
         default: tenon_write_byte(text, *format);
         }
@@ -68,7 +68,7 @@ TENON_INTERNAL void tenon_write(TenonText *text, const char *format, ...) {
 }
 
 static void tenon_write_scalar(TenonText *text, int32_t dtype, TenonWord scalar) {
-    int32_t code = dtype & 0xFF, bits = dtype >> 8 & 0xFF;
+    int32_t code = tenon_code(dtype), bits = tenon_bits(dtype);
     char digits[32];
     if (code == TENON_FLOAT || code == TENON_BFLOAT) {
         tenon_spell_float(digits, scalar.real, bits == 64 ? 15 : bits == 32 ? 7 : 4);
@@ -87,7 +87,7 @@ static void tenon_write_part(TenonActivation *active, TenonText *text, const Ten
                              int64_t part) {
     if (axis == tensor->rank) {
         TenonWord element = {0};
-        int64_t bytes = tenon_value_bytes(&(TenonValue){.dtype = tensor->dtype});
+        int64_t bytes = tenon_element_bytes(tensor->dtype);
         tenon_read(active, &element, (char *)tenon_address(tensor->data) + part * bytes, bytes < 8 ? bytes : 8);
         tenon_write_scalar(text, tensor->dtype, tenon_element(tensor->dtype, &element, 0));
         return;

@@ -26,11 +26,7 @@ TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const 
         if (!room.strides && tenon_value_bytes(&room) == bytes)
             return TENON_OK;
     }
-    const TenonBlock *block = tenon_allocate(active, bytes, false);
-    if (!block)
-        return tenon_fail_memory(active, bytes);
-    active->words[word] = tenon_word(block->data);
-    return TENON_OK;
+    return tenon_provide(active, bytes, &active->words[word]);
 }
 
 static int32_t tenon_fill(TenonActivation *active, void *data, const TenonValue *value) {
@@ -92,7 +88,7 @@ static bool tenon_stays_view(const TenonActivation *active, const TenonPattern *
 }
 
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
-    const TenonPattern *pattern = &active->function->patterns[active->function->parameter_count + result];
+    const TenonPattern *pattern = tenon_result_pattern(active->function, result);
     TenonValue value = tenon_next_value(&operands);
     if (value.kind == TENON_KIND_SHAPE && tenon_match(active, TENON_FAILED, pattern, &value))
         return TENON_FAILED;

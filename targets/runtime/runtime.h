@@ -122,6 +122,27 @@ static inline TenonWord tenon_word(const void *address) {
     return (TenonWord){.integer = (intptr_t)address};
 }
 
+/* The parts of a packed dtype. */
+static inline int32_t tenon_code(int32_t dtype) {
+    return dtype & 0xFF;
+}
+
+static inline int32_t tenon_bits(int32_t dtype) {
+    return dtype >> 8 & 0xFF;
+}
+
+static inline int32_t tenon_lanes(int32_t dtype) {
+    return (int32_t)((uint32_t)dtype >> 16);
+}
+
+static inline int64_t tenon_element_bytes(int32_t dtype) {
+    return ((int64_t)tenon_bits(dtype) * tenon_lanes(dtype) + 7) / 8;
+}
+
+static inline const TenonPattern *tenon_result_pattern(const TenonFunction *function, int64_t result) {
+    return &function->patterns[function->parameter_count + result];
+}
+
 static inline void tenon_pause(void) {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -166,6 +187,9 @@ TENON_INTERNAL int tenon_default_threads(void);
 
 /* A block that the function owns, on the library's device unless `on_host`; NULL if there is no memory. */
 TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host);
+
+/* The same on the library's device: sets `data`, or records the failure and returns its status. */
+TENON_INTERNAL int32_t tenon_provide(TenonActivation *active, int64_t bytes, TenonWord *data);
 
 /* The function's own block with that data, or NULL. */
 TENON_INTERNAL TenonBlock *tenon_find_block(const TenonActivation *active, const void *data);

@@ -45,11 +45,7 @@ static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
 }
 
 static int32_t tenon_step_allocate(TenonActivation *active, int32_t word) {
-    const TenonBlock *block = tenon_allocate(active, active->operands[0].integer, false);
-    if (!block)
-        return tenon_fail_memory(active, active->operands[0].integer);
-    active->words[word] = tenon_word(block->data);
-    return TENON_OK;
+    return tenon_provide(active, active->operands[0].integer, &active->words[word]);
 }
 
 static int32_t tenon_step_reserve(TenonActivation *active, int32_t word) {
@@ -119,10 +115,10 @@ static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
     const TenonPattern *pattern = tenon_step_pattern(active, target);
     TenonValue tensor = tenon_first_value(active);
     int64_t count = tenon_value_count(&tensor), raw[TENON_MAXIMUM_RANK], numbers[TENON_MAXIMUM_RANK] = {0};
-    int32_t code = tensor.dtype & 0xFF, bits = tensor.dtype >> 8 & 0xFF;
+    int32_t code = tenon_code(tensor.dtype), bits = tenon_bits(tensor.dtype);
     bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
-    if ((code != TENON_INT && code != TENON_UINT && code != TENON_BOOL) || bits > 64 || tensor.dtype >> 16 != 1 ||
-        (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
+    if ((code != TENON_INT && code != TENON_UINT && code != TENON_BOOL) || bits > 64 ||
+        tenon_lanes(tensor.dtype) != 1 || (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
         return tenon_fail(active, TENON_FAILED, "%s cannot be made of a %t tensor of shape %v", pattern->name,
                           tensor.dtype, &tensor);
     int32_t status = tenon_read(active, raw, tenon_address(tensor.data), tenon_value_bytes(&tensor));

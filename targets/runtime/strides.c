@@ -40,7 +40,7 @@ TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *stride
 /* Copies from dimension `axis` on; from `compact` on, both tensors are. */
 static void tenon_copy_part(const TenonValue *target, char *to, const TenonValue *source, const char *from,
                             int32_t axis, int32_t compact) {
-    int64_t element = tenon_value_bytes(&(TenonValue){.dtype = source->dtype});
+    int64_t element = tenon_element_bytes(source->dtype);
     if (axis == compact)
         __builtin_memcpy(to, from, (size_t)(tenon_count_from(source, axis) * element));
     for (int64_t i = 0; axis < compact && i < source->sizes[axis]; i++)
@@ -58,10 +58,9 @@ TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValu
 
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor) {
     TenonValue compact = {TENON_KIND_TENSOR, tensor->dtype, tensor->rank, {0}, tensor->sizes, NULL};
-    const TenonBlock *block = tenon_allocate(active, tenon_value_bytes(tensor), false);
-    if (!block)
-        return tenon_fail_memory(active, tenon_value_bytes(tensor));
-    compact.data = tenon_word(block->data);
+    int32_t status = tenon_provide(active, tenon_value_bytes(tensor), &compact.data);
+    if (status)
+        return status;
     tenon_copy_strided(&compact, tensor);
     *tensor = compact;
     return TENON_OK;
@@ -86,12 +85,9 @@ static int64_t tenon_room_in(const TenonValue *tensor, int32_t axis) {
 static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t axis, TenonValue *room,
                                int64_t *sizes) {
     const TenonTensor *supplied = result >= 0 ? tenon_supplied(active, result) : NULL;
-    if (!supplied) {
-        const TenonBlock *block = tenon_allocate(active, tenon_value_bytes(room), false);
-        room->data = tenon_word(block ? block->data : NULL);
-        return block ? TENON_OK : tenon_fail_memory(active, tenon_value_bytes(room));
-    }
-    const char *name = active->function->patterns[active->function->parameter_count + result].name;
+    if (!supplied)
+        return tenon_provide(active, tenon_value_bytes(room), &room->data);
+    const char *name = tenon_result_pattern(active->function, result)->name;
     TenonPattern exact = {.name = name, .sizes = sizes, .dtype = room->dtype, .rank = room->rank};
     TenonValue given = tenon_supplied_value(supplied);
     if (tenon_match(active, TENON_BAD_ARGUMENT, &exact, &given))
@@ -121,7 +117,7 @@ TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern 
         return status;
     tenon_store(active, pattern, &room);
 
-    const TenonPattern *extension = result >= 0 ? &function->patterns[function->parameter_count + result] : NULL;
+    const TenonPattern *extension = result >= 0 ? tenon_result_pattern(function, result) : NULL;
     if (extension && extension->flags & TENON_PATTERN_REUSES && !active->caller) {
         const TenonTensor *argument = active->results[extension->argument - function->parameter_count].pointer;
         tenon_take_strides(&old, argument->strides);

@@ -25,10 +25,6 @@ TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value) {
     return overflows ? -1 : count;
 }
 
-static int64_t tenon_element_bytes(int32_t dtype) {
-    return ((int64_t)(dtype >> 8 & 0xFF) * ((uint32_t)dtype >> 16) + 7) / 8;
-}
-
 /* Negative if it overflows. A shape's are those of its vector. */
 TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value) {
     int64_t count = value->kind == TENON_KIND_SHAPE ? value->rank : tenon_value_count(value), bytes;
@@ -49,14 +45,14 @@ static double tenon_widen_float(uint64_t bits, bool is_half) {
 
 /* The low bits, extended as their dtype is. */
 static int64_t tenon_widen_integer(int32_t dtype, uint64_t bits) {
-    int spare = 64 - (dtype >> 8 & 0xFF);
+    int spare = 64 - tenon_bits(dtype);
     if (spare <= 0 || spare == 64)
         return (int64_t)bits;
-    return (dtype & 0xFF) == TENON_INT ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
+    return tenon_code(dtype) == TENON_INT ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
 }
 
 TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t index) {
-    int32_t code = dtype & 0xFF, bytes = (dtype >> 8 & 0xFF) / 8;
+    int32_t code = tenon_code(dtype), bytes = tenon_bits(dtype) / 8;
     uint64_t bits = 0;
     for (int32_t i = 0; i < bytes && i < 8; i++)
         bits |= (uint64_t)((const uint8_t *)host)[index * bytes + i] << 8 * i;
@@ -75,7 +71,7 @@ TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype) {
 
 static int32_t tenon_match_scalar(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
                                   int64_t number) {
-    int32_t code = pattern->dtype & 0xFF;
+    int32_t code = tenon_code(pattern->dtype);
     if ((code == TENON_INT || code == TENON_UINT) && tenon_widen_integer(pattern->dtype, (uint64_t)number) != number)
         return tenon_fail(active, status, "`%s` is %d, which does not fit in %t", pattern->name, number,
                           pattern->dtype);
@@ -137,7 +133,7 @@ static const char *tenon_layout_fault(const TenonActivation *active, const Tenon
     const TenonSession *session = &active->call->session;
     const TenonAccelerator *accelerator = on_host ? NULL : session->library->accelerator;
     int32_t device = tensor->device.device_type ? tensor->device.device_type : TENON_CPU;
-    int64_t bytes = tenon_value_bytes(value), unit = (value->dtype >> 8 & 0xFF) / 8;
+    int64_t bytes = tenon_value_bytes(value), unit = tenon_bits(value->dtype) / 8;
     if (bytes <= 0)
         return bytes ? "is too large" : NULL;
     if (!accelerator && device != TENON_CPU)
@@ -184,11 +180,10 @@ TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t statu
 
 TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValue *value, int64_t *shape) {
     const TenonAccelerator *accelerator = call->session.library->accelerator;
-    uint32_t dtype = (uint32_t)value->dtype;
     bool is_shape = value->kind == TENON_KIND_SHAPE;
-    TenonTensor tensor = tenon_tensor(tenon_address(value->data), (uint8_t)dtype, (uint8_t)(dtype >> 8),
-                                      is_shape ? 1 : value->rank, shape);
-    tensor.dtype.lanes = (uint16_t)(dtype >> 16);
+    TenonTensor tensor = tenon_tensor(tenon_address(value->data), (uint8_t)tenon_code(value->dtype),
+                                      (uint8_t)tenon_bits(value->dtype), is_shape ? 1 : value->rank, shape);
+    tensor.dtype.lanes = (uint16_t)tenon_lanes(value->dtype);
     for (int32_t i = 0; i < tensor.ndim; i++)
         shape[i] = is_shape ? value->rank : value->sizes[i];
     if (accelerator && !is_shape)
