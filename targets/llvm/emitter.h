@@ -47,7 +47,6 @@ void emit_forget_loads(Emitter *emitter);
 void emit_leave_scope(Emitter *emitter, const Known *mark);
 
 LLVMValueRef emit_int32(const Emitter *emitter, int64_t value);
-LLVMValueRef emit_splat(Emitter *emitter, LLVMValueRef scalar, int lanes);
 LLVMBasicBlockRef emit_block(const Emitter *emitter);
 
 /* Fills `block` from now on, and lays it out last. */

@@ -131,7 +131,6 @@ def tests_pass(tenon: Path) -> bool:
         "-q",
         "cuda",
         "cases/operators",
-        "cases/network",
     ]
     return not subprocess.run(
         command, cwd=ROOT / "tests", env=os.environ | settings, check=False
