@@ -247,36 +247,63 @@ static Node *joined_tensors(Builder *builder) {
     return tensors;
 }
 
-static Node *build_concat(Builder *builder) {
+/* Joins the tensors along an axis of the result, whose other sizes are given. */
+typedef Node *Joiner(Builder *builder, const Node *tensors, Node *sizes, int axis);
+static Joiner concatenate;
+
+/* The time to compile a kernel grows faster than its operands do, so many tensors are joined in batches first. */
+static Node *join_in_batches(Builder *builder, Joiner *join, const Node *tensors, Node *sizes, int axis) {
+    enum { BATCH = 64 };
+    int count = (int)tensors->count;
+    if (count <= 2 * BATCH)
+        return join(builder, tensors, sizes, axis);
+    NodeList batches = {0};
+    for (int first = 0; first < count; first += BATCH) {
+        Node *batch = builder_slice(builder, tensors, first, first + BATCH < count ? first + BATCH : count);
+        LIST_PUSH(builder->context->arena, &batches, join(builder, batch, sizes, axis));
+    }
+    return join_in_batches(builder, concatenate, make_list(builder->context, batches.items, batches.count), sizes,
+                           axis);
+}
+
+static Node *concatenate(Builder *builder, const Node *tensors, Node *sizes, int axis) {
     Context *context = builder->context;
-    Node *tensors = joined_tensors(builder);
-    size_t axis = (size_t)builder_axis(builder, "axis", rank_of(tensors->operands[0])), count = 0;
-    Node *sizes = require_alike(builder, tensors, (int)axis);
+    size_t count = 0;
     Node **starts = ARENA_NEW(context->arena, Node *, tensors->count + 1);
     starts[0] = INDEX(0);
     for (size_t i = 0; i < tensors->count; i++) {
-        Node *end = simplify(context, PLUS(starts[i], size_of(tensors->operands[i], (int)axis)));
+        Node *end = simplify(context, PLUS(starts[i], size_of(tensors->operands[i], axis)));
         starts[i + 1] = end->depth > DEEPEST_SIZE ? builder_name_size(builder, end) : end;
     }
-    Node *axes = builder_axes(builder, node_with(context, sizes, axis, starts[tensors->count]));
+    Node *axes = builder_axes(builder, node_with(context, sizes, (size_t)axis, starts[tensors->count]));
     Piece *pieces = ARENA_NEW(context->arena, Piece, tensors->count);
     for (size_t i = 0; i < tensors->count; i++) {
-        Node *indices = node_with(context, axes, axis, MINUS(axes->operands[axis], starts[i]));
+        Node *indices = node_with(context, axes, (size_t)axis, MINUS(axes->operands[axis], starts[i]));
         if (starts[i + 1] != starts[i] || (!count && i + 1 == tensors->count))
             pieces[count++] = (Piece){starts[i], builder_load(builder, tensors->operands[i], indices)};
     }
     return builder_stage(builder, "concat", axes, choose_piece(builder, axes->operands[axis], pieces, count));
 }
 
-static Node *build_stack(Builder *builder) {
-    Node *tensors = joined_tensors(builder), *sizes = require_alike(builder, tensors, -1);
-    int axis = builder_axis(builder, "axis", (int)sizes->count + 1);
-    Node *axes = builder_axes(builder, builder_splice(builder, sizes, axis, 0, LIST_OF(INDEX(tensors->count))));
+static Node *build_concat(Builder *builder) {
+    Node *tensors = joined_tensors(builder);
+    int axis = builder_axis(builder, "axis", rank_of(tensors->operands[0]));
+    return join_in_batches(builder, concatenate, tensors, require_alike(builder, tensors, axis), axis);
+}
+
+static Node *stack(Builder *builder, const Node *tensors, Node *sizes, int axis) {
+    Node *axes = builder_axes(builder, node_with(builder->context, sizes, (size_t)axis, INDEX(tensors->count)));
     Node *indices = builder_splice(builder, axes, axis, 1, NULL);
     Piece *pieces = ARENA_NEW(builder->context->arena, Piece, tensors->count);
     for (int i = 0; i < (int)tensors->count; i++)
         pieces[i] = (Piece){INDEX(i), builder_load(builder, item_of(tensors, i), indices)};
     return builder_stage(builder, "stack", axes, choose_piece(builder, item_of(axes, axis), pieces, tensors->count));
+}
+
+static Node *build_stack(Builder *builder) {
+    Node *tensors = joined_tensors(builder), *sizes = require_alike(builder, tensors, -1);
+    int axis = builder_axis(builder, "axis", (int)sizes->count + 1);
+    return join_in_batches(builder, stack, tensors, builder_splice(builder, sizes, axis, 0, LIST_OF(INDEX(0))), axis);
 }
 
 static Node *respell_split(Builder *builder) {

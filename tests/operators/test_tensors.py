@@ -232,6 +232,15 @@ def test_bfloat16_accumulates_in_float32(tenon):
     check(tenon, cases, {"a": np.ones(1024, "float32")})
 
 
+def test_many_tensors_are_joined_in_order(tenon):
+    many = "(" + "a, b, b, " * 45 + ")"
+    cases = [
+        (f"R.{ours}({many}, 1)", f"np.{theirs}({many}, 1)")
+        for ours, theirs in [("concat", "concatenate"), ("stack", "stack")]
+    ]
+    check(tenon, cases, {"a": INPUTS["m"], "b": INPUTS["positive"]})
+
+
 def test_sizes_do_not_grow_along_a_chain(tenon):
     chain = "    x = R.strided_slice(x, [0], [1], [-1])\n" * 40
     script = tenon.write(f'@R.function\ndef main(x: R.Tensor(("n",), "int64")):\n{chain}    return x + x\n')
