@@ -204,7 +204,9 @@ static int respond(Command *command, int count, char **words) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help"))
+    if (!strcmp(words[1], "help") && count > 2)
+        print_help(command->arena, find_subcommand(command, words[2]));
+    else if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help"))
         print_overview(stdout);
     else if (!strcmp(words[1], "--version"))
         puts("tenon " TENON_VERSION " (LLVM " LLVM_VERSION_STRING ")");

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Calls are inlined, which costs only table rows and lets one workspace serve all, up to these limits. */
-enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 100000 };
+enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
 
 static Value *trace_body(Trace *trace, Node *body);
 

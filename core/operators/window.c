@@ -58,7 +58,14 @@ static Node *inside(Builder *builder, Node *index, Node *size, Node *before, Nod
     return AND(low, high);
 }
 
+static bool is_vast(const Node *width) {
+    return width->kind == NODE_INTEGER &&
+           (width->value.integer > INT64_MAX / 4 || width->value.integer < INT64_MIN / 4);
+}
+
 static Node *padded_size(Builder *builder, Node *size, Node *before, Node *after) {
+    if (is_vast(before) || is_vast(after))
+        builder_fail(builder, "the padding is too large");
     Node *padded = PLUS(size, PLUS(before, after));
     builder_require(builder, AT_LEAST(padded, 0), "negative padding must not crop more than there is");
     return padded;

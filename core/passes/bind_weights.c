@@ -22,6 +22,8 @@ typedef struct {
     /* Calls inside the module still pass every argument, so they go to a private copy of the function as it was. */
     Map copies; /* GLOBAL of a public function -> the copy's GLOBAL */
 
+    bool has_bound;
+
     /* For the function at hand. */
     Map sizes; /* symbolic size -> the weights' INTEGER for it */
     int faults;
@@ -139,6 +141,7 @@ static Node *bind_function(Binder *binder, Node *function) {
         const Weight *weight = find_weight(binder, parameter);
         context->location = parameter->location;
         if (weight) {
+            binder->has_bound = true;
             check_weight(binder, parameter, weight);
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_MATCH_CAST, parameter, weight->constant));
         } else {
@@ -186,7 +189,7 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
     if (!count)
         return module;
     Map empty = {.arena = context->arena};
-    Binder binder = {editor_open(context, module), context, weights, count, empty, empty, empty, empty, empty, 0};
+    Binder binder = {editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty};
     index_weights(&binder);
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         Node *global = (*definition)->operands[0];
@@ -194,5 +197,11 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
             map_put(&binder.copies, global,
                     editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
     }
-    return editor_rewrite(&binder.editor, bind_definition, &binder);
+    module = editor_rewrite(&binder.editor, bind_definition, &binder);
+    if (!binder.has_bound)
+        diagnostics_fail(context->diagnostics, NO_LOCATION,
+                         "--params binds nothing: no parameter of a public Relax function is named after any of its "
+                         "weights, such as '%s'; export the script and its weights together",
+                         weights->name);
+    return module;
 }

@@ -13,6 +13,7 @@ typedef struct {
     ModuleEditor editor;
     Context *context;
     Map kernels; /* the stream of a PRIM_FUNC -> its GLOBAL */
+    Map invoked; /* the PRIM_FUNC of an INVOKE -> the same */
 } Legalizer;
 
 static bool is_dimension(const Node *parameters, const Node *scalar) {
@@ -30,7 +31,8 @@ static Node *copy_stage(Context *context, Node *buffer, Node *source) {
                       make_load(context, source, LIST_ITEMS(&axes)));
 }
 
-Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
+/* The kernel with the signature that `call_tir` wants. */
+static Node *invoke_as_stages(Context *context, const Node *invoke, Node **inputs) {
     Node *function = invoke->operands[INVOKE_FUNCTION], *old = function->operands[FUNCTION_PARAMETERS];
     const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS],
                *sources = invoke->operands[INVOKE_SOURCES];
@@ -58,7 +60,11 @@ Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
         [FUNCTION_ATTRIBUTES] = make_entry(context, NULL, "tirx.noalias", make_bool(context, true)),
         [FUNCTION_BODY] = make_sequence(context, LIST_ITEMS(&statements)),
     };
-    return expand_stages_for_script(context, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
+    return node_rebuild(context, function, operands, FUNCTION_OPERANDS);
+}
+
+Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
+    return expand_stages_for_script(context, invoke_as_stages(context, invoke, inputs));
 }
 
 /* Equal kernels are defined once, under the last word of their operator's name. */
@@ -77,7 +83,12 @@ static Node *define_kernel(Legalizer *legalizer, Node *function) {
 static Node *call_for(Legalizer *legalizer, const Node *invoke) {
     Context *context = legalizer->context;
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
-    Node *inputs, *global = define_kernel(legalizer, invoke_as_script(context, invoke, &inputs));
+    Node *inputs, *stages = invoke_as_stages(context, invoke, &inputs);
+    Node *global = map_get(&legalizer->invoked, invoke->operands[INVOKE_FUNCTION]);
+    if (!global) {
+        global = define_kernel(legalizer, expand_stages_for_script(context, stages));
+        map_put(&legalizer->invoked, invoke->operands[INVOKE_FUNCTION], global);
+    }
     const Node *types = type_of(context, make_node(context, NODE_TUPLE, outputs->operands, outputs->count));
     return operator_call(context, "call_tir", NODES(global, inputs, make_list(context, types->operands, types->count)));
 }
@@ -165,6 +176,6 @@ static Node *legalize_function(void *state, Node *global, Node *function) {
 }
 
 Node *legalize_operators(Context *context, Node *module) {
-    Legalizer legalizer = {editor_open(context, module), context, {.arena = context->arena}};
+    Legalizer legalizer = {editor_open(context, module), context, {.arena = context->arena}, {.arena = context->arena}};
     return editor_rewrite(&legalizer.editor, legalize_function, &legalizer);
 }

@@ -12,6 +12,10 @@ enum {
     MOST_PIECES = 3,  /* Of a concatenation that is read in place. */
     MOST_REREADS = 4, /* Of each of its elements, by a reduction. */
     MOST_INDEX_OPERATIONS = 6,
+
+    /* Without these, a chain of reshapes or of shifted concatenations would take exponential time to compile. */
+    MOST_DIVISIONS = 16,
+    MOST_FORKS = 3,
 };
 
 typedef enum {
@@ -131,17 +135,38 @@ static bool uses_every_index(Context *context, const Node *stage) {
     return true;
 }
 
+static WalkStep count_division(void *state, Node *node) {
+    *(int *)state += node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
+    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static int count_divisions(Context *context, Node *expression) {
+    int count = 0;
+    node_walk(context, expression, count_division, &count);
+    return count;
+}
+
+static bool would_tangle(Context *context, const Value *value, Node *load) {
+    return load->depth > MOST_DIVISIONS && count_divisions(context, load) > MOST_DIVISIONS &&
+           count_divisions(context, stage_value(value->stage));
+}
+
+static bool is_fork(Nature nature, const NodeList *loads) {
+    return nature == PIECES && loads->count > 1;
+}
+
 static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
     if (value->irregular || value->borrowed || (value->segment != user->segment && !value->constant) ||
         user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
         return false;
     /* An index that is checked might be dropped, and its check with it, by an expression that ignores it. */
     LIST_FOR_EACH (load, loads)
-        if ((*load)->summary & HAS_REQUIRE && !uses_every_index(graph->context, value->stage))
+        if (((*load)->summary & HAS_REQUIRE && !uses_every_index(graph->context, value->stage)) ||
+            would_tangle(graph->context, value, *load))
             return false;
     if (nature == MOVES)
         return true;
-    if (user->irregular || user->weight > MOST_ABSORBED)
+    if (user->irregular || user->weight > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
     /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
     if (value->constant && !user->constant)
@@ -257,6 +282,7 @@ static bool fuse_value(Graph *graph, Value *value) {
             continue;
         if (should_inline(graph, value, nature, *user, &loads)) {
             inline_value(context, value, *user);
+            (*user)->forks += is_fork(nature, &loads);
             note_reads(graph, &reads, *user);
         } else if (move_scale_out(context, value, *user, &loads)) {
             note_reads(graph, &reads, *user);
@@ -269,12 +295,28 @@ static bool fuse_value(Graph *graph, Value *value) {
     return needed;
 }
 
+/* Nothing will be allocated for a value that has been inlined, and so nothing would notice that its size overflows.
+ * That takes a symbolic axis along which it only repeats. NULL if there is none. */
+static Node *check_size(Context *context, const Value *value) {
+    NODE_FOR_EACH (axis, stage_axes(value->stage))
+        if (axis_extent(*axis)->variables && !node_uses(context, stage_value(value->stage), *axis)) {
+            context->location = value->stage->location;
+            Node *fits = make_with_integer(context, NODE_LESS, value_size(context, value), INT64_MAX / 2);
+            return MAKE(context, NODE_ASSERT, fits, make_string(context, "a size is too large"));
+        }
+    return NULL;
+}
+
 void fuse_stages(Graph *graph) {
     Steps *steps = &graph->steps;
     size_t first = steps->count;
-    for (size_t i = steps->count; i-- > 0;)
-        if (!steps->items[i].value || fuse_value(graph, steps->items[i].value))
-            steps->items[--first] = steps->items[i];
+    for (size_t i = steps->count; i-- > 0;) {
+        Step step = steps->items[i];
+        if (step.value && !fuse_value(graph, step.value))
+            step = (Step){.statement = check_size(graph->context, step.value)};
+        if (step.value || step.statement)
+            steps->items[--first] = step;
+    }
     if (first)
         *steps = (Steps){steps->items + first, steps->count - first, steps->count - first};
 }

@@ -112,7 +112,9 @@ static void write_other(Printer *printer, Node *node) {
     case NODE_APPLY: write_call(writer, node); break;
     case NODE_PRIM_FUNC: PRINT(printer, "kernel%zu", number_of(writer, &writer->kernels, node)); break;
     case NODE_FOLD:
-        print_items(printer, "R.fold(", NODES(node->operands[FOLD_FUNCTION], node->operands[FOLD_ARGUMENTS]), ")");
+        /* Folds share their arguments, so to print them all could take exponential space. */
+        print_items(printer, "R.fold(", node->operands + FOLD_FUNCTION, node->count > FOLD_ARGUMENTS ? 2 : 1,
+                    node->count > FOLD_ARGUMENTS + 1 ? ", ...)" : ")");
         break;
     default: PRINT(printer, "<%s>", node_kind_name(node->kind));
     }

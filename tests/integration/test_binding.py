@@ -48,3 +48,9 @@ def test_a_fault_names_the_parameter(tenon, weights, message):
     errors = tenon("build", tenon.write(LAYER), "--params", path, "-o", "libmodel.so", status=1).stderr
     assert "model.py:5:" in errors
     assert message in errors
+
+
+def test_weights_that_bind_nothing_are_a_mistake(tenon):
+    script = tenon.write('@R.function\ndef main(w: R.Tensor((2,), "float32")):\n    return w\n')
+    weights = save_weights(tenon.folder / "w.safetensors", {"layer.w": np.ones(2, "float32")})
+    assert "such as 'layer.w'" in tenon("build", script, "--params", weights, "-o", "liba.a", status=1).stderr

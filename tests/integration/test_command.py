@@ -65,6 +65,7 @@ def x_file(tenon):
 
 
 def test_help_and_version(tenon):
+    assert tenon("help", "build").stdout == tenon("build", "--help").stdout
     assert re.fullmatch(r"tenon \d+\.\d+\.\d+ \(LLVM \d+.*\)\n", tenon("--version").stdout)
     names = re.findall(r"^  (\w+) ", tenon("--help").stdout, re.MULTILINE)
     assert {"build", "run", "bench", "check", "opt", "diff", "hash", "explain", "graph", "cache"} <= set(names)

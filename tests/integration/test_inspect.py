@@ -87,6 +87,11 @@ def test_opt_shows_the_plan(tenon):
     assert "T.stage(" in tenon("opt", tenon.write(CALLS), "--passes", "plan").stdout
 
 
+def test_opt_shows_a_constant_that_is_made_from_nothing(tenon):
+    script = tenon.write('@R.function\ndef main():\n    return R.ones((3,), "float32")\n')
+    assert "R.fold(kernel0)" in tenon("opt", script, "--passes", "plan").stdout
+
+
 def test_check_reports_every_file(tenon):
     paths = [tenon.write(CALLS.replace("R.exp", "R.nothing"), name) for name in ("a.py", "b.py")]
     errors = tenon("check", *paths, status=1).stderr

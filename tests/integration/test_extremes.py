@@ -1,0 +1,108 @@
+"""Scripts that are legal but extreme give the right result or a refusal, in bounded time and memory."""
+
+import resource
+import subprocess
+
+import numpy as np
+import pytest
+from harness import Random, assert_close, shape
+
+MEMORY_CAP = 1 << 30
+CPU_SECONDS_CAP = 60  # It stops what is exponential, and measures nothing.
+
+
+def script(parameters, lines):
+    """`parameters` maps names to float32 shapes, or to types."""
+    types = {
+        name: kind if isinstance(kind, str) else f'R.Tensor({kind}, "float32")' for name, kind in parameters.items()
+    }
+    signature = ", ".join(f"{name}: {kind}" for name, kind in types.items())
+    return f"@R.function\ndef main({signature}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def build_capped(tenon, text):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
+        if not sanitized:
+            resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+
+    probe = subprocess.run([tenon.binary, "--version"], env={"ASAN_OPTIONS": "help=1"}, capture_output=True, check=True)
+    sanitized = b"AddressSanitizer" in probe.stderr
+    command = [tenon.binary, "build", tenon.write(text), *tenon.options, "-o", "libmodel.so"]
+    subprocess.run(command, cwd=tenon.folder, env=tenon.environment, preexec_fn=cap, check=True)
+    return tenon.folder / "libmodel.so"
+
+
+CHAINS = {
+    "shuffles": ("R.reshape(R.permute_dims(x), (6, 10))", lambda x: x.T.reshape(6, 10), 101),
+    "rotations": ("R.strided_slice(R.concat((x, x)), [0], [1], [7])", lambda x: np.roll(x, -1, 0), 200),
+    "doublings": ("R.maximum(x, x)", lambda x: x, 3000),
+}
+
+
+@pytest.mark.parametrize("kind", CHAINS)
+def test_a_long_chain(tenon, kind):
+    link, step, length = CHAINS[kind]
+    x = wanted = Random()(6, 10)
+    for _ in range(length):
+        wanted = step(wanted)
+    library = build_capped(tenon, script({"x": (6, 10)}, [f"x = {link}"] * length + ["return x"]))
+    assert_close(tenon.run(library, x)[0], wanted)
+
+
+@pytest.mark.parametrize(("join", "count", "rows"), [("concat", 2000, 2), ("stack", 2000, 2), ("concat", 130, "n")])
+def test_many_tensors_are_joined(tenon, join, count, rows):
+    x, y = Random(1)(2, 3), Random(2)(2, 3)
+    picks = ["y" if i % 7 == 3 else "x" for i in range(count)]
+    axis = 0 if rows == "n" else 1
+    text = script({"x": (rows, 3), "y": (rows, 3)}, [f"return R.{join}(({', '.join(picks)}), axis={axis})"])
+    wanted = (np.stack if join == "stack" else np.concatenate)([{"x": x, "y": y}[pick] for pick in picks], axis)
+    assert_close(tenon.run(build_capped(tenon, text), x, y)[0], wanted)
+
+
+def test_the_highest_rank(tenon):
+    x = Random()(*(2, 1, 1, 1) * 8)
+    library = build_capped(tenon, script({"x": x.shape}, ["return R.sum(R.permute_dims(x), axis=[3, 30])"]))
+    assert_close(tenon.run(library, x)[0], x.T.sum((3, 30)))
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [f'R.ones(({2**40},), "float32")', "R.matmul(R.eye(20000), R.eye(20000))"],
+)
+def test_large_constants_are_not_folded(tenon, constant):
+    library = build_capped(tenon, script({"x": (1,)}, [f"return x + R.sum({constant})"]))
+    assert library.stat().st_size < 1 << 20
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"R.tile(x, [{2**62}, {2**62}])",
+        f"R.repeat(x, {2**62})",
+        f"R.nn.pad(x, [0, 0, {2**63 - 1}, {2**63 - 1}])",
+        f"R.nn.pad(x, [0, 0, {-(2**63)}, {-(2**63)}])",
+        f"R.broadcast_to(x, ({2**31}, {2**31}, 4, 4))",
+        f"R.broadcast_to(x, ({2**40}, 4, 4))",
+    ],
+)
+def test_a_size_that_is_too_large_is_refused_at_its_line(tenon, call):
+    message = tenon("build", tenon.write(script({"x": (4, 4)}, [f"return {call}"])), "-o", "liba.a", status=1).stderr
+    assert "model.py:3:" in message
+    assert "large" in message
+
+
+@pytest.mark.parametrize("result", ["y", "R.sum(y)"])
+def test_a_size_that_overflows_fails_the_call(tenon, result):
+    library = tenon.build(script({"size": 'R.Shape(["n", "m"])'}, ['y = R.ones(size, "float32")', f"return {result}"]))
+    assert tenon.run(library, shape(3, 5))[0].sum() == 15
+    for sizes in [(2**32, 2**32), (2**62 + 1, 4)]:
+        assert "model.py:3: a size is too large" in tenon.run_fails(library, shape(*sizes))
+
+
+@pytest.mark.parametrize("words", [("--emit", "c", "-o", "./model.py"), ("-o", "liba.a", "--report", "model.py")])
+def test_an_output_never_replaces_an_input(tenon, words):
+    text = script({"x": (1,)}, ["return x"])
+    path = tenon.write(text)
+    assert "overwritten" in tenon("build", path, *words, status=2).stderr
+    assert path.read_text() == text
