@@ -12,31 +12,28 @@ enum { DEQUANTIZING_OPERATIONS = 10 };
 typedef struct {
     Context *context;
     const Value *value;
-    int reductions;
 } Survey;
+
+static bool is_static_axis(Context *context, const Node *stage, Node *variable) {
+    if (!node_is(axis_extent(variable), NODE_INTEGER) || !node_is_integer(variable->operands[VARIABLE_LOW], 0))
+        return false;
+    /* An axis of extent 1 is no longer listed. */
+    return stage_has_axis(stage, variable) || simplify(context, variable) != variable;
+}
 
 /* An error belongs to the call that meets it, so what may fail is not folded; but a table of weights may be indexed. */
 static WalkStep find_obstacle(void *state, Node *node) {
-    Survey *survey = state;
+    const Survey *survey = state;
     if (node->kind == NODE_VARIABLE)
-        return node_is(axis_extent(node), NODE_INTEGER) && node_is_integer(node->operands[VARIABLE_LOW], 0) &&
-                       (node_index_of(stage_axes(survey->value->stage), node) >= 0 ||
-                        simplify(survey->context, node) != node ||
-                        (stage_reduce(survey->value->stage) &&
-                         node_index_of(reduce_axes(stage_reduce(survey->value->stage)), node) >= 0))
-                   ? WALK_PRUNE
-                   : WALK_ABORT;
-    bool divides = node_divides_integers(node);
-    if ((node->kind == NODE_REQUIRE && !survey->value->from_weights) ||
-        (divides && bounds_of(survey->context, node->operands[1]).low <= 0))
-        return WALK_ABORT;
-    return WALK_CONTINUE;
+        return is_static_axis(survey->context, survey->value->stage, node) ? WALK_PRUNE : WALK_ABORT;
+    bool may_fail_check = node->kind == NODE_REQUIRE && !survey->value->from_weights;
+    bool may_divide_by_zero = node_divides_integers(node) && bounds_of(survey->context, node->operands[1]).low <= 0;
+    return may_fail_check || may_divide_by_zero ? WALK_ABORT : WALK_CONTINUE;
 }
 
 static bool is_worth_folding(Context *context, const Node *stage, double input_elements) {
-    Node *reduce = stage_reduce(stage);
     double elements = estimate_points(context, stage_axes(stage), NULL, true);
-    double work = elements * (reduce ? estimate_points(context, reduce_axes(reduce), NULL, true) : 1);
+    double work = elements * estimate_points(context, stage_reduce_axes(context, stage), NULL, true);
     return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
            work <= SMALL_WORK + WORK_PER_ELEMENT * input_elements;
 }
@@ -55,21 +52,21 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
     }
     value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
                       is_worth_folding(context, value->stage, input_elements) &&
-                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value, 0});
+                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value});
     value->weight = value->constant ? depth + 1 : 0;
 }
 
 static WalkStep count_reductions(void *state, Node *node) {
-    Survey *survey = state;
+    int *reductions = state;
     if (!(node->summary & HAS_REDUCE))
         return WALK_PRUNE;
-    survey->reductions += node->kind == NODE_REDUCE;
-    return survey->reductions > 1 || node->kind == NODE_IF_THEN_ELSE ? WALK_ABORT : WALK_CONTINUE;
+    *reductions += node->kind == NODE_REDUCE;
+    return *reductions > 1 || node->kind == NODE_IF_THEN_ELSE ? WALK_ABORT : WALK_CONTINUE;
 }
 
 static bool is_irregular(Context *context, const Value *value) {
     return node_is_integer(value_size(context, value), 0) ||
-           !node_walk(context, stage_value(value->stage), count_reductions, &(Survey){context, value, 0});
+           !node_walk(context, stage_value(value->stage), count_reductions, &(int){0});
 }
 
 static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *loads) {

@@ -1,3 +1,4 @@
+/* Making and finding the values of a graph. */
 #include "core/plan/graph.h"
 
 #include "core/arithmetic/simplify.h"
@@ -34,9 +35,4 @@ Value *graph_source(const Graph *graph, const Node *load) {
 
 Node *value_size(Context *context, const Value *value) {
     return simplify(context, make_product(context, buffer_shape(value->buffer)));
-}
-
-Node *skip_load_free(void *state, Node *node) {
-    (void)state;
-    return node->summary & HAS_LOAD ? NULL : node;
 }

@@ -63,11 +63,8 @@ Value *graph_add_value(Graph *graph, DataType dtype, Node *shape);
 
 /* A new value with a dimension for each of the axes. The caller puts it among the steps. */
 Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expression);
-Value *graph_source(const Graph *graph, const Node *load);
-Node *value_size(Context *context, const Value *value);
-
-/* The `before` hook of a rewriter that changes only loads. */
-Node *skip_load_free(void *state, Node *node);
+Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
+Node *value_size(Context *context, const Value *value);    /* In elements. */
 
 /* The passes, in order. */
 
@@ -78,71 +75,5 @@ void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
 void arrange_stages(Graph *graph);
 Node *export_kernels(Graph *graph); /* The body's new SEQUENCE. */
-
-/* vector_axis.c */
-
-/* The axis along which a flat stage is computed fastest; NULL if there is none. */
-Node *choose_vector_axis(Graph *graph, const Value *value);
-
-/* Whether a copy of what a flat load reads, in an order of our choice, can be made; and whether that pays when the
- * copy is made during the call. */
-bool can_pack(Graph *graph, const Node *stage, Node *load);
-bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
-
-/* pack.c */
-
-/* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
-Values pack_operands(Graph *graph, Value *value);
-
-/* bytes.c */
-
-/* Turns a flat product of 8-bit factors into one of DOT_BYTES, and appends the values that this needs. False if it is
- * no such product. */
-bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *copies);
-
-/* partial.c */
-
-/* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */
-Value *take_partial_reductions(Graph *graph, Value *value);
-
-/* group.c */
-
-/* Neighbouring values that one kernel computes. Each has leading axes that count the same `rows`. */
-typedef struct {
-    Values members;
-    Node *rows; /* NULL for a lone member, and 1 for small ones that run one after another. */
-
-    /* A task takes so many rows, along the last of those axes. Unless that is 1, their extents are multiples of this.
-     */
-    int64_t block;
-    Node *blocked;
-} Group;
-
-/* Adds the value to the group if it belongs there. */
-bool group_join(Graph *graph, Group *group, Value *value);
-
-bool group_has(const Group *group, const Value *value);
-
-/* How many of a member's leading axes count the rows. */
-size_t group_shared_axes(Context *context, const Group *group, const Value *member);
-Node *group_row_length(Context *context, const Group *group, const Value *member);
-
-/* function.c */
-
-typedef struct {
-    Value *value;
-    Node *buffer;    /* What the stages name. */
-    Node *parameter; /* NULL if the scratch always suffices. */
-    Node *start;     /* The first of the value's elements that the parameter covers. */
-
-    /* Set if no later kernel reads the value: a buffer for one task's rows. */
-    Node *scratch, *row_length;
-} Operand;
-
-typedef LIST(Operand) Operands;
-
-/* The group's kernel. Its parameters are the operands', and then the sizes that it uses,
- * which are the caller's own variables. Values that no step after `last_step` reads may be private. */
-Node *group_function(Graph *graph, const Group *group, size_t last_step, Operands *operands);
 
 #endif

@@ -1,13 +1,11 @@
 /* From a body's INVOKEs to one graph of stages. */
-#include "core/arithmetic/evaluate.h"
+#include "core/arithmetic/element.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/plan/graph.h"
-
-#include <string.h>
 
 /* A function's stages, for one set of scalar arguments. Calls of equal layers share it, and so their axes. */
 typedef struct {
@@ -24,34 +22,30 @@ typedef struct {
 
 static WalkStep find_unplannable(void *state, Node *node) {
     (void)state;
-    bool has_layout = node->kind == NODE_BUFFER &&
-                      (node->operands[BUFFER_DATA] || node->operands[BUFFER_STRIDES] || node->operands[BUFFER_OFFSET]);
+    bool has_layout = node->kind == NODE_BUFFER && buffer_has_layout(node);
     bool is_masked = node->kind == NODE_LOAD && node->operands[LOAD_MASK];
     bool is_general = node->kind == NODE_STAGE && node->operands[STAGE_INDICES] != stage_axes(node);
-    return has_layout || is_masked || is_general || node->dtype.lanes > 1 || node->dtype.code == TYPE_HANDLE ||
-                   node->summary & HAS_CALL
-               ? WALK_ABORT
-               : WALK_CONTINUE;
+    bool is_plain = node->dtype.lanes <= 1 && node->dtype.code != TYPE_HANDLE && !(node->summary & HAS_CALL);
+    return has_layout || is_masked || is_general || !is_plain ? WALK_ABORT : WALK_CONTINUE;
 }
 
-/* Empty unless the body is only ALLOCATEs, and STAGEs that each write a buffer of their own. */
-static NodeList list_stages(Context *context, Node *body) {
-    NodeList stages = {0};
-    Map written = {.arena = context->arena};
+/* Whether the body is only ALLOCATEs, and STAGEs that each write a buffer of their own. */
+static bool is_plannable(Context *context, Node *body) {
     if (!node_walk(context, body, find_unplannable, NULL))
-        return stages;
-    Node *sequence = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
-    NODE_FOR_EACH (item, sequence) {
+        return false;
+    Map written = {.arena = context->arena};
+    Node *statements = statements_of(context, body);
+    NODE_FOR_EACH (item, statements) {
         if (node_is(*item, NODE_ALLOCATE))
             continue;
         if (!node_is(*item, NODE_STAGE) || map_get(&written, (*item)->operands[STAGE_BUFFER]))
-            return (NodeList){0};
+            return false;
         map_put(&written, (*item)->operands[STAGE_BUFFER], *item);
-        LIST_PUSH(context->arena, &stages, *item);
     }
-    return stages;
+    return true;
 }
 
+/* An axis of extent 1 simplifies to 0. */
 static Node *without_units(Context *context, const Node *axes) {
     NodeList kept = {0};
     NODE_FOR_EACH (axis, axes)
@@ -69,6 +63,7 @@ static Node *without_unit_axes(Context *context, Node *stage) {
     return node_with(context, stage, STAGE_AXES, without_units(context, stage_axes(stage)));
 }
 
+/* Without axes of extent 1. A reduction of one term, or of none, is no REDUCE at all. */
 static Node *normal_reduce(Context *context, Node *reduce) {
     Node *axes = without_units(context, reduce_axes(reduce)), *initial = reduce->operands[REDUCE_INITIAL];
     if (node_is_integer(count_points(context, reduce_axes(reduce)), 0))
@@ -77,8 +72,9 @@ static Node *normal_reduce(Context *context, Node *reduce) {
         return node_with(context, reduce, REDUCE_AXES, axes);
     NodeKind combiner = (NodeKind)reduce->value.integer;
     Node *source = reduce_source(reduce);
-    return initial == make_identity(context, combiner, reduce->dtype) ? source
-                                                                      : make_binary(context, combiner, initial, source);
+    if (initial == make_identity(context, combiner, reduce->dtype))
+        return source;
+    return make_binary(context, combiner, initial, source);
 }
 
 static Node *normalize(void *state, Node *node) {
@@ -94,7 +90,7 @@ static Node *normalize(void *state, Node *node) {
 
 static Template *create_template(Context *context, Node *function, const NodeList *names, const NodeList *values) {
     Template *template = ARENA_NEW(context->arena, Template, 1);
-    if (!list_stages(context, function->operands[FUNCTION_BODY]).count)
+    if (!is_plannable(context, function->operands[FUNCTION_BODY]))
         return template;
     function = node_substitute(context, function, names->items, values->items, names->count);
     function = node_rewrite(context, function, &(Rewriter){.after = normalize, .state = context});
@@ -105,20 +101,27 @@ static Template *create_template(Context *context, Node *function, const NodeLis
     return template;
 }
 
+static Node *argument_at(const Node *invoke, size_t position) {
+    return invoke->operands[INVOKE_ARGUMENTS]->operands[position];
+}
+
 static Template *template_of(Graph *graph, const Node *invoke) {
     Context *context = graph->context;
     Node *function = invoke->operands[INVOKE_FUNCTION], *parameters = function->operands[FUNCTION_PARAMETERS];
     NodeList names = {0}, values = {0};
-    for (size_t i = 0; i < parameters->count; i++)
-        if (parameters->operands[i]->kind == NODE_VARIABLE) {
-            LIST_PUSH(context->arena, &names, parameters->operands[i]);
-            Node *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
-            LIST_PUSH(context->arena, &values, make_cast(context, parameters->operands[i]->dtype, argument));
-        }
+    for (size_t i = 0; i < parameters->count; i++) {
+        Node *parameter = parameters->operands[i];
+        if (parameter->kind != NODE_VARIABLE)
+            continue;
+        LIST_PUSH(context->arena, &names, parameter);
+        LIST_PUSH(context->arena, &values, make_cast(context, parameter->dtype, argument_at(invoke, i)));
+    }
     Node *key = values.count ? MAKE(context, NODE_LIST, function, make_list(context, LIST_ITEMS(&values))) : function;
     Template *template = map_get(&graph->memory->templates, key);
-    if (!template)
-        map_put(&graph->memory->templates, key, template = create_template(context, function, &names, &values));
+    if (!template) {
+        template = create_template(context, function, &names, &values);
+        map_put(&graph->memory->templates, key, template);
+    }
     return template;
 }
 
@@ -135,13 +138,14 @@ static bool can_import(const Graph *graph, const Template *template, const Node 
     if (!template->stages.count || invoke->operands[INVOKE_SOURCES])
         return false;
     for (size_t i = 0; i < template->parameters->count; i++) {
-        Node *parameter = template->parameters->operands[i],
-             *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
+        Node *parameter = template->parameters->operands[i], *argument = argument_at(invoke, i);
         if (parameter->kind != NODE_BUFFER)
             continue;
         const Value *known = map_get(&graph->values, argument);
-        if (argument->kind == NODE_VIEW || (known && !dtype_equal(known->buffer->dtype, parameter->dtype)) ||
-            (outputs->count && is_written(template, parameter) != (node_index_of(outputs, argument) >= 0)))
+        bool is_reinterpreted = known && !dtype_equal(known->buffer->dtype, parameter->dtype);
+        bool is_output = node_index_of(outputs, argument) >= 0;
+        if (argument->kind == NODE_VIEW || is_reinterpreted ||
+            (outputs->count && is_written(template, parameter) != is_output))
             return false;
     }
     return true;
@@ -161,24 +165,21 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
 
 /* A scalar that the script states goes into the code; a weight never does. */
 static Node *literal_of(Context *context, const Value *value) {
-    const TensorData *data = node_is(value->tensor, NODE_CONSTANT) ? value->tensor->value.tensor : NULL;
-    DataType dtype = value->buffer->dtype;
-    int64_t bits = 0;
-    if (!data || data->path || (int64_t)data->bytes.size != dtype_bytes(dtype))
+    if (!node_is(value->tensor, NODE_CONSTANT) || value->from_weights)
         return NULL;
-    memcpy(&bits, data->bytes.data, data->bytes.size);
-    if (!dtype_is_float(dtype))
-        return make_integer(context, dtype, bits);
-    return evaluate_scalar(context,
-                           make_reinterpret(context, dtype, make_integer(context, DTYPE_UINT(dtype.bits), bits)));
+    DataType dtype = value->buffer->dtype;
+    bool is_scalar = (int64_t)value->tensor->value.tensor->bytes.size == dtype_bytes(dtype);
+    if (!is_scalar || !dtype_equal(dtype, type_of(context, value->tensor)->dtype))
+        return NULL;
+    return constant_element(context, value->tensor, 0);
 }
 
 static Node *redirect_load(void *state, Node *load) {
     Importer *importer = state;
     Context *context = importer->graph->context;
-    if (load->kind != NODE_LOAD)
-        return load;
+
     Value *value = map_get(&importer->buffers, load->operands[LOAD_BUFFER]);
+    /* A temporary that no stage has written is zero. */
     Node *literal = value ? literal_of(context, value) : make_integer(context, load->dtype, 0);
     if (!value || (literal && !(load->summary & HAS_REQUIRE))) {
         importer->has_literal = true;
@@ -196,9 +197,9 @@ static void import_stage(Importer *importer, const Template *template, const Nod
     Graph *graph = importer->graph;
     Context *context = graph->context;
     Node *buffer = stage->operands[STAGE_BUFFER];
-    Node *expression =
-        node_rewrite(context, stage_value(stage), &(Rewriter){skip_load_free, redirect_load, NULL, importer});
-    expression = importer->has_literal ? simplify(context, expression) : expression;
+    Node *expression = rewrite_loads(context, stage_value(stage), redirect_load, importer);
+    if (importer->has_literal)
+        expression = simplify(context, expression);
     importer->has_literal = false;
     Value *value = graph_add_value(graph, buffer->dtype, buffer_shape(buffer));
     value->stage =
@@ -208,7 +209,7 @@ static void import_stage(Importer *importer, const Template *template, const Nod
     value->segment = importer->segment;
     int position = node_index_of(template->parameters, buffer);
     if (position >= 0) {
-        value->tensor = invoke->operands[INVOKE_ARGUMENTS]->operands[position];
+        value->tensor = argument_at(invoke, (size_t)position);
         value->pinned = value->borrowed = !invoke->operands[INVOKE_OUTPUTS]->count;
         map_put(&graph->values, value->tensor, value);
     }
@@ -221,8 +222,7 @@ static bool import_invoke(Importer *importer, const Node *invoke) {
     if (!can_import(importer->graph, template, invoke))
         return false;
     for (size_t i = 0; i < template->parameters->count; i++) {
-        Node *parameter = template->parameters->operands[i],
-             *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i];
+        Node *parameter = template->parameters->operands[i], *argument = argument_at(invoke, i);
         if (parameter->kind == NODE_BUFFER && node_index_of(invoke->operands[INVOKE_OUTPUTS], argument) < 0)
             map_put(&importer->buffers, parameter, input_value(importer->graph, argument, parameter));
     }
@@ -232,7 +232,8 @@ static bool import_invoke(Importer *importer, const Node *invoke) {
 }
 
 static WalkStep pin_tensor(void *state, Node *node) {
-    Value *value = node->kind == NODE_VARIABLE ? map_get(&((Graph *)state)->values, node) : NULL;
+    const Graph *graph = state;
+    Value *value = node->kind == NODE_VARIABLE ? map_get(&graph->values, node) : NULL;
     if (value)
         value->pinned = true;
     return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
@@ -249,8 +250,7 @@ static bool may_write(Context *context, const Node *statement) {
 void import_body(Graph *graph, Node *body) {
     Context *context = graph->context;
     Importer importer = {graph, .buffers.arena = context->arena};
-    Node *statements =
-        node_is(body->operands[0], NODE_SEQUENCE) ? body->operands[0] : MAKE(context, NODE_SEQUENCE, body->operands[0]);
+    Node *statements = statements_of(context, body->operands[0]);
     NODE_FOR_EACH (statement, statements) {
         importer.segment += may_write(context, *statement);
         if ((*statement)->kind != NODE_INVOKE || !import_invoke(&importer, *statement)) {

@@ -31,13 +31,28 @@ Node *stage_with_plan(Context *context, Node *stage, const char *key, Node *valu
 /* The first REDUCE in the value, or NULL. */
 Node *stage_reduce(const Node *stage);
 
+/* The LIST of its axes, which is empty if there is none. */
+Node *stage_reduce_axes(Context *context, const Node *stage);
+
+/* Whether a node is an axis of the stage or of that REDUCE. */
+bool stage_has_axis(const Node *stage, const Node *node);
+
+/* Whether PLAN_VECTOR is one of the stage's own axes, so that each lane has a result of its own. */
+bool stage_has_spatial_vector(const Node *stage);
+
+/* Whether a flat LOAD or STAGE moves on by one element with each step of the axis. */
+bool is_contiguous(Context *context, const Node *access, Node *axis);
+
 /* The distinct LOADs in an expression. */
 NodeList loads_in(Context *context, Node *expression);
+
+/* Replaces each LOAD in `root` by what `rewrite` makes of it, those in its indices first. */
+Node *rewrite_loads(Context *context, Node *root, Node *(*rewrite)(void *state, Node *load), void *state);
 
 /* Whether a SELECT picks a different formula for each value of a short axis, so that it should be unrolled. */
 bool stage_selects_by(Context *context, const Node *stage, const Node *axis);
 
-/* axes.c. These take axes of the stage or of its REDUCE alike, and return simplified stages. */
+/* stage/axes.c. These take axes of the stage or of its REDUCE alike, and return simplified stages. */
 
 /* Puts `count` new axes where `axis` stood among its fellows, and `value` wherever it was used. */
 Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const *axes, size_t count, Node *value);
@@ -51,7 +66,7 @@ Node *stage_merge_axes(Context *context, Node *stage);
 /* Whether one size is certainly a multiple of another. */
 bool size_divides(Context *context, Node *divisor, Node *size);
 
-/* cost.c */
+/* stage/cost.c */
 
 /* A size's value, or a guess at it. */
 int64_t estimate_size(Context *context, Node *size);
@@ -73,7 +88,7 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
 /* How many elements of the stage make a vector. */
 int stage_lanes(const Machine *machine, const Node *stage);
 
-/* product.c */
+/* stage/product.c */
 
 /* A sum of products in which only one factor varies along the vector axis: the other is broadcast against it. */
 typedef struct {

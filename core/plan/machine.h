@@ -13,4 +13,7 @@ typedef struct {
     bool is_gpu;
 } Machine;
 
+/* Weights that take at most this share of the second cache stay in it while other data streams through. */
+#define RESIDENT_SHARE 0.6
+
 #endif

@@ -1,3 +1,4 @@
+/* The planner's passes, in order, for each Relax body. */
 #include "core/plan/plan.h"
 
 #include "core/ir/walk.h"

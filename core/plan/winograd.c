@@ -18,11 +18,14 @@ typedef struct {
     Node *image, *weights;          /* The loads. */
     Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
     int dimensions[2];              /* Where the image is indexed by their sums. */
-    Node *channel, *filter, *batch; /* The batch may be NULL. */
+    Node *channel, *filter, *batch; /* A match may find no batch. */
     const Variant *variant;
     int span;
 } Convolution;
 
+/* Matching */
+
+/* 0 if it is symbolic. */
 static int64_t length_of(const Node *axis) {
     return axis_extent(axis)->kind == NODE_INTEGER ? axis_extent(axis)->value.integer : 0;
 }
@@ -63,25 +66,32 @@ static bool match_channels(Convolution *convolution, const Node *reduce) {
             return false;
         *role = *axis;
     }
-    for (int i = LOAD_INDICES; i < (int)convolution->image->count; i++)
-        if (convolution->image->operands[i]->kind == NODE_VARIABLE &&
-            convolution->image->operands[i] != convolution->channel &&
-            convolution->image->operands[i] != convolution->batch)
+    for (size_t i = LOAD_INDICES; i < convolution->image->count; i++) {
+        const Node *index = convolution->image->operands[i];
+        if (index->kind == NODE_VARIABLE && index != convolution->channel && index != convolution->batch)
             return false;
+    }
     return convolution->filter && length_of(convolution->filter) >= FEWEST_CHANNELS &&
            length_of(convolution->channel) >= FEWEST_CHANNELS;
 }
 
+/* A sum, from zero and over three axes, of the products of two float32 loads. */
+static bool sums_loaded_products(Context *context, const Node *reduce) {
+    const Node *term = reduce_source(reduce);
+    bool is_sum = reduce->value.integer == NODE_ADD && dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) &&
+                  reduce->operands[REDUCE_INITIAL] == make_identity(context, NODE_ADD, reduce->dtype);
+    bool multiplies_loads =
+        term->kind == NODE_MULTIPLY && term->operands[0]->kind == NODE_LOAD && term->operands[1]->kind == NODE_LOAD;
+    return is_sum && multiplies_loads && reduce_axes(reduce)->count == 3 && !(reduce->summary & HAS_REQUIRE);
+}
+
 static bool match(Convolution *convolution) {
     Graph *graph = convolution->graph;
-    Node *reduce = stage_reduce(convolution->value->stage);
-    if (!reduce || reduce_axes(reduce)->count != 3 || reduce->value.integer != NODE_ADD ||
-        !dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || !node_is(reduce_source(reduce), NODE_MULTIPLY) ||
-        reduce->operands[REDUCE_INITIAL] != make_identity(graph->context, NODE_ADD, reduce->dtype))
+    const Value *value = convolution->value;
+    Node *reduce = stage_reduce(value->stage);
+    if (value->constant || value->irregular || !reduce || !sums_loaded_products(graph->context, reduce))
         return false;
     Node *const *factors = reduce_source(reduce)->operands;
-    if (factors[0]->kind != NODE_LOAD || factors[1]->kind != NODE_LOAD || reduce->summary & HAS_REQUIRE)
-        return false;
     bool weights_first = graph_source(graph, factors[0])->constant;
     convolution->image = factors[weights_first];
     convolution->weights = factors[!weights_first];
@@ -96,22 +106,29 @@ static double variant_cost(const Convolution *convolution, int tile) {
     double tiles = 1, points = (tile + 2) * (tile + 2);
     for (int i = 0; i < 2; i++)
         tiles *= ceil((double)estimate_size(context, axis_extent(convolution->positions[i])) / tile);
-    tiles *= convolution->batch && length_of(convolution->batch) ? (double)length_of(convolution->batch) : 1;
+    if (convolution->batch && length_of(convolution->batch))
+        tiles *= (double)length_of(convolution->batch);
     double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
-    return points *
-           (inputs * outputs * fmax(tiles, fetch_cost) + (tile > 1) * transform_cost * tiles * (inputs + outputs));
+    double products = inputs * outputs * fmax(tiles, fetch_cost);
+    double transforms = tile > 1 ? transform_cost * tiles * (inputs + outputs) : 0;
+    return points * (products + transforms);
 }
 
+/* A tile of 1 is the direct convolution, which a variant must beat clearly. */
 static bool choose_variant(Convolution *convolution) {
     double least = 0.8 * variant_cost(convolution, 1);
-    for (size_t i = 0; i < VARIANT_COUNT; i++)
-        if (variant_cost(convolution, WINOGRAD_VARIANTS[i].tile) < least) {
-            least = variant_cost(convolution, WINOGRAD_VARIANTS[i].tile);
-            convolution->variant = &WINOGRAD_VARIANTS[i];
-            convolution->span = WINOGRAD_VARIANTS[i].tile + TAPS - 1;
+    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
+        double cost = variant_cost(convolution, variant->tile);
+        if (cost < least) {
+            least = cost;
+            convolution->variant = variant;
+            convolution->span = variant->tile + TAPS - 1;
         }
+    }
     return convolution->variant;
 }
+
+/* Rewriting */
 
 static Node *select_by(Context *context, Node *selector, Node *const *choices, int count) {
     Node *choice = choices[count - 1];
@@ -140,11 +157,11 @@ static Value *add_stage(const Convolution *convolution, Node *const *axes, size_
     return value;
 }
 
-/* Kept apart from its user, which would compute it again for each use. */
+/* Returns a load of the expression, kept apart from its user, which would compute it again for each use. */
 static Node *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
     Value *value = add_stage(convolution, axes, count, expression);
     value->constant = true;
-    return value->buffer;
+    return make_load(convolution->graph->context, value->buffer, axes, count);
 }
 
 static Node *coefficient(const Convolution *convolution, Node *point, int tap) {
@@ -152,9 +169,7 @@ static Node *coefficient(const Convolution *convolution, Node *point, int tap) {
     Node *choices[LARGEST_SPAN];
     for (int i = 0; i < convolution->span; i++)
         choices[i] = make_float(context, DTYPE_FLOAT(32), convolution->variant->filter[i][tap]);
-    return make_load(context,
-                     add_constant(convolution, &point, 1, select_by(context, point, choices, convolution->span)),
-                     &point, 1);
+    return add_constant(convolution, &point, 1, select_by(context, point, choices, convolution->span));
 }
 
 /* The sum over a tap of its coefficient times `element`. */
@@ -162,25 +177,19 @@ static Node *filter_along(const Convolution *convolution, Node *point, Node *tap
     Context *context = convolution->graph->context;
     Node *sum = NULL;
     for (int i = 0; i < TAPS; i++) {
-        Node *term = make_multiply(context, coefficient(convolution, point, i),
-                                   node_substitute(context, element, &tap, NODES(make_index(context, i))));
+        Node *at_tap = node_substitute(context, element, &tap, NODES(make_index(context, i)));
+        Node *term = make_multiply(context, coefficient(convolution, point, i), at_tap);
         sum = sum ? make_add(context, sum, term) : term;
     }
     return sum;
 }
 
 static Node *transform_weights(const Convolution *convolution, Node *const *points) {
-    Context *context = convolution->graph->context;
-    Node *axes[] = {convolution->taps[0], points[1], convolution->filter, convolution->channel};
-    Node *half =
-        make_load(context,
-                  add_constant(convolution, axes, 4,
-                               filter_along(convolution, points[1], convolution->taps[1], convolution->weights)),
-                  axes, 4);
-    axes[0] = points[0];
-    return make_load(
-        context, add_constant(convolution, axes, 4, filter_along(convolution, points[0], convolution->taps[0], half)),
-        axes, 4);
+    Node *const *taps = convolution->taps, *filter = convolution->filter, *channel = convolution->channel;
+    Node *across = filter_along(convolution, points[1], taps[1], convolution->weights);
+    Node *half = add_constant(convolution, NODES(taps[0], points[1], filter, channel), across);
+    Node *down = filter_along(convolution, points[0], taps[0], half);
+    return add_constant(convolution, NODES(points[0], points[1], filter, channel), down);
 }
 
 /* The last tiles may reach past the image. */
@@ -188,9 +197,8 @@ static Node *image_element(const Convolution *convolution, Node *const *tiles, c
     Context *context = convolution->graph->context;
     Node *load = convolution->image, *inside = NULL;
     for (int i = 0; i < 2; i++) {
-        Node *index = make_with_integer(context, NODE_ADD,
-                                        make_with_integer(context, NODE_MULTIPLY, tiles[i], convolution->variant->tile),
-                                        offsets[i]);
+        Node *corner = make_with_integer(context, NODE_MULTIPLY, tiles[i], convolution->variant->tile);
+        Node *index = make_with_integer(context, NODE_ADD, corner, offsets[i]);
         Node *end = make_with_integer(context, NODE_ADD, axis_extent(convolution->positions[i]), TAPS - 1);
         load = node_with(context, load, (size_t)convolution->dimensions[i], index);
         inside = make_and(context, inside, make_binary(context, NODE_LESS, index, end));
@@ -200,59 +208,67 @@ static Node *image_element(const Convolution *convolution, Node *const *tiles, c
 
 /* With weights that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
  * weights are fetched once, for all tiles. */
-static void order_dimensions(const Convolution *convolution, Node *batch, Node *const *tiles, Node *const *points,
-                             Node *last, Node **order) {
-    int64_t bytes =
-        length_of(convolution->channel) * length_of(convolution->filter) * convolution->span * convolution->span * 4;
-    bool by_rows = (double)bytes <= convolution->graph->machine->level2_bytes * 0.6;
-    Node *const orders[][6] = {{points[0], points[1], batch, tiles[0], tiles[1], last},
-                               {batch, tiles[0], points[0], points[1], tiles[1], last}};
-    for (int i = 0; i < 6; i++)
-        order[i] = orders[by_rows][i];
+static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, Node *const *points, Node *channel) {
+    Context *context = convolution->graph->context;
+    int64_t matrix = length_of(convolution->channel) * length_of(convolution->filter);
+    int64_t bytes = matrix * convolution->span * convolution->span * dtype_bytes(convolution->weights->dtype);
+    if ((double)bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
+        return MAKE(context, NODE_LIST, convolution->batch, tiles[0], points[0], points[1], tiles[1], channel);
+    return MAKE(context, NODE_LIST, points[0], points[1], convolution->batch, tiles[0], tiles[1], channel);
 }
 
-static Node *add_products(const Convolution *convolution, Node *batch) {
+/* Returns a load of the transformed input. */
+static Node *transform_input(const Convolution *convolution, Node *const *tiles, Node *const *points) {
+    Node *square[LARGEST_SPAN][LARGEST_SPAN];
+    for (int i = 0; i < convolution->span; i++)
+        for (int j = 0; j < convolution->span; j++)
+            square[i][j] = image_element(convolution, tiles, (int[]){i, j});
+    Node *element = transform_square(convolution, convolution->variant->input, square, points, convolution->span);
+    Node *axes = tiled_indices(convolution, tiles, points, convolution->channel);
+    const Value *input = add_stage(convolution, axes->operands, axes->count, element);
+    return make_load(convolution->graph->context, input->buffer, axes->operands, axes->count);
+}
+
+/* Returns their buffer. */
+static Node *add_products(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Node *tiles[2], *points[2], *square[LARGEST_SPAN][LARGEST_SPAN], *axes[6];
+    Node *tiles[2], *points[2], *tile = make_index(context, convolution->variant->tile);
     for (int i = 0; i < 2; i++) {
-        Node *count = make_ceiling_divide(context, axis_extent(convolution->positions[i]),
-                                          make_index(context, convolution->variant->tile));
+        Node *count = make_ceiling_divide(context, axis_extent(convolution->positions[i]), tile);
         tiles[i] = make_axis(context, "tile", simplify(context, count));
         points[i] = make_axis(context, "point", make_index(context, convolution->span));
     }
     Node *weights = transform_weights(convolution, points);
-    for (int i = 0; i < convolution->span; i++)
-        for (int j = 0; j < convolution->span; j++)
-            square[i][j] = image_element(convolution, tiles, (int[]){i, j});
-    order_dimensions(convolution, batch, tiles, points, convolution->channel, axes);
-    Value *input =
-        add_stage(convolution, axes, 6,
-                  transform_square(convolution, convolution->variant->input, square, points, convolution->span));
-    Node *product = make_multiply(context, make_load(context, input->buffer, axes, 6), weights);
-    axes[5] = convolution->filter;
-    return add_stage(convolution, axes, 6,
-                     make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product))
-        ->buffer;
+    Node *product = make_multiply(context, transform_input(convolution, tiles, points), weights);
+    Node *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
+    Node *axes = tiled_indices(convolution, tiles, points, convolution->filter);
+    return add_stage(convolution, axes->operands, axes->count, sum)->buffer;
 }
 
-static void rewrite(const Convolution *convolution) {
+/* The convolution's result at its own axes. */
+static Node *transform_output(const Convolution *convolution, Node *products) {
     Context *context = convolution->graph->context;
-    Value *value = convolution->value;
-    Node *batch = convolution->batch ? convolution->batch : make_axis(context, "batch", make_index(context, 1));
-    Node *products = add_products(convolution, batch), *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN],
-         *indices[6];
+    int tile = convolution->variant->tile;
+    Node *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN];
     for (int i = 0; i < 2; i++) {
-        tiles[i] = make_with_integer(context, NODE_FLOOR_DIVIDE, convolution->positions[i], convolution->variant->tile);
-        within[i] =
-            make_with_integer(context, NODE_FLOOR_MODULO, convolution->positions[i], convolution->variant->tile);
+        tiles[i] = make_with_integer(context, NODE_FLOOR_DIVIDE, convolution->positions[i], tile);
+        within[i] = make_with_integer(context, NODE_FLOOR_MODULO, convolution->positions[i], tile);
     }
     for (int i = 0; i < convolution->span; i++)
         for (int j = 0; j < convolution->span; j++) {
-            order_dimensions(convolution, batch, tiles, (Node *[]){make_index(context, i), make_index(context, j)},
-                             convolution->filter, indices);
-            square[i][j] = make_load(context, products, indices, 6);
+            Node *point[] = {make_index(context, i), make_index(context, j)};
+            Node *indices = tiled_indices(convolution, tiles, point, convolution->filter);
+            square[i][j] = make_load(context, products, indices->operands, indices->count);
         }
-    Node *sum = transform_square(convolution, convolution->variant->output, square, within, convolution->variant->tile);
+    return transform_square(convolution, convolution->variant->output, square, within, tile);
+}
+
+static void rewrite(Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Value *value = convolution->value;
+    if (!convolution->batch)
+        convolution->batch = make_axis(context, "batch", make_index(context, 1));
+    Node *sum = transform_output(convolution, add_products(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->ragged = true;
 }
@@ -261,8 +277,7 @@ void apply_winograd(Graph *graph) {
     Steps steps = {0};
     LIST_FOR_EACH (step, &graph->steps) {
         Convolution convolution = {.graph = graph, .value = step->value, .steps = &steps};
-        if (step->value && !step->value->constant && !step->value->irregular && graph->machine->vector_bytes &&
-            match(&convolution) && choose_variant(&convolution))
+        if (step->value && graph->machine->vector_bytes && match(&convolution) && choose_variant(&convolution))
             rewrite(&convolution);
         LIST_PUSH(graph->context->arena, &steps, *step);
     }

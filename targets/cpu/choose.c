@@ -10,9 +10,6 @@ enum {
     CHEAP_OPERATIONS = 8,
 };
 
-static bool is_contiguous(Context *context, const Node *access, Node *axis) {
-    return node_is_integer(stride_of(context, address_of(access), axis), 1);
-}
 
 /* Equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
 static int even_share(int64_t count, int most) {

@@ -6,43 +6,39 @@
 
 enum { MOST_AXES = 16 };
 
-static Node *splice(Context *context, const Node *list, int at, Node *const *items, size_t count) {
+/* The list with `items` in the place of `old`. */
+static Node *splice(Context *context, const Node *list, const Node *old, Node *const *items, size_t count) {
     NodeList result = {0};
-    for (int i = 0; i < (int)list->count; i++)
-        for (size_t j = 0; j < (i == at ? count : 1); j++)
-            LIST_PUSH(context->arena, &result, i == at ? items[j] : list->operands[i]);
+    NODE_FOR_EACH (item, list) {
+        if (*item != old)
+            LIST_PUSH(context->arena, &result, *item);
+        for (size_t i = 0; *item == old && i < count; i++)
+            LIST_PUSH(context->arena, &result, items[i]);
+    }
     return make_list(context, LIST_ITEMS(&result));
 }
 
 Node *stage_replace_axis(Context *context, Node *stage, Node *axis, Node *const *axes, size_t count, Node *value) {
-    int at = node_index_of(stage_axes(stage), axis);
-    if (at >= 0) {
-        stage = node_with(context, stage, STAGE_AXES, splice(context, stage_axes(stage), at, axes, count));
+    if (node_index_of(stage_axes(stage), axis) >= 0) {
+        stage = node_with(context, stage, STAGE_AXES, splice(context, stage_axes(stage), axis, axes, count));
     } else {
-        Node *reduce = stage_reduce(stage), *old = reduce_axes(reduce);
-        Node *changed =
-            node_with(context, reduce, REDUCE_AXES, splice(context, old, node_index_of(old, axis), axes, count));
-        stage = node_replace(context, stage, reduce, changed);
+        Node *reduce = stage_reduce(stage), *spliced = splice(context, reduce_axes(reduce), axis, axes, count);
+        stage = node_replace(context, stage, reduce, node_with(context, reduce, REDUCE_AXES, spliced));
     }
     return simplify(context, node_substitute(context, stage, &axis, &value, 1));
 }
 
 typedef struct {
     Context *context;
-    Node *stage, *reduce;
+    Node *stage;
     bool ragged;
     Node *axis, *divisor; /* What was found. */
 } Split;
 
-static bool is_axis_of(const Split *split, const Node *node) {
-    return node_index_of(stage_axes(split->stage), node) >= 0 ||
-           (split->reduce && node_index_of(reduce_axes(split->reduce), node) >= 0);
-}
-
 static bool uses_axes(const Split *split, Node *size) {
     NodeList variables = node_collect(split->context, size, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
-        if (is_axis_of(split, *variable))
+        if (stage_has_axis(split->stage, *variable))
             return true;
     return size->summary != 0;
 }
@@ -56,9 +52,9 @@ static WalkStep find_split(void *state, Node *node) {
     if (node->kind != NODE_FLOOR_DIVIDE && node->kind != NODE_FLOOR_MODULO)
         return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
     Node *axis = node->operands[0], *divisor = node->operands[1];
-    if (!is_axis_of(split, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
+    if (!stage_has_axis(split->stage, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
         return WALK_CONTINUE;
-    bool may_overrun = split->ragged && !split->reduce && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
+    bool may_overrun = split->ragged && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
     if (!may_overrun && (node_is_integer(divisor, 0) || !size_divides(split->context, divisor, axis_extent(axis))))
         return WALK_CONTINUE;
     split->axis = axis;
@@ -91,17 +87,19 @@ static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor
     Node *extent = axis_extent(axis);
     bool even = size_divides(context, divisor, extent);
     Node *count = even ? make_floor_divide(context, extent, divisor) : make_ceiling_divide(context, extent, divisor);
-    Node *high = make_axis(context, axis->name, simplify(context, count)),
-         *low = make_axis(context, axis->name, divisor);
+    Node *high = make_axis(context, axis->name, simplify(context, count));
+    Node *low = make_axis(context, axis->name, divisor);
     Node *value = simplify(context, make_add(context, make_multiply(context, high, divisor), low));
-    bool single = node_is_integer(axis_extent(high), 1);
-    stage = stage_replace_axis(context, stage, axis, (Node *[]){high, low} + single, 2 - single, value);
+    if (node_is_integer(axis_extent(high), 1))
+        stage = stage_replace_axis(context, stage, axis, NODES(low), value);
+    else
+        stage = stage_replace_axis(context, stage, axis, NODES(high, low), value);
     return even ? stage : guard_overrun(context, stage, low, make_binary(context, NODE_LESS, value, extent));
 }
 
 Node *stage_split_axes(Context *context, Node *stage, bool ragged) {
     for (int round = 0; round < MOST_AXES && stage_axes(stage)->count < MOST_AXES; round++) {
-        Split split = {.context = context, .stage = stage, .reduce = stage_reduce(stage), .ragged = ragged};
+        Split split = {.context = context, .stage = stage, .ragged = ragged && !stage_reduce(stage)};
         if (node_walk(context, stage_value(stage), find_split, &split))
             break;
         stage = split_axis(context, stage, split.axis, split.divisor);
@@ -116,8 +114,8 @@ typedef struct {
 
 static bool steps_as_one(const Pair *pair, Node *address) {
     Context *context = pair->context;
-    Node *outer = stride_of(context, address, pair->outer),
-         *inner = outer ? stride_of(context, address, pair->inner) : NULL;
+    Node *outer = stride_of(context, address, pair->outer);
+    Node *inner = outer ? stride_of(context, address, pair->inner) : NULL;
     return inner && prove_equal(context, outer, make_multiply(context, inner, axis_extent(pair->inner)));
 }
 

@@ -16,16 +16,17 @@ enum {
 };
 
 static bool multiplies(const Node *term) {
-    return term->kind == NODE_MULTIPLY || (node_is_intrinsic(term, INTRINSIC_DOT_BYTES));
+    return term->kind == NODE_MULTIPLY || node_is_intrinsic(term, INTRINSIC_DOT_BYTES);
 }
 
 /* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
 static bool slides(Context *context, const Product *product) {
     NodeList loads = loads_in(context, product->panel);
     const Node *axes = reduce_axes(product->reduce);
-    for (size_t i = 0; loads.count == 1 && axes->count > 1 && i < axes->count; i++)
-        if (node_is_integer(stride_of(context, address_of(loads.items[0]), axes->operands[i]), 1) &&
-            node_is_integer(stride_of(context, address_of(loads.items[0]), product->column_axis), 1))
+    if (loads.count != 1 || axes->count < 2 || !is_contiguous(context, loads.items[0], product->column_axis))
+        return false;
+    NODE_FOR_EACH (axis, axes)
+        if (is_contiguous(context, loads.items[0], *axis))
             return true;
     return false;
 }
@@ -33,7 +34,7 @@ static bool slides(Context *context, const Product *product) {
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
     Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
     if (!reduce || reduce->value.integer != NODE_ADD || !multiplies(reduce_source(reduce)) ||
-        node_index_of(stage_axes(stage), column) < 0)
+        !stage_has_spatial_vector(stage))
         return false;
     Node *const *factors = reduce_source(reduce)->operands;
     bool first = node_uses(context, factors[0], column);

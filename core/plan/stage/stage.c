@@ -1,7 +1,8 @@
-#include "core/plan/kernel.h"
-
+/* Small questions about a stage. */
+#include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
+#include "core/plan/kernel.h"
 
 enum { LONGEST_SELECTOR = 8 };
 
@@ -24,6 +25,26 @@ Node *stage_reduce(const Node *stage) {
     return node->kind == NODE_REDUCE ? node : NULL;
 }
 
+Node *stage_reduce_axes(Context *context, const Node *stage) {
+    Node *reduce = stage_reduce(stage);
+    return reduce ? reduce_axes(reduce) : make_list(context, NULL, 0);
+}
+
+bool stage_has_axis(const Node *stage, const Node *node) {
+    if (node_index_of(stage_axes(stage), node) >= 0)
+        return true;
+    Node *reduce = stage_reduce(stage);
+    return reduce && node_index_of(reduce_axes(reduce), node) >= 0;
+}
+
+bool stage_has_spatial_vector(const Node *stage) {
+    return node_index_of(stage_axes(stage), stage_plan(stage, PLAN_VECTOR)) >= 0;
+}
+
+bool is_contiguous(Context *context, const Node *access, Node *axis) {
+    return node_is_integer(stride_of(context, address_of(access), axis), 1);
+}
+
 typedef struct {
     Arena *arena;
     NodeList loads;
@@ -40,6 +61,26 @@ NodeList loads_in(Context *context, Node *expression) {
     LoadSearch search = {.arena = context->arena};
     node_walk(context, expression, note_load, &search);
     return search.loads;
+}
+
+typedef struct {
+    Node *(*rewrite)(void *state, Node *load);
+    void *state;
+} LoadRewriter;
+
+static Node *skip_load_free(void *state, Node *node) {
+    (void)state;
+    return node->summary & HAS_LOAD ? NULL : node;
+}
+
+static Node *rewrite_load(void *state, Node *node) {
+    const LoadRewriter *rewriter = state;
+    return node->kind == NODE_LOAD ? rewriter->rewrite(rewriter->state, node) : node;
+}
+
+Node *rewrite_loads(Context *context, Node *root, Node *(*rewrite)(void *state, Node *load), void *state) {
+    LoadRewriter loads = {rewrite, state};
+    return node_rewrite(context, root, &(Rewriter){.before = skip_load_free, .after = rewrite_load, .state = &loads});
 }
 
 static WalkStep find_selection(void *state, Node *node) {

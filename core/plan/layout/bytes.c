@@ -3,7 +3,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
-#include "core/plan/graph.h"
+#include "core/plan/layout/layout.h"
 
 enum { WORD_BYTES = 4, HALF_RANGE = 128 };
 
@@ -32,8 +32,7 @@ typedef struct {
     Node *depth, *word; /* The reduction's axis, and the one that replaces it. */
 } Rewriting;
 
-/* A new value over the axes that the expression uses, and `last` unless that is NULL. Gives the address, at last = 0.
- */
+/* A new value over the axes that the expression uses, then `last` if there is one. Gives the address at last = 0. */
 static Value *add_value(const Rewriting *rewriting, Node *expression, Node *last, Node **address) {
     Graph *graph = rewriting->graph;
     Context *context = graph->context;
@@ -52,33 +51,41 @@ static Value *add_value(const Rewriting *rewriting, Node *expression, Node *last
     return value;
 }
 
-static bool is_whole_words(Context *context, Node *bytes) {
-    return node_is_integer(simplify(context, make_with_integer(context, NODE_FLOOR_MODULO, bytes, WORD_BYTES)), 0);
+/* Whether the factor's bytes lie in memory as whole words, from the address `start` on. */
+static bool lies_in_words(const Rewriting *rewriting, const Factor *factor, Node *start) {
+    Context *context = rewriting->graph->context;
+    Node *word = make_index(context, WORD_BYTES), *depth = rewriting->depth;
+    Node *size = value_size(context, graph_source(rewriting->graph, factor->load));
+    return factor->byte == factor->load && is_contiguous(context, factor->load, depth) &&
+           size_divides(context, word, axis_extent(depth)) && size_divides(context, word, start) &&
+           size_divides(context, word, size);
 }
 
-/* The factor's bytes, four to a word. They are copied, and padded with zeros, unless they lie that way already. */
+/* A copy of the factor's bytes that does, padded with zeros. */
+static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, Node **start) {
+    Context *context = rewriting->graph->context;
+    Node *length = make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES);
+    Node *axis = make_axis(context, "byte", length);
+    Node *byte = node_substitute(context, factor->byte, &rewriting->depth, &axis, 1);
+    Node *inside = make_binary(context, NODE_LESS, axis, axis_extent(rewriting->depth));
+    Node *padded = make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0));
+    return add_value(rewriting, padded, axis, start);
+}
+
+/* The factor's bytes, four to a word. */
 static Node *load_words(const Rewriting *rewriting, const Factor *factor) {
     Graph *graph = rewriting->graph;
     Context *context = graph->context;
-    Node *depth = rewriting->depth, *extent = axis_extent(depth), *address = address_of(factor->load);
-    Node *start = node_substitute(context, address, &depth, NODES(make_index(context, 0)));
+    Node *word = make_index(context, WORD_BYTES);
+    Node *start = node_substitute(context, address_of(factor->load), &rewriting->depth, NODES(make_index(context, 0)));
     Value *bytes = graph_source(graph, factor->load);
-    if (factor->byte != factor->load || !node_is_integer(stride_of(context, address, depth), 1) ||
-        !is_whole_words(context, extent) || !is_whole_words(context, start) ||
-        !is_whole_words(context, value_size(context, bytes))) {
-        Node *padded = make_axis(context, "byte",
-                                 make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES));
-        Node *byte = node_substitute(context, factor->byte, &depth, &padded, 1),
-             *inside = make_binary(context, NODE_LESS, padded, extent);
-        bytes = add_value(rewriting, make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0)),
-                          padded, &start);
-    }
-    Node *count =
-        simplify(context, make_with_integer(context, NODE_FLOOR_DIVIDE, value_size(context, bytes), WORD_BYTES));
+    if (!lies_in_words(rewriting, factor, start))
+        bytes = add_padded_copy(rewriting, factor, &start);
+    Node *count = simplify(context, make_floor_divide(context, value_size(context, bytes), word));
     Value *words = graph_add_value(graph, DTYPE_INT(32), make_shape(context, &count, 1));
     words->owner = bytes;
     words->constant = bytes->constant;
-    Node *index = make_add(context, make_with_integer(context, NODE_FLOOR_DIVIDE, start, WORD_BYTES), rewriting->word);
+    Node *index = make_add(context, make_floor_divide(context, start, word), rewriting->word);
     return make_load(context, words->buffer, NODES(simplify(context, index)));
 }
 
@@ -97,10 +104,12 @@ bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *
     Node *reduce = product->reduce, *axes = reduce_axes(reduce), *depth = axes->operands[0];
     Factor left, right;
     if (!graph->machine->vector_bytes || !dtype_equal(reduce->dtype, DTYPE_INT(32)) || axes->count != 1 ||
-        axis_extent(depth)->kind != NODE_INTEGER ||
-        !match_factor(context, product->broadcast, depth, DTYPE_UINT(8), &left) ||
-        !match_factor(context, product->panel, depth, DTYPE_INT(8), &right) ||
-        !graph_source(graph, right.load)->constant || !can_pack(graph, value->stage, right.load))
+        axis_extent(depth)->kind != NODE_INTEGER)
+        return false;
+    if (!match_factor(context, product->broadcast, depth, DTYPE_UINT(8), &left) ||
+        !match_factor(context, product->panel, depth, DTYPE_INT(8), &right))
+        return false;
+    if (!graph_source(graph, right.load)->constant || !can_pack(graph, value->stage, right.load))
         return false;
     Node *word =
         make_axis(context, "word", make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES)));

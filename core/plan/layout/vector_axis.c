@@ -3,7 +3,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
-#include "core/plan/graph.h"
+#include "core/plan/layout/layout.h"
 
 #include <math.h>
 
@@ -30,9 +30,8 @@ static double stride_cost(const Node *stride, double lanes) {
 }
 
 static double copy_elements(Context *context, const Node *stage, Node *load) {
-    Node *reduce = stage_reduce(stage);
     return estimate_points(context, stage_axes(stage), load, true) *
-           (reduce ? estimate_points(context, reduce_axes(reduce), load, true) : 1);
+           estimate_points(context, stage_reduce_axes(context, stage), load, true);
 }
 
 static bool is_rectangular(Context *context, const Node *stage) {
@@ -44,11 +43,9 @@ static bool is_rectangular(Context *context, const Node *stage) {
 }
 
 static bool uses_sizes(Context *context, const Node *stage, Node *address) {
-    Node *reduce = stage_reduce(stage);
     NodeList variables = node_collect(context, address, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
-        if (node_index_of(stage_axes(stage), *variable) < 0 &&
-            !(reduce && node_index_of(reduce_axes(reduce), *variable) >= 0))
+        if (!stage_has_axis(stage, *variable))
             return true;
     return false;
 }
@@ -70,15 +67,16 @@ bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(stage), *axes = reduce_axes(reduce);
     double rereads = estimate_points(context, stage_axes(stage), load, false);
-    if (!node_is_integer(stride_of(context, address_of(load), stage_plan(stage, PLAN_VECTOR)), 1))
+    if (!is_contiguous(context, load, stage_plan(stage, PLAN_VECTOR)))
         return rereads > 2 && can_pack(graph, stage, load);
     /* Rows that lie far apart crowd into few cache sets and pages. */
     Node *step = stride_of(context, address_of(load), axes->operands[axes->count - 1]);
     double span = step ? estimate_points(context, axes, load, true) * (double)estimate_size(context, step) : 0;
-    return rereads >= SCATTERED_ROWS && span * (double)dtype_bytes(load->dtype) > graph->machine->level2_bytes / 4.0 &&
-           copy_elements(context, stage, load) <=
-               (double)estimate_size(context, value_size(context, graph_source(graph, load))) &&
-           can_pack(graph, stage, load);
+    bool is_scattered = span * (double)dtype_bytes(load->dtype) > graph->machine->level2_bytes / 4.0;
+    if (rereads < SCATTERED_ROWS || !is_scattered)
+        return false;
+    double elements = (double)estimate_size(context, value_size(context, graph_source(graph, load)));
+    return copy_elements(context, stage, load) <= elements && can_pack(graph, stage, load);
 }
 
 /* `favoured` is set if the load reads weights that will be packed for the axis. */
@@ -114,8 +112,8 @@ static double axis_cost(const Costing *costing, Node *axis, bool is_spatial) {
     Context *context = costing->graph->context;
     double extent = (double)estimate_size(context, axis_extent(axis)), share = ceil(extent / costing->lanes) / extent;
     double inner = costing->results * costing->depth * share, outer = costing->results * (is_spatial ? share : 1);
-    double cost = inner + outer * (is_spatial ? stride_cost(store_stride(context, costing, axis), costing->lanes)
-                                              : HORIZONTAL_COST);
+    double finish = is_spatial ? stride_cost(store_stride(context, costing, axis), costing->lanes) : HORIZONTAL_COST;
+    double cost = inner + outer * finish;
     bool favoured = false;
     LIST_FOR_EACH (load, &costing->loads)
         cost += load_cost(costing, *load, axis, node_uses(context, costing->reduce, *load) ? inner : outer, &favoured);
@@ -127,32 +125,39 @@ static double axis_cost(const Costing *costing, Node *axis, bool is_spatial) {
     return favoured && is_spatial && 2 * extent >= costing->lanes ? cost / 2 : cost;
 }
 
-static bool can_vectorize(Context *context, const Node *stage, const Node *reduce, const Node *axis) {
-    if (reduce)
-        NODE_FOR_EACH (other, reduce_axes(reduce))
-            if (node_uses(context, axis_extent(*other), axis))
-                return false;
+static bool can_vectorize(Context *context, const Node *stage, const Node *axis) {
+    const Node *reduced = stage_reduce_axes(context, stage);
+    NODE_FOR_EACH (other, reduced)
+        if (node_uses(context, axis_extent(*other), axis))
+            return false;
     return !stage_selects_by(context, stage, axis);
+}
+
+typedef struct {
+    Node *axis;
+    double cost;
+} Choice;
+
+/* Of axes that cost the same, the last wins. */
+static void consider_axes(const Costing *costing, const Node *axes, bool are_spatial, Choice *best) {
+    NODE_FOR_EACH (axis, axes) {
+        if (!can_vectorize(costing->graph->context, costing->value->stage, *axis))
+            continue;
+        double cost = axis_cost(costing, *axis, are_spatial);
+        if (cost <= best->cost)
+            *best = (Choice){*axis, cost};
+    }
 }
 
 Node *choose_vector_axis(Graph *graph, const Value *value) {
     Context *context = graph->context;
-    const Node *stage = value->stage;
-    Costing costing = {graph, value, stage_reduce(stage), loads_in(context, stage_value(stage)), .depth = 1};
+    const Node *stage = value->stage, *reduced = stage_reduce_axes(context, stage);
+    Costing costing = {graph, value, stage_reduce(stage), .loads = loads_in(context, stage_value(stage))};
     costing.lanes = graph->machine->is_gpu ? WARP_LANES : stage_lanes(graph->machine, stage);
     costing.results = estimate_points(context, stage_axes(stage), NULL, true);
-    if (costing.reduce)
-        costing.depth = estimate_points(context, reduce_axes(costing.reduce), NULL, true);
-    Node *best = NULL;
-    double least = INFINITY;
-    for (int is_spatial = !costing.reduce; is_spatial < 2; is_spatial++)
-        NODE_FOR_EACH (axis, is_spatial ? stage_axes(stage) : reduce_axes(costing.reduce)) {
-            double cost =
-                can_vectorize(context, stage, costing.reduce, *axis) ? axis_cost(&costing, *axis, is_spatial) : NAN;
-            if (cost <= least) {
-                least = cost;
-                best = *axis;
-            }
-        }
-    return best;
+    costing.depth = estimate_points(context, reduced, NULL, true);
+    Choice best = {NULL, INFINITY};
+    consider_axes(&costing, reduced, false, &best);
+    consider_axes(&costing, stage_axes(stage), true, &best);
+    return best.axis;
 }

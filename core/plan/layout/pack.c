@@ -4,7 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
-#include "core/plan/graph.h"
+#include "core/plan/layout/layout.h"
 
 enum {
     SMALLEST_NARROWED = 1 << 14, /* In elements. Smaller weights stay in the cache anyway. */
@@ -70,10 +70,9 @@ static void list_used_axes(Context *context, const Node *axes, const Node *vecto
 /* What fills up the last panel is never used. A copy that is turned over during the call cannot be guarded. */
 static Node *padded_element(const Packer *packer, Node *load, Node *position, DataType dtype) {
     Context *context = packer->graph->context;
-    Node *vector = stage_plan(packer->value->stage, PLAN_VECTOR),
-         *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(vector), 1);
-    if (!graph_source(packer->graph, load)->constant &&
-        !node_is_integer(stride_of(context, address_of(load), vector), 1))
+    Node *vector = stage_plan(packer->value->stage, PLAN_VECTOR);
+    Node *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(vector), 1);
+    if (!graph_source(packer->graph, load)->constant && !is_contiguous(context, load, vector))
         return node_substitute(context, load, &vector, NODES(make_binary(context, NODE_MINIMUM, position, last)));
     Node *element = make_cast(context, dtype, node_substitute(context, load, &vector, &position, 1));
     Node *inside = make_binary(context, NODE_LESS, position, axis_extent(vector));
@@ -84,24 +83,23 @@ static Node *padded_element(const Packer *packer, Node *load, Node *position, Da
 static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
     Context *context = packer->graph->context;
     const Node *stage = packer->value->stage;
-    Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector), *reduce = stage_reduce(stage);
+    Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector);
     NodeList axes = {0};
     list_used_axes(context, stage_axes(stage), vector, load, &axes);
     Node *panels =
         width == extent ? make_index(context, 1) : simplify(context, make_ceiling_divide(context, extent, width));
     Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
+    size_t panel_place = axes.count;
     LIST_PUSH(context->arena, &axes, panel);
-    if (reduce)
-        list_used_axes(context, reduce_axes(reduce), vector, load, &axes);
+    list_used_axes(context, stage_reduce_axes(context, stage), vector, load, &axes);
     LIST_PUSH(context->arena, &axes, column);
 
     Node *position = make_add(context, make_multiply(context, panel, width), column);
     Node *element = padded_element(packer, load, position, dtype);
     Value *copy = add_copy(packer, load, &axes, element);
 
-    Node *digits[] = {make_floor_divide(context, vector, width), make_floor_modulo(context, vector, width)};
-    LIST_FOR_EACH (axis, &axes)
-        *axis = *axis == panel ? digits[0] : *axis == column ? digits[1] : *axis;
+    axes.items[panel_place] = make_floor_divide(context, vector, width);
+    axes.items[axes.count - 1] = make_floor_modulo(context, vector, width);
     redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
 }
 
@@ -123,26 +121,33 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     return vectors;
 }
 
-static void pack_product(Packer *packer, const Product *product) {
+static void pack_panel(Packer *packer, const Product *product) {
     Graph *graph = packer->graph;
     Context *context = graph->context;
     Value *value = packer->value;
     NodeList loads = loads_in(context, product->panel);
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        if (!node_uses(context, *load, product->column_axis) ||
-            !(source->constant ? can_pack : should_pack_in_call)(graph, value->stage, *load))
+        if (!node_uses(context, *load, product->column_axis))
+            continue;
+        if (source->constant ? !can_pack(graph, value->stage, *load) : !should_pack_in_call(graph, value->stage, *load))
             continue;
         Node *vectors = choose_panel(graph, value->stage, source);
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
-        pack(packer, *load,
-             make_with_integer(context, NODE_MULTIPLY, vectors, stage_lanes(graph->machine, value->stage)), dtype);
+        Node *width = make_with_integer(context, NODE_MULTIPLY, vectors, stage_lanes(graph->machine, value->stage));
+        pack(packer, *load, width, dtype);
     }
-    /* Widening a scalar in the innermost loop would cost as much as the products that it feeds. */
+}
+
+/* Widening a scalar in the innermost loop would cost as much as the products that it feeds. */
+static void widen_broadcast(Packer *packer, const Product *product) {
+    Graph *graph = packer->graph;
     Node *factor = product->broadcast;
-    if (factor->kind == NODE_CAST && factor->operands[0]->kind == NODE_LOAD && !graph->machine->is_gpu &&
-        estimate_points(context, stage_axes(value->stage), factor, false) >= CONVERTED_REREADS && product->row_axis)
+    bool casts_load = factor->kind == NODE_CAST && factor->operands[0]->kind == NODE_LOAD;
+    if (!casts_load || !product->row_axis || graph->machine->is_gpu)
+        return;
+    if (estimate_points(graph->context, stage_axes(packer->value->stage), factor, false) >= CONVERTED_REREADS)
         convert(packer, factor, factor->operands[0], factor->dtype);
 }
 
@@ -166,8 +171,10 @@ Values pack_operands(Graph *graph, Value *value) {
     Product product;
     if (stage_is_product(graph->context, value->stage, &product))
         multiply_bytes(graph, value, &product, &packer.copies);
-    if (stage_is_product(graph->context, value->stage, &product))
-        pack_product(&packer, &product);
+    if (stage_is_product(graph->context, value->stage, &product)) {
+        pack_panel(&packer, &product);
+        widen_broadcast(&packer, &product);
+    }
     NodeList loads = loads_in(graph->context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads)
         if (graph_source(graph, *load)->constant && !graph_source(graph, *load)->is_copy)

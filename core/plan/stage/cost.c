@@ -22,9 +22,8 @@ static Node *guess_variable(void *state, Node *node) {
 }
 
 static int64_t guess_size(Context *context, Node *size, int64_t variables) {
-    size =
-        simplify(context, node_rewrite(context, size,
-                                       &(Rewriter){.before = guess_variable, .state = &(Guess){context, variables}}));
+    Rewriter rewriter = {.before = guess_variable, .state = &(Guess){context, variables}};
+    size = simplify(context, node_rewrite(context, size, &rewriter));
     return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : variables;
 }
 

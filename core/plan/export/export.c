@@ -1,31 +1,41 @@
 /* From the graph back to statements: an INVOKE for each group, and a FOLD for each constant. */
+#include "core/plan/export/export.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
-#include "core/plan/graph.h"
 
 static Node *constant_tensor(Graph *graph, Value *value);
+
+static Value *owner_of(Value *value) {
+    return value->owner ? value->owner : value;
+}
 
 static Node *flat_type(Context *context, const Value *value) {
     return make_tensor_type(context, value->buffer->dtype, MAKE(context, NODE_SHAPE, value_size(context, value)));
 }
 
+static Group lone_group(Value **value) {
+    return (Group){.members = {value, 1, 1}, .block = 1};
+}
+
+/* The result is the last operand, and no argument. */
 static Node *make_fold(Graph *graph, Value *value, Node *type) {
     Context *context = graph->context;
-    Operands operands;
+    Group group = lone_group(&value);
+    Operands operands = group_operands(graph, &group, 0);
     NodeList parts = {0};
     LIST_PUSH(context->arena, &parts, type);
-    LIST_PUSH(context->arena, &parts,
-              group_function(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0, &operands));
-    for (size_t i = 0; i + 1 < operands.count; i++)
-        LIST_PUSH(context->arena, &parts, constant_tensor(graph, operands.items[i].value));
+    LIST_PUSH(context->arena, &parts, group_function(graph, &group, &operands));
+    for (size_t i = 0; i + 1 < operands.list.count; i++)
+        LIST_PUSH(context->arena, &parts, constant_tensor(graph, operands.list.items[i].value));
     return make_node(context, NODE_FOLD, LIST_ITEMS(&parts));
 }
 
 static Node *constant_tensor(Graph *graph, Value *value) {
-    value = value->owner ? value->owner : value;
-    if (value->stage && !node_is(value->tensor, NODE_FOLD))
-        value->tensor = make_fold(
-            graph, value, value->tensor ? type_of(graph->context, value->tensor) : flat_type(graph->context, value));
+    value = owner_of(value);
+    if (value->stage && !node_is(value->tensor, NODE_FOLD)) {
+        Node *type = value->tensor ? type_of(graph->context, value->tensor) : flat_type(graph->context, value);
+        value->tensor = make_fold(graph, value, type);
+    }
     return value->tensor;
 }
 
@@ -35,7 +45,7 @@ typedef struct {
 
 static void pass_operand(Graph *graph, const Operand *operand, bool is_result, Call *call) {
     Context *context = graph->context;
-    Value *value = operand->value->owner ? operand->value->owner : operand->value;
+    Value *value = owner_of(operand->value);
     if (is_result && !value->pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
@@ -52,11 +62,15 @@ static void pass_operand(Graph *graph, const Operand *operand, bool is_result, C
 /* The member that can fail, or else the one with the most work. */
 static const Value *chief_member(const Graph *graph, const Group *group) {
     const Value *chief = group->members.items[0];
-    for (size_t i = 1; i < group->members.count && !(chief->stage->summary & HAS_REQUIRE); i++) {
-        const Value *member = group->members.items[i];
-        if (member->stage->summary & HAS_REQUIRE || estimate_cycles(graph->context, graph->machine, member->stage) >
-                                                        estimate_cycles(graph->context, graph->machine, chief->stage))
-            chief = member;
+    double most = -1;
+    LIST_FOR_EACH (member, &group->members) {
+        if (group->members.count == 1 || (*member)->stage->summary & HAS_REQUIRE)
+            return *member;
+        double cycles = estimate_cycles(graph->context, graph->machine, (*member)->stage);
+        if (cycles > most) {
+            most = cycles;
+            chief = *member;
+        }
     }
     return chief;
 }
@@ -65,11 +79,11 @@ static Node *export_group(Graph *graph, const Group *group, size_t last_step) {
     Context *context = graph->context;
     const Value *chief = chief_member(graph, group);
     context->location = chief->stage->location;
-    Operands operands;
-    Node *function = group_function(graph, group, last_step, &operands);
+    Operands operands = group_operands(graph, group, last_step);
+    Node *function = group_function(graph, group, &operands);
     function->name = function->name ? function->name : chief->name;
     Call call = {0};
-    LIST_FOR_EACH (operand, &operands)
+    LIST_FOR_EACH (operand, &operands.list)
         if (operand->parameter)
             pass_operand(graph, operand, group_has(group, operand->value), &call);
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
@@ -83,10 +97,8 @@ static void note_last_reads(Graph *graph) {
     for (size_t i = 0; i < graph->steps.count; i++) {
         const Value *value = graph->steps.items[i].value;
         NodeList loads = loads_in(graph->context, value ? stage_value(value->stage) : NULL);
-        LIST_FOR_EACH (load, &loads) {
-            Value *source = graph_source(graph, *load);
-            (source->owner ? source->owner : source)->last_read = i;
-        }
+        LIST_FOR_EACH (load, &loads)
+            owner_of(graph_source(graph, *load))->last_read = i;
     }
 }
 
@@ -109,31 +121,50 @@ static Node *export_alone(Graph *graph, const Step *step) {
     Value *value = step->value;
     if (!value || (value->constant && !value->pinned))
         return step->statement;
-    if (!value->constant)
-        return export_group(graph, &(Group){.members = {&value, 1, 1}, .block = 1}, 0);
+    if (!value->constant) {
+        Group group = lone_group(&value);
+        return export_group(graph, &group, 0);
+    }
     Node *variable = value->tensor;
     return MAKE(graph->context, NODE_BIND, variable, constant_tensor(graph, value));
 }
 
-Node *export_kernels(Graph *graph) {
-    Context *context = graph->context;
-    NodeList statements = {0};
-    Group group = {0};
-    note_last_reads(graph);
-    for (size_t i = 0; i <= graph->steps.count; i++) {
-        Step step = i < graph->steps.count ? graph->steps.items[i] : (Step){0};
-        bool is_early = can_overtake(graph, &group, &step);
-        if (!is_early && step.value && group_join(graph, &group, step.value))
-            continue;
-        if (!is_early && group.members.count) {
-            LIST_PUSH(context->arena, &statements, export_group(graph, &group, i - 1));
-            group = (Group){0};
-        }
-        Node *statement = is_early ? export_alone(graph, &step) : step.statement;
-        if (statement)
-            LIST_PUSH(context->arena, &statements, statement);
-        if (!is_early && step.value)
-            group_join(graph, &group, step.value);
+typedef struct {
+    Graph *graph;
+    Group group; /* Still open to later steps. */
+    NodeList statements;
+} Exporter;
+
+static void add_statement(Exporter *exporter, Node *statement) {
+    if (statement)
+        LIST_PUSH(exporter->graph->context->arena, &exporter->statements, statement);
+}
+
+static void close_group(Exporter *exporter, size_t next_step) {
+    if (exporter->group.members.count)
+        add_statement(exporter, export_group(exporter->graph, &exporter->group, next_step - 1));
+    exporter->group = (Group){0};
+}
+
+static void export_step(Exporter *exporter, size_t index) {
+    Graph *graph = exporter->graph;
+    const Step *step = &graph->steps.items[index];
+    if (can_overtake(graph, &exporter->group, step)) {
+        add_statement(exporter, export_alone(graph, step));
+    } else if (!step->value) {
+        close_group(exporter, index);
+        add_statement(exporter, step->statement);
+    } else if (!group_join(graph, &exporter->group, step->value)) {
+        close_group(exporter, index);
+        group_join(graph, &exporter->group, step->value);
     }
-    return make_node(context, NODE_SEQUENCE, LIST_ITEMS(&statements));
+}
+
+Node *export_kernels(Graph *graph) {
+    Exporter exporter = {.graph = graph};
+    note_last_reads(graph);
+    for (size_t i = 0; i < graph->steps.count; i++)
+        export_step(&exporter, i);
+    close_group(&exporter, graph->steps.count);
+    return make_node(graph->context, NODE_SEQUENCE, LIST_ITEMS(&exporter.statements));
 }

@@ -1,0 +1,265 @@
+/* A group as a PRIM_FUNC. It gets variables and buffers of its own, made in a fixed order, so that equal layers give
+ * equal streams whatever else the module holds. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/export/export.h"
+
+/* A kernel is a parallel loop over tasks, and a task is a row or a block of rows. Blocks do not straddle runs: a run is
+ * the rows of one pass along the group's `blocked` extent. */
+typedef struct {
+    Graph *graph;
+    const Group *group;
+    Operands *operands;
+    uint32_t first_serial;         /* Older variables are the caller's. */
+    Node *task;                    /* The loop's variable, or 0. */
+    Node *run, *start, *row_count; /* The task's block: which run, where in it, and how long. */
+    Node *first_row;               /* The task's, as the member in hand counts. */
+} Kernel;
+
+/* Tasks */
+
+static Node *count_runs(Context *context, const Group *group) {
+    return simplify(context, make_floor_divide(context, group->rows, group->blocked));
+}
+
+static Node *count_blocks_in_run(Context *context, const Group *group) {
+    return simplify(context, make_ceiling_divide(context, group->blocked, make_index(context, group->block)));
+}
+
+static Node *count_tasks(Context *context, const Group *group) {
+    if (group->block == 1)
+        return group->rows;
+    return simplify(context, make_multiply(context, count_runs(context, group), count_blocks_in_run(context, group)));
+}
+
+/* The last block steps back over its neighbour if the length of a run is fixed, and is cut short otherwise. */
+static void place_task(Kernel *kernel) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    Node *block = kernel->row_count = make_index(context, group->block);
+    if (group->block == 1)
+        return;
+    Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(context, group));
+    Node *digits = unflatten_offset(context, counts, kernel->task);
+    Node *start = make_multiply(context, digits->operands[1], block);
+    if (group->blocked->kind == NODE_INTEGER) {
+        start = make_binary(context, NODE_MINIMUM, start, make_subtract(context, group->blocked, block));
+    } else {
+        Node *left = make_subtract(context, group->blocked, start);
+        kernel->row_count = simplify(context, make_binary(context, NODE_MINIMUM, left, block));
+    }
+    kernel->run = digits->operands[0];
+    kernel->start = simplify(context, start);
+}
+
+/* The row at which the task's block begins, given the number of its run. */
+static Node *block_start(const Kernel *kernel, Node *run) {
+    Context *context = kernel->graph->context;
+    return make_add(context, make_multiply(context, run, kernel->group->blocked), kernel->start);
+}
+
+/* A LIST: where the task begins along each of a member's shared axes, whose extents are given. */
+static Node *task_position(const Kernel *kernel, Node *extents) {
+    Context *context = kernel->graph->context;
+    if (kernel->group->block == 1)
+        return unflatten_offset(context, extents, kernel->task);
+    size_t last = extents->count - 1;
+    Node *runs = simplify(context, make_floor_divide(context, extents->operands[last], kernel->group->blocked));
+    Node *digits = unflatten_offset(context, node_with(context, extents, last, runs), kernel->run);
+    return node_with(context, digits, last, block_start(kernel, digits->operands[last]));
+}
+
+/* Stages */
+
+/* What the axes of a member's stage become in the kernel. */
+typedef struct {
+    NodeList old, replacements;
+} Renaming;
+
+static Node *renamed(Context *context, const Renaming *renaming, Node *node) {
+    return node_substitute(context, node, renaming->old.items, LIST_ITEMS(&renaming->replacements));
+}
+
+static Node *renew_axis(Context *context, Renaming *renaming, Node *axis) {
+    Node *extent = simplify(context, renamed(context, renaming, axis_extent(axis)));
+    Node *fresh = make_axis(context, axis->name, extent);
+    LIST_PUSH(context->arena, &renaming->old, axis);
+    LIST_PUSH(context->arena, &renaming->replacements, fresh);
+    return fresh;
+}
+
+/* The first `shared` axes give way to the task's position. Sets `first_row` too. */
+static Renaming pin_shared_axes(Kernel *kernel, const Node *axes, size_t shared) {
+    Context *context = kernel->graph->context;
+    Renaming renaming = {0};
+    Node *sizes[MAXIMUM_RANK];
+    for (size_t i = 0; i < shared; i++) {
+        LIST_PUSH(context->arena, &renaming.old, axes->operands[i]);
+        sizes[i] = axis_extent(axes->operands[i]);
+    }
+    Node *extents = make_list(context, sizes, shared), *position = task_position(kernel, extents);
+    node_list_append(context, &renaming.replacements, position);
+    kernel->first_row = flatten_indices(context, extents, position->operands);
+    return renaming;
+}
+
+/* Returns the stage in terms of the task and of new axes. */
+static Node *localize(Kernel *kernel, const Value *member) {
+    Context *context = kernel->graph->context;
+    Node *stage = member->stage, *axes = stage_axes(stage);
+    size_t shared = kernel->group->rows ? group_shared_axes(context, kernel->group, member) : 0;
+    Renaming renaming = pin_shared_axes(kernel, axes, shared);
+    NodeList own = {0};
+    if (kernel->group->block > 1) {
+        Node *row = make_axis(context, "row", kernel->row_count), **last = &renaming.replacements.items[shared - 1];
+        *last = make_add(context, *last, row);
+        LIST_PUSH(context->arena, &own, row);
+    }
+    for (size_t i = shared; i < axes->count; i++)
+        LIST_PUSH(context->arena, &own, renew_axis(context, &renaming, axes->operands[i]));
+    NodeList reductions = stage->summary & HAS_REDUCE ? node_collect(context, stage, NODE_REDUCE) : (NodeList){0};
+    LIST_FOR_EACH (reduce, &reductions)
+        NODE_FOR_EACH (axis, reduce_axes(*reduce))
+            renew_axis(context, &renaming, *axis);
+    stage = node_with(context, stage, STAGE_AXES, make_list(context, LIST_ITEMS(&own)));
+    return renamed(context, &renaming, stage);
+}
+
+static const Operand *loaded_operand(const Kernel *kernel, const Node *load) {
+    return operands_find(kernel->operands, graph_source(kernel->graph, load));
+}
+
+/* An address in a value, as one in its operand's buffer. */
+static Node *own_address(const Kernel *kernel, const Operand *operand, Node *address) {
+    Context *context = kernel->graph->context;
+    Node *start = operand->row_length ? make_multiply(context, kernel->first_row, operand->row_length) : operand->start;
+    return simplify(context, make_subtract(context, address, start));
+}
+
+static Node *redirect_load(void *state, Node *load) {
+    const Kernel *kernel = state;
+    const Operand *operand = loaded_operand(kernel, load);
+    Node *address = own_address(kernel, operand, address_of(load));
+    return make_load(kernel->graph->context, operand->buffer, &address, 1);
+}
+
+static Node *export_stage(Kernel *kernel, const Value *member) {
+    Context *context = kernel->graph->context;
+    Node *stage = rewrite_loads(context, localize(kernel, member), redirect_load, kernel);
+    const Operand *result = operands_find(kernel->operands, member);
+    Node *address = own_address(kernel, result, address_of(stage));
+    stage = node_with(context, stage, STAGE_INDICES, make_list(context, &address, 1));
+    return simplify(context, node_with(context, stage, STAGE_BUFFER, result->buffer));
+}
+
+/* The function */
+
+/* The address of the task's rows: in the scratch if their `size` fits it, and otherwise in the parameter. */
+static Node *choose_rows(const Kernel *kernel, const Operand *operand, Node *size) {
+    Context *context = kernel->graph->context;
+    Node *row = kernel->group->block == 1 ? kernel->task : block_start(kernel, kernel->run);
+    Node *offset = simplify(context, make_multiply(context, row, operand->row_length));
+    Node *in_parameter = MAKE_INTRINSIC(context, ADDRESS_OF, make_load(context, operand->parameter, &offset, 1));
+    Node *fits = make_binary(context, NODE_LESS_EQUAL, size, buffer_shape(operand->scratch)->operands[0]);
+    return make_select(context, fits, make_data(context, operand->scratch), in_parameter);
+}
+
+/* Returns the statements that define the buffer of an operand with scratch. */
+static Node *declare_rows(const Kernel *kernel, Operand *operand) {
+    Context *context = kernel->graph->context;
+    Node *allocation = MAKE(context, NODE_ALLOCATE, operand->scratch);
+    operand->buffer = operand->scratch;
+    if (!operand->parameter)
+        return allocation;
+    Node *size = make_with_integer(context, NODE_MULTIPLY, operand->row_length, kernel->group->block);
+    Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
+    Node *binding = MAKE(context, NODE_BIND, pointer, choose_rows(kernel, operand, size));
+    Node *rows = make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1));
+    operand->buffer = node_with(context, rows, BUFFER_DATA, pointer);
+    return make_sequence(context, NODES(allocation, binding, MAKE(context, NODE_DECLARE, operand->buffer)));
+}
+
+static Node *export_body(Kernel *kernel) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    bool has_rows = group->rows && !node_is_integer(group->rows, 1);
+    kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
+    place_task(kernel);
+    NodeList statements = {0};
+    LIST_FOR_EACH (operand, &kernel->operands->list)
+        if (operand->scratch)
+            LIST_PUSH(context->arena, &statements, declare_rows(kernel, operand));
+    LIST_FOR_EACH (member, &group->members)
+        LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
+    Node *body = make_sequence(context, LIST_ITEMS(&statements));
+    return has_rows ? make_loop(context, LOOP_PARALLEL, kernel->task, body) : body;
+}
+
+static Node *create_function(Kernel *kernel) {
+    Context *context = kernel->graph->context;
+    NodeList parameters = {0};
+    Node *body = export_body(kernel);
+    LIST_FOR_EACH (operand, &kernel->operands->list)
+        if (operand->parameter)
+            LIST_PUSH(context->arena, &parameters, operand->parameter);
+    Node *whole = MAKE(context, NODE_LIST, make_list(context, LIST_ITEMS(&parameters)), body);
+    NodeList variables = node_collect(context, whole, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if ((*variable)->serial < kernel->first_serial)
+            LIST_PUSH(context->arena, &parameters, *variable);
+    return make_prim_func(context, make_list(context, LIST_ITEMS(&parameters)), body);
+}
+
+/* Descriptions: shared nodes that decide a function. Equal layers share their axes, so theirs are the same. */
+
+static int64_t place_of(const Kernel *kernel, const Operand *operand) {
+    return operand - kernel->operands->list.items;
+}
+
+static Node *describe_load(void *state, Node *load) {
+    const Kernel *kernel = state;
+    Context *context = kernel->graph->context;
+    const Operand *operand = loaded_operand(kernel, load);
+    Node *address = make_subtract(context, address_of(load), operand->start);
+    if (!address->summary && !node_is_integer(operand->start, 0))
+        address = simplify(context, address);
+    return node_create(context, NODE_SLOT, load->dtype, INTEGER_VALUE(place_of(kernel, operand)), &address, 1);
+}
+
+static Node *describe_operand(Context *context, const Operand *operand) {
+    Node *dtype = make_dtype(context, operand->buffer->dtype), *is_passed = make_bool(context, operand->parameter);
+    Node *scratch = operand->scratch ? buffer_shape(operand->scratch) : NULL;
+    return MAKE(context, NODE_LIST, dtype, buffer_shape(operand->buffer), scratch, is_passed);
+}
+
+static Node *describe_member(Kernel *kernel, const Value *member) {
+    Context *context = kernel->graph->context;
+    const Node *stage = member->stage;
+    Node *value = rewrite_loads(context, stage_value(stage), describe_load, kernel);
+    Node *place = make_index(context, place_of(kernel, operands_find(kernel->operands, member)));
+    return MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]);
+}
+
+static Node *describe(Kernel *kernel) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    NodeList parts = {0};
+    Node *tasks = MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block));
+    LIST_PUSH(context->arena, &parts, tasks);
+    LIST_FOR_EACH (operand, &kernel->operands->list)
+        LIST_PUSH(context->arena, &parts, describe_operand(context, operand));
+    LIST_FOR_EACH (member, &group->members)
+        LIST_PUSH(context->arena, &parts, describe_member(kernel, *member));
+    return make_list(context, LIST_ITEMS(&parts));
+}
+
+Node *group_function(Graph *graph, const Group *group, Operands *operands) {
+    Kernel kernel = {graph, group, operands, .first_serial = graph->context->node_count};
+    Node *description = describe(&kernel), *function = map_get(&graph->memory->functions, description);
+    if (!function) {
+        function = create_function(&kernel);
+        map_put(&graph->memory->functions, description, function);
+    }
+    return function;
+}

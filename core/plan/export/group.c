@@ -1,0 +1,279 @@
+/* Stages that inlining cannot merge still make one kernel if each row of one needs only the same row of those before
+ * it: softmax, the norms, attention, a depthwise and a pointwise convolution. One thread then takes a row, or a block
+ * of them, through all the stages while it is in the cache. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/export/export.h"
+#include "core/support/integer.h"
+
+#include <math.h>
+
+enum {
+    MOST_MEMBERS = 8,
+    FEWEST_TASKS = 8,
+    LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
+    GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES, /* One block does that much in the time of a launch. */
+    SHORT_ROW_CYCLES = 100,
+    SHORT_ROWS_BLOCK = 4,
+    SMALLEST_BLOCK = 12,
+    LARGEST_BLOCK = 64,
+    SYMBOLIC_BLOCK = 32,
+    BLOCK_BYTES = 100 << 10,
+};
+
+static Node *leading_axes(Context *context, const Node *stage, size_t count) {
+    return make_list(context, stage_axes(stage)->operands, count);
+}
+
+/* How many leading axes could count rows: the schedule needs the others inside. */
+static size_t count_spare_axes(Context *context, const Node *stage) {
+    const Node *axes = stage_axes(stage), *vector = stage_plan(stage, PLAN_VECTOR);
+    size_t count = 0;
+    while (count < axes->count && axes->operands[count] != vector &&
+           !stage_selects_by(context, stage, axes->operands[count]))
+        count++;
+    return count;
+}
+
+/* The number of leading axes that have that many points, or -1. */
+static int find_prefix(Context *context, const Node *stage, Node *rows) {
+    for (size_t count = count_spare_axes(context, stage) + 1; count-- > 0;)
+        if (count_points(context, leading_axes(context, stage, count)) == rows)
+            return (int)count;
+    return -1;
+}
+
+size_t group_shared_axes(Context *context, const Group *group, const Value *member) {
+    return node_is_integer(group->rows, 1) ? 0 : (size_t)find_prefix(context, member->stage, group->rows);
+}
+
+static Node *shared_axes(Context *context, const Group *group, const Value *member) {
+    return leading_axes(context, member->stage, group_shared_axes(context, group, member));
+}
+
+static Node *last_shared_axis(Context *context, const Group *group, const Value *member) {
+    return stage_axes(member->stage)->operands[group_shared_axes(context, group, member) - 1];
+}
+
+bool group_has(const Group *group, const Value *value) {
+    LIST_FOR_EACH (member, &group->members)
+        if (*member == value)
+            return true;
+    return false;
+}
+
+/* Whether an address that `user` computes for one of its rows lies in the same row of `target`. */
+static bool stays_in_row(Context *context, const Group *group, const Value *user, Node *address, const Value *target) {
+    Node *row = point_number(context, shared_axes(context, group, user));
+    Node *length = group_row_length(context, group, target);
+    Node *offset = simplify(context, make_subtract(context, address, make_multiply(context, row, length)));
+    return !address->summary && prove(context, make_with_integer(context, NODE_GREATER_EQUAL, offset, 0)) &&
+           prove(context, make_binary(context, NODE_LESS, offset, length));
+}
+
+Node *group_row_length(Context *context, const Group *group, const Value *member) {
+    const Node *axes = stage_axes(member->stage);
+    size_t shared = group_shared_axes(context, group, member);
+    /* Axes that overrun the buffer count more points than it has. */
+    if (stage_plan(member->stage, PLAN_WHERE))
+        return simplify(context, make_floor_divide(context, value_size(context, member), group->rows));
+    return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
+}
+
+/* Whether the value reads some member, and of each only the row that its own task has written. */
+static bool reads_own_rows(Graph *graph, const Group *group, const Value *value) {
+    Context *context = graph->context;
+    NodeList loads = loads_in(context, stage_value(value->stage));
+    bool depends = false;
+    LIST_FOR_EACH (load, &loads) {
+        const Value *source = graph_source(graph, *load);
+        if (group_has(group, source->owner))
+            return false;
+        if (!group_has(group, source))
+            continue;
+        if (!stays_in_row(context, group, value, address_of(*load), source) ||
+            !stays_in_row(context, group, source, address_of(source->stage), source))
+            return false;
+        depends = true;
+    }
+    return depends;
+}
+
+/* Every task goes through a product's panel again, unless it has a panel of its own. That is cheap only while all such
+ * panels fit the cache, and are smaller than what they multiply. */
+static bool keeps_panels(Graph *graph, const Group *group) {
+    Context *context = graph->context;
+    double total_bytes = 0;
+    LIST_FOR_EACH (member, &group->members) {
+        const Node *axes = stage_axes((*member)->stage);
+        Product product;
+        if (!stage_is_product(context, (*member)->stage, &product))
+            continue;
+        double panels = estimate_points(context, shared_axes(context, group, *member), product.panel, true);
+        double columns = estimate_points(context, axes, product.broadcast, false);
+        double rows = estimate_points(context, axes, product.panel, false);
+        if (graph->machine->is_gpu || (panels == 1 && columns > rows))
+            return false;
+        double width = estimate_points(context, axes, product.panel, true) / panels;
+        double depth = estimate_points(context, reduce_axes(product.reduce), NULL, true);
+        double bytes = width * depth * (double)dtype_bytes(product.panel->dtype);
+        total_bytes += panels > 1 ? bytes / 4 : bytes;
+    }
+    return total_bytes <= graph->machine->level2_bytes * RESIDENT_SHARE;
+}
+
+/* How many rows of the last shared axis the member's tile takes at once. */
+static int tile_rows(Graph *graph, const Group *group, const Value *member) {
+    Context *context = graph->context;
+    const Node *stage = member->stage, *axes = stage_axes(stage);
+    size_t shared = group_shared_axes(context, group, member);
+    Product product;
+    if (stage_is_product(context, stage, &product)) {
+        bool tiles_shared_axis = product.row_axis == axes->operands[shared - 1];
+        return tiles_shared_axis ? product_tile(context, graph->machine, stage, &product).rows : 1;
+    }
+    bool is_window = stage_reduce_axes(context, stage)->count > 1;
+    bool vector_is_next = shared < axes->count && axes->operands[shared] == stage_plan(stage, PLAN_VECTOR);
+    return is_window && vector_is_next && !graph->machine->is_gpu ? 2 : 1;
+}
+
+/* The last block steps back over its neighbour, and so does the last tile in each. This wastes least. */
+static int64_t best_block(int64_t extent, int64_t runs, int tile, int64_t most) {
+    int64_t best = 0;
+    double least = INFINITY;
+    for (int64_t block = integer_minimum(extent, most); block >= SMALLEST_BLOCK || !best; block--) {
+        int64_t tasks = runs * integer_ceiling_divide(extent, block), even_tasks = tasks + tasks % 2;
+        double task_work = ceil((double)block / tile) * tile + 0.5;
+        double work = (double)even_tasks * task_work * (tasks < FEWEST_TASKS ? 2 : 1);
+        if (work < least) {
+            least = work;
+            best = block;
+        }
+    }
+    return best;
+}
+
+/* Of the extents of the members' last shared axes, the one that divides the others, if there is one. */
+static Node *shortest_run(Context *context, const Group *group) {
+    Node *shortest = axis_extent(last_shared_axis(context, group, group->members.items[0]));
+    LIST_FOR_EACH (member, &group->members) {
+        Node *extent = axis_extent(last_shared_axis(context, group, *member));
+        if (size_divides(context, extent, shortest))
+            shortest = extent;
+    }
+    return shortest;
+}
+
+static bool allows_blocks(Graph *graph, const Group *group) {
+    Context *context = graph->context;
+    LIST_FOR_EACH (member, &group->members) {
+        Node *extent = axis_extent(last_shared_axis(context, group, *member));
+        if (!size_divides(context, group->blocked, extent) || stage_plan((*member)->stage, PLAN_WHERE))
+            return false;
+    }
+    return !graph->machine->is_gpu;
+}
+
+/* The most rows that a block may have, for each member's to stay in the cache. */
+static int64_t largest_block(Context *context, const Group *group) {
+    int64_t most = LARGEST_BLOCK;
+    LIST_FOR_EACH (member, &group->members) {
+        int64_t length = estimate_size(context, group_row_length(context, group, *member));
+        double row_bytes = (double)length * (double)dtype_bytes((*member)->buffer->dtype);
+        most = (int64_t)fmin((double)most, BLOCK_BYTES / (row_bytes + 1));
+    }
+    return integer_maximum(most, SMALLEST_BLOCK);
+}
+
+/* Sets `blocked` and `block`. False if some member's tile needs a block that the others do not allow. */
+static bool choose_block(Graph *graph, Group *group, double row_cycles) {
+    Context *context = graph->context;
+    int64_t tile = 1;
+    LIST_FOR_EACH (member, &group->members)
+        tile = integer_maximum(tile, tile_rows(graph, group, *member));
+    group->blocked = shortest_run(context, group);
+    group->block = 1;
+    if (!allows_blocks(graph, group))
+        return tile == 1;
+    bool is_static = group->blocked->kind == NODE_INTEGER;
+    int64_t extent = group->blocked->value.integer;
+    if (tile > 1 && is_static) {
+        int64_t runs = estimate_size(context, group->rows) / extent;
+        group->block = best_block(extent, runs, (int)tile, largest_block(context, group));
+    } else if (tile > 1) {
+        group->block = SYMBOLIC_BLOCK;
+    } else if (is_static && extent >= 16 * SHORT_ROWS_BLOCK && row_cycles < SHORT_ROW_CYCLES) {
+        group->block = SHORT_ROWS_BLOCK;
+    }
+    return true;
+}
+
+/* `group` has the newcomer last, and the rows to try. */
+static bool fits_rows(Graph *graph, Group *group) {
+    Context *context = graph->context;
+    double cycles = 0;
+    LIST_FOR_EACH (member, &group->members) {
+        if (find_prefix(context, (*member)->stage, group->rows) < 1)
+            return false;
+        cycles += estimate_cycles(context, graph->machine, (*member)->stage);
+    }
+    double row_cycles = cycles / (double)estimate_size(context, group->rows);
+    if (!reads_own_rows(graph, group, group_last(group)) || !keeps_panels(graph, group) ||
+        !choose_block(graph, group, row_cycles))
+        return false;
+    int64_t extent = least_size(context, group->blocked);
+    int64_t tasks = least_size(context, group->rows) / extent * integer_ceiling_divide(extent, group->block);
+    return tasks >= FEWEST_TASKS || row_cycles * (double)group->block <= LIGHT_TASK_CYCLES;
+}
+
+/* Work too small for threads is one kernel, whatever it reads: that saves calls and units. */
+static bool is_small(Graph *graph, const Value *value) {
+    Context *context = graph->context;
+    Node *depth = count_points(context, stage_reduce_axes(context, value->stage));
+    bool is_static = value_size(context, value)->kind == NODE_INTEGER && depth->kind == NODE_INTEGER;
+    double most_cycles = graph->machine->is_gpu ? GPU_BLOCK_CYCLES : PARALLEL_CYCLES;
+    Product product;
+    return is_static && !stage_is_product(context, value->stage, &product) &&
+           estimate_cycles(context, graph->machine, value->stage) < most_cycles;
+}
+
+static bool may_share_kernel(const Group *group, const Value *value) {
+    LIST_FOR_EACH (member, &group->members) {
+        /* A kernel reports one source line, so two checks stay apart. */
+        bool both_check = (*member)->stage->summary & value->stage->summary & HAS_REQUIRE;
+        if (both_check || (*member)->irregular || (*member)->segment != value->segment)
+            return false;
+    }
+    return group->members.count < MOST_MEMBERS && !value->irregular;
+}
+
+/* Sets the rows of `group`, which is `old` and one more value. They may be coarser than before, but not finer. */
+static bool find_rows(Graph *graph, const Group *old, Group *group) {
+    Context *context = graph->context;
+    const Value *first = old->members.items[0], *value = group_last(group);
+    bool are_small = old->rows ? node_is_integer(old->rows, 1) : is_small(graph, first) && is_small(graph, value);
+    if (are_small) {
+        group->rows = make_index(context, 1);
+        return is_small(graph, value);
+    }
+    for (size_t shared = count_spare_axes(context, value->stage); shared > 0; shared--) {
+        group->rows = count_points(context, leading_axes(context, value->stage, shared));
+        bool is_finer =
+            old->rows && find_prefix(context, first->stage, group->rows) > (int)group_shared_axes(context, old, first);
+        if (!is_finer && fits_rows(graph, group))
+            return true;
+    }
+    return false;
+}
+
+bool group_join(Graph *graph, Group *group, Value *value) {
+    Group larger = {group->members, .block = 1};
+    if (group->members.count && !may_share_kernel(group, value))
+        return false;
+    LIST_PUSH(graph->context->arena, &larger.members, value);
+    if (group->members.count && !find_rows(graph, group, &larger))
+        return false;
+    *group = larger;
+    return true;
+}

@@ -1,0 +1,113 @@
+/* What a group's kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to
+ * itself. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/export/export.h"
+
+/* For the rows that a kernel keeps to itself: on a thread's stack, or in a GPU block's shared memory. */
+enum { PRIVATE_BYTES = 240 << 10, GPU_PRIVATE_BYTES = 32 << 10 };
+
+/* Set aside for rows of unknown length. Longer ones go to the workspace. */
+enum { HOPEFUL_BYTES = 96 << 10 };
+
+Operand *operands_find(const Operands *operands, const Value *value) {
+    const size_t *place = map_get(&operands->places, value);
+    return place ? &operands->list.items[*place] : NULL;
+}
+
+static Operand *add_operand(Context *context, Operands *operands, Value *value) {
+    size_t place = operands->list.count;
+    map_put(&operands->places, value, arena_copy(context->arena, &place, sizeof place));
+    Node *shape = MAKE(context, NODE_SHAPE, value_size(context, value));
+    Node *buffer = make_buffer(context, NULL, value->buffer->dtype, shape);
+    LIST_PUSH(context->arena, &operands->list, (Operand){.value = value, .buffer = buffer, .parameter = buffer});
+    return &operands->list.items[place];
+}
+
+static Node *with_zeros(Context *context, Node *address, const Node *axes) {
+    NODE_FOR_EACH (axis, axes)
+        address = node_substitute(context, address, axis, NODES(make_index(context, 0)));
+    return address;
+}
+
+static Node *at_origin(Context *context, const Node *stage, Node *address) {
+    address = with_zeros(context, address, stage_reduce_axes(context, stage));
+    return simplify(context, with_zeros(context, address, stage_axes(stage)));
+}
+
+static bool has_division(Context *context, Node *index) {
+    return node_collect(context, index, NODE_FLOOR_DIVIDE).count ||
+           node_collect(context, index, NODE_FLOOR_MODULO).count;
+}
+
+/* The least address of a load if that is its first and has a plain form, or else 0. */
+static Node *first_address(Context *context, const Value *reader, const Value *source, Node *address) {
+    Node *zero = make_index(context, 0);
+    bool may_be_late = bounds_of(context, address).low > 0 || value_size(context, source)->variables;
+    if (!may_be_late || reader->constant || reader->irregular || address->summary)
+        return zero;
+    Node *first = at_origin(context, reader->stage, address);
+    if (has_division(context, first) || bounds_of(context, first).low < 0)
+        return zero;
+    return prove(context, make_binary(context, NODE_GREATER_EQUAL, address, first)) ? first : zero;
+}
+
+/* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
+static void note_start(Context *context, Operand *operand, const Value *reader, Node *address) {
+    if (node_is_integer(operand->start, 0))
+        return;
+    Node *first = first_address(context, reader, operand->value, address);
+    if (operand->start)
+        first = simplify(context, make_binary(context, NODE_MINIMUM, first, operand->start));
+    operand->start = first->kind == NODE_MINIMUM ? make_index(context, 0) : first;
+}
+
+static void add_inputs(Graph *graph, Operands *operands, const Value *member) {
+    Context *context = graph->context;
+    NodeList loads = loads_in(context, stage_value(member->stage));
+    LIST_FOR_EACH (load, &loads) {
+        Value *source = graph_source(graph, *load);
+        Operand *operand = operands_find(operands, source);
+        if (!operand)
+            operand = add_operand(context, operands, source);
+        note_start(context, operand, member, address_of(*load));
+    }
+}
+
+static bool may_be_private(const Group *group, const Value *member, size_t last_step) {
+    bool is_read_later = member->pinned || member->last_read > last_step || member == group_last(group);
+    return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE);
+}
+
+/* Gives the operand scratch for one task's rows if the `room`, in bytes, allows. Returns the bytes that it takes. */
+static int64_t make_private(Graph *graph, const Group *group, Operand *operand, int64_t room) {
+    Context *context = graph->context;
+    DataType dtype = operand->buffer->dtype;
+    Node *length = group_row_length(context, group, operand->value);
+    int64_t column_bytes = dtype_bytes(dtype) * group->block, columns = bounds_of(context, length).high;
+    if (columns <= room / column_bytes)
+        operand->parameter = NULL;
+    else if (length->kind != NODE_INTEGER && room >= HOPEFUL_BYTES && !graph->machine->is_gpu)
+        columns = HOPEFUL_BYTES / column_bytes;
+    else
+        return 0;
+    Node *shape = MAKE(context, NODE_SHAPE, make_index(context, columns * group->block));
+    operand->scratch = make_buffer(context, NULL, dtype, shape);
+    operand->row_length = length;
+    return columns * column_bytes;
+}
+
+Operands group_operands(Graph *graph, const Group *group, size_t last_step) {
+    Context *context = graph->context;
+    Operands operands = {.places.arena = context->arena};
+    int64_t room = graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
+    LIST_FOR_EACH (member, &group->members) {
+        add_inputs(graph, &operands, *member);
+        Operand *result = add_operand(context, &operands, *member);
+        result->start = make_index(context, 0);
+        if (may_be_private(group, *member, last_step))
+            room -= make_private(graph, group, result, room);
+    }
+    return operands;
+}

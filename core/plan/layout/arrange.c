@@ -1,0 +1,163 @@
+/* Gives each value its layout and each stage its plan. Producers go first, so a stage knows its operands' layouts. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/layout/layout.h"
+
+enum { SMALLEST_TURNED = 4096 };
+
+static Node *address_in(Context *context, const Value *value, Node *const *indices) {
+    const Node *shape = buffer_shape(value->buffer);
+    if (!value->strides)
+        return flatten_indices(context, shape, indices);
+    Node *address = make_index(context, 0);
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *index = make_cast(context, DTYPE_INDEX, indices[i]);
+        address = make_add(context, address, make_multiply(context, index, value->strides->operands[i]));
+    }
+    return simplify(context, address);
+}
+
+static Node *store_address(Context *context, const Value *value) {
+    return address_in(context, value, value->stage->operands[STAGE_INDICES]->operands);
+}
+
+static Node *flatten_load(void *state, Node *load) {
+    Graph *graph = state;
+
+    Node *address = address_in(graph->context, graph_source(graph, load), load->operands + LOAD_INDICES);
+    return make_load(graph->context, load->operands[LOAD_BUFFER], &address, 1);
+}
+
+static void flatten_loads(Graph *graph, Value *value) {
+    Node *flat = rewrite_loads(graph->context, stage_value(value->stage), flatten_load, graph);
+    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, flat);
+}
+
+static void flatten_store(Context *context, Value *value) {
+    Node *indices = MAKE(context, NODE_LIST, store_address(context, value));
+    value->stage = node_with(context, value->stage, STAGE_INDICES, indices);
+}
+
+/* The other dimensions keep their order. */
+static Node *strides_with_last(Context *context, const Node *shape, size_t last) {
+    Node *strides[MAXIMUM_RANK], *stride = shape->operands[last];
+    strides[last] = make_index(context, 1);
+    for (size_t i = shape->count; i-- > 0;) {
+        if (i == last)
+            continue;
+        strides[i] = stride;
+        stride = simplify(context, make_multiply(context, stride, shape->operands[i]));
+    }
+    return make_list(context, strides, shape->count);
+}
+
+/* The axes follow the dimensions, so that the stage writes in order. */
+static void move_dimension_last(Context *context, Value *value, size_t last) {
+    Node *index = value->stage->operands[STAGE_INDICES]->operands[last];
+    NodeList axes = {0}, moved = {0};
+    NODE_FOR_EACH (axis, stage_axes(value->stage)) {
+        NodeList *list = node_uses(context, index, *axis) ? &moved : &axes;
+        LIST_PUSH(context->arena, list, *axis);
+    }
+    LIST_FOR_EACH (axis, &moved)
+        LIST_PUSH(context->arena, &axes, *axis);
+    value->strides = strides_with_last(context, buffer_shape(value->buffer), last);
+    value->stage = node_with(context, value->stage, STAGE_AXES, make_list(context, LIST_ITEMS(&axes)));
+}
+
+static void choose_layout(Graph *graph, Value *value, const Node *vector) {
+    if (value->pinned || value->is_copy || graph->machine->is_gpu)
+        return;
+    const Node *indices = value->stage->operands[STAGE_INDICES];
+    for (size_t i = 0; i + 1 < indices->count; i++)
+        if (node_uses(graph->context, indices->operands[i], vector))
+            move_dimension_last(graph->context, value, i);
+}
+
+static void arrange_value(Graph *graph, Value *value, Steps *steps);
+
+/* Scattering a tile's results is far slower than storing them as they come and turning them over afterwards. */
+static bool would_scatter(Graph *graph, const Value *value, Node *vector) {
+    Context *context = graph->context;
+    bool has_tiles = (stage_reduce(value->stage) || value->ragged) && graph->machine->vector_bytes;
+    if (!value->pinned || !has_tiles || !stage_has_spatial_vector(value->stage))
+        return false;
+    Node *stride = stride_of(context, store_address(context, value), vector);
+    return !node_is_integer(stride, 1) && estimate_size(context, value_size(context, value)) >= SMALLEST_TURNED;
+}
+
+/* The stage goes to a new value, whose layout is free, and this one becomes a copy of that. */
+static void arrange_through_copy(Graph *graph, Value *value, Steps *steps) {
+    Context *context = graph->context;
+    Node *shape = buffer_shape(value->buffer);
+    Value *inner = graph_add_value(graph, value->buffer->dtype, shape);
+    inner->stage = node_with(context, value->stage, STAGE_BUFFER, inner->buffer);
+    inner->name = value->name;
+    inner->segment = value->segment;
+    arrange_value(graph, inner, steps);
+
+    NodeList axes = {0};
+    NODE_FOR_EACH (size, shape)
+        LIST_PUSH(context->arena, &axes, make_axis(context, "i", *size));
+    Node *address = address_in(context, inner, axes.items);
+    Node *load = make_load(context, inner->buffer, &address, 1);
+    Value *copy = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), load);
+    value->stage = node_with(context, copy->stage, STAGE_BUFFER, value->buffer);
+    value->ragged = false;
+    arrange_value(graph, value, steps);
+}
+
+/* Splits the stage's axes, and returns the one that its plan then names; NULL if there is none. */
+static Node *plan_vector_axis(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    if (value->constant || value->irregular)
+        return NULL;
+    value->stage = stage_split_axes(context, value->stage, value->ragged);
+    Node *vector = choose_vector_axis(graph, value);
+    value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
+    return vector;
+}
+
+/* Adds the steps that the stage is faster with: partial reductions, and packed copies of its operands. */
+static void arrange_helpers(Graph *graph, Value *value, Steps *steps) {
+    if (value->is_copy)
+        return;
+    Value *partial = take_partial_reductions(graph, value);
+    if (partial)
+        arrange_value(graph, partial, steps);
+    Values copies = pack_operands(graph, value);
+    LIST_FOR_EACH (copy, &copies)
+        arrange_value(graph, *copy, steps);
+}
+
+/* The value's loads are flat already. */
+static void arrange_value(Graph *graph, Value *value, Steps *steps) {
+    Context *context = graph->context;
+    Node *vector = plan_vector_axis(graph, value);
+    if (!vector) {
+        flatten_store(context, value);
+    } else if (would_scatter(graph, value, vector)) {
+        arrange_through_copy(graph, value, steps);
+        return;
+    } else {
+        choose_layout(graph, value, vector);
+        flatten_store(context, value);
+        order_reduction(graph, value);
+        arrange_helpers(graph, value, steps);
+    }
+    LIST_PUSH(context->arena, steps, (Step){.value = value});
+}
+
+void arrange_stages(Graph *graph) {
+    Steps steps = {0};
+    LIST_FOR_EACH (step, &graph->steps) {
+        if (step->value) {
+            flatten_loads(graph, step->value);
+            arrange_value(graph, step->value, &steps);
+        } else {
+            LIST_PUSH(graph->context->arena, &steps, *step);
+        }
+    }
+    graph->steps = steps;
+}

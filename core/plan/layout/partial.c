@@ -1,0 +1,67 @@
+/* A long reduction with few results would keep one thread busy. It becomes a fixed number of partial ones, and a sum of
+ * those: fixed, so that the result does not depend on the number of threads. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/plan/layout/layout.h"
+
+enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18 };
+
+static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
+    Context *context = graph->context;
+    Node *results = count_points(context, stage_axes(stage)), *depth = count_points(context, reduce_axes(reduce));
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (node_uses(context, depth, *axis))
+            return false;
+    int64_t lanes = stage_has_spatial_vector(stage) ? stage_lanes(graph->machine, stage) : 1;
+    bool has_few_results = results->kind == NODE_INTEGER && results->value.integer < FEW_VECTORS * lanes;
+    Product product;
+    if (!has_few_results || stage_is_product(context, stage, &product))
+        return false;
+    return estimate_cycles(context, graph->machine, stage) > 4 * PARALLEL_CYCLES ||
+           bounds_of(context, depth).high > LONG_SUM;
+}
+
+/* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */
+static Node *reduce_part(Context *context, Node *stage, Node *part, int64_t alignment) {
+    Node *reduce = stage_reduce(stage), *axis = reduce_axes(reduce)->operands[0], *extent = axis_extent(axis);
+    Node *units = make_ceiling_divide(context, extent, make_index(context, PARTS * alignment));
+    Node *length = make_with_integer(context, NODE_MULTIPLY, units, alignment);
+    Node *start = make_multiply(context, part, length);
+    Node *left = make_with_integer(context, NODE_MAXIMUM, make_subtract(context, extent, start), 0);
+    Node *inner = make_axis(context, axis->name, simplify(context, make_binary(context, NODE_MINIMUM, length, left)));
+    Node *piece = stage_reduce(stage_replace_axis(context, stage, axis, &inner, 1, make_add(context, start, inner)));
+    Node *identity = make_identity(context, (NodeKind)reduce->value.integer, reduce->dtype);
+    return node_with(context, piece, REDUCE_INITIAL, identity);
+}
+
+/* The stage with a reduction of `term` over the parts in place of its own. */
+static Node *combine_parts(Context *context, Node *stage, Node *part, Node *term) {
+    Node *reduce = stage_reduce(stage);
+    Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, part));
+    stage = node_replace(context, stage, reduce, node_with(context, total, REDUCE_SOURCE, term));
+    if (stage_has_spatial_vector(stage))
+        return stage;
+    return stage_with_plan(context, stage, PLAN_VECTOR, stage_axes(stage)->count ? make_index(context, 0) : part);
+}
+
+Value *take_partial_reductions(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    Node *reduce = stage_reduce(value->stage);
+    if (!reduce || graph->machine->is_gpu || !is_lopsided(graph, value->stage, reduce))
+        return NULL;
+    Node *stage = stage_merge_axes(context, value->stage), *reduced = stage_reduce_axes(context, stage);
+    int64_t alignment = reduced->count == 1 ? PART_ALIGNMENT : 1;
+    if (bounds_of(context, axis_extent(reduced->operands[0])).high < PARTS * alignment || reduced->summary)
+        return NULL;
+    Node *part = make_axis(context, "part", make_index(context, PARTS));
+    Node *piece = reduce_part(context, stage, part, alignment);
+    NodeList axes = {0};
+    LIST_PUSH(context->arena, &axes, part);
+    node_list_append(context, &axes, stage_axes(stage));
+    Value *partial = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), piece);
+    partial->is_copy = true;
+    Node *address = flatten_indices(context, buffer_shape(partial->buffer), axes.items);
+    value->stage = combine_parts(context, stage, part, make_load(context, partial->buffer, &address, 1));
+    return partial;
+}
