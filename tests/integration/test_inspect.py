@@ -92,6 +92,17 @@ def test_opt_shows_a_constant_that_is_made_from_nothing(tenon):
     assert "R.fold(kernel0)" in tenon("opt", script, "--passes", "plan").stdout
 
 
+def test_opt_shows_each_argument_of_a_fold(tenon):
+    script = """
+        @R.function
+        def main():
+            total = R.add(R.const([1, 2], "int32"), R.const([3, 4], "int32"))
+            return (R.arange(0, 4, 1, "int32"), total)
+    """
+    folds = re.findall(r"R\.fold\((.*)\)", tenon("opt", tenon.write(script), "--passes", "plan").stdout)
+    assert sorted(fold.count(",") for fold in folds) == [0, 2]
+
+
 def test_check_reports_every_file(tenon):
     paths = [tenon.write(CALLS.replace("R.exp", "R.nothing"), name) for name in ("a.py", "b.py")]
     errors = tenon("check", *paths, status=1).stderr
