@@ -191,14 +191,22 @@ static Node *add_operator(Extender *extender, const char *name, Node *const *arg
     return add_binding(extender, NODE_BIND, call->operands[APPLY_TYPE], call);
 }
 
+/* A part's new rows, checked as the concatenation would have checked them. */
+static Node *checked_rows(Extender *extender, Node *part, size_t axis) {
+    Context *context = extender->context;
+    Node *rows = first_operand(extender, map_get(&extender->values, part))->operands[1];
+    Node *sizes = node_with(context, sizes_of(extender, part), axis, sizes_of(extender, rows)->operands[axis]);
+    return add_binding(extender, NODE_MATCH_CAST, node_with(context, type_of(context, rows), 0, sizes), rows);
+}
+
 /* Appends a part's rows, and returns the part as a slice of the room. */
 static Node *append_part(Extender *extender, Extension *extension, Node *variable) {
     Context *context = extender->context;
     size_t part = 0;
     while (extension->parts.items[part] != variable)
         part++;
-    Node *rows = first_operand(extender, map_get(&extender->values, variable))->operands[1],
-         *zero = make_index(context, 0);
+    Node *rows = checked_rows(extender, variable, (size_t)(extension->axis - extension->is_stacked));
+    Node *zero = make_index(context, 0);
     extension->room = add_host_call(extender, EXTEND_APPEND, type_of(context, extension->room),
                                     NODES(extension->room, rows, make_index(context, (int64_t)part),
 

@@ -40,6 +40,9 @@ Node *move_scalar_arguments(Context *context, Node *module);
 #define VIEW_FUNCTION "runtime.TVMTensorCreateView"
 Node *lower_runtime_builtins(Context *context, Node *module);
 
+/* In PrimFuncs, calls of TVM's `tvm.contrib.sort` functions on whole buffers become loops. */
+Node *expand_sorts(Context *context, Node *module);
+
 /* From script form to kernel form. */
 
 typedef enum {

@@ -218,6 +218,7 @@ struct Function {
     bool unchecked; /* It may use variables that nothing binds. */
     enum { FUNCTION_UNREAD, FUNCTION_DECLARING, FUNCTION_DECLARED, FUNCTION_READING, FUNCTION_READ } state;
     bool faulty;
+    bool misprinted; /* TVM inferred one of its types wrongly, so later annotations may be false too. */
     Module *module;
     Function *outer;  /* That it is nested in. */
     Function *caller; /* That waits for it to be read. */

@@ -92,7 +92,9 @@ int command_run(Command *command) {
     Strings names = name_results(call, results.count);
     const char *folder = command_option(command, OPTION_OUTPUT);
     const Strings *expected = &command->options[OPTION_EXPECT];
-    size_t own = results.count - json_array_size(call->exposed);
+    /* Beside buffers, what a PrimFunc returns is mostly a status. */
+    size_t saved = results.count - (call->function->is_kernel && call->function->result_count && results.count > 1);
+    size_t own = saved - json_array_size(call->exposed);
     if (expected->count && expected->count != own)
         diagnostics_fail(command->diagnostics, NO_LOCATION, "%s has %zu result%s, but --expect gives %zu",
                          call->function->name, own, own == 1 ? "" : "s", expected->count);
@@ -102,7 +104,7 @@ int command_run(Command *command) {
         const Array *array = &results.items[i];
         if (i < expected->count)
             check_result(command, names.items[i], *array, expected->items[i], tolerance);
-        if (folder)
+        if (folder && i < saved)
             npy_write(command->diagnostics, text_format(command->arena, "%s/%s.npy", folder, names.items[i]), array);
         else if (i >= expected->count)
             printf("%s: %s%s%s\n", names.items[i], array_type_text(command->arena, array), array->rank > 1 ? "\n" : " ",

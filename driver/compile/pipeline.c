@@ -113,6 +113,7 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
 
     Node *module = plan->source = script_read(context, &scripts).module;
     timeline_mark(timeline, "read");
+    module = expand_sorts(context, module);
     check_functions(context, request, module);
     module = params_bind(context, &request->params, module);
     module = expose_dumped(context, request->command, module, plan->split->recipe);

@@ -120,7 +120,10 @@ static const char *respelled(const char *name) {
 
 /* A dtype, a name such as "tirx.exp" or "llvm.sqrt.f32", and the arguments. */
 static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *arguments) {
-    Strings words = text_split(context->arena, arguments[1]->kind == NODE_STRING ? arguments[1]->value.text : "", '.');
+    /* Older scripts wrap the name in `T.llvm_lookup_intrinsic_id`. */
+    const Node *given_name =
+        arguments[1]->kind == NODE_OPAQUE && arguments[1]->count ? arguments[1]->operands[0] : arguments[1];
+    Strings words = text_split(context->arena, node_is(given_name, NODE_STRING) ? given_name->value.text : "", '.');
     if (words.count < 2)
         return NULL;
     const char *name = strcmp(words.items[0], "llvm") ? words.items[1] : respelled(words.items[1]);
@@ -128,7 +131,12 @@ static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *
     while (intrinsic < INTRINSIC_REINTERPRET && strcmp(intrinsic_name(intrinsic), name) != 0)
         intrinsic++;
     /* LLVM's ctlz has a flag after its argument. */
-    size_t count = intrinsic == INTRINSIC_COUNT_LEADING_ZEROS ? 1 : call->count - 2;
+    size_t flags = intrinsic == INTRINSIC_COUNT_LEADING_ZEROS, given = call->count - 2;
+    /* Until 0.22 the number of arguments came before them. */
+    bool is_counted = intrinsic < INTRINSIC_REINTERPRET && given == (size_t)intrinsic_arity(intrinsic) + flags + 1 &&
+                      node_is_integer(arguments[2], (int64_t)given - 1);
+    size_t count = flags ? 1 : given - is_counted;
+    arguments += is_counted;
     bool suits = intrinsic > INTRINSIC_IS_NAN ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
     for (size_t i = 0; i < count; i++)
         suits &= dtype_equal(arguments[2 + i]->dtype, call->dtype);

@@ -1,5 +1,6 @@
 /* Python's statements in a Relax function: bindings, dataflow blocks and branches. */
 #include "core/ir/walk.h"
+#include "core/operators/operator.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -95,6 +96,13 @@ static Object bind_plain(Reader *reader, const Syntax *name, Object value) {
     return is_bindable(value) ? object_node(relax_bind(reader, name->text, value_to_bind(reader, value, NULL))) : value;
 }
 
+/* TVM miscounts an `arange` that runs backward, and prints that count, though it computes the right values. */
+static bool is_miscounted(Context *context, const Node *value) {
+    const Operator *row = operator_of(context, value);
+    const Node *step = row && !strcmp(row->name, "arange") ? operator_argument(context, value, "step") : NULL;
+    return node_is(step, NODE_INTEGER) && step->value.integer < 0;
+}
+
 /* What an annotation says beyond the inferred type is checked when the function runs. */
 static Node *bind_annotated(Reader *reader, const char *name, Object value, Object annotation) {
     Context *context = reader->context;
@@ -103,9 +111,12 @@ static Node *bind_annotated(Reader *reader, const char *name, Object value, Obje
                      ? relax_match_cast(reader, name, value.items[0].node, value.items[1].node)
                      : value_to_bind(reader, value, stated);
     Node *inferred = type_of(context, node);
-    if (!type_agrees(reader, inferred, stated))
-        FAIL(reader, annotation.location, "'%s' is annotated as %s, but its value is %s", name,
-             node_text(context, stated), node_text(context, inferred));
+    if (!type_agrees(reader, inferred, stated)) {
+        if (!(reader->place.function->misprinted |= is_miscounted(context, node)))
+            FAIL(reader, annotation.location, "'%s' is annotated as %s, but its value is %s", name,
+                 node_text(context, stated), node_text(context, inferred));
+        stated = inferred;
+    }
     Node *refined = type_refine(reader, inferred, stated, false);
     if (refined != inferred)
         return relax_match_cast(reader, name, as_atom(reader, object_node(node)), refined);

@@ -117,6 +117,39 @@ static Node *apply(Call *call, const Operator *row) {
     return bind_inner_calls(reader, operator_apply(call->context, row, arguments, count));
 }
 
+/* The functions of TVM's runtime that its passes put in place of operators. */
+static const struct {
+    const char *function, *operator;
+    int format; /* The position of the format among the arguments, or -1. The values to show follow it. */
+} RUNTIME_FUNCTIONS[] = {
+    {"relax.run.assert_op", "R.assert_op", 1}, {"relax.run.nonzero", "R.nonzero", -1},
+    {"relax.run.print", "R.print", 0},         {"relax.run.shape_to_tensor", "R.shape_to_tensor", -1},
+    {"relax.run.unique", "R.unique", -1},      {"vm.builtin.reshape", "R.reshape", -1},
+    {"vm.builtin.shape_of", "R.shape_of", -1}, {"vm.builtin.tensor_to_shape", "R.tensor_to_shape", -1},
+};
+
+static Object invoke_with_format(Reader *reader, Object callee, const Object *items, size_t count, size_t position) {
+    Keyword format = {context_intern(reader->context, "format", strlen("format")), items[position]};
+    Object shown = {.kind = OBJECT_TUPLE, .items = items + position + 1, .count = count - position - 1};
+    Object checked = {.kind = OBJECT_TUPLE, .items = (Object[]){items[0], shown}, .count = 2};
+    return invoke_with_keywords(reader, callee, position ? checked : shown, &format, 1);
+}
+
+/* A packed call of one of those is read as the operator. Any other gives no object. */
+static Object call_runtime_function(Call *call) {
+    const Object *items = call->rest.items + 1;
+    size_t count = call->rest.count - 1;
+    for (size_t i = 0; i < COUNT_OF(RUNTIME_FUNCTIONS); i++) {
+        int format = RUNTIME_FUNCTIONS[i].format;
+        if (strcmp(RUNTIME_FUNCTIONS[i].function, call->rest.items[0].text) || (int64_t)count <= format)
+            continue;
+        Object callee = path_object(call->reader, RUNTIME_FUNCTIONS[i].operator);
+        return format < 0 ? invoke(call->reader, callee, items, count)
+                          : invoke_with_format(call->reader, callee, items, count, (size_t)format);
+    }
+    return (Object){0};
+}
+
 Object relax_call_operator(Call *call) {
     Reader *reader = call->reader;
     const Operator *row = call->path->row;
@@ -125,6 +158,11 @@ Object relax_call_operator(Call *call) {
     if (!reader->place.body || reader->place.function->dialect != DIALECT_RELAX)
         CALL_FAIL(call, "%s must stand in the body of a Relax function", call->path->name);
     Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
+    bool is_packed = call->rest.count && first.kind == OBJECT_STRING &&
+                     (!strcmp(row->name, "call_packed") || !strcmp(row->name, "call_pure_packed"));
+    Object known = is_packed ? call_runtime_function(call) : (Object){0};
+    if (known.kind)
+        return known;
     bool calls_kernel = text_starts_with(row->name, "call_tir");
     /* Until 2023 `call_tir` also called external functions. */
     if (calls_kernel && !strcmp(row->name, "call_tir") &&

@@ -104,6 +104,8 @@ static Node *settle_result(Reader *reader, Function *function, const Body *body,
     Node *value = object_is_given(returned) ? as_atom(reader, returned) : make_node(context, NODE_TUPLE, NULL, 0),
          *stated = function->result;
     size_check_uses(reader, value);
+    if (function->misprinted)
+        stated = make_node(context, NODE_ANY_TYPE, NULL, 0);
     if (!type_agrees(reader, type_of(context, value), stated))
         CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
                      node_text(context, stated), node_text(context, type_of(context, value)));

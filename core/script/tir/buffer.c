@@ -178,6 +178,21 @@ static Object call_allocate(Call *call) {
     return object_node(make_data(call->context, buffer));
 }
 
+static Object call_allocate_constant(Call *call) {
+    Reader *reader = call->reader;
+    Object values = as_sequence(reader, call->arguments[0]);
+    Object given[MAXIMUM_PARAMETERS] = {call->arguments[2], call->arguments[1]};
+    if (!node_is_integer(make_product(call->context, buffer_shape(given_buffer(reader, given))), (int64_t)values.count))
+        CALL_FAIL(call, "T.allocate_const needs a flat list with one value for each element");
+    given[GIVEN_SHAPE] = object_integer((int64_t)values.count);
+    Object buffer = object_node(given_buffer(reader, given));
+    body_emit(reader, MAKE(call->context, NODE_ALLOCATE, buffer.node));
+    for (size_t i = 0; i < values.count; i++)
+        buffer_store(reader, object_node(buffer_subscript(reader, buffer, object_integer((int64_t)i))),
+                     values.items[i]);
+    return object_node(make_data(call->context, buffer.node));
+}
+
 static Object call_scalar(Call *call) {
     DataType dtype = call->arguments[0].kind ? as_dtype(call->reader, call->arguments[0]) : DTYPE_FLOAT(32);
     const char *scope = call->arguments[1].kind ? as_text(call->reader, call->arguments[1])
@@ -259,6 +274,7 @@ const Builtin BUFFER_BUILTINS[] = {
     {"T.alloc_local", "shape | " BUFFER_PARAMETERS, call_declare, 1},
     {"T.alloc_shared", "shape | " BUFFER_PARAMETERS, call_declare, 2},
     {"T.allocate", "extents dtype | scope condition annotations", call_allocate, 0},
+    {"T.allocate_const", "data dtype extents | annotations", call_allocate_constant, 0},
     {"T.alloc_scalar", "| dtype scope", call_scalar, 0},
     {"T.local_scalar", "| dtype", call_scalar, 1},
     {"T.shared_scalar", "| dtype", call_scalar, 2},

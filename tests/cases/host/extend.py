@@ -8,8 +8,14 @@
 # let: first = join([cache[0], rows[0]], 1); second = join([cache[1], first.sum(1, keepdims=True) + rows[1]], 1)
 # run: layers(cache, rows) -> second.sum(1), np.stack([first, second])
 # run: swapped(cache, rows[0]) -> join([cache[::-1], np.stack([rows[0], rows[0]])], 2)
+# run: unproved(cache[0, 0], rows[0, 0]) -> join([cache[0, 0], rows[0, 0]])
+# run-fails: unproved(cache[0, 0], rows[0, 0, :, :7]) -> dimension 1
 @I.ir_module
 class Module:
+    @R.function
+    def unproved(cache: R.Tensor(("n", "a"), "float32"), rows: R.Tensor(("m", "b"), "float32")):
+        return R.concat((cache, rows))
+
     @R.function
     def plain(cache: R.Tensor((3, "n", 8), "float32"), rows: R.Tensor((3, "m", 8), "float32")):
         longer = R.concat((cache, rows + rows), axis=1)
