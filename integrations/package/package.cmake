@@ -14,6 +14,12 @@ install(FILES README.md DESTINATION ${manual_folder} OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSIONS
     REGEX "/(__pycache__|build|model|bazel-[^/]*)$" EXCLUDE)
 
+# These are linked into `tenon`, so their notices go with it.
+string(REGEX MATCH "^[0-9]+" llvm_major ${llvm_version})
+foreach(library llvm-${llvm_major}-dev libsqlite3-dev libxxhash-dev libjansson-dev zlib1g-dev libzstd-dev)
+    install(FILES /usr/share/doc/${library}/copyright DESTINATION ${manual_folder}/notices RENAME ${library} OPTIONAL)
+endforeach()
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME tenon)
 set(CPACK_PACKAGE_CONTACT "The Tenon authors")

@@ -176,6 +176,8 @@ def test_other_forms(tenon, tree):
         ("add_tensor_module(m STATIC)", "SOURCES must name"),
         ("add_tensor_module(m SOURCES m.py STATIC SHARED)", "exclude each other"),
         ("add_tensor_module(m SOURCES m.py TARGET gpu)", "llvm, c or cuda, not 'gpu'"),
+        ("add_tensor_module(m SOURCES m.py CPU skylak)", "'skylak'"),
+        ("add_tensor_module(m SOURCES m.py TARGET cuda CUDA_ARCHITECTURES 9)", "not 'sm_9'"),
         ("add_tensor_module(m SOURCES m.py FREESTANDING SHARED)", "FREESTANDING makes a static library"),
         ("add_tensor_module_test(t MODULE m RESULTS m.py)", "MODULE must name a target"),
         ("add_tensor_module(m SOURCES m.py)\nadd_tensor_module_test(t MODULE m)", "RESULTS must name"),
