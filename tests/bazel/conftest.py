@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from harness.command import SETUP
 from harness.outside import installed
 

@@ -10,7 +10,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-
 from harness import save_weights
 from harness.outside import copy_example, edit, execute
 

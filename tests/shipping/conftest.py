@@ -1,7 +1,6 @@
 """Gives the tests of outside projects an installed Tenon."""
 
 import pytest
-
 from harness.command import SETUP
 from harness.outside import installed
 

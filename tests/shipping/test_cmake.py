@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from harness import save_weights
 from harness.outside import CHECKOUT, call, copy_example, edit
 from harness.project import LONG
