@@ -23,13 +23,7 @@ class ManagedTensor(ctypes.Structure):
 
 device = Device("libcuda.so.1")
 x = np.arange(300, dtype="float32").reshape(1, 300)
-managed = ManagedTensor(
-    device.upload(x),
-    (CUDA, 0),
-    x.ndim,
-    (FLOAT, 32, 1, 0),
-    (ctypes.c_int64 * 2)(*x.shape),
-)
+managed = ManagedTensor(device.upload(x), (CUDA, 0), x.ndim, (FLOAT, 32, 1, 0), (ctypes.c_int64 * 2)(*x.shape))
 ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
 capsule = ctypes.pythonapi.PyCapsule_New(ctypes.byref(managed), b"dltensor", None)
 

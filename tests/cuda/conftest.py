@@ -36,9 +36,7 @@ class CudaCaseFile(CaseFile):
         return tenon_for_cuda(self.config)
 
 
-def pytest_collect_file(
-    file_path: Path, parent: pytest.Collector
-) -> pytest.Collector | None:
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     is_case = file_path.suffix == ".py" and file_path.parent == CASES
     return CudaCaseFile.from_parent(parent, path=file_path) if is_case else None
 

@@ -45,37 +45,16 @@ class Device:
         array = np.empty(like.shape, like.dtype)
         self.call("cuCtxSynchronize")
         self.call(
-            "cuMemcpyDtoHAsync_v2",
-            ctypes.c_void_p(array.ctypes.data),
-            address,
-            ctypes.c_size_t(array.nbytes),
-            None,
+            "cuMemcpyDtoHAsync_v2", ctypes.c_void_p(array.ctypes.data), address, ctypes.c_size_t(array.nbytes), None
         )
         return array
 
     def launch(
-        self,
-        ptx: bytes,
-        name: str,
-        grid: tuple[int, ...],
-        block: tuple[int, ...],
-        *arrays: np.ndarray,
-        shared: int = 0,
+        self, ptx: bytes, name: str, grid: tuple[int, ...], block: tuple[int, ...], *arrays: np.ndarray, shared: int = 0
     ) -> np.ndarray:
         """Runs a kernel whose parameters are all pointers, and returns what it left in the last array."""
-        function = self.create(
-            "cuModuleGetFunction", self.create("cuModuleLoadData", ptx), name.encode()
-        )
+        function = self.create("cuModuleGetFunction", self.create("cuModuleLoadData", ptx), name.encode())
         addresses = [self.upload(array) for array in arrays]
         parameters = (ctypes.c_void_p * len(arrays))(*map(ctypes.addressof, addresses))
-        self.call(
-            "cuLaunchKernel",
-            function,
-            *(*grid, 1, 1)[:3],
-            *(*block, 1, 1)[:3],
-            shared,
-            None,
-            parameters,
-            None,
-        )
+        self.call("cuLaunchKernel", function, *(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], shared, None, parameters, None)
         return self.download(addresses[-1], arrays[-1])

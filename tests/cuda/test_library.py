@@ -14,9 +14,7 @@ import pytest
 from harness import Tenon
 
 HERE = Path(__file__).resolve().parent
-TOOLKIT = (
-    Path(shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas").resolve().parents[1]
-)
+TOOLKIT = Path(shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas").resolve().parents[1]
 WEIGHTS = {"w": np.eye(300, dtype="float32")}
 MODEL = """
 @I.ir_module
@@ -43,12 +41,7 @@ def library(module_tenon: Tenon) -> Path:
 
 def run(tenon: Tenon, *command: object) -> str:
     done = subprocess.run(
-        list(map(str, command)),
-        cwd=tenon.folder,
-        env=tenon.environment,
-        capture_output=True,
-        text=True,
-        check=False,
+        list(map(str, command)), cwd=tenon.folder, env=tenon.environment, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
@@ -56,35 +49,17 @@ def run(tenon: Tenon, *command: object) -> str:
 
 def test_static_library_from_c(tenon: Tenon, stand_in: Path) -> None:
     tenon.build(MODEL, weights=WEIGHTS, name="libmodel.a")
-    run(
-        tenon,
-        "cc",
-        HERE / "caller.c",
-        "-I.",
-        f"-I{TOOLKIT}/include",
-        "libmodel.a",
-        stand_in,
-        "-lm",
-        "-o",
-        "caller",
-    )
+    run(tenon, "cc", HERE / "caller.c", "-I.", f"-I{TOOLKIT}/include", "libmodel.a", stand_in, "-lm", "-o", "caller")
     run(tenon, "./caller")
 
 
 def test_cuda_tensors_from_python(tenon: Tenon, library: Path) -> None:
     pytest.importorskip("tvm_ffi")
-    assert run(tenon, sys.executable, "-B", HERE / "caller.py", library).split() == [
-        str(i * i) for i in range(300)
-    ]
+    assert run(tenon, sys.executable, "-B", HERE / "caller.py", library).split() == [str(i * i) for i in range(300)]
 
 
-def test_weights_go_up_once_and_calls_replay_a_graph(
-    tenon: Tenon, library: Path, stand_in: Path
-) -> None:
-    tenon.environment |= {
-        "LD_LIBRARY_PATH": str(stand_in.parent),
-        "STAND_IN_TRACE": "1",
-    }
+def test_weights_go_up_once_and_calls_replay_a_graph(tenon: Tenon, library: Path, stand_in: Path) -> None:
+    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_TRACE": "1"}
     done = tenon("bench", library, "--seconds", 0)
     calls = Counter(done.stderr.split())
     assert calls["cuMemcpyHtoDAsync_v2"] == 2  # The argument, and the weights.
@@ -92,9 +67,7 @@ def test_weights_go_up_once_and_calls_replay_a_graph(
     assert calls["cuGraphLaunch"] >= 5
     assert calls["cuGraphExecKernelNodeSetParams_v2"] == 0
     assert calls["cuMemAlloc_v2"] == calls["cuMemFree_v2"] == 4
-    assert (
-        calls["cuModuleLoadData"] == 2 * calls["cuModuleUnload"]
-    )  # The stand-in refuses each cubin.
+    assert calls["cuModuleLoadData"] == 2 * calls["cuModuleUnload"]  # The stand-in refuses each cubin.
 
 
 def test_no_gpu_is_a_status(tenon: Tenon, library: Path) -> None:
@@ -105,45 +78,28 @@ def test_no_gpu_is_a_status(tenon: Tenon, library: Path) -> None:
 def test_no_driver_is_a_status(tenon: Tenon, library: Path) -> None:
     tenon.write("This hides any real driver.", "libcuda.so.1")
     tenon.environment["LD_LIBRARY_PATH"] = str(tenon.folder)
-    assert "needs an NVIDIA GPU, but its driver" in tenon.run_fails(
-        library, np.ones((1, 300), "float32")
-    )
+    assert "needs an NVIDIA GPU, but its driver" in tenon.run_fails(library, np.ones((1, 300), "float32"))
     assert ctypes.CDLL(str(library)).model_main
 
 
 def test_only_cuda_needs_the_toolkit(tenon: Tenon) -> None:
     tenon.environment["CUDA_HOME"] = str(tenon.folder)
     script = tenon.write(MODEL)
-    assert (
-        "needs the CUDA Toolkit"
-        in tenon("build", script, "--target", "cuda", "-o", "libm.so", status=1).stderr
-    )
+    assert "needs the CUDA Toolkit" in tenon("build", script, "--target", "cuda", "-o", "libm.so", status=1).stderr
     tenon("build", script, "-o", "libm.so")
 
 
 def test_each_architecture_has_a_cubin(tenon: Tenon) -> None:
     code = tenon.build(MODEL, "--cuda-arch", "sm_80,sm_90").read_bytes()
     assert code.count(b"\x7fELF") - 1 == 2 * code.count(b".target sm_80") > 0
-    refusal = tenon(
-        "build",
-        "model.py",
-        "--target",
-        "cuda",
-        "--cuda-arch",
-        "sm_52",
-        "-o",
-        "libm.so",
-        status=1,
-    ).stderr
+    refusal = tenon("build", "model.py", "--target", "cuda", "--cuda-arch", "sm_52", "-o", "libm.so", status=1).stderr
     assert "sm_80 and later" in refusal
 
 
 def test_rebuilds(tenon: Tenon) -> None:
     def build(script: str, store: str) -> tuple[int, bytes]:
         tenon.environment["TENON_CACHE_DIR"] = str(tenon.folder / store)
-        code = tenon.build(
-            script, "-B", f"{store}-work", "--report", "report.json"
-        ).read_bytes()
+        code = tenon.build(script, "-B", f"{store}-work", "--report", "report.json").read_bytes()
         return json.loads((tenon.folder / "report.json").read_text())["compiled"], code
 
     edited = MODEL.replace("R.multiply", "R.maximum")
@@ -152,31 +108,19 @@ def test_rebuilds(tenon: Tenon) -> None:
     assert compiled == 1
     assert code == build(edited, "second")[1]
 
-    wrapper = tenon.write(
-        f'#!/bin/sh\nexec {TOOLKIT}/bin/ptxas "$@"\n', "other/bin/ptxas"
-    )
+    wrapper = tenon.write(f'#!/bin/sh\nexec {TOOLKIT}/bin/ptxas "$@"\n', "other/bin/ptxas")
     wrapper.chmod(0o755)
     (tenon.folder / "other" / "nvvm").symlink_to(TOOLKIT / "nvvm")
     tenon.environment["CUDA_HOME"] = str(tenon.folder / "other")
     assert build(MODEL, "first")[0] == everything
 
 
-def test_products_use_tensor_cores_and_only_registers(
-    tenon: Tenon, stand_in: Path
-) -> None:
-    text = tenon(
-        "build", f"{HERE}/cases/stages.py:Products", "--emit", "ptx", "-o", "-"
-    ).stdout
+def test_products_use_tensor_cores_and_only_registers(tenon: Tenon, stand_in: Path) -> None:
+    text = tenon("build", f"{HERE}/cases/stages.py:Products", "--emit", "ptx", "-o", "-").stdout
     assert ".f32.f16.f16.f32" in text
     assert ".f32.bf16.bf16.f32" in text
     assert ".local" not in text
     for unit in re.findall(r"\.version.*?(?=\.version|\Z)", text, re.DOTALL):
         if ".maxntid 256" in unit:
-            report = run(
-                tenon,
-                TOOLKIT / "bin" / "ptxas",
-                "-v",
-                "-arch=sm_90",
-                tenon.write(unit, "unit.ptx"),
-            )
+            report = run(tenon, TOOLKIT / "bin" / "ptxas", "-v", "-arch=sm_90", tenon.write(unit, "unit.ptx"))
             assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
