@@ -119,6 +119,7 @@ static WalkStep survey_node(void *state, Node *node) {
         survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;
     case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
+    case NODE_FALLBACK: node_walk(survey->context, operands[0], survey_node, survey); return WALK_PRUNE;
     case NODE_FOR:
         inner = inside(survey, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
         node_walk(survey->context, operands[FOR_BODY], survey_node, &inner);

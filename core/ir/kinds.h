@@ -48,6 +48,7 @@
     X(CALL, SHARED, NONE)         /* callee (GLOBAL, SLOT, EXTERN, or a handle to a C function), arguments... */    \
     X(EXTERN, SHARED, TEXT)       /* a function that the user links, by name */                                     \
     X(REDUCE, SHARED, INTEGER)    /* see REDUCE_AXES; value: the combining NodeKind. Only inside a STAGE. */        \
+    X(FALLBACK, SHARED, NONE)     /* quick, sure: equal unless `quick` is not finite. Hides a REDUCE in `sure`. */  \
     /* Memory */                                                                                                    \
     X(BUFFER, UNIQUE, NONE) /* see BUFFER_SHAPE */                                                                  \
     X(REGION, SHARED, NONE) /* buffer, a RANGE for each dimension */                                                \

@@ -269,7 +269,10 @@ static void rewrite(Convolution *convolution) {
     if (!convolution->batch)
         convolution->batch = make_axis(context, "batch", make_index(context, 1));
     Node *sum = transform_output(convolution, add_products(convolution));
-    value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
+    /* The transforms would spread one infinity or NaN over a whole tile. */
+    Node *direct = stage_reduce(value->stage);
+    sum = node_create(context, NODE_FALLBACK, sum->dtype, NO_VALUE, NODES(sum, direct));
+    value->stage = simplify(context, node_replace(context, value->stage, direct, sum));
     value->ragged = true;
 }
 

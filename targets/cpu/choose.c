@@ -10,7 +10,6 @@ enum {
     CHEAP_OPERATIONS = 8,
 };
 
-
 /* Equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
 static int even_share(int64_t count, int most) {
     int64_t strips = integer_ceiling_divide(count, most);
@@ -121,6 +120,8 @@ static void choose_elementwise_tile(Schedule *schedule) {
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) {
     stage = stage_merge_axes(context, stage);
     Schedule schedule = {context, machine, stage, stage_reduce(stage), stage_lanes(machine, stage), .tile = {1, 1}};
+    NodeList fallbacks = node_collect(context, stage_value(stage), NODE_FALLBACK);
+    schedule.fallback = fallbacks.count ? fallbacks.items[0] : NULL;
     Node *vector = stage_plan(stage, PLAN_VECTOR);
     if (vector->kind != NODE_VARIABLE)
         schedule.lanes = 1;

@@ -19,6 +19,13 @@ Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     return run;
 }
 
+void place_point(Context *context, Point *point, Node *axis, Node *position) {
+    if (axis) {
+        LIST_PUSH(context->arena, &point->axes, axis);
+        LIST_PUSH(context->arena, &point->positions, position);
+    }
+}
+
 Node *at_point(const Schedule *schedule, const Point *point, Node *expression) {
     Context *context = schedule->context;
     return simplify(context,

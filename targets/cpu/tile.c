@@ -13,13 +13,6 @@ typedef struct {
     NodeList statements;
 } Emission;
 
-static void place(Context *context, Point *point, Node *axis, Node *position) {
-    if (axis) {
-        LIST_PUSH(context->arena, &point->axes, axis);
-        LIST_PUSH(context->arena, &point->positions, position);
-    }
-}
-
 static void add_row(const Emission *emission, Node *ordinal, Points *points) {
     const Schedule *schedule = emission->schedule;
     Context *context = schedule->context;
@@ -32,12 +25,13 @@ static void add_row(const Emission *emission, Node *ordinal, Points *points) {
             make_with_integer(context, NODE_ADD, make_with_integer(context, NODE_MULTIPLY, ordinal, runs), i / choices);
         point.cell =
             make_add(context, make_with_integer(context, NODE_MULTIPLY, slot, schedule->lanes), point.run.lanes.lane);
-        place(context, &point, emission->cell, point.cell);
-        place(context, &point, schedule->column_axis, point.run.position);
-        place(context, &point, schedule->row_axis, simplify(context, make_add(context, emission->first_row, ordinal)));
+        place_point(context, &point, emission->cell, point.cell);
+        place_point(context, &point, schedule->column_axis, point.run.position);
+        place_point(context, &point, schedule->row_axis,
+                    simplify(context, make_add(context, emission->first_row, ordinal)));
         int64_t rest = i;
         LIST_FOR_EACH (selector, &schedule->selectors) {
-            place(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));
+            place_point(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));
             rest /= axis_extent(*selector)->value.integer;
         }
         LIST_PUSH(context->arena, points, point);
@@ -100,6 +94,37 @@ static void emit_stores(const Emission *emission, const Points *points, NodeList
     emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points, {0}}, statements);
 }
 
+typedef struct {
+    Stores stores;
+    Node *sum;
+} CheckedStores;
+
+/* Each point has two values: the FALLBACK's quick one, which joins the sum, and then the one to store. */
+static Node *check_or_store(void *state, size_t index, Node *value) {
+    CheckedStores *checked = state;
+    Context *context = checked->stores.schedule->context;
+    if (index % 2)
+        return store_point(&checked->stores, index / 2, value);
+    Node *total = checked->sum ? make_add(context, checked->sum, value) : value;
+    checked->sum = make_variable(context, "sum", value->dtype);
+    return MAKE(context, NODE_BIND, checked->sum, total);
+}
+
+static void emit_checked_stores(Emission *emission, const Points *points) {
+    const Schedule *schedule = emission->schedule;
+    Context *context = schedule->context;
+    Node *quick = node_collect(context, emission->value, NODE_FALLBACK).items[0];
+    Node *parts[] = {quick->operands[0], node_replace(context, emission->value, quick, quick->operands[0])};
+    NodeList values = {0};
+    LIST_FOR_EACH (point, points)
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            LIST_PUSH(context->arena, &values, vectorize_value(&point->run.lanes, at_point(schedule, point, parts[i])));
+    CheckedStores checked = {{schedule, points, {0}}, NULL};
+    emit_shared(context, &values, check_or_store, &checked, &emission->statements);
+    LIST_PUSH(context->arena, &emission->statements,
+              emit_repair(schedule, emission->first_row, emission->runs, checked.sum));
+}
+
 static void read_registers(Emission *emission, Node *part, Node *registers) {
     Context *context = emission->schedule->context;
     Node *load = make_load(context, registers, &emission->cell, 1);
@@ -133,8 +158,8 @@ static void emit_transposed(Emission *emission, Node *load) {
     for (int i = 0; i < schedule->lanes; i++) {
         Point point = {0};
         Node *column = node_substitute(context, run->position, &run->lanes.lane, NODES(make_index(context, i)));
-        place(context, &point, schedule->column_axis, make_binary(context, NODE_MINIMUM, column, last));
-        place(context, &point, schedule->row_axis, down.position);
+        place_point(context, &point, schedule->column_axis, make_binary(context, NODE_MINIMUM, column, last));
+        place_point(context, &point, schedule->row_axis, down.position);
         square[i] = vectorize_value(&down.lanes, at_point(schedule, &point, load));
     }
     vectorize_transpose(context, square, schedule->lanes);
@@ -179,6 +204,8 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     if (accumulators && schedule->tile.rows > 2 &&
         points.count * estimate_operations(context, emission.value) > LARGEST_UNROLLED_EPILOGUE) {
         emit_rolled_epilogue(&emission, &points, accumulators);
+    } else if (schedule->fallback) {
+        emit_checked_stores(&emission, &points);
     } else {
         if (accumulators)
             read_registers(&emission, schedule->reduce, accumulators);

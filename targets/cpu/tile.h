@@ -20,6 +20,7 @@ typedef struct {
     NodeList selectors;  /* Axes that are unrolled whole. */
     bool interleaves;    /* The only selector runs along the result, between the lanes. */
     NodeList transposed; /* Loads that run along the rows. */
+    Node *fallback;      /* The value's FALLBACK, or NULL. */
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;
 
@@ -53,6 +54,9 @@ typedef struct {
 
 typedef LIST(Point) Points;
 
+/* Gives an axis its position, unless it is NULL. */
+void place_point(Context *context, Point *point, Node *axis, Node *position);
+
 /* An expression of the stage, at a point: still scalar. */
 Node *at_point(const Schedule *schedule, const Point *point, Node *expression);
 
@@ -71,6 +75,9 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
 
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
+
+/* repair.c: computes the tile again if a lane of `sum`, the sum of its FALLBACK's quick values, is not finite. */
+Node *emit_repair(const Schedule *schedule, Node *first_row, const Runs *runs, Node *sum);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);

@@ -118,7 +118,7 @@ static Node *localize(Kernel *kernel, const Value *member) {
     }
     for (size_t i = shared; i < axes->count; i++)
         LIST_PUSH(context->arena, &own, renew_axis(context, &renaming, axes->operands[i]));
-    NodeList reductions = stage->summary & HAS_REDUCE ? node_collect(context, stage, NODE_REDUCE) : (NodeList){0};
+    NodeList reductions = node_collect(context, stage, NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
         NODE_FOR_EACH (axis, reduce_axes(*reduce))
             renew_axis(context, &renaming, *axis);

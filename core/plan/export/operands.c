@@ -32,7 +32,9 @@ static Node *with_zeros(Context *context, Node *address, const Node *axes) {
 }
 
 static Node *at_origin(Context *context, const Node *stage, Node *address) {
-    address = with_zeros(context, address, stage_reduce_axes(context, stage));
+    NodeList reductions = node_collect(context, stage_value(stage), NODE_REDUCE);
+    LIST_FOR_EACH (reduce, &reductions)
+        address = with_zeros(context, address, reduce_axes(*reduce));
     return simplify(context, with_zeros(context, address, stage_axes(stage)));
 }
 
