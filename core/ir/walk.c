@@ -165,3 +165,15 @@ NodeList node_collect(Context *context, Node *root, NodeKind kind) {
     node_walk(context, root, collect_one, &collection);
     return collection.found;
 }
+
+Node *node_map(Context *context, Node *node, Node *(*map)(void *state, Node *operand), void *state) {
+    Node **operands = NULL;
+    for (size_t i = 0; i < node->count; i++) {
+        Node *operand = map(state, node->operands[i]);
+        if (operand != node->operands[i] && !operands)
+            operands = arena_copy(context->arena, node->operands, node->count * sizeof(Node *));
+        if (operands)
+            operands[i] = operand;
+    }
+    return operands ? node_rebuild(context, node, operands, node->count) : node;
+}

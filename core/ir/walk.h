@@ -34,6 +34,9 @@ Node *node_substitute(Context *context, Node *root, Node *const *from, Node *con
 /* Replaces one node of any kind. */
 Node *node_replace(Context *context, Node *root, Node *from, Node *to);
 
+/* The node with `map`'s result for each of its own operands, in order; `node` itself if that changes nothing. */
+Node *node_map(Context *context, Node *node, Node *(*map)(void *state, Node *operand), void *state);
+
 /* Whether `part` occurs in `root`. */
 bool node_uses(Context *context, Node *root, const Node *part);
 

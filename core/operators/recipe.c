@@ -198,9 +198,12 @@ static Node *adjust_tensors(Context *context, Node *type, DataType forgotten, No
     if (type->kind == NODE_TENSOR_TYPE)
         return node_create(context, type->kind, dtype_equal(type->dtype, forgotten) ? DTYPE_VOID : type->dtype,
                            type->value, NODES(type->operands[0], vdevice));
-    for (size_t i = 0; type->kind == NODE_TUPLE_TYPE && i < type->count; i++)
-        type = node_with(context, type, i, adjust_tensors(context, type->operands[i], forgotten, vdevice));
-    return type;
+    if (type->kind != NODE_TUPLE_TYPE)
+        return type;
+    Node **fields = ARENA_NEW(context->arena, Node *, type->count);
+    for (size_t i = 0; i < type->count; i++)
+        fields[i] = adjust_tensors(context, type->operands[i], forgotten, vdevice);
+    return node_rebuild(context, type, fields, type->count);
 }
 
 /* Where an operand's rank or dtype is unknown, the result is what all workable guesses agree on. */

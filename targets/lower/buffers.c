@@ -159,11 +159,8 @@ static Node *flatten_definition(Flattening *flattening, Node *statement) {
 }
 
 /* A buffer that is a parameter or an argument stands for its pointer. */
-static Node *pass_pointers(Flattening *flattening, Node *node) {
-    for (size_t i = 0; i < node->count; i++)
-        if (node_is(node->operands[i], NODE_BUFFER))
-            node = node_with(flattening->context, node, i, pointer_of(flattening, node->operands[i]));
-    return node;
+static Node *as_pointer(void *flattening, Node *node) {
+    return node_is(node, NODE_BUFFER) ? pointer_of(flattening, node) : node;
 }
 
 static Node *flatten(void *state, Node *node) {
@@ -176,7 +173,7 @@ static Node *flatten(void *state, Node *node) {
     case NODE_DECLARE: return flatten_definition(flattening, node);
     case NODE_CALL:
     case NODE_OPAQUE:
-    case NODE_LIST: return pass_pointers(flattening, node);
+    case NODE_LIST: return node_map(flattening->context, node, as_pointer, flattening);
     case NODE_SEQUENCE: return make_sequence(flattening->context, node->operands, node->count);
     default: return node;
     }

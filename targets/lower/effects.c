@@ -16,7 +16,7 @@ typedef struct {
     NodeList statements; /* What must run first. */
 } Hoisting;
 
-static Node *hoist(Hoisting *hoisting, Node *node);
+static Node *hoist(void *state, Node *node);
 
 static void add_statement(Hoisting *hoisting, Node *statement) {
     LIST_PUSH(hoisting->context->arena, &hoisting->statements, statement);
@@ -90,15 +90,7 @@ static Node *hoist_choice(Hoisting *hoisting, Node *node) {
 }
 
 static Node *hoist_operands(Hoisting *hoisting, Node *node) {
-    Node **operands = NULL;
-    for (size_t i = 0; i < node->count; i++) {
-        Node *operand = hoist(hoisting, node->operands[i]);
-        if (operand != node->operands[i] && !operands)
-            operands = arena_copy(hoisting->context->arena, node->operands, node->count * sizeof(Node *));
-        if (operands)
-            operands[i] = operand;
-    }
-    return operands ? node_rebuild(hoisting->context, node, operands, node->count) : node;
+    return node_map(hoisting->context, node, hoist, hoisting);
 }
 
 static bool is_call(const Node *node) {
@@ -136,7 +128,8 @@ static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node
            (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);
 }
 
-static Node *hoist(Hoisting *hoisting, Node *node) {
+static Node *hoist(void *state, Node *node) {
+    Hoisting *hoisting = state;
     if (!node || node->kind == NODE_VARIABLE || is_statement(node) || (!node->count && !is_call(node)))
         return node;
     Node *value = map_get(&hoisting->values, node);

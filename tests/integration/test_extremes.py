@@ -20,7 +20,7 @@ def script(parameters, lines):
     return f"@R.function\ndef main({signature}):\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def build_capped(tenon, text):
+def capped(tenon, *words):
     def cap():
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
         if not sanitized:
@@ -28,8 +28,13 @@ def build_capped(tenon, text):
 
     probe = subprocess.run([tenon.binary, "--version"], env={"ASAN_OPTIONS": "help=1"}, capture_output=True, check=True)
     sanitized = b"AddressSanitizer" in probe.stderr
-    command = [tenon.binary, "build", tenon.write(text), *tenon.options, "-o", "libmodel.so"]
-    subprocess.run(command, cwd=tenon.folder, env=tenon.environment, preexec_fn=cap, check=True)
+    return subprocess.check_output(
+        [tenon.binary, *words], cwd=tenon.folder, env=tenon.environment, preexec_fn=cap, text=True
+    )
+
+
+def build_capped(tenon, text):
+    capped(tenon, "build", tenon.write(text), *tenon.options, "-o", "libmodel.so")
     return tenon.folder / "libmodel.so"
 
 
@@ -58,6 +63,19 @@ def test_many_tensors_are_joined(tenon, join, count, rows):
     text = script({"x": (rows, 3), "y": (rows, 3)}, [f"return R.{join}(({', '.join(picks)}), axis={axis})"])
     wanted = (np.stack if join == "stack" else np.concatenate)([{"x": x, "y": y}[pick] for pick in picks], axis)
     assert_close(tenon.run(build_capped(tenon, text), x, y)[0], wanted)
+
+
+def test_the_most_sections_of_a_split(tenon):
+    path = tenon.write("""
+        @I.ir_module
+        class Module:
+            I.module_global_infos({"vdevice": [I.vdevice("llvm")]})
+
+            @R.function
+            def main(x: R.Tensor((65536,), "float32", "llvm")):
+                return R.split(x, 65536)[65535]
+    """)
+    assert '-> R.Tensor((1,), dtype="float32", vdevice=' in capped(tenon, "opt", path)
 
 
 def test_the_highest_rank(tenon):
