@@ -53,8 +53,11 @@ static void write_allocation(Writer *writer, const Node *buffer) {
     bool is_words = has_scope(buffer, SCOPE_WORDS);
     Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
     local->is_array = true;
+    /* GCC 12 miscompiles several signed sums that wrap through unsigned casts, when it vectorizes them together. */
+    local->is_unsigned = !is_words && buffer->dtype.code == TYPE_INT && count > 1;
+    DataType dtype = local->is_unsigned ? DTYPE_UINT(buffer->dtype.bits) : buffer->dtype;
     write_line(writer, "%s%s %s[%" PRId64 "];", count > 1 && !is_words ? "_Alignas(16) " : "",
-               is_words ? "TenonWord" : c_stored_type(buffer->dtype), local->name, count ? count : 1);
+               is_words ? "TenonWord" : c_stored_type(dtype), local->name, count ? count : 1);
     leave_room_after(writer, local);
 }
 

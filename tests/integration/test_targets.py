@@ -97,6 +97,13 @@ def test_names_cannot_break_c(tenon):
     assert_close(tenon.run(library_from_c(tenon), np.zeros(1, "float32"), entry="free")[0], [72])
 
 
+@pytest.mark.parametrize("dtype", ["int16", "int32"])
+def test_c_sums_signed_integers(tenon, dtype):
+    script = f'@R.function\ndef main(x: R.Tensor((361,), "{dtype}")):\n    return R.sum(x)\n'
+    x = (np.arange(361) % 7 - 2).astype(dtype)
+    assert tenon.run(tenon.build(script, "--target", "c"), x)[0] == x.sum()
+
+
 def test_c_rounds_and_reinterprets(tenon):
     script = """
         @T.prim_func
