@@ -124,6 +124,13 @@ def test_quantized_product_is_exact(tenon, cpu, left, right, depth):
     assert_close(result, (a.astype("int32") - p) @ (w.astype("int32") - q))
 
 
+@pytest.mark.parametrize("length", [8_000_003, "n"])
+def test_long_sum_does_not_drift(tenon, length):
+    library = tenon.build(f'@R.function\ndef main(x: R.Tensor(({length!r},), "float32")):\n    return R.sum(x)')
+    for size in [8_000_003, 5, 0] if length == "n" else [length]:
+        assert_close(tenon.run(library, np.full(size, 0.1, "float32"))[0], np.float32(size / 10), 1e-4, 0)
+
+
 def test_winograd_does_not_spread_infinities(tenon):
     random = Random()
     x, w = random(1, 40, 18, 21), random(40, 40, 3, 3)

@@ -1,11 +1,11 @@
-/* A long reduction with few results would keep one thread busy. It becomes a fixed number of partial ones, and a sum of
- * those: fixed, so that the result does not depend on the number of threads. */
+/* A long reduction with few results would keep one thread busy. It becomes partial ones, and a sum of those. Their
+ * number follows from the length alone, so that the result does not depend on the number of threads. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
-enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18 };
+enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18, LONGEST_PART = 1 << 14 };
 
 static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     Context *context = graph->context;
@@ -25,7 +25,8 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
 /* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */
 static Node *reduce_part(Context *context, Node *stage, Node *part, int64_t alignment) {
     Node *reduce = stage_reduce(stage), *axis = reduce_axes(reduce)->operands[0], *extent = axis_extent(axis);
-    Node *units = make_ceiling_divide(context, extent, make_index(context, PARTS * alignment));
+    Node *units =
+        make_ceiling_divide(context, extent, make_with_integer(context, NODE_MULTIPLY, axis_extent(part), alignment));
     Node *length = make_with_integer(context, NODE_MULTIPLY, units, alignment);
     Node *start = make_multiply(context, part, length);
     Node *left = make_with_integer(context, NODE_MAXIMUM, make_subtract(context, extent, start), 0);
@@ -45,6 +46,12 @@ static Node *combine_parts(Context *context, Node *stage, Node *part, Node *term
     return stage_with_plan(context, stage, PLAN_VECTOR, stage_axes(stage)->count ? make_index(context, 0) : part);
 }
 
+/* Short parts also keep a float sum's rounding error small. */
+static Node *count_parts(Context *context, Node *extent) {
+    Node *count = make_ceiling_divide(context, extent, make_index(context, LONGEST_PART));
+    return simplify(context, make_with_integer(context, NODE_MAXIMUM, count, PARTS));
+}
+
 Value *take_partial_reductions(Graph *graph, Value *value) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(value->stage);
@@ -54,7 +61,7 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
     int64_t alignment = reduced->count == 1 ? PART_ALIGNMENT : 1;
     if (bounds_of(context, axis_extent(reduced->operands[0])).high < PARTS * alignment || reduced->summary)
         return NULL;
-    Node *part = make_axis(context, "part", make_index(context, PARTS));
+    Node *part = make_axis(context, "part", count_parts(context, axis_extent(reduced->operands[0])));
     Node *piece = reduce_part(context, stage, part, alignment);
     NodeList axes = {0};
     LIST_PUSH(context->arena, &axes, part);
