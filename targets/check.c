@@ -82,22 +82,17 @@ static WalkStep check_load(void *state, Node *node) {
     return WALK_CONTINUE;
 }
 
-static bool may_leave(Context *context, Node *statement) {
-    return body_leaves_by(context, statement, NODE_RETURN) || body_leaves_by(context, statement, NODE_BREAK) ||
-           body_leaves_by(context, statement, NODE_CONTINUE);
-}
-
 /* Follows the statements that are certain to run. */
 static void check_accesses(Checker *checker, Node *statement) {
     Context *context = checker->context;
     context->location = statement->location;
     if (statement->kind == NODE_SEQUENCE) {
-        for (size_t i = 0; i < statement->count && (!i || !may_leave(context, statement->operands[i - 1])); i++)
+        for (size_t i = 0; i < statement->count && (!i || !body_may_leave(context, statement->operands[i - 1])); i++)
             check_accesses(checker, statement->operands[i]);
     } else if (statement->kind == NODE_FOR) {
         Node *body = statement->operands[FOR_BODY];
         if (statement->operands[FOR_EXTENT]->summary || statement->operands[FOR_START]->summary ||
-            may_leave(context, body))
+            body_may_leave(context, body))
             return;
         LIST_PUSH(context->arena, &checker->loops, statement);
         check_accesses(checker, body);
@@ -122,14 +117,10 @@ static void check_call(const Checker *checker, const Node *call) {
         CHECK_ERROR(checker, "this call cannot pass or return a vector; pass the address of its lanes");
 }
 
-static bool is_shared(const Node *buffer) {
-    return has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp");
-}
-
 /* Whether a thread may need what this store puts in shared memory in a later thread. */
 static bool feeds_others(Context *context, Node *loop, Node *store) {
     Node *thread = loop->operands[FOR_VARIABLE], *buffer = store->operands[STORE_BUFFER];
-    Node *own = make_load(context, buffer, store->operands + STORE_INDICES, store->count - STORE_INDICES);
+    Node *own = element_of(context, store);
     if (loop->value.integer == LOOP_LAUNCH)
         return true;
     NodeList branches = node_collect(context, loop, NODE_IF), loads = node_collect(context, loop, NODE_LOAD);

@@ -2,14 +2,12 @@
 #include "targets/target.h"
 
 #include "core/host/program.h"
-#include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "core/passes/passes.h"
-#include "core/script/print.h"
 #include "targets/c/emit.h"
 #include "targets/cpu/schedule.h"
 #include "targets/cuda/cuda.h"
 #include "targets/llvm/native.h"
+#include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
 #include <string.h>
@@ -62,9 +60,8 @@ const char *target_c_options(Arena *arena, const Target *target) {
                        target->debug ? " -g" : "");
 }
 
-static Node *with_attribute(Context *context, Node *function, const char *key) {
-    Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], key, make_bool(context, true));
-    return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
+static Node *marked(Context *context, Node *function, const char *key) {
+    return with_attribute(context, function, key, make_bool(context, true));
 }
 
 /* Host code stays on the host. */
@@ -77,19 +74,12 @@ Node *target_legalize(Context *context, const Target *target, Node *function) {
         return cuda_legalize(context, function);
     if (!node_collect(context, function, NODE_STAGE).count) {
         const Node *promise = node_lookup(function->operands[FUNCTION_ATTRIBUTES], "tirx.noalias");
-        return node_is_integer(promise, 1) ? with_attribute(context, function, ATTRIBUTE_DISTINCT) : function;
+        return node_is_integer(promise, 1) ? marked(context, function, ATTRIBUTE_DISTINCT) : function;
     }
-    function = with_attribute(context, cpu_schedule(context, function, &target->machine), ATTRIBUTE_DISTINCT);
+    function = marked(context, cpu_schedule(context, function, &target->machine), ATTRIBUTE_DISTINCT);
     if (node_collect(context, function, NODE_STAGE).count)
         return expand_stages(context, function);
-    return with_attribute(context, function, ATTRIBUTE_SCHEDULED);
-}
-
-static Bytes print_functions(Context *context, const Node *functions) {
-    Text text = {.arena = context->arena};
-    NODE_FOR_EACH (function, functions)
-        text_print(&text, "%s\n", script_print(context, *function));
-    return text_bytes(&text);
+    return marked(context, function, ATTRIBUTE_SCHEDULED);
 }
 
 Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
@@ -102,6 +92,6 @@ Bytes target_generate(Context *context, const Target *target, const Unit *unit, 
     Lowering lowering = lowering_for(target, unit->function);
     Node *functions = lower_unit(context, unit->function, unit->symbol, NULL, &lowering);
     if (output == OUTPUT_TIR)
-        return print_functions(context, functions);
+        return lower_print(context, functions);
     return native_generate(context, target, unit, functions, output);
 }

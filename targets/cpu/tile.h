@@ -24,11 +24,6 @@ typedef struct {
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;
 
-/* How many pieces of that size cover a length. */
-static inline Node *count_pieces(Context *context, Node *length, int64_t size) {
-    return simplify(context, make_ceiling_divide(context, length, make_index(context, size)));
-}
-
 /* The columns of a whole tile. */
 static inline int64_t panel_width(const Schedule *schedule) {
     return (int64_t)schedule->tile.vectors * schedule->lanes;

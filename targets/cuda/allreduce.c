@@ -46,8 +46,8 @@ static Node *exchange_in_warp(Context *context, const Reducer *reducer, const No
 static void exchange_in_block(Code *code, Team team, int64_t neighbours, const Reducer *reducer, const Node *cells) {
     Context *context = code->context;
     int64_t runs = team.extent / neighbours;
-    Node *rank = MODULO(QUOTIENT(team.thread, team.stride), team.extent),
-         *run = make_axis(context, "run", NUMBER(runs - 1));
+    Node *rank = MODULO(QUOTIENT(team.thread, team.stride), team.extent);
+    Node *run = make_axis(context, "run", NUMBER(runs - 1));
     Node *first =
         JOIN(QUOTIENT(team.thread, team.stride * team.extent), team.stride * runs, MODULO(team.thread, team.stride));
     Node *posts = make_with_integer(context, NODE_EQUAL, MODULO(rank, neighbours), 0);

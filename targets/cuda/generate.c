@@ -1,6 +1,5 @@
 /* The way from a legalized function to its object. */
 #include "core/host/program.h"
-#include "core/script/print.h"
 #include "targets/cuda/cuda.h"
 #include "targets/cuda/device.h"
 #include "targets/llvm/native.h"
@@ -27,9 +26,8 @@ static Node *describe_code(Context *context, const Target *target, const DeviceP
         code_add(&images, table_of(context, toolkit_assemble(context->diagnostics, ptx, *architecture)));
     code_add(&images, make_string(context, ptx.data));
     code_add(&images, make_integer(context, DTYPE_HANDLE, 0));
-    return MAKE(context, NODE_LIST, make_list(context, images.statements.items, images.statements.count),
-                make_list(context, program->sites.items, program->sites.count),
-                make_list(context, program->messages.items, program->messages.count));
+    return MAKE(context, NODE_LIST, code_list(&images), make_list(context, LIST_ITEMS(&program->sites)),
+                make_list(context, LIST_ITEMS(&program->messages)));
 }
 
 typedef struct {
@@ -68,13 +66,6 @@ static Bytes generate_host(Host *host, const Target *target, Unit unit, OutputKi
     return native_generate(context, target, &unit, lower_each(context, functions, call_launch, host), output);
 }
 
-static Bytes print_kernels(Context *context, const DeviceProgram *program) {
-    Text text = {.arena = context->arena};
-    LIST_FOR_EACH (kernel, &program->kernels)
-        text_print(&text, "%s\n", script_print(context, *kernel));
-    return text_bytes(&text);
-}
-
 Bytes cuda_generate(Context *context, const Target *target, const Unit *unit, OutputKind output) {
     Node *function = lower_blocks(context, unit->function);
     if (lowering_for(target, function).checked)
@@ -82,7 +73,7 @@ Bytes cuda_generate(Context *context, const Target *target, const Unit *unit, Ou
     Launches launches = split_launches(context, lower_buffers(context, function));
     DeviceProgram program = lower_device(context, &launches);
     if (output == OUTPUT_TIR)
-        return print_kernels(context, &program);
+        return lower_print(context, make_list(context, LIST_ITEMS(&program.kernels)));
     Bytes ptx =
         program.kernels.count ? nvptx_generate(context, &program, launches.threads.items, output) : (Bytes){"", 0};
     if (output == OUTPUT_PTX || output == OUTPUT_LLVM)

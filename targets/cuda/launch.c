@@ -8,7 +8,11 @@ void code_add(Code *code, Node *statement) {
 }
 
 Node *code_sequence(const Code *code) {
-    return make_sequence(code->context, code->statements.items, code->statements.count);
+    return make_sequence(code->context, LIST_ITEMS(&code->statements));
+}
+
+Node *code_list(const Code *code) {
+    return make_list(code->context, LIST_ITEMS(&code->statements));
 }
 
 Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, const char *scope) {
@@ -25,11 +29,6 @@ Node *code_cell(Code *code, const char *name, Node *value) {
     Node *cell = AT(code_buffer(code, name, value->dtype, NUMBER(1), "local"), NUMBER(0));
     code_add(code, make_assignment(context, cell, value));
     return cell;
-}
-
-Node *element_of(Context *context, const Node *store) {
-    return make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES,
-                     store->count - STORE_INDICES);
 }
 
 Node *make_assignment(Context *context, const Node *element, Node *value) {
@@ -81,8 +80,4 @@ Node *make_launch(Context *context, Node *block, Node *thread, Node *body) {
 
 bool is_launch(const Node *node) {
     return node_is(node, NODE_FOR) && node->operands[FOR_THREAD];
-}
-
-bool is_shared(const Node *buffer) {
-    return has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp");
 }

@@ -34,15 +34,18 @@ typedef struct {
 void code_add(Code *code, Node *statement);
 Node *code_sequence(const Code *code);
 
+/* A Code can gather other nodes too. This is the LIST of them. */
+Node *code_list(const Code *code);
+
 /* Allocates a flat buffer. `scope` is "local", "shared" or NULL. */
 Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, const char *scope);
 
 /* A LOAD of a new local scalar that has been set to the value. */
 Node *code_cell(Code *code, const char *name, Node *value);
 
-/* The LOAD of what a STORE writes, and a store to the element that a LOAD names. */
-Node *element_of(Context *context, const Node *store);
+/* A store to the element that a LOAD names. */
 Node *make_assignment(Context *context, const Node *element, Node *value);
+
 Node *make_barrier(Context *context);
 bool is_opaque(const Node *node, const char *name);
 
@@ -54,14 +57,13 @@ Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *a
 
 Node *make_launch(Context *context, Node *block, Node *thread, Node *body);
 bool is_launch(const Node *node);
-bool is_shared(const Node *buffer);
 
 /* Shorthand for indices, wherever `context` is in scope. */
 #define AT(buffer, index) make_load(context, buffer, NODES(simplify(context, index)))
 #define NUMBER(number) make_index(context, (int64_t)(number))
 #define QUOTIENT(a, number) make_with_integer(context, NODE_FLOOR_DIVIDE, a, number)
 #define MODULO(a, number) make_with_integer(context, NODE_FLOOR_MODULO, a, number)
-#define PIECES(a, number) simplify(context, make_ceiling_divide(context, a, NUMBER(number)))
+#define PIECES(a, number) count_pieces(context, a, (int64_t)(number))
 #define JOIN(high, base, low) make_add(context, make_with_integer(context, NODE_MULTIPLY, high, (int64_t)(base)), low)
 #define BELOW(a, b) simplify(context, make_binary(context, NODE_LESS, a, b))
 

@@ -2,10 +2,10 @@
  * A stage gets its schedule, a bound nest keeps its own, a parallel loop has a thread for each trip, and whatever is
  * left runs in one thread. */
 #include "core/passes/passes.h"
+#include "targets/cuda/bound/threads.h"
 #include "targets/cuda/cuda.h"
-#include "targets/cuda/lines.h"
-#include "targets/cuda/schedule.h"
-#include "targets/cuda/threads.h"
+#include "targets/cuda/schedules/lines.h"
+#include "targets/cuda/schedules/schedule.h"
 #include "targets/lower/lower.h"
 
 enum { LARGEST_LOCAL_BYTES = 1024, SCRATCH_BYTES = 1 << 28, LOOP_THREADS = 64 };
@@ -37,7 +37,7 @@ static Node *count_workers(Context *context, Node *body, Node *trips) {
     }
     if (node_is_integer(bytes, 0))
         return trips;
-    Node *room = make_binary(context, NODE_FLOOR_DIVIDE, NUMBER(SCRATCH_BYTES), make_add(context, bytes, NUMBER(1)));
+    Node *room = make_floor_divide(context, NUMBER(SCRATCH_BYTES), make_add(context, bytes, NUMBER(1)));
     return simplify(context, make_binary(context, NODE_MINIMUM, trips, make_add(context, room, NUMBER(1))));
 }
 
@@ -68,8 +68,8 @@ static Node *launch_trips(Context *context, const Node *axes, Node *body) {
     int64_t most = bounds_of(context, workers).high, threads = most < LOOP_THREADS ? most : LOOP_THREADS;
     if (threads < 1)
         return make_nothing(context);
-    Node *block = make_axis(context, "block", PIECES(workers, threads)),
-         *thread = make_axis(context, "thread", NUMBER(threads));
+    Node *block = make_axis(context, "block", PIECES(workers, threads));
+    Node *thread = make_axis(context, "thread", NUMBER(threads));
     Node *worker = JOIN(block, threads, thread), *trip = workers == trips ? worker : make_axis(context, "trip", trips);
     body = at_number(context, expand_stages(context, body), axes, trip);
     if (workers != trips)
@@ -86,17 +86,12 @@ static Node *launch_serial(Context *context, Node *statement) {
     return launch_trips(context, make_list(context, NULL, 0), statement);
 }
 
-static bool jumps(Context *context, Node *body) {
-    return body_leaves_by(context, body, NODE_BREAK) || body_leaves_by(context, body, NODE_CONTINUE) ||
-           body_leaves_by(context, body, NODE_RETURN);
-}
-
 /* Whether the host can work out when, and how often, the body of a FOR or an IF runs. */
 static bool has_plain_header(Context *context, const Node *statement) {
     if (statement->kind == NODE_IF)
         return !statement->operands[0]->summary;
     return statement->kind == NODE_FOR && !make_list(context, statement->operands, FOR_BODY)->summary &&
-           !jumps(context, statement->operands[FOR_BODY]);
+           !body_may_leave(context, statement->operands[FOR_BODY]);
 }
 
 static bool is_parallel(Context *context, const Node *statement) {
@@ -110,16 +105,16 @@ static Node *launch_parallel(Context *context, Node *loop) {
         return rows;
     Code axes = {.context = context};
     for (bool is_box = true; is_box && is_parallel(context, loop);) {
-        Node *axis = make_axis(
-            context, "trip", simplify(context, make_with_integer(context, NODE_MAXIMUM, loop_trips(context, loop), 0)));
+        Node *trips = make_with_integer(context, NODE_MAXIMUM, loop_trips(context, loop), 0);
+        Node *axis = make_axis(context, "trip", simplify(context, trips));
         code_add(&axes, axis);
         loop = node_replace(context, loop->operands[FOR_BODY], loop->operands[FOR_VARIABLE],
                             loop_value(context, loop, axis));
         LIST_FOR_EACH (outer, &axes.statements)
             is_box &= loop->kind == NODE_FOR && !node_uses(context, loop->operands[FOR_EXTENT], *outer);
     }
-    Node *box = make_list(context, axes.statements.items, axes.statements.count),
-         *scan = schedule_scan(context, box, loop);
+    Node *box = code_list(&axes);
+    Node *scan = schedule_scan(context, box, loop);
     return scan ? scan : launch_trips(context, box, loop);
 }
 
@@ -141,7 +136,7 @@ static bool is_host_call(Context *context, const Node *statement) {
     if (call->kind != NODE_CALL || call->operands[0]->kind != NODE_SLOT || !dtype_is_void(call->dtype))
         return false;
     NODE_FOR_EACH (argument, call) {
-        bool is_address = (*argument)->kind == NODE_INTRINSIC && (*argument)->value.integer == INTRINSIC_ADDRESS_OF;
+        bool is_address = node_is_intrinsic(*argument, INTRINSIC_ADDRESS_OF);
         const Node *element = is_address ? (*argument)->operands[0] : NULL;
         if ((element ? make_list(context, element->operands, element->count) : *argument)->summary)
             return false;
@@ -190,7 +185,7 @@ static void flush_serial(Code *host, Code *serial) {
 static Node *place_all(const Legalizer *legalizer, Node *body) {
     Context *context = legalizer->context;
     Code host = {.context = context}, serial = host;
-    body = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    body = statements_of(context, body);
     for (size_t i = 0; i < body->count; i++) {
         Node *statement = body->operands[i], *placed = place(legalizer, statement);
         if (!placed && statement->kind == NODE_BIND) { /* Later launches read the value from memory. */
@@ -223,7 +218,7 @@ static Node *find_private_buffers(Context *context, Node *body) {
     LIST_FOR_EACH (allocation, &allocations)
         if (!has_scope((*allocation)->operands[0], "global") && !node_uses(context, users, (*allocation)->operands[0]))
             LIST_PUSH(context->arena, &buffers, (*allocation)->operands[0]);
-    return make_list(context, buffers.items, buffers.count);
+    return make_list(context, LIST_ITEMS(&buffers));
 }
 
 static Node *skip_launch(void *state, Node *node) {
@@ -249,10 +244,9 @@ static bool needs_one_thread(Context *context, Node *body) {
 
 /* Stages never overlap what they read, and their products may be fused with their sums. */
 static Node *mark_scheduled(Context *context, Node *function) {
-    Node *yes = make_bool(context, true), *attributes = function->operands[FUNCTION_ATTRIBUTES];
-    attributes =
-        make_entry(context, make_entry(context, attributes, ATTRIBUTE_DISTINCT, yes), ATTRIBUTE_SCHEDULED, yes);
-    return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
+    Node *yes = make_bool(context, true);
+    return with_attribute(context, with_attribute(context, function, ATTRIBUTE_DISTINCT, yes), ATTRIBUTE_SCHEDULED,
+                          yes);
 }
 
 /* Leaves a function of loops with no blocks, and with its buffers where they belong. */

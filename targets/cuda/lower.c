@@ -57,11 +57,8 @@ static Node *make_loop_serial(void *state, Node *node) {
 
 static Node *lower_function(DeviceLowering *lowering, Node *function, const char *name, const char *body_name) {
     Context *context = lowering->context;
-    function =
-        lower_each(context,
-                   node_with(context, function, FUNCTION_ATTRIBUTES,
-                             make_entry(context, function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES, NULL)),
-                   make_loop_serial, context);
+    function = with_attribute(context, function, ATTRIBUTE_CALLEES, NULL);
+    function = lower_each(context, function, make_loop_serial, context);
     function = lower_unit(context, function, name, body_name, &LOWERING)->operands[0];
     return narrow_indices(context, lower_each(context, function, replace_frame_call, lowering));
 }

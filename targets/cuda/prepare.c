@@ -1,7 +1,7 @@
 /* What is done to a script's own PrimFuncs while the whole module is at hand. */
+#include "targets/cuda/bound/threads.h"
 #include "targets/cuda/cuda.h"
 #include "targets/cuda/device.h"
-#include "targets/cuda/threads.h"
 #include "targets/lower/lower.h"
 
 static WalkStep check_construct(void *state, Node *node) {
@@ -56,10 +56,7 @@ static Node *attach(void *state, Node *function) {
         return function;
     Code callees = {.context = context};
     add_callees(attaching, function, &callees);
-    Node *list =
-        callees.statements.count ? make_list(context, callees.statements.items, callees.statements.count) : NULL;
-    return node_with(context, function, FUNCTION_ATTRIBUTES,
-                     make_entry(context, function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES, list));
+    return with_attribute(context, function, ATTRIBUTE_CALLEES, callees.statements.count ? code_list(&callees) : NULL);
 }
 
 Node *cuda_attach_callees(Context *context, Node *module) {

@@ -34,8 +34,8 @@ static Node *place_shared(void *state, Node *node) {
 static Node *thread_body(Splitter *splitter, const Node *launch) {
     Context *context = splitter->context;
     const Node *inner = launch->operands[FOR_BODY];
-    Node *body = lower_each(context, inner->operands[FOR_BODY], place_shared, splitter),
-         *blocks = launch->operands[FOR_EXTENT];
+    Node *body = lower_each(context, inner->operands[FOR_BODY], place_shared, splitter);
+    Node *blocks = launch->operands[FOR_EXTENT];
     Node *block = read_register(context, "ctaid.x");
     Code code = {.context = context};
     if (bounds_of(context, blocks).high > TENON_GRID_WIDTH) {
@@ -80,7 +80,34 @@ static void check_limits(const Splitter *splitter, const Node *launch, Node *thr
                      MOST_SHARED_BYTES);
 }
 
-/* Whether the kernel can fail is not known yet: that word is filled in when it has been lowered. */
+/* The host's statement that starts the next kernel. Whether that can fail is filled in when it has been lowered. */
+static Node *call_to_launch(const Splitter *splitter, Node *blocks, Node *threads, const NodeList *arguments) {
+    Context *context = splitter->context;
+    Node *words[] = {node_create(context, NODE_SLOT, DTYPE_VOID, INTEGER_VALUE(LAUNCH_SLOT), NULL, 0),
+                     [1 + TENON_LAUNCH_KERNEL] = NUMBER(splitter->launches.kernels.count),
+                     [1 + TENON_LAUNCH_CAN_FAIL] = NUMBER(0),
+                     [1 + TENON_LAUNCH_BLOCKS] = blocks,
+                     [1 + TENON_LAUNCH_THREADS] = threads,
+                     [1 + TENON_LAUNCH_SHARED_BYTES] = splitter->shared_bytes,
+                     [1 + TENON_LAUNCH_PARAMETER_COUNT] = NUMBER(arguments->count)};
+    NodeList call = {0};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        LIST_PUSH(context->arena, &call, words[i]);
+    LIST_FOR_EACH (argument, arguments)
+        LIST_PUSH(context->arena, &call, *argument);
+    return MAKE(context, NODE_EVALUATE, node_create(context, NODE_CALL, DTYPE_VOID, NO_VALUE, LIST_ITEMS(&call)));
+}
+
+static Node *make_kernel(const Splitter *splitter, Node *body, Node *blocks, const NodeList *arguments) {
+    Context *context = splitter->context;
+    NodeList parameters = {0};
+    LIST_FOR_EACH (argument, arguments)
+        LIST_PUSH(context->arena, &parameters, parameter_for(context, *argument, blocks));
+    body = node_substitute(context, body, arguments->items, parameters.items, arguments->count);
+    Node *kernel = make_prim_func(context, make_list(context, LIST_ITEMS(&parameters)), body);
+    return node_with(context, kernel, FUNCTION_ATTRIBUTES, splitter->attributes);
+}
+
 static Node *split_launch(void *state, Node *launch) {
     Splitter *splitter = state;
     Context *context = splitter->context;
@@ -88,33 +115,15 @@ static Node *split_launch(void *state, Node *launch) {
         return NULL;
     context->location = launch->location;
     splitter->shared_bytes = NUMBER(0);
-    Node *body = thread_body(splitter, launch), *blocks = launch->operands[FOR_EXTENT],
-         *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
+    Node *body = thread_body(splitter, launch);
+    Node *blocks = launch->operands[FOR_EXTENT], *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
     check_limits(splitter, launch, threads);
     NodeList arguments = statement_captures(context, body);
-    Code parameters = {.context = context}, call = parameters;
-    Node *number = NUMBER((int64_t)splitter->launches.kernels.count);
-    Node *words[] = {node_create(context, NODE_SLOT, DTYPE_VOID, INTEGER_VALUE(LAUNCH_SLOT), NULL, 0),
-                     [1 + TENON_LAUNCH_KERNEL] = number,
-                     [1 + TENON_LAUNCH_CAN_FAIL] = NUMBER(0),
-                     [1 + TENON_LAUNCH_BLOCKS] = blocks,
-                     [1 + TENON_LAUNCH_THREADS] = threads,
-                     [1 + TENON_LAUNCH_SHARED_BYTES] = splitter->shared_bytes,
-                     [1 + TENON_LAUNCH_PARAMETER_COUNT] = NUMBER((int64_t)arguments.count)};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        code_add(&call, words[i]);
-    LIST_FOR_EACH (argument, &arguments) {
-        code_add(&call, *argument);
-        code_add(&parameters, parameter_for(context, *argument, blocks));
-    }
-    body = node_substitute(context, body, arguments.items, parameters.statements.items, arguments.count);
-    Node *kernel = make_prim_func(context, make_list(context, parameters.statements.items, arguments.count), body);
+    Node *call = call_to_launch(splitter, blocks, threads, &arguments);
     int64_t most = bounds_of(context, threads).high;
-    LIST_PUSH(context->arena, &splitter->launches.kernels,
-              node_with(context, kernel, FUNCTION_ATTRIBUTES, splitter->attributes));
+    LIST_PUSH(context->arena, &splitter->launches.kernels, make_kernel(splitter, body, blocks, &arguments));
     LIST_PUSH(context->arena, &splitter->launches.threads, most < 1 || most > MOST_THREADS ? MOST_THREADS : most);
-    return MAKE(context, NODE_EVALUATE,
-                node_create(context, NODE_CALL, DTYPE_VOID, NO_VALUE, call.statements.items, call.statements.count));
+    return call;
 }
 
 Launches split_launches(Context *context, Node *function) {

@@ -70,8 +70,8 @@ Bytes toolkit_libdevice(Diagnostics *diagnostics) {
 }
 
 const char *cuda_toolkit_identity(Diagnostics *diagnostics) {
-    const char *ptxas = find_ptxas(diagnostics),
-               *version = process_check(diagnostics, (const char *[]){ptxas, "--version", NULL});
+    const char *ptxas = find_ptxas(diagnostics);
+    const char *version = process_check(diagnostics, (const char *[]){ptxas, "--version", NULL});
     Hash program = {0}, libdevice = {0};
     file_digest(ptxas, &program);
     file_digest(find_libdevice(diagnostics), &libdevice);

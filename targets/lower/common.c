@@ -2,6 +2,7 @@
 #include "targets/lower/common.h"
 
 #include "core/arithmetic/float16.h"
+#include "core/support/integer.h"
 
 #include <string.h>
 
@@ -68,16 +69,37 @@ bool is_statement(const Node *node) {
     return node && node->kind >= NODE_SEQUENCE && node->kind <= NODE_STAGE;
 }
 
+bool is_loop(const Node *node) {
+    return node->kind == NODE_FOR || node->kind == NODE_WHILE;
+}
+
 static WalkStep find_exit(void *state, Node *node) {
     NodeKind kind = *(NodeKind *)state;
     if (node->kind == kind)
         return WALK_ABORT;
-    bool catches = kind != NODE_RETURN && (node->kind == NODE_FOR || node->kind == NODE_WHILE);
+    bool catches = kind != NODE_RETURN && is_loop(node);
     return is_statement(node) && !catches ? WALK_CONTINUE : WALK_PRUNE;
 }
 
 bool body_leaves_by(Context *context, Node *body, NodeKind kind) {
     return !node_walk(context, body, find_exit, &kind);
+}
+
+bool body_cuts_trip(Context *context, Node *body) {
+    return body_leaves_by(context, body, NODE_BREAK) || body_leaves_by(context, body, NODE_CONTINUE);
+}
+
+bool body_may_leave(Context *context, Node *body) {
+    return body_cuts_trip(context, body) || body_leaves_by(context, body, NODE_RETURN);
+}
+
+bool is_access_to(const Node *node, const Node *buffer) {
+    return (node->kind == NODE_LOAD || node->kind == NODE_STORE) && node->operands[LOAD_BUFFER] == buffer;
+}
+
+Node *element_of(Context *context, const Node *store) {
+    return make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES,
+                     store->count - STORE_INDICES);
 }
 
 typedef struct {
@@ -158,6 +180,14 @@ bool never_wraps(Context *context, Node *value) {
            !overflows(value->kind, a.high, b.low, limits) && !overflows(value->kind, a.high, b.high, limits);
 }
 
+Bounds join_bounds(Bounds a, Bounds b) {
+    return (Bounds){integer_minimum(a.low, b.low), integer_maximum(a.high, b.high)};
+}
+
+Node *count_pieces(Context *context, Node *length, int64_t size) {
+    return simplify(context, make_ceiling_divide(context, length, make_index(context, size)));
+}
+
 Node *loop_trips(Context *context, Node *loop) {
     Node *extent = make_cast(context, DTYPE_INDEX, loop->operands[FOR_EXTENT]), *step = loop->operands[FOR_STEP];
     return step ? make_ceiling_divide(context, extent, make_cast(context, DTYPE_INDEX, step)) : extent;
@@ -228,4 +258,13 @@ bool has_scope(const Node *node, const char *scope) {
     else if (node->kind == NODE_VARIABLE && node_is(node->operands[VARIABLE_TYPE], NODE_POINTER_TYPE))
         name = node->operands[VARIABLE_TYPE]->operands[0];
     return !strcmp(name && *name->value.text ? name->value.text : "global", scope);
+}
+
+bool is_shared(const Node *buffer) {
+    return has_scope(buffer, "shared") || has_scope(buffer, "shared.dyn") || has_scope(buffer, "warp");
+}
+
+Node *with_attribute(Context *context, Node *function, const char *key, Node *value) {
+    Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], key, value);
+    return node_with(context, function, FUNCTION_ATTRIBUTES, attributes);
 }

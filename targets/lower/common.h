@@ -15,9 +15,18 @@ Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value
 
 /* False for NULL. */
 bool is_statement(const Node *node);
+bool is_loop(const Node *node); /* A FOR or a WHILE. Its body is its last operand. */
 
 /* Whether a loop's body holds a RETURN, or a BREAK or CONTINUE of that loop, according to `kind`. */
 bool body_leaves_by(Context *context, Node *body, NodeKind kind);
+bool body_cuts_trip(Context *context, Node *body); /* By a BREAK or a CONTINUE. */
+bool body_may_leave(Context *context, Node *body); /* By any of the three. */
+
+/* Whether a node is a LOAD from the buffer, or a STORE to it. */
+bool is_access_to(const Node *node, const Node *buffer);
+
+/* The LOAD of what a STORE writes. */
+Node *element_of(Context *context, const Node *store);
 
 /* The variables that a statement with flat buffers uses and does not define, in the order of first use. */
 NodeList statement_captures(Context *context, Node *statement);
@@ -33,6 +42,12 @@ Bounds lane_bounds(Context *context, Node *value);
 
 /* Whether a signed ADD, SUBTRACT or MULTIPLY stays inside its dtype. */
 bool never_wraps(Context *context, Node *value);
+
+/* The smallest bounds that hold both. */
+Bounds join_bounds(Bounds a, Bounds b);
+
+/* How many pieces of that size cover a length. */
+Node *count_pieces(Context *context, Node *length, int64_t size);
 
 /* How many times a FOR runs; not positive if it does not. */
 Node *loop_trips(Context *context, Node *loop);
@@ -65,5 +80,11 @@ Node *make_view(Context *context, Node *data, DataType dtype, Node *size, Node *
 
 /* Whether a BUFFER, or the pointee of a handle variable, has that scope. */
 bool has_scope(const Node *node, const char *scope);
+
+/* Whether a BUFFER's scope is one that several threads of a GPU reach. */
+bool is_shared(const Node *buffer);
+
+/* The PRIM_FUNC with an attribute set, or removed if the value is NULL. */
+Node *with_attribute(Context *context, Node *function, const char *key, Node *value);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "core/host/program.h"
 #include "core/passes/passes.h"
+#include "core/script/print.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 #include "targets/target.h"
@@ -69,4 +70,11 @@ Node *lower_unit(Context *context, Node *function, const char *symbol, const cha
     LIST_FOR_EACH (part, &unit.functions)
         *part = lower_expressions(&unit, *part, lowering);
     return make_list(context, LIST_ITEMS(&unit.functions));
+}
+
+Bytes lower_print(Context *context, const Node *functions) {
+    Text text = {.arena = context->arena};
+    NODE_FOR_EACH (function, functions)
+        text_print(&text, "%s\n", script_print(context, *function));
+    return text_bytes(&text);
 }

@@ -72,4 +72,7 @@ Node *lower_effects(Context *context, Node *function, bool names_shared);
  * unpacks its arguments for a function of that name. */
 Node *lower_unit(Context *context, Node *function, const char *symbol, const char *body_name, const Lowering *lowering);
 
+/* A LIST of lowered functions as script. */
+Bytes lower_print(Context *context, const Node *functions);
+
 #endif

@@ -1,6 +1,5 @@
 /* A schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel loop fills and
  * uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip touches. */
-#include "core/support/integer.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -20,10 +19,6 @@ typedef struct {
     bool escapes; /* The buffer is used other than by its elements. */
     Window windows[MAXIMUM_RANK];
 } Scratch;
-
-static bool is_access_to(const Node *node, const Node *buffer) {
-    return (node->kind == NODE_LOAD || node->kind == NODE_STORE) && node->operands[LOAD_BUFFER] == buffer;
-}
 
 static WalkStep survey(void *state, Node *node) {
     Scratch *scratch = state;
@@ -56,7 +51,7 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
         if (index->summary || index->dtype.lanes > 1)
             return (Window){0};
         Bounds bounds = bounds_of(context, simplify(context, make_subtract(context, index, base)));
-        reach = (Bounds){integer_minimum(bounds.low, reach.low), integer_maximum(bounds.high, reach.high)};
+        reach = join_bounds(reach, bounds);
     }
     LIST_FOR_EACH (variable, &scratch->inner_variables)
         if (node_uses(context, base, *variable))

@@ -13,7 +13,7 @@ static bool can_unroll(Context *context, Node *body, const Node *trips) {
     int64_t size = 0;
     node_walk(context, body, count_node, &size);
     return trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_NODES / size &&
-           !body_leaves_by(context, body, NODE_BREAK) && !body_leaves_by(context, body, NODE_CONTINUE);
+           !body_cuts_trip(context, body);
 }
 
 static Node *unroll(void *state, Node *loop) {

@@ -21,7 +21,7 @@ static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
 /* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
 static Node *stored_value(Context *context, const Node *store) {
     Node *value = store->operands[STORE_VALUE];
-    Node *old = make_load(context, store->operands[STORE_BUFFER], store->operands + STORE_INDICES, 1);
+    Node *old = element_of(context, store);
     if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
         value->dtype.bits < 32)
         return value;

@@ -71,8 +71,8 @@ static void tenon_unload_modules(TenonGpu *gpu) {
 
 /* The record of a unit, with room for that kernel; NULL if there is no memory. */
 static TenonModule *tenon_module_of(TenonGpu *gpu, const TenonDeviceCode *code, size_t kernel) {
-    TenonModule **known = tfind(&code, &gpu->modules, tenon_compare_keys),
-                *module = known ? *known : calloc(1, sizeof *module);
+    TenonModule **known = tfind(&code, &gpu->modules, tenon_compare_keys);
+    TenonModule *module = known ? *known : calloc(1, sizeof *module);
     if (module && !known) {
         module->code = code;
         if (!tsearch(module, &gpu->modules, tenon_compare_keys)) {

@@ -2,7 +2,7 @@
  * variables that stay fixed while the values are alive, and a rest that has bounds. The base is dropped. A loop's
  * variable counts as fixed if each of its trips writes all that it then reads. */
 #include "core/arithmetic/polynomial.h"
-#include "targets/cuda/threads.h"
+#include "targets/cuda/bound/threads.h"
 
 /* The loops and conditions around a statement, innermost first. */
 typedef struct Place {
@@ -32,30 +32,22 @@ typedef struct {
     const Place *place;
 } Compaction;
 
-static size_t index_position(const Node *access, size_t dimension) {
-    return (access->kind == NODE_LOAD ? (size_t)LOAD_INDICES : STORE_INDICES) + dimension;
-}
-
-static bool is_access(const Compaction *compaction, const Node *node) {
-    return (node->kind == NODE_LOAD || node->kind == NODE_STORE) && node->operands[LOAD_BUFFER] == compaction->buffer;
-}
-
 static Node *index_of(Context *context, const Node *access, size_t dimension) {
-    return simplify(context, make_cast(context, DTYPE_INDEX, access->operands[index_position(access, dimension)]));
+    return simplify(context, make_cast(context, DTYPE_INDEX, access->operands[access_first_index(access) + dimension]));
 }
 
 /* Finding the accesses */
 
 static Node *note_access(void *state, Node *node) {
     Compaction *compaction = state;
-    if (is_access(compaction, node)) {
+    if (is_access_to(node, compaction->buffer)) {
         LIST_PUSH(compaction->context->arena, &compaction->accesses, (Access){node, compaction->place});
         compaction->escapes |=
-            node->count > index_position(node, 0) && node->operands[node->count - 1]->dtype.lanes > 1;
+            node->count > access_first_index(node) && node->operands[node->count - 1]->dtype.lanes > 1;
     } else {
-        bool takes_address = node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF;
-        compaction->escapes |=
-            takes_address ? is_access(compaction, node->operands[0]) : node_index_of(node, compaction->buffer) >= 0;
+        bool takes_address = node_is_intrinsic(node, INTRINSIC_ADDRESS_OF);
+        compaction->escapes |= takes_address ? is_access_to(node->operands[0], compaction->buffer)
+                                             : node_index_of(node, compaction->buffer) >= 0;
     }
     return node;
 }
@@ -125,10 +117,6 @@ static int64_t highest_under(Context *context, Node *rest, const Node *condition
     return bound < high ? bound - (condition->kind == NODE_LESS) : high;
 }
 
-static Bounds join_bounds(Bounds a, Bounds b) {
-    return (Bounds){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
-}
-
 /* If the base moves from trip to trip, reads must stay within what was written. */
 static Window find_window(const Compaction *compaction, size_t dimension, bool moves) {
     Context *context = compaction->context;
@@ -146,12 +134,12 @@ static Window find_window(const Compaction *compaction, size_t dimension, bool m
             bounds.high = highest_under(context, rest, place->condition, bounds.high);
         reached = join_bounds(reached, bounds);
     }
-    if ((moves && (touched.low < written.low || touched.high > written.high)) || reached.low < INT32_MIN ||
-        reached.high > INT32_MAX || reached.high < reached.low ||
-        reached.high - reached.low + 1 >=
-            bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high)
+    bool reads_unwritten = touched.low < written.low || touched.high > written.high;
+    if ((moves && reads_unwritten) || reached.low < INT32_MIN || reached.high > INT32_MAX || reached.high < reached.low)
         return (Window){0};
-    return (Window){make_add(context, base, NUMBER(reached.low)), reached.high - reached.low + 1};
+    int64_t size = reached.high - reached.low + 1;
+    int64_t whole = bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high;
+    return size < whole ? (Window){make_add(context, base, NUMBER(reached.low)), size} : (Window){0};
 }
 
 /* Narrows each dimension's window to what it is with the loops up to `depth` fixed, where that is smaller. */
@@ -177,13 +165,13 @@ static Node *redirect(void *state, Node *node) {
     Context *context = compaction->context;
     if (node->kind == NODE_ALLOCATE && node->operands[0] == compaction->buffer)
         return node_with(context, node, 0, compaction->compact);
-    if (!is_access(compaction, node))
+    if (!is_access_to(node, compaction->buffer))
         return node;
     for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++)
-        if (compaction->windows[i].base)
-            node = node_with(
-                context, node, index_position(node, i),
-                simplify(context, make_subtract(context, index_of(context, node, i), compaction->windows[i].base)));
+        if (compaction->windows[i].base) {
+            Node *index = make_subtract(context, index_of(context, node, i), compaction->windows[i].base);
+            node = node_with(context, node, access_first_index(node) + i, simplify(context, index));
+        }
     return node_with(context, node, LOAD_BUFFER, compaction->compact);
 }
 

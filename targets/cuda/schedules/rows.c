@@ -1,5 +1,5 @@
 /* Several stages in one launch. A block takes one row through all of them, with its temporaries in shared memory. */
-#include "targets/cuda/teams.h"
+#include "targets/cuda/schedules/teams.h"
 
 #include <math.h>
 
@@ -43,8 +43,8 @@ static double widest_stage(Context *context, const Node *body) {
 
 static Node *launch_rows(Context *context, Node *row, Node *body) {
     double widest = widest_stage(context, body);
-    int64_t threads = WARP_SIZE,
-            most = estimate_size(context, axis_extent(row)) < BUSY_BLOCKS / 4 ? MOST_THREADS : USUAL_ROW_THREADS;
+    int64_t threads = WARP_SIZE;
+    int64_t most = estimate_size(context, axis_extent(row)) < BUSY_BLOCKS / 4 ? MOST_THREADS : USUAL_ROW_THREADS;
     while (threads < most && (double)(threads * TERMS_PER_THREAD) < widest)
         threads *= 2;
     Node *thread = make_axis(context, "thread", NUMBER(threads));
@@ -66,7 +66,7 @@ static Node *launch_rows(Context *context, Node *row, Node *body) {
 
 Node *schedule_rows(Context *context, Node *loop) {
     Node *body = loop->operands[FOR_BODY];
-    body = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    body = statements_of(context, body);
     if (widest_stage(context, body) <= LONGEST_SERIAL_ROW)
         return NULL;
     Node *row = make_axis(context, "row", simplify(context, loop_trips(context, loop)));

@@ -1,6 +1,6 @@
 /* From loops that are bound to threads to one launch. All loops with one tag share an index, and the grid and the
  * block are then made one-dimensional, which lifts the limits on their y and z. */
-#include "targets/cuda/threads.h"
+#include "targets/cuda/bound/threads.h"
 
 #include <string.h>
 
@@ -39,10 +39,9 @@ static Node *expose_indices(void *state, Node *node) {
     if (node->kind != NODE_FOR || tag_of(node) < TAG_COUNT || node->operands[FOR_START]->summary ||
         node->operands[FOR_EXTENT]->summary)
         return node;
-    Node *variable = node->operands[FOR_VARIABLE], *trips = simplify(context, loop_trips(context, node)),
-         *body = node->operands[FOR_BODY];
-    bool is_once = node_is_integer(trips, 1) && !body_leaves_by(context, body, NODE_BREAK) &&
-                   !body_leaves_by(context, body, NODE_CONTINUE);
+    Node *variable = node->operands[FOR_VARIABLE], *trips = simplify(context, loop_trips(context, node));
+    Node *body = node->operands[FOR_BODY];
+    bool is_once = node_is_integer(trips, 1) && !body_cuts_trip(context, body);
     Node *axis = is_once ? NUMBER(0) : make_axis(context, variable->name, trips);
     body = node_replace(context, body, variable, loop_value(context, node, axis));
     if (is_once)
@@ -82,8 +81,8 @@ static Node *store_once(const Binding *binding, Node *store) {
     Context *context = binding->context;
     const Node *buffer = store->operands[STORE_BUFFER];
     Node *is_first = make_bool(context, true);
-    for (Tag tag = 0;
-         tag < (is_shared(buffer) ? TAG_BLOCK : TAG_COUNT) && has_scope(buffer, "global") + is_shared(buffer); tag++)
+    Tag sharers = is_shared(buffer) ? TAG_BLOCK : has_scope(buffer, "global") ? TAG_COUNT : TAG_THREAD;
+    for (Tag tag = TAG_THREAD; tag < sharers; tag++)
         if (!(binding->open >> tag & 1))
             is_first = make_and(context, is_first, make_with_integer(context, NODE_EQUAL, binding->indices[tag], 0));
     return make_if(context, is_first, store, NULL);

@@ -1,5 +1,5 @@
 /* The innermost part of a product: in registers by multiply-adds, or on tensor cores. */
-#include "targets/cuda/product.h"
+#include "targets/cuda/schedules/product.h"
 
 enum { LARGE_TILE = 128, RUN = 4 };
 

@@ -1,6 +1,6 @@
 /* The GPU's schedules: from STAGEs to launches. They go by a stage's structure, and know no operator. */
-#ifndef TENON_TARGETS_CUDA_SCHEDULE_H
-#define TENON_TARGETS_CUDA_SCHEDULE_H
+#ifndef TENON_TARGETS_CUDA_SCHEDULES_SCHEDULE_H
+#define TENON_TARGETS_CUDA_SCHEDULES_SCHEDULE_H
 
 #include "core/plan/kernel.h"
 #include "targets/cuda/launch.h"

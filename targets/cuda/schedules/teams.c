@@ -1,5 +1,5 @@
 /* Finding the reductions that threads can share, and sharing them. */
-#include "targets/cuda/teams.h"
+#include "targets/cuda/schedules/teams.h"
 
 typedef struct {
     Context *context;
@@ -10,12 +10,12 @@ typedef struct {
 /* Whether `node` uses an axis of a reduction that is not inside it. */
 static bool uses_outer_axis(const Search *search, Node *node) {
     Context *context = search->context;
-    NodeList variables = node_collect(context, node, NODE_VARIABLE),
-             reductions = node_collect(context, node, NODE_REDUCE);
+    NodeList variables = node_collect(context, node, NODE_VARIABLE);
+    NodeList reductions = node_collect(context, node, NODE_REDUCE);
     LIST_FOR_EACH (variable, &variables) {
         bool is_outer = map_get(&search->inner, *variable);
         LIST_FOR_EACH (reduce, &reductions)
-            is_outer &= node_index_of((*reduce)->operands[REDUCE_AXES], *variable) < 0;
+            is_outer &= node_index_of(reduce_axes((*reduce)), *variable) < 0;
         if (is_outer)
             return true;
     }
@@ -26,7 +26,7 @@ static void consider_reduction(void *state, Node *node) {
     Search *search = state;
     if (search->found || node->kind != NODE_REDUCE || uses_outer_axis(search, node))
         return;
-    NODE_FOR_EACH (axis, node->operands[REDUCE_AXES])
+    NODE_FOR_EACH (axis, reduce_axes(node))
         if (axis_extent(*axis)->summary || uses_outer_axis(search, axis_extent(*axis)))
             return;
     search->found = node;
@@ -36,7 +36,7 @@ Node *next_reduction(Context *context, Node *value) {
     Search search = {context, {.arena = context->arena}, NULL};
     NodeList reductions = node_collect(context, value, NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
-        NODE_FOR_EACH (axis, (*reduce)->operands[REDUCE_AXES])
+        NODE_FOR_EACH (axis, reduce_axes((*reduce)))
             map_put(&search.inner, *axis, *axis);
     for_each_evaluated(context, value, true, consider_reduction, &search);
     return search.found;
@@ -44,15 +44,15 @@ Node *next_reduction(Context *context, Node *value) {
 
 Node *reduction_length(Context *context, const Node *reduce) {
     Node *length = NUMBER(1);
-    NODE_FOR_EACH (axis, reduce->operands[REDUCE_AXES])
+    NODE_FOR_EACH (axis, reduce_axes(reduce))
         length = make_multiply(context, length, make_with_integer(context, NODE_MAXIMUM, axis_extent(*axis), 0));
     return simplify(context, length);
 }
 
 Node *reduce_some(Context *context, const Node *reduce, Node *step, Node *position, Node *condition) {
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *source = reduce->operands[REDUCE_SOURCE];
-    source = at_number(context, source, order_axes(context, reduce->operands[REDUCE_AXES], source), position);
+    Node *source = reduce_source(reduce);
+    source = at_number(context, source, order_axes(context, reduce_axes(reduce), source), position);
     condition = make_and(context, condition, BELOW(position, reduction_length(context, reduce)));
     source = make_if_then_else(context, condition, source, make_identity(context, combiner, reduce->dtype));
     return make_reduce(context, combiner, MAKE(context, NODE_LIST, step), source);
@@ -85,8 +85,8 @@ Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread,
     int64_t count = teams.threads / teams.size;
     Team team = {thread, teams.is_adjacent ? 1 : count, teams.size};
     Node *number = JOIN(round, count, teams.is_adjacent ? QUOTIENT(thread, teams.size) : MODULO(thread, count));
-    Node *point = stage_at(context, stage, number),
-         *is_active = BELOW(number, count_points(context, stage_axes(stage)));
+    Node *point = stage_at(context, stage, number);
+    Node *is_active = BELOW(number, count_points(context, stage_axes(stage)));
     Code code = {.context = context};
     if (teams.size > 1)
         point = code_share_all(&code, team, point, is_active);
@@ -96,8 +96,8 @@ Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread,
 }
 
 bool runs_along(Context *context, const Node *stage, const Node *reduce) {
-    Node *source = reduce->operands[REDUCE_SOURCE], *axes = stage_axes(stage);
-    Node *inner = order_axes(context, reduce->operands[REDUCE_AXES], source);
+    Node *source = reduce_source(reduce), *axes = stage_axes(stage);
+    Node *inner = order_axes(context, reduce_axes(reduce), source);
     if (2 * estimate_points(context, axes, NULL, true) < WARP_SIZE)
         return true;
     int64_t across = step_along(context, source, axes->operands[axes->count - 1]);

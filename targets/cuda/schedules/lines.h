@@ -1,6 +1,6 @@
 /* Loops that go along a line one element after another, and that a GPU can do in parallel all the same. */
-#ifndef TENON_TARGETS_CUDA_LINES_H
-#define TENON_TARGETS_CUDA_LINES_H
+#ifndef TENON_TARGETS_CUDA_SCHEDULES_LINES_H
+#define TENON_TARGETS_CUDA_SCHEDULES_LINES_H
 
 #include "targets/cuda/launch.h"
 

@@ -1,6 +1,6 @@
 /* The choice of a stage's schedule, and those that are not tiled: a thread for each point of an elementwise stage, and
  * up to a block for a long sum. Adjacent threads are given adjacent elements. */
-#include "targets/cuda/teams.h"
+#include "targets/cuda/schedules/teams.h"
 
 #include <math.h>
 
@@ -35,7 +35,7 @@ static Node *schedule_in_parts(Context *context, Node *stage, Node *reduce, int6
     NODE_FOR_EACH (axis, stage_axes(stage))
         code_add(&axes, *axis);
     Node *first = node_with(context, split.store, STAGE_VALUE, reduce_some(context, reduce, step, position, NULL));
-    first = node_with(context, first, STAGE_AXES, make_list(context, axes.statements.items, axes.statements.count));
+    first = node_with(context, first, STAGE_AXES, code_list(&axes));
     code_add(&code, schedule_stage(context, first));
     code_add(&code, schedule_stage(context, split.finish));
     return code_sequence(&code);

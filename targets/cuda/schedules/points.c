@@ -1,6 +1,6 @@
 /* What every schedule does with the points of a stage: ordering them, finding one by its number, computing it. */
 #include "core/passes/passes.h"
-#include "targets/cuda/schedule.h"
+#include "targets/cuda/schedules/schedule.h"
 
 #include <stdlib.h>
 
@@ -26,8 +26,8 @@ static Node *guard_select(void *state, Node *node) {
     Context *context = state;
     NodeList loads = loads_in(context, make_list(context, node->operands + 1, 2));
     LIST_FOR_EACH (load, &loads) {
-        Node *offset = offset_of(context, *load),
-             *size = make_product(context, buffer_shape((*load)->operands[LOAD_BUFFER]));
+        Node *offset = offset_of(context, *load);
+        Node *size = make_product(context, buffer_shape((*load)->operands[LOAD_BUFFER]));
         if (!prove(context, make_and(context, BELOW(NUMBER(-1), offset), BELOW(offset, size))))
             return make_if_then_else(context, node->operands[0], node->operands[1], node->operands[2]);
     }
@@ -120,7 +120,7 @@ static void visit_evaluated(Evaluation *evaluation, Node *node) {
     case NODE_IF_THEN_ELSE:
     case NODE_REQUIRE: visit_evaluated(evaluation, node->operands[0]); break;
     case NODE_REDUCE:
-        visit_evaluated(evaluation, evaluation->enters_reductions ? node->operands[REDUCE_SOURCE] : NULL);
+        visit_evaluated(evaluation, evaluation->enters_reductions ? reduce_source(node) : NULL);
         visit_evaluated(evaluation, node->operands[REDUCE_INITIAL]);
         break;
     default: NODE_FOR_EACH (operand, node) visit_evaluated(evaluation, *operand);

@@ -1,9 +1,9 @@
 /* Tiled products. Any sum of products is a batch of matrix products once its axes are sorted by which factor uses them,
  * so a convolution is one too: its factors are expressions, and are computed as they are fetched. */
-#ifndef TENON_TARGETS_CUDA_PRODUCT_H
-#define TENON_TARGETS_CUDA_PRODUCT_H
+#ifndef TENON_TARGETS_CUDA_SCHEDULES_PRODUCT_H
+#define TENON_TARGETS_CUDA_SCHEDULES_PRODUCT_H
 
-#include "targets/cuda/schedule.h"
+#include "targets/cuda/schedules/schedule.h"
 
 /* One factor, and the tile of it that a block holds. */
 typedef struct {

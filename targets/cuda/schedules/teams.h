@@ -1,8 +1,8 @@
 /* Each point of a stage gets a team of threads, which share its reductions. */
-#ifndef TENON_TARGETS_CUDA_TEAMS_H
-#define TENON_TARGETS_CUDA_TEAMS_H
+#ifndef TENON_TARGETS_CUDA_SCHEDULES_TEAMS_H
+#define TENON_TARGETS_CUDA_SCHEDULES_TEAMS_H
 
-#include "targets/cuda/schedule.h"
+#include "targets/cuda/schedules/schedule.h"
 
 enum { SHORTEST_SHARE = 8 /* Of a reduction, for a thread. */ };
 

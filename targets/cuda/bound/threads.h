@@ -1,6 +1,6 @@
 /* Loop nests that their author bound to threads. They keep their schedule, and rely on these passes to be correct. */
-#ifndef TENON_TARGETS_CUDA_THREADS_H
-#define TENON_TARGETS_CUDA_THREADS_H
+#ifndef TENON_TARGETS_CUDA_BOUND_THREADS_H
+#define TENON_TARGETS_CUDA_BOUND_THREADS_H
 
 #include "targets/cuda/launch.h"
 

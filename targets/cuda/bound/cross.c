@@ -1,5 +1,5 @@
 /* What threads do together, from the ways that scripts say it. */
-#include "targets/cuda/threads.h"
+#include "targets/cuda/bound/threads.h"
 
 #include <string.h>
 
@@ -17,10 +17,6 @@ static int tag_bit(const Crossing *crossing, Node *user) {
         if (node_uses(crossing->context, user, (*loop)->operands[FOR_VARIABLE]))
             bits |= 1 << tag_of(*loop);
     return bits;
-}
-
-static Node *list_of(Context *context, const Code *items) {
-    return make_list(context, items->statements.items, items->statements.count);
 }
 
 static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, Node *condition, int tags) {
@@ -46,7 +42,7 @@ static Node *bindings_of(Context *context, const Node *block, bool reducing) {
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
         if (((*iterator)->value.integer == ITERATOR_REDUCE) == reducing)
             code_add(&bindings, (*iterator)->operands[ITERATOR_BINDING]);
-    return list_of(context, &bindings);
+    return code_list(&bindings);
 }
 
 static _Noreturn void refuse(Context *context, const Node *block) {
@@ -58,7 +54,7 @@ static _Noreturn void refuse(Context *context, const Node *block) {
 /* The stores of a body or an init, with the block's variables and its BINDs written out. */
 static NodeList stores_of(Context *context, const Node *block, Node *body) {
     NodeList stores = {0};
-    body = body->kind == NODE_SEQUENCE ? body : MAKE(context, NODE_SEQUENCE, body);
+    body = statements_of(context, body);
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
         Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
         body = node_replace(context, body, variable,
@@ -124,10 +120,9 @@ static void find_reducer(Reduction *reduction) {
         code_add(&results, value);
     }
     Reducer *reducer = &reduction->reducer;
-    *reducer = (Reducer){list_of(context, &left), list_of(context, &right), list_of(context, &results),
-                         list_of(context, &identities)};
-    reducer->results = swap(context, reducer->results, list_of(context, &reduction->terms), reducer->right);
-    reducer->results = swap(context, reducer->results, list_of(context, &reduction->targets), reducer->left);
+    *reducer = (Reducer){code_list(&left), code_list(&right), code_list(&results), code_list(&identities)};
+    reducer->results = swap(context, reducer->results, code_list(&reduction->terms), reducer->right);
+    reducer->results = swap(context, reducer->results, code_list(&reduction->targets), reducer->left);
     if (reducer->results->summary)
         refuse(context, block);
 }
@@ -179,8 +174,8 @@ static Node *spatial_part(const Reduction *reduction, Node *condition) {
 /* A loop outside the nest may reduce too, and then the init belongs to its first trip alone. */
 static Node *write_back(const Reduction *reduction, const Node *cells) {
     Context *context = reduction->crossing->context;
-    Node *is_first = make_bool(context, true),
-         *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
+    Node *is_first = make_bool(context, true);
+    Node *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
     NODE_FOR_EACH (iterator, reduction->block->operands[BLOCK_ITERATORS]) {
         Node *binding = (*iterator)->operands[ITERATOR_BINDING];
         Node *start = make_cast(context, binding->dtype, (*iterator)->operands[ITERATOR_DOMAIN]->operands[0]);
@@ -188,7 +183,7 @@ static Node *write_back(const Reduction *reduction, const Node *cells) {
             is_first =
                 make_and(context, is_first, make_binary(context, NODE_EQUAL, at_start(reduction, binding), start));
     }
-    Node *targets = list_of(context, &reduction->targets), *before = list_of(context, &reduction->initials);
+    Node *targets = code_list(&reduction->targets), *before = code_list(&reduction->initials);
     for (size_t i = 0; i < targets->count; i++)
         before = node_with(
             context, before, i,
@@ -229,8 +224,8 @@ static Node *lower_reduction(Crossing *crossing, Node *statement) {
     find_reducer(&reduction);
     NODE_FOR_EACH (identity, reduction.reducer.identities)
         code_add(&cells, code_cell(&code, "own", *identity));
-    Node *own = list_of(context, &cells), *where = statement->operands[BLOCK_WHERE];
-    Node *update = apply(context, &reduction.reducer, own, own, list_of(context, &reduction.terms));
+    Node *own = code_list(&cells), *where = statement->operands[BLOCK_WHERE];
+    Node *update = apply(context, &reduction.reducer, own, own, code_list(&reduction.terms));
     code_add(&code, wrap_in_loops(&reduction, where ? make_if(context, where, update, NULL) : update, true));
     code_add(&code, make_thread_reduce(context, reduction.reducer, own, make_bool(context, true), tags));
     code_add(&code, write_back(&reduction, own));
@@ -258,7 +253,7 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
                  code_cell(&code, "own", make_cast(context, members[0]->operands[i]->dtype, call->operands[1 + i])));
     int tags = tag_bit(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
     Reducer reducer = {members[0], members[1], members[2], members[3]};
-    code_add(&code, make_thread_reduce(context, reducer, list_of(context, &cells),
+    code_add(&code, make_thread_reduce(context, reducer, code_list(&cells),
                                        make_cast(context, DTYPE_BOOL, call->operands[count + 1]), tags));
     for (size_t i = 0; i < count; i++)
         code_add(&code, make_assignment(context, call->operands[count + 2 + i], cells.statements.items[i]));

@@ -1,7 +1,7 @@
 /* The outer part of a product: finding its matrices, choosing tiles, fetching them, and the epilogue. A block fetches
  * the next pair of tiles into registers while it multiplies the last. Its sums leave through shared memory, so the
  * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
-#include "targets/cuda/product.h"
+#include "targets/cuda/schedules/product.h"
 
 #include <math.h>
 
@@ -29,7 +29,7 @@ static Node *axes_used(Context *context, const Node *axes, Node *const *factors,
         if (by_first == by_second ? first == second : first == by_first && second == by_second)
             LIST_PUSH(context->arena, &used, *axis);
     }
-    return make_list(context, used.items, used.count);
+    return make_list(context, LIST_ITEMS(&used));
 }
 
 static Node *last_axis(const Node *axes) {
@@ -52,7 +52,7 @@ static void choose_cores(Tiling *tiling) {
 }
 
 static bool find_matrices(Context *context, const Node *stage, const Node *reduce, Matrices *matrices) {
-    Node *source = reduce->operands[REDUCE_SOURCE], *axes = stage_axes(stage), *depth = reduce->operands[REDUCE_AXES];
+    Node *source = reduce_source(reduce), *axes = stage_axes(stage), *depth = reduce_axes(reduce);
     if (reduce->value.integer != NODE_ADD || source->kind != NODE_MULTIPLY || source->summary & HAS_REDUCE ||
         reduce->dtype.bits < 32 || reduce->dtype.lanes > 1 || !depth->count)
         return false;
@@ -133,12 +133,12 @@ typedef struct {
 static Element locate(const Matrices *matrices, int side, Node *start, bool along_depth, Node *number, Node *lane) {
     Context *context = matrices->tiling.context;
     const Factor *factor = &matrices->tiling.factors[side];
-    int64_t lanes = axis_extent(lane)->value.integer,
-            runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
+    int64_t lanes = axis_extent(lane)->value.integer;
+    int64_t runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
     Node *inner = JOIN(MODULO(number, runs), lanes, lane), *outer = QUOTIENT(number, runs);
     Element element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
-    Node *own = make_add(context, matrices->firsts[side], element.own),
-         *depth = make_add(context, start, element.depth);
+    Node *own = make_add(context, matrices->firsts[side], element.own);
+    Node *depth = make_add(context, start, element.depth);
     element.value = at_number(context, factor->value, matrices->batch_axes, matrices->batch);
     element.value =
         at_number(context, at_number(context, element.value, factor->axes, own), matrices->depth_axes, depth);
@@ -204,8 +204,8 @@ static Node *accumulate(const Matrices *matrices, Node *sums) {
     Node *step = make_axis(context, "step", tiles), *has_next = BELOW(trip, tiles);
     Node *start =
         JOIN(make_add(context, make_multiply(context, matrices->part, tiles), step), tiling->depth, NUMBER(0));
-    Code fetching = {.context = context}, posting = {.context = context}, body = {.context = context},
-         guarded = {.context = context};
+    Code fetching = {.context = context}, posting = {.context = context}, body = {.context = context};
+    Code guarded = {.context = context};
     for (int side = ROWS; side <= COLUMNS; side++)
         fetch(matrices, side, start, MODULO(trip, 2), &fetching, &posting);
     code_add(&posting, make_barrier(context));

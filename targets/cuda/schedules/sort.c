@@ -1,7 +1,7 @@
 /* A stable merge sort with a thread for each element. An element first finds its place in a short run by counting, and
  * then, at each doubling, its place in the joined run by a binary search of the other half. */
 #include "core/operators/operator.h"
-#include "targets/cuda/lines.h"
+#include "targets/cuda/schedules/lines.h"
 
 #include <string.h>
 
@@ -45,41 +45,45 @@ static Node *sort_first_runs(const Sort *sort) {
     Context *context = sort->context;
     Code code = {.context = context};
     Node *own = make_axis(context, "own", sort->length), *start = JOIN(QUOTIENT(own, FIRST_RUN), FIRST_RUN, NUMBER(0));
-    Node *key = code_let(&code, "key", node_replace(context, sort->key, sort->position, own)),
-         *place = code_cell(&code, "place", start);
+    Node *key = code_let(&code, "key", node_replace(context, sort->key, sort->position, own));
+    Node *place = code_cell(&code, "place", start);
     Node *step =
         make_axis(context, "step",
                   make_with_integer(context, NODE_MINIMUM, make_subtract(context, sort->length, start), FIRST_RUN));
     Node *other = make_add(context, start, step);
     Node *counts = precedes(context, node_replace(context, sort->key, sort->position, other), key, BELOW(other, own));
-    code_add(&code, make_loop(context, LOOP_SERIAL, step,
-                              make_assignment(context, place,
-                                              make_add(context, place, make_cast(context, DTYPE_INDEX, counts)))));
+    Node *advance = make_assignment(context, place, make_add(context, place, make_cast(context, DTYPE_INDEX, counts)));
+    code_add(&code, make_loop(context, LOOP_SERIAL, step, advance));
     code_put(&code, sort, NUMBER(0), place, key, own);
     return for_each_element(sort, own, code_sequence(&code));
 }
 
+/* Narrows the cells `low` and `high` down to the first element between them that does not precede `own`. */
+static Node *binary_search(const Sort *sort, Node *level, Node *own, Node *key, Node *low, Node *high) {
+    Context *context = sort->context;
+    Code step = {.context = context};
+    Node *middle =
+        code_let(&step, "middle", MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, low, high), NUMBER(1)));
+    Node *other = slot(sort, sort->keys, level, middle), *is_earlier = make_binary(context, NODE_LESS, middle, own);
+    Node *go_up = make_assignment(context, low, make_add(context, middle, NUMBER(1)));
+    Node *go_down = make_assignment(context, high, middle);
+    code_add(&step, make_if(context, precedes(context, other, key, is_earlier), go_up, go_down));
+    return MAKE(context, NODE_WHILE, make_binary(context, NODE_LESS, low, high), code_sequence(&step));
+}
+
 static Node *merge_runs(const Sort *sort, Node *level) {
     Context *context = sort->context;
-    Code code = {.context = context}, search = code;
-    Node *own = make_axis(context, "own", sort->length),
-         *width = code_let(&code, "width", MAKE_INTRINSIC(context, SHIFT_LEFT, NUMBER(FIRST_RUN), level));
+    Code code = {.context = context};
+    Node *own = make_axis(context, "own", sort->length);
+    Node *width = code_let(&code, "width", MAKE_INTRINSIC(context, SHIFT_LEFT, NUMBER(FIRST_RUN), level));
     Node *own_start =
         code_let(&code, "start", MAKE_INTRINSIC(context, BITWISE_AND, own, make_subtract(context, NUMBER(0), width)));
-    Node *other_start = MAKE_INTRINSIC(context, BITWISE_XOR, own_start, width),
-         *key = code_let(&code, "key", slot(sort, sort->keys, level, own));
+    Node *other_start = MAKE_INTRINSIC(context, BITWISE_XOR, own_start, width);
+    Node *key = code_let(&code, "key", slot(sort, sort->keys, level, own));
     Node *low = code_cell(&code, "low", other_start);
     Node *high = code_cell(&code, "high",
                            make_binary(context, NODE_MINIMUM, make_add(context, other_start, width), sort->length));
-
-    Node *middle =
-        code_let(&search, "middle", MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, low, high), NUMBER(1)));
-    code_add(&search, make_if(context,
-                              precedes(context, slot(sort, sort->keys, level, middle), key,
-                                       make_binary(context, NODE_LESS, middle, own)),
-                              make_assignment(context, low, make_add(context, middle, NUMBER(1))),
-                              make_assignment(context, high, middle)));
-    code_add(&code, MAKE(context, NODE_WHILE, make_binary(context, NODE_LESS, low, high), code_sequence(&search)));
+    code_add(&code, binary_search(sort, level, own, key, low, high));
 
     /* The joined run starts at the lesser of the two starts. */
     Node *place =
@@ -92,10 +96,8 @@ static Node *count_levels(Context *context, Node *length) {
     Node *runs = simplify(context, make_with_integer(context, NODE_MAXIMUM, PIECES(length, FIRST_RUN), 1));
     if (runs->kind == NODE_INTEGER)
         return NUMBER(runs->value.integer > 1 ? 64 - __builtin_clzll((uint64_t)runs->value.integer - 1) : 0);
-    return make_subtract(
-        context, NUMBER(64),
-        make_cast(context, DTYPE_INDEX,
-                  MAKE_INTRINSIC(context, COUNT_LEADING_ZEROS, make_subtract(context, runs, NUMBER(1)))));
+    Node *zeros = MAKE_INTRINSIC(context, COUNT_LEADING_ZEROS, make_subtract(context, runs, NUMBER(1)));
+    return make_subtract(context, NUMBER(64), make_cast(context, DTYPE_INDEX, zeros));
 }
 
 static Node *merge_sort(Context *context, Node *row, const Node *mark) {
@@ -136,8 +138,8 @@ static Node *replace_sort(void *state, Node *node) {
         return merge_sort(context, make_axis(context, "row", NUMBER(1)), node);
     if (node->kind != NODE_FOR)
         return NULL;
-    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, node))),
-         *body = node->operands[FOR_BODY];
+    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, node)));
+    Node *body = node->operands[FOR_BODY];
     if (node->value.integer != LOOP_PARALLEL || !is_sort(body) ||
         node_uses(context, body->operands[1]->operands[1], node->operands[FOR_VARIABLE]))
         return node;

@@ -1,6 +1,6 @@
 /* Wide loads and stores. Callers promise only the alignment of an element, so a kernel tests its pointers, and has a
  * second path for its accesses; the arithmetic is not repeated. */
-#include "targets/cuda/schedule.h"
+#include "targets/cuda/schedules/schedule.h"
 
 static int lanes_of(const Node *lane) {
     return (int)axis_extent(lane)->value.integer;

@@ -1,7 +1,6 @@
-/* Barriers. One pass goes through the statements with the accesses to shared memory since the last barrier, and adds
- * one before a statement that might clash with them. A second takes barriers out from under conditions on the thread.
- */
-#include "targets/cuda/threads.h"
+/* One pass goes through the statements with the accesses to shared memory since the last barrier, and adds a barrier
+ * before a statement that might clash with them. A second takes barriers out from under conditions on the thread. */
+#include "targets/cuda/bound/threads.h"
 
 typedef struct {
     Context *context;
@@ -26,12 +25,7 @@ static bool is_uniform(Placing *placing, const Node *node, size_t count) {
 static bool is_uniform_loop(Placing *placing, const Node *loop) {
     Context *context = placing->context;
     size_t body = loop->count - 1;
-    return is_uniform(placing, loop, body) && !body_leaves_by(context, loop->operands[body], NODE_BREAK) &&
-           !body_leaves_by(context, loop->operands[body], NODE_CONTINUE);
-}
-
-static bool is_loop(const Node *node) {
-    return node->kind == NODE_FOR || node->kind == NODE_WHILE;
+    return is_uniform(placing, loop, body) && !body_cuts_trip(context, loop->operands[body]);
 }
 
 static WalkStep note_variable(void *state, Node *node) {
@@ -59,7 +53,7 @@ static NodeList accesses_in(Context *context, Node *node) {
 }
 
 static Node *place_of(Context *context, const Node *access) {
-    Node *const *indices = access->operands + (access->kind == NODE_LOAD ? LOAD_INDICES : STORE_INDICES);
+    Node *const *indices = access->operands + access_first_index(access);
     const Node *shape = buffer_shape(access->operands[LOAD_BUFFER]);
     return shape->count && indices[shape->count - 1]->dtype.lanes > 1 ? NULL : flatten_indices(context, shape, indices);
 }

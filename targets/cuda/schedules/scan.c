@@ -1,7 +1,7 @@
 /* Scans. A block takes its line in rounds. Each thread learns what the running value is just before its element, and
  * then runs the loop's own body. */
-#include "targets/cuda/lines.h"
-#include "targets/cuda/schedule.h"
+#include "targets/cuda/schedules/lines.h"
+#include "targets/cuda/schedules/schedule.h"
 
 enum { LONG_LINE = 8192, SCAN_THREADS = 256 };
 
@@ -19,8 +19,7 @@ static Node *open_single_trips(void *state, Node *node) {
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(context, node->operands, node->count);
     if (node->kind != NODE_FOR || !node_is_integer(simplify(context, loop_trips(context, node)), 1) ||
-        body_leaves_by(context, node->operands[FOR_BODY], NODE_BREAK) ||
-        body_leaves_by(context, node->operands[FOR_BODY], NODE_CONTINUE))
+        body_cuts_trip(context, node->operands[FOR_BODY]))
         return node;
     return lower_specialize(context, node->operands[FOR_BODY], node->operands[FOR_VARIABLE], node->operands[FOR_START]);
 }
@@ -92,8 +91,8 @@ static Node *code_from_below(Code *code, const Scan *scan, Node *value, Node *la
 /* Gives what precedes this thread's term, and adds the whole round to `running`. */
 static Node *code_prefix(Code *code, const Scan *scan, Node *thread, Node *term, Node *running) {
     Context *context = code->context;
-    Node *lane = MODULO(thread, WARP_SIZE), *own_warp = QUOTIENT(thread, WARP_SIZE),
-         *sum = code_cell(code, "sum", term);
+    Node *lane = MODULO(thread, WARP_SIZE), *own_warp = QUOTIENT(thread, WARP_SIZE);
+    Node *sum = code_cell(code, "sum", term);
     for (int distance = 1; distance < WARP_SIZE; distance *= 2)
         code_add(code,
                  make_assignment(context, sum, combined(scan, code_from_below(code, scan, sum, lane, distance), sum)));
@@ -121,14 +120,14 @@ Node *schedule_scan(Context *context, const Node *axes, Node *body) {
     int64_t estimate = estimate_size(context, length), threads = estimate < LONG_LINE ? SCAN_THREADS : MOST_THREADS;
     if (estimate < WARP_SIZE)
         return NULL;
-    Node *thread = make_axis(context, "thread", NUMBER(threads)),
-         *round = make_axis(context, "round", PIECES(length, threads));
-    Node *exists = BELOW(JOIN(round, threads, thread), length),
-         *position = loop_value(context, scan.loop, JOIN(round, threads, thread));
+    Node *thread = make_axis(context, "thread", NUMBER(threads));
+    Node *round = make_axis(context, "round", PIECES(length, threads));
+    Node *exists = BELOW(JOIN(round, threads, thread), length);
+    Node *position = loop_value(context, scan.loop, JOIN(round, threads, thread));
     Code code = {.context = context}, each = code;
     code_add(&code, scan.allocation);
-    Node *running = code_cell(&code, "running", scan.initial),
-         *term = node_replace(context, scan.term, variable, position);
+    Node *running = code_cell(&code, "running", scan.initial);
+    Node *term = node_replace(context, scan.term, variable, position);
     term = make_if_then_else(context, exists, term, make_identity(context, scan.combiner, term->dtype));
     code_add(&each, make_assignment(context, scan.carried, code_prefix(&each, &scan, thread, term, running)));
     code_add(&each,
