@@ -1,3 +1,3 @@
 # Every weight passes through these loops, which GCC vectorizes only at this level.
-set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/evaluate.c ${CMAKE_CURRENT_LIST_DIR}/evaluate_copy.c
-    ${CMAKE_CURRENT_LIST_DIR}/evaluate_lanes.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/evaluator/evaluate.c ${CMAKE_CURRENT_LIST_DIR}/evaluator/copy.c
+    ${CMAKE_CURRENT_LIST_DIR}/evaluator/lanes.c PROPERTIES COMPILE_OPTIONS -O3)

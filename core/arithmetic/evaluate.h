@@ -6,13 +6,9 @@
 
 #include "core/ir/node.h"
 
-/* Whether `evaluate_fold` can run a PRIM_FUNC: its parameters are buffers, and it is ALLOCATEs and STAGEs over static
- * shapes, with scalar expressions and no calls. */
-bool evaluate_accepts(Context *context, Node *function);
-
-/* Runs the function of a FOLD. There is one of `arguments` for each parameter but the last: compact bytes, which need
- * not be aligned. `result` has room for the last parameter, and is all zeros on entry. The function's own buffers are
- * freed before this returns. */
+/* Runs the function of a FOLD, whose expressions are scalar and have no calls. There is one of `arguments` for each
+ * parameter but the last: compact bytes, which need not be aligned. `result` has room for the last parameter, and is
+ * all zeros on entry. The function's own buffers are freed before this returns. */
 void evaluate_fold(Context *context, Node *function, const Bytes *arguments, void *result);
 
 /* The INTEGER or FLOAT that a scalar expression comes to. NULL if it has free variables, loads or calls, or would

@@ -114,14 +114,18 @@ static bool keeps_value(Context *context, const Node *cast) {
            dtype_wrap(cast->dtype, bounds.low) == bounds.low && dtype_wrap(cast->dtype, bounds.high) == bounds.high;
 }
 
+static bool commutes_with_widening(Context *context, Node *node) {
+    if (node->dtype.bits >= 64 || node->kind < NODE_ADD || node->kind > NODE_MAXIMUM ||
+        !is_exact_integer(context, node))
+        return false;
+    return !node_kind_divides(node->kind) || bounds_of(context, node->operands[1]).low >= 0;
+}
+
 /* A widening cast moves down to the leaves, so that an index computed in 32 bits is a polynomial in 64. */
 static Node *simplify_cast(Context *context, DataType dtype, Node *source) {
     if (source->kind == NODE_CAST && dtype_is_integer(dtype) && keeps_value(context, source))
         return simplify_cast(context, dtype, source->operands[0]);
-    if (dtype_equal(dtype, DTYPE_INDEX) && source->dtype.bits < 64 && source->kind >= NODE_ADD &&
-        source->kind <= NODE_MAXIMUM && is_exact_integer(context, source) &&
-        (source->kind <= NODE_MULTIPLY || source->kind >= NODE_MINIMUM ||
-         bounds_of(context, source->operands[1]).low >= 0)) {
+    if (dtype_equal(dtype, DTYPE_INDEX) && commutes_with_widening(context, source)) {
         Node *a = make_cast(context, dtype, source->operands[0]), *b = make_cast(context, dtype, source->operands[1]);
         return simplify(context, make_binary(context, source->kind, a, b));
     }

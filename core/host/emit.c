@@ -2,6 +2,7 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/host/hazard.h"
 #include "core/ir/walk.h"
 
 #include <string.h>
@@ -20,70 +21,6 @@ typedef struct {
     StorageList dead;      /* Waiting for the end of an `if`. */
 } Emitter;
 
-/* Hazards: the ways in which computing a scalar can go wrong. A hazard is a Failure, or this. */
-enum { HAZARD_OVERFLOW = FAILURE_COUNT };
-
-static const char *hazard_text(int hazard) {
-    return hazard == HAZARD_OVERFLOW ? "a size is too large" : failure_message((Failure)hazard);
-}
-
-typedef struct {
-    Context *context;
-    int hazard;
-    Map conditions; /* Under which each node is safe; none if it always is. */
-} HazardSearch;
-
-static bool divides_by_unknown(const Node *node) {
-    return node_divides_integers(node) &&
-           (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
-}
-
-/* In floating point, where no simplification assumes the answer. What rounding lets through comes out negative. */
-static Node *stays_in_range(Context *context, Node *node) {
-    if (node->kind < NODE_ADD || node->kind > NODE_MULTIPLY || node->dtype.code != TYPE_INT)
-        return NULL;
-    Bounds bounds = bounds_of(context, node);
-    double limit = (double)((uint64_t)1 << (node->dtype.bits - 1));
-    if ((double)bounds.low > -limit / 2 && (double)bounds.high < limit / 2)
-        return NULL;
-    Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
-                              make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
-    return make_binary(context, NODE_LESS_EQUAL, make_multiply(context, exact, exact),
-                       make_float(context, DTYPE_FLOAT(64), limit * limit));
-}
-
-static Node *own_condition(const HazardSearch *search, Node *node) {
-    if (search->hazard == HAZARD_OVERFLOW)
-        return stays_in_range(search->context, node);
-    if (node->kind == NODE_REQUIRE && node->value.integer == search->hazard)
-        return node->operands[0];
-    if (search->hazard == FAILURE_DIVISION && divides_by_unknown(node))
-        return make_with_integer(search->context, NODE_NOT_EQUAL, node->operands[1], 0);
-    return NULL;
-}
-
-static Node *skip_symbol(void *state, Node *node) {
-    (void)state;
-    return node->kind == NODE_VARIABLE ? node : NULL;
-}
-
-static Node *find_hazard(void *state, Node *node) {
-    HazardSearch *search = state;
-    Context *context = search->context;
-    Node *safe = NULL, *always = make_bool(context, true);
-    bool chooses = node->kind == NODE_SELECT || node->kind == NODE_IF_THEN_ELSE;
-    for (size_t i = 0; i < node->count; i++) {
-        Node *operand = node->operands[i] ? map_get(&search->conditions, node->operands[i]) : NULL;
-        if (operand && chooses && i)
-            operand = make_select(context, node->operands[0], i == 1 ? operand : always, i == 1 ? always : operand);
-        safe = safe == operand ? safe : make_and(context, safe, operand);
-    }
-    safe = make_and(context, safe, own_condition(search, node));
-    if (safe)
-        map_put(&search->conditions, node, safe);
-    return node;
-}
-
 /* Host code */
 
 static Node *load_word(const Emitter *emitter, int32_t word) {
@@ -97,18 +34,12 @@ static Node *load_symbol(void *state, Node *node) {
     return make_reinterpret(emitter->context, node->dtype, load_word(emitter, trace_word_of(emitter->trace, node)));
 }
 
-/* Code runs before the steps that check it, so it must not trap. */
 static Node *defuse(void *state, Node *node) {
-    Context *context = ((const Emitter *)state)->context;
-    if (node->kind == NODE_REQUIRE)
-        return node->operands[1];
-    if (!divides_by_unknown(node))
-        return node;
-    Node *divisor = node->operands[1], *is_zero = make_with_integer(context, NODE_EQUAL, divisor, 0);
-    return node_with(context, node, 1,
-                     make_select(context, is_zero, make_integer(context, divisor->dtype, 1), divisor));
+    const Emitter *emitter = state;
+    return hazard_defuse(emitter->context, node);
 }
 
+/* Code runs before the steps that check it, so it must not trap. */
 static Node *host_expression(Emitter *emitter, Node *value) {
     return node_rewrite(emitter->context, value, &(Rewriter){.before = load_symbol, .after = defuse, .state = emitter});
 }
@@ -213,16 +144,13 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
         return;
     trace_remember(emitter->trace, &emitter->guarded[is_size], value, value);
     for (int hazard = 0; hazard < HAZARD_OVERFLOW + is_size; hazard++) {
-        if (hazard != FAILURE_DIVISION && hazard != HAZARD_OVERFLOW && !(value->summary & HAS_REQUIRE))
-            continue;
-        HazardSearch search = {context, hazard, {.arena = context->arena}};
-        node_rewrite(context, value, &(Rewriter){.before = skip_symbol, .after = find_hazard, .state = &search});
-        Node *safe = map_get(&search.conditions, value);
+        Node *safe = hazard_absence(context, hazard, value);
         if (!safe || trace_recall(&emitter->words, safe))
             continue;
         TenonCheck status = hazard == HAZARD_OVERFLOW ? TENON_CHECK_SIZE : TENON_CHECK_CONDITION;
-        add_step(emitter, TENON_ACTION_CHECK, status, OPERANDS({.value = safe}, {.value = make_bool(context, true)}))
-            ->text = hazard_text(hazard);
+        Operand sides[] = {{.value = safe}, {.value = make_bool(context, true)}};
+        ProgramStep *check = add_step(emitter, TENON_ACTION_CHECK, status, sides, COUNT_OF(sides));
+        check->text = hazard_text(hazard);
     }
 }
 

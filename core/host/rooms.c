@@ -7,7 +7,6 @@
 
 struct Room {
     Event *start;
-
     const Storage *argument;
     size_t axis;
     Node *length;
@@ -45,11 +44,11 @@ static Value *append_rows(Trace *trace, Value *const *arguments) {
     size_t axis = room->storage->room->axis, own_axis = axis - (room->node->count - rows->node->count);
     Node *row = make_multiply(context, product_of(context, room->node, axis + 1, room->node->count),
                               value_element_bytes(trace, room));
-    Node *runs = product_of(context, rows->node, 0, own_axis),
-         *pitch = make_multiply(context, room->node->operands[axis], row);
-    Node *offset = make_add(
-        context, make_multiply(context, make_multiply(context, runs, size_argument(trace, arguments[2])), pitch),
-        make_multiply(context, size_argument(trace, arguments[3]), row));
+    Node *runs = product_of(context, rows->node, 0, own_axis);
+    Node *pitch = make_multiply(context, room->node->operands[axis], row);
+    Node *part = size_argument(trace, arguments[2]), *first_row = size_argument(trace, arguments[3]);
+    Node *part_start = make_multiply(context, make_multiply(context, runs, part), pitch);
+    Node *offset = make_add(context, part_start, make_multiply(context, first_row, row));
 
     Event *copy = trace_event(trace, TENON_ACTION_SPREAD, 0);
     event_add_address(trace, copy, room->storage, simplify(context, offset));
@@ -75,18 +74,30 @@ static bool is_known_tensor(const Value *value) {
     return value->storage && value->node && !dtype_is_void(value->dtype);
 }
 
+/* A script may call an external function of one of these names too, with anything. */
+static bool can_start(Value *const *values, size_t count) {
+    if (count != 3 || !is_known_tensor(values[0]) || values[0]->storage->kind != STORAGE_PARAMETER)
+        return false;
+    const Node *axis = values[1]->node;
+    return node_is(axis, NODE_INTEGER) && (uint64_t)axis->value.integer < values[0]->node->count &&
+           values[2]->kind == VALUE_IS_SCALAR;
+}
+
+static bool can_append(Value *const *values, size_t count) {
+    if (count != 4 || !is_room(values[0]) || !is_known_tensor(values[1]))
+        return false;
+    uint32_t extra_dimensions = values[0]->node->count - values[1]->node->count;
+    return extra_dimensions <= values[0]->storage->room->axis && values[2]->kind == VALUE_IS_SCALAR &&
+           values[3]->kind == VALUE_IS_SCALAR;
+}
+
 Value *trace_room(Trace *trace, const char *name, ValueList arguments) {
-    Value *const *values = arguments.items;
-    if (!strcmp(name, EXTEND_START) && arguments.count == 3 && is_known_tensor(values[0]) &&
-        values[0]->storage->kind == STORAGE_PARAMETER && node_is(values[1]->node, NODE_INTEGER) &&
-        (uint64_t)values[1]->node->value.integer < values[0]->node->count && values[2]->kind == VALUE_IS_SCALAR)
-        return start_room(trace, values);
-    if (!strcmp(name, EXTEND_APPEND) && arguments.count == 4 && is_room(values[0]) && is_known_tensor(values[1]) &&
-        values[0]->node->count - values[1]->node->count <= values[0]->storage->room->axis &&
-        values[2]->kind == VALUE_IS_SCALAR && values[3]->kind == VALUE_IS_SCALAR)
-        return append_rows(trace, values);
-    if (!strcmp(name, EXTEND_FINISH) && arguments.count == 1 && is_room(values[0]))
-        return trim_room(trace, values);
+    if (!strcmp(name, EXTEND_START) && can_start(LIST_ITEMS(&arguments)))
+        return start_room(trace, arguments.items);
+    if (!strcmp(name, EXTEND_APPEND) && can_append(LIST_ITEMS(&arguments)))
+        return append_rows(trace, arguments.items);
+    if (!strcmp(name, EXTEND_FINISH) && arguments.count == 1 && is_room(arguments.items[0]))
+        return trim_room(trace, arguments.items);
     return NULL;
 }
 

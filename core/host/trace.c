@@ -3,7 +3,6 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/print.h"
-#include "core/ir/walk.h"
 
 #include <string.h>
 
@@ -11,85 +10,6 @@
 enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
 
 static Value *trace_body(Trace *trace, Node *body);
-
-static Cost traced_cost(Trace *trace, Cost cost, Node *parameters, Node *const *arguments) {
-    if (cost.scale)
-        cost.scale = simplify(trace->context, node_substitute(trace->context, cost.scale, parameters->operands,
-                                                              arguments, parameters->count));
-    return cost;
-}
-
-static void define_outputs(Trace *trace, const Node *invoke) {
-    const Node *outputs = invoke->operands[INVOKE_OUTPUTS], *sources = invoke->operands[INVOKE_SOURCES];
-    for (size_t i = 0; i < outputs->count; i++) {
-        Node *output = outputs->operands[i], *type = output->operands[VARIABLE_TYPE];
-        if (!dtype_is_void(output->dtype))
-            continue;
-        Value *source = sources && sources->operands[i] ? trace_atom(trace, sources->operands[i]) : NULL;
-        Value *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, type_shape(type))->node, source);
-        trace_bind(trace, output, tensor, TENON_CHECK_CONDITION);
-    }
-}
-
-static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
-    Value *value = trace_atom(trace, argument);
-    if (value->kind == VALUE_IS_SCALAR && parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
-        return value_create(trace, VALUE_IS_SCALAR, make_cast(trace->context, parameter->dtype, value->node));
-    if (value->kind != VALUE_IS_TENSOR && value->kind != VALUE_IS_SCALAR)
-        CONTEXT_FAIL(trace->context, "a PrimFunc takes only tensors and scalars");
-    if (!is_written || !value->storage)
-        return value;
-    if (value->storage->kind == STORAGE_PARAMETER)
-        trace->function->patterns.items[value->storage->pattern].flags |= TENON_PATTERN_WRITTEN;
-    return value->storage->kind == STORAGE_WEIGHT ? trace_allocate(trace, value->dtype, value->node, value) : value;
-}
-
-/* A PrimFunc's own result comes back through a word. */
-static void take_scalar_result(Trace *trace, Event *event, const Node *outputs) {
-    NODE_FOR_EACH (output, outputs) {
-        if (dtype_is_void((*output)->dtype))
-            continue;
-        size_t pattern = pattern_create(trace, "result", VALUE_IS_SCALAR, (*output)->dtype, 0);
-        int32_t word = trace->function->patterns.items[pattern].word + TENON_VALUE_DATA;
-        event_add_scalar(trace, event, trace_word_address(trace, word));
-        trace_begin_segment(trace);
-        trace_bind(trace, *output, pattern_value(trace, pattern, STORAGE_OWNED), TENON_CHECK_CONDITION);
-    }
-}
-
-static void trace_invoke(Trace *trace, Node *invoke) {
-    Context *context = trace->context;
-    Node *arguments = invoke->operands[INVOKE_ARGUMENTS], *kernel = invoke->operands[INVOKE_FUNCTION];
-    Node *parameters = kernel->operands[FUNCTION_PARAMETERS];
-    const KernelFacts *facts = kernel_facts(trace->assembly, kernel, !trace->function->is_kernel);
-    define_outputs(trace, invoke);
-
-    ValueList values = {0};
-    Node **scalars = ARENA_NEW(trace->arena, Node *, parameters->count);
-    for (size_t i = 0; i < arguments->count; i++) {
-        Value *value = kernel_argument(trace, arguments->operands[i], parameters->operands[i], facts->writes[i]);
-        scalars[i] = value->kind == VALUE_IS_SCALAR ? value->node : parameters->operands[i];
-        LIST_PUSH(trace->arena, &values, value);
-    }
-    LIST_FOR_EACH (buffer, &facts->scratch) {
-        Node *shape = node_substitute(context, buffer_shape(*buffer), parameters->operands, scalars, parameters->count);
-        for (size_t i = 0; i < shape->count; i++)
-            shape =
-                node_with(context, shape, i, simplify(context, make_cast(context, DTYPE_INDEX, shape->operands[i])));
-        LIST_PUSH(trace->arena, &values, trace_allocate(trace, (*buffer)->dtype, shape, NULL));
-    }
-
-    Event *event = trace_event(trace, TENON_ACTION_KERNEL, assembly_kernel(trace->assembly, facts->function));
-    event->operations = traced_cost(trace, facts->operations, parameters, scalars);
-    event->bytes = traced_cost(trace, facts->bytes, parameters, scalars);
-    LIST_FOR_EACH (value, &values) {
-        if ((*value)->storage)
-            event_add_address(trace, event, (*value)->storage, (*value)->offset);
-        else
-            event_add_scalar(trace, event, (*value)->node);
-    }
-    take_scalar_result(trace, event, invoke->operands[INVOKE_OUTPUTS]);
-}
 
 static void trace_assert(Trace *trace, const Node *statement) {
     Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[0])->node);

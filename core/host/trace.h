@@ -273,6 +273,11 @@ void trace_function(Trace *trace, Node *global);
 Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type);
 Node *trace_condition(Trace *trace, Value *value);
 
+/* invoke.c */
+
+/* Allocates the outputs of an INVOKE, binds their variables, and adds its event. */
+void trace_invoke(Trace *trace, Node *invoke);
+
 /* builtins.c and externals.c */
 
 Value *trace_builtin(Trace *trace, Node *call);

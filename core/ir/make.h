@@ -141,6 +141,10 @@ static inline Node *stage_value(const Node *stage) {
 Node *make_shape(Context *context, Node *const *sizes, size_t count);
 Node *make_tensor_type(Context *context, DataType dtype, Node *shape); /* `shape` is a SHAPE. */
 
+static inline bool node_is_type(const Node *node) {
+    return node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE;
+}
+
 /* The type of a Relax value. A function named by a GLOBAL or EXTERN, a string and a dtype have ANY_TYPE. */
 Node *type_of(Context *context, Node *value);
 

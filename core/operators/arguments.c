@@ -11,12 +11,8 @@ static bool is_sequence(const Node *value) {
     return value->kind == NODE_LIST || value->kind == NODE_TUPLE || value->kind == NODE_SHAPE;
 }
 
-static bool is_type(const Node *value) {
-    return value->kind >= NODE_ANY_TYPE && value->kind <= NODE_FUNCTION_TYPE;
-}
-
 static bool has_type(Context *context, Node *value, NodeKind kind) {
-    return !is_type(value) && type_of(context, value)->kind == kind;
+    return !node_is_type(value) && type_of(context, value)->kind == kind;
 }
 
 /* A node of that kind with every item converted, or NULL if one does not convert. A lone value is one item. */
@@ -83,7 +79,7 @@ static Node *to_scalars(Context *context, Node *value) {
 static Node *to_value(Context *context, Node *value) {
     if (value->kind == NODE_LIST || value->kind == NODE_TUPLE)
         return convert_items(context, NODE_TUPLE, value, to_value);
-    return is_type(value) || value->kind == NODE_DICTIONARY ? NULL : value;
+    return node_is_type(value) || value->kind == NODE_DICTIONARY ? NULL : value;
 }
 
 static Node *to_tuple(Context *context, Node *value) {
@@ -133,7 +129,7 @@ static Node *to_dtype(Context *context, Node *value) {
 
 static Node *to_type(Context *context, Node *value) {
     (void)context;
-    return is_type(value) ? value : NULL;
+    return node_is_type(value) ? value : NULL;
 }
 
 static Node *to_types(Context *context, Node *value) {
@@ -246,7 +242,7 @@ static void fill_slots(const Binding *binding, const Argument *arguments, size_t
             fill_slot(binding, position++, argument);
     }
     if (position < signature->count && signature->items[position].kind == PARAMETER_REST)
-        fill_slot(binding, position, &(Argument){.value = make_list(binding->context, rest.items, rest.count)});
+        fill_slot(binding, position, &(Argument){.value = make_list(binding->context, LIST_ITEMS(&rest))});
 }
 
 static const char *describe_argument(Context *context, Node *value) {
@@ -304,9 +300,4 @@ Node *operator_call(Context *context, const char *name, Node *const *arguments, 
     for (size_t i = 0; i < count; i++)
         positional[i].value = arguments[i];
     return operator_apply(context, row, positional, count);
-}
-
-Node *operator_infer(Context *context, Node *call) {
-    Node *type = operator_result_type(context, operator_of(context, call), call->operands + APPLY_ARGUMENTS);
-    return node_with(context, call, APPLY_TYPE, type);
 }

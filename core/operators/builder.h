@@ -152,9 +152,6 @@ Node *builder_let(Builder *builder, const char *name, Node *value);
 /* Stores to the element that a LOAD names: `builder_assign(builder, LOAD(out, i), value)`. */
 void builder_assign(Builder *builder, Node *load, Node *value);
 
-/* Fails the call unless the condition holds. */
-void builder_check(Builder *builder, Failure failure, Node *condition);
-
 /* Each of these opens a construct that one `builder_end` closes. `builder_for` counts from 0 and returns its variable.
  * `builder_for_each` loops over a shape and returns a LIST of indices; LOOP_PARALLEL makes the whole nest parallel. */
 Node *builder_for(Builder *builder, const char *name, Node *extent);

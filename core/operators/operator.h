@@ -110,9 +110,6 @@ Node *operator_apply(Context *context, const Operator *row, const Argument *argu
 /* The same for positional arguments of a row that exists: `operator_call(context, "add", NODES(a, b))`. */
 Node *operator_call(Context *context, const char *name, Node *const *arguments, size_t count);
 
-/* An operator's APPLY with its type inferred afresh, as after its arguments were replaced. */
-Node *operator_infer(Context *context, Node *call);
-
 /* Appends the kernel-form statements (MATCH_CAST, ASSERT, INVOKE, and BIND of a scalar, a FIELD or an OPERATOR_HOST
  * call) that compute an operator's APPLY, and returns its value as an atom, or a TUPLE of atoms. That value's type may
  * say more than the APPLY's, or correct it, so put it in place of the bound variable. New tensors are called `name`.

@@ -128,6 +128,15 @@ static Node *fix_sizes(Binder *binder, Node *function) {
                         &(Rewriter){.before = fix_size, .after = simplify_shape, .state = binder});
 }
 
+static void stop_if_faulty(const Binder *binder, const Node *function) {
+    Context *context = binder->context;
+    if (binder->faults > REPORTED_PER_FUNCTION)
+        diagnostics_note(context->diagnostics, function->location, "%d more weights have faults",
+                         binder->faults - REPORTED_PER_FUNCTION);
+    if (binder->faults)
+        diagnostics_stop(context->diagnostics);
+}
+
 /* Each bound parameter is defined by a match_cast of its weight, at the top of the body. */
 static Node *bind_function(Binder *binder, Node *function) {
     Context *context = binder->context;
@@ -150,11 +159,7 @@ static Node *bind_function(Binder *binder, Node *function) {
                 report_unbound(binder, parameter);
         }
     }
-    if (binder->faults > REPORTED_PER_FUNCTION)
-        diagnostics_note(context->diagnostics, function->location, "%d more weights have faults",
-                         binder->faults - REPORTED_PER_FUNCTION);
-    if (binder->faults)
-        diagnostics_stop(context->diagnostics);
+    stop_if_faulty(binder, function);
     node_list_append(context, &statements, body->operands[0]);
     Node *operands[] = {
         [FUNCTION_PARAMETERS] = make_list(context, LIST_ITEMS(&kept)),

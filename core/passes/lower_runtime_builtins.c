@@ -15,9 +15,11 @@ static Node *lower_view(Context *context, Node *call) {
         (!dtype && dtype_is_void(source->dtype)))
         CONTEXT_FAIL(context, "a view of %s must state the shape and dtype that its source leaves open",
                      node_text(context, source));
-    return MAKE(context, NODE_APPLY, call->operands[APPLY_TYPE], make_named(context, NODE_EXTERN, VIEW_FUNCTION), data,
-                shape ? shape : source->operands[0], dtype ? dtype : make_dtype(context, source->dtype),
-                offset ? offset : make_index(context, 0));
+    shape = shape ? shape : source->operands[0];
+    dtype = dtype ? dtype : make_dtype(context, source->dtype);
+    offset = offset ? offset : make_index(context, 0);
+    Node *callee = make_named(context, NODE_EXTERN, VIEW_FUNCTION);
+    return MAKE(context, NODE_APPLY, call->operands[APPLY_TYPE], callee, data, shape, dtype, offset);
 }
 
 static Node *lower_one(void *state, Node *node) {

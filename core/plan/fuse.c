@@ -221,18 +221,28 @@ static void inline_value(Context *context, const Value *value, Value *user) {
         user->stage->location = value->stage->location;
 }
 
+static bool is_sum_from_zero(Context *context, const Node *reduce) {
+    return reduce->value.integer == NODE_ADD &&
+           reduce->operands[REDUCE_INITIAL] == make_identity(context, NODE_ADD, reduce->dtype);
+}
+
+static bool is_scaling(Context *context, const Node *expression) {
+    return expression->kind == NODE_MULTIPLY && dtype_is_float(expression->dtype) &&
+           only_moves(context, expression->operands[0]) && only_moves(context, expression->operands[1]);
+}
+
 /* The sum of `(x * s) * y` is `s` times the sum of `x * y` if s is the same for all terms. Softmax's division leaves
  * attention's second product that way, and so is applied to far fewer elements. */
 static bool move_scale_out(Context *context, const Value *value, Value *user, const NodeList *loads) {
-    Node *own = stage_value(value->stage), *reduce = stage_reduce(user->stage);
-    if (value->pinned || value->constant || value->users.count != 1 || loads->count != 1 || user->irregular ||
-        value->segment != user->segment || !reduce || reduce->value.integer != NODE_ADD || own->kind != NODE_MULTIPLY ||
-        !dtype_is_float(own->dtype) || !only_moves(context, own->operands[0]) || !only_moves(context, own->operands[1]))
+    Node *reduce = stage_reduce(user->stage);
+    bool is_only_use = !value->pinned && value->users.count == 1 && loads->count == 1;
+    if (!is_only_use || value->constant || user->irregular || value->segment != user->segment)
+        return false;
+    if (!reduce || !is_sum_from_zero(context, reduce) || !is_scaling(context, stage_value(value->stage)))
         return false;
     Node *source = reduce_source(reduce), *load = loads->items[0];
     int side = source->kind == NODE_MULTIPLY ? node_index_of(source, load) : -1;
-    if (side < 0 || !only_moves(context, load) ||
-        reduce->operands[REDUCE_INITIAL] != make_identity(context, NODE_ADD, reduce->dtype))
+    if (side < 0 || !only_moves(context, load))
         return false;
     Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
     NODE_FOR_EACH (axis, reduce_axes(reduce))
@@ -240,7 +250,7 @@ static bool move_scale_out(Context *context, const Value *value, Value *user, co
             return false;
     Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce_axes(reduce)), 0);
     Node *scale =
-        make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, own->dtype, 0));
+        make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, load->dtype, 0));
     Node *sum =
         node_with(context, reduce, REDUCE_SOURCE, node_with(context, source, (size_t)side, scaled->operands[0]));
     Node *expression = node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scale));

@@ -133,7 +133,7 @@ static Node *nested_variable(Reader *reader, Function *function) {
     Context *context = reader->context;
     function_require(reader, function);
     if (!function->variable) {
-        Node *parameters = make_list(context, function->parameters.items, function->parameters.count);
+        Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
         Node *signature = node_create(context, NODE_FUNCTION, DTYPE_VOID, INTEGER_VALUE(function->flags),
                                       NODES(parameters, function->result, NULL, NULL));
         function->variable = make_typed_variable(context, function->name, type_of(context, signature));

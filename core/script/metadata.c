@@ -171,7 +171,7 @@ static Object read_list(const Graph *graph, const json_t *node) {
     ObjectList items = {0};
     for (size_t i = 0; i < json_array_size(numbers); i++)
         LIST_PUSH(graph->reader->context->arena, &items, read_item(graph, node_at(graph, json_array_get(numbers, i))));
-    return object_sequence(graph->reader, OBJECT_LIST, items.items, items.count);
+    return object_sequence(graph->reader, OBJECT_LIST, LIST_ITEMS(&items));
 }
 
 static Object read_map(const Graph *graph, const json_t *root) {
@@ -184,7 +184,7 @@ static Object read_map(const Graph *graph, const json_t *root) {
         LIST_PUSH(arena, &items, read_string(graph, key));
         LIST_PUSH(arena, &items, read_list(graph, node_at(graph, json_array_get(numbers, i))));
     }
-    return object_sequence(graph->reader, OBJECT_DICTIONARY, items.items, items.count);
+    return object_sequence(graph->reader, OBJECT_DICTIONARY, LIST_ITEMS(&items));
 }
 
 Object metadata_read(Reader *reader, Bytes text, StringFlags flags) {

@@ -334,8 +334,8 @@ Script script_read(Context *context, const ScriptRequest *request) {
         LIST_PUSH(context->arena, &definitions, define_member(&joined, *member));
         unchecked |= (*member)->function->unchecked;
     }
-    Node *module = MAKE(context, NODE_MODULE, make_list(context, definitions.items, definitions.count),
-                        joined.attributes, joined.infos);
+    Node *module =
+        MAKE(context, NODE_MODULE, make_list(context, LIST_ITEMS(&definitions)), joined.attributes, joined.infos);
     module->location = request->input_count ? files->start : NO_LOCATION;
     return (Script){move_scalar_arguments(context, module),
                     definitions.count == 1 && files->found.items[0].value.kind == OBJECT_FUNCTION, unchecked};

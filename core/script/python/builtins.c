@@ -168,8 +168,7 @@ static Object call_zip(Call *call) {
         ObjectList row = {0};
         LIST_FOR_EACH (sequence, &sequences)
             push(call, &row, sequence->items[i]);
-        push(call, &rows,
-             call->variant ? invoke(call->reader, call->arguments[0], row.items, row.count) : list_of(&row));
+        push(call, &rows, call->variant ? invoke(call->reader, call->arguments[0], LIST_ITEMS(&row)) : list_of(&row));
     }
     return list_of(&rows);
 }

@@ -70,7 +70,7 @@ static Object call_builtin(Reader *reader, const Path *path, Arguments *argument
     Object result = path->builtin.call(&call);
     /* The arguments lie on the caller's stack. */
     return object_is_sequence(result) && result.items == call.rest.items
-               ? object_sequence(reader, result.kind, result.items, result.count)
+               ? object_sequence(reader, result.kind, LIST_ITEMS(&result))
                : result;
 }
 
@@ -80,7 +80,7 @@ static Object gather_keywords(Reader *reader, const Arguments *arguments) {
         LIST_PUSH(reader->context->arena, &items, object_string(keyword->name));
         LIST_PUSH(reader->context->arena, &items, keyword->value);
     }
-    return object_sequence(reader, OBJECT_DICTIONARY, items.items, items.count);
+    return object_sequence(reader, OBJECT_DICTIONARY, LIST_ITEMS(&items));
 }
 
 static const Syntax *starred_parameter(const Syntax *parameters, TokenKind star) {
@@ -108,7 +108,7 @@ static void define_parameters(Reader *reader, const Syntax *definition, Argument
     for (size_t i = 0; i < names.count; i++) {
         const Syntax *parameter = parameters->children[i];
         if (parameter == rest)
-            slots[i] = object_sequence(reader, OBJECT_TUPLE, arguments->positional.items, arguments->positional.count);
+            slots[i] = object_sequence(reader, OBJECT_TUPLE, LIST_ITEMS(&arguments->positional));
         else if (parameter == more)
             slots[i] = gather_keywords(reader, arguments);
         else if (!slots[i].kind && !parameter->children[1])
@@ -255,10 +255,10 @@ Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataTy
         const char *name = named ? parameters->children[i]->text : text_format(reader->context->arena, "i%zu", i);
         LIST_PUSH(reader->context->arena, &variables, make_variable(reader->context, name, dtypes[i % dtype_count]));
     }
-    return make_list(reader->context, variables.items, variables.count);
+    return make_list(reader->context, LIST_ITEMS(&variables));
 }
 
 Object invoke_on_nodes(Reader *reader, Object callee, const Node *list) {
     Object arguments = object_of_nodes(reader, list->operands, list->count);
-    return invoke(reader, callee, arguments.items, arguments.count);
+    return invoke(reader, callee, LIST_ITEMS(&arguments));
 }

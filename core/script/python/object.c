@@ -186,7 +186,7 @@ static Object characters_of(Reader *reader, const char *text) {
         reader_spend(reader, 1);
         LIST_PUSH(reader->context->arena, &characters, object_string(context_intern(reader->context, text, size)));
     }
-    return object_sequence(reader, OBJECT_TUPLE, characters.items, characters.count);
+    return object_sequence(reader, OBJECT_TUPLE, LIST_ITEMS(&characters));
 }
 
 static Object keys_of(Reader *reader, Object dictionary) {

@@ -182,7 +182,7 @@ static Object take_slice(Reader *reader, Object sequence, const Object *slice) {
     ObjectList items = {0};
     for (int64_t at = start; step < 0 ? at > stop : at < stop; at += step)
         LIST_PUSH(reader->context->arena, &items, sequence.items[at]);
-    return object_sequence(reader, sequence.kind, items.items, items.count);
+    return object_sequence(reader, sequence.kind, LIST_ITEMS(&items));
 }
 
 static Object subscript_sequence(Reader *reader, Object sequence, Object index) {

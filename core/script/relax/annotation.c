@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-bool node_is_type(const Node *node) {
-    return node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE;
-}
-
 Node *as_size(Reader *reader, Object object) {
     if (object.kind == OBJECT_INTEGER)
         return make_index(reader->context, as_integer(reader, object));
@@ -100,7 +96,7 @@ const Builtin TYPE_BUILTINS[] = {
     {0},
 };
 
-bool path_names_type(Object object) {
+static bool path_names_type(Object object) {
     for (const Builtin *row = TYPE_BUILTINS; object.kind == OBJECT_PATH && row->name; row++)
         if (row->call == object.path->builtin.call)
             return true;

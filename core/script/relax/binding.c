@@ -181,7 +181,7 @@ static void execute_dataflow(Reader *reader, const Syntax *statement) {
     if (!body.statements.count)
         return;
     context->location = statement->location;
-    Node *block = make_node(context, NODE_DATAFLOW, body.statements.items, body.statements.count);
+    Node *block = make_node(context, NODE_DATAFLOW, LIST_ITEMS(&body.statements));
     LIST_PUSH(context->arena, &reader->place.function->closed, block);
     body_emit(reader, block);
 }

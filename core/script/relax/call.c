@@ -211,7 +211,7 @@ static Node *call_by_type(Reader *reader, Object callee, const NodeList *argumen
     Node *type = type_of(reader->context, callee.node);
     if (callee.node == make_named(reader->context, NODE_EXTERN, VIEW_FUNCTION))
         return type_of(reader->context, invoke_on_nodes(reader, path_object(reader, "R.memory.view"),
-                                                        make_list(reader->context, arguments->items, arguments->count))
+                                                        make_list(reader->context, LIST_ITEMS(arguments)))
                                             .node);
     if (type->kind != NODE_FUNCTION_TYPE && type->kind != NODE_ANY_TYPE)
         object_fail(reader, callee, "a function");

@@ -78,7 +78,7 @@ static Object call_reduction(Call *call) {
         source = node_replace(context, source, item->node,
                               make_add(context, axes.items[axes.count - 1], domain->operands[0]));
     }
-    return object_node(make_reduce(context, call->variant, make_list(context, axes.items, axes.count), source));
+    return object_node(make_reduce(context, call->variant, make_list(context, LIST_ITEMS(&axes)), source));
 }
 
 static Object as_input(Reader *reader, Object argument) {
@@ -93,7 +93,7 @@ static Object as_input(Reader *reader, Object argument) {
     OBJECT_FOR_EACH (item, argument)
         LIST_PUSH(reader->context->arena, &items, as_input(reader, *item));
     reader->place.depth--;
-    return object_sequence(reader, argument.kind, items.items, items.count);
+    return object_sequence(reader, argument.kind, LIST_ITEMS(&items));
 }
 
 static Node *as_output(Reader *reader, Object result) {
@@ -183,7 +183,7 @@ static Object call_emit_te(Call *call) {
             LIST_PUSH(call->context->arena, &keywords,
                       (Keyword){keyword->name, builder ? as_input(reader, keyword->value) : keyword->value});
     }
-    Object result = invoke_with_keywords(reader, function, arguments, keywords.items, keywords.count);
+    Object result = invoke_with_keywords(reader, function, arguments, LIST_ITEMS(&keywords));
     reader->place.builder = NULL;
     return builder ? object_node(emit_built(reader, name, builder_finish(builder, as_output(reader, result)),
                                             function.definition))

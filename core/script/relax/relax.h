@@ -6,8 +6,6 @@
 
 /* annotation.c */
 
-bool node_is_type(const Node *node);
-bool path_names_type(Object object);
 Node *as_type(Reader *reader, Object annotation);
 Node *as_size(Reader *reader, Object object); /* An int64, simplified. */
 

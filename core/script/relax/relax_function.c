@@ -130,10 +130,9 @@ Node *relax_define(Reader *reader, Function *function) {
     if (!run->returned)
         FAIL(reader, function->syntax->location, "'%s' must end by returning a value", function->name);
     Node *result = settle_result(reader, function, &body, run->result);
-    Node *whole = MAKE(context, NODE_BODY,
-                       make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count), result);
+    Node *whole = MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&body.statements)), result);
     body_close(reader);
-    Node *parameters = make_list(context, function->parameters.items, function->parameters.count);
+    Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
     return node_create(context, NODE_FUNCTION, DTYPE_VOID, INTEGER_VALUE(function->flags),
                        NODES(parameters, function->result, function->attributes, whole));
 }

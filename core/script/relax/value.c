@@ -151,7 +151,7 @@ static Object call_generic(Call *call) {
            types = call->arguments[call->arguments[2].kind ? 2 : 3];
     if (object_is_given(types))
         arguments = operate_binary(reader, TOKEN_PLUS, arguments, object_sequence(reader, OBJECT_TUPLE, &types, 1));
-    return invoke(reader, registered_operation(reader, call->arguments[0]), arguments.items, arguments.count);
+    return invoke(reader, registered_operation(reader, call->arguments[0]), LIST_ITEMS(&arguments));
 }
 
 /* A device is DLPack's code for its kind, and a number. */

@@ -55,7 +55,7 @@ static Node *checked_load(Reader *reader, Node *buffer, const NodeList *indices)
     }
     if (lanes > 1 && buffer->dtype.lanes > 1 && (int64_t)lanes * buffer->dtype.lanes > INT16_MAX)
         CONTEXT_FAIL(reader->context, "a vector may have at most %d lanes", INT16_MAX);
-    return make_load(reader->context, buffer, indices->items, indices->count);
+    return make_load(reader->context, buffer, LIST_ITEMS(indices));
 }
 
 Node *buffer_load_region(Reader *reader, Object region) {
@@ -184,7 +184,7 @@ Object subscript_annotation(Reader *reader, Object path, Object index) {
         object_fail(reader, path, "a buffer, a tuple or a list");
     bool spreads = index.kind == OBJECT_TUPLE &&
                    (path_is(path, "R.Tuple") || (index.count == 2 && index.items[1].kind == OBJECT_STRING));
-    return spreads ? invoke(reader, path, index.items, index.count) : invoke(reader, path, &index, 1);
+    return spreads ? invoke(reader, path, LIST_ITEMS(&index)) : invoke(reader, path, &index, 1);
 }
 
 /* `buffer.vload(indices, dtype)` reads as many lanes as the dtype has. */

@@ -138,10 +138,10 @@ Node *block_finish(Reader *reader, Body *body, Node *statements) {
     Context *context = reader->context;
     const Block *block = body->block;
     Node *parts[BLOCK_OPERANDS] = {
-        [BLOCK_ITERATORS] = make_list(context, block->iterators.items, block->iterators.count),
+        [BLOCK_ITERATORS] = make_list(context, LIST_ITEMS(&block->iterators)),
         [BLOCK_WHERE] = node_is_integer(block->where, 1) ? NULL : block->where,
-        [BLOCK_ALLOCATIONS] = make_list(context, block->allocations.items, block->allocations.count),
-        [BLOCK_MATCHES] = make_list(context, block->matches.items, block->matches.count),
+        [BLOCK_ALLOCATIONS] = make_list(context, LIST_ITEMS(&block->allocations)),
+        [BLOCK_MATCHES] = make_list(context, LIST_ITEMS(&block->matches)),
         [BLOCK_READS] = block->reads,
         [BLOCK_WRITES] = block->writes,
         [BLOCK_ATTRIBUTES] = block->attributes,

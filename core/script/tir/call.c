@@ -100,7 +100,7 @@ static Object call_extern(Call *call) {
     LIST_PUSH(call->context->arena, &operands, make_named(call->context, NODE_EXTERN, as_text(reader, given.items[1])));
     for (size_t i = 2; i < given.count; i++)
         LIST_PUSH(call->context->arena, &operands, as_passed(reader, given.items[i]));
-    return object_node(node_create(call->context, NODE_CALL, dtype, NO_VALUE, operands.items, operands.count));
+    return object_node(node_create(call->context, NODE_CALL, dtype, NO_VALUE, LIST_ITEMS(&operands)));
 }
 
 Node *tir_call(Reader *reader, Object callee, Object arguments) {
@@ -125,7 +125,7 @@ Node *tir_call(Reader *reader, Object callee, Object arguments) {
     DataType dtype = !function->result                             ? DTYPE_VOID
                      : function->result->kind == NODE_POINTER_TYPE ? DTYPE_HANDLE
                                                                    : function->result->dtype;
-    return node_create(context, NODE_CALL, dtype, NO_VALUE, operands.items, operands.count);
+    return node_create(context, NODE_CALL, dtype, NO_VALUE, LIST_ITEMS(&operands));
 }
 
 static Object call_address_of(Call *call) {

@@ -54,7 +54,7 @@ static Node *without_root(Context *context, Node *body) {
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, *buffer));
         }
         LIST_PUSH(context->arena, &statements, body->operands[BLOCK_BODY]);
-        body = make_sequence(context, statements.items, statements.count);
+        body = make_sequence(context, LIST_ITEMS(&statements));
     }
     return body;
 }
@@ -79,7 +79,7 @@ Node *tir_define(Reader *reader, Function *function) {
     context->location = function->syntax->location;
     Node *statements = without_root(context, tir_gather(reader, &body));
     body_close(reader);
-    Node *parameters = make_list(context, function->parameters.items, function->parameters.count);
+    Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
     return without_handles(context, function,
                            node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(function->flags),
                                        NODES(parameters, function->result, function->attributes, statements)));

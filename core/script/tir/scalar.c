@@ -165,7 +165,7 @@ Node *scalar_binary(Reader *reader, NodeKind kind, Object a, Object b) {
         CONTEXT_FAIL(reader->context, "'and' and 'or' take bools, not %s", dtype_name(dtype).text);
     if ((kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO) && !is_whole(dtype))
         CONTEXT_FAIL(reader->context, "'//' and '%%' take integers, not %s", dtype_name(dtype).text);
-    if (kind >= NODE_DIVIDE && kind <= NODE_FLOOR_MODULO && node_is_integer(nodes[1], 0))
+    if (node_kind_divides(kind) && node_is_integer(nodes[1], 0))
         CONTEXT_FAIL(reader->context, "this divides an integer by zero");
     return make_binary(reader->context, kind, nodes[0], nodes[1]);
 }

@@ -1,0 +1,83 @@
+#include "core/host/hazard.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/walk.h"
+
+const char *hazard_text(int hazard) {
+    return hazard == HAZARD_OVERFLOW ? "a size is too large" : failure_message((Failure)hazard);
+}
+
+typedef struct {
+    Context *context;
+    int hazard;
+    Map conditions; /* Under which each node is safe; none if it always is. */
+} HazardSearch;
+
+static bool divides_by_unknown(const Node *node) {
+    return node_divides_integers(node) &&
+           (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
+}
+
+/* In floating point, where no simplification assumes the answer. What rounding lets through comes out negative. */
+static Node *stays_in_range(Context *context, Node *node) {
+    if (node->kind < NODE_ADD || node->kind > NODE_MULTIPLY || node->dtype.code != TYPE_INT)
+        return NULL;
+    Bounds bounds = bounds_of(context, node);
+    double limit = (double)((uint64_t)1 << (node->dtype.bits - 1));
+    if ((double)bounds.low > -limit / 2 && (double)bounds.high < limit / 2)
+        return NULL;
+    Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
+                              make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
+    return make_binary(context, NODE_LESS_EQUAL, make_multiply(context, exact, exact),
+                       make_float(context, DTYPE_FLOAT(64), limit * limit));
+}
+
+static Node *own_condition(const HazardSearch *search, Node *node) {
+    if (search->hazard == HAZARD_OVERFLOW)
+        return stays_in_range(search->context, node);
+    if (node->kind == NODE_REQUIRE && node->value.integer == search->hazard)
+        return node->operands[0];
+    if (search->hazard == FAILURE_DIVISION && divides_by_unknown(node))
+        return make_with_integer(search->context, NODE_NOT_EQUAL, node->operands[1], 0);
+    return NULL;
+}
+
+static Node *skip_symbol(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *find_hazard(void *state, Node *node) {
+    HazardSearch *search = state;
+    Context *context = search->context;
+    Node *safe = NULL, *always = make_bool(context, true);
+    bool chooses = node->kind == NODE_SELECT || node->kind == NODE_IF_THEN_ELSE;
+    for (size_t i = 0; i < node->count; i++) {
+        Node *operand = node->operands[i] ? map_get(&search->conditions, node->operands[i]) : NULL;
+        if (operand && chooses && i)
+            operand = make_select(context, node->operands[0], i == 1 ? operand : always, i == 1 ? always : operand);
+        safe = safe == operand ? safe : make_and(context, safe, operand);
+    }
+    safe = make_and(context, safe, own_condition(search, node));
+    if (safe)
+        map_put(&search->conditions, node, safe);
+    return node;
+}
+
+Node *hazard_absence(Context *context, int hazard, Node *value) {
+    if (hazard != FAILURE_DIVISION && hazard != HAZARD_OVERFLOW && !(value->summary & HAS_REQUIRE))
+        return NULL;
+    HazardSearch search = {context, hazard, {.arena = context->arena}};
+    node_rewrite(context, value, &(Rewriter){.before = skip_symbol, .after = find_hazard, .state = &search});
+    return map_get(&search.conditions, value);
+}
+
+Node *hazard_defuse(Context *context, Node *node) {
+    if (node->kind == NODE_REQUIRE)
+        return node->operands[1];
+    if (!divides_by_unknown(node))
+        return node;
+    Node *divisor = node->operands[1], *is_zero = make_with_integer(context, NODE_EQUAL, divisor, 0);
+    return node_with(context, node, 1,
+                     make_select(context, is_zero, make_integer(context, divisor->dtype, 1), divisor));
+}

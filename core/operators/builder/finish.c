@@ -1,0 +1,166 @@
+/* From a builder's steps to kernel-form statements: each kernel's parameters are found from what it uses. */
+#include "core/ir/walk.h"
+#include "core/operators/draft.h"
+
+#include <assert.h>
+
+static Node *outer_value(const Storage *storage) {
+    return storage->outer || !storage->source ? storage->outer : outer_value(storage->source);
+}
+
+/* What one kernel does with what lies outside it. */
+typedef struct {
+    Arena *arena;
+    Map bound, used, written;
+    NodeList free_variables;
+} Usage;
+
+static void note_bound(Usage *usage, const Node *variables) {
+    NODE_FOR_EACH (variable, variables)
+        map_put(&usage->bound, *variable, *variable);
+}
+
+static WalkStep note_usage(void *state, Node *node) {
+    Usage *usage = state;
+    switch (node->kind) {
+    case NODE_STAGE: note_bound(usage, node->operands[STAGE_AXES]); /* fall through */
+    case NODE_STORE: map_put(&usage->written, node->operands[0], node); break;
+    case NODE_REDUCE: note_bound(usage, node->operands[REDUCE_AXES]); break;
+    case NODE_FOR:
+    case NODE_BIND:
+    case NODE_LET: map_put(&usage->bound, node->operands[0], node); break;
+    case NODE_BUFFER: map_put(&usage->used, node, node); break;
+    case NODE_VARIABLE:
+        if (map_get(&usage->bound, node))
+            break;
+        LIST_PUSH(usage->arena, &usage->free_variables, node);
+        return WALK_PRUNE;
+    default: break;
+    }
+    return WALK_CONTINUE;
+}
+
+static Usage usage_of(Context *context, Node *root) {
+    Arena *arena = context->arena;
+    Usage usage = {arena, {.arena = arena}, {.arena = arena}, {.arena = arena}, {0}};
+    node_walk(context, root, note_usage, &usage);
+    return usage;
+}
+
+/* An INVOKE in the making. */
+typedef struct {
+    NodeList parameters, arguments, outputs, sources, statements;
+    bool has_source;
+} Invocation;
+
+static void pass(Context *context, Invocation *invocation, Node *parameter, Node *argument) {
+    LIST_PUSH(context->arena, &invocation->parameters, parameter);
+    LIST_PUSH(context->arena, &invocation->arguments, argument);
+}
+
+static void pass_output(Context *context, Invocation *invocation, Storage *storage) {
+    Node *buffer = storage->inner, *source = outer_value(storage);
+    storage->outer =
+        make_typed_variable(context, buffer->name, make_tensor_type(context, buffer->dtype, buffer_shape(buffer)));
+    pass(context, invocation, buffer, storage->outer);
+    LIST_PUSH(context->arena, &invocation->outputs, storage->outer);
+    LIST_PUSH(context->arena, &invocation->sources, source);
+    invocation->has_source |= source != NULL;
+}
+
+static Node *copy_with_constant_bounds(Context *context, const Node *variable) {
+    Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
+    return make_bounded(context, variable->name, variable->dtype, node_is(low, NODE_INTEGER) ? low : NULL,
+                        node_is(end, NODE_INTEGER) ? end : NULL);
+}
+
+/* The function, with parameters of its own for the sizes and scalars that it uses. */
+static Node *close_function(Builder *builder, Invocation *invocation) {
+    Context *context = builder->context;
+    Node *body = make_sequence(context, invocation->statements.items, invocation->statements.count);
+    Node *declared = make_list(context, LIST_ITEMS(&invocation->parameters));
+    NodeList free = usage_of(context, LIST_OF(declared, body)).free_variables;
+    Node **own = ARENA_NEW(context->arena, Node *, free.count);
+    for (size_t i = 0; i < free.count; i++) {
+        Node *variable = free.items[i];
+        own[i] = copy_with_constant_bounds(context, variable);
+        if (!map_get(&builder->draft->storage_of, variable))
+            pass(context, invocation, variable, variable);
+    }
+    Node *function = make_prim_func(context, make_list(context, LIST_ITEMS(&invocation->parameters)), body);
+    function = node_substitute(context, function, free.items, own, free.count);
+    function->name = builder->row ? builder->row->name : NULL;
+    return function;
+}
+
+static Node *make_invoke(Builder *builder, const Step *step, const Usage *usage) {
+    Context *context = builder->context;
+    Invocation invocation = {0};
+    LIST_FOR_EACH (each, &builder->draft->storages) {
+        Storage *storage = *each;
+        bool is_used = storage->is_declared || map_get(&usage->used, storage->inner);
+        if (is_used && outer_value(storage) && !map_get(&usage->written, storage->inner))
+            pass(context, &invocation, storage->inner, outer_value(storage));
+    }
+    LIST_FOR_EACH (each, &builder->draft->storages) {
+        Storage *storage = *each;
+        if (!map_get(&usage->used, storage->inner) ||
+            (outer_value(storage) && !map_get(&usage->written, storage->inner)))
+            continue;
+        if (storage->is_kept || storage->last_user != step || outer_value(storage))
+            pass_output(context, &invocation, storage);
+        else
+            LIST_PUSH(context->arena, &invocation.statements, MAKE(context, NODE_ALLOCATE, storage->inner));
+    }
+    LIST_FOR_EACH (statement, &step->statements)
+        LIST_PUSH(context->arena, &invocation.statements, *statement);
+    Node *function = close_function(builder, &invocation);
+    Node *arguments = make_list(context, LIST_ITEMS(&invocation.arguments));
+    Node *outputs = make_list(context, LIST_ITEMS(&invocation.outputs));
+    Node *sources = invocation.has_source ? make_list(context, LIST_ITEMS(&invocation.sources)) : NULL;
+    return MAKE(context, NODE_INVOKE, function, arguments, outputs, sources);
+}
+
+static Node *buffer_to_tensor(void *state, Node *node) {
+    const Draft *draft = state;
+    if (node->kind == NODE_BUFFER)
+        return outer_value(map_get(&draft->storage_of, node));
+    return node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *with_tensors(Builder *builder, Node *node) {
+    return node_rewrite(builder->context, node, &(Rewriter){.before = buffer_to_tensor, .state = builder->draft});
+}
+
+/* Records that a step, or the result if that is NULL, needs the buffers in `root`. */
+static void note_user(Builder *builder, const Step *step, Node *root) {
+    NodeList buffers = node_collect(builder->context, root, NODE_BUFFER);
+    LIST_FOR_EACH (buffer, &buffers) {
+        Storage *storage = map_get(&builder->draft->storage_of, *buffer);
+        if (storage) {
+            storage->is_kept |= !step || step->kind == STEP_HOST;
+            storage->last_user = step;
+        }
+    }
+}
+
+Node *builder_finish(Builder *builder, Node *result) {
+    Context *context = builder->context;
+    Draft *draft = builder->draft;
+    assert(!draft->constructs.count);
+    LIST_FOR_EACH (step, &draft->steps)
+        note_user(builder, *step, make_list(context, LIST_ITEMS(&(*step)->statements)));
+    note_user(builder, NULL, result);
+    NodeList statements = {0};
+    LIST_FOR_EACH (step, &draft->steps) {
+        if ((*step)->kind == STEP_HOST) {
+            LIST_FOR_EACH (statement, &(*step)->statements)
+                LIST_PUSH(context->arena, &statements, with_tensors(builder, *statement));
+        } else {
+            Usage usage = usage_of(context, make_list(context, LIST_ITEMS(&(*step)->statements)));
+            LIST_PUSH(context->arena, &statements, make_invoke(builder, *step, &usage));
+        }
+    }
+    Node *sequence = make_node(context, NODE_SEQUENCE, statements.items, statements.count);
+    return MAKE(context, NODE_BODY, sequence, with_tensors(builder, result));
+}

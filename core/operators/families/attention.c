@@ -1,0 +1,143 @@
+/* Attention, over tensors that are laid out as (batch, sequence, head, feature). */
+#include "core/arithmetic/evaluate.h"
+#include "core/operators/families.h"
+#include "core/operators/families/normalization.h"
+
+typedef struct {
+    Node *query, *key, *value;
+    Node *bias;                      /* May be NULL. */
+    Node *query_starts, *key_starts; /* Where each of several packed sequences starts, and the last ends; or NULL. */
+} Attention;
+
+static void check_operands(Builder *builder, const Attention *attention) {
+    Node *query = attention->query, *key = attention->key, *value = attention->value;
+    builder_require_float(builder, query);
+    for (int i = 0; i < 3; i++) {
+        builder_require_rank(builder, builder->arguments[i], 4);
+        builder_require_same_dtype(builder, query, builder->arguments[i]);
+    }
+    builder_require_sizes(builder, key, LIST_OF(size_of(query, 0), size_of(key, 1), size_of(key, 2), size_of(query, 3)),
+                          "the keys must have the queries' batch and features");
+    builder_require_sizes(builder, value, node_with(builder->context, buffer_shape(key), 3, size_of(value, 3)),
+                          "the values must have the keys' batch, length and heads");
+    if (!prove_equal(builder->context, size_of(query, 2), size_of(key, 2)))
+        builder_require(
+            builder,
+            AND(GREATER(size_of(key, 2), 0), EQUAL(MODULO(size_of(query, 2), GREATEST(size_of(key, 2), 1)), 0)),
+            "the keys' heads must divide the queries' heads");
+}
+
+/* Several heads of the queries may share one of the keys. */
+static Node *shared_head(Builder *builder, const Attention *attention, Node *head) {
+    Node *heads = size_of(attention->query, 2), *shared = size_of(attention->key, 2);
+    return prove_equal(builder->context, heads, shared) ? head : QUOTIENT(head, GREATEST(QUOTIENT(heads, shared), 1));
+}
+
+static Node *products(Builder *builder, const Attention *attention) {
+    Node *query = attention->query, *key = attention->key;
+    Node *batch = AXIS("batch", size_of(query, 0)), *head = AXIS("head", size_of(query, 2));
+    Node *i = AXIS("query", size_of(query, 1)), *j = AXIS("key", size_of(key, 1)),
+         *k = AXIS("feature", size_of(key, 3));
+    Node *product = TIMES(builder_widen(builder, LOAD(query, batch, i, head, k)),
+                          builder_widen(builder, LOAD(key, batch, j, shared_head(builder, attention, head), k)));
+    return builder_stage(builder, "products", LIST_OF(batch, head, i, j), REDUCE(NODE_ADD, LIST_OF(k), product));
+}
+
+/* Whether query i of a sequence sees key j; NULL if every one does. */
+static Node *sees(Builder *builder, Node *i, Node *j, Node *query_count, Node *key_count) {
+    Node *visible = NULL, *window = builder_argument(builder, "window_size");
+    if (builder_argument(builder, "causal_mask")) {
+        if (builder_choice(builder, "causal_mask", "TopLeft|BottomRight"))
+            i = PLUS(i, GREATEST(MINUS(key_count, query_count), MINUS(query_count, key_count)));
+        visible = AT_MOST(j, i);
+    }
+    return window ? AND(visible, GREATER(j, MINUS(i, window))) : visible;
+}
+
+/* The same, where the positions run through packed sequences. */
+static Node *sees_packed(Builder *builder, const Attention *attention, Node *i, Node *j) {
+    Node *starts = attention->query_starts, *count = MINUS(size_of(starts, 0), 1);
+    Node *position = AXIS("query", axis_extent(i)), *next = AXIS("sequence", MINUS(count, 1));
+    Node *has_begun = AT_MOST(CAST(DTYPE_INDEX, LOAD(starts, PLUS(next, 1))), position);
+    Node *sequences = builder_stage(builder, "sequences", LIST_OF(position),
+                                    REDUCE(NODE_ADD, LIST_OF(next), CAST(DTYPE_INDEX, has_begun)));
+    Node *firsts[2], *counts[2];
+    for (int side = 0; side < 2; side++) {
+        Node *table = side ? attention->key_starts : starts;
+        firsts[side] = CAST(DTYPE_INDEX, LOAD(table, LOAD(sequences, i)));
+        counts[side] = MINUS(CAST(DTYPE_INDEX, LOAD(table, PLUS(LOAD(sequences, i), 1))), firsts[side]);
+    }
+    j = MINUS(j, firsts[1]);
+    return AND(AND(AT_LEAST(j, 0), LESS(j, counts[1])), sees(builder, MINUS(i, firsts[0]), j, counts[0], counts[1]));
+}
+
+static Node *scores(Builder *builder, const Attention *attention) {
+    Node *raw = products(builder, attention), *axes = builder_axes(builder, buffer_shape(raw));
+    Node *scale = builder_argument(builder, "scale"), *features = size_of(attention->query, 3);
+    Node *factor = scale ? CAST(raw->dtype, scale) : MATH(RSQRT, CAST(raw->dtype, features));
+    Node *folded = evaluate_scalar(builder->context, factor);
+    Node *score = TIMES(builder_load(builder, raw, axes), folded ? folded : factor);
+    if (attention->bias)
+        score = PLUS(score, CAST(score->dtype,
+                                 builder_load_expanded(builder, attention->bias, buffer_shape(raw), axes,
+                                                       "the bias must broadcast to (batch, heads, queries, keys)")));
+    Node *i = item_of(axes, 2), *j = item_of(axes, 3);
+    Node *visible = attention->query_starts ? sees_packed(builder, attention, i, j)
+                                            : sees(builder, i, j, size_of(raw, 2), size_of(raw, 3));
+    if (visible)
+        score = SELECT(visible, score, make_identity(builder->context, NODE_MAXIMUM, score->dtype));
+    return builder_stage(builder, "scores", axes, score);
+}
+
+static Node *attend(Builder *builder, const Attention *attention) {
+    check_operands(builder, attention);
+    Node *query = attention->query, *value = attention->value;
+    Node *weights = softmax_along(builder, scores(builder, attention), 3);
+    Node *batch = AXIS("batch", size_of(query, 0)), *i = AXIS("query", size_of(query, 1));
+    Node *head = AXIS("head", size_of(query, 2)), *k = AXIS("feature", size_of(value, 3));
+    Node *j = AXIS("key", size_of(value, 1));
+    Node *product = TIMES(LOAD(weights, batch, head, i, j),
+                          builder_widen(builder, LOAD(value, batch, j, shared_head(builder, attention, head), k)));
+    return builder_stage(builder, "attention", LIST_OF(batch, i, head, k),
+                         CAST(query->dtype, REDUCE(NODE_ADD, LIST_OF(j), product)));
+}
+
+static Node *attention(Builder *builder) {
+    Node **operands = builder->arguments;
+    return attend(builder,
+                  &(Attention){operands[0], operands[1], operands[2], .bias = builder_argument(builder, "bias")});
+}
+
+/* The two names have one signature, and the bias decides between them. */
+static Node *respell_attention(Builder *builder) {
+    bool has_bias = builder_argument(builder, "bias");
+    if (has_bias == builder->row->variant)
+        return NULL;
+    return operator_call(builder->context, has_bias ? "nn.attention_bias" : "nn.attention", builder->arguments,
+                         operator_signature(builder->context, builder->row)->count);
+}
+
+static Node *packed_attention(Builder *builder) {
+    Node **operands = builder->arguments, *starts = builder_argument(builder, "seqstart_q");
+    Node *key_starts = builder_argument(builder, "seqstart_k");
+    key_starts = key_starts ? key_starts : starts;
+    builder_require_integer(builder, starts);
+    builder_require_integer(builder, key_starts);
+    builder_require_rank(builder, starts, 1);
+    builder_require(builder, GREATER(size_of(starts, 0), 1), "there must be at least one sequence");
+    builder_require_sizes(builder, key_starts, buffer_shape(starts),
+                          "the keys must have as many sequences as the queries");
+    return attend(builder, &(Attention){operands[0], operands[1], operands[2], NULL, starts, key_starts});
+}
+
+#define ATTRIBUTES "scale:float=None, causal_mask:str=None, window_size:int=None"
+
+const Operator ATTENTION_OPERATORS[] = {
+    {"nn.attention", "query, key, value, bias=None, " ATTRIBUTES, .build = attention, .respell = respell_attention},
+    {"nn.attention_bias", "query, key, value, bias=None, " ATTRIBUTES, .build = attention, .variant = true,
+     .respell = respell_attention},
+    {"nn.attention_var_len",
+     "queries, keys, values, seqstart_q, max_seqlen_q:value, seqstart_k=None, max_seqlen_k:value=None, " ATTRIBUTES,
+     .build = packed_attention},
+    {0},
+};

@@ -1,0 +1,430 @@
+/* Operators that rearrange elements by position alone. */
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+#include "core/operators/families.h"
+
+enum { MAXIMUM_SECTIONS = 1 << 16 };
+
+/* The stage that holds `source[indices]`. */
+static Node *move(Builder *builder, Node *axes, Node *source, const Node *indices) {
+    return builder_stage(builder, builder->row->name, axes, builder_load(builder, source, indices));
+}
+
+static Node *element_count(Builder *builder, const Node *sizes) {
+    return simplify(builder->context, make_product(builder->context, sizes));
+}
+
+/* Reshaping */
+
+static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, bool zeros_copy) {
+    Context *context = builder->context;
+    int missing = -1;
+    for (int i = 0; i < (int)sizes->count; i++) {
+        if (node_is_integer(item_of(sizes, i), -1)) {
+            if (missing >= 0)
+                builder_fail(builder, "only one size may be -1");
+            missing = i;
+        } else if (zeros_copy && node_is_integer(item_of(sizes, i), 0) && i < (int)old->count) {
+            sizes = node_with(context, sizes, (size_t)i, item_of(old, i));
+        }
+    }
+    if (missing < 0)
+        return sizes;
+    Node *others = element_count(builder, builder_splice(builder, sizes, missing, 1, NULL));
+    if (node_is_integer(others, 0))
+        builder_fail(builder, "a size of -1 cannot be worked out beside a size of 0");
+    Node *size = QUOTIENT(element_count(builder, old), others);
+    return node_with(context, sizes, (size_t)missing, simplify(context, size));
+}
+
+/* A size of -1 takes what is left. One of 0 copies the old size, unless only an empty result would fit. */
+static Node *reshaped_sizes(Builder *builder, const Node *old, Node *sizes) {
+    Node *count = element_count(builder, old), *resolved = resolve_sizes(builder, old, sizes, true);
+    bool zeros_are_literal = node_is_integer(count, 0) && !node_is_integer(element_count(builder, resolved), 0);
+    return zeros_are_literal ? resolve_sizes(builder, old, sizes, false) : resolved;
+}
+
+static Node *respell_reshape(Builder *builder) {
+    Context *context = builder->context;
+    Node *old = type_shape(type_of(context, builder->arguments[0])), *sizes = builder->arguments[1];
+    if (old && sizes->kind == NODE_SHAPE &&
+        (node_index_of(sizes, INDEX(0)) >= 0 || node_index_of(sizes, INDEX(-1)) >= 0))
+        builder->arguments[1] = reshaped_sizes(builder, old, sizes);
+    return NULL;
+}
+
+static Node *build_reshape(Builder *builder) {
+    Node *x = builder_argument(builder, "x");
+    Node *sizes = reshaped_sizes(builder, buffer_shape(x), builder_argument(builder, "shape"));
+    builder_require(builder, EQUAL(element_count(builder, buffer_shape(x)), element_count(builder, sizes)),
+                    "the new shape has another number of elements");
+    return builder_reshape(builder, "reshape", x, sizes);
+}
+
+static Node *flattened(Builder *builder, Node *x) {
+    return builder_reshape(builder, "flatten", x, LIST_OF(element_count(builder, buffer_shape(x))));
+}
+
+static Node *build_flatten(Builder *builder) {
+    return flattened(builder, builder_argument(builder, "x"));
+}
+
+static Node *build_expand_dims(Builder *builder) {
+    Node *x = builder_argument(builder, "x"), *added = builder_argument(builder, "axis");
+    int rank = rank_of(x) + (int)added->count;
+    uint64_t kept = ~builder_axis_set(builder, added, rank);
+    Node *axes =
+        builder_axes(builder, builder_place(builder, builder_repeat(builder, INDEX(1), rank), kept, buffer_shape(x)));
+    return move(builder, axes, x, builder_pick(builder, axes, kept));
+}
+
+/* A listed axis whose size is a constant other than 1 stays. Without a list, so does every symbolic one. */
+static Node *build_squeeze(Builder *builder) {
+    Node *x = builder_argument(builder, "x"), *listed = builder_argument(builder, "axis");
+    uint64_t candidates = builder_axis_set(builder, listed, rank_of(x)), kept = ~(uint64_t)0;
+    for (int i = 0; i < rank_of(x); i++) {
+        Node *size = simplify(builder->context, size_of(x, i));
+        if (candidates >> i & 1 && (size->kind == NODE_INTEGER ? size->value.integer == 1 : listed != NULL)) {
+            builder_require(builder, EQUAL(size, 1), "the size of a squeezed axis is not 1");
+            kept &= ~((uint64_t)1 << i);
+        }
+    }
+    Node *axes = builder_axes(builder, builder_pick(builder, buffer_shape(x), kept));
+    return move(builder, axes, x, builder_place(builder, builder_repeat(builder, INDEX(0), rank_of(x)), kept, axes));
+}
+
+static Node *infer_squeeze(Builder *builder, Node *built) {
+    Node *type = type_of(builder->context, builder_argument(builder, "x"));
+    if (type_shape(type) || builder_argument(builder, "axis") || !type->value.integer)
+        return built;
+    return node_create(builder->context, built->kind, built->dtype, INTEGER_VALUE(UNKNOWN_RANK),
+                       NODES(NULL, built->operands[1]));
+}
+
+/* Reordering and repeating */
+
+static Node *build_permute_dims(Builder *builder) {
+    Node *x = builder_argument(builder, "x"), *order = builder_argument(builder, "axes");
+    int rank = rank_of(x);
+    if (order && (int)order->count != rank)
+        builder_fail(builder, "'axes' must name each of the %d axes once", rank);
+    builder_axis_set(builder, order, rank);
+    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK];
+    for (int i = 0; i < rank; i++) {
+        int from = order ? builder_wrap_axis(builder, item_of(order, i)->value.integer, rank) : rank - 1 - i;
+        axes[i] = indices[from] = AXIS(text_format(builder->context->arena, "i%d", i), size_of(x, from));
+    }
+    return move(builder, make_list(builder->context, axes, (size_t)rank), x,
+                make_list(builder->context, indices, (size_t)rank));
+}
+
+static Node *build_broadcast_to(Builder *builder) {
+    Node *x = builder_argument(builder, "x"), *shape = builder_argument(builder, "shape");
+    Node *axes = builder_axes(builder, shape);
+    Node *element = builder_load_expanded(builder, x, shape, axes, "the tensor cannot be broadcast to the shape");
+    return builder_stage(builder, "broadcast_to", axes, element);
+}
+
+static Node *build_flip(Builder *builder) {
+    Node *x = builder_argument(builder, "data"), *axes = builder_axes(builder, buffer_shape(x));
+    int axis = builder_axis(builder, "axis", rank_of(x));
+    Node *mirrored = MINUS(MINUS(size_of(x, axis), 1), item_of(axes, axis));
+    return move(builder, axes, x, node_with(builder->context, axes, (size_t)axis, mirrored));
+}
+
+static Node *repeated_size(Builder *builder, Node *size, Node *count) {
+    int64_t product;
+    if (count->value.integer < 0)
+        builder_fail(builder, "'repeats' cannot be negative");
+    if (size->kind == NODE_INTEGER && __builtin_mul_overflow(size->value.integer, count->value.integer, &product))
+        builder_fail(builder, "the result is too large");
+    return TIMES(size, count);
+}
+
+static Node *build_repeat(Builder *builder) {
+    Context *context = builder->context;
+    Node *x = builder_argument(builder, "data"), *count = builder_argument(builder, "repeats");
+    size_t axis = 0;
+    if (builder_argument(builder, "axis"))
+        axis = (size_t)builder_axis(builder, "axis", rank_of(x));
+    else
+        x = flattened(builder, x);
+    Node *size = repeated_size(builder, size_of(x, (int)axis), count);
+    Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, size));
+    return move(builder, axes, x, node_with(context, axes, axis, QUOTIENT(axes->operands[axis], count)));
+}
+
+/* The list with ones before it, up to `count` items. */
+static Node *pad_with_ones(Builder *builder, const Node *list, int count) {
+    int missing = count - (int)list->count;
+    return builder_join(builder, builder_repeat(builder, INDEX(1), missing > 0 ? missing : 0), list);
+}
+
+static Node *build_tile(Builder *builder) {
+    Context *context = builder->context;
+    Node *x = builder_argument(builder, "data");
+    Node *counts = pad_with_ones(builder, builder_argument(builder, "repeats"), rank_of(x));
+    Node *sizes = pad_with_ones(builder, buffer_shape(x), (int)counts->count);
+    if (counts->count > MAXIMUM_RANK)
+        builder_fail(builder, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
+    for (size_t i = 0; i < counts->count; i++)
+        sizes = node_with(context, sizes, i, repeated_size(builder, sizes->operands[i], counts->operands[i]));
+    Node *axes = builder_axes(builder, sizes);
+    Node *indices = builder_slice(builder, axes, (int)axes->count - rank_of(x), (int)axes->count);
+    for (int i = 0; i < rank_of(x); i++)
+        indices = node_with(context, indices, (size_t)i, simplify(context, MODULO(item_of(indices, i), size_of(x, i))));
+    return move(builder, axes, x, indices);
+}
+
+static Node *build_meshgrid(Builder *builder) {
+    Context *context = builder->context;
+    Node *vectors = builder_argument(builder, "tensors"), *sizes = vectors, *grids = vectors;
+    bool is_cartesian = builder_choice(builder, "indexing", "ij|xy") == 1 && vectors->count > 1;
+    if (vectors->count > MAXIMUM_RANK || !vectors->count)
+        builder_fail(builder, "it takes 1 to %d tensors", MAXIMUM_RANK);
+    for (size_t i = 0; i < vectors->count; i++) {
+        builder_require_rank(builder, vectors->operands[i], 1);
+        builder_require_same_dtype(builder, vectors->operands[0], vectors->operands[i]);
+        sizes = node_with(context, sizes, is_cartesian && i < 2 ? 1 - i : i, size_of(vectors->operands[i], 0));
+    }
+    for (size_t i = 0; i < vectors->count; i++) {
+        Node *axes = builder_axes(builder, sizes), *along = axes->operands[is_cartesian && i < 2 ? 1 - i : i];
+        grids = node_with(context, grids, i, move(builder, axes, vectors->operands[i], LIST_OF(along)));
+    }
+    return grids;
+}
+
+/* TVM gives "xy" grids the type of "ij" ones, and its scripts say so, though their first two axes are exchanged. */
+static Node *infer_meshgrid(Builder *builder, Node *built) {
+    Context *context = builder->context;
+    Node *shape = built->count > 1 ? type_shape(built->operands[0]) : NULL;
+    if (!shape || builder_choice(builder, "indexing", "ij|xy") == 0)
+        return built;
+    shape = node_with(context, node_with(context, shape, 0, item_of(shape, 1)), 1, item_of(shape, 0));
+    Node *types = builder_repeat(builder, node_with(context, built->operands[0], 0, shape), (int)built->count);
+    return node_rebuild(context, built, types->operands, types->count);
+}
+
+/* Joining and splitting */
+
+typedef struct {
+    Node *start, *element;
+} Piece;
+
+static Node *choose_piece(Builder *builder, Node *position, const Piece *pieces, size_t count) {
+    if (count == 1)
+        return pieces->element;
+    size_t half = count / 2;
+    return IF_THEN_ELSE(LESS(position, pieces[half].start), choose_piece(builder, position, pieces, half),
+                        choose_piece(builder, position, pieces + half, count - half));
+}
+
+/* The sizes that the tensors must share, along with a dtype. Those along `free_axis` may differ. */
+static Node *require_alike(Builder *builder, const Node *tensors, int free_axis) {
+    Node *first = tensors->operands[0];
+    NODE_FOR_EACH (tensor, tensors) {
+        builder_require_same_dtype(builder, first, *tensor);
+        if (rank_of(*tensor) != rank_of(first))
+            builder_fail(builder, "the tensors' ranks differ");
+    }
+    Node *sizes = buffer_shape(first);
+    NODE_FOR_EACH (tensor, tensors) {
+        for (int i = 0; i < rank_of(first); i++) {
+            if (i == free_axis || size_of(*tensor, i) == item_of(sizes, i))
+                continue;
+            builder_require(builder, EQUAL(size_of(*tensor, i), item_of(sizes, i)), "the tensors' sizes differ");
+            if (size_of(*tensor, i)->kind == NODE_INTEGER)
+                sizes = node_with(builder->context, sizes, (size_t)i, size_of(*tensor, i));
+        }
+    }
+    return sizes;
+}
+
+static Node *joined_tensors(Builder *builder) {
+    Node *tensors = builder_argument(builder, "tensors");
+    if (!tensors->count)
+        builder_fail(builder, "it needs at least one tensor");
+    return tensors;
+}
+
+/* Joins the tensors along an axis of the result, whose other sizes are given. */
+typedef Node *Joiner(Builder *builder, const Node *tensors, Node *sizes, int axis);
+static Joiner concatenate;
+
+/* The time to compile a kernel grows faster than its operands do, so many tensors are joined in batches first. */
+static Node *join_in_batches(Builder *builder, Joiner *join, const Node *tensors, Node *sizes, int axis) {
+    enum { BATCH = 64 };
+    int count = (int)tensors->count;
+    if (count <= 2 * BATCH)
+        return join(builder, tensors, sizes, axis);
+    NodeList batches = {0};
+    for (int first = 0; first < count; first += BATCH) {
+        Node *batch = builder_slice(builder, tensors, first, first + BATCH < count ? first + BATCH : count);
+        LIST_PUSH(builder->context->arena, &batches, join(builder, batch, sizes, axis));
+    }
+    return join_in_batches(builder, concatenate, make_list(builder->context, LIST_ITEMS(&batches)), sizes, axis);
+}
+
+static Node *concatenate(Builder *builder, const Node *tensors, Node *sizes, int axis) {
+    Context *context = builder->context;
+    size_t count = 0;
+    Node **starts = ARENA_NEW(context->arena, Node *, tensors->count + 1);
+    starts[0] = INDEX(0);
+    for (size_t i = 0; i < tensors->count; i++) {
+        Node *end = simplify(context, PLUS(starts[i], size_of(tensors->operands[i], axis)));
+        starts[i + 1] = end->depth > DEEPEST_SIZE ? builder_name_size(builder, end) : end;
+    }
+    Node *axes = builder_axes(builder, node_with(context, sizes, (size_t)axis, starts[tensors->count]));
+    Piece *pieces = ARENA_NEW(context->arena, Piece, tensors->count);
+    for (size_t i = 0; i < tensors->count; i++) {
+        Node *indices = node_with(context, axes, (size_t)axis, MINUS(axes->operands[axis], starts[i]));
+        if (starts[i + 1] != starts[i] || (!count && i + 1 == tensors->count))
+            pieces[count++] = (Piece){starts[i], builder_load(builder, tensors->operands[i], indices)};
+    }
+    return builder_stage(builder, "concat", axes, choose_piece(builder, axes->operands[axis], pieces, count));
+}
+
+static Node *build_concat(Builder *builder) {
+    Node *tensors = joined_tensors(builder);
+    int axis = builder_axis(builder, "axis", rank_of(tensors->operands[0]));
+    return join_in_batches(builder, concatenate, tensors, require_alike(builder, tensors, axis), axis);
+}
+
+static Node *stack(Builder *builder, const Node *tensors, Node *sizes, int axis) {
+    Node *axes = builder_axes(builder, node_with(builder->context, sizes, (size_t)axis, INDEX(tensors->count)));
+    Node *indices = builder_splice(builder, axes, axis, 1, NULL);
+    Piece *pieces = ARENA_NEW(builder->context->arena, Piece, tensors->count);
+    for (int i = 0; i < (int)tensors->count; i++)
+        pieces[i] = (Piece){INDEX(i), builder_load(builder, item_of(tensors, i), indices)};
+    return builder_stage(builder, "stack", axes, choose_piece(builder, item_of(axes, axis), pieces, tensors->count));
+}
+
+static Node *build_stack(Builder *builder) {
+    Node *tensors = joined_tensors(builder), *sizes = require_alike(builder, tensors, -1);
+    int axis = builder_axis(builder, "axis", (int)sizes->count + 1);
+    return join_in_batches(builder, stack, tensors, builder_splice(builder, sizes, axis, 0, LIST_OF(INDEX(0))), axis);
+}
+
+static Node *respell_split(Builder *builder) {
+    Context *context = builder->context;
+    Node *given = builder->arguments[1];
+    bool is_list = given->kind == NODE_LIST || given->kind == NODE_TUPLE;
+    Node **numbers = ARENA_NEW(context->arena, Node *, given->count + 1);
+    for (size_t i = 0; i < (is_list ? given->count : 1); i++) {
+        Node *number = is_list ? given->operands[i] : given;
+        if (!node_is(number, NODE_INTEGER))
+            builder_fail(builder, "'indices_or_sections' must be a constant integer or a list of them");
+        numbers[i] = INDEX(number->value.integer);
+    }
+    builder->arguments[1] = is_list ? make_list(context, numbers, given->count) : numbers[0];
+    return NULL;
+}
+
+/* Where section `number` of `count` starts. */
+static Node *section_start(Builder *builder, Node *size, int64_t number, int64_t count) {
+    Node *given = builder_argument(builder, "indices_or_sections");
+    if (number == 0 || number == count)
+        return number ? size : INDEX(0);
+    Node *start = given->kind == NODE_LIST ? GREATEST(given->operands[number - 1], 0)
+                                           : TIMES(make_ceiling_divide(builder->context, size, given), number);
+    return simplify(builder->context, LEAST(start, size));
+}
+
+static Node *build_split(Builder *builder) {
+    Context *context = builder->context;
+    Node *x = builder_argument(builder, "x"), *given = builder_argument(builder, "indices_or_sections");
+    size_t axis = (size_t)builder_axis(builder, "axis", rank_of(x));
+    int64_t count = given->kind == NODE_LIST ? (int64_t)given->count + 1 : given->value.integer;
+    if (count < 1 || count > MAXIMUM_SECTIONS)
+        builder_fail(builder, "the number of sections must be 1 to %d", MAXIMUM_SECTIONS);
+    Node **sections = ARENA_NEW(context->arena, Node *, (size_t)count);
+    for (int64_t i = 0; i < count; i++) {
+        Node *start = section_start(builder, size_of(x, (int)axis), i, count);
+        Node *length = MINUS(section_start(builder, size_of(x, (int)axis), i + 1, count), start);
+        bool may_reverse = given->kind == NODE_LIST && i > 0 && i < count - 1 &&
+                           given->operands[i]->value.integer < given->operands[i - 1]->value.integer;
+        Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, may_reverse ? INDEX(0) : length));
+        sections[i] = move(builder, axes, x, node_with(context, axes, axis, PLUS(axes->operands[axis], start)));
+    }
+    return count == 1 ? sections[0] : make_node(context, NODE_TUPLE, sections, (size_t)count);
+}
+
+/* Layouts */
+
+/* The extreme of one of an index map's results over the tensor. A remainder counts as taking all its values, so that
+ * tiles are whole. */
+static Node *map_extreme(Builder *builder, Node *index, bool greatest) {
+    Node *variables = builder_argument(builder, "index_map")->operands[0];
+    int axis = node_index_of(variables, index);
+    if (axis >= 0)
+        return greatest ? MINUS(size_of(builder_argument(builder, "x"), axis), 1) : INDEX(0);
+    if (!(index->variables & variables->variables) || index->kind == NODE_VARIABLE || !index->count)
+        return index;
+    Node *a = index->operands[0], *b = item_of(index, -1);
+    switch (index->kind) {
+    case NODE_ADD:
+    case NODE_MULTIPLY:
+        return BINARY(index->kind, map_extreme(builder, a, greatest), map_extreme(builder, b, greatest));
+    case NODE_SUBTRACT:
+    case NODE_FLOOR_DIVIDE:
+        return BINARY(index->kind, map_extreme(builder, a, greatest), map_extreme(builder, b, !greatest));
+    case NODE_FLOOR_MODULO: return greatest ? MINUS(map_extreme(builder, b, true), 1) : INDEX(0);
+    default: break;
+    }
+    NODE_FOR_EACH (variable, variables)
+        if (node_uses(builder->context, index, *variable))
+            builder_fail(builder, "an index map may use only +, -, *, // and %%, but it has %s",
+                         node_text(builder->context, index));
+    return index;
+}
+
+static Node *build_layout_transform(Builder *builder) {
+    Context *context = builder->context;
+    Node *x = builder_argument(builder, "x"), *map = builder_argument(builder, "index_map");
+    Node *variables = map->operands[0], *places = map->operands[1], *padding = builder_argument(builder, "pad_value");
+    builder_require_rank(builder, x, (int)variables->count);
+    Node *sizes = places;
+    for (size_t i = 0; i < places->count; i++)
+        sizes = node_with(context, sizes, i, PLUS(map_extreme(builder, places->operands[i], true), 1));
+    Node *blank =
+        builder_stage(builder, "padding", builder_axes(builder, sizes), CAST(x->dtype, padding ? padding : INDEX(0)));
+    Node *result = builder_copy(builder, "transformed", blank);
+    Node *indices = builder_for_each(builder, LOOP_PARALLEL, buffer_shape(x));
+    places = node_substitute(context, places, variables->operands, indices->operands, variables->count);
+    for (size_t i = 0; i < places->count; i++)
+        places =
+            node_with(context, places, i, builder_checked_index(builder, places->operands[i], size_of(result, (int)i)));
+    builder_assign(builder, builder_load(builder, result, places), builder_load(builder, x, indices));
+    builder_end(builder);
+    return result;
+}
+
+/* Axis separators, which older scripts have, do not change a compact tensor. */
+static Node *respell_layout_transform(Builder *builder) {
+    Node **arguments = builder->arguments;
+    DataType dtype = type_of(builder->context, arguments[0])->dtype;
+    if (arguments[2] && !dtype_is_void(dtype))
+        arguments[2] = CAST(dtype, arguments[2]);
+    arguments[3] = arguments[4] = NULL;
+    return NULL;
+}
+
+const Operator MANIPULATION_OPERATORS[] = {
+    {"broadcast_to", "x, shape:shape", .build = build_broadcast_to},
+    {"concat", "tensors:tensors, axis:int=0", .build = build_concat},
+    {"expand_dims", "x, axis:ints", .build = build_expand_dims},
+    {"flatten", "x", .build = build_flatten},
+    {"flip", "data, axis:int", .build = build_flip},
+    {"layout_transform",
+     "x, index_map:map, pad_value:scalar=None, axis_separators:any=None, input_axis_separators:any=None",
+     .build = build_layout_transform, .respell = respell_layout_transform},
+    {"meshgrid", "tensors:tensors, indexing:str='ij'", .build = build_meshgrid, .infer = infer_meshgrid},
+    {"permute_dims", "x, axes:ints=None", .build = build_permute_dims},
+    {"repeat", "data, repeats:int, axis:int=None", .build = build_repeat},
+    {"reshape", "x, shape:shape", .build = build_reshape, .respell = respell_reshape},
+    {"split", "x, indices_or_sections:any, axis:int=0", .build = build_split, .respell = respell_split},
+    {"squeeze", "x, axis:ints=None", .build = build_squeeze, .infer = infer_squeeze},
+    {"stack", "tensors:tensors, axis:int=0", .build = build_stack},
+    {"tile", "data, repeats:ints", .build = build_tile},
+    {0},
+};

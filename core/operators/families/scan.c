@@ -1,0 +1,78 @@
+/* Running sums and products, and sampling, which is a running sum that stops. */
+#include "core/operators/families.h"
+#include "core/operators/families/sweep.h"
+
+/* Up to this many operations a scan is a quadratic stage, which can be folded and fused as loop code cannot. */
+enum { SMALL_SCAN = 1 << 14 };
+
+static Node *small_scan(Builder *builder, Node *data, int axis, DataType dtype) {
+    Node *axes = builder_axes(builder, buffer_shape(data));
+    Node *earlier = AXIS("earlier", PLUS(item_of(axes, axis), builder_integer(builder, "exclusive") ? 0 : 1));
+    Node *element = builder_load(builder, data, node_with(builder->context, axes, (size_t)axis, earlier));
+    Node *total =
+        REDUCE((NodeKind)builder->row->variant, LIST_OF(earlier), builder_widen(builder, CAST(dtype, element)));
+    return builder_stage(builder, "scan", axes, CAST(dtype, total));
+}
+
+static Node *scan(Builder *builder) {
+    Context *context = builder->context;
+    NodeKind combiner = (NodeKind)builder->row->variant;
+    Node *data = builder_argument(builder, "data"), *given = builder_argument(builder, "axis");
+    if (!given)
+        data = merge_dimensions(builder, data, UINT64_MAX);
+    int axis = given ? builder_wrap_axis(builder, given->value.integer, rank_of(data)) : 0;
+    DataType dtype = builder_dtype(builder, "dtype", data->dtype);
+    Node *count = make_product(context, buffer_shape(data));
+    if (count->kind == NODE_INTEGER &&
+        prove(context, AND(AT_MOST(count, SMALL_SCAN), AT_MOST(TIMES(count, size_of(data, axis)), SMALL_SCAN))))
+        return small_scan(builder, data, axis, dtype);
+
+    bool is_exclusive = builder_integer(builder, "exclusive");
+    Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data));
+    Sweep sweep =
+        sweep_begin(builder, buffer_shape(data), axis, builder_widen(builder, make_identity(context, combiner, dtype)));
+    Node *element = builder_widen(builder, CAST(dtype, builder_load(builder, data, sweep.indices)));
+    Node *total = builder_let(builder, "total", BINARY(combiner, sweep.carried, element));
+    builder_assign(builder, builder_load(builder, result, sweep.indices),
+                   CAST(dtype, is_exclusive ? sweep.carried : total));
+    builder_assign(builder, sweep.carried, total);
+    sweep_end(builder);
+    return result;
+}
+
+static Node *multinomial(Builder *builder) {
+    Node *odds = builder_argument(builder, "prob"), *samples = builder_argument(builder, "uniform_sample");
+    Node *rows = builder_argument(builder, "sample_indices");
+    builder_require_float(builder, odds);
+    builder_require_float(builder, samples);
+    builder_require_integer(builder, rows);
+    builder_require_rank(builder, odds, 2);
+    builder_require_rank(builder, samples, 2);
+    builder_require(builder, EQUAL(size_of(samples, 1), 1), "the samples must be one column");
+    builder_require(builder, GREATER(size_of(odds, 1), 0), "there must be something to choose");
+    builder_require_sizes(builder, rows, buffer_shape(samples), "there must be one index for each sample");
+    Node *result =
+        builder_allocate(builder, "chosen", builder_dtype(builder, "dtype", DTYPE_INDEX), buffer_shape(samples));
+    Node *at = builder_for_each(builder, LOOP_PARALLEL, buffer_shape(samples));
+    Node *row =
+        builder_let(builder, "row", builder_checked_index(builder, builder_load(builder, rows, at), size_of(odds, 0)));
+    Node *choice = builder_local(builder, "choice", INDEX(0));
+    Node *total = builder_local(builder, "total", builder_widen(builder, LOAD(odds, row, INDEX(0))));
+    Node *sample = CAST(total->dtype, builder_load(builder, samples, at));
+    builder_while(builder, AND(LESS(PLUS(choice, 1), size_of(odds, 1)), AT_MOST(total, sample)));
+    builder_assign(builder, choice, PLUS(choice, 1));
+    builder_assign(builder, total, PLUS(total, builder_widen(builder, LOAD(odds, row, choice))));
+    builder_end(builder);
+    builder_assign(builder, builder_load(builder, result, at), CAST(result->dtype, choice));
+    builder_end(builder);
+    return result;
+}
+
+#define SCAN_SIGNATURE "data, axis:int=None, dtype:dtype=None, exclusive:bool=False"
+
+const Operator SCAN_OPERATORS[] = {
+    {"cumsum", SCAN_SIGNATURE, .build = scan, .variant = NODE_ADD},
+    {"cumprod", SCAN_SIGNATURE, .build = scan, .variant = NODE_MULTIPLY},
+    {"multinomial_from_uniform", "prob, uniform_sample, sample_indices, dtype:dtype='int64'", .build = multinomial},
+    {0},
+};

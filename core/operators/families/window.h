@@ -1,0 +1,48 @@
+/* What convolution and pooling share: a window that slides over the padded spatial dimensions of an image. */
+#ifndef TENON_CORE_OPERATORS_FAMILIES_WINDOW_H
+#define TENON_CORE_OPERATORS_FAMILIES_WINDOW_H
+
+#include "core/operators/families/layout.h"
+
+/* A tensor that is indexed as (batch, channel, spatial...). */
+typedef struct {
+    Node *buffer;
+    Layout layout;
+    Node *sizes; /* Canonical. */
+} Image;
+
+typedef struct {
+    Node *taps;
+    Node *before, *after; /* Padding. A negative amount crops. */
+    int64_t stride, dilation;
+} Slide;
+
+typedef struct {
+    int rank;
+    Slide slides[MOST_SPATIAL];
+} Window;
+
+/* Reads a tensor and the argument that names its layout; see `layout_read`. */
+Image image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial);
+Node *image_load(Builder *builder, const Image *image, const Node *indices);
+
+/* A stage whose axes came from `layout_axes`. */
+Image image_stage(Builder *builder, const char *name, const Layout *layout, Node *axes, Node *value);
+
+/* Reads the arguments `strides`, `padding` and `dilation`, for a window with the LIST of sizes. */
+Window window_read(Builder *builder, const Node *taps);
+
+/* From the first tap to the last, inclusive. */
+Node *slide_span(Builder *builder, const Slide *slide);
+
+/* How many times the window fits in each spatial dimension, as a LIST. */
+Node *window_positions(Builder *builder, const Window *window, const Image *image);
+
+/* The image with its padding, which holds `fill`. It is the image itself if there is none. */
+Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill);
+
+/* New axes over the taps; and the spatial indices in the padded image of those taps, for canonical result indices. */
+Node *window_taps(Builder *builder, const Window *window);
+Node *window_at(Builder *builder, const Window *window, const Node *indices, const Node *taps);
+
+#endif

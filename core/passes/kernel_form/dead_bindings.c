@@ -1,0 +1,152 @@
+/* Drops the pure statements of a kernel-form body whose values nothing uses. Checks always stay.
+ * The same backward sweep finds where mutated tensors are made, and hides those from the planner, which takes a
+ * tensor for a value that it may fold or share. */
+#include "core/passes/kernel_form/kernel_form.h"
+
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/passes/module.h"
+
+typedef struct {
+    Lowering *lowering;
+    Context *context;
+    Map used;
+    size_t effect_count; /* Of the statements kept for their own sake. */
+} Liveness;
+
+static WalkStep mark_one(void *state, Node *node) {
+    Liveness *liveness = state;
+    if (!node->variables || (node->kind == NODE_VARIABLE && map_get(&liveness->used, node)))
+        return WALK_PRUNE;
+    if (node->kind == NODE_VARIABLE)
+        map_put(&liveness->used, node, node);
+    return WALK_CONTINUE;
+}
+
+static void mark(Liveness *liveness, Node *node) {
+    node_walk(liveness->context, node, mark_one, liveness);
+}
+
+void note_mutated(Lowering *lowering, Node *value) {
+    NodeList variables = node_collect(lowering->context, value, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        map_put(&lowering->mutated, *variable, *variable);
+}
+
+/* An INVOKE that does nothing to `tensor`, which starts with the contents of `source`. */
+static Node *own_storage(Context *context, Node *tensor, Node *source) {
+    Node *buffer = make_buffer(context, "bytes", tensor->operands[VARIABLE_TYPE]->dtype,
+                               make_shape(context, NODES(make_index(context, 0))));
+    Node *kernel = make_prim_func(context, MAKE(context, NODE_LIST, buffer), make_sequence(context, NULL, 0));
+    Node *tensors = MAKE(context, NODE_LIST, tensor);
+    kernel->name = "copy";
+    return MAKE(context, NODE_INVOKE, kernel, tensors, tensors, MAKE(context, NODE_LIST, source));
+}
+
+/* Pushes the statement, after the copies that follow it, since the list is backwards. */
+static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
+    Context *context = liveness->context;
+    const Node *outputs = statement->kind == NODE_INVOKE ? statement->operands[INVOKE_OUTPUTS] : NULL;
+    for (size_t i = 0; outputs && i < outputs->count; i++) {
+        Node *output = outputs->operands[i];
+        if (!dtype_is_void(output->dtype) || !map_get(&liveness->lowering->mutated, output))
+            continue;
+        Node *value = node_rebuild(context, output, output->operands, output->count);
+        context->location = statement->location;
+        LIST_PUSH(context->arena, kept, own_storage(context, output, value));
+        statement = node_replace(context, statement, output, value);
+    }
+    LIST_PUSH(context->arena, kept, statement);
+}
+
+static bool has_effect(const Liveness *liveness, Node *value) {
+    if (value->kind != NODE_APPLY)
+        return false;
+    const Operator *row = operator_of(liveness->context, value);
+    if (row)
+        return row->flags & OPERATOR_IMPURE || calls_operator(value, "call_inplace_packed");
+    Node *callee = value->operands[APPLY_CALLEE], *function = map_get(&liveness->lowering->functions, callee);
+    if (function)
+        return function->value.integer & FUNCTION_IMPURE ||
+               node_lookup(function->operands[FUNCTION_ATTRIBUTES], "relax.force_pure");
+    const Node *type = type_of(liveness->context, callee);
+    return type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE;
+}
+
+static Node *sweep_body(Liveness *liveness, Node *body);
+
+/* One whose value is not used stays only for its effects, and gives the empty tuple. */
+static Node *sweep_conditional(Liveness *liveness, Node *bind) {
+    Context *context = liveness->context;
+    Node *variable = bind->operands[0], *conditional = bind->operands[1],
+         *nothing = make_node(context, NODE_TUPLE, NULL, 0);
+    size_t effects_before = liveness->effect_count;
+    bool is_used = map_get(&liveness->used, variable);
+    for (size_t i = 2; i < conditional->count; i++) {
+        Node *body = conditional->operands[i];
+        conditional = node_with(context, conditional, i,
+                                sweep_body(liveness, is_used ? body : node_with(context, body, 1, nothing)));
+    }
+    if (!is_used && liveness->effect_count == effects_before)
+        return NULL;
+    if (!is_used) {
+        variable = make_typed_variable(context, variable->name, type_of(context, nothing));
+        conditional = node_with(context, conditional, 0, type_of(context, nothing));
+    }
+    mark(liveness, conditional->operands[0]);
+    mark(liveness, conditional->operands[1]);
+    return node_rebuild(context, bind, NODES(variable, conditional));
+}
+
+/* An INVOKE that defines no tensor writes to its arguments. */
+static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
+    bool defines_tensor = false, is_used = false;
+    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS]) {
+        defines_tensor = defines_tensor || dtype_is_void((*output)->dtype);
+        is_used = is_used || map_get(&liveness->used, *output);
+    }
+    if (defines_tensor && !is_used)
+        return NULL;
+    liveness->effect_count += !defines_tensor;
+    mark(liveness, invoke->operands[INVOKE_ARGUMENTS]);
+    mark(liveness, invoke->operands[INVOKE_SOURCES]);
+    return invoke;
+}
+
+/* The statement as it stays, or NULL. */
+static Node *sweep(Liveness *liveness, Node *statement) {
+    bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
+    if (is_binding && map_get(&liveness->lowering->mutated, statement->operands[0]))
+        note_mutated(liveness->lowering, statement->operands[1]);
+    if (statement->kind == NODE_INVOKE)
+        return sweep_invoke(liveness, statement);
+    if (statement->kind == NODE_BIND && statement->operands[1]->kind == NODE_CONDITIONAL)
+        return sweep_conditional(liveness, statement);
+    if (statement->kind != NODE_BIND || has_effect(liveness, statement->operands[1]))
+        liveness->effect_count++;
+    else if (!map_get(&liveness->used, statement->operands[0]))
+        return NULL;
+    mark(liveness, statement);
+    return statement;
+}
+
+static Node *sweep_body(Liveness *liveness, Node *body) {
+    Context *context = liveness->context;
+    const Node *old = body->operands[0];
+    NodeList kept = {0};
+    mark(liveness, body->operands[1]);
+    for (size_t i = old->count; i-- > 0;) {
+        Node *statement = sweep(liveness, old->operands[i]);
+        if (statement)
+            keep(liveness, &kept, statement);
+    }
+    Node **forwards = ARENA_NEW(context->arena, Node *, kept.count);
+    for (size_t i = 0; i < kept.count; i++)
+        forwards[i] = kept.items[kept.count - 1 - i];
+    return node_with(context, body, 0, node_rebuild(context, old, forwards, kept.count));
+}
+
+Node *drop_dead_bindings(Lowering *lowering, Node *body) {
+    return sweep_body(&(Liveness){lowering, lowering->context, {.arena = lowering->context->arena}, 0}, body);
+}

@@ -1,0 +1,135 @@
+/* Makes a script's PrimFunc ready for calling: its buffers become compact, and the sizes that they imply become
+ * parameters. */
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/passes/kernel_form/kernel_form.h"
+
+static Node *call_by_subroutine_name(void *state, Node *node) {
+    Lowering *lowering = state;
+    Context *context = lowering->context;
+    if (node->kind != NODE_GLOBAL)
+        return NULL;
+    Node *callee = map_get(&lowering->functions, node);
+    if (!node_is(callee, NODE_PRIM_FUNC))
+        CONTEXT_FAIL(context, "a PrimFunc can call only PrimFuncs, and '%s' is not one", node->value.text);
+    Node *global = make_named(context, NODE_GLOBAL, text_format(context->arena, "%s.subroutine", node->value.text));
+    map_put(&lowering->subroutines, global, callee);
+    return global;
+}
+
+Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name) {
+    Context *context = lowering->context;
+    Node *body = function->operands[FUNCTION_BODY];
+    if (body->summary & HAS_CALL)
+        body = node_rewrite(context, body, &(Rewriter){.before = call_by_subroutine_name, .state = lowering});
+    Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "global_symbol", NULL);
+    Node *result = node_create(
+        context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(FUNCTION_PRIVATE),
+        NODES(function->operands[FUNCTION_PARAMETERS], function->operands[FUNCTION_RESULT], attributes, body));
+    result->name = function->name ? function->name : name;
+    result->location = function->location;
+    return result;
+}
+
+/* What the parameters' stated strides and offsets come to, since tensors are compact. */
+typedef struct {
+    Context *context;
+    Node *parameters, *shapes;
+    NodeList variables, values;
+    Node *condition;
+} Layout;
+
+static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
+    Context *context = layout->context;
+    bool is_free = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0 &&
+                   !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated);
+    if (is_free) {
+        LIST_PUSH(context->arena, &layout->variables, stated);
+        LIST_PUSH(context->arena, &layout->values, make_cast(context, stated->dtype, value));
+        return;
+    }
+    Node *equal = make_binary(context, NODE_EQUAL, make_cast(context, DTYPE_INDEX, stated), value);
+    layout->condition = make_and(context, layout->condition, make_binary(context, NODE_OR, equal, excuse));
+}
+
+static Node *compact_buffer(Layout *layout, Node *buffer) {
+    Context *context = layout->context;
+    Node *strides = buffer->operands[BUFFER_STRIDES], *stride = make_index(context, 1);
+    if (buffer->operands[BUFFER_OFFSET])
+        equate(layout, buffer->operands[BUFFER_OFFSET], make_index(context, 0), make_bool(context, false));
+    for (size_t i = strides ? strides->count : 0; i-- > 0;) {
+        Node *size = make_cast(context, DTYPE_INDEX, buffer_shape(buffer)->operands[i]);
+        equate(layout, strides->operands[i], stride, make_with_integer(context, NODE_LESS_EQUAL, size, 1));
+        stride = make_multiply(context, stride, size);
+    }
+    return node_with(context, node_with(context, buffer, BUFFER_STRIDES, NULL), BUFFER_OFFSET, NULL);
+}
+
+static Node *compact_parameters(Context *context, Node *function, Node **condition) {
+    Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    NodeList shapes = {0};
+    NODE_FOR_EACH (parameter, parameters)
+        if ((*parameter)->kind == NODE_BUFFER)
+            LIST_PUSH(context->arena, &shapes, buffer_shape(*parameter));
+    Layout layout = {context, parameters, make_list(context, LIST_ITEMS(&shapes)), .condition = *condition};
+    NODE_FOR_EACH (parameter, parameters) {
+        Node *compact = (*parameter)->kind == NODE_BUFFER ? compact_buffer(&layout, *parameter) : *parameter;
+        if (compact != *parameter) {
+            LIST_PUSH(context->arena, &layout.variables, *parameter);
+            LIST_PUSH(context->arena, &layout.values, compact);
+        }
+    }
+    Node *both = node_substitute(context, MAKE(context, NODE_LIST, function, layout.condition), layout.variables.items,
+                                 layout.values.items, layout.variables.count);
+    *condition = both->operands[1];
+    return both->operands[0];
+}
+
+static Node *add_size_parameters(Context *context, Node *function, Node *layout) {
+    Node *declared = function->operands[FUNCTION_PARAMETERS];
+    NodeList parameters = {0}, used = node_collect(context, MAKE(context, NODE_LIST, declared, layout), NODE_VARIABLE);
+    node_list_append(context, &parameters, declared);
+    LIST_FOR_EACH (variable, &used)
+        if (node_index_of(declared, *variable) < 0)
+            LIST_PUSH(context->arena, &parameters, *variable);
+    return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
+}
+
+/* Marks the buffers that are stored to, by their own names or by an alias's. */
+static void find_written(Context *context, Node *function, Map *written) {
+    Map sources = {.arena = context->arena};
+    NodeList matches = node_collect(context, function, NODE_MATCH_BUFFER);
+    LIST_FOR_EACH (match, &matches)
+        map_put(&sources, (*match)->operands[0], (*match)->operands[1]->operands[0]);
+    NodeList stores = node_collect(context, function, NODE_STORE);
+    LIST_FOR_EACH (store, &stores) {
+        for (Node *buffer = (*store)->operands[STORE_BUFFER]; buffer && !map_get(written, buffer);) {
+            map_put(written, buffer, buffer);
+            Node *data = buffer->operands[BUFFER_DATA];
+            buffer = node_is(data, NODE_DATA) ? data->operands[0] : map_get(&sources, buffer);
+        }
+    }
+}
+
+const Kernel *kernel_of(Lowering *lowering, const Node *global) {
+    Context *context = lowering->context;
+    Node *function = map_get(&lowering->functions, global);
+    if (!node_is(function, NODE_PRIM_FUNC))
+        CONTEXT_FAIL(context, "the callee must be a PrimFunc of the module; call others with R.call_dps_packed");
+    Kernel *kernel = map_get(&lowering->kernels, function);
+    if (kernel)
+        return kernel;
+    map_put(&lowering->kernels, function, kernel = ARENA_NEW(context->arena, Kernel, 1));
+    if (function->operands[FUNCTION_PARAMETERS]->summary)
+        diagnostics_fail(context->diagnostics, function->location,
+                         "the shapes of a PrimFunc's parameters cannot load or call");
+    kernel->name = global->value.text;
+    kernel->declared_count = function->operands[FUNCTION_PARAMETERS]->count;
+    kernel->layout = make_bool(context, true);
+    function = compact_parameters(context, kernel_subroutine(lowering, function, kernel->name), &kernel->layout);
+    kernel->loops = add_size_parameters(context, function, kernel->layout);
+    kernel->stages = lowering->raising == RAISE_LOOPS ? raise_stages(context, kernel->loops) : kernel->loops;
+    kernel->written.arena = context->arena;
+    find_written(context, kernel->loops, &kernel->written);
+    return kernel;
+}

@@ -1,0 +1,346 @@
+/* From script form to kernel form: one forward walk over each Relax function, which knows a value for every old
+ * variable. So aliases, tuples and sizes vanish, and a callee is inlined by walking it with its arguments as values,
+ * which lets the planner fuse and fold across the call. */
+#include "core/passes/kernel_form/kernel_form.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/passes/module.h"
+
+/* Past these, calls stay calls. */
+enum { INLINING_DEPTH = 32, INLINED_STATEMENTS = 1 << 18 };
+
+/* The values of the variables of one function or branch. */
+typedef struct Scope {
+    Emitter *emitter;
+    Context *context;
+    Map values;
+    const struct Scope *enclosing; /* For a branch. */
+    const struct Scope *caller;    /* For an inlined function. */
+    Node *function;
+    int depth;
+} Scope;
+
+/* Values */
+
+static Scope scope_open(Emitter *emitter, Node *function, const Scope *caller) {
+    Scope scope = {emitter, emitter->context, {.arena = emitter->context->arena}, .function = function};
+    scope.caller = caller;
+    scope.depth = caller ? caller->depth + 1 : 0;
+    return scope;
+}
+
+static Node *value_of(const Scope *scope, const Node *variable) {
+    Node *value = NULL;
+    for (; scope && !value; scope = scope->enclosing)
+        value = map_get(&scope->values, variable);
+    return value;
+}
+
+static Node *replace_variable(void *state, Node *node) {
+    if (!node->variables || node->kind == NODE_FUNCTION_TYPE)
+        return node;
+    if (node->kind != NODE_VARIABLE)
+        return NULL;
+    Node *value = value_of(state, node);
+    return value ? value : node;
+}
+
+static Node *settle_shapes(void *state, Node *node) {
+    Context *context = ((const Scope *)state)->context;
+    if (node->kind == NODE_TENSOR_TYPE && node->value.integer == UNKNOWN_RANK && type_shape(node))
+        return node_create(context, node->kind, node->dtype, INTEGER_VALUE(type_shape(node)->count), node->operands,
+                           node->count);
+    return node->kind == NODE_SHAPE ? simplify(context, node) : node;
+}
+
+/* An atom, a type or a call, with values in place of its variables. */
+static Node *translate(Scope *scope, Node *node) {
+    return node_rewrite(scope->context, node,
+                        &(Rewriter){.before = replace_variable, .after = settle_shapes, .state = scope});
+}
+
+/* Matching types */
+
+static bool is_new_size(const Scope *scope, const Node *node) {
+    return node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !value_of(scope, node);
+}
+
+/* Gives the sizes that a pattern defines the values that are known of them. */
+static void learn_sizes(Scope *scope, const Node *pattern, const Node *type) {
+    if (!pattern->variables || pattern->kind != type->kind)
+        return;
+    if (pattern->kind == NODE_TUPLE_TYPE && pattern->count == type->count)
+        for (size_t i = 0; i < pattern->count; i++)
+            learn_sizes(scope, pattern->operands[i], type->operands[i]);
+    const Node *sizes = type_shape(pattern), *known = type_shape(type);
+    for (size_t i = 0; sizes && known && sizes->count == known->count && i < sizes->count; i++) {
+        Node *size = sizes->operands[i], *value = known->operands[i];
+        /* No size is negative, whether or not its expression shows it. */
+        if (is_new_size(scope, size) &&
+            (prove(scope->context, within_bounds(scope->context, value, size)) ||
+             (!size->operands[VARIABLE_END] && node_is_integer(size->operands[VARIABLE_LOW], 0))))
+            map_put(&scope->values, size, value);
+    }
+}
+
+static WalkStep define_size(void *state, Node *node) {
+    Scope *scope = state;
+    if (is_new_size(scope, node))
+        map_put(&scope->values, node, node_rebuild(scope->context, node, node->operands, node->count));
+    return node->variables && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+/* Makes copies of the sizes that have no value yet, since a function may be inlined many times. */
+static void define_sizes(Scope *scope, Node *node) {
+    node_walk(scope->context, node, define_size, scope);
+}
+
+static void match_value(Scope *scope, Node *variable, Node *value) {
+    Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
+    learn_sizes(scope, pattern, type);
+    define_sizes(scope, pattern);
+    pattern = translate(scope, pattern);
+    if (!type_fits(scope->context, type, pattern))
+        value = emit_variable(scope->emitter, NODE_MATCH_CAST, variable->name, pattern, value);
+    map_put(&scope->values, variable, value);
+}
+
+/* Calls */
+
+static Node *lower_body(Scope *scope, const Node *body);
+
+static WalkStep has_value(void *state, Node *node) {
+    if (is_new_size(state, node))
+        return WALK_ABORT;
+    return node->variables && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+static bool may_inline(const Scope *scope, const Node *callee) {
+    for (const Scope *at = scope; at; at = at->caller)
+        if (at->function == callee)
+            return false;
+    return scope->depth < INLINING_DEPTH && scope->emitter->lowering->inlined_statements < INLINED_STATEMENTS;
+}
+
+/* The callee's result, or NULL if the call must stay: when only the running program can tell the callee's sizes. */
+static Node *inline_call(Scope *caller, Node *callee, Node *const *arguments, size_t count) {
+    Context *context = caller->context;
+    Node *parameters = callee->operands[FUNCTION_PARAMETERS];
+    if (parameters->count != count || !may_inline(caller, callee))
+        return NULL;
+    Scope scope = scope_open(caller->emitter, callee, caller);
+    for (size_t i = 0; i < count; i++) {
+        Node *parameter = parameters->operands[i];
+        if (!dtype_is_void(parameter->dtype) && dtype_equal(parameter->dtype, arguments[i]->dtype))
+            map_put(&scope.values, parameter, arguments[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        learn_sizes(&scope, type_of(context, parameters->operands[i]), type_of(context, arguments[i]));
+    if (!node_walk(context, parameters, has_value, &scope))
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        Node *parameter = parameters->operands[i];
+        if (dtype_is_integer(parameter->dtype))
+            emit_assertion(scope.emitter, within_bounds(context, arguments[i], parameter),
+                           "a size is outside the bounds that the function states");
+        match_value(&scope, parameter, arguments[i]);
+    }
+    return lower_body(&scope, callee->operands[FUNCTION_BODY]);
+}
+
+/* A call of a closure whose making is in sight is a call of its function. */
+static Node *resolve_closure(Emitter *emitter, Node *call) {
+    Context *context = emitter->context;
+    bool is_invoked = calls_operator(call, "invoke_closure") || calls_operator(call, "invoke_pure_closure");
+    Node *closure = map_get(&emitter->lowering->closures, call->operands[is_invoked ? APPLY_ARGUMENTS : APPLY_CALLEE]);
+    if (!closure)
+        return call;
+    const Node *given = is_invoked ? emit_fields(emitter, call->operands[APPLY_ARGUMENTS + 1]) : call;
+    const Node *captured = emit_fields(emitter, closure->operands[APPLY_ARGUMENTS + 1]);
+    size_t first = is_invoked ? 0 : APPLY_ARGUMENTS;
+    call = node_join(context, call, NODES(call->operands[APPLY_TYPE], closure->operands[APPLY_ARGUMENTS]),
+                     given->operands + first, given->count - first);
+    return node_join(context, call, call->operands, call->count, captured->operands, captured->count);
+}
+
+/* The value of a call that needs no host code; NULL for any other. */
+static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
+    const Operator *row = operator_of(scope->context, call);
+    if (row && !(row->flags & OPERATOR_HOST)) {
+        Node *value = operator_lower(scope->context, call, name, &scope->emitter->statements);
+        scope->emitter->lowering->has_false_type |=
+            !type_fits(scope->context, type_of(scope->context, value), call->operands[APPLY_TYPE]);
+        return value;
+    }
+    if (calls_operator(call, "shape_of"))
+        return type_shape(type_of(scope->context, call->operands[APPLY_ARGUMENTS]));
+    Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
+    if (node_is(callee, NODE_FUNCTION))
+        return inline_call(scope, callee, call->operands + APPLY_ARGUMENTS, call->count - APPLY_ARGUMENTS);
+    return emit_kernel_call(scope->emitter, call, name);
+}
+
+static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
+    Location location = scope->context->location;
+    call = resolve_closure(scope->emitter, translate(scope, call));
+    if (call->operands[APPLY_CALLEE] == make_named(scope->context, NODE_EXTERN, VIEW_FUNCTION))
+        call = operator_call(scope->context, "memory.view", call->operands + APPLY_ARGUMENTS,
+                             call->count - APPLY_ARGUMENTS);
+    Node *value = evaluate_call(scope, call, variable->name);
+    scope->context->location = location;
+    if (value)
+        return value;
+    value = emit_variable(scope->emitter, NODE_BIND, variable->name, call->operands[APPLY_TYPE], call);
+    const Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
+    if (calls_operator(call, "call_inplace_packed") || (callee && callee->value.integer & FUNCTION_IMPURE))
+        note_mutated(scope->emitter->lowering, call);
+    if (calls_operator(call, "make_closure"))
+        map_put(&scope->emitter->lowering->closures, value, call);
+    return value;
+}
+
+/* Statements */
+
+static Node *finish_body(Emitter *emitter, Node *result) {
+    Node *statements = make_node(emitter->context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements));
+    return MAKE(emitter->context, NODE_BODY, statements, result);
+}
+
+/* The type that the script states for a value, without the shapes that may be false. */
+static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
+    Context *context = scope->context;
+    if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
+        return stated;
+    if (stated->kind == NODE_TENSOR_TYPE)
+        return node_with(context, stated, 0, NULL);
+    for (size_t i = 0; stated->kind == NODE_TUPLE_TYPE && actual->kind == stated->kind && i < stated->count; i++)
+        stated = node_with(context, stated, i, trusted_type(scope, stated->operands[i], actual->operands[i]));
+    return stated;
+}
+
+static Scope branch_open(const Scope *scope, Emitter *emitter) {
+    Scope branch = scope_open(emitter, scope->function, scope);
+    branch.enclosing = scope;
+    return branch;
+}
+
+static Node *lower_branch(const Scope *scope, const Node *body) {
+    Emitter emitter = {scope->emitter->lowering, scope->context, {0}};
+    Scope branch = branch_open(scope, &emitter);
+    return finish_body(&emitter, lower_body(&branch, body));
+}
+
+static Node *lower_conditional(Scope *scope, const Node *variable, const Node *conditional) {
+    Context *context = scope->context;
+    Location location = context->location;
+    Node *condition = simplify(context, translate(scope, conditional->operands[1]));
+    if (condition->kind == NODE_INTEGER) {
+        Scope branch = branch_open(scope, scope->emitter);
+        return lower_body(&branch, conditional->operands[condition->value.integer ? 2 : 3]);
+    }
+    Node *type = translate(scope, conditional->operands[0]), *then = lower_branch(scope, conditional->operands[2]);
+    Node *otherwise = lower_branch(scope, conditional->operands[3]);
+    type = trusted_type(scope, trusted_type(scope, type, type_of(context, then)), type_of(context, otherwise));
+    context->location = location;
+    Node *lowered = MAKE(context, NODE_CONDITIONAL, type, condition, then, otherwise);
+    return emit_variable(scope->emitter, NODE_BIND, variable->name, type, lowered);
+}
+
+static Node *lower_value(Scope *scope, const Node *variable, Node *value) {
+    switch (value->kind) {
+    case NODE_APPLY: return lower_call(scope, variable, value);
+    case NODE_CONDITIONAL: return lower_conditional(scope, variable, value);
+    case NODE_FIELD:
+        return emit_field(scope->emitter, translate(scope, value->operands[0]), value->value.integer, variable->name);
+    default: return simplify(scope->context, translate(scope, value));
+    }
+}
+
+static void lower_statement(Scope *scope, Node *statement) {
+    Node *const *operands = statement->operands;
+    scope->context->location = statement->location;
+    scope->emitter->lowering->inlined_statements += scope->depth > 0;
+    switch (statement->kind) {
+    case NODE_BIND: map_put(&scope->values, operands[0], lower_value(scope, operands[0], operands[1])); break;
+    case NODE_MATCH_CAST: match_value(scope, operands[0], lower_value(scope, operands[0], operands[1])); break;
+    case NODE_ASSERT: emit_assertion(scope->emitter, translate(scope, operands[0]), operands[1]->value.text); break;
+    default: NODE_FOR_EACH (inner, statement) lower_statement(scope, *inner);
+    }
+}
+
+static Node *lower_body(Scope *scope, const Node *body) {
+    lower_statement(scope, body->operands[0]);
+    return translate(scope, body->operands[1]);
+}
+
+static Node *lower_function(Lowering *lowering, Node *function) {
+    Context *context = lowering->context;
+    Emitter emitter = {lowering, context, {0}};
+    Scope scope = scope_open(&emitter, function, NULL);
+    Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    define_sizes(&scope, parameters);
+    NODE_FOR_EACH (parameter, parameters) {
+        if (value_of(&scope, *parameter))
+            continue;
+        Node *type = translate(&scope, (*parameter)->operands[VARIABLE_TYPE]);
+        map_put(&scope.values, *parameter, node_with(context, *parameter, VARIABLE_TYPE, type));
+    }
+    Node *operands[FUNCTION_OPERANDS] = {translate(&scope, parameters),
+                                         translate(&scope, function->operands[FUNCTION_RESULT]),
+                                         function->operands[FUNCTION_ATTRIBUTES]};
+    Node *result = lower_body(&scope, function->operands[FUNCTION_BODY]);
+    operands[FUNCTION_RESULT] = trusted_type(&scope, operands[FUNCTION_RESULT], type_of(context, result));
+    operands[FUNCTION_BODY] = drop_dead_bindings(lowering, finish_body(&emitter, result));
+    return node_rebuild(context, function, operands, FUNCTION_OPERANDS);
+}
+
+/* The module */
+
+/* The functions that are reached from the public ones, in the order found. */
+typedef struct {
+    Arena *arena;
+    NodeList globals;
+    Map seen;
+} Worklist;
+
+static WalkStep note_global(void *state, Node *node) {
+    Worklist *work = state;
+    if (node->kind == NODE_GLOBAL && !map_get(&work->seen, node)) {
+        map_put(&work->seen, node, node);
+        LIST_PUSH(work->arena, &work->globals, node);
+    }
+    bool is_closed = node->kind == NODE_VARIABLE || (node->kind == NODE_PRIM_FUNC && !(node->summary & HAS_CALL));
+    return is_closed ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static Node *lower_definition(Lowering *lowering, Node *global) {
+    Node *function = map_get(&lowering->functions, global);
+    if (!function)
+        return kernel_subroutine(lowering, map_get(&lowering->subroutines, global), global->value.text);
+    lowering->context->location = function->location;
+    return function->kind == NODE_FUNCTION ? lower_function(lowering, function) : kernel_entry(lowering, global);
+}
+
+Node *to_kernel_form(Context *context, Node *module, Raising raising) {
+    Arena *arena = context->arena;
+    Map empty = {.arena = arena};
+    module = lift_functions(context, module);
+    Lowering lowering = {context, raising, .functions = editor_open(context, module).functions};
+    lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = empty;
+    Worklist work = {arena, {0}, empty};
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
+        if (!((*definition)->operands[1]->value.integer & FUNCTION_PRIVATE))
+            note_global(&work, (*definition)->operands[0]);
+    NodeList definitions = {0};
+    for (size_t i = 0; i < work.globals.count; i++) {
+        Node *function = lower_definition(&lowering, work.globals.items[i]);
+        context->location = function->location;
+        LIST_PUSH(arena, &definitions, MAKE(context, NODE_DEFINITION, work.globals.items[i], function));
+        node_walk(context, function, note_global, &work);
+    }
+    context->location = NO_LOCATION;
+    return node_with(context, module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&definitions)));
+}

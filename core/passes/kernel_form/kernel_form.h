@@ -1,0 +1,87 @@
+/* What the files that make kernel form share. */
+#ifndef TENON_CORE_PASSES_KERNEL_FORM_KERNEL_FORM_H
+#define TENON_CORE_PASSES_KERNEL_FORM_KERNEL_FORM_H
+
+#include "core/passes/passes.h"
+
+/* The work on one module. */
+typedef struct {
+    Context *context;
+    Raising raising;
+    Map functions; /* GLOBAL -> its FUNCTION or PRIM_FUNC in script form */
+    Map kernels;   /* PRIM_FUNC -> Kernel */
+
+    /* A PrimFunc's name is taken by its Relax face, so other PrimFuncs call it by a second GLOBAL. */
+    Map subroutines; /* that GLOBAL -> the PRIM_FUNC */
+
+    Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
+    Map mutated;  /* The new variables that some later call may write to. */
+    size_t inlined_statements;
+
+    /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
+    bool has_false_type;
+} Lowering;
+
+/* emitter.c */
+
+/* Where new statements go. */
+typedef struct {
+    Lowering *lowering;
+    Context *context;
+    NodeList statements;
+} Emitter;
+
+void emit(Emitter *emitter, Node *statement);
+
+/* An ASSERT, unless the condition certainly holds. */
+void emit_assertion(Emitter *emitter, Node *condition, const char *message);
+
+/* A new variable for a value, defined by a BIND or a MATCH_CAST. */
+Node *emit_variable(Emitter *emitter, NodeKind definition, const char *name, Node *type, Node *value);
+
+Node *emit_field(Emitter *emitter, Node *tuple, int64_t index, const char *name);
+
+/* The values of a TUPLE or of a variable of a tuple type; the sizes of a shape whose length is known. */
+Node *emit_fields(Emitter *emitter, Node *tuple);
+Node *emit_sizes(Emitter *emitter, Node *shape);
+
+/* A SHAPE of new sizes, for a MATCH_CAST to define. */
+Node *make_unknown_shape(Context *context, size_t rank);
+
+/* kernel.c */
+
+/* A PrimFunc made ready for calling. */
+typedef struct {
+    const char *name;
+    size_t declared_count; /* The parameters that the script wrote. The sizes that they imply follow them. */
+    Node *loops;           /* The closed PRIM_FUNC. */
+    Node *stages;          /* The same raised, if that is allowed and possible. */
+    Node *layout;          /* A condition on its parameters: that the strides it states are those of compact tensors. */
+    Map written;           /* The parameters that it stores to. */
+} Kernel;
+
+/* Made once for each function. Fails unless the GLOBAL names a PrimFunc. */
+const Kernel *kernel_of(Lowering *lowering, const Node *global);
+
+/* The PRIM_FUNC as a private function that calls others by their subroutine names. */
+Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
+
+/* call.c */
+
+/* Emits the INVOKE for an APPLY of `call_tir`, `call_tir_inplace`, `vm.call_tir_dyn` or a PrimFunc's GLOBAL, and
+ * returns its value. NULL for any other APPLY. */
+Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name);
+
+/* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
+Node *kernel_entry(Lowering *lowering, Node *global);
+
+/* dead_bindings.c */
+
+/* Adds the variables in an atom to `Lowering.mutated`. */
+void note_mutated(Lowering *lowering, Node *value);
+
+/* A BODY in kernel form without the pure statements whose values nothing uses, and with storage of its own for each
+ * tensor that is mutated. */
+Node *drop_dead_bindings(Lowering *lowering, Node *body);
+
+#endif

@@ -1,0 +1,135 @@
+/* Constants as text: a scalar inline, and any other tensor in the `metadata` section, which is TVM's object graph as
+ * JSON. Its nodes refer to each other by their places in one array. */
+#include "core/arithmetic/element.h"
+#include "core/ir/make.h"
+#include "core/ir/tensor.h"
+#include "core/script/printer/writer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define CONSTANTS_KEY "ir.GenericConst"
+#define TENSOR_MAGIC UINT64_C(0xDD5E40F096B4A13F)
+
+/* The value of a rank-0 CONSTANT as a literal; NULL if a script could not say it in a way that TVM reads. */
+static Node *literal_of(Context *context, const Node *constant) {
+    const Node *type = constant->operands[0];
+    DataType dtype = type->dtype;
+    bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT;
+    if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->path)
+        return NULL;
+    Node *element = constant_element(context, constant, 0);
+    return element->kind == NODE_INTEGER || isfinite(element->value.real) ? element : NULL;
+}
+
+void write_constant(Writer *writer, Node *constant) {
+    Printer *printer = &writer->printer;
+    const Node *literal = literal_of(writer->context, constant);
+    if (!literal) {
+        PRINT(printer, "metadata[\"" CONSTANTS_KEY "\"][%zu]", number_of(writer, &writer->constants, constant));
+        return;
+    }
+    PRINT(printer, "R.const(");
+    print_literal(printer, literal, true);
+    PRINT(printer, ", \"%s\")", dtype_name(literal->dtype).text);
+}
+
+static void write_base64(Text *out, Bytes bytes) {
+    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        size_t count = bytes.size - at < 3 ? bytes.size - at : 3;
+        uint32_t group = 0;
+        char digits[] = "====";
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)(uint8_t)bytes.data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i <= count; i++)
+            digits[i] = DIGITS[group >> (18 - 6 * i) & 63];
+        text_write(out, digits, 4);
+    }
+}
+
+/* As TVM saves a tensor: a head that ends with the dtype, the sizes, the number of bytes, the bytes. */
+static Bytes saved_tensor(Arena *arena, const Node *constant) {
+    const Node *type = constant->operands[0], *shape = type_shape(type);
+    Bytes data = constant->value.tensor->bytes;
+    struct {
+        uint64_t magic, reserved;
+        int32_t device_type, device, rank;
+        DataType dtype;
+    } head = {TENSOR_MAGIC, 0, 1, 0, (int32_t)shape->count, type->dtype};
+    uint64_t size = data.size;
+    Text saved = {.arena = arena};
+    text_write(&saved, &head, sizeof head);
+    NODE_FOR_EACH (extent, shape)
+        text_write(&saved, &(*extent)->value.integer, sizeof(int64_t));
+    text_write(&saved, &size, sizeof size);
+    text_write(&saved, data.data, data.size);
+    return text_bytes(&saved);
+}
+
+typedef struct {
+    Text *out;
+    size_t count;
+} Graph;
+
+/* The nodes that every graph starts with. */
+enum { NONE, KEY, INDEX_TYPE };
+
+PRINTF_LIKE(3) static size_t add_node(Graph *graph, const char *type, const char *format, ...) {
+    va_list arguments;
+    text_print(graph->out, ",\n{\"type\": \"%s\", \"data\": ", type);
+    va_start(arguments, format);
+    text_print_list(graph->out, format, arguments);
+    va_end(arguments);
+    text_append(graph->out, "}");
+    return graph->count++;
+}
+
+static size_t add_dtype(Graph *graph, DataType dtype) {
+    return add_node(graph, "ir.PrimType", "{\"span\": %d, \"dtype\": \"%s\"}", NONE, dtype_name(dtype).text);
+}
+
+static size_t add_type(Graph *graph, const Node *type) {
+    const Node *shape = type_shape(type);
+    Text sizes = {.arena = graph->out->arena};
+    NODE_FOR_EACH (size, shape) {
+        size_t value = add_node(graph, "int", "%" PRId64, (*size)->value.integer);
+        size_t integer =
+            add_node(graph, "ir.IntImm", "{\"span\": %d, \"ty\": %d, \"value\": %zu}", NONE, INDEX_TYPE, value);
+        text_print(&sizes, "%s%zu", sizes.size ? ", " : "", integer);
+    }
+    size_t values = add_node(graph, "ffi.Array", "[%s]", text_string(&sizes));
+    size_t shape_type =
+        add_node(graph, "relax.ShapeType", "{\"span\": %d, \"values\": %zu, \"ndim\": %u}", NONE, values, shape->count);
+    size_t expression = add_node(graph, "relax.expr.ShapeExpr", "{\"span\": %d, \"ty\": %zu, \"values\": %zu}", NONE,
+                                 shape_type, values);
+    size_t dtype = add_dtype(graph, type->dtype);
+    return add_node(graph, "relax.TensorType",
+                    "{\"span\": %d, \"shape\": %zu, \"dtype\": %zu, \"vdevice\": %d, \"ndim\": %u}", NONE, expression,
+                    dtype, NONE, shape->count);
+}
+
+static size_t add_constant(Graph *graph, const Node *constant) {
+    size_t type = add_type(graph, constant->operands[0]), tensor = graph->count++;
+    text_append(graph->out, ",\n{\"type\": \"ffi.Tensor\", \"data\": \"");
+    write_base64(graph->out, saved_tensor(graph->out->arena, constant));
+    text_append(graph->out, "\"}");
+    return add_node(graph, CONSTANTS_KEY, "{\"span\": %d, \"ty\": %zu, \"value\": %zu}", NONE, type, tensor);
+}
+
+void write_metadata(Writer *writer, Text *out) {
+    if (!writer->constants.count)
+        return;
+    Graph graph = {out, KEY};
+    Text constants = {.arena = out->arena};
+    text_append(out, "metadata = tvm.ir.load_json(\"\"\"{\"nodes\": [\n{\"type\": \"None\"}");
+    add_node(&graph, "ffi.String", "\"" CONSTANTS_KEY "\"");
+    add_dtype(&graph, DTYPE_INDEX);
+    LIST_FOR_EACH (constant, &writer->constants) {
+        size_t place = add_constant(&graph, *constant);
+        text_print(&constants, "%s%zu", constants.size ? ", " : "", place);
+    }
+    size_t list = add_node(&graph, "ffi.Array", "[%s]", text_string(&constants));
+    size_t root = add_node(&graph, "ffi.Map", "[%d, %zu]", KEY, list);
+    text_print(out, "\n], \"root_index\": %zu, \"metadata\": {\"tvm_version\": \"0.27.0\"}}\"\"\")\n\n", root);
+}

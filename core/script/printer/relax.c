@@ -1,0 +1,302 @@
+/* Relax functions and their bindings as text. */
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/passes/passes.h"
+#include "core/script/printer/writer.h"
+
+/* An atom, or a call, where Python's own numbers and strings would not do. */
+static void write_value(Writer *writer, Node *value) {
+    Printer *printer = &writer->printer;
+    if (node_is(value, NODE_TUPLE) && value->count) {
+        for (size_t i = 0; i < value->count && printer->out.size <= printer->limit; i++) {
+            PRINT(printer, "%s", i ? ", " : "(");
+            write_value(writer, value->operands[i]);
+        }
+        PRINT(printer, "%s", value->count == 1 ? ",)" : ")");
+    } else if (node_is(value, NODE_STRING) || node_is(value, NODE_DTYPE)) {
+        print_items(printer, value->kind == NODE_STRING ? "R.str(" : "R.dtype(", &value, 1, ")");
+    } else if (value && value->kind != NODE_VARIABLE && value->kind < NODE_BUFFER && !dtype_is_void(value->dtype)) {
+        print_items(printer, "R.prim_value(", &value, 1, ")");
+    } else {
+        print_node(printer, value);
+    }
+}
+
+/* Calls */
+
+static void write_comma(Writer *writer) {
+    const Text *out = &writer->printer.out;
+    if (out->data[out->size - 1] != '(')
+        PRINT(&writer->printer, ", ");
+}
+
+static void write_values(Writer *writer, Node *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        write_comma(writer);
+        write_value(writer, values[i]);
+    }
+}
+
+static void write_index_map(Writer *writer, const Node *map) {
+    size_t mark = writer->claims.count;
+    NODE_FOR_EACH (variable, map->operands[0])
+        define_name(writer, *variable);
+    print_items(&writer->printer, "lambda ", map->operands[0]->operands, map->operands[0]->count, ": ");
+    print_tuple(&writer->printer, map->operands[1]);
+    release_names(writer, mark);
+}
+
+static void write_argument(Writer *writer, ParameterKind kind, Node *value) {
+    if (value && kind == PARAMETER_MAP)
+        write_index_map(writer, value);
+    else if (node_is(value, NODE_EXTERN) && kind == PARAMETER_CALLEE)
+        print_string(&writer->printer, value->value.text);
+    else if (value && kind == PARAMETER_TYPES && value->count == 1)
+        print_node(&writer->printer, value->operands[0]);
+    else if (kind >= PARAMETER_INT || (kind == PARAMETER_SCALAR && node_is(value, NODE_INTEGER)))
+        print_data(&writer->printer, value);
+    else if (kind == PARAMETER_SCALAR || kind == PARAMETER_SCALARS)
+        print_node(&writer->printer, value);
+    else
+        write_value(writer, value);
+}
+
+/* Operands go by position until one is left out, attributes by keyword, and defaults are left out. */
+static void write_operator_arguments(Writer *writer, const Node *call, const Signature *signature) {
+    Node *const *arguments = call->operands + APPLY_ARGUMENTS;
+    bool by_position = true;
+    for (size_t i = 0; i < signature->count; i++) {
+        const Parameter *parameter = &signature->items[i];
+        Node *fallback = parameter->follows < 0 ? parameter->fallback : arguments[parameter->follows];
+        bool is_default = parameter->optional && arguments[i] == fallback;
+        by_position = by_position && !is_default && parameter->kind < PARAMETER_INT;
+        if (is_default)
+            continue;
+        if (parameter->kind == PARAMETER_REST) {
+            write_values(writer, arguments[i]->operands, arguments[i]->count);
+            by_position = false;
+            continue;
+        }
+        write_comma(writer);
+        if (!by_position)
+            PRINT(&writer->printer, "%s=", parameter->name);
+        write_argument(writer, parameter->kind, arguments[i]);
+    }
+}
+
+void write_call(Writer *writer, Node *call) {
+    Printer *printer = &writer->printer;
+    Node *callee = call->operands[APPLY_CALLEE];
+    const Operator *row = operator_of(writer->context, call);
+    bool is_view = callee == make_named(writer->context, NODE_EXTERN, VIEW_FUNCTION);
+    if (is_view) {
+        PRINT(printer, "R.ExternFunc(\"" VIEW_FUNCTION
+                       "\", R.Callable(derive_func=\"tvm.relax.type.infer_view_ty\", purity=True))(");
+    } else if (callee->kind == NODE_EXTERN) {
+        PRINT(printer, "R.call_packed(");
+        print_string(printer, callee->value.text);
+    } else {
+        print_items(printer, "", &callee, 1, "(");
+    }
+    if (row)
+        write_operator_arguments(writer, call, operator_signature(writer->context, row));
+    else
+        write_values(writer, call->operands + APPLY_ARGUMENTS, call->count - APPLY_ARGUMENTS);
+    if (callee->kind == NODE_EXTERN && !is_view)
+        print_keyword(printer, "ty_args", call->operands[APPLY_TYPE]);
+    PRINT(printer, ")");
+}
+
+/* Bindings */
+
+static void write_target(Writer *writer, const char *name, Node *variable) {
+    write_line(writer, "%s", name);
+    print_items(&writer->printer, ": ", NODES(type_of(writer->context, variable)), " = ");
+}
+
+static void write_branch(Writer *writer, const char *name, const Node *body) {
+    size_t mark = writer->claims.count;
+    writer->indent++;
+    write_binding(writer, body->operands[0]);
+    write_line(writer, "%s = ", name);
+    write_value(writer, body->operands[1]);
+    writer->indent--;
+    release_names(writer, mark);
+}
+
+static void write_conditional(Writer *writer, const char *name, const Node *conditional) {
+    new_line(writer);
+    print_items(&writer->printer, "if ", &conditional->operands[1], 1, ":");
+    write_branch(writer, name, conditional->operands[2]);
+    write_line(writer, "else:");
+    write_branch(writer, name, conditional->operands[3]);
+}
+
+static void write_bind(Writer *writer, Node *variable, Node *value) {
+    const char *name = define_name(writer, variable);
+    if (value->kind == NODE_CONDITIONAL) {
+        write_conditional(writer, name, value);
+    } else if (value->kind == NODE_FUNCTION) {
+        size_t mark = writer->claims.count;
+        write_function(writer, value, name);
+        release_names(writer, mark);
+    } else {
+        if (type_of(writer->context, variable)->kind == NODE_FUNCTION_TYPE)
+            write_line(writer, "%s = ", name);
+        else
+            write_target(writer, name, variable);
+        write_value(writer, value);
+    }
+}
+
+static void write_match_cast(Writer *writer, Node *variable, Node *value) {
+    write_line(writer, "%s = R.match_cast(", define_name(writer, variable));
+    write_value(writer, value);
+    print_items(&writer->printer, ", ", NODES(type_of(writer->context, variable)), ")");
+}
+
+static void write_dataflow(Writer *writer, const Node *block) {
+    NodeList outputs = {0};
+    write_line(writer, "with R.dataflow():");
+    writer->indent++;
+    NODE_FOR_EACH (binding, block) {
+        write_binding(writer, *binding);
+        if (!((*binding)->operands[0]->value.integer & VARIABLE_IN_DATAFLOW))
+            LIST_PUSH(writer->context->arena, &outputs, (*binding)->operands[0]);
+    }
+    new_line(writer);
+    print_items(&writer->printer, "R.output(", outputs.items, outputs.count, ")");
+    writer->indent--;
+}
+
+static void write_invoke(Writer *writer, const Node *invoke) {
+    Printer *printer = &writer->printer;
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS], *arguments = invoke->operands[INVOKE_ARGUMENTS];
+    new_line(writer);
+    NODE_FOR_EACH (output, outputs) {
+        PRINT(printer, "%s", define_name(writer, *output));
+        print_items(printer, ": ", NODES(type_of(writer->context, *output)),
+                    output + 1 < outputs->operands + outputs->count ? ", " : " = ");
+    }
+    print_node(printer, invoke->operands[INVOKE_FUNCTION]);
+    print_items(printer, "(", arguments->operands, arguments->count, "");
+    print_keyword(printer, "sources", invoke->operands[INVOKE_SOURCES]);
+    PRINT(printer, ")");
+}
+
+void write_binding(Writer *writer, Node *binding) {
+    Node *const *operands = binding->operands;
+    switch (binding->kind) {
+    case NODE_SEQUENCE:
+        NODE_FOR_EACH (inner, binding)
+            write_binding(writer, *inner);
+        break;
+    case NODE_BIND: write_bind(writer, operands[0], operands[1]); break;
+    case NODE_MATCH_CAST: write_match_cast(writer, operands[0], operands[1]); break;
+    case NODE_DATAFLOW: write_dataflow(writer, binding); break;
+    case NODE_INVOKE: write_invoke(writer, binding); break;
+    case NODE_CONDITIONAL: write_conditional(writer, "_", binding); break;
+    case NODE_ASSERT: write_statement(writer, binding); break;
+    case NODE_BODY:
+        write_binding(writer, operands[0]);
+        write_line(writer, "return ");
+        write_value(writer, operands[1]);
+        break;
+    default: new_line(writer); print_node(&writer->printer, binding);
+    }
+}
+
+/* Functions */
+
+/* The sizes that a function's own signature and match_casts define. */
+typedef struct {
+    Writer *writer;
+    Node *function;
+    Map bound;
+    NodeList sizes;
+} Census;
+
+static WalkStep count_size(void *state, Node *node) {
+    Census *census = state;
+    if (node->kind == NODE_BIND || node->kind == NODE_MATCH_CAST)
+        map_put(&census->bound, node->operands[0], node);
+    if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
+        !map_get(&census->writer->names, node))
+        LIST_PUSH(census->writer->context->arena, &census->sizes, node);
+    bool is_foreign = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY ||
+                      (node->kind == NODE_FUNCTION && node != census->function);
+    return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static Node *with_bound(Writer *writer, Node *attributes, const char *key, const Node *size, int64_t bound) {
+    Context *context = writer->context;
+    Node *bounds = make_entry(context, node_lookup(attributes, key), name_of(writer, size), make_index(context, bound));
+    return make_entry(context, attributes, key, bounds);
+}
+
+/* The reader moves the bounds that attributes state into the variables. A size is at least 0 without saying. */
+static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable, bool is_parameter) {
+    const Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
+    if (node_is(low, NODE_INTEGER) && (low->value.integer || is_parameter))
+        attributes = with_bound(writer, attributes, "tir_var_lower_bound", variable, low->value.integer);
+    if (node_is(end, NODE_INTEGER))
+        attributes = with_bound(writer, attributes, "tir_var_upper_bound", variable, end->value.integer - 1);
+    return attributes;
+}
+
+/* A function type in a signature defines sizes of its own. */
+static void note_sizes_of_callables(Writer *writer, Node *function, NodeList *own) {
+    Node *signature = make_list(writer->context, function->operands, FUNCTION_RESULT + 1);
+    NodeList variables = node_collect(writer->context, signature, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (!map_get(&writer->names, *variable))
+            LIST_PUSH(writer->context->arena, own, *variable);
+}
+
+static void write_signature(Writer *writer, Node *function, const char *name, const Node *own) {
+    Printer *printer = &writer->printer;
+    const Node *parameters = function->operands[FUNCTION_PARAMETERS];
+    bool is_nested = writer->indent > writer->in_class;
+    write_decorator(writer, "R.function", function->value.integer & FUNCTION_IMPURE ? "pure=False" : NULL,
+                    function->value.integer & FUNCTION_PRIVATE && !is_nested ? "private=True" : NULL);
+    write_line(writer, "def %s(", name);
+    printer->unborn = own;
+    NODE_FOR_EACH (parameter, parameters) {
+        write_comma(writer);
+        print_items(printer, "", parameter, 1, ": ");
+        print_node(printer, type_of(writer->context, *parameter));
+    }
+    print_items(printer, ") -> ", &function->operands[FUNCTION_RESULT], 1, ":");
+    printer->unborn = NULL;
+}
+
+void write_function(Writer *writer, Node *function, const char *name) {
+    Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
+    Census census = {writer, function, {.arena = writer->context->arena}, {0}};
+    NodeList own = {0};
+    writer->printer.bare = DTYPE_INDEX;
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS]) {
+        define_name(writer, *parameter);
+        attributes = with_bounds(writer, attributes, *parameter, true);
+        if (!dtype_is_void((*parameter)->dtype))
+            LIST_PUSH(writer->context->arena, &own, *parameter);
+    }
+    node_walk(writer->context, function, count_size, &census);
+    LIST_FOR_EACH (size, &census.sizes) {
+        define_name(writer, *size);
+        attributes = with_bounds(writer, attributes, *size, false);
+        LIST_PUSH(writer->context->arena, &own, *size);
+    }
+    note_sizes_of_callables(writer, function, &own);
+    write_signature(writer, function, name, make_list(writer->context, LIST_ITEMS(&own)));
+    writer->indent++;
+    LIST_FOR_EACH (size, &census.sizes)
+        write_line(writer, "%s = T.%s()", name_of(writer, *size), dtype_name((*size)->dtype).text);
+    if (attributes) {
+        new_line(writer);
+        print_items(&writer->printer, "R.func_attr(", &attributes, 1, ")");
+    }
+    write_binding(writer, function->operands[FUNCTION_BODY]);
+    writer->indent--;
+}

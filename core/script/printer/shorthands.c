@@ -1,0 +1,79 @@
+/* Expressions share their parts, so one may be exponentially larger as text. `T.meta_var` names a part without
+ * computing it, so a statement that is written with such names reads back as the same nodes. */
+#include "core/ir/walk.h"
+#include "core/script/printer/writer.h"
+
+/* In nodes, as written out. */
+enum { LONG_STATEMENT = 300, LARGE_PART = 8 };
+
+typedef struct {
+    double size;
+    size_t uses;
+} Tally;
+
+typedef struct {
+    Writer *writer;
+    Map tallies;
+    NodeList parts; /* Operands before their users. */
+} Survey;
+
+/* A lambda's variables have no names outside it. */
+static Node *skip_leaf(void *state, Node *node) {
+    (void)state;
+    bool is_leaf = node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ||
+                   (node->kind == NODE_OPAQUE && dtype_is_void(node->dtype) && node->count &&
+                    node_is(node->operands[0], NODE_LIST));
+    return is_leaf ? node : NULL;
+}
+
+static double size_with_operands(const Survey *survey, const Node *node) {
+    double size = 1;
+    NODE_FOR_EACH (operand, node) {
+        const Tally *tally = *operand ? map_get(&survey->tallies, *operand) : NULL;
+        size += tally ? tally->size : 1;
+    }
+    return size;
+}
+
+static Node *measure(void *state, Node *node) {
+    Survey *survey = state;
+    Arena *arena = survey->writer->context->arena;
+    map_put(&survey->tallies, node, arena_copy(arena, &(Tally){size_with_operands(survey, node), 1}, sizeof(Tally)));
+    LIST_PUSH(arena, &survey->parts, node);
+    return node;
+}
+
+static void count_use(void *state, Node *node) {
+    Tally *tally = node ? map_get(&((Survey *)state)->tallies, node) : NULL;
+    if (tally)
+        tally->uses++;
+}
+
+static void name_shared_parts(Survey *survey) {
+    Writer *writer = survey->writer;
+    LIST_FOR_EACH (part, &survey->parts) {
+        Tally *tally = map_get(&survey->tallies, *part);
+        tally->size = size_with_operands(survey, *part);
+        if (tally->uses < 2 || tally->size < LARGE_PART || dtype_is_void((*part)->dtype))
+            continue;
+        const char *name = claim_name(writer, "part");
+        write_line(writer, "%s = ", name);
+        print_items(&writer->printer, "T.meta_var(", part, 1, ")");
+        map_put(&writer->printer.shorthands, *part, (void *)name);
+        tally->size = 1;
+    }
+}
+
+void write_shorthands(Writer *writer, Node *statement) {
+    Context *context = writer->context;
+    Survey survey = {writer, {.arena = context->arena}, {0}};
+    NodeList expressions = {0};
+    writer->printer.shorthands = (Map){.arena = context->arena};
+    NODE_FOR_EACH (operand, statement)
+        if (*operand && !dtype_is_void((*operand)->dtype))
+            LIST_PUSH(context->arena, &expressions, *operand);
+    Node *all = node_create(context, NODE_LIST, DTYPE_VOID, NO_VALUE, LIST_ITEMS(&expressions));
+    node_rewrite(context, all, &(Rewriter){skip_leaf, measure, count_use, &survey});
+    if (size_with_operands(&survey, all) >= LONG_STATEMENT)
+        name_shared_parts(&survey);
+}
