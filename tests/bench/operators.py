@@ -99,7 +99,10 @@ def compare(workload, options):
     inputs = {name: arrays[name] for name, operand in operands.items() if not operand.constant}
     with tempfile.TemporaryDirectory() as folder:
         command = [options.tenon.resolve(), "build", *options.options.split()]
-        jobs = {time_tenon: build_library(command, workload, arrays, Path(folder)), time_peer: build_model(workload, arrays)}
+        jobs = {
+            time_tenon: build_library(command, workload, arrays, Path(folder)),
+            time_peer: build_model(workload, arrays),
+        }
         rounds = [
             [isolated(job, built, inputs, options.threads, options.seconds) for job, built in jobs.items()]
             for _ in range(options.rounds)

@@ -86,7 +86,9 @@ def pooling(kind, shape, window, stride):
 
 def reduction(kind, shape, axes):
     relax = f"R.{kind}(a, axis={list(axes)}, keepdims=True)"
-    return Workload(f"{kind} {label(shape)} over {axes}", relax, f"Reduce{kind.title()}", [Operand(shape), listed(*axes)])
+    return Workload(
+        f"{kind} {label(shape)} over {axes}", relax, f"Reduce{kind.title()}", [Operand(shape), listed(*axes)]
+    )
 
 
 def softmax(shape, axis, dtype="float32"):

@@ -95,7 +95,9 @@ class Network:
     def attention(self):
         heads, size = self.pick([1, 3, 8]), self.pick([8, 20, 32])
         for name, order in [("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])]:
-            self.assign(f"R.permute_dims(R.reshape({self.project(heads * size)}, (0, 0, {heads}, {size})), {order})", name)
+            self.assign(
+                f"R.permute_dims(R.reshape({self.project(heads * size)}, (0, 0, {heads}, {size})), {order})", name
+            )
         self.assign('R.matmul(R.nn.softmax(R.matmul(q, k) * R.const(0.1, "float32")), v)')
         self.assign(f"R.reshape(R.permute_dims(x, [0, 2, 1, 3]), (0, 0, {heads * size}))")
         self.width = heads * size

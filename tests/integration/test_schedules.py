@@ -32,7 +32,11 @@ def relu(x):
 
 # name: (the shapes of a, b, ...; a capital is a weight, and "n" a symbolic size), Relax, NumPy
 FUNCTIONS = {
-    "packed_product": ({"a": (37, 50), "B": (50, 83), "C": (83,)}, "R.tanh(R.matmul(a, B) + C)", lambda a, b, c: np.tanh(a @ b + c)),
+    "packed_product": (
+        {"a": (37, 50), "B": (50, 83), "C": (83,)},
+        "R.tanh(R.matmul(a, B) + C)",
+        lambda a, b, c: np.tanh(a @ b + c),
+    ),
     "narrow_product": ({"a": (300, 9), "B": (9, 3)}, "R.matmul(a, B)", np.matmul),
     "vector_product": ({"a": (1, 131), "B": (150, 131)}, "R.matmul(a, R.permute_dims(B))", lambda a, b: a @ b.T),
     "dot_product": ({"a": (1, 131), "b": (21, 131)}, "R.matmul(a, R.permute_dims(b))", lambda a, b: a @ b.T),
@@ -65,13 +69,29 @@ FUNCTIONS = {
         "R.nn.conv2d(R.nn.conv2d(a, B), C, padding=2, groups=40)",
         lambda a, b, c: conv(conv(a, b), c, groups=40),
     ),
-    "grouped": ({"a": (1, 12, 9, 9), "B": (60, 4, 3, 3)}, "R.nn.conv2d(a, B, padding=1, groups=3)", lambda a, b: conv(a, b, groups=3)),
-    "pool": ({"a": (2, 3, 11, 70)}, "R.nn.max_pool2d(a, 3, strides=2, padding=1)", lambda a: windows(a, 3, 2, -np.inf).max((4, 5))),
-    "row_norm": ({"a": ("n", 100), "B": (100,), "C": (100,)}, "R.nn.layer_norm(a, B, C, axes=[-1])", lambda a, b, c: normalized(a) * b + c),
+    "grouped": (
+        {"a": (1, 12, 9, 9), "B": (60, 4, 3, 3)},
+        "R.nn.conv2d(a, B, padding=1, groups=3)",
+        lambda a, b: conv(a, b, groups=3),
+    ),
+    "pool": (
+        {"a": (2, 3, 11, 70)},
+        "R.nn.max_pool2d(a, 3, strides=2, padding=1)",
+        lambda a: windows(a, 3, 2, -np.inf).max((4, 5)),
+    ),
+    "row_norm": (
+        {"a": ("n", 100), "B": (100,), "C": (100,)},
+        "R.nn.layer_norm(a, B, C, axes=[-1])",
+        lambda a, b, c: normalized(a) * b + c,
+    ),
     "column_softmax": ({"a": (9, 7, 150)}, "R.nn.softmax(a, axis=1)", lambda a: softmax(a, 1)),
     "long_sum": ({"a": (300, 1001)}, "R.mean(a * a)", lambda a: np.mean(a * a)),
     "symbolic_sum": ({"a": (5, "n")}, "R.sum(a, axis=1)", lambda a: a.sum(1)),
-    "transpose": ({"a": (2, 29, 43), "b": (2, 43, 29)}, "R.permute_dims(a, [0, 2, 1]) + b", lambda a, b: a.transpose(0, 2, 1) + b),
+    "transpose": (
+        {"a": (2, 29, 43), "b": (2, 43, 29)},
+        "R.permute_dims(a, [0, 2, 1]) + b",
+        lambda a, b: a.transpose(0, 2, 1) + b,
+    ),
     "reversed_and_joined": (
         {"a": (3, 37), "b": (3, 5)},
         "R.concat((R.flip(a, 1), R.exp(b), a), axis=1)",
@@ -162,7 +182,10 @@ def test_dequantized_weights_stay_narrow_for_one_row(tenon):
 def test_matches_numpy(module_tenon, library, name):
     shapes, _, reference = FUNCTIONS[name]
     for length in LENGTHS if any("n" in shape for shape in shapes.values()) else LENGTHS[:1]:
-        arrays = {key: make_weight(shape) if key.isupper() else make_array(shape, length, ord(key)) for key, shape in shapes.items()}
+        arrays = {
+            key: make_weight(shape) if key.isupper() else make_array(shape, length, ord(key))
+            for key, shape in shapes.items()
+        }
         (result,) = module_tenon.run(library, *(array for key, array in arrays.items() if key.islower()), entry=name)
         wanted = reference(*(array.astype("float64") for array in arrays.values()))
         assert_close(result, np.asarray(wanted, "float32"), 1e-4, 1e-4)

@@ -55,8 +55,13 @@ static void heap_release(void *user, void *memory) {
     free(memory);
 }
 
+static bool same_bytes(const void *first, const void *second, size_t size) {
+    return !memcmp(first, second, size);
+}
+
 static int count_threads(void) {
     DIR *tasks = opendir("/proc/self/task");
+    CHECK(tasks);
     int count = 0;
     for (struct dirent *task; (task = readdir(tasks));)
         count += task->d_name[0] != '.';
@@ -143,7 +148,8 @@ static void test_layouts(void) {
     CHECK(model_main(&x, &result, NULL) == TENON_OK);
     check_rows(output, 2);
     TenonTensor compact = model_main_x(input);
-    CHECK(model_main(&compact, &x, NULL) == TENON_OK && !memcmp(&spread[1][3], output + WIDTH, WIDTH * sizeof(float)));
+    CHECK(model_main(&compact, &x, NULL) == TENON_OK &&
+          same_bytes(&spread[1][3], output + WIDTH, WIDTH * sizeof(float)));
 
     x = model_window_x(input), result = (TenonTensor){0};
     CHECK(model_window(&x, &result, NULL) == TENON_OK && result.data == input + 4 && result.shape[1] == 2);
@@ -175,7 +181,7 @@ static void test_append(void) {
         CHECK(cache[1][step - 1][3] == 14.0F * step && sums[1][3] == 7.0F * step * (step + 1));
     }
     CHECK(model_append(&old, &new, &total, &copy, NULL) == TENON_OK && copy.shape[1] == ROOM + 1);
-    CHECK(!memcmp((float *)copy.data + 4 * (ROOM + 1), cache[1], sizeof cache[1]));
+    CHECK(same_bytes((float *)copy.data + 4 * (ROOM + 1), cache[1], sizeof cache[1]));
     model_release(&copy);
     REFUSED(model_append(&old, &new, &total, &longer, NULL), TENON_BAD_ARGUMENT, "`result_1` has strides");
     before[1] = 2, after[1] = 3, old.strides = NULL;
@@ -262,7 +268,8 @@ static void test_thread_counts(void) {
     model_destroy_context(&context);
     CHECK(threads_come_to(1));
     run_rows(MOST_ROWS, NULL);
-    CHECK(count_threads() == atoi(getenv("TENON_NUM_THREADS")));
+    const char *threads = getenv("TENON_NUM_THREADS");
+    CHECK(threads && count_threads() == atoi(threads));
 }
 
 static void test_affinity(void) {

@@ -116,7 +116,7 @@ static Object *object_of(Any any, int tag) {
 }
 
 static void call_with_tensors(void) {
-    float data[8] = {1, 2, 3, 4, 5, 6, 7, 8}, output[4];
+    float data[8] = {1, 2, 3, 4, 5, 6, 7, 8}, output[4] = {0};
     TenonTensor a = model_add_a(data), c = model_add_c(output);
     Any result,
         three[] = {{TENSOR_POINTER, .pointer = &a}, {TENSOR_POINTER, .pointer = &a}, {TENSOR_POINTER, .pointer = &c}};
