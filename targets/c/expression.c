@@ -108,9 +108,7 @@ static Code write_variable(Writer *writer, const Node *variable, Place place) {
     Local *local = find_local(writer, variable);
     Code code = {local->name, PRIMARY};
     local->is_read = true;
-    return variable->operands[VARIABLE_TYPE] && (place == EXACT || local->is_unsigned)
-               ? cast_to(writer, DTYPE_HANDLE, code)
-               : code;
+    return variable->operands[VARIABLE_TYPE] && place == EXACT ? cast_to(writer, DTYPE_HANDLE, code) : code;
 }
 
 static bool may_overflow(const Writer *writer, Node *node) {
@@ -248,14 +246,6 @@ static const char *write_element(Writer *writer, const Node *access, bool reads)
                        write_at(writer, data, CONVERTED, PREFIX), index);
 }
 
-static Code write_load(Writer *writer, const Node *load) {
-    Code element = {write_element(writer, load, true), PRIMARY};
-    if (load->dtype.code == TYPE_BOOL)
-        return CODE(writer, COMPARISON, "%s != 0", element.text);
-    const Local *local = map_get(&writer->locals, load->operands[LOAD_BUFFER]->operands[BUFFER_DATA]);
-    return local && local->is_unsigned ? cast_to(writer, load->dtype, element) : element;
-}
-
 static Code write_intrinsic(Writer *writer, const Node *node) {
     Node *a = node->operands[0];
     const char *name = intrinsic_name((Intrinsic)node->value.integer);
@@ -318,7 +308,9 @@ static Code write_code(Writer *writer, Node *node, Place place) {
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE: return write_choice(writer, node);
     case NODE_INTRINSIC: return write_intrinsic(writer, node);
-    case NODE_LOAD: return write_load(writer, node);
+    case NODE_LOAD:
+        return node->dtype.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", write_element(writer, node, true))
+                                             : (Code){write_element(writer, node, true), PRIMARY};
     case NODE_CALL: {
         const char *callee = write_callee(writer, node);
         return CODE(writer, PRIMARY, "%s(%s)", callee, write_arguments(writer, node->operands + 1, node->count - 1));

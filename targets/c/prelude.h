@@ -4,6 +4,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* GCC 12 gets several integer reductions in one loop wrong when it vectorizes them together. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define TENON_SCALAR_LOOPS __attribute__((optimize("no-tree-loop-vectorize")))
+#else
+#define TENON_SCALAR_LOOPS
+#endif
+
 #ifdef __GNUC__
 #define TENON_HELPER static inline __attribute__((unused))
 #define TENON_MAY_ALIAS __attribute__((may_alias))

@@ -1,4 +1,5 @@
 /* Statements, functions and whole units as C. */
+#include "core/ir/walk.h"
 #include "core/support/embed.h"
 #include "targets/c/writer.h"
 #include "targets/lower/common.h"
@@ -53,11 +54,8 @@ static void write_allocation(Writer *writer, const Node *buffer) {
     bool is_words = has_scope(buffer, SCOPE_WORDS);
     Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
     local->is_array = true;
-    /* GCC 12 miscompiles several signed sums that wrap through unsigned casts, when it vectorizes them together. */
-    local->is_unsigned = !is_words && buffer->dtype.code == TYPE_INT && count > 1;
-    DataType dtype = local->is_unsigned ? DTYPE_UINT(buffer->dtype.bits) : buffer->dtype;
     write_line(writer, "%s%s %s[%" PRId64 "];", count > 1 && !is_words ? "_Alignas(16) " : "",
-               is_words ? "TenonWord" : c_stored_type(dtype), local->name, count ? count : 1);
+               is_words ? "TenonWord" : c_stored_type(buffer->dtype), local->name, count ? count : 1);
     leave_room_after(writer, local);
 }
 
@@ -148,11 +146,23 @@ static void write_statement(Writer *writer, Node *statement) {
     }
 }
 
+static bool has_integer_accumulators(Context *context, const Node *function) {
+    NodeList allocations = node_collect(context, function->operands[FUNCTION_BODY], NODE_ALLOCATE);
+    int64_t count = 0;
+    LIST_FOR_EACH (allocation, &allocations) {
+        const Node *buffer = (*allocation)->operands[0];
+        if (!dtype_is_float(buffer->dtype) && !has_scope(buffer, SCOPE_WORDS))
+            count += buffer_shape(buffer)->operands[0]->value.integer;
+    }
+    return count > 1;
+}
+
 /* Writes the definition, and returns the head that declares it. */
 static const char *write_function(Writer *writer, const Node *function, const char *linkage) {
     Text head = {.arena = writer->context->arena};
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
-    text_print(&head, "%s int32_t %s(", linkage, function->name);
+    text_print(&head, "%s %sint32_t %s(", linkage,
+               has_integer_accumulators(writer->context, function) ? "TENON_SCALAR_LOOPS " : "", function->name);
     NODE_FOR_EACH (parameter, parameters) {
         const char *promise = frame_is_distinct(function, *parameter) ? "restrict " : "";
         text_print(&head, "%s%s %s%s", parameter == parameters->operands ? "" : ", ",

@@ -9,7 +9,6 @@ typedef struct Local {
     const Node *variable;
     const char *name;
     bool is_read, is_array; /* A store through a pointer reads the pointer. */
-    bool is_unsigned;       /* An array that keeps signed integers as unsigned ones. */
     int depth;
     size_t line;                  /* A blank line after its declaration, for the cast that says that it is not read. */
     struct Local *hidden, *older; /* The variable's meaning in an outer scope; the local declared before this one. */

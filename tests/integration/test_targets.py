@@ -98,10 +98,11 @@ def test_names_cannot_break_c(tenon):
 
 
 @pytest.mark.parametrize("dtype", ["int16", "int32"])
-def test_c_sums_signed_integers(tenon, dtype):
-    script = f'@R.function\ndef main(x: R.Tensor((361,), "{dtype}")):\n    return R.sum(x)\n'
+def test_c_reduces_signed_integers(tenon, dtype):
+    script = f'@R.function\ndef main(x: R.Tensor((361,), "{dtype}")):\n    return (R.sum(x), R.min(x))\n'
     x = (np.arange(361) % 7 - 2).astype(dtype)
-    assert tenon.run(tenon.build(script, "--target", "c"), x)[0] == x.sum()
+    x[5] = -9
+    assert list(tenon.run(tenon.build(script, "--target", "c"), x)) == [x.sum(), -9]
 
 
 def test_c_rounds_and_reinterprets(tenon):
