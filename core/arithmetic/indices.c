@@ -31,7 +31,7 @@ Node *flatten_indices(Context *context, const Node *shape, Node *const *indices)
 }
 
 Node *unflatten_offset(Context *context, const Node *shape, Node *offset) {
-    Node *indices[MAXIMUM_RANK], *rest = make_cast(context, DTYPE_INDEX, offset);
+    Node **indices = ARENA_NEW(context->arena, Node *, shape->count), *rest = make_cast(context, DTYPE_INDEX, offset);
     size_t first = 0;
     while (first + 1 < shape->count && node_is_integer(shape->operands[first], 1))
         first++;

@@ -6,6 +6,7 @@
 #include "core/plan/plan.h"
 #include "core/script/print.h"
 #include "core/script/read.h"
+#include "targets/cuda/cuda.h"
 #include "targets/lower/lower.h"
 #include "targets/target.h"
 
@@ -19,6 +20,8 @@ static const Target TARGETS[] = {
     {TARGET_LLVM, "x86_64-linux-gnu", .cpu = "x86-64", .checked = true},
     {TARGET_LLVM, "aarch64-linux-gnu", .cpu = NULL},
     {TARGET_C, "x86_64-linux-gnu", .cpu = "x86-64"},
+    {TARGET_CUDA, "x86_64-linux-gnu", .cpu = "x86-64", .cuda_architectures = "sm_80"},
+    {TARGET_CUDA, "x86_64-linux-gnu", .cpu = "x86-64", .cuda_architectures = "sm_90"},
 };
 
 typedef struct {
@@ -30,8 +33,8 @@ typedef struct {
 static void compile_unit(Context *context, const Target *target, const ProgramUnit *source) {
     Node *function = stream_read(context, source->stream.bytes);
     Unit unit = {target_legalize(context, target, function), .symbol = "unit"};
-    if (target->kind == TARGET_C) {
-        target_generate(context, target, &unit, OUTPUT_C);
+    if (target->kind != TARGET_LLVM) {
+        target_generate(context, target, &unit, target->kind == TARGET_C ? OUTPUT_C : OUTPUT_TIR);
     } else {
         Lowering lowering = lowering_for(target, unit.function);
         lower_unit(context, unit.function, unit.symbol, NULL, &lowering);
@@ -65,8 +68,11 @@ static void compile(void *state) {
             target_check(context, target, (*definition)->operands[1]);
     if (context->diagnostics->error_count)
         return;
-    module = to_kernel_form(context, extend_results(context, module), target->checked ? KEEP_LOOPS : RAISE_LOOPS);
-    Program *program = program_create(context, plan_module(context, module, &target->machine), STREAM_BARE);
+    bool is_cuda = target->kind == TARGET_CUDA;
+    module = is_cuda ? module : extend_results(context, module);
+    module = to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS);
+    module = plan_module(context, module, &target->machine);
+    Program *program = program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE);
     LIST_FOR_EACH (unit, &program->units)
         compile_unit(context, target, unit);
 }

@@ -78,6 +78,13 @@ def test_the_most_sections_of_a_split(tenon):
     assert '-> R.Tensor((1,), dtype="float32", vdevice=' in capped(tenon, "opt", path)
 
 
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+def test_more_parallel_loops_than_a_tensor_has_dimensions(tenon, target):
+    loops = "".join(f"{' ' * (i + 1)}for i{i} in T.parallel(2):\n" for i in range(40))
+    text = f'@T.prim_func\ndef main(A: T.Buffer((2,), "float32")):\n{loops}{" " * 41}A[i0] = 1.0\n'
+    assert "T.float32(1" in capped(tenon, "build", tenon.write(text), "--target", target, "--emit", "tir", "-o", "-")
+
+
 def test_the_highest_rank(tenon):
     x = Random()(*(2, 1, 1, 1) * 8)
     library = build_capped(tenon, script({"x": x.shape}, ["return R.sum(R.permute_dims(x), axis=[3, 30])"]))
