@@ -5,8 +5,6 @@
 #include "core/host/hazard.h"
 #include "core/ir/walk.h"
 
-#include <string.h>
-
 typedef struct {
     Trace *trace;
     Context *context;

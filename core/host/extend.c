@@ -50,9 +50,9 @@ static Node *original(const Extender *extender, Node *atom) {
     return atom;
 }
 
-static Node *call_of(const Extender *extender, Node *variable, const char *operator) {
+static Node *call_of(const Extender *extender, Node *variable, const char *name) {
     Node *value = map_get(&extender->values, variable);
-    return value && calls_operator(value, operator) ? value : NULL;
+    return value && calls_operator(value, name) ? value : NULL;
 }
 
 static Node *first_operand(const Extender *extender, const Node *call) {
@@ -135,12 +135,15 @@ static WalkStep find_later_size(void *state, Node *node) {
 /* Growing in place is for a size that can grow from call to call, and for rows that are worth a copy each. */
 static bool is_worthwhile(Extender *extender, const Extension *extension, Node *result) {
     Context *context = extender->context;
-    Node *old = sizes_of(extender, extension->parameter), *new = sizes_of(extender, result);
-    return old && new && node_index_of(extender->parameters, extension->parameter) >= 0 &&
-           !map_get(&extender->extensions, extension->parameter) && old->operands[extension->axis]->variables &&
-           (old->count == 1 || (size_t)extension->axis + 1 < old->count) &&
-           old->count == new->count &&prove_equal(
-                             context, node_with(context, old, (size_t)extension->axis, extension->length), new) &&
+    Node *parameter = extension->parameter;
+    Node *before = sizes_of(extender, parameter), *after = sizes_of(extender, result);
+    if (!before || !after || before->count != after->count)
+        return false;
+    if (node_index_of(extender->parameters, parameter) < 0 || map_get(&extender->extensions, parameter))
+        return false;
+    size_t axis = (size_t)extension->axis;
+    bool can_grow = before->operands[axis]->variables, has_rows = before->count == 1 || axis + 1 < before->count;
+    return can_grow && has_rows && prove_equal(context, node_with(context, before, axis, extension->length), after) &&
            node_walk(context, extension->length, find_later_size, extender);
 }
 
@@ -202,23 +205,21 @@ static Node *checked_rows(Extender *extender, Node *part, size_t axis) {
 /* Appends a part's rows, and returns the part as a slice of the room. */
 static Node *append_part(Extender *extender, Extension *extension, Node *variable) {
     Context *context = extender->context;
-    size_t part = 0;
-    while (extension->parts.items[part] != variable)
-        part++;
-    Node *rows = checked_rows(extender, variable, (size_t)(extension->axis - extension->is_stacked));
-    Node *zero = make_index(context, 0);
-    extension->room = add_host_call(extender, EXTEND_APPEND, type_of(context, extension->room),
-                                    NODES(extension->room, rows, make_index(context, (int64_t)part),
-
-                                          sizes_of(extender, extension->parameter)->operands[extension->axis]));
+    int64_t position = 0;
+    while (extension->parts.items[position] != variable)
+        position++;
+    Node *part = make_index(context, position), *zero = make_index(context, 0);
+    int part_axis = extension->axis - extension->is_stacked;
+    Node *rows = checked_rows(extender, variable, (size_t)part_axis);
+    Node *old_length = sizes_of(extender, extension->parameter)->operands[extension->axis];
     Node *room = extension->room;
+    room = add_host_call(extender, EXTEND_APPEND, type_of(context, room), NODES(room, rows, part, old_length));
+    extension->room = room;
     if (extension->is_stacked)
-        room = add_operator(extender, "take", NODES(room, make_index(context, (int64_t)part), zero));
-    return add_operator(extender, "strided_slice",
-                        NODES(room,
-                              MAKE(context, NODE_TUPLE, make_index(context, extension->axis - extension->is_stacked)),
-                              MAKE(context, NODE_TUPLE, zero), MAKE(context, NODE_TUPLE, extension->length), NULL,
-                              make_bool(context, true)));
+        room = add_operator(extender, "take", NODES(room, part, zero));
+    Node *axes = MAKE(context, NODE_TUPLE, make_index(context, part_axis));
+    Node *begin = MAKE(context, NODE_TUPLE, zero), *end = MAKE(context, NODE_TUPLE, extension->length);
+    return add_operator(extender, "strided_slice", NODES(room, axes, begin, end, NULL, make_bool(context, true)));
 }
 
 static Node *trim_results(Extender *extender, Node *result, int depth) {

@@ -33,8 +33,8 @@ enum { TENON_ANY = -1 /* For a rank or a size. */, TENON_MAXIMUM_RANK = 32 };
 /* In the words of a pattern of any rank, the number of elements follows room for the most sizes. */
 enum { TENON_VALUE_COUNT = TENON_VALUE_FIELDS + TENON_MAXIMUM_RANK };
 
-/* What a step does with its target; and with its operands. In a step's text, `{}` is the next value and `{{` a brace.
- */
+/* What a step does with its target; and with its operands. In a step's text, `{}` is the next value and `{{`
+ * a brace. */
 typedef enum {
     TENON_ACTION_KERNEL,   /* a kernel; its arguments */
     TENON_ACTION_CHECK,    /* a TenonCheck; two operands that must be equal, then values for the text */

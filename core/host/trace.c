@@ -4,8 +4,6 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/print.h"
 
-#include <string.h>
-
 /* Calls are inlined, which costs only table rows and lets one workspace serve all, up to these limits. */
 enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
 

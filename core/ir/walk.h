@@ -27,8 +27,8 @@ typedef enum { WALK_CONTINUE, WALK_PRUNE, WALK_ABORT } WalkStep;
 /* Visits nodes before their operands. False if the visitor aborted. */
 bool node_walk(Context *context, Node *root, WalkStep (*visit)(void *state, Node *node), void *state);
 
-/* Replaces each VARIABLE or BUFFER in `from` with the node at the same place in `to`, all at once. Nothing is folded.
- */
+/* Replaces each VARIABLE or BUFFER in `from` with the node at the same place in `to`, all at once. Nothing
+ * is folded. */
 Node *node_substitute(Context *context, Node *root, Node *const *from, Node *const *to, size_t count);
 
 /* Replaces one node of any kind. */

@@ -95,8 +95,8 @@ const Signature *operator_signature(Context *context, const Operator *row);
 Node *operator_argument(Context *context, const Node *call, const char *name);
 
 /* An argument as a script gave it. None is NULL; a Python number or bool is an int64 or bool INTEGER or a float64
- * FLOAT; a string is a STRING; a list or tuple is a LIST or a TUPLE; a type, an atom or a scalar expression is itself.
- */
+ * FLOAT; a string is a STRING; a list or tuple is a LIST or a TUPLE; a type, an atom or a scalar expression
+ * is itself. */
 typedef struct {
     const char *keyword; /* NULL if positional. */
     Node *value;

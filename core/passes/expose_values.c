@@ -6,8 +6,6 @@
 #include "core/ir/walk.h"
 #include "core/support/spelling.h"
 
-#include <string.h>
-
 typedef struct {
     ModuleEditor editor;
     Node *entry;

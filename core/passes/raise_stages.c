@@ -388,8 +388,8 @@ static void run(Raiser *raiser, State *state, Node *statement) {
 
 /* Stages */
 
-/* The axes of the stage that writes the cell, or NULL unless the spatial loops visit each element of its buffer once.
- */
+/* The axes of the stage that writes the cell, or NULL unless the spatial loops visit each element of its
+ * buffer once. */
 static Node *covering_axes(Context *context, const Node *cell, const NodeList *spatial) {
     const Node *shape = buffer_shape(cell->operands[LOAD_BUFFER]);
     NodeList axes = {0};

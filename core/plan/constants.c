@@ -32,8 +32,8 @@ static WalkStep find_obstacle(void *state, Node *node) {
 }
 
 static bool is_worth_folding(Context *context, const Node *stage, double input_elements) {
-    double elements = estimate_points(context, stage_axes(stage), NULL, true);
-    double work = elements * estimate_points(context, stage_reduce_axes(context, stage), NULL, true);
+    double elements = estimate_points(context, stage_axes(stage));
+    double work = elements * estimate_points(context, stage_reduce_axes(context, stage));
     return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
            work <= SMALL_WORK + WORK_PER_ELEMENT * input_elements;
 }
@@ -48,12 +48,12 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
             return;
         input_elements += (double)estimate_size(context, value_size(context, source));
         value->from_weights |= source->from_weights;
-        depth = source->weight > depth ? source->weight : depth;
+        depth = source->fold_depth > depth ? source->fold_depth : depth;
     }
     value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
                       is_worth_folding(context, value->stage, input_elements) &&
                       node_walk(context, value->stage, find_obstacle, &(Survey){context, value});
-    value->weight = value->constant ? depth + 1 : 0;
+    value->fold_depth = value->constant ? depth + 1 : 0;
 }
 
 static WalkStep count_reductions(void *state, Node *node) {

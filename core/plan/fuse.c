@@ -77,7 +77,7 @@ static Node *split_for(Context *context, const Value *user, Node *load) {
 static bool is_reread_little(Context *context, const Value *user, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
         Node *stage = is_reduced(context, user, *load) ? split_for(context, user, *load) : NULL;
-        if (stage && estimate_points(context, stage_axes(stage), stage_value(stage), false) > MOST_REREADS)
+        if (stage && estimate_repeats(context, stage_axes(stage), stage_value(stage)) > MOST_REREADS)
             return false;
     }
     return true;
@@ -166,7 +166,7 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
             return false;
     if (nature == MOVES)
         return true;
-    if (user->irregular || user->weight > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
+    if (user->irregular || user->absorbed > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
     /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
     if (value->constant && !user->constant)
@@ -212,7 +212,7 @@ static void inline_value(Context *context, const Value *value, Value *user) {
         node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inlining});
     bool can_fail = user->stage->summary & HAS_REQUIRE, is_main = value->stage->summary & HAS_REDUCE || value->ragged;
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
-    user->weight += inlining.computations;
+    user->absorbed += inlining.computations;
     user->ragged |= value->ragged;
     if (is_main)
         user->name = value->name;
@@ -284,7 +284,6 @@ static bool fuse_value(Graph *graph, Value *value) {
     NodeList reads = loads_in(context, stage_value(value->stage));
     Nature nature = nature_of(context, value);
     bool needed = value->pinned;
-    value->weight = 0;
     drop_repeated_users(value);
     LIST_FOR_EACH (user, &value->users) {
         NodeList loads = loads_of(graph, *user, value);

@@ -14,7 +14,8 @@ typedef struct Value {
 
     const char *name; /* Of the operator that does most of its work. */
     int segment;      /* Statements that may write to tensors lie between segments; no work moves across them. */
-    int weight;       /* How many computing stages it has absorbed; for a constant, how deep it is. */
+    int fold_depth;   /* For a constant: the longest chain of stages that it is made by. */
+    int absorbed;     /* How many computing stages have been inlined into it. */
     int forks;        /* How many of those it has absorbed are choices that it read more than once. */
     size_t last_read; /* The last step that reads it. */
 

@@ -78,9 +78,13 @@ int64_t least_size(Context *context, Node *size);
 /* The place of a point among all those of a LIST of axes, the last axis counting fastest. */
 Node *point_number(Context *context, const Node *axes);
 
-/* The number of points of a LIST of axes, and the same over only those that `user` uses (or does not). */
+/* The number of points of a LIST of axes. */
 Node *count_points(Context *context, const Node *axes);
-double estimate_points(Context *context, const Node *axes, Node *user, bool used);
+double estimate_points(Context *context, const Node *axes);
+
+/* Its two factors: over the axes that an expression uses, and over those along which it stays the same. */
+double estimate_distinct(Context *context, const Node *axes, Node *expression);
+double estimate_repeats(Context *context, const Node *axes, Node *expression);
 
 /* Roughly the cycles that one evaluation of an expression takes, leaving out its addresses and any REDUCE. */
 int estimate_operations(Context *context, Node *expression);

@@ -1,6 +1,5 @@
 /* Rewrites that only become possible once fusion has put literals and guards side by side. */
 #include "core/arithmetic/evaluate.h"
-#include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"

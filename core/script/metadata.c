@@ -1,6 +1,6 @@
 /* The `metadata` section: TVM's object graph as JSON in a Python string, with each tensor in base64.
- * Tensors are nearly all of it. They are decoded straight from the script's text, and the JSON is parsed without them.
- */
+ * Tensors are nearly all of it. They are decoded straight from the script's text, and the JSON is parsed
+ * without them. */
 #include "core/script/reader.h"
 #include "core/support/json.h"
 

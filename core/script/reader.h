@@ -1,6 +1,6 @@
 /* What the parts of the reader share. A script is evaluated much as Python would evaluate it: expressions give Objects,
- * and statements add nodes to the Body under construction. python/ holds Python itself, tir/ and relax/ the dialects.
- */
+ * and statements add nodes to the Body under construction. python/ holds Python itself, tir/ and relax/
+ * the dialects. */
 #ifndef TENON_CORE_SCRIPT_READER_H
 #define TENON_CORE_SCRIPT_READER_H
 

@@ -1,5 +1,5 @@
-/* `ar` archives in the GNU format, without dates or owners: static libraries, and the files that build steps exchange.
- */
+/* `ar` archives in the GNU format, without dates or owners: static libraries, and the files that build
+ * steps exchange. */
 #ifndef TENON_CORE_SUPPORT_ARCHIVE_H
 #define TENON_CORE_SUPPORT_ARCHIVE_H
 

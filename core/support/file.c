@@ -196,8 +196,8 @@ static void read_piece(Diagnostics *diagnostics, const Piece *piece, uint64_t st
     }
 }
 
-/* Whole huge pages are written at a time. The kernel then caches a library's weights in such pages, and maps them so.
- */
+/* Whole huge pages are written at a time. The kernel then caches a library's weights in such pages, and maps
+ * them so. */
 void output_pieces(Output *output, const Pieces *pieces) {
     uint64_t total = pieces_size(pieces);
     size_t capacity = total < HUGE_PAGE ? (size_t)total : HUGE_PAGE, size = 0;

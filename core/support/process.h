@@ -18,8 +18,8 @@ typedef struct {
 } Process;
 
 /* Runs a program to its end, and appends its standard output and error to `printed`. Gives its exit status, or 128
- * plus the signal that ended it. Stops the work if it cannot start. If this process dies, the program is told to end.
- */
+ * plus the signal that ended it. Stops the work if it cannot start. If this process dies, the program is told
+ * to end. */
 int process_run(Diagnostics *diagnostics, const Process *process, Text *printed);
 
 /* Runs a program and returns what it printed. If it fails, stops the work with that text. */

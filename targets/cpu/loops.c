@@ -39,7 +39,7 @@ static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body)
 Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel) {
     Node *all = make_list(context, LIST_ITEMS(axes));
     bool is_static = count_points(context, all)->kind == NODE_INTEGER;
-    double total = cycles * estimate_points(context, all, NULL, true);
+    double total = cycles * estimate_points(context, all);
     if (!parallel || !axes->count || (is_static && total < PARALLEL_CYCLES))
         return emit_serial_loops(context, axes->items, axes->count, body);
     size_t outer = axes->count;

@@ -15,9 +15,9 @@ static bool keeps_panel(const Schedule *schedule, Product *product) {
     if (!stage_is_product(context, schedule->stage, product))
         return false;
     const Node *axes = stage_axes(schedule->stage);
-    double columns = estimate_points(context, axes, product->broadcast, false);
-    double rows = estimate_points(context, axes, product->panel, false);
-    double depth = estimate_points(context, reduce_axes(schedule->reduce), NULL, true);
+    double columns = estimate_repeats(context, axes, product->broadcast);
+    double rows = estimate_repeats(context, axes, product->panel);
+    double depth = estimate_points(context, reduce_axes(schedule->reduce));
     return columns > rows ||
            columns * depth * (double)dtype_bytes(product->panel->dtype) > schedule->machine->level2_bytes / 2.0;
 }
@@ -50,7 +50,7 @@ static Node *schedule_stage(Context *context, const Machine *machine, Node *stag
     NodeList loops = order_loops(&schedule, strip, panel);
     Node *body = emit_strip(&schedule, strip, panel);
     double cycles = estimate_cycles(context, machine, schedule.stage) /
-                    fmax(estimate_points(context, make_list(context, LIST_ITEMS(&loops)), NULL, true), 1);
+                    fmax(estimate_points(context, make_list(context, LIST_ITEMS(&loops))), 1);
     /* A sum of unknown length may be worth threads however few its results. */
     if (schedule.reduce && bounds_of(context, count_points(context, reduce_axes(schedule.reduce))).high == INT64_MAX)
         cycles = fmax(cycles, PARALLEL_CYCLES / 8.0);

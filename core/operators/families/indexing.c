@@ -5,8 +5,8 @@
 
 /* Slices */
 
-/* No axis is this long, so a constant bound or stride beyond it can be cut down, and arithmetic on it cannot overflow.
- */
+/* No axis is this long, so a constant bound or stride beyond it can be cut down, and arithmetic on it
+ * cannot overflow. */
 static const int64_t FAR = (int64_t)1 << 60;
 
 static Node *cut_down(Builder *builder, Node *value) {

@@ -3,7 +3,6 @@
  * of them, through all the stages while it is in the cache. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
-#include "core/ir/walk.h"
 #include "core/plan/export/export.h"
 #include "core/support/integer.h"
 
@@ -110,13 +109,13 @@ static bool keeps_panels(Graph *graph, const Group *group) {
         Product product;
         if (!stage_is_product(context, (*member)->stage, &product))
             continue;
-        double panels = estimate_points(context, shared_axes(context, group, *member), product.panel, true);
-        double columns = estimate_points(context, axes, product.broadcast, false);
-        double rows = estimate_points(context, axes, product.panel, false);
+        double panels = estimate_distinct(context, shared_axes(context, group, *member), product.panel);
+        double columns = estimate_repeats(context, axes, product.broadcast);
+        double rows = estimate_repeats(context, axes, product.panel);
         if (graph->machine->is_gpu || (panels == 1 && columns > rows))
             return false;
-        double width = estimate_points(context, axes, product.panel, true) / panels;
-        double depth = estimate_points(context, reduce_axes(product.reduce), NULL, true);
+        double width = estimate_distinct(context, axes, product.panel) / panels;
+        double depth = estimate_points(context, reduce_axes(product.reduce));
         double bytes = width * depth * (double)dtype_bytes(product.panel->dtype);
         total_bytes += panels > 1 ? bytes / 4 : bytes;
     }

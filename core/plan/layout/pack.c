@@ -147,7 +147,7 @@ static void widen_broadcast(Packer *packer, const Product *product) {
     bool casts_load = factor->kind == NODE_CAST && factor->operands[0]->kind == NODE_LOAD;
     if (!casts_load || !product->row_axis || graph->machine->is_gpu)
         return;
-    if (estimate_points(graph->context, stage_axes(packer->value->stage), factor, false) >= CONVERTED_REREADS)
+    if (estimate_repeats(graph->context, stage_axes(packer->value->stage), factor) >= CONVERTED_REREADS)
         convert(packer, factor, factor->operands[0], factor->dtype);
 }
 

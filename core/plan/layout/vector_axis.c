@@ -30,8 +30,8 @@ static double stride_cost(const Node *stride, double lanes) {
 }
 
 static double copy_elements(Context *context, const Node *stage, Node *load) {
-    return estimate_points(context, stage_axes(stage), load, true) *
-           estimate_points(context, stage_reduce_axes(context, stage), load, true);
+    return estimate_distinct(context, stage_axes(stage), load) *
+           estimate_distinct(context, stage_reduce_axes(context, stage), load);
 }
 
 static bool is_rectangular(Context *context, const Node *stage) {
@@ -66,12 +66,12 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
 bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(stage), *axes = reduce_axes(reduce);
-    double rereads = estimate_points(context, stage_axes(stage), load, false);
+    double rereads = estimate_repeats(context, stage_axes(stage), load);
     if (!is_contiguous(context, load, stage_plan(stage, PLAN_VECTOR)))
         return rereads > 2 && can_pack(graph, stage, load);
     /* Rows that lie far apart crowd into few cache sets and pages. */
     Node *step = stride_of(context, address_of(load), axes->operands[axes->count - 1]);
-    double span = step ? estimate_points(context, axes, load, true) * (double)estimate_size(context, step) : 0;
+    double span = step ? estimate_distinct(context, axes, load) * (double)estimate_size(context, step) : 0;
     bool is_scattered = span * (double)dtype_bytes(load->dtype) > graph->machine->level2_bytes / 4.0;
     if (rereads < SCATTERED_ROWS || !is_scattered)
         return false;
@@ -84,7 +84,7 @@ static double load_cost(const Costing *costing, Node *load, Node *axis, double v
     Context *context = costing->graph->context;
     const Node *stage = costing->value->stage;
     bool reduced = node_uses(context, costing->reduce, load), varies = node_uses(context, load, axis);
-    double rereads = reduced && varies ? estimate_points(context, stage_axes(stage), load, false) : 1;
+    double rereads = reduced && varies ? estimate_repeats(context, stage_axes(stage), load) : 1;
     double count = vectors / fmin(rereads, MOST_REUSE);
     if (varies && graph_source(costing->graph, load)->constant && can_pack(costing->graph, stage, load)) {
         *favoured |= rereads > 1 || reduced;
@@ -154,8 +154,8 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     const Node *stage = value->stage, *reduced = stage_reduce_axes(context, stage);
     Costing costing = {graph, value, stage_reduce(stage), .loads = loads_in(context, stage_value(stage))};
     costing.lanes = graph->machine->is_gpu ? WARP_LANES : stage_lanes(graph->machine, stage);
-    costing.results = estimate_points(context, stage_axes(stage), NULL, true);
-    costing.depth = estimate_points(context, reduced, NULL, true);
+    costing.results = estimate_points(context, stage_axes(stage));
+    costing.depth = estimate_points(context, reduced);
     Choice best = {NULL, INFINITY};
     consider_axes(&costing, reduced, false, &best);
     consider_axes(&costing, stage_axes(stage), true, &best);

@@ -49,12 +49,24 @@ Node *point_number(Context *context, const Node *axes) {
     return simplify(context, number);
 }
 
-double estimate_points(Context *context, const Node *axes, Node *user, bool used) {
+static double multiply_extents(Context *context, const Node *axes, Node *user, bool used) {
     double count = 1;
     NODE_FOR_EACH (axis, axes)
-        if (!user || node_uses(context, user, *axis) == used)
+        if (node_uses(context, user, *axis) == used)
             count *= (double)estimate_size(context, axis_extent(*axis));
     return count;
+}
+
+double estimate_points(Context *context, const Node *axes) {
+    return multiply_extents(context, axes, NULL, false);
+}
+
+double estimate_distinct(Context *context, const Node *axes, Node *expression) {
+    return multiply_extents(context, axes, expression, true);
+}
+
+double estimate_repeats(Context *context, const Node *axes, Node *expression) {
+    return multiply_extents(context, axes, expression, false);
 }
 
 static WalkStep count_operation(void *state, Node *node) {
@@ -84,7 +96,7 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
     Node *reduce = stage_reduce(stage);
     double each = 1 + estimate_operations(context, stage_value(stage));
     if (reduce)
-        each += estimate_points(context, reduce_axes(reduce), NULL, true) *
+        each += estimate_points(context, reduce_axes(reduce)) *
                 (1 + estimate_operations(context, reduce_source(reduce)) / 3.0);
-    return each * estimate_points(context, stage_axes(stage), NULL, true) / stage_lanes(machine, stage);
+    return each * estimate_points(context, stage_axes(stage)) / stage_lanes(machine, stage);
 }

@@ -94,8 +94,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     double columns = (double)estimate_size(context, axis_extent(product->column_axis));
     Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
-    problem.batches = estimate_points(context, stage_axes(stage), NULL, true) / problem.rows / columns;
-    problem.depth = estimate_points(context, reduce_axes(product->reduce), NULL, true);
+    problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
+    problem.depth = estimate_points(context, reduce_axes(product->reduce));
     const Node *axes = reduce_axes(product->reduce);
     problem.is_plain_sum = axes->count == 1 && axis_extent(axes->operands[0])->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);

@@ -88,6 +88,11 @@ static void gather(Reader *reader, Elements *elements, Object object, size_t axi
     }
 }
 
+static NodeValue truncated(Reader *reader, Object number, bool is_real, DataType dtype) {
+    Object whole = is_real ? invoke(reader, path_object(reader, "int"), &number, 1) : number;
+    return scalar_literal(reader, whole, dtype)->value;
+}
+
 static void store_element(Reader *reader, DataType dtype, Object element, char *bytes) {
     bool is_real = element.kind == OBJECT_REAL || object_is_node(element, NODE_FLOAT);
     double real = as_real(reader, element);
@@ -98,11 +103,7 @@ static void store_element(Reader *reader, DataType dtype, Object element, char *
     else if (element.kind == OBJECT_NODE && !is_real)
         element_store(dtype, element.node->value, bytes);
     else
-        element_store(
-            dtype,
-            scalar_literal(reader, is_real ? invoke(reader, path_object(reader, "int"), &element, 1) : element, dtype)
-                ->value,
-            bytes);
+        element_store(dtype, truncated(reader, element, is_real, dtype), bytes);
 }
 
 /* If there is one element, it fills the shape. */

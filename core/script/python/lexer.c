@@ -107,8 +107,8 @@ void lexer_check_brackets(Parser *parser) {
         fail_unclosed(parser);
 }
 
-/* The quotes that end a triple-quoted string, or NULL. Metadata makes strings huge, so this goes from quote to quote.
- */
+/* The quotes that end a triple-quoted string, or NULL. Metadata makes strings huge, so this goes from quote
+ * to quote. */
 static const char *find_quote(const char *at, const char *end, char quote) {
     for (const char *first = at; (at = memchr(at, quote, (size_t)(end - at))); at++) {
         const char *escapes = at;

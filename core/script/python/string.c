@@ -1,5 +1,5 @@
-/* String literals, and the three ways to put values into them. Only plain fields are filled: no widths or precisions.
- */
+/* String literals, and the three ways to put values into them. Only plain fields are filled: no widths
+ * or precisions. */
 #include "core/script/reader.h"
 
 #include <string.h>

@@ -151,13 +151,15 @@ static void open_attribute(Call *call, Object subject, Object key, Object value)
 static bool launches_iter_var(Call *call) {
     Reader *reader = call->reader;
     Node *subject = object_is_node(call->arguments[0], NODE_OPAQUE) ? call->arguments[0].node : NULL;
-    if (!subject || strcmp(subject->value.text, "iter_var") || subject->count != 4 ||
-        !node_is(subject->operands[3], NODE_STRING) || !node_is(subject->operands[0], NODE_VARIABLE) ||
-        !dtype_equal(subject->operands[0]->dtype, DTYPE_INT(32)) ||
-        !size_bind(reader, subject->operands[0], reader->place.body))
+    if (!subject || strcmp(subject->value.text, "iter_var") || subject->count != 4)
         return false;
-    open_loop(reader, LOOP_LAUNCH, subject->operands[0], loop_range(reader, call->arguments[2], NONE_OBJECT), NULL,
-              subject->operands[3]->value.text, NULL);
+    Node *variable = subject->operands[0], *tag = subject->operands[3];
+    bool is_thread =
+        node_is(tag, NODE_STRING) && node_is(variable, NODE_VARIABLE) && dtype_equal(variable->dtype, DTYPE_INT(32));
+    if (!is_thread || !size_bind(reader, variable, reader->place.body))
+        return false;
+    Node *range = loop_range(reader, call->arguments[2], NONE_OBJECT);
+    open_loop(reader, LOOP_LAUNCH, variable, range, NULL, tag->value.text, NULL);
     return true;
 }
 

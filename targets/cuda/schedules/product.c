@@ -63,8 +63,7 @@ static bool find_matrices(Context *context, const Node *stage, const Node *reduc
     *tiling = (Tiling){context, .dtype = reduce->dtype};
     Node *first = axes_used(context, axes, source->operands, true, false);
     Node *second = axes_used(context, axes, source->operands, false, true);
-    if (estimate_points(context, first, NULL, true) < SHORTEST_SIDE ||
-        estimate_points(context, second, NULL, true) < SHORTEST_SIDE ||
+    if (estimate_points(context, first) < SHORTEST_SIDE || estimate_points(context, second) < SHORTEST_SIDE ||
         bounds_of(context, count_points(context, depth)).low < 0)
         return false;
     bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
@@ -79,12 +78,12 @@ static bool find_matrices(Context *context, const Node *stage, const Node *reduc
 /* Tiles */
 
 static double side_of(const Matrices *matrices, int side) {
-    return estimate_points(matrices->tiling.context, matrices->tiling.factors[side].axes, NULL, true);
+    return estimate_points(matrices->tiling.context, matrices->tiling.factors[side].axes);
 }
 
 /* Sets the tiles, and returns how many there are. */
 static double try_tiles(Matrices *matrices, int tile) {
-    double count = estimate_points(matrices->tiling.context, matrices->batch_axes, NULL, true);
+    double count = estimate_points(matrices->tiling.context, matrices->batch_axes);
     for (int side = ROWS; side <= COLUMNS; side++) {
         int own = tile == MIDDLE_TILE && side_of(matrices, side) <= SMALL_TILE ? SMALL_TILE : tile;
         matrices->tiling.factors[side].tile = own;
@@ -97,7 +96,7 @@ static double try_tiles(Matrices *matrices, int tile) {
 static void choose_tiles(Matrices *matrices, const Node *stage) {
     Context *context = matrices->tiling.context;
     bool is_static = count_points(context, stage_axes(stage))->kind == NODE_INTEGER;
-    double depth = estimate_points(context, matrices->depth_axes, NULL, true);
+    double depth = estimate_points(context, matrices->depth_axes);
     double most_parts = fmax(1, fmin(floor(depth / SHALLOWEST_PART), is_static ? MOST_PARTS : MOST_GUESSED_PARTS));
     double count = try_tiles(matrices, LARGE_TILE);
     if (count < BUSY_BLOCKS || matrices->tiling.dtype.bits > 32 ||

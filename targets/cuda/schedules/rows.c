@@ -13,7 +13,7 @@ enum {
 
 static double count_terms(Context *context, const Node *stage) {
     Node *reduce = next_reduction(context, stage_value(stage));
-    double points = estimate_points(context, stage_axes(stage), NULL, true);
+    double points = estimate_points(context, stage_axes(stage));
     return points * (reduce ? (double)estimate_size(context, reduction_length(context, reduce)) : 1);
 }
 

@@ -69,7 +69,7 @@ static Teams choose_teams(Context *context, const Node *stage, const Node *reduc
     int64_t length = reduce ? estimate_size(context, reduction_length(context, reduce)) : 0;
     if (length / 2 < SHORTEST_SHARE)
         return teams;
-    double points = estimate_points(context, stage_axes(stage), NULL, true);
+    double points = estimate_points(context, stage_axes(stage));
     teams.is_adjacent = runs_along(context, stage, reduce);
     while (teams.is_adjacent && teams.size < WARP_SIZE && teams.size * 4 <= length)
         teams.size *= 2;
@@ -86,8 +86,7 @@ static int64_t choose_parts(Context *context, const Node *stage, const Node *red
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, length, *axis))
             return 1;
-    double blocks =
-        ceil(estimate_points(context, stage_axes(stage), NULL, true) * (double)teams.size / (double)teams.threads);
+    double blocks = ceil(estimate_points(context, stage_axes(stage)) * (double)teams.size / (double)teams.threads);
     double share = (double)estimate_size(context, length) / (double)teams.size;
     if (share <= LONGEST_SHARE || blocks < 1 || blocks >= BUSY_BLOCKS)
         return 1;

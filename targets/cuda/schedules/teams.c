@@ -98,7 +98,7 @@ Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread,
 bool runs_along(Context *context, const Node *stage, const Node *reduce) {
     Node *source = reduce_source(reduce), *axes = stage_axes(stage);
     Node *inner = order_axes(context, reduce_axes(reduce), source);
-    if (2 * estimate_points(context, axes, NULL, true) < WARP_SIZE)
+    if (2 * estimate_points(context, axes) < WARP_SIZE)
         return true;
     int64_t across = step_along(context, source, axes->operands[axes->count - 1]);
     int64_t along = inner->count ? step_along(context, source, inner->operands[inner->count - 1]) : 0;
