@@ -133,6 +133,45 @@ static WalkStep survey_node(void *state, Node *node) {
     }
 }
 
+typedef struct {
+    Context *context;
+    Map reached; /* The written buffers, and the variables and buffers whose storage they may share. */
+} Aliases;
+
+static WalkStep reach_storage(void *state, Node *node) {
+    Aliases *aliases = state;
+    if (node->kind == NODE_BUFFER || (node->kind == NODE_VARIABLE && node->dtype.code == TYPE_HANDLE))
+        map_put(&aliases->reached, node, node);
+    /* The elements that an address is computed from are only read. */
+    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
+        node_walk(aliases->context, node->operands[0]->operands[LOAD_BUFFER], reach_storage, aliases);
+    return node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static WalkStep follow_aliases(void *state, Node *node) {
+    Aliases *aliases = state;
+    bool defines = node->kind == NODE_MATCH_BUFFER || node->kind == NODE_BIND;
+    if (node->kind == NODE_STORE || node->kind == NODE_CALL || node->kind == NODE_OPAQUE)
+        node_walk(aliases->context, node->kind == NODE_STORE ? node->operands[STORE_BUFFER] : node, reach_storage,
+                  aliases);
+    else if (defines && map_get(&aliases->reached, node->operands[0]))
+        node_walk(aliases->context, node->operands[1], reach_storage, aliases);
+    return WALK_CONTINUE;
+}
+
+/* A parameter may also be written through an alias, or by a function that is given its address. */
+static void note_indirect_writes(Context *context, KernelFacts *facts) {
+    const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
+    Aliases aliases = {context, {.arena = context->arena}};
+    size_t known;
+    do {
+        known = aliases.reached.count;
+        node_walk(context, facts->function->operands[FUNCTION_BODY], follow_aliases, &aliases);
+    } while (aliases.reached.count > known);
+    for (size_t i = 0; i < parameters->count; i++)
+        facts->writes[i] |= map_get(&aliases.reached, parameters->operands[i]) != NULL;
+}
+
 static Cost buffer_bytes(Survey *survey, const Node *buffer) {
     Cost bytes = {(double)dtype_bytes(buffer->dtype), NULL};
     NODE_FOR_EACH (size, buffer_shape(buffer))
@@ -196,6 +235,9 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     for (size_t i = 0; i < parameters->count; i++)
         if (parameters->operands[i]->kind == NODE_BUFFER)
             add_cost(context, &facts->bytes, touched_bytes(&survey, parameters->operands[i], survey.touched[i]));
+
+    if (!has_plans)
+        note_indirect_writes(context, facts);
 
     /* The planner has already seen to the kernels that it planned. */
     if (lend_scratch && !has_plans)
