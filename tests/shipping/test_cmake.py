@@ -204,9 +204,10 @@ def test_cuda_target(tenon, tree):
     tree.add_project()
     tree.write_lists("""
         enable_testing()
-        add_tensor_module(gpu SOURCES models/affine.py PARAMS models/weights.index.json SHARED
+        add_tensor_module(m SOURCES models/affine.py PARAMS models/weights.index.json SHARED
             TARGET cuda CUDA_ARCHITECTURES 80 sm_90)
-        add_tensor_module_test(values MODULE gpu ARGS models/x.npy RESULTS models/y.npy)
+        set_target_properties(m PROPERTIES OUTPUT_NAME gpu)
+        add_tensor_module_test(values MODULE m ARGS models/x.npy RESULTS models/y.npy)
     """)
     tree.configure()
     tree.build()
