@@ -11,12 +11,15 @@
 typedef struct {
     Node *parameters;
     NodeList stages; /* Empty if the function is opaque. */
+    Map written;     /* The buffers that they write. */
 } Template;
 
 typedef struct {
     Graph *graph;
     int segment;
     Map buffers;      /* The value that each buffer of the call in hand stands for. */
+    Map arguments;    /* The argument for each of its parameters. */
+    Map outputs;      /* The call that defines each tensor. */
     bool has_literal; /* One has taken the place of a load in the stage in hand. */
 } Importer;
 
@@ -96,8 +99,11 @@ static Template *create_template(Context *context, Node *function, const NodeLis
     function = node_rewrite(context, function, &(Rewriter){.after = normalize, .state = context});
     template->parameters = function->operands[FUNCTION_PARAMETERS];
     template->stages = node_collect(context, function->operands[FUNCTION_BODY], NODE_STAGE);
-    LIST_FOR_EACH (stage, &template->stages)
+    template->written.arena = context->arena;
+    LIST_FOR_EACH (stage, &template->stages) {
         *stage = without_unit_axes(context, *stage);
+        map_put(&template->written, (*stage)->operands[STAGE_BUFFER], *stage);
+    }
     return template;
 }
 
@@ -126,14 +132,11 @@ static Template *template_of(Graph *graph, const Node *invoke) {
 }
 
 static bool is_written(const Template *template, const Node *buffer) {
-    LIST_FOR_EACH (stage, &template->stages)
-        if ((*stage)->operands[STAGE_BUFFER] == buffer)
-            return true;
-    return false;
+    return map_get(&template->written, buffer);
 }
 
 /* The stages must write the outputs and nothing else, unless there are none: a public PrimFunc fills its arguments. */
-static bool can_import(const Graph *graph, const Template *template, const Node *invoke) {
+static bool can_import(const Importer *importer, const Template *template, const Node *invoke) {
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
     if (!template->stages.count || invoke->operands[INVOKE_SOURCES])
         return false;
@@ -141,9 +144,9 @@ static bool can_import(const Graph *graph, const Template *template, const Node 
         Node *parameter = template->parameters->operands[i], *argument = argument_at(invoke, i);
         if (parameter->kind != NODE_BUFFER)
             continue;
-        const Value *known = map_get(&graph->values, argument);
+        const Value *known = map_get(&importer->graph->values, argument);
         bool is_reinterpreted = known && !dtype_equal(known->buffer->dtype, parameter->dtype);
-        bool is_output = node_index_of(outputs, argument) >= 0;
+        bool is_output = map_get(&importer->outputs, argument) == invoke;
         if (argument->kind == NODE_VIEW || is_reinterpreted ||
             (outputs->count && is_written(template, parameter) != is_output))
             return false;
@@ -193,7 +196,7 @@ static Node *redirect_load(void *state, Node *load) {
     return make_load(context, value->buffer, indices->operands, indices->count);
 }
 
-static void import_stage(Importer *importer, const Template *template, const Node *invoke, Node *stage) {
+static void import_stage(Importer *importer, const Node *invoke, Node *stage) {
     Graph *graph = importer->graph;
     Context *context = graph->context;
     Node *buffer = stage->operands[STAGE_BUFFER];
@@ -207,9 +210,8 @@ static void import_stage(Importer *importer, const Template *template, const Nod
     value->stage->location = invoke->location;
     value->name = invoke->operands[INVOKE_FUNCTION]->name;
     value->segment = importer->segment;
-    int position = node_index_of(template->parameters, buffer);
-    if (position >= 0) {
-        value->tensor = argument_at(invoke, (size_t)position);
+    value->tensor = map_get(&importer->arguments, buffer);
+    if (value->tensor) {
         value->pinned = value->borrowed = !invoke->operands[INVOKE_OUTPUTS]->count;
         map_put(&graph->values, value->tensor, value);
     }
@@ -217,17 +219,20 @@ static void import_stage(Importer *importer, const Template *template, const Nod
     LIST_PUSH(context->arena, &graph->steps, (Step){.value = value});
 }
 
-static bool import_invoke(Importer *importer, const Node *invoke) {
+static bool import_invoke(Importer *importer, Node *invoke) {
     const Template *template = template_of(importer->graph, invoke);
-    if (!can_import(importer->graph, template, invoke))
+    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS])
+        map_put(&importer->outputs, *output, invoke);
+    if (!can_import(importer, template, invoke))
         return false;
     for (size_t i = 0; i < template->parameters->count; i++) {
         Node *parameter = template->parameters->operands[i], *argument = argument_at(invoke, i);
-        if (parameter->kind == NODE_BUFFER && node_index_of(invoke->operands[INVOKE_OUTPUTS], argument) < 0)
+        map_put(&importer->arguments, parameter, argument);
+        if (parameter->kind == NODE_BUFFER && map_get(&importer->outputs, argument) != invoke)
             map_put(&importer->buffers, parameter, input_value(importer->graph, argument, parameter));
     }
     LIST_FOR_EACH (stage, &template->stages)
-        import_stage(importer, template, invoke, *stage);
+        import_stage(importer, invoke, *stage);
     return true;
 }
 
@@ -249,7 +254,8 @@ static bool may_write(Context *context, const Node *statement) {
 
 void import_body(Graph *graph, Node *body) {
     Context *context = graph->context;
-    Importer importer = {graph, .buffers.arena = context->arena};
+    Map empty = {.arena = context->arena};
+    Importer importer = {graph, .buffers = empty, .arguments = empty, .outputs = empty};
     Node *statements = statements_of(context, body->operands[0]);
     NODE_FOR_EACH (statement, statements) {
         importer.segment += may_write(context, *statement);
