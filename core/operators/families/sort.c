@@ -46,20 +46,44 @@ static void sift(Builder *builder, const Heap *heap, Node *item, Node *start, No
     builder_assign(builder, slot(builder, heap, hole), item);
 }
 
+/* Each of `count` items from `first` on takes the root's place if it comes before it. */
+static void offer(Builder *builder, const Heap *heap, Node *first, Node *count) {
+    Node *item = item_at(builder, heap, PLUS(first, builder_for(builder, "seen", count)));
+    builder_if(builder, precedes(builder, heap, item, slot(builder, heap, INDEX(0))));
+    sift(builder, heap, item, INDEX(0), size_of(heap->storage, -1));
+    builder_end(builder);
+    builder_end(builder);
+}
+
+/* Few items of a long line enter the heap, so a loop without branches first rules out whole runs of them. */
+static void offer_rest(Builder *builder, const Heap *heap, Node *total) {
+    enum { RUN = 16 };
+    Node *size = size_of(heap->storage, -1), *rest = SELECT(GREATER(size, 0), MINUS(total, size), 0);
+    if (heap->before || prove(builder->context, LESS(rest, TIMES(size, RUN)))) {
+        offer(builder, heap, size, rest);
+        return;
+    }
+    Node *runs = QUOTIENT(rest, RUN);
+    Node *first = builder_let(builder, "first", PLUS(size, TIMES(builder_for(builder, "run", runs), RUN)));
+    Node *least = builder_local(builder, "least", make_identity(builder->context, NODE_MINIMUM, DTYPE_INDEX));
+    Node *item = item_at(builder, heap, PLUS(first, builder_for(builder, "screened", INDEX(RUN))));
+    builder_assign(builder, least, LEAST(least, item));
+    builder_end(builder);
+    builder_if(builder, LESS(least, slot(builder, heap, INDEX(0))));
+    offer(builder, heap, first, INDEX(RUN));
+    builder_end(builder);
+    builder_end(builder);
+    offer(builder, heap, PLUS(size, TIMES(runs, RUN)), MINUS(rest, TIMES(runs, RUN)));
+}
+
 /* Leaves the first of `total` items in the storage, in order. */
 static void heap_sort(Builder *builder, const Heap *heap, Node *total) {
     Node *size = size_of(heap->storage, -1), *root = slot(builder, heap, INDEX(0));
     Node *position = MINUS(MINUS(size, 1), builder_for(builder, "filled", size));
     sift(builder, heap, item_at(builder, heap, position), position, size);
     builder_end(builder);
-    if (!prove_equal(builder->context, total, size)) {
-        Node *rest = SELECT(GREATER(size, 0), MINUS(total, size), 0);
-        Node *item = item_at(builder, heap, PLUS(size, builder_for(builder, "seen", rest)));
-        builder_if(builder, precedes(builder, heap, item, root));
-        sift(builder, heap, item, INDEX(0), size);
-        builder_end(builder);
-        builder_end(builder);
-    }
+    if (!prove_equal(builder->context, total, size))
+        offer_rest(builder, heap, total);
     position = MINUS(MINUS(size, 1), builder_for(builder, "placed", GREATEST(MINUS(size, 1), 0)));
     Node *displaced = builder_let(builder, "displaced", slot(builder, heap, position));
     builder_assign(builder, slot(builder, heap, position), root);
