@@ -134,7 +134,7 @@ def test_an_output_never_replaces_an_input(tenon, words):
 
 
 def test_a_split_into_the_most_sections_allowed_builds(tenon):
-    library = tenon.build(script({"x": (65536, 2)}, ["y = R.split(x, 65536)", "return R.add(y[1], y[65535])"]))
+    library = build_capped(tenon, script({"x": (65536, 2)}, ["y = R.split(x, 65536)", "return R.add(y[1], y[65535])"]))
     x = np.arange(65536 * 2, dtype="float32").reshape(65536, 2)
     assert np.array_equal(tenon.run(library, x)[0], x[1:2] + x[65535:])
 
