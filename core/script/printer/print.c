@@ -3,6 +3,7 @@
 
 #include "core/ir/make.h"
 #include "core/ir/opaque.h"
+#include "core/ir/variables.h"
 #include "core/ir/walk.h"
 #include "core/script/printer/writer.h"
 
@@ -91,6 +92,33 @@ const char *define_name(Writer *writer, const Node *node) {
 const char *name_of(Writer *writer, const Node *node) {
     const char *name = map_get(&writer->names, node);
     return name ? name : define_name(writer, node);
+}
+
+typedef struct {
+    const Writer *writer;
+    const Node *function;
+    Map bound;
+    NodeList undeclared;
+} Census;
+
+/* The text of a `T.Let` does not define its variable. */
+static WalkStep find_undeclared(void *state, Node *node) {
+    Census *census = state;
+    if (node->kind != NODE_LET)
+        node_note_bound(&census->bound, node);
+    if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
+        !map_get(&census->writer->names, node))
+        LIST_PUSH(census->bound.arena, &census->undeclared, node);
+    bool is_function = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION;
+    bool is_foreign =
+        is_function ? node != census->function : node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY;
+    return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+NodeList variables_to_declare(Writer *writer, Node *function) {
+    Census census = {writer, function, .bound.arena = writer->context->arena};
+    node_walk(writer->context, function, find_undeclared, &census);
+    return census.undeclared;
 }
 
 size_t number_of(Writer *writer, NodeList *list, Node *node) {

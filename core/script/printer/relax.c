@@ -209,26 +209,6 @@ void write_binding(Writer *writer, Node *binding) {
 
 /* Functions */
 
-/* The sizes that a function's own signature and match_casts define. */
-typedef struct {
-    Writer *writer;
-    Node *function;
-    Map bound;
-    NodeList sizes;
-} Census;
-
-static WalkStep count_size(void *state, Node *node) {
-    Census *census = state;
-    if (node->kind == NODE_BIND || node->kind == NODE_MATCH_CAST)
-        map_put(&census->bound, node->operands[0], node);
-    if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
-        !map_get(&census->writer->names, node))
-        LIST_PUSH(census->writer->context->arena, &census->sizes, node);
-    bool is_foreign = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY ||
-                      (node->kind == NODE_FUNCTION && node != census->function);
-    return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
-}
-
 static Node *with_bound(Writer *writer, Node *attributes, const char *key, const Node *size, int64_t bound) {
     Context *context = writer->context;
     Node *bounds = make_entry(context, node_lookup(attributes, key), name_of(writer, size), make_index(context, bound));
@@ -273,7 +253,6 @@ static void write_signature(Writer *writer, Node *function, const char *name, co
 
 void write_function(Writer *writer, Node *function, const char *name) {
     Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
-    Census census = {writer, function, {.arena = writer->context->arena}, {0}};
     NodeList own = {0};
     writer->printer.bare = DTYPE_INDEX;
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS]) {
@@ -282,8 +261,8 @@ void write_function(Writer *writer, Node *function, const char *name) {
         if (!dtype_is_void((*parameter)->dtype))
             LIST_PUSH(writer->context->arena, &own, *parameter);
     }
-    node_walk(writer->context, function, count_size, &census);
-    LIST_FOR_EACH (size, &census.sizes) {
+    NodeList sizes = variables_to_declare(writer, function);
+    LIST_FOR_EACH (size, &sizes) {
         define_name(writer, *size);
         attributes = with_bounds(writer, attributes, *size, false);
         LIST_PUSH(writer->context->arena, &own, *size);
@@ -291,7 +270,7 @@ void write_function(Writer *writer, Node *function, const char *name) {
     note_sizes_of_callables(writer, function, &own);
     write_signature(writer, function, name, make_list(writer->context, LIST_ITEMS(&own)));
     writer->indent++;
-    LIST_FOR_EACH (size, &census.sizes)
+    LIST_FOR_EACH (size, &sizes)
         write_line(writer, "%s = T.%s()", name_of(writer, *size), dtype_name((*size)->dtype).text);
     if (attributes) {
         new_line(writer);

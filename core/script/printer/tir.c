@@ -301,33 +301,9 @@ void write_statement(Writer *writer, Node *statement) {
 
 /* Functions */
 
-/* The variables that no statement's text defines: sizes, and those of matches and of `T.Let`. */
-typedef struct {
-    Arena *arena;
-    Map defined;
-    NodeList free;
-} Census;
-
-static WalkStep count_variable(void *state, Node *node) {
-    Census *census = state;
-    Node *const *operands = node->operands;
-    if (node->kind == NODE_FOR || node->kind == NODE_ITERATOR || node->kind == NODE_BIND)
-        map_put(&census->defined, operands[0], node);
-    bool lists_variables = node->kind == NODE_PRIM_FUNC || node->kind == NODE_REDUCE || node->kind == NODE_STAGE ||
-                           (node->kind == NODE_OPAQUE && node->count && node_is(operands[0], NODE_LIST));
-    for (size_t i = 0; lists_variables && i < 2 && i < node->count; i++)
-        for (size_t k = 0; node_is(operands[i], NODE_LIST) && k < operands[i]->count; k++)
-            if (node_is(operands[i]->operands[k], NODE_VARIABLE))
-                map_put(&census->defined, operands[i]->operands[k], node);
-    if (node->kind == NODE_VARIABLE && !map_get(&census->defined, node))
-        LIST_PUSH(census->arena, &census->free, node);
-    return WALK_CONTINUE;
-}
-
-static void declare_free_variables(Writer *writer, Node *function) {
-    Census census = {writer->context->arena, {.arena = writer->context->arena}, {0}};
-    node_walk(writer->context, function, count_variable, &census);
-    LIST_FOR_EACH (variable, &census.free) {
+static void declare_variables(Writer *writer, Node *function) {
+    NodeList variables = variables_to_declare(writer, function);
+    LIST_FOR_EACH (variable, &variables) {
         write_line(writer, "%s = ", define_name(writer, *variable));
         print_node(&writer->printer, type_of(writer->context, *variable));
         PRINT(&writer->printer, "%s", (*variable)->operands[VARIABLE_TYPE] ? "" : "()");
@@ -393,7 +369,7 @@ void write_prim_func(Writer *writer, Node *function, const char *name) {
     print_items(printer, operands[FUNCTION_RESULT] ? ") -> " : ")", &operands[FUNCTION_RESULT],
                 operands[FUNCTION_RESULT] != NULL, ":");
     writer->indent++;
-    declare_free_variables(writer, function);
+    declare_variables(writer, function);
     if (operands[FUNCTION_ATTRIBUTES])
         write_call_line(writer, "T.func_attr(", &operands[FUNCTION_ATTRIBUTES], 1);
     for (size_t i = 0; i < parameters->count; i++) {

@@ -42,6 +42,9 @@ const char *name_of(Writer *writer, const Node *node);
 /* Frees the names claimed since `writer->claims.count` was `mark`. */
 void release_names(Writer *writer, size_t mark);
 
+/* The function's scalar variables that have no name yet and that no statement will define: mostly, its sizes. */
+NodeList variables_to_declare(Writer *writer, Node *function);
+
 /* The node's place in the list, to which it is added if it is new. */
 size_t number_of(Writer *writer, NodeList *list, Node *node);
 
