@@ -73,6 +73,7 @@ Node *target_legalize(Context *context, const Target *target, Node *function) {
     if (runs_on_gpu(target, function))
         return cuda_legalize(context, function);
     if (!node_collect(context, function, NODE_STAGE).count) {
+        function = interleave_lines(context, function);
         const Node *promise = node_lookup(function->operands[FUNCTION_ATTRIBUTES], "tirx.noalias");
         return node_is_integer(promise, 1) ? marked(context, function, ATTRIBUTE_DISTINCT) : function;
     }

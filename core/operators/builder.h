@@ -121,6 +121,9 @@ Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value)
 /* The buffer's elements in row-major order, under other sizes with the same product. */
 Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const Node *sizes);
 
+/* The buffer with the dimensions in `set` merged into one, which is the last. */
+Node *builder_merge(Builder *builder, Node *data, uint64_t set);
+
 /* float16 and bfloat16 as float32, for accumulating; any other value as it is. */
 Node *builder_widen(Builder *builder, Node *value);
 
@@ -156,6 +159,7 @@ void builder_assign(Builder *builder, Node *load, Node *value);
  * `builder_for_each` loops over a shape and returns a LIST of indices; LOOP_PARALLEL makes the whole nest parallel. */
 Node *builder_for(Builder *builder, const char *name, Node *extent);
 Node *builder_for_each(Builder *builder, LoopKind kind, const Node *sizes);
+void builder_annotate(Builder *builder, const char *key, Node *value); /* The loop just opened. */
 void builder_while(Builder *builder, Node *condition);
 void builder_attribute(Builder *builder, const char *key, Node *subject, Node *value);
 void builder_if(Builder *builder, Node *condition);

@@ -22,10 +22,11 @@ typedef struct {
 
 /* A loop or a branch that is still open. */
 typedef struct {
-    NodeKind kind; /* FOR, WHILE or IF */
+    NodeKind kind; /* FOR, WHILE, IF or ATTRIBUTE */
     LoopKind loop_kind;
-    Node *head; /* A LIST of axes, or a condition. */
-    Node *then; /* Set by `builder_else`. */
+    Node *annotations; /* Of a FOR. */
+    Node *head;        /* A LIST of axes; a condition; or a LIST of an attribute's key, subject and value. */
+    Node *then;        /* Set by `builder_else`. */
     NodeList statements;
 } Construct;
 

@@ -12,6 +12,11 @@ typedef struct Builder Builder;
  * position, the value is how many there are, and the result is the integer key. */
 #define ATTRIBUTE_SORTS "tenon.sorts"
 
+/* An annotation on the middle loop of a sweep: a parallel loop over groups, a parallel one over each group's lines, and
+ * a serial one along a line, which a scalar's ALLOCATE and first STORE may precede. Its value says whether neighbouring
+ * lines are adjacent in memory. */
+#define ANNOTATION_ADJACENT_LINES "tenon.adjacent_lines"
+
 typedef enum {
     OPERATOR_IMPURE = 1,
     OPERATOR_HOST = 2,         /* It has no stages: a pass rewrites it, or host code carries it out. */

@@ -71,6 +71,9 @@ Node *expand_stages_for_script(Context *context, Node *root);
  * to their values. Sizes that cannot be proved to agree are ASSERTed. */
 Node *lower_match_buffers(Context *context, Node *root);
 
+/* For a CPU: the lines of each sweep (see ANNOTATION_ADJACENT_LINES) advance together, in strips. */
+Node *interleave_lines(Context *context, Node *root);
+
 /* `simplify`, knowing the range of each loop's and block's variables; branches that cannot be taken go. */
 Node *simplify_statements(Context *context, Node *root);
 

@@ -88,40 +88,46 @@ void builder_if(Builder *builder, Node *condition) {
     open_construct(builder, NODE_IF, LOOP_SERIAL, condition);
 }
 
-/* The innermost construct's statements so far, which it then forgets. */
-static Node *take_body(Builder *builder, Construct **innermost) {
-    Draft *draft = builder->draft;
-    assert(draft->constructs.count);
-    *innermost = &draft->constructs.items[draft->constructs.count - 1];
-    NodeList statements = (*innermost)->statements;
-    (*innermost)->statements = (NodeList){0};
-    return make_sequence(builder->context, LIST_ITEMS(&statements));
+static Construct *innermost(const Builder *builder) {
+    assert(builder->draft->constructs.count);
+    return &builder->draft->constructs.items[builder->draft->constructs.count - 1];
+}
+
+void builder_annotate(Builder *builder, const char *key, Node *value) {
+    Construct *loop = innermost(builder);
+    loop->annotations = make_entry(builder->context, loop->annotations, key, value);
 }
 
 void builder_else(Builder *builder) {
-    Construct *construct;
-    Node *then = take_body(builder, &construct);
-    construct->then = then;
+    Construct *branch = innermost(builder);
+    branch->then = make_sequence(builder->context, LIST_ITEMS(&branch->statements));
+    branch->statements = (NodeList){0};
 }
 
 void builder_break(Builder *builder) {
     draft_add_statement(builder, make_node(builder->context, NODE_BREAK, NULL, 0));
 }
 
-void builder_end(Builder *builder) {
-    Context *context = builder->context;
-    Construct *construct;
-    Node *body = take_body(builder, &construct), *head = construct->head;
-    if (construct->kind == NODE_WHILE)
-        body = MAKE(context, NODE_WHILE, head, body);
-    else if (construct->kind == NODE_ATTRIBUTE)
-        body = node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, head->operands[0]->value,
+/* An IF is not folded, so that each buffer keeps the kernel that defines it. */
+static Node *close_construct(Context *context, const Construct *construct) {
+    Node *body = make_sequence(context, LIST_ITEMS(&construct->statements)), *head = construct->head;
+    switch (construct->kind) {
+    case NODE_WHILE: return MAKE(context, NODE_WHILE, head, body);
+    case NODE_IF:
+        return construct->then ? MAKE(context, NODE_IF, head, construct->then, body)
+                               : MAKE(context, NODE_IF, head, body, NULL);
+    case NODE_ATTRIBUTE:
+        return node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, head->operands[0]->value,
                            NODES(head->operands[1], head->operands[2], body));
-    else if (construct->kind == NODE_IF) /* Unfolded, so that each buffer keeps the kernel that defines it. */
-        body = MAKE(context, NODE_IF, head, construct->then ? construct->then : body, construct->then ? body : NULL);
-    else
-        for (int i = (int)head->count - 1; i >= 0; i--)
-            body = make_loop(context, construct->loop_kind, head->operands[i], body);
+    default: break;
+    }
+    for (size_t i = head->count; i-- > 0;)
+        body = make_loop(context, construct->loop_kind, head->operands[i], body);
+    return construct->annotations ? node_with(context, body, FOR_ANNOTATIONS, construct->annotations) : body;
+}
+
+void builder_end(Builder *builder) {
+    Node *statement = close_construct(builder->context, innermost(builder));
     builder->draft->constructs.count--;
-    draft_add_statement(builder, body);
+    draft_add_statement(builder, statement);
 }

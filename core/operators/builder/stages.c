@@ -169,6 +169,17 @@ Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const No
                          builder_load(builder, buffer, builder_unflatten(builder, buffer_shape(buffer), offset)));
 }
 
+Node *builder_merge(Builder *builder, Node *data, uint64_t set) {
+    Context *context = builder->context;
+    Node *picked = builder_pick(builder, buffer_shape(data), set);
+    Node *kept = builder_pick(builder, buffer_shape(data), ~set);
+    Node *merged = AXIS("merged", make_product(context, picked)), *axes = builder_axes(builder, kept);
+    Node *parts = builder_unflatten(builder, picked, merged);
+    Node *indices = builder_place(builder, builder_place(builder, buffer_shape(data), ~set, axes), set, parts);
+    return builder_stage(builder, "merged", builder_join(builder, axes, LIST_OF(merged)),
+                         builder_load(builder, data, indices));
+}
+
 Node *builder_widen(Builder *builder, Node *value) {
     return dtype_is_float(value->dtype) && value->dtype.bits < 32 ? CAST(DTYPE_FLOAT(32), value) : value;
 }

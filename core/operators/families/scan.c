@@ -19,7 +19,7 @@ static Node *scan(Builder *builder) {
     NodeKind combiner = (NodeKind)builder->row->variant;
     Node *data = builder_argument(builder, "data"), *given = builder_argument(builder, "axis");
     if (!given)
-        data = merge_dimensions(builder, data, UINT64_MAX);
+        data = builder_merge(builder, data, UINT64_MAX);
     int axis = given ? builder_wrap_axis(builder, given->value.integer, rank_of(data)) : 0;
     DataType dtype = builder_dtype(builder, "dtype", data->dtype);
     Node *count = make_product(context, buffer_shape(data));

@@ -1,7 +1,6 @@
 /* Operators whose results' sizes depend on the data. Each counts in one kernel and fills in another. */
 #include "core/operators/families.h"
 #include "core/operators/families/sort.h"
-#include "core/operators/families/sweep.h"
 
 static Node *build_nonzero(Builder *builder) {
     Node *x = builder_argument(builder, "x");
@@ -103,7 +102,7 @@ static Node *build_unique(Builder *builder) {
     size_t axis = builder_argument(builder, "axis") ? (size_t)builder_axis(builder, "axis", rank_of(x)) : 0;
     if (!builder_argument(builder, "axis") && rank_of(x) != 1)
         x = builder_reshape(builder, "flat", x, LIST_OF(make_product(context, buffer_shape(x))));
-    Node *rows = merge_dimensions(builder, x, ~((uint64_t)1 << axis)), *order = sort_rows(builder, rows);
+    Node *rows = builder_merge(builder, x, ~((uint64_t)1 << axis)), *order = sort_rows(builder, rows);
     Groups groups =
         number_groups(builder, find_leaders(builder, rows, order), builder_integer(builder, "sorted") ? order : NULL);
     Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, size_of(groups.firsts, 0)));

@@ -2,7 +2,6 @@
 #include "core/operators/families/sort.h"
 
 #include "core/operators/families.h"
-#include "core/operators/families/sweep.h"
 
 /* An item is an int64 that stands for an element. No two are equal, so the order is stable. */
 typedef struct Heap {
@@ -211,7 +210,7 @@ static Node *middle_positions(Builder *builder, Node *lines) {
 static Node *median(Builder *builder) {
     Node *x = builder_argument(builder, "x"), *given = builder_argument(builder, "axis");
     uint64_t set = builder_axis_set(builder, given && given->count ? given : NULL, rank_of(x));
-    Node *lines = merge_dimensions(builder, x, set), *middle = middle_positions(builder, lines);
+    Node *lines = builder_merge(builder, x, set), *middle = middle_positions(builder, lines);
     bool keeps = builder_integer(builder, "keepdims");
     Node *sizes = buffer_shape(keeps ? x : middle), *results[2];
     for (int i = 0; keeps && i < rank_of(x); i++)

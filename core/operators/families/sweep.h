@@ -13,7 +13,4 @@ typedef struct {
 Sweep sweep_begin(Builder *builder, const Node *sizes, int axis, Node *initial);
 void sweep_end(Builder *builder);
 
-/* A stage with the dimensions in `set` merged into one, which is the last. */
-Node *merge_dimensions(Builder *builder, Node *data, uint64_t set);
-
 #endif

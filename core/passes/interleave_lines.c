@@ -1,0 +1,127 @@
+/* A CPU that finishes one line of a sweep before it starts the next waits for each step's result, and may use one
+ * element of every cache line that it fetches. So a task takes a strip of lines, and moves all of them a step at a
+ * time. */
+#include "core/passes/passes.h"
+
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/support/integer.h"
+
+/* Adjacent lines are taken in runs that are long enough to be prefetched. Of distant ones, a few fill the pipeline. */
+enum { ADJACENT_LINES = 1024, DISTANT_LINES = 4 };
+
+typedef struct {
+    Context *context;
+    Node *groups, *lines, *steps; /* The three FORs. */
+    Node *start;                  /* The STORE of a line's first carried value, or NULL if it carries none. */
+    bool is_adjacent;
+
+    Node *first, *count; /* Of the strip's lines. */
+    int64_t width;       /* The most that there are. */
+    Node *carried;       /* A BUFFER with a value for each. */
+    Node *lane;          /* The axis over them, for `use_lane`. */
+} Strip;
+
+static bool is_counting_loop(const Node *loop, LoopKind kind) {
+    return node_is(loop, NODE_FOR) && loop->value.integer == kind && node_is_integer(loop->operands[FOR_START], 0) &&
+           !loop->operands[FOR_STEP] && dtype_equal(loop->operands[FOR_VARIABLE]->dtype, DTYPE_INDEX);
+}
+
+static bool begins_with_carried(const Node *body) {
+    return body->kind == NODE_SEQUENCE && body->count == 3 && body->operands[0]->kind == NODE_ALLOCATE &&
+           body->operands[1]->kind == NODE_STORE && body->operands[1]->count == STORE_INDICES &&
+           body->operands[1]->operands[STORE_BUFFER] == body->operands[0]->operands[0];
+}
+
+/* A script may hold the annotation too, on loops of any form. */
+static bool read_sweep(Strip *strip, Node *loop) {
+    if (!is_counting_loop(loop, LOOP_PARALLEL) || !is_counting_loop(loop->operands[FOR_BODY], LOOP_PARALLEL))
+        return false;
+    strip->groups = loop;
+    strip->lines = loop->operands[FOR_BODY];
+    Node *body = strip->lines->operands[FOR_BODY];
+    strip->start = begins_with_carried(body) ? body->operands[1] : NULL;
+    strip->steps = strip->start ? body->operands[2] : body;
+    const Node *annotation = node_lookup(strip->lines->operands[FOR_ANNOTATIONS], ANNOTATION_ADJACENT_LINES);
+    strip->is_adjacent = node_is_integer(annotation, 1);
+    return annotation && is_counting_loop(strip->steps, LOOP_SERIAL) &&
+           !node_uses(strip->context, strip->lines->operands[FOR_EXTENT], loop->operands[FOR_VARIABLE]) &&
+           !node_uses(strip->context, strip->steps->operands[FOR_EXTENT], strip->lines->operands[FOR_VARIABLE]);
+}
+
+static Node *use_lane(void *state, Node *node) {
+    Strip *strip = state;
+    if ((node->kind != NODE_LOAD && node->kind != NODE_STORE) ||
+        node->operands[0] != strip->start->operands[STORE_BUFFER])
+        return node;
+    return node->kind == NODE_LOAD
+               ? make_load(strip->context, strip->carried, &strip->lane, 1)
+               : make_store(strip->context, strip->carried, node->operands[STORE_VALUE], &strip->lane, 1);
+}
+
+/* Runs a statement for each line of the strip. A few lines are unrolled, so that their values stay in registers. */
+static Node *for_each_line(Strip *strip, Node *statement) {
+    Context *context = strip->context;
+    strip->lane = make_axis(context, "lane", strip->is_adjacent ? strip->count : make_index(context, strip->width));
+    if (strip->start)
+        statement = node_rewrite(context, statement, &(Rewriter){.after = use_lane, .state = strip});
+    statement = node_replace(context, statement, strip->lines->operands[FOR_VARIABLE],
+                             make_add(context, strip->first, strip->lane));
+    Node *exists = simplify(context, make_binary(context, NODE_LESS, strip->lane, strip->count));
+    return make_loop(context, strip->is_adjacent ? LOOP_SERIAL : LOOP_UNROLLED, strip->lane,
+                     strip->is_adjacent ? statement : make_if(context, exists, statement, NULL));
+}
+
+/* Whether it binds what is the same on every line. */
+static bool is_shared_binding(const Strip *strip, Node *statement) {
+    return statement->kind == NODE_BIND &&
+           !node_uses(strip->context, statement, strip->lines->operands[FOR_VARIABLE]) &&
+           !(strip->start && node_uses(strip->context, statement, strip->start->operands[STORE_BUFFER]));
+}
+
+static Node *step_all_lines(Strip *strip) {
+    Context *context = strip->context;
+    const Node *body = statements_of(context, strip->steps->operands[FOR_BODY]);
+    size_t shared = 0;
+    while (shared < body->count && is_shared_binding(strip, body->operands[shared]))
+        shared++;
+    Node *once = make_sequence(context, body->operands, shared);
+    Node *each = for_each_line(strip, make_sequence(context, body->operands + shared, body->count - shared));
+    return node_with(context, strip->steps, FOR_BODY, make_sequence(context, NODES(once, each)));
+}
+
+static Node *sweep_strip(Strip *strip) {
+    Context *context = strip->context;
+    if (!strip->start)
+        return step_all_lines(strip);
+    strip->carried = make_buffer(context, "carried", strip->start->operands[STORE_BUFFER]->dtype,
+                                 make_shape(context, NODES(make_index(context, strip->width))));
+    Node *allocation = MAKE(context, NODE_ALLOCATE, strip->carried), *start = for_each_line(strip, strip->start);
+    return make_sequence(context, NODES(allocation, start, step_all_lines(strip)));
+}
+
+static Node *interleave(void *state, Node *node) {
+    Context *context = state;
+    Strip strip = {.context = context};
+    if (!read_sweep(&strip, node))
+        return node_kind_is_shared(node->kind) ? node : NULL;
+    context->location = node->location;
+    Node *lines = strip.lines->operands[FOR_EXTENT];
+    int64_t most_lines = integer_maximum(bounds_of(context, lines).high, 1);
+    strip.width = integer_minimum(strip.is_adjacent ? ADJACENT_LINES : DISTANT_LINES, most_lines);
+    Node *width = make_index(context, strip.width), *strips = make_ceiling_divide(context, lines, width);
+    Node *tasks = make_shape(context, NODES(node->operands[FOR_EXTENT], simplify(context, strips)));
+    Node *task = make_axis(context, "task", simplify(context, make_product(context, tasks)));
+    Node *place = unflatten_offset(context, tasks, task);
+    strip.first = make_multiply(context, place->operands[1], width);
+    strip.count =
+        simplify(context, make_binary(context, NODE_MINIMUM, make_subtract(context, lines, strip.first), width));
+    Node *body = node_replace(context, sweep_strip(&strip), node->operands[FOR_VARIABLE], place->operands[0]);
+    return make_loop(context, LOOP_PARALLEL, task, body);
+}
+
+Node *interleave_lines(Context *context, Node *root) {
+    return node_rewrite(context, root, &(Rewriter){.before = interleave, .state = context});
+}
