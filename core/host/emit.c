@@ -119,11 +119,29 @@ static ProgramCost program_cost(Emitter *emitter, Cost cost) {
     return (ProgramCost){cost.factor, cost.scale ? word_with(emitter, cost.scale) : TENON_WORD_ZERO};
 }
 
+static WalkStep find_unlisted_symbol(void *state, Node *node) {
+    const Trace *trace = state;
+    if (node->kind != NODE_VARIABLE)
+        return WALK_CONTINUE;
+    size_t word = (size_t)trace_word_of(trace, node);
+    return word < trace->entry_symbols.count && !trace->entry_symbols.items[word] ? WALK_ABORT : WALK_PRUNE;
+}
+
+/* A call that only measures is given the function's symbols, and nothing else of its arguments. */
+static bool can_measure(const Emitter *emitter, const Operand *operands, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!node_walk(emitter->context, operands[i].value, find_unlisted_symbol, emitter->trace))
+            return false;
+    return true;
+}
+
 /* The step has the current event's place in the script. */
 static ProgramStep *add_step(Emitter *emitter, int action, size_t target, const Operand *operands, size_t count) {
     Arena *arena = emitter->context->arena;
     ProgramFunction *function = emitter->function;
     ProgramStep step = {.action = (TenonAction)action, .target = target, .operand_count = count};
+    if (action == TENON_ACTION_CHECK && target & TENON_CHECK_MEASURED && !can_measure(emitter, operands, count))
+        step.target -= TENON_CHECK_MEASURED;
     step.first_operand = function->operands.count;
     step.function = emitter->event->function;
     step.location = emitter->event->location;
@@ -147,7 +165,8 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
             continue;
         TenonCheck status = hazard == HAZARD_OVERFLOW ? TENON_CHECK_SIZE : TENON_CHECK_CONDITION;
         Operand sides[] = {{.value = safe}, {.value = make_bool(context, true)}};
-        ProgramStep *check = add_step(emitter, TENON_ACTION_CHECK, status, sides, COUNT_OF(sides));
+        ProgramStep *check =
+            add_step(emitter, TENON_ACTION_CHECK, status | TENON_CHECK_MEASURED, sides, COUNT_OF(sides));
         check->text = hazard_text(hazard);
     }
 }

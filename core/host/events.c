@@ -176,7 +176,7 @@ static Node *checked_bytes(Trace *trace, const Value *tensor) {
     bytes = least < 0 ? make_index(context, 0) : value_bytes(trace, tensor);
     Node *fits = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, bytes, 0),
                           make_with_integer(context, NODE_LESS_EQUAL, bytes, MAXIMUM_TENSOR_BYTES));
-    trace_check(trace, TENON_CHECK_SIZE, fits, "a tensor of {} bytes is too large", &bytes, 1);
+    trace_check(trace, TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits, "a tensor of {} bytes is too large", &bytes, 1);
     trace_remember(trace, &trace->tensor_bytes, type, bytes);
     return bytes;
 }

@@ -31,6 +31,19 @@ static void define_outputs(Trace *trace, const Node *invoke) {
     }
 }
 
+/* A weight that reaches a written pattern, through an `if` or a recursive call, is copied at run time. */
+static void note_written(Trace *trace, const Storage *storage) {
+    trace->function->allocates |= storage->kind == STORAGE_WEIGHT;
+    if (storage->kind != STORAGE_PARAMETER && storage->kind != STORAGE_JOINED)
+        return;
+    ProgramPattern *pattern = &trace->function->patterns.items[storage->pattern];
+    if (pattern->flags & TENON_PATTERN_WRITTEN)
+        return;
+    pattern->flags |= TENON_PATTERN_WRITTEN;
+    for (int side = 0; side < 2 && storage->kind == STORAGE_JOINED; side++)
+        note_written(trace, storage->either[side]->storage);
+}
+
 static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
     Value *value = trace_atom(trace, argument);
     if (value->kind == VALUE_IS_SCALAR && parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
@@ -39,9 +52,10 @@ static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, boo
         CONTEXT_FAIL(trace->context, "a PrimFunc takes only tensors and scalars");
     if (!is_written || !value->storage)
         return value;
-    if (value->storage->kind == STORAGE_PARAMETER)
-        trace->function->patterns.items[value->storage->pattern].flags |= TENON_PATTERN_WRITTEN;
-    return value->storage->kind == STORAGE_WEIGHT ? trace_allocate(trace, value->dtype, value->node, value) : value;
+    if (value->storage->kind == STORAGE_WEIGHT)
+        return trace_allocate(trace, value->dtype, value->node, value);
+    note_written(trace, value->storage);
+    return value;
 }
 
 /* A PrimFunc's own result comes back through a word. */

@@ -64,11 +64,16 @@ static inline int64_t tenon_workspace_room(int64_t bytes) {
     return bytes ? bytes + TENON_ALIGNMENT : 0;
 }
 
-/* What a check is of. The last two need no tensors, only the values of the symbols. */
-typedef enum { TENON_CHECK_ARGUMENT, TENON_CHECK_CONDITION, TENON_CHECK_BOUND, TENON_CHECK_SIZE } TenonCheck;
+/* What a check is of, which decides the status of its failure. */
+typedef enum {
+    TENON_CHECK_ARGUMENT,
+    TENON_CHECK_CONDITION,
+    TENON_CHECK_SIZE,
+    TENON_CHECK_MEASURED = 4 /* A flag beside those: a call that only asks for sizes makes the check too. */
+} TenonCheck;
 
 typedef enum {
-    TENON_PATTERN_WRITTEN = 1, /* A PrimFunc's buffer that it may write to. */
+    TENON_PATTERN_WRITTEN = 1, /* A tensor that a PrimFunc may write to. */
     TENON_PATTERN_VIEW = 2,    /* A result that, unless the caller supplies it, shares an argument's memory. */
     TENON_PATTERN_REUSES = 4,  /* A result that the caller may supply in that argument's memory. */
     TENON_PATTERN_STRIDED = 8, /* Such a result that extends its argument, or the argument: it is used where it lies. */

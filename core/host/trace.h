@@ -50,7 +50,7 @@ struct Storage {
     size_t uses;
     Arm *arm;
     int32_t word;   /* Holds its address, unless it is a weight or lies inside another. */
-    size_t pattern; /* A parameter's. */
+    size_t pattern; /* A parameter's, or a joined one's. */
     Node *constant; /* A weight's. */
     Node *bytes;
 

@@ -267,7 +267,6 @@ static Table write_state(Tables *tables) {
     table_begin(tables, "TenonLibraryState", "state");
     record_begin(tables);
     field_table(tables, (Table){0});
-    field_table(tables, (Table){0});
     record_end(tables);
     return table_end(tables);
 }

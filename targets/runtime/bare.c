@@ -29,9 +29,9 @@ TENON_INTERNAL void tenon_output(const char *text, size_t size) {
     (void)text, (void)size;
 }
 
-TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits) {
+TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double number, int digits) {
     (void)number, (void)digits;
-    tenon_write(&(TenonText){.data = text, .capacity = 32}, "<float>");
+    tenon_write(&(TenonText){.data = text, .capacity = TENON_FLOAT_BYTES}, "<float>");
 }
 
 TENON_INTERNAL double tenon_seconds(void) {

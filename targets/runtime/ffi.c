@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The tags of its values. */
 enum {
     TENON_FFI_NONE = 0,
     TENON_FFI_INT = 1,
@@ -20,7 +21,7 @@ enum {
     TENON_FFI_ARRAY = 71,
 };
 
-enum { TENON_FFI_OBJECT_HEADER = 24, TENON_HANDLE = 3 };
+enum { TENON_FFI_OBJECT_HEADER = 24 /* Bytes before an object's fields. */, TENON_HANDLE = 3 /* A dtype's code. */ };
 
 typedef struct {
     int32_t tag, zero;
@@ -69,7 +70,7 @@ static int tenon_raise(const char *kind, const char *message) {
 static int tenon_raise_type(const TenonFfiCall *call, const char *wanted) {
     char message[TENON_MESSAGE_BYTES];
     const TenonFunction *function = call->function;
-    bool has_name = call->next < function->parameter_count + function->result_count;
+    bool has_name = call->next < tenon_passed_count(function);
     tenon_write(&(TenonText){.data = message, .capacity = sizeof message}, "%s: `%s` must be %s", function->name,
                 has_name ? function->patterns[call->next].name : "an argument", wanted);
     return tenon_raise("TypeError", message);
@@ -103,8 +104,9 @@ static void *tenon_object_body(TenonAny any) {
 /* -1 unless it is an array. */
 static int64_t tenon_array_size(TenonAny array) {
     TenonAny size;
-    return array.tag != TENON_FFI_ARRAY || tenon_call_global(TENON_ARRAY_SIZE, &array, 1, &size) ? -1
-                                                                                                 : size.value.integer;
+    if (array.tag != TENON_FFI_ARRAY || tenon_call_global(TENON_ARRAY_SIZE, &array, 1, &size))
+        return -1;
+    return size.value.integer;
 }
 
 /* The array keeps the item alive. */
@@ -115,14 +117,13 @@ static TenonAny tenon_array_item(TenonAny array, int64_t index) {
     return item;
 }
 
-static int tenon_take_scalar(TenonFfiCall *call, TenonAny any, int32_t code) {
+static int tenon_take_scalar(TenonFfiCall *call, TenonAny any, int32_t dtype) {
     TenonWord *value = &call->values[call->next];
     bool is_integer = any.tag == TENON_FFI_INT || any.tag == TENON_FFI_BOOL;
+    bool is_handle = tenon_code(dtype) == TENON_HANDLE && (any.tag == TENON_FFI_NONE || any.tag == TENON_FFI_POINTER);
     *value = any.value;
-    if (code != TENON_FLOAT && code != TENON_BFLOAT)
-        return is_integer || (code == TENON_HANDLE && any.tag <= TENON_FFI_POINTER)
-                   ? 0
-                   : tenon_raise_type(call, "an integer");
+    if (!tenon_is_float(dtype))
+        return is_integer || is_handle ? 0 : tenon_raise_type(call, "an integer");
     if (is_integer)
         value->real = (double)any.value.integer;
     return is_integer || any.tag == TENON_FFI_FLOAT ? 0 : tenon_raise_type(call, "a number");
@@ -151,7 +152,7 @@ static int tenon_take_leaf(TenonFfiCall *call, TenonAny any) {
     const TenonPattern *pattern = &call->function->patterns[call->next];
     int status = 0;
     if (pattern->kind == TENON_KIND_SCALAR) {
-        status = tenon_take_scalar(call, any, tenon_code(pattern->dtype));
+        status = tenon_take_scalar(call, any, pattern->dtype);
     } else if (any.tag == TENON_FFI_TENSOR) {
         call->slots[call->next].object = any.value.pointer;
         call->values[call->next].pointer = tenon_object_body(any);
@@ -167,8 +168,11 @@ static int tenon_take_leaf(TenonFfiCall *call, TenonAny any) {
 /* The number of items in the tuple that the layout opens. */
 static int32_t tenon_tuple_size(const char *layout) {
     int32_t count = 0;
-    for (int depth = 1; (depth -= *++layout == ')'); depth += *layout == '(')
-        count += depth == 1 && *layout != ')';
+    for (int depth = 1; depth;) {
+        char letter = *++layout;
+        count += depth == 1 && letter != ')';
+        depth += (letter == '(') - (letter == ')');
+    }
     return count;
 }
 
@@ -198,7 +202,9 @@ static void tenon_delete_managed(TenonManagedTensor *managed) {
 static int tenon_give_tensor(TenonFfiCall *call, const TenonPattern *pattern, TenonTensor *tensor, TenonAny *any) {
     TenonManagedTensor *managed = &((TenonBlock *)(uintptr_t)tensor->shape)->managed;
     *managed = (TenonManagedTensor){*tensor, NULL, tenon_delete_managed};
-    if (!TVMFFITensorFromDLPack || TVMFFITensorFromDLPack(managed, 0, 0, &any->value.pointer))
+    if (!TVMFFITensorFromDLPack)
+        return tenon_raise("RuntimeError", "tvm-ffi lacks its tensor functions");
+    if (TVMFFITensorFromDLPack(managed, 0, 0, &any->value.pointer))
         return -1;
     if (pattern->flags & TENON_PATTERN_VIEW && (managed->owner = call->slots[pattern->argument].object))
         TVMFFIObjectIncRef(managed->owner);
@@ -207,24 +213,23 @@ static int tenon_give_tensor(TenonFfiCall *call, const TenonPattern *pattern, Te
     return 0;
 }
 
+static int tenon_give_shape(const TenonTensor *vector, TenonAny *any) {
+    TenonAny sizes[TENON_MAXIMUM_RANK];
+    for (int64_t i = 0; i < vector->shape[0]; i++)
+        sizes[i] = (TenonAny){TENON_FFI_INT, 0, {.integer = ((const int64_t *)vector->data)[i]}};
+    return tenon_call_global(TENON_MAKE_SHAPE, sizes, (int32_t)vector->shape[0], any);
+}
+
 static int tenon_give_leaf(TenonFfiCall *call, TenonAny *any) {
     const TenonPattern *pattern = &call->function->patterns[call->next];
     TenonSlot *slot = &call->slots[call->next++];
     if (pattern->kind == TENON_KIND_TENSOR)
         return tenon_give_tensor(call, pattern, &slot->tensor, any);
-    if (pattern->kind == TENON_KIND_SCALAR) {
-        int32_t code = tenon_code(pattern->dtype);
-        bool is_float = code == TENON_FLOAT || code == TENON_BFLOAT;
-        *any = (TenonAny){is_float             ? TENON_FFI_FLOAT
-                          : code == TENON_BOOL ? TENON_FFI_BOOL
-                                               : TENON_FFI_INT,
-                          0, slot->scalar};
-        return 0;
-    }
-    TenonAny sizes[TENON_MAXIMUM_RANK];
-    for (int64_t i = 0; i < slot->tensor.shape[0]; i++)
-        sizes[i] = (TenonAny){TENON_FFI_INT, 0, {.integer = ((const int64_t *)slot->tensor.data)[i]}};
-    return tenon_call_global(TENON_MAKE_SHAPE, sizes, (int32_t)slot->tensor.shape[0], any);
+    if (pattern->kind == TENON_KIND_SHAPE)
+        return tenon_give_shape(&slot->tensor, any);
+    int32_t integer_tag = tenon_code(pattern->dtype) == TENON_BOOL ? TENON_FFI_BOOL : TENON_FFI_INT;
+    *any = (TenonAny){tenon_is_float(pattern->dtype) ? TENON_FFI_FLOAT : integer_tag, 0, slot->scalar};
+    return 0;
 }
 
 static int tenon_give_result(TenonFfiCall *call, TenonAny *any) {
@@ -252,48 +257,54 @@ static int tenon_raise_count(const TenonFunction *function, int32_t wanted, int3
     return tenon_raise("TypeError", message);
 }
 
+static int tenon_take_output(TenonFfiCall *call, TenonAny any) {
+    bool is_tensor = any.tag == TENON_FFI_TENSOR || any.tag == TENON_FFI_TENSOR_POINTER;
+    if (call->function->patterns[call->next].kind == TENON_KIND_SCALAR)
+        return tenon_raise_type(call, "returned, so no result can be supplied");
+    return is_tensor ? tenon_take_leaf(call, any) : tenon_raise_type(call, "a tensor");
+}
+
 /* After the arguments, a caller may supply an array for every result. */
-static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t count, bool *has_outputs) {
+static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t count) {
     const TenonFunction *function = call->function;
     int32_t wanted = tenon_tuple_size(function->parameter_layout);
-    *has_outputs = count > wanted && count == wanted + function->result_count;
-    if (count != wanted && !*has_outputs)
+    if (count != wanted && count != wanted + function->result_count)
         return tenon_raise_count(function, wanted, count);
     call->layout = function->parameter_layout + 1;
-    for (int32_t i = 0; i < count; i++) {
-        if (i >= wanted && (function->patterns[call->next].kind == TENON_KIND_SCALAR ||
-                            (arguments[i].tag != TENON_FFI_TENSOR && arguments[i].tag != TENON_FFI_TENSOR_POINTER)))
-            return tenon_raise_type(call, "returned, unless it is a tensor that is supplied as one");
-        if (i < wanted ? tenon_take_argument(call, arguments[i]) : tenon_take_leaf(call, arguments[i]))
+    for (int32_t i = 0; i < count; i++)
+        if (i < wanted ? tenon_take_argument(call, arguments[i]) : tenon_take_output(call, arguments[i]))
             return -1;
-    }
-    for (int32_t i = call->next; i < function->parameter_count + function->result_count; i++)
+    for (int32_t i = call->next; i < tenon_passed_count(function); i++)
         call->values[i].pointer = function->patterns[i].kind == TENON_KIND_SCALAR ? (void *)&call->slots[i].scalar
                                                                                   : (void *)&call->slots[i].tensor;
     return 0;
 }
 
+static int tenon_raise_status(int32_t status) {
+    const char *kind = status == TENON_OUT_OF_MEMORY ? "MemoryError" : "RuntimeError";
+    return tenon_raise(status == TENON_BAD_ARGUMENT ? "ValueError" : kind, tenon_last_error());
+}
+
 static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exported, const TenonWord *ffi) {
-    static const char *const kinds[] = {NULL, "ValueError", "RuntimeError", "MemoryError", "RuntimeError"};
+    enum { HANDLE, ARGUMENTS, COUNT, RESULT };
+    const TenonFunction *function = call->function;
     const TenonAccelerator *accelerator = exported->library->accelerator;
     TenonContext context = {0};
-    bool has_outputs;
-    if (tenon_take_all(call, ffi[1].pointer, (int32_t)ffi[2].integer, &has_outputs))
+    if (tenon_take_all(call, ffi[ARGUMENTS].pointer, (int32_t)ffi[COUNT].integer))
         return -1;
     if (accelerator && TVMFFIEnvGetStream)
-        context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(call->function, call->values));
+        context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(function, call->values));
     int32_t status = tenon_enqueue(exported->library, exported->function, call->values, &context);
     if (status)
-        return tenon_raise(kinds[status <= TENON_UNAVAILABLE ? status : TENON_FAILED], tenon_last_error());
-    call->layout = has_outputs || (call->function->is_kernel && !call->function->result_count)
-                       ? "-"
-                       : call->function->result_layout;
-    return tenon_give_result(call, ffi[3].pointer);
+        return tenon_raise_status(status);
+    bool has_outputs = call->next > function->parameter_count;
+    call->layout = has_outputs || (function->is_kernel && !function->result_count) ? "-" : function->result_layout;
+    return tenon_give_result(call, ffi[RESULT].pointer);
 }
 
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments) {
     const TenonFunction *function = &exported->library->variants[0].functions[exported->function];
-    size_t values = (size_t)function->parameter_count + (size_t)function->result_count;
+    size_t values = (size_t)tenon_passed_count(function);
     size_t slot_words = values * sizeof(TenonSlot) / sizeof(TenonWord);
     size_t count = values + slot_words + strlen(function->result_layout) * sizeof(TenonAny) / sizeof(TenonWord);
     TENON_LOCAL_WORDS(local, count);

@@ -4,14 +4,33 @@
 /* Calls may nest so deep unchecked. Past that they must leave room on the stack, or if its end is unknown stay few. */
 enum { TENON_SHALLOW_DEPTH = 16, TENON_BLIND_DEPTH = 256, TENON_STACK_MARGIN = 512 << 10 };
 
+static bool tenon_range_has(TenonRange range, uintptr_t address) {
+    return range.low <= address && address < range.high;
+}
+
+/* Asking the system is slow on a program's first thread, so the answer for the calling thread is kept. */
+static TenonRange tenon_stack_around(TenonCall *call, uintptr_t here) {
+    tenon_lock(call);
+    TenonRange stack = call->stack;
+    tenon_unlock(call);
+    if (tenon_range_has(stack, here))
+        return stack;
+    stack = tenon_stack_range();
+    tenon_lock(call);
+    if (!call->is_parallel || tenon_range_has(stack, (uintptr_t)call))
+        call->stack = stack;
+    tenon_unlock(call);
+    return stack;
+}
+
 TENON_INTERNAL bool tenon_has_stack(TenonActivation *active) {
     int32_t depth = active->depth + active->kernel_depth;
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     if (depth < TENON_SHALLOW_DEPTH)
         return true;
-    if (here < active->stack.low || here >= active->stack.high)
-        active->stack = tenon_stack_range();
-    if (here < active->stack.low || here >= active->stack.high)
+    if (!tenon_range_has(active->stack, here))
+        active->stack = tenon_stack_around(active->call, here);
+    if (!tenon_range_has(active->stack, here))
         return depth < TENON_BLIND_DEPTH;
     uintptr_t half = (active->stack.high - active->stack.low) / 2;
     return here - active->stack.low > (half < TENON_STACK_MARGIN ? half : TENON_STACK_MARGIN);
@@ -76,10 +95,19 @@ static int32_t tenon_frame_fail(TenonFrame *frame, int32_t site, const char *mes
     return tenon_fail_at(active, place, status, message);
 }
 
-TENON_INTERNAL TenonActivation tenon_activation(TenonCall *call, const TenonFunction *function) {
+/* Field by field, since clearing and copying the whole would take a quarter of a small call's time. */
+TENON_INTERNAL void tenon_prepare_activation(TenonActivation *active, TenonCall *call, const TenonFunction *function) {
     const TenonAccelerator *accelerator = call->session.library->accelerator;
-    TenonFrame frame = {tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
-                        tenon_frame_release,  tenon_frame_fail, accelerator ? accelerator->launch : NULL};
-    return (TenonActivation){
-        .head = {frame, &call->session, {NULL, NULL, 0}}, .call = call, .function = function, .depth = 1};
+    active->head.frame = (TenonFrame){tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
+                                      tenon_frame_release,  tenon_frame_fail, accelerator ? accelerator->launch : NULL};
+    active->head.session = &call->session;
+    active->head.place = (TenonPlace){NULL, NULL, 0};
+    active->call = call;
+    active->function = function;
+    active->depth = 1;
+    active->kernel_depth = 0;
+    active->stack = (TenonRange){0, 0};
+    active->workspace = NULL;
+    active->results = NULL;
+    active->caller = NULL;
 }

@@ -59,13 +59,15 @@ typedef struct {
     int32_t word_count, most_operands;
 } TenonFunction;
 
+enum { TENON_NEEDS = 5 /* The fields of a CpuNeeds (targets/target.h). */ };
+
 /* The program for one CPU. All variants have the same public functions, first and in the same order. */
 typedef struct {
     const char *cpu;
     const TenonKernelEntry *kernels;
     const TenonFunction *functions;
     int32_t function_count;
-    uint32_t needs[5]; /* As in targets/target.h. */
+    uint32_t needs[TENON_NEEDS];
 } TenonVariant;
 
 /* Totals for one step, which a profiled call adds to. */
@@ -93,7 +95,6 @@ typedef struct {
 /* All that changes in a library. It starts as zeros. */
 typedef struct {
     _Atomic(const TenonVariant *) variant;
-    _Atomic(void *) accelerator; /* The accelerator's own. */
 } TenonLibraryState;
 
 enum { TENON_MANIFEST_VERSION = 1 };

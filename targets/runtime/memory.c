@@ -89,16 +89,20 @@ TENON_INTERNAL void tenon_release(TenonActivation *active, const void *data) {
     tenon_unlock(active->call);
 }
 
+TENON_INTERNAL void tenon_make_result(TenonActivation *active, TenonBlock *block, TenonTensor *result) {
+    *tenon_link_to(active, block->data) = block->next;
+    block->result = result;
+    block->next = active->call->results;
+    active->call->results = block;
+}
+
 TENON_INTERNAL void tenon_settle_blocks(TenonCall *call) {
-    for (TenonBlock *block = call->blocks, *next; block; block = next) {
-        next = block->next;
-        if (!block->depth && !call->status)
-            continue;
-        if (!block->depth)
-            *block->result = (TenonTensor){0};
-        tenon_free_block(&call->session, block);
+    for (TenonBlock *block; (block = call->blocks); tenon_free_block(&call->session, block))
+        call->blocks = block->next;
+    for (TenonBlock *block; call->status && (block = call->results); tenon_free_block(&call->session, block)) {
+        call->results = block->next;
+        *block->result = (TenonTensor){0};
     }
-    call->blocks = NULL;
     if (call->is_starved)
         tenon_cache_clear();
 }

@@ -69,8 +69,8 @@ TENON_INTERNAL void tenon_write(TenonText *text, const char *format, ...) {
 
 static void tenon_write_scalar(TenonText *text, int32_t dtype, TenonWord scalar) {
     int32_t code = tenon_code(dtype), bits = tenon_bits(dtype);
-    char digits[32];
-    if (code == TENON_FLOAT || code == TENON_BFLOAT) {
+    char digits[TENON_FLOAT_BYTES];
+    if (tenon_is_float(dtype)) {
         tenon_spell_float(digits, scalar.real, bits == 64 ? 15 : bits == 32 ? 7 : 4);
         tenon_write_string(text, digits);
     } else if (code == TENON_BOOL) {
@@ -140,6 +140,16 @@ static void tenon_write_place(TenonText *text, const TenonFunction *function, Te
         tenon_write(text, "%s:%d: ", site->file, (int64_t)site->line);
 }
 
+/* Ends a text that has filled its buffer with dots, and not inside a character, which Python could not decode. */
+static void tenon_mark_cut(TenonText *text) {
+    if (text->size + 1 < text->capacity)
+        return;
+    text->size = text->capacity - sizeof "...";
+    while (text->size && (text->data[text->size] & 0xC0) == 0x80)
+        text->size--;
+    tenon_write_string(text, "...");
+}
+
 TENON_INTERNAL int32_t tenon_fail_at(const TenonActivation *active, TenonPlace place, int32_t status,
                                      const char *reason) {
     TenonCall *call = active->call;
@@ -149,6 +159,7 @@ TENON_INTERNAL int32_t tenon_fail_at(const TenonActivation *active, TenonPlace p
         TenonText text = {.data = call->message, .capacity = sizeof call->message};
         tenon_write_place(&text, active->function, place, status != TENON_BAD_ARGUMENT);
         tenon_write(&text, "%s", reason);
+        tenon_mark_cut(&text);
     }
     tenon_unlock(call);
     return status;

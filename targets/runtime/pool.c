@@ -42,7 +42,7 @@ typedef struct {
 struct TenonPool {
     void *memory;
     pid_t process;
-    int threads;
+    int wanted, threads; /* How many were asked for, and how many there are. */
     atomic_bool is_stopping, has_sleepers;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -64,7 +64,7 @@ static void tenon_tell_sanitizer(void (*annotation)(void *address), void *addres
 }
 
 static unsigned tenon_units_left(unsigned state) {
-    return state / TENON_LEFT % 256;
+    return state % TENON_WORKING / TENON_LEFT;
 }
 
 static void tenon_run_units(TenonShare *share, int64_t first, int64_t count) {
@@ -79,7 +79,7 @@ static void tenon_run_units(TenonShare *share, int64_t first, int64_t count) {
 static unsigned tenon_drain(TenonShare *share, bool from_front) {
     unsigned state = atomic_load_explicit(&share->state, memory_order_relaxed), working = 0, done = 0;
     while (tenon_units_left(state)) {
-        unsigned left = tenon_units_left(state), taken = state % 256, count = (left + 1) / 2;
+        unsigned left = tenon_units_left(state), taken = state % TENON_LEFT, count = (left + 1) / 2;
         unsigned next = state - count * TENON_LEFT + (from_front ? count * TENON_TAKEN : 0) + TENON_WORKING - working;
         if (!atomic_compare_exchange_weak_explicit(&share->state, &state, next, memory_order_acq_rel,
                                                    memory_order_relaxed))
@@ -183,20 +183,23 @@ static void tenon_start_pool(TenonPool *pool, int threads) {
     tenon_start_workers(pool, threads);
 }
 
-static TenonPool *tenon_create_pool(int threads) {
-    threads = threads < TENON_MOST_THREADS ? threads : TENON_MOST_THREADS;
+static TenonPool *tenon_create_pool(int wanted) {
+    int threads = wanted < TENON_MOST_THREADS ? wanted : TENON_MOST_THREADS;
     size_t alignment = _Alignof(TenonPool);
     char *memory = calloc(1, sizeof(TenonPool) + (size_t)threads * sizeof(TenonShare) + alignment);
     if (!memory)
         return NULL;
     TenonPool *pool = (TenonPool *)(void *)(memory + alignment - (uintptr_t)memory % alignment);
     pool->memory = memory;
+    pool->wanted = wanted;
     tenon_start_pool(pool, threads);
     return pool;
 }
 
 static void tenon_destroy_pool(TenonPool *pool) {
-    if (pool && pool->process == getpid()) {
+    if (!pool)
+        return;
+    if (pool->process == getpid()) {
         atomic_store(&pool->is_stopping, true);
         tenon_wake(pool);
         for (int i = 1; i < pool->threads; i++)
@@ -204,7 +207,7 @@ static void tenon_destroy_pool(TenonPool *pool) {
         pthread_cond_destroy(&pool->wake);
         pthread_mutex_destroy(&pool->mutex);
     }
-    free(pool ? pool->memory : NULL);
+    free(pool->memory);
 }
 
 TENON_INTERNAL void tenon_destroy_shared_pool(void) {
@@ -218,12 +221,19 @@ TENON_INTERNAL void tenon_destroy_context(TenonContext *context) {
     context->state = NULL;
 }
 
-static TenonPool *tenon_pool_of(TenonContext *context) {
-    if (context->threads > 0) {
-        if (!context->state && context->threads > 1)
-            context->state = tenon_create_pool(context->threads);
-        return context->threads > 1 ? context->state : NULL;
+/* The caller may change the number of threads between calls. */
+static TenonPool *tenon_context_pool(TenonContext *context) {
+    const TenonPool *pool = context->state;
+    if (context->threads == 1)
+        return NULL;
+    if (!pool || pool->wanted != context->threads) {
+        tenon_destroy_context(context);
+        context->state = tenon_create_pool(context->threads);
     }
+    return context->state;
+}
+
+static TenonPool *tenon_library_pool(void) {
     TenonPool *pool = atomic_load_explicit(&tenon_shared_pool, memory_order_acquire), *other = NULL;
     if (!pool && (pool = tenon_create_pool(tenon_default_threads()))) {
         tenon_tell_sanitizer(__tsan_release, &tenon_shared_pool);
@@ -258,37 +268,41 @@ static unsigned tenon_deal(TenonPool *pool, TenonFrame *frame, TenonTask *task, 
     return dealt;
 }
 
+static void tenon_await(TenonShare *share) {
+    TenonWait wait = {0, 0};
+    while (atomic_load_explicit(&share->state, memory_order_acquire) >= TENON_WORKING)
+        tenon_spin(&wait, TENON_SLEEP_SECONDS);
+    tenon_tell_sanitizer(__tsan_acquire, share);
+}
+
 static void tenon_run_loop(TenonPool *pool, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
                            int64_t count) {
     bool must_wake = atomic_load_explicit(&pool->has_sleepers, memory_order_relaxed);
-    if ((must_wake || pool->lonely_loops % TENON_LONELY_LOOPS == TENON_LONELY_LOOPS - 1) && pool->process != getpid())
+    bool is_lonely = pool->lonely_loops % TENON_LONELY_LOOPS == TENON_LONELY_LOOPS - 1;
+    if ((must_wake || is_lonely) && pool->process != getpid())
         tenon_start_pool(pool, pool->threads);
     int threads = count < pool->threads ? (int)count : pool->threads;
     unsigned dealt = tenon_deal(pool, frame, task, closure, count, threads);
     if (must_wake)
         tenon_wake(pool);
     pool->lonely_loops = tenon_help(pool, 0, threads) == dealt ? pool->lonely_loops + 1 : 0;
-    for (int i = 0; i < threads; i++) {
-        for (TenonWait wait = {0, 0};
-             atomic_load_explicit(&pool->shares[i].state, memory_order_acquire) >= TENON_WORKING;)
-            tenon_spin(&wait, TENON_SLEEP_SECONDS);
-        tenon_tell_sanitizer(__tsan_acquire, &pool->shares[i]);
-    }
+    for (int i = 0; i < threads; i++)
+        tenon_await(&pool->shares[i]);
 }
 
 /* While another caller has the pool, this one works alone. */
 TENON_INTERNAL void tenon_share(TenonContext *context, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
                                 int64_t count) {
-    TenonPool *pool = tenon_pool_of(context);
-    bool is_ours = pool && !atomic_exchange_explicit(&pool->is_busy, true, memory_order_acquire);
-    if (is_ours && pool->threads > 1) {
-        tenon_run_loop(pool, frame, task, closure, count);
-        atomic_store_explicit(&pool->is_busy, false, memory_order_release);
+    TenonPool *pool = context->threads > 0 ? tenon_context_pool(context) : tenon_library_pool();
+    if (!pool || atomic_exchange_explicit(&pool->is_busy, true, memory_order_acquire)) {
+        task(frame, closure, 0, count);
         return;
     }
-    if (is_ours)
-        atomic_store_explicit(&pool->is_busy, false, memory_order_release);
-    task(frame, closure, 0, count);
+    if (pool->threads > 1)
+        tenon_run_loop(pool, frame, task, closure, count);
+    else
+        task(frame, closure, 0, count);
+    atomic_store_explicit(&pool->is_busy, false, memory_order_release);
 }
 
 #endif

@@ -3,71 +3,92 @@
 
 #if TENON_HOSTED
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { TENON_PATH_BYTES = 2048 };
+enum { TENON_PATH_BYTES = 4096 };
 
-static bool tenon_read_file(const char *folder, const char *name, char *text, size_t room) {
-    char path[2 * TENON_PATH_BYTES];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file >= 0 ? read(file, text, room - 1) : 0;
-    if (file >= 0)
-        close(file);
-    text[size > 0 ? size : 0] = 0;
-    return size > 0;
+static FILE *tenon_open_in(const char *folder, const char *name) {
+    char path[TENON_PATH_BYTES];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < TENON_PATH_BYTES ? fopen(path, "re") : NULL;
+}
+
+/* The number in that field of a file, or 0. */
+static long tenon_read_number(const char *folder, const char *name, int field) {
+    char line[64] = "", *next = line;
+    FILE *file = tenon_open_in(folder, name);
+    if (!file)
+        return 0;
+    long number = 0;
+    for (bool is_read = fgets(line, sizeof line, file); is_read && field-- >= 0;)
+        number = strtol(next, &next, 10);
+    fclose(file);
+    return number;
 }
 
 /* A control group's share of processors, to the nearest whole one; 0 if it has no limit. */
 static long tenon_group_quota(const char *folder) {
-    char text[64], *period = text;
-    if (!tenon_read_file(folder, "cpu.max", text, sizeof text) &&
-        !tenon_read_file(folder, "cpu.cfs_quota_us", text, sizeof text))
+    long quota = tenon_read_number(folder, "cpu.max", 0);
+    long period = quota ? tenon_read_number(folder, "cpu.max", 1) : tenon_read_number(folder, "cpu.cfs_period_us", 0);
+    quota = quota ? quota : tenon_read_number(folder, "cpu.cfs_quota_us", 0);
+    if (quota <= 0 || period <= 0)
         return 0;
-    long quota = strtol(text, &period, 10);
-    if (*period != ' ' && tenon_read_file(folder, "cpu.cfs_period_us", text, sizeof text))
-        period = text;
-    long length = strtol(period, NULL, 10);
-    return quota <= 0 || length <= 0 ? 0 : quota < length ? 1 : (quota + length / 2) / length;
+    return quota < period ? 1 : (quota + period / 2) / period;
 }
 
-/* The group that follows `marker` in the process's list is limited by each of its ancestors too. */
-static long tenon_limit_by_groups(long count, const char *groups, const char *marker, const char *root) {
-    const char *group = strstr(groups, marker);
-    char folder[TENON_PATH_BYTES + 64];
+static bool tenon_controls_cpu(const char *controllers) {
+    for (const char *at = controllers; (at = strstr(at, "cpu")); at++)
+        if ((at == controllers || at[-1] == ',') && (at[3] == ',' || !at[3]))
+            return true;
+    return false;
+}
+
+/* The line is NUMBER:CONTROLLERS:GROUP, with no controllers in version 2. A group's ancestors limit it too. */
+static long tenon_limit_by_group(long count, const char *root, char *line) {
+    char *controllers = strchr(line, ':'), *group = controllers ? strchr(++controllers, ':') : NULL;
     if (!group)
         return count;
-    group += strlen(marker);
-    snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(group, "\n"), group);
-    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = 0) {
+    *group++ = 0;
+    if (*controllers && !tenon_controls_cpu(controllers))
+        return count;
+    char folder[TENON_PATH_BYTES];
+    size_t top = (size_t)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s", root, *controllers ? "/cpu" : "");
+    snprintf(folder + top, sizeof folder - top, "%.*s", (int)strcspn(group, "\n"), group);
+    for (; strlen(folder) >= top; *strrchr(folder, '/') = 0) {
         long quota = tenon_group_quota(folder);
         count = quota && quota < count ? quota : count;
     }
     return count;
 }
 
-TENON_INTERNAL int tenon_default_threads(void) {
-    const char *setting = getenv("TENON_NUM_THREADS");
-    long count = setting ? strtol(setting, NULL, 10) : 0;
-    if (count > 0)
-        return count < INT32_MAX ? (int)count : INT32_MAX;
-    count = sysconf(_SC_NPROCESSORS_ONLN);
+TENON_INTERNAL long tenon_limit_by_quota(long count, const char *root) {
+    FILE *groups = tenon_open_in(root, "proc/self/cgroup");
+    if (!groups)
+        return count;
+    for (char line[TENON_PATH_BYTES]; fgets(line, sizeof line, groups);)
+        count = tenon_limit_by_group(count, root, line);
+    fclose(groups);
+    return count;
+}
+
+static long tenon_allowed_processors(void) {
 #ifdef __linux__
     cpu_set_t allowed;
     if (!sched_getaffinity(0, sizeof allowed, &allowed))
-        count = CPU_COUNT(&allowed);
+        return CPU_COUNT(&allowed);
 #endif
-    char groups[TENON_PATH_BYTES];
-    tenon_read_file("/proc/self", "cgroup", groups, sizeof groups);
-    count = tenon_limit_by_groups(count, groups, "0::", "/sys/fs/cgroup");
-    count = tenon_limit_by_groups(count, groups, "cpu,cpuacct:", "/sys/fs/cgroup/cpu");
-    count = tenon_limit_by_groups(count, groups, ":cpu:", "/sys/fs/cgroup/cpu");
-    return count > 0 ? (int)count : 1;
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+TENON_INTERNAL int tenon_default_threads(void) {
+    const char *setting = getenv("TENON_NUM_THREADS");
+    long count = setting ? strtol(setting, NULL, 10) : 0;
+    if (count <= 0)
+        count = tenon_limit_by_quota(tenon_allowed_processors(), "");
+    return count < 1 ? 1 : count < INT32_MAX ? (int)count : INT32_MAX;
 }
 
 #endif

@@ -44,8 +44,10 @@ static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *
     TenonPattern exact = {.name = pattern->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
     TenonValue room = tenon_supplied_value(supplied);
     int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &room);
-    if (status || !room.strides)
-        return status ? status : tenon_fill(active, tenon_address(room.data), value);
+    if (status)
+        return status;
+    if (!room.strides)
+        return tenon_fill(active, tenon_address(room.data), value);
     if (room.data.integer != value->data.integer)
         tenon_copy_strided(&room, value);
     return TENON_OK;
@@ -84,7 +86,8 @@ static bool tenon_stays_view(const TenonActivation *active, const TenonPattern *
     if (!(result->flags & TENON_PATTERN_VIEW))
         return false;
     const TenonWord *argument = active->words + active->function->patterns[result->argument].word;
-    return !tenon_find_block(active, tenon_address(argument[TENON_VALUE_DATA]));
+    return argument[TENON_VALUE_DATA].integer ==
+           tenon_tensor_value(tenon_passed_tensor(active, result->argument)).data.integer;
 }
 
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
@@ -105,8 +108,7 @@ TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, con
     int32_t status = tenon_result_block(active, &value, tenon_stays_view(active, pattern), &block);
     if (status)
         return status;
-    block->depth = 0;
-    block->result = active->results[result].pointer;
+    tenon_make_result(active, block, active->results[result].pointer);
     *block->result = tenon_describe(active->call, &value, block->shape);
     return TENON_OK;
 }

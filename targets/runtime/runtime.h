@@ -20,7 +20,7 @@
 #define TENON_HOSTED 0
 #endif
 
-enum { TENON_HUGE_PAGE = 2 << 20 };
+enum { TENON_HUGE_PAGE = 2 << 20, TENON_FLOAT_BYTES = 32 /* Room to spell one. */ };
 
 /* Declares an array of `count` words: on the stack if they are few, and else NULL for the function to allocate. */
 enum { TENON_STACK_WORDS = 6144 };
@@ -49,8 +49,8 @@ typedef struct TenonBlock {
     struct TenonBlock *next;
     void *data;
     int64_t bytes;
-    int32_t depth; /* Of the function that owns it; 0 once it is a result. */
-    TenonTensor *result;
+    int32_t depth;       /* Of the function that owns it. */
+    TenonTensor *result; /* The caller's, once it is one. */
 
     /* Where it came from: the caller's allocator, or else this class of the cache. */
     void (*release)(void *user, void *memory);
@@ -62,13 +62,13 @@ typedef struct TenonBlock {
 
 /* What a call that only measures is to find out. */
 typedef struct {
-    const char *signature; /* Of the symbols. */
-    int64_t workspace;
-    int32_t result;
-    int64_t *shape; /* That result's, unless it is NULL. */
+    const TenonExport *exported;
+    int64_t workspace, *shape;
 } TenonMeasures;
 
-enum { TENON_MEASURED = -1 /* The status that stops such a call. */ };
+typedef struct {
+    uintptr_t low, high;
+} TenonRange;
 
 /* One call from outside. Tasks reach it from other threads while `is_parallel` is set, and then take the lock. */
 typedef struct {
@@ -77,16 +77,14 @@ typedef struct {
     TenonContext *context; /* Never NULL. */
     TenonTiming *timings;
     TenonMeasures *measures;
-    TenonBlock *blocks; /* All that it has allocated, the newest first. */
-    int32_t status;     /* Of its first failure. */
+    TenonBlock *blocks;  /* All that it has allocated, the newest first, but for these: */
+    TenonBlock *results; /* The caller's, unless the call fails. */
+    TenonRange stack;    /* Its own thread's, once recursion has gone deep enough to ask. */
+    int32_t status;      /* Of its first failure. */
     bool is_parallel, is_starved;
     atomic_flag lock;
     char message[TENON_MESSAGE_BYTES];
 } TenonCall;
-
-typedef struct {
-    uintptr_t low, high;
-} TenonRange;
 
 /* A running Relax function. Each kernel that it starts gets it as its frame; one that a kernel calls gets a copy. */
 typedef struct TenonActivation {
@@ -95,7 +93,7 @@ typedef struct TenonActivation {
     const TenonFunction *function;
     const TenonStep *step;
     int32_t depth, kernel_depth;
-    TenonRange stack; /* The thread's, once calls have gone deep enough to ask. */
+    TenonRange stack; /* Of the thread that it runs on, if that is known. */
     TenonWord *words, *operands;
     void *workspace;
 
@@ -139,6 +137,20 @@ static inline int64_t tenon_element_bytes(int32_t dtype) {
     return ((int64_t)tenon_bits(dtype) * tenon_lanes(dtype) + 7) / 8;
 }
 
+static inline bool tenon_is_float(int32_t dtype) {
+    return tenon_code(dtype) == TENON_FLOAT || tenon_code(dtype) == TENON_BFLOAT;
+}
+
+/* How many values a caller passes: the parameters, then the results. */
+static inline int32_t tenon_passed_count(const TenonFunction *function) {
+    return function->parameter_count + function->result_count;
+}
+
+/* The outside caller's tensor for a parameter. */
+static inline const TenonTensor *tenon_passed_tensor(const TenonActivation *active, int32_t parameter) {
+    return active->results[parameter - active->function->parameter_count].pointer;
+}
+
 static inline const TenonPattern *tenon_result_pattern(const TenonFunction *function, int64_t result) {
     return &function->patterns[function->parameter_count + result];
 }
@@ -161,7 +173,7 @@ TENON_INTERNAL void tenon_cache_clear(void);
 TENON_INTERNAL void tenon_keep_error(const char *message);
 TENON_INTERNAL const char *tenon_last_error(void);
 TENON_INTERNAL void tenon_output(const char *text, size_t size);
-TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits);
+TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double number, int digits);
 TENON_INTERNAL double tenon_seconds(void);
 TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
 TENON_INTERNAL TenonRange tenon_stack_range(void); /* Empty if unknown. */
@@ -181,6 +193,9 @@ TENON_INTERNAL void tenon_destroy_context(TenonContext *context);
 #if TENON_HOSTED
 TENON_INTERNAL void tenon_destroy_shared_pool(void);
 TENON_INTERNAL int tenon_default_threads(void);
+
+/* The count, or as many processors as the process's control groups allow. /proc and /sys are looked for in `root`. */
+TENON_INTERNAL long tenon_limit_by_quota(long count, const char *root);
 #endif
 
 /* memory.c */
@@ -194,6 +209,7 @@ TENON_INTERNAL int32_t tenon_provide(TenonActivation *active, int64_t bytes, Ten
 /* The function's own block with that data, or NULL. */
 TENON_INTERNAL TenonBlock *tenon_find_block(const TenonActivation *active, const void *data);
 TENON_INTERNAL void tenon_release(TenonActivation *active, const void *data);
+TENON_INTERNAL void tenon_make_result(TenonActivation *active, TenonBlock *block, TenonTensor *result);
 TENON_INTERNAL void tenon_settle_blocks(TenonCall *call); /* Frees all but the results of a call that succeeded. */
 TENON_INTERNAL void tenon_release_result(TenonTensor *result);
 TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, const void *source, int64_t bytes);
@@ -220,13 +236,16 @@ TENON_INTERNAL int32_t tenon_relay(const TenonActivation *active, int32_t status
 /* values.c */
 
 TENON_INTERNAL TenonValue tenon_next_value(const TenonWord **operands);
+
+/* Both are negative if they overflow. A shape's bytes are those of its vector. */
 TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value);
 TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value);
+
 TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t index);
 TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype);
 
 /* `tenon_match` fails with the status unless the value matches, `tenon_store` puts it in the pattern's words, and
- * `tenon_set` does both. */
+ * `tenon_set` does both. That copies a weight if the pattern is written. */
 TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pattern, const TenonValue *value);
 TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
                                    const TenonValue *value);
@@ -257,9 +276,12 @@ TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern 
 /* results.c */
 
 TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result);
+
 /* The caller's tensor for a result, which has been checked on entry; or NULL. */
 TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, int64_t result);
 TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied);
+
+/* TENON_ACTION_CLAIM and TENON_ACTION_FINISH. */
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands);
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands);
 
@@ -268,7 +290,7 @@ TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, Ten
 
 /* frame.c */
 
-TENON_INTERNAL TenonActivation tenon_activation(TenonCall *call, const TenonFunction *function);
+TENON_INTERNAL void tenon_prepare_activation(TenonActivation *active, TenonCall *call, const TenonFunction *function);
 TENON_INTERNAL bool tenon_has_stack(TenonActivation *active); /* For one more level of recursion. */
 
 /* steps.c */
@@ -277,8 +299,24 @@ TENON_INTERNAL bool tenon_has_stack(TenonActivation *active); /* For one more le
 typedef int32_t TenonEntry(TenonActivation *active, const void *arguments);
 TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter, const void *arguments);
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand);
+TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index);
+
+/* arguments.c */
+
+/* A TenonEntry that takes the words of TenonRuntime's `call`. */
+TENON_INTERNAL int32_t tenon_enter_from_outside(TenonActivation *active, const void *arguments);
+
+/* measure.c */
+
+TENON_INTERNAL int64_t tenon_measure(const TenonExport *exported, const TenonWord *arguments);
+TENON_INTERNAL int32_t tenon_measure_run(TenonActivation *active, int32_t end); /* In place of the first run. */
 
 /* call.c */
+
+/* The end must follow the start even if that fails, and gives the call's status. */
+TENON_INTERNAL int32_t tenon_start_call(TenonCall *call, TenonActivation *active, const TenonLibrary *library,
+                                        int32_t function, TenonContext *context);
+TENON_INTERNAL int32_t tenon_end_call(TenonCall *call);
 
 TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
                                   TenonContext *context, TenonTiming *timings);
@@ -286,7 +324,6 @@ TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function,
 /* What an exported function returns. */
 TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord *arguments);
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values);
-TENON_INTERNAL void tenon_note_measures(const TenonActivation *active);
 
 #if TENON_HOSTED
 /* A call whose results are ready only once the context's stream, even if it is NULL, gets to them. */

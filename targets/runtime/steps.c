@@ -18,20 +18,20 @@ static TenonValue tenon_first_value(const TenonActivation *active) {
 static int32_t tenon_step_kernel(TenonActivation *active, int32_t kernel) {
     active->head.place.kernel = &active->call->variant->kernels[kernel];
     int32_t status = active->head.place.kernel->code(&active->head.frame, active->operands);
-    return active->call->status || !status ? active->call->status : tenon_relay(active, status);
+    /* Only a launch fails without recording why. */
+    return status && !active->call->status ? tenon_relay(active, status) : active->call->status;
 }
 
 static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
     static const int32_t statuses[] = {[TENON_CHECK_ARGUMENT] = TENON_BAD_ARGUMENT,
                                        [TENON_CHECK_CONDITION] = TENON_FAILED,
-                                       [TENON_CHECK_BOUND] = TENON_BAD_ARGUMENT,
                                        [TENON_CHECK_SIZE] = TENON_OUT_OF_MEMORY};
     if (active->operands[0].integer == active->operands[1].integer)
         return TENON_OK;
     char reason[TENON_MESSAGE_BYTES];
     tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason}, active->operands + 2,
                      tenon_operands_end(active));
-    return tenon_fail_at(active, active->head.place, statuses[check], reason);
+    return tenon_fail_at(active, active->head.place, statuses[check & ~TENON_CHECK_MEASURED], reason);
 }
 
 static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
@@ -111,14 +111,18 @@ static int32_t tenon_step_set(TenonActivation *active, int32_t pattern) {
     return tenon_set(active, TENON_FAILED, tenon_step_pattern(active, pattern), &value);
 }
 
+static bool tenon_is_integer(int32_t dtype) {
+    int32_t code = tenon_code(dtype);
+    return (code == TENON_INT || code == TENON_UINT || code == TENON_BOOL) && tenon_bits(dtype) <= 64 &&
+           tenon_lanes(dtype) == 1;
+}
+
 static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
     const TenonPattern *pattern = tenon_step_pattern(active, target);
     TenonValue tensor = tenon_first_value(active);
     int64_t count = tenon_value_count(&tensor), raw[TENON_MAXIMUM_RANK], numbers[TENON_MAXIMUM_RANK] = {0};
-    int32_t code = tenon_code(tensor.dtype), bits = tenon_bits(tensor.dtype);
     bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
-    if ((code != TENON_INT && code != TENON_UINT && code != TENON_BOOL) || bits > 64 ||
-        tenon_lanes(tensor.dtype) != 1 || (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
+    if (!tenon_is_integer(tensor.dtype) || (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
         return tenon_fail(active, TENON_FAILED, "%s cannot be made of a %t tensor of shape %v", pattern->name,
                           tensor.dtype, &tensor);
     int32_t status = tenon_read(active, raw, tenon_address(tensor.data), tenon_value_bytes(&tensor));
@@ -127,8 +131,8 @@ static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
         if (numbers[i] < 0 && !is_scalar)
             status = tenon_fail(active, TENON_FAILED, "a shape has the negative size %d", numbers[i]);
     }
-    TenonValue value = {pattern->kind,           pattern->dtype, is_scalar ? 0 : (int32_t)count,
-                        {.integer = numbers[0]}, numbers,        NULL};
+    TenonValue value = {pattern->kind, pattern->dtype, .data.integer = numbers[0], .sizes = numbers};
+    value.rank = is_scalar ? 0 : (int32_t)count;
     return status ? status : tenon_set(active, TENON_FAILED, pattern, &value);
 }
 
@@ -145,7 +149,8 @@ static int32_t tenon_enter_from_function(TenonActivation *active, const void *ar
 static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
     if (!tenon_has_stack(active))
         return tenon_fail(active, TENON_FAILED, "the recursion is too deep for the stack");
-    TenonActivation callee = tenon_activation(active->call, &active->call->variant->functions[function]);
+    TenonActivation callee;
+    tenon_prepare_activation(&callee, active->call, &active->call->variant->functions[function]);
     callee.caller = active;
     callee.result_patterns = tenon_step_pattern(active, active->operands[0].integer);
     callee.depth = active->depth + 1;
@@ -196,7 +201,7 @@ TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand 
                      (uint64_t)operand->constant);
 }
 
-static int32_t tenon_run_step(TenonActivation *active, int32_t index) {
+TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index) {
     const TenonStep *step = &active->function->steps[index];
     const TenonOperand *operands = active->function->operands + step->first_operand;
     for (int32_t i = 0; i < step->operand_count; i++)
@@ -228,17 +233,6 @@ static int32_t tenon_time_step(TenonActivation *active, int32_t index) {
     timing->operations += tenon_cost(active, timing->note->operations);
     timing->bytes += tenon_cost(active, timing->note->bytes);
     return status;
-}
-
-/* Only the checks of sizes mean anything without arguments. */
-static int32_t tenon_measure_run(TenonActivation *active, int32_t end) {
-    for (int32_t i = 0; i < end; i++) {
-        const TenonStep *step = &active->function->steps[i];
-        if (step->action == TENON_ACTION_CHECK && step->target >= TENON_CHECK_BOUND && tenon_run_step(active, i))
-            return active->call->status;
-    }
-    tenon_note_measures(active);
-    return TENON_MEASURED;
 }
 
 /* Host code's frame. */

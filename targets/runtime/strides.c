@@ -2,7 +2,7 @@
  * result that extends an argument is worked on where it lies (core/host/extend.h). */
 #include "targets/runtime/runtime.h"
 
-/* The first dimension of those that are compact together. The stride of one with a single element does not matter. */
+/* The first of the last dimensions that are compact together. */
 static int32_t tenon_compact_from(const TenonValue *tensor) {
     int64_t stride = 1;
     for (int32_t i = tensor->rank; tensor->strides && i--; stride *= tensor->sizes[i])
@@ -19,6 +19,11 @@ static int64_t tenon_stride(const TenonValue *tensor, int32_t axis) {
     return tensor->strides ? tensor->strides[axis] : tenon_count_from(tensor, axis + 1);
 }
 
+/* Where `a` has one element, its stride does not matter. */
+static bool tenon_strides_differ(const TenonValue *a, const TenonValue *b, int32_t axis) {
+    return a->sizes[axis] != 1 && tenon_stride(a, axis) != tenon_stride(b, axis);
+}
+
 TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor) {
     int64_t count = 1, reach;
     if (!tensor->strides)
@@ -31,7 +36,7 @@ TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor) {
 }
 
 TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *strides) {
-    tensor->strides = tenon_value_count(tensor) ? strides : NULL;
+    tensor->strides = strides && tenon_value_count(tensor) ? strides : NULL;
     int32_t compact = tenon_compact_from(tensor);
     tensor->strides = compact ? strides : NULL;
     return !compact || (compact < tensor->rank && tenon_span(tensor) > 0);
@@ -51,7 +56,7 @@ static void tenon_copy_part(const TenonValue *target, char *to, const TenonValue
 TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValue *source) {
     int32_t compact = tenon_compact_from(source);
     for (int32_t i = compact; i < source->rank; i++)
-        if (source->sizes[i] != 1 && tenon_stride(target, i) != tenon_stride(source, i))
+        if (tenon_strides_differ(source, target, i))
             compact = i + 1;
     tenon_copy_part(target, tenon_address(target->data), source, tenon_address(source->data), 0, compact);
 }
@@ -77,7 +82,7 @@ static int64_t tenon_room_in(const TenonValue *tensor, int32_t axis) {
         sizes[axis] = tensor->strides[outer] / tenon_count_from(tensor, axis + 1);
     TenonValue room = {.rank = tensor->rank, .sizes = sizes};
     for (int32_t i = 0; tensor->strides && i < tensor->rank; i++)
-        if (tensor->sizes[i] != 1 && tensor->strides[i] != tenon_stride(&room, i))
+        if (tenon_strides_differ(tensor, &room, i))
             return -1;
     return sizes[axis] >= tensor->sizes[axis] ? sizes[axis] : -1;
 }
@@ -97,9 +102,21 @@ static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t 
     if ((sizes[axis] = tenon_room_in(&given, axis)) >= 0)
         return TENON_OK;
     return tenon_fail(active, TENON_BAD_ARGUMENT,
-                      "`%s` has strides that are not those of a tensor that is as long or "
-                      "longer in dimension %d",
-                      name, (int64_t)axis);
+                      "`%s` has strides that are not those of a tensor that is as long or longer in dimension %d", name,
+                      (int64_t)axis);
+}
+
+/* Puts the old rows in the room, unless they are there. */
+static int32_t tenon_move_in(const TenonActivation *active, const TenonValue *room, const TenonValue *old) {
+    if (old->data.integer != room->data.integer) {
+        tenon_copy_strided(room, old);
+        return TENON_OK;
+    }
+    for (int32_t i = 0; i < old->rank; i++)
+        if (tenon_strides_differ(old, room, i))
+            return tenon_fail(active, TENON_BAD_ARGUMENT,
+                              "a result in its argument's memory must have the same strides");
+    return TENON_OK;
 }
 
 TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands) {
@@ -118,18 +135,7 @@ TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern 
     tenon_store(active, pattern, &room);
 
     const TenonPattern *extension = result >= 0 ? tenon_result_pattern(function, result) : NULL;
-    if (extension && extension->flags & TENON_PATTERN_REUSES && !active->caller) {
-        const TenonTensor *argument = active->results[extension->argument - function->parameter_count].pointer;
-        tenon_take_strides(&old, argument->strides);
-    }
-    if (!tenon_value_count(&old))
-        return TENON_OK;
-    bool is_in_place = old.data.integer == room.data.integer;
-    for (int32_t i = 0; is_in_place && i < old.rank; i++)
-        if (old.sizes[i] != 1 && tenon_stride(&old, i) != tenon_stride(&room, i))
-            return tenon_fail(active, TENON_BAD_ARGUMENT,
-                              "a result in its argument's memory must have the same strides");
-    if (!is_in_place)
-        tenon_copy_strided(&room, &old);
-    return TENON_OK;
+    if (extension && extension->flags & TENON_PATTERN_REUSES && !active->caller)
+        tenon_take_strides(&old, tenon_passed_tensor(active, extension->argument)->strides);
+    return tenon_value_count(&old) ? tenon_move_in(active, &room, &old) : TENON_OK;
 }

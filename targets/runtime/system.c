@@ -64,10 +64,10 @@ TENON_INTERNAL void tenon_output(const char *text, size_t size) {
     fflush(stdout);
 }
 
-TENON_INTERNAL void tenon_spell_float(char text[32], double number, int digits) {
-    int size = snprintf(text, 29, "%.*g", digits, number);
+TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double number, int digits) {
+    int size = snprintf(text, TENON_FLOAT_BYTES - sizeof ".0", "%.*g", digits, number);
     if (!strpbrk(text, ".,en"))
-        memcpy(text + size, ".0", 3);
+        memcpy(text + size, ".0", sizeof ".0");
 }
 
 TENON_INTERNAL double tenon_seconds(void) {
@@ -100,6 +100,15 @@ TENON_INTERNAL TenonRange tenon_stack_range(void) {
     return (TenonRange){(uintptr_t)low, (uintptr_t)low + size};
 }
 
+enum { TENON_MAPS_LINE_BYTES = 4096 + 256 /* The longest path, and the fields before it. */ };
+
+/* The list of mappings spells a newline so, and escapes nothing else. */
+static void tenon_restore_newlines(char *path) {
+    static const char escape[] = "\\012";
+    for (char *at = path; (at = strstr(at, escape)); *at = '\n')
+        memmove(at + 1, at + strlen(escape), strlen(at + strlen(escape)) + 1);
+}
+
 /* The kernel knows the file's real path, whatever the working folder has become and for a program too. */
 static bool tenon_path_beside(const void *address, const char *name, char *path, size_t room) {
     FILE *maps = fopen("/proc/self/maps", "re");
@@ -120,11 +129,13 @@ static bool tenon_path_beside(const void *address, const char *name, char *path,
 }
 
 static char *tenon_map_file(const TenonLibrary *library, const char **why) {
-    char path[4352];
+    char path[TENON_MAPS_LINE_BYTES];
     size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
     *why = "the library's folder cannot be found";
     if (!tenon_path_beside(library, library->weights_file, path, sizeof path))
         return NULL;
+    if (access(path, F_OK))
+        tenon_restore_newlines(path);
     struct stat status;
     int file = open(path, O_RDONLY | O_CLOEXEC);
     bool is_open = file >= 0 && !fstat(file, &status), fits = is_open && status.st_size == library->weights_bytes;

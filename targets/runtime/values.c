@@ -13,7 +13,6 @@ TENON_INTERNAL TenonValue tenon_next_value(const TenonWord **operands) {
     return value;
 }
 
-/* -1 if it overflows. */
 TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value) {
     int64_t count = 1;
     bool overflows = false;
@@ -25,22 +24,24 @@ TENON_INTERNAL int64_t tenon_value_count(const TenonValue *value) {
     return overflows ? -1 : count;
 }
 
-/* Negative if it overflows. A shape's are those of its vector. */
 TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value) {
     int64_t count = value->kind == TENON_KIND_SHAPE ? value->rank : tenon_value_count(value), bytes;
     return __builtin_mul_overflow(count, tenon_element_bytes(value->dtype), &bytes) ? -1 : bytes;
 }
 
-static double tenon_widen_float(uint64_t bits, bool is_half) {
+static double tenon_widen_float32(uint32_t bits) {
     union {
         uint32_t bits;
         float real;
-    } single = {(uint32_t)bits};
-    if (!is_half)
-        return single.real;
-    single.bits =
-        (uint32_t)((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13 | ((bits & 0x7C00) == 0x7C00 ? 0x7F800000 : 0));
-    return (double)single.real * 0x1p112;
+    } single = {bits};
+    return single.real;
+}
+
+/* With its fields moved into a float32, a finite float16 is only too small by the difference of their biases. */
+static double tenon_widen_float16(uint32_t bits) {
+    enum { SIGN = 0x8000, EXPONENT = 0x7C00, WIDE_EXPONENT = 0x7F800000 };
+    uint32_t not_finite = (bits & EXPONENT) == EXPONENT ? WIDE_EXPONENT : 0;
+    return tenon_widen_float32((bits & SIGN) << 16 | (bits & ~(uint32_t)SIGN) << 13 | not_finite) * 0x1p112;
 }
 
 /* The low bits, extended as their dtype is. */
@@ -56,9 +57,10 @@ TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t 
     uint64_t bits = 0;
     for (int32_t i = 0; i < bytes && i < 8; i++)
         bits |= (uint64_t)((const uint8_t *)host)[index * bytes + i] << 8 * i;
-    if (code == TENON_BFLOAT || (code == TENON_FLOAT && bytes < 8))
-        return (TenonWord){
-            .real = tenon_widen_float(code == TENON_BFLOAT ? bits << 16 : bits, code == TENON_FLOAT && bytes == 2)};
+    if (code == TENON_BFLOAT)
+        return (TenonWord){.real = tenon_widen_float32((uint32_t)bits << 16)};
+    if (code == TENON_FLOAT && bytes < 8)
+        return (TenonWord){.real = (bytes == 2 ? tenon_widen_float16 : tenon_widen_float32)((uint32_t)bits)};
     return (TenonWord){.integer = tenon_widen_integer(dtype, bits)};
 }
 
@@ -115,11 +117,20 @@ TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pat
         words[TENON_VALUE_COUNT].integer = tenon_value_count(value);
 }
 
+static bool tenon_is_weight(const TenonSession *session, const TenonValue *value) {
+    uintptr_t offset = (uintptr_t)value->data.integer - (uintptr_t)session->weights;
+    return value->kind == TENON_KIND_TENSOR && offset < (uint64_t)session->library->weights_bytes;
+}
+
 TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
                                  const TenonValue *value) {
+    TenonValue stored = *value;
+    TenonBlock *block;
     status = tenon_match(active, status, pattern, value);
+    if (!status && pattern->flags & TENON_PATTERN_WRITTEN && tenon_is_weight(&active->call->session, value))
+        status = tenon_own(active, &stored, &block);
     if (!status)
-        tenon_store(active, pattern, value);
+        tenon_store(active, pattern, &stored);
     return status;
 }
 
