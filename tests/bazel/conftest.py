@@ -1,38 +1,11 @@
-"""Runs Bazel with no network: the modules that it would download are Debian's, its own, or empty."""
+"""Gives the tests of the Bazel rules an installed Tenon, and a Bazel that needs no network."""
 
 import os
-import shutil
-import zipfile
-from pathlib import Path
 
+import offline
 import pytest
 from harness.command import SETUP
 from harness.outside import installed
-
-# What Bazel itself depends on, with the files that it loads from each before it builds C.
-UNUSED_MODULES = {
-    "apple_support": {},
-    "protobuf": {},
-    "rules_proto": {},
-    "zlib": {},
-    "buildozer": {},
-    "rules_java": {},
-    "rules_license": {
-        "rules/BUILD": "",
-        "rules/license.bzl": "def license(name, **_):\n    native.filegroup(name = name)\n",
-    },
-    "rules_python": {
-        "python/BUILD": "",
-        "python/defs.bzl": "".join(f"def py_{rule}(**_):\n    pass\n" for rule in ["binary", "library", "test"]),
-    },
-}
-PLATFORMS = 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")\nbazel_dep(name = "rules_license")\n'
-
-
-def write_module(folder: Path, files: dict[str, str], more: str = "") -> None:
-    for name, text in {"MODULE.bazel": f'module(name = "{folder.name}")\n{more}', **files}.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 @pytest.fixture(scope="session")
@@ -42,21 +15,5 @@ def prefix(pytestconfig):
 
 @pytest.fixture(scope="session")
 def offline_options(tmp_path_factory, prefix):
-    modules = tmp_path_factory.mktemp("modules")
     assert "BAZEL" in os.environ, "BAZEL must name conda-forge's Bazel 7; `./dev bazel` installs it"
-    with zipfile.ZipFile(os.environ["BAZEL"] + "-real") as archive:
-        archive.extractall(modules, [name for name in archive.namelist() if name.startswith("platforms/")])
-    write_module(modules / "platforms", {"LICENSE": ""}, PLATFORMS)
-    shutil.copytree("/usr/share/bazel/rules/cc/cc", modules / "rules_cc/cc")
-    write_module(modules / "rules_cc", {})
-    for name, files in UNUSED_MODULES.items():
-        write_module(modules / name, files)
-    (modules / "rules_tenon").symlink_to(prefix / "share/tenon/bazel")
-    overrides = [f"--override_module={module.name}={module}" for module in modules.iterdir()]
-    return [
-        *overrides,
-        f"--registry={modules.as_uri()}",
-        "--repository_disable_download",
-        "--lockfile_mode=off",
-        "--noenable_workspace",
-    ]
+    return offline.options(os.environ["BAZEL"], prefix / "share/tenon/bazel", tmp_path_factory.mktemp("modules"))
