@@ -3,14 +3,20 @@
 #include "core/ir/make.h"
 #include "core/support/integer.h"
 
+#include <math.h>
+
 #define UNBOUNDED ((Bounds){INT64_MIN, INT64_MAX})
 
 /* How many cases a proof may try. */
 enum { PROOF_FUEL = 48 };
 
+/* A variable with no bound is taken to be a size, which cannot overflow unless it is scaled by more than this. */
+static const double LARGEST_SCALE = 0x1p40;
+
 typedef struct {
     Bounds bounds;
     bool wraps;
+    double scale; /* Of a sum or product: the most that its constants can magnify a variable, or add to one. */
 } Range;
 
 static bool is_infinite(int64_t end) {
@@ -92,17 +98,19 @@ static Range range_of(Context *context, Node *node);
 
 static Range arithmetic_range(Context *context, const Node *node) {
     Range a = range_of(context, node->operands[0]), b = range_of(context, node->operands[1]);
-    Range result = {.wraps = a.wraps || b.wraps};
+    Range result = {.wraps = a.wraps || b.wraps,
+                    .scale = node->kind == NODE_MULTIPLY ? a.scale * b.scale : fmax(a.scale, b.scale)};
     if (node->kind == NODE_SUBTRACT)
         b.bounds = multiply_bounds(b.bounds, (Bounds){-1, -1}, &result.wraps);
     result.bounds = (node->kind == NODE_MULTIPLY ? multiply_bounds : add_bounds)(a.bounds, b.bounds, &result.wraps);
-    bool trusted = is_wide_signed(node->dtype) && !(node->summary & (HAS_LOAD | HAS_CALL));
+    bool trusted =
+        is_wide_signed(node->dtype) && !(node->summary & (HAS_LOAD | HAS_CALL)) && result.scale <= LARGEST_SCALE;
     Bounds limits = dtype_bounds(node->dtype);
     for (int i = 0; i < 2; i++) {
         int64_t end = i ? result.bounds.high : result.bounds.low;
         result.wraps |= is_infinite(end) ? !trusted : end < limits.low || end > limits.high;
     }
-    return result.wraps ? (Range){limits, true} : result;
+    return result.wraps ? (Range){limits, true, 1} : result;
 }
 
 static Bounds binary_bounds(Context *context, const Node *node) {
@@ -134,14 +142,10 @@ static Bounds ramp_bounds(Context *context, const Node *ramp) {
     return either_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
-static Range compute_range(Context *context, Node *node) {
-    if (!dtype_is_integer(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits == 64))
-        return (Range){dtype_bounds(node->dtype), false};
+/* Of any node but a sum or a product. */
+static Bounds atom_bounds(Context *context, Node *node) {
     switch (node->kind) {
-    case NODE_VARIABLE: return (Range){variable_bounds(context, node), false};
-    case NODE_ADD:
-    case NODE_SUBTRACT:
-    case NODE_MULTIPLY: return arithmetic_range(context, node);
+    case NODE_VARIABLE: return variable_bounds(context, node);
     case NODE_DIVIDE:
     case NODE_REMAINDER:
     case NODE_FLOOR_DIVIDE:
@@ -149,18 +153,26 @@ static Range compute_range(Context *context, Node *node) {
     case NODE_MINIMUM:
     case NODE_MAXIMUM:
     case NODE_SELECT:
-    case NODE_IF_THEN_ELSE: return (Range){binary_bounds(context, node), false};
-    case NODE_CAST: return (Range){cast_bounds(context, node), false};
-    case NODE_REQUIRE: return (Range){bounds_of(context, node->operands[1]), false};
-    case NODE_BROADCAST: return (Range){bounds_of(context, node->operands[0]), false};
-    case NODE_RAMP: return (Range){ramp_bounds(context, node), false};
-    default: return (Range){dtype_bounds(node->dtype), false};
+    case NODE_IF_THEN_ELSE: return binary_bounds(context, node);
+    case NODE_CAST: return cast_bounds(context, node);
+    case NODE_REQUIRE: return bounds_of(context, node->operands[1]);
+    case NODE_BROADCAST: return bounds_of(context, node->operands[0]);
+    case NODE_RAMP: return ramp_bounds(context, node);
+    default: return dtype_bounds(node->dtype);
     }
+}
+
+static Range compute_range(Context *context, Node *node) {
+    if (!dtype_is_integer(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits == 64))
+        return (Range){dtype_bounds(node->dtype), false, 1};
+    if (node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY)
+        return arithmetic_range(context, node);
+    return (Range){atom_bounds(context, node), false, 1};
 }
 
 static Range range_of(Context *context, Node *node) {
     if (node->kind == NODE_INTEGER && (node->value.integer >= 0 || node->dtype.code == TYPE_INT))
-        return (Range){{node->value.integer, node->value.integer}, false};
+        return (Range){{node->value.integer, node->value.integer}, false, fabs((double)node->value.integer)};
     Range *known = map_get(&context->bounds, node);
     if (!known) {
         Range range = compute_range(context, node);
@@ -237,11 +249,22 @@ static bool holds_at_worst(const Elimination *elimination, Node *atom, bool rise
     }
 }
 
+/* The same with the atom's numeric bound, for when it has no symbolic one that helps. */
+static bool holds_by_numbers(const Elimination *elimination, Node *atom, bool rises) {
+    Bounds bounds = bounds_of(elimination->context, atom);
+    int64_t worst = rises ? bounds.low : bounds.high;
+    return !is_infinite(worst) && holds_at(elimination, make_integer(elimination->context, atom->dtype, 0), worst, 1);
+}
+
 static bool holds_without(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
     Elimination elimination = {.context = context, .fuel = fuel};
     polynomial_split(context, polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
     Bounds slope = polynomial_bounds(context, &elimination.cofactor);
-    return (slope.low >= 0 || slope.high <= 0) && holds_at_worst(&elimination, atom, slope.low >= 0);
+    bool rises = slope.low >= 0;
+    if (!rises && slope.high > 0)
+        return false;
+    return holds_at_worst(&elimination, atom, rises) ||
+           (atom->depth > 1 && holds_by_numbers(&elimination, atom, rises));
 }
 
 /* An atom's bounds may mention shallower atoms only, so the deepest goes first. */
@@ -253,16 +276,6 @@ static Node *deepest_atom(const Polynomial *polynomial, int *count) {
     return deepest;
 }
 
-/* The atom's numeric bound, for when it has no symbolic one that helps. */
-static bool holds_by_numbers(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
-    Elimination elimination = {.context = context, .fuel = fuel};
-    polynomial_split(context, polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
-    Bounds slope = polynomial_bounds(context, &elimination.cofactor), bounds = bounds_of(context, atom);
-    int64_t worst = slope.low >= 0 ? bounds.low : bounds.high;
-    return (slope.low >= 0 || slope.high <= 0) && !is_infinite(worst) &&
-           holds_at(&elimination, make_integer(context, atom->dtype, 0), worst, 1);
-}
-
 static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *fuel) {
     Bounds bounds = polynomial_bounds(context, polynomial);
     if (bounds.low >= 0 || bounds.high < 0 || polynomial->failed || --*fuel < 0)
@@ -272,8 +285,7 @@ static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *
     /* Independent variables with constant bounds: the numbers have said all there is. */
     if (!atom || (atom->depth <= 1 && count == polynomial->count - (polynomial_constant(polynomial) != 0)))
         return false;
-    return holds_without(context, polynomial, atom, fuel) ||
-           (atom->depth > 1 && holds_by_numbers(context, polynomial, atom, fuel));
+    return holds_without(context, polynomial, atom, fuel);
 }
 
 bool polynomial_is_nonnegative(Context *context, const Polynomial *polynomial) {

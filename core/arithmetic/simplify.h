@@ -1,6 +1,7 @@
 /* Algebra on index expressions. It needs no environment: a variable's bounds are part of it (see VARIABLE_LOW).
- * Signed scalar arithmetic of 32 bits or more on variables is taken not to overflow. Arithmetic on loaded values, and
- * on other integers, wraps; it and floats are left as they are. Answers are remembered, so asking again is cheap. */
+ * Signed scalar arithmetic of 32 bits or more on unbounded variables is taken not to overflow, unless its constants
+ * are vast. Arithmetic on loaded values, and on other integers, wraps; it and floats are left as they are. Answers are
+ * remembered, so asking again is cheap. */
 #ifndef TENON_CORE_ARITHMETIC_SIMPLIFY_H
 #define TENON_CORE_ARITHMETIC_SIMPLIFY_H
 

@@ -21,9 +21,7 @@ struct Builder {
     const Operator *row; /* NULL outside the operator table. */
 
     /* In the signature's order. For `build`, a tensor is a BUFFER, a `tensors` is a TUPLE of them, and a `shape` is a
-     * SHAPE; an integer scalar given for `indices` stays one. For `infer` and `respell` they are as an APPLY holds
-     * them.
-     */
+     * SHAPE; an integer scalar given for `indices` stays one. For `infer` and `respell` they are as in an APPLY. */
     Node **arguments;
     struct Draft *draft; /* What has been built so far. */
 };
@@ -33,6 +31,7 @@ struct Builder {
 Node *builder_argument(Builder *builder, const char *name);
 void builder_set_argument(Builder *builder, const char *name, Node *value); /* For `respell`. */
 int64_t builder_integer(Builder *builder, const char *name);                /* An `int` or a `bool`. */
+Node *builder_index(Builder *builder, const char *name); /* A `scalar` that must be an integer, as int64. */
 double builder_real(Builder *builder, const char *name);
 DataType builder_dtype(Builder *builder, const char *name, DataType if_none);
 
@@ -57,6 +56,8 @@ Node *builder_unknown_rank(Builder *builder, DataType dtype, const char *message
  * message enters the library, so it holds no name from the script. */
 void builder_require(Builder *builder, Node *condition, const char *message);
 void builder_require_when_run(Builder *builder, Node *condition, const char *message); /* Never an error. */
+void builder_check_rank(Builder *builder, int64_t rank);                               /* That a tensor may have it. */
+void builder_check_shape(Builder *builder, const Node *sizes); /* The same, as far as the sizes are constants. */
 void builder_require_rank(Builder *builder, const Node *buffer, int rank);
 void builder_require_sizes(Builder *builder, const Node *buffer, const Node *sizes, const char *message);
 void builder_require_float(Builder *builder, const Node *buffer);
@@ -108,6 +109,9 @@ Node *builder_broadcast_indices(Builder *builder, const Node *shape, const Node 
 Node *builder_axes(Builder *builder, const Node *sizes);
 Node *builder_load(Builder *builder, Node *buffer, const Node *indices);
 
+/* The element of a buffer that has only one. */
+Node *builder_load_only(Builder *builder, Node *buffer);
+
 /* The element of a buffer that is known to broadcast to the axes. */
 Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes);
 
@@ -124,7 +128,12 @@ Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const No
 /* The buffer with the dimensions in `set` merged into one, which is the last. */
 Node *builder_merge(Builder *builder, Node *data, uint64_t set);
 
-/* float16 and bfloat16 as float32, for accumulating; any other value as it is. */
+/* What a dtype accumulates in: float32 for float16 and bfloat16, and any other in itself. */
+static inline DataType wide_dtype(DataType dtype) {
+    return dtype_is_float(dtype) && dtype.bits < 32 ? DTYPE_FLOAT(32) : dtype;
+}
+
+/* The value in its wide dtype. */
 Node *builder_widen(Builder *builder, Node *value);
 
 /* An index that came from data, as int64: it counts from the end if negative, and fails the call if out of range. */
@@ -191,7 +200,7 @@ Node *builder_input(Builder *builder, Node *value);
 Node *builder_finish(Builder *builder, Node *result);
 
 /* Shorthand for expressions, wherever `builder` is in scope. One operand may be a C number, which takes the other's
- * dtype: `TIMES(x, 0.5)`. If both are, the result is an index. */
+ * dtype: `TIMES(x, 0.5)`. If both are, the result is an index. Overflow in constant indices is an error. */
 
 typedef struct {
     Node *node;
@@ -233,6 +242,7 @@ Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand t
 #define GREATER(a, b) BINARY(NODE_GREATER, a, b)
 #define AT_LEAST(a, b) BINARY(NODE_GREATER_EQUAL, a, b)
 #define AND(a, b) make_and(builder->context, a, b)
+#define INSIDE(index, size) AND(AT_LEAST(index, 0), LESS(index, size))
 #define OR(a, b) make_binary(builder->context, NODE_OR, a, b)
 #define NOT(a) make_not(builder->context, a)
 #define SELECT(condition, a, b) builder_choose(builder, NODE_SELECT, condition, OPERAND(a), OPERAND(b))

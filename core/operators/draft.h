@@ -62,7 +62,6 @@ Storage *draft_add_storage(Builder *builder, Node *inner);
 void draft_add_host(Builder *builder, Node *statement);
 void draft_add_statement(Builder *builder, Node *statement); /* A STAGE, or loop code. */
 void draft_end_kernel(Builder *builder);
-void draft_check_shape(Builder *builder, const Node *sizes);
 
 /* The SHAPE of a shape variable with that rank, with new sizes if its type has none. */
 Node *draft_input_shape(Builder *builder, Node *variable, int rank);

@@ -26,6 +26,13 @@ int64_t builder_integer(Builder *builder, const char *name) {
     return builder_argument(builder, name)->value.integer;
 }
 
+Node *builder_index(Builder *builder, const char *name) {
+    Node *scalar = builder_argument(builder, name);
+    if (!dtype_is_integer(scalar->dtype))
+        builder_fail(builder, "'%s' must be an integer", name);
+    return CAST(DTYPE_INDEX, scalar);
+}
+
 double builder_real(Builder *builder, const char *name) {
     return builder_argument(builder, name)->value.real;
 }
@@ -105,8 +112,7 @@ int builder_axis(Builder *builder, const char *name, int rank) {
 }
 
 uint64_t builder_axis_set(Builder *builder, const Node *axes, int rank) {
-    if (rank > MAXIMUM_RANK)
-        builder_fail(builder, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
+    builder_check_rank(builder, rank);
     if (!axes)
         return ((uint64_t)1 << rank) - 1;
     uint64_t set = 0;
@@ -132,6 +138,23 @@ void builder_require(Builder *builder, Node *condition, const char *message) {
     if (!passes(builder, !prove(builder->context, NOT(condition))))
         builder_fail(builder, "%s", message);
     builder_require_when_run(builder, condition, message);
+}
+
+void builder_check_rank(Builder *builder, int64_t rank) {
+    if (rank > MAXIMUM_RANK)
+        builder_fail(builder, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
+}
+
+void builder_check_shape(Builder *builder, const Node *sizes) {
+    builder_check_rank(builder, sizes->count);
+    int64_t bytes = sizeof(int64_t); /* As for the widest dtype. */
+    NODE_FOR_EACH (size, sizes) {
+        int64_t constant = (*size)->kind == NODE_INTEGER ? (*size)->value.integer : 1;
+        if (constant < 0)
+            builder_fail(builder, "a size of %s is negative", node_text(builder->context, (Node *)sizes));
+        if (__builtin_mul_overflow(bytes, constant ? constant : 1, &bytes))
+            builder_fail(builder, "a tensor of shape %s is too large", node_text(builder->context, (Node *)sizes));
+    }
 }
 
 static const char *name_of(const Node *operand) {

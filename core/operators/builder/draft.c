@@ -62,23 +62,6 @@ void draft_end_kernel(Builder *builder) {
     add_step(builder, STEP_HOST);
 }
 
-static void check_rank(Builder *builder, int64_t rank) {
-    if (rank > MAXIMUM_RANK)
-        builder_fail(builder, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
-}
-
-void draft_check_shape(Builder *builder, const Node *sizes) {
-    check_rank(builder, sizes->count);
-    int64_t bytes = sizeof(int64_t);
-    NODE_FOR_EACH (size, sizes) {
-        int64_t constant = (*size)->kind == NODE_INTEGER ? (*size)->value.integer : 1;
-        if (constant < 0)
-            builder_fail(builder, "a size of %s is negative", node_text(builder->context, (Node *)sizes));
-        if (__builtin_mul_overflow(bytes, constant ? constant : 1, &bytes))
-            builder_fail(builder, "a tensor of shape %s is too large", node_text(builder->context, (Node *)sizes));
-    }
-}
-
 /* Sizes known only at run time */
 
 static Node *new_size(Builder *builder) {
@@ -89,7 +72,7 @@ static Node *new_size(Builder *builder) {
 
 static Node *new_shape(Builder *builder, int64_t rank) {
     Node *sizes[MAXIMUM_RANK];
-    check_rank(builder, rank);
+    builder_check_rank(builder, rank);
     for (int i = 0; i < rank; i++)
         sizes[i] = new_size(builder);
     return make_shape(builder->context, sizes, (size_t)rank);
@@ -116,7 +99,7 @@ static Node *sizes_for(Builder *builder, Node *variable, int64_t rank) {
 }
 
 static Node *index_shape(Builder *builder, Node *shape) {
-    draft_check_shape(builder, shape);
+    builder_check_shape(builder, shape);
     for (size_t i = 0; i < shape->count; i++)
         shape = node_with(builder->context, shape, i, CAST(DTYPE_INDEX, shape->operands[i]));
     return shape;

@@ -5,7 +5,7 @@
 
 static Node *new_buffer(Builder *builder, const char *name, DataType dtype, const Node *sizes) {
     Node *shape = simplify(builder->context, make_shape(builder->context, sizes->operands, sizes->count));
-    draft_check_shape(builder, shape);
+    builder_check_shape(builder, shape);
     return make_buffer(builder->context, name, dtype, shape);
 }
 

@@ -113,6 +113,10 @@ Node *builder_load(Builder *builder, Node *buffer, const Node *indices) {
     return make_load(builder->context, buffer, indices->operands, indices->count);
 }
 
+Node *builder_load_only(Builder *builder, Node *buffer) {
+    return builder_load(builder, buffer, builder_repeat(builder, INDEX(0), rank_of(buffer)));
+}
+
 Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes) {
     return builder_load(builder, buffer, builder_broadcast_indices(builder, buffer_shape(buffer), axes));
 }
@@ -144,7 +148,7 @@ Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value)
     for (size_t i = 0; i < axes->count; i++)
         sizes[i] = axis_extent(axes->operands[i]);
     Node *shape = make_shape(context, sizes, axes->count);
-    draft_check_shape(builder, shape);
+    builder_check_shape(builder, shape);
     Node *buffer = make_buffer(context, name, value->dtype, shape);
     draft_add_storage(builder, buffer);
     /* With no point to compute, the indices may be nonsense, such as a division by zero. */
@@ -162,7 +166,7 @@ Node *builder_unflatten(Builder *builder, const Node *sizes, Node *offset) {
 Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const Node *sizes) {
     Context *context = builder->context;
     Node *shape = make_shape(context, sizes->operands, sizes->count);
-    draft_check_shape(builder, shape);
+    builder_check_shape(builder, shape);
     Node *axes = builder_axes(builder, shape);
     Node *offset = flatten_indices(context, shape, axes->operands);
     return builder_stage(builder, name, axes,
@@ -181,7 +185,7 @@ Node *builder_merge(Builder *builder, Node *data, uint64_t set) {
 }
 
 Node *builder_widen(Builder *builder, Node *value) {
-    return dtype_is_float(value->dtype) && value->dtype.bits < 32 ? CAST(DTYPE_FLOAT(32), value) : value;
+    return CAST(wide_dtype(value->dtype), value);
 }
 
 Node *builder_checked_index(Builder *builder, Node *index, Node *size) {
@@ -189,7 +193,7 @@ Node *builder_checked_index(Builder *builder, Node *index, Node *size) {
     index = CAST(DTYPE_INDEX, index);
     if (is_signed)
         index = SELECT(LESS(index, 0), PLUS(index, size), index);
-    Node *inside = AND(AT_LEAST(index, 0), LESS(index, size));
+    Node *inside = INSIDE(index, size);
     return prove(builder->context, inside) ? simplify(builder->context, index)
                                            : make_require(builder->context, FAILURE_INDEX, inside, index);
 }
@@ -205,8 +209,23 @@ static Node *operand_as(Builder *builder, Operand operand, Operand other) {
                            : make_integer(builder->context, dtype, operand.integer);
 }
 
+static bool overflows(NodeKind kind, const Node *a, const Node *b) {
+    int64_t result;
+    if (a->kind != NODE_INTEGER || b->kind != NODE_INTEGER || !dtype_equal(a->dtype, DTYPE_INDEX))
+        return false;
+    switch (kind) {
+    case NODE_ADD: return __builtin_add_overflow(a->value.integer, b->value.integer, &result);
+    case NODE_SUBTRACT: return __builtin_sub_overflow(a->value.integer, b->value.integer, &result);
+    case NODE_MULTIPLY: return __builtin_mul_overflow(a->value.integer, b->value.integer, &result);
+    default: return false;
+    }
+}
+
 Node *builder_binary(Builder *builder, NodeKind kind, Operand a, Operand b) {
-    return make_binary(builder->context, kind, operand_as(builder, a, b), operand_as(builder, b, a));
+    Node *first = operand_as(builder, a, b), *second = operand_as(builder, b, a);
+    if (overflows(kind, first, second))
+        builder_fail(builder, "a size is too large for 64 bits");
+    return make_binary(builder->context, kind, first, second);
 }
 
 Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand then, Operand otherwise) {

@@ -36,8 +36,8 @@ static Node *shared_head(Builder *builder, const Attention *attention, Node *hea
 static Node *products(Builder *builder, const Attention *attention) {
     Node *query = attention->query, *key = attention->key;
     Node *batch = AXIS("batch", size_of(query, 0)), *head = AXIS("head", size_of(query, 2));
-    Node *i = AXIS("query", size_of(query, 1)), *j = AXIS("key", size_of(key, 1)),
-         *k = AXIS("feature", size_of(key, 3));
+    Node *i = AXIS("query", size_of(query, 1)), *j = AXIS("key", size_of(key, 1));
+    Node *k = AXIS("feature", size_of(key, 3));
     Node *product = TIMES(builder_widen(builder, LOAD(query, batch, i, head, k)),
                           builder_widen(builder, LOAD(key, batch, j, shared_head(builder, attention, head), k)));
     return builder_stage(builder, "products", LIST_OF(batch, head, i, j), REDUCE(NODE_ADD, LIST_OF(k), product));
@@ -45,13 +45,16 @@ static Node *products(Builder *builder, const Attention *attention) {
 
 /* Whether query i of a sequence sees key j; NULL if every one does. */
 static Node *sees(Builder *builder, Node *i, Node *j, Node *query_count, Node *key_count) {
+    enum { TOP_LEFT, BOTTOM_RIGHT };
     Node *visible = NULL, *window = builder_argument(builder, "window_size");
+    if (window && window->value.integer < 1)
+        builder_fail(builder, "'window_size' must be positive");
     if (builder_argument(builder, "causal_mask")) {
-        if (builder_choice(builder, "causal_mask", "TopLeft|BottomRight"))
+        if (builder_choice(builder, "causal_mask", "TopLeft|BottomRight") == BOTTOM_RIGHT)
             i = PLUS(i, GREATEST(MINUS(key_count, query_count), MINUS(query_count, key_count)));
         visible = AT_MOST(j, i);
     }
-    return window ? AND(visible, GREATER(j, MINUS(i, window))) : visible;
+    return window ? AND(visible, LESS(MINUS(i, j), window)) : visible;
 }
 
 /* The same, where the positions run through packed sequences. */
@@ -68,7 +71,7 @@ static Node *sees_packed(Builder *builder, const Attention *attention, Node *i, 
         counts[side] = MINUS(CAST(DTYPE_INDEX, LOAD(table, PLUS(LOAD(sequences, i), 1))), firsts[side]);
     }
     j = MINUS(j, firsts[1]);
-    return AND(AND(AT_LEAST(j, 0), LESS(j, counts[1])), sees(builder, MINUS(i, firsts[0]), j, counts[0], counts[1]));
+    return AND(INSIDE(j, counts[1]), sees(builder, MINUS(i, firsts[0]), j, counts[0], counts[1]));
 }
 
 static Node *scores(Builder *builder, const Attention *attention) {

@@ -48,7 +48,7 @@ static Image convolve(Builder *builder, const Convolution *convolution) {
         channel = PLUS(TIMES(group, inputs), input);
     }
     Node *place = builder_join(builder, LIST_OF(item_of(at, 0), channel), window_at(builder, window, at, taps));
-    DataType wide = builder_widen(builder, make_integer(builder->context, convolution->dtype, 0))->dtype;
+    DataType wide = wide_dtype(convolution->dtype);
     Node *product = TIMES(CAST(wide, image_load(builder, &padded, place)),
                           CAST(wide, image_load(builder, weight, builder_join(builder, LIST_OF(output, input), taps))));
     Node *sum = REDUCE(NODE_ADD, builder_join(builder, LIST_OF(input), taps), product);
@@ -159,8 +159,7 @@ static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *c
         int64_t inverse = modular_inverse(phases->slide.dilation / phases->common, phases->period);
         Node *phase = MODULO(TIMES(QUOTIENT(position, phases->common), inverse), phases->period);
         Node *member = MINUS(phase, item_of(class->starts, i));
-        belongs = AND(belongs,
-                      AND(EQUAL(MODULO(position, phases->common), 0), AND(AT_LEAST(member, 0), LESS(member, count))));
+        belongs = AND(belongs, AND(EQUAL(MODULO(position, phases->common), 0), INSIDE(member, count)));
         at[1] = PLUS(TIMES(at[1], count), member);
         if (phases->slide.dilation > 1)
             position = MINUS(position, TIMES(phase, phases->slide.dilation));

@@ -19,12 +19,6 @@ static Node *build_full(Builder *builder) {
                          CAST(dtype, value));
 }
 
-static Node *index_argument(Builder *builder, const char *name) {
-    Node *scalar = builder_argument(builder, name);
-    builder_require_integer(builder, scalar);
-    return CAST(DTYPE_INDEX, scalar);
-}
-
 /* The diagonal that an element lies on, as the `k` of eye, tril and triu counts them. */
 static Node *diagonal(Builder *builder, const Node *axes) {
     return MINUS(item_of(axes, -1), item_of(axes, -2));
@@ -33,11 +27,11 @@ static Node *diagonal(Builder *builder, const Node *axes) {
 static Node *identity_matrix(Builder *builder, const Node *sizes, DataType dtype) {
     Node *axes = builder_axes(builder, sizes);
     return builder_stage(builder, "eye", axes,
-                         CAST(dtype, EQUAL(diagonal(builder, axes), index_argument(builder, "k"))));
+                         CAST(dtype, EQUAL(diagonal(builder, axes), builder_index(builder, "k"))));
 }
 
 static Node *build_eye(Builder *builder) {
-    Node *sizes = LIST_OF(index_argument(builder, "n"), index_argument(builder, "m"));
+    Node *sizes = LIST_OF(builder_index(builder, "n"), builder_index(builder, "m"));
     return identity_matrix(builder, sizes, builder_dtype(builder, "dtype", DTYPE_VOID));
 }
 
@@ -52,7 +46,7 @@ static Node *build_triangle(Builder *builder) {
     if (rank_of(x) < 2)
         builder_fail(builder, "x must have a rank of at least 2");
     Node *axes = builder_axes(builder, buffer_shape(x));
-    Node *is_kept = BINARY((NodeKind)builder->row->variant, diagonal(builder, axes), index_argument(builder, "k"));
+    Node *is_kept = BINARY((NodeKind)builder->row->variant, diagonal(builder, axes), builder_index(builder, "k"));
     return builder_stage(builder, "triangle", axes, SELECT(is_kept, builder_load(builder, x, axes), 0));
 }
 
@@ -85,16 +79,18 @@ static Node *float_range_length(Builder *builder, Node *start, Node *end, Node *
 
 static Node *integer_range_length(Builder *builder, Node *start, Node *end, Node *step) {
     builder_require(builder, NOT_EQUAL(step, 0), "the step is zero");
-    Node *span = MINUS(end, start), *backward = simplify(builder->context, LESS(step, 0));
-    Node *stride = GREATEST(SELECT(backward, MINUS(0, step), step), 1);
-    return GREATEST(make_ceiling_divide(builder->context, SELECT(backward, MINUS(0, span), span), stride), 0);
+    Node *backward = simplify(builder->context, LESS(step, 0));
+    Node *stride = GREATEST(SELECT(backward, MINUS(0, GREATEST(step, -INT64_MAX)), step), 1);
+    Node *distance = SELECT(backward, MINUS(start, end), MINUS(end, start));
+    /* Rounded up in a way that no stride can make overflow. */
+    return GREATEST(PLUS(QUOTIENT(MINUS(distance, 1), stride), 1), 0);
 }
 
 static Node *build_arange(Builder *builder) {
     bool is_float = has_float_bounds(builder);
     DataType working = is_float ? DTYPE_FLOAT(64) : DTYPE_INDEX;
-    Node *start = CAST(working, builder_argument(builder, "start")),
-         *end = CAST(working, builder_argument(builder, "end"));
+    Node *start = CAST(working, builder_argument(builder, "start"));
+    Node *end = CAST(working, builder_argument(builder, "end"));
     Node *step = CAST(working, builder_argument(builder, "step"));
     Node *i = AXIS("i", (is_float ? float_range_length : integer_range_length)(builder, start, end, step));
     Node *value = PLUS(start, TIMES(CAST(working, i), step));
@@ -103,7 +99,7 @@ static Node *build_arange(Builder *builder) {
 
 static Node *build_hamming_window(Builder *builder) {
     DataType real = DTYPE_FLOAT(64);
-    Node *size = index_argument(builder, "window_size"), *i = AXIS("i", size);
+    Node *size = builder_index(builder, "window_size"), *i = AXIS("i", size);
     Node *period = SELECT(CAST(DTYPE_BOOL, builder_argument(builder, "periodic")), size, MINUS(size, 1));
     Node *wave = MATH(COS, OVER(TIMES(CAST(real, i), 2 * M_PI), CAST(real, period)));
     Node *value = MINUS(CAST(real, builder_argument(builder, "alpha")),

@@ -131,7 +131,7 @@ static Node *only_element(Builder *builder, const char *name) {
     Node *tensor = builder_argument(builder, name);
     builder_require(builder, EQUAL(make_product(builder->context, buffer_shape(tensor)), 1),
                     "the limit and the thresholds must each have one element");
-    return builder_load(builder, tensor, builder_unflatten(builder, buffer_shape(tensor), INDEX(0)));
+    return builder_load_only(builder, tensor);
 }
 
 /* Opens loops over a batch's kept boxes, class by class, and returns the indices of one. */
@@ -153,8 +153,8 @@ static Node *collect_as_onnx(Builder *builder, const Suppression *suppression) {
     Node *total = builder_stage(builder, "total", LIST_OF(AXIS("one", INDEX(1))),
                                 REDUCE(NODE_ADD, lists, builder_load(builder, suppression->counts, lists)));
     Node *sizes = LIST_OF(builder_read_size(builder, LOAD(total, INDEX(0))), INDEX(3));
-    Node *selected = builder_allocate(builder, "selected", DTYPE_INDEX, sizes),
-         *row = builder_local(builder, "row", INDEX(0));
+    Node *selected = builder_allocate(builder, "selected", DTYPE_INDEX, sizes);
+    Node *row = builder_local(builder, "row", INDEX(0));
     Node *at = for_each_kept(builder, suppression, builder_for(builder, "batch", size_of(suppression->scores, 0)));
     for (int i = 0; i < 3; i++)
         builder_assign(builder, LOAD(selected, row, INDEX(i)),
@@ -164,8 +164,8 @@ static Node *collect_as_onnx(Builder *builder, const Suppression *suppression) {
 }
 
 static Node *collect_as_tensorflow(Builder *builder, const Suppression *suppression) {
-    Node *scores = suppression->scores, *batches = size_of(scores, 0),
-         *rows = TIMES(size_of(scores, 1), size_of(scores, 2));
+    Node *scores = suppression->scores, *batches = size_of(scores, 0);
+    Node *rows = TIMES(size_of(scores, 1), size_of(scores, 2));
     Node *selected = filled(builder, "selected", DTYPE_INDEX, LIST_OF(batches, rows, INDEX(2)), 0);
     Node *selected_scores = filled(builder, "selected_scores", DTYPE_FLOAT(32), LIST_OF(batches, rows), 0);
     Node *totals = filled(builder, "totals", DTYPE_INDEX, LIST_OF(batches), 0);
@@ -317,8 +317,8 @@ static Node *suppress_records(Builder *builder) {
 
 static Node *decode_boxes(Builder *builder, Node *offsets, Node *anchors) {
     Node *variances = builder_argument(builder, "variances"), *edges[2];
-    Node *batch = AXIS("batch", size_of(offsets, 0)), *box = AXIS("box", size_of(anchors, 1)),
-         *edge = AXIS("edge", INDEX(4));
+    Node *batch = AXIS("batch", size_of(offsets, 0)), *box = AXIS("box", size_of(anchors, 1));
+    Node *edge = AXIS("edge", INDEX(4));
     for (int i = 0; i < 2; i++) {
         Node *low = builder_widen(builder, LOAD(anchors, INDEX(0), box, INDEX(i)));
         Node *high = builder_widen(builder, LOAD(anchors, INDEX(0), box, INDEX(i + 2))), *moves[2];

@@ -138,8 +138,9 @@ static Node *as_number(Builder *builder, Node *value) {
     return is_bool(value) ? CAST(DTYPE_UINT(8), value) : value;
 }
 
+/* Scalar operands are values and not sizes, so constant ones wrap. */
 static Node *apply_kind(Builder *builder, Node *a, Node *b) {
-    return BINARY((NodeKind)builder->row->variant, as_number(builder, a), as_number(builder, b));
+    return make_binary(builder->context, (NodeKind)builder->row->variant, as_number(builder, a), as_number(builder, b));
 }
 
 static Node *build_arithmetic(Builder *builder) {

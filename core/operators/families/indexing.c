@@ -198,7 +198,7 @@ static Node *build_take(Builder *builder) {
     Node *value = builder_load(builder, x, builder_splice(builder, axes, axis, (int)picks->count, LIST_OF(position)));
     if (mode == TAKE_NAN) {
         Node *outside = CAST(x->dtype, make_float(builder->context, DTYPE_FLOAT(32), NAN));
-        value = IF_THEN_ELSE(AND(AT_LEAST(position, 0), LESS(position, size)), value, outside);
+        value = IF_THEN_ELSE(INSIDE(position, size), value, outside);
     }
     return builder_stage(builder, "take", axes, value);
 }
@@ -279,8 +279,8 @@ static Node *build_index_tensor(Builder *builder) {
 
 static Node *build_reverse_sequence(Builder *builder) {
     Node *data = builder_argument(builder, "data"), *lengths = builder_argument(builder, "seq_lengths");
-    int along = builder_axis(builder, "seq_axis", rank_of(data)),
-        batch = builder_axis(builder, "batch_axis", rank_of(data));
+    int along = builder_axis(builder, "seq_axis", rank_of(data));
+    int batch = builder_axis(builder, "batch_axis", rank_of(data));
     builder_require_rank(builder, lengths, 1);
     builder_require(builder, EQUAL(size_of(lengths, 0), size_of(data, batch)),
                     "there must be one length for each sequence");

@@ -35,7 +35,7 @@ Node *interpolate(Builder *builder, const Image *image, const Node *leading, con
         Node *term =
             interpolate(builder, image, builder_join(builder, leading, LIST_OF(index)), neighbours + 1, has_margin);
         if (has_margin)
-            term = IF_THEN_ELSE(AND(AT_LEAST(index, 0), LESS(index, size)), term, 0);
+            term = IF_THEN_ELSE(INSIDE(index, size), term, 0);
         term = weight ? TIMES(CAST(weight->dtype, term), weight) : term;
         sum = sum ? PLUS(sum, term) : term;
     }
@@ -109,8 +109,8 @@ static Node *affine_grid(Builder *builder) {
     builder_require_sizes(builder, data, LIST_OF(size_of(data, 0), INDEX(rank), INDEX(rank + 1)),
                           "each matrix must have a row for each spatial dimension, and one more column");
     Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(data), 2, 1, size));
-    Node *batch = item_of(axes, 0), *row = item_of(axes, 1),
-         *sum = builder_widen(builder, LOAD(data, batch, row, INDEX(rank)));
+    Node *batch = item_of(axes, 0), *row = item_of(axes, 1);
+    Node *sum = builder_widen(builder, LOAD(data, batch, row, INDEX(rank)));
     for (int i = 0; i < rank; i++) {
         Node *count = item_of(size, i), *from_middle = MINUS(PLUS(TIMES(item_of(axes, i + 2), 2), 1), count);
         Node *span = builder_integer(builder, "align_corners") ? GREATEST(MINUS(count, 1), 1) : count;
@@ -144,8 +144,8 @@ static Region begin_region(Builder *builder) {
     Node *sizes = builder_join(builder, LIST_OF(size_of(rois, 0), item_of(region.image.sizes, 1)), region.counts);
     Node *shape = layout_shape(builder, &region.image.layout, sizes);
     Node *result = builder_allocate(builder, "pooled", region.image.buffer->dtype, shape);
-    Node *at = builder_for_each(builder, LOOP_PARALLEL, shape),
-         *indices = layout_indices(builder, &region.image.layout, at);
+    Node *at = builder_for_each(builder, LOOP_PARALLEL, shape);
+    Node *indices = layout_indices(builder, &region.image.layout, at);
     Node *row = item_of(indices, 0), *batch = CAST(DTYPE_INDEX, LOAD(rois, row, INDEX(0)));
     batch = builder_let(builder, "batch", builder_checked_index(builder, batch, item_of(region.image.sizes, 0)));
     region.element = builder_load(builder, result, at);
@@ -172,6 +172,8 @@ static Node *end_region(Builder *builder, const Region *region, Node *const coun
 static Node *roi_align(Builder *builder) {
     NodeKind combiner = builder_choice(builder, "mode", "avg|max") ? NODE_MAXIMUM : NODE_ADD;
     int64_t ratio = builder_integer(builder, "sample_ratio");
+    if (ratio > INT16_MAX)
+        builder_fail(builder, "'sample_ratio' must be at most %d", INT16_MAX);
     Region region = begin_region(builder);
     DataType dtype = region.starts[0]->dtype;
     Node *total = builder_local(builder, "total", make_identity(builder->context, combiner, dtype));
@@ -180,13 +182,14 @@ static Node *roi_align(Builder *builder) {
         Node *extent = MINUS(region.ends[i], region.starts[i]);
         extent = builder_integer(builder, "aligned") ? extent : GREATEST(extent, 1);
         widths[i] = builder_let(builder, "width", OVER(extent, CAST(dtype, item_of(region.counts, i))));
-        counts[i] = builder_let(
-            builder, "count", ratio > 0 ? INDEX(ratio) : CAST(DTYPE_INDEX, CAST(DTYPE_INT(16), MATH(CEIL, widths[i]))));
+        /* The cast saturates, which bounds the work for a region of absurd size. */
+        Node *one_per_pixel = CAST(DTYPE_INDEX, CAST(DTYPE_INT(16), MATH(CEIL, widths[i])));
+        counts[i] = builder_let(builder, "count", ratio > 0 ? INDEX(ratio) : one_per_pixel);
     }
     Neighbours near[2];
     for (int i = 0; i < 2; i++) {
-        Node *size = item_of(region.image.sizes, i + 2),
-             *sample = CAST(dtype, builder_for(builder, "sample", counts[i]));
+        Node *size = item_of(region.image.sizes, i + 2);
+        Node *sample = CAST(dtype, builder_for(builder, "sample", counts[i]));
         Node *x = PLUS(PLUS(region.starts[i], TIMES(CAST(dtype, region.bins[i]), widths[i])),
                        OVER(TIMES(PLUS(sample, 0.5), widths[i]), CAST(dtype, counts[i])));
         is_near = AND(is_near, AND(AND(AT_LEAST(x, -1), AT_MOST(x, CAST(dtype, size))), GREATER(size, 0)));

@@ -30,7 +30,9 @@ static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, bool 
     }
     if (missing < 0)
         return sizes;
-    Node *others = element_count(builder, builder_splice(builder, sizes, missing, 1, NULL));
+    Node *given = builder_splice(builder, sizes, missing, 1, NULL);
+    builder_check_shape(builder, given);
+    Node *others = element_count(builder, given);
     if (node_is_integer(others, 0))
         builder_fail(builder, "a size of -1 cannot be worked out beside a size of 0");
     Node *size = QUOTIENT(element_count(builder, old), others);
@@ -133,11 +135,8 @@ static Node *build_flip(Builder *builder) {
 }
 
 static Node *repeated_size(Builder *builder, Node *size, Node *count) {
-    int64_t product;
     if (count->value.integer < 0)
         builder_fail(builder, "'repeats' cannot be negative");
-    if (size->kind == NODE_INTEGER && __builtin_mul_overflow(size->value.integer, count->value.integer, &product))
-        builder_fail(builder, "the result is too large");
     return TIMES(size, count);
 }
 
@@ -165,8 +164,7 @@ static Node *build_tile(Builder *builder) {
     Node *x = builder_argument(builder, "data");
     Node *counts = pad_with_ones(builder, builder_argument(builder, "repeats"), rank_of(x));
     Node *sizes = pad_with_ones(builder, buffer_shape(x), (int)counts->count);
-    if (counts->count > MAXIMUM_RANK)
-        builder_fail(builder, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
+    builder_check_rank(builder, counts->count);
     for (size_t i = 0; i < counts->count; i++)
         sizes = node_with(context, sizes, i, repeated_size(builder, sizes->operands[i], counts->operands[i]));
     Node *axes = builder_axes(builder, sizes);
@@ -362,9 +360,10 @@ static Node *map_extreme(Builder *builder, Node *index, bool greatest) {
         return index;
     Node *a = index->operands[0], *b = item_of(index, -1);
     switch (index->kind) {
-    case NODE_ADD:
+    case NODE_ADD: return PLUS(map_extreme(builder, a, greatest), map_extreme(builder, b, greatest));
     case NODE_MULTIPLY:
-        return BINARY(index->kind, map_extreme(builder, a, greatest), map_extreme(builder, b, greatest));
+        return TIMES(map_extreme(builder, a, greatest != prove(builder->context, LESS(b, 0))),
+                     map_extreme(builder, b, greatest != prove(builder->context, LESS(a, 0))));
     case NODE_SUBTRACT:
     case NODE_FLOOR_DIVIDE:
         return BINARY(index->kind, map_extreme(builder, a, greatest), map_extreme(builder, b, !greatest));
@@ -386,6 +385,8 @@ static Node *build_layout_transform(Builder *builder) {
     Node *sizes = places;
     for (size_t i = 0; i < places->count; i++)
         sizes = node_with(context, sizes, i, PLUS(map_extreme(builder, places->operands[i], true), 1));
+    if (prove(context, LESS(element_count(builder, sizes), element_count(builder, buffer_shape(x)))))
+        builder_fail(builder, "the index map must give each element a place of its own");
     Node *blank =
         builder_stage(builder, "padding", builder_axes(builder, sizes), CAST(x->dtype, padding ? padding : INDEX(0)));
     Node *result = builder_copy(builder, "transformed", blank);

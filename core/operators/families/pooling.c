@@ -118,8 +118,8 @@ static Node *average_pool(Builder *builder) {
     for (int i = 0; i < pooling.window.rank; i++) {
         const Slide *slide = &pooling.declared.slides[i];
         Node *end = PLUS(item_of(pooling.data.sizes, i + 2), slide->before);
-        Node *low = counts_padding ? INDEX(0) : slide->before,
-             *counted_after = counts_padding ? slide->after : INDEX(0);
+        Node *low = counts_padding ? INDEX(0) : slide->before;
+        Node *counted_after = counts_padding ? slide->after : INDEX(0);
         bool is_whole = node_is_integer(low, 0) && pooling.window.slides[i].after == counted_after;
         Node *position = item_of(pooling.indices, i + 2);
         count = TIMES(count,

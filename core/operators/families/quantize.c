@@ -4,7 +4,7 @@
 static Node *parameter(Builder *builder, const char *name, const Node *axes) {
     Node *tensor = builder_argument(builder, name);
     if (node_is_integer(make_product(builder->context, buffer_shape(tensor)), 1))
-        return builder_load(builder, tensor, builder_unflatten(builder, buffer_shape(tensor), INDEX(0)));
+        return builder_load_only(builder, tensor);
     Node *axis = item_of(axes, builder_axis(builder, "axis", (int)axes->count));
     return builder_load_expanded(builder, tensor, LIST_OF(axis_extent(axis)), LIST_OF(axis),
                                  "the scale and zero point must each have one element, or be a vector along the axis");

@@ -17,8 +17,8 @@ typedef struct {
 
 static Nest open_nest(Builder *builder, const Reduction *reduction) {
     Node *shape = buffer_shape(reduction->source), *all = builder_axes(builder, shape);
-    Node *inner = builder_pick(builder, all, reduction->reduced),
-         *axes = builder_pick(builder, all, ~reduction->reduced);
+    Node *inner = builder_pick(builder, all, reduction->reduced);
+    Node *axes = builder_pick(builder, all, ~reduction->reduced);
     if (reduction->keeps)
         axes = builder_place(builder, all, reduction->reduced,
                              builder_axes(builder, builder_repeat(builder, INDEX(1), (int)inner->count)));
@@ -110,8 +110,8 @@ static Node *build_collapse_sum(Builder *builder) {
     int added = rank_of(data) - (int)shape->count;
     if (added < 0)
         builder_fail(builder, "the shape has more axes than the data");
-    Node *axes = builder_axes(builder, shape),
-         *indices = builder_axes(builder, builder_slice(builder, buffer_shape(data), 0, added));
+    Node *axes = builder_axes(builder, shape);
+    Node *indices = builder_axes(builder, builder_slice(builder, buffer_shape(data), 0, added));
     Node *inner = indices;
     for (int i = 0; i < (int)shape->count; i++) {
         Node *size = size_of(data, added + i), *is_summed = EQUAL(item_of(shape, i), 1);
@@ -128,7 +128,7 @@ static Node *build_collapse_sum(Builder *builder) {
 /* Products */
 
 static Node *multiply_as(Builder *builder, DataType dtype, Node *a, Node *b) {
-    dtype = builder_widen(builder, make_integer(builder->context, dtype, 0))->dtype;
+    dtype = wide_dtype(dtype);
     return BINARY(dtype.code == TYPE_BOOL ? NODE_AND : NODE_MULTIPLY, CAST(dtype, a), CAST(dtype, b));
 }
 

@@ -58,8 +58,8 @@ static Node *nearest_pixel(Builder *builder, const Resize *resize, int dimension
     if (rounding == UNSTATED)
         rounding = resize->transformation == ALIGN_CORNERS ? EVEN : FLOOR;
     Origin source = find_source(builder, resize, dimension, index);
-    Node *twice = TIMES(source.part, 2), *is_past = GREATER(twice, source.unit),
-         *reaches = AT_LEAST(twice, source.unit);
+    Node *twice = TIMES(source.part, 2), *is_past = GREATER(twice, source.unit);
+    Node *reaches = AT_LEAST(twice, source.unit);
     Node *goes_up[] = {
         [EVEN] = OR(is_past, AND(reaches, EQUAL(MODULO(source.whole, 2), 1))),
         [PREFER_FLOOR] = is_past,
@@ -76,7 +76,7 @@ static void exclude_outside(Builder *builder, Neighbours *neighbours, Node *size
     Node *total = NULL;
     for (int i = 0; i < neighbours->count; i++) {
         Node *index = neighbours->indices[i];
-        neighbours->weights[i] = SELECT(AND(AT_LEAST(index, 0), LESS(index, size)), neighbours->weights[i], 0);
+        neighbours->weights[i] = SELECT(INSIDE(index, size), neighbours->weights[i], 0);
         total = total ? PLUS(total, neighbours->weights[i]) : neighbours->weights[i];
     }
     for (int i = 0; i < neighbours->count; i++)

@@ -14,30 +14,36 @@ static Node *small_scan(Builder *builder, Node *data, int axis, DataType dtype) 
     return builder_stage(builder, "scan", axes, CAST(dtype, total));
 }
 
-static Node *scan(Builder *builder) {
-    Context *context = builder->context;
-    NodeKind combiner = (NodeKind)builder->row->variant;
-    Node *data = builder_argument(builder, "data"), *given = builder_argument(builder, "axis");
-    if (!given)
-        data = builder_merge(builder, data, UINT64_MAX);
-    int axis = given ? builder_wrap_axis(builder, given->value.integer, rank_of(data)) : 0;
-    DataType dtype = builder_dtype(builder, "dtype", data->dtype);
-    Node *count = make_product(context, buffer_shape(data));
-    if (count->kind == NODE_INTEGER &&
-        prove(context, AND(AT_MOST(count, SMALL_SCAN), AT_MOST(TIMES(count, size_of(data, axis)), SMALL_SCAN))))
-        return small_scan(builder, data, axis, dtype);
+static bool is_small(Builder *builder, const Node *data, int axis) {
+    Node *count = make_product(builder->context, buffer_shape(data)), *length = size_of(data, axis);
+    return count->kind == NODE_INTEGER && length->kind == NODE_INTEGER &&
+           (double)count->value.integer * (double)length->value.integer <= SMALL_SCAN;
+}
 
-    bool is_exclusive = builder_integer(builder, "exclusive");
+static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
+    NodeKind combiner = (NodeKind)builder->row->variant;
     Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data));
-    Sweep sweep =
-        sweep_begin(builder, buffer_shape(data), axis, builder_widen(builder, make_identity(context, combiner, dtype)));
+    Node *identity = make_identity(builder->context, combiner, wide_dtype(dtype));
+    Sweep sweep = sweep_begin(builder, buffer_shape(data), axis, identity);
     Node *element = builder_widen(builder, CAST(dtype, builder_load(builder, data, sweep.indices)));
     Node *total = builder_let(builder, "total", BINARY(combiner, sweep.carried, element));
     builder_assign(builder, builder_load(builder, result, sweep.indices),
-                   CAST(dtype, is_exclusive ? sweep.carried : total));
+                   CAST(dtype, builder_integer(builder, "exclusive") ? sweep.carried : total));
     builder_assign(builder, sweep.carried, total);
     sweep_end(builder);
     return result;
+}
+
+/* Without an axis, it runs through all elements. */
+static Node *scan(Builder *builder) {
+    Node *data = builder_argument(builder, "data");
+    int axis = 0;
+    if (builder_argument(builder, "axis"))
+        axis = builder_axis(builder, "axis", rank_of(data));
+    else
+        data = builder_merge(builder, data, UINT64_MAX);
+    DataType dtype = builder_dtype(builder, "dtype", data->dtype);
+    return (is_small(builder, data, axis) ? small_scan : long_scan)(builder, data, axis, dtype);
 }
 
 static Node *multinomial(Builder *builder) {

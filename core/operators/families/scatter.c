@@ -129,23 +129,16 @@ static Node *index_put(Builder *builder) {
     return result;
 }
 
-static Node *read_integer(Builder *builder, const char *name) {
-    Node *value = builder_argument(builder, name);
-    if (!dtype_is_integer(value->dtype))
-        builder_fail(builder, "%s must be an integer", name);
-    return CAST(DTYPE_INDEX, value);
-}
-
 static Node *slice_scatter(Builder *builder) {
     Context *context = builder->context;
     Node *data = builder_argument(builder, "input_tensor"), *source = builder_argument(builder, "src");
     int axis = builder_axis(builder, "axis", rank_of(data));
-    Node *step = read_integer(builder, "step");
+    Node *step = builder_index(builder, "step");
     builder_require_same_dtype(builder, data, source);
     builder_require(builder, GREATER(step, 0), "the step must be positive");
     step = GREATEST(step, 1);
-    Span span =
-        builder_span(builder, read_integer(builder, "start"), read_integer(builder, "end"), step, size_of(data, axis));
+    Span span = builder_span(builder, builder_index(builder, "start"), builder_index(builder, "end"), step,
+                             size_of(data, axis));
     Node *start = simplify(context, span.start), *count = simplify(context, span.length);
     builder_require_sizes(builder, source, node_with(context, buffer_shape(data), (size_t)axis, count),
                           "the source must have the shape of the slice");

@@ -33,8 +33,8 @@ static Node *differ(Builder *builder, Node *a, Node *b) {
 
 static Node *row_precedes(Builder *builder, void *state, Node *i, Node *j) {
     Node *rows = state, *precedes = builder_local(builder, "precedes", make_bool(builder->context, false));
-    Node *column = builder_for(builder, "column", size_of(rows, 1)), *a = LOAD(rows, i, column),
-         *b = LOAD(rows, j, column);
+    Node *column = builder_for(builder, "column", size_of(rows, 1)), *a = LOAD(rows, i, column);
+    Node *b = LOAD(rows, j, column);
     builder_if(builder, differ(builder, a, b));
     builder_assign(builder, precedes, OR(LESS(a, b), is_nan(builder, b)));
     builder_break(builder);

@@ -32,8 +32,8 @@ static void sift(Builder *builder, const Heap *heap, Node *item, Node *start, No
     builder_while(builder, LESS(first_child, size));
     Node *left = builder_let(builder, "left", first_child);
     Node *right = builder_let(builder, "right", LEAST(PLUS(left, 1), MINUS(size, 1)));
-    Node *a = builder_let(builder, "a", slot(builder, heap, left)),
-         *b = builder_let(builder, "b", slot(builder, heap, right));
+    Node *a = builder_let(builder, "a", slot(builder, heap, left));
+    Node *b = builder_let(builder, "b", slot(builder, heap, right));
     Node *goes_right = builder_let(builder, "goes_right", precedes(builder, heap, a, b));
     Node *child = builder_let(builder, "child", SELECT(goes_right, b, a));
     builder_if(builder, NOT(precedes(builder, heap, item, child)));

@@ -169,7 +169,8 @@ static void check_arguments(Call *call) {
 }
 
 static bool is_written(const Call *call, size_t position) {
-    return map_get(&call->kernel->written, call->parameters->operands[position]);
+    const Node *parameter = call->parameters->operands[position];
+    return parameter->kind == NODE_BUFFER && map_get(&call->kernel->written, parameter);
 }
 
 static bool has_sources(const Call *call) {
@@ -276,7 +277,7 @@ static Node *emit_direct_call(Call *call, Node *function, const char *name) {
         if (is_written(call, i) && call->arguments[i]->kind == NODE_CONSTANT)
             CONTEXT_FAIL(call->context, "'%s' writes to argument %zu, which is a constant; use R.call_tir_inplace",
                          call->kernel->name, i);
-        if (is_written(call, i) || parameter->dtype.code == TYPE_HANDLE)
+        if (map_get(&call->kernel->perhaps_written, parameter) || parameter->dtype.code == TYPE_HANDLE)
             note_mutated(call->emitter->lowering, call->arguments[i]);
     }
     Node *type = function->operands[FUNCTION_RESULT];

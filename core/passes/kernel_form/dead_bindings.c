@@ -74,6 +74,13 @@ static bool has_effect(const Liveness *liveness, Node *value) {
     return type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE;
 }
 
+/* Of the operators with effects, only those that call something can write to a tensor. */
+static bool may_write_arguments(const Liveness *liveness, Node *value) {
+    if (!operator_of(liveness->context, value))
+        return has_effect(liveness, value);
+    return calls_operator(value, "call_inplace_packed") || calls_operator(value, "invoke_closure");
+}
+
 static Node *sweep_body(Liveness *liveness, Node *body);
 
 /* One whose value is not used stays only for its effects, and gives the empty tuple. */
@@ -117,7 +124,8 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 /* The statement as it stays, or NULL. */
 static Node *sweep(Liveness *liveness, Node *statement) {
     bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
-    if (is_binding && map_get(&liveness->lowering->mutated, statement->operands[0]))
+    if (is_binding && (map_get(&liveness->lowering->mutated, statement->operands[0]) ||
+                       may_write_arguments(liveness, statement->operands[1])))
         note_mutated(liveness->lowering, statement->operands[1]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);

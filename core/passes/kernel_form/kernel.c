@@ -3,6 +3,7 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/passes/kernel_form/kernel_form.h"
+#include "core/passes/writes.h"
 
 static Node *call_by_subroutine_name(void *state, Node *node) {
     Lowering *lowering = state;
@@ -95,22 +96,6 @@ static Node *add_size_parameters(Context *context, Node *function, Node *layout)
     return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
-/* Marks the buffers that are stored to, by their own names or by an alias's. */
-static void find_written(Context *context, Node *function, Map *written) {
-    Map sources = {.arena = context->arena};
-    NodeList matches = node_collect(context, function, NODE_MATCH_BUFFER);
-    LIST_FOR_EACH (match, &matches)
-        map_put(&sources, (*match)->operands[0], (*match)->operands[1]->operands[0]);
-    NodeList stores = node_collect(context, function, NODE_STORE);
-    LIST_FOR_EACH (store, &stores) {
-        for (Node *buffer = (*store)->operands[STORE_BUFFER]; buffer && !map_get(written, buffer);) {
-            map_put(written, buffer, buffer);
-            Node *data = buffer->operands[BUFFER_DATA];
-            buffer = node_is(data, NODE_DATA) ? data->operands[0] : map_get(&sources, buffer);
-        }
-    }
-}
-
 const Kernel *kernel_of(Lowering *lowering, const Node *global) {
     Context *context = lowering->context;
     Node *function = map_get(&lowering->functions, global);
@@ -129,7 +114,8 @@ const Kernel *kernel_of(Lowering *lowering, const Node *global) {
     function = compact_parameters(context, kernel_subroutine(lowering, function, kernel->name), &kernel->layout);
     kernel->loops = add_size_parameters(context, function, kernel->layout);
     kernel->stages = lowering->raising == RAISE_LOOPS ? raise_stages(context, kernel->loops) : kernel->loops;
-    kernel->written.arena = context->arena;
-    find_written(context, kernel->loops, &kernel->written);
+    kernel->written = written_storage(context, kernel->loops, STORES_ONLY);
+    kernel->perhaps_written =
+        function->summary & HAS_CALL ? written_storage(context, kernel->loops, STORES_AND_CALLS) : kernel->written;
     return kernel;
 }

@@ -166,15 +166,18 @@ static Node *resolve_closure(Emitter *emitter, Node *call) {
     return node_join(context, call, call->operands, call->count, captured->operands, captured->count);
 }
 
+static Node *lower_operator(Emitter *emitter, Node *call, const char *name) {
+    Node *value = operator_lower(emitter->context, call, name, &emitter->statements);
+    emitter->lowering->has_false_type |=
+        !type_fits(emitter->context, type_of(emitter->context, value), call->operands[APPLY_TYPE]);
+    return value;
+}
+
 /* The value of a call that needs no host code; NULL for any other. */
 static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
     const Operator *row = operator_of(scope->context, call);
-    if (row && !(row->flags & OPERATOR_HOST)) {
-        Node *value = operator_lower(scope->context, call, name, &scope->emitter->statements);
-        scope->emitter->lowering->has_false_type |=
-            !type_fits(scope->context, type_of(scope->context, value), call->operands[APPLY_TYPE]);
-        return value;
-    }
+    if (row && !(row->flags & OPERATOR_HOST))
+        return lower_operator(scope->emitter, call, name);
     if (calls_operator(call, "shape_of"))
         return type_shape(type_of(scope->context, call->operands[APPLY_ARGUMENTS]));
     Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
@@ -194,9 +197,6 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
     if (value)
         return value;
     value = emit_variable(scope->emitter, NODE_BIND, variable->name, call->operands[APPLY_TYPE], call);
-    const Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
-    if (calls_operator(call, "call_inplace_packed") || (callee && callee->value.integer & FUNCTION_IMPURE))
-        note_mutated(scope->emitter->lowering, call);
     if (calls_operator(call, "make_closure"))
         map_put(&scope->emitter->lowering->closures, value, call);
     return value;

@@ -58,6 +58,7 @@ typedef struct {
     Node *stages;          /* The same raised, if that is allowed and possible. */
     Node *layout;          /* A condition on its parameters: that the strides it states are those of compact tensors. */
     Map written;           /* The parameters that it stores to. */
+    Map perhaps_written;   /* Those, and the ones whose addresses it passes on. */
 } Kernel;
 
 /* Made once for each function. Fails unless the GLOBAL names a PrimFunc. */
