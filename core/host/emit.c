@@ -322,12 +322,21 @@ static WalkStep note_symbol(void *state, Node *node) {
     return WALK_PRUNE;
 }
 
+/* For the header: a size that the script leaves unnamed is called after its place. */
+static void name_sizes(Arena *arena, const ProgramPattern *parameter) {
+    for (int axis = 0; axis < parameter->rank; axis++)
+        if (parameter->sizes[axis]->kind == NODE_VARIABLE && parameter->sizes[axis]->name == UNNAMED_SYMBOL)
+            parameter->sizes[axis]->name = text_format(arena, "%s_size_%d", parameter->name, axis);
+}
+
 /* The sizes that the parameters name, and whatever else of the arguments the workspace and the results depend on. */
 static void list_symbols(Trace *trace) {
     ProgramFunction *function = trace->function;
     const Segment *first = trace->segments.items[0];
-    for (size_t i = 0; i < function->parameter_count; i++)
+    for (size_t i = 0; i < function->parameter_count; i++) {
+        name_sizes(trace->arena, &function->patterns.items[i]);
         trace->entry_symbols.items[function->patterns.items[i].word + TENON_VALUE_DATA] = NULL;
+    }
     LIST_FOR_EACH (storage, &first->storages)
         node_walk(trace->context, (*storage)->bytes, note_symbol, trace);
     LIST_FOR_EACH (definition, &first->definitions)

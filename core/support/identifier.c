@@ -7,25 +7,35 @@
 static const char KEYWORDS[] =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield"
     " compl concept const const_cast consteval constexpr constinit continue decltype default delete do double"
-    " dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace "
-    "new"
-    " noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires "
-    "restrict"
-    " return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true"
-    " try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while xor xor_eq ";
+    " dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace"
+    " new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires"
+    " restrict return short signed sizeof static static_assert static_cast struct switch template this thread_local"
+    " throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while xor"
+    " xor_eq ";
 
 static const char MACROS_AND_TYPES[] =
-    " BUFSIZ CHAR_BIT EOF FILE HUGE_VAL I INFINITY M_E M_PI NAN NDEBUG NULL char16_t char32_t char8_t complex errno "
-    "i386"
-    " imaginary linux math_errhandling noreturn ptrdiff_t size_t stderr stdin stdout unix wchar_t ";
+    " BUFSIZ CHAR_BIT EOF FILE HUGE_VAL I INFINITY M_E M_PI NAN NDEBUG NULL char16_t char32_t char8_t complex errno"
+    " i386 imaginary linux math_errhandling noreturn ptrdiff_t size_t stderr stdin stdout unix wchar_t ";
 
 /* Those whose names a script is likely to choose, and those that the runtime calls. */
 static const char LIBRARY_FUNCTIONS[] =
-    " abort abs access acos asin assert atan calloc ceil clock close cos cosh div erf exit exp expf fabs fclose fflush"
-    " fgets floor fma fmod fopen free fstat fwrite gamma getenv getpid index link log logf madvise main malloc memcmp"
-    " memcpy memmove memset mmap munmap open pow printf puts qsort rand random read realloc remainder remove rename "
-    "round"
-    " select signal sin sinh sleep snprintf sqrt strlen sync system tan tanh time trunc write ";
+    " abort abs access aligned_alloc assert atexit atof atoi bsearch calloc clock clock_gettime close div dlerror"
+    " dlopen dlsym dup exit fclose fflush fgets fopen fork fprintf fread free fstat fwrite getchar getenv getpid index"
+    " kill labs link madvise main malloc memchr memcmp memcpy memmove memset mmap munmap open pause pipe"
+    " posix_memalign printf putchar puts qsort raise rand random read realloc remove rename scanf sched_getaffinity"
+    " sched_yield select sigfillset signal sleep snprintf sprintf srand stat strcat strchr strcmp strcpy strcspn"
+    " strdup strerror strlen strncmp strpbrk strrchr strstr strtod strtol strtoull sync sysconf system tdelete"
+    " tdestroy tfind time tolower toupper tsearch unlink vsnprintf wait write ";
+
+/* Each also has a form that ends with `f`, and one with `l`. */
+static const char MATH_FUNCTIONS[] =
+    " acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil conj copysign cos cosh erf erfc exp exp10 exp2 expm1"
+    " fabs fdim floor fma fmax fmin fmod frexp gamma hypot ilogb isfinite isinf isnan ldexp lgamma llrint llround log"
+    " log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow remainder remquo rint round scalbn signbit"
+    " sin sincos sinh sqrt tan tanh tgamma trunc ";
+
+/* Families of macros whose names do not start with capitals alone. */
+static const char *const MACRO_PREFIXES[] = {"L_c", "L_t", "P_t", "sa_", "si_", "sigev_"};
 
 static bool is_listed(const char *list, const char *name) {
     size_t length = strlen(name);
@@ -55,6 +65,17 @@ bool identifier_is_reserved(const char *name) {
            is_listed(MACROS_AND_TYPES, name);
 }
 
+bool identifier_may_be_macro(const char *name) {
+    enum { SHORTEST = 3 };
+    for (size_t i = 0; i < COUNT_OF(MACRO_PREFIXES); i++)
+        if (text_starts_with(name, MACRO_PREFIXES[i]))
+            return true;
+    int capitals = 0, at = 0;
+    for (; name[at] && !islower((unsigned char)name[at]); at++)
+        capitals += isupper((unsigned char)name[at]) != 0;
+    return at >= SHORTEST && capitals >= 2;
+}
+
 const char *identifier_for_parameter(Arena *arena, const char *name) {
     name = text_identifier(arena, name);
     if (!*name || isdigit((unsigned char)*name) || belongs_to_others(name))
@@ -62,7 +83,14 @@ const char *identifier_for_parameter(Arena *arena, const char *name) {
     return identifier_is_reserved(name) ? text_format(arena, "%s_", name) : name;
 }
 
+static bool is_library_function(Arena *arena, const char *name) {
+    bool has_suffix = text_ends_with(name, "f") || text_ends_with(name, "l");
+    return is_listed(LIBRARY_FUNCTIONS, name) || is_listed(MATH_FUNCTIONS, name) ||
+           text_starts_with(name, "pthread_") ||
+           (has_suffix && is_listed(MATH_FUNCTIONS, arena_copy(arena, name, strlen(name) - 1)));
+}
+
 const char *identifier_for_function(Arena *arena, const char *name) {
     name = identifier_for_parameter(arena, name);
-    return is_listed(LIBRARY_FUNCTIONS, name) ? text_format(arena, "%s_", name) : name;
+    return is_library_function(arena, name) ? text_format(arena, "%s_", name) : name;
 }

@@ -10,6 +10,9 @@ bool identifier_is_valid(const char *name);
 /* A keyword, a name that the implementation or Tenon keeps, or one that a standard header may define as a macro. */
 bool identifier_is_reserved(const char *name);
 
+/* Whether it is spelt as the standard headers' macros are, such as EINVAL or M_PIf. A, W1 and X_0 are not. */
+bool identifier_may_be_macro(const char *name);
+
 /* The name, respelled as little as it takes to be a parameter's in a header. */
 const char *identifier_for_parameter(Arena *arena, const char *name);
 

@@ -1,17 +1,23 @@
+/* Chooses the exported functions, their parameters and all of their names. */
 #include "targets/library/exports.h"
 
 #include "core/support/identifier.h"
 
 #include <string.h>
 
-static const char *unused_name(Arena *arena, Map *names, const char *name) {
-    while (map_get_string(names, name))
-        name = text_format(arena, "%s_", name);
-    map_put_string(names, name, names);
+/* A name that is taken gets underscores, or after a few of them a number. Each remembers its clashes so far. */
+static const char *unused_name(Arena *arena, Map *names, const char *wanted) {
+    enum { MOST_UNDERSCORES = 3 };
+    const char *name = wanted;
+    for (int *clashes = map_get_string(names, wanted); map_get_string(names, name);)
+        name = ++*clashes <= MOST_UNDERSCORES ? text_format(arena, "%s%.*s", wanted, *clashes, "___")
+                                              : text_format(arena, "%s_%d", wanted, *clashes);
+    map_put_string(names, name, ARENA_NEW(arena, int, 1));
     return name;
 }
 
 const char *exports_claim(Exports *exports, const char *name) {
+    /* A library may itself be called `tenon`. */
     if (identifier_is_reserved(name) && !text_starts_with(name, "tenon_") && !text_starts_with(name, "TENON_"))
         name = text_format(exports->arena, "%s_", name);
     return unused_name(exports->arena, &exports->names, name);
@@ -49,8 +55,10 @@ static Draft draft(Exports *exports, TenonExportKind kind, size_t function, cons
 
 static void add_parameter(Draft *draft, const char *type, const char *name, char letter) {
     Arena *arena = draft->exports->arena;
-    name = unused_name(arena, &draft->names, identifier_for_parameter(arena, name));
-    LIST_PUSH(arena, &draft->export.parameters, (ExportParameter){type, name, letter});
+    const char *stem = unused_name(arena, &draft->names, identifier_for_parameter(arena, name));
+    bool may_be_macro = identifier_may_be_macro(stem) && !text_ends_with(stem, "_");
+    name = may_be_macro ? unused_name(arena, &draft->names, stem) : stem;
+    LIST_PUSH(arena, &draft->export.parameters, (ExportParameter){type, name, letter, stem});
 }
 
 static const char *finish(Draft *draft) {
@@ -59,12 +67,14 @@ static const char *finish(Draft *draft) {
 }
 
 static void add_scalar(Draft *draft, DataType dtype, const char *name) {
-    if (dtype_is_float(dtype))
+    if (dtype.code == TYPE_BOOL)
+        add_parameter(draft, "bool ", name, 'b');
+    else if (dtype_is_float(dtype))
         add_parameter(draft, "double ", name, 'f');
     else if (dtype.code == TYPE_HANDLE)
         add_parameter(draft, "void *", name, 'p');
     else
-        add_parameter(draft, dtype.code == TYPE_BOOL ? "bool " : "int64_t ", name, dtype.code == TYPE_BOOL ? 'b' : 'i');
+        add_parameter(draft, "int64_t ", name, 'i');
 }
 
 static void add_call(Exports *exports, size_t index, const char *name) {
@@ -90,9 +100,9 @@ static Draft draft_measure(Exports *exports, TenonExportKind kind, size_t functi
     Draft measure = draft(exports, kind, function, type, exports_claim(exports, name));
     LIST_FOR_EACH (symbol, &library_function(exports->library, function)->symbols) {
         const char *own = symbol->variable->name ? symbol->variable->name : "size";
-        if (symbol->variable->operands[VARIABLE_LOW])
-            add_parameter(&measure, "int64_t ", own,
-                          symbol->variable->operands[VARIABLE_LOW]->value.integer < 0 ? 'i' : 'n');
+        const Node *low = symbol->variable->operands[VARIABLE_LOW];
+        if (low)
+            add_parameter(&measure, "int64_t ", own, low->value.integer < 0 ? 'i' : 'n');
         else
             add_scalar(&measure, symbol->variable->dtype, own);
     }
@@ -136,10 +146,10 @@ static void add_ffi(Exports *exports, size_t index) {
             name[i] = own[i];
     const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
     Draft ffi = draft(exports, TENON_EXPORT_FFI, index, "int ", unused_name(exports->arena, &exports->names, symbol));
-    add_parameter(&ffi, "void* ", "handle", 'p');
-    add_parameter(&ffi, "void* ", "arguments", 'p');
+    add_parameter(&ffi, "void *", "handle", 'p');
+    add_parameter(&ffi, "void *", "arguments", 'p');
     add_parameter(&ffi, "int32_t ", "count", 'i');
-    add_parameter(&ffi, "void* ", "result", 'p');
+    add_parameter(&ffi, "void *", "result", 'p');
     finish(&ffi);
 }
 
@@ -148,12 +158,19 @@ static const char *prefixed(Exports *exports, const char *name) {
     return exports_claim(exports, text_format(arena, "%s_%s", exports->library->prefix, text_identifier(arena, name)));
 }
 
+/* A function that takes one pointer and returns nothing. */
 static const char *add_service(Exports *exports, TenonExportKind kind, const char *name, const char *type,
                                const char *parameter) {
-    Draft service = draft(exports, kind, 0, type ? "void " : "const char *", prefixed(exports, name));
-    if (type)
-        add_parameter(&service, type, parameter, 'p');
+    Draft service = draft(exports, kind, 0, "void ", prefixed(exports, name));
+    add_parameter(&service, type, parameter, 'p');
     return finish(&service);
+}
+
+static void add_services(Exports *exports) {
+    Draft error = draft(exports, TENON_EXPORT_ERROR, 0, "const char *", prefixed(exports, "error"));
+    finish(&error);
+    exports->release = add_service(exports, TENON_EXPORT_RELEASE, "release", "TenonTensor *", "result");
+    add_service(exports, TENON_EXPORT_DESTROY, "destroy_context", "TenonContext *", "context");
 }
 
 /* Sizes are measured on whichever variant runs, so all must ask for the same symbols. */
@@ -182,9 +199,7 @@ Exports exports_list(Context *context, const Library *library) {
     Strings names = {0};
     for (size_t i = 0; i < program->functions.count && program->functions.items[i]->is_public; i++)
         LIST_PUSH(exports.arena, &names, prefixed(&exports, program->functions.items[i]->name));
-    exports.error = add_service(&exports, TENON_EXPORT_ERROR, "error", NULL, NULL);
-    exports.release = add_service(&exports, TENON_EXPORT_RELEASE, "release", "TenonTensor *", "result");
-    exports.destroy = add_service(&exports, TENON_EXPORT_DESTROY, "destroy_context", "TenonContext *", "context");
+    add_services(&exports);
     for (size_t i = 0; i < names.count; i++) {
         check_variants(context, library, i);
         add_call(&exports, i, names.items[i]);

@@ -8,6 +8,7 @@
 typedef struct {
     const char *type, *name; /* The type ends with a space or a star. */
     char letter;             /* As in a TenonExport's signature. */
+    const char *stem;        /* The name as a part of longer ones, where it cannot be taken for a macro. */
 } ExportParameter;
 
 typedef struct {
@@ -24,12 +25,12 @@ typedef struct {
 
     /* Each CALL is followed by its function's WORKSPACE and SHAPEs, if they are not constants. */
     LIST(Export) items;
-    const char *error, *release, *destroy;
+    const char *release; /* The name of the function that frees a result. */
 } Exports;
 
 Exports exports_list(Context *context, const Library *library);
 
-/* The name, with underscores added until it is not yet in use at file scope. */
+/* The name, or one like it that is not yet in use at file scope. */
 const char *exports_claim(Exports *exports, const char *name);
 
 /* Such as `int model_main(const TenonTensor *x, ...)`, in lines of a readable length. */

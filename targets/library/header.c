@@ -73,7 +73,10 @@ static const char *describe_type(Header *header, const ProgramPattern *pattern) 
 static void describe_value(Header *header, const Export *call, const ProgramPattern *pattern, const char *name) {
     Text *text = &header->text;
     const char *argument = call->parameters.items[pattern->argument].name;
-    text_print(text, "\n *   %s: %s", name, describe_type(header, pattern));
+    text_print(text, "\n *   %s", name);
+    if (!text_starts_with(name, pattern->name))
+        text_print(text, " (%s)", comment_text(text->arena, pattern->name));
+    text_print(text, ": %s", describe_type(header, pattern));
     if (pattern->flags & TENON_PATTERN_WRITTEN)
         text_append(text, "; is written");
     if (pattern->flags & TENON_PATTERN_VIEW)
@@ -112,30 +115,49 @@ static const char *type_code_name(DataType dtype) {
     return dtype.lanes == 1 && dtype.code < COUNT_OF(NAMES) ? NAMES[dtype.code] : NULL;
 }
 
-/* For a tensor of a static type: its shape, its number of elements, and a function that describes such data. */
-static void write_constants(Header *header, const char *stem, const ProgramPattern *pattern) {
-    Text *text = &header->text, sizes = {.arena = text->arena};
-    uint64_t count = 1;
+/* The number of elements of a tensor of a static type; -1 for any other value, or if there are too many to count. */
+static int64_t static_count(const ProgramPattern *pattern) {
+    int64_t count = 1;
     if (pattern->kind != TENON_KIND_TENSOR || pattern->rank == TENON_ANY || !type_code_name(pattern->dtype))
-        return;
-    for (int i = 0; i < pattern->rank; i++) {
-        if (!node_is(pattern->sizes[i], NODE_INTEGER))
-            return;
-        text_print(&sizes, "%s%" PRId64, i ? ", " : "", pattern->sizes[i]->value.integer);
-        count *= (uint64_t)pattern->sizes[i]->value.integer;
-    }
-    const char *shape =
-        pattern->rank ? exports_claim(&header->exports, text_format(text->arena, "%s_shape", stem)) : "NULL";
-    text_print(text, "\n#define %s %" PRIu64 "\n", macro_name(header, stem, "count"), count);
-    if (pattern->rank)
-        text_print(text, "static const int64_t %s[%d] = {%s};\n", shape, pattern->rank, text_string(&sizes));
-    text_print(text, "static inline TenonTensor %s(const void *data) {\n", exports_claim(&header->exports, stem));
-    const char *described = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)",
-                                        type_code_name(pattern->dtype), pattern->dtype.bits, pattern->rank, shape);
+        return -1;
+    for (int i = 0; i < pattern->rank; i++)
+        if (!node_is(pattern->sizes[i], NODE_INTEGER) ||
+            __builtin_mul_overflow(count, pattern->sizes[i]->value.integer, &count))
+            return -1;
+    return count;
+}
+
+static void write_shape(Text *text, const char *name, const ProgramPattern *pattern) {
+    text_print(text, "static const int64_t %s[%d] = {", name, pattern->rank);
+    for (int i = 0; i < pattern->rank; i++)
+        text_print(text, "%s%" PRId64, i ? ", " : "", pattern->sizes[i]->value.integer);
+    text_append(text, "};\n");
+}
+
+static void write_describer(Header *header, const char *name, const ProgramPattern *pattern, const char *shape) {
+    Text *text = &header->text;
+    const char *tensor = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)", type_code_name(pattern->dtype),
+                                     pattern->dtype.bits, pattern->rank, shape);
     bool is_on_gpu = header->exports.library->variants[0].target->kind == TARGET_CUDA;
+    text_print(text, "static inline TenonTensor %s(const void *data) {\n", name);
     if (is_on_gpu)
-        text_print(text, "    TenonTensor tensor = %s;\n    tensor.device.device_type = TENON_CUDA;\n", described);
-    text_print(text, "    return %s;\n}\n", is_on_gpu ? "tensor" : described);
+        text_print(text, "    TenonTensor tensor = %s;\n    tensor.device.device_type = TENON_CUDA;\n", tensor);
+    text_print(text, "    return %s;\n}\n", is_on_gpu ? "tensor" : tensor);
+}
+
+/* For a tensor of a static type: its number of elements, its shape, and a function that describes such data. */
+static void write_constants(Header *header, const char *stem, const ProgramPattern *pattern) {
+    Text *text = &header->text;
+    int64_t count = static_count(pattern);
+    if (count < 0)
+        return;
+    text_print(text, "\n#define %s %" PRId64 "\n", macro_name(header, stem, "count"), count);
+    const char *shape = "NULL";
+    if (pattern->rank) {
+        shape = exports_claim(&header->exports, text_format(text->arena, "%s_shape", stem));
+        write_shape(text, shape, pattern);
+    }
+    write_describer(header, exports_claim(&header->exports, stem), pattern, shape);
 }
 
 static void write_call(Header *header, const Export *call) {
@@ -149,7 +171,7 @@ static void write_call(Header *header, const Export *call) {
                    library_workspace_bytes(library, call->function));
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
         write_constants(header,
-                        text_format(header->context->arena, "%s_%s", call->name, call->parameters.items[i].name),
+                        text_format(header->context->arena, "%s_%s", call->name, call->parameters.items[i].stem),
                         library_pattern(function, i));
 }
 
@@ -162,8 +184,8 @@ static void write_external(Header *header, const ProgramExternal *external) {
     for (const char *letter = external->signature; *letter; letter++) {
         const char *role = *letter == 'N' ? "described" : isupper((unsigned char)*letter) ? "output" : "argument";
         LIST_PUSH(arena, &export.parameters,
-                  (ExportParameter){TYPES[strchr(LETTERS, *letter) - LETTERS],
-                                    text_format(arena, "%s_%zu", role, export.parameters.count), *letter});
+                  (ExportParameter){.type = TYPES[strchr(LETTERS, *letter) - LETTERS],
+                                    .name = text_format(arena, "%s_%zu", role, export.parameters.count)});
     }
     const char *more =
         strchr(external->signature, 'N')

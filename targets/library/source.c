@@ -2,6 +2,8 @@
 #include "targets/library/embedded.h"
 #include "targets/library/tables.h"
 
+#include <string.h>
+
 Bytes library_prelude(void) {
     return EMBEDDED_BYTES(RUNTIME_PRELUDE);
 }
@@ -16,6 +18,21 @@ static void write_words(Text *text, const Export *export) {
         text_print(text, "        {.%s%s},\n", field, parameter->name);
     }
     text_append(text, "    };\n");
+}
+
+/* The runtime includes system headers, in which a name from the script may be anything. */
+static Export with_numbered_parameters(Arena *arena, Export export) {
+    export.parameters.items =
+        arena_copy(arena, export.parameters.items, export.parameters.count * sizeof(ExportParameter));
+    for (size_t i = 0; i < export.parameters.count; i++)
+        export.parameters.items[i].name = text_format(arena, "tenon_%zu", i);
+    return export;
+}
+
+static void check_name(Context *context, const char *name) {
+    if (text_starts_with(name, "tenon_") && strstr(RUNTIME_PRELUDE, text_format(context->arena, " %s(", name)))
+        diagnostics_fail(context->diagnostics, NO_LOCATION,
+                         "the runtime in emitted C has a function called `%s` too; choose another --prefix", name);
 }
 
 /* Several such files may be linked together, and each may have a `main`: so the FFI's symbols are weak. */
@@ -43,8 +60,11 @@ Bytes library_source(Context *context, const Library *library) {
     text_append(text, "\n/* The manifest */\n\nstatic const TenonRuntime tenon_runtime = TENON_RUNTIME_FUNCTIONS;\n");
     Manifest manifest = manifest_write(context, &tables, &exports, "tenon_runtime");
     text_append(text, "\n/* The entry points */\n");
-    for (size_t i = 0; i < exports.items.count; i++)
-        write_entry(text, &exports.items.items[i], text_format(context->arena, "&%s[%zu]", manifest.exports.name, i));
+    for (size_t i = 0; i < exports.items.count; i++) {
+        Export export = with_numbered_parameters(context->arena, exports.items.items[i]);
+        check_name(context, export.name);
+        write_entry(text, &export, text_format(context->arena, "&%s[%zu]", manifest.exports.name, i));
+    }
     if (library->shared)
         text_print(text, "\nextern const TenonLibrary %s __attribute__((weak, alias(\"%s\")));\n",
                    TENON_MANIFEST_SYMBOL, manifest.library.name);
