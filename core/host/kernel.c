@@ -6,21 +6,27 @@
 
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
-enum { TYPICAL_SIZE = 128 };
 
-static Node *typical_variable(void *state, Node *node) {
+typedef struct {
+    Context *context;
+    int64_t value;
+} Sample;
+
+static Node *sample_variable(void *state, Node *node) {
+    const Sample *sample = state;
     if (node->kind != NODE_VARIABLE)
         return NULL;
-    Bounds bounds = dtype_is_integer(node->dtype) ? bounds_of(state, node) : (Bounds){1, 1};
-    int64_t value = bounds.high <= TYPICAL_SIZE ? bounds.high : TYPICAL_SIZE;
-    return make_integer(state, node->dtype, value < bounds.low ? bounds.low : value);
+    Bounds bounds = dtype_is_integer(node->dtype) ? bounds_of(sample->context, node) : (Bounds){1, 1};
+    int64_t value = bounds.high <= sample->value ? bounds.high : sample->value;
+    return make_integer(sample->context, node->dtype, value < bounds.low ? bounds.low : value);
 }
 
-double typical_size(Context *context, Node *size) {
+double sample_size(Context *context, Node *size, int64_t value) {
     if (size->variables)
         size =
-            simplify(context, node_rewrite(context, size, &(Rewriter){.before = typical_variable, .state = context}));
-    return size->kind == NODE_INTEGER && size->value.integer >= 0 ? (double)size->value.integer : TYPICAL_SIZE;
+            simplify(context, node_rewrite(context, size,
+                                           &(Rewriter){.before = sample_variable, .state = &(Sample){context, value}}));
+    return size->kind == NODE_INTEGER && size->value.integer >= 0 ? (double)size->value.integer : (double)value;
 }
 
 typedef struct Loop {
@@ -61,7 +67,7 @@ static Cost scaled(Survey *survey, Cost cost, Node *size) {
 }
 
 static double typical_scale(Context *context, Cost cost) {
-    return cost.scale ? typical_size(context, cost.scale) : 1;
+    return cost.scale ? sample_size(context, cost.scale, TYPICAL_SIZE) : 1;
 }
 
 /* Only one term is kept. The lesser goes in at its typical share. */

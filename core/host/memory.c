@@ -1,34 +1,20 @@
-/* The memory plan. Tensors whose lives overlap get disjoint places in their segment's area. Places are chosen for
- * typical sizes, each tensor going as low as it fits; that fixes which lies above which, and so gives offsets that are
- * right for all sizes. */
-#include "core/host/trace.h"
-
+/* The memory plan. Tensors whose lives overlap get disjoint places in their segment's area. placement.c says which lies
+ * above which, and that gives offsets that are right for all sizes. */
 #include "core/arithmetic/simplify.h"
+#include "core/host/placement.h"
 
-#include <stdlib.h>
+/* A deeper offset, or the highest of more, gets a symbol, so that expressions stay small. */
+enum { DEEPEST_OFFSET = 16, MOST_HEIGHTS = 8 };
 
-/* While more than this many tensors live, the longest-lived get places of their own, which keeps the time linear. */
-enum { MOST_SHARING = 256 };
-enum { DEEPEST_OFFSET = 16, MOST_HEIGHTS = 8, MOST_TRIES = 16 };
-#define GOOD_ENOUGH 1.05
-
-typedef struct Piece {
-    Storage *storage;
-    size_t index;
-    Node *bytes; /* Aligned. */
-    double size, place, best_place, priority;
-    bool is_placed, is_apart;
-    LIST(struct Piece *) neighbours;
-    Node *end;
-} Piece;
-
-typedef LIST(Piece *) PieceList;
+/* The values of the symbols for which an area is kept small. */
+static const int64_t SAMPLES[MOST_SAMPLES] = {TYPICAL_SIZE, TYPICAL_SIZE / 8, TYPICAL_SIZE * 8};
 
 typedef struct {
     Trace *trace;
     Segment *segment;
     Map symbols; /* By the expression that they name. */
-    Map typical; /* By aligned size. */
+    Map tenants; /* The first of each size. */
+    bool is_symbolic;
 } Planner;
 
 /* Lifetimes */
@@ -71,116 +57,6 @@ static void offer_argument(Trace *trace, const Storage *storage) {
         return;
     trace->function->results.items[storage->result].flags |= TENON_PATTERN_REUSES;
     trace->function->results.items[storage->result].argument = source->pattern;
-}
-
-/* Typical places */
-
-static void find_neighbours(Arena *arena, const PieceList *pieces) {
-    Piece *live[MOST_SHARING + 1];
-    size_t count = 0;
-    LIST_FOR_EACH (piece, pieces) {
-        size_t kept = 0, longest = 0;
-        for (size_t i = 0; i < count; i++)
-            if (live[i]->storage->last >= (*piece)->storage->first)
-                live[kept++] = live[i];
-        for (size_t i = 0; i < kept; i++) {
-            LIST_PUSH(arena, &live[i]->neighbours, *piece);
-            LIST_PUSH(arena, &(*piece)->neighbours, live[i]);
-        }
-        live[kept] = *piece;
-        count = kept + 1;
-        if (count <= MOST_SHARING)
-            continue;
-        for (size_t i = 1; i < count; i++)
-            longest = live[i]->storage->last > live[longest]->storage->last ? i : longest;
-        live[longest]->is_apart = true;
-        live[longest] = live[--count];
-    }
-}
-
-static int by_priority(const void *first, const void *second) {
-    const Piece *a = *(Piece *const *)first, *b = *(Piece *const *)second;
-    return a->priority != b->priority ? (a->priority < b->priority) * 2 - 1
-                                      : (a->index > b->index) - (a->index < b->index);
-}
-
-static int by_place(const void *first, const void *second) {
-    const Piece *a = *(Piece *const *)first, *b = *(Piece *const *)second;
-    return a->place != b->place ? (a->place > b->place) * 2 - 1 : (a->index > b->index) - (a->index < b->index);
-}
-
-static void sort_pieces(PieceList *pieces, int (*compare)(const void *, const void *)) {
-    if (pieces->items)
-        qsort(pieces->items, pieces->count, sizeof(Piece *), compare);
-}
-
-static void place_lowest(Arena *arena, Piece *piece, PieceList *placed) {
-    placed->count = 0;
-    LIST_FOR_EACH (other, &piece->neighbours)
-        if ((*other)->is_placed)
-            LIST_PUSH(arena, placed, *other);
-    sort_pieces(placed, by_place);
-    piece->place = 0;
-    LIST_FOR_EACH (other, placed)
-        if ((*other)->place < piece->place + piece->size && (*other)->place + (*other)->size > piece->place)
-            piece->place = (*other)->place + (*other)->size;
-    piece->is_placed = true;
-}
-
-/* The most that lives at once: when some tensor is born. */
-static double largest_live_set(const PieceList *pieces) {
-    double largest = 0;
-    LIST_FOR_EACH (piece, pieces) {
-        double live = (*piece)->size;
-        LIST_FOR_EACH (other, &(*piece)->neighbours)
-            live += (*other)->index < (*piece)->index && !(*other)->is_apart ? (*other)->size : 0;
-        largest = live > largest ? live : largest;
-    }
-    return largest;
-}
-
-static double place_by_priority(Arena *arena, PieceList *pieces) {
-    LIST_FOR_EACH (piece, pieces)
-        (*piece)->is_placed = false;
-    sort_pieces(pieces, by_priority);
-    PieceList placed = {0};
-    double total = 0;
-    LIST_FOR_EACH (piece, pieces) {
-        place_lowest(arena, *piece, &placed);
-        total = (*piece)->place + (*piece)->size > total ? (*piece)->place + (*piece)->size : total;
-    }
-    return total;
-}
-
-/* Has the piece placed earlier in the next try, and its neighbours in another order. */
-static void shake(Piece *piece, uint32_t *seed) {
-    piece->priority *= 2;
-    LIST_FOR_EACH (other, &piece->neighbours) {
-        *seed = *seed * 1664525 + 1013904223;
-        (*other)->priority *= 0.5 + (*seed >> 24) / 200.0;
-    }
-}
-
-/* The largest go first, and further tries mend what ends up above the least possible total. The pieces are left sorted
- * by their places in the best try. */
-static void place_all(Arena *arena, PieceList *pieces) {
-    double least = largest_live_set(pieces), best = 0;
-    uint32_t seed = 0;
-    LIST_FOR_EACH (piece, pieces)
-        (*piece)->priority = (*piece)->size;
-    for (int tries = 0; tries < MOST_TRIES && (!tries || best > least * GOOD_ENOUGH); tries++) {
-        double total = place_by_priority(arena, pieces);
-        bool is_best = !tries || total < best;
-        best = is_best ? total : best;
-        LIST_FOR_EACH (piece, pieces) {
-            (*piece)->best_place = is_best ? (*piece)->place : (*piece)->best_place;
-            if ((*piece)->place + (*piece)->size > least * GOOD_ENOUGH)
-                shake(*piece, &seed);
-        }
-    }
-    LIST_FOR_EACH (piece, pieces)
-        (*piece)->place = (*piece)->best_place;
-    sort_pieces(pieces, by_place);
 }
 
 /* Offsets */
@@ -246,84 +122,84 @@ static bool overlap(const Storage *a, const Storage *b) {
     return a->first <= b->last && b->first <= a->last;
 }
 
-/* Just above all neighbours that typically lie lower. The highest of them is itself above those that it meets. */
-static Node *offset_of(Planner *planner, const Piece *piece) {
-    const Piece *highest = NULL;
-    LIST_FOR_EACH (other, &piece->neighbours)
-        if ((*other)->end && (!highest || (*other)->place > highest->place))
+/* Just above all neighbours of lower rank. The highest of them is itself above those that it meets. */
+static Node *offset_of(Planner *planner, const Tenant *tenant) {
+    const Tenant *highest = NULL;
+    LIST_FOR_EACH (other, &tenant->neighbours)
+        if ((*other)->end && (!highest || (*other)->rank > highest->rank))
             highest = *other;
-    Heights below = {{highest ? highest->end : NULL}, highest != NULL};
-    LIST_FOR_EACH (other, &piece->neighbours)
-        if (highest && (*other)->end && !overlap((*other)->storage, highest->storage))
+    if (!highest)
+        return make_index(planner->trace->context, 0);
+    Heights below = {{highest->end}, 1};
+    LIST_FOR_EACH (other, &tenant->neighbours)
+        if ((*other)->end && !overlap((*other)->storage, highest->storage))
             add_height(planner, &below, (*other)->end);
     return highest_of(planner, &below);
 }
 
-static Piece *piece_of(Planner *planner, Storage *storage, size_t index) {
-    Piece *piece = ARENA_NEW(planner->trace->arena, Piece, 1);
-    const Piece *like = map_get(&planner->typical, storage->bytes);
-    *piece = (Piece){.storage = storage, .index = index};
-    piece->bytes = like ? like->bytes : aligned(planner, storage->bytes);
-    /* Never zero, so that any two neighbours lie one above the other. */
-    piece->size = like ? like->size : typical_size(planner->trace->context, storage->bytes) + 1;
-    map_put(&planner->typical, storage->bytes, piece);
-    return piece;
+static Tenant *tenant_of(Planner *planner, Storage *storage) {
+    Arena *arena = planner->trace->arena;
+    const Tenant *like = map_get(&planner->tenants, storage->bytes);
+    Tenant *tenant = like ? arena_copy(arena, like, sizeof *like) : ARENA_NEW(arena, Tenant, 1);
+    tenant->storage = storage;
+    if (like)
+        return tenant;
+    tenant->bytes = aligned(planner, storage->bytes);
+    for (int sample = 0; sample < MOST_SAMPLES; sample++)
+        tenant->sizes[sample] = sample_size(planner->trace->context, storage->bytes, SAMPLES[sample]) + 1;
+    planner->is_symbolic |= storage->bytes->kind != NODE_INTEGER;
+    map_put(&planner->tenants, storage->bytes, tenant);
+    return tenant;
 }
 
 /* The area ends with the highest of the tensors that have no neighbour above them. */
-static bool is_on_top(const Piece *piece) {
-    LIST_FOR_EACH (other, &piece->neighbours)
-        if (!(*other)->is_apart && (*other)->place > piece->place)
+static bool is_on_top(const Tenant *tenant) {
+    LIST_FOR_EACH (other, &tenant->neighbours)
+        if (!(*other)->is_apart && (*other)->rank > tenant->rank)
             return false;
     return true;
 }
 
-static Node *assign_offsets(Planner *planner, const PieceList *pieces) {
-    Arena *arena = planner->trace->arena;
-    PieceList sharing = {0};
-    LIST_FOR_EACH (piece, pieces)
-        if (!(*piece)->is_apart)
-            LIST_PUSH(arena, &sharing, *piece);
-    place_all(arena, &sharing);
-
+/* Returns the size of the area. */
+static Node *assign_offsets(Planner *planner, const TenantList *tenants) {
+    TenantList sharing = place_tenants(planner->trace->arena, tenants, planner->is_symbolic ? MOST_SAMPLES : 1);
     Heights tops = {0};
-    LIST_FOR_EACH (piece, &sharing) {
-        (*piece)->storage->offset = offset_of(planner, *piece);
-        (*piece)->end = sum(planner, (*piece)->storage->offset, (*piece)->bytes);
-        if (is_on_top(*piece))
-            add_height(planner, &tops, (*piece)->end);
+    LIST_FOR_EACH (tenant, &sharing) {
+        (*tenant)->storage->offset = offset_of(planner, *tenant);
+        (*tenant)->end = sum(planner, (*tenant)->storage->offset, (*tenant)->bytes);
+        if (is_on_top(*tenant))
+            add_height(planner, &tops, (*tenant)->end);
     }
     Node *total = highest_of(planner, &tops);
-    LIST_FOR_EACH (piece, pieces) {
-        if (!(*piece)->is_apart)
+    LIST_FOR_EACH (tenant, tenants) {
+        if (!(*tenant)->is_apart)
             continue;
-        (*piece)->storage->offset = total;
-        total = sum(planner, total, (*piece)->bytes);
+        (*tenant)->storage->offset = total;
+        total = sum(planner, total, (*tenant)->bytes);
     }
     return total;
 }
 
 static void plan_segment(Trace *trace, Segment *segment) {
-    Planner planner = {trace, segment, {.arena = trace->arena}, {.arena = trace->arena}};
-    PieceList pieces = {0};
+    Planner planner = {trace, segment, .symbols.arena = trace->arena, .tenants.arena = trace->arena};
+    TenantList tenants = {0};
     LIST_FOR_EACH (storage, &segment->storages)
         if (!(*storage)->inside && (*storage)->result < 0)
-            LIST_PUSH(trace->arena, &pieces, piece_of(&planner, *storage, pieces.count));
-    if (!pieces.count)
+            LIST_PUSH(trace->arena, &tenants, tenant_of(&planner, *storage));
+    if (!tenants.count)
         return;
     /* Each is at most MAXIMUM_TENSOR_BYTES, so no sum of fewer than this can overflow. */
-    if (pieces.count >= (size_t)(INT64_MAX / MAXIMUM_TENSOR_BYTES))
+    if (tenants.count >= (size_t)(INT64_MAX / MAXIMUM_TENSOR_BYTES))
         CONTEXT_FAIL(trace->context, "`%s` has more than %d tensors", trace->function->name,
                      (int)(INT64_MAX / MAXIMUM_TENSOR_BYTES));
-    find_neighbours(trace->arena, &pieces);
 
     Storage *area = segment->area = trace_storage(trace, STORAGE_OWNED);
     area->word = trace_words(trace, 1);
-    area->first = area->last = pieces.items[0]->storage->first;
-    area->bytes = assign_offsets(&planner, &pieces);
-    LIST_FOR_EACH (piece, &pieces) {
-        (*piece)->storage->inside = area;
-        extend(area, (*piece)->storage->last);
+    area->first = area->last = tenants.items[0]->storage->first;
+    area->bytes = assign_offsets(&planner, &tenants);
+    LIST_FOR_EACH (tenant, &tenants) {
+        (*tenant)->storage->inside = area;
+        extend(area, (*tenant)->storage->last);
     }
     trace->function->allocates |= segment != trace->segments.items[0];
 }

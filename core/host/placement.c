@@ -1,0 +1,193 @@
+/* Each try places the tenants for one sample, the largest first and each as low as it fits, and is then judged on all
+ * samples. Those that ended up too high go earlier in the next. */
+#include "core/host/placement.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* While more than this many tensors live, the longest-lived get places of their own, which keeps the time linear. */
+enum { MOST_SHARING = 256 };
+enum { MOST_TRIES = 16 };
+
+/* An area may be this many times the most that lives in it at once. */
+#define GOOD_ENOUGH 1.05
+
+typedef struct {
+    Arena *arena;
+    TenantList tenants;
+    int sample_count;
+    double least[MOST_SAMPLES]; /* No area can be smaller. */
+    uint32_t seed;
+} Placer;
+
+/* Neighbours */
+
+static size_t drop_dead(Tenant **live, size_t count, size_t now) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (live[i]->storage->last >= now)
+            live[kept++] = live[i];
+    return kept;
+}
+
+static size_t set_longest_apart(Tenant **live, size_t count) {
+    size_t longest = 0;
+    for (size_t i = 1; i < count; i++)
+        longest = live[i]->storage->last > live[longest]->storage->last ? i : longest;
+    live[longest]->is_apart = true;
+    live[longest] = live[--count];
+    return count;
+}
+
+static void find_neighbours(Arena *arena, const TenantList *tenants) {
+    Tenant *live[MOST_SHARING + 1];
+    size_t count = 0;
+    LIST_FOR_EACH (tenant, tenants) {
+        count = drop_dead(live, count, (*tenant)->storage->first);
+        for (size_t i = 0; i < count; i++) {
+            LIST_PUSH(arena, &live[i]->neighbours, *tenant);
+            LIST_PUSH(arena, &(*tenant)->neighbours, live[i]);
+        }
+        live[count++] = *tenant;
+        if (count > MOST_SHARING)
+            count = set_longest_apart(live, count);
+    }
+}
+
+/* The most that lives at once: when some tensor is born. */
+static double largest_live_set(const TenantList *tenants, int sample) {
+    double largest = 0;
+    LIST_FOR_EACH (tenant, tenants) {
+        double live = (*tenant)->sizes[sample];
+        LIST_FOR_EACH (other, &(*tenant)->neighbours)
+            live += (*other)->index < (*tenant)->index && !(*other)->is_apart ? (*other)->sizes[sample] : 0;
+        largest = fmax(largest, live);
+    }
+    return largest;
+}
+
+/* Orders */
+
+static int compare(double a, double b, const Tenant *first, const Tenant *second) {
+    return a != b ? (a > b) - (a < b) : (first->index > second->index) - (first->index < second->index);
+}
+
+static int by_priority(const void *first, const void *second) {
+    const Tenant *a = *(Tenant *const *)first, *b = *(Tenant *const *)second;
+    return compare(b->priority, a->priority, a, b);
+}
+
+static int by_place(const void *first, const void *second) {
+    const Tenant *a = *(Tenant *const *)first, *b = *(Tenant *const *)second;
+    return compare(a->place, b->place, a, b);
+}
+
+static void sort_tenants(TenantList *tenants, int (*order)(const void *, const void *)) {
+    if (tenants->count > 1)
+        qsort(tenants->items, tenants->count, sizeof(Tenant *), order);
+}
+
+/* Tries */
+
+/* `placed` is only room to work in. */
+static void place_lowest(Arena *arena, Tenant *tenant, int sample, TenantList *placed) {
+    placed->count = 0;
+    LIST_FOR_EACH (other, &tenant->neighbours)
+        if ((*other)->is_placed)
+            LIST_PUSH(arena, placed, *other);
+    sort_tenants(placed, by_place);
+    tenant->place = 0;
+    LIST_FOR_EACH (other, placed)
+        if ((*other)->place < tenant->place + tenant->sizes[sample])
+            tenant->place = fmax(tenant->place, (*other)->place + (*other)->sizes[sample]);
+    tenant->is_placed = true;
+}
+
+/* Leaves the tenants sorted by their places. */
+static void place_all(Placer *placer, int sample) {
+    LIST_FOR_EACH (tenant, &placer->tenants) {
+        (*tenant)->is_placed = false;
+        (*tenant)->priority = (*tenant)->urgency * (*tenant)->sizes[sample];
+    }
+    sort_tenants(&placer->tenants, by_priority);
+    TenantList placed = {0};
+    LIST_FOR_EACH (tenant, &placer->tenants)
+        place_lowest(placer->arena, *tenant, sample, &placed);
+    sort_tenants(&placer->tenants, by_place);
+}
+
+/* The size of the area for a sample, with the tenants in their present order, over the least that it could be. */
+static double excess(const Placer *placer, int sample) {
+    double total = 0;
+    LIST_FOR_EACH (tenant, &placer->tenants) {
+        double start = 0;
+        LIST_FOR_EACH (other, &(*tenant)->neighbours)
+            if (!(*other)->is_apart && by_place(other, tenant) < 0)
+                start = fmax(start, (*other)->ends[sample]);
+        total = fmax(total, (*tenant)->ends[sample] = start + (*tenant)->sizes[sample]);
+    }
+    return total / placer->least[sample];
+}
+
+static double worst_excess(const Placer *placer) {
+    double worst = 0;
+    for (int sample = 0; sample < placer->sample_count; sample++)
+        worst = fmax(worst, excess(placer, sample));
+    return worst;
+}
+
+/* From a half to a little under two, and the same on every machine. */
+static double random_factor(Placer *placer) {
+    placer->seed = placer->seed * 1664525 + 1013904223;
+    return 0.5 + (placer->seed >> 24) / 200.0;
+}
+
+static bool is_too_high(const Placer *placer, const Tenant *tenant) {
+    for (int sample = 0; sample < placer->sample_count; sample++)
+        if (tenant->ends[sample] > placer->least[sample] * GOOD_ENOUGH)
+            return true;
+    return false;
+}
+
+/* Has each tenant that is too high placed earlier in the next try, and its neighbours in another order. */
+static void shake(Placer *placer) {
+    LIST_FOR_EACH (tenant, &placer->tenants) {
+        if (!is_too_high(placer, *tenant))
+            continue;
+        (*tenant)->urgency *= 2;
+        LIST_FOR_EACH (other, &(*tenant)->neighbours)
+            (*other)->urgency *= random_factor(placer);
+    }
+}
+
+/* Every sample has a plain try before the shaking starts. */
+static void rank_by_best_try(Placer *placer) {
+    double best = INFINITY;
+    for (int attempt = 0; attempt < MOST_TRIES && best > GOOD_ENOUGH; attempt++) {
+        if (attempt >= placer->sample_count)
+            shake(placer);
+        place_all(placer, attempt % placer->sample_count);
+        double worst = worst_excess(placer);
+        for (size_t i = 0; worst < best && i < placer->tenants.count; i++)
+            placer->tenants.items[i]->rank = i;
+        best = fmin(best, worst);
+    }
+}
+
+TenantList place_tenants(Arena *arena, const TenantList *tenants, int sample_count) {
+    Placer placer = {arena, .sample_count = sample_count};
+    find_neighbours(arena, tenants);
+    LIST_FOR_EACH (tenant, tenants) {
+        (*tenant)->index = (size_t)(tenant - tenants->items);
+        (*tenant)->urgency = 1;
+        if (!(*tenant)->is_apart)
+            LIST_PUSH(arena, &placer.tenants, *tenant);
+    }
+    for (int sample = 0; sample < sample_count; sample++)
+        placer.least[sample] = largest_live_set(&placer.tenants, sample);
+    rank_by_best_try(&placer);
+    LIST_FOR_EACH (tenant, &placer.tenants)
+        (*tenant)->place = (double)(*tenant)->rank;
+    sort_tenants(&placer.tenants, by_place);
+    return placer.tenants;
+}
