@@ -62,7 +62,7 @@ static Node *allocate(Context *context, const Node *head, Node *const *operands)
         node->variables |= operand->variables;
         node->depth = operand->depth >= node->depth ? operand->depth + 1 : node->depth;
     }
-    if (node->kind == NODE_FALLBACK)
+    if (node->kind == NODE_FALLBACK && !(operands[0]->summary & HAS_REDUCE))
         node->summary &= ~HAS_REDUCE;
     if (node->depth > MAXIMUM_NODE_DEPTH)
         CONTEXT_FAIL(context, "this is nested more than %d levels deep", MAXIMUM_NODE_DEPTH);

@@ -29,6 +29,7 @@ typedef struct Value {
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
     bool is_copy;      /* It lays another value out for the next stage, in a layout that is fixed. */
+    bool is_hoisted;   /* It is such a copy, but goes row by row, and so may share a kernel with its neighbours. */
 
     LIST(struct Value *) users;
     struct Value *last_listed; /* Scratch, for lists without repeats. */

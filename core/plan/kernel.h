@@ -3,7 +3,7 @@
  * A planned kernel's buffers have one dimension. Its body is one STAGE, or a SEQUENCE of ALLOCATEs and STAGEs that is
  * either small or stands in a parallel loop over rows. A stage has one index, its address. If it has a plan, then it
  * has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a constant extent below two. It may have one
- * FALLBACK in place of the REDUCE. */
+ * FALLBACK, whose quick operand then holds that REDUCE if there is one. */
 #ifndef TENON_CORE_PLAN_KERNEL_H
 #define TENON_CORE_PLAN_KERNEL_H
 
@@ -14,6 +14,10 @@
 #define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
+#define PLAN_PAIRED \
+    "paired" /* Set if each step of the REDUCE takes PAIRED_TERMS terms of a product (layout/paired.c). */
+
+enum { PAIRED_TERMS = 6 };
 
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
@@ -28,6 +32,10 @@ static inline Node *address_of(const Node *access) {
 
 Node *stage_plan(const Node *stage, const char *key);
 Node *stage_with_plan(Context *context, Node *stage, const char *key, Node *value);
+
+static inline Node *make_fallback(Context *context, Node *quick, Node *sure) {
+    return node_create(context, NODE_FALLBACK, quick->dtype, NO_VALUE, NODES(quick, sure));
+}
 
 /* The first REDUCE in the value, or NULL. */
 Node *stage_reduce(const Node *stage);
@@ -69,7 +77,10 @@ bool size_divides(Context *context, Node *divisor, Node *size);
 
 /* stage/cost.c */
 
-/* A size's value, or a guess at it. */
+/* A size's value when every variable is as near to `variables` as its bounds allow; at least 1. */
+int64_t guess_size(Context *context, Node *size, int64_t variables);
+
+/* Its value, or a guess at it. */
 int64_t estimate_size(Context *context, Node *size);
 
 /* Its value when every variable is as small as it can be without being zero; at least 1. */
@@ -77,6 +88,9 @@ int64_t least_size(Context *context, Node *size);
 
 /* The place of a point among all those of a LIST of axes, the last axis counting fastest. */
 Node *point_number(Context *context, const Node *axes);
+
+/* A SHAPE of the extents of a LIST of axes. */
+Node *extents_of(Context *context, const Node *axes);
 
 /* The number of points of a LIST of axes. */
 Node *count_points(Context *context, const Node *axes);
@@ -100,9 +114,13 @@ typedef struct {
     Node *reduce, *column_axis;
     Node *broadcast, *panel; /* The factors. */
     Node *row_axis;          /* The last axis that the panel does not use, or NULL. */
+    int terms;               /* How many one step of the REDUCE takes. The factors are those of the last. */
 } Product;
 
 bool stage_is_product(Context *context, const Node *stage, Product *product);
+
+/* Roughly how many terms it has. */
+double product_depth(Context *context, const Product *product);
 
 /* The block of results that stays in registers. */
 typedef struct {

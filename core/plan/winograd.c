@@ -271,7 +271,7 @@ static void rewrite(Convolution *convolution) {
     Node *sum = transform_output(convolution, add_products(convolution));
     /* The transforms would spread one infinity or NaN over a whole tile. */
     Node *direct = stage_reduce(value->stage);
-    sum = node_create(context, NODE_FALLBACK, sum->dtype, NO_VALUE, NODES(sum, direct));
+    sum = make_fallback(context, sum, direct);
     value->stage = simplify(context, node_replace(context, value->stage, direct, sum));
     value->ragged = true;
 }

@@ -4,6 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/passes/passes.h"
+#include "core/plan/evenness.h"
 #include "core/support/json.h"
 #include "driver/toolchain.h"
 
@@ -14,7 +15,7 @@ typedef struct {
     Hash label; /* Of its name and type. */
     Hash values;
     DataType exact_in;
-    uint32_t unused;
+    float even_size;
 } Finding;
 
 static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *file) {
@@ -25,7 +26,8 @@ static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *f
         const Array *array = &named->array;
         Finding finding = {hash_combine(hash_string(named->name), hash_string(array_type_text(arena, array))),
                            hash_bytes(array->bytes.data, array->bytes.size),
-                           narrowest_exact_dtype(array->dtype, array->bytes), 0};
+                           narrowest_exact_dtype(array->dtype, array->bytes),
+                           measure_even_size(array->dtype, array->bytes, array->rank ? (size_t)array->shape[0] : 0)};
         text_write(&findings, &finding, sizeof finding);
         file_release(array->bytes);
         params->bytes_hashed += array->bytes.size;
@@ -83,11 +85,8 @@ static Node *constant_for(Context *context, const ParamFile *file, const NamedAr
         sizes[i] = make_index(context, array->shape[i]);
     Node *type = make_tensor_type(context, array->dtype, make_shape(context, sizes, (size_t)array->rank));
     TensorData *tensor = ARENA_NEW(context->arena, TensorData, 1);
-    *tensor = (TensorData){array->bytes,
-                           finding->values,
-                           finding->exact_in,
-                           file->path,
-                           (uint64_t)(array->bytes.data - file->contents.data),
+    *tensor = (TensorData){array->bytes,       finding->values, finding->exact_in,
+                           finding->even_size, file->path,      (uint64_t)(array->bytes.data - file->contents.data),
                            named->name};
     return node_create(context, NODE_CONSTANT, DTYPE_VOID, (NodeValue){.tensor = tensor}, NODES(type));
 }

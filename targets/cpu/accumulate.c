@@ -41,7 +41,10 @@ static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
 }
 
 static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
-    if (combiner == NODE_ADD && term->kind == NODE_MULTIPLY && dtype_is_float(term->dtype) && term->dtype.bits >= 32)
+    bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
+    if (can_fuse && term->kind == NODE_ADD && term->operands[1]->kind == NODE_MULTIPLY)
+        return combine(context, combiner, combine(context, combiner, total, term->operands[0]), term->operands[1]);
+    if (can_fuse && term->kind == NODE_MULTIPLY)
         return MAKE_INTRINSIC(context, MULTIPLY_ADD, term->operands[0], term->operands[1], total);
     if (combiner == NODE_ADD && node_is_intrinsic(term, INTRINSIC_DOT_BYTES))
         return node_with(context, term, 2, total);

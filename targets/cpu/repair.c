@@ -16,9 +16,9 @@ static Node *redo_point(const Schedule *schedule, const Point *point) {
     return make_if(context, at_point(schedule, point, inside), redo, NULL);
 }
 
-static Node *redo_run(const Schedule *schedule, Node *first_row, const Run *run) {
+static Node *redo_run(const Schedule *schedule, Node *first_row, int rows, const Run *run) {
     Context *context = schedule->context;
-    Node *row = make_axis(context, "row", make_index(context, schedule->tile.rows));
+    Node *row = make_axis(context, "row", make_index(context, rows));
     Point point = {0};
     place_point(context, &point, schedule->column_axis, run->position);
     place_point(context, &point, schedule->row_axis, make_add(context, first_row, row));
@@ -28,11 +28,11 @@ static Node *redo_run(const Schedule *schedule, Node *first_row, const Run *run)
     return make_loop(context, LOOP_SERIAL, row, loops);
 }
 
-Node *emit_repair(const Schedule *schedule, Node *first_row, const Runs *runs, Node *sum) {
+Node *emit_repair(const Schedule *schedule, Node *first_row, int rows, const Runs *runs, Node *sum) {
     Context *context = schedule->context;
     NodeList statements = {0};
     LIST_FOR_EACH (run, runs)
-        LIST_PUSH(context->arena, &statements, redo_run(schedule, first_row, run));
+        LIST_PUSH(context->arena, &statements, redo_run(schedule, first_row, rows, run));
     Node *is_wrong = MAKE_INTRINSIC(context, IS_NAN, make_subtract(context, sum, sum));
     return make_if(context, vectorize_fold(context, NODE_OR, is_wrong), make_sequence(context, LIST_ITEMS(&statements)),
                    NULL);

@@ -17,7 +17,7 @@ static bool keeps_panel(const Schedule *schedule, Product *product) {
     const Node *axes = stage_axes(schedule->stage);
     double columns = estimate_repeats(context, axes, product->broadcast);
     double rows = estimate_repeats(context, axes, product->panel);
-    double depth = estimate_points(context, reduce_axes(schedule->reduce));
+    double depth = product_depth(context, product);
     return columns > rows ||
            columns * depth * (double)dtype_bytes(product->panel->dtype) > schedule->machine->level2_bytes / 2.0;
 }

@@ -13,6 +13,13 @@ typedef struct {
     NodeList statements;
 } Emission;
 
+/* Neighbouring rows of the tile. */
+typedef struct {
+    Node *first;
+    int count;
+    Points points;
+} Rows;
+
 static void add_row(const Emission *emission, Node *ordinal, Points *points) {
     const Schedule *schedule = emission->schedule;
     Context *context = schedule->context;
@@ -85,8 +92,9 @@ static Node *store_point(void *state, size_t index, Node *value) {
                            at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
 }
 
-static void emit_stores(const Emission *emission, const Points *points, NodeList *statements) {
+static void emit_plain_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
     const Schedule *schedule = emission->schedule;
+    const Points *points = &rows->points;
     NodeList values = {0};
     LIST_FOR_EACH (point, points)
         LIST_PUSH(schedule->context->arena, &values,
@@ -110,19 +118,22 @@ static Node *check_or_store(void *state, size_t index, Node *value) {
     return MAKE(context, NODE_BIND, checked->sum, total);
 }
 
-static void emit_checked_stores(Emission *emission, const Points *points) {
+static void emit_checked_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
     const Schedule *schedule = emission->schedule;
     Context *context = schedule->context;
     Node *quick = node_collect(context, emission->value, NODE_FALLBACK).items[0];
     Node *parts[] = {quick->operands[0], node_replace(context, emission->value, quick, quick->operands[0])};
     NodeList values = {0};
-    LIST_FOR_EACH (point, points)
+    LIST_FOR_EACH (point, &rows->points)
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             LIST_PUSH(context->arena, &values, vectorize_value(&point->run.lanes, at_point(schedule, point, parts[i])));
-    CheckedStores checked = {{schedule, points, {0}}, NULL};
-    emit_shared(context, &values, check_or_store, &checked, &emission->statements);
-    LIST_PUSH(context->arena, &emission->statements,
-              emit_repair(schedule, emission->first_row, emission->runs, checked.sum));
+    CheckedStores checked = {{schedule, &rows->points, {0}}, NULL};
+    emit_shared(context, &values, check_or_store, &checked, statements);
+    LIST_PUSH(context->arena, statements, emit_repair(schedule, rows->first, rows->count, emission->runs, checked.sum));
+}
+
+static void emit_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
+    (emission->schedule->fallback ? emit_checked_stores : emit_plain_stores)(emission, rows, statements);
 }
 
 static void read_registers(Emission *emission, Node *part, Node *registers) {
@@ -183,33 +194,35 @@ static void emit_rolled_epilogue(Emission *emission, const Points *points, Node 
     }
     read_registers(emission, schedule->reduce, copy);
     Node *ordinal = make_axis(context, "row", make_index(context, schedule->tile.rows));
-    Points row = {0};
+    Rows row = {make_add(context, emission->first_row, ordinal), 1, {0}};
     NodeList body = {0};
-    add_row(emission, ordinal, &row);
+    add_row(emission, ordinal, &row.points);
     emit_stores(emission, &row, &body);
     LIST_PUSH(context->arena, &emission->statements,
               make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, LIST_ITEMS(&body))));
+}
+
+static bool has_long_epilogue(const Emission *emission, const Rows *rows) {
+    int operations = estimate_operations(emission->schedule->context, emission->value);
+    return rows->count > 2 && rows->points.count * operations > LARGEST_UNROLLED_EPILOGUE;
 }
 
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     Context *context = schedule->context;
     Emission emission = {
         schedule, first_row, runs, make_variable(context, "cell", DTYPE_INDEX), stage_value(schedule->stage), {0}};
-    Points points = {0};
-    for (int row = 0; row < schedule->tile.rows; row++)
-        add_row(&emission, make_index(context, row), &points);
+    Rows rows = {first_row, schedule->tile.rows, {0}};
+    for (int row = 0; row < rows.count; row++)
+        add_row(&emission, make_index(context, row), &rows.points);
     LIST_FOR_EACH (load, &schedule->transposed)
         emit_transposed(&emission, *load);
-    Node *accumulators = schedule->reduce ? emit_reduction(schedule, &points, &emission.statements) : NULL;
-    if (accumulators && schedule->tile.rows > 2 &&
-        points.count * estimate_operations(context, emission.value) > LARGEST_UNROLLED_EPILOGUE) {
-        emit_rolled_epilogue(&emission, &points, accumulators);
-    } else if (schedule->fallback) {
-        emit_checked_stores(&emission, &points);
+    Node *accumulators = schedule->reduce ? emit_reduction(schedule, &rows.points, &emission.statements) : NULL;
+    if (accumulators && has_long_epilogue(&emission, &rows)) {
+        emit_rolled_epilogue(&emission, &rows.points, accumulators);
     } else {
         if (accumulators)
             read_registers(&emission, schedule->reduce, accumulators);
-        emit_stores(&emission, &points, &emission.statements);
+        emit_stores(&emission, &rows, &emission.statements);
     }
     return make_sequence(context, LIST_ITEMS(&emission.statements));
 }

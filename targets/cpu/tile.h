@@ -71,8 +71,8 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 
-/* repair.c: computes the tile again if a lane of `sum`, the sum of its FALLBACK's quick values, is not finite. */
-Node *emit_repair(const Schedule *schedule, Node *first_row, const Runs *runs, Node *sum);
+/* repair.c: computes the rows again if a lane of `sum`, the sum of their FALLBACK's quick values, is not finite. */
+Node *emit_repair(const Schedule *schedule, Node *first_row, int rows, const Runs *runs, Node *sum);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);

@@ -114,7 +114,8 @@ static bool reads_group(Graph *graph, const Group *group, const Value *value) {
 static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
     if (!step->value)
         return node_is(step->statement, NODE_ASSERT);
-    return step->value->constant || (step->value->is_copy && !reads_group(graph, group, step->value));
+    const Value *value = step->value;
+    return value->constant || (value->is_copy && !value->is_hoisted && !reads_group(graph, group, value));
 }
 
 static Node *export_alone(Graph *graph, const Step *step) {

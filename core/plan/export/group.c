@@ -115,8 +115,7 @@ static bool keeps_panels(Graph *graph, const Group *group) {
         if (graph->machine->is_gpu || (panels == 1 && columns > rows))
             return false;
         double width = estimate_distinct(context, axes, product.panel) / panels;
-        double depth = estimate_points(context, reduce_axes(product.reduce));
-        double bytes = width * depth * (double)dtype_bytes(product.panel->dtype);
+        double bytes = width * product_depth(context, &product) * (double)dtype_bytes(product.panel->dtype);
         total_bytes += panels > 1 ? bytes / 4 : bytes;
     }
     return total_bytes <= graph->machine->level2_bytes * RESIDENT_SHARE;

@@ -27,29 +27,9 @@ static bool match_factor(Context *context, Node *factor, Node *depth, DataType w
 
 typedef struct {
     Graph *graph;
-    Value *value;
-    Values *copies;
+    Packer *packer;
     Node *depth, *word; /* The reduction's axis, and the one that replaces it. */
 } Rewriting;
-
-/* A new value over the axes that the expression uses, then `last` if there is one. Gives the address at last = 0. */
-static Value *add_value(const Rewriting *rewriting, Node *expression, Node *last, Node **address) {
-    Graph *graph = rewriting->graph;
-    Context *context = graph->context;
-    NodeList axes = {0}, loads = loads_in(context, expression);
-    NODE_FOR_EACH (axis, stage_axes(rewriting->value->stage))
-        if (node_uses(context, expression, *axis))
-            LIST_PUSH(context->arena, &axes, *axis);
-    LIST_PUSH(context->arena, &axes, last ? last : make_axis(context, "unit", make_index(context, 1)));
-    Value *value = graph_add_stage(graph, rewriting->value, make_list(context, LIST_ITEMS(&axes)), expression);
-    value->is_copy = value->constant = true;
-    LIST_FOR_EACH (load, &loads)
-        value->constant &= graph_source(graph, *load)->constant;
-    LIST_PUSH(context->arena, rewriting->copies, value);
-    axes.items[axes.count - 1] = make_index(context, 0);
-    *address = flatten_indices(context, buffer_shape(value->buffer), axes.items);
-    return value;
-}
 
 /* Whether the factor's bytes lie in memory as whole words, from the address `start` on. */
 static bool lies_in_words(const Rewriting *rewriting, const Factor *factor, Node *start) {
@@ -61,7 +41,7 @@ static bool lies_in_words(const Rewriting *rewriting, const Factor *factor, Node
            size_divides(context, word, size);
 }
 
-/* A copy of the factor's bytes that does, padded with zeros. */
+/* A copy of the factor's bytes that does, padded with zeros. Gives the address at which they start in it. */
 static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, Node **start) {
     Context *context = rewriting->graph->context;
     Node *length = make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES);
@@ -69,7 +49,9 @@ static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, 
     Node *byte = node_substitute(context, factor->byte, &rewriting->depth, &axis, 1);
     Node *inside = make_binary(context, NODE_LESS, axis, axis_extent(rewriting->depth));
     Node *padded = make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0));
-    return add_value(rewriting, padded, axis, start);
+    Node *load = packer_hoist(rewriting->packer, padded, MAKE(context, NODE_LIST, axis));
+    *start = simplify(context, node_substitute(context, address_of(load), &axis, NODES(make_index(context, 0))));
+    return graph_source(rewriting->graph, load);
 }
 
 /* The factor's bytes, four to a word. */
@@ -94,34 +76,33 @@ static Node *correct(const Rewriting *rewriting, Node *total, Node *zero, Node *
     Context *context = rewriting->graph->context;
     if (node_is_integer(zero, 0))
         return total;
-    Node *address, *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, rewriting->depth), term);
-    Node *buffer = add_value(rewriting, sum, NULL, &address)->buffer;
-    return make_subtract(context, total, make_multiply(context, zero, make_load(context, buffer, &address, 1)));
+    Node *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, rewriting->depth), term);
+    return make_subtract(context, total, make_multiply(context, zero, packer_hoist(rewriting->packer, sum, NULL)));
 }
 
-bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *copies) {
-    Context *context = graph->context;
-    Node *reduce = product->reduce, *axes = reduce_axes(reduce), *depth = axes->operands[0];
+static bool match_factors(const Packer *packer, const Product *product, Factor *left, Factor *right) {
+    Graph *graph = packer->graph;
+    Node *axes = reduce_axes(product->reduce), *depth = axes->operands[0], *length = axis_extent(depth);
+    bool is_long_sum = axes->count == 1 && length->kind == NODE_INTEGER && length->value.integer > WORD_BYTES;
+    return graph->machine->vector_bytes && is_long_sum && dtype_equal(product->reduce->dtype, DTYPE_INT(32)) &&
+           match_factor(graph->context, product->broadcast, depth, DTYPE_UINT(8), left) &&
+           match_factor(graph->context, product->panel, depth, DTYPE_INT(8), right) &&
+           graph_source(graph, right->load)->constant && can_pack(graph, packer->value->stage, right->load);
+}
+
+void multiply_bytes(Packer *packer, const Product *product) {
+    Context *context = packer->graph->context;
     Factor left, right;
-    if (!graph->machine->vector_bytes || !dtype_equal(reduce->dtype, DTYPE_INT(32)) || axes->count != 1 ||
-        axis_extent(depth)->kind != NODE_INTEGER)
-        return false;
-    if (!match_factor(context, product->broadcast, depth, DTYPE_UINT(8), &left) ||
-        !match_factor(context, product->panel, depth, DTYPE_INT(8), &right))
-        return false;
-    if (!graph_source(graph, right.load)->constant || !can_pack(graph, value->stage, right.load))
-        return false;
-    Node *word =
-        make_axis(context, "word", make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES)));
-    if (axis_extent(word)->value.integer < 2)
-        return false;
-    Rewriting rewriting = {graph, value, copies, depth, word};
+    if (!match_factors(packer, product, &left, &right))
+        return;
+    Node *reduce = product->reduce, *depth = reduce_axes(reduce)->operands[0];
+    Node *words = make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES));
+    Rewriting rewriting = {packer->graph, packer, depth, make_axis(context, "word", words)};
     Node *a = load_words(&rewriting, &left), *b = load_words(&rewriting, &right);
-    Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, word));
+    Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, rewriting.word));
     total = node_with(context, total, REDUCE_SOURCE,
                       MAKE_INTRINSIC(context, DOT_BYTES, a, b, make_integer(context, reduce->dtype, 0)));
     total = correct(&rewriting, total, right.zero, product->broadcast);
     total = correct(&rewriting, total, left.zero, make_cast(context, reduce->dtype, right.byte));
-    value->stage = node_replace(context, value->stage, reduce, total);
-    return true;
+    packer->value->stage = node_replace(context, packer->value->stage, reduce, total);
 }

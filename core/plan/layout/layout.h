@@ -19,6 +19,22 @@ bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
 /* Sorts the axes of a flat stage's REDUCE, outermost first. Its vector axis must have been chosen. */
 void order_reduction(Graph *graph, Value *value);
 
+/* packer.c */
+
+/* A flat stage, and the values that have been made for it alone. */
+typedef struct {
+    Graph *graph;
+    Value *value;
+    Values copies;
+} Packer;
+
+/* Adds a compact value over the axes. It is a constant if all that it reads is. */
+Value *packer_add(Packer *packer, const NodeList *axes, Node *expression);
+
+/* The same over those of the stage's axes that the expression uses, then a LIST of inner ones, which may be NULL.
+ * Returns the load that stands for the expression. */
+Node *packer_hoist(Packer *packer, Node *expression, const Node *inner_axes);
+
 /* pack.c */
 
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
@@ -26,9 +42,15 @@ Values pack_operands(Graph *graph, Value *value);
 
 /* bytes.c */
 
-/* Turns a flat product of 8-bit factors into one of DOT_BYTES, and appends the values that this needs. False if it is
- * no such product. */
-bool multiply_bytes(Graph *graph, Value *value, const Product *product, Values *copies);
+/* Turns a product of 8-bit factors into one of DOT_BYTES, and leaves any other alone. */
+void multiply_bytes(Packer *packer, const Product *product);
+
+/* paired.c */
+
+bool should_pair_terms(Graph *graph, const Value *value, const Product *product);
+
+/* Rewrites such a product once it is packed. `weight` is the load that its panel was before. */
+void pair_terms(Packer *packer, Node *weight);
 
 /* partial.c */
 

@@ -12,12 +12,6 @@ enum {
     CONVERTED_REREADS = 32,
 };
 
-typedef struct {
-    Graph *graph;
-    Value *value;
-    Values copies;
-} Packer;
-
 static DataType stored_dtype(const Graph *graph, const Value *source) {
     DataType dtype = source->buffer->dtype;
     if (!node_is(source->tensor, NODE_CONSTANT) ||
@@ -36,16 +30,6 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
     return rereads <= MEMORY_BOUND_REREADS;
 }
 
-static Value *add_copy(Packer *packer, const Node *load, const NodeList *axes, Node *expression) {
-    Graph *graph = packer->graph;
-    Value *copy = graph_add_stage(graph, packer->value, make_list(graph->context, LIST_ITEMS(axes)), expression);
-    copy->is_copy = true;
-    copy->constant = graph_source(graph, load)->constant;
-    copy->name = "pack";
-    LIST_PUSH(graph->context->arena, &packer->copies, copy);
-    return copy;
-}
-
 static void redirect(Packer *packer, Node *old, const Value *copy, Node *address) {
     Context *context = packer->graph->context;
     Node *load = make_cast(context, old->dtype, make_load(context, copy->buffer, &address, 1));
@@ -58,7 +42,7 @@ static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
     const Value *source = graph_source(packer->graph, load);
     Node *axis = make_axis(context, "i", value_size(context, source));
     Node *element = make_cast(context, dtype, make_load(context, source->buffer, &axis, 1));
-    redirect(packer, use, add_copy(packer, load, &(NodeList){&axis, 1, 1}, element), address_of(load));
+    redirect(packer, use, packer_add(packer, &(NodeList){&axis, 1, 1}, element), address_of(load));
 }
 
 static void list_used_axes(Context *context, const Node *axes, const Node *vector, Node *load, NodeList *used) {
@@ -96,7 +80,7 @@ static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
 
     Node *position = make_add(context, make_multiply(context, panel, width), column);
     Node *element = padded_element(packer, load, position, dtype);
-    Value *copy = add_copy(packer, load, &axes, element);
+    Value *copy = packer_add(packer, &axes, element);
 
     axes.items[panel_place] = make_floor_divide(context, vector, width);
     axes.items[axes.count - 1] = make_floor_modulo(context, vector, width);
@@ -166,15 +150,32 @@ static void pack_constant(Packer *packer, Node *load) {
         convert(packer, load, load, dtype);
 }
 
+/* A paired tile is one vector wide. A weight that another stage has packed wider stays so, to be stored once. */
+static bool can_be_one_vector_wide(const Graph *graph, const Product *product) {
+    const Node *vectors = map_get(&graph->memory->panels, graph_source(graph, product->panel)->tensor);
+    return !vectors || node_is_integer(vectors, 1);
+}
+
+static void pack_product(Packer *packer, const Product *product) {
+    Graph *graph = packer->graph;
+    Value *value = packer->value;
+    if (should_pair_terms(graph, value, product) && can_be_one_vector_wide(graph, product)) {
+        value->stage = stage_with_plan(graph->context, value->stage, PLAN_PANEL, make_index(graph->context, 1));
+        pack_panel(packer, product);
+        pair_terms(packer, product->panel);
+    } else {
+        pack_panel(packer, product);
+        widen_broadcast(packer, product);
+    }
+}
+
 Values pack_operands(Graph *graph, Value *value) {
     Packer packer = {.graph = graph, .value = value};
     Product product;
     if (stage_is_product(graph->context, value->stage, &product))
-        multiply_bytes(graph, value, &product, &packer.copies);
-    if (stage_is_product(graph->context, value->stage, &product)) {
-        pack_panel(&packer, &product);
-        widen_broadcast(&packer, &product);
-    }
+        multiply_bytes(&packer, &product);
+    if (stage_is_product(graph->context, value->stage, &product))
+        pack_product(&packer, &product);
     NodeList loads = loads_in(graph->context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads)
         if (graph_source(graph, *load)->constant && !graph_source(graph, *load)->is_copy)

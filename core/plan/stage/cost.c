@@ -21,7 +21,7 @@ static Node *guess_variable(void *state, Node *node) {
     return make_integer(guess->context, node->dtype, value);
 }
 
-static int64_t guess_size(Context *context, Node *size, int64_t variables) {
+int64_t guess_size(Context *context, Node *size, int64_t variables) {
     Rewriter rewriter = {.before = guess_variable, .state = &(Guess){context, variables}};
     size = simplify(context, node_rewrite(context, size, &rewriter));
     return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : variables;
@@ -33,6 +33,13 @@ int64_t estimate_size(Context *context, Node *size) {
 
 int64_t least_size(Context *context, Node *size) {
     return guess_size(context, size, 1);
+}
+
+Node *extents_of(Context *context, const Node *axes) {
+    NodeList extents = {0};
+    NODE_FOR_EACH (axis, axes)
+        LIST_PUSH(context->arena, &extents, axis_extent(*axis));
+    return make_shape(context, LIST_ITEMS(&extents));
 }
 
 Node *count_points(Context *context, const Node *axes) {

@@ -9,6 +9,7 @@
 enum {
     MOST_VECTORS = 4,
     MOST_ROWS = 14,
+    MOST_PAIRED_ROWS = 16,
     MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
     CACHE_WAYS = 8,
     PAGE_BYTES = 4096,
@@ -33,18 +34,25 @@ static bool slides(Context *context, const Product *product) {
 
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
     Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
-    if (!reduce || reduce->value.integer != NODE_ADD || !multiplies(reduce_source(reduce)) ||
-        !stage_has_spatial_vector(stage))
+    if (!reduce || reduce->value.integer != NODE_ADD || !stage_has_spatial_vector(stage))
         return false;
-    Node *const *factors = reduce_source(reduce)->operands;
+    bool is_paired = stage_plan(stage, PLAN_PAIRED);
+    const Node *term = is_paired ? reduce_source(reduce)->operands[1] : reduce_source(reduce);
+    if (!multiplies(term))
+        return false;
+    Node *const *factors = term->operands;
     bool first = node_uses(context, factors[0], column);
     if (first == node_uses(context, factors[1], column))
         return false;
-    *product = (Product){reduce, column, factors[first], factors[!first], NULL};
+    *product = (Product){reduce, column, factors[first], factors[!first], NULL, is_paired ? PAIRED_TERMS : 1};
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce_axes(reduce), *axis))
             product->row_axis = *axis;
     return product->row_axis || !slides(context, product);
+}
+
+double product_depth(Context *context, const Product *product) {
+    return estimate_points(context, reduce_axes(product->reduce)) * product->terms;
 }
 
 typedef struct {
@@ -95,7 +103,7 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
-    problem.depth = estimate_points(context, reduce_axes(product->reduce));
+    problem.depth = product_depth(context, product);
     const Node *axes = reduce_axes(product->reduce);
     problem.is_plain_sum = axes->count == 1 && axis_extent(axes->operands[0])->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);
@@ -106,8 +114,15 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     return problem;
 }
 
+static Tile paired_tile(const Problem *problem) {
+    double strips = ceil(problem->rows / MOST_PAIRED_ROWS);
+    return (Tile){problem->rows_known ? (int)ceil(problem->rows / strips) : MOST_UNCOUNTED_ROWS, 1};
+}
+
 Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product) {
     Problem problem = describe(context, machine, stage, product);
+    if (product->terms == PAIRED_TERMS)
+        return paired_tile(&problem);
     Node *panel = stage_plan(stage, PLAN_PANEL);
     Tile best = {1, panel ? (int)panel->value.integer : 1};
     int most = panel ? best.vectors : (int)fmin(problem.vectors, MOST_VECTORS);

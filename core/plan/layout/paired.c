@@ -1,0 +1,230 @@
+/* Winograd's inner product, for a machine whose adders idle beside its multipliers. Two terms take one multiplication:
+ *
+ *     a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1
+ *
+ * The surplus `a0 a1` belongs to the row and `b0 b1` to the column, so each is summed once. A pair and a plain term
+ * keep both kinds of unit busy. Every other pair is taken with the opposite sign, or the surplus of data that is all
+ * positive would swamp the sum.
+ *
+ * Adding `a` to `b` is accurate only if they are alike in size. So the weights must be even (core/plan/evenness.h), and
+ * each row of the other factor is scaled to match them. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/make.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/plan/layout/layout.h"
+#include "core/support/integer.h"
+
+#include <math.h>
+
+/* Below these, scaling the rows costs about what pairing saves. */
+enum { FEWEST_ROWS = 8, FEWEST_COLUMNS = 128, SHORTEST_SUM = 192 };
+
+/* Rows that lie a multiple of this many elements apart crowd into few cache sets, and get a line of padding. */
+enum { CROWDED_LENGTH = 256, LINE_ELEMENTS = 16 };
+
+/* Its reciprocal is finite. */
+static const double LEAST_ROW_SIZE = 0x1p-120;
+
+/* Matching */
+
+static bool is_large_enough(Context *context, Node *stage) {
+    Product product;
+    stage = stage_merge_axes(context, stage);
+    return stage_is_product(context, stage, &product) && product.row_axis &&
+           estimate_size(context, axis_extent(product.row_axis)) >= FEWEST_ROWS &&
+           estimate_repeats(context, stage_axes(stage), product.broadcast) >= FEWEST_COLUMNS &&
+           product_depth(context, &product) >= SHORTEST_SUM;
+}
+
+/* Evenness is a fact about whole rows and columns of the tensor, so the sum must run along one of those. */
+static bool sums_whole_lines(Context *context, const Product *product, const Value *weights) {
+    const Node *axes = reduce_axes(product->reduce);
+    Node *depth = count_points(context, axes), *first = type_shape(type_of(context, weights->tensor))->operands[0];
+    return depth->kind == NODE_INTEGER && estimate_repeats(context, axes, product->panel) == 1 &&
+           (depth == first || make_multiply(context, depth, first) == value_size(context, weights));
+}
+
+/* 0 unless the load is of an even weight. */
+static double even_size(const Graph *graph, const Node *load) {
+    const Node *tensor = load->kind == NODE_LOAD ? graph_source(graph, load)->tensor : NULL;
+    return node_is(tensor, NODE_CONSTANT) ? tensor->value.tensor->even_size : 0;
+}
+
+bool should_pair_terms(Graph *graph, const Value *value, const Product *product) {
+    Context *context = graph->context;
+    return graph->machine->has_spare_adders && even_size(graph, product->panel) > 0 &&
+           dtype_equal(product->reduce->dtype, DTYPE_FLOAT(32)) && !(product->reduce->summary & HAS_REQUIRE) &&
+           sums_whole_lines(context, product, graph_source(graph, product->panel)) &&
+           is_large_enough(context, value->stage) && can_pack(graph, value->stage, product->panel);
+}
+
+/* Rewriting */
+
+/* A factor whose elements lie at equal distances, however many axes the sum has. */
+typedef struct {
+    Node *element;
+    Node *position; /* The variable in it that counts the terms. */
+} Factor;
+
+typedef struct {
+    Packer *packer;
+    Context *context;
+    Product product;
+    int64_t depth, paired_depth;
+    Factor row, column;
+} Pairing;
+
+static Node *real(Context *context, double value) {
+    return make_float(context, DTYPE_FLOAT(32), value);
+}
+
+/* From an element that lies in a compact copy with the axes. */
+static Factor factor_along(Context *context, Node *element, const Node *axes) {
+    for (size_t i = 0; i + 1 < axes->count; i++)
+        element = node_substitute(context, element, &axes->operands[i], NODES(make_index(context, 0)));
+    return (Factor){element, axes->operands[axes->count - 1]};
+}
+
+static Node *element_at(Context *context, const Factor *factor, Node *start, int64_t offset) {
+    Node *position = make_with_integer(context, NODE_ADD, start, offset);
+    return simplify(context, node_substitute(context, factor->element, &factor->position, &position, 1));
+}
+
+static Node *sum_over(Context *context, Node *axis, Node *term) {
+    return make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, axis), term);
+}
+
+/* A number that follows from the weights' values, and so is loaded and not written in the code. */
+static Node *load_number(const Pairing *pairing, double number) {
+    return packer_hoist(pairing->packer, real(pairing->context, number), NULL);
+}
+
+static Node *reciprocal(Context *context, Node *number) {
+    return make_binary(context, NODE_DIVIDE, real(context, 1), number);
+}
+
+/* The reciprocal of each row's root mean square, or 1 if that is infinite. In float64 no square overflows or vanishes.
+ */
+static Node *add_row_scales(const Pairing *pairing) {
+    Context *context = pairing->context;
+    Node *wide = make_cast(context, DTYPE_FLOAT(64), pairing->product.broadcast);
+    Node *squares =
+        make_reduce(context, NODE_ADD, reduce_axes(pairing->product.reduce), make_multiply(context, wide, wide));
+    Node *mean = make_multiply(context, squares, make_float(context, wide->dtype, 1 / (double)pairing->depth));
+    Node *size = make_cast(context, DTYPE_FLOAT(32), MAKE_INTRINSIC(context, SQRT, mean));
+    Node *bounded = make_binary(context, NODE_MAXIMUM, size, real(context, LEAST_ROW_SIZE));
+    bounded = make_select(context, make_binary(context, NODE_EQUAL, size, real(context, INFINITY)), real(context, 1),
+                          bounded);
+    bounded = make_select(context, make_with_integer(context, NODE_EQUAL, squares, 0), real(context, 0), bounded);
+    return packer_hoist(pairing->packer, reciprocal(context, bounded), NULL);
+}
+
+/* A row with a NaN becomes zeros: its scale carries the NaN to its results, which then need no FALLBACK. */
+static Node *scaled_element(const Pairing *pairing, Node *row_scale, Node *weight_size) {
+    Context *context = pairing->context;
+    Node *scaled = make_multiply(context, make_multiply(context, pairing->product.broadcast, row_scale), weight_size);
+    return make_select(context, MAKE_INTRINSIC(context, IS_NAN, scaled), real(context, 0), scaled);
+}
+
+static Factor add_rows(const Pairing *pairing, Node *element) {
+    Context *context = pairing->context;
+    Node *axes = reduce_axes(pairing->product.reduce), *first = axes->operands[0];
+    if (pairing->depth % CROWDED_LENGTH == 0) {
+        int64_t extent = axis_extent(first)->value.integer;
+        int64_t padding = integer_ceiling_divide(LINE_ELEMENTS, pairing->depth / extent);
+        Node *longer = make_axis(context, first->name, make_index(context, extent + padding));
+        element = make_if_then_else(context, make_with_integer(context, NODE_LESS, longer, extent),
+                                    node_substitute(context, element, &first, &longer, 1), real(context, 0));
+        axes = node_with(context, axes, 0, longer);
+    }
+    return factor_along(context, packer_hoist(pairing->packer, element, axes), axes);
+}
+
+/* This is summed during the call, so it goes through whole vectors, with a table of signs that are mostly zero. */
+static Node *add_row_surplus(const Pairing *pairing) {
+    Context *context = pairing->context;
+    Node *term = make_axis(context, "term", make_index(context, pairing->paired_depth - 1));
+    Node *place = make_with_integer(context, NODE_FLOOR_MODULO, term, PAIRED_TERMS);
+    Node *is_added = make_with_integer(context, NODE_EQUAL, place, 0);
+    Node *is_taken = make_with_integer(context, NODE_EQUAL, place, PAIRED_TERMS / 2);
+    Node *sign = make_subtract(context, make_cast(context, DTYPE_FLOAT(32), is_added),
+                               make_cast(context, DTYPE_FLOAT(32), is_taken));
+    sign = packer_hoist(pairing->packer, sign, MAKE(context, NODE_LIST, term));
+    Node *pair = make_multiply(context, element_at(context, &pairing->row, term, 0),
+                               element_at(context, &pairing->row, term, 1));
+    return packer_hoist(pairing->packer, sum_over(context, term, make_multiply(context, pair, sign)), NULL);
+}
+
+/* The axis of a sum that takes PAIRED_TERMS terms in each step. */
+static Node *make_step(const Pairing *pairing) {
+    return make_axis(pairing->context, "step", make_index(pairing->context, pairing->paired_depth / PAIRED_TERMS));
+}
+
+static void load_step(Context *context, const Factor *factor, Node *step, Node **elements) {
+    for (int i = 0; i < PAIRED_TERMS; i++)
+        elements[i] = element_at(context, factor, make_with_integer(context, NODE_MULTIPLY, step, PAIRED_TERMS), i);
+}
+
+/* This reads the weight as it came, since a FOLD of the packed copy would pack it a second time. */
+static Node *add_column_surplus(const Pairing *pairing, Node *weight) {
+    Context *context = pairing->context;
+    Node *axes = reduce_axes(pairing->product.reduce), *step = make_step(pairing), *b[PAIRED_TERMS];
+    Node *term = make_axis(context, "term", make_index(context, pairing->depth));
+    Node *digits = unflatten_offset(context, extents_of(context, axes), term);
+    load_step(context, &(Factor){node_substitute(context, weight, axes->operands, digits->operands, axes->count), term},
+              step, b);
+    Node *surplus = make_subtract(context, make_multiply(context, b[0], b[1]), make_multiply(context, b[3], b[4]));
+    return packer_hoist(pairing->packer, sum_over(context, step, surplus), NULL);
+}
+
+/* Each `a` is the second operand of one instruction only, which can then broadcast it from memory. The last term is
+ * the plain one by which `stage_is_product` knows the factors. */
+static Node *sum_with_surplus(const Pairing *pairing) {
+    Context *context = pairing->context;
+    Node *a[PAIRED_TERMS], *b[PAIRED_TERMS], *step = make_step(pairing);
+    load_step(context, &pairing->row, step, a);
+    load_step(context, &pairing->column, step, b);
+    Node *added = make_multiply(context, make_add(context, b[1], a[0]), make_add(context, b[0], a[1]));
+    Node *negated = MAKE_INTRINSIC(context, NEGATE, make_subtract(context, b[4], a[3]));
+    Node *taken = make_multiply(context, negated, make_subtract(context, b[3], a[4]));
+    Node *terms = make_add(context, make_add(context, added, make_multiply(context, a[2], b[2])), taken);
+    return sum_over(context, step, make_add(context, terms, make_multiply(context, a[5], b[5])));
+}
+
+static Node *plain_term(const Pairing *pairing, Node *start, int64_t offset) {
+    Context *context = pairing->context;
+    return make_multiply(context, element_at(context, &pairing->row, start, offset),
+                         element_at(context, &pairing->column, start, offset));
+}
+
+/* The product of the scaled rows. Pairing would turn an infinity into NaN. */
+static Node *scaled_sum(const Pairing *pairing, Node *weight) {
+    Context *context = pairing->context;
+    Node *sum = make_subtract(context, sum_with_surplus(pairing), add_row_surplus(pairing));
+    sum = make_subtract(context, sum, add_column_surplus(pairing, weight));
+    for (int64_t left_over = pairing->paired_depth; left_over < pairing->depth; left_over++)
+        sum = make_add(context, sum, plain_term(pairing, make_index(context, 0), left_over));
+    Node *term = make_axis(context, "term", make_index(context, pairing->depth));
+    return make_fallback(context, sum, sum_over(context, term, plain_term(pairing, term, 0)));
+}
+
+void pair_terms(Packer *packer, Node *weight) {
+    Context *context = packer->graph->context;
+    Value *value = packer->value;
+    Pairing pairing = {packer, context, .depth = 0};
+    stage_is_product(context, value->stage, &pairing.product);
+    Node *reduce = pairing.product.reduce;
+    pairing.depth = count_points(context, reduce_axes(reduce))->value.integer;
+    pairing.paired_depth = pairing.depth - pairing.depth % PAIRED_TERMS;
+
+    double weight_size = even_size(packer->graph, weight);
+    Node *row_scale = add_row_scales(&pairing);
+    pairing.row = add_rows(&pairing, scaled_element(&pairing, row_scale, load_number(&pairing, weight_size)));
+    pairing.column = factor_along(context, pairing.product.panel, reduce_axes(reduce));
+    Node *sum = make_multiply(context, scaled_sum(&pairing, weight), load_number(&pairing, 1 / weight_size));
+    sum = make_add(context, make_multiply(context, sum, reciprocal(context, row_scale)),
+                   reduce->operands[REDUCE_INITIAL]);
+    value->stage = stage_with_plan(context, node_replace(context, value->stage, reduce, sum), PLAN_PAIRED,
+                                   make_bool(context, true));
+}
