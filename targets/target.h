@@ -75,6 +75,11 @@ static inline uint32_t unit_line(const Unit *unit, const Node *statement) {
 /* TARGET_C has no OUTPUT_OBJECT: compile its OUTPUT_C, a whole translation unit, with `target_c_options`. */
 Bytes target_generate(Context *context, const Target *target, const Unit *unit, OutputKind output);
 
+/* Compiles a small kernel for the build machine and drops the result, so that the next `target_generate` is quicker.
+ * It may run on another thread meanwhile, but not in a process that generates code for another architecture. False if
+ * it fails. */
+bool target_rehearse(void);
+
 /* The C compiler's options, as plain words with spaces between them. */
 const char *target_c_options(Arena *arena, const Target *target);
 

@@ -1,5 +1,6 @@
 #include "driver/compile/incremental.h"
 
+#include "driver/startup.h"
 #include "driver/toolchain.h"
 
 #include <errno.h>
@@ -97,6 +98,7 @@ static bool recall_recipe(Build *build, Hash key) {
 static void make_recipe(Build *build, Hash key) {
     Command *command = build->command;
     timeline_mark(&build->timeline, "look up");
+    startup_rehearse(build->request->targets.items);
     build->plan = pipeline_run(build->request, &build->timeline);
     build->recipe = build->plan->split->recipe;
     const char *path = path_join(command->arena, build->folder, key_name(command->arena, key, RECIPE_SUFFIX));

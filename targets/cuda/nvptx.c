@@ -122,12 +122,9 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
 /* The bound on threads is what lets ptxas budget registers. LLVM reads it from the metadata up to release 20, and from
  * the attribute after that. */
 static void mark_kernel(const Nvptx *nvptx, LLVMValueRef kernel, int64_t threads) {
-    const char *key = "nvvm.maxntid", *number = text_format(nvptx->context->arena, "%d", (int)threads);
     LLVMSetLinkage(kernel, LLVMExternalLinkage);
     LLVMSetFunctionCallConv(kernel, PTX_KERNEL_CONVENTION);
-    LLVMAddAttributeAtIndex(
-        kernel, LLVMAttributeFunctionIndex,
-        LLVMCreateStringAttribute(nvptx->llvm, key, (unsigned)strlen(key), number, (unsigned)strlen(number)));
+    llvm_set_option(kernel, "nvvm.maxntid", text_format(nvptx->context->arena, "%d", (int)threads));
     LLVMMetadataRef fields[] = {LLVMValueAsMetadata(kernel),
                                 LLVMMDStringInContext2(nvptx->llvm, "maxntidx", strlen("maxntidx")),
                                 LLVMValueAsMetadata(LLVMConstInt(nvptx->word, (uint64_t)threads, false))};

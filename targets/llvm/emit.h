@@ -38,6 +38,10 @@ LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, c
 /* An attribute that has no text, such as "noalias"; `value` is 0 for most. */
 LLVMAttributeRef llvm_attribute(LLVMContextRef llvm, const char *name, uint64_t value);
 
+/* Gives a function such an attribute, or one with a text. */
+void llvm_mark(LLVMValueRef function, const char *name, uint64_t value);
+void llvm_set_option(LLVMValueRef function, const char *key, const char *value);
+
 /* Fails, rather than letting LLVM crash later, if the module is malformed. */
 void llvm_verify(Context *context, LlvmUnit unit);
 

@@ -161,7 +161,7 @@ static LLVMValueRef declare_function(const Emitter *emitter, const Node *functio
     LLVMValueRef declared = LLVMAddFunction(emitter->module, function->name, type);
     if (function->value.integer & FUNCTION_PRIVATE)
         LLVMSetLinkage(declared, LLVMInternalLinkage);
-    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, llvm_attribute(emitter->llvm, "nounwind", 0));
+    llvm_mark(declared, "nounwind", 0);
     return declared;
 }
 

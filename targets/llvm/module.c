@@ -42,6 +42,20 @@ LLVMAttributeRef llvm_attribute(LLVMContextRef llvm, const char *name, uint64_t 
     return LLVMCreateEnumAttribute(llvm, LLVMGetEnumAttributeKindForName(name, strlen(name)), value);
 }
 
+static LLVMContextRef context_of(LLVMValueRef function) {
+    return LLVMGetModuleContext(LLVMGetGlobalParent(function));
+}
+
+void llvm_mark(LLVMValueRef function, const char *name, uint64_t value) {
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(context_of(function), name, value));
+}
+
+void llvm_set_option(LLVMValueRef function, const char *key, const char *value) {
+    LLVMAttributeRef option =
+        LLVMCreateStringAttribute(context_of(function), key, (unsigned)strlen(key), value, (unsigned)strlen(value));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, option);
+}
+
 void llvm_verify(Context *context, LlvmUnit unit) {
     char *message;
     bool is_broken = LLVMVerifyModule(unit.module, LLVMReturnStatusAction, &message);

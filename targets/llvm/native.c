@@ -7,6 +7,7 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <string.h>
+#include <threads.h>
 
 /* Scheduled code is already tiled and vectorized: its accumulators need only become registers. */
 #define SCHEDULED_PASSES "function(sroa,early-cse,simplifycfg,loop-mssa(licm))"
@@ -19,28 +20,38 @@ const char *native_cpu_name(Arena *arena) {
     return copy;
 }
 
-static void initialize(Architecture architecture) {
-    if (architecture == ARCHITECTURE_X86_64) {
-        LLVMInitializeX86TargetInfo();
-        LLVMInitializeX86Target();
-        LLVMInitializeX86TargetMC();
-        LLVMInitializeX86AsmPrinter();
+static void initialize_x86(void) {
+    static const char *const OPTIONS[] = {
+        "tenon",
         /* These CPUs reorder instructions themselves, and a schedule's own order needs the fewest registers. */
-        const char *options[] = {"tenon", "-enable-misched=false", "-disable-post-ra"};
-        LLVMParseCommandLineOptions(COUNT_OF(options), options, "");
-    } else {
-        LLVMInitializeAArch64TargetInfo();
-        LLVMInitializeAArch64Target();
-        LLVMInitializeAArch64TargetMC();
-        LLVMInitializeAArch64AsmPrinter();
-    }
+        "-enable-misched=false",
+        "-disable-post-ra",
+        /* These passes take time, and change nothing in a model's kernels. */
+        "-disable-constant-hoisting",
+        "-disable-early-ifcvt",
+        "-disable-early-taildup",
+        "-disable-mergeicmps",
+        "-disable-postra-machine-licm",
+        "-disable-x86-domain-reassignment",
+        "-x86-disable-avoid-SFB",
+    };
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMParseCommandLineOptions(COUNT_OF(OPTIONS), OPTIONS, "");
 }
 
-static void set_option(LLVMValueRef function, const char *key, const char *value) {
-    LLVMContextRef llvm = LLVMGetModuleContext(LLVMGetGlobalParent(function));
-    LLVMAttributeRef option =
-        LLVMCreateStringAttribute(llvm, key, (unsigned)strlen(key), value, (unsigned)strlen(value));
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, option);
+static void initialize_aarch64(void) {
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+}
+
+void native_initialize(Architecture architecture) {
+    static once_flag once[] = {[ARCHITECTURE_X86_64] = ONCE_FLAG_INIT, [ARCHITECTURE_AARCH64] = ONCE_FLAG_INIT};
+    call_once(&once[architecture], architecture == ARCHITECTURE_X86_64 ? initialize_x86 : initialize_aarch64);
 }
 
 static void set_options(const Target *target, LLVMValueRef function) {
@@ -50,20 +61,18 @@ static void set_options(const Target *target, LLVMValueRef function) {
         LLVMSetLinkage(function, LLVMWeakAnyLinkage);
         LLVMSetVisibility(function, LLVMHiddenVisibility);
     }
-    set_option(function, "tune-cpu", target->cpu);
+    llvm_set_option(function, "tune-cpu", target->cpu);
     if (target->machine.vector_bytes == 64)
-        set_option(function, "prefer-vector-width", "512");
-    if (target->debug) {
-        LLVMContextRef llvm = LLVMGetModuleContext(LLVMGetGlobalParent(function));
-        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                                llvm_attribute(llvm, "uwtable", ASYNCHRONOUS_UNWINDING));
-    }
+        llvm_set_option(function, "prefer-vector-width", "512");
+    if (target->debug)
+        llvm_mark(function, "uwtable", ASYNCHRONOUS_UNWINDING);
 }
 
 Bytes native_generate(Context *context, const Target *target, const Unit *unit, Node *functions, OutputKind output) {
     const Node *attributes = unit->function->operands[FUNCTION_ATTRIBUTES];
     bool runs_once = node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
-    initialize(target->architecture);
+    bool is_scheduled = node_lookup(attributes, ATTRIBUTE_SCHEDULED);
+    native_initialize(target->architecture);
     LlvmUnit code = llvm_create(context, target->triple, target->baseline, target->features,
                                 runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
     Backend backend = {
@@ -72,6 +81,6 @@ Bytes native_generate(Context *context, const Target *target, const Unit *unit, 
         set_options(target, llvm_emit(context, code.module, *function, &backend));
     llvm_verify(context, code);
     if (!runs_once)
-        llvm_optimize(context, code, node_lookup(attributes, ATTRIBUTE_SCHEDULED) ? SCHEDULED_PASSES : OTHER_PASSES);
+        llvm_optimize(context, code, is_scheduled ? SCHEDULED_PASSES : OTHER_PASSES);
     return llvm_write(context, code, output);
 }
