@@ -5,8 +5,17 @@
 
 #include <math.h>
 
-static Node *count_axis(Context *context, const char *name, const Node *axis, int64_t size) {
-    return make_axis(context, name, axis ? count_pieces(context, axis_extent(axis), size) : make_index(context, 1));
+enum { BLOCK_ROWS = 64 };
+
+/* The counters of a stage's tiles. */
+typedef struct {
+    Node *block, *strip, *panel; /* Axes. A strip is counted within its block of rows. */
+    Node *strips;                /* How many there are in all. */
+} Counters;
+
+/* How many pieces of that size cover an axis, which may be NULL. */
+static Node *count_along(Context *context, const Node *axis, int64_t size) {
+    return axis ? count_pieces(context, axis_extent(axis), size) : make_index(context, 1);
 }
 
 /* The larger operand of a product is gone through once, and shared out among the threads. */
@@ -22,33 +31,60 @@ static bool keeps_panel(const Schedule *schedule, Product *product) {
            columns * depth * (double)dtype_bytes(product->panel->dtype) > schedule->machine->level2_bytes / 2.0;
 }
 
-static NodeList order_loops(Schedule *schedule, Node *strip, Node *panel) {
+/* A product that keeps its panel goes over one block of rows at a time. The block stays in the cache; and a thread
+ * mostly reads the rows that it wrote itself in the kernel before, which counts where cores share no cache. */
+static Counters count_tiles(const Schedule *schedule, bool has_blocks) {
     Context *context = schedule->context;
-    Product product;
-    bool panel_first = keeps_panel(schedule, &product);
+    Node *strips = count_along(context, schedule->row_axis, schedule->tile.rows), *blocks = make_index(context, 1);
+    if (has_blocks && schedule->row_axis) {
+        blocks = make_with_integer(context, NODE_FLOOR_DIVIDE, axis_extent(schedule->row_axis), BLOCK_ROWS);
+        blocks = simplify(context, make_with_integer(context, NODE_MAXIMUM, blocks, 1));
+    }
+    return (Counters){make_axis(context, "block", blocks),
+                      make_axis(context, "strip", simplify(context, make_ceiling_divide(context, strips, blocks))),
+                      make_axis(context, "panel", count_along(context, schedule->column_axis, panel_width(schedule))),
+                      strips};
+}
+
+static void add_loop(Context *context, NodeList *loops, Node *axis) {
+    if (!node_is_integer(axis_extent(axis), 1))
+        LIST_PUSH(context->arena, loops, axis);
+}
+
+/* `product` is NULL unless it keeps its panel. Then the loops that the panel does not depend on go inside its own. */
+static NodeList order_loops(Schedule *schedule, const Counters *counters, const Product *product) {
+    Context *context = schedule->context;
     NodeList loops = {0}, inner = {0};
     NODE_FOR_EACH (axis, stage_axes(schedule->stage)) {
-        Node *loop = *axis == schedule->row_axis ? strip : *axis;
-        if (*axis != schedule->column_axis && !node_list_has(&schedule->selectors, *axis) &&
-            !node_is_integer(axis_extent(loop), 1))
-            LIST_PUSH(context->arena, panel_first && !node_uses(context, product.panel, *axis) ? &inner : &loops, loop);
+        NodeList *list = product && !node_uses(context, product->panel, *axis) ? &inner : &loops;
+        if (*axis != schedule->column_axis && !node_list_has(&schedule->selectors, *axis))
+            add_loop(context, list, *axis == schedule->row_axis ? counters->strip : *axis);
     }
-    if (!node_is_integer(axis_extent(panel), 1))
-        LIST_PUSH(context->arena, &loops, panel);
-    LIST_FOR_EACH (loop, &inner)
-        LIST_PUSH(context->arena, &loops, *loop);
-    if (panel_first)
-        schedule->prefetch = emit_prefetch(schedule, &product, panel, make_list(context, LIST_ITEMS(&inner)));
+    add_loop(context, &loops, counters->block);
+    add_loop(context, &loops, counters->panel);
+    Node *strips = make_list(context, LIST_ITEMS(&inner));
+    if (product)
+        schedule->prefetch = emit_prefetch(schedule, product, counters->panel, strips);
+    node_list_append(context, &loops, strips);
     return loops;
+}
+
+/* The last block may have fewer strips. */
+static Node *emit_counted_tile(const Schedule *schedule, const Counters *counters) {
+    Context *context = schedule->context;
+    Node *strip = point_number(context, MAKE(context, NODE_LIST, counters->block, counters->strip));
+    Node *exists = simplify(context, make_binary(context, NODE_LESS, strip, counters->strips));
+    return make_if(context, exists, emit_strip(schedule, strip, counters->panel), NULL);
 }
 
 static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
     context->location = stage->location;
     Schedule schedule = choose_schedule(context, machine, stage);
-    Node *strip = count_axis(context, "strip", schedule.row_axis, schedule.tile.rows);
-    Node *panel = count_axis(context, "panel", schedule.column_axis, panel_width(&schedule));
-    NodeList loops = order_loops(&schedule, strip, panel);
-    Node *body = emit_strip(&schedule, strip, panel);
+    Product product;
+    bool panel_first = keeps_panel(&schedule, &product);
+    Counters counters = count_tiles(&schedule, panel_first && parallel);
+    NodeList loops = order_loops(&schedule, &counters, panel_first ? &product : NULL);
+    Node *body = emit_counted_tile(&schedule, &counters);
     double cycles = estimate_cycles(context, machine, schedule.stage) /
                     fmax(estimate_points(context, make_list(context, LIST_ITEMS(&loops))), 1);
     /* A sum of unknown length may be worth threads however few its results. */
