@@ -43,7 +43,7 @@ const char *command_option(const Command *command, Option option) {
 
 const char *command_required(const Command *command, Option option) {
     const char *value = command_option(command, option);
-    if (!value || !*value)
+    if (!value)
         command_misused(command, "'%s' needs -%c %s", command->name, option_rows[option].letter,
                         option_rows[option].value);
     return value;
@@ -57,6 +57,10 @@ int command_count(const Command *command, Option option, int otherwise) {
         command_misused(command, "--%s is a number from 1 to %d, not '%s'", option_rows[option].name, MOST_COUNT,
                         value);
     return (int)count;
+}
+
+const char *command_option_name(Option option) {
+    return option_rows[option].name;
 }
 
 OptionGroup command_option_group(Option option) {
@@ -106,6 +110,8 @@ static void print_help(Arena *arena, const Subcommand *subcommand) {
 
 static const Subcommand *find_subcommand(Command *command, const char *name) {
     Suggestion suggestion = {.wanted = name};
+    suggestion_consider(&suggestion, "--help");
+    suggestion_consider(&suggestion, "--version");
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (!strcmp(subcommands[i].name, name))
             return &subcommands[i];
@@ -126,7 +132,7 @@ static _Noreturn void refuse_option(Command *command, const struct option *known
 
 /* Fills getopt_long's two descriptions of a subcommand's options. */
 static void describe_options(const Subcommand *subcommand, Text *letters, struct option *longs) {
-    text_append(letters, "-:h");
+    text_append(letters, "-:h"); /* Operands come in their turn, and a missing value is told from an unknown option. */
     *longs++ = (struct option){"help", no_argument, NULL, 'h'};
     for (int i = 0; i < OPTION_COUNT; i++) {
         const OptionRow *row = &option_rows[i];
@@ -145,9 +151,17 @@ static Option option_of(int code) {
     return code - FIRST_LONG;
 }
 
-static bool is_negative_number(const char *word) {
+/* An empty value is mostly a shell variable that was not set. As a folder, it would lead to the root. */
+static void add_option(Command *command, Option option, const char *value) {
+    if (value && !*value)
+        command_misused(command, "'--%s' needs a value, not an empty word", option_rows[option].name);
+    LIST_PUSH(command->arena, &command->options[option], value ? value : "");
+}
+
+bool word_number(const char *word, double *number) {
     char *end;
-    return word[0] == '-' && (strtod(word, &end), end != word && !*end);
+    *number = strtod(word, &end);
+    return end != word && !*end;
 }
 
 /* False if help is asked for. `words` starts with the subcommand's name. */
@@ -157,7 +171,7 @@ static bool read_words(Command *command, const Subcommand *subcommand, int count
     describe_options(subcommand, &letters, longs);
     for (int code = OPERAND; code != -1 && optind < count;) {
         const char *word = words[optind];
-        if (is_negative_number(word))
+        if (*word == '-' && word_number(word, &(double){0}))
             LIST_PUSH(command->arena, &command->operands, words[optind++]);
         else if ((code = getopt_long(count, words, letters.data, longs, NULL)) == OPERAND)
             LIST_PUSH(command->arena, &command->operands, optarg);
@@ -168,7 +182,7 @@ static bool read_words(Command *command, const Subcommand *subcommand, int count
         else if (code == ':')
             command_misused(command, "'%s' needs a value", word);
         else if (code != -1)
-            LIST_PUSH(command->arena, &command->options[option_of(code)], optarg ? optarg : "");
+            add_option(command, option_of(code), optarg);
     }
     while (optind < count)
         LIST_PUSH(command->arena, &command->operands, words[optind++]);
@@ -204,7 +218,7 @@ static int respond(Command *command, int count, char **words) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    if (!strcmp(words[1], "help") && count > 2)
+    if (!strcmp(words[1], "help") && count > 2 && strcmp(words[2], "help") != 0)
         print_help(command->arena, find_subcommand(command, words[2]));
     else if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help"))
         print_overview(stdout);

@@ -110,7 +110,13 @@ const char *command_option(const Command *command, Option option);
 /* The same for an option that must be given, and for one whose value is a positive integer. */
 const char *command_required(const Command *command, Option option);
 int command_count(const Command *command, Option option, int otherwise);
+
+/* An option's long name, without dashes, and its group. */
+const char *command_option_name(Option option);
 OptionGroup command_option_group(Option option);
+
+/* Whether the whole word is a number as C writes one, or `inf` or `nan`. */
+bool word_number(const char *word, double *number);
 
 /* Reports wrong usage and exits with status 2. */
 _Noreturn void command_misused(const Command *command, const char *format, ...) PRINTF_LIKE(2);

@@ -38,11 +38,31 @@ const char *tenon_path(Diagnostics *diagnostics) {
 }
 
 Strings compiler_words(Arena *arena, const char *command) {
-    Strings words = {0}, pieces = text_split(arena, command, file_exists(command) ? '\0' : ' ');
-    LIST_FOR_EACH (piece, &pieces)
-        if (**piece || !*command)
-            LIST_PUSH(arena, &words, *piece);
+    Strings words = {0};
+    if (file_exists(command)) {
+        LIST_PUSH(arena, &words, command);
+        return words;
+    }
+    while (*(command += strspn(command, " "))) {
+        Text word = {.arena = arena};
+        for (; *command && *command != ' '; command++) {
+            command += command[0] == '\\' && command[1];
+            text_write(&word, command, 1);
+        }
+        LIST_PUSH(arena, &words, word.data);
+    }
     return words;
+}
+
+/* The reverse of `compiler_words`. */
+static const char *join_words(Arena *arena, const Strings *words) {
+    Text command = {.arena = arena};
+    LIST_FOR_EACH (word, words) {
+        text_append(&command, command.size ? " " : "");
+        for (const char *next = *word; *next; next++)
+            text_print(&command, strchr(" \\", *next) ? "\\%c" : "%c", *next);
+    }
+    return command.data;
 }
 
 /* Toolchains are named without the parts that LLVM adds to a triple. */
@@ -70,8 +90,10 @@ const char *compiler_find(Diagnostics *diagnostics, const Target *target, const 
 }
 
 const char *compiler_anchor(Diagnostics *diagnostics, const char *command) {
-    const char *program = compiler_words(diagnostics->arena, command).items[0];
-    return strchr(program, '/') ? path_absolute(diagnostics, command + strspn(command, " ")) : command;
+    Strings words = compiler_words(diagnostics->arena, command);
+    if (strchr(words.items[0], '/'))
+        words.items[0] = path_absolute(diagnostics, words.items[0]);
+    return join_words(diagnostics->arena, &words);
 }
 
 const char *compiler_identity(Diagnostics *diagnostics, const char *command) {
@@ -91,7 +113,7 @@ Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *op
                    const char *folder) {
     Arena *arena = diagnostics->arena;
     const char *scratch = folder_create_scratch(diagnostics, folder);
-    file_write(diagnostics, text_format(arena, "%s/unit.c", scratch), source);
+    file_write(diagnostics, path_join(arena, scratch, "unit.c"), source);
     Strings words = compiler_words(arena, command);
     Strings rest = compiler_words(arena, text_format(arena, "%s -pipe -c unit.c -o unit.o", options));
     LIST_FOR_EACH (word, &rest)
@@ -99,5 +121,5 @@ Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *op
     LIST_PUSH(arena, &words, text_format(arena, "-fdebug-prefix-map=%s=.", scratch));
     LIST_PUSH(arena, &words, NULL);
     process_check_in(diagnostics, scratch, words.items);
-    return file_read(diagnostics, text_format(arena, "%s/unit.o", scratch));
+    return file_read(diagnostics, path_join(arena, scratch, "unit.o"));
 }

@@ -15,7 +15,8 @@ const char *compiler_find(Diagnostics *diagnostics, const Target *target, const 
 /* The same command, to be run from any folder. */
 const char *compiler_anchor(Diagnostics *diagnostics, const char *command);
 
-/* A command such as "ccache gcc" as words. The path of a file that exists is one word. */
+/* A command such as "ccache gcc" as words. A backslash keeps the character after it, and the path of a file that
+ * exists is one word. */
 Strings compiler_words(Arena *arena, const char *command);
 
 /* One line: its version, and a hash of its program. */

@@ -22,6 +22,17 @@ const char *task_product(Arena *arena, const Task *task) {
     return key_name(arena, task->key, task->kind == TASK_CODE ? OBJECT_SUFFIX : WEIGHT_SUFFIX);
 }
 
+void task_fail(Diagnostics *diagnostics, const Task *task, uint32_t site, const char *messages) {
+    static const char prefix[] = "tenon: error: ";
+    const Node *node =
+        task->stream && site && site <= task->stream->nodes.count ? task->stream->nodes.items[site - 1] : NULL;
+    Location location = node && node->location ? node->location : task->location;
+    messages += text_starts_with(messages, prefix) ? strlen(prefix) : 0;
+    int size = (int)strlen(messages) - text_ends_with(messages, "\n");
+    diagnostics_fail(diagnostics, location, "%s%s%.*s", location ? "" : task->name, location ? "" : ": ", size,
+                     messages);
+}
+
 static void add_name(Arena *arena, const Task *task, Members *members) {
     Bytes name = {task->name, strlen(task->name)};
     LIST_PUSH(arena, members, member_of(arena, key_name(arena, task->key, NAME_SUFFIX), name));

@@ -57,6 +57,10 @@ bool task_names_file(const char *name);
 /* The name of the file that a task gives. */
 const char *task_product(Arena *arena, const Task *task);
 
+/* Stops the work with the messages of a task that failed. A step knows only the site, which may be 0; this finds its
+ * line. */
+_Noreturn void task_fail(Diagnostics *diagnostics, const Task *task, uint32_t site, const char *messages);
+
 /* Writes all that the steps need to know of the tasks. */
 void tasks_write(Context *context, const Tasks *tasks, const char *path);
 

@@ -2,7 +2,10 @@
 
 #include "core/arithmetic/float16.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,6 +58,8 @@ int64_t array_integer(const Array *array, size_t index) {
 }
 
 double array_real(const Array *array, size_t index) {
+    if (array->dtype.code == TYPE_UINT)
+        return (double)(uint64_t)array_integer(array, index);
     if (!dtype_is_float(array->dtype))
         return (double)array_integer(array, index);
     Element element = element_at(array, index);
@@ -95,20 +100,24 @@ const char *array_type_text(Arena *arena, const Array *array) {
     return text.data;
 }
 
-/* A float has the fewest digits that read back as the same value. */
-void array_print_element(Text *out, const Array *array, size_t index) {
-    if (array->dtype.code == TYPE_BOOL) {
-        text_append(out, array_integer(array, index) ? "true" : "false");
-    } else if (!dtype_is_float(array->dtype)) {
-        text_print(out, array->dtype.code == TYPE_UINT ? "%" PRIu64 : "%" PRId64, array_integer(array, index));
-    } else {
-        double value = array_real(array, index);
-        const char *digits = "nan";
-        for (int count = 6; count <= 17 && value == value && dtype_round(array->dtype, strtod(digits, NULL)) != value;
-             count++)
-            digits = text_format(out->arena, "%.*g", count, value);
-        text_append(out, digits);
+/* With as many digits as it takes to read back as the same value. */
+static void print_real(Text *out, DataType dtype, double value) {
+    char digits[32] = "nan";
+    for (int count = FLT_DIG; count <= DBL_DECIMAL_DIG && !isnan(value); count++) {
+        snprintf(digits, sizeof digits, "%.*g", count, value);
+        if (dtype_round(dtype, strtod(digits, NULL)) == value)
+            break;
     }
+    text_append(out, digits);
+}
+
+void array_print_element(Text *out, const Array *array, size_t index) {
+    if (array->dtype.code == TYPE_BOOL)
+        text_append(out, array_integer(array, index) ? "true" : "false");
+    else if (dtype_is_float(array->dtype))
+        print_real(out, array->dtype, array_real(array, index));
+    else
+        text_print(out, array->dtype.code == TYPE_UINT ? "%" PRIu64 : "%" PRId64, array_integer(array, index));
 }
 
 static void print_part(Text *out, const Array *array, int axis, size_t index) {

@@ -33,6 +33,7 @@ void array_print_element(Text *out, const Array *array, size_t index);
 
 /* NumPy has no bfloat16: two-byte void elements are read as that, and it is written as float32. */
 Array npy_parse(Diagnostics *diagnostics, const char *path, Bytes file);
+Array npy_read(Diagnostics *diagnostics, const char *path);
 void npy_write(Diagnostics *diagnostics, const char *path, const Array *array);
 
 typedef struct {

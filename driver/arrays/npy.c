@@ -35,16 +35,28 @@ static const char *field(const Reader *reader, const char *key) {
     return skip_spaces(place + 1);
 }
 
+/* A plain dtype is spelled as in '<f4': the places of its byte order, its letter, its size and the closing quote. */
+enum { DESCR_ORDER = 1, DESCR_LETTER, DESCR_SIZE, DESCR_END };
+
+/* Void unless it is plain. */
+static DataType spelled_dtype(const char *descr) {
+    if (strlen(descr) <= DESCR_END || descr[DESCR_END] != descr[0] || !strchr("<>|=", descr[DESCR_ORDER]) ||
+        !strchr("1248", descr[DESCR_SIZE]))
+        return DTYPE_VOID;
+    const char *letter = memchr(letters, descr[DESCR_LETTER], sizeof letters);
+    return letter ? (DataType){(uint8_t)(letter - letters), (uint8_t)(8 * (descr[DESCR_SIZE] - '0')), 1} : DTYPE_VOID;
+}
+
 static DataType read_dtype(const Reader *reader, const char *descr) {
-    if (strlen(descr) > 4 && strchr("<>|=", descr[1]) && descr[4] == descr[0] && strchr("1248", descr[3])) {
-        const char *letter = memchr(letters, descr[2], sizeof letters);
-        DataType dtype = {letter ? (uint8_t)(letter - letters) : TYPE_HANDLE, (uint8_t)(8 * (descr[3] - '0')), 1};
-        if (dtype_is_integer(dtype) || dtype_equal(dtype, DTYPE_BOOL) || dtype_equal(dtype, DTYPE_BFLOAT16) ||
-            (dtype.code == TYPE_FLOAT && dtype.bits > 8))
-            return dtype;
-    }
+    DataType dtype = spelled_dtype(descr);
+    if (dtype_is_integer(dtype) || dtype_equal(dtype, DTYPE_BOOL) || dtype_equal(dtype, DTYPE_BFLOAT16) ||
+        (dtype.code == TYPE_FLOAT && dtype.bits > 8))
+        return dtype;
+    if (*descr == '[')
+        refuse(reader, "its elements are records; save each field as an array of its own");
     refuse(reader, text_format(reader->diagnostics->arena,
-                               "its dtype %.*s is not a plain bool, integer or float; convert it with astype",
+                               "its dtype %.*s is not a bool, or an integer or float of up to 64 bits; convert it with "
+                               "astype",
                                (int)strcspn(descr, ",\n"), descr));
 }
 
@@ -112,7 +124,8 @@ Array npy_parse(Diagnostics *diagnostics, const char *path, Bytes file) {
         refuse(&reader, text_format(diagnostics->arena, "it is cut short: %zu bytes cannot hold %s", elements.size,
                                     array_type_text(diagnostics->arena, &array)));
     array = array_create(diagnostics, array.dtype, array.rank, array.shape);
-    bool is_swapped = descr[1] == '>', is_column_major = text_starts_with(field(&reader, "fortran_order"), "True");
+    bool is_swapped = descr[DESCR_ORDER] == '>';
+    bool is_column_major = text_starts_with(field(&reader, "fortran_order"), "True");
     if (is_swapped || is_column_major)
         rearrange(&array, elements.data, is_swapped, is_column_major);
     else
@@ -120,6 +133,10 @@ Array npy_parse(Diagnostics *diagnostics, const char *path, Bytes file) {
     for (size_t i = 0; array.dtype.code == TYPE_BOOL && i < size; i++)
         array_set_integer(&array, i, array.bytes.data[i] != 0);
     return array;
+}
+
+Array npy_read(Diagnostics *diagnostics, const char *path) {
+    return npy_parse(diagnostics, path, file_read(diagnostics, path));
 }
 
 void npy_write(Diagnostics *diagnostics, const char *path, const Array *array) {

@@ -7,15 +7,27 @@
 
 enum { LONGEST_TABLE = 100 << 20 };
 
-static const char *const dtypes[][2] = {
-    {"F32", "float32"},         {"F16", "float16"},
-    {"BF16", "bfloat16"},       {"F64", "float64"},
-    {"BOOL", "bool"},           {"I8", "int8"},
-    {"I16", "int16"},           {"I32", "int32"},
-    {"I64", "int64"},           {"U8", "uint8"},
-    {"U16", "uint16"},          {"U32", "uint32"},
-    {"U64", "uint64"},          {"F8_E4M3", "float8_e4m3fn"},
+static const struct {
+    const char *spelling, *name;
+} dtypes[] = {
+    {"F32", "float32"},
+    {"F16", "float16"},
+    {"BF16", "bfloat16"},
+    {"F64", "float64"},
+    {"BOOL", "bool"},
+    {"I8", "int8"},
+    {"I16", "int16"},
+    {"I32", "int32"},
+    {"I64", "int64"},
+    {"U8", "uint8"},
+    {"U16", "uint16"},
+    {"U32", "uint32"},
+    {"U64", "uint64"},
+    {"F8_E4M3", "float8_e4m3fn"},
     {"F8_E5M2", "float8_e5m2"},
+    {"F8_E8M0", "float8_e8m0fnu"},
+    {"F8_E4M3FNUZ", "float8_e4m3fnuz"},
+    {"F8_E5M2FNUZ", "float8_e5m2fnuz"},
 };
 
 typedef struct {
@@ -31,7 +43,7 @@ typedef struct {
 static DataType read_dtype(const Reader *reader, const char *name, const char *spelling) {
     DataType dtype;
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
-        if (!strcmp(dtypes[i][0], spelling) && dtype_parse(dtypes[i][1], &dtype))
+        if (!strcmp(dtypes[i].spelling, spelling) && dtype_parse(dtypes[i].name, &dtype))
             return dtype;
     REFUSE(reader, "'%s' has the dtype '%s', which is not supported", name, spelling);
 }
@@ -63,7 +75,9 @@ static json_t *read_table(Reader *reader, Bytes file) {
     uint64_t length;
     if (file.size <= sizeof length || file.data[sizeof length] != '{') {
         const char *format = format_describe(file);
-        REFUSE(reader, "it is %s", format ? format : file.size ? "in another format" : "empty");
+        if (!file.size)
+            REFUSE(reader, "it is empty");
+        REFUSE(reader, "it is %s", format ? format : "in another format; write it with safetensors' save_file");
     }
     memcpy(&length, file.data, sizeof length);
     if (length > LONGEST_TABLE || length > file.size - sizeof length)

@@ -8,28 +8,35 @@
 #include <string.h>
 
 #define SHAPE_PREFIX "shape:"
+#define SHAPE_ADVICE "a shape is written as " SHAPE_PREFIX "2,3"
 
 static _Noreturn void refuse(const Call *call, const TenonPattern *pattern, const char *word, const char *reason) {
     diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s: cannot pass '%s' as '%s': %s", call->function->name,
                      word, pattern->name, reason);
 }
 
-static bool parse_integer(const char *word, DataType dtype, int64_t *value) {
-    char *end;
-    errno = 0;
-    *value = dtype.code == TYPE_UINT && *word != '-' ? (int64_t)strtoull(word, &end, 10) : strtoll(word, &end, 10);
-    if (!strcasecmp(word, "true") || !strcasecmp(word, "false")) {
-        *value = !strcasecmp(word, "true");
-        return true;
-    }
-    return end != word && !*end && !errno && dtype_wrap(dtype, *value) == *value &&
-           !(dtype.code == TYPE_UINT && *word == '-' && *value);
+static _Noreturn void refuse_value(const Call *call, const TenonPattern *pattern, const char *word, DataType dtype) {
+    refuse(call, pattern, word, text_format(call->command->arena, "it is not a value of %s", dtype_name(dtype).text));
 }
 
-static bool is_number(const char *word) {
+/* Whether an integer of one dtype keeps its value in another. A uint64 is given by its bits. */
+static bool integer_fits(int64_t value, DataType from, DataType to) {
+    return dtype_wrap(to, value) == value && (value >= 0 || (from.code == TYPE_UINT) == (to.code == TYPE_UINT));
+}
+
+static bool parse_integer(const char *word, DataType dtype, int64_t *value) {
+    bool is_negative = strchr(word, '-');
     char *end;
-    strtod(word, &end);
-    return (end != word && !*end) || !strcasecmp(word, "true") || !strcasecmp(word, "false");
+    errno = 0;
+    *value = is_negative ? strtoll(word, &end, 10) : (int64_t)strtoull(word, &end, 10);
+    return end != word && !*end && !errno && integer_fits(*value, is_negative ? DTYPE_INT(64) : DTYPE_UINT(64), dtype);
+}
+
+/* The word itself, or the digit for `true` or `false`. NULL if it is not a number. */
+static const char *number_in(const char *word) {
+    if (word_number(word, &(double){0}))
+        return word;
+    return !strcasecmp(word, "true") ? "1" : !strcasecmp(word, "false") ? "0" : NULL;
 }
 
 static Array parse_number(const Call *call, const TenonPattern *pattern, const char *word) {
@@ -43,19 +50,18 @@ static Array parse_number(const Call *call, const TenonPattern *pattern, const c
     else if (parse_integer(word, dtype, &integer))
         array_set_integer(&array, 0, integer);
     else
-        refuse(call, pattern, word,
-               text_format(call->command->arena, "it is not a value of %s", dtype_name(dtype).text));
+        refuse_value(call, pattern, word, dtype);
     return array;
 }
 
 static Array parse_shape(const Call *call, const TenonPattern *pattern, const char *word) {
     Strings sizes = text_split(call->command->arena, word + strlen(SHAPE_PREFIX), ',');
-    sizes.count -= !*sizes.items[sizes.count - 1];
+    sizes.count -= !*sizes.items[sizes.count - 1]; /* After a last comma, or in a shape with no sizes. */
     Array array = array_create(call->command->diagnostics, DTYPE_INDEX, 1, &(int64_t){(int64_t)sizes.count});
     for (size_t i = 0; i < sizes.count; i++) {
         int64_t size;
         if (!parse_integer(sizes.items[i], DTYPE_INDEX, &size))
-            refuse(call, pattern, word, "a shape is written as shape:2,3");
+            refuse(call, pattern, word, SHAPE_ADVICE);
         array_set_integer(&array, i, size);
     }
     return array;
@@ -65,9 +71,11 @@ static Array read_argument(const Call *call, const TenonPattern *pattern, const 
     Diagnostics *diagnostics = call->command->diagnostics;
     if (text_starts_with(word, SHAPE_PREFIX))
         return parse_shape(call, pattern, word);
-    if (is_number(word))
-        return parse_number(call, pattern, word);
-    Array array = npy_parse(diagnostics, word, file_read(diagnostics, word));
+    if (pattern->kind == TENON_KIND_SHAPE && !file_exists(word))
+        refuse(call, pattern, word, SHAPE_ADVICE);
+    if (number_in(word))
+        return parse_number(call, pattern, number_in(word));
+    Array array = npy_read(diagnostics, word);
     DataType wanted = pattern_dtype(pattern);
     if (wanted.code == TYPE_BFLOAT && dtype_equal(array.dtype, DTYPE_FLOAT(32)))
         array = array_convert(diagnostics, &array, DTYPE_BFLOAT16);
@@ -76,51 +84,58 @@ static Array read_argument(const Call *call, const TenonPattern *pattern, const 
     return array;
 }
 
+static bool is_fixed(const TenonPattern *pattern) {
+    if (pattern->kind == TENON_KIND_SCALAR)
+        return true;
+    for (int i = 0; i < pattern->rank; i++)
+        if (pattern->sizes[i] == TENON_ANY)
+            return false;
+    return pattern->rank != TENON_ANY && (pattern->dtype || pattern->kind == TENON_KIND_SHAPE);
+}
+
+static Array invent_shape(Diagnostics *diagnostics, const TenonPattern *pattern) {
+    Array array = array_create(diagnostics, DTYPE_INDEX, 1, &(int64_t){pattern->rank});
+    for (int i = 0; i < pattern->rank; i++)
+        array_set_integer(&array, (size_t)i, pattern->sizes[i]);
+    return array;
+}
+
 /* Floats are small, varied and positive, as a variance must be. Integers may be indices or sizes. */
 static Array invent_argument(const Call *call, const TenonPattern *pattern) {
     Diagnostics *diagnostics = call->command->diagnostics;
-    bool is_known = pattern->kind == TENON_KIND_SCALAR ||
-                    (pattern->rank != TENON_ANY && (pattern->dtype || pattern->kind == TENON_KIND_SHAPE));
-    for (int i = 0; is_known && i < pattern->rank; i++)
-        is_known = pattern->sizes[i] != TENON_ANY;
-    if (!is_known)
+    if (!is_fixed(pattern))
         diagnostics_fail(diagnostics, NO_LOCATION,
                          "%s: the shape of '%s' is not fixed; pass an argument for it, or fix its sizes with --dim",
                          call->function->name, pattern->name);
     if (pattern->kind == TENON_KIND_SHAPE)
-        return (Array){DTYPE_INDEX,
-                       1,
-                       arena_copy(diagnostics->arena, &(int64_t){pattern->rank}, sizeof(int64_t)),
-                       {(const char *)pattern->sizes, (size_t)pattern->rank * sizeof(int64_t)}};
-    Array array = array_create(diagnostics, pattern_dtype(pattern),
-                               pattern->kind == TENON_KIND_SCALAR ? 0 : pattern->rank, pattern->sizes);
-    for (size_t i = 0, count = array_count(&array) * array.dtype.lanes; i < count; i++) {
-        if (dtype_is_float(array.dtype))
+        return invent_shape(diagnostics, pattern);
+    bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
+    Array array = array_create(diagnostics, pattern_dtype(pattern), is_scalar ? 0 : pattern->rank, pattern->sizes);
+    if (dtype_is_float(array.dtype))
+        for (size_t i = 0, count = array_count(&array) * array.dtype.lanes; i < count; i++)
             array_set_real(&array, i, (double)(1 + i * 40503 % 1021) / 65536);
-        else if (pattern->kind == TENON_KIND_SCALAR)
-            array_set_integer(&array, i, 1);
-    }
+    else if (is_scalar)
+        array_set_integer(&array, 0, 1);
     return array;
 }
 
-static void pass_argument(Call *call, int index, const Array *array, const char *word) {
+static void pass_tensor(Call *call, int index, const Array *array) {
+    TenonTensor *tensor = call->words[index].pointer = &call->tensors[index];
+    *tensor = tenon_tensor(array->bytes.data, array->dtype.code, array->dtype.bits, array->rank, array->shape);
+    tensor->dtype.lanes = array->dtype.lanes;
+    if (call->library->accelerator && call->function->patterns[index].kind == TENON_KIND_TENSOR)
+        transfer_to_device(call->command->diagnostics, call->library->accelerator, tensor, array->bytes);
+}
+
+static void pass_scalar(Call *call, int index, const Array *array, const char *word) {
     const TenonPattern *pattern = &call->function->patterns[index];
-    if (pattern->kind != TENON_KIND_SCALAR) {
-        call->tensors[index] =
-            tenon_tensor(array->bytes.data, array->dtype.code, array->dtype.bits, array->rank, array->shape);
-        call->tensors[index].dtype.lanes = array->dtype.lanes;
-        call->words[index].pointer = &call->tensors[index];
-        if (call->library->accelerator && pattern->kind == TENON_KIND_TENSOR)
-            transfer_to_device(call->command->diagnostics, call->library->accelerator, &call->tensors[index],
-                               array->bytes);
-    } else if (array->rank || (dtype_is_float(array->dtype) && !dtype_is_float(pattern_dtype(pattern)))) {
-        refuse(call, pattern, word,
-               text_format(call->command->arena, "it takes one %s", dtype_name(pattern_dtype(pattern)).text));
-    } else if (dtype_is_float(pattern_dtype(pattern))) {
+    DataType wanted = pattern_dtype(pattern);
+    if (array->rank || (dtype_is_float(array->dtype) && !dtype_is_float(wanted)))
+        refuse(call, pattern, word, text_format(call->command->arena, "it takes one %s", dtype_name(wanted).text));
+    if (dtype_is_float(wanted))
         call->words[index].real = array_real(array, 0);
-    } else {
-        call->words[index].integer = array_integer(array, 0);
-    }
+    else if (!integer_fits(call->words[index].integer = array_integer(array, 0), array->dtype, wanted))
+        refuse_value(call, pattern, word, wanted);
 }
 
 static _Noreturn void refuse_count(const Call *call, int given) {
@@ -133,16 +148,19 @@ static _Noreturn void refuse_count(const Call *call, int given) {
                      given && given + 1 < function->parameter_count ? "; to bind weights, pass --params" : "");
 }
 
-void call_read_arguments(Call *call, bool invent) {
+void call_read_arguments(Call *call, MissingArguments missing) {
     const TenonFunction *function = call->function;
     const char *const *words = call->command->operands.items + 1;
     int given = (int)call->command->operands.count - 1;
-    if (given > function->parameter_count || (given < function->parameter_count && !invent))
+    if (given > function->parameter_count || (given < function->parameter_count && missing == REFUSE_MISSING))
         refuse_count(call, given);
     for (int i = 0; i < function->parameter_count; i++) {
         Array array = i < given ? read_argument(call, &function->patterns[i], words[i])
                                 : invent_argument(call, &function->patterns[i]);
-        pass_argument(call, i, &array, i < given ? words[i] : "");
+        if (function->patterns[i].kind == TENON_KIND_SCALAR)
+            pass_scalar(call, i, &array, i < given ? words[i] : "");
+        else
+            pass_tensor(call, i, &array);
     }
     for (int i = function->parameter_count; i < function->parameter_count + function->result_count; i++)
         call->words[i].pointer =

@@ -52,20 +52,29 @@ static const TenonFunction *find_entry(Command *command, const TenonVariant *var
                      text_string(&names), suggestion_text(command->arena, &suggestion));
 }
 
+static void open_library(Call *call, const char *path) {
+    Command *command = call->command;
+    if (command_option(command, OPTION_DUMP))
+        command_misused(command, "--dump needs the script, not a library");
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (command_option(command, option) && (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE)))
+            diagnostics_note(command->diagnostics, NO_LOCATION, "--%s has no effect, since %s is built already",
+                             command_option_name(option), path);
+    call->library = load(command, path);
+}
+
+static void open_script(Call *call, const char *file) {
+    const Build *build = build_run(call->command, &file, 1, NULL);
+    call->library = load(call->command, build->library);
+    call->exposed = build->recipe->exposed;
+    build_close(build);
+}
+
 Call *call_open(Command *command) {
     Call *call = ARENA_NEW(command->arena, Call, 1);
     const char *file = command->operands.items[0];
     call->command = command;
-    if (is_shared_library(file) && command_option(command, OPTION_DUMP))
-        command_misused(command, "--dump needs the script, not a library");
-    if (is_shared_library(file)) {
-        call->library = load(command, file);
-    } else {
-        const Build *build = build_run(command, &file, 1, NULL);
-        call->library = load(command, build->library);
-        call->exposed = build->recipe->exposed;
-        build_close(build);
-    }
+    (is_shared_library(file) ? open_library : open_script)(call, file);
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;
     call->words = ARENA_NEW(command->arena, TenonWord, count);

@@ -28,8 +28,9 @@ typedef struct {
 /* Loads the first operand, which is built first if it is a script, and finds the entry. */
 Call *call_open(Command *command);
 
-/* Reads the other operands. With `invent`, those that are missing are made up from their types. (arguments.c) */
-void call_read_arguments(Call *call, bool invent);
+/* Reads the other operands. Arguments that are left out can be made up from their types. (arguments.c) */
+typedef enum { REFUSE_MISSING, INVENT_MISSING } MissingArguments;
+void call_read_arguments(Call *call, MissingArguments missing);
 
 /* Calls, or stops the work with the library's message. `timings` may be NULL. */
 void call_invoke(Call *call, TenonTiming *timings);

@@ -81,14 +81,13 @@ static void print_profile(Arena *arena, const TenonTiming *timings, int count, s
 
 int command_bench(Command *command) {
     const char *chosen = command_option(command, OPTION_SECONDS);
-    char *end = "";
-    double seconds = chosen ? strtod(chosen, &end) : 1;
-    if (*end || !(seconds >= 0))
+    double seconds = 1;
+    if (chosen && !(word_number(chosen, &seconds) && seconds >= 0))
         command_misused(command, "--seconds is a number, not '%s'", chosen);
     Call *call = call_open(command);
-    call_read_arguments(call, true);
+    call_read_arguments(call, INVENT_MISSING);
     double first = measure(call, 0, 1, NULL).items[0];
-    measure(call, seconds / 10, 1, NULL);
+    measure(call, seconds / 10, 1, NULL); /* To warm up. */
     Times times = measure(call, seconds, FEWEST_CALLS, NULL);
     printf("%s: median %s, best %s, first %s, over %zu calls\n", call->function->name,
            time_text(command->arena, times.items[times.count / 2]), time_text(command->arena, times.items[0]),

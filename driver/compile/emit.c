@@ -35,102 +35,163 @@ static void check_target(const Command *command, const Format *format, TargetKin
         command_misused(command, "--emit %s needs --target %s", format->name, target_kind_name(format->needs));
 }
 
-static void write_text(Output *output, Bytes text) {
-    output_write(output, text.data, text.size);
+typedef struct {
+    Command *command;
+    const Format *format;
+    Plan *plan;
+    Output *output;
+    Text text;           /* On its way to the output. */
+    const char *scratch; /* A folder, once weights need one. */
+    Map jobs;            /* The members of the weights' file of tasks. */
+
+    /* The task in hand. As in a step, it has a context of its own, whose locations are sites. */
+    const Task *task;
+    Context *context;
+} Emitter;
+
+static void flush(Emitter *emitter) {
+    output_write(emitter->output, emitter->text.data, emitter->text.size);
+    emitter->text.size = 0;
+}
+
+static void run_task(Emitter *emitter, const Task *task, void (*work)(void *emitter)) {
+    Diagnostics *inner = diagnostics_create(arena_create());
+    emitter->task = task;
+    emitter->context = context_create(inner);
+    bool done = diagnostics_protect(inner, work, emitter);
+    const char *messages = text_format(emitter->command->arena, "%s", text_string(&inner->messages));
+    uint32_t site = inner->last_error;
+    arena_destroy(inner->arena);
+    if (!done)
+        task_fail(emitter->command->diagnostics, task, site, messages);
 }
 
 /* People read this text, so a unit gets its names back. */
-static Bytes unit_text(Context *context, const Format *format, const Task *task, const RecipeUnit *listed) {
-    Text text = {.arena = context->arena};
+static void generate_unit(void *state) {
+    Emitter *emitter = state;
+    Context *context = emitter->context;
+    const Task *task = emitter->task;
     Target target = target_from_json(context->diagnostics, task->description);
-    Bytes stream = stream_write(context, task->stream->nodes.items[0], STREAM_NAMES).bytes;
+    Bytes stream = stream_write(emitter->command->context, task->stream->nodes.items[0], STREAM_NAMES).bytes;
     Unit unit = step_read_unit(context, task->key, task->description, stream);
-    unit.name = listed->name;
+    unit.name = task->name;
     unit.function = target_legalize(context, &target, unit.function);
-    text_print(&text, "\n%s %s, from line %d\n", format->comment, listed->is_host ? "Host code" : "A kernel",
-               listed->line);
-    if (format->kind == OUTPUT_C) {
-        c_emit_unit(context, &text, &target, &unit);
+    if (emitter->format->kind == OUTPUT_C) {
+        c_emit_unit(context, &emitter->text, &target, &unit);
     } else {
-        Bytes code = step_generate(context, &target, &unit, format->kind);
-        text_write(&text, code.data, code.size);
+        Bytes code = step_generate(context, &target, &unit, emitter->format->kind);
+        text_write(&emitter->text, code.data, code.size);
     }
-    return text_bytes(&text);
 }
 
-static void write_units(Context *context, const Plan *plan, const Format *format, Output *output) {
-    LIST_FOR_EACH (task, &plan->split->units)
-        write_text(output, unit_text(context, format, *task, &plan->split->recipe->units.items[(*task)->position]));
-}
-
-/* Computes the block of weights, as the steps would, into a file. */
-static void write_block(Context *context, const Split *split, const char *path) {
-    tasks_write(context, &split->weights, path);
-    Members members = archive_read(context->diagnostics, path);
-    Map named = members_by_name(context->arena, &members);
-    Parts parts = parts_create(context->arena, split->recipe);
-    LIST_FOR_EACH (task, &split->weights) {
-        const Member *job = map_get_string(&named, key_name(context->arena, (*task)->key, JOB_SUFFIX));
-        Bytes bytes = weight_compute(context, member_bytes(job), &named);
-        parts.weights[(*task)->position] = (Piece){.data = bytes.data, .size = bytes.size};
+static void write_units(Emitter *emitter) {
+    const Split *split = emitter->plan->split;
+    LIST_FOR_EACH (task, &split->units) {
+        const RecipeUnit *listed = &split->recipe->units.items[(*task)->position];
+        text_print(&emitter->text, "\n%s %s, from line %d\n", emitter->format->comment,
+                   listed->is_host ? "Host code" : "A kernel", listed->line);
+        run_task(emitter, *task, generate_unit);
+        flush(emitter);
     }
-    Pieces block = link_weights(context->arena, split->recipe, &parts);
-    file_write_pieces(context->diagnostics, path, &block);
 }
 
-static void write_weights_array(Context *context, const Split *split, Output *output) {
+static const char *weight_path(const Emitter *emitter, const Task *task) {
+    return path_join(emitter->command->arena, emitter->scratch, task_product(emitter->command->arena, task));
+}
+
+static void compute_weight(void *state) {
+    const Emitter *emitter = state;
+    Context *context = emitter->context;
+    const Member *job = map_get_string(&emitter->jobs, key_name(context->arena, emitter->task->key, JOB_SUFFIX));
+    file_write(context->diagnostics, weight_path(emitter, emitter->task),
+               weight_compute(context, member_bytes(job), &emitter->jobs));
+}
+
+/* The block of weights. Each waits in a file, since they may not fit in memory together. */
+static Pieces compute_weights(Emitter *emitter) {
+    Command *command = emitter->command;
+    const Split *split = emitter->plan->split;
+    emitter->scratch = folder_create_scratch(command->diagnostics, folder_temporary());
+    const char *path = path_join(command->arena, emitter->scratch, "all" JOBS_SUFFIX);
+    tasks_write(command->context, &split->weights, path);
+    Members members = archive_read(command->diagnostics, path);
+    emitter->jobs = members_by_name(command->arena, &members);
+    Parts parts = parts_create(command->arena, split->recipe);
+    for (size_t i = 0; i < split->weights.count; i++) {
+        run_task(emitter, split->weights.items[i], compute_weight);
+        parts.weights[i] =
+            (Piece){.path = weight_path(emitter, emitter->task), .size = split->recipe->weights.items[i].size};
+    }
+    return link_weights(command->arena, split->recipe, &parts);
+}
+
+static void write_weights_array(Emitter *emitter, const Pieces *weights) {
     enum { WORDS_PER_LINE = 4, FLUSH_SIZE = 1 << 16 };
-    const char *symbol = split->recipe->weights_symbol;
-    const char *path =
-        text_format(context->arena, "%s/weights", folder_create_scratch(context->diagnostics, folder_temporary()));
-    write_block(context, split, path);
-    Bytes block = file_map(context->diagnostics, path);
+    const char *symbol = emitter->plan->split->recipe->weights_symbol;
+    const char *path = path_join(emitter->command->arena, emitter->scratch, "block");
+    file_write_pieces(emitter->command->diagnostics, path, weights);
+    Bytes block = file_map(emitter->command->diagnostics, path);
     const uint64_t *words = (const uint64_t *)block.data;
-    Text text = {.arena = context->arena};
-    text_print(&text, "\n// The weights, for a little-endian machine\n#define %s ((const char *)%s_words)\n", symbol,
+    Text *text = &emitter->text;
+    text_print(text, "\n// The weights, for a little-endian machine\n#define %s ((const char *)%s_words)\n", symbol,
                symbol);
-    text_print(&text, "static const _Alignas(%d) uint64_t %s_words[] = {", WEIGHT_ALIGNMENT, symbol);
+    text_print(text, "static const _Alignas(%d) uint64_t %s_words[] = {", WEIGHT_ALIGNMENT, symbol);
     for (size_t i = 0; i < block.size / sizeof *words; i++) {
-        text_print(&text, "%s%#" PRIx64 ",", i % WORDS_PER_LINE ? " " : "\n    ", words[i]);
-        if (text.size > FLUSH_SIZE) {
-            write_text(output, text_bytes(&text));
-            text.size = 0;
-        }
+        text_print(text, "%s%#" PRIx64 ",", i % WORDS_PER_LINE ? " " : "\n    ", words[i]);
+        if (text->size > FLUSH_SIZE)
+            flush(emitter);
     }
-    text_append(&text, "\n};\n");
-    write_text(output, text_bytes(&text));
+    text_append(text, "\n};\n");
+}
+
+static void write_weights(Emitter *emitter) {
+    Command *command = emitter->command;
+    const char *external = link_weights_path(command->arena, emitter->plan->split->recipe, emitter->output->path);
+    Pieces weights = compute_weights(emitter);
+    if (external)
+        file_write_pieces(command->diagnostics, external, &weights);
+    else
+        write_weights_array(emitter, &weights);
 }
 
 /* One self-contained file. If it is NAME.c, then NAME.h is written beside it. */
-static void write_c(const Request *request, Plan *plan, const Format *format, Output *output) {
-    Context *context = request->command->context;
-    const Recipe *recipe = plan->split->recipe;
-    Text prelude = {.arena = context->arena};
-    c_emit_prelude(&prelude);
-    write_text(output, library_prelude());
-    write_text(output, text_bytes(&prelude));
-    write_units(context, plan, format, output);
-    if (*recipe->weights_symbol)
-        write_weights_array(context, plan->split, output);
-    if (*recipe->weights_file)
-        write_block(context, plan->split, link_weights_path(context->arena, recipe, output->path));
-    plan->library.shared = true;
-    write_text(output, library_source(context, &plan->library));
-    if (text_ends_with(output->path, ".c"))
-        file_write(context->diagnostics, request_header(request, output->path), recipe->header);
+static void write_c(Emitter *emitter, const Request *request) {
+    const Recipe *recipe = emitter->plan->split->recipe;
+    Bytes prelude = library_prelude();
+    text_write(&emitter->text, prelude.data, prelude.size);
+    c_emit_prelude(&emitter->text);
+    write_units(emitter);
+    if (recipe->weights.count)
+        write_weights(emitter);
+    emitter->plan->library.shared = true;
+    Bytes ending = library_source(emitter->command->context, &emitter->plan->library);
+    text_write(&emitter->text, ending.data, ending.size);
+    flush(emitter);
+    if (text_ends_with(emitter->output->path, ".c"))
+        file_write(emitter->command->diagnostics, request_header(request, emitter->output->path), recipe->header);
+}
+
+static Request *read_request(Command *command, const Format *format, const char *path) {
+    if (!command_option(command, OPTION_TARGET))
+        LIST_PUSH(command->arena, &command->options[OPTION_TARGET], target_kind_name(format->needs));
+    Request *request = request_create(command, command->operands.items, command->operands.count, path);
+    check_target(command, format, request->targets.items->kind);
+    if (format->kind == OUTPUT_C && request->has_external_weights && !strcmp(path, "-"))
+        command_misused(command, "external weights lie beside the C file, so -o must name one");
+    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], NULL);
+    return request;
 }
 
 void emit_text(Command *command, const char *path) {
-    const Format *format = find_format(command);
+    Emitter emitter = {command, find_format(command), .text.arena = command->arena};
     Timeline timeline = timeline_start(command->arena);
-    Request *request = request_create(command, command->operands.items, command->operands.count, path);
-    check_target(command, format, request->targets.items->kind);
-    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], NULL);
-    Plan *plan = pipeline_run(request, &timeline);
-    Output *output = output_open(command->diagnostics, strcmp(path, "-") != 0 ? path : "/dev/stdout");
-    if (format->kind == OUTPUT_C)
-        write_c(request, plan, format, output);
+    const Request *request = read_request(command, emitter.format, path);
+    emitter.plan = pipeline_run(request, &timeline);
+    folder_create(path_folder(command->arena, path));
+    emitter.output = output_open(command->diagnostics, strcmp(path, "-") != 0 ? path : "/dev/stdout");
+    if (emitter.format->kind == OUTPUT_C)
+        write_c(&emitter, request);
     else
-        write_units(command->context, plan, format, output);
-    output_commit(output);
+        write_units(&emitter);
+    output_commit(emitter.output);
 }

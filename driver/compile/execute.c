@@ -13,12 +13,13 @@
 #include <unistd.h>
 
 #define STATUS "@status "
-#define ERROR_PREFIX "tenon: error: "
 
 typedef struct {
     Build *build;
     size_t done;
     bool shows_progress;
+
+    /* The last task that failed, where, and its messages. */
     const Task *failed;
     uint32_t site;
     Text said;
@@ -72,6 +73,7 @@ static void note_done(Follower *follower, const char *line) {
     show_progress(follower, task->name);
 }
 
+/* Returns whether the line is for the user. */
 static bool follow(void *state, const char *line) {
     Follower *follower = state;
     if (text_starts_with(line, LOG_DONE)) {
@@ -81,27 +83,17 @@ static bool follow(void *state, const char *line) {
         follower->site = (uint32_t)strtoul(strrchr(line, ' '), NULL, 10);
         follower->said.size = 0;
     } else if (text_starts_with(line, LOG_SAY)) {
-        text_print(&follower->said, "%s%s", follower->said.size ? "\n" : "", line + strlen(LOG_SAY));
+        text_print(&follower->said, "%s\n", line + strlen(LOG_SAY));
     }
     return *line != '@';
 }
 
-/* A step knows only sites, and the split knows their lines. */
 static _Noreturn void report_failure(const Follower *follower, const Text *printed) {
     Diagnostics *diagnostics = follower->build->command->diagnostics;
-    const Task *task = follower->failed;
-    if (!task)
-        diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->build->folder,
-                         (int)printed->size - (printed->size > 0), text_string(printed));
-    Location location = task->location;
-    if (task->stream && follower->site && follower->site <= task->stream->nodes.count &&
-        task->stream->nodes.items[follower->site - 1]->location)
-        location = task->stream->nodes.items[follower->site - 1]->location;
-    const char *message = text_string(&follower->said);
-    message += text_starts_with(message, ERROR_PREFIX) ? strlen(ERROR_PREFIX) : 0;
-    if (location)
-        diagnostics_fail(diagnostics, location, "%s", message);
-    diagnostics_fail(diagnostics, NO_LOCATION, "%s: %s", task->name, message);
+    if (follower->failed)
+        task_fail(diagnostics, follower->failed, follower->site, text_string(&follower->said));
+    diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->build->folder,
+                     (int)printed->size - (printed->size > 0), text_string(printed));
 }
 
 static int job_count(const Command *command) {

@@ -10,7 +10,7 @@
 /* Where `.so` or `.so.1.2` starts, or NULL. */
 static const char *shared_suffix(const char *path) {
     for (const char *suffix = path_name(path); (suffix = strstr(suffix, ".so")); suffix++)
-        if (!suffix[3 + strspn(suffix + 3, ".0123456789")])
+        if (!suffix[strlen(".so") + strspn(suffix + strlen(".so"), ".0123456789")])
             return suffix;
     return NULL;
 }
@@ -26,20 +26,28 @@ const char *request_library(const Command *command) {
     return path;
 }
 
-static void read_names(Request *request, const char *library) {
-    Command *command = request->command;
-    const char *start = request->library = path_name(library);
-    const char *end = (request->is_shared = is_shared_library(start)) ? shared_suffix(start) : strrchr(start, '.');
-    end = end ? end : strchr(start, '\0');
-    if (text_starts_with(start, "lib") && end > start + 3)
-        start += 3;
-    request->name = arena_copy(command->arena, start, (size_t)(end - start));
+/* The NAME in `libNAME.so`, `libNAME.a` or `NAME.c`. */
+static const char *name_in(Arena *arena, const char *file) {
+    const char *end = is_shared_library(file) ? shared_suffix(file) : strrchr(file, '.');
+    const char *stem = end ? arena_copy(arena, file, (size_t)(end - file)) : file;
+    return text_starts_with(stem, "lib") && strcmp(stem, "lib") != 0 ? stem + strlen("lib") : stem;
+}
+
+static const char *choose_prefix(const Command *command, const char *name) {
     const char *chosen = command_option(command, OPTION_PREFIX);
-    const char *identifier = text_identifier(command->arena, chosen ? chosen : request->name);
-    request->prefix =
-        isalpha((unsigned char)*identifier) ? identifier : text_format(command->arena, "model%s", identifier);
-    if (chosen && strcmp(chosen, request->prefix) != 0)
+    const char *prefix = text_identifier(command->arena, chosen ? chosen : name);
+    if (!isalpha((unsigned char)*prefix))
+        prefix = text_format(command->arena, "model%s", prefix);
+    if (chosen && strcmp(chosen, prefix) != 0)
         command_misused(command, "--prefix must be a C identifier that starts with a letter, not '%s'", chosen);
+    return prefix;
+}
+
+static void read_names(Request *request, const char *library) {
+    request->library = path_name(library);
+    request->is_shared = is_shared_library(library);
+    request->name = name_in(request->command->arena, request->library);
+    request->prefix = choose_prefix(request->command, request->name);
 }
 
 static void read_targets(Request *request) {
@@ -50,9 +58,6 @@ static void read_targets(Request *request) {
                      .debug = command_option(command, OPTION_DEBUG),
                      .plain = command_option(command, OPTION_PLAIN)};
     const char *kind = command_option(command, OPTION_TARGET), *list = command_option(command, OPTION_CPU);
-    const char *emit = command_option(command, OPTION_EMIT);
-    if (!kind && emit)
-        kind = !strcmp(emit, "c") ? "c" : !strcmp(emit, "ptx") ? "cuda" : NULL;
     if (kind && !target_kind_parse(kind, &target.kind))
         command_misused(command, "--target is llvm, c or cuda, not '%s'", kind);
     Strings cpus = text_split(command->arena, list ? list : "", ',');
@@ -62,13 +67,17 @@ static void read_targets(Request *request) {
         target_resolve(command->diagnostics, &variant);
         LIST_PUSH(command->arena, &request->targets, variant);
     }
-    if (!emit && (target.kind == TARGET_C || target_is_foreign(request->targets.items))) {
-        request->compiler =
-            compiler_find(command->diagnostics, request->targets.items, command_option(command, OPTION_CC));
-        request->compiler_identity = compiler_identity(command->diagnostics, request->compiler);
+}
+
+static void find_tools(Request *request) {
+    Diagnostics *diagnostics = request->command->diagnostics;
+    const Target *target = request->targets.items;
+    if (target->kind == TARGET_C || target_is_foreign(target)) {
+        request->compiler = compiler_find(diagnostics, target, command_option(request->command, OPTION_CC));
+        request->compiler_identity = compiler_identity(diagnostics, request->compiler);
     }
-    if (!emit && target.kind == TARGET_CUDA)
-        request->toolkit_identity = cuda_toolkit_identity(command->diagnostics);
+    if (target->kind == TARGET_CUDA)
+        request->toolkit_identity = cuda_toolkit_identity(diagnostics);
 }
 
 static void read_module_options(Request *request) {
@@ -100,6 +109,8 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_names(request, library);
     read_module_options(request);
     read_targets(request);
+    if (!command_option(command, OPTION_EMIT))
+        find_tools(request);
     for (size_t i = 0; i < file_count; i++) {
         ScriptInput input = script_input(command->arena, files[i]);
         input.text = format_read_script(command->diagnostics, input.path);
@@ -116,6 +127,7 @@ const char *request_header(const Request *request, const char *beside) {
     return text_format(arena, "%s/%s.h", path_folder(arena, beside), request->name);
 }
 
+/* With its length, so that no two lists of strings give one text. */
 static void note(Text *text, const char *string) {
     text_print(text, "%zu:%s", string ? strlen(string) + 1 : 0, string ? string : "");
 }
