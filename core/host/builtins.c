@@ -21,21 +21,16 @@ static Value *argument_of_kind(Trace *trace, const Node *call, size_t index, Val
     return value;
 }
 
-static bool is_none(const Value *value) {
-    return value->kind == VALUE_IS_LITERAL && !value->node;
-}
-
 static Node *index_argument(Trace *trace, const Node *call, size_t index) {
-    if (is_none(argument(trace, call, index)))
+    if (value_is_none(argument(trace, call, index)))
         return make_index(trace->context, 0);
-    Node *scalar = argument_of_kind(trace, call, index, VALUE_IS_SCALAR)->node;
-    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, scalar));
+    return value_index(trace, argument_of_kind(trace, call, index, VALUE_IS_SCALAR));
 }
 
 static DataType dtype_argument(Trace *trace, const Node *call, size_t index) {
     Value *value = argument(trace, call, index);
     DataType dtype = DTYPE_VOID;
-    if (is_none(value))
+    if (value_is_none(value))
         return dtype;
     if (value->kind == VALUE_IS_LITERAL && value->node->kind == NODE_DTYPE)
         return value->node->dtype;
@@ -87,7 +82,7 @@ static Value *view_of(Trace *trace, const Value *source, Node *shape, DataType d
 }
 
 static Value *view(Trace *trace, const Node *call) {
-    Node *shape = is_none(argument(trace, call, 1)) ? NULL : shape_argument(trace, call, 1);
+    Node *shape = value_is_none(argument(trace, call, 1)) ? NULL : shape_argument(trace, call, 1);
     return view_of(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR), shape, dtype_argument(trace, call, 2),
                    index_argument(trace, call, 3));
 }
@@ -128,22 +123,20 @@ static Value *field(Trace *trace, const Node *call, Node *number) {
     return value_create(trace, VALUE_IS_SCALAR, simplify(trace->context, cast));
 }
 
-static Value *dtype_field(Trace *trace, const Node *call, int64_t unit, int64_t range) {
-    Node *dtype = value_dtype(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR));
-    Node *shifted = make_with_integer(trace->context, NODE_DIVIDE, dtype, unit);
-    return field(trace, call, make_with_integer(trace->context, NODE_REMAINDER, shifted, range));
+static Value *dtype_field(Trace *trace, const Node *call, DataTypeField which) {
+    return field(trace, call, value_dtype_field(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR), which));
 }
 
 static Value *dtype_code(Trace *trace, const Node *call) {
-    return dtype_field(trace, call, 1, 256);
+    return dtype_field(trace, call, DTYPE_FIELD_CODE);
 }
 
 static Value *dtype_bits(Trace *trace, const Node *call) {
-    return dtype_field(trace, call, 256, 256);
+    return dtype_field(trace, call, DTYPE_FIELD_BITS);
 }
 
 static Value *dtype_lanes(Trace *trace, const Node *call) {
-    return dtype_field(trace, call, 65536, 65536);
+    return dtype_field(trace, call, DTYPE_FIELD_LANES);
 }
 
 static Value *rank(Trace *trace, const Node *call) {
@@ -189,7 +182,7 @@ static Value *element_offset(Trace *trace, const Node *call) {
 
 static void show(Trace *trace, Event *event, Text *text, const Value *value) {
     value_limit(trace, ++trace->new_values);
-    if (value->kind <= VALUE_IS_SCALAR) {
+    if (value_is_leaf(value)) {
         text_append(text, "{}");
         event_add_value(trace, event, value);
     } else if (value->kind == VALUE_IS_TUPLE) {
@@ -237,7 +230,7 @@ static void format_values(Trace *trace, Event *event, const char *start, const V
 
 static ValueList as_list(Trace *trace, Value *value) {
     ValueList list = value->kind == VALUE_IS_TUPLE ? value->items : (ValueList){0};
-    if (value->kind != VALUE_IS_TUPLE && !is_none(value))
+    if (value->kind != VALUE_IS_TUPLE && !value_is_none(value))
         LIST_PUSH(trace->arena, &list, value);
     return list;
 }

@@ -70,6 +70,7 @@ static void store_word(Emitter *emitter, int32_t word, Node *code) {
               make_store(context, emitter->buffer, code, NODES(make_index(context, word))));
 }
 
+/* The word that holds the value, which code computes unless one does already. */
 static int32_t word_with(Emitter *emitter, Node *value) {
     if (value->kind == NODE_VARIABLE)
         return trace_word_of(emitter->trace, value);
@@ -85,6 +86,7 @@ static int32_t word_with(Emitter *emitter, Node *value) {
 
 /* Steps */
 
+/* A step adds a constant itself, so values that differ only by one share a word. A float is its bits. */
 static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
     ProgramOperand result = {.constant = -1};
     if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) && value->operands[1]->kind == NODE_INTEGER) {
@@ -119,18 +121,9 @@ static ProgramCost program_cost(Emitter *emitter, Cost cost) {
     return (ProgramCost){cost.factor, cost.scale ? word_with(emitter, cost.scale) : TENON_WORD_ZERO};
 }
 
-static WalkStep find_unlisted_symbol(void *state, Node *node) {
-    const Trace *trace = state;
-    if (node->kind != NODE_VARIABLE)
-        return WALK_CONTINUE;
-    size_t word = (size_t)trace_word_of(trace, node);
-    return word < trace->entry_symbols.count && !trace->entry_symbols.items[word] ? WALK_ABORT : WALK_PRUNE;
-}
-
-/* A call that only measures is given the function's symbols, and nothing else of its arguments. */
 static bool can_measure(const Emitter *emitter, const Operand *operands, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (!node_walk(emitter->context, operands[i].value, find_unlisted_symbol, emitter->trace))
+        if (!trace_can_measure(emitter->trace, operands[i].value))
             return false;
     return true;
 }
@@ -159,7 +152,8 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
     if (!value->count || value->kind == NODE_VARIABLE || trace_recall(&emitter->guarded[is_size], value))
         return;
     trace_remember(emitter->trace, &emitter->guarded[is_size], value, value);
-    for (int hazard = 0; hazard < HAZARD_OVERFLOW + is_size; hazard++) {
+    int hazard_count = is_size ? HAZARD_OVERFLOW + 1 : HAZARD_OVERFLOW;
+    for (int hazard = 0; hazard < hazard_count; hazard++) {
         Node *safe = hazard_absence(context, hazard, value);
         if (!safe || trace_recall(&emitter->words, safe))
             continue;
@@ -225,6 +219,7 @@ static void emit_segment(Emitter *emitter, const Event *event) {
         emitter->function->workspace = scalar_operand(emitter, segment->area->bytes).operand;
 }
 
+/* A planned storage that lies inside no other is a result. */
 static void emit_birth(Emitter *emitter, Storage *storage) {
     Context *context = emitter->context;
     if (!storage->inside) {
@@ -278,7 +273,7 @@ static void emit_conditional(Emitter *emitter, const Event *event) {
     Node *then = emit_arm(emitter, event->arm);
     Node *otherwise = emit_arm(emitter, emitter->trace->events.items[emitter->next++]->arm);
     LIST_PUSH(context->arena, &emitter->statements, make_if(context, condition, then, otherwise));
-    emitter->next++;
+    emitter->next++; /* The EVENT_END. */
 }
 
 /* Emits events up to the one that closes the arm. */
@@ -312,44 +307,6 @@ static Node *emit_arm(Emitter *emitter, Arm *arm) {
     return code;
 }
 
-static WalkStep note_symbol(void *state, Node *node) {
-    Trace *trace = state;
-    if (node->kind != NODE_VARIABLE)
-        return WALK_CONTINUE;
-    size_t word = (size_t)trace_word_of(trace, node);
-    if (word < trace->entry_symbols.count && !trace->entry_symbols.items[word])
-        trace->entry_symbols.items[word] = node;
-    return WALK_PRUNE;
-}
-
-/* For the header: a size that the script leaves unnamed is called after its place. */
-static void name_sizes(Arena *arena, const ProgramPattern *parameter) {
-    for (int axis = 0; axis < parameter->rank; axis++)
-        if (parameter->sizes[axis]->kind == NODE_VARIABLE && parameter->sizes[axis]->name == UNNAMED_SYMBOL)
-            parameter->sizes[axis]->name = text_format(arena, "%s_size_%d", parameter->name, axis);
-}
-
-/* The sizes that the parameters name, and whatever else of the arguments the workspace and the results depend on. */
-static void list_symbols(Trace *trace) {
-    ProgramFunction *function = trace->function;
-    const Segment *first = trace->segments.items[0];
-    for (size_t i = 0; i < function->parameter_count; i++) {
-        name_sizes(trace->arena, &function->patterns.items[i]);
-        trace->entry_symbols.items[function->patterns.items[i].word + TENON_VALUE_DATA] = NULL;
-    }
-    LIST_FOR_EACH (storage, &first->storages)
-        node_walk(trace->context, (*storage)->bytes, note_symbol, trace);
-    LIST_FOR_EACH (definition, &first->definitions)
-        node_walk(trace->context, *definition, note_symbol, trace);
-    LIST_FOR_EACH (result, &function->results)
-        for (int i = 0; i < result->rank; i++)
-            node_walk(trace->context, result->sizes[i], note_symbol, trace);
-    for (size_t word = 0; word < trace->entry_symbols.count; word++)
-        if (trace->entry_symbols.items[word])
-            LIST_PUSH(trace->arena, &function->symbols,
-                      (ProgramSymbol){trace->entry_symbols.items[word], (int32_t)word});
-}
-
 Node *trace_emit(Trace *trace) {
     Context *context = trace->context;
     Map empty = {.arena = trace->arena};
@@ -361,7 +318,6 @@ Node *trace_emit(Trace *trace) {
     LIST_FOR_EACH (storage, &trace->storages)
         if ((*storage)->kind == STORAGE_OWNED && *storage != trace->segments.items[0]->area)
             LIST_PUSH(trace->arena, &emitter.dying[(*storage)->last], *storage);
-    list_symbols(trace);
 
     Node *body = emit_arm(&emitter, trace->arm);
     LIST_PUSH(trace->arena, &trace->function->runs, trace->function->steps.count);

@@ -35,7 +35,8 @@ Node *trace_word(Trace *trace, int32_t word) {
 }
 
 Node *trace_word_address(Trace *trace, int32_t word) {
-    return make_with_integer(trace->context, NODE_ADD, trace_word(trace, TENON_WORD_SELF), 8 * (int64_t)word);
+    return make_with_integer(trace->context, NODE_ADD, trace_word(trace, TENON_WORD_SELF),
+                             word * dtype_bytes(DTYPE_INDEX));
 }
 
 int32_t trace_word_of(const Trace *trace, const Node *symbol) {
@@ -176,7 +177,8 @@ static Node *checked_bytes(Trace *trace, const Value *tensor) {
     bytes = least < 0 ? make_index(context, 0) : value_bytes(trace, tensor);
     Node *fits = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, bytes, 0),
                           make_with_integer(context, NODE_LESS_EQUAL, bytes, MAXIMUM_TENSOR_BYTES));
-    trace_check(trace, TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits, "a tensor of {} bytes is too large", &bytes, 1);
+    trace_check(trace, TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits, "a tensor is too large: the limit is 16 TiB",
+                NULL, 0);
     trace_remember(trace, &trace->tensor_bytes, type, bytes);
     return bytes;
 }

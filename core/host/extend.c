@@ -1,3 +1,4 @@
+/* Finds the results that extend an argument, and rewrites their functions to work in a room. */
 #include "core/host/extend.h"
 
 #include "core/arithmetic/simplify.h"
@@ -15,9 +16,9 @@ enum { DEEPEST_RESULT = 3 /* Tuples within tuples. */ };
 typedef struct {
     Node *parameter, *length;
     int axis;
-    bool is_stacked;
-    NodeList parts; /* The variables of the concatenations: one, or one for each layer. */
-    Node *room;     /* Its latest state. */
+    bool is_stacked; /* Its first dimension counts layers, which are extended one by one. */
+    NodeList parts;  /* The variables of the concatenations: one, or one for each layer. */
+    Node *room;      /* Its latest state. */
 } Extension;
 
 typedef struct {
@@ -105,9 +106,11 @@ static bool add_part(const Extender *extender, Extension *extension, Node *varia
     int axis = axis_of(extender, concat, sizes->count);
     if (axis < 0 || !parameter)
         return false;
-    if (!extension->parts.count)
-        *extension = (Extension){parameter, sizes->operands[axis], axis + extension->is_stacked, extension->is_stacked,
-                                 .room = NULL};
+    if (!extension->parts.count) {
+        extension->parameter = parameter;
+        extension->length = sizes->operands[axis];
+        extension->axis = axis + extension->is_stacked;
+    }
     LIST_PUSH(extender->context->arena, &extension->parts, variable);
     return parameter == extension->parameter && axis + extension->is_stacked == extension->axis &&
            prove_equal(extender->context, sizes->operands[axis], extension->length);

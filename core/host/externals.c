@@ -33,7 +33,7 @@ static void pass_input(External *external, Value *value) {
     if (value->kind == VALUE_IS_TUPLE) {
         LIST_FOR_EACH (item, &value->items)
             pass_input(external, *item);
-    } else if (value->kind < VALUE_IS_SCALAR) {
+    } else if (value_has_sizes(value)) {
         pass_sized(external, "t", value);
     } else if (value->kind == VALUE_IS_SCALAR) {
         bool is_float = dtype_is_float(value->dtype), is_handle = value->dtype.code == TYPE_HANDLE;

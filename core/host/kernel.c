@@ -3,6 +3,7 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/walk.h"
+#include "core/passes/writes.h"
 
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
@@ -38,15 +39,15 @@ typedef struct {
     Context *context;
     const Node *parameters;
     KernelFacts *facts;
-    Cost *touched; /* Elements, for each parameter. */
-    bool *has_plans;
+    Cost *touched;     /* Elements, for each parameter. */
+    Map places;        /* In `touched`, by parameter. */
     const Loop *loops; /* Around the part that is being walked. */
 } Survey;
 
 static WalkStep find_local(void *state, Node *node) {
     const Survey *survey = state;
     if (node->kind == NODE_VARIABLE)
-        return node_index_of(survey->parameters, node) < 0 ? WALK_ABORT : WALK_PRUNE;
+        return map_get(&survey->places, node) ? WALK_PRUNE : WALK_ABORT;
     return node->kind == NODE_BUFFER ? WALK_ABORT : WALK_CONTINUE;
 }
 
@@ -70,6 +71,10 @@ static double typical_scale(Context *context, Cost cost) {
     return cost.scale ? sample_size(context, cost.scale, TYPICAL_SIZE) : 1;
 }
 
+static double typical_cost(Context *context, Cost cost) {
+    return cost.factor * typical_scale(context, cost);
+}
+
 /* Only one term is kept. The lesser goes in at its typical share. */
 static void add_cost(Context *context, Cost *total, Cost term) {
     double old = typical_scale(context, *total), new = typical_scale(context, term);
@@ -90,11 +95,11 @@ static Cost repeated(Survey *survey, double each, Node *user) {
 }
 
 static void note_access(Survey *survey, Node *buffer, Node *indices, bool writes) {
-    int parameter = node_index_of(survey->parameters, buffer);
-    if (parameter < 0)
+    Cost *touched = map_get(&survey->places, buffer);
+    if (!touched)
         return;
-    survey->facts->writes[parameter] |= writes;
-    add_cost(survey->context, &survey->touched[parameter], repeated(survey, 1, indices));
+    survey->facts->writes[touched - survey->touched] |= writes;
+    add_cost(survey->context, touched, repeated(survey, 1, indices));
 }
 
 static Survey inside(const Survey *survey, Node *variable, Node *extent) {
@@ -121,7 +126,7 @@ static WalkStep survey_node(void *state, Node *node) {
     Node **operands = node->operands;
     switch (node->kind) {
     case NODE_STAGE:
-        *survey->has_plans |= operands[STAGE_PLAN] != NULL;
+        survey->facts->is_planned |= operands[STAGE_PLAN] != NULL;
         survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;
     case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
@@ -139,43 +144,12 @@ static WalkStep survey_node(void *state, Node *node) {
     }
 }
 
-typedef struct {
-    Context *context;
-    Map reached; /* The written buffers, and the variables and buffers whose storage they may share. */
-} Aliases;
-
-static WalkStep reach_storage(void *state, Node *node) {
-    Aliases *aliases = state;
-    if (node->kind == NODE_BUFFER || (node->kind == NODE_VARIABLE && node->dtype.code == TYPE_HANDLE))
-        map_put(&aliases->reached, node, node);
-    /* The elements that an address is computed from are only read. */
-    if (node->kind == NODE_INTRINSIC && node->value.integer == INTRINSIC_ADDRESS_OF)
-        node_walk(aliases->context, node->operands[0]->operands[LOAD_BUFFER], reach_storage, aliases);
-    return node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-static WalkStep follow_aliases(void *state, Node *node) {
-    Aliases *aliases = state;
-    bool defines = node->kind == NODE_MATCH_BUFFER || node->kind == NODE_BIND;
-    if (node->kind == NODE_STORE || node->kind == NODE_CALL || node->kind == NODE_OPAQUE)
-        node_walk(aliases->context, node->kind == NODE_STORE ? node->operands[STORE_BUFFER] : node, reach_storage,
-                  aliases);
-    else if (defines && map_get(&aliases->reached, node->operands[0]))
-        node_walk(aliases->context, node->operands[1], reach_storage, aliases);
-    return WALK_CONTINUE;
-}
-
-/* A parameter may also be written through an alias, or by a function that is given its address. */
+/* Loops may also write a parameter through an alias, or by a function that is given its address. */
 static void note_indirect_writes(Context *context, KernelFacts *facts) {
     const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
-    Aliases aliases = {context, {.arena = context->arena}};
-    size_t known;
-    do {
-        known = aliases.reached.count;
-        node_walk(context, facts->function->operands[FUNCTION_BODY], follow_aliases, &aliases);
-    } while (aliases.reached.count > known);
+    Map written = written_storage(context, facts->function, STORES_AND_CALLS);
     for (size_t i = 0; i < parameters->count; i++)
-        facts->writes[i] |= map_get(&aliases.reached, parameters->operands[i]) != NULL;
+        facts->writes[i] |= map_get(&written, parameters->operands[i]) != NULL;
 }
 
 static Cost buffer_bytes(Survey *survey, const Node *buffer) {
@@ -188,9 +162,7 @@ static Cost buffer_bytes(Survey *survey, const Node *buffer) {
 static Cost touched_bytes(Survey *survey, const Node *buffer, Cost touched) {
     Cost whole = buffer_bytes(survey, buffer);
     touched.factor *= (double)dtype_bytes(buffer->dtype);
-    Context *context = survey->context;
-    return touched.factor * typical_scale(context, touched) < whole.factor * typical_scale(context, whole) ? touched
-                                                                                                           : whole;
+    return typical_cost(survey->context, touched) < typical_cost(survey->context, whole) ? touched : whole;
 }
 
 static bool is_scratch(Survey *survey, const Node *statement) {
@@ -225,6 +197,19 @@ static void lend_scratch_to(Survey *survey, KernelFacts *facts) {
     facts->function = node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
+static Survey survey_kernel(Context *context, KernelFacts *facts) {
+    const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
+    Survey survey = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
+                     .places.arena = context->arena};
+    for (size_t i = 0; i < parameters->count; i++)
+        map_put(&survey.places, parameters->operands[i], &survey.touched[i]);
+    node_walk(context, facts->function->operands[FUNCTION_BODY], survey_node, &survey);
+    for (size_t i = 0; i < parameters->count; i++)
+        if (parameters->operands[i]->kind == NODE_BUFFER)
+            add_cost(context, &facts->bytes, touched_bytes(&survey, parameters->operands[i], survey.touched[i]));
+    return survey;
+}
+
 const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch) {
     KernelFacts *facts = map_get(&assembly->facts, function);
     if (facts)
@@ -235,18 +220,11 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     facts->function = function;
     facts->writes = ARENA_NEW(context->arena, bool, parameters->count);
 
-    bool has_plans = false;
-    Survey survey = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count), &has_plans, NULL};
-    node_walk(context, function->operands[FUNCTION_BODY], survey_node, &survey);
-    for (size_t i = 0; i < parameters->count; i++)
-        if (parameters->operands[i]->kind == NODE_BUFFER)
-            add_cost(context, &facts->bytes, touched_bytes(&survey, parameters->operands[i], survey.touched[i]));
-
-    if (!has_plans)
-        note_indirect_writes(context, facts);
-
-    /* The planner has already seen to the kernels that it planned. */
-    if (lend_scratch && !has_plans)
+    Survey survey = survey_kernel(context, facts);
+    if (facts->is_planned)
+        return facts;
+    note_indirect_writes(context, facts);
+    if (lend_scratch)
         lend_scratch_to(&survey, facts);
     return facts;
 }

@@ -116,6 +116,7 @@ static ProgramFunction *build_function(Assembly *assembly, Node *global) {
     trace.words.arena = trace.checked.arena = trace.tensor_bytes.arena = trace.from_entry.arena = arena;
     trace_function(&trace, global);
     trace_plan_memory(&trace);
+    trace_list_symbols(&trace);
     Node *code = trace_emit(&trace);
 
     Stream stream = stream_write(context, code, STREAM_BARE);

@@ -12,17 +12,13 @@ struct Room {
     Node *length;
 };
 
-static Node *size_argument(Trace *trace, const Value *value) {
-    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, value->node));
-}
-
 static Value *start_room(Trace *trace, Value *const *arguments) {
     Context *context = trace->context;
     const Value *old = arguments[0];
     size_t pattern = pattern_create(trace, "room", VALUE_IS_TENSOR, old->dtype, (int)old->node->count);
     Room room = {trace_event(trace, TENON_ACTION_EXTEND, pattern), old->storage,
-                 (size_t)arguments[1]->node->value.integer, size_argument(trace, arguments[2])};
-    event_add_scalar(trace, room.start, make_index(context, -1));
+                 (size_t)arguments[1]->node->value.integer, value_index(trace, arguments[2])};
+    event_add_scalar(trace, room.start, make_index(context, -1)); /* The result's number, once it is known. */
     event_add_scalar(trace, room.start, arguments[1]->node);
     event_add_size(trace, room.start, room.length);
     event_add_value(trace, room.start, old);
@@ -46,7 +42,7 @@ static Value *append_rows(Trace *trace, Value *const *arguments) {
                               value_element_bytes(trace, room));
     Node *runs = product_of(context, rows->node, 0, own_axis);
     Node *pitch = make_multiply(context, room->node->operands[axis], row);
-    Node *part = size_argument(trace, arguments[2]), *first_row = size_argument(trace, arguments[3]);
+    Node *part = value_index(trace, arguments[2]), *first_row = value_index(trace, arguments[3]);
     Node *part_start = make_multiply(context, make_multiply(context, runs, part), pitch);
     Node *offset = make_add(context, part_start, make_multiply(context, first_row, row));
 

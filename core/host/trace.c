@@ -1,4 +1,4 @@
-/* Traces a Relax function: its statements, branches, calls, parameters and results. */
+/* Traces a Relax function: its statements, calls, parameters and results. */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
@@ -12,40 +12,8 @@ static Value *trace_body(Trace *trace, Node *body);
 static void trace_assert(Trace *trace, const Node *statement) {
     Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[0])->node);
     const char *text = trace_quote(trace, statement->operands[1]->value.text);
-    trace_check(trace, trace->function->is_kernel ? TENON_CHECK_ARGUMENT : TENON_CHECK_CONDITION, condition, text, NULL,
-                0);
-}
-
-Node *trace_condition(Trace *trace, Value *value) {
-    Node *scalar =
-        value->kind == VALUE_IS_SCALAR ? value->node : trace_read(trace, value, VALUE_IS_SCALAR, "the condition")->node;
-    return make_cast(trace->context, DTYPE_BOOL, scalar);
-}
-
-typedef Value *ArmTracer(Trace *trace, int side, void *state);
-
-static Value *trace_arms(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state) {
-    if (prove(trace->context, condition))
-        return trace_arm(trace, 0, state);
-    if (prove(trace->context, make_not(trace->context, condition)))
-        return trace_arm(trace, 1, state);
-    Arm *arms[2], *outer = trace->arm;
-    Value *results[2];
-    for (int side = 0; side < 2; side++) {
-        trace->arm = arms[side] = ARENA_NEW(trace->arena, Arm, 1);
-        *trace->arm = (Arm){.outer = outer, .start = trace->events.count, .is_open = true};
-        Event *opening = trace_event(trace, side ? EVENT_ELSE : EVENT_IF, 0);
-        opening->arm = trace->arm;
-        event_add_scalar(trace, opening, condition);
-        trace_begin_segment(trace);
-        results[side] = trace_arm(trace, side, state);
-        trace->arm->is_open = false;
-    }
-    trace->arm = outer;
-    trace_event(trace, EVENT_END, 0);
-    Value *joined = trace_join(trace, condition, arms, results[0], results[1]);
-    trace_begin_segment(trace);
-    return joined;
+    TenonCheck status = trace->function->is_kernel ? TENON_CHECK_ARGUMENT : TENON_CHECK_CONDITION;
+    trace_check(trace, status, condition, text, NULL, 0);
 }
 
 static Value *trace_conditional_arm(Trace *trace, int side, void *state) {
@@ -75,7 +43,7 @@ static Value *inline_call(Trace *trace, Node *global, Node *function, ValueList 
 
 static bool has_layout_of(const Value *value, const Node *type) {
     if (!node_is(type, NODE_TUPLE_TYPE))
-        return value->kind <= VALUE_IS_SCALAR;
+        return value_is_leaf(value);
     for (size_t i = 0; i < type->count; i++)
         if (value->items.count != type->count || !has_layout_of(value->items.items[i], type->operands[i]))
             return false;
@@ -117,7 +85,7 @@ static Value *trace_chosen_call(Trace *trace, int side, void *state) {
 
 Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
     if (callee->kind == VALUE_IS_CHOICE)
-        return trace_arms(trace, callee->node, trace_chosen_call, &(ChosenCall){callee, given, type});
+        return trace_branch(trace, callee->node, trace_chosen_call, &(ChosenCall){callee, given, type});
     if (callee->kind != VALUE_IS_FUNCTION)
         CONTEXT_FAIL(trace->context, "the callee is not a function of this module");
     ValueList arguments = {0};
@@ -142,8 +110,8 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
 
 static Value *trace_value(Trace *trace, Node *value) {
     if (value->kind == NODE_CONDITIONAL)
-        return trace_arms(trace, trace_condition(trace, trace_atom(trace, value->operands[1])), trace_conditional_arm,
-                          value);
+        return trace_branch(trace, trace_condition(trace, trace_atom(trace, value->operands[1])), trace_conditional_arm,
+                            value);
     if (value->kind != NODE_APPLY)
         return trace_atom(trace, value);
     if (value->operands[APPLY_CALLEE]->kind == NODE_OPERATOR)
@@ -169,7 +137,7 @@ static void trace_statement(Trace *trace, Node *statement) {
         value = trace_value(trace, statement->operands[1]);
         trace_match(trace, &value, statement->operands, "match_cast", 1, TENON_CHECK_CONDITION);
         break;
-    default: NODE_FOR_EACH (inner, statement) trace_statement(trace, *inner);
+    default: /* A SEQUENCE. */ NODE_FOR_EACH (inner, statement) trace_statement(trace, *inner);
     }
 }
 
@@ -219,9 +187,8 @@ static void claim_result(Trace *trace, const Value *value, int result, size_t bo
 }
 
 static ProgramPattern result_pattern(Trace *trace, const Value *value, const char *name) {
-    bool is_sized = value->kind != VALUE_IS_SCALAR;
     ProgramPattern pattern = {.name = name, .kind = (TenonKind)value->kind, .dtype = value->dtype};
-    pattern.rank = !is_sized ? 0 : value->node ? (int)value->node->count : TENON_ANY;
+    pattern.rank = !value_has_sizes(value) ? 0 : value->node ? (int)value->node->count : TENON_ANY;
     pattern.sizes = ARENA_NEW(trace->arena, Node *, pattern.rank > 0 ? pattern.rank : 0);
     for (int i = 0; i < pattern.rank; i++)
         pattern.sizes[i] = trace_is_from_entry(trace, value->node->operands[i]) ? value->node->operands[i] : NULL;

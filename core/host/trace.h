@@ -47,11 +47,11 @@ typedef enum {
 struct Storage {
     StorageKind kind;
     size_t first, last; /* Events. */
-    size_t uses;
-    Arm *arm;
-    int32_t word;   /* Holds its address, unless it is a weight or lies inside another. */
-    size_t pattern; /* A parameter's, or a joined one's. */
-    Node *constant; /* A weight's. */
+    size_t uses;        /* By all events. */
+    Arm *arm;           /* In which it is made. */
+    int32_t word;       /* Holds its address, unless it is a weight or lies inside another. */
+    size_t pattern;     /* A parameter's, or a joined one's. */
+    Node *constant;     /* A weight's. */
     Node *bytes;
 
     Value *source; /* What a planned one starts as a copy of, or NULL. */
@@ -59,7 +59,7 @@ struct Storage {
     Storage *inside;
     Node *offset; /* Its place inside that. */
 
-    Value *either[2];
+    Value *either[2]; /* What a joined one is, after each of these arms. */
     Arm *arms[2];
     Room *room; /* Set if it is a result that extends an argument. */
 };
@@ -84,6 +84,23 @@ struct Value {
     bool is_view; /* The script asked for it to share memory. */
     ValueList items;
 };
+
+/* A tensor, a shape or a scalar: what words and operands can hold. */
+static inline bool value_is_leaf(const Value *value) {
+    return value->kind <= VALUE_IS_SCALAR;
+}
+
+static inline bool value_has_sizes(const Value *value) {
+    return value->kind == VALUE_IS_TENSOR || value->kind == VALUE_IS_SHAPE;
+}
+
+static inline bool value_is_callable(const Value *value) {
+    return value->kind == VALUE_IS_FUNCTION || value->kind == VALUE_IS_CHOICE;
+}
+
+static inline bool value_is_none(const Value *value) {
+    return value->kind == VALUE_IS_LITERAL && !value->node;
+}
 
 /* An address inside a storage, or a scalar. Arithmetic on sizes must not overflow; on anything else it wraps. */
 typedef struct {
@@ -154,13 +171,16 @@ typedef struct {
     StorageList storages;
     NodeList entry_symbols; /* By word, for the words that the arguments fill. */
     Map words;              /* By symbol. */
-    Map checked, tensor_bytes, from_entry;
-    size_t new_values; /* Since the statement began. */
-    bool has_started;
+    Map checked;            /* The conditions that are known to hold. */
+    Map tensor_bytes;       /* Checked sizes, by TENSOR_TYPE. */
+    Map from_entry;         /* The answers of `trace_is_from_entry`. */
+    size_t new_values;      /* Since the statement began. */
+    bool has_started;       /* The parameters have been matched. */
 } Trace;
 
 /* program.c */
 
+/* Each gives a place in the program's list of such things, and adds to the list what is new. */
 size_t assembly_function(Assembly *assembly, Node *global);
 size_t assembly_kernel(Assembly *assembly, Node *function);
 size_t assembly_constant(Assembly *assembly, Node *constant);
@@ -174,6 +194,7 @@ typedef struct {
     Node *function;   /* What is run: the kernel with a further parameter for each of `scratch`. */
     NodeList scratch; /* BUFFERs that it used to allocate for itself. */
     bool *writes;     /* For each parameter. */
+    bool is_planned;  /* Then it has no aliases, and the planner has seen to its scratch. */
     Cost operations, bytes;
 } KernelFacts;
 
@@ -189,11 +210,13 @@ double sample_size(Context *context, Node *size, int64_t value);
 void trace_remember(Trace *trace, Map *map, const void *key, void *value);
 void *trace_recall(const Map *map, const void *key);
 
-int32_t trace_words(Trace *trace, size_t count);
+int32_t trace_words(Trace *trace, size_t count); /* The first of so many new ones. */
 Node *trace_symbol(Trace *trace, int32_t word, const char *name, DataType dtype, Node *low, Node *end);
 Node *trace_word(Trace *trace, int32_t word); /* A new int64 symbol with no bounds. */
 Node *trace_word_address(Trace *trace, int32_t word);
 int32_t trace_word_of(const Trace *trace, const Node *symbol);
+
+/* Gives a value a symbol, which the segment computes. `low` is its least value, or NULL. */
 Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low);
 bool trace_is_from_entry(Trace *trace, Node *expression); /* It has only symbols that the arguments fill. */
 
@@ -229,16 +252,22 @@ Value *value_copy(Trace *trace, const Value *value);
 Node *value_rank(Trace *trace, const Value *value);
 Node *value_dtype(Trace *trace, const Value *value); /* As a word holds it. */
 Node *value_dimension(Trace *trace, const Value *value, int axis);
+
+typedef enum { DTYPE_FIELD_CODE, DTYPE_FIELD_BITS, DTYPE_FIELD_LANES } DataTypeField;
+Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field);
 Node *value_element_bytes(Trace *trace, const Value *tensor);
 Node *value_bytes(Trace *trace, const Value *tensor);
+Node *value_index(Trace *trace, const Value *scalar); /* As a simplified int64. */
 
 /* Appends the tensors, shapes and scalars in a value to `leaves`, and returns their layout (program.h). */
 const char *value_flatten(Trace *trace, Value *value, ValueList *leaves);
 
 /* The value of an atom. NULL is None. */
 Value *trace_atom(Trace *trace, Node *atom);
-Node *trace_size(Trace *trace, Node *expression);
-bool trace_knows(Trace *trace, Node *node); /* All of the variables in it have values. */
+Node *trace_size(Trace *trace, Node *expression); /* The `value_index` of that. */
+bool trace_knows(Trace *trace, Node *node);       /* All of the variables in it have values. */
+
+/* Gives a variable its value. An integer is checked against its bounds, and fails with that status. */
 void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status);
 
 /* patterns.c */
@@ -254,6 +283,11 @@ Value *pattern_value(Trace *trace, size_t index, StorageKind storage);
 /* The same for a new pattern for each tensor, shape and scalar in the type. */
 Value *pattern_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
 
+/* The integers in a tensor, as a shape or as one scalar. */
+Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name);
+
+/* match.c */
+
 /* Checks values against the types of variables, defining the sizes that are new, and binds the variables. Messages
  * speak of `name`, or of the variables' own if it is NULL. */
 void trace_match(Trace *trace, Value **values, Node *const *variables, const char *name, size_t count,
@@ -262,17 +296,20 @@ void trace_match(Trace *trace, Value **values, Node *const *variables, const cha
 /* The same for one type, which may be NULL. Returns what is then known of the value. */
 Value *trace_match_type(Trace *trace, Value *value, Node *type, const char *name);
 
-/* The integers in a tensor, as a shape or as one scalar. */
-Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name);
+/* branches.c */
 
-/* The value that is `a` after the first arm and `b` after the second. */
-Value *trace_join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, Value *b);
+/* The truth of a scalar, or of a tensor with one element. */
+Node *trace_condition(Trace *trace, Value *value);
+
+/* Traces the first arm as side 0 and the second as side 1, or only the one that is sure to run, and joins their
+ * values. */
+typedef Value *ArmTracer(Trace *trace, int side, void *state);
+Value *trace_branch(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state);
 
 /* trace.c */
 
 void trace_function(Trace *trace, Node *global);
-Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type);
-Node *trace_condition(Trace *trace, Value *value);
+Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type); /* `type` is the result's. */
 
 /* invoke.c */
 
@@ -296,6 +333,13 @@ void trace_return_room(Trace *trace, const Room *room, size_t index);
 
 /* Gives each planned storage its place, and each segment that needs one its area. */
 void trace_plan_memory(Trace *trace);
+
+/* symbols.c */
+
+/* Fills in the function's symbols: the sizes that its parameters name, and whatever else of the arguments the
+ * workspace and the results depend on. A call that only measures is given these and nothing else. */
+void trace_list_symbols(Trace *trace);
+bool trace_can_measure(Trace *trace, Node *expression); /* Such a call can compute it. */
 
 /* emit.c */
 

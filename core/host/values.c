@@ -44,12 +44,25 @@ Node *value_dimension(Trace *trace, const Value *value, int axis) {
     return value->node ? value->node->operands[axis] : trace_word(trace, value->record + TENON_VALUE_FIELDS + axis);
 }
 
+Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field) {
+    static const struct {
+        int shift, bits;
+    } FIELDS[] = {[DTYPE_FIELD_CODE] = {0, 8}, [DTYPE_FIELD_BITS] = {8, 8}, [DTYPE_FIELD_LANES] = {16, 16}};
+    Node *shifted = make_with_integer(trace->context, NODE_DIVIDE, value_dtype(trace, value), 1 << FIELDS[field].shift);
+    return make_with_integer(trace->context, NODE_REMAINDER, shifted, 1 << FIELDS[field].bits);
+}
+
 Node *value_element_bytes(Trace *trace, const Value *tensor) {
     Context *context = trace->context;
-    Node *dtype = value_dtype(trace, tensor);
-    Node *bits = make_with_integer(context, NODE_REMAINDER, make_with_integer(context, NODE_DIVIDE, dtype, 256), 256);
-    Node *all_bits = make_multiply(context, bits, make_with_integer(context, NODE_DIVIDE, dtype, 65536));
+    if (!dtype_is_void(tensor->dtype))
+        return make_index(context, dtype_bytes(tensor->dtype));
+    Node *bits = value_dtype_field(trace, tensor, DTYPE_FIELD_BITS);
+    Node *all_bits = make_multiply(context, bits, value_dtype_field(trace, tensor, DTYPE_FIELD_LANES));
     return make_ceiling_divide(context, all_bits, make_index(context, 8));
+}
+
+Node *value_index(Trace *trace, const Value *scalar) {
+    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, scalar->node));
 }
 
 Node *value_bytes(Trace *trace, const Value *tensor) {
@@ -60,7 +73,7 @@ Node *value_bytes(Trace *trace, const Value *tensor) {
 }
 
 static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout) {
-    if (value->kind <= VALUE_IS_SCALAR) {
+    if (value_is_leaf(value)) {
         LIST_PUSH(trace->arena, leaves, value);
         text_append(layout, ".");
     } else if (value->kind == VALUE_IS_TUPLE) {
@@ -68,7 +81,7 @@ static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout)
         LIST_FOR_EACH (item, &value->items)
             flatten(trace, *item, leaves, layout);
         text_append(layout, ")");
-    } else if (value->kind == VALUE_IS_LITERAL && !value->node) {
+    } else if (value_is_none(value)) {
         text_append(layout, "-");
     } else {
         CONTEXT_FAIL(trace->context,
@@ -113,7 +126,7 @@ bool trace_knows(Trace *trace, Node *node) {
 }
 
 Node *trace_size(Trace *trace, Node *expression) {
-    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, trace_atom(trace, expression)->node));
+    return value_index(trace, trace_atom(trace, expression));
 }
 
 static Value *shape_value(Trace *trace, const Node *shape) {
@@ -191,6 +204,16 @@ static void check_bound(Trace *trace, Node *variable, Node *number, NodeKind com
                 NODES(number, bound));
 }
 
+/* A symbol for the same word that has the variable's name, and those of the bounds that are constant. */
+static Node *name_symbol(Trace *trace, Node *unnamed, const Node *variable, Node *low, Node *end) {
+    int32_t word = trace_word_of(trace, unnamed);
+    low = node_is(low, NODE_INTEGER) ? low : unnamed->operands[VARIABLE_LOW];
+    Node *symbol = trace_symbol(trace, word, variable->name, DTYPE_INDEX, low, node_is(end, NODE_INTEGER) ? end : NULL);
+    if ((size_t)word < trace->entry_symbols.count && !trace->has_started)
+        trace->entry_symbols.items[word] = symbol;
+    return symbol;
+}
+
 /* Proofs have relied on the variable's bounds, and kernels on its width. Past the checks, the trace may do so too. */
 static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonCheck status) {
     Context *context = trace->context;
@@ -207,15 +230,8 @@ static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonChe
         Node *greatest = make_cast(context, DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
         check_bound(trace, variable, number, NODE_LESS_EQUAL, greatest, status);
     }
-    if (value->kind != NODE_VARIABLE || value->name != UNNAMED_SYMBOL)
-        return value;
-
-    int32_t word = trace_word_of(trace, value);
-    low = node_is(low, NODE_INTEGER) ? low : value->operands[VARIABLE_LOW];
-    Node *symbol = trace_symbol(trace, word, variable->name, DTYPE_INDEX, low, node_is(end, NODE_INTEGER) ? end : NULL);
-    if ((size_t)word < trace->entry_symbols.count && !trace->has_started)
-        trace->entry_symbols.items[word] = symbol;
-    return symbol;
+    bool is_unnamed = value->kind == NODE_VARIABLE && value->name == UNNAMED_SYMBOL;
+    return is_unnamed ? name_symbol(trace, value, variable, low, end) : value;
 }
 
 void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status) {

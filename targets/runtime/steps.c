@@ -22,12 +22,11 @@ static int32_t tenon_step_kernel(TenonActivation *active, int32_t kernel) {
     return status && !active->call->status ? tenon_relay(active, status) : active->call->status;
 }
 
+/* Only for a check that has failed. */
 static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
     static const int32_t statuses[] = {[TENON_CHECK_ARGUMENT] = TENON_BAD_ARGUMENT,
                                        [TENON_CHECK_CONDITION] = TENON_FAILED,
                                        [TENON_CHECK_SIZE] = TENON_OUT_OF_MEMORY};
-    if (active->operands[0].integer == active->operands[1].integer)
-        return TENON_OK;
     char reason[TENON_MESSAGE_BYTES];
     tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason}, active->operands + 2,
                      tenon_operands_end(active));
@@ -204,6 +203,9 @@ TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand 
 TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index) {
     const TenonStep *step = &active->function->steps[index];
     const TenonOperand *operands = active->function->operands + step->first_operand;
+    if (step->action == TENON_ACTION_CHECK &&
+        tenon_operand(active->words, &operands[0]) == tenon_operand(active->words, &operands[1]))
+        return TENON_OK;
     for (int32_t i = 0; i < step->operand_count; i++)
         active->operands[i].integer = tenon_operand(active->words, &operands[i]);
     active->step = step;

@@ -1,0 +1,75 @@
+/* Traces both arms of an `if`, and joins their values. */
+#include "core/arithmetic/simplify.h"
+#include "core/host/trace.h"
+
+static Value *join_leaves(Trace *trace, Arm *const arms[2], Value *a, Value *b) {
+    bool same_rank = value_has_sizes(a) && a->node && b->node && a->node->count == b->node->count;
+    int rank = a->kind == VALUE_IS_SCALAR ? 0 : same_rank ? (int)a->node->count : TENON_ANY;
+    DataType dtype = dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID;
+    size_t pattern = pattern_create(trace, "if", a->kind, dtype, rank);
+    Value *joined = pattern_value(trace, pattern, STORAGE_JOINED), *sides[] = {a, b};
+    for (int i = 0; same_rank && i < rank; i++)
+        if (a->node->operands[i] == b->node->operands[i])
+            joined->node = node_with(trace->context, joined->node, i, a->node->operands[i]);
+    for (int side = 0; side < 2; side++) {
+        Event *set = event_create(trace, TENON_ACTION_SET, pattern);
+        event_add_value(trace, set, sides[side]);
+        LIST_PUSH(trace->arena, &arms[side]->exit, set);
+        if (joined->storage) {
+            joined->storage->either[side] = sides[side];
+            joined->storage->arms[side] = arms[side];
+        }
+    }
+    return joined;
+}
+
+/* The value that is `a` after the first arm and `b` after the second. */
+static Value *join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, Value *b) {
+    if (a == b || (a->kind == VALUE_IS_LITERAL && b->kind == VALUE_IS_LITERAL && a->node == b->node))
+        return a;
+    if (a->kind == b->kind && value_is_leaf(a) && (value_has_sizes(a) || dtype_equal(a->dtype, b->dtype)))
+        return join_leaves(trace, arms, a, b);
+    if (value_is_callable(a) && value_is_callable(b)) {
+        Value *choice = value_create(trace, VALUE_IS_CHOICE, condition);
+        LIST_PUSH(trace->arena, &choice->items, a);
+        LIST_PUSH(trace->arena, &choice->items, b);
+        return choice;
+    }
+    if (a->kind != VALUE_IS_TUPLE || b->kind != VALUE_IS_TUPLE || a->items.count != b->items.count)
+        CONTEXT_FAIL(trace->context, "the arms of this `if` must give the same kind of value: two tensors, two shapes, "
+                                     "scalars of one dtype, or tuples of one length");
+    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    for (size_t i = 0; i < a->items.count; i++)
+        LIST_PUSH(trace->arena, &tuple->items, join(trace, condition, arms, a->items.items[i], b->items.items[i]));
+    return tuple;
+}
+
+Node *trace_condition(Trace *trace, Value *value) {
+    Node *scalar =
+        value->kind == VALUE_IS_SCALAR ? value->node : trace_read(trace, value, VALUE_IS_SCALAR, "the condition")->node;
+    return make_cast(trace->context, DTYPE_BOOL, scalar);
+}
+
+Value *trace_branch(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state) {
+    if (prove(trace->context, condition))
+        return trace_arm(trace, 0, state);
+    if (prove(trace->context, make_not(trace->context, condition)))
+        return trace_arm(trace, 1, state);
+    Arm *arms[2], *outer = trace->arm;
+    Value *results[2];
+    for (int side = 0; side < 2; side++) {
+        trace->arm = arms[side] = ARENA_NEW(trace->arena, Arm, 1);
+        *trace->arm = (Arm){.outer = outer, .start = trace->events.count, .is_open = true};
+        Event *opening = trace_event(trace, side ? EVENT_ELSE : EVENT_IF, 0);
+        opening->arm = trace->arm;
+        event_add_scalar(trace, opening, condition);
+        trace_begin_segment(trace);
+        results[side] = trace_arm(trace, side, state);
+        trace->arm->is_open = false;
+    }
+    trace->arm = outer;
+    trace_event(trace, EVENT_END, 0);
+    Value *joined = join(trace, condition, arms, results[0], results[1]);
+    trace_begin_segment(trace);
+    return joined;
+}
