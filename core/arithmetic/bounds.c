@@ -113,9 +113,10 @@ static Range arithmetic_range(Context *context, const Node *node) {
     return result.wraps ? (Range){limits, true, 1} : result;
 }
 
+/* Of a node whose value comes from its last two operands. */
 static Bounds binary_bounds(Context *context, const Node *node) {
-    Bounds a = bounds_of(context, node->operands[node->count - 2]),
-           b = bounds_of(context, node->operands[node->count - 1]);
+    Bounds a = bounds_of(context, node->operands[node->count - 2]);
+    Bounds b = bounds_of(context, node->operands[node->count - 1]);
     bool floors = b.low >= 0 && (a.low >= 0 || node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO);
     switch (node->kind) {
     case NODE_MINIMUM: return (Bounds){integer_minimum(a.low, b.low), integer_minimum(a.high, b.high)};

@@ -11,8 +11,7 @@
  * all zeros on entry. The function's own buffers are freed before this returns. */
 void evaluate_fold(Context *context, Node *function, const Bytes *arguments, void *result);
 
-/* The INTEGER or FLOAT that a scalar expression comes to. NULL if it has free variables, loads or calls, or would
- * fail. */
+/* The INTEGER or FLOAT that a scalar expression comes to. NULL if it has free variables, loads, calls or fails. */
 Node *evaluate_scalar(Context *context, Node *expression);
 
 /* The narrowest dtype that holds every element exactly. For float32 that is bfloat16, else float16, else itself; for

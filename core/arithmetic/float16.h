@@ -26,6 +26,8 @@ static inline uint16_t bfloat16_narrow(uint32_t bits) {
     return (uint16_t)(choose_bits((int32_t)(bits & 0x7FFFFFFF) > 0x7F800000, nan, rounded) >> 16);
 }
 
+/* A float32 has 13 more bits of fraction than a float16, and an exponent that is biased by 112 more. So the exponent
+ * 113 is that of the least normal float16, and 143 is the first that is too large. */
 static inline uint32_t float16_widen(uint16_t bits) {
     int32_t magnitude = bits & 0x7FFF;
     uint32_t normal = ((uint32_t)magnitude << 13) + choose_bits(magnitude >= 0x7C00, 224U << 23, 112U << 23);

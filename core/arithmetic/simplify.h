@@ -22,8 +22,7 @@ typedef struct {
 
 Bounds bounds_of(Context *context, Node *integer);
 
-/* How much `index` grows when `variable` grows by one; NULL unless that is the same for all of the
- * variable's values. */
+/* How much `index` grows when `variable` grows by one; NULL unless that is the same at every value. */
 Node *stride_of(Context *context, Node *index, Node *variable);
 
 /* The offset of an element in a compact row-major array of that SHAPE, as an index; and the indices, as a LIST, of an

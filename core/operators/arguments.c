@@ -180,8 +180,8 @@ static size_t full_length(const Parameter *parameter) {
 
 /* Repeats a short list to the parameter's length. */
 static Node *fill_out(Context *context, const Parameter *parameter, Node *list) {
-    Node *items[18];
     size_t length = full_length(parameter);
+    Node **items = ARENA_NEW(context->arena, Node *, length);
     if (list->count != 1 && list->count != (size_t)parameter->length && list->count != length)
         return NULL;
     for (size_t i = 0; i < length; i++)

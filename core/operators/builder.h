@@ -139,13 +139,6 @@ Node *builder_widen(Builder *builder, Node *value);
 /* An index that came from data, as int64: it counts from the end if negative, and fails the call if out of range. */
 Node *builder_checked_index(Builder *builder, Node *index, Node *size);
 
-typedef struct {
-    Node *start, *length; /* The start is inside the axis unless the length is 0. */
-} Span;
-
-/* The positions that Python's `begin:end:stride` takes along an axis of that size. The stride is not 0. */
-Span builder_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size);
-
 /* Loop code, for what stages cannot say. Each run of it becomes a kernel of its own, compiled as it stands.
  * A LOAD is an expression that reads when it is used: `builder_let` keeps a value across a store. */
 

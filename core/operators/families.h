@@ -28,15 +28,19 @@
     X(EINSUM_OPERATORS, "Einstein summation")         \
     X(CALL_OPERATORS, "Calls, shapes and effects")    \
     X(MEMORY_OPERATORS, "Memory")                     \
-    X(UNSUPPORTED_OPERATORS, "Training and distribution")
+    X(TRAINING_OPERATORS, "Training and distribution")
 
 #define X(array, heading) extern const Operator array[];
 OPERATOR_FAMILIES(X)
 #undef X
 
-/* Hooks for `infer` that families share: the result is R.Any, the empty tuple, or like the first argument. */
-Node *infer_any(Builder *builder, Node *built);
-Node *infer_nothing(Builder *builder, Node *built);
-Node *infer_unchanged(Builder *builder, Node *built);
+/* The flags of rows that have no stages. */
+enum { PURE = OPERATOR_HOST, IMPURE = OPERATOR_HOST | OPERATOR_IMPURE };
+
+/* Hooks for `infer` that families share. */
+Node *infer_any(Builder *builder, Node *built);       /* R.Any */
+Node *infer_nothing(Builder *builder, Node *built);   /* The empty tuple. */
+Node *infer_unchanged(Builder *builder, Node *built); /* The first argument's type. */
+Node *infer_outputs(Builder *builder, Node *built);   /* The tensors that `out_ty` lists. */
 
 #endif

@@ -176,9 +176,10 @@ static bool is_public(const Node *function) {
 }
 
 static Node *call_copy(void *state, Node *node) {
-    return node->kind == NODE_VARIABLE ? node
-           : node->kind == NODE_GLOBAL ? map_get(&((Binder *)state)->copies, node)
-                                       : NULL;
+    const Binder *binder = state;
+    if (node->kind == NODE_GLOBAL)
+        return map_get(&binder->copies, node);
+    return node->kind == NODE_VARIABLE ? node : NULL;
 }
 
 static Node *bind_definition(void *state, Node *global, Node *function) {

@@ -56,8 +56,7 @@ static void inline_invoke(Context *context, const Node *invoke, Map *buffers, No
     for (size_t i = 0; i < parameters->count; i++) {
         Node *argument = invoke->operands[INVOKE_ARGUMENTS]->operands[i], *type = type_of(context, argument);
         if (type->kind == NODE_TENSOR_TYPE && !map_get(buffers, argument)) {
-            Node *sizes = type_shape(type), *shape = make_list(context, sizes->operands, sizes->count);
-            map_put(buffers, argument, make_buffer(context, argument->name, type->dtype, shape));
+            map_put(buffers, argument, make_buffer(context, argument->name, type->dtype, type_shape(type)));
             LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, map_get(buffers, argument)));
         }
         values[i] = type->kind == NODE_TENSOR_TYPE ? map_get(buffers, argument) : argument;
@@ -93,9 +92,12 @@ static Node *inline_operator(Context *context, Node *call, const NodeList *array
 
 static Node *expand_call(Context *context, const Node *packed) {
     NodeList arrays = {0};
-    for (Node *buffer;
-         arrays.count + 1 < packed->count && (buffer = described_buffer(context, packed->operands[arrays.count + 1]));)
+    for (size_t i = 1; i < packed->count; i++) {
+        Node *buffer = described_buffer(context, packed->operands[i]);
+        if (!buffer)
+            break;
         LIST_PUSH(context->arena, &arrays, buffer);
+    }
     if (arrays.count < 2 || !node_is(packed->operands[0], NODE_STRING))
         return NULL;
     Node *call = as_operator(context, packed->operands[0]->value.text, tensor_like(context, arrays.items[0]),

@@ -1,4 +1,4 @@
-/* Operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead (kernel_form.c). */
+/* Operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead (kernel_form/). */
 #include "core/passes/module.h"
 #include "core/passes/passes.h"
 
@@ -34,8 +34,8 @@ static Node *copy_stage(Context *context, Node *buffer, Node *source) {
 /* The kernel with the signature that `call_tir` wants. */
 static Node *invoke_as_stages(Context *context, const Node *invoke, Node **inputs) {
     Node *function = invoke->operands[INVOKE_FUNCTION], *old = function->operands[FUNCTION_PARAMETERS];
-    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS],
-               *sources = invoke->operands[INVOKE_SOURCES];
+    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS];
+    const Node *sources = invoke->operands[INVOKE_SOURCES];
     NodeList parameters = {0}, arguments = {0}, results = {0}, statements = {0};
     for (size_t i = 0; i < old->count; i++) {
         if (node_index_of(outputs, given->operands[i]) >= 0 || is_dimension(old, old->operands[i]))
@@ -108,11 +108,8 @@ static void bind_outputs(Legalizer *legalizer, const Node *invoke, NodeList *bin
 
 /* Whether a pure script can say the statements. It has no way to check sizes, so those must be proved or promised. */
 static bool can_be_written(Context *context, const Node *call, const NodeList *statements) {
-    const Signature *signature = operator_signature(context, operator_of(context, call));
-    bool is_promised = false;
-    for (size_t i = 0; i < signature->count; i++)
-        if (!strcmp(signature->items[i].name, "assume_inbound"))
-            is_promised = node_is_integer(call->operands[APPLY_ARGUMENTS + i], 1);
+    bool is_promised =
+        calls_operator(call, "strided_slice") && node_is_integer(operator_argument(context, call, "assume_inbound"), 1);
     LIST_FOR_EACH (statement, statements)
         if ((*statement)->kind != NODE_INVOKE && !((*statement)->kind == NODE_ASSERT && is_promised))
             return false;

@@ -25,6 +25,17 @@ static WalkStep note_capture(void *state, Node *node) {
     return node->kind == NODE_FUNCTION_TYPE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
+/* The function with what it captured as further parameters. One that calls itself starts by binding its own name. */
+static Node *close_over(Context *context, Node *function, const NodeList *captured, Node *own_binding) {
+    Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
+    parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(captured));
+    if (node_uses(context, body, own_binding->operands[0])) {
+        const Node *old = body->operands[0];
+        body = node_with(context, body, 0, node_join(context, old, &own_binding, 1, old->operands, old->count));
+    }
+    return node_with(context, node_with(context, function, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY, body);
+}
+
 static Node *lift_binding(Lifter *lifter, Node *bind) {
     Context *context = lifter->editor->context;
     Node *variable = bind->operands[0], *function = bind->operands[1];
@@ -32,21 +43,12 @@ static Node *lift_binding(Lifter *lifter, Node *bind) {
     lifter->captured = (NodeList){0};
     node_walk(context, function, note_capture, lifter);
     NodeList captured = lifter->captured;
-    Node *global = editor_new_global(lifter->editor, text_format(context->arena, "%s_%s", lifter->name,
-                                                                 variable->name ? variable->name : "function")),
-         *value = global;
+    const char *name = text_format(context->arena, "%s_%s", lifter->name, variable->name ? variable->name : "function");
+    Node *global = editor_new_global(lifter->editor, name), *value = global;
     if (captured.count)
         value = operator_call(context, "make_closure",
                               NODES(global, make_node(context, NODE_TUPLE, LIST_ITEMS(&captured))));
-
-    Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
-    parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(&captured));
-    if (node_uses(context, body, variable)) {
-        Node *statements = body->operands[0], *itself = node_with(context, bind, 1, value);
-        body = node_with(context, body, 0,
-                         node_join(context, statements, &itself, 1, statements->operands, statements->count));
-    }
-    function = node_with(context, node_with(context, function, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY, body);
+    function = close_over(context, function, &captured, node_with(context, bind, 1, value));
     editor_define(lifter->editor, global, lift_from(lifter->editor, global, private_copy(context, function)));
     map_put(&lifter->defined, variable, variable);
     return node_with(context, bind, 1, value);
@@ -63,9 +65,9 @@ static Node *lift_one(void *state, Node *node) {
 
 static WalkStep find_nested(void *state, Node *node) {
     (void)state;
-    return node->kind == NODE_FUNCTION                                      ? WALK_ABORT
-           : node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE
-                                                                            : WALK_CONTINUE;
+    if (node->kind == NODE_FUNCTION)
+        return WALK_ABORT;
+    return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 static Node *lift_from(void *editor, Node *global, Node *function) {

@@ -37,35 +37,28 @@ static Node *shift(Context *context, Node *start, Node *index) {
     return combine(context, NODE_ADD, start, index);
 }
 
-/* The indices or RANGEs in the region's buffer for those of its alias, which lacks the leading dimensions. */
-static NodeList map_indices(Context *context, const Node *region, Node *const *indices, size_t count, bool are_ranges) {
-    NodeList mapped = {0};
-    size_t rank = region->count - 1, dropped = rank - count;
-    for (size_t i = 0; i < rank; i++) {
-        Node *start = range_start(region, i), *index = i < dropped ? NULL : indices[i - dropped];
-        if (!index)
-            index = are_ranges ? region->operands[1 + i] : start;
-        else if (are_ranges)
-            index = node_with(context, index, 0, shift(context, start, index->operands[0]));
-        else
-            index = shift(context, start, index);
-        LIST_PUSH(context->arena, &mapped, index);
-    }
-    return mapped;
+/* What an alias's index or RANGE comes to along a dimension of its region. */
+static Node *place_in(Context *context, const Node *region, size_t dimension, Node *index) {
+    Node *start = range_start(region, dimension);
+    return index->kind == NODE_RANGE ? node_with(context, index, 0, shift(context, start, index->operands[0]))
+                                     : shift(context, start, index);
 }
 
-/* A LOAD, STORE or REGION, whose indices start at `first`. */
+/* A LOAD, STORE or REGION, whose indices start at `first`. An alias may lack its region's leading dimensions. */
 static Node *redirect(Matcher *matcher, Node *access, size_t first) {
     Context *context = matcher->context;
     const Node *region = map_get(&matcher->regions, access->operands[0]);
     if (!region)
         return access;
-    NodeList indices =
-        map_indices(context, region, access->operands + first, access->count - first, access->kind == NODE_REGION);
-    Node **operands = ARENA_NEW(context->arena, Node *, first + indices.count);
-    for (size_t i = 0; i < first + indices.count; i++)
-        operands[i] = i >= first ? indices.items[i - first] : i ? access->operands[i] : region->operands[0];
-    return node_rebuild(context, access, operands, first + indices.count);
+    size_t rank = region->count - 1, dropped = rank - (access->count - first);
+    Node **operands = ARENA_NEW(context->arena, Node *, first + rank);
+    for (size_t i = 0; i < first; i++)
+        operands[i] = i ? access->operands[i] : region->operands[0];
+    for (size_t i = 0; i < dropped; i++)
+        operands[first + i] = access->kind == NODE_REGION ? region->operands[1 + i] : range_start(region, i);
+    for (size_t i = dropped; i < rank; i++)
+        operands[first + i] = place_in(context, region, i, access->operands[first + i - dropped]);
+    return node_rebuild(context, access, operands, first + rank);
 }
 
 static Node *stride_at(Context *context, const Node *buffer, size_t dimension) {
@@ -103,14 +96,12 @@ static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *sta
         CONTEXT_FAIL(context, "the match states a %s of %s%s%s, but the region's is %s", what,
                      node_text(context, stated), known == stated ? "" : ", which is ",
                      known == stated ? "" : node_text(context, known), node_text(context, value));
-    if (!node_is_integer(equal, 1))
-        LIST_PUSH(
-            context->arena, checks,
-            MAKE(context, NODE_ASSERT, equal,
-                 make_string(context, text_format(context->arena, "a matched buffer's %s is not its region's", what))));
+    if (node_is_integer(equal, 1))
+        return;
+    const char *message = text_format(context->arena, "a matched buffer's %s is not its region's", what);
+    LIST_PUSH(context->arena, checks, MAKE(context, NODE_ASSERT, equal, make_string(context, message)));
 }
 
-/* A variable that two matches state is defined by the first only while its block lasts. */
 static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
     Context *context = matcher->context;
     Node *buffer = match->operands[0], *region = lower(matcher, match->operands[1]), *source = region->operands[0];
@@ -133,10 +124,12 @@ static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
     map_put(&matcher->regions, buffer, region);
 }
 
+/* A variable that two matches state is defined by the first only while its block lasts. */
 static Node *lower_block(Matcher *matcher, Node *block) {
     Context *context = matcher->context;
     Node *matches = block->operands[BLOCK_MATCHES];
     NodeList checks = {0}, fresh = {0};
+    /* This brings the block's own variables into scope, so that no match defines them. */
     lower(matcher, MAKE(context, NODE_LIST, block->operands[BLOCK_ITERATORS], block->operands[BLOCK_ALLOCATIONS]));
     NODE_FOR_EACH (match, matches) {
         NodeList stated = node_collect(context, (*match)->operands[0], NODE_VARIABLE);

@@ -8,7 +8,7 @@ typedef struct {
     Context *context;
     Node *module;
     Map functions; /* GLOBAL -> its function as it was, or itself if it is new */
-    Map suffixes;  /* wanted name -> how many times it was wanted */
+    Map suffixes;  /* wanted GLOBAL -> the last number that was tried after its name */
     NodeList definitions;
 } ModuleEditor;
 

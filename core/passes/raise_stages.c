@@ -388,8 +388,7 @@ static void run(Raiser *raiser, State *state, Node *statement) {
 
 /* Stages */
 
-/* The axes of the stage that writes the cell, or NULL unless the spatial loops visit each element of its
- * buffer once. */
+/* The axes of the stage that writes the cell; NULL unless the spatial loops visit each element of its buffer once. */
 static Node *covering_axes(Context *context, const Node *cell, const NodeList *spatial) {
     const Node *shape = buffer_shape(cell->operands[LOAD_BUFFER]);
     NodeList axes = {0};
@@ -419,6 +418,7 @@ static Node *continue_stage(Raiser *raiser, const Storage *storage, Node *cell, 
     return value->depth > MAXIMUM_VALUE_DEPTH ? give_up(raiser, cell) : value;
 }
 
+/* Sums and products of 16-bit floats accumulate in float32, as those of operators do. */
 static Node *accumulate_wide(void *state, Node *node) {
     Context *context = state;
     NodeKind combiner = (NodeKind)node->value.integer;
@@ -463,6 +463,7 @@ static void define(Raiser *raiser, const State *state, size_t number, const Node
     LIST_PUSH(context->arena, &raiser->statements, storage->stage);
 }
 
+/* Notes the buffers that a nest writes to. */
 static void find_cells(Raiser *raiser, Node *statement) {
     NodeList stores = node_collect(raiser->context, statement, NODE_STORE);
     raiser->cell_count = 0;
@@ -505,7 +506,7 @@ static void raise_statement(Raiser *raiser, Node *statement) {
         NODE_FOR_EACH (inner, statement)
             raise_statement(raiser, *inner);
     } else if (statement->kind == NODE_BIND || statement->kind == NODE_ALLOCATE) {
-        raiser->failed = statement->summary;
+        raiser->failed = statement->summary; /* A load here would have to outlast the stages that follow. */
         run(raiser, &(State){0}, statement);
     } else {
         raise_nest(raiser, statement);
@@ -514,6 +515,7 @@ static void raise_statement(Raiser *raiser, Node *statement) {
 
 /* The function */
 
+/* An int32 parameter becomes an int64 that keeps its range, so that sizes are indices. */
 static Node *raise_scalar(Raiser *raiser, Node *parameters, Node *old) {
     Context *context = raiser->context;
     Node *fresh = make_variable(context, old->name, old->dtype);

@@ -137,16 +137,3 @@ def test_a_split_into_the_most_sections_allowed_builds(tenon):
     library = build_capped(tenon, script({"x": (65536, 2)}, ["y = R.split(x, 65536)", "return R.add(y[1], y[65535])"]))
     x = np.arange(65536 * 2, dtype="float32").reshape(65536, 2)
     assert np.array_equal(tenon.run(library, x)[0], x[1:2] + x[65535:])
-
-
-@pytest.mark.parametrize("width", [1003, "n"])
-@pytest.mark.parametrize("largest", [True, False])
-def test_the_top_of_a_long_line_keeps_ties_in_order(tenon, width, largest):
-    library = tenon.build(script({"x": (4, width)}, [f"return R.topk(x, k=5, largest={largest})"]))
-    for size in [1003] if width != "n" else [5, 20, 21, 22, 1003]:
-        x = np.random.default_rng(size).integers(-99, 99, (4, size)).astype("float32")
-        x[0], x[1], x[2] = np.arange(size), -np.arange(size), 7
-        order = np.argsort(-x if largest else x, axis=1, kind="stable")[:, :5]
-        values, positions = tenon.run(library, x)
-        assert np.array_equal(positions, order)
-        assert np.array_equal(values, np.take_along_axis(x, order, 1))

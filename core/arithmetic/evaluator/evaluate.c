@@ -8,6 +8,7 @@
 #include "core/arithmetic/evaluator/lanes.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
+#include "core/ir/variables.h"
 #include "core/ir/walk.h"
 
 #include <string.h>
@@ -458,19 +459,18 @@ static WalkStep check_expression(void *state, Node *node) {
         return WALK_CONTINUE;
     if (node->dtype.lanes != 1 || node->dtype.code == TYPE_HANDLE)
         return WALK_ABORT;
+    node_note_bound(defined, node);
     switch (node->kind) {
     case NODE_BUFFER:
     case NODE_VARIABLE: return map_get(defined, node) ? WALK_PRUNE : WALK_ABORT;
-    case NODE_LET: map_put(defined, node->operands[0], node); return WALK_CONTINUE;
     case NODE_REDUCE:
-        NODE_FOR_EACH (axis, reduce_axes(node)) {
+        NODE_FOR_EACH (axis, reduce_axes(node))
             if (axis_extent(*axis)->summary)
                 return WALK_ABORT;
-            map_put(defined, *axis, node);
-        }
         return WALK_CONTINUE;
     case NODE_INTEGER:
     case NODE_FLOAT:
+    case NODE_LET:
     case NODE_LOAD:
     case NODE_INTRINSIC: return WALK_CONTINUE;
     default: return node->kind >= NODE_ADD && node->kind <= NODE_REQUIRE ? WALK_CONTINUE : WALK_ABORT;

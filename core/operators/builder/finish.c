@@ -1,4 +1,5 @@
 /* From a builder's steps to kernel-form statements: each kernel's parameters are found from what it uses. */
+#include "core/ir/variables.h"
 #include "core/ir/walk.h"
 #include "core/operators/draft.h"
 
@@ -8,43 +9,29 @@ static Node *outer_value(const Storage *storage) {
     return storage->outer || !storage->source ? storage->outer : outer_value(storage->source);
 }
 
-/* What one kernel does with what lies outside it. */
+/* The BUFFERs that one kernel touches. */
 typedef struct {
-    Arena *arena;
-    Map bound, used, written;
-    NodeList free_variables;
+    Map used, written;
 } Usage;
-
-static void note_bound(Usage *usage, const Node *variables) {
-    NODE_FOR_EACH (variable, variables)
-        map_put(&usage->bound, *variable, *variable);
-}
 
 static WalkStep note_usage(void *state, Node *node) {
     Usage *usage = state;
-    switch (node->kind) {
-    case NODE_STAGE: note_bound(usage, node->operands[STAGE_AXES]); /* fall through */
-    case NODE_STORE: map_put(&usage->written, node->operands[0], node); break;
-    case NODE_REDUCE: note_bound(usage, node->operands[REDUCE_AXES]); break;
-    case NODE_FOR:
-    case NODE_BIND:
-    case NODE_LET: map_put(&usage->bound, node->operands[0], node); break;
-    case NODE_BUFFER: map_put(&usage->used, node, node); break;
-    case NODE_VARIABLE:
-        if (map_get(&usage->bound, node))
-            break;
-        LIST_PUSH(usage->arena, &usage->free_variables, node);
-        return WALK_PRUNE;
-    default: break;
-    }
+    if (node->kind == NODE_BUFFER)
+        map_put(&usage->used, node, node);
+    else if (node->kind == NODE_STAGE || node->kind == NODE_STORE)
+        map_put(&usage->written, node->operands[0], node);
     return WALK_CONTINUE;
 }
 
-static Usage usage_of(Context *context, Node *root) {
-    Arena *arena = context->arena;
-    Usage usage = {arena, {.arena = arena}, {.arena = arena}, {.arena = arena}, {0}};
-    node_walk(context, root, note_usage, &usage);
+static Usage usage_of(Context *context, const Step *step) {
+    Usage usage = {{.arena = context->arena}, {.arena = context->arena}};
+    node_walk(context, make_list(context, LIST_ITEMS(&step->statements)), note_usage, &usage);
     return usage;
+}
+
+/* Whether the kernel only reads a value that exists before it starts. */
+static bool is_input(const Usage *usage, const Storage *storage) {
+    return outer_value(storage) && !map_get(&usage->written, storage->inner);
 }
 
 /* An INVOKE in the making. */
@@ -68,6 +55,27 @@ static void pass_output(Context *context, Invocation *invocation, Storage *stora
     invocation->has_source |= source != NULL;
 }
 
+typedef struct {
+    Map bound;
+    NodeList free;
+} Variables;
+
+static WalkStep note_variable(void *state, Node *node) {
+    Variables *variables = state;
+    node_note_bound(&variables->bound, node);
+    if (node->kind != NODE_VARIABLE || map_get(&variables->bound, node))
+        return WALK_CONTINUE;
+    LIST_PUSH(variables->bound.arena, &variables->free, node);
+    return WALK_PRUNE;
+}
+
+/* Unlike `node_free_variables`, this looks into the extents of axes: a reduction's may stand nowhere else. */
+static NodeList free_variables(Context *context, Node *root) {
+    Variables variables = {{.arena = context->arena}, {0}};
+    node_walk(context, root, note_variable, &variables);
+    return variables.free;
+}
+
 static Node *copy_with_constant_bounds(Context *context, const Node *variable) {
     Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
     return make_bounded(context, variable->name, variable->dtype, node_is(low, NODE_INTEGER) ? low : NULL,
@@ -79,7 +87,7 @@ static Node *close_function(Builder *builder, Invocation *invocation) {
     Context *context = builder->context;
     Node *body = make_sequence(context, invocation->statements.items, invocation->statements.count);
     Node *declared = make_list(context, LIST_ITEMS(&invocation->parameters));
-    NodeList free = usage_of(context, LIST_OF(declared, body)).free_variables;
+    NodeList free = free_variables(context, LIST_OF(declared, body));
     Node **own = ARENA_NEW(context->arena, Node *, free.count);
     for (size_t i = 0; i < free.count; i++) {
         Node *variable = free.items[i];
@@ -93,25 +101,30 @@ static Node *close_function(Builder *builder, Invocation *invocation) {
     return function;
 }
 
-static Node *make_invoke(Builder *builder, const Step *step, const Usage *usage) {
+/* Inputs come first, and then outputs. What no later step needs is the kernel's own. */
+static void pass_storages(Builder *builder, Invocation *invocation, const Step *step) {
     Context *context = builder->context;
-    Invocation invocation = {0};
+    Usage usage = usage_of(context, step);
     LIST_FOR_EACH (each, &builder->draft->storages) {
-        Storage *storage = *each;
-        bool is_used = storage->is_declared || map_get(&usage->used, storage->inner);
-        if (is_used && outer_value(storage) && !map_get(&usage->written, storage->inner))
-            pass(context, &invocation, storage->inner, outer_value(storage));
+        const Storage *storage = *each;
+        if (is_input(&usage, storage) && (storage->is_declared || map_get(&usage.used, storage->inner)))
+            pass(context, invocation, storage->inner, outer_value(storage));
     }
     LIST_FOR_EACH (each, &builder->draft->storages) {
         Storage *storage = *each;
-        if (!map_get(&usage->used, storage->inner) ||
-            (outer_value(storage) && !map_get(&usage->written, storage->inner)))
+        if (is_input(&usage, storage) || !map_get(&usage.used, storage->inner))
             continue;
         if (storage->is_kept || storage->last_user != step || outer_value(storage))
-            pass_output(context, &invocation, storage);
+            pass_output(context, invocation, storage);
         else
-            LIST_PUSH(context->arena, &invocation.statements, MAKE(context, NODE_ALLOCATE, storage->inner));
+            LIST_PUSH(context->arena, &invocation->statements, MAKE(context, NODE_ALLOCATE, storage->inner));
     }
+}
+
+static Node *make_invoke(Builder *builder, const Step *step) {
+    Context *context = builder->context;
+    Invocation invocation = {0};
+    pass_storages(builder, &invocation, step);
     LIST_FOR_EACH (statement, &step->statements)
         LIST_PUSH(context->arena, &invocation.statements, *statement);
     Node *function = close_function(builder, &invocation);
@@ -157,8 +170,7 @@ Node *builder_finish(Builder *builder, Node *result) {
             LIST_FOR_EACH (statement, &(*step)->statements)
                 LIST_PUSH(context->arena, &statements, with_tensors(builder, *statement));
         } else {
-            Usage usage = usage_of(context, make_list(context, LIST_ITEMS(&(*step)->statements)));
-            LIST_PUSH(context->arena, &statements, make_invoke(builder, *step, &usage));
+            LIST_PUSH(context->arena, &statements, make_invoke(builder, *step));
         }
     }
     Node *sequence = make_node(context, NODE_SEQUENCE, statements.items, statements.count);

@@ -1,4 +1,4 @@
-/* Calls, effects and queries, which but for markers are only typed here: passes and host code carry them out. */
+/* Calls, effects and queries. Most are only typed here: passes and host code carry them out. */
 #include "core/ir/print.h"
 #include "core/operators/families.h"
 
@@ -35,7 +35,7 @@ static Node *output_types(Builder *builder) {
     return types->count == 1 && types->operands[0]->kind == NODE_TUPLE_TYPE ? types->operands[0] : types;
 }
 
-static Node *infer_outputs(Builder *builder, Node *built) {
+Node *infer_outputs(Builder *builder, Node *built) {
     Node *types = output_types(builder);
     NODE_FOR_EACH (type, types)
         if ((*type)->kind != NODE_TENSOR_TYPE || !(*type)->operands[0])
@@ -100,8 +100,8 @@ static Node *respell_call_packed(Builder *builder) {
 /* Effects */
 
 static Node *respell_assert(Builder *builder) {
-    if (!builder->arguments[1])
-        builder->arguments[1] = make_node(builder->context, NODE_TUPLE, NULL, 0);
+    if (!builder_argument(builder, "format_args"))
+        builder_set_argument(builder, "format_args", make_node(builder->context, NODE_TUPLE, NULL, 0));
     return NULL;
 }
 
@@ -170,8 +170,6 @@ static Node *infer_to_vdevice(Builder *builder, Node *built) {
     return node_with(builder->context, infer_unchanged(builder, built), 1, builder_argument(builder, "dst_vdevice"));
 }
 
-enum { PURE = OPERATOR_HOST, IMPURE = OPERATOR_HOST | OPERATOR_IMPURE };
-
 const Operator CALL_OPERATORS[] = {
     {"assert_op", "condition:value, format_args:tuple=None, format:str=''", .flags = IMPURE, .infer = infer_assert,
      .respell = respell_assert},
@@ -204,63 +202,5 @@ const Operator CALL_OPERATORS[] = {
     {"shape_of", "expr", .flags = PURE, .infer = infer_shape_of},
     {"tensor_to_shape", "expr", .flags = PURE, .infer = infer_tensor_to_shape},
     {"to_vdevice", "data, dst_vdevice:str", .build = build_unchanged, .infer = infer_to_vdevice},
-    {0},
-};
-
-/* Training and distribution */
-
-/* The variant is the position of the argument whose type the result has. */
-static Node *infer_gradient(Builder *builder, Node *built) {
-    (void)built;
-    return type_of(builder->context, builder->arguments[builder->row->variant]);
-}
-
-/* The variant says whether an axis is multiplied or divided by the number of workers. */
-static Node *infer_redistributed(Builder *builder, Node *built) {
-    Node *type = infer_unchanged(builder, built), *shape = type_shape(type), *workers = builder->arguments[1];
-    NodeKind kind = (NodeKind)builder->row->variant;
-    if (workers->value.integer < 1)
-        builder_fail(builder, "'num_workers' must be positive");
-    if (!shape)
-        return node_with(builder->context, type, 0, NULL);
-    int axis =
-        builder_wrap_axis(builder, kind == NODE_MULTIPLY ? 0 : builder_integer(builder, "axis"), (int)shape->count);
-    Node *size = simplify(builder->context, BINARY(kind, CAST(DTYPE_INDEX, item_of(shape, axis)), workers));
-    return node_with(builder->context, type, 0, node_with(builder->context, shape, (size_t)axis, size));
-}
-
-#define POOL_GRADIENT                                                                                                  \
-    "output_grad, data, pool_size:ints2=1, strides:ints2=1, padding:pads2=0, dilation:ints2=1, ceil_mode:bool=False, " \
-    "count_include_pad:bool=False, layout:str='NCHW', out_layout:str=layout"
-
-enum { TYPED_ONLY = OPERATOR_UNSUPPORTED };
-
-const Operator UNSUPPORTED_OPERATORS[] = {
-    {"call_py_func", "py_func_name:any, args:tuple, out_ty:types", .flags = TYPED_ONLY, .infer = infer_outputs},
-    {"call_tir_with_grad",
-     "gvar:callee, args:tuple, out_ty:types, te_grad_name:str, te_grad_kwargs:any=None, tir_vars:shape=None",
-     .flags = TYPED_ONLY, .infer = infer_outputs},
-    {"ccl.allgather", "x, num_workers:int, in_group:bool=True", .variant = NODE_MULTIPLY, .flags = TYPED_ONLY,
-     .infer = infer_redistributed},
-    {"ccl.allreduce", "x, op_type:str='sum', in_group:bool=True", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"ccl.broadcast_from_worker0", "x", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"ccl.scatter_from_worker0", "x, num_workers:int, axis:int=0", .variant = NODE_FLOOR_DIVIDE, .flags = TYPED_ONLY,
-     .infer = infer_redistributed},
-    {"dist.annotate_sharding", "value, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"dist.call_tir_local_view", "gvar:callee, args:tuple, out_ty:types, tir_vars:shape=None", .flags = TYPED_ONLY,
-     .infer = infer_outputs},
-    {"dist.redistribute", "value, device_mesh:any, placement:any", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"dist.redistribute_replica_to_shard", "input, num_workers:int, axis:int", .variant = NODE_FLOOR_DIVIDE,
-     .flags = TYPED_ONLY, .infer = infer_redistributed},
-    {"grad.avg_pool2d_backward", POOL_GRADIENT, .variant = 1, .flags = TYPED_ONLY, .infer = infer_gradient},
-    {"grad.end_checkpoint", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"grad.max_pool2d_backward", POOL_GRADIENT, .variant = 1, .flags = TYPED_ONLY, .infer = infer_gradient},
-    {"grad.nll_loss_backward",
-     "output_grad, predictions, targets, weights=None, reduction:str='mean', ignore_index:int=-100", .variant = 1,
-     .flags = TYPED_ONLY, .infer = infer_gradient},
-    {"grad.no_grad", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"grad.start_checkpoint", "input:value", .flags = TYPED_ONLY, .infer = infer_unchanged},
-    {"grad.take_backward", "output_grad, x, indices, axis:int=None", .variant = 1, .flags = TYPED_ONLY,
-     .infer = infer_gradient},
     {0},
 };

@@ -50,19 +50,21 @@ static Node *build_triangle(Builder *builder) {
     return builder_stage(builder, "triangle", axes, SELECT(is_kept, builder_load(builder, x, axes), 0));
 }
 
-static bool has_float_bounds(const Builder *builder) {
-    Node *const *bounds = builder->arguments;
-    return dtype_is_float(bounds[0]->dtype) || dtype_is_float(bounds[1]->dtype) || dtype_is_float(bounds[2]->dtype);
+static bool has_float_bounds(Builder *builder) {
+    return dtype_is_float(builder_argument(builder, "start")->dtype) ||
+           dtype_is_float(builder_argument(builder, "end")->dtype) ||
+           dtype_is_float(builder_argument(builder, "step")->dtype);
 }
 
+/* A lone bound is the end. */
 static Node *respell_arange(Builder *builder) {
-    Node **arguments = builder->arguments;
-    if (!arguments[1]) {
-        arguments[1] = arguments[0];
-        arguments[0] = INDEX(0);
+    if (!builder_argument(builder, "end")) {
+        builder_set_argument(builder, "end", builder_argument(builder, "start"));
+        builder_set_argument(builder, "start", INDEX(0));
     }
-    if (!arguments[3])
-        arguments[3] = make_dtype(builder->context, has_float_bounds(builder) ? DTYPE_FLOAT(32) : DTYPE_INDEX);
+    DataType dtype = has_float_bounds(builder) ? DTYPE_FLOAT(32) : DTYPE_INDEX;
+    if (!builder_argument(builder, "dtype"))
+        builder_set_argument(builder, "dtype", make_dtype(builder->context, dtype));
     return NULL;
 }
 

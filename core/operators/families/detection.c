@@ -13,8 +13,7 @@ typedef struct {
     NodeKind too_much; /* How an overlap compares with `overlap` when it suppresses. */
     double sigma;      /* If positive, a smaller overlap lowers the score. */
 
-    /* Set by `suppress`: the boxes and their scores in the order chosen, shaped like `scores`, and how many they are.
-     */
+    /* Set by `suppress`: the boxes and their scores in the order chosen, shaped like `scores`; and their number. */
     Node *kept, *kept_scores, *counts;
 } Suppression;
 
@@ -141,8 +140,8 @@ static Node *for_each_kept(Builder *builder, const Suppression *suppression, Nod
     return LIST_OF(batch, class, builder_for(builder, "i", count));
 }
 
-/* Closes those loops and the batch's. */
-static void end_each_kept(Builder *builder, Node *row) {
+/* Counts a row of the result, and closes the three constructs around it. */
+static void end_row(Builder *builder, Node *row) {
     builder_assign(builder, row, PLUS(row, 1));
     for (int i = 0; i < 3; i++)
         builder_end(builder);
@@ -159,7 +158,7 @@ static Node *collect_as_onnx(Builder *builder, const Suppression *suppression) {
     for (int i = 0; i < 3; i++)
         builder_assign(builder, LOAD(selected, row, INDEX(i)),
                        i < 2 ? item_of(at, i) : builder_load(builder, suppression->kept, at));
-    end_each_kept(builder, row);
+    end_row(builder, row);
     return TUPLE_OF(selected, total);
 }
 
@@ -175,7 +174,7 @@ static Node *collect_as_tensorflow(Builder *builder, const Suppression *suppress
     builder_assign(builder, LOAD(selected, batch, row, INDEX(1)), builder_load(builder, suppression->kept, at));
     builder_assign(builder, LOAD(selected_scores, batch, row),
                    CAST(DTYPE_FLOAT(32), builder_load(builder, suppression->kept_scores, at)));
-    end_each_kept(builder, row);
+    end_row(builder, row);
     return TUPLE_OF(selected, selected_scores, totals);
 }
 
@@ -195,7 +194,8 @@ static Node *suppress_each_class(Builder *builder) {
                           LIST_OF(size_of(suppression.scores, 0), size_of(suppression.scores, 2), INDEX(4)),
                           "the boxes must be (batch, boxes, 4), and the scores (batch, classes, boxes)");
     suppress(builder, &suppression);
-    bool is_onnx = !builder_choice(builder, "output_format", "onnx|tensorflow");
+    enum { ONNX, TENSORFLOW };
+    bool is_onnx = builder_choice(builder, "output_format", "onnx|tensorflow") == ONNX;
     return (is_onnx ? collect_as_onnx : collect_as_tensorflow)(builder, &suppression);
 }
 
@@ -243,7 +243,7 @@ static Node *valid_counts(Builder *builder) {
     builder_if(builder, AND(scores_enough, label ? AT_LEAST(LOAD(data, batch, record, label), 0) : NULL));
     copy_record(builder, records, data, batch, CAST(DTYPE_INDEX, count), record);
     builder_assign(builder, LOAD(origins, batch, CAST(DTYPE_INDEX, count)), CAST(DTYPE_INT(32), record));
-    end_each_kept(builder, count);
+    end_row(builder, count);
     return TUPLE_OF(counts, records, origins);
 }
 
@@ -288,7 +288,7 @@ static Node *collect_records(Builder *builder, const Suppression *suppression, N
     copy_record(builder, records, data, batch, target, source);
     builder_assign(builder, LOAD(records, batch, target, score), builder_load(builder, suppression->kept_scores, at));
     builder_assign(builder, LOAD(origins, batch, item_of(at, 2)), CAST(DTYPE_INT(32), LOAD(given, batch, source)));
-    end_each_kept(builder, LOAD(counts, batch, INDEX(0)));
+    end_row(builder, LOAD(counts, batch, INDEX(0)));
     if (!builder_integer(builder, "return_indices"))
         return records;
     return is_soft ? TUPLE_OF(records, origins, counts) : TUPLE_OF(origins, counts);

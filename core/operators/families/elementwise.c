@@ -122,16 +122,19 @@ static Node *finish(Builder *builder, Node *axes, Node *value) {
 
 typedef Node *Binary(Builder *builder, Node *a, Node *b);
 
-/* The operands have one dtype, but either may be bool. The result has the first one's, unless it is a comparison. */
-static Node *combine_elements(Builder *builder, Binary *function, bool compares) {
+/* The operands have one dtype, but either may be bool. */
+static Node *combine_as(Builder *builder, DataType result, Binary *function) {
     Node *operands[] = {builder->arguments[0], builder->arguments[1]};
     if (!is_bool(operands[0]) && !is_bool(operands[1]) && !dtype_is_void(operands[0]->dtype) &&
         !dtype_is_void(operands[1]->dtype))
         builder_require_same_dtype(builder, operands[0], operands[1]);
     Node *axes = load_operands(builder, operands, 2), *a = operands[0], *b = operands[1];
     DataType common = is_bool(a) ? b->dtype : a->dtype;
-    Node *value = function(builder, CAST(common, a), CAST(common, b));
-    return finish(builder, axes, compares ? value : CAST(a->dtype, value));
+    return finish(builder, axes, CAST(result, function(builder, CAST(common, a), CAST(common, b))));
+}
+
+static Node *combine_elements(Builder *builder, Binary *function) {
+    return combine_as(builder, builder->arguments[0]->dtype, function);
 }
 
 static Node *as_number(Builder *builder, Node *value) {
@@ -144,11 +147,11 @@ static Node *apply_kind(Builder *builder, Node *a, Node *b) {
 }
 
 static Node *build_arithmetic(Builder *builder) {
-    return combine_elements(builder, apply_kind, false);
+    return combine_elements(builder, apply_kind);
 }
 
 static Node *build_comparison(Builder *builder) {
-    return combine_elements(builder, apply_kind, true);
+    return combine_as(builder, DTYPE_BOOL, apply_kind);
 }
 
 /* Floored division of floats goes through the exact remainder, so that the quotient and the remainder agree. */
@@ -171,7 +174,7 @@ static Node *divide(Builder *builder, Node *a, Node *b) {
 }
 
 static Node *build_division(Builder *builder) {
-    return combine_elements(builder, divide, false);
+    return combine_elements(builder, divide);
 }
 
 static Node *apply_intrinsic(Builder *builder, Node *a, Node *b) {
@@ -185,7 +188,7 @@ static Node *apply_intrinsic(Builder *builder, Node *a, Node *b) {
 }
 
 static Node *build_intrinsic(Builder *builder) {
-    return combine_elements(builder, apply_intrinsic, false);
+    return combine_elements(builder, apply_intrinsic);
 }
 
 static Node *apply_logic(Builder *builder, Node *a, Node *b) {
@@ -193,7 +196,7 @@ static Node *apply_logic(Builder *builder, Node *a, Node *b) {
 }
 
 static Node *build_logic(Builder *builder) {
-    return combine_elements(builder, apply_logic, false);
+    return combine_elements(builder, apply_logic);
 }
 
 /* Equal infinities would give NaN as a difference. */
@@ -206,7 +209,7 @@ static Node *log_add_exp(Builder *builder, Node *a, Node *b) {
 }
 
 static Node *build_log_add_exp(Builder *builder) {
-    return combine_elements(builder, log_add_exp, false);
+    return combine_elements(builder, log_add_exp);
 }
 
 static Node *build_where(Builder *builder) {

@@ -1,91 +1,16 @@
 /* Slices, and operators that pick elements by indices held in tensors. */
 #include "core/operators/families.h"
+#include "core/operators/families/span.h"
 
 #include <math.h>
 
 /* Slices */
 
-/* No axis is this long, so a constant bound or stride beyond it can be cut down, and arithmetic on it
- * cannot overflow. */
-static const int64_t FAR = (int64_t)1 << 60;
-
-static Node *cut_down(Builder *builder, Node *value) {
-    return value->kind == NODE_INTEGER ? GREATEST(LEAST(value, FAR), -FAR) : value;
-}
-
-static Node *from_start(Builder *builder, Node *bound, Node *size) {
-    return IF_THEN_ELSE(LESS(bound, 0), PLUS(bound, size), bound);
-}
-
-/* A bound as a position from `low` to `high`. */
-static Node *clamp_bound(Builder *builder, Node *bound, Node *size, Node *low, Node *high) {
-    if (node_is_integer(bound, FAR) || node_is_integer(bound, -FAR))
-        return bound->value.integer < 0 ? low : high;
-    return LEAST(GREATEST(from_start(builder, bound, size), low), high);
-}
-
-/* The number of strides in a distance that is not negative. A symbolic stride may be too large to negate or add to. */
-static Node *count_steps(Builder *builder, Node *distance, Node *stride, bool is_backward) {
-    if (stride->kind == NODE_INTEGER)
-        return make_ceiling_divide(builder->context, distance, is_backward ? MINUS(0, stride) : stride);
-    return is_backward ? MINUS(0, QUOTIENT(distance, LEAST(stride, -1)))
-                       : PLUS(QUOTIENT(MINUS(distance, 1), GREATEST(stride, 1)), 1);
-}
-
-/* Whether two constant bounds are in order whatever the size. */
-static bool are_ordered(const Node *first, const Node *second) {
-    if (first->kind != NODE_INTEGER || second->kind != NODE_INTEGER)
-        return false;
-    int64_t a = first->value.integer, b = second->value.integer;
-    return b == FAR || a == -FAR || (a <= b && (a < 0) == (b < 0));
-}
-
-/* A start past the end gives no elements, so one that is symbolic is left unclamped there. */
-static Span forward_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    Node *start = begin->kind == NODE_INTEGER ? clamp_bound(builder, begin, size, INDEX(0), size)
-                                              : GREATEST(from_start(builder, begin, size), 0);
-    Node *distance = MINUS(clamp_bound(builder, end, size, INDEX(0), size), start);
-    return (Span){start,
-                  count_steps(builder, are_ordered(begin, end) ? distance : GREATEST(distance, 0), stride, false)};
-}
-
-static Span backward_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    Node *start = clamp_bound(builder, begin, size, INDEX(-1), MINUS(size, 1));
-    Node *distance = MINUS(start, clamp_bound(builder, end, size, INDEX(-1), MINUS(size, 1)));
-    return (Span){start,
-                  count_steps(builder, are_ordered(end, begin) ? distance : GREATEST(distance, 0), stride, true)};
-}
-
-Span builder_span(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    begin = cut_down(builder, begin);
-    end = cut_down(builder, end);
-    stride = cut_down(builder, stride);
-    Span forward = forward_span(builder, begin, end, stride, size);
-    if (prove(builder->context, AT_LEAST(stride, 0)))
-        return forward;
-    Span backward = backward_span(builder, begin, end, stride, size);
-    Node *is_backward = LESS(stride, 0);
-    return (Span){SELECT(is_backward, backward.start, forward.start),
-                  SELECT(is_backward, backward.length, forward.length)};
-}
-
-/* The length if no symbolic bound needs adjusting. */
-static Node *inbound_length(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    bool is_backward = prove(builder->context, LESS(stride, 0));
-    Node *bounds[] = {begin, end};
-    for (size_t i = 0; i < COUNT_OF(bounds); i++)
-        if (bounds[i]->kind == NODE_INTEGER && (bounds[i]->value.integer < 0 || bounds[i]->value.integer == FAR))
-            bounds[i] = clamp_bound(builder, bounds[i], size, INDEX(-is_backward), MINUS(size, is_backward));
-    if (is_backward)
-        return make_ceiling_divide(builder->context, MINUS(bounds[0], bounds[1]), MINUS(0, stride));
-    return make_ceiling_divide(builder->context, MINUS(bounds[1], bounds[0]), stride);
-}
-
 static Node *slice_length(Builder *builder, Node *begin, Node *end, Node *stride, Node *size) {
-    Node *length = builder_span(builder, begin, end, stride, size).length;
+    Node *length = span_of(builder, begin, end, stride, size).length;
     if (!builder_integer(builder, "assume_inbound") || length->kind == NODE_INTEGER)
         return length;
-    Node *assumed = inbound_length(builder, begin, end, stride, size);
+    Node *assumed = span_assumed_length(builder, begin, end, stride, size);
     builder_require(builder, EQUAL(assumed, length), "the slice is out of bounds, though assume_inbound is set");
     return assumed;
 }
@@ -109,11 +34,11 @@ static Node *build_strided_slice(Builder *builder) {
     Node *axes = builder_axes(builder, buffer_shape(x)), *indices = axes;
     for (int i = 0; i < (int)sliced->count; i++) {
         size_t at = (size_t)builder_wrap_axis(builder, item_of(sliced, i)->value.integer, rank_of(x));
-        Node *begin = cut_down(builder, item_of(begins, i)), *end = cut_down(builder, item_of(ends, i));
-        Node *stride = cut_down(builder, item_of(strides, i)), *size = size_of(x, (int)at);
+        Node *begin = span_cut_down(builder, item_of(begins, i)), *end = span_cut_down(builder, item_of(ends, i));
+        Node *stride = span_cut_down(builder, item_of(strides, i)), *size = size_of(x, (int)at);
         builder_require(builder, NOT_EQUAL(stride, 0), "a stride is zero");
         Node *axis = AXIS(axes->operands[at]->name, slice_length(builder, begin, end, stride, size));
-        Node *start = builder_span(builder, begin, end, stride, size).start;
+        Node *start = span_of(builder, begin, end, stride, size).start;
         axes = node_with(context, axes, at, axis);
         indices = node_with(context, indices, at, slice_position(builder, axis, start, stride));
     }
@@ -122,29 +47,31 @@ static Node *build_strided_slice(Builder *builder) {
 
 /* Strides of one are the same as none. */
 static Node *respell_strided_slice(Builder *builder) {
-    Node *axes = builder->arguments[1], *ones = builder_repeat(builder, INDEX(1), (int)axes->count);
-    if (!builder->arguments[4] && axes->kind == NODE_TUPLE)
-        builder->arguments[4] = make_node(builder->context, NODE_TUPLE, ones->operands, ones->count);
+    Node *axes = builder_argument(builder, "axes"), *ones = builder_repeat(builder, INDEX(1), (int)axes->count);
+    if (!builder_argument(builder, "strides") && axes->kind == NODE_TUPLE)
+        builder_set_argument(builder, "strides", make_node(builder->context, NODE_TUPLE, ones->operands, ones->count));
     return NULL;
 }
 
 /* One axis's entry in one of dynamic_strided_slice's vectors. */
 static Node *slice_entry(Builder *builder, const char *name, Node *axis) {
     Node *vector = builder_argument(builder, name);
-    return GREATEST(LEAST(CAST(DTYPE_INDEX, LOAD(vector, axis)), FAR), -FAR);
+    return GREATEST(LEAST(CAST(DTYPE_INDEX, LOAD(vector, axis)), FARTHEST), -FARTHEST);
 }
 
 static Span dynamic_span(Builder *builder, Node *axis, Node *size) {
     Node *begin = slice_entry(builder, "begin", axis), *end = slice_entry(builder, "end", axis);
-    return builder_span(builder, begin, end, slice_entry(builder, "strides", axis), size);
+    return span_of(builder, begin, end, slice_entry(builder, "strides", axis), size);
 }
 
 static Node *build_dynamic_strided_slice(Builder *builder) {
+    static const char *const VECTORS[] = {"begin", "end", "strides"};
     Context *context = builder->context;
     Node *x = builder_argument(builder, "x");
-    for (int i = 1; i <= 3; i++) {
-        builder_require_rank(builder, builder->arguments[i], 1);
-        if (!node_is_integer(size_of(builder->arguments[i], 0), rank_of(x)))
+    for (size_t i = 0; i < COUNT_OF(VECTORS); i++) {
+        Node *vector = builder_argument(builder, VECTORS[i]);
+        builder_require_rank(builder, vector, 1);
+        if (!node_is_integer(size_of(vector, 0), rank_of(x)))
             builder_fail(builder, "'begin', 'end' and 'strides' must have a constant length, which is the rank of x");
     }
     Node *axis = AXIS("axis", INDEX(rank_of(x))), *size = builder_item_at(builder, buffer_shape(x), axis);
@@ -177,8 +104,8 @@ static Node *take_position(Builder *builder, TakeMode mode, Node *index, Node *s
     if (mode == TAKE_NAN)
         return position;
     if (dtype_equal(index->dtype, DTYPE_UINT(64)))
-        position = CAST(DTYPE_INDEX,
-                        mode == TAKE_CLIP ? LEAST(index, FAR) : MODULO(index, CAST(index->dtype, GREATEST(size, 1))));
+        position = CAST(DTYPE_INDEX, mode == TAKE_CLIP ? LEAST(index, FARTHEST)
+                                                       : MODULO(index, CAST(index->dtype, GREATEST(size, 1))));
     position = mode == TAKE_CLIP ? GREATEST(LEAST(position, MINUS(size, 1)), 0) : MODULO(position, GREATEST(size, 1));
     return make_require(builder->context, FAILURE_INDEX, simplify(builder->context, GREATER(size, 0)), position);
 }

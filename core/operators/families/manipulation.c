@@ -16,7 +16,8 @@ static Node *element_count(Builder *builder, const Node *sizes) {
 
 /* Reshaping */
 
-static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, bool zeros_copy) {
+/* The sizes with none left at -1. A zero copies the size at its place in `copied`, if there is one. */
+static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, const Node *copied) {
     Context *context = builder->context;
     int missing = -1;
     for (int i = 0; i < (int)sizes->count; i++) {
@@ -24,8 +25,8 @@ static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, bool 
             if (missing >= 0)
                 builder_fail(builder, "only one size may be -1");
             missing = i;
-        } else if (zeros_copy && node_is_integer(item_of(sizes, i), 0) && i < (int)old->count) {
-            sizes = node_with(context, sizes, (size_t)i, item_of(old, i));
+        } else if (node_is_integer(item_of(sizes, i), 0) && i < (int)copied->count) {
+            sizes = node_with(context, sizes, (size_t)i, item_of(copied, i));
         }
     }
     if (missing < 0)
@@ -41,17 +42,18 @@ static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, bool 
 
 /* A size of -1 takes what is left. One of 0 copies the old size, unless only an empty result would fit. */
 static Node *reshaped_sizes(Builder *builder, const Node *old, Node *sizes) {
-    Node *count = element_count(builder, old), *resolved = resolve_sizes(builder, old, sizes, true);
+    Node *count = element_count(builder, old), *resolved = resolve_sizes(builder, old, sizes, old);
     bool zeros_are_literal = node_is_integer(count, 0) && !node_is_integer(element_count(builder, resolved), 0);
-    return zeros_are_literal ? resolve_sizes(builder, old, sizes, false) : resolved;
+    return zeros_are_literal ? resolve_sizes(builder, old, sizes, EMPTY_LIST) : resolved;
 }
 
 static Node *respell_reshape(Builder *builder) {
     Context *context = builder->context;
-    Node *old = type_shape(type_of(context, builder->arguments[0])), *sizes = builder->arguments[1];
+    Node *old = type_shape(type_of(context, builder_argument(builder, "x")));
+    Node *sizes = builder_argument(builder, "shape");
     if (old && sizes->kind == NODE_SHAPE &&
         (node_index_of(sizes, INDEX(0)) >= 0 || node_index_of(sizes, INDEX(-1)) >= 0))
-        builder->arguments[1] = reshaped_sizes(builder, old, sizes);
+        builder_set_argument(builder, "shape", reshaped_sizes(builder, old, sizes));
     return NULL;
 }
 
@@ -174,19 +176,24 @@ static Node *build_tile(Builder *builder) {
     return move(builder, axes, x, indices);
 }
 
+static bool is_cartesian(Builder *builder) {
+    enum { MATRIX, CARTESIAN };
+    return builder_choice(builder, "indexing", "ij|xy") == CARTESIAN;
+}
+
 static Node *build_meshgrid(Builder *builder) {
     Context *context = builder->context;
     Node *vectors = builder_argument(builder, "tensors"), *sizes = vectors, *grids = vectors;
-    bool is_cartesian = builder_choice(builder, "indexing", "ij|xy") == 1 && vectors->count > 1;
+    bool exchanges = is_cartesian(builder) && vectors->count > 1;
     if (vectors->count > MAXIMUM_RANK || !vectors->count)
         builder_fail(builder, "it takes 1 to %d tensors", MAXIMUM_RANK);
     for (size_t i = 0; i < vectors->count; i++) {
         builder_require_rank(builder, vectors->operands[i], 1);
         builder_require_same_dtype(builder, vectors->operands[0], vectors->operands[i]);
-        sizes = node_with(context, sizes, is_cartesian && i < 2 ? 1 - i : i, size_of(vectors->operands[i], 0));
+        sizes = node_with(context, sizes, exchanges && i < 2 ? 1 - i : i, size_of(vectors->operands[i], 0));
     }
     for (size_t i = 0; i < vectors->count; i++) {
-        Node *axes = builder_axes(builder, sizes), *along = axes->operands[is_cartesian && i < 2 ? 1 - i : i];
+        Node *axes = builder_axes(builder, sizes), *along = axes->operands[exchanges && i < 2 ? 1 - i : i];
         grids = node_with(context, grids, i, move(builder, axes, vectors->operands[i], LIST_OF(along)));
     }
     return grids;
@@ -196,7 +203,7 @@ static Node *build_meshgrid(Builder *builder) {
 static Node *infer_meshgrid(Builder *builder, Node *built) {
     Context *context = builder->context;
     Node *shape = built->count > 1 ? type_shape(built->operands[0]) : NULL;
-    if (!shape || builder_choice(builder, "indexing", "ij|xy") == 0)
+    if (!shape || !is_cartesian(builder))
         return built;
     shape = node_with(context, node_with(context, shape, 0, item_of(shape, 1)), 1, item_of(shape, 0));
     Node *types = builder_repeat(builder, node_with(context, built->operands[0], 0, shape), (int)built->count);
@@ -305,7 +312,7 @@ static Node *build_stack(Builder *builder) {
 
 static Node *respell_split(Builder *builder) {
     Context *context = builder->context;
-    Node *given = builder->arguments[1];
+    Node *given = builder_argument(builder, "indices_or_sections");
     bool is_list = given->kind == NODE_LIST || given->kind == NODE_TUPLE;
     Node **numbers = ARENA_NEW(context->arena, Node *, given->count + 1);
     for (size_t i = 0; i < (is_list ? given->count : 1); i++) {
@@ -314,7 +321,8 @@ static Node *respell_split(Builder *builder) {
             builder_fail(builder, "'indices_or_sections' must be a constant integer or a list of them");
         numbers[i] = INDEX(number->value.integer);
     }
-    builder->arguments[1] = is_list ? make_list(context, numbers, given->count) : numbers[0];
+    builder_set_argument(builder, "indices_or_sections",
+                         is_list ? make_list(context, numbers, given->count) : numbers[0]);
     return NULL;
 }
 
@@ -402,11 +410,12 @@ static Node *build_layout_transform(Builder *builder) {
 
 /* Axis separators, which older scripts have, do not change a compact tensor. */
 static Node *respell_layout_transform(Builder *builder) {
-    Node **arguments = builder->arguments;
-    DataType dtype = type_of(builder->context, arguments[0])->dtype;
-    if (arguments[2] && !dtype_is_void(dtype))
-        arguments[2] = CAST(dtype, arguments[2]);
-    arguments[3] = arguments[4] = NULL;
+    DataType dtype = type_of(builder->context, builder_argument(builder, "x"))->dtype;
+    Node *padding = builder_argument(builder, "pad_value");
+    if (padding && !dtype_is_void(dtype))
+        builder_set_argument(builder, "pad_value", CAST(dtype, padding));
+    builder_set_argument(builder, "axis_separators", NULL);
+    builder_set_argument(builder, "input_axis_separators", NULL);
     return NULL;
 }
 

@@ -28,25 +28,31 @@ static Node *tensor_type(Builder *builder, DataType dtype, Node *shape, Node *vd
     return node_create(builder->context, NODE_TENSOR_TYPE, dtype, type->value, NODES(shape, vdevice));
 }
 
-/* An empty tuple, which TVM prints for an operand that was left out, is None. */
-static Node *respell_view(Builder *builder) {
-    Context *context = builder->context;
-    Node **arguments = builder->arguments;
-    for (int i = 1; i <= 3; i++)
-        if (arguments[i] && type_of(context, arguments[i]) == make_node(context, NODE_TUPLE_TYPE, NULL, 0))
-            arguments[i] = NULL;
-    if (node_is(arguments[1], NODE_TUPLE)) {
-        NODE_FOR_EACH (size, arguments[1])
+/* TVM prints an empty tuple for an operand that was left out. */
+static Node *view_operand(Builder *builder, const char *name) {
+    Node *given = builder_argument(builder, name), *nothing = make_node(builder->context, NODE_TUPLE_TYPE, NULL, 0);
+    return given && type_of(builder->context, given) != nothing ? given : NULL;
+}
+
+static Node *view_shape(Builder *builder) {
+    Node *shape = view_operand(builder, "shape");
+    if (node_is(shape, NODE_TUPLE)) {
+        NODE_FOR_EACH (size, shape)
             builder_require_integer(builder, *size);
-        arguments[1] = make_shape(context, arguments[1]->operands, arguments[1]->count);
+        return make_shape(builder->context, shape->operands, shape->count);
     }
-    if (arguments[1] && type_of(context, arguments[1])->kind != NODE_SHAPE_TYPE)
+    if (shape && type_of(builder->context, shape)->kind != NODE_SHAPE_TYPE)
         builder_fail(builder, "'shape' must be a shape");
-    if (arguments[3]) {
-        if (type_of(context, arguments[3])->kind != NODE_PRIM_TYPE || !dtype_is_integer(arguments[3]->dtype))
-            builder_fail(builder, "'relative_byte_offset' must be an integer");
-        arguments[3] = CAST(DTYPE_INDEX, arguments[3]);
-    }
+    return shape;
+}
+
+static Node *respell_view(Builder *builder) {
+    builder_set_argument(builder, "shape", view_shape(builder));
+    builder_set_argument(builder, "dtype", view_operand(builder, "dtype"));
+    Node *offset = view_operand(builder, "relative_byte_offset");
+    if (offset && (type_of(builder->context, offset)->kind != NODE_PRIM_TYPE || !dtype_is_integer(offset->dtype)))
+        builder_fail(builder, "'relative_byte_offset' must be an integer");
+    builder_set_argument(builder, "relative_byte_offset", offset ? CAST(DTYPE_INDEX, offset) : NULL);
     return respell_dtype(builder);
 }
 
@@ -85,8 +91,6 @@ static Node *infer_allocated(Builder *builder, Node *built) {
     (void)built;
     return tensor_type(builder, dtype_operand(builder), builder_argument(builder, "shape"), NULL);
 }
-
-enum { PURE = OPERATOR_HOST, IMPURE = OPERATOR_HOST | OPERATOR_IMPURE };
 
 #define TENSOR_IN_STORAGE "storage:value, offset:scalar, shape:shape, dtype:value, runtime_device_ind:scalar=0"
 

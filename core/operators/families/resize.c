@@ -178,11 +178,15 @@ static Node *resize_image(Builder *builder) {
 static Node *respell_resize(Builder *builder) {
     Context *context = builder->context;
     int rank = builder->row->variant;
-    Node **size = &builder->arguments[1], **roi = &builder->arguments[2];
-    if (!*roi || (*roi)->count == 1)
-        *roi = builder_repeat(builder, *roi ? item_of(*roi, 0) : make_float(context, DTYPE_FLOAT(64), 0), 2 * rank);
-    if (node_is(*size, NODE_SHAPE) && (*size)->count == 1)
-        *size = make_shape(context, builder_repeat(builder, item_of(*size, 0), rank)->operands, (size_t)rank);
+    Node *size = builder_argument(builder, "size"), *roi = builder_argument(builder, "roi");
+    if (!roi || roi->count == 1) {
+        Node *edge = roi ? item_of(roi, 0) : make_float(context, DTYPE_FLOAT(64), 0);
+        builder_set_argument(builder, "roi", builder_repeat(builder, edge, 2 * rank));
+    }
+    if (node_is(size, NODE_SHAPE) && size->count == 1) {
+        Node *sizes = builder_repeat(builder, item_of(size, 0), rank);
+        builder_set_argument(builder, "size", make_shape(context, sizes->operands, sizes->count));
+    }
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* Operators that give a copy of a tensor with some elements replaced. Updates to one element apply in their order. */
 #include "core/operators/families.h"
+#include "core/operators/families/span.h"
 #include "core/operators/families/sweep.h"
 
 typedef enum { UPDATE, ADD, MULTIPLY, MEAN, MINIMUM, MAXIMUM } Combination;
@@ -137,8 +138,8 @@ static Node *slice_scatter(Builder *builder) {
     builder_require_same_dtype(builder, data, source);
     builder_require(builder, GREATER(step, 0), "the step must be positive");
     step = GREATEST(step, 1);
-    Span span = builder_span(builder, builder_index(builder, "start"), builder_index(builder, "end"), step,
-                             size_of(data, axis));
+    Span span =
+        span_of(builder, builder_index(builder, "start"), builder_index(builder, "end"), step, size_of(data, axis));
     Node *start = simplify(context, span.start), *count = simplify(context, span.length);
     builder_require_sizes(builder, source, node_with(context, buffer_shape(data), (size_t)axis, count),
                           "the source must have the shape of the slice");

@@ -1,8 +1,4 @@
-/* Sliding windows, and `nn.pad`, whose constant mode is the same padding. */
 #include "core/operators/families/window.h"
-
-#include "core/arithmetic/evaluate.h"
-#include "core/operators/families.h"
 
 Image image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial) {
     Image image = {builder_argument(builder, tensor), layout_read(builder, layout, leading, spatial), NULL};
@@ -51,8 +47,7 @@ Node *window_positions(Builder *builder, const Window *window, const Image *imag
     return make_list(builder->context, counts, (size_t)window->rank);
 }
 
-/* That an index into padded data lies in the data, leaving out the sides that have no padding; or NULL. */
-static Node *inside(Builder *builder, Node *index, Node *size, Node *before, Node *after) {
+Node *padding_spares(Builder *builder, Node *index, Node *size, Node *before, Node *after) {
     Node *low = prove(builder->context, AT_MOST(before, 0)) ? NULL : AT_LEAST(index, before);
     Node *high = prove(builder->context, AT_MOST(after, 0)) ? NULL : LESS(index, PLUS(size, before));
     return AND(low, high);
@@ -63,7 +58,7 @@ static bool is_vast(const Node *width) {
            (width->value.integer > INT64_MAX / 4 || width->value.integer < INT64_MIN / 4);
 }
 
-static Node *padded_size(Builder *builder, Node *size, Node *before, Node *after) {
+Node *padded_size(Builder *builder, Node *size, Node *before, Node *after) {
     if (is_vast(before) || is_vast(after))
         builder_fail(builder, "the padding is too large");
     Node *padded = PLUS(size, PLUS(before, after));
@@ -87,7 +82,8 @@ Image window_pad(Builder *builder, const Window *window, const Image *image, Nod
     for (int i = 0; i < window->rank; i++) {
         const Slide *slide = &window->slides[i];
         Node *index = item_of(indices, i + 2);
-        condition = AND(condition, inside(builder, index, item_of(image->sizes, i + 2), slide->before, slide->after));
+        condition =
+            AND(condition, padding_spares(builder, index, item_of(image->sizes, i + 2), slide->before, slide->after));
         indices = node_with(context, indices, (size_t)i + 2, MINUS(index, slide->before));
     }
     Node *value = image_load(builder, image, indices);
@@ -109,48 +105,3 @@ Node *window_at(Builder *builder, const Window *window, const Node *indices, con
                          TIMES(item_of(taps, i), window->slides[i].dilation));
     return make_list(builder->context, places, (size_t)window->rank);
 }
-
-typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR } PadMode;
-
-/* The index in the data that stands for one which may be as far as `reach` outside it. */
-static Node *fold_index(Builder *builder, PadMode mode, Node *index, Node *size, Node *reach) {
-    Node *last = MINUS(size, 1), *period = TIMES(last, 2);
-    if (mode == PAD_REPLICATE)
-        return LEAST(GREATEST(index, 0), last);
-    if (mode == PAD_CIRCULAR)
-        return MODULO(index, size);
-    bool reflects_once = prove(builder->context, LESS(reach, size));
-    index = reflects_once ? GREATEST(index, MINUS(0, index)) : MODULO(index, GREATEST(period, 1));
-    return LEAST(index, MINUS(period, index));
-}
-
-static Node *pad(Builder *builder) {
-    Context *context = builder->context;
-    Node *data = builder_argument(builder, "data"), *widths = builder_argument(builder, "pad_width");
-    PadMode mode = (PadMode)builder_choice(builder, "pad_mode", "constant|reflect|replicate|circular");
-    if ((int)widths->count != 2 * rank_of(data))
-        builder_fail(builder, "pad_width must have two numbers for each dimension, but has %u", widths->count);
-    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK], *condition = NULL;
-    for (int i = 0; i < rank_of(data); i++) {
-        Node *size = size_of(data, i), *before = item_of(widths, 2 * i), *after = item_of(widths, 2 * i + 1);
-        axes[i] = AXIS("i", padded_size(builder, size, before, after));
-        indices[i] = MINUS(axes[i], before);
-        Node *reach = GREATEST(before, after);
-        if (mode == PAD_CONSTANT) {
-            condition = AND(condition, inside(builder, axes[i], size, before, after));
-        } else if (reach->value.integer > 0) {
-            builder_require(builder, GREATER(size, 0), "an empty dimension can only be padded with a constant");
-            indices[i] = fold_index(builder, mode, indices[i], size, reach);
-        }
-    }
-    Node *value = make_load(context, data, indices, (size_t)rank_of(data));
-    if (condition)
-        value = IF_THEN_ELSE(condition, value,
-                             evaluate_scalar(context, CAST(data->dtype, builder_argument(builder, "pad_value"))));
-    return builder_stage(builder, "padded", make_list(context, axes, (size_t)rank_of(data)), value);
-}
-
-const Operator PADDING_OPERATORS[] = {
-    {"nn.pad", "data, pad_width:ints, pad_mode:str='constant', pad_value:float=0.0", .build = pad},
-    {0},
-};

@@ -38,6 +38,12 @@ Node *slide_span(Builder *builder, const Slide *slide);
 /* How many times the window fits in each spatial dimension, as a LIST. */
 Node *window_positions(Builder *builder, const Window *window, const Image *image);
 
+/* A size with padding on both sides, which must leave it not negative. */
+Node *padded_size(Builder *builder, Node *size, Node *before, Node *after);
+
+/* The condition that an index into padded data lies in the data itself; NULL if there is no padding to lie in. */
+Node *padding_spares(Builder *builder, Node *index, Node *size, Node *before, Node *after);
+
 /* The image with its padding, which holds `fill`. It is the image itself if there is none. */
 Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill);
 

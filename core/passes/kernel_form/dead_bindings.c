@@ -86,8 +86,8 @@ static Node *sweep_body(Liveness *liveness, Node *body);
 /* One whose value is not used stays only for its effects, and gives the empty tuple. */
 static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     Context *context = liveness->context;
-    Node *variable = bind->operands[0], *conditional = bind->operands[1],
-         *nothing = make_node(context, NODE_TUPLE, NULL, 0);
+    Node *variable = bind->operands[0], *conditional = bind->operands[1];
+    Node *nothing = make_node(context, NODE_TUPLE, NULL, 0);
     size_t effects_before = liveness->effect_count;
     bool is_used = map_get(&liveness->used, variable);
     for (size_t i = 2; i < conditional->count; i++) {

@@ -46,6 +46,10 @@ add("sort", np.sort, random(3, 0))
 add("topk", top_k, random(3, 500).round(1), k=7)
 add("topk", top_k, random(9, 2, dtype="int64"), k=1, axis=0, largest=False, ret_type="indices", dtype="int64")
 add("topk", top_k, SPECIAL, k=0, ret_type="values")
+for size in (5, 20, 21, 22, 1003):  # Around a whole number of the runs that a long line is screened in.
+    tied = random(size, dtype="int64", low=-99, high=99)
+    for largest in (True, False):
+        add("topk", top_k, np.float32([np.arange(size), -np.arange(size), [7] * size, tied]), k=5, largest=largest)
 add("median", median, random(3, 4))
 add("median", median, random(3, 2, 4), axis=[0, 2], keepdims=True)
 add("median", median, np.stack([SPECIAL, random(10)]), axis=[1])

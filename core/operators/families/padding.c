@@ -1,0 +1,49 @@
+/* `nn.pad`. Its constant mode is the padding of a window. */
+#include "core/arithmetic/evaluate.h"
+#include "core/operators/families.h"
+#include "core/operators/families/window.h"
+
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR } PadMode;
+
+/* The index in the data that stands for one which may be as far as `reach` outside it. */
+static Node *fold_index(Builder *builder, PadMode mode, Node *index, Node *size, Node *reach) {
+    Node *last = MINUS(size, 1), *period = TIMES(last, 2);
+    if (mode == PAD_REPLICATE)
+        return LEAST(GREATEST(index, 0), last);
+    if (mode == PAD_CIRCULAR)
+        return MODULO(index, size);
+    bool reflects_once = prove(builder->context, LESS(reach, size));
+    index = reflects_once ? GREATEST(index, MINUS(0, index)) : MODULO(index, GREATEST(period, 1));
+    return LEAST(index, MINUS(period, index));
+}
+
+static Node *pad(Builder *builder) {
+    Context *context = builder->context;
+    Node *data = builder_argument(builder, "data"), *widths = builder_argument(builder, "pad_width");
+    PadMode mode = (PadMode)builder_choice(builder, "pad_mode", "constant|reflect|replicate|circular");
+    if ((int)widths->count != 2 * rank_of(data))
+        builder_fail(builder, "pad_width must have two numbers for each dimension, but has %u", widths->count);
+    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK], *condition = NULL;
+    for (int i = 0; i < rank_of(data); i++) {
+        Node *size = size_of(data, i), *before = item_of(widths, 2 * i), *after = item_of(widths, 2 * i + 1);
+        axes[i] = AXIS("i", padded_size(builder, size, before, after));
+        indices[i] = MINUS(axes[i], before);
+        Node *reach = GREATEST(before, after);
+        if (mode == PAD_CONSTANT) {
+            condition = AND(condition, padding_spares(builder, axes[i], size, before, after));
+        } else if (reach->value.integer > 0) {
+            builder_require(builder, GREATER(size, 0), "an empty dimension can only be padded with a constant");
+            indices[i] = fold_index(builder, mode, indices[i], size, reach);
+        }
+    }
+    Node *value = make_load(context, data, indices, (size_t)rank_of(data));
+    if (condition)
+        value = IF_THEN_ELSE(condition, value,
+                             evaluate_scalar(context, CAST(data->dtype, builder_argument(builder, "pad_value"))));
+    return builder_stage(builder, "padded", make_list(context, axes, (size_t)rank_of(data)), value);
+}
+
+const Operator PADDING_OPERATORS[] = {
+    {"nn.pad", "data, pad_width:ints, pad_mode:str='constant', pad_value:float=0.0", .build = pad},
+    {0},
+};
