@@ -1,34 +1,12 @@
 /* What host code needs to know of a kernel: what it writes, what it costs, and what memory it could borrow. */
 #include "core/host/trace.h"
 
-#include "core/arithmetic/simplify.h"
 #include "core/ir/walk.h"
 #include "core/passes/writes.h"
+#include "core/plan/kernel.h"
 
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
-
-typedef struct {
-    Context *context;
-    int64_t value;
-} Sample;
-
-static Node *sample_variable(void *state, Node *node) {
-    const Sample *sample = state;
-    if (node->kind != NODE_VARIABLE)
-        return NULL;
-    Bounds bounds = dtype_is_integer(node->dtype) ? bounds_of(sample->context, node) : (Bounds){1, 1};
-    int64_t value = bounds.high <= sample->value ? bounds.high : sample->value;
-    return make_integer(sample->context, node->dtype, value < bounds.low ? bounds.low : value);
-}
-
-double sample_size(Context *context, Node *size, int64_t value) {
-    if (size->variables)
-        size =
-            simplify(context, node_rewrite(context, size,
-                                           &(Rewriter){.before = sample_variable, .state = &(Sample){context, value}}));
-    return size->kind == NODE_INTEGER && size->value.integer >= 0 ? (double)size->value.integer : (double)value;
-}
 
 typedef struct Loop {
     const struct Loop *outer;
@@ -42,6 +20,7 @@ typedef struct {
     Cost *touched;     /* Elements, for each parameter. */
     Map places;        /* In `touched`, by parameter. */
     const Loop *loops; /* Around the part that is being walked. */
+    bool is_paired;    /* That part is in a stage with PLAN_PAIRED. */
 } Survey;
 
 static WalkStep find_local(void *state, Node *node) {
@@ -68,7 +47,7 @@ static Cost scaled(Survey *survey, Cost cost, Node *size) {
 }
 
 static double typical_scale(Context *context, Cost cost) {
-    return cost.scale ? sample_size(context, cost.scale, TYPICAL_SIZE) : 1;
+    return cost.scale ? (double)estimate_size(context, cost.scale) : 1;
 }
 
 static double typical_cost(Context *context, Cost cost) {
@@ -110,14 +89,21 @@ static Survey inside(const Survey *survey, Node *variable, Node *extent) {
 
 static WalkStep survey_node(void *state, Node *node);
 
+/* A product is multiplied and added. A paired term counts as the products that it stands for. */
+static double operations_of_term(const Survey *survey, const Node *term) {
+    return term->kind == NODE_MULTIPLY ? 2 : survey->is_paired ? 2 * PAIRED_TERMS : 1;
+}
+
 /* A STAGE or a REDUCE. */
 static void survey_points(Survey survey, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
         survey = inside(&survey, *axis, axis_extent(*axis));
-    bool is_product = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY;
-    add_cost(survey.context, &survey.facts->operations, repeated(&survey, is_product ? 2 : 1, NULL));
-    if (node->kind == NODE_STAGE)
+    double each = node->kind == NODE_REDUCE ? operations_of_term(&survey, value) : 1;
+    add_cost(survey.context, &survey.facts->operations, repeated(&survey, each, NULL));
+    if (node->kind == NODE_STAGE) {
+        survey.is_paired = stage_plan(node, PLAN_PAIRED);
         note_access(&survey, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);
+    }
     node_walk(survey.context, value, survey_node, &survey);
 }
 

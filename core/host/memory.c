@@ -2,12 +2,13 @@
  * above which, and that gives offsets that are right for all sizes. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/placement.h"
+#include "core/plan/kernel.h"
 
 /* A deeper offset, or the highest of more, gets a symbol, so that expressions stay small. */
 enum { DEEPEST_OFFSET = 16, MOST_HEIGHTS = 8 };
 
 /* The values of the symbols for which an area is kept small. */
-static const int64_t SAMPLES[MOST_SAMPLES] = {TYPICAL_SIZE, TYPICAL_SIZE / 8, TYPICAL_SIZE * 8};
+static const int64_t SAMPLES[MOST_SAMPLES] = {128, 16, 1024};
 
 typedef struct {
     Trace *trace;
@@ -146,7 +147,7 @@ static Tenant *tenant_of(Planner *planner, Storage *storage) {
         return tenant;
     tenant->bytes = aligned(planner, storage->bytes);
     for (int sample = 0; sample < MOST_SAMPLES; sample++)
-        tenant->sizes[sample] = sample_size(planner->trace->context, storage->bytes, SAMPLES[sample]) + 1;
+        tenant->sizes[sample] = (double)guess_size(planner->trace->context, storage->bytes, SAMPLES[sample]);
     planner->is_symbolic |= storage->bytes->kind != NODE_INTEGER;
     map_put(&planner->tenants, storage->bytes, tenant);
     return tenant;

@@ -4,6 +4,8 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/print.h"
 
+#include <stdlib.h>
+
 /* Calls are inlined, which costs only table rows and lets one workspace serve all, up to these limits. */
 enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
 
@@ -199,6 +201,25 @@ static ProgramPattern result_pattern(Trace *trace, const Value *value, const cha
     return pattern;
 }
 
+typedef struct {
+    size_t birth, result;
+} Finish;
+
+static int newest_first(const void *first, const void *second) {
+    const Finish *a = first, *b = second;
+    return (a->birth != b->birth ? a->birth < b->birth : a->result < b->result) ? 1 : -1;
+}
+
+/* The runtime looks for a result's memory starting from the newest, so in this order it finds each at once. */
+static void finish_results(Trace *trace, const ValueList *results) {
+    Finish *order = ARENA_NEW(trace->arena, Finish, results->count);
+    for (size_t i = 0; i < results->count; i++)
+        order[i] = (Finish){results->items[i]->storage ? results->items[i]->storage->first : 0, i};
+    qsort(order, results->count, sizeof *order, newest_first);
+    for (const Finish *next = order; next < order + results->count; next++)
+        event_add_value(trace, trace_event(trace, TENON_ACTION_FINISH, next->result), results->items[next->result]);
+}
+
 static void trace_results(Trace *trace, Value *result) {
     ProgramFunction *function = trace->function;
     ValueList leaves = {0};
@@ -208,9 +229,7 @@ static void trace_results(Trace *trace, Value *result) {
         LIST_PUSH(trace->arena, &function->results, result_pattern(trace, leaves.items[i], name));
         claim_result(trace, leaves.items[i], (int)i, 0);
     }
-    /* The runtime looks for a result's memory starting from the newest. */
-    for (size_t i = leaves.count; i--;)
-        event_add_value(trace, trace_event(trace, TENON_ACTION_FINISH, i), leaves.items[i]);
+    finish_results(trace, &leaves);
     for (size_t i = 0; i < leaves.count; i++)
         if (leaves.items[i]->storage && leaves.items[i]->storage->room)
             trace_return_room(trace, leaves.items[i]->storage->room, i);

@@ -200,10 +200,6 @@ typedef struct {
 
 const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch);
 
-/* A likely value of a size, for choices that cannot wait until it is known. */
-enum { TYPICAL_SIZE = 128 };
-double sample_size(Context *context, Node *size, int64_t value);
-
 /* events.c */
 
 /* Tables whose entries last until the current arm closes. */
