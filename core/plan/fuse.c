@@ -39,12 +39,12 @@ static bool only_moves(Context *context, Node *expression) {
     return true;
 }
 
-static int count_pieces(Context *context, Node *expression) {
+static int count_choices(Context *context, Node *expression) {
     if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[0]->summary ||
         expression->depth > DEEPEST_EXPRESSION)
         return only_moves(context, expression) ? 1 : MOST_PIECES + 1;
-    int first = count_pieces(context, expression->operands[1]);
-    return first > MOST_PIECES ? first : first + count_pieces(context, expression->operands[2]);
+    int first = count_choices(context, expression->operands[1]);
+    return first > MOST_PIECES ? first : first + count_choices(context, expression->operands[2]);
 }
 
 static Nature nature_of(Context *context, const Value *value) {
@@ -53,7 +53,7 @@ static Nature nature_of(Context *context, const Value *value) {
     if (value->constant && expression->kind == NODE_CAST &&
         expression->dtype.bits > expression->operands[0]->dtype.bits)
         expression = expression->operands[0];
-    int pieces = count_pieces(context, expression);
+    int pieces = count_choices(context, expression);
     return pieces == 1 || value->quantized ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
 }
 
@@ -304,28 +304,41 @@ static bool fuse_value(Graph *graph, Value *value) {
     return needed;
 }
 
-/* Nothing will be allocated for a value that has been inlined, and so nothing would notice that its size overflows.
- * That takes a symbolic axis along which it only repeats. NULL if there is none. */
-static Node *check_size(Context *context, const Value *value) {
-    NODE_FOR_EACH (axis, stage_axes(value->stage))
-        if (axis_extent(*axis)->variables && !node_uses(context, stage_value(value->stage), *axis)) {
-            context->location = value->stage->location;
-            Node *fits = make_with_integer(context, NODE_LESS, value_size(context, value), INT64_MAX / 2);
-            return MAKE(context, NODE_ASSERT, fits, make_string(context, "a size is too large"));
+static void add_assertion(Context *context, Steps *steps, Node *condition, const char *message) {
+    if (!prove(context, condition))
+        LIST_PUSH(context->arena, steps,
+                  (Step){.statement = MAKE(context, NODE_ASSERT, condition, make_string(context, message))});
+}
+
+/* Nothing will be allocated for a value that has been inlined, and so nothing would notice that its size is negative or
+ * overflows. The latter takes a symbolic axis along which it only repeats. */
+static void check_sizes(Context *context, const Value *value, Steps *steps) {
+    bool repeats = false;
+    context->location = value->stage->location;
+    NODE_FOR_EACH (axis, stage_axes(value->stage)) {
+        Node *extent = axis_extent(*axis);
+        if (extent->variables) {
+            repeats |= !node_uses(context, stage_value(value->stage), *axis);
+            add_assertion(context, steps, make_with_integer(context, NODE_GREATER_EQUAL, extent, 0),
+                          "a size is negative");
         }
-    return NULL;
+    }
+    if (repeats)
+        add_assertion(context, steps, make_with_integer(context, NODE_LESS, value_size(context, value), INT64_MAX / 2),
+                      "a size is too large");
 }
 
 void fuse_stages(Graph *graph) {
-    Steps *steps = &graph->steps;
-    size_t first = steps->count;
-    for (size_t i = steps->count; i-- > 0;) {
-        Step step = steps->items[i];
-        if (step.value && !fuse_value(graph, step.value))
-            step = (Step){.statement = check_size(graph->context, step.value)};
-        if (step.value || step.statement)
-            steps->items[--first] = step;
+    Context *context = graph->context;
+    Steps old = graph->steps;
+    bool *is_kept = ARENA_NEW(context->arena, bool, old.count);
+    for (size_t i = old.count; i-- > 0;)
+        is_kept[i] = !old.items[i].value || fuse_value(graph, old.items[i].value);
+    graph->steps = (Steps){0};
+    for (size_t i = 0; i < old.count; i++) {
+        if (is_kept[i])
+            LIST_PUSH(context->arena, &graph->steps, old.items[i]);
+        else
+            check_sizes(context, old.items[i].value, &graph->steps);
     }
-    if (first)
-        *steps = (Steps){steps->items + first, steps->count - first, steps->count - first};
 }

@@ -46,6 +46,9 @@ Node *stage_reduce_axes(Context *context, const Node *stage);
 /* Whether a node is an axis of the stage or of that REDUCE. */
 bool stage_has_axis(const Node *stage, const Node *node);
 
+/* Whether the REDUCE, if there is one, has the same extents at every point of the stage. */
+bool stage_is_rectangular(Context *context, const Node *stage);
+
 /* Whether PLAN_VECTOR is one of the stage's own axes, so that each lane has a result of its own. */
 bool stage_has_spatial_vector(const Node *stage);
 
@@ -103,6 +106,12 @@ double estimate_repeats(Context *context, const Node *axes, Node *expression);
 /* Roughly the cycles that one evaluation of an expression takes, leaving out its addresses and any REDUCE. */
 int estimate_operations(Context *context, Node *expression);
 double estimate_cycles(Context *context, const Machine *machine, const Node *stage);
+
+/* The same as a float32 expression of the sizes, for the call to work out. Infinite if it depends on data. */
+Node *count_cycles(Context *context, const Machine *machine, const Node *stage);
+
+/* A parallel loop over the axis, which has one trip that does everything if `cycles` turns out not worth sharing. */
+Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body);
 
 /* How many elements of the stage make a vector. */
 int stage_lanes(const Machine *machine, const Node *stage);

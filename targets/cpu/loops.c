@@ -12,18 +12,16 @@ Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node 
     return body;
 }
 
-static Node *parallel_loop(Context *context, Node *const *axes, size_t count, Node *body) {
-    if (count == 1)
-        return make_loop(context, LOOP_PARALLEL, axes[0], body);
-    NodeList extents = {0}, statements = {0};
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(context->arena, &extents, axis_extent(axes[i]));
-    Node *task = make_axis(context, "task", count_points(context, make_list(context, axes, count)));
-    Node *digits = unflatten_offset(context, make_list(context, extents.items, count), task);
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, axes[i], digits->operands[i]));
+static Node *parallel_loop(Context *context, Node *axes, Node *all_cycles, Node *body) {
+    if (axes->count == 1)
+        return make_shared_loop(context, axes->operands[0], all_cycles, body);
+    NodeList statements = {0};
+    Node *task = make_axis(context, "task", count_points(context, axes));
+    Node *digits = unflatten_offset(context, extents_of(context, axes), task);
+    for (size_t i = 0; i < axes->count; i++)
+        LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, axes->operands[i], digits->operands[i]));
     LIST_PUSH(context->arena, &statements, body);
-    return make_loop(context, LOOP_PARALLEL, task, make_sequence(context, LIST_ITEMS(&statements)));
+    return make_shared_loop(context, task, all_cycles, make_sequence(context, LIST_ITEMS(&statements)));
 }
 
 /* Replaces the axis by one that counts chunks, and returns the loop over one chunk. */
@@ -36,12 +34,22 @@ static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body)
     return make_for(context, LOOP_SERIAL, variable, start, length, body);
 }
 
-Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel) {
-    Node *all = make_list(context, LIST_ITEMS(axes));
-    bool is_static = count_points(context, all)->kind == NODE_INTEGER;
-    double total = cycles * estimate_points(context, all);
-    if (!parallel || !axes->count || (is_static && total < PARALLEL_CYCLES))
-        return emit_serial_loops(context, axes->items, axes->count, body);
+/* The cycles that one pass of the body takes. */
+static double estimate_body(const Schedule *schedule, const NodeList *axes) {
+    Context *context = schedule->context;
+    double cycles = estimate_cycles(context, schedule->machine, schedule->stage) /
+                    fmax(estimate_points(context, make_list(context, LIST_ITEMS(axes))), 1);
+    /* A sum of unknown length may be worth threads however few its results. */
+    Node *terms = count_points(context, stage_reduce_axes(context, schedule->stage));
+    return bounds_of(context, terms).high == INT64_MAX ? fmax(cycles, GRAIN_CYCLES) : cycles;
+}
+
+Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) {
+    Context *context = schedule->context;
+    Node *all_cycles = count_cycles(context, schedule->machine, schedule->stage);
+    if (!axes->count || (all_cycles->kind == NODE_FLOAT && all_cycles->value.real < PARALLEL_CYCLES))
+        return emit_serial_loops(context, LIST_ITEMS(axes), body);
+    double cycles = estimate_body(schedule, axes);
     size_t outer = axes->count;
     for (; outer > 1; outer--) {
         Node *extent = axis_extent(axes->items[outer - 1]);
@@ -50,9 +58,7 @@ Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycl
         cycles *= (double)extent->value.integer;
         body = make_loop(context, LOOP_SERIAL, axes->items[outer - 1], body);
     }
-    /* A symbolic loop may be short, and then one chunk keeps it on the caller's thread. */
-    double grain = is_static || outer > 1 ? GRAIN_CYCLES : PARALLEL_CYCLES / 2.0;
-    if (cycles * 2 < grain)
-        body = chunk_loop(context, &axes->items[outer - 1], (int64_t)ceil(grain / fmax(cycles, 1)), body);
-    return parallel_loop(context, axes->items, outer, body);
+    if (cycles * 2 < GRAIN_CYCLES)
+        body = chunk_loop(context, &axes->items[outer - 1], (int64_t)ceil(GRAIN_CYCLES / fmax(cycles, 1)), body);
+    return parallel_loop(context, make_list(context, axes->items, outer), all_cycles, body);
 }

@@ -3,8 +3,6 @@
 
 #include "targets/cpu/tile.h"
 
-#include <math.h>
-
 enum { BLOCK_ROWS = 64 };
 
 /* The counters of a stage's tiles. */
@@ -85,12 +83,8 @@ static Node *schedule_stage(Context *context, const Machine *machine, Node *stag
     Counters counters = count_tiles(&schedule, panel_first && parallel);
     NodeList loops = order_loops(&schedule, &counters, panel_first ? &product : NULL);
     Node *body = emit_counted_tile(&schedule, &counters);
-    double cycles = estimate_cycles(context, machine, schedule.stage) /
-                    fmax(estimate_points(context, make_list(context, LIST_ITEMS(&loops))), 1);
-    /* A sum of unknown length may be worth threads however few its results. */
-    if (schedule.reduce && bounds_of(context, count_points(context, reduce_axes(schedule.reduce))).high == INT64_MAX)
-        cycles = fmax(cycles, PARALLEL_CYCLES / 8.0);
-    return emit_loops(context, &loops, body, cycles, parallel);
+    return parallel ? emit_parallel_loops(&schedule, &loops, body)
+                    : emit_serial_loops(context, LIST_ITEMS(&loops), body);
 }
 
 typedef struct {

@@ -80,8 +80,8 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
 /* accumulate.c: appends the reduction of all the points, and returns the registers that hold each one's cell. */
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements);
 
-/* loops.c: loops over the axes, outermost first. The second may share out a body that takes about `cycles`. */
+/* loops.c: loops over the axes, outermost first. The second shares them among threads if the stage is worth it. */
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);
-Node *emit_loops(Context *context, const NodeList *axes, Node *body, double cycles, bool parallel);
+Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body);
 
 #endif

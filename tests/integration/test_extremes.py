@@ -137,3 +137,10 @@ def test_a_split_into_the_most_sections_allowed_builds(tenon):
     library = build_capped(tenon, script({"x": (65536, 2)}, ["y = R.split(x, 65536)", "return R.add(y[1], y[65535])"]))
     x = np.arange(65536 * 2, dtype="float32").reshape(65536, 2)
     assert np.array_equal(tenon.run(library, x)[0], x[1:2] + x[65535:])
+
+
+def test_a_negative_size_fails_the_call_even_if_nothing_stores_the_tensor(tenon):
+    lines = ["n = T.int64()", 'y = R.ones((n - 5,), "float32")', "return R.sum(y)"]
+    library = tenon.build(script({"size": 'R.Shape(["n"])'}, lines))
+    assert tenon.run(library, shape(7))[0] == 2
+    assert "model.py:4: a size is negative" in tenon.run_fails(library, shape(4))

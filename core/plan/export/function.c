@@ -93,12 +93,9 @@ static Node *renew_axis(Context *context, Renaming *renaming, Node *axis) {
 static Renaming pin_shared_axes(Kernel *kernel, const Node *axes, size_t shared) {
     Context *context = kernel->graph->context;
     Renaming renaming = {0};
-    Node *sizes[MAXIMUM_RANK];
-    for (size_t i = 0; i < shared; i++) {
-        LIST_PUSH(context->arena, &renaming.old, axes->operands[i]);
-        sizes[i] = axis_extent(axes->operands[i]);
-    }
-    Node *extents = make_list(context, sizes, shared), *position = task_position(kernel, extents);
+    Node *leading = make_list(context, axes->operands, shared);
+    node_list_append(context, &renaming.old, leading);
+    Node *extents = extents_of(context, leading), *position = task_position(kernel, extents);
     node_list_append(context, &renaming.replacements, position);
     kernel->first_row = flatten_indices(context, extents, position->operands);
     return renaming;
@@ -180,6 +177,17 @@ static Node *declare_rows(const Kernel *kernel, Operand *operand) {
     return make_sequence(context, NODES(allocation, binding, MAKE(context, NODE_DECLARE, operand->buffer)));
 }
 
+static Node *loop_over_tasks(const Kernel *kernel, Node *body) {
+    Context *context = kernel->graph->context;
+    const Machine *machine = kernel->graph->machine;
+    if (machine->is_gpu)
+        return make_loop(context, LOOP_PARALLEL, kernel->task, body);
+    Node *cycles = make_float(context, DTYPE_FLOAT(32), 0);
+    LIST_FOR_EACH (member, &kernel->group->members)
+        cycles = make_add(context, cycles, count_cycles(context, machine, (*member)->stage));
+    return make_shared_loop(context, kernel->task, cycles, body);
+}
+
 static Node *export_body(Kernel *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
@@ -193,7 +201,7 @@ static Node *export_body(Kernel *kernel) {
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
     Node *body = make_sequence(context, LIST_ITEMS(&statements));
-    return has_rows ? make_loop(context, LOOP_PARALLEL, kernel->task, body) : body;
+    return has_rows ? loop_over_tasks(kernel, body) : body;
 }
 
 static Node *create_function(Kernel *kernel) {

@@ -10,9 +10,8 @@ enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18, LON
 static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     Context *context = graph->context;
     Node *results = count_points(context, stage_axes(stage)), *depth = count_points(context, reduce_axes(reduce));
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        if (node_uses(context, depth, *axis))
-            return false;
+    if (!stage_is_rectangular(context, stage))
+        return false;
     int64_t lanes = stage_has_spatial_vector(stage) ? stage_lanes(graph->machine, stage) : 1;
     bool has_few_results = results->kind == NODE_INTEGER && results->value.integer < FEW_VECTORS * lanes;
     Product product;

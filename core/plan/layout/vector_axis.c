@@ -34,14 +34,6 @@ static double copy_elements(Context *context, const Node *stage, Node *load) {
            estimate_distinct(context, stage_reduce_axes(context, stage), load);
 }
 
-static bool is_rectangular(Context *context, const Node *stage) {
-    Node *reduce = stage_reduce(stage);
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        if (reduce && node_uses(context, reduce_axes(reduce), *axis))
-            return false;
-    return true;
-}
-
 static bool uses_sizes(Context *context, const Node *stage, Node *address) {
     NodeList variables = node_collect(context, address, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
@@ -54,7 +46,7 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     const Value *source = graph_source(graph, load);
     Node *address = address_of(load), *size = value_size(context, source);
-    if (graph->machine->is_gpu || address->summary || source->is_copy || !is_rectangular(context, stage))
+    if (graph->machine->is_gpu || address->summary || source->is_copy || !stage_is_rectangular(context, stage))
         return false;
     if (source->constant && (uses_sizes(context, stage, address) ||
                              copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))

@@ -4,6 +4,8 @@
 #include "core/ir/walk.h"
 #include "core/plan/kernel.h"
 
+#include <math.h>
+
 /* What a symbolic size is taken to be, if its bounds allow. */
 enum { TYPICAL_SIZE = 64, TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
 
@@ -99,11 +101,55 @@ int stage_lanes(const Machine *machine, const Node *stage) {
     return machine->vector_bytes ? machine->vector_bytes / bytes : 1;
 }
 
-double estimate_cycles(Context *context, const Machine *machine, const Node *stage) {
+/* What each result takes, and each term of its reduction. */
+typedef struct {
+    double result, term;
+} Rates;
+
+static Rates rates_of(Context *context, const Machine *machine, const Node *stage) {
+    const double operations_per_cycle = 3; /* Those of a reduction overlap. */
     Node *reduce = stage_reduce(stage);
-    double each = 1 + estimate_operations(context, stage_value(stage));
-    if (reduce)
-        each += estimate_points(context, reduce_axes(reduce)) *
-                (1 + estimate_operations(context, reduce_source(reduce)) / 3.0);
-    return each * estimate_points(context, stage_axes(stage)) / stage_lanes(machine, stage);
+    double lanes = stage_lanes(machine, stage);
+    double term = reduce ? 1 + estimate_operations(context, reduce_source(reduce)) / operations_per_cycle : 0;
+    return (Rates){(1 + estimate_operations(context, stage_value(stage))) / lanes, term / lanes};
+}
+
+double estimate_cycles(Context *context, const Machine *machine, const Node *stage) {
+    Rates rates = rates_of(context, machine, stage);
+    double terms = estimate_points(context, stage_reduce_axes(context, stage));
+    return (rates.result + terms * rates.term) * estimate_points(context, stage_axes(stage));
+}
+
+/* Where the number of terms varies, it mostly grows or shrinks from the stage's first point to its last. */
+static Node *count_most_terms(Context *context, const Node *stage) {
+    Node *first = count_points(context, stage_reduce_axes(context, stage)), *last = first;
+    NODE_FOR_EACH (axis, stage_axes(stage)) {
+        first = node_replace(context, first, *axis, make_index(context, 0));
+        last = node_replace(context, last, *axis, make_with_integer(context, NODE_SUBTRACT, axis_extent(*axis), 1));
+    }
+    return simplify(context, make_binary(context, NODE_MAXIMUM, first, last));
+}
+
+Node *count_cycles(Context *context, const Machine *machine, const Node *stage) {
+    DataType real = DTYPE_FLOAT(32);
+    Node *results = count_points(context, stage_axes(stage));
+    Node *terms = count_most_terms(context, stage);
+    if (terms->summary)
+        return make_float(context, real, INFINITY);
+    if (!results->variables && !terms->variables)
+        return make_float(context, real, estimate_cycles(context, machine, stage));
+    Rates rates = rates_of(context, machine, stage);
+    Node *each = make_multiply(context, make_cast(context, real, terms), make_float(context, real, rates.term));
+    each = make_add(context, each, make_float(context, real, rates.result));
+    return make_multiply(context, each, make_cast(context, real, results));
+}
+
+Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body) {
+    if (!cycles->variables)
+        return make_loop(context, LOOP_PARALLEL, axis, body);
+    Node *is_small = make_with_integer(context, NODE_LESS, cycles, PARALLEL_CYCLES);
+    Node *one = make_index(context, 1), *count = axis_extent(axis);
+    Node *share = make_axis(context, "share", make_select(context, is_small, one, count));
+    Node *trips = make_for(context, LOOP_SERIAL, axis, share, make_select(context, is_small, count, one), body);
+    return make_loop(context, LOOP_PARALLEL, share, trips);
 }

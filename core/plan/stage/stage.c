@@ -37,6 +37,14 @@ bool stage_has_axis(const Node *stage, const Node *node) {
     return reduce && node_index_of(reduce_axes(reduce), node) >= 0;
 }
 
+bool stage_is_rectangular(Context *context, const Node *stage) {
+    Node *reduce = stage_reduce(stage);
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (reduce && node_uses(context, reduce_axes(reduce), *axis))
+            return false;
+    return true;
+}
+
 bool stage_has_spatial_vector(const Node *stage) {
     return node_index_of(stage_axes(stage), stage_plan(stage, PLAN_VECTOR)) >= 0;
 }
