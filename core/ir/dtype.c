@@ -1,11 +1,12 @@
 #include "core/ir/dtype.h"
 
-#include "core/support/arena.h"
+#include "core/support/spelling.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+/* The usual ones first. Of two names for one type, the first is printed. */
 static const struct {
     const char *name;
     uint8_t code, bits;
@@ -46,27 +47,45 @@ static const struct {
 
 DataTypeName dtype_name(DataType type) {
     DataTypeName name = {"void"};
-    const char *scale = type.lanes & SCALABLE_LANES ? "vscalex" : "";
-    /* Backward, so that the first of two names wins. */
-    for (size_t i = COUNT_OF(ELEMENTS); i-- > 0;)
-        if (ELEMENTS[i].code == type.code && ELEMENTS[i].bits == type.bits)
-            snprintf(name.text, sizeof name.text, type.lanes > 1 ? "%sx%s%d" : "%s", ELEMENTS[i].name, scale,
-                     type.lanes & ~SCALABLE_LANES);
+    size_t i = 0;
+    while (i < COUNT_OF(ELEMENTS) && (ELEMENTS[i].code != type.code || ELEMENTS[i].bits != type.bits))
+        i++;
+    if (i < COUNT_OF(ELEMENTS) && type.lanes <= 1)
+        memcpy(name.text, ELEMENTS[i].name, strlen(ELEMENTS[i].name) + 1);
+    else if (i < COUNT_OF(ELEMENTS))
+        snprintf(name.text, sizeof name.text, "%sx%s%d", ELEMENTS[i].name, type.lanes & SCALABLE_LANES ? "vscalex" : "",
+                 type.lanes & ~SCALABLE_LANES);
     return name;
 }
 
+const char *dtype_element_name(size_t index) {
+    return index < COUNT_OF(ELEMENTS) ? ELEMENTS[index].name : NULL;
+}
+
+const char *dtype_advice(Arena *arena, const char *mistyped) {
+    Suggestion suggestion = {.wanted = mistyped};
+    for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
+        suggestion_consider(&suggestion, ELEMENTS[i].name);
+    return suggestion.best ? suggestion_text(arena, &suggestion) : "; dtypes are spelled like 'float32' or 'int8'";
+}
+
+/* Nothing, "xN" or "xvscalexN". */
 static bool parse_lanes(const char *suffix, uint16_t *lanes) {
-    unsigned count = !*suffix, scalable = strncmp(suffix, "xvscalex", 8) ? 0 : SCALABLE_LANES;
-    suffix += scalable ? strlen("xvscale") : 0;
-    if (*suffix == 'x')
-        for (suffix++; *suffix >= '0' && *suffix <= '9' && count <= UINT16_MAX; suffix++)
-            count = count * 10 + (unsigned)(*suffix - '0');
-    *lanes = (uint16_t)(count | scalable);
+    *lanes = 1;
+    if (*suffix != 'x')
+        return !*suffix;
+    bool is_scalable = !strncmp(suffix, "xvscalex", strlen("xvscalex"));
+    unsigned count = 0;
+    for (suffix += strlen(is_scalable ? "xvscalex" : "x"); *suffix >= '0' && *suffix <= '9' && count <= INT16_MAX; suffix++)
+        count = count * 10 + (unsigned)(*suffix - '0');
+    *lanes = (uint16_t)(count | (is_scalable ? SCALABLE_LANES : 0));
     return !*suffix && count >= 1 && count <= INT16_MAX;
 }
 
 bool dtype_parse(const char *name, DataType *type) {
     for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++) {
+        if (ELEMENTS[i].name[0] != name[0])
+            continue;
         size_t length = strlen(ELEMENTS[i].name);
         *type = (DataType){ELEMENTS[i].code, ELEMENTS[i].bits, 1};
         if (!strncmp(name, ELEMENTS[i].name, length) && parse_lanes(name + length, &type->lanes))

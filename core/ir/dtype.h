@@ -2,6 +2,8 @@
 #ifndef TENON_CORE_IR_DTYPE_H
 #define TENON_CORE_IR_DTYPE_H
 
+#include "core/support/arena.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -73,7 +75,13 @@ typedef struct {
 
 /* As scripts spell it: "float32", "int8x4", "bool", "void". */
 DataTypeName dtype_name(DataType type);
-bool dtype_parse(const char *name, DataType *type);
+bool dtype_parse(const char *name, DataType *type); /* False, and void, for any other name. "" is void. */
+
+/* The names of the types of one lane in turn, then NULL. */
+const char *dtype_element_name(size_t index);
+
+/* The end of a message about a name that is no dtype's. */
+const char *dtype_advice(Arena *arena, const char *mistyped);
 
 /* The nearest value of the type: an integer wraps (uint64 keeps its bits), a float rounds with ties to even. */
 int64_t dtype_wrap(DataType type, int64_t value);

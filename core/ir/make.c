@@ -15,7 +15,7 @@ Node *make_list(Context *context, Node *const *items, size_t count) {
 }
 
 Node *make_named(Context *context, NodeKind kind, const char *text) {
-    NodeValue value = {.text = context_intern(context, text, strlen(text))};
+    NodeValue value = {.text = context_intern_string(context, text)};
     return node_create(context, kind, DTYPE_VOID, value, NULL, 0);
 }
 
@@ -30,8 +30,10 @@ Node *make_dtype(Context *context, DataType dtype) {
 Node *make_entry(Context *context, Node *dictionary, const char *key, Node *value) {
     size_t count = dictionary ? dictionary->count : 0, at = 0, kept = 0;
     Node **items = ARENA_NEW(context->arena, Node *, count + 2);
-    for (; at < count && strcmp(dictionary->operands[at & ~1UL]->value.text, key) < 0; at++)
-        items[kept++] = dictionary->operands[at];
+    while (at < count && strcmp(dictionary->operands[at]->value.text, key) < 0) {
+        items[kept++] = dictionary->operands[at++];
+        items[kept++] = dictionary->operands[at++];
+    }
     if (at < count && !strcmp(dictionary->operands[at]->value.text, key))
         at += 2;
     if (value) {
@@ -217,10 +219,21 @@ Node *make_with_integer(Context *context, NodeKind kind, Node *a, int64_t number
 }
 
 Node *make_product(Context *context, const Node *sizes) {
-    Node *product = make_index(context, 1);
-    NODE_FOR_EACH (size, sizes)
-        product = make_multiply(context, product, make_cast(context, DTYPE_INDEX, *size));
+    /* Most shapes are static, and need no node for each step. */
+    uint64_t known = 1;
+    size_t i = 0;
+    for (; i < sizes->count && sizes->operands[i]->kind == NODE_INTEGER; i++)
+        known *= (uint64_t)sizes->operands[i]->value.integer;
+    Node *product = make_index(context, (int64_t)known);
+    for (; i < sizes->count; i++)
+        product = make_multiply(context, product, make_cast(context, DTYPE_INDEX, sizes->operands[i]));
     return product;
+}
+
+/* Past 2^53 a detour through double would round twice. A large uint64 is kept as a negative number. */
+static bool fits_double(const Node *integer) {
+    const int64_t limit = (int64_t)1 << 53;
+    return integer->value.integer < limit && integer->value.integer >= (integer->dtype.code == TYPE_INT ? -limit : 0);
 }
 
 Node *make_cast(Context *context, DataType element, Node *value) {
@@ -229,12 +242,8 @@ Node *make_cast(Context *context, DataType element, Node *value) {
         return value;
     if (value->kind == NODE_FLOAT && dtype_is_float(dtype))
         return make_float(context, dtype, value->value.real);
-    /* Past 2^53 a detour through double would round twice. */
-    int64_t number = value->value.integer;
-    if (value->kind == NODE_INTEGER && dtype.code != TYPE_HANDLE &&
-        (!dtype_is_float(dtype) ||
-         (number < 1LL << 53 && number >= (value->dtype.code == TYPE_INT ? -(1LL << 53) : 0))))
-        return make_integer(context, dtype, number);
+    if (value->kind == NODE_INTEGER && dtype.code != TYPE_HANDLE && (!dtype_is_float(dtype) || fits_double(value)))
+        return make_integer(context, dtype, value->value.integer);
     return node_create(context, NODE_CAST, dtype, NO_VALUE, NODES(value));
 }
 
@@ -303,7 +312,7 @@ Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *argumen
 }
 
 Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
-    return node_create(context, NODE_OPAQUE, dtype, (NodeValue){.text = context_intern(context, name, strlen(name))},
+    return node_create(context, NODE_OPAQUE, dtype, (NodeValue){.text = context_intern_string(context, name)},
                        arguments, count);
 }
 
@@ -391,6 +400,14 @@ Node *make_tensor_type(Context *context, DataType dtype, Node *shape) {
     return node_create(context, NODE_TENSOR_TYPE, dtype, INTEGER_VALUE(shape->count), NODES(shape, NULL));
 }
 
+Node *make_any_type(Context *context) {
+    return make_node(context, NODE_ANY_TYPE, NULL, 0);
+}
+
+Node *make_prim_type(Context *context, DataType dtype) {
+    return node_create(context, NODE_PRIM_TYPE, dtype, NO_VALUE, NULL, 0);
+}
+
 static Node *types_of(Context *context, NodeKind kind, const Node *values) {
     Node **types = ARENA_NEW(context->arena, Node *, values->count);
     for (size_t i = 0; i < values->count; i++)
@@ -422,11 +439,11 @@ Node *type_of(Context *context, Node *value) {
     if (value->kind == NODE_VARIABLE && value->operands[VARIABLE_TYPE])
         return value->operands[VARIABLE_TYPE];
     if (value->kind == NODE_DTYPE || dtype_is_void(value->dtype))
-        return make_node(context, NODE_ANY_TYPE, NULL, 0);
-    return node_create(context, NODE_PRIM_TYPE, value->dtype, NO_VALUE, NULL, 0);
+        return make_any_type(context);
+    return make_prim_type(context, value->dtype);
 }
 
 Node *type_shape(const Node *type) {
-    Node *shape = node_is(type, NODE_TENSOR_TYPE) || node_is(type, NODE_SHAPE_TYPE) ? type->operands[0] : NULL;
+    Node *shape = type_has_rank(type) ? type->operands[0] : NULL;
     return node_is(shape, NODE_VARIABLE) ? type_shape(shape->operands[VARIABLE_TYPE]) : shape;
 }

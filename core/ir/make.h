@@ -140,6 +140,8 @@ static inline Node *stage_value(const Node *stage) {
 
 Node *make_shape(Context *context, Node *const *sizes, size_t count);
 Node *make_tensor_type(Context *context, DataType dtype, Node *shape); /* `shape` is a SHAPE. */
+Node *make_any_type(Context *context);
+Node *make_prim_type(Context *context, DataType dtype);
 
 static inline bool node_is_type(const Node *node) {
     return node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE;
@@ -147,6 +149,11 @@ static inline bool node_is_type(const Node *node) {
 
 /* The type of a Relax value. A function named by a GLOBAL or EXTERN, a string and a dtype have ANY_TYPE. */
 Node *type_of(Context *context, Node *value);
+
+/* Whether it is a TENSOR_TYPE or a SHAPE_TYPE. */
+static inline bool type_has_rank(const Node *type) {
+    return node_is(type, NODE_TENSOR_TYPE) || node_is(type, NODE_SHAPE_TYPE);
+}
 
 /* The SHAPE that a TENSOR_TYPE or SHAPE_TYPE is known to have, or NULL. */
 Node *type_shape(const Node *type);

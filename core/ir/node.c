@@ -30,11 +30,20 @@ bool node_kind_is_shared(NodeKind kind) {
     return KINDS[kind].identity == SHARED;
 }
 
+enum { FIRST_TABLE = 1 << 10, LARGE_TABLE = 1 << 16 };
+
+typedef struct Interned {
+    Node *node;
+    uint32_t hash;
+} Interned;
+
 Context *context_create(Diagnostics *diagnostics) {
     Arena *arena = diagnostics->arena;
     Context *context = ARENA_NEW(arena, Context, 1);
     context->arena = context->texts.arena = context->bounds.arena = context->operator_calls.arena = arena;
     context->diagnostics = diagnostics;
+    context->interned = ARENA_NEW(arena, Interned, FIRST_TABLE);
+    context->interned_capacity = FIRST_TABLE;
     return context;
 }
 
@@ -47,92 +56,120 @@ const char *context_intern(Context *context, const char *text, size_t size) {
     return known;
 }
 
-static Node *allocate(Context *context, const Node *head, Node *const *operands) {
-    Node *node = arena_allocate(context->arena, 1, sizeof(Node) + head->count * sizeof(Node *));
-    *node = *head;
-    node->serial = context->node_count++;
-    node->summary = SUMMARIES[node->kind];
+const char *context_intern_string(Context *context, const char *string) {
+    return context_intern(context, string, strlen(string));
+}
+
+/* What tells a node from others, besides its operands. */
+typedef struct {
+    NodeKind kind;
+    DataType dtype;
+    NodeValue value;
+} Head;
+
+/* Takes on what the operands hold. */
+static void summarize(Node *node) {
+    unsigned summary = SUMMARIES[node->kind], depth = 0;
+    uint64_t variables = 0;
     if (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
-        node->variables = (uint64_t)1 << (node->serial * 0x9E3779B1U >> 26);
-    for (size_t i = 0; i < node->count; i++) {
-        const Node *operand = node->operands[i] = operands[i];
-        if (!operand)
+        variables = (uint64_t)1 << (node->serial * 0x9E3779B1U >> 26);
+    NODE_FOR_EACH (operand, node) {
+        if (!*operand)
             continue;
-        node->summary |= operand->summary;
-        node->variables |= operand->variables;
-        node->depth = operand->depth >= node->depth ? operand->depth + 1 : node->depth;
+        summary |= (*operand)->summary;
+        variables |= (*operand)->variables;
+        depth = (*operand)->depth >= depth ? (*operand)->depth + 1U : depth;
     }
-    if (node->kind == NODE_FALLBACK && !(operands[0]->summary & HAS_REDUCE))
-        node->summary &= ~HAS_REDUCE;
+    if (node->kind == NODE_FALLBACK && !(node->operands[0]->summary & HAS_REDUCE))
+        summary &= ~HAS_REDUCE;
+    node->summary = (uint8_t)summary;
+    node->variables = variables;
+    node->depth = (uint16_t)depth;
+}
+
+static Node *allocate(Context *context, Head head, Node *const *operands, size_t count) {
+    Node *node = arena_allocate(context->arena, 1, sizeof(Node) + count * sizeof(Node *));
+    node->kind = (uint8_t)head.kind;
+    node->dtype = head.dtype;
+    node->value = head.value;
+    node->count = (uint32_t)count;
+    node->serial = context->node_count++;
+    for (size_t i = 0; i < count; i++)
+        node->operands[i] = operands[i];
+    summarize(node);
     if (node->depth > MAXIMUM_NODE_DEPTH)
         CONTEXT_FAIL(context, "this is nested more than %d levels deep", MAXIMUM_NODE_DEPTH);
     return node;
 }
+
+/* Interning: a hash table with linear probing */
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
     return hash ^ hash >> 32;
 }
 
-static uint32_t hash_of(const Node *head, Node *const *operands) {
-    uint64_t hash = mix(head->kind | head->dtype.code << 8 | head->dtype.bits << 16, (uint64_t)head->dtype.lanes << 32);
-    hash = mix(hash, (uint64_t)head->value.integer);
-    for (size_t i = 0; i < head->count; i++)
+static uint32_t dtype_word(DataType dtype) {
+    uint32_t word;
+    memcpy(&word, &dtype, sizeof word);
+    return word;
+}
+
+static uint32_t hash_of(Head head, Node *const *operands, size_t count) {
+    uint64_t hash = mix(mix(head.kind, (uint64_t)dtype_word(head.dtype) << 8), (uint64_t)head.value.integer);
+    for (size_t i = 0; i < count; i++)
         hash = mix(hash, (uintptr_t)operands[i]);
     return (uint32_t)hash;
 }
 
-typedef struct Interned {
-    Node *node;
-    uint32_t hash;
-} Interned;
-
-static bool matches(const Node *node, const Node *head, Node *const *operands) {
-    if (node->kind != head->kind || node->count != head->count || node->value.integer != head->value.integer ||
-        !dtype_equal(node->dtype, head->dtype))
+static bool matches(const Node *node, Head head, Node *const *operands, size_t count) {
+    if (node->kind != head.kind || node->count != count || node->value.integer != head.value.integer ||
+        dtype_word(node->dtype) != dtype_word(head.dtype))
         return false;
-    for (size_t i = 0; i < head->count; i++)
+    for (size_t i = 0; i < count; i++)
         if (node->operands[i] != operands[i])
             return false;
     return true;
 }
 
-/* The entry of a node like `head`, or the empty one where it belongs. */
-static Interned *find_interned(const Context *context, uint32_t hash, const Node *head, Node *const *operands) {
-    size_t mask = context->interned_capacity - 1;
-    for (size_t at = hash & mask;; at = (at + 1) & mask) {
-        Interned *entry = &context->interned[at];
-        if (!entry->node || (head && entry->hash == hash && matches(entry->node, head, operands)))
-            return entry;
-    }
+static void enter_interned(Context *context, Interned entry) {
+    size_t mask = context->interned_capacity - 1, at = entry.hash & mask;
+    while (context->interned[at].node)
+        at = (at + 1) & mask;
+    context->interned[at] = entry;
 }
 
 static void grow_interned(Context *context) {
     const Interned *old = context->interned;
     size_t old_capacity = context->interned_capacity;
-    context->interned_capacity = old_capacity ? old_capacity * (old_capacity < 1 << 16 ? 4 : 2) : 1024;
+    context->interned_capacity = old_capacity * (old_capacity < LARGE_TABLE ? 4 : 2);
     context->interned = ARENA_NEW(context->arena, Interned, context->interned_capacity);
     for (size_t i = 0; i < old_capacity; i++)
         if (old[i].node)
-            *find_interned(context, old[i].hash, NULL, NULL) = old[i];
+            enter_interned(context, old[i]);
+}
+
+static Node *intern(Context *context, Head head, Node *const *operands, size_t count) {
+    uint32_t hash = hash_of(head, operands, count);
+    size_t mask = context->interned_capacity - 1;
+    for (size_t at = hash & mask; context->interned[at].node; at = (at + 1) & mask)
+        if (context->interned[at].hash == hash && matches(context->interned[at].node, head, operands, count))
+            return context->interned[at].node;
+    if (++context->interned_count * 3 >= context->interned_capacity * 2)
+        grow_interned(context);
+    Node *node = allocate(context, head, operands, count);
+    enter_interned(context, (Interned){node, hash});
+    return node;
 }
 
 Node *node_create(Context *context, NodeKind kind, DataType dtype, NodeValue value, Node *const *operands,
                   size_t count) {
-    Node head = {.kind = kind, .dtype = dtype, .count = (uint32_t)count, .value = value};
-    if (!node_kind_is_shared(kind)) {
-        head.location = context->location;
-        return allocate(context, &head, operands);
-    }
-    if (context->interned_count * 3 >= context->interned_capacity * 2)
-        grow_interned(context);
-    uint32_t hash = hash_of(&head, operands);
-    Interned *entry = find_interned(context, hash, &head, operands);
-    if (!entry->node) {
-        *entry = (Interned){allocate(context, &head, operands), hash};
-        context->interned_count++;
-    }
-    return entry->node;
+    Head head = {kind, dtype, value};
+    if (node_kind_is_shared(kind))
+        return intern(context, head, operands, count);
+    Node *node = allocate(context, head, operands, count);
+    node->location = context->location;
+    return node;
 }
 
 Node *node_rebuild(Context *context, const Node *model, Node *const *operands, size_t count) {
@@ -147,8 +184,9 @@ Node *node_rebuild(Context *context, const Node *model, Node *const *operands, s
 Node *node_with(Context *context, Node *node, size_t index, Node *operand) {
     if (node->operands[index] == operand)
         return node;
-    Node **operands = arena_copy(context->arena, node->operands, node->count * sizeof(Node *));
-    operands[index] = operand;
+    Node *few[16], **operands = node->count <= COUNT_OF(few) ? few : ARENA_NEW(context->arena, Node *, node->count);
+    for (size_t i = 0; i < node->count; i++)
+        operands[i] = i == index ? operand : node->operands[i];
     return node_rebuild(context, node, operands, node->count);
 }
 

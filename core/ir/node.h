@@ -77,7 +77,10 @@ typedef struct {
 
 /* A context in the diagnostics' arena. */
 Context *context_create(Diagnostics *diagnostics);
+
+/* The context's one copy of a text, as a C string. */
 const char *context_intern(Context *context, const char *text, size_t size);
+const char *context_intern_string(Context *context, const char *string);
 
 /* Stops the work with an error at the context's location. */
 #define CONTEXT_FAIL(context, ...) diagnostics_fail((context)->diagnostics, (context)->location, __VA_ARGS__)

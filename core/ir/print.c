@@ -48,6 +48,10 @@ static bool in_message(const Printer *printer) {
     return dtype_is_void(printer->bare);
 }
 
+static bool in_prim_func(const Printer *printer) {
+    return dtype_equal(printer->bare, DTYPE_INT(32));
+}
+
 void print_items(Printer *printer, const char *open, Node *const *items, size_t count, const char *close) {
     text_append(&printer->out, open);
     for (size_t i = 0; i < count; i++) {
@@ -294,6 +298,7 @@ static void print_load(Printer *printer, const Node *load) {
     print_items(printer, "", &load->operands[LOAD_MASK], 1, ")");
 }
 
+/* `range(start, stop)` reads as the extent `stop - start`, so that is undone where it can be. */
 Node *range_end(Context *context, Node *start, Node *extent) {
     if (extent->kind == NODE_SUBTRACT && extent->operands[1] == start && extent->operands[0]->kind == NODE_VARIABLE &&
         (start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER))
@@ -436,7 +441,7 @@ void print_node(Printer *printer, Node *node) {
     case NODE_RANGE: print_range(printer, node); break;
     case NODE_ANY_TYPE: PRINT(printer, "R.Any"); break;
     case NODE_PRIM_TYPE:
-        PRINT(printer, printer->bare.bits == 32 ? "T.%s" : "R.Prim(\"%s\")", dtype_name(node->dtype).text);
+        PRINT(printer, in_prim_func(printer) ? "T.%s" : "R.Prim(\"%s\")", dtype_name(node->dtype).text);
         break;
     case NODE_POINTER_TYPE: print_pointer_type(printer, node); break;
     case NODE_TENSOR_TYPE: print_tensor_type(printer, node); break;
@@ -478,7 +483,12 @@ static void describe_other(Printer *printer, Node *node) {
 const char *node_text(Context *context, Node *node) {
     Printer printer = {context, {.arena = context->arena}, .limit = MESSAGE_LIMIT, .write_other = describe_other};
     print_node(&printer, node);
-    if (printer.out.size > MESSAGE_LIMIT)
-        return text_format(context->arena, "%.*s...", MESSAGE_LIMIT, text_string(&printer.out));
+    if (printer.out.size > MESSAGE_LIMIT) {
+        size_t size = MESSAGE_LIMIT;
+        while (size && !text_starts_character(printer.out.data[size]))
+            size--;
+        text_truncate(&printer.out, size);
+        text_append(&printer.out, "...");
+    }
     return text_string(&printer.out);
 }

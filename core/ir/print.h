@@ -17,8 +17,9 @@ struct Printer {
     size_t limit; /* Nothing more is written once `out` is this long: a shared expression may be vast as text. */
 
     DataType bare; /* The dtype that a bare integer would be read as here; void in a message, where any is bare. */
-    const Node
-        *unborn; /* In a Relax signature, a LIST of the variables that it defines: sizes using them are strings. */
+
+    /* In a Relax signature, a LIST of the variables that it defines: sizes using them are strings. */
+    const Node *unborn;
 
     Map shorthands; /* expression -> a name to write in its place */
 

@@ -17,12 +17,9 @@ typedef struct {
 } Writer;
 
 static void write_number(Writer *writer, uint64_t number) {
-    uint8_t bytes[10];
-    size_t size = 0;
     for (; number >= 0x80; number >>= 7)
-        bytes[size++] = (uint8_t)(number | 0x80);
-    bytes[size++] = (uint8_t)number;
-    text_write(&writer->out, bytes, size);
+        text_put(&writer->out, (char)(number | 0x80));
+    text_put(&writer->out, (char)number);
 }
 
 static void write_text(Writer *writer, const char *text) {

@@ -5,6 +5,7 @@
 
 /* Hashing */
 
+/* A function is OPEN while its callees are visited, and RECURSIVE if recursion can be reached from it. */
 typedef enum { UNSEEN, OPEN, RECURSIVE, HASHED } Progress;
 
 typedef struct Function {
@@ -13,7 +14,7 @@ typedef struct Function {
     LIST(struct Function *) callees; /* In the order of their slots. */
     Progress progress;
     size_t next; /* The callee to visit next. */
-    Hash whole;
+    Hash whole; /* With its callees, once it is HASHED. */
     const struct Function *root; /* Of the last numbering that met it. */
     uint64_t number;
 } Function;

@@ -1,12 +1,20 @@
+/* A walk has a number, and marks each node that it has met with that number and the node's replacement. A walk that a
+ * hook starts overwrites some marks of the walks around it, and puts them back when it ends. */
 #include "core/ir/walk.h"
 
 typedef struct {
     Context *context;
-    const Rewriter *rewriter;
     uint32_t number, depth;
+    uint32_t outer_number; /* Of the walk that it stands in, or 0. Those further out have lower ones. */
 } Walk;
 
-/* Ends the walks deeper than `depth`. They have finished, or an error has jumped out of them. */
+static Walk begin_walk(Context *context) {
+    size_t around = context->walks.count = context->walk_depth++;
+    LIST_PUSH(context->arena, &context->walks, ++context->walk_count);
+    return (Walk){context, context->walk_count, (uint32_t)around + 1, around ? context->walks.items[around - 1] : 0};
+}
+
+/* Ends the walks deeper than `depth`. */
 static void end_walks(Context *context, uint32_t depth) {
     while (context->overwritten.count && context->overwritten.items[context->overwritten.count - 1].depth > depth) {
         const WalkMark *mark = &context->overwritten.items[--context->overwritten.count];
@@ -16,86 +24,115 @@ static void end_walks(Context *context, uint32_t depth) {
     context->walk_depth = depth;
 }
 
-static void mark_node(const Walk *walk, Node *node, Node *replacement) {
+/* A hook may have caught an error that jumped out of an inner walk. */
+static inline void resume_walk(const Walk *walk) {
+    if (walk->context->walk_depth != walk->depth)
+        end_walks(walk->context, walk->depth);
+}
+
+static void save_outer_mark(const Walk *walk, Node *node) {
     Context *context = walk->context;
     for (uint32_t outer = 0; outer + 1 < walk->depth; outer++)
         if (context->walks.items[outer] == node->walk)
             LIST_PUSH(context->arena, &context->overwritten,
                       (WalkMark){node, node->replacement, node->walk, walk->depth});
+}
+
+static inline void mark_node(const Walk *walk, Node *node, Node *replacement) {
+    if (node->walk && node->walk <= walk->outer_number)
+        save_outer_mark(walk, node);
     node->walk = walk->number;
     node->replacement = replacement;
 }
 
-static Node *visit_node(const Walk *walk, Node *node);
+/* Rewriting */
 
-static Node *visit_operands(const Walk *walk, Node *node) {
-    Node *few[8], **operands = few;
-    bool changed = false;
-    for (size_t i = 0; i < node->count; i++) {
-        Node *operand = visit_node(walk, node->operands[i]);
-        if (!changed && operand != node->operands[i]) {
-            changed = true;
-            if (node->count > COUNT_OF(few))
-                operands = ARENA_NEW(walk->context->arena, Node *, node->count);
-            for (size_t j = 0; j < i; j++)
-                operands[j] = node->operands[j];
-        }
-        if (changed)
-            operands[i] = operand;
-    }
-    return changed ? node_rebuild(walk->context, node, operands, node->count) : node;
+typedef struct {
+    Walk walk;
+    Rewriter hooks;
+} Rewrite;
+
+static Node *rewrite_new(const Rewrite *rewrite, Node *node);
+
+static inline Node *rewrite_node(const Rewrite *rewrite, Node *node) {
+    if (node && node->walk != rewrite->walk.number)
+        return rewrite_new(rewrite, node);
+    if (rewrite->hooks.again)
+        rewrite->hooks.again(rewrite->hooks.state, node);
+    return node ? node->replacement : NULL;
 }
 
-static Node *call_hook(const Walk *walk, Node *(*hook)(void *state, Node *node), Node *node) {
-    Node *result = hook(walk->rewriter->state, node);
-    end_walks(walk->context, walk->depth);
+/* The operand at `first` is the first that has changed, to `changed`. */
+static Node *rebuild_from(const Rewrite *rewrite, Node *node, size_t first, Node *changed) {
+    Context *context = rewrite->walk.context;
+    Node *few[8], **operands = node->count <= COUNT_OF(few) ? few : ARENA_NEW(context->arena, Node *, node->count);
+    for (size_t i = 0; i < node->count; i++)
+        operands[i] = i < first ? node->operands[i] : i == first ? changed : rewrite_node(rewrite, node->operands[i]);
+    return node_rebuild(context, node, operands, node->count);
+}
+
+static Node *rewrite_operands(const Rewrite *rewrite, Node *node) {
+    for (size_t i = 0; i < node->count; i++) {
+        Node *operand = rewrite_node(rewrite, node->operands[i]);
+        if (operand != node->operands[i])
+            return rebuild_from(rewrite, node, i, operand);
+    }
+    return node;
+}
+
+static Node *call_hook(const Rewrite *rewrite, Node *(*hook)(void *state, Node *node), Node *node) {
+    Node *result = hook(rewrite->hooks.state, node);
+    resume_walk(&rewrite->walk);
     return result;
 }
 
-static Node *visit_node(const Walk *walk, Node *node) {
-    const Rewriter *rewriter = walk->rewriter;
-    if (!node || node->walk == walk->number) {
-        if (rewriter->again)
-            rewriter->again(rewriter->state, node);
-        return node ? node->replacement : NULL;
-    }
-    Node *replacement = rewriter->before ? call_hook(walk, rewriter->before, node) : NULL;
+static Node *rewrite_new(const Rewrite *rewrite, Node *node) {
+    Node *replacement = rewrite->hooks.before ? call_hook(rewrite, rewrite->hooks.before, node) : NULL;
     if (!replacement) {
-        replacement = visit_operands(walk, node);
-        if (rewriter->after)
-            replacement = call_hook(walk, rewriter->after, replacement);
+        replacement = rewrite_operands(rewrite, node);
+        if (rewrite->hooks.after)
+            replacement = call_hook(rewrite, rewrite->hooks.after, replacement);
     }
-    mark_node(walk, node, replacement);
+    mark_node(&rewrite->walk, node, replacement);
     return replacement;
 }
 
 Node *node_rewrite(Context *context, Node *root, const Rewriter *rewriter) {
-    context->walks.count = context->walk_depth++;
-    LIST_PUSH(context->arena, &context->walks, ++context->walk_count);
-    Walk walk = {context, rewriter, context->walk_count, (uint32_t)context->walks.count};
-    Node *replacement = visit_node(&walk, root);
-    end_walks(context, walk.depth - 1);
+    Rewrite rewrite = {begin_walk(context), *rewriter};
+    Node *replacement = rewrite_node(&rewrite, root);
+    end_walks(context, rewrite.walk.depth - 1);
     return replacement;
 }
 
+/* Visiting */
+
 typedef struct {
+    Walk walk;
     WalkStep (*visit)(void *state, Node *node);
     void *state;
-    bool aborted;
-} Visitor;
+} Visit;
 
-static Node *steer(void *state, Node *node) {
-    Visitor *visitor = state;
-    WalkStep step = visitor->aborted ? WALK_ABORT : visitor->visit(visitor->state, node);
-    visitor->aborted = step == WALK_ABORT;
-    return step == WALK_CONTINUE ? NULL : node;
+/* False if the visitor aborted. */
+static bool visit_new(const Visit *visit, Node *node) {
+    WalkStep step = visit->visit(visit->state, node);
+    resume_walk(&visit->walk);
+    mark_node(&visit->walk, node, node);
+    if (step != WALK_CONTINUE)
+        return step == WALK_PRUNE;
+    NODE_FOR_EACH (operand, node)
+        if (*operand && (*operand)->walk != visit->walk.number && !visit_new(visit, *operand))
+            return false;
+    return true;
 }
 
 bool node_walk(Context *context, Node *root, WalkStep (*visit)(void *state, Node *node), void *state) {
-    Visitor visitor = {visit, state, false};
-    node_rewrite(context, root, &(Rewriter){.before = steer, .state = &visitor});
-    return !visitor.aborted;
+    Visit whole = {begin_walk(context), visit, state};
+    bool finished = !root || visit_new(&whole, root);
+    end_walks(context, whole.walk.depth - 1);
+    return finished;
 }
+
+/* Common walks */
 
 typedef struct {
     Node *const *from, *const *to;

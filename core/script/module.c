@@ -313,7 +313,7 @@ static Object call_func_attr(Call *call) {
 static Object call_named_size(Call *call) {
     const char *name = as_text(call->reader, call->arguments[0]);
     DataType dtype = call->arguments[1].kind ? as_dtype(call->reader, call->arguments[1]) : DTYPE_INT(call->variant);
-    return size_named(call->reader, context_intern(call->context, name, strlen(name)), dtype);
+    return size_named(call->reader, context_intern_string(call->context, name), dtype);
 }
 
 const Builtin MODULE_BUILTINS[] = {

@@ -282,8 +282,7 @@ Object path_object(Reader *reader, const char *dotted) {
     Strings parts = text_split(reader->context->arena, dotted, '.');
     object.path = respelled_path(reader, parts.items[0]);
     for (size_t i = 1; i < parts.count && object.kind == OBJECT_PATH; i++)
-        object =
-            path_member(reader, object.path, context_intern(reader->context, parts.items[i], strlen(parts.items[i])));
+        object = path_member(reader, object.path, context_intern_string(reader->context, parts.items[i]));
     return object;
 }
 

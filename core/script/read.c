@@ -121,7 +121,7 @@ static void find_part(Reader *reader, File *file, Scope *scope) {
     const Syntax *definition = NULL;
     Object value = {0};
     LIST_FOR_EACH (piece, &names) {
-        const char *name = context_intern(context, *piece, strlen(*piece));
+        const char *name = context_intern_string(context, *piece);
         if (value.kind) {
             value = object_attribute(reader, value, name);
         } else if (!(definition = last_definition(scope, name))) {

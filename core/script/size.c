@@ -126,7 +126,7 @@ static bool is_identifier(const char *text) {
 /* The name that a string literal consists of, or NULL. */
 static const char *quoted_name(Reader *reader, const Syntax *syntax) {
     const char *text = syntax_is(syntax, SYNTAX_STRING) && !syntax->token ? evaluate(reader, syntax).text : "";
-    return is_identifier(text) ? context_intern(reader->context, text, strlen(text)) : NULL;
+    return is_identifier(text) ? context_intern_string(reader->context, text) : NULL;
 }
 
 static void scan_annotation(Reader *reader, Function *function, const Syntax *syntax) {
@@ -227,7 +227,7 @@ static Node *adopt_variable(void *state, Node *node) {
         return node->variables ? NULL : node;
     if (!node->name) {
         const char *name = text_format(reader->context->arena, "size%zu", reader->outer_sizes++);
-        node->name = context_intern(reader->context, name, strlen(name));
+        node->name = context_intern_string(reader->context, name);
     }
     Node *known = find_named(reader->place.function, node->name);
     return make_cast(reader->context, node->dtype, known ? known : size_named(reader, node->name, node->dtype).node);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LARGEST_MEMBER 9999999999U
+#define LARGEST_MEMBER 9999999999U /* A header has ten digits for it. */
 
 Member member_of(Arena *arena, const char *name, Bytes bytes) {
     Member member = {.name = name};
@@ -106,6 +106,13 @@ static uint64_t field_number(Arena *arena, const char *field, size_t size) {
     return strtoull(arena_copy(arena, field, size), NULL, 10);
 }
 
+/* A header holds "/N", where N is the place of "NAME/" among the names. NULL if there is none. */
+static const char *member_name(Arena *arena, const struct ar_hdr *header, Bytes names) {
+    uint64_t place = field_number(arena, header->ar_name + 1, sizeof header->ar_name - 1);
+    const char *end = place < names.size ? memchr(names.data + place, '/', names.size - place) : NULL;
+    return end ? arena_copy(arena, names.data + place, (size_t)(end - names.data) - place) : NULL;
+}
+
 Members archive_read(Diagnostics *diagnostics, const char *path) {
     Arena *arena = diagnostics->arena;
     Bytes file = file_map(diagnostics, path), names = {"", 0};
@@ -118,15 +125,14 @@ Members archive_read(Diagnostics *diagnostics, const char *path) {
         if (start > file.size ||
             (size = field_number(arena, header->ar_size, sizeof header->ar_size)) > file.size - start)
             damaged(diagnostics, path);
-        if (header->ar_name[1] == '/')
+        bool holds_names = header->ar_name[1] == '/', is_index = header->ar_name[1] == ' ';
+        if (holds_names)
             names = (Bytes){file.data + start, size};
-        if (header->ar_name[1] == '/' || header->ar_name[1] == ' ')
+        if (holds_names || is_index)
             continue;
-        uint64_t label = field_number(arena, header->ar_name + 1, sizeof header->ar_name - 1);
-        const char *end = label < names.size ? memchr(names.data + label, '/', names.size - label) : NULL;
-        if (!end)
+        Member member = {.name = member_name(arena, header, names)};
+        if (!member.name)
             damaged(diagnostics, path);
-        Member member = {.name = arena_copy(arena, names.data + label, (size_t)(end - names.data) - label)};
         LIST_PUSH(arena, &member.contents, (Piece){file.data + start, path, start, size});
         LIST_PUSH(arena, &members, member);
     }

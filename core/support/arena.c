@@ -99,16 +99,7 @@ static void refill(Arena *arena) {
     arena->chunk_size = arena->chunk_size < LAST_SMALL_CHUNK ? 2 * arena->chunk_size : HUGE_CHUNK;
 }
 
-void *arena_allocate(Arena *arena, size_t count, size_t size) {
-    size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
-        out_of_memory();
-    size_t rounded = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-    if (rounded > arena->left) {
-        if (rounded > arena->chunk_size / 4)
-            return reserve(arena, bytes);
-        refill(arena);
-    }
+static void *take(Arena *arena, size_t bytes, size_t rounded) {
     char *memory = arena->next;
     arena->next += rounded;
     arena->left -= rounded;
@@ -116,8 +107,24 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     return memory;
 }
 
+/* Kept apart, so that the usual case saves no registers. */
+__attribute__((noinline)) static void *take_from_new_chunk(Arena *arena, size_t bytes, size_t rounded) {
+    if (rounded > arena->chunk_size / 4)
+        return reserve(arena, bytes);
+    refill(arena);
+    return take(arena, bytes, rounded);
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        out_of_memory();
+    size_t rounded = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
+    return rounded <= arena->left ? take(arena, bytes, rounded) : take_from_new_chunk(arena, bytes, rounded);
+}
+
 void *arena_allocate_pages(Arena *arena, size_t size) {
-    enum { LARGEST_PAGE = 64 << 10 };
+    enum { LARGEST_PAGE = 64 << 10 }; /* The chunk's own fields get a page to themselves. */
     if (size > PTRDIFF_MAX / 2)
         out_of_memory();
     return add_chunk(arena, map_chunk(LARGEST_PAGE + size)) - sizeof(Chunk) + LARGEST_PAGE;

@@ -1,9 +1,11 @@
 #include "core/support/diagnostics.h"
 
 #include <assert.h>
+#include <locale.h>
 #include <string.h>
+#include <wchar.h>
 
-/* A printed signature can fill a line of many kilobytes, so only this many bytes show on each side of the caret. */
+/* A printed signature can fill a line of many kilobytes, so only this many characters show on each side of the caret. */
 enum { EXCERPT_REACH = 80 };
 
 Diagnostics *diagnostics_create(Arena *arena) {
@@ -24,24 +26,31 @@ Location diagnostics_add_source(Diagnostics *diagnostics, const char *path, Byte
     return (Location)start;
 }
 
+/* As in Python, a line ends at LF, CR or both, and the first begins after any byte-order mark. */
 static void index_lines(Arena *arena, Source *source) {
     const char *start = source->text.data, *end = start + source->text.size;
-    LIST_PUSH(arena, &source->line_offsets, 0);
-    for (const char *at = start; at < end && (at = memchr(at, '\n', end - at)); at++)
-        LIST_PUSH(arena, &source->line_offsets, (uint32_t)(at + 1 - start));
+    LIST_PUSH(arena, &source->line_offsets, (uint32_t)bytes_order_mark_size(source->text));
+    for (const char *at = start, *feed; at < end; at = feed + 1) {
+        feed = memchr(at, '\n', (size_t)(end - at));
+        feed = feed ? feed : end;
+        while ((at = memchr(at, '\r', (size_t)(feed - at))) && ++at < feed)
+            LIST_PUSH(arena, &source->line_offsets, (uint32_t)(at - start));
+        if (feed == end)
+            return;
+        LIST_PUSH(arena, &source->line_offsets, (uint32_t)(feed + 1 - start));
+    }
 }
 
 static size_t line_of(const Source *source, uint32_t offset) {
     size_t low = 0, high = source->line_offsets.count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *(source->line_offsets.items[middle] <= offset ? &low : &high) = middle;
+        if (source->line_offsets.items[middle] <= offset)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
-}
-
-static bool starts_character(char byte) {
-    return (byte & 0xC0) != 0x80;
 }
 
 static Position position_in(const Source *source, uint32_t offset) {
@@ -50,7 +59,7 @@ static Position position_in(const Source *source, uint32_t offset) {
     end -= end > first && source->text.data[end - 1] == '\r';
     Position position = {source->path, (uint32_t)line + 1, 1, {source->text.data + first, end - first}};
     for (size_t at = first; at < offset; at++)
-        position.column += starts_character(source->text.data[at]);
+        position.column += text_starts_character(source->text.data[at]);
     return position;
 }
 
@@ -65,18 +74,44 @@ Position diagnostics_position(Diagnostics *diagnostics, Location location) {
     return (Position){0};
 }
 
-static void write_excerpt(Text *out, Position position) {
-    uint32_t first = position.column > EXCERPT_REACH ? position.column - EXCERPT_REACH : 1, column = 0;
-    text_append(out, first > 1 ? "  ..." : "  ");
-    for (size_t i = 0; i < position.line_text.size && column <= position.column + EXCERPT_REACH; i++) {
-        const char *byte = &position.line_text.data[i];
-        column += starts_character(*byte);
-        if (column > position.column + EXCERPT_REACH)
-            text_append(out, "...");
-        else if (column >= first)
+/* How many cells of a terminal UTF-8 text takes: two for a Chinese character, none for a combining accent. */
+static int shown_width(Bytes text) {
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL), outer = uselocale(utf8);
+    int width = 0;
+    for (size_t at = 0, size; at < text.size; at += size) {
+        wchar_t character;
+        size = mbrtowc(&character, text.data + at, text.size - at, &(mbstate_t){0});
+        bool is_valid = size && size <= text.size - at;
+        width += is_valid && wcwidth(character) >= 0 ? wcwidth(character) : text_starts_character(text.data[at]);
+        size = is_valid ? size : 1;
+    }
+    uselocale(outer);
+    if (utf8)
+        freelocale(utf8);
+    return width;
+}
+
+/* Writes the line from column `first` up to `end`, with spaces for control characters. True if there is more. */
+static bool write_columns(Text *out, Bytes line, uint32_t first, uint32_t end) {
+    uint32_t column = 0;
+    for (const char *byte = line.data; byte < line.data + line.size; byte++) {
+        column += text_starts_character(*byte);
+        if (column >= end)
+            return true;
+        if (column >= first)
             text_write(out, (unsigned char)*byte < ' ' ? " " : byte, 1);
     }
-    text_print(out, "\n  %*s^\n", (int)(position.column - first) + (first > 1 ? 3 : 0), "");
+    return false;
+}
+
+static void write_excerpt(Text *out, Position position) {
+    uint32_t first = position.column > EXCERPT_REACH ? position.column - EXCERPT_REACH : 1;
+    size_t start = out->size;
+    text_append(out, first > 1 ? "  ..." : "  ");
+    write_columns(out, position.line_text, first, position.column);
+    int caret = shown_width((Bytes){out->data + start, out->size - start});
+    bool goes_on = write_columns(out, position.line_text, position.column, position.column + EXCERPT_REACH + 1);
+    text_print(out, "%s\n%*s^\n", goes_on ? "..." : "", caret, "");
 }
 
 __attribute__((format(printf, 4, 0))) static void report(Diagnostics *diagnostics, Location location, const char *kind,
@@ -137,6 +172,6 @@ bool diagnostics_try(Diagnostics *diagnostics, void (*work)(void *state), void *
     if (diagnostics_protect(diagnostics, work, state))
         return true;
     diagnostics->error_count = errors_before;
-    diagnostics->messages.data[diagnostics->messages.size = size_before] = '\0';
+    text_truncate(&diagnostics->messages, size_before);
     return false;
 }

@@ -34,7 +34,7 @@ typedef struct {
     LIST(Source) sources;
     Text messages;
     int error_count;
-    Location last_error;
+    Location last_error; /* Where the latest one is. */
     jmp_buf *recovery;
 } Diagnostics;
 

@@ -29,6 +29,8 @@ static int open_to_read(Diagnostics *diagnostics, const char *path, struct stat 
     return descriptor;
 }
 
+/* Reading */
+
 Bytes file_read(Diagnostics *diagnostics, const char *path) {
     struct stat status;
     int descriptor = open_to_read(diagnostics, path, &status);
@@ -38,7 +40,7 @@ Bytes file_read(Diagnostics *diagnostics, const char *path) {
     do {
         size += (size_t)got;
         if (size + 1 >= capacity)
-            data = list_grow(diagnostics->arena, data, &capacity, (size_t)status.st_size + 4096, 1);
+            data = list_grow(diagnostics->arena, data, &capacity, (size_t)status.st_size + PAGE, 1);
     } while ((got = read(descriptor, data + size, capacity - size - 1)) > 0);
     int error = errno;
     close(descriptor);
@@ -121,6 +123,8 @@ bool file_holds(const char *path, Bytes bytes) {
     return descriptor >= 0 && !close(descriptor) && same == bytes.size;
 }
 
+/* Writing */
+
 void file_write(Diagnostics *diagnostics, const char *path, Bytes bytes) {
     if (file_holds(path, bytes))
         return;
@@ -149,16 +153,32 @@ void output_remove_abandoned(Arena *arena, const char *path) {
     }
 }
 
+/* Devices and pipes are written directly. So is a name such as /dev/stdout, though it may lead to a regular file. */
+static bool is_replaceable(const char *path) {
+    struct stat status;
+    if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
+        return false;
+    return stat(path, &status) || S_ISREG(status.st_mode);
+}
+
+/* Containers that share a folder may have the same process numbers, so a name that is taken is left alone:
+ * the number gets zeros in front. */
+static void open_temporary(Output *output) {
+    int digits = 1;
+    do {
+        output->temporary = text_format(output->diagnostics->arena, "%s.%0*d" TEMPORARY_SUFFIX, output->path,
+                                        digits++, (int)getpid());
+        output->descriptor = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (output->descriptor < 0 && errno == EEXIST);
+}
+
 Output *output_open(Diagnostics *diagnostics, const char *path) {
     Output *output = ARENA_NEW(diagnostics->arena, Output, 1);
     *output = (Output){.diagnostics = diagnostics, .path = path};
-    struct stat status;
-    if (stat(path, &status) || S_ISREG(status.st_mode))
-        output->temporary = text_format(diagnostics->arena, "%s.%d" TEMPORARY_SUFFIX, path, (int)getpid());
-    if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
-        output->temporary = NULL; /* Such as /dev/stdout, which may lead to a regular file. */
-    output->descriptor =
-        open(output->temporary ? output->temporary : path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (is_replaceable(path))
+        open_temporary(output);
+    else
+        output->descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (output->descriptor < 0)
         cannot(diagnostics, "write", path, errno);
     arena_defer(diagnostics->arena, abandon, output, 0);
@@ -235,6 +255,8 @@ void output_commit(Output *output) {
         cannot(output->diagnostics, "write", output->path, errno);
     output->temporary = NULL;
 }
+
+/* Folders and paths */
 
 bool folder_create(const char *path) {
     if (!mkdir(path, 0777) || errno == EEXIST)

@@ -49,9 +49,10 @@ void output_remove_abandoned(Arena *arena, const char *path);
 Output *output_open(Diagnostics *diagnostics, const char *path);
 void output_write(Output *output, const void *bytes, size_t size);
 
+/* Closes the file and puts it in place, in one step. */
 void output_commit(Output *output);
 
-/* Part of a file to come: bytes, or a range of another file, or both if they are the same, or else zeros. */
+/* Part of a file to come. Its bytes are `data`; without that, a range of the file at `path`; without either, zeros. */
 typedef struct {
     const char *data, *path;
     uint64_t offset, size;

@@ -16,7 +16,7 @@ static const struct {
     const char *magic;
     size_t size;
     const char *description;
-} formats[] = {
+} FORMATS[] = {
     {MAGIC(0, "version https://git-lfs"), "a Git LFS pointer; run 'git lfs pull' to fetch the file itself"},
     {MAGIC(0, "\x93NUMPY"), "a NumPy array; pass it as an argument of 'tenon run'"},
     {MAGIC(5, "\0\0\0{"), "a .safetensors file; pass it with --params"},
@@ -29,16 +29,17 @@ static const struct {
     {MAGIC(0, "\xFF\xFE"), UTF16},
     {MAGIC(0, "\xFE\xFF"), UTF16},
     {MAGIC(0, "GGUF"), "a GGUF model; convert its weights to .safetensors"},
+    {MAGIC(0, "{\n \"cells\""), "a Jupyter notebook; copy the script into a .py file"},
     {MAGIC(0, "\177ELF"), "a compiled program or library"},
     {MAGIC(0, "!<arch>\n"), "a static library; link it into a program, or build a .so to run"},
     {MAGIC(0, "\x08"), "an ONNX model, it seems; export it as TVMScript and its weights as .safetensors"},
 };
 
 const char *format_describe(Bytes file) {
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (file.size >= formats[i].offset + formats[i].size &&
-            !memcmp(file.data + formats[i].offset, formats[i].magic, formats[i].size))
-            return formats[i].description;
+    for (size_t i = 0; i < COUNT_OF(FORMATS); i++)
+        if (file.size >= FORMATS[i].offset + FORMATS[i].size &&
+            !memcmp(file.data + FORMATS[i].offset, FORMATS[i].magic, FORMATS[i].size))
+            return FORMATS[i].description;
     return NULL;
 }
 

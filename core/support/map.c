@@ -1,3 +1,4 @@
+/* Open addressing with linear probing. Nothing is ever removed. */
 #include "core/support/map.h"
 
 #include <stdbool.h>
@@ -5,71 +6,87 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define BY_ADDRESS UINT32_MAX
+enum { FIRST_CAPACITY = 8, LARGE_CAPACITY = 1 << 16 };
 
-typedef struct MapEntry {
+typedef struct AddressEntry {
+    const void *key;
+    void *value;
+} AddressEntry;
+
+typedef struct BytesEntry {
     const void *key;
     void *value;
     uint32_t hash, size;
-} MapEntry;
+} BytesEntry;
 
-static MapEntry address_key(const void *key, void *value) {
-    return (MapEntry){key, value, (uint32_t)((uintptr_t)key * 0x9E3779B97F4A7C15U >> 32), BY_ADDRESS};
+static bool is_crowded(const Map *map) {
+    return map->count * 4 >= map->capacity * 3;
 }
 
-static MapEntry bytes_key(const void *key, size_t size, void *value) {
-    return (MapEntry){key, value, (uint32_t)XXH3_64bits(key, size), (uint32_t)size};
-}
-
-static bool same_key(const MapEntry *a, const MapEntry *b) {
-    if (a->hash != b->hash || a->size != b->size)
-        return false;
-    return a->key == b->key || (a->size != BY_ADDRESS && !memcmp(a->key, b->key, a->size));
+static size_t larger_capacity(const Map *map) {
+    return map->capacity ? map->capacity * (map->capacity < LARGE_CAPACITY ? 4 : 2) : FIRST_CAPACITY;
 }
 
 /* The entry with that key, or the empty one where it belongs. */
-static MapEntry *find(const Map *map, const MapEntry *wanted) {
-    size_t mask = map->capacity - 1, at = wanted->hash & mask;
-    while (map->entries[at].key && !same_key(&map->entries[at], wanted))
+static inline AddressEntry *find_address(const Map *map, const void *key) {
+    size_t mask = map->capacity - 1, at = (uintptr_t)key * 0x9E3779B97F4A7C15U >> 32 & mask;
+    while (map->by_address[at].key != key && map->by_address[at].key)
         at = (at + 1) & mask;
-    return &map->entries[at];
+    return &map->by_address[at];
 }
 
-static void grow(Map *map) {
+static void grow_by_address(Map *map) {
     Map old = *map;
-    map->capacity = old.capacity ? old.capacity * 4 : 8;
-    map->entries = ARENA_NEW(map->arena, MapEntry, map->capacity);
+    map->capacity = larger_capacity(map);
+    map->by_address = ARENA_NEW(map->arena, AddressEntry, map->capacity);
     for (size_t i = 0; i < old.capacity; i++)
-        if (old.entries[i].key)
-            *find(map, &old.entries[i]) = old.entries[i];
-}
-
-static void put(Map *map, MapEntry entry) {
-    if (map->count * 4 >= map->capacity * 3)
-        grow(map);
-    MapEntry *place = find(map, &entry);
-    map->count += !place->key;
-    *place = entry;
-}
-
-static void *get(const Map *map, MapEntry wanted) {
-    return map->count ? find(map, &wanted)->value : NULL;
+        if (old.by_address[i].key)
+            *find_address(map, old.by_address[i].key) = old.by_address[i];
 }
 
 void *map_get(const Map *map, const void *key) {
-    return get(map, address_key(key, NULL));
+    return map->count ? find_address(map, key)->value : NULL;
 }
 
 void map_put(Map *map, const void *key, void *value) {
-    put(map, address_key(key, value));
+    if (is_crowded(map))
+        grow_by_address(map);
+    AddressEntry *entry = find_address(map, key);
+    map->count += !entry->key;
+    *entry = (AddressEntry){key, value};
+}
+
+static inline BytesEntry *find_bytes(const Map *map, const void *key, uint32_t size, uint32_t hash) {
+    size_t mask = map->capacity - 1;
+    for (size_t at = hash & mask;; at = (at + 1) & mask) {
+        BytesEntry *entry = &map->by_bytes[at];
+        if (!entry->key || (entry->hash == hash && entry->size == size && !memcmp(entry->key, key, size)))
+            return entry;
+    }
+}
+
+static void grow_by_bytes(Map *map) {
+    Map old = *map;
+    map->capacity = larger_capacity(map);
+    map->by_bytes = ARENA_NEW(map->arena, BytesEntry, map->capacity);
+    for (size_t i = 0; i < old.capacity; i++) {
+        const BytesEntry *entry = &old.by_bytes[i];
+        if (entry->key)
+            *find_bytes(map, entry->key, entry->size, entry->hash) = *entry;
+    }
 }
 
 void *map_get_bytes(const Map *map, const void *key, size_t size) {
-    return get(map, bytes_key(key, size, NULL));
+    return map->count ? find_bytes(map, key, (uint32_t)size, (uint32_t)XXH3_64bits(key, size))->value : NULL;
 }
 
 void map_put_bytes(Map *map, const void *key, size_t size, void *value) {
-    put(map, bytes_key(key, size, value));
+    if (is_crowded(map))
+        grow_by_bytes(map);
+    BytesEntry added = {key, value, (uint32_t)XXH3_64bits(key, size), (uint32_t)size};
+    BytesEntry *entry = find_bytes(map, key, added.size, added.hash);
+    map->count += !entry->key;
+    *entry = added;
 }
 
 void *map_get_string(const Map *map, const char *key) {

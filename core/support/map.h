@@ -7,7 +7,10 @@
 
 typedef struct {
     Arena *arena;
-    struct MapEntry *entries;
+    union {
+        struct AddressEntry *by_address;
+        struct BytesEntry *by_bytes;
+    };
     size_t count, capacity;
 } Map;
 
@@ -15,7 +18,7 @@ typedef struct {
 void *map_get(const Map *map, const void *key);
 void map_put(Map *map, const void *key, void *value);
 
-/* Keyed by `size` bytes, which are not copied and must outlive the map. */
+/* Keyed by `size` bytes, fewer than 4 GB, which are not copied and must outlive the map. */
 void *map_get_bytes(const Map *map, const void *key, size_t size);
 void map_put_bytes(Map *map, const void *key, size_t size, void *value);
 

@@ -8,17 +8,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+static bool is_program(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
 const char *process_find(Arena *arena, const char *name) {
     if (strchr(name, '/'))
-        return access(name, X_OK) ? NULL : name;
+        return is_program(name) ? name : NULL;
     const char *search = getenv("PATH");
     Strings folders = text_split(arena, search ? search : "/usr/local/bin:/usr/bin:/bin", ':');
     LIST_FOR_EACH (folder, &folders) {
-        const char *path = text_format(arena, "%s/%s", **folder ? *folder : ".", name);
-        if (!access(path, X_OK))
+        const char *path = path_join(arena, **folder ? *folder : ".", name);
+        if (is_program(path))
             return path;
     }
     return NULL;
@@ -53,16 +59,20 @@ static pid_t start(const Process *process, const char *program, char *const *env
 static void take_line(const Process *process, Text *line, Text *printed) {
     if (!process->filter || process->filter(process->state, text_string(line)))
         text_print(printed, "%s\n", text_string(line));
-    line->size = 0;
-    text_write(line, "", 0);
+    text_truncate(line, 0);
 }
 
 static void read_lines(const Process *process, int input, Text *printed) {
     Text line = {.arena = printed->arena};
     char piece[4096];
-    for (ssize_t got; (got = read(input, piece, sizeof piece)) > 0 || (got < 0 && errno == EINTR);)
-        for (ssize_t i = 0; i < got; i++)
-            piece[i] == '\n' ? take_line(process, &line, printed) : text_write(&line, &piece[i], 1);
+    for (ssize_t got; (got = read(input, piece, sizeof piece)) > 0 || (got < 0 && errno == EINTR);) {
+        for (ssize_t i = 0; i < got; i++) {
+            if (piece[i] == '\n')
+                take_line(process, &line, printed);
+            else
+                text_put(&line, piece[i]);
+        }
+    }
     if (line.size)
         take_line(process, &line, printed);
 }

@@ -10,8 +10,9 @@ typedef struct {
     size_t distance;
 } Suggestion;
 
-/* The candidate is not copied. */
+/* Candidates are not copied. Of two that are as near, the first stays. */
 void suggestion_consider(Suggestion *suggestion, const char *candidate);
+void suggestion_consider_all(Suggestion *suggestion, const char *const *candidates, size_t count);
 
 /* The end of a message: "; did you mean 'NAME'?", or "". */
 const char *suggestion_text(Arena *arena, const Suggestion *suggestion);

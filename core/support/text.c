@@ -41,6 +41,12 @@ void text_print(Text *text, const char *format, ...) {
     va_end(arguments);
 }
 
+void text_truncate(Text *text, size_t size) {
+    text->size = size;
+    if (text->data)
+        text->data[size] = '\0';
+}
+
 const char *text_string(const Text *text) {
     return text->data ? text->data : "";
 }
@@ -65,6 +71,10 @@ bool text_starts_with(const char *string, const char *prefix) {
 bool text_ends_with(const char *string, const char *suffix) {
     size_t size = strlen(string), suffix_size = strlen(suffix);
     return size >= suffix_size && !strcmp(string + size - suffix_size, suffix);
+}
+
+size_t bytes_order_mark_size(Bytes bytes) {
+    return bytes.size >= 3 && !memcmp(bytes.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
 }
 
 char *text_identifier(Arena *arena, const char *string) {

@@ -26,6 +26,17 @@ void text_append(Text *text, const char *string);
 void text_print(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_print_list(Text *text, const char *format, va_list arguments) __attribute__((format(printf, 2, 0)));
 
+static inline void text_put(Text *text, char byte) {
+    if (text->size + 1 >= text->capacity) {
+        text_write(text, &byte, 1);
+        return;
+    }
+    text->data[text->size++] = byte;
+    text->data[text->size] = '\0';
+}
+
+void text_truncate(Text *text, size_t size); /* To no more than it holds. */
+
 /* The contents so far. They stay valid until the next write. */
 const char *text_string(const Text *text);
 Bytes text_bytes(const Text *text);
@@ -35,6 +46,14 @@ char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
 bool text_starts_with(const char *string, const char *prefix);
 bool text_ends_with(const char *string, const char *suffix);
+
+/* In UTF-8. */
+static inline bool text_starts_character(char byte) {
+    return (byte & 0xC0) != 0x80;
+}
+
+/* The size of the UTF-8 byte-order mark that the bytes begin with, or 0. */
+size_t bytes_order_mark_size(Bytes bytes);
 
 /* A copy with `_` for each byte that cannot stand inside a C identifier. */
 char *text_identifier(Arena *arena, const char *string);

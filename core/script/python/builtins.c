@@ -224,7 +224,7 @@ static Object call_replace(Call *call) {
 
 static Object call_getattr(Call *call) {
     const char *name = as_text(call->reader, call->arguments[1]);
-    return object_attribute(call->reader, call->arguments[0], context_intern(call->context, name, strlen(name)));
+    return object_attribute(call->reader, call->arguments[0], context_intern_string(call->context, name));
 }
 
 static Object call_first(Call *call) {

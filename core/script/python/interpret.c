@@ -21,12 +21,10 @@ bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), v
     Place place = reader->place;
     Context *context = reader->context;
     Location location = context->location;
-    size_t walk_depth = context->walk_depth;
     Attempt attempt = {reader, work, state, false};
     diagnostics_protect(context->diagnostics, run_attempt, &attempt);
     reader->place = place;
     context->location = location;
-    context->walk_depth = walk_depth;
     return attempt.finished;
 }
 

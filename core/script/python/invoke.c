@@ -202,7 +202,7 @@ static void add_argument(Reader *reader, Arguments *arguments, const Syntax *arg
         for (size_t i = 0; i < value.count; i += 2) {
             const char *name = as_text(reader, value.items[i]);
             LIST_PUSH(arena, &arguments->keywords,
-                      (Keyword){context_intern(reader->context, name, strlen(name)), value.items[i + 1]});
+                      (Keyword){context_intern_string(reader->context, name), value.items[i + 1]});
         }
     } else {
         LIST_PUSH(arena, &arguments->positional, value);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { TAB_WIDTH = 8, LARGEST_INDENT = 1 << 24 };
+
 static const char *const SPELLINGS[] = {
 #define X(token, spelling, precedence) spelling,
     TOKENS(X)
@@ -45,8 +47,10 @@ static bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+/* An ASCII letter, a digit, an underscore, or part of any other character. */
 static bool is_word(char c) {
-    return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || is_digit(c) || c & 0x80;
+    static const uint64_t BITS[] = {0x03FF000000000000, 0x07FFFFFE87FFFFFE, UINT64_MAX, UINT64_MAX};
+    return BITS[(uint8_t)c / 64] >> (uint8_t)c % 64 & 1;
 }
 
 static bool is_line_end(char c) {
@@ -69,8 +73,8 @@ static void start_line(Parser *parser) {
         }
         if (c != ' ' && c != '\t' && c != '\f' && !is_line_end(c))
             return;
-        int indent = parser->indent % (1 << 24);
-        parser->indent = c == ' ' ? indent + 1 : c == '\t' ? (indent | 7) + 1 : 0;
+        int indent = parser->indent % LARGEST_INDENT;
+        parser->indent = c == ' ' ? indent + 1 : c == '\t' ? indent / TAB_WIDTH * TAB_WIDTH + TAB_WIDTH : 0;
         parser->next++;
     }
     parser->indent = -1;
@@ -130,12 +134,32 @@ static const char *find_quote_in_line(const char *at, const char *end, char quot
     return NULL;
 }
 
+/* Since Python 3.12 a field of an f-string may hold strings in the same quotes. `plain` is the first quote. */
+static const char *find_quote_past_fields(const char *at, const char *plain, const char *end, char quote) {
+    enum { LONGEST_FIELDS = 1000 }; /* Or a line of unclosed fields would take quadratic time. */
+    const char *inner;
+    end = end - plain > LONGEST_FIELDS ? plain + LONGEST_FIELDS : end;
+    for (int depth = 0; at < end && !is_line_end(*at); at++) {
+        if (*at == quote && !depth)
+            return at;
+        bool is_escape = at + 1 < end && (*at == '\\' ? at[1] != '{' : *at == '{' && at[1] == '{' && !depth);
+        if (is_escape)
+            at++;
+        else if (*at == '{' || (*at == '}' && depth))
+            depth += *at == '{' ? 1 : -1;
+        else if (depth && (*at == '"' || *at == '\'') && (inner = find_quote_in_line(at + 1, end, *at)))
+            at = inner;
+    }
+    return plain;
+}
+
 static void lex_string(Parser *parser, StringFlags flags) {
     char quote = *parser->next;
     size_t width = peek(parser, 1) == quote && peek(parser, 2) == quote ? 3 : 1;
     const char *first = parser->next + width;
-    const char *last =
-        width == 3 ? find_quote(first, parser->end, quote) : find_quote_in_line(first, parser->end, quote);
+    const char *last = width == 3 ? find_quote(first, parser->end, quote) : find_quote_in_line(first, parser->end, quote);
+    if (last && width == 1 && flags & STRING_FORMATTED)
+        last = find_quote_past_fields(first, last, parser->end, quote);
     if (!last) {
         parser->next = width == 3 ? parser->end : first;
         parser_fail(parser, parser->token.location, "this string is never closed");
@@ -144,6 +168,7 @@ static void lex_string(Parser *parser, StringFlags flags) {
     parser->token.detail = (uint8_t)(flags | (width == 3 ? STRING_TRIPLE : 0));
     parser->token.raw = (Bytes){first, (size_t)(last - first)};
     parser->next = last + width;
+    parser->tree.long_text += parser->token.raw.size >= LONG_STRING ? parser->token.raw.size : 0;
 }
 
 static bool lex_prefixed_string(Parser *parser, const char *prefix, size_t size) {
@@ -157,27 +182,40 @@ static bool lex_prefixed_string(Parser *parser, const char *prefix, size_t size)
     return true;
 }
 
-/* A name may hold any letter, but not the spaces, quotes and dashes that come with text pasted from a page. */
+/* The size of the UTF-8 character that a C string begins with, or 0 if it is none. */
+static size_t decode_character(const unsigned char *at, unsigned *code) {
+    static const unsigned LEAST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t size = *at < 0x80 ? 1 : *at < 0xC0 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
+    *code = size > 1 ? *at & (0xFFU >> (size + 1)) : *at;
+    for (size_t i = 1; i < size; i++) {
+        if (text_starts_character((char)at[i]))
+            return 0;
+        *code = *code << 6 | (at[i] & 0x3F);
+    }
+    return *code >= LEAST[size] && is_character(*code) ? size : 0;
+}
+
+/* The spaces, quotes, dashes, arrows and signs that come with text pasted from a page. */
+static bool is_typography(unsigned code) {
+    return code == 0xA0 || code == 0xD7 || code == 0x3000 || code == 0xFEFF || (code >= 0x2000 && code < 0x2070) ||
+           (code >= 0x2190 && code < 0x2300) || (code > 0xFF00 && code < 0xFF10) || (code >= 0xFF1A && code <= 0xFF20);
+}
+
 static void check_letters(Parser *parser, const char *name) {
-    for (const unsigned char *at = (const unsigned char *)name; *at;) {
-        size_t size = *at < 0x80 ? 1 : *at < 0xC2 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
-        unsigned code = size > 1 ? *at & (0xFFU >> (size + 1)) : *at;
-        for (size_t i = 1; i < size; i++) {
-            code = code << 6 | (at[i] & 0x3F);
-            size = (at[i] & 0xC0) == 0x80 ? size : 0;
-        }
-        Location location = parser->token.location + (Location)((const char *)at - name);
-        if (!size || (size > 2 && code < (size == 3 ? 0x800 : 0x10000)) || code >> 11 == 0x1B || code > 0x10FFFF)
+    for (size_t at = 0, size; name[at]; at += size) {
+        unsigned code;
+        size = decode_character((const unsigned char *)name + at, &code);
+        Location location = parser->token.location + (Location)at;
+        if (!size)
             parser_fail(parser, location, "this name is not valid UTF-8; save the file as UTF-8");
-        if (code == 0xA0 || code == 0xD7 || code == 0x3000 || code == 0xFEFF || (code >= 0x2000 && code < 0x2070) ||
-            (code >= 0x2190 && code < 0x2300))
+        if (is_typography(code))
             parser_fail(parser, location, "the character U+%04X cannot stand outside a string or a comment", code);
-        at += size;
     }
 }
 
 static Symbol *add_symbol(Parser *parser, const char *text, TokenKind kind) {
-    Symbol *symbol = arena_copy(parser->context->arena, &(Symbol){text, kind}, sizeof(Symbol));
+    Symbol *symbol = ARENA_NEW(parser->context->arena, Symbol, 1);
+    *symbol = (Symbol){text, kind};
     map_put_string(&parser->symbols, text, symbol);
     return symbol;
 }
@@ -203,6 +241,7 @@ static void lex_word(Parser *parser) {
         check_letters(parser, text);
         symbol = add_symbol(parser, text, keyword_kind(text));
     }
+    /* These only begin statements. */
     if (symbol->kind >= TOKEN_DEF && parser->bracket_count)
         fail_unclosed(parser);
     parser->token.kind = symbol->kind;
@@ -222,29 +261,36 @@ static bool parse_integer(const char *at, const char *end, unsigned base, uint64
 }
 
 static void lex_real(Parser *parser, const char *first) {
-    Text digits = {.arena = parser->context->arena};
+    Text *digits = &parser->digits;
+    text_truncate(digits, 0);
     for (const char *at = first; at < parser->next; at++)
-        text_write(&digits, at, *at != '_');
+        if (*at != '_')
+            text_put(digits, *at);
     char *rest;
-    parser->token.real = strtod(text_string(&digits), &rest);
+    parser->token.real = strtod(text_string(digits), &rest);
     parser->token.kind = *rest ? TOKEN_IMAGINARY : TOKEN_REAL;
     if (*rest && ((*rest | 32) != 'j' || rest[1]))
         parser_fail(parser, parser->token.location, "this is not a number");
 }
 
+static bool continues_number(const Parser *parser, unsigned base) {
+    char c = peek(parser, 0);
+    return is_word(c) || c == '.' || ((c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e');
+}
+
+/* A decimal integer past 64 bits is read as a float. */
 static void lex_number(Parser *parser) {
     const char *first = parser->next;
     int mark = *first == '0' ? peek(parser, 1) | 32 : 0;
     unsigned base = mark == 'x' ? 16 : mark == 'o' ? 8 : mark == 'b' ? 2 : 10;
-    for (char c; c = peek(parser, 0),
-                 is_word(c) || c == '.' || ((c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e');)
+    while (continues_number(parser, base))
         parser->next++;
-    parser->token.kind = TOKEN_INTEGER;
     if (parse_integer(base == 10 ? first : first + 2, parser->next, base, &parser->token.integer))
-        return;
-    if (base != 10)
-        parser_fail(parser, parser->token.location, "this is not a number of at most 64 bits");
-    lex_real(parser, first);
+        parser->token.kind = TOKEN_INTEGER;
+    else if (base == 10)
+        lex_real(parser, first);
+    else
+        parser->token.kind = TOKEN_ODD_INTEGER;
 }
 
 static void track_bracket(Parser *parser) {
@@ -291,7 +337,7 @@ static void lex_punctuation(Parser *parser) {
         parser_fail(parser, parser->token.location, "the byte 0x%02X cannot stand in a script", c);
     if (kind <= TOKEN_CLOSE_CURLY)
         track_bracket(parser);
-    parser->next += strlen(SPELLINGS[kind]);
+    parser->next += SPELLINGS[kind][1] ? strlen(SPELLINGS[kind]) : 1;
     if (kind >= TOKEN_BAR && peek(parser, 0) == '=') {
         parser->next++;
         parser->token.kind = TOKEN_UPDATE;
@@ -327,10 +373,9 @@ void lexer_advance(Parser *parser) {
 void lexer_start(Parser *parser, Context *context, Bytes text, Location start) {
     *parser =
         (Parser){.context = context, .text = text, .start = start, .next = text.data, .end = text.data + text.size};
-    parser->symbols.arena = parser->annotations.arena = context->arena;
+    parser->symbols.arena = parser->annotations.arena = parser->digits.arena = context->arena;
     parser->token.kind = TOKEN_NEWLINE;
-    if (text.size >= 3 && !memcmp(text.data, "\xEF\xBB\xBF", 3))
-        parser->next += 3;
+    parser->next += bytes_order_mark_size(text);
 }
 
 /* Whether the line at hand goes on with the statement before it. */

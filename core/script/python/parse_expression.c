@@ -16,9 +16,9 @@ static const char *describe(Parser *parser, TokenKind kind) {
 
 static _Noreturn void fail_expecting(Parser *parser, const char *wanted) {
     const Token *token = &parser->token;
-    if (token->kind == TOKEN_NAME)
-        parser_fail(parser, token->location, "expected %s, but found '%s'", wanted, token->text);
-    parser_fail(parser, token->location, "expected %s, but found %s", wanted, describe(parser, token->kind));
+    const char *found = token->kind == TOKEN_NAME ? text_format(parser->context->arena, "'%s'", token->text)
+                                                  : describe(parser, token->kind);
+    parser_fail(parser, token->location, "expected %s, but found %s", wanted, found);
 }
 
 bool parser_accept(Parser *parser, TokenKind kind) {
@@ -43,6 +43,10 @@ void parser_push(Parser *parser, Syntax *child) {
     LIST_PUSH(parser->context->arena, &parser->pending, child);
 }
 
+static _Noreturn void fail_deep(Parser *parser, Location location) {
+    parser_fail(parser, location, "this is nested more than %d levels deep", MAXIMUM_SYNTAX_DEPTH);
+}
+
 Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *const *children, size_t count) {
     Syntax *node = arena_allocate(parser->context->arena, 1, sizeof(Syntax) + count * sizeof(Syntax *));
     *node = (Syntax){.kind = kind, .count = (uint32_t)count, .location = location, .end = parser->previous_end};
@@ -50,9 +54,9 @@ Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *
         if ((node->children[i] = children[i]) && children[i]->depth >= node->depth)
             node->depth = children[i]->depth + 1;
     if (node->depth > MAXIMUM_SYNTAX_DEPTH && kind < SYNTAX_SUITE)
-        parser_fail(parser, location, "this is nested more than %d levels deep", MAXIMUM_SYNTAX_DEPTH);
+        fail_deep(parser, location);
     if (++parser->tree.size > MAXIMUM_SYNTAX_NODES && kind != SYNTAX_SUITE) {
-        parser->next = parser->end;
+        parser->next = parser->end; /* There is nothing to recover. */
         parser->bracket_count = 0;
         parser_fail(parser, location, "the file has more than %d names, numbers and operators", MAXIMUM_SYNTAX_NODES);
     }
@@ -92,7 +96,7 @@ static Syntax *take_leaf(Parser *parser, SyntaxKind kind) {
 
 static void descend(Parser *parser) {
     if (++parser->nesting > MAXIMUM_SYNTAX_DEPTH)
-        parser_fail(parser, parser->token.location, "this is nested more than %d levels deep", MAXIMUM_SYNTAX_DEPTH);
+        fail_deep(parser, parser->token.location);
 }
 
 static Syntax *parse_binary(Parser *parser, int least);
@@ -235,6 +239,8 @@ static Syntax *parse_atom(Parser *parser) {
     case TOKEN_INTEGER: return take_leaf(parser, SYNTAX_INTEGER);
     case TOKEN_REAL: return take_leaf(parser, SYNTAX_REAL);
     case TOKEN_IMAGINARY: return unsupported(parser, take_leaf(parser, SYNTAX_REAL)->location, "a complex number");
+    case TOKEN_ODD_INTEGER:
+        return unsupported(parser, take_leaf(parser, SYNTAX_INTEGER)->location, "a number that is no 64-bit integer");
     case TOKEN_STRING: return parse_strings(parser);
     case TOKEN_NONE:
     case TOKEN_TRUE:
@@ -284,8 +290,8 @@ static Syntax *parse_index(Parser *parser) {
 }
 
 /* primary: atom ('.' name | '(' arguments ')' | '[' indices ']')* */
-static Syntax *parse_primary(Parser *parser) {
-    for (Syntax *value = parse_atom(parser);;) {
+Syntax *parse_suffixes(Parser *parser, Syntax *value) {
+    for (;;) {
         if (parser_accept(parser, TOKEN_DOT)) {
             const char *name = parser_name(parser);
             value = wrap(parser, SYNTAX_ATTRIBUTE, value->location, value, name);
@@ -306,7 +312,7 @@ static Syntax *parse_unary(Parser *parser) {
     TokenKind kind = parser->token.kind;
     Location location = parser->token.location;
     if (kind != TOKEN_NOT && kind != TOKEN_MINUS && kind != TOKEN_PLUS && kind != TOKEN_TILDE && kind != TOKEN_AWAIT)
-        return parse_primary(parser);
+        return parse_suffixes(parser, parse_atom(parser));
     lexer_advance(parser);
     Syntax *operand = parse_binary(parser, kind == TOKEN_NOT ? PRECEDENCE_NOT : PRECEDENCE_SIGN);
     Syntax *unary = wrap(parser, SYNTAX_UNARY, location, operand, NULL);
@@ -317,11 +323,11 @@ static Syntax *parse_unary(Parser *parser) {
 static TokenKind take_operator(Parser *parser) {
     TokenKind kind = parser->token.kind;
     lexer_advance(parser);
-    if (kind == TOKEN_NOT)
+    if (kind == TOKEN_NOT) {
         parser_expect(parser, TOKEN_IN);
-    return kind == TOKEN_NOT                                      ? TOKEN_NOT_IN
-           : kind == TOKEN_IS && parser_accept(parser, TOKEN_NOT) ? TOKEN_IS_NOT
-                                                                  : kind;
+        return TOKEN_NOT_IN;
+    }
+    return kind == TOKEN_IS && parser_accept(parser, TOKEN_NOT) ? TOKEN_IS_NOT : kind;
 }
 
 static Syntax *binary(Parser *parser, TokenKind kind, Syntax *left, Syntax *right) {

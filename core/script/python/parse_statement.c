@@ -1,6 +1,7 @@
 /* Python's statements. One that cannot be parsed becomes an ERROR, and parsing goes on after it.
  * Each rule leaves the token at the start of the next line, or at the NEWLINE before it. */
 #include "core/script/python/parser.h"
+#include "core/support/spelling.h"
 
 #include <string.h>
 
@@ -33,36 +34,46 @@ static Syntax *check_target(Parser *parser, Syntax *target) {
     return target;
 }
 
-static bool has_bare_name(const Syntax *syntax) {
-    if (!syntax || syntax->kind == SYNTAX_ATTRIBUTE)
-        return syntax && (syntax->children[0]->kind != SYNTAX_NAME || strcmp(syntax->children[0]->text, "R"));
-    for (size_t i = 0; i < syntax->count && syntax->kind != SYNTAX_BINARY; i++)
-        if (has_bare_name(syntax->children[i]))
-            return true;
-    return syntax->kind == SYNTAX_NAME || syntax->kind == SYNTAX_BINARY;
+/* Whether an annotation means the same wherever it stands: it names only `R.` things, and no size in a string. */
+static bool is_closed(const Syntax *syntax) {
+    if (!syntax)
+        return true;
+    if (syntax->kind == SYNTAX_ATTRIBUTE)
+        return syntax->children[0]->kind == SYNTAX_NAME && !strcmp(syntax->children[0]->text, "R");
+    if (syntax->kind == SYNTAX_STRING)
+        return !(syntax->token & STRING_FORMATTED);
+    if (syntax->kind == SYNTAX_NAME || syntax->kind == SYNTAX_BINARY)
+        return false;
+    SYNTAX_FOR_EACH (child, syntax)
+        if (!is_closed(*child) || (syntax_is_display(syntax) && (*child)->kind == SYNTAX_STRING))
+            return false;
+    return true;
+}
+
+/* The text from the token at hand through the `)` of the next `) = `, or none. */
+static Bytes annotation_text(const Parser *parser) {
+    const char *first = parser->text.data + (parser->token.location - parser->start);
+    const char *end = parser->end - first > LONG_STRING ? first + LONG_STRING : parser->end;
+    for (const char *at = first; parser->token.kind == TOKEN_NAME && (at = memchr(at, ')', (size_t)(end - at))); at++)
+        if (end - at >= 4 && !memcmp(at, ") = ", 4))
+            return (Bytes){first, (size_t)(at + 1 - first)};
+    return (Bytes){first, 0};
 }
 
 /* Half of a printed model is annotations, and they are few different ones. */
 static Syntax *parse_annotation(Parser *parser) {
-    enum { LONGEST = 256 };
     Location location = parser->token.location;
-    const char *first = parser->text.data + (location - parser->start);
-    const char *limit = parser->end - first > LONGEST ? first + LONGEST : parser->end;
-    const char *end = memmem(first, (size_t)(limit - first), ") = ", 4);
-    end = end ? end + 1 : NULL;
-    Syntax *annotation = end && parser->token.kind == TOKEN_NAME
-                             ? map_get_bytes(&parser->annotations, first, (size_t)(end - first))
-                             : NULL;
-    if (annotation) {
-        parser->next = end;
+    Bytes text = annotation_text(parser);
+    Syntax *first = map_get_bytes(&parser->annotations, text.data, text.size);
+    if (first) {
+        parser->next = text.data + text.size;
         lexer_advance(parser);
-        return parser_node(parser, SYNTAX_REPEAT, location, &annotation, 1);
+        return named(parser_node(parser, SYNTAX_REPEAT, location, &first, 1), text.data);
     }
-    annotation = parse_expression(parser);
-    if (end && annotation->kind == SYNTAX_CALL && annotation->end - location == (size_t)(end - first) &&
-        !has_bare_name(annotation))
-        map_put_bytes(&parser->annotations, first, (size_t)(end - first), annotation);
-    return annotation;
+    first = parse_expression(parser);
+    if (first->kind == SYNTAX_CALL && first->end - location == text.size && is_closed(first))
+        map_put_bytes(&parser->annotations, text.data, text.size, first);
+    return first;
 }
 
 /* assignment: target ':' expression ['=' expressions] | (targets '=')+ expressions */
@@ -79,8 +90,20 @@ static Syntax *parse_assignment(Parser *parser, Syntax *first) {
     return parser_collect(parser, SYNTAX_ASSIGN, first->location, mark);
 }
 
+/* For a name that begins a statement, and that something follows which cannot follow a name. */
+static void check_for_mistyped_keyword(Parser *parser, const Syntax *name) {
+    Suggestion suggestion = {.wanted = name->text};
+    for (TokenKind kind = TOKEN_IF; kind < TOKEN_COUNT; kind++)
+        suggestion_consider(&suggestion, token_spelling(kind));
+    if (suggestion.best)
+        parser_fail(parser, name->location, "'%s' begins no statement%s", name->text,
+                    suggestion_text(parser->context->arena, &suggestion));
+}
+
 static Syntax *parse_expression_statement(Parser *parser, Location location) {
     Syntax *first = parse_expressions(parser);
+    if (first->kind == SYNTAX_NAME && parser->token.kind >= TOKEN_NAME && parser->token.kind <= TOKEN_STRING)
+        check_for_mistyped_keyword(parser, first);
     TokenKind operation = parser->token.detail;
     if (parser_accept(parser, TOKEN_UPDATE)) {
         Syntax *value = parse_expressions(parser);
@@ -161,6 +184,7 @@ static Syntax *parse_simple(Parser *parser) {
     }
     if (first.kind < TOKEN_RAISE)
         return parse_expression_statement(parser, first.location);
+    /* `raise`, `del`, `global` and `nonlocal` are skipped. */
     while (!ends_statement(parser))
         lexer_advance(parser);
     return other(parser, first, NULL);
@@ -193,18 +217,27 @@ static Syntax *parse_suite(Parser *parser, int indent) {
     return block;
 }
 
+static Syntax *parse_condition(Parser *parser) {
+    Syntax *condition = parse_expression(parser);
+    if (parser->token.kind == TOKEN_ASSIGN)
+        parser_fail(parser, parser->token.location, "a condition cannot assign; did you mean '=='?");
+    return condition;
+}
+
 /* if: 'if' expression suite ('elif' expression suite)* ['else' suite] */
 static Syntax *parse_if(Parser *parser, int indent) {
     Location location = parser->token.location;
-    if (++parser->nesting > MAXIMUM_SYNTAX_DEPTH / 4)
-        parser_fail(parser, location, "there are more than %d branches in this 'if'", MAXIMUM_SYNTAX_DEPTH / 4);
+    if (++parser->nesting > MAXIMUM_BRANCHES)
+        parser_fail(parser, location, "there are more than %d branches in this 'if'", MAXIMUM_BRANCHES);
     lexer_advance(parser);
-    Syntax *condition = parse_expression(parser), *then = parse_suite(parser, indent), *otherwise = NULL;
+    Syntax *condition = parse_condition(parser), *then = parse_suite(parser, indent), *otherwise = NULL;
     parser_accept(parser, TOKEN_NEWLINE);
     if (parser->indent == indent && parser->token.kind == TOKEN_ELIF) {
         otherwise = parse_if(parser, indent);
         otherwise = parser_node(parser, SYNTAX_SUITE, otherwise->location, &otherwise, 1);
     } else if (parser->indent == indent && parser_accept(parser, TOKEN_ELSE)) {
+        if (parser->token.kind == TOKEN_IF)
+            parser_fail(parser, parser->token.location, "Python spells 'else if' as 'elif'");
         otherwise = parse_suite(parser, indent);
     }
     parser->nesting--;
@@ -214,7 +247,7 @@ static Syntax *parse_if(Parser *parser, int indent) {
 /* loop: 'for' targets 'in' expressions suite | 'while' expression suite */
 static Syntax *parse_loop(Parser *parser, Location location, int indent) {
     if (parser_accept(parser, TOKEN_WHILE)) {
-        Syntax *condition = parse_expression(parser), *body = parse_suite(parser, indent);
+        Syntax *condition = parse_condition(parser), *body = parse_suite(parser, indent);
         return parser_node(parser, SYNTAX_WHILE, location, CHILDREN(condition, body));
     }
     parser_expect(parser, TOKEN_FOR);
@@ -231,7 +264,10 @@ static Syntax *parse_with(Parser *parser, Location location, int indent) {
     bool bracketed = parser_accept(parser, TOKEN_OPEN_ROUND);
     do {
         Syntax *value = parse_expression(parser);
-        bracketed = bracketed && !parser_accept(parser, TOKEN_CLOSE_ROUND);
+        if (bracketed && parser_accept(parser, TOKEN_CLOSE_ROUND)) {
+            bracketed = false; /* The brackets were the item's own, as in `with (a / b).open() as f`. */
+            value = parse_suffixes(parser, value);
+        }
         Syntax *target = parser_accept(parser, TOKEN_AS) ? check_target(parser, parse_target(parser)) : NULL;
         parser_push(parser, parser_node(parser, SYNTAX_CLAUSE, value->location, CHILDREN(target, value)));
     } while (parser_accept(parser, TOKEN_COMMA) && parser->token.kind != TOKEN_CLOSE_ROUND);
@@ -284,14 +320,27 @@ static Syntax *parse_other_clause(Parser *parser, int indent) {
     return other(parser, first, parse_suite(parser, indent));
 }
 
-/* `match` and `case` are keywords only at the start of a line that ends in a colon. */
-static bool starts_soft_clause(const Parser *parser) {
+/* Whether the rest of the logical line holds a colon outside brackets, with no `=` before it. */
+static bool finds_colon(Parser *parser) {
+    while (parser->token.kind > TOKEN_NEWLINE) {
+        if (!parser->bracket_count && (parser->token.kind == TOKEN_COLON || parser->token.kind == TOKEN_ASSIGN))
+            return parser->token.kind == TOKEN_COLON;
+        lexer_advance(parser);
+    }
+    return false;
+}
+
+/* `match` and `case` are keywords only where they begin a clause, which takes reading ahead to tell. */
+static bool starts_soft_clause(Parser *parser) {
     if (strcmp(parser->token.text, "match") && strcmp(parser->token.text, "case"))
         return false;
-    int last = 0;
-    for (const char *at = parser->next; at < parser->end && *at != '\n' && *at != '#'; at++)
-        last = (unsigned char)*at > ' ' ? (unsigned char)*at : last;
-    return last == ':';
+    Token word = parser->token;
+    const char *next = parser->next;
+    lexer_advance(parser);
+    bool is_clause = parser->token.kind != TOKEN_COLON && finds_colon(parser);
+    parser->token = word;
+    parser->next = next;
+    return is_clause;
 }
 
 /* NULL if the statement is not compound. */

@@ -29,7 +29,8 @@ typedef struct {
     int indent; /* Of the logical line that holds the token. */
     const char *brackets[MAXIMUM_BRACKETS];
     int bracket_count;
-    Map symbols;
+    Map symbols; /* The words met so far. */
+    Text digits; /* Of the last float. */
 
     /* The parser */
     SyntaxList pending; /* A stack of the children of unfinished nodes. */
@@ -69,6 +70,7 @@ Syntax *parser_collect(Parser *parser, SyntaxKind kind, Location location, size_
 
 Syntax *parse_expression(Parser *parser);
 Syntax *parse_expressions(Parser *parser); /* One, or a tuple without brackets. */
+Syntax *parse_suffixes(Parser *parser, Syntax *value); /* Its attributes, calls and subscripts. */
 Syntax *parse_target(Parser *parser);
 Syntax *parse_targets(Parser *parser);
 Syntax *parse_arguments(Parser *parser, Syntax *callee);

@@ -4,16 +4,20 @@
 
 #include "core/ir/node.h"
 
-enum { MAXIMUM_BRACKETS = 200, MAXIMUM_INDENTS = 200, MAXIMUM_SYNTAX_DEPTH = 2000, MAXIMUM_SYNTAX_NODES = 8000000 };
+enum { MAXIMUM_BRACKETS = 200, MAXIMUM_INDENTS = 200, MAXIMUM_BRANCHES = 500, MAXIMUM_SYNTAX_DEPTH = 2000, MAXIMUM_SYNTAX_NODES = 8000000 };
+
+enum { LONG_STRING = 256 };
 
 /* Wide enough for both int64 and uint64. */
 __extension__ typedef __int128 WideInteger __attribute__((aligned(8)));
 
-/* X(token, spelling, precedence as a binary operator). The keywords come last. */
+/* X(token, spelling, precedence as a binary operator). Tokens are tested by ranges, so the order matters: those that
+ * are only described, brackets, other punctuation, operators that may take `=`, and last the keywords. */
 // clang-format off
 #define TOKENS(X) \
     X(END, "the end of the file", 0) X(NEWLINE, "the end of the line", 0) \
     X(NAME, "a name", 0) X(INTEGER, "a number", 0) X(REAL, "a number", 0) X(IMAGINARY, "a number", 0) \
+    X(ODD_INTEGER, "a number", 0) /* after 0x, 0o or 0b, and too large or with other digits */ \
     X(STRING, "a string", 0) X(UPDATE, "an assignment", 0) X(NOT_IN, "not in", 4) X(IS_NOT, "is not", 4) \
     X(OPEN_ROUND, "(", 0) X(OPEN_SQUARE, "[", 0) X(OPEN_CURLY, "{", 0) \
     X(CLOSE_ROUND, ")", 0) X(CLOSE_SQUARE, "]", 0) X(CLOSE_CURLY, "}", 0) \
@@ -63,7 +67,7 @@ typedef enum {
     SYNTAX_PARAMETER,     /* [annotation], [default]; has `text`, and `token` is a star, a double star or a name */
     SYNTAX_COMPREHENSION, /* element (a DICTIONARY of one pair, if `token` is a colon), CLAUSEs and conditions... */
     SYNTAX_CLAUSE,        /* target, sequence */
-    SYNTAX_REPEAT,        /* an earlier annotation with the same text, whose only names start with `R.` */
+    SYNTAX_REPEAT,        /* the first annotation with this text, which means the same everywhere; has `raw` */
     SYNTAX_SUITE,         /* statements... */
     SYNTAX_EXPRESSION,    /* value */
     SYNTAX_ASSIGN,        /* see ASSIGN_VALUE */
@@ -93,7 +97,7 @@ typedef struct Syntax {
     Location location, end;
     union {
         const char *text; /* Interned in the context. */
-        const char *raw;  /* What stands between the quotes: from `location` to `end`, unlike for other kinds. */
+        const char *raw;  /* The text from `location` to `end`. For a string, those leave out the quotes. */
         uint64_t integer;
         double real;
     };
@@ -106,6 +110,7 @@ typedef struct {
     Syntax *root;      /* A SUITE, or an expression. */
     SyntaxList errors; /* Every ERROR in it, in order. None has been reported. */
     size_t size;       /* How many nodes it has. */
+    size_t long_text;  /* How many bytes of its text are in long strings. */
 } SyntaxTree;
 
 /* `start` is the location of the text's first byte. The text must outlive the tree. */
@@ -116,6 +121,11 @@ SyntaxTree syntax_parse_expression(Context *context, Bytes text, Location start)
 
 static inline Bytes syntax_raw(const Syntax *string) {
     return (Bytes){string->raw, string->end - string->location};
+}
+
+/* Whether Unicode has a character of that number: it is no surrogate. */
+static inline bool is_character(uint32_t code) {
+    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
 }
 
 /* Appends a string's raw text with its escapes decoded. */

@@ -129,7 +129,7 @@ static const struct {
 };
 
 static Object invoke_with_format(Reader *reader, Object callee, const Object *items, size_t count, size_t position) {
-    Keyword format = {context_intern(reader->context, "format", strlen("format")), items[position]};
+    Keyword format = {context_intern_string(reader->context, "format"), items[position]};
     Object shown = {.kind = OBJECT_TUPLE, .items = items + position + 1, .count = count - position - 1};
     Object checked = {.kind = OBJECT_TUPLE, .items = (Object[]){items[0], shown}, .count = 2};
     return invoke_with_keywords(reader, callee, position ? checked : shown, &format, 1);

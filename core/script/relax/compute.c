@@ -108,10 +108,10 @@ static Node *as_output(Reader *reader, Object result) {
 static Node *add_kernel(Reader *reader, const char *wanted, Node *node, const Syntax *syntax) {
     Context *context = reader->context;
     Module *module = reader->place.module;
-    const char *name = context_intern(context, wanted, strlen(wanted));
+    const char *name = context_intern_string(context, wanted);
     while (map_get(&module->members, name)) {
         const char *numbered = text_format(context->arena, "%s%zu", wanted, ++module->kernel_count);
-        name = context_intern(context, numbered, strlen(numbered));
+        name = context_intern_string(context, numbered);
     }
     Function kernel = {.name = name,
                        .syntax = syntax,

@@ -200,7 +200,7 @@ static Object call_operation(Call *call) {
 static Object call_generic(Call *call) {
     Reader *reader = call->reader;
     Object callee = registered_operation(reader, call->arguments[1]);
-    Keyword dtype = {context_intern(call->context, "dtype", strlen("dtype")), call->arguments[0]};
+    Keyword dtype = {context_intern_string(call->context, "dtype"), call->arguments[0]};
     return invoke_with_keywords(reader, callee, as_sequence(reader, call->arguments[2]), &dtype,
                                 callee.kind == OBJECT_PATH);
 }

@@ -142,7 +142,7 @@ static void open_attribute(Call *call, Object subject, Object key, Object value)
                                                 : as_data(reader, value);
     if (!content)
         CALL_FAIL(call, "an attribute needs a value");
-    NodeValue text = {.text = context_intern(call->context, name, strlen(name))};
+    NodeValue text = {.text = context_intern_string(call->context, name)};
     body_emit(reader, node_create(call->context, NODE_ATTRIBUTE, DTYPE_VOID, text,
                                   NODES(node_is_integer(about, 0) ? NULL : about, content, NULL)));
 }
