@@ -16,13 +16,6 @@ typedef struct {
     Map invoked; /* the PRIM_FUNC of an INVOKE -> the same */
 } Legalizer;
 
-static bool is_dimension(const Node *parameters, const Node *scalar) {
-    NODE_FOR_EACH (parameter, parameters)
-        if ((*parameter)->kind == NODE_BUFFER && node_index_of(buffer_shape(*parameter), scalar) >= 0)
-            return true;
-    return false;
-}
-
 static Node *copy_stage(Context *context, Node *buffer, Node *source) {
     NodeList axes = {0};
     NODE_FOR_EACH (size, buffer_shape(buffer))
@@ -31,32 +24,54 @@ static Node *copy_stage(Context *context, Node *buffer, Node *source) {
                       make_load(context, source, LIST_ITEMS(&axes)));
 }
 
-/* The kernel with the signature that `call_tir` wants. */
+/* The parameters that `call_tir` takes no argument for: the outputs, and the sizes that a shape tells. */
+static Map implied_parameters(Context *context, const Node *parameters, const NodeList *results) {
+    Map implied = {.arena = context->arena};
+    LIST_FOR_EACH (result, results)
+        map_put(&implied, *result, *result);
+    NODE_FOR_EACH (parameter, parameters)
+        if ((*parameter)->kind == NODE_BUFFER)
+            NODE_FOR_EACH (size, buffer_shape(*parameter))
+                map_put(&implied, *size, *size);
+    return implied;
+}
+
+/* The kernel's BUFFER for each of an INVOKE's outputs. */
+static NodeList output_buffers(Context *context, const Node *invoke) {
+    const Node *parameters = invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_PARAMETERS];
+    Map parameter_of = {.arena = context->arena};
+    for (size_t i = 0; i < parameters->count; i++)
+        map_put(&parameter_of, invoke->operands[INVOKE_ARGUMENTS]->operands[i], parameters->operands[i]);
+    NodeList buffers = {0};
+    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS])
+        LIST_PUSH(context->arena, &buffers, map_get(&parameter_of, *output));
+    return buffers;
+}
+
+/* The kernel with the signature that `call_tir` wants. An output that has a source starts by copying it. */
 static Node *invoke_as_stages(Context *context, const Node *invoke, Node **inputs) {
     Node *function = invoke->operands[INVOKE_FUNCTION], *old = function->operands[FUNCTION_PARAMETERS];
-    const Node *given = invoke->operands[INVOKE_ARGUMENTS], *outputs = invoke->operands[INVOKE_OUTPUTS];
     const Node *sources = invoke->operands[INVOKE_SOURCES];
-    NodeList parameters = {0}, arguments = {0}, results = {0}, statements = {0};
+    NodeList parameters = {0}, arguments = {0}, statements = {0}, results = output_buffers(context, invoke);
+    Map implied = implied_parameters(context, old, &results);
     for (size_t i = 0; i < old->count; i++) {
-        if (node_index_of(outputs, given->operands[i]) >= 0 || is_dimension(old, old->operands[i]))
+        if (map_get(&implied, old->operands[i]))
             continue;
         LIST_PUSH(context->arena, &parameters, old->operands[i]);
-        LIST_PUSH(context->arena, &arguments, given->operands[i]);
+        LIST_PUSH(context->arena, &arguments, invoke->operands[INVOKE_ARGUMENTS]->operands[i]);
     }
-    for (size_t i = 0; i < outputs->count; i++) {
-        Node *buffer = old->operands[node_index_of(given, outputs->operands[i])];
-        LIST_PUSH(context->arena, &results, buffer);
-        if (!sources || !sources->operands[i])
+    for (size_t i = 0; sources && i < results.count; i++) {
+        if (!sources->operands[i])
             continue;
-        Node *source = make_buffer(context, "source", buffer->dtype, buffer_shape(buffer));
+        Node *source = make_buffer(context, "source", results.items[i]->dtype, buffer_shape(results.items[i]));
         LIST_PUSH(context->arena, &parameters, source);
         LIST_PUSH(context->arena, &arguments, sources->operands[i]);
-        LIST_PUSH(context->arena, &statements, copy_stage(context, buffer, source));
+        LIST_PUSH(context->arena, &statements, copy_stage(context, results.items[i], source));
     }
     LIST_PUSH(context->arena, &statements, function->operands[FUNCTION_BODY]);
     *inputs = make_node(context, NODE_TUPLE, LIST_ITEMS(&arguments));
     Node *operands[FUNCTION_OPERANDS] = {
-        [FUNCTION_PARAMETERS] = node_join(context, old, parameters.items, parameters.count, LIST_ITEMS(&results)),
+        [FUNCTION_PARAMETERS] = node_join(context, old, LIST_ITEMS(&parameters), LIST_ITEMS(&results)),
         [FUNCTION_ATTRIBUTES] = make_entry(context, NULL, "tirx.noalias", make_bool(context, true)),
         [FUNCTION_BODY] = make_sequence(context, LIST_ITEMS(&statements)),
     };
