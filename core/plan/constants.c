@@ -56,6 +56,7 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
     value->fold_depth = value->constant ? depth + 1 : 0;
 }
 
+/* A plan describes one reduction, under no guard. */
 static WalkStep count_reductions(void *state, Node *node) {
     int *reductions = state;
     if (!(node->summary & HAS_REDUCE))
@@ -78,20 +79,28 @@ static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *
     return value->stage->summary & HAS_REDUCE;
 }
 
+static bool is_widened_byte(const Node *expression) {
+    const Node *byte = expression->kind == NODE_CAST ? expression->operands[0] : NULL;
+    return node_is(byte, NODE_LOAD) && byte->dtype.bits == 8;
+}
+
+/* A literal; or a smaller tensor, if it is taken from the bytes themselves, so that a chain of them ends. */
+static bool is_zero_point(Graph *graph, const Value *value, const Value *minuend, const Node *zero) {
+    if (zero->kind != NODE_LOAD)
+        return zero->kind == NODE_INTEGER;
+    return is_widened_byte(stage_value(minuend->stage)) &&
+           value_size(graph->context, graph_source(graph, zero)) != value_size(graph->context, value);
+}
+
 static bool is_quantized(Graph *graph, const Value *value) {
-    Context *context = graph->context;
     const Node *expression = stage_value(value->stage);
     if (!dtype_equal(expression->dtype, DTYPE_INT(32)))
         return false;
-    if (expression->kind == NODE_CAST)
-        return expression->operands[0]->kind == NODE_LOAD && expression->operands[0]->dtype.bits == 8;
     const Node *load = expression->kind == NODE_SUBTRACT ? expression->operands[0] : expression;
-    if (load->kind != NODE_LOAD || !graph_source(graph, load)->quantized || load->summary & HAS_REQUIRE)
-        return false;
-    const Node *zero = load == expression ? NULL : expression->operands[1];
-    return !zero || zero->kind == NODE_INTEGER ||
-           (zero->kind == NODE_LOAD && stage_value(graph_source(graph, load)->stage)->kind == NODE_CAST &&
-            value_size(context, graph_source(graph, zero)) != value_size(context, value));
+    if (load->kind != NODE_LOAD || load->summary & HAS_REQUIRE)
+        return is_widened_byte(expression);
+    const Value *source = graph_source(graph, load);
+    return source->quantized && (load == expression || is_zero_point(graph, value, source, expression->operands[1]));
 }
 
 static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loads) {

@@ -1,5 +1,7 @@
 #include "core/plan/evenness.h"
 
+#include "core/arithmetic/float16.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -13,16 +15,35 @@ static const float WIDEST_SPREAD = 256, TINY_SQUARE = 1e-6F, MOST_TINY_SHARE = 0
 static const float LEAST_MEAN = 0x1p-60F, GREATEST_MEAN = 0x1p60F;
 
 typedef struct {
+    DataType dtype;
     size_t width, tiny_count;
     float *squares;     /* Of the row in hand, then zeros up to a multiple of LANES. */
     float *column_sums; /* Of squares. */
 } Survey;
 
+static void widen_row(float *restrict wide, const char *restrict row, size_t width, uint32_t (*widen)(uint16_t bits)) {
+    for (size_t i = 0; i < width; i++) {
+        uint16_t bits;
+        memcpy(&bits, row + i * sizeof bits, sizeof bits);
+        wide[i] = (Float32){.bits = widen(bits)}.real;
+    }
+}
+
+static void load_row(const Survey *survey, const char *row) {
+    if (survey->dtype.code == TYPE_BFLOAT)
+        widen_row(survey->squares, row, survey->width, bfloat16_widen);
+    else if (survey->dtype.bits == 16)
+        widen_row(survey->squares, row, survey->width, float16_widen);
+    else
+        memcpy(survey->squares, row, survey->width * sizeof(float));
+}
+
 /* Returns the row's mean square. The sum has lanes so that it is vectorized without being reordered. */
 static float add_row(Survey *survey, const char *row) {
+    load_row(survey, row);
     float *restrict squares = survey->squares, *restrict column_sums = survey->column_sums, sums[LANES] = {0};
     size_t width = survey->width;
-    memcpy(squares, row, width * sizeof(float));
+
     for (size_t i = 0; i < width; i++) {
         squares[i] *= squares[i];
         column_sums[i] += squares[i];
@@ -47,12 +68,12 @@ static bool are_near(const float *values, size_t count, double middle) {
     return true;
 }
 
-static float measure_matrix(Arena *arena, const char *elements, size_t rows, size_t width) {
-    Survey survey = {width, 0, ARENA_NEW(arena, float, width + LANES), ARENA_NEW(arena, float, width)};
+static float measure_matrix(Arena *arena, DataType dtype, const char *elements, size_t rows, size_t width) {
+    Survey survey = {dtype, width, 0, ARENA_NEW(arena, float, width + LANES), ARENA_NEW(arena, float, width)};
     float *row_means = ARENA_NEW(arena, float, rows);
     double mean = 0;
     for (size_t row = 0; row < rows; row++) {
-        row_means[row] = add_row(&survey, elements + row * width * sizeof(float));
+        row_means[row] = add_row(&survey, elements + row * width * (size_t)dtype_bytes(dtype));
         mean += row_means[row] / (double)rows;
     }
     bool is_even = mean >= LEAST_MEAN && mean <= GREATEST_MEAN &&
@@ -62,11 +83,13 @@ static float measure_matrix(Arena *arena, const char *elements, size_t rows, siz
 }
 
 float measure_even_size(DataType dtype, Bytes elements, size_t rows) {
-    size_t width = rows ? elements.size / sizeof(float) / rows : 0;
-    if (!dtype_equal(dtype, DTYPE_FLOAT(32)) || rows < SHORTEST_SIDE || width < SHORTEST_SIDE)
+    if (!dtype_is_float(dtype) || (dtype.bits != 16 && dtype.bits != 32) || rows < SHORTEST_SIDE)
+        return 0;
+    size_t width = elements.size / (size_t)dtype_bytes(dtype) / rows;
+    if (width < SHORTEST_SIDE)
         return 0;
     Arena *arena = arena_create();
-    float size = measure_matrix(arena, elements.data, rows, width);
+    float size = measure_matrix(arena, dtype, elements.data, rows, width);
     arena_destroy(arena);
     return size;
 }

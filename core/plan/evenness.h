@@ -7,8 +7,9 @@
 #include "core/ir/dtype.h"
 #include "core/support/text.h"
 
-/* Takes a tensor as a matrix of `rows` rows. It is even if it is float32, large and finite, if every row and column is
- * about as large as the whole, and if hardly any element is tiny. Returns its root mean square then, and otherwise 0.
+/* Takes a tensor as a matrix of `rows` rows. It is even if it has 16- or 32-bit floats, all finite, if it is large, if
+ * every row and column is about as large as the whole, and if hardly any element is tiny. Returns its root mean square
+ * then, and otherwise 0.
  */
 float measure_even_size(DataType dtype, Bytes elements, size_t rows);
 

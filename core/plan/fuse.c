@@ -135,17 +135,6 @@ static bool uses_every_index(Context *context, const Node *stage) {
     return true;
 }
 
-static WalkStep count_division(void *state, Node *node) {
-    *(int *)state += node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
-    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-static int count_divisions(Context *context, Node *expression) {
-    int count = 0;
-    node_walk(context, expression, count_division, &count);
-    return count;
-}
-
 static bool would_tangle(Context *context, const Value *value, Node *load) {
     return load->depth > MOST_DIVISIONS && count_divisions(context, load) > MOST_DIVISIONS &&
            count_divisions(context, stage_value(value->stage));
@@ -219,11 +208,6 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     /* A kernel has one source line, for errors first and profiles second. */
     if (!can_fail && (is_main || value->stage->summary & HAS_REQUIRE))
         user->stage->location = value->stage->location;
-}
-
-static bool is_sum_from_zero(Context *context, const Node *reduce) {
-    return reduce->value.integer == NODE_ADD &&
-           reduce->operands[REDUCE_INITIAL] == make_identity(context, NODE_ADD, reduce->dtype);
 }
 
 static bool is_scaling(Context *context, const Node *expression) {

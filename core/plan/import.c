@@ -73,11 +73,9 @@ static Node *normal_reduce(Context *context, Node *reduce) {
         return initial;
     if (axes->count)
         return node_with(context, reduce, REDUCE_AXES, axes);
-    NodeKind combiner = (NodeKind)reduce->value.integer;
     Node *source = reduce_source(reduce);
-    if (initial == make_identity(context, combiner, reduce->dtype))
-        return source;
-    return make_binary(context, combiner, initial, source);
+    return starts_afresh(context, reduce) ? source
+                                          : make_binary(context, (NodeKind)reduce->value.integer, initial, source);
 }
 
 static Node *normalize(void *state, Node *node) {
@@ -180,7 +178,6 @@ static Node *literal_of(Context *context, const Value *value) {
 static Node *redirect_load(void *state, Node *load) {
     Importer *importer = state;
     Context *context = importer->graph->context;
-
     Value *value = map_get(&importer->buffers, load->operands[LOAD_BUFFER]);
     /* A temporary that no stage has written is zero. */
     Node *literal = value ? literal_of(context, value) : make_integer(context, load->dtype, 0);

@@ -22,6 +22,9 @@ enum { PAIRED_TERMS = 6 };
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
 
+/* This many independent sums hide the latency of an addition: two a cycle, each taking four. */
+enum { BUSY_ACCUMULATORS = 8 };
+
 /* Up to this stride, vectors are loaded and stored as whole runs and shuffled. */
 enum { LONGEST_SHUFFLED_STRIDE = 4 };
 
@@ -54,6 +57,16 @@ bool stage_has_spatial_vector(const Node *stage);
 
 /* Whether a flat LOAD or STAGE moves on by one element with each step of the axis. */
 bool is_contiguous(Context *context, const Node *access, Node *axis);
+
+/* Whether a REDUCE starts from its combiner's identity, and whether it is also a sum. */
+bool starts_afresh(Context *context, const Node *reduce);
+bool is_sum_from_zero(Context *context, const Node *reduce);
+
+/* The expression with zero in place of each of a LIST of axes. */
+Node *at_first_point(Context *context, Node *expression, const Node *axes);
+
+/* How many distinct FLOOR_DIVIDEs and FLOOR_MODULOs an expression has. */
+int count_divisions(Context *context, Node *expression);
 
 /* The distinct LOADs in an expression. */
 NodeList loads_in(Context *context, Node *expression);

@@ -78,8 +78,7 @@ static bool match_channels(Convolution *convolution, const Node *reduce) {
 /* A sum, from zero and over three axes, of the products of two float32 loads. */
 static bool sums_loaded_products(Context *context, const Node *reduce) {
     const Node *term = reduce_source(reduce);
-    bool is_sum = reduce->value.integer == NODE_ADD && dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) &&
-                  reduce->operands[REDUCE_INITIAL] == make_identity(context, NODE_ADD, reduce->dtype);
+    bool is_sum = is_sum_from_zero(context, reduce) && dtype_equal(reduce->dtype, DTYPE_FLOAT(32));
     bool multiplies_loads =
         term->kind == NODE_MULTIPLY && term->operands[0]->kind == NODE_LOAD && term->operands[1]->kind == NODE_LOAD;
     return is_sum && multiplies_loads && reduce_axes(reduce)->count == 3 && !(reduce->summary & HAS_REQUIRE);

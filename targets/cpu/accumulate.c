@@ -2,7 +2,7 @@
 #include "targets/cpu/tile.h"
 
 enum {
-    BUSY_ACCUMULATORS = 8, /* Enough chains to hide the latency of an addition. */
+
     LONGEST_WINDOW = 7,
     LARGEST_STEP = 64, /* Vectors accumulated in one pass of the innermost loop. */
     CHEAP_TERM = 12,

@@ -34,24 +34,31 @@ static int64_t count_vectors(const Schedule *schedule) {
                                   schedule->lanes);
 }
 
+static void choose_product_tile(Schedule *schedule, const Product *product) {
+    schedule->row_axis = product->row_axis;
+    schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, product);
+    /* One row against a matrix as it lies reads it fastest in long pieces, of which there are two at least. */
+    int64_t vectors = count_vectors(schedule);
+    if (!product->row_axis && !stage_plan(schedule->stage, PLAN_PANEL) && vectors > 2 * schedule->tile.vectors)
+        schedule->tile.vectors =
+            even_share(integer_ceiling_divide(vectors, 2), schedule->machine->vector_registers / 2);
+}
+
+/* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
+static void choose_column_tile(Schedule *schedule) {
+    if (reduce_axes(schedule->reduce)->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
+        choose_rows(schedule, schedule->machine->vector_registers > 2 * WINDOW_ROWS ? WINDOW_ROWS : WINDOW_ROWS - 1);
+    schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
+}
+
 static void choose_reduction_tile(Schedule *schedule) {
     Product product;
-    if (stage_is_product(schedule->context, schedule->stage, &product)) {
-        schedule->row_axis = product.row_axis;
-        schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, &product);
-        /* One row against a matrix as it lies reads it fastest in long pieces. */
-        if (!product.row_axis && !stage_plan(schedule->stage, PLAN_PANEL) &&
-            count_vectors(schedule) > 2 * schedule->tile.vectors)
-            schedule->tile.vectors =
-                even_share(integer_ceiling_divide(count_vectors(schedule), 2), schedule->machine->vector_registers / 2);
-    } else if (!schedule->column_axis) {
+    if (stage_is_product(schedule->context, schedule->stage, &product))
+        choose_product_tile(schedule, &product);
+    else if (schedule->column_axis)
+        choose_column_tile(schedule);
+    else
         choose_rows(schedule, DOT_ROWS);
-    } else {
-        /* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
-        if (reduce_axes(schedule->reduce)->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
-            choose_rows(schedule, schedule->machine->vector_registers > 16 ? WINDOW_ROWS : WINDOW_ROWS - 1);
-        schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
-    }
 }
 
 static bool is_transposed(const Schedule *schedule, Node *load, Node *row_axis) {
@@ -60,6 +67,7 @@ static bool is_transposed(const Schedule *schedule, Node *load, Node *row_axis) 
            node_uses(context, load, schedule->column_axis) && !is_contiguous(context, load, schedule->column_axis);
 }
 
+/* If some load runs along another axis than the store, the tile is a square that is turned over in registers. */
 static void find_transposition(Schedule *schedule) {
     Context *context = schedule->context;
     NodeList loads = loads_in(context, stage_value(schedule->stage));
@@ -80,6 +88,7 @@ static void find_transposition(Schedule *schedule) {
     }
 }
 
+/* If the columns are stored a short stride apart and a short axis fills the gaps, both are stored at once. */
 static bool find_interleaving(Schedule *schedule) {
     Context *context = schedule->context;
     Node *stride = stride_of(context, address_of(schedule->stage), schedule->column_axis);

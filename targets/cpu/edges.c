@@ -1,6 +1,8 @@
 /* Where tiles do not divide a stage. They step back where they can, and are narrowed or masked where they cannot. */
 #include "targets/cpu/tile.h"
 
+enum { MANY_PANELS = 16 };
+
 /* The runs that cover `length` columns from `start`. A short last one steps back over its neighbour if it may. */
 static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, bool may_step_back) {
     Context *context = schedule->context;
@@ -53,7 +55,7 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
         return emit_last_panel(schedule, first_row, start);
     /* Doing a little twice is better than a second copy of the code. */
     if (extent->kind == NODE_INTEGER && !stage_plan(schedule->stage, PLAN_PANEL) &&
-        (schedule->tile.vectors == 1 || whole->value.integer >= 16))
+        (schedule->tile.vectors == 1 || whole->value.integer >= MANY_PANELS))
         return emit_whole_panel(schedule, first_row,
                                 make_with_integer(context, NODE_MINIMUM, start, extent->value.integer - width));
     Node *inner = make_axis(context, "panel", whole);

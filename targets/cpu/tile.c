@@ -139,8 +139,7 @@ static void emit_stores(const Emission *emission, const Rows *rows, NodeList *st
 static void read_registers(Emission *emission, Node *part, Node *registers) {
     Context *context = emission->schedule->context;
     Node *load = make_load(context, registers, &emission->cell, 1);
-    if (part->kind == NODE_REDUCE &&
-        part->operands[REDUCE_INITIAL] != make_identity(context, (NodeKind)part->value.integer, part->dtype))
+    if (part->kind == NODE_REDUCE && !starts_afresh(context, part))
         load = make_binary(context, (NodeKind)part->value.integer, part->operands[REDUCE_INITIAL], load);
     emission->value = node_replace(context, emission->value, part, load);
 }

@@ -15,8 +15,8 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype("float32")
 
 
-def script(x_shape, w_shape, expression="R.matmul(x, w)"):
-    parameters = f'x: R.Tensor({x_shape}, "float32"), w: R.Tensor({w_shape}, "float32")'
+def script(x_shape, w_shape, expression="R.matmul(x, w)", stored="float32"):
+    parameters = f'x: R.Tensor({x_shape}, "float32"), w: R.Tensor({w_shape}, "{stored}")'
     return f"@R.function\ndef main({parameters}):\n    return {expression}\n"
 
 
@@ -75,6 +75,15 @@ def test_forms(tenon, name):
     assert is_paired(tenon, text, w)
     (result,) = tenon.run(tenon.build(text, *OPTIONS, weights={"w": w}), x)
     assert_accurate(result, reference(x.astype("float64"), w.astype("float64")))
+
+
+@pytest.mark.parametrize("stored", ["float16", "float32"])
+def test_weights_that_are_stored_narrow(tenon, stored):
+    x, w = normal(5, 200), normal(200, 128).astype("float16").astype(stored)
+    text = script(("n", 200), w.shape, 'R.matmul(x, R.astype(w, "float32"))', stored)
+    assert is_paired(tenon, text, w)
+    (result,) = tenon.run(tenon.build(text, *OPTIONS, weights={"w": w}), x)
+    assert_accurate(result, x.astype("float64") @ w)
 
 
 DEPTH, COLUMNS = 512, 144

@@ -31,6 +31,14 @@ size_t group_shared_axes(Context *context, const Group *group, const Value *memb
 /* How many of its elements make one row. */
 Node *group_row_length(Context *context, const Group *group, const Value *member);
 
+/* blocks.c */
+
+/* Fewer would leave threads idle. */
+enum { FEWEST_TASKS = 8 };
+
+/* Sets `blocked` and `block`. False if some member's tile needs a block that the others do not allow. */
+bool group_choose_block(Graph *graph, Group *group, double row_cycles);
+
 /* operands.c */
 
 typedef struct {

@@ -25,22 +25,11 @@ static Operand *add_operand(Context *context, Operands *operands, Value *value) 
     return &operands->list.items[place];
 }
 
-static Node *with_zeros(Context *context, Node *address, const Node *axes) {
-    NODE_FOR_EACH (axis, axes)
-        address = node_substitute(context, address, axis, NODES(make_index(context, 0)));
-    return address;
-}
-
 static Node *at_origin(Context *context, const Node *stage, Node *address) {
     NodeList reductions = node_collect(context, stage_value(stage), NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
-        address = with_zeros(context, address, reduce_axes(*reduce));
-    return simplify(context, with_zeros(context, address, stage_axes(stage)));
-}
-
-static bool has_division(Context *context, Node *index) {
-    return node_collect(context, index, NODE_FLOOR_DIVIDE).count ||
-           node_collect(context, index, NODE_FLOOR_MODULO).count;
+        address = at_first_point(context, address, reduce_axes(*reduce));
+    return simplify(context, at_first_point(context, address, stage_axes(stage)));
 }
 
 /* The least address of a load if that is its first and has a plain form, or else 0. */
@@ -50,7 +39,7 @@ static Node *first_address(Context *context, const Value *reader, const Value *s
     if (!may_be_late || reader->constant || reader->irregular || address->summary)
         return zero;
     Node *first = at_origin(context, reader->stage, address);
-    if (has_division(context, first) || bounds_of(context, first).low < 0)
+    if (count_divisions(context, first) || bounds_of(context, first).low < 0)
         return zero;
     return prove(context, make_binary(context, NODE_GREATER_EQUAL, address, first)) ? first : zero;
 }

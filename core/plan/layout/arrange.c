@@ -4,6 +4,7 @@
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
+/* In elements. A smaller result is scattered within the first cache. */
 enum { SMALLEST_TURNED = 4096 };
 
 static Node *address_in(Context *context, const Value *value, Node *const *indices) {
@@ -24,7 +25,6 @@ static Node *store_address(Context *context, const Value *value) {
 
 static Node *flatten_load(void *state, Node *load) {
     Graph *graph = state;
-
     Node *address = address_in(graph->context, graph_source(graph, load), load->operands + LOAD_INDICES);
     return make_load(graph->context, load->operands[LOAD_BUFFER], &address, 1);
 }

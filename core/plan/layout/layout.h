@@ -4,6 +4,10 @@
 
 #include "core/plan/graph.h"
 
+static inline Node *without_cast(Node *factor) {
+    return factor->kind == NODE_CAST ? factor->operands[0] : factor;
+}
+
 /* vector_axis.c */
 
 /* The axis along which a flat stage is computed fastest; NULL if there is none. */
@@ -49,7 +53,7 @@ void multiply_bytes(Packer *packer, const Product *product);
 
 bool should_pair_terms(Graph *graph, const Value *value, const Product *product);
 
-/* Rewrites such a product once it is packed. `weight` is the load that its panel was before. */
+/* Rewrites such a product once it is packed. `weight` is what its panel was before. */
 void pair_terms(Packer *packer, Node *weight);
 
 /* partial.c */

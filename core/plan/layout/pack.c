@@ -152,7 +152,7 @@ static void pack_constant(Packer *packer, Node *load) {
 
 /* A paired tile is one vector wide. A weight that another stage has packed wider stays so, to be stored once. */
 static bool can_be_one_vector_wide(const Graph *graph, const Product *product) {
-    const Node *vectors = map_get(&graph->memory->panels, graph_source(graph, product->panel)->tensor);
+    const Node *vectors = map_get(&graph->memory->panels, graph_source(graph, without_cast(product->panel))->tensor);
     return !vectors || node_is_integer(vectors, 1);
 }
 

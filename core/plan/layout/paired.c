@@ -45,7 +45,7 @@ static bool sums_whole_lines(Context *context, const Product *product, const Val
            (depth == first || make_multiply(context, depth, first) == value_size(context, weights));
 }
 
-/* 0 unless the load is of an even weight. */
+/* 0 unless the node is a load of an even weight. */
 static double even_size(const Graph *graph, const Node *load) {
     const Node *tensor = load->kind == NODE_LOAD ? graph_source(graph, load)->tensor : NULL;
     return node_is(tensor, NODE_CONSTANT) ? tensor->value.tensor->even_size : 0;
@@ -53,10 +53,11 @@ static double even_size(const Graph *graph, const Node *load) {
 
 bool should_pair_terms(Graph *graph, const Value *value, const Product *product) {
     Context *context = graph->context;
-    return graph->machine->has_spare_adders && even_size(graph, product->panel) > 0 &&
+    Node *load = without_cast(product->panel);
+    return graph->machine->has_spare_adders && even_size(graph, load) > 0 &&
            dtype_equal(product->reduce->dtype, DTYPE_FLOAT(32)) && !(product->reduce->summary & HAS_REQUIRE) &&
-           sums_whole_lines(context, product, graph_source(graph, product->panel)) &&
-           is_large_enough(context, value->stage) && can_pack(graph, value->stage, product->panel);
+           sums_whole_lines(context, product, graph_source(graph, load)) && is_large_enough(context, value->stage) &&
+           can_pack(graph, value->stage, load);
 }
 
 /* Rewriting */
@@ -79,11 +80,10 @@ static Node *real(Context *context, double value) {
     return make_float(context, DTYPE_FLOAT(32), value);
 }
 
-/* From an element that lies in a compact copy with the axes. */
+/* From an element of a copy that is compact along the axes: the last one then reaches all the terms. */
 static Factor factor_along(Context *context, Node *element, const Node *axes) {
-    for (size_t i = 0; i + 1 < axes->count; i++)
-        element = node_substitute(context, element, &axes->operands[i], NODES(make_index(context, 0)));
-    return (Factor){element, axes->operands[axes->count - 1]};
+    size_t last = axes->count - 1;
+    return (Factor){at_first_point(context, element, make_list(context, axes->operands, last)), axes->operands[last]};
 }
 
 static Node *element_at(Context *context, const Factor *factor, Node *start, int64_t offset) {
@@ -218,7 +218,7 @@ void pair_terms(Packer *packer, Node *weight) {
     pairing.depth = count_points(context, reduce_axes(reduce))->value.integer;
     pairing.paired_depth = pairing.depth - pairing.depth % PAIRED_TERMS;
 
-    double weight_size = even_size(packer->graph, weight);
+    double weight_size = even_size(packer->graph, without_cast(weight));
     Node *row_scale = add_row_scales(&pairing);
     pairing.row = add_rows(&pairing, scaled_element(&pairing, row_scale, load_number(&pairing, weight_size)));
     pairing.column = factor_along(context, pairing.product.panel, reduce_axes(reduce));

@@ -122,12 +122,11 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
 
 /* Where the number of terms varies, it mostly grows or shrinks from the stage's first point to its last. */
 static Node *count_most_terms(Context *context, const Node *stage) {
-    Node *first = count_points(context, stage_reduce_axes(context, stage)), *last = first;
-    NODE_FOR_EACH (axis, stage_axes(stage)) {
-        first = node_replace(context, first, *axis, make_index(context, 0));
+    Node *terms = count_points(context, stage_reduce_axes(context, stage)), *last = terms;
+    NODE_FOR_EACH (axis, stage_axes(stage))
         last = node_replace(context, last, *axis, make_with_integer(context, NODE_SUBTRACT, axis_extent(*axis), 1));
-    }
-    return simplify(context, make_binary(context, NODE_MAXIMUM, first, last));
+    return simplify(context,
+                    make_binary(context, NODE_MAXIMUM, at_first_point(context, terms, stage_axes(stage)), last));
 }
 
 Node *count_cycles(Context *context, const Machine *machine, const Node *stage) {

@@ -13,7 +13,7 @@ enum {
     MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
     CACHE_WAYS = 8,
     PAGE_BYTES = 4096,
-    BUSY_ACCUMULATORS = 8, /* Two multiply-adds a cycle, each taking four. */
+
 };
 
 static bool multiplies(const Node *term) {
@@ -62,31 +62,42 @@ typedef struct {
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
-/* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. */
+/* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. The small terms
+ * only break ties, in favour of fewer loads and longer steps. */
 static double step_time(int rows, double vectors) {
+    const double slots_per_load = 1.25;
     if (rows == 1)
         return vectors + 0.1;
     double loads = rows + vectors;
-    return fmax(fmax(rows * vectors, 1.25 * loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
+    return fmax(fmax(rows * vectors, slots_per_load * loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
+}
+
+/* How many times slower the tile is for what it does to the caches. */
+static double cache_penalty(const Machine *machine, const Problem *problem, Tile tile) {
+    double penalty = 1, panel_bytes = problem->depth * tile.vectors * machine->vector_bytes;
+    bool streams_panel_for_each_row = tile.rows == 1 && problem->rows > 1;
+    if (streams_panel_for_each_row)
+        penalty *= 2;
+    bool rereads_from_afar = panel_bytes > machine->level2_bytes * 0.75 && problem->rows > tile.rows;
+    if (rereads_from_afar)
+        penalty *= 1 + 0.5 / tile.rows;
+    if (problem->rows_collide && tile.rows >= CACHE_WAYS)
+        penalty *= tile.rows > CACHE_WAYS ? 2 : 1.05;
+    return penalty;
 }
 
 static double tile_time(const Machine *machine, const Problem *problem, Tile tile) {
+    const double second_copy_of_code = 1.02, unlikely_to_divide_rows = 1.05;
     double panels = floor(problem->vectors / tile.vectors), spare = problem->vectors - panels * tile.vectors;
     double strips = ceil(problem->rows / tile.rows);
     double time = panels * step_time(tile.rows, tile.vectors);
-    /* A narrower last panel is a second copy of the code. */
     if (spare > 0)
-        time = 1.02 * (time + step_time(tile.rows, spare));
+        time = second_copy_of_code * (time + step_time(tile.rows, spare));
     if (!problem->rows_known && tile.rows & (tile.rows - 1))
-        time *= 1.05;
-    if (tile.rows == 1 && problem->rows > 1)
-        time *= 2;
-    if (problem->depth * tile.vectors * machine->vector_bytes > machine->level2_bytes * 0.75 && strips > 1)
-        time *= 1 + 0.5 / tile.rows;
-    if (problem->rows_collide && tile.rows >= CACHE_WAYS)
-        time *= tile.rows > CACHE_WAYS ? 2 : 1.05;
-    double tasks = strips * (panels + (spare > 0)) * problem->batches;
-    return time * strips * (tasks + 0.5 + fmod(tasks, 2)) / tasks;
+        time *= unlikely_to_divide_rows;
+    /* Few tasks, or an odd number, leave threads idle at the end. */
+    double tasks = strips * (panels + (spare > 0)) * problem->batches, idle = 0.5 + fmod(tasks, 2);
+    return time * cache_penalty(machine, problem, tile) * strips * (tasks + idle) / tasks;
 }
 
 static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
@@ -114,6 +125,7 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     return problem;
 }
 
+/* With one vector, each scalar has one use and needs no register. */
 static Tile paired_tile(const Problem *problem) {
     double strips = ceil(problem->rows / MOST_PAIRED_ROWS);
     return (Tile){problem->rows_known ? (int)ceil(problem->rows / strips) : MOST_UNCOUNTED_ROWS, 1};

@@ -53,6 +53,31 @@ bool is_contiguous(Context *context, const Node *access, Node *axis) {
     return node_is_integer(stride_of(context, address_of(access), axis), 1);
 }
 
+bool starts_afresh(Context *context, const Node *reduce) {
+    return reduce->operands[REDUCE_INITIAL] == make_identity(context, (NodeKind)reduce->value.integer, reduce->dtype);
+}
+
+bool is_sum_from_zero(Context *context, const Node *reduce) {
+    return reduce->value.integer == NODE_ADD && starts_afresh(context, reduce);
+}
+
+Node *at_first_point(Context *context, Node *expression, const Node *axes) {
+    NODE_FOR_EACH (axis, axes)
+        expression = node_substitute(context, expression, axis, NODES(make_index(context, 0)));
+    return expression;
+}
+
+static WalkStep count_division(void *state, Node *node) {
+    *(int *)state += node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
+    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+int count_divisions(Context *context, Node *expression) {
+    int count = 0;
+    node_walk(context, expression, count_division, &count);
+    return count;
+}
+
 typedef struct {
     Arena *arena;
     NodeList loads;
