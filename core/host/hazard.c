@@ -1,3 +1,4 @@
+/* Finds the conditions under which scalar code is safe. */
 #include "core/host/hazard.h"
 
 #include "core/arithmetic/simplify.h"
@@ -18,7 +19,8 @@ static bool divides_by_unknown(const Node *node) {
            (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
 }
 
-/* In floating point, where no simplification assumes the answer. What rounding lets through comes out negative. */
+/* A result that has wrapped is at least twice the limit away from the same one in floating point, and any other is
+ * near it. No simplification assumes that answer. */
 static Node *stays_in_range(Context *context, Node *node) {
     if (node->kind < NODE_ADD || node->kind > NODE_MULTIPLY || node->dtype.code != TYPE_INT)
         return NULL;
@@ -28,7 +30,8 @@ static Node *stays_in_range(Context *context, Node *node) {
         return NULL;
     Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
                               make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
-    return make_binary(context, NODE_LESS_EQUAL, make_multiply(context, exact, exact),
+    Node *error = make_subtract(context, make_cast(context, DTYPE_FLOAT(64), node), exact);
+    return make_binary(context, NODE_LESS, make_multiply(context, error, error),
                        make_float(context, DTYPE_FLOAT(64), limit * limit));
 }
 

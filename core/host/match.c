@@ -16,6 +16,11 @@ typedef struct {
     LIST(Comparison) comparisons;
 } Matcher;
 
+/* A narrow size is widened to stand in a shape. */
+static Node *without_cast(Node *size) {
+    return size->kind == NODE_CAST ? size->operands[0] : size;
+}
+
 /* Has a step check the rank and the dtype that only the type knows. */
 static Value *narrowed(Trace *trace, Value *value, Node *type, const char *name) {
     int rank = type->value.integer != UNKNOWN_RANK ? (int)type->value.integer
@@ -47,7 +52,7 @@ static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char
     value = value_copy(trace, value);
     LIST_PUSH(trace->arena, &matcher->comparisons, (Comparison){value, shape, name});
     for (size_t i = 0; shape->kind == NODE_SHAPE && i < shape->count; i++) {
-        Node *size = shape->operands[i]->kind == NODE_CAST ? shape->operands[i]->operands[0] : shape->operands[i];
+        Node *size = without_cast(shape->operands[i]);
         if (size->kind == NODE_VARIABLE && !trace_knows(trace, size))
             trace_bind(trace, size, value_create(trace, VALUE_IS_SCALAR, value->node->operands[i]), matcher->status);
     }
@@ -107,6 +112,7 @@ static void compare_size(const Matcher *matcher, const Comparison *comparison, s
     comparison->value->node = node_with(context, comparison->value->node, axis, wanted);
     if (is_same_size(trace, found, wanted))
         return;
+    stated = without_cast(stated);
     const char *why =
         stated->kind == NODE_INTEGER ? "" : text_format(trace->arena, " (%s)", node_text(context, stated));
     const char *text = text_format(trace->arena, "dimension %zu of `%s` is {}, but must be {}%s", axis,
@@ -126,7 +132,7 @@ static void compare_sizes(const Matcher *matcher, const Comparison *comparison) 
     }
     const Node *named = trace_knows(trace, shape) ? trace_atom(trace, shape)->node : NULL;
     for (size_t i = 0; named && named->count == comparison->value->node->count && i < named->count; i++)
-        compare_size(matcher, comparison, i, named->operands[i], named->operands[i]);
+        compare_size(matcher, comparison, i, shape, named->operands[i]);
 }
 
 void trace_match(Trace *trace, Value **values, Node *const *variables, const char *name, size_t count,

@@ -67,13 +67,21 @@ static int tenon_raise(const char *kind, const char *message) {
     return -1;
 }
 
-static int tenon_raise_type(const TenonFfiCall *call, const char *wanted) {
+/* Raises a TypeError, with a format as for `tenon_write`. */
+static int tenon_refuse_call(const char *format, ...) {
     char message[TENON_MESSAGE_BYTES];
-    const TenonFunction *function = call->function;
-    bool has_name = call->next < tenon_passed_count(function);
-    tenon_write(&(TenonText){.data = message, .capacity = sizeof message}, "%s: `%s` must be %s", function->name,
-                has_name ? function->patterns[call->next].name : "an argument", wanted);
+    TenonText text = {.data = message, .capacity = sizeof message};
+    va_list arguments;
+    va_start(arguments, format);
+    tenon_write_list(&text, format, arguments);
+    va_end(arguments);
+    tenon_mark_cut(&text);
     return tenon_raise("TypeError", message);
+}
+
+static int tenon_raise_type(const TenonFfiCall *call, const char *wanted) {
+    return tenon_refuse_call("%s: `%s` must be %s", call->function->name, call->function->patterns[call->next].name,
+                             wanted);
 }
 
 static int tenon_call_global(TenonGlobal which, TenonAny *arguments, int32_t count, TenonAny *result) {
@@ -176,14 +184,15 @@ static int32_t tenon_tuple_size(const char *layout) {
     return count;
 }
 
-static int tenon_take_argument(TenonFfiCall *call, TenonAny any) {
+static int tenon_take_argument(TenonFfiCall *call, int64_t position, TenonAny any) {
     if (*call->layout++ == '.')
         return tenon_take_leaf(call, any);
     int32_t count = tenon_tuple_size(call->layout - 1);
     if (tenon_array_size(any) != count)
-        return tenon_raise_type(call, "in a tuple of the length that its type has");
+        return tenon_refuse_call("%s: argument %d does not nest as its type does: a tuple of %d items is missing",
+                                 call->function->name, position + 1, (int64_t)count);
     for (int32_t i = 0; i < count; i++)
-        if (tenon_take_argument(call, tenon_array_item(any, i)))
+        if (tenon_take_argument(call, position, tenon_array_item(any, i)))
             return -1;
     call->layout++;
     return 0;
@@ -250,13 +259,6 @@ static int tenon_give_result(TenonFfiCall *call, TenonAny *any) {
 
 /* The call */
 
-static int tenon_raise_count(const TenonFunction *function, int32_t wanted, int32_t count) {
-    char message[TENON_MESSAGE_BYTES];
-    tenon_write(&(TenonText){.data = message, .capacity = sizeof message}, "%s takes %d arguments, but is given %d",
-                function->name, (int64_t)wanted, (int64_t)count);
-    return tenon_raise("TypeError", message);
-}
-
 static int tenon_take_output(TenonFfiCall *call, TenonAny any) {
     bool is_tensor = any.tag == TENON_FFI_TENSOR || any.tag == TENON_FFI_TENSOR_POINTER;
     if (call->function->patterns[call->next].kind == TENON_KIND_SCALAR)
@@ -269,10 +271,11 @@ static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t
     const TenonFunction *function = call->function;
     int32_t wanted = tenon_tuple_size(function->parameter_layout);
     if (count != wanted && count != wanted + function->result_count)
-        return tenon_raise_count(function, wanted, count);
+        return tenon_refuse_call("%s takes %d arguments, but is given %d", function->name, (int64_t)wanted,
+                                 (int64_t)count);
     call->layout = function->parameter_layout + 1;
     for (int32_t i = 0; i < count; i++)
-        if (i < wanted ? tenon_take_argument(call, arguments[i]) : tenon_take_output(call, arguments[i]))
+        if (i < wanted ? tenon_take_argument(call, i, arguments[i]) : tenon_take_output(call, arguments[i]))
             return -1;
     for (int32_t i = call->next; i < tenon_passed_count(function); i++)
         call->values[i].pointer = function->patterns[i].kind == TENON_KIND_SCALAR ? (void *)&call->slots[i].scalar

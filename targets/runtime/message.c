@@ -47,7 +47,8 @@ static void tenon_write_sizes(TenonText *text, const TenonValue *value) {
     tenon_write_string(text, value->rank == 1 ? ",)" : ")");
 }
 
-static void tenon_write_list(TenonText *text, const char *format, va_list arguments) {
+TENON_INTERNAL void tenon_write_list(TenonText *text, const char *format, va_list arguments) {
+    text->data[text->size] = 0;
     for (; *format; format++) {
         switch (*format == '%' ? *++format : 0) {
         case 's': tenon_write_string(text, va_arg(arguments, const char *)); break;
@@ -62,7 +63,6 @@ static void tenon_write_list(TenonText *text, const char *format, va_list argume
 TENON_INTERNAL void tenon_write(TenonText *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    text->data[text->size] = 0;
     tenon_write_list(text, format, arguments);
     va_end(arguments);
 }
@@ -140,8 +140,7 @@ static void tenon_write_place(TenonText *text, const TenonFunction *function, Te
         tenon_write(text, "%s:%d: ", site->file, (int64_t)site->line);
 }
 
-/* Ends a text that has filled its buffer with dots, and not inside a character, which Python could not decode. */
-static void tenon_mark_cut(TenonText *text) {
+TENON_INTERNAL void tenon_mark_cut(TenonText *text) {
     if (text->size + 1 < text->capacity)
         return;
     text->size = text->capacity - sizeof "...";
@@ -166,7 +165,7 @@ TENON_INTERNAL int32_t tenon_fail_at(const TenonActivation *active, TenonPlace p
 }
 
 TENON_INTERNAL int32_t tenon_fail(const TenonActivation *active, int32_t status, const char *format, ...) {
-    char reason[TENON_MESSAGE_BYTES] = "";
+    char reason[TENON_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     tenon_write_list(&(TenonText){.data = reason, .capacity = sizeof reason}, format, arguments);

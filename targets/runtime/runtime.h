@@ -221,6 +221,10 @@ TENON_INTERNAL void tenon_unlock(TenonCall *call);
 
 /* Knows %s, %d for an int64_t, %t for an int32_t dtype and %v for the sizes of a TenonValue pointer. */
 TENON_INTERNAL void tenon_write(TenonText *text, const char *format, ...);
+TENON_INTERNAL void tenon_write_list(TenonText *text, const char *format, va_list arguments);
+
+/* Ends a text that has filled its buffer with dots, and not inside a character, which Python could not decode. */
+TENON_INTERNAL void tenon_mark_cut(TenonText *text);
 
 /* Writes a step's text, with its values from `operands`. */
 TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, const TenonWord *operands,

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import subprocess
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,9 @@ def test_unloading_leaves_nothing_even_if_malloc_fails(model):
 
 
 def test_ffi(model):
-    call(model, link(model, "ffi", "-rdynamic", CALLERS / "ffi.c", "-L.", "-lmodel"))
+    model.build(CALLERS / "model.py", "--exports", name="exports/libmodel.a")
+    words = ["-fsanitize=address", "-Wl,--wrap=malloc", CALLERS / "ffi.c", "exports/libmodel.a"]
+    call(model, "setarch", "-R", link(model, "ffi", *words))
 
 
 def test_symbols_carry_the_prefix_or_a_key(model):
@@ -155,6 +158,66 @@ def test_hostile_names_stay_names(tenon):
         assert printed == '*/"\nrelease: model.py:11: assertion failed: */ "%s" \\ ??/ {}\n\n'
 
 
+def script_with_parameters(names, tensor_type):
+    parameters = ", ".join(f"{name}: {tensor_type}" for name in names)
+    return f"@R.function\ndef {{}}({parameters}):\n    return {names[0]}\n"
+
+
+def test_parameters_may_be_called_as_macros_are(tenon):
+    headers = "complex errno fenv float inttypes limits locale math signal stdint stdio stdlib time wchar"
+    includes = "".join(f"#include <{header}.h>\n" for header in headers.split())
+    defined = call(tenon, "cc", "-D_GNU_SOURCE", "-dM", "-E", tenon.write(includes, "macros.c"))
+    names = [name for name in re.findall(r"#define ([A-Za-z]\w+) ", defined) if name.isidentifier()]
+    names += ["LHS", "main", "free", "α", "β", "γ", "δ", "ε", "M_FIRST_WORKSPACE_BYTES", "st_mtime"]
+    tensor = 'R.Tensor((1,), "float32")'
+    functions = script_with_parameters(["x"], tensor).format("first") + script_with_parameters(names, tensor).format(
+        "f"
+    )
+    script = "@I.ir_module\nclass Module:\n" + textwrap.indent(functions, "    ")
+    tenon.build(script, "--target", "c", "--emit", "c", name="m.c")
+    call(tenon, "cc", *STRICT, "-fsyntax-only", "m.c")
+    assert re.search(r"\* +v_+ \(β\): float32", (tenon.folder / "m.h").read_text(encoding="utf-8"))
+    user = tenon.write(includes + '#include "m.h"\nint f(void) { return m_f_LHS(NULL).ndim; }\n', "user.c")
+    for language in ["-std=c99"], ["-std=c11"], ["-std=c2x", "-D_GNU_SOURCE"], ["-xc++", "-std=c++17"]:
+        call(tenon, "cc", *language, *STRICT, "-Wpedantic", "-fsyntax-only", user)
+
+
+def test_thousands_of_names_may_clash(tenon):
+    names = [chr(ord("一") + i) for i in range(3000)]
+    tenon.build(script_with_parameters(names, 'R.Tensor(ndim=1, dtype="float32")').format("main"))
+    header = (tenon.folder / "model.h").read_text(encoding="utf-8")
+    assert "一_size_0" in header
+    assert len(header) < 200 * len(names)
+    call(tenon, "cc", *STRICT, "-fsyntax-only", tenon.write('#include "model.h"', "user.c"))
+
+
+def test_emitted_c_cannot_take_the_runtimes_names(tenon):
+    done = tenon("build", tenon.write(DOUBLE), "--target", "c", "--emit", "c", "-o", "tenon.c", status=1)
+    assert "`tenon_release` too; choose another --prefix" in done.stderr
+
+
+def test_weights_are_found_in_a_folder_of_any_name(tenon):
+    script = '@R.function\ndef main(x: R.Tensor((4,), "float32"), w: R.Tensor((4,), "float32")):\n    return x + w'
+    x = np.arange(4, dtype="float32")
+    tenon.build(script, "--weights", "external", weights={"w": x})
+    folder = tenon.folder / 'a "b\n\\ */ é\n'
+    folder.mkdir(parents=True)
+    for name in "libmodel.so", "model.weights":
+        (tenon.folder / name).rename(folder / name)
+    assert_close(tenon.run(folder / "libmodel.so", x)[0], x + x)
+
+
+@pytest.mark.parametrize("start", ["", "a"])
+def test_a_long_message_is_cut_between_characters(tenon, start):
+    script = f"""
+        @R.function(pure=False)
+        def main(holds: R.Prim("bool")):
+            R.assert_op(holds, format="{start}{"é" * 600}")
+            return holds
+        """
+    assert tenon.run_fails(tenon.build(script), False).endswith("éé...\n")
+
+
 def test_packed_calls_are_c_functions(tenon):
     script = """
         @R.function(pure=False)
@@ -165,7 +228,9 @@ def test_packed_calls_are_c_functions(tenon):
             count = R.call_packed("my.count", R.shape([n, 2]), ty_args=R.Prim("int64"))
             tail = R.call_pure_packed("my.tail", z, count, ty_args=R.Tensor(ndim=1, dtype="float32"))
             known = R.match_cast(tail, R.Tensor((m,), "float32"))
-            R.print(known + known, y, count, format="{} {} {}")
+            ones = R.ones((2,), "float32")
+            R.call_packed("cbrt", ones, ty_args=R.Tuple())
+            R.print(known + known, y, count, ones, format="{} {} {} {}")
             return R.tuple()
         """
     source = """
@@ -180,6 +245,7 @@ def test_packed_calls_are_c_functions(tenon):
             for (int64_t i = 0; i < x->shape[0]; i++) FLOATS(x)[i] *= -1;
             return 0;
         }
+        int cbrt_(const TenonTensor *x) { FLOATS(x)[1] = 7; return 0; }
         int my_count(const TenonTensor *shape, int64_t *count) { *count = ((int64_t *)shape->data)[1]; return 0; }
         int my_tail(const TenonTensor *x, int64_t count, TenonTensor *tail) {
             static int64_t shape[1];
@@ -196,7 +262,7 @@ def test_packed_calls_are_c_functions(tenon):
         }"""
     tenon.build(script, name="libmodel.a")
     printed = call(tenon, link(tenon, "packed", tenon.write(source, "main.c"), "libmodel.a"))
-    assert printed == "[-10.0 -15.0] [2.5 5.0 7.5] 2\nmain: model.py:5: `my.scale` returned 42\n"
+    assert printed == "[-10.0 -15.0] [2.5 5.0 7.5] 2 [1.0 7.0]\nmain: model.py:5: `my.scale` returned 42\n"
 
 
 def test_freestanding_needs_no_heap_threads_or_files(tenon):

@@ -4,6 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -161,6 +162,19 @@ static void symbolic_plans_hold_for_all_sizes(void **state) {
     }
 }
 
+/* Some tensors are fixed, some grow with the length and some with its square, so the best order differs. */
+static void symbolic_plans_are_tight_at_short_and_long_lengths(void **state) {
+    double worst = 0;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        Graph *graph = graph_create(*state, seed);
+        graph_fill(graph, 12, 3, true);
+        const Program *program = graph_program(graph);
+        for (int64_t size = 16; size <= 1024; size *= 2)
+            worst = fmax(worst, check_plan(graph, program, size));
+    }
+    assert_true(worst <= 1.25);
+}
+
 static void hundreds_of_live_tensors_lie_apart(void **state) {
     Graph *graph = graph_create(*state, 1);
     Node *kernel = kernel_storing(graph->context, 1);
@@ -202,6 +216,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(static_plans_are_tight),
         cmocka_unit_test(symbolic_plans_hold_for_all_sizes),
+        cmocka_unit_test(symbolic_plans_are_tight_at_short_and_long_lengths),
         cmocka_unit_test(hundreds_of_live_tensors_lie_apart),
         cmocka_unit_test(static_graphs_share_their_host_code),
         cmocka_unit_test(equal_kernels_are_one_unit),

@@ -110,6 +110,8 @@ class Unknown:
 # run: window(x, 0, 32) -> x[:0]
 # run-fails: window(x, 2, 28) -> a view of 8 bytes at offset 28 lies outside its source of 32 bytes
 # run-fails: window(x, 2, -4) -> outside
+# run-fails: window(x, (1 << 61) - 1, 8) -> too large
+# run-fails: window(x, 1, (1 << 63) - 4) -> too large
 # run: part_of_temporary(x) -> x[4:] * 2, x * 2
 # run: old_and_new(x) -> x * 2, x * 2 + 2, x + 1, x
 # run: by_hand(x) -> x + 1

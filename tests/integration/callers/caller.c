@@ -100,6 +100,16 @@ static void test_supplied(void) {
     free(context.workspace);
 }
 
+static void test_sizes(void) {
+    int64_t shape[2];
+    CHECK(model_square_workspace_bytes(7, 1) == 0);
+    CHECK(model_square_result_shape(14, 2, shape) == TENON_OK && shape[0] == 2 && shape[1] == 2);
+    REFUSED(model_square_result_shape(1, 1, shape), TENON_BAD_ARGUMENT, "`result` has a negative size: (-4, -4)");
+    REFUSED(model_square_result_shape(7, 0, shape), TENON_FAILED, "divided by zero");
+    REFUSED(model_square_result_shape(INT64_MAX, 1, shape), TENON_OUT_OF_MEMORY, "too large");
+    REFUSED(model_square_result_shape(7, 1, NULL), TENON_BAD_ARGUMENT, "`shape` is a null pointer");
+}
+
 static void test_arguments(void) {
     const TenonTensor good = model_main_x(input);
     TenonTensor x = good, result = {0};
@@ -153,6 +163,14 @@ static void test_layouts(void) {
 
     x = model_window_x(input), result = (TenonTensor){0};
     CHECK(model_window(&x, &result, NULL) == TENON_OK && result.data == input + 4 && result.shape[1] == 2);
+    model_release(&result);
+
+    /* A view of a compact copy must not lie in another result. */
+    TenonTensor whole = {0};
+    x = model_view_and_whole_x(input), x.strides = (int64_t[]){3, 1};
+    CHECK(model_view_and_whole(&x, &result, &whole, NULL) == TENON_OK && result.data != whole.data);
+    model_release(&whole);
+    CHECK(((float *)result.data)[2] == input[3]);
     model_release(&result);
 }
 
@@ -265,6 +283,9 @@ static void test_thread_counts(void) {
     TenonContext context = {.threads = 5};
     run_rows(MOST_ROWS, &context);
     CHECK(count_threads() == 5);
+    context.threads = 2;
+    run_rows(MOST_ROWS, &context);
+    CHECK(threads_come_to(2));
     model_destroy_context(&context);
     CHECK(threads_come_to(1));
     run_rows(MOST_ROWS, NULL);
@@ -302,12 +323,19 @@ int main(int count, char **words) {
         void (*run)(void);
     } tests[] = {
 #define TEST(name) {#name, test_##name}
-        TEST(simple),        TEST(supplied),
-        TEST(arguments),     TEST(layouts),
-        TEST(in_place),      TEST(append),
-        TEST(scalars),       TEST(fork),
-        TEST(affinity),      TEST(concurrent_callers),
-        TEST(thread_counts), TEST(failing_allocations),
+        TEST(simple),
+        TEST(sizes),
+        TEST(supplied),
+        TEST(arguments),
+        TEST(layouts),
+        TEST(in_place),
+        TEST(append),
+        TEST(scalars),
+        TEST(fork),
+        TEST(affinity),
+        TEST(concurrent_callers),
+        TEST(thread_counts),
+        TEST(failing_allocations),
     };
     for (int i = 0; i < MOST_ROWS * WIDTH; i++)
         input[i] = (float)(i % 13);

@@ -1,12 +1,17 @@
-/* Stands in for tvm-ffi's library, and calls the library of model.py as its Python module does. */
+/* Stands in for tvm-ffi's library, and calls the library of model.py as its Python module does. It is linked
+ * with `--wrap=malloc`. */
 #include "model.h"
 
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { NONE = 0, INT = 1, BOOL = 2, FLOAT = 3, TENSOR_POINTER = 7, SHAPE = 69, TENSOR = 70, ARRAY = 71 };
+
+enum { RAN_OUT = 77 /* An exit status. */ };
 
 typedef struct {
     int32_t tag, zero;
@@ -43,6 +48,22 @@ typedef struct {
 static int live_objects;
 static char raised[600];
 
+/* The allocation, by either library, that brings this below zero fails. */
+static int countdown = -1;
+
+static bool runs_out(void) {
+    if (countdown-- != 0)
+        return false;
+    snprintf(raised, sizeof raised, "MemoryError");
+    return true;
+}
+
+void *__real_malloc(size_t bytes);
+
+void *__wrap_malloc(size_t bytes) {
+    return countdown-- == 0 ? NULL : __real_malloc(bytes);
+}
+
 static Object *object_create(void) {
     Object *object = calloc(1, sizeof *object);
     object->references = 1;
@@ -69,6 +90,8 @@ int TVMFFIObjectDecRef(Object *object) {
 }
 
 int TVMFFITensorFromDLPack(Managed *managed, int32_t alignment, int32_t compact, Object **object) {
+    if (runs_out())
+        return -1;
     *object = object_create();
     (*object)->managed = managed;
     (*object)->tensor = managed->tensor;
@@ -86,6 +109,8 @@ int TVMFFIFunctionCall(const char *function, Any *arguments, int32_t count, Any 
         *result = count == 1 ? (Any){INT, .integer = object->count} : object->items[arguments[1].integer];
         return result->tag >= SHAPE ? TVMFFIObjectIncRef(result->pointer) : 0;
     }
+    if (runs_out())
+        return -1;
     object = object_create();
     object->shape = (Span){object->sizes, (size_t)(object->count = count)};
     for (int32_t i = 0; i < count; i++) {
@@ -155,7 +180,39 @@ static void call_with_scalars(const char *sequence) {
     TVMFFIObjectDecRef(sizes.pointer);
 }
 
+/* Each try has a process of its own, in which the library has kept no memory yet, and which is checked for leaks. */
+static void fail_each_allocation(Function *function, Any *arguments, int32_t count) {
+    int status = 1, failing = 0;
+    for (; status; failing++) {
+        pid_t child = fork();
+        if (!child) {
+            int objects_before = live_objects;
+            Any result;
+            countdown = failing;
+            int failed = function(NULL, arguments, count, &result);
+            assert(countdown < 0 ? failed && !strncmp(raised, "MemoryError", strlen("MemoryError")) : !failed);
+            if (!failed)
+                TVMFFIObjectDecRef(result.pointer);
+            assert(live_objects == objects_before);
+            exit(failed ? RAN_OUT : 0);
+        }
+        assert(waitpid(child, &status, 0) == child && (!status || WEXITSTATUS(status) == RAN_OUT));
+    }
+    assert(failing > 3);
+}
+
+static void call_without_memory(void) {
+    Any one = {INT, .integer = 1}, sizes;
+    Any source = tensor_object(tenon_tensor((int32_t[]){1, 2}, TENON_INT, 32, 1, (int64_t[]){2}));
+    TVMFFIFunctionCall("ffi.Array", (Any[]){one, one}, 2, &sizes);
+    fail_each_allocation(__tvm_ffi_grow, &source, 1);
+    fail_each_allocation(__tvm_ffi_scalars, (Any[]){one, one, one, one, one, one, one, one, one, one, sizes}, 11);
+    TVMFFIObjectDecRef(source.pointer);
+    TVMFFIObjectDecRef(sizes.pointer);
+}
+
 int main(void) {
+    call_without_memory();
     call_with_tensors();
     call_with_scalars("ffi.Shape");
     call_with_scalars("ffi.Array");

@@ -1,10 +1,12 @@
-/* Loads the library of model.py over and over, with each of its calls of malloc failing in turn. Unloading it must
- * leave neither memory nor threads behind. */
+/* Loads the library of model.py over and over, with each of its allocations and new threads failing in turn. Unloading
+ * it must leave neither memory nor threads behind. */
 #define _GNU_SOURCE
 #include "model.h"
 
 #include <assert.h>
 #include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +15,7 @@ extern void *__libc_malloc(size_t bytes);
 extern void __libc_free(void *memory);
 
 static void *library_start, *live[64];
-static int countdown;
+static int countdown, threads_asked;
 
 static void **place_of(void *memory) {
     for (size_t i = 0; i < sizeof live / sizeof *live; i++)
@@ -44,6 +46,13 @@ void free(void *memory) {
     __libc_free(memory);
 }
 
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *), void *argument) {
+    __typeof__(pthread_create) *create;
+    *(void **)&create = dlsym(RTLD_NEXT, "pthread_create");
+    threads_asked++;
+    return countdown-- == 0 ? EAGAIN : create(thread, attributes, work, argument);
+}
+
 static bool call_and_unload(const char *path, int failing) {
     static float data[200 * 64];
     void *library = dlopen(path, RTLD_NOW);
@@ -58,9 +67,11 @@ static bool call_and_unload(const char *path, int failing) {
     library_start = where.dli_fbase;
     countdown = failing;
 
+    data[199 * 64] = 1;
     TenonTensor x = tenon_tensor(data, TENON_FLOAT, 32, 2, (int64_t[]){200, 64}), result = {0};
     int status = rows(&x, &result, NULL);
-    assert(status == TENON_OK ? result.data != NULL : status == TENON_OUT_OF_MEMORY && strstr(error(), "memory"));
+    assert(status == TENON_OK ? ((float *)result.data)[200 * 64 - 1] == 2
+                              : status == TENON_OUT_OF_MEMORY && strstr(error(), "memory"));
     release(&result);
     assert(rows(NULL, &result, NULL) == TENON_BAD_ARGUMENT && *error());
     assert(!dlclose(library) && !dlopen(path, RTLD_NOW | RTLD_NOLOAD));
@@ -75,5 +86,5 @@ int main(int count, char **words) {
     int failing = 0;
     while (count == 2 && call_and_unload(words[1], failing))
         failing++;
-    return failing < 3;
+    return failing < 3 || !threads_asked;
 }

@@ -77,3 +77,13 @@ class Model:
     def append(cache: R.Tensor((2, "n", 4), "float32"), row: R.Tensor((2, 1, 4), "float32")):
         longer = R.concat((cache, row + row), axis=1)
         return (R.sum(longer, axis=[1]), longer)
+
+    @R.function
+    def square(x: R.Tensor(("n",), "float32"), unused: R.Prim("int64"), parts: R.Prim("int64")):
+        R.func_attr({"tir_var_lower_bound": {"unused": 1}})
+        n = T.int64()
+        return R.zeros((n // parts - 5, n // parts - 5), "float32")
+
+    @R.function
+    def view_and_whole(x: R.Tensor((2, 2), "float32")):
+        return (R.memory.view(x), x)
