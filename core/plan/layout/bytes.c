@@ -49,7 +49,7 @@ static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, 
     Node *byte = node_substitute(context, factor->byte, &rewriting->depth, &axis, 1);
     Node *inside = make_binary(context, NODE_LESS, axis, axis_extent(rewriting->depth));
     Node *padded = make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0));
-    Node *load = packer_hoist(rewriting->packer, padded, MAKE(context, NODE_LIST, axis));
+    Node *load = packer_hoist_rows(rewriting->packer, padded, MAKE(context, NODE_LIST, axis), 0);
     *start = simplify(context, node_substitute(context, address_of(load), &axis, NODES(make_index(context, 0))));
     return graph_source(rewriting->graph, load);
 }
@@ -77,7 +77,7 @@ static Node *correct(const Rewriting *rewriting, Node *total, Node *zero, Node *
     if (node_is_integer(zero, 0))
         return total;
     Node *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, rewriting->depth), term);
-    return make_subtract(context, total, make_multiply(context, zero, packer_hoist(rewriting->packer, sum, NULL)));
+    return make_subtract(context, total, make_multiply(context, zero, packer_hoist(rewriting->packer, sum)));
 }
 
 static bool match_factors(const Packer *packer, const Product *product, Factor *left, Factor *right) {

@@ -35,9 +35,11 @@ typedef struct {
 /* Adds a compact value over the axes. It is a constant if all that it reads is. */
 Value *packer_add(Packer *packer, const NodeList *axes, Node *expression);
 
-/* The same over those of the stage's axes that the expression uses, then a LIST of inner ones, which may be NULL.
- * Returns the load that stands for the expression. */
-Node *packer_hoist(Packer *packer, Node *expression, const Node *inner_axes);
+/* The same over those of the stage's axes that the expression uses. Returns the load that stands for the expression. */
+Node *packer_hoist(Packer *packer, Node *expression);
+
+/* The same with a row at each of those points: a LIST of inner axes, and then elements that are never written. */
+Node *packer_hoist_rows(Packer *packer, Node *expression, const Node *inner_axes, int64_t padding);
 
 /* pack.c */
 

@@ -13,7 +13,6 @@
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
-#include "core/support/integer.h"
 
 #include <math.h>
 
@@ -97,7 +96,7 @@ static Node *sum_over(Context *context, Node *axis, Node *term) {
 
 /* A number that follows from the weights' values, and so is loaded and not written in the code. */
 static Node *load_number(const Pairing *pairing, double number) {
-    return packer_hoist(pairing->packer, real(pairing->context, number), NULL);
+    return packer_hoist(pairing->packer, real(pairing->context, number));
 }
 
 static Node *reciprocal(Context *context, Node *number) {
@@ -117,7 +116,7 @@ static Node *add_row_scales(const Pairing *pairing) {
     bounded = make_select(context, make_binary(context, NODE_EQUAL, size, real(context, INFINITY)), real(context, 1),
                           bounded);
     bounded = make_select(context, make_with_integer(context, NODE_EQUAL, squares, 0), real(context, 0), bounded);
-    return packer_hoist(pairing->packer, reciprocal(context, bounded), NULL);
+    return packer_hoist(pairing->packer, reciprocal(context, bounded));
 }
 
 /* A row with a NaN becomes zeros: its scale carries the NaN to its results, which then need no FALLBACK. */
@@ -128,17 +127,9 @@ static Node *scaled_element(const Pairing *pairing, Node *row_scale, Node *weigh
 }
 
 static Factor add_rows(const Pairing *pairing, Node *element) {
-    Context *context = pairing->context;
-    Node *axes = reduce_axes(pairing->product.reduce), *first = axes->operands[0];
-    if (pairing->depth % CROWDED_LENGTH == 0) {
-        int64_t extent = axis_extent(first)->value.integer;
-        int64_t padding = integer_ceiling_divide(LINE_ELEMENTS, pairing->depth / extent);
-        Node *longer = make_axis(context, first->name, make_index(context, extent + padding));
-        element = make_if_then_else(context, make_with_integer(context, NODE_LESS, longer, extent),
-                                    node_substitute(context, element, &first, &longer, 1), real(context, 0));
-        axes = node_with(context, axes, 0, longer);
-    }
-    return factor_along(context, packer_hoist(pairing->packer, element, axes), axes);
+    Node *axes = reduce_axes(pairing->product.reduce);
+    int64_t padding = pairing->depth % CROWDED_LENGTH ? 0 : LINE_ELEMENTS;
+    return factor_along(pairing->context, packer_hoist_rows(pairing->packer, element, axes, padding), axes);
 }
 
 /* This is summed during the call, so it goes through whole vectors, with a table of signs that are mostly zero. */
@@ -150,10 +141,10 @@ static Node *add_row_surplus(const Pairing *pairing) {
     Node *is_taken = make_with_integer(context, NODE_EQUAL, place, PAIRED_TERMS / 2);
     Node *sign = make_subtract(context, make_cast(context, DTYPE_FLOAT(32), is_added),
                                make_cast(context, DTYPE_FLOAT(32), is_taken));
-    sign = packer_hoist(pairing->packer, sign, MAKE(context, NODE_LIST, term));
+    sign = packer_hoist_rows(pairing->packer, sign, MAKE(context, NODE_LIST, term), 0);
     Node *pair = make_multiply(context, element_at(context, &pairing->row, term, 0),
                                element_at(context, &pairing->row, term, 1));
-    return packer_hoist(pairing->packer, sum_over(context, term, make_multiply(context, pair, sign)), NULL);
+    return packer_hoist(pairing->packer, sum_over(context, term, make_multiply(context, pair, sign)));
 }
 
 /* The axis of a sum that takes PAIRED_TERMS terms in each step. */
@@ -175,7 +166,7 @@ static Node *add_column_surplus(const Pairing *pairing, Node *weight) {
     load_step(context, &(Factor){node_substitute(context, weight, axes->operands, digits->operands, axes->count), term},
               step, b);
     Node *surplus = make_subtract(context, make_multiply(context, b[0], b[1]), make_multiply(context, b[3], b[4]));
-    return packer_hoist(pairing->packer, sum_over(context, step, surplus), NULL);
+    return packer_hoist(pairing->packer, sum_over(context, step, surplus));
 }
 
 /* Each `a` is the second operand of one instruction only, which can then broadcast it from memory. The last term is
