@@ -56,7 +56,7 @@ static void add_sites(Arena *arena, ProgramKernel *kernel, const Node *function,
     }
 }
 
-static size_t add_kernel(Assembly *assembly, Node *function, const char *name) {
+size_t assembly_kernel(Assembly *assembly, Node *function) {
     size_t *place = map_get(&assembly->kernels, function);
     if (place)
         return *place;
@@ -65,6 +65,7 @@ static size_t add_kernel(Assembly *assembly, Node *function, const char *name) {
     map_put(&assembly->kernels, function, place = boxed(context->arena, program->kernels.count));
     LIST_PUSH(context->arena, &program->kernels, (ProgramKernel){0});
 
+    const char *name = function->name ? function->name : "kernel";
     Stream stream = stream_write(context, function, assembly->hints);
     Location location = function->location ? function->location : context->location;
     ProgramUnit unit = {.function = function, .stream = stream, .name = name, .location = location};
@@ -74,14 +75,10 @@ static size_t add_kernel(Assembly *assembly, Node *function, const char *name) {
         Node *callee = map_get(&assembly->definitions, *external);
         if (!node_is(callee, NODE_PRIM_FUNC))
             diagnostics_fail(context->diagnostics, location, "`%s` uses a value that is not a PrimFunc", name);
-        LIST_PUSH(context->arena, &kernel.slots, add_kernel(assembly, callee, (*external)->value.text));
+        LIST_PUSH(context->arena, &kernel.slots, assembly_kernel(assembly, callee));
     }
     program->kernels.items[*place] = kernel;
     return *place;
-}
-
-size_t assembly_kernel(Assembly *assembly, Node *function) {
-    return add_kernel(assembly, function, function->name ? function->name : "kernel");
 }
 
 const char *assembly_external(Assembly *assembly, const char *name, const char *signature) {

@@ -64,11 +64,22 @@ class Branches:
 # part: Recursion
 # run: count(3000, np.zeros(2, "int32")) -> [3000, 3000]
 # run-fails: count(100000000, np.zeros(2, "int32")) -> too deep
+# run-fails: kernel(np.array([100000000])) -> the recursion of `fibonacci` is too deep
 # run: pairs(10, np.array(0), np.array(1)) -> 55, 89, 0
 # run: chosen(True, np.array([1.0, 2.0])) -> [2.0, 4.0]
 # run: chosen(False, np.array([1.0, 3.0])) -> [1.0, 9.0]
 @I.ir_module
 class Recursion:
+    @T.prim_func(private=True)
+    def fibonacci(n: T.int64) -> T.int64:
+        if n < 2:
+            return n
+        return Recursion.fibonacci(n - 1) + Recursion.fibonacci(n - 2)
+
+    @T.prim_func
+    def kernel(a: T.Buffer((1,), "int64")):
+        a[0] = Recursion.fibonacci(a[0])
+
     @R.function
     def count(k: R.Prim("int64"), x: R.Tensor((2,), "int32")) -> R.Tensor((2,), "int32"):
         if k > 0:

@@ -10,8 +10,15 @@
 # run: swapped(cache, rows[0]) -> join([cache[::-1], np.stack([rows[0], rows[0]])], 2)
 # run: unproved(cache[0, 0], rows[0, 0]) -> join([cache[0, 0], rows[0, 0]])
 # run-fails: unproved(cache[0, 0], rows[0, 0, :, :7]) -> dimension 1
+# let: flat = join([cache[0, 0, 0], rows[0, 0, 0]])
+# run: with_views(cache[0, 0, 0], rows[0, 0, 0]) -> flat[:2], flat, flat[None]
 @I.ir_module
 class Module:
+    @R.function
+    def with_views(cache: R.Tensor(("n",), "float32"), rows: R.Tensor((8,), "float32")):
+        longer = R.concat((cache, rows))
+        return (R.memory.view(longer, R.shape([2])), longer, R.expand_dims(longer, 0))
+
     @R.function
     def unproved(cache: R.Tensor(("n", "a"), "float32"), rows: R.Tensor(("m", "b"), "float32")):
         return R.concat((cache, rows))
