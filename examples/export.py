@@ -2,6 +2,8 @@
 """Turns a PyTorch program (.pt2) or an ONNX model into the script and the weights that `tenon build` reads."""
 
 import argparse
+import ast
+import keyword
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +37,35 @@ def from_file(path: Path) -> IRModule:
     return from_torch(torch.export.load(path))
 
 
+def with_printable_names(function: relax.Function) -> relax.Function:
+    """TVM prints a name such as `0.weight` or `lambda` as it is, but for the dot, and that is not Python."""
+    renamed = {
+        old: relax.Var(f"p_{old.name}", old.ty)
+        for old in function.params
+        if old.name[:1].isdigit() or keyword.iskeyword(old.name)
+    }
+    if not renamed:
+        return function
+    parameters = [renamed.get(old, old) for old in function.params]
+    body = function.bind_params(renamed).body
+    return relax.Function(parameters, body, function.ret_ty, function.is_pure, function.attrs)
+
+
+def printed_parameters(text: str) -> list[str]:
+    """TVM respells names, and numbers those that then clash, so only the script can tell which is which."""
+    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
+    return [parameter.arg for parameter in next(node for node in functions if node.name == "main").args.args]
+
+
 def save(module: IRModule, script: Path) -> None:
     """Writes the script, and beside it the weights, named after the parameters that take them."""
     module, weights = relax.frontend.detach_params(module)
-    values = weights.get("main", [])
-    parameters = list(module["main"].params)
-    names = [parameter.name for parameter in parameters[len(parameters) - len(values) :]]
-    arrays = {name: value.numpy() for name, value in zip(names, values, strict=True)}
+    module["main"] = with_printable_names(module["main"])
+    text = module.script(show_meta=True) + "\n"
+    names, values = printed_parameters(text), weights.get("main", [])
+    arrays = {name: value.numpy() for name, value in zip(names[len(names) - len(values) :], values, strict=True)}
     save_file(arrays, script.with_suffix(".safetensors"))
-    script.write_text(module.script(show_meta=True) + "\n", encoding="utf-8")
+    script.write_text(text, encoding="utf-8")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@
 #define TITLE "# Written by tenon: the units and weights that the store lacked.\n"
 
 static const double SHORTEST_BATCH = 0.02, LONGEST_BATCH = 2; /* In seconds. */
+static const double BATCHES_PER_JOB = 1.5; /* How many of the next batch's size the work that is left would make. */
 
 static const char rules[] = "rule legalize\n"
                             "  command = exec $tenon legalize $in -o $out --log $identity\n"
@@ -22,8 +23,12 @@ static void write_program(Diagnostics *diagnostics, Text *out, const char *progr
     if (strpbrk(program, "\r\n"))
         diagnostics_fail(diagnostics, NO_LOCATION, "Ninja cannot run a program with a newline in its path; move tenon");
     text_append(out, "tenon = '");
-    for (; *program; program++)
-        text_print(out, *program == '\'' ? "'\\'%c" : *program == '$' ? "$%c" : "%c", *program);
+    for (; *program; program++) {
+        if (*program == '\'' || *program == '$')
+            text_append(out, *program == '$' ? "$$" : "'\\''");
+        else
+            text_write(out, program, 1);
+    }
     text_append(out, "'\n\n");
 }
 
@@ -38,7 +43,7 @@ static int slowest_first(const void *first, const void *second) {
 
 /* Takes tasks from the front of `rest`, and their time from `left`. */
 static Tasks next_batch(Tasks *rest, double *left, int jobs) {
-    double share = *left / (1.5 * jobs), taken = 0;
+    double share = *left / (BATCHES_PER_JOB * jobs), taken = 0;
     share = share < SHORTEST_BATCH ? SHORTEST_BATCH : share > LONGEST_BATCH ? LONGEST_BATCH : share;
     Tasks batch = {.items = rest->items};
     do
@@ -66,13 +71,17 @@ static void write_batch(Context *context, Text *out, const char *folder, const T
     text_print(out, ": %s %s\n", is_code ? "codegen" : "pack", input);
 }
 
+/* A Ninja file that is the user's own must not be overwritten. The log would only grow, as no product stays here. */
+static void claim_folder(Diagnostics *diagnostics, const char *folder, const char *path) {
+    if (file_stamp(path).size && !text_starts_with(file_read(diagnostics, path).data, TITLE))
+        diagnostics_fail(diagnostics, NO_LOCATION, "%s belongs to another build; give -B a folder of its own", path);
+    unlink(path_join(diagnostics->arena, folder, ".ninja_log"));
+}
+
 void ninja_write(Context *context, const char *folder, const char *program, Hash identity, Tasks *tasks, int jobs) {
     Text out = {.arena = context->arena};
-    const char *path = text_format(context->arena, "%s/build.ninja", folder);
-    if (file_stamp(path).size && !text_starts_with(file_read(context->diagnostics, path).data, TITLE))
-        diagnostics_fail(context->diagnostics, NO_LOCATION, "%s belongs to another build; give -B a folder of its own",
-                         path);
-    unlink(text_format(context->arena, "%s/.ninja_log", folder));
+    const char *path = path_join(context->arena, folder, "build.ninja");
+    claim_folder(context->diagnostics, folder, path);
     text_print(&out, TITLE "identity = %s\n", hash_digits(identity).text);
     write_program(context->diagnostics, &out, program);
     text_append(&out, rules);

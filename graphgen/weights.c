@@ -14,9 +14,11 @@
 
 enum { LARGE_SOURCE = 128 << 20, SWEEP_NANOSECONDS = 10 * 1000 * 1000 };
 
-/* What stands for a FOLD, and for a CONSTANT. One with no path is a member. */
+/* The operands of the LIST for a FOLD: its size in bytes, its function, and a LIST of the jobs of its arguments. */
 enum { JOB_SIZE, JOB_FUNCTION, JOB_ARGUMENTS };
-enum { JOB_HASH = JOB_FUNCTION, JOB_PATH, JOB_OFFSET };
+
+/* For a CONSTANT, these follow the size. Its name starts with its hash. With no path, it is the member of that name. */
+enum { JOB_NAME = JOB_FUNCTION, JOB_PATH, JOB_OFFSET };
 
 uint64_t weight_size(const Node *constant) {
     if (constant->kind == NODE_CONSTANT)
@@ -138,7 +140,7 @@ static void start_sweeping(Arena *arena, Bytes source) {
 
 static Bytes load(Computer *computer, const Node *job) {
     Diagnostics *diagnostics = computer->context->diagnostics;
-    const char *name = job->operands[JOB_HASH]->value.text;
+    const char *name = job->operands[JOB_NAME]->value.text;
     const Member *member = map_get_string(computer->members, name);
     const char *path = job->operands[JOB_PATH] ? job->operands[JOB_PATH]->value.text : NULL;
     Bytes whole = path ? file_map(diagnostics, path) : member ? member_bytes(member) : (Bytes){"", 0};

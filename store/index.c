@@ -20,6 +20,8 @@ static const char schema[] =
     "PRAGMA user_version = " DIGITS(SCHEMA_VERSION) "; COMMIT";
 
 #define COLUMNS "key, kind, size, used, digest, body"
+enum { COLUMN_KEY, COLUMN_KIND, COLUMN_SIZE, COLUMN_USED, COLUMN_DIGEST, COLUMN_BODY };
+
 #define QUERIES(X)                                                                       \
     X(VERSION, "PRAGMA user_version")                                                    \
     X(CHECK, "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check = 'ok'") \
@@ -108,6 +110,7 @@ static void disconnect(void *data, size_t size) {
     *index = (Index){.arena = index->arena, .path = index->path};
 }
 
+/* Starts a damaged index again, or follows a neighbour that has done so. */
 static void repair(Index *index) {
     int moved = 0;
     sqlite3_file_control(index->database, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
@@ -145,11 +148,14 @@ static Hash column_hash(sqlite3_stmt *statement, int column) {
 static bool next_row(Index *index, sqlite3_stmt *statement, Row *row) {
     if (!step(index, statement))
         return false;
-    const void *body = sqlite3_column_blob(statement, 5);
-    size_t size = (size_t)sqlite3_column_bytes(statement, 5);
-    *row = (Row){column_hash(statement, 0),          (unsigned)sqlite3_column_int(statement, 1) % ROW_KIND_COUNT,
-                 sqlite3_column_int64(statement, 2), sqlite3_column_int64(statement, 3),
-                 column_hash(statement, 4),          {arena_copy(index->arena, body, size), size}};
+    const void *body = sqlite3_column_blob(statement, COLUMN_BODY);
+    size_t size = (size_t)sqlite3_column_bytes(statement, COLUMN_BODY);
+    *row = (Row){.key = column_hash(statement, COLUMN_KEY),
+                 .kind = (unsigned)sqlite3_column_int(statement, COLUMN_KIND) % ROW_KIND_COUNT,
+                 .size = sqlite3_column_int64(statement, COLUMN_SIZE),
+                 .used = sqlite3_column_int64(statement, COLUMN_USED),
+                 .digest = column_hash(statement, COLUMN_DIGEST),
+                 .body = {arena_copy(index->arena, body, size), size}};
     return true;
 }
 
@@ -195,11 +201,11 @@ bool index_begin(Index *index) {
 void index_put(Index *index, const Row *row) {
     index_delete(index, row->key);
     sqlite3_stmt *statement = prepare(index, QUERY_PUT, &row->key);
-    sqlite3_bind_int(statement, 2, row->kind);
-    sqlite3_bind_int64(statement, 3, row->size);
-    sqlite3_bind_int64(statement, 4, row->used);
-    sqlite3_bind_blob(statement, 5, &row->digest, sizeof row->digest, SQLITE_STATIC);
-    sqlite3_bind_blob64(statement, 6, row->body.data, row->body.size, SQLITE_STATIC);
+    sqlite3_bind_int(statement, 1 + COLUMN_KIND, row->kind);
+    sqlite3_bind_int64(statement, 1 + COLUMN_SIZE, row->size);
+    sqlite3_bind_int64(statement, 1 + COLUMN_USED, row->used);
+    sqlite3_bind_blob(statement, 1 + COLUMN_DIGEST, &row->digest, sizeof row->digest, SQLITE_STATIC);
+    sqlite3_bind_blob64(statement, 1 + COLUMN_BODY, row->body.data, row->body.size, SQLITE_STATIC);
     change(index, statement);
 }
 

@@ -2,6 +2,7 @@
  * byte exclusively. So pins end with their process, however that ends. */
 #include "store/store.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -16,13 +17,15 @@
 
 /* Each layout has a folder of its own, so that any two versions of Tenon can share a store. */
 #define LAYOUT "v1"
+#define INDEX_FILE "index.sqlite"
 #define DEFAULT_LIMIT "10G"
 
 enum {
-    PIN_COUNT = 1024, /* Keys share pins, because the kernel keeps a file's locks in a list. */
-    BLOCK = 4096,
-    ROW_SIZE = 64,
-    LARGEST_RESERVE = 256 << 20,
+    PIN_COUNT = 1024,            /* Keys share pins, because the kernel keeps a file's locks in a list. */
+    BLOCK = 4096,                /* A file counts as whole ones. */
+    ROW_SIZE = 64,               /* What a fact counts as, beside its answer. */
+    LARGEST_RESERVE = 256 << 20, /* The store leaves this much of its disk free, or this part if that is less. */
+    RESERVE_PART = 20,
     KEPT_IN_MEMORY = 16 << 10,
     ALWAYS_READ = 256 << 10, /* A file up to this size is hashed on each use; a larger one, when its stamp changes. */
 };
@@ -32,8 +35,11 @@ struct Store {
     Diagnostics *diagnostics;
     const char *root;
     Index *index;
-    int pins;
-    int64_t limit, opened;
+    int pins;       /* The file's descriptor. */
+    int64_t limit;  /* In bytes. */
+    int64_t opened; /* In microseconds, as a row's use is. */
+
+    /* For the next commit. */
     Rows added;
     LIST(Hash) touched;
 };
@@ -83,12 +89,21 @@ static void close_pins(void *data, size_t size) {
     close(((Store *)data)->pins);
 }
 
+static const char units[] = "KMGT";
+
+const char *store_size_text(Arena *arena, int64_t bytes) {
+    double size = (double)bytes / 1024;
+    const char *unit = units;
+    for (; size >= 1024 && unit[1]; unit++)
+        size /= 1024;
+    return text_format(arena, "%.1f %ciB", size, *unit);
+}
+
 bool store_parse_size(const char *text, int64_t *size) {
-    static const char units[] = "KMGT";
     char *end;
     double number = strtod(text, &end);
-    const char *unit = end != text && *end ? strchr(units, *end & ~0x20) : NULL;
-    if (unit && *unit) {
+    const char *unit = end != text && *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
         number = ldexp(number, 10 * (int)(unit - units + 1));
         end++;
     }
@@ -113,7 +128,7 @@ Store *store_open(Diagnostics *diagnostics, const char *fallback) {
                              store->root);
     }
     arena_defer(store->arena, close_pins, store, 0);
-    store->index = index_open(store->arena, inside(store, "index.sqlite"));
+    store->index = index_open(store->arena, inside(store, INDEX_FILE));
     return store;
 }
 
@@ -336,7 +351,7 @@ static int64_t present_limit(const Store *store, int64_t size) {
     struct statvfs disk;
     if (fstatvfs(store->pins, &disk) || !disk.f_blocks)
         return store->limit;
-    int64_t reserve = (int64_t)(disk.f_blocks / 20 * disk.f_frsize);
+    int64_t reserve = (int64_t)(disk.f_blocks / RESERVE_PART * disk.f_frsize);
     int64_t available = (int64_t)(disk.f_bavail * disk.f_frsize);
     int64_t room = size + available - (reserve < LARGEST_RESERVE ? reserve : LARGEST_RESERVE);
     return room < store->limit ? room : store->limit;
@@ -346,9 +361,9 @@ void store_close(Store *store) {
     store_commit(store);
     fcntl(store->pins, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
     int64_t size = index_size(store->index), limit = present_limit(store, size);
-    if (size > limit)
+    if (size > limit) /* It goes a tenth further, so that the next builds need not evict. */
         evict(store, limit / 10 * 9, store->opened);
-    else if (index_is_new(store->index))
+    else if (index_is_new(store->index)) /* The files of a lost index are strays. */
         evict(store, limit, store->opened);
 }
 
@@ -367,23 +382,27 @@ static bool is_damaged(Store *store, Hash key) {
     return index_get(store->index, key, &row) && !has_digest(path_of(store, row.kind, key), row.digest);
 }
 
+static void drop(Store *store, Hash key, const char *path) {
+    if (!index_begin(store->index))
+        return;
+    index_delete(store->index, key);
+    remove_unless_pinned(store, key, path);
+    index_commit(store->index);
+}
+
 Verdict store_verify(Store *store) {
     Verdict verdict = {0};
     if (!index_check(store->index))
-        LIST_PUSH(store->arena, &verdict.damaged, inside(store, "index.sqlite"));
+        LIST_PUSH(store->arena, &verdict.damaged, inside(store, INDEX_FILE));
     Rows rows = index_list(store->index);
     LIST_FOR_EACH (row, &rows) {
         if (row->kind == ROW_FACT || row->kind == ROW_FOLDER)
             continue;
         verdict.checked++;
-        if (!is_damaged(store, row->key))
-            continue;
         const char *path = path_of(store, row->kind, row->key);
-        LIST_PUSH(store->arena, &verdict.damaged, path);
-        if (index_begin(store->index)) {
-            index_delete(store->index, row->key);
-            remove_unless_pinned(store, row->key, path);
-            index_commit(store->index);
+        if (is_damaged(store, row->key)) {
+            LIST_PUSH(store->arena, &verdict.damaged, path);
+            drop(store, row->key, path);
         }
     }
     return verdict;

@@ -52,8 +52,9 @@ typedef struct {
 /* TENON_CACHE_LIMIT, or the default, in bytes. */
 int64_t store_limit(const Store *store);
 
-/* Reads a number of bytes, with K, M, G or T for powers of 1024. */
+/* Reads a number of bytes, with K, M, G or T for powers of 1024, and writes one as "1.5 MiB". */
 bool store_parse_size(const char *text, int64_t *size);
+const char *store_size_text(Arena *arena, int64_t bytes);
 
 /* What the index lists, by kind. */
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]);

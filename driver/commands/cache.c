@@ -6,15 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *size_text(Arena *arena, int64_t bytes) {
-    static const char units[] = "KMGT";
-    double size = (double)bytes / 1024;
-    const char *unit = units;
-    for (; size >= 1024 && unit[1]; unit++)
-        size /= 1024;
-    return text_format(arena, "%.1f %ciB", size, *unit);
-}
-
 static int print_statistics(Command *command, Store *store) {
     static const char *const names[] = {[ROW_FACT] = "facts",
                                         [ROW_CODE] = "units",
@@ -26,11 +17,11 @@ static int print_statistics(Command *command, Store *store) {
     printf("%-13s%s\n", "store", store_location(store));
     for (int kind = 0; kind < ROW_KIND_COUNT; kind++) {
         printf("%-13s%8" PRId64 " %12s\n", names[kind], amounts[kind].count,
-               size_text(command->arena, amounts[kind].size));
+               store_size_text(command->arena, amounts[kind].size));
         total = (Amount){total.count + amounts[kind].count, total.size + amounts[kind].size};
     }
-    printf("%-13s%8" PRId64 " %12s\n", "total", total.count, size_text(command->arena, total.size));
-    printf("%-13s%21s\n", "limit", size_text(command->arena, store_limit(store)));
+    printf("%-13s%8" PRId64 " %12s\n", "total", total.count, store_size_text(command->arena, total.size));
+    printf("%-13s%21s\n", "limit", store_size_text(command->arena, store_limit(store)));
     return EXIT_SUCCESS;
 }
 
@@ -40,7 +31,7 @@ static int collect(Command *command, Store *store) {
     if (chosen && !store_parse_size(chosen, &limit))
         command_misused(command, "--limit is a size such as 500M or 20G, not '%s'", chosen);
     Amount removed = store_collect(store, limit);
-    printf("removed %" PRId64 " entries, %s\n", removed.count, size_text(command->arena, removed.size));
+    printf("removed %" PRId64 " entries, %s\n", removed.count, store_size_text(command->arena, removed.size));
     return EXIT_SUCCESS;
 }
 

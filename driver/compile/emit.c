@@ -182,6 +182,14 @@ static Request *read_request(Command *command, const Format *format, const char 
     return request;
 }
 
+/* A file that would not change keeps its time, so that a build around this one does not compile it again. */
+static void commit_if_changed(Output *output) {
+    Hash new, old;
+    if (!(output->temporary && file_digest(output->path, &old) && file_digest(output->temporary, &new) &&
+          hash_equal(old, new)))
+        output_commit(output);
+}
+
 void emit_text(Command *command, const char *path) {
     Emitter emitter = {command, find_format(command), .text.arena = command->arena};
     Timeline timeline = timeline_start(command->arena);
@@ -193,5 +201,5 @@ void emit_text(Command *command, const char *path) {
         write_c(&emitter, request);
     else
         write_units(&emitter);
-    output_commit(emitter.output);
+    commit_if_changed(emitter.output);
 }

@@ -20,13 +20,13 @@ static void open_folder(Build *build, const char *path) {
         build->folder_key = hash_combine(hash_string("work folder"), hash_string(owner));
         build->folder = store_folder(build->store, build->folder_key);
     }
-    const char *lock = text_format(command->arena, "%s/tenon.lock", build->folder);
+    const char *lock = path_join(command->arena, build->folder, "tenon.lock");
     int descriptor = folder_create(build->folder) ? open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (descriptor < 0)
         diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write in the work folder %s: %s", build->folder,
                          strerror(errno));
     flock(build->lock = descriptor, LOCK_EX);
-    build->library = path ? path : text_format(command->arena, "%s/tenon-" OWN_LIBRARY, build->folder);
+    build->library = path ? path : path_join(command->arena, build->folder, "tenon-" OWN_LIBRARY);
 }
 
 /* The folder may be shared with the user's own files, so only names that a build makes are removed. */
@@ -48,7 +48,7 @@ static bool weights_file_is_stale(const Build *build) {
     return weights_path(build) && !store_trusts(build->store, weights_path(build), build->recipe->weights_hash);
 }
 
-/* `tasks` is NULL without a plan. */
+/* False if any is missing. With a plan, the tasks of those are listed; without one, `tasks` is NULL. */
 static bool find_all(Build *build, const Hash *keys, size_t count, Piece *parts, const Tasks *tasks) {
     bool found = true;
     store_find(build->store, keys, count, parts);
@@ -60,32 +60,38 @@ static bool find_all(Build *build, const Hash *keys, size_t count, Piece *parts,
     return found;
 }
 
-/* Looks for the parts of whatever is stale. With a plan, it lists the tasks of those that are missing. */
+static bool find_units(Build *build) {
+    size_t count = build->recipe->units.count;
+    Hash *keys = ARENA_NEW(build->command->arena, Hash, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = build->recipe->units.items[i].key;
+    return find_all(build, keys, count, build->parts.units, build->plan ? &build->plan->split->units : NULL);
+}
+
+static bool find_weights(Build *build) {
+    size_t count = build->recipe->weights.count;
+    Hash *keys = ARENA_NEW(build->command->arena, Hash, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = build->recipe->weights.items[i].key;
+    return find_all(build, keys, count, build->parts.weights, build->plan ? &build->plan->split->weights : NULL);
+}
+
+/* Decides which outputs are stale, and looks for their parts. False if any is missing. */
 static bool find_parts(Build *build) {
     const Recipe *recipe = build->recipe;
-    const Split *split = build->plan ? build->plan->split : NULL;
-    Hash *keys = ARENA_NEW(build->command->arena, Hash, recipe->units.count + recipe->weights.count);
-    bool found = true;
     build->parts = parts_create(build->command->arena, recipe);
     build->identity = link_identity(build->command->diagnostics, recipe, build->library);
     build->writes_library = !store_trusts(build->store, build->library, build->identity);
     build->writes_weights = weights_file_is_stale(build);
-    if (build->writes_library) {
-        for (size_t i = 0; i < recipe->units.count; i++)
-            keys[i] = recipe->units.items[i].key;
-        found &= find_all(build, keys, recipe->units.count, build->parts.units, split ? &split->units : NULL);
-    }
-    if (build->writes_weights || (build->writes_library && *recipe->weights_symbol)) {
-        for (size_t i = 0; i < recipe->weights.count; i++)
-            keys[i] = recipe->weights.items[i].key;
-        found &= find_all(build, keys, recipe->weights.count, build->parts.weights, split ? &split->weights : NULL);
-    }
+    bool needs_weights = build->writes_weights || (build->writes_library && *recipe->weights_symbol);
+    bool has_units = !build->writes_library || find_units(build), has_weights = !needs_weights || find_weights(build);
     timeline_mark(&build->timeline, "look up");
-    return found;
+    return has_units && has_weights;
 }
 
 /* Recipes */
 
+/* True if the store has the recipe, and all that the stale outputs need. */
 static bool recall_recipe(Build *build, Hash key) {
     Piece file;
     store_find(build->store, &key, 1, &file);
@@ -175,8 +181,7 @@ const Build *build_run(Command *command, const char *const *files, size_t file_c
     if (build->request->compiler) /* Steps run in the work folder. */
         build->request->compiler = compiler_anchor(command->diagnostics, build->request->compiler);
     const char *chosen = command_option(command, OPTION_FOLDER);
-    build->store =
-        store_open(command->diagnostics, chosen ? text_format(command->arena, "%s/tenon-store", chosen) : NULL);
+    build->store = store_open(command->diagnostics, chosen ? path_join(command->arena, chosen, "tenon-store") : NULL);
     open_folder(build, path);
     timeline_mark(&build->timeline, "start");
 

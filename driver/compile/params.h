@@ -6,7 +6,8 @@
 #include "store/store.h"
 
 typedef struct {
-    const char *path;
+    const char *path;      /* As it was given. */
+    const char *step_path; /* The same for the steps, which with a store run in another folder. */
     Bytes contents;
     Bytes survey; /* The hash and the narrowest exact dtype of each tensor. */
 } ParamFile;

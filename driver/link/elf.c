@@ -3,7 +3,9 @@
 #include <elf.h>
 #include <string.h>
 
-enum { SHF_X86_64_LARGE = 0x10000000, DATA_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, DATA_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+
+/* Writing */
 
 typedef struct {
     Arena *arena;
@@ -69,10 +71,13 @@ static Pieces object_close(Object *object, int type, int machine) {
     return object->pieces;
 }
 
-/* The symbols' section comes next after those that have been added. */
+/* These sections end an object file, in this order. */
+enum { LAST_SYMBOLS, LAST_STACK_NOTE, LAST_NAMES };
+
 static Pieces object_finish(Object *object, int machine) {
-    Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB, .sh_link = (Elf64_Word)object->sections.count + 2,
-                          .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)};
+    Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB,
+                          .sh_link = (Elf64_Word)object->sections.count + LAST_NAMES, .sh_addralign = 8,
+                          .sh_entsize = sizeof(Elf64_Sym)};
     LIST_FOR_EACH (symbol, &object->symbols)
         symbols.sh_info += ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
     add_section(object, symbols, ITEMS(object->symbols));
@@ -80,6 +85,9 @@ static Pieces object_finish(Object *object, int machine) {
                 &(Pieces){0});
     return object_close(object, ET_REL, machine);
 }
+
+/* An ImageSection is also its section's number. A section of relocations for each comes next, and then the symbols. */
+enum { IMAGE_SYMBOLS = IMAGE_SECTIONS + (IMAGE_SECTIONS - IMAGE_CODE) + LAST_SYMBOLS };
 
 static void add_image_symbol(Object *object, const ImageSymbol *symbol) {
     int type = !symbol->name || !symbol->section ? STT_NOTYPE : symbol->section == IMAGE_CODE ? STT_FUNC : STT_OBJECT;
@@ -98,33 +106,37 @@ static void add_relocations(Object *object, const char *name, const Image *image
                       (Elf64_Rela){relocation->offset, ELF64_R_INFO(relocation->symbol + 1, relocation->type),
                                    relocation->addend});
     add_section(object,
-                (Elf64_Shdr){add_name(object, name), SHT_RELA, SHF_INFO_LINK, .sh_link = 2 * IMAGE_SECTIONS - 1,
+                (Elf64_Shdr){add_name(object, name), SHT_RELA, SHF_INFO_LINK, .sh_link = IMAGE_SYMBOLS,
                              .sh_info = section, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Rela)},
                 ITEMS(entries));
 }
 
-/* An ImageSection is also its section's number. */
+static void add_image_section(Object *object, const char *name, Elf64_Xword flag, const Text *contents) {
+    Elf64_Shdr header = {add_name(object, name), SHT_PROGBITS, SHF_ALLOC | flag, .sh_addralign = IMAGE_ALIGNMENT};
+    add_section(object, header, BYTES(contents->data, contents->size));
+}
+
+/* Of pieces that are in memory, or zeros. */
+static Bytes join_pieces(Arena *arena, const Pieces *pieces) {
+    char *bytes = arena_allocate(arena, pieces_size(pieces), 1), *next = bytes;
+    LIST_FOR_EACH (piece, pieces) {
+        if (piece->data)
+            memcpy(next, piece->data, piece->size);
+        next += piece->size;
+    }
+    return (Bytes){bytes, (size_t)(next - bytes)};
+}
+
 Bytes elf_from_image(Arena *arena, int machine, const Image *image) {
     Object object = object_start(arena);
-    const Text *code = &image->sections[IMAGE_CODE], *data = &image->sections[IMAGE_DATA];
-    add_section(&object,
-                (Elf64_Shdr){add_name(&object, ".text"), SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = 16},
-                BYTES(code->data, code->size));
-    add_section(&object,
-                (Elf64_Shdr){add_name(&object, ".data"), SHT_PROGBITS, SHF_ALLOC | SHF_WRITE, .sh_addralign = 16},
-                BYTES(data->data, data->size));
+    add_image_section(&object, ".text", SHF_EXECINSTR, &image->sections[IMAGE_CODE]);
+    add_image_section(&object, ".data", SHF_WRITE, &image->sections[IMAGE_DATA]);
     add_relocations(&object, ".rela.text", image, IMAGE_CODE);
     add_relocations(&object, ".rela.data", image, IMAGE_DATA);
     LIST_FOR_EACH (symbol, &image->symbols)
         add_image_symbol(&object, symbol);
     Pieces pieces = object_finish(&object, machine);
-    char *bytes = arena_allocate(arena, object.size, 1), *next = bytes;
-    LIST_FOR_EACH (piece, &pieces) {
-        if (piece->data)
-            memcpy(next, piece->data, piece->size);
-        next += piece->size;
-    }
-    return (Bytes){bytes, object.size};
+    return join_pieces(arena, &pieces);
 }
 
 /* The symbol is weak because its name is a content key: two libraries may well hold the same weights. */
@@ -208,6 +220,7 @@ static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
     return range(file, section->sh_offset, section->sh_size);
 }
 
+/* Adds a section like the file's of that name, with other contents unless `contents` is NULL. */
 static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name, Elf64_Word link,
                            const Pieces *contents) {
     Elf64_Shdr header = *find_section(file, name);
@@ -217,29 +230,37 @@ static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name
     return add_section(object, header, contents ? contents : same);
 }
 
-Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
-    ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
-    Object stub = object_start(diagnostics->arena);
-    Elf64_Half code = add_like(&stub, &file, ".text", 0, &(Pieces){0});
-    Elf64_Half strings = add_like(&stub, &file, ".dynstr", 0, NULL);
-    const Elf64_Shdr *table = find_section(&file, ".dynsym");
-    const Elf64_Sym *symbols = section_bytes(&file, table);
-    const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));
-    LIST(Elf64_Versym) kept_versions = {0};
-    LIST_PUSH(stub.arena, &kept_versions, 0);
+typedef LIST(Elf64_Versym) Versions;
+
+/* Gives the stub the file's needed symbols, as if they lay in the section `code`, and returns their versions. */
+static Versions add_needed_symbols(Object *stub, const ElfFile *file, const Map *needed, Elf64_Half code) {
+    const Elf64_Shdr *table = find_section(file, ".dynsym");
+    const Elf64_Sym *symbols = section_bytes(file, table);
+    const Elf64_Versym *versions = section_bytes(file, find_section(file, ".gnu.version"));
+    Versions kept = {0};
+    LIST_PUSH(stub->arena, &kept, VER_NDX_LOCAL);
     for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
         Elf64_Sym symbol = symbols[i];
         bool names_version = symbol.st_shndx == SHN_ABS; /* These stay, since `ld` refuses an empty table. */
         if (symbol.st_shndx == SHN_UNDEF ||
-            !(names_version || map_get_string(needed, string_at(&file, table->sh_link, symbol.st_name))))
+            !(names_version || map_get_string(needed, string_at(file, table->sh_link, symbol.st_name))))
             continue;
         symbol.st_shndx = names_version ? SHN_ABS : code;
-        LIST_PUSH(stub.arena, &stub.symbols, symbol);
-        LIST_PUSH(stub.arena, &kept_versions, versions[i]);
+        LIST_PUSH(stub->arena, &stub->symbols, symbol);
+        LIST_PUSH(stub->arena, &kept, versions[i]);
     }
-    Elf64_Half kept = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
-    stub.sections.items[kept].sh_info = 1;
-    add_like(&stub, &file, ".gnu.version", kept, ITEMS(kept_versions));
+    return kept;
+}
+
+Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
+    ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
+    Object stub = object_start(diagnostics->arena);
+    Elf64_Half code = add_like(&stub, &file, ".text", SHN_UNDEF, &(Pieces){0});
+    Elf64_Half strings = add_like(&stub, &file, ".dynstr", SHN_UNDEF, NULL);
+    Versions versions = add_needed_symbols(&stub, &file, needed, code);
+    Elf64_Half symbols = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
+    stub.sections.items[symbols].sh_info = 1; /* Only the null symbol is local. */
+    add_like(&stub, &file, ".gnu.version", symbols, ITEMS(versions));
     add_like(&stub, &file, ".gnu.version_d", strings, NULL);
     add_like(&stub, &file, ".dynamic", strings, NULL);
     return object_close(&stub, ET_DYN, file.header->e_machine);

@@ -16,6 +16,8 @@
 
 #define WEIGHTS_SECTION ".tenon.weights"
 
+/* The weights get a segment of their own: the last, on a boundary of huge pages, and more than any page from the rest.
+ */
 static const char script[] =
     "SECTIONS { " WEIGHTS_SECTION " ALIGN(. + 0x20000, 0x200000) : { KEEP(*(" WEIGHTS_SECTION ")) } }\n"
     "INSERT BEFORE .comment;\n";
@@ -137,7 +139,8 @@ static Strings through_compiler(const Link *link, const Strings *options) {
 }
 
 static Strings through_ld(const Link *link, const Strings *options) {
-    Strings words = compiler_words(link->arena, "ld");
+    Strings words = {0};
+    LIST_PUSH(link->arena, &words, "ld");
     LIST_FOR_EACH (option, options)
         LIST_PUSH(link->arena, &words, *option);
     if (linker_is_gnu(link->arena))

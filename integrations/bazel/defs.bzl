@@ -19,7 +19,13 @@ def _exec_path(file):
 def _runfiles_path(file):
     return "./" + file.short_path
 
+def _operand(file):
+    """A path that starts with a dash would be read as an option."""
+    return "./" + file.path if file.path.startswith("-") else file.path
+
 def _is_aarch64(ctx):
+    if ctx.attr.triple:
+        return ctx.attr.triple.startswith(("aarch64", "arm64"))
     return ctx.target_platform_has_constraint(ctx.attr._aarch64[platform_common.ConstraintValueInfo])
 
 def _step(ctx, mnemonic, doing, arguments, inputs, outputs, compiles = False):
@@ -71,7 +77,7 @@ def _scripts(ctx):
         if label not in [target.label for target in ctx.attr.srcs]:
             fail("%s is not in srcs" % label)
     return [
-        entries.get(target.label, "") + file.path + parts.get(target.label, "")
+        entries.get(target.label, "") + _operand(file) + parts.get(target.label, "")
         for target in ctx.attr.srcs
         for file in target.files.to_list()
     ]

@@ -42,34 +42,62 @@ function(_tenon_input result file)
     set(inputs ${inputs} "${file}" PARENT_SCOPE)
 endfunction()
 
-# A source is [ENTRY=]FILE[:NAME].
+# Whether any of the files exists, in the source folder if its path is relative.
+function(_tenon_is_there result)
+    set(${result} FALSE PARENT_SCOPE)
+    foreach(file IN LISTS ARGN)
+        cmake_path(ABSOLUTE_PATH file)
+        if(EXISTS "${file}")
+            set(${result} TRUE PARENT_SCOPE)
+        endif()
+    endforeach()
+endfunction()
+
+# A source is [ENTRY=]FILE[:NAME]. As for the command, the name of a file that exists is not split.
 function(_tenon_add_sources)
-    foreach(source IN LISTS arg_SOURCES)
-        string(REGEX MATCH "^[A-Za-z_][A-Za-z0-9_]*=" entry "${source}")
-        string(REGEX MATCH ":[A-Za-z_][A-Za-z0-9_.]*$" part "${source}")
-        string(REGEX MATCH "^${entry}(.*)${part}$" file "${source}")
-        _tenon_input(file "${CMAKE_MATCH_1}")
+    foreach(file IN LISTS arg_SOURCES)
+        set(entry "")
+        set(part "")
+        string(REGEX REPLACE "^[A-Za-z_][A-Za-z0-9_]*=" "" rest "${file}")
+        _tenon_is_there(is_whole "${file}" "${rest}")
+        if(NOT is_whole AND file MATCHES "^(.+)(:[^:/<>]+)$")
+            set(file "${CMAKE_MATCH_1}")
+            set(part "${CMAKE_MATCH_2}")
+        endif()
+        _tenon_is_there(is_whole "${file}")
+        if(NOT is_whole AND file MATCHES "^([A-Za-z_][A-Za-z0-9_]*=)(.+)$")
+            set(entry "${CMAKE_MATCH_1}")
+            set(file "${CMAKE_MATCH_2}")
+        endif()
+        _tenon_input(file "${file}")
         list(APPEND words "${entry}${file}${part}")
     endforeach()
     set(words ${words} PARENT_SCOPE)
     set(inputs ${inputs} PARENT_SCOPE)
 endfunction()
 
-# The files that an index names are inputs too.
+# Adds the files that an index names to `inputs`. If it is not an index, the build will say so. Asking for each weight
+# in turn would parse it each time, so the names are picked out of the text.
+function(_tenon_add_shards index)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${index}")
+    cmake_path(GET index PARENT_PATH folder)
+    file(READ "${index}" text)
+    string(JSON text ERROR_VARIABLE fault GET "${text}" weight_map)
+    string(REGEX MATCHALL " : \"([^\"\\]|\\\\.)*\"" members "${text}")
+    list(REMOVE_DUPLICATES members)
+    foreach(member IN LISTS members)
+        string(JSON shard GET "{\"file\"${member}}" file)
+        list(APPEND inputs "${folder}/${shard}")
+    endforeach()
+    set(inputs ${inputs} PARENT_SCOPE)
+endfunction()
+
 function(_tenon_add_params)
     foreach(file IN LISTS arg_PARAMS)
         _tenon_input(file "${file}")
         list(APPEND words --params "${file}")
         if(file MATCHES "\\.json$" AND EXISTS "${file}")
-            set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
-            file(READ "${file}" index)
-            string(JSON index GET "${index}" weight_map)
-            string(REGEX MATCHALL ": \"[^\"]*" pieces "${index}")
-            list(REMOVE_DUPLICATES pieces)
-            cmake_path(GET file PARENT_PATH folder)
-            list(TRANSFORM pieces REPLACE "^: \"" "")
-            list(TRANSFORM pieces PREPEND "${folder}/")
-            list(APPEND inputs ${pieces})
+            _tenon_add_shards("${file}")
         endif()
     endforeach()
     set(words ${words} PARENT_SCOPE)
@@ -78,7 +106,8 @@ endfunction()
 
 # The system and the C compiler are the project's own, as its toolchain file gives them.
 function(_tenon_add_toolchain)
-    set(compiler "${CMAKE_${language}_COMPILER}" ${CMAKE_${language}_COMPILER_ARG1})
+    separate_arguments(compiler UNIX_COMMAND "${CMAKE_${language}_COMPILER_ARG1}")
+    list(PREPEND compiler "${CMAKE_${language}_COMPILER}")
     if(CMAKE_${language}_COMPILER_TARGET AND CMAKE_${language}_COMPILE_OPTIONS_TARGET)
         list(APPEND compiler "${CMAKE_${language}_COMPILE_OPTIONS_TARGET}${CMAKE_${language}_COMPILER_TARGET}")
     endif()
@@ -93,6 +122,7 @@ function(_tenon_add_toolchain)
     if(language STREQUAL "CXX")
         list(APPEND compiler -xc)
     endif()
+    list(TRANSFORM compiler REPLACE "([ \\])" "\\\\\\1")
     list(JOIN compiler " " compiler)
     set(words ${words} --cc "${compiler}" PARENT_SCOPE)
 endfunction()
@@ -151,17 +181,20 @@ function(_tenon_check_machine)
     endif()
 endfunction()
 
-# `tenon` replaces only what has changed. So `product` is touched to mark the run, and the header is a byproduct, which
-# recompiles nothing while it stays the same.
+# `tenon` replaces only what has changed, so its files are byproducts, and another file marks the run. While they stay
+# the same, nothing is compiled or linked again. `stand_in`, if there is one, gets the time of `product`.
 function(_tenon_add_command product)
     if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
         set(job_server JOB_SERVER_AWARE TRUE)
     endif()
-    add_custom_command(OUTPUT "${folder}/${product}" ${stamp}
-        BYPRODUCTS "${header}" ${weights}
-        COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
+    if(stand_in)
+        set(date_stand_in COMMAND touch -r "${folder}/${product}" "${stand_in}")
+    endif()
+    add_custom_command(OUTPUT "${mark}"
+        BYPRODUCTS "${folder}/${product}" "${header}" ${weights} ${stand_in}
         COMMAND Tenon::tenon build ${words} ${ARGN} -B "${folder}/work" -o "${folder}/${product}"
-        COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/${product}" ${stamp}
+        ${date_stand_in}
+        COMMAND touch "${mark}"
         DEPENDS "$<TARGET_FILE:Tenon::tenon>" ${inputs} ${arg_DEPENDS}
         COMMENT "Building tensor module ${name}"
         ${job_server} VERBATIM COMMAND_EXPAND_LISTS)
@@ -170,9 +203,9 @@ endfunction()
 # CMake cannot take the members of one archive into another. It archives an empty object, and Tenon's archive then takes
 # the place of that one, with any objects of the user's added.
 function(_tenon_add_static)
-    set(stamp "${folder}/tenon-stamp.o")
+    set(stand_in "${folder}/tenon-stamp.o")
     _tenon_add_command(lib${name}.a)
-    add_library(${name} STATIC ${exclusion} "${stamp}")
+    add_library(${name} STATIC ${exclusion} "${mark}" "${stand_in}")
     set(others "$<FILTER:$<TARGET_OBJECTS:${name}>,EXCLUDE,tenon-stamp\\.o$>")
     add_custom_command(TARGET ${name} POST_BUILD
         COMMAND "${CMAKE_COMMAND}" -E copy "${folder}/lib${name}.a" "$<TARGET_FILE:${name}>"
@@ -184,7 +217,7 @@ endfunction()
 # CMake does the link, so versions, run paths and libraries that the script calls work as for any other target.
 function(_tenon_add_shared)
     _tenon_add_command(lib${name}.a --exports)
-    add_library(${name} SHARED ${exclusion} "${folder}/lib${name}.a")
+    add_library(${name} SHARED ${exclusion} "${mark}" "${folder}/lib${name}.a")
     foreach(configuration IN LISTS CMAKE_CONFIGURATION_TYPES ITEMS "")
         string(REPLACE "$<CONFIG>" "${configuration}" archive "${folder}/lib${name}.a")
         set_source_files_properties("${archive}" PROPERTIES EXTERNAL_OBJECT TRUE)
@@ -195,7 +228,7 @@ endfunction()
 
 function(_tenon_add_freestanding)
     _tenon_add_command(lib${name}.c --emit c)
-    add_library(${name} STATIC ${exclusion} "${folder}/lib${name}.c")
+    add_library(${name} STATIC ${exclusion} "${mark}" "${folder}/lib${name}.c")
     target_compile_definitions(${name} PRIVATE TENON_FREESTANDING)
     target_compile_features(${name} PRIVATE c_std_11)
 endfunction()
@@ -203,7 +236,7 @@ endfunction()
 function(add_tensor_module name)
     _tenon_parse_arguments("STATIC;SHARED;FREESTANDING;EXTERNAL_WEIGHTS;EXCLUDE_FROM_ALL" "TARGET;PREFIX"
         "SOURCES;PARAMS;CPU;CUDA_ARCHITECTURES;DIMS;OPTIONS;DEPENDS")
-    foreach(variable words inputs language stamp weights exclusion job_server)
+    foreach(variable words inputs language stand_in date_stand_in weights exclusion job_server)
         set(${variable} "")
     endforeach()
     if(CMAKE_C_COMPILER_LOADED OR arg_FREESTANDING)
@@ -222,6 +255,7 @@ function(add_tensor_module name)
         string(APPEND folder "/$<CONFIG>")
     endif()
     set(header "${folder}/${name}.h")
+    set(mark "${folder}/tenon-ran")
     set(system_libraries -lm -pthread)
     if(arg_EXTERNAL_WEIGHTS)
         set(weights "${folder}/${name}.weights")

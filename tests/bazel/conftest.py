@@ -2,8 +2,8 @@
 
 import os
 
-import offline
 import pytest
+from harness import offline_bazel
 from harness.command import SETUP
 from harness.outside import installed
 
@@ -16,4 +16,4 @@ def prefix(pytestconfig):
 @pytest.fixture(scope="session")
 def offline_options(tmp_path_factory, prefix):
     assert "BAZEL" in os.environ, "BAZEL must name conda-forge's Bazel 7; `./dev bazel` installs it"
-    return offline.options(os.environ["BAZEL"], prefix / "share/tenon/bazel", tmp_path_factory.mktemp("modules"))
+    return offline_bazel.options(os.environ["BAZEL"], prefix / "share/tenon/bazel", tmp_path_factory.mktemp("modules"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import socket
 import subprocess
@@ -153,6 +154,32 @@ def test_attributes_and_several_modules(workspace):
     outcomes = dict(re.findall(r"^//:(\w+) +(PASSED|FAILED)", printed, re.MULTILINE))
     assert outcomes == {"scales": "PASSED", "squares": "PASSED", "wrong": "FAILED"}
     assert "scaled.npy" in printed
+
+
+def test_awkward_names(workspace):
+    name = "-a b'c$d=e#"
+    (workspace.folder / f"{name}.py").write_text(SCALE)
+    save_weights(workspace.folder / f"{name}.safetensors", {"by": np.float32(2)})
+    np.save(workspace.folder / f"{name}.npy", np.zeros(2, "float32"))
+    with (workspace.folder / "BUILD.bazel").open("a") as build:
+        build.write(f'tensor_module(name = "odd", srcs = ["{name}.py"], params = ["{name}.safetensors"], shards = 1)\n')
+        build.write(
+            f'tensor_module_test(name = "odd_test", module = ":odd", inputs = ["{name}.npy"], results = ["{name}.npy"])\n'
+        )
+    assert "PASSED" in workspace("test", "//:odd_test")
+
+
+def test_a_cross_build_takes_the_toolchains_compiler(workspaces):
+    """Bazel's own guess at a toolchain cannot link for another system, so the program is linked here."""
+    cross = workspaces("cross")
+    edit(cross.folder / "BUILD.bazel", 'name = "digits",', 'name = "digits", triple = "aarch64-linux-gnu",')
+    cross("build", "--repo_env=CC=aarch64-linux-gnu-gcc", "//:digits")
+    made = cross.output("digits.tenon/static")
+    execute(
+        "aarch64-linux-gnu-gcc", "-I", made, "read.c", made / "libdigits.a", "-lm", "-o", "read", folder=cross.folder
+    )
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if platform.machine() == "x86_64" else []
+    assert "a 4, with chance 1.000" in execute(*emulator, cross.folder / "read")
 
 
 def test_a_new_tenon_reruns_the_actions(workspace, prefix):

@@ -23,8 +23,8 @@ import numpy as np
 import tvm_ffi
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(CHECKOUT / "tests/bazel"))
-import offline  # noqa: E402
+sys.path.insert(0, str(CHECKOUT / "tests/harness"))
+import offline_bazel  # noqa: E402
 
 HEADS, CACHED_TOKENS = 3, 16
 SECONDS_PER_ROW = 0.5
@@ -126,7 +126,7 @@ def write_weights(path: Path, shapes: Shapes) -> None:
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for shape in shapes.values():
-            file.write((generator.random(shape, np.float32) - 0.5) / shape[-1])
+            ((generator.random(shape, np.float32) - 0.5) / shape[-1]).tofile(file)
 
 
 # The projects around them
@@ -172,7 +172,7 @@ target_link_libraries(program PRIVATE model)
 
 BAZEL_BUILD = """
 load("@rules_tenon//:defs.bzl", "tensor_module")
-tensor_module(name = "model", srcs = ["model.py"], params = ["w.safetensors"]%s)
+tensor_module(name = "model", srcs = ["model.py"], params = ["w.safetensors"])
 cc_binary(name = "program", srcs = ["main.c"], deps = [":model"])
 """
 
@@ -235,7 +235,9 @@ class Project:
 
 
 def rebuilds(project: Project, title: str, *words: object) -> Rows:
-    """A library records its lines, for messages, so one that moves them has to be linked again."""
+    """A library records its lines, for messages, so a comment that moves them has it linked again."""
+    project.run(*words)
+    project.run(*words)  # Bazel's server settles only on its second build.
     yield f"{title}, no-op", project.median(*words)
     yield f"{title}, a comment at the end", project.median(*words, before=project.edit_comment)
     yield f"{title}, a comment that moves all lines", project.median(*words, before=project.move_lines)
@@ -257,7 +259,7 @@ def subcommands(project: Project) -> Rows:
     for title, words in {
         "`run` of a script that is built": ["run", *script, "x.npy", "-o", "results"],
         "`run` of a library": ["run", "out/libmodel.so", "x.npy", "-o", "results"],
-        "`bench --seconds 0`: 7 calls": ["bench", "out/libmodel.so", "--seconds", "0"],
+        "`bench --seconds 0`, which makes 7 calls": ["bench", "out/libmodel.so", "--seconds", "0"],
         "`check`": ["check", "model.py"],
         "`opt`": ["opt", "model.py"],
         "`opt --passes legalize-ops`": ["opt", "model.py", "--passes", "legalize-ops"],
@@ -279,7 +281,7 @@ def calls(project: Project) -> Rows:
     function = tvm_ffi.load_module(str(project.folder / "out/libmodel.so"))["main"]
     function(project.x)
     yield "Python, load and first call", time.perf_counter() - start
-    times = []
+    times: list[float] = []
     while (before := time.perf_counter()) < start + SECONDS_PER_ROW or not times:
         function(project.x)
         times.append(time.perf_counter() - before)
@@ -289,7 +291,6 @@ def calls(project: Project) -> Rows:
 def through_cmake(project: Project) -> Rows:
     for title, form in {"CMake": "STATIC", "CMake with `EXTERNAL_WEIGHTS`": "EXTERNAL_WEIGHTS"}.items():
         project.run("cmake", "-B", "cmake", "-G", "Ninja", f"-DTenon_DIR={project.tenon.parent}", f"-DFORM={form}")
-        project.run("cmake", "--build", "cmake")
         yield from rebuilds(project, title, "cmake", "--build", "cmake")
         shutil.rmtree(project.folder / "cmake")
 
@@ -298,13 +299,12 @@ def through_bazel(project: Project, bazel: Path) -> Rows:
     project.forget("out", "external")
     workspace, modules = project.folder, project.folder / "modules"
     modules.mkdir()
-    options = offline.options(str(bazel), CHECKOUT / "integrations/bazel", modules)
-    offline.write_module(workspace, {"BUILD.bazel": BAZEL_BUILD % ""}, 'bazel_dep(name = "rules_tenon")\n')
+    options = offline_bazel.options(str(bazel), CHECKOUT / "integrations/bazel", modules)
+    offline_bazel.write_module(workspace, {"BUILD.bazel": BAZEL_BUILD}, 'bazel_dep(name = "rules_tenon")\n')
     tools = bazel.parents[1]
     project.environment |= {"CONDA_PREFIX": str(tools), "JAVA_HOME": str(tools / "lib/jvm")}
     build = [bazel, "build", *options, f"--repo_env=TENON={project.tenon}", "//:program"]
     try:
-        project.run(*build)
         yield from rebuilds(project, "Bazel", *build)
     finally:
         project.run(bazel, "clean", "--expunge", *options)

@@ -33,6 +33,10 @@ class Module:
         return (n, r, s, t)
 
     @R.function
+    def wide(signed: R.Prim("int64"), unsigned: R.Prim("uint64"), truth: R.Prim("bool"), real: R.Prim("float64")):
+        return (signed, unsigned, truth, real)
+
+    @R.function
     def brain(x: R.Tensor((3,), "bfloat16")):
         return R.add(x, x)
 
@@ -77,6 +81,9 @@ def test_help_and_version(tenon):
     ("words", "message"),
     [
         ("biuld", "did you mean 'build'?"),
+        ("--verison", "did you mean '--version'?"),
+        ("run m.py --output=", "'--output' needs a value, not an empty word"),
+        ("build m.py --emit c --weights external -o -", "-o must name one"),
         ("build m.py --parms w", "did you mean '--params'?"),
         ("build m.py", "needs -o"),
         ("build m.py -o", "needs a value"),
@@ -95,6 +102,7 @@ def test_help_and_version(tenon):
     ],
 )
 def test_wrong_usage(tenon, words, message):
+    tenon.write(SCRIPT, "m.py")
     assert message in tenon(*words.split(), status=2).stderr
 
 
@@ -107,6 +115,24 @@ def test_numbers_and_shapes_pass_both_ways(tenon, library):
     assert "not a value of int8" in tenon.run_fails(library, 128, 0, shape(1, 1), 0, entry="values")
     assert "not a value of int8" in tenon.run_fails(library, 1.5, 0, shape(1, 1), 0, entry="values")
     assert "shape:2,3" in tenon.run_fails(library, 1, 0, "shape:2x3", 0, entry="values")
+    assert "shape:2,3" in tenon.run_fails(library, 1, 0, "2,3", 0, entry="values")
+
+
+def test_a_scalar_keeps_its_value_or_is_refused(tenon, library):
+    def values(*arguments):
+        return [result.item() for result in tenon.run(library, *arguments, entry="wide")]
+
+    most = np.uint64(2**64 - 1)
+    assert values(-(2**63), most, np.int64(1), most) == [-(2**63), most, True, 2.0**64]
+    assert values("true", int(most), "false", "true") == [1, most, False, 1.0]
+    for dtype, arguments in [
+        ("int64", (most, 0, 0, 0)),
+        ("int64", (2**63, 0, 0, 0)),
+        ("uint64", (0, np.int8(-1), 0, 0)),
+        ("uint64", (0, -1, 0, 0)),
+        ("bool", (0, 0, np.int64(2), 0)),
+    ]:
+        assert f"not a value of {dtype}" in tenon.run_fails(library, *arguments, entry="wide")
 
 
 def test_what_is_written_back(tenon, library):
@@ -121,6 +147,7 @@ def test_wrong_calls_are_explained(tenon, library):
     assert "main(x) takes 1 argument, not 2" in tenon.run_fails(library, X, X)
     assert "cannot read absent.npy" in tenon.run_fails(library, "absent.npy")
     assert "cannot load" in tenon("run", tenon.write("text", "libtext.so"), status=1).stderr
+    assert "--dim has no effect" in tenon("bench", library, "--entry=sized", "--dim=n=5", status=1).stderr
 
 
 def test_results_are_printed(tenon, library, x_file):
@@ -179,6 +206,7 @@ def test_bad_npy_files(tenon, library, x_file):
         "cannot hold": whole.replace(b"(2, 3), }" + b" " * 20, b"(99999999999999999999, 3), } "),
         "shape is damaged": whole.replace(b"(2, 3)", b"(2,-3)"),
         "'<c8'": whole.replace(b"<f4", b"<c8"),
+        "records": whole.replace(b"'<f4'", b"[('', '<f4')]"),
         "version": whole.replace(b"NUMPY\1", b"NUMPY\7"),
         "zip archive": (tenon.folder / "x.npz").read_bytes(),
         "numpy.save": b"1, 2, 3\n",
@@ -209,6 +237,32 @@ def test_bad_weight_files(tenon):
     for message, contents in files.items():
         (tenon.folder / "bad.safetensors").write_bytes(contents)
         assert message in tenon("build", script, "--params", "bad.safetensors", "-o", "libm.so", status=1).stderr
+
+
+def test_bad_indexes_of_weights(tenon):
+    def errors(path):
+        return tenon("build", tenon.write(SCRIPT), "--params", path, "-o", "libm.so", status=1).stderr
+
+    indexes = {
+        "git lfs pull": "version https://git-lfs.github.com/spec/v1\n",
+        "line 2 is not JSON": '{"weight_map":\n{',
+        'has no "weight_map"': '{"hidden_size": 8}',
+        "names no file for the weight 'w'": '{"weight_map": {"w": 3}}',
+        "cannot read ./absent.safetensors": '\ufeff{"weight_map": {"w": "absent.safetensors"}}',
+    }
+    for message, text in indexes.items():
+        assert message in errors(tenon.write(text, "index.json").name)
+    assert "is a folder; pass the .safetensors files" in errors(".")
+
+
+def test_bfloat16_weights_beside_unused_ones_of_eight_bits(tenon):
+    table = {"w": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]}}
+    for index, dtype in enumerate(["F8_E4M3", "F8_E5M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"], 4):
+        table[dtype] = {"dtype": dtype, "shape": [1], "data_offsets": [index, index + 1]}
+    text, data = json.dumps(table).encode(), np.float32([1.5, -256]).view("uint16")[1::2].tobytes() + bytes(5)
+    (tenon.folder / "w.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    script = '@R.function\ndef main(w: R.Tensor((2,), "bfloat16")):\n    return w\n'
+    assert_close(tenon.run(tenon.build(script, "--params", "w.safetensors"))[0], np.float32([1.5, -256]))
 
 
 def test_a_huge_file_is_not_read_as_a_script(tenon):
@@ -274,12 +328,30 @@ def test_entries_from_several_files_share_their_weights(tenon):
 
 
 def test_awkward_paths(tenon):
-    place = "a $b'c\"d|e:\n%s é"
+    place = "a $b'c\"d|e:\n%s é#\\*/"
     tenon.environment["TENON_CACHE_DIR"] = str(tenon.folder / place / "store")
     script = tenon.write(SCRIPT, f"{place}/m odel.py")
     tenon("build", script, "-B", f"{place}/work", "-o", f"{place}/lib2 é.so.1", "--report", f"{place}/report.json")
     assert_close(tenon.run(tenon.folder / place / "lib2 é.so.1", X)[0], np.float32(220))
     assert "model2___" in (tenon.folder / place / "2 é.h").read_text()
+
+
+@pytest.mark.parametrize("options", [[], ["-g"], ["--target", "c", "-g"], ["--weights", "external"]])
+def test_awkward_names_of_files(tenon, options):
+    name = "-a $b'c\"d:e#\n%s=??(\\"
+    tenon.write(
+        '@R.function\ndef main(x: R.Tensor((2, 3), "float32"), w: R.Tensor((2, 3), "float32")):\n    return x * w\n',
+        f"{name}.py",
+    )
+    save_weights(tenon.folder / f"{name}.safetensors", {"w": X})
+    np.save(tenon.folder / f"{name}.npy", X)
+    params = ["--params", f"{name}.safetensors", *options]
+    tenon("build", *params, "-B", name, "-o", f"{name}.so", "--", f"{name}.py")
+    tenon("run", "-o", name, "--", f"{name}.so", f"{name}.npy")
+    assert_close(np.load(tenon.folder / name / "0.npy"), X * X)
+    tenon("build", *params, "--emit", "c", "-o", f"text/{name}.c", "--", f"{name}.py")
+    for path in [tenon.folder / f"{name}.h", tenon.folder / f"text/{name}.c"]:
+        subprocess.run(["cc", "-std=c11", "-fsyntax-only", path], check=True)
 
 
 def test_progress_shows_only_on_a_terminal(tenon):
@@ -332,7 +404,8 @@ def test_a_failed_step_names_its_kernel(tenon):
     assert "codegen failed on tally, in" in tenon("codegen", "model.0.units", "-o", "code.part", status=1).stderr
 
 
-def test_a_weight_that_cannot_be_computed_names_its_line(tenon):
+@pytest.mark.parametrize("output", ["-o libmodel.so", "--emit c -o model.c"])
+def test_a_weight_that_cannot_be_computed_names_its_line(tenon, output):
     script = """\
         @R.function
         def main(x: R.Tensor((2,), "float32"), w: R.Tensor((4,), "float32"), i: R.Tensor((2,), "int64")):
@@ -340,5 +413,5 @@ def test_a_weight_that_cannot_be_computed_names_its_line(tenon):
             return R.add(x, y)
     """
     weights = save_weights(tenon.folder / "w.safetensors", {"w": np.ones(4, "float32"), "i": np.array([0, 9])})
-    errors = tenon("build", tenon.write(script).name, "--params", weights, "-o", "libmodel.so", status=1).stderr
+    errors = tenon("build", tenon.write(script).name, "--params", weights, *output.split(), status=1).stderr
     assert re.match(r"model\.py:3:\d+: error: .*index", errors)

@@ -182,8 +182,9 @@ def test_another_c_compiler_compiles_again(project):
 
 def test_the_c_compiler_may_have_a_relative_path(project):
     project.tenon.write('#!/bin/sh\nexec cc "$@"\n', "tools/my cc").chmod(0o755)
-    project.build("--target", "c", "--cc", "tools/my cc")
-    project.check()
+    for command in ["tools/my cc", r"tools/my\ cc -fno-inline"]:
+        assert project.build("--target", "c", "--cc", command)["compiled"]
+        project.check()
 
 
 def test_a_library_that_another_build_slips_in_is_not_trusted(project):

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -80,6 +81,11 @@ def test_rebuilds_do_the_least(tenon, prefix, generator):
     tree.configure(generator=generator)
     assert tree.build().count("Building tensor module") == 3
     assert tree.run() == "27 27 -1"
+    assert does_nothing(tree.build())
+
+    edit(models / "affine.py", "b)\n", "b)  # A remark.\n")
+    printed = tree.build()
+    assert printed.count("Building tensor module") == 2 and "Linking" not in printed
     assert does_nothing(tree.build())
 
     edit(models / "affine.py", "R.add", "R.multiply")
@@ -163,6 +169,39 @@ def test_other_forms(tenon, tree):
     assert (tree.binary / "libaffine.so").exists() and (tree.binary / "affine.weights").exists()
     needed = set(call(tenon, "nm", "-uj", tree.binary / "libbare.a").split())
     assert needed <= {"memcpy", "memmove", "memset", "memcmp"}
+    edit(tree.source / "models/affine.py", "b)\n", "b)  # A remark.\n")
+    assert not re.search("Building C|Linking", tree.build())
+    edit(tree.source / "models/affine.py", "R.add", "R.multiply")
+    assert "libbare.c.o" in tree.build()
+    assert tree.run() == "140 140"
+
+
+@pytest.mark.parametrize("name", ["a b'c$d", "e=f:g", "-h#é(&)"])
+def test_awkward_names(tenon, tree, name):
+    """Of a script, an index, a file that it names, and the folder of a compiler that takes an option."""
+    models = tree.add_project()
+    (models / "affine.py").rename(tree.source / f"{name}.py")
+    shard = tree.source / f"{name}.safetensors"
+    save_weights(shard, {"w": np.eye(2, dtype="float32"), "b": np.float32([10, 20])})
+    (tree.source / f"{name}.json").write_text(json.dumps({"weight_map": dict.fromkeys("wb", shard.name)}))
+    shutil.copy(tree.source / "programs/main.c", tree.source / "main.cpp")
+    compiler = tenon.write('#!/bin/sh\nexec c++ "$@"\n', "my tools/c++")
+    compiler.chmod(0o755)
+    tree.write_lists(
+        f"""
+        add_tensor_module(affine SOURCES [[{name}.py]] PARAMS [[{name}.json]] TARGET c)
+        add_tensor_module(twin SOURCES [[{name}.py:Affine]] PARAMS [[{name}.safetensors]])
+        add_executable(program main.cpp)
+        target_link_libraries(program affine twin)
+        """,
+        languages="CXX",
+    )
+    tree.configure(f"-DCMAKE_CXX_COMPILER={compiler}")
+    tree.build()
+    assert tree.run() == "27 27"
+    save_weights(shard, {"w": np.eye(2, dtype="float32"), "b": np.float32([10, 30])})
+    tree.build()
+    assert tree.run() == "37 37"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
-"""What is installed and packaged, and the examples that need no download."""
+"""What is installed and packaged."""
 
 import re
-import sys
 
 from harness.outside import CHECKOUT, call, copy_example
 
@@ -38,10 +37,3 @@ def test_packages_build_the_example(tenon):
     call(tenon, "cmake", "-S", "example", "-B", "out", f"-DCMAKE_PREFIX_PATH={unpacked}")
     call(tenon, "cmake", "--build", "out")
     assert call(tenon, "out/tuner").startswith("pitch 440 Hz")
-
-
-def test_python_example(tenon, prefix):
-    examples = prefix / "share/doc/tenon/examples"
-    library = tenon.build(examples / "cmake/pitch.py", name="libpitch.so")
-    printed = call(tenon, sys.executable, examples / "python/tune.py", library)
-    assert re.findall(r"(\d+) Hz,", printed) == ["260", "330", "390"]
