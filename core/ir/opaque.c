@@ -1,7 +1,5 @@
 #include "core/ir/opaque.h"
 
-#include "core/support/arena.h"
-
 #include <string.h>
 
 static const OpaqueRow ROWS[] = {
@@ -48,6 +46,7 @@ static const OpaqueRow ROWS[] = {
     {"end_profile_intrinsic", "void"},
     {"print_buffer", "void"},
 
+    /* Descriptions, which have no value */
     {"comm_reducer", "void"},
     {"index_map", "void"},
     {"target", "void"},
@@ -56,6 +55,8 @@ static const OpaqueRow ROWS[] = {
     {"I.vdevice", "void"},
     {"R.device", "void"},
     {"I.dummy_global_info", "void"},
+
+    /* Those whose arguments decide */
     {"type_annotation", "#0"},
     {"call_intrin", "#0"},
     {"call_llvm_intrin", "#0"},
@@ -64,7 +65,6 @@ static const OpaqueRow ROWS[] = {
     {"vectorhigh", "#0"},
     {"vectorcombine", "#0"},
     {"get_active_lane_mask", "#0"},
-
     {"tvm_struct_get", "#3"},
     {"tvm_thread_invariant", "=0"},
     {"tvm_warp_shuffle", "=1"},
@@ -72,6 +72,10 @@ static const OpaqueRow ROWS[] = {
     {"tvm_warp_shuffle_down", "=1"},
     {"tvm_warp_shuffle_xor", "=1"},
 };
+
+bool node_is_opaque(const Node *node, const char *name) {
+    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, name);
+}
 
 const OpaqueRow *opaque_row(size_t index) {
     return index < COUNT_OF(ROWS) ? &ROWS[index] : NULL;

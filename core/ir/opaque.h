@@ -2,7 +2,7 @@
 #ifndef TENON_CORE_IR_OPAQUE_H
 #define TENON_CORE_IR_OPAQUE_H
 
-#include <stddef.h>
+#include "core/ir/node.h"
 
 typedef struct {
     const char *name;
@@ -13,6 +13,9 @@ typedef struct {
 
 /* NULL for any other name: an intrinsic that a script declares, whose calls say `dtype=`. */
 const OpaqueRow *opaque_find(const char *name);
+
+/* Whether the node, which may be NULL, is an OPAQUE of that name. */
+bool node_is_opaque(const Node *node, const char *name);
 
 /* The rows in turn, then NULL. */
 const OpaqueRow *opaque_row(size_t index);

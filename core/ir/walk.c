@@ -158,6 +158,14 @@ Node *node_substitute(Context *context, Node *root, Node *const *from, Node *con
     return node_rewrite(context, root, &(Rewriter){.before = substitute_one, .state = &substitution});
 }
 
+static Node *substitute_mapped(void *values, Node *node) {
+    return node->variables ? map_get(values, node) : node;
+}
+
+Node *node_substitute_map(Context *context, Node *root, const Map *values) {
+    return node_rewrite(context, root, &(Rewriter){.before = substitute_mapped, .state = (Map *)values});
+}
+
 static bool may_contain(const Node *node, const Node *part) {
     return node->depth > part->depth && !(part->variables & ~node->variables) && !(part->summary & ~node->summary);
 }

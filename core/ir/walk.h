@@ -31,6 +31,9 @@ bool node_walk(Context *context, Node *root, WalkStep (*visit)(void *state, Node
  * is folded. */
 Node *node_substitute(Context *context, Node *root, Node *const *from, Node *const *to, size_t count);
 
+/* The same, by a map from VARIABLEs and BUFFERs to their values. */
+Node *node_substitute_map(Context *context, Node *root, const Map *values);
+
 /* Replaces one node of any kind. */
 Node *node_replace(Context *context, Node *root, Node *from, Node *to);
 

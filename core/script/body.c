@@ -19,6 +19,13 @@ void body_close(Reader *reader) {
     scope_close(reader);
 }
 
+Body *body_require(Reader *reader, Dialect dialect, const char *what) {
+    if (!reader->place.body || reader->place.function->dialect != dialect)
+        CONTEXT_FAIL(reader->context, "%s must stand in the body of a %s", what,
+                     dialect == DIALECT_TIR ? "PrimFunc" : "Relax function");
+    return reader->place.body;
+}
+
 void body_emit(Reader *reader, Node *statement) {
     if (!reader->place.body)
         CONTEXT_FAIL(reader->context, "this must stand in the body of a function");

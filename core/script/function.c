@@ -9,15 +9,13 @@ static void read_option(Reader *reader, Function *function, const Syntax *option
     static const char *const OPTIONS[] = {"private", "pure", "check_well_formed", "s_tir", "persistent"};
     if (option->kind != SYNTAX_KEYWORD)
         FAIL(reader, option->location, "the options of a function are given by keyword");
-    Suggestion suggestion = {.wanted = option->text};
-    bool value = as_truth(reader, evaluate(reader, option->children[0])), known = false;
-    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
-        known |= !strcmp(option->text, OPTIONS[i]);
-        suggestion_consider(&suggestion, OPTIONS[i]);
-    }
-    if (!known)
+    if (!text_is_among(option->text, OPTIONS, COUNT_OF(OPTIONS))) {
+        Suggestion suggestion = {.wanted = option->text};
+        suggestion_consider_all(&suggestion, OPTIONS, COUNT_OF(OPTIONS));
         FAIL(reader, option->location, "a function has no option '%s'%s", option->text,
              suggestion_text(reader->context->arena, &suggestion));
+    }
+    bool value = as_truth(reader, evaluate(reader, option->children[0]));
     if (value && !strcmp(option->text, "private"))
         function->flags |= FUNCTION_PRIVATE;
     if (!value && !strcmp(option->text, "pure") && function->dialect == DIALECT_RELAX)
@@ -36,7 +34,8 @@ Function *function_create(Reader *reader, const Syntax *definition, const Syntax
                            .module = reader->place.module,
                            .outer = outer,
                            .scope = reader->place.scope};
-    function->named_sizes.arena = function->declared_dtypes.arena = function->repeated_types.arena = arena;
+    function->named_sizes.arena = function->declarations.arena = arena;
+    function->repeated_types.arena = function->matched.arena = arena;
     function->flags = outer ? FUNCTION_PRIVATE : 0;
     function->unchecked = outer ? outer->unchecked : function->module->unchecked;
     for (size_t i = 1; decorator->kind == SYNTAX_CALL && i < decorator->count; i++)
@@ -44,8 +43,17 @@ Function *function_create(Reader *reader, const Syntax *definition, const Syntax
     return function;
 }
 
-void function_add_parameter(Reader *reader, const Syntax *parameter, Node *node) {
+typedef struct {
+    const Syntax *parameter;
+    ParameterMaker make;
+} Declaring;
+
+static void declare_parameter(Reader *reader, void *state) {
+    const Declaring *declaring = state;
+    const Syntax *parameter = declaring->parameter;
     Function *function = reader->place.function;
+    reader->context->location = parameter->location;
+    Node *node = declaring->make(reader, parameter);
     Object earlier = scope_own(function->scope, parameter->text);
     if (earlier.kind == OBJECT_NODE && earlier.location)
         FAIL(reader, parameter->location, "there are two parameters named '%s'", parameter->text);
@@ -54,6 +62,17 @@ void function_add_parameter(Reader *reader, const Syntax *parameter, Node *node)
     LIST_PUSH(reader->context->arena, &function->parameters, node);
     scope_define(function->scope, parameter->text,
                  (Object){.kind = OBJECT_NODE, .location = parameter->location, .node = node});
+}
+
+void function_declare_parameters(Reader *reader, Function *function, ParameterMaker make) {
+    size_scan_declarations(reader, function);
+    SYNTAX_FOR_EACH (parameter, function->syntax->children[DEF_PARAMETERS]) {
+        if (reader_attempt(reader, declare_parameter, &(Declaring){*parameter, make}))
+            continue;
+        reader_carry_on(reader);
+        function->faulty = true;
+        scope_define(function->scope, (*parameter)->text, (Object){.kind = OBJECT_FAULTY});
+    }
 }
 
 void function_add_attributes(Reader *reader, Object dictionary) {
@@ -116,8 +135,9 @@ void function_require(Reader *reader, Function *function) {
         return;
     }
     if (function->state != FUNCTION_READ) {
-        Reading reading = {function,
-                           function->outer || !reader->place.function || reader->place.calls < MAXIMUM_CALL_DEPTH / 2};
+        /* Far down a chain of calls, only the signature is read, and the module reads the rest later. */
+        bool is_far = reader->place.function && !function->outer && reader->place.calls >= MAXIMUM_CALL_DEPTH / 2;
+        Reading reading = {function, .whole = !is_far};
         function->recursive |= !reading.whole;
         function->caller = reader->place.function;
         if (!reader_attempt(reader, read_function, &reading)) {

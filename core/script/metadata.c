@@ -1,14 +1,12 @@
 /* The `metadata` section: TVM's object graph as JSON in a Python string, with each tensor in base64.
- * Tensors are nearly all of it. They are decoded straight from the script's text, and the JSON is parsed
- * without them. */
+ * Tensors are nearly all of it. They are decoded straight from the script's text, and the JSON is parsed without them.
+ */
 #include "core/script/reader.h"
+#include "core/script/saved_tensor.h"
 #include "core/support/json.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* How the magic number of a saved tensor begins in base64. */
-static const char TENSOR_MARK[] = "P6G0lvBAXt0";
 
 enum { NO_DIGIT = 0x80 };
 
@@ -19,22 +17,15 @@ typedef struct {
     json_t *arrays; /* Where releases up to 0.20 keep the tensors. */
 } Graph;
 
-typedef struct {
-    uint64_t magic, reserved;
-    int32_t device_type, device, rank;
-    DataType dtype;
-} TensorHead;
-
 static _Noreturn void fail_damaged(Reader *reader, const char *reason) {
     CONTEXT_FAIL(reader->context, "the metadata is damaged: %s; print the module again with `script(show_meta=True)`",
                  reason);
 }
 
 static void fill_digits(uint8_t *digits) {
-    static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     memset(digits, NO_DIGIT, 256);
     for (uint8_t i = 0; i < 64; i++)
-        digits[(uint8_t)ALPHABET[i]] = i;
+        digits[(uint8_t)BASE64_DIGITS[i]] = i;
 }
 
 /* Backslashes escape the slashes, and are skipped with the padding. */
@@ -78,28 +69,35 @@ static Bytes extract_tensors(Graph *graph, Bytes text, StringFlags flags) {
     return (Bytes){text_string(&json), json.size};
 }
 
+static void take(Reader *reader, Bytes *bytes, void *room, size_t size) {
+    if (bytes->size < size)
+        fail_damaged(reader, "a tensor is cut short");
+    memcpy(room, bytes->data, size);
+    *bytes = (Bytes){bytes->data + size, bytes->size - size};
+}
+
 static int64_t take_number(Reader *reader, Bytes *bytes) {
     int64_t number;
-    if (bytes->size < sizeof number)
-        fail_damaged(reader, "a tensor is cut short");
-    memcpy(&number, bytes->data, sizeof number);
-    *bytes = (Bytes){bytes->data + sizeof number, bytes->size - sizeof number};
+    take(reader, bytes, &number, sizeof number);
     return number;
 }
 
-static Node *read_tensor(Reader *reader, Bytes bytes) {
+static TensorHead take_head(Reader *reader, Bytes *bytes) {
     TensorHead head;
-    if (bytes.size < sizeof head)
-        fail_damaged(reader, "a tensor is cut short");
-    memcpy(&head, bytes.data, sizeof head);
-    bytes = (Bytes){bytes.data + sizeof head, bytes.size - sizeof head};
-    DataType dtype = head.dtype.code == TYPE_UINT && head.dtype.bits == 1 ? DTYPE_BOOL : head.dtype, named;
-    if (head.rank < 0 || head.rank > MAXIMUM_RANK || dtype.lanes != 1 || dtype.code == TYPE_HANDLE ||
-        !dtype_parse(dtype_name(dtype).text, &named) || dtype_is_void(named))
+    take(reader, bytes, &head, sizeof head);
+    if (head.dtype.code == TYPE_UINT && head.dtype.bits == 1)
+        head.dtype = DTYPE_BOOL;
+    bool is_known =
+        strcmp(dtype_name(head.dtype).text, "void") && head.dtype.lanes == 1 && head.dtype.code != TYPE_HANDLE;
+    if (head.rank < 0 || head.rank > MAXIMUM_RANK || !is_known)
         fail_damaged(reader, "a tensor has an unknown rank or dtype");
-    as_dtype(reader, (Object){.kind = OBJECT_NODE,
-                              .location = reader->context->location,
-                              .node = make_dtype(reader->context, dtype)});
+    require_buildable(reader, head.dtype, reader->context->location);
+    return head;
+}
+
+static Node *read_tensor(Reader *reader, Bytes bytes) {
+    TensorHead head = take_head(reader, &bytes);
+    DataType dtype = head.dtype;
     Node *sizes[MAXIMUM_RANK];
     int64_t bits = dtype.bits;
     for (int i = 0; i < head.rank; i++) {
@@ -189,7 +187,7 @@ static Object read_map(const Graph *graph, const json_t *root) {
 
 Object metadata_read(Reader *reader, Bytes text, StringFlags flags) {
     Graph graph = {.reader = reader};
-    reader_spend(reader, text.size / 64);
+    reader_spend(reader, text.size / LONG_STRING);
     Bytes json = extract_tensors(&graph, text, flags);
     json_error_t error;
     json_t *document = json_parse(reader->context->arena, json, &error);

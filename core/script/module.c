@@ -2,7 +2,6 @@
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef enum { DECORATED_NOT, DECORATED_MACRO, DECORATED_MODULE, DECORATED_TIR, DECORATED_RELAX } Decorated;
@@ -15,29 +14,49 @@ static const Syntax *decorator_callee(const Syntax *decorator) {
     return decorator->kind == SYNTAX_CALL ? decorator->children[0] : decorator;
 }
 
-/* Other decorators are not evaluated, since they may be anything. */
-static bool may_be_script_decorator(const Syntax *callee) {
-    static const char *const WORDS[] = {"ir_module", "rewriter", "prim_func", "function",
-                                        "macro",     "inline",   "jit",       "pyfunc"};
-    for (size_t i = 0; i < COUNT_OF(WORDS) && (callee->kind == SYNTAX_NAME || callee->kind == SYNTAX_ATTRIBUTE); i++)
-        if (!strcmp(callee->text, WORDS[i]))
-            return true;
-    return false;
+static const char *const SCRIPT_DECORATORS[] = {"ir_module", "rewriter", "prim_func", "function", "jit", "pyfunc"};
+static const char *const MACRO_DECORATORS[] = {"macro", "inline"};
+
+static bool ends_in_any(const Syntax *callee, const char *const *words, size_t count) {
+    return (callee->kind == SYNTAX_NAME || callee->kind == SYNTAX_ATTRIBUTE) &&
+           text_is_among(callee->text, words, count);
 }
 
+/* `@T.primfunc` must not pass for some other decorator, or its function would be skipped in silence. */
+static bool is_mistyped_decorator(const Syntax *callee) {
+    static const char *const DIALECTS[] = {"I", "R", "T"};
+    if (callee->kind != SYNTAX_ATTRIBUTE || !ends_in_any(callee->children[0], DIALECTS, COUNT_OF(DIALECTS)))
+        return false;
+    Suggestion suggestion = {.wanted = callee->text};
+    suggestion_consider_all(&suggestion, SCRIPT_DECORATORS, COUNT_OF(SCRIPT_DECORATORS));
+    return suggestion.best;
+}
+
+static bool may_decorate_script(const Syntax *callee) {
+    return ends_in_any(callee, SCRIPT_DECORATORS, COUNT_OF(SCRIPT_DECORATORS)) || is_mistyped_decorator(callee);
+}
+
+/* Other decorators are not evaluated, since they may be anything. */
+static Decorated read_decorator(Reader *reader, const Syntax *callee) {
+    if (!may_decorate_script(callee) && !ends_in_any(callee, MACRO_DECORATORS, COUNT_OF(MACRO_DECORATORS)))
+        return DECORATED_NOT;
+    Object path = evaluate(reader, callee);
+    if (path_is(path, "I.pyfunc"))
+        FAIL(reader, callee->location, "a Python function in a module is not supported");
+    if (path.kind != OBJECT_PATH)
+        return DECORATED_NOT;
+    if (!path.path->builtin.call && path_is_in_dialect(path.path))
+        path_fail(reader, path);
+    return path.path->builtin.call == call_decorator ? (Decorated)path.path->builtin.variant : DECORATED_NOT;
+}
+
+/* Sets `*found` to the decorator that decides, or else to the last. */
 static Decorated classify(Reader *reader, const Syntax *definition, const Syntax **found) {
     SYNTAX_FOR_EACH (decorator, definition->children[DEF_DECORATORS]) {
         const Syntax *callee = decorator_callee(*found = *decorator);
-        Object path = may_be_script_decorator(callee) ? evaluate(reader, callee) : NONE_OBJECT;
-        if (path_is(path, "T.jit"))
-            path_fail(reader, path);
-        if (path_is(path, "I.pyfunc"))
-            FAIL(reader, callee->location, "a Python function in a module is not supported");
-        Decorated kind = path.kind == OBJECT_PATH && path.path->builtin.call == call_decorator
-                             ? (Decorated)path.path->builtin.variant
-                             : DECORATED_NOT;
+        Decorated kind = read_decorator(reader, callee);
         if (kind && (kind == DECORATED_MODULE) != (definition->kind == SYNTAX_CLASS))
-            FAIL(reader, callee->location, "%s cannot decorate a %s", path.path->name,
+            FAIL(reader, callee->location, "%s cannot decorate a %s", evaluate(reader, callee).path->name,
                  kind == DECORATED_MODULE ? "function" : "class");
         if (kind)
             return kind;
@@ -46,11 +65,9 @@ static Decorated classify(Reader *reader, const Syntax *definition, const Syntax
 }
 
 bool definition_is_script(const Syntax *definition) {
-    SYNTAX_FOR_EACH (decorator, definition->children[DEF_DECORATORS]) {
-        const Syntax *callee = decorator_callee(*decorator);
-        if (may_be_script_decorator(callee) && strcmp(callee->text, "macro") && strcmp(callee->text, "inline"))
+    SYNTAX_FOR_EACH (decorator, definition->children[DEF_DECORATORS])
+        if (may_decorate_script(decorator_callee(*decorator)))
             return true;
-    }
     return false;
 }
 
@@ -95,7 +112,8 @@ Object module_member(Reader *reader, Module *module, const char *name) {
 
 static Object macro_of(Reader *reader, const Syntax *definition, const Syntax *decorator) {
     bool hygienic = !option_is_off(reader, decorator, "hygienic");
-    return (Object){.kind = OBJECT_MACRO, .definition = definition, .scope = hygienic ? reader->place.scope : NULL};
+    return (Object){
+        .kind = OBJECT_MACRO, .definition = definition, .scope = hygienic ? scope_enclose(reader, definition) : NULL};
 }
 
 static Function *function_of(Reader *reader, const Syntax *definition, const Syntax *decorator, Decorated kind) {
@@ -193,7 +211,7 @@ Object definition_evaluate(Reader *reader, const Syntax *definition) {
     if (!kind && definition->kind == SYNTAX_CLASS)
         return (Object){.kind = OBJECT_CLASS, .scope = scope_enter(reader, reader->place.scope, definition)};
     if (!kind)
-        return (Object){.kind = OBJECT_CLOSURE, .definition = definition, .scope = reader->place.scope};
+        return (Object){.kind = OBJECT_CLOSURE, .definition = definition, .scope = scope_enclose(reader, definition)};
     if (kind == DECORATED_MACRO)
         return macro_of(reader, definition, decorator);
     if (kind == DECORATED_RELAX && reader->place.dialect == DIALECT_RELAX)
@@ -208,71 +226,7 @@ Object definition_evaluate(Reader *reader, const Syntax *definition) {
     return result;
 }
 
-/* Virtual devices */
-
-static const char *target_kind(Arena *arena, const Node *target) {
-    if (node_is(target, NODE_OPAQUE) && target->count)
-        return target_kind(arena, target->operands[0]);
-    if (node_is(target, NODE_DICTIONARY))
-        return target_kind(arena, node_lookup(target, "kind"));
-    const char *text = node_is(target, NODE_STRING) ? target->value.text : "";
-    return text_starts_with(text, "nvidia/") ? "cuda" : arena_copy(arena, text, strcspn(text, " :"));
-}
-
-static bool is_device(const Node *node) {
-    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, "I.vdevice");
-}
-
-static Node *device_name(Context *context, const char *kind, long number, const char *scope) {
-    return make_string(context, text_format(context->arena, "%s:%ld:%s", kind, number, scope));
-}
-
-/* The module's device that is `wanted`, or else the one of that kind and number; NULL if there is none. */
-static Node *find_device(Context *context, const Node *devices, const Node *wanted, const char *kind, long number) {
-    long seen = 0;
-    NODE_FOR_EACH (device, devices) {
-        if (!is_device(*device) || strcmp(target_kind(context->arena, *device), kind))
-            continue;
-        if (wanted ? *device == wanted : seen == number)
-            return device_name(context, kind, seen, (*device)->operands[2]->value.text);
-        seen++;
-    }
-    return NULL;
-}
-
-Node *module_device(Reader *reader, Object name) {
-    Context *context = reader->context;
-    const Node *device = name.kind == OBJECT_NODE && is_device(name.node) ? name.node : NULL;
-    const Node *devices = reader->place.module ? node_lookup(reader->place.module->infos, "vdevice") : NULL;
-    Strings parts =
-        text_split(context->arena, device ? target_kind(context->arena, device) : as_text(reader, name), ':');
-    long number = device            ? (long)device->operands[1]->value.integer
-                  : parts.count > 1 ? strtol(parts.items[1], NULL, 10)
-                                    : 0;
-    if (!strcmp(parts.items[0], "vdevice") && node_is(devices, NODE_LIST) && number >= 0 && number < devices->count &&
-        !device && is_device(devices->operands[number]))
-        return module_device(reader, object_node(devices->operands[number]));
-    Node *found = node_is(devices, NODE_LIST) ? find_device(context, devices, device, parts.items[0], number) : NULL;
-    if (!found && devices && !device)
-        FAIL(reader, name.location, "the module's global infos have no vdevice '%s'", as_text(reader, name));
-    const char *scope = device ? device->operands[2]->value.text : parts.count > 2 ? parts.items[2] : "global";
-    return found ? found : device_name(context, parts.items[0], number, scope);
-}
-
-static Object call_vdevice(Call *call) {
-    Reader *reader = call->reader;
-    const Object *given = call->arguments;
-    Node *number = make_index(call->context, given[1].kind ? as_integer(reader, given[1]) : 0);
-    Node *scope = make_string(call->context, given[2].kind ? as_text(reader, given[2]) : "global");
-    return object_node(
-        make_opaque(call->context, "I.vdevice", DTYPE_VOID, NODES(as_data(reader, given[0]), number, scope)));
-}
-
-static Object call_lookup_vdevice(Call *call) {
-    Reader *reader = call->reader;
-    return object_string(text_format(call->context->arena, "%s:%s", as_text(reader, call->arguments[0]),
-                                     object_format(reader, call->arguments[1])));
-}
+/* Builtins */
 
 static Object call_dummy_info(Call *call) {
     return object_node(make_opaque(call->context, call->path->name, DTYPE_VOID, NULL, 0));
@@ -309,7 +263,7 @@ static Object call_func_attr(Call *call) {
     return NONE_OBJECT;
 }
 
-/* `TypeVar("n")` and `T.Var("n", "int64")` */
+/* `TypeVar("n")` and `T.Var("n", "int64")`. The variant is the default width. */
 static Object call_named_size(Call *call) {
     const char *name = as_text(call->reader, call->arguments[0]);
     DataType dtype = call->arguments[1].kind ? as_dtype(call->reader, call->arguments[1]) : DTYPE_INT(call->variant);
@@ -326,8 +280,6 @@ const Builtin MODULE_BUILTINS[] = {
     {"I.module_set_attr", "attr_key attr_value | allow_overwrite", call_set_attribute, OF_ATTRIBUTES},
     {"I.module_get_attr", "attr_key", call_get_attribute, OF_ATTRIBUTES},
     {"I.module_global_infos", "global_infos", call_module_entries, OF_INFOS},
-    {"I.vdevice", "| target vdevice_id memory_scope", call_vdevice, 0},
-    {"I.lookup_vdevice", "target_kind device_index", call_lookup_vdevice, 0},
     {"I.dummy_global_info", "", call_dummy_info, 0},
     {"T.func_attr", "attrs", call_func_attr, 0},
     {"R.func_attr", "attrs", call_func_attr, 0},

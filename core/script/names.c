@@ -6,11 +6,12 @@
 
 #include <string.h>
 
-/* Other spellings, from every release, of modules, functions, keywords, attribute keys and dtypes.
- * A dotted name is respelled at each dot. A row that ends in a dot covers the names under it that mean nothing else. */
-static const struct {
+typedef struct {
     const char *other, *current;
-} ALIASES[] = {
+} Alias;
+
+/* Other spellings, from every release. A dotted name is respelled at each dot. */
+static const Alias PATH_ALIASES[] = {
     /* Modules */
     {"tvm.script.parser", "tvm.script"},
     {"tvm.script.ir_builder", "tvm.script"},
@@ -36,7 +37,6 @@ static const struct {
     {"typing.TypeVar", "TypeVar"},
     {"np.asarray", "np.array"},
     {"np.bool_", "np.bool"},
-    {"np.", "math."},
     {"tvm.nd.array", "tvm.runtime.tensor"},
     {"tvm.DataType", "np.dtype"},
     {"tvm.runtime.DataType", "np.dtype"},
@@ -49,7 +49,6 @@ static const struct {
     {"I.StringImm", "R.str"},
     {"te.var", "T.Var"},
     {"te.size_var", "T.Var"},
-    {"te.", "T."},
     {"topi.transpose", "R.permute_dims"},
     {"topi.concatenate", "R.concat"},
     {"topi.cast", "R.astype"},
@@ -137,16 +136,16 @@ static const struct {
     {"tvm.device", "R.device"},
     {"R.stop_lift_params", "R.builtin.stop_lift_params"},
     {"R.rewriter", "I.ir_module"},
-    /* Keywords */
-    {"out_sinfo", "out_ty"},
-    {"sinfo_args", "ty_args"},
-    {"type_args", "ty_args"},
-    /* Attribute keys */
-    {"tir.", "tirx."},
-    /* Dtypes */
+};
+
+/* These cover the names that mean nothing as they stand, and attributes' keys. */
+static const Alias PREFIX_ALIASES[] = {{"np.", "math."}, {"te.", "T."}, {"tir.", "tirx."}};
+
+static const Alias KEYWORD_ALIASES[] = {{"out_sinfo", "out_ty"}, {"sinfo_args", "ty_args"}, {"type_args", "ty_args"}};
+
+static const Alias DTYPE_ALIASES[] = {
     {"e4m3_float8", "float8_e4m3fn"},
     {"e5m2_float8", "float8_e5m2"},
-
     {"int", "int32"},
     {"uint", "uint32"},
     {"float", "float32"},
@@ -165,9 +164,8 @@ static const struct {
 static const struct {
     const char *prefixes, *what;
 } UNSUPPORTED[] = {
-    {"T.tile T.jit T.device_entry T.cta_id T.thread_id T.warp_id T.warpgroup_id T.lane_id T.cluster_id T.scope_id "
-     "T.cuda. "
-     "T.nki. T.wg_reg_tile T.meta_class T.constexpr T.TileLayout T.layout. T.tmem T.TensorMap",
+    {"T.tile T.jit T.device_entry T.cta_id T.thread_id T.warp_id T.warpgroup_id T.lane_id T.cluster_id "
+     "T.scope_id T.cuda. T.nki. T.wg_reg_tile T.meta_class T.constexpr T.TileLayout T.layout. T.tmem T.TensorMap",
      "the tile-level dialect is"},
     {"T.tvm_load_matrix_sync T.tvm_store_matrix_sync T.tvm_mma_sync T.tvm_bmma_sync T.tvm_fill_fragment T.ptx T.mma_ "
      "T.simdgroup_ T.make_filled_simdgroup T.metal. T.cooperative_tensor_ T.create_barriers T.s_tir.",
@@ -179,22 +177,33 @@ static const struct {
 static const Builtin *const TABLES[] = {
     TYPE_BUILTINS,     RELAX_BUILTINS,  BINDING_BUILTINS, COMPUTE_BUILTINS,  MODULE_BUILTINS,
     SCALAR_BUILTINS,   BUFFER_BUILTINS, ACCESS_BUILTINS,  BLOCK_BUILTINS,    STATEMENT_BUILTINS,
-    TIR_CALL_BUILTINS, PYTHON_BUILTINS, ARRAY_BUILTINS,   METADATA_BUILTINS,
+    TIR_CALL_BUILTINS, PYTHON_BUILTINS, ARRAY_BUILTINS,   METADATA_BUILTINS, DEVICE_BUILTINS,
 };
 
-const char *respell(const char *word) {
-    for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
-        if (ALIASES[i].other[0] == word[0] && !strcmp(ALIASES[i].other, word))
-            return ALIASES[i].current;
+static const char *respell(const char *word, const Alias *aliases, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (aliases[i].other[0] == word[0] && !strcmp(aliases[i].other, word))
+            return aliases[i].current;
     return word;
 }
 
-const char *respell_prefix(Arena *arena, const char *word) {
-    for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
-        if (ALIASES[i].other[0] == word[0] && text_starts_with(word, ALIASES[i].other) &&
-            text_ends_with(ALIASES[i].other, "."))
-            return text_format(arena, "%s%s", ALIASES[i].current, word + strlen(ALIASES[i].other));
-    return word;
+static const char *respell_path(const char *name) {
+    return respell(name, PATH_ALIASES, COUNT_OF(PATH_ALIASES));
+}
+
+const char *respell_keyword(const char *keyword) {
+    return respell(keyword, KEYWORD_ALIASES, COUNT_OF(KEYWORD_ALIASES));
+}
+
+const char *respell_dtype(const char *name) {
+    return respell(name, DTYPE_ALIASES, COUNT_OF(DTYPE_ALIASES));
+}
+
+const char *respell_prefix(Arena *arena, const char *name) {
+    for (const Alias *alias = PREFIX_ALIASES; alias < PREFIX_ALIASES + COUNT_OF(PREFIX_ALIASES); alias++)
+        if (text_starts_with(name, alias->other))
+            return text_format(arena, "%s%s", alias->current, name + strlen(alias->other));
+    return name;
 }
 
 void path_define(Reader *reader, Path *path, Builtin builtin) {
@@ -202,8 +211,10 @@ void path_define(Reader *reader, Path *path, Builtin builtin) {
     bool optional = false;
     for (const char *at = builtin.parameters; at && *at; at += strspn(at, " ")) {
         size_t size = strcspn(at, " ");
-        if (*at == '*')
-            *(size == 1 ? &path->takes_rest : &path->takes_keywords) = true;
+        if (*at == '*' && size == 1)
+            path->takes_rest = true;
+        else if (*at == '*')
+            path->takes_keywords = true;
         else if (*at == '|')
             optional = true;
         else
@@ -219,10 +230,7 @@ static bool is_topi_operator(const char *name) {
                                         "negative", "abs",          "exp",      "log",    "sqrt",  "rsqrt",   "tanh",
                                         "sigmoid",  "erf",          "sum",      "max",    "min",   "prod",    "reshape",
                                         "squeeze",  "broadcast_to", "matmul",   "where"};
-    for (size_t i = 0; i < COUNT_OF(NAMES) && text_starts_with(name, "topi."); i++)
-        if (!strcmp(name + strlen("topi."), NAMES[i]))
-            return true;
-    return false;
+    return text_starts_with(name, "topi.") && text_is_among(name + strlen("topi."), NAMES, COUNT_OF(NAMES));
 }
 
 static Builtin find_builtin(Reader *reader, Path *path) {
@@ -256,9 +264,10 @@ static Path *path_named(Reader *reader, const char *name) {
 }
 
 static Path *respelled_path(Reader *reader, const char *name) {
-    Path *path = path_named(reader, strchr(name, '.') || !strcmp(name, "numpy") ? respell(name) : name);
-    Path *other =
-        path->builtin.call ? path : path_named(reader, respell(respell_prefix(reader->context->arena, path->name)));
+    Path *path = path_named(reader, respell_path(name));
+    Path *other = path->builtin.call
+                      ? path
+                      : path_named(reader, respell_path(respell_prefix(reader->context->arena, path->name)));
     return other->builtin.call ? other : path;
 }
 
@@ -298,6 +307,27 @@ bool path_is(Object object, const char *name) {
     return object.kind == OBJECT_PATH && !strcmp(object.path->name, name);
 }
 
+bool path_is_in_dialect(const Path *path) {
+    return path->name[0] && strchr("ITR", path->name[0]) && path->name[1] == '.';
+}
+
+/* Suggestions */
+
+void path_consider_members(Suggestion *suggestion, const char *prefix) {
+    for (size_t i = 0; i < COUNT_OF(TABLES); i++)
+        for (const Builtin *row = TABLES[i]; row->name; row++)
+            if (text_starts_with(row->name, prefix) && !strchr(row->name + strlen(prefix), '.'))
+                suggestion_consider(suggestion, row->name + strlen(prefix));
+}
+
+void path_consider_defaults(Suggestion *suggestion) {
+    static const char *const CONSTANTS[] = {"True", "False", "None"};
+    suggestion_consider_all(suggestion, CONSTANTS, COUNT_OF(CONSTANTS));
+    path_consider_members(suggestion, "");
+    for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++)
+        suggestion_consider(suggestion, DEFAULTS[i].name);
+}
+
 /* Considers the names that stand beside `name` under the same first word. */
 static const char *suggest_path(Reader *reader, const char *name) {
     Arena *arena = reader->context->arena;
@@ -316,6 +346,8 @@ static const char *suggest_path(Reader *reader, const char *name) {
         suggestion_consider(&suggestion, text_format(arena, "T.%s", opaque_row(i)->name));
     for (Intrinsic i = 0; name[0] == 'T' && i < INTRINSIC_COUNT; i++)
         suggestion_consider(&suggestion, text_format(arena, "T.%s", intrinsic_name(i)));
+    for (size_t i = 0; name[0] == 'T' && dtype_element_name(i); i++)
+        suggestion_consider(&suggestion, text_format(arena, "T.%s", dtype_element_name(i)));
     return suggestion_text(arena, &suggestion);
 }
 
@@ -328,7 +360,7 @@ void path_fail(Reader *reader, Object path) {
             if (text_starts_with(name, *prefix))
                 FAIL(reader, location, "%s: %s not supported", name, UNSUPPORTED[i].what);
     }
-    if (name[0] && name[1] == '.' && strchr("ITR", name[0]))
+    if (path_is_in_dialect(path.path))
         FAIL(reader, location, "there is no '%s'%s", name, suggest_path(reader, name));
     FAIL(reader, location, "'%s' is Python code that is not run; put its value in the script", name);
 }

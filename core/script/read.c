@@ -1,63 +1,8 @@
-/* From files to a module: finds the scripts that were asked for, and joins their functions. */
-#include "core/ir/walk.h"
-#include "core/passes/passes.h"
-#include "core/script/reader.h"
-#include "core/support/file.h"
+/* Parses files, finds the scripts that were asked for, and reads them. */
+#include "core/script/files.h"
 #include "core/support/format.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-
-ScriptInput script_input(Arena *arena, const char *argument) {
-    ScriptInput input = {.path = argument};
-    const char *colon = file_exists(argument) ? NULL : strrchr(argument, ':');
-    if (colon && colon[1] && !strchr(colon, '/')) {
-        input.part = colon + 1;
-        input.path = arena_copy(arena, argument, (size_t)(colon - argument));
-    }
-    size_t entry_size = strcspn(input.path, "=/");
-    if (entry_size && input.path[entry_size] == '=' && !file_exists(input.path)) {
-        input.entry = arena_copy(arena, input.path, entry_size);
-        input.path += entry_size + 1;
-    }
-    return input;
-}
-
-static const char *parse_size(const char *text, int64_t *size) {
-    char *rest;
-    errno = 0;
-    *size = strtoll(text, &rest, 10);
-    return *text >= '0' && *text <= '9' && !errno ? rest : NULL;
-}
-
-bool script_dim(Arena *arena, const char *argument, ScriptDim *dim) {
-    const char *equals = strchr(argument, '='),
-               *rest = equals && equals > argument ? parse_size(equals + 1, &dim->low) : NULL;
-    if (!rest)
-        return false;
-    dim->name = arena_copy(arena, argument, (size_t)(equals - argument));
-    dim->high = dim->low;
-    rest = text_starts_with(rest, "..") ? parse_size(rest + 2, &dim->high) : rest;
-    return rest && !*rest && dim->low <= dim->high;
-}
-
-/* Finding scripts */
-
-typedef struct {
-    Scope *scope;
-    const Syntax *definition;
-    const char *part; /* Its dotted name. */
-    Object value;     /* ABSENT until it is read. */
-} Found;
-
-typedef struct {
-    const ScriptInput *input;
-    Location start;
-    SyntaxTree tree;
-    LIST(Found) found;
-    bool joined; /* Its scripts will make one module. */
-} File;
 
 static void report_syntax_errors(Reader *reader, const File *file, const Syntax *within) {
     int count = 0;
@@ -143,8 +88,9 @@ static void find_part(Reader *reader, File *file, Scope *scope) {
 }
 
 static void require_text(Diagnostics *diagnostics, const char *path, Bytes text) {
+    enum { BEGINNING = 4096 };
     const char *what = format_describe(text);
-    if (!what && memchr(text.data, '\0', text.size < 4096 ? text.size : 4096))
+    if (!what && memchr(text.data, '\0', text.size < BEGINNING ? text.size : BEGINNING))
         what = "binary, or UTF-16 text; a script is text in UTF-8";
     /* The place is given without its line, which would be noise. */
     if (what)
@@ -158,6 +104,12 @@ static void read_found(Reader *reader, void *state) {
         found->value = scope_evaluate_definition(reader, found->scope, found->definition);
 }
 
+/* The work that the text itself spells out. A short string may hold an expression, but a long one is data. */
+static int64_t steps_for_text(const SyntaxTree *tree, size_t size) {
+    size_t data = tree->long_text < size ? tree->long_text : size;
+    return (int64_t)(STEPS_PER_SYNTAX_NODE * tree->size + (size - data) / 2 + data / (LONG_STRING / 4));
+}
+
 static void read_file(Reader *reader, void *state) {
     File *file = state;
     Diagnostics *diagnostics = reader->context->diagnostics;
@@ -165,14 +117,14 @@ static void read_file(Reader *reader, void *state) {
     require_text(diagnostics, file->input->path, reader->text);
     reader->context->location = file->start = diagnostics_add_source(diagnostics, file->input->path, reader->text);
     file->tree = syntax_parse_file(reader->context, reader->text, file->start);
-    reader->steps_left += (int64_t)(STEPS_PER_SYNTAX_NODE * file->tree.size + reader->text.size / 2);
-    Scope *scope = scope_of_suite(reader, NULL, NULL, file->tree.root);
-    if (file->input->part) {
-        find_part(reader, file, scope);
-    } else {
+    reader->steps_left += steps_for_text(&file->tree, reader->text.size);
+    if (!file->input->part)
         report_syntax_errors(reader, file, NULL);
+    Scope *scope = scope_of_suite(reader, NULL, NULL, file->tree.root);
+    if (file->input->part)
+        find_part(reader, file, scope);
+    else
         find_all(reader, file, scope, NULL);
-    }
     LIST_FOR_EACH (found, &file->found) {
         if (!reader_attempt(reader, read_found, found))
             reader_carry_on(reader);
@@ -192,8 +144,8 @@ static Reader *create_reader(Context *context, const ScriptRequest *request) {
     return reader;
 }
 
-static File *read_files(Reader *reader, bool joined) {
-    const ScriptRequest *request = reader->request;
+File *read_files(Context *context, const ScriptRequest *request, bool joined) {
+    Reader *reader = create_reader(context, request);
     File *files = ARENA_NEW(reader->context->arena, File, request->input_count);
     for (size_t i = 0; i < request->input_count; i++) {
         files[i] = (File){.input = &request->inputs[i], .joined = joined};
@@ -210,133 +162,5 @@ static File *read_files(Reader *reader, bool joined) {
 }
 
 void script_check(Context *context, const ScriptRequest *request) {
-    read_files(create_reader(context, request), false);
-}
-
-/* Joining */
-
-typedef struct {
-    Function *function;
-    const File *file;
-    const char *name; /* In the joined module. */
-} Member;
-
-typedef struct {
-    Reader *reader;
-    LIST(Member *) members;
-    Map by_function, by_name;
-    Node *attributes, *infos;
-} Joined;
-
-static void add_function(Joined *joined, const File *file, Function *function) {
-    Arena *arena = joined->reader->context->arena;
-    if (map_get(&joined->by_function, function))
-        return;
-    bool renamed = file->input->entry && !strcmp(function->name, "main");
-    Member *member =
-        arena_copy(arena, &(Member){function, file, renamed ? file->input->entry : function->name}, sizeof(Member));
-    map_put(&joined->by_function, function, member);
-    LIST_PUSH(arena, &joined->members, member);
-}
-
-static Node *merge_entries(Context *context, Node *entries, const Node *more) {
-    for (size_t i = 0; more && i < more->count; i += 2)
-        if (!node_lookup(entries, more->operands[i]->value.text))
-            entries = make_entry(context, entries, more->operands[i]->value.text, more->operands[i + 1]);
-    return entries;
-}
-
-static void add_file(Joined *joined, const File *file) {
-    Context *context = joined->reader->context;
-    size_t first = joined->members.count;
-    LIST_FOR_EACH (found, &file->found) {
-        if (found->value.kind == OBJECT_FUNCTION)
-            add_function(joined, file, found->value.function);
-        if (found->value.kind != OBJECT_MODULE)
-            continue;
-        LIST_FOR_EACH (function, &found->value.module->functions)
-            add_function(joined, file, *function);
-        joined->attributes = merge_entries(context, joined->attributes, found->value.module->attributes);
-        joined->infos = merge_entries(context, joined->infos, found->value.module->infos);
-    }
-    bool has_entry = !file->input->entry;
-    for (size_t i = first; i < joined->members.count; i++) {
-        has_entry |= joined->members.items[i]->name == file->input->entry;
-        LIST_FOR_EACH (callee, &joined->members.items[i]->function->callees)
-            add_function(joined, file, *callee);
-    }
-    if (!has_entry)
-        FAIL(joined->reader, file->start, "there is no function 'main' to be renamed '%s'", file->input->entry);
-}
-
-static void claim_public_name(Joined *joined, Member *member) {
-    Diagnostics *diagnostics = joined->reader->context->diagnostics;
-    const Member *other = map_get_string(&joined->by_name, member->name);
-    if (other) {
-        const char *remedy = other->file == member->file
-                                 ? "pick one module with FILE:NAME"
-                                 : "rename one, or give a file's 'main' another name with ENTRY=FILE";
-        diagnostics_error(diagnostics, member->function->syntax->location, "there are two functions named '%s'; %s",
-                          member->name, remedy);
-        diagnostics_note(diagnostics, other->function->syntax->location, "the other is here");
-        diagnostics_stop(diagnostics);
-    }
-    map_put_string(&joined->by_name, member->name, member);
-}
-
-/* Private functions of different modules may share a name, and get numbers after it. */
-static void claim_names(Joined *joined) {
-    LIST_FOR_EACH (member, &joined->members)
-        if (!((*member)->function->flags & FUNCTION_PRIVATE))
-            claim_public_name(joined, *member);
-    size_t number = 0;
-    LIST_FOR_EACH (member, &joined->members) {
-        if (!((*member)->function->flags & FUNCTION_PRIVATE))
-            continue;
-        while (map_get_string(&joined->by_name, (*member)->name))
-            (*member)->name =
-                text_format(joined->reader->context->arena, "%s_%zu", (*member)->function->name, ++number);
-        map_put_string(&joined->by_name, (*member)->name, *member);
-    }
-}
-
-static Node *rename_global(void *state, Node *node) {
-    return node->kind == NODE_GLOBAL ? map_get(state, node->value.text) : NULL;
-}
-
-static Node *define_member(Joined *joined, const Member *member) {
-    Context *context = joined->reader->context;
-    Map renamed = {.arena = context->arena};
-    LIST_FOR_EACH (callee, &member->function->callees) {
-        const Member *target = map_get(&joined->by_function, *callee);
-        if (target->name != (*callee)->name)
-            map_put(&renamed, (*callee)->name, make_named(context, NODE_GLOBAL, target->name));
-    }
-    Node *function = member->function->node, *global = make_named(context, NODE_GLOBAL, member->name);
-    if (renamed.count)
-        function = node_rewrite(context, function, &(Rewriter){.before = rename_global, .state = &renamed});
-    Node *definition = MAKE(context, NODE_DEFINITION, global, function);
-    definition->name = function->name = global->value.text;
-    definition->location = function->location;
-    return definition;
-}
-
-Script script_read(Context *context, const ScriptRequest *request) {
-    Joined joined = {.reader = create_reader(context, request)};
-    joined.by_function.arena = joined.by_name.arena = context->arena;
-    const File *files = read_files(joined.reader, true);
-    for (size_t i = 0; i < request->input_count; i++)
-        add_file(&joined, &files[i]);
-    claim_names(&joined);
-    NodeList definitions = {0};
-    bool unchecked = false;
-    LIST_FOR_EACH (member, &joined.members) {
-        LIST_PUSH(context->arena, &definitions, define_member(&joined, *member));
-        unchecked |= (*member)->function->unchecked;
-    }
-    Node *module =
-        MAKE(context, NODE_MODULE, make_list(context, LIST_ITEMS(&definitions)), joined.attributes, joined.infos);
-    module->location = request->input_count ? files->start : NO_LOCATION;
-    return (Script){move_scalar_arguments(context, module),
-                    definitions.count == 1 && files->found.items[0].value.kind == OBJECT_FUNCTION, unchecked};
+    read_files(context, request, false);
 }

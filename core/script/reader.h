@@ -5,6 +5,7 @@
 #define TENON_CORE_SCRIPT_READER_H
 
 #include "core/ir/make.h"
+#include "core/ir/opaque.h"
 #include "core/ir/print.h"
 #include "core/script/python/syntax.h"
 #include "core/script/read.h"
@@ -16,6 +17,7 @@ enum {
     MAXIMUM_CALL_DEPTH = 100,          /* Of macros, Python functions, and constants that need each other. */
     MAXIMUM_EXPANSION_STEPS = 1000000, /* Work beyond what the size of the text accounts for. */
     STEPS_PER_SYNTAX_NODE = 6,
+    STEPS_PER_RESULT = 10,   /* Of an operator that gives a tuple: each costs a build as much as a statement. */
     MAXIMUM_PARAMETERS = 16, /* Of a Builtin. */
 };
 
@@ -117,6 +119,11 @@ static inline Object object_string(const char *text) {
     return (Object){.kind = OBJECT_STRING, .text = text};
 }
 
+/* The items are not copied. */
+static inline Object object_of_items(ObjectKind kind, const ObjectList *items) {
+    return (Object){.kind = kind, .items = items->items, .count = items->count};
+}
+
 /* Neither absent nor None. */
 static inline bool object_is_given(Object object) {
     return object.kind > OBJECT_NONE;
@@ -132,6 +139,10 @@ static inline bool object_is_sequence(Object object) {
 
 static inline bool object_is_node(Object object, NodeKind kind) {
     return object.kind == OBJECT_NODE && object.node->kind == kind;
+}
+
+static inline bool object_is_opaque(Object object, const char *name) {
+    return object.kind == OBJECT_NODE && node_is_opaque(object.node, name);
 }
 
 /* The reader's state */
@@ -160,6 +171,7 @@ struct Body {
     NodeList outputs; /* Of a dataflow block. */
     struct Block *block;
     bool in_loop;
+    bool has_grid; /* Its head is a `T.grid`, which runs once if it has no extents. */
 };
 
 /* A run of a macro, a Python function or a Relax function. */
@@ -172,6 +184,7 @@ typedef struct {
 
 typedef enum { DIALECT_PYTHON, DIALECT_TIR, DIALECT_RELAX } Dialect;
 
+/* Where the reader is. An attempt puts it back. */
 typedef struct {
     Scope *scope;
     Module *module;
@@ -190,15 +203,17 @@ struct Reader {
     const ScriptRequest *request;
     Place place;
     int64_t steps_left;
-    int earlier_errors;
-    bool *dims_used;
-    Bytes text; /* Of the file at hand. */
-    size_t outer_sizes;
-    Map paths, sizes, constants;
-    Map assignments; /* From a DEF to where its names are assigned. */
-    Map domains;     /* From a loop's or a block's variable to its RANGE. */
-    Map literals;    /* From a Relax variable to the literal that it is bound to. */
-    Map nested;      /* From a Relax variable to the Function that it is bound to. */
+    int earlier_errors; /* The count before reading began. */
+    bool *dims_used;    /* For each of the request's. */
+    Bytes text;         /* Of the file at hand. */
+    size_t outer_sizes; /* How many were declared outside any function. */
+    Map paths;          /* By name. */
+    Map sizes;          /* From a variable to its Size. */
+    Map constants;      /* From a hash to the TensorData. */
+    Map assignments;    /* From a DEF to where its names are assigned. */
+    Map domains;        /* From a loop's or a block's variable to its RANGE. */
+    Map literals;       /* From a Relax variable to the literal that it is bound to. */
+    Map nested;         /* From a Relax variable to the Function that it is bound to. */
 };
 
 struct Module {
@@ -222,7 +237,7 @@ struct Function {
     Module *module;
     Function *outer;  /* That it is nested in. */
     Function *caller; /* That waits for it to be read. */
-    bool recursive;
+    bool recursive;   /* It was called before its body was known. */
     LIST(Function *) callees;
 
     Scope *scope;
@@ -232,10 +247,11 @@ struct Function {
     Node *node;
 
     SizeList sizes;
-    Map named_sizes, declared_dtypes;
+    Map named_sizes;                   /* From a name to its variable. */
+    Map declarations;                  /* From a name to what the text says of it. */
     Map repeated_types;                /* By the syntax that a SYNTAX_REPEAT refers to. */
     Node *lower_bounds, *upper_bounds; /* DICTIONARY */
-    NodeList handles, matched;         /* Parameters that `T.match_buffer` replaced, and the data of their buffers. */
+    Map matched;                       /* From a handle that `T.match_buffer` replaced to its buffer's data. */
     NodeList promises;                 /* Conditions that the signature states. */
     NodeList closed;                   /* The dataflow blocks and branches read so far. */
 };
@@ -245,6 +261,7 @@ struct Function {
 typedef struct {
     const char *name;
     Object value;
+    Location location;
 } Keyword;
 
 typedef struct {
@@ -266,14 +283,15 @@ typedef struct {
      * keywords. NULL makes the row a constant, which is computed when it is named. */
     const char *parameters;
     Object (*call)(Call *call);
-    int variant;
+    int variant; /* For a function that serves several rows. */
 } Builtin;
 
 /* Each is ended by `{0}`. */
 extern const Builtin PYTHON_BUILTINS[], ARRAY_BUILTINS[], METADATA_BUILTINS[], MODULE_BUILTINS[], SCALAR_BUILTINS[],
     TIR_CALL_BUILTINS[], BUFFER_BUILTINS[], ACCESS_BUILTINS[], BLOCK_BUILTINS[], STATEMENT_BUILTINS[], TYPE_BUILTINS[],
-    RELAX_BUILTINS[], BINDING_BUILTINS[], COMPUTE_BUILTINS[];
+    RELAX_BUILTINS[], BINDING_BUILTINS[], COMPUTE_BUILTINS[], DEVICE_BUILTINS[];
 
+/* A dotted name, whether or not it means anything. */
 struct Path {
     const char *name; /* In today's spelling. */
     Map members;
@@ -286,7 +304,7 @@ struct Path {
     const void *row; /* Of an operator, or of an opaque intrinsic. */
 };
 
-/* Errors, limits and the place: python/interpret.c */
+/* Errors and limits: limits.c */
 
 #define FAIL(reader, location, ...) diagnostics_fail((reader)->context->diagnostics, location, __VA_ARGS__)
 #define CALL_FAIL(call, ...) CONTEXT_FAIL((call)->context, __VA_ARGS__)
@@ -297,27 +315,36 @@ bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), v
 /* After a failed attempt: stops the work if there are errors enough. */
 void reader_carry_on(Reader *reader);
 _Noreturn void reader_stop(Reader *reader);
+
+/* Counts work, and fails once there has been too much. A step is about one evaluation, or one object kept. */
 void reader_spend(Reader *reader, size_t steps);
 
 /* Aliases can double an expression at each step, and it may later be written out in full. */
 void reader_spend_on_tree(Reader *reader, const Node *node);
-void reader_descend(Reader *reader); /* The caller takes one from `place.depth` afterwards. */
-void reader_enter_call(Reader *reader);
+void reader_descend(Reader *reader);    /* The caller takes one from `place.depth` afterwards. */
+void reader_enter_call(Reader *reader); /* The same for `place.calls`. */
+
+/* python/interpret.c */
 
 Object evaluate(Reader *reader, const Syntax *expression);
+Object evaluate_optional(Reader *reader, const Syntax *expression); /* None for NULL. */
 
 /* The same, but a Relax call is bound to a variable, so that calls come in the order written. */
 Object evaluate_operand(Reader *reader, const Syntax *expression);
 
-/* Evaluates the Python expression in a string. */
+/* Evaluates the Python expression in a string. `prepare`, unless it is NULL, sees the syntax first. */
 Object evaluate_text(Reader *reader, Object string, void (*prepare)(Reader *reader, const Syntax *expression));
+
+/* python/attribute.c. The name is interned. */
+
 Object object_attribute(Reader *reader, Object object, const char *name);
 
 /* python/object.c. A conversion fails, at the object's location, if the object is of another kind. */
 
 Object object_sequence(Reader *reader, ObjectKind kind, const Object *items, size_t count); /* Copies the items. */
 Object object_of_nodes(Reader *reader, Node *const *nodes, size_t count);
-Object object_lookup(Reader *reader, Object dictionary, Object key); /* ABSENT if there is none. */
+Object object_of_literal(const Node *literal); /* The Python number that an INTEGER or a FLOAT is. */
+void object_spread(Reader *reader, ObjectList *list, Object object); /* Appends its items. */
 bool object_equal(Reader *reader, Object a, Object b);
 const char *object_describe(Reader *reader, Object object);
 const char *object_format(Reader *reader, Object object); /* As `str` does. */
@@ -327,11 +354,19 @@ int64_t as_integer(Reader *reader, Object object);
 double as_real(Reader *reader, Object object);
 bool as_truth(Reader *reader, Object object);
 const char *as_text(Reader *reader, Object object);
-DataType as_dtype(Reader *reader, Object object);
+DataType as_dtype(Reader *reader, Object object); /* Void for None. */
+void require_buildable(Reader *reader, DataType dtype, Location location);
 Object as_sequence(Reader *reader, Object object); /* What a loop over it would meet, as a TUPLE or LIST. */
 Object as_several(Reader *reader, Object object);  /* The same, but anything else becomes a TUPLE of one. */
 Node *as_data(Reader *reader, Object object);      /* As attributes hold it. None is NULL. */
 Node *as_nodes(Reader *reader, NodeKind kind, Object sequence, Node *(*convert)(Reader *reader, Object item));
+
+/* python/dictionary.c */
+
+/* From keys and values in turn. A string or an integer that comes again keeps its place and takes the new value. */
+Object dictionary_create(Reader *reader, const Object *items, size_t count);
+Object dictionary_lookup(Reader *reader, Object dictionary, Object key); /* ABSENT if there is none. */
+bool dictionary_equal(Reader *reader, Object a, Object b);
 
 /* Adds a dictionary's entries to a DICTIONARY, which may be NULL. */
 Node *as_entries(Reader *reader, Node *entries, Object dictionary);
@@ -358,6 +393,11 @@ Object scope_own(const Scope *scope, const char *name);    /* ABSENT unless this
 Object scope_find(Reader *reader, const char *name);       /* ABSENT if nothing defines it. */
 Object scope_find_local(Reader *reader, const char *name); /* The same, within the function at hand. */
 Object scope_lookup(Reader *reader, const char *name, Location location);
+
+/* The scope for a DEF or LAMBDA that is defined here to close over, and the value of one of its defaults in that. A
+ * macro that is not hygienic has NULL for its scope. */
+Scope *scope_enclose(Reader *reader, const Syntax *definition);
+Object scope_evaluate_default(Reader *reader, Scope *enclosed, const Syntax *expression);
 
 /* The scope of a file, or of a Python function or class that is not run: its statements are evaluated when a name that
  * they bind is wanted. `owner` is the DEF or CLASS, or NULL. */
@@ -389,8 +429,10 @@ _Noreturn void execute_refuse(Reader *reader, const Syntax *statement);
 /* python/invoke.c */
 
 Object evaluate_call(Reader *reader, const Syntax *call);
-Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count);
+Object call_keyword(const Call *call, const char *name); /* One of its further keywords, or ABSENT. */
 
+/* Calls that the script does not spell. */
+Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count);
 Object invoke_with_keywords(Reader *reader, Object callee, Object arguments, const Keyword *keywords,
                             size_t keyword_count);
 Object invoke_on_nodes(Reader *reader, Object callee, const Node *list);
@@ -417,11 +459,19 @@ Object path_member(Reader *reader, Path *path, const char *name);
 Object path_default(Reader *reader, const char *name); /* What a name means where nothing binds it, or ABSENT. */
 void path_define(Reader *reader, Path *path, Builtin builtin);
 bool path_is(Object object, const char *name);
+bool path_is_in_dialect(const Path *path); /* Under `I`, `R` or `T`. */
+
+/* For a path that is no builtin: says why it cannot be used. */
 _Noreturn void path_fail(Reader *reader, Object path);
 
-/* Today's spelling of a keyword, an attribute's key or a dtype. */
-const char *respell(const char *word);
-const char *respell_prefix(Arena *arena, const char *word);
+/* For a suggestion: the builtins named PREFIX and one more word, and the names that need no definition. */
+void path_consider_members(Suggestion *suggestion, const char *prefix);
+void path_consider_defaults(Suggestion *suggestion);
+
+/* Today's spellings. The last is for an attribute's key. */
+const char *respell_keyword(const char *keyword);
+const char *respell_dtype(const char *name);
+const char *respell_prefix(Arena *arena, const char *name);
 
 /* module.c */
 
@@ -431,13 +481,15 @@ bool definition_is_script(const Syntax *definition);
 /* What a DEF or CLASS gives, by its decorators. Modules and bare functions are read at once. */
 Object definition_evaluate(Reader *reader, const Syntax *definition);
 Object module_member(Reader *reader, Module *module, const char *name);
-Node *module_device(Reader *reader, Object name); /* As a type names it. */
 
 /* function.c */
 
 /* A function that is yet to be read, in the scope at hand. The decorator's keywords are its options. */
 Function *function_create(Reader *reader, const Syntax *definition, const Syntax *decorator, Dialect dialect);
-void function_add_parameter(Reader *reader, const Syntax *parameter, Node *node);
+
+/* Adds the variable or buffer that `make` gives for each parameter. One at fault does not stop the others. */
+typedef Node *(*ParameterMaker)(Reader *reader, const Syntax *parameter);
+void function_declare_parameters(Reader *reader, Function *function, ParameterMaker make);
 
 /* Reads the function, unless it is being read or that would go too deep; its signature is then known at least. */
 void function_require(Reader *reader, Function *function);
@@ -483,5 +535,8 @@ void size_check_strays(Reader *reader);
 void body_open(Reader *reader, Body *body, BodyRole role);
 void body_close(Reader *reader);
 void body_emit(Reader *reader, Node *statement);
+
+/* The body at hand. Fails, naming `what`, unless it is in a function of that dialect. */
+Body *body_require(Reader *reader, Dialect dialect, const char *what);
 
 #endif

@@ -76,7 +76,7 @@ Object size_named(Reader *reader, const char *name, DataType dtype) {
     Node *size = map_get(&function->named_sizes, name);
     if (size)
         return object_node(size);
-    const Declaration *declared = map_get(&function->declared_dtypes, name);
+    const Declaration *declared = map_get(&function->declarations, name);
     dtype = declared && !dtype_is_void(declared->dtype) ? declared->dtype : dtype;
     if (dtype_is_void(dtype))
         dtype = function->dialect == DIALECT_TIR ? DTYPE_INT(32) : DTYPE_INDEX;
@@ -112,10 +112,9 @@ Object size_name(Reader *reader, const char *name, Node *variable) {
 /* Declarations */
 
 static Declaration *declare(Function *function, const char *name) {
-    Declaration *declaration = map_get(&function->declared_dtypes, name);
+    Declaration *declaration = map_get(&function->declarations, name);
     if (!declaration)
-        map_put(&function->declared_dtypes, name,
-                declaration = ARENA_NEW(function->declared_dtypes.arena, Declaration, 1));
+        map_put(&function->declarations, name, declaration = ARENA_NEW(function->declarations.arena, Declaration, 1));
     return declaration;
 }
 
@@ -168,7 +167,7 @@ static void scan_assignment(Reader *reader, Function *function, const Syntax *ta
 void size_scan_declarations(Reader *reader, Function *function) {
     Syntax *const *parts = function->syntax->children;
     SYNTAX_FOR_EACH (parameter, parts[DEF_PARAMETERS]) {
-        const Syntax *annotation = (*parameter)->children[0];
+        const Syntax *annotation = (*parameter)->children[PARAMETER_ANNOTATION];
         if (!annotation || (*parameter)->token != TOKEN_NAME)
             FAIL(reader, (*parameter)->location, "each parameter must be a name with a type annotation");
         DataType dtype = spelled_dtype(reader, annotation);
@@ -200,7 +199,7 @@ static void define_names(Reader *reader, const Syntax *syntax) {
     const Function *function = reader->place.function;
     if (syntax_is(syntax, SYNTAX_NAME)) {
         bool declared =
-            function && function->state == FUNCTION_DECLARING && map_get(&function->declared_dtypes, syntax->text);
+            function && function->state == FUNCTION_DECLARING && map_get(&function->declarations, syntax->text);
         Object known = declared ? (Object){0} : scope_find(reader, syntax->text);
         if (known.kind != OBJECT_INTEGER && (known.kind != OBJECT_NODE || !node_is_scalar(known.node)))
             scope_define(reader->place.scope, syntax->text, size_named(reader, syntax->text, DTYPE_VOID));

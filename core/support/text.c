@@ -73,6 +73,13 @@ bool text_ends_with(const char *string, const char *suffix) {
     return size >= suffix_size && !strcmp(string + size - suffix_size, suffix);
 }
 
+bool text_is_among(const char *string, const char *const *words, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(string, words[i]))
+            return true;
+    return false;
+}
+
 size_t bytes_order_mark_size(Bytes bytes) {
     return bytes.size >= 3 && !memcmp(bytes.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
 }

@@ -46,6 +46,7 @@ char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
 bool text_starts_with(const char *string, const char *prefix);
 bool text_ends_with(const char *string, const char *suffix);
+bool text_is_among(const char *string, const char *const *words, size_t count);
 
 /* In UTF-8. */
 static inline bool text_starts_character(char byte) {

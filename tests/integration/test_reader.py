@@ -69,6 +69,7 @@ def test_files_as_people_save_them(tenon, way):
         (b"\x08\x08\x12\x07pytorch", "ONNX"),
         (pickle.dumps({"weight": [1.0]}), "pickle"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (json.dumps({"cells": []}, indent=1).encode(), "Jupyter notebook"),
         (b"", "no TVMScript"),
         (b"print('hello')\n", "no TVMScript"),
     ],
@@ -121,10 +122,50 @@ def test_other_files_are_named(tenon, contents, named):
         ),
         ("return y", "return 'y", 17, 16, "this string is never closed"),
         ("y = R", "y + 1 = R", 16, 9, "this cannot be assigned to"),
+        ("return y", "retrun y", 17, 9, "'retrun' begins no statement; did you mean 'return'?"),
+        ("for index in range(WIDTH)", "if WIDTH = 4", 9, 18, "a condition cannot assign; did you mean '=='?"),
+        ("(x,), out", "(x,)\uff0c out", 16, 43, "the character U+FF0C cannot stand outside a string or a comment"),
     ],
 )
 def test_a_syntax_error_is_reported_once_at_its_place(tenon, old, new, line, column, message):
     assert errors(tenon, "check", tenon.write(CLEAN.replace(old, new))) == [(line, column, message)]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_lines_columns_and_carets(tenon, line_end):
+    (tenon.folder / "wide.py").write_bytes(line_end.join(["x = $", "", "幅 = 'e\u0301' $"]).encode("utf-8-sig"))
+    lines = tenon("check", "wide.py", status=1).stderr.splitlines()
+    assert [line.split(" ")[0] for line in lines[::3]] == ["wide.py:1:5:", "wide.py:3:10:"]
+    assert lines[1:3] == ["  x = $", "      ^"]
+    assert lines[5] == " " * len("  ww = 'e' ") + "^"
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        "with (folder / 'name').open() as file:\n    pass",
+        "MAGIC = 0x1950A86A20F9469CFC6C",
+        "match node:\n    case Call(\n        name\n    ) if (name\n    ): pass\n    case '#': pass",
+        "match: int = 1\nmatch[0], case = {1: 2}, lambda: 3",
+        'print(f"{sizes["rows"]:>{width}} {{", f"{", ".join(names)}")',
+    ],
+)
+def test_any_python_may_stand_around_a_script(tenon, python):
+    tenon("check", tenon.write(python + "\n" + CLEAN))
+
+
+def test_a_mistyped_decorator_is_not_skipped(tenon):
+    [(line, _, message)] = errors(tenon, "check", tenon.write("@T.primfunc\ndef lost(): pass\n" + CLEAN))
+    assert line == 1
+    assert "did you mean 'T.prim_func'?" in message
+
+
+def test_errors_are_at_their_own_places_and_not_repeated(tenon):
+    annotated = '    {}: R.Tensor((4,), "itn32") = x\n'
+    graph = GRAPH + annotated.format("y") + annotated.format("z") + '    return R.astype(x, dtpye="int8")\n'
+    kernel = KERNEL.replace("main", "other") + "    for i in [0, 1, 2]:\n        A[i] = missing\n"
+    places = [(line, column) for line, column, _ in errors(tenon, "check", tenon.write(graph + kernel))]
+    assert places == [(3, 24), (4, 24), (5, 24), (9, 16)]
 
 
 def test_syntax_errors_outside_a_part_do_not_count(tenon):
@@ -137,6 +178,7 @@ def test_python_that_would_have_to_run_is_refused(tenon):
     for setup, reason in [
         ("SIZES = [2]\nSIZES.append(3)", "changed here"),
         ("SIZES = [2]\nSIZES[0] = 3", "changed here"),
+        ("SIZES = [2, 3]\nLAST = SIZES.pop()", "changed here"),
         ("for n in range(3):\n    SIZES = [n]", "set here"),
     ]:
         [(line, _, message)] = errors(
@@ -272,6 +314,8 @@ def test_parts(tenon):
     tenon.write(f"def first():\n{nested}\ndef second():\n{nested}", "a:b=c.py")
     assert names_in(tenon, "a:b=c.py:first.Module") == names_in(tenon, "a:b=c.py:second") == ["kernel", "main"]
     assert names_in(tenon, "a:b=c.py:first.Module.kernel") == ["kernel"]
+    tenon.write(CLEAN, "c:d.py")
+    assert names_in(tenon, "entry=c:d.py") == ["entry", "kernel"]
     assert "pick one, as in a:b=c.py:first.Module" in tenon("hash", "a:b=c.py", status=1).stderr
     assert "did you mean 'Module'?" in tenon("hash", "a:b=c.py:first.Modul", status=1).stderr
 
@@ -335,6 +379,11 @@ PAST_THE_LIMITS = {
         KERNEL + "    v = A[1]\n" + "    v = T.meta_var(v + v)\n" * 80 + "    A[0] = v",
         STEPS,
     ),
+    "sections": (
+        "@R.function\ndef main(x: R.Tensor((65536,))):\n" + "    y = R.split(x, 65536)\n" * 2 + "    return y",
+        STEPS,
+    ),
+    "beside much data": ('DATA = "' + "A" * 10**7 + '"\n' + KERNEL + "    A[0] = len(range(2 * 10**6))", STEPS),
     "doubling tuple": (GRAPH + "    x = (x, x)\n" * 80 + "    return x", STEPS),
 }
 
@@ -349,6 +398,15 @@ def test_a_long_chain_of_calls_is_no_nesting(tenon):
     header = "    @R.function\n    def f{}(x: R.Tensor((1,))) -> R.Tensor((1,)):\n        return {}\n"
     functions = [header.format(i, f"M.f{i + 1}(x)") for i in range(2000)] + [header.format(2000, "x")]
     tenon("check", tenon.write("@I.ir_module\nclass M:\n" + "".join(functions)))
+
+
+def test_large_dictionaries_and_filled_arrays_are_within_the_limits(tenon):
+    table = "TABLE = {" + "".join(f'"k{i}": {i}, ' for i in range(3000)) + "}\n"
+    lookups = "".join(f'    A[0] = TABLE["k{i}"]\n' for i in range(3000))
+    tenon("check", tenon.write(table + KERNEL + "    T.func_attr(TABLE)\n" + lookups))
+    converted = GRAPH + "    return R.const(np.ones((1024, 1024)).astype('float16'), 'float32')"
+    direct = GRAPH + "    return R.const(np.ones((1024, 1024), 'float32'))"
+    tenon("diff", tenon.write(converted), tenon.write(direct, "direct.py"))
 
 
 def test_errors_stop_at_twenty(tenon):

@@ -4,12 +4,12 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/script/printer/writer.h"
+#include "core/script/saved_tensor.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 #define CONSTANTS_KEY "ir.GenericConst"
-#define TENSOR_MAGIC UINT64_C(0xDD5E40F096B4A13F)
 
 /* The value of a rank-0 CONSTANT as a literal; NULL if a script could not say it in a way that TVM reads. */
 static Node *literal_of(Context *context, const Node *constant) {
@@ -35,7 +35,6 @@ void write_constant(Writer *writer, Node *constant) {
 }
 
 static void write_base64(Text *out, Bytes bytes) {
-    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     for (size_t at = 0; at < bytes.size; at += 3) {
         size_t count = bytes.size - at < 3 ? bytes.size - at : 3;
         uint32_t group = 0;
@@ -43,20 +42,15 @@ static void write_base64(Text *out, Bytes bytes) {
         for (size_t i = 0; i < count; i++)
             group |= (uint32_t)(uint8_t)bytes.data[at + i] << (16 - 8 * i);
         for (size_t i = 0; i <= count; i++)
-            digits[i] = DIGITS[group >> (18 - 6 * i) & 63];
+            digits[i] = BASE64_DIGITS[group >> (18 - 6 * i) & 63];
         text_write(out, digits, 4);
     }
 }
 
-/* As TVM saves a tensor: a head that ends with the dtype, the sizes, the number of bytes, the bytes. */
 static Bytes saved_tensor(Arena *arena, const Node *constant) {
     const Node *type = constant->operands[0], *shape = type_shape(type);
     Bytes data = constant->value.tensor->bytes;
-    struct {
-        uint64_t magic, reserved;
-        int32_t device_type, device, rank;
-        DataType dtype;
-    } head = {TENSOR_MAGIC, 0, 1, 0, (int32_t)shape->count, type->dtype};
+    TensorHead head = {TENSOR_MAGIC, .device_type = 1 /* a CPU */, .rank = (int32_t)shape->count, .dtype = type->dtype};
     uint64_t size = data.size;
     Text saved = {.arena = arena};
     text_write(&saved, &head, sizeof head);

@@ -217,7 +217,9 @@ static const char *finish_file(Writer *writer, Node *root) {
                        "# from tvm.script import tirx as T\n\n");
     declare_intrinsics(writer->context, root, &file);
     write_metadata(writer, &file);
-    text_print(&file, "\n%s\n", text_string(&writer->printer.out));
+    text_put(&file, '\n');
+    text_append(&file, text_string(&writer->printer.out));
+    text_put(&file, '\n');
     return text_string(&file);
 }
 

@@ -19,13 +19,14 @@ Node *constant_create(Reader *reader, DataType dtype, Node *shape, Bytes bytes) 
                        NODES(make_tensor_type(context, dtype, shape)));
 }
 
-/* The elements of a tensor in row-major order, each a Python number or a literal. */
+/* What nested lists, arrays and numbers come to. */
 typedef struct {
     Node *sizes[MAXIMUM_RANK];
     size_t rank;
-    ObjectList elements;
-    DataType dtype; /* What NumPy would choose. */
-} Elements;
+    DataType dtype; /* What NumPy would choose; void until an element is met. */
+} Survey;
+
+enum { BYTES_PER_STEP = 64 };
 
 static Node *type_of_array(Object array) {
     return array.node->operands[0];
@@ -39,105 +40,141 @@ static size_t count_elements(Node *shape) {
     return (size_t)count;
 }
 
-static void note_size(Reader *reader, Elements *elements, size_t axis, size_t size, Location location) {
+static void note_size(Reader *reader, Survey *survey, size_t axis, size_t size, Location location) {
     if (axis == MAXIMUM_RANK)
         FAIL(reader, location, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
-    if (axis == elements->rank && !elements->elements.count)
-        elements->sizes[elements->rank++] = make_index(reader->context, (int64_t)size);
-    if (axis >= elements->rank || !node_is_integer(elements->sizes[axis], (int64_t)size))
+    if (axis == survey->rank && dtype_is_void(survey->dtype))
+        survey->sizes[survey->rank++] = make_index(reader->context, (int64_t)size);
+    if (axis >= survey->rank || !node_is_integer(survey->sizes[axis], (int64_t)size))
         FAIL(reader, location, "the rows of this constant differ in length");
 }
 
-static void note_dtype(Elements *elements, DataType dtype) {
-    elements->dtype = dtype_is_void(elements->dtype) ? dtype : promoted_dtype(elements->dtype, dtype);
+static void note_elements(Reader *reader, Survey *survey, size_t rank, DataType dtype, Location location) {
+    if (rank != survey->rank)
+        FAIL(reader, location, "the rows of this constant differ in length");
+    survey->dtype = dtype_is_void(survey->dtype) ? dtype : promoted_dtype(survey->dtype, dtype);
 }
 
-static void gather_array(Reader *reader, Elements *elements, Object array, size_t axis) {
-    Node *type = type_of_array(array), *shape = type_shape(type);
-    for (size_t i = 0; i < shape->count; i++)
-        note_size(reader, elements, axis + i, (size_t)shape->operands[i]->value.integer, array.location);
-    if (axis + shape->count != elements->rank || type->dtype.lanes != 1 || !dtype_is_computable(type->dtype))
-        FAIL(reader, array.location, "this array cannot be converted");
-    size_t count = count_elements(shape);
-    reader_spend(reader, count);
-    note_dtype(elements, type->dtype);
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(reader->context->arena, &elements->elements,
-                  object_node(constant_element(reader->context, array.node, i)));
+static bool is_array(Object object) {
+    return object.kind == OBJECT_ARRAY || object_is_node(object, NODE_CONSTANT);
 }
 
-static void gather(Reader *reader, Elements *elements, Object object, size_t axis) {
-    reader_spend(reader, 1);
-    if (object.kind == OBJECT_ARRAY || object_is_node(object, NODE_CONSTANT)) {
-        gather_array(reader, elements, object, axis);
-    } else if (object_is_sequence(object)) {
-        note_size(reader, elements, axis, object.count, object.location);
-        OBJECT_FOR_EACH (item, object)
-            gather(reader, elements, *item, axis + 1);
-    } else {
-        if (axis != elements->rank)
-            FAIL(reader, object.location, "the rows of this constant differ in length");
-        if (object.kind == OBJECT_STRING)
-            object = invoke(reader, path_object(reader, "float"), &object, 1);
-        as_real(reader, object);
-        note_dtype(elements, object.kind == OBJECT_NODE   ? object.node->dtype
-                             : object.kind == OBJECT_BOOL ? DTYPE_BOOL
-                             : object.kind == OBJECT_REAL ? DTYPE_FLOAT(64)
-                                                          : DTYPE_INDEX);
-        LIST_PUSH(reader->context->arena, &elements->elements, object);
+static void require_storable(Reader *reader, DataType dtype) {
+    if (dtype.lanes != 1 || dtype.code == TYPE_HANDLE || !dtype_is_computable(dtype))
+        CONTEXT_FAIL(reader->context, "a constant of dtype %s is not supported", dtype_name(dtype).text);
+}
+
+/* A Python number or a literal. A string may spell one, such as "inf". */
+static Object as_element(Reader *reader, Object object) {
+    if (object.kind == OBJECT_STRING)
+        return invoke(reader, path_object(reader, "float"), &object, 1);
+    as_real(reader, object);
+    return object;
+}
+
+static DataType element_dtype(Object element) {
+    switch (element.kind) {
+    case OBJECT_BOOL: return DTYPE_BOOL;
+    case OBJECT_INTEGER: return DTYPE_INDEX;
+    case OBJECT_REAL: return DTYPE_FLOAT(64);
+    default: return element.node->dtype;
     }
 }
 
-static NodeValue truncated(Reader *reader, Object number, bool is_real, DataType dtype) {
-    Object whole = is_real ? invoke(reader, path_object(reader, "int"), &number, 1) : number;
-    return scalar_literal(reader, whole, dtype)->value;
+static void survey_object(Reader *reader, Survey *survey, Object object, size_t axis) {
+    reader_spend(reader, 1);
+    if (is_array(object)) {
+        const Node *type = type_of_array(object);
+        require_storable(reader, type->dtype);
+        NODE_FOR_EACH (size, type_shape(type))
+            note_size(reader, survey, axis++, (size_t)(*size)->value.integer, object.location);
+        note_elements(reader, survey, axis, type->dtype, object.location);
+    } else if (object_is_sequence(object)) {
+        note_size(reader, survey, axis, object.count, object.location);
+        OBJECT_FOR_EACH (item, object)
+            survey_object(reader, survey, *item, axis + 1);
+    } else {
+        note_elements(reader, survey, axis, element_dtype(as_element(reader, object)), object.location);
+    }
 }
 
-static void store_element(Reader *reader, DataType dtype, Object element, char *bytes) {
+/* Each of these returns where it stopped. A Python number must fit, but another dtype's integer wraps. */
+static char *store_element(Reader *reader, DataType dtype, Object element, char *out) {
     bool is_real = element.kind == OBJECT_REAL || object_is_node(element, NODE_FLOAT);
     double real = as_real(reader, element);
     if (dtype_is_float(dtype))
-        element_store(dtype, (NodeValue){.real = isnan(real) ? NAN : real}, bytes);
+        element_store(dtype, (NodeValue){.real = isnan(real) ? NAN : real}, out);
     else if (dtype.code == TYPE_BOOL)
-        *bytes = (char)(real != 0);
-    else if (element.kind == OBJECT_NODE && !is_real)
-        element_store(dtype, element.node->value, bytes);
+        *out = (char)(real != 0);
+    else if (is_real)
+        element_store(dtype, scalar_literal(reader, object_real(trunc(real)), dtype)->value, out);
     else
-        element_store(dtype, truncated(reader, element, is_real, dtype), bytes);
+        element_store(dtype,
+                      element.kind == OBJECT_NODE ? element.node->value : scalar_literal(reader, element, dtype)->value,
+                      out);
+    return out + dtype_bytes(dtype);
 }
 
-/* If there is one element, it fills the shape. */
-static Node *pack(Reader *reader, DataType dtype, Node *shape, const ObjectList *elements) {
-    if (dtype.lanes != 1 || dtype.code == TYPE_HANDLE || !dtype_is_computable(dtype))
-        CONTEXT_FAIL(reader->context, "a constant of dtype %s is not supported", dtype_name(dtype).text);
-    size_t count = count_elements(shape), width = (size_t)dtype_bytes(dtype);
-    reader_spend(reader, count / 64 * width);
-    char *bytes = ARENA_NEW(reader->context->arena, char, count *width);
+static char *store_again(DataType dtype, char *out) {
+    size_t width = (size_t)dtype_bytes(dtype);
+    return (char *)memcpy(out, out - width, width) + width;
+}
+
+/* A large array is mostly one that is filled, so equal neighbours are converted once. */
+static char *store_array(Reader *reader, DataType dtype, Object array, char *out) {
+    const char *bytes = array.node->value.tensor->bytes.data;
+    size_t count = count_elements(type_shape(type_of_array(array)));
+    size_t width = (size_t)dtype_bytes(type_of_array(array)->dtype);
     for (size_t i = 0; i < count; i++) {
-        if (i < elements->count)
-            store_element(reader, dtype, elements->items[i], bytes + i * width);
-        else
-            memcpy(bytes + i * width, bytes, width);
+        if (i && !memcmp(bytes + i * width, bytes + (i - 1) * width, width)) {
+            out = store_again(dtype, out);
+            continue;
+        }
+        reader_spend(reader, 1);
+        out = store_element(reader, dtype, object_node(constant_element(reader->context, array.node, i)), out);
     }
-    return constant_create(reader, dtype, shape, (Bytes){bytes, count * width});
+    return out;
 }
 
-static Node *convert(Reader *reader, Object object, DataType dtype, bool narrows) {
+static char *store_object(Reader *reader, DataType dtype, Object object, char *out) {
+    if (is_array(object))
+        return store_array(reader, dtype, object, out);
+    if (!object_is_sequence(object))
+        return store_element(reader, dtype, as_element(reader, object), out);
+    OBJECT_FOR_EACH (item, object)
+        out = store_object(reader, dtype, *item, out);
+    return out;
+}
+
+/* The contents have the shape, or are one element that fills it. */
+static Node *pack(Reader *reader, DataType dtype, Node *shape, Object contents) {
+    require_storable(reader, dtype);
+    size_t size = count_elements(shape) * (size_t)dtype_bytes(dtype);
+    reader_spend(reader, size / BYTES_PER_STEP);
+    char *bytes = ARENA_NEW(reader->context->arena, char, size);
+    for (char *out = size ? store_object(reader, dtype, contents, bytes) : bytes; out < bytes + size;)
+        out = store_again(dtype, out);
+    return constant_create(reader, dtype, shape, (Bytes){bytes, size});
+}
+
+typedef enum { AS_NUMPY, AS_RELAX /* has 32 bits where NumPy has 64 */ } Defaults;
+
+static Node *convert(Reader *reader, Object object, DataType dtype, Defaults defaults) {
     if (object.kind == OBJECT_ARRAY && dtype_equal(type_of_array(object)->dtype, dtype))
         return object.node;
-    Elements elements = {0};
-    gather(reader, &elements, object, 0);
+    Survey survey = {0};
+    survey_object(reader, &survey, object, 0);
     if (dtype_is_void(dtype)) {
-        dtype = dtype_is_void(elements.dtype) ? DTYPE_FLOAT(64) : elements.dtype;
-        dtype.bits = narrows && dtype.bits == 64 && dtype.code != TYPE_UINT ? 32 : dtype.bits;
+        dtype = dtype_is_void(survey.dtype) ? DTYPE_FLOAT(64) : survey.dtype;
+        dtype.bits = defaults == AS_RELAX && dtype.bits == 64 && dtype.code != TYPE_UINT ? 32 : dtype.bits;
     }
-    return pack(reader, dtype, make_shape(reader->context, elements.sizes, elements.rank), &elements.elements);
+    return pack(reader, dtype, make_shape(reader->context, survey.sizes, survey.rank), object);
 }
 
 Node *as_constant(Reader *reader, Object object, DataType dtype) {
     if (object.kind == OBJECT_ARRAY && dtype_is_void(dtype) && type_of_array(object)->dtype.bits < 64)
         return object.node;
-    return convert(reader, object, dtype, true);
+    return convert(reader, object, dtype, AS_RELAX);
 }
 
 static Object array_of(Node *constant) {
@@ -152,7 +189,7 @@ static DataType numpy_dtype(Reader *reader, Object dtype) {
 }
 
 static Object call_array(Call *call) {
-    return array_of(convert(call->reader, call->arguments[0], numpy_dtype(call->reader, call->arguments[1]), false));
+    return array_of(convert(call->reader, call->arguments[0], numpy_dtype(call->reader, call->arguments[1]), AS_NUMPY));
 }
 
 static Node *as_static_size(Reader *reader, Object size) {
@@ -168,25 +205,41 @@ static Node *as_static_shape(Reader *reader, Object sizes) {
     return shape;
 }
 
+/* Any other variant is the value. */
 enum { FILL_WITH_ARGUMENT = -1 };
 
 static Object call_filled(Call *call) {
     Reader *reader = call->reader;
     bool takes_value = call->variant == FILL_WITH_ARGUMENT;
-    Elements value = {0};
-    gather(reader, &value, takes_value ? call->arguments[1] : object_real(call->variant), 0);
-    if (value.rank)
-        object_fail(reader, call->arguments[1], "a number");
+    Object value = takes_value ? call->arguments[1] : object_real(call->variant);
+    Survey survey = {0};
+    survey_object(reader, &survey, value, 0);
+    if (survey.rank)
+        object_fail(reader, value, "a number");
     DataType dtype = numpy_dtype(reader, call->arguments[1 + takes_value]);
-    return array_of(pack(reader, dtype_is_void(dtype) ? value.dtype : dtype,
-                         as_static_shape(reader, call->arguments[0]), &value.elements));
+    Node *shape = as_static_shape(reader, call->arguments[0]);
+    return array_of(pack(reader, dtype_is_void(dtype) ? survey.dtype : dtype, shape, value));
 }
 
 static Object call_arange(Call *call) {
     size_t count = call->arguments[2].kind ? 3 : call->arguments[1].kind ? 2 : 1;
     Object numbers = invoke(call->reader, path_object(call->reader, "range"), call->arguments, count);
     DataType dtype = numpy_dtype(call->reader, call->arguments[3]);
-    return array_of(convert(call->reader, numbers, dtype_is_void(dtype) ? DTYPE_INDEX : dtype, false));
+    return array_of(convert(call->reader, numbers, dtype_is_void(dtype) ? DTYPE_INDEX : dtype, AS_NUMPY));
+}
+
+/* A size of -1 takes what the others leave of the count. */
+static Object with_rest_filled(Reader *reader, Object sizes, size_t count) {
+    Object *items = arena_copy(reader->context->arena, sizes.items, sizes.count * sizeof(Object)), *rest = NULL;
+    for (size_t i = 0; i < sizes.count; i++) {
+        int64_t size = as_integer(reader, items[i]);
+        rest = size == -1 ? &items[i] : rest;
+        count /= size > 0 ? (size_t)size : 1;
+    }
+    if (rest)
+        *rest = object_integer(count);
+    sizes.items = items;
+    return sizes;
 }
 
 static Object call_reshape(Call *call) {
@@ -194,27 +247,21 @@ static Object call_reshape(Call *call) {
     Object array = call->arguments[0];
     if (array.kind != OBJECT_ARRAY)
         object_fail(reader, array, "an array");
-    Node *shape = as_static_shape(reader, call->rest.count == 1 ? call->rest.items[0] : call->rest),
-         *type = type_of_array(array);
+    Node *type = type_of_array(array);
+    Object sizes = as_several(reader, call->rest.count == 1 ? call->rest.items[0] : call->rest);
+    Node *shape = as_static_shape(reader, with_rest_filled(reader, sizes, count_elements(type_shape(type))));
     if (count_elements(shape) != count_elements(type_shape(type)))
         CALL_FAIL(call, "an array of shape %s cannot take the shape %s", node_text(call->context, type_shape(type)),
                   node_text(call->context, shape));
     return array_of(node_with(call->context, array.node, 0, make_tensor_type(call->context, type->dtype, shape)));
 }
 
-static Object python_number(Node *literal) {
-    if (literal->kind == NODE_FLOAT)
-        return object_real(literal->value.real);
-    return object_integer(literal->dtype.code == TYPE_UINT ? (WideInteger)(uint64_t)literal->value.integer
-                                                           : literal->value.integer);
-}
-
 /* np.iinfo and np.finfo */
 static Object call_limits(Call *call) {
     Reader *reader = call->reader;
     DataType dtype = dtype_element(numpy_dtype(reader, call->arguments[0]));
-    Object least = python_number(scalar_limit(reader, dtype, NODE_MINIMUM)),
-           greatest = python_number(scalar_limit(reader, dtype, NODE_MAXIMUM));
+    Object least = object_of_literal(scalar_limit(reader, dtype, NODE_MINIMUM)),
+           greatest = object_of_literal(scalar_limit(reader, dtype, NODE_MAXIMUM));
     double epsilon = dtype.bits == 64            ? DBL_EPSILON
                      : dtype.bits == 32          ? FLT_EPSILON
                      : dtype.code == TYPE_BFLOAT ? 0x1p-7
@@ -229,7 +276,7 @@ Object array_scalar(Call *call) {
     Object number = object_is_number(call->arguments[0])
                         ? call->arguments[0]
                         : invoke(call->reader, path_object(call->reader, "float"), call->arguments, 1);
-    return object_node(constant_element(call->context, convert(call->reader, number, call->path->dtype, false), 0));
+    return object_node(constant_element(call->context, convert(call->reader, number, call->path->dtype, AS_NUMPY), 0));
 }
 
 static Object call_dtype(Call *call) {

@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static Object list_of(const ObjectList *items) {
-    return (Object){.kind = OBJECT_LIST, .items = items->items, .count = items->count};
-}
-
 static void push(Call *call, ObjectList *items, Object item) {
     reader_spend(call->reader, 1);
     item.location = item.location ? item.location : call->context->location;
@@ -29,7 +25,7 @@ static Object call_range(Call *call) {
     ObjectList items = {0};
     for (; step > 0 ? start < stop : start > stop; start += step)
         push(call, &items, object_integer(start));
-    return list_of(&items);
+    return object_of_items(OBJECT_LIST, &items);
 }
 
 static Object call_len(Call *call) {
@@ -48,7 +44,7 @@ static Object call_dict(Call *call) {
         push(call, &items, object_string(call->keywords[i].name));
         push(call, &items, call->keywords[i].value);
     }
-    return (Object){.kind = OBJECT_DICTIONARY, .items = items.items, .count = items.count};
+    return object_of_items(OBJECT_DICTIONARY, &items);
 }
 
 static Object call_float(Call *call) {
@@ -74,14 +70,14 @@ static Object call_int(Call *call) {
     static double (*const ROUNDINGS[])(double) = {trunc, floor, ceil, nearbyint};
     Object value = call->arguments[0];
     if (value.kind == OBJECT_INTEGER || object_is_node(value, NODE_INTEGER))
-        return value.kind == OBJECT_INTEGER ? value : object_integer(value.node->value.integer);
+        return value.kind == OBJECT_INTEGER ? value : object_of_literal(value.node);
     return integer_of(call, ROUNDINGS[call->variant](call_float(call).real));
 }
 
-enum { OF_SQRT, OF_EXP, OF_LOG, OF_LOG2 };
+enum { OF_SQRT, OF_EXP, OF_LOG, OF_LOG2, OF_LOG10, OF_SIN, OF_COS, OF_TANH };
 
 static Object call_math(Call *call) {
-    static double (*const FUNCTIONS[])(double) = {sqrt, exp, log, log2};
+    static double (*const FUNCTIONS[])(double) = {sqrt, exp, log, log2, log10, sin, cos, tanh};
     return object_real(FUNCTIONS[call->variant](as_real(call->reader, call->arguments[0])));
 }
 
@@ -138,6 +134,7 @@ static Object call_total(Call *call) {
     return total;
 }
 
+/* The variant is the truth that decides: true for `any`, false for `all`. */
 static Object call_any(Call *call) {
     Object items = as_sequence(call->reader, call->arguments[0]);
     reader_spend(call->reader, items.count);
@@ -156,6 +153,7 @@ static Object call_reduce(Call *call) {
     return total;
 }
 
+/* With a true variant it is `map`. */
 static Object call_zip(Call *call) {
     ObjectList sequences = {0}, rows = {0};
     size_t count = call->rest.count ? SIZE_MAX : 0;
@@ -168,9 +166,11 @@ static Object call_zip(Call *call) {
         ObjectList row = {0};
         LIST_FOR_EACH (sequence, &sequences)
             push(call, &row, sequence->items[i]);
-        push(call, &rows, call->variant ? invoke(call->reader, call->arguments[0], LIST_ITEMS(&row)) : list_of(&row));
+        push(call, &rows,
+             call->variant ? invoke(call->reader, call->arguments[0], LIST_ITEMS(&row))
+                           : object_of_items(OBJECT_TUPLE, &row));
     }
-    return list_of(&rows);
+    return object_of_items(OBJECT_LIST, &rows);
 }
 
 static Object call_enumerate(Call *call) {
@@ -180,7 +180,7 @@ static Object call_enumerate(Call *call) {
     for (size_t i = 0; i < items.count; i++)
         push(call, &pairs,
              object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number + i), items.items[i])));
-    return list_of(&pairs);
+    return object_of_items(OBJECT_LIST, &pairs);
 }
 
 static Object call_reversed(Call *call) {
@@ -200,9 +200,10 @@ static Object call_view(Call *call) {
         push(call, &items,
              call->variant == VIEW_ITEMS ? object_sequence(call->reader, OBJECT_TUPLE, dictionary.items + i, 2)
                                          : dictionary.items[i + (size_t)call->variant]);
-    return list_of(&items);
+    return object_of_items(OBJECT_LIST, &items);
 }
 
+/* The variant says whether it is a suffix. */
 static Object call_affix(Call *call) {
     const char *text = as_text(call->reader, call->arguments[0]), *affix = as_text(call->reader, call->arguments[1]);
     return object_bool(call->variant ? text_ends_with(text, affix) : text_starts_with(text, affix));
@@ -231,13 +232,11 @@ static Object call_first(Call *call) {
     return call->arguments[0];
 }
 
-/* A test's parameter has its first value. */
+/* A test's parameter has its first value. With a true variant, several arguments are one value. */
 static Object call_test_parameter(Call *call) {
-    for (size_t i = 0; i < call->keyword_count; i++)
-        if (!strcmp(call->keywords[i].name, "by_dict"))
-            return operate_subscript(
-                call->reader, call->keywords[i].value,
-                operate_subscript(call->reader, as_sequence(call->reader, call->keywords[i].value), object_integer(0)));
+    Object named = call_keyword(call, "by_dict");
+    if (named.kind == OBJECT_DICTIONARY && named.count)
+        return named.items[1];
     return call->rest.count > 1 && call->variant ? call->rest
                                                  : operate_subscript(call->reader, call->rest, object_integer(0));
 }
@@ -282,6 +281,10 @@ const Builtin PYTHON_BUILTINS[] = {
     {"math.exp", "x", call_math, OF_EXP},
     {"math.log", "x", call_math, OF_LOG},
     {"math.log2", "x", call_math, OF_LOG2},
+    {"math.log10", "x", call_math, OF_LOG10},
+    {"math.sin", "x", call_math, OF_SIN},
+    {"math.cos", "x", call_math, OF_COS},
+    {"math.tanh", "x", call_math, OF_TANH},
     {"math.prod", "sequence | start", call_total, TOKEN_STAR},
     {"math.pi", NULL, math_constant, IS_PI},
     {"math.e", NULL, math_constant, IS_E},

@@ -64,7 +64,7 @@ void execute_return(Reader *reader, const Syntax *statement) {
     Run *run = reader->place.run;
     if (!run || run->body != reader->place.body)
         FAIL(reader, statement->location, "'return' must stand at the top level of a function");
-    run->result = statement->children[0] ? evaluate(reader, statement->children[0]) : NONE_OBJECT;
+    run->result = evaluate_optional(reader, statement->children[0]);
     run->returned = true;
 }
 

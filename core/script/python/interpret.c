@@ -1,83 +1,19 @@
-/* Evaluates expressions, within the limits on depth and work. */
+/* Evaluates expressions. */
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
 #include <string.h>
 
-typedef struct {
-    Reader *reader;
-    void (*work)(Reader *reader, void *state);
-    void *state;
-    bool finished;
-} Attempt;
-
-static void run_attempt(void *state) {
-    Attempt *attempt = state;
-    attempt->work(attempt->reader, attempt->state);
-    attempt->finished = true;
-}
-
-bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), void *state) {
-    Place place = reader->place;
-    Context *context = reader->context;
-    Location location = context->location;
-    Attempt attempt = {reader, work, state, false};
-    diagnostics_protect(context->diagnostics, run_attempt, &attempt);
-    reader->place = place;
-    context->location = location;
-    return attempt.finished;
-}
-
-void reader_stop(Reader *reader) {
-    diagnostics_stop(reader->context->diagnostics);
-}
-
-void reader_carry_on(Reader *reader) {
-    if (reader->context->diagnostics->error_count - reader->earlier_errors >= MAXIMUM_ERRORS || reader->steps_left < 0)
-        reader_stop(reader);
-}
-
-void reader_spend(Reader *reader, size_t steps) {
-    reader->steps_left -= (int64_t)(steps < INT32_MAX ? steps : INT32_MAX);
-    if (reader->steps_left < 0)
-        CONTEXT_FAIL(reader->context, "expanding macros, loops and lists takes more than %d steps",
-                     MAXIMUM_EXPANSION_STEPS);
-}
-
-void reader_spend_on_tree(Reader *reader, const Node *node) {
-    if (!node || node->depth < 8 || !node_kind_is_shared(node->kind) || node_is_type(node))
-        return;
-    reader_spend(reader, 4);
-    NODE_FOR_EACH (operand, node)
-        reader_spend_on_tree(reader, *operand);
-}
-
-void reader_descend(Reader *reader) {
-    if (++reader->place.depth > MAXIMUM_EVALUATION_DEPTH)
-        CONTEXT_FAIL(reader->context, "this is nested more than %d levels deep", MAXIMUM_EVALUATION_DEPTH);
-}
-
-void reader_enter_call(Reader *reader) {
-    if (++reader->place.calls > MAXIMUM_CALL_DEPTH)
-        CONTEXT_FAIL(reader->context, "macros, Python functions and constants are nested more than %d deep",
-                     MAXIMUM_CALL_DEPTH);
-}
-
 static Object evaluate_display(Reader *reader, const Syntax *display) {
     Arena *arena = reader->context->arena;
     ObjectList items = {ARENA_NEW(arena, Object, display->count), 0, display->count};
     SYNTAX_FOR_EACH (child, display) {
-        if ((*child)->kind != SYNTAX_STAR) {
+        if ((*child)->kind == SYNTAX_STAR)
+            object_spread(reader, &items, as_sequence(reader, evaluate_operand(reader, (*child)->children[0])));
+        else
             LIST_PUSH(arena, &items, evaluate_operand(reader, *child));
-            continue;
-        }
-        Object spread = as_sequence(reader, evaluate_operand(reader, (*child)->children[0]));
-        reader_spend(reader, spread.count);
-        OBJECT_FOR_EACH (item, spread)
-            LIST_PUSH(arena, &items, *item);
     }
-    return (Object){
-        .kind = display->kind == SYNTAX_TUPLE ? OBJECT_TUPLE : OBJECT_LIST, .items = items.items, .count = items.count};
+    return object_of_items(display->kind == SYNTAX_TUPLE ? OBJECT_TUPLE : OBJECT_LIST, &items);
 }
 
 static void append_entries(Reader *reader, const Syntax *dictionary, ObjectList *items) {
@@ -91,9 +27,7 @@ static void append_entries(Reader *reader, const Syntax *dictionary, ObjectList 
         Object spread = evaluate(reader, dictionary->children[i]->children[0]);
         if (spread.kind != OBJECT_DICTIONARY)
             object_fail(reader, spread, "a dictionary");
-        reader_spend(reader, spread.count);
-        OBJECT_FOR_EACH (item, spread)
-            LIST_PUSH(arena, items, *item);
+        object_spread(reader, items, spread);
     }
 }
 
@@ -127,66 +61,14 @@ static Object evaluate_collection(Reader *reader, const Syntax *syntax) {
         scope_close(reader);
     }
     bool is_dictionary = syntax->kind == SYNTAX_DICTIONARY || syntax->token == TOKEN_COLON;
-    return (Object){
-        .kind = is_dictionary ? OBJECT_DICTIONARY : OBJECT_LIST, .items = items.items, .count = items.count};
+    return is_dictionary ? dictionary_create(reader, LIST_ITEMS(&items)) : object_of_items(OBJECT_LIST, &items);
 }
 
 static Object evaluate_slice(Reader *reader, const Syntax *slice) {
     Object parts[3];
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        parts[i] = slice->children[i] ? evaluate(reader, slice->children[i]) : NONE_OBJECT;
+        parts[i] = evaluate_optional(reader, slice->children[i]);
     return object_sequence(reader, OBJECT_SLICE, parts, COUNT_OF(parts));
-}
-
-static Object method_of(Reader *reader, Object object, const char *type, const char *name) {
-    Object method = path_member(reader, path_object(reader, type).path, name);
-    if (!method.path->builtin.call)
-        CONTEXT_FAIL(reader->context, "%s has no attribute '%s'", object_describe(reader, object), name);
-    return object_sequence(reader, OBJECT_METHOD, OBJECTS(method, object));
-}
-
-static Object node_attribute(Reader *reader, Object object, const char *name) {
-    if (object.node->kind == NODE_BUFFER) {
-        Object field = buffer_attribute(reader, object.node, name);
-        return field.kind ? field : method_of(reader, object, "T.Buffer", name);
-    }
-    Object field = type_attribute(reader, relax_settle(reader, object).node, name);
-    return field.kind ? field : method_of(reader, object, object.kind == OBJECT_ARRAY ? "np.ndarray" : "T.Expr", name);
-}
-
-/* A dtype is a string that also has the fields of DLPack's. */
-static Object dtype_attribute(const char *text, const char *name) {
-    DataType dtype;
-    if (!dtype_parse(text, &dtype))
-        return (Object){0};
-    return !strcmp(name, "bits")        ? object_integer(dtype.bits)
-           : !strcmp(name, "lanes")     ? object_integer(dtype.lanes)
-           : !strcmp(name, "type_code") ? object_integer(dtype.code)
-                                        : (Object){0};
-}
-
-Object object_attribute(Reader *reader, Object object, const char *name) {
-    Object member = {0};
-    switch (object.kind) {
-    case OBJECT_PATH: return path_member(reader, object.path, name);
-    case OBJECT_MODULE: return module_member(reader, object.module, name);
-    case OBJECT_NODE:
-    case OBJECT_LOCAL:
-    case OBJECT_ARRAY: return node_attribute(reader, object, name);
-    case OBJECT_STRING: member = dtype_attribute(object.text, name); break;
-    case OBJECT_CLASS: member = scope_member(reader, object.scope, name); break;
-    /* Records, such as `np.iinfo` gives, are dictionaries whose keys start with a dot. */
-    case OBJECT_DICTIONARY:
-        member = object_lookup(reader, object, object_string(text_format(reader->context->arena, ".%s", name)));
-        break;
-    default: break;
-    }
-    return member.kind ? member
-                       : method_of(reader, object,
-                                   object.kind == OBJECT_DICTIONARY ? "dict"
-                                   : object.kind == OBJECT_STRING   ? "str"
-                                                                    : "object",
-                                   name);
 }
 
 static bool is_symbolic(Object object) {
@@ -223,12 +105,16 @@ static Object evaluate_suffix(Reader *reader, const Syntax *syntax) {
                                         : operate_subscript(reader, object, index);
 }
 
-static Object evaluate_repeat(Reader *reader, const Syntax *original) {
+/* The first time in each function the text is read again, so that an error in it has the right place. */
+static Object evaluate_repeat(Reader *reader, const Syntax *repeat) {
     Function *function = reader->place.function;
-    Node *type = function ? map_get(&function->repeated_types, original) : NULL;
-    Object value = type ? object_node(type) : evaluate(reader, original);
-    if (function && !type && value.kind == OBJECT_NODE && node_is_type(value.node) && !value.node->variables)
-        map_put(&function->repeated_types, original, value.node);
+    Node *type = function ? map_get(&function->repeated_types, repeat->children[0]) : NULL;
+    if (type)
+        return object_node(type);
+    Object value =
+        evaluate(reader, syntax_parse_expression(reader->context, syntax_raw(repeat), repeat->location).root);
+    if (function && value.kind == OBJECT_NODE && node_is_type(value.node) && !value.node->variables)
+        map_put(&function->repeated_types, repeat->children[0], value.node);
     return value;
 }
 
@@ -249,12 +135,13 @@ static Object evaluate_kind(Reader *reader, const Syntax *syntax) {
     case SYNTAX_ATTRIBUTE:
     case SYNTAX_SUBSCRIPT:
     case SYNTAX_UNARY: return evaluate_suffix(reader, syntax);
-    case SYNTAX_REPEAT: return evaluate_repeat(reader, syntax->children[0]);
+    case SYNTAX_REPEAT: return evaluate_repeat(reader, syntax);
     case SYNTAX_SLICE: return evaluate_slice(reader, syntax);
     case SYNTAX_CALL: return evaluate_call(reader, syntax);
     case SYNTAX_BINARY: return evaluate_binary(reader, syntax);
     case SYNTAX_CONDITIONAL: return evaluate_conditional(reader, syntax);
-    case SYNTAX_LAMBDA: return (Object){.kind = OBJECT_CLOSURE, .definition = syntax, .scope = reader->place.scope};
+    case SYNTAX_LAMBDA:
+        return (Object){.kind = OBJECT_CLOSURE, .definition = syntax, .scope = scope_enclose(reader, syntax)};
     default: execute_refuse(reader, syntax);
     }
 }
@@ -273,6 +160,10 @@ Object evaluate(Reader *reader, const Syntax *expression) {
 
 Object evaluate_operand(Reader *reader, const Syntax *expression) {
     return relax_settle(reader, evaluate(reader, expression));
+}
+
+Object evaluate_optional(Reader *reader, const Syntax *expression) {
+    return expression ? evaluate(reader, expression) : NONE_OBJECT;
 }
 
 Object evaluate_text(Reader *reader, Object string, void (*prepare)(Reader *reader, const Syntax *expression)) {

@@ -12,10 +12,13 @@ typedef struct {
 
 static _Noreturn void fail_keyword(Reader *reader, const char *callee, Keyword keyword, const Strings *names) {
     Suggestion suggestion = {.wanted = keyword.name};
-    LIST_FOR_EACH (name, names)
-        suggestion_consider(&suggestion, *name);
-    FAIL(reader, keyword.value.location, "%s has no parameter '%s'%s", callee, keyword.name,
+    suggestion_consider_all(&suggestion, LIST_ITEMS(names));
+    FAIL(reader, keyword.location, "%s has no parameter '%s'%s", callee, keyword.name,
          suggestion_text(reader->context->arena, &suggestion));
+}
+
+static _Noreturn void fail_lacking(Reader *reader, const char *callee, const char *parameter) {
+    CONTEXT_FAIL(reader->context, "%s needs the argument '%s'", callee, parameter);
 }
 
 /* Fills a slot for each name. Leaves in `arguments` those that found no slot. */
@@ -35,7 +38,7 @@ static void bind_arguments(Reader *reader, const char *callee, const Strings *na
         if (at == names->count)
             arguments->keywords.items[kept++] = *keyword;
         else if (slots[at].kind)
-            FAIL(reader, keyword->value.location, "%s is given '%s' twice", callee, keyword->name);
+            FAIL(reader, keyword->location, "%s is given '%s' twice", callee, keyword->name);
         else
             slots[at] = keyword->value;
     }
@@ -60,7 +63,7 @@ static Object call_builtin(Reader *reader, const Path *path, Arguments *argument
     refuse_extras(reader, path->name, &path->parameters, arguments, path->takes_rest, path->takes_keywords);
     for (size_t i = 0; i < path->required; i++)
         if (!call.arguments[i].kind)
-            CONTEXT_FAIL(reader->context, "%s needs the argument '%s'", path->name, path->parameters.items[i]);
+            fail_lacking(reader, path->name, path->parameters.items[i]);
     call.rest = (Object){.kind = OBJECT_TUPLE,
                          .location = reader->context->location,
                          .items = arguments->positional.items,
@@ -74,6 +77,13 @@ static Object call_builtin(Reader *reader, const Path *path, Arguments *argument
                : result;
 }
 
+Object call_keyword(const Call *call, const char *name) {
+    for (size_t i = 0; i < call->keyword_count; i++)
+        if (!strcmp(call->keywords[i].name, name))
+            return call->keywords[i].value;
+    return (Object){0};
+}
+
 static Object gather_keywords(Reader *reader, const Arguments *arguments) {
     ObjectList items = {0};
     LIST_FOR_EACH (keyword, &arguments->keywords) {
@@ -83,39 +93,48 @@ static Object gather_keywords(Reader *reader, const Arguments *arguments) {
     return object_sequence(reader, OBJECT_DICTIONARY, LIST_ITEMS(&items));
 }
 
-static const Syntax *starred_parameter(const Syntax *parameters, TokenKind star) {
+static bool has_starred(const Syntax *parameters, TokenKind star) {
     SYNTAX_FOR_EACH (parameter, parameters)
         if ((*parameter)->token == star)
-            return *parameter;
-    return NULL;
+            return true;
+    return false;
 }
 
-static void define_parameters(Reader *reader, const Syntax *definition, Arguments *arguments) {
-    Arena *arena = reader->context->arena;
-    const Syntax *parameters = definition->children[DEF_PARAMETERS];
-    const Syntax *rest = starred_parameter(parameters, TOKEN_STAR),
-                 *more = starred_parameter(parameters, TOKEN_DOUBLE_STAR);
-    Strings names = {0};
+/* A name for each parameter, empty for a starred one. Returns how many take arguments by position. */
+static size_t list_parameters(Arena *arena, const Syntax *parameters, Strings *names) {
     size_t positional = 0;
-    reader_spend(reader, parameters->count);
     SYNTAX_FOR_EACH (parameter, parameters) {
-        LIST_PUSH(arena, &names, (*parameter)->token == TOKEN_NAME ? (*parameter)->text : "");
-        positional += (*parameter)->token == TOKEN_NAME && positional + 1 == names.count;
+        bool is_plain = (*parameter)->token == TOKEN_NAME;
+        positional += is_plain && positional == names->count;
+        LIST_PUSH(arena, names, is_plain ? (*parameter)->text : "");
     }
-    Object *slots = ARENA_NEW(arena, Object, names.count);
-    bind_arguments(reader, definition->text, &names, positional, arguments, slots);
-    refuse_extras(reader, definition->text, &names, arguments, rest, more);
-    for (size_t i = 0; i < names.count; i++) {
-        const Syntax *parameter = parameters->children[i];
-        if (parameter == rest)
-            slots[i] = object_sequence(reader, OBJECT_TUPLE, LIST_ITEMS(&arguments->positional));
-        else if (parameter == more)
-            slots[i] = gather_keywords(reader, arguments);
-        else if (!slots[i].kind && !parameter->children[1])
-            CONTEXT_FAIL(reader->context, "%s needs the argument '%s'", definition->text, parameter->text);
-        else if (!slots[i].kind)
-            slots[i] = evaluate(reader, parameter->children[1]);
-    }
+    return positional;
+}
+
+/* The value of a parameter that no argument went to. */
+static Object unfilled_value(Reader *reader, Object callee, const Syntax *parameter, const Arguments *extras) {
+    if (parameter->token == TOKEN_STAR)
+        return object_sequence(reader, OBJECT_TUPLE, LIST_ITEMS(&extras->positional));
+    if (parameter->token == TOKEN_DOUBLE_STAR)
+        return gather_keywords(reader, extras);
+    if (!parameter->children[PARAMETER_DEFAULT])
+        fail_lacking(reader, callee.definition->text, parameter->text);
+    return scope_evaluate_default(reader, callee.scope, parameter->children[PARAMETER_DEFAULT]);
+}
+
+static void define_parameters(Reader *reader, Object callee, Arguments *arguments) {
+    const Syntax *parameters = callee.definition->children[DEF_PARAMETERS];
+    const char *name = callee.definition->text;
+    Strings names = {0};
+    reader_spend(reader, parameters->count);
+    size_t positional = list_parameters(reader->context->arena, parameters, &names);
+    Object *slots = ARENA_NEW(reader->context->arena, Object, names.count);
+    bind_arguments(reader, name, &names, positional, arguments, slots);
+    refuse_extras(reader, name, &names, arguments, has_starred(parameters, TOKEN_STAR),
+                  has_starred(parameters, TOKEN_DOUBLE_STAR));
+    for (size_t i = 0; i < names.count; i++)
+        if (!slots[i].kind)
+            slots[i] = unfilled_value(reader, callee, parameters->children[i], arguments);
     for (size_t i = 0; i < names.count; i++)
         scope_define(reader->place.scope, parameters->children[i]->text, slots[i]);
 }
@@ -133,7 +152,7 @@ static void expand(Reader *reader, void *state) {
     const Syntax *body = callee.definition->children[DEF_BODY];
     reader_enter_call(reader);
     scope_open(reader, callee.scope ? callee.scope : place->scope);
-    define_parameters(reader, callee.definition, expansion->arguments);
+    define_parameters(reader, callee, expansion->arguments);
     place->run = &expansion->run;
     place->dialect = callee.kind == OBJECT_MACRO && place->body ? place->function->dialect : DIALECT_PYTHON;
     if (body->kind == SYNTAX_SUITE)
@@ -163,10 +182,8 @@ static Object call_object(Reader *reader, Object callee, Arguments *arguments) {
     if (callee.kind == OBJECT_PATH && tir_declares_intrinsic(reader, callee.path))
         return call_builtin(reader, callee.path, arguments);
     if (arguments->keywords.count && callee.kind == OBJECT_FUNCTION)
-        FAIL(reader, arguments->keywords.items[0].value.location,
-             "a function of the module takes its arguments by position");
-    Object positional = {
-        .kind = OBJECT_TUPLE, .items = arguments->positional.items, .count = arguments->positional.count};
+        FAIL(reader, arguments->keywords.items[0].location, "a function of the module takes its arguments by position");
+    Object positional = object_of_items(OBJECT_TUPLE, &arguments->positional);
     if (object_is_node(callee, NODE_BUFFER))
         return object_node(buffer_subscript(reader, callee, positional));
     if (!reader->place.body || arguments->keywords.count || (callee.kind != OBJECT_FUNCTION && !relax_is_value(callee)))
@@ -183,30 +200,29 @@ static Object take_method(Reader *reader, Object callee, Arguments *arguments) {
     return callee.items[0];
 }
 
+static void spread_keywords(Reader *reader, Arguments *arguments, Object dictionary) {
+    if (dictionary.kind != OBJECT_DICTIONARY)
+        object_fail(reader, dictionary, "a dictionary");
+    reader_spend(reader, dictionary.count);
+    for (size_t i = 0; i < dictionary.count; i += 2) {
+        const char *name = context_intern_string(reader->context, as_text(reader, dictionary.items[i]));
+        LIST_PUSH(reader->context->arena, &arguments->keywords,
+                  (Keyword){name, dictionary.items[i + 1], dictionary.location});
+    }
+}
+
 static void add_argument(Reader *reader, Arguments *arguments, const Syntax *argument) {
     Arena *arena = reader->context->arena;
     bool wrapped = argument->kind >= SYNTAX_KEYWORD && argument->kind <= SYNTAX_DOUBLE_STAR;
     Object value = evaluate_operand(reader, wrapped ? argument->children[0] : argument);
-    if (argument->kind == SYNTAX_KEYWORD) {
-        value.location = value.kind == OBJECT_STRING ? value.location : argument->location;
-        LIST_PUSH(arena, &arguments->keywords, (Keyword){argument->text, value});
-    } else if (argument->kind == SYNTAX_STAR) {
-        value = as_sequence(reader, value);
-        reader_spend(reader, value.count);
-        OBJECT_FOR_EACH (item, value)
-            LIST_PUSH(arena, &arguments->positional, *item);
-    } else if (argument->kind == SYNTAX_DOUBLE_STAR) {
-        if (value.kind != OBJECT_DICTIONARY)
-            object_fail(reader, value, "a dictionary");
-        reader_spend(reader, value.count);
-        for (size_t i = 0; i < value.count; i += 2) {
-            const char *name = as_text(reader, value.items[i]);
-            LIST_PUSH(arena, &arguments->keywords,
-                      (Keyword){context_intern_string(reader->context, name), value.items[i + 1]});
-        }
-    } else {
+    if (argument->kind == SYNTAX_KEYWORD)
+        LIST_PUSH(arena, &arguments->keywords, (Keyword){argument->text, value, argument->location});
+    else if (argument->kind == SYNTAX_STAR)
+        object_spread(reader, &arguments->positional, as_sequence(reader, value));
+    else if (argument->kind == SYNTAX_DOUBLE_STAR)
+        spread_keywords(reader, arguments, value);
+    else
         LIST_PUSH(arena, &arguments->positional, value);
-    }
 }
 
 Object evaluate_call(Reader *reader, const Syntax *call) {
@@ -225,11 +241,10 @@ Object evaluate_call(Reader *reader, const Syntax *call) {
 Object invoke_with_keywords(Reader *reader, Object callee, Object arguments, const Keyword *keywords,
                             size_t keyword_count) {
     Arguments given = {0};
-    reader_spend(reader, 1 + arguments.count + keyword_count);
+    reader_spend(reader, 1 + keyword_count);
     reader_descend(reader);
     callee = take_method(reader, callee, &given);
-    OBJECT_FOR_EACH (argument, arguments)
-        LIST_PUSH(reader->context->arena, &given.positional, *argument);
+    object_spread(reader, &given.positional, arguments);
     for (size_t i = 0; i < keyword_count; i++)
         LIST_PUSH(reader->context->arena, &given.keywords, keywords[i]);
     Object result = call_object(reader, callee, &given);
@@ -250,7 +265,7 @@ Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataTy
     NodeList variables = {0};
     for (size_t i = 0; i < parameters->count || i < count; i++) {
         bool named = i < parameters->count && parameters->children[i]->token == TOKEN_NAME;
-        if (i >= count && (!named || parameters->children[i]->children[1]))
+        if (i >= count && (!named || parameters->children[i]->children[PARAMETER_DEFAULT]))
             break;
         const char *name = named ? parameters->children[i]->text : text_format(reader->context->arena, "i%zu", i);
         LIST_PUSH(reader->context->arena, &variables, make_variable(reader->context, name, dtypes[i % dtype_count]));

@@ -12,11 +12,6 @@ static const char *const SPELLINGS[] = {
 #undef X
 };
 
-typedef struct {
-    const char *text;
-    TokenKind kind;
-} Symbol;
-
 const char *token_spelling(TokenKind kind) {
     return SPELLINGS[kind];
 }
@@ -58,24 +53,30 @@ static bool is_line_end(char c) {
 }
 
 static void skip_line(Parser *parser) {
-    while (parser->next < parser->end && !is_line_end(*parser->next))
-        parser->next++;
+    const char *at = parser->next;
+    while (at < parser->end && !is_line_end(*at))
+        at++;
+    parser->next = at;
 }
 
-/* Skips blank lines and comments, and measures the indent of the line that follows. */
+/* Skips blank lines and comments, and measures the indent of the line that follows: -1 if none does. */
 static void start_line(Parser *parser) {
-    parser->indent = 0;
-    while (parser->next < parser->end) {
+    size_t indent = 0;
+    for (; parser->next < parser->end; parser->next++) {
         char c = *parser->next;
-        if (c == '#') {
+        if (c == ' ') {
+            indent++;
+        } else if (c == '\t') {
+            indent += TAB_WIDTH - indent % TAB_WIDTH;
+        } else if (c == '\f' || is_line_end(c)) {
+            indent = 0;
+        } else if (c == '#') {
             skip_line(parser);
-            continue;
-        }
-        if (c != ' ' && c != '\t' && c != '\f' && !is_line_end(c))
+            parser->next--;
+        } else {
+            parser->indent = (int)(indent < LARGEST_INDENT ? indent : LARGEST_INDENT);
             return;
-        int indent = parser->indent % LARGEST_INDENT;
-        parser->indent = c == ' ' ? indent + 1 : c == '\t' ? indent / TAB_WIDTH * TAB_WIDTH + TAB_WIDTH : 0;
-        parser->next++;
+        }
     }
     parser->indent = -1;
 }
@@ -157,7 +158,8 @@ static void lex_string(Parser *parser, StringFlags flags) {
     char quote = *parser->next;
     size_t width = peek(parser, 1) == quote && peek(parser, 2) == quote ? 3 : 1;
     const char *first = parser->next + width;
-    const char *last = width == 3 ? find_quote(first, parser->end, quote) : find_quote_in_line(first, parser->end, quote);
+    const char *last =
+        width == 3 ? find_quote(first, parser->end, quote) : find_quote_in_line(first, parser->end, quote);
     if (last && width == 1 && flags & STRING_FORMATTED)
         last = find_quote_past_fields(first, last, parser->end, quote);
     if (!last) {
@@ -213,39 +215,34 @@ static void check_letters(Parser *parser, const char *name) {
     }
 }
 
-static Symbol *add_symbol(Parser *parser, const char *text, TokenKind kind) {
-    Symbol *symbol = ARENA_NEW(parser->context->arena, Symbol, 1);
-    *symbol = (Symbol){text, kind};
-    map_put_string(&parser->symbols, text, symbol);
-    return symbol;
-}
-
-static TokenKind keyword_kind(const char *text) {
-    for (TokenKind kind = TOKEN_OR; kind < TOKEN_COUNT; kind++)
-        if (SPELLINGS[kind][0] == text[0] && !strcmp(SPELLINGS[kind], text))
-            return kind;
+/* Each comparison has a constant size, so the compiler makes a decision tree of them. */
+static TokenKind word_kind(const char *word, size_t size) {
+#define X(token, spelling, precedence)                                                                              \
+    if (TOKEN_##token >= TOKEN_OR && size == sizeof(spelling) - 1 && !memcmp(word, spelling, sizeof(spelling) - 1)) \
+        return TOKEN_##token;
+    TOKENS(X)
+#undef X
     return TOKEN_NAME;
 }
 
 static void lex_word(Parser *parser) {
     const char *first = parser->next, *at = first;
+    unsigned bits = 0;
     while (at < parser->end && is_word(*at))
-        at++;
+        bits |= (uint8_t)*at++;
     parser->next = at;
     size_t size = (size_t)(at - first);
     if ((peek(parser, 0) == '"' || peek(parser, 0) == '\'') && lex_prefixed_string(parser, first, size))
         return;
-    Symbol *symbol = map_get_bytes(&parser->symbols, first, size);
-    if (!symbol) {
-        const char *text = context_intern(parser->context, first, size);
+    const char *text = context_intern(parser->context, first, size);
+    TokenKind kind = word_kind(first, size);
+    if (bits >= 0x80)
         check_letters(parser, text);
-        symbol = add_symbol(parser, text, keyword_kind(text));
-    }
     /* These only begin statements. */
-    if (symbol->kind >= TOKEN_DEF && parser->bracket_count)
+    if (kind >= TOKEN_DEF && parser->bracket_count)
         fail_unclosed(parser);
-    parser->token.kind = symbol->kind;
-    parser->token.text = symbol->text;
+    parser->token.kind = kind;
+    parser->token.text = text;
 }
 
 /* False unless all of the text is digits of that base, and fits. */
@@ -373,7 +370,7 @@ void lexer_advance(Parser *parser) {
 void lexer_start(Parser *parser, Context *context, Bytes text, Location start) {
     *parser =
         (Parser){.context = context, .text = text, .start = start, .next = text.data, .end = text.data + text.size};
-    parser->symbols.arena = parser->annotations.arena = parser->digits.arena = context->arena;
+    parser->annotations.arena = parser->digits.arena = context->arena;
     parser->token.kind = TOKEN_NEWLINE;
     parser->next += bytes_order_mark_size(text);
 }

@@ -20,6 +20,19 @@ Object object_of_nodes(Reader *reader, Node *const *nodes, size_t count) {
     return (Object){.kind = OBJECT_TUPLE, .location = reader->context->location, .items = items, .count = count};
 }
 
+void object_spread(Reader *reader, ObjectList *list, Object object) {
+    reader_spend(reader, object.count);
+    OBJECT_FOR_EACH (item, object)
+        LIST_PUSH(reader->context->arena, list, *item);
+}
+
+Object object_of_literal(const Node *literal) {
+    if (literal->kind == NODE_FLOAT)
+        return object_real(literal->value.real);
+    return object_integer(literal->dtype.code == TYPE_UINT ? (WideInteger)(uint64_t)literal->value.integer
+                                                           : literal->value.integer);
+}
+
 static bool items_equal(Reader *reader, Object a, Object b) {
     reader_descend(reader);
     bool equal = a.count == b.count;
@@ -36,22 +49,19 @@ bool object_equal(Reader *reader, Object a, Object b) {
                                                               : a.integer == b.integer;
     if (a.kind != b.kind || a.kind <= OBJECT_NONE)
         return a.kind == b.kind;
-    if (a.kind == OBJECT_STRING)
+    if (a.kind == OBJECT_STRING) {
+        reader_spend(reader, strlen(a.text) / LONG_STRING);
         return !strcmp(a.text, b.text);
+    }
+    if (a.kind == OBJECT_DICTIONARY)
+        return dictionary_equal(reader, a, b);
     return a.kind <= OBJECT_MATCH_CAST ? items_equal(reader, a, b) : a.node == b.node;
-}
-
-Object object_lookup(Reader *reader, Object dictionary, Object key) {
-    for (size_t i = dictionary.count; i > 0; i -= 2)
-        if (object_equal(reader, dictionary.items[i - 2], key))
-            return dictionary.items[i - 1];
-    return (Object){0};
 }
 
 static const char *describe_node(Context *context, Node *node) {
     if (node->kind == NODE_BUFFER || node->kind == NODE_REGION)
         return node->kind == NODE_BUFFER ? "a buffer" : "a region of a buffer";
-    if (node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE)
+    if (node_is_type(node))
         return text_format(context->arena, "the type %s", node_text(context, node));
     if (node->kind == NODE_OPAQUE && dtype_is_void(node->dtype))
         return text_format(context->arena, "a call of '%s', which has no value", node->value.text);
@@ -126,7 +136,7 @@ double as_real(Reader *reader, Object object) {
         return object.kind == OBJECT_REAL ? object.real : (double)object.integer;
     if (!object_is_node(object, NODE_FLOAT) && !object_is_node(object, NODE_INTEGER))
         object_fail(reader, object, "a constant number");
-    return object.node->kind == NODE_FLOAT ? object.node->value.real : (double)object.node->value.integer;
+    return as_real(reader, object_of_literal(object.node));
 }
 
 bool as_truth(Reader *reader, Object object) {
@@ -149,21 +159,17 @@ const char *as_text(Reader *reader, Object object) {
     return object.text;
 }
 
-static _Noreturn void fail_dtype(Reader *reader, Object name) {
-    static const char *const USUAL[] = {"float32", "float16", "float64", "bfloat16", "int32",
-                                        "int64",   "int8",    "uint8",   "bool"};
-    Suggestion suggestion = {.wanted = name.text};
-    for (size_t i = 0; i < COUNT_OF(USUAL); i++)
-        suggestion_consider(&suggestion, USUAL[i]);
-    FAIL(reader, name.location, "'%s' is not a dtype%s", name.text,
-         suggestion_text(reader->context->arena, &suggestion));
+void require_buildable(Reader *reader, DataType dtype, Location location) {
+    if (!dtype_is_computable(dtype) && !reader->request->inspecting)
+        FAIL(reader, location, "the dtype %s is not supported in a build", dtype_name(dtype).text);
 }
 
 DataType as_dtype(Reader *reader, Object object) {
     DataType dtype = DTYPE_VOID;
     if (object.kind == OBJECT_STRING) {
-        if (!dtype_parse(object.text, &dtype) && !dtype_parse(respell(object.text), &dtype))
-            fail_dtype(reader, object);
+        if (!dtype_parse(object.text, &dtype) && !dtype_parse(respell_dtype(object.text), &dtype))
+            FAIL(reader, object.location, "'%s' is not a dtype%s", object.text,
+                 dtype_advice(reader->context->arena, object.text));
     } else if (object.kind == OBJECT_PATH && object.path->is_dtype) {
         dtype = object.path->dtype;
     } else if (object_is_node(object, NODE_DTYPE) || object_is_node(object, NODE_PRIM_TYPE)) {
@@ -173,8 +179,7 @@ DataType as_dtype(Reader *reader, Object object) {
     } else if (object_is_given(object)) {
         object_fail(reader, object, "a dtype");
     }
-    if (!dtype_is_computable(dtype) && !reader->request->inspecting)
-        FAIL(reader, object.location, "the dtype %s is not supported in a build", dtype_name(dtype).text);
+    require_buildable(reader, dtype, object.location);
     return dtype;
 }
 
@@ -234,24 +239,6 @@ Node *as_nodes(Reader *reader, NodeKind kind, Object sequence, Node *(*convert)(
         nodes[i] = convert(reader, sequence.items[i]);
     reader->place.depth--;
     return make_node(reader->context, kind, nodes, sequence.count);
-}
-
-Node *as_entries(Reader *reader, Node *entries, Object dictionary) {
-    if (!object_is_given(dictionary))
-        return entries;
-    if (dictionary.kind != OBJECT_DICTIONARY)
-        object_fail(reader, dictionary, "a dictionary");
-    reader_descend(reader);
-    for (size_t i = 0; i < dictionary.count; i += 2) {
-        Object key = dictionary.items[i];
-        reader_spend(reader, 1 + (entries ? entries->count / 8 : 0));
-        const char *name =
-            object_is_node(key, NODE_VARIABLE) && key.node->name ? key.node->name : object_format(reader, key);
-        entries = make_entry(reader->context, entries, respell_prefix(reader->context->arena, name),
-                             as_data(reader, dictionary.items[i + 1]));
-    }
-    reader->place.depth--;
-    return entries;
 }
 
 /* TVM's printer has put a dtype on the numbers in attributes in some releases and not in others, so none is kept. */

@@ -9,17 +9,20 @@ static bool holds_node(Object object) {
     return object.kind == OBJECT_NODE || object.kind == OBJECT_LOCAL;
 }
 
-/* There is room above 64 bits for `2**64 - 1`, and below the limit a product cannot overflow unseen. */
-static Object checked_integer(Reader *reader, WideInteger value, bool overflowed) {
-    const WideInteger limit = (WideInteger)1 << 100;
-    if (overflowed || value > limit || value < -limit)
+/* There is room above 64 bits for `2**64 - 1`, and below this limit a sum cannot overflow. */
+static void check_magnitude(Reader *reader, double value) {
+    if (fabs(value) > 0x1p100)
         CONTEXT_FAIL(reader->context, "this integer is too large");
-    return object_integer(value);
+}
+
+static Object add(Reader *reader, WideInteger a, WideInteger b) {
+    check_magnitude(reader, (double)(a + b));
+    return object_integer(a + b);
 }
 
 static Object multiply(Reader *reader, WideInteger a, WideInteger b) {
-    return checked_integer(reader, fabs((double)a * (double)b) > 0x1p120 ? 0 : a * b,
-                           fabs((double)a * (double)b) > 0x1p120);
+    check_magnitude(reader, (double)a * (double)b);
+    return object_integer(a * b);
 }
 
 static Object power(Reader *reader, WideInteger base, WideInteger exponent) {
@@ -36,8 +39,8 @@ static Object operate_on_integers(Reader *reader, TokenKind token, WideInteger a
     if ((token == TOKEN_SHIFT_LEFT || token == TOKEN_SHIFT_RIGHT) && b < 0)
         CONTEXT_FAIL(reader->context, "the count of a shift is negative");
     switch (token) {
-    case TOKEN_PLUS: return checked_integer(reader, a + b, false);
-    case TOKEN_MINUS: return checked_integer(reader, a - b, false);
+    case TOKEN_PLUS: return add(reader, a, b);
+    case TOKEN_MINUS: return add(reader, a, -b);
     case TOKEN_STAR: return multiply(reader, a, b);
     case TOKEN_DOUBLE_SLASH: return object_integer(a / b - inexact);
     case TOKEN_PERCENT: return object_integer(a % b + (inexact ? b : 0));
@@ -51,14 +54,19 @@ static Object operate_on_integers(Reader *reader, TokenKind token, WideInteger a
     }
 }
 
+static double real_modulo(double a, double b) {
+    double rest = fmod(a, b);
+    return rest != 0 && (a < 0) != (b < 0) ? rest + b : rest;
+}
+
 static Object operate_on_reals(TokenKind token, double a, double b) {
     switch (token) {
     case TOKEN_PLUS: return object_real(a + b);
     case TOKEN_MINUS: return object_real(a - b);
     case TOKEN_STAR: return object_real(a * b);
     case TOKEN_SLASH: return object_real(a / b);
-    case TOKEN_DOUBLE_SLASH: return object_real(floor(a / b));
-    case TOKEN_PERCENT: return object_real(fmod(a, b) + (fmod(a, b) != 0 && (a < 0) != (b < 0) ? b : 0));
+    case TOKEN_DOUBLE_SLASH: return object_real(nearbyint((a - real_modulo(a, b)) / b));
+    case TOKEN_PERCENT: return object_real(real_modulo(a, b));
     case TOKEN_DOUBLE_STAR: return object_real(pow(a, b));
     default: return (Object){0};
     }
@@ -95,8 +103,7 @@ static Object concatenate(Reader *reader, Object first, int64_t times, Object se
         for (size_t j = 0; !is_text && j < piece.count; j++)
             LIST_PUSH(arena, &items, piece.items[j]);
     }
-    return is_text ? object_string(text_string(&text))
-                   : (Object){.kind = first.kind, .items = items.items, .count = items.count};
+    return is_text ? object_string(text_string(&text)) : object_of_items(first.kind, &items);
 }
 
 static Object operate_on_sequence(Reader *reader, TokenKind token, Object a, Object b) {
@@ -109,8 +116,12 @@ static Object operate_on_sequence(Reader *reader, TokenKind token, Object a, Obj
 }
 
 static bool contains(Reader *reader, Object collection, Object wanted) {
-    if (collection.kind == OBJECT_STRING)
+    if (collection.kind == OBJECT_STRING) {
+        reader_spend(reader, strlen(collection.text) / LONG_STRING);
         return strstr(collection.text, as_text(reader, wanted));
+    }
+    if (collection.kind == OBJECT_DICTIONARY)
+        return dictionary_lookup(reader, collection, wanted).kind;
     collection = as_sequence(reader, collection);
     OBJECT_FOR_EACH (item, collection)
         if (object_equal(reader, *item, wanted))
@@ -203,7 +214,7 @@ static Object subscript_string(Reader *reader, Object string, Object index) {
 }
 
 static Object subscript_dictionary(Reader *reader, Object dictionary, Object key) {
-    Object value = object_lookup(reader, dictionary, key);
+    Object value = dictionary_lookup(reader, dictionary, key);
     if (!value.kind)
         FAIL(reader, key.location, "there is nothing under the key '%s'", object_format(reader, key));
     return value;

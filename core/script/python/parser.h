@@ -29,7 +29,6 @@ typedef struct {
     int indent; /* Of the logical line that holds the token. */
     const char *brackets[MAXIMUM_BRACKETS];
     int bracket_count;
-    Map symbols; /* The words met so far. */
     Text digits; /* Of the last float. */
 
     /* The parser */
@@ -69,7 +68,7 @@ Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *
 Syntax *parser_collect(Parser *parser, SyntaxKind kind, Location location, size_t mark);
 
 Syntax *parse_expression(Parser *parser);
-Syntax *parse_expressions(Parser *parser); /* One, or a tuple without brackets. */
+Syntax *parse_expressions(Parser *parser);             /* One, or a tuple without brackets. */
 Syntax *parse_suffixes(Parser *parser, Syntax *value); /* Its attributes, calls and subscripts. */
 Syntax *parse_target(Parser *parser);
 Syntax *parse_targets(Parser *parser);

@@ -24,6 +24,7 @@ struct Scope {
     Function *function;
     Map names; /* To an Object, or to the last Binding if the scope is not run. */
     Strings order;
+    Scope *defaults; /* See `scope_enclose`. */
 
     /* If it is not run: */
     const Syntax *owner, *suite;
@@ -92,12 +93,13 @@ static void index_target(Scope *scope, const Syntax *target, const Syntax *state
 static bool calls_modifier(const Syntax *expression) {
     static const char *const MODIFIERS[] = {"append", "extend",  "insert", "pop",        "remove", "clear",
                                             "sort",   "reverse", "update", "setdefault", "fill"};
-    if (expression->kind != SYNTAX_CALL || expression->children[0]->kind != SYNTAX_ATTRIBUTE)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(MODIFIERS); i++)
-        if (!strcmp(MODIFIERS[i], expression->children[0]->text))
-            return true;
-    return false;
+    return syntax_is(expression, SYNTAX_CALL) && expression->children[0]->kind == SYNTAX_ATTRIBUTE &&
+           text_is_among(expression->children[0]->text, MODIFIERS, COUNT_OF(MODIFIERS));
+}
+
+static void index_modifier(Scope *scope, const Syntax *expression, const Syntax *statement, const Guard *guard) {
+    if (calls_modifier(expression))
+        index_target(scope, expression->children[0], statement, guard);
 }
 
 static void index_suite(Scope *scope, const Syntax *suite, const Guard *guard);
@@ -121,12 +123,13 @@ static void index_statement(Scope *scope, Syntax *statement, const Guard *guard)
         SYNTAX_FOR_EACH (item, statement)
             add_binding(scope, (*item)->text, statement, guard);
     } else if (statement->kind == SYNTAX_ASSIGN) {
+        index_modifier(scope, statement->children[ASSIGN_VALUE], statement, guard);
         for (size_t i = ASSIGN_TARGETS; statement->children[ASSIGN_VALUE] && i < statement->count; i++)
             index_target(scope, statement->children[i], statement, guard);
     } else if (statement->kind == SYNTAX_UPDATE) {
         index_target(scope, statement->children[0], statement, guard);
-    } else if (statement->kind == SYNTAX_EXPRESSION && calls_modifier(statement->children[0])) {
-        index_target(scope, statement->children[0]->children[0], statement, guard);
+    } else if (statement->kind == SYNTAX_EXPRESSION) {
+        index_modifier(scope, statement->children[0], statement, guard);
     } else {
         index_branches(scope, statement, guard);
     }
@@ -191,8 +194,8 @@ static Object fixture_value(Reader *reader, const char *name);
 
 /* A parameter of a Python function that holds the script has its default, or else a test's first value. */
 static Object parameter_value(Reader *reader, const Syntax *owner, const Syntax *parameter) {
-    if (parameter->children[1])
-        return evaluate(reader, parameter->children[1]);
+    if (parameter->children[PARAMETER_DEFAULT])
+        return evaluate(reader, parameter->children[PARAMETER_DEFAULT]);
     Object value = {0};
     SYNTAX_FOR_EACH (decorator, owner->children[DEF_DECORATORS])
         if (!value.kind && is_parametrize(*decorator))
@@ -270,11 +273,11 @@ static Object demand_name(Reader *reader, Scope *scope, const char *name) {
         reader_spend(reader, 1);
         if (binding->statement->location >= scope->now || !is_reached(reader, scope, binding, binding->guard))
             continue;
+        if (!binding->modifies && !binding->value.kind)
+            binding->value = scope_own(demand_statement(reader, scope, binding->statement)->outcome, name);
         if (!binding->modifies)
-            return binding->value.kind
-                       ? binding->value
-                       : (binding->value =
-                              scope_own(demand_statement(reader, scope, binding->statement)->outcome, name));
+            return binding->value;
+        /* What is set on an imported module, as in `os.environ[...] = ...`, is no concern of a script. */
         if (binding->earlier && !binding->earlier->modifies && binding->earlier->statement->kind != SYNTAX_IMPORT)
             FAIL(reader, binding->statement->location,
                  "the script needs '%s', which is changed here by Python code that is not run", name);
@@ -288,6 +291,58 @@ Object scope_member(Reader *reader, Scope *scope, const char *name) {
 
 Object scope_evaluate_definition(Reader *reader, Scope *scope, const Syntax *definition) {
     return scope_own(demand_statement(reader, scope, definition)->outcome, definition->text);
+}
+
+/* Defaults. Python computes them where a function is defined. Here they wait for a call that needs them, since they may
+ * be anything, so the names in them keep the values that they had. */
+
+static bool is_bound_later(const Scope *scope, const char *name, Location location) {
+    const Binding *last = map_get(&scope->names, name);
+    return last && last->statement->location >= location;
+}
+
+/* ABSENT if the name will mean the same later. */
+static Object passing_value(Reader *reader, const Syntax *name) {
+    for (Scope *scope = reader->place.scope; scope; scope = scope->parent) {
+        if (scope->suite && map_get(&scope->names, name->text))
+            return is_bound_later(scope, name->text, scope->now) ? demand_name(reader, scope, name->text) : (Object){0};
+        if (!scope->suite && scope_own(scope, name->text).kind)
+            return scope_own(scope, name->text);
+    }
+    return (Object){0};
+}
+
+static void keep_values(Reader *reader, Scope *defaults, const Syntax *syntax) {
+    reader_spend(reader, 1);
+    Object value = syntax->kind == SYNTAX_NAME ? passing_value(reader, syntax) : (Object){0};
+    if (value.kind)
+        scope_define(defaults, syntax->text, value);
+    SYNTAX_FOR_EACH (child, syntax)
+        if (*child)
+            keep_values(reader, defaults, *child);
+}
+
+Scope *scope_enclose(Reader *reader, const Syntax *definition) {
+    Scope *around = reader->place.scope, *enclosed = NULL;
+    SYNTAX_FOR_EACH (parameter, definition->children[DEF_PARAMETERS]) {
+        if (!(*parameter)->children[PARAMETER_DEFAULT])
+            continue;
+        if (!enclosed) {
+            enclosed = create(reader, around);
+            enclosed->defaults = create(reader, around);
+            enclosed->function = enclosed->defaults->function = around->function;
+        }
+        keep_values(reader, enclosed->defaults, (*parameter)->children[PARAMETER_DEFAULT]);
+    }
+    return enclosed ? enclosed : around;
+}
+
+Object scope_evaluate_default(Reader *reader, Scope *enclosed, const Syntax *expression) {
+    Scope *outer = reader->place.scope;
+    reader->place.scope = enclosed ? enclosed->defaults : outer;
+    Object value = evaluate(reader, expression);
+    reader->place.scope = outer;
+    return value;
 }
 
 /* Looking up */
@@ -326,12 +381,13 @@ static _Noreturn void fail_undefined(Reader *reader, const char *name, Location 
         LIST_FOR_EACH (candidate, &scope->order)
             if (*candidate != name)
                 suggestion_consider(&suggestion, *candidate);
+    path_consider_defaults(&suggestion);
     FAIL(reader, location, "'%s' is not defined here%s", name, suggestion_text(reader->context->arena, &suggestion));
 }
 
 Object scope_lookup(Reader *reader, const char *name, Location location) {
     Function *function = reader->place.function;
-    bool declared = function && function->state == FUNCTION_DECLARING && map_get(&function->declared_dtypes, name);
+    bool declared = function && function->state == FUNCTION_DECLARING && map_get(&function->declarations, name);
     Object value = scope_find(reader, name);
     if (!value.kind)
         value = declared ? size_named(reader, name, DTYPE_VOID) : path_default(reader, name);

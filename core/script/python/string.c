@@ -36,7 +36,7 @@ static Object fill_by_evaluating(Reader *reader, Object field, void *state) {
 }
 
 static void append_literal(Reader *reader, Text *out, const Syntax *string) {
-    reader_spend(reader, syntax_raw(string).size / 256);
+    reader_spend(reader, syntax_raw(string).size / LONG_STRING);
     Text plain = {.arena = out->arena};
     syntax_unescape(string->token & STRING_FORMATTED ? &plain : out, syntax_raw(string), string->token);
     Object format = {.kind = OBJECT_STRING, .location = string->location, .text = text_string(&plain)};
@@ -45,7 +45,7 @@ static void append_literal(Reader *reader, Text *out, const Syntax *string) {
 
 Object evaluate_string(Reader *reader, const Syntax *string) {
     Bytes raw = syntax_raw(string);
-    if (string->kind == SYNTAX_STRING && string->token < STRING_FORMATTED && raw.size < 256 &&
+    if (string->kind == SYNTAX_STRING && !(string->token & ~STRING_RAW) && raw.size < LONG_STRING &&
         !memchr(raw.data, '\\', raw.size))
         return object_string(context_intern(reader->context, raw.data, raw.size));
     Text out = {.arena = reader->context->arena};
@@ -76,9 +76,10 @@ Object string_interpolate(Reader *reader, Object format, Object values) {
 
 static Object fill_from_arguments(Reader *reader, Object field, void *state) {
     Call *call = state;
-    for (size_t i = 0; i < call->keyword_count; i++)
-        if (!strcmp(call->keywords[i].name, field.text))
-            return call->keywords[i].value;
+    Object named = call_keyword(call, field.text);
+    if (named.kind)
+        return named;
+    /* The variant counts the empty fields so far. */
     return operate_subscript(reader, call->rest,
                              *field.text ? evaluate_text(reader, field, NULL) : object_integer(call->variant++));
 }

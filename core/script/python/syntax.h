@@ -4,7 +4,13 @@
 
 #include "core/ir/node.h"
 
-enum { MAXIMUM_BRACKETS = 200, MAXIMUM_INDENTS = 200, MAXIMUM_BRANCHES = 500, MAXIMUM_SYNTAX_DEPTH = 2000, MAXIMUM_SYNTAX_NODES = 8000000 };
+enum {
+    MAXIMUM_BRACKETS = 200,
+    MAXIMUM_INDENTS = 200,
+    MAXIMUM_BRANCHES = 500,
+    MAXIMUM_SYNTAX_DEPTH = 2000,
+    MAXIMUM_SYNTAX_NODES = 8000000
+};
 
 enum { LONG_STRING = 256 };
 
@@ -64,7 +70,7 @@ typedef enum {
     SYNTAX_BINARY,        /* left, right; has `token`. `a < b < c` is `a < b and b < c`. */
     SYNTAX_CONDITIONAL,   /* condition, then, else */
     SYNTAX_LAMBDA,        /* as SYNTAX_DEF, with an expression for its body */
-    SYNTAX_PARAMETER,     /* [annotation], [default]; has `text`, and `token` is a star, a double star or a name */
+    SYNTAX_PARAMETER,     /* see PARAMETER_ANNOTATION; has `text`, and `token` is a star, a double star or a name */
     SYNTAX_COMPREHENSION, /* element (a DICTIONARY of one pair, if `token` is a colon), CLAUSEs and conditions... */
     SYNTAX_CLAUSE,        /* target, sequence */
     SYNTAX_REPEAT,        /* the first annotation with this text, which means the same everywhere; has `raw` */
@@ -86,6 +92,7 @@ typedef enum {
     SYNTAX_ERROR,         /* a statement that could not be parsed; `text` is the message */
 } SyntaxKind;
 
+enum { PARAMETER_ANNOTATION /* [annotation] */, PARAMETER_DEFAULT /* [value] */ };
 enum { ASSIGN_VALUE /* [value] */, ASSIGN_ANNOTATION /* [annotation] */, ASSIGN_TARGETS };
 enum { DEF_DECORATORS, DEF_PARAMETERS, DEF_RESULT /* [annotation] */, DEF_TYPE_PARAMETERS, DEF_BODY, DEF_CHILDREN };
 typedef enum { STRING_RAW = 1, STRING_FORMATTED = 2, STRING_TRIPLE = 4 } StringFlags;

@@ -43,7 +43,7 @@ static Object call_tensor(Call *call) {
         sizes = NONE_OBJECT;
     }
     Node *shape = object_is_given(sizes) ? as_shape(reader, sizes) : NULL;
-    Node *device = object_is_given(call->arguments[2]) ? module_device(reader, call->arguments[2]) : NULL;
+    Node *device = object_is_given(call->arguments[2]) ? as_device(reader, call->arguments[2]) : NULL;
     return object_node(node_create(call->context, NODE_TENSOR_TYPE, as_dtype(reader, dtype),
                                    given_rank(reader, shape, call->arguments[3]), NODES(shape, device)));
 }
@@ -72,7 +72,7 @@ static Object call_prim(Call *call) {
 }
 
 static Object call_any(Call *call) {
-    return object_node(make_node(call->context, NODE_ANY_TYPE, NULL, 0));
+    return object_node(make_any_type(call->context));
 }
 
 static Object call_callable(Call *call) {
@@ -80,7 +80,7 @@ static Object call_callable(Call *call) {
     const Object *given = call->arguments;
     Node *parameters =
         object_is_given(given[0]) ? as_nodes(reader, NODE_LIST, as_several(reader, given[0]), as_type) : NULL;
-    Node *result = object_is_given(given[1]) ? as_type(reader, given[1]) : call_any(call).node;
+    Node *result = object_is_given(given[1]) ? as_type(reader, given[1]) : make_any_type(call->context);
     bool is_pure = object_is_given(given[2]) ? as_truth(reader, given[2]) : parameters != NULL;
     return object_node(node_create(call->context, NODE_FUNCTION_TYPE, DTYPE_VOID,
                                    INTEGER_VALUE(is_pure ? 0 : FUNCTION_IMPURE), NODES(parameters, result)));
@@ -140,7 +140,6 @@ static Object field_at_run_time(Reader *reader, Node *tensor, const Node *type, 
 Object type_attribute(Reader *reader, Node *node, const char *name) {
     Context *context = reader->context;
     Node *type = node_is_type(node) ? node : type_of(context, node);
-    bool has_shape = type->kind == NODE_TENSOR_TYPE || type->kind == NODE_SHAPE_TYPE;
     Object field =
         type != node && type->kind == NODE_TENSOR_TYPE ? field_at_run_time(reader, node, type, name) : (Object){0};
     if (field.kind)
@@ -149,13 +148,13 @@ Object type_attribute(Reader *reader, Node *node, const char *name) {
         return object_node(type);
     if (!strcmp(name, "dtype") && (type->kind == NODE_TENSOR_TYPE || type->kind == NODE_PRIM_TYPE))
         return object_string(text_format(context->arena, "%s", dtype_name(type->dtype).text));
-    if (!strcmp(name, "ndim") && has_shape)
+    if (!strcmp(name, "ndim") && type_has_rank(type))
         return object_integer(type->value.integer);
-    if ((!strcmp(name, "shape") || !strcmp(name, "values")) && has_shape)
+    if ((!strcmp(name, "shape") || !strcmp(name, "values")) && type_has_rank(type))
         return object_node(type_shape(type) ? type_shape(type) : type->operands[0]);
     if (!strcmp(name, "fields") && type->kind == NODE_TUPLE_TYPE)
         return object_of_nodes(reader, type->operands, type->count);
     if (!strcmp(name, "value") && (node->kind == NODE_INTEGER || node->kind == NODE_FLOAT))
-        return node->kind == NODE_FLOAT ? object_real(node->value.real) : object_integer(node->value.integer);
+        return object_of_literal(node);
     return (Object){0};
 }

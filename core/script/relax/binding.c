@@ -18,16 +18,11 @@ static void spend_on_fields(Reader *reader, const Node *type) {
 }
 
 static Node *new_variable(Reader *reader, const char *name, Node *type) {
-    const Body *body = reader->place.body;
-    if (!body || reader->place.function->dialect != DIALECT_RELAX)
-        CONTEXT_FAIL(reader->context, "this must stand in the body of a Relax function");
+    bool in_dataflow = body_require(reader, DIALECT_RELAX, "this")->role == BODY_DATAFLOW;
+    const char *made_up = in_dataflow ? "lv" : "gv";
     spend_on_fields(reader, type);
-    Node *variable = make_typed_variable(reader->context,
-                                         name                          ? name
-                                         : body->role == BODY_DATAFLOW ? "lv"
-                                                                       : "gv",
-                                         type);
-    variable->value.integer = body->role == BODY_DATAFLOW ? VARIABLE_IN_DATAFLOW : 0;
+    Node *variable = make_typed_variable(reader->context, name ? name : made_up, type);
+    variable->value.integer = in_dataflow ? VARIABLE_IN_DATAFLOW : 0;
     return variable;
 }
 
@@ -106,13 +101,15 @@ static bool is_miscounted(Context *context, const Node *value) {
 /* What an annotation says beyond the inferred type is checked when the function runs. */
 static Node *bind_annotated(Reader *reader, const char *name, Object value, Object annotation) {
     Context *context = reader->context;
+    body_require(reader, DIALECT_RELAX, "this");
     Node *stated = as_type(reader, annotation);
     Node *node = value.kind == OBJECT_MATCH_CAST
                      ? relax_match_cast(reader, name, value.items[0].node, value.items[1].node)
                      : value_to_bind(reader, value, stated);
     Node *inferred = type_of(context, node);
     if (!type_agrees(reader, inferred, stated)) {
-        if (!(reader->place.function->misprinted |= is_miscounted(context, node)))
+        reader->place.function->misprinted |= is_miscounted(context, node);
+        if (!reader->place.function->misprinted)
             FAIL(reader, annotation.location, "'%s' is annotated as %s, but its value is %s", name,
                  node_text(context, stated), node_text(context, inferred));
         stated = inferred;
@@ -130,7 +127,7 @@ static Object evaluate_assigned(Reader *reader, const Syntax *target, const Synt
     ObjectList items = {0};
     SYNTAX_FOR_EACH (item, value)
         LIST_PUSH(reader->context->arena, &items, evaluate(reader, *item));
-    return (Object){.kind = OBJECT_TUPLE, .items = items.items, .count = items.count};
+    return object_of_items(OBJECT_TUPLE, &items);
 }
 
 static void execute_assign(Reader *reader, const Syntax *statement) {
@@ -140,12 +137,12 @@ static void execute_assign(Reader *reader, const Syntax *statement) {
         FAIL(reader, statement->location, "a binding has one target and one value");
     Object value = evaluate_assigned(reader, target, parts[ASSIGN_VALUE]);
     bool declares = object_is_node(value, NODE_VARIABLE) && !value.node->name;
-    if (!parts[ASSIGN_ANNOTATION] || target->kind != SYNTAX_NAME || declares || !is_bindable(value))
+    if (!parts[ASSIGN_ANNOTATION] || target->kind != SYNTAX_NAME || declares || !is_bindable(value)) {
         assign(reader, target, value, bind_plain);
-    else
-        scope_define(
-            reader->place.scope, target->text,
-            object_node(bind_annotated(reader, target->text, value, evaluate(reader, parts[ASSIGN_ANNOTATION]))));
+        return;
+    }
+    Node *variable = bind_annotated(reader, target->text, value, evaluate(reader, parts[ASSIGN_ANNOTATION]));
+    scope_define(reader->place.scope, target->text, object_node(variable));
 }
 
 static void execute_expression(Reader *reader, const Syntax *expression) {
@@ -222,6 +219,11 @@ typedef struct {
     Node *body, *type;
 } Branch;
 
+static bool is_atom(const Node *value) {
+    return value->kind != NODE_APPLY && value->kind != NODE_FIELD && value->kind != NODE_CONDITIONAL &&
+           value->kind != NODE_FUNCTION;
+}
+
 static Branch read_branch(Reader *reader, const Syntax *suite) {
     Context *context = reader->context;
     Body body;
@@ -235,9 +237,7 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
         FAIL(reader, suite->children[suite->count - 1]->location,
              "a branch must end by binding the name of its result");
     Node *variable = binding->operands[0], *value = binding->operands[1];
-    bool is_alias = last->kind == NODE_BIND && node_kind_is_shared(value->kind)
-                        ? value->kind != NODE_APPLY && value->kind != NODE_FIELD
-                        : last->kind == NODE_BIND && value->kind == NODE_VARIABLE;
+    bool is_alias = last->kind == NODE_BIND && is_atom(value); /* Then the binding is dropped. */
     Node *statements = make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count - is_alias);
     Branch branch = {variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable),
                      type_outside(reader, type_of(context, variable), &body)};
@@ -265,9 +265,10 @@ static void execute_if(Reader *reader, const Syntax *statement) {
         execute_branch(reader, statement->children[as_truth(reader, test) ? 1 : 2]);
         return;
     }
-    if (!statement->children[2] || reader->place.body->role == BODY_DATAFLOW)
-        FAIL(reader, statement->location,
-             statement->children[2] ? "'if' cannot stand in a dataflow block" : "an 'if' in Relax needs an 'else'");
+    if (reader->place.body->role == BODY_DATAFLOW)
+        FAIL(reader, statement->location, "'if' cannot stand in a dataflow block");
+    if (!statement->children[2])
+        FAIL(reader, statement->location, "an 'if' in Relax needs an 'else'");
     Node *condition = as_test(reader, test);
     size_check_uses(reader, condition);
     Branch then = read_branch(reader, statement->children[1]), otherwise = read_branch(reader, statement->children[2]);
@@ -296,27 +297,27 @@ static void execute_relax_return(Reader *reader, const Syntax *statement) {
         (*variable)->value.integer = 0;
 }
 
+static void execute_assert(Reader *reader, const Syntax *statement) {
+    if (reader->place.body->role == BODY_DATAFLOW)
+        execute_refuse(reader, statement);
+    Object condition = object_node(as_atom(reader, evaluate(reader, statement->children[0])));
+    tir_assert(reader, condition, evaluate_optional(reader, statement->children[1]));
+}
+
+static void execute_update(Reader *reader, const Syntax *statement) {
+    Object old = evaluate(reader, statement->children[0]), operand = evaluate_operand(reader, statement->children[1]);
+    assign(reader, statement->children[0], operate_binary(reader, statement->token, old, operand), bind_plain);
+}
+
 void relax_execute(Reader *reader, const Syntax *statement) {
-    Syntax *const *parts = statement->children;
     switch (statement->kind) {
     case SYNTAX_ASSIGN: execute_assign(reader, statement); break;
-    case SYNTAX_EXPRESSION: execute_expression(reader, parts[0]); break;
+    case SYNTAX_EXPRESSION: execute_expression(reader, statement->children[0]); break;
     case SYNTAX_WITH: execute_dataflow(reader, statement); break;
     case SYNTAX_IF: execute_if(reader, statement); break;
     case SYNTAX_RETURN: execute_relax_return(reader, statement); break;
-    case SYNTAX_ASSERT: {
-        if (reader->place.body->role == BODY_DATAFLOW)
-            execute_refuse(reader, statement);
-        Object condition = object_node(as_atom(reader, evaluate(reader, parts[0])));
-        tir_assert(reader, condition, parts[1] ? evaluate(reader, parts[1]) : NONE_OBJECT);
-        break;
-    }
-    case SYNTAX_UPDATE: {
-        Object old = evaluate(reader, parts[0]);
-        assign(reader, parts[0], operate_binary(reader, statement->token, old, evaluate_operand(reader, parts[1])),
-               bind_plain);
-        break;
-    }
+    case SYNTAX_ASSERT: execute_assert(reader, statement); break;
+    case SYNTAX_UPDATE: execute_update(reader, statement); break;
     default: execute_refuse(reader, statement);
     }
 }

@@ -41,11 +41,11 @@ static Node *as_argument(Reader *reader, Object object) {
     Context *context = reader->context;
     if (object.kind == OBJECT_CLOSURE)
         object = invoke(reader, path_object(reader, "T.index_map"), &object, 1);
-    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "index_map"))
+    if (object_is_opaque(object, "index_map"))
         return make_list(context, object.node->operands, 2);
-    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "I.vdevice"))
-        return module_device(reader, object);
-    if (object_is_node(object, NODE_OPAQUE) && !strcmp(object.node->value.text, "R.device"))
+    if (object_is_opaque(object, "I.vdevice"))
+        return as_device(reader, object);
+    if (object_is_opaque(object, "R.device"))
         return object.node;
     if (object_is_sequence(object))
         return as_items(reader, object);
@@ -67,24 +67,28 @@ static void append_items(Reader *reader, NodeList *list, Node *tuple) {
         LIST_PUSH(reader->context->arena, list, items->operands[i]);
 }
 
+static Node *argument_if_any(Context *context, const Operator *row, const Node *call, const char *name) {
+    const Signature *signature = operator_signature(context, row);
+    for (size_t i = 0; i < signature->count; i++)
+        if (!strcmp(signature->items[i].name, name))
+            return call->operands[APPLY_ARGUMENTS + i];
+    return NULL;
+}
+
 /* A kernel takes the arguments, then the new outputs, then the scalars of `tir_vars`. */
 static void check_kernel_call(Reader *reader, Function *kernel, const Operator *row, Node *call) {
     Context *context = reader->context;
     if (kernel->dialect != DIALECT_TIR)
         CONTEXT_FAIL(context, "R.%s calls a PrimFunc, but '%s' is a Relax function", row->name, kernel->name);
     function_require(reader, kernel);
-    const Signature *signature = operator_signature(context, row);
-    Node *scalars = NULL, *places = NULL, *outputs = operator_argument(context, call, "out_ty");
-    for (size_t i = 0; i < signature->count; i++) {
-        scalars = strcmp(signature->items[i].name, "tir_vars") ? scalars : call->operands[APPLY_ARGUMENTS + i];
-        places = strcmp(signature->items[i].name, "inplace_indices") ? places : call->operands[APPLY_ARGUMENTS + i];
-    }
+    Node *outputs = operator_argument(context, call, "out_ty");
+    Node *places = argument_if_any(context, row, call, "inplace_indices");
     NodeList arguments = {0};
     append_items(reader, &arguments, operator_argument(context, call, "args"));
     for (size_t i = 0; outputs && i < outputs->count; i++)
         if (!places || i >= places->count || node_is_integer(places->operands[i], -1))
             LIST_PUSH(context->arena, &arguments, outputs->operands[i]);
-    append_items(reader, &arguments, scalars);
+    append_items(reader, &arguments, argument_if_any(context, row, call, "tir_vars"));
     if (!reader->place.function->unchecked)
         type_of_call(reader, kernel, &kernel->parameters, &arguments, NULL);
 }
@@ -98,21 +102,26 @@ static Node *bind_inner_calls(Reader *reader, Node *call) {
     return call;
 }
 
+static Node *as_argument_of(Reader *reader, const Operator *row, size_t position, Object value) {
+    if (position == 1 && !strcmp(row->name, "to_vdevice"))
+        return as_device(reader, value);
+    /* TVM fills the arguments that a view leaves out with `R.null_value()`. */
+    bool is_null = value.kind == OBJECT_NODE && relax_is_null(map_get(&reader->literals, value.node));
+    return is_null && !strcmp(row->name, "memory.view") ? NULL : as_argument(reader, value);
+}
+
 static Node *apply(Call *call, const Operator *row) {
     Reader *reader = call->reader;
-    size_t count = call->rest.count + call->keyword_count;
+    size_t count = call->rest.count + call->keyword_count, at = 0;
     Argument few[12], *arguments = count <= COUNT_OF(few) ? few : ARENA_NEW(call->context->arena, Argument, count);
-    for (size_t i = 0; i < count; i++) {
-        Keyword given =
-            i < call->rest.count ? (Keyword){NULL, call->rest.items[i]} : call->keywords[i - call->rest.count];
-        bool is_device = i == 1 && !strcmp(row->name, "to_vdevice");
-        /* TVM fills the arguments that a view leaves out with `R.null_value()`. */
-        if (given.value.kind == OBJECT_NODE && relax_is_null(map_get(&reader->literals, given.value.node)) &&
-            !strcmp(row->name, "memory.view"))
-            given.value.kind = OBJECT_NONE;
-        arguments[i] = (Argument){given.name ? respell(given.name) : NULL,
-                                  is_device ? module_device(reader, given.value) : as_argument(reader, given.value),
-                                  given.value.location};
+    for (; at < call->rest.count; at++) {
+        Object value = call->rest.items[at];
+        arguments[at] = (Argument){NULL, as_argument_of(reader, row, at, value), value.location};
+    }
+    for (; at < count; at++) {
+        const Keyword *keyword = &call->keywords[at - call->rest.count];
+        arguments[at] = (Argument){respell_keyword(keyword->name), as_argument_of(reader, row, at, keyword->value),
+                                   keyword->location};
     }
     return bind_inner_calls(reader, operator_apply(call->context, row, arguments, count));
 }
@@ -129,7 +138,7 @@ static const struct {
 };
 
 static Object invoke_with_format(Reader *reader, Object callee, const Object *items, size_t count, size_t position) {
-    Keyword format = {context_intern_string(reader->context, "format"), items[position]};
+    Keyword format = {context_intern_string(reader->context, "format"), items[position], items[position].location};
     Object shown = {.kind = OBJECT_TUPLE, .items = items + position + 1, .count = count - position - 1};
     Object checked = {.kind = OBJECT_TUPLE, .items = (Object[]){items[0], shown}, .count = 2};
     return invoke_with_keywords(reader, callee, position ? checked : shown, &format, 1);
@@ -155,8 +164,7 @@ Object relax_call_operator(Call *call) {
     const Operator *row = call->path->row;
     if (reader->place.builder)
         CALL_FAIL(call, "%s cannot be used in a function for R.emit_te; write it with te.compute", call->path->name);
-    if (!reader->place.body || reader->place.function->dialect != DIALECT_RELAX)
-        CALL_FAIL(call, "%s must stand in the body of a Relax function", call->path->name);
+    body_require(reader, DIALECT_RELAX, call->path->name);
     Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
     bool is_packed = call->rest.count && first.kind == OBJECT_STRING &&
                      (!strcmp(row->name, "call_packed") || !strcmp(row->name, "call_pure_packed"));
@@ -169,6 +177,8 @@ Object relax_call_operator(Call *call) {
         (first.kind == OBJECT_STRING || object_is_node(first, NODE_EXTERN)))
         row = operator_find(call->context, "call_dps_packed");
     Node *value = apply(call, row);
+    if (node_is(value, NODE_APPLY) && node_is(value->operands[APPLY_TYPE], NODE_TUPLE_TYPE))
+        reader_spend(reader, (size_t)STEPS_PER_RESULT * value->operands[APPLY_TYPE]->count);
     if (calls_kernel && first.kind == OBJECT_FUNCTION && value->kind == NODE_APPLY)
         check_kernel_call(reader, first.function, row, value);
     if (row->flags & OPERATOR_IMPURE ||
@@ -209,10 +219,10 @@ static Node *call_known(Reader *reader, Function *function, NodeList *arguments)
 
 static Node *call_by_type(Reader *reader, Object callee, const NodeList *arguments) {
     Node *type = type_of(reader->context, callee.node);
-    if (callee.node == make_named(reader->context, NODE_EXTERN, VIEW_FUNCTION))
-        return type_of(reader->context, invoke_on_nodes(reader, path_object(reader, "R.memory.view"),
-                                                        make_list(reader->context, LIST_ITEMS(arguments)))
-                                            .node);
+    if (callee.node == make_named(reader->context, NODE_EXTERN, VIEW_FUNCTION)) {
+        Node *list = make_list(reader->context, LIST_ITEMS(arguments));
+        return type_of(reader->context, invoke_on_nodes(reader, path_object(reader, "R.memory.view"), list).node);
+    }
     if (type->kind != NODE_FUNCTION_TYPE && type->kind != NODE_ANY_TYPE)
         object_fail(reader, callee, "a function");
     if (type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE)
@@ -231,10 +241,8 @@ Node *relax_call(Reader *reader, Object callee, Object arguments) {
     NodeList atoms = {parts + APPLY_ARGUMENTS, arguments.count, 0};
     for (size_t i = 0; i < arguments.count; i++)
         atoms.items[i] = as_atom(reader, arguments.items[i]);
-    parts[APPLY_TYPE] =
-        function
-            ? call_known(reader, function, &atoms)
-            : call_by_type(reader, (Object){.kind = OBJECT_NODE, .location = callee.location, .node = head}, &atoms);
+    callee = (Object){.kind = OBJECT_NODE, .location = callee.location, .node = head};
+    parts[APPLY_TYPE] = function ? call_known(reader, function, &atoms) : call_by_type(reader, callee, &atoms);
     parts[APPLY_CALLEE] = head;
     return make_node(context, NODE_APPLY, parts, APPLY_ARGUMENTS + arguments.count);
 }

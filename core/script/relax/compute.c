@@ -4,6 +4,7 @@
 #include "core/passes/passes.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
+#include "core/support/identifier.h"
 
 #include <string.h>
 
@@ -162,32 +163,42 @@ static Node *emit_built(Reader *reader, const char *name, const Node *body, cons
     return result;
 }
 
+/* It must be able to stand in a printed script. */
+static const char *kernel_name(Arena *arena, const char *hint, const Syntax *function) {
+    if (!hint)
+        return function->kind == SYNTAX_DEF ? function->text : "compute";
+    hint = text_identifier(arena, hint);
+    return identifier_is_valid(hint) ? hint : text_format(arena, "compute%s", hint);
+}
+
 static Object call_emit_te(Call *call) {
     Reader *reader = call->reader;
     Object function = call->arguments[0];
-    if (!reader->place.body || reader->place.function->dialect != DIALECT_RELAX || reader->place.builder)
-        CALL_FAIL(call, "R.emit_te must stand in the body of a Relax function");
+    body_require(reader, DIALECT_RELAX, call->path->name);
+    if (reader->place.builder)
+        CALL_FAIL(call, "R.emit_te cannot stand inside another");
     bool is_operator = function.kind == OBJECT_PATH && function.path->builtin.call == relax_call_operator;
     if (!is_operator && function.kind != OBJECT_CLOSURE)
         object_fail(reader, function, "a Python function");
-    const char *name = is_operator                               ? NULL
-                       : function.definition->kind == SYNTAX_DEF ? function.definition->text
-                                                                 : "compute";
+    LIST(Keyword) keywords = {0};
+    const char *name = NULL;
     Builder *builder = reader->place.builder = is_operator ? NULL : builder_create(call->context);
     Object arguments = builder ? as_input(reader, call->rest) : call->rest;
-    LIST(Keyword) keywords = {0};
-    for (const Keyword *keyword = call->keywords; keyword < call->keywords + call->keyword_count; keyword++) {
-        if (!strcmp(keyword->name, "primfunc_name_hint"))
-            name = as_text(reader, keyword->value);
-        else if (strcmp(keyword->name, "primfunc_attrs"))
-            LIST_PUSH(call->context->arena, &keywords,
-                      (Keyword){keyword->name, builder ? as_input(reader, keyword->value) : keyword->value});
+    for (size_t i = 0; i < call->keyword_count; i++) {
+        Keyword keyword = call->keywords[i];
+        keyword.value = builder ? as_input(reader, keyword.value) : keyword.value;
+        if (!strcmp(keyword.name, "primfunc_name_hint"))
+            name = as_text(reader, keyword.value);
+        else if (strcmp(keyword.name, "primfunc_attrs"))
+            LIST_PUSH(call->context->arena, &keywords, keyword);
     }
     Object result = invoke_with_keywords(reader, function, arguments, LIST_ITEMS(&keywords));
     reader->place.builder = NULL;
-    return builder ? object_node(emit_built(reader, name, builder_finish(builder, as_output(reader, result)),
-                                            function.definition))
-                   : result;
+    if (!builder)
+        return result;
+    Node *built = builder_finish(builder, as_output(reader, result));
+    return object_node(
+        emit_built(reader, kernel_name(call->context->arena, name, function.definition), built, function.definition));
 }
 
 const Builtin COMPUTE_BUILTINS[] = {

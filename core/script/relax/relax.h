@@ -12,6 +12,10 @@ Node *as_size(Reader *reader, Object object); /* An int64, simplified. */
 /* `.shape`, `.dtype` and the like of a value or a type; ABSENT if there is no such thing. */
 Object type_attribute(Reader *reader, Node *node, const char *name);
 
+/* device.c */
+
+Node *as_device(Reader *reader, Object device); /* A STRING, as a type names it. */
+
 /* type.c */
 
 /* False if no value can have both types. */

@@ -46,17 +46,14 @@ static void scan_attributes(Reader *reader, Function *function, const Syntax *su
 
 /* Until 2026, `R.Prim(value=...)` named a size or stated the parameter's value. */
 static Node *declare_scalar(Reader *reader, Function *function, const Syntax *parameter, Node *type) {
-    const Syntax *annotation = parameter->children[0],
+    const Syntax *annotation = parameter->children[PARAMETER_ANNOTATION],
                  *last = annotation->kind == SYNTAX_CALL ? annotation->children[annotation->count - 1] : NULL;
     if (!syntax_is(last, SYNTAX_KEYWORD) || strcmp(last->text, "value"))
         return size_parameter(reader, parameter->text, type->dtype);
     Object stated = evaluate(reader, last->children[0]);
     Node *value = as_typed(reader, stated.kind == OBJECT_STRING ? size_of_string(reader, stated) : stated, type->dtype);
-    bool is_taken = false;
-    LIST_FOR_EACH (earlier, &function->parameters)
-        is_taken |= *earlier == value;
-    if (value->kind == NODE_VARIABLE && size_find(reader, value) && size_find(reader, value)->owner == function &&
-        !is_taken) {
+    const Size *size = size_find(reader, value);
+    if (size && size->owner == function && !node_list_has(&function->parameters, value)) {
         size_bind(reader, value, NULL);
         return value;
     }
@@ -65,35 +62,24 @@ static Node *declare_scalar(Reader *reader, Function *function, const Syntax *pa
     return variable;
 }
 
-static void declare_parameter(Reader *reader, void *state) {
-    const Syntax *parameter = state;
-    reader->context->location = parameter->location;
-    Node *type = as_type(reader, evaluate(reader, parameter->children[0]));
+static Node *make_parameter(Reader *reader, const Syntax *parameter) {
+    Node *type = as_type(reader, evaluate(reader, parameter->children[PARAMETER_ANNOTATION]));
     type_bind_sizes(reader, type, NULL);
-    Node *variable = type->kind == NODE_PRIM_TYPE ? declare_scalar(reader, reader->place.function, parameter, type)
-                                                  : make_typed_variable(reader->context, parameter->text, type);
-    function_add_parameter(reader, parameter, variable);
+    return type->kind == NODE_PRIM_TYPE ? declare_scalar(reader, reader->place.function, parameter, type)
+                                        : make_typed_variable(reader->context, parameter->text, type);
 }
 
 void relax_declare(Reader *reader, Function *function) {
     Syntax *const *parts = function->syntax->children;
     scan_attributes(reader, function, parts[DEF_BODY]);
-    size_scan_declarations(reader, function);
-    SYNTAX_FOR_EACH (parameter, parts[DEF_PARAMETERS]) {
-        if (reader_attempt(reader, declare_parameter, *parameter))
-            continue;
-        reader_carry_on(reader);
-        function->faulty = true;
-        scope_define(function->scope, (*parameter)->text, (Object){.kind = OBJECT_FAULTY});
-    }
+    function_declare_parameters(reader, function, make_parameter);
     LIST_FOR_EACH (parameter, &function->parameters) {
         reader->context->location = (*parameter)->location;
         size_check_uses(reader, (*parameter)->operands[VARIABLE_TYPE]);
     }
     Object result = parts[DEF_RESULT] ? evaluate(reader, parts[DEF_RESULT]) : (Object){0};
     bool is_stated = result.kind && !path_is(result, "R.Tuple");
-    function->result = is_stated ? type_outside(reader, as_type(reader, result), NULL)
-                                 : make_node(reader->context, NODE_ANY_TYPE, NULL, 0);
+    function->result = is_stated ? type_outside(reader, as_type(reader, result), NULL) : make_any_type(reader->context);
 }
 
 /* The result has the more precise of the stated and the inferred type. But a function that was called before its body
@@ -105,7 +91,7 @@ static Node *settle_result(Reader *reader, Function *function, const Body *body,
          *stated = function->result;
     size_check_uses(reader, value);
     if (function->misprinted)
-        stated = make_node(context, NODE_ANY_TYPE, NULL, 0);
+        stated = make_any_type(context);
     if (!type_agrees(reader, type_of(context, value), stated))
         CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
                      node_text(context, stated), node_text(context, type_of(context, value)));

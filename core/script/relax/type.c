@@ -3,10 +3,6 @@
 #include "core/ir/walk.h"
 #include "core/script/relax/relax.h"
 
-static bool has_shape(const Node *type) {
-    return type->kind == NODE_TENSOR_TYPE || type->kind == NODE_SHAPE_TYPE;
-}
-
 static Node *device_of(const Node *type) {
     return type->kind == NODE_TENSOR_TYPE ? type->operands[1] : NULL;
 }
@@ -15,10 +11,6 @@ static Node *device_of(const Node *type) {
 static Node *shaped_type(Context *context, NodeKind kind, DataType dtype, int64_t rank, Node *shape, Node *device) {
     return node_create(context, kind, dtype, INTEGER_VALUE(rank), (Node *[]){shape, device},
                        kind == NODE_TENSOR_TYPE ? 2 : 1);
-}
-
-static Node *any_type(Context *context) {
-    return make_node(context, NODE_ANY_TYPE, NULL, 0);
 }
 
 static Node **new_fields(Reader *reader, const Node *type) {
@@ -53,7 +45,7 @@ bool type_agrees(Reader *reader, Node *a, Node *b) {
     if (a->kind == NODE_FUNCTION_TYPE)
         return (!a->operands[0] || !b->operands[0] || all_agree(reader, a->operands[0], b->operands[0])) &&
                type_agrees(reader, a->operands[1], b->operands[1]);
-    if (!has_shape(a))
+    if (!type_has_rank(a))
         return true;
     if (a->value.integer != b->value.integer && a->value.integer != UNKNOWN_RANK && b->value.integer != UNKNOWN_RANK)
         return false;
@@ -86,7 +78,7 @@ Node *type_refine(Reader *reader, Node *type, Node *other, bool overrides) {
             fields[i] = type_refine(reader, type->operands[i], other->operands[i], overrides);
         return make_node(reader->context, NODE_TUPLE_TYPE, fields, type->count);
     }
-    if (!has_shape(type))
+    if (!type_has_rank(type))
         return type;
     DataType dtype = dtype_is_void(type->dtype) ? other->dtype : type->dtype;
     int64_t rank = type->value.integer == UNKNOWN_RANK ? other->value.integer : type->value.integer;
@@ -96,19 +88,20 @@ Node *type_refine(Reader *reader, Node *type, Node *other, bool overrides) {
 
 Node *type_join(Reader *reader, Node *a, Node *b) {
     Context *context = reader->context;
-    if (a == b || (a->kind == NODE_FUNCTION_TYPE && b->kind == a->kind && a->value.integer >= b->value.integer &&
-                   type_agrees(reader, a, b)))
-        return a->kind == NODE_FUNCTION_TYPE && a != b
-                   ? node_with(context, a, 1, type_join(reader, a->operands[1], b->operands[1]))
-                   : a;
+    if (a == b)
+        return a;
+    if (a->kind == NODE_FUNCTION_TYPE && b->kind == a->kind && type_agrees(reader, a, b)) {
+        Node *less_pure = b->value.integer & ~a->value.integer & FUNCTION_IMPURE ? b : a;
+        return node_with(context, less_pure, 1, type_join(reader, a->operands[1], b->operands[1]));
+    }
     if (a->kind == NODE_TUPLE_TYPE && b->kind == a->kind && a->count == b->count) {
         Node **fields = new_fields(reader, a);
         for (size_t i = 0; i < a->count; i++)
             fields[i] = type_join(reader, a->operands[i], b->operands[i]);
         return make_node(context, NODE_TUPLE_TYPE, fields, a->count);
     }
-    if (a->kind != b->kind || !has_shape(a))
-        return any_type(context);
+    if (a->kind != b->kind || !type_has_rank(a))
+        return make_any_type(context);
     int64_t rank = a->value.integer == b->value.integer ? a->value.integer : UNKNOWN_RANK;
     bool same =
         rank != UNKNOWN_RANK && type_shape(a) && type_shape(b) && prove_equal(context, type_shape(a), type_shape(b));
@@ -119,6 +112,7 @@ Node *type_join(Reader *reader, Node *a, Node *b) {
 
 /* Forgetting variables */
 
+/* Which variables a type may mention at some place: outside a body, or in a caller. */
 typedef struct Horizon {
     Reader *reader;
     bool (*sees)(const struct Horizon *horizon, const Node *variable);
@@ -142,7 +136,7 @@ static Node *forget(Horizon *horizon, Node *type) {
             fields[i] = forget(horizon, type->operands[i]);
         return make_node(context, NODE_TUPLE_TYPE, fields, type->count);
     }
-    if (!type->variables || !has_shape(type) || node_walk(context, type, require_seen, horizon))
+    if (!type->variables || !type_has_rank(type) || node_walk(context, type, require_seen, horizon))
         return type;
     return forget(horizon,
                   node_with(context, type, 0, type->operands[0]->kind == NODE_VARIABLE ? type_shape(type) : NULL));
@@ -228,7 +222,7 @@ static Node *type_of_parameter(Reader *reader, Node *parameter) {
     if (node_is_type(parameter))
         return parameter;
     if (parameter->kind != NODE_BUFFER)
-        return parameter->dtype.code == TYPE_HANDLE ? any_type(context) : type_of(context, parameter);
+        return parameter->dtype.code == TYPE_HANDLE ? make_any_type(context) : type_of(context, parameter);
     Node *shape = buffer_shape(parameter);
     for (size_t i = 0; i < shape->count; i++)
         shape = node_with(context, shape, i, make_cast(context, DTYPE_INDEX, shape->operands[i]));
@@ -245,13 +239,28 @@ static Node *type_of_argument(Context *context, Node *argument) {
     return node_is_type(argument) ? argument : type_of(context, argument);
 }
 
+static const char *describe_callee(Context *context, const Function *function) {
+    return function ? text_format(context->arena, "'%s'", function->name) : "this function";
+}
+
+static void check_argument(Horizon *horizon, Node *parameter, size_t position, Node *argument) {
+    Context *context = horizon->reader->context;
+    Node *wanted = in_callers_terms(horizon, type_of_parameter(horizon->reader, parameter));
+    Node *given = type_of_argument(context, argument);
+    if (type_agrees(horizon->reader, wanted, given) || converts(horizon->callee, wanted, given))
+        return;
+    const char *name = parameter->name ? text_format(context->arena, "'%s'", parameter->name)
+                                       : text_format(context->arena, "%zu", position + 1);
+    CONTEXT_FAIL(context, "parameter %s of %s must be %s, but is given %s", name,
+                 describe_callee(context, horizon->callee), node_text(context, wanted), node_text(context, given));
+}
+
 Node *type_of_call(Reader *reader, const Function *function, const NodeList *parameters, const NodeList *arguments,
                    Node *result) {
     Context *context = reader->context;
-    const char *name = function ? text_format(context->arena, "'%s'", function->name) : "this function";
     if (parameters->count != arguments->count)
-        CONTEXT_FAIL(context, "%s takes %zu argument%s, but is given %zu", name, parameters->count,
-                     parameters->count == 1 ? "" : "s", arguments->count);
+        CONTEXT_FAIL(context, "%s takes %zu argument%s, but is given %zu", describe_callee(context, function),
+                     parameters->count, parameters->count == 1 ? "" : "s", arguments->count);
     Horizon horizon = {
         .reader = reader, .sees = is_known_to_caller, .callee = function, .values.arena = context->arena};
     for (size_t i = 0; i < parameters->count; i++)
@@ -260,15 +269,7 @@ Node *type_of_call(Reader *reader, const Function *function, const NodeList *par
     for (size_t i = 0; i < parameters->count; i++)
         take_values(&horizon, type_of_parameter(reader, parameters->items[i]),
                     type_of_argument(context, arguments->items[i]));
-    for (size_t i = 0; i < parameters->count; i++) {
-        Node *wanted = in_callers_terms(&horizon, type_of_parameter(reader, parameters->items[i])),
-             *given = type_of_argument(context, arguments->items[i]);
-        const char *parameter = parameters->items[i]->name;
-        if (!type_agrees(reader, wanted, given) && !converts(function, wanted, given))
-            CONTEXT_FAIL(context, "parameter %s of %s must be %s, but is given %s",
-                         parameter ? text_format(context->arena, "'%s'", parameter)
-                                   : text_format(context->arena, "%zu", i + 1),
-                         name, node_text(context, wanted), node_text(context, given));
-    }
+    for (size_t i = 0; i < parameters->count; i++)
+        check_argument(&horizon, parameters->items[i], i, arguments->items[i]);
     return result ? in_callers_terms(&horizon, result) : NULL;
 }

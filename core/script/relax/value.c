@@ -154,20 +154,8 @@ static Object call_generic(Call *call) {
     return invoke(reader, registered_operation(reader, call->arguments[0]), LIST_ITEMS(&arguments));
 }
 
-/* A device is DLPack's code for its kind, and a number. */
-static Object call_device(Call *call) {
-    Object kind = call->variant ? object_integer(call->variant) : call->arguments[0],
-           number = call->arguments[!call->variant];
-    Node *parts[] = {as_data(call->reader, kind),
-                     make_index(call->context, number.kind ? as_integer(call->reader, number) : 0)};
-    return object_node(make_opaque(call->context, "R.device", DTYPE_VOID, parts, COUNT_OF(parts)));
-}
-
 const Builtin RELAX_BUILTINS[] = {
     {"R.Call", "op args | ty_args sinfo_args", call_generic, 0},
-    {"R.device", "dev_type | index", call_device, 0},
-    {"R.cpu", "| index", call_device, 1},
-    {"R.cuda", "| index", call_device, 2},
     {"R.const", "value | dtype", call_const, 0},
     {"R.shape", "value", call_shape, 0},
     {"R.tuple", "*", call_tuple, 0},

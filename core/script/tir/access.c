@@ -70,10 +70,8 @@ static Node *flat_buffer(Reader *reader, Object pointer, DataType dtype, size_t 
     Context *context = reader->context;
     Node *data = as_typed(reader, pointer, DTYPE_HANDLE), *type = type_of(context, data);
     Node *source = data->kind == NODE_DATA ? data->operands[0] : NULL;
-    dtype = !dtype_is_void(dtype)             ? dtype
-            : source                          ? source->dtype
-            : type->kind == NODE_POINTER_TYPE ? type->dtype
-                                              : dtype;
+    if (dtype_is_void(dtype) && (source || type->kind == NODE_POINTER_TYPE))
+        dtype = source ? source->dtype : type->dtype;
     if (dtype_is_void(dtype))
         object_fail(reader, pointer, "a buffer");
     bool is_whole = source && dtype_equal(dtype, source->dtype) && !source->operands[BUFFER_STRIDES] &&
@@ -136,8 +134,8 @@ Node *as_region(Reader *reader, Object object) {
     bool is_load = object.kind == OBJECT_LOCAL || object_is_node(object, NODE_LOAD);
     if (!is_load && !object_is_node(object, NODE_BUFFER))
         object_fail(reader, object, "a region of a buffer");
-    Node *parts[1 + MAXIMUM_RANK] = {is_load ? object.node->operands[LOAD_BUFFER] : object.node},
-                    *shape = buffer_shape(parts[0]);
+    Node *parts[1 + MAXIMUM_RANK] = {is_load ? object.node->operands[LOAD_BUFFER] : object.node};
+    const Node *shape = buffer_shape(parts[0]);
     for (size_t i = 0; i < shape->count; i++)
         parts[1 + i] = is_load ? range_of_index(reader, object.node->operands[LOAD_INDICES + i])
                                : range_between(reader, object_integer(0), object_node(shape->operands[i]));
@@ -169,9 +167,9 @@ Object buffer_attribute(Reader *reader, Node *buffer, const char *name) {
         return object_string(text_format(context->arena, "%s", dtype_name(buffer->dtype).text));
     if (!strcmp(name, "ndim"))
         return object_integer(shape->count);
-    return !strcmp(name, "data") ? object_node(make_data(context, buffer))
-           : !strcmp(name, "ty") ? object_node(buffer)
-                                 : (Object){0};
+    if (!strcmp(name, "data"))
+        return object_node(make_data(context, buffer));
+    return !strcmp(name, "ty") ? object_node(buffer) : (Object){0};
 }
 
 Object subscript_annotation(Reader *reader, Object path, Object index) {
@@ -187,7 +185,7 @@ Object subscript_annotation(Reader *reader, Object path, Object index) {
     return spreads ? invoke(reader, path, LIST_ITEMS(&index)) : invoke(reader, path, &index, 1);
 }
 
-/* `buffer.vload(indices, dtype)` reads as many lanes as the dtype has. */
+/* A load of so many lanes, starting at a scalar index, under a mask that may be absent. */
 static Object masked_element(Call *call, Object buffer, Object index, int lanes, Object predicate) {
     Reader *reader = call->reader;
     Context *context = call->context;
@@ -210,11 +208,13 @@ static Object call_vload(Call *call) {
     return masked_element(call, given[0], given[1], as_dtype(call->reader, given[2]).lanes, given[3]);
 }
 
-/* The variant is the position of the value. */
+enum { INDEX_FIRST, VALUE_FIRST };
+
 static Object call_vstore(Call *call) {
-    const Object *given = call->arguments, value = given[call->variant];
+    const Object *given = call->arguments;
+    Object value = given[call->variant == VALUE_FIRST ? 1 : 2], index = given[call->variant == VALUE_FIRST ? 2 : 1];
     int lanes = as_scalar(call->reader, value)->dtype.lanes;
-    buffer_store(call->reader, masked_element(call, given[0], given[3 - call->variant], lanes, given[3]), value);
+    buffer_store(call->reader, masked_element(call, given[0], index, lanes, given[3]), value);
     return NONE_OBJECT;
 }
 
@@ -247,41 +247,52 @@ static Object call_scope(Call *call) {
     return object_string(scope ? scope->value.text : "global");
 }
 
+/* The elements from a buffer's first to past its last, less those that are skipped. */
+static Node *extent_after(Reader *reader, Node *buffer, DataType dtype, Object skipped) {
+    Context *context = reader->context;
+    Node *strides = buffer->operands[BUFFER_STRIDES], *shape = buffer_shape(buffer);
+    Node *size = strides ? scalar_binary(reader, NODE_MULTIPLY, object_node(strides->operands[0]),
+                                         object_node(shape->operands[0]))
+                         : make_product(context, shape);
+    return scalar_binary(reader, NODE_SUBTRACT, object_node(simplify(context, make_cast(context, dtype, size))),
+                         skipped);
+}
+
+static int64_t as_access_mask(Reader *reader, Object mask) {
+    enum { READS = 1, WRITES = 2 };
+    if (mask.kind != OBJECT_STRING)
+        return as_integer(reader, mask);
+    return (strchr(mask.text, 'r') ? READS : 0) | (strchr(mask.text, 'w') ? WRITES : 0);
+}
+
 static Object call_access_ptr(Call *call) {
+    enum { GIVEN_BUFFER, GIVEN_MASK, GIVEN_OFFSET = 4, GIVEN_EXTENT };
     Reader *reader = call->reader;
     Context *context = call->context;
     const Object *given = call->arguments;
-    Node *buffer = as_buffer(reader, given[0]), *strides = buffer->operands[BUFFER_STRIDES];
-    Object start = buffer_attribute(reader, buffer, "elem_offset"),
-           skipped = given[4].kind ? given[4] : object_integer(0);
-    Node *size = strides ? scalar_binary(reader, NODE_MULTIPLY, object_node(strides->operands[0]),
-                                         object_node(buffer_shape(buffer)->operands[0]))
-                         : make_product(context, buffer_shape(buffer));
-    Node *extent =
-        object_is_given(given[5])
-            ? as_index(reader, given[5])
-            : scalar_binary(reader, NODE_SUBTRACT,
-                            object_node(simplify(context, make_cast(context, start.node->dtype, size))), skipped);
-    int64_t mask = given[1].kind == OBJECT_STRING ? !!strchr(given[1].text, 'r') + 2 * !!strchr(given[1].text, 'w')
-                                                  : as_integer(reader, given[1]);
-    Node *element = make_opaque(context, "type_annotation", buffer->dtype,
-                                NODES(make_string(context, dtype_name(buffer->dtype).text)));
-    return object_node(
-        make_opaque(context, "tvm_access_ptr", DTYPE_HANDLE,
-                    NODES(element, make_data(context, buffer), scalar_binary(reader, NODE_ADD, start, skipped), extent,
-                          make_integer(context, DTYPE_INT(32), mask))));
+    Node *buffer = as_buffer(reader, given[GIVEN_BUFFER]);
+    Object start = buffer_attribute(reader, buffer, "elem_offset");
+    Object skipped = given[GIVEN_OFFSET].kind ? given[GIVEN_OFFSET] : object_integer(0);
+    Node *extent = object_is_given(given[GIVEN_EXTENT]) ? as_index(reader, given[GIVEN_EXTENT])
+                                                        : extent_after(reader, buffer, start.node->dtype, skipped);
+    Node *mask = make_integer(context, DTYPE_INT(32), as_access_mask(reader, given[GIVEN_MASK]));
+    Node *name = make_string(context, dtype_name(buffer->dtype).text);
+    Node *element = make_opaque(context, "type_annotation", buffer->dtype, &name, 1);
+    Node *offset = scalar_binary(reader, NODE_ADD, start, skipped);
+    return object_node(make_opaque(context, "tvm_access_ptr", DTYPE_HANDLE,
+                                   NODES(element, make_data(context, buffer), offset, extent, mask)));
 }
 
 const Builtin ACCESS_BUILTINS[] = {
     {"T.Buffer.vload", "self begin | dtype predicate", call_vload, 0},
-    {"T.Buffer.vstore", "self begin value | predicate", call_vstore, 2},
+    {"T.Buffer.vstore", "self begin value | predicate", call_vstore, INDEX_FIRST},
     {"T.Buffer.scope", "self", call_scope, 0},
     {"T.Buffer.access_ptr", "self access_mask | ptr_type content_lanes offset extent", call_access_ptr, 0},
     {"T.BufferLoad", "buffer indices | dtype predicate", call_vload, 0},
-    {"T.buffer_store", "buffer value indices | predicate", call_vstore, 1},
+    {"T.buffer_store", "buffer value indices | predicate", call_vstore, VALUE_FIRST},
     {"T.masked_load", "dtype buffer *", call_masked, NODE_LOAD},
     {"T.masked_store", "buffer value *", call_masked, NODE_STORE},
     {"T.load", "dtype var index | predicate", call_raw_load, 0},
-    {"T.store", "var index value | predicate", call_raw_store, 2},
+    {"T.store", "var index value | predicate", call_raw_store, INDEX_FIRST},
     {0},
 };

@@ -42,7 +42,8 @@ static Object call_where(Call *call) {
     Block *block = block_at_hand(call);
     if (block->where)
         CALL_FAIL(call, "this block has a T.where already");
-    size_check_uses(call->reader, block->where = as_condition(call->reader, call->arguments[0]));
+    block->where = as_condition(call->reader, call->arguments[0]);
+    size_check_uses(call->reader, block->where);
     return NONE_OBJECT;
 }
 
@@ -72,11 +73,13 @@ static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object b
                          object_node(as_index(reader, binding))),
                  parts);
     Node *variable = make_variable(context, NULL, parts[0]->dtype);
-    map_put(&reader->domains, variable, domain = MAKE(context, NODE_RANGE, parts[0], parts[1]));
+    domain = MAKE(context, NODE_RANGE, parts[0], parts[1]);
+    map_put(&reader->domains, variable, domain);
     Node *iterator =
         node_create(context, NODE_ITERATOR, DTYPE_VOID, INTEGER_VALUE(kind), NODES(variable, domain, parts[2]));
     size_check_uses(reader, domain);
     size_check_uses(reader, parts[2]);
+    /* A block's iterators do not see each other, so an earlier one gives way to its binding. */
     LIST_FOR_EACH (earlier, &block->iterators)
         if (node_uses(context, domain, (*earlier)->operands[0]) ||
             node_uses(context, parts[2], (*earlier)->operands[0]))
@@ -89,7 +92,7 @@ static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object b
 static Object call_axis(Call *call) {
     Reader *reader = call->reader;
     Object domain = call->arguments[0];
-    if (object_is_node(domain, NODE_OPAQUE) && !strcmp(domain.node->value.text, "Range"))
+    if (object_is_opaque(domain, "Range"))
         domain = object_of_nodes(reader, domain.node->operands, domain.node->count);
     if (object_is_sequence(domain) && domain.count != 2)
         object_fail(reader, domain, "an extent, or a start and a stop");
@@ -112,8 +115,7 @@ static Object call_remap(Call *call) {
         LIST_PUSH(call->context->arena, &variables,
                   add_iterator(call, *kinds++ == 'S' ? ITERATOR_SPATIAL : ITERATOR_REDUCE, domain, *loop));
     }
-    return variables.count == 1 ? variables.items[0]
-                                : (Object){.kind = OBJECT_TUPLE, .items = variables.items, .count = variables.count};
+    return variables.count == 1 ? variables.items[0] : object_of_items(OBJECT_TUPLE, &variables);
 }
 
 /* The head is outside the body, though it may be written after the body's first statements. */

@@ -1,4 +1,4 @@
-/* Buffers: declaring, matching, loading and storing. */
+/* Buffers: declaring, allocating and matching them. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/walk.h"
 #include "core/script/tir/tir.h"
@@ -24,6 +24,9 @@ enum {
 
 enum { DEFAULT_ALIGNMENT = 64 };
 
+enum { IN_GLOBAL, IN_LOCAL, IN_SHARED };
+static const char *const SCOPES[] = {[IN_GLOBAL] = "global", [IN_LOCAL] = "local", [IN_SHARED] = "shared"};
+
 static Node *as_extent(Reader *reader, Object object) {
     return as_index(reader, object.kind == OBJECT_STRING ? size_of_string(reader, object) : object);
 }
@@ -35,13 +38,13 @@ static Node *as_buffer_shape(Reader *reader, Object sizes) {
 }
 
 static Node *pointer_scope(const Node *data) {
-    if (data->kind == NODE_DATA)
+    if (node_is(data, NODE_DATA))
         return data->operands[0]->operands[BUFFER_SCOPE];
-    return data->kind == NODE_VARIABLE && data->operands[VARIABLE_TYPE] ? data->operands[VARIABLE_TYPE]->operands[0]
-                                                                        : NULL;
+    const Node *type = node_is(data, NODE_VARIABLE) ? data->operands[VARIABLE_TYPE] : NULL;
+    return type ? type->operands[0] : NULL;
 }
 
-static Node *scope_named(Context *context, const char *scope) {
+Node *storage_scope(Context *context, const char *scope) {
     return *scope && strcmp(scope, "global") ? make_string(context, scope) : NULL;
 }
 
@@ -62,25 +65,28 @@ static Node *given_attributes(Reader *reader, const Object *given) {
     return factor > 1 ? make_entry(context, attributes, "offset_factor", make_index(context, factor)) : attributes;
 }
 
+static bool is_default_layout(Object layout) {
+    return layout.kind == OBJECT_STRING ? !*layout.text || !strcmp(layout.text, "default") : !object_is_given(layout);
+}
+
 static Node *given_buffer(Reader *reader, const Object *given) {
     Context *context = reader->context;
     DataType dtype = object_is_given(given[GIVEN_DTYPE]) ? as_dtype(reader, given[GIVEN_DTYPE]) : DTYPE_FLOAT(32);
     if (dtype_is_void(dtype))
         FAIL(reader, given[GIVEN_DTYPE].location, "a buffer cannot be void");
-    if (object_is_given(given[GIVEN_LAYOUT]) &&
-        (given[GIVEN_LAYOUT].kind != OBJECT_STRING ||
-         (*given[GIVEN_LAYOUT].text && strcmp(given[GIVEN_LAYOUT].text, "default"))))
+    if (!is_default_layout(given[GIVEN_LAYOUT]))
         FAIL(reader, given[GIVEN_LAYOUT].location, "layouts belong to the tile-level dialect, which is not supported");
     Node *parts[BUFFER_OPERANDS] = {as_buffer_shape(reader, given[GIVEN_SHAPE])};
     if (object_is_given(given[GIVEN_DATA]))
-        parts[BUFFER_SCOPE] = pointer_scope(parts[BUFFER_DATA] = as_typed(reader, given[GIVEN_DATA], DTYPE_HANDLE));
+        parts[BUFFER_DATA] = as_typed(reader, given[GIVEN_DATA], DTYPE_HANDLE);
+    parts[BUFFER_SCOPE] = pointer_scope(parts[BUFFER_DATA]);
     if (as_truth(reader, given[GIVEN_STRIDES]))
         parts[BUFFER_STRIDES] = as_nodes(reader, NODE_LIST, given[GIVEN_STRIDES], as_extent);
     if (parts[BUFFER_STRIDES] && parts[BUFFER_STRIDES]->count != parts[BUFFER_SHAPE]->count)
         FAIL(reader, given[GIVEN_STRIDES].location, "a buffer of %u dimensions needs as many strides",
              parts[BUFFER_SHAPE]->count);
     if (object_is_given(given[GIVEN_SCOPE]))
-        parts[BUFFER_SCOPE] = scope_named(context, as_text(reader, given[GIVEN_SCOPE]));
+        parts[BUFFER_SCOPE] = storage_scope(context, as_text(reader, given[GIVEN_SCOPE]));
     parts[BUFFER_OFFSET] = given_offset(reader, given, dtype);
     parts[BUFFER_ATTRIBUTES] = given_attributes(reader, given);
     return node_create(context, NODE_BUFFER, dtype, NO_VALUE, parts, BUFFER_OPERANDS);
@@ -93,7 +99,7 @@ static Node *matched_buffer(Reader *reader, const Object *given) {
     if (object_is_given(given[GIVEN_OFFSET]) || !as_truth(reader, given[GIVEN_FACTOR]))
         return buffer;
     DataType dtype = shape->count ? shape->operands[0]->dtype : DTYPE_INT(32);
-    Node *offset = size_declare(reader, type_of(context, make_integer(context, dtype, 0)));
+    Node *offset = size_declare(reader, make_prim_type(context, dtype));
     offset->name = reader->place.function ? "elem_offset" : NULL;
     return node_with(context, buffer, BUFFER_OFFSET, offset);
 }
@@ -127,15 +133,9 @@ void buffer_bind_parameter(Reader *reader, Node *buffer) {
     bind_sizes(reader, buffer, NULL);
 }
 
-static Body *tir_body(Reader *reader) {
-    if (!reader->place.body || reader->place.function->dialect != DIALECT_TIR)
-        CONTEXT_FAIL(reader->context, "this must stand in the body of a PrimFunc");
-    return reader->place.body;
-}
-
 /* What opens a block is the block's own, in the spelling of every release. */
 void buffer_allocate(Reader *reader, Node *buffer) {
-    Body *body = tir_body(reader);
+    Body *body = body_require(reader, DIALECT_TIR, "this");
     check_uses(reader, buffer);
     if (body->block && !body->statements.count && !buffer->operands[BUFFER_DATA])
         LIST_PUSH(reader->context->arena, &body->block->allocations, buffer);
@@ -155,8 +155,7 @@ static bool same_layout(Context *context, const Node *buffer, Node *storage) {
 }
 
 static Object call_declare(Call *call) {
-    static const char *const SCOPES[] = {NULL, "local", "shared"};
-    if (SCOPES[call->variant] && !call->arguments[GIVEN_SCOPE].kind)
+    if (call->variant != IN_GLOBAL && !call->arguments[GIVEN_SCOPE].kind)
         call->arguments[GIVEN_SCOPE] = object_string(SCOPES[call->variant]);
     Node *buffer = given_buffer(call->reader, call->arguments),
          *storage = bare_allocation(buffer->operands[BUFFER_DATA]);
@@ -195,10 +194,7 @@ static Object call_allocate_constant(Call *call) {
 
 static Object call_scalar(Call *call) {
     DataType dtype = call->arguments[0].kind ? as_dtype(call->reader, call->arguments[0]) : DTYPE_FLOAT(32);
-    const char *scope = call->arguments[1].kind ? as_text(call->reader, call->arguments[1])
-                        : call->variant == 1    ? "local"
-                        : call->variant         ? "shared"
-                                                : "global";
+    const char *scope = call->arguments[1].kind ? as_text(call->reader, call->arguments[1]) : SCOPES[call->variant];
     return tir_local(call->reader, NULL, dtype, scope);
 }
 
@@ -208,10 +204,17 @@ Object tir_local(Reader *reader, const char *name, DataType dtype, const char *s
         CONTEXT_FAIL(context, "a variable cannot be void");
     Node *buffer =
         make_buffer(context, name, dtype, make_shape(context, NODES(make_integer(context, DTYPE_INT(32), 1))));
-    buffer = node_with(context, buffer, BUFFER_SCOPE, scope_named(context, scope));
+    buffer = node_with(context, buffer, BUFFER_SCOPE, storage_scope(context, scope));
     buffer_allocate(reader, buffer);
     return (Object){.kind = OBJECT_LOCAL,
                     .node = make_load(context, buffer, NODES(make_integer(context, DTYPE_INT(32), 0)))};
+}
+
+static void stand_for_data(Reader *reader, Object handle, Node *buffer) {
+    if (!object_is_node(handle, NODE_VARIABLE) || handle.node->dtype.code != TYPE_HANDLE)
+        return;
+    size_bind(reader, handle.node, NULL);
+    map_put(&reader->place.function->matched, handle.node, make_data(reader->context, buffer));
 }
 
 static Node *match_parameter(Call *call, Object handle) {
@@ -227,13 +230,8 @@ static Node *match_parameter(Call *call, Object handle) {
         CALL_FAIL(call, "T.match_buffer of a parameter needs a shape");
     Node *buffer = function->parameters.items[at] = matched_buffer(reader, call->arguments + 1);
     buffer_bind_parameter(reader, buffer);
-    for (Object alias = call->arguments[1 + GIVEN_DATA]; handle.kind; handle = alias, alias = (Object){0}) {
-        if (!object_is_node(handle, NODE_VARIABLE) || handle.node->dtype.code != TYPE_HANDLE)
-            continue;
-        size_bind(reader, handle.node, NULL);
-        LIST_PUSH(call->context->arena, &function->handles, handle.node);
-        LIST_PUSH(call->context->arena, &function->matched, make_data(call->context, buffer));
-    }
+    stand_for_data(reader, handle, buffer);
+    stand_for_data(reader, call->arguments[1 + GIVEN_DATA], buffer);
     return buffer;
 }
 
@@ -261,23 +259,23 @@ static Node *match_region(Call *call, Node *region) {
 
 static Object call_match_buffer(Call *call) {
     Object source = call->arguments[0];
-    tir_body(call->reader);
+    body_require(call->reader, DIALECT_TIR, call->path->name);
     return object_node(object_is_node(source, NODE_VARIABLE) ? match_parameter(call, source)
                                                              : match_region(call, as_region(call->reader, source)));
 }
 
 const Builtin BUFFER_BUILTINS[] = {
     {"T.Buffer", "shape | " BUFFER_PARAMETERS, call_buffer, 0},
-    {"T.decl_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
-    {"T.alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
-    {"T.sblock_alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, 0},
-    {"T.alloc_local", "shape | " BUFFER_PARAMETERS, call_declare, 1},
-    {"T.alloc_shared", "shape | " BUFFER_PARAMETERS, call_declare, 2},
+    {"T.decl_buffer", "shape | " BUFFER_PARAMETERS, call_declare, IN_GLOBAL},
+    {"T.alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, IN_GLOBAL},
+    {"T.sblock_alloc_buffer", "shape | " BUFFER_PARAMETERS, call_declare, IN_GLOBAL},
+    {"T.alloc_local", "shape | " BUFFER_PARAMETERS, call_declare, IN_LOCAL},
+    {"T.alloc_shared", "shape | " BUFFER_PARAMETERS, call_declare, IN_SHARED},
     {"T.allocate", "extents dtype | scope condition annotations", call_allocate, 0},
     {"T.allocate_const", "data dtype extents | annotations", call_allocate_constant, 0},
-    {"T.alloc_scalar", "| dtype scope", call_scalar, 0},
-    {"T.local_scalar", "| dtype", call_scalar, 1},
-    {"T.shared_scalar", "| dtype", call_scalar, 2},
+    {"T.alloc_scalar", "| dtype scope", call_scalar, IN_GLOBAL},
+    {"T.local_scalar", "| dtype", call_scalar, IN_LOCAL},
+    {"T.shared_scalar", "| dtype", call_scalar, IN_SHARED},
     {"T.match_buffer", "param | shape " BUFFER_PARAMETERS, call_match_buffer, 0},
     {0},
 };

@@ -14,17 +14,10 @@ static Node *as_argument(Reader *reader, Object object) {
     return object.kind == OBJECT_NODE ? object.node : as_data(reader, object);
 }
 
-static Object keyword_dtype(const Call *call) {
-    for (size_t i = 0; i < call->keyword_count; i++)
-        if (!strcmp(call->keywords[i].name, "dtype"))
-            return call->keywords[i].value;
-    return (Object){0};
-}
-
 /* The positional arguments and then the keywords' values, but for the dtype: that goes to `dtype_position`, if any. */
 static Object arguments_in_order(Call *call, size_t dtype_position) {
     Arena *arena = call->context->arena;
-    Object dtype = keyword_dtype(call);
+    Object dtype = call_keyword(call, "dtype");
     ObjectList items = {0};
     for (size_t i = 0; i <= call->rest.count; i++) {
         if (dtype.kind && i == dtype_position &&
@@ -36,7 +29,7 @@ static Object arguments_in_order(Call *call, size_t dtype_position) {
     for (size_t i = 0; i < call->keyword_count; i++)
         if (strcmp(call->keywords[i].name, "dtype"))
             LIST_PUSH(arena, &items, call->keywords[i].value);
-    return (Object){.kind = OBJECT_TUPLE, .items = items.items, .count = items.count};
+    return object_of_items(OBJECT_TUPLE, &items);
 }
 
 static Object call_opaque(Call *call) {
@@ -49,7 +42,7 @@ static Object call_opaque(Call *call) {
         CALL_FAIL(call, "%s is given too few arguments", call->path->name);
     DataType dtype = rule == '#'   ? as_dtype(reader, given.items[position])
                      : rule == '=' ? as_scalar(reader, given.items[position])->dtype
-                                   : as_dtype(reader, row ? object_string(row->result) : keyword_dtype(call));
+                                   : as_dtype(reader, row ? object_string(row->result) : call_keyword(call, "dtype"));
     Node *arguments = as_nodes(reader, NODE_LIST, given, as_argument);
     return object_node(
         make_opaque(call->context, call->path->name + strlen("T."), dtype, arguments->operands, arguments->count));
@@ -200,7 +193,7 @@ static Object call_operation(Call *call) {
 static Object call_generic(Call *call) {
     Reader *reader = call->reader;
     Object callee = registered_operation(reader, call->arguments[1]);
-    Keyword dtype = {context_intern_string(call->context, "dtype"), call->arguments[0]};
+    Keyword dtype = {context_intern_string(call->context, "dtype"), call->arguments[0], call->arguments[0].location};
     return invoke_with_keywords(reader, callee, as_sequence(reader, call->arguments[2]), &dtype,
                                 callee.kind == OBJECT_PATH);
 }

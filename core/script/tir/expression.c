@@ -12,18 +12,14 @@ static Node *typed_value(Call *call, Object value, DataType dtype) {
     return object_is_number(value) ? scalar_literal(reader, value, dtype) : as_typed(reader, value, dtype);
 }
 
-static Node *prim_type(Context *context, DataType dtype) {
-    return node_create(context, NODE_PRIM_TYPE, dtype, NO_VALUE, NULL, 0);
-}
-
 Object scalar_construct(Call *call) {
-    DataType dtype = as_dtype(
-        call->reader, (Object){.kind = OBJECT_PATH, .location = call->context->location, .path = (Path *)call->path});
+    DataType dtype = call->path->dtype;
+    require_buildable(call->reader, dtype, call->context->location);
     if (object_is_given(call->arguments[0]))
         return object_node(typed_value(call, call->arguments[0], dtype));
     if (dtype_is_void(dtype))
         CALL_FAIL(call, "a variable cannot be void");
-    return object_node(size_declare(call->reader, prim_type(call->context, dtype)));
+    return object_node(size_declare(call->reader, make_prim_type(call->context, dtype)));
 }
 
 static DataType value_dtype(Reader *reader, Object name) {
@@ -35,21 +31,22 @@ static DataType value_dtype(Reader *reader, Object name) {
 
 static Object call_var(Call *call) {
     return object_node(
-        size_declare(call->reader, prim_type(call->context, value_dtype(call->reader, call->arguments[0]))));
+        size_declare(call->reader, make_prim_type(call->context, value_dtype(call->reader, call->arguments[0]))));
 }
 
 static Object call_handle(Call *call) {
     Context *context = call->context;
     const Object *given = call->arguments;
     if (!object_is_given(given[0]))
-        return object_node(size_declare(call->reader, prim_type(context, DTYPE_HANDLE)));
-    const char *scope = given[1].kind ? as_text(call->reader, given[1]) : "global";
-    Node *where = *scope && strcmp(scope, "global") ? make_string(context, scope) : NULL;
+        return object_node(size_declare(call->reader, make_prim_type(context, DTYPE_HANDLE)));
+    Node *where = given[1].kind ? storage_scope(context, as_text(call->reader, given[1])) : NULL;
     Node *type = node_create(context, NODE_POINTER_TYPE, as_dtype(call->reader, given[0]), NO_VALUE, NODES(where));
     return object_node(size_declare(call->reader, type));
 }
 
-/* The variant is the position of the dtype. */
+/* As a variant, the position of the dtype. */
+enum { DTYPE_FIRST, DTYPE_SECOND };
+
 static Object call_literal(Call *call) {
     Object dtype = call->arguments[call->variant], value = call->arguments[1 - call->variant];
     return object_node(object_is_given(dtype) ? typed_value(call, value, value_dtype(call->reader, dtype))
@@ -189,10 +186,10 @@ static Object call_let(Call *call) {
 const Builtin SCALAR_BUILTINS[] = {
     {"T.var", "dtype | name", call_var, 0},
     {"T.handle", "| dtype storage_scope is_size_var", call_handle, 0},
-    {"T.IntImm", "dtype value", call_literal, 0},
-    {"T.const", "value | dtype", call_literal, 1},
-    {"T.Cast", "dtype value", call_cast, 0},
-    {"T.cast", "value dtype", call_cast, 1},
+    {"T.IntImm", "dtype value", call_literal, DTYPE_FIRST},
+    {"T.const", "value | dtype", call_literal, DTYPE_SECOND},
+    {"T.Cast", "dtype value", call_cast, DTYPE_FIRST},
+    {"T.cast", "value dtype", call_cast, DTYPE_SECOND},
     {"T.reinterpret", "* **", call_reinterpret, 0},
     {"T.Add", "a b", call_binary, NODE_ADD},
     {"T.Sub", "a b", call_binary, NODE_SUBTRACT},

@@ -24,8 +24,7 @@ static Node *open_loop(Reader *reader, LoopKind kind, Node *variable, Node *rang
 }
 
 static void require_tir(Call *call) {
-    if (!call->reader->place.body || call->reader->place.function->dialect != DIALECT_TIR)
-        CALL_FAIL(call, "%s must stand in the body of a PrimFunc", call->path->name);
+    body_require(call->reader, DIALECT_TIR, call->path->name);
 }
 
 static void require_loop_head(Call *call) {
@@ -82,20 +81,21 @@ static Object call_thread_binding(Call *call) {
 
 static Object call_grid(Call *call) {
     Reader *reader = call->reader;
+    Object dtype = call_keyword(call, "dtype");
     require_loop_head(call);
-    if (call->keyword_count > 1 || (call->keyword_count && strcmp(call->keywords[0].name, "dtype")))
+    if (call->keyword_count != (dtype.kind ? 1 : 0))
         CALL_FAIL(call, "T.grid takes only extents and a dtype");
+    reader->place.body->has_grid = true;
     ObjectList variables = {0};
     OBJECT_FOR_EACH (extent, call->rest) {
         bool is_pair = extent->kind == OBJECT_TUPLE && extent->count == 2;
         Object stop = is_pair ? operate_binary(reader, TOKEN_PLUS, extent->items[0], extent->items[1]) : NONE_OBJECT;
-        Node *variable = typed_variable(call, call->keyword_count ? call->keywords[0].value : NONE_OBJECT);
+        Node *variable = typed_variable(call, dtype);
         variable = open_loop(reader, LOOP_SERIAL, variable,
                              loop_range(reader, is_pair ? extent->items[0] : *extent, stop), NULL, NULL, NULL);
         LIST_PUSH(call->context->arena, &variables, object_node(variable));
     }
-    return variables.count == 1 ? variables.items[0]
-                                : (Object){.kind = OBJECT_TUPLE, .items = variables.items, .count = variables.count};
+    return variables.count == 1 ? variables.items[0] : object_of_items(OBJECT_TUPLE, &variables);
 }
 
 static Object call_env_thread(Call *call) {
@@ -150,8 +150,8 @@ static void open_attribute(Call *call, Object subject, Object key, Object value)
 /* `T.attr(T.iter_var(v, ..., tag), "thread_extent", n)` is the long way to launch a thread. */
 static bool launches_iter_var(Call *call) {
     Reader *reader = call->reader;
-    Node *subject = object_is_node(call->arguments[0], NODE_OPAQUE) ? call->arguments[0].node : NULL;
-    if (!subject || strcmp(subject->value.text, "iter_var") || subject->count != 4)
+    Node *subject = object_is_opaque(call->arguments[0], "iter_var") ? call->arguments[0].node : NULL;
+    if (!subject || subject->count != 4)
         return false;
     Node *variable = subject->operands[0], *tag = subject->operands[3];
     bool is_thread =

@@ -22,38 +22,57 @@ static void note_target(Map *names, const Syntax *target, bool in_macro) {
     assignments->anywhere |= in_macro;
 }
 
+typedef struct {
+    Map names; /* To Assignments. */
+    const Module *module;
+} Scan;
+
 /* A macro can assign its arguments, and an address lets anything assign. */
-static bool may_assign_arguments(const Syntax *call, const Syntax *parent) {
+static bool may_assign_arguments(const Scan *scan, const Syntax *call, const Syntax *parent) {
     const Syntax *callee = call->children[0];
-    return (callee->kind == SYNTAX_NAME && parent->kind == SYNTAX_EXPRESSION) ||
-           (callee->kind == SYNTAX_ATTRIBUTE && !strcmp(callee->text, "address_of"));
+    if (callee->kind != SYNTAX_ATTRIBUTE)
+        return callee->kind == SYNTAX_NAME && parent->kind == SYNTAX_EXPRESSION;
+    const Object *member = map_get(&scan->module->members, callee->text);
+    return (member && member->kind == OBJECT_MACRO) || !strcmp(callee->text, "address_of");
 }
 
-static void scan(Map *names, const Syntax *syntax, bool in_macro) {
+static void note_arguments(Map *names, const Syntax *call, bool in_macro) {
+    for (size_t i = 1; i < call->count; i++) {
+        const Syntax *argument = call->children[i];
+        note_target(names, argument->kind == SYNTAX_KEYWORD ? argument->children[0] : argument, in_macro);
+    }
+}
+
+static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro) {
     if (syntax->kind == SYNTAX_UPDATE)
-        note_target(names, syntax->children[0], in_macro);
-    for (size_t i = ASSIGN_TARGETS;
-         syntax->kind == SYNTAX_ASSIGN && !syntax->children[ASSIGN_ANNOTATION] && i < syntax->count; i++)
-        note_target(names, syntax->children[i], in_macro);
+        note_target(&scan->names, syntax->children[0], in_macro);
+    if (syntax->kind == SYNTAX_ASSIGN && !syntax->children[ASSIGN_ANNOTATION])
+        for (size_t i = ASSIGN_TARGETS; i < syntax->count; i++)
+            note_target(&scan->names, syntax->children[i], in_macro);
     SYNTAX_FOR_EACH (child, syntax) {
-        for (size_t i = 1;
-             syntax_is(*child, SYNTAX_CALL) && i < (*child)->count && may_assign_arguments(*child, syntax); i++)
-            note_target(names, (*child)->children[i], in_macro);
+        if (syntax_is(*child, SYNTAX_CALL) && may_assign_arguments(scan, *child, syntax))
+            note_arguments(&scan->names, *child, in_macro);
         /* A chain of comparisons shares its operands. */
         if (*child && ((*child)->kind != SYNTAX_BINARY || (*child)->token != TOKEN_AND))
-            scan(names, *child, in_macro || syntax->kind == SYNTAX_DEF);
+            scan_syntax(scan, *child, in_macro || syntax->kind == SYNTAX_DEF);
     }
+}
+
+/* In the function or macro at hand; NULL if there are none. */
+static const Assignments *assignments_to(Reader *reader, const char *name) {
+    const Syntax *definition = reader->place.run->definition;
+    Scan *scan = map_get(&reader->assignments, definition);
+    if (!scan) {
+        scan = ARENA_NEW(reader->context->arena, Scan, 1);
+        *scan = (Scan){{.arena = reader->context->arena}, reader->place.module};
+        scan_syntax(scan, definition->children[DEF_BODY], false);
+        map_put(&reader->assignments, definition, scan);
+    }
+    return map_get(&scan->names, name);
 }
 
 static bool is_assigned_again(Reader *reader, const Syntax *name) {
-    const Syntax *definition = reader->place.run->definition;
-    Map *names = map_get(&reader->assignments, definition);
-    if (!names) {
-        names = arena_copy(reader->context->arena, &(Map){.arena = reader->context->arena}, sizeof(Map));
-        scan(names, definition->children[DEF_BODY], false);
-        map_put(&reader->assignments, definition, names);
-    }
-    const Assignments *assignments = map_get(names, name->text);
+    const Assignments *assignments = assignments_to(reader, name->text);
     size_t low = 0, high = assignments ? assignments->places.count : 0;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -66,16 +85,22 @@ static bool is_assigned_again(Reader *reader, const Syntax *name) {
                                                      assignments->places.items[low] < reader->place.suite->end));
 }
 
+/* The variable or buffer that an expression has just made, as `T.axis.spatial` and `T.local_scalar` do, or NULL. */
+static Node *unnamed_in(Object value) {
+    if (value.kind != OBJECT_NODE && value.kind != OBJECT_LOCAL)
+        return NULL;
+    Node *node = value.kind == OBJECT_LOCAL ? value.node->operands[LOAD_BUFFER] : value.node;
+    return (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER) && !node->name ? node : NULL;
+}
+
 static void give_name(Reader *reader, const char *name, Object value) {
-    Node *node = value.kind == OBJECT_LOCAL  ? value.node->operands[LOAD_BUFFER]
-                 : value.kind == OBJECT_NODE ? value.node
-                                             : NULL;
-    if ((node_is(node, NODE_VARIABLE) || node_is(node, NODE_BUFFER)) && !node->name)
+    Node *node = unnamed_in(value);
+    if (node)
         node->name = name;
     if (value.kind == OBJECT_THREAD && !value.thread->name)
         value.thread->name = name;
     for (size_t i = 0; value.kind == OBJECT_TUPLE && i < value.count && i < MAXIMUM_RANK; i++)
-        if (value.items[i].kind == OBJECT_NODE && !value.items[i].node->name)
+        if (unnamed_in(value.items[i]))
             give_name(reader, text_format(reader->context->arena, "%s_%zu", name, i), value.items[i]);
 }
 
@@ -105,14 +130,6 @@ static bool is_computed(Object value) {
            (value.kind == OBJECT_NODE && node_is_scalar(value.node));
 }
 
-/* Whether the expression has just made this variable or local, as `T.axis.spatial` and `T.local_scalar` do. */
-static bool is_new(Object value) {
-    const Node *node = value.kind == OBJECT_LOCAL  ? value.node->operands[LOAD_BUFFER]
-                       : value.kind == OBJECT_NODE ? value.node
-                                                   : NULL;
-    return node && !node->name && (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER);
-}
-
 static bool holds_one_element(Object buffer) {
     return object_is_node(buffer, NODE_BUFFER) && buffer_shape(buffer.node)->count == 1 &&
            node_is_integer(buffer_shape(buffer.node)->operands[0], 1);
@@ -120,7 +137,7 @@ static bool holds_one_element(Object buffer) {
 
 static Object bind_unannotated(Reader *reader, const Syntax *name, Object value) {
     Object existing = scope_find_local(reader, name->text);
-    bool computed = is_computed(value) && !is_new(value);
+    bool computed = is_computed(value) && !unnamed_in(value);
     if ((computed || object_is_node(value, NODE_REGION)) &&
         (existing.kind == OBJECT_LOCAL || holds_one_element(existing))) {
         buffer_store(reader, object_node(buffer_subscript(reader, existing, object_integer(0))), value);

@@ -11,11 +11,11 @@ Node *as_scalar_type(Reader *reader, Object annotation) {
                        annotation.kind == OBJECT_STRING || object_is_node(annotation, NODE_PRIM_TYPE);
     if (!names_dtype || dtype_is_void(as_dtype(reader, annotation)))
         object_fail(reader, annotation, "a type such as T.int32, T.handle or T.Buffer(...)");
-    return node_create(reader->context, NODE_PRIM_TYPE, as_dtype(reader, annotation), NO_VALUE, NULL, 0);
+    return make_prim_type(reader->context, as_dtype(reader, annotation));
 }
 
-static Node *declare_parameter(Reader *reader, const Syntax *parameter) {
-    Object annotation = evaluate(reader, parameter->children[0]);
+static Node *make_parameter(Reader *reader, const Syntax *parameter) {
+    Object annotation = evaluate(reader, parameter->children[PARAMETER_ANNOTATION]);
     if (object_is_node(annotation, NODE_BUFFER)) {
         Node *buffer = node_rebuild(reader->context, annotation.node, annotation.node->operands, BUFFER_OPERANDS);
         buffer_bind_parameter(reader, buffer);
@@ -28,13 +28,8 @@ static Node *declare_parameter(Reader *reader, const Syntax *parameter) {
 }
 
 void tir_declare(Reader *reader, Function *function) {
-    Syntax *const *parts = function->syntax->children;
-    size_scan_declarations(reader, function);
-    SYNTAX_FOR_EACH (parameter, parts[DEF_PARAMETERS]) {
-        reader->context->location = (*parameter)->location;
-        function_add_parameter(reader, *parameter, declare_parameter(reader, *parameter));
-    }
-    Object result = parts[DEF_RESULT] ? evaluate(reader, parts[DEF_RESULT]) : NONE_OBJECT;
+    function_declare_parameters(reader, function, make_parameter);
+    Object result = evaluate_optional(reader, function->syntax->children[DEF_RESULT]);
     if (object_is_given(result) && !path_is(result, "T.void"))
         function->result = as_scalar_type(reader, result);
 }
@@ -59,18 +54,6 @@ static Node *without_root(Context *context, Node *body) {
     return body;
 }
 
-static Node *replace_handle(void *state, Node *node) {
-    return node->variables ? map_get(state, node) : node;
-}
-
-/* A handle that was matched stands for its buffer's data. */
-static Node *without_handles(Context *context, const Function *function, Node *body) {
-    Map data = {.arena = context->arena};
-    for (size_t i = 0; i < function->handles.count; i++)
-        map_put(&data, function->handles.items[i], function->matched.items[i]);
-    return data.count ? node_rewrite(context, body, &(Rewriter){.before = replace_handle, .state = &data}) : body;
-}
-
 Node *tir_define(Reader *reader, Function *function) {
     Context *context = reader->context;
     Body body;
@@ -80,7 +63,7 @@ Node *tir_define(Reader *reader, Function *function) {
     Node *statements = without_root(context, tir_gather(reader, &body));
     body_close(reader);
     Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
-    return without_handles(context, function,
-                           node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(function->flags),
-                                       NODES(parameters, function->result, function->attributes, statements)));
+    Node *node = node_create(context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(function->flags),
+                             NODES(parameters, function->result, function->attributes, statements));
+    return function->matched.count ? node_substitute_map(context, node, &function->matched) : node;
 }

@@ -45,8 +45,9 @@ Node *scalar_literal(Reader *reader, Object number, DataType dtype) {
 }
 
 Node *scalar_limit(Reader *reader, DataType dtype, NodeKind end) {
+    /* In the order of their codes. */
     static const double MINIFLOATS[] = {15.5, 240, 30, 448, 240, 57344, 57344, 0x1p127, 7.5, 28, 6};
-    if (is_whole(dtype) && dtype.code != TYPE_BOOL)
+    if (dtype_is_integer(dtype))
         return make_identity(reader->context, end == NODE_MINIMUM ? NODE_MAXIMUM : NODE_MINIMUM, dtype);
     if (dtype.code == TYPE_BOOL)
         return make_integer(reader->context, dtype, end == NODE_MAXIMUM);
@@ -103,15 +104,18 @@ Node *as_typed(Reader *reader, Object object, DataType dtype) {
     return make_broadcast(reader->context, make_cast(reader->context, dtype, value), dtype.lanes);
 }
 
-static bool is_vscale(const Node *node) {
-    return node->kind == NODE_OPAQUE && !strcmp(node->value.text, "vscale");
+/* The `n` of `n * T.vscale()`, either way round, or NULL. */
+static Node *factor_of_vscale(const Node *lanes) {
+    for (size_t i = 0; i < 2 && lanes->kind == NODE_MULTIPLY; i++)
+        if (node_is_opaque(lanes->operands[i], "vscale"))
+            return lanes->operands[1 - i];
+    return NULL;
 }
 
 int as_lanes(Reader *reader, Object object) {
     Node *lanes = as_index(reader, object);
-    size_t at = lanes->kind == NODE_MULTIPLY && is_vscale(lanes->operands[0]);
-    bool scalable = lanes->kind == NODE_MULTIPLY && is_vscale(lanes->operands[1 - at]);
-    lanes = scalable ? lanes->operands[at] : simplify(reader->context, lanes);
+    Node *scalable = factor_of_vscale(lanes);
+    lanes = scalable ? scalable : simplify(reader->context, lanes);
     if (lanes->kind != NODE_INTEGER || lanes->value.integer < 1 || lanes->value.integer > INT16_MAX)
         FAIL(reader, object.location, "a vector must have a constant number of lanes, from 1 to %d", INT16_MAX);
     if (scalable && !reader->request->inspecting)
@@ -232,16 +236,32 @@ Node *scalar_choice(Reader *reader, NodeKind kind, Object condition, Object then
     if (test->dtype.lanes == 1 || test->dtype.code != TYPE_BOOL)
         test = as_condition(reader, condition);
     common_lanes(reader, values[0]->dtype.lanes, test);
-    return (kind == NODE_SELECT || test->dtype.lanes > 1 ? make_select : make_if_then_else)(reader->context, test,
-                                                                                            values[0], values[1]);
+    if (kind == NODE_SELECT || test->dtype.lanes > 1)
+        return make_select(reader->context, test, values[0], values[1]);
+    return make_if_then_else(reader->context, test, values[0], values[1]);
 }
 
 /* Index arithmetic written with bits is still constant. */
-static Node *fold_bits(Context *context, Intrinsic intrinsic, Node *const *operands) {
-    bool is_binary = intrinsic_arity(intrinsic) == 2;
-    if (operands[0]->kind != NODE_INTEGER || (is_binary && operands[1]->kind != NODE_INTEGER))
-        return NULL;
-    return evaluate_scalar(context, make_intrinsic(context, intrinsic, operands, 1 + is_binary));
+static Node *intrinsic_on_bits(Context *context, Intrinsic intrinsic, Node *const *operands, size_t count) {
+    Node *node = make_intrinsic(context, intrinsic, operands, count);
+    bool is_constant = operands[0]->kind == NODE_INTEGER && operands[count - 1]->kind == NODE_INTEGER;
+    Node *folded = is_constant && dtype_is_computable(node->dtype) ? evaluate_scalar(context, node) : NULL;
+    return folded ? folded : node;
+}
+
+/* A function that is only for floats takes integers as float32. */
+static Node *intrinsic_on_integers(Context *context, Intrinsic intrinsic, Node **operands, size_t count) {
+    if (intrinsic >= INTRINSIC_FLOOR && intrinsic <= INTRINSIC_NEARBYINT)
+        return operands[0];
+    if (intrinsic == INTRINSIC_IS_NAN)
+        return make_integer(context, dtype_with_lanes(DTYPE_BOOL, operands[0]->dtype.lanes), false);
+    if (intrinsic == INTRINSIC_MULTIPLY_ADD)
+        return make_add(context, make_multiply(context, operands[0], operands[1]), operands[2]);
+    bool takes_integers = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
+                          intrinsic == INTRINSIC_LIKELY || intrinsic == INTRINSIC_DOT_BYTES;
+    for (size_t i = 0; i < count && !takes_integers; i++)
+        operands[i] = make_cast(context, DTYPE_FLOAT(32), operands[i]);
+    return make_intrinsic(context, intrinsic, operands, count);
 }
 
 Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *arguments) {
@@ -252,19 +272,11 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     scalar_unify(reader, arguments, count, operands);
     DataType dtype = operands[0]->dtype;
     bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
-    bool on_any = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
-                  intrinsic == INTRINSIC_LIKELY || intrinsic == INTRINSIC_DOT_BYTES;
     if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
         (intrinsic == INTRINSIC_DOT_BYTES && !dtype_equal(dtype_element(dtype), DTYPE_INT(32))))
         CONTEXT_FAIL(context, "T.%s cannot be applied to %s", intrinsic_name(intrinsic), dtype_name(dtype).text);
-    if (is_whole(dtype) && intrinsic >= INTRINSIC_FLOOR && intrinsic <= INTRINSIC_NEARBYINT)
-        return operands[0];
-    if (is_whole(dtype) && intrinsic == INTRINSIC_IS_NAN)
-        return make_integer(context, dtype_with_lanes(DTYPE_BOOL, dtype.lanes), false);
-    if (is_whole(dtype) && intrinsic == INTRINSIC_MULTIPLY_ADD)
-        return make_add(context, make_multiply(context, operands[0], operands[1]), operands[2]);
-    for (size_t i = 0; i < count && is_whole(dtype) && !on_bits && !on_any; i++)
-        operands[i] = make_cast(context, DTYPE_FLOAT(32), operands[i]);
-    Node *folded = on_bits && dtype_is_computable(dtype) ? fold_bits(context, intrinsic, operands) : NULL;
-    return folded ? folded : make_intrinsic(context, intrinsic, operands, count);
+    if (on_bits)
+        return intrinsic_on_bits(context, intrinsic, operands, count);
+    return is_whole(dtype) ? intrinsic_on_integers(context, intrinsic, operands, count)
+                           : make_intrinsic(context, intrinsic, operands, count);
 }

@@ -116,23 +116,26 @@ static Object open_head(Reader *reader, Body *body, BodyRole role, const Syntax 
     return value;
 }
 
+/* A loop over a Python sequence. It stops at a trip with errors, which the next would only repeat. */
+static void unroll(Reader *reader, const Syntax *target, Object sequence, const Syntax *suite) {
+    int errors = reader->context->diagnostics->error_count;
+    for (size_t i = 0; i < sequence.count && reader->context->diagnostics->error_count == errors; i++) {
+        assign(reader, target, sequence.items[i], NULL);
+        append(reader, read_body(reader, suite, false));
+    }
+}
+
 static void execute_for(Reader *reader, const Syntax *statement) {
     const Syntax *target = statement->children[0], *suite = statement->children[2];
     Body body;
     Object value = open_head(reader, &body, BODY_LOOP_HEAD, statement->children[1]);
-    if (body.statements.count ||
-        (value.kind == OBJECT_TUPLE && !value.count && statement->children[1]->kind == SYNTAX_CALL)) {
+    if (body.statements.count || body.has_grid) {
         assign(reader, target, syntax_is_display(target) ? as_several(reader, value) : value, tir_name);
         body.in_loop |= body.statements.count > 0;
         execute_suite(reader, suite);
     } else {
-        /* A loop over a Python sequence is unrolled. */
         body.in_loop = false;
-        value = as_sequence(reader, value);
-        OBJECT_FOR_EACH (item, value) {
-            assign(reader, target, *item, NULL);
-            append(reader, read_body(reader, suite, false));
-        }
+        unroll(reader, target, as_sequence(reader, value), suite);
     }
     append(reader, close_body(reader));
 }
@@ -163,10 +166,6 @@ static void execute_expression(Reader *reader, const Syntax *expression) {
     Object value = evaluate(reader, expression);
     if (!object_is_node(value, NODE_VARIABLE))
         tir_evaluate(reader, value);
-}
-
-static Object evaluate_optional(Reader *reader, const Syntax *expression) {
-    return expression ? evaluate(reader, expression) : NONE_OBJECT;
 }
 
 void tir_execute(Reader *reader, const Syntax *statement) {

@@ -44,7 +44,8 @@ Node *tir_call(Reader *reader, Object callee, Object arguments);
 
 /* buffer.c */
 
-void buffer_allocate(Reader *reader, Node *buffer); /* Or declares it, if it has data. */
+Node *storage_scope(Context *context, const char *scope); /* As the IR holds it: NULL for "global". */
+void buffer_allocate(Reader *reader, Node *buffer);       /* Or declares it, if it has data. */
 
 /* A parameter's buffer gives values to the sizes that stand alone in it. */
 void buffer_bind_parameter(Reader *reader, Node *buffer);

@@ -71,3 +71,28 @@ def affine(x, scale):
 def layers(x: R.Tensor((2,), "float32")):
     scaled = affine(x, 2)
     return affine(scaled, 3)
+
+
+@T.inline
+def add_one(total):
+    total = total + 1
+
+
+# A macro assigns to a local however it is called. A loop over an empty tuple does not run.
+# part: Counter
+# run: main(np.int32([5])) -> [7]
+@I.ir_module
+class Counter:
+    @T.inline
+    def bump(total):
+        total = total + 1
+
+    @T.prim_func
+    def main(A: T.Buffer(1, "int32")):
+        first = A[0]
+        add_one(total=first)
+        second = first
+        Counter.bump(second)
+        for () in tuple([]):
+            second = 0
+        A[0] = second

@@ -81,6 +81,31 @@ def arrays():
     )
 
 
+STEP = 2
+
+
+def stepped(start, step=STEP):
+    return start + step
+
+
+STEP = 100
+SCALERS = [lambda x, k=k: x * k for k in range(3)]
+MERGED = {**{"a": 1, "b": 2}, "a": 3}
+
+
+# part: as_python_does
+# run: as_python_does() -> [3, 0, 10, 20, 2, 3, 2, 1, 9], np.arange(6).reshape(3, 2), [2.0**63]
+@R.function
+def as_python_does():
+    defaults = [stepped(1), *[scale(10) for scale in SCALERS]]
+    dictionaries = [len(MERGED), *MERGED.values(), MERGED == {"b": 2, "a": 3}]
+    return (
+        R.const([*defaults, *dictionaries, 1.0 // 0.1], "int64"),
+        R.const(numpy.arange(6).reshape(-1, 2), "int64"),
+        R.const(numpy.array([2**63], "uint64"), "float64"),
+    )
+
+
 def make_fill(count, value=1):
     @tvm.script.tirx.prim_func
     def fill(A: T.Buffer(count, "int32")):

@@ -158,3 +158,20 @@ class Devices:
 @R.function
 def fields(x: R.Tensor(dtype="float32")):
     return x.ndim, x.shape[1], x.dtype.bits
+
+
+# Whichever branch has effects, so has a call of the result.
+@R.function(pure=False)
+def either_callable(
+    c: R.Tensor((), "bool"),
+    f: R.Callable((), R.Tensor((2,), "int32"), purity=True),
+    g: R.Callable((), R.Tensor((2,), "int32"), purity=False),
+):
+    if c:
+        h = f
+    else:
+        h = g
+    return h()
+
+
+# prints: none either_callable -> -> R.Tensor((2,), dtype="int32"):

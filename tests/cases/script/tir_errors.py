@@ -105,3 +105,18 @@ def other_dialects(A: T.Buffer(256, "float16")):
     T.ptx.cp_async(A.data)  # error: tensor-core intrinsics are not supported
     T.device_entry()  # error: the tile-level dialect is not supported
     Tx.fill(A[0:4], 0.0)  # error: the tile-level dialect is not supported
+
+
+@T.prim_func
+def mistyped(
+    A: T.Buffer((4,), "float32"),
+    B: T.Buffer((4,), "unit16"),  # error: did you mean 'uint16'?
+    C: T.Bufer((4,), "float32"),  # error: did you mean 'T.Buffer'?
+    n: T.itn32,  # error: did you mean 'T.int32'?
+):
+    A[0] = T.Cast("fp32", 1)  # error: spelled like 'float32'
+    A[0] = A.shpe[0]  # error: did you mean 'shape'?
+    A[0] = A.vlaod(0)  # error: did you mean 'vload'?
+    A[0] = true  # error: did you mean 'True'?
+    for i in rnage(4):  # error: did you mean 'range'?
+        A[i] = B[i]

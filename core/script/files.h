@@ -1,0 +1,26 @@
+/* What reading a request's files leaves, for them to be joined. */
+#ifndef TENON_CORE_SCRIPT_FILES_H
+#define TENON_CORE_SCRIPT_FILES_H
+
+#include "core/script/reader.h"
+
+/* A module or a bare function. */
+typedef struct {
+    Scope *scope;
+    const Syntax *definition;
+    const char *part; /* Its dotted name. */
+    Object value;     /* ABSENT until it is read. */
+} Found;
+
+typedef struct {
+    const ScriptInput *input;
+    Location start;
+    SyntaxTree tree;
+    LIST(Found) found;
+    bool joined; /* Its scripts will make one module. */
+} File;
+
+/* A File for each input, with all of its scripts read. Stops the work if any is at fault. */
+File *read_files(Context *context, const ScriptRequest *request, bool joined);
+
+#endif

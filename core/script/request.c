@@ -1,0 +1,41 @@
+/* The words of a command line that say what to read. */
+#include "core/script/read.h"
+#include "core/support/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+ScriptInput script_input(Arena *arena, const char *argument) {
+    ScriptInput input = {.path = argument};
+    size_t entry_size = strcspn(argument, "=/");
+    const char *rest = entry_size && argument[entry_size] == '=' ? argument + entry_size + 1 : NULL;
+    const char *colon = file_exists(argument) || (rest && file_exists(rest)) ? NULL : strrchr(argument, ':');
+    if (colon && colon[1] && !strchr(colon, '/')) {
+        input.part = colon + 1;
+        input.path = arena_copy(arena, argument, (size_t)(colon - argument));
+    }
+    if (rest && entry_size < strlen(input.path) && !file_exists(input.path)) {
+        input.entry = arena_copy(arena, argument, entry_size);
+        input.path += entry_size + 1;
+    }
+    return input;
+}
+
+static const char *parse_size(const char *text, int64_t *size) {
+    char *rest;
+    errno = 0;
+    *size = strtoll(text, &rest, 10);
+    return *text >= '0' && *text <= '9' && !errno ? rest : NULL;
+}
+
+bool script_dim(Arena *arena, const char *argument, ScriptDim *dim) {
+    const char *equals = strchr(argument, '=');
+    const char *rest = equals && equals > argument ? parse_size(equals + 1, &dim->low) : NULL;
+    if (!rest)
+        return false;
+    dim->name = arena_copy(arena, argument, (size_t)(equals - argument));
+    dim->high = dim->low;
+    rest = text_starts_with(rest, "..") ? parse_size(rest + 2, &dim->high) : rest;
+    return rest && !*rest && dim->low <= dim->high;
+}
