@@ -146,10 +146,11 @@ static void add_ffi(Exports *exports, size_t index) {
             name[i] = own[i];
     const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
     Draft ffi = draft(exports, TENON_EXPORT_FFI, index, "int ", unused_name(exports->arena, &exports->names, symbol));
-    add_parameter(&ffi, "void *", "handle", 'p');
-    add_parameter(&ffi, "void *", "arguments", 'p');
+    /* Emitted C spells these types as TVM's does. */
+    add_parameter(&ffi, "void* ", "handle", 'p');
+    add_parameter(&ffi, "void* ", "arguments", 'p');
     add_parameter(&ffi, "int32_t ", "count", 'i');
-    add_parameter(&ffi, "void *", "result", 'p');
+    add_parameter(&ffi, "void* ", "result", 'p');
     finish(&ffi);
 }
 

@@ -204,8 +204,8 @@ static void fail_each_allocation(Function *function, Any *arguments, int32_t cou
 static void call_without_memory(void) {
     Any one = {INT, .integer = 1}, sizes;
     Any source = tensor_object(tenon_tensor((int32_t[]){1, 2}, TENON_INT, 32, 1, (int64_t[]){2}));
-    TVMFFIFunctionCall("ffi.Array", (Any[]){one, one}, 2, &sizes);
     fail_each_allocation(__tvm_ffi_grow, &source, 1);
+    assert(!TVMFFIFunctionCall("ffi.Array", (Any[]){one, one}, 2, &sizes));
     fail_each_allocation(__tvm_ffi_scalars, (Any[]){one, one, one, one, one, one, one, one, one, one, sizes}, 11);
     TVMFFIObjectDecRef(source.pointer);
     TVMFFIObjectDecRef(sizes.pointer);
