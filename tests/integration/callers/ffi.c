@@ -132,7 +132,9 @@ extern Function __tvm_ffi_add, __tvm_ffi_bumped, __tvm_ffi_window, __tvm_ffi_gro
 static Any tensor_object(TenonTensor tensor) {
     Object *object = object_create();
     object->tensor = tensor;
-    return (Any){TENSOR, .pointer = object};
+    Any any = {TENSOR};
+    any.pointer = object;
+    return any;
 }
 
 static Object *object_of(Any any, int tag) {
@@ -203,11 +205,10 @@ static void fail_each_allocation(Function *function, Any *arguments, int32_t cou
 
 static void call_without_memory(void) {
     Any one = {INT, .integer = 1}, sizes;
-    Any source = tensor_object(tenon_tensor((int32_t[]){1, 2}, TENON_INT, 32, 1, (int64_t[]){2}));
-    fail_each_allocation(__tvm_ffi_grow, &source, 1);
+    TenonTensor x = tenon_tensor((int32_t[]){1, 2}, TENON_INT, 32, 1, (int64_t[]){2});
+    fail_each_allocation(__tvm_ffi_grow, &(Any){TENSOR_POINTER, .pointer = &x}, 1);
     assert(!TVMFFIFunctionCall("ffi.Array", (Any[]){one, one}, 2, &sizes));
     fail_each_allocation(__tvm_ffi_scalars, (Any[]){one, one, one, one, one, one, one, one, one, one, sizes}, 11);
-    TVMFFIObjectDecRef(source.pointer);
     TVMFFIObjectDecRef(sizes.pointer);
 }
 
