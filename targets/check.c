@@ -75,7 +75,7 @@ static WalkStep check_load(void *state, Node *node) {
     bool is_guarded =
         node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
     if (is_guarded || node->kind == NODE_VARIABLE || node->kind == NODE_OPAQUE ||
-        (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)))
+        node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return WALK_PRUNE;
     if (node->kind == NODE_LOAD && !node->operands[LOAD_MASK])
         check_access(checker, node->operands[LOAD_BUFFER], node->operands + LOAD_INDICES);

@@ -9,6 +9,8 @@
 typedef enum { TARGET_LLVM, TARGET_C, TARGET_CUDA } TargetKind;
 typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
 
+enum { AVX512_BYTES = 64 };
+
 /* The bits that must be set in x86's CPUID leaves and in XCR0 for the code to run. All zero on AArch64. */
 typedef struct {
     uint32_t leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf80000001_ecx, xcr0;

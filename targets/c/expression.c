@@ -4,6 +4,7 @@
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -85,13 +86,13 @@ static Code write_float(Writer *writer, const Node *literal) {
     bool is_single = literal->dtype.bits == 32;
     if (literal->dtype.bits == 16)
         return CODE(writer, PRIMARY, "0x%04x", narrow_bits(literal));
-    if (!isfinite(value))
-        return CODE(writer, PREFIX, "%s%s", is_single ? "" : "(double)",
-                    isnan(value) ? "NAN"
-                    : value < 0  ? "-INFINITY"
-                                 : "INFINITY");
+    const char *widening = is_single ? "" : "(double)";
+    if (isnan(value))
+        return CODE(writer, PREFIX, "%sNAN", widening);
+    if (isinf(value))
+        return CODE(writer, PREFIX, "%s%sINFINITY", widening, value < 0 ? "-" : "");
     const char *digits = NULL;
-    for (int count = 6; !digits || (is_single ? strtof(digits, NULL) : strtod(digits, NULL)) != value; count++)
+    for (int count = FLT_DIG; !digits || (is_single ? strtof(digits, NULL) : strtod(digits, NULL)) != value; count++)
         digits = text_format(writer->context->arena, "%.*g", count, value);
     return CODE(writer, signbit(value) ? PREFIX : PRIMARY, "%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0",
                 is_single ? "f" : "");
@@ -135,6 +136,14 @@ static Place place_beside(const Node *operand, const Node *other) {
     return operand->kind == NODE_INTEGER && other->kind != NODE_INTEGER ? CONVERTED : EXACT;
 }
 
+static Code write_extreme(Writer *writer, const Node *node) {
+    const char *sign = node->dtype.code == TYPE_UINT ? "unsigned_" : "",
+               *name = node->kind == NODE_MINIMUM ? "min" : "max";
+    const char *left = c_expression(writer, node->operands[0]), *right = c_expression(writer, node->operands[1]);
+    Code call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, name, left, right);
+    return node->dtype.bits < 64 ? cast_to(writer, node->dtype, call) : call;
+}
+
 static Code write_arithmetic(Writer *writer, Node *node, Place place) {
     Node *a = node->operands[0], *b = node->operands[1];
     bool is_offset = place == OFFSET && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX);
@@ -157,12 +166,8 @@ static Code write_binary(Writer *writer, Node *node, Place place) {
     Node *a = node->operands[0], *b = node->operands[1];
     if (node->kind <= NODE_REMAINDER)
         return write_arithmetic(writer, node, place);
-    if (node->kind <= NODE_MAXIMUM) {
-        const char *left = c_expression(writer, a), *sign = node->dtype.code == TYPE_UINT ? "unsigned_" : "";
-        Code call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, node->kind == NODE_MINIMUM ? "min" : "max", left,
-                         c_expression(writer, b));
-        return node->dtype.bits < 64 ? cast_to(writer, node->dtype, call) : call;
-    }
+    if (node->kind <= NODE_MAXIMUM)
+        return write_extreme(writer, node);
     if (node->kind < NODE_AND) {
         const char *left = write_compared(writer, a, b);
         return CODE(writer, COMPARISON, "%s %s %s", left, OPERATORS[node->kind], write_compared(writer, b, a));
@@ -186,9 +191,13 @@ static Code write_conversion(Writer *writer, DataType to, Node *value) {
     return cast_to(writer, to, code);
 }
 
+/* Narrow floats are integers in C. */
+static bool is_real(DataType dtype) {
+    return dtype.code == TYPE_FLOAT && dtype.bits > 16;
+}
+
 static Code write_reinterpretation(Writer *writer, DataType to, Node *value) {
-    bool is_real[] = {to.code == TYPE_FLOAT && to.bits > 16, value->dtype.code == TYPE_FLOAT && value->dtype.bits > 16};
-    if (!is_real[0] && !is_real[1])
+    if (!is_real(to) && !is_real(value->dtype))
         return to.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", c_operand(writer, value))
                                     : write_conversion(writer, to, value);
     return CODE(writer, PRIMARY, "TENON_REINTERPRET(%s, %s, %s)", c_type(to), c_type(value->dtype),
@@ -224,6 +233,10 @@ static Code write_integer_intrinsic(Writer *writer, const Node *node) {
                        : CODE(writer, PRIMARY, "tenon_leading_zeros(%s, %d)", bits, dtype.bits));
 }
 
+static const char *word_member(DataType dtype) {
+    return dtype.code == TYPE_HANDLE ? "pointer" : dtype.code == TYPE_FLOAT ? "real" : "integer";
+}
+
 static const char *write_element(Writer *writer, const Node *access, bool reads) {
     const Node *buffer = access->operands[LOAD_BUFFER];
     Node *data = buffer->operands[BUFFER_DATA];
@@ -231,10 +244,7 @@ static const char *write_element(Writer *writer, const Node *access, bool reads)
     Arena *arena = writer->context->arena;
     const char *index = write_code(writer, access->operands[access->count - 1], OFFSET).text;
     if (has_scope(buffer, SCOPE_WORDS))
-        return text_format(arena, "%s[%s].%s", c_expression(writer, data), index,
-                           dtype.code == TYPE_HANDLE  ? "pointer"
-                           : dtype.code == TYPE_FLOAT ? "real"
-                                                      : "integer");
+        return text_format(arena, "%s[%s].%s", c_expression(writer, data), index, word_member(dtype));
     const Node *type = data->kind == NODE_VARIABLE ? data->operands[VARIABLE_TYPE] : NULL;
     if (type && dtype_equal(dtype_element(type->dtype), dtype)) {
         Local *local = find_local(writer, data);

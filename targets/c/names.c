@@ -8,10 +8,8 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Families of macros in the headers of C and POSIX, and Tenon's own names. */
-static const char *const RESERVED_PREFIXES[] = {"F_",  "L_",   "M_",     "O_",     "P_",    "R_OK",
-                                                "S_",  "W_OK", "X_OK",   "d_",     "rint",  "sa_",
-                                                "si_", "st_",  "sched_", "sigev_", "tenon", "Tenon"};
+/* What a kernel's text has in scope beyond what a header's has. */
+static const char *const RESERVED_PREFIXES[] = {"d_", "rint", "sched_", "st_", "tenon"};
 
 const char *c_identifier(Arena *arena, const char *name, const char *fallback) {
     enum { LONGEST = 48 };
@@ -63,20 +61,22 @@ const char *c_variable_type(Arena *arena, const Node *variable) {
     return has_scope(variable, SCOPE_WORDS) ? "TenonWord*" : text_format(arena, "%s*", c_stored_type(type->dtype));
 }
 
+/* Whether a variable of that name would hide a function of libm that a kernel calls. */
+static bool names_intrinsic(const char *name) {
+    for (int i = 0; i < INTRINSIC_COUNT; i++) {
+        const char *function = intrinsic_name((Intrinsic)i);
+        if (text_starts_with(name, function) && (!name[strlen(function)] || !strcmp(name + strlen(function), "f")))
+            return true;
+    }
+    return false;
+}
+
 static bool is_reserved(const char *name) {
-    size_t length = strlen(name);
     for (size_t i = 0; i < COUNT_OF(RESERVED_PREFIXES); i++)
         if (text_starts_with(name, RESERVED_PREFIXES[i]))
             return true;
-    for (int i = 0; i < INTRINSIC_COUNT; i++) {
-        const char *function = intrinsic_name((Intrinsic)i);
-        if (!strcmp(name, function) ||
-            (name[length - 1] == 'f' && length == strlen(function) + 1 && text_starts_with(name, function)))
-            return true;
-    }
-    bool may_be_macro = length > 2 && isupper((unsigned char)name[0]) &&
-                        (isupper((unsigned char)name[1]) || isupper((unsigned char)name[2]));
-    return may_be_macro || text_ends_with(name, "_t") || identifier_is_reserved(name);
+    return names_intrinsic(name) || text_ends_with(name, "_t") || identifier_may_be_macro(name) ||
+           identifier_is_reserved(name);
 }
 
 Local *c_declare(Writer *writer, const Node *variable) {

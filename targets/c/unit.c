@@ -68,14 +68,21 @@ static const char *write_limit(Writer *writer, const char *name, Node *limit) {
     return c_index(writer, variable);
 }
 
+/* A narrow variable might overflow on its last step, so a wide one counts for it. */
+static Node *with_wide_counter(Context *context, Node *loop) {
+    Node *variable = loop->operands[FOR_VARIABLE];
+    if (!loop->operands[FOR_STEP] || variable->dtype.bits == 64)
+        return loop;
+    Node *counter = make_variable(context, "counter", DTYPE_INDEX);
+    Node *bind = MAKE(context, NODE_BIND, variable, make_cast(context, variable->dtype, counter));
+    loop = node_with(context, loop, FOR_BODY, make_sequence(context, NODES(bind, loop->operands[FOR_BODY])));
+    return node_with(context, loop, FOR_VARIABLE, counter);
+}
+
 static void write_for(Writer *writer, const Node *loop) {
-    Context *context = writer->context;
-    Node *variable = loop->operands[FOR_VARIABLE], *start = loop->operands[FOR_START];
-    Node *extent = loop->operands[FOR_EXTENT];
-    bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[1] == start;
-    Node *last =
-        is_difference ? extent->operands[0] : make_add(context, start, make_cast(context, start->dtype, extent));
-    const char *end = write_limit(writer, "end", last), *first = c_index(writer, start);
+    Node *variable = loop->operands[FOR_VARIABLE];
+    const char *end = write_limit(writer, "end", loop_end(writer->context, loop));
+    const char *first = c_index(writer, loop->operands[FOR_START]);
     const char *step = loop->operands[FOR_STEP] ? write_limit(writer, "step", loop->operands[FOR_STEP]) : NULL;
     const Local *mark = writer->latest;
     const char *name = c_declare(writer, variable)->name;
@@ -132,7 +139,7 @@ static void write_statement(Writer *writer, Node *statement) {
         break;
     case NODE_BIND: write_bind(writer, operands[0], operands[1]); break;
     case NODE_ALLOCATE: write_allocation(writer, operands[0]); break;
-    case NODE_FOR: write_for(writer, statement); break;
+    case NODE_FOR: write_for(writer, with_wide_counter(writer->context, statement)); break;
     case NODE_WHILE:
         write_line(writer, "while (%s) {", c_expression(writer, operands[0]));
         write_body(writer, operands[1]);

@@ -1,6 +1,11 @@
 /* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
 #include "targets/cuda/launch.h"
 
+bool is_combiner(NodeKind kind) {
+    return kind == NODE_ADD || kind == NODE_MULTIPLY || kind == NODE_MINIMUM || kind == NODE_MAXIMUM ||
+           kind == NODE_AND || kind == NODE_OR;
+}
+
 Reducer make_reducer(Context *context, NodeKind combiner, DataType dtype) {
     Node *left = make_variable(context, "left", dtype), *right = make_variable(context, "right", dtype);
     return (Reducer){MAKE(context, NODE_LIST, left), MAKE(context, NODE_LIST, right),

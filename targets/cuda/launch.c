@@ -1,8 +1,6 @@
 /* Constructors for device code. */
 #include "targets/cuda/launch.h"
 
-#include <string.h>
-
 void code_add(Code *code, Node *statement) {
     LIST_PUSH(code->context->arena, &code->statements, statement);
 }
@@ -34,10 +32,6 @@ Node *code_cell(Code *code, const char *name, Node *value) {
 Node *make_assignment(Context *context, const Node *element, Node *value) {
     return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
                       element->count - LOAD_INDICES);
-}
-
-bool is_opaque(const Node *node, const char *name) {
-    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, name);
 }
 
 Node *make_barrier(Context *context) {

@@ -6,6 +6,7 @@
 #ifndef TENON_TARGETS_CUDA_LAUNCH_H
 #define TENON_TARGETS_CUDA_LAUNCH_H
 
+#include "core/ir/opaque.h"
 #include "targets/lower/common.h"
 
 #define DEVICE_BARRIER "cuda.barrier"
@@ -21,6 +22,7 @@ enum {
     WARP_SIZE = 32,
     MOST_THREADS = 1024,            /* In a block. */
     MOST_SHARED_BYTES = 227 * 1024, /* For a block, on the largest GPUs. */
+    MOST_PARAMETERS = 32764 / 8,    /* In words, for a kernel. */
     WIDEST_ACCESS = 16,             /* In bytes. */
     BUSY_BLOCKS = 132,              /* So many blocks give each multiprocessor of a large GPU one. */
 };
@@ -47,7 +49,6 @@ Node *code_cell(Code *code, const char *name, Node *value);
 Node *make_assignment(Context *context, const Node *element, Node *value);
 
 Node *make_barrier(Context *context);
-bool is_opaque(const Node *node, const char *name);
 
 /* Moves adjacent elements in one access. Both are LOADs of the first, at an address aligned to the whole. */
 Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes);
@@ -74,6 +75,8 @@ typedef struct {
     Node *left, *right, *results, *identities;
 } Reducer;
 
+/* Whether a REDUCE could combine by it. */
+bool is_combiner(NodeKind kind);
 Reducer make_reducer(Context *context, NodeKind combiner, DataType dtype);
 
 /* The threads of a block that differ only in `thread / stride % extent`. The thread is the launch's axis. */

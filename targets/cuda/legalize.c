@@ -1,7 +1,9 @@
 /* Sorts a function's statements between the host and the device. The host keeps the control flow that reads no memory.
  * A stage gets its schedule, a bound nest keeps its own, a parallel loop has a thread for each trip, and whatever is
  * left runs in one thread. */
+#include "core/ir/variables.h"
 #include "core/passes/passes.h"
+#include "core/support/integer.h"
 #include "targets/cuda/bound/threads.h"
 #include "targets/cuda/cuda.h"
 #include "targets/cuda/schedules/lines.h"
@@ -25,6 +27,19 @@ static Node *large_size(Context *context, const Node *buffer) {
     if (is_small || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA])
         return NULL;
     return most <= INT32_MAX ? NUMBER(most) : make_with_integer(context, NODE_MAXIMUM, size, 0);
+}
+
+/* The host allocates the large buffers, so it must know their sizes. */
+static void check_large_buffers(Context *context, Node *body, const Node *axes) {
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE), inner = node_bound_variables(context, body);
+    node_list_append(context, &inner, axes);
+    LIST_FOR_EACH (allocation, &allocations) {
+        Node *size = large_size(context, (*allocation)->operands[0]);
+        LIST_FOR_EACH (variable, &inner)
+            if (size && node_uses(context, size, *variable))
+                diagnostics_fail(context->diagnostics, (*allocation)->location,
+                                 "on a GPU, a size that changes within a kernel needs a constant upper bound");
+    }
 }
 
 /* A thread for each trip, unless their large buffers would then take too much memory. */
@@ -64,8 +79,9 @@ static Node *make_unshared(void *state, Node *node) {
 }
 
 static Node *launch_trips(Context *context, const Node *axes, Node *body) {
+    check_large_buffers(context, body, axes);
     Node *trips = count_points(context, axes), *workers = count_workers(context, body, trips);
-    int64_t most = bounds_of(context, workers).high, threads = most < LOOP_THREADS ? most : LOOP_THREADS;
+    int64_t threads = integer_minimum(bounds_of(context, workers).high, LOOP_THREADS);
     if (threads < 1)
         return make_nothing(context);
     Node *block = make_axis(context, "block", PIECES(workers, threads));
@@ -151,7 +167,49 @@ static bool stays_on_host(Context *context, const Node *statement) {
            (statement->kind == NODE_BIND || statement->kind == NODE_ASSERT || statement->kind == NODE_RETURN);
 }
 
+/* Whether an IF runs at most one nest, which leaves its condition as it is, so that each thread may test that. */
+static bool guards_one_nest(Context *context, Node *statement) {
+    if (statement->kind != NODE_IF || !is_launch(statement->operands[1]) ||
+        (statement->operands[2] && !is_launch(statement->operands[2])))
+        return false;
+    NodeList stores = node_collect(context, statement, NODE_STORE);
+    LIST_FOR_EACH (store, &stores)
+        if (node_uses(context, statement->operands[0], (*store)->operands[STORE_BUFFER]))
+            return false;
+    return true;
+}
+
+static WalkStep find_cooperation(void *state, Node *node) {
+    (void)state;
+    bool cooperates = node->kind == NODE_OPAQUE || (node->kind == NODE_BUFFER && !has_scope(node, "global"));
+    return cooperates ? WALK_ABORT : WALK_CONTINUE;
+}
+
+/* Of bound nests in a loop or branch that the host cannot follow. One launch could not order them, so NULL asks for
+ * one thread. */
+static Node *launch_dependent(const Legalizer *legalizer, Node *statement) {
+    Context *context = legalizer->context;
+    if (guards_one_nest(context, statement))
+        return launch_threads(context, statement, legalizer->private_buffers);
+    if (!node_walk(context, statement, find_cooperation, NULL))
+        CONTEXT_FAIL(context, "a loop or branch around launches cannot depend on a buffer's elements or be left "
+                              "early; move it inside the threads' loops, or pass its condition as a parameter");
+    return NULL;
+}
+
 static Node *place_all(const Legalizer *legalizer, Node *body);
+
+/* Of a FOR or an IF with a plain header. NULL if the host would have nothing to do inside it. */
+static Node *place_inside(const Legalizer *legalizer, Node *statement) {
+    Context *context = legalizer->context;
+    size_t first = statement->kind == NODE_FOR ? FOR_BODY : 1;
+    if (!has_parallelism(context, statement) && !body_leaves_by(context, statement, NODE_RETURN) &&
+        !is_host_call(context, statement->operands[first]))
+        return NULL;
+    for (size_t i = first; i < statement->count && statement->operands[i]; i++)
+        statement = node_with(context, statement, i, place_all(legalizer, statement->operands[i]));
+    return statement->kind == NODE_FOR ? make_serial(context, statement) : statement;
+}
 
 /* NULL for a statement that needs one thread. */
 static Node *place(const Legalizer *legalizer, Node *statement) {
@@ -166,14 +224,11 @@ static Node *place(const Legalizer *legalizer, Node *statement) {
     bool is_bound = has_threads(context, statement);
     if (!is_bound && is_parallel(context, statement))
         return launch_parallel(context, statement);
-    if (is_launch(statement) || !has_plain_header(context, statement))
+    if (is_launch(statement))
         return is_bound ? launch_threads(context, statement, legalizer->private_buffers) : NULL;
-    if (!has_parallelism(context, statement) && !body_leaves_by(context, statement, NODE_RETURN) &&
-        !is_host_call(context, statement->operands[statement->kind == NODE_FOR ? FOR_BODY : 1]))
-        return NULL;
-    for (size_t i = statement->kind == NODE_FOR ? FOR_BODY : 1; i < statement->count && statement->operands[i]; i++)
-        statement = node_with(context, statement, i, place_all(legalizer, statement->operands[i]));
-    return statement->kind == NODE_FOR ? make_serial(context, statement) : statement;
+    if (has_plain_header(context, statement))
+        return place_inside(legalizer, statement);
+    return is_bound ? launch_dependent(legalizer, statement) : NULL;
 }
 
 static void flush_serial(Code *host, Code *serial) {

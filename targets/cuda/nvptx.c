@@ -95,27 +95,27 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
     Nvptx *nvptx = state;
     nvptx->builder = builder;
     const char *text = node->count && node_is(node->operands[0], NODE_STRING) ? node->operands[0]->value.text : "";
-    if (is_opaque(node, DEVICE_BARRIER))
+    if (node_is_opaque(node, DEVICE_BARRIER))
         return build_instruction(nvptx, NULL, "bar.sync 0;", "~{memory}", NULL, 0);
-    if (is_opaque(node, DEVICE_WARP_BARRIER))
+    if (node_is_opaque(node, DEVICE_WARP_BARRIER))
         return build_instruction(nvptx, NULL, "bar.warp.sync -1;", "~{memory}", NULL, 0);
-    if (is_opaque(node, DEVICE_ACTIVE_LANES))
+    if (node_is_opaque(node, DEVICE_ACTIVE_LANES))
         return build_instruction(nvptx, nvptx->word, "activemask.b32 $0;", "=r", NULL, 0);
-    if (is_opaque(node, DEVICE_SHUFFLE))
+    if (node_is_opaque(node, DEVICE_SHUFFLE))
         return build_instruction(nvptx, nvptx->word,
                                  text_format(nvptx->context->arena, "shfl.sync.%s.b32 $0, $1, $2, $3, $4;", text),
                                  "=r,r,r,r,r", arguments + 1, 4);
-    if (is_opaque(node, DEVICE_COPY))
+    if (node_is_opaque(node, DEVICE_COPY))
         return build_copy(nvptx, node, arguments);
-    if (is_opaque(node, DEVICE_PRODUCT))
+    if (node_is_opaque(node, DEVICE_PRODUCT))
         return build_product(nvptx, text, arguments[1], arguments[2], arguments[3]);
-    if (is_opaque(node, DEVICE_REGISTER))
+    if (node_is_opaque(node, DEVICE_REGISTER))
         return build_register(nvptx, text);
-    if (is_opaque(node, DEVICE_SHARED))
+    if (node_is_opaque(node, DEVICE_SHARED))
         return build_shared(nvptx, arguments[0]);
-    if (!is_opaque(node, DEVICE_FAIL))
+    if (!node_is_opaque(node, DEVICE_FAIL))
         CONTEXT_FAIL(nvptx->context, "T.%s cannot be compiled here for a GPU", node->value.text);
-    LLVMBuildStore(builder, arguments[1], arguments[0]);
+    LLVMSetVolatile(LLVMBuildStore(builder, arguments[1], arguments[0]), true); /* Several threads may fail. */
     return arguments[1];
 }
 
@@ -182,12 +182,22 @@ static void link_libdevice(const Nvptx *nvptx) {
                          name_of(function) + strlen(MATH_PREFIX));
 }
 
+/* The oldest version of PTX that will do, since older drivers refuse a newer one. */
+static const char *choose_version(const DeviceProgram *program) {
+    enum { MOST_PARAMETERS_BEFORE_8_1 = 4096 / 8 };
+    LIST_FOR_EACH (kernel, &program->kernels)
+        if ((*kernel)->operands[FUNCTION_PARAMETERS]->count > MOST_PARAMETERS_BEFORE_8_1)
+            return "+ptx81";
+    return "+ptx78";
+}
+
 Bytes nvptx_generate(Context *context, const DeviceProgram *program, const int64_t *threads, OutputKind output) {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    LlvmUnit unit = llvm_create(context, "nvptx64-nvidia-cuda", "sm_80", "+ptx78", LLVMCodeGenLevelDefault);
+    LlvmUnit unit =
+        llvm_create(context, "nvptx64-nvidia-cuda", "sm_80", choose_version(program), LLVMCodeGenLevelDefault);
     Nvptx nvptx = {context, unit.module, .llvm = LLVMGetModuleContext(unit.module)};
     nvptx.word = LLVMInt32TypeInContext(nvptx.llvm);
     nvptx.real = LLVMFloatTypeInContext(nvptx.llvm);

@@ -16,13 +16,29 @@ static WalkStep check_construct(void *state, Node *node) {
     return node->kind == NODE_DICTIONARY ? WALK_PRUNE : WALK_CONTINUE;
 }
 
+static WalkStep check_on_host(void *state, Node *node) {
+    Context *context = state;
+    if (is_statement(node))
+        context->location = node->location;
+    if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)) {
+        node_walk(context, node->operands[0]->operands[LOAD_INDICES], check_on_host, context);
+        return WALK_PRUNE;
+    }
+    if (node->kind == NODE_LOAD)
+        CONTEXT_FAIL(context, "on a GPU, the size or place of a buffer and the number of threads cannot depend on a "
+                              "buffer's elements; pass the value as a parameter");
+    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
 /* Going the whole way finds the faults that only the later steps can see, while locations are still the script's. */
 void cuda_check(Context *context, Node *function) {
     function = cuda_legalize(context, function);
     node_walk(context, function, check_construct, context);
     const Node *result = function->operands[FUNCTION_RESULT];
-    size_t launches = split_launches(context, lower_buffers(context, lower_blocks(context, function))).kernels.count;
-    if (launches && result && !dtype_is_void(result->dtype) && !(function->value.integer & FUNCTION_PRIVATE))
+    Launches launches = split_launches(context, lower_buffers(context, lower_blocks(context, function)));
+    node_walk(context, launches.host->operands[FUNCTION_BODY], check_on_host, context);
+    if (launches.kernels.count && result && !dtype_is_void(result->dtype) &&
+        !(function->value.integer & FUNCTION_PRIVATE))
         diagnostics_fail(context->diagnostics, function->location,
                          "a public PrimFunc that runs on a GPU cannot return a value; store it in a buffer");
 }
@@ -34,17 +50,11 @@ typedef struct {
 
 static void add_callees(const Attaching *attaching, Node *function, Code *callees) {
     NodeList globals = node_collect(attaching->context, function, NODE_GLOBAL);
-    NODE_FOR_EACH (definition, attaching->definitions) {
-        bool is_new = false;
-        LIST_FOR_EACH (global, &globals)
-            is_new |= *global == (*definition)->operands[0];
-        LIST_FOR_EACH (known, &callees->statements)
-            is_new &= *known != *definition;
-        if (is_new) {
+    NODE_FOR_EACH (definition, attaching->definitions)
+        if (node_list_has(&globals, (*definition)->operands[0]) && !node_list_has(&callees->statements, *definition)) {
             code_add(callees, *definition);
             add_callees(attaching, (*definition)->operands[1], callees);
         }
-    }
 }
 
 static Node *attach(void *state, Node *function) {

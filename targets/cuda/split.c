@@ -1,5 +1,6 @@
 /* Cuts each launch out of a function. What it used of the host's variables become its parameters, and its shared
  * buffers are laid out in one block, whose size the host works out. */
+#include "core/ir/variables.h"
 #include "targets/cuda/device.h"
 #include "targets/runtime/launch.h"
 
@@ -67,7 +68,7 @@ static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
 }
 
 /* Sizes that are known only at run time are checked then. */
-static void check_limits(const Splitter *splitter, const Node *launch, Node *threads) {
+static void check_limits(const Splitter *splitter, const Node *launch, Node *threads, size_t parameter_count) {
     Context *context = splitter->context;
     long long least_threads = bounds_of(context, threads).low,
               least_bytes = bounds_of(context, splitter->shared_bytes).low;
@@ -78,6 +79,9 @@ static void check_limits(const Splitter *splitter, const Node *launch, Node *thr
     if (least_bytes > MOST_SHARED_BYTES)
         CONTEXT_FAIL(context, "a block needs %lld bytes of shared memory, and no GPU has more than %d", least_bytes,
                      MOST_SHARED_BYTES);
+    if (parameter_count >= MOST_PARAMETERS)
+        CONTEXT_FAIL(context, "a kernel uses %zu buffers and scalars, and a GPU takes at most %d", parameter_count,
+                     MOST_PARAMETERS - 1);
 }
 
 /* The host's statement that starts the next kernel. Whether that can fail is filled in when it has been lowered. */
@@ -117,8 +121,8 @@ static Node *split_launch(void *state, Node *launch) {
     splitter->shared_bytes = NUMBER(0);
     Node *body = thread_body(splitter, launch);
     Node *blocks = launch->operands[FOR_EXTENT], *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
-    check_limits(splitter, launch, threads);
-    NodeList arguments = statement_captures(context, body);
+    NodeList arguments = node_free_variables(context, body);
+    check_limits(splitter, launch, threads, arguments.count);
     Node *call = call_to_launch(splitter, blocks, threads, &arguments);
     int64_t most = bounds_of(context, threads).high;
     LIST_PUSH(context->arena, &splitter->launches.kernels, make_kernel(splitter, body, blocks, &arguments));

@@ -7,16 +7,14 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 
-/* What differs between back ends. Hooks may be NULL. */
+/* What differs between back ends. */
 typedef struct {
     const char *math_prefix; /* Put before libm's names: "" or "__nv_". */
     bool has_vnni;
 
-    /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. */
+    /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. NULL for
+     * a back end that has none. */
     LLVMValueRef (*opaque)(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments);
-
-    /* The generic pointer to an ALLOCATE's buffer, or NULL for a place on the stack. */
-    LLVMValueRef (*allocate)(void *state, LLVMBuilderRef builder, Node *buffer);
     void *state;
 
     const Unit *debug; /* Where lines come from; NULL for no debugging information. */

@@ -25,7 +25,7 @@ typedef struct {
     LLVMValueRef function;
     LLVMBasicBlockRef entry; /* Holds the stack's buffers. */
     LLVMMetadataRef subprogram;
-    bool contracts;
+    bool contracts; /* A product and a sum of floats may be fused. */
 
     Map known;  /* By node. */
     Map places; /* The addresses of tables, by node, and of the stack's buffers, by pointer. */

@@ -32,8 +32,9 @@ static LLVMValueRef emit_condition(Emitter *emitter, Node *condition) {
 }
 
 static void mark_likely(const Emitter *emitter, LLVMValueRef branch) {
+    enum { ODDS = 2000 };
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(emitter->llvm, "branch_weights", strlen("branch_weights")),
-                                 LLVMValueAsMetadata(emit_int32(emitter, 2000)),
+                                 LLVMValueAsMetadata(emit_int32(emitter, ODDS)),
                                  LLVMValueAsMetadata(emit_int32(emitter, 1))};
     LLVMMetadataRef profile = LLVMMDNodeInContext2(emitter->llvm, weights, COUNT_OF(weights));
     LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(emitter->llvm, "prof", strlen("prof")),

@@ -6,7 +6,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, STACK_ALIGNMENT = 16 };
 
 /* A bool is a byte in memory. */
 static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
@@ -104,16 +104,13 @@ static LLVMValueRef reserve_stack(Emitter *emitter, const Node *buffer) {
     LLVMPositionBuilderAtEnd(emitter->builder, current);
     /* Realigning the stack costs a register, so small buffers do without. */
     bool is_large = count * (buffer->dtype.bits / 8) >= CACHE_LINE && !has_scope(buffer, SCOPE_WORDS);
-    LLVMSetAlignment(place, is_large ? CACHE_LINE : 16);
+    LLVMSetAlignment(place, is_large ? CACHE_LINE : STACK_ALIGNMENT);
     return place;
 }
 
 void emit_allocation(Emitter *emitter, Node *buffer) {
-    const Backend *backend = emitter->backend;
     const Node *pointer = buffer->operands[BUFFER_DATA];
-    LLVMValueRef place = backend->allocate ? backend->allocate(backend->state, emitter->builder, buffer) : NULL;
-    if (!place)
-        place = map_get(&emitter->places, pointer);
+    LLVMValueRef place = map_get(&emitter->places, pointer); /* The copies of an unrolled body share one. */
     if (!place) {
         place = reserve_stack(emitter, buffer);
         map_put(&emitter->places, pointer, place);
@@ -135,7 +132,7 @@ LLVMValueRef emit_table(Emitter *emitter, const Node *node) {
     if (table)
         return table;
     LLVMValueRef contents = table_contents(emitter, node);
-    table = LLVMAddGlobal(emitter->module, LLVMTypeOf(contents), "table");
+    table = LLVMAddGlobal(emitter->module, LLVMTypeOf(contents), ".table"); /* No external function has such a name. */
     LLVMSetInitializer(table, contents);
     LLVMSetGlobalConstant(table, true);
     LLVMSetLinkage(table, LLVMPrivateLinkage);

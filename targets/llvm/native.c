@@ -62,7 +62,7 @@ static void set_options(const Target *target, LLVMValueRef function) {
         LLVMSetVisibility(function, LLVMHiddenVisibility);
     }
     llvm_set_option(function, "tune-cpu", target->cpu);
-    if (target->machine.vector_bytes == 64)
+    if (target->machine.vector_bytes == AVX512_BYTES)
         llvm_set_option(function, "prefer-vector-width", "512");
     if (target->debug)
         llvm_mark(function, "uwtable", ASYNCHRONOUS_UNWINDING);

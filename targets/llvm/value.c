@@ -81,8 +81,6 @@ static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
     Node *stride = make_cast(emitter->context, ramp->dtype, ramp->operands[1]);
     LLVMValueRef strides = emit_splat(emitter, emit_value(emitter, stride), lanes);
     LLVMValueRef steps = LLVMConstVector(counts, (unsigned)lanes);
-    if (dtype_is_float(ramp->dtype))
-        return LLVMBuildFAdd(emitter->builder, base, LLVMBuildFMul(emitter->builder, strides, steps, ""), "");
     return LLVMBuildAdd(emitter->builder, base, LLVMBuildMul(emitter->builder, strides, steps, ""), "");
 }
 

@@ -3,6 +3,7 @@
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef struct {
@@ -29,10 +30,6 @@ static Node *negate(Context *context, Node *a) {
     return make_subtract(context, zero_like(context, a), a);
 }
 
-static bool may_be(Bounds bounds, int64_t value) {
-    return bounds.low <= value && value <= bounds.high;
-}
-
 /* Whether a truncating division's remainder shows that it rounded up. */
 static Node *rounded_up(Context *context, Node *remainder, Node *divisor) {
     Node *signs_differ =
@@ -53,15 +50,16 @@ static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, 
     int64_t least = bounds.b.low;
     if (floors && least > 0 && least == bounds.b.high && !(least & (least - 1)) && !b->summary)
         return floor_by_power_of_two(context, wants_quotient, a, least);
-    Node *divisor = b, *is_minus_one = NULL;
-    if (is_signed && may_be(bounds.b, -1) && bounds.a.low < 0) {
-        is_minus_one = make_with_integer(context, NODE_EQUAL, b, -1);
+    if (least == 0 && bounds.b.high == 0)
+        return make_require(context, FAILURE_DIVISION, make_bool(context, false), a);
+    Node *divisor = b;
+    /* The machine traps on the lowest number over -1. */
+    if (is_signed && bounds_hold(bounds.b, -1) && bounds.a.low < 0) {
+        Node *is_minus_one = make_with_integer(context, NODE_EQUAL, b, -1);
         divisor = make_select(context, is_minus_one, make_integer(context, b->dtype, 1), b);
         a = make_select(context, is_minus_one, negate(context, a), a);
     }
-    if (least == 0 && bounds.b.high == 0)
-        return make_require(context, FAILURE_DIVISION, make_bool(context, false), a);
-    if (may_be(bounds.b, 0))
+    if (bounds_hold(bounds.b, 0))
         divisor = make_require(context, FAILURE_DIVISION, make_with_integer(context, NODE_NOT_EQUAL, b, 0), divisor);
     Node *result = make_binary(context, wants_quotient ? NODE_DIVIDE : NODE_REMAINDER, a, divisor);
     if (!floors)
@@ -75,10 +73,10 @@ static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, 
 
 static Node *divide_floats(Context *context, NodeKind kind, Node *a, Node *b) {
     Node *quotient = make_binary(context, NODE_DIVIDE, a, b), *remainder = MAKE_INTRINSIC(context, FMOD, a, b);
-    if (kind != NODE_FLOOR_MODULO)
-        return kind == NODE_DIVIDE      ? quotient
-               : kind == NODE_REMAINDER ? remainder
-                                        : MAKE_INTRINSIC(context, FLOOR, quotient);
+    if (kind == NODE_DIVIDE || kind == NODE_FLOOR_DIVIDE)
+        return kind == NODE_DIVIDE ? quotient : MAKE_INTRINSIC(context, FLOOR, quotient);
+    if (kind == NODE_REMAINDER)
+        return remainder;
     Node *floored = make_select(context, rounded_up(context, remainder, b), make_add(context, remainder, b), remainder);
     return MAKE_INTRINSIC(context, COPYSIGN, floored, b);
 }
@@ -96,8 +94,9 @@ static Node *float_extreme(Context *context, NodeKind kind, Node *a, Node *b) {
     return make_select(context, MAKE_INTRINSIC(context, IS_NAN, a), a, extreme);
 }
 
+/* Clamps to the floats that the integer holds. If its greatest value is no float, that is put in afterwards. */
 static Node *saturating_cast(Context *context, DataType dtype, Node *x) {
-    int digits = dtype.bits - (dtype.code == TYPE_INT), precision = x->dtype.bits == 32 ? 24 : 53;
+    int digits = dtype.bits - (dtype.code == TYPE_INT), precision = x->dtype.bits == 32 ? FLT_MANT_DIG : DBL_MANT_DIG;
     double end = ldexp(1, digits), below_end = end - ldexp(1, digits > precision ? digits - precision : 0);
     Node *inside = make_select(context, MAKE_INTRINSIC(context, IS_NAN, x), zero_like(context, x), x);
     inside =
@@ -192,7 +191,7 @@ static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
 }
 
 static bool divides(const Node *node) {
-    return (node_kind_divides(node->kind)) || node_is_intrinsic(node, INTRINSIC_FMOD);
+    return node_kind_divides(node->kind) || node_is_intrinsic(node, INTRINSIC_FMOD);
 }
 
 static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBounds bounds) {

@@ -158,9 +158,19 @@ static Node *bound_variable(Context *context, Node *loop) {
     Node *extent = loop->operands[FOR_EXTENT];
     if (variable->operands[VARIABLE_END] || start->summary || extent->summary || variable->dtype.code != TYPE_INT)
         return loop;
-    Node *end = simplify(context, make_add(context, start, extent));
+    Node *end = simplify(context, loop_end(context, loop));
     Node *bounded = make_bounded(context, variable->name, variable->dtype, start, end);
     return node_substitute(context, loop, &variable, &bounded, 1);
+}
+
+/* The reader subtracts in the variable's own dtype, where the extent of `range(a, b)` may wrap. Its end never does. */
+static Node *widen_extent(Context *context, Node *loop) {
+    Node *start = loop->operands[FOR_START], *extent = loop->operands[FOR_EXTENT];
+    bool is_exact = extent->dtype.code == TYPE_INT && lane_bounds(context, extent).low >= 0;
+    if (is_exact || extent->dtype.bits == 64 || node_is_integer(start, 0) || extent->summary & HAS_CALL)
+        return loop;
+    Node *end = make_cast(context, DTYPE_INDEX, simplify(context, loop_end(context, loop)));
+    return node_with(context, loop, FOR_EXTENT, make_subtract(context, end, make_cast(context, DTYPE_INDEX, start)));
 }
 
 static Node *check_step(Context *context, Node *loop) {
@@ -175,7 +185,7 @@ static Node *check_step(Context *context, Node *loop) {
 static Node *remove_block(void *state, Node *node) {
     switch (node->kind) {
     case NODE_BLOCK: return open_block(state, node);
-    case NODE_FOR: return check_step(state, bound_variable(state, node));
+    case NODE_FOR: return check_step(state, widen_extent(state, bound_variable(state, node)));
     case NODE_ATTRIBUTE: return node->operands[2];
     case NODE_SEQUENCE: return make_sequence(state, node->operands, node->count);
     default: return node;

@@ -5,6 +5,9 @@
 /* More elements than any machine has room for, yet few enough that their size in bytes does not overflow. */
 #define TOO_MANY_ELEMENTS 0x1p56
 
+/* A deeper index is widened as a whole: it may share its parts, and `widen` meets each as often as it is used. */
+enum { DEEPEST_WIDENED = 16 };
+
 typedef struct {
     Context *context;
     Map views; /* By the original buffer. */
@@ -12,7 +15,7 @@ typedef struct {
 
 /* Widens before the arithmetic, not after it, so that offsets past 2^31 are right and loops see affine addresses. */
 static Node *widen(Context *context, Node *index) {
-    bool is_polynomial = index->kind >= NODE_ADD && index->kind <= NODE_MULTIPLY && index->depth < 16;
+    bool is_polynomial = index->kind >= NODE_ADD && index->kind <= NODE_MULTIPLY && index->depth < DEEPEST_WIDENED;
     if (is_polynomial && dtype_equal(index->dtype, DTYPE_INT(32)) && !(index->summary & HAS_LOAD))
         return make_binary(context, index->kind, widen(context, index->operands[0]),
                            widen(context, index->operands[1]));
@@ -92,16 +95,17 @@ static Node *span(Context *context, const Node *buffer, DataType dtype) {
     return make_with_integer(context, NODE_MULTIPLY, total, buffer->dtype.lanes);
 }
 
+/* A size that overflows becomes one that is merely too large, so that its allocation fails as any other would. */
 static Node *allocation_size(Context *context, const Node *buffer) {
     double most = buffer->dtype.lanes;
     NODE_FOR_EACH (size, buffer_shape(buffer))
         most *= (double)lane_bounds(context, *size).high;
     Node *size = span(context, buffer, DTYPE_INDEX);
-    if (most < TOO_MANY_ELEMENTS)
+    if (most < TOO_MANY_ELEMENTS && (!buffer->operands[BUFFER_STRIDES] || size->kind == NODE_INTEGER))
         return size;
     Node *limit = make_float(context, DTYPE_FLOAT(64), TOO_MANY_ELEMENTS);
     Node *fits = make_binary(context, NODE_LESS, span(context, buffer, DTYPE_FLOAT(64)), limit);
-    return make_require(context, FAILURE_MEMORY, fits, size);
+    return make_select(context, fits, size, make_index(context, (int64_t)TOO_MANY_ELEMENTS));
 }
 
 static Node *define_view(Flattening *flattening, Node *buffer, Node *data, Node *size) {

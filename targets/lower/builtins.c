@@ -118,32 +118,39 @@ static const char *respelled(const char *name) {
     return name;
 }
 
-/* A dtype, a name such as "tirx.exp" or "llvm.sqrt.f32", and the arguments. */
-static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *arguments) {
+/* The intrinsic for a name such as "tirx.exp" or "llvm.sqrt.f32", among those that keep their arguments' dtype; or
+ * INTRINSIC_COUNT. */
+static Intrinsic find_intrinsic(Context *context, const Node *given) {
     /* Older scripts wrap the name in `T.llvm_lookup_intrinsic_id`. */
-    const Node *given_name =
-        arguments[1]->kind == NODE_OPAQUE && arguments[1]->count ? arguments[1]->operands[0] : arguments[1];
-    Strings words = text_split(context->arena, node_is(given_name, NODE_STRING) ? given_name->value.text : "", '.');
+    if (given->kind == NODE_OPAQUE && given->count)
+        given = given->operands[0];
+    Strings words = text_split(context->arena, node_is(given, NODE_STRING) ? given->value.text : "", '.');
     if (words.count < 2)
-        return NULL;
+        return INTRINSIC_COUNT;
     const char *name = strcmp(words.items[0], "llvm") ? words.items[1] : respelled(words.items[1]);
-    Intrinsic intrinsic = 0;
-    while (intrinsic < INTRINSIC_REINTERPRET && strcmp(intrinsic_name(intrinsic), name) != 0)
-        intrinsic++;
+    for (Intrinsic intrinsic = 0; intrinsic < INTRINSIC_REINTERPRET; intrinsic++)
+        if (intrinsic != INTRINSIC_IS_NAN && !strcmp(intrinsic_name(intrinsic), name))
+            return intrinsic;
+    return INTRINSIC_COUNT;
+}
+
+/* A dtype, a name, and the arguments. */
+static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *arguments) {
+    Intrinsic intrinsic = find_intrinsic(context, arguments[1]);
+    if (intrinsic == INTRINSIC_COUNT)
+        return NULL;
     /* LLVM's ctlz has a flag after its argument. */
-    size_t flags = intrinsic == INTRINSIC_COUNT_LEADING_ZEROS, given = call->count - 2;
-    /* Until 0.22 the number of arguments came before them. */
-    bool is_counted = intrinsic < INTRINSIC_REINTERPRET && given == (size_t)intrinsic_arity(intrinsic) + flags + 1 &&
-                      node_is_integer(arguments[2], (int64_t)given - 1);
-    size_t count = flags ? 1 : given - is_counted;
-    arguments += is_counted;
+    size_t flags = intrinsic == INTRINSIC_COUNT_LEADING_ZEROS;
+    size_t count = (size_t)intrinsic_arity(intrinsic), given = call->count - 2;
+    /* Until TVM 0.22 the number of arguments came before them. */
+    bool is_counted = given == count + flags + 1 && node_is_integer(arguments[2], (int64_t)given - 1);
+    if (!flags && given - is_counted != count)
+        return NULL;
+    Node *const *operands = arguments + 2 + is_counted;
     bool suits = intrinsic > INTRINSIC_IS_NAN ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
     for (size_t i = 0; i < count; i++)
-        suits &= dtype_equal(arguments[2 + i]->dtype, call->dtype);
-    if (!suits || intrinsic == INTRINSIC_IS_NAN || intrinsic == INTRINSIC_REINTERPRET ||
-        (int)count != intrinsic_arity(intrinsic))
-        return NULL;
-    return make_intrinsic(context, intrinsic, arguments + 2, count);
+        suits &= dtype_equal(operands[i]->dtype, call->dtype);
+    return suits ? make_intrinsic(context, intrinsic, operands, count) : NULL;
 }
 
 static const struct {

@@ -102,28 +102,24 @@ Node *element_of(Context *context, const Node *store) {
                      store->count - STORE_INDICES);
 }
 
-typedef struct {
-    Arena *arena;
-    Map defined;
-    NodeList captured;
-} Captures;
-
-/* A definition is met before its uses. */
-static WalkStep find_capture(void *state, Node *node) {
-    Captures *captures = state;
-    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
-        map_put(&captures->defined, node->operands[0], node);
-    else if (node->kind == NODE_ALLOCATE)
-        map_put(&captures->defined, node->operands[0]->operands[BUFFER_DATA], node);
-    else if (node->kind == NODE_VARIABLE && !map_get(&captures->defined, node))
-        LIST_PUSH(captures->arena, &captures->captured, node);
+static WalkStep count_node(void *state, Node *node) {
+    ++*(int64_t *)state;
     return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-NodeList statement_captures(Context *context, Node *statement) {
-    Captures captures = {context->arena, .defined.arena = context->arena};
-    node_walk(context, statement, find_capture, &captures);
-    return captures.captured;
+/* The copies that unrolling makes of a statement may all be one node, which a walk would meet only once. */
+static int64_t count_statements(const Node *statement) {
+    int64_t count = 1;
+    NODE_FOR_EACH (operand, statement)
+        count += is_statement(*operand) ? count_statements(*operand) : 0;
+    return count;
+}
+
+int64_t statement_size(Context *context, Node *statement) {
+    enum { NODES_PER_STATEMENT = 4 };
+    int64_t nodes = 0;
+    node_walk(context, statement, count_node, &nodes);
+    return integer_maximum(nodes, NODES_PER_STATEMENT * count_statements(statement));
 }
 
 Node *uniform_literal(Node *value) {
@@ -168,7 +164,7 @@ static bool overflows(NodeKind kind, int64_t a, int64_t b, Bounds limits) {
     bool overflowed = kind == NODE_ADD        ? __builtin_add_overflow(a, b, &result)
                       : kind == NODE_SUBTRACT ? __builtin_sub_overflow(a, b, &result)
                                               : __builtin_mul_overflow(a, b, &result);
-    return overflowed || !is_inside((Bounds){result, result}, limits);
+    return overflowed || !bounds_hold(limits, result);
 }
 
 bool never_wraps(Context *context, Node *value) {
@@ -186,6 +182,12 @@ Bounds join_bounds(Bounds a, Bounds b) {
 
 Node *count_pieces(Context *context, Node *length, int64_t size) {
     return simplify(context, make_ceiling_divide(context, length, make_index(context, size)));
+}
+
+Node *loop_end(Context *context, const Node *loop) {
+    Node *extent = loop->operands[FOR_EXTENT], *start = make_cast(context, extent->dtype, loop->operands[FOR_START]);
+    bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[1] == start;
+    return is_difference ? extent->operands[0] : make_add(context, start, extent);
 }
 
 Node *loop_trips(Context *context, Node *loop) {

@@ -28,8 +28,8 @@ bool is_access_to(const Node *node, const Node *buffer);
 /* The LOAD of what a STORE writes. */
 Node *element_of(Context *context, const Node *store);
 
-/* The variables that a statement with flat buffers uses and does not define, in the order of first use. */
-NodeList statement_captures(Context *context, Node *statement);
+/* Roughly the number of nodes that an emitter will go through. */
+int64_t statement_size(Context *context, Node *statement);
 
 /* The INTEGER or FLOAT that is in every lane, or NULL. */
 Node *uniform_literal(Node *value);
@@ -43,11 +43,18 @@ Bounds lane_bounds(Context *context, Node *value);
 /* Whether a signed ADD, SUBTRACT or MULTIPLY stays inside its dtype. */
 bool never_wraps(Context *context, Node *value);
 
+static inline bool bounds_hold(Bounds bounds, int64_t value) {
+    return bounds.low <= value && value <= bounds.high;
+}
+
 /* The smallest bounds that hold both. */
 Bounds join_bounds(Bounds a, Bounds b);
 
 /* How many pieces of that size cover a length. */
 Node *count_pieces(Context *context, Node *length, int64_t size);
+
+/* The value before which a FOR ends, in the dtype of its extent. */
+Node *loop_end(Context *context, const Node *loop);
 
 /* How many times a FOR runs; not positive if it does not. */
 Node *loop_trips(Context *context, Node *loop);

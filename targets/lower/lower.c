@@ -6,7 +6,6 @@
 #include "core/script/print.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
-#include "targets/target.h"
 
 /* As in TVM's C, a script's buffer of this size or more is a workspace. */
 enum { LEAST_C_WORKSPACE = 1024 };
@@ -18,7 +17,7 @@ Lowering lowering_for(const Target *target, const Node *function) {
     return (Lowering){
         .converts_float16 = target->machine.widens_float16,
         .orders_floats = !is_c && target->architecture == ARCHITECTURE_AARCH64,
-        .scales_floats = target->machine.vector_bytes == 64,
+        .scales_floats = target->machine.vector_bytes == AVX512_BYTES,
         .dot_lanes = target->architecture == ARCHITECTURE_X86_64 ? target->machine.vector_bytes / 4 : 0,
         .has_vectors = !is_c,
         .checked = target->checked && !is_generated,

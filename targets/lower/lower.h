@@ -29,8 +29,8 @@ typedef struct {
 /* What a CPU's emitter can do for this function. */
 Lowering lowering_for(const Target *target, const Node *function);
 
-/* Blocks become plain statements, and their buffers ALLOCATEs. Loop variables get bounds. Matches must have
- * been lowered. */
+/* Blocks become plain statements, and their buffers ALLOCATEs. Loop variables get bounds, and an extent that
+ * might wrap becomes 64-bit. Matches must have been lowered. */
 Node *lower_blocks(Context *context, Node *function);
 
 /* Expands the OPAQUE calls that need nothing of the target. */

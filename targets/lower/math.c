@@ -34,6 +34,10 @@ static const Rational ERF = {
     {1, 0.500199378, 0.113222845, 0.0147817256, 0.00113871472, 3.80443053e-05},
 };
 
+/* Beyond these, float32's exp is infinite or zero. */
+enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -104 };
+enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1 };
+
 /* ln(2) in two parts. The first is so short that its product with an exponent is exact. */
 #define LN2_HIGH 0x1.62e4p-1
 #define LN2_LOW (M_LN2 - LN2_HIGH)
@@ -63,15 +67,16 @@ static Node *polynomial(Context *context, Node *x, const double *coefficients, s
 }
 
 static Node *power_of_two(Context *context, Node *biased_exponent) {
-    return make_reinterpret(context, DTYPE_FLOAT(32), shift(context, INTRINSIC_SHIFT_LEFT, biased_exponent, 23));
+    return make_reinterpret(context, DTYPE_FLOAT(32),
+                            shift(context, INTRINSIC_SHIFT_LEFT, biased_exponent, FRACTION_BITS));
 }
 
-/* 2^n * exp(x - n ln 2), for x <= 89 or NaN. */
+/* 2^n * exp(x - n ln 2), for x <= EXP_OVERFLOWS or NaN. */
 static Node *exp_below_overflow(const Expansion *expansion, Node *x) {
     Context *context = expansion->context;
-    x = with_real(context, NODE_MAXIMUM, x, -104);
+    x = with_real(context, NODE_MAXIMUM, x, EXP_UNDERFLOWS);
     /* Adding this rounds to a whole number, and leaves n plus twice the exponent's bias in the low bits. */
-    Node *magic = make_float(context, x->dtype, 0x1.8p23 + 2 * 127);
+    Node *magic = make_float(context, x->dtype, 0x1.8p23 + 2 * EXPONENT_BIAS);
     Node *shifted = multiply_add(context, x, M_LOG2E, magic), *n = make_subtract(context, shifted, magic);
     Node *r = multiply_add(context, n, -LN2_LOW, multiply_add(context, n, -LN2_HIGH, x));
     Node *fraction = polynomial(context, r, EXP, COUNT_OF(EXP));
@@ -84,17 +89,18 @@ static Node *exp_below_overflow(const Expansion *expansion, Node *x) {
     return make_multiply(context, scaled, power_of_two(context, make_subtract(context, exponents, half)));
 }
 
+/* n ln 2 + log(1 + f), where x = 2^n (1 + f). */
 static Node *expand_log(Context *context, Node *x) {
     enum { ROOT_OF_HALF = 0x3f3504f3 };
     Node *is_subnormal = with_real(context, NODE_LESS, x, FLT_MIN);
     Node *normal = make_select(context, is_subnormal, with_real(context, NODE_MULTIPLY, x, 0x1p23), x);
     Node *bits = make_reinterpret(context, DTYPE_INT(32), normal);
-    Node *exponent =
-        shift(context, INTRINSIC_SHIFT_RIGHT, make_with_integer(context, NODE_SUBTRACT, bits, ROOT_OF_HALF), 23);
-    Node *mantissa = make_subtract(context, bits, shift(context, INTRINSIC_SHIFT_LEFT, exponent, 23));
+    Node *exponent = shift(context, INTRINSIC_SHIFT_RIGHT,
+                           make_with_integer(context, NODE_SUBTRACT, bits, ROOT_OF_HALF), FRACTION_BITS);
+    Node *mantissa = make_subtract(context, bits, shift(context, INTRINSIC_SHIFT_LEFT, exponent, FRACTION_BITS));
     Node *f = with_real(context, NODE_SUBTRACT, make_reinterpret(context, DTYPE_FLOAT(32), mantissa), 1);
     Node *n = make_cast(context, DTYPE_FLOAT(32), exponent);
-    n = make_select(context, is_subnormal, with_real(context, NODE_SUBTRACT, n, 23), n);
+    n = make_select(context, is_subnormal, with_real(context, NODE_SUBTRACT, n, FRACTION_BITS), n);
     Node *near = MAKE_INTRINSIC(context, MULTIPLY_ADD, polynomial(context, f, LOG, COUNT_OF(LOG)),
                                 make_multiply(context, f, f), multiply_add(context, n, LN2_LOW, f));
     Node *result =
@@ -161,7 +167,7 @@ static Node *expand(void *state, Node *node) {
     bool is_single = node->dtype.bits == 32;
     switch (node->value.integer) {
     case INTRINSIC_EXP:
-        return is_single ? exp_below_overflow(expansion, with_real(context, NODE_MINIMUM, x, 89)) : node;
+        return is_single ? exp_below_overflow(expansion, with_real(context, NODE_MINIMUM, x, EXP_OVERFLOWS)) : node;
     case INTRINSIC_LOG: return is_single ? expand_log(context, x) : node;
     case INTRINSIC_TANH: return is_single ? expand_rational(context, x, &TANH) : node;
     case INTRINSIC_ERF: return is_single ? expand_rational(context, x, &ERF) : node;

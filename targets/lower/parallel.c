@@ -1,4 +1,5 @@
 /* A parallel loop becomes a task, which gets what it uses of its surroundings as words. */
+#include "core/ir/variables.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 #include "targets/target.h"
@@ -12,7 +13,7 @@ typedef struct {
 /* The LIST of the variables that a statement uses and does not define, or NULL if one does not fit in a word. */
 static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *range) {
     Context *context = unit->context;
-    NodeList used = statement_captures(context, statement), captured = {0};
+    NodeList used = node_free_variables(context, statement), captured = {0};
     LIST_FOR_EACH (variable, &used) {
         if ((*variable)->dtype.lanes > 1)
             return NULL;
@@ -22,6 +23,7 @@ static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *
     return make_list(context, LIST_ITEMS(&captured));
 }
 
+/* A task cannot end its unit. The other RETURNs pass a failure up, which it can. */
 static WalkStep find_success(void *state, Node *node) {
     (void)state;
     if (node->kind == NODE_RETURN && node->operands[0]->kind == NODE_INTEGER)
@@ -50,18 +52,10 @@ static Node *fix_operand(Context *context, NodeList *statements, Node *loop, siz
     return node_with(context, loop, position, variable);
 }
 
-static Node *outline(const Outlining *outlining, Node *whole) {
+/* Defines the task with that body, and returns its GLOBAL. */
+static Node *define_task(const Outlining *outlining, Node *captured, Node *range, Node *body) {
     UnitLowering *unit = outlining->unit;
     Context *context = unit->context;
-    NodeList statements = {0};
-    Node *loop = fix_operand(context, &statements, fix_operand(context, &statements, whole, FOR_START), FOR_STEP);
-    Node *range = make_list(
-        context, NODES(make_variable(context, "begin", DTYPE_INDEX), make_variable(context, "end", DTYPE_INDEX)));
-    Node *success = frame_success(context);
-    Node *body = make_sequence(context, NODES(part_of(context, loop, range->operands[0], range->operands[1]), success));
-    Node *captured = captured_by(unit, body, range);
-    if (!captured)
-        return whole;
     const char *name = text_format(context->arena, "%s_%zu_task", unit->symbol, unit->functions.count);
     Node *attributes = outlining->attributes;
     NODE_FOR_EACH (variable, captured)
@@ -70,12 +64,26 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     Node *task = node_with(context, make_prim_func(context, captured, body), FUNCTION_ATTRIBUTES, attributes);
     bool is_distinct = node_lookup(attributes, ATTRIBUTE_DISTINCT);
     frame_define(unit, task, range, name, is_distinct ? text_format(context->arena, "%s_body", name) : NULL);
+    return make_named(context, NODE_GLOBAL, name);
+}
+
+static Node *outline(const Outlining *outlining, Node *whole) {
+    const UnitLowering *unit = outlining->unit;
+    Context *context = unit->context;
+    NodeList statements = {0};
+    Node *loop = fix_operand(context, &statements, fix_operand(context, &statements, whole, FOR_START), FOR_STEP);
+    Node *begin = make_variable(context, "begin", DTYPE_INDEX), *end = make_variable(context, "end", DTYPE_INDEX);
+    Node *range = MAKE(context, NODE_LIST, begin, end), *part = part_of(context, loop, begin, end);
+    Node *body = make_sequence(context, NODES(part, frame_success(context)));
+    Node *captured = captured_by(unit, body, range);
+    if (!captured)
+        return whole;
+    Node *task = define_task(outlining, captured, range, body);
     Node *closure = frame_pack(context, &statements, captured->operands, captured->count, 0);
     Node *trips = loop_trips(context, loop);
     if (lane_bounds(context, trips).low < 0)
         trips = make_with_integer(context, NODE_MAXIMUM, trips, 0);
-    Node *call =
-        frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(make_named(context, NODE_GLOBAL, name), closure, trips));
+    Node *call = frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(task, closure, trips));
     LIST_PUSH(context->arena, &statements, frame_propagate(unit, call));
     return make_sequence(context, LIST_ITEMS(&statements));
 }

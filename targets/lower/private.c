@@ -1,20 +1,16 @@
 /* A schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel loop fills and
  * uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip touches. */
+#include "core/ir/variables.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
+#include "targets/lower/window.h"
 
 /* A larger buffer stays where it is if the trips do not meet in it. */
 enum { SMALL_BYTES = 64 * 1024 };
 
-/* The indices `start` up to `start + size` of one dimension; all of them if `start` is NULL. */
-typedef struct {
-    Node *start;
-    int64_t size;
-} Window;
-
 typedef struct {
     Context *context;
-    Node *buffer, *shrunk;
+    Node *buffer;
     NodeList accesses, inner_variables;
     bool escapes; /* The buffer is used other than by its elements. */
     Window windows[MAXIMUM_RANK];
@@ -22,24 +18,15 @@ typedef struct {
 
 static WalkStep survey(void *state, Node *node) {
     Scratch *scratch = state;
-    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
-        LIST_PUSH(scratch->context->arena, &scratch->inner_variables, node->operands[0]);
     if (is_access_to(node, scratch->buffer))
         LIST_PUSH(scratch->context->arena, &scratch->accesses, node);
-    else if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
-        scratch->escapes |= is_access_to(node->operands[0], scratch->buffer);
-    else
-        scratch->escapes |= node_index_of(node, scratch->buffer) >= 0;
+    scratch->escapes |= exposes_buffer(node, scratch->buffer);
     return WALK_CONTINUE;
-}
-
-static Node *index_of(Context *context, const Node *access, size_t dimension) {
-    return make_cast(context, DTYPE_INDEX, access->operands[access_first_index(access) + dimension]);
 }
 
 static Window find_window(const Scratch *scratch, size_t dimension) {
     Context *context = scratch->context;
-    Node *base = index_of(context, scratch->accesses.items[0], dimension);
+    Node *base = access_index(context, scratch->accesses.items[0], dimension);
     for (size_t i = scratch->inner_variables.count; i--;) {
         Node *variable = scratch->inner_variables.items[i];
         if (dtype_is_integer(variable->dtype))
@@ -47,7 +34,7 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
     }
     Bounds reach = {INT64_MAX, INT64_MIN};
     LIST_FOR_EACH (access, &scratch->accesses) {
-        Node *index = index_of(context, *access, dimension);
+        Node *index = access_index(context, *access, dimension);
         if (index->summary || index->dtype.lanes > 1)
             return (Window){0};
         Bounds bounds = bounds_of(context, simplify(context, make_subtract(context, index, base)));
@@ -63,17 +50,14 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
                     reach.high - reach.low + 1};
 }
 
-/* Fills in the windows, and the buffer that holds just them. */
-static void shrink(Scratch *scratch) {
+/* Fills in the windows, and returns a buffer that holds just them. */
+static Node *shrink(Scratch *scratch) {
     Context *context = scratch->context;
-    Node *shape = buffer_shape(scratch->buffer);
-    for (size_t i = 0; i < shape->count; i++) {
+    const Node *buffer = scratch->buffer;
+    for (size_t i = 0; i < buffer_shape(buffer)->count; i++)
         scratch->windows[i] = find_window(scratch, i);
-        if (scratch->windows[i].start)
-            shape = node_with(context, shape, i, make_index(context, scratch->windows[i].size));
-    }
-    scratch->shrunk = make_buffer(context, scratch->buffer->name, scratch->buffer->dtype, shape);
-    scratch->shrunk = node_with(context, scratch->shrunk, BUFFER_SCOPE, scratch->buffer->operands[BUFFER_SCOPE]);
+    Node *shrunk = make_buffer(context, buffer->name, buffer->dtype, window_shape(context, buffer, scratch->windows));
+    return node_with(context, shrunk, BUFFER_SCOPE, buffer->operands[BUFFER_SCOPE]);
 }
 
 static bool trips_are_apart(const Scratch *scratch, Node *variable) {
@@ -87,35 +71,24 @@ static bool trips_are_apart(const Scratch *scratch, Node *variable) {
     return false;
 }
 
-static Node *redirect(void *state, Node *node) {
-    const Scratch *scratch = state;
-    Context *context = scratch->context;
-    if (!is_access_to(node, scratch->buffer))
-        return node;
-    for (size_t i = 0; i < buffer_shape(scratch->buffer)->count; i++)
-        if (scratch->windows[i].start) {
-            Node *index = make_subtract(context, index_of(context, node, i), scratch->windows[i].start);
-            node = node_with(context, node, access_first_index(node) + i, simplify(context, index));
-        }
-    return node_with(context, node, LOAD_BUFFER, scratch->shrunk);
-}
-
 /* If the loop is `repeated`, one of its runs may leave values for the next, so the buffer cannot move. */
 static Node *give_to_loop(Context *context, Node *loop, Node *buffer, bool repeated) {
-    Scratch scratch = {.context = context, .buffer = buffer};
     Node *body = loop->operands[FOR_BODY];
+    Scratch scratch = {context, buffer, .inner_variables = node_bound_variables(context, body)};
     node_walk(context, body, survey, &scratch);
     if (scratch.escapes || !scratch.accesses.count)
         return loop;
-    shrink(&scratch);
-    bool is_small = bounds_of(context, make_product(context, buffer_shape(scratch.shrunk))).high <=
-                    SMALL_BYTES / dtype_bytes(buffer->dtype);
-    if (repeated || (!is_small && trips_are_apart(&scratch, loop->operands[FOR_VARIABLE])))
-        return trips_are_apart(&scratch, loop->operands[FOR_VARIABLE]) ? loop : make_serial(context, loop);
-    body = lower_each(context, body, redirect, &scratch);
+    Node *shrunk = shrink(&scratch);
+    int64_t most_elements = bounds_of(context, make_product(context, buffer_shape(shrunk))).high;
+    bool is_small = most_elements <= SMALL_BYTES / dtype_bytes(buffer->dtype);
+    if ((repeated || !is_small) && trips_are_apart(&scratch, loop->operands[FOR_VARIABLE]))
+        return loop;
+    if (repeated)
+        return make_serial(context, loop);
+    body = window_redirect(context, body, buffer, shrunk, scratch.windows);
     context->location = loop->location;
     return node_with(context, loop, FOR_BODY,
-                     make_sequence(context, NODES(MAKE(context, NODE_ALLOCATE, scratch.shrunk), body)));
+                     make_sequence(context, NODES(MAKE(context, NODE_ALLOCATE, shrunk), body)));
 }
 
 /* Follows the one statement that uses the buffer, from operand `first` on, down to a parallel loop. */

@@ -60,9 +60,16 @@ static bool is_on_heap(const Placement *placement, const Node *statement) {
 
 typedef struct {
     Context *context;
-    Node *release;
+    const NodeList *releases; /* Of the buffers allocated so far. */
     bool is_in_loop;
 } Exits;
+
+static Node *release_all(const Exits *exits) {
+    NodeList latest_first = {0};
+    for (size_t i = exits->releases->count; i--;)
+        LIST_PUSH(exits->context->arena, &latest_first, exits->releases->items[i]);
+    return make_sequence(exits->context, LIST_ITEMS(&latest_first));
+}
 
 static Node *release_on_exits(Exits exits, Node *statement);
 
@@ -71,16 +78,16 @@ static Node *release_before_exit(void *state, Node *node) {
     Context *context = exits->context;
     if (!is_statement(node))
         return node;
-    if (!exits->is_in_loop && (node->kind == NODE_FOR || node->kind == NODE_WHILE))
-        return release_on_exits((Exits){context, exits->release, true}, node);
+    if (!exits->is_in_loop && is_loop(node))
+        return release_on_exits((Exits){context, exits->releases, true}, node);
     if (node->kind == NODE_RETURN && node->count && node->operands[0] && node->operands[0]->summary) {
         Node *value = make_variable(context, "value", node->operands[0]->dtype);
-        return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, value, node->operands[0]), exits->release,
+        return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, value, node->operands[0]), release_all(exits),
                     MAKE(context, NODE_RETURN, value));
     }
     bool leaves =
         node->kind == NODE_RETURN || (!exits->is_in_loop && (node->kind == NODE_BREAK || node->kind == NODE_CONTINUE));
-    return leaves ? MAKE(context, NODE_SEQUENCE, exits->release, node) : NULL;
+    return leaves ? MAKE(context, NODE_SEQUENCE, release_all(exits), node) : NULL;
 }
 
 static Node *release_on_exits(Exits exits, Node *statement) {
@@ -100,20 +107,18 @@ static Node *allocate(const UnitLowering *unit, const Node *allocation) {
 
 static Node *place_in_sequence(const Placement *placement, const Node *sequence) {
     Context *context = placement->unit->context;
-    NodeList statements = {0};
-    Node *releases = NULL;
+    NodeList statements = {0}, releases = {0};
+    Exits exits = {context, &releases, false};
     NODE_FOR_EACH (statement, sequence) {
         if (!is_on_heap(placement, *statement)) {
-            LIST_PUSH(context->arena, &statements,
-                      releases ? release_on_exits((Exits){context, releases, false}, *statement) : *statement);
+            LIST_PUSH(context->arena, &statements, releases.count ? release_on_exits(exits, *statement) : *statement);
             continue;
         }
         LIST_PUSH(context->arena, &statements, allocate(placement->unit, *statement));
         Node *release = frame_call(placement->unit, FRAME_RELEASE, DTYPE_VOID, NODES(pointer_of(*statement)));
-        releases = MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_EVALUATE, release),
-                        releases ? releases : make_nothing(context));
+        LIST_PUSH(context->arena, &releases, MAKE(context, NODE_EVALUATE, release));
     }
-    LIST_PUSH(context->arena, &statements, releases);
+    LIST_PUSH(context->arena, &statements, release_all(&exits));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 

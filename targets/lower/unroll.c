@@ -4,15 +4,8 @@
 
 enum { MOST_UNROLLED_NODES = 20000 };
 
-static WalkStep count_node(void *state, Node *node) {
-    ++*(int64_t *)state;
-    return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
-}
-
 static bool can_unroll(Context *context, Node *body, const Node *trips) {
-    int64_t size = 0;
-    node_walk(context, body, count_node, &size);
-    return trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_NODES / size &&
+    return trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_NODES / statement_size(context, body) &&
            !body_cuts_trip(context, body);
 }
 

@@ -1,8 +1,11 @@
-/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
- * for which that might change the result stays a loop, and is left to the emitter's own optimizer. */
+/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. The
+ * mark promises that the trips are independent. A loop that plainly breaks the promise, or that cannot be widened,
+ * stays a loop and is left to the emitter's own optimizer. */
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 #include "targets/lower/vectorize.h"
+
+enum { LARGEST_BODY = 5000 /* By `statement_size`. */ };
 
 /* `condition` is NULL, or says for a lane whether the statement runs. The result is NULL if it cannot be widened. */
 static Node *widen_statement(const Lanes *lanes, Node *statement, Node *condition);
@@ -38,10 +41,11 @@ static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
                            widen_value(lanes, stored_value(context, store), condition), condition);
 }
 
-/* Appends statements that compute a value now, and returns what stands for it afterwards. */
+/* Appends statements that compute a value now, and returns what stands for it afterwards. A choice is not written out
+ * at each use, as a chain of choices would then double with every link. */
 static Node *keep(const Lanes *lanes, NodeList *statements, Node *value, Node *condition) {
     Context *context = lanes->context;
-    if (!value->summary)
+    if (!value->summary && !node_collect(context, value, NODE_IF_THEN_ELSE).count)
         return value;
     Node *cell = make_view(context, make_pointer(context, "lanes", value->dtype, NULL), value->dtype,
                            make_index(context, lanes->count), make_string(context, SCOPE_REGISTERS));
@@ -131,12 +135,35 @@ static Node *widen_statement(const Lanes *lanes, Node *statement, Node *conditio
 
 static WalkStep find_obstacle(void *state, Node *node) {
     (void)state;
-    if (node->dtype.lanes > 1 || (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)))
+    if (node->dtype.lanes > 1 || node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return WALK_ABORT;
     return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-/* Whether every access to a buffer that the body writes is to one element, so that no lane sees another's. */
+typedef struct {
+    Context *context;
+    bool may_fail, has_condition;
+} Hazards;
+
+static WalkStep note_hazard(void *state, Node *node) {
+    Hazards *hazards = state;
+    NodeKind kind = node->kind;
+    hazards->has_condition |=
+        kind == NODE_IF || kind == NODE_IF_THEN_ELSE || kind == NODE_SELECT || kind == NODE_AND || kind == NODE_OR;
+    hazards->may_fail |= kind == NODE_REQUIRE;
+    if (node_divides_integers(node) || (node_is_intrinsic(node, INTRINSIC_FMOD) && !dtype_is_float(node->dtype)))
+        hazards->may_fail |= bounds_hold(lane_bounds(hazards->context, node->operands[1]), 0);
+    return kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+/* A vector would also compute the lanes that such a condition rules out. */
+static bool may_guard_a_failure(Context *context, Node *body) {
+    Hazards hazards = {.context = context};
+    node_walk(context, body, note_hazard, &hazards);
+    return hazards.may_fail && hazards.has_condition;
+}
+
+/* Whether each load from memory that the body writes is of an element that the same lane stores. */
 static bool lanes_are_apart(Context *context, Node *body) {
     NodeList stores = node_collect(context, body, NODE_STORE), loads = node_collect(context, body, NODE_LOAD);
     Map written = {.arena = context->arena};
@@ -154,14 +181,19 @@ static bool lanes_are_apart(Context *context, Node *body) {
     return true;
 }
 
+static bool can_widen(Context *context, Node *body) {
+    return !(body->summary & HAS_CALL) && statement_size(context, body) <= LARGEST_BODY &&
+           node_walk(context, body, find_obstacle, NULL) && !may_guard_a_failure(context, body) &&
+           lanes_are_apart(context, body);
+}
+
 static Node *vectorize(void *state, Node *loop) {
     Context *context = state;
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
         return loop;
     Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
-    if (trips->kind != NODE_INTEGER || trips->value.integer < 2 || trips->value.integer > MOST_WIDENED_LANES ||
-        loop->operands[FOR_START]->summary || body->summary & HAS_CALL ||
-        !node_walk(context, body, find_obstacle, NULL) || !lanes_are_apart(context, body))
+    bool fits = trips->kind == NODE_INTEGER && trips->value.integer > 1 && trips->value.integer <= MOST_WIDENED_LANES;
+    if (!fits || loop->operands[FOR_START]->summary || !can_widen(context, body))
         return make_serial(context, loop);
     Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
     body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, lanes.lane));

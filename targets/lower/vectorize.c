@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+enum { FEWEST_SHUFFLED_LANES = 4 };
+
 typedef struct {
     Lanes lanes;
     bool guarded; /* No lane may count, so even a load that all lanes share needs the mask. */
@@ -54,7 +56,8 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
     int64_t stride =
         ramp->kind == NODE_RAMP && ramp->operands[1]->kind == NODE_INTEGER ? ramp->operands[1]->value.integer : 0;
     int picks[MOST_WIDENED_LANES], count = widening->lanes.count;
-    if (count > MOST_WIDENED_LANES || count < 4 || (stride != -1 && (stride < 2 || stride > LONGEST_SHUFFLED_STRIDE)) ||
+    bool is_short = stride == -1 || (stride > 1 && stride <= LONGEST_SHUFFLED_STRIDE);
+    if (!is_short || count < FEWEST_SHUFFLED_LANES || count > MOST_WIDENED_LANES ||
         (load->operands[LOAD_MASK] && !widening->lanes.masks_guards))
         return load;
     Node *runs[LONGEST_SHUFFLED_STRIDE];
@@ -132,8 +135,8 @@ static Node *widen_special(void *state, Node *node) {
 static Node *widen_binary(const Widening *widening, const Node *node) {
     Context *context = widening->lanes.context;
     Node *a = node->operands[0], *b = node->operands[1], *mask = widening->lanes.mask;
-    bool divides = node_kind_divides(node->kind) && !dtype_is_float(b->dtype);
-    if (divides && mask && (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
+    if (node_divides_integers(node) && mask &&
+        (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
         b = make_select(context, mask, b, make_integer(context, b->dtype, 1));
     return make_binary(context, node->kind, a, b);
 }
@@ -168,7 +171,7 @@ static Node *retype(void *state, Node *node) {
 
 static Node *widen(const Widening *widening, Node *expression) {
     return node_rewrite(widening->lanes.context, expression,
-                        &(Rewriter){widen_special, retype, NULL, (void *)widening});
+                        &(Rewriter){.before = widen_special, .after = retype, .state = (void *)widening});
 }
 
 Node *vectorize_value(const Lanes *lanes, Node *expression) {

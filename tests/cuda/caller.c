@@ -66,6 +66,17 @@ static void check_views_and_failures(void) {
     CHECK(model_main(&x, &result, NULL) == TENON_BAD_ARGUMENT && strstr(model_error(), "must be on the GPU"));
 }
 
+static void check_special_streams(void) {
+    TenonContext context = {.stream = CU_STREAM_PER_THREAD};
+    TenonTensor x = model_main_x(upload(2, context.stream)), result = {0};
+    CHECK(model_main(&x, &result, &context) == TENON_OK && last_of(&result, context.stream) == 4);
+    model_release(&result);
+
+    CHECK(!cuStreamCreate((CUstream *)&context.stream, 0) &&
+          !cuStreamBeginCapture(context.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CHECK(model_main(&x, &result, &context) == TENON_BAD_ARGUMENT && strstr(model_error(), "cannot be captured"));
+}
+
 int main(void) {
     pthread_t threads[THREADS];
     CHECK(!cuInit(0) && !cuDevicePrimaryCtxRetain(&primary, 0) && !cuCtxPushCurrent(primary));
@@ -74,5 +85,6 @@ int main(void) {
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     check_views_and_failures();
+    check_special_streams();
     return EXIT_SUCCESS;
 }

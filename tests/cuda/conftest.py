@@ -27,6 +27,7 @@ def tenon_for_cuda(config: pytest.Config) -> Tenon:
     tenon = Tenon(replace(config.stash[SETUP], options=["--target", "cuda"]))
     if not ON_GPU:
         tenon.environment["LD_LIBRARY_PATH"] = str(find_stand_in(config).parent)
+        tenon.environment["STAND_IN_STRICT"] = "1"
     return tenon
 
 

@@ -92,3 +92,7 @@ KERNEL races(int *y) {
     tile[threadIdx.x] = y[threadIdx.x];
     y[threadIdx.x] = tile[31 - threadIdx.x];
 }
+
+KERNEL overtakes(int *y) {
+    y[blockIdx.x] = y[1 - blockIdx.x] + 1;
+}

@@ -115,6 +115,17 @@ def test_rebuilds(tenon: Tenon) -> None:
     assert build(MODEL, "first")[0] == everything
 
 
+def test_kernel_with_many_parameters(tenon: Tenon) -> None:
+    def script(count: int) -> str:
+        parameters = "".join(f', A{i}: T.Buffer((1,), "int32")' for i in range(count))
+        additions = "".join(f"    total[0] += A{i}[0]\n" for i in range(count))
+        return f'@T.prim_func\ndef main(total: T.Buffer((1,), "int32"){parameters}):\n{additions}'
+
+    assert tenon.run(tenon.build(script(600)), *[np.ones(1, "int32")] * 601)[0] == 601
+    refusal = tenon("build", tenon.write(script(4094)), "--target", "cuda", "-o", "libm.so", status=1).stderr
+    assert "uses 4095 buffers and scalars, and a GPU takes at most 4094" in refusal
+
+
 def test_products_use_tensor_cores_and_only_registers(tenon: Tenon, stand_in: Path) -> None:
     text = tenon("build", f"{HERE}/cases/stages.py:Products", "--emit", "ptx", "-o", "-").stdout
     assert ".f32.f16.f16.f32" in text

@@ -11,6 +11,8 @@ import pytest
 
 from cuda.device import Device, DriverError
 
+DYNAMIC_SHARED_BYTES = 8
+
 
 @pytest.fixture(scope="module")
 def ptx(stand_in: Path) -> bytes:
@@ -114,6 +116,18 @@ def test_faults(
     assert report in capfd.readouterr().err
     with pytest.raises(DriverError, match=status):
         checker.upload(np.zeros(1))
+
+
+def test_strict_mode(
+    checker: Device, ptx: bytes, capfd: pytest.CaptureFixture[str], monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("STAND_IN_STRICT", "1")
+    function = checker.create("cuModuleGetFunction", checker.create("cuModuleLoadData", ptx), b"total")
+    with pytest.raises(DriverError, match="INVALID_VALUE"):
+        checker.call("cuFuncSetAttribute", function, DYNAMIC_SHARED_BYTES, 100 * 1024)
+    with pytest.raises(DriverError, match="LAUNCH_FAILED"):
+        checker.launch(ptx, "overtakes", (2,), (1,), np.zeros(2, "int32"))
+    assert "of another block for global memory" in capfd.readouterr().err
 
 
 def test_unknown_instruction(checker: Device, ptx: bytes, capfd: pytest.CaptureFixture[str]) -> None:

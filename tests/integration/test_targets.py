@@ -165,3 +165,22 @@ def test_unknown_machines_are_named(tenon):
     assert "did you mean 'znver4'?" in refusal("--triple", "x86_64-linux-gnu", "--cpu", "znvr4")
     assert "--triple" in refusal("--cpu", "cortex-a72" if platform.machine() == "x86_64" else "haswell")
     assert "use --emit c" in refusal("--triple", "riscv64-linux-gnu")
+
+
+def test_chain_of_choices_in_a_vectorized_loop(tenon):
+    script = '@T.prim_func\ndef main(A: T.Buffer((8,), "int32")):\n    for i in T.vectorized(8):\n        x0 = i\n'
+    lane = wanted = np.arange(8, dtype="int32")
+    for link in range(60):
+        script += f"        x{link + 1} = T.if_then_else(i > {link % 8}, x{link} + 3, x{link} - 1)\n"
+        wanted = np.where(lane > link % 8, wanted + 3, wanted - 1)
+    assert_close(tenon.run(tenon.build(script + "        A[i] = x60\n"), lane)[0], wanted)
+
+
+def test_external_function_keeps_its_name(tenon):
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((1,), "int32")):
+            assert A[0] == 0, "a message is a constant table"
+            A[0] = T.call_extern("int32", "table")
+    """
+    assert "@table()" in emit(tenon, script, "llvm")

@@ -95,7 +95,7 @@ static NodeList joined(Context *context, NodeList first, NodeList second) {
 }
 
 static bool is_barrier(const Node *node) {
-    return node->kind == NODE_EVALUATE && is_opaque(node->operands[0], DEVICE_BARRIER);
+    return node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], DEVICE_BARRIER);
 }
 
 static Node *separate(Placing *placing, Node *statement, NodeList *pending);
@@ -146,7 +146,7 @@ static Node *separate(Placing *placing, Node *statement, NodeList *pending) {
 
 static WalkStep find_meeting(void *state, Node *node) {
     (void)state;
-    return is_opaque(node, DEVICE_BARRIER) || is_opaque(node, THREADS_REDUCE) ? WALK_ABORT : WALK_CONTINUE;
+    return node_is_opaque(node, DEVICE_BARRIER) || node_is_opaque(node, THREADS_REDUCE) ? WALK_ABORT : WALK_CONTINUE;
 }
 
 static bool meets(Context *context, Node *statement) {
@@ -163,7 +163,7 @@ static Node *guard(Placing *placing, Node *condition, Node *statement) {
         return node_with(
             context, statement, 1,
             last->summary ? make_if_then_else(context, condition, last, make_integer(context, last->dtype, 0)) : last);
-    if (statement->kind == NODE_EVALUATE && is_opaque(last, THREADS_REDUCE))
+    if (statement->kind == NODE_EVALUATE && node_is_opaque(last, THREADS_REDUCE))
         return node_with(context, statement, 0,
                          node_with(context, last, THREADS_CONDITION,
                                    make_if_then_else(context, condition, last->operands[THREADS_CONDITION],

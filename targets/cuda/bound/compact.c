@@ -2,7 +2,9 @@
  * variables that stay fixed while the values are alive, and a rest that has bounds. The base is dropped. A loop's
  * variable counts as fixed if each of its trips writes all that it then reads. */
 #include "core/arithmetic/polynomial.h"
+#include "core/ir/variables.h"
 #include "targets/cuda/bound/threads.h"
+#include "targets/lower/window.h"
 
 /* The loops and conditions around a statement, innermost first. */
 typedef struct Place {
@@ -17,13 +19,8 @@ typedef struct {
 } Access;
 
 typedef struct {
-    Node *base; /* NULL if the dimension stays whole. */
-    int64_t size;
-} Window;
-
-typedef struct {
     Context *context;
-    Node *buffer, *compact;
+    Node *buffer;
     LIST(Access) accesses; /* In the order in which they run. */
     int outer_loops;       /* Around the ALLOCATE. */
     bool escapes;
@@ -31,10 +28,6 @@ typedef struct {
     Window windows[MAXIMUM_RANK];
     const Place *place;
 } Compaction;
-
-static Node *index_of(Context *context, const Node *access, size_t dimension) {
-    return simplify(context, make_cast(context, DTYPE_INDEX, access->operands[access_first_index(access) + dimension]));
-}
 
 /* Finding the accesses */
 
@@ -44,11 +37,8 @@ static Node *note_access(void *state, Node *node) {
         LIST_PUSH(compaction->context->arena, &compaction->accesses, (Access){node, compaction->place});
         compaction->escapes |=
             node->count > access_first_index(node) && node->operands[node->count - 1]->dtype.lanes > 1;
-    } else {
-        bool takes_address = node_is_intrinsic(node, INTRINSIC_ADDRESS_OF);
-        compaction->escapes |= takes_address ? is_access_to(node->operands[0], compaction->buffer)
-                                             : node_index_of(node, compaction->buffer) >= 0;
     }
+    compaction->escapes |= exposes_buffer(node, compaction->buffer);
     return node;
 }
 
@@ -120,10 +110,10 @@ static int64_t highest_under(Context *context, Node *rest, const Node *condition
 /* If the base moves from trip to trip, reads must stay within what was written. */
 static Window find_window(const Compaction *compaction, size_t dimension, bool moves) {
     Context *context = compaction->context;
-    Node *base = base_of(compaction, index_of(context, compaction->accesses.items[0].node, dimension));
+    Node *base = base_of(compaction, access_index(context, compaction->accesses.items[0].node, dimension));
     Bounds written = {INT64_MAX, INT64_MIN}, touched = written, reached = written;
     LIST_FOR_EACH (access, &compaction->accesses) {
-        Node *index = index_of(context, access->node, dimension);
+        Node *index = access_index(context, access->node, dimension);
         if (base_of(compaction, index) != base)
             return (Window){0};
         Node *rest = simplify(context, make_subtract(context, index, base));
@@ -155,24 +145,9 @@ static void try_depth(Compaction *compaction, const NodeList *always_varying, in
     }
     for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++) {
         Window window = find_window(compaction, i, depth > compaction->outer_loops), *best = &compaction->windows[i];
-        if (window.base && (!best->base || window.size < best->size))
+        if (window.start && (!best->start || window.size < best->size))
             *best = window;
     }
-}
-
-static Node *redirect(void *state, Node *node) {
-    const Compaction *compaction = state;
-    Context *context = compaction->context;
-    if (node->kind == NODE_ALLOCATE && node->operands[0] == compaction->buffer)
-        return node_with(context, node, 0, compaction->compact);
-    if (!is_access_to(node, compaction->buffer))
-        return node;
-    for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++)
-        if (compaction->windows[i].base) {
-            Node *index = make_subtract(context, index_of(context, node, i), compaction->windows[i].base);
-            node = node_with(context, node, access_first_index(node) + i, simplify(context, index));
-        }
-    return node_with(context, node, LOAD_BUFFER, compaction->compact);
 }
 
 static Node *compact_buffer(Context *context, Node *body, Node *buffer, const NodeList *varying) {
@@ -185,30 +160,19 @@ static Node *compact_buffer(Context *context, Node *body, Node *buffer, const No
     do
         try_depth(&compaction, varying, depth);
     while (compaction.accesses.items[0].node->kind == NODE_STORE && all_share_loop(&compaction, ++depth));
-    Node *shape = buffer_shape(buffer);
-    for (size_t i = 0; i < shape->count; i++)
-        if (compaction.windows[i].base)
-            shape = node_with(context, shape, i, NUMBER(compaction.windows[i].size));
-    compaction.compact = node_with(context, buffer, BUFFER_SHAPE, shape);
-    return shape == buffer_shape(buffer) ? body : lower_each(context, body, redirect, &compaction);
-}
-
-static WalkStep note_definition(void *state, Node *node) {
-    if (node->kind == NODE_FOR || node->kind == NODE_BIND || node->kind == NODE_LET)
-        code_add(state, node->operands[0]);
-    return WALK_CONTINUE;
+    Node *compact = node_with(context, buffer, BUFFER_SHAPE, window_shape(context, buffer, compaction.windows));
+    return compact == buffer ? body : window_redirect(context, body, buffer, compact, compaction.windows);
 }
 
 Node *compact_buffers(Context *context, Node *body, Node *const *indices) {
     NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
     LIST_FOR_EACH (allocation, &allocations) {
         Node *buffer = (*allocation)->operands[0];
-        Code varying = {.context = context};
-        node_walk(context, body, note_definition, &varying);
+        NodeList varying = node_bound_variables(context, body);
         for (Tag tag = TAG_THREAD; tag < TAG_BLOCK && is_shared(buffer); tag++)
             if (indices[tag]->kind == NODE_VARIABLE)
-                code_add(&varying, indices[tag]);
-        body = compact_buffer(context, body, buffer, &varying.statements);
+                LIST_PUSH(context->arena, &varying, indices[tag]);
+        body = compact_buffer(context, body, buffer, &varying);
     }
     return body;
 }

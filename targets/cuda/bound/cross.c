@@ -11,7 +11,8 @@ typedef struct {
     Node *reducer;  /* Of the enclosing `reduce_scope`. */
 } Crossing;
 
-static int tag_bit(const Crossing *crossing, Node *user) {
+/* The tags of the bound loops whose variables a node uses. */
+static int tag_bits(const Crossing *crossing, Node *user) {
     int bits = 0;
     LIST_FOR_EACH (loop, &crossing->bound)
         if (node_uses(crossing->context, user, (*loop)->operands[FOR_VARIABLE]))
@@ -80,10 +81,8 @@ static void add_update(Reduction *reduction, const Node *store, const NodeList *
         if (element_of(context, *init) == element)
             initial = (*init)->operands[STORE_VALUE];
     bool chooses = value->kind == NODE_SELECT && initial;
-    bool combines = value->kind == NODE_ADD || value->kind == NODE_MULTIPLY || value->kind == NODE_MINIMUM ||
-                    value->kind == NODE_MAXIMUM || value->kind == NODE_AND || value->kind == NODE_OR;
     Node *const *pair = value->operands + chooses;
-    if (!(chooses || combines) || (pair[0] != element && pair[1] != element))
+    if (!(chooses || is_combiner(value->kind)) || (pair[0] != element && pair[1] != element))
         refuse(context, reduction->block);
     code_add(&reduction->targets, element);
     code_add(&reduction->terms, pair[pair[0] == element]);
@@ -196,9 +195,11 @@ static Node *write_back(const Reduction *reduction, const Node *cells) {
     return make_if(context, writes, apply(context, &reduction->reducer, targets, before, cells), NULL);
 }
 
-static Node *wrap_in_loops(const Reduction *reduction, Node *body, bool private_ones) {
+typedef enum { OTHER_LOOPS, PRIVATE_LOOPS } Loops;
+
+static Node *wrap_in_loops(const Reduction *reduction, Node *body, Loops which) {
     for (size_t i = reduction->loops.count; i--;)
-        if (is_private_loop(reduction, reduction->loops.items[i]) == private_ones)
+        if (is_private_loop(reduction, reduction->loops.items[i]) == (which == PRIVATE_LOOPS))
             body = node_with(reduction->crossing->context, reduction->loops.items[i], FOR_BODY, body);
     return body;
 }
@@ -215,21 +216,21 @@ static Node *lower_reduction(Crossing *crossing, Node *statement) {
     reduction.block = statement;
     reduction.spatial = bindings_of(context, statement, false);
     reduction.reducing = bindings_of(context, statement, true);
-    int tags = tag_bit(crossing, reduction.reducing);
+    int tags = tag_bits(crossing, reduction.reducing);
     if (!tags)
         return NULL;
     context->location = statement->location;
-    if (tags >= 1 << TAG_BLOCK || tags & tag_bit(crossing, reduction.spatial))
+    if (tags >= 1 << TAG_BLOCK || tags & tag_bits(crossing, reduction.spatial))
         CONTEXT_FAIL(context, "a reduction can be bound only to a threadIdx that selects no element");
     find_reducer(&reduction);
     NODE_FOR_EACH (identity, reduction.reducer.identities)
         code_add(&cells, code_cell(&code, "own", *identity));
     Node *own = code_list(&cells), *where = statement->operands[BLOCK_WHERE];
     Node *update = apply(context, &reduction.reducer, own, own, code_list(&reduction.terms));
-    code_add(&code, wrap_in_loops(&reduction, where ? make_if(context, where, update, NULL) : update, true));
+    code_add(&code, wrap_in_loops(&reduction, where ? make_if(context, where, update, NULL) : update, PRIVATE_LOOPS));
     code_add(&code, make_thread_reduce(context, reduction.reducer, own, make_bool(context, true), tags));
     code_add(&code, write_back(&reduction, own));
-    return wrap_in_loops(&reduction, code_sequence(&code), false);
+    return wrap_in_loops(&reduction, code_sequence(&code), OTHER_LOOPS);
 }
 
 /* Calls */
@@ -251,7 +252,7 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
     for (size_t i = 0; i < count; i++)
         code_add(&cells,
                  code_cell(&code, "own", make_cast(context, members[0]->operands[i]->dtype, call->operands[1 + i])));
-    int tags = tag_bit(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
+    int tags = tag_bits(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
     Reducer reducer = {members[0], members[1], members[2], members[3]};
     code_add(&code, make_thread_reduce(context, reducer, code_list(&cells),
                                        make_cast(context, DTYPE_BOOL, call->operands[count + 1]), tags));
@@ -260,7 +261,8 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
     return code_sequence(&code);
 }
 
-/* tvm_warp_shuffle*(members, value, lane or distance, width, ...) */
+/* tvm_warp_shuffle*(members, value, lane or distance, width, ...). PTX takes the width as a mask, a byte above the
+ * lane at which a segment ends. */
 static Node *lower_shuffle(Context *context, Node *call) {
     static const char *const MODES[][2] = {{"tvm_warp_shuffle", "idx"},
                                            {"tvm_warp_shuffle_up", "up"},
@@ -268,7 +270,7 @@ static Node *lower_shuffle(Context *context, Node *call) {
                                            {"tvm_warp_shuffle_xor", "bfly"}};
     DataType word = DTYPE_UINT(32);
     for (size_t i = 0; i < COUNT_OF(MODES); i++) {
-        if (!is_opaque(call, MODES[i][0]) || call->count < 4 || node_index_of(call, NULL) >= 0 ||
+        if (!node_is_opaque(call, MODES[i][0]) || call->count < 4 || node_index_of(call, NULL) >= 0 ||
             call->dtype.lanes != 1)
             continue;
         Node *segments =
@@ -277,7 +279,8 @@ static Node *lower_shuffle(Context *context, Node *call) {
         return make_warp_shuffle(context, MODES[i][1], call->operands[1], make_cast(context, word, call->operands[2]),
                                  JOIN(segments, 1 << 8, clamp), make_cast(context, word, call->operands[0]));
     }
-    return is_opaque(call, "tvm_warp_activemask") ? make_opaque(context, DEVICE_ACTIVE_LANES, word, NULL, 0) : call;
+    return node_is_opaque(call, "tvm_warp_activemask") ? make_opaque(context, DEVICE_ACTIVE_LANES, word, NULL, 0)
+                                                       : call;
 }
 
 static Node *lower_sync(Context *context, const Node *call) {
@@ -295,11 +298,11 @@ static Node *cross_before(void *state, Node *node) {
     Context *context = crossing->context;
     if (is_statement(node))
         context->location = node->location;
-    if (node->kind == NODE_ATTRIBUTE && is_opaque(node->operands[0], "comm_reducer"))
+    if (node->kind == NODE_ATTRIBUTE && node_is_opaque(node->operands[0], "comm_reducer"))
         return cross((Crossing){context, crossing->bound, node->operands[0]}, node->operands[2]);
-    if (node->kind == NODE_EVALUATE && is_opaque(node->operands[0], "tvm_thread_allreduce"))
+    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], "tvm_thread_allreduce"))
         return lower_allreduce(crossing, node->operands[0]);
-    if (node->kind == NODE_EVALUATE && is_opaque(node->operands[0], "tvm_storage_sync"))
+    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], "tvm_storage_sync"))
         return lower_sync(context, node->operands[0]);
     return node->kind == NODE_FOR || node->kind == NODE_BLOCK ? lower_reduction(crossing, node) : NULL;
 }

@@ -183,7 +183,7 @@ typedef struct {
 static Node *expand_reduce(void *state, Node *node) {
     const Reducing *reducing = state;
     Context *context = reducing->binding->context;
-    if (node->kind != NODE_EVALUATE || !is_opaque(node->operands[0], THREADS_REDUCE))
+    if (node->kind != NODE_EVALUATE || !node_is_opaque(node->operands[0], THREADS_REDUCE))
         return node;
     Node *const *operands = node->operands[0]->operands, *const *members = operands[THREADS_REDUCER]->operands;
     Reducer reducer = {members[0], members[1], members[2], members[3]};

@@ -1,5 +1,6 @@
 /* What every schedule does with the points of a stage: ordering them, finding one by its number, computing it. */
 #include "core/passes/passes.h"
+#include "core/support/integer.h"
 #include "targets/cuda/schedules/schedule.h"
 
 #include <stdlib.h>
@@ -74,10 +75,8 @@ int64_t step_along(Context *context, Node *user, Node *axis) {
         return step_of(context, user, axis);
     int64_t longest = 0;
     NodeList loads = loads_in(context, user);
-    LIST_FOR_EACH (load, &loads) {
-        int64_t step = step_of(context, *load, axis);
-        longest = step > longest ? step : longest;
-    }
+    LIST_FOR_EACH (load, &loads)
+        longest = integer_maximum(longest, step_of(context, *load, axis));
     return longest;
 }
 

@@ -3,30 +3,34 @@
  * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
 #include "targets/cuda/schedules/product.h"
 
+#include "core/support/integer.h"
 #include <math.h>
 
 enum {
-    SMALL_TILE = 32,
-    MIDDLE_TILE = 64,
-    LARGE_TILE = 128,
     SHORTEST_SIDE = 8, /* Below this, it is a few products of a matrix and a vector. */
     SHALLOWEST_PART = 96,
     MOST_PARTS = 32,
     MOST_GUESSED_PARTS = 4, /* Where the number of tiles is not known. */
+    FRAGMENT_PADDING = 8,   /* Of a row of sums, so that the rows of a fragment fall in different banks. */
 };
 
 typedef struct {
     Tiling tiling;
     Node *batch_axes, *depth_axes; /* LISTs */
+    Node *spilled;                 /* The tile of sums in shared memory. */
     int64_t parts;
     Node *block, *batch, *part, *firsts[2]; /* What a block works on; the last are its first row and column. */
 } Matrices;
 
-static Node *axes_used(Context *context, const Node *axes, Node *const *factors, bool by_first, bool by_second) {
+typedef enum { FIRST_ONLY, SECOND_ONLY, BOTH_OR_NEITHER } Users;
+
+/* The LIST of the axes that those factors of a product use. */
+static Node *axes_used(Context *context, const Node *axes, const Node *product, Users users) {
     NodeList used = {0};
     NODE_FOR_EACH (axis, axes) {
-        bool first = node_uses(context, factors[0], *axis), second = node_uses(context, factors[1], *axis);
-        if (by_first == by_second ? first == second : first == by_first && second == by_second)
+        bool first = node_uses(context, product->operands[0], *axis);
+        bool second = node_uses(context, product->operands[1], *axis);
+        if (users == (first == second ? BOTH_OR_NEITHER : first ? FIRST_ONLY : SECOND_ONLY))
             LIST_PUSH(context->arena, &used, *axis);
     }
     return make_list(context, LIST_ITEMS(&used));
@@ -41,10 +45,12 @@ static Node *unwidened(Node *factor) {
     return inner && dtype_is_float(inner->dtype) && inner->dtype.bits == 16 ? inner : NULL;
 }
 
+/* All lanes of a warp must reach a product on tensor cores, and a lane that fails a check would not. */
 static void choose_cores(Tiling *tiling) {
     Node *rows = unwidened(tiling->factors[ROWS].value), *columns = unwidened(tiling->factors[COLUMNS].value);
-    tiling->uses_tensor_cores =
-        rows && columns && dtype_equal(rows->dtype, columns->dtype) && dtype_equal(tiling->dtype, DTYPE_FLOAT(32));
+    tiling->uses_tensor_cores = rows && columns && dtype_equal(rows->dtype, columns->dtype) &&
+                                dtype_equal(tiling->dtype, DTYPE_FLOAT(32)) &&
+                                !((rows->summary | columns->summary) & HAS_REQUIRE);
     if (tiling->uses_tensor_cores) {
         tiling->factors[ROWS].value = rows;
         tiling->factors[COLUMNS].value = columns;
@@ -61,15 +67,15 @@ static bool find_matrices(Context *context, const Node *stage, const Node *reduc
             return false;
     Tiling *tiling = &matrices->tiling;
     *tiling = (Tiling){context, .dtype = reduce->dtype};
-    Node *first = axes_used(context, axes, source->operands, true, false);
-    Node *second = axes_used(context, axes, source->operands, false, true);
+    Node *first = axes_used(context, axes, source, FIRST_ONLY);
+    Node *second = axes_used(context, axes, source, SECOND_ONLY);
     if (estimate_points(context, first) < SHORTEST_SIDE || estimate_points(context, second) < SHORTEST_SIDE ||
         bounds_of(context, count_points(context, depth)).low < 0)
         return false;
     bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
     tiling->factors[swaps] = (Factor){.value = source->operands[0], .axes = first};
     tiling->factors[!swaps] = (Factor){.value = source->operands[1], .axes = second};
-    matrices->batch_axes = axes_used(context, axes, source->operands, true, true);
+    matrices->batch_axes = axes_used(context, axes, source, BOTH_OR_NEITHER);
     matrices->depth_axes = order_axes(context, depth, tiling->factors[ROWS].value);
     choose_cores(tiling);
     return true;
@@ -220,13 +226,42 @@ static Node *accumulate(const Matrices *matrices, Node *sums) {
 
 /* The end */
 
+static int spilled_stride(const Tiling *tiling) {
+    return tiling->factors[COLUMNS].tile + (tiling->uses_tensor_cores ? FRAGMENT_PADDING : 0);
+}
+
+static Node *code_view(Code *code, Node *room, int64_t offset, const char *name, DataType dtype, int64_t size) {
+    Context *context = code->context;
+    Node *view = make_buffer(context, name, dtype, make_shape(context, NODES(NUMBER(size))));
+    view = node_with(context, view, BUFFER_DATA, MAKE_INTRINSIC(context, ADDRESS_OF, AT(room, NUMBER(offset))));
+    code_add(code, MAKE(context, NODE_DECLARE, view));
+    return view;
+}
+
+/* The sums take the place of the factors. Side by side they would outgrow the 99 KB that some GPUs give a block. */
+static void code_shared_tiles(Code *code, Matrices *matrices) {
+    Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    Factor *rows = &tiling->factors[ROWS], *columns = &tiling->factors[COLUMNS];
+    DataType dtype = rows->value->dtype;
+    int64_t rows_size = 2 * (int64_t)rows->size, columns_size = 2 * (int64_t)columns->size;
+    int64_t sums_size = (int64_t)rows->tile * spilled_stride(tiling);
+    int64_t bytes =
+        integer_maximum((rows_size + columns_size) * dtype_bytes(dtype), sums_size * dtype_bytes(tiling->dtype));
+    Node *room = code_buffer(code, "room", DTYPE_UINT(8), NUMBER(bytes), "shared");
+    rows->buffer = code_view(code, room, 0, "rows", dtype, rows_size);
+    columns->buffer = code_view(code, room, rows_size * dtype_bytes(dtype), "columns", dtype, columns_size);
+    matrices->spilled = code_view(code, room, 0, "spilled", tiling->dtype, sums_size);
+}
+
 /* `stage` has the sum at a place in the tile as `sum`. */
 static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    int width = tiling->factors[COLUMNS].tile, stride = width + (tiling->uses_tensor_cores ? 8 : 0);
+    int width = tiling->factors[COLUMNS].tile, stride = spilled_stride(tiling);
     Code code = {.context = context};
-    Node *tile = code_buffer(&code, "tile", tiling->dtype, NUMBER(tiling->factors[ROWS].tile * stride), "shared");
+    Node *tile = matrices->spilled;
+    code_add(&code, make_barrier(context));
     code_add(&code, tile_spill(tiling, sums, tile, stride));
     code_add(&code, make_barrier(context));
 
@@ -251,8 +286,7 @@ static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
     Context *context = tiling->context;
     tiling->thread = make_axis(context, "thread", NUMBER(tile_arrange(tiling)));
     Code code = {.context = context};
-    for (Factor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++)
-        factor->buffer = code_buffer(&code, "tiles", factor->value->dtype, NUMBER(2 * factor->size), "shared");
+    code_shared_tiles(&code, matrices);
     Node *each = make_axis(context, "each", NUMBER(tile_sums_per_thread(tiling)));
     Node *sums = code_buffer(&code, "sums", tiling->dtype, axis_extent(each), "local");
     Node *clear = make_assignment(context, AT(sums, each), make_integer(context, tiling->dtype, 0));

@@ -17,6 +17,7 @@ typedef struct {
 } Factor;
 
 enum { ROWS, COLUMNS };
+enum { SMALL_TILE = 32, MIDDLE_TILE = 64, LARGE_TILE = 128 };
 
 typedef struct {
     Context *context;

@@ -65,8 +65,7 @@ static Node *launch_rows(Context *context, Node *row, Node *body) {
 }
 
 Node *schedule_rows(Context *context, Node *loop) {
-    Node *body = loop->operands[FOR_BODY];
-    body = statements_of(context, body);
+    Node *body = statements_of(context, loop->operands[FOR_BODY]);
     if (widest_stage(context, body) <= LONGEST_SERIAL_ROW)
         return NULL;
     Node *row = make_axis(context, "row", simplify(context, loop_trips(context, loop)));

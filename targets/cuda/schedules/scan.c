@@ -3,7 +3,7 @@
 #include "targets/cuda/schedules/lines.h"
 #include "targets/cuda/schedules/schedule.h"
 
-enum { LONG_LINE = 8192, SCAN_THREADS = 256 };
+enum { LONG_LINE = 8192, SCAN_THREADS = 256, MANY_LINES = 8192 };
 
 /*  allocate carried; carried = initial
  *  for position: total = carried OP term; other stores...; carried = total */
@@ -45,6 +45,20 @@ static bool has_plain_stores(const Scan *scan, const Node *body) {
     return true;
 }
 
+/* Whether the loop's body starts by combining the running value with a term, and ends by keeping the result. */
+static bool find_update(Scan *scan, const Node *body) {
+    const Node *first = body->operands[0], *last = body->operands[body->count - 1];
+    if (first->kind != NODE_BIND || last->kind != NODE_STORE || last->operands[STORE_VALUE] != first->operands[0] ||
+        element_of(scan->context, last) != scan->carried)
+        return false;
+    const Node *update = first->operands[1];
+    if (!is_combiner(update->kind) || update->operands[0] != scan->carried)
+        return false;
+    scan->combiner = update->kind;
+    scan->term = update->operands[1];
+    return !(scan->term->summary & HAS_CALL) && !node_uses(scan->context, scan->term, scan->allocation->operands[0]);
+}
+
 static bool find_scan(Scan *scan, const Node *whole) {
     Context *context = scan->context;
     if (whole->kind != NODE_SEQUENCE || whole->count != 3 || whole->operands[0]->kind != NODE_ALLOCATE ||
@@ -55,22 +69,10 @@ static bool find_scan(Scan *scan, const Node *whole) {
     scan->initial = whole->operands[1]->operands[STORE_VALUE];
     scan->loop = whole->operands[2];
     const Node *body = scan->loop->operands[FOR_BODY], *buffer = scan->allocation->operands[0];
-    if (body->kind != NODE_SEQUENCE || body->count < 3 || scan->carried->operands[LOAD_BUFFER] != buffer ||
-        scan->carried->dtype.lanes > 1 || !node_is_integer(make_product(context, buffer_shape(buffer)), 1) ||
-        make_list(context, scan->loop->operands, FOR_BODY)->summary)
-        return false;
-    const Node *first = body->operands[0], *last = body->operands[body->count - 1];
-    if (first->kind != NODE_BIND || last->kind != NODE_STORE || last->operands[STORE_VALUE] != first->operands[0] ||
-        element_of(context, last) != scan->carried)
-        return false;
-    const Node *update = first->operands[1];
-    scan->combiner = update->kind;
-    if ((update->kind != NODE_ADD && update->kind != NODE_MULTIPLY && update->kind != NODE_MINIMUM &&
-         update->kind != NODE_MAXIMUM) ||
-        update->operands[0] != scan->carried)
-        return false;
-    scan->term = update->operands[1];
-    return !(scan->term->summary & HAS_CALL) && !node_uses(context, scan->term, buffer) && has_plain_stores(scan, body);
+    bool carries_scalar = scan->carried->operands[LOAD_BUFFER] == buffer && scan->carried->dtype.lanes == 1 &&
+                          node_is_integer(make_product(context, buffer_shape(buffer)), 1);
+    return carries_scalar && !make_list(context, scan->loop->operands, FOR_BODY)->summary &&
+           body->kind == NODE_SEQUENCE && body->count > 2 && find_update(scan, body) && has_plain_stores(scan, body);
 }
 
 static Node *combined(const Scan *scan, Node *a, Node *b) {
@@ -111,6 +113,13 @@ static Node *code_prefix(Code *code, const Scan *scan, Node *thread, Node *term,
     return prefix;
 }
 
+/* A thread for each line is quicker if lines are short, or if they are many and lie side by side. */
+static bool deserves_block(const Scan *scan, const Node *axes, int64_t length) {
+    Context *context = scan->context;
+    bool is_strided = step_along(context, scan->term, scan->loop->operands[FOR_VARIABLE]) >= WARP_SIZE;
+    return length >= WARP_SIZE && !(is_strided && estimate_points(context, axes) >= MANY_LINES);
+}
+
 Node *schedule_scan(Context *context, const Node *axes, Node *body) {
     Scan scan = {.context = context};
     Node *block = make_axis(context, "block", count_points(context, axes));
@@ -118,7 +127,7 @@ Node *schedule_scan(Context *context, const Node *axes, Node *body) {
         return NULL;
     Node *length = simplify(context, loop_trips(context, scan.loop)), *variable = scan.loop->operands[FOR_VARIABLE];
     int64_t estimate = estimate_size(context, length), threads = estimate < LONG_LINE ? SCAN_THREADS : MOST_THREADS;
-    if (estimate < WARP_SIZE)
+    if (!deserves_block(&scan, axes, estimate))
         return NULL;
     Node *thread = make_axis(context, "thread", NUMBER(threads));
     Node *round = make_axis(context, "round", PIECES(length, threads));

@@ -1,5 +1,6 @@
 /* The choice of a stage's schedule, and those that are not tiled: a thread for each point of an elementwise stage, and
  * up to a block for a long sum. Adjacent threads are given adjacent elements. */
+#include "core/support/integer.h"
 #include "targets/cuda/schedules/teams.h"
 
 #include <math.h>
@@ -48,8 +49,8 @@ static Node *schedule_runs(Context *context, Node *stage) {
     int64_t widest = dtype_bytes(stage_value(stage)->dtype);
     NodeList loads = loads_in(context, stage_value(stage));
     LIST_FOR_EACH (load, &loads)
-        widest = dtype_bytes((*load)->dtype) > widest ? dtype_bytes((*load)->dtype) : widest;
-    int64_t lanes = WIDEST_ACCESS / (widest < 2 ? 2 : widest);
+        widest = integer_maximum(widest, dtype_bytes((*load)->dtype));
+    int64_t lanes = WIDEST_ACCESS / integer_maximum(widest, 2);
     Node *points = count_points(context, stage_axes(stage));
     if (lanes < 2 || stage->summary & HAS_REDUCE || stage_plan(stage, PLAN_WHERE) ||
         estimate_size(context, points) < BUSY_THREADS || !prove_equal(context, MODULO(points, lanes), NUMBER(0)))
@@ -77,7 +78,7 @@ static Teams choose_teams(Context *context, const Node *stage, const Node *reduc
            points * (double)teams.size < BUSY_THREADS && teams.size * 2 * SHORTEST_SHARE <= length)
         teams.size *= 2;
     int64_t least = teams.is_adjacent ? teams.size : teams.size * WARP_SIZE;
-    teams.threads = least > BLOCK_THREADS ? least : BLOCK_THREADS;
+    teams.threads = integer_maximum(least, BLOCK_THREADS);
     return teams;
 }
 

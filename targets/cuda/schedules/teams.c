@@ -15,7 +15,7 @@ static bool uses_outer_axis(const Search *search, Node *node) {
     LIST_FOR_EACH (variable, &variables) {
         bool is_outer = map_get(&search->inner, *variable);
         LIST_FOR_EACH (reduce, &reductions)
-            is_outer &= node_index_of(reduce_axes((*reduce)), *variable) < 0;
+            is_outer &= node_index_of(reduce_axes(*reduce), *variable) < 0;
         if (is_outer)
             return true;
     }
@@ -36,7 +36,7 @@ Node *next_reduction(Context *context, Node *value) {
     Search search = {context, {.arena = context->arena}, NULL};
     NodeList reductions = node_collect(context, value, NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
-        NODE_FOR_EACH (axis, reduce_axes((*reduce)))
+        NODE_FOR_EACH (axis, reduce_axes(*reduce))
             map_put(&search.inner, *axis, *axis);
     for_each_evaluated(context, value, true, consider_reduction, &search);
     return search.found;

@@ -1,10 +1,11 @@
 /* The innermost part of a product: in registers by multiply-adds, or on tensor cores. */
 #include "targets/cuda/schedules/product.h"
 
-enum { LARGE_TILE = 128, RUN = 4 };
+enum { RUN = 4 };
 
 /* The shape of `mma.m16n8k16`, and the registers that each lane has of its operands. */
 enum { MMA_ROWS = 16, MMA_COLUMNS = 8, MMA_DEPTH = 16, MMA_SUMS = 4, LANES_PER_ROW = 4 };
+enum { MMA_HALF = 8 /* A fragment's rows, and its depth, come in two halves. */ };
 
 static int tile_of(const Tiling *tiling, int side) {
     return tiling->factors[side].tile;
@@ -102,13 +103,13 @@ static Node *lane_pair(const Tiling *tiling) {
 static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *start) {
     Context *context = tiling->context;
     const Factor *factor = &tiling->factors[side];
-    int halves = side == ROWS ? 2 : 1, words = 2 * halves; /* A has an upper and a lower half of eight rows. */
+    int halves = side == ROWS ? 2 : 1, words = 2 * halves;
     Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), NUMBER(fragments_of(tiling, side) * words), "local");
     Node *word = make_axis(context, "word", NUMBER(words));
-    Node *own =
-        JOIN(MODULO(word, halves), 8, make_add(context, fragment_start(tiling, side, fragment), lane_row(tiling)));
-    Node *offset =
-        JOIN(own, factor->own_stride, JOIN(QUOTIENT(word, halves), 8, make_add(context, start, lane_pair(tiling))));
+    Node *own = JOIN(MODULO(word, halves), MMA_HALF,
+                     make_add(context, fragment_start(tiling, side, fragment), lane_row(tiling)));
+    Node *offset = JOIN(own, factor->own_stride,
+                        JOIN(QUOTIENT(word, halves), MMA_HALF, make_add(context, start, lane_pair(tiling))));
     Node *copy = make_wide_copy(context, AT(held, JOIN(fragment, words, word)), AT(factor->buffer, offset), 2);
     code_add(code, make_loop(context, LOOP_UNROLLED, fragment, make_loop(context, LOOP_UNROLLED, word, copy)));
     return MAKE_INTRINSIC(context, ADDRESS_OF, AT(held, JOIN(fragment, words, NUMBER(0))));
@@ -146,7 +147,8 @@ static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int s
     Node *fragments[] = {make_axis(context, "i", NUMBER(fragments_of(tiling, ROWS))),
                          make_axis(context, "j", NUMBER(fragments_of(tiling, COLUMNS)))};
     Node *half = make_axis(context, "half", NUMBER(2));
-    Node *row = JOIN(half, 8, make_add(context, fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
+    Node *row =
+        JOIN(half, MMA_HALF, make_add(context, fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
     Node *column = make_add(context, fragment_start(tiling, COLUMNS, fragments[COLUMNS]), lane_pair(tiling));
     Node *copy = make_wide_copy(context, AT(tile, JOIN(row, stride, column)),
                                 fragment_sum(tiling, sums, fragments, JOIN(half, 2, NUMBER(0))), 2);

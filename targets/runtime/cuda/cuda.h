@@ -44,6 +44,7 @@ typedef struct {
     X(upload, cuMemcpyHtoDAsync_v2, void *, const void *, size_t, void *)                                           \
     X(download, cuMemcpyDtoHAsync_v2, void *, const void *, size_t, void *)                                         \
     X(copy, cuMemcpyDtoDAsync_v2, void *, const void *, size_t, void *)                                             \
+    X(find_capture, cuStreamIsCapturing, void *, int *)                                                             \
     X(wait, cuStreamSynchronize, void *)                                                                            \
     X(launch, cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, \
       void **, void **)                                                                                             \

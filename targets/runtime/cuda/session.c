@@ -1,7 +1,8 @@
 /* The accelerator's hooks (targets/runtime/accelerator.h). */
 #include "targets/runtime/cuda/cuda.h"
 
-enum { TENON_LONGEST_RUN = 8192, TENON_MOST_THREADS = 1024, TENON_MOST_GRID_ROWS = 65535, TENON_MAPPED_FOR_DEVICE = 2 };
+enum { TENON_LONGEST_RUN = 8192, TENON_MOST_THREADS = 1024, TENON_MOST_GRID_ROWS = 65535 };
+enum { TENON_MAPPED_FOR_DEVICE = 2, TENON_PER_THREAD_STREAM = 2 }; /* The driver's own numbers. */
 
 /* A library's weights on one GPU. */
 struct TenonUpload {
@@ -72,6 +73,18 @@ static int32_t tenon_take_queue(TenonSession *session, TenonGpu *gpu) {
     return TENON_OK;
 }
 
+/* The cache of memory relies on a stream running its work once, and in the order of the calls. */
+static int32_t tenon_check_stream(TenonSession *session) {
+    int is_capturing = 0;
+    /* This one handle stands for another stream in each thread. */
+    session->waits |= (uintptr_t)session->stream == TENON_PER_THREAD_STREAM;
+    int result = session->stream ? tenon_driver.find_capture(session->stream, &is_capturing) : 0;
+    if (result || !is_capturing)
+        return tenon_check_driver(session, result, "use the stream");
+    return tenon_refuse(session, TENON_BAD_ARGUMENT,
+                        "a call cannot be captured into a CUDA graph; it replays one of its own");
+}
+
 static int32_t tenon_cuda_begin(TenonSession *session) {
     pthread_mutex_lock(&tenon_gpus_lock);
     int32_t status = tenon_known_gpu(session->device_id) ? TENON_OK : tenon_open_gpu(session);
@@ -80,7 +93,8 @@ static int32_t tenon_cuda_begin(TenonSession *session) {
     if (status || (status = tenon_check_driver(session, tenon_driver.push_context(gpu->context), "use the GPU")))
         return status;
     pthread_mutex_lock(&gpu->lock);
-    status = tenon_upload_weights(session, gpu);
+    status = tenon_check_stream(session);
+    status = status ? status : tenon_upload_weights(session, gpu);
     status = status ? status : tenon_take_queue(session, gpu);
     pthread_mutex_unlock(&gpu->lock);
     if (status)

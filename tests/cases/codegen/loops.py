@@ -1,4 +1,4 @@
-# A loop's annotation never changes its result.
+# A loop's annotation does not change its result.
 # let: x = random(21, dtype="int32")
 # let: zeros = np.zeros(21, "int32")
 # let: i = np.arange(21, dtype="int32")
@@ -79,3 +79,50 @@ class Module:
         for i in range(A[0]):
             A[0] -= 1
             A[1] += 1
+
+
+@I.ir_module
+class Ranges:
+    # part: Ranges
+    # The distance between the ends, or the step past the last value, does not fit the variable's dtype.
+    # run: signed(np.zeros(1, "int32"), -2000000000, 2000000000, 1000000000) -> [4]
+    # run: signed(np.zeros(1, "int32"), 2147483640, 2147483647, 5) -> [2]
+    @T.prim_func
+    def signed(A: T.Buffer((1,), "int32"), first: T.int32, end: T.int32, step: T.int32):
+        for i in T.serial(first, end, step=step):
+            A[0] += 1
+
+    # run: unsigned(np.zeros(1, "int32"), 5, 3) -> [0]
+    @T.prim_func
+    def unsigned(A: T.Buffer((1,), "int32"), first: T.uint32, end: T.uint32):
+        for i in range(first, end):
+            A[0] += 1
+
+    # run: narrow(np.zeros(2, "int32")) -> [200, 128]
+    @T.prim_func
+    def narrow(A: T.Buffer((2,), "int32")):
+        for i in T.serial(T.int8(-100), T.int8(100)):
+            A[0] += 1
+        for j in T.serial(T.uint8(0), T.uint8(255), step=T.uint8(2)):
+            A[1] += 1
+
+    # run: nested_unroll(np.zeros(1, "int32")) -> [27000000]
+    @T.prim_func
+    def nested_unroll(A: T.Buffer((1,), "int32")):
+        for i in T.unroll(300):
+            for j in T.unroll(300):
+                for k in T.unroll(300):
+                    A[0] += 1
+
+    # A condition guards a division in a vectorized loop as it does in any other.
+    # run: guarded(np.array([[0, 1, 2, 4]] * 3, "int32"), 0) -> [[1, 8, 4, 2], [0, 9, 9, 4], [0, 1, 2, 4]]
+    @T.prim_func
+    def guarded(A: T.Buffer((3, 4), "int32"), n: T.int32):
+        for i in T.vectorized(4):
+            A[0, i] = T.Select(A[0, i] != 0, 8 // A[0, i], 1)
+        for i in T.vectorized(4):
+            if A[1, i] != 0 and 8 // A[1, i] > 2:
+                A[1, i] = 9
+        for i in T.vectorized(4):
+            if i < n:
+                A[2 // n, i] = 7

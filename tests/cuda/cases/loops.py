@@ -121,3 +121,18 @@ def strays(A: T.Buffer((3,), "float32"), B: T.Buffer((6,), "float32")):
 @T.prim_func
 def returns(A: T.Buffer((2,), "int32")) -> T.int32:  # error[build]: cannot return a value; store it in a buffer
     return A[0]
+
+
+@T.prim_func
+def loads_size(A: T.Buffer((4,), "int32")):
+    scratch = T.alloc_buffer((A[0] + 3,), "int32")  # error[build]: cannot depend on a buffer's elements
+    scratch[A[1]] = 5
+    A[2] = scratch[A[1]]
+
+
+@T.prim_func
+def grows(A: T.Buffer((4,), "int64"), n: T.int64):
+    for t in T.parallel(n):
+        scratch = T.alloc_buffer((t + 1,), "int64")  # error[build]: needs a constant upper bound
+        scratch[A[t]] = t
+        A[t] = scratch[A[t]]

@@ -173,3 +173,46 @@ def across_blocks(A: T.Buffer((4,), "int32"), B: T.Buffer((1,), "int32")):
         with T.sblock("sum"):  # error[build]: a reduction can be bound only to a threadIdx
             k = T.axis.reduce(4, x)
             B[0] = B[0] + A[k]
+
+
+@I.ir_module
+class Dependent:
+    # part: Dependent
+    # The host cannot follow these conditions, and the blocks of one launch would change them under each other.
+    # run: repeats(np.zeros(64, "int32")) -> [3] * 64
+    @T.prim_func
+    def repeats(A: T.Buffer((64,), "int32")):
+        while A[0] < 3:
+            for b in T.thread_binding(64, thread="blockIdx.x"):
+                A[b] = A[b] + 1
+
+    # run: fills(np.zeros(64, "int32")) -> [1] * 64
+    @T.prim_func
+    def fills(A: T.Buffer((64,), "int32")):
+        if A[63] == 0:
+            for b in T.thread_binding(64, thread="blockIdx.x"):
+                A[b] = 1
+
+    # run: chooses(np.ones(1, "int32"), np.zeros(64, "int32")) -> ..., np.arange(64, dtype="int32")[::-1]
+    @T.prim_func
+    def chooses(wanted: T.Buffer((1,), "int32"), A: T.Buffer((64,), "int32")):
+        row = T.alloc_buffer((64,), "int32", scope="shared")
+        if wanted[0] == 1:
+            for t in T.thread_binding(64, thread="threadIdx.x"):
+                row[t] = t
+                A[t] = row[63 - t]
+
+
+@T.prim_func
+def repeats_together(A: T.Buffer((64,), "int32")):
+    while A[0] < 3:  # error[build]: a loop or branch around launches cannot depend on a buffer's elements
+        for t in T.thread_binding(64, thread="threadIdx.x"):
+            row = T.alloc_buffer((64,), "int32", scope="shared")
+            row[t] = A[t]
+            A[t] = row[63 - t] + 1
+
+
+@T.prim_func
+def counts_threads(A: T.Buffer((64,), "int32")):
+    for t in T.thread_binding(A[0], thread="threadIdx.x"):  # error[build]: cannot depend on a buffer's elements
+        A[t + 1] = 1

@@ -1,4 +1,4 @@
-/* Loads, stores and atomics. Each is checked for its bounds and alignment, and in shared memory for races. */
+/* Loads, stores and atomics. Each is checked for its bounds and alignment, and for races. */
 #include "tests/cuda/driver/decode.h"
 #include "tests/cuda/driver/memory.h"
 #include "tests/cuda/driver/thread.h"
@@ -7,33 +7,47 @@
 
 typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC } Access;
 
-/* Whether another thread made that access with no barrier between it and now. */
-static bool is_concurrent(const Thread *thread, Touch touch) {
-    if (touch.block_phase != thread->block->phase || touch.thread == thread->number)
+/* Whether another thread made that access with no barrier between it and now. Nothing orders two blocks, but each
+ * has shared memory of its own. */
+static bool is_concurrent(const Thread *thread, Touch touch, Space space) {
+    const Block *block = thread->block;
+    if (touch.block_phase < block->first_of_block)
+        return space != SPACE_SHARED && touch.block_phase >= block->first_of_launch;
+    if (touch.block_phase != block->phase || touch.thread == thread->number)
         return false;
     return touch.thread / WARP_SIZE != thread->number / WARP_SIZE || touch.warp_phase == thread->warp_phase;
 }
 
-/* Threads run in order, so the first reader of a phase is the one to remember: no earlier thread writes after it. */
-static void check_race(const Thread *thread, const Instruction *instruction, uint64_t offset, Access access) {
-    Block *block = thread->block;
-    Touch now = {block->phase, thread->warp_phase, thread->number};
-    int step = type_bytes(instruction->type);
-    for (int lane = 0; lane < instruction->lanes; lane++, offset += (uint64_t)step) {
-        Touch *read = &block->reads[offset], *write = &block->writes[offset];
-        if (access == ACCESS_WRITE && !memcmp(block->shared + offset, &SLOT(1 + lane), (size_t)step) &&
-            write->block_phase == block->phase)
+/* Notes an access, and gives the one that it races with, or NULL. Threads run in order, so the first reader of a phase
+ * is the one to remember: no earlier thread writes after it. */
+static const Touch *find_race(const Thread *thread, History *history, Space space, Access access) {
+    Touch now = {thread->block->phase, thread->warp_phase, thread->number};
+    bool is_being_read = is_concurrent(thread, history->read, space);
+    if (is_concurrent(thread, history->write, space))
+        return &history->write;
+    if (access == ACCESS_WRITE && is_being_read)
+        return &history->read;
+    if (!is_being_read)
+        *(access == ACCESS_WRITE ? &history->write : &history->read) = now;
+    return NULL;
+}
+
+static void check_races(const Thread *thread, const Instruction *instruction, Space space, uint64_t address,
+                        const char *bytes, Access access) {
+    const Block *block = thread->block;
+    int size = type_bytes(instruction->type);
+    bool is_shared = space == SPACE_SHARED;
+    History *history = is_shared ? &block->shared_history[address] : memory_history(address, size);
+    for (int lane = 0; history && lane < instruction->lanes; lane++, bytes += size, history += is_shared ? size : 1) {
+        bool is_written = history->write.block_phase >= (is_shared ? block->phase : block->first_of_launch);
+        if (access == ACCESS_WRITE && is_written && !memcmp(bytes, &SLOT(1 + lane), (size_t)size))
             continue; /* Several threads may store the same value. */
-        const Touch *other = is_concurrent(thread, *write) ? write : NULL;
-        if (!other && access == ACCESS_WRITE && is_concurrent(thread, *read))
-            other = read;
+        const Touch *other = find_race(thread, history, space, access);
         if (other)
             thread_fault(thread, instruction, CUDA_ERROR_LAUNCH_FAILED,
-                         "a race with thread %u for byte %" PRIu64 " of shared memory", other->thread, offset);
-        if (access == ACCESS_WRITE)
-            *write = now;
-        else if (!is_concurrent(thread, *read))
-            *read = now;
+                         "a race with thread %u of %s block for %s memory at 0x%" PRIx64, other->thread,
+                         other->block_phase < block->first_of_block ? "another" : "this",
+                         is_shared ? "shared" : "global", address);
     }
 }
 
@@ -57,8 +71,10 @@ static char *locate(const Thread *thread, const Instruction *instruction, uint64
         thread_fault(thread, instruction, bytes ? CUDA_ERROR_MISALIGNED_ADDRESS : CUDA_ERROR_ILLEGAL_ADDRESS,
                      "a %s of %" PRIu64 " bytes at 0x%" PRIx64 " is %s", access == ACCESS_READ ? "load" : "store", size,
                      address, bytes ? "misaligned" : "outside any allocation");
-    if (space == SPACE_SHARED && access != ACCESS_ATOMIC && !instruction->mode)
-        check_race(thread, instruction, address, access);
+    bool is_global = space == SPACE_GLOBAL || space == SPACE_GENERIC;
+    if ((space == SPACE_SHARED || (is_global && thread->block->checks_global)) && access != ACCESS_ATOMIC &&
+        !instruction->mode)
+        check_races(thread, instruction, space, address, bytes, access);
     return bytes;
 }
 

@@ -31,6 +31,10 @@ void driver_leave(const CUresult *status) {
     pthread_mutex_unlock(&lock);
 }
 
+bool driver_is_strict(void) {
+    return getenv("STAND_IN_STRICT");
+}
+
 void driver_poison(CUresult status) {
     primary.fault = status;
 }
@@ -126,11 +130,12 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     if (!program)
         return CUDA_ERROR_INVALID_PTX;
     bool fits = program->architecture <= ARCHITECTURE;
+    uint32_t parameter_bytes = strcmp(program->version, "8.1") < 0 ? OLD_PARAMETER_BYTES : MAXIMUM_PARAMETER_BYTES;
     LIST_FOR_EACH (item, &program->functions) {
         Function *function = *item;
         fits &= function->shared_bytes <= DEFAULT_SHARED_BYTES;
         LIST_FOR_EACH (extent, &function->parameters)
-            fits &= extent->offset + extent->size <= MAXIMUM_PARAMETER_BYTES;
+            fits &= extent->offset + extent->size <= parameter_bytes;
         function->dynamic_shared_limit = DEFAULT_SHARED_BYTES - function->shared_bytes;
     }
     if (!fits)
@@ -161,7 +166,8 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
     Function *function = (Function *)handle;
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (value < 0 || (uint32_t)value > MAXIMUM_SHARED_BYTES - function->shared_bytes)
+    uint32_t limit = driver_is_strict() ? LEAST_SHARED_BYTES : MAXIMUM_SHARED_BYTES;
+    if (value < 0 || (uint32_t)value > limit - function->shared_bytes)
         return CUDA_ERROR_INVALID_VALUE;
     function->dynamic_shared_limit = (uint32_t)value;
     return CUDA_SUCCESS;

@@ -13,7 +13,9 @@ enum {
     MAXIMUM_GRID_HEIGHT = 65535,
     DEFAULT_SHARED_BYTES = 48 * 1024,
     MAXIMUM_SHARED_BYTES = 227 * 1024,
-    MAXIMUM_PARAMETER_BYTES = 32764
+    LEAST_SHARED_BYTES = 99 * 1024, /* The maximum on sm_86, sm_89 and sm_120. */
+    MAXIMUM_PARAMETER_BYTES = 32764,
+    OLD_PARAMETER_BYTES = 4096 /* Before PTX 8.1. */
 };
 
 /* Takes the driver's lock. Gives an error if the thread has no context, or if a kernel has faulted. */
@@ -28,6 +30,9 @@ void driver_leave(const CUresult *status);
 
 /* Work is done as late as the rules allow, so that a missing synchronization shows. This does all of it. */
 CUresult work_finish(void);
+
+/* STAND_IN_STRICT is set: a block gets no more shared memory than on any GPU, and a race for global memory faults. */
+bool driver_is_strict(void);
 
 /* Records a fault. Every later call returns it. */
 void driver_poison(CUresult status);

@@ -160,6 +160,7 @@ static void run_warp(Thread *warp, uint32_t size) {
 static void run_block(Block *block) {
     uint32_t count = block->thread_count;
     memset(block->shared, UNDEFINED_BYTE, block->shared_bytes);
+    block->first_of_block = block->phase + 1;
     for (uint32_t i = 0; i < count; i++)
         start_thread(&block->threads[i]);
     for (bool waits = true; waits;) {
@@ -188,18 +189,19 @@ static CUresult run_grid(Block *block) {
     return CUDA_SUCCESS;
 }
 
-CUresult launch_execute(const Launch *launch) {
+CUresult launch_execute(const Launch *launch, bool checks_global) {
+    static uint64_t phases; /* So far. The driver's lock guards it. */
     Arena *arena = arena_create();
-    Block block = {.launch = launch, .arena = arena};
+    Block block = {launch, arena, .checks_global = checks_global, .phase = phases, .first_of_launch = phases + 1};
     block.thread_count = launch->block[0] * launch->block[1] * launch->block[2];
     block.threads = ARENA_NEW(arena, Thread, block.thread_count);
     for (uint32_t i = 0; i < block.thread_count; i++)
         block.threads[i] = (Thread){.block = &block, .number = i};
     block.shared_bytes = dynamic_shared_start(launch) + launch->dynamic_shared_bytes;
     block.shared = ARENA_NEW(arena, char, block.shared_bytes);
-    block.reads = ARENA_NEW(arena, Touch, block.shared_bytes);
-    block.writes = ARENA_NEW(arena, Touch, block.shared_bytes);
+    block.shared_history = ARENA_NEW(arena, History, block.shared_bytes);
     CUresult status = run_grid(&block);
+    phases = block.phase;
     arena_destroy(arena);
     return status;
 }

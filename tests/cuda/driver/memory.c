@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OFFSET_BITS = 40, FIRST_NUMBER = 256 };
+enum { OFFSET_BITS = 40, FIRST_NUMBER = 256, ELEMENT_SIZES = 4 /* 1, 2, 4 and 8 */ };
 
 typedef struct {
     char *bytes; /* NULL once freed. */
     size_t size;
+    History *histories[ELEMENT_SIZES]; /* Each is made when first needed. */
 } Allocation;
 
 static Allocation *allocations;
@@ -25,7 +26,7 @@ uint64_t memory_allocate(size_t size) {
     char *bytes = size >> (OFFSET_BITS - 4) ? NULL : malloc(size);
     if (!bytes)
         return 0;
-    allocations[count] = (Allocation){memset(bytes, UNDEFINED_BYTE, size), size};
+    allocations[count] = (Allocation){.bytes = memset(bytes, UNDEFINED_BYTE, size), .size = size};
     in_use += size;
     return (uint64_t)(FIRST_NUMBER + count++) << OFFSET_BITS;
 }
@@ -46,6 +47,8 @@ bool memory_free(uint64_t address) {
     in_use -= allocation->size;
     free(allocation->bytes);
     allocation->bytes = NULL;
+    for (int i = 0; i < ELEMENT_SIZES; i++)
+        free(allocation->histories[i]);
     return true;
 }
 
@@ -54,6 +57,15 @@ char *memory_find(uint64_t address, size_t size) {
     if (!allocation || size > allocation->size || offset_of(address) > allocation->size - size)
         return NULL;
     return allocation->bytes + offset_of(address);
+}
+
+History *memory_history(uint64_t address, int element_bytes) {
+    Allocation *allocation = allocation_at(address);
+    int shift = __builtin_ctz((unsigned)element_bytes);
+    History **history = &allocation->histories[shift];
+    if (!*history)
+        *history = calloc(allocation->size >> shift, sizeof **history);
+    return *history ? *history + (offset_of(address) >> shift) : NULL;
 }
 
 uint64_t memory_address_of(const void *bytes) {

@@ -312,7 +312,7 @@ static void parse_module(Parser *parser) {
     open_scope(parser);
     parser_next(parser);
     parser_expect(parser, ".version");
-    parser_next(parser);
+    parser->program->version = text_format(parser->program->arena, "%s", parser_next(parser));
     parser_expect(parser, ".target");
     if (!text_starts_with(parser->token, "sm_"))
         parser_fail(parser, "'%s' is no architecture", parser->token);

@@ -98,6 +98,7 @@ typedef struct {
     Arena *arena;
     LIST(Function *) functions;
     LIST(uint64_t) allocations; /* Its global variables. */
+    const char *version;        /* Such as "7.8". */
     int architecture;           /* 80 for `.target sm_80`. */
 } Program;
 

@@ -37,7 +37,7 @@ CUresult work_finish(void) {
     while (first) {
         Work *work = first;
         if (!status && work->launch.function)
-            status = launch_execute(&work->launch);
+            status = launch_execute(&work->launch, driver_is_strict());
         else if (!status)
             memmove(work->destination, work->source, work->size);
         first = work->next;
@@ -176,14 +176,32 @@ CUresult cuMemcpyDtoHAsync(void *destination, CUdeviceptr source, size_t size, C
     return status;
 }
 
-/* Streams. With one queue they need no state. */
+/* Streams. With one queue they need little state. A capture records nothing. */
+
+struct CUstream_st {
+    bool is_capturing;
+};
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     ENTER;
     if (flags > CU_STREAM_NON_BLOCKING)
         return CUDA_ERROR_INVALID_VALUE;
-    *stream = malloc(1);
+    *stream = calloc(1, sizeof **stream);
     return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    ENTER;
+    (void)mode;
+    stream->is_capturing = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    ENTER;
+    bool is_capturing = (uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD && stream->is_capturing;
+    *status = is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream stream) {

@@ -2,6 +2,7 @@
 #ifndef TENON_TESTS_CUDA_THREAD_H
 #define TENON_TESTS_CUDA_THREAD_H
 
+#include "tests/cuda/driver/memory.h"
 #include "tests/cuda/driver/program.h"
 
 #include <setjmp.h>
@@ -19,12 +20,6 @@ typedef struct {
     char *parameters; /* As they lie at the start of the function's frame. */
 } Launch;
 
-/* Who last touched a byte of shared memory, and between which barriers. */
-typedef struct {
-    uint64_t block_phase;
-    uint32_t warp_phase, thread;
-} Touch;
-
 typedef struct {
     const Launch *launch;
     Arena *arena;
@@ -33,8 +28,11 @@ typedef struct {
     uint32_t thread_count;
     char *shared;
     uint32_t shared_bytes;
-    Touch *reads, *writes;
-    uint64_t phase; /* Advances at each barrier. */
+    History *shared_history; /* For each byte. */
+    bool checks_global;
+
+    /* The phase advances at each barrier and each new block, and is never reused. */
+    uint64_t phase, first_of_block, first_of_launch;
     jmp_buf recovery;
 } Block;
 
@@ -68,8 +66,9 @@ struct Thread {
     uint32_t warp_phase;
 };
 
-/* Runs a whole grid. A fault is described on standard error. */
-CUresult launch_execute(const Launch *launch);
+/* Runs a whole grid. A fault is described on standard error. Looking for races in global memory takes much more room.
+ */
+CUresult launch_execute(const Launch *launch, bool checks_global);
 
 /* Stops the launch. */
 _Noreturn void thread_fault(const Thread *thread, const Instruction *instruction, CUresult status, const char *format,
