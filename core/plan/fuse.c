@@ -140,6 +140,28 @@ static bool would_tangle(Context *context, const Value *value, Node *load) {
            count_divisions(context, stage_value(value->stage));
 }
 
+typedef struct {
+    Context *context;
+    const Node *load;
+} DivisorSearch;
+
+static WalkStep find_divisor(void *state, Node *node) {
+    const DivisorSearch *search = state;
+    if (node_divides_integers(node) && node_uses(search->context, node->operands[1], search->load))
+        return WALK_ABORT;
+    return node->summary & HAS_LOAD ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+/* Whether inlining might lose an error. An expression that ignores an index drops that index's check; and the algebra
+ * of indices, to which a formula that loads nothing is open, takes a divisor not to be zero. */
+static bool would_hide_failure(Context *context, const Value *value, const Value *user, const Node *load) {
+    if (load->summary & HAS_REQUIRE && !uses_every_index(context, value->stage))
+        return true;
+    const Node *formula = stage_value(value->stage);
+    return !(formula->summary & HAS_LOAD) && formula->variables &&
+           !node_walk(context, stage_value(user->stage), find_divisor, &(DivisorSearch){context, load});
+}
+
 static bool is_fork(Nature nature, const NodeList *loads) {
     return nature == PIECES && loads->count > 1;
 }
@@ -148,10 +170,8 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
     if (value->irregular || value->borrowed || (value->segment != user->segment && !value->constant) ||
         user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
         return false;
-    /* An index that is checked might be dropped, and its check with it, by an expression that ignores it. */
     LIST_FOR_EACH (load, loads)
-        if (((*load)->summary & HAS_REQUIRE && !uses_every_index(graph->context, value->stage)) ||
-            would_tangle(graph->context, value, *load))
+        if (would_hide_failure(graph->context, value, user, *load) || would_tangle(graph->context, value, *load))
             return false;
     if (nature == MOVES)
         return true;
