@@ -18,6 +18,7 @@
 /* Each layout has a folder of its own, so that any two versions of Tenon can share a store. */
 #define LAYOUT "v1"
 #define INDEX_FILE "index.sqlite"
+#define TRASH "trash"
 #define DEFAULT_LIMIT "10G"
 
 enum {
@@ -149,13 +150,6 @@ static bool set_pin(const Store *store, Hash key, int request, short type) {
 
 static void pin(const Store *store, Hash key) {
     set_pin(store, key, F_OFD_SETLKW, F_RDLCK);
-}
-
-static bool remove_unless_pinned(const Store *store, Hash key, const char *path) {
-    if (!set_pin(store, key, F_OFD_SETLK, F_WRLCK))
-        return false;
-    folder_remove(path);
-    return set_pin(store, key, F_OFD_SETLK, F_UNLCK);
 }
 
 /* Facts */
@@ -306,6 +300,26 @@ void store_commit(Store *store) {
 
 /* Upkeep */
 
+/* Files are removed while the index is held, so that no build records one between its removal and its row's. Freeing
+ * their blocks can be slow, and other builds would wait, so they lie in the trash until the index is free. */
+static bool begin_removals(Store *store) {
+    folder_create(inside(store, TRASH));
+    return index_begin(store->index);
+}
+
+static void end_removals(Store *store) {
+    index_commit(store->index);
+    folder_remove(inside(store, TRASH));
+}
+
+static bool remove_unless_pinned(const Store *store, Hash key, const char *path) {
+    if (!set_pin(store, key, F_OFD_SETLK, F_WRLCK))
+        return false;
+    if (rename(path, path_join(store->arena, inside(store, TRASH), path_name(path))))
+        folder_remove(path);
+    return set_pin(store, key, F_OFD_SETLK, F_UNLCK);
+}
+
 /* What a killed build or a lost index has left behind. */
 static void remove_strays(Store *store, const char *folder, Amount *removed) {
     Strings names = folder_list(store->arena, inside(store, folder));
@@ -321,10 +335,10 @@ static void remove_strays(Store *store, const char *folder, Amount *removed) {
     }
 }
 
-/* Holding the index meanwhile keeps a build from recording a file between its removal and its row's. */
+/* Removes the least recently used entries down to the limit, but none that has been used since that time. */
 static Amount evict(Store *store, int64_t limit, int64_t used_before) {
     Amount removed = {0};
-    if (!index_begin(store->index))
+    if (!begin_removals(store))
         return removed;
     int64_t excess = index_size(store->index) - limit;
     Rows rows = index_list(store->index);
@@ -338,7 +352,7 @@ static Amount evict(Store *store, int64_t limit, int64_t used_before) {
     }
     remove_strays(store, "objects", &removed);
     remove_strays(store, "work", &removed);
-    index_commit(store->index);
+    end_removals(store);
     return removed;
 }
 
@@ -383,11 +397,11 @@ static bool is_damaged(Store *store, Hash key) {
 }
 
 static void drop(Store *store, Hash key, const char *path) {
-    if (!index_begin(store->index))
+    if (!begin_removals(store))
         return;
     index_delete(store->index, key);
     remove_unless_pinned(store, key, path);
-    index_commit(store->index);
+    end_removals(store);
 }
 
 Verdict store_verify(Store *store) {

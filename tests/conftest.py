@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness.case_file import CaseFile
 from harness.command import SETUP, Setup, Tenon
+from harness.outside import installed
 
 TESTS = Path(__file__).resolve().parent
 
@@ -51,3 +52,9 @@ def tenon(pytestconfig: pytest.Config) -> Tenon:
 def module_tenon(pytestconfig: pytest.Config) -> Tenon:
     """The same, for fixtures that build once for a whole file."""
     return Tenon(pytestconfig.stash[SETUP])
+
+
+@pytest.fixture(scope="session")
+def prefix(pytestconfig: pytest.Config) -> Path:
+    """An installed Tenon, for the tests of outside projects."""
+    return installed(pytestconfig.stash[SETUP])

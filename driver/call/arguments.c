@@ -100,7 +100,18 @@ static Array invent_shape(Diagnostics *diagnostics, const TenonPattern *pattern)
     return array;
 }
 
-/* Floats are small, varied and positive, as a variance must be. Integers may be indices or sizes. */
+/* They are small, varied and positive, as a variance must be. One period is computed, and the rest copied. */
+static void invent_floats(Array *array) {
+    enum { PERIOD = 1021, STRIDE = 40503, SCALE = 1 << 16 };
+    size_t size = array->dtype.bits / 8, count = array->bytes.size / size;
+    for (size_t i = 0; i < count && i < PERIOD; i++)
+        array_set_real(array, i, (double)(1 + i * STRIDE % PERIOD) / SCALE);
+    for (size_t i = PERIOD; i < count; i += PERIOD)
+        memcpy((char *)array->bytes.data + i * size, array->bytes.data,
+               (count - i < PERIOD ? count - i : PERIOD) * size);
+}
+
+/* Integers may be indices or sizes, so a tensor's are 0 and a scalar is 1. */
 static Array invent_argument(const Call *call, const TenonPattern *pattern) {
     Diagnostics *diagnostics = call->command->diagnostics;
     if (!is_fixed(pattern))
@@ -112,8 +123,7 @@ static Array invent_argument(const Call *call, const TenonPattern *pattern) {
     bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
     Array array = array_create(diagnostics, pattern_dtype(pattern), is_scalar ? 0 : pattern->rank, pattern->sizes);
     if (dtype_is_float(array.dtype))
-        for (size_t i = 0, count = array_count(&array) * array.dtype.lanes; i < count; i++)
-            array_set_real(&array, i, (double)(1 + i * 40503 % 1021) / 65536);
+        invent_floats(&array);
     else if (is_scalar)
         array_set_integer(&array, 0, 1);
     return array;
@@ -140,11 +150,12 @@ static void pass_scalar(Call *call, int index, const Array *array, const char *w
 
 static _Noreturn void refuse_count(const Call *call, int given) {
     const TenonFunction *function = call->function;
-    Text names = {.arena = call->command->arena};
-    for (int i = 0; i < function->parameter_count && i <= MOST_NAMES; i++)
-        text_print(&names, "%s%s", i ? ", " : "", i < MOST_NAMES ? function->patterns[i].name : "...");
+    Strings names = {0};
+    for (int i = 0; i < function->parameter_count; i++)
+        LIST_PUSH(call->command->arena, &names, function->patterns[i].name);
     diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s(%s) takes %d argument%s, not %d%s", function->name,
-                     text_string(&names), function->parameter_count, function->parameter_count == 1 ? "" : "s", given,
+                     call_list_names(call->command->arena, &names), function->parameter_count,
+                     function->parameter_count == 1 ? "" : "s", given,
                      given && given + 1 < function->parameter_count ? "; to bind weights, pass --params" : "");
 }
 

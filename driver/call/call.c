@@ -32,24 +32,29 @@ static const TenonLibrary *load(Command *command, const char *path) {
     return library;
 }
 
+const char *call_list_names(Arena *arena, const Strings *names) {
+    enum { MOST_NAMES = 8 };
+    Text list = {.arena = arena};
+    for (size_t i = 0; i < names->count && i <= MOST_NAMES; i++)
+        text_print(&list, "%s%s", i ? ", " : "", i < MOST_NAMES ? names->items[i] : "...");
+    return text_string(&list);
+}
+
 /* Without --entry or a `main`, a library's only function will do. */
 static const TenonFunction *find_entry(Command *command, const TenonVariant *variant) {
     Suggestion suggestion = {.wanted = request_entry(command)};
-    Text names = {.arena = command->arena};
-    int count = 0;
-    for (; count < variant->function_count && variant->functions[count].is_public; count++) {
-        const char *name = variant->functions[count].name;
-        if (!strcmp(name, suggestion.wanted))
-            return &variant->functions[count];
-        suggestion_consider(&suggestion, name);
-        if (count <= MOST_NAMES)
-            text_print(&names, "%s%s", count ? ", " : "", count < MOST_NAMES ? name : "...");
+    Strings names = {0};
+    for (int i = 0; i < variant->function_count && variant->functions[i].is_public; i++) {
+        if (!strcmp(variant->functions[i].name, suggestion.wanted))
+            return &variant->functions[i];
+        suggestion_consider(&suggestion, variant->functions[i].name);
+        LIST_PUSH(command->arena, &names, variant->functions[i].name);
     }
-    if (count == 1 && !command_option(command, OPTION_ENTRY))
+    if (names.count == 1 && !command_option(command, OPTION_ENTRY))
         return variant->functions;
     diagnostics_fail(command->diagnostics, NO_LOCATION, "%s has no public function '%s'%s%s%s",
-                     command->operands.items[0], suggestion.wanted, count ? "; choose with --entry from " : "",
-                     text_string(&names), suggestion_text(command->arena, &suggestion));
+                     command->operands.items[0], suggestion.wanted, names.count ? "; choose with --entry from " : "",
+                     call_list_names(command->arena, &names), suggestion_text(command->arena, &suggestion));
 }
 
 static void open_library(Call *call, const char *path) {

@@ -7,8 +7,6 @@
 #include "driver/command.h"
 #include "targets/runtime/manifest.h"
 
-enum { MOST_NAMES = 8 /* In one message. */ };
-
 static inline DataType pattern_dtype(const TenonPattern *pattern) {
     return (DataType){(uint8_t)pattern->dtype, (uint8_t)(pattern->dtype >> 8), (uint16_t)(pattern->dtype >> 16)};
 }
@@ -38,6 +36,9 @@ void call_invoke(Call *call, TenonTiming *timings);
 /* Copies of the results; for a PrimFunc, of its buffers first. */
 typedef LIST(Array) Arrays;
 Arrays call_results(Call *call);
+
+/* The names as a list for a message, which leaves out all but the first few. */
+const char *call_list_names(Arena *arena, const Strings *names);
 
 /* Frees the results, as must be done before the next call. */
 void call_release(Call *call);

@@ -8,6 +8,8 @@
 
 enum { FEWEST_CALLS = 5, MOST_CALLS = 1000000 };
 
+static const double INSTANT = 1e-12; /* Seconds, in place of none, to divide by. */
+
 typedef LIST(double) Times;
 
 static int ascending(const void *first, const void *second) {
@@ -15,11 +17,11 @@ static int ascending(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* The time of each call, sorted. */
+/* Calls for that long, and at least `fewest` times. Returns the time of each call, sorted. */
 static Times measure(Call *call, double seconds, size_t fewest, TenonTiming *timings) {
     Times times = {0};
-    for (double now = clock_seconds(), end = now + seconds;
-         times.count < fewest || (now < end && times.count < MOST_CALLS);) {
+    double now = clock_seconds(), end = now + seconds;
+    while (times.count < fewest || (now < end && times.count < MOST_CALLS)) {
         double start = now;
         call_invoke(call, timings);
         call_release(call);
@@ -40,7 +42,7 @@ static const char *unit_digits(const TenonTiming *timing) {
 }
 
 static void print_row(Arena *arena, const TenonTiming *timing, size_t calls, double total) {
-    double seconds = timing->seconds > 0 ? timing->seconds : 1e-12;
+    double seconds = timing->seconds > 0 ? timing->seconds : INSTANT;
     printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s  %s:%d\n", time_text(arena, timing->seconds / (double)calls),
            100 * timing->seconds / total, (double)timing->calls / (double)calls, timing->operations / seconds / 1e9,
            timing->bytes / seconds / 1e9, unit_digits(timing), timing->kernel,
@@ -51,11 +53,12 @@ static int by_time(const void *first, const void *second) {
     return ascending(&((const TenonTiming *)second)->seconds, &((const TenonTiming *)first)->seconds);
 }
 
+typedef LIST(TenonTiming) Rows;
+
 /* Steps that run one kernel on the same amount of work, as the layers of a model do, share a row. */
-static void print_profile(Arena *arena, const TenonTiming *timings, int count, size_t calls) {
-    TenonTiming *rows = ARENA_NEW(arena, TenonTiming, count), *end = rows;
+static Rows merge_steps(Arena *arena, const TenonTiming *timings, size_t count) {
+    Rows rows = {ARENA_NEW(arena, TenonTiming, count), .capacity = count};
     Map known = {.arena = arena};
-    double total = 1e-12;
     for (const TenonTiming *timing = timings; timing < timings + count; timing++) {
         if (!timing->kernel)
             continue;
@@ -63,19 +66,30 @@ static void print_profile(Arena *arena, const TenonTiming *timings, int count, s
             text_format(arena, "%g %g %s %s", timing->operations, timing->bytes, unit_digits(timing), timing->kernel);
         TenonTiming *row = map_get_string(&known, key);
         if (!row) {
-            *(row = end++) = (TenonTiming){.kernel = timing->kernel, .symbol = timing->symbol, .note = timing->note};
-            map_put_string(&known, key, row);
+            map_put_string(&known, key, row = &rows.items[rows.count++]);
+            *row = (TenonTiming){.kernel = timing->kernel, .symbol = timing->symbol, .note = timing->note};
         }
         row->calls += timing->calls;
         row->seconds += timing->seconds;
         row->operations += timing->operations;
         row->bytes += timing->bytes;
-        total += timing->seconds;
     }
-    qsort(rows, (size_t)(end - rows), sizeof *rows, by_time);
+    return rows;
+}
+
+static void profile(Call *call, double seconds) {
+    Arena *arena = call->command->arena;
+    size_t steps = (size_t)call->library->most_steps;
+    TenonTiming *timings = ARENA_NEW(arena, TenonTiming, steps);
+    size_t calls = measure(call, seconds, FEWEST_CALLS, timings).count;
+    Rows rows = merge_steps(arena, timings, steps);
+    qsort(rows.items, rows.count, sizeof *rows.items, by_time);
+    double total = INSTANT;
+    LIST_FOR_EACH (row, &rows)
+        total += row->seconds;
     printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
            "kernel, and its first line");
-    for (const TenonTiming *row = rows; row < end; row++)
+    LIST_FOR_EACH (row, &rows)
         print_row(arena, row, calls, total);
 }
 
@@ -92,10 +106,7 @@ int command_bench(Command *command) {
     printf("%s: median %s, best %s, first %s, over %zu calls\n", call->function->name,
            time_text(command->arena, times.items[times.count / 2]), time_text(command->arena, times.items[0]),
            time_text(command->arena, first), times.count);
-    if (command_option(command, OPTION_PROFILE)) {
-        TenonTiming *timings = ARENA_NEW(command->arena, TenonTiming, call->library->most_steps);
-        size_t calls = measure(call, seconds, FEWEST_CALLS, timings).count;
-        print_profile(command->arena, timings, call->library->most_steps, calls);
-    }
+    if (command_option(command, OPTION_PROFILE))
+        profile(call, seconds);
     return EXIT_SUCCESS;
 }

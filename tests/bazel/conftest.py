@@ -1,16 +1,9 @@
-"""Gives the tests of the Bazel rules an installed Tenon, and a Bazel that needs no network."""
+"""Gives the tests of the Bazel rules a Bazel that needs no network."""
 
 import os
 
 import pytest
 from harness import offline_bazel
-from harness.command import SETUP
-from harness.outside import installed
-
-
-@pytest.fixture(scope="session")
-def prefix(pytestconfig):
-    return installed(pytestconfig.stash[SETUP])
 
 
 @pytest.fixture(scope="session")

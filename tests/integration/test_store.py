@@ -7,11 +7,22 @@ import re
 import resource
 import signal
 import sqlite3
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from harness.project import LONG, OPERATORS, Project
+
+# Says that a file is about to be deleted, and waits.
+SLOW_DISK = """
+    #include <unistd.h>
+
+    int remove(const char *path) {
+        char answer;
+        return write(1, "?", 1) + read(0, &answer, 1);
+    }
+"""
 
 
 @pytest.fixture
@@ -218,7 +229,23 @@ def test_collection_spares_what_a_running_build_uses(project):
     finish(process)
     project.check()
     project.tenon("cache", "gc", "--limit", "0")
-    assert not project.stored() and not list(project.store.glob("*/work/*"))
+    assert sorted(path.name for path in project.store.glob("*/**/*")) == ["index.sqlite", "objects", "pins", "work"]
+
+
+def test_collection_does_not_hold_the_index_while_it_deletes(project):
+    project.build()
+    hook = project.folder / "hook.so"
+    source = project.tenon.write(SLOW_DISK, "slow.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", hook], check=True)
+    environment = project.tenon.environment | {"LD_PRELOAD": str(hook), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    words = [project.tenon.binary, "cache", "gc", "--limit", "0"]
+    with subprocess.Popen(words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as collector:
+        assert collector.stdout.read(1) == b"?"
+        with contextlib.closing(sqlite3.connect(project.store / "v1/index.sqlite", timeout=0)) as database:
+            database.execute("BEGIN IMMEDIATE")
+        collector.kill()
+    project.tenon("cache", "gc")
+    assert not (project.store / "v1/trash").exists()
 
 
 def test_the_store_keeps_to_its_limit_by_last_use(project):

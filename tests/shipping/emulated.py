@@ -54,9 +54,8 @@ def describe(word, path):
 
 def write_program(folder, entry, words):
     header = (folder / "model.h").read_text()
-    parameters = re.search(rf"^int model_{entry}\((.*?)TenonContext", header, re.MULTILINE | re.DOTALL)[1].split(",")[
-        :-1
-    ]
+    declaration = re.search(rf"^int model_{entry}\((.*?)TenonContext", header, re.MULTILINE | re.DOTALL)
+    parameters = declaration[1].split(",")[:-1]
     lines, arguments, tensors = [], [], []
     for i, parameter in enumerate(parameters):
         if "TenonTensor" in parameter:

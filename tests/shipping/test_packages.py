@@ -18,9 +18,8 @@ def test_man_page_has_every_command_and_option(tenon, prefix):
     assert "build" in commands
     for command in commands:
         assert f"\\fBtenon {command}\\fR" in page
-        for option in set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", tenon(command, "--help").stdout, re.MULTILINE)) - {
-            "--help"
-        }:
+        options = re.findall(r"^ +(?:-., )?(--[a-z-]+)", tenon(command, "--help").stdout, re.MULTILINE)
+        for option in set(options) - {"--help"}:
             assert re.search(rf"{option}\\fI.*\n.*\n.br\n.*\b{command}\b", page), option
 
 
