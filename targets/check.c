@@ -42,6 +42,15 @@ static Node *extreme_access(const Checker *checker, Node *access, Node *offset, 
     return !node_is_integer(simplify(context, reached), 0) && prove(context, outside) ? access : NULL;
 }
 
+/* The index of an access's first or last lane; NULL if only a run could tell. */
+static Node *outermost_lane(Context *context, Node *index, bool last) {
+    if (index->kind == NODE_RAMP)
+        index =
+            make_add(context, index->operands[0],
+                     make_with_integer(context, NODE_MULTIPLY, index->operands[1], last ? index->dtype.lanes - 1 : 0));
+    return index->summary || index->dtype.lanes > 1 ? NULL : make_cast(context, DTYPE_INDEX, index);
+}
+
 /* A view may reach past its shape into what it views, and an index may reach into the next row. */
 static void check_access(const Checker *checker, Node *buffer, Node *const *indices) {
     Context *context = checker->context;
@@ -49,16 +58,9 @@ static void check_access(const Checker *checker, Node *buffer, Node *const *indi
     if (buffer->operands[BUFFER_DATA] || buffer->operands[BUFFER_STRIDES])
         return;
     for (int greatest = 0; greatest < 2; greatest++) {
-        for (size_t i = 0; i < shape->count; i++) {
-            Node *index = indices[i];
-            if (index->kind == NODE_RAMP)
-                index = make_add(context, index->operands[0],
-                                 make_with_integer(context, NODE_MULTIPLY, index->operands[1],
-                                                   greatest ? index->dtype.lanes - 1 : 0));
-            if (index->summary || index->dtype.lanes > 1)
+        for (size_t i = 0; i < shape->count; i++)
+            if (!(wide[i] = outermost_lane(context, indices[i], greatest)))
                 return;
-            wide[i] = make_cast(context, DTYPE_INDEX, index);
-        }
         Node *access = make_load(context, buffer, wide, shape->count);
         access = extreme_access(checker, access, flatten_indices(context, shape, wide), greatest);
         if (access) {
@@ -156,15 +158,16 @@ static void check_threads(Context *context, Node *loop) {
 
 static WalkStep check_construct(void *state, Node *node) {
     const Checker *checker = state;
+    bool is_for_cpu = checker->target->kind != TARGET_CUDA;
     if (is_statement(node))
         checker->context->location = node->location;
     if (node->dtype.lanes > MOST_LANES)
         CONTEXT_FAIL(checker->context, "a vector may have at most %d lanes; use a loop", MOST_LANES);
-    if (node->kind == NODE_FOR)
+    if (node->kind == NODE_FOR && is_for_cpu)
         check_threads(checker->context, node);
     if (node->kind == NODE_CALL)
         check_call(checker, node);
-    if (node->kind != NODE_OPAQUE)
+    if (node->kind != NODE_OPAQUE || !is_for_cpu)
         return node->kind == NODE_DICTIONARY ? WALK_PRUNE : WALK_CONTINUE;
     bool is_for_gpus = text_starts_with(node->value.text, "tvm_warp") ||
                        !strcmp(node->value.text, "tvm_storage_sync") ||
@@ -178,12 +181,11 @@ void target_check(Context *context, const Target *target, Node *function) {
     Checker checker = {context, target, {0}};
     Location outer = context->location;
     int errors = context->diagnostics->error_count;
-    if (target->kind == TARGET_CUDA)
+    Node *loops = lower_builtins(context, lower_blocks(context, lower_match_buffers(context, function)));
+    node_walk(context, loops, check_construct, &checker);
+    check_accesses(&checker, loops->operands[FUNCTION_BODY]);
+    if (target->kind == TARGET_CUDA && context->diagnostics->error_count == errors)
         cuda_check(context, function);
-    function = lower_builtins(context, lower_blocks(context, lower_match_buffers(context, function)));
-    if (target->kind != TARGET_CUDA)
-        node_walk(context, function, check_construct, &checker);
-    check_accesses(&checker, function->operands[FUNCTION_BODY]);
     context->location = outer;
     if (context->diagnostics->error_count > errors)
         diagnostics_stop(context->diagnostics);

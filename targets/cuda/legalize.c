@@ -1,138 +1,20 @@
 /* Sorts a function's statements between the host and the device. The host keeps the control flow that reads no memory.
  * A stage gets its schedule, a bound nest keeps its own, a parallel loop has a thread for each trip, and whatever is
  * left runs in one thread. */
-#include "core/ir/variables.h"
 #include "core/passes/passes.h"
-#include "core/support/integer.h"
 #include "targets/cuda/bound/threads.h"
 #include "targets/cuda/cuda.h"
+#include "targets/cuda/loops.h"
 #include "targets/cuda/schedules/lines.h"
 #include "targets/cuda/schedules/schedule.h"
 #include "targets/lower/lower.h"
-
-enum { LARGEST_LOCAL_BYTES = 1024, SCRATCH_BYTES = 1 << 28, LOOP_THREADS = 64 };
+#include "targets/lower/window.h"
 
 typedef struct {
     Context *context;
+    Node *body;
     Node *private_buffers; /* LIST: those that only bound nests use, each of which gets its own. */
 } Legalizer;
-
-/* Loops as they stand */
-
-/* The elements of a buffer that is too large for a thread to hold itself; NULL for any other. */
-static Node *large_size(Context *context, const Node *buffer) {
-    Node *size = simplify(context, make_product(context, buffer_shape(buffer)));
-    int64_t most = bounds_of(context, size).high;
-    bool is_small = size->kind == NODE_INTEGER && most <= LARGEST_LOCAL_BYTES / dtype_bytes(buffer->dtype);
-    if (is_small || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA])
-        return NULL;
-    return most <= INT32_MAX ? NUMBER(most) : make_with_integer(context, NODE_MAXIMUM, size, 0);
-}
-
-/* The host allocates the large buffers, so it must know their sizes. */
-static void check_large_buffers(Context *context, Node *body, const Node *axes) {
-    NodeList allocations = node_collect(context, body, NODE_ALLOCATE), inner = node_bound_variables(context, body);
-    node_list_append(context, &inner, axes);
-    LIST_FOR_EACH (allocation, &allocations) {
-        Node *size = large_size(context, (*allocation)->operands[0]);
-        LIST_FOR_EACH (variable, &inner)
-            if (size && node_uses(context, size, *variable))
-                diagnostics_fail(context->diagnostics, (*allocation)->location,
-                                 "on a GPU, a size that changes within a kernel needs a constant upper bound");
-    }
-}
-
-/* A thread for each trip, unless their large buffers would then take too much memory. */
-static Node *count_workers(Context *context, Node *body, Node *trips) {
-    Node *bytes = NUMBER(0);
-    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
-    LIST_FOR_EACH (allocation, &allocations) {
-        Node *buffer = (*allocation)->operands[0], *size = large_size(context, buffer);
-        bytes = size ? JOIN(size, dtype_bytes(buffer->dtype), bytes) : bytes;
-    }
-    if (node_is_integer(bytes, 0))
-        return trips;
-    Node *room = make_floor_divide(context, NUMBER(SCRATCH_BYTES), make_add(context, bytes, NUMBER(1)));
-    return simplify(context, make_binary(context, NODE_MINIMUM, trips, make_add(context, room, NUMBER(1))));
-}
-
-/* Gives each worker a slice of the device's memory for each large buffer. */
-static Node *move_large_buffers(Code *host, Node *body, Node *worker, Node *workers) {
-    Context *context = host->context;
-    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
-    LIST_FOR_EACH (allocation, &allocations) {
-        Node *buffer = (*allocation)->operands[0], *size = large_size(context, buffer);
-        if (!size)
-            continue;
-        Node *slices = code_buffer(host, buffer->name, buffer->dtype, make_multiply(context, size, workers), NULL);
-        Node *start = MAKE_INTRINSIC(context, ADDRESS_OF, AT(slices, make_multiply(context, size, worker)));
-        Node *view = node_with(context, node_with(context, buffer, BUFFER_SCOPE, NULL), BUFFER_DATA, start);
-        body = node_replace(context, body, *allocation, MAKE(context, NODE_DECLARE, buffer));
-        return move_large_buffers(host, node_replace(context, body, buffer, view), worker, workers);
-    }
-    return body;
-}
-
-/* Where no loop is bound to threads, a scope is only a hint. */
-static Node *make_unshared(void *state, Node *node) {
-    return node->kind == NODE_BUFFER && is_shared(node) ? node_with(state, node, BUFFER_SCOPE, NULL) : node;
-}
-
-static Node *launch_trips(Context *context, const Node *axes, Node *body) {
-    check_large_buffers(context, body, axes);
-    Node *trips = count_points(context, axes), *workers = count_workers(context, body, trips);
-    int64_t threads = integer_minimum(bounds_of(context, workers).high, LOOP_THREADS);
-    if (threads < 1)
-        return make_nothing(context);
-    Node *block = make_axis(context, "block", PIECES(workers, threads));
-    Node *thread = make_axis(context, "thread", NUMBER(threads));
-    Node *worker = JOIN(block, threads, thread), *trip = workers == trips ? worker : make_axis(context, "trip", trips);
-    body = at_number(context, expand_stages(context, body), axes, trip);
-    if (workers != trips)
-        body = node_with(context,
-                         make_for(context, LOOP_SERIAL, trip, worker, make_subtract(context, trips, worker), body),
-                         FOR_STEP, workers);
-    Code host = {.context = context};
-    body = move_large_buffers(&host, body, worker, workers);
-    code_add(&host, make_launch(context, block, thread, make_if(context, BELOW(worker, workers), body, NULL)));
-    return code_sequence(&host);
-}
-
-static Node *launch_serial(Context *context, Node *statement) {
-    return launch_trips(context, make_list(context, NULL, 0), statement);
-}
-
-/* Whether the host can work out when, and how often, the body of a FOR or an IF runs. */
-static bool has_plain_header(Context *context, const Node *statement) {
-    if (statement->kind == NODE_IF)
-        return !statement->operands[0]->summary;
-    return statement->kind == NODE_FOR && !make_list(context, statement->operands, FOR_BODY)->summary &&
-           !body_may_leave(context, statement->operands[FOR_BODY]);
-}
-
-static bool is_parallel(Context *context, const Node *statement) {
-    return statement->kind == NODE_FOR && statement->value.integer == LOOP_PARALLEL &&
-           has_plain_header(context, statement);
-}
-
-static Node *launch_parallel(Context *context, Node *loop) {
-    Node *rows = node_collect(context, loop, NODE_STAGE).count ? schedule_rows(context, loop) : NULL;
-    if (rows)
-        return rows;
-    Code axes = {.context = context};
-    for (bool is_box = true; is_box && is_parallel(context, loop);) {
-        Node *trips = make_with_integer(context, NODE_MAXIMUM, loop_trips(context, loop), 0);
-        Node *axis = make_axis(context, "trip", simplify(context, trips));
-        code_add(&axes, axis);
-        loop = node_replace(context, loop->operands[FOR_BODY], loop->operands[FOR_VARIABLE],
-                            loop_value(context, loop, axis));
-        LIST_FOR_EACH (outer, &axes.statements)
-            is_box &= loop->kind == NODE_FOR && !node_uses(context, loop->operands[FOR_EXTENT], *outer);
-    }
-    Node *box = code_list(&axes);
-    Node *scan = schedule_scan(context, box, loop);
-    return scan ? scan : launch_trips(context, box, loop);
-}
 
 /* The host's part */
 
@@ -167,6 +49,26 @@ static bool stays_on_host(Context *context, const Node *statement) {
            (statement->kind == NODE_BIND || statement->kind == NODE_ASSERT || statement->kind == NODE_RETURN);
 }
 
+static WalkStep find_write(void *buffer, Node *node) {
+    bool writes = node->kind == NODE_STORE ? is_access_to(node, buffer)
+                                           : node->kind != NODE_ALLOCATE && exposes_buffer(node, buffer);
+    return writes ? WALK_ABORT : WALK_CONTINUE;
+}
+
+static bool may_write(Context *context, Node *statement, Node *buffer) {
+    return !node_walk(context, statement, find_write, buffer);
+}
+
+static Node *launch_bound(const Legalizer *legalizer, Node *statement) {
+    Context *context = legalizer->context;
+    NODE_FOR_EACH (buffer, legalizer->private_buffers)
+        if (node_uses(context, statement, *buffer) && !may_write(context, statement, *buffer) &&
+            may_write(context, legalizer->body, *buffer))
+            CONTEXT_FAIL(context, "this launch reads what another one left in a shared or local buffer, which does "
+                                  "not last; put both inside one blockIdx loop, or use a global buffer");
+    return launch_threads(context, statement, legalizer->private_buffers);
+}
+
 /* Whether an IF runs at most one nest, which leaves its condition as it is, so that each thread may test that. */
 static bool guards_one_nest(Context *context, Node *statement) {
     if (statement->kind != NODE_IF || !is_launch(statement->operands[1]) ||
@@ -190,7 +92,7 @@ static WalkStep find_cooperation(void *state, Node *node) {
 static Node *launch_dependent(const Legalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     if (guards_one_nest(context, statement))
-        return launch_threads(context, statement, legalizer->private_buffers);
+        return launch_bound(legalizer, statement);
     if (!node_walk(context, statement, find_cooperation, NULL))
         CONTEXT_FAIL(context, "a loop or branch around launches cannot depend on a buffer's elements or be left "
                               "early; move it inside the threads' loops, or pass its condition as a parameter");
@@ -225,7 +127,7 @@ static Node *place(const Legalizer *legalizer, Node *statement) {
     if (!is_bound && is_parallel(context, statement))
         return launch_parallel(context, statement);
     if (is_launch(statement))
-        return is_bound ? launch_threads(context, statement, legalizer->private_buffers) : NULL;
+        return is_bound ? launch_bound(legalizer, statement) : NULL;
     if (has_plain_header(context, statement))
         return place_inside(legalizer, statement);
     return is_bound ? launch_dependent(legalizer, statement) : NULL;
@@ -304,6 +206,11 @@ static Node *mark_scheduled(Context *context, Node *function) {
                           yes);
 }
 
+/* Where no loop is bound to threads, a scope is only a hint. */
+static Node *make_unshared(void *state, Node *node) {
+    return node->kind == NODE_BUFFER && is_shared(node) ? node_with(state, node, BUFFER_SCOPE, NULL) : node;
+}
+
 /* Leaves a function of loops with no blocks, and with its buffers where they belong. */
 static Node *open_loops(Context *context, Node *function) {
     function = lower_match_buffers(context, function);
@@ -330,6 +237,6 @@ Node *cuda_legalize(Context *context, Node *function) {
     Node *whole = needs_one_thread(context, body) ? launch_serial(context, body) : schedule_small(context, body);
     if (whole)
         return node_with(context, function, FUNCTION_BODY, whole);
-    Legalizer legalizer = {context, find_private_buffers(context, body)};
+    Legalizer legalizer = {context, body, find_private_buffers(context, body)};
     return node_with(context, function, FUNCTION_BODY, make_global(context, place_all(&legalizer, body)));
 }

@@ -7,7 +7,7 @@
 #include <llvm-c/Target.h>
 #include <string.h>
 
-#define MATH_PREFIX "__nv_"
+#define LIBDEVICE_PREFIX "__nv_"
 
 /* ptxas does the rest, and unrolls loops as it sees fit. */
 #define PASSES                                                                                                  \
@@ -135,30 +135,14 @@ static void mark_kernel(const Nvptx *nvptx, LLVMValueRef kernel, int64_t threads
 
 /* libdevice */
 
-static const char *name_of(LLVMValueRef value) {
-    return LLVMGetValueName2(value, &(size_t){0});
-}
-
-static bool is_missing(LLVMValueRef function) {
-    return LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function);
-}
-
-/* A script's call of `expf` means libdevice's. True if there is any such call. */
-static bool prefix_missing(const Nvptx *nvptx) {
-    bool any = false;
-    for (LLVMValueRef function = LLVMGetFirstFunction(nvptx->module); function;
-         function = LLVMGetNextFunction(function)) {
-        any |= is_missing(function);
-        if (!is_missing(function) || text_starts_with(name_of(function), MATH_PREFIX))
-            continue;
-        const char *name = text_format(nvptx->context->arena, MATH_PREFIX "%s", name_of(function));
-        LLVMValueRef known = LLVMGetNamedFunction(nvptx->module, name);
-        if (known)
-            LLVMReplaceAllUsesWith(function, known);
-        else
-            LLVMSetValueName2(function, name, strlen(name));
+/* The name of a function that is called and not defined, or NULL. */
+static const char *find_missing(LLVMModuleRef module) {
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+        const char *name = LLVMGetValueName2(function, &(size_t){0});
+        if (LLVMIsDeclaration(function) && text_starts_with(name, LIBDEVICE_PREFIX))
+            return name + strlen(LIBDEVICE_PREFIX);
     }
-    return any;
+    return NULL;
 }
 
 /* The module is read lazily, and the linker takes a `linkonce` function only if it is used. */
@@ -175,11 +159,8 @@ static void link_libdevice(const Nvptx *nvptx) {
             LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
     if (LLVMLinkModules2(nvptx->module, library))
         diagnostics_fail(nvptx->context->diagnostics, NO_LOCATION, "LLVM cannot link the CUDA Toolkit's libdevice");
-    for (LLVMValueRef function = LLVMGetFirstFunction(nvptx->module); function;
-         function = LLVMGetNextFunction(function))
-        if (is_missing(function) && LLVMGetFirstUse(function) && text_starts_with(name_of(function), MATH_PREFIX))
-            CONTEXT_FAIL(nvptx->context, "a GPU cannot call the external function '%s'",
-                         name_of(function) + strlen(MATH_PREFIX));
+    if (find_missing(nvptx->module))
+        CONTEXT_FAIL(nvptx->context, "a GPU cannot call the external function '%s'", find_missing(nvptx->module));
 }
 
 /* The oldest version of PTX that will do, since older drivers refuse a newer one. */
@@ -201,13 +182,13 @@ Bytes nvptx_generate(Context *context, const DeviceProgram *program, const int64
     Nvptx nvptx = {context, unit.module, .llvm = LLVMGetModuleContext(unit.module)};
     nvptx.word = LLVMInt32TypeInContext(nvptx.llvm);
     nvptx.real = LLVMFloatTypeInContext(nvptx.llvm);
-    Backend backend = {.math_prefix = MATH_PREFIX, .opaque = build_opaque, .state = &nvptx};
+    Backend backend = {.external_prefix = LIBDEVICE_PREFIX, .opaque = build_opaque, .state = &nvptx};
     LIST_FOR_EACH (helper, &program->helpers)
         LLVMSetLinkage(llvm_emit(context, unit.module, *helper, &backend), LLVMInternalLinkage);
     LIST_FOR_EACH (kernel, &program->kernels)
         mark_kernel(&nvptx, llvm_emit(context, unit.module, *kernel, &backend), *threads++);
     llvm_verify(context, unit);
-    if (prefix_missing(&nvptx))
+    if (find_missing(unit.module))
         link_libdevice(&nvptx);
     llvm_optimize(context, unit, PASSES);
     return llvm_write(context, unit, output == OUTPUT_LLVM ? OUTPUT_LLVM : OUTPUT_PTX);

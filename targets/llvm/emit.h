@@ -9,7 +9,7 @@
 
 /* What differs between back ends. */
 typedef struct {
-    const char *math_prefix; /* Put before libm's names: "" or "__nv_". */
+    const char *external_prefix; /* Put before the names of libm's functions and the user's: "" or "__nv_". */
     bool has_vnni;
 
     /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. NULL for

@@ -75,8 +75,9 @@ Bytes native_generate(Context *context, const Target *target, const Unit *unit, 
     native_initialize(target->architecture);
     LlvmUnit code = llvm_create(context, target->triple, target->baseline, target->features,
                                 runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-    Backend backend = {
-        .math_prefix = "", .has_vnni = strstr(target->features, "+avx512vnni"), .debug = target->debug ? unit : NULL};
+    Backend backend = {.external_prefix = "",
+                       .has_vnni = strstr(target->features, "+avx512vnni"),
+                       .debug = target->debug ? unit : NULL};
     NODE_FOR_EACH (function, functions)
         set_options(target, llvm_emit(context, code.module, *function, &backend));
     llvm_verify(context, code);

@@ -140,12 +140,19 @@ static LLVMTypeRef signature_of(const Emitter *emitter, DataType result, const L
     return LLVMFunctionType(emit_type(emitter, result), types, (unsigned)count, false);
 }
 
+static LLVMValueRef declare_external(const Emitter *emitter, const char *name, LLVMTypeRef type) {
+    const char *prefix = emitter->backend->external_prefix;
+    if (!text_starts_with(name, prefix))
+        name = text_format(emitter->context->arena, "%s%s", prefix, name);
+    return emit_declaration(emitter, name, type);
+}
+
 static LLVMValueRef call_libm(Emitter *emitter, const Node *node, LLVMValueRef *arguments) {
-    const char *name = text_format(emitter->context->arena, "%s%s%s", emitter->backend->math_prefix,
-                                   intrinsic_name((Intrinsic)node->value.integer), node->dtype.bits == 32 ? "f" : "");
+    const char *name = text_format(emitter->context->arena, "%s%s", intrinsic_name((Intrinsic)node->value.integer),
+                                   node->dtype.bits == 32 ? "f" : "");
     LLVMTypeRef type = signature_of(emitter, dtype_element(node->dtype), arguments, node->count);
     LLVMValueRef call =
-        LLVMBuildCall2(emitter->builder, type, emit_declaration(emitter, name, type), arguments, node->count, "");
+        LLVMBuildCall2(emitter->builder, type, declare_external(emitter, name, type), arguments, node->count, "");
     /* Nothing reads errno, so the call touches no memory. */
     static const char *const PROMISES[] = {"memory", "nounwind", "willreturn"};
     for (size_t i = 0; i < COUNT_OF(PROMISES); i++)
@@ -211,7 +218,7 @@ LLVMValueRef emit_call(Emitter *emitter, const Node *node) {
         arguments[i] = emit_value(emitter, node->operands[1 + i]);
     LLVMTypeRef type = signature_of(emitter, node->dtype, arguments, count);
     LLVMValueRef target =
-        callee->kind == NODE_EXTERN ? emit_declaration(emitter, callee->value.text, type) : emit_value(emitter, callee);
+        callee->kind == NODE_EXTERN ? declare_external(emitter, callee->value.text, type) : emit_value(emitter, callee);
     LLVMValueRef call = LLVMBuildCall2(emitter->builder, type, target, arguments, count, "");
     for (unsigned i = 1; i <= count; i++) {
         DataType dtype = node->operands[i]->dtype;

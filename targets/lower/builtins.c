@@ -21,7 +21,8 @@ static Node *access_pointer(Context *context, const Node *call, Node *const *arg
     (void)call;
     if (arguments[0]->kind == NODE_STRING)
         dtype_parse(arguments[0]->value.text, &dtype);
-    return dtype_is_void(dtype) ? NULL : address_in(context, arguments[1], dtype, arguments[2]);
+    return dtype_is_void(dtype) || !dtype_is_computable(dtype) ? NULL
+                                                               : address_in(context, arguments[1], dtype, arguments[2]);
 }
 
 static Node *add_bytes(Context *context, const Node *call, Node *const *arguments) {

@@ -89,8 +89,22 @@ static Node *hoist_choice(Hoisting *hoisting, Node *node) {
     return node_rebuild(context, node, NODES(condition, then.value, otherwise.value));
 }
 
+/* Operands are evaluated from left to right, so one that loads is named before a later one calls anything. */
 static Node *hoist_operands(Hoisting *hoisting, Node *node) {
-    return node_map(hoisting->context, node, hoist, hoisting);
+    Context *context = hoisting->context;
+    size_t last_call = 0;
+    for (size_t i = 0; node->summary & HAS_CALL && i < node->count; i++)
+        if (node->operands[i] && !is_statement(node->operands[i]) && node->operands[i]->summary & HAS_CALL)
+            last_call = i;
+    if (!last_call)
+        return node_map(context, node, hoist, hoisting);
+    Node **operands = ARENA_NEW(context->arena, Node *, node->count);
+    for (size_t i = 0; i < node->count; i++) {
+        Node *value = hoist(hoisting, node->operands[i]);
+        bool is_value = value && value->kind >= NODE_ADD && value->kind <= NODE_INTRINSIC;
+        operands[i] = i < last_call && is_value && value->summary & HAS_LOAD ? name_value(hoisting, value) : value;
+    }
+    return node_rebuild(context, node, operands, node->count);
 }
 
 static bool is_call(const Node *node) {
@@ -128,6 +142,13 @@ static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node
            (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);
 }
 
+/* A call may have written anywhere. */
+static void forget_loads(Hoisting *hoisting) {
+    LIST_FOR_EACH (node, &hoisting->known)
+        if ((*node)->summary & HAS_LOAD)
+            map_put(&hoisting->values, *node, NULL);
+}
+
 static Node *hoist(void *state, Node *node) {
     Hoisting *hoisting = state;
     if (!node || node->kind == NODE_VARIABLE || is_statement(node) || (!node->count && !is_call(node)))
@@ -136,6 +157,8 @@ static Node *hoist(void *state, Node *node) {
     if (value)
         return value;
     value = hoist_new(hoisting, node);
+    if (is_call(value))
+        forget_loads(hoisting);
     if (is_call(value) || deserves_name(hoisting, node, value))
         value = name_value(hoisting, value);
     /* Two equal calls are one node, but they are still two calls. */

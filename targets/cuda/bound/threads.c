@@ -50,6 +50,18 @@ static Node *expose_indices(void *state, Node *node) {
                      node->operands[FOR_THREAD]);
 }
 
+/* What a launch allocates belongs to each thread unless it is shared, whatever other scope it names. */
+static Node *mark_local_buffers(Context *context, Node *body) {
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
+    LIST_FOR_EACH (allocation, &allocations) {
+        Node *buffer = (*allocation)->operands[0];
+        if (has_scope(buffer, "global"))
+            body = node_replace(context, body, buffer,
+                                node_with(context, buffer, BUFFER_SCOPE, make_string(context, "local")));
+    }
+    return body;
+}
+
 /* One index for each tag */
 
 typedef struct {
@@ -215,7 +227,7 @@ Node *launch_threads(Context *context, Node *statement, const Node *buffers) {
             code_add(&code, MAKE(context, NODE_ALLOCATE, *buffer));
     code_add(&code, statement);
     Binding binding = {.context = context};
-    Node *body = lower_each(context, code_sequence(&code), expose_indices, context);
+    Node *body = lower_each(context, mark_local_buffers(context, code_sequence(&code)), expose_indices, context);
     create_indices(&binding, body);
     body = simplify(context, bind_loops(binding, body));
     body = lower_each(context, body, lower_virtual_thread, context);

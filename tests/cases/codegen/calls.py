@@ -75,3 +75,19 @@ class Module:
     def mixed_shuffle(A: T.Buffer((8,), "int32"), x: T.int32):
         A[0:4] = T.Shuffle([x, A[0:3], A[7]], [3, 0, 1, 4])
         A[4:6] = T.Shuffle([x, A[7]], [0, 1])
+
+
+@I.ir_module
+class Order:
+    # part: Order
+    @T.prim_func(private=True)
+    def bump(first: T.handle("int32")) -> T.int32:
+        First = T.decl_buffer((1,), "int32", data=first)
+        First[0] += 10
+        return 100
+
+    # Operands are evaluated from left to right.
+    # run: main(np.array([1, 0], "int32")) -> [11, 1 + 100 + 11]
+    @T.prim_func
+    def main(A: T.Buffer((2,), "int32")):
+        A[1] = A[0] + Order.bump(A.data) + A[0]

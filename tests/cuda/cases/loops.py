@@ -136,3 +136,13 @@ def grows(A: T.Buffer((4,), "int64"), n: T.int64):
         scratch = T.alloc_buffer((t + 1,), "int64")  # error[build]: needs a constant upper bound
         scratch[A[t]] = t
         A[t] = scratch[A[t]]
+
+
+@T.prim_func
+def calls_itself(A: T.Buffer((2,), "int32")):
+    A[0] = T.call_extern("int32", "kernel0")  # error[build]: a GPU cannot call the external function 'kernel0'
+
+
+@T.prim_func
+def calls_llvm(A: T.Buffer((2,), "int32")):
+    A[0] = T.call_extern("int32", "llvm.x86.rdpkru")  # error[build]: must be a C identifier

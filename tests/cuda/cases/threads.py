@@ -76,6 +76,17 @@ class Grids:
                 for t in T.thread_binding(32, thread="threadIdx.x"):
                     A[b, t] = A[b, t] + 1
 
+    # A buffer with no scope belongs to each thread, so each of them stores to it.
+    # run: unscoped(np.zeros(4, "int32")) -> [1, 2, 3, 4]
+    @T.prim_func
+    def unscoped(A: T.Buffer((4,), "int32")):
+        for b in T.thread_binding(4, thread="blockIdx.x"):
+            own = T.alloc_buffer((1,), "int32")
+            own[0] = b + 1
+            for t in T.thread_binding(2, thread="threadIdx.x"):
+                if t == 1:
+                    A[b] = own[0]
+
     # run: sized(np.zeros(5, "int64")) -> [0, 1, 2, 3, 4]
     # run-fails: sized(np.zeros(1025, "int64")) -> a GPU cannot run 1 blocks of 1025 threads
     @T.prim_func
@@ -216,3 +227,12 @@ def repeats_together(A: T.Buffer((64,), "int32")):
 def counts_threads(A: T.Buffer((64,), "int32")):
     for t in T.thread_binding(A[0], thread="threadIdx.x"):  # error[build]: cannot depend on a buffer's elements
         A[t + 1] = 1
+
+
+@T.prim_func
+def outlives_launch(A: T.Buffer((4,), "int32")):
+    row = T.alloc_buffer((4,), "int32", scope="shared")
+    for t in T.thread_binding(4, thread="threadIdx.x"):
+        row[t] = t
+    for t in T.thread_binding(4, thread="threadIdx.x"):  # error[build]: in a shared or local buffer, which does not last
+        A[t] = row[3 - t]
