@@ -66,6 +66,8 @@ const char *dtype_advice(Arena *arena, const char *mistyped) {
     Suggestion suggestion = {.wanted = mistyped};
     for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
         suggestion_consider(&suggestion, ELEMENTS[i].name);
+    if (suggestion.best && !suggestion.distance)
+        return "";
     return suggestion.best ? suggestion_text(arena, &suggestion) : "; dtypes are spelled like 'float32' or 'int8'";
 }
 
@@ -76,7 +78,8 @@ static bool parse_lanes(const char *suffix, uint16_t *lanes) {
         return !*suffix;
     bool is_scalable = !strncmp(suffix, "xvscalex", strlen("xvscalex"));
     unsigned count = 0;
-    for (suffix += strlen(is_scalable ? "xvscalex" : "x"); *suffix >= '0' && *suffix <= '9' && count <= INT16_MAX; suffix++)
+    for (suffix += strlen(is_scalable ? "xvscalex" : "x"); *suffix >= '0' && *suffix <= '9' && count <= INT16_MAX;
+         suffix++)
         count = count * 10 + (unsigned)(*suffix - '0');
     *lanes = (uint16_t)(count | (is_scalable ? SCALABLE_LANES : 0));
     return !*suffix && count >= 1 && count <= INT16_MAX;

@@ -258,8 +258,10 @@ static Node *convert_slot(const Binding *binding, size_t position, Node *const *
     if (slot->value && !value) {
         const char *length =
             parameter->length ? text_format(context->arena, " of length %zu", full_length(parameter)) : "";
-        REJECT(binding, slot, "'%s' must be %s%s, but it is %s", parameter->name, KINDS[parameter->kind].wanted, length,
-               describe_argument(context, slot->value));
+        bool is_mistyped = parameter->kind == PARAMETER_DTYPE && slot->value->kind == NODE_STRING;
+        REJECT(binding, slot, "'%s' must be %s%s, but it is %s%s", parameter->name, KINDS[parameter->kind].wanted,
+               length, describe_argument(context, slot->value),
+               is_mistyped ? dtype_advice(context->arena, slot->value->value.text) : "");
     }
     if (value && !(parameter->kind == PARAMETER_DTYPE && dtype_is_void(value->dtype)))
         return value;

@@ -1,6 +1,7 @@
 /* The walker and the canonical stream, on which every key rests. */
 #include "core/ir/make.h"
 #include "core/ir/stream.h"
+#include "core/ir/variables.h"
 #include "core/ir/walk.h"
 
 #include <setjmp.h>
@@ -105,12 +106,24 @@ static void shared_nodes_are_met_once_despite_inner_walks(void **state) {
     assert_int_equal(nesting.visits, 61);
 }
 
+static void variables_are_bound_or_free(void **state) {
+    Context *context = *state;
+    Node *function = scaling(context, "x", 2), *loop = function->operands[FUNCTION_BODY];
+    NodeList free = node_free_variables(context, loop), bound = node_bound_variables(context, loop);
+    assert_int_equal(free.count, 1);
+    assert_ptr_equal(free.items[0], loop->operands[FOR_EXTENT]);
+    assert_int_equal(bound.count, 1);
+    assert_ptr_equal(bound.items[0], loop->operands[FOR_VARIABLE]);
+    assert_int_equal(node_free_variables(context, function).count, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(streams_see_bits_but_no_names),
         cmocka_unit_test(sites_lead_back_to_the_nodes_written),
         cmocka_unit_test(any_damaged_byte_is_noticed),
         cmocka_unit_test(shared_nodes_are_met_once_despite_inner_walks),
+        cmocka_unit_test(variables_are_bound_or_free),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

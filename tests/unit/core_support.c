@@ -54,6 +54,17 @@ static void an_abandoned_output_leaves_nothing(void **state) {
     assert_int_equal(folder_list(fixture->arena, fixture->folder).count, 0);
 }
 
+/* As in two containers that share a folder, both writers have one process number. */
+static void two_outputs_to_one_path_do_not_mix(void **state) {
+    Fixture *fixture = *state;
+    Output *first = output_open(fixture->diagnostics, fixture->path);
+    output_write(first, "the first", 9);
+    file_write(fixture->diagnostics, fixture->path, bytes_of("second"));
+    assert_true(file_holds(fixture->path, bytes_of("second")));
+    output_commit(first);
+    assert_true(file_holds(fixture->path, bytes_of("the first")));
+}
+
 static void pieces_come_from_memory_files_and_zeros(void **state) {
     Fixture *fixture = *state;
     file_write(fixture->diagnostics, fixture->path, bytes_of("0123456789"));
@@ -126,6 +137,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(an_equal_file_is_left_alone),
         TEST(an_abandoned_output_leaves_nothing),
+        TEST(two_outputs_to_one_path_do_not_mix),
         TEST(pieces_come_from_memory_files_and_zeros),
         TEST(an_archive_reads_back_unless_it_is_cut),
         TEST(a_process_gets_its_folder_setting_and_words),

@@ -225,23 +225,31 @@ static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable,
     return attributes;
 }
 
-/* A function type in a signature defines sizes of its own. */
-static void note_sizes_of_callables(Writer *writer, Node *function, NodeList *own) {
-    Node *signature = make_list(writer->context, function->operands, FUNCTION_RESULT + 1);
-    NodeList variables = node_collect(writer->context, signature, NODE_VARIABLE);
-    LIST_FOR_EACH (variable, &variables)
+/* The scalars that the signature cannot name yet: parameters, sizes, and those that a function type in it defines. */
+static Node *unborn_variables(Writer *writer, Node *function, const NodeList *sizes) {
+    Context *context = writer->context;
+    NodeList unborn = {0};
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
+        if (!dtype_is_void((*parameter)->dtype))
+            LIST_PUSH(context->arena, &unborn, *parameter);
+    LIST_FOR_EACH (size, sizes)
+        LIST_PUSH(context->arena, &unborn, *size);
+    NodeList mentioned =
+        node_collect(context, make_list(context, function->operands, FUNCTION_RESULT + 1), NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &mentioned)
         if (!map_get(&writer->names, *variable))
-            LIST_PUSH(writer->context->arena, own, *variable);
+            LIST_PUSH(context->arena, &unborn, *variable);
+    return make_list(context, LIST_ITEMS(&unborn));
 }
 
-static void write_signature(Writer *writer, Node *function, const char *name, const Node *own) {
+static void write_signature(Writer *writer, Node *function, const char *name, const Node *unborn) {
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     bool is_nested = writer->indent > writer->in_class;
     write_decorator(writer, "R.function", function->value.integer & FUNCTION_IMPURE ? "pure=False" : NULL,
                     function->value.integer & FUNCTION_PRIVATE && !is_nested ? "private=True" : NULL);
     write_line(writer, "def %s(", name);
-    printer->unborn = own;
+    printer->unborn = unborn;
     NODE_FOR_EACH (parameter, parameters) {
         write_comma(writer);
         print_items(printer, "", parameter, 1, ": ");
@@ -251,24 +259,30 @@ static void write_signature(Writer *writer, Node *function, const char *name, co
     printer->unborn = NULL;
 }
 
-void write_function(Writer *writer, Node *function, const char *name) {
-    Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
-    NodeList own = {0};
-    writer->printer.bare = DTYPE_INDEX;
-    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS]) {
+/* Names the parameters and the sizes, and returns the latter. */
+static NodeList define_variables(Writer *writer, Node *function) {
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         define_name(writer, *parameter);
-        attributes = with_bounds(writer, attributes, *parameter, true);
-        if (!dtype_is_void((*parameter)->dtype))
-            LIST_PUSH(writer->context->arena, &own, *parameter);
-    }
     NodeList sizes = variables_to_declare(writer, function);
-    LIST_FOR_EACH (size, &sizes) {
+    LIST_FOR_EACH (size, &sizes)
         define_name(writer, *size);
+    return sizes;
+}
+
+static Node *attributes_with_bounds(Writer *writer, const Node *function, const NodeList *sizes) {
+    Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
+        attributes = with_bounds(writer, attributes, *parameter, true);
+    LIST_FOR_EACH (size, sizes)
         attributes = with_bounds(writer, attributes, *size, false);
-        LIST_PUSH(writer->context->arena, &own, *size);
-    }
-    note_sizes_of_callables(writer, function, &own);
-    write_signature(writer, function, name, make_list(writer->context, LIST_ITEMS(&own)));
+    return attributes;
+}
+
+void write_function(Writer *writer, Node *function, const char *name) {
+    writer->printer.bare = DTYPE_INDEX;
+    NodeList sizes = define_variables(writer, function);
+    Node *attributes = attributes_with_bounds(writer, function, &sizes);
+    write_signature(writer, function, name, unborn_variables(writer, function, &sizes));
     writer->indent++;
     LIST_FOR_EACH (size, &sizes)
         write_line(writer, "%s = T.%s()", name_of(writer, *size), dtype_name((*size)->dtype).text);

@@ -74,9 +74,14 @@ static void write_store(Writer *writer, const Node *store) {
 
 /* Loops */
 
+/* A start that is left out reads back as an int32 zero, which would widen a narrower range. */
+static bool goes_without_saying(const Node *start) {
+    return node_is_integer(start, 0) && start->dtype.bits >= 32;
+}
+
 static bool is_plain_loop(const Node *loop) {
     return node_is(loop, NODE_FOR) && loop->value.integer == LOOP_SERIAL && !loop->operands[FOR_STEP] &&
-           !loop->operands[FOR_ANNOTATIONS] && node_is_integer(loop->operands[FOR_START], 0);
+           !loop->operands[FOR_ANNOTATIONS] && goes_without_saying(loop->operands[FOR_START]);
 }
 
 static const char *define_loop(Writer *writer, Node *loop) {
@@ -116,7 +121,7 @@ static Node *write_other_loop(Writer *writer, Node *loop) {
         return loop->operands[FOR_BODY];
     }
     write_line(writer, "for %s in T.%s(", define_loop(writer, loop), FUNCTIONS[loop->value.integer]);
-    if (!node_is_integer(start, 0))
+    if (!goes_without_saying(start))
         print_items(printer, "", &start, 1, ", ");
     print_node(printer, range_end(writer->context, start, extent));
     print_keyword(printer, "thread", loop->operands[FOR_THREAD]);
@@ -171,7 +176,7 @@ static void write_iterator(Writer *writer, const Node *iterator) {
                                         [ITERATOR_OPAQUE] = "opaque"};
     Node *start = iterator->operands[1]->operands[0], *extent = iterator->operands[1]->operands[1];
     write_line(writer, "%s = T.axis.%s(", define_name(writer, iterator->operands[0]), KINDS[iterator->value.integer]);
-    if (node_is_integer(start, 0))
+    if (goes_without_saying(start))
         print_node(&writer->printer, extent);
     else
         print_items(&writer->printer, "(", NODES(start, range_end(writer->context, start, extent)), ")");
@@ -189,13 +194,7 @@ static void write_iterators(Writer *writer, const Node *iterators) {
     }
 }
 
-static void write_block(Writer *writer, const Node *block) {
-    Node *const *operands = block->operands;
-    size_t mark = writer->claims.count;
-    write_line(writer, "with T.sblock(");
-    print_string(&writer->printer, block->name ? block->name : "");
-    PRINT(&writer->printer, "):");
-    writer->indent++;
+static void write_block_head(Writer *writer, Node *const *operands) {
     write_iterators(writer, operands[BLOCK_ITERATORS]);
     if (operands[BLOCK_WHERE])
         write_call_line(writer, "T.where(", &operands[BLOCK_WHERE], 1);
@@ -209,6 +208,16 @@ static void write_block(Writer *writer, const Node *block) {
         if (operands[i])
             write_call_line(writer, i == BLOCK_READS ? "T.reads(" : "T.writes(", operands[i]->operands,
                             operands[i]->count);
+}
+
+static void write_block(Writer *writer, const Node *block) {
+    Node *const *operands = block->operands;
+    size_t mark = writer->claims.count;
+    write_line(writer, "with T.sblock(");
+    print_string(&writer->printer, block->name ? block->name : "");
+    PRINT(&writer->printer, "):");
+    writer->indent++;
+    write_block_head(writer, operands);
     if (operands[BLOCK_INIT]) {
         write_line(writer, "with T.init()");
         write_suite(writer, operands[BLOCK_INIT], writer->claims.count);

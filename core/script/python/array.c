@@ -260,8 +260,8 @@ static Object call_reshape(Call *call) {
 static Object call_limits(Call *call) {
     Reader *reader = call->reader;
     DataType dtype = dtype_element(numpy_dtype(reader, call->arguments[0]));
-    Object least = object_of_literal(scalar_limit(reader, dtype, NODE_MINIMUM)),
-           greatest = object_of_literal(scalar_limit(reader, dtype, NODE_MAXIMUM));
+    Object least = object_of_literal(scalar_limit(reader, dtype, NODE_MINIMUM));
+    Object greatest = object_of_literal(scalar_limit(reader, dtype, NODE_MAXIMUM));
     double epsilon = dtype.bits == 64            ? DBL_EPSILON
                      : dtype.bits == 32          ? FLT_EPSILON
                      : dtype.code == TYPE_BFLOAT ? 0x1p-7

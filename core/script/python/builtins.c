@@ -17,8 +17,8 @@ static Object call_range(Call *call) {
     if (call->syntax && reader->place.body && reader->place.body->role == BODY_LOOP_HEAD &&
         reader->place.body->syntax == call->syntax)
         return tir_range(call);
-    WideInteger start = given[1].kind ? as_integer(reader, given[0]) : 0,
-                stop = as_integer(reader, given[given[1].kind != 0]);
+    WideInteger start = given[1].kind ? as_integer(reader, given[0]) : 0;
+    WideInteger stop = as_integer(reader, given[given[1].kind != 0]);
     WideInteger step = given[2].kind ? as_integer(reader, given[2]) : 1;
     if (!step)
         FAIL(reader, given[2].location, "the step of a range is zero");

@@ -55,8 +55,8 @@ static Node *as_argument(Reader *reader, Object object) {
         return as_type(reader, object);
     if (!object_is_given(object) || object.kind == OBJECT_DICTIONARY)
         return as_data(reader, object);
-    Node *atom = as_atom(reader, object),
-         *literal = atom->kind == NODE_VARIABLE ? map_get(&reader->literals, atom) : NULL;
+    Node *atom = as_atom(reader, object);
+    Node *literal = atom->kind == NODE_VARIABLE ? map_get(&reader->literals, atom) : NULL;
     return literal && !relax_is_null(literal) ? literal : atom;
 }
 
@@ -146,6 +146,10 @@ static Object invoke_with_format(Reader *reader, Object callee, const Object *it
 
 /* A packed call of one of those is read as the operator. Any other gives no object. */
 static Object call_runtime_function(Call *call) {
+    const Operator *row = call->path->row;
+    if (!call->rest.count || call->rest.items[0].kind != OBJECT_STRING ||
+        (strcmp(row->name, "call_packed") && strcmp(row->name, "call_pure_packed")))
+        return (Object){0};
     const Object *items = call->rest.items + 1;
     size_t count = call->rest.count - 1;
     for (size_t i = 0; i < COUNT_OF(RUNTIME_FUNCTIONS); i++) {
@@ -165,12 +169,10 @@ Object relax_call_operator(Call *call) {
     if (reader->place.builder)
         CALL_FAIL(call, "%s cannot be used in a function for R.emit_te; write it with te.compute", call->path->name);
     body_require(reader, DIALECT_RELAX, call->path->name);
-    Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
-    bool is_packed = call->rest.count && first.kind == OBJECT_STRING &&
-                     (!strcmp(row->name, "call_packed") || !strcmp(row->name, "call_pure_packed"));
-    Object known = is_packed ? call_runtime_function(call) : (Object){0};
+    Object known = call_runtime_function(call);
     if (known.kind)
         return known;
+    Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
     bool calls_kernel = text_starts_with(row->name, "call_tir");
     /* Until 2023 `call_tir` also called external functions. */
     if (calls_kernel && !strcmp(row->name, "call_tir") &&
@@ -235,8 +237,8 @@ static Node *call_by_type(Reader *reader, Object callee, const NodeList *argumen
 
 Node *relax_call(Reader *reader, Object callee, Object arguments) {
     Context *context = reader->context;
-    Node *head = as_atom(reader, callee),
-         **parts = ARENA_NEW(context->arena, Node *, APPLY_ARGUMENTS + arguments.count);
+    Node *head = as_atom(reader, callee);
+    Node **parts = ARENA_NEW(context->arena, Node *, APPLY_ARGUMENTS + arguments.count);
     Function *function = callee.kind == OBJECT_FUNCTION ? callee.function : map_get(&reader->nested, head);
     NodeList atoms = {parts + APPLY_ARGUMENTS, arguments.count, 0};
     for (size_t i = 0; i < arguments.count; i++)

@@ -23,8 +23,8 @@ static Object call_compute(Call *call) {
     shape_check(reader, shape, call->arguments[0].location);
     if (shape->summary)
         FAIL(reader, call->arguments[0].location, "the shape of te.compute cannot depend on a tensor's elements");
-    Node *axes = builder_axes(builder, shape),
-         *names = lambda_variables(reader, call->arguments[1], shape->count, &DTYPE_INDEX, 1);
+    Node *axes = builder_axes(builder, shape);
+    Node *names = lambda_variables(reader, call->arguments[1], shape->count, &DTYPE_INDEX, 1);
     for (size_t i = 0; i < axes->count; i++)
         axes->operands[i]->name = names->operands[i]->name;
     reader->place.in_compute = true;
@@ -44,8 +44,8 @@ static Object call_reduce_axis(Call *call) {
     Object domain = as_sequence(reader, call->arguments[0]);
     if (domain.count != 2)
         object_fail(reader, call->arguments[0], "a start and a stop");
-    Node *start = as_size(reader, domain.items[0]),
-         *extent = simplify(call->context, make_subtract(call->context, as_size(reader, domain.items[1]), start));
+    Node *start = as_size(reader, domain.items[0]);
+    Node *extent = simplify(call->context, make_subtract(call->context, as_size(reader, domain.items[1]), start));
     Node *variable = size_declare(reader, type_of(call->context, extent));
     variable->name = call->arguments[1].kind ? as_text(reader, call->arguments[1]) : "k";
     map_put(&reader->domains, variable, MAKE(call->context, NODE_RANGE, start, extent));
@@ -164,11 +164,27 @@ static Node *emit_built(Reader *reader, const char *name, const Node *body, cons
 }
 
 /* It must be able to stand in a printed script. */
-static const char *kernel_name(Arena *arena, const char *hint, const Syntax *function) {
-    if (!hint)
+static const char *kernel_name(Call *call, const Syntax *function) {
+    Object hint = call_keyword(call, "primfunc_name_hint");
+    if (!hint.kind)
         return function->kind == SYNTAX_DEF ? function->text : "compute";
-    hint = text_identifier(arena, hint);
-    return identifier_is_valid(hint) ? hint : text_format(arena, "compute%s", hint);
+    const char *name = text_identifier(call->context->arena, as_text(call->reader, hint));
+    return identifier_is_valid(name) ? name : text_format(call->context->arena, "compute%s", name);
+}
+
+/* Calls the function with the call's other arguments. If there is a builder, tensors among them become its inputs. */
+static Object invoke_on_inputs(Call *call, Object function) {
+    Reader *reader = call->reader;
+    Object arguments = reader->place.builder ? as_input(reader, call->rest) : call->rest;
+    LIST(Keyword) keywords = {0};
+    for (size_t i = 0; i < call->keyword_count; i++) {
+        Keyword keyword = call->keywords[i];
+        if (!strcmp(keyword.name, "primfunc_name_hint") || !strcmp(keyword.name, "primfunc_attrs"))
+            continue;
+        keyword.value = reader->place.builder ? as_input(reader, keyword.value) : keyword.value;
+        LIST_PUSH(call->context->arena, &keywords, keyword);
+    }
+    return invoke_with_keywords(reader, function, arguments, LIST_ITEMS(&keywords));
 }
 
 static Object call_emit_te(Call *call) {
@@ -180,25 +196,13 @@ static Object call_emit_te(Call *call) {
     bool is_operator = function.kind == OBJECT_PATH && function.path->builtin.call == relax_call_operator;
     if (!is_operator && function.kind != OBJECT_CLOSURE)
         object_fail(reader, function, "a Python function");
-    LIST(Keyword) keywords = {0};
-    const char *name = NULL;
     Builder *builder = reader->place.builder = is_operator ? NULL : builder_create(call->context);
-    Object arguments = builder ? as_input(reader, call->rest) : call->rest;
-    for (size_t i = 0; i < call->keyword_count; i++) {
-        Keyword keyword = call->keywords[i];
-        keyword.value = builder ? as_input(reader, keyword.value) : keyword.value;
-        if (!strcmp(keyword.name, "primfunc_name_hint"))
-            name = as_text(reader, keyword.value);
-        else if (strcmp(keyword.name, "primfunc_attrs"))
-            LIST_PUSH(call->context->arena, &keywords, keyword);
-    }
-    Object result = invoke_with_keywords(reader, function, arguments, LIST_ITEMS(&keywords));
+    Object result = invoke_on_inputs(call, function);
     reader->place.builder = NULL;
     if (!builder)
         return result;
     Node *built = builder_finish(builder, as_output(reader, result));
-    return object_node(
-        emit_built(reader, kernel_name(call->context->arena, name, function.definition), built, function.definition));
+    return object_node(emit_built(reader, kernel_name(call, function.definition), built, function.definition));
 }
 
 const Builtin COMPUTE_BUILTINS[] = {

@@ -46,8 +46,8 @@ static void scan_attributes(Reader *reader, Function *function, const Syntax *su
 
 /* Until 2026, `R.Prim(value=...)` named a size or stated the parameter's value. */
 static Node *declare_scalar(Reader *reader, Function *function, const Syntax *parameter, Node *type) {
-    const Syntax *annotation = parameter->children[PARAMETER_ANNOTATION],
-                 *last = annotation->kind == SYNTAX_CALL ? annotation->children[annotation->count - 1] : NULL;
+    const Syntax *annotation = parameter->children[PARAMETER_ANNOTATION];
+    const Syntax *last = annotation->kind == SYNTAX_CALL ? annotation->children[annotation->count - 1] : NULL;
     if (!syntax_is(last, SYNTAX_KEYWORD) || strcmp(last->text, "value"))
         return size_parameter(reader, parameter->text, type->dtype);
     Object stated = evaluate(reader, last->children[0]);
@@ -87,16 +87,16 @@ void relax_declare(Reader *reader, Function *function) {
 static Node *settle_result(Reader *reader, Function *function, const Body *body, Object returned) {
     Context *context = reader->context;
     context->location = returned.location ? returned.location : function->syntax->location;
-    Node *value = object_is_given(returned) ? as_atom(reader, returned) : make_node(context, NODE_TUPLE, NULL, 0),
-         *stated = function->result;
+    Node *value = object_is_given(returned) ? as_atom(reader, returned) : make_node(context, NODE_TUPLE, NULL, 0);
+    Node *stated = function->result;
     size_check_uses(reader, value);
     if (function->misprinted)
         stated = make_any_type(context);
     if (!type_agrees(reader, type_of(context, value), stated))
         CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
                      node_text(context, stated), node_text(context, type_of(context, value)));
-    Node *inferred = type_outside(reader, type_of(context, value), body),
-         *refined = type_refine(reader, inferred, stated, function->recursive);
+    Node *inferred = type_outside(reader, type_of(context, value), body);
+    Node *refined = type_refine(reader, inferred, stated, function->recursive);
     if (!function->recursive)
         function->result = refined;
     return refined == inferred ? value : relax_match_cast(reader, NULL, value, refined);

@@ -147,8 +147,8 @@ static Object call_astype(Call *call) {
 /* The types come after the arguments, for the operators that take any. */
 static Object call_generic(Call *call) {
     Reader *reader = call->reader;
-    Object arguments = as_sequence(reader, call->arguments[1]),
-           types = call->arguments[call->arguments[2].kind ? 2 : 3];
+    Object arguments = as_sequence(reader, call->arguments[1]);
+    Object types = call->arguments[call->arguments[2].kind ? 2 : 3];
     if (object_is_given(types))
         arguments = operate_binary(reader, TOKEN_PLUS, arguments, object_sequence(reader, OBJECT_TUPLE, &types, 1));
     return invoke(reader, registered_operation(reader, call->arguments[0]), LIST_ITEMS(&arguments));

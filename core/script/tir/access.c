@@ -154,8 +154,8 @@ void buffer_store(Reader *reader, Object place, Object value) {
 
 Object buffer_attribute(Reader *reader, Node *buffer, const char *name) {
     Context *context = reader->context;
-    Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES],
-         *offset = buffer->operands[BUFFER_OFFSET];
+    Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES];
+    Node *offset = buffer->operands[BUFFER_OFFSET];
     if (!strcmp(name, "shape"))
         return object_of_nodes(reader, shape->operands, shape->count);
     if (!strcmp(name, "strides"))

@@ -153,9 +153,8 @@ Node *block_finish(Reader *reader, Body *body, Node *statements) {
     for (size_t i = block->head_end; i > 0; i--)
         take_out_of_head(reader, parts, body->statements.items[i - 1]);
     LIST_FOR_EACH (iterator, &block->iterators)
-        if (node_uses(context, parts[BLOCK_WHERE], (*iterator)->operands[0]))
-            parts[BLOCK_WHERE] =
-                node_replace(context, parts[BLOCK_WHERE], (*iterator)->operands[0], (*iterator)->operands[2]);
+        parts[BLOCK_WHERE] =
+            node_replace(context, parts[BLOCK_WHERE], (*iterator)->operands[0], (*iterator)->operands[2]);
     context->location = block->location;
     size_check_uses(reader, block->reads);
     size_check_uses(reader, block->writes);

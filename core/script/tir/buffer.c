@@ -157,8 +157,8 @@ static bool same_layout(Context *context, const Node *buffer, Node *storage) {
 static Object call_declare(Call *call) {
     if (call->variant != IN_GLOBAL && !call->arguments[GIVEN_SCOPE].kind)
         call->arguments[GIVEN_SCOPE] = object_string(SCOPES[call->variant]);
-    Node *buffer = given_buffer(call->reader, call->arguments),
-         *storage = bare_allocation(buffer->operands[BUFFER_DATA]);
+    Node *buffer = given_buffer(call->reader, call->arguments);
+    Node *storage = bare_allocation(buffer->operands[BUFFER_DATA]);
     if (same_layout(call->context, buffer, storage))
         return object_node(storage);
     buffer_allocate(call->reader, buffer);

@@ -152,8 +152,8 @@ static Object call_comm_reducer(Call *call) {
         CALL_FAIL(call, "a reducer has two parameters and one result for each identity");
     for (size_t i = 0; i < count; i++)
         results = node_with(context, results, i, as_typed(reader, object_node(results->operands[i]), dtypes[i]));
-    Node *left = make_list(context, variables->operands, count),
-         *right = make_list(context, variables->operands + count, count);
+    Node *left = make_list(context, variables->operands, count);
+    Node *right = make_list(context, variables->operands + count, count);
     return object_node(make_opaque(context, "comm_reducer", DTYPE_VOID, NODES(left, right, results, identities)));
 }
 

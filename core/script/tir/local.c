@@ -194,8 +194,8 @@ static Object read_now(Reader *reader, const Syntax *targets, Object values) {
 void tir_assign(Reader *reader, const Syntax *statement) {
     Syntax *const *parts = statement->children;
     if (statement->kind == SYNTAX_UPDATE) {
-        Object old = evaluate(reader, parts[0]),
-               result = operate_binary(reader, statement->token, old, evaluate(reader, parts[1]));
+        Object old = evaluate(reader, parts[0]);
+        Object result = operate_binary(reader, statement->token, old, evaluate(reader, parts[1]));
         if (parts[0]->kind == SYNTAX_SUBSCRIPT)
             buffer_store(reader, old, result);
         else

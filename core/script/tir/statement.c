@@ -94,8 +94,8 @@ static void execute_if(Reader *reader, const Syntax *statement) {
     }
     Node *condition = as_condition(reader, test);
     size_check_uses(reader, condition);
-    Node *then = read_body(reader, statement->children[1], false),
-         *otherwise = read_body(reader, statement->children[2], false);
+    Node *then = read_body(reader, statement->children[1], false);
+    Node *otherwise = read_body(reader, statement->children[2], false);
     reader->context->location = statement->location;
     append(reader, make_if(reader->context, condition, then,
                            otherwise->kind == NODE_SEQUENCE && !otherwise->count ? NULL : otherwise));

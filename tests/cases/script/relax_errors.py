@@ -11,6 +11,7 @@ def bindings(x: R.Tensor((2, 3), "float32"), weight: R.Tensor((3,), "float32")):
     c = R.add(x, wieght)  # error: did you mean 'weight'?
     d = R.relu(x)  # error: did you mean 'R.nn.relu'?
     e = R.multipy(x, x)  # error: did you mean 'R.multiply'?
+    q = R.astype(x, "flot16")  # error: did you mean 'float16'?
     f = x * 2  # error: write R.const(2, dtype)
     g = x == x  # error: use R.equal
     h = x[0]  # error: expected a tuple

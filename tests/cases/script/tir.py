@@ -141,3 +141,12 @@ def scalable(A: T.Buffer(64, "float32")):
 def loose(A: T.Buffer(4, "int32")):
     n = T.int32()
     A[0] = n  # error[build]: nothing gives 'n' a value
+
+
+# after: none narrow_ranges narrow_ranges
+@T.prim_func
+def narrow_ranges(A: T.Buffer((4,), "int32")):
+    for i in T.serial(T.int16(0), T.int16(4)):
+        with T.sblock("narrow"):
+            v = T.axis.spatial((T.int16(0), T.int16(4)), i)
+            A[v] = 1
