@@ -166,6 +166,16 @@ static Syntax *other(Parser *parser, Token first, Syntax *suite) {
     return named(parser_node(parser, SYNTAX_OTHER, first.location, &suite, 1), what);
 }
 
+/* declaration: ('del' | 'global' | 'nonlocal') target (',' target)* [','] */
+static Syntax *parse_declaration(Parser *parser, Token first) {
+    size_t mark = parser->pending.count;
+    lexer_advance(parser);
+    do
+        parser_push(parser, parse_target(parser));
+    while (parser_accept(parser, TOKEN_COMMA) && !ends_statement(parser));
+    return other(parser, first, parser_collect(parser, SYNTAX_LIST, first.location, mark));
+}
+
 static Syntax *parse_simple(Parser *parser) {
     Token first = parser->token;
     if (first.kind == TOKEN_IMPORT || first.kind == TOKEN_FROM)
@@ -184,7 +194,8 @@ static Syntax *parse_simple(Parser *parser) {
     }
     if (first.kind < TOKEN_RAISE)
         return parse_expression_statement(parser, first.location);
-    /* `raise`, `del`, `global` and `nonlocal` are skipped. */
+    if (first.kind != TOKEN_RAISE)
+        return parse_declaration(parser, first);
     while (!ends_statement(parser))
         lexer_advance(parser);
     return other(parser, first, NULL);

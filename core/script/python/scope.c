@@ -1,37 +1,9 @@
 /* Names. Inside a script they are bound as its statements are read. The Python around it is not run: each statement
  * there is evaluated when a name that it binds is first wanted, and sees the names that were bound before it. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 
 #include <string.h>
-
-/* One branch of a statement that a binding stands in. */
-typedef struct Guard {
-    const Syntax *statement, *suite;
-    const struct Guard *outer;
-} Guard;
-
-typedef struct Binding {
-    const char *name;
-    const Syntax *statement;
-    const Guard *guard;
-    bool modifies; /* It changes the object in place, which cannot be followed. */
-    Object value;  /* ABSENT until it is wanted. */
-    struct Binding *earlier;
-} Binding;
-
-struct Scope {
-    Scope *parent;
-    Function *function;
-    Map names; /* To an Object, or to the last Binding if the scope is not run. */
-    Strings order;
-    Scope *defaults; /* See `scope_enclose`. */
-
-    /* If it is not run: */
-    const Syntax *owner, *suite;
-    Location now; /* The statement that is being evaluated, or past the end. */
-    SyntaxList definitions;
-    Map outcomes; /* From a statement to the Scope of what it bound. */
-};
 
 static Scope *create(Reader *reader, Scope *parent) {
     reader_spend(reader, 2);
@@ -65,90 +37,13 @@ Object scope_own(const Scope *scope, const char *name) {
     return slot ? *slot : (Object){0};
 }
 
-/* Indexing a suite */
-
-static Binding *add_binding(Scope *scope, const char *name, const Syntax *statement, const Guard *guard) {
-    Binding *binding = ARENA_NEW(scope->names.arena, Binding, 1);
-    *binding = (Binding){.name = name, .statement = statement, .guard = guard, .earlier = map_get(&scope->names, name)};
-    map_put(&scope->names, name, binding);
-    if (!binding->earlier)
-        LIST_PUSH(scope->names.arena, &scope->order, name);
-    return binding;
-}
-
-static void index_target(Scope *scope, const Syntax *target, const Syntax *statement, const Guard *guard) {
-    if (syntax_is(target, SYNTAX_NAME)) {
-        add_binding(scope, target->text, statement, guard);
-    } else if (syntax_is(target, SYNTAX_SUBSCRIPT) || syntax_is(target, SYNTAX_ATTRIBUTE)) {
-        while (target->kind == SYNTAX_SUBSCRIPT || target->kind == SYNTAX_ATTRIBUTE)
-            target = target->children[0];
-        if (target->kind == SYNTAX_NAME)
-            add_binding(scope, target->text, statement, guard)->modifies = true;
-    } else if (target) {
-        SYNTAX_FOR_EACH (item, target)
-            index_target(scope, *item, statement, guard);
-    }
-}
-
-static bool calls_modifier(const Syntax *expression) {
-    static const char *const MODIFIERS[] = {"append", "extend",  "insert", "pop",        "remove", "clear",
-                                            "sort",   "reverse", "update", "setdefault", "fill"};
-    return syntax_is(expression, SYNTAX_CALL) && expression->children[0]->kind == SYNTAX_ATTRIBUTE &&
-           text_is_among(expression->children[0]->text, MODIFIERS, COUNT_OF(MODIFIERS));
-}
-
-static void index_modifier(Scope *scope, const Syntax *expression, const Syntax *statement, const Guard *guard) {
-    if (calls_modifier(expression))
-        index_target(scope, expression->children[0], statement, guard);
-}
-
-static void index_suite(Scope *scope, const Syntax *suite, const Guard *guard);
-
-static void index_branches(Scope *scope, const Syntax *statement, const Guard *outer) {
-    SYNTAX_FOR_EACH (suite, statement) {
-        if (!syntax_is(*suite, SYNTAX_SUITE))
-            continue;
-        const Guard *guard = arena_copy(scope->names.arena, &(Guard){statement, *suite, outer}, sizeof(Guard));
-        if (statement->kind == SYNTAX_FOR)
-            index_target(scope, statement->children[0], statement, guard);
-        index_suite(scope, *suite, guard);
-    }
-}
-
-static void index_statement(Scope *scope, Syntax *statement, const Guard *guard) {
-    if (statement->kind == SYNTAX_DEF || statement->kind == SYNTAX_CLASS) {
-        add_binding(scope, statement->text, statement, guard);
-        LIST_PUSH(scope->names.arena, &scope->definitions, statement);
-    } else if (statement->kind == SYNTAX_IMPORT) {
-        SYNTAX_FOR_EACH (item, statement)
-            add_binding(scope, (*item)->text, statement, guard);
-    } else if (statement->kind == SYNTAX_ASSIGN) {
-        index_modifier(scope, statement->children[ASSIGN_VALUE], statement, guard);
-        for (size_t i = ASSIGN_TARGETS; statement->children[ASSIGN_VALUE] && i < statement->count; i++)
-            index_target(scope, statement->children[i], statement, guard);
-    } else if (statement->kind == SYNTAX_UPDATE) {
-        index_target(scope, statement->children[0], statement, guard);
-    } else if (statement->kind == SYNTAX_EXPRESSION) {
-        index_modifier(scope, statement->children[0], statement, guard);
-    } else {
-        index_branches(scope, statement, guard);
-    }
-}
-
-static void index_suite(Scope *scope, const Syntax *suite, const Guard *guard) {
-    SYNTAX_FOR_EACH (statement, suite)
-        index_statement(scope, *statement, guard);
-}
-
 Scope *scope_of_suite(Reader *reader, Scope *parent, const Syntax *owner, const Syntax *suite) {
     Scope *scope = create(reader, parent);
     scope->owner = owner;
     scope->suite = suite;
     scope->now = UINT32_MAX;
-    if (syntax_is(owner, SYNTAX_DEF))
-        SYNTAX_FOR_EACH (parameter, owner->children[DEF_PARAMETERS])
-            add_binding(scope, (*parameter)->text, *parameter, NULL);
-    index_suite(scope, suite, NULL);
+    scope->callees.arena = reader->context->arena;
+    scope_index(reader, scope);
     return scope;
 }
 
@@ -278,7 +173,8 @@ static Object demand_name(Reader *reader, Scope *scope, const char *name) {
         if (!binding->modifies)
             return binding->value;
         /* What is set on an imported module, as in `os.environ[...] = ...`, is no concern of a script. */
-        if (binding->earlier && !binding->earlier->modifies && binding->earlier->statement->kind != SYNTAX_IMPORT)
+        const Binding *origin = scope_origin(scope, name, binding);
+        if (origin && origin->statement->kind != SYNTAX_IMPORT)
             FAIL(reader, binding->statement->location,
                  "the script needs '%s', which is changed here by Python code that is not run", name);
     }

@@ -88,7 +88,7 @@ typedef enum {
     SYNTAX_DEF,           /* see DEF_DECORATORS; has `text` */
     SYNTAX_CLASS,         /* the same, with no parameters */
     SYNTAX_IMPORT,        /* a KEYWORD for each name that it binds, whose value is a NAME with dots */
-    SYNTAX_OTHER,         /* [suite]; what no script may use. `text` says what it is. */
+    SYNTAX_OTHER,         /* [suite, or LIST of targets]; what no script may use. `text` says what it is. */
     SYNTAX_ERROR,         /* a statement that could not be parsed; `text` is the message */
 } SyntaxKind;
 
