@@ -10,16 +10,16 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
-#include <limits.h>
 #include <link.h>
-#include <stdlib.h>
 
+#define GNU_LINKER "ld.bfd"
 #define WEIGHTS_SECTION ".tenon.weights"
 
 /* The weights get a segment of their own: the last, on a boundary of huge pages, and more than any page from the rest.
- */
+ * In GNU ld, `.` has gone back to 0 by the place where this is inserted. */
 static const char script[] =
-    "SECTIONS { " WEIGHTS_SECTION " ALIGN(. + 0x20000, 0x200000) : { KEEP(*(" WEIGHTS_SECTION ")) } }\n"
+    "SECTIONS { " WEIGHTS_SECTION " ALIGN(MAX(., ADDR(.bss) + SIZEOF(.bss)) + 0x20000, 0x200000) : "
+    "{ KEEP(*(" WEIGHTS_SECTION ")) } }\n"
     "INSERT BEFORE .comment;\n";
 
 #define LINKER_OPTIONS \
@@ -40,12 +40,17 @@ static const char *find_system_library(Diagnostics *diagnostics, const char *nam
     return map->l_name;
 }
 
+/* It is preferred, since `ld` may be gold or mold, which cannot read the script for the weights. */
+static bool has_gnu_linker(Arena *arena) {
+    return process_find(arena, GNU_LINKER);
+}
+
 /* A shared library records the versions of the system's symbols, so those libraries count as the linker does. */
 Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
     Hash identity = hash_combine(recipe_hash(recipe), hash_combine(tenon_identity(), hash_string(path_name(path))));
     if (!recipe->is_shared)
         return identity;
-    const char *linker = process_find(diagnostics->arena, "ld");
+    const char *linker = process_find(diagnostics->arena, has_gnu_linker(diagnostics->arena) ? GNU_LINKER : "ld");
     if (linker)
         identity = hash_combine(identity, file_stamp(linker).hash);
     for (size_t i = 0; i < COUNT_OF(system_libraries); i++)
@@ -111,12 +116,6 @@ static const char *in_scratch(const Link *link, const char *name) {
     return path_join(link->arena, link->scratch, name);
 }
 
-static bool linker_is_gnu(Arena *arena) {
-    char real[PATH_MAX];
-    const char *path = process_find(arena, "ld");
-    return path && realpath(path, real) && text_ends_with(real, "ld.bfd");
-}
-
 static Strings linker_options(const Link *link, const char *name) {
     Strings options = text_split(link->arena, LINKER_OPTIONS, ' ');
     LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
@@ -133,17 +132,20 @@ static Strings through_compiler(const Link *link, const Strings *options) {
         LIST_PUSH(link->arena, &words, "-Xlinker");
         LIST_PUSH(link->arena, &words, *option);
     }
+    if (!link->recipe->is_foreign && has_gnu_linker(link->arena))
+        LIST_PUSH(link->arena, &words, "-fuse-ld=bfd");
     LIST_PUSH(link->arena, &words, "-lm");
     LIST_PUSH(link->arena, &words, "-pthread");
     return words;
 }
 
 static Strings through_ld(const Link *link, const Strings *options) {
+    bool is_gnu = has_gnu_linker(link->arena);
     Strings words = {0};
-    LIST_PUSH(link->arena, &words, "ld");
+    LIST_PUSH(link->arena, &words, is_gnu ? GNU_LINKER : "ld");
     LIST_FOR_EACH (option, options)
         LIST_PUSH(link->arena, &words, *option);
-    if (linker_is_gnu(link->arena))
+    if (is_gnu)
         LIST_PUSH(link->arena, &words, "--hash-size=251"); /* Its tables grow as needed, but start large. */
     for (size_t i = 0; i < COUNT_OF(system_libraries); i++) {
         const char *name = system_libraries[i];

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times every way to use Tenon, on a tiny module and on a large one, and prints a table of milliseconds.
 
-The large one is a decoder with ten times SmolLM2's layers and calls. Bazel is timed if BAZEL names the one that
+The large one is a decoder with ten times SmolLM2's calls. Bazel is timed if BAZEL names the one that
 `./dev bazel` installs, build/bazel-tools/bin/bazel.
 """
 
@@ -331,7 +331,7 @@ def main() -> None:
     parts = ["commands", "calls", "cmake", "bazel"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenon", type=Path, default=CHECKOUT / "build/tenon", help="in its build folder")
-    parser.add_argument("--layers", type=int, default=300, help="of the large module (default: 300)")
+    parser.add_argument("--layers", type=int, default=330, help="of the large module (default: 330)")
     parser.add_argument("--megabytes", type=float, default=540, help="of its weights, about (default: 540)")
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts, help="what to time beside `build`")
     given = parser.parse_args()

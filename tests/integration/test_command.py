@@ -327,6 +327,19 @@ def test_entries_from_several_files_share_their_weights(tenon):
     assert_close(tenon.run(tenon.folder / "libboth.so", x, entry="multiply")[0], x * w)
 
 
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_the_weights_lie_past_megabytes_of_code(tenon, target):
+    script = f"""
+        @R.function(pure=False)
+        def main(x: R.Tensor((2, 3), "float32"), w: R.Tensor((2, 3), "float32")):
+            R.assert_op(R.sum(x) > R.const(0.0), format="{"long " * 600_000}")
+            return x * w
+    """
+    library = tenon.build(script, "--target", target, weights={"w": X})
+    assert library.stat().st_size > 3e6
+    assert_close(tenon.run(library, X)[0], X * X)
+
+
 def test_awkward_paths(tenon):
     place = "a $b'c\"d|e:\n%s é#\\*/"
     tenon.environment["TENON_CACHE_DIR"] = str(tenon.folder / place / "store")

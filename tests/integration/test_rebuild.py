@@ -187,6 +187,14 @@ def test_the_c_compiler_may_have_a_relative_path(project):
         project.check()
 
 
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_the_default_linker_need_not_read_scripts(project, target):
+    project.tenon.write("#!/bin/sh\nexit 1\n", "tools/ld").chmod(0o755)
+    project.tenon.environment["PATH"] = f"{project.folder}/tools:{os.environ['PATH']}"
+    project.build("--target", target)
+    project.check()
+
+
 def test_a_library_that_another_build_slips_in_is_not_trusted(project):
     project.build(output="rival.so")
     project.edit(decay=0.25)

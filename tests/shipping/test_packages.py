@@ -9,7 +9,8 @@ def test_prefix_needs_neither_llvm_nor_the_checkout(tenon, prefix):
     needed = re.findall(r"NEEDED.*\[(lib\w+)", call(tenon, "readelf", "-d", prefix / "bin/tenon"))
     assert set(needed) <= {"libc", "libm"}
     for path in [*prefix.glob("lib/cmake/Tenon/*"), *prefix.glob("share/tenon/bazel/*")]:
-        assert str(CHECKOUT) not in path.read_text() and str(prefix.parent) not in path.read_text()
+        for folder in [CHECKOUT, prefix.parent]:  # As whole paths, since a checkout may be as short as /tenon.
+            assert not re.search(rf'(?<![\w}}./]){re.escape(str(folder))}[/"]', path.read_text()), path
 
 
 def test_man_page_has_every_command_and_option(tenon, prefix):
