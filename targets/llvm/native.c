@@ -31,7 +31,6 @@ static void initialize_x86(void) {
         "-disable-early-ifcvt",
         "-disable-early-taildup",
         "-disable-mergeicmps",
-        "-disable-postra-machine-licm",
         "-disable-x86-domain-reassignment",
         "-x86-disable-avoid-SFB",
     };
