@@ -7,6 +7,9 @@
 /* A folded value may be this much larger than what it is made from, or else this small; and the same for its work. */
 enum { GROWTH = 2, SMALL_ELEMENTS = 1 << 16, WORK_PER_ELEMENT = 16, SMALL_WORK = 1 << 22, DEEPEST_FOLD = 100 };
 
+/* Weights get more work, which is enough for a product of two of them. */
+enum { WORK_PER_WEIGHT = 512 };
+
 enum { DEQUANTIZING_OPERATIONS = 10 };
 
 typedef struct {
@@ -31,11 +34,12 @@ static WalkStep find_obstacle(void *state, Node *node) {
     return may_fail_check || may_divide_by_zero ? WALK_ABORT : WALK_CONTINUE;
 }
 
-static bool is_worth_folding(Context *context, const Node *stage, double input_elements) {
+static bool is_worth_folding(Context *context, const Value *value, double input_elements) {
+    const Node *stage = value->stage;
     double elements = estimate_points(context, stage_axes(stage));
     double work = elements * estimate_points(context, stage_reduce_axes(context, stage));
     return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
-           work <= SMALL_WORK + WORK_PER_ELEMENT * input_elements;
+           work <= SMALL_WORK + (value->from_weights ? WORK_PER_WEIGHT : WORK_PER_ELEMENT) * input_elements;
 }
 
 static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
@@ -51,7 +55,7 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
         depth = source->fold_depth > depth ? source->fold_depth : depth;
     }
     value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
-                      is_worth_folding(context, value->stage, input_elements) &&
+                      is_worth_folding(context, value, input_elements) &&
                       node_walk(context, value->stage, find_obstacle, &(Survey){context, value});
     value->fold_depth = value->constant ? depth + 1 : 0;
 }

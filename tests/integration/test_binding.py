@@ -54,3 +54,15 @@ def test_weights_that_bind_nothing_are_a_mistake(tenon):
     script = tenon.write('@R.function\ndef main(w: R.Tensor((2,), "float32")):\n    return w\n')
     weights = save_weights(tenon.folder / "w.safetensors", {"layer.w": np.ones(2, "float32")})
     assert "such as 'layer.w'" in tenon("build", script, "--params", weights, "-o", "liba.a", status=1).stderr
+
+
+def test_a_product_of_two_weights_is_computed_by_the_build(tenon):
+    text = """
+        @R.function
+        def main(x: R.Tensor((300,), "float32"), a: R.Tensor((200, 150), "float32"), b: R.Tensor((150, 300), "float32")):
+            return R.matmul(a, b) + x
+    """
+    x, weights = random(300), {"a": random(200, 150), "b": random(150, 300)}
+    library = tenon.build(text, weights=weights)
+    assert_close(tenon.run(library, x)[0], weights["a"].astype("float64").dot(weights["b"]).astype("float32") + x)
+    assert "matmul" not in tenon("bench", library, "--profile").stdout
