@@ -3,6 +3,7 @@
 
 #include "core/support/spelling.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <llvm/Config/llvm-config.h>
 #include <stdio.h>
@@ -90,14 +91,18 @@ static void print_overview(FILE *out) {
 }
 
 static void print_help(Arena *arena, const Subcommand *subcommand) {
-    printf("Usage: tenon %s %s\n\nIt will %s.\n\n", subcommand->name, subcommand->operands, subcommand->help);
+    printf("Usage: tenon %s%s%s\n\n", subcommand->name, *subcommand->operands ? " " : "", subcommand->operands);
+    printf("%c%s.\n", toupper(subcommand->help[0]), subcommand->help + 1);
     if (strstr(subcommand->operands, "FILE"))
         puts("A FILE is a script. FILE:NAME picks one module or function in it.");
     if (subcommand->groups & TAKES_EMIT)
         puts("ENTRY=FILE renames that file's main.");
     if (subcommand->groups & TAKES_CALL)
-        puts("An ARG is an .npy file, a number, or a shape such as shape:2,3.");
-    puts("Options:");
+        puts("A LIB is a shared library that Tenon built. An ARG is an .npy file, a number, or a shape such as "
+             "shape:2,3.");
+    if (subcommand->groups & TAKES_PASSES)
+        printf("The passes are %s.\n", command_pass_names(arena));
+    puts("\nOptions:");
     for (const OptionRow *row = option_rows; row < option_rows + OPTION_COUNT; row++) {
         if (!(row->group & subcommand->groups))
             continue;

@@ -72,7 +72,7 @@ typedef enum { OPTIONS(X) OPTION_COUNT } Option;
     X(build, TAKES_BUILD | TAKES_OUTPUT | TAKES_EMIT, 1, ANY_NUMBER, "FILE... -o libNAME.{so,a}",                   \
       "build a library, and NAME.h beside it")                                                                      \
     X(run, TAKES_BUILD | TAKES_OUTPUT | TAKES_CALL | TAKES_DUMP | TAKES_EXPECT, 1, ANY_NUMBER,                      \
-      "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy, ...")          \
+      "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy and so on")     \
     X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [ARG...]", "time a call")             \
     X(check, TAKES_NONE, 1, ANY_NUMBER, "FILE...", "read scripts and infer their types")                            \
     X(opt, TAKES_PASSES, 1, 1, "FILE", "print a script with its inferred types, after some passes")                 \
@@ -114,6 +114,9 @@ int command_count(const Command *command, Option option, int otherwise);
 /* An option's long name, without dashes, and its group. */
 const char *command_option_name(Option option);
 OptionGroup command_option_group(Option option);
+
+/* What --passes may name, with commas between. */
+const char *command_pass_names(Arena *arena);
 
 /* Whether the whole word is a number as C writes one, or `inf` or `nan`. */
 bool word_number(const char *word, double *number);

@@ -3,10 +3,12 @@
 
 import argparse
 import ast
+import contextlib
 import keyword
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from tvm import IRModule, relax
 
@@ -64,8 +66,20 @@ def save(module: IRModule, script: Path) -> None:
     text = module.script(show_meta=True) + "\n"
     names, values = printed_parameters(text), weights.get("main", [])
     arrays = {name: value.numpy() for name, value in zip(names[len(names) - len(values) :], values, strict=True)}
+    script.parent.mkdir(parents=True, exist_ok=True)
     save_file(arrays, script.with_suffix(".safetensors"))
     script.write_text(text, encoding="utf-8")
+
+
+def foreign_output(script: Path) -> Path | None:
+    """An output that is there already, and that no export wrote: a model's own source or weights often have its name."""
+    if script.is_file() and script.stat().st_size and b"@I.ir_module" not in script.read_bytes():
+        return script
+    weights = script.with_suffix(".safetensors")
+    with contextlib.suppress(OSError, SafetensorError), safe_open(weights, "numpy") as file:
+        if file.metadata():
+            return weights
+    return None
 
 
 def main() -> None:
@@ -77,6 +91,8 @@ def main() -> None:
         parser.error(f"{arguments.model} is not a .onnx or .pt2 file")
     if arguments.script.suffix != ".py":
         parser.error(f"the script must be a .py file, not {arguments.script}")
+    if foreign := foreign_output(arguments.script):
+        parser.error(f"{foreign} is not from an earlier export, and would be overwritten; give the script another name")
     save(from_file(arguments.model), arguments.script)
 
 

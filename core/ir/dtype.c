@@ -63,6 +63,9 @@ const char *dtype_element_name(size_t index) {
 }
 
 const char *dtype_advice(Arena *arena, const char *mistyped) {
+    bool lacks_width = !strcmp(mistyped, "float") || !strcmp(mistyped, "int") || !strcmp(mistyped, "uint");
+    if (lacks_width)
+        return suggestion_text(arena, &(Suggestion){.best = text_format(arena, "%s32", mistyped)});
     Suggestion suggestion = {.wanted = mistyped};
     for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
         suggestion_consider(&suggestion, ELEMENTS[i].name);

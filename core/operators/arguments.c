@@ -218,11 +218,11 @@ static void fill_slot(const Binding *binding, size_t position, const Argument *a
 static void fill_by_keyword(const Binding *binding, const Argument *argument) {
     int position = signature_find(binding->signature, argument->keyword);
     if (position < 0) {
-        Suggestion suggestion = {.wanted = argument->keyword};
+        Strings names = {0};
         LIST_FOR_EACH (parameter, binding->signature)
-            suggestion_consider(&suggestion, parameter->name);
+            LIST_PUSH(binding->context->arena, &names, parameter->name);
         REJECT(binding, argument, "there is no parameter '%s'%s", argument->keyword,
-               suggestion_text(binding->context->arena, &suggestion));
+               choices_text(binding->context->arena, argument->keyword, "parameters", &names));
     }
     fill_slot(binding, (size_t)position, argument);
 }

@@ -10,7 +10,7 @@
 
 #include <ctype.h>
 
-enum { REPORTED_PER_FUNCTION = 10 };
+enum { REPORTED_PER_FUNCTION = 10, MOST_SPARE_COMPARED = 100 };
 
 typedef struct {
     ModuleEditor editor;
@@ -22,7 +22,8 @@ typedef struct {
     /* Calls inside the module still pass every argument, so they go to a private copy of the function as it was. */
     Map copies; /* GLOBAL of a public function -> the copy's GLOBAL */
 
-    bool has_bound;
+    Map used;       /* The weights that have been bound. */
+    NodeList spare; /* The parameters that have not. */
 
     /* For the function at hand. */
     Map sizes; /* symbolic size -> the weights' INTEGER for it */
@@ -150,11 +151,12 @@ static Node *bind_function(Binder *binder, Node *function) {
         const Weight *weight = find_weight(binder, parameter);
         context->location = parameter->location;
         if (weight) {
-            binder->has_bound = true;
+            map_put(&binder->used, weight, parameter);
             check_weight(binder, parameter, weight);
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_MATCH_CAST, parameter, weight->constant));
         } else {
             LIST_PUSH(context->arena, &kept, parameter);
+            LIST_PUSH(context->arena, &binder->spare, parameter);
             if (node_is(input_count, NODE_INTEGER) && (int64_t)i >= input_count->value.integer && should_report(binder))
                 report_unbound(binder, parameter);
         }
@@ -191,11 +193,25 @@ static Node *bind_definition(void *state, Node *global, Node *function) {
     return bind_function(binder, function);
 }
 
+/* Without `num_input` any parameter may be an input, so a weight that nearly has its name is only worth a note. */
+static void note_near_miss(const Binder *binder, Node *parameter) {
+    Context *context = binder->context;
+    Suggestion suggestion = {.wanted = parameter->name ? parameter->name : ""};
+    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+        if (!map_get(&binder->used, weight) && type_of(context, weight->constant) == type_of(context, parameter))
+            suggestion_consider(&suggestion, weight->name);
+    if (suggestion.best)
+        diagnostics_note(context->diagnostics, parameter->location,
+                         "no weight is called '%s', so it stays an argument%s", parameter->name,
+                         suggestion_text(context->arena, &suggestion));
+}
+
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count) {
     if (!count)
         return module;
     Map empty = {.arena = context->arena};
-    Binder binder = {editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty};
+    Binder binder = {
+        editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty, .used = empty};
     index_weights(&binder);
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         Node *global = (*definition)->operands[0];
@@ -204,7 +220,9 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
                     editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
     }
     module = editor_rewrite(&binder.editor, bind_definition, &binder);
-    if (!binder.has_bound)
+    for (size_t i = 0; i < binder.spare.count && i < MOST_SPARE_COMPARED; i++)
+        note_near_miss(&binder, binder.spare.items[i]);
+    if (!binder.used.count)
         diagnostics_fail(context->diagnostics, NO_LOCATION,
                          "--params binds nothing: no parameter of a public Relax function is named after any of its "
                          "weights, such as '%s'; export the script and its weights together",

@@ -328,9 +328,33 @@ void path_consider_defaults(Suggestion *suggestion) {
         suggestion_consider(suggestion, DEFAULTS[i].name);
 }
 
+/* What NumPy or PyTorch calls an operator, where Relax's name is not near it. */
+static const char *relax_name_for(const char *name) {
+    static const char *const NAMES[][2] = {
+        {"R.transpose", "R.permute_dims"},
+        {"R.permute", "R.permute_dims"},
+        {"R.cat", "R.concat"},
+        {"R.concatenate", "R.concat"},
+        {"R.unsqueeze", "R.expand_dims"},
+        {"R.cast", "R.astype"},
+        {"R.dot", "R.matmul"},
+        {"R.mul", "R.multiply"},
+        {"R.sub", "R.subtract"},
+        {"R.div", "R.divide"},
+        {"R.pow", "R.power"},
+        {"R.clamp", "R.clip"},
+    };
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (!strcmp(NAMES[i][0], name))
+            return NAMES[i][1];
+    return NULL;
+}
+
 /* Considers the names that stand beside `name` under the same first word. */
 static const char *suggest_path(Reader *reader, const char *name) {
     Arena *arena = reader->context->arena;
+    if (relax_name_for(name))
+        return suggestion_text(arena, &(Suggestion){.best = relax_name_for(name)});
     Suggestion suggestion = {.wanted = name};
     for (size_t i = 0; i < COUNT_OF(TABLES); i++)
         for (const Builtin *row = TABLES[i]; row->name; row++)

@@ -156,8 +156,9 @@ File *read_files(Context *context, const ScriptRequest *request, bool joined) {
         reader_stop(reader);
     for (size_t i = 0; i < request->dim_count; i++)
         if (!reader->dims_used[i])
-            FAIL(reader, NO_LOCATION, "--dim %s: no public Relax function has a size of that name",
-                 request->dims[i].name);
+            FAIL(reader, NO_LOCATION, "--dim %s: no public Relax function has a size of that name%s",
+                 request->dims[i].name,
+                 choices_text(context->arena, request->dims[i].name, "sizes", &reader->dim_names));
     return files;
 }
 

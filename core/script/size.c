@@ -35,11 +35,20 @@ static int64_t stated_bound(Reader *reader, const Node *bounds, const char *name
     return bound ? bound->value.integer : fallback;
 }
 
+/* Keeps the first few names, for the message about a --dim that names none of them. */
+static void note_dim_name(Reader *reader, const char *name) {
+    enum { MOST_NAMES = 100 };
+    Strings *names = &reader->dim_names;
+    if (names->count < MOST_NAMES && !text_is_among(name, LIST_ITEMS(names)))
+        LIST_PUSH(reader->context->arena, names, name);
+}
+
 /* A private function may be called at any size, so --dim is for the public ones. */
 static bool narrow_by_dims(Reader *reader, const Function *function, ScriptDim *range) {
     bool found = false;
     for (size_t i = 0; i < reader->request->dim_count && !(function->flags & FUNCTION_PRIVATE); i++) {
         const ScriptDim *dim = &reader->request->dims[i];
+        note_dim_name(reader, range->name);
         if (strcmp(dim->name, range->name))
             continue;
         found = reader->dims_used[i] = true;
@@ -49,6 +58,15 @@ static bool narrow_by_dims(Reader *reader, const Function *function, ScriptDim *
     return found;
 }
 
+static _Noreturn void fail_dim(Context *context, ScriptDim stated, ScriptDim narrowed) {
+    const char *rule =
+        narrowed.low > stated.high   ? text_format(context->arena, "; it is at most %lld", (long long)stated.high)
+        : narrowed.high < stated.low ? text_format(context->arena, "; it is at least %lld", (long long)stated.low)
+                                     : "";
+    CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes and in --dim leave it no value%s",
+                 stated.name, rule);
+}
+
 /* Only a shape can give a value to a size that is no parameter, so it is not negative. */
 static Node *create_in_relax(Reader *reader, const Function *function, const char *name, DataType dtype,
                              bool is_parameter) {
@@ -56,10 +74,12 @@ static Node *create_in_relax(Reader *reader, const Function *function, const cha
     ScriptDim range = {name, stated_bound(reader, function->lower_bounds, name, INT64_MIN),
                        stated_bound(reader, function->upper_bounds, name, INT64_MAX)};
     range.low = range.low < 0 && !is_parameter ? 0 : range.low;
+    if (range.low > range.high)
+        CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes leave it no value", name);
+    ScriptDim stated = range;
     bool narrowed = narrow_by_dims(reader, function, &range);
     if (range.low > range.high)
-        CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes%s leave it no value", name,
-                     narrowed ? " and in --dim" : "");
+        fail_dim(context, stated, range);
     if (narrowed && range.low == range.high && !is_parameter)
         return scalar_literal(reader, object_integer(range.low), dtype);
     Node *low = range.low == INT64_MIN ? NULL : scalar_literal(reader, object_integer(range.low), dtype);
@@ -305,7 +325,8 @@ void shape_check(Reader *reader, const Node *shape, Location location) {
         if ((*size)->kind != NODE_INTEGER)
             continue;
         if ((*size)->value.integer < 0)
-            FAIL(reader, location, "the size %s is negative", node_text(reader->context, *size));
+            FAIL(reader, location, "the size %s is negative%s", node_text(reader->context, *size),
+                 node_is_integer(*size, -1) ? "; give a size that varies a name, such as \"n\"" : "");
         if ((*size)->value.integer && __builtin_mul_overflow(bytes, (*size)->value.integer, &bytes))
             FAIL(reader, location, "the shape %s has more elements than can be addressed",
                  node_text(reader->context, (Node *)shape));

@@ -9,7 +9,9 @@ enum { LONG_FILE = 16 << 20 };
 
 #define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
 #define UTF16 "UTF-16 text; save it as UTF-8"
-#define PICKLE "a Python pickle; export the model as TVMScript and its weights as .safetensors"
+#define EXPORT "Tenon's examples/export.py turns it into TVMScript and .safetensors"
+#define PICKLE "a Python pickle; save the model as .onnx or .pt2, and " EXPORT
+#define WEB_PAGE "a web page; download the raw file in its place"
 
 static const struct {
     size_t offset;
@@ -21,7 +23,13 @@ static const struct {
     {MAGIC(0, "\x93NUMPY"), "a NumPy array; pass it as an argument of 'tenon run'"},
     {MAGIC(5, "\0\0\0{"), "a .safetensors file; pass it with --params"},
     {MAGIC(0, "PK\3\4"), "a zip archive, such as an .npz file or a PyTorch checkpoint; save each array as .npy, or "
-                         "weights as .safetensors"},
+                         "weights as .safetensors. If it is a .pt2 program, " EXPORT},
+    {MAGIC(0, "\x1F\x8B"), "compressed with gzip; unpack it with gunzip"},
+    {MAGIC(0, "<!DOCTYPE html"), WEB_PAGE},
+    {MAGIC(0, "<!doctype html"), WEB_PAGE},
+    {MAGIC(0, "(dp0\n"), PICKLE},
+    {MAGIC(0, "(lp0\n"), PICKLE},
+    {MAGIC(0, "ccopy_reg\n"), PICKLE},
     {MAGIC(0, "\x80\2"), PICKLE},
     {MAGIC(0, "\x80\3"), PICKLE},
     {MAGIC(0, "\x80\4"), PICKLE},
@@ -32,7 +40,7 @@ static const struct {
     {MAGIC(0, "{\n \"cells\""), "a Jupyter notebook; copy the script into a .py file"},
     {MAGIC(0, "\177ELF"), "a compiled program or library"},
     {MAGIC(0, "!<arch>\n"), "a static library; link it into a program, or build a .so to run"},
-    {MAGIC(0, "\x08"), "an ONNX model, it seems; export it as TVMScript and its weights as .safetensors"},
+    {MAGIC(0, "\x08"), "an ONNX model, it seems; " EXPORT},
 };
 
 const char *format_describe(Bytes file) {

@@ -1,10 +1,8 @@
 #include "core/support/spelling.h"
 
-#include "core/support/text.h"
-
 #include <string.h>
 
-enum { LONGEST_NAME = 255 };
+enum { LONGEST_NAME = 255, MOST_LISTED = 12 };
 
 static size_t least(size_t a, size_t b) {
     return a < b ? a : b;
@@ -32,7 +30,8 @@ static size_t edit_distance(Bytes a, Bytes b, size_t reach) {
 void suggestion_consider(Suggestion *suggestion, const char *candidate) {
     const char *wanted = suggestion->wanted;
     size_t wanted_size = strlen(wanted), size = strlen(candidate), shared = 0;
-    if (!wanted_size || wanted_size > LONGEST_NAME || size > LONGEST_NAME || (suggestion->best && !suggestion->distance))
+    if (!wanted_size || wanted_size > LONGEST_NAME || size > LONGEST_NAME ||
+        (suggestion->best && !suggestion->distance))
         return;
     /* A third of the name may be wrong, but not all of it. */
     size_t reach = suggestion->best ? suggestion->distance - 1 : least((wanted_size + 2) / 3, wanted_size - 1);
@@ -40,7 +39,8 @@ void suggestion_consider(Suggestion *suggestion, const char *candidate) {
         return;
     while (wanted[shared] && wanted[shared] == candidate[shared])
         shared++;
-    size_t distance = edit_distance((Bytes){wanted + shared, wanted_size - shared}, (Bytes){candidate + shared, size - shared}, reach);
+    size_t distance = edit_distance((Bytes){wanted + shared, wanted_size - shared},
+                                    (Bytes){candidate + shared, size - shared}, reach);
     if (distance <= reach)
         *suggestion = (Suggestion){wanted, candidate, distance};
 }
@@ -52,4 +52,19 @@ void suggestion_consider_all(Suggestion *suggestion, const char *const *candidat
 
 const char *suggestion_text(Arena *arena, const Suggestion *suggestion) {
     return suggestion->best ? text_format(arena, "; did you mean '%s'?", suggestion->best) : "";
+}
+
+const char *names_text(Arena *arena, const Strings *names) {
+    Text list = {.arena = arena};
+    for (size_t i = 0; i < names->count && i <= MOST_LISTED; i++)
+        text_print(&list, "%s%s", i ? ", " : "", i < MOST_LISTED ? names->items[i] : "...");
+    return text_string(&list);
+}
+
+const char *choices_text(Arena *arena, const char *wanted, const char *noun, const Strings *choices) {
+    Suggestion suggestion = {.wanted = wanted};
+    suggestion_consider_all(&suggestion, LIST_ITEMS(choices));
+    if (suggestion.best || !choices->count)
+        return suggestion_text(arena, &suggestion);
+    return text_format(arena, "; the %s are %s", noun, names_text(arena, choices));
 }

@@ -2,7 +2,7 @@
 #ifndef TENON_CORE_SUPPORT_SPELLING_H
 #define TENON_CORE_SUPPORT_SPELLING_H
 
-#include "core/support/arena.h"
+#include "core/support/text.h"
 
 typedef struct {
     const char *wanted;
@@ -16,5 +16,12 @@ void suggestion_consider_all(Suggestion *suggestion, const char *const *candidat
 
 /* The end of a message: "; did you mean 'NAME'?", or "". */
 const char *suggestion_text(Arena *arena, const Suggestion *suggestion);
+
+/* The first few names, with commas between them. */
+const char *names_text(Arena *arena, const Strings *names);
+
+/* The end of a message about a name that is not among `choices`: the suggestion if one is near, or else
+ * "; the NOUN are a, b, c". */
+const char *choices_text(Arena *arena, const char *wanted, const char *noun, const Strings *choices);
 
 #endif

@@ -1,5 +1,6 @@
 /* A call's arguments, from the words of the command line or made up. */
 #include "core/support/file.h"
+#include "core/support/spelling.h"
 #include "driver/call/call.h"
 #include "driver/call/transfer.h"
 
@@ -154,7 +155,7 @@ static _Noreturn void refuse_count(const Call *call, int given) {
     for (int i = 0; i < function->parameter_count; i++)
         LIST_PUSH(call->command->arena, &names, function->patterns[i].name);
     diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s(%s) takes %d argument%s, not %d%s", function->name,
-                     call_list_names(call->command->arena, &names), function->parameter_count,
+                     names_text(call->command->arena, &names), function->parameter_count,
                      function->parameter_count == 1 ? "" : "s", given,
                      given && given + 1 < function->parameter_count ? "; to bind weights, pass --params" : "");
 }

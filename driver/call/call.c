@@ -5,7 +5,10 @@
 #include "driver/compile/incremental.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Loading */
 
@@ -14,30 +17,29 @@ static void unload(void *handle, size_t size) {
     dlclose(handle);
 }
 
+static _Noreturn void fail_to_load(Diagnostics *diagnostics, const char *path, const char *reason) {
+    const char *symbol = strstr(reason, "undefined symbol: ");
+    if (symbol)
+        diagnostics_fail(diagnostics, NO_LOCATION,
+                         "the library calls an external function (%s); link it into a program, or name a library "
+                         "that has it in LD_PRELOAD",
+                         symbol);
+    /* The loader passes over a library for another architecture as if it were not there. */
+    if (text_starts_with(reason, path) && text_ends_with(reason, strerror(ENOENT)) && file_exists(path))
+        diagnostics_fail(diagnostics, NO_LOCATION, "cannot load %s: it was built for another architecture", path);
+    diagnostics_fail(diagnostics, NO_LOCATION, "cannot load %s", reason);
+}
+
 static const TenonLibrary *load(Command *command, const char *path) {
-    void *handle = dlopen(path_absolute(command->diagnostics, path), RTLD_NOW);
-    if (!handle) {
-        const char *reason = dlerror(), *symbol = strstr(reason, "undefined symbol: ");
-        if (symbol)
-            diagnostics_fail(command->diagnostics, NO_LOCATION,
-                             "the library calls an external function (%s); link it into a program, or name a library "
-                             "that has it in LD_PRELOAD",
-                             symbol);
-        diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot load %s", reason);
-    }
+    const char *absolute = path_absolute(command->diagnostics, path);
+    void *handle = dlopen(absolute, RTLD_NOW);
+    if (!handle)
+        fail_to_load(command->diagnostics, absolute, dlerror());
     arena_defer(command->arena, unload, handle, 0);
     const TenonLibrary *library = dlsym(handle, TENON_MANIFEST_SYMBOL);
     if (!library || library->version != TENON_MANIFEST_VERSION)
         diagnostics_fail(command->diagnostics, NO_LOCATION, "%s was not built by this version of Tenon", path);
     return library;
-}
-
-const char *call_list_names(Arena *arena, const Strings *names) {
-    enum { MOST_NAMES = 8 };
-    Text list = {.arena = arena};
-    for (size_t i = 0; i < names->count && i <= MOST_NAMES; i++)
-        text_print(&list, "%s%s", i ? ", " : "", i < MOST_NAMES ? names->items[i] : "...");
-    return text_string(&list);
 }
 
 /* Without --entry or a `main`, a library's only function will do. */
@@ -54,7 +56,7 @@ static const TenonFunction *find_entry(Command *command, const TenonVariant *var
         return variant->functions;
     diagnostics_fail(command->diagnostics, NO_LOCATION, "%s has no public function '%s'%s%s%s",
                      command->operands.items[0], suggestion.wanted, names.count ? "; choose with --entry from " : "",
-                     call_list_names(command->arena, &names), suggestion_text(command->arena, &suggestion));
+                     names_text(command->arena, &names), suggestion_text(command->arena, &suggestion));
 }
 
 static void open_library(Call *call, const char *path) {
@@ -75,11 +77,21 @@ static void open_script(Call *call, const char *file) {
     build_close(build);
 }
 
+/* The signal then takes its usual course, so a core file or a debugger still shows the place. */
+static void explain_crash(int number) {
+    static const char message[] = "tenon: error: the call crashed on a bad address. If the script has a PrimFunc, "
+                                  "build it with --checked to find the line\n";
+    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    raise(number);
+}
+
 Call *call_open(Command *command) {
     Call *call = ARENA_NEW(command->arena, Call, 1);
     const char *file = command->operands.items[0];
     call->command = command;
     (is_shared_library(file) ? open_library : open_script)(call, file);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = explain_crash, .sa_flags = SA_RESETHAND}, NULL);
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;
     call->words = ARENA_NEW(command->arena, TenonWord, count);

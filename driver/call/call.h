@@ -37,9 +37,6 @@ void call_invoke(Call *call, TenonTiming *timings);
 typedef LIST(Array) Arrays;
 Arrays call_results(Call *call);
 
-/* The names as a list for a message, which leaves out all but the first few. */
-const char *call_list_names(Arena *arena, const Strings *names);
-
 /* Frees the results, as must be done before the next call. */
 void call_release(Call *call);
 

@@ -38,17 +38,24 @@ static const Pass PASSES[] = {
     {"expand-stages", expand_stages, FORM_ANY, FORM_ANY},
 };
 
+static Strings list_passes(Arena *arena) {
+    Strings names = {0};
+    for (size_t i = 0; i < COUNT_OF(PASSES); i++)
+        LIST_PUSH(arena, &names, PASSES[i].name);
+    return names;
+}
+
+const char *command_pass_names(Arena *arena) {
+    Strings names = list_passes(arena);
+    return names_text(arena, &names);
+}
+
 static const Pass *find_pass(const Command *command, const char *name) {
-    Suggestion suggestion = {.wanted = name};
-    Text all = {.arena = command->arena};
-    for (const Pass *pass = PASSES; pass < PASSES + COUNT_OF(PASSES); pass++) {
-        if (!strcmp(pass->name, name))
-            return pass;
-        suggestion_consider(&suggestion, pass->name);
-        text_print(&all, "%s%s", all.size ? ", " : "; the passes are ", pass->name);
-    }
-    command_misused(command, "unknown pass '%s'%s", name,
-                    suggestion.best ? suggestion_text(command->arena, &suggestion) : text_string(&all));
+    for (size_t i = 0; i < COUNT_OF(PASSES); i++)
+        if (!strcmp(PASSES[i].name, name))
+            return &PASSES[i];
+    Strings names = list_passes(command->arena);
+    command_misused(command, "unknown pass '%s'%s", name, choices_text(command->arena, name, "passes", &names));
 }
 
 typedef LIST(const Pass *) Passes;

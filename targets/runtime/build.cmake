@@ -22,6 +22,7 @@ add_custom_command(OUTPUT ${runtime_folder}/embedded.c ${runtime_folder}/runtime
     COMMAND ${CMAKE_C_COMPILER} ${runtime_options}
         -c ${runtime_folder}/runtime.c -o ${runtime_folder}/runtime.o
     DEPENDS ${runtime_parts} ${CMAKE_CURRENT_LIST_DIR}/entry.c ${CMAKE_CURRENT_LIST_DIR}/join.cmake
+        ${CMAKE_CURRENT_LIST_DIR}/parts.cmake
     COMMENT "Compiling the runtime"
     VERBATIM)
 target_sources(tenon_targets PRIVATE ${runtime_folder}/embedded.c)

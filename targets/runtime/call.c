@@ -76,8 +76,10 @@ static int32_t tenon_find_weights(const TenonActivation *active) {
     const char *why = "", *file = session->library->weights_file;
     if (!file || (session->weights = tenon_map_weights(session->library, &why)))
         return TENON_OK;
-    return tenon_fail(active, TENON_UNAVAILABLE, "cannot load the weights from `%s`, beside the library: %s", file,
-                      why);
+    return tenon_fail(active, TENON_UNAVAILABLE,
+                      "cannot load the weights from `%s`, which must lie beside the shared library, or beside the "
+                      "program if it is linked statically: %s",
+                      file, why);
 }
 
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values) {

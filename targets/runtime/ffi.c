@@ -271,8 +271,8 @@ static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t
     const TenonFunction *function = call->function;
     int32_t wanted = tenon_tuple_size(function->parameter_layout);
     if (count != wanted && count != wanted + function->result_count)
-        return tenon_refuse_call("%s takes %d arguments, but is given %d", function->name, (int64_t)wanted,
-                                 (int64_t)count);
+        return tenon_refuse_call("%s takes %d argument%s, but is given %d", function->name, (int64_t)wanted,
+                                 wanted == 1 ? "" : "s", (int64_t)count);
     call->layout = function->parameter_layout + 1;
     for (int32_t i = 0; i < count; i++)
         if (i < wanted ? tenon_take_argument(call, i, arguments[i]) : tenon_take_output(call, arguments[i]))

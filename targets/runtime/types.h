@@ -60,11 +60,20 @@ typedef struct TenonContext {
     void *state;  /* The library's own. */
 } TenonContext;
 
+#if defined __cplusplus && defined __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#endif
+
 /* Describes compact data in the CPU's memory. The shape is not copied. */
 static inline TenonTensor tenon_tensor(const void *data, int code, int bits, int ndim, const int64_t *shape) {
     TenonTensor tensor = {NULL, {TENON_CPU, 0}, ndim, {(uint8_t)code, (uint8_t)bits, 1}, shape, NULL, 0};
     tensor.data = (void *)(uintptr_t)data;
     return tensor;
 }
+
+#if defined __cplusplus && defined __GNUC__
+#pragma GCC diagnostic pop
+#endif
 
 #endif

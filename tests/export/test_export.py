@@ -7,6 +7,7 @@ import onnx
 from harness import Random, assert_close
 from harness.outside import CHECKOUT, call
 from onnx import helper, numpy_helper
+from safetensors.numpy import save_file
 
 EXPORT = CHECKOUT / "examples/export.py"
 random = Random()
@@ -41,3 +42,13 @@ def test_mistakes(tenon):
     tenon.write("", "model.onnx")
     assert "not a .onnx or .pt2 file" in call(tenon, sys.executable, EXPORT, "model.pth", "model.py", fails=True)
     assert "must be a .py file" in call(tenon, sys.executable, EXPORT, "model.onnx", "model.so", fails=True)
+
+
+def test_only_an_earlier_export_is_overwritten(tenon):
+    for _ in range(2):
+        export(tenon, [helper.make_node("Add", ["in", "bias"], ["out"])], {"bias": random(4)})
+    source = tenon.write("import torch\n", "network.py")
+    save_file({"w": random(2)}, tenon.folder / "trained.safetensors", {"format": "pt"})
+    for script in "network.py", "trained.py":
+        assert "would be overwritten" in call(tenon, sys.executable, EXPORT, "model.onnx", script, fails=True)
+    assert source.read_text() == "import torch\n"

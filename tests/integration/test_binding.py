@@ -66,3 +66,11 @@ def test_a_product_of_two_weights_is_computed_by_the_build(tenon):
     library = tenon.build(text, weights=weights)
     assert_close(tenon.run(library, x)[0], weights["a"].astype("float64").dot(weights["b"]).astype("float32") + x)
     assert "matmul" not in tenon("bench", library, "--profile").stdout
+
+
+@pytest.mark.parametrize(("name", "is_noted"), [("bais", True), ("scale", False)])
+def test_a_mistyped_weight_is_noted_without_num_input(tenon, name, is_noted):
+    script = tenon.write(LAYER.replace('"num_input"', '"other"'))
+    path = save_weights(tenon.folder / "weights.safetensors", {"fc.weight": W, name: B})
+    notes = tenon("build", script, "--params", path, "-o", "libmodel.so").stderr
+    assert (f"no weight is called 'bias', so it stays an argument; did you mean '{name}'?" in notes) == is_noted

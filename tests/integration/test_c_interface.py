@@ -178,7 +178,7 @@ def test_parameters_may_be_called_as_macros_are(tenon):
     call(tenon, "cc", *STRICT, "-fsyntax-only", "m.c")
     assert re.search(r"\* +v_+ \(β\): float32", (tenon.folder / "m.h").read_text(encoding="utf-8"))
     user = tenon.write(includes + '#include "m.h"\nint f(void) { return m_f_LHS(NULL).ndim; }\n', "user.c")
-    for language in ["-std=c99"], ["-std=c11"], ["-std=c2x", "-D_GNU_SOURCE"], ["-xc++", "-std=c++17"]:
+    for language in ["-std=c99"], ["-std=c11"], ["-std=c2x", "-D_GNU_SOURCE"], ["-xc++", "-std=c++17", "-Wold-style-cast"]:
         call(tenon, "cc", *language, *STRICT, "-Wpedantic", "-fsyntax-only", user)
 
 

@@ -428,3 +428,25 @@ def test_a_weight_that_cannot_be_computed_names_its_line(tenon, output):
     weights = save_weights(tenon.folder / "w.safetensors", {"w": np.ones(4, "float32"), "i": np.array([0, 9])})
     errors = tenon("build", tenon.write(script).name, "--params", weights, *output.split(), status=1).stderr
     assert re.match(r"model\.py:3:\d+: error: .*index", errors)
+
+
+def test_a_crash_in_a_kernel_points_to_checked(tenon):
+    script = tenon.write('@T.prim_func\ndef main(A: T.Buffer((1,), "int64")):\n    A[A[0]] = 1\n')
+    np.save(tenon.folder / "far.npy", np.int64([1 << 50]))
+    words = [tenon.binary, "run", script, "far.npy"]
+    crashed = subprocess.run(words, cwd=tenon.folder, env=tenon.environment, capture_output=True, text=True)
+    assert crashed.returncode < 0 and "--checked" in crashed.stderr
+    assert "model.py:3: an index is out of range" in tenon(*words[1:], "--checked", status=1).stderr
+
+
+def test_a_library_for_another_architecture_is_named(tenon):
+    image = bytearray(tenon.build(SCRIPT).read_bytes())
+    machine_offset, risc_v = 18, 243
+    struct.pack_into("<H", image, machine_offset, risc_v)
+    (tenon.folder / "libother.so").write_bytes(image)
+    assert "built for another architecture" in tenon("run", "libother.so", status=1).stderr
+    assert "No such file" in tenon("run", "libmissing.so", status=1).stderr
+
+
+def test_help_lists_the_passes(tenon):
+    assert "legalize-ops, " in tenon("opt", "--help").stdout

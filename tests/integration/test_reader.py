@@ -68,6 +68,10 @@ def test_files_as_people_save_them(tenon, way):
         (CLEAN.encode("utf-16-le"), "UTF-16"),
         (b"\x08\x08\x12\x07pytorch", "ONNX"),
         (pickle.dumps({"weight": [1.0]}), "pickle"),
+        (pickle.dumps({"weight": [1.0]}, protocol=0), "pickle"),
+        (b"PK\3\4", "export.py"),
+        (b"\x1f\x8b\x08", "gzip"),
+        (b"<!DOCTYPE html>\n<html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (json.dumps({"cells": []}, indent=1).encode(), "Jupyter notebook"),
         (b"", "no TVMScript"),
@@ -333,9 +337,9 @@ def test_dim_fixes_or_bounds_a_size(tenon):
             )
         for n in refused:
             assert "main" in tenon.run_fails(library, np.ones((n, n * 2), "int8"))
-    assert "leave it no value" in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
+    assert "leave it no value; it is at most" in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
     assert (
-        "no public Relax function has a size" in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
+        "has a size of that name; the sizes are n" in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
     )
 
 
@@ -384,6 +388,7 @@ PAST_THE_LIMITS = {
         STEPS,
     ),
     "beside much data": ('DATA = "' + "A" * 10**7 + '"\n' + KERNEL + "    A[0] = len(range(2 * 10**6))", STEPS),
+    "names": ("".join(f"a{i}\n" for i in range(1_000_001)), "more than 1000000 different names"),
     "doubling tuple": (GRAPH + "    x = (x, x)\n" * 80 + "    return x", STEPS),
 }
 

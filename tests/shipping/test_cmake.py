@@ -176,6 +176,34 @@ def test_other_forms(tenon, tree):
     assert tree.run() == "140 140"
 
 
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja Multi-Config"])
+def test_the_manuals_external_weights(tenon, tree, generator):
+    """A static module, whose program is in another folder."""
+    page = (CHECKOUT / "docs/cmake.md").read_text()
+    (recipe,) = [block for block in re.findall(r"```cmake\n(.*?)```", page, re.DOTALL) if "TENON_WEIGHTS" in block]
+    tree.add_project()
+    tree.write_lists(
+        """
+        set(model SOURCES models/affine.py PARAMS models/weights.index.json)
+        add_tensor_module(model ${model} PREFIX affine EXTERNAL_WEIGHTS)
+        add_tensor_module(twin ${model})
+        file(WRITE "${CMAKE_BINARY_DIR}/affine.h" "#include <model.h>")
+        add_executable(program programs/main.c)
+        target_include_directories(program PRIVATE "${CMAKE_BINARY_DIR}")
+        target_link_libraries(program model twin)
+        set_property(TARGET program PROPERTY RUNTIME_OUTPUT_DIRECTORY "$<1:${CMAKE_BINARY_DIR}/elsewhere>")
+        install(TARGETS program)
+        """
+        + recipe
+    )
+    tree.configure(generator=generator)
+    tree.build()
+    assert tree.run("elsewhere/program") == "27 27"
+    call(tenon, "cmake", "--install", tree.binary, "--config", "Release", "--prefix", tenon.folder / "installed")
+    shutil.rmtree(tree.binary)
+    assert call(tenon, tenon.folder / "installed/bin/program") == "27 27"
+
+
 @pytest.mark.parametrize("name", ["a b'c$d", "e=f:g", "-h#é(&)"])
 def test_awkward_names(tenon, tree, name):
     """Of a script, an index, a file that it names, and the folder of a compiler that takes an option."""

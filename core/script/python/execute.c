@@ -32,7 +32,8 @@ static void unpack(Reader *reader, const Syntax *targets, Object value, Binder b
     SYNTAX_FOR_EACH (target, targets)
         stars += (*target)->kind == SYNTAX_STAR;
     if (stars > 1 || (stars ? items.count + 1 < targets->count : items.count != targets->count))
-        FAIL(reader, targets->location, "there are %u names here, but %zu values", targets->count, items.count);
+        FAIL(reader, targets->location, "there are %u names here, but %zu value%s", targets->count, items.count,
+             items.count == 1 ? "" : "s");
     SYNTAX_FOR_EACH (target, targets) {
         size_t taken = (*target)->kind == SYNTAX_STAR ? items.count + 1 - targets->count : 1;
         if ((*target)->kind == SYNTAX_STAR)

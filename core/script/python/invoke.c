@@ -11,10 +11,8 @@ typedef struct {
 } Arguments;
 
 static _Noreturn void fail_keyword(Reader *reader, const char *callee, Keyword keyword, const Strings *names) {
-    Suggestion suggestion = {.wanted = keyword.name};
-    suggestion_consider_all(&suggestion, LIST_ITEMS(names));
     FAIL(reader, keyword.location, "%s has no parameter '%s'%s", callee, keyword.name,
-         suggestion_text(reader->context->arena, &suggestion));
+         choices_text(reader->context->arena, keyword.name, "parameters", names));
 }
 
 static _Noreturn void fail_lacking(Reader *reader, const char *callee, const char *parameter) {

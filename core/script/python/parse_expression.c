@@ -47,6 +47,12 @@ static _Noreturn void fail_deep(Parser *parser, Location location) {
     parser_fail(parser, location, "this is nested more than %d levels deep", MAXIMUM_SYNTAX_DEPTH);
 }
 
+static _Noreturn void fail_large(Parser *parser, Location location, int limit, const char *what) {
+    parser->next = parser->end; /* There is nothing to recover. */
+    parser->bracket_count = 0;
+    parser_fail(parser, location, "the file has more than %d %s", limit, what);
+}
+
 Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *const *children, size_t count) {
     Syntax *node = arena_allocate(parser->context->arena, 1, sizeof(Syntax) + count * sizeof(Syntax *));
     *node = (Syntax){.kind = kind, .count = (uint32_t)count, .location = location, .end = parser->previous_end};
@@ -55,11 +61,10 @@ Syntax *parser_node(Parser *parser, SyntaxKind kind, Location location, Syntax *
             node->depth = children[i]->depth + 1;
     if (node->depth > MAXIMUM_SYNTAX_DEPTH && kind < SYNTAX_SUITE)
         fail_deep(parser, location);
-    if (++parser->tree.size > MAXIMUM_SYNTAX_NODES && kind != SYNTAX_SUITE) {
-        parser->next = parser->end; /* There is nothing to recover. */
-        parser->bracket_count = 0;
-        parser_fail(parser, location, "the file has more than %d names, numbers and operators", MAXIMUM_SYNTAX_NODES);
-    }
+    if (++parser->tree.size > MAXIMUM_SYNTAX_NODES && kind != SYNTAX_SUITE)
+        fail_large(parser, location, MAXIMUM_SYNTAX_NODES, "names, numbers and operators");
+    if (kind == SYNTAX_NAME && parser->context->texts.count > MAXIMUM_DIFFERENT_NAMES)
+        fail_large(parser, location, MAXIMUM_DIFFERENT_NAMES, "different names");
     return node;
 }
 

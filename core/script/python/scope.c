@@ -278,6 +278,10 @@ static _Noreturn void fail_undefined(Reader *reader, const char *name, Location 
             if (*candidate != name)
                 suggestion_consider(&suggestion, *candidate);
     path_consider_defaults(&suggestion);
+    const Function *function = reader->place.function;
+    bool is_slip = suggestion.best && suggestion.distance <= 1;
+    if (!is_slip && function && function->state == FUNCTION_DECLARING)
+        FAIL(reader, location, "'%s' is not defined here; if it is a symbolic size, write \"%s\"", name, name);
     FAIL(reader, location, "'%s' is not defined here%s", name, suggestion_text(reader->context->arena, &suggestion));
 }
 

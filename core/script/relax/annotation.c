@@ -8,6 +8,8 @@
 Node *as_size(Reader *reader, Object object) {
     if (object.kind == OBJECT_INTEGER)
         return make_index(reader->context, as_integer(reader, object));
+    if (object.kind == OBJECT_NONE)
+        object_fail(reader, object, "a size: a number, or a name such as \"n\"");
     Node *size = as_index(reader, object.kind == OBJECT_STRING ? size_of_string(reader, object) : object);
     reader_spend_on_tree(reader, size);
     return simplify(reader->context, make_cast(reader->context, DTYPE_INDEX, size));

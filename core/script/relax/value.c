@@ -72,7 +72,9 @@ Object relax_operate(Reader *reader, TokenKind token, const Object *operands, si
     if (!name)
         CONTEXT_FAIL(reader->context, "'%s' cannot be applied to %s%s", token_spelling(token),
                      object_describe(reader, operands[!relax_is_value(operands[0])]),
-                     token == TOKEN_EQUAL ? "; use R.equal" : "");
+                     token == TOKEN_EQUAL ? "; use R.equal"
+                     : token == TOKEN_AT  ? "; use R.matmul"
+                                          : "");
     for (size_t i = 0; i < count; i++)
         if (object_is_number(operands[i]))
             FAIL(reader, operands[i].location,
@@ -86,6 +88,8 @@ Object relax_field(Reader *reader, Object tuple, Object index) {
     Node *value = as_atom(reader, tuple), *type = type_of(context, value);
     if (type->kind == NODE_SHAPE_TYPE && type_shape(type))
         return operate_subscript(reader, object_node(type_shape(type)), index);
+    if (type->kind == NODE_TENSOR_TYPE)
+        CONTEXT_FAIL(context, "only a tuple can be indexed; for a part of a tensor, use R.take or R.strided_slice");
     if (type->kind != NODE_TUPLE_TYPE)
         object_fail(reader, tuple, "a tuple");
     int64_t at = as_integer(reader, index), count = type->count;

@@ -23,17 +23,23 @@ static void note_target(Map *names, const Syntax *target, bool in_macro) {
 }
 
 typedef struct {
-    Map names; /* To Assignments. */
-    const Module *module;
+    Map names;  /* To Assignments. */
+    Map macros; /* The definitions that have been followed. */
+    Reader *reader;
 } Scan;
+
+/* The member of the module that `cls.NAME` may stand for, or ABSENT. */
+static Object member_named(const Scan *scan, const Syntax *attribute) {
+    const Object *member = map_get(&scan->reader->place.module->members, attribute->text);
+    return member ? *member : (Object){0};
+}
 
 /* A macro can assign its arguments, and an address lets anything assign. */
 static bool may_assign_arguments(const Scan *scan, const Syntax *call, const Syntax *parent) {
     const Syntax *callee = call->children[0];
     if (callee->kind != SYNTAX_ATTRIBUTE)
         return callee->kind == SYNTAX_NAME && parent->kind == SYNTAX_EXPRESSION;
-    const Object *member = map_get(&scan->module->members, callee->text);
-    return (member && member->kind == OBJECT_MACRO) || !strcmp(callee->text, "address_of");
+    return member_named(scan, callee).kind == OBJECT_MACRO || !strcmp(callee->text, "address_of");
 }
 
 static void note_arguments(Map *names, const Syntax *call, bool in_macro) {
@@ -43,6 +49,23 @@ static void note_arguments(Map *names, const Syntax *call, bool in_macro) {
     }
 }
 
+static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro);
+
+/* A macro that is not hygienic assigns its caller's names. Looking a callee up evaluates the Python that binds it,
+ * even for a call that is never reached, so that is done only if the word occurs in a script. */
+static void follow_macro(Scan *scan, const Syntax *callee) {
+    Reader *reader = scan->reader;
+    if (!map_get_string(&reader->context->texts, "hygienic"))
+        return;
+    Object macro = callee->kind == SYNTAX_NAME ? scope_find(reader, callee->text) : member_named(scan, callee);
+    if (macro.kind != OBJECT_MACRO || macro.scope || map_get(&scan->macros, macro.definition))
+        return;
+    map_put(&scan->macros, macro.definition, scan);
+    reader_enter_call(reader);
+    scan_syntax(scan, macro.definition->children[DEF_BODY], true);
+    reader->place.calls--;
+}
+
 static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro) {
     if (syntax->kind == SYNTAX_UPDATE)
         note_target(&scan->names, syntax->children[0], in_macro);
@@ -50,8 +73,10 @@ static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro) {
         for (size_t i = ASSIGN_TARGETS; i < syntax->count; i++)
             note_target(&scan->names, syntax->children[i], in_macro);
     SYNTAX_FOR_EACH (child, syntax) {
-        if (syntax_is(*child, SYNTAX_CALL) && may_assign_arguments(scan, *child, syntax))
+        if (syntax_is(*child, SYNTAX_CALL) && may_assign_arguments(scan, *child, syntax)) {
             note_arguments(&scan->names, *child, in_macro);
+            follow_macro(scan, (*child)->children[0]);
+        }
         /* A chain of comparisons shares its operands. */
         if (*child && ((*child)->kind != SYNTAX_BINARY || (*child)->token != TOKEN_AND))
             scan_syntax(scan, *child, in_macro || syntax->kind == SYNTAX_DEF);
@@ -64,7 +89,7 @@ static const Assignments *assignments_to(Reader *reader, const char *name) {
     Scan *scan = map_get(&reader->assignments, definition);
     if (!scan) {
         scan = ARENA_NEW(reader->context->arena, Scan, 1);
-        *scan = (Scan){{.arena = reader->context->arena}, reader->place.module};
+        *scan = (Scan){{.arena = reader->context->arena}, {.arena = reader->context->arena}, reader};
         scan_syntax(scan, definition->children[DEF_BODY], false);
         map_put(&reader->assignments, definition, scan);
     }

@@ -7,7 +7,7 @@ set(cuda_folder ${runtime_folder}/cuda)
 add_custom_command(OUTPUT ${cuda_folder}/embedded.c ${cuda_folder}/cuda.c ${cuda_folder}/cuda.o
     COMMAND ${CMAKE_COMMAND} "-DPARTS=${cuda_parts}" -DFOLDER=${cuda_folder} -P ${CMAKE_CURRENT_LIST_DIR}/join.cmake
     COMMAND ${CMAKE_C_COMPILER} ${runtime_options} -c ${cuda_folder}/cuda.c -o ${cuda_folder}/cuda.o
-    DEPENDS ${cuda_parts} ${CMAKE_CURRENT_LIST_DIR}/join.cmake
+    DEPENDS ${cuda_parts} ${CMAKE_CURRENT_LIST_DIR}/join.cmake ${CMAKE_CURRENT_LIST_DIR}/../parts.cmake
     COMMENT "Compiling the CUDA runtime"
     VERBATIM)
 target_sources(tenon_targets PRIVATE ${cuda_folder}/embedded.c)

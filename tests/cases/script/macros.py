@@ -96,3 +96,25 @@ class Counter:
         for () in tuple([]):
             second = 0
         A[0] = second
+
+
+@T.macro(hygienic=False)
+def count_one():
+    total = total + 1
+
+
+@T.macro(hygienic=False)
+def count_two():
+    count_one()
+    count_one()
+
+
+# Only the macros assign the local again.
+# part: counts
+# run: counts(np.int32([5])) -> [11]
+@T.prim_func
+def counts(A: T.Buffer(1, "int32")):
+    total = A[0]
+    for i in range(3):
+        count_two()
+    A[0] = total

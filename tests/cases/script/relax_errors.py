@@ -14,7 +14,7 @@ def bindings(x: R.Tensor((2, 3), "float32"), weight: R.Tensor((3,), "float32")):
     q = R.astype(x, "flot16")  # error: did you mean 'float16'?
     f = x * 2  # error: write R.const(2, dtype)
     g = x == x  # error: use R.equal
-    h = x[0]  # error: expected a tuple
+    h = x[0]  # error: use R.take or R.strided_slice
     i = R.split(x, 2)[2]  # error: the index 2 is outside a tuple of 2
     j = R.match_cast(x, R.Tensor((2,)))  # error: can never match
     k = R.const([[1, 2], [3]])  # error: differ in length

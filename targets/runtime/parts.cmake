@@ -1,0 +1,21 @@
+# What the two join.cmake scripts share.
+set(preamble "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n")
+
+# The files' text in a row, without their includes of each other.
+function(read_parts result)
+    set(joined "")
+    foreach(path IN LISTS ARGN)
+        file(READ ${path} text)
+        string(REGEX REPLACE "#include \"[^\"]*\"\n+" "" text "${text}")
+        string(APPEND joined "${text}\n")
+    endforeach()
+    set(${result} "${joined}" PARENT_SCOPE)
+endfunction()
+
+# Writes a source whose symbols carry a hash of it, and returns that hash.
+function(write_keyed_source result path source)
+    string(SHA256 key "${source}")
+    string(SUBSTRING ${key} 0 16 key)
+    file(WRITE ${path} "#define TENON_KEY(name) name##_${key}\n${source}")
+    set(${result} ${key} PARENT_SCOPE)
+endfunction()
