@@ -72,7 +72,7 @@ def save(module: IRModule, script: Path) -> None:
 
 
 def foreign_output(script: Path) -> Path | None:
-    """An output that is there already, and that no export wrote: a model's own source or weights often have its name."""
+    """An existing output that no export wrote. A model's own source or weights often have the same name."""
     if script.is_file() and script.stat().st_size and b"@I.ir_module" not in script.read_bytes():
         return script
     weights = script.with_suffix(".safetensors")

@@ -64,9 +64,10 @@ static void claim_public_name(Joined *joined, Member *member) {
     Diagnostics *diagnostics = joined->context->diagnostics;
     const Member *other = map_get_string(&joined->by_name, member->name);
     if (other) {
-        const char *remedy = other->file == member->file
-                                 ? "pick one module with FILE:NAME"
-                                 : "rename one, or give a file's 'main' another name with ENTRY=FILE";
+        const char *remedy =
+            other->file == member->file
+                ? "pick one module with FILE:NAME"
+                : "rename one, make one private=True, or give a file's 'main' another name with ENTRY=FILE";
         diagnostics_error(diagnostics, member->function->syntax->location, "there are two functions named '%s'; %s",
                           member->name, remedy);
         diagnostics_note(diagnostics, other->function->syntax->location, "the other is here");

@@ -50,11 +50,21 @@ static const Syntax *last_definition(Scope *scope, const char *name) {
     return NULL;
 }
 
+static bool defines(const Syntax *outer, const char *name) {
+    SYNTAX_FOR_EACH (statement, outer->children[DEF_BODY])
+        if (((*statement)->kind == SYNTAX_DEF || (*statement)->kind == SYNTAX_CLASS) && (*statement)->text == name)
+            return true;
+    return false;
+}
+
 static _Noreturn void fail_missing(Reader *reader, const File *file, Scope *scope, const char *name) {
     SyntaxList definitions = scope_definitions(scope);
     Suggestion suggestion = {.wanted = name};
-    LIST_FOR_EACH (definition, &definitions)
+    LIST_FOR_EACH (definition, &definitions) {
         suggestion_consider(&suggestion, (*definition)->text);
+        if (defines(*definition, name))
+            suggestion = (Suggestion){name, dotted(reader, (*definition)->text, name), 0};
+    }
     report_syntax_errors(reader, file, NULL);
     FAIL(reader, NO_LOCATION, "%s does not define '%s'%s", file->input->path, file->input->part,
          suggestion_text(reader->context->arena, &suggestion));

@@ -76,6 +76,8 @@ static int32_t tenon_find_weights(const TenonActivation *active) {
     const char *why = "", *file = session->library->weights_file;
     if (!file || (session->weights = tenon_map_weights(session->library, &why)))
         return TENON_OK;
+    if (!why)
+        return tenon_fail(active, TENON_OUT_OF_MEMORY, "out of memory: cannot map the weights from `%s`", file);
     return tenon_fail(active, TENON_UNAVAILABLE,
                       "cannot load the weights from `%s`, which must lie beside the shared library, or beside the "
                       "program if it is linked statically: %s",

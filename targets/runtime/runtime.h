@@ -178,7 +178,8 @@ TENON_INTERNAL double tenon_seconds(void);
 TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
 TENON_INTERNAL TenonRange tenon_stack_range(void); /* Empty if unknown. */
 
-/* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`. */
+/* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`, which is NULL
+ * for a lack of memory. */
 TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why);
 
 /* Counts the calls under way, so that nothing is taken from under them when the process exits. */

@@ -155,8 +155,10 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
         if (known->library == library)
             return known->data;
     TenonMapping *mapping = malloc(sizeof *mapping);
-    *why = "out of memory";
+    errno = 0;
     if (!mapping || !(mapping->data = tenon_map_file(library, why))) {
+        if (!mapping || errno == ENOMEM)
+            *why = NULL;
         free(mapping);
         return NULL;
     }

@@ -178,7 +178,12 @@ def test_parameters_may_be_called_as_macros_are(tenon):
     call(tenon, "cc", *STRICT, "-fsyntax-only", "m.c")
     assert re.search(r"\* +v_+ \(β\): float32", (tenon.folder / "m.h").read_text(encoding="utf-8"))
     user = tenon.write(includes + '#include "m.h"\nint f(void) { return m_f_LHS(NULL).ndim; }\n', "user.c")
-    for language in ["-std=c99"], ["-std=c11"], ["-std=c2x", "-D_GNU_SOURCE"], ["-xc++", "-std=c++17", "-Wold-style-cast"]:
+    for language in (
+        ["-std=c99"],
+        ["-std=c11"],
+        ["-std=c2x", "-D_GNU_SOURCE"],
+        ["-xc++", "-std=c++17", "-Wold-style-cast"],
+    ):
         call(tenon, "cc", *language, *STRICT, "-Wpedantic", "-fsyntax-only", user)
 
 
@@ -205,6 +210,21 @@ def test_weights_are_found_in_a_folder_of_any_name(tenon):
     for name in "libmodel.so", "model.weights":
         (tenon.folder / name).rename(folder / name)
     assert_close(tenon.run(folder / "libmodel.so", x)[0], x + x)
+
+
+def test_no_memory_for_external_weights_is_out_of_memory(tenon):
+    script = '@R.function\ndef main(w: R.Tensor((4,), "float32")):\n    return w + w'
+    source = """
+        #include "model.h"
+        void *__real_malloc(size_t bytes);
+        static int calls;
+        void *__wrap_malloc(size_t bytes) { return calls++ ? __real_malloc(bytes) : NULL; }
+        int main(void) {
+            TenonTensor y = {0};
+            return model_main(&y, NULL) != TENON_OUT_OF_MEMORY || model_main(&y, NULL) != TENON_OK;
+        }"""
+    tenon.build(script, "--weights", "external", weights={"w": np.ones(4, "float32")}, name="libmodel.a")
+    call(tenon, link(tenon, "starved", "-Wl,--wrap=malloc", tenon.write(source, "main.c"), "libmodel.a"))
 
 
 @pytest.mark.parametrize("start", ["", "a"])

@@ -339,8 +339,14 @@ def test_dim_fixes_or_bounds_a_size(tenon):
             assert "main" in tenon.run_fails(library, np.ones((n, n * 2), "int8"))
     assert "leave it no value; it is at most" in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
     assert (
-        "has a size of that name; the sizes are n" in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
+        "has a size of that name; the sizes are n"
+        in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
     )
+
+
+def test_a_part_without_its_module_is_suggested(tenon):
+    tenon.write("@I.ir_module\nclass M:\n    @R.function\n    def encode(x: R.Tensor()):\n        return x\n")
+    assert "did you mean 'M.encode'?" in tenon("check", "model.py:encode", status=1).stderr
 
 
 # Limits
