@@ -88,7 +88,7 @@ static void profile(Call *call, double seconds) {
     LIST_FOR_EACH (row, &rows)
         total += row->seconds;
     printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
-           "kernel, and its first line");
+           "kernel, and its chief line");
     LIST_FOR_EACH (row, &rows)
         print_row(arena, row, calls, total);
 }

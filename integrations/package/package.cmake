@@ -10,7 +10,8 @@ install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon)
 install(FILES LICENSE CHANGELOG.md DESTINATION ${manual_folder})
-install(FILES README.md DESTINATION ${manual_folder} OPTIONAL)
+install(FILES README.md CHANGELOG.md DESTINATION ${manual_folder} OPTIONAL)
+install(FILES tests/README.md DESTINATION ${manual_folder}/tests OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSIONS
     REGEX "/(__pycache__|build|model|bazel-[^/]*)$" EXCLUDE)
 

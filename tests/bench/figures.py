@@ -73,10 +73,12 @@ def main():
     common = [*sorted(options.models.glob("*.py")), "--tenon", options.tenon]
     two, one = (run_timer(options.tools / "time_calls.py", *common, "--threads", threads) for threads in "21")
     builds = run_timer(options.tools / "time_builds.py", *common)
+    interfaces = run_timer(Path(__file__).with_name("interfaces.py"), "--tenon", options.tenon)
 
     page = DOCS / "performance.md"
     text = replace_table(page.read_text(), "ms a call", call_table(two, one))
-    page.write_text(replace_table(text, "ms a build", build_table(builds)))
+    text = replace_table(text, "ms a build", build_table(builds))
+    page.write_text(replace_table(text, "ms", interfaces.strip()))
     (DOCS / "calls.svg").write_text(chart(two))
 
 
