@@ -13,8 +13,8 @@ typedef struct Function {
     Hash own;                        /* Of its stream and its constants. */
     LIST(struct Function *) callees; /* In the order of their slots. */
     Progress progress;
-    size_t next; /* The callee to visit next. */
-    Hash whole; /* With its callees, once it is HASHED. */
+    size_t next;                 /* The callee to visit next. */
+    Hash whole;                  /* With its callees, once it is HASHED. */
     const struct Function *root; /* Of the last numbering that met it. */
     uint64_t number;
 } Function;

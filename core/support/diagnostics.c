@@ -5,7 +5,7 @@
 #include <string.h>
 #include <wchar.h>
 
-/* A printed signature can fill a line of many kilobytes, so only this many characters show on each side of the caret. */
+/* A printed signature can fill a line of many kilobytes, so only this many characters show beside the caret. */
 enum { EXCERPT_REACH = 80 };
 
 Diagnostics *diagnostics_create(Arena *arena) {

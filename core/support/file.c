@@ -166,8 +166,8 @@ static bool is_replaceable(const char *path) {
 static void open_temporary(Output *output) {
     int digits = 1;
     do {
-        output->temporary = text_format(output->diagnostics->arena, "%s.%0*d" TEMPORARY_SUFFIX, output->path,
-                                        digits++, (int)getpid());
+        output->temporary =
+            text_format(output->diagnostics->arena, "%s.%0*d" TEMPORARY_SUFFIX, output->path, digits++, (int)getpid());
         output->descriptor = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     } while (output->descriptor < 0 && errno == EEXIST);
 }

@@ -110,10 +110,9 @@ static void tenon_restore_newlines(char *path) {
 }
 
 /* The kernel knows the file's real path, whatever the working folder has become and for a program too. */
-static bool tenon_path_beside(const void *address, const char *name, char *path, size_t room) {
-    FILE *maps = fopen("/proc/self/maps", "re");
+static bool tenon_path_beside(FILE *maps, const void *address, const char *name, char *path, size_t room) {
     bool found = false;
-    while (maps && !found && fgets(path, (int)room, maps)) {
+    while (!found && fgets(path, (int)room, maps)) {
         char *end, *first = strchr(path, '/'), *last = strrchr(path, '/');
         uintptr_t low = strtoull(path, &end, 16), high = strtoull(end + 1, NULL, 16);
         size_t folder = first ? (size_t)(last + 1 - first) : 0;
@@ -123,24 +122,32 @@ static bool tenon_path_beside(const void *address, const char *name, char *path,
             memcpy(path + folder, name, strlen(name) + 1);
         }
     }
-    if (maps)
-        fclose(maps);
+    return found;
+}
+
+static bool tenon_weights_path(const TenonLibrary *library, char *path, size_t room, const char **why) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    *why = !maps && errno == ENOMEM ? NULL : "the library's folder cannot be found";
+    if (!maps)
+        return false;
+    bool found = tenon_path_beside(maps, library, library->weights_file, path, room);
+    fclose(maps);
+    if (found && access(path, F_OK))
+        tenon_restore_newlines(path);
     return found;
 }
 
 static char *tenon_map_file(const TenonLibrary *library, const char **why) {
     char path[TENON_MAPS_LINE_BYTES];
     size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
-    *why = "the library's folder cannot be found";
-    if (!tenon_path_beside(library, library->weights_file, path, sizeof path))
+    if (!tenon_weights_path(library, path, sizeof path, why))
         return NULL;
-    if (access(path, F_OK))
-        tenon_restore_newlines(path);
     struct stat status;
     int file = open(path, O_RDONLY | O_CLOEXEC);
     bool is_open = file >= 0 && !fstat(file, &status), fits = is_open && status.st_size == library->weights_bytes;
     char *data = fits ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
-    *why = !is_open || (fits && data == MAP_FAILED) ? strerror(errno) : "it belongs to another build of the library";
+    int error = !is_open || (fits && data == MAP_FAILED) ? errno : 0;
+    *why = error == ENOMEM ? NULL : error ? strerror(error) : "it belongs to another build of the library";
     if (file >= 0)
         close(file);
     if (data != MAP_FAILED && !memcmp(data + size - hash, library->weights_hash, hash))
@@ -155,10 +162,8 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
         if (known->library == library)
             return known->data;
     TenonMapping *mapping = malloc(sizeof *mapping);
-    errno = 0;
+    *why = NULL;
     if (!mapping || !(mapping->data = tenon_map_file(library, why))) {
-        if (!mapping || errno == ENOMEM)
-            *why = NULL;
         free(mapping);
         return NULL;
     }
