@@ -4,12 +4,14 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 
-/* A variable that can take one value only is that value. */
+/* A variable that takes exactly one value is that value. One that may take none stays, as the axis of `x[:1]` does:
+ * the planner drops the loop over an axis that is a constant. */
 static Node *pinned(Context *context, Node *node) {
     if (!node_is(node, NODE_VARIABLE) || !node->operands[VARIABLE_END] || !dtype_is_integer(node->dtype))
         return node;
     Bounds bounds = bounds_of(context, node);
-    return bounds.low == bounds.high ? make_integer(context, node->dtype, bounds.low) : node;
+    bool has_one_value = bounds.low == bounds.high && bounds_of(context, node->operands[VARIABLE_END]).low > bounds.low;
+    return has_one_value ? make_integer(context, node->dtype, bounds.low) : node;
 }
 
 static Node *simplify_sum(Context *context, Node *node) {

@@ -12,6 +12,12 @@ from harness.random_graphs import LARGEST_SYMBOL, SYMBOLS, Graph
 FIRST, _, END = os.environ.get("TENON_TEST_GRAPHS", "12").rpartition("..")
 
 
+def sizes_to_try(graph):
+    if not graph.is_symbolic:
+        return [(LARGEST_SYMBOL, 16)]
+    return [(LARGEST_SYMBOL, 16), (1, 3), (8, 1), *[(0, 5), (2, 0)] * graph.allows_empty()]
+
+
 def compare_builds(tenon, graph):
     tenon.environment["TENON_NUM_THREADS"] = "3"
     weights = graph.arrays(bound=True)
@@ -20,7 +26,7 @@ def compare_builds(tenon, graph):
         script = tenon.write(tenon("opt", script, "--passes", "legalize-ops").stdout, "legalized.py")
     tuned = tenon.build(script, name="libtuned.so", weights=weights)
     plain = tenon.build(graph.script(), "--plain", name="libplain.so", weights=weights)
-    for sizes in [(LARGEST_SYMBOL, 16), (1, 3), (8, 1), (0, 5)][: 3 + graph.allows_empty() if graph.is_symbolic else 1]:
+    for sizes in sizes_to_try(graph):
         arguments = shape(*sizes), *graph.arrays(False, dict(zip(SYMBOLS, sizes, strict=True))).values()
         results = zip(graph.results, tenon.run(tuned, *arguments), tenon.run(plain, *arguments), strict=True)
         for value, got, wanted in results:
