@@ -30,6 +30,7 @@ typedef struct {
     Node *unknown;
     Map variables;       /* old variable -> its value */
     Map storage;         /* old or new BUFFER -> Storage */
+    Map dimensions;      /* The sizes of those buffers, which cannot be negative. */
     NodeList statements; /* NULL where a stage was replaced by a later one. */
 
     /* The nest at hand. */
@@ -247,8 +248,10 @@ static void declare(Raiser *raiser, Node *old, bool is_parameter) {
         raiser->failed = true;
         rank = 0;
     }
-    for (size_t i = 0; i < rank; i++)
+    for (size_t i = 0; i < rank; i++) {
         sizes[i] = translate_size(raiser, buffer_shape(old)->operands[i]);
+        map_put(&raiser->dimensions, sizes[i], sizes[i]);
+    }
     Storage *storage = ARENA_NEW(context->arena, Storage, 1);
     *storage = (Storage){make_buffer(context, old->name, old->dtype, make_shape(context, sizes, rank)),
                          .is_parameter = is_parameter};
@@ -256,10 +259,18 @@ static void declare(Raiser *raiser, Node *old, bool is_parameter) {
     map_put(&raiser->storage, storage->buffer, storage);
 }
 
+/* A loop's extent may be negative, but not an axis's. */
+static Node *count_trips(Raiser *raiser, const Node *loop) {
+    Node *extent = translate_size(raiser, loop->operands[FOR_EXTENT]);
+    if (extent->variables && map_get(&raiser->dimensions, extent))
+        return extent;
+    return simplify(raiser->context, make_with_integer(raiser->context, NODE_MAXIMUM, extent, 0));
+}
+
 static void enter_loop(Raiser *raiser, Nest *nest, const Node *loop) {
     Context *context = raiser->context;
     Node *variable = loop->operands[FOR_VARIABLE], *value = translate_size(raiser, loop->operands[FOR_START]);
-    Node *extent = translate_size(raiser, loop->operands[FOR_EXTENT]);
+    Node *extent = count_trips(raiser, loop);
     if (loop->value.integer != LOOP_SERIAL || loop->operands[FOR_STEP] || loop->operands[FOR_ANNOTATIONS] ||
         nest->axes.count >= MAXIMUM_LOOPS)
         raiser->failed = true;
@@ -577,7 +588,8 @@ Node *raise_stages(Context *context, Node *function) {
         return function;
     Location location = context->location;
     Raiser raiser = {context, .unknown = make_variable(context, "unknown", DTYPE_BOOL),
-                     .variables.arena = context->arena, .storage.arena = context->arena};
+                     .variables.arena = context->arena, .storage.arena = context->arena,
+                     .dimensions.arena = context->arena};
     Node *parameters = raise_parameters(&raiser, function->operands[FUNCTION_PARAMETERS]);
     raise_statement(&raiser, function->operands[FUNCTION_BODY]);
     Node *body = raiser.failed ? NULL : needed_stages(&raiser);

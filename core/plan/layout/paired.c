@@ -103,8 +103,7 @@ static Node *reciprocal(Context *context, Node *number) {
     return make_binary(context, NODE_DIVIDE, real(context, 1), number);
 }
 
-/* The reciprocal of each row's root mean square, or 1 if that is infinite. In float64 no square overflows or vanishes.
- */
+/* One over each row's root mean square, or 1 if that is infinite. In float64 no square overflows or vanishes. */
 static Node *add_row_scales(const Pairing *pairing) {
     Context *context = pairing->context;
     Node *wide = make_cast(context, DTYPE_FLOAT(64), pairing->product.broadcast);

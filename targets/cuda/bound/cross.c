@@ -122,7 +122,7 @@ static void find_reducer(Reduction *reduction) {
     *reducer = (Reducer){code_list(&left), code_list(&right), code_list(&results), code_list(&identities)};
     reducer->results = swap(context, reducer->results, code_list(&reduction->terms), reducer->right);
     reducer->results = swap(context, reducer->results, code_list(&reduction->targets), reducer->left);
-    if (reducer->results->summary)
+    if (!stores.count || reducer->results->summary)
         refuse(context, block);
 }
 

@@ -205,3 +205,25 @@ class Kept:
     def scheduled(A: T.Buffer((4,), "int32"), B: T.Buffer((4,), "int32")):
         for i in T.vectorized(4):
             B[i] = A[i]
+
+
+# A loop with a negative extent does not run, and two of them do not make a positive one.
+# part: Backwards
+# run: fixed(np.ones(64, "float32"), np.float32([5])) -> ..., [7]
+# run: square(np.ones(1, "float32"), np.float32([5])) -> ..., [7]
+# run: square(np.ones(5, "float32"), np.float32([5])) -> ..., [11]
+@I.ir_module
+class Backwards:
+    @T.prim_func
+    def fixed(A: T.Buffer((64,), "float32"), B: T.Buffer((1,), "float32")):
+        B[0] = T.float32(7)
+        for k in range(-40):
+            B[0] += A[k]
+
+    @T.prim_func
+    def square(a: T.handle, B: T.Buffer((1,), "float32")):
+        n = T.int64()
+        A = T.match_buffer(a, (n,), "float32")
+        B[0] = T.float32(7)
+        for j, k in T.grid(n - 3, n - 3):
+            B[0] += A[0]

@@ -236,3 +236,11 @@ def outlives_launch(A: T.Buffer((4,), "int32")):
         row[t] = t
     for t in T.thread_binding(4, thread="threadIdx.x"):  # error[build]: in a shared or local buffer, which does not last
         A[t] = row[3 - t]
+
+
+@T.prim_func
+def reduces_nothing(A: T.Buffer((4,), "int32")):
+    for t in T.thread_binding(4, thread="threadIdx.x"):
+        with T.sblock("empty"):  # error[build]: cannot be reduced across threads
+            k = T.axis.reduce(4, t)
+            T.reads(A[k])
