@@ -139,7 +139,10 @@ static void pack_constant(Packer *packer, Node *load) {
     Graph *graph = packer->graph;
     Context *context = graph->context;
     const Node *stage = packer->value->stage;
-    Node *vector = stage_plan(stage, PLAN_VECTOR), *stride = stride_of(context, address_of(load), vector);
+    Node *vector = stage_plan(stage, PLAN_VECTOR);
+    if (vector->kind != NODE_VARIABLE) /* What sums partial reductions may have no vectors. */
+        return;
+    Node *stride = stride_of(context, address_of(load), vector);
     if (node_is_integer(stride, 0))
         return;
     DataType dtype =
