@@ -75,3 +75,9 @@ Node *make_launch(Context *context, Node *block, Node *thread, Node *body) {
 bool is_launch(const Node *node) {
     return node_is(node, NODE_FOR) && node->operands[FOR_THREAD];
 }
+
+void check_thread_count(Context *context, Node *threads) {
+    long long least = bounds_of(context, threads).low;
+    if (least > MOST_THREADS)
+        CONTEXT_FAIL(context, "a block of %lld threads is more than the %d that a GPU runs", least, MOST_THREADS);
+}

@@ -89,4 +89,7 @@ typedef struct {
  * must get here. If it `repeats`, this may run again with no barrier in between. */
 void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *cells, bool repeats);
 
+/* Fails, at the context's location, if a block certainly has too many threads. */
+void check_thread_count(Context *context, Node *threads);
+
 #endif

@@ -70,12 +70,9 @@ static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
 /* Sizes that are known only at run time are checked then. */
 static void check_limits(const Splitter *splitter, const Node *launch, Node *threads, size_t parameter_count) {
     Context *context = splitter->context;
-    long long least_threads = bounds_of(context, threads).low,
-              least_bytes = bounds_of(context, splitter->shared_bytes).low;
+    long long least_bytes = bounds_of(context, splitter->shared_bytes).low;
     context->location = launch->location;
-    if (least_threads > MOST_THREADS)
-        CONTEXT_FAIL(context, "a block of %lld threads is more than the %d that a GPU runs", least_threads,
-                     MOST_THREADS);
+    check_thread_count(context, threads);
     if (least_bytes > MOST_SHARED_BYTES)
         CONTEXT_FAIL(context, "a block needs %lld bytes of shared memory, and no GPU has more than %d", least_bytes,
                      MOST_SHARED_BYTES);

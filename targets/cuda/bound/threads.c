@@ -80,6 +80,8 @@ static void create_indices(Binding *binding, Node *statement) {
                 extent = extent ? make_binary(context, NODE_MAXIMUM, extent, loop_trips(context, *loop))
                                 : loop_trips(context, *loop);
         extent = extent ? simplify(context, make_with_integer(context, NODE_MAXIMUM, extent, 0)) : NUMBER(1);
+        if (tag < TAG_BLOCK)
+            check_thread_count(context, extent);
         binding->indices[tag] = node_is_integer(extent, 1) ? NUMBER(0) : make_axis(context, "index", extent);
     }
 }

@@ -244,3 +244,12 @@ def reduces_nothing(A: T.Buffer((4,), "int32")):
         with T.sblock("empty"):  # error[build]: cannot be reduced across threads
             k = T.axis.reduce(4, t)
             T.reads(A[k])
+
+
+@T.prim_func
+def reduces_too_wide(A: T.Buffer((4,), "int32")):
+    for y in T.thread_binding(2**63 - 1, thread="threadIdx.y"):  # error[build]: threads is more than the 1024
+        for x in T.thread_binding(5, thread="threadIdx.x"):
+            with T.sblock("sum"):
+                j, k = T.axis.remap("RR", [y, x])
+                A[0] += A[1]
