@@ -144,3 +144,14 @@ def test_a_negative_size_fails_the_call_even_if_nothing_stores_the_tensor(tenon)
     library = tenon.build(script({"size": 'R.Shape(["n"])'}, lines))
     assert tenon.run(library, shape(7))[0] == 2
     assert "model.py:4: a size is negative" in tenon.run_fails(library, shape(4))
+
+
+def test_a_product_that_is_simplified_away(tenon):
+    path = tenon.write("""
+        @R.function
+        def main(x: R.Tensor((2, 32, 1, 2), "int32"), w: R.Tensor((4294967296, 32, 1, 3), "int32")):
+            y = R.clip(R.nn.conv2d(x, w, padding=[1, 1, 1, 1]), -2, 3)
+            return R.strided_slice(y - y, [3], [-16], [9223372036854775807]) * R.const(2, "int32")
+    """)
+    machine = ["--triple", "x86_64-linux-gnu", "--cpu", "x86-64-v3"]
+    assert "T.prim_func" in capped(tenon, "build", path, *machine, "--emit", "tir", "-o", "-")

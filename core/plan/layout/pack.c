@@ -95,10 +95,11 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     if (!vectors && is_weight)
         vectors = map_get(&graph->memory->panels, source->tensor);
     if (!vectors) {
+        /* Merging also simplifies, which may leave no product, as in `y - y` of integers. */
         Node *merged = stage_merge_axes(context, stage);
         Product product;
-        stage_is_product(context, merged, &product);
-        vectors = make_index(context, product_tile(context, graph->machine, merged, &product).vectors);
+        bool is_product = stage_is_product(context, merged, &product);
+        vectors = make_index(context, is_product ? product_tile(context, graph->machine, merged, &product).vectors : 1);
     }
     if (is_weight)
         map_put(&graph->memory->panels, source->tensor, vectors);
