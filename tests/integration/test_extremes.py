@@ -155,3 +155,12 @@ def test_a_product_that_is_simplified_away(tenon):
     """)
     machine = ["--triple", "x86_64-linux-gnu", "--cpu", "x86-64-v3"]
     assert "T.prim_func" in capped(tenon, "build", path, *machine, "--emit", "tir", "-o", "-")
+
+
+def test_a_long_sum_that_is_simplified_away(tenon):
+    path = tenon.write("""
+        @R.function
+        def main(x: R.Tensor((1000000,), "int32")):
+            return R.astype(R.argmax(R.sum(x, [0], keepdims=True), 0), "int32")
+    """)
+    assert tenon.run(path, np.ones(1000000, "int32"))[0] == 0

@@ -29,9 +29,16 @@ static Node *flatten_load(void *state, Node *load) {
     return make_load(graph->context, load->operands[LOAD_BUFFER], &address, 1);
 }
 
+/* Fusion may leave a reduction that simplifies away, as in `y - y` of integers. It must go before a plan counts on it.
+ * Any other expression keeps its form, which bytes.c matches. */
+static Node *without_idle_reduction(Context *context, Node *expression) {
+    Node *simpler = expression->summary & HAS_REDUCE ? simplify(context, expression) : expression;
+    return simpler->summary & HAS_REDUCE ? expression : simpler;
+}
+
 static void flatten_loads(Graph *graph, Value *value) {
     Node *flat = rewrite_loads(graph->context, stage_value(value->stage), flatten_load, graph);
-    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, flat);
+    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, without_idle_reduction(graph->context, flat));
 }
 
 static void flatten_store(Context *context, Value *value) {

@@ -95,7 +95,7 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     if (!vectors && is_weight)
         vectors = map_get(&graph->memory->panels, source->tensor);
     if (!vectors) {
-        /* Merging also simplifies, which may leave no product, as in `y - y` of integers. */
+
         Node *merged = stage_merge_axes(context, stage);
         Product product;
         bool is_product = stage_is_product(context, merged, &product);
