@@ -13,14 +13,13 @@ Value *graph_add_value(Graph *graph, DataType dtype, Node *shape) {
 
 Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expression) {
     Context *context = graph->context;
-    NodeList sizes = {0}, long_axes = {0}, indices = {0};
+    NodeList long_axes = {0}, indices = {0};
     NODE_FOR_EACH (axis, axes) {
-        LIST_PUSH(context->arena, &sizes, axis_extent(*axis));
         LIST_PUSH(context->arena, &indices, simplify(context, *axis));
         if (indices.items[indices.count - 1] == *axis)
             LIST_PUSH(context->arena, &long_axes, *axis);
     }
-    Value *value = graph_add_value(graph, expression->dtype, make_shape(context, LIST_ITEMS(&sizes)));
+    Value *value = graph_add_value(graph, expression->dtype, extents_of(context, axes));
     value->stage = MAKE(context, NODE_STAGE, value->buffer, make_list(context, LIST_ITEMS(&long_axes)),
                         make_list(context, LIST_ITEMS(&indices)), simplify(context, expression), NULL);
     value->stage->location = model->stage->location;

@@ -149,6 +149,9 @@ typedef struct {
     int rows, vectors;
 } Tile;
 
+/* The size of equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
+int even_share(int64_t count, int most);
+
 /* The best tile that the stage's PLAN_PANEL, if it has one, allows. Its axes should be merged. */
 Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product);
 

@@ -2,7 +2,6 @@
 #include "targets/cpu/tile.h"
 
 enum {
-
     LONGEST_WINDOW = 7,
     LARGEST_STEP = 64, /* Vectors accumulated in one pass of the innermost loop. */
     CHEAP_TERM = 12,

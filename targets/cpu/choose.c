@@ -10,12 +10,6 @@ enum {
     CHEAP_OPERATIONS = 8,
 };
 
-/* Equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
-static int even_share(int64_t count, int most) {
-    int64_t strips = integer_ceiling_divide(count, most);
-    return (int)integer_ceiling_divide(count, strips);
-}
-
 static void choose_rows(Schedule *schedule, int most) {
     Context *context = schedule->context;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))

@@ -11,7 +11,6 @@ enum {
 
     LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
     GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES, /* One block does that much in the time of a launch. */
-
 };
 
 static Node *leading_axes(Context *context, const Node *stage, size_t count) {

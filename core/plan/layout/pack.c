@@ -95,7 +95,6 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     if (!vectors && is_weight)
         vectors = map_get(&graph->memory->panels, source->tensor);
     if (!vectors) {
-
         Node *merged = stage_merge_axes(context, stage);
         Product product;
         bool is_product = stage_is_product(context, merged, &product);

@@ -3,6 +3,7 @@
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/plan/kernel.h"
+#include "core/support/integer.h"
 
 #include <math.h>
 
@@ -13,7 +14,6 @@ enum {
     MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
     CACHE_WAYS = 8,
     PAGE_BYTES = 4096,
-
 };
 
 static bool multiplies(const Node *term) {
@@ -125,10 +125,14 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     return problem;
 }
 
+int even_share(int64_t count, int most) {
+    int64_t strips = integer_ceiling_divide(count, most);
+    return (int)integer_ceiling_divide(count, strips);
+}
+
 /* With one vector, each scalar has one use and needs no register. */
 static Tile paired_tile(const Problem *problem) {
-    double strips = ceil(problem->rows / MOST_PAIRED_ROWS);
-    return (Tile){problem->rows_known ? (int)ceil(problem->rows / strips) : MOST_UNCOUNTED_ROWS, 1};
+    return (Tile){problem->rows_known ? even_share((int64_t)problem->rows, MOST_PAIRED_ROWS) : MOST_UNCOUNTED_ROWS, 1};
 }
 
 Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product) {
