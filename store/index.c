@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SCHEMA_VERSION 1
@@ -42,15 +43,31 @@ static const char *const query_texts[] = {QUERIES(X)};
 struct Index {
     Arena *arena;
     const char *path;
+    mode_t mode;
     sqlite3 *database;
     sqlite3_stmt *statements[QUERY_COUNT];
     bool is_new, is_damaged;
+    int trouble; /* SQLite's code for the first failure that was not damage, or 0. */
 };
 
-/* A full disk or a busy neighbour passes; anything else that SQLite objects to is damage. */
+/* A full disk or a busy neighbour passes, and what SQLite objects to afterwards, such as a table that could not be
+ * made, follows from that. The store has seen that the file may be written, so one that is read-only has a damaged
+ * header. */
 static int noted(Index *index, int result) {
-    index->is_damaged |=
-        result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR || result == SQLITE_CONSTRAINT;
+    switch (result) {
+    case SQLITE_OK:
+    case SQLITE_ROW:
+    case SQLITE_DONE:
+    case SQLITE_MISUSE: break; /* The statement could not be prepared, which has been noted. */
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB: index->is_damaged = true; break;
+    case SQLITE_ERROR:
+    case SQLITE_CONSTRAINT:
+    case SQLITE_READONLY: index->is_damaged |= !index->trouble; break;
+    default:
+        index->trouble = index->trouble ? index->trouble : result;
+        sqlite3_busy_timeout(index->database, 0); /* A lock that has outlasted one wait would outlast each. */
+    }
     return result;
 }
 
@@ -86,8 +103,16 @@ static int64_t number(Index *index, Query query) {
     return result;
 }
 
+/* SQLite would leave only the owner able to write. It gives its journal the mode of this file. */
+static void create_file(const Index *index) {
+    mode_t mask = umask(0);
+    mknod(index->path, S_IFREG | index->mode, 0);
+    umask(mask);
+}
+
 /* Nothing is flushed to the disk. The journal still undoes a killed writer, and a power cut is only damage. */
 static void connect(Index *index) {
+    create_file(index);
     sqlite3_open_v2(index->path, &index->database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
                     NULL);
     sqlite3_busy_timeout(index->database, PATIENCE_MILLISECONDS);
@@ -95,7 +120,7 @@ static void connect(Index *index) {
     int64_t version = number(index, QUERY_VERSION);
     if (version)
         index->is_damaged |= version != SCHEMA_VERSION;
-    else if (execute(index, schema))
+    else if (!index->trouble && execute(index, schema))
         index->is_new = true;
     else
         sqlite3_exec(index->database, "ROLLBACK", NULL, NULL, NULL);
@@ -107,7 +132,7 @@ static void disconnect(void *data, size_t size) {
     for (int i = 0; i < QUERY_COUNT; i++)
         sqlite3_finalize(index->statements[i]);
     sqlite3_close(index->database);
-    *index = (Index){.arena = index->arena, .path = index->path};
+    *index = (Index){.arena = index->arena, .path = index->path, .mode = index->mode};
 }
 
 /* Starts a damaged index again, or follows a neighbour that has done so. */
@@ -124,13 +149,17 @@ static void repair(Index *index) {
     connect(index);
 }
 
-Index *index_open(Arena *arena, const char *path) {
+Index *index_open(Arena *arena, const char *path, mode_t mode) {
     Index *index = ARENA_NEW(arena, Index, 1);
-    *index = (Index){.arena = arena, .path = path};
+    *index = (Index){.arena = arena, .path = path, .mode = mode};
     arena_defer(arena, disconnect, index, 0);
     connect(index);
     repair(index);
     return index;
+}
+
+const char *index_trouble(const Index *index) {
+    return index->trouble ? sqlite3_errstr(index->trouble) : NULL;
 }
 
 bool index_is_new(const Index *index) {
@@ -187,7 +216,8 @@ Rows index_list(Index *index) {
 }
 
 bool index_check(Index *index) {
-    index->is_damaged |= !number(index, QUERY_CHECK);
+    bool passes = number(index, QUERY_CHECK);
+    index->is_damaged |= !passes && index->trouble != SQLITE_BUSY;
     bool sound = !index->is_damaged;
     repair(index);
     return sound;

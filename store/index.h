@@ -6,6 +6,8 @@
 #include "core/support/hash.h"
 #include "core/support/text.h"
 
+#include <sys/types.h>
+
 typedef enum { ROW_FACT, ROW_CODE, ROW_WEIGHT, ROW_RECIPE, ROW_FOLDER, ROW_KIND_COUNT } RowKind;
 
 typedef struct {
@@ -21,8 +23,11 @@ typedef LIST(Row) Rows;
 
 typedef struct Index Index;
 
-/* Opens or creates the file, and closes it with the arena. */
-Index *index_open(Arena *arena, const char *path);
+/* Opens the file, or creates it with exactly that mode, and closes it with the arena. */
+Index *index_open(Arena *arena, const char *path, mode_t mode);
+
+/* What has kept the index from being read or written, such as a lock or a full disk; NULL if nothing has. */
+const char *index_trouble(const Index *index);
 
 /* Whether this process started the index, so that it lists nothing from before. */
 bool index_is_new(const Index *index);
@@ -39,7 +44,7 @@ int64_t index_size(Index *index);
 /* All rows, the least recently used first. */
 Rows index_list(Index *index);
 
-/* Runs SQLite's own check, and starts the index again unless it passes. */
+/* Runs SQLite's own check, and starts the index again if that fails. A lock is trouble, and no failure. */
 bool index_check(Index *index);
 
 /* Changes stand between `index_begin`, which waits for other writers, and `index_commit`. Nothing slow may. */

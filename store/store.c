@@ -2,6 +2,8 @@
  * byte exclusively. So pins end with their process, however that ends. */
 #include "store/store.h"
 
+#include "store/group.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +37,8 @@ struct Store {
     Arena *arena;
     Diagnostics *diagnostics;
     const char *root;
+    const char *obstacle; /* What could not be written in the last place that was tried. */
+    Group group;
     Index *index;
     int pins;       /* The file's descriptor. */
     int64_t limit;  /* In bytes. */
@@ -62,12 +66,35 @@ static const char *path_of(const Store *store, RowKind kind, Hash key) {
 
 /* Opening */
 
+static bool try_folder(Store *store, const char *path) {
+    store->obstacle = path;
+    return group_create_folder(store->group, path) && !access(path, R_OK | W_OK | X_OK);
+}
+
+/* SQLite would open an index that it may only read, and then keep nothing. */
+static bool try_index(Store *store) {
+    store->obstacle = inside(store, INDEX_FILE);
+    group_admit(store->group, store->obstacle);
+    return !access(store->obstacle, R_OK | W_OK) || errno == ENOENT;
+}
+
+static bool try_pins(Store *store) {
+    store->obstacle = inside(store, "pins");
+    return (store->pins = group_open_file(store->group, store->obstacle)) >= 0;
+}
+
+/* The layout's folder takes its group from the place, and all else takes it from that folder. */
 static bool try_place(Store *store, const char *base, const char *below) {
     if (!base || !*base)
         return false;
-    store->root = text_format(store->arena, "%s%s/" LAYOUT, path_absolute(store->diagnostics, base), below);
-    return folder_create(inside(store, "objects")) &&
-           (store->pins = open(inside(store, "pins"), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) >= 0;
+    const char *place = text_format(store->arena, "%s%s", path_absolute(store->diagnostics, base), below);
+    store->root = path_join(store->arena, place, LAYOUT);
+    store->group = group_of(place);
+    if (!try_folder(store, store->root))
+        return false;
+    store->group = group_of(store->root);
+    return try_folder(store, inside(store, "objects")) && try_folder(store, inside(store, "work")) &&
+           try_index(store) && try_pins(store);
 }
 
 static bool try_home(Store *store) {
@@ -114,22 +141,39 @@ bool store_parse_size(const char *text, int64_t *size) {
     return !*end || !strcasecmp(end, "B") || !strcasecmp(end, "iB");
 }
 
+static void open_elsewhere(Store *store, const char *chosen, const char *fallback) {
+    int error = errno;
+    const char *obstacle = store->obstacle;
+    if (!try_home(store) && !try_place(store, fallback, "") && !try_temporary(store))
+        diagnostics_fail(store->diagnostics, NO_LOCATION,
+                         "there is no writable place for the store; set TENON_CACHE_DIR");
+    if (!chosen || !*chosen)
+        return;
+    diagnostics_note(store->diagnostics, NO_LOCATION, "cannot write to %s (%s), so the store is %s", obstacle,
+                     strerror(error), store->root);
+    if (error == EACCES)
+        diagnostics_note(store->diagnostics, NO_LOCATION,
+                         "to share %s, its owner must give it to a group of yours, and run 'chmod -R g+rwX' on it",
+                         chosen);
+}
+
+/* Whoever may write the pins may write the index. */
+static void open_index(Store *store) {
+    struct stat pins;
+    mode_t mode = fstat(store->pins, &pins) ? S_IRUSR | S_IWUSR : pins.st_mode & DEFFILEMODE;
+    store->index = index_open(store->arena, inside(store, INDEX_FILE), mode);
+}
+
 Store *store_open(Diagnostics *diagnostics, const char *fallback) {
     Store *store = ARENA_NEW(diagnostics->arena, Store, 1);
     *store = (Store){.arena = diagnostics->arena, .diagnostics = diagnostics, .opened = microseconds()};
     const char *limit = getenv("TENON_CACHE_LIMIT"), *chosen = getenv("TENON_CACHE_DIR");
     if (!store_parse_size(limit && *limit ? limit : DEFAULT_LIMIT, &store->limit))
         diagnostics_fail(diagnostics, NO_LOCATION, "TENON_CACHE_LIMIT is '%s', not a size such as 500M or 20G", limit);
-    if (!try_place(store, chosen, "")) {
-        const char *reason = strerror(errno);
-        if (!try_home(store) && !try_place(store, fallback, "") && !try_temporary(store))
-            diagnostics_fail(diagnostics, NO_LOCATION, "there is no writable place for the store; set TENON_CACHE_DIR");
-        if (chosen && *chosen)
-            diagnostics_note(diagnostics, NO_LOCATION, "cannot write to %s (%s), so the store is %s", chosen, reason,
-                             store->root);
-    }
+    if (!try_place(store, chosen, ""))
+        open_elsewhere(store, chosen, fallback);
     arena_defer(store->arena, close_pins, store, 0);
-    store->index = index_open(store->arena, inside(store, INDEX_FILE));
+    open_index(store);
     return store;
 }
 
@@ -182,8 +226,7 @@ bool store_trusts(Store *store, const char *path, Hash contents) {
     return known.size == sizeof state && !memcmp(known.data, &state, sizeof state);
 }
 
-/* The stamp must be from a moment at which the file was known to hold the contents. */
-static void vouch(Store *store, const char *path, FileStamp stamp, Hash contents) {
+void store_vouch(Store *store, const char *path, FileStamp stamp, Hash contents) {
     Hash state = hash_combine(stamp.hash, contents);
     if (stamp.exists)
         store_remember(store, question_about(store, path), &state, sizeof state);
@@ -196,7 +239,7 @@ void store_publish(Store *store, Output *output, Hash contents) {
     output_commit(output);
     FileStamp stamp = file_stamp(output->path);
     if (is_known && !stat(output->path, &present) && present.st_ino == written.st_ino)
-        vouch(store, output->path, stamp, contents);
+        store_vouch(store, output->path, stamp, contents);
 }
 
 /* Files */
@@ -228,7 +271,7 @@ static bool is_whole(Store *store, Piece *file, Hash digest) {
     FileStamp before = file_stamp(file->path);
     if (!has_digest(file->path, digest))
         return false;
-    vouch(store, file->path, before, digest);
+    store_vouch(store, file->path, before, digest);
     return true;
 }
 
@@ -253,31 +296,38 @@ static void add_row(Store *store, RowKind kind, Hash key, uint64_t size, Hash di
 }
 
 typedef struct {
-    Diagnostics *diagnostics;
+    const Store *store;
     Piece from;
     const char *to;
 } Move;
 
 static void move_by_copying(void *state) {
     Move *move = state;
-    file_write_pieces(move->diagnostics, move->to, &(Pieces){&move->from, 1, 1});
+    Output *output = output_open(move->store->diagnostics, move->to);
+    output_pieces(output, &(Pieces){&move->from, 1, 1});
+    if (output->temporary)
+        group_admit(move->store->group, output->temporary);
+    output_commit(output);
     unlink(move->from.path);
 }
 
 Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash digest) {
     pin(store, key);
-    Move move = {store->diagnostics, {.path = path, .size = file_stamp(path).size}, path_of(store, kind, key)};
+    Move move = {store, {.path = path, .size = file_stamp(path).size}, path_of(store, kind, key)};
+    group_admit(store->group, path);
     if (rename(path, move.to) && !diagnostics_try(store->diagnostics, move_by_copying, &move))
         return move.from;
     add_row(store, kind, key, move.from.size, digest);
     if (move.from.size > ALWAYS_READ)
-        vouch(store, move.to, file_stamp(move.to), digest);
+        store_vouch(store, move.to, file_stamp(move.to), digest);
     return (Piece){.path = move.to, .size = move.from.size};
 }
 
 const char *store_folder(Store *store, Hash key) {
     pin(store, key);
-    return path_of(store, ROW_FOLDER, key);
+    const char *path = path_of(store, ROW_FOLDER, key);
+    group_create_folder(store->group, path);
+    return path;
 }
 
 void store_count_folder(Store *store, Hash key, uint64_t size) {
@@ -303,7 +353,7 @@ void store_commit(Store *store) {
 /* Files are removed while the index is held, so that no build records one between its removal and its row's. Freeing
  * their blocks can be slow, and other builds would wait, so they lie in the trash until the index is free. */
 static bool begin_removals(Store *store) {
-    folder_create(inside(store, TRASH));
+    group_create_folder(store->group, inside(store, TRASH));
     return index_begin(store->index);
 }
 
@@ -320,13 +370,13 @@ static bool remove_unless_pinned(const Store *store, Hash key, const char *path)
     return set_pin(store, key, F_OFD_SETLK, F_UNLCK);
 }
 
-/* What a killed build or a lost index has left behind. */
+/* What a killed build or a lost index has left behind. A name that starts with no key is not Tenon's. */
 static void remove_strays(Store *store, const char *folder, Amount *removed) {
     Strings names = folder_list(store->arena, inside(store, folder));
     LIST_FOR_EACH (name, &names) {
-        Hash key = {0};
+        Hash key;
         Row row;
-        if (hash_parse(*name, &key) && !strcmp(*name, hash_digits(key).text) && index_get(store->index, key, &row))
+        if (!hash_parse(*name, &key) || (!strcmp(*name, hash_digits(key).text) && index_get(store->index, key, &row)))
             continue;
         const char *path = text_format(store->arena, "%s/%s/%s", store->root, folder, *name);
         uint64_t size = file_stamp(path).size;
@@ -356,8 +406,16 @@ static Amount evict(Store *store, int64_t limit, int64_t used_before) {
     return removed;
 }
 
+static void require_index(const Store *store) {
+    if (index_trouble(store->index))
+        diagnostics_fail(store->diagnostics, NO_LOCATION, "cannot use %s: %s", inside(store, INDEX_FILE),
+                         index_trouble(store->index));
+}
+
 Amount store_collect(Store *store, int64_t limit) {
-    return evict(store, limit, INT64_MAX);
+    Amount removed = evict(store, limit, INT64_MAX);
+    require_index(store);
+    return removed;
 }
 
 /* The store also gives way when its disk is nearly full, so that a later build has room. */
@@ -373,6 +431,9 @@ static int64_t present_limit(const Store *store, int64_t size) {
 
 void store_close(Store *store) {
     store_commit(store);
+    if (index_trouble(store->index))
+        diagnostics_note(store->diagnostics, NO_LOCATION, "cannot use %s (%s), so this build's work may be done again",
+                         inside(store, INDEX_FILE), index_trouble(store->index));
     fcntl(store->pins, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
     int64_t size = index_size(store->index), limit = present_limit(store, size);
     if (size > limit) /* It goes a tenth further, so that the next builds need not evict. */
@@ -384,6 +445,7 @@ void store_close(Store *store) {
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {
     memset(amounts, 0, ROW_KIND_COUNT * sizeof *amounts);
     Rows rows = index_list(store->index);
+    require_index(store);
     LIST_FOR_EACH (row, &rows) {
         amounts[row->kind].count++;
         amounts[row->kind].size += row->size;
@@ -419,5 +481,6 @@ Verdict store_verify(Store *store) {
             drop(store, row->key, path);
         }
     }
+    require_index(store);
     return verdict;
 }

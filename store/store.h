@@ -9,14 +9,15 @@
 typedef struct Store Store;
 
 /* Opens the first place that can be written: TENON_CACHE_DIR, the user's cache folder, `fallback` (which may be NULL),
- * or a private folder for temporary files. */
+ * or a private folder for temporary files. If a group may write to the place, it may write to all that is put there. */
 Store *store_open(Diagnostics *diagnostics, const char *fallback);
 const char *store_location(const Store *store);
 
 /* Writes this process's changes to the index, in one step. Until then it does not see them itself. */
 void store_commit(Store *store);
 
-/* Commits, lets go of all files and folders, and evicts what others have used least if the store is over its limit. */
+/* Commits, lets go of all files and folders, and evicts what others have used least if the store is over its limit.
+ * If the index could not be used, a note says why. */
 void store_close(Store *store);
 
 /* Files. One that was asked for or added is not evicted before `store_close`. */
@@ -27,7 +28,7 @@ void store_find(Store *store, const Hash *keys, size_t count, Piece *files);
 /* Moves a file with that digest into the store, and says where it is. If the store is full, it stays where it was. */
 Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash digest);
 
-/* A work folder, which counts as one entry of the size last given for it. */
+/* Makes a work folder, which counts as one entry of the size last given for it. */
 const char *store_folder(Store *store, Hash key);
 void store_count_folder(Store *store, Hash key, uint64_t size);
 
@@ -37,13 +38,16 @@ void store_count_folder(Store *store, Hash key, uint64_t size);
 Bytes store_recall(Store *store, Hash question);
 void store_remember(Store *store, Hash question, const void *answer, size_t size);
 
+/* Remembers that a file held `contents` when it had that stamp. */
+void store_vouch(Store *store, const char *path, FileStamp stamp, Hash contents);
+
 /* Commits an output, and remembers that it holds `contents`: any hash that stands for them. */
 void store_publish(Store *store, Output *output, Hash contents);
 
 /* Whether a file is just as it was when it was published with these contents. It is not read. */
 bool store_trusts(Store *store, const char *path, Hash contents);
 
-/* Upkeep */
+/* Upkeep. What needs the index stops the work if that is locked. */
 
 typedef struct {
     int64_t count, size;

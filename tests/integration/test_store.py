@@ -24,6 +24,19 @@ SLOW_DISK = """
     }
 """
 
+# SQLite counts the time that it has asked to sleep, so with this it gives up on a lock at once.
+NO_SLEEP = """
+    int usleep(unsigned microseconds) { return 0; }
+    int nanosleep(const void *wanted, void *left) { return 0; }
+"""
+
+
+def preloading(tenon, source):
+    """An environment in which the functions of that C source take the place of the system's."""
+    hook = tenon.folder / "hook.so"
+    subprocess.run(["cc", "-shared", "-fPIC", tenon.write(source, "hook.c"), "-o", hook], check=True)
+    return tenon.environment | {"LD_PRELOAD": str(hook), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
 
 @pytest.fixture
 def project(tenon):
@@ -234,10 +247,7 @@ def test_collection_spares_what_a_running_build_uses(project):
 
 def test_collection_does_not_hold_the_index_while_it_deletes(project):
     project.build()
-    hook = project.folder / "hook.so"
-    source = project.tenon.write(SLOW_DISK, "slow.c")
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", hook], check=True)
-    environment = project.tenon.environment | {"LD_PRELOAD": str(hook), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    environment = preloading(project.tenon, SLOW_DISK)
     words = [project.tenon.binary, "cache", "gc", "--limit", "0"]
     with subprocess.Popen(words, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as collector:
         assert collector.stdout.read(1) == b"?"
@@ -246,6 +256,26 @@ def test_collection_does_not_hold_the_index_while_it_deletes(project):
         collector.kill()
     project.tenon("cache", "gc")
     assert not (project.store / "v1/trash").exists()
+
+
+def test_a_locked_index_is_not_damaged(project):
+    project.build()
+    stored, index = project.stored(), project.store / "v1/index.sqlite"
+    project.tenon.environment = preloading(project.tenon, NO_SLEEP)
+    with contextlib.closing(sqlite3.connect(index)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        for action in ["verify", "gc", "stats"]:
+            errors = project.tenon("cache", action, status=1).stderr
+            assert "locked" in errors and "damaged" not in errors
+        assert "locked" in project.tenon(*project.words()).stderr
+    project.library.unlink()
+    assert project.stored() == stored and project.build()["compiled"] == 0
+
+
+def test_collection_spares_what_is_not_the_stores(project):
+    theirs = project.tenon.write("mine", "store/v1/work/notes.txt")
+    project.tenon("cache", "gc", "--limit", "0")
+    assert theirs.read_text() == "mine"
 
 
 def test_the_store_keeps_to_its_limit_by_last_use(project):
