@@ -2,6 +2,7 @@
 #include "driver/command.h"
 
 #include "core/support/spelling.h"
+#include "driver/startup.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -75,7 +76,7 @@ void command_misused(const Command *command, const char *format, ...) {
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fprintf(stderr, "\nTry 'tenon %s%s--help'.\n", command->name ? command->name : "", command->name ? " " : "");
-    exit(EXIT_USAGE);
+    startup_exit(EXIT_USAGE);
 }
 
 static void print_overview(FILE *out) {
@@ -236,6 +237,7 @@ static int respond(Command *command, int count, char **words) {
 
 int command_main(int count, char **words) {
     Command command = {.arena = arena_create()};
+    command.outputs.arena = command.arena;
     command.diagnostics = diagnostics_create(command.arena);
     command.context = context_create(command.diagnostics);
     int status = respond(&command, count, words);

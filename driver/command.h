@@ -3,6 +3,7 @@
 #define TENON_DRIVER_COMMAND_H
 
 #include "core/ir/node.h"
+#include "core/support/map.h"
 
 #include <stdlib.h>
 
@@ -96,6 +97,7 @@ typedef struct {
     const char *name;
     Strings operands;              /* As many as the subcommand's row allows. */
     Strings options[OPTION_COUNT]; /* The values given, in order. A flag's value is "". */
+    Map outputs;                   /* Those that it has claimed (driver/claim.h). */
 } Command;
 
 /* Each returns the exit status. It runs under `diagnostics_protect`: its messages are printed for it, and any error

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     LIST(Source) sources;
+    Strings files_read; /* By `file_read` and `file_map`, so that no output takes the place of one. */
     Text messages;
     int error_count;
     Location last_error; /* Where the latest one is. */

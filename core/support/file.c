@@ -31,9 +31,14 @@ static int open_to_read(Diagnostics *diagnostics, const char *path, struct stat 
 
 /* Reading */
 
+static int open_input(Diagnostics *diagnostics, const char *path, struct stat *status) {
+    LIST_PUSH(diagnostics->arena, &diagnostics->files_read, arena_copy(diagnostics->arena, path, strlen(path)));
+    return open_to_read(diagnostics, path, status);
+}
+
 Bytes file_read(Diagnostics *diagnostics, const char *path) {
     struct stat status;
-    int descriptor = open_to_read(diagnostics, path, &status);
+    int descriptor = open_input(diagnostics, path, &status);
     char *data = NULL;
     size_t size = 0, capacity = 0;
     ssize_t got = 0;
@@ -55,7 +60,7 @@ static void unmap(void *data, size_t size) {
 
 Bytes file_map(Diagnostics *diagnostics, const char *path) {
     struct stat status;
-    int descriptor = open_to_read(diagnostics, path, &status);
+    int descriptor = open_input(diagnostics, path, &status);
     size_t size = (size_t)status.st_size;
     void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
     int error = errno;
@@ -109,24 +114,29 @@ bool file_exists(const char *path) {
     return !access(path, F_OK);
 }
 
-bool file_holds(const char *path, Bytes bytes) {
+bool file_is_folder(const char *path) {
     struct stat status;
-    if (stat(path, &status) || !S_ISREG(status.st_mode) || (size_t)status.st_size != bytes.size)
-        return false;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    char piece[16 * PAGE];
-    size_t same = 0;
-    ssize_t got;
-    while (descriptor >= 0 && (got = read(descriptor, piece, sizeof piece)) > 0 && (size_t)got <= bytes.size - same &&
-           !memcmp(piece, bytes.data + same, (size_t)got))
-        same += (size_t)got;
-    return descriptor >= 0 && !close(descriptor) && same == bytes.size;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+bool file_is_same(const char *path, const char *other) {
+    struct stat first, second;
+    return !stat(path, &first) && S_ISREG(first.st_mode) && !stat(other, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool file_is_stream(const char *path) {
+    struct stat status;
+    if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
+        return true;
+    return !stat(path, &status) && !S_ISREG(status.st_mode);
 }
 
 /* Writing */
 
 void file_write(Diagnostics *diagnostics, const char *path, Bytes bytes) {
-    if (file_holds(path, bytes))
+    Pieces pieces = {&(Piece){.data = bytes.data, .size = bytes.size}, 1, 1};
+    if (file_holds(diagnostics, path, &pieces))
         return;
     Output *output = output_open(diagnostics, path);
     output_write(output, bytes.data, bytes.size);
@@ -153,12 +163,12 @@ void output_remove_abandoned(Arena *arena, const char *path) {
     }
 }
 
-/* Devices and pipes are written directly. So is a name such as /dev/stdout, though it may lead to a regular file. */
-static bool is_replaceable(const char *path) {
-    struct stat status;
-    if (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"))
-        return false;
-    return stat(path, &status) || S_ISREG(status.st_mode);
+/* A stream may lead to a file that holds something already, as after `>>`. Opened anew, the standard output would also
+ * lose its place in that file. */
+static int open_stream(const char *path) {
+    if (!strcmp(path, STANDARD_OUTPUT))
+        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 }
 
 /* Containers that share a folder may have the same process numbers, so a name that is taken is left alone:
@@ -175,10 +185,10 @@ static void open_temporary(Output *output) {
 Output *output_open(Diagnostics *diagnostics, const char *path) {
     Output *output = ARENA_NEW(diagnostics->arena, Output, 1);
     *output = (Output){.diagnostics = diagnostics, .path = path};
-    if (is_replaceable(path))
-        open_temporary(output);
+    if (file_is_stream(path))
+        output->descriptor = open_stream(path);
     else
-        output->descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        open_temporary(output);
     if (output->descriptor < 0)
         cannot(diagnostics, "write", path, errno);
     arena_defer(diagnostics->arena, abandon, output, 0);
@@ -240,6 +250,38 @@ void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces 
     Output *output = output_open(diagnostics, path);
     output_pieces(output, pieces);
     output_commit(output);
+}
+
+static bool continues_with(Diagnostics *diagnostics, const char *held, const Piece *piece) {
+    char wanted[16 * PAGE];
+    for (uint64_t done = 0, step; done < piece->size; done += step) {
+        step = piece->size - done < sizeof wanted ? piece->size - done : sizeof wanted;
+        read_piece(diagnostics, piece, done, wanted, step);
+        if (memcmp(held + done, wanted, step) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool file_holds(Diagnostics *diagnostics, const char *path, const Pieces *pieces) {
+    struct stat status;
+    size_t size = pieces_size(pieces);
+    int descriptor = file_is_stream(path) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool same = !fstat(descriptor, &status) && (size_t)status.st_size == size;
+    char *held = same && size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
+    close(descriptor);
+    if (held == MAP_FAILED)
+        return same && !size;
+    arena_defer(diagnostics->arena, unmap, held, size);
+    LIST_FOR_EACH (piece, pieces) {
+        if (!continues_with(diagnostics, held, piece))
+            return false;
+        file_release((Bytes){held, piece->size});
+        held += piece->size;
+    }
+    return true;
 }
 
 /* When a file is renamed over another, ext4 first starts to write it out, which triples the time of linking weights. */
@@ -329,4 +371,19 @@ const char *path_absolute(Diagnostics *diagnostics, const char *path) {
     if (!getcwd(here, sizeof here))
         cannot(diagnostics, "find", "the current folder", errno);
     return path_join(diagnostics->arena, here, path);
+}
+
+const char *path_resolve(Diagnostics *diagnostics, const char *path) {
+    Arena *arena = diagnostics->arena;
+    char real[PATH_MAX];
+    path = path_absolute(diagnostics, path);
+    if (!realpath(path, real)) {
+        const char *folder = path_resolve(diagnostics, path_folder(arena, path)), *name = path_name(path);
+        if (!strcmp(name, ".."))
+            return path_folder(arena, folder);
+        path = !*name || !strcmp(name, ".") ? folder : path_join(arena, strcmp(folder, "/") != 0 ? folder : "", name);
+        if (!realpath(path, real))
+            return path;
+    }
+    return arena_copy(arena, real, strlen(real));
 }

@@ -27,9 +27,13 @@ typedef struct {
 
 FileStamp file_stamp(const char *path);
 bool file_exists(const char *path);
+bool file_is_folder(const char *path);
 
-/* Whether the file can be read and holds exactly these bytes. */
-bool file_holds(const char *path, Bytes bytes);
+/* Whether two paths lead to one regular file, through any links. */
+bool file_is_same(const char *path, const char *other);
+
+/* Whether it is written directly, and not replaced: a device, a pipe, or a name such as /dev/stdout. */
+bool file_is_stream(const char *path);
 
 /* Replaces the file in one step, or leaves it untouched if it holds these bytes already. */
 void file_write(Diagnostics *diagnostics, const char *path, Bytes bytes);
@@ -41,7 +45,8 @@ typedef struct {
     int descriptor;
 } Output;
 
-#define TEMPORARY_SUFFIX ".tmp"
+#define STANDARD_OUTPUT "/dev/stdout"
+#define TEMPORARY_SUFFIX ".tenon.tmp"
 
 /* Removes the temporary files that killed processes have left beside a path. */
 void output_remove_abandoned(Arena *arena, const char *path);
@@ -62,6 +67,9 @@ typedef LIST(Piece) Pieces;
 uint64_t pieces_size(const Pieces *pieces);
 void output_pieces(Output *output, const Pieces *pieces);
 void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces);
+
+/* Whether a regular file holds exactly these pieces. It is read only as far as the first difference. */
+bool file_holds(Diagnostics *diagnostics, const char *path, const Pieces *pieces);
 
 /* Makes a folder and those above it. False, with `errno` set, if that fails. */
 bool folder_create(const char *path);
@@ -88,5 +96,8 @@ const char *path_join(Arena *arena, const char *folder, const char *name);
 
 /* The path as seen from any folder. */
 const char *path_absolute(Diagnostics *diagnostics, const char *path);
+
+/* The same without links, `.` or `..`, as it will be once any missing folders in it are made. */
+const char *path_resolve(Diagnostics *diagnostics, const char *path);
 
 #endif

@@ -1,5 +1,6 @@
 /* `tenon link`: the end of a build whose steps another build system runs. */
 #include "driver/link/link.h"
+#include "driver/claim.h"
 #include "driver/compile/request.h"
 #include "graphgen/task.h"
 
@@ -35,8 +36,10 @@ int command_link(Command *command) {
         command_misused(command, "%s was split for a %s library", command->operands.items[0],
                         recipe->is_shared ? "shared" : "static");
     Parts parts = read_parts(command, recipe);
-    Pieces library = link_library(command->diagnostics, recipe, &parts, path, path_folder(command->arena, path));
     const char *weights_path = link_weights_path(command->arena, recipe, path);
+    claim_output(command, path, CLAIM_ANY);
+    claim_output(command, weights_path, CLAIM_WEIGHTS);
+    Pieces library = link_library(command->diagnostics, recipe, &parts, path, path_folder(command->arena, path));
     if (weights_path) {
         Pieces weights = link_weights(command->arena, recipe, &parts);
         file_write_pieces(command->diagnostics, weights_path, &weights);

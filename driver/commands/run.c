@@ -2,6 +2,7 @@
 #include "core/support/file.h"
 #include "driver/call/call.h"
 #include "driver/call/expect.h"
+#include "driver/claim.h"
 
 #include <stdio.h>
 
@@ -38,21 +39,33 @@ static void print_result(Arena *arena, const char *name, const Array *array) {
     printf("%s: %s%s%s\n", name, array_type_text(arena, array), array->rank > 1 ? "\n" : " ", array_text(arena, array));
 }
 
+/* The paths of the first `saved` results; none without -o. */
+static Strings claim_results(Command *command, const Strings *names, size_t saved) {
+    const char *folder = command_option(command, OPTION_OUTPUT);
+    Strings paths = {0};
+    if (!folder)
+        return paths;
+    for (size_t i = 0; i < saved; i++) {
+        LIST_PUSH(command->arena, &paths, text_format(command->arena, "%s/%s.npy", folder, names->items[i]));
+        claim_output(command, paths.items[i], CLAIM_ARRAY);
+    }
+    folder_create(folder);
+    return paths;
+}
+
 static void deliver(const Call *call, const Arrays *results, Tolerance tolerance) {
     Command *command = call->command;
-    const char *folder = command_option(command, OPTION_OUTPUT);
     const Strings *expected = &command->options[OPTION_EXPECT];
     Strings names = name_results(call, results->count);
     size_t saved = count_saved(call, results->count);
     check_expected_count(call, saved);
-    if (folder)
-        folder_create(folder);
+    Strings paths = claim_results(command, &names, saved);
     for (size_t i = 0; i < results->count; i++) {
         const Array *array = &results->items[i];
         if (i < expected->count)
             expect_result(command, names.items[i], *array, expected->items[i], tolerance);
-        if (folder && i < saved)
-            npy_write(command->diagnostics, text_format(command->arena, "%s/%s.npy", folder, names.items[i]), array);
+        if (i < paths.count)
+            npy_write(command->diagnostics, paths.items[i], array);
         else if (i >= expected->count)
             print_result(command->arena, names.items[i], array);
     }

@@ -1,5 +1,6 @@
 /* `tenon split`: the start of a build whose steps another build system runs. */
 #include "core/ir/stream.h"
+#include "driver/claim.h"
 #include "driver/compile/pipeline.h"
 
 #include <stdlib.h>
@@ -19,11 +20,20 @@ static int by_key(const void *first, const void *second) {
     return memcmp(&(*(Task *const *)first)->key, &(*(Task *const *)second)->key, sizeof(Hash));
 }
 
-static void write_shards(Command *command, const Plan *plan, const Tasks *tasks, const char *stem, const char *suffix) {
+static Strings claim_shards(Command *command, const char *stem, const char *suffix) {
+    Strings paths = {0};
+    for (int i = 0; i < command_count(command, OPTION_SHARDS, 1); i++) {
+        LIST_PUSH(command->arena, &paths, text_format(command->arena, "%s.%d%s", stem, i, suffix));
+        claim_output(command, paths.items[i], CLAIM_ARCHIVE);
+    }
+    return paths;
+}
+
+static void write_shards(Command *command, const Plan *plan, const Tasks *tasks, const Strings *paths) {
     Map defined = {.arena = command->arena};
     NODE_FOR_EACH (definition, plan->source->operands[MODULE_DEFINITIONS])
         map_put_string(&defined, (*definition)->operands[0]->value.text, *definition);
-    size_t count = (size_t)command_count(command, OPTION_SHARDS, 1);
+    size_t count = paths->count;
     Tasks *shards = ARENA_NEW(command->arena, Tasks, count);
     LIST_FOR_EACH (task, tasks) {
         Tasks *shard = &shards[placement(command->context, &defined, *task).low % count];
@@ -32,7 +42,7 @@ static void write_shards(Command *command, const Plan *plan, const Tasks *tasks,
     for (size_t i = 0; i < count; i++) {
         if (shards[i].count)
             qsort(shards[i].items, shards[i].count, sizeof(Task *), by_key);
-        tasks_write(command->context, &shards[i], text_format(command->arena, "%s.%zu%s", stem, i, suffix));
+        tasks_write(command->context, &shards[i], paths->items[i]);
     }
 }
 
@@ -43,10 +53,15 @@ int command_split(Command *command) {
     request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], NULL);
     const Plan *plan = pipeline_run(request, &timeline);
     const char *stem = path_join(command->arena, folder, request->name);
+    const char *recipe = text_format(command->arena, "%s" RECIPE_SUFFIX, stem),
+               *header = request_header(request, library);
+    Strings units = claim_shards(command, stem, UNITS_SUFFIX), weights = claim_shards(command, stem, JOBS_SUFFIX);
+    claim_output(command, recipe, CLAIM_ARCHIVE);
+    claim_output(command, header, CLAIM_HEADER);
     folder_create(folder);
-    write_shards(command, plan, &plan->split->units, stem, UNITS_SUFFIX);
-    write_shards(command, plan, &plan->split->weights, stem, JOBS_SUFFIX);
-    recipe_write(command->diagnostics, plan->split->recipe, text_format(command->arena, "%s" RECIPE_SUFFIX, stem));
-    file_write(command->diagnostics, request_header(request, library), plan->split->recipe->header);
+    write_shards(command, plan, &plan->split->units, &units);
+    write_shards(command, plan, &plan->split->weights, &weights);
+    recipe_write(command->diagnostics, plan->split->recipe, recipe);
+    file_write(command->diagnostics, header, plan->split->recipe->header);
     return EXIT_SUCCESS;
 }

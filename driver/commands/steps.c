@@ -1,6 +1,6 @@
 /* `tenon legalize`, `codegen` and `pack`. */
 #include "driver/compile/steps.h"
-#include "driver/command.h"
+#include "driver/claim.h"
 #include "driver/toolchain.h"
 
 #include <stdio.h>
@@ -17,6 +17,8 @@ static int run_command(Command *command, StepKind kind) {
         diagnostics_fail(command->diagnostics, NO_LOCATION, "the tenon program changed during the build; build again");
     Step step = {kind, command->operands.items[0], command_required(command, OPTION_OUTPUT),
                  .log = driver ? print_line : NULL};
+    if (!text_ends_with(step.output, "/"))
+        claim_output(command, step.output, CLAIM_ARCHIVE);
     return step_run(command->diagnostics, &step) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,5 +1,6 @@
 #include "driver/compile/emit.h"
 
+#include "driver/claim.h"
 #include "driver/compile/pipeline.h"
 #include "driver/compile/steps.h"
 #include "driver/link/link.h"
@@ -38,6 +39,7 @@ static void check_target(const Command *command, const Format *format, TargetKin
 typedef struct {
     Command *command;
     const Format *format;
+    const char *path, *header_path, *weights_path; /* The last two are NULL unless they are written. */
     Plan *plan;
     Output *output;
     Text text;           /* On its way to the output. */
@@ -145,17 +147,16 @@ static void write_weights_array(Emitter *emitter, const Pieces *weights) {
 }
 
 static void write_weights(Emitter *emitter) {
-    Command *command = emitter->command;
-    const char *external = link_weights_path(command->arena, emitter->plan->split->recipe, emitter->output->path);
+    Diagnostics *diagnostics = emitter->command->diagnostics;
     Pieces weights = compute_weights(emitter);
-    if (external)
-        file_write_pieces(command->diagnostics, external, &weights);
-    else
+    if (!emitter->weights_path)
         write_weights_array(emitter, &weights);
+    else if (!file_holds(diagnostics, emitter->weights_path, &weights))
+        file_write_pieces(diagnostics, emitter->weights_path, &weights);
 }
 
-/* One self-contained file. If it is NAME.c, then NAME.h is written beside it. */
-static void write_c(Emitter *emitter, const Request *request) {
+/* One self-contained file. */
+static void write_c(Emitter *emitter) {
     const Recipe *recipe = emitter->plan->split->recipe;
     Bytes prelude = library_prelude();
     text_write(&emitter->text, prelude.data, prelude.size);
@@ -167,8 +168,8 @@ static void write_c(Emitter *emitter, const Request *request) {
     Bytes ending = library_source(emitter->command->context, &emitter->plan->library);
     text_write(&emitter->text, ending.data, ending.size);
     flush(emitter);
-    if (text_ends_with(emitter->output->path, ".c"))
-        file_write(emitter->command->diagnostics, request_header(request, emitter->output->path), recipe->header);
+    if (emitter->header_path)
+        file_write(emitter->command->diagnostics, emitter->header_path, recipe->header);
 }
 
 static Request *read_request(Command *command, const Format *format, const char *path) {
@@ -178,7 +179,6 @@ static Request *read_request(Command *command, const Format *format, const char 
     check_target(command, format, request->targets.items->kind);
     if (format->kind == OUTPUT_C && request->has_external_weights && !strcmp(path, "-"))
         command_misused(command, "external weights lie beside the C file, so -o must name one");
-    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], NULL);
     return request;
 }
 
@@ -190,16 +190,50 @@ static void commit_if_changed(Output *output) {
         output_commit(output);
 }
 
-void emit_text(Command *command, const char *path) {
-    Emitter emitter = {command, find_format(command), .text.arena = command->arena};
+static void claim_outputs(Emitter *emitter) {
+    Command *command = emitter->command;
+    if (emitter->format->kind == OUTPUT_C)
+        emitter->weights_path = link_weights_path(command->arena, emitter->plan->split->recipe, emitter->path);
+    claim_output(command, emitter->path, CLAIM_EMITTED);
+    claim_output(command, emitter->header_path, CLAIM_HEADER);
+    claim_output(command, emitter->weights_path, CLAIM_WEIGHTS);
+}
+
+static void write_outputs(Emitter *emitter, const Request *request) {
+    Command *command = emitter->command;
     Timeline timeline = timeline_start(command->arena);
-    const Request *request = read_request(command, emitter.format, path);
-    emitter.plan = pipeline_run(request, &timeline);
-    folder_create(path_folder(command->arena, path));
-    emitter.output = output_open(command->diagnostics, strcmp(path, "-") != 0 ? path : "/dev/stdout");
-    if (emitter.format->kind == OUTPUT_C)
-        write_c(&emitter, request);
-    else
-        write_units(&emitter);
-    commit_if_changed(emitter.output);
+    emitter->plan = pipeline_run(request, &timeline);
+    claim_outputs(emitter);
+    folder_create(path_folder(command->arena, emitter->path));
+    emitter->output = output_open(command->diagnostics, emitter->path);
+    (emitter->format->kind == OUTPUT_C ? write_c : write_units)(emitter);
+    commit_if_changed(emitter->output);
+}
+
+/* The store has an answer to this if the outputs are just as an equal request left them. */
+static Hash finished_question(const Emitter *emitter, const Request *request) {
+    Arena *arena = emitter->command->arena;
+    const char *weights = text_format(arena, "%s/%s.weights", path_folder(arena, emitter->path), request->name);
+    const char *paths[] = {emitter->path, request_header(request, emitter->path), weights};
+    Hash question = hash_combine(hash_string("emitted C"), request_hash(request));
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        question = hash_combine(question, file_stamp(paths[i]).hash);
+    return question;
+}
+
+void emit_text(Command *command, const char *path) {
+    Emitter emitter = {command, find_format(command), strcmp(path, "-") != 0 ? path : STANDARD_OUTPUT,
+                       .text.arena = command->arena};
+    Request *request = read_request(command, emitter.format, path);
+    bool is_c_file = emitter.format->kind == OUTPUT_C && text_ends_with(path, ".c");
+    emitter.header_path = is_c_file ? request_header(request, path) : NULL;
+    /* A build around this one asks for its C each time, so the store remembers when there is nothing to do. */
+    Store *store = is_c_file ? store_open(command->diagnostics, NULL) : NULL;
+    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], store);
+    if (!store || !store_recall(store, finished_question(&emitter, request)).data)
+        write_outputs(&emitter, request);
+    if (store) {
+        store_remember(store, finished_question(&emitter, request), "", 0);
+        store_close(store);
+    }
 }

@@ -1,4 +1,4 @@
-/* `tenon build --emit`: text in place of a library. It needs no store. */
+/* `tenon build --emit`: text in place of a library. */
 #ifndef TENON_DRIVER_COMPILE_EMIT_H
 #define TENON_DRIVER_COMPILE_EMIT_H
 

@@ -1,5 +1,6 @@
 #include "driver/compile/incremental.h"
 
+#include "driver/claim.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
 
@@ -10,32 +11,65 @@
 #include <unistd.h>
 
 #define OWN_LIBRARY "libmodel.so"
+#define OWN_LIBRARY_FILE "tenon-" OWN_LIBRARY
+#define LOCK_FILE "tenon.lock"
 
 /* The work folder */
 
+static const char *in_folder(const Build *build, const char *name) {
+    return path_join(build->command->arena, build->folder, name);
+}
+
+/* Whether the next build may remove a file of that name. */
+static bool is_leftover(const char *name) {
+    return task_names_file(name) || text_starts_with(name, SCRATCH_PREFIX);
+}
+
+/* A -B folder may hold the user's files too, but none under a name that a build would write or remove. A build makes
+ * its lock first, so that is looked for again after the listing. */
+static void check_new_folder(const Build *build) {
+    static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_LIBRARY_FILE};
+    const char *lock = in_folder(build, LOCK_FILE);
+    if (file_exists(lock) || claim_recognizes(build->command, in_folder(build, RECORD_FILE), CLAIM_REPORT))
+        return;
+    Strings names = folder_list(build->command->arena, build->folder);
+    LIST_FOR_EACH (name, &names)
+        if ((is_leftover(*name) || text_is_among(*name, written, COUNT_OF(written))) && !file_exists(lock))
+            diagnostics_fail(build->command->diagnostics, NO_LOCATION,
+                             "%s is in the way, and would be overwritten; give -B a folder of its own",
+                             in_folder(build, *name));
+}
+
+/* In the store, each user has a folder for each output. */
+static void choose_folder(Build *build, const char *path) {
+    Command *command = build->command;
+    if ((build->folder = command_option(command, OPTION_FOLDER))) {
+        folder_create(build->folder);
+        check_new_folder(build);
+        return;
+    }
+    const char *subject = path_absolute(command->diagnostics, path ? path : build->request->inputs.items->path);
+    build->folder_key = hash_string(text_format(command->arena, "work folder of %u for %s", geteuid(), subject));
+    build->folder = store_folder(build->store, build->folder_key);
+}
+
 static void open_folder(Build *build, const char *path) {
     Command *command = build->command;
-    if (!(build->folder = command_option(command, OPTION_FOLDER))) {
-        const char *owner = path_absolute(command->diagnostics, path ? path : build->request->inputs.items->path);
-        build->folder_key = hash_combine(hash_string("work folder"), hash_string(owner));
-        build->folder = store_folder(build->store, build->folder_key);
-    }
-    const char *lock = path_join(command->arena, build->folder, "tenon.lock");
+    choose_folder(build, path);
+    const char *lock = in_folder(build, LOCK_FILE);
     int descriptor = folder_create(build->folder) ? open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (descriptor < 0)
         diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write in the work folder %s: %s", build->folder,
                          strerror(errno));
     flock(build->lock = descriptor, LOCK_EX);
-    build->library = path ? path : path_join(command->arena, build->folder, "tenon-" OWN_LIBRARY);
+    build->library = path ? path : in_folder(build, OWN_LIBRARY_FILE);
 }
 
-/* The folder may be shared with the user's own files, so only names that a build makes are removed. */
 static void clear_folder(const Build *build) {
-    Arena *arena = build->command->arena;
-    Strings names = folder_list(arena, build->folder);
+    Strings names = folder_list(build->command->arena, build->folder);
     LIST_FOR_EACH (name, &names)
-        if (task_names_file(*name) || text_starts_with(*name, SCRATCH_PREFIX))
-            folder_remove(path_join(arena, build->folder, *name));
+        if (is_leftover(*name))
+            folder_remove(in_folder(build, *name));
 }
 
 /* What is in place */
@@ -107,7 +141,7 @@ static void make_recipe(Build *build, Hash key) {
     startup_rehearse(build->request->targets.items);
     build->plan = pipeline_run(build->request, &build->timeline);
     build->recipe = build->plan->split->recipe;
-    const char *path = path_join(command->arena, build->folder, key_name(command->arena, key, RECIPE_SUFFIX));
+    const char *path = in_folder(build, key_name(command->arena, key, RECIPE_SUFFIX));
     recipe_write(command->diagnostics, build->recipe, path);
     Hash digest;
     if (file_digest(path, &digest))
@@ -116,7 +150,31 @@ static void make_recipe(Build *build, Hash key) {
 
 /* Outputs */
 
-static Output *stage(const Build *build, const char *path, Pieces pieces) {
+static const char *header_path(const Build *build) {
+    return build->is_temporary ? NULL : request_header(build->request, build->library);
+}
+
+/* With a recipe, every input has been read and every output is known. */
+static void claim_outputs(const Build *build) {
+    Command *command = build->command;
+    claim_output(command, build->library, CLAIM_ANY);
+    claim_output(command, header_path(build), CLAIM_HEADER);
+    claim_output(command, weights_path(build), CLAIM_WEIGHTS);
+    claim_output(command, in_folder(build, RECORD_FILE), CLAIM_ANY);
+    claim_output(command, in_folder(build, SCRIPTS_FILE), CLAIM_ANY);
+    claim_output(command, command_option(command, OPTION_REPORT), CLAIM_REPORT);
+    claim_output(command, command_option(command, OPTION_TRACE), CLAIM_TRACE);
+}
+
+/* Writes a file under a temporary name. One that holds these pieces already keeps its time, so that a build around
+ * this one links nothing again, and the result is NULL. */
+static Output *stage(const Build *build, const char *path, Pieces pieces, const Hash *contents) {
+    FileStamp before = file_stamp(path);
+    if (file_holds(build->command->diagnostics, path, &pieces)) {
+        if (contents)
+            store_vouch(build->store, path, before, *contents);
+        return NULL;
+    }
     output_remove_abandoned(build->command->arena, path);
     Output *output = output_open(build->command->diagnostics, path);
     output_pieces(output, &pieces);
@@ -127,18 +185,17 @@ static Output *stage(const Build *build, const char *path, Pieces pieces) {
 static void write_outputs(Build *build) {
     Command *command = build->command;
     const Recipe *recipe = build->recipe;
-    const char *folder = path_folder(command->arena, build->library);
-    const char *header_path = request_header(build->request, build->library);
     Output *library = NULL, *weights = NULL, *header = NULL;
     if (build->writes_library) {
-        folder_create(folder);
-        library = stage(build, build->library,
-                        link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder));
+        folder_create(path_folder(command->arena, build->library));
+        Pieces linked = link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder);
+        library = stage(build, build->library, linked, &build->identity);
     }
     if (build->writes_weights)
-        weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts));
-    if (!build->is_temporary && !file_holds(header_path, recipe->header))
-        header = stage(build, header_path, member_of(command->arena, "", recipe->header).contents);
+        weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts),
+                        &recipe->weights_hash);
+    if (header_path(build))
+        header = stage(build, header_path(build), member_of(command->arena, "", recipe->header).contents, NULL);
     if (weights)
         store_publish(build->store, weights, recipe->weights_hash);
     if (library)
@@ -154,22 +211,24 @@ static void bring_up_to_date(void *state) {
     request->params = params_open(build->command->diagnostics, &build->command->options[OPTION_PARAMS], build->store);
     timeline_mark(&build->timeline, "hash");
     Hash key = request_hash(request);
-    if (!recall_recipe(build, key)) {
+    bool has_parts = recall_recipe(build, key);
+    if (!has_parts) {
         clear_folder(build);
         make_recipe(build, key);
-        if (!find_parts(build))
-            build_execute(build);
+        has_parts = find_parts(build);
     }
+    claim_outputs(build);
+    if (!has_parts)
+        build_execute(build);
     write_outputs(build);
     build_record(build);
 }
 
 static uint64_t folder_size(const Build *build) {
-    Arena *arena = build->command->arena;
-    Strings names = folder_list(arena, build->folder);
+    Strings names = folder_list(build->command->arena, build->folder);
     uint64_t size = 0;
     LIST_FOR_EACH (name, &names)
-        size += file_stamp(path_join(arena, build->folder, *name)).size;
+        size += file_stamp(in_folder(build, *name)).size;
     return size;
 }
 

@@ -34,6 +34,10 @@ void build_close(const Build *build);
 /* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
 void build_execute(Build *build);
 
+/* The files of a record, in the work folder. */
+#define RECORD_FILE "tenon.json"
+#define SCRIPTS_FILE "tenon.scripts"
+
 /* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. (record.c) */
 void build_record(Build *build);
 

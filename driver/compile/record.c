@@ -3,9 +3,7 @@
 #include "driver/compile/reason.h"
 
 #include <string.h>
-
-#define RECORD_FILE "tenon.json"
-#define SCRIPTS_FILE "tenon.scripts"
+#include <unistd.h>
 
 static Bytes read_if_present(Diagnostics *diagnostics, const char *folder, const char *name) {
     const char *path = path_join(diagnostics->arena, folder, name);
@@ -92,9 +90,9 @@ static json_t *describe_trace(const Timeline *timeline) {
     return json_owned(timeline->arena, json_pack("{s:o, s:s}", "traceEvents", events, "displayTimeUnit", "ms"));
 }
 
-/* `place` is "" for anywhere. */
+/* `place` is "" for anywhere. Each user of a store has an answer of their own. */
 static Hash last_build_question(const char *place) {
-    return hash_combine(hash_string("last build"), hash_string(place));
+    return hash_combine(hash_combine(hash_string("last build"), (Hash){.low = geteuid()}), hash_string(place));
 }
 
 typedef struct {

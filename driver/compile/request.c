@@ -94,15 +94,6 @@ static void read_module_options(Request *request) {
         command_misused(command, "--weights is embedded or external, not '%s'", weights);
 }
 
-static void protect_input(const Command *command, const char *path) {
-    static const Option outputs[] = {OPTION_OUTPUT, OPTION_REPORT, OPTION_TRACE};
-    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
-        const char *output = command_option(command, outputs[i]);
-        if (output && file_exists(output) && hash_equal(file_stamp(output).hash, file_stamp(path).hash))
-            command_misused(command, "'%s' is an input, and would be overwritten; name another output", output);
-    }
-}
-
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library) {
     Request *request = ARENA_NEW(command->arena, Request, 1);
     *request = (Request){command, .compiler_identity = "", .toolkit_identity = ""};
@@ -114,11 +105,8 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     for (size_t i = 0; i < file_count; i++) {
         ScriptInput input = script_input(command->arena, files[i]);
         input.text = format_read_script(command->diagnostics, input.path);
-        protect_input(command, input.path);
         LIST_PUSH(command->arena, &request->inputs, input);
     }
-    LIST_FOR_EACH (path, &command->options[OPTION_PARAMS])
-        protect_input(command, *path);
     return request;
 }
 

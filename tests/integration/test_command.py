@@ -392,7 +392,8 @@ def test_the_steps_give_the_same_library_with_no_store(tenon, name):
     before = split()
     project.edit(decay=0.25, operator="add")
     assert sum(old != new for old, new in zip(before, split(), strict=True)) == 1
-    tenon("legalize", "out/model.0.units", "-o", "out/model.0.units")
+    tenon("legalize", "out/model.0.units", "-o", "legalized")
+    (tenon.folder / "legalized").replace(tenon.folder / "out/model.0.units")
     for shard in range(3):
         tenon("codegen", f"out/model.{shard}.units", "-o", f"out/code{shard}.part")
         tenon("pack", f"out/model.{shard}.folds", "-o", f"out/weights{shard}.part")

@@ -125,14 +125,6 @@ def test_a_size_that_overflows_fails_the_call(tenon, result):
         assert "model.py:3: a size is too large" in tenon.run_fails(library, shape(*sizes))
 
 
-@pytest.mark.parametrize("words", [("--emit", "c", "-o", "./model.py"), ("-o", "liba.a", "--report", "model.py")])
-def test_an_output_never_replaces_an_input(tenon, words):
-    text = script({"x": (1,)}, ["return x"])
-    path = tenon.write(text)
-    assert "overwritten" in tenon("build", path, *words, status=2).stderr
-    assert path.read_text() == text
-
-
 def test_a_split_into_the_most_sections_allowed_builds(tenon):
     library = build_capped(tenon, script({"x": (65536, 2)}, ["y = R.split(x, 65536)", "return R.add(y[1], y[65535])"]))
     x = np.arange(65536 * 2, dtype="float32").reshape(65536, 2)

@@ -54,15 +54,20 @@ static void an_abandoned_output_leaves_nothing(void **state) {
     assert_int_equal(folder_list(fixture->arena, fixture->folder).count, 0);
 }
 
+static bool holds(const Fixture *fixture, Bytes bytes) {
+    Piece piece = {.data = bytes.data, .size = bytes.size};
+    return file_holds(fixture->diagnostics, fixture->path, &(Pieces){&piece, 1, 1});
+}
+
 /* As in two containers that share a folder, both writers have one process number. */
 static void two_outputs_to_one_path_do_not_mix(void **state) {
     Fixture *fixture = *state;
     Output *first = output_open(fixture->diagnostics, fixture->path);
     output_write(first, "the first", 9);
     file_write(fixture->diagnostics, fixture->path, bytes_of("second"));
-    assert_true(file_holds(fixture->path, bytes_of("second")));
+    assert_true(holds(fixture, bytes_of("second")));
     output_commit(first);
-    assert_true(file_holds(fixture->path, bytes_of("the first")));
+    assert_true(holds(fixture, bytes_of("the first")));
 }
 
 static void pieces_come_from_memory_files_and_zeros(void **state) {
@@ -70,9 +75,9 @@ static void pieces_come_from_memory_files_and_zeros(void **state) {
     file_write(fixture->diagnostics, fixture->path, bytes_of("0123456789"));
     Piece pieces[] = {{.data = "ab", .size = 2}, {.size = 2}, {.path = fixture->path, .offset = 7, .size = 3}};
     file_write_pieces(fixture->diagnostics, fixture->path, &(Pieces){.items = pieces, .count = COUNT_OF(pieces)});
-    assert_true(file_holds(fixture->path, (Bytes){"ab\0\0"
-                                                  "789",
-                                                  7}));
+    assert_true(holds(fixture, (Bytes){"ab\0\0"
+                                       "789",
+                                       7}));
     Hash digest, parsed;
     assert_true(file_digest(fixture->path, &digest));
     assert_true(hash_parse(hash_digits(digest).text, &parsed));

@@ -1,0 +1,132 @@
+/* Tenon knows its files by their contents, since a record of them would be lost with the store or in a copy of the
+ * folder. Each sign below is in the files of every released version. */
+#include "driver/claim.h"
+
+#include "core/support/file.h"
+#include "graphgen/recipe.h"
+
+#include <string.h>
+
+/* Signs */
+
+static bool holds(Bytes file, const char *sign) {
+    return memmem(file.data, file.size, sign, strlen(sign));
+}
+
+static Bytes beginning(Bytes file, size_t size) {
+    return (Bytes){file.data, size < file.size ? size : file.size};
+}
+
+static bool starts_with(Bytes file, const char *sign) {
+    return holds(beginning(file, strlen(sign)), sign);
+}
+
+static bool is_header(Bytes file) {
+    return starts_with(file, "/* The functions of the library `") && holds(file, "Tenon writes this file");
+}
+
+/* Fewer than one hash in a hundred million repeats so many bytes, while small numbers and padding mostly do. */
+static bool looks_like_hash(const unsigned char *bytes) {
+    enum { MOST_REPEATS = 6 };
+    int repeats = 0;
+    for (size_t i = 0; i < sizeof(Hash); i++)
+        repeats += memchr(bytes, bytes[i], i) != NULL;
+    return repeats <= MOST_REPEATS;
+}
+
+/* The weights are followed by two aligned blocks: zeros, and then their hash. */
+static bool is_weights(Bytes file) {
+    static const char zeros[(size_t)2 * WEIGHT_ALIGNMENT - sizeof(Hash)];
+    if (file.size % WEIGHT_ALIGNMENT || file.size < sizeof zeros + sizeof(Hash))
+        return false;
+    const char *hash = file.data + file.size - sizeof(Hash);
+    return !memcmp(hash - sizeof zeros, zeros, sizeof zeros) && looks_like_hash((const unsigned char *)hash);
+}
+
+static bool is_emitted(Bytes file) {
+    return holds(file, " Host code, from line ") || holds(file, " A kernel, from line ");
+}
+
+static bool is_report(Bytes file) {
+    return holds(file, "\"unit_list\"");
+}
+
+static bool is_trace(Bytes file) {
+    return holds(file, "\"traceEvents\"") && holds(file, "\"driver\"");
+}
+
+/* Tenon puts a comma and a space after the last size too, and NumPy does not. Only for rank 0 do they write alike. */
+static bool is_array(Bytes file) {
+    enum { LONGEST_HEADER = 1024 };
+    Bytes header = beginning(file, LONGEST_HEADER);
+    return starts_with(file, "\x93NUMPY") && (holds(header, ", ), }") || holds(header, "'shape': (), }"));
+}
+
+static bool is_archive(Bytes file) {
+    return starts_with(file, "!<arch>\n");
+}
+
+static const struct {
+    const char *name;
+    bool (*recognizes)(Bytes file);
+} kinds[] = {
+    [CLAIM_HEADER] = {"a header", is_header},
+    [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
+    [CLAIM_EMITTED] = {"code", is_emitted},
+    [CLAIM_REPORT] = {"a report", is_report},
+    [CLAIM_TRACE] = {"a trace", is_trace},
+    [CLAIM_ARRAY] = {"a result", is_array},
+    [CLAIM_ARCHIVE] = {"a step's product", is_archive},
+};
+
+bool claim_recognizes(Command *command, const char *path, ClaimKind kind) {
+    if (!kinds[kind].recognizes || !file_exists(path))
+        return false;
+    Bytes file = file_map(command->diagnostics, path);
+    command->diagnostics->files_read.count--; /* This look does not make it an input. */
+    return kinds[kind].recognizes(file);
+}
+
+/* Claims */
+
+static void spare(const Command *command, const char *path, const char *place, const Strings *inputs) {
+    LIST_FOR_EACH (input, inputs)
+        if (file_is_same(place, *input))
+            command_misused(command, "the input '%s' would be overwritten by the output '%s'; name another output",
+                            *input, path);
+}
+
+/* Some files on the command line are read only after a build, such as the arrays of `tenon run`. */
+static void spare_inputs(const Command *command, const char *path, const char *place) {
+    spare(command, path, place, &command->diagnostics->files_read);
+    spare(command, path, place, &command->operands);
+    spare(command, path, place, &command->options[OPTION_EXPECT]);
+}
+
+static void spare_stranger(Command *command, const char *path, const char *place, ClaimKind kind) {
+    FileStamp present = file_stamp(place);
+    if (present.exists && kind == CLAIM_NEW)
+        diagnostics_fail(command->diagnostics, NO_LOCATION,
+                         "%s exists, and would be overwritten; to allow that, pass --force", path);
+    if (present.size && kind != CLAIM_ANY && !claim_recognizes(command, place, kind))
+        diagnostics_fail(command->diagnostics, NO_LOCATION,
+                         "%s is in the way: it is not %s that Tenon wrote, and would be overwritten; move it, or "
+                         "name another output",
+                         path, kinds[kind].name);
+}
+
+void claim_output(Command *command, const char *path, ClaimKind kind) {
+    if (!path)
+        return;
+    const char *place = path_resolve(command->diagnostics, path);
+    spare_inputs(command, path, place);
+    if (file_is_folder(place))
+        diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write %s: it is a folder", path);
+    if (file_is_stream(path))
+        return;
+    const char *other = map_get_string(&command->outputs, place);
+    if (other)
+        command_misused(command, "the outputs '%s' and '%s' are one file; name another", other, path);
+    map_put_string(&command->outputs, place, (void *)path);
+    spare_stranger(command, path, place, kind);
+}
