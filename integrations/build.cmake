@@ -10,7 +10,10 @@ include(CMakePackageConfigHelpers)
 # Not under lib/ARCHITECTURE, where a cross build would not look.
 set(package_folder lib/cmake/Tenon)
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/TenonFunctions.cmake TenonFunctions.cmake COPYONLY)
+foreach(module TenonFunctions.cmake TenonLinkWeights.cmake)
+    configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/${module} ${module} COPYONLY)
+    install(FILES ${CMAKE_CURRENT_LIST_DIR}/cmake/${module} DESTINATION ${package_folder})
+endforeach()
 set(program tenon)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/TenonConfig.cmake.in TenonConfig.cmake @ONLY)
 file(RELATIVE_PATH program ${CMAKE_INSTALL_PREFIX}/${package_folder} ${CMAKE_INSTALL_FULL_BINDIR}/tenon)
@@ -18,7 +21,7 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/TenonConfig.cmake.in package/Teno
 
 install(TARGETS tenon)
 install(FILES ${PROJECT_BINARY_DIR}/package/TenonConfig.cmake ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
-    ${CMAKE_CURRENT_LIST_DIR}/cmake/TenonFunctions.cmake DESTINATION ${package_folder})
+    DESTINATION ${package_folder})
 install(DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/bazel DESTINATION share/tenon)
 
 include(${CMAKE_CURRENT_LIST_DIR}/package/package.cmake)

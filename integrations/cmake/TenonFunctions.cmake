@@ -76,29 +76,10 @@ function(_tenon_add_sources)
     set(inputs ${inputs} PARENT_SCOPE)
 endfunction()
 
-# Adds the files that an index names to `inputs`. If it is not an index, the build will say so. Asking for each weight
-# in turn would parse it each time, so the names are picked out of the text.
-function(_tenon_add_shards index)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${index}")
-    cmake_path(GET index PARENT_PATH folder)
-    file(READ "${index}" text)
-    string(JSON text ERROR_VARIABLE fault GET "${text}" weight_map)
-    string(REGEX MATCHALL " : \"([^\"\\]|\\\\.)*\"" members "${text}")
-    list(REMOVE_DUPLICATES members)
-    foreach(member IN LISTS members)
-        string(JSON shard GET "{\"file\"${member}}" file)
-        list(APPEND inputs "${folder}/${shard}")
-    endforeach()
-    set(inputs ${inputs} PARENT_SCOPE)
-endfunction()
-
 function(_tenon_add_params)
     foreach(file IN LISTS arg_PARAMS)
         _tenon_input(file "${file}")
         list(APPEND words --params "${file}")
-        if(file MATCHES "\\.json$" AND EXISTS "${file}")
-            _tenon_add_shards("${file}")
-        endif()
     endforeach()
     set(words ${words} PARENT_SCOPE)
     set(inputs ${inputs} PARENT_SCOPE)
@@ -181,8 +162,18 @@ function(_tenon_check_machine)
     endif()
 endfunction()
 
-# `tenon` replaces only what has changed, so its files are byproducts, and another file marks the run. While they stay
-# the same, nothing is compiled or linked again. `stand_in`, if there is one, gets the time of `product`.
+# Sets a property of a file whose path may hold the configuration.
+function(_tenon_set_file_property file property)
+    foreach(configuration IN LISTS CMAKE_CONFIGURATION_TYPES ITEMS "")
+        string(REPLACE "$<CONFIG>" "${configuration}" path "${file}")
+        set_source_files_properties("${path}" PROPERTIES ${property} TRUE)
+    endforeach()
+endfunction()
+
+# Ninja and Make go by times, so they would miss a file that is replaced by an older one, and they do not know the files
+# that an input names. So `tenon` looks in every build: `mark` is never made, and `inputs` only put generated files first.
+# `tenon` replaces only what has changed, so while its byproducts stay the same, nothing is compiled or linked again.
+# `stand_in`, if there is one, gets the time of `product`.
 function(_tenon_add_command product)
     if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
         set(job_server JOB_SERVER_AWARE TRUE)
@@ -194,10 +185,10 @@ function(_tenon_add_command product)
         BYPRODUCTS "${folder}/${product}" "${header}" ${weights} ${stand_in}
         COMMAND Tenon::tenon build ${words} ${ARGN} -B "${folder}/work" -o "${folder}/${product}"
         ${date_stand_in}
-        COMMAND touch "${mark}"
         DEPENDS "$<TARGET_FILE:Tenon::tenon>" ${inputs} ${arg_DEPENDS}
-        COMMENT "Building tensor module ${name}"
+        COMMENT "Updating tensor module ${name}"
         ${job_server} VERBATIM COMMAND_EXPAND_LISTS)
+    _tenon_set_file_property("${mark}" SYMBOLIC)
 endfunction()
 
 # CMake cannot take the members of one archive into another. It archives an empty object, and Tenon's archive then takes
@@ -218,10 +209,7 @@ endfunction()
 function(_tenon_add_shared)
     _tenon_add_command(lib${name}.a --exports)
     add_library(${name} SHARED ${exclusion} "${mark}" "${folder}/lib${name}.a")
-    foreach(configuration IN LISTS CMAKE_CONFIGURATION_TYPES ITEMS "")
-        string(REPLACE "$<CONFIG>" "${configuration}" archive "${folder}/lib${name}.a")
-        set_source_files_properties("${archive}" PROPERTIES EXTERNAL_OBJECT TRUE)
-    endforeach()
+    _tenon_set_file_property("${folder}/lib${name}.a" EXTERNAL_OBJECT)
     target_link_options(${name} PRIVATE LINKER:--whole-archive)
     set_property(TARGET ${name} PROPERTY LINK_LIBRARIES -Wl,--no-whole-archive ${system_libraries})
 endfunction()
@@ -255,7 +243,7 @@ function(add_tensor_module name)
         string(APPEND folder "/$<CONFIG>")
     endif()
     set(header "${folder}/${name}.h")
-    set(mark "${folder}/tenon-ran")
+    set(mark "${folder}/tenon-always")
     set(system_libraries -lm -pthread)
     if(arg_EXTERNAL_WEIGHTS)
         set(weights "${folder}/${name}.weights")
@@ -277,7 +265,8 @@ function(add_tensor_module name)
     endif()
     if(weights)
         add_custom_command(TARGET ${name} POST_BUILD
-            COMMAND "${CMAKE_COMMAND}" -E create_symlink "${weights}" "$<TARGET_FILE_DIR:${name}>/${name}.weights"
+            COMMAND "${CMAKE_COMMAND}" "-DWEIGHTS=${weights}" "-DLINK=$<TARGET_FILE_DIR:${name}>/${name}.weights"
+                -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/TenonLinkWeights.cmake"
             VERBATIM)
     endif()
     if(NOT CMAKE_INSTALL_INCLUDEDIR)

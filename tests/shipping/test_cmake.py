@@ -74,18 +74,23 @@ def does_nothing(printed):
     return not any(word in printed for word in ["Building", "Linking", "Generating"])
 
 
+def replace_by_older(path, old, new):
+    edit(path, old, new)
+    os.utime(path, (0, 0))
+
+
 @pytest.mark.parametrize("generator", ["Ninja", "Ninja Multi-Config", "Unix Makefiles"])
 def test_rebuilds_do_the_least(tenon, prefix, generator):
     tree = Tree(tenon, prefix, "a b $c é")
     models = tree.add_project()
     tree.configure(generator=generator)
-    assert tree.build().count("Building tensor module") == 3
+    assert tree.build().count("Updating tensor module") == 3
     assert tree.run() == "27 27 -1"
     assert does_nothing(tree.build())
 
     edit(models / "affine.py", "b)\n", "b)  # A remark.\n")
-    printed = tree.build()
-    assert printed.count("Building tensor module") == 2 and "Linking" not in printed
+    assert does_nothing(tree.build())
+    shutil.rmtree(tenon.folder / "store")
     assert does_nothing(tree.build())
 
     edit(models / "affine.py", "R.add", "R.multiply")
@@ -98,6 +103,19 @@ def test_rebuilds_do_the_least(tenon, prefix, generator):
     assert "Building C" not in tree.build()
     assert tree.run() == "210 210 -1"
 
+    older = save_weights(models / "older.safetensors", {"b": np.float32([10, 40])})
+    os.utime(older, (0, 0))
+    (models / "b.safetensors").rename(models / "newer.safetensors")
+    for name, wanted in [("older", "280 280 -1"), ("newer", "210 210 -1")]:
+        (models / "b.safetensors").unlink(missing_ok=True)
+        (models / "b.safetensors").symlink_to(f"{name}.safetensors")
+        tree.build()
+        assert tree.run() == wanted
+    replace_by_older(models / "affine.py", "R.multiply", "R.add")
+    tree.build()
+    assert tree.run() == "37 37 -1"
+    assert does_nothing(tree.build())
+
     edit(models / "affine.py", "def main", "def other")
     assert "affine_main" in tree.build(fails=True)
     edit(models / "affine.py", "R.sort", "R.sorted")
@@ -108,11 +126,11 @@ def test_rebuilds_do_the_least(tenon, prefix, generator):
     edit(models / "affine.py", "def other", "def main")
     call(tenon, "cmake", "--build", tree.binary, "--config", "Release", "--target", "clean")
     tree.build()
-    assert tree.run() == "210 210 -1"
+    assert tree.run() == "37 37 -1"
     if "Multi" in generator:
         tree.build("Debug")
         assert does_nothing(tree.build("Debug"))
-        assert "tensor module" not in tree.build("Release")
+        assert not re.search("Building|libaffine|librenamed", tree.build("Release"))
 
 
 def test_targets_are_tested_installed_and_exported(tenon, tree):
@@ -133,18 +151,17 @@ def test_targets_are_tested_installed_and_exported(tenon, tree):
     assert tree.run() == "27 27"
 
 
-def test_example_and_a_new_tenon(tenon, prefix):
-    tree = Tree(tenon, shutil.copytree(prefix, tenon.folder / "prefix"))
-    copy_example(prefix, "cmake", tree.source)
-    tree.configure()
+@pytest.mark.parametrize("shared", ["OFF", "ON"])
+def test_example(tenon, tree, shared):
+    copy_example(tree.prefix, "cmake", tree.source)
+    tree.configure(f"-DBUILD_SHARED_LIBS={shared}")
     tree.build()
     assert tree.run("tuner") == "pitch 440 Hz, level 0.58\n"
     assert "100% tests passed" in call(tenon, "ctest", "--test-dir", tree.binary)
-    os.utime(tree.prefix / "bin/tenon")
-    assert "Building tensor module pitch" in tree.build()
 
 
-def test_other_forms(tenon, tree):
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_other_forms(tenon, tree, generator):
     """From C++ alone, with weights beside the library; and a C file for a system that has no heap."""
     tree.add_project()
     shutil.copy(tree.source / "programs/main.c", tree.source / "main.cpp")
@@ -163,15 +180,19 @@ def test_other_forms(tenon, tree):
         """,
         languages="CXX",
     )
-    tree.configure()
+    tree.configure(generator=generator)
+    theirs = tenon.write("a checkpoint", tree.binary / "affine.weights")
+    assert "is in the way" in " ".join(tree.build(fails=True).split()) and theirs.read_text() == "a checkpoint"
+    theirs.unlink()
     tree.build()
     assert tree.run() == "27 27"
+    assert does_nothing(tree.build())
     assert (tree.binary / "libaffine.so").exists() and (tree.binary / "affine.weights").exists()
     needed = set(call(tenon, "nm", "-uj", tree.binary / "libbare.a").split())
     assert needed <= {"memcpy", "memmove", "memset", "memcmp"}
     edit(tree.source / "models/affine.py", "b)\n", "b)  # A remark.\n")
     assert not re.search("Building C|Linking", tree.build())
-    edit(tree.source / "models/affine.py", "R.add", "R.multiply")
+    replace_by_older(tree.source / "models/affine.py", "R.add", "R.multiply")
     assert "libbare.c.o" in tree.build()
     assert tree.run() == "140 140"
 
@@ -281,6 +302,23 @@ def test_cuda_target(tenon, tree):
     assert b".target sm_" in (tree.binary / "libgpu.so").read_bytes()
     tenon.environment["LD_LIBRARY_PATH"] = str(stand_in)
     assert "100% tests passed" in call(tenon, "ctest", "--test-dir", tree.binary)
+
+
+def test_an_llvm_without_libraries_is_passed_over(tenon):
+    script = "#!/bin/sh\ncase $1 in --version) echo 22.1.0;; --includedir) echo /nowhere;; *) exit 1;; esac\n"
+    bare = tenon.write(script, "tools/llvm-config-22")
+    bare.chmod(0o755)
+    tenon.environment["PATH"] = f"{bare.parent}:{tenon.environment['PATH']}"
+    lists = f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(Probe NONE)
+        include("{CHECKOUT}/targets/llvm/find.cmake")
+        message("Chose ${{TENON_LLVM_CONFIG}}")
+    """
+    tenon.write(lists, "CMakeLists.txt")
+    assert Path(re.search("Chose (.*)", call(tenon, "cmake", "-B", "out"))[1]) != bare
+    printed = call(tenon, "cmake", "-B", "out", f"-DTENON_LLVM_CONFIG={bare}", fails=True)
+    assert f"{bare} has no static libraries" in " ".join(printed.split())
 
 
 def test_fetch_content(tenon, tree):
