@@ -1,4 +1,5 @@
 /* What can be found wrong with a user's PrimFunc before it is compiled, while its locations are still known. */
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/passes/passes.h"
 #include "core/support/identifier.h"
@@ -26,29 +27,26 @@ static Node *extreme_access(const Checker *checker, Node *access, Node *offset, 
     Node *reached = make_bool(context, true);
     for (size_t i = checker->loops.count; i--;) {
         Node *loop = checker->loops.items[i], *variable = loop->operands[FOR_VARIABLE];
-        Node *trips = loop_trips(context, loop);
+        Node *trips = loop_trips(loop);
         Node *stride = stride_of(context, simplify(context, offset), variable);
         bool wants_last = greatest != (stride && bounds_of(context, stride).high < 0);
-        Node *value = loop_value(
-            context, loop, wants_last ? make_with_integer(context, NODE_SUBTRACT, trips, 1) : make_index(context, 0));
+        Node *value = loop_value(loop, wants_last ? MINUS(trips, 1) : make_index(context, 0));
         access = lower_specialize(context, access, variable, value);
         offset = lower_specialize(context, offset, variable, value);
         reached = lower_specialize(context, reached, variable, value);
-        reached = make_and(context, reached, make_with_integer(context, NODE_GREATER, trips, 0));
+        reached = AND(reached, GREATER(trips, 0));
     }
-    Node *size = make_product(context, buffer_shape(access->operands[0]));
-    Node *outside = greatest ? make_binary(context, NODE_GREATER_EQUAL, offset, size)
-                             : make_with_integer(context, NODE_LESS, offset, 0);
+    Node *size = make_product(context, buffer_shape(access->operands[LOAD_BUFFER]));
+    Node *outside = greatest ? AT_LEAST(offset, size) : LESS(offset, 0);
     return !node_is_integer(simplify(context, reached), 0) && prove(context, outside) ? access : NULL;
 }
 
 /* The index of an access's first or last lane; NULL if only a run could tell. */
-static Node *outermost_lane(Context *context, Node *index, bool last) {
+static Node *outermost_lane(Node *index, bool last) {
     if (index->kind == NODE_RAMP)
         index =
-            make_add(context, index->operands[0],
-                     make_with_integer(context, NODE_MULTIPLY, index->operands[1], last ? index->dtype.lanes - 1 : 0));
-    return index->summary || index->dtype.lanes > 1 ? NULL : make_cast(context, DTYPE_INDEX, index);
+            PLUS(index->operands[RAMP_BASE], TIMES(index->operands[RAMP_STRIDE], last ? index->dtype.lanes - 1 : 0));
+    return index->summary || index->dtype.lanes > 1 ? NULL : CAST(DTYPE_INDEX, index);
 }
 
 /* A view may reach past its shape into what it views, and an index may reach into the next row. */
@@ -59,7 +57,7 @@ static void check_access(const Checker *checker, Node *buffer, Node *const *indi
         return;
     for (int greatest = 0; greatest < 2; greatest++) {
         for (size_t i = 0; i < shape->count; i++)
-            if (!(wide[i] = outermost_lane(context, indices[i], greatest)))
+            if (!(wide[i] = outermost_lane(indices[i], greatest)))
                 return;
         Node *access = make_load(context, buffer, wide, shape->count);
         access = extreme_access(checker, access, flatten_indices(context, shape, wide), greatest);
@@ -100,7 +98,7 @@ static void check_accesses(Checker *checker, Node *statement) {
         check_accesses(checker, body);
         checker->loops.count--;
     } else if (statement->kind == NODE_IF || statement->kind == NODE_WHILE) {
-        node_walk(context, statement->operands[0], check_load, checker);
+        node_walk(context, statement->operands[FIRST_OPERAND], check_load, checker);
     } else {
         if (statement->kind == NODE_STORE && !statement->operands[STORE_MASK])
             check_access(checker, statement->operands[STORE_BUFFER], statement->operands + STORE_INDICES);
@@ -109,7 +107,7 @@ static void check_accesses(Checker *checker, Node *statement) {
 }
 
 static void check_call(const Checker *checker, const Node *call) {
-    const Node *callee = call->operands[0];
+    const Node *callee = call->operands[CALL_CALLEE];
     if (callee->kind == NODE_EXTERN && !identifier_is_valid(callee->value.text))
         CHECK_ERROR(checker, "the name of an external function must be a C identifier");
     bool has_vector = call->dtype.lanes > 1;
@@ -128,8 +126,9 @@ static bool feeds_others(Context *context, Node *loop, Node *store) {
     NodeList branches = node_collect(context, loop, NODE_IF), loads = node_collect(context, loop, NODE_LOAD);
     bool skips_first = false;
     LIST_FOR_EACH (branch, &branches) {
-        Node *for_first = lower_specialize(context, (*branch)->operands[0], thread, loop->operands[FOR_START]);
-        skips_first |= node_uses(context, *branch, store) && prove(context, make_not(context, for_first));
+        Node *for_first =
+            lower_specialize(context, (*branch)->operands[IF_CONDITION], thread, loop->operands[FOR_START]);
+        skips_first |= node_uses(context, *branch, store) && prove(context, NOT(for_first));
     }
     LIST_FOR_EACH (load, &loads)
         if ((*load)->operands[LOAD_BUFFER] == buffer && (node_uses(context, own, thread) ? *load != own : skips_first))

@@ -1,6 +1,6 @@
 /* The range of an integer expression, and proofs that a polynomial is not negative. */
 #include "core/arithmetic/polynomial.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 
 #include <math.h>
@@ -97,7 +97,7 @@ static Bounds variable_bounds(Context *context, const Node *variable) {
 static Range range_of(Context *context, Node *node);
 
 static Range arithmetic_range(Context *context, const Node *node) {
-    Range a = range_of(context, node->operands[0]), b = range_of(context, node->operands[1]);
+    Range a = range_of(context, node->operands[BINARY_LEFT]), b = range_of(context, node->operands[BINARY_RIGHT]);
     Range result = {.wraps = a.wraps || b.wraps,
                     .scale = node->kind == NODE_MULTIPLY ? a.scale * b.scale : fmax(a.scale, b.scale)};
     if (node->kind == NODE_SUBTRACT)
@@ -130,7 +130,7 @@ static Bounds binary_bounds(Context *context, const Node *node) {
 }
 
 static Bounds cast_bounds(Context *context, const Node *cast) {
-    Node *source = cast->operands[0];
+    Node *source = cast->operands[UNARY_OPERAND];
     Bounds bounds = bounds_of(context, source), limits = dtype_bounds(cast->dtype);
     bool widens =
         is_wide_signed(source->dtype) && is_wide_signed(cast->dtype) && cast->dtype.bits >= source->dtype.bits;
@@ -138,8 +138,8 @@ static Bounds cast_bounds(Context *context, const Node *cast) {
 }
 
 static Bounds ramp_bounds(Context *context, const Node *ramp) {
-    Node *span = make_with_integer(context, NODE_MULTIPLY, ramp->operands[1], ramp->dtype.lanes - 1);
-    Node *first = ramp->operands[0], *last = make_add(context, first, span);
+    Node *span = TIMES(ramp->operands[RAMP_STRIDE], ramp->dtype.lanes - 1);
+    Node *first = ramp->operands[RAMP_BASE], *last = PLUS(first, span);
     return either_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
@@ -156,8 +156,8 @@ static Bounds atom_bounds(Context *context, Node *node) {
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE: return binary_bounds(context, node);
     case NODE_CAST: return cast_bounds(context, node);
-    case NODE_REQUIRE: return bounds_of(context, node->operands[1]);
-    case NODE_BROADCAST: return bounds_of(context, node->operands[0]);
+    case NODE_REQUIRE: return bounds_of(context, node->operands[REQUIRE_RESULT]);
+    case NODE_BROADCAST: return bounds_of(context, node->operands[UNARY_OPERAND]);
     case NODE_RAMP: return ramp_bounds(context, node);
     default: return dtype_bounds(node->dtype);
     }
@@ -166,7 +166,7 @@ static Bounds atom_bounds(Context *context, Node *node) {
 static Range compute_range(Context *context, Node *node) {
     if (!dtype_is_integer(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits == 64))
         return (Range){dtype_bounds(node->dtype), false, 1};
-    if (node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY)
+    if (node_is_in(node, KINDS_POLYNOMIAL))
         return arithmetic_range(context, node);
     return (Range){atom_bounds(context, node), false, 1};
 }
@@ -221,9 +221,9 @@ static bool holds_at(const Elimination *elimination, Node *value, int64_t offset
         return false;
     Polynomial sum = {.dtype = value->dtype}, replacement = polynomial_of(context, simplify(context, value));
     polynomial_add_term(&replacement, (Term){offset, NULL});
-    polynomial_add(context, &sum, &elimination->rest, (Term){scale, NULL});
+    polynomial_add(&sum, &elimination->rest, (Term){scale, NULL});
     for (int i = 0; i < elimination->cofactor.count; i++)
-        polynomial_add(context, &sum, &replacement, elimination->cofactor.terms[i]);
+        polynomial_add(&sum, &replacement, elimination->cofactor.terms[i]);
     /* The true value is a whole number, so anything above -1 will do. */
     polynomial_add_term(&sum, (Term){scale - 1, NULL});
     return is_nonnegative(context, &sum, elimination->fuel);
@@ -237,14 +237,16 @@ static bool holds_at_worst(const Elimination *elimination, Node *atom, bool rise
     case NODE_MINIMUM:
     case NODE_MAXIMUM:
         if (rises == (atom->kind == NODE_MINIMUM))
-            return holds_at(elimination, operands[0], 0, 1) && holds_at(elimination, operands[1], 0, 1);
-        return holds_at(elimination, operands[0], 0, 1) || holds_at(elimination, operands[1], 0, 1);
+            return holds_at(elimination, operands[BINARY_LEFT], 0, 1) &&
+                   holds_at(elimination, operands[BINARY_RIGHT], 0, 1);
+        return holds_at(elimination, operands[BINARY_LEFT], 0, 1) ||
+               holds_at(elimination, operands[BINARY_RIGHT], 0, 1);
     case NODE_FLOOR_MODULO:
-        return !rises && bounds_of(elimination->context, operands[1]).low >= 0 &&
-               holds_at(elimination, operands[1], -1, 1);
+        return !rises && bounds_of(elimination->context, operands[BINARY_RIGHT]).low >= 0 &&
+               holds_at(elimination, operands[BINARY_RIGHT], -1, 1);
     case NODE_FLOOR_DIVIDE: {
-        int64_t divisor = operands[1]->kind == NODE_INTEGER ? operands[1]->value.integer : 0;
-        return divisor > 0 && holds_at(elimination, operands[0], rises ? 1 - divisor : 0, divisor);
+        int64_t divisor = operands[BINARY_RIGHT]->kind == NODE_INTEGER ? operands[BINARY_RIGHT]->value.integer : 0;
+        return divisor > 0 && holds_at(elimination, operands[BINARY_LEFT], rises ? 1 - divisor : 0, divisor);
     }
     default: return false;
     }
@@ -259,7 +261,7 @@ static bool holds_by_numbers(const Elimination *elimination, Node *atom, bool ri
 
 static bool holds_without(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
     Elimination elimination = {.context = context, .fuel = fuel};
-    polynomial_split(context, polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
+    polynomial_split(polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
     Bounds slope = polynomial_bounds(context, &elimination.cofactor);
     bool rises = slope.low >= 0;
     if (!rises && slope.high > 0)

@@ -1,7 +1,7 @@
 /* Floor division and modulo. They are what reshapes and splits leave behind, so these rules decide whether an access
  * is seen to be contiguous. The canonical form is `x // a % b`, with nothing in x that the divisor divides. */
 #include "core/arithmetic/polynomial.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 
 /* dividend = whole * divisor + rest */
@@ -12,33 +12,33 @@ typedef struct {
 
 static bool lies_below(Context *context, const Polynomial *value, const Polynomial *limit) {
     Polynomial room = *limit;
-    polynomial_add(context, &room, value, (Term){-1, NULL});
+    polynomial_add(&room, value, (Term){-1, NULL});
     polynomial_add_term(&room, (Term){-1, NULL});
     return polynomial_is_nonnegative(context, value) && polynomial_is_nonnegative(context, &room);
 }
 
 /* Moves `count` divisors from the rest to the whole part. */
-static void carry(Context *context, Division *division, int64_t count) {
+static void carry(Division *division, int64_t count) {
     polynomial_add_term(&division->whole, (Term){count, NULL});
-    polynomial_add(context, &division->rest, &division->divisor, (Term){-count, NULL});
+    polynomial_add(&division->rest, &division->divisor, (Term){-count, NULL});
 }
 
 static void divide_by_number(Context *context, Division *division, int64_t divisor) {
-    carry(context, division, integer_floor_divide(polynomial_constant(&division->rest), divisor));
+    carry(division, integer_floor_divide(polynomial_constant(&division->rest), divisor));
     Bounds bounds = polynomial_bounds(context, &division->rest);
     if (bounds.low > INT64_MIN && bounds.high < INT64_MAX &&
         integer_floor_divide(bounds.low, divisor) == integer_floor_divide(bounds.high, divisor))
-        carry(context, division, integer_floor_divide(bounds.low, divisor));
+        carry(division, integer_floor_divide(bounds.low, divisor));
 }
 
 /* A divisor of several terms is divided out only where that leaves a proper remainder. */
 static void divide_by_sum(Context *context, Division *division, const Polynomial *dividend) {
     for (int i = 0; i < division->divisor.count && division->divisor.terms[i].monomial; i++) {
-        polynomial_split(context, dividend, division->divisor.terms[i], &division->whole, &division->rest);
+        polynomial_split(dividend, division->divisor.terms[i], &division->whole, &division->rest);
         division->rest = *dividend;
         for (int j = 0; j < division->whole.count; j++) {
             Term term = division->whole.terms[j];
-            polynomial_add(context, &division->rest, &division->divisor, (Term){-term.coefficient, term.monomial});
+            polynomial_add(&division->rest, &division->divisor, (Term){-term.coefficient, term.monomial});
         }
         if (lies_below(context, &division->rest, &division->divisor))
             return;
@@ -54,7 +54,7 @@ static bool divide(Context *context, Division *division, Node *dividend, Node *d
     if (value.failed || division->divisor.failed || !division->divisor.count)
         return false;
     if (division->divisor.count == 1)
-        polynomial_split(context, &value, division->divisor.terms[0], &division->whole, &division->rest);
+        polynomial_split(&value, division->divisor.terms[0], &division->whole, &division->rest);
     else
         divide_by_sum(context, division, &value);
     if (divisor->kind == NODE_INTEGER)
@@ -73,18 +73,18 @@ typedef struct {
 
 static bool find_digits(Context *context, const Division *division, Digits *digits) {
     for (int i = 0; division->divisor.count == 1 && i < division->rest.count; i++) {
-        Term factor = term_common_factor(context, division->divisor.terms[0], division->rest.terms[i]);
+        Term factor = term_common_factor(division->divisor.terms[0], division->rest.terms[i]);
         if (factor.coefficient == 1 && !factor.monomial)
             continue;
         Polynomial high, reduced, none, limit = {.dtype = division->rest.dtype, .count = 1, .terms = {factor}};
-        polynomial_split(context, &division->rest, factor, &high, &digits->low);
+        polynomial_split(&division->rest, factor, &high, &digits->low);
         int64_t spare =
             factor.monomial ? 0 : integer_floor_divide(polynomial_constant(&digits->low), factor.coefficient);
         polynomial_add_term(&high, (Term){spare, NULL});
         polynomial_add_term(&digits->low, (Term){-spare * factor.coefficient, NULL});
         if (!lies_below(context, &digits->low, &limit))
             continue;
-        polynomial_split(context, &division->divisor, factor, &reduced, &none);
+        polynomial_split(&division->divisor, factor, &reduced, &none);
         digits->factor = factor;
         digits->high = polynomial_node(context, &high);
         digits->reduced_divisor = polynomial_node(context, &reduced);
@@ -94,9 +94,10 @@ static bool find_digits(Context *context, const Division *division, Digits *digi
 }
 
 static bool is_division(Context *context, const Node *node, NodeKind kind) {
-    return node_is(node, kind) && is_exact_integer(context, node->operands[0]) &&
-           is_exact_integer(context, node->operands[1]) &&
-           bounds_of(context, node->operands[1]).low >= (node->operands[1]->summary & HAS_LOAD ? 1 : 0);
+    return node_is(node, kind) && is_exact_integer(context, node->operands[BINARY_LEFT]) &&
+           is_exact_integer(context, node->operands[BINARY_RIGHT]) &&
+           bounds_of(context, node->operands[BINARY_RIGHT]).low >=
+               (node->operands[BINARY_RIGHT]->summary & HAS_LOAD ? 1 : 0);
 }
 
 /* `multiple / divisor` if that is exact, or NULL. */
@@ -119,11 +120,13 @@ static Node *quotient_of_rest(Context *context, const Division *division, Node *
     if (find_digits(context, division, &digits))
         return simplify_quotient(context, digits.high, digits.reduced_divisor);
     Node *rest = polynomial_node(context, &division->rest), *other;
-    if (is_division(context, rest, NODE_FLOOR_DIVIDE) && (other = checked_product(context, rest->operands[1], divisor)))
-        return simplify_quotient(context, rest->operands[0], other);
-    if (is_division(context, rest, NODE_FLOOR_MODULO) && (other = exact_quotient(context, rest->operands[1], divisor)))
-        return simplify_modulo(context, simplify_quotient(context, rest->operands[0], divisor), other);
-    return make_floor_divide(context, rest, divisor);
+    if (is_division(context, rest, NODE_FLOOR_DIVIDE) &&
+        (other = checked_product(context, rest->operands[BINARY_RIGHT], divisor)))
+        return simplify_quotient(context, rest->operands[BINARY_LEFT], other);
+    if (is_division(context, rest, NODE_FLOOR_MODULO) &&
+        (other = exact_quotient(context, rest->operands[BINARY_RIGHT], divisor)))
+        return simplify_modulo(context, simplify_quotient(context, rest->operands[BINARY_LEFT], divisor), other);
+    return QUOTIENT(rest, divisor);
 }
 
 Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
@@ -135,7 +138,7 @@ Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
                                 (Term){1, NULL});
         result = polynomial_node(context, &division.whole);
     }
-    return result ? result : make_floor_divide(context, dividend, divisor);
+    return result ? result : QUOTIENT(dividend, divisor);
 }
 
 /* Inside `% d`, the term `x % m * c` is as good as `x * c` if d divides m * c. NULL if there is no such term. */
@@ -144,13 +147,13 @@ static Node *without_inner_modulo(Context *context, const Polynomial *rest, Node
         Term term = rest->terms[i];
         if (!is_division(context, term.monomial, NODE_FLOOR_MODULO))
             continue;
-        Node *period = checked_product(context, term.monomial->operands[1],
+        Node *period = checked_product(context, term.monomial->operands[BINARY_RIGHT],
                                        term_node(context, rest->dtype, (Term){term.coefficient, NULL}));
         if (!period || !exact_quotient(context, period, divisor))
             continue;
         Polynomial plain = *rest;
         polynomial_add_term(&plain, (Term){-term.coefficient, term.monomial});
-        polynomial_add_node(context, &plain, term.monomial->operands[0], (Term){term.coefficient, NULL});
+        polynomial_add_node(context, &plain, term.monomial->operands[BINARY_LEFT], (Term){term.coefficient, NULL});
         Node *result = polynomial_node(context, &plain);
         return result && is_exact_integer(context, result) ? result : NULL;
     }
@@ -161,7 +164,7 @@ Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
     Division division;
     Digits digits;
     if (!divide(context, &division, dividend, divisor))
-        return make_floor_modulo(context, dividend, divisor);
+        return MODULO(dividend, divisor);
     Node *rest = polynomial_node(context, &division.rest), *result;
     if (division.finished)
         return rest;
@@ -172,7 +175,7 @@ Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
             return result;
     }
     result = without_inner_modulo(context, &division.rest, divisor);
-    return result ? simplify_modulo(context, result, divisor) : make_floor_modulo(context, rest, divisor);
+    return result ? simplify_modulo(context, result, divisor) : MODULO(rest, divisor);
 }
 
 static int count_divisions(const Polynomial *polynomial) {
@@ -187,7 +190,7 @@ static int count_divisions(const Polynomial *polynomial) {
 /* Puts `value` in the atom's place if that leaves fewer divisions. */
 static bool try_replacing(Context *context, Polynomial *polynomial, Node *atom, Node *value) {
     Polynomial cofactor, result;
-    polynomial_split(context, polynomial, (Term){1, atom}, &cofactor, &result);
+    polynomial_split(polynomial, (Term){1, atom}, &cofactor, &result);
     for (int i = 0; i < cofactor.count; i++)
         polynomial_add_node(context, &result, value, cofactor.terms[i]);
     if (result.failed || count_divisions(&result) >= count_divisions(polynomial))
@@ -198,17 +201,16 @@ static bool try_replacing(Context *context, Polynomial *polynomial, Node *atom, 
 
 /* x % d is x - x // d * d, and also x % (d * m) - x // d % m * d for any m. */
 static bool try_joining(Context *context, Polynomial *polynomial, Node *modulo) {
-    Node *x = modulo->operands[0], *divisor = modulo->operands[1], *quotient = simplify_quotient(context, x, divisor);
-    if (try_replacing(context, polynomial, modulo,
-                      make_subtract(context, x, make_multiply(context, quotient, divisor))))
+    Node *x = modulo->operands[BINARY_LEFT], *divisor = modulo->operands[BINARY_RIGHT],
+         *quotient = simplify_quotient(context, x, divisor);
+    if (try_replacing(context, polynomial, modulo, MINUS(x, TIMES(quotient, divisor))))
         return true;
     for (int i = 0; i < polynomial->count; i++) {
         Node *digit = polynomial->terms[i].monomial, *both;
-        if (node_is(digit, NODE_FLOOR_MODULO) && digit->operands[0] == quotient &&
+        if (node_is(digit, NODE_FLOOR_MODULO) && digit->operands[BINARY_LEFT] == quotient &&
             is_division(context, digit, NODE_FLOOR_MODULO) &&
-            (both = checked_product(context, divisor, digit->operands[1]))) {
-            Node *value =
-                make_subtract(context, simplify_modulo(context, x, both), make_multiply(context, digit, divisor));
+            (both = checked_product(context, divisor, digit->operands[BINARY_RIGHT]))) {
+            Node *value = MINUS(simplify_modulo(context, x, both), TIMES(digit, divisor));
             return try_replacing(context, polynomial, modulo, value);
         }
     }

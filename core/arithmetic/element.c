@@ -7,7 +7,7 @@
 #include <string.h>
 
 Node *constant_element(Context *context, const Node *constant, size_t offset) {
-    DataType dtype = constant->operands[0]->dtype;
+    DataType dtype = constant->operands[CONSTANT_TYPE]->dtype;
     size_t width = (size_t)dtype_bytes(dtype);
     NodeValue value = {0};
     memcpy(&value, constant->value.tensor->bytes.data + offset * width, width);

@@ -1,6 +1,6 @@
 #include "core/arithmetic/polynomial.h"
 
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 
 #include <stdlib.h>
@@ -9,8 +9,8 @@
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static const Node *first_leaf(const Node *node) {
-    while (node->count && node->operands[0] && node_kind_is_shared(node->kind))
-        node = node->operands[0];
+    while (node->count && node->operands[FIRST_OPERAND] && node_kind_is_shared(node->kind))
+        node = node->operands[FIRST_OPERAND];
     return node;
 }
 
@@ -61,19 +61,19 @@ int term_atoms(Term term, Node **atoms) {
         atoms[0] = term.monomial;
         return term.monomial != NULL;
     }
-    int count = term_atoms((Term){1, term.monomial->operands[0]}, atoms);
-    atoms[count] = term.monomial->operands[1];
+    int count = term_atoms((Term){1, term.monomial->operands[BINARY_LEFT]}, atoms);
+    atoms[count] = term.monomial->operands[BINARY_RIGHT];
     return count + 1;
 }
 
-static Node *monomial_of(Context *context, Node *const *atoms, int count) {
+static Node *monomial_of(Node *const *atoms, int count) {
     Node *product = count ? atoms[0] : NULL;
     for (int i = 1; i < count; i++)
-        product = make_multiply(context, product, atoms[i]);
+        product = TIMES(product, atoms[i]);
     return product;
 }
 
-static bool multiply_terms(Context *context, Term a, Term b, Term *product) {
+static bool multiply_terms(Term a, Term b, Term *product) {
     product->monomial = a.monomial ? a.monomial : b.monomial;
     if (a.monomial && b.monomial) {
         Node *atoms[2 * MAXIMUM_DEGREE + 1];
@@ -87,57 +87,57 @@ static bool multiply_terms(Context *context, Term a, Term b, Term *product) {
                 atoms[j - 1] = atoms[j];
                 atoms[j] = later;
             }
-        product->monomial = monomial_of(context, atoms, count);
+        product->monomial = monomial_of(atoms, count);
     }
     return !__builtin_mul_overflow(a.coefficient, b.coefficient, &product->coefficient);
 }
 
-static void add_product(Context *context, Polynomial *sum, Term a, Term b) {
+static void add_product(Polynomial *sum, Term a, Term b) {
     Term product;
-    if (multiply_terms(context, a, b, &product))
+    if (multiply_terms(a, b, &product))
         polynomial_add_term(sum, product);
     else
         sum->failed = true;
 }
 
-void polynomial_add(Context *context, Polynomial *sum, const Polynomial *addend, Term factor) {
+void polynomial_add(Polynomial *sum, const Polynomial *addend, Term factor) {
     sum->failed |= addend->failed;
     for (int i = 0; i < addend->count && !sum->failed; i++)
-        add_product(context, sum, addend->terms[i], factor);
+        add_product(sum, addend->terms[i], factor);
 }
 
 static void add_multiplication(Context *context, Polynomial *sum, Node *product, Term factor) {
-    Polynomial right = {.dtype = sum->dtype}, left = polynomial_of(context, product->operands[0]);
+    Polynomial right = {.dtype = sum->dtype}, left = polynomial_of(context, product->operands[BINARY_LEFT]);
     if (!left.failed)
-        polynomial_add_node(context, &right, product->operands[1], factor);
+        polynomial_add_node(context, &right, product->operands[BINARY_RIGHT], factor);
     sum->failed |= left.failed || right.failed;
     for (int i = 0; i < right.count; i++)
-        polynomial_add(context, sum, &left, right.terms[i]);
+        polynomial_add(sum, &left, right.terms[i]);
 }
 
 /* What is too large to expand in reasonable time has failed once already, and was left as it stood. */
 static bool is_unexpanded(const Node *node) {
     return node->depth > 3 * MAXIMUM_TERMS ||
-           (node->kind == NODE_MULTIPLY && node->operands[0] == node->operands[1] && node->depth > MAXIMUM_DEGREE &&
-            node->operands[0]->kind >= NODE_ADD && node->operands[0]->kind <= NODE_MULTIPLY);
+           (node->kind == NODE_MULTIPLY && node->operands[BINARY_LEFT] == node->operands[BINARY_RIGHT] &&
+            node->depth > MAXIMUM_DEGREE && node_is_in(node->operands[BINARY_LEFT], KINDS_POLYNOMIAL));
 }
 
 void polynomial_add_node(Context *context, Polynomial *sum, Node *addend, Term factor) {
     if (sum->failed || factor.coefficient == INT64_MIN || is_unexpanded(addend)) {
         sum->failed = true;
     } else if (addend->kind == NODE_ADD || addend->kind == NODE_SUBTRACT) {
-        polynomial_add_node(context, sum, addend->operands[0], factor);
+        polynomial_add_node(context, sum, addend->operands[BINARY_LEFT], factor);
         factor.coefficient *= addend->kind == NODE_ADD ? 1 : -1;
-        polynomial_add_node(context, sum, addend->operands[1], factor);
-    } else if (addend->kind == NODE_MULTIPLY && addend->operands[1]->kind == NODE_INTEGER) {
-        sum->failed =
-            __builtin_mul_overflow(factor.coefficient, addend->operands[1]->value.integer, &factor.coefficient);
-        polynomial_add_node(context, sum, addend->operands[0], factor);
+        polynomial_add_node(context, sum, addend->operands[BINARY_RIGHT], factor);
+    } else if (addend->kind == NODE_MULTIPLY && addend->operands[BINARY_RIGHT]->kind == NODE_INTEGER) {
+        sum->failed = __builtin_mul_overflow(factor.coefficient, addend->operands[BINARY_RIGHT]->value.integer,
+                                             &factor.coefficient);
+        polynomial_add_node(context, sum, addend->operands[BINARY_LEFT], factor);
     } else if (addend->kind == NODE_MULTIPLY) {
         add_multiplication(context, sum, addend, factor);
     } else {
-        add_product(context, sum,
-                    addend->kind == NODE_INTEGER ? (Term){addend->value.integer, NULL} : (Term){1, addend}, factor);
+        add_product(sum, addend->kind == NODE_INTEGER ? (Term){addend->value.integer, NULL} : (Term){1, addend},
+                    factor);
     }
 }
 
@@ -152,7 +152,7 @@ Polynomial polynomial_of(Context *context, Node *node) {
 
 Node *term_node(Context *context, DataType dtype, Term term) {
     Node *coefficient = make_integer(context, dtype, term.coefficient);
-    return term.monomial ? make_multiply(context, term.monomial, coefficient) : coefficient;
+    return term.monomial ? TIMES(term.monomial, coefficient) : coefficient;
 }
 
 Node *polynomial_node(Context *context, const Polynomial *polynomial) {
@@ -167,7 +167,7 @@ Node *polynomial_node(Context *context, const Polynomial *polynomial) {
         Term term = polynomial->terms[i];
         Node *size = term_node(context, polynomial->dtype, (Term){llabs(term.coefficient), term.monomial});
         if (i != first)
-            sum = make_binary(context, term.coefficient < 0 ? NODE_SUBTRACT : NODE_ADD, sum, size);
+            sum = BINARY(term.coefficient < 0 ? NODE_SUBTRACT : NODE_ADD, sum, size);
     }
     return sum;
 }
@@ -178,7 +178,7 @@ int64_t polynomial_constant(const Polynomial *polynomial) {
 }
 
 /* Sorts the atoms of `a` into those that `b` has too and the others. Returns how many of b's were not found. */
-static int partition_atoms(Context *context, Term a, Term b, Node **common, Node **others) {
+static int partition_atoms(Term a, Term b, Node **common, Node **others) {
     Node *own[MAXIMUM_DEGREE], *wanted[MAXIMUM_DEGREE], *found[MAXIMUM_DEGREE];
     int own_count = term_atoms(a, own), wanted_count = term_atoms(b, wanted), found_count = 0, other_count = 0;
     for (int i = 0; i < own_count; i++) {
@@ -192,13 +192,12 @@ static int partition_atoms(Context *context, Term a, Term b, Node **common, Node
             own[other_count++] = own[i];
         }
     }
-    *common = monomial_of(context, found, found_count);
-    *others = monomial_of(context, own, other_count);
+    *common = monomial_of(found, found_count);
+    *others = monomial_of(own, other_count);
     return wanted_count;
 }
 
-void polynomial_split(Context *context, const Polynomial *polynomial, Term divisor, Polynomial *quotient,
-                      Polynomial *remainder) {
+void polynomial_split(const Polynomial *polynomial, Term divisor, Polynomial *quotient, Polynomial *remainder) {
     quotient->dtype = remainder->dtype = polynomial->dtype;
     quotient->failed = remainder->failed = polynomial->failed;
     quotient->count = remainder->count = 0;
@@ -206,15 +205,15 @@ void polynomial_split(Context *context, const Polynomial *polynomial, Term divis
         Term term = polynomial->terms[i];
         Node *common, *others = term.monomial;
         if (term.coefficient % divisor.coefficient == 0 &&
-            (!divisor.monomial || !partition_atoms(context, term, divisor, &common, &others)))
+            (!divisor.monomial || !partition_atoms(term, divisor, &common, &others)))
             polynomial_add_term(quotient, (Term){term.coefficient / divisor.coefficient, others});
         else
             polynomial_add_term(remainder, term);
     }
 }
 
-Term term_common_factor(Context *context, Term a, Term b) {
+Term term_common_factor(Term a, Term b) {
     Node *common, *others;
-    partition_atoms(context, a, b, &common, &others);
+    partition_atoms(a, b, &common, &others);
     return (Term){integer_common_divisor(llabs(a.coefficient), llabs(b.coefficient)), common};
 }

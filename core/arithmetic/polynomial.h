@@ -29,20 +29,19 @@ Node *polynomial_node(Context *context, const Polynomial *polynomial);
 void polynomial_add_term(Polynomial *sum, Term term);
 
 /* sum += addend * factor */
-void polynomial_add(Context *context, Polynomial *sum, const Polynomial *addend, Term factor);
+void polynomial_add(Polynomial *sum, const Polynomial *addend, Term factor);
 void polynomial_add_node(Context *context, Polynomial *sum, Node *addend, Term factor);
 int64_t polynomial_constant(const Polynomial *polynomial);
 
 /* Splits `polynomial` into `quotient * divisor + remainder`, by which of its terms the divisor divides. */
-void polynomial_split(Context *context, const Polynomial *polynomial, Term divisor, Polynomial *quotient,
-                      Polynomial *remainder);
+void polynomial_split(const Polynomial *polynomial, Term divisor, Polynomial *quotient, Polynomial *remainder);
 
 /* Writes a term's atoms, of which there are at most MAXIMUM_DEGREE, and returns their number. */
 int term_atoms(Term term, Node **atoms);
 Node *term_node(Context *context, DataType dtype, Term term);
 
 /* The greatest term, with a positive coefficient, that divides both. */
-Term term_common_factor(Context *context, Term a, Term b);
+Term term_common_factor(Term a, Term b);
 
 /* bounds.c */
 

@@ -3,7 +3,7 @@
 #include "core/arithmetic/regions.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 /* Substituting deeper values into each other could make an index grow without bound. */
@@ -29,32 +29,32 @@ typedef struct {
 } Inference;
 
 static Node *make_range(Context *context, Node *start, Node *extent) {
-    return MAKE(context, NODE_RANGE, start, make_cast(context, start->dtype, extent));
+    return MAKE(context, NODE_RANGE, start, CAST(start->dtype, extent));
 }
 
 static Node *whole_range(Context *context, Node *size) {
     return make_range(context, make_integer(context, size->dtype, 0), size);
 }
 
-static Node *add_as(Context *context, Node *a, Node *b) {
-    return make_add(context, a, make_cast(context, a->dtype, b));
+static Node *add_as(Node *a, Node *b) {
+    return PLUS(a, CAST(a->dtype, b));
 }
 
 /* What `range` covers while `variable` takes `count` values from `first` on, or NULL. */
 static Node *widen(Context *context, Node *range, Node *variable, Node *first, Node *count) {
     if (!node_uses(context, range, variable))
         return range;
-    Node *start = range->operands[0], *stride = stride_of(context, start, variable);
-    if (!stride || node_uses(context, range->operands[1], variable))
+    Node *start = range->operands[RANGE_START], *stride = stride_of(context, start, variable);
+    if (!stride || node_uses(context, range->operands[RANGE_EXTENT], variable))
         return NULL;
-    Node *steps = make_with_integer(context, NODE_SUBTRACT, make_cast(context, stride->dtype, count), 1);
-    Node *reach = make_multiply(context, stride, steps);
+    Node *steps = MINUS(CAST(stride->dtype, count), 1);
+    Node *reach = TIMES(stride, steps);
     start = node_replace(context, start, variable, first);
     if (node_is(stride, NODE_INTEGER) && stride->value.integer < 0) {
-        start = add_as(context, start, reach);
-        reach = make_with_integer(context, NODE_MULTIPLY, reach, -1);
+        start = add_as(start, reach);
+        reach = TIMES(reach, -1);
     }
-    return simplify(context, make_range(context, start, add_as(context, range->operands[1], reach)));
+    return simplify(context, make_range(context, start, add_as(range->operands[RANGE_EXTENT], reach)));
 }
 
 static Node *replace_variable(void *state, Node *node) {
@@ -75,21 +75,21 @@ static void define(Inference *inference, Node *variable, Node *value) {
 static Node *range_of_index(Context *context, Node *index) {
     if (index->dtype.lanes == 1)
         return make_range(context, index, make_index(context, 1));
-    bool dense = index->kind == NODE_RAMP && node_is_integer(index->operands[1], 1);
-    return dense ? make_range(context, index->operands[0], make_index(context, index->dtype.lanes)) : NULL;
+    bool dense = index->kind == NODE_RAMP && node_is_integer(index->operands[RAMP_STRIDE], 1);
+    return dense ? make_range(context, index->operands[RAMP_BASE], make_index(context, index->dtype.lanes)) : NULL;
 }
 
 /* The least range that holds both, or NULL. */
 static Node *join(Context *context, Node *a, Node *b) {
     if (a == b)
         return a;
-    Node *start = a->operands[0], *other = make_cast(context, start->dtype, b->operands[0]);
-    Node *shift = simplify(context, make_subtract(context, other, start));
+    Node *start = a->operands[RANGE_START], *other = CAST(start->dtype, b->operands[RANGE_START]);
+    Node *shift = simplify(context, MINUS(other, start));
     if (shift->kind != NODE_INTEGER)
         return NULL;
-    Node *low = make_with_integer(context, NODE_MINIMUM, shift, 0);
-    Node *end = make_binary(context, NODE_MAXIMUM, a->operands[1], add_as(context, shift, b->operands[1]));
-    return simplify(context, make_range(context, make_add(context, start, low), make_subtract(context, end, low)));
+    Node *low = LEAST(shift, 0);
+    Node *end = GREATEST(a->operands[RANGE_EXTENT], add_as(shift, b->operands[RANGE_EXTENT]));
+    return simplify(context, make_range(context, PLUS(start, low), MINUS(end, low)));
 }
 
 static WalkStep avoid_inner(void *state, Node *node) {
@@ -101,7 +101,7 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
     Context *context = inference->context;
     Node *definition = map_get(&inference->inner, buffer), *parts[1 + MAXIMUM_RANK] = {buffer};
     if (node_is(definition, NODE_REGION))
-        record(inference, accesses, definition->operands[0], definition->operands + 1);
+        record(inference, accesses, definition->operands[REGION_BUFFER], definition->operands + 1);
     if (definition)
         return;
     const Node *earlier = map_get(&accesses->regions, buffer);
@@ -125,7 +125,7 @@ static void record_element(Inference *inference, Accesses *accesses, Node *acces
     Node *ranges[MAXIMUM_RANK] = {0};
     for (size_t i = first_index; i < access->count; i++)
         ranges[i - first_index] = range_of_index(inference->context, access->operands[i]);
-    record(inference, accesses, access->operands[0], ranges);
+    record(inference, accesses, access->operands[ACCESS_BUFFER], ranges);
 }
 
 static WalkStep visit_expression(void *state, Node *node) {
@@ -134,19 +134,19 @@ static WalkStep visit_expression(void *state, Node *node) {
     if (node->kind == NODE_LOAD)
         record_element(inference, &inference->reads, node, LOAD_INDICES);
     if (node->kind == NODE_DATA) {
-        record(inference, &inference->reads, node->operands[0], whole);
-        record(inference, &inference->writes, node->operands[0], whole);
+        record(inference, &inference->reads, node->operands[DATA_BUFFER], whole);
+        record(inference, &inference->writes, node->operands[DATA_BUFFER], whole);
     }
     return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 static void visit_inner_block(Inference *inference, Node *block) {
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
-        define(inference, (*iterator)->operands[0], (*iterator)->operands[2]);
+        define(inference, (*iterator)->operands[ITERATOR_VARIABLE], (*iterator)->operands[ITERATOR_BINDING]);
     NODE_FOR_EACH (region, block->operands[BLOCK_READS])
-        record(inference, &inference->reads, (*region)->operands[0], (*region)->operands + 1);
+        record(inference, &inference->reads, (*region)->operands[REGION_BUFFER], (*region)->operands + 1);
     NODE_FOR_EACH (region, block->operands[BLOCK_WRITES])
-        record(inference, &inference->writes, (*region)->operands[0], (*region)->operands + 1);
+        record(inference, &inference->writes, (*region)->operands[REGION_BUFFER], (*region)->operands + 1);
 }
 
 static void visit(Inference *inference, Node *node) {
@@ -159,7 +159,7 @@ static void visit(Inference *inference, Node *node) {
     const Loop *outer = inference->loop;
     Loop loop;
     if (node->kind == NODE_ALLOCATE || node->kind == NODE_DECLARE)
-        map_put(&inference->inner, node->operands[0], node);
+        map_put(&inference->inner, node->operands[ALLOCATE_BUFFER], node);
     if (node->kind == NODE_STORE)
         record_element(inference, &inference->writes, node, STORE_INDICES);
     if (node->kind == NODE_FOR) {
@@ -174,10 +174,10 @@ static void visit(Inference *inference, Node *node) {
             visit(inference, *operand);
     }
     if (node->kind == NODE_DECLARE)
-        visit(inference, node->operands[0]->operands[BUFFER_DATA]);
+        visit(inference, node->operands[ALLOCATE_BUFFER]->operands[BUFFER_DATA]);
     inference->loop = outer;
     if (node->kind == NODE_BIND)
-        define(inference, node->operands[0], node->operands[1]);
+        define(inference, node->operands[BIND_VARIABLE], node->operands[BIND_VALUE]);
 }
 
 static Node *list_regions(Context *context, const Accesses *accesses, const Accesses *excepted) {
@@ -198,7 +198,7 @@ Node *infer_block_regions(Context *context, Node *block) {
     NODE_FOR_EACH (buffer, parts[BLOCK_ALLOCATIONS])
         map_put(&inference.inner, *buffer, *buffer);
     NODE_FOR_EACH (match, parts[BLOCK_MATCHES])
-        map_put(&inference.inner, (*match)->operands[0], (*match)->operands[1]);
+        map_put(&inference.inner, (*match)->operands[MATCH_TARGET], (*match)->operands[MATCH_REGION]);
     visit(&inference, parts[BLOCK_INIT]);
     visit(&inference, parts[BLOCK_BODY]);
     if (!parts[BLOCK_READS])

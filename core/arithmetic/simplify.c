@@ -1,7 +1,7 @@
 #include "core/arithmetic/simplify.h"
 
 #include "core/arithmetic/polynomial.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 /* A variable that takes exactly one value is that value. One that may take none stays, as the axis of `x[:1]` does:
@@ -38,7 +38,7 @@ static Node *simplify_extreme(Context *context, Node *node, Node *a, Node *b) {
         return node->kind == NODE_MINIMUM ? a : b;
     if (is_at_most(context, b, 0, a))
         return node->kind == NODE_MINIMUM ? b : a;
-    return a->kind == NODE_INTEGER ? make_binary(context, node->kind, b, a) : node;
+    return a->kind == NODE_INTEGER ? BINARY(node->kind, b, a) : node;
 }
 
 /* `high * 16 + low < 32` is `high < 2`: with fewer variables, it may be the same for a whole vector. */
@@ -47,7 +47,7 @@ static Node *without_low_digits(Context *context, Node *a, int64_t gap, Node *b)
     if (b->kind != NODE_INTEGER || a->summary || terms.failed || terms.count < 2 || b->value.integer > INT32_MAX ||
         b->value.integer < INT32_MIN || a->dtype.bits != 64)
         return NULL;
-    Node *excess = simplify(context, make_with_integer(context, NODE_ADD, a, gap - 1 - b->value.integer));
+    Node *excess = simplify(context, PLUS(a, gap - 1 - b->value.integer));
     for (int i = 0; i < terms.count; i++) {
         if (!terms.terms[i].monomial || terms.terms[i].coefficient < 2)
             continue;
@@ -56,7 +56,7 @@ static Node *without_low_digits(Context *context, Node *a, int64_t gap, Node *b)
         int64_t constant = polynomial_constant(&rest);
         polynomial_add_term(&rest, (Term){-constant, NULL});
         if (rest.count && !node_collect(context, scaled, NODE_FLOOR_DIVIDE).count && !rest.failed)
-            return make_with_integer(context, NODE_LESS, polynomial_node(context, &rest), -constant);
+            return LESS(polynomial_node(context, &rest), -constant);
     }
     return NULL;
 }
@@ -71,7 +71,7 @@ static Node *simplify_order(Context *context, Node *node, Node *a, int64_t gap, 
     if (shorter)
         return shorter;
     shorter = without_low_digits(context, b, 1 - gap, a);
-    return shorter ? make_binary(context, NODE_GREATER_EQUAL, shorter->operands[0], shorter->operands[1]) : node;
+    return shorter ? AT_LEAST(shorter->operands[BINARY_LEFT], shorter->operands[BINARY_RIGHT]) : node;
 }
 
 static Node *simplify_equality(Context *context, Node *node, Node *a, Node *b) {
@@ -83,12 +83,12 @@ static Node *simplify_equality(Context *context, Node *node, Node *a, Node *b) {
 }
 
 static Node *simplify_binary(Context *context, NodeKind kind, Node *a, Node *b) {
-    Node *node = make_binary(context, kind, a, b);
-    if (node->kind != kind || node->operands[0] != a || node->operands[1] != b)
+    Node *node = BINARY(kind, a, b);
+    if (node->kind != kind || node->operands[BINARY_LEFT] != a || node->operands[BINARY_RIGHT] != b)
         return node;
     if (kind == NODE_AND || kind == NODE_OR)
         return a == b && !(a->summary & HAS_CALL) ? a : node;
-    if (kind <= NODE_MULTIPLY)
+    if (kind_is_in(kind, KINDS_POLYNOMIAL))
         return simplify_sum(context, node);
     if (!is_exact_integer(context, a) || !is_exact_integer(context, b))
         return node;
@@ -106,7 +106,7 @@ static Node *simplify_binary(Context *context, NodeKind kind, Node *a, Node *b) 
 }
 
 static bool keeps_value(Context *context, const Node *cast) {
-    Node *source = cast->operands[0];
+    Node *source = cast->operands[UNARY_OPERAND];
     if (!dtype_is_integer(source->dtype) || !dtype_is_integer(cast->dtype) || cast->dtype.lanes != 1)
         return false;
     if (source->dtype.code == cast->dtype.code && source->dtype.bits <= cast->dtype.bits)
@@ -117,48 +117,51 @@ static bool keeps_value(Context *context, const Node *cast) {
 }
 
 static bool commutes_with_widening(Context *context, Node *node) {
-    if (node->dtype.bits >= 64 || node->kind < NODE_ADD || node->kind > NODE_MAXIMUM ||
-        !is_exact_integer(context, node))
+    if (node->dtype.bits >= 64 || !node_is_in(node, KINDS_ARITHMETIC) || !is_exact_integer(context, node))
         return false;
-    return !node_kind_divides(node->kind) || bounds_of(context, node->operands[1]).low >= 0;
+    return !node_is_in(node, KINDS_DIVISION) || bounds_of(context, node->operands[BINARY_RIGHT]).low >= 0;
 }
 
 /* A widening cast moves down to the leaves, so that an index computed in 32 bits is a polynomial in 64. */
 static Node *simplify_cast(Context *context, DataType dtype, Node *source) {
     if (source->kind == NODE_CAST && dtype_is_integer(dtype) && keeps_value(context, source))
-        return simplify_cast(context, dtype, source->operands[0]);
+        return simplify_cast(context, dtype, source->operands[UNARY_OPERAND]);
     if (dtype_equal(dtype, DTYPE_INDEX) && commutes_with_widening(context, source)) {
-        Node *a = make_cast(context, dtype, source->operands[0]), *b = make_cast(context, dtype, source->operands[1]);
-        return simplify(context, make_binary(context, source->kind, a, b));
+        Node *a = CAST(dtype, source->operands[BINARY_LEFT]), *b = CAST(dtype, source->operands[BINARY_RIGHT]);
+        return simplify(context, BINARY(source->kind, a, b));
     }
-    return make_cast(context, dtype, source);
+    return CAST(dtype, source);
 }
 
-static Node *simplify_choice(Context *context, Node *node, Node *const *operands) {
-    if (operands[1] == operands[2] && !(operands[0]->summary & (HAS_CALL | HAS_REQUIRE)))
-        return operands[1];
-    return (node->kind == NODE_SELECT ? make_select : make_if_then_else)(context, operands[0], operands[1],
-                                                                         operands[2]);
+static Node *simplify_choice(Node *node, Node *const *operands) {
+    if (operands[CHOICE_THEN] == operands[CHOICE_ELSE] &&
+        !(operands[CHOICE_CONDITION]->summary & (HAS_CALL | HAS_REQUIRE)))
+        return operands[CHOICE_THEN];
+    return CHOICE(node->kind, operands[CHOICE_CONDITION], operands[CHOICE_THEN], operands[CHOICE_ELSE]);
 }
 
 /* `node` has simplified operands. */
 static Node *apply_rules(Context *context, Node *node) {
     Node *const *operands = node->operands;
-    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
-        return simplify_binary(context, node->kind, operands[0], operands[1]);
+    if (node_is_in(node, KINDS_BINARY))
+        return simplify_binary(context, node->kind, operands[BINARY_LEFT], operands[BINARY_RIGHT]);
     switch (node->kind) {
-    case NODE_NOT: return operands[0]->kind == NODE_NOT ? operands[0]->operands[0] : make_not(context, operands[0]);
-    case NODE_CAST: return simplify_cast(context, node->dtype, operands[0]);
+    case NODE_NOT:
+        return operands[UNARY_OPERAND]->kind == NODE_NOT ? operands[UNARY_OPERAND]->operands[UNARY_OPERAND]
+                                                         : NOT(operands[UNARY_OPERAND]);
+    case NODE_CAST: return simplify_cast(context, node->dtype, operands[UNARY_OPERAND]);
     case NODE_SELECT:
-    case NODE_IF_THEN_ELSE: return simplify_choice(context, node, operands);
-    case NODE_REQUIRE: return make_require(context, (Failure)node->value.integer, operands[0], operands[1]);
+    case NODE_IF_THEN_ELSE: return simplify_choice(node, operands);
+    case NODE_REQUIRE:
+        return make_require(context, (Failure)node->value.integer, operands[REQUIRE_CONDITION],
+                            operands[REQUIRE_RESULT]);
     default: return node;
     }
 }
 
 /* Whether a variable among a node's operands is a use of it, and not where it is defined or listed. */
 static bool uses_operands(const Node *node) {
-    return (node->kind >= NODE_ADD && node->kind <= NODE_LOAD && node->kind != NODE_LET) || node->kind == NODE_SHAPE;
+    return (node_is_in(node, KINDS_OPERATION) && node->kind != NODE_LET) || node->kind == NODE_SHAPE;
 }
 
 static Node *known_already(void *state, Node *node) {
@@ -200,6 +203,5 @@ bool prove_equal(Context *context, Node *a, Node *b) {
     if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER)
         return a->value.integer == b->value.integer;
     return dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype) && a->dtype.lanes == b->dtype.lanes &&
-           prove(context, make_binary(context, NODE_EQUAL, make_cast(context, DTYPE_INDEX, a),
-                                      make_cast(context, DTYPE_INDEX, b)));
+           prove(context, EQUAL(CAST(DTYPE_INDEX, a), CAST(DTYPE_INDEX, b)));
 }

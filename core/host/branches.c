@@ -1,6 +1,7 @@
 /* Traces both arms of an `if`, and joins their values. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/trace.h"
+#include "core/ir/notation.h"
 
 static Value *join_leaves(Trace *trace, Arm *const arms[2], Value *a, Value *b) {
     bool same_rank = value_has_sizes(a) && a->node && b->node && a->node->count == b->node->count;
@@ -47,13 +48,13 @@ static Value *join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, 
 Node *trace_condition(Trace *trace, Value *value) {
     Node *scalar =
         value->kind == VALUE_IS_SCALAR ? value->node : trace_read(trace, value, VALUE_IS_SCALAR, "the condition")->node;
-    return make_cast(trace->context, DTYPE_BOOL, scalar);
+    return CAST(DTYPE_BOOL, scalar);
 }
 
 Value *trace_branch(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state) {
     if (prove(trace->context, condition))
         return trace_arm(trace, 0, state);
-    if (prove(trace->context, make_not(trace->context, condition)))
+    if (prove(trace->context, NOT(condition)))
         return trace_arm(trace, 1, state);
     Arm *arms[2], *outer = trace->arm;
     Value *results[2];

@@ -2,6 +2,7 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/operators/operator.h"
 
 #include <stdlib.h>
@@ -69,13 +70,12 @@ static Value *view_of(Trace *trace, const Value *source, Node *shape, DataType d
     view->is_view = true;
     view->node = shape ? shape : view->node;
     view->dtype = dtype_is_void(dtype) ? view->dtype : dtype;
-    view->offset = simplify(context, make_add(context, view->offset, offset));
+    view->offset = simplify(context, PLUS(view->offset, offset));
     for (size_t i = 0; shape && i < shape->count; i++)
-        trace_check(trace, TENON_CHECK_CONDITION, make_with_integer(context, NODE_GREATER_EQUAL, shape->operands[i], 0),
-                    "a view has the negative size {}", &shape->operands[i], 1);
+        trace_check(trace, TENON_CHECK_CONDITION, AT_LEAST(shape->operands[i], 0), "a view has the negative size {}",
+                    &shape->operands[i], 1);
     Node *bytes = value_bytes(trace, view), *room = value_bytes(trace, source);
-    Node *fits = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, offset, 0),
-                          make_binary(context, NODE_LESS_EQUAL, make_add(context, offset, bytes), room));
+    Node *fits = AND(AT_LEAST(offset, 0), AT_MOST(PLUS(offset, bytes), room));
     trace_check(trace, TENON_CHECK_CONDITION, fits,
                 "a view of {} bytes at offset {} lies outside its source of {} bytes", NODES(bytes, offset, room));
     return view;
@@ -119,7 +119,7 @@ static Value *tensor_to_shape(Trace *trace, const Node *call) {
 }
 
 static Value *field(Trace *trace, const Node *call, Node *number) {
-    Node *cast = make_cast(trace->context, call->operands[APPLY_TYPE]->dtype, number);
+    Node *cast = CAST(call->operands[APPLY_TYPE]->dtype, number);
     return value_create(trace, VALUE_IS_SCALAR, simplify(trace->context, cast));
 }
 
@@ -148,14 +148,12 @@ static Value *sizes_at_axis(Trace *trace, const Node *call, NodeKind comparison)
     Context *context = trace->context;
     const Value *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
     Node *axis = index_argument(trace, call, 1), *count = value_rank(trace, tensor), *one = make_index(context, 1);
-    Node *exists = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, axis, 0),
-                            make_binary(context, NODE_LESS, axis, count));
+    Node *exists = AND(AT_LEAST(axis, 0), LESS(axis, count));
     trace_check(trace, TENON_CHECK_CONDITION, exists, "a tensor of rank {} has no axis {}", NODES(count, axis));
     Node *product = one;
     for (int i = 0; i < (tensor->node ? (int)tensor->node->count : TENON_MAXIMUM_RANK); i++) {
-        Node *counts = make_and(context, make_binary(context, comparison, make_index(context, i), axis),
-                                make_with_integer(context, NODE_GREATER, count, i));
-        product = make_multiply(context, product, make_select(context, counts, value_dimension(trace, tensor, i), one));
+        Node *counts = AND(BINARY(comparison, make_index(context, i), axis), GREATER(count, i));
+        product = TIMES(product, SELECT(counts, value_dimension(trace, tensor, i), one));
     }
     return field(trace, call, product);
 }
@@ -174,8 +172,7 @@ static Value *byte_offset(Trace *trace, const Node *call) {
 
 static Value *element_offset(Trace *trace, const Node *call) {
     const Value *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
-    return field(trace, call,
-                 make_binary(trace->context, NODE_DIVIDE, tensor->offset, value_element_bytes(trace, tensor)));
+    return field(trace, call, OVER(tensor->offset, value_element_bytes(trace, tensor)));
 }
 
 /* Effects */

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/host/hazard.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
 /* Host code */
 
 static Node *load_word(const Emitter *emitter, int32_t word) {
-    return make_load(emitter->context, emitter->buffer, NODES(make_index(emitter->context, word)));
+    return LOAD(emitter->buffer, make_index(emitter->context, word));
 }
 
 static Node *load_symbol(void *state, Node *node) {
@@ -63,9 +64,9 @@ static void store_word(Emitter *emitter, int32_t word, Node *code) {
     if (emitter->awaited > emitter->run_start)
         add_run(emitter, emitter->awaited);
     if (dtype_is_float(code->dtype))
-        code = make_cast(context, DTYPE_FLOAT(64), code);
+        code = CAST(DTYPE_FLOAT(64), code);
     bool keeps_bits = dtype_is_float(code->dtype) || code->dtype.code == TYPE_HANDLE;
-    code = keeps_bits ? make_reinterpret(context, DTYPE_INDEX, code) : make_cast(context, DTYPE_INDEX, code);
+    code = keeps_bits ? make_reinterpret(context, DTYPE_INDEX, code) : CAST(DTYPE_INDEX, code);
     LIST_PUSH(context->arena, &emitter->statements,
               make_store(context, emitter->buffer, code, NODES(make_index(context, word))));
 }
@@ -89,9 +90,10 @@ static int32_t word_with(Emitter *emitter, Node *value) {
 /* A step adds a constant itself, so values that differ only by one share a word. A float is its bits. */
 static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
     ProgramOperand result = {.constant = -1};
-    if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) && value->operands[1]->kind == NODE_INTEGER) {
-        result.operand.constant = value->operands[1]->value.integer;
-        value = value->operands[0];
+    if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) &&
+        value->operands[BINARY_RIGHT]->kind == NODE_INTEGER) {
+        result.operand.constant = value->operands[BINARY_RIGHT]->value.integer;
+        value = value->operands[BINARY_LEFT];
     }
     if (value->kind == NODE_INTEGER || value->kind == NODE_FLOAT)
         result.operand.constant = (int64_t)((uint64_t)result.operand.constant + (uint64_t)value->value.integer);
@@ -104,7 +106,7 @@ static ProgramOperand program_operand(Emitter *emitter, const Operand *operand) 
     const Storage *storage = operand->storage;
     Node *value = operand->value;
     for (; storage && storage->inside; storage = storage->inside)
-        value = simplify(emitter->context, make_add(emitter->context, value, storage->offset));
+        value = simplify(emitter->context, PLUS(value, storage->offset));
     ProgramOperand result = scalar_operand(emitter, value);
     if (storage && storage->kind == STORAGE_WEIGHT) {
         result.operand.base = TENON_WORD_WEIGHTS;

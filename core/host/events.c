@@ -2,6 +2,7 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 
@@ -35,8 +36,7 @@ Node *trace_word(Trace *trace, int32_t word) {
 }
 
 Node *trace_word_address(Trace *trace, int32_t word) {
-    return make_with_integer(trace->context, NODE_ADD, trace_word(trace, TENON_WORD_SELF),
-                             word * dtype_bytes(DTYPE_INDEX));
+    return PLUS(trace_word(trace, TENON_WORD_SELF), word * dtype_bytes(DTYPE_INDEX));
 }
 
 int32_t trace_word_of(const Trace *trace, const Node *symbol) {
@@ -48,7 +48,7 @@ Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low) {
     Node *symbol = trace_symbol(trace, trace_words(trace, 1), "size", wide, low, NULL);
     LIST_PUSH(trace->arena, &segment->definitions, symbol);
     LIST_PUSH(trace->arena, &segment->definitions, value);
-    return make_cast(trace->context, value->dtype, symbol);
+    return CAST(value->dtype, symbol);
 }
 
 static WalkStep find_later_symbol(void *state, Node *node) {
@@ -133,11 +133,11 @@ void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *t
     trace_remember(trace, &trace->checked, condition, condition);
 
     /* The step compares, so an equality needs no code of its own. */
-    bool is_equality = condition->kind == NODE_EQUAL && dtype_is_integer(condition->operands[0]->dtype);
+    bool is_equality = condition->kind == NODE_EQUAL && dtype_is_integer(condition->operands[BINARY_LEFT]->dtype);
     Event *check = event_create(trace, TENON_ACTION_CHECK, status);
     check->text = text;
-    event_add_size(trace, check, is_equality ? condition->operands[0] : condition);
-    event_add_size(trace, check, is_equality ? condition->operands[1] : make_bool(context, true));
+    event_add_size(trace, check, is_equality ? condition->operands[BINARY_LEFT] : condition);
+    event_add_size(trace, check, is_equality ? condition->operands[BINARY_RIGHT] : make_bool(context, true));
     for (size_t i = 0; i < count; i++)
         event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, shown[i]));
     Segment *segment = earliest_segment(trace, MAKE(context, NODE_LIST, condition, make_list(context, shown, count)));
@@ -168,15 +168,14 @@ static Node *checked_bytes(Trace *trace, const Value *tensor) {
     double least = (double)dtype_bytes(tensor->dtype);
     NODE_FOR_EACH (size, tensor->node) {
         least *= (*size)->kind == NODE_INTEGER ? (double)(*size)->value.integer : 1;
-        trace_check(trace, TENON_CHECK_CONDITION, make_with_integer(context, NODE_GREATER_EQUAL, *size, 0),
-                    "a tensor would have the negative size {}", size, 1);
+        trace_check(trace, TENON_CHECK_CONDITION, AT_LEAST(*size, 0), "a tensor would have the negative size {}", size,
+                    1);
     }
     if (least > (double)MAXIMUM_TENSOR_BYTES)
         CONTEXT_FAIL(context, "a tensor of shape %s is larger than the limit of 16 TiB",
                      node_text(context, tensor->node));
     bytes = least < 0 ? make_index(context, 0) : value_bytes(trace, tensor);
-    Node *fits = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, bytes, 0),
-                          make_with_integer(context, NODE_LESS_EQUAL, bytes, MAXIMUM_TENSOR_BYTES));
+    Node *fits = AND(AT_LEAST(bytes, 0), AT_MOST(bytes, MAXIMUM_TENSOR_BYTES));
     trace_check(trace, TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits, "a tensor is too large: the limit is 16 TiB",
                 NULL, 0);
     trace_remember(trace, &trace->tensor_bytes, type, bytes);
@@ -188,8 +187,7 @@ Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source) 
     tensor->dtype = dtype;
     Node *bytes = checked_bytes(trace, tensor);
     if (source)
-        trace_check(trace, TENON_CHECK_CONDITION,
-                    make_binary(trace->context, NODE_EQUAL, bytes, value_bytes(trace, source)),
+        trace_check(trace, TENON_CHECK_CONDITION, EQUAL(bytes, value_bytes(trace, source)),
                     "a result that is computed in place differs in size from its argument", NULL, 0);
 
     Event *birth = trace_event(trace, EVENT_BIRTH, 0);

@@ -41,7 +41,7 @@ static void gather_statements(Extender *extender, Node *statement) {
     }
     LIST_PUSH(extender->context->arena, &extender->old, statement);
     if (statement->kind == NODE_BIND)
-        map_put(&extender->values, statement->operands[0], statement->operands[1]);
+        map_put(&extender->values, statement->operands[BIND_VARIABLE], statement->operands[BIND_VALUE]);
 }
 
 /* What an atom is another name for. */
@@ -83,8 +83,9 @@ static bool is_index(const Node *index, size_t number) {
     if (index->kind != NODE_CONSTANT)
         return node_is_integer(index, (int64_t)number);
     const TensorData *data = index->value.tensor;
-    return !index->operands[0]->value.integer && dtype_is_integer(index->operands[0]->dtype) && !data->path &&
-           data->bytes.size >= sizeof(int32_t) && !memcmp(data->bytes.data, &(uint64_t){number}, data->bytes.size);
+    return !index->operands[CONSTANT_TYPE]->value.integer && dtype_is_integer(index->operands[CONSTANT_TYPE]->dtype) &&
+           !data->path && data->bytes.size >= sizeof(int32_t) &&
+           !memcmp(data->bytes.data, &(uint64_t){number}, data->bytes.size);
 }
 
 /* The tensor of which `variable` is that layer, or NULL. */
@@ -99,9 +100,9 @@ static bool add_part(const Extender *extender, Extension *extension, Node *varia
     const Node *concat = call_of(extender, variable, "concat"), *sizes = sizes_of(extender, variable);
     const Node *pieces = concat ? first_operand(extender, concat) : NULL;
     if (!sizes || !pieces || pieces->kind != NODE_TUPLE || pieces->count != 2 ||
-        !sizes_of(extender, pieces->operands[1]))
+        !sizes_of(extender, item_of(pieces, 1)))
         return false;
-    Node *old = original(extender, pieces->operands[0]);
+    Node *old = original(extender, item_of(pieces, 0));
     Node *parameter = extension->is_stacked ? whole_of_layer(extender, old, extension->parts.count) : old;
     int axis = axis_of(extender, concat, sizes->count);
     if (axis < 0 || !parameter)
@@ -125,7 +126,7 @@ static bool add_layers(const Extender *extender, Extension *extension, Node *res
         if (!add_part(extender, extension, before_reshaping(extender, original(extender, layers->operands[i]))))
             return false;
     const Node *sizes = extension->parameter ? sizes_of(extender, extension->parameter) : NULL;
-    return sizes && node_is_integer(sizes->operands[0], (int64_t)extension->parts.count);
+    return sizes && node_is_integer(item_of(sizes, 0), (int64_t)extension->parts.count);
 }
 
 static WalkStep find_later_size(void *state, Node *node) {
@@ -186,10 +187,10 @@ static void start_room(Extender *extender, Extension *extension) {
     Context *context = extender->context;
     Node *type = type_of(context, extension->parameter);
     Node *size = make_size(context, "room");
-    Node *room = add_host_call(extender, EXTEND_START, node_with(context, type, 0, NULL),
+    Node *room = add_host_call(extender, EXTEND_START, node_with(context, type, TYPE_SHAPE, NULL),
                                NODES(extension->parameter, make_index(context, extension->axis), extension->length));
     Node *sizes = node_with(context, type_shape(type), (size_t)extension->axis, size);
-    extension->room = add_binding(extender, NODE_MATCH_CAST, node_with(context, type, 0, sizes), room);
+    extension->room = add_binding(extender, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), room);
 }
 
 static Node *add_operator(Extender *extender, const char *name, Node *const *arguments, size_t count) {
@@ -200,9 +201,9 @@ static Node *add_operator(Extender *extender, const char *name, Node *const *arg
 /* A part's new rows, checked as the concatenation would have checked them. */
 static Node *checked_rows(Extender *extender, Node *part, size_t axis) {
     Context *context = extender->context;
-    Node *rows = first_operand(extender, map_get(&extender->values, part))->operands[1];
+    Node *rows = item_of(first_operand(extender, map_get(&extender->values, part)), 1);
     Node *sizes = node_with(context, sizes_of(extender, part), axis, sizes_of(extender, rows)->operands[axis]);
-    return add_binding(extender, NODE_MATCH_CAST, node_with(context, type_of(context, rows), 0, sizes), rows);
+    return add_binding(extender, NODE_MATCH_CAST, node_with(context, type_of(context, rows), TYPE_SHAPE, sizes), rows);
 }
 
 /* Appends a part's rows, and returns the part as a slice of the room. */
@@ -241,14 +242,14 @@ static Node *rewrite_body(Extender *extender, Node *body) {
     LIST_FOR_EACH (extension, &extender->found)
         start_room(extender, *extension);
     LIST_FOR_EACH (statement, &extender->old) {
-        Node *variable = (*statement)->operands[0], *kept = *statement;
+        Node *variable = (*statement)->operands[BIND_VARIABLE], *kept = *statement;
         Extension *extension = kept->kind == NODE_BIND ? map_get(&extender->extensions, variable) : NULL;
         context->location = kept->location;
         if (extension)
-            kept = node_with(context, kept, 1, append_part(extender, extension, variable));
+            kept = node_with(context, kept, BIND_VALUE, append_part(extender, extension, variable));
         LIST_PUSH(context->arena, &extender->statements, kept);
     }
-    Node *result = trim_results(extender, body->operands[1], 0);
+    Node *result = trim_results(extender, body->operands[BODY_RESULT], 0);
     return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&extender->statements)), result);
 }
 
@@ -266,8 +267,8 @@ static Node *extend_function(Context *context, Node *function) {
     Node *body = function->operands[FUNCTION_BODY];
     Extender extender = {context, function->operands[FUNCTION_PARAMETERS], .values = empty, .extensions = empty,
                          .results = empty};
-    gather_statements(&extender, body->operands[0]);
-    find_extensions(&extender, body->operands[1], 0);
+    gather_statements(&extender, body->operands[BODY_STATEMENTS]);
+    find_extensions(&extender, body->operands[BODY_RESULT], 0);
     context->location = function->location;
     return extender.found.count ? node_with(context, function, FUNCTION_BODY, rewrite_body(&extender, body)) : function;
 }
@@ -281,7 +282,7 @@ static WalkStep note_callee(void *state, Node *node) {
 static Map callees_in(Context *context, const Node *definitions) {
     Map callees = {.arena = context->arena};
     NODE_FOR_EACH (definition, definitions)
-        node_walk(context, (*definition)->operands[1], note_callee, &callees);
+        node_walk(context, (*definition)->operands[DEFINITION_FUNCTION], note_callee, &callees);
     return callees;
 }
 
@@ -291,14 +292,15 @@ Node *extend_results(Context *context, Node *module) {
     Map callees = {0};
     NodeList extended = {0};
     NODE_FOR_EACH (definition, definitions) {
-        Node *function = (*definition)->operands[1], *changed = function;
+        Node *function = (*definition)->operands[DEFINITION_FUNCTION], *changed = function;
         if (function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE) &&
             has_symbolic_parameter(function))
             changed = extend_function(context, function);
         if (changed != function && !callees.arena)
             callees = callees_in(context, definitions);
-        bool is_kept = changed == function || map_get(&callees, (*definition)->operands[0]);
-        LIST_PUSH(context->arena, &extended, is_kept ? *definition : node_with(context, *definition, 1, changed));
+        bool is_kept = changed == function || map_get(&callees, (*definition)->operands[DEFINITION_GLOBAL]);
+        LIST_PUSH(context->arena, &extended,
+                  is_kept ? *definition : node_with(context, *definition, DEFINITION_FUNCTION, changed));
     }
     return node_with(context, module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&extended)));
 }

@@ -1,5 +1,6 @@
 /* Packed calls, as calls of C functions that the user links. program.h describes their signatures. */
 #include "core/host/trace.h"
+#include "core/ir/notation.h"
 
 typedef struct {
     Trace *trace;
@@ -40,7 +41,7 @@ static void pass_input(External *external, Value *value) {
         text_append(&external->signature, is_float ? "f" : "i");
         event_add_scalar(trace, external->call,
                          is_handle ? make_reinterpret(context, DTYPE_INDEX, value->node)
-                                   : make_cast(context, is_float ? DTYPE_FLOAT(64) : DTYPE_INDEX, value->node));
+                                   : CAST(is_float ? DTYPE_FLOAT(64) : DTYPE_INDEX, value->node));
     } else if (value->kind != VALUE_IS_LITERAL) {
         CONTEXT_FAIL(context, "a function cannot be passed to a C function");
     } else if (!value->node) {

@@ -2,6 +2,7 @@
 #include "core/host/hazard.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 const char *hazard_text(int hazard) {
@@ -16,32 +17,31 @@ typedef struct {
 
 static bool divides_by_unknown(const Node *node) {
     return node_divides_integers(node) &&
-           (node->operands[1]->kind != NODE_INTEGER || !node->operands[1]->value.integer);
+           (node->operands[BINARY_RIGHT]->kind != NODE_INTEGER || !node->operands[BINARY_RIGHT]->value.integer);
 }
 
 /* A result that has wrapped is at least twice the limit away from the same one in floating point, and any other is
  * near it. No simplification assumes that answer. */
 static Node *stays_in_range(Context *context, Node *node) {
-    if (node->kind < NODE_ADD || node->kind > NODE_MULTIPLY || node->dtype.code != TYPE_INT)
+    if (!node_is_in(node, KINDS_POLYNOMIAL) || node->dtype.code != TYPE_INT)
         return NULL;
     Bounds bounds = bounds_of(context, node);
     double limit = (double)((uint64_t)1 << (node->dtype.bits - 1));
     if ((double)bounds.low > -limit / 2 && (double)bounds.high < limit / 2)
         return NULL;
-    Node *exact = make_binary(context, node->kind, make_cast(context, DTYPE_FLOAT(64), node->operands[0]),
-                              make_cast(context, DTYPE_FLOAT(64), node->operands[1]));
-    Node *error = make_subtract(context, make_cast(context, DTYPE_FLOAT(64), node), exact);
-    return make_binary(context, NODE_LESS, make_multiply(context, error, error),
-                       make_float(context, DTYPE_FLOAT(64), limit * limit));
+    Node *exact = BINARY(node->kind, CAST(DTYPE_FLOAT(64), node->operands[BINARY_LEFT]),
+                         CAST(DTYPE_FLOAT(64), node->operands[BINARY_RIGHT]));
+    Node *error = MINUS(CAST(DTYPE_FLOAT(64), node), exact);
+    return LESS(TIMES(error, error), make_float(context, DTYPE_FLOAT(64), limit * limit));
 }
 
 static Node *own_condition(const HazardSearch *search, Node *node) {
     if (search->hazard == HAZARD_OVERFLOW)
         return stays_in_range(search->context, node);
     if (node->kind == NODE_REQUIRE && node->value.integer == search->hazard)
-        return node->operands[0];
+        return node->operands[REQUIRE_CONDITION];
     if (search->hazard == FAILURE_DIVISION && divides_by_unknown(node))
-        return make_with_integer(search->context, NODE_NOT_EQUAL, node->operands[1], 0);
+        return NOT_EQUAL(node->operands[BINARY_RIGHT], 0);
     return NULL;
 }
 
@@ -58,10 +58,10 @@ static Node *find_hazard(void *state, Node *node) {
     for (size_t i = 0; i < node->count; i++) {
         Node *operand = node->operands[i] ? map_get(&search->conditions, node->operands[i]) : NULL;
         if (operand && chooses && i)
-            operand = make_select(context, node->operands[0], i == 1 ? operand : always, i == 1 ? always : operand);
-        safe = safe == operand ? safe : make_and(context, safe, operand);
+            operand = SELECT(node->operands[CHOICE_CONDITION], i == 1 ? operand : always, i == 1 ? always : operand);
+        safe = safe == operand ? safe : AND(safe, operand);
     }
-    safe = make_and(context, safe, own_condition(search, node));
+    safe = AND(safe, own_condition(search, node));
     if (safe)
         map_put(&search->conditions, node, safe);
     return node;
@@ -77,10 +77,9 @@ Node *hazard_absence(Context *context, int hazard, Node *value) {
 
 Node *hazard_defuse(Context *context, Node *node) {
     if (node->kind == NODE_REQUIRE)
-        return node->operands[1];
+        return node->operands[REQUIRE_RESULT];
     if (!divides_by_unknown(node))
         return node;
-    Node *divisor = node->operands[1], *is_zero = make_with_integer(context, NODE_EQUAL, divisor, 0);
-    return node_with(context, node, 1,
-                     make_select(context, is_zero, make_integer(context, divisor->dtype, 1), divisor));
+    Node *divisor = node->operands[BINARY_RIGHT], *is_zero = EQUAL(divisor, 0);
+    return node_with(context, node, BINARY_RIGHT, SELECT(is_zero, make_integer(context, divisor->dtype, 1), divisor));
 }

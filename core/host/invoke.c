@@ -1,6 +1,7 @@
 /* Traces the call of a kernel. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/trace.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 static Cost traced_cost(Trace *trace, Cost cost, Node *parameters, Node *const *arguments) {
@@ -15,7 +16,7 @@ static Value *allocate_scratch(Trace *trace, const Node *buffer, Node *parameter
     Context *context = trace->context;
     Node *shape = node_substitute(context, buffer_shape(buffer), parameters->operands, arguments, parameters->count);
     for (size_t i = 0; i < shape->count; i++)
-        shape = node_with(context, shape, i, simplify(context, make_cast(context, DTYPE_INDEX, shape->operands[i])));
+        shape = node_with(context, shape, i, simplify(context, CAST(DTYPE_INDEX, shape->operands[i])));
     return trace_allocate(trace, buffer->dtype, shape, NULL);
 }
 
@@ -47,7 +48,7 @@ static void note_written(Trace *trace, const Storage *storage) {
 static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
     Value *value = trace_atom(trace, argument);
     if (value->kind == VALUE_IS_SCALAR && parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
-        return value_create(trace, VALUE_IS_SCALAR, make_cast(trace->context, parameter->dtype, value->node));
+        return value_create(trace, VALUE_IS_SCALAR, CAST(parameter->dtype, value->node));
     if (value->kind != VALUE_IS_TENSOR && value->kind != VALUE_IS_SCALAR)
         CONTEXT_FAIL(trace->context, "a PrimFunc takes only tensors and scalars");
     if (!is_written || !value->storage)

@@ -1,6 +1,7 @@
 /* What host code needs to know of a kernel: what it writes, what it costs, and what memory it could borrow. */
 #include "core/host/trace.h"
 
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/writes.h"
 #include "core/plan/kernel.h"
@@ -36,12 +37,11 @@ static bool follows_from_parameters(Survey *survey, Node *node) {
 }
 
 static Cost scaled(Survey *survey, Cost cost, Node *size) {
-    Context *context = survey->context;
     if (size->kind == NODE_INTEGER) {
         cost.factor *= (double)size->value.integer;
     } else if (follows_from_parameters(survey, size)) {
-        size = make_cast(context, DTYPE_INDEX, size);
-        cost.scale = cost.scale ? make_multiply(context, cost.scale, size) : size;
+        size = CAST(DTYPE_INDEX, size);
+        cost.scale = cost.scale ? TIMES(cost.scale, size) : size;
     }
     return cost;
 }
@@ -116,7 +116,7 @@ static WalkStep survey_node(void *state, Node *node) {
         survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;
     case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
-    case NODE_FALLBACK: node_walk(survey->context, operands[0], survey_node, survey); return WALK_PRUNE;
+    case NODE_FALLBACK: node_walk(survey->context, operands[FALLBACK_QUICK], survey_node, survey); return WALK_PRUNE;
     case NODE_FOR:
         inner = inside(survey, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
         node_walk(survey->context, operands[FOR_BODY], survey_node, &inner);
@@ -126,7 +126,9 @@ static WalkStep survey_node(void *state, Node *node) {
         note_access(survey, operands[STORE_BUFFER], NULL, true);
         return WALK_CONTINUE;
     case NODE_LOAD: note_access(survey, operands[LOAD_BUFFER], node, false); return WALK_CONTINUE;
-    default: return node->kind >= NODE_SEQUENCE || node->summary & HAS_LOAD ? WALK_CONTINUE : WALK_PRUNE;
+    default:
+        return node_is_in(node, KINDS_STATEMENT | KINDS_TOP_LEVEL) || node->summary & HAS_LOAD ? WALK_CONTINUE
+                                                                                               : WALK_PRUNE;
     }
 }
 
@@ -154,7 +156,7 @@ static Cost touched_bytes(Survey *survey, const Node *buffer, Cost touched) {
 static bool is_scratch(Survey *survey, const Node *statement) {
     if (statement->kind != NODE_ALLOCATE)
         return false;
-    const Node *buffer = statement->operands[0];
+    const Node *buffer = statement->operands[ALLOCATE_BUFFER];
     if (buffer->operands[BUFFER_SCOPE] || buffer_has_layout(buffer) ||
         !follows_from_parameters(survey, buffer_shape(buffer)))
         return false;
@@ -169,7 +171,7 @@ static void lend_scratch_to(Survey *survey, KernelFacts *facts) {
     NodeList statements = {0}, parameters = {0};
     for (size_t i = 0; body->kind == NODE_SEQUENCE && i < body->count; i++) {
         if (is_scratch(survey, body->operands[i]))
-            LIST_PUSH(context->arena, &facts->scratch, body->operands[i]->operands[0]);
+            LIST_PUSH(context->arena, &facts->scratch, body->operands[i]->operands[ALLOCATE_BUFFER]);
         else
             LIST_PUSH(context->arena, &statements, body->operands[i]);
     }

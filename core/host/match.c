@@ -1,6 +1,7 @@
 /* Checks values against types, and gives the sizes that those name their values. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/trace.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 
 /* A tensor or a shape whose sizes are compared once all variables have been defined. */
@@ -18,7 +19,7 @@ typedef struct {
 
 /* A narrow size is widened to stand in a shape. */
 static Node *without_cast(Node *size) {
-    return size->kind == NODE_CAST ? size->operands[0] : size;
+    return size->kind == NODE_CAST ? size->operands[UNARY_OPERAND] : size;
 }
 
 /* Has a step check the rank and the dtype that only the type knows. */
@@ -46,7 +47,7 @@ static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char
     if ((rank != UNKNOWN_RANK && (!value->node || value->node->count != rank)) ||
         (!dtype_is_void(type->dtype) && !dtype_equal(type->dtype, value->dtype)))
         value = narrowed(trace, value, type, name);
-    Node *shape = type->operands[0];
+    Node *shape = type->operands[TYPE_SHAPE];
     if (!shape || !value->node)
         return value;
     value = value_copy(trace, value);
@@ -117,7 +118,7 @@ static void compare_size(const Matcher *matcher, const Comparison *comparison, s
         stated->kind == NODE_INTEGER ? "" : text_format(trace->arena, " (%s)", node_text(context, stated));
     const char *text = text_format(trace->arena, "dimension %zu of `%s` is {}, but must be {}%s", axis,
                                    trace_quote(trace, comparison->name), trace_quote(trace, why));
-    trace_check(trace, matcher->status, make_binary(context, NODE_EQUAL, found, wanted), text, NODES(found, wanted));
+    trace_check(trace, matcher->status, EQUAL(found, wanted), text, NODES(found, wanted));
 }
 
 /* Sizes that nothing has given a value are left unchecked. */

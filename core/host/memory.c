@@ -2,6 +2,7 @@
  * above which, and that gives offsets that are right for all sizes. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/placement.h"
+#include "core/ir/notation.h"
 #include "core/plan/kernel.h"
 
 /* A deeper offset, or the highest of more, gets a symbol, so that expressions stay small. */
@@ -35,7 +36,7 @@ static void take_over_source(Trace *trace, Storage *storage) {
     Storage *source = storage->source->storage;
     Node *offset = storage->source->offset;
     if (source->inside) {
-        offset = simplify(trace->context, make_add(trace->context, offset, source->offset));
+        offset = simplify(trace->context, PLUS(offset, source->offset));
         source = source->inside;
     }
     if (source->kind != STORAGE_PLANNED || source->last != storage->first)
@@ -74,14 +75,14 @@ static Node *named(Planner *planner, Node *size) {
 static Node *aligned(Planner *planner, Node *bytes) {
     Context *context = planner->trace->context;
     Node *unit = make_index(context, TENON_ALIGNMENT);
-    if (bytes->variables && node_is_integer(simplify(context, make_floor_modulo(context, bytes, unit)), 0))
+    if (bytes->variables && node_is_integer(simplify(context, MODULO(bytes, unit)), 0))
         return bytes;
-    Node *rounded = make_multiply(context, make_ceiling_divide(context, bytes, unit), unit);
+    Node *rounded = TIMES(CEILING_QUOTIENT(bytes, unit), unit);
     return rounded->kind == NODE_INTEGER ? rounded : named(planner, rounded);
 }
 
 static Node *sum(Planner *planner, Node *a, Node *b) {
-    Node *total = simplify(planner->trace->context, make_add(planner->trace->context, a, b));
+    Node *total = simplify(planner->trace->context, PLUS(a, b));
     return total->depth > DEEPEST_OFFSET ? named(planner, total) : total;
 }
 
@@ -89,7 +90,7 @@ static bool is_at_least(Planner *planner, Node *a, Node *b) {
     Context *context = planner->trace->context;
     if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER)
         return a->value.integer >= b->value.integer;
-    return a == b || node_is_integer(b, 0) || prove(context, make_binary(context, NODE_GREATER_EQUAL, a, b));
+    return a == b || node_is_integer(b, 0) || prove(context, AT_LEAST(a, b));
 }
 
 /* The offsets that may each be the highest of some. */
@@ -101,7 +102,7 @@ typedef struct {
 static Node *highest_of(Planner *planner, const Heights *heights) {
     Node *highest = heights->count ? heights->items[0] : make_index(planner->trace->context, 0);
     for (size_t i = 1; i < heights->count; i++)
-        highest = make_binary(planner->trace->context, NODE_MAXIMUM, highest, heights->items[i]);
+        highest = GREATEST(highest, heights->items[i]);
     return heights->count > 1 ? named(planner, highest) : highest;
 }
 

@@ -2,6 +2,7 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 
 const char UNNAMED_SYMBOL[] = "size";
 
@@ -25,7 +26,7 @@ static Value *scalar_in(Trace *trace, int32_t word, DataType dtype) {
         trace_symbol(trace, word, UNNAMED_SYMBOL, dtype_is_float(dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX, NULL, NULL);
     bool is_handle = dtype.code == TYPE_HANDLE;
     return value_create(trace, VALUE_IS_SCALAR,
-                        is_handle ? make_reinterpret(context, dtype, symbol) : make_cast(context, dtype, symbol));
+                        is_handle ? make_reinterpret(context, dtype, symbol) : CAST(dtype, symbol));
 }
 
 Value *pattern_value(Trace *trace, size_t index, StorageKind storage) {
@@ -66,7 +67,7 @@ static size_t pattern_of_type(Trace *trace, const char *name, Node *type) {
     Node *shape = type_shape(type);
     for (int i = 0; shape && i < rank; i++)
         if (shape->operands[i]->kind == NODE_INTEGER)
-            pattern_at(trace, pattern)->sizes[i] = make_cast(trace->context, DTYPE_INDEX, shape->operands[i]);
+            pattern_at(trace, pattern)->sizes[i] = CAST(DTYPE_INDEX, shape->operands[i]);
     return pattern;
 }
 

@@ -48,7 +48,7 @@ static void add_sites(Arena *arena, ProgramKernel *kernel, const Node *function,
             kernel->sites.count = 0;
             return;
         }
-        if (node->kind < NODE_STORE || node->kind > NODE_MATCH_BUFFER)
+        if (!node_is_in(node, KINDS_STATEMENT) || node->kind == NODE_SEQUENCE)
             continue;
         Location location = node->location == function->location ? NO_LOCATION : node->location;
         if (location != (kernel->sites.count ? kernel->sites.items[kernel->sites.count - 1].location : NO_LOCATION))
@@ -140,7 +140,8 @@ Program *program_create(Context *context, Node *module, StreamHints hints) {
     assembly.units = assembly.externals = assembly.facts = empty;
 
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
-        Node *global = (*definition)->operands[0], *function = (*definition)->operands[1];
+        Node *global = (*definition)->operands[DEFINITION_GLOBAL],
+             *function = (*definition)->operands[DEFINITION_FUNCTION];
         map_put(&assembly.definitions, global, function);
         if (function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE))
             assembly_function(&assembly, global);

@@ -2,6 +2,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/host/extend.h"
 #include "core/host/trace.h"
+#include "core/ir/notation.h"
 
 #include <string.h>
 
@@ -38,18 +39,17 @@ static Value *append_rows(Trace *trace, Value *const *arguments) {
     Context *context = trace->context;
     Value *room = arguments[0], *rows = arguments[1];
     size_t axis = room->storage->room->axis, own_axis = axis - (room->node->count - rows->node->count);
-    Node *row = make_multiply(context, product_of(context, room->node, axis + 1, room->node->count),
-                              value_element_bytes(trace, room));
+    Node *row = TIMES(product_of(context, room->node, axis + 1, room->node->count), value_element_bytes(trace, room));
     Node *runs = product_of(context, rows->node, 0, own_axis);
-    Node *pitch = make_multiply(context, room->node->operands[axis], row);
+    Node *pitch = TIMES(room->node->operands[axis], row);
     Node *part = value_index(trace, arguments[2]), *first_row = value_index(trace, arguments[3]);
-    Node *part_start = make_multiply(context, make_multiply(context, runs, part), pitch);
-    Node *offset = make_add(context, part_start, make_multiply(context, first_row, row));
+    Node *part_start = TIMES(TIMES(runs, part), pitch);
+    Node *offset = PLUS(part_start, TIMES(first_row, row));
 
     Event *copy = trace_event(trace, TENON_ACTION_SPREAD, 0);
     event_add_address(trace, copy, room->storage, simplify(context, offset));
     event_add_address(trace, copy, rows->storage, rows->offset);
-    event_add_scalar(trace, copy, simplify(context, make_multiply(context, rows->node->operands[own_axis], row)));
+    event_add_scalar(trace, copy, simplify(context, TIMES(rows->node->operands[own_axis], row)));
     event_add_scalar(trace, copy, simplify(context, runs));
     event_add_scalar(trace, copy, simplify(context, pitch));
     return room;

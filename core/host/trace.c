@@ -12,8 +12,8 @@ enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
 static Value *trace_body(Trace *trace, Node *body);
 
 static void trace_assert(Trace *trace, const Node *statement) {
-    Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[0])->node);
-    const char *text = trace_quote(trace, statement->operands[1]->value.text);
+    Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[ASSERT_CONDITION])->node);
+    const char *text = trace_quote(trace, statement->operands[ASSERT_MESSAGE]->value.text);
     TenonCheck status = trace->function->is_kernel ? TENON_CHECK_ARGUMENT : TENON_CHECK_CONDITION;
     trace_check(trace, status, condition, text, NULL, 0);
 }
@@ -112,8 +112,8 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
 
 static Value *trace_value(Trace *trace, Node *value) {
     if (value->kind == NODE_CONDITIONAL)
-        return trace_branch(trace, trace_condition(trace, trace_atom(trace, value->operands[1])), trace_conditional_arm,
-                            value);
+        return trace_branch(trace, trace_condition(trace, trace_atom(trace, value->operands[CONDITIONAL_CONDITION])),
+                            trace_conditional_arm, value);
     if (value->kind != NODE_APPLY)
         return trace_atom(trace, value);
     if (value->operands[APPLY_CALLEE]->kind == NODE_OPERATOR)
@@ -133,10 +133,11 @@ static void trace_statement(Trace *trace, Node *statement) {
     case NODE_INVOKE: trace_invoke(trace, statement); break;
     case NODE_ASSERT: trace_assert(trace, statement); break;
     case NODE_BIND:
-        trace_bind(trace, statement->operands[0], trace_value(trace, statement->operands[1]), TENON_CHECK_CONDITION);
+        trace_bind(trace, statement->operands[BIND_VARIABLE], trace_value(trace, statement->operands[BIND_VALUE]),
+                   TENON_CHECK_CONDITION);
         break;
     case NODE_MATCH_CAST:
-        value = trace_value(trace, statement->operands[1]);
+        value = trace_value(trace, statement->operands[BIND_VALUE]);
         trace_match(trace, &value, statement->operands, "match_cast", 1, TENON_CHECK_CONDITION);
         break;
     default: /* A SEQUENCE. */ NODE_FOR_EACH (inner, statement) trace_statement(trace, *inner);
@@ -145,8 +146,8 @@ static void trace_statement(Trace *trace, Node *statement) {
 
 static Value *trace_body(Trace *trace, Node *body) {
     Location location = trace->context->location;
-    trace_statement(trace, body->operands[0]);
-    Value *result = trace_value(trace, body->operands[1]);
+    trace_statement(trace, body->operands[BODY_STATEMENTS]);
+    Value *result = trace_value(trace, body->operands[BODY_RESULT]);
     trace->context->location = location;
     return result;
 }

@@ -2,6 +2,7 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 
@@ -48,8 +49,8 @@ Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field) {
     static const struct {
         int shift, bits;
     } FIELDS[] = {[DTYPE_FIELD_CODE] = {0, 8}, [DTYPE_FIELD_BITS] = {8, 8}, [DTYPE_FIELD_LANES] = {16, 16}};
-    Node *shifted = make_with_integer(trace->context, NODE_DIVIDE, value_dtype(trace, value), 1 << FIELDS[field].shift);
-    return make_with_integer(trace->context, NODE_REMAINDER, shifted, 1 << FIELDS[field].bits);
+    Node *shifted = OVER(value_dtype(trace, value), 1 << FIELDS[field].shift);
+    return BINARY(NODE_REMAINDER, shifted, 1 << FIELDS[field].bits);
 }
 
 Node *value_element_bytes(Trace *trace, const Value *tensor) {
@@ -57,19 +58,19 @@ Node *value_element_bytes(Trace *trace, const Value *tensor) {
     if (!dtype_is_void(tensor->dtype))
         return make_index(context, dtype_bytes(tensor->dtype));
     Node *bits = value_dtype_field(trace, tensor, DTYPE_FIELD_BITS);
-    Node *all_bits = make_multiply(context, bits, value_dtype_field(trace, tensor, DTYPE_FIELD_LANES));
-    return make_ceiling_divide(context, all_bits, make_index(context, 8));
+    Node *all_bits = TIMES(bits, value_dtype_field(trace, tensor, DTYPE_FIELD_LANES));
+    return CEILING_QUOTIENT(all_bits, 8);
 }
 
 Node *value_index(Trace *trace, const Value *scalar) {
-    return simplify(trace->context, make_cast(trace->context, DTYPE_INDEX, scalar->node));
+    return simplify(trace->context, CAST(DTYPE_INDEX, scalar->node));
 }
 
 Node *value_bytes(Trace *trace, const Value *tensor) {
     Context *context = trace->context;
     Node *count =
         tensor->node ? make_product(context, tensor->node) : trace_word(trace, tensor->record + TENON_VALUE_COUNT);
-    return simplify(context, make_multiply(context, count, value_element_bytes(trace, tensor)));
+    return simplify(context, TIMES(count, value_element_bytes(trace, tensor)));
 }
 
 static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout) {
@@ -139,7 +140,7 @@ static Value *shape_value(Trace *trace, const Node *shape) {
 }
 
 static Value *weight_value(Trace *trace, Node *constant) {
-    Node *type = constant->operands[0];
+    Node *type = constant->operands[RESULT_TYPE];
     Value *tensor = value_create(trace, VALUE_IS_TENSOR, trace_atom(trace, type_shape(type))->node);
     tensor->dtype = type->dtype;
     tensor->storage = trace_storage(trace, STORAGE_WEIGHT);
@@ -166,13 +167,13 @@ static Value *compound_value(Trace *trace, Node *atom) {
             LIST_PUSH(trace->arena, &value->items, trace_atom(trace, *item));
         return value;
     case NODE_FIELD:
-        value = trace_atom(trace, atom->operands[0]);
+        value = trace_atom(trace, atom->operands[FIELD_TUPLE]);
         if (value->kind != VALUE_IS_TUPLE || (size_t)atom->value.integer >= value->items.count)
             CONTEXT_FAIL(context, "this is not a tuple with an item %d", (int)atom->value.integer);
         return value->items.items[atom->value.integer];
     case NODE_VIEW:
-        value = value_copy(trace, trace_atom(trace, atom->operands[0]));
-        value->offset = simplify(context, make_add(context, value->offset, trace_size(trace, atom->operands[1])));
+        value = value_copy(trace, trace_atom(trace, atom->operands[VIEW_TENSOR]));
+        value->offset = simplify(context, PLUS(value->offset, trace_size(trace, atom->operands[VIEW_OFFSET])));
         return value;
     default:
         if (atom->dtype.lanes != 1 || atom->summary & (HAS_LOAD | HAS_CALL))
@@ -194,7 +195,7 @@ Value *trace_atom(Trace *trace, Node *atom) {
 static void check_bound(Trace *trace, Node *variable, Node *number, NodeKind comparison, Node *bound,
                         TenonCheck status) {
     Context *context = trace->context;
-    Node *condition = make_binary(context, comparison, number, bound);
+    Node *condition = BINARY(comparison, number, bound);
     if (prove(context, condition))
         return;
     const char *text =
@@ -217,17 +218,16 @@ static Node *name_symbol(Trace *trace, Node *unnamed, const Node *variable, Node
 /* Proofs have relied on the variable's bounds, and kernels on its width. Past the checks, the trace may do so too. */
 static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonCheck status) {
     Context *context = trace->context;
-    Node *number = make_cast(context, DTYPE_INDEX, value);
+    Node *number = CAST(DTYPE_INDEX, value);
     Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
     low = low ? trace_size(trace, low) : NULL;
     end = end ? trace_size(trace, end) : NULL;
     if (low)
         check_bound(trace, variable, number, NODE_GREATER_EQUAL, low, status);
     if (end)
-        check_bound(trace, variable, number, NODE_LESS_EQUAL, make_with_integer(context, NODE_SUBTRACT, end, 1),
-                    status);
+        check_bound(trace, variable, number, NODE_LESS_EQUAL, MINUS(end, 1), status);
     if (variable->dtype.bits < value->dtype.bits) {
-        Node *greatest = make_cast(context, DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
+        Node *greatest = CAST(DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
         check_bound(trace, variable, number, NODE_LESS_EQUAL, greatest, status);
     }
     bool is_unnamed = value->kind == NODE_VARIABLE && value->name == UNNAMED_SYMBOL;
@@ -243,7 +243,7 @@ void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status) {
             scalar = trace_define(trace, trace->segments.items[trace->segments.count - 1], scalar, NULL);
         if (dtype_is_integer(variable->dtype))
             scalar = bounded_integer(trace, variable, scalar, status);
-        value = value_create(trace, VALUE_IS_SCALAR, make_cast(trace->context, variable->dtype, scalar));
+        value = value_create(trace, VALUE_IS_SCALAR, CAST(variable->dtype, scalar));
     }
     trace_remember(trace, &trace->activation->values, variable, value);
 }

@@ -2,104 +2,139 @@
 #ifndef TENON_CORE_IR_KINDS_H
 #define TENON_CORE_IR_KINDS_H
 
-/* X(kind, identity, value). SHARED nodes are interned, so equal ones are one pointer; a UNIQUE node is itself only. */
-#define NODE_KINDS(X)                                                                                               \
-    /* Data */                                                                                                      \
-    X(LIST, SHARED, NONE)       /* items... */                                                                      \
-    X(DICTIONARY, SHARED, NONE) /* STRING key, value, ...; sorted by key */                                         \
-    X(STRING, SHARED, TEXT)                                                                                         \
-    X(DTYPE, SHARED, NONE)      /* the node's dtype, as a value */                                                  \
-    X(INTEGER, SHARED, INTEGER) /* bool too */                                                                      \
-    X(FLOAT, SHARED, REAL)                                                                                          \
-    X(VARIABLE, UNIQUE, INTEGER) /* see VARIABLE_TYPE; value: VariableFlags */                                      \
-    X(GLOBAL, SHARED, TEXT)      /* a function of the module, by name */                                            \
-    X(SLOT, SHARED, INTEGER)     /* what a GLOBAL, CONSTANT or FOLD becomes in a unit: the number of an external */ \
-    /* Scalar and vector expressions. Both operands of a binary one have one dtype. */                              \
-    X(ADD, SHARED, NONE)                                                                                            \
-    X(SUBTRACT, SHARED, NONE)                                                                                       \
-    X(MULTIPLY, SHARED, NONE)                                                                                       \
-    X(DIVIDE, SHARED, NONE)    /* truncates integers */                                                             \
-    X(REMAINDER, SHARED, NONE) /* has the dividend's sign */                                                        \
-    X(FLOOR_DIVIDE, SHARED, NONE)                                                                                   \
-    X(FLOOR_MODULO, SHARED, NONE)                                                                                   \
-    X(MINIMUM, SHARED, NONE) /* NaN if either is */                                                                 \
-    X(MAXIMUM, SHARED, NONE)                                                                                        \
-    X(EQUAL, SHARED, NONE)                                                                                          \
-    X(NOT_EQUAL, SHARED, NONE)                                                                                      \
-    X(LESS, SHARED, NONE)                                                                                           \
-    X(LESS_EQUAL, SHARED, NONE)                                                                                     \
-    X(GREATER, SHARED, NONE)                                                                                        \
-    X(GREATER_EQUAL, SHARED, NONE)                                                                                  \
-    X(AND, SHARED, NONE) /* may evaluate both operands */                                                           \
-    X(OR, SHARED, NONE)                                                                                             \
-    X(NOT, SHARED, NONE)                                                                                            \
-    X(CAST, SHARED, NONE)                                                                                           \
-    X(SELECT, SHARED, NONE)       /* condition, then, else; may evaluate both */                                    \
-    X(IF_THEN_ELSE, SHARED, NONE) /* the same, but evaluates one; the condition is scalar */                        \
-    X(REQUIRE, SHARED, INTEGER)   /* condition, result: fails the call unless all lanes hold; value: Failure */     \
-    X(LET, SHARED, NONE)          /* variable, value, result */                                                     \
-    X(RAMP, SHARED, NONE)         /* base, stride */                                                                \
-    X(BROADCAST, SHARED, NONE)    /* scalar */                                                                      \
-    X(SHUFFLE, SHARED, NONE)      /* LIST of vectors, LIST of INTEGER lanes of their concatenation */               \
-    X(LOAD, SHARED, NONE)         /* see LOAD_BUFFER */                                                             \
-    X(DATA, SHARED, NONE)         /* buffer: the handle to its storage */                                           \
-    X(INTRINSIC, SHARED, INTEGER) /* arguments...; value: Intrinsic */                                              \
-    X(OPAQUE, SHARED, TEXT)       /* arguments... of any other `T.name(...)`; value: that name, without `T.` */     \
-    X(CALL, SHARED, NONE)         /* callee (GLOBAL, SLOT, EXTERN, or a handle to a C function), arguments... */    \
-    X(EXTERN, SHARED, TEXT)       /* a function that the user links, by name */                                     \
-    X(REDUCE, SHARED, INTEGER)    /* see REDUCE_AXES; value: the combining NodeKind. Only inside a STAGE. */        \
-    X(FALLBACK, SHARED, NONE)     /* quick, sure: equal unless `quick` is not finite. Hides a REDUCE in `sure`. */  \
-    /* Memory */                                                                                                    \
-    X(BUFFER, UNIQUE, NONE) /* see BUFFER_SHAPE */                                                                  \
-    X(REGION, SHARED, NONE) /* buffer, a RANGE for each dimension */                                                \
-    X(RANGE, SHARED, NONE)  /* start, extent */                                                                     \
-    /* Statements. What BIND, ALLOCATE and DECLARE define lasts to the end of the enclosing SEQUENCE. */            \
-    X(SEQUENCE, UNIQUE, NONE) /* statements... */                                                                   \
-    X(STORE, UNIQUE, NONE)    /* see STORE_BUFFER */                                                                \
-    X(EVALUATE, UNIQUE, NONE) /* expression */                                                                      \
-    X(BIND, UNIQUE, NONE)     /* variable, value; also a Relax binding */                                           \
-    X(ALLOCATE, UNIQUE, NONE) /* a buffer with storage of its own */                                                \
-    X(DECLARE, UNIQUE, NONE)  /* a buffer over other storage */                                                     \
-    X(FOR, UNIQUE, INTEGER)   /* see FOR_VARIABLE; value: LoopKind */                                               \
-    X(WHILE, UNIQUE, NONE)    /* condition, body */                                                                 \
-    X(IF, UNIQUE, NONE)       /* condition, then, [else] */                                                         \
-    X(BREAK, UNIQUE, NONE)                                                                                          \
-    X(CONTINUE, UNIQUE, NONE)                                                                                       \
-    X(RETURN, UNIQUE, NONE)       /* [value] */                                                                     \
-    X(ASSERT, UNIQUE, NONE)       /* condition, STRING message; also among Relax bindings */                        \
-    X(ATTRIBUTE, UNIQUE, TEXT)    /* [subject], value, body; value: the key */                                      \
-    X(BLOCK, UNIQUE, NONE)        /* see BLOCK_ITERATORS */                                                         \
-    X(ITERATOR, UNIQUE, INTEGER)  /* variable, RANGE domain, binding; value: IteratorKind */                        \
-    X(MATCH_BUFFER, UNIQUE, NONE) /* buffer, REGION that it names */                                                \
-    X(STAGE, UNIQUE, NONE)        /* see STAGE_BUFFER */                                                            \
-    X(PRIM_FUNC, UNIQUE, INTEGER) /* see FUNCTION_PARAMETERS; value: FunctionFlags */                               \
-    /* Relax types */                                                                                               \
-    X(ANY_TYPE, SHARED, NONE)                                                                                       \
-    X(PRIM_TYPE, SHARED, NONE)        /* a scalar of the node's dtype */                                            \
-    X(POINTER_TYPE, SHARED, NONE)     /* [STRING scope]; points to the node's dtype */                              \
-    X(TENSOR_TYPE, SHARED, INTEGER)   /* [SHAPE or VARIABLE], [STRING vdevice]; value: rank or UNKNOWN_RANK */      \
-    X(SHAPE_TYPE, SHARED, INTEGER)    /* [SHAPE]; value: rank or UNKNOWN_RANK */                                    \
-    X(TUPLE_TYPE, SHARED, NONE)       /* types... */                                                                \
-    X(FUNCTION_TYPE, SHARED, INTEGER) /* [LIST of parameter types], result type; value: FunctionFlags */            \
-    /* Relax values. A scalar expression is one too. Operands are atoms: all but APPLY, FIELD and CONDITIONAL. */   \
-    X(SHAPE, SHARED, NONE)       /* sizes... */                                                                     \
-    X(TUPLE, SHARED, NONE)       /* values... */                                                                    \
-    X(FIELD, SHARED, INTEGER)    /* tuple; value: the index */                                                      \
-    X(CONSTANT, SHARED, TENSOR)  /* its TENSOR_TYPE */                                                              \
-    X(FOLD, SHARED, NONE)        /* see FOLD_TYPE */                                                                \
-    X(VIEW, SHARED, NONE)        /* tensor, offset in bytes: only as an argument of INVOKE */                       \
-    X(OPERATOR, SHARED, TEXT)    /* a row of the operator table, by name without `R.` */                            \
-    X(APPLY, SHARED, NONE)       /* see APPLY_TYPE */                                                               \
-    X(CONDITIONAL, UNIQUE, NONE) /* type, condition, BODY then, BODY else */                                        \
-    X(BODY, UNIQUE, NONE)        /* SEQUENCE of BIND, MATCH_CAST, DATAFLOW, INVOKE and ASSERT; the result */        \
-    X(MATCH_CAST, UNIQUE, NONE)  /* variable, value: checks the value against the variable's type, binding sizes */ \
-    X(DATAFLOW, UNIQUE, NONE)    /* bindings... */                                                                  \
-    X(INVOKE, UNIQUE, NONE)      /* see INVOKE_FUNCTION */                                                          \
-    X(FUNCTION, UNIQUE, INTEGER) /* see FUNCTION_PARAMETERS; value: FunctionFlags */                                \
-    X(DEFINITION, UNIQUE, NONE)  /* GLOBAL, its FUNCTION or PRIM_FUNC */                                            \
-    X(MODULE, UNIQUE, NONE)      /* see MODULE_DEFINITIONS */
+/* Each kind is in one class. Test a kind with `node_is_in`, against a class or a union of them. */
+typedef enum {
+    KINDS_CONTAINER = 1 << 0,
+    KINDS_WORD = 1 << 1, /* A literal that is no number. */
+    KINDS_NUMBER = 1 << 2,
+    KINDS_SYMBOL = 1 << 3, /* It names a value that is defined elsewhere. */
+    KINDS_SUM = 1 << 4,
+    KINDS_PRODUCT = 1 << 5,
+    KINDS_DIVISION = 1 << 6,
+    KINDS_EXTREME = 1 << 7,
+    KINDS_EQUALITY = 1 << 8,
+    KINDS_ORDERING = 1 << 9,
+    KINDS_CONNECTIVE = 1 << 10,
+    KINDS_UNARY = 1 << 11,
+    KINDS_CHOICE = 1 << 12,
+    KINDS_PRIMITIVE = 1 << 13, /* Any other operation that has a kind of its own. */
+    KINDS_APPLIED = 1 << 14,   /* A function that its value or its first operand names, applied to the others. */
+    KINDS_MEMORY = 1 << 15,
+    KINDS_STATEMENT = 1 << 16,
+    KINDS_TYPE = 1 << 17,
+    KINDS_RELAX_VALUE = 1 << 18,
+    KINDS_RELAX_STATEMENT = 1 << 19,
+    KINDS_TOP_LEVEL = 1 << 20, /* What can fill a file. */
 
-#define X(kind, identity, value) NODE_##kind,
+    KINDS_LITERAL = KINDS_WORD | KINDS_NUMBER,
+    KINDS_POLYNOMIAL = KINDS_SUM | KINDS_PRODUCT,
+    KINDS_ARITHMETIC = KINDS_POLYNOMIAL | KINDS_DIVISION | KINDS_EXTREME,
+    KINDS_COMPARISON = KINDS_EQUALITY | KINDS_ORDERING,
+    KINDS_BINARY = KINDS_ARITHMETIC | KINDS_COMPARISON | KINDS_CONNECTIVE,
+    KINDS_LANEWISE = KINDS_BINARY | KINDS_UNARY | KINDS_CHOICE,
+    KINDS_OPERATION = KINDS_LANEWISE | KINDS_PRIMITIVE,
+    KINDS_EXPRESSION = KINDS_NUMBER | KINDS_SYMBOL | KINDS_OPERATION | KINDS_APPLIED,
+} KindClass;
+
+/* X(kind, class, identity, value). SHARED nodes are interned, so equal ones are one pointer; a UNIQUE node is itself
+ * only. The order means nothing. A kind with a fixed set of operands has their names below. */
+#define NODE_KINDS(X)                                                                                                  \
+    /* Data */                                                                                                         \
+    X(LIST, CONTAINER, SHARED, NONE)       /* items... */                                                              \
+    X(DICTIONARY, CONTAINER, SHARED, NONE) /* STRING key, value, ...; sorted by key */                                 \
+    X(STRING, WORD, SHARED, TEXT)                                                                                      \
+    X(DTYPE, WORD, SHARED, NONE)        /* the node's dtype, as a value */                                             \
+    X(INTEGER, NUMBER, SHARED, INTEGER) /* bool too */                                                                 \
+    X(FLOAT, NUMBER, SHARED, REAL)                                                                                     \
+    X(VARIABLE, SYMBOL, UNIQUE, INTEGER) /* value: VariableFlags */                                                    \
+    X(GLOBAL, SYMBOL, SHARED, TEXT)      /* a function of the module, by name */                                       \
+    X(SLOT, SYMBOL, SHARED, INTEGER)     /* a GLOBAL, CONSTANT or FOLD in a unit: the number of an external */         \
+    /* Scalar and vector expressions. Both operands of a binary one have one dtype. */                                 \
+    X(ADD, SUM, SHARED, NONE)                                                                                          \
+    X(SUBTRACT, SUM, SHARED, NONE)                                                                                     \
+    X(MULTIPLY, PRODUCT, SHARED, NONE)                                                                                 \
+    X(DIVIDE, DIVISION, SHARED, NONE)    /* truncates integers */                                                      \
+    X(REMAINDER, DIVISION, SHARED, NONE) /* has the dividend's sign */                                                 \
+    X(FLOOR_DIVIDE, DIVISION, SHARED, NONE)                                                                            \
+    X(FLOOR_MODULO, DIVISION, SHARED, NONE)                                                                            \
+    X(MINIMUM, EXTREME, SHARED, NONE) /* NaN if either is */                                                           \
+    X(MAXIMUM, EXTREME, SHARED, NONE)                                                                                  \
+    X(EQUAL, EQUALITY, SHARED, NONE)                                                                                   \
+    X(NOT_EQUAL, EQUALITY, SHARED, NONE)                                                                               \
+    X(LESS, ORDERING, SHARED, NONE)                                                                                    \
+    X(LESS_EQUAL, ORDERING, SHARED, NONE)                                                                              \
+    X(GREATER, ORDERING, SHARED, NONE)                                                                                 \
+    X(GREATER_EQUAL, ORDERING, SHARED, NONE)                                                                           \
+    X(AND, CONNECTIVE, SHARED, NONE) /* may evaluate both operands */                                                  \
+    X(OR, CONNECTIVE, SHARED, NONE)                                                                                    \
+    X(NOT, UNARY, SHARED, NONE)                                                                                        \
+    X(CAST, UNARY, SHARED, NONE)                                                                                       \
+    X(SELECT, CHOICE, SHARED, NONE)        /* may evaluate both branches */                                            \
+    X(IF_THEN_ELSE, CHOICE, SHARED, NONE)  /* evaluates one; the condition is scalar */                                \
+    X(REQUIRE, PRIMITIVE, SHARED, INTEGER) /* fails the call unless all lanes hold; value: Failure */                  \
+    X(LET, PRIMITIVE, SHARED, NONE)                                                                                    \
+    X(RAMP, PRIMITIVE, SHARED, NONE)                                                                                   \
+    X(BROADCAST, PRIMITIVE, SHARED, NONE) /* its UNARY_OPERAND is a scalar */                                          \
+    X(SHUFFLE, PRIMITIVE, SHARED, NONE)                                                                                \
+    X(LOAD, PRIMITIVE, SHARED, NONE)                                                                                   \
+    X(DATA, APPLIED, SHARED, NONE)         /* the handle to a buffer's storage */                                      \
+    X(INTRINSIC, APPLIED, SHARED, INTEGER) /* arguments...; value: Intrinsic */                                        \
+    X(OPAQUE, APPLIED, SHARED, TEXT)       /* arguments... of any other `T.name(...)`; value: the name without `T.` */ \
+    X(CALL, APPLIED, SHARED, NONE)                                                                                     \
+    X(EXTERN, SYMBOL, SHARED, TEXT)     /* a function that the user links, by name */                                  \
+    X(REDUCE, APPLIED, SHARED, INTEGER) /* value: the combining NodeKind. Only inside a STAGE. */                      \
+    X(FALLBACK, APPLIED, SHARED, NONE)                                                                                 \
+    /* Memory */                                                                                                       \
+    X(BUFFER, MEMORY, UNIQUE, NONE)                                                                                    \
+    X(REGION, MEMORY, SHARED, NONE)                                                                                    \
+    X(RANGE, MEMORY, SHARED, NONE)                                                                                     \
+    /* Statements. What BIND, ALLOCATE and DECLARE define lasts to the end of the enclosing SEQUENCE. */               \
+    X(SEQUENCE, STATEMENT, UNIQUE, NONE) /* statements... */                                                           \
+    X(STORE, STATEMENT, UNIQUE, NONE)                                                                                  \
+    X(EVALUATE, STATEMENT, UNIQUE, NONE)                                                                               \
+    X(BIND, STATEMENT, UNIQUE, NONE)     /* also a Relax binding */                                                    \
+    X(ALLOCATE, STATEMENT, UNIQUE, NONE) /* a buffer with storage of its own */                                        \
+    X(DECLARE, STATEMENT, UNIQUE, NONE)  /* a buffer over other storage */                                             \
+    X(FOR, STATEMENT, UNIQUE, INTEGER)   /* value: LoopKind */                                                         \
+    X(WHILE, STATEMENT, UNIQUE, NONE)                                                                                  \
+    X(IF, STATEMENT, UNIQUE, NONE)                                                                                     \
+    X(BREAK, STATEMENT, UNIQUE, NONE)                                                                                  \
+    X(CONTINUE, STATEMENT, UNIQUE, NONE)                                                                               \
+    X(RETURN, STATEMENT, UNIQUE, NONE)                                                                                 \
+    X(ASSERT, STATEMENT, UNIQUE, NONE)    /* also among Relax bindings */                                              \
+    X(ATTRIBUTE, STATEMENT, UNIQUE, TEXT) /* value: the key */                                                         \
+    X(BLOCK, STATEMENT, UNIQUE, NONE)                                                                                  \
+    X(ITERATOR, STATEMENT, UNIQUE, INTEGER) /* value: IteratorKind */                                                  \
+    X(MATCH_BUFFER, STATEMENT, UNIQUE, NONE)                                                                           \
+    X(STAGE, STATEMENT, UNIQUE, NONE)                                                                                  \
+    X(PRIM_FUNC, TOP_LEVEL, UNIQUE, INTEGER) /* value: FunctionFlags */                                                \
+    /* Relax types */                                                                                                  \
+    X(ANY_TYPE, TYPE, SHARED, NONE)                                                                                    \
+    X(PRIM_TYPE, TYPE, SHARED, NONE)        /* a scalar of the node's dtype */                                         \
+    X(POINTER_TYPE, TYPE, SHARED, NONE)     /* points to the node's dtype */                                           \
+    X(TENSOR_TYPE, TYPE, SHARED, INTEGER)   /* value: rank or UNKNOWN_RANK */                                          \
+    X(SHAPE_TYPE, TYPE, SHARED, INTEGER)    /* value: rank or UNKNOWN_RANK */                                          \
+    X(TUPLE_TYPE, TYPE, SHARED, NONE)       /* types... */                                                             \
+    X(FUNCTION_TYPE, TYPE, SHARED, INTEGER) /* value: FunctionFlags */                                                 \
+    /* Relax values. A scalar expression is one too. Operands are atoms: all but APPLY, FIELD and CONDITIONAL. */      \
+    X(SHAPE, RELAX_VALUE, SHARED, NONE)    /* sizes... */                                                              \
+    X(TUPLE, RELAX_VALUE, SHARED, NONE)    /* values... */                                                             \
+    X(FIELD, RELAX_VALUE, SHARED, INTEGER) /* value: the index */                                                      \
+    X(CONSTANT, RELAX_VALUE, SHARED, TENSOR)                                                                           \
+    X(FOLD, RELAX_VALUE, SHARED, NONE)                                                                                 \
+    X(VIEW, RELAX_VALUE, SHARED, NONE)     /* only as an argument of INVOKE */                                         \
+    X(OPERATOR, RELAX_VALUE, SHARED, TEXT) /* a row of the operator table, by name without `R.` */                     \
+    X(APPLY, RELAX_VALUE, SHARED, NONE)                                                                                \
+    X(CONDITIONAL, RELAX_VALUE, UNIQUE, NONE)                                                                          \
+    X(BODY, RELAX_STATEMENT, UNIQUE, NONE)                                                                             \
+    X(MATCH_CAST, RELAX_STATEMENT, UNIQUE, NONE) /* a BIND that checks the variable's type, binding its sizes */       \
+    X(DATAFLOW, RELAX_STATEMENT, UNIQUE, NONE)   /* bindings... */                                                     \
+    X(INVOKE, RELAX_STATEMENT, UNIQUE, NONE)                                                                           \
+    X(FUNCTION, TOP_LEVEL, UNIQUE, INTEGER) /* value: FunctionFlags */                                                 \
+    X(DEFINITION, TOP_LEVEL, UNIQUE, NONE)                                                                             \
+    X(MODULE, TOP_LEVEL, UNIQUE, NONE)
+
+#define X(kind, class, identity, value) NODE_##kind,
 typedef enum { NODE_KINDS(X) NODE_KIND_COUNT } NodeKind;
 #undef X
 
@@ -107,6 +142,22 @@ typedef enum { NODE_KINDS(X) NODE_KIND_COUNT } NodeKind;
  * Its bounds hold wherever it is used. An axis is a variable with LOW 0 whose END is its extent. */
 enum { VARIABLE_TYPE, VARIABLE_LOW /* [least value] */, VARIABLE_END /* [one past the greatest] */ };
 typedef enum { VARIABLE_IN_DATAFLOW = 1 /* Not visible after its dataflow block. */ } VariableFlags;
+
+/* For an intrinsic's arguments, and for code that serves kinds whose operands have different names. */
+enum { FIRST_OPERAND, SECOND_OPERAND, THIRD_OPERAND, MOST_LANEWISE_OPERANDS };
+
+enum { BINARY_LEFT, BINARY_RIGHT };
+enum { UNARY_OPERAND };
+enum { CHOICE_CONDITION, CHOICE_THEN, CHOICE_ELSE };
+enum { REQUIRE_CONDITION, REQUIRE_RESULT };
+enum { LET_VARIABLE, LET_VALUE, LET_RESULT };
+enum { RAMP_BASE, RAMP_STRIDE };
+enum { SHUFFLE_VECTORS /* LIST */, SHUFFLE_LANES /* LIST of INTEGER lanes of their concatenation */ };
+enum { DATA_BUFFER };
+enum { CALL_CALLEE /* GLOBAL, SLOT, EXTERN, or a handle to a C function */, CALL_ARGUMENTS };
+
+/* The two are equal unless the quick one is not finite. A REDUCE in the sure one is left out of the node's summary. */
+enum { FALLBACK_QUICK, FALLBACK_SURE };
 
 enum {
     BUFFER_SHAPE,      /* SHAPE */
@@ -118,9 +169,22 @@ enum {
     BUFFER_OPERANDS
 };
 
+enum { REGION_BUFFER, REGION_RANGES /* one for each dimension */ };
+enum { RANGE_START, RANGE_EXTENT };
+
 /* Only the last index may be a vector. A lane whose [mask] is false is not touched, and loads as zero. */
 enum { LOAD_BUFFER, LOAD_MASK, LOAD_INDICES };
 enum { STORE_BUFFER, STORE_MASK, STORE_VALUE, STORE_INDICES };
+enum { ACCESS_BUFFER }; /* Of any node that reads, writes or names a buffer first. */
+
+enum { EVALUATE_VALUE };
+enum { BIND_VARIABLE, BIND_VALUE }; /* Of a MATCH_CAST too. */
+enum { ALLOCATE_BUFFER };           /* Of a DECLARE too. */
+enum { WHILE_CONDITION, WHILE_BODY };
+enum { IF_CONDITION, IF_THEN, IF_ELSE /* [statement] */ };
+enum { RETURN_VALUE /* [expression] */ };
+enum { ASSERT_CONDITION, ASSERT_MESSAGE /* STRING */ };
+enum { ATTRIBUTE_SUBJECT /* [anything] */, ATTRIBUTE_VALUE, ATTRIBUTE_BODY };
 
 enum {
     FOR_VARIABLE,
@@ -147,6 +211,8 @@ enum {
     BLOCK_BODY,
     BLOCK_OPERANDS
 };
+enum { MATCH_TARGET /* BUFFER */, MATCH_REGION /* that it names */ };
+enum { ITERATOR_VARIABLE, ITERATOR_DOMAIN /* RANGE */, ITERATOR_BINDING };
 typedef enum { ITERATOR_SPATIAL, ITERATOR_REDUCE, ITERATOR_SCAN, ITERATOR_OPAQUE } IteratorKind;
 
 /* For every point of the axes, buffer[indices] = value, in any order. The value does not read the buffer. */
@@ -178,7 +244,19 @@ typedef enum {
     FUNCTION_KERNEL_ENTRY = 4, /* The Relax face of a public PrimFunc: it writes to its parameters. */
 } FunctionFlags;
 
+enum { POINTER_SCOPE /* [STRING] */ };
+
+/* Of a TENSOR_TYPE; a SHAPE_TYPE has only the first. */
+enum { TYPE_SHAPE /* [SHAPE, or for a tensor a VARIABLE] */, TYPE_DEVICE /* [STRING] */ };
 enum { UNKNOWN_RANK = -1 };
+enum { CALLABLE_PARAMETERS /* [LIST of types] */, CALLABLE_RESULT }; /* Of a FUNCTION_TYPE. */
+
+enum { RESULT_TYPE }; /* Of a CONSTANT, a FOLD, an APPLY or a CONDITIONAL. */
+enum { FIELD_TUPLE };
+enum { CONSTANT_TYPE };
+enum { VIEW_TENSOR, VIEW_OFFSET /* in bytes */ };
+enum { CONDITIONAL_TYPE, CONDITIONAL_CONDITION, CONDITIONAL_THEN /* BODY */, CONDITIONAL_ELSE /* BODY */ };
+enum { BODY_STATEMENTS /* SEQUENCE of BIND, MATCH_CAST, DATAFLOW, INVOKE and ASSERT */, BODY_RESULT };
 
 /* The callee is an OPERATOR, a GLOBAL, an EXTERN or a VARIABLE. An operator's arguments are all of its parameters,
  * attributes included, in the order of its signature and with defaults filled in; None is NULL. */
@@ -198,6 +276,7 @@ enum {
  * buffer for each argument (a CONSTANT or FOLD), then the result, whose unwritten elements are zero. */
 enum { FOLD_TYPE, FOLD_FUNCTION, FOLD_ARGUMENTS };
 
+enum { DEFINITION_GLOBAL, DEFINITION_FUNCTION /* FUNCTION or PRIM_FUNC */ };
 enum { MODULE_DEFINITIONS /* LIST */, MODULE_ATTRIBUTES /* [DICTIONARY] */, MODULE_INFOS /* [DICTIONARY] */ };
 
 #endif

@@ -1,8 +1,7 @@
 #include "core/ir/make.h"
 
-#include "core/support/integer.h"
+#include "core/ir/notation.h"
 
-#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -109,115 +108,6 @@ Node *make_buffer(Context *context, const char *name, DataType dtype, Node *shap
     return named(node_create(context, NODE_BUFFER, dtype, NO_VALUE, operands, BUFFER_OPERANDS), name);
 }
 
-/* False where the result is an error, or needs more care than a constructor should take. */
-static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, int64_t *result) {
-    bool divides = node_kind_divides(kind);
-    if ((dtype.code == TYPE_UINT && (a < 0 || b < 0)) || (divides && (b == 0 || (b == -1 && a == INT64_MIN))))
-        return false;
-    switch (kind) {
-    case NODE_ADD: *result = (int64_t)((uint64_t)a + (uint64_t)b); break;
-    case NODE_SUBTRACT: *result = (int64_t)((uint64_t)a - (uint64_t)b); break;
-    case NODE_MULTIPLY: *result = (int64_t)((uint64_t)a * (uint64_t)b); break;
-    case NODE_DIVIDE: *result = a / b; break;
-    case NODE_REMAINDER: *result = a % b; break;
-    case NODE_FLOOR_DIVIDE: *result = integer_floor_divide(a, b); break;
-    case NODE_FLOOR_MODULO: *result = integer_floor_modulo(a, b); break;
-    case NODE_MINIMUM: *result = integer_minimum(a, b); break;
-    case NODE_MAXIMUM: *result = integer_maximum(a, b); break;
-    case NODE_EQUAL: *result = a == b; break;
-    case NODE_NOT_EQUAL: *result = a != b; break;
-    case NODE_LESS: *result = a < b; break;
-    case NODE_LESS_EQUAL: *result = a <= b; break;
-    case NODE_GREATER: *result = a > b; break;
-    case NODE_GREATER_EQUAL: *result = a >= b; break;
-    case NODE_AND: *result = a && b; break;
-    default: *result = a || b; break;
-    }
-    return true;
-}
-
-/* What `a OP constant` comes to, or NULL. An operand that may fail or call is never dropped. */
-static Node *fold_identity(Context *context, NodeKind kind, Node *a, Node *constant) {
-    if (constant->kind != NODE_INTEGER)
-        return NULL;
-    int64_t number = constant->value.integer;
-    Node *absorbed = a->summary & (HAS_CALL | HAS_REQUIRE) ? NULL : constant;
-    switch (kind) {
-    case NODE_ADD:
-    case NODE_SUBTRACT: return number == 0 ? a : NULL;
-    case NODE_MULTIPLY: return number == 1 ? a : number == 0 ? absorbed : NULL;
-    case NODE_DIVIDE:
-    case NODE_FLOOR_DIVIDE: return number == 1 ? a : NULL;
-    case NODE_REMAINDER:
-    case NODE_FLOOR_MODULO: return number == 1 && absorbed ? make_integer(context, a->dtype, 0) : NULL;
-    case NODE_AND: return number ? a : absorbed;
-    case NODE_OR: return number ? absorbed : a;
-    default: return NULL;
-    }
-}
-
-static int most_lanes(Node *const *values, size_t count) {
-    int lanes = 1;
-    for (size_t i = 0; i < count; i++)
-        lanes = values[i]->dtype.lanes > lanes ? values[i]->dtype.lanes : lanes;
-    return lanes;
-}
-
-Node *make_binary(Context *context, NodeKind kind, Node *a, Node *b) {
-    int lanes = most_lanes(NODES(a, b));
-    a = make_broadcast(context, a, lanes);
-    b = make_broadcast(context, b, lanes);
-    assert(kind >= NODE_ADD && kind <= NODE_OR && dtype_equal(a->dtype, b->dtype));
-    DataType dtype = kind >= NODE_EQUAL ? dtype_with_lanes(DTYPE_BOOL, lanes) : a->dtype;
-    int64_t number;
-    if (a->kind == NODE_INTEGER && b->kind == NODE_INTEGER &&
-        fold_integers(kind, a->dtype, a->value.integer, b->value.integer, &number))
-        return make_integer(context, dtype, number);
-    Node *folded = fold_identity(context, kind, a, b);
-    if (!folded && (kind == NODE_ADD || kind == NODE_MULTIPLY || kind >= NODE_AND))
-        folded = fold_identity(context, kind, b, a);
-    return folded ? folded : node_create(context, kind, dtype, NO_VALUE, NODES(a, b));
-}
-
-Node *make_add(Context *context, Node *a, Node *b) {
-    return make_binary(context, NODE_ADD, a, b);
-}
-
-Node *make_subtract(Context *context, Node *a, Node *b) {
-    return make_binary(context, NODE_SUBTRACT, a, b);
-}
-
-Node *make_multiply(Context *context, Node *a, Node *b) {
-    return make_binary(context, NODE_MULTIPLY, a, b);
-}
-
-Node *make_floor_divide(Context *context, Node *a, Node *b) {
-    return make_binary(context, NODE_FLOOR_DIVIDE, a, b);
-}
-
-Node *make_floor_modulo(Context *context, Node *a, Node *b) {
-    return make_binary(context, NODE_FLOOR_MODULO, a, b);
-}
-
-Node *make_ceiling_divide(Context *context, Node *a, Node *b) {
-    Node *raised = make_with_integer(context, NODE_SUBTRACT, make_add(context, a, b), 1);
-    return make_floor_divide(context, raised, b);
-}
-
-Node *make_and(Context *context, Node *a, Node *b) {
-    return a && b ? make_binary(context, NODE_AND, a, b) : a ? a : b;
-}
-
-Node *make_not(Context *context, Node *a) {
-    if (a->kind == NODE_INTEGER)
-        return make_bool(context, !a->value.integer);
-    return node_create(context, NODE_NOT, a->dtype, NO_VALUE, NODES(a));
-}
-
-Node *make_with_integer(Context *context, NodeKind kind, Node *a, int64_t number) {
-    return make_binary(context, kind, a, make_integer(context, a->dtype, number));
-}
-
 Node *make_product(Context *context, const Node *sizes) {
     /* Most shapes are static, and need no node for each step. */
     uint64_t known = 1;
@@ -226,25 +116,8 @@ Node *make_product(Context *context, const Node *sizes) {
         known *= (uint64_t)sizes->operands[i]->value.integer;
     Node *product = make_index(context, (int64_t)known);
     for (; i < sizes->count; i++)
-        product = make_multiply(context, product, make_cast(context, DTYPE_INDEX, sizes->operands[i]));
+        product = TIMES(product, CAST(DTYPE_INDEX, sizes->operands[i]));
     return product;
-}
-
-/* Past 2^53 a detour through double would round twice. A large uint64 is kept as a negative number. */
-static bool fits_double(const Node *integer) {
-    const int64_t limit = (int64_t)1 << 53;
-    return integer->value.integer < limit && integer->value.integer >= (integer->dtype.code == TYPE_INT ? -limit : 0);
-}
-
-Node *make_cast(Context *context, DataType element, Node *value) {
-    DataType dtype = dtype_with_lanes(element, value->dtype.lanes);
-    if (dtype_equal(dtype, value->dtype))
-        return value;
-    if (value->kind == NODE_FLOAT && dtype_is_float(dtype))
-        return make_float(context, dtype, value->value.real);
-    if (value->kind == NODE_INTEGER && dtype.code != TYPE_HANDLE && (!dtype_is_float(dtype) || fits_double(value)))
-        return make_integer(context, dtype, value->value.integer);
-    return node_create(context, NODE_CAST, dtype, NO_VALUE, NODES(value));
 }
 
 Node *make_reinterpret(Context *context, DataType element, Node *value) {
@@ -252,24 +125,6 @@ Node *make_reinterpret(Context *context, DataType element, Node *value) {
     if (dtype_equal(dtype, value->dtype))
         return value;
     return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(INTRINSIC_REINTERPRET), NODES(value));
-}
-
-static Node *make_choice(Context *context, NodeKind kind, Node *condition, Node *then, Node *otherwise) {
-    int lanes = most_lanes(NODES(condition, then, otherwise));
-    then = make_broadcast(context, then, lanes);
-    otherwise = make_broadcast(context, otherwise, lanes);
-    assert(condition->dtype.code == TYPE_BOOL && dtype_equal(then->dtype, otherwise->dtype));
-    if (condition->kind == NODE_INTEGER)
-        return condition->value.integer ? then : otherwise;
-    return node_create(context, kind, then->dtype, NO_VALUE, NODES(condition, then, otherwise));
-}
-
-Node *make_select(Context *context, Node *condition, Node *then, Node *otherwise) {
-    return make_choice(context, NODE_SELECT, condition, then, otherwise);
-}
-
-Node *make_if_then_else(Context *context, Node *condition, Node *then, Node *otherwise) {
-    return make_choice(context, NODE_IF_THEN_ELSE, condition, then, otherwise);
 }
 
 Node *make_require(Context *context, Failure failure, Node *condition, Node *result) {
@@ -296,19 +151,6 @@ Node *make_shuffle(Context *context, Node *const *vectors, size_t vector_count, 
         picks[i] = make_integer(context, DTYPE_INT(32), lanes[i]);
     Node *operands[] = {make_list(context, vectors, vector_count), make_list(context, picks, lane_count)};
     return node_create(context, NODE_SHUFFLE, dtype_with_lanes(vectors[0]->dtype, lane_count), NO_VALUE, operands, 2);
-}
-
-Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *arguments, size_t count) {
-    Node *operands[3] = {0};
-    assert((int)count == intrinsic_arity(intrinsic) && count >= 1 && count <= COUNT_OF(operands));
-    int lanes = most_lanes(arguments, count);
-    for (size_t i = 0; i < count; i++)
-        operands[i] = make_broadcast(context, arguments[i], lanes);
-    DataType dtype = intrinsic == INTRINSIC_IS_NAN       ? dtype_with_lanes(DTYPE_BOOL, lanes)
-                     : intrinsic == INTRINSIC_ADDRESS_OF ? DTYPE_HANDLE
-                     : intrinsic == INTRINSIC_PREFETCH   ? DTYPE_VOID
-                                                         : operands[0]->dtype;
-    return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(intrinsic), operands, count);
 }
 
 Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count) {
@@ -338,11 +180,6 @@ Node *make_load(Context *context, Node *buffer, Node *const *indices, size_t cou
 Node *make_data(Context *context, Node *buffer) {
     Node *data = buffer->operands[BUFFER_DATA];
     return data ? data : node_create(context, NODE_DATA, DTYPE_HANDLE, NO_VALUE, NODES(buffer));
-}
-
-Node *make_reduce(Context *context, NodeKind combiner, Node *axes, Node *source) {
-    Node *initial = make_identity(context, combiner, source->dtype);
-    return node_create(context, NODE_REDUCE, source->dtype, INTEGER_VALUE(combiner), NODES(axes, source, initial));
 }
 
 Node *make_masked_store(Context *context, Node *buffer, Node *mask, Node *value, Node *const *indices, size_t count) {
@@ -427,12 +264,12 @@ Node *type_of(Context *context, Node *value) {
     case NODE_CONSTANT:
     case NODE_FOLD:
     case NODE_APPLY:
-    case NODE_CONDITIONAL: return value->operands[0];
+    case NODE_CONDITIONAL: return value->operands[RESULT_TYPE];
     case NODE_SHAPE:
         return node_create(context, NODE_SHAPE_TYPE, DTYPE_VOID, INTEGER_VALUE(value->count), NODES(value));
     case NODE_TUPLE: return types_of(context, NODE_TUPLE_TYPE, value);
-    case NODE_FIELD: return type_of(context, value->operands[0])->operands[value->value.integer];
-    case NODE_BODY: return type_of(context, value->operands[1]);
+    case NODE_FIELD: return type_of(context, value->operands[FIELD_TUPLE])->operands[value->value.integer];
+    case NODE_BODY: return type_of(context, value->operands[BODY_RESULT]);
     case NODE_FUNCTION: return function_type(context, value);
     default: break;
     }
@@ -444,6 +281,6 @@ Node *type_of(Context *context, Node *value) {
 }
 
 Node *type_shape(const Node *type) {
-    Node *shape = type_has_rank(type) ? type->operands[0] : NULL;
+    Node *shape = type_has_rank(type) ? type->operands[TYPE_SHAPE] : NULL;
     return node_is(shape, NODE_VARIABLE) ? type_shape(shape->operands[VARIABLE_TYPE]) : shape;
 }

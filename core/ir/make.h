@@ -1,7 +1,5 @@
 /* Constructors, and names for the operands that are asked for most.
- *
- * Constructors work out each result's dtype, and fold integer and bool constants and identities (`x + 0`, `x * 1`, a
- * constant condition) but never floats. Operands must suit each other: the callers check users' input. */
+ * Arithmetic is written with notation.h. Operands must suit each other: the callers check users' input. */
 #ifndef TENON_CORE_IR_MAKE_H
 #define TENON_CORE_IR_MAKE_H
 
@@ -55,44 +53,22 @@ static inline bool buffer_has_layout(const Node *buffer) {
     return buffer->operands[BUFFER_DATA] || buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET];
 }
 
-/* Expressions. A scalar operand beside a vector is broadcast. */
-
-Node *make_binary(Context *context, NodeKind kind, Node *a, Node *b); /* ADD to OR */
-Node *make_add(Context *context, Node *a, Node *b);
-Node *make_subtract(Context *context, Node *a, Node *b);
-Node *make_multiply(Context *context, Node *a, Node *b);
-Node *make_floor_divide(Context *context, Node *a, Node *b);
-Node *make_floor_modulo(Context *context, Node *a, Node *b);
-Node *make_ceiling_divide(Context *context, Node *a, Node *b);
-Node *make_and(Context *context, Node *a, Node *b); /* Either may be NULL, meaning true. */
-Node *make_not(Context *context, Node *a);
-
-/* `a OP number`, with the number in a's dtype. */
-Node *make_with_integer(Context *context, NodeKind kind, Node *a, int64_t number);
+/* Expressions other than those of notation.h. */
 
 /* The product of a SHAPE's or LIST's items, as an index. */
 Node *make_product(Context *context, const Node *sizes);
 
-/* Changes the element type and keeps the value's lanes. */
-Node *make_cast(Context *context, DataType element, Node *value);
 Node *make_reinterpret(Context *context, DataType element, Node *value);
-Node *make_select(Context *context, Node *condition, Node *then, Node *otherwise);
-Node *make_if_then_else(Context *context, Node *condition, Node *then, Node *otherwise);
 Node *make_require(Context *context, Failure failure, Node *condition, Node *result);
 Node *make_ramp(Context *context, Node *base, Node *stride, int lanes);
 Node *make_broadcast(Context *context, Node *value, int lanes); /* A value that has the lanes is returned as it is. */
 
 /* Lane i of the result is lane `lanes[i]` of the concatenated vectors. */
 Node *make_shuffle(Context *context, Node *const *vectors, size_t vector_count, const int *lanes, int lane_count);
-Node *make_intrinsic(Context *context, Intrinsic intrinsic, Node *const *arguments, size_t count);
-#define MAKE_INTRINSIC(context, name, ...) make_intrinsic(context, INTRINSIC_##name, NODES(__VA_ARGS__))
 Node *make_opaque(Context *context, const char *name, DataType dtype, Node *const *arguments, size_t count);
 Node *make_load(Context *context, Node *buffer, Node *const *indices, size_t count);
 Node *make_masked_load(Context *context, Node *buffer, Node *mask, Node *const *indices, size_t count);
 Node *make_data(Context *context, Node *buffer);
-
-/* A reduction that starts from the combiner's identity. */
-Node *make_reduce(Context *context, NodeKind combiner, Node *axes, Node *source);
 
 static inline bool node_is_intrinsic(const Node *node, Intrinsic intrinsic) {
     return node_is(node, NODE_INTRINSIC) && node->value.integer == intrinsic;
@@ -144,7 +120,7 @@ Node *make_any_type(Context *context);
 Node *make_prim_type(Context *context, DataType dtype);
 
 static inline bool node_is_type(const Node *node) {
-    return node->kind >= NODE_ANY_TYPE && node->kind <= NODE_FUNCTION_TYPE;
+    return node_is_in(node, KINDS_TYPE);
 }
 
 /* The type of a Relax value. A function named by a GLOBAL or EXTERN, a string and a dtype have ANY_TYPE. */

@@ -8,7 +8,13 @@ static const struct {
     const char *name;
     uint8_t identity, value;
 } KINDS[] = {
-#define X(kind, identity, value) {#kind, identity, VALUE_##value},
+#define X(kind, class, identity, value) {#kind, identity, VALUE_##value},
+    NODE_KINDS(X)
+#undef X
+};
+
+const uint32_t KIND_CLASSES[NODE_KIND_COUNT] = {
+#define X(kind, class, identity, value) KINDS_##class,
     NODE_KINDS(X)
 #undef X
 };
@@ -80,7 +86,7 @@ static void summarize(Node *node) {
         variables |= (*operand)->variables;
         depth = (*operand)->depth >= depth ? (*operand)->depth + 1U : depth;
     }
-    if (node->kind == NODE_FALLBACK && !(node->operands[0]->summary & HAS_REDUCE))
+    if (node->kind == NODE_FALLBACK && !(node->operands[FALLBACK_QUICK]->summary & HAS_REDUCE))
         summary &= ~HAS_REDUCE;
     node->summary = (uint8_t)summary;
     node->variables = variables;
@@ -92,6 +98,7 @@ static Node *allocate(Context *context, Head head, Node *const *operands, size_t
     node->kind = (uint8_t)head.kind;
     node->dtype = head.dtype;
     node->value = head.value;
+    node->context = context;
     node->count = (uint32_t)count;
     node->serial = context->node_count++;
     for (size_t i = 0; i < count; i++)

@@ -36,6 +36,7 @@ typedef struct Node {
     uint32_t serial;    /* The order of creation. It must reach no output. */
     uint64_t variables; /* A Bloom filter of the VARIABLEs and BUFFERs in and below the node. */
     NodeValue value;
+    struct Context *context; /* That made it. */
 
     /* Hints on UNIQUE nodes. They are no part of the structure, and may be set at any time. */
     const char *name;
@@ -57,10 +58,13 @@ typedef struct {
     uint32_t walk, depth;
 } WalkMark;
 
-typedef struct {
+typedef struct Context {
     Arena *arena;
     Diagnostics *diagnostics;
     Location location; /* Given to new UNIQUE nodes, and to errors that have no better place. */
+
+    /* The operator whose sizes are being worked out, or NULL. Meanwhile, constant indices may not overflow. */
+    const char *sized_operator;
 
     /* Private to core/ir. */
     struct Interned *interned;
@@ -112,14 +116,30 @@ static inline bool node_is_integer(const Node *node, int64_t value) {
     return node_is(node, NODE_INTEGER) && node->value.integer == value;
 }
 
-/* DIVIDE, REMAINDER, FLOOR_DIVIDE or FLOOR_MODULO. */
-static inline bool node_kind_divides(NodeKind kind) {
-    return kind >= NODE_DIVIDE && kind <= NODE_FLOOR_MODULO;
+extern const uint32_t KIND_CLASSES[NODE_KIND_COUNT];
+
+/* `classes` is a union of KindClass. */
+static inline bool kind_is_in(NodeKind kind, unsigned classes) {
+    return KIND_CLASSES[kind] & classes;
+}
+
+static inline bool node_is_in(const Node *node, unsigned classes) {
+    return node && kind_is_in(node->kind, classes);
+}
+
+/* An item of a LIST, a SHAPE, a TUPLE or the like. A negative position counts from the end. */
+static inline Node *item_of(const Node *list, int position) {
+    return list->operands[position < 0 ? position + (int)list->count : position];
+}
+
+/* An argument of an INTRINSIC or an OPAQUE. */
+static inline Node *argument_of(const Node *call, int position) {
+    return call->operands[position];
 }
 
 /* Whether the node fails if its second operand is zero. */
 static inline bool node_divides_integers(const Node *node) {
-    return node_kind_divides(node->kind) && !dtype_is_float(node->dtype);
+    return node_is_in(node, KINDS_DIVISION) && !dtype_is_float(node->dtype);
 }
 
 /* The position of `item` among the operands of `list`, or -1. */

@@ -4,6 +4,10 @@
 
 #include "core/ir/node.h"
 
+/* The arguments of the two that hold a lambda. All are LISTs. */
+enum { REDUCER_LEFT, REDUCER_RIGHT, REDUCER_RESULTS, REDUCER_IDENTITIES }; /* T.comm_reducer */
+enum { INDEX_MAP_VARIABLES, INDEX_MAP_RESULTS };                           /* T.index_map */
+
 typedef struct {
     const char *name;
 

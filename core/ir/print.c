@@ -1,6 +1,6 @@
 #include "core/ir/print.h"
 
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/opaque.h"
 #include "core/ir/walk.h"
 
@@ -185,9 +185,10 @@ static void print_operand(Printer *printer, Node *operand, const Node *beside, P
 
 static void print_infix(Printer *printer, const Node *node) {
     Precedence precedence = precedence_of(node);
-    print_operand(printer, node->operands[0], node->operands[1], precedence + (precedence == BINDS_COMPARISON));
+    print_operand(printer, node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT],
+                  precedence + (precedence == BINDS_COMPARISON));
     PRINT(printer, " %s ", symbol_of(node));
-    print_operand(printer, node->operands[1], node->operands[0], precedence + 1);
+    print_operand(printer, node->operands[BINARY_RIGHT], node->operands[BINARY_LEFT], precedence + 1);
 }
 
 static void print_arguments(Printer *printer, const Node *node, size_t first) {
@@ -227,7 +228,7 @@ static void print_intrinsic(Printer *printer, const Node *node) {
         print_conversion(printer, intrinsic_name(intrinsic), node);
     } else if (intrinsic == INTRINSIC_NEGATE) {
         PRINT(printer, "-");
-        print_operand(printer, node->operands[0], node->operands[0], BINDS_ATOM);
+        print_operand(printer, argument_of(node, 0), argument_of(node, 0), BINDS_ATOM);
     } else {
         print_named_function(printer, intrinsic_name(intrinsic), node);
     }
@@ -245,12 +246,12 @@ static void print_opaque(Printer *printer, const Node *node) {
     const char *name = node->value.text;
     bool has_namespace = text_starts_with(name, "I.") || text_starts_with(name, "R.");
     if (!strcmp(name, "comm_reducer")) {
-        print_lambda(printer, "T.comm_reducer(lambda ", operands[0], operands[1]);
-        print_tuple(printer, operands[2]);
-        print_items(printer, ", ", &operands[3], 1, ")");
+        print_lambda(printer, "T.comm_reducer(lambda ", operands[REDUCER_LEFT], operands[REDUCER_RIGHT]);
+        print_tuple(printer, operands[REDUCER_RESULTS]);
+        print_items(printer, ", ", &operands[REDUCER_IDENTITIES], 1, ")");
     } else if (!strcmp(name, "index_map")) {
-        print_lambda(printer, "T.index_map(lambda ", operands[0], NULL);
-        print_tuple(printer, operands[1]);
+        print_lambda(printer, "T.index_map(lambda ", operands[INDEX_MAP_VARIABLES], NULL);
+        print_tuple(printer, operands[INDEX_MAP_RESULTS]);
         PRINT(printer, ")");
     } else if (!strcmp(name, "target") || has_namespace) {
         PRINT(printer, "%s%s", has_namespace ? "" : "T.", name);
@@ -261,7 +262,7 @@ static void print_opaque(Printer *printer, const Node *node) {
 }
 
 static void print_call(Printer *printer, const Node *call) {
-    Node *callee = call->operands[0];
+    Node *callee = call->operands[CALL_CALLEE];
     if (callee->kind == NODE_EXTERN) {
         PRINT(printer, "T.call_extern(\"%s\", ", dtype_name(call->dtype).text);
         print_string(printer, callee->value.text);
@@ -277,7 +278,7 @@ static void print_let(Printer *printer, const Node *let) {
     PRINT(printer, "T.Let(");
     print_arguments(printer, let, 2);
     print_items(printer, ", where={", let->operands, 1, ": ");
-    print_operand(printer, let->operands[1], NULL, BINDS_OR);
+    print_operand(printer, let->operands[LET_VALUE], NULL, BINDS_OR);
     PRINT(printer, "})");
 }
 
@@ -299,19 +300,20 @@ static void print_load(Printer *printer, const Node *load) {
 }
 
 /* `range(start, stop)` reads as the extent `stop - start`, so that is undone where it can be. */
-Node *range_end(Context *context, Node *start, Node *extent) {
-    if (extent->kind == NODE_SUBTRACT && extent->operands[1] == start && extent->operands[0]->kind == NODE_VARIABLE &&
+Node *range_end(Node *start, Node *extent) {
+    if (extent->kind == NODE_SUBTRACT && extent->operands[BINARY_RIGHT] == start &&
+        extent->operands[BINARY_LEFT]->kind == NODE_VARIABLE &&
         (start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER))
-        return extent->operands[0];
-    return make_add(context, start, make_cast(context, start->dtype, extent));
+        return extent->operands[BINARY_LEFT];
+    return PLUS(start, CAST(start->dtype, extent));
 }
 
 static void print_range(Printer *printer, const Node *range) {
-    print_node(printer, range->operands[0]);
-    if (node_is_integer(range->operands[1], 1))
+    print_node(printer, range->operands[RANGE_START]);
+    if (node_is_integer(range->operands[RANGE_EXTENT], 1))
         return;
     PRINT(printer, ":");
-    print_node(printer, range_end(printer->context, range->operands[0], range->operands[1]));
+    print_node(printer, range_end(range->operands[RANGE_START], range->operands[RANGE_EXTENT]));
 }
 
 static void print_reduce(Printer *printer, const Node *reduce) {
@@ -356,7 +358,7 @@ static void print_shape_tuple(Printer *printer, const Node *shape) {
 }
 
 static void print_tensor_type(Printer *printer, const Node *type) {
-    Node *shape = type->operands[0], *device = type->operands[1];
+    Node *shape = type->operands[TYPE_SHAPE], *device = type->operands[TYPE_DEVICE];
     PRINT(printer, "R.Tensor(");
     size_t start = printer->out.size;
     if (node_is(shape, NODE_SHAPE))
@@ -373,23 +375,23 @@ static void print_tensor_type(Printer *printer, const Node *type) {
 }
 
 static void print_shape_type(Printer *printer, const Node *type) {
-    if (type->operands[0])
-        print_sizes(printer, "R.Shape([", type->operands[0], "])");
+    if (type->operands[TYPE_SHAPE])
+        print_sizes(printer, "R.Shape([", type->operands[TYPE_SHAPE], "])");
     else
         PRINT(printer, "R.Shape(ndim=%" PRId64 ")", type->value.integer);
 }
 
 static void print_function_type(Printer *printer, const Node *type) {
     PRINT(printer, "R.Callable(");
-    if (type->operands[0])
-        print_tuple(printer, type->operands[0]);
-    print_items(printer, type->operands[0] ? ", " : "ret=", &type->operands[1], 1, "");
+    if (type->operands[CALLABLE_PARAMETERS])
+        print_tuple(printer, type->operands[CALLABLE_PARAMETERS]);
+    print_items(printer, type->operands[CALLABLE_PARAMETERS] ? ", " : "ret=", &type->operands[CALLABLE_RESULT], 1, "");
     PRINT(printer, ", purity=%s)", type->value.integer & FUNCTION_IMPURE ? "False" : "True");
 }
 
 static void print_pointer_type(Printer *printer, const Node *type) {
     PRINT(printer, "T.handle(\"%s\"", dtype_name(type->dtype).text);
-    if (type->count && type->operands[0])
+    if (type->count && type->operands[POINTER_SCOPE])
         print_items(printer, ", ", type->operands, 1, "");
     PRINT(printer, ")");
 }
@@ -421,7 +423,7 @@ void print_node(Printer *printer, Node *node) {
     case NODE_SLOT: PRINT(printer, "slot[%" PRId64 "]", node->value.integer); break;
     case NODE_NOT:
         PRINT(printer, "not ");
-        print_operand(printer, node->operands[0], NULL, BINDS_NOT);
+        print_operand(printer, node->operands[UNARY_OPERAND], NULL, BINDS_NOT);
         break;
     case NODE_CAST: print_conversion(printer, "Cast", node); break;
     case NODE_LET: print_let(printer, node); break;
@@ -437,7 +439,7 @@ void print_node(Printer *printer, Node *node) {
         break;
     case NODE_REDUCE: print_reduce(printer, node); break;
     case NODE_FALLBACK: print_function(printer, "fallback", node); break;
-    case NODE_REGION: print_access(printer, node->operands[0], node->operands + 1, node->count - 1); break;
+    case NODE_REGION: print_access(printer, node->operands[REGION_BUFFER], node->operands + 1, node->count - 1); break;
     case NODE_RANGE: print_range(printer, node); break;
     case NODE_ANY_TYPE: PRINT(printer, "R.Any"); break;
     case NODE_PRIM_TYPE:
@@ -453,7 +455,7 @@ void print_node(Printer *printer, Node *node) {
         print_operands(printer, node->count ? "(" : "R.tuple(", node, node->count == 1 ? ",)" : ")");
         break;
     case NODE_FIELD:
-        print_node(printer, node->operands[0]);
+        print_node(printer, node->operands[FIELD_TUPLE]);
         PRINT(printer, "[%" PRId64 "]", node->value.integer);
         break;
     case NODE_OPERATOR: PRINT(printer, "R.%s", node->value.text); break;

@@ -49,6 +49,6 @@ void print_literal(Printer *printer, const Node *literal, bool is_bare);
 void print_access(Printer *printer, Node *buffer, Node *const *indices, size_t count);
 
 /* One past the last value of a range. */
-Node *range_end(Context *context, Node *start, Node *extent);
+Node *range_end(Node *start, Node *extent);
 
 #endif

@@ -32,7 +32,7 @@ static void hash_alone(Context *context, const Map *functions, Function *functio
         if (callee)
             LIST_PUSH(context->arena, &function->callees, callee);
         else if ((*external)->kind == NODE_CONSTANT)
-            hash = hash_combine(stream_hash(stream_write(context, (*external)->operands[0], STREAM_BARE)),
+            hash = hash_combine(stream_hash(stream_write(context, (*external)->operands[CONSTANT_TYPE], STREAM_BARE)),
                                 (*external)->value.tensor->hash);
         function->own = hash_combine(function->own, hash);
     }
@@ -91,8 +91,8 @@ Hash *structure_hashes(Context *context, Node *module) {
     Hash *hashes = ARENA_NEW(context->arena, Hash, definitions->count);
     Map by_name = {.arena = context->arena};
     for (size_t i = 0; i < definitions->count; i++) {
-        functions[i].node = definitions->operands[i]->operands[1];
-        map_put(&by_name, definitions->operands[i]->operands[0], &functions[i]);
+        functions[i].node = definitions->operands[i]->operands[DEFINITION_FUNCTION];
+        map_put(&by_name, definitions->operands[i]->operands[DEFINITION_GLOBAL], &functions[i]);
     }
     for (size_t i = 0; i < definitions->count; i++)
         hash_alone(context, &by_name, &functions[i]);
@@ -157,32 +157,32 @@ static bool compare(Comparison *comparison, Node *a, Node *b) {
 static const Difference *compare_parts(Context *context, const char *name, Node *a, Node *b) {
     Comparison comparison = {{{.arena = context->arena}, {.arena = context->arena}}, {.function = name}};
     if (node_is(a, NODE_DEFINITION) && node_is(b, NODE_DEFINITION)) {
-        map_put(&comparison.partners[0], a->operands[0], b->operands[0]);
-        map_put(&comparison.partners[1], b->operands[0], a->operands[0]);
+        map_put(&comparison.partners[0], a->operands[DEFINITION_GLOBAL], b->operands[DEFINITION_GLOBAL]);
+        map_put(&comparison.partners[1], b->operands[DEFINITION_GLOBAL], a->operands[DEFINITION_GLOBAL]);
     }
     return compare(&comparison, a, b) ? NULL : arena_copy(context->arena, &comparison.difference, sizeof(Difference));
 }
 
 static const char *name_of(const Node *definition) {
-    return definition->operands[0]->value.text;
+    return definition->operands[DEFINITION_GLOBAL]->value.text;
 }
 
 const Difference *structure_compare(Context *context, Node *first, Node *second, bool lone) {
     const Node *ours = first->operands[MODULE_DEFINITIONS], *theirs = second->operands[MODULE_DEFINITIONS];
     if (lone && ours->count == 1 && theirs->count == 1)
-        return compare_parts(context, name_of(ours->operands[0]), ours->operands[0], theirs->operands[0]);
+        return compare_parts(context, name_of(item_of(ours, 0)), item_of(ours, 0), item_of(theirs, 0));
     const Difference *difference = NULL;
     Map unpaired = {.arena = context->arena};
     NODE_FOR_EACH (definition, theirs)
-        map_put(&unpaired, (*definition)->operands[0], *definition);
+        map_put(&unpaired, (*definition)->operands[DEFINITION_GLOBAL], *definition);
     for (size_t i = 0; i < ours->count && !difference; i++) {
         Node *definition = ours->operands[i];
-        difference =
-            compare_parts(context, name_of(definition), definition, map_get(&unpaired, definition->operands[0]));
-        map_put(&unpaired, definition->operands[0], NULL);
+        difference = compare_parts(context, name_of(definition), definition,
+                                   map_get(&unpaired, definition->operands[DEFINITION_GLOBAL]));
+        map_put(&unpaired, definition->operands[DEFINITION_GLOBAL], NULL);
     }
     for (size_t i = 0; i < theirs->count && !difference; i++)
-        if (map_get(&unpaired, theirs->operands[i]->operands[0]))
+        if (map_get(&unpaired, theirs->operands[i]->operands[DEFINITION_GLOBAL]))
             difference = compare_parts(context, name_of(theirs->operands[i]), NULL, theirs->operands[i]);
     for (size_t i = MODULE_ATTRIBUTES; i <= MODULE_INFOS && !difference; i++)
         difference = compare_parts(context, NULL, first->operands[i], second->operands[i]);

@@ -26,7 +26,8 @@ static Places binding_places(const Node *node) {
     case NODE_INVOKE: return (Places){&node->operands[INVOKE_OUTPUTS], 1};
     case NODE_PRIM_FUNC:
     case NODE_FUNCTION: return (Places){&node->operands[FUNCTION_PARAMETERS], 1};
-    case NODE_ALLOCATE: return (Places){&node->operands[0]->operands[BUFFER_DATA], 1}; /* Set by lowering. */
+    case NODE_ALLOCATE:
+        return (Places){&node->operands[ALLOCATE_BUFFER]->operands[BUFFER_DATA], 1}; /* Set by lowering. */
     case NODE_OPAQUE: return (Places){node->operands, count_lambda_lists(node)};
     default: return (Places){0};
     }

@@ -43,7 +43,7 @@ static Node *to_scalar(Context *context, Node *value) {
 }
 
 static Node *to_index(Context *context, Node *value) {
-    return to_scalar(context, value) && dtype_is_integer(value->dtype) ? make_cast(context, DTYPE_INDEX, value) : NULL;
+    return to_scalar(context, value) && dtype_is_integer(value->dtype) ? CAST(DTYPE_INDEX, value) : NULL;
 }
 
 static Node *to_indices(Context *context, Node *value) {
@@ -137,12 +137,12 @@ static Node *to_types(Context *context, Node *value) {
 }
 
 static Node *to_map(Context *context, Node *value) {
-    if (value->kind != NODE_LIST || value->count != 2 || !node_is(value->operands[0], NODE_LIST) || !value->operands[1])
+    if (value->kind != NODE_LIST || value->count != 2 || !node_is(item_of(value, 0), NODE_LIST) || !item_of(value, 1))
         return NULL;
-    NODE_FOR_EACH (variable, value->operands[0])
+    NODE_FOR_EACH (variable, item_of(value, 0))
         if (!node_is(*variable, NODE_VARIABLE) || !dtype_equal((*variable)->dtype, DTYPE_INDEX))
             return NULL;
-    Node *indices = convert_items(context, NODE_LIST, value->operands[1], to_index);
+    Node *indices = convert_items(context, NODE_LIST, item_of(value, 1), to_index);
     return indices ? node_with(context, value, 1, indices) : NULL;
 }
 

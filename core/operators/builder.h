@@ -10,7 +10,7 @@
 #define TENON_CORE_OPERATORS_BUILDER_H
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/operators/operator.h"
 
 /* A size nested more deeply is replaced by a new one, so that sizes do not grow along a chain of operators. */
@@ -68,10 +68,6 @@ void builder_require_same_dtype(Builder *builder, const Node *a, const Node *b);
 
 static inline int rank_of(const Node *buffer) {
     return (int)buffer_shape(buffer)->count;
-}
-
-static inline Node *item_of(const Node *list, int position) {
-    return list->operands[position < 0 ? position + (int)list->count : position];
 }
 
 static inline Node *size_of(const Node *buffer, int position) {
@@ -134,7 +130,7 @@ static inline DataType wide_dtype(DataType dtype) {
 }
 
 /* The value in its wide dtype. */
-Node *builder_widen(Builder *builder, Node *value);
+Node *builder_widen(Node *value);
 
 /* An index that came from data, as int64: it counts from the end if negative, and fails the call if out of range. */
 Node *builder_checked_index(Builder *builder, Node *index, Node *size);
@@ -192,58 +188,7 @@ Node *builder_input(Builder *builder, Node *value);
 /* A BODY in kernel form whose result is `result` with tensors in place of BUFFERs. Stages alone give one INVOKE. */
 Node *builder_finish(Builder *builder, Node *result);
 
-/* Shorthand for expressions, wherever `builder` is in scope. One operand may be a C number, which takes the other's
- * dtype: `TIMES(x, 0.5)`. If both are, the result is an index. Overflow in constant indices is an error. */
-
-typedef struct {
-    Node *node;
-    bool is_real;
-    double real;
-    int64_t integer;
-} Operand;
-
-static inline Operand operand_node(Node *node) {
-    return (Operand){.node = node};
-}
-
-static inline Operand operand_real(double real) {
-    return (Operand){.is_real = true, .real = real};
-}
-
-static inline Operand operand_integer(int64_t integer) {
-    return (Operand){.integer = integer};
-}
-
-Node *builder_binary(Builder *builder, NodeKind kind, Operand a, Operand b);
-Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand then, Operand otherwise);
-
-#define OPERAND(x) \
-    _Generic((x), Node *: operand_node, double: operand_real, float: operand_real, default: operand_integer)(x)
-#define BINARY(kind, a, b) builder_binary(builder, kind, OPERAND(a), OPERAND(b))
-#define PLUS(a, b) BINARY(NODE_ADD, a, b)
-#define MINUS(a, b) BINARY(NODE_SUBTRACT, a, b)
-#define TIMES(a, b) BINARY(NODE_MULTIPLY, a, b)
-#define OVER(a, b) BINARY(NODE_DIVIDE, a, b)
-#define QUOTIENT(a, b) BINARY(NODE_FLOOR_DIVIDE, a, b)
-#define MODULO(a, b) BINARY(NODE_FLOOR_MODULO, a, b)
-#define LEAST(a, b) BINARY(NODE_MINIMUM, a, b)
-#define GREATEST(a, b) BINARY(NODE_MAXIMUM, a, b)
-#define EQUAL(a, b) BINARY(NODE_EQUAL, a, b)
-#define NOT_EQUAL(a, b) BINARY(NODE_NOT_EQUAL, a, b)
-#define LESS(a, b) BINARY(NODE_LESS, a, b)
-#define AT_MOST(a, b) BINARY(NODE_LESS_EQUAL, a, b)
-#define GREATER(a, b) BINARY(NODE_GREATER, a, b)
-#define AT_LEAST(a, b) BINARY(NODE_GREATER_EQUAL, a, b)
-#define AND(a, b) make_and(builder->context, a, b)
-#define INSIDE(index, size) AND(AT_LEAST(index, 0), LESS(index, size))
-#define OR(a, b) make_binary(builder->context, NODE_OR, a, b)
-#define NOT(a) make_not(builder->context, a)
-#define SELECT(condition, a, b) builder_choose(builder, NODE_SELECT, condition, OPERAND(a), OPERAND(b))
-#define IF_THEN_ELSE(condition, a, b) builder_choose(builder, NODE_IF_THEN_ELSE, condition, OPERAND(a), OPERAND(b))
-#define CAST(dtype, a) make_cast(builder->context, dtype, a)
-#define MATH(name, ...) MAKE_INTRINSIC(builder->context, name, __VA_ARGS__)
-#define REDUCE(combiner, axes, source) make_reduce(builder->context, combiner, axes, source)
-#define LOAD(buffer, ...) make_load(builder->context, buffer, NODES(__VA_ARGS__))
+/* Shorthand for constants, axes and lists, wherever `builder` is in scope. */
 #define INDEX(number) make_index(builder->context, number)
 #define AXIS(name, extent) make_axis(builder->context, name, simplify(builder->context, extent))
 #define LIST_OF(...) make_list(builder->context, NODES(__VA_ARGS__))

@@ -144,7 +144,9 @@ static void trial_run(void *state) {
     for (size_t i = 0; i < argument_count(builder); i++)
         if (parameter_kind(builder, i) == PARAMETER_INDICES && builder->arguments[i])
             builder_require_integer(builder, builder->arguments[i]);
+    builder->context->sized_operator = builder->row->name;
     trial->result = builder->row->build(builder);
+    builder->context->sized_operator = NULL;
 }
 
 /* Inference */
@@ -165,10 +167,12 @@ static Node *outer_type(const Builder *builder, Node *result) {
     Context *context = builder->context;
     if (result->kind == NODE_BUFFER) {
         Node *shape = buffer_shape(result);
-        return node_with(context, make_tensor_type(context, result->dtype, shape), 0, outer_shape(builder, shape));
+        return node_with(context, make_tensor_type(context, result->dtype, shape), TYPE_SHAPE,
+                         outer_shape(builder, shape));
     }
     if (result->kind == NODE_SHAPE)
-        return node_with(context, type_of(context, result), 0, outer_shape(builder, result) == result ? result : NULL);
+        return node_with(context, type_of(context, result), TYPE_SHAPE,
+                         outer_shape(builder, result) == result ? result : NULL);
     if (result->kind != NODE_TUPLE)
         return result->kind == NODE_TENSOR_TYPE ? result : type_of(context, result);
     Node **types = ARENA_NEW(context->arena, Node *, result->count);
@@ -197,7 +201,7 @@ static Node *common_type(Context *context, Node *a, Node *b) {
 static Node *adjust_tensors(Context *context, Node *type, DataType forgotten, Node *vdevice) {
     if (type->kind == NODE_TENSOR_TYPE)
         return node_create(context, type->kind, dtype_equal(type->dtype, forgotten) ? DTYPE_VOID : type->dtype,
-                           type->value, NODES(type->operands[0], vdevice));
+                           type->value, NODES(type->operands[TYPE_SHAPE], vdevice));
     if (type->kind != NODE_TUPLE_TYPE)
         return type;
     Node **fields = ARENA_NEW(context->arena, Node *, type->count);
@@ -271,7 +275,7 @@ static Node *common_vdevice(Builder *builder, Node *key) {
     Node *vdevice = NULL;
     NodeList types = node_collect(builder->context, key, NODE_TENSOR_TYPE);
     LIST_FOR_EACH (type, &types) {
-        Node *own = (*type)->operands[1];
+        Node *own = (*type)->operands[TYPE_DEVICE];
         if (own && vdevice && own != vdevice)
             builder_fail(builder, "the operands are on different devices");
         vdevice = own ? own : vdevice;
@@ -330,13 +334,13 @@ static void note_roles(Context *context, Recipe *recipe) {
         map_put(&recipe->roles, *stand_in, stand_in);
     LIST_FOR_EACH (size, &recipe->trial.builder->draft->new_sizes)
         map_put(&recipe->roles, *size, *size);
-    NODE_FOR_EACH (statement, recipe->body->operands[0]) {
+    NODE_FOR_EACH (statement, recipe->body->operands[BODY_STATEMENTS]) {
         Node *const *operands = (*statement)->operands;
         if ((*statement)->kind == NODE_INVOKE)
             NODE_FOR_EACH (output, operands[INVOKE_OUTPUTS])
                 map_put(&recipe->roles, *output, *output);
         else if ((*statement)->kind != NODE_ASSERT)
-            map_put(&recipe->roles, operands[0], operands[0]);
+            map_put(&recipe->roles, operands[BIND_VARIABLE], operands[BIND_VARIABLE]);
     }
 }
 
@@ -380,7 +384,7 @@ Node *operator_lower(Context *context, Node *call, const char *name, NodeList *s
     }
     instance.recipe = recipe;
     Node *body = node_rewrite(context, recipe->body, &(Rewriter){instance_before, instance_after, .state = &instance});
-    NODE_FOR_EACH (statement, body->operands[0])
+    NODE_FOR_EACH (statement, body->operands[BODY_STATEMENTS])
         LIST_PUSH(context->arena, statements, *statement);
-    return body->operands[1];
+    return body->operands[BODY_RESULT];
 }

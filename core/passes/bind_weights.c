@@ -2,7 +2,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
@@ -83,7 +83,7 @@ static bool size_fits(Binder *binder, Node *size, Node *actual) {
         return map_get(&binder->sizes, size) == actual;
     if (size->kind == NODE_VARIABLE)
         map_put(&binder->sizes, size, actual);
-    return size == actual || !prove(binder->context, make_binary(binder->context, NODE_NOT_EQUAL, size, actual));
+    return size == actual || !prove(binder->context, NOT_EQUAL(size, actual));
 }
 
 static bool weight_fits(Binder *binder, const Node *wanted, const Node *type) {
@@ -162,13 +162,13 @@ static Node *bind_function(Binder *binder, Node *function) {
         }
     }
     stop_if_faulty(binder, function);
-    node_list_append(context, &statements, body->operands[0]);
+    node_list_append(context, &statements, body->operands[BODY_STATEMENTS]);
     Node *operands[] = {
         [FUNCTION_PARAMETERS] = make_list(context, LIST_ITEMS(&kept)),
         [FUNCTION_RESULT] = function->operands[FUNCTION_RESULT],
         [FUNCTION_ATTRIBUTES] = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "num_input", NULL),
-        [FUNCTION_BODY] =
-            node_with(context, body, 0, node_rebuild(context, body->operands[0], LIST_ITEMS(&statements))),
+        [FUNCTION_BODY] = node_with(context, body, BODY_STATEMENTS,
+                                    node_rebuild(context, body->operands[BODY_STATEMENTS], LIST_ITEMS(&statements))),
     };
     return fix_sizes(binder, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
 }
@@ -214,8 +214,8 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
         editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty, .used = empty};
     index_weights(&binder);
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
-        Node *global = (*definition)->operands[0];
-        if (is_public((*definition)->operands[1]))
+        Node *global = (*definition)->operands[DEFINITION_GLOBAL];
+        if (is_public((*definition)->operands[DEFINITION_FUNCTION]))
             map_put(&binder.copies, global,
                     editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
     }

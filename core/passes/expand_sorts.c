@@ -3,7 +3,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
@@ -16,10 +16,11 @@ static bool is_opaque(const Node *node, const char *name) {
 
 /* The buffer that `T.tvm_stack_make_array(data, shape, ...)` describes, if it describes the whole of one. */
 static Node *described_buffer(Context *context, const Node *array) {
-    if (!is_opaque(array, "tvm_stack_make_array") || array->count < 2 || !node_is(array->operands[0], NODE_DATA) ||
-        !is_opaque(array->operands[1], "tvm_stack_make_shape"))
+    if (!is_opaque(array, "tvm_stack_make_array") || array->count < 2 || !node_is(argument_of(array, 0), NODE_DATA) ||
+        !is_opaque(argument_of(array, 1), "tvm_stack_make_shape"))
         return NULL;
-    Node *buffer = array->operands[0]->operands[0], *sizes = buffer_shape(buffer), *stated = array->operands[1];
+    Node *buffer = argument_of(array, 0)->operands[DATA_BUFFER], *sizes = buffer_shape(buffer),
+         *stated = argument_of(array, 1);
     for (size_t i = 0; i < sizes->count; i++)
         if (stated->count != sizes->count || !stated->operands[i] || !dtype_is_integer(stated->operands[i]->dtype) ||
             !prove_equal(context, stated->operands[i], sizes->operands[i]))
@@ -30,7 +31,7 @@ static Node *described_buffer(Context *context, const Node *array) {
 static Node *tensor_like(Context *context, Node *buffer) {
     Node *sizes = buffer_shape(buffer);
     for (size_t i = 0; i < sizes->count; i++)
-        sizes = node_with(context, sizes, i, make_cast(context, DTYPE_INDEX, sizes->operands[i]));
+        sizes = node_with(context, sizes, i, CAST(DTYPE_INDEX, sizes->operands[i]));
     return make_typed_variable(context, buffer->name, make_tensor_type(context, buffer->dtype, sizes));
 }
 
@@ -98,9 +99,9 @@ static Node *expand_call(Context *context, const Node *packed) {
             break;
         LIST_PUSH(context->arena, &arrays, buffer);
     }
-    if (arrays.count < 2 || !node_is(packed->operands[0], NODE_STRING))
+    if (arrays.count < 2 || !node_is(argument_of(packed, 0), NODE_STRING))
         return NULL;
-    Node *call = as_operator(context, packed->operands[0]->value.text, tensor_like(context, arrays.items[0]),
+    Node *call = as_operator(context, argument_of(packed, 0)->value.text, tensor_like(context, arrays.items[0]),
                              arrays.items[arrays.count - 1]->dtype, packed->operands + arrays.count + 1,
                              packed->count - arrays.count - 1);
     return call ? inline_operator(context, call, &arrays) : NULL;
@@ -110,10 +111,10 @@ static Node *expand_statement(void *state, Node *node) {
     Context *context = state;
     if (node->kind == NODE_FUNCTION || !(node->summary & HAS_CALL))
         return node;
-    if (node->kind != NODE_EVALUATE || !is_opaque(node->operands[0], "call_packed"))
+    if (node->kind != NODE_EVALUATE || !is_opaque(node->operands[EVALUATE_VALUE], "call_packed"))
         return NULL;
     context->location = node->location;
-    return expand_call(context, node->operands[0]);
+    return expand_call(context, node->operands[EVALUATE_VALUE]);
 }
 
 Node *expand_sorts(Context *context, Node *module) {

@@ -3,7 +3,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/regions.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
 
@@ -64,7 +64,7 @@ static Node *new_scalar(Prelude *prelude, const char *name, DataType dtype) {
     Node *scalar = make_buffer(context, name, dtype, make_shape(context, NODES(make_index(context, 1))));
     scalar = node_with(context, scalar, BUFFER_SCOPE, make_string(context, "local"));
     prelude_add(prelude, MAKE(context, NODE_ALLOCATE, scalar));
-    return make_load(context, scalar, NODES(make_index(context, 0)));
+    return LOAD(scalar, make_index(context, 0));
 }
 
 static Node *assign(Context *context, const Node *element, Node *value) {
@@ -82,13 +82,13 @@ static Node *compute_into(const Prelude *outer, Node *element, Node *value) {
 static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *axes, Node *source) {
     Context *context = prelude->context;
     if (!axes->count)
-        return assign(context, total, make_binary(context, combiner, total, take_reductions(prelude, source)));
+        return assign(context, total, BINARY(combiner, total, take_reductions(prelude, source)));
     Renaming renaming = {0};
-    rename_axis(context, &renaming, axes->operands[0], "", take_reductions(prelude, axis_extent(axes->operands[0])));
+    rename_axis(context, &renaming, item_of(axes, 0), "", take_reductions(prelude, axis_extent(item_of(axes, 0))));
     Node *rest = MAKE(context, NODE_LIST, make_list(context, axes->operands + 1, axes->count - 1), source);
     rest = rename_in(context, &renaming, rest);
     Prelude inner = prelude_open(prelude);
-    Node *body = accumulate(&inner, total, combiner, rest->operands[0], rest->operands[1]);
+    Node *body = accumulate(&inner, total, combiner, item_of(rest, 0), item_of(rest, 1));
     return wrap_in_loops(context, &renaming.fresh, prelude_close(&inner, body));
 }
 
@@ -103,31 +103,31 @@ static Node *take_reduce(Prelude *prelude, const Node *reduce) {
 
 /* The condition may guard a branch's loads, so a reduction there must stay under it. */
 static Node *take_choice(Prelude *prelude, const Node *choice) {
-    Node *condition = take_reductions(prelude, choice->operands[0]);
+    Node *condition = take_reductions(prelude, choice->operands[CHOICE_CONDITION]);
     Node *chosen = new_scalar(prelude, "chosen", choice->dtype);
-    Node *then = compute_into(prelude, chosen, choice->operands[1]);
-    prelude_add(prelude,
-                make_if(prelude->context, condition, then, compute_into(prelude, chosen, choice->operands[2])));
+    Node *then = compute_into(prelude, chosen, choice->operands[CHOICE_THEN]);
+    prelude_add(prelude, make_if(prelude->context, condition, then,
+                                 compute_into(prelude, chosen, choice->operands[CHOICE_ELSE])));
     return chosen;
 }
 
 static Node *take_let(Prelude *prelude, const Node *let) {
     Context *context = prelude->context;
-    Node *old = let->operands[0], *fresh = make_variable(context, old->name, old->dtype);
-    prelude_add(prelude, MAKE(context, NODE_BIND, fresh, take_reductions(prelude, let->operands[1])));
-    return take_reductions(prelude, node_replace(context, let->operands[2], old, fresh));
+    Node *old = let->operands[LET_VARIABLE], *fresh = make_variable(context, old->name, old->dtype);
+    prelude_add(prelude, MAKE(context, NODE_BIND, fresh, take_reductions(prelude, let->operands[LET_VALUE])));
+    return take_reductions(prelude, node_replace(context, let->operands[LET_RESULT], old, fresh));
 }
 
 static Node *take_require(Prelude *prelude, const Node *require) {
     Context *context = prelude->context;
-    Node *condition = take_reductions(prelude, require->operands[0]);
+    Node *condition = take_reductions(prelude, require->operands[REQUIRE_CONDITION]);
     Node *check = make_require(context, (Failure)require->value.integer, condition, make_index(context, 0));
     if (prelude->taken & HAS_REQUIRE)
         prelude_add(prelude, MAKE(context, NODE_ASSERT, condition,
                                   make_string(context, failure_message((Failure)require->value.integer))));
     else
         prelude_add(prelude, MAKE(context, NODE_EVALUATE, check));
-    return take_reductions(prelude, require->operands[1]);
+    return take_reductions(prelude, require->operands[REQUIRE_RESULT]);
 }
 
 static bool needs_statements(const Prelude *prelude, const Node *node) {
@@ -145,8 +145,8 @@ static Node *take_one(void *state, Node *node) {
         return result;
     if (node->kind == NODE_REDUCE)
         result = take_reduce(prelude, node);
-    else if (node->kind == NODE_IF_THEN_ELSE &&
-             (needs_statements(prelude, node->operands[1]) || needs_statements(prelude, node->operands[2])))
+    else if (node->kind == NODE_IF_THEN_ELSE && (needs_statements(prelude, node->operands[CHOICE_THEN]) ||
+                                                 needs_statements(prelude, node->operands[CHOICE_ELSE])))
         result = take_choice(prelude, node);
     else if (node->kind == NODE_LET)
         result = take_let(prelude, node);
@@ -196,7 +196,7 @@ static Node *adopt_allocations(Context *context, Node *block) {
     const Node *body = block->operands[BLOCK_BODY];
     NodeList buffers = {0};
     while (body->kind == NODE_SEQUENCE && body->operands[buffers.count]->kind == NODE_ALLOCATE)
-        LIST_PUSH(context->arena, &buffers, body->operands[buffers.count]->operands[0]);
+        LIST_PUSH(context->arena, &buffers, body->operands[buffers.count]->operands[ALLOCATE_BUFFER]);
     if (!buffers.count)
         return block;
     block = node_with(context, block, BLOCK_ALLOCATIONS, make_list(context, LIST_ITEMS(&buffers)));
@@ -222,7 +222,7 @@ static Node *expand_stage(const Prelude *outermost, Node *stage) {
     };
     if (in_place) {
         operands[BLOCK_INIT] = assign(context, element, value->operands[REDUCE_INITIAL]);
-        value = make_binary(context, (NodeKind)value->value.integer, element, reduce_source(value));
+        value = BINARY((NodeKind)value->value.integer, element, reduce_source(value));
     }
     operands[BLOCK_BODY] = compute_into(outermost, element, value);
     Node *block = adopt_allocations(context, make_node(context, NODE_BLOCK, operands, BLOCK_OPERANDS));
@@ -251,12 +251,25 @@ static Node *expand_before(void *state, Node *node) {
     return loops;
 }
 
+/* Whether ASSERTs for the statement's own expressions can stand just before it. */
+static bool may_take_checks(const Node *statement) {
+    switch (statement->kind) {
+    case NODE_STORE:
+    case NODE_EVALUATE:
+    case NODE_BIND:
+    case NODE_ALLOCATE:
+    case NODE_DECLARE:
+    case NODE_FOR:
+    case NODE_WHILE:
+    case NODE_IF: return true;
+    default: return false;
+    }
+}
+
 static Node *expand_after(void *state, Node *node) {
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(((const Prelude *)state)->context, node->operands, node->count);
-    return node->summary & HAS_REQUIRE && node->kind > NODE_SEQUENCE && node->kind <= NODE_IF
-               ? expand_checks(state, node)
-               : node;
+    return node->summary & HAS_REQUIRE && may_take_checks(node) ? expand_checks(state, node) : node;
 }
 
 Node *expand_stages(Context *context, Node *root) {

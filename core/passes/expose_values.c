@@ -22,7 +22,7 @@ static void find_tensors(Context *context, const Node *statement, NodeList *vari
             find_tensors(context, *inner, variables, by_name);
         return;
     }
-    Node *variable = statement->operands[0];
+    Node *variable = statement->operands[BIND_VARIABLE];
     if (variable->name && type_of(context, variable)->kind == NODE_TENSOR_TYPE) {
         LIST_PUSH(context->arena, variables, variable);
         map_put_string(by_name, variable->name, variable);
@@ -43,7 +43,7 @@ static Node *expose_in(const Exposer *exposer, Node *function) {
     Node *body = function->operands[FUNCTION_BODY];
     NodeList variables = {0}, *exposed = exposer->exposed;
     Map by_name = {.arena = context->arena};
-    find_tensors(context, body->operands[0], &variables, &by_name);
+    find_tensors(context, body->operands[BODY_STATEMENTS], &variables, &by_name);
     LIST_FOR_EACH (variable, &variables)
         if (!exposer->count && map_get_string(&by_name, (*variable)->name) == *variable)
             LIST_PUSH(context->arena, exposed, *variable);
@@ -53,9 +53,9 @@ static Node *expose_in(const Exposer *exposer, Node *function) {
             fail_unknown(exposer, exposer->names[i], &variables);
         LIST_PUSH(context->arena, exposed, variable);
     }
-    Node *result =
-        node_join(context, make_node(context, NODE_TUPLE, NULL, 0), &body->operands[1], 1, LIST_ITEMS(exposed));
-    function = node_with(context, function, FUNCTION_BODY, node_with(context, body, 1, result));
+    Node *result = node_join(context, make_node(context, NODE_TUPLE, NULL, 0), &body->operands[BODY_RESULT], 1,
+                             LIST_ITEMS(exposed));
+    function = node_with(context, function, FUNCTION_BODY, node_with(context, body, BODY_RESULT, result));
     return node_with(context, function, FUNCTION_RESULT, type_of(context, result));
 }
 

@@ -4,7 +4,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/support/integer.h"
@@ -30,9 +30,9 @@ static bool is_counting_loop(const Node *loop, LoopKind kind) {
 }
 
 static bool begins_with_carried(const Node *body) {
-    return body->kind == NODE_SEQUENCE && body->count == 3 && body->operands[0]->kind == NODE_ALLOCATE &&
-           body->operands[1]->kind == NODE_STORE && body->operands[1]->count == STORE_INDICES &&
-           body->operands[1]->operands[STORE_BUFFER] == body->operands[0]->operands[0];
+    return body->kind == NODE_SEQUENCE && body->count == 3 && item_of(body, 0)->kind == NODE_ALLOCATE &&
+           item_of(body, 1)->kind == NODE_STORE && item_of(body, 1)->count == STORE_INDICES &&
+           item_of(body, 1)->operands[STORE_BUFFER] == item_of(body, 0)->operands[ALLOCATE_BUFFER];
 }
 
 /* A script may hold the annotation too, on loops of any form. */
@@ -42,8 +42,8 @@ static bool read_sweep(Strip *strip, Node *loop) {
     strip->groups = loop;
     strip->lines = loop->operands[FOR_BODY];
     Node *body = strip->lines->operands[FOR_BODY];
-    strip->start = begins_with_carried(body) ? body->operands[1] : NULL;
-    strip->steps = strip->start ? body->operands[2] : body;
+    strip->start = begins_with_carried(body) ? item_of(body, 1) : NULL;
+    strip->steps = strip->start ? item_of(body, 2) : body;
     const Node *annotation = node_lookup(strip->lines->operands[FOR_ANNOTATIONS], ANNOTATION_ADJACENT_LINES);
     strip->is_adjacent = node_is_integer(annotation, 1);
     return annotation && is_counting_loop(strip->steps, LOOP_SERIAL) &&
@@ -54,7 +54,7 @@ static bool read_sweep(Strip *strip, Node *loop) {
 static Node *use_lane(void *state, Node *node) {
     Strip *strip = state;
     if ((node->kind != NODE_LOAD && node->kind != NODE_STORE) ||
-        node->operands[0] != strip->start->operands[STORE_BUFFER])
+        node->operands[ACCESS_BUFFER] != strip->start->operands[STORE_BUFFER])
         return node;
     return node->kind == NODE_LOAD
                ? make_load(strip->context, strip->carried, &strip->lane, 1)
@@ -67,9 +67,8 @@ static Node *for_each_line(Strip *strip, Node *statement) {
     strip->lane = make_axis(context, "lane", strip->is_adjacent ? strip->count : make_index(context, strip->width));
     if (strip->start)
         statement = node_rewrite(context, statement, &(Rewriter){.after = use_lane, .state = strip});
-    statement = node_replace(context, statement, strip->lines->operands[FOR_VARIABLE],
-                             make_add(context, strip->first, strip->lane));
-    Node *exists = simplify(context, make_binary(context, NODE_LESS, strip->lane, strip->count));
+    statement = node_replace(context, statement, strip->lines->operands[FOR_VARIABLE], PLUS(strip->first, strip->lane));
+    Node *exists = simplify(context, LESS(strip->lane, strip->count));
     return make_loop(context, strip->is_adjacent ? LOOP_SERIAL : LOOP_UNROLLED, strip->lane,
                      strip->is_adjacent ? statement : make_if(context, exists, statement, NULL));
 }
@@ -111,14 +110,13 @@ static Node *interleave(void *state, Node *node) {
     Node *lines = strip.lines->operands[FOR_EXTENT];
     int64_t most_lines = integer_maximum(bounds_of(context, lines).high, 1);
     strip.width = integer_minimum(strip.is_adjacent ? ADJACENT_LINES : DISTANT_LINES, most_lines);
-    Node *width = make_index(context, strip.width), *strips = make_ceiling_divide(context, lines, width);
+    Node *width = make_index(context, strip.width), *strips = CEILING_QUOTIENT(lines, width);
     Node *tasks = make_shape(context, NODES(node->operands[FOR_EXTENT], simplify(context, strips)));
     Node *task = make_axis(context, "task", simplify(context, make_product(context, tasks)));
     Node *place = unflatten_offset(context, tasks, task);
-    strip.first = make_multiply(context, place->operands[1], width);
-    strip.count =
-        simplify(context, make_binary(context, NODE_MINIMUM, make_subtract(context, lines, strip.first), width));
-    Node *body = node_replace(context, sweep_strip(&strip), node->operands[FOR_VARIABLE], place->operands[0]);
+    strip.first = TIMES(item_of(place, 1), width);
+    strip.count = simplify(context, LEAST(MINUS(lines, strip.first), width));
+    Node *body = node_replace(context, sweep_strip(&strip), node->operands[FOR_VARIABLE], item_of(place, 0));
     return make_loop(context, LOOP_PARALLEL, task, body);
 }
 

@@ -113,7 +113,7 @@ static void bind_outputs(Legalizer *legalizer, const Node *invoke, NodeList *bin
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
     Node *call = call_for(legalizer, invoke);
     Node *whole =
-        outputs->count == 1 ? outputs->operands[0] : make_typed_variable(context, "outputs", type_of(context, call));
+        outputs->count == 1 ? item_of(outputs, 0) : make_typed_variable(context, "outputs", type_of(context, call));
     LIST_PUSH(context->arena, bindings, MAKE(context, NODE_BIND, whole, call));
     for (size_t i = 0; outputs->count > 1 && i < outputs->count; i++) {
         Node *field = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(whole));
@@ -149,7 +149,7 @@ static bool can_be_lowered(Context *context, Node *call) {
 
 static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *bindings) {
     Context *context = legalizer->context;
-    Node *variable = bind->operands[0], *call = bind->operands[1], *value = NULL;
+    Node *variable = bind->operands[BIND_VARIABLE], *call = bind->operands[BIND_VALUE], *value = NULL;
     NodeList statements = {0};
     context->location = bind->location;
     if (can_be_lowered(context, call))
@@ -163,9 +163,9 @@ static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *binding
     LIST_FOR_EACH (statement, &statements)
         if ((*statement)->kind == NODE_INVOKE)
             bind_outputs(legalizer, *statement, bindings);
-    if (bindings->count > first && bindings->items[bindings->count - 1]->operands[0] == value)
-        value = bindings->items[--bindings->count]->operands[1];
-    LIST_PUSH(context->arena, bindings, node_with(context, bind, 1, value));
+    if (bindings->count > first && bindings->items[bindings->count - 1]->operands[BIND_VARIABLE] == value)
+        value = bindings->items[--bindings->count]->operands[BIND_VALUE];
+    LIST_PUSH(context->arena, bindings, node_with(context, bind, BIND_VALUE, value));
 }
 
 static Node *legalize_run(void *state, Node *node) {

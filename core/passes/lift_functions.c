@@ -29,16 +29,17 @@ static WalkStep note_capture(void *state, Node *node) {
 static Node *close_over(Context *context, Node *function, const NodeList *captured, Node *own_binding) {
     Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
     parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(captured));
-    if (node_uses(context, body, own_binding->operands[0])) {
-        const Node *old = body->operands[0];
-        body = node_with(context, body, 0, node_join(context, old, &own_binding, 1, old->operands, old->count));
+    if (node_uses(context, body, own_binding->operands[BIND_VARIABLE])) {
+        const Node *old = body->operands[BODY_STATEMENTS];
+        body = node_with(context, body, BODY_STATEMENTS,
+                         node_join(context, old, &own_binding, 1, old->operands, old->count));
     }
     return node_with(context, node_with(context, function, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY, body);
 }
 
 static Node *lift_binding(Lifter *lifter, Node *bind) {
     Context *context = lifter->editor->context;
-    Node *variable = bind->operands[0], *function = bind->operands[1];
+    Node *variable = bind->operands[BIND_VARIABLE], *function = bind->operands[BIND_VALUE];
     context->location = bind->location;
     lifter->captured = (NodeList){0};
     node_walk(context, function, note_capture, lifter);
@@ -48,17 +49,17 @@ static Node *lift_binding(Lifter *lifter, Node *bind) {
     if (captured.count)
         value = operator_call(context, "make_closure",
                               NODES(global, make_node(context, NODE_TUPLE, LIST_ITEMS(&captured))));
-    function = close_over(context, function, &captured, node_with(context, bind, 1, value));
+    function = close_over(context, function, &captured, node_with(context, bind, BIND_VALUE, value));
     editor_define(lifter->editor, global, lift_from(lifter->editor, global, private_copy(context, function)));
     map_put(&lifter->defined, variable, variable);
-    return node_with(context, bind, 1, value);
+    return node_with(context, bind, BIND_VALUE, value);
 }
 
 static Node *lift_one(void *state, Node *node) {
     Lifter *lifter = state;
     if (node->kind == NODE_VARIABLE)
         map_put(&lifter->defined, node, node);
-    if (node->kind == NODE_BIND && node->operands[1]->kind == NODE_FUNCTION)
+    if (node->kind == NODE_BIND && node->operands[BIND_VALUE]->kind == NODE_FUNCTION)
         return lift_binding(lifter, node);
     return node->kind == NODE_FUNCTION_TYPE ? node : NULL;
 }

@@ -2,7 +2,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 
@@ -16,44 +16,45 @@ typedef struct {
 static Node *lower(Matcher *matcher, Node *node);
 
 static Node *range_start(const Node *region, size_t dimension) {
-    return region->operands[1 + dimension]->operands[0];
+    return region->operands[1 + dimension]->operands[RANGE_START];
 }
 
 static Node *range_extent(const Node *region, size_t dimension) {
-    return region->operands[1 + dimension]->operands[1];
+    return region->operands[1 + dimension]->operands[RANGE_EXTENT];
 }
 
 /* In the wider of two integer dtypes. */
-static Node *combine(Context *context, NodeKind kind, Node *a, Node *b) {
+static Node *combine(NodeKind kind, Node *a, Node *b) {
     DataType dtype = dtype_element(a->dtype.bits >= b->dtype.bits ? a->dtype : b->dtype);
-    return make_binary(context, kind, make_cast(context, dtype, a), make_cast(context, dtype, b));
+    return BINARY(kind, CAST(dtype, a), CAST(dtype, b));
 }
 
 static Node *shift(Context *context, Node *start, Node *index) {
     if (index->kind == NODE_RAMP) {
-        Node *base = shift(context, start, index->operands[0]);
-        return make_ramp(context, base, make_cast(context, base->dtype, index->operands[1]), index->dtype.lanes);
+        Node *base = shift(context, start, index->operands[RAMP_BASE]);
+        return make_ramp(context, base, CAST(base->dtype, index->operands[RAMP_STRIDE]), index->dtype.lanes);
     }
-    return combine(context, NODE_ADD, start, index);
+    return combine(NODE_ADD, start, index);
 }
 
 /* What an alias's index or RANGE comes to along a dimension of its region. */
 static Node *place_in(Context *context, const Node *region, size_t dimension, Node *index) {
     Node *start = range_start(region, dimension);
-    return index->kind == NODE_RANGE ? node_with(context, index, 0, shift(context, start, index->operands[0]))
-                                     : shift(context, start, index);
+    return index->kind == NODE_RANGE
+               ? node_with(context, index, RANGE_START, shift(context, start, index->operands[RANGE_START]))
+               : shift(context, start, index);
 }
 
 /* A LOAD, STORE or REGION, whose indices start at `first`. An alias may lack its region's leading dimensions. */
 static Node *redirect(Matcher *matcher, Node *access, size_t first) {
     Context *context = matcher->context;
-    const Node *region = map_get(&matcher->regions, access->operands[0]);
+    const Node *region = map_get(&matcher->regions, access->operands[ACCESS_BUFFER]);
     if (!region)
         return access;
     size_t rank = region->count - 1, dropped = rank - (access->count - first);
     Node **operands = ARENA_NEW(context->arena, Node *, first + rank);
     for (size_t i = 0; i < first; i++)
-        operands[i] = i ? access->operands[i] : region->operands[0];
+        operands[i] = i ? access->operands[i] : region->operands[REGION_BUFFER];
     for (size_t i = 0; i < dropped; i++)
         operands[first + i] = access->kind == NODE_REGION ? region->operands[1 + i] : range_start(region, i);
     for (size_t i = dropped; i < rank; i++)
@@ -67,17 +68,17 @@ static Node *stride_at(Context *context, const Node *buffer, size_t dimension) {
         return buffer->operands[BUFFER_STRIDES]->operands[dimension];
     Node *stride = make_integer(context, DTYPE_INT(32), 1);
     for (size_t i = shape->count; i-- > dimension + 1;)
-        stride = combine(context, NODE_MULTIPLY, shape->operands[i], stride);
+        stride = combine(NODE_MULTIPLY, shape->operands[i], stride);
     return stride;
 }
 
 static Node *offset_of(Context *context, const Node *region) {
-    const Node *buffer = region->operands[0];
+    const Node *buffer = region->operands[REGION_BUFFER];
     Node *offset =
         buffer->operands[BUFFER_OFFSET] ? buffer->operands[BUFFER_OFFSET] : make_integer(context, DTYPE_INT(32), 0);
     for (size_t i = 0; i + 1 < region->count; i++)
-        offset = combine(context, NODE_ADD, offset,
-                         combine(context, NODE_MULTIPLY, range_start(region, i), stride_at(context, buffer, i)));
+        offset =
+            combine(NODE_ADD, offset, combine(NODE_MULTIPLY, range_start(region, i), stride_at(context, buffer, i)));
     return offset;
 }
 
@@ -88,10 +89,10 @@ static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *sta
         CONTEXT_FAIL(context, "the %s of a buffer must be an integer, but '%s' is %s", what, node_text(context, stated),
                      dtype_name(stated->dtype).text);
     if (stated->kind == NODE_VARIABLE && !map_get(&matcher->values, stated)) {
-        map_put(&matcher->values, stated, make_cast(context, stated->dtype, value));
+        map_put(&matcher->values, stated, CAST(stated->dtype, value));
         return;
     }
-    Node *known = lower(matcher, stated), *equal = simplify(context, combine(context, NODE_EQUAL, known, value));
+    Node *known = lower(matcher, stated), *equal = simplify(context, combine(NODE_EQUAL, known, value));
     if (node_is_integer(equal, 0))
         CONTEXT_FAIL(context, "the match states a %s of %s%s%s, but the region's is %s", what,
                      node_text(context, stated), known == stated ? "" : ", which is ",
@@ -104,7 +105,8 @@ static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *sta
 
 static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
     Context *context = matcher->context;
-    Node *buffer = match->operands[0], *region = lower(matcher, match->operands[1]), *source = region->operands[0];
+    Node *buffer = match->operands[MATCH_TARGET], *region = lower(matcher, match->operands[MATCH_REGION]),
+         *source = region->operands[REGION_BUFFER];
     const Node *shape = buffer_shape(buffer), *strides = buffer->operands[BUFFER_STRIDES];
     context->location = match->location;
     if (!dtype_equal(buffer->dtype, source->dtype))
@@ -132,7 +134,7 @@ static Node *lower_block(Matcher *matcher, Node *block) {
     /* This brings the block's own variables into scope, so that no match defines them. */
     lower(matcher, MAKE(context, NODE_LIST, block->operands[BLOCK_ITERATORS], block->operands[BLOCK_ALLOCATIONS]));
     NODE_FOR_EACH (match, matches) {
-        NodeList stated = node_collect(context, (*match)->operands[0], NODE_VARIABLE);
+        NodeList stated = node_collect(context, (*match)->operands[MATCH_TARGET], NODE_VARIABLE);
         LIST_FOR_EACH (variable, &stated)
             if (!map_get(&matcher->values, *variable))
                 LIST_PUSH(context->arena, &fresh, *variable);
@@ -147,24 +149,25 @@ static Node *lower_block(Matcher *matcher, Node *block) {
 
 /* A match's handle is its source's, so it is of use only beside the match's own offset. */
 static void check_raw_access(Matcher *matcher, const Node *declare) {
-    const Node *buffer = declare->operands[0], *data = buffer->operands[BUFFER_DATA];
-    if (node_is(data, NODE_DATA) && map_get(&matcher->regions, data->operands[0]) && !buffer->operands[BUFFER_OFFSET])
+    const Node *buffer = declare->operands[ALLOCATE_BUFFER], *data = buffer->operands[BUFFER_DATA];
+    if (node_is(data, NODE_DATA) && map_get(&matcher->regions, data->operands[DATA_BUFFER]) &&
+        !buffer->operands[BUFFER_OFFSET])
         diagnostics_fail(
             matcher->context->diagnostics, declare->location,
             "'%s' is a match of a region, so it cannot be read or written through its .data; index it instead",
-            node_text(matcher->context, data->operands[0]));
+            node_text(matcher->context, data->operands[DATA_BUFFER]));
 }
 
 static Node *lower_data(Matcher *matcher, Node *data) {
     Context *context = matcher->context;
-    const Node *buffer = data->operands[0], *region = map_get(&matcher->regions, buffer);
+    const Node *buffer = data->operands[DATA_BUFFER], *region = map_get(&matcher->regions, buffer);
     if (!region)
         return data;
     if (!buffer->operands[BUFFER_OFFSET] && !node_is_integer(simplify(context, offset_of(context, region)), 0))
         diagnostics_fail(context->diagnostics, buffer->location,
                          "the .data of '%s' is used, and its region starts at an offset; give it offset_factor=1",
-                         node_text(context, data->operands[0]));
-    return make_data(context, region->operands[0]);
+                         node_text(context, data->operands[DATA_BUFFER]));
+    return make_data(context, region->operands[REGION_BUFFER]);
 }
 
 static Node *lower_buffer(Matcher *matcher, Node *buffer) {

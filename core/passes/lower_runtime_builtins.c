@@ -11,11 +11,11 @@ static Node *lower_view(Context *context, Node *call) {
     Node *data = operator_argument(context, call, "data"), *source = type_of(context, data);
     Node *shape = operator_argument(context, call, "shape"), *dtype = operator_argument(context, call, "dtype");
     Node *offset = operator_argument(context, call, "relative_byte_offset");
-    if (source->kind != NODE_TENSOR_TYPE || (!shape && !source->operands[0]) ||
+    if (source->kind != NODE_TENSOR_TYPE || (!shape && !source->operands[TYPE_SHAPE]) ||
         (!dtype && dtype_is_void(source->dtype)))
         CONTEXT_FAIL(context, "a view of %s must state the shape and dtype that its source leaves open",
                      node_text(context, source));
-    shape = shape ? shape : source->operands[0];
+    shape = shape ? shape : source->operands[TYPE_SHAPE];
     dtype = dtype ? dtype : make_dtype(context, source->dtype);
     offset = offset ? offset : make_index(context, 0);
     Node *callee = make_named(context, NODE_EXTERN, VIEW_FUNCTION);
@@ -24,10 +24,10 @@ static Node *lower_view(Context *context, Node *call) {
 
 static Node *lower_one(void *state, Node *node) {
     Context *context = state;
-    if (node->kind != NODE_BIND || !calls_operator(node->operands[1], "memory.view"))
+    if (node->kind != NODE_BIND || !calls_operator(node->operands[BIND_VALUE], "memory.view"))
         return node->kind == NODE_PRIM_FUNC ? node : NULL;
     context->location = node->location;
-    return node_with(context, node, 1, lower_view(context, node->operands[1]));
+    return node_with(context, node, BIND_VALUE, lower_view(context, node->operands[BIND_VALUE]));
 }
 
 Node *lower_runtime_builtins(Context *context, Node *module) {

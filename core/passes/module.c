@@ -1,14 +1,15 @@
 #include "core/passes/module.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 
 #include <string.h>
 
 ModuleEditor editor_open(Context *context, Node *module) {
     ModuleEditor editor = {context, module, {.arena = context->arena}, {.arena = context->arena}, {0}};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        map_put(&editor.functions, (*definition)->operands[0], (*definition)->operands[1]);
+        map_put(&editor.functions, (*definition)->operands[DEFINITION_GLOBAL],
+                (*definition)->operands[DEFINITION_FUNCTION]);
     return editor;
 }
 
@@ -32,11 +33,11 @@ void editor_define(ModuleEditor *editor, Node *global, Node *function) {
 Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *global, Node *function), void *state) {
     Context *context = editor->context;
     NODE_FOR_EACH (definition, editor->module->operands[MODULE_DEFINITIONS]) {
-        Node *function = (*definition)->operands[1];
+        Node *function = (*definition)->operands[DEFINITION_FUNCTION];
         context->location = function->location;
         if (function->kind == NODE_FUNCTION)
-            function = rewrite(state, (*definition)->operands[0], function);
-        LIST_PUSH(context->arena, &editor->definitions, node_with(context, *definition, 1, function));
+            function = rewrite(state, (*definition)->operands[DEFINITION_GLOBAL], function);
+        LIST_PUSH(context->arena, &editor->definitions, node_with(context, *definition, DEFINITION_FUNCTION, function));
     }
     context->location = NO_LOCATION;
     return node_with(context, editor->module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&editor->definitions)));
@@ -52,10 +53,9 @@ Node *within_bounds(Context *context, Node *value, const Node *variable) {
     Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
     Node *condition = make_bool(context, true);
     if (low)
-        condition = make_binary(context, NODE_LESS_EQUAL, make_cast(context, value->dtype, low), value);
+        condition = AT_MOST(CAST(value->dtype, low), value);
     if (end)
-        condition =
-            make_and(context, condition, make_binary(context, NODE_LESS, value, make_cast(context, value->dtype, end)));
+        condition = AND(condition, LESS(value, CAST(value->dtype, end)));
     return condition;
 }
 
@@ -75,7 +75,7 @@ bool type_fits(Context *context, const Node *type, const Node *pattern) {
     if (pattern->value.integer != UNKNOWN_RANK && pattern->value.integer != type->value.integer)
         return false;
     Node *wanted = type_shape(pattern), *known = type_shape(type);
-    return !pattern->operands[0] || (wanted && known && prove_equal(context, wanted, known));
+    return !pattern->operands[TYPE_SHAPE] || (wanted && known && prove_equal(context, wanted, known));
 }
 
 bool calls_operator(const Node *value, const char *name) {

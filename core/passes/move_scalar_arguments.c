@@ -77,9 +77,10 @@ static Node *move_one(void *state, Node *node) {
     const Node *scalars = trailing_scalars(mover->context, node);
     if (scalars && movable(mover, operator_argument(mover->context, node, "gvar")))
         return move_in_call(mover, node, scalars);
-    if (node->kind == NODE_DEFINITION && movable(mover, node->operands[0]))
-        return node_with(mover->context, node, 1,
-                         move_in_function(mover->context, node->operands[1], movable(mover, node->operands[0])));
+    if (node->kind == NODE_DEFINITION && movable(mover, node->operands[DEFINITION_GLOBAL]))
+        return node_with(mover->context, node, DEFINITION_FUNCTION,
+                         move_in_function(mover->context, node->operands[DEFINITION_FUNCTION],
+                                          movable(mover, node->operands[DEFINITION_GLOBAL])));
     return node->kind == NODE_VARIABLE || node->kind == NODE_PRIM_FUNC ? node : NULL;
 }
 
@@ -87,12 +88,12 @@ Node *move_scalar_arguments(Context *context, Node *module) {
     Mover mover = {context, {.arena = context->arena}, false};
     const Node *definitions = module->operands[MODULE_DEFINITIONS];
     NODE_FOR_EACH (definition, definitions)
-        node_walk(context, (*definition)->operands[1], survey, &mover);
+        node_walk(context, (*definition)->operands[DEFINITION_FUNCTION], survey, &mover);
     if (!mover.uses_old_form)
         return module;
     NODE_FOR_EACH (definition, definitions) {
-        const Node *function = (*definition)->operands[1];
-        Convention *convention = map_get(&mover.conventions, (*definition)->operands[0]);
+        const Node *function = (*definition)->operands[DEFINITION_FUNCTION];
+        Convention *convention = map_get(&mover.conventions, (*definition)->operands[DEFINITION_GLOBAL]);
         if (convention)
             convention->varies |=
                 function->kind != NODE_PRIM_FUNC || !(function->value.integer & FUNCTION_PRIVATE) ||

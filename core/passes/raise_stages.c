@@ -5,7 +5,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 enum { MAXIMUM_CELLS = 16, MAXIMUM_LOOPS = 2 * MAXIMUM_RANK, MAXIMUM_VALUE_DEPTH = 200 };
@@ -48,7 +48,7 @@ static Node *give_up(Raiser *raiser, Node *value) {
 /* Expressions */
 
 static Node *as_index(Context *context, Node *value) {
-    return simplify(context, make_cast(context, DTYPE_INDEX, value));
+    return simplify(context, CAST(DTYPE_INDEX, value));
 }
 
 static int cell_number(const Raiser *raiser, const Node *buffer) {
@@ -85,9 +85,8 @@ static bool is_pure_scalar(const Node *node) {
         return false;
     if (node->kind == NODE_LOAD)
         return !node->operands[LOAD_MASK];
-    return (node->kind >= NODE_ADD && node->kind <= NODE_IF_THEN_ELSE) || node->kind == NODE_INTRINSIC ||
-           node->kind == NODE_INTEGER || node->kind == NODE_FLOAT || node->kind == NODE_LET ||
-           node->kind == NODE_VARIABLE;
+    return node_is_in(node, KINDS_LANEWISE) || node->kind == NODE_INTRINSIC || node->kind == NODE_INTEGER ||
+           node->kind == NODE_FLOAT || node->kind == NODE_LET || node->kind == NODE_VARIABLE;
 }
 
 static Node *translate(Raiser *raiser, const State *state, Node *expression);
@@ -99,8 +98,9 @@ static Node *translate_before(void *state, Node *node) {
     if (!is_pure_scalar(node))
         return give_up(raiser, node);
     if (node->kind == NODE_LET) {
-        map_put(&raiser->variables, node->operands[0], translate(raiser, raiser->state, node->operands[1]));
-        return translate(raiser, raiser->state, node->operands[2]);
+        map_put(&raiser->variables, node->operands[LET_VARIABLE],
+                translate(raiser, raiser->state, node->operands[LET_VALUE]));
+        return translate(raiser, raiser->state, node->operands[LET_RESULT]);
     }
     if (node->kind != NODE_VARIABLE)
         return NULL;
@@ -120,11 +120,11 @@ static Node *translate_after(void *state, Node *node) {
         return cell < 0 || raiser->failed ? element : current_value(raiser, raiser->state, cell);
     }
     if (node_is_intrinsic(node, INTRINSIC_LIKELY))
-        return operands[0];
+        return operands[FIRST_OPERAND];
     /* Conditions on indices are in 64 bits like the indices, so that the planner can relate the two. */
-    if (node->kind >= NODE_EQUAL && node->kind <= NODE_GREATER_EQUAL && !node->summary &&
-        dtype_equal(operands[0]->dtype, DTYPE_INT(32)))
-        return make_binary(context, node->kind, as_index(context, operands[0]), as_index(context, operands[1]));
+    if (node_is_in(node, KINDS_COMPARISON) && !node->summary &&
+        dtype_equal(operands[BINARY_LEFT]->dtype, DTYPE_INT(32)))
+        return BINARY(node->kind, as_index(context, operands[BINARY_LEFT]), as_index(context, operands[BINARY_RIGHT]));
     return node;
 }
 
@@ -151,21 +151,21 @@ static Node *without_cell(Context *context, Node *value, Node *cell, NodeKind co
     if (value == cell)
         return identity;
     if (value->kind == combiner) {
-        bool is_first = node_uses(context, operands[0], cell);
+        bool is_first = node_uses(context, operands[BINARY_LEFT], cell);
         rest = without_cell(context, operands[!is_first], cell, combiner);
         other = operands[is_first];
-        return !rest ? NULL : rest == identity ? other : make_binary(context, combiner, rest, other);
+        return !rest ? NULL : rest == identity ? other : BINARY(combiner, rest, other);
     }
     if (value->kind == NODE_REDUCE && value->value.integer == combiner) {
         rest = without_cell(context, operands[REDUCE_INITIAL], cell, combiner);
         return rest ? node_with(context, value, REDUCE_INITIAL, rest) : NULL;
     }
     /* Only a branch that leaves the cell alone is followed, so that the work stays linear. */
-    if (value->kind == NODE_IF_THEN_ELSE && (operands[1] == cell || operands[2] == cell)) {
-        rest = without_cell(context, operands[1], cell, combiner);
-        other = without_cell(context, operands[2], cell, combiner);
+    if (value->kind == NODE_IF_THEN_ELSE && (operands[CHOICE_THEN] == cell || operands[CHOICE_ELSE] == cell)) {
+        rest = without_cell(context, operands[CHOICE_THEN], cell, combiner);
+        other = without_cell(context, operands[CHOICE_ELSE], cell, combiner);
     }
-    return rest && other ? make_if_then_else(context, operands[0], rest, other) : NULL;
+    return rest && other ? IF_THEN_ELSE(operands[CHOICE_CONDITION], rest, other) : NULL;
 }
 
 static bool uses_changing_cell(const Raiser *raiser, const State *state, Node *value) {
@@ -185,7 +185,7 @@ static Node *reduce_over(Context *context, NodeKind combiner, Node *axis, Node *
         node_list_append(context, &axes, reduce_axes(source));
         source = reduce_source(source);
     }
-    return make_reduce(context, combiner, make_list(context, LIST_ITEMS(&axes)), source);
+    return REDUCE(combiner, make_list(context, LIST_ITEMS(&axes)), source);
 }
 
 /* What a cell holds after all iterations over the axes, given what one iteration does. */
@@ -264,7 +264,7 @@ static Node *count_trips(Raiser *raiser, const Node *loop) {
     Node *extent = translate_size(raiser, loop->operands[FOR_EXTENT]);
     if (extent->variables && map_get(&raiser->dimensions, extent))
         return extent;
-    return simplify(raiser->context, make_with_integer(raiser->context, NODE_MAXIMUM, extent, 0));
+    return simplify(raiser->context, GREATEST(extent, 0));
 }
 
 static void enter_loop(Raiser *raiser, Nest *nest, const Node *loop) {
@@ -277,28 +277,29 @@ static void enter_loop(Raiser *raiser, Nest *nest, const Node *loop) {
     if (!node_is_integer(extent, 1)) {
         Node *axis = make_axis(context, variable->name, extent);
         LIST_PUSH(context->arena, &nest->axes, axis);
-        value = make_add(context, value, axis);
+        value = PLUS(value, axis);
     }
-    map_put(&raiser->variables, variable, make_cast(context, variable->dtype, value));
+    map_put(&raiser->variables, variable, CAST(variable->dtype, value));
 }
 
 static void enter_block(Raiser *raiser, Nest *nest, const Node *block) {
     Context *context = raiser->context;
     nest->init = block->operands[BLOCK_INIT];
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
-        Node *variable = (*iterator)->operands[0], *value = translate_size(raiser, (*iterator)->operands[2]);
-        map_put(&raiser->variables, variable, make_cast(context, variable->dtype, value));
+        Node *variable = (*iterator)->operands[ITERATOR_VARIABLE],
+             *value = translate_size(raiser, (*iterator)->operands[ITERATOR_BINDING]);
+        map_put(&raiser->variables, variable, CAST(variable->dtype, value));
         if (!nest->init || (*iterator)->value.integer != ITERATOR_REDUCE)
             continue;
-        Node *start = translate_size(raiser, (*iterator)->operands[1]->operands[0]);
-        Node *offset = simplify(context, make_subtract(context, value, start));
+        Node *start = translate_size(raiser, (*iterator)->operands[ITERATOR_DOMAIN]->operands[RANGE_START]);
+        Node *offset = simplify(context, MINUS(value, start));
         if (!node_is_integer(offset, 0))
             LIST_PUSH(context->arena, &nest->reduced, offset);
     }
     NODE_FOR_EACH (buffer, block->operands[BLOCK_ALLOCATIONS])
         declare(raiser, *buffer, false);
     if (block->operands[BLOCK_WHERE])
-        nest->guard = make_and(context, nest->guard, block->operands[BLOCK_WHERE]);
+        nest->guard = AND(nest->guard, block->operands[BLOCK_WHERE]);
     if (block->operands[BLOCK_MATCHES]->count || (nest->guard && nest->init))
         raiser->failed = true;
 }
@@ -362,10 +363,10 @@ static void run_store(Raiser *raiser, State *state, const Node *store) {
 }
 
 static void run_if(Raiser *raiser, State *state, const Node *choice) {
-    Node *condition = translate(raiser, state, choice->operands[0]);
+    Node *condition = translate(raiser, state, choice->operands[IF_CONDITION]);
     State then = *state, otherwise = *state;
-    run(raiser, &then, choice->operands[1]);
-    run(raiser, &otherwise, choice->operands[2]);
+    run(raiser, &then, choice->operands[IF_THEN]);
+    run(raiser, &otherwise, choice->operands[IF_ELSE]);
     for (size_t i = 0; i < raiser->cell_count && !raiser->failed; i++) {
         Node *a = then.values[i], *b = otherwise.values[i];
         if (a == b)
@@ -373,8 +374,7 @@ static void run_if(Raiser *raiser, State *state, const Node *choice) {
         else if (a == raiser->unknown || b == raiser->unknown)
             state->values[i] = raiser->unknown;
         else
-            state->values[i] =
-                make_if_then_else(raiser->context, condition, a ? a : raiser->cells[i], b ? b : raiser->cells[i]);
+            state->values[i] = IF_THEN_ELSE(condition, a ? a : raiser->cells[i], b ? b : raiser->cells[i]);
     }
 }
 
@@ -391,8 +391,10 @@ static void run(Raiser *raiser, State *state, Node *statement) {
     case NODE_BLOCK: run_nest(raiser, state, statement); break;
     case NODE_STORE: run_store(raiser, state, statement); break;
     case NODE_IF: run_if(raiser, state, statement); break;
-    case NODE_BIND: map_put(&raiser->variables, operands[0], translate(raiser, state, operands[1])); break;
-    case NODE_ALLOCATE: declare(raiser, operands[0], false); break;
+    case NODE_BIND:
+        map_put(&raiser->variables, operands[BIND_VARIABLE], translate(raiser, state, operands[BIND_VALUE]));
+        break;
+    case NODE_ALLOCATE: declare(raiser, operands[ALLOCATE_BUFFER], false); break;
     default: raiser->failed = true;
     }
 }
@@ -433,17 +435,16 @@ static Node *continue_stage(Raiser *raiser, const Storage *storage, Node *cell, 
 static Node *accumulate_wide(void *state, Node *node) {
     Context *context = state;
     NodeKind combiner = (NodeKind)node->value.integer;
-    if (node->kind != NODE_REDUCE || !dtype_is_float(node->dtype) || node->dtype.bits != 16 || combiner > NODE_MULTIPLY)
+    if (node->kind != NODE_REDUCE || !dtype_is_float(node->dtype) || node->dtype.bits != 16 ||
+        !kind_is_in(combiner, KINDS_POLYNOMIAL))
         return node;
     Node *source = reduce_source(node);
     DataType wide = DTYPE_FLOAT(32);
-    source = source->kind == NODE_MULTIPLY ? make_multiply(context, make_cast(context, wide, source->operands[0]),
-                                                           make_cast(context, wide, source->operands[1]))
-                                           : make_cast(context, wide, source);
-    Node *reduce = make_reduce(context, combiner, reduce_axes(node), source);
-    return make_cast(
-        context, node->dtype,
-        node_with(context, reduce, REDUCE_INITIAL, make_cast(context, wide, node->operands[REDUCE_INITIAL])));
+    source = source->kind == NODE_MULTIPLY
+                 ? TIMES(CAST(wide, source->operands[BINARY_LEFT]), CAST(wide, source->operands[BINARY_RIGHT]))
+                 : CAST(wide, source);
+    Node *reduce = REDUCE(combiner, reduce_axes(node), source);
+    return CAST(node->dtype, node_with(context, reduce, REDUCE_INITIAL, CAST(wide, node->operands[REDUCE_INITIAL])));
 }
 
 /* A buffer that the nest leaves partly written, or in no known state, must be a temporary that nothing reads. */
@@ -540,7 +541,7 @@ static Node *raise_scalar(Raiser *raiser, Node *parameters, Node *old) {
                              is_narrow ? make_index(context, (int64_t)INT32_MAX + 1) : NULL);
     }
     raiser->failed |= old->dtype.code == TYPE_HANDLE;
-    map_put(&raiser->variables, old, raiser->failed ? old : make_cast(context, old->dtype, fresh));
+    map_put(&raiser->variables, old, raiser->failed ? old : CAST(old->dtype, fresh));
     return fresh;
 }
 

@@ -3,7 +3,7 @@
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
 
@@ -28,7 +28,7 @@ static void add_twin(Simplifier *simplifier, Node *variable, Node *start, Node *
     if (start->summary || extent->summary || (binding && binding->summary))
         return;
     Node *low = simplify(context, with_twins(simplifier, start));
-    Node *end = simplify(context, make_add(context, low, with_twins(simplifier, extent)));
+    Node *end = simplify(context, PLUS(low, with_twins(simplifier, extent)));
     Node *twin = make_bounded(context, variable->name, variable->dtype, low, end);
     if (!binding || prove(context, within_bounds(context, with_twins(simplifier, binding), twin)))
         map_put(&simplifier->twins, variable, twin);
@@ -39,7 +39,8 @@ static WalkStep find_twin(void *state, Node *node) {
     if (node->kind == NODE_FOR)
         add_twin(state, operands[FOR_VARIABLE], operands[FOR_START], operands[FOR_EXTENT], NULL);
     else if (node->kind == NODE_ITERATOR)
-        add_twin(state, operands[0], operands[1]->operands[0], operands[1]->operands[1], operands[2]);
+        add_twin(state, operands[ITERATOR_VARIABLE], operands[ITERATOR_DOMAIN]->operands[RANGE_START],
+                 operands[ITERATOR_DOMAIN]->operands[RANGE_EXTENT], operands[ITERATOR_BINDING]);
     return WALK_CONTINUE;
 }
 
@@ -51,7 +52,7 @@ static double size_of(Simplifier *simplifier, const Node *node) {
     double *size = map_get(&simplifier->sizes, node);
     if (!size) {
         size = ARENA_NEW(simplifier->context->arena, double, 1);
-        *size = 1 + (node->kind == NODE_ADD && node->operands[1]->kind == NODE_ADD);
+        *size = 1 + (node->kind == NODE_ADD && node->operands[BINARY_RIGHT]->kind == NODE_ADD);
         NODE_FOR_EACH (operand, node)
             *size += size_of(simplifier, *operand);
         map_put(&simplifier->sizes, node, size);
@@ -61,8 +62,8 @@ static double size_of(Simplifier *simplifier, const Node *node) {
 
 /* How far a term moves for one step of its variables; a constant does not. */
 static int64_t stride_of_term(const Node *term) {
-    if (term->kind == NODE_MULTIPLY && term->operands[1]->kind == NODE_INTEGER)
-        return term->operands[1]->value.integer;
+    if (term->kind == NODE_MULTIPLY && term->operands[BINARY_RIGHT]->kind == NODE_INTEGER)
+        return term->operands[BINARY_RIGHT]->value.integer;
     return term->kind != NODE_INTEGER;
 }
 
@@ -70,12 +71,11 @@ static int64_t stride_of_term(const Node *term) {
 static Node *sort_terms(Context *context, Node *sum) {
     if (sum->kind != NODE_ADD || !dtype_is_integer(sum->dtype))
         return sum;
-    Node *front = sort_terms(context, sum->operands[0]), *last = sum->operands[1];
-    Node *before = front->kind == NODE_ADD ? front->operands[1] : front;
+    Node *front = sort_terms(context, sum->operands[BINARY_LEFT]), *last = sum->operands[BINARY_RIGHT];
+    Node *before = front->kind == NODE_ADD ? front->operands[BINARY_RIGHT] : front;
     if (before->kind == NODE_SUBTRACT || stride_of_term(before) >= stride_of_term(last))
-        return make_add(context, front, last);
-    return make_add(context, before == front ? last : sort_terms(context, make_add(context, front->operands[0], last)),
-                    before);
+        return PLUS(front, last);
+    return PLUS(before == front ? last : sort_terms(context, PLUS(front->operands[BINARY_LEFT], last)), before);
 }
 
 static Node *keep_relax(void *state, Node *node) {
@@ -89,11 +89,11 @@ static Node *shorten(void *state, Node *node) {
     Node *const *operands = node->operands;
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(context, operands, node->count);
-    if (node->kind == NODE_IF && operands[0]->kind == NODE_INTEGER)
-        return make_if(context, operands[0], operands[1], operands[2]);
-    if (node->kind == NODE_ASSERT && node_is_integer(operands[0], 1))
+    if (node->kind == NODE_IF && operands[IF_CONDITION]->kind == NODE_INTEGER)
+        return make_if(context, operands[IF_CONDITION], operands[IF_THEN], operands[IF_ELSE]);
+    if (node->kind == NODE_ASSERT && node_is_integer(operands[ASSERT_CONDITION], 1))
         return make_sequence(context, NULL, 0);
-    if (node->kind < NODE_ADD || node->kind > NODE_LOAD)
+    if (!node_is_in(node, KINDS_OPERATION))
         return node;
     Node *canonical = simplify(context, node);
     return size_of(simplifier, canonical) < size_of(simplifier, node) ? sort_terms(context, canonical) : node;

@@ -18,7 +18,7 @@ static WalkStep note_statement(void *state, Node *node) {
     else if ((node->kind == NODE_CALL || node->kind == NODE_OPAQUE) && search->writers == STORES_AND_CALLS)
         LIST_PUSH(search->context->arena, &search->pending, node);
     else if (node->kind == NODE_MATCH_BUFFER || node->kind == NODE_BIND || node->kind == NODE_LET)
-        map_put(&search->definitions, node->operands[0], node->operands[1]);
+        map_put(&search->definitions, node->operands[FIRST_OPERAND], node->operands[SECOND_OPERAND]);
     return WALK_CONTINUE;
 }
 
@@ -31,7 +31,7 @@ static WalkStep note_storage(void *state, Node *node) {
         map_put(&search->written, node, node);
         source = map_get(&search->definitions, node);
     } else if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)) {
-        source = node->operands[0]->operands[LOAD_BUFFER];
+        source = argument_of(node, 0)->operands[LOAD_BUFFER];
     }
     if (source)
         LIST_PUSH(search->context->arena, &search->pending, source);

@@ -30,7 +30,8 @@ static WalkStep find_obstacle(void *state, Node *node) {
     if (node->kind == NODE_VARIABLE)
         return is_static_axis(survey->context, survey->value->stage, node) ? WALK_PRUNE : WALK_ABORT;
     bool may_fail_check = node->kind == NODE_REQUIRE && !survey->value->from_weights;
-    bool may_divide_by_zero = node_divides_integers(node) && bounds_of(survey->context, node->operands[1]).low <= 0;
+    bool may_divide_by_zero =
+        node_divides_integers(node) && bounds_of(survey->context, node->operands[BINARY_RIGHT]).low <= 0;
     return may_fail_check || may_divide_by_zero ? WALK_ABORT : WALK_CONTINUE;
 }
 
@@ -84,7 +85,7 @@ static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *
 }
 
 static bool is_widened_byte(const Node *expression) {
-    const Node *byte = expression->kind == NODE_CAST ? expression->operands[0] : NULL;
+    const Node *byte = expression->kind == NODE_CAST ? expression->operands[UNARY_OPERAND] : NULL;
     return node_is(byte, NODE_LOAD) && byte->dtype.bits == 8;
 }
 
@@ -100,11 +101,12 @@ static bool is_quantized(Graph *graph, const Value *value) {
     const Node *expression = stage_value(value->stage);
     if (!dtype_equal(expression->dtype, DTYPE_INT(32)))
         return false;
-    const Node *load = expression->kind == NODE_SUBTRACT ? expression->operands[0] : expression;
+    const Node *load = expression->kind == NODE_SUBTRACT ? expression->operands[BINARY_LEFT] : expression;
     if (load->kind != NODE_LOAD || load->summary & HAS_REQUIRE)
         return is_widened_byte(expression);
     const Value *source = graph_source(graph, load);
-    return source->quantized && (load == expression || is_zero_point(graph, value, source, expression->operands[1]));
+    return source->quantized &&
+           (load == expression || is_zero_point(graph, value, source, expression->operands[BINARY_RIGHT]));
 }
 
 static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loads) {

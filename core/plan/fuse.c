@@ -2,7 +2,7 @@
  * turn comes, all its users have been merged into the stages that will be kernels, and it is still as it was written.
  * A reduction that is inlined turns its user into its epilogue. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
@@ -40,19 +40,19 @@ static bool only_moves(Context *context, Node *expression) {
 }
 
 static int count_choices(Context *context, Node *expression) {
-    if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[0]->summary ||
+    if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[CHOICE_CONDITION]->summary ||
         expression->depth > DEEPEST_EXPRESSION)
         return only_moves(context, expression) ? 1 : MOST_PIECES + 1;
-    int first = count_choices(context, expression->operands[1]);
-    return first > MOST_PIECES ? first : first + count_choices(context, expression->operands[2]);
+    int first = count_choices(context, expression->operands[CHOICE_THEN]);
+    return first > MOST_PIECES ? first : first + count_choices(context, expression->operands[CHOICE_ELSE]);
 }
 
 static Nature nature_of(Context *context, const Value *value) {
     Node *expression = stage_value(value->stage);
     /* A weight that is only widened stays narrow in the library. */
     if (value->constant && expression->kind == NODE_CAST &&
-        expression->dtype.bits > expression->operands[0]->dtype.bits)
-        expression = expression->operands[0];
+        expression->dtype.bits > expression->operands[UNARY_OPERAND]->dtype.bits)
+        expression = expression->operands[UNARY_OPERAND];
     int pieces = count_choices(context, expression);
     return pieces == 1 || value->quantized ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
 }
@@ -87,9 +87,9 @@ static bool is_reread_little(Context *context, const Value *user, const NodeList
 static bool reads_at_most(Context *context, const Value *user, const Node *load, const Value *value, int times) {
     Node *reads = count_points(context, stage_axes(user->stage));
     if (is_reduced(context, user, load))
-        reads = make_multiply(context, reads, count_points(context, reduce_axes(stage_reduce(user->stage))));
-    Node *allowed = make_with_integer(context, NODE_MULTIPLY, value_size(context, value), times);
-    return reads == allowed || prove(context, make_binary(context, NODE_LESS_EQUAL, reads, allowed));
+        reads = TIMES(reads, count_points(context, reduce_axes(stage_reduce(user->stage))));
+    Node *allowed = TIMES(value_size(context, value), times);
+    return reads == allowed || prove(context, AT_MOST(reads, allowed));
 }
 
 static bool is_guarded(Context *context, const Value *user, const Node *load) {
@@ -147,7 +147,7 @@ typedef struct {
 
 static WalkStep find_divisor(void *state, Node *node) {
     const DivisorSearch *search = state;
-    if (node_divides_integers(node) && node_uses(search->context, node->operands[1], search->load))
+    if (node_divides_integers(node) && node_uses(search->context, node->operands[BINARY_RIGHT], search->load))
         return WALK_ABORT;
     return node->summary & HAS_LOAD ? WALK_CONTINUE : WALK_PRUNE;
 }
@@ -204,7 +204,7 @@ static Node *inline_load(void *state, Node *load) {
     Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK];
     size_t count = 0;
     for (size_t i = 0; i < own->count; i++) {
-        Node *index = make_cast(context, DTYPE_INDEX, load->operands[LOAD_INDICES + i]);
+        Node *index = CAST(DTYPE_INDEX, load->operands[LOAD_INDICES + i]);
         if (own->operands[i]->kind == NODE_VARIABLE && index != own->operands[i]) {
             axes[count] = own->operands[i];
             indices[count++] = index;
@@ -232,7 +232,8 @@ static void inline_value(Context *context, const Value *value, Value *user) {
 
 static bool is_scaling(Context *context, const Node *expression) {
     return expression->kind == NODE_MULTIPLY && dtype_is_float(expression->dtype) &&
-           only_moves(context, expression->operands[0]) && only_moves(context, expression->operands[1]);
+           only_moves(context, expression->operands[BINARY_LEFT]) &&
+           only_moves(context, expression->operands[BINARY_RIGHT]);
 }
 
 /* The sum of `(x * s) * y` is `s` times the sum of `x * y` if s is the same for all terms. Softmax's division leaves
@@ -250,14 +251,14 @@ static bool move_scale_out(Context *context, const Value *value, Value *user, co
         return false;
     Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
     NODE_FOR_EACH (axis, reduce_axes(reduce))
-        if (node_uses(context, scaled->operands[1], *axis))
+        if (node_uses(context, scaled->operands[BINARY_RIGHT], *axis))
             return false;
-    Node *has_terms = make_with_integer(context, NODE_GREATER, count_points(context, reduce_axes(reduce)), 0);
+    Node *has_terms = GREATER(count_points(context, reduce_axes(reduce)), 0);
     Node *scale =
-        make_select(context, simplify(context, has_terms), scaled->operands[1], make_integer(context, load->dtype, 0));
-    Node *sum =
-        node_with(context, reduce, REDUCE_SOURCE, node_with(context, source, (size_t)side, scaled->operands[0]));
-    Node *expression = node_replace(context, stage_value(user->stage), reduce, make_multiply(context, sum, scale));
+        SELECT(simplify(context, has_terms), scaled->operands[BINARY_RIGHT], make_integer(context, load->dtype, 0));
+    Node *sum = node_with(context, reduce, REDUCE_SOURCE,
+                          node_with(context, source, (size_t)side, scaled->operands[BINARY_LEFT]));
+    Node *expression = node_replace(context, stage_value(user->stage), reduce, TIMES(sum, scale));
     if (node_uses(context, expression, load))
         return false;
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
@@ -323,13 +324,11 @@ static void check_sizes(Context *context, const Value *value, Steps *steps) {
         Node *extent = axis_extent(*axis);
         if (extent->variables) {
             repeats |= !node_uses(context, stage_value(value->stage), *axis);
-            add_assertion(context, steps, make_with_integer(context, NODE_GREATER_EQUAL, extent, 0),
-                          "a size is negative");
+            add_assertion(context, steps, AT_LEAST(extent, 0), "a size is negative");
         }
     }
     if (repeats)
-        add_assertion(context, steps, make_with_integer(context, NODE_LESS, value_size(context, value), INT64_MAX / 2),
-                      "a size is too large");
+        add_assertion(context, steps, LESS(value_size(context, value), INT64_MAX / 2), "a size is too large");
 }
 
 void fuse_stages(Graph *graph) {

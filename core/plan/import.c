@@ -1,7 +1,7 @@
 /* From a body's INVOKEs to one graph of stages. */
 #include "core/arithmetic/element.h"
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
@@ -74,8 +74,7 @@ static Node *normal_reduce(Context *context, Node *reduce) {
     if (axes->count)
         return node_with(context, reduce, REDUCE_AXES, axes);
     Node *source = reduce_source(reduce);
-    return starts_afresh(context, reduce) ? source
-                                          : make_binary(context, (NodeKind)reduce->value.integer, initial, source);
+    return starts_afresh(context, reduce) ? source : BINARY((NodeKind)reduce->value.integer, initial, source);
 }
 
 static Node *normalize(void *state, Node *node) {
@@ -83,7 +82,9 @@ static Node *normalize(void *state, Node *node) {
     switch (node->kind) {
     case NODE_VARIABLE: return node_with(context, node, VARIABLE_END, simplify(context, axis_extent(node)));
     case NODE_BUFFER: return node_with(context, node, BUFFER_SHAPE, simplify(context, buffer_shape(node)));
-    case NODE_LET: return node_substitute(context, node->operands[2], &node->operands[0], &node->operands[1], 1);
+    case NODE_LET:
+        return node_substitute(context, node->operands[LET_RESULT], &node->operands[LET_VARIABLE],
+                               &node->operands[LET_VALUE], 1);
     case NODE_REDUCE: return normal_reduce(context, node);
     default: return node;
     }
@@ -118,7 +119,7 @@ static Template *template_of(Graph *graph, const Node *invoke) {
         if (parameter->kind != NODE_VARIABLE)
             continue;
         LIST_PUSH(context->arena, &names, parameter);
-        LIST_PUSH(context->arena, &values, make_cast(context, parameter->dtype, argument_at(invoke, i)));
+        LIST_PUSH(context->arena, &values, CAST(parameter->dtype, argument_at(invoke, i)));
     }
     Node *key = values.count ? MAKE(context, NODE_LIST, function, make_list(context, LIST_ITEMS(&values))) : function;
     Template *template = map_get(&graph->memory->templates, key);
@@ -244,7 +245,7 @@ static WalkStep pin_tensor(void *state, Node *node) {
 static bool may_write(Context *context, const Node *statement) {
     if (statement->kind == NODE_INVOKE)
         return statement->operands[INVOKE_SOURCES] || !statement->operands[INVOKE_OUTPUTS]->count;
-    const Node *value = statement->kind == NODE_BIND ? statement->operands[1] : NULL;
+    const Node *value = statement->kind == NODE_BIND ? statement->operands[BIND_VALUE] : NULL;
     const Operator *row = value ? operator_of(context, value) : NULL;
     return row ? row->flags & OPERATOR_IMPURE : node_is(value, NODE_APPLY) || node_is(value, NODE_CONDITIONAL);
 }
@@ -253,7 +254,7 @@ void import_body(Graph *graph, Node *body) {
     Context *context = graph->context;
     Map empty = {.arena = context->arena};
     Importer importer = {graph, .buffers = empty, .arguments = empty, .outputs = empty};
-    Node *statements = statements_of(context, body->operands[0]);
+    Node *statements = statements_of(context, body->operands[BODY_STATEMENTS]);
     NODE_FOR_EACH (statement, statements) {
         importer.segment += may_write(context, *statement);
         if ((*statement)->kind != NODE_INVOKE || !import_invoke(&importer, *statement)) {
@@ -262,5 +263,5 @@ void import_body(Graph *graph, Node *body) {
         }
         importer.segment += may_write(context, *statement);
     }
-    node_walk(context, body->operands[1], pin_tensor, graph);
+    node_walk(context, body->operands[BODY_RESULT], pin_tensor, graph);
 }

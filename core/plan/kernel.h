@@ -30,7 +30,7 @@ enum { LONGEST_SHUFFLED_STRIDE = 4 };
 
 /* Of a LOAD from a flat buffer, or of a STAGE. */
 static inline Node *address_of(const Node *access) {
-    return access->kind == NODE_STAGE ? access->operands[STAGE_INDICES]->operands[0] : access->operands[LOAD_INDICES];
+    return access->kind == NODE_STAGE ? item_of(access->operands[STAGE_INDICES], 0) : access->operands[LOAD_INDICES];
 }
 
 Node *stage_plan(const Node *stage, const char *key);

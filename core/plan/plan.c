@@ -22,7 +22,7 @@ static Node *plan_body(void *state, Node *body) {
     fuse_stages(&graph);
     tidy_stages(&graph);
     arrange_stages(&graph);
-    return node_with(graph.context, body, 0, export_kernels(&graph));
+    return node_with(graph.context, body, BODY_STATEMENTS, export_kernels(&graph));
 }
 
 static Node *skip_leaves(void *state, Node *node) {

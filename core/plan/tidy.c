@@ -1,6 +1,6 @@
 /* Rewrites that only become possible once fusion has put literals and guards side by side. */
 #include "core/arithmetic/evaluate.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
@@ -15,34 +15,34 @@ static bool is_real(const Node *node, double value) {
     return node->kind == NODE_FLOAT && node->value.real == value;
 }
 
-static Node *tidy_power(Context *context, Node *power) {
-    Node *base = power->operands[0], *exponent = power->operands[1];
+static Node *tidy_power(Node *power) {
+    Node *base = argument_of(power, 0), *exponent = argument_of(power, 1);
     if (is_real(exponent, 1))
         return base;
     if (is_real(exponent, 2))
-        return make_multiply(context, base, base);
+        return TIMES(base, base);
     if (is_real(exponent, 3) && base->dtype.bits >= 32)
-        return make_multiply(context, make_multiply(context, base, base), base);
+        return TIMES(TIMES(base, base), base);
     return power;
 }
 
 static Node *tidy_division(const Tidier *tidier, Node *division) {
-    Node *divisor = division->operands[1];
+    Node *divisor = division->operands[BINARY_RIGHT];
     if (divisor->kind != NODE_FLOAT || divisor->dtype.bits < 32 || !isnormal((float)divisor->value.real) ||
         !isnormal((float)(1 / divisor->value.real)))
         return division;
     bool is_exact = fabs(frexp(divisor->value.real, &(int){0})) == 0.5;
     Node *reciprocal = make_float(tidier->context, divisor->dtype, 1 / divisor->value.real);
-    return is_exact || tidier->approximate ? make_multiply(tidier->context, division->operands[0], reciprocal)
-                                           : division;
+    return is_exact || tidier->approximate ? TIMES(division->operands[BINARY_LEFT], reciprocal) : division;
 }
 
-static Node *join_guards(Context *context, Node *outer) {
-    Node *inner = outer->operands[1];
-    if (inner->kind != NODE_IF_THEN_ELSE || inner->operands[2] != outer->operands[2] || inner->operands[0]->summary)
+static Node *join_guards(Node *outer) {
+    Node *inner = outer->operands[CHOICE_THEN];
+    if (inner->kind != NODE_IF_THEN_ELSE || inner->operands[CHOICE_ELSE] != outer->operands[CHOICE_ELSE] ||
+        inner->operands[CHOICE_CONDITION]->summary)
         return outer;
-    return make_if_then_else(context, make_and(context, outer->operands[0], inner->operands[0]), inner->operands[1],
-                             outer->operands[2]);
+    return IF_THEN_ELSE(AND(outer->operands[CHOICE_CONDITION], inner->operands[CHOICE_CONDITION]),
+                        inner->operands[CHOICE_THEN], outer->operands[CHOICE_ELSE]);
 }
 
 static Node *tidy_node(void *state, Node *node) {
@@ -52,10 +52,10 @@ static Node *tidy_node(void *state, Node *node) {
     if (folded)
         return folded;
     switch (node->kind) {
-    case NODE_INTRINSIC: return node->value.integer == INTRINSIC_POW ? tidy_power(tidier->context, node) : node;
-    case NODE_MULTIPLY: return is_real(node->operands[1], 1) ? node->operands[0] : node;
+    case NODE_INTRINSIC: return node->value.integer == INTRINSIC_POW ? tidy_power(node) : node;
+    case NODE_MULTIPLY: return is_real(node->operands[BINARY_RIGHT], 1) ? node->operands[BINARY_LEFT] : node;
     case NODE_DIVIDE: return tidy_division(tidier, node);
-    case NODE_IF_THEN_ELSE: return join_guards(tidier->context, node);
+    case NODE_IF_THEN_ELSE: return join_guards(node);
     default: return node;
     }
 }

@@ -2,7 +2,7 @@
  * multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a transform of
  * the input, a batched product, and a transform back that fuses with whatever followed. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 #include "core/plan/winograd_transforms.h"
@@ -39,7 +39,7 @@ static bool match_windows(Convolution *convolution, const Node *reduce) {
             continue;
         if (index->kind != NODE_ADD || found == 2)
             return false;
-        bool tap_first = node_index_of(axes, index->operands[0]) < 0;
+        bool tap_first = node_index_of(axes, index->operands[BINARY_LEFT]) < 0;
         Node *position = index->operands[tap_first], *tap = index->operands[!tap_first];
         if (node_index_of(axes, position) < 0 || node_index_of(reduce_axes(reduce), tap) < 0 ||
             length_of(tap) != TAPS || node_uses(convolution->graph->context, convolution->weights, position))
@@ -79,8 +79,8 @@ static bool match_channels(Convolution *convolution, const Node *reduce) {
 static bool sums_loaded_products(Context *context, const Node *reduce) {
     const Node *term = reduce_source(reduce);
     bool is_sum = is_sum_from_zero(context, reduce) && dtype_equal(reduce->dtype, DTYPE_FLOAT(32));
-    bool multiplies_loads =
-        term->kind == NODE_MULTIPLY && term->operands[0]->kind == NODE_LOAD && term->operands[1]->kind == NODE_LOAD;
+    bool multiplies_loads = term->kind == NODE_MULTIPLY && term->operands[BINARY_LEFT]->kind == NODE_LOAD &&
+                            term->operands[BINARY_RIGHT]->kind == NODE_LOAD;
     return is_sum && multiplies_loads && reduce_axes(reduce)->count == 3 && !(reduce->summary & HAS_REQUIRE);
 }
 
@@ -129,24 +129,23 @@ static bool choose_variant(Convolution *convolution) {
 
 /* Rewriting */
 
-static Node *select_by(Context *context, Node *selector, Node *const *choices, int count) {
+static Node *select_by(Node *selector, Node *const *choices, int count) {
     Node *choice = choices[count - 1];
     for (int i = count - 1; i-- > 0;)
-        choice = make_select(context, make_with_integer(context, NODE_EQUAL, selector, i), choices[i], choice);
+        choice = SELECT(EQUAL(selector, i), choices[i], choice);
     return choice;
 }
 
 /* The result that the two selectors pick, of `count` by `count`. Once they are unrolled, all share their work. */
 static Node *transform_square(const Convolution *convolution, Transform *transform, Node *square[][LARGEST_SPAN],
                               Node *const *selectors, int count) {
-    Context *context = convolution->graph->context;
     Node *rows[LARGEST_SPAN], *results[LARGEST_SPAN];
     for (int i = 0; i < convolution->span; i++) {
-        transform(context, square[i], results);
-        rows[i] = select_by(context, selectors[1], results, count);
+        transform(square[i], results);
+        rows[i] = select_by(selectors[1], results, count);
     }
-    transform(context, rows, results);
-    return select_by(context, selectors[0], results, count);
+    transform(rows, results);
+    return select_by(selectors[0], results, count);
 }
 
 static Value *add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
@@ -168,7 +167,7 @@ static Node *coefficient(const Convolution *convolution, Node *point, int tap) {
     Node *choices[LARGEST_SPAN];
     for (int i = 0; i < convolution->span; i++)
         choices[i] = make_float(context, DTYPE_FLOAT(32), convolution->variant->filter[i][tap]);
-    return add_constant(convolution, &point, 1, select_by(context, point, choices, convolution->span));
+    return add_constant(convolution, &point, 1, select_by(point, choices, convolution->span));
 }
 
 /* The sum over a tap of its coefficient times `element`. */
@@ -177,8 +176,8 @@ static Node *filter_along(const Convolution *convolution, Node *point, Node *tap
     Node *sum = NULL;
     for (int i = 0; i < TAPS; i++) {
         Node *at_tap = node_substitute(context, element, &tap, NODES(make_index(context, i)));
-        Node *term = make_multiply(context, coefficient(convolution, point, i), at_tap);
-        sum = sum ? make_add(context, sum, term) : term;
+        Node *term = TIMES(coefficient(convolution, point, i), at_tap);
+        sum = sum ? PLUS(sum, term) : term;
     }
     return sum;
 }
@@ -196,13 +195,13 @@ static Node *image_element(const Convolution *convolution, Node *const *tiles, c
     Context *context = convolution->graph->context;
     Node *load = convolution->image, *inside = NULL;
     for (int i = 0; i < 2; i++) {
-        Node *corner = make_with_integer(context, NODE_MULTIPLY, tiles[i], convolution->variant->tile);
-        Node *index = make_with_integer(context, NODE_ADD, corner, offsets[i]);
-        Node *end = make_with_integer(context, NODE_ADD, axis_extent(convolution->positions[i]), TAPS - 1);
+        Node *corner = TIMES(tiles[i], convolution->variant->tile);
+        Node *index = PLUS(corner, offsets[i]);
+        Node *end = PLUS(axis_extent(convolution->positions[i]), TAPS - 1);
         load = node_with(context, load, (size_t)convolution->dimensions[i], index);
-        inside = make_and(context, inside, make_binary(context, NODE_LESS, index, end));
+        inside = AND(inside, LESS(index, end));
     }
-    return make_if_then_else(context, inside, load, make_float(context, load->dtype, 0));
+    return IF_THEN_ELSE(inside, load, make_float(context, load->dtype, 0));
 }
 
 /* With weights that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
@@ -233,13 +232,13 @@ static Node *add_products(const Convolution *convolution) {
     Context *context = convolution->graph->context;
     Node *tiles[2], *points[2], *tile = make_index(context, convolution->variant->tile);
     for (int i = 0; i < 2; i++) {
-        Node *count = make_ceiling_divide(context, axis_extent(convolution->positions[i]), tile);
+        Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
         tiles[i] = make_axis(context, "tile", simplify(context, count));
         points[i] = make_axis(context, "point", make_index(context, convolution->span));
     }
     Node *weights = transform_weights(convolution, points);
-    Node *product = make_multiply(context, transform_input(convolution, tiles, points), weights);
-    Node *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
+    Node *product = TIMES(transform_input(convolution, tiles, points), weights);
+    Node *sum = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
     Node *axes = tiled_indices(convolution, tiles, points, convolution->filter);
     return add_stage(convolution, axes->operands, axes->count, sum)->buffer;
 }
@@ -250,8 +249,8 @@ static Node *transform_output(const Convolution *convolution, Node *products) {
     int tile = convolution->variant->tile;
     Node *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN];
     for (int i = 0; i < 2; i++) {
-        tiles[i] = make_with_integer(context, NODE_FLOOR_DIVIDE, convolution->positions[i], tile);
-        within[i] = make_with_integer(context, NODE_FLOOR_MODULO, convolution->positions[i], tile);
+        tiles[i] = QUOTIENT(convolution->positions[i], tile);
+        within[i] = MODULO(convolution->positions[i], tile);
     }
     for (int i = 0; i < convolution->span; i++)
         for (int j = 0; j < convolution->span; j++) {

@@ -1,19 +1,19 @@
 #include "core/plan/winograd_transforms.h"
 
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 
 /* F(2, 3) interpolates at 0, 1, -1 and infinity. */
 
-static void small_input(Context *context, Node *const *in, Node **out) {
-    out[0] = make_subtract(context, in[0], in[2]);
-    out[1] = make_add(context, in[1], in[2]);
-    out[2] = make_subtract(context, in[2], in[1]);
-    out[3] = make_subtract(context, in[1], in[3]);
+static void small_input(Node *const *in, Node **out) {
+    out[0] = MINUS(in[0], in[2]);
+    out[1] = PLUS(in[1], in[2]);
+    out[2] = MINUS(in[2], in[1]);
+    out[3] = MINUS(in[1], in[3]);
 }
 
-static void small_output(Context *context, Node *const *in, Node **out) {
-    out[0] = make_add(context, make_add(context, in[1], in[2]), in[0]);
-    out[1] = make_subtract(context, make_subtract(context, in[1], in[2]), in[3]);
+static void small_output(Node *const *in, Node **out) {
+    out[0] = PLUS(PLUS(in[1], in[2]), in[0]);
+    out[1] = MINUS(MINUS(in[1], in[2]), in[3]);
 }
 
 /* F(4, 3) interpolates at 0, infinity and these, with both signs. The customary 1 and 2 make the largest error
@@ -23,41 +23,41 @@ static void small_output(Context *context, Node *const *in, Node **out) {
 #define NEAR_SQUARED (NEAR * NEAR)
 #define FAR_SQUARED (FAR * FAR)
 
-static Node *scaled(Context *context, double factor, Node *value) {
-    return make_multiply(context, value, make_float(context, value->dtype, factor));
+static Node *scaled(double factor, Node *value) {
+    return TIMES(value, factor);
 }
 
-static Node *add_scaled(Context *context, Node *sum, double factor, Node *value) {
-    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value, make_float(context, value->dtype, factor), sum);
+static Node *add_scaled(Node *sum, double factor, Node *value) {
+    return MATH(MULTIPLY_ADD, value, make_float(value->context, value->dtype, factor), sum);
 }
 
 /* From every other input. */
-static Node *end_point(Context *context, Node *const *in) {
-    Node *sum = add_scaled(context, in[4], -(NEAR_SQUARED + FAR_SQUARED), in[2]);
-    return add_scaled(context, sum, NEAR_SQUARED * FAR_SQUARED, in[0]);
+static Node *end_point(Node *const *in) {
+    Node *sum = add_scaled(in[4], -(NEAR_SQUARED + FAR_SQUARED), in[2]);
+    return add_scaled(sum, NEAR_SQUARED * FAR_SQUARED, in[0]);
 }
 
-static void point_pair(Context *context, Node *const *in, double point, double other, Node **out) {
-    Node *even = add_scaled(context, in[4], -other * other, in[2]);
-    Node *odd = add_scaled(context, in[3], -other * other, in[1]);
-    out[0] = add_scaled(context, even, point, odd);
-    out[1] = add_scaled(context, even, -point, odd);
+static void point_pair(Node *const *in, double point, double other, Node **out) {
+    Node *even = add_scaled(in[4], -other * other, in[2]);
+    Node *odd = add_scaled(in[3], -other * other, in[1]);
+    out[0] = add_scaled(even, point, odd);
+    out[1] = add_scaled(even, -point, odd);
 }
 
-static void large_input(Context *context, Node *const *in, Node **out) {
-    out[0] = end_point(context, in);
-    point_pair(context, in, NEAR, FAR, &out[1]);
-    point_pair(context, in, FAR, NEAR, &out[3]);
-    out[5] = end_point(context, in + 1);
+static void large_input(Node *const *in, Node **out) {
+    out[0] = end_point(in);
+    point_pair(in, NEAR, FAR, &out[1]);
+    point_pair(in, FAR, NEAR, &out[3]);
+    out[5] = end_point(in + 1);
 }
 
-static void large_output(Context *context, Node *const *in, Node **out) {
-    Node *near_even = make_add(context, in[1], in[2]), *near_odd = make_subtract(context, in[1], in[2]);
-    Node *far_even = make_add(context, in[3], in[4]), *far_odd = make_subtract(context, in[3], in[4]);
-    out[0] = make_add(context, make_add(context, near_even, far_even), in[0]);
-    out[1] = add_scaled(context, scaled(context, NEAR, near_odd), FAR, far_odd);
-    out[2] = add_scaled(context, scaled(context, NEAR_SQUARED, near_even), FAR_SQUARED, far_even);
-    out[3] = add_scaled(context, add_scaled(context, in[5], NEAR * NEAR_SQUARED, near_odd), FAR * FAR_SQUARED, far_odd);
+static void large_output(Node *const *in, Node **out) {
+    Node *near_even = PLUS(in[1], in[2]), *near_odd = MINUS(in[1], in[2]);
+    Node *far_even = PLUS(in[3], in[4]), *far_odd = MINUS(in[3], in[4]);
+    out[0] = PLUS(PLUS(near_even, far_even), in[0]);
+    out[1] = add_scaled(scaled(NEAR, near_odd), FAR, far_odd);
+    out[2] = add_scaled(scaled(NEAR_SQUARED, near_even), FAR_SQUARED, far_even);
+    out[3] = add_scaled(add_scaled(in[5], NEAR * NEAR_SQUARED, near_odd), FAR * FAR_SQUARED, far_odd);
 }
 
 /* The powers of a point, over the product of its distances from the other finite points. */

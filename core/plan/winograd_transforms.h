@@ -7,7 +7,7 @@
 enum { TAPS = 3, LARGEST_SPAN = 6, VARIANT_COUNT = 2 };
 
 /* Builds the expressions of its results from `tile + 2` inputs. */
-typedef void Transform(Context *context, Node *const *in, Node **out);
+typedef void Transform(Node *const *in, Node **out);
 
 /* `tile` results are output(input(image) * (filter x taps)). */
 typedef struct {

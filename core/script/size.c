@@ -1,4 +1,5 @@
 /* Symbolic sizes: variables that a script declares, or merely names, before something gives them a value. */
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/script/tir/tir.h"
 
@@ -249,7 +250,7 @@ static Node *adopt_variable(void *state, Node *node) {
         node->name = context_intern_string(reader->context, name);
     }
     Node *known = find_named(reader->place.function, node->name);
-    return make_cast(reader->context, node->dtype, known ? known : size_named(reader, node->name, node->dtype).node);
+    return CAST(node->dtype, known ? known : size_named(reader, node->name, node->dtype).node);
 }
 
 Object size_adopt(Reader *reader, Object object) {

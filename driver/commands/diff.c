@@ -26,7 +26,7 @@ static const char *describe(Context *context, Node *node) {
                    ? node_text(context, node)
                    : text_format(context->arena, "%s (%s)", node_text(context, node), dtype_name(node->dtype).text);
     case NODE_ITERATOR:
-    case NODE_MATCH_BUFFER: return node_text(context, node->operands[0]);
+    case NODE_MATCH_BUFFER: return node_text(context, node->operands[MATCH_TARGET]);
     default: return node_kind_is_shared(node->kind) ? node_text(context, node) : script_heading(context, node);
     }
 }

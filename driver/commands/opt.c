@@ -86,7 +86,7 @@ int command_opt(Command *command) {
     LIST_FOR_EACH (pass, &passes)
         script.module = (*pass)->run(command->context, script.module);
     Node *definitions = script.module->operands[MODULE_DEFINITIONS];
-    Node *root = script.bare && definitions->count == 1 ? definitions->operands[0] : script.module;
+    Node *root = script.bare && definitions->count == 1 ? item_of(definitions, 0) : script.module;
     fputs((script.unchecked ? script_print_unchecked : script_print)(command->context, root), stdout);
     return EXIT_SUCCESS;
 }

@@ -32,7 +32,7 @@ static Strings claim_shards(Command *command, const char *stem, const char *suff
 static void write_shards(Command *command, const Plan *plan, const Tasks *tasks, const Strings *paths) {
     Map defined = {.arena = command->arena};
     NODE_FOR_EACH (definition, plan->source->operands[MODULE_DEFINITIONS])
-        map_put_string(&defined, (*definition)->operands[0]->value.text, *definition);
+        map_put_string(&defined, (*definition)->operands[DEFINITION_GLOBAL]->value.text, *definition);
     size_t count = paths->count;
     Tasks *shards = ARENA_NEW(command->arena, Tasks, count);
     LIST_FOR_EACH (task, tasks) {

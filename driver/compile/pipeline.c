@@ -13,8 +13,8 @@
 static void check_functions(Context *context, const Request *request, Node *module) {
     int errors_before = context->diagnostics->error_count;
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        if ((*definition)->operands[1]->kind == NODE_PRIM_FUNC)
-            target_check(context, request->targets.items, (*definition)->operands[1]);
+        if ((*definition)->operands[DEFINITION_FUNCTION]->kind == NODE_PRIM_FUNC)
+            target_check(context, request->targets.items, (*definition)->operands[DEFINITION_FUNCTION]);
     if (context->diagnostics->error_count > errors_before)
         diagnostics_stop(context->diagnostics);
 }

@@ -114,8 +114,7 @@ static Code write_variable(Writer *writer, const Node *variable, Place place) {
 
 static bool may_overflow(const Writer *writer, Node *node) {
     bool wraps_by_itself = dtype_is_float(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits >= 32);
-    return node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY && !wraps_by_itself &&
-           !never_wraps(writer->context, node);
+    return node_is_in(node, KINDS_POLYNOMIAL) && !wraps_by_itself && !never_wraps(writer->context, node);
 }
 
 /* Signed overflow is undefined in C, so arithmetic that may wrap is done on unsigned numbers. The result has the
@@ -126,9 +125,9 @@ static Code write_unsigned(Writer *writer, Node *node) {
     if (!may_overflow(writer, node))
         return cast_to(writer, DTYPE_UINT(node->dtype.bits < 64 ? 32 : 64), write_code(writer, node, CONVERTED));
     Precedence precedence = node->kind == NODE_MULTIPLY ? PRODUCT : SUM;
-    const char *left = bound(writer, write_unsigned(writer, node->operands[0]), precedence);
+    const char *left = bound(writer, write_unsigned(writer, node->operands[BINARY_LEFT]), precedence);
     return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind],
-                bound(writer, write_unsigned(writer, node->operands[1]), precedence + 1));
+                bound(writer, write_unsigned(writer, node->operands[BINARY_RIGHT]), precedence + 1));
 }
 
 /* A literal takes the type of the other operand. */
@@ -139,17 +138,18 @@ static Place place_beside(const Node *operand, const Node *other) {
 static Code write_extreme(Writer *writer, const Node *node) {
     const char *sign = node->dtype.code == TYPE_UINT ? "unsigned_" : "",
                *name = node->kind == NODE_MINIMUM ? "min" : "max";
-    const char *left = c_expression(writer, node->operands[0]), *right = c_expression(writer, node->operands[1]);
+    const char *left = c_expression(writer, node->operands[BINARY_LEFT]),
+               *right = c_expression(writer, node->operands[BINARY_RIGHT]);
     Code call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, name, left, right);
     return node->dtype.bits < 64 ? cast_to(writer, node->dtype, call) : call;
 }
 
 static Code write_arithmetic(Writer *writer, Node *node, Place place) {
-    Node *a = node->operands[0], *b = node->operands[1];
-    bool is_offset = place == OFFSET && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX);
+    Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
+    bool is_offset = place == OFFSET && node_is_in(node, KINDS_POLYNOMIAL) && dtype_equal(node->dtype, DTYPE_INDEX);
     if (!is_offset && may_overflow(writer, node))
         return cast_to(writer, node->dtype, write_unsigned(writer, node));
-    Precedence precedence = node->kind <= NODE_SUBTRACT ? SUM : PRODUCT;
+    Precedence precedence = node_is_in(node, KINDS_SUM) ? SUM : PRODUCT;
     const char *left = write_at(writer, a, is_offset ? OFFSET : place_beside(a, b), precedence);
     const char *right = write_at(writer, b, is_offset ? OFFSET : place_beside(b, a), precedence + 1);
     return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind], right);
@@ -163,12 +163,12 @@ static const char *write_compared(Writer *writer, Node *operand, const Node *oth
 }
 
 static Code write_binary(Writer *writer, Node *node, Place place) {
-    Node *a = node->operands[0], *b = node->operands[1];
-    if (node->kind <= NODE_REMAINDER)
+    Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
+    if (node_is_in(node, KINDS_POLYNOMIAL | KINDS_DIVISION))
         return write_arithmetic(writer, node, place);
-    if (node->kind <= NODE_MAXIMUM)
+    if (node_is_in(node, KINDS_EXTREME))
         return write_extreme(writer, node);
-    if (node->kind < NODE_AND) {
+    if (node_is_in(node, KINDS_COMPARISON)) {
         const char *left = write_compared(writer, a, b);
         return CODE(writer, COMPARISON, "%s %s %s", left, OPERATORS[node->kind], write_compared(writer, b, a));
     }
@@ -178,8 +178,8 @@ static Code write_binary(Writer *writer, Node *node, Place place) {
 }
 
 static Code write_choice(Writer *writer, const Node *node) {
-    Node *a = node->operands[1], *b = node->operands[2];
-    const char *condition = write_at(writer, node->operands[0], EXACT, CONJUNCTION);
+    Node *a = node->operands[CHOICE_THEN], *b = node->operands[CHOICE_ELSE];
+    const char *condition = write_at(writer, node->operands[CHOICE_CONDITION], EXACT, CONJUNCTION);
     const char *then = write_at(writer, a, place_beside(a, b), CONJUNCTION);
     return CODE(writer, LOOSE, "%s ? %s : %s", condition, then, write_at(writer, b, place_beside(b, a), CONJUNCTION));
 }
@@ -212,14 +212,14 @@ static const char *write_arguments(Writer *writer, Node *const *arguments, size_
 }
 
 static Code write_integer_intrinsic(Writer *writer, const Node *node) {
-    Node *a = node->operands[0];
+    Node *a = argument_of(node, 0);
     Intrinsic intrinsic = (Intrinsic)node->value.integer;
     DataType dtype = node->dtype;
     if (BITWISE[intrinsic]) {
         bool wraps = intrinsic == INTRINSIC_SHIFT_LEFT && (dtype.code == TYPE_INT || dtype.bits < 32);
         const char *left = wraps ? bound(writer, write_unsigned(writer, a), PREFIX) : c_operand(writer, a);
         Code code = CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
-                         write_at(writer, node->operands[1], CONVERTED, PREFIX));
+                         write_at(writer, argument_of(node, 1), CONVERTED, PREFIX));
         return wraps ? cast_to(writer, dtype, code) : code;
     }
     if (intrinsic == INTRINSIC_BITWISE_NOT)
@@ -257,7 +257,7 @@ static const char *write_element(Writer *writer, const Node *access, bool reads)
 }
 
 static Code write_intrinsic(Writer *writer, const Node *node) {
-    Node *a = node->operands[0];
+    Node *a = argument_of(node, 0);
     const char *name = intrinsic_name((Intrinsic)node->value.integer);
     switch (node->value.integer) {
     case INTRINSIC_REINTERPRET: return write_reinterpretation(writer, node->dtype, a);
@@ -278,7 +278,7 @@ static Code write_intrinsic(Writer *writer, const Node *node) {
 
 static const char *declare_external(Writer *writer, const Node *call) {
     Arena *arena = writer->context->arena;
-    const char *name = call->operands[0]->value.text;
+    const char *name = call->operands[CALL_CALLEE]->value.text;
     Text parameters = {.arena = arena};
     for (size_t i = 1; i < call->count; i++)
         text_print(&parameters, "%s%s", i > 1 ? ", " : "",
@@ -295,17 +295,17 @@ static const char *declare_external(Writer *writer, const Node *call) {
 }
 
 static const char *write_callee(Writer *writer, const Node *call) {
-    const Node *callee = call->operands[0];
+    const Node *callee = call->operands[CALL_CALLEE];
     if (callee->kind != NODE_FIELD)
         return callee->kind == NODE_EXTERN ? declare_external(writer, call) : callee->value.text;
     if (callee->value.integer == FRAME_ALLOCATE || callee->value.integer == FRAME_RELEASE)
         return callee->value.integer == FRAME_ALLOCATE ? "TVMBackendAllocWorkspace" : "TVMBackendFreeWorkspace";
-    return text_format(writer->context->arena, "%s->%s", c_expression(writer, callee->operands[0]),
+    return text_format(writer->context->arena, "%s->%s", c_expression(writer, callee->operands[FIELD_TUPLE]),
                        FRAME_FUNCTIONS[callee->value.integer]);
 }
 
 static Code write_code(Writer *writer, Node *node, Place place) {
-    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+    if (node_is_in(node, KINDS_BINARY))
         return write_binary(writer, node, place);
     switch (node->kind) {
     case NODE_INTEGER: return write_integer(writer, node, place);
@@ -313,8 +313,9 @@ static Code write_code(Writer *writer, Node *node, Place place) {
     case NODE_STRING: return (Code){c_string(writer->context->arena, node->value.text), PRIMARY};
     case NODE_GLOBAL: return (Code){node->value.text, PRIMARY};
     case NODE_VARIABLE: return write_variable(writer, node, place);
-    case NODE_NOT: return CODE(writer, COMPARISON, "!%s", write_at(writer, node->operands[0], EXACT, PRIMARY));
-    case NODE_CAST: return write_conversion(writer, node->dtype, node->operands[0]);
+    case NODE_NOT:
+        return CODE(writer, COMPARISON, "!%s", write_at(writer, node->operands[UNARY_OPERAND], EXACT, PRIMARY));
+    case NODE_CAST: return write_conversion(writer, node->dtype, node->operands[UNARY_OPERAND]);
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE: return write_choice(writer, node);
     case NODE_INTRINSIC: return write_intrinsic(writer, node);

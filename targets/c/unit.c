@@ -1,4 +1,5 @@
 /* Statements, functions and whole units as C. */
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/support/embed.h"
 #include "targets/c/writer.h"
@@ -50,7 +51,7 @@ static void write_bind(Writer *writer, const Node *variable, Node *value) {
 }
 
 static void write_allocation(Writer *writer, const Node *buffer) {
-    int64_t count = buffer_shape(buffer)->operands[0]->value.integer;
+    int64_t count = item_of(buffer_shape(buffer), 0)->value.integer;
     bool is_words = has_scope(buffer, SCOPE_WORDS);
     Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
     local->is_array = true;
@@ -74,14 +75,14 @@ static Node *with_wide_counter(Context *context, Node *loop) {
     if (!loop->operands[FOR_STEP] || variable->dtype.bits == 64)
         return loop;
     Node *counter = make_variable(context, "counter", DTYPE_INDEX);
-    Node *bind = MAKE(context, NODE_BIND, variable, make_cast(context, variable->dtype, counter));
+    Node *bind = MAKE(context, NODE_BIND, variable, CAST(variable->dtype, counter));
     loop = node_with(context, loop, FOR_BODY, make_sequence(context, NODES(bind, loop->operands[FOR_BODY])));
     return node_with(context, loop, FOR_VARIABLE, counter);
 }
 
 static void write_for(Writer *writer, const Node *loop) {
     Node *variable = loop->operands[FOR_VARIABLE];
-    const char *end = write_limit(writer, "end", loop_end(writer->context, loop));
+    const char *end = write_limit(writer, "end", loop_end(loop));
     const char *first = c_index(writer, loop->operands[FOR_START]);
     const char *step = loop->operands[FOR_STEP] ? write_limit(writer, "step", loop->operands[FOR_STEP]) : NULL;
     const Local *mark = writer->latest;
@@ -94,17 +95,18 @@ static void write_for(Writer *writer, const Node *loop) {
 }
 
 static void write_if(Writer *writer, const Node *branch) {
-    Node *condition = branch->operands[0], *then = branch->operands[1], *otherwise = branch->operands[2];
+    Node *condition = branch->operands[IF_CONDITION], *then = branch->operands[IF_THEN],
+         *otherwise = branch->operands[IF_ELSE];
     if (otherwise && is_nothing(then)) {
-        condition = make_not(writer->context, condition);
+        condition = NOT(condition);
         then = otherwise;
         otherwise = NULL;
     }
     write_line(writer, "if (%s) {", c_expression(writer, condition));
     write_body(writer, then);
-    for (; node_is(otherwise, NODE_IF) && !writer->writes_line_numbers; otherwise = otherwise->operands[2]) {
-        write_line(writer, "} else if (%s) {", c_expression(writer, otherwise->operands[0]));
-        write_body(writer, otherwise->operands[1]);
+    for (; node_is(otherwise, NODE_IF) && !writer->writes_line_numbers; otherwise = otherwise->operands[IF_ELSE]) {
+        write_line(writer, "} else if (%s) {", c_expression(writer, otherwise->operands[IF_CONDITION]));
+        write_body(writer, otherwise->operands[IF_THEN]);
     }
     if (otherwise) {
         write_line(writer, "} else {");
@@ -134,21 +136,21 @@ static void write_statement(Writer *writer, Node *statement) {
         break;
     }
     case NODE_EVALUATE:
-        if (operands[0]->kind == NODE_CALL || dtype_is_void(operands[0]->dtype))
-            write_line(writer, "%s;", c_expression(writer, operands[0]));
+        if (operands[EVALUATE_VALUE]->kind == NODE_CALL || dtype_is_void(operands[EVALUATE_VALUE]->dtype))
+            write_line(writer, "%s;", c_expression(writer, operands[EVALUATE_VALUE]));
         break;
-    case NODE_BIND: write_bind(writer, operands[0], operands[1]); break;
-    case NODE_ALLOCATE: write_allocation(writer, operands[0]); break;
+    case NODE_BIND: write_bind(writer, operands[BIND_VARIABLE], operands[BIND_VALUE]); break;
+    case NODE_ALLOCATE: write_allocation(writer, operands[ALLOCATE_BUFFER]); break;
     case NODE_FOR: write_for(writer, with_wide_counter(writer->context, statement)); break;
     case NODE_WHILE:
-        write_line(writer, "while (%s) {", c_expression(writer, operands[0]));
-        write_body(writer, operands[1]);
+        write_line(writer, "while (%s) {", c_expression(writer, operands[WHILE_CONDITION]));
+        write_body(writer, operands[WHILE_BODY]);
         write_line(writer, "}");
         break;
     case NODE_IF: write_if(writer, statement); break;
     case NODE_BREAK: write_line(writer, "break;"); break;
     case NODE_CONTINUE: write_line(writer, "continue;"); break;
-    case NODE_RETURN: write_line(writer, "return %s;", c_expression(writer, operands[0])); break;
+    case NODE_RETURN: write_line(writer, "return %s;", c_expression(writer, operands[RETURN_VALUE])); break;
     default: CONTEXT_FAIL(writer->context, "a %s cannot be written as C", node_kind_name(statement->kind));
     }
 }
@@ -157,9 +159,9 @@ static bool has_integer_accumulators(Context *context, const Node *function) {
     NodeList allocations = node_collect(context, function->operands[FUNCTION_BODY], NODE_ALLOCATE);
     int64_t count = 0;
     LIST_FOR_EACH (allocation, &allocations) {
-        const Node *buffer = (*allocation)->operands[0];
+        const Node *buffer = (*allocation)->operands[ALLOCATE_BUFFER];
         if (!dtype_is_float(buffer->dtype) && !has_scope(buffer, SCOPE_WORDS))
-            count += buffer_shape(buffer)->operands[0]->value.integer;
+            count += item_of(buffer_shape(buffer), 0)->value.integer;
     }
     return count > 1;
 }

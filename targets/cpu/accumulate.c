@@ -1,4 +1,5 @@
 /* The loops of a tile's reduction, with every accumulator in a register. */
+#include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
 enum {
@@ -41,13 +42,14 @@ static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
 
 static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
     bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
-    if (can_fuse && term->kind == NODE_ADD && term->operands[1]->kind == NODE_MULTIPLY)
-        return combine(context, combiner, combine(context, combiner, total, term->operands[0]), term->operands[1]);
+    if (can_fuse && term->kind == NODE_ADD && term->operands[BINARY_RIGHT]->kind == NODE_MULTIPLY)
+        return combine(context, combiner, combine(context, combiner, total, term->operands[BINARY_LEFT]),
+                       term->operands[BINARY_RIGHT]);
     if (can_fuse && term->kind == NODE_MULTIPLY)
-        return MAKE_INTRINSIC(context, MULTIPLY_ADD, term->operands[0], term->operands[1], total);
+        return MATH(MULTIPLY_ADD, term->operands[BINARY_LEFT], term->operands[BINARY_RIGHT], total);
     if (combiner == NODE_ADD && node_is_intrinsic(term, INTRINSIC_DOT_BYTES))
-        return node_with(context, term, 2, total);
-    return make_binary(context, combiner, total, term);
+        return node_with(context, term, THIRD_OPERAND, total);
+    return BINARY(combiner, total, term);
 }
 
 static Node *update(void *state, size_t index, Node *term) {
@@ -64,8 +66,7 @@ static Node *term_at(const Accumulation *sum, const Point *point, const Run *pla
         return vectorize_value(&point->run.lanes, term);
     Lanes lanes = place->lanes;
     term = vectorize_value(&lanes, term);
-    return lanes.mask ? make_select(context, lanes.mask, term, make_identity(context, sum->combiner, term->dtype))
-                      : term;
+    return lanes.mask ? SELECT(lanes.mask, term, make_identity(context, sum->combiner, term->dtype)) : term;
 }
 
 static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *source) {
@@ -91,9 +92,9 @@ static Node *emit_steps(const Accumulation *sum, Node *start, int count, Node *e
     int width = step_width(schedule);
     Runs places = {0};
     for (int i = 0; i < count; i++) {
-        Node *first = make_with_integer(context, NODE_ADD, start, (int64_t)i * width);
-        Node *next = make_with_integer(context, NODE_ADD, first, width);
-        bool is_cut = end && !prove(context, make_binary(context, NODE_LESS_EQUAL, next, end));
+        Node *first = PLUS(start, (int64_t)i * width);
+        Node *next = PLUS(first, width);
+        bool is_cut = end && !prove(context, AT_MOST(next, end));
         LIST_PUSH(context->arena, &places, make_run(schedule, first, width, is_cut ? end : NULL));
     }
     return count ? emit_updates(sum, &places, sum->source) : NULL;
@@ -105,17 +106,16 @@ static Node *emit_passes(const Accumulation *sum, Node *start, Node *passes, int
     Node *pass = make_axis(context, sum->inner->name, simplify(context, passes));
     if (node_is_integer(axis_extent(pass), 0))
         return NULL;
-    Node *body =
-        emit_steps(sum, make_add(context, start, make_with_integer(context, NODE_MULTIPLY, pass, width)), steps, end);
+    Node *body = emit_steps(sum, PLUS(start, TIMES(pass, width)), steps, end);
     return node_is_integer(axis_extent(pass), 1) ? body : make_loop(context, LOOP_SERIAL, pass, body);
 }
 
 static Node *emit_inner_loop(const Accumulation *sum, Node *extent, int steps) {
     Context *context = sum->schedule->context;
     int width = step_width(sum->schedule);
-    Node *passes = make_with_integer(context, NODE_FLOOR_DIVIDE, extent, (int64_t)steps * width);
-    Node *done = simplify(context, make_with_integer(context, NODE_MULTIPLY, passes, (int64_t)steps * width));
-    Node *left = count_pieces(context, make_subtract(context, extent, done), width);
+    Node *passes = QUOTIENT(extent, (int64_t)steps * width);
+    Node *done = simplify(context, TIMES(passes, (int64_t)steps * width));
+    Node *left = count_pieces(context, MINUS(extent, done), width);
     Node *rest = left->kind == NODE_INTEGER ? emit_steps(sum, done, (int)left->value.integer, extent)
                                             : emit_passes(sum, done, left, 1, extent);
     return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
@@ -154,10 +154,10 @@ static void emit_totals(const Accumulation *sum, NodeList *statements) {
     for (size_t point = 0; point < sum->points->count && (sum->chains > 1 || sum->schedule->sum_axis); point++) {
         Node *parts[BUSY_ACCUMULATORS], *cell = chain_cell(sum, point, 0);
         for (int chain = 0; chain < sum->chains; chain++)
-            parts[chain] = make_load(context, sum->registers, NODES(chain_cell(sum, point, chain)));
+            parts[chain] = LOAD(sum->registers, chain_cell(sum, point, chain));
         for (int count = sum->chains; count > 1; count -= count / 2)
             for (int i = 0; i < count / 2; i++)
-                parts[i] = make_binary(context, sum->combiner, parts[i], parts[count - 1 - i]);
+                parts[i] = BINARY(sum->combiner, parts[i], parts[count - 1 - i]);
         Node *total = sum->schedule->sum_axis ? vectorize_fold(context, sum->combiner, parts[0]) : parts[0];
         LIST_PUSH(context->arena, statements,
                   make_store(context, sum->registers, make_broadcast(context, total, cell->dtype.lanes), &cell, 1));
@@ -178,7 +178,7 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
     sum.registers = make_registers(context, reduce->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
     emit_identities(&sum, statements);
-    Node *extent = make_with_integer(context, NODE_MAXIMUM, axis_extent(sum.inner), 0);
+    Node *extent = GREATEST(axis_extent(sum.inner), 0);
     Node *loops = emit_inner_loop(&sum, simplify(context, extent), steps);
     LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
     emit_totals(&sum, statements);

@@ -1,4 +1,5 @@
 /* Where tiles do not divide a stage. They step back where they can, and are narrowed or masked where they cannot. */
+#include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
 enum { MANY_PANELS = 16 };
@@ -10,7 +11,7 @@ static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, b
     for (int64_t offset = 0; offset < length; offset += schedule->lanes) {
         int64_t used = length - offset < schedule->lanes ? length - offset : schedule->lanes;
         int64_t back = may_step_back || offset ? schedule->lanes - used : 0;
-        Node *first = make_with_integer(context, NODE_ADD, start, offset - back);
+        Node *first = PLUS(start, offset - back);
         LIST_PUSH(context->arena, &runs, make_run(schedule, first, (int)(used + back), NULL));
     }
     return runs;
@@ -24,7 +25,7 @@ static Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *s
 static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Context *context = schedule->context;
     Node *extent = axis_extent(schedule->column_axis);
-    Node *length = simplify(context, make_subtract(context, extent, start));
+    Node *length = simplify(context, MINUS(extent, start));
     if (length->kind == NODE_INTEGER) {
         /* Another panel's code may sum in another order, and two threads must not store different values. */
         bool may_step_back = !schedule->reduce && bounds_of(context, start).low >= schedule->lanes;
@@ -33,7 +34,7 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     }
     /* Saying that there are fewer vectors than in a panel keeps a packed operand's address affine. */
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
-    Node *first = make_add(context, start, make_with_integer(context, NODE_MULTIPLY, vector, schedule->lanes));
+    Node *first = PLUS(start, TIMES(vector, schedule->lanes));
     Run run = make_run(schedule, first, schedule->lanes, extent);
     Node *count = count_pieces(context, length, schedule->lanes);
     return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
@@ -47,8 +48,8 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
         return emit_tile(schedule, first_row, &(Runs){&run, 1, 1});
     }
     int64_t width = panel_width(schedule);
-    Node *extent = axis_extent(schedule->column_axis), *start = make_with_integer(context, NODE_MULTIPLY, panel, width);
-    Node *whole = simplify(context, make_with_integer(context, NODE_FLOOR_DIVIDE, extent, width));
+    Node *extent = axis_extent(schedule->column_axis), *start = TIMES(panel, width);
+    Node *whole = simplify(context, QUOTIENT(extent, width));
     if (prove_equal(context, whole, axis_extent(panel)))
         return emit_whole_panel(schedule, first_row, start);
     if (node_is_integer(whole, 0))
@@ -56,14 +57,13 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
     /* Doing a little twice is better than a second copy of the code. */
     if (extent->kind == NODE_INTEGER && !stage_plan(schedule->stage, PLAN_PANEL) &&
         (schedule->tile.vectors == 1 || whole->value.integer >= MANY_PANELS))
-        return emit_whole_panel(schedule, first_row,
-                                make_with_integer(context, NODE_MINIMUM, start, extent->value.integer - width));
+        return emit_whole_panel(schedule, first_row, LEAST(start, extent->value.integer - width));
     Node *inner = make_axis(context, "panel", whole);
-    Node *first = emit_whole_panel(schedule, first_row, make_with_integer(context, NODE_MULTIPLY, inner, width));
-    Node *last_start = whole->kind == NODE_INTEGER ? make_with_integer(context, NODE_MULTIPLY, whole, width) : start;
+    Node *first = emit_whole_panel(schedule, first_row, TIMES(inner, width));
+    Node *last_start = whole->kind == NODE_INTEGER ? TIMES(whole, width) : start;
     Node *last = emit_last_panel(schedule, first_row, last_start);
     panel = simplify(context, panel);
-    return make_if(context, make_binary(context, NODE_LESS, panel, whole),
+    return make_if(context, LESS(panel, whole),
                    make_sequence(context, NODES(MAKE(context, NODE_BIND, inner, panel), first)), last);
 }
 
@@ -71,13 +71,13 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     Context *context = schedule->context;
     int rows = schedule->tile.rows;
-    Node *first_row = make_with_integer(context, NODE_MULTIPLY, strip, rows);
+    Node *first_row = TIMES(strip, rows);
     if (rows == 1)
         return emit_panel(schedule, first_row, panel);
     Node *extent = axis_extent(schedule->row_axis);
-    first_row = make_binary(context, NODE_MINIMUM, first_row, make_with_integer(context, NODE_SUBTRACT, extent, rows));
+    first_row = LEAST(first_row, MINUS(extent, rows));
     Node *whole = emit_panel(schedule, simplify(context, first_row), panel);
-    Node *fits = simplify(context, make_with_integer(context, NODE_GREATER_EQUAL, extent, rows));
+    Node *fits = simplify(context, AT_LEAST(extent, rows));
     if (node_is_integer(fits, 1))
         return whole;
     Schedule single = *schedule;

@@ -1,5 +1,6 @@
 /* The loops around a tile. The outer ones are fused into one parallel loop; enough inner ones stay serial that taking
  * the fused counter apart costs nothing beside their work. */
+#include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
 #include <math.h>
@@ -14,7 +15,7 @@ Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node 
 
 static Node *parallel_loop(Context *context, Node *axes, Node *all_cycles, Node *body) {
     if (axes->count == 1)
-        return make_shared_loop(context, axes->operands[0], all_cycles, body);
+        return make_shared_loop(context, item_of(axes, 0), all_cycles, body);
     NodeList statements = {0};
     Node *task = make_axis(context, "task", count_points(context, axes));
     Node *digits = unflatten_offset(context, extents_of(context, axes), task);
@@ -28,9 +29,8 @@ static Node *parallel_loop(Context *context, Node *axes, Node *all_cycles, Node 
 static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body) {
     Node *extent = axis_extent(*axis), *variable = *axis;
     *axis = make_axis(context, "chunk", count_pieces(context, extent, size));
-    Node *start = make_with_integer(context, NODE_MULTIPLY, *axis, size);
-    Node *length =
-        simplify(context, make_with_integer(context, NODE_MINIMUM, make_subtract(context, extent, start), size));
+    Node *start = TIMES(*axis, size);
+    Node *length = simplify(context, LEAST(MINUS(extent, start), size));
     return make_for(context, LOOP_SERIAL, variable, start, length, body);
 }
 

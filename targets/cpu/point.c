@@ -1,20 +1,18 @@
 /* What the emitters of a tile have in common: runs, points, and the sharing of values among points. */
+#include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
 Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     Context *context = schedule->context;
     Node *lane = make_axis(context, "lane", make_index(context, used));
-    Run run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32},
-               simplify(context, make_add(context, start, lane))};
+    Run run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32}, simplify(context, PLUS(start, lane))};
     while (run.lanes.count < used)
         run.lanes.count *= 2;
     if (run.lanes.count > 1 && (end || used < run.lanes.count)) {
         /* Comparing 32-bit lanes takes one instruction. */
-        Node *left = end ? make_with_integer(context, NODE_MINIMUM, make_subtract(context, end, start), used)
-                         : axis_extent(lane);
+        Node *left = end ? LEAST(MINUS(end, start), used) : axis_extent(lane);
         Node *numbers = make_consecutive(context, make_integer(context, DTYPE_INT(32), 0), run.lanes.count);
-        run.lanes.mask =
-            make_binary(context, NODE_LESS, numbers, make_cast(context, DTYPE_INT(32), simplify(context, left)));
+        run.lanes.mask = LESS(numbers, CAST(DTYPE_INT(32), simplify(context, left)));
     }
     return run;
 }

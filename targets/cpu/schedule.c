@@ -1,6 +1,7 @@
 /* Finds a kernel's stages, and orders the loops around each one's tile. */
 #include "targets/cpu/schedule.h"
 
+#include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
 enum { BLOCK_ROWS = 64 };
@@ -35,11 +36,11 @@ static Counters count_tiles(const Schedule *schedule, bool has_blocks) {
     Context *context = schedule->context;
     Node *strips = count_along(context, schedule->row_axis, schedule->tile.rows), *blocks = make_index(context, 1);
     if (has_blocks && schedule->row_axis) {
-        blocks = make_with_integer(context, NODE_FLOOR_DIVIDE, axis_extent(schedule->row_axis), BLOCK_ROWS);
-        blocks = simplify(context, make_with_integer(context, NODE_MAXIMUM, blocks, 1));
+        blocks = QUOTIENT(axis_extent(schedule->row_axis), BLOCK_ROWS);
+        blocks = simplify(context, GREATEST(blocks, 1));
     }
     return (Counters){make_axis(context, "block", blocks),
-                      make_axis(context, "strip", simplify(context, make_ceiling_divide(context, strips, blocks))),
+                      make_axis(context, "strip", simplify(context, CEILING_QUOTIENT(strips, blocks))),
                       make_axis(context, "panel", count_along(context, schedule->column_axis, panel_width(schedule))),
                       strips};
 }
@@ -71,7 +72,7 @@ static NodeList order_loops(Schedule *schedule, const Counters *counters, const 
 static Node *emit_counted_tile(const Schedule *schedule, const Counters *counters) {
     Context *context = schedule->context;
     Node *strip = point_number(context, MAKE(context, NODE_LIST, counters->block, counters->strip));
-    Node *exists = simplify(context, make_binary(context, NODE_LESS, strip, counters->strips));
+    Node *exists = simplify(context, LESS(strip, counters->strips));
     return make_if(context, exists, emit_strip(schedule, strip, counters->panel), NULL);
 }
 

@@ -1,6 +1,8 @@
 /* One tile: its reduction or its transposed loads into registers, then the rest of the expression and the stores. */
 #include "targets/cpu/tile.h"
 
+#include "core/ir/notation.h"
+
 /* Past this many operations, the end of a product is a loop over its rows: it would take long to compile. */
 enum { LARGEST_UNROLLED_EPILOGUE = 160 };
 
@@ -28,14 +30,11 @@ static void add_row(const Emission *emission, Node *ordinal, Points *points) {
         choices *= axis_extent(*selector)->value.integer;
     for (int64_t i = 0; i < runs * choices; i++) {
         Point point = {.run = emission->runs->items[i / choices]};
-        Node *slot =
-            make_with_integer(context, NODE_ADD, make_with_integer(context, NODE_MULTIPLY, ordinal, runs), i / choices);
-        point.cell =
-            make_add(context, make_with_integer(context, NODE_MULTIPLY, slot, schedule->lanes), point.run.lanes.lane);
+        Node *slot = PLUS(TIMES(ordinal, runs), i / choices);
+        point.cell = PLUS(TIMES(slot, schedule->lanes), point.run.lanes.lane);
         place_point(context, &point, emission->cell, point.cell);
         place_point(context, &point, schedule->column_axis, point.run.position);
-        place_point(context, &point, schedule->row_axis,
-                    simplify(context, make_add(context, emission->first_row, ordinal)));
+        place_point(context, &point, schedule->row_axis, simplify(context, PLUS(emission->first_row, ordinal)));
         int64_t rest = i;
         LIST_FOR_EACH (selector, &schedule->selectors) {
             place_point(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));
@@ -113,7 +112,7 @@ static Node *check_or_store(void *state, size_t index, Node *value) {
     Context *context = checked->stores.schedule->context;
     if (index % 2)
         return store_point(&checked->stores, index / 2, value);
-    Node *total = checked->sum ? make_add(context, checked->sum, value) : value;
+    Node *total = checked->sum ? PLUS(checked->sum, value) : value;
     checked->sum = make_variable(context, "sum", value->dtype);
     return MAKE(context, NODE_BIND, checked->sum, total);
 }
@@ -122,7 +121,8 @@ static void emit_checked_stores(const Emission *emission, const Rows *rows, Node
     const Schedule *schedule = emission->schedule;
     Context *context = schedule->context;
     Node *quick = node_collect(context, emission->value, NODE_FALLBACK).items[0];
-    Node *parts[] = {quick->operands[0], node_replace(context, emission->value, quick, quick->operands[0])};
+    Node *parts[] = {quick->operands[FALLBACK_QUICK],
+                     node_replace(context, emission->value, quick, quick->operands[FALLBACK_QUICK])};
     NodeList values = {0};
     LIST_FOR_EACH (point, &rows->points)
         for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -140,7 +140,7 @@ static void read_registers(Emission *emission, Node *part, Node *registers) {
     Context *context = emission->schedule->context;
     Node *load = make_load(context, registers, &emission->cell, 1);
     if (part->kind == NODE_REDUCE && !starts_afresh(context, part))
-        load = make_binary(context, (NodeKind)part->value.integer, part->operands[REDUCE_INITIAL], load);
+        load = BINARY((NodeKind)part->value.integer, part->operands[REDUCE_INITIAL], load);
     emission->value = node_replace(context, emission->value, part, load);
 }
 
@@ -164,11 +164,11 @@ static void emit_transposed(Emission *emission, Node *load) {
     const Run *run = &emission->runs->items[0];
     Run down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
     Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes);
-    Node *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(schedule->column_axis), 1);
+    Node *last = MINUS(axis_extent(schedule->column_axis), 1);
     for (int i = 0; i < schedule->lanes; i++) {
         Point point = {0};
         Node *column = node_substitute(context, run->position, &run->lanes.lane, NODES(make_index(context, i)));
-        place_point(context, &point, schedule->column_axis, make_binary(context, NODE_MINIMUM, column, last));
+        place_point(context, &point, schedule->column_axis, LEAST(column, last));
         place_point(context, &point, schedule->row_axis, down.position);
         square[i] = vectorize_value(&down.lanes, at_point(schedule, &point, load));
     }
@@ -193,7 +193,7 @@ static void emit_rolled_epilogue(Emission *emission, const Points *points, Node 
     }
     read_registers(emission, schedule->reduce, copy);
     Node *ordinal = make_axis(context, "row", make_index(context, schedule->tile.rows));
-    Rows row = {make_add(context, emission->first_row, ordinal), 1, {0}};
+    Rows row = {PLUS(emission->first_row, ordinal), 1, {0}};
     NodeList body = {0};
     add_row(emission, ordinal, &row.points);
     emit_stores(emission, &row, &body);

@@ -1,4 +1,5 @@
 /* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
+#include "core/ir/notation.h"
 #include "targets/cuda/launch.h"
 
 bool is_combiner(NodeKind kind) {
@@ -9,7 +10,7 @@ bool is_combiner(NodeKind kind) {
 Reducer make_reducer(Context *context, NodeKind combiner, DataType dtype) {
     Node *left = make_variable(context, "left", dtype), *right = make_variable(context, "right", dtype);
     return (Reducer){MAKE(context, NODE_LIST, left), MAKE(context, NODE_LIST, right),
-                     MAKE(context, NODE_LIST, make_binary(context, combiner, left, right)),
+                     MAKE(context, NODE_LIST, BINARY(combiner, left, right)),
                      MAKE(context, NODE_LIST, make_identity(context, combiner, dtype))};
 }
 
@@ -52,19 +53,21 @@ static void exchange_in_block(Code *code, Team team, int64_t neighbours, const R
     Context *context = code->context;
     int64_t runs = team.extent / neighbours;
     Node *rank = MODULO(QUOTIENT(team.thread, team.stride), team.extent);
-    Node *run = make_axis(context, "run", NUMBER(runs - 1));
-    Node *first =
-        JOIN(QUOTIENT(team.thread, team.stride * team.extent), team.stride * runs, MODULO(team.thread, team.stride));
-    Node *posts = make_with_integer(context, NODE_EQUAL, MODULO(rank, neighbours), 0);
+    Node *run = make_axis(context, "run", make_index(context, runs - 1));
+    Node *first = PLUS(TIMES(QUOTIENT(team.thread, team.stride * team.extent), team.stride * runs),
+                       MODULO(team.thread, team.stride));
+    Node *posts = EQUAL(MODULO(rank, neighbours), 0);
     Node **others = ARENA_NEW(context->arena, Node *, cells->count);
     Code start = {.context = context};
     for (size_t i = 0; i < cells->count; i++) {
         Node *cell = cells->operands[i];
-        Node *board = code_buffer(code, "posted", cell->dtype, PIECES(axis_extent(team.thread), neighbours), "shared");
-        Node *post = make_assignment(context, AT(board, JOIN(QUOTIENT(rank, neighbours), team.stride, first)), cell);
+        Node *board = code_buffer(code, "posted", cell->dtype,
+                                  count_pieces(context, axis_extent(team.thread), neighbours), "shared");
+        Node *post = make_assignment(
+            context, element_at(board, PLUS(TIMES(QUOTIENT(rank, neighbours), team.stride), first)), cell);
         code_add(code, make_if(context, simplify(context, posts), post, NULL));
-        code_add(&start, make_assignment(context, cell, AT(board, first)));
-        others[i] = AT(board, JOIN(make_add(context, run, NUMBER(1)), team.stride, first));
+        code_add(&start, make_assignment(context, cell, element_at(board, first)));
+        others[i] = element_at(board, PLUS(TIMES(PLUS(run, 1), team.stride), first));
     }
     code_add(code, make_barrier(context));
     code_add(code, code_sequence(&start));

@@ -1,5 +1,6 @@
 /* The way from a legalized function to its object. */
 #include "core/host/program.h"
+#include "core/ir/notation.h"
 #include "targets/cuda/cuda.h"
 #include "targets/cuda/device.h"
 #include "targets/llvm/native.h"
@@ -14,7 +15,7 @@ static Node *table_of(Context *context, Bytes bytes) {
     int64_t *numbers = memcpy(ARENA_NEW(context->arena, int64_t, count), bytes.data, bytes.size);
     Node **words = ARENA_NEW(context->arena, Node *, count);
     for (size_t i = 0; i < count; i++)
-        words[i] = NUMBER(numbers[i]);
+        words[i] = make_index(context, numbers[i]);
     return make_list(context, words, count);
 }
 
@@ -38,8 +39,8 @@ typedef struct {
 
 static Node *note_can_fail(void *state, Node *node) {
     const Host *host = state;
-    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_SLOT ||
-        node->operands[0]->value.integer != LAUNCH_SLOT)
+    if (node->kind != NODE_CALL || node->operands[CALL_CALLEE]->kind != NODE_SLOT ||
+        node->operands[CALL_CALLEE]->value.integer != LAUNCH_SLOT)
         return node;
     bool can_fail = host->program->can_fail.items[node->operands[1 + TENON_LAUNCH_KERNEL]->value.integer];
     return node_with(host->context, node, 1 + TENON_LAUNCH_CAN_FAIL, make_index(host->context, can_fail));
@@ -48,11 +49,12 @@ static Node *note_can_fail(void *state, Node *node) {
 /* `frame->call(frame, LAUNCH_SLOT, words)` becomes `frame->launch(frame, code, words)`. */
 static Node *call_launch(void *state, Node *node) {
     const Host *host = state;
-    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_FIELD ||
-        node->operands[0]->value.integer != FRAME_CALL || !node_is_integer(node->operands[2], LAUNCH_SLOT))
+    if (node->kind != NODE_CALL || node->operands[CALL_CALLEE]->kind != NODE_FIELD ||
+        node->operands[CALL_CALLEE]->value.integer != FRAME_CALL ||
+        !node_is_integer(node->operands[FRAME_CALL_SLOT], LAUNCH_SLOT))
         return node;
-    UnitLowering unit = {host->context, .frame = node->operands[1]};
-    return frame_call(&unit, FRAME_LAUNCH, node->dtype, NODES(host->code, node->operands[3]));
+    UnitLowering unit = {host->context, .frame = node->operands[CALL_ARGUMENTS]};
+    return frame_call(&unit, FRAME_LAUNCH, node->dtype, NODES(host->code, node->operands[FRAME_CALL_WORDS]));
 }
 
 /* No buffer may go on the stack: the device could not reach it. */

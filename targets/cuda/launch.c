@@ -1,6 +1,8 @@
 /* Constructors for device code. */
 #include "targets/cuda/launch.h"
 
+#include "core/ir/notation.h"
+
 void code_add(Code *code, Node *statement) {
     LIST_PUSH(code->context->arena, &code->statements, statement);
 }
@@ -24,7 +26,8 @@ Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, cons
 
 Node *code_cell(Code *code, const char *name, Node *value) {
     Context *context = code->context;
-    Node *cell = AT(code_buffer(code, name, value->dtype, NUMBER(1), "local"), NUMBER(0));
+    Node *cell =
+        element_at(code_buffer(code, name, value->dtype, make_index(context, 1), "local"), make_index(context, 0));
     code_add(code, make_assignment(context, cell, value));
     return cell;
 }
@@ -44,7 +47,7 @@ Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes) {
     DataType element =
         dtype_is_float(from->dtype) && from->dtype.bits > 16 ? from->dtype : DTYPE_UINT(from->dtype.bits);
     Node *model = make_integer(context, dtype_with_lanes(element, lanes), 0);
-    Node *destination = MAKE_INTRINSIC(context, ADDRESS_OF, to), *source = MAKE_INTRINSIC(context, ADDRESS_OF, from);
+    Node *destination = MATH(ADDRESS_OF, to), *source = MATH(ADDRESS_OF, from);
     return MAKE(context, NODE_EVALUATE,
                 make_opaque(context, DEVICE_COPY, DTYPE_VOID, NODES(model, destination, source)));
 }
@@ -54,12 +57,11 @@ Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *a
     Node *bits = make_reinterpret(context, whole, value), *result = NULL;
     for (int shift = 0; shift < whole.bits; shift += word.bits) {
         Node *count = make_integer(context, whole, shift);
-        Node *part = make_cast(context, word, shift ? MAKE_INTRINSIC(context, SHIFT_RIGHT, bits, count) : bits);
+        Node *part = CAST(word, shift ? MATH(SHIFT_RIGHT, bits, count) : bits);
         part = make_opaque(context, DEVICE_SHUFFLE, word,
                            NODES(make_string(context, mode), part, amount, control, members));
-        part = make_cast(context, whole, part);
-        result = shift ? MAKE_INTRINSIC(context, BITWISE_OR, result, MAKE_INTRINSIC(context, SHIFT_LEFT, part, count))
-                       : part;
+        part = CAST(whole, part);
+        result = shift ? MATH(BITWISE_OR, result, MATH(SHIFT_LEFT, part, count)) : part;
     }
     return make_reinterpret(context, value->dtype, result);
 }
@@ -80,4 +82,8 @@ void check_thread_count(Context *context, Node *threads) {
     long long least = bounds_of(context, threads).low;
     if (least > MOST_THREADS)
         CONTEXT_FAIL(context, "a block of %lld threads is more than the %d that a GPU runs", least, MOST_THREADS);
+}
+
+Node *element_at(Node *buffer, Node *index) {
+    return LOAD(buffer, simplify(buffer->context, index));
 }

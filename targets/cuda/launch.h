@@ -59,14 +59,8 @@ Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *a
 Node *make_launch(Context *context, Node *block, Node *thread, Node *body);
 bool is_launch(const Node *node);
 
-/* Shorthand for indices, wherever `context` is in scope. */
-#define AT(buffer, index) make_load(context, buffer, NODES(simplify(context, index)))
-#define NUMBER(number) make_index(context, (int64_t)(number))
-#define QUOTIENT(a, number) make_with_integer(context, NODE_FLOOR_DIVIDE, a, number)
-#define MODULO(a, number) make_with_integer(context, NODE_FLOOR_MODULO, a, number)
-#define PIECES(a, number) count_pieces(context, a, (int64_t)(number))
-#define JOIN(high, base, low) make_add(context, make_with_integer(context, NODE_MULTIPLY, high, (int64_t)(base)), low)
-#define BELOW(a, b) simplify(context, make_binary(context, NODE_LESS, a, b))
+/* An element of a flat buffer, at an index that is simplified. */
+Node *element_at(Node *buffer, Node *index);
 
 /* allreduce.c */
 

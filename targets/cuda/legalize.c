@@ -1,6 +1,7 @@
 /* Sorts a function's statements between the host and the device. The host keeps the control flow that reads no memory.
  * A stage gets its schedule, a bound nest keeps its own, a parallel loop has a thread for each trip, and whatever is
  * left runs in one thread. */
+#include "core/ir/notation.h"
 #include "core/passes/passes.h"
 #include "targets/cuda/bound/threads.h"
 #include "targets/cuda/cuda.h"
@@ -30,12 +31,12 @@ static bool has_parallelism(Context *context, Node *statement) {
 
 /* A call that only passes sizes and buffers on is the host's: its callee launches for itself. */
 static bool is_host_call(Context *context, const Node *statement) {
-    const Node *call = statement->kind == NODE_EVALUATE ? statement->operands[0] : statement;
-    if (call->kind != NODE_CALL || call->operands[0]->kind != NODE_SLOT || !dtype_is_void(call->dtype))
+    const Node *call = statement->kind == NODE_EVALUATE ? statement->operands[EVALUATE_VALUE] : statement;
+    if (call->kind != NODE_CALL || call->operands[CALL_CALLEE]->kind != NODE_SLOT || !dtype_is_void(call->dtype))
         return false;
     NODE_FOR_EACH (argument, call) {
         bool is_address = node_is_intrinsic(*argument, INTRINSIC_ADDRESS_OF);
-        const Node *element = is_address ? (*argument)->operands[0] : NULL;
+        const Node *element = is_address ? argument_of(*argument, 0) : NULL;
         if ((element ? make_list(context, element->operands, element->count) : *argument)->summary)
             return false;
     }
@@ -71,12 +72,12 @@ static Node *launch_bound(const Legalizer *legalizer, Node *statement) {
 
 /* Whether an IF runs at most one nest, which leaves its condition as it is, so that each thread may test that. */
 static bool guards_one_nest(Context *context, Node *statement) {
-    if (statement->kind != NODE_IF || !is_launch(statement->operands[1]) ||
-        (statement->operands[2] && !is_launch(statement->operands[2])))
+    if (statement->kind != NODE_IF || !is_launch(statement->operands[IF_THEN]) ||
+        (statement->operands[IF_ELSE] && !is_launch(statement->operands[IF_ELSE])))
         return false;
     NodeList stores = node_collect(context, statement, NODE_STORE);
     LIST_FOR_EACH (store, &stores)
-        if (node_uses(context, statement->operands[0], (*store)->operands[STORE_BUFFER]))
+        if (node_uses(context, statement->operands[IF_CONDITION], (*store)->operands[STORE_BUFFER]))
             return false;
     return true;
 }
@@ -117,7 +118,8 @@ static Node *place_inside(const Legalizer *legalizer, Node *statement) {
 static Node *place(const Legalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     context->location = statement->location;
-    if (statement->kind == NODE_ALLOCATE && node_index_of(legalizer->private_buffers, statement->operands[0]) >= 0)
+    if (statement->kind == NODE_ALLOCATE &&
+        node_index_of(legalizer->private_buffers, statement->operands[ALLOCATE_BUFFER]) >= 0)
         return make_nothing(context);
     if (stays_on_host(context, statement))
         return statement;
@@ -146,9 +148,11 @@ static Node *place_all(const Legalizer *legalizer, Node *body) {
     for (size_t i = 0; i < body->count; i++) {
         Node *statement = body->operands[i], *placed = place(legalizer, statement);
         if (!placed && statement->kind == NODE_BIND) { /* Later launches read the value from memory. */
-            Node *cell = AT(code_buffer(&host, "value", statement->operands[0]->dtype, NUMBER(1), NULL), NUMBER(0));
-            body = node_replace(context, body, statement->operands[0], cell);
-            statement = make_assignment(context, cell, statement->operands[1]);
+            Node *cell = element_at(
+                code_buffer(&host, "value", statement->operands[BIND_VARIABLE]->dtype, make_index(context, 1), NULL),
+                make_index(context, 0));
+            body = node_replace(context, body, statement->operands[BIND_VARIABLE], cell);
+            statement = make_assignment(context, cell, statement->operands[BIND_VALUE]);
         }
         if (placed && statement->kind != NODE_ALLOCATE && statement->kind != NODE_BIND)
             flush_serial(&host, &serial);
@@ -173,14 +177,15 @@ static Node *find_private_buffers(Context *context, Node *body) {
     Node *users = node_rewrite(context, outside, &(Rewriter){.before = drop_allocation, .state = context});
     NodeList allocations = node_collect(context, outside, NODE_ALLOCATE), buffers = {0};
     LIST_FOR_EACH (allocation, &allocations)
-        if (!has_scope((*allocation)->operands[0], "global") && !node_uses(context, users, (*allocation)->operands[0]))
-            LIST_PUSH(context->arena, &buffers, (*allocation)->operands[0]);
+        if (!has_scope((*allocation)->operands[ALLOCATE_BUFFER], "global") &&
+            !node_uses(context, users, (*allocation)->operands[ALLOCATE_BUFFER]))
+            LIST_PUSH(context->arena, &buffers, (*allocation)->operands[ALLOCATE_BUFFER]);
     return make_list(context, LIST_ITEMS(&buffers));
 }
 
 static Node *skip_launch(void *state, Node *node) {
     if (node->kind == NODE_ALLOCATE)
-        code_add(state, node->operands[0]);
+        code_add(state, node->operands[ALLOCATE_BUFFER]);
     return is_launch(node) || !is_statement(node) ? node : NULL;
 }
 

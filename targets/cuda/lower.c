@@ -1,5 +1,6 @@
 /* Device code is lowered as a CPU's unit is, and what it then asks of its frame is given the device's meaning. The
  * frame itself becomes the address at which a failure is recorded. */
+#include "core/ir/notation.h"
 #include "targets/cuda/device.h"
 #include "targets/lower/frame.h"
 
@@ -18,35 +19,37 @@ static Node *lower_function(DeviceLowering *lowering, Node *function, const char
 static Node *record_failure(DeviceLowering *lowering, const Node *call) {
     Context *context = lowering->context;
     DeviceProgram *program = &lowering->program;
-    LIST_PUSH(context->arena, &program->sites, call->operands[2]);
-    LIST_PUSH(context->arena, &program->messages, call->operands[3]);
+    LIST_PUSH(context->arena, &program->sites, call->operands[FRAME_FAIL_SITE]);
+    LIST_PUSH(context->arena, &program->messages, call->operands[FRAME_FAIL_MESSAGE]);
     Node *number = make_integer(context, call->dtype, (int64_t)program->sites.count);
-    return make_opaque(context, DEVICE_FAIL, call->dtype, NODES(call->operands[1], number));
+    return make_opaque(context, DEVICE_FAIL, call->dtype, NODES(call->operands[CALL_ARGUMENTS], number));
 }
 
 /* A callee is lowered when it is first met. It keeps the convention of a TenonKernel until LLVM inlines it. */
 static Node *call_directly(DeviceLowering *lowering, const Node *call) {
     Context *context = lowering->context;
-    Node *slot = call->operands[2];
+    Node *slot = call->operands[FRAME_CALL_SLOT];
     const char *name = text_format(context->arena, "callee%d", (int)slot->value.integer);
     for (size_t i = 0; lowering->callees && i < lowering->callees->count && !map_get(&lowering->called, slot); i++) {
         Node *const *definition = lowering->callees->operands[i]->operands;
-        if (definition[0]->value.integer != slot->value.integer)
+        if (definition[DEFINITION_GLOBAL]->value.integer != slot->value.integer)
             continue;
         map_put(&lowering->called, slot, slot);
-        LIST_PUSH(context->arena, &lowering->program.helpers, lower_function(lowering, definition[1], name, NULL));
+        LIST_PUSH(context->arena, &lowering->program.helpers,
+                  lower_function(lowering, definition[DEFINITION_FUNCTION], name, NULL));
     }
     return node_create(context, NODE_CALL, call->dtype, NO_VALUE,
-                       NODES(make_named(context, NODE_GLOBAL, name), call->operands[1], call->operands[3]));
+                       NODES(make_named(context, NODE_GLOBAL, name), call->operands[CALL_ARGUMENTS],
+                             call->operands[FRAME_CALL_WORDS]));
 }
 
 static Node *replace_frame_call(void *state, Node *node) {
     DeviceLowering *lowering = state;
-    if (node->kind != NODE_CALL || node->operands[0]->kind != NODE_FIELD)
+    if (node->kind != NODE_CALL || node->operands[CALL_CALLEE]->kind != NODE_FIELD)
         return node;
-    if (node->operands[0]->value.integer == FRAME_FAIL)
+    if (node->operands[CALL_CALLEE]->value.integer == FRAME_FAIL)
         return record_failure(lowering, node);
-    if (node->operands[0]->value.integer == FRAME_CALL)
+    if (node->operands[CALL_CALLEE]->value.integer == FRAME_CALL)
         return call_directly(lowering, node);
     CONTEXT_FAIL(lowering->context, "a buffer of a GPU's thread must have a small and constant size");
 }
@@ -59,7 +62,7 @@ static Node *lower_function(DeviceLowering *lowering, Node *function, const char
     Context *context = lowering->context;
     function = with_attribute(context, function, ATTRIBUTE_CALLEES, NULL);
     function = lower_each(context, function, make_loop_serial, context);
-    function = lower_unit(context, function, name, body_name, &LOWERING)->operands[0];
+    function = item_of(lower_unit(context, function, name, body_name, &LOWERING), 0);
     return narrow_indices(context, lower_each(context, function, replace_frame_call, lowering));
 }
 
@@ -67,7 +70,7 @@ static Node *drop_status(void *state, Node *node) {
     Context *context = state;
     if (node->kind != NODE_RETURN)
         return node;
-    return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_EVALUATE, node->operands[0]),
+    return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_EVALUATE, node->operands[RETURN_VALUE]),
                 MAKE(context, NODE_RETURN, NULL));
 }
 
@@ -81,7 +84,7 @@ static Node *take_words(Context *context, Node *kernel) {
             continue;
         Node *word =
             make_variable(context, parameter->name, dtype_is_float(parameter->dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX);
-        code_add(&code, MAKE(context, NODE_BIND, parameter, make_cast(context, parameter->dtype, word)));
+        code_add(&code, MAKE(context, NODE_BIND, parameter, CAST(parameter->dtype, word)));
         parameters = node_with(context, parameters, i, word);
     }
     code_add(&code, kernel->operands[FUNCTION_BODY]);

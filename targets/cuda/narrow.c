@@ -1,4 +1,5 @@
 /* Indices in 32 bits. */
+#include "core/ir/notation.h"
 #include "targets/cuda/device.h"
 
 #define DTYPE_NARROW DTYPE_INT(32)
@@ -18,8 +19,8 @@ static bool fits(Context *context, Node *value) {
 }
 
 static bool operands_fit(Context *context, const Node *node) {
-    return node->kind >= NODE_ADD && node->kind <= NODE_GREATER_EQUAL && fits(context, node->operands[0]) &&
-           fits(context, node->operands[1]);
+    return node_is_in(node, KINDS_ARITHMETIC | KINDS_COMPARISON) && fits(context, node->operands[BINARY_LEFT]) &&
+           fits(context, node->operands[BINARY_RIGHT]);
 }
 
 /* Of a value that fits. */
@@ -29,10 +30,10 @@ static Node *narrowed(Narrowing *narrowing, Node *value) {
     if (result)
         return result;
     if (operands_fit(context, value))
-        result = make_binary(context, value->kind, narrowed(narrowing, value->operands[0]),
-                             narrowed(narrowing, value->operands[1]));
+        result = BINARY(value->kind, narrowed(narrowing, value->operands[BINARY_LEFT]),
+                        narrowed(narrowing, value->operands[BINARY_RIGHT]));
     else
-        result = make_cast(context, DTYPE_NARROW, rewrite(narrowing, value));
+        result = CAST(DTYPE_NARROW, rewrite(narrowing, value));
     map_put(&narrowing->narrowed, value, result);
     return result;
 }
@@ -43,10 +44,11 @@ static Node *narrow_node(void *state, Node *node) {
     Context *context = narrowing->context;
     if (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
         return node;
-    if (!operands_fit(context, node) || (node->kind <= NODE_SUBTRACT && node->operands[1]->kind == NODE_INTEGER))
+    if (!operands_fit(context, node) ||
+        (node_is_in(node, KINDS_SUM) && node->operands[BINARY_RIGHT]->kind == NODE_INTEGER))
         return NULL;
-    bool compares = node->kind >= NODE_EQUAL;
-    return compares || fits(context, node) ? make_cast(context, node->dtype, narrowed(narrowing, node)) : NULL;
+    bool compares = node_is_in(node, KINDS_COMPARISON);
+    return compares || fits(context, node) ? CAST(node->dtype, narrowed(narrowing, node)) : NULL;
 }
 
 static Node *rewrite(Narrowing *narrowing, Node *root) {

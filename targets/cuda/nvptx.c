@@ -57,7 +57,7 @@ static LLVMValueRef build_shared(const Nvptx *nvptx, LLVMValueRef offset) {
 }
 
 static LLVMValueRef build_copy(const Nvptx *nvptx, const Node *node, LLVMValueRef *arguments) {
-    unsigned bytes = (unsigned)dtype_bytes(node->operands[0]->dtype);
+    unsigned bytes = (unsigned)dtype_bytes(argument_of(node, 0)->dtype);
     LLVMValueRef value = LLVMBuildLoad2(nvptx->builder, LLVMTypeOf(arguments[0]), arguments[2], "");
     LLVMSetAlignment(value, bytes);
     LLVMSetAlignment(LLVMBuildStore(nvptx->builder, value, arguments[1]), bytes);
@@ -94,7 +94,8 @@ static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValu
 static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments) {
     Nvptx *nvptx = state;
     nvptx->builder = builder;
-    const char *text = node->count && node_is(node->operands[0], NODE_STRING) ? node->operands[0]->value.text : "";
+    const char *text =
+        node->count && node_is(argument_of(node, 0), NODE_STRING) ? argument_of(node, 0)->value.text : "";
     if (node_is_opaque(node, DEVICE_BARRIER))
         return build_instruction(nvptx, NULL, "bar.sync 0;", "~{memory}", NULL, 0);
     if (node_is_opaque(node, DEVICE_WARP_BARRIER))

@@ -21,7 +21,7 @@ static WalkStep check_on_host(void *state, Node *node) {
     if (is_statement(node))
         context->location = node->location;
     if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF)) {
-        node_walk(context, node->operands[0]->operands[LOAD_INDICES], check_on_host, context);
+        node_walk(context, argument_of(node, 0)->operands[LOAD_INDICES], check_on_host, context);
         return WALK_PRUNE;
     }
     if (node->kind == NODE_LOAD)
@@ -51,9 +51,10 @@ typedef struct {
 static void add_callees(const Attaching *attaching, Node *function, Code *callees) {
     NodeList globals = node_collect(attaching->context, function, NODE_GLOBAL);
     NODE_FOR_EACH (definition, attaching->definitions)
-        if (node_list_has(&globals, (*definition)->operands[0]) && !node_list_has(&callees->statements, *definition)) {
+        if (node_list_has(&globals, (*definition)->operands[DEFINITION_GLOBAL]) &&
+            !node_list_has(&callees->statements, *definition)) {
             code_add(callees, *definition);
-            add_callees(attaching, (*definition)->operands[1], callees);
+            add_callees(attaching, (*definition)->operands[DEFINITION_FUNCTION], callees);
         }
 }
 

@@ -1,5 +1,6 @@
 /* Cuts each launch out of a function. What it used of the host's variables become its parameters, and its shared
  * buffers are laid out in one block, whose size the host works out. */
+#include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/cuda/device.h"
 #include "targets/runtime/launch.h"
@@ -12,8 +13,7 @@ typedef struct {
 } Splitter;
 
 static Node *read_register(Context *context, const char *name) {
-    return make_cast(context, DTYPE_INDEX,
-                     make_opaque(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
+    return CAST(DTYPE_INDEX, make_opaque(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
 }
 
 static Node *place_shared(void *state, Node *node) {
@@ -21,12 +21,13 @@ static Node *place_shared(void *state, Node *node) {
     Context *context = splitter->context;
     if (node->kind == NODE_FOR && node->value.integer != LOOP_UNROLLED)
         return make_serial(context, node_with(context, node, FOR_THREAD, NULL));
-    if (node->kind != NODE_ALLOCATE || !is_shared(node->operands[0]))
+    if (node->kind != NODE_ALLOCATE || !is_shared(node->operands[ALLOCATE_BUFFER]))
         return node;
-    const Node *view = node->operands[0];
+    const Node *view = node->operands[ALLOCATE_BUFFER];
     Node *start = splitter->shared_bytes;
-    Node *bytes = make_with_integer(context, NODE_MULTIPLY, buffer_shape(view)->operands[0], dtype_bytes(view->dtype));
-    splitter->shared_bytes = simplify(context, JOIN(PIECES(bytes, WIDEST_ACCESS), WIDEST_ACCESS, start));
+    Node *bytes = TIMES(item_of(buffer_shape(view), 0), dtype_bytes(view->dtype));
+    splitter->shared_bytes =
+        simplify(context, PLUS(TIMES(count_pieces(context, bytes, WIDEST_ACCESS), WIDEST_ACCESS), start));
     return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA],
                 make_opaque(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start)));
 }
@@ -41,10 +42,9 @@ static Node *thread_body(Splitter *splitter, const Node *launch) {
     Code code = {.context = context};
     if (bounds_of(context, blocks).high > TENON_GRID_WIDTH) {
         Node *number = make_variable(context, "number", DTYPE_INDEX);
-        code_add(&code,
-                 MAKE(context, NODE_BIND, number, JOIN(read_register(context, "ctaid.y"), TENON_GRID_WIDTH, block)));
-        code_add(&code, make_if(context, make_binary(context, NODE_GREATER_EQUAL, number, blocks),
-                                MAKE(context, NODE_RETURN, NULL), NULL));
+        code_add(&code, MAKE(context, NODE_BIND, number,
+                             PLUS(TIMES(read_register(context, "ctaid.y"), TENON_GRID_WIDTH), block)));
+        code_add(&code, make_if(context, AT_LEAST(number, blocks), MAKE(context, NODE_RETURN, NULL), NULL));
         block = number;
     }
     code_add(&code, MAKE(context, NODE_BIND, launch->operands[FOR_VARIABLE], block));
@@ -85,12 +85,12 @@ static void check_limits(const Splitter *splitter, const Node *launch, Node *thr
 static Node *call_to_launch(const Splitter *splitter, Node *blocks, Node *threads, const NodeList *arguments) {
     Context *context = splitter->context;
     Node *words[] = {node_create(context, NODE_SLOT, DTYPE_VOID, INTEGER_VALUE(LAUNCH_SLOT), NULL, 0),
-                     [1 + TENON_LAUNCH_KERNEL] = NUMBER(splitter->launches.kernels.count),
-                     [1 + TENON_LAUNCH_CAN_FAIL] = NUMBER(0),
+                     [1 + TENON_LAUNCH_KERNEL] = make_index(context, splitter->launches.kernels.count),
+                     [1 + TENON_LAUNCH_CAN_FAIL] = make_index(context, 0),
                      [1 + TENON_LAUNCH_BLOCKS] = blocks,
                      [1 + TENON_LAUNCH_THREADS] = threads,
                      [1 + TENON_LAUNCH_SHARED_BYTES] = splitter->shared_bytes,
-                     [1 + TENON_LAUNCH_PARAMETER_COUNT] = NUMBER(arguments->count)};
+                     [1 + TENON_LAUNCH_PARAMETER_COUNT] = make_index(context, arguments->count)};
     NodeList call = {0};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         LIST_PUSH(context->arena, &call, words[i]);
@@ -115,7 +115,7 @@ static Node *split_launch(void *state, Node *launch) {
     if (!is_launch(launch))
         return NULL;
     context->location = launch->location;
-    splitter->shared_bytes = NUMBER(0);
+    splitter->shared_bytes = make_index(context, 0);
     Node *body = thread_body(splitter, launch);
     Node *blocks = launch->operands[FOR_EXTENT], *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
     NodeList arguments = node_free_variables(context, body);

@@ -1,4 +1,5 @@
 /* Statements, and the function around them. */
+#include "core/ir/notation.h"
 #include "targets/llvm/emitter.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
@@ -43,7 +44,7 @@ static void mark_likely(const Emitter *emitter, LLVMValueRef branch) {
 
 static void emit_if(Emitter *emitter, const Node *statement) {
     Node *const *arms = statement->operands + 1;
-    LLVMValueRef condition = emit_condition(emitter, statement->operands[0]);
+    LLVMValueRef condition = emit_condition(emitter, statement->operands[IF_CONDITION]);
     LLVMBasicBlockRef join = emit_block(emitter), blocks[2];
     for (int i = 0; i < 2; i++)
         blocks[i] = is_nothing(arms[i]) ? join : emit_block(emitter);
@@ -68,7 +69,7 @@ static void emit_loop_body(Emitter *emitter, Node *body, LoopTargets targets) {
 }
 
 static LLVMValueRef emit_as(Emitter *emitter, DataType dtype, Node *value) {
-    return emit_value(emitter, make_cast(emitter->context, dtype, value));
+    return emit_value(emitter, CAST(dtype, value));
 }
 
 /* The test stands at the bottom, where the optimizer would move it. The counter has 64 bits, so that it never wraps. */
@@ -88,7 +89,7 @@ static void emit_for(Emitter *emitter, const Node *loop) {
     LLVMValueRef counter = LLVMBuildPhi(builder, LLVMTypeOf(start), "");
     emit_bind(emitter, variable, LLVMBuildIntCast2(builder, counter, emit_type(emitter, variable->dtype), true, ""));
     if (dtype_equal(variable->dtype, DTYPE_INT(32)))
-        emit_bind(emitter, make_cast(emitter->context, DTYPE_INDEX, variable), counter);
+        emit_bind(emitter, CAST(DTYPE_INDEX, variable), counter);
     emit_loop_body(emitter, loop->operands[FOR_BODY], targets);
     emit_leave_scope(emitter, mark);
 
@@ -106,16 +107,16 @@ static void emit_while(Emitter *emitter, const Node *loop) {
     const Known *mark = emitter->latest;
     emit_enter(emitter, targets.next);
     emit_forget_loads(emitter);
-    LLVMBuildCondBr(emitter->builder, emit_condition(emitter, loop->operands[0]), body, targets.exit);
+    LLVMBuildCondBr(emitter->builder, emit_condition(emitter, loop->operands[WHILE_CONDITION]), body, targets.exit);
     emit_enter(emitter, body);
-    emit_loop_body(emitter, loop->operands[1], targets);
+    emit_loop_body(emitter, loop->operands[WHILE_BODY], targets);
     emit_leave_scope(emitter, mark);
     emit_enter(emitter, targets.exit);
 }
 
 static void emit_return(Emitter *emitter, Node *value) {
     LLVMValueRef result = value ? emit_value(emitter, value) : NULL;
-    if (node_is(value, NODE_CALL) && value->operands[0]->kind == NODE_GLOBAL)
+    if (node_is(value, NODE_CALL) && value->operands[CALL_CALLEE]->kind == NODE_GLOBAL)
         LLVMSetTailCall(result, true);
     if (result)
         LLVMBuildRet(emitter->builder, result);
@@ -139,15 +140,15 @@ static void emit_statement(Emitter *emitter, Node *statement) {
             emit_statement(emitter, operands[i]);
         break;
     case NODE_STORE: emit_store(emitter, statement); break;
-    case NODE_EVALUATE: emit_value(emitter, operands[0]); break;
-    case NODE_BIND: emit_bind(emitter, operands[0], emit_value(emitter, operands[1])); break;
-    case NODE_ALLOCATE: emit_allocation(emitter, operands[0]); break;
+    case NODE_EVALUATE: emit_value(emitter, operands[EVALUATE_VALUE]); break;
+    case NODE_BIND: emit_bind(emitter, operands[BIND_VARIABLE], emit_value(emitter, operands[BIND_VALUE])); break;
+    case NODE_ALLOCATE: emit_allocation(emitter, operands[ALLOCATE_BUFFER]); break;
     case NODE_FOR: emit_for(emitter, statement); break;
     case NODE_WHILE: emit_while(emitter, statement); break;
     case NODE_IF: emit_if(emitter, statement); break;
     case NODE_BREAK: LLVMBuildBr(emitter->builder, emitter->loop.exit); break;
     case NODE_CONTINUE: LLVMBuildBr(emitter->builder, emitter->loop.next); break;
-    case NODE_RETURN: emit_return(emitter, statement->count ? operands[0] : NULL); break;
+    case NODE_RETURN: emit_return(emitter, statement->count ? operands[RETURN_VALUE] : NULL); break;
     default: CONTEXT_FAIL(emitter->context, "a %s cannot be compiled as a statement", node_kind_name(statement->kind));
     }
 }

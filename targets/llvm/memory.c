@@ -14,7 +14,7 @@ static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
 }
 
 static bool is_dense(const Node *index) {
-    return index->dtype.lanes == 1 || (index->kind == NODE_RAMP && node_is_integer(index->operands[1], 1));
+    return index->dtype.lanes == 1 || (index->kind == NODE_RAMP && node_is_integer(index->operands[RAMP_STRIDE], 1));
 }
 
 static LLVMValueRef offset_pointer(Emitter *emitter, const Node *buffer, Node *index, bool is_inside) {
@@ -30,17 +30,18 @@ static LLVMValueRef access_pointer(Emitter *emitter, const Node *access) {
     bool is_inside = !access->operands[LOAD_MASK];
     if (index->kind != NODE_RAMP)
         return offset_pointer(emitter, buffer, index, is_inside);
-    LLVMValueRef first = offset_pointer(emitter, buffer, index->operands[0], is_inside);
+    LLVMValueRef first = offset_pointer(emitter, buffer, index->operands[RAMP_BASE], is_inside);
     if (is_dense(index))
         return first;
     /* Constant steps from a scalar base let a gather use 32-bit offsets. */
-    LLVMValueRef steps = emit_value(emitter, node_with(emitter->context, index, 0, make_index(emitter->context, 0)));
+    LLVMValueRef steps =
+        emit_value(emitter, node_with(emitter->context, index, RAMP_BASE, make_index(emitter->context, 0)));
     return LLVMBuildGEP2(emitter->builder, stored_type(emitter, buffer->dtype), first, &steps, 1, "");
 }
 
 LLVMValueRef emit_address(Emitter *emitter, const Node *load) {
     Node *index = load->operands[LOAD_INDICES];
-    Node *first = index->kind == NODE_RAMP ? index->operands[0] : make_lane(emitter->context, index, 0);
+    Node *first = index->kind == NODE_RAMP ? index->operands[RAMP_BASE] : make_lane(emitter->context, index, 0);
     return offset_pointer(emitter, load->operands[LOAD_BUFFER], first, false);
 }
 
@@ -96,7 +97,7 @@ void emit_store(Emitter *emitter, const Node *store) {
 }
 
 static LLVMValueRef reserve_stack(Emitter *emitter, const Node *buffer) {
-    uint64_t count = (uint64_t)buffer_shape(buffer)->operands[0]->value.integer;
+    uint64_t count = (uint64_t)item_of(buffer_shape(buffer), 0)->value.integer;
     LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
     LLVMPositionBuilderAtEnd(emitter->builder, emitter->entry);
     LLVMValueRef place =

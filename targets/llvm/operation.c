@@ -27,8 +27,8 @@ static const int PREDICATES[][COLUMN_COUNT] = {
 };
 
 static const char *const EXTREMES[][COLUMN_COUNT] = {
-    {"llvm.smin", "llvm.umin", "llvm.minimum"},
-    {"llvm.smax", "llvm.umax", "llvm.maximum"},
+    [NODE_MINIMUM] = {"llvm.smin", "llvm.umin", "llvm.minimum"},
+    [NODE_MAXIMUM] = {"llvm.smax", "llvm.umax", "llvm.maximum"},
 };
 
 static const LLVMOpcode BITWISE[INTRINSIC_COUNT][COLUMN_COUNT] = {
@@ -67,12 +67,12 @@ static LLVMValueRef emit_like_first(Emitter *emitter, const char *name, LLVMValu
 
 LLVMValueRef emit_binary(Emitter *emitter, Node *node) {
     Context *context = emitter->context;
-    Node *a = node->operands[0], *b = node->operands[1];
+    Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
     LLVMValueRef left = emit_value(emitter, a), right = emit_value(emitter, b);
     int column = column_of(a->dtype);
-    if (node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM)
-        return emit_like_first(emitter, EXTREMES[node->kind - NODE_MINIMUM][column], (LLVMValueRef[]){left, right}, 2);
-    if (node->kind >= NODE_EQUAL && node->kind <= NODE_GREATER_EQUAL)
+    if (node_is_in(node, KINDS_EXTREME))
+        return emit_like_first(emitter, EXTREMES[node->kind][column], (LLVMValueRef[]){left, right}, 2);
+    if (node_is_in(node, KINDS_COMPARISON))
         return column == FLOATING
                    ? LLVMBuildFCmp(emitter->builder, (LLVMRealPredicate)PREDICATES[node->kind][column], left, right, "")
                    : LLVMBuildICmp(emitter->builder, (LLVMIntPredicate)PREDICATES[node->kind][column], left, right, "");
@@ -110,8 +110,8 @@ static LLVMValueRef reinterpret(const Emitter *emitter, LLVMValueRef value, Data
 
 LLVMValueRef emit_cast(Emitter *emitter, const Node *node) {
     LLVMBuilderRef builder = emitter->builder;
-    DataType from = node->operands[0]->dtype, to = node->dtype;
-    LLVMValueRef value = emit_value(emitter, node->operands[0]);
+    DataType from = node->operands[UNARY_OPERAND]->dtype, to = node->dtype;
+    LLVMValueRef value = emit_value(emitter, node->operands[UNARY_OPERAND]);
     LLVMTypeRef type = emit_type(emitter, to);
     if (dtype_is_float(from) && dtype_is_float(to)) {
         if (from.bits == 16)
@@ -184,24 +184,24 @@ LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
     LLVMBuilderRef builder = emitter->builder;
     Intrinsic intrinsic = (Intrinsic)node->value.integer;
     if (intrinsic == INTRINSIC_ADDRESS_OF)
-        return emit_address(emitter, node->operands[0]);
+        return emit_address(emitter, argument_of(node, 0));
     /* An integer's `abs` and `ctlz` take a flag that would make their edge case undefined. */
     LLVMValueRef arguments[3] = {NULL, LLVMConstNull(emit_type(emitter, DTYPE_BOOL))};
     for (size_t i = 0; i < node->count; i++)
         arguments[i] = emit_value(emitter, node->operands[i]);
-    int column = column_of(node->operands[0]->dtype);
+    int column = column_of(argument_of(node, 0)->dtype);
     if (BITWISE[intrinsic][column])
         return LLVMBuildBinOp(builder, BITWISE[intrinsic][column], arguments[0], arguments[1], "");
     if (intrinsic == INTRINSIC_ABS && column == SIGNED)
         return emit_like_first(emitter, "llvm.abs", arguments, 2);
-    if (intrinsic == INTRINSIC_LDEXP && dtype_is_float(node->operands[1]->dtype))
+    if (intrinsic == INTRINSIC_LDEXP && dtype_is_float(argument_of(node, 1)->dtype))
         return x86_scale(emitter, arguments[0], arguments[1]);
     switch (intrinsic) {
     case INTRINSIC_NEGATE: return LLVMBuildFNeg(builder, arguments[0], "");
     case INTRINSIC_IS_NAN: return LLVMBuildFCmp(builder, LLVMRealUNO, arguments[0], arguments[0], "");
     case INTRINSIC_BITWISE_NOT: return LLVMBuildNot(builder, arguments[0], "");
     case INTRINSIC_COUNT_LEADING_ZEROS: return emit_like_first(emitter, "llvm.ctlz", arguments, 2);
-    case INTRINSIC_REINTERPRET: return reinterpret(emitter, arguments[0], node->operands[0]->dtype, node->dtype);
+    case INTRINSIC_REINTERPRET: return reinterpret(emitter, arguments[0], argument_of(node, 0)->dtype, node->dtype);
     case INTRINSIC_DOT_BYTES: return x86_dot_bytes(emitter, node->dtype.lanes, arguments);
     case INTRINSIC_PREFETCH: return emit_prefetch(emitter, arguments[0]);
     default: break;
@@ -211,7 +211,7 @@ LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
 }
 
 LLVMValueRef emit_call(Emitter *emitter, const Node *node) {
-    Node *callee = node->operands[0];
+    Node *callee = node->operands[CALL_CALLEE];
     unsigned count = node->count - 1;
     LLVMValueRef *arguments = ARENA_NEW(emitter->context->arena, LLVMValueRef, count);
     for (size_t i = 0; i < count; i++)

@@ -1,4 +1,5 @@
 /* Expressions. Each node is emitted once in a scope, so the time is linear however much is shared. */
+#include "core/ir/notation.h"
 #include "targets/llvm/emitter.h"
 #include "targets/lower/common.h"
 
@@ -77,8 +78,8 @@ static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
     LLVMValueRef *counts = ARENA_NEW(emitter->context->arena, LLVMValueRef, lanes);
     for (int i = 0; i < lanes; i++)
         counts[i] = emit_literal(emitter, make_integer(emitter->context, dtype_element(ramp->dtype), i));
-    LLVMValueRef base = emit_splat(emitter, emit_value(emitter, ramp->operands[0]), lanes);
-    Node *stride = make_cast(emitter->context, ramp->dtype, ramp->operands[1]);
+    LLVMValueRef base = emit_splat(emitter, emit_value(emitter, ramp->operands[RAMP_BASE]), lanes);
+    Node *stride = CAST(ramp->dtype, ramp->operands[RAMP_STRIDE]);
     LLVMValueRef strides = emit_splat(emitter, emit_value(emitter, stride), lanes);
     LLVMValueRef steps = LLVMConstVector(counts, (unsigned)lanes);
     return LLVMBuildAdd(emitter->builder, base, LLVMBuildMul(emitter->builder, strides, steps, ""), "");
@@ -109,8 +110,8 @@ static LLVMValueRef merge_lanes(Emitter *emitter, LLVMValueRef result, const Nod
 }
 
 static LLVMValueRef emit_shuffle(Emitter *emitter, const Node *shuffle) {
-    const Node *sources = shuffle->operands[0], *picks = shuffle->operands[1];
-    Node *a = sources->operands[0], *b = sources->operands[sources->count - 1];
+    const Node *sources = shuffle->operands[SHUFFLE_VECTORS], *picks = shuffle->operands[SHUFFLE_LANES];
+    Node *a = item_of(sources, 0), *b = sources->operands[sources->count - 1];
     if (sources->count == 2 && picks->count > 1 && a->dtype.lanes > 1 && dtype_equal(a->dtype, b->dtype)) {
         LLVMValueRef *lanes = ARENA_NEW(emitter->context->arena, LLVMValueRef, picks->count);
         for (size_t i = 0; i < picks->count; i++)
@@ -128,15 +129,16 @@ static LLVMValueRef emit_shuffle(Emitter *emitter, const Node *shuffle) {
 }
 
 static LLVMValueRef emit_select(Emitter *emitter, const Node *select) {
-    LLVMValueRef condition = emit_value(emitter, select->operands[0]), then = emit_value(emitter, select->operands[1]);
-    return LLVMBuildSelect(emitter->builder, condition, then, emit_value(emitter, select->operands[2]), "");
+    LLVMValueRef condition = emit_value(emitter, select->operands[CHOICE_CONDITION]),
+                 then = emit_value(emitter, select->operands[CHOICE_THEN]);
+    return LLVMBuildSelect(emitter->builder, condition, then, emit_value(emitter, select->operands[CHOICE_ELSE]), "");
 }
 
 static LLVMValueRef emit_if_then_else(Emitter *emitter, const Node *choice) {
-    if (choice->operands[0]->dtype.lanes > 1 ||
-        !((choice->operands[1]->summary | choice->operands[2]->summary) & HAS_LOAD))
+    if (choice->operands[CHOICE_CONDITION]->dtype.lanes > 1 ||
+        !((choice->operands[CHOICE_THEN]->summary | choice->operands[CHOICE_ELSE]->summary) & HAS_LOAD))
         return emit_select(emitter, choice);
-    LLVMValueRef condition = emit_value(emitter, choice->operands[0]), values[2];
+    LLVMValueRef condition = emit_value(emitter, choice->operands[CHOICE_CONDITION]), values[2];
     LLVMBasicBlockRef blocks[] = {emit_block(emitter), emit_block(emitter)}, join = emit_block(emitter);
     LLVMBuildCondBr(emitter->builder, condition, blocks[0], blocks[1]);
     for (int i = 0; i < 2; i++) {
@@ -155,7 +157,8 @@ static LLVMValueRef emit_if_then_else(Emitter *emitter, const Node *choice) {
 
 static LLVMValueRef emit_field(Emitter *emitter, const Node *field) {
     LLVMTypeRef pointer = emit_type(emitter, DTYPE_HANDLE);
-    LLVMValueRef position = emit_int32(emitter, field->value.integer), record = emit_value(emitter, field->operands[0]);
+    LLVMValueRef position = emit_int32(emitter, field->value.integer),
+                 record = emit_value(emitter, field->operands[FIELD_TUPLE]);
     return LLVMBuildLoad2(emitter->builder, pointer,
                           LLVMBuildInBoundsGEP2(emitter->builder, pointer, record, &position, 1, ""), "");
 }
@@ -171,7 +174,7 @@ static LLVMValueRef emit_opaque(Emitter *emitter, Node *node) {
 }
 
 static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
-    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+    if (node_is_in(node, KINDS_BINARY))
         return emit_binary(emitter, node);
     switch (node->kind) {
     case NODE_STRING:
@@ -180,12 +183,13 @@ static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
     case NODE_EXTERN:
         return emit_declaration(emitter, node->value.text,
                                 LLVMFunctionType(emit_type(emitter, DTYPE_VOID), NULL, 0, false));
-    case NODE_NOT: return LLVMBuildNot(emitter->builder, emit_value(emitter, node->operands[0]), "");
+    case NODE_NOT: return LLVMBuildNot(emitter->builder, emit_value(emitter, node->operands[UNARY_OPERAND]), "");
     case NODE_CAST: return emit_cast(emitter, node);
     case NODE_SELECT: return emit_select(emitter, node);
     case NODE_IF_THEN_ELSE: return emit_if_then_else(emitter, node);
     case NODE_RAMP: return emit_ramp(emitter, node);
-    case NODE_BROADCAST: return emit_splat(emitter, emit_value(emitter, node->operands[0]), node->dtype.lanes);
+    case NODE_BROADCAST:
+        return emit_splat(emitter, emit_value(emitter, node->operands[UNARY_OPERAND]), node->dtype.lanes);
     case NODE_SHUFFLE: return emit_shuffle(emitter, node);
     case NODE_LOAD: return emit_load(emitter, node);
     case NODE_INTRINSIC: return emit_intrinsic(emitter, node);

@@ -1,5 +1,6 @@
 /* Where a machine's operation is undefined or differs from what programs mean, this spells the meaning out, unless the
  * operands' bounds show that there is no need. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -18,8 +19,8 @@ typedef struct {
     LIST(OperandBounds) divisions;
 } Arithmetic;
 
-static Node *is_negative(Context *context, Node *a) {
-    return make_with_integer(context, NODE_LESS, a, 0);
+static Node *is_negative(Node *a) {
+    return LESS(a, 0);
 }
 
 static Node *zero_like(Context *context, const Node *a) {
@@ -27,26 +28,25 @@ static Node *zero_like(Context *context, const Node *a) {
 }
 
 static Node *negate(Context *context, Node *a) {
-    return make_subtract(context, zero_like(context, a), a);
+    return MINUS(zero_like(context, a), a);
 }
 
 /* Whether a truncating division's remainder shows that it rounded up. */
-static Node *rounded_up(Context *context, Node *remainder, Node *divisor) {
-    Node *signs_differ =
-        make_binary(context, NODE_NOT_EQUAL, is_negative(context, remainder), is_negative(context, divisor));
-    return make_and(context, make_with_integer(context, NODE_NOT_EQUAL, remainder, 0), signs_differ);
+static Node *rounded_up(Node *remainder, Node *divisor) {
+    Node *signs_differ = NOT_EQUAL(is_negative(remainder), is_negative(divisor));
+    return AND(NOT_EQUAL(remainder, 0), signs_differ);
 }
 
 static Node *floor_by_power_of_two(Context *context, bool wants_quotient, Node *a, int64_t divisor) {
     if (wants_quotient)
-        return MAKE_INTRINSIC(context, SHIFT_RIGHT, a,
-                              make_integer(context, a->dtype, __builtin_ctzll((uint64_t)divisor)));
-    return MAKE_INTRINSIC(context, BITWISE_AND, a, make_integer(context, a->dtype, divisor - 1));
+        return MATH(SHIFT_RIGHT, a, make_integer(context, a->dtype, __builtin_ctzll((uint64_t)divisor)));
+    return MATH(BITWISE_AND, a, make_integer(context, a->dtype, divisor - 1));
 }
 
 static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, OperandBounds bounds) {
     bool is_signed = a->dtype.code == TYPE_INT, wants_quotient = kind == NODE_DIVIDE || kind == NODE_FLOOR_DIVIDE;
-    bool floors = kind >= NODE_FLOOR_DIVIDE && is_signed && (bounds.a.low < 0 || bounds.b.low < 0);
+    bool floors =
+        (kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO) && is_signed && (bounds.a.low < 0 || bounds.b.low < 0);
     int64_t least = bounds.b.low;
     if (floors && least > 0 && least == bounds.b.high && !(least & (least - 1)) && !b->summary)
         return floor_by_power_of_two(context, wants_quotient, a, least);
@@ -55,30 +55,30 @@ static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, 
     Node *divisor = b;
     /* The machine traps on the lowest number over -1. */
     if (is_signed && bounds_hold(bounds.b, -1) && bounds.a.low < 0) {
-        Node *is_minus_one = make_with_integer(context, NODE_EQUAL, b, -1);
-        divisor = make_select(context, is_minus_one, make_integer(context, b->dtype, 1), b);
-        a = make_select(context, is_minus_one, negate(context, a), a);
+        Node *is_minus_one = EQUAL(b, -1);
+        divisor = SELECT(is_minus_one, make_integer(context, b->dtype, 1), b);
+        a = SELECT(is_minus_one, negate(context, a), a);
     }
     if (bounds_hold(bounds.b, 0))
-        divisor = make_require(context, FAILURE_DIVISION, make_with_integer(context, NODE_NOT_EQUAL, b, 0), divisor);
-    Node *result = make_binary(context, wants_quotient ? NODE_DIVIDE : NODE_REMAINDER, a, divisor);
+        divisor = make_require(context, FAILURE_DIVISION, NOT_EQUAL(b, 0), divisor);
+    Node *result = BINARY(wants_quotient ? NODE_DIVIDE : NODE_REMAINDER, a, divisor);
     if (!floors)
         return result;
-    Node *remainder = make_binary(context, NODE_REMAINDER, a, divisor);
-    Node *corrects = least >= 0 ? is_negative(context, remainder) : rounded_up(context, remainder, b);
+    Node *remainder = BINARY(NODE_REMAINDER, a, divisor);
+    Node *corrects = least >= 0 ? is_negative(remainder) : rounded_up(remainder, b);
     if (wants_quotient)
-        return make_subtract(context, result, make_cast(context, a->dtype, corrects));
-    return make_add(context, result, make_select(context, corrects, b, zero_like(context, b)));
+        return MINUS(result, CAST(a->dtype, corrects));
+    return PLUS(result, SELECT(corrects, b, zero_like(context, b)));
 }
 
-static Node *divide_floats(Context *context, NodeKind kind, Node *a, Node *b) {
-    Node *quotient = make_binary(context, NODE_DIVIDE, a, b), *remainder = MAKE_INTRINSIC(context, FMOD, a, b);
+static Node *divide_floats(NodeKind kind, Node *a, Node *b) {
+    Node *quotient = OVER(a, b), *remainder = MATH(FMOD, a, b);
     if (kind == NODE_DIVIDE || kind == NODE_FLOOR_DIVIDE)
-        return kind == NODE_DIVIDE ? quotient : MAKE_INTRINSIC(context, FLOOR, quotient);
+        return kind == NODE_DIVIDE ? quotient : MATH(FLOOR, quotient);
     if (kind == NODE_REMAINDER)
         return remainder;
-    Node *floored = make_select(context, rounded_up(context, remainder, b), make_add(context, remainder, b), remainder);
-    return MAKE_INTRINSIC(context, COPYSIGN, floored, b);
+    Node *floored = SELECT(rounded_up(remainder, b), PLUS(remainder, b), remainder);
+    return MATH(COPYSIGN, floored, b);
 }
 
 /* x86's maximum is `a > b ? a : b`, which passes on a NaN in b alone. */
@@ -86,48 +86,47 @@ static Node *float_extreme(Context *context, NodeKind kind, Node *a, Node *b) {
     Node *literal = uniform_literal(b);
     if (literal && !isnan(literal->value.real) && !uniform_literal(a))
         return float_extreme(context, kind, b, a);
-    Node *a_wins = make_binary(context, kind == NODE_MAXIMUM ? NODE_GREATER : NODE_LESS, a, b);
-    Node *extreme = make_select(context, a_wins, a, b);
+    Node *a_wins = BINARY(kind == NODE_MAXIMUM ? NODE_GREATER : NODE_LESS, a, b);
+    Node *extreme = SELECT(a_wins, a, b);
     literal = uniform_literal(a);
     if (literal && !isnan(literal->value.real))
         return extreme;
-    return make_select(context, MAKE_INTRINSIC(context, IS_NAN, a), a, extreme);
+    return SELECT(MATH(IS_NAN, a), a, extreme);
 }
 
 /* Clamps to the floats that the integer holds. If its greatest value is no float, that is put in afterwards. */
 static Node *saturating_cast(Context *context, DataType dtype, Node *x) {
     int digits = dtype.bits - (dtype.code == TYPE_INT), precision = x->dtype.bits == 32 ? FLT_MANT_DIG : DBL_MANT_DIG;
     double end = ldexp(1, digits), below_end = end - ldexp(1, digits > precision ? digits - precision : 0);
-    Node *inside = make_select(context, MAKE_INTRINSIC(context, IS_NAN, x), zero_like(context, x), x);
+    Node *inside = SELECT(MATH(IS_NAN, x), zero_like(context, x), x);
     inside =
         float_extreme(context, NODE_MAXIMUM, inside, make_float(context, x->dtype, dtype.code == TYPE_INT ? -end : 0));
     inside = float_extreme(context, NODE_MINIMUM, inside, make_float(context, x->dtype, below_end));
-    Node *result = make_cast(context, dtype, inside);
+    Node *result = CAST(dtype, inside);
     if (digits <= precision)
         return result;
-    Node *too_large = make_binary(context, NODE_GREATER_EQUAL, x, make_float(context, x->dtype, end));
-    return make_select(context, too_large, make_identity(context, NODE_MINIMUM, dtype), result);
+    Node *too_large = AT_LEAST(x, make_float(context, x->dtype, end));
+    return SELECT(too_large, make_identity(context, NODE_MINIMUM, dtype), result);
 }
 
 static Node *lower_cast(Context *context, Node *cast) {
-    Node *x = cast->operands[0];
+    Node *x = cast->operands[UNARY_OPERAND];
     if (cast->dtype.code == TYPE_BOOL)
-        return make_with_integer(context, NODE_NOT_EQUAL, x, 0);
+        return NOT_EQUAL(x, 0);
     return dtype_is_integer(cast->dtype) && dtype_is_float(x->dtype) ? saturating_cast(context, cast->dtype, x) : cast;
 }
 
 static Node *lower_shift(Context *context, Node *shift) {
-    Node *a = shift->operands[0], *count = shift->operands[1];
+    Node *a = argument_of(shift, 0), *count = argument_of(shift, 1);
     Node *last = make_integer(context, count->dtype, a->dtype.bits - 1);
     Bounds bounds = lane_bounds(context, count);
     if (bounds.low >= 0 && bounds.high < a->dtype.bits)
         return shift;
-    Node *is_valid =
-        make_with_integer(context, NODE_LESS, make_cast(context, DTYPE_UINT(count->dtype.bits), count), a->dtype.bits);
+    Node *is_valid = LESS(CAST(DTYPE_UINT(count->dtype.bits), count), a->dtype.bits);
     if (shift->value.integer == INTRINSIC_SHIFT_RIGHT && a->dtype.code == TYPE_INT)
-        return node_with(context, shift, 1, make_select(context, is_valid, count, last));
-    Node *shifted = node_with(context, shift, 1, MAKE_INTRINSIC(context, BITWISE_AND, count, last));
-    return make_select(context, is_valid, shifted, zero_like(context, a));
+        return node_with(context, shift, SECOND_OPERAND, SELECT(is_valid, count, last));
+    Node *shifted = node_with(context, shift, SECOND_OPERAND, MATH(BITWISE_AND, count, last));
+    return SELECT(is_valid, shifted, zero_like(context, a));
 }
 
 /* By squaring. A negative exponent gives the truncated reciprocal. */
@@ -136,35 +135,32 @@ static Node *integer_power(Context *context, Node *base, Node *exponent) {
     bool is_signed = base->dtype.code == TYPE_INT;
     uint64_t largest = !is_signed && bounds.low < 0 ? UINT64_MAX : bounds.high > 0 ? (uint64_t)bounds.high : 1;
     Node *one = make_integer(context, base->dtype, 1), *product = one, *square = base;
-    for (uint64_t bit = 1; bit && bit <= largest; bit <<= 1, square = make_multiply(context, square, square)) {
-        Node *picked = MAKE_INTRINSIC(context, BITWISE_AND, exponent, make_integer(context, base->dtype, (int64_t)bit));
-        Node *is_set = uniform_literal(exponent) ? make_bool(context, (uint64_t)bounds.low & bit)
-                                                 : make_with_integer(context, NODE_NOT_EQUAL, picked, 0);
-        product = make_multiply(context, product, make_select(context, is_set, square, one));
+    for (uint64_t bit = 1; bit && bit <= largest; bit <<= 1, square = TIMES(square, square)) {
+        Node *picked = MATH(BITWISE_AND, exponent, make_integer(context, base->dtype, (int64_t)bit));
+        Node *is_set =
+            uniform_literal(exponent) ? make_bool(context, (uint64_t)bounds.low & bit) : NOT_EQUAL(picked, 0);
+        product = TIMES(product, SELECT(is_set, square, one));
     }
     if (!is_signed || bounds.low >= 0)
         return product;
-    Node *is_unit = make_with_integer(context, NODE_EQUAL, MAKE_INTRINSIC(context, ABS, base), 1);
-    Node *vanishes = make_and(context, is_negative(context, exponent), make_not(context, is_unit));
-    return make_select(context, vanishes, zero_like(context, base), product);
+    Node *is_unit = EQUAL(MATH(ABS, base), 1);
+    Node *vanishes = AND(is_negative(exponent), NOT(is_unit));
+    return SELECT(vanishes, zero_like(context, base), product);
 }
 
 static Node *byte_of(Context *context, Node *word, int position, DataType sign) {
-    Node *raised = MAKE_INTRINSIC(context, SHIFT_LEFT, make_cast(context, sign, word),
-                                  make_integer(context, sign, 24 - 8 * position));
-    return make_cast(context, word->dtype,
-                     MAKE_INTRINSIC(context, SHIFT_RIGHT, raised, make_integer(context, sign, 24)));
+    Node *raised = MATH(SHIFT_LEFT, CAST(sign, word), make_integer(context, sign, 24 - 8 * position));
+    return CAST(word->dtype, MATH(SHIFT_RIGHT, raised, make_integer(context, sign, 24)));
 }
 
 static Node *dot_bytes(Context *context, Node *node, int native_lanes) {
     int lanes = node->dtype.lanes;
     if (lanes >= 4 && lanes <= native_lanes && !(lanes & (lanes - 1)) && node->dtype.bits == 32)
         return node;
-    Node *sum = node->operands[2];
+    Node *sum = argument_of(node, 2);
     for (int i = 0; i < 4; i++)
-        sum = make_add(context, sum,
-                       make_multiply(context, byte_of(context, node->operands[0], i, DTYPE_UINT(32)),
-                                     byte_of(context, node->operands[1], i, DTYPE_INT(32))));
+        sum = PLUS(sum, TIMES(byte_of(context, argument_of(node, 0), i, DTYPE_UINT(32)),
+                              byte_of(context, argument_of(node, 1), i, DTYPE_INT(32))));
     return sum;
 }
 
@@ -172,18 +168,18 @@ static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
     Context *context = arithmetic->context;
     Node **operands = node->operands;
     switch (node->value.integer) {
-    case INTRINSIC_ABS: return node->dtype.code == TYPE_INT ? node : operands[0];
-    case INTRINSIC_NEGATE: return negate(context, operands[0]);
+    case INTRINSIC_ABS: return node->dtype.code == TYPE_INT ? node : operands[FIRST_OPERAND];
+    case INTRINSIC_NEGATE: return negate(context, operands[FIRST_OPERAND]);
     case INTRINSIC_FLOOR:
     case INTRINSIC_CEIL:
     case INTRINSIC_TRUNC:
     case INTRINSIC_ROUND:
-    case INTRINSIC_NEARBYINT: return operands[0];
+    case INTRINSIC_NEARBYINT: return operands[FIRST_OPERAND];
     case INTRINSIC_IS_NAN: return zero_like(context, node);
     case INTRINSIC_MULTIPLY_ADD:
-        return make_add(context, make_multiply(context, operands[0], operands[1]), operands[2]);
+        return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);
     case INTRINSIC_DOT_BYTES: return dot_bytes(context, node, arithmetic->lowering->dot_lanes);
-    case INTRINSIC_POW: return integer_power(context, operands[0], operands[1]);
+    case INTRINSIC_POW: return integer_power(context, operands[FIRST_OPERAND], operands[SECOND_OPERAND]);
     case INTRINSIC_SHIFT_LEFT:
     case INTRINSIC_SHIFT_RIGHT: return lower_shift(context, node);
     default: return node;
@@ -191,39 +187,40 @@ static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
 }
 
 static bool divides(const Node *node) {
-    return node_kind_divides(node->kind) || node_is_intrinsic(node, INTRINSIC_FMOD);
+    return node_is_in(node, KINDS_DIVISION) || node_is_intrinsic(node, INTRINSIC_FMOD);
 }
 
 static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBounds bounds) {
     Context *context = arithmetic->context;
-    Node *a = node->operands[0];
+    Node *a = node->operands[FIRST_OPERAND];
     bool is_float = dtype_is_float(a->dtype);
     if (divides(node)) {
         NodeKind kind = node->kind == NODE_INTRINSIC ? NODE_REMAINDER : node->kind;
-        return is_float ? divide_floats(context, kind, a, node->operands[1])
-                        : divide_integers(context, kind, a, node->operands[1], bounds);
+        return is_float ? divide_floats(kind, a, node->operands[SECOND_OPERAND])
+                        : divide_integers(context, kind, a, node->operands[BINARY_RIGHT], bounds);
     }
     if ((node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM) && is_float && !arithmetic->lowering->orders_floats)
-        return float_extreme(context, node->kind, a, node->operands[1]);
+        return float_extreme(context, node->kind, a, node->operands[BINARY_RIGHT]);
     return node->kind == NODE_INTRINSIC && !is_float ? integer_intrinsic(arithmetic, node) : node;
 }
 
 /* Arithmetic on bool is done on 0 and 1, and its result is true unless it is zero. */
 static Node *compute_bool(const Arithmetic *arithmetic, Node *node) {
     Context *context = arithmetic->context;
-    Node *operands[3] = {node->operands[0], node->count > 1 ? node->operands[1] : NULL};
+    Node *operands[MOST_LANEWISE_OPERANDS] = {node->operands[FIRST_OPERAND],
+                                              node->count > 1 ? node->operands[SECOND_OPERAND] : NULL};
     if (node_is_intrinsic(node, INTRINSIC_BITWISE_NOT))
-        return make_not(context, operands[0]);
+        return NOT(operands[FIRST_OPERAND]);
     if (node_is_intrinsic(node, INTRINSIC_BITWISE_AND) || node->kind == NODE_MULTIPLY || node->kind == NODE_MINIMUM)
-        return make_binary(context, NODE_AND, operands[0], operands[1]);
+        return AND(operands[FIRST_OPERAND], operands[SECOND_OPERAND]);
     if (node_is_intrinsic(node, INTRINSIC_BITWISE_OR) || node->kind == NODE_ADD || node->kind == NODE_MAXIMUM)
-        return make_binary(context, NODE_OR, operands[0], operands[1]);
+        return OR(operands[FIRST_OPERAND], operands[SECOND_OPERAND]);
     for (size_t i = 0; i < node->count; i++)
-        operands[i] = make_cast(context, DTYPE_UINT(8), node->operands[i]);
-    DataType dtype = node_is_intrinsic(node, INTRINSIC_IS_NAN) ? node->dtype : operands[0]->dtype;
+        operands[i] = CAST(DTYPE_UINT(8), node->operands[i]);
+    DataType dtype = node_is_intrinsic(node, INTRINSIC_IS_NAN) ? node->dtype : operands[FIRST_OPERAND]->dtype;
     Node *counted = node_create(context, node->kind, dtype, node->value, operands, node->count);
     counted = lower_operation(arithmetic, counted, (OperandBounds){{0, 1}, {0, 1}});
-    return make_with_integer(context, NODE_NOT_EQUAL, counted, 0);
+    return NOT_EQUAL(counted, 0);
 }
 
 static Node *note_bounds(void *state, Node *node) {
@@ -231,7 +228,8 @@ static Node *note_bounds(void *state, Node *node) {
     Context *context = arithmetic->context;
     if (divides(node))
         LIST_PUSH(context->arena, &arithmetic->divisions,
-                  (OperandBounds){lane_bounds(context, node->operands[0]), lane_bounds(context, node->operands[1])});
+                  (OperandBounds){lane_bounds(context, node->operands[FIRST_OPERAND]),
+                                  lane_bounds(context, node->operands[SECOND_OPERAND])});
     return node->kind == NODE_VARIABLE ? node : NULL;
 }
 
@@ -242,12 +240,12 @@ static Node *lower_node(void *state, Node *node) {
     if (node->kind == NODE_CAST)
         return lower_cast(arithmetic->context, node);
     if (node_is_intrinsic(node, INTRINSIC_LIKELY))
-        return node->operands[0];
-    bool is_operation = (node->kind >= NODE_ADD && node->kind <= NODE_MAXIMUM) || node->kind == NODE_INTRINSIC;
+        return argument_of(node, 0);
+    bool is_operation = node_is_in(node, KINDS_ARITHMETIC) || node->kind == NODE_INTRINSIC;
     if (!is_operation || node_is_intrinsic(node, INTRINSIC_REINTERPRET) ||
         node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
         return node;
-    if (node->operands[0]->dtype.code == TYPE_BOOL)
+    if (node->operands[FIRST_OPERAND]->dtype.code == TYPE_BOOL)
         return compute_bool(arithmetic, node);
     return lower_operation(arithmetic, node, bounds);
 }

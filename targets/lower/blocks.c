@@ -1,17 +1,16 @@
 /* Blocks become plain statements. An init moves in front of its outermost reduction loop where that cannot be told
  * apart, which keeps a test out of the inner loop and lets an empty reduction run its init. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
-
-enum { ITERATOR_VARIABLE, ITERATOR_DOMAIN, ITERATOR_BINDING };
 
 static bool reduces(const Node *iterator) {
     return iterator->value.integer == ITERATOR_REDUCE;
 }
 
-static Node *domain_start(Context *context, const Node *iterator) {
-    Node *start = iterator->operands[ITERATOR_DOMAIN]->operands[0];
-    return make_cast(context, iterator->operands[ITERATOR_BINDING]->dtype, start);
+static Node *domain_start(const Node *iterator) {
+    Node *start = iterator->operands[ITERATOR_DOMAIN]->operands[RANGE_START];
+    return CAST(iterator->operands[ITERATOR_BINDING]->dtype, start);
 }
 
 static bool feeds(Context *context, const Node *loop, const Node *block, bool reduction) {
@@ -25,12 +24,13 @@ static bool feeds(Context *context, const Node *loop, const Node *block, bool re
 /* `condition` without the tests that keep a split reduction inside its domain. */
 static Node *without_tail_guards(Context *context, const Node *block, Node *condition) {
     if (node_is(condition, NODE_AND))
-        return make_and(context, without_tail_guards(context, block, condition->operands[0]),
-                        without_tail_guards(context, block, condition->operands[1]));
+        return AND(without_tail_guards(context, block, condition->operands[BINARY_LEFT]),
+                   without_tail_guards(context, block, condition->operands[BINARY_RIGHT]));
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
         if (reduces(*iterator) && node_is(condition, NODE_LESS) &&
-            prove_equal(context, condition->operands[0], (*iterator)->operands[ITERATOR_BINDING]) &&
-            prove_equal(context, condition->operands[1], (*iterator)->operands[ITERATOR_DOMAIN]->operands[1]))
+            prove_equal(context, condition->operands[BINARY_LEFT], (*iterator)->operands[ITERATOR_BINDING]) &&
+            prove_equal(context, condition->operands[BINARY_RIGHT],
+                        (*iterator)->operands[ITERATOR_DOMAIN]->operands[RANGE_EXTENT]))
             return NULL;
     return condition;
 }
@@ -55,7 +55,7 @@ static Node *init_nest(Context *context, NodeList loops, Node *block) {
     }
     NODE_FOR_EACH (iterator, iterators)
         if (reduces(*iterator) &&
-            !prove_equal(context, (*iterator)->operands[ITERATOR_BINDING], domain_start(context, *iterator)))
+            !prove_equal(context, (*iterator)->operands[ITERATOR_BINDING], domain_start(*iterator)))
             return NULL;
     return nest;
 }
@@ -123,8 +123,8 @@ static Node *guarded_init(Context *context, const Node *block) {
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
         if (reduces(*iterator)) {
             Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
-            Node *start = make_cast(context, variable->dtype, domain_start(context, *iterator));
-            first = make_and(context, first, make_binary(context, NODE_EQUAL, variable, start));
+            Node *start = CAST(variable->dtype, domain_start(*iterator));
+            first = AND(first, EQUAL(variable, start));
         }
     return make_if(context, first, block->operands[BLOCK_INIT], NULL);
 }
@@ -133,7 +133,7 @@ static Node *open_block(Context *context, const Node *block) {
     NodeList statements = {0}, variables = {0}, bindings = {0};
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
         Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
-        Node *binding = make_cast(context, variable->dtype, (*iterator)->operands[ITERATOR_BINDING]);
+        Node *binding = CAST(variable->dtype, (*iterator)->operands[ITERATOR_BINDING]);
         if (binding->summary & (HAS_LOAD | HAS_CALL)) {
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, variable, binding));
         } else {
@@ -158,7 +158,7 @@ static Node *bound_variable(Context *context, Node *loop) {
     Node *extent = loop->operands[FOR_EXTENT];
     if (variable->operands[VARIABLE_END] || start->summary || extent->summary || variable->dtype.code != TYPE_INT)
         return loop;
-    Node *end = simplify(context, loop_end(context, loop));
+    Node *end = simplify(context, loop_end(loop));
     Node *bounded = make_bounded(context, variable->name, variable->dtype, start, end);
     return node_substitute(context, loop, &variable, &bounded, 1);
 }
@@ -169,8 +169,8 @@ static Node *widen_extent(Context *context, Node *loop) {
     bool is_exact = extent->dtype.code == TYPE_INT && lane_bounds(context, extent).low >= 0;
     if (is_exact || extent->dtype.bits == 64 || node_is_integer(start, 0) || extent->summary & HAS_CALL)
         return loop;
-    Node *end = make_cast(context, DTYPE_INDEX, simplify(context, loop_end(context, loop)));
-    return node_with(context, loop, FOR_EXTENT, make_subtract(context, end, make_cast(context, DTYPE_INDEX, start)));
+    Node *end = CAST(DTYPE_INDEX, simplify(context, loop_end(loop)));
+    return node_with(context, loop, FOR_EXTENT, MINUS(end, CAST(DTYPE_INDEX, start)));
 }
 
 static Node *check_step(Context *context, Node *loop) {
@@ -178,15 +178,14 @@ static Node *check_step(Context *context, Node *loop) {
     if (!step || lane_bounds(context, step).low > 0)
         return loop;
     Node *message = make_string(context, "the step of a loop must be positive");
-    return MAKE(context, NODE_SEQUENCE,
-                MAKE(context, NODE_ASSERT, make_with_integer(context, NODE_GREATER, step, 0), message), loop);
+    return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_ASSERT, GREATER(step, 0), message), loop);
 }
 
 static Node *remove_block(void *state, Node *node) {
     switch (node->kind) {
     case NODE_BLOCK: return open_block(state, node);
     case NODE_FOR: return check_step(state, widen_extent(state, bound_variable(state, node)));
-    case NODE_ATTRIBUTE: return node->operands[2];
+    case NODE_ATTRIBUTE: return node->operands[ATTRIBUTE_BODY];
     case NODE_SEQUENCE: return make_sequence(state, node->operands, node->count);
     default: return node;
     }

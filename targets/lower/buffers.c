@@ -1,4 +1,5 @@
 /* Buffers become flat views of pointers, with scalar elements and 64-bit offsets. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -15,11 +16,11 @@ typedef struct {
 
 /* Widens before the arithmetic, not after it, so that offsets past 2^31 are right and loops see affine addresses. */
 static Node *widen(Context *context, Node *index) {
-    bool is_polynomial = index->kind >= NODE_ADD && index->kind <= NODE_MULTIPLY && index->depth < DEEPEST_WIDENED;
+    bool is_polynomial = node_is_in(index, KINDS_POLYNOMIAL) && index->depth < DEEPEST_WIDENED;
     if (is_polynomial && dtype_equal(index->dtype, DTYPE_INT(32)) && !(index->summary & HAS_LOAD))
-        return make_binary(context, index->kind, widen(context, index->operands[0]),
-                           widen(context, index->operands[1]));
-    return make_cast(context, DTYPE_INDEX, index);
+        return BINARY(index->kind, widen(context, index->operands[BINARY_LEFT]),
+                      widen(context, index->operands[BINARY_RIGHT]));
+    return CAST(DTYPE_INDEX, index);
 }
 
 static Node *scalar_offset(Context *context, const Node *buffer, Node *const *indices) {
@@ -28,13 +29,13 @@ static Node *scalar_offset(Context *context, const Node *buffer, Node *const *in
     for (size_t i = 0; i < shape->count; i++) {
         Node *index = widen(context, indices[i]);
         if (strides)
-            index = make_multiply(context, index, widen(context, strides->operands[i]));
+            index = TIMES(index, widen(context, strides->operands[i]));
         else
-            offset = make_multiply(context, offset, widen(context, shape->operands[i]));
-        offset = make_add(context, offset, index);
+            offset = TIMES(offset, widen(context, shape->operands[i]));
+        offset = PLUS(offset, index);
     }
     if (buffer->operands[BUFFER_OFFSET])
-        offset = make_add(context, offset, widen(context, buffer->operands[BUFFER_OFFSET]));
+        offset = PLUS(offset, widen(context, buffer->operands[BUFFER_OFFSET]));
     return shape->count > 1 && !offset->summary ? simplify(context, offset) : offset;
 }
 
@@ -45,15 +46,14 @@ static Node *element_offset(Context *context, const Node *buffer, Node *const *i
     Node *last = indices[rank - 1], **first = arena_copy(context->arena, indices, rank * sizeof(Node *));
     const Node *strides = buffer->operands[BUFFER_STRIDES];
     Node *stride = strides ? widen(context, strides->operands[rank - 1]) : make_index(context, 1);
-    first[rank - 1] = last->kind == NODE_RAMP ? last->operands[0] : make_index(context, 0);
+    first[rank - 1] = last->kind == NODE_RAMP ? last->operands[RAMP_BASE] : make_index(context, 0);
     Node *base = scalar_offset(context, buffer, first);
     if (last->kind == NODE_RAMP)
-        return make_ramp(context, base, make_multiply(context, widen(context, last->operands[1]), stride),
-                         last->dtype.lanes);
-    Node *offsets = make_cast(context, DTYPE_INDEX, last);
+        return make_ramp(context, base, TIMES(widen(context, last->operands[RAMP_STRIDE]), stride), last->dtype.lanes);
+    Node *offsets = CAST(DTYPE_INDEX, last);
     if (!node_is_integer(stride, 1))
-        offsets = make_multiply(context, offsets, stride);
-    return node_is_integer(base, 0) ? offsets : make_add(context, base, offsets);
+        offsets = TIMES(offsets, stride);
+    return node_is_integer(base, 0) ? offsets : PLUS(base, offsets);
 }
 
 /* Lane i of the result is lane i / repeats % lanes of the vector. */
@@ -67,12 +67,12 @@ static Node *repeat_lanes(Context *context, Node *vector, int repeats, int count
 /* The offsets of all the lanes of the elements at `offset`, in a buffer whose elements are vectors. */
 static Node *lane_offsets(Context *context, Node *offset, int width) {
     int count = offset->dtype.lanes * width;
-    bool is_dense = offset->kind == NODE_RAMP && node_is_integer(offset->operands[1], 1);
-    Node *first = make_with_integer(context, NODE_MULTIPLY, is_dense ? offset->operands[0] : offset, width);
+    bool is_dense = offset->kind == NODE_RAMP && node_is_integer(offset->operands[RAMP_STRIDE], 1);
+    Node *first = TIMES(is_dense ? offset->operands[RAMP_BASE] : offset, width);
     if (first->dtype.lanes == 1)
         return make_consecutive(context, first, count);
     Node *within = make_consecutive(context, make_index(context, 0), width);
-    return make_add(context, repeat_lanes(context, first, width, count), repeat_lanes(context, within, 1, count));
+    return PLUS(repeat_lanes(context, first, width, count), repeat_lanes(context, within, 1, count));
 }
 
 /* One past the last element's offset, in index or float64 arithmetic. */
@@ -82,17 +82,16 @@ static Node *span(Context *context, const Node *buffer, DataType dtype) {
     for (size_t i = 0; i < shape->count; i++) {
         Node *size = widen(context, shape->operands[i]);
         if (lane_bounds(context, size).low < 0)
-            size = make_with_integer(context, NODE_MAXIMUM, size, 0);
-        size = make_cast(context, dtype, size);
+            size = GREATEST(size, 0);
+        size = CAST(dtype, size);
         if (strides)
-            total =
-                make_add(context, total, make_multiply(context, size, make_cast(context, dtype, strides->operands[i])));
+            total = PLUS(total, TIMES(size, CAST(dtype, strides->operands[i])));
         else
-            total = make_multiply(context, total, size);
+            total = TIMES(total, size);
     }
     if (buffer->operands[BUFFER_OFFSET])
-        total = make_add(context, total, make_cast(context, dtype, buffer->operands[BUFFER_OFFSET]));
-    return make_with_integer(context, NODE_MULTIPLY, total, buffer->dtype.lanes);
+        total = PLUS(total, CAST(dtype, buffer->operands[BUFFER_OFFSET]));
+    return TIMES(total, buffer->dtype.lanes);
 }
 
 /* A size that overflows becomes one that is merely too large, so that its allocation fails as any other would. */
@@ -104,8 +103,8 @@ static Node *allocation_size(Context *context, const Node *buffer) {
     if (most < TOO_MANY_ELEMENTS && (!buffer->operands[BUFFER_STRIDES] || size->kind == NODE_INTEGER))
         return size;
     Node *limit = make_float(context, DTYPE_FLOAT(64), TOO_MANY_ELEMENTS);
-    Node *fits = make_binary(context, NODE_LESS, span(context, buffer, DTYPE_FLOAT(64)), limit);
-    return make_select(context, fits, size, make_index(context, (int64_t)TOO_MANY_ELEMENTS));
+    Node *fits = LESS(span(context, buffer, DTYPE_FLOAT(64)), limit);
+    return SELECT(fits, size, make_index(context, (int64_t)TOO_MANY_ELEMENTS));
 }
 
 static Node *define_view(Flattening *flattening, Node *buffer, Node *data, Node *size) {
@@ -139,8 +138,7 @@ static Node *flatten_access(Flattening *flattening, Node *access) {
     Node *vector_mask = mask && lanes > 1 ? make_broadcast(context, mask, lanes) : NULL;
     if (access->kind == NODE_LOAD) {
         Node *load = make_masked_load(context, view, vector_mask, NODES(index));
-        return mask && lanes == 1 ? make_if_then_else(context, mask, load, make_integer(context, load->dtype, 0))
-                                  : load;
+        return mask && lanes == 1 ? IF_THEN_ELSE(mask, load, make_integer(context, load->dtype, 0)) : load;
     }
     Node *value = make_broadcast(context, access->operands[STORE_VALUE], lanes);
     Node *store = make_masked_store(context, view, vector_mask, value, NODES(index));
@@ -149,7 +147,7 @@ static Node *flatten_access(Flattening *flattening, Node *access) {
 
 static Node *flatten_definition(Flattening *flattening, Node *statement) {
     Context *context = flattening->context;
-    Node *buffer = statement->operands[0], *data = buffer->operands[BUFFER_DATA];
+    Node *buffer = statement->operands[ALLOCATE_BUFFER], *data = buffer->operands[BUFFER_DATA];
     if (statement->kind == NODE_ALLOCATE || !data) {
         Node *view = map_get(&flattening->views, buffer);
         view = view ? view : define_view(flattening, buffer, data, allocation_size(context, buffer));
@@ -172,7 +170,7 @@ static Node *flatten(void *state, Node *node) {
     switch (node->kind) {
     case NODE_LOAD:
     case NODE_STORE: return flatten_access(flattening, node);
-    case NODE_DATA: return pointer_of(flattening, node->operands[0]);
+    case NODE_DATA: return pointer_of(flattening, node->operands[DATA_BUFFER]);
     case NODE_ALLOCATE:
     case NODE_DECLARE: return flatten_definition(flattening, node);
     case NODE_CALL:

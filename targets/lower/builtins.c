@@ -1,4 +1,5 @@
 /* TVM's built-in calls that have a meaning on every target become ordinary expressions. The rest stay OPAQUE. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -11,9 +12,8 @@ static Node *address_in(Context *context, Node *data, DataType dtype, Node *offs
     if (data->dtype.code != TYPE_HANDLE || !dtype_equal(dtype_element(offset->dtype), offset->dtype) ||
         !dtype_is_integer(offset->dtype))
         return NULL;
-    Node *index = make_with_integer(context, NODE_MULTIPLY, make_cast(context, DTYPE_INDEX, offset), dtype.lanes);
-    return MAKE_INTRINSIC(context, ADDRESS_OF,
-                          make_load(context, make_view(context, data, dtype, NULL, NULL), NODES(index)));
+    Node *index = TIMES(CAST(DTYPE_INDEX, offset), dtype.lanes);
+    return MATH(ADDRESS_OF, LOAD(make_view(context, data, dtype, NULL, NULL), index));
 }
 
 static Node *access_pointer(Context *context, const Node *call, Node *const *arguments) {
@@ -31,8 +31,9 @@ static Node *add_bytes(Context *context, const Node *call, Node *const *argument
 }
 
 static Node *is_null(Context *context, const Node *call, Node *const *arguments) {
+    (void)context;
     (void)call;
-    return arguments[0]->dtype.code == TYPE_HANDLE ? make_with_integer(context, NODE_EQUAL, arguments[0], 0) : NULL;
+    return arguments[0]->dtype.code == TYPE_HANDLE ? EQUAL(arguments[0], 0) : NULL;
 }
 
 static Node *any_value(Context *context, const Node *call, Node *const *arguments) {
@@ -75,9 +76,8 @@ static bool are_integers(Node *const *values, size_t count, int lanes) {
 static Node *active_lanes(Context *context, const Node *call, Node *const *arguments) {
     if (!are_integers(arguments + 1, 2, 1))
         return NULL;
-    Node *ramp = make_consecutive(context, make_cast(context, DTYPE_INDEX, arguments[1]), call->dtype.lanes);
-    return make_cast(context, call->dtype,
-                     make_binary(context, NODE_LESS, ramp, make_cast(context, DTYPE_INDEX, arguments[2])));
+    Node *ramp = make_consecutive(context, CAST(DTYPE_INDEX, arguments[1]), call->dtype.lanes);
+    return CAST(call->dtype, LESS(ramp, CAST(DTYPE_INDEX, arguments[2])));
 }
 
 /* round(x * y * 2^s / 2^q), with ties rounded up. */
@@ -86,23 +86,21 @@ static Node *fixed_point_multiply(Context *context, const Node *call, Node *cons
         return NULL;
     Node *wide[4], *one = make_index(context, 1);
     for (size_t i = 0; i < COUNT_OF(wide); i++)
-        wide[i] = make_broadcast(context, make_cast(context, DTYPE_INDEX, arguments[i]), call->dtype.lanes);
-    Node *left = make_with_integer(context, NODE_MAXIMUM, wide[3], 0);
-    Node *right = make_add(context, wide[2], make_subtract(context, left, wide[3]));
-    Node *product = make_multiply(context, MAKE_INTRINSIC(context, SHIFT_LEFT, wide[0], left), wide[1]);
-    Node *half = MAKE_INTRINSIC(context, SHIFT_LEFT, one, make_subtract(context, right, one));
-    return make_cast(context, call->dtype,
-                     MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, product, half), right));
+        wide[i] = make_broadcast(context, CAST(DTYPE_INDEX, arguments[i]), call->dtype.lanes);
+    Node *left = GREATEST(wide[3], 0);
+    Node *right = PLUS(wide[2], MINUS(left, wide[3]));
+    Node *product = TIMES(MATH(SHIFT_LEFT, wide[0], left), wide[1]);
+    Node *half = MATH(SHIFT_LEFT, one, MINUS(right, one));
+    return CAST(call->dtype, MATH(SHIFT_RIGHT, PLUS(product, half), right));
 }
 
 static Node *dot_product(Context *context, const Node *call, Node *const *arguments) {
     if (!are_integers(arguments, 2, 4) || !are_integers(arguments + 2, call->count - 2, 1))
         return NULL;
-    Node *products = make_multiply(context, make_cast(context, call->dtype, arguments[0]),
-                                   make_cast(context, call->dtype, arguments[1]));
-    Node *sum = call->count > 2 ? make_cast(context, call->dtype, arguments[2]) : make_integer(context, call->dtype, 0);
+    Node *products = TIMES(CAST(call->dtype, arguments[0]), CAST(call->dtype, arguments[1]));
+    Node *sum = call->count > 2 ? CAST(call->dtype, arguments[2]) : make_integer(context, call->dtype, 0);
     for (int i = 0; i < products->dtype.lanes; i++)
-        sum = make_add(context, sum, make_lane(context, products, i));
+        sum = PLUS(sum, make_lane(context, products, i));
     return sum;
 }
 
@@ -124,7 +122,7 @@ static const char *respelled(const char *name) {
 static Intrinsic find_intrinsic(Context *context, const Node *given) {
     /* Older scripts wrap the name in `T.llvm_lookup_intrinsic_id`. */
     if (given->kind == NODE_OPAQUE && given->count)
-        given = given->operands[0];
+        given = argument_of(given, 0);
     Strings words = text_split(context->arena, node_is(given, NODE_STRING) ? given->value.text : "", '.');
     if (words.count < 2)
         return INTRINSIC_COUNT;
@@ -151,7 +149,7 @@ static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *
     bool suits = intrinsic > INTRINSIC_IS_NAN ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
     for (size_t i = 0; i < count; i++)
         suits &= dtype_equal(operands[i]->dtype, call->dtype);
-    return suits ? make_intrinsic(context, intrinsic, operands, count) : NULL;
+    return suits ? notation_intrinsic(intrinsic, operands, count) : NULL;
 }
 
 static const struct {

@@ -1,15 +1,15 @@
 /* For --checked: each index that cannot be proved to lie inside its dimension is compared with it at run time. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
 static Node *checked_index(Context *context, Node *index, Node *size, Node *mask) {
-    Node *wide = make_cast(context, DTYPE_INDEX, index);
-    Node *inside = make_and(context, make_with_integer(context, NODE_GREATER_EQUAL, wide, 0),
-                            make_binary(context, NODE_LESS, wide, make_cast(context, DTYPE_INDEX, size)));
+    Node *wide = CAST(DTYPE_INDEX, index);
+    Node *inside = AND(AT_LEAST(wide, 0), LESS(wide, CAST(DTYPE_INDEX, size)));
     if (index->dtype.lanes == 1 && prove(context, inside))
         return index;
     if (mask && (mask->dtype.lanes == 1 || inside->dtype.lanes == 1 || mask->dtype.lanes == inside->dtype.lanes))
-        inside = make_binary(context, NODE_OR, inside, make_not(context, mask));
+        inside = OR(inside, NOT(mask));
     return make_require(context, FAILURE_INDEX, inside, index);
 }
 
@@ -26,11 +26,11 @@ static Node *check_access(Context *context, Node *access) {
 
 /* An address may lie outside its buffer: it is not an access. */
 static Node *uncheck_address(Context *context, Node *address) {
-    Node *load = address->operands[0];
+    Node *load = argument_of(address, 0);
     for (size_t i = LOAD_INDICES; i < load->count; i++)
         if (load->operands[i]->kind == NODE_REQUIRE)
-            load = node_with(context, load, i, load->operands[i]->operands[1]);
-    return node_with(context, address, 0, load);
+            load = node_with(context, load, i, load->operands[i]->operands[REQUIRE_RESULT]);
+    return node_with(context, address, FIRST_OPERAND, load);
 }
 
 static Node *check(void *state, Node *node) {

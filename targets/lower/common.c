@@ -2,6 +2,7 @@
 #include "targets/lower/common.h"
 
 #include "core/arithmetic/float16.h"
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 
 #include <string.h>
@@ -44,17 +45,19 @@ static Node *specialize_before(void *state, Node *node) {
 static Node *fold_constants(void *state, Node *node) {
     Context *context = ((Specialization *)state)->context;
     Node **operands = node->operands;
-    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
-        return make_binary(context, node->kind, operands[0], operands[1]);
+    if (node_is_in(node, KINDS_BINARY))
+        return BINARY(node->kind, operands[BINARY_LEFT], operands[BINARY_RIGHT]);
     switch (node->kind) {
-    case NODE_NOT: return make_not(context, operands[0]);
-    case NODE_CAST: return make_cast(context, node->dtype, operands[0]);
+    case NODE_NOT: return NOT(operands[UNARY_OPERAND]);
+    case NODE_CAST: return CAST(node->dtype, operands[UNARY_OPERAND]);
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE:
     case NODE_IF:
-        if (operands[0]->kind != NODE_INTEGER)
+        if (operands[CHOICE_CONDITION]->kind != NODE_INTEGER)
             return node;
-        return operands[0]->value.integer ? operands[1] : operands[2] ? operands[2] : make_nothing(context);
+        return operands[IF_CONDITION]->value.integer ? operands[CHOICE_THEN]
+               : operands[IF_ELSE]                   ? operands[IF_ELSE]
+                                                     : make_nothing(context);
     default: return node;
     }
 }
@@ -66,7 +69,7 @@ Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value
 }
 
 bool is_statement(const Node *node) {
-    return node && node->kind >= NODE_SEQUENCE && node->kind <= NODE_STAGE;
+    return node_is_in(node, KINDS_STATEMENT);
 }
 
 bool is_loop(const Node *node) {
@@ -124,7 +127,7 @@ int64_t statement_size(Context *context, Node *statement) {
 
 Node *uniform_literal(Node *value) {
     if (value->kind == NODE_BROADCAST)
-        value = value->operands[0];
+        value = value->operands[UNARY_OPERAND];
     return value->kind == NODE_INTEGER || value->kind == NODE_FLOAT ? value : NULL;
 }
 
@@ -147,7 +150,7 @@ static bool is_inside(Bounds inner, Bounds outer) {
 
 Bounds lane_bounds(Context *context, Node *value) {
     if (value->kind == NODE_BROADCAST)
-        value = value->operands[0];
+        value = value->operands[UNARY_OPERAND];
     Bounds widest = dtype_bounds(value->dtype);
     if (value->kind == NODE_INTEGER)
         return (Bounds){value->value.integer, value->value.integer};
@@ -170,7 +173,8 @@ static bool overflows(NodeKind kind, int64_t a, int64_t b, Bounds limits) {
 bool never_wraps(Context *context, Node *value) {
     if (value->dtype.code != TYPE_INT || value->dtype.lanes > 1)
         return false;
-    Bounds a = lane_bounds(context, value->operands[0]), b = lane_bounds(context, value->operands[1]);
+    Bounds a = lane_bounds(context, value->operands[BINARY_LEFT]),
+           b = lane_bounds(context, value->operands[BINARY_RIGHT]);
     Bounds limits = dtype_bounds(value->dtype);
     return !overflows(value->kind, a.low, b.low, limits) && !overflows(value->kind, a.low, b.high, limits) &&
            !overflows(value->kind, a.high, b.low, limits) && !overflows(value->kind, a.high, b.high, limits);
@@ -181,26 +185,26 @@ Bounds join_bounds(Bounds a, Bounds b) {
 }
 
 Node *count_pieces(Context *context, Node *length, int64_t size) {
-    return simplify(context, make_ceiling_divide(context, length, make_index(context, size)));
+    return simplify(context, CEILING_QUOTIENT(length, size));
 }
 
-Node *loop_end(Context *context, const Node *loop) {
-    Node *extent = loop->operands[FOR_EXTENT], *start = make_cast(context, extent->dtype, loop->operands[FOR_START]);
-    bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[1] == start;
-    return is_difference ? extent->operands[0] : make_add(context, start, extent);
+Node *loop_end(const Node *loop) {
+    Node *extent = loop->operands[FOR_EXTENT], *start = CAST(extent->dtype, loop->operands[FOR_START]);
+    bool is_difference = extent->kind == NODE_SUBTRACT && extent->operands[BINARY_RIGHT] == start;
+    return is_difference ? extent->operands[BINARY_LEFT] : PLUS(start, extent);
 }
 
-Node *loop_trips(Context *context, Node *loop) {
-    Node *extent = make_cast(context, DTYPE_INDEX, loop->operands[FOR_EXTENT]), *step = loop->operands[FOR_STEP];
-    return step ? make_ceiling_divide(context, extent, make_cast(context, DTYPE_INDEX, step)) : extent;
+Node *loop_trips(Node *loop) {
+    Node *extent = CAST(DTYPE_INDEX, loop->operands[FOR_EXTENT]), *step = loop->operands[FOR_STEP];
+    return step ? CEILING_QUOTIENT(extent, CAST(DTYPE_INDEX, step)) : extent;
 }
 
-Node *loop_value(Context *context, Node *loop, Node *trip) {
+Node *loop_value(Node *loop, Node *trip) {
     DataType dtype = loop->operands[FOR_VARIABLE]->dtype;
-    Node *step = loop->operands[FOR_STEP], *distance = make_cast(context, dtype, trip);
+    Node *step = loop->operands[FOR_STEP], *distance = CAST(dtype, trip);
     if (step)
-        distance = make_multiply(context, distance, make_cast(context, dtype, step));
-    return make_add(context, make_cast(context, dtype, loop->operands[FOR_START]), distance);
+        distance = TIMES(distance, CAST(dtype, step));
+    return PLUS(CAST(dtype, loop->operands[FOR_START]), distance);
 }
 
 void fail_unbound(Context *context) {
@@ -229,7 +233,7 @@ Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, in
 
 Node *make_lane(Context *context, Node *vector, int lane) {
     if (vector->kind == NODE_BROADCAST)
-        return vector->operands[0];
+        return vector->operands[UNARY_OPERAND];
     return vector->dtype.lanes == 1 ? vector : make_shuffle(context, NODES(vector), &lane, 1);
 }
 
@@ -258,7 +262,7 @@ bool has_scope(const Node *node, const char *scope) {
     if (node->kind == NODE_BUFFER)
         name = node->operands[BUFFER_SCOPE];
     else if (node->kind == NODE_VARIABLE && node_is(node->operands[VARIABLE_TYPE], NODE_POINTER_TYPE))
-        name = node->operands[VARIABLE_TYPE]->operands[0];
+        name = node->operands[VARIABLE_TYPE]->operands[POINTER_SCOPE];
     return !strcmp(name && *name->value.text ? name->value.text : "global", scope);
 }
 

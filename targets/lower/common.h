@@ -54,13 +54,13 @@ Bounds join_bounds(Bounds a, Bounds b);
 Node *count_pieces(Context *context, Node *length, int64_t size);
 
 /* The value before which a FOR ends, in the dtype of its extent. */
-Node *loop_end(Context *context, const Node *loop);
+Node *loop_end(const Node *loop);
 
 /* How many times a FOR runs; not positive if it does not. */
-Node *loop_trips(Context *context, Node *loop);
+Node *loop_trips(Node *loop);
 
 /* The value of a FOR's variable on a trip, counted from 0. */
-Node *loop_value(Context *context, Node *loop, Node *trip);
+Node *loop_value(Node *loop, Node *trip);
 
 /* Stops the work because a variable is used where nothing has given it a value. */
 _Noreturn void fail_unbound(Context *context);

@@ -1,5 +1,6 @@
 /* Whatever an expression does besides giving a value becomes a statement in front of it. An operand that a condition
  * guards keeps its guard, so `b != 0 and a // b > 1` does not fail. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -65,21 +66,23 @@ static Node *merge_branches(Hoisting *hoisting, Node *condition, Branch then, Br
     add_statement(hoisting, MAKE(context, NODE_ALLOCATE, cell));
     add_statement(hoisting, make_if(context, condition, store_branch(context, then, cell, index),
                                     store_branch(context, otherwise, cell, index)));
-    return name_value(hoisting, make_load(context, cell, NODES(index)));
+    return name_value(hoisting, LOAD(cell, index));
 }
 
 static bool is_guarded(const Node *node) {
     if (node->kind == NODE_IF_THEN_ELSE)
         return true;
     bool chooses = node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
-    return chooses && node->operands[0]->dtype.lanes == 1 &&
-           (node->operands[1]->summary | node->operands[node->count - 1]->summary) & (HAS_CALL | HAS_REQUIRE);
+    return chooses && node->operands[FIRST_OPERAND]->dtype.lanes == 1 &&
+           (node->operands[SECOND_OPERAND]->summary | node->operands[node->count - 1]->summary) &
+               (HAS_CALL | HAS_REQUIRE);
 }
 
 static Node *hoist_choice(Hoisting *hoisting, Node *node) {
     Context *context = hoisting->context;
-    Node *condition = hoist(hoisting, node->operands[0]);
-    Branch then = hoist_branch(hoisting, node->kind == NODE_OR ? make_bool(context, true) : node->operands[1]);
+    Node *condition = hoist(hoisting, node->operands[FIRST_OPERAND]);
+    Branch then =
+        hoist_branch(hoisting, node->kind == NODE_OR ? make_bool(context, true) : node->operands[SECOND_OPERAND]);
     Branch otherwise =
         hoist_branch(hoisting, node->kind == NODE_AND ? make_bool(context, false) : node->operands[node->count - 1]);
     if (then.statements.count || otherwise.statements.count)
@@ -101,7 +104,7 @@ static Node *hoist_operands(Hoisting *hoisting, Node *node) {
     Node **operands = ARENA_NEW(context->arena, Node *, node->count);
     for (size_t i = 0; i < node->count; i++) {
         Node *value = hoist(hoisting, node->operands[i]);
-        bool is_value = value && value->kind >= NODE_ADD && value->kind <= NODE_INTRINSIC;
+        bool is_value = node_is_in(value, KINDS_OPERATION | KINDS_APPLIED);
         operands[i] = i < last_call && is_value && value->summary & HAS_LOAD ? name_value(hoisting, value) : value;
     }
     return node_rebuild(context, node, operands, node->count);
@@ -115,29 +118,30 @@ static Node *hoist_new(Hoisting *hoisting, Node *node) {
     Context *context = hoisting->context;
     if (node->kind == NODE_REQUIRE) {
         Node *message = make_string(context, failure_message((Failure)node->value.integer));
-        add_statement(hoisting, MAKE(context, NODE_ASSERT, hoist(hoisting, node->operands[0]), message));
-        return hoist(hoisting, node->operands[1]);
+        add_statement(hoisting,
+                      MAKE(context, NODE_ASSERT, hoist(hoisting, node->operands[REQUIRE_CONDITION]), message));
+        return hoist(hoisting, node->operands[REQUIRE_RESULT]);
     }
     if (node->kind == NODE_LET) {
-        Node *value = name_value(hoisting, hoist(hoisting, node->operands[1]));
-        return hoist(hoisting, node_substitute(context, node->operands[2], node->operands, &value, 1));
+        Node *value = name_value(hoisting, hoist(hoisting, node->operands[LET_VALUE]));
+        return hoist(hoisting, node_substitute(context, node->operands[LET_RESULT], node->operands, &value, 1));
     }
     if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
-        return node_with(context, node, 0, hoist_operands(hoisting, node->operands[0]));
+        return node_with(context, node, FIRST_OPERAND, hoist_operands(hoisting, argument_of(node, 0)));
     return is_guarded(node) ? hoist_choice(hoisting, node) : hoist_operands(hoisting, node);
 }
 
 /* A short offset reads better where it is used. */
 static bool is_short_offset(const Node *node) {
-    return node->kind >= NODE_ADD && node->kind <= NODE_MULTIPLY && dtype_equal(node->dtype, DTYPE_INDEX) &&
-           !node->summary && node->depth <= DEEPEST_TREE / 2;
+    return node_is_in(node, KINDS_POLYNOMIAL) && dtype_equal(node->dtype, DTYPE_INDEX) && !node->summary &&
+           node->depth <= DEEPEST_TREE / 2;
 }
 
 static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node *value) {
     if (!hoisting->names_shared || dtype_is_void(value->dtype) || value->kind == NODE_BUFFER ||
         value->kind == NODE_FIELD)
         return false;
-    const Node *core = value->kind == NODE_CAST ? value->operands[0] : value;
+    const Node *core = value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
     return !is_short_offset(node) && core->count && core->kind != NODE_VARIABLE &&
            (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);
 }
@@ -194,8 +198,8 @@ static Node *hoist_from(Hoisting *hoisting, Node *statement) {
 /* A condition that needs statements is tested inside the loop. */
 static Node *test_inside(Context *context, Node *loop, NodeList statements) {
     Node *leave = make_node(context, NODE_BREAK, NULL, 0);
-    LIST_PUSH(context->arena, &statements, make_if(context, make_not(context, loop->operands[0]), leave, NULL));
-    LIST_PUSH(context->arena, &statements, loop->operands[1]);
+    LIST_PUSH(context->arena, &statements, make_if(context, NOT(loop->operands[WHILE_CONDITION]), leave, NULL));
+    LIST_PUSH(context->arena, &statements, loop->operands[WHILE_BODY]);
     return MAKE(context, NODE_WHILE, make_bool(context, true), make_sequence(context, LIST_ITEMS(&statements)));
 }
 

@@ -1,6 +1,7 @@
 /* The calling convention of core/host/abi.h, in TIR: words, statuses, and calls through the frame. */
 #include "targets/lower/frame.h"
 
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 
 #include <string.h>
@@ -8,8 +9,8 @@
 Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, Node *const *arguments, size_t count) {
     Context *context = unit->context;
     Node **operands = ARENA_NEW(context->arena, Node *, count + 2);
-    operands[0] = node_create(context, NODE_FIELD, DTYPE_HANDLE, INTEGER_VALUE(member), NODES(unit->frame));
-    operands[1] = unit->frame;
+    operands[CALL_CALLEE] = node_create(context, NODE_FIELD, DTYPE_HANDLE, INTEGER_VALUE(member), NODES(unit->frame));
+    operands[CALL_ARGUMENTS] = unit->frame;
     memcpy(operands + 2, arguments, count * sizeof(Node *));
     return node_create(context, NODE_CALL, result, NO_VALUE, operands, count + 2);
 }
@@ -17,7 +18,7 @@ Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, 
 Node *frame_propagate(const UnitLowering *unit, Node *call) {
     Context *context = unit->context;
     Node *status = make_variable(context, "status", DTYPE_STATUS);
-    Node *failed = make_with_integer(context, NODE_NOT_EQUAL, status, 0);
+    Node *failed = NOT_EQUAL(status, 0);
     return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, status, call),
                 make_if(context, failed, MAKE(context, NODE_RETURN, status), NULL));
 }
@@ -32,13 +33,13 @@ static Node *word_view(Context *context, Node *words, DataType dtype) {
 static Node *store_word(Context *context, Node *words, size_t position, Node *value) {
     Node *view = word_view(context, words, value->dtype);
     if (view->dtype.code != TYPE_HANDLE)
-        value = make_cast(context, view->dtype, value);
+        value = CAST(view->dtype, value);
     return make_store(context, view, value, NODES(make_index(context, (int64_t)position)));
 }
 
 static Node *load_word(Context *context, Node *words, size_t position, DataType dtype) {
-    Node *word = make_load(context, word_view(context, words, dtype), NODES(make_index(context, (int64_t)position)));
-    return make_cast(context, dtype, word);
+    Node *word = LOAD(word_view(context, words, dtype), make_index(context, (int64_t)position));
+    return CAST(dtype, word);
 }
 
 Node *frame_pack(Context *context, NodeList *statements, Node *const *values, size_t count, size_t spare) {
@@ -114,7 +115,7 @@ static Node *call_slot(const UnitLowering *unit, const Node *call, Node *variabl
     Node *result = has_result ? frame_pack(context, &statements, NULL, 0, 1) : NULL;
     if (has_result)
         LIST_PUSH(context->arena, &statements, store_word(context, words, count, result));
-    Node *slot = make_index(context, call->operands[0]->value.integer);
+    Node *slot = make_index(context, call->operands[CALL_CALLEE]->value.integer);
     LIST_PUSH(context->arena, &statements,
               frame_propagate(unit, frame_call(unit, FRAME_CALL, DTYPE_STATUS, NODES(slot, words))));
     if (variable)
@@ -126,7 +127,7 @@ static Node *call_slot(const UnitLowering *unit, const Node *call, Node *variabl
 /* A BIND of a value to `variable`, or an EVALUATE of it if that is NULL. */
 static Node *lower_value(const UnitLowering *unit, Node *variable, Node *value) {
     Context *context = unit->context;
-    if (value->kind == NODE_CALL && value->operands[0]->kind == NODE_SLOT)
+    if (value->kind == NODE_CALL && value->operands[CALL_CALLEE]->kind == NODE_SLOT)
         return call_slot(unit, value, variable);
     return variable ? MAKE(context, NODE_BIND, variable, value) : MAKE(context, NODE_EVALUATE, value);
 }
@@ -147,9 +148,9 @@ static Node *lower_return(const Calls *calls, Node *value) {
 static Node *lower_call(void *state, Node *node) {
     const Calls *calls = state;
     switch (node->kind) {
-    case NODE_BIND: return lower_value(calls->unit, node->operands[0], node->operands[1]);
-    case NODE_EVALUATE: return lower_value(calls->unit, NULL, node->operands[0]);
-    case NODE_RETURN: return lower_return(calls, node->count ? node->operands[0] : NULL);
+    case NODE_BIND: return lower_value(calls->unit, node->operands[BIND_VARIABLE], node->operands[BIND_VALUE]);
+    case NODE_EVALUATE: return lower_value(calls->unit, NULL, node->operands[EVALUATE_VALUE]);
+    case NODE_RETURN: return lower_return(calls, node->count ? node->operands[RETURN_VALUE] : NULL);
     case NODE_SEQUENCE: return make_sequence(calls->unit->context, node->operands, node->count);
     default: return node;
     }
@@ -178,9 +179,9 @@ static Node *lower_assertion(void *state, Node *node) {
     if (node->kind != NODE_ASSERT)
         return node;
     Node *site = make_integer(context, DTYPE_INT(32), node->location);
-    Node *failure =
-        MAKE(context, NODE_RETURN, frame_call(unit, FRAME_FAIL, DTYPE_STATUS, NODES(site, node->operands[1])));
-    return make_if(context, node->operands[0], make_nothing(context), failure);
+    Node *failure = MAKE(context, NODE_RETURN,
+                         frame_call(unit, FRAME_FAIL, DTYPE_STATUS, NODES(site, node->operands[ASSERT_MESSAGE])));
+    return make_if(context, node->operands[ASSERT_CONDITION], make_nothing(context), failure);
 }
 
 Node *lower_assertions(const UnitLowering *unit, Node *function) {

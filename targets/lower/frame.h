@@ -12,6 +12,10 @@
 /* The value of a FIELD of the frame: the position of one of its functions. */
 typedef enum { FRAME_PARALLEL, FRAME_CALL, FRAME_ALLOCATE, FRAME_RELEASE, FRAME_FAIL, FRAME_LAUNCH } FrameMember;
 
+/* Operands of the CALLs of two of them. The first argument is always the frame. */
+enum { FRAME_CALL_SLOT = CALL_ARGUMENTS + 1, FRAME_CALL_WORDS };
+enum { FRAME_FAIL_SITE = CALL_ARGUMENTS + 1, FRAME_FAIL_MESSAGE };
+
 typedef struct {
     Context *context;
     Node *frame;

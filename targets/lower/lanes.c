@@ -1,5 +1,6 @@
 /* For an emitter without vectors: each vector becomes a scalar for each lane. On the way up from the leaves, a vector
  * is kept as a SHUFFLE that concatenates its scalars. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -13,7 +14,7 @@ static Node *lane_of(Splitting *splitting, Node *value, int lane) {
     if (!value || value->dtype.lanes <= 1)
         return value;
     if (value->kind != NODE_VARIABLE)
-        return value->operands[0]->operands[lane];
+        return value->operands[SHUFFLE_VECTORS]->operands[lane];
     Node *scalars = map_get(&splitting->variables, value);
     if (!scalars) {
         Node **items = ARENA_NEW(context->arena, Node *, value->dtype.lanes);
@@ -27,13 +28,13 @@ static Node *lane_of(Splitting *splitting, Node *value, int lane) {
 static Node *all_lanes(Splitting *splitting, Node *condition) {
     Node *all = NULL;
     for (int i = 0; i < condition->dtype.lanes; i++)
-        all = make_and(splitting->context, all, lane_of(splitting, condition, i));
+        all = AND(all, lane_of(splitting, condition, i));
     return all;
 }
 
 static Node *shuffled_lane(Splitting *splitting, const Node *shuffle, int lane) {
-    Node *const *source = shuffle->operands[0]->operands;
-    int64_t pick = shuffle->operands[1]->operands[lane]->value.integer;
+    Node *const *source = shuffle->operands[SHUFFLE_VECTORS]->operands;
+    int64_t pick = shuffle->operands[SHUFFLE_LANES]->operands[lane]->value.integer;
     for (; pick >= (*source)->dtype.lanes; source++)
         pick -= (*source)->dtype.lanes;
     return lane_of(splitting, *source, (int)pick);
@@ -46,23 +47,21 @@ static Node *reinterpreted_lane(Splitting *splitting, Node *source, DataType ele
     DataType wide = DTYPE_UINT(from > to ? from : to);
     Node *bits = NULL;
     for (int bit = lane * to; bit < (lane + 1) * to; bit += from) {
-        Node *part = make_cast(context, wide,
-                               make_reinterpret(context, DTYPE_UINT(from), lane_of(splitting, source, bit / from)));
+        Node *part = CAST(wide, make_reinterpret(context, DTYPE_UINT(from), lane_of(splitting, source, bit / from)));
         if (from > to)
-            part = MAKE_INTRINSIC(context, SHIFT_RIGHT, part, make_integer(context, wide, bit % from));
+            part = MATH(SHIFT_RIGHT, part, make_integer(context, wide, bit % from));
         else if (bits)
-            part = MAKE_INTRINSIC(context, SHIFT_LEFT, part, make_integer(context, wide, bit % to));
-        bits = bits ? MAKE_INTRINSIC(context, BITWISE_OR, bits, part) : part;
+            part = MATH(SHIFT_LEFT, part, make_integer(context, wide, bit % to));
+        bits = bits ? MATH(BITWISE_OR, bits, part) : part;
     }
-    return make_reinterpret(context, element, make_cast(context, DTYPE_UINT(to), bits));
+    return make_reinterpret(context, element, CAST(DTYPE_UINT(to), bits));
 }
 
 static Node *loaded_lane(Splitting *splitting, const Node *load, int lane) {
     Context *context = splitting->context;
-    Node *value =
-        make_load(context, load->operands[LOAD_BUFFER], NODES(lane_of(splitting, load->operands[LOAD_INDICES], lane)));
+    Node *value = LOAD(load->operands[LOAD_BUFFER], lane_of(splitting, load->operands[LOAD_INDICES], lane));
     Node *mask = lane_of(splitting, load->operands[LOAD_MASK], lane);
-    return mask ? make_if_then_else(context, mask, value, make_integer(context, value->dtype, 0)) : value;
+    return mask ? IF_THEN_ELSE(mask, value, make_integer(context, value->dtype, 0)) : value;
 }
 
 static Node *compute_lane(Splitting *splitting, const Node *node, int lane) {
@@ -70,17 +69,15 @@ static Node *compute_lane(Splitting *splitting, const Node *node, int lane) {
     DataType element = dtype_element(node->dtype);
     Node *const *operands = node->operands;
     if (node_is_intrinsic(node, INTRINSIC_REINTERPRET))
-        return reinterpreted_lane(splitting, operands[0], element, lane);
+        return reinterpreted_lane(splitting, operands[FIRST_OPERAND], element, lane);
     switch (node->kind) {
-    case NODE_BROADCAST: return operands[0];
-    case NODE_RAMP:
-        return make_add(context, operands[0],
-                        make_with_integer(context, NODE_MULTIPLY, make_cast(context, element, operands[1]), lane));
+    case NODE_BROADCAST: return operands[UNARY_OPERAND];
+    case NODE_RAMP: return PLUS(operands[RAMP_BASE], TIMES(CAST(element, operands[RAMP_STRIDE]), lane));
     case NODE_SHUFFLE: return shuffled_lane(splitting, node, lane);
     case NODE_LOAD: return loaded_lane(splitting, node, lane);
     case NODE_REQUIRE:
-        return make_require(context, (Failure)node->value.integer, all_lanes(splitting, operands[0]),
-                            lane_of(splitting, operands[1], lane));
+        return make_require(context, (Failure)node->value.integer, all_lanes(splitting, operands[REQUIRE_CONDITION]),
+                            lane_of(splitting, operands[REQUIRE_RESULT], lane));
     default: break;
     }
     Node **scalars = ARENA_NEW(context->arena, Node *, node->count);
@@ -127,8 +124,8 @@ static Node *split_store(Splitting *splitting, const Node *store) {
 static Node *split_statement(Splitting *splitting, const Node *statement) {
     Context *context = splitting->context;
     NodeList statements = {0};
-    for (int i = 0; i < statement->operands[0]->dtype.lanes; i++) {
-        Node *scalars[] = {lane_of(splitting, statement->operands[0], i),
+    for (int i = 0; i < statement->operands[FIRST_OPERAND]->dtype.lanes; i++) {
+        Node *scalars[] = {lane_of(splitting, statement->operands[FIRST_OPERAND], i),
                            lane_of(splitting, statement->operands[statement->count - 1], i)};
         LIST_PUSH(context->arena, &statements, node_rebuild(context, statement, scalars, statement->count));
     }
@@ -137,13 +134,15 @@ static Node *split_statement(Splitting *splitting, const Node *statement) {
 
 static Node *split(void *state, Node *node) {
     Splitting *splitting = state;
-    bool has_vector = node->count && node->operands[0] && node->operands[0]->dtype.lanes > 1;
+    bool has_vector = node->count && node->operands[FIRST_OPERAND] && node->operands[FIRST_OPERAND]->dtype.lanes > 1;
     switch (node->kind) {
     case NODE_LIST: return node;
     case NODE_STORE: return node->operands[STORE_VALUE]->dtype.lanes > 1 ? split_store(splitting, node) : node;
     case NODE_BIND:
     case NODE_EVALUATE: return has_vector ? split_statement(splitting, node) : node;
-    case NODE_ASSERT: return node_with(splitting->context, node, 0, all_lanes(splitting, node->operands[0]));
+    case NODE_ASSERT:
+        return node_with(splitting->context, node, ASSERT_CONDITION,
+                         all_lanes(splitting, node->operands[ASSERT_CONDITION]));
     default:
         return has_vector || node->dtype.lanes > 1 || node->kind == NODE_SHUFFLE ? split_expression(splitting, node)
                                                                                  : node;

@@ -1,5 +1,6 @@
 /* The functions that models spend time in, as short polynomials without branches, for any number of lanes. The
  * coefficients are minimax fits of the relative error; they do not rely on `fma` being fused. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -48,21 +49,21 @@ typedef struct {
 } Expansion;
 
 static Node *with_real(Context *context, NodeKind kind, Node *a, double number) {
-    return make_binary(context, kind, a, make_float(context, a->dtype, number));
+    return BINARY(kind, a, make_float(context, a->dtype, number));
 }
 
 static Node *multiply_add(Context *context, Node *a, double factor, Node *addend) {
-    return MAKE_INTRINSIC(context, MULTIPLY_ADD, a, make_float(context, a->dtype, factor), addend);
+    return MATH(MULTIPLY_ADD, a, make_float(context, a->dtype, factor), addend);
 }
 
 static Node *shift(Context *context, Intrinsic direction, Node *bits, int count) {
-    return make_intrinsic(context, direction, NODES(bits, make_integer(context, bits->dtype, count)));
+    return notation_intrinsic(direction, NODES(bits, make_integer(context, bits->dtype, count)));
 }
 
 static Node *polynomial(Context *context, Node *x, const double *coefficients, size_t count) {
     Node *sum = make_float(context, x->dtype, coefficients[count - 1]);
     for (size_t i = count - 1; i--;)
-        sum = MAKE_INTRINSIC(context, MULTIPLY_ADD, sum, x, make_float(context, x->dtype, coefficients[i]));
+        sum = MATH(MULTIPLY_ADD, sum, x, make_float(context, x->dtype, coefficients[i]));
     return sum;
 }
 
@@ -77,85 +78,80 @@ static Node *exp_below_overflow(const Expansion *expansion, Node *x) {
     x = with_real(context, NODE_MAXIMUM, x, EXP_UNDERFLOWS);
     /* Adding this rounds to a whole number, and leaves n plus twice the exponent's bias in the low bits. */
     Node *magic = make_float(context, x->dtype, 0x1.8p23 + 2 * EXPONENT_BIAS);
-    Node *shifted = multiply_add(context, x, M_LOG2E, magic), *n = make_subtract(context, shifted, magic);
+    Node *shifted = multiply_add(context, x, M_LOG2E, magic), *n = MINUS(shifted, magic);
     Node *r = multiply_add(context, n, -LN2_LOW, multiply_add(context, n, -LN2_HIGH, x));
     Node *fraction = polynomial(context, r, EXP, COUNT_OF(EXP));
     if (expansion->lowering->scales_floats && x->dtype.lanes == 16)
-        return MAKE_INTRINSIC(context, LDEXP, fraction, n);
+        return MATH(LDEXP, fraction, n);
     /* Two factors, as 2^n alone may be out of range when the result is not. */
     Node *exponents = make_reinterpret(context, DTYPE_UINT(32), shifted);
     Node *half = shift(context, INTRINSIC_SHIFT_RIGHT, exponents, 1);
-    Node *scaled = make_multiply(context, fraction, power_of_two(context, half));
-    return make_multiply(context, scaled, power_of_two(context, make_subtract(context, exponents, half)));
+    Node *scaled = TIMES(fraction, power_of_two(context, half));
+    return TIMES(scaled, power_of_two(context, MINUS(exponents, half)));
 }
 
 /* n ln 2 + log(1 + f), where x = 2^n (1 + f). */
 static Node *expand_log(Context *context, Node *x) {
     enum { ROOT_OF_HALF = 0x3f3504f3 };
     Node *is_subnormal = with_real(context, NODE_LESS, x, FLT_MIN);
-    Node *normal = make_select(context, is_subnormal, with_real(context, NODE_MULTIPLY, x, 0x1p23), x);
+    Node *normal = SELECT(is_subnormal, with_real(context, NODE_MULTIPLY, x, 0x1p23), x);
     Node *bits = make_reinterpret(context, DTYPE_INT(32), normal);
-    Node *exponent = shift(context, INTRINSIC_SHIFT_RIGHT,
-                           make_with_integer(context, NODE_SUBTRACT, bits, ROOT_OF_HALF), FRACTION_BITS);
-    Node *mantissa = make_subtract(context, bits, shift(context, INTRINSIC_SHIFT_LEFT, exponent, FRACTION_BITS));
+    Node *exponent = shift(context, INTRINSIC_SHIFT_RIGHT, MINUS(bits, ROOT_OF_HALF), FRACTION_BITS);
+    Node *mantissa = MINUS(bits, shift(context, INTRINSIC_SHIFT_LEFT, exponent, FRACTION_BITS));
     Node *f = with_real(context, NODE_SUBTRACT, make_reinterpret(context, DTYPE_FLOAT(32), mantissa), 1);
-    Node *n = make_cast(context, DTYPE_FLOAT(32), exponent);
-    n = make_select(context, is_subnormal, with_real(context, NODE_SUBTRACT, n, FRACTION_BITS), n);
-    Node *near = MAKE_INTRINSIC(context, MULTIPLY_ADD, polynomial(context, f, LOG, COUNT_OF(LOG)),
-                                make_multiply(context, f, f), multiply_add(context, n, LN2_LOW, f));
-    Node *result =
-        make_select(context, with_real(context, NODE_LESS, x, INFINITY), multiply_add(context, n, LN2_HIGH, near), x);
-    Node *undefined = make_select(context, with_real(context, NODE_EQUAL, x, 0),
-                                  make_float(context, x->dtype, -INFINITY), make_float(context, x->dtype, NAN));
-    return make_select(context, with_real(context, NODE_GREATER, x, 0), result, undefined);
+    Node *n = CAST(DTYPE_FLOAT(32), exponent);
+    n = SELECT(is_subnormal, with_real(context, NODE_SUBTRACT, n, FRACTION_BITS), n);
+    Node *near = MATH(MULTIPLY_ADD, polynomial(context, f, LOG, COUNT_OF(LOG)), TIMES(f, f),
+                      multiply_add(context, n, LN2_LOW, f));
+    Node *result = SELECT(with_real(context, NODE_LESS, x, INFINITY), multiply_add(context, n, LN2_HIGH, near), x);
+    Node *undefined = SELECT(with_real(context, NODE_EQUAL, x, 0), make_float(context, x->dtype, -INFINITY),
+                             make_float(context, x->dtype, NAN));
+    return SELECT(with_real(context, NODE_GREATER, x, 0), result, undefined);
 }
 
 /* Past the limit the formula grows with x, so that clamping it gives exactly 1. */
 static Node *expand_rational(Context *context, Node *x, const Rational *rational) {
-    Node *square = with_real(context, NODE_MINIMUM, make_multiply(context, x, x), rational->limit);
-    Node *numerator = make_multiply(context, x, polynomial(context, square, rational->numerator, rational->count));
+    Node *square = with_real(context, NODE_MINIMUM, TIMES(x, x), rational->limit);
+    Node *numerator = TIMES(x, polynomial(context, square, rational->numerator, rational->count));
     Node *denominator = polynomial(context, square, rational->denominator, rational->count);
-    Node *quotient = make_binary(context, NODE_DIVIDE, numerator, denominator);
+    Node *quotient = OVER(numerator, denominator);
     return with_real(context, NODE_MINIMUM, with_real(context, NODE_MAXIMUM, quotient, -1), 1);
 }
 
 /* The exponential never overflows, so tiny results are not lost. */
 static Node *expand_sigmoid(const Expansion *expansion, Node *x) {
     Context *context = expansion->context;
-    Node *negative = MAKE_INTRINSIC(context, NEGATE, MAKE_INTRINSIC(context, ABS, x));
-    Node *small =
-        x->dtype.bits == 32 ? exp_below_overflow(expansion, negative) : MAKE_INTRINSIC(context, EXP, negative);
-    Node *numerator =
-        make_select(context, with_real(context, NODE_LESS, x, 0), small, make_float(context, x->dtype, 1));
-    return make_binary(context, NODE_DIVIDE, numerator, with_real(context, NODE_ADD, small, 1));
+    Node *negative = MATH(NEGATE, MATH(ABS, x));
+    Node *small = x->dtype.bits == 32 ? exp_below_overflow(expansion, negative) : MATH(EXP, negative);
+    Node *numerator = SELECT(with_real(context, NODE_LESS, x, 0), small, make_float(context, x->dtype, 1));
+    return OVER(numerator, with_real(context, NODE_ADD, small, 1));
 }
 
 static Node *reciprocal(Context *context, Node *x) {
-    return make_binary(context, NODE_DIVIDE, make_float(context, x->dtype, 1), x);
+    return OVER(make_float(context, x->dtype, 1), x);
 }
 
 static Node *expand_power(Context *context, Node *power) {
-    Node *x = power->operands[0], *literal = uniform_literal(power->operands[1]);
+    Node *x = argument_of(power, 0), *literal = uniform_literal(argument_of(power, 1));
     double exponent = literal ? literal->value.real : NAN;
     if (exponent == 0.5 || exponent == -0.5) {
         /* Unlike sqrt, pow has no sign at -0 and is a number at minus infinity. */
-        Node *base = make_select(context, with_real(context, NODE_EQUAL, x, -INFINITY),
-                                 make_float(context, x->dtype, INFINITY), x);
-        Node *root = MAKE_INTRINSIC(context, ABS, MAKE_INTRINSIC(context, SQRT, base));
+        Node *base = SELECT(with_real(context, NODE_EQUAL, x, -INFINITY), make_float(context, x->dtype, INFINITY), x);
+        Node *root = MATH(ABS, MATH(SQRT, base));
         return exponent > 0 ? root : reciprocal(context, root);
     }
     if (exponent != trunc(exponent) || exponent == 0 || fabs(exponent) > 4)
         return power;
     Node *factor = exponent > 0 ? x : reciprocal(context, x), *product = factor;
     for (int i = 1; i < (int)fabs(exponent); i++)
-        product = make_multiply(context, product, factor);
+        product = TIMES(product, factor);
     return product;
 }
 
 /* libm's ldexp takes an int. */
 static Node *expand_ldexp(Context *context, Node *node) {
-    Node *exponent = make_cast(context, DTYPE_INT(32), node->operands[1]);
-    return node_with(context, node, 1, exponent);
+    Node *exponent = CAST(DTYPE_INT(32), argument_of(node, 1));
+    return node_with(context, node, SECOND_OPERAND, exponent);
 }
 
 static Node *expand(void *state, Node *node) {
@@ -163,7 +159,7 @@ static Node *expand(void *state, Node *node) {
     Context *context = expansion->context;
     if (node->kind != NODE_INTRINSIC || !dtype_is_float(node->dtype))
         return node;
-    Node *x = node->operands[0];
+    Node *x = argument_of(node, 0);
     bool is_single = node->dtype.bits == 32;
     switch (node->value.integer) {
     case INTRINSIC_EXP:
@@ -172,8 +168,8 @@ static Node *expand(void *state, Node *node) {
     case INTRINSIC_TANH: return is_single ? expand_rational(context, x, &TANH) : node;
     case INTRINSIC_ERF: return is_single ? expand_rational(context, x, &ERF) : node;
     case INTRINSIC_SIGMOID: return expand_sigmoid(expansion, x);
-    case INTRINSIC_RSQRT: return reciprocal(context, MAKE_INTRINSIC(context, SQRT, x));
-    case INTRINSIC_EXP10: return MAKE_INTRINSIC(context, POW, make_float(context, x->dtype, 10), x);
+    case INTRINSIC_RSQRT: return reciprocal(context, MATH(SQRT, x));
+    case INTRINSIC_EXP10: return MATH(POW, make_float(context, x->dtype, 10), x);
     case INTRINSIC_POW: return expand_power(context, node);
     case INTRINSIC_LDEXP: return expand_ldexp(context, node);
     default: return node;

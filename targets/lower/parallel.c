@@ -1,4 +1,5 @@
 /* A parallel loop becomes a task, which gets what it uses of its surroundings as words. */
+#include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
@@ -26,7 +27,7 @@ static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *
 /* A task cannot end its unit. The other RETURNs pass a failure up, which it can. */
 static WalkStep find_success(void *state, Node *node) {
     (void)state;
-    if (node->kind == NODE_RETURN && node->operands[0]->kind == NODE_INTEGER)
+    if (node->kind == NODE_RETURN && node->operands[RETURN_VALUE]->kind == NODE_INTEGER)
         return WALK_ABORT;
     return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
 }
@@ -35,11 +36,11 @@ static WalkStep find_success(void *state, Node *node) {
 static Node *part_of(Context *context, Node *loop, Node *begin, Node *end) {
     Node *variable = loop->operands[FOR_VARIABLE], *body = loop->operands[FOR_BODY];
     Node *trip = variable;
-    if (!dtype_equal(variable->dtype, DTYPE_INDEX) || loop_value(context, loop, variable) != variable) {
+    if (!dtype_equal(variable->dtype, DTYPE_INDEX) || loop_value(loop, variable) != variable) {
         trip = make_variable(context, "trip", DTYPE_INDEX);
-        body = make_sequence(context, NODES(MAKE(context, NODE_BIND, variable, loop_value(context, loop, trip)), body));
+        body = make_sequence(context, NODES(MAKE(context, NODE_BIND, variable, loop_value(loop, trip)), body));
     }
-    return make_for(context, LOOP_SERIAL, trip, begin, make_subtract(context, end, begin), body);
+    return make_for(context, LOOP_SERIAL, trip, begin, MINUS(end, begin), body);
 }
 
 /* Evaluates a loop's start or step once, outside of its tasks. */
@@ -80,9 +81,9 @@ static Node *outline(const Outlining *outlining, Node *whole) {
         return whole;
     Node *task = define_task(outlining, captured, range, body);
     Node *closure = frame_pack(context, &statements, captured->operands, captured->count, 0);
-    Node *trips = loop_trips(context, loop);
+    Node *trips = loop_trips(loop);
     if (lane_bounds(context, trips).low < 0)
-        trips = make_with_integer(context, NODE_MAXIMUM, trips, 0);
+        trips = GREATEST(trips, 0);
     Node *call = frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(task, closure, trips));
     LIST_PUSH(context->arena, &statements, frame_propagate(unit, call));
     return make_sequence(context, LIST_ITEMS(&statements));
@@ -106,9 +107,9 @@ Node *lower_parallel_loops(UnitLowering *unit, Node *function) {
     Outlining outlining = {unit, function->operands[FUNCTION_ATTRIBUTES], {.arena = unit->context->arena}};
     NodeList binds = node_collect(unit->context, function, NODE_BIND);
     LIST_FOR_EACH (bind, &binds) {
-        Node *variable = (*bind)->operands[0], *value = (*bind)->operands[1];
+        Node *variable = (*bind)->operands[BIND_VARIABLE], *value = (*bind)->operands[BIND_VALUE];
         if (variable->dtype.code == TYPE_HANDLE &&
-            !(value->kind == NODE_CALL && value->operands[0]->kind == NODE_FIELD))
+            !(value->kind == NODE_CALL && value->operands[CALL_CALLEE]->kind == NODE_FIELD))
             map_put(&outlining.derived, variable, value);
     }
     Rewriter rewriter = {.before = outline_outermost, .state = &outlining};

@@ -1,5 +1,6 @@
 /* A schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel loop fills and
  * uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip touches. */
+#include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
@@ -37,7 +38,7 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
         Node *index = access_index(context, *access, dimension);
         if (index->summary || index->dtype.lanes > 1)
             return (Window){0};
-        Bounds bounds = bounds_of(context, simplify(context, make_subtract(context, index, base)));
+        Bounds bounds = bounds_of(context, simplify(context, MINUS(index, base)));
         reach = join_bounds(reach, bounds);
     }
     LIST_FOR_EACH (variable, &scratch->inner_variables)
@@ -46,8 +47,7 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
     int64_t size = bounds_of(context, buffer_shape(scratch->buffer)->operands[dimension]).high;
     if (reach.low < INT32_MIN || reach.high > INT32_MAX || reach.high - reach.low + 1 >= size)
         return (Window){0};
-    return (Window){simplify(context, make_with_integer(context, NODE_ADD, base, reach.low)),
-                    reach.high - reach.low + 1};
+    return (Window){simplify(context, PLUS(base, reach.low)), reach.high - reach.low + 1};
 }
 
 /* Fills in the windows, and returns a buffer that holds just them. */
@@ -111,7 +111,7 @@ static Node *sink(Context *context, Node *statement, size_t first, Node *buffer,
 static Node *sink_allocations(void *state, Node *node) {
     Context *context = state;
     for (size_t i = 0; node->kind == NODE_SEQUENCE && i < node->count; i++) {
-        Node *buffer = node->operands[i]->kind == NODE_ALLOCATE ? node->operands[i]->operands[0] : NULL;
+        Node *buffer = node->operands[i]->kind == NODE_ALLOCATE ? node->operands[i]->operands[ALLOCATE_BUFFER] : NULL;
         if (!buffer || buffer->operands[BUFFER_DATA] || buffer->summary)
             continue;
         Node *sunk = sink(context, node, i + 1, buffer, false);

@@ -1,4 +1,5 @@
 /* Where buffers live. The smallest go on the stack, up to a budget that any thread's stack can bear. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 
@@ -18,12 +19,12 @@ typedef struct {
 } Candidate;
 
 static Node *pointer_of(const Node *allocation) {
-    return allocation->operands[0]->operands[BUFFER_DATA];
+    return allocation->operands[ALLOCATE_BUFFER]->operands[BUFFER_DATA];
 }
 
-static Node *bytes_of(Context *context, const Node *allocation) {
-    const Node *view = allocation->operands[0];
-    return make_with_integer(context, NODE_MULTIPLY, buffer_shape(view)->operands[0], dtype_bytes(view->dtype));
+static Node *bytes_of(const Node *allocation) {
+    const Node *view = allocation->operands[ALLOCATE_BUFFER];
+    return TIMES(item_of(buffer_shape(view), 0), dtype_bytes(view->dtype));
 }
 
 static int compare_candidates(const void *first, const void *second) {
@@ -36,9 +37,9 @@ static bool fill_stack(Placement *placement, NodeList allocations, const Lowerin
     Context *context = placement->unit->context;
     Candidate *candidates = ARENA_NEW(context->arena, Candidate, allocations.count);
     for (size_t i = 0; i < allocations.count; i++) {
-        Node *allocation = allocations.items[i], *bytes = bytes_of(context, allocation);
+        Node *allocation = allocations.items[i], *bytes = bytes_of(allocation);
         bool may_fit = bytes->kind == NODE_INTEGER && (bytes->value.integer <= lowering->largest_stack_buffer ||
-                                                       !has_scope(allocation->operands[0], "global"));
+                                                       !has_scope(allocation->operands[ALLOCATE_BUFFER], "global"));
         candidates[i] = (Candidate){may_fit ? bytes->value.integer : INT64_MAX, i, pointer_of(allocation)};
     }
     qsort(candidates, allocations.count, sizeof *candidates, compare_candidates);
@@ -80,10 +81,11 @@ static Node *release_before_exit(void *state, Node *node) {
         return node;
     if (!exits->is_in_loop && is_loop(node))
         return release_on_exits((Exits){context, exits->releases, true}, node);
-    if (node->kind == NODE_RETURN && node->count && node->operands[0] && node->operands[0]->summary) {
-        Node *value = make_variable(context, "value", node->operands[0]->dtype);
-        return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, value, node->operands[0]), release_all(exits),
-                    MAKE(context, NODE_RETURN, value));
+    if (node->kind == NODE_RETURN && node->count && node->operands[RETURN_VALUE] &&
+        node->operands[RETURN_VALUE]->summary) {
+        Node *value = make_variable(context, "value", node->operands[RETURN_VALUE]->dtype);
+        return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, value, node->operands[RETURN_VALUE]),
+                    release_all(exits), MAKE(context, NODE_RETURN, value));
     }
     bool leaves =
         node->kind == NODE_RETURN || (!exits->is_in_loop && (node->kind == NODE_BREAK || node->kind == NODE_CONTINUE));
@@ -98,8 +100,8 @@ static Node *allocate(const UnitLowering *unit, const Node *allocation) {
     Context *context = unit->context;
     context->location = allocation->location;
     Node *pointer = pointer_of(allocation);
-    Node *bytes = make_with_integer(context, NODE_MAXIMUM, bytes_of(context, allocation), 1);
-    Node *exists = make_with_integer(context, NODE_NOT_EQUAL, pointer, 0);
+    Node *bytes = GREATEST(bytes_of(allocation), 1);
+    Node *exists = NOT_EQUAL(pointer, 0);
     return MAKE(context, NODE_SEQUENCE,
                 MAKE(context, NODE_BIND, pointer, frame_call(unit, FRAME_ALLOCATE, DTYPE_HANDLE, NODES(bytes))),
                 MAKE(context, NODE_EVALUATE, make_require(context, FAILURE_MEMORY, exists, pointer)));

@@ -13,12 +13,12 @@ static Node *unroll(void *state, Node *loop) {
     Context *context = state;
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_UNROLLED)
         return loop;
-    Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
+    Node *trips = simplify(context, loop_trips(loop)), *body = loop->operands[FOR_BODY];
     if (loop->operands[FOR_START]->summary || !can_unroll(context, body, trips))
         return make_serial(context, loop);
     NodeList copies = {0};
     for (int64_t trip = 0; trip < trips->value.integer; trip++) {
-        Node *value = loop_value(context, loop, make_index(context, trip));
+        Node *value = loop_value(loop, make_index(context, trip));
         LIST_PUSH(context->arena, &copies, lower_specialize(context, body, loop->operands[FOR_VARIABLE], value));
     }
     return make_sequence(context, LIST_ITEMS(&copies));

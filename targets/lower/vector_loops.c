@@ -1,6 +1,7 @@
 /* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. The
  * mark promises that the trips are independent. A loop that plainly breaks the promise, or that cannot be widened,
  * stays a loop and is left to the emitter's own optimizer. */
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 #include "targets/lower/vectorize.h"
@@ -16,26 +17,26 @@ static bool varies(const Lanes *lanes, Node *node) {
 
 static Node *widen_value(const Lanes *lanes, Node *value, Node *condition) {
     Context *context = lanes->context;
-    return vectorize_value(
-        lanes,
-        condition ? make_if_then_else(context, condition, value, make_integer(context, value->dtype, 0)) : value);
+    return vectorize_value(lanes,
+                           condition ? IF_THEN_ELSE(condition, value, make_integer(context, value->dtype, 0)) : value);
 }
 
 /* A step of a sum of products is fused, as in the kernels that Tenon schedules itself. */
 static Node *stored_value(Context *context, const Node *store) {
     Node *value = store->operands[STORE_VALUE];
     Node *old = element_of(context, store);
-    if (value->kind != NODE_ADD || value->operands[0] != old || value->operands[1]->kind != NODE_MULTIPLY ||
-        value->dtype.bits < 32)
+    if (value->kind != NODE_ADD || value->operands[BINARY_LEFT] != old ||
+        value->operands[BINARY_RIGHT]->kind != NODE_MULTIPLY || value->dtype.bits < 32)
         return value;
-    return MAKE_INTRINSIC(context, MULTIPLY_ADD, value->operands[1]->operands[0], value->operands[1]->operands[1], old);
+    return MATH(MULTIPLY_ADD, value->operands[BINARY_RIGHT]->operands[BINARY_LEFT],
+                value->operands[BINARY_RIGHT]->operands[BINARY_RIGHT], old);
 }
 
 static Node *widen_store(const Lanes *lanes, Node *store, Node *condition) {
     Context *context = lanes->context;
     Node *index = store->operands[STORE_INDICES];
     Node *stride = index->summary ? NULL : stride_of(context, index, lanes->lane);
-    if (!stride || !prove(context, make_with_integer(context, NODE_NOT_EQUAL, stride, 0)))
+    if (!stride || !prove(context, NOT_EQUAL(stride, 0)))
         return NULL;
     return vectorize_store(lanes, store->operands[STORE_BUFFER], index,
                            widen_value(lanes, stored_value(context, store), condition), condition);
@@ -52,7 +53,7 @@ static Node *keep(const Lanes *lanes, NodeList *statements, Node *value, Node *c
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, cell));
     LIST_PUSH(context->arena, statements,
               vectorize_store(lanes, cell, lanes->lane, widen_value(lanes, value, condition), NULL));
-    return make_load(context, cell, NODES(lanes->lane));
+    return LOAD(cell, lanes->lane);
 }
 
 static Node *sequence_of(Context *context, NodeList statements) {
@@ -64,8 +65,8 @@ static Node *sequence_of(Context *context, NodeList statements) {
 
 static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
     Context *context = lanes->context;
-    Node *test = branch->operands[0], *then = branch->operands[1];
-    Node *otherwise = branch->operands[2] ? branch->operands[2] : make_nothing(context);
+    Node *test = branch->operands[IF_CONDITION], *then = branch->operands[IF_THEN];
+    Node *otherwise = branch->operands[IF_ELSE] ? branch->operands[IF_ELSE] : make_nothing(context);
     if (!varies(lanes, test) && !(condition && test->summary)) {
         then = widen_statement(lanes, then, condition);
         otherwise = widen_statement(lanes, otherwise, condition);
@@ -73,11 +74,10 @@ static Node *widen_if(const Lanes *lanes, Node *branch, Node *condition) {
     }
     NodeList statements = {0};
     test = keep(lanes, &statements, test, condition);
-    LIST_PUSH(context->arena, &statements, widen_statement(lanes, then, make_and(context, condition, test)));
-    LIST_PUSH(context->arena, &statements,
-              widen_statement(lanes, otherwise, make_and(context, condition, make_not(context, test))));
+    LIST_PUSH(context->arena, &statements, widen_statement(lanes, then, AND(condition, test)));
+    LIST_PUSH(context->arena, &statements, widen_statement(lanes, otherwise, AND(condition, NOT(test))));
     Node *masked = sequence_of(context, statements);
-    if (!masked || condition || test->summary || branch->operands[2])
+    if (!masked || condition || test->summary || branch->operands[IF_ELSE])
         return masked;
     /* The guard of a tail: all but the last vector need no mask. An IF on a vector asks whether all lanes hold. */
     Node *whole = widen_statement(lanes, then, NULL);
@@ -102,11 +102,12 @@ static Node *widen_sequence(const Lanes *lanes, Node *sequence, Node *condition)
         Node *item = sequence->operands[i];
         if (item->kind != NODE_BIND) {
             LIST_PUSH(context->arena, &statements, widen_statement(lanes, item, condition));
-        } else if (item->operands[0]->dtype.code == TYPE_HANDLE) {
+        } else if (item->operands[BIND_VARIABLE]->dtype.code == TYPE_HANDLE) {
             return NULL;
         } else {
             Node *rest = make_node(context, NODE_SEQUENCE, sequence->operands + i + 1, sequence->count - i - 1);
-            rest = substitute(context, rest, item->operands[0], keep(lanes, &statements, item->operands[1], condition));
+            rest = substitute(context, rest, item->operands[BIND_VARIABLE],
+                              keep(lanes, &statements, item->operands[BIND_VALUE], condition));
             LIST_PUSH(context->arena, &statements, widen_statement(lanes, rest, condition));
             break;
         }
@@ -152,7 +153,7 @@ static WalkStep note_hazard(void *state, Node *node) {
         kind == NODE_IF || kind == NODE_IF_THEN_ELSE || kind == NODE_SELECT || kind == NODE_AND || kind == NODE_OR;
     hazards->may_fail |= kind == NODE_REQUIRE;
     if (node_divides_integers(node) || (node_is_intrinsic(node, INTRINSIC_FMOD) && !dtype_is_float(node->dtype)))
-        hazards->may_fail |= bounds_hold(lane_bounds(hazards->context, node->operands[1]), 0);
+        hazards->may_fail |= bounds_hold(lane_bounds(hazards->context, node->operands[BINARY_RIGHT]), 0);
     return kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
@@ -191,12 +192,12 @@ static Node *vectorize(void *state, Node *loop) {
     Context *context = state;
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
         return loop;
-    Node *trips = simplify(context, loop_trips(context, loop)), *body = loop->operands[FOR_BODY];
+    Node *trips = simplify(context, loop_trips(loop)), *body = loop->operands[FOR_BODY];
     bool fits = trips->kind == NODE_INTEGER && trips->value.integer > 1 && trips->value.integer <= MOST_WIDENED_LANES;
     if (!fits || loop->operands[FOR_START]->summary || !can_widen(context, body))
         return make_serial(context, loop);
     Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
-    body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, lanes.lane));
+    body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(loop, lanes.lane));
     body = widen_statement(&lanes, body, NULL);
     return body ? body : make_serial(context, loop);
 }

@@ -1,5 +1,6 @@
 #include "targets/lower/vectorize.h"
 
+#include "core/ir/notation.h"
 #include "core/plan/kernel.h"
 #include "targets/lower/common.h"
 
@@ -35,7 +36,8 @@ static Node *widen_address(const Widening *widening, Node *address) {
 static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
     Context *context = widening->lanes.context;
     const Node *ramp = load->operands[LOAD_INDICES];
-    int count = widening->lanes.count, stride = (int)ramp->operands[1]->value.integer, owners[MOST_WIDENED_LANES];
+    int count = widening->lanes.count, stride = (int)ramp->operands[RAMP_STRIDE]->value.integer,
+        owners[MOST_WIDENED_LANES];
     for (int i = 0; i < count; i++) {
         int lane = (offset + i) / stride;
         bool is_wanted = (offset + i) % stride == 0;
@@ -46,15 +48,16 @@ static Node *load_run(const Widening *widening, Node *load, int offset, int *pic
     Node *mask = load->operands[LOAD_MASK], *none = make_integer(context, dtype_with_lanes(DTYPE_BOOL, count), 0);
     if (mask && mask->kind != NODE_BROADCAST)
         mask = make_shuffle(context, NODES(mask, none), owners, count);
-    Node *first = simplify(context, make_with_integer(context, NODE_ADD, ramp->operands[0], offset));
+    Node *first = simplify(context, PLUS(ramp->operands[RAMP_BASE], offset));
     return make_masked_load(context, load->operands[LOAD_BUFFER], mask, NODES(make_consecutive(context, first, count)));
 }
 
 /* A load with a short stride is cheaper as whole runs and a shuffle than as a gather. */
 static Node *load_shuffled(const Widening *widening, Node *load) {
     const Node *ramp = load->operands[LOAD_INDICES];
-    int64_t stride =
-        ramp->kind == NODE_RAMP && ramp->operands[1]->kind == NODE_INTEGER ? ramp->operands[1]->value.integer : 0;
+    int64_t stride = ramp->kind == NODE_RAMP && ramp->operands[RAMP_STRIDE]->kind == NODE_INTEGER
+                         ? ramp->operands[RAMP_STRIDE]->value.integer
+                         : 0;
     int picks[MOST_WIDENED_LANES], count = widening->lanes.count;
     bool is_short = stride == -1 || (stride > 1 && stride <= LONGEST_SHUFFLED_STRIDE);
     if (!is_short || count < FEWEST_SHUFFLED_LANES || count > MOST_WIDENED_LANES ||
@@ -74,49 +77,50 @@ static Node *widen_load(const Widening *widening, Node *load) {
     if (address->dtype.lanes == 1 && !(mask && widening->guarded))
         return make_load(context, buffer, &address, 1);
     if (address->dtype.lanes == 1) {
-        Node *any = mask->kind == NODE_BROADCAST ? mask->operands[0] : vectorize_fold(context, NODE_OR, mask);
-        return make_if_then_else(context, any, make_load(context, buffer, &address, 1),
-                                 make_integer(context, load->dtype, 0));
+        Node *any =
+            mask->kind == NODE_BROADCAST ? mask->operands[UNARY_OPERAND] : vectorize_fold(context, NODE_OR, mask);
+        return IF_THEN_ELSE(any, make_load(context, buffer, &address, 1), make_integer(context, load->dtype, 0));
     }
     return load_shuffled(widening, make_masked_load(context, buffer, mask, &address, 1));
 }
 
 static Node *widen_under(const Widening *widening, Node *condition, Node *expression) {
     Widening inner = {widening->lanes, true};
-    inner.lanes.mask = make_and(widening->lanes.context, widening->lanes.mask, full_width(widening, condition));
+    inner.lanes.mask = AND(widening->lanes.mask, full_width(widening, condition));
     return widen(&inner, expression);
 }
 
 static bool is_padding(const Widening *widening, const Node *choice) {
-    Node *load = choice->operands[1];
-    return load->kind == NODE_LOAD && !choice->operands[2]->summary && !load->operands[LOAD_INDICES]->summary &&
-           widening->lanes.count > 1 && dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
+    Node *load = choice->operands[CHOICE_THEN];
+    return load->kind == NODE_LOAD && !choice->operands[CHOICE_ELSE]->summary &&
+           !load->operands[LOAD_INDICES]->summary && widening->lanes.count > 1 &&
+           dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
            node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);
 }
 
 /* A masked load that touches nothing still takes hundreds of cycles if its page is not mapped. */
 static Node *kept_inside(Context *context, Node *condition, Node *load) {
-    Node *ramp = load->operands[LOAD_INDICES], *size = buffer_shape(load->operands[LOAD_BUFFER])->operands[0];
+    Node *ramp = load->operands[LOAD_INDICES], *size = item_of(buffer_shape(load->operands[LOAD_BUFFER]), 0);
     if (ramp->kind != NODE_RAMP)
         return load;
-    Node *base = ramp->operands[0];
-    if (bounds_of(context, base).low >= 0 && prove(context, make_binary(context, NODE_LESS, base, size)))
+    Node *base = ramp->operands[RAMP_BASE];
+    if (bounds_of(context, base).low >= 0 && prove(context, LESS(base, size)))
         return load;
-    base = make_select(context, condition, base, make_integer(context, base->dtype, 0));
-    return node_with(context, load, LOAD_INDICES, node_with(context, ramp, 0, base));
+    base = SELECT(condition, base, make_integer(context, base->dtype, 0));
+    return node_with(context, load, LOAD_INDICES, node_with(context, ramp, RAMP_BASE, base));
 }
 
 static Node *widen_choice(const Widening *widening, Node *choice) {
     Context *context = widening->lanes.context;
-    Node *condition = widen(widening, choice->operands[0]), *otherwise = choice->operands[2];
+    Node *condition = widen(widening, choice->operands[CHOICE_CONDITION]), *otherwise = choice->operands[CHOICE_ELSE];
     if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
-        return make_if_then_else(context, condition, widen(widening, choice->operands[1]), widen(widening, otherwise));
-    Node *then = widen_under(widening, condition, choice->operands[1]);
+        return IF_THEN_ELSE(condition, widen(widening, choice->operands[CHOICE_THEN]), widen(widening, otherwise));
+    Node *then = widen_under(widening, condition, choice->operands[CHOICE_THEN]);
     if (condition->dtype.lanes == 1)
         then = kept_inside(context, condition, then);
     if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
         return then;
-    return make_select(context, condition, then, widen_under(widening, make_not(context, condition), otherwise));
+    return SELECT(condition, then, widen_under(widening, NOT(condition), otherwise));
 }
 
 static Node *widen_special(void *state, Node *node) {
@@ -134,19 +138,19 @@ static Node *widen_special(void *state, Node *node) {
 
 static Node *widen_binary(const Widening *widening, const Node *node) {
     Context *context = widening->lanes.context;
-    Node *a = node->operands[0], *b = node->operands[1], *mask = widening->lanes.mask;
+    Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT], *mask = widening->lanes.mask;
     if (node_divides_integers(node) && mask &&
         (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
-        b = make_select(context, mask, b, make_integer(context, b->dtype, 1));
-    return make_binary(context, node->kind, a, b);
+        b = SELECT(mask, b, make_integer(context, b->dtype, 1));
+    return BINARY(node->kind, a, b);
 }
 
 static Node *widen_require(const Widening *widening, const Node *node) {
     Context *context = widening->lanes.context;
-    Node *condition = node->operands[0], *mask = widening->lanes.mask;
+    Node *condition = node->operands[REQUIRE_CONDITION], *mask = widening->lanes.mask;
     if (mask && (widening->guarded || condition->dtype.lanes > 1))
-        condition = make_binary(context, NODE_OR, condition, make_not(context, mask));
-    return make_require(context, (Failure)node->value.integer, condition, node->operands[1]);
+        condition = OR(condition, NOT(mask));
+    return make_require(context, (Failure)node->value.integer, condition, node->operands[REQUIRE_RESULT]);
 }
 
 /* The walker has put widened operands under a node that still has its scalar dtype. */
@@ -154,17 +158,17 @@ static Node *retype(void *state, Node *node) {
     const Widening *widening = state;
     Context *context = widening->lanes.context;
     Node *const *operands = node->operands;
-    if (node->kind >= NODE_ADD && node->kind <= NODE_OR)
+    if (node_is_in(node, KINDS_BINARY))
         return widen_binary(widening, node);
     switch (node->kind) {
-    case NODE_NOT: return make_not(context, operands[0]);
-    case NODE_CAST: return make_cast(context, node->dtype, operands[0]);
-    case NODE_SELECT: return make_select(context, operands[0], operands[1], operands[2]);
+    case NODE_NOT: return NOT(operands[UNARY_OPERAND]);
+    case NODE_CAST: return CAST(node->dtype, operands[UNARY_OPERAND]);
+    case NODE_SELECT: return SELECT(operands[CHOICE_CONDITION], operands[CHOICE_THEN], operands[CHOICE_ELSE]);
     case NODE_REQUIRE: return widen_require(widening, node);
     case NODE_INTRINSIC:
         return node->value.integer == INTRINSIC_REINTERPRET
-                   ? make_reinterpret(context, node->dtype, operands[0])
-                   : make_intrinsic(context, (Intrinsic)node->value.integer, operands, node->count);
+                   ? make_reinterpret(context, node->dtype, operands[FIRST_OPERAND])
+                   : notation_intrinsic((Intrinsic)node->value.integer, operands, node->count);
     default: return node;
     }
 }
@@ -185,7 +189,7 @@ Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *val
     Node *mask = has_scope(buffer, SCOPE_REGISTERS) ? NULL : lanes->mask;
     condition = condition ? widen(&widening, condition) : make_bool(context, true);
     if (condition->dtype.lanes > 1) {
-        mask = make_and(context, mask, condition);
+        mask = AND(mask, condition);
         condition = make_bool(context, true);
     }
     address = full_width(&widening, widen_address(&widening, address));
@@ -195,8 +199,8 @@ Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *val
 Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
     while (vector->dtype.lanes > 1) {
         int half = (vector->dtype.lanes + 1) / 2;
-        vector = make_binary(context, combiner, make_lanes(context, &vector, 1, 0, half),
-                             make_lanes(context, &vector, 1, vector->dtype.lanes - half, half));
+        vector = BINARY(combiner, make_lanes(context, &vector, 1, 0, half),
+                        make_lanes(context, &vector, 1, vector->dtype.lanes - half, half));
     }
     return vector;
 }

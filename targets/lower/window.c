@@ -1,14 +1,15 @@
 #include "targets/lower/window.h"
 
+#include "core/ir/notation.h"
 #include "targets/lower/common.h"
 
 Node *access_index(Context *context, const Node *access, size_t dimension) {
-    return simplify(context, make_cast(context, DTYPE_INDEX, access->operands[access_first_index(access) + dimension]));
+    return simplify(context, CAST(DTYPE_INDEX, access->operands[access_first_index(access) + dimension]));
 }
 
 bool exposes_buffer(const Node *node, const Node *buffer) {
     if (node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
-        return is_access_to(node->operands[0], buffer);
+        return is_access_to(argument_of(node, 0), buffer);
     return !is_access_to(node, buffer) && node_index_of(node, buffer) >= 0;
 }
 
@@ -29,13 +30,13 @@ typedef struct {
 static Node *redirect(void *state, Node *node) {
     const Redirection *redirection = state;
     Context *context = redirection->context;
-    if (node->kind == NODE_ALLOCATE && node->operands[0] == redirection->buffer)
-        return node_with(context, node, 0, redirection->shrunk);
+    if (node->kind == NODE_ALLOCATE && node->operands[ALLOCATE_BUFFER] == redirection->buffer)
+        return node_with(context, node, ALLOCATE_BUFFER, redirection->shrunk);
     if (!is_access_to(node, redirection->buffer))
         return node;
     for (size_t i = 0; i < buffer_shape(redirection->buffer)->count; i++)
         if (redirection->windows[i].start) {
-            Node *index = make_subtract(context, access_index(context, node, i), redirection->windows[i].start);
+            Node *index = MINUS(access_index(context, node, i), redirection->windows[i].start);
             node = node_with(context, node, access_first_index(node) + i, simplify(context, index));
         }
     return node_with(context, node, LOAD_BUFFER, redirection->shrunk);

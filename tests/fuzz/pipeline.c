@@ -64,8 +64,8 @@ static void compile(void *state) {
     Target *target = &trial->target;
     Node *module = read_module(trial, false);
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        if ((*definition)->operands[1]->kind == NODE_PRIM_FUNC)
-            target_check(context, target, (*definition)->operands[1]);
+        if ((*definition)->operands[DEFINITION_FUNCTION]->kind == NODE_PRIM_FUNC)
+            target_check(context, target, (*definition)->operands[DEFINITION_FUNCTION]);
     if (context->diagnostics->error_count)
         return;
     bool is_cuda = target->kind == TARGET_CUDA;

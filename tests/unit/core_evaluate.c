@@ -1,7 +1,7 @@
 /* The build-time evaluator, against plain C. */
 #include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/float16.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -11,12 +11,8 @@
 
 #include <cmocka.h>
 
-#define BINARY(kind, a, b) make_binary(context, NODE_##kind, a, b)
-#define WITH(kind, a, number) make_with_integer(context, NODE_##kind, a, number)
-#define MATH(name, ...) MAKE_INTRINSIC(context, name, __VA_ARGS__)
 #define INDEX(value) make_index(context, value)
 #define AXIS(extent) make_axis(context, "i", INDEX(extent))
-#define LOAD(buffer, ...) make_load(context, buffer, NODES(__VA_ARGS__))
 #define LIST_OF(...) make_list(context, NODES(__VA_ARGS__))
 #define VECTOR(dtype, count) make_buffer(context, "b", dtype, MAKE(context, NODE_SHAPE, INDEX(count)))
 #define FLOAT32 DTYPE_FLOAT(32)
@@ -80,11 +76,11 @@ static void check_packing(Context *context, int64_t rows, int64_t depth, int64_t
     int64_t panels = (rows + width - 1) / width;
     Node *from = VECTOR(FLOAT32, rows * depth), *to = VECTOR(DTYPE_BFLOAT16, panels * depth * width);
     Node *panel = AXIS(panels), *k = AXIS(depth), *lane = AXIS(width);
-    Node *row = make_add(context, WITH(MULTIPLY, panel, width), lane);
-    Node *value = LOAD(from, make_add(context, WITH(MULTIPLY, row, depth), k));
-    value = make_cast(context, to->dtype, is_copy ? value : WITH(MULTIPLY, value, 1));
-    value = make_if_then_else(context, WITH(LESS, row, rows), value, make_integer(context, to->dtype, 0));
-    Node *index = make_add(context, WITH(MULTIPLY, make_add(context, WITH(MULTIPLY, panel, depth), k), width), lane);
+    Node *row = PLUS(TIMES(panel, width), lane);
+    Node *value = LOAD(from, PLUS(TIMES(row, depth), k));
+    value = CAST(to->dtype, is_copy ? value : TIMES(value, 1));
+    value = IF_THEN_ELSE(LESS(row, rows), value, make_integer(context, to->dtype, 0));
+    Node *index = PLUS(TIMES(PLUS(TIMES(panel, depth), k), width), lane);
     const float *input = counting(context, (size_t)(rows * depth));
     const uint16_t *packed = fold(context, from, input, to, store(context, to, LIST_OF(panel, k, lane), index, value));
     for (int64_t i = 0; i < panels * depth * width; i++) {
@@ -103,10 +99,10 @@ static void packing_pads_and_narrows(void **state) {
 static void copies_reverse_and_repeat(void **state) {
     Context *context = *state;
     Node *from = VECTOR(FLOAT32, 9000), *to = VECTOR(FLOAT32, 3 * 9000 + 1), *i = AXIS(9000), *j = AXIS(3);
-    Node *index = WITH(ADD, make_add(context, WITH(MULTIPLY, i, 3), j), 1);
+    Node *index = PLUS(PLUS(TIMES(i, 3), j), 1);
     const float *input = counting(context, 9000);
-    const float *result = fold(context, from, input, to,
-                               store(context, to, LIST_OF(j, i), index, LOAD(from, BINARY(SUBTRACT, INDEX(8999), i))));
+    const float *result =
+        fold(context, from, input, to, store(context, to, LIST_OF(j, i), index, LOAD(from, MINUS(INDEX(8999), i))));
     for (int at = 0; at <= 3 * 9000; at++)
         assert_true(result[at] == (at ? input[8999 - (at - 1) / 3] : 0));
 }
@@ -117,12 +113,10 @@ static void coefficients_follow_their_axes(void **state) {
     enum { COUNT = 1300 };
     Node *from = VECTOR(FLOAT32, 2 * COUNT), *to = VECTOR(FLOAT32, 6 * COUNT), *a = AXIS(3), *b = AXIS(2),
          *i = AXIS(COUNT);
-    Node *first =
-        make_select(context, WITH(EQUAL, a, 1), make_float(context, FLOAT32, 0.5), make_cast(context, FLOAT32, a));
-    Node *value = make_add(
-        context, make_multiply(context, LOAD(from, WITH(MULTIPLY, i, 2)), first),
-        make_multiply(context, LOAD(from, WITH(ADD, WITH(MULTIPLY, i, 2), 1)), make_cast(context, FLOAT32, b)));
-    Node *index = make_add(context, WITH(MULTIPLY, make_add(context, WITH(MULTIPLY, a, 2), b), COUNT), i);
+    Node *first = SELECT(EQUAL(a, 1), make_float(context, FLOAT32, 0.5), CAST(FLOAT32, a));
+    Node *value =
+        PLUS(TIMES(LOAD(from, TIMES(i, 2)), first), TIMES(LOAD(from, PLUS(TIMES(i, 2), 1)), CAST(FLOAT32, b)));
+    Node *index = PLUS(TIMES(PLUS(TIMES(a, 2), b), COUNT), i);
     const float *input = counting(context, (size_t)2 * COUNT);
     const float *result = fold(context, from, input, to, store(context, to, LIST_OF(a, b, i), index, value));
     for (size_t at = 0; at < (size_t)6 * COUNT; at++) {
@@ -136,11 +130,10 @@ static void reductions_nest_and_vary(void **state) {
     enum { COUNT = 700 };
     Node *from = VECTOR(DTYPE_INT(16), COUNT), *sums = VECTOR(DTYPE_INT(16), COUNT), *to = VECTOR(DTYPE_INT(16), COUNT);
     Node *i = AXIS(COUNT), *earlier = make_axis(context, "k", i), *j = AXIS(COUNT), *tap = AXIS(3), *all = AXIS(COUNT);
-    Node *scan =
-        make_stage(context, sums, LIST_OF(i), make_reduce(context, NODE_ADD, LIST_OF(earlier), LOAD(from, earlier)));
-    Node *least = make_reduce(context, NODE_MINIMUM, LIST_OF(all), LOAD(from, all));
-    Node *element = make_subtract(context, LOAD(sums, WITH(FLOOR_MODULO, make_add(context, j, tap), COUNT)), least);
-    Node *pool = make_stage(context, to, LIST_OF(j), make_reduce(context, NODE_MAXIMUM, LIST_OF(tap), element));
+    Node *scan = make_stage(context, sums, LIST_OF(i), REDUCE(NODE_ADD, LIST_OF(earlier), LOAD(from, earlier)));
+    Node *least = REDUCE(NODE_MINIMUM, LIST_OF(all), LOAD(from, all));
+    Node *element = MINUS(LOAD(sums, MODULO(PLUS(j, tap), COUNT)), least);
+    Node *pool = make_stage(context, to, LIST_OF(j), REDUCE(NODE_MAXIMUM, LIST_OF(tap), element));
     int16_t input[COUNT], shifted[COUNT];
     for (int at = 0, sum = 0; at < COUNT; at++) {
         shifted[at] = (int16_t)(sum + 500);
@@ -172,12 +165,12 @@ static void only_chosen_failures_count(void **state) {
         Node *guard, *value;
         const char *message;
     } cases[] = {
-        {WITH(NOT_EQUAL, x, 0), BINARY(FLOOR_DIVIDE, i, x), "divided by zero"},
-        {WITH(LESS, i, 3), LOAD(from, WITH(ADD, i, 1)), "out of range"},
-        {WITH(LESS, x, 3), WITH(ADD, make_require(context, FAILURE_STRIDE, WITH(NOT_EQUAL, x, 3), x), 1), "stride"},
+        {NOT_EQUAL(x, 0), QUOTIENT(i, x), "divided by zero"},
+        {LESS(i, 3), LOAD(from, PLUS(i, 1)), "out of range"},
+        {LESS(x, 3), PLUS(make_require(context, FAILURE_STRIDE, NOT_EQUAL(x, 3), x), 1), "stride"},
     };
     for (size_t n = 0; n < COUNT_OF(cases); n++) {
-        Attempt attempt = {context, from, i, make_if_then_else(context, cases[n].guard, cases[n].value, i)};
+        Attempt attempt = {context, from, i, IF_THEN_ELSE(cases[n].guard, cases[n].value, i)};
         assert_true(diagnostics_protect(context->diagnostics, attempt_fold, &attempt));
         attempt.value = cases[n].value;
         assert_false(diagnostics_protect(context->diagnostics, attempt_fold, &attempt));
@@ -193,9 +186,9 @@ static void scalars_keep_their_meaning(void **state) {
 #define F16(value) make_float(context, DTYPE_FLOAT(16), value)
 #define F32(value) make_float(context, FLOAT32, value)
     Node *const pairs[][2] = {
-        {BINARY(DIVIDE, INDEX(INT64_MIN), INDEX(-1)), INDEX(INT64_MIN)},
-        {BINARY(FLOOR_DIVIDE, U64(-2), U64(2)), U64(INT64_MAX)},
-        {BINARY(LESS, U64(-1), U64(1)), make_bool(context, false)},
+        {OVER(INDEX(INT64_MIN), INDEX(-1)), INDEX(INT64_MIN)},
+        {QUOTIENT(U64(-2), U64(2)), U64(INT64_MAX)},
+        {LESS(U64(-1), U64(1)), make_bool(context, false)},
         {MATH(ABS, I8(-128)), I8(-128)},
         {MATH(POW, I8(3), I8(5)), I8(-13)},
         {MATH(POW, I8(-1), I8(-3)), I8(-1)},
@@ -206,23 +199,23 @@ static void scalars_keep_their_meaning(void **state) {
         {MATH(POPCOUNT, I8(-1)), I8(8)},
         {MATH(COUNT_LEADING_ZEROS, I8(3)), I8(6)},
         {MATH(BITWISE_NOT, make_bool(context, true)), make_bool(context, false)},
-        {make_cast(context, DTYPE_INT(8), F32(-1e9)), I8(-128)},
-        {make_cast(context, DTYPE_INT(8), F32(NAN)), I8(0)},
-        {make_cast(context, DTYPE_UINT(64), F32(INFINITY)), U64(-1)},
-        {make_cast(context, DTYPE_BOOL, F32(NAN)), make_bool(context, true)},
-        {make_cast(context, FLOAT32, INDEX((1LL << 60) + (1LL << 36) + 1)), F32(0x1.000002p60)},
+        {CAST(DTYPE_INT(8), F32(-1e9)), I8(-128)},
+        {CAST(DTYPE_INT(8), F32(NAN)), I8(0)},
+        {CAST(DTYPE_UINT(64), F32(INFINITY)), U64(-1)},
+        {CAST(DTYPE_BOOL, F32(NAN)), make_bool(context, true)},
+        {CAST(FLOAT32, INDEX((1LL << 60) + (1LL << 36) + 1)), F32(0x1.000002p60)},
         {make_reinterpret(context, DTYPE_INT(16), F16(-2)), make_integer(context, DTYPE_INT(16), -0x4000)},
-        {BINARY(ADD, F16(2048), F16(1)), F16(2048)},
-        {BINARY(MAXIMUM, F32(1), F32(NAN)), F32(NAN)},
-        {BINARY(MINIMUM, F32(NAN), F32(1)), F32(NAN)},
-        {BINARY(FLOOR_MODULO, F32(-7), F32(2)), F32(1)},
+        {PLUS(F16(2048), F16(1)), F16(2048)},
+        {GREATEST(F32(1), F32(NAN)), F32(NAN)},
+        {LEAST(F32(NAN), F32(1)), F32(NAN)},
+        {MODULO(F32(-7), F32(2)), F32(1)},
         {MATH(ROUND, F32(2.5)), F32(2)},
         {MATH(NEXTAFTER, F16(0), F16(-1)), F16(-0x1p-24)},
         {MATH(SIGMOID, F32(-1e30)), F32(0)},
         {MATH(LOG1P, F32(1e-30)), F32(1e-30)},
         {MATH(EXP, F32(1)), F32(M_E)},
-        {BINARY(DIVIDE, INDEX(1), INDEX(0)), NULL},
-        {WITH(ADD, AXIS(3), 1), NULL},
+        {OVER(INDEX(1), INDEX(0)), NULL},
+        {PLUS(AXIS(3), 1), NULL},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (evaluate_scalar(context, pairs[i][0]) != pairs[i][1])

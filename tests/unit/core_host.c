@@ -1,7 +1,7 @@
 /* Host programs: the memory plan of random graphs, and what a unit's stream must not depend on. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/program.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 #include <math.h>
@@ -67,12 +67,11 @@ static void graph_add(Graph *graph, Node *kernel, size_t a, size_t b, Node *leng
 static void graph_fill(Graph *graph, size_t count, size_t reach, bool is_symbolic) {
     Context *context = graph->context;
     Node *kernel = kernel_storing(context, 1), *n = graph->size;
-    Node *scales[] = {make_index(context, 128), n, make_multiply(context, n, n)};
+    Node *scales[] = {make_index(context, 128), n, TIMES(n, n)};
     while (graph->count < count) {
         size_t power = is_symbolic ? pick(graph, 3) : 0, factor = 1 + pick(graph, power == 2 ? 4 : 500);
         size_t back = pick(graph, graph->count < reach ? graph->count : reach);
-        graph_add(graph, kernel, graph->count - 1, graph->count - 1 - back,
-                  make_with_integer(context, NODE_MULTIPLY, scales[power], (int64_t)factor));
+        graph_add(graph, kernel, graph->count - 1, graph->count - 1 - back, TIMES(scales[power], (int64_t)factor));
     }
 }
 

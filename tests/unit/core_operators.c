@@ -32,14 +32,16 @@ static Node *size(Builder *builder, const char *name) {
 }
 
 static Node *only_statement(const Node *body) {
-    assert_int_equal(body->operands[0]->count, 1);
-    return body->operands[0]->operands[0];
+    assert_int_equal(body->operands[BODY_STATEMENTS]->count, 1);
+    return item_of(body->operands[BODY_STATEMENTS], 0);
 }
 
 static Bytes stream_of_script(Context *context, const char *script) {
     ScriptInput input = {.path = "kernel.py", .text = {script, strlen(script)}};
     Node *module = script_read(context, &(ScriptRequest){.inputs = &input, .input_count = 1}).module;
-    return stream_write(context, module->operands[MODULE_DEFINITIONS]->operands[0]->operands[1], STREAM_BARE).bytes;
+    return stream_write(context, item_of(module->operands[MODULE_DEFINITIONS], 0)->operands[DEFINITION_FUNCTION],
+                        STREAM_BARE)
+        .bytes;
 }
 
 /* The kernel, printed as loops, reads back as the PrimFunc in the script. */
@@ -56,7 +58,7 @@ static void a_size_that_is_only_used_follows_the_output(void **state) {
     Node *source = builder_input(builder, x), *i = AXIS("i", INDEX(7));
     Node *body = builder_finish(builder, builder_stage(builder, "shifted", LIST_OF(i), LOAD(source, PLUS(i, shift))));
     Node *invoke = only_statement(body);
-    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, body->operands[1], shift));
+    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, body->operands[BODY_RESULT], shift));
     assert_kernel_is(builder->context, invoke,
                      "@T.prim_func(private=True)\n"
                      "def f(x: T.Buffer((T.int64(12),)), y: T.Buffer((T.int64(7),)), shift: T.int64):\n"
@@ -72,7 +74,7 @@ static void a_scalar_input_keeps_its_place(void **state) {
     Node *source = builder_input(builder, x), *column = builder_input(builder, k), *i = AXIS("i", size_of(source, 0));
     Node *body = builder_finish(builder, builder_stage(builder, "column", LIST_OF(i), LOAD(source, i, column)));
     Node *invoke = only_statement(body);
-    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, k, body->operands[1]));
+    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, k, body->operands[BODY_RESULT]));
     assert_kernel_is(builder->context, invoke,
                      "@T.prim_func(private=True)\n"
                      "def f(x: T.Buffer((T.int64(3), T.int64(5))), k: T.int64, y: T.Buffer((T.int64(3),))):\n"
@@ -89,7 +91,7 @@ static void a_kernel_has_sizes_and_scratch_of_its_own(void **state) {
     Node *evens = builder_stage(builder, "evens", LIST_OF(i), LOAD(source, TIMES(i, 2)));
     Node *total = builder_stage(builder, "total", EMPTY_LIST, REDUCE(NODE_ADD, LIST_OF(j), LOAD(evens, j)));
     Node *body = builder_finish(builder, total), *invoke = only_statement(body);
-    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, body->operands[1], n));
+    assert_ptr_equal(invoke->operands[INVOKE_ARGUMENTS], LIST_OF(x, body->operands[BODY_RESULT], n));
     assert_false(node_uses(builder->context, invoke->operands[INVOKE_FUNCTION], n));
     assert_int_equal(node_collect(builder->context, invoke, NODE_ALLOCATE).count, 1);
 }
@@ -99,7 +101,7 @@ static void loop_code_takes_over_what_it_changes(void **state) {
     Node *zeros = builder_stage(builder, "zeros", LIST_OF(AXIS("i", INDEX(4))), INDEX(0));
     Node *marked = builder_copy(builder, "marked", zeros);
     builder_assign(builder, LOAD(marked, INDEX(2)), INDEX(1));
-    const Node *statements = builder_finish(builder, marked)->operands[0];
+    const Node *statements = builder_finish(builder, marked)->operands[BODY_STATEMENTS];
     assert_int_equal(statements->count, 2);
     assert_ptr_equal(item_of(statements, 1)->operands[INVOKE_SOURCES],
                      item_of(statements, 0)->operands[INVOKE_OUTPUTS]);
@@ -126,7 +128,7 @@ static void a_check_that_cannot_be_proved_runs_first_and_names_no_variable(void 
     NodeList statements =
         lower_sum(builder, tensor(builder, LIST_OF(size(builder, "my_size"))), tensor(builder, LIST_OF(INDEX(3))));
     assert_true(statements.count == 2 && statements.items[0]->kind == NODE_ASSERT);
-    assert_null(strstr(statements.items[0]->operands[1]->value.text, "my_size"));
+    assert_null(strstr(statements.items[0]->operands[ASSERT_MESSAGE]->value.text, "my_size"));
 }
 
 static void every_row_is_found_by_name_and_is_complete(void **state) {

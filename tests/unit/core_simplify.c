@@ -1,6 +1,6 @@
 /* The simplifier: what it must see, and that it never changes a value. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 #include <setjmp.h>
@@ -9,7 +9,6 @@
 
 #include <cmocka.h>
 
-#define BINARY(kind, a, b) make_binary(context, NODE_##kind, a, b)
 #define NUMBER(value) make_index(context, value)
 
 static int set_up(void **state) {
@@ -48,20 +47,20 @@ static void reshapes_cancel(void **state) {
     check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(12), n, n),
                      MAKE(context, NODE_SHAPE, NUMBER(3), NUMBER(4), n, n));
     check_round_trip(context, MAKE(context, NODE_SHAPE, m, n, NUMBER(8)),
-                     MAKE(context, NODE_SHAPE, BINARY(MULTIPLY, m, n), NUMBER(8)));
-    check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(3), BINARY(ADD, n, NUMBER(1))),
-                     MAKE(context, NODE_SHAPE, NUMBER(1), NUMBER(3), BINARY(ADD, n, NUMBER(1))));
+                     MAKE(context, NODE_SHAPE, TIMES(m, n), NUMBER(8)));
+    check_round_trip(context, MAKE(context, NODE_SHAPE, NUMBER(3), PLUS(n, NUMBER(1))),
+                     MAKE(context, NODE_SHAPE, NUMBER(1), NUMBER(3), PLUS(n, NUMBER(1))));
 }
 
 static void bounds_prove_claims(void **state) {
     Context *context = *state;
     Node *n = size_variable(context, NULL), *length = size_variable(context, NUMBER(513));
-    Node *i = make_axis(context, "i", n), *half = make_axis(context, "h", BINARY(FLOOR_DIVIDE, n, NUMBER(2)));
-    assert_ptr_equal(simplify(context, BINARY(MINIMUM, length, NUMBER(512))), length);
-    assert_ptr_equal(simplify(context, BINARY(MINIMUM, NUMBER(INT64_MAX), n)), n);
-    assert_true(prove(context, BINARY(LESS, i, n)));
-    assert_true(prove(context, BINARY(LESS, BINARY(ADD, BINARY(MULTIPLY, half, NUMBER(2)), NUMBER(1)), n)));
-    assert_false(prove(context, BINARY(LESS, BINARY(ADD, i, NUMBER(1)), n)));
+    Node *i = make_axis(context, "i", n), *half = make_axis(context, "h", QUOTIENT(n, NUMBER(2)));
+    assert_ptr_equal(simplify(context, LEAST(length, NUMBER(512))), length);
+    assert_ptr_equal(simplify(context, LEAST(NUMBER(INT64_MAX), n)), n);
+    assert_true(prove(context, LESS(i, n)));
+    assert_true(prove(context, LESS(PLUS(TIMES(half, NUMBER(2)), NUMBER(1)), n)));
+    assert_false(prove(context, LESS(PLUS(i, NUMBER(1)), n)));
     assert_false(prove_equal(context, n, length));
 }
 
@@ -69,7 +68,7 @@ static void loaded_values_may_wrap(void **state) {
     Context *context = *state;
     for (uint8_t bits = 8; bits && bits <= 64; bits *= 2) {
         Node *x = make_load(context, make_buffer(context, "x", DTYPE_INT(bits), make_shape(context, NULL, 0)), NULL, 0);
-        Node *claim = BINARY(GREATER, make_with_integer(context, NODE_ADD, x, 1), x);
+        Node *claim = GREATER(PLUS(x, 1), x);
         assert_ptr_equal(simplify(context, claim), claim);
     }
 }
@@ -84,10 +83,18 @@ static int below(Random *random, int end) {
     return rand_r(&random->seed) % end;
 }
 
+static NodeKind random_kind(Random *random, unsigned classes) {
+    NodeKind kind;
+    do
+        kind = (NodeKind)below(random, NODE_KIND_COUNT);
+    while (!kind_is_in(kind, classes));
+    return kind;
+}
+
 static Node *random_divisor(Random *random) {
     Context *context = random->context;
     Node *number = NUMBER(1 + below(random, 12)), *size = random->variables[0];
-    return below(random, 4) ? number : BINARY(ADD, BINARY(MULTIPLY, size, number), NUMBER(below(random, 2)));
+    return below(random, 4) ? number : PLUS(TIMES(size, number), NUMBER(below(random, 2)));
 }
 
 static Node *random_index(Random *random, int depth) {
@@ -96,26 +103,27 @@ static Node *random_index(Random *random, int depth) {
         return below(random, 4) ? random->variables[below(random, 5)] : NUMBER(below(random, 25) - 8);
     Node *a = random_index(random, depth - 1), *b = random_index(random, depth - 1);
     switch (below(random, 9)) {
-    case 0: return BINARY(SUBTRACT, a, b);
-    case 1: return BINARY(MULTIPLY, a, depth < 3 ? b : NUMBER(below(random, 9) - 2));
+    case 0: return MINUS(a, b);
+    case 1: return TIMES(a, depth < 3 ? b : NUMBER(below(random, 9) - 2));
     case 2:
-    case 3: return make_binary(context, NODE_DIVIDE + below(random, 4), a, random_divisor(random));
-    case 4: return make_binary(context, NODE_MINIMUM + below(random, 2), a, b);
-    case 5: return make_select(context, make_binary(context, NODE_EQUAL + below(random, 6), a, b), b, NUMBER(3));
+    case 3: return BINARY(random_kind(random, KINDS_DIVISION), a, random_divisor(random));
+    case 4: return BINARY(random_kind(random, KINDS_EXTREME), a, b);
+    case 5: return SELECT(BINARY(random_kind(random, KINDS_COMPARISON), a, b), b, NUMBER(3));
     case 6: {
-        Node *divisor = random_divisor(random), *high = BINARY(FLOOR_DIVIDE, a, divisor);
-        high = below(random, 2) ? high : BINARY(FLOOR_MODULO, high, random_divisor(random));
-        return BINARY(ADD, BINARY(MULTIPLY, high, divisor), BINARY(FLOOR_MODULO, a, divisor));
+        Node *divisor = random_divisor(random), *high = QUOTIENT(a, divisor);
+        high = below(random, 2) ? high : MODULO(high, random_divisor(random));
+        return PLUS(TIMES(high, divisor), MODULO(a, divisor));
     }
-    default: return BINARY(ADD, BINARY(MULTIPLY, a, random_divisor(random)), b);
+    default: return PLUS(TIMES(a, random_divisor(random)), b);
     }
 }
 
 /* Only the constructors' folding of two constants is trusted here. */
 static Node *fold(void *state, Node *node) {
+    (void)state;
     if (node->kind == NODE_SELECT)
-        return node->operands[node->operands[0]->value.integer ? 1 : 2];
-    return node->count == 2 ? make_binary(state, node->kind, node->operands[0], node->operands[1]) : node;
+        return node->operands[node->operands[CHOICE_CONDITION]->value.integer ? CHOICE_THEN : CHOICE_ELSE];
+    return node->count == 2 ? BINARY(node->kind, node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT]) : node;
 }
 
 static int64_t value_at(Random *random, Node *index, Node *const *point) {

@@ -55,8 +55,9 @@ static void assert_module(Context *context, Node *const *definitions, size_t cou
 /* Compares the module whose `main` calls what was built. */
 static void assert_call(Builder *builder, Node *parameters, Node *result, const char *script) {
     Context *context = builder->context;
-    Node *body = builder_finish(builder, result), *output = body->operands[1], *inputs;
-    Node *kernel = invoke_as_script(context, body->operands[0]->operands[0], &inputs), *type = type_of(context, output);
+    Node *body = builder_finish(builder, result), *output = body->operands[BODY_RESULT], *inputs;
+    Node *kernel = invoke_as_script(context, item_of(body->operands[BODY_STATEMENTS], 0), &inputs),
+         *type = type_of(context, output);
     Node *call = operator_call(context, "call_tir", NODES(make_named(context, NODE_GLOBAL, "kernel"), inputs, type));
     body = MAKE(context, NODE_BODY, MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, output, call)), output);
     Node *function = MAKE(context, NODE_FUNCTION, parameters, type, NULL, body);

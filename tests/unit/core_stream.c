@@ -1,5 +1,5 @@
 /* The walker and the canonical stream, on which every key rests. */
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/stream.h"
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
@@ -24,7 +24,7 @@ static int tear_down(void **state) {
 static Node *scaling(Context *context, const char *name, double factor) {
     Node *n = make_variable(context, name, DTYPE_INDEX), *i = make_axis(context, name, n);
     Node *a = make_buffer(context, name, DTYPE_FLOAT(32), make_shape(context, &n, 1));
-    Node *value = make_multiply(context, make_load(context, a, &i, 1), make_float(context, a->dtype, factor));
+    Node *value = TIMES(make_load(context, a, &i, 1), make_float(context, a->dtype, factor));
     Node *loop = make_loop(context, LOOP_SERIAL, i, make_store(context, a, value, &i, 1));
     return make_prim_func(context, MAKE(context, NODE_LIST, a, n), loop);
 }
@@ -101,7 +101,7 @@ static void shared_nodes_are_met_once_despite_inner_walks(void **state) {
     Context *context = *state;
     Nesting nesting = {context, make_float(context, DTYPE_FLOAT(32), 1), 0};
     for (int i = 0; i < 60; i++)
-        nesting.root = make_add(context, nesting.root, nesting.root);
+        nesting.root = PLUS(nesting.root, nesting.root);
     assert_true(node_walk(context, nesting.root, walk_again, &nesting));
     assert_int_equal(nesting.visits, 61);
 }

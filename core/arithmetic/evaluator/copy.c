@@ -5,7 +5,7 @@
 #include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/float16.h"
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
 #include <stdlib.h>
@@ -85,13 +85,14 @@ static bool read_affine(const Copy *copy, Node *index, Affine *affine) {
 static bool read_bounds(Copy *copy, Node *condition) {
     NodeKind kind = condition->kind;
     if (kind == NODE_AND)
-        return read_bounds(copy, condition->operands[0]) && read_bounds(copy, condition->operands[1]);
-    if (kind < NODE_LESS || kind > NODE_GREATER_EQUAL || copy->bound_count == MOST_BOUNDS ||
-        !dtype_equal(condition->operands[0]->dtype, DTYPE_INDEX))
+        return read_bounds(copy, condition->operands[BINARY_LEFT]) &&
+               read_bounds(copy, condition->operands[BINARY_RIGHT]);
+    if (!kind_is_in(kind, KINDS_ORDERING) || copy->bound_count == MOST_BOUNDS ||
+        !dtype_equal(condition->operands[BINARY_LEFT]->dtype, DTYPE_INDEX))
         return false;
     bool reversed = kind == NODE_GREATER || kind == NODE_GREATER_EQUAL;
-    Node *gap = make_subtract(copy->context, condition->operands[reversed], condition->operands[!reversed]);
-    gap = make_with_integer(copy->context, NODE_SUBTRACT, gap, kind == NODE_LESS_EQUAL || kind == NODE_GREATER_EQUAL);
+    Node *gap = MINUS(condition->operands[reversed], condition->operands[!reversed]);
+    gap = MINUS(gap, kind == NODE_LESS_EQUAL || kind == NODE_GREATER_EQUAL);
     return read_affine(copy, gap, &copy->bounds[copy->bound_count++]);
 }
 
@@ -106,13 +107,13 @@ static Node *read_value(Copy *copy, Node *value) {
     case NODE_CAST:
         if (copy->convert)
             return NULL;
-        copy->convert = find_conversion(value->operands[0]->dtype, value->dtype);
-        return copy->convert ? read_value(copy, value->operands[0]) : NULL;
+        copy->convert = find_conversion(value->operands[UNARY_OPERAND]->dtype, value->dtype);
+        return copy->convert ? read_value(copy, value->operands[UNARY_OPERAND]) : NULL;
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE:
-        if (!has_zero_bits(value->operands[2]) || !read_bounds(copy, value->operands[0]))
+        if (!has_zero_bits(value->operands[CHOICE_ELSE]) || !read_bounds(copy, value->operands[CHOICE_CONDITION]))
             return NULL;
-        return read_value(copy, value->operands[1]);
+        return read_value(copy, value->operands[CHOICE_THEN]);
     default: return NULL;
     }
 }

@@ -7,7 +7,7 @@
 #include "core/arithmetic/evaluator/copy.h"
 #include "core/arithmetic/evaluator/lanes.h"
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
 
@@ -25,7 +25,7 @@ typedef uint64_t AxisSet;
 
 typedef struct Step {
     Operation operation; /* Its kind may also be LOAD or REQUIRE. A literal or an axis has none. */
-    struct Step *operands[3];
+    struct Step *operands[MOST_LANEWISE_OPERANDS];
     const Array *array;
     struct Reduction *reduction; /* If set, it computes the operand first. */
     AxisSet axes;
@@ -135,8 +135,7 @@ static Step *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce
         own |= counter->axes & ~LAST_AXIS;
         used |= extent->axes;
         if (axis_extent(*axis)->kind != NODE_INTEGER)
-            source = make_select(context, make_binary(context, NODE_LESS, *axis, axis_extent(*axis)), source,
-                                 make_identity(context, combiner, source->dtype));
+            source = SELECT(LESS(*axis, axis_extent(*axis)), source, make_identity(context, combiner, source->dtype));
     }
     reduction->body.step_of.arena = evaluator->arena;
     reduction->source = compile(evaluator, &reduction->body, source);
@@ -166,16 +165,22 @@ static Step *compile_node(Evaluator *evaluator, Program *program, Node *node) {
         return literal;
     }
     case NODE_VARIABLE: return axis_step(evaluator, node);
-    case NODE_AND: return compile_choice(evaluator, program, operands[0], operands[1], operands[0]);
-    case NODE_OR: return compile_choice(evaluator, program, operands[0], operands[0], operands[1]);
+    case NODE_AND:
+        return compile_choice(evaluator, program, operands[BINARY_LEFT], operands[BINARY_RIGHT], operands[BINARY_LEFT]);
+    case NODE_OR:
+        return compile_choice(evaluator, program, operands[BINARY_LEFT], operands[BINARY_LEFT], operands[BINARY_RIGHT]);
     case NODE_SELECT:
-    case NODE_IF_THEN_ELSE: return compile_choice(evaluator, program, operands[0], operands[1], operands[2]);
+    case NODE_IF_THEN_ELSE:
+        return compile_choice(evaluator, program, operands[CHOICE_CONDITION], operands[CHOICE_THEN],
+                              operands[CHOICE_ELSE]);
     case NODE_LET:
-        return compile(evaluator, program, node_replace(evaluator->context, operands[2], operands[0], operands[1]));
+        return compile(
+            evaluator, program,
+            node_replace(evaluator->context, operands[LET_RESULT], operands[LET_VARIABLE], operands[LET_VALUE]));
     case NODE_LOAD: return compile_load(evaluator, program, node);
     case NODE_REDUCE: return compile_reduce(evaluator, program, node);
     default: {
-        Operation operation = {node->kind, node->value.integer, operands[0]->dtype, node->dtype};
+        Operation operation = {node->kind, node->value.integer, operands[FIRST_OPERAND]->dtype, node->dtype};
         return add_step(evaluator, program, operation, operands, node->count);
     }
     }
@@ -226,8 +231,8 @@ static void mark_zeros(Step *step, const Step *operand, size_t count, Failure fa
 
 static void inherit_chosen_marks(Step *step, size_t count) {
     Step *const *operands = step->operands;
-    for (size_t i = 0; (operands[1]->marked || operands[2]->marked) && i < count; i++) {
-        const Step *chosen = operands[operands[0]->values[i].bits ? 1 : 2];
+    for (size_t i = 0; (operands[CHOICE_THEN]->marked || operands[CHOICE_ELSE]->marked) && i < count; i++) {
+        const Step *chosen = operands[operands[CHOICE_CONDITION]->values[i].bits ? 1 : 2];
         if (chosen->marked && chosen->marks[i])
             mark(step, i, count, chosen->marks[i]);
     }
@@ -273,15 +278,15 @@ static void run_step(const Evaluator *evaluator, Step *step) {
         if (offsets)
             lanes_load(operation->result, step->values, step->array->bytes, offsets, count);
     } else if (operation->kind == NODE_REQUIRE) {
-        mark_zeros(step, step->operands[0], count, (Failure)operation->value);
+        mark_zeros(step, step->operands[REQUIRE_CONDITION], count, (Failure)operation->value);
         memcpy(step->values, inputs[1], count * sizeof(Lane));
     } else {
         lanes_compute(operation, step->values, inputs, count);
     }
     if (operation->kind == NODE_SELECT)
         inherit_chosen_marks(step, count);
-    if (node_kind_divides(operation->kind) && !dtype_is_float(operation->result))
-        mark_zeros(step, step->operands[1], count, FAILURE_DIVISION);
+    if (kind_is_in(operation->kind, KINDS_DIVISION) && !dtype_is_float(operation->result))
+        mark_zeros(step, step->operands[BINARY_RIGHT], count, FAILURE_DIVISION);
 }
 
 /* Sets every axis to zero. False if there are no points. */
@@ -327,12 +332,12 @@ static void run_reduce(const Evaluator *evaluator, Step *step) {
          changed = odometer_advance(&reduction->odometer)) {
         run_program(evaluator, &reduction->body, changed);
         Step *next = reduction->totals[total == reduction->totals[0]];
-        next->operands[0] = total;
-        next->operands[1] = reduction->source;
+        next->operands[BINARY_LEFT] = total;
+        next->operands[BINARY_RIGHT] = reduction->source;
         run_step(evaluator, next);
         total = next;
     }
-    step->operands[0] = total;
+    step->operands[UNARY_OPERAND] = total;
     run_step(evaluator, step);
 }
 
@@ -471,9 +476,10 @@ static WalkStep check_expression(void *state, Node *node) {
     case NODE_INTEGER:
     case NODE_FLOAT:
     case NODE_LET:
+    case NODE_REQUIRE:
     case NODE_LOAD:
     case NODE_INTRINSIC: return WALK_CONTINUE;
-    default: return node->kind >= NODE_ADD && node->kind <= NODE_REQUIRE ? WALK_CONTINUE : WALK_ABORT;
+    default: return node_is_in(node, KINDS_LANEWISE) ? WALK_CONTINUE : WALK_ABORT;
     }
 }
 
@@ -497,7 +503,7 @@ static void run_statement(Fold *fold, Node *statement) {
         NODE_FOR_EACH (inner, statement)
             run_statement(fold, *inner);
     } else if (statement->kind == NODE_ALLOCATE) {
-        Node *buffer = statement->operands[0];
+        Node *buffer = statement->operands[ALLOCATE_BUFFER];
         Array *array = add_array(fold, buffer, NULL);
         array->bytes = arena_allocate(fold->arrays.arena, (size_t)array->count, (size_t)dtype_bytes(buffer->dtype));
     } else {

@@ -300,11 +300,12 @@ static void choose(Lane *restrict out, const Lane *restrict condition, const Lan
     EACH(out[i].bits = (then[i].bits & -condition[i].bits) | (otherwise[i].bits & (condition[i].bits - 1)))
 }
 
-void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[3], size_t count) {
+void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[MOST_LANEWISE_OPERANDS],
+                   size_t count) {
     DataType from = operation->operand, to = operation->result;
-    const Lane *a = operands[0], *b = operands[1];
+    const Lane *a = operands[FIRST_OPERAND], *b = operands[SECOND_OPERAND];
     switch (operation->kind) {
-    case NODE_SELECT: choose(result, a, b, operands[2], count); return;
+    case NODE_SELECT: choose(result, a, b, operands[THIRD_OPERAND], count); return;
     case NODE_NOT: EACH(result[i].bits = a[i].bits ^ 1) return;
     case NODE_CAST: cast(from, to, result, a, count); break;
     case NODE_INTRINSIC:

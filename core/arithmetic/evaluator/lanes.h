@@ -19,7 +19,8 @@ typedef struct {
 } Operation;
 
 /* Any operand values are safe: a division by zero gives 0. */
-void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[3], size_t count);
+void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[MOST_LANEWISE_OPERANDS],
+                   size_t count);
 
 /* Elements of an array, which need not be aligned, at offsets that lie inside it. */
 void lanes_load(DataType dtype, Lane *values, const char *array, const Lane *offsets, size_t count);

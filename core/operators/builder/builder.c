@@ -79,6 +79,7 @@ static void describe_operands(Builder *builder, Text *message) {
 
 void builder_fail(Builder *builder, const char *format, ...) {
     Text message = {.arena = builder->context->arena};
+    builder->context->sized_operator = NULL;
     if (builder->row)
         text_print(&message, "R.%s: ", builder->row->name);
     va_list arguments;

@@ -139,7 +139,7 @@ Node *builder_input(Builder *builder, Node *value) {
         Node *shape = type_shape(type);
         const char *name = value->name ? value->name : "input";
         if (!shape) {
-            shape = sizes_for(builder, type->operands[0], type->value.integer);
+            shape = sizes_for(builder, type->operands[TYPE_SHAPE], type->value.integer);
             value = match_cast(builder, value, make_tensor_type(context, type->dtype, shape));
         }
         inner = make_buffer(context, name, type->dtype, shallow_shape(builder, index_shape(builder, shape)));
@@ -159,7 +159,7 @@ Node *builder_name_size(Builder *builder, Node *value) {
 Node *builder_read_sizes(Builder *builder, Node *vector) {
     Context *context = builder->context;
     Node *shape = new_shape(builder, size_of(vector, 0)->value.integer);
-    Node *type = node_with(context, type_of(context, shape), 0, NULL);
+    Node *type = node_with(context, type_of(context, shape), TYPE_SHAPE, NULL);
     Node *read = make_typed_variable(context, "sizes", type);
     Node *call = MAKE(context, NODE_APPLY, type, make_named(context, NODE_OPERATOR, "tensor_to_shape"), vector);
     builder->draft->host = add_step(builder, STEP_HOST);

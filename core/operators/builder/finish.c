@@ -19,7 +19,7 @@ static WalkStep note_usage(void *state, Node *node) {
     if (node->kind == NODE_BUFFER)
         map_put(&usage->used, node, node);
     else if (node->kind == NODE_STAGE || node->kind == NODE_STORE)
-        map_put(&usage->written, node->operands[0], node);
+        map_put(&usage->written, node->operands[ACCESS_BUFFER], node);
     return WALK_CONTINUE;
 }
 

@@ -117,8 +117,8 @@ static Node *close_construct(Context *context, const Construct *construct) {
         return construct->then ? MAKE(context, NODE_IF, head, construct->then, body)
                                : MAKE(context, NODE_IF, head, body, NULL);
     case NODE_ATTRIBUTE:
-        return node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, head->operands[0]->value,
-                           NODES(head->operands[1], head->operands[2], body));
+        return node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, item_of(head, 0)->value,
+                           NODES(item_of(head, 1), item_of(head, 2), body));
     default: break;
     }
     for (size_t i = head->count; i-- > 0;)

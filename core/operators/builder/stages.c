@@ -184,7 +184,7 @@ Node *builder_merge(Builder *builder, Node *data, uint64_t set) {
                          builder_load(builder, data, indices));
 }
 
-Node *builder_widen(Builder *builder, Node *value) {
+Node *builder_widen(Node *value) {
     return CAST(wide_dtype(value->dtype), value);
 }
 
@@ -196,39 +196,4 @@ Node *builder_checked_index(Builder *builder, Node *index, Node *size) {
     Node *inside = INSIDE(index, size);
     return prove(builder->context, inside) ? simplify(builder->context, index)
                                            : make_require(builder->context, FAILURE_INDEX, inside, index);
-}
-
-/* Shorthand */
-
-static Node *operand_as(Builder *builder, Operand operand, Operand other) {
-    DataType dtype = other.node ? other.node->dtype : operand.is_real || other.is_real ? DTYPE_FLOAT(64) : DTYPE_INDEX;
-    if (operand.node)
-        return operand.node;
-    assert(!operand.is_real || dtype_is_float(dtype));
-    return operand.is_real ? make_float(builder->context, dtype, operand.real)
-                           : make_integer(builder->context, dtype, operand.integer);
-}
-
-static bool overflows(NodeKind kind, const Node *a, const Node *b) {
-    int64_t result;
-    if (a->kind != NODE_INTEGER || b->kind != NODE_INTEGER || !dtype_equal(a->dtype, DTYPE_INDEX))
-        return false;
-    switch (kind) {
-    case NODE_ADD: return __builtin_add_overflow(a->value.integer, b->value.integer, &result);
-    case NODE_SUBTRACT: return __builtin_sub_overflow(a->value.integer, b->value.integer, &result);
-    case NODE_MULTIPLY: return __builtin_mul_overflow(a->value.integer, b->value.integer, &result);
-    default: return false;
-    }
-}
-
-Node *builder_binary(Builder *builder, NodeKind kind, Operand a, Operand b) {
-    Node *first = operand_as(builder, a, b), *second = operand_as(builder, b, a);
-    if (overflows(kind, first, second))
-        builder_fail(builder, "a size is too large for 64 bits");
-    return make_binary(builder->context, kind, first, second);
-}
-
-Node *builder_choose(Builder *builder, NodeKind kind, Node *condition, Operand then, Operand otherwise) {
-    return (kind == NODE_SELECT ? make_select : make_if_then_else)(
-        builder->context, condition, operand_as(builder, then, otherwise), operand_as(builder, otherwise, then));
 }

@@ -38,8 +38,8 @@ static Node *products(Builder *builder, const Attention *attention) {
     Node *batch = AXIS("batch", size_of(query, 0)), *head = AXIS("head", size_of(query, 2));
     Node *i = AXIS("query", size_of(query, 1)), *j = AXIS("key", size_of(key, 1));
     Node *k = AXIS("feature", size_of(key, 3));
-    Node *product = TIMES(builder_widen(builder, LOAD(query, batch, i, head, k)),
-                          builder_widen(builder, LOAD(key, batch, j, shared_head(builder, attention, head), k)));
+    Node *product = TIMES(builder_widen(LOAD(query, batch, i, head, k)),
+                          builder_widen(LOAD(key, batch, j, shared_head(builder, attention, head), k)));
     return builder_stage(builder, "products", LIST_OF(batch, head, i, j), REDUCE(NODE_ADD, LIST_OF(k), product));
 }
 
@@ -100,15 +100,14 @@ static Node *attend(Builder *builder, const Attention *attention) {
     Node *head = AXIS("head", size_of(query, 2)), *k = AXIS("feature", size_of(value, 3));
     Node *j = AXIS("key", size_of(value, 1));
     Node *product = TIMES(LOAD(weights, batch, head, i, j),
-                          builder_widen(builder, LOAD(value, batch, j, shared_head(builder, attention, head), k)));
+                          builder_widen(LOAD(value, batch, j, shared_head(builder, attention, head), k)));
     return builder_stage(builder, "attention", LIST_OF(batch, i, head, k),
                          CAST(query->dtype, REDUCE(NODE_ADD, LIST_OF(j), product)));
 }
 
 static Node *attention(Builder *builder) {
-    Node **operands = builder->arguments;
-    return attend(builder,
-                  &(Attention){operands[0], operands[1], operands[2], .bias = builder_argument(builder, "bias")});
+    Node **values = builder->arguments;
+    return attend(builder, &(Attention){values[0], values[1], values[2], .bias = builder_argument(builder, "bias")});
 }
 
 /* The two names have one signature, and the bias decides between them. */
@@ -121,7 +120,7 @@ static Node *respell_attention(Builder *builder) {
 }
 
 static Node *packed_attention(Builder *builder) {
-    Node **operands = builder->arguments, *starts = builder_argument(builder, "seqstart_q");
+    Node **values = builder->arguments, *starts = builder_argument(builder, "seqstart_q");
     Node *key_starts = builder_argument(builder, "seqstart_k");
     key_starts = key_starts ? key_starts : starts;
     builder_require_integer(builder, starts);
@@ -130,7 +129,7 @@ static Node *packed_attention(Builder *builder) {
     builder_require(builder, GREATER(size_of(starts, 0), 1), "there must be at least one sequence");
     builder_require_sizes(builder, key_starts, buffer_shape(starts),
                           "the keys must have as many sequences as the queries");
-    return attend(builder, &(Attention){operands[0], operands[1], operands[2], NULL, starts, key_starts});
+    return attend(builder, &(Attention){values[0], values[1], values[2], NULL, starts, key_starts});
 }
 
 #define ATTRIBUTES "scale:float=None, causal_mask:str=None, window_size:int=None"

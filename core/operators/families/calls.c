@@ -19,7 +19,7 @@ static Node *listed_type(Builder *builder, const char *name) {
     Node *types = builder_argument(builder, name);
     if (!types || !types->count)
         return infer_any(builder, NULL);
-    return types->count == 1 ? types->operands[0]
+    return types->count == 1 ? item_of(types, 0)
                              : make_node(builder->context, NODE_TUPLE_TYPE, types->operands, types->count);
 }
 
@@ -32,13 +32,13 @@ static Node *infer_declared(Builder *builder, Node *built) {
 
 static Node *output_types(Builder *builder) {
     Node *types = builder_argument(builder, "out_ty");
-    return types->count == 1 && types->operands[0]->kind == NODE_TUPLE_TYPE ? types->operands[0] : types;
+    return types->count == 1 && item_of(types, 0)->kind == NODE_TUPLE_TYPE ? item_of(types, 0) : types;
 }
 
 Node *infer_outputs(Builder *builder, Node *built) {
     Node *types = output_types(builder);
     NODE_FOR_EACH (type, types)
-        if ((*type)->kind != NODE_TENSOR_TYPE || !(*type)->operands[0])
+        if ((*type)->kind != NODE_TENSOR_TYPE || !(*type)->operands[TYPE_SHAPE])
             builder_fail(builder, "each output must be a tensor with a shape, but one is %s",
                          node_text(builder->context, *type));
     return types->count ? listed_type(builder, "out_ty") : infer_nothing(builder, built);
@@ -167,7 +167,8 @@ Node *infer_unchanged(Builder *builder, Node *built) {
 }
 
 static Node *infer_to_vdevice(Builder *builder, Node *built) {
-    return node_with(builder->context, infer_unchanged(builder, built), 1, builder_argument(builder, "dst_vdevice"));
+    return node_with(builder->context, infer_unchanged(builder, built), TYPE_DEVICE,
+                     builder_argument(builder, "dst_vdevice"));
 }
 
 const Operator CALL_OPERATORS[] = {

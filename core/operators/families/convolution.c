@@ -88,12 +88,12 @@ static Phases find_phases(Builder *builder, const Convolution *transpose, int di
         builder_fail(builder, "output_padding must not be negative, and must be less than the stride or the dilation");
     Node *reach = TIMES(MINUS(item_of(transpose->data.sizes, dimension + 2), 1), slide.stride);
     Phases phases = {slide, .common = integer_common_divisor(slide.stride, slide.dilation)};
-    phases.size = PLUS(PLUS(reach, slide_span(builder, &slide)), MINUS(extra, PLUS(slide.before, slide.after)));
+    phases.size = PLUS(PLUS(reach, slide_span(&slide)), MINUS(extra, PLUS(slide.before, slide.after)));
     builder_require(builder, AT_LEAST(phases.size, 0), "the padding must not exceed the result");
     phases.period = slide.stride / phases.common;
     phases.long_phases = MODULO(slide.taps, phases.period);
     Node *lowest = MINUS(slide.before, (phases.period - 1) * slide.dilation);
-    phases.first = make_ceiling_divide(builder->context, lowest, INDEX(slide.stride));
+    phases.first = CEILING_QUOTIENT(lowest, INDEX(slide.stride));
     return phases;
 }
 

@@ -20,14 +20,13 @@ static Node *build_full(Builder *builder) {
 }
 
 /* The diagonal that an element lies on, as the `k` of eye, tril and triu counts them. */
-static Node *diagonal(Builder *builder, const Node *axes) {
+static Node *diagonal(const Node *axes) {
     return MINUS(item_of(axes, -1), item_of(axes, -2));
 }
 
 static Node *identity_matrix(Builder *builder, const Node *sizes, DataType dtype) {
     Node *axes = builder_axes(builder, sizes);
-    return builder_stage(builder, "eye", axes,
-                         CAST(dtype, EQUAL(diagonal(builder, axes), builder_index(builder, "k"))));
+    return builder_stage(builder, "eye", axes, CAST(dtype, EQUAL(diagonal(axes), builder_index(builder, "k"))));
 }
 
 static Node *build_eye(Builder *builder) {
@@ -46,7 +45,7 @@ static Node *build_triangle(Builder *builder) {
     if (rank_of(x) < 2)
         builder_fail(builder, "x must have a rank of at least 2");
     Node *axes = builder_axes(builder, buffer_shape(x));
-    Node *is_kept = BINARY((NodeKind)builder->row->variant, diagonal(builder, axes), builder_index(builder, "k"));
+    Node *is_kept = BINARY((NodeKind)builder->row->variant, diagonal(axes), builder_index(builder, "k"));
     return builder_stage(builder, "triangle", axes, SELECT(is_kept, builder_load(builder, x, axes), 0));
 }
 

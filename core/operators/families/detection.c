@@ -28,8 +28,8 @@ static Node *intersection_over_union(Builder *builder, Node *boxes, Node *batch,
     for (int side = 0; side < 2; side++) {
         Node *lows[2], *highs[2];
         for (int i = 0; i < 2; i++) {
-            Node *one = builder_widen(builder, LOAD(boxes, batch, i ? second : first, INDEX(side)));
-            Node *other = builder_widen(builder, LOAD(boxes, batch, i ? second : first, INDEX(side + 2)));
+            Node *one = builder_widen(LOAD(boxes, batch, i ? second : first, INDEX(side)));
+            Node *other = builder_widen(LOAD(boxes, batch, i ? second : first, INDEX(side + 2)));
             lows[i] = LEAST(one, other);
             highs[i] = GREATEST(one, other);
         }
@@ -42,7 +42,7 @@ static Node *intersection_over_union(Builder *builder, Node *boxes, Node *batch,
     return SELECT(GREATER(covered, 0), OVER(areas[2], covered), 0);
 }
 
-static Node *in_list(Builder *builder, const Candidates *candidates, Node *buffer, Node *position) {
+static Node *in_list(const Candidates *candidates, Node *buffer, Node *position) {
     return LOAD(buffer, candidates->batch, candidates->list, position);
 }
 
@@ -50,8 +50,8 @@ static Node *in_list(Builder *builder, const Candidates *candidates, Node *buffe
 static void offer(Builder *builder, const Suppression *suppression, const Candidates *candidates, Node *box,
                   Node *score) {
     builder_if(builder, GREATER(score, CAST(score->dtype, suppression->least_score)));
-    builder_assign(builder, in_list(builder, candidates, candidates->boxes, candidates->count), box);
-    builder_assign(builder, in_list(builder, candidates, candidates->scores, candidates->count), score);
+    builder_assign(builder, in_list(candidates, candidates->boxes, candidates->count), box);
+    builder_assign(builder, in_list(candidates, candidates->scores, candidates->count), score);
     builder_assign(builder, candidates->count, PLUS(candidates->count, 1));
     builder_end(builder);
 }
@@ -59,8 +59,8 @@ static void offer(Builder *builder, const Suppression *suppression, const Candid
 static Node *best_candidate(Builder *builder, const Candidates *candidates) {
     Node *best = builder_local(builder, "best", INDEX(0));
     Node *i = builder_for(builder, "i", builder_let(builder, "count", candidates->count));
-    Node *is_better = GREATER(in_list(builder, candidates, candidates->scores, i),
-                              in_list(builder, candidates, candidates->scores, best));
+    Node *is_better =
+        GREATER(in_list(candidates, candidates->scores, i), in_list(candidates, candidates->scores, best));
     builder_assign(builder, best, SELECT(is_better, i, best));
     builder_end(builder);
     return best;
@@ -71,8 +71,8 @@ static void thin(Builder *builder, const Suppression *suppression, const Candida
     Node *count = builder_let(builder, "count", candidates->count), *batch = candidates->batch;
     builder_assign(builder, candidates->count, INDEX(0));
     Node *i = builder_for(builder, "i", count);
-    Node *box = builder_let(builder, "box", in_list(builder, candidates, candidates->boxes, i));
-    Node *score = in_list(builder, candidates, candidates->scores, i), *changed = score;
+    Node *box = builder_let(builder, "box", in_list(candidates, candidates->boxes, i));
+    Node *score = in_list(candidates, candidates->scores, i), *changed = score;
     Node *overlap = intersection_over_union(builder, suppression->boxes, batch, chosen, box);
     if (suppression->sigma > 0)
         changed =
@@ -101,15 +101,15 @@ static void suppress(Builder *builder, Suppression *suppression) {
     candidates.list = item_of(at, 1);
     candidates.count = builder_local(builder, "remaining", INDEX(0));
     Node *box = builder_for(builder, "box", item_of(shape, 2));
-    offer(builder, suppression, &candidates, box, in_list(builder, &candidates, suppression->scores, box));
+    offer(builder, suppression, &candidates, box, in_list(&candidates, suppression->scores, box));
     builder_end(builder);
 
     builder_while(builder, AND(GREATER(candidates.count, 0), LESS(kept, suppression->most)));
     Node *best = best_candidate(builder, &candidates);
-    Node *chosen = builder_let(builder, "chosen", in_list(builder, &candidates, candidates.boxes, best));
-    builder_assign(builder, in_list(builder, &candidates, suppression->kept, kept), chosen);
-    builder_assign(builder, in_list(builder, &candidates, suppression->kept_scores, kept),
-                   in_list(builder, &candidates, candidates.scores, best));
+    Node *chosen = builder_let(builder, "chosen", in_list(&candidates, candidates.boxes, best));
+    builder_assign(builder, in_list(&candidates, suppression->kept, kept), chosen);
+    builder_assign(builder, in_list(&candidates, suppression->kept_scores, kept),
+                   in_list(&candidates, candidates.scores, best));
     builder_assign(builder, kept, PLUS(kept, 1));
     thin(builder, suppression, &candidates, chosen);
     builder_end(builder);
@@ -320,10 +320,10 @@ static Node *decode_boxes(Builder *builder, Node *offsets, Node *anchors) {
     Node *batch = AXIS("batch", size_of(offsets, 0)), *box = AXIS("box", size_of(anchors, 1));
     Node *edge = AXIS("edge", INDEX(4));
     for (int i = 0; i < 2; i++) {
-        Node *low = builder_widen(builder, LOAD(anchors, INDEX(0), box, INDEX(i)));
-        Node *high = builder_widen(builder, LOAD(anchors, INDEX(0), box, INDEX(i + 2))), *moves[2];
+        Node *low = builder_widen(LOAD(anchors, INDEX(0), box, INDEX(i)));
+        Node *high = builder_widen(LOAD(anchors, INDEX(0), box, INDEX(i + 2))), *moves[2];
         for (int j = 0; j < 2; j++)
-            moves[j] = TIMES(builder_widen(builder, LOAD(offsets, batch, PLUS(TIMES(box, 4), i + 2 * j))),
+            moves[j] = TIMES(builder_widen(LOAD(offsets, batch, PLUS(TIMES(box, 4), i + 2 * j))),
                              item_of(variances, i + 2 * j)->value.real);
         Node *half =
             TIMES(MATH(EXP, moves[1]), SELECT(LESS(edge, 2), make_float(builder->context, low->dtype, -0.5), 0.5));

@@ -120,7 +120,7 @@ static Node *contract(Builder *builder, const Labels *labels, const Term *terms,
             indices[i] = *axis;
         }
         Node *element = builder_load_broadcast(builder, term->buffer, make_list(context, indices, (size_t)term->rank));
-        value = value ? TIMES(value, builder_widen(builder, element)) : builder_widen(builder, element);
+        value = value ? TIMES(value, builder_widen(element)) : builder_widen(element);
     }
     if (summed.count)
         value = REDUCE(NODE_ADD, make_list(context, LIST_ITEMS(&summed)), value);

@@ -16,12 +16,12 @@ static bool is_bool(const Node *value) {
     return value->dtype.code == TYPE_BOOL;
 }
 
-static Node *truth(Builder *builder, Node *value) {
+static Node *truth(Node *value) {
     return CAST(DTYPE_BOOL, value);
 }
 
 static Node *call_intrinsic(Builder *builder, Node *x) {
-    return make_intrinsic(builder->context, (Intrinsic)builder->row->variant, &x, 1);
+    return notation_intrinsic((Intrinsic)builder->row->variant, &x, 1);
 }
 
 static Node *build_function(Builder *builder) {
@@ -36,7 +36,7 @@ static Node *build_rounding(Builder *builder) {
 
 typedef enum { ABSOLUTE, NEGATIVE, SQUARE, SIGN, IS_NAN, IS_INFINITE, IS_FINITE, LOGICAL_NOT, BITWISE_NOT } UnaryKind;
 
-static Node *sign(Builder *builder, Node *x) {
+static Node *sign(Node *x) {
     Node *otherwise = x->dtype.code == TYPE_UINT ? x : SELECT(LESS(x, 0), -1, x);
     return is_bool(x) ? x : SELECT(GREATER(x, 0), 1, otherwise);
 }
@@ -48,11 +48,11 @@ static Node *unary_value(Builder *builder, Node *x) {
     case ABSOLUTE: return is_bool(x) || x->dtype.code == TYPE_UINT ? x : MATH(ABS, x);
     case NEGATIVE: return is_float ? MATH(NEGATE, x) : is_bool(x) ? x : MINUS(0, x);
     case SQUARE: return is_bool(x) ? x : TIMES(x, x);
-    case SIGN: return sign(builder, x);
+    case SIGN: return sign(x);
     case IS_NAN: return is_float ? MATH(IS_NAN, x) : make_bool(context, false);
     case IS_INFINITE: return is_float ? EQUAL(MATH(ABS, x), INFINITY) : make_bool(context, false);
     case IS_FINITE: return is_float ? LESS(MATH(ABS, x), INFINITY) : make_bool(context, true);
-    case LOGICAL_NOT: return CAST(x->dtype, NOT(truth(builder, x)));
+    case LOGICAL_NOT: return CAST(x->dtype, NOT(truth(x)));
     case BITWISE_NOT: break;
     }
     if (is_bool(x))
@@ -100,19 +100,18 @@ static Node *build_clip(Builder *builder) {
 /* Several operands, which are tensors or scalars */
 
 /* Replaces each operand with its element at a new LIST of axes, which is NULL if all are scalars. */
-static Node *load_operands(Builder *builder, Node **operands, size_t count) {
+static Node *load_operands(Builder *builder, Node **values, size_t count) {
     Node *shape = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (operands[i]->kind == NODE_BUFFER)
-            shape = shape ? builder_broadcast(builder, shape, buffer_shape(operands[i])) : buffer_shape(operands[i]);
-        else if (type_of(builder->context, operands[i])->kind != NODE_PRIM_TYPE ||
-                 operands[i]->dtype.code == TYPE_HANDLE)
+        if (values[i]->kind == NODE_BUFFER)
+            shape = shape ? builder_broadcast(builder, shape, buffer_shape(values[i])) : buffer_shape(values[i]);
+        else if (type_of(builder->context, values[i])->kind != NODE_PRIM_TYPE || values[i]->dtype.code == TYPE_HANDLE)
             builder_fail(builder, "the operands must be tensors or scalars");
     }
     Node *axes = shape ? builder_axes(builder, shape) : NULL;
     for (size_t i = 0; i < count; i++)
-        if (operands[i]->kind == NODE_BUFFER)
-            operands[i] = builder_load_broadcast(builder, operands[i], axes);
+        if (values[i]->kind == NODE_BUFFER)
+            values[i] = builder_load_broadcast(builder, values[i], axes);
     return axes;
 }
 
@@ -124,11 +123,11 @@ typedef Node *Binary(Builder *builder, Node *a, Node *b);
 
 /* The operands have one dtype, but either may be bool. */
 static Node *combine_as(Builder *builder, DataType result, Binary *function) {
-    Node *operands[] = {builder->arguments[0], builder->arguments[1]};
-    if (!is_bool(operands[0]) && !is_bool(operands[1]) && !dtype_is_void(operands[0]->dtype) &&
-        !dtype_is_void(operands[1]->dtype))
-        builder_require_same_dtype(builder, operands[0], operands[1]);
-    Node *axes = load_operands(builder, operands, 2), *a = operands[0], *b = operands[1];
+    Node *values[] = {builder->arguments[0], builder->arguments[1]};
+    if (!is_bool(values[0]) && !is_bool(values[1]) && !dtype_is_void(values[0]->dtype) &&
+        !dtype_is_void(values[1]->dtype))
+        builder_require_same_dtype(builder, values[0], values[1]);
+    Node *axes = load_operands(builder, values, 2), *a = values[0], *b = values[1];
     DataType common = is_bool(a) ? b->dtype : a->dtype;
     return finish(builder, axes, CAST(result, function(builder, CAST(common, a), CAST(common, b))));
 }
@@ -137,13 +136,13 @@ static Node *combine_elements(Builder *builder, Binary *function) {
     return combine_as(builder, builder->arguments[0]->dtype, function);
 }
 
-static Node *as_number(Builder *builder, Node *value) {
+static Node *as_number(Node *value) {
     return is_bool(value) ? CAST(DTYPE_UINT(8), value) : value;
 }
 
 /* Scalar operands are values and not sizes, so constant ones wrap. */
 static Node *apply_kind(Builder *builder, Node *a, Node *b) {
-    return make_binary(builder->context, (NodeKind)builder->row->variant, as_number(builder, a), as_number(builder, b));
+    return BINARY((NodeKind)builder->row->variant, as_number(a), as_number(b));
 }
 
 static Node *build_arithmetic(Builder *builder) {
@@ -169,8 +168,7 @@ static Node *divide(Builder *builder, Node *a, Node *b) {
     NodeKind kind = (NodeKind)builder->row->variant;
     if (!dtype_is_float(a->dtype) || kind == NODE_DIVIDE)
         return apply_kind(builder, a, b);
-    return kind == NODE_REMAINDER ? MATH(FMOD, a, b)
-                                  : floor_floats(builder, kind, builder_widen(builder, a), builder_widen(builder, b));
+    return kind == NODE_REMAINDER ? MATH(FMOD, a, b) : floor_floats(builder, kind, builder_widen(a), builder_widen(b));
 }
 
 static Node *build_division(Builder *builder) {
@@ -179,12 +177,12 @@ static Node *build_division(Builder *builder) {
 
 static Node *apply_intrinsic(Builder *builder, Node *a, Node *b) {
     Intrinsic intrinsic = (Intrinsic)builder->row->variant;
-    a = as_number(builder, a);
+    a = as_number(a);
     if (intrinsic == INTRINSIC_ATAN2)
         builder_require_float(builder, a);
     else if (intrinsic != INTRINSIC_POW)
         builder_require_integer(builder, a);
-    return make_intrinsic(builder->context, intrinsic, NODES(a, as_number(builder, b)));
+    return notation_intrinsic(intrinsic, NODES(a, as_number(b)));
 }
 
 static Node *build_intrinsic(Builder *builder) {
@@ -192,7 +190,7 @@ static Node *build_intrinsic(Builder *builder) {
 }
 
 static Node *apply_logic(Builder *builder, Node *a, Node *b) {
-    return BINARY((NodeKind)builder->row->variant, truth(builder, a), truth(builder, b));
+    return BINARY((NodeKind)builder->row->variant, truth(a), truth(b));
 }
 
 static Node *build_logic(Builder *builder) {
@@ -202,8 +200,8 @@ static Node *build_logic(Builder *builder) {
 /* Equal infinities would give NaN as a difference. */
 static Node *log_add_exp(Builder *builder, Node *a, Node *b) {
     builder_require_float(builder, a);
-    a = builder_widen(builder, a);
-    b = builder_widen(builder, b);
+    a = builder_widen(a);
+    b = builder_widen(b);
     Node *gap = SELECT(EQUAL(a, b), 0, MATH(NEGATE, MATH(ABS, MINUS(a, b))));
     return PLUS(GREATEST(a, b), MATH(LOG1P, MATH(EXP, gap)));
 }
@@ -213,21 +211,21 @@ static Node *build_log_add_exp(Builder *builder) {
 }
 
 static Node *build_where(Builder *builder) {
-    Node *operands[] = {builder->arguments[0], builder->arguments[1], builder->arguments[2]};
-    builder_require_same_dtype(builder, operands[1], operands[2]);
-    Node *axes = load_operands(builder, operands, 3);
-    return finish(builder, axes, SELECT(operands[0], operands[1], operands[2]));
+    Node *values[] = {builder->arguments[0], builder->arguments[1], builder->arguments[2]};
+    builder_require_same_dtype(builder, values[1], values[2]);
+    Node *axes = load_operands(builder, values, 3);
+    return finish(builder, axes, SELECT(values[0], values[1], values[2]));
 }
 
 static Node *build_multiply_add(Builder *builder) {
-    Node *operands[] = {builder->arguments[0], builder->arguments[1], builder->arguments[2]};
-    DataType dtype = operands[0]->dtype;
-    builder_require_same_dtype(builder, operands[0], operands[1]);
-    builder_require_same_dtype(builder, operands[0], operands[2]);
-    Node *axes = load_operands(builder, operands, 3);
-    for (size_t i = 0; i < COUNT_OF(operands); i++)
-        operands[i] = builder_widen(builder, as_number(builder, operands[i]));
-    return finish(builder, axes, CAST(dtype, PLUS(TIMES(operands[0], operands[1]), operands[2])));
+    Node *values[] = {builder->arguments[0], builder->arguments[1], builder->arguments[2]};
+    DataType dtype = values[0]->dtype;
+    builder_require_same_dtype(builder, values[0], values[1]);
+    builder_require_same_dtype(builder, values[0], values[2]);
+    Node *axes = load_operands(builder, values, 3);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = builder_widen(as_number(values[i]));
+    return finish(builder, axes, CAST(dtype, PLUS(TIMES(values[0], values[1]), values[2])));
 }
 
 static Node *respell_masked_fill(Builder *builder) {

@@ -34,8 +34,8 @@ static Node *build_strided_slice(Builder *builder) {
     Node *axes = builder_axes(builder, buffer_shape(x)), *indices = axes;
     for (int i = 0; i < (int)sliced->count; i++) {
         size_t at = (size_t)builder_wrap_axis(builder, item_of(sliced, i)->value.integer, rank_of(x));
-        Node *begin = span_cut_down(builder, item_of(begins, i)), *end = span_cut_down(builder, item_of(ends, i));
-        Node *stride = span_cut_down(builder, item_of(strides, i)), *size = size_of(x, (int)at);
+        Node *begin = span_cut_down(item_of(begins, i)), *end = span_cut_down(item_of(ends, i));
+        Node *stride = span_cut_down(item_of(strides, i)), *size = size_of(x, (int)at);
         builder_require(builder, NOT_EQUAL(stride, 0), "a stride is zero");
         Node *axis = AXIS(axes->operands[at]->name, slice_length(builder, begin, end, stride, size));
         Node *start = span_of(builder, begin, end, stride, size).start;
@@ -136,9 +136,9 @@ static Node *infer_take(Builder *builder, Node *built) {
     Node *indices = type_of(builder->context, builder_argument(builder, "indices"));
     if (!builder_argument(builder, "axis") && x->value.integer != 1)
         builder_fail(builder, "without an axis, x must have rank 1");
-    bool is_shaped =
-        node_is(x->operands[0], NODE_SHAPE) && (!indices->count || node_is(indices->operands[0], NODE_SHAPE));
-    return is_shaped ? built : node_with(builder->context, built, 0, NULL);
+    bool is_shaped = node_is(x->operands[TYPE_SHAPE], NODE_SHAPE) &&
+                     (!indices->count || node_is(indices->operands[TYPE_SHAPE], NODE_SHAPE));
+    return is_shaped ? built : node_with(builder->context, built, TYPE_SHAPE, NULL);
 }
 
 static Node *build_gather_elements(Builder *builder) {

@@ -1,10 +1,10 @@
 #include "core/operators/families/interpolation.h"
 
-Neighbours neighbours_linear(Builder *builder, Node *whole, Node *fraction) {
+Neighbours neighbours_linear(Node *whole, Node *fraction) {
     return (Neighbours){2, {whole, PLUS(whole, 1)}, {MINUS(1, fraction), fraction}};
 }
 
-Neighbours neighbours_cubic(Builder *builder, Node *whole, Node *fraction, double slope) {
+Neighbours neighbours_cubic(Node *whole, Node *fraction, double slope) {
     Neighbours neighbours = {4, {MINUS(whole, 1), whole, PLUS(whole, 1), PLUS(whole, 2)}, {0}};
     Node *distances[] = {fraction, MINUS(1, fraction)};
     for (int side = 0; side < 2; side++) {
@@ -15,7 +15,7 @@ Neighbours neighbours_cubic(Builder *builder, Node *whole, Node *fraction, doubl
     return neighbours;
 }
 
-void neighbours_clamp(Builder *builder, Neighbours *neighbours, Node *size) {
+void neighbours_clamp(Neighbours *neighbours, Node *size) {
     for (int i = 0; i < neighbours->count; i++)
         neighbours->indices[i] = GREATEST(LEAST(neighbours->indices[i], MINUS(size, 1)), 0);
 }

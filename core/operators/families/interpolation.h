@@ -14,11 +14,11 @@ typedef struct {
 } Neighbours;
 
 /* Around the point that is a `fraction` past the pixel `whole`. The cubic is Keys's, with that slope at distance 1. */
-Neighbours neighbours_linear(Builder *builder, Node *whole, Node *fraction);
-Neighbours neighbours_cubic(Builder *builder, Node *whole, Node *fraction, double slope);
+Neighbours neighbours_linear(Node *whole, Node *fraction);
+Neighbours neighbours_cubic(Node *whole, Node *fraction, double slope);
 
 /* Moves those outside a dimension of the size onto its nearer end. */
-void neighbours_clamp(Builder *builder, Neighbours *neighbours, Node *size);
+void neighbours_clamp(Neighbours *neighbours, Node *size);
 
 /* The sum over every combination of neighbours, which are given for each spatial dimension; `leading` is a LIST of the
  * batch and the channel. If `has_margin`, a pixel outside the image is zero; otherwise there must be none. */

@@ -102,7 +102,7 @@ static Node *infer_squeeze(Builder *builder, Node *built) {
     if (type_shape(type) || builder_argument(builder, "axis") || !type->value.integer)
         return built;
     return node_create(builder->context, built->kind, built->dtype, INTEGER_VALUE(UNKNOWN_RANK),
-                       NODES(NULL, built->operands[1]));
+                       NODES(NULL, built->operands[TYPE_DEVICE]));
 }
 
 /* Reordering and repeating */
@@ -189,7 +189,7 @@ static Node *build_meshgrid(Builder *builder) {
         builder_fail(builder, "it takes 1 to %d tensors", MAXIMUM_RANK);
     for (size_t i = 0; i < vectors->count; i++) {
         builder_require_rank(builder, vectors->operands[i], 1);
-        builder_require_same_dtype(builder, vectors->operands[0], vectors->operands[i]);
+        builder_require_same_dtype(builder, item_of(vectors, 0), vectors->operands[i]);
         sizes = node_with(context, sizes, exchanges && i < 2 ? 1 - i : i, size_of(vectors->operands[i], 0));
     }
     for (size_t i = 0; i < vectors->count; i++) {
@@ -202,11 +202,11 @@ static Node *build_meshgrid(Builder *builder) {
 /* TVM gives "xy" grids the type of "ij" ones, and its scripts say so, though their first two axes are exchanged. */
 static Node *infer_meshgrid(Builder *builder, Node *built) {
     Context *context = builder->context;
-    Node *shape = built->count > 1 ? type_shape(built->operands[0]) : NULL;
+    Node *shape = built->count > 1 ? type_shape(item_of(built, 0)) : NULL;
     if (!shape || !is_cartesian(builder))
         return built;
     shape = node_with(context, node_with(context, shape, 0, item_of(shape, 1)), 1, item_of(shape, 0));
-    Node *types = builder_repeat(builder, node_with(context, built->operands[0], 0, shape), (int)built->count);
+    Node *types = builder_repeat(builder, node_with(context, item_of(built, 0), TYPE_SHAPE, shape), (int)built->count);
     return node_rebuild(context, built, types->operands, types->count);
 }
 
@@ -226,7 +226,7 @@ static Node *choose_piece(Builder *builder, Node *position, const Piece *pieces,
 
 /* The sizes that the tensors must share, along with a dtype. Those along `free_axis` may differ. */
 static Node *require_alike(Builder *builder, const Node *tensors, int free_axis) {
-    Node *first = tensors->operands[0];
+    Node *first = item_of(tensors, 0);
     NODE_FOR_EACH (tensor, tensors) {
         builder_require_same_dtype(builder, first, *tensor);
         if (rank_of(*tensor) != rank_of(first))
@@ -291,7 +291,7 @@ static Node *concatenate(Builder *builder, const Node *tensors, Node *sizes, int
 
 static Node *build_concat(Builder *builder) {
     Node *tensors = joined_tensors(builder);
-    int axis = builder_axis(builder, "axis", rank_of(tensors->operands[0]));
+    int axis = builder_axis(builder, "axis", rank_of(item_of(tensors, 0)));
     return join_in_batches(builder, concatenate, tensors, require_alike(builder, tensors, axis), axis);
 }
 
@@ -332,7 +332,7 @@ static Node *section_start(Builder *builder, Node *size, int64_t number, int64_t
     if (number == 0 || number == count)
         return number ? size : INDEX(0);
     Node *start = given->kind == NODE_LIST ? GREATEST(given->operands[number - 1], 0)
-                                           : TIMES(make_ceiling_divide(builder->context, size, given), number);
+                                           : TIMES(CEILING_QUOTIENT(size, given), number);
     return simplify(builder->context, LEAST(start, size));
 }
 
@@ -360,13 +360,13 @@ static Node *build_split(Builder *builder) {
 /* The extreme of one of an index map's results over the tensor. A remainder counts as taking all its values, so that
  * tiles are whole. */
 static Node *map_extreme(Builder *builder, Node *index, bool greatest) {
-    Node *variables = builder_argument(builder, "index_map")->operands[0];
+    Node *variables = item_of(builder_argument(builder, "index_map"), 0);
     int axis = node_index_of(variables, index);
     if (axis >= 0)
         return greatest ? MINUS(size_of(builder_argument(builder, "x"), axis), 1) : INDEX(0);
     if (!(index->variables & variables->variables) || index->kind == NODE_VARIABLE || !index->count)
         return index;
-    Node *a = index->operands[0], *b = item_of(index, -1);
+    Node *a = index->operands[BINARY_LEFT], *b = item_of(index, -1);
     switch (index->kind) {
     case NODE_ADD: return PLUS(map_extreme(builder, a, greatest), map_extreme(builder, b, greatest));
     case NODE_MULTIPLY:
@@ -388,7 +388,7 @@ static Node *map_extreme(Builder *builder, Node *index, bool greatest) {
 static Node *build_layout_transform(Builder *builder) {
     Context *context = builder->context;
     Node *x = builder_argument(builder, "x"), *map = builder_argument(builder, "index_map");
-    Node *variables = map->operands[0], *places = map->operands[1], *padding = builder_argument(builder, "pad_value");
+    Node *variables = item_of(map, 0), *places = item_of(map, 1), *padding = builder_argument(builder, "pad_value");
     builder_require_rank(builder, x, (int)variables->count);
     Node *sizes = places;
     for (size_t i = 0; i < places->count; i++)

@@ -78,7 +78,7 @@ static Node *infer_view(Builder *builder, Node *built) {
     Node *source = type_of(context, builder_argument(builder, "data")), *shape = builder_argument(builder, "shape");
     Node *offset = builder_argument(builder, "relative_byte_offset");
     DataType dtype = builder_argument(builder, "dtype") ? dtype_operand(builder) : source->dtype;
-    Node *view = shape ? tensor_type(builder, dtype, shape, source->operands[1])
+    Node *view = shape ? tensor_type(builder, dtype, shape, source->operands[TYPE_DEVICE])
                        : node_create(context, NODE_TENSOR_TYPE, dtype, source->value, source->operands, source->count);
     if (offset && prove(context, LESS(offset, 0)))
         builder_fail(builder, "the offset is negative");

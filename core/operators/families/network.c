@@ -29,7 +29,7 @@ static Node *activate(Builder *builder, Node *x) {
 static Node *activation(Builder *builder) {
     Node *data = builder_argument(builder, "data"), *axes = builder_axes(builder, buffer_shape(data));
     builder_require_float(builder, data);
-    Node *value = activate(builder, builder_widen(builder, builder_load(builder, data, axes)));
+    Node *value = activate(builder, builder_widen(builder_load(builder, data, axes)));
     return builder_stage(builder, "activation", axes, CAST(data->dtype, value));
 }
 
@@ -89,8 +89,8 @@ static Node *cross_entropy(Builder *builder) {
     builder_require_same_dtype(builder, predictions, labels);
     builder_require_sizes(builder, labels, buffer_shape(predictions), "the labels must have the predictions' shape");
     Node *axes = builder_axes(builder, buffer_shape(predictions));
-    Node *product = TIMES(builder_widen(builder, builder_load(builder, predictions, axes)),
-                          builder_widen(builder, builder_load(builder, labels, axes)));
+    Node *product = TIMES(builder_widen(builder_load(builder, predictions, axes)),
+                          builder_widen(builder_load(builder, labels, axes)));
     Node *loss = MATH(NEGATE, REDUCE(NODE_ADD, axes, product));
     if (rank_of(predictions) > 1)
         loss = OVER(loss, CAST(loss->dtype, size_of(predictions, 0)));
@@ -103,10 +103,10 @@ static Node *likelihood_term(Builder *builder, const Node *axes, int class_axis,
     Node *target = CAST(DTYPE_INDEX, builder_load(builder, builder_argument(builder, "targets"), axes));
     Node *class = builder_checked_index(builder, target, size_of(predictions, class_axis));
     Node *term = weights ? LOAD(weights, class) : make_integer(builder->context, predictions->dtype, 1);
-    term = builder_widen(builder, term);
+    term = builder_widen(term);
     if (is_loss) {
         Node *chosen = builder_load(builder, predictions, builder_splice(builder, axes, class_axis, 0, LIST_OF(class)));
-        term = TIMES(MATH(NEGATE, builder_widen(builder, chosen)), term);
+        term = TIMES(MATH(NEGATE, builder_widen(chosen)), term);
     }
     return IF_THEN_ELSE(EQUAL(target, builder_integer(builder, "ignore_index")), 0, term);
 }

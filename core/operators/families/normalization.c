@@ -14,7 +14,7 @@ static Node *fresh_axes(Builder *builder, Rows rows) {
 }
 
 static Node *element(Builder *builder, Rows rows, const Node *axes) {
-    return builder_widen(builder, builder_load(builder, rows.data, axes));
+    return builder_widen(builder_load(builder, rows.data, axes));
 }
 
 static Node *of_row(Builder *builder, Rows rows, Node *statistic, const Node *axes) {
@@ -125,7 +125,7 @@ static Node *learned(Builder *builder, const char *name, const Node *axes) {
     builder_require_sizes(
         builder, tensor, make_list(builder->context, sizes, axes->count),
         text_format(builder->context->arena, "%s must match the dimensions that it applies to", name));
-    return builder_widen(builder, builder_load(builder, tensor, axes));
+    return builder_widen(builder_load(builder, tensor, axes));
 }
 
 static Node *finish_norm(Builder *builder, Node *axes, Node *value) {

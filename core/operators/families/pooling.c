@@ -35,7 +35,7 @@ static Node *round_positions_up(Builder *builder, Pooling *pooling) {
         Node *count = item_of(positions, i), *end = PLUS(item_of(pooling->data.sizes, i + 2), slide->before);
         count = simplify(context,
                          IF_THEN_ELSE(AT_LEAST(TIMES(MINUS(count, 1), slide->stride), end), MINUS(count, 1), count));
-        Node *needed = MINUS(PLUS(TIMES(MINUS(count, 1), slide->stride), slide_span(builder, slide)), end);
+        Node *needed = MINUS(PLUS(TIMES(MINUS(count, 1), slide->stride), slide_span(slide)), end);
         if (needed->kind == NODE_INTEGER)
             slide->after = GREATEST(needed, pooling->declared.slides[i].after);
         positions = node_with(context, positions, (size_t)i, count);
@@ -97,7 +97,7 @@ static Node *max_pool(Builder *builder) {
 }
 
 static Node *average(Builder *builder, const Pooling *pooling, Node *taps, Node *element, Node *count) {
-    Node *wide = dtype_is_float(element->dtype) ? builder_widen(builder, element) : CAST(DTYPE_INT(64), element);
+    Node *wide = dtype_is_float(element->dtype) ? builder_widen(element) : CAST(DTYPE_INT(64), element);
     count = simplify(builder->context, dtype_is_float(element->dtype) ? count : GREATEST(count, 1));
     Node *mean = OVER(REDUCE(NODE_ADD, taps, wide), CAST(wide->dtype, count));
     return builder_stage(builder, "average_pool", pooling->axes, CAST(element->dtype, mean));
@@ -106,8 +106,8 @@ static Node *average(Builder *builder, const Pooling *pooling, Node *taps, Node 
 /* How many taps of the window at `position` fall from `low` up to `end`, in the padded input. */
 static Node *taps_between(Builder *builder, const Slide *slide, Node *position, Node *low, Node *end) {
     Node *start = TIMES(position, slide->stride), *dilation = INDEX(slide->dilation);
-    Node *first = GREATEST(make_ceiling_divide(builder->context, MINUS(low, start), dilation), 0);
-    Node *past = LEAST(make_ceiling_divide(builder->context, MINUS(end, start), dilation), slide->taps);
+    Node *first = GREATEST(CEILING_QUOTIENT(MINUS(low, start), dilation), 0);
+    Node *past = LEAST(CEILING_QUOTIENT(MINUS(end, start), dilation), slide->taps);
     return GREATEST(MINUS(past, first), 1);
 }
 
@@ -146,7 +146,7 @@ static Node *adaptive_average_pool(Builder *builder) {
             start = TIMES(position, extent);
         } else {
             start = QUOTIENT(TIMES(position, size), parts);
-            extent = MINUS(make_ceiling_divide(context, TIMES(PLUS(position, 1), size), parts), start);
+            extent = MINUS(CEILING_QUOTIENT(TIMES(PLUS(position, 1), size), parts), start);
         }
         taps[i] = AXIS("tap", extent);
         places[i] = PLUS(start, taps[i]);

@@ -25,7 +25,7 @@ static Node *quantize(Builder *builder) {
     DataType dtype = builder_dtype(builder, "out_dtype", DTYPE_INT(8));
     Node *x = builder_load(builder, data, axes), *scale = parameter(builder, "scale", axes);
     DataType common = x->dtype.bits >= scale->dtype.bits ? x->dtype : scale->dtype;
-    Node *scaled = builder_widen(builder, OVER(CAST(common, x), CAST(common, scale)));
+    Node *scaled = builder_widen(OVER(CAST(common, x), CAST(common, scale)));
     Node *rounded = dtype_is_float(dtype) ? scaled : MATH(ROUND, scaled);
     return finish(builder, axes, dtype, PLUS(rounded, CAST(rounded->dtype, parameter(builder, "zero_point", axes))));
 }

@@ -37,7 +37,7 @@ static Node *reduced_sizes(Builder *builder, const Reduction *reduction) {
     return make_shape(builder->context, sizes->operands, sizes->count);
 }
 
-static Node *reduce(Builder *builder, NodeKind combiner, Node *axes, Node *source) {
+static Node *reduce(NodeKind combiner, Node *axes, Node *source) {
     if (source->dtype.code == TYPE_BOOL)
         combiner = combiner == NODE_ADD || combiner == NODE_MAXIMUM ? NODE_OR : NODE_AND;
     return axes->count ? REDUCE(combiner, axes, source) : source;
@@ -45,7 +45,7 @@ static Node *reduce(Builder *builder, NodeKind combiner, Node *axes, Node *sourc
 
 static Node *reduce_stage(Builder *builder, const Reduction *reduction, NodeKind combiner) {
     Nest nest = open_nest(builder, reduction);
-    Node *value = reduce(builder, combiner, nest.inner, builder_widen(builder, nest.element));
+    Node *value = reduce(combiner, nest.inner, builder_widen(nest.element));
     return builder_stage(builder, builder->row->name, nest.axes, CAST(reduction->source->dtype, value));
 }
 
@@ -56,21 +56,21 @@ static Node *build_reduction(Builder *builder) {
 
 /* Means. Those of integers are taken in 64 bits, and truncate. */
 
-static Node *widen_for_mean(Builder *builder, Node *value) {
+static Node *widen_for_mean(Node *value) {
     if (dtype_is_float(value->dtype))
-        return builder_widen(builder, value);
+        return builder_widen(value);
     return value->dtype.bits == 64 ? value : CAST(DTYPE_INDEX, value);
 }
 
 static Node *average(Builder *builder, const Reduction *reduction, const Nest *nest, Node *value) {
     Node *count = simplify(builder->context, make_product(builder->context, reduced_sizes(builder, reduction)));
-    return OVER(reduce(builder, NODE_ADD, nest->inner, value), CAST(value->dtype, count));
+    return OVER(reduce(NODE_ADD, nest->inner, value), CAST(value->dtype, count));
 }
 
 static Node *build_mean(Builder *builder) {
     Reduction reduction = reduction_of_call(builder);
     Nest nest = open_nest(builder, &reduction);
-    Node *mean = average(builder, &reduction, &nest, widen_for_mean(builder, nest.element));
+    Node *mean = average(builder, &reduction, &nest, widen_for_mean(nest.element));
     return builder_stage(builder, "mean", nest.axes, CAST(reduction.source->dtype, mean));
 }
 
@@ -79,9 +79,9 @@ enum { VARIANCE, DEVIATION };
 static Node *build_spread(Builder *builder) {
     Reduction reduction = reduction_of_call(builder);
     Nest first = open_nest(builder, &reduction), second = open_nest(builder, &reduction);
-    Node *mean = builder_stage(builder, "mean", first.axes,
-                               average(builder, &reduction, &first, widen_for_mean(builder, first.element)));
-    Node *deviation = MINUS(widen_for_mean(builder, second.element), builder_load(builder, mean, second.axes));
+    Node *mean =
+        builder_stage(builder, "mean", first.axes, average(builder, &reduction, &first, widen_for_mean(first.element)));
+    Node *deviation = MINUS(widen_for_mean(second.element), builder_load(builder, mean, second.axes));
     Node *spread = average(builder, &reduction, &second, TIMES(deviation, deviation));
     if (builder->row->variant == DEVIATION)
         spread = MATH(SQRT, dtype_is_float(spread->dtype) ? spread : CAST(DTYPE_FLOAT(64), spread));
@@ -100,7 +100,7 @@ static Node *build_position_of_extreme(Builder *builder) {
     if (dtype_is_float(extreme->dtype))
         holds_it = OR(holds_it, MATH(IS_NAN, nest.element));
     Node *position = SELECT(holds_it, flatten_indices(context, sizes, nest.inner->operands), INT64_MAX);
-    return builder_stage(builder, "position", nest.axes, reduce(builder, NODE_MINIMUM, nest.inner, position));
+    return builder_stage(builder, "position", nest.axes, reduce(NODE_MINIMUM, nest.inner, position));
 }
 
 /* Undoes a broadcast by summing. The second argument is the shape, or a tensor that has it. */
@@ -121,13 +121,13 @@ static Node *build_collapse_sum(Builder *builder) {
         inner = builder_join(builder, inner, LIST_OF(k));
         indices = builder_join(builder, indices, LIST_OF(simplify(builder->context, PLUS(item_of(axes, i), k))));
     }
-    Node *total = reduce(builder, NODE_ADD, inner, builder_widen(builder, builder_load(builder, data, indices)));
+    Node *total = reduce(NODE_ADD, inner, builder_widen(builder_load(builder, data, indices)));
     return builder_stage(builder, "collapsed", axes, CAST(data->dtype, total));
 }
 
 /* Products */
 
-static Node *multiply_as(Builder *builder, DataType dtype, Node *a, Node *b) {
+static Node *multiply_as(DataType dtype, Node *a, Node *b) {
     dtype = wide_dtype(dtype);
     return BINARY(dtype.code == TYPE_BOOL ? NODE_AND : NODE_MULTIPLY, CAST(dtype, a), CAST(dtype, b));
 }
@@ -155,10 +155,10 @@ static Node *build_matmul(Builder *builder) {
     Node *column = rank_of(b) > 1 ? LIST_OF(AXIS("column", size_of(b, -1))) : EMPTY_LIST;
     Node *inner = LIST_OF(AXIS("k", other_depth->kind == NODE_INTEGER ? other_depth : depth));
     DataType dtype = builder_dtype(builder, "out_dtype", a->dtype);
-    Node *product = multiply_as(builder, dtype, load_matrix(builder, a, batch, builder_join(builder, row, inner)),
+    Node *product = multiply_as(dtype, load_matrix(builder, a, batch, builder_join(builder, row, inner)),
                                 load_matrix(builder, b, batch, builder_join(builder, inner, column)));
     Node *axes = builder_join(builder, batch, builder_join(builder, row, column));
-    return builder_stage(builder, "matmul", axes, CAST(dtype, reduce(builder, NODE_ADD, inner, product)));
+    return builder_stage(builder, "matmul", axes, CAST(dtype, reduce(NODE_ADD, inner, product)));
 }
 
 static Node *build_outer(Builder *builder) {
@@ -167,7 +167,7 @@ static Node *build_outer(Builder *builder) {
     builder_require_rank(builder, b, 1);
     Node *i = AXIS("i", size_of(a, 0)), *j = AXIS("j", size_of(b, 0));
     return builder_stage(builder, "outer", LIST_OF(i, j),
-                         CAST(a->dtype, multiply_as(builder, a->dtype, LOAD(a, i), LOAD(b, j))));
+                         CAST(a->dtype, multiply_as(a->dtype, LOAD(a, i), LOAD(b, j))));
 }
 
 static Node *respell_linear(Builder *builder) {

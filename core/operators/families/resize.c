@@ -72,7 +72,7 @@ static Node *nearest_pixel(Builder *builder, const Resize *resize, int dimension
 }
 
 /* Gives no weight to pixels outside the image, and more to the others. */
-static void exclude_outside(Builder *builder, Neighbours *neighbours, Node *size) {
+static void exclude_outside(Neighbours *neighbours, Node *size) {
     Node *total = NULL;
     for (int i = 0; i < neighbours->count; i++) {
         Node *index = neighbours->indices[i];
@@ -97,11 +97,11 @@ static Image interpolate_along(Builder *builder, const Resize *resize, const Ima
     Origin source = find_source(builder, resize, dimension, pixel);
     Node *fraction = OVER(CAST(dtype, source.part), CAST(dtype, source.unit));
     Neighbours near = resize->method == LINEAR
-                          ? neighbours_linear(builder, source.whole, fraction)
-                          : neighbours_cubic(builder, source.whole, fraction, builder_real(builder, "cubic_alpha"));
+                          ? neighbours_linear(source.whole, fraction)
+                          : neighbours_cubic(source.whole, fraction, builder_real(builder, "cubic_alpha"));
     if (resize->method == CUBIC && builder_integer(builder, "cubic_exclude"))
-        exclude_outside(builder, &near, size);
-    neighbours_clamp(builder, &near, size);
+        exclude_outside(&near, size);
+    neighbours_clamp(&near, size);
     Node *axes =
         layout_axes(builder, &image->layout, node_with(context, image->sizes, (size_t)dimension, axis_extent(pixel)));
     Node *indices = layout_indices(builder, &image->layout, axes), *index = item_of(indices, dimension), *sum = NULL;

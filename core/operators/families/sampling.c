@@ -29,8 +29,8 @@ static Neighbours grid_neighbours(Builder *builder, Method method, Margin margin
     if (method == NEAREST)
         return (Neighbours){1, {CAST(DTYPE_INDEX, MATH(ROUND, x))}, {0}};
     Node *whole = MATH(FLOOR, x), *fraction = MINUS(x, whole);
-    Neighbours near = method == BILINEAR ? neighbours_linear(builder, whole, fraction)
-                                         : neighbours_cubic(builder, whole, fraction, -0.75);
+    Neighbours near =
+        method == BILINEAR ? neighbours_linear(whole, fraction) : neighbours_cubic(whole, fraction, -0.75);
     for (int i = 0; i < near.count; i++)
         near.indices[i] =
             CAST(DTYPE_INDEX, fold_coordinate(builder, method == BICUBIC ? margin : ZEROS, near.indices[i], size));
@@ -52,7 +52,7 @@ static Node *grid_sample(Builder *builder) {
     Neighbours near[MOST_SPATIAL];
     for (int i = 0; i < rank; i++) {
         Node *x = builder_load(builder, grid, node_with(builder->context, indices, 1, INDEX(rank - 1 - i)));
-        x = image.buffer->dtype.bits == 64 ? CAST(DTYPE_FLOAT(64), x) : builder_widen(builder, x);
+        x = image.buffer->dtype.bits == 64 ? CAST(DTYPE_FLOAT(64), x) : builder_widen(x);
         near[i] = grid_neighbours(builder, method, margin, x, item_of(image.sizes, i + 2));
     }
     Node *value = interpolate(builder, &image, builder_slice(builder, indices, 0, 2), near, true);
@@ -72,12 +72,12 @@ static Node *affine_grid(Builder *builder) {
                           "each matrix must have a row for each spatial dimension, and one more column");
     Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(data), 2, 1, size));
     Node *batch = item_of(axes, 0), *row = item_of(axes, 1);
-    Node *sum = builder_widen(builder, LOAD(data, batch, row, INDEX(rank)));
+    Node *sum = builder_widen(LOAD(data, batch, row, INDEX(rank)));
     for (int i = 0; i < rank; i++) {
         Node *count = item_of(size, i), *from_middle = MINUS(PLUS(TIMES(item_of(axes, i + 2), 2), 1), count);
         Node *span = builder_integer(builder, "align_corners") ? GREATEST(MINUS(count, 1), 1) : count;
         Node *coordinate = OVER(CAST(sum->dtype, from_middle), CAST(sum->dtype, span));
-        sum = PLUS(sum, TIMES(builder_widen(builder, LOAD(data, batch, row, INDEX(rank - 1 - i))), coordinate));
+        sum = PLUS(sum, TIMES(builder_widen(LOAD(data, batch, row, INDEX(rank - 1 - i))), coordinate));
     }
     return builder_stage(builder, "grid", axes, CAST(data->dtype, sum));
 }
@@ -115,8 +115,8 @@ static Region begin_region(Builder *builder) {
     double scale = builder_real(builder, "spatial_scale");
     for (int i = 0; i < 2; i++) {
         region.bins[i] = item_of(indices, i + 2);
-        region.starts[i] = TIMES(builder_widen(builder, LOAD(rois, row, INDEX(2 - i))), scale);
-        region.ends[i] = TIMES(builder_widen(builder, LOAD(rois, row, INDEX(4 - i))), scale);
+        region.starts[i] = TIMES(builder_widen(LOAD(rois, row, INDEX(2 - i))), scale);
+        region.ends[i] = TIMES(builder_widen(LOAD(rois, row, INDEX(4 - i))), scale);
     }
     return region;
 }
@@ -152,8 +152,8 @@ static Node *for_each_sample(Builder *builder, const Region *region, Node *const
                        OVER(TIMES(PLUS(sample, 0.5), widths[i]), CAST(dtype, counts[i])));
         is_near = AND(is_near, AND(AND(AT_LEAST(x, -1), AT_MOST(x, CAST(dtype, size))), GREATER(size, 0)));
         x = fold_coordinate(builder, BORDER, x, size);
-        near[i] = neighbours_linear(builder, CAST(DTYPE_INDEX, x), MINUS(x, MATH(FLOOR, x)));
-        neighbours_clamp(builder, &near[i], size);
+        near[i] = neighbours_linear(CAST(DTYPE_INDEX, x), MINUS(x, MATH(FLOOR, x)));
+        neighbours_clamp(&near[i], size);
     }
     return IF_THEN_ELSE(is_near, interpolate(builder, &region->image, region->leading, near, false), 0);
 }

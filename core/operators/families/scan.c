@@ -9,8 +9,7 @@ static Node *small_scan(Builder *builder, Node *data, int axis, DataType dtype) 
     Node *axes = builder_axes(builder, buffer_shape(data));
     Node *earlier = AXIS("earlier", PLUS(item_of(axes, axis), builder_integer(builder, "exclusive") ? 0 : 1));
     Node *element = builder_load(builder, data, node_with(builder->context, axes, (size_t)axis, earlier));
-    Node *total =
-        REDUCE((NodeKind)builder->row->variant, LIST_OF(earlier), builder_widen(builder, CAST(dtype, element)));
+    Node *total = REDUCE((NodeKind)builder->row->variant, LIST_OF(earlier), builder_widen(CAST(dtype, element)));
     return builder_stage(builder, "scan", axes, CAST(dtype, total));
 }
 
@@ -25,7 +24,7 @@ static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
     Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data));
     Node *identity = make_identity(builder->context, combiner, wide_dtype(dtype));
     Sweep sweep = sweep_begin(builder, buffer_shape(data), axis, identity);
-    Node *element = builder_widen(builder, CAST(dtype, builder_load(builder, data, sweep.indices)));
+    Node *element = builder_widen(CAST(dtype, builder_load(builder, data, sweep.indices)));
     Node *total = builder_let(builder, "total", BINARY(combiner, sweep.carried, element));
     builder_assign(builder, builder_load(builder, result, sweep.indices),
                    CAST(dtype, builder_integer(builder, "exclusive") ? sweep.carried : total));
@@ -63,11 +62,11 @@ static Node *multinomial(Builder *builder) {
     Node *row =
         builder_let(builder, "row", builder_checked_index(builder, builder_load(builder, rows, at), size_of(odds, 0)));
     Node *choice = builder_local(builder, "choice", INDEX(0));
-    Node *total = builder_local(builder, "total", builder_widen(builder, LOAD(odds, row, INDEX(0))));
+    Node *total = builder_local(builder, "total", builder_widen(LOAD(odds, row, INDEX(0))));
     Node *sample = CAST(total->dtype, builder_load(builder, samples, at));
     builder_while(builder, AND(LESS(PLUS(choice, 1), size_of(odds, 1)), AT_MOST(total, sample)));
     builder_assign(builder, choice, PLUS(choice, 1));
-    builder_assign(builder, total, PLUS(total, builder_widen(builder, LOAD(odds, row, choice))));
+    builder_assign(builder, total, PLUS(total, builder_widen(LOAD(odds, row, choice))));
     builder_end(builder);
     builder_assign(builder, builder_load(builder, result, at), CAST(result->dtype, choice));
     builder_end(builder);

@@ -108,7 +108,7 @@ static Node *ordered_bits(Builder *builder, Node *value) {
         return MATH(BITWISE_XOR, CAST(dtype, value), make_identity(builder->context, NODE_MAXIMUM, dtype));
     if (!dtype_is_float(value->dtype))
         return CAST(dtype, value);
-    value = builder_widen(builder, value);
+    value = builder_widen(value);
     Node *bits = make_reinterpret(builder->context, dtype, value), *magnitude = MATH(BITWISE_AND, bits, greatest);
     return SELECT(MATH(IS_NAN, value), greatest, SELECT(LESS(bits, 0), MINUS(0, magnitude), magnitude));
 }

@@ -15,7 +15,7 @@ typedef struct {
 Span span_of(Builder *builder, Node *begin, Node *end, Node *stride, Node *size);
 
 /* A constant brought within FARTHEST of zero; anything else as it is. */
-Node *span_cut_down(Builder *builder, Node *value);
+Node *span_cut_down(Node *value);
 
 /* The length if no symbolic bound needs clamping. The bounds and the stride have been cut down. */
 Node *span_assumed_length(Builder *builder, Node *begin, Node *end, Node *stride, Node *size);

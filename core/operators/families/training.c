@@ -15,11 +15,11 @@ static Node *infer_redistributed(Builder *builder, Node *built) {
     if (workers->value.integer < 1)
         builder_fail(builder, "'num_workers' must be positive");
     if (!shape)
-        return node_with(builder->context, type, 0, NULL);
+        return node_with(builder->context, type, TYPE_SHAPE, NULL);
     int axis =
         builder_wrap_axis(builder, kind == NODE_MULTIPLY ? 0 : builder_integer(builder, "axis"), (int)shape->count);
     Node *size = simplify(builder->context, BINARY(kind, CAST(DTYPE_INDEX, item_of(shape, axis)), workers));
-    return node_with(builder->context, type, 0, node_with(builder->context, shape, (size_t)axis, size));
+    return node_with(builder->context, type, TYPE_SHAPE, node_with(builder->context, shape, (size_t)axis, size));
 }
 
 #define POOL_GRADIENT                                                                                                  \

@@ -33,7 +33,7 @@ Window window_read(Builder *builder, const Node *taps) {
     return window;
 }
 
-Node *slide_span(Builder *builder, const Slide *slide) {
+Node *slide_span(const Slide *slide) {
     return PLUS(TIMES(MINUS(slide->taps, 1), slide->dilation), 1);
 }
 
@@ -42,7 +42,7 @@ Node *window_positions(Builder *builder, const Window *window, const Image *imag
     for (int i = 0; i < window->rank; i++) {
         const Slide *slide = &window->slides[i];
         Node *padded = PLUS(item_of(image->sizes, i + 2), PLUS(slide->before, slide->after));
-        counts[i] = PLUS(QUOTIENT(MINUS(padded, slide_span(builder, slide)), slide->stride), 1);
+        counts[i] = PLUS(QUOTIENT(MINUS(padded, slide_span(slide)), slide->stride), 1);
     }
     return make_list(builder->context, counts, (size_t)window->rank);
 }

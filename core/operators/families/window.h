@@ -33,7 +33,7 @@ Image image_stage(Builder *builder, const char *name, const Layout *layout, Node
 Window window_read(Builder *builder, const Node *taps);
 
 /* From the first tap to the last, inclusive. */
-Node *slide_span(Builder *builder, const Slide *slide);
+Node *slide_span(const Slide *slide);
 
 /* How many times the window fits in each spatial dimension, as a LIST. */
 Node *window_positions(Builder *builder, const Window *window, const Image *image);

@@ -3,7 +3,7 @@
 #include "core/passes/kernel_form/kernel_form.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
@@ -75,7 +75,7 @@ static Node *check_scalar(Call *call, size_t position) {
     if (type->kind != NODE_PRIM_TYPE || parameter->dtype.code == TYPE_HANDLE ||
         (dtype_is_float(value->dtype) && !dtype_is_float(parameter->dtype)))
         refuse(call, position, type);
-    return is_narrowed(parameter, value) ? value : make_cast(context, parameter->dtype, value);
+    return is_narrowed(parameter, value) ? value : CAST(parameter->dtype, value);
 }
 
 /* A size that the script did not pass takes the value of the first dimension that it stands for. */
@@ -83,7 +83,7 @@ static void learn_sizes(Call *call, const Node *buffer, const Node *shape) {
     for (size_t i = 0; i < shape->count; i++) {
         Node *size = buffer_shape(buffer)->operands[i];
         while (size->kind == NODE_CAST)
-            size = size->operands[0];
+            size = size->operands[UNARY_OPERAND];
         int position = size->kind == NODE_VARIABLE ? node_index_of(call->parameters, size) : -1;
         if (position >= 0 && !call->arguments[position])
             call->arguments[position] = shape->operands[i];
@@ -93,10 +93,9 @@ static void learn_sizes(Call *call, const Node *buffer, const Node *shape) {
 static Node *argument_for(void *state, Node *node) {
     const Call *call = state;
     if (node->kind != NODE_VARIABLE)
-        return node->kind == NODE_INTEGER && dtype_is_integer(node->dtype) ? make_cast(call->context, DTYPE_INDEX, node)
-                                                                           : NULL;
+        return node->kind == NODE_INTEGER && dtype_is_integer(node->dtype) ? CAST(DTYPE_INDEX, node) : NULL;
     Node *value = call->arguments[node_index_of(call->parameters, node)];
-    return make_cast(call->context, dtype_is_integer(node->dtype) ? DTYPE_INDEX : node->dtype, value);
+    return CAST(dtype_is_integer(node->dtype) ? DTYPE_INDEX : node->dtype, value);
 }
 
 static Node *widen(void *state, Node *node) {
@@ -104,7 +103,7 @@ static Node *widen(void *state, Node *node) {
     if (!dtype_is_integer(node->dtype))
         return node;
     if (node->kind == NODE_CAST)
-        return make_cast(context, DTYPE_INDEX, node->operands[0]);
+        return CAST(DTYPE_INDEX, node->operands[UNARY_OPERAND]);
     return node_create(context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
 }
 
@@ -121,11 +120,11 @@ static void check_sizes(Call *call, size_t position) {
         Node *wanted = buffer_shape(buffer)->operands[i], *given = type_shape(type)->operands[i];
         if (wanted == given || (wanted = at_call(call, wanted)) == given)
             continue;
-        if (prove(context, make_binary(context, NODE_NOT_EQUAL, wanted, given)))
+        if (prove(context, NOT_EQUAL(wanted, given)))
             refuse(call, position, type);
         const char *message =
             text_format(context->arena, "dimension %zu of argument %zu does not fit the kernel", i, position);
-        emit_assertion(call->emitter, make_binary(context, NODE_EQUAL, wanted, given), message);
+        emit_assertion(call->emitter, EQUAL(wanted, given), message);
     }
 }
 
@@ -135,11 +134,11 @@ static void check_range(Call *call, size_t position) {
     Node *parameter = call->parameters->operands[position], *value = call->arguments[position];
     if (!is_narrowed(parameter, value))
         return;
-    Node *low = make_cast(context, value->dtype, make_identity(context, NODE_MAXIMUM, parameter->dtype));
-    Node *high = make_cast(context, value->dtype, make_identity(context, NODE_MINIMUM, parameter->dtype));
-    Node *condition = make_binary(context, NODE_LESS_EQUAL, value, high);
+    Node *low = CAST(value->dtype, make_identity(context, NODE_MAXIMUM, parameter->dtype));
+    Node *high = CAST(value->dtype, make_identity(context, NODE_MINIMUM, parameter->dtype));
+    Node *condition = AT_MOST(value, high);
     if (value->dtype.code == TYPE_INT)
-        condition = make_and(context, make_binary(context, NODE_LESS_EQUAL, low, value), condition);
+        condition = AND(AT_MOST(low, value), condition);
     emit_assertion(
         call->emitter, condition,
         text_format(context->arena, "a size does not fit the kernel's %s", dtype_name(parameter->dtype).text));
@@ -185,7 +184,7 @@ static void emit_invoke(Call *call, Node *function) {
     for (size_t i = 0; i < call->parameters->count; i++) {
         Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i], **argument = &call->arguments[i];
         if (parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
-            *argument = make_cast(context, parameter->dtype, *argument);
+            *argument = CAST(parameter->dtype, *argument);
     }
 
     Node *arguments = make_list(context, call->arguments, call->parameters->count);
@@ -215,13 +214,13 @@ static Node *update_argument(Call *call, size_t position, const char *name) {
 static Node *add_new_output(Call *call, const char *name, Node *type) {
     Context *context = call->context;
     size_t position = call->given;
-    if (type->kind != NODE_TENSOR_TYPE || !type->operands[0])
+    if (type->kind != NODE_TENSOR_TYPE || !type->operands[TYPE_SHAPE])
         CONTEXT_FAIL(context, "an output must be a tensor with a shape, not %s", node_text(context, type));
     DataType dtype = type->dtype;
     if (dtype_is_void(dtype) && position < call->parameters->count)
         dtype = call->parameters->operands[position]->dtype;
-    Node *output =
-        add_output(call, name, make_tensor_type(context, dtype, emit_sizes(call->emitter, type->operands[0])), NULL);
+    Node *output = add_output(
+        call, name, make_tensor_type(context, dtype, emit_sizes(call->emitter, type->operands[TYPE_SHAPE])), NULL);
     add_arguments(call, &output, 1);
     return output;
 }

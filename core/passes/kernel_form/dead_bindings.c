@@ -86,23 +86,23 @@ static Node *sweep_body(Liveness *liveness, Node *body);
 /* One whose value is not used stays only for its effects, and gives the empty tuple. */
 static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     Context *context = liveness->context;
-    Node *variable = bind->operands[0], *conditional = bind->operands[1];
+    Node *variable = bind->operands[BIND_VARIABLE], *conditional = bind->operands[BIND_VALUE];
     Node *nothing = make_node(context, NODE_TUPLE, NULL, 0);
     size_t effects_before = liveness->effect_count;
     bool is_used = map_get(&liveness->used, variable);
     for (size_t i = 2; i < conditional->count; i++) {
         Node *body = conditional->operands[i];
         conditional = node_with(context, conditional, i,
-                                sweep_body(liveness, is_used ? body : node_with(context, body, 1, nothing)));
+                                sweep_body(liveness, is_used ? body : node_with(context, body, BODY_RESULT, nothing)));
     }
     if (!is_used && liveness->effect_count == effects_before)
         return NULL;
     if (!is_used) {
         variable = make_typed_variable(context, variable->name, type_of(context, nothing));
-        conditional = node_with(context, conditional, 0, type_of(context, nothing));
+        conditional = node_with(context, conditional, CONDITIONAL_TYPE, type_of(context, nothing));
     }
-    mark(liveness, conditional->operands[0]);
-    mark(liveness, conditional->operands[1]);
+    mark(liveness, conditional->operands[CONDITIONAL_TYPE]);
+    mark(liveness, conditional->operands[CONDITIONAL_CONDITION]);
     return node_rebuild(context, bind, NODES(variable, conditional));
 }
 
@@ -124,16 +124,16 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 /* The statement as it stays, or NULL. */
 static Node *sweep(Liveness *liveness, Node *statement) {
     bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
-    if (is_binding && (map_get(&liveness->lowering->mutated, statement->operands[0]) ||
-                       may_write_arguments(liveness, statement->operands[1])))
-        note_mutated(liveness->lowering, statement->operands[1]);
+    if (is_binding && (map_get(&liveness->lowering->mutated, statement->operands[BIND_VARIABLE]) ||
+                       may_write_arguments(liveness, statement->operands[BIND_VALUE])))
+        note_mutated(liveness->lowering, statement->operands[BIND_VALUE]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);
-    if (statement->kind == NODE_BIND && statement->operands[1]->kind == NODE_CONDITIONAL)
+    if (statement->kind == NODE_BIND && statement->operands[BIND_VALUE]->kind == NODE_CONDITIONAL)
         return sweep_conditional(liveness, statement);
-    if (statement->kind != NODE_BIND || has_effect(liveness, statement->operands[1]))
+    if (statement->kind != NODE_BIND || has_effect(liveness, statement->operands[BIND_VALUE]))
         liveness->effect_count++;
-    else if (!map_get(&liveness->used, statement->operands[0]))
+    else if (!map_get(&liveness->used, statement->operands[BIND_VARIABLE]))
         return NULL;
     mark(liveness, statement);
     return statement;
@@ -141,9 +141,9 @@ static Node *sweep(Liveness *liveness, Node *statement) {
 
 static Node *sweep_body(Liveness *liveness, Node *body) {
     Context *context = liveness->context;
-    const Node *old = body->operands[0];
+    const Node *old = body->operands[BODY_STATEMENTS];
     NodeList kept = {0};
-    mark(liveness, body->operands[1]);
+    mark(liveness, body->operands[BODY_RESULT]);
     for (size_t i = old->count; i-- > 0;) {
         Node *statement = sweep(liveness, old->operands[i]);
         if (statement)
@@ -152,7 +152,7 @@ static Node *sweep_body(Liveness *liveness, Node *body) {
     Node **forwards = ARENA_NEW(context->arena, Node *, kept.count);
     for (size_t i = 0; i < kept.count; i++)
         forwards[i] = kept.items[kept.count - 1 - i];
-    return node_with(context, body, 0, node_rebuild(context, old, forwards, kept.count));
+    return node_with(context, body, BODY_STATEMENTS, node_rebuild(context, old, forwards, kept.count));
 }
 
 Node *drop_dead_bindings(Lowering *lowering, Node *body) {

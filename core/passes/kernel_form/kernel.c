@@ -1,6 +1,6 @@
 /* Makes a script's PrimFunc ready for calling: its buffers become compact, and the sizes that they imply become
  * parameters. */
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/kernel_form/kernel_form.h"
 #include "core/passes/writes.h"
@@ -46,11 +46,11 @@ static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
                    !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated);
     if (is_free) {
         LIST_PUSH(context->arena, &layout->variables, stated);
-        LIST_PUSH(context->arena, &layout->values, make_cast(context, stated->dtype, value));
+        LIST_PUSH(context->arena, &layout->values, CAST(stated->dtype, value));
         return;
     }
-    Node *equal = make_binary(context, NODE_EQUAL, make_cast(context, DTYPE_INDEX, stated), value);
-    layout->condition = make_and(context, layout->condition, make_binary(context, NODE_OR, equal, excuse));
+    Node *equal = EQUAL(CAST(DTYPE_INDEX, stated), value);
+    layout->condition = AND(layout->condition, OR(equal, excuse));
 }
 
 static Node *compact_buffer(Layout *layout, Node *buffer) {
@@ -59,9 +59,9 @@ static Node *compact_buffer(Layout *layout, Node *buffer) {
     if (buffer->operands[BUFFER_OFFSET])
         equate(layout, buffer->operands[BUFFER_OFFSET], make_index(context, 0), make_bool(context, false));
     for (size_t i = strides ? strides->count : 0; i-- > 0;) {
-        Node *size = make_cast(context, DTYPE_INDEX, buffer_shape(buffer)->operands[i]);
-        equate(layout, strides->operands[i], stride, make_with_integer(context, NODE_LESS_EQUAL, size, 1));
-        stride = make_multiply(context, stride, size);
+        Node *size = CAST(DTYPE_INDEX, buffer_shape(buffer)->operands[i]);
+        equate(layout, strides->operands[i], stride, AT_MOST(size, 1));
+        stride = TIMES(stride, size);
     }
     return node_with(context, node_with(context, buffer, BUFFER_STRIDES, NULL), BUFFER_OFFSET, NULL);
 }
@@ -82,8 +82,8 @@ static Node *compact_parameters(Context *context, Node *function, Node **conditi
     }
     Node *both = node_substitute(context, MAKE(context, NODE_LIST, function, layout.condition), layout.variables.items,
                                  layout.values.items, layout.variables.count);
-    *condition = both->operands[1];
-    return both->operands[0];
+    *condition = item_of(both, 1);
+    return item_of(both, 0);
 }
 
 static Node *add_size_parameters(Context *context, Node *function, Node *layout) {

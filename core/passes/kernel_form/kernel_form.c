@@ -215,7 +215,7 @@ static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
     if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
         return stated;
     if (stated->kind == NODE_TENSOR_TYPE)
-        return node_with(context, stated, 0, NULL);
+        return node_with(context, stated, TYPE_SHAPE, NULL);
     for (size_t i = 0; stated->kind == NODE_TUPLE_TYPE && actual->kind == stated->kind && i < stated->count; i++)
         stated = node_with(context, stated, i, trusted_type(scope, stated->operands[i], actual->operands[i]));
     return stated;
@@ -236,13 +236,15 @@ static Node *lower_branch(const Scope *scope, const Node *body) {
 static Node *lower_conditional(Scope *scope, const Node *variable, const Node *conditional) {
     Context *context = scope->context;
     Location location = context->location;
-    Node *condition = simplify(context, translate(scope, conditional->operands[1]));
+    Node *condition = simplify(context, translate(scope, conditional->operands[CONDITIONAL_CONDITION]));
     if (condition->kind == NODE_INTEGER) {
         Scope branch = branch_open(scope, scope->emitter);
-        return lower_body(&branch, conditional->operands[condition->value.integer ? 2 : 3]);
+        return lower_body(&branch,
+                          conditional->operands[condition->value.integer ? CONDITIONAL_THEN : CONDITIONAL_ELSE]);
     }
-    Node *type = translate(scope, conditional->operands[0]), *then = lower_branch(scope, conditional->operands[2]);
-    Node *otherwise = lower_branch(scope, conditional->operands[3]);
+    Node *type = translate(scope, conditional->operands[CONDITIONAL_TYPE]),
+         *then = lower_branch(scope, conditional->operands[CONDITIONAL_THEN]);
+    Node *otherwise = lower_branch(scope, conditional->operands[CONDITIONAL_ELSE]);
     type = trusted_type(scope, trusted_type(scope, type, type_of(context, then)), type_of(context, otherwise));
     context->location = location;
     Node *lowered = MAKE(context, NODE_CONDITIONAL, type, condition, then, otherwise);
@@ -254,7 +256,8 @@ static Node *lower_value(Scope *scope, const Node *variable, Node *value) {
     case NODE_APPLY: return lower_call(scope, variable, value);
     case NODE_CONDITIONAL: return lower_conditional(scope, variable, value);
     case NODE_FIELD:
-        return emit_field(scope->emitter, translate(scope, value->operands[0]), value->value.integer, variable->name);
+        return emit_field(scope->emitter, translate(scope, value->operands[FIELD_TUPLE]), value->value.integer,
+                          variable->name);
     default: return simplify(scope->context, translate(scope, value));
     }
 }
@@ -264,16 +267,24 @@ static void lower_statement(Scope *scope, Node *statement) {
     scope->context->location = statement->location;
     scope->emitter->lowering->inlined_statements += scope->depth > 0;
     switch (statement->kind) {
-    case NODE_BIND: map_put(&scope->values, operands[0], lower_value(scope, operands[0], operands[1])); break;
-    case NODE_MATCH_CAST: match_value(scope, operands[0], lower_value(scope, operands[0], operands[1])); break;
-    case NODE_ASSERT: emit_assertion(scope->emitter, translate(scope, operands[0]), operands[1]->value.text); break;
+    case NODE_BIND:
+        map_put(&scope->values, operands[BIND_VARIABLE],
+                lower_value(scope, operands[BIND_VARIABLE], operands[BIND_VALUE]));
+        break;
+    case NODE_MATCH_CAST:
+        match_value(scope, operands[BIND_VARIABLE], lower_value(scope, operands[BIND_VARIABLE], operands[BIND_VALUE]));
+        break;
+    case NODE_ASSERT:
+        emit_assertion(scope->emitter, translate(scope, operands[ASSERT_CONDITION]),
+                       operands[ASSERT_MESSAGE]->value.text);
+        break;
     default: NODE_FOR_EACH (inner, statement) lower_statement(scope, *inner);
     }
 }
 
 static Node *lower_body(Scope *scope, const Node *body) {
-    lower_statement(scope, body->operands[0]);
-    return translate(scope, body->operands[1]);
+    lower_statement(scope, body->operands[BODY_STATEMENTS]);
+    return translate(scope, body->operands[BODY_RESULT]);
 }
 
 static Node *lower_function(Lowering *lowering, Node *function) {
@@ -332,8 +343,8 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = empty;
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        if (!((*definition)->operands[1]->value.integer & FUNCTION_PRIVATE))
-            note_global(&work, (*definition)->operands[0]);
+        if (!((*definition)->operands[DEFINITION_FUNCTION]->value.integer & FUNCTION_PRIVATE))
+            note_global(&work, (*definition)->operands[DEFINITION_GLOBAL]);
     NodeList definitions = {0};
     for (size_t i = 0; i < work.globals.count; i++) {
         Node *function = lower_definition(&lowering, work.globals.items[i]);

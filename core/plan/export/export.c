@@ -1,7 +1,7 @@
 /* From the graph back to statements: an INVOKE for each group, and a FOLD for each constant. */
 #include "core/plan/export/export.h"
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 
 static Node *constant_tensor(Graph *graph, Value *value);
 
@@ -53,7 +53,7 @@ static void pass_operand(Graph *graph, const Operand *operand, bool is_result, C
         LIST_PUSH(context->arena, &call->outputs, value->tensor);
     Node *argument = value->constant ? constant_tensor(graph, value) : value->tensor;
     if (!node_is_integer(operand->start, 0)) {
-        Node *bytes = make_with_integer(context, NODE_MULTIPLY, operand->start, dtype_bytes(operand->buffer->dtype));
+        Node *bytes = TIMES(operand->start, dtype_bytes(operand->buffer->dtype));
         argument = MAKE(context, NODE_VIEW, argument, simplify(context, bytes));
     }
     LIST_PUSH(context->arena, &call->arguments, argument);

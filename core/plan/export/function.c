@@ -1,7 +1,7 @@
 /* A group as a PRIM_FUNC. It gets variables and buffers of its own, made in a fixed order, so that equal layers give
  * equal streams whatever else the module holds. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/export/export.h"
 
@@ -20,17 +20,17 @@ typedef struct {
 /* Tasks */
 
 static Node *count_runs(Context *context, const Group *group) {
-    return simplify(context, make_floor_divide(context, group->rows, group->blocked));
+    return simplify(context, QUOTIENT(group->rows, group->blocked));
 }
 
 static Node *count_blocks_in_run(Context *context, const Group *group) {
-    return simplify(context, make_ceiling_divide(context, group->blocked, make_index(context, group->block)));
+    return simplify(context, CEILING_QUOTIENT(group->blocked, group->block));
 }
 
 static Node *count_tasks(Context *context, const Group *group) {
     if (group->block == 1)
         return group->rows;
-    return simplify(context, make_multiply(context, count_runs(context, group), count_blocks_in_run(context, group)));
+    return simplify(context, TIMES(count_runs(context, group), count_blocks_in_run(context, group)));
 }
 
 /* The last block steps back over its neighbour if the length of a run is fixed, and is cut short otherwise. */
@@ -42,21 +42,20 @@ static void place_task(Kernel *kernel) {
         return;
     Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(context, group));
     Node *digits = unflatten_offset(context, counts, kernel->task);
-    Node *start = make_multiply(context, digits->operands[1], block);
+    Node *start = TIMES(item_of(digits, 1), block);
     if (group->blocked->kind == NODE_INTEGER) {
-        start = make_binary(context, NODE_MINIMUM, start, make_subtract(context, group->blocked, block));
+        start = LEAST(start, MINUS(group->blocked, block));
     } else {
-        Node *left = make_subtract(context, group->blocked, start);
-        kernel->row_count = simplify(context, make_binary(context, NODE_MINIMUM, left, block));
+        Node *left = MINUS(group->blocked, start);
+        kernel->row_count = simplify(context, LEAST(left, block));
     }
-    kernel->run = digits->operands[0];
+    kernel->run = item_of(digits, 0);
     kernel->start = simplify(context, start);
 }
 
 /* The row at which the task's block begins, given the number of its run. */
 static Node *block_start(const Kernel *kernel, Node *run) {
-    Context *context = kernel->graph->context;
-    return make_add(context, make_multiply(context, run, kernel->group->blocked), kernel->start);
+    return PLUS(TIMES(run, kernel->group->blocked), kernel->start);
 }
 
 /* A LIST: where the task begins along each of a member's shared axes, whose extents are given. */
@@ -65,7 +64,7 @@ static Node *task_position(const Kernel *kernel, Node *extents) {
     if (kernel->group->block == 1)
         return unflatten_offset(context, extents, kernel->task);
     size_t last = extents->count - 1;
-    Node *runs = simplify(context, make_floor_divide(context, extents->operands[last], kernel->group->blocked));
+    Node *runs = simplify(context, QUOTIENT(extents->operands[last], kernel->group->blocked));
     Node *digits = unflatten_offset(context, node_with(context, extents, last, runs), kernel->run);
     return node_with(context, digits, last, block_start(kernel, digits->operands[last]));
 }
@@ -110,7 +109,7 @@ static Node *localize(Kernel *kernel, const Value *member) {
     NodeList own = {0};
     if (kernel->group->block > 1) {
         Node *row = make_axis(context, "row", kernel->row_count), **last = &renaming.replacements.items[shared - 1];
-        *last = make_add(context, *last, row);
+        *last = PLUS(*last, row);
         LIST_PUSH(context->arena, &own, row);
     }
     for (size_t i = shared; i < axes->count; i++)
@@ -130,8 +129,8 @@ static const Operand *loaded_operand(const Kernel *kernel, const Node *load) {
 /* An address in a value, as one in its operand's buffer. */
 static Node *own_address(const Kernel *kernel, const Operand *operand, Node *address) {
     Context *context = kernel->graph->context;
-    Node *start = operand->row_length ? make_multiply(context, kernel->first_row, operand->row_length) : operand->start;
-    return simplify(context, make_subtract(context, address, start));
+    Node *start = operand->row_length ? TIMES(kernel->first_row, operand->row_length) : operand->start;
+    return simplify(context, MINUS(address, start));
 }
 
 static Node *redirect_load(void *state, Node *load) {
@@ -156,10 +155,10 @@ static Node *export_stage(Kernel *kernel, const Value *member) {
 static Node *choose_rows(const Kernel *kernel, const Operand *operand, Node *size) {
     Context *context = kernel->graph->context;
     Node *row = kernel->group->block == 1 ? kernel->task : block_start(kernel, kernel->run);
-    Node *offset = simplify(context, make_multiply(context, row, operand->row_length));
-    Node *in_parameter = MAKE_INTRINSIC(context, ADDRESS_OF, make_load(context, operand->parameter, &offset, 1));
-    Node *fits = make_binary(context, NODE_LESS_EQUAL, size, buffer_shape(operand->scratch)->operands[0]);
-    return make_select(context, fits, make_data(context, operand->scratch), in_parameter);
+    Node *offset = simplify(context, TIMES(row, operand->row_length));
+    Node *in_parameter = MATH(ADDRESS_OF, make_load(context, operand->parameter, &offset, 1));
+    Node *fits = AT_MOST(size, item_of(buffer_shape(operand->scratch), 0));
+    return SELECT(fits, make_data(context, operand->scratch), in_parameter);
 }
 
 /* Returns the statements that define the buffer of an operand with scratch. */
@@ -169,7 +168,7 @@ static Node *declare_rows(const Kernel *kernel, Operand *operand) {
     operand->buffer = operand->scratch;
     if (!operand->parameter)
         return allocation;
-    Node *size = make_with_integer(context, NODE_MULTIPLY, operand->row_length, kernel->group->block);
+    Node *size = TIMES(operand->row_length, kernel->group->block);
     Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
     Node *binding = MAKE(context, NODE_BIND, pointer, choose_rows(kernel, operand, size));
     Node *rows = make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1));
@@ -184,7 +183,7 @@ static Node *loop_over_tasks(const Kernel *kernel, Node *body) {
         return make_loop(context, LOOP_PARALLEL, kernel->task, body);
     Node *cycles = make_float(context, DTYPE_FLOAT(32), 0);
     LIST_FOR_EACH (member, &kernel->group->members)
-        cycles = make_add(context, cycles, count_cycles(context, machine, (*member)->stage));
+        cycles = PLUS(cycles, count_cycles(context, machine, (*member)->stage));
     return make_shared_loop(context, kernel->task, cycles, body);
 }
 
@@ -229,7 +228,7 @@ static Node *describe_load(void *state, Node *load) {
     const Kernel *kernel = state;
     Context *context = kernel->graph->context;
     const Operand *operand = loaded_operand(kernel, load);
-    Node *address = make_subtract(context, address_of(load), operand->start);
+    Node *address = MINUS(address_of(load), operand->start);
     if (!address->summary && !node_is_integer(operand->start, 0))
         address = simplify(context, address);
     return node_create(context, NODE_SLOT, load->dtype, INTEGER_VALUE(place_of(kernel, operand)), &address, 1);

@@ -2,7 +2,7 @@
  * it: softmax, the norms, attention, a depthwise and a pointwise convolution. One thread then takes a row, or a block
  * of them, through all the stages while it is in the cache. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/plan/export/export.h"
 #include "core/support/integer.h"
 
@@ -54,9 +54,8 @@ bool group_has(const Group *group, const Value *value) {
 static bool stays_in_row(Context *context, const Group *group, const Value *user, Node *address, const Value *target) {
     Node *row = point_number(context, shared_axes(context, group, user));
     Node *length = group_row_length(context, group, target);
-    Node *offset = simplify(context, make_subtract(context, address, make_multiply(context, row, length)));
-    return !address->summary && prove(context, make_with_integer(context, NODE_GREATER_EQUAL, offset, 0)) &&
-           prove(context, make_binary(context, NODE_LESS, offset, length));
+    Node *offset = simplify(context, MINUS(address, TIMES(row, length)));
+    return !address->summary && prove(context, AT_LEAST(offset, 0)) && prove(context, LESS(offset, length));
 }
 
 Node *group_row_length(Context *context, const Group *group, const Value *member) {
@@ -65,7 +64,7 @@ Node *group_row_length(Context *context, const Group *group, const Value *member
     /* Axes may overrun the buffer, and a hoisted value's rows may be padded. */
     if (stage_plan(member->stage, PLAN_WHERE) ||
         (member->is_hoisted && count_points(context, axes) != value_size(context, member)))
-        return simplify(context, make_floor_divide(context, value_size(context, member), group->rows));
+        return simplify(context, QUOTIENT(value_size(context, member), group->rows));
     return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
 }
 

@@ -1,7 +1,7 @@
 /* What a group's kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to
  * itself. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/export/export.h"
 
@@ -41,7 +41,7 @@ static Node *first_address(Context *context, const Value *reader, const Value *s
     Node *first = at_origin(context, reader->stage, address);
     if (count_divisions(context, first) || bounds_of(context, first).low < 0)
         return zero;
-    return prove(context, make_binary(context, NODE_GREATER_EQUAL, address, first)) ? first : zero;
+    return prove(context, AT_LEAST(address, first)) ? first : zero;
 }
 
 /* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
@@ -50,7 +50,7 @@ static void note_start(Context *context, Operand *operand, const Value *reader, 
         return;
     Node *first = first_address(context, reader, operand->value, address);
     if (operand->start)
-        first = simplify(context, make_binary(context, NODE_MINIMUM, first, operand->start));
+        first = simplify(context, LEAST(first, operand->start));
     operand->start = first->kind == NODE_MINIMUM ? make_index(context, 0) : first;
 }
 

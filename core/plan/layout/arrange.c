@@ -1,6 +1,6 @@
 /* Gives each value its layout and each stage its plan. Producers go first, so a stage knows its operands' layouts. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
@@ -13,8 +13,8 @@ static Node *address_in(Context *context, const Value *value, Node *const *indic
         return flatten_indices(context, shape, indices);
     Node *address = make_index(context, 0);
     for (size_t i = 0; i < shape->count; i++) {
-        Node *index = make_cast(context, DTYPE_INDEX, indices[i]);
-        address = make_add(context, address, make_multiply(context, index, value->strides->operands[i]));
+        Node *index = CAST(DTYPE_INDEX, indices[i]);
+        address = PLUS(address, TIMES(index, value->strides->operands[i]));
     }
     return simplify(context, address);
 }
@@ -54,7 +54,7 @@ static Node *strides_with_last(Context *context, const Node *shape, size_t last)
         if (i == last)
             continue;
         strides[i] = stride;
-        stride = simplify(context, make_multiply(context, stride, shape->operands[i]));
+        stride = simplify(context, TIMES(stride, shape->operands[i]));
     }
     return make_list(context, strides, shape->count);
 }

@@ -1,7 +1,7 @@
 /* Quantized products. The sum of (a - p) * (w - q) over 8-bit a and w is the sum of a * w, less q times the sum of
  * a - p and p times the sum of w. The first sum goes four terms at a time, on the bytes as they are. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
@@ -13,15 +13,15 @@ typedef struct {
 } Factor;
 
 static bool match_factor(Context *context, Node *factor, Node *depth, DataType wanted, Factor *parts) {
-    Node *cast = factor->kind == NODE_SUBTRACT ? factor->operands[0] : factor;
-    Node *zero = cast == factor ? make_integer(context, factor->dtype, 0) : factor->operands[1];
-    Node *load = cast->kind == NODE_CAST ? cast->operands[0] : NULL;
+    Node *cast = factor->kind == NODE_SUBTRACT ? factor->operands[BINARY_LEFT] : factor;
+    Node *zero = cast == factor ? make_integer(context, factor->dtype, 0) : factor->operands[BINARY_RIGHT];
+    Node *load = cast->kind == NODE_CAST ? cast->operands[UNARY_OPERAND] : NULL;
     if (!node_is(load, NODE_LOAD) || !dtype_is_integer(load->dtype) || load->dtype.bits != 8 ||
         address_of(load)->summary || node_uses(context, zero, depth))
         return false;
     int64_t shift = load->dtype.code == wanted.code ? 0 : wanted.code == TYPE_UINT ? HALF_RANGE : -HALF_RANGE;
-    Node *byte = shift ? make_cast(context, wanted, make_with_integer(context, NODE_ADD, cast, shift)) : load;
-    *parts = (Factor){load, byte, make_with_integer(context, NODE_ADD, zero, shift)};
+    Node *byte = shift ? CAST(wanted, PLUS(cast, shift)) : load;
+    *parts = (Factor){load, byte, PLUS(zero, shift)};
     return true;
 }
 
@@ -44,11 +44,11 @@ static bool lies_in_words(const Rewriting *rewriting, const Factor *factor, Node
 /* A copy of the factor's bytes that does, padded with zeros. Gives the address at which they start in it. */
 static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, Node **start) {
     Context *context = rewriting->graph->context;
-    Node *length = make_with_integer(context, NODE_MULTIPLY, axis_extent(rewriting->word), WORD_BYTES);
+    Node *length = TIMES(axis_extent(rewriting->word), WORD_BYTES);
     Node *axis = make_axis(context, "byte", length);
     Node *byte = node_substitute(context, factor->byte, &rewriting->depth, &axis, 1);
-    Node *inside = make_binary(context, NODE_LESS, axis, axis_extent(rewriting->depth));
-    Node *padded = make_if_then_else(context, inside, byte, make_integer(context, byte->dtype, 0));
+    Node *inside = LESS(axis, axis_extent(rewriting->depth));
+    Node *padded = IF_THEN_ELSE(inside, byte, make_integer(context, byte->dtype, 0));
     Node *load = packer_hoist_rows(rewriting->packer, padded, MAKE(context, NODE_LIST, axis), 0);
     *start = simplify(context, node_substitute(context, address_of(load), &axis, NODES(make_index(context, 0))));
     return graph_source(rewriting->graph, load);
@@ -63,12 +63,12 @@ static Node *load_words(const Rewriting *rewriting, const Factor *factor) {
     Value *bytes = graph_source(graph, factor->load);
     if (!lies_in_words(rewriting, factor, start))
         bytes = add_padded_copy(rewriting, factor, &start);
-    Node *count = simplify(context, make_floor_divide(context, value_size(context, bytes), word));
+    Node *count = simplify(context, QUOTIENT(value_size(context, bytes), word));
     Value *words = graph_add_value(graph, DTYPE_INT(32), make_shape(context, &count, 1));
     words->owner = bytes;
     words->constant = bytes->constant;
-    Node *index = make_add(context, make_floor_divide(context, start, word), rewriting->word);
-    return make_load(context, words->buffer, NODES(simplify(context, index)));
+    Node *index = PLUS(QUOTIENT(start, word), rewriting->word);
+    return LOAD(words->buffer, simplify(context, index));
 }
 
 /* `total`, less `zero` times the sum of `term`. */
@@ -76,13 +76,13 @@ static Node *correct(const Rewriting *rewriting, Node *total, Node *zero, Node *
     Context *context = rewriting->graph->context;
     if (node_is_integer(zero, 0))
         return total;
-    Node *sum = make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, rewriting->depth), term);
-    return make_subtract(context, total, make_multiply(context, zero, packer_hoist(rewriting->packer, sum)));
+    Node *sum = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, rewriting->depth), term);
+    return MINUS(total, TIMES(zero, packer_hoist(rewriting->packer, sum)));
 }
 
 static bool match_factors(const Packer *packer, const Product *product, Factor *left, Factor *right) {
     Graph *graph = packer->graph;
-    Node *axes = reduce_axes(product->reduce), *depth = axes->operands[0], *length = axis_extent(depth);
+    Node *axes = reduce_axes(product->reduce), *depth = item_of(axes, 0), *length = axis_extent(depth);
     bool is_long_sum = axes->count == 1 && length->kind == NODE_INTEGER && length->value.integer > WORD_BYTES;
     return graph->machine->vector_bytes && is_long_sum && dtype_equal(product->reduce->dtype, DTYPE_INT(32)) &&
            match_factor(graph->context, product->broadcast, depth, DTYPE_UINT(8), left) &&
@@ -95,14 +95,13 @@ void multiply_bytes(Packer *packer, const Product *product) {
     Factor left, right;
     if (!match_factors(packer, product, &left, &right))
         return;
-    Node *reduce = product->reduce, *depth = reduce_axes(reduce)->operands[0];
-    Node *words = make_ceiling_divide(context, axis_extent(depth), make_index(context, WORD_BYTES));
+    Node *reduce = product->reduce, *depth = item_of(reduce_axes(reduce), 0);
+    Node *words = CEILING_QUOTIENT(axis_extent(depth), WORD_BYTES);
     Rewriting rewriting = {packer->graph, packer, depth, make_axis(context, "word", words)};
     Node *a = load_words(&rewriting, &left), *b = load_words(&rewriting, &right);
     Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, rewriting.word));
-    total = node_with(context, total, REDUCE_SOURCE,
-                      MAKE_INTRINSIC(context, DOT_BYTES, a, b, make_integer(context, reduce->dtype, 0)));
+    total = node_with(context, total, REDUCE_SOURCE, MATH(DOT_BYTES, a, b, make_integer(context, reduce->dtype, 0)));
     total = correct(&rewriting, total, right.zero, product->broadcast);
-    total = correct(&rewriting, total, left.zero, make_cast(context, reduce->dtype, right.byte));
+    total = correct(&rewriting, total, left.zero, CAST(reduce->dtype, right.byte));
     packer->value->stage = node_replace(context, packer->value->stage, reduce, total);
 }

@@ -5,7 +5,7 @@
 #include "core/plan/graph.h"
 
 static inline Node *without_cast(Node *factor) {
-    return factor->kind == NODE_CAST ? factor->operands[0] : factor;
+    return factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
 }
 
 /* vector_axis.c */

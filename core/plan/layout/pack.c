@@ -1,7 +1,7 @@
 /* Copies of operands in the order and the dtype in which a stage reads them fastest. A copy of a constant is made at
  * build time, and so is free; the others are stages like any other. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
@@ -32,7 +32,7 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
 
 static void redirect(Packer *packer, Node *old, const Value *copy, Node *address) {
     Context *context = packer->graph->context;
-    Node *load = make_cast(context, old->dtype, make_load(context, copy->buffer, &address, 1));
+    Node *load = CAST(old->dtype, make_load(context, copy->buffer, &address, 1));
     packer->value->stage = node_replace(context, packer->value->stage, old, load);
 }
 
@@ -41,7 +41,7 @@ static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
     Context *context = packer->graph->context;
     const Value *source = graph_source(packer->graph, load);
     Node *axis = make_axis(context, "i", value_size(context, source));
-    Node *element = make_cast(context, dtype, make_load(context, source->buffer, &axis, 1));
+    Node *element = CAST(dtype, make_load(context, source->buffer, &axis, 1));
     redirect(packer, use, packer_add(packer, &(NodeList){&axis, 1, 1}, element), address_of(load));
 }
 
@@ -55,12 +55,12 @@ static void list_used_axes(Context *context, const Node *axes, const Node *vecto
 static Node *padded_element(const Packer *packer, Node *load, Node *position, DataType dtype) {
     Context *context = packer->graph->context;
     Node *vector = stage_plan(packer->value->stage, PLAN_VECTOR);
-    Node *last = make_with_integer(context, NODE_SUBTRACT, axis_extent(vector), 1);
+    Node *last = MINUS(axis_extent(vector), 1);
     if (!graph_source(packer->graph, load)->constant && !is_contiguous(context, load, vector))
-        return node_substitute(context, load, &vector, NODES(make_binary(context, NODE_MINIMUM, position, last)));
-    Node *element = make_cast(context, dtype, node_substitute(context, load, &vector, &position, 1));
-    Node *inside = make_binary(context, NODE_LESS, position, axis_extent(vector));
-    return make_if_then_else(context, inside, element, make_integer(context, dtype, 0));
+        return node_substitute(context, load, &vector, NODES(LEAST(position, last)));
+    Node *element = CAST(dtype, node_substitute(context, load, &vector, &position, 1));
+    Node *inside = LESS(position, axis_extent(vector));
+    return IF_THEN_ELSE(inside, element, make_integer(context, dtype, 0));
 }
 
 /* The copy is [other axes, panel, reduction axes, column in the panel]. */
@@ -70,20 +70,19 @@ static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
     Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector);
     NodeList axes = {0};
     list_used_axes(context, stage_axes(stage), vector, load, &axes);
-    Node *panels =
-        width == extent ? make_index(context, 1) : simplify(context, make_ceiling_divide(context, extent, width));
+    Node *panels = width == extent ? make_index(context, 1) : simplify(context, CEILING_QUOTIENT(extent, width));
     Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
     size_t panel_place = axes.count;
     LIST_PUSH(context->arena, &axes, panel);
     list_used_axes(context, stage_reduce_axes(context, stage), vector, load, &axes);
     LIST_PUSH(context->arena, &axes, column);
 
-    Node *position = make_add(context, make_multiply(context, panel, width), column);
+    Node *position = PLUS(TIMES(panel, width), column);
     Node *element = padded_element(packer, load, position, dtype);
     Value *copy = packer_add(packer, &axes, element);
 
-    axes.items[panel_place] = make_floor_divide(context, vector, width);
-    axes.items[axes.count - 1] = make_floor_modulo(context, vector, width);
+    axes.items[panel_place] = QUOTIENT(vector, width);
+    axes.items[axes.count - 1] = MODULO(vector, width);
     redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
 }
 
@@ -119,7 +118,7 @@ static void pack_panel(Packer *packer, const Product *product) {
         Node *vectors = choose_panel(graph, value->stage, source);
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
-        Node *width = make_with_integer(context, NODE_MULTIPLY, vectors, stage_lanes(graph->machine, value->stage));
+        Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
         pack(packer, *load, width, dtype);
     }
 }
@@ -128,11 +127,11 @@ static void pack_panel(Packer *packer, const Product *product) {
 static void widen_broadcast(Packer *packer, const Product *product) {
     Graph *graph = packer->graph;
     Node *factor = product->broadcast;
-    bool casts_load = factor->kind == NODE_CAST && factor->operands[0]->kind == NODE_LOAD;
+    bool casts_load = factor->kind == NODE_CAST && factor->operands[UNARY_OPERAND]->kind == NODE_LOAD;
     if (!casts_load || !product->row_axis || graph->machine->is_gpu)
         return;
     if (estimate_repeats(graph->context, stage_axes(packer->value->stage), factor) >= CONVERTED_REREADS)
-        convert(packer, factor, factor->operands[0], factor->dtype);
+        convert(packer, factor, factor->operands[UNARY_OPERAND], factor->dtype);
 }
 
 static void pack_constant(Packer *packer, Node *load) {

@@ -1,6 +1,6 @@
 /* Values that are made on the side, for one stage to read. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
@@ -23,7 +23,7 @@ static void join_row(Graph *graph, Value *value, const Node *inner_axes, int64_t
     node_list_append(context, &sizes, buffer_shape(value->buffer));
     node_list_append(context, &indices, value->stage->operands[STAGE_INDICES]);
     indices.count = sizes.count -= inner_axes->count;
-    LIST_PUSH(context->arena, &sizes, make_with_integer(context, NODE_ADD, count_points(context, inner_axes), padding));
+    LIST_PUSH(context->arena, &sizes, PLUS(count_points(context, inner_axes), padding));
     LIST_PUSH(context->arena, &indices, point_number(context, inner_axes));
     value->buffer = node_with(context, value->buffer, BUFFER_SHAPE, make_shape(context, LIST_ITEMS(&sizes)));
     value->stage = node_with(context, value->stage, STAGE_BUFFER, value->buffer);

@@ -9,7 +9,7 @@
  * Adding `a` to `b` is accurate only if they are alike in size. So the weights must be even (core/plan/evenness.h), and
  * each row of the other factor is scaled to match them. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
@@ -39,9 +39,9 @@ static bool is_large_enough(Context *context, Node *stage) {
 /* Evenness is a fact about whole rows and columns of the tensor, so the sum must run along one of those. */
 static bool sums_whole_lines(Context *context, const Product *product, const Value *weights) {
     const Node *axes = reduce_axes(product->reduce);
-    Node *depth = count_points(context, axes), *first = type_shape(type_of(context, weights->tensor))->operands[0];
+    Node *depth = count_points(context, axes), *first = item_of(type_shape(type_of(context, weights->tensor)), 0);
     return depth->kind == NODE_INTEGER && estimate_repeats(context, axes, product->panel) == 1 &&
-           (depth == first || make_multiply(context, depth, first) == value_size(context, weights));
+           (depth == first || TIMES(depth, first) == value_size(context, weights));
 }
 
 /* 0 unless the node is a load of an even weight. */
@@ -86,12 +86,12 @@ static Factor factor_along(Context *context, Node *element, const Node *axes) {
 }
 
 static Node *element_at(Context *context, const Factor *factor, Node *start, int64_t offset) {
-    Node *position = make_with_integer(context, NODE_ADD, start, offset);
+    Node *position = PLUS(start, offset);
     return simplify(context, node_substitute(context, factor->element, &factor->position, &position, 1));
 }
 
 static Node *sum_over(Context *context, Node *axis, Node *term) {
-    return make_reduce(context, NODE_ADD, MAKE(context, NODE_LIST, axis), term);
+    return REDUCE(NODE_ADD, MAKE(context, NODE_LIST, axis), term);
 }
 
 /* A number that follows from the weights' values, and so is loaded and not written in the code. */
@@ -100,29 +100,27 @@ static Node *load_number(const Pairing *pairing, double number) {
 }
 
 static Node *reciprocal(Context *context, Node *number) {
-    return make_binary(context, NODE_DIVIDE, real(context, 1), number);
+    return OVER(real(context, 1), number);
 }
 
 /* One over each row's root mean square, or 1 if that is infinite. In float64 no square overflows or vanishes. */
 static Node *add_row_scales(const Pairing *pairing) {
     Context *context = pairing->context;
-    Node *wide = make_cast(context, DTYPE_FLOAT(64), pairing->product.broadcast);
-    Node *squares =
-        make_reduce(context, NODE_ADD, reduce_axes(pairing->product.reduce), make_multiply(context, wide, wide));
-    Node *mean = make_multiply(context, squares, make_float(context, wide->dtype, 1 / (double)pairing->depth));
-    Node *size = make_cast(context, DTYPE_FLOAT(32), MAKE_INTRINSIC(context, SQRT, mean));
-    Node *bounded = make_binary(context, NODE_MAXIMUM, size, real(context, LEAST_ROW_SIZE));
-    bounded = make_select(context, make_binary(context, NODE_EQUAL, size, real(context, INFINITY)), real(context, 1),
-                          bounded);
-    bounded = make_select(context, make_with_integer(context, NODE_EQUAL, squares, 0), real(context, 0), bounded);
+    Node *wide = CAST(DTYPE_FLOAT(64), pairing->product.broadcast);
+    Node *squares = REDUCE(NODE_ADD, reduce_axes(pairing->product.reduce), TIMES(wide, wide));
+    Node *mean = TIMES(squares, make_float(context, wide->dtype, 1 / (double)pairing->depth));
+    Node *size = CAST(DTYPE_FLOAT(32), MATH(SQRT, mean));
+    Node *bounded = GREATEST(size, real(context, LEAST_ROW_SIZE));
+    bounded = SELECT(EQUAL(size, real(context, INFINITY)), real(context, 1), bounded);
+    bounded = SELECT(EQUAL(squares, 0), real(context, 0), bounded);
     return packer_hoist(pairing->packer, reciprocal(context, bounded));
 }
 
 /* A row with a NaN becomes zeros: its scale carries the NaN to its results, which then need no FALLBACK. */
 static Node *scaled_element(const Pairing *pairing, Node *row_scale, Node *weight_size) {
     Context *context = pairing->context;
-    Node *scaled = make_multiply(context, make_multiply(context, pairing->product.broadcast, row_scale), weight_size);
-    return make_select(context, MAKE_INTRINSIC(context, IS_NAN, scaled), real(context, 0), scaled);
+    Node *scaled = TIMES(TIMES(pairing->product.broadcast, row_scale), weight_size);
+    return SELECT(MATH(IS_NAN, scaled), real(context, 0), scaled);
 }
 
 static Factor add_rows(const Pairing *pairing, Node *element) {
@@ -135,15 +133,13 @@ static Factor add_rows(const Pairing *pairing, Node *element) {
 static Node *add_row_surplus(const Pairing *pairing) {
     Context *context = pairing->context;
     Node *term = make_axis(context, "term", make_index(context, pairing->paired_depth - 1));
-    Node *place = make_with_integer(context, NODE_FLOOR_MODULO, term, PAIRED_TERMS);
-    Node *is_added = make_with_integer(context, NODE_EQUAL, place, 0);
-    Node *is_taken = make_with_integer(context, NODE_EQUAL, place, PAIRED_TERMS / 2);
-    Node *sign = make_subtract(context, make_cast(context, DTYPE_FLOAT(32), is_added),
-                               make_cast(context, DTYPE_FLOAT(32), is_taken));
+    Node *place = MODULO(term, PAIRED_TERMS);
+    Node *is_added = EQUAL(place, 0);
+    Node *is_taken = EQUAL(place, PAIRED_TERMS / 2);
+    Node *sign = MINUS(CAST(DTYPE_FLOAT(32), is_added), CAST(DTYPE_FLOAT(32), is_taken));
     sign = packer_hoist_rows(pairing->packer, sign, MAKE(context, NODE_LIST, term), 0);
-    Node *pair = make_multiply(context, element_at(context, &pairing->row, term, 0),
-                               element_at(context, &pairing->row, term, 1));
-    return packer_hoist(pairing->packer, sum_over(context, term, make_multiply(context, pair, sign)));
+    Node *pair = TIMES(element_at(context, &pairing->row, term, 0), element_at(context, &pairing->row, term, 1));
+    return packer_hoist(pairing->packer, sum_over(context, term, TIMES(pair, sign)));
 }
 
 /* The axis of a sum that takes PAIRED_TERMS terms in each step. */
@@ -153,7 +149,7 @@ static Node *make_step(const Pairing *pairing) {
 
 static void load_step(Context *context, const Factor *factor, Node *step, Node **elements) {
     for (int i = 0; i < PAIRED_TERMS; i++)
-        elements[i] = element_at(context, factor, make_with_integer(context, NODE_MULTIPLY, step, PAIRED_TERMS), i);
+        elements[i] = element_at(context, factor, TIMES(step, PAIRED_TERMS), i);
 }
 
 /* This reads the weight as it came, since a FOLD of the packed copy would pack it a second time. */
@@ -164,7 +160,7 @@ static Node *add_column_surplus(const Pairing *pairing, Node *weight) {
     Node *digits = unflatten_offset(context, extents_of(context, axes), term);
     load_step(context, &(Factor){node_substitute(context, weight, axes->operands, digits->operands, axes->count), term},
               step, b);
-    Node *surplus = make_subtract(context, make_multiply(context, b[0], b[1]), make_multiply(context, b[3], b[4]));
+    Node *surplus = MINUS(TIMES(b[0], b[1]), TIMES(b[3], b[4]));
     return packer_hoist(pairing->packer, sum_over(context, step, surplus));
 }
 
@@ -175,26 +171,26 @@ static Node *sum_with_surplus(const Pairing *pairing) {
     Node *a[PAIRED_TERMS], *b[PAIRED_TERMS], *step = make_step(pairing);
     load_step(context, &pairing->row, step, a);
     load_step(context, &pairing->column, step, b);
-    Node *added = make_multiply(context, make_add(context, b[1], a[0]), make_add(context, b[0], a[1]));
-    Node *negated = MAKE_INTRINSIC(context, NEGATE, make_subtract(context, b[4], a[3]));
-    Node *taken = make_multiply(context, negated, make_subtract(context, b[3], a[4]));
-    Node *terms = make_add(context, make_add(context, added, make_multiply(context, a[2], b[2])), taken);
-    return sum_over(context, step, make_add(context, terms, make_multiply(context, a[5], b[5])));
+    Node *added = TIMES(PLUS(b[1], a[0]), PLUS(b[0], a[1]));
+    Node *negated = MATH(NEGATE, MINUS(b[4], a[3]));
+    Node *taken = TIMES(negated, MINUS(b[3], a[4]));
+    Node *terms = PLUS(PLUS(added, TIMES(a[2], b[2])), taken);
+    return sum_over(context, step, PLUS(terms, TIMES(a[5], b[5])));
 }
 
 static Node *plain_term(const Pairing *pairing, Node *start, int64_t offset) {
     Context *context = pairing->context;
-    return make_multiply(context, element_at(context, &pairing->row, start, offset),
-                         element_at(context, &pairing->column, start, offset));
+    return TIMES(element_at(context, &pairing->row, start, offset),
+                 element_at(context, &pairing->column, start, offset));
 }
 
 /* The product of the scaled rows. Pairing would turn an infinity into NaN. */
 static Node *scaled_sum(const Pairing *pairing, Node *weight) {
     Context *context = pairing->context;
-    Node *sum = make_subtract(context, sum_with_surplus(pairing), add_row_surplus(pairing));
-    sum = make_subtract(context, sum, add_column_surplus(pairing, weight));
+    Node *sum = MINUS(sum_with_surplus(pairing), add_row_surplus(pairing));
+    sum = MINUS(sum, add_column_surplus(pairing, weight));
     for (int64_t left_over = pairing->paired_depth; left_over < pairing->depth; left_over++)
-        sum = make_add(context, sum, plain_term(pairing, make_index(context, 0), left_over));
+        sum = PLUS(sum, plain_term(pairing, make_index(context, 0), left_over));
     Node *term = make_axis(context, "term", make_index(context, pairing->depth));
     return make_fallback(context, sum, sum_over(context, term, plain_term(pairing, term, 0)));
 }
@@ -212,9 +208,8 @@ void pair_terms(Packer *packer, Node *weight) {
     Node *row_scale = add_row_scales(&pairing);
     pairing.row = add_rows(&pairing, scaled_element(&pairing, row_scale, load_number(&pairing, weight_size)));
     pairing.column = factor_along(context, pairing.product.panel, reduce_axes(reduce));
-    Node *sum = make_multiply(context, scaled_sum(&pairing, weight), load_number(&pairing, 1 / weight_size));
-    sum = make_add(context, make_multiply(context, sum, reciprocal(context, row_scale)),
-                   reduce->operands[REDUCE_INITIAL]);
+    Node *sum = TIMES(scaled_sum(&pairing, weight), load_number(&pairing, 1 / weight_size));
+    sum = PLUS(TIMES(sum, reciprocal(context, row_scale)), reduce->operands[REDUCE_INITIAL]);
     value->stage = stage_with_plan(context, node_replace(context, value->stage, reduce, sum), PLAN_PAIRED,
                                    make_bool(context, true));
 }

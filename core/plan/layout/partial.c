@@ -1,7 +1,7 @@
 /* A long reduction with few results would keep one thread busy. It becomes partial ones, and a sum of those. Their
  * number follows from the length alone, so that the result does not depend on the number of threads. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
@@ -23,14 +23,13 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
 
 /* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */
 static Node *reduce_part(Context *context, Node *stage, Node *part, int64_t alignment) {
-    Node *reduce = stage_reduce(stage), *axis = reduce_axes(reduce)->operands[0], *extent = axis_extent(axis);
-    Node *units =
-        make_ceiling_divide(context, extent, make_with_integer(context, NODE_MULTIPLY, axis_extent(part), alignment));
-    Node *length = make_with_integer(context, NODE_MULTIPLY, units, alignment);
-    Node *start = make_multiply(context, part, length);
-    Node *left = make_with_integer(context, NODE_MAXIMUM, make_subtract(context, extent, start), 0);
-    Node *inner = make_axis(context, axis->name, simplify(context, make_binary(context, NODE_MINIMUM, length, left)));
-    Node *piece = stage_reduce(stage_replace_axis(context, stage, axis, &inner, 1, make_add(context, start, inner)));
+    Node *reduce = stage_reduce(stage), *axis = item_of(reduce_axes(reduce), 0), *extent = axis_extent(axis);
+    Node *units = CEILING_QUOTIENT(extent, TIMES(axis_extent(part), alignment));
+    Node *length = TIMES(units, alignment);
+    Node *start = TIMES(part, length);
+    Node *left = GREATEST(MINUS(extent, start), 0);
+    Node *inner = make_axis(context, axis->name, simplify(context, LEAST(length, left)));
+    Node *piece = stage_reduce(stage_replace_axis(context, stage, axis, &inner, 1, PLUS(start, inner)));
     Node *identity = make_identity(context, (NodeKind)reduce->value.integer, reduce->dtype);
     return node_with(context, piece, REDUCE_INITIAL, identity);
 }
@@ -47,8 +46,8 @@ static Node *combine_parts(Context *context, Node *stage, Node *part, Node *term
 
 /* Short parts also keep a float sum's rounding error small. */
 static Node *count_parts(Context *context, Node *extent) {
-    Node *count = make_ceiling_divide(context, extent, make_index(context, LONGEST_PART));
-    return simplify(context, make_with_integer(context, NODE_MAXIMUM, count, PARTS));
+    Node *count = CEILING_QUOTIENT(extent, LONGEST_PART);
+    return simplify(context, GREATEST(count, PARTS));
 }
 
 Value *take_partial_reductions(Graph *graph, Value *value) {
@@ -58,9 +57,9 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
         return NULL;
     Node *stage = stage_merge_axes(context, value->stage), *reduced = stage_reduce_axes(context, stage);
     int64_t alignment = reduced->count == 1 ? PART_ALIGNMENT : 1;
-    if (bounds_of(context, axis_extent(reduced->operands[0])).high < PARTS * alignment || reduced->summary)
+    if (bounds_of(context, axis_extent(item_of(reduced, 0))).high < PARTS * alignment || reduced->summary)
         return NULL;
-    Node *part = make_axis(context, "part", count_parts(context, axis_extent(reduced->operands[0])));
+    Node *part = make_axis(context, "part", count_parts(context, axis_extent(item_of(reduced, 0))));
     Node *piece = reduce_part(context, stage, part, alignment);
     NodeList axes = {0};
     LIST_PUSH(context->arena, &axes, part);

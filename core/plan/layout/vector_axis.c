@@ -1,7 +1,7 @@
 /* The choice of the axis along which a stage's vectors run. It decides the layout of the result and of the packed
  * operands too, so convolutions come out channels-last without anything knowing what a channel is. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
@@ -52,7 +52,7 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
                              copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))
         return false;
     /* A guarded load may name elements that are not there. */
-    return bounds_of(context, address).low >= 0 && prove(context, make_binary(context, NODE_LESS, address, size));
+    return bounds_of(context, address).low >= 0 && prove(context, LESS(address, size));
 }
 
 bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {

@@ -1,6 +1,6 @@
 /* Splitting and joining a stage's axes, so that its addresses are affine and its loops long. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/kernel.h"
 
@@ -44,14 +44,14 @@ static bool uses_axes(const Split *split, Node *size) {
 }
 
 bool size_divides(Context *context, Node *divisor, Node *size) {
-    return node_is_integer(simplify(context, make_floor_modulo(context, size, divisor)), 0);
+    return node_is_integer(simplify(context, MODULO(size, divisor)), 0);
 }
 
 static WalkStep find_split(void *state, Node *node) {
     Split *split = state;
     if (node->kind != NODE_FLOOR_DIVIDE && node->kind != NODE_FLOOR_MODULO)
         return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
-    Node *axis = node->operands[0], *divisor = node->operands[1];
+    Node *axis = node->operands[BINARY_LEFT], *divisor = node->operands[BINARY_RIGHT];
     if (!stage_has_axis(split->stage, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
         return WALK_CONTINUE;
     bool may_overrun = split->ragged && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
@@ -73,28 +73,28 @@ static Node *guard_load(void *state, Node *node) {
         return node;
     if (node->kind != NODE_LOAD && node->kind != NODE_REQUIRE)
         return NULL;
-    return make_if_then_else(guard->context, guard->inside, node, make_integer(guard->context, node->dtype, 0));
+    return IF_THEN_ELSE(guard->inside, node, make_integer(guard->context, node->dtype, 0));
 }
 
 /* The points past the extent are computed from zeros, and not stored. */
 static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *inside) {
     Rewriter rewriter = {.before = guard_load, .state = &(Guard){context, low, inside}};
     stage = node_with(context, stage, STAGE_VALUE, node_rewrite(context, stage_value(stage), &rewriter));
-    return stage_with_plan(context, stage, PLAN_WHERE, make_and(context, stage_plan(stage, PLAN_WHERE), inside));
+    return stage_with_plan(context, stage, PLAN_WHERE, AND(stage_plan(stage, PLAN_WHERE), inside));
 }
 
 static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor) {
     Node *extent = axis_extent(axis);
     bool even = size_divides(context, divisor, extent);
-    Node *count = even ? make_floor_divide(context, extent, divisor) : make_ceiling_divide(context, extent, divisor);
+    Node *count = even ? QUOTIENT(extent, divisor) : CEILING_QUOTIENT(extent, divisor);
     Node *high = make_axis(context, axis->name, simplify(context, count));
     Node *low = make_axis(context, axis->name, divisor);
-    Node *value = simplify(context, make_add(context, make_multiply(context, high, divisor), low));
+    Node *value = simplify(context, PLUS(TIMES(high, divisor), low));
     if (node_is_integer(axis_extent(high), 1))
         stage = stage_replace_axis(context, stage, axis, NODES(low), value);
     else
         stage = stage_replace_axis(context, stage, axis, NODES(high, low), value);
-    return even ? stage : guard_overrun(context, stage, low, make_binary(context, NODE_LESS, value, extent));
+    return even ? stage : guard_overrun(context, stage, low, LESS(value, extent));
 }
 
 Node *stage_split_axes(Context *context, Node *stage, bool ragged) {
@@ -116,7 +116,7 @@ static bool steps_as_one(const Pair *pair, Node *address) {
     Context *context = pair->context;
     Node *outer = stride_of(context, address, pair->outer);
     Node *inner = outer ? stride_of(context, address, pair->inner) : NULL;
-    return inner && prove_equal(context, outer, make_multiply(context, inner, axis_extent(pair->inner)));
+    return inner && prove_equal(context, outer, TIMES(inner, axis_extent(pair->inner)));
 }
 
 static WalkStep check_pair(void *state, Node *node) {
@@ -138,7 +138,7 @@ static bool can_merge(Context *context, Node *stage, Node *outer, Node *inner) {
 }
 
 static Node *merge_pair(Context *context, Node *stage, Node *outer, Node *inner) {
-    Node *extent = simplify(context, make_multiply(context, axis_extent(outer), axis_extent(inner)));
+    Node *extent = simplify(context, TIMES(axis_extent(outer), axis_extent(inner)));
     Node *both = make_axis(context, inner->name, extent);
     stage = stage_replace_axis(context, stage, outer, NULL, 0, make_index(context, 0));
     return stage_replace_axis(context, stage, inner, &both, 1, both);

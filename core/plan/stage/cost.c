@@ -1,6 +1,6 @@
 /* Rough sizes and times, from which layouts, tiles and the grain of parallel loops are chosen. */
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/kernel.h"
 
@@ -47,14 +47,14 @@ Node *extents_of(Context *context, const Node *axes) {
 Node *count_points(Context *context, const Node *axes) {
     Node *count = make_index(context, 1);
     NODE_FOR_EACH (axis, axes)
-        count = make_multiply(context, count, axis_extent(*axis));
+        count = TIMES(count, axis_extent(*axis));
     return simplify(context, count);
 }
 
 Node *point_number(Context *context, const Node *axes) {
     Node *number = make_index(context, 0);
     NODE_FOR_EACH (axis, axes)
-        number = make_add(context, make_multiply(context, number, axis_extent(*axis)), *axis);
+        number = PLUS(TIMES(number, axis_extent(*axis)), *axis);
     return simplify(context, number);
 }
 
@@ -85,7 +85,7 @@ static WalkStep count_operation(void *state, Node *node) {
     if (node->kind == NODE_INTRINSIC && node->value.integer >= INTRINSIC_SQRT && node->value.integer <= INTRINSIC_LDEXP)
         *cycles += TRANSCENDENTAL_CYCLES;
     else if (node->summary & (HAS_LOAD | HAS_REDUCE))
-        *cycles += node_kind_divides(node->kind) ? DIVISION_CYCLES : 1;
+        *cycles += node_is_in(node, KINDS_DIVISION) ? DIVISION_CYCLES : 1;
     return node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
 }
 
@@ -124,9 +124,8 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
 static Node *count_most_terms(Context *context, const Node *stage) {
     Node *terms = count_points(context, stage_reduce_axes(context, stage)), *last = terms;
     NODE_FOR_EACH (axis, stage_axes(stage))
-        last = node_replace(context, last, *axis, make_with_integer(context, NODE_SUBTRACT, axis_extent(*axis), 1));
-    return simplify(context,
-                    make_binary(context, NODE_MAXIMUM, at_first_point(context, terms, stage_axes(stage)), last));
+        last = node_replace(context, last, *axis, MINUS(axis_extent(*axis), 1));
+    return simplify(context, GREATEST(at_first_point(context, terms, stage_axes(stage)), last));
 }
 
 Node *count_cycles(Context *context, const Machine *machine, const Node *stage) {
@@ -138,17 +137,17 @@ Node *count_cycles(Context *context, const Machine *machine, const Node *stage) 
     if (!results->variables && !terms->variables)
         return make_float(context, real, estimate_cycles(context, machine, stage));
     Rates rates = rates_of(context, machine, stage);
-    Node *each = make_multiply(context, make_cast(context, real, terms), make_float(context, real, rates.term));
-    each = make_add(context, each, make_float(context, real, rates.result));
-    return make_multiply(context, each, make_cast(context, real, results));
+    Node *each = TIMES(CAST(real, terms), make_float(context, real, rates.term));
+    each = PLUS(each, make_float(context, real, rates.result));
+    return TIMES(each, CAST(real, results));
 }
 
 Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body) {
     if (!cycles->variables)
         return make_loop(context, LOOP_PARALLEL, axis, body);
-    Node *is_small = make_with_integer(context, NODE_LESS, cycles, PARALLEL_CYCLES);
+    Node *is_small = LESS(cycles, PARALLEL_CYCLES);
     Node *one = make_index(context, 1), *count = axis_extent(axis);
-    Node *share = make_axis(context, "share", make_select(context, is_small, one, count));
-    Node *trips = make_for(context, LOOP_SERIAL, axis, share, make_select(context, is_small, count, one), body);
+    Node *share = make_axis(context, "share", SELECT(is_small, one, count));
+    Node *trips = make_for(context, LOOP_SERIAL, axis, share, SELECT(is_small, count, one), body);
     return make_loop(context, LOOP_PARALLEL, share, trips);
 }

@@ -37,7 +37,7 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
     if (!reduce || reduce->value.integer != NODE_ADD || !stage_has_spatial_vector(stage))
         return false;
     bool is_paired = stage_plan(stage, PLAN_PAIRED);
-    const Node *term = is_paired ? reduce_source(reduce)->operands[1] : reduce_source(reduce);
+    const Node *term = is_paired ? reduce_source(reduce)->operands[BINARY_RIGHT] : reduce_source(reduce);
     if (!multiplies(term))
         return false;
     Node *const *factors = term->operands;
@@ -116,7 +116,7 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
     problem.depth = product_depth(context, product);
     const Node *axes = reduce_axes(product->reduce);
-    problem.is_plain_sum = axes->count == 1 && axis_extent(axes->operands[0])->kind == NODE_INTEGER;
+    problem.is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =
         loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;

@@ -118,8 +118,9 @@ Node *rewrite_loads(Context *context, Node *root, Node *(*rewrite)(void *state, 
 
 static WalkStep find_selection(void *state, Node *node) {
     const Node *axis = *(const Node **)state;
-    if (node->kind == NODE_SELECT && node->operands[0]->kind == NODE_EQUAL && node->operands[0]->operands[0] == axis &&
-        node->operands[0]->operands[1]->kind == NODE_INTEGER)
+    if (node->kind == NODE_SELECT && node->operands[CHOICE_CONDITION]->kind == NODE_EQUAL &&
+        node->operands[CHOICE_CONDITION]->operands[BINARY_LEFT] == axis &&
+        node->operands[CHOICE_CONDITION]->operands[BINARY_RIGHT]->kind == NODE_INTEGER)
         return WALK_ABORT;
     return node->variables & axis->variables && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
 }

@@ -13,7 +13,7 @@
 
 /* The value of a rank-0 CONSTANT as a literal; NULL if a script could not say it in a way that TVM reads. */
 static Node *literal_of(Context *context, const Node *constant) {
-    const Node *type = constant->operands[0];
+    const Node *type = constant->operands[CONSTANT_TYPE];
     DataType dtype = type->dtype;
     bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT;
     if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->path)
@@ -48,7 +48,7 @@ static void write_base64(Text *out, Bytes bytes) {
 }
 
 static Bytes saved_tensor(Arena *arena, const Node *constant) {
-    const Node *type = constant->operands[0], *shape = type_shape(type);
+    const Node *type = constant->operands[CONSTANT_TYPE], *shape = type_shape(type);
     Bytes data = constant->value.tensor->bytes;
     TensorHead head = {TENSOR_MAGIC, .device_type = 1 /* a CPU */, .rank = (int32_t)shape->count, .dtype = type->dtype};
     uint64_t size = data.size;
@@ -104,7 +104,7 @@ static size_t add_type(Graph *graph, const Node *type) {
 }
 
 static size_t add_constant(Graph *graph, const Node *constant) {
-    size_t type = add_type(graph, constant->operands[0]), tensor = graph->count++;
+    size_t type = add_type(graph, constant->operands[CONSTANT_TYPE]), tensor = graph->count++;
     text_append(graph->out, ",\n{\"type\": \"ffi.Tensor\", \"data\": \"");
     write_base64(graph->out, saved_tensor(graph->out->arena, constant));
     text_append(graph->out, "\"}");

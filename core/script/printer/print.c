@@ -185,7 +185,8 @@ static void write_module(Writer *writer, const Node *module) {
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         if (writer->printer.out.size > start)
             write_blank_line(writer);
-        write_definition(writer, (*definition)->operands[1], (*definition)->operands[0]->value.text);
+        write_definition(writer, (*definition)->operands[DEFINITION_FUNCTION],
+                         (*definition)->operands[DEFINITION_GLOBAL]->value.text);
     }
     if (writer->printer.out.size == start)
         write_line(writer, "pass");
@@ -227,12 +228,12 @@ static void write_any(Writer *writer, Node *node) {
     if (node_is(node, NODE_MODULE))
         write_module(writer, node);
     else if (node_is(node, NODE_DEFINITION))
-        write_definition(writer, node->operands[1], node->operands[0]->value.text);
+        write_definition(writer, node->operands[DEFINITION_FUNCTION], node->operands[DEFINITION_GLOBAL]->value.text);
     else if (node_is(node, NODE_FUNCTION) || node_is(node, NODE_PRIM_FUNC))
         write_definition(writer, node, claim_name(writer, node->name ? node->name : "main"));
-    else if (node && node->kind >= NODE_SEQUENCE && node->kind <= NODE_STAGE)
+    else if (node_is_in(node, KINDS_STATEMENT))
         write_statement(writer, node);
-    else if (node && node->kind >= NODE_CONDITIONAL)
+    else if (node_is(node, NODE_CONDITIONAL) || node_is_in(node, KINDS_RELAX_STATEMENT))
         write_binding(writer, node);
     else
         print_node(&writer->printer, node);
@@ -242,7 +243,7 @@ static const char *print_whole(Context *context, Node *node, bool is_unchecked) 
     Writer writer = writer_open(context);
     writer.is_unchecked = is_unchecked;
     write_any(&writer, node);
-    bool is_file = node && (node->kind == NODE_PRIM_FUNC || node->kind >= NODE_FUNCTION);
+    bool is_file = node_is_in(node, KINDS_TOP_LEVEL);
     return is_file ? finish_file(&writer, node) : text_string(&writer.printer.out);
 }
 

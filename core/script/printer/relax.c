@@ -16,7 +16,7 @@ static void write_value(Writer *writer, Node *value) {
         PRINT(printer, "%s", value->count == 1 ? ",)" : ")");
     } else if (node_is(value, NODE_STRING) || node_is(value, NODE_DTYPE)) {
         print_items(printer, value->kind == NODE_STRING ? "R.str(" : "R.dtype(", &value, 1, ")");
-    } else if (value && value->kind != NODE_VARIABLE && value->kind < NODE_BUFFER && !dtype_is_void(value->dtype)) {
+    } else if (node_is_in(value, KINDS_EXPRESSION) && value->kind != NODE_VARIABLE && !dtype_is_void(value->dtype)) {
         print_items(printer, "R.prim_value(", &value, 1, ")");
     } else {
         print_node(printer, value);
@@ -40,10 +40,10 @@ static void write_values(Writer *writer, Node *const *values, size_t count) {
 
 static void write_index_map(Writer *writer, const Node *map) {
     size_t mark = writer->claims.count;
-    NODE_FOR_EACH (variable, map->operands[0])
+    NODE_FOR_EACH (variable, item_of(map, 0))
         define_name(writer, *variable);
-    print_items(&writer->printer, "lambda ", map->operands[0]->operands, map->operands[0]->count, ": ");
-    print_tuple(&writer->printer, map->operands[1]);
+    print_items(&writer->printer, "lambda ", item_of(map, 0)->operands, item_of(map, 0)->count, ": ");
+    print_tuple(&writer->printer, item_of(map, 1));
     release_names(writer, mark);
 }
 
@@ -53,7 +53,7 @@ static void write_argument(Writer *writer, ParameterKind kind, Node *value) {
     else if (node_is(value, NODE_EXTERN) && kind == PARAMETER_CALLEE)
         print_string(&writer->printer, value->value.text);
     else if (value && kind == PARAMETER_TYPES && value->count == 1)
-        print_node(&writer->printer, value->operands[0]);
+        print_node(&writer->printer, item_of(value, 0));
     else if (kind >= PARAMETER_INT || (kind == PARAMETER_SCALAR && node_is(value, NODE_INTEGER)))
         print_data(&writer->printer, value);
     else if (kind == PARAMETER_SCALAR || kind == PARAMETER_SCALARS)
@@ -118,19 +118,19 @@ static void write_target(Writer *writer, const char *name, Node *variable) {
 static void write_branch(Writer *writer, const char *name, const Node *body) {
     size_t mark = writer->claims.count;
     writer->indent++;
-    write_binding(writer, body->operands[0]);
+    write_binding(writer, body->operands[BODY_STATEMENTS]);
     write_line(writer, "%s = ", name);
-    write_value(writer, body->operands[1]);
+    write_value(writer, body->operands[BODY_RESULT]);
     writer->indent--;
     release_names(writer, mark);
 }
 
 static void write_conditional(Writer *writer, const char *name, const Node *conditional) {
     new_line(writer);
-    print_items(&writer->printer, "if ", &conditional->operands[1], 1, ":");
-    write_branch(writer, name, conditional->operands[2]);
+    print_items(&writer->printer, "if ", &conditional->operands[CONDITIONAL_CONDITION], 1, ":");
+    write_branch(writer, name, conditional->operands[CONDITIONAL_THEN]);
     write_line(writer, "else:");
-    write_branch(writer, name, conditional->operands[3]);
+    write_branch(writer, name, conditional->operands[CONDITIONAL_ELSE]);
 }
 
 static void write_bind(Writer *writer, Node *variable, Node *value) {
@@ -162,8 +162,8 @@ static void write_dataflow(Writer *writer, const Node *block) {
     writer->indent++;
     NODE_FOR_EACH (binding, block) {
         write_binding(writer, *binding);
-        if (!((*binding)->operands[0]->value.integer & VARIABLE_IN_DATAFLOW))
-            LIST_PUSH(writer->context->arena, &outputs, (*binding)->operands[0]);
+        if (!((*binding)->operands[BIND_VARIABLE]->value.integer & VARIABLE_IN_DATAFLOW))
+            LIST_PUSH(writer->context->arena, &outputs, (*binding)->operands[BIND_VARIABLE]);
     }
     new_line(writer);
     print_items(&writer->printer, "R.output(", outputs.items, outputs.count, ")");
@@ -192,16 +192,16 @@ void write_binding(Writer *writer, Node *binding) {
         NODE_FOR_EACH (inner, binding)
             write_binding(writer, *inner);
         break;
-    case NODE_BIND: write_bind(writer, operands[0], operands[1]); break;
-    case NODE_MATCH_CAST: write_match_cast(writer, operands[0], operands[1]); break;
+    case NODE_BIND: write_bind(writer, operands[BIND_VARIABLE], operands[BIND_VALUE]); break;
+    case NODE_MATCH_CAST: write_match_cast(writer, operands[BIND_VARIABLE], operands[BIND_VALUE]); break;
     case NODE_DATAFLOW: write_dataflow(writer, binding); break;
     case NODE_INVOKE: write_invoke(writer, binding); break;
     case NODE_CONDITIONAL: write_conditional(writer, "_", binding); break;
     case NODE_ASSERT: write_statement(writer, binding); break;
     case NODE_BODY:
-        write_binding(writer, operands[0]);
+        write_binding(writer, operands[BODY_STATEMENTS]);
         write_line(writer, "return ");
-        write_value(writer, operands[1]);
+        write_value(writer, operands[BODY_RESULT]);
         break;
     default: new_line(writer); print_node(&writer->printer, binding);
     }

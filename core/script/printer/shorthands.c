@@ -22,7 +22,7 @@ static Node *skip_leaf(void *state, Node *node) {
     (void)state;
     bool is_leaf = node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ||
                    (node->kind == NODE_OPAQUE && dtype_is_void(node->dtype) && node->count &&
-                    node_is(node->operands[0], NODE_LIST));
+                    node_is(argument_of(node, 0), NODE_LIST));
     return is_leaf ? node : NULL;
 }
 

@@ -53,9 +53,9 @@ static void write_buffer(Writer *writer, const char *function, const Node *buffe
 }
 
 static void write_match(Writer *writer, const Node *match) {
-    write_line(writer, "%s = T.match_buffer(", define_name(writer, match->operands[0]));
-    print_items(&writer->printer, "", &match->operands[1], 1, ", ");
-    write_buffer_arguments(writer, match->operands[0]);
+    write_line(writer, "%s = T.match_buffer(", define_name(writer, match->operands[MATCH_TARGET]));
+    print_items(&writer->printer, "", &match->operands[MATCH_REGION], 1, ", ");
+    write_buffer_arguments(writer, match->operands[MATCH_TARGET]);
 }
 
 static void write_store(Writer *writer, const Node *store) {
@@ -123,7 +123,7 @@ static Node *write_other_loop(Writer *writer, Node *loop) {
     write_line(writer, "for %s in T.%s(", define_loop(writer, loop), FUNCTIONS[loop->value.integer]);
     if (!goes_without_saying(start))
         print_items(printer, "", &start, 1, ", ");
-    print_node(printer, range_end(writer->context, start, extent));
+    print_node(printer, range_end(start, extent));
     print_keyword(printer, "thread", loop->operands[FOR_THREAD]);
     print_keyword(printer, "step", loop->operands[FOR_STEP]);
     print_keyword(printer, "annotations", loop->operands[FOR_ANNOTATIONS]);
@@ -137,10 +137,10 @@ static void write_for(Writer *writer, Node *loop) {
 }
 
 static void write_if(Writer *writer, const Node *choice) {
-    for (const char *keyword = "if "; node_is(choice, NODE_IF); choice = choice->operands[2], keyword = "elif ") {
+    for (const char *keyword = "if "; node_is(choice, NODE_IF); choice = choice->operands[IF_ELSE], keyword = "elif ") {
         new_line(writer);
         print_items(&writer->printer, keyword, choice->operands, 1, "");
-        write_suite(writer, choice->operands[1], writer->claims.count);
+        write_suite(writer, choice->operands[IF_THEN], writer->claims.count);
     }
     if (choice) {
         write_line(writer, "else");
@@ -151,21 +151,23 @@ static void write_if(Writer *writer, const Node *choice) {
 /* Blocks */
 
 static bool mirrors_loop(const Writer *writer, const Node *iterator) {
-    const Node *loop = map_get(&writer->loops, iterator->operands[2]), *domain = iterator->operands[1];
+    const Node *loop = map_get(&writer->loops, iterator->operands[ITERATOR_BINDING]),
+               *domain = iterator->operands[ITERATOR_DOMAIN];
     return loop && iterator->value.integer <= ITERATOR_REDUCE && loop->value.integer != LOOP_LAUNCH &&
-           loop->operands[FOR_START] == domain->operands[0] && loop->operands[FOR_EXTENT] == domain->operands[1];
+           loop->operands[FOR_START] == domain->operands[RANGE_START] &&
+           loop->operands[FOR_EXTENT] == domain->operands[RANGE_EXTENT];
 }
 
 static void write_remap(Writer *writer, Node *const *iterators, size_t count) {
     Printer *printer = &writer->printer;
     new_line(writer);
     for (size_t i = 0; i < count; i++)
-        PRINT(printer, "%s%s", i ? ", " : "", define_name(writer, iterators[i]->operands[0]));
+        PRINT(printer, "%s%s", i ? ", " : "", define_name(writer, iterators[i]->operands[ITERATOR_VARIABLE]));
     PRINT(printer, " = T.axis.remap(\"");
     for (size_t i = 0; i < count; i++)
         PRINT(printer, "%c", iterators[i]->value.integer == ITERATOR_REDUCE ? 'R' : 'S');
     for (size_t i = 0; i < count; i++)
-        print_items(printer, i ? ", " : "\", [", &iterators[i]->operands[2], 1, "");
+        print_items(printer, i ? ", " : "\", [", &iterators[i]->operands[ITERATOR_BINDING], 1, "");
     PRINT(printer, "])");
 }
 
@@ -174,13 +176,15 @@ static void write_iterator(Writer *writer, const Node *iterator) {
                                         [ITERATOR_REDUCE] = "reduce",
                                         [ITERATOR_SCAN] = "scan",
                                         [ITERATOR_OPAQUE] = "opaque"};
-    Node *start = iterator->operands[1]->operands[0], *extent = iterator->operands[1]->operands[1];
-    write_line(writer, "%s = T.axis.%s(", define_name(writer, iterator->operands[0]), KINDS[iterator->value.integer]);
+    Node *start = iterator->operands[ITERATOR_DOMAIN]->operands[RANGE_START],
+         *extent = iterator->operands[ITERATOR_DOMAIN]->operands[RANGE_EXTENT];
+    write_line(writer, "%s = T.axis.%s(", define_name(writer, iterator->operands[ITERATOR_VARIABLE]),
+               KINDS[iterator->value.integer]);
     if (goes_without_saying(start))
         print_node(&writer->printer, extent);
     else
-        print_items(&writer->printer, "(", NODES(start, range_end(writer->context, start, extent)), ")");
-    print_items(&writer->printer, ", ", &iterator->operands[2], 1, ")");
+        print_items(&writer->printer, "(", NODES(start, range_end(start, extent)), ")");
+    print_items(&writer->printer, ", ", &iterator->operands[ITERATOR_BINDING], 1, ")");
 }
 
 static void write_iterators(Writer *writer, const Node *iterators) {
@@ -250,26 +254,27 @@ static void write_stage(Writer *writer, const Node *stage) {
 /* Statements */
 
 static void write_bind(Writer *writer, Node *bind) {
-    Node *variable = bind->operands[0];
+    Node *variable = bind->operands[BIND_VARIABLE];
     if (dtype_is_void(variable->dtype)) {
         write_binding(writer, bind);
         return;
     }
     write_line(writer, "%s: T.let[", define_name(writer, variable));
     print_items(&writer->printer, "", NODES(type_of(writer->context, variable)), "] = ");
-    print_node(&writer->printer, bind->operands[1]);
+    print_node(&writer->printer, bind->operands[BIND_VALUE]);
 }
 
 static void write_attribute(Writer *writer, const Node *attribute) {
     Node *key = make_string(writer->context, attribute->value.text);
-    Node *subject = attribute->operands[0] ? attribute->operands[0] : make_integer(writer->context, DTYPE_INT(32), 0);
-    write_call_line(writer, "with T.attr(", NODES(subject, key, attribute->operands[1]));
-    write_suite(writer, attribute->operands[2], writer->claims.count);
+    Node *subject = attribute->operands[ATTRIBUTE_SUBJECT] ? attribute->operands[ATTRIBUTE_SUBJECT]
+                                                           : make_integer(writer->context, DTYPE_INT(32), 0);
+    write_call_line(writer, "with T.attr(", NODES(subject, key, attribute->operands[ATTRIBUTE_VALUE]));
+    write_suite(writer, attribute->operands[ATTRIBUTE_BODY], writer->claims.count);
 }
 
 static void write_keyword_statement(Writer *writer, const char *keyword, const Node *statement, size_t count) {
     write_line(writer, "%s", keyword);
-    if (count && statement->operands[0])
+    if (count && statement->operands[FIRST_OPERAND])
         print_items(&writer->printer, " ", statement->operands, count, "");
 }
 
@@ -286,12 +291,12 @@ void write_statement(Writer *writer, Node *statement) {
     case NODE_STORE: write_store(writer, statement); break;
     case NODE_EVALUATE: write_call_line(writer, "T.evaluate(", operands, 1); break;
     case NODE_BIND: write_bind(writer, statement); break;
-    case NODE_ALLOCATE: write_buffer(writer, "alloc_buffer", operands[0]); break;
-    case NODE_DECLARE: write_buffer(writer, "decl_buffer", operands[0]); break;
+    case NODE_ALLOCATE: write_buffer(writer, "alloc_buffer", operands[ALLOCATE_BUFFER]); break;
+    case NODE_DECLARE: write_buffer(writer, "decl_buffer", operands[ALLOCATE_BUFFER]); break;
     case NODE_FOR: write_for(writer, statement); break;
     case NODE_WHILE:
         write_keyword_statement(writer, "while", statement, 1);
-        write_suite(writer, operands[1], writer->claims.count);
+        write_suite(writer, operands[WHILE_BODY], writer->claims.count);
         break;
     case NODE_IF: write_if(writer, statement); break;
     case NODE_BREAK: write_line(writer, "break"); break;
@@ -361,7 +366,7 @@ static void write_body(Writer *writer, Node *body) {
         return;
     }
     for (; body->operands[first]->kind == NODE_ALLOCATE; first++)
-        write_buffer(writer, "sblock_alloc_buffer", body->operands[first]->operands[0]);
+        write_buffer(writer, "sblock_alloc_buffer", body->operands[first]->operands[ALLOCATE_BUFFER]);
     for (; first < body->count; first++)
         write_statement(writer, body->operands[first]);
 }

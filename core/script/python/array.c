@@ -29,7 +29,7 @@ typedef struct {
 enum { BYTES_PER_STEP = 64 };
 
 static Node *type_of_array(Object array) {
-    return array.node->operands[0];
+    return array.node->operands[CONSTANT_TYPE];
 }
 
 /* It stops short of overflow, far past what the limit on work lets through. */
@@ -253,7 +253,8 @@ static Object call_reshape(Call *call) {
     if (count_elements(shape) != count_elements(type_shape(type)))
         CALL_FAIL(call, "an array of shape %s cannot take the shape %s", node_text(call->context, type_shape(type)),
                   node_text(call->context, shape));
-    return array_of(node_with(call->context, array.node, 0, make_tensor_type(call->context, type->dtype, shape)));
+    return array_of(
+        node_with(call->context, array.node, CONSTANT_TYPE, make_tensor_type(call->context, type->dtype, shape)));
 }
 
 /* np.iinfo and np.finfo */

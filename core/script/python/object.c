@@ -116,7 +116,8 @@ const char *object_format(Reader *reader, Object object) {
         return text_format(context->arena, "%" PRId64, as_integer(reader, object));
     if (object.kind == OBJECT_REAL)
         return node_text(context, make_float(context, DTYPE_FLOAT(64), object.real));
-    if (object.kind == OBJECT_NODE && !dtype_is_void(object.node->dtype) && object.node->kind < NODE_BUFFER)
+    if (object.kind == OBJECT_NODE && !dtype_is_void(object.node->dtype) &&
+        node_is_in(object.node, KINDS_EXPRESSION | KINDS_WORD))
         return node_text(context, object.node);
     return as_text(reader, object);
 }

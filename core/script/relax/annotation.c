@@ -1,5 +1,6 @@
 /* Relax types as scripts spell them. */
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -12,7 +13,7 @@ Node *as_size(Reader *reader, Object object) {
         object_fail(reader, object, "a size: a number, or a name such as \"n\"");
     Node *size = as_index(reader, object.kind == OBJECT_STRING ? size_of_string(reader, object) : object);
     reader_spend_on_tree(reader, size);
-    return simplify(reader->context, make_cast(reader->context, DTYPE_INDEX, size));
+    return simplify(reader->context, CAST(DTYPE_INDEX, size));
 }
 
 static Node *as_shape(Reader *reader, Object sizes) {
@@ -153,7 +154,7 @@ Object type_attribute(Reader *reader, Node *node, const char *name) {
     if (!strcmp(name, "ndim") && type_has_rank(type))
         return object_integer(type->value.integer);
     if ((!strcmp(name, "shape") || !strcmp(name, "values")) && type_has_rank(type))
-        return object_node(type_shape(type) ? type_shape(type) : type->operands[0]);
+        return object_node(type_shape(type) ? type_shape(type) : type->operands[TYPE_SHAPE]);
     if (!strcmp(name, "fields") && type->kind == NODE_TUPLE_TYPE)
         return object_of_nodes(reader, type->operands, type->count);
     if (!strcmp(name, "value") && (node->kind == NODE_INTEGER || node->kind == NODE_FLOAT))

@@ -28,8 +28,8 @@ static Node *new_variable(Reader *reader, const char *name, Node *type) {
 
 static bool is_literal(const Node *value) {
     if (value->kind == NODE_TUPLE)
-        return value->count && !value->variables && node_is_scalar(value->operands[0]);
-    return (value->kind >= NODE_STRING && value->kind <= NODE_FLOAT) || relax_is_null(value);
+        return value->count && !value->variables && node_is_scalar(item_of(value, 0));
+    return node_is_in(value, KINDS_LITERAL) || relax_is_null(value);
 }
 
 Node *relax_bind(Reader *reader, const char *name, Node *value) {
@@ -233,10 +233,11 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
         reader_stop(reader);
     Node *last = body.statements.count ? body.statements.items[body.statements.count - 1] : NULL;
     Node *binding = node_is(last, NODE_DATAFLOW) ? last->operands[last->count - 1] : last;
-    if (!binding || binding->kind == NODE_ASSERT || binding->operands[0]->value.integer & VARIABLE_IN_DATAFLOW)
+    if (!binding || binding->kind == NODE_ASSERT ||
+        binding->operands[BIND_VARIABLE]->value.integer & VARIABLE_IN_DATAFLOW)
         FAIL(reader, suite->children[suite->count - 1]->location,
              "a branch must end by binding the name of its result");
-    Node *variable = binding->operands[0], *value = binding->operands[1];
+    Node *variable = binding->operands[BIND_VARIABLE], *value = binding->operands[BIND_VALUE];
     bool is_alias = last->kind == NODE_BIND && is_atom(value); /* Then the binding is dropped. */
     Node *statements = make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count - is_alias);
     Branch branch = {variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable),
@@ -325,7 +326,7 @@ void relax_execute(Reader *reader, const Syntax *statement) {
 const char *relax_why_hidden(Reader *reader, const char *name) {
     LIST_FOR_EACH (block, &reader->place.function->closed)
         NODE_FOR_EACH (binding, *block)
-            if ((*binding)->kind != NODE_DATAFLOW && (*binding)->operands[0]->name == name)
+            if ((*binding)->kind != NODE_DATAFLOW && (*binding)->operands[BIND_VARIABLE]->name == name)
                 return (*block)->kind == NODE_DATAFLOW ? "name it in the R.output of its dataflow block"
                                                        : "it is bound inside a branch, and is not that branch's result";
     return NULL;

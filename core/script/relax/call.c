@@ -229,10 +229,11 @@ static Node *call_by_type(Reader *reader, Object callee, const NodeList *argumen
         object_fail(reader, callee, "a function");
     if (type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE)
         check_effects(reader, "this function");
-    if (type->kind != NODE_FUNCTION_TYPE || !type->operands[0])
-        return type->kind == NODE_FUNCTION_TYPE ? type->operands[1] : type;
-    NodeList parameters = {type->operands[0]->operands, type->operands[0]->count, 0};
-    return type_of_call(reader, NULL, &parameters, arguments, type->operands[1]);
+    if (type->kind != NODE_FUNCTION_TYPE || !type->operands[CALLABLE_PARAMETERS])
+        return type->kind == NODE_FUNCTION_TYPE ? type->operands[CALLABLE_RESULT] : type;
+    NodeList parameters = {type->operands[CALLABLE_PARAMETERS]->operands, type->operands[CALLABLE_PARAMETERS]->count,
+                           0};
+    return type_of_call(reader, NULL, &parameters, arguments, type->operands[CALLABLE_RESULT]);
 }
 
 Node *relax_call(Reader *reader, Object callee, Object arguments) {

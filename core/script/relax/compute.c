@@ -45,7 +45,7 @@ static Object call_reduce_axis(Call *call) {
     if (domain.count != 2)
         object_fail(reader, call->arguments[0], "a start and a stop");
     Node *start = as_size(reader, domain.items[0]);
-    Node *extent = simplify(call->context, make_subtract(call->context, as_size(reader, domain.items[1]), start));
+    Node *extent = simplify(call->context, MINUS(as_size(reader, domain.items[1]), start));
     Node *variable = size_declare(reader, type_of(call->context, extent));
     variable->name = call->arguments[1].kind ? as_text(reader, call->arguments[1]) : "k";
     map_put(&reader->domains, variable, MAKE(call->context, NODE_RANGE, start, extent));
@@ -67,19 +67,19 @@ static Object call_reduction(Call *call) {
     if (source->dtype.lanes != 1 || source->dtype.code == TYPE_HANDLE || source->summary & HAS_REDUCE)
         object_fail(reader, call->arguments[0], "a number that is no reduction itself");
     if (object_is_given(call->arguments[2]))
-        source = make_if_then_else(context, as_condition(reader, call->arguments[2]), source,
-                                   make_identity(context, call->variant, source->dtype));
+        source = IF_THEN_ELSE(as_condition(reader, call->arguments[2]), source,
+                              make_identity(context, call->variant, source->dtype));
     NodeList axes = {0};
     OBJECT_FOR_EACH (item, given) {
         Node *domain = domain_of(reader, *item);
         if (!domain)
             object_fail(reader, *item, "an axis from te.reduce_axis");
         size_check_uses(reader, domain);
-        LIST_PUSH(context->arena, &axes, make_axis(context, item->node->name, domain->operands[1]));
-        source = node_replace(context, source, item->node,
-                              make_add(context, axes.items[axes.count - 1], domain->operands[0]));
+        LIST_PUSH(context->arena, &axes, make_axis(context, item->node->name, domain->operands[RANGE_EXTENT]));
+        source =
+            node_replace(context, source, item->node, PLUS(axes.items[axes.count - 1], domain->operands[RANGE_START]));
     }
-    return object_node(make_reduce(context, call->variant, make_list(context, LIST_ITEMS(&axes)), source));
+    return object_node(REDUCE(call->variant, make_list(context, LIST_ITEMS(&axes)), source));
 }
 
 static Object as_input(Reader *reader, Object argument) {
@@ -143,14 +143,14 @@ static Node *call_of_invoke(Reader *reader, const char *name, const Node *invoke
 /* Emits what the builder made, and returns its result in terms of the function's own variables. */
 static Node *emit_built(Reader *reader, const char *name, const Node *body, const Syntax *syntax) {
     Context *context = reader->context;
-    Node *result = body->operands[1];
-    NODE_FOR_EACH (statement, body->operands[0]) {
+    Node *result = body->operands[BODY_RESULT];
+    NODE_FOR_EACH (statement, body->operands[BODY_STATEMENTS]) {
         if ((*statement)->kind != NODE_INVOKE)
             CONTEXT_FAIL(context, "R.emit_te needs tensors of known shape; use R.match_cast first");
         const Node *outputs = (*statement)->operands[INVOKE_OUTPUTS];
         Node *call = call_of_invoke(reader, name, *statement, syntax);
         bool is_whole = outputs->count == 1
-                            ? result == outputs->operands[0]
+                            ? result == item_of(outputs, 0)
                             : result == make_node(context, NODE_TUPLE, outputs->operands, outputs->count);
         if (is_whole)
             return call;

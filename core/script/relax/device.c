@@ -9,7 +9,7 @@ enum { GIVEN_KIND, DLPACK_CPU, DLPACK_CUDA };
 
 static const char *target_kind(Arena *arena, const Node *target) {
     if (node_is(target, NODE_OPAQUE) && target->count)
-        return target_kind(arena, target->operands[0]);
+        return target_kind(arena, argument_of(target, 0));
     if (node_is(target, NODE_DICTIONARY))
         return target_kind(arena, node_lookup(target, "kind"));
     const char *text = node_is(target, NODE_STRING) ? target->value.text : "";

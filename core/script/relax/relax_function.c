@@ -1,4 +1,5 @@
 /* A Relax function's signature, and its body as a whole. */
+#include "core/ir/notation.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -58,7 +59,7 @@ static Node *declare_scalar(Reader *reader, Function *function, const Syntax *pa
         return value;
     }
     Node *variable = make_typed_variable(reader->context, parameter->text, type);
-    LIST_PUSH(reader->context->arena, &function->promises, make_binary(reader->context, NODE_EQUAL, variable, value));
+    LIST_PUSH(reader->context->arena, &function->promises, EQUAL(variable, value));
     return variable;
 }
 

@@ -1,10 +1,11 @@
 /* Comparing and combining Relax types. */
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/script/relax/relax.h"
 
 static Node *device_of(const Node *type) {
-    return type->kind == NODE_TENSOR_TYPE ? type->operands[1] : NULL;
+    return type->kind == NODE_TENSOR_TYPE ? type->operands[TYPE_DEVICE] : NULL;
 }
 
 /* A TENSOR_TYPE or a SHAPE_TYPE. */
@@ -20,8 +21,7 @@ static Node **new_fields(Reader *reader, const Node *type) {
 
 static bool shapes_agree(Context *context, const Node *a, const Node *b) {
     for (size_t i = 0; a && b && a != b && i < a->count; i++)
-        if (a->operands[i] != b->operands[i] &&
-            prove(context, make_binary(context, NODE_NOT_EQUAL, a->operands[i], b->operands[i])))
+        if (a->operands[i] != b->operands[i] && prove(context, NOT_EQUAL(a->operands[i], b->operands[i])))
             return false;
     return true;
 }
@@ -43,8 +43,9 @@ bool type_agrees(Reader *reader, Node *a, Node *b) {
     if (a->kind == NODE_TUPLE_TYPE)
         return all_agree(reader, a, b);
     if (a->kind == NODE_FUNCTION_TYPE)
-        return (!a->operands[0] || !b->operands[0] || all_agree(reader, a->operands[0], b->operands[0])) &&
-               type_agrees(reader, a->operands[1], b->operands[1]);
+        return (!a->operands[CALLABLE_PARAMETERS] || !b->operands[CALLABLE_PARAMETERS] ||
+                all_agree(reader, a->operands[CALLABLE_PARAMETERS], b->operands[CALLABLE_PARAMETERS])) &&
+               type_agrees(reader, a->operands[CALLABLE_RESULT], b->operands[CALLABLE_RESULT]);
     if (!type_has_rank(a))
         return true;
     if (a->value.integer != b->value.integer && a->value.integer != UNKNOWN_RANK && b->value.integer != UNKNOWN_RANK)
@@ -61,12 +62,13 @@ static bool is_unbound(Reader *reader, const Node *size) {
 static Node *refine_shape(Reader *reader, const Node *type, const Node *other, bool overrides) {
     Node *shape = type_shape(type), *stated = type_shape(other);
     if (!shape || !stated)
-        return shape || (type->operands[0] && !stated) ? type->operands[0] : other->operands[0];
+        return shape || (type->operands[TYPE_SHAPE] && !stated) ? type->operands[TYPE_SHAPE]
+                                                                : other->operands[TYPE_SHAPE];
     for (size_t i = 0; i < shape->count && shape != stated; i++)
         if (is_unbound(reader, stated->operands[i]) ||
             (overrides && !prove_equal(reader->context, shape->operands[i], stated->operands[i])))
             shape = node_with(reader->context, shape, i, stated->operands[i]);
-    return shape == type_shape(type) ? type->operands[0] : shape;
+    return shape == type_shape(type) ? type->operands[TYPE_SHAPE] : shape;
 }
 
 Node *type_refine(Reader *reader, Node *type, Node *other, bool overrides) {
@@ -92,7 +94,8 @@ Node *type_join(Reader *reader, Node *a, Node *b) {
         return a;
     if (a->kind == NODE_FUNCTION_TYPE && b->kind == a->kind && type_agrees(reader, a, b)) {
         Node *less_pure = b->value.integer & ~a->value.integer & FUNCTION_IMPURE ? b : a;
-        return node_with(context, less_pure, 1, type_join(reader, a->operands[1], b->operands[1]));
+        return node_with(context, less_pure, CALLABLE_RESULT,
+                         type_join(reader, a->operands[CALLABLE_RESULT], b->operands[CALLABLE_RESULT]));
     }
     if (a->kind == NODE_TUPLE_TYPE && b->kind == a->kind && a->count == b->count) {
         Node **fields = new_fields(reader, a);
@@ -105,7 +108,9 @@ Node *type_join(Reader *reader, Node *a, Node *b) {
     int64_t rank = a->value.integer == b->value.integer ? a->value.integer : UNKNOWN_RANK;
     bool same =
         rank != UNKNOWN_RANK && type_shape(a) && type_shape(b) && prove_equal(context, type_shape(a), type_shape(b));
-    Node *shape = a->operands[0] == b->operands[0] ? a->operands[0] : same ? type_shape(a) : NULL;
+    Node *shape = a->operands[TYPE_SHAPE] == b->operands[TYPE_SHAPE] ? a->operands[TYPE_SHAPE]
+                  : same                                             ? type_shape(a)
+                                                                     : NULL;
     return shaped_type(context, a->kind, dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID, rank, shape,
                        device_of(a) == device_of(b) ? device_of(a) : NULL);
 }
@@ -138,8 +143,8 @@ static Node *forget(Horizon *horizon, Node *type) {
     }
     if (!type->variables || !type_has_rank(type) || node_walk(context, type, require_seen, horizon))
         return type;
-    return forget(horizon,
-                  node_with(context, type, 0, type->operands[0]->kind == NODE_VARIABLE ? type_shape(type) : NULL));
+    return forget(horizon, node_with(context, type, TYPE_SHAPE,
+                                     type->operands[TYPE_SHAPE]->kind == NODE_VARIABLE ? type_shape(type) : NULL));
 }
 
 static bool is_outside(const Horizon *horizon, const Node *variable) {
@@ -184,10 +189,10 @@ static bool is_known_to_caller(const Horizon *horizon, const Node *variable) {
 }
 
 static void take_value(Horizon *horizon, Node *size, Node *value) {
-    Node *variable = size->kind == NODE_CAST ? size->operands[0] : size;
+    Node *variable = size->kind == NODE_CAST ? size->operands[UNARY_OPERAND] : size;
     if (variable->kind == NODE_VARIABLE && dtype_is_integer(variable->dtype) && dtype_is_integer(value->dtype) &&
         !is_known_to_caller(horizon, variable))
-        map_put(&horizon->values, variable, make_cast(horizon->reader->context, variable->dtype, value));
+        map_put(&horizon->values, variable, CAST(variable->dtype, value));
 }
 
 static void take_values(Horizon *horizon, const Node *wanted, const Node *given) {
@@ -225,7 +230,7 @@ static Node *type_of_parameter(Reader *reader, Node *parameter) {
         return parameter->dtype.code == TYPE_HANDLE ? make_any_type(context) : type_of(context, parameter);
     Node *shape = buffer_shape(parameter);
     for (size_t i = 0; i < shape->count; i++)
-        shape = node_with(context, shape, i, make_cast(context, DTYPE_INDEX, shape->operands[i]));
+        shape = node_with(context, shape, i, CAST(DTYPE_INDEX, shape->operands[i]));
     return make_tensor_type(context, parameter->dtype, shape);
 }
 

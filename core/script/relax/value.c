@@ -10,7 +10,8 @@ bool relax_is_value(Object object) {
     if (object.kind != OBJECT_NODE)
         return object.kind == OBJECT_MATCH_CAST;
     NodeKind kind = object.node->kind;
-    return kind >= NODE_SHAPE || kind == NODE_EXTERN || (kind == NODE_VARIABLE && dtype_is_void(object.node->dtype));
+    return kind_is_in(kind, KINDS_RELAX_VALUE | KINDS_TOP_LEVEL) || kind == NODE_EXTERN ||
+           (kind == NODE_VARIABLE && dtype_is_void(object.node->dtype));
 }
 
 Object relax_settle(Reader *reader, Object object) {
@@ -67,11 +68,13 @@ Object relax_operate(Reader *reader, TokenKind token, const Object *operands, si
         [TOKEN_GREATER_EQUAL] = "R.greater_equal",
     };
     const char *name = count == 2 ? OPERATORS[token] : token == TOKEN_MINUS ? "R.negative" : NULL;
-    if (count == 2 && token == TOKEN_PLUS && object_is_sequence(operands[0]) != object_is_sequence(operands[1]))
-        return operate_binary(reader, token, as_sequence(reader, operands[0]), as_sequence(reader, operands[1]));
+    if (count == 2 && token == TOKEN_PLUS &&
+        object_is_sequence(operands[BINARY_LEFT]) != object_is_sequence(operands[BINARY_RIGHT]))
+        return operate_binary(reader, token, as_sequence(reader, operands[BINARY_LEFT]),
+                              as_sequence(reader, operands[BINARY_RIGHT]));
     if (!name)
         CONTEXT_FAIL(reader->context, "'%s' cannot be applied to %s%s", token_spelling(token),
-                     object_describe(reader, operands[!relax_is_value(operands[0])]),
+                     object_describe(reader, operands[!relax_is_value(*operands)]),
                      token == TOKEN_EQUAL ? "; use R.equal"
                      : token == TOKEN_AT  ? "; use R.matmul"
                                           : "");

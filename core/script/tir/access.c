@@ -1,5 +1,6 @@
 /* Subscripts of buffers: loads, stores and regions; and buffers' fields and methods. */
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/script/tir/tir.h"
 
 #include <string.h>
@@ -19,8 +20,8 @@ Node *range_between(Reader *reader, Object start, Object stop) {
     Node *ends[] = {as_index(reader, start), as_index(reader, stop)};
     scalar_unify(reader, OBJECTS(object_node(ends[0]), object_node(ends[1])), ends);
     /* The simplifier does not cancel loads, so `start + extent` is taken apart first. */
-    bool is_sum = ends[1]->kind == NODE_ADD && ends[1]->operands[0] == ends[0];
-    Node *extent = is_sum ? ends[1]->operands[1] : make_subtract(context, ends[1], ends[0]);
+    bool is_sum = ends[1]->kind == NODE_ADD && ends[1]->operands[BINARY_LEFT] == ends[0];
+    Node *extent = is_sum ? ends[1]->operands[BINARY_RIGHT] : MINUS(ends[1], ends[0]);
     return MAKE(context, NODE_RANGE, ends[0], node_is_integer(ends[0], 0) ? extent : simplify(context, extent));
 }
 
@@ -31,17 +32,17 @@ static Node *range_of_slice(Reader *reader, const Object *slice, Node *size) {
 
 static Node *range_of_index(Reader *reader, Node *index) {
     Context *context = reader->context;
-    if (index->dtype.lanes > 1 && (index->kind != NODE_RAMP || !node_is_integer(index->operands[1], 1)))
+    if (index->dtype.lanes > 1 && (index->kind != NODE_RAMP || !node_is_integer(index->operands[RAMP_STRIDE], 1)))
         CONTEXT_FAIL(context, "a region cannot have gaps");
-    Node *start = index->dtype.lanes > 1 ? index->operands[0] : index;
+    Node *start = index->dtype.lanes > 1 ? index->operands[RAMP_BASE] : index;
     return MAKE(context, NODE_RANGE, start, make_integer(context, start->dtype, index->dtype.lanes));
 }
 
 static Node *vector_index(Reader *reader, Node *range, Object step) {
     Context *context = reader->context;
-    Node *start = range->operands[0], *stride = as_typed(reader, step, start->dtype);
-    Object lanes = object_node(node_is_integer(stride, 1) ? range->operands[1]
-                                                          : make_ceiling_divide(context, range->operands[1], stride));
+    Node *start = range->operands[RANGE_START], *stride = as_typed(reader, step, start->dtype);
+    Object lanes = object_node(node_is_integer(stride, 1) ? range->operands[RANGE_EXTENT]
+                                                          : CEILING_QUOTIENT(range->operands[RANGE_EXTENT], stride));
     lanes.location = context->location;
     return make_ramp(context, start, stride, as_lanes(reader, lanes));
 }
@@ -62,14 +63,14 @@ Node *buffer_load_region(Reader *reader, Object region) {
     NodeList indices = {0};
     for (size_t i = 1; i < region.node->count; i++)
         LIST_PUSH(reader->context->arena, &indices, vector_index(reader, region.node->operands[i], object_integer(1)));
-    return checked_load(reader, region.node->operands[0], &indices);
+    return checked_load(reader, region.node->operands[REGION_BUFFER], &indices);
 }
 
 /* Until 2022 a pointer could be indexed. That declares a flat buffer over it, as long as it could be. */
 static Node *flat_buffer(Reader *reader, Object pointer, DataType dtype, size_t rank) {
     Context *context = reader->context;
     Node *data = as_typed(reader, pointer, DTYPE_HANDLE), *type = type_of(context, data);
-    Node *source = data->kind == NODE_DATA ? data->operands[0] : NULL;
+    Node *source = data->kind == NODE_DATA ? data->operands[DATA_BUFFER] : NULL;
     if (dtype_is_void(dtype) && (source || type->kind == NODE_POINTER_TYPE))
         dtype = source ? source->dtype : type->dtype;
     if (dtype_is_void(dtype))
@@ -162,7 +163,7 @@ Object buffer_attribute(Reader *reader, Node *buffer, const char *name) {
         return object_of_nodes(reader, strides ? strides->operands : NULL, strides ? strides->count : 0);
     if (!strcmp(name, "elem_offset"))
         return object_node(offset ? offset
-                                  : make_integer(context, shape->count ? shape->operands[0]->dtype : DTYPE_INT(32), 0));
+                                  : make_integer(context, shape->count ? item_of(shape, 0)->dtype : DTYPE_INT(32), 0));
     if (!strcmp(name, "dtype"))
         return object_string(text_format(context->arena, "%s", dtype_name(buffer->dtype).text));
     if (!strcmp(name, "ndim"))
@@ -251,11 +252,10 @@ static Object call_scope(Call *call) {
 static Node *extent_after(Reader *reader, Node *buffer, DataType dtype, Object skipped) {
     Context *context = reader->context;
     Node *strides = buffer->operands[BUFFER_STRIDES], *shape = buffer_shape(buffer);
-    Node *size = strides ? scalar_binary(reader, NODE_MULTIPLY, object_node(strides->operands[0]),
-                                         object_node(shape->operands[0]))
-                         : make_product(context, shape);
-    return scalar_binary(reader, NODE_SUBTRACT, object_node(simplify(context, make_cast(context, dtype, size))),
-                         skipped);
+    Node *size =
+        strides ? scalar_binary(reader, NODE_MULTIPLY, object_node(item_of(strides, 0)), object_node(item_of(shape, 0)))
+                : make_product(context, shape);
+    return scalar_binary(reader, NODE_SUBTRACT, object_node(simplify(context, CAST(dtype, size))), skipped);
 }
 
 static int64_t as_access_mask(Reader *reader, Object mask) {

@@ -69,7 +69,7 @@ static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object b
     Block *block = block_at_hand(call);
     Node *parts[3];
     scalar_unify(reader,
-                 OBJECTS(object_node(domain->operands[0]), object_node(domain->operands[1]),
+                 OBJECTS(object_node(domain->operands[RANGE_START]), object_node(domain->operands[RANGE_EXTENT]),
                          object_node(as_index(reader, binding))),
                  parts);
     Node *variable = make_variable(context, NULL, parts[0]->dtype);
@@ -81,9 +81,10 @@ static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object b
     size_check_uses(reader, parts[2]);
     /* A block's iterators do not see each other, so an earlier one gives way to its binding. */
     LIST_FOR_EACH (earlier, &block->iterators)
-        if (node_uses(context, domain, (*earlier)->operands[0]) ||
-            node_uses(context, parts[2], (*earlier)->operands[0]))
-            iterator = node_replace(context, iterator, (*earlier)->operands[0], (*earlier)->operands[2]);
+        if (node_uses(context, domain, (*earlier)->operands[ITERATOR_VARIABLE]) ||
+            node_uses(context, parts[2], (*earlier)->operands[ITERATOR_VARIABLE]))
+            iterator = node_replace(context, iterator, (*earlier)->operands[ITERATOR_VARIABLE],
+                                    (*earlier)->operands[ITERATOR_BINDING]);
     reader_spend(reader, block->iterators.count / 8);
     LIST_PUSH(context->arena, &block->iterators, iterator);
     return object_node(variable);
@@ -126,13 +127,13 @@ static void take_out_of_head(Reader *reader, Node **parts, const Node *statement
         return;
     for (size_t i = 0; i < BLOCK_BODY; i++) {
         reader_spend(reader, 4);
-        if (!node_uses(context, parts[i], statement->operands[0]))
+        if (!node_uses(context, parts[i], statement->operands[BIND_VARIABLE]))
             continue;
         if (statement->kind != NODE_BIND ||
             (i != BLOCK_READS && i != BLOCK_WRITES && i != BLOCK_WHERE && i != BLOCK_ITERATORS))
             FAIL(reader, statement->location,
                  "the head and the init of a block cannot use this, which is defined in its body");
-        parts[i] = node_replace(context, parts[i], statement->operands[0], statement->operands[1]);
+        parts[i] = node_replace(context, parts[i], statement->operands[BIND_VARIABLE], statement->operands[BIND_VALUE]);
     }
 }
 
@@ -153,8 +154,8 @@ Node *block_finish(Reader *reader, Body *body, Node *statements) {
     for (size_t i = block->head_end; i > 0; i--)
         take_out_of_head(reader, parts, body->statements.items[i - 1]);
     LIST_FOR_EACH (iterator, &block->iterators)
-        parts[BLOCK_WHERE] =
-            node_replace(context, parts[BLOCK_WHERE], (*iterator)->operands[0], (*iterator)->operands[2]);
+        parts[BLOCK_WHERE] = node_replace(context, parts[BLOCK_WHERE], (*iterator)->operands[ITERATOR_VARIABLE],
+                                          (*iterator)->operands[ITERATOR_BINDING]);
     context->location = block->location;
     size_check_uses(reader, block->reads);
     size_check_uses(reader, block->writes);

@@ -1,5 +1,6 @@
 /* Buffers: declaring, allocating and matching them. */
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/script/tir/tir.h"
 
@@ -39,9 +40,9 @@ static Node *as_buffer_shape(Reader *reader, Object sizes) {
 
 static Node *pointer_scope(const Node *data) {
     if (node_is(data, NODE_DATA))
-        return data->operands[0]->operands[BUFFER_SCOPE];
+        return data->operands[DATA_BUFFER]->operands[BUFFER_SCOPE];
     const Node *type = node_is(data, NODE_VARIABLE) ? data->operands[VARIABLE_TYPE] : NULL;
-    return type ? type->operands[0] : NULL;
+    return type ? type->operands[POINTER_SCOPE] : NULL;
 }
 
 Node *storage_scope(Context *context, const char *scope) {
@@ -51,8 +52,7 @@ Node *storage_scope(Context *context, const char *scope) {
 static Node *given_offset(Reader *reader, const Object *given, DataType dtype) {
     Node *offset = object_is_given(given[GIVEN_OFFSET]) ? as_extent(reader, given[GIVEN_OFFSET]) : NULL;
     if (object_is_given(given[GIVEN_BYTE_OFFSET]))
-        offset = make_with_integer(reader->context, NODE_FLOOR_DIVIDE, as_index(reader, given[GIVEN_BYTE_OFFSET]),
-                                   dtype_bytes(dtype));
+        offset = QUOTIENT(as_index(reader, given[GIVEN_BYTE_OFFSET]), dtype_bytes(dtype));
     return node_is_integer(offset, 0) ? NULL : offset;
 }
 
@@ -98,7 +98,7 @@ static Node *matched_buffer(Reader *reader, const Object *given) {
     Node *buffer = node_with(context, given_buffer(reader, given), BUFFER_DATA, NULL), *shape = buffer_shape(buffer);
     if (object_is_given(given[GIVEN_OFFSET]) || !as_truth(reader, given[GIVEN_FACTOR]))
         return buffer;
-    DataType dtype = shape->count ? shape->operands[0]->dtype : DTYPE_INT(32);
+    DataType dtype = shape->count ? item_of(shape, 0)->dtype : DTYPE_INT(32);
     Node *offset = size_declare(reader, make_prim_type(context, dtype));
     offset->name = reader->place.function ? "elem_offset" : NULL;
     return node_with(context, buffer, BUFFER_OFFSET, offset);
@@ -145,7 +145,7 @@ void buffer_allocate(Reader *reader, Node *buffer) {
 
 /* The buffer behind what `T.allocate` gave, if nothing has been declared over it yet. */
 static Node *bare_allocation(const Node *data) {
-    return node_is(data, NODE_DATA) && !data->operands[0]->name ? data->operands[0] : NULL;
+    return node_is(data, NODE_DATA) && !data->operands[DATA_BUFFER]->name ? data->operands[DATA_BUFFER] : NULL;
 }
 
 static bool same_layout(Context *context, const Node *buffer, Node *storage) {
@@ -206,8 +206,7 @@ Object tir_local(Reader *reader, const char *name, DataType dtype, const char *s
         make_buffer(context, name, dtype, make_shape(context, NODES(make_integer(context, DTYPE_INT(32), 1))));
     buffer = node_with(context, buffer, BUFFER_SCOPE, storage_scope(context, scope));
     buffer_allocate(reader, buffer);
-    return (Object){.kind = OBJECT_LOCAL,
-                    .node = make_load(context, buffer, NODES(make_integer(context, DTYPE_INT(32), 0)))};
+    return (Object){.kind = OBJECT_LOCAL, .node = LOAD(buffer, make_integer(context, DTYPE_INT(32), 0))};
 }
 
 static void stand_for_data(Reader *reader, Object handle, Node *buffer) {
@@ -239,9 +238,9 @@ static Node *match_region(Call *call, Node *region) {
     Reader *reader = call->reader;
     Block *block = block_at_hand(call);
     Object *given = call->arguments + 1;
-    Node *source = region->operands[0], *extents[MAXIMUM_RANK];
+    Node *source = region->operands[REGION_BUFFER], *extents[MAXIMUM_RANK];
     for (size_t i = 1; i < region->count; i++)
-        extents[i - 1] = region->operands[i]->operands[1];
+        extents[i - 1] = region->operands[i]->operands[RANGE_EXTENT];
     if (!object_is_given(given[GIVEN_SHAPE]))
         given[GIVEN_SHAPE] = object_of_nodes(reader, extents, region->count - 1);
     if (!object_is_given(given[GIVEN_DTYPE]))

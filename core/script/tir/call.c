@@ -1,4 +1,5 @@
 /* Calls in TIR: of intrinsics, of the module's PrimFuncs, of C functions, and those that stay opaque. */
+#include "core/ir/notation.h"
 #include "core/ir/opaque.h"
 #include "core/script/tir/tir.h"
 
@@ -9,7 +10,8 @@ static Node *as_argument(Reader *reader, Object object) {
         return as_nodes(reader, NODE_LIST, object, as_argument);
     if (object_is_number(object) || object_is_node(object, NODE_REGION) || object.kind == OBJECT_THREAD)
         return as_scalar(reader, object);
-    if (object.kind == OBJECT_NODE && object.node->kind > NODE_BUFFER)
+    if (object.kind == OBJECT_NODE && object.node->kind != NODE_BUFFER &&
+        !node_is_in(object.node, KINDS_CONTAINER | KINDS_WORD | KINDS_EXPRESSION))
         object_fail(reader, object, "a scalar, a string or a buffer");
     return object.kind == OBJECT_NODE ? object.node : as_data(reader, object);
 }
@@ -131,7 +133,7 @@ static Object call_address_of(Call *call) {
     Node *load = as_scalar(call->reader, place);
     if (load->kind != NODE_LOAD)
         object_fail(call->reader, place, "an element of a buffer");
-    return object_node(MAKE_INTRINSIC(call->context, ADDRESS_OF, load));
+    return object_node(MATH(ADDRESS_OF, load));
 }
 
 static Node *results_of(Reader *reader, Object lambda, const Node *variables) {
@@ -172,7 +174,7 @@ static Object call_target(Call *call) {
     if (object_is_node(call->arguments[0], NODE_OPAQUE) && !object_is_given(call->arguments[1]))
         return call->arguments[0];
     Node *operands[] = {as_data(call->reader, call->arguments[0]), as_data(call->reader, call->arguments[1])};
-    return object_node(make_opaque(call->context, "target", DTYPE_VOID, operands, operands[1] ? 2 : 1));
+    return object_node(make_opaque(call->context, "target", DTYPE_VOID, operands, operands[SECOND_OPERAND] ? 2 : 1));
 }
 
 /* TVM's registry names TIR's operations `tirx.NAME` and Relax's `relax.NAME`. */

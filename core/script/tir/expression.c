@@ -1,4 +1,5 @@
 /* The `T.` functions that build scalar and vector expressions. */
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/script/tir/tir.h"
 
@@ -117,15 +118,13 @@ static Object call_finiteness(Call *call) {
     if (!dtype_is_float(value->dtype))
         return object_node(
             make_integer(context, dtype_with_lanes(DTYPE_BOOL, value->dtype.lanes), call->variant == NODE_LESS));
-    return object_node(make_binary(context, call->variant, MAKE_INTRINSIC(context, ABS, value),
-                                   make_float(context, value->dtype, INFINITY)));
+    return object_node(BINARY(call->variant, MATH(ABS, value), make_float(context, value->dtype, INFINITY)));
 }
 
 static Object call_ramp(Call *call) {
     Reader *reader = call->reader;
     Node *base = as_index(reader, call->arguments[0]), *stride = as_index(reader, call->arguments[1]);
-    return object_node(make_ramp(call->context, base, make_cast(call->context, base->dtype, stride),
-                                 as_lanes(reader, call->arguments[2])));
+    return object_node(make_ramp(call->context, base, CAST(base->dtype, stride), as_lanes(reader, call->arguments[2])));
 }
 
 static Object call_broadcast(Call *call) {
@@ -141,7 +140,7 @@ static Object call_shuffle(Call *call) {
     Object picks = as_sequence(reader, call->arguments[1]);
     int64_t total = 0;
     NODE_FOR_EACH (vector, vectors) {
-        if (!dtype_equal(dtype_element((*vector)->dtype), dtype_element(vectors->operands[0]->dtype)))
+        if (!dtype_equal(dtype_element((*vector)->dtype), dtype_element(item_of(vectors, 0)->dtype)))
             FAIL(reader, call->arguments[0].location, "these vectors have different dtypes");
         total += (*vector)->dtype.lanes;
     }

@@ -1,4 +1,5 @@
 /* The `T.` calls that are statements. A loop or an attribute is emitted without its body; see `tir_gather`. */
+#include "core/ir/notation.h"
 #include "core/script/tir/tir.h"
 
 #include <string.h>
@@ -9,12 +10,12 @@ enum { GIVEN_START, GIVEN_STOP, GIVEN_STEP, GIVEN_ANNOTATIONS, GIVEN_UNROLL, GIV
 static Node *open_loop(Reader *reader, LoopKind kind, Node *variable, Node *range, Node *step, const char *thread,
                        Node *annotations) {
     Context *context = reader->context;
-    variable = variable ? variable : make_variable(context, NULL, range->operands[0]->dtype);
+    variable = variable ? variable : make_variable(context, NULL, range->operands[RANGE_START]->dtype);
     Node *parts[FOR_OPERANDS] = {
         [FOR_VARIABLE] = variable,
-        [FOR_START] = make_cast(context, variable->dtype, range->operands[0]),
-        [FOR_EXTENT] = make_cast(context, variable->dtype, range->operands[1]),
-        [FOR_STEP] = step && !node_is_integer(step, 1) ? make_cast(context, variable->dtype, step) : NULL,
+        [FOR_START] = CAST(variable->dtype, range->operands[RANGE_START]),
+        [FOR_EXTENT] = CAST(variable->dtype, range->operands[RANGE_EXTENT]),
+        [FOR_STEP] = step && !node_is_integer(step, 1) ? CAST(variable->dtype, step) : NULL,
         [FOR_THREAD] = thread ? make_string(context, thread) : NULL,
         [FOR_ANNOTATIONS] = annotations,
     };
@@ -153,7 +154,7 @@ static bool launches_iter_var(Call *call) {
     Node *subject = object_is_opaque(call->arguments[0], "iter_var") ? call->arguments[0].node : NULL;
     if (!subject || subject->count != 4)
         return false;
-    Node *variable = subject->operands[0], *tag = subject->operands[3];
+    Node *variable = argument_of(subject, 0), *tag = argument_of(subject, 3);
     bool is_thread =
         node_is(tag, NODE_STRING) && node_is(variable, NODE_VARIABLE) && dtype_equal(variable->dtype, DTYPE_INT(32));
     if (!is_thread || !size_bind(reader, variable, reader->place.body))

@@ -157,7 +157,7 @@ static bool is_computed(Object value) {
 
 static bool holds_one_element(Object buffer) {
     return object_is_node(buffer, NODE_BUFFER) && buffer_shape(buffer.node)->count == 1 &&
-           node_is_integer(buffer_shape(buffer.node)->operands[0], 1);
+           node_is_integer(item_of(buffer_shape(buffer.node), 0), 1);
 }
 
 static Object bind_unannotated(Reader *reader, const Syntax *name, Object value) {

@@ -1,6 +1,7 @@
 /* The typing of scalar and vector expressions: literals, promotion and the operators. */
 #include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -10,7 +11,7 @@
 #include <string.h>
 
 bool node_is_scalar(const Node *node) {
-    return node->kind >= NODE_INTEGER && node->kind <= NODE_REDUCE && !dtype_is_void(node->dtype);
+    return node_is_in(node, KINDS_EXPRESSION) && !dtype_is_void(node->dtype);
 }
 
 static bool is_whole(DataType dtype) {
@@ -91,7 +92,7 @@ Node *as_condition(Reader *reader, Object object) {
     Node *value = as_scalar(reader, object);
     if (!is_whole(value->dtype) || value->dtype.lanes != 1)
         object_fail(reader, object, "a condition");
-    return value->dtype.code == TYPE_BOOL ? value : make_with_integer(reader->context, NODE_NOT_EQUAL, value, 0);
+    return value->dtype.code == TYPE_BOOL ? value : NOT_EQUAL(value, 0);
 }
 
 Node *as_typed(Reader *reader, Object object, DataType dtype) {
@@ -101,7 +102,7 @@ Node *as_typed(Reader *reader, Object object, DataType dtype) {
     if (dtype_is_void(dtype) || (value->dtype.lanes != 1 && value->dtype.lanes != dtype.lanes) ||
         is_handle != (value->dtype.code == TYPE_HANDLE))
         object_fail(reader, object, text_format(reader->context->arena, "a value of type %s", dtype_name(dtype).text));
-    return make_broadcast(reader->context, make_cast(reader->context, dtype, value), dtype.lanes);
+    return make_broadcast(reader->context, CAST(dtype, value), dtype.lanes);
 }
 
 /* The `n` of `n * T.vscale()`, either way round, or NULL. */
@@ -169,9 +170,9 @@ Node *scalar_binary(Reader *reader, NodeKind kind, Object a, Object b) {
         CONTEXT_FAIL(reader->context, "'and' and 'or' take bools, not %s", dtype_name(dtype).text);
     if ((kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO) && !is_whole(dtype))
         CONTEXT_FAIL(reader->context, "'//' and '%%' take integers, not %s", dtype_name(dtype).text);
-    if (node_kind_divides(kind) && node_is_integer(nodes[1], 0))
+    if (kind_is_in(kind, KINDS_DIVISION) && node_is_integer(nodes[1], 0))
         CONTEXT_FAIL(reader->context, "this divides an integer by zero");
-    return make_binary(reader->context, kind, nodes[0], nodes[1]);
+    return BINARY(kind, nodes[0], nodes[1]);
 }
 
 static Node *divide(Reader *reader, Object a, Object b) {
@@ -218,13 +219,13 @@ Node *scalar_unary(Reader *reader, TokenKind token, Object operand) {
     if (token == TOKEN_TILDE)
         return scalar_intrinsic(reader, INTRINSIC_BITWISE_NOT, &operand);
     if (token == TOKEN_NOT)
-        return make_not(context, value->dtype.code == TYPE_BOOL ? value : as_condition(reader, operand));
+        return NOT(value->dtype.code == TYPE_BOOL ? value : as_condition(reader, operand));
     if (token == TOKEN_PLUS)
         return value;
     if (value->kind == NODE_FLOAT)
         return make_float(context, value->dtype, -value->value.real);
     if (dtype_is_float(value->dtype))
-        return MAKE_INTRINSIC(context, NEGATE, value);
+        return MATH(NEGATE, value);
     return scalar_binary(reader, NODE_MULTIPLY, operand,
                          dtype_is_integer(value->dtype) ? object_node(make_integer(context, value->dtype, -1))
                                                         : object_integer(-1));
@@ -237,14 +238,14 @@ Node *scalar_choice(Reader *reader, NodeKind kind, Object condition, Object then
         test = as_condition(reader, condition);
     common_lanes(reader, values[0]->dtype.lanes, test);
     if (kind == NODE_SELECT || test->dtype.lanes > 1)
-        return make_select(reader->context, test, values[0], values[1]);
-    return make_if_then_else(reader->context, test, values[0], values[1]);
+        return SELECT(test, values[0], values[1]);
+    return IF_THEN_ELSE(test, values[0], values[1]);
 }
 
 /* Index arithmetic written with bits is still constant. */
 static Node *intrinsic_on_bits(Context *context, Intrinsic intrinsic, Node *const *operands, size_t count) {
-    Node *node = make_intrinsic(context, intrinsic, operands, count);
-    bool is_constant = operands[0]->kind == NODE_INTEGER && operands[count - 1]->kind == NODE_INTEGER;
+    Node *node = notation_intrinsic(intrinsic, operands, count);
+    bool is_constant = operands[FIRST_OPERAND]->kind == NODE_INTEGER && operands[count - 1]->kind == NODE_INTEGER;
     Node *folded = is_constant && dtype_is_computable(node->dtype) ? evaluate_scalar(context, node) : NULL;
     return folded ? folded : node;
 }
@@ -252,25 +253,25 @@ static Node *intrinsic_on_bits(Context *context, Intrinsic intrinsic, Node *cons
 /* A function that is only for floats takes integers as float32. */
 static Node *intrinsic_on_integers(Context *context, Intrinsic intrinsic, Node **operands, size_t count) {
     if (intrinsic >= INTRINSIC_FLOOR && intrinsic <= INTRINSIC_NEARBYINT)
-        return operands[0];
+        return operands[FIRST_OPERAND];
     if (intrinsic == INTRINSIC_IS_NAN)
-        return make_integer(context, dtype_with_lanes(DTYPE_BOOL, operands[0]->dtype.lanes), false);
+        return make_integer(context, dtype_with_lanes(DTYPE_BOOL, operands[FIRST_OPERAND]->dtype.lanes), false);
     if (intrinsic == INTRINSIC_MULTIPLY_ADD)
-        return make_add(context, make_multiply(context, operands[0], operands[1]), operands[2]);
+        return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);
     bool takes_integers = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
                           intrinsic == INTRINSIC_LIKELY || intrinsic == INTRINSIC_DOT_BYTES;
     for (size_t i = 0; i < count && !takes_integers; i++)
-        operands[i] = make_cast(context, DTYPE_FLOAT(32), operands[i]);
-    return make_intrinsic(context, intrinsic, operands, count);
+        operands[i] = CAST(DTYPE_FLOAT(32), operands[i]);
+    return notation_intrinsic(intrinsic, operands, count);
 }
 
 Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *arguments) {
     Context *context = reader->context;
     size_t count = (size_t)intrinsic_arity(intrinsic);
-    Node *operands[3];
+    Node *operands[MOST_LANEWISE_OPERANDS];
     assert(count >= 1 && count <= COUNT_OF(operands));
     scalar_unify(reader, arguments, count, operands);
-    DataType dtype = operands[0]->dtype;
+    DataType dtype = operands[FIRST_OPERAND]->dtype;
     bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
     if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
         (intrinsic == INTRINSIC_DOT_BYTES && !dtype_equal(dtype_element(dtype), DTYPE_INT(32))))
@@ -278,5 +279,5 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     if (on_bits)
         return intrinsic_on_bits(context, intrinsic, operands, count);
     return is_whole(dtype) ? intrinsic_on_integers(context, intrinsic, operands, count)
-                           : make_intrinsic(context, intrinsic, operands, count);
+                           : notation_intrinsic(intrinsic, operands, count);
 }

@@ -1,5 +1,6 @@
 /* One pass goes through the statements with the accesses to shared memory since the last barrier, and adds a barrier
  * before a statement that might clash with them. A second takes barriers out from under conditions on the thread. */
+#include "core/ir/notation.h"
 #include "targets/cuda/bound/threads.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ static WalkStep note_variable(void *state, Node *node) {
         map_put(&placing->loops, node->operands[FOR_VARIABLE], node);
     if ((node->kind == NODE_BIND && !is_uniform(placing, node, 2)) ||
         (node->kind == NODE_FOR && !is_uniform_loop(placing, node)))
-        map_put(&placing->divergent, node->operands[0], node);
+        map_put(&placing->divergent, node->operands[FIRST_OPERAND], node);
     return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
 }
 
@@ -95,7 +96,7 @@ static NodeList joined(Context *context, NodeList first, NodeList second) {
 }
 
 static bool is_barrier(const Node *node) {
-    return node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], DEVICE_BARRIER);
+    return node->kind == NODE_EVALUATE && node_is_opaque(node->operands[EVALUATE_VALUE], DEVICE_BARRIER);
 }
 
 static Node *separate(Placing *placing, Node *statement, NodeList *pending);
@@ -160,14 +161,13 @@ static Node *guard(Placing *placing, Node *condition, Node *statement) {
         return statement;
     Node *last = statement->count ? statement->operands[statement->count - 1] : statement;
     if (statement->kind == NODE_BIND)
-        return node_with(
-            context, statement, 1,
-            last->summary ? make_if_then_else(context, condition, last, make_integer(context, last->dtype, 0)) : last);
+        return node_with(context, statement, BIND_VALUE,
+                         last->summary ? IF_THEN_ELSE(condition, last, make_integer(context, last->dtype, 0)) : last);
     if (statement->kind == NODE_EVALUATE && node_is_opaque(last, THREADS_REDUCE))
-        return node_with(context, statement, 0,
-                         node_with(context, last, THREADS_CONDITION,
-                                   make_if_then_else(context, condition, last->operands[THREADS_CONDITION],
-                                                     make_bool(context, false))));
+        return node_with(
+            context, statement, EVALUATE_VALUE,
+            node_with(context, last, THREADS_CONDITION,
+                      IF_THEN_ELSE(condition, last->operands[THREADS_CONDITION], make_bool(context, false))));
     if (!meets(context, statement) || (is_loop(statement) && !is_uniform_loop(placing, statement)))
         return make_if(context, condition, statement, NULL);
     for (size_t i = is_loop(statement) ? statement->count - 1 : statement->kind == NODE_IF; i < statement->count; i++)
@@ -184,9 +184,9 @@ static Node *open_condition(void *state, Node *node) {
         return node;
     Node *holds = make_variable(context, "holds", DTYPE_BOOL);
     map_put(&placing->divergent, holds, node);
-    return make_sequence(context, NODES(MAKE(context, NODE_BIND, holds, node->operands[0]),
-                                        guard(placing, holds, node->operands[1]),
-                                        guard(placing, make_not(context, holds), node->operands[2])));
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, holds, node->operands[IF_CONDITION]),
+                                        guard(placing, holds, node->operands[IF_THEN]),
+                                        guard(placing, NOT(holds), node->operands[IF_ELSE])));
 }
 
 Node *place_barriers(Context *context, Node *body, Node *thread) {

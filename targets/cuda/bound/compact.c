@@ -2,6 +2,7 @@
  * variables that stay fixed while the values are alive, and a rest that has bounds. The base is dropped. A loop's
  * variable counts as fixed if each of its trips writes all that it then reads. */
 #include "core/arithmetic/polynomial.h"
+#include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/cuda/bound/threads.h"
 #include "targets/lower/window.h"
@@ -50,7 +51,7 @@ static void survey(Compaction *compaction, Node *node, const Place *place) {
         compaction->outer_loops = place->loops;
     } else if (node->kind == NODE_SEQUENCE || node->kind == NODE_IF || node->kind == NODE_FOR) {
         Place inner = {place, .loops = place->loops + (node->kind == NODE_FOR)};
-        *(node->kind == NODE_FOR ? &inner.axis : &inner.condition) = node->operands[0];
+        *(node->kind == NODE_FOR ? &inner.axis : &inner.condition) = node->operands[FIRST_OPERAND];
         size_t inside = node->kind == NODE_FOR ? FOR_BODY : node->kind == NODE_IF ? 1 : node->count;
         for (size_t i = 0; i < node->count; i++)
             survey(compaction, node->operands[i],
@@ -96,14 +97,14 @@ static Node *base_of(const Compaction *compaction, Node *index) {
 /* Where a < b, the rest is below rest - a + b. */
 static int64_t highest_under(Context *context, Node *rest, const Node *condition, int64_t high) {
     if (node_is(condition, NODE_AND))
-        return highest_under(context, rest, condition->operands[0],
-                             highest_under(context, rest, condition->operands[1], high));
+        return highest_under(context, rest, condition->operands[BINARY_LEFT],
+                             highest_under(context, rest, condition->operands[BINARY_RIGHT], high));
     if (!(node_is(condition, NODE_LESS) || node_is(condition, NODE_LESS_EQUAL)) || condition->summary ||
-        condition->operands[0]->dtype.code != TYPE_INT)
+        condition->operands[BINARY_LEFT]->dtype.code != TYPE_INT)
         return high;
-    Node *slack = make_subtract(context, make_cast(context, DTYPE_INDEX, condition->operands[1]),
-                                make_cast(context, DTYPE_INDEX, condition->operands[0]));
-    int64_t bound = bounds_of(context, simplify(context, make_add(context, rest, slack))).high;
+    Node *slack = MINUS(CAST(DTYPE_INDEX, condition->operands[BINARY_RIGHT]),
+                        CAST(DTYPE_INDEX, condition->operands[BINARY_LEFT]));
+    int64_t bound = bounds_of(context, simplify(context, PLUS(rest, slack))).high;
     return bound < high ? bound - (condition->kind == NODE_LESS) : high;
 }
 
@@ -116,7 +117,7 @@ static Window find_window(const Compaction *compaction, size_t dimension, bool m
         Node *index = access_index(context, access->node, dimension);
         if (base_of(compaction, index) != base)
             return (Window){0};
-        Node *rest = simplify(context, make_subtract(context, index, base));
+        Node *rest = simplify(context, MINUS(index, base));
         Bounds bounds = bounds_of(context, rest);
         touched = join_bounds(touched, bounds);
         written = access->node->kind == NODE_STORE ? join_bounds(written, bounds) : written;
@@ -129,7 +130,7 @@ static Window find_window(const Compaction *compaction, size_t dimension, bool m
         return (Window){0};
     int64_t size = reached.high - reached.low + 1;
     int64_t whole = bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high;
-    return size < whole ? (Window){make_add(context, base, NUMBER(reached.low)), size} : (Window){0};
+    return size < whole ? (Window){PLUS(base, reached.low), size} : (Window){0};
 }
 
 /* Narrows each dimension's window to what it is with the loops up to `depth` fixed, where that is smaller. */
@@ -167,7 +168,7 @@ static Node *compact_buffer(Context *context, Node *body, Node *buffer, const No
 Node *compact_buffers(Context *context, Node *body, Node *const *indices) {
     NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
     LIST_FOR_EACH (allocation, &allocations) {
-        Node *buffer = (*allocation)->operands[0];
+        Node *buffer = (*allocation)->operands[ALLOCATE_BUFFER];
         NodeList varying = node_bound_variables(context, body);
         for (Tag tag = TAG_THREAD; tag < TAG_BLOCK && is_shared(buffer); tag++)
             if (indices[tag]->kind == NODE_VARIABLE)

@@ -1,9 +1,8 @@
 /* What threads do together, from the ways that scripts say it. */
+#include "core/ir/notation.h"
 #include "targets/cuda/bound/threads.h"
 
 #include <string.h>
-
-enum { ITERATOR_VARIABLE, ITERATOR_DOMAIN, ITERATOR_BINDING };
 
 typedef struct {
     Context *context;
@@ -22,8 +21,9 @@ static int tag_bits(const Crossing *crossing, Node *user) {
 
 static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, Node *condition, int tags) {
     Node *members = MAKE(context, NODE_LIST, reducer.left, reducer.right, reducer.results, reducer.identities);
-    return MAKE(context, NODE_EVALUATE,
-                make_opaque(context, THREADS_REDUCE, DTYPE_VOID, NODES(members, cells, condition, NUMBER(tags))));
+    return MAKE(
+        context, NODE_EVALUATE,
+        make_opaque(context, THREADS_REDUCE, DTYPE_VOID, NODES(members, cells, condition, make_index(context, tags))));
 }
 
 /* Reduction blocks */
@@ -58,13 +58,12 @@ static NodeList stores_of(Context *context, const Node *block, Node *body) {
     body = statements_of(context, body);
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
         Node *variable = (*iterator)->operands[ITERATOR_VARIABLE];
-        body = node_replace(context, body, variable,
-                            make_cast(context, variable->dtype, (*iterator)->operands[ITERATOR_BINDING]));
+        body = node_replace(context, body, variable, CAST(variable->dtype, (*iterator)->operands[ITERATOR_BINDING]));
     }
     for (size_t i = 0; i < body->count; i++) {
         Node *statement = body->operands[i];
         if (statement->kind == NODE_BIND)
-            body = node_replace(context, body, statement->operands[0], statement->operands[1]);
+            body = node_replace(context, body, statement->operands[BIND_VARIABLE], statement->operands[BIND_VALUE]);
         else if (statement->kind == NODE_STORE)
             LIST_PUSH(context->arena, &stores, statement);
         else
@@ -165,8 +164,8 @@ static Node *at_start(const Reduction *reduction, Node *node) {
 static Node *spatial_part(const Reduction *reduction, Node *condition) {
     Context *context = reduction->crossing->context;
     if (node_is(condition, NODE_AND))
-        return make_and(context, spatial_part(reduction, condition->operands[0]),
-                        spatial_part(reduction, condition->operands[1]));
+        return AND(spatial_part(reduction, condition->operands[BINARY_LEFT]),
+                   spatial_part(reduction, condition->operands[BINARY_RIGHT]));
     return condition && at_start(reduction, condition) == condition ? condition : make_bool(context, true);
 }
 
@@ -177,21 +176,17 @@ static Node *write_back(const Reduction *reduction, const Node *cells) {
     Node *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
     NODE_FOR_EACH (iterator, reduction->block->operands[BLOCK_ITERATORS]) {
         Node *binding = (*iterator)->operands[ITERATOR_BINDING];
-        Node *start = make_cast(context, binding->dtype, (*iterator)->operands[ITERATOR_DOMAIN]->operands[0]);
+        Node *start = CAST(binding->dtype, (*iterator)->operands[ITERATOR_DOMAIN]->operands[RANGE_START]);
         if ((*iterator)->value.integer == ITERATOR_REDUCE)
-            is_first =
-                make_and(context, is_first, make_binary(context, NODE_EQUAL, at_start(reduction, binding), start));
+            is_first = AND(is_first, EQUAL(at_start(reduction, binding), start));
     }
     Node *targets = code_list(&reduction->targets), *before = code_list(&reduction->initials);
     for (size_t i = 0; i < targets->count; i++)
-        before = node_with(
-            context, before, i,
-            make_if_then_else(context, simplify(context, is_first), before->operands[i], targets->operands[i]));
+        before = node_with(context, before, i,
+                           IF_THEN_ELSE(simplify(context, is_first), before->operands[i], targets->operands[i]));
     LIST_FOR_EACH (loop, &reduction->crossing->bound)
-        if (is_shared_loop(reduction, *loop) && !has_scope(targets->operands[0]->operands[LOAD_BUFFER], "local"))
-            writes = make_and(
-                context, writes,
-                make_binary(context, NODE_EQUAL, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]));
+        if (is_shared_loop(reduction, *loop) && !has_scope(item_of(targets, 0)->operands[LOAD_BUFFER], "local"))
+            writes = AND(writes, EQUAL((*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]));
     return make_if(context, writes, apply(context, &reduction->reducer, targets, before, cells), NULL);
 }
 
@@ -240,7 +235,7 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
     Context *context = crossing->context;
     Node *const *members = crossing->reducer ? crossing->reducer->operands : NULL;
     size_t count = members ? members[0]->count : 0;
-    bool is_valid = count && call->count >= 2 * count + 2 && node_is_integer(call->operands[0], (int64_t)count) &&
+    bool is_valid = count && call->count >= 2 * count + 2 && node_is_integer(argument_of(call, 0), (int64_t)count) &&
                     node_index_of(call, NULL) < 0;
     for (size_t i = 0; is_valid && i < count; i++)
         is_valid = call->operands[count + 2 + i]->kind == NODE_LOAD &&
@@ -250,12 +245,11 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
                               "each of its results");
     Code code = {.context = context}, cells = code;
     for (size_t i = 0; i < count; i++)
-        code_add(&cells,
-                 code_cell(&code, "own", make_cast(context, members[0]->operands[i]->dtype, call->operands[1 + i])));
+        code_add(&cells, code_cell(&code, "own", CAST(members[0]->operands[i]->dtype, call->operands[1 + i])));
     int tags = tag_bits(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
     Reducer reducer = {members[0], members[1], members[2], members[3]};
-    code_add(&code, make_thread_reduce(context, reducer, code_list(&cells),
-                                       make_cast(context, DTYPE_BOOL, call->operands[count + 1]), tags));
+    code_add(&code, make_thread_reduce(context, reducer, code_list(&cells), CAST(DTYPE_BOOL, call->operands[count + 1]),
+                                       tags));
     for (size_t i = 0; i < count; i++)
         code_add(&code, make_assignment(context, call->operands[count + 2 + i], cells.statements.items[i]));
     return code_sequence(&code);
@@ -273,20 +267,19 @@ static Node *lower_shuffle(Context *context, Node *call) {
         if (!node_is_opaque(call, MODES[i][0]) || call->count < 4 || node_index_of(call, NULL) >= 0 ||
             call->dtype.lanes != 1)
             continue;
-        Node *segments =
-            make_subtract(context, make_integer(context, word, WARP_SIZE), make_cast(context, word, call->operands[3]));
+        Node *segments = MINUS(make_integer(context, word, WARP_SIZE), CAST(word, argument_of(call, 3)));
         Node *clamp = make_integer(context, word, strcmp(MODES[i][1], "up") ? WARP_SIZE - 1 : 0);
-        return make_warp_shuffle(context, MODES[i][1], call->operands[1], make_cast(context, word, call->operands[2]),
-                                 JOIN(segments, 1 << 8, clamp), make_cast(context, word, call->operands[0]));
+        return make_warp_shuffle(context, MODES[i][1], argument_of(call, 1), CAST(word, argument_of(call, 2)),
+                                 PLUS(TIMES(segments, 1 << 8), clamp), CAST(word, argument_of(call, 0)));
     }
     return node_is_opaque(call, "tvm_warp_activemask") ? make_opaque(context, DEVICE_ACTIVE_LANES, word, NULL, 0)
                                                        : call;
 }
 
 static Node *lower_sync(Context *context, const Node *call) {
-    if (call->count && call->operands[0] == make_string(context, "warp"))
+    if (call->count && argument_of(call, 0) == make_string(context, "warp"))
         return MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_WARP_BARRIER, DTYPE_VOID, NULL, 0));
-    if (call->count && call->operands[0] == make_string(context, "global"))
+    if (call->count && argument_of(call, 0) == make_string(context, "global"))
         CONTEXT_FAIL(context, "the blocks of a kernel cannot wait for each other; split it in two");
     return make_barrier(context);
 }
@@ -298,12 +291,13 @@ static Node *cross_before(void *state, Node *node) {
     Context *context = crossing->context;
     if (is_statement(node))
         context->location = node->location;
-    if (node->kind == NODE_ATTRIBUTE && node_is_opaque(node->operands[0], "comm_reducer"))
-        return cross((Crossing){context, crossing->bound, node->operands[0]}, node->operands[2]);
-    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], "tvm_thread_allreduce"))
-        return lower_allreduce(crossing, node->operands[0]);
-    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[0], "tvm_storage_sync"))
-        return lower_sync(context, node->operands[0]);
+    if (node->kind == NODE_ATTRIBUTE && node_is_opaque(node->operands[ATTRIBUTE_SUBJECT], "comm_reducer"))
+        return cross((Crossing){context, crossing->bound, node->operands[ATTRIBUTE_SUBJECT]},
+                     node->operands[ATTRIBUTE_BODY]);
+    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[EVALUATE_VALUE], "tvm_thread_allreduce"))
+        return lower_allreduce(crossing, node->operands[EVALUATE_VALUE]);
+    if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[EVALUATE_VALUE], "tvm_storage_sync"))
+        return lower_sync(context, node->operands[EVALUATE_VALUE]);
     return node->kind == NODE_FOR || node->kind == NODE_BLOCK ? lower_reduction(crossing, node) : NULL;
 }
 

@@ -2,6 +2,8 @@
  * block are then made one-dimensional, which lifts the limits on their y and z. */
 #include "targets/cuda/bound/threads.h"
 
+#include "core/ir/notation.h"
+
 #include <string.h>
 
 Tag tag_of(const Node *loop) {
@@ -30,20 +32,21 @@ static Node *expose_indices(void *state, Node *node) {
     Context *context = state;
     for (size_t i = 0; node->kind == NODE_SEQUENCE && i < node->count; i++) {
         Node *item = node->operands[i];
-        if (item->kind == NODE_BIND && dtype_is_integer(item->operands[0]->dtype) && !item->operands[1]->summary)
-            node = node_replace(context, node_with(context, node, i, make_nothing(context)), item->operands[0],
-                                item->operands[1]);
+        if (item->kind == NODE_BIND && dtype_is_integer(item->operands[BIND_VARIABLE]->dtype) &&
+            !item->operands[BIND_VALUE]->summary)
+            node = node_replace(context, node_with(context, node, i, make_nothing(context)),
+                                item->operands[BIND_VARIABLE], item->operands[BIND_VALUE]);
     }
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(context, node->operands, node->count);
     if (node->kind != NODE_FOR || tag_of(node) < TAG_COUNT || node->operands[FOR_START]->summary ||
         node->operands[FOR_EXTENT]->summary)
         return node;
-    Node *variable = node->operands[FOR_VARIABLE], *trips = simplify(context, loop_trips(context, node));
+    Node *variable = node->operands[FOR_VARIABLE], *trips = simplify(context, loop_trips(node));
     Node *body = node->operands[FOR_BODY];
     bool is_once = node_is_integer(trips, 1) && !body_cuts_trip(context, body);
-    Node *axis = is_once ? NUMBER(0) : make_axis(context, variable->name, trips);
-    body = node_replace(context, body, variable, loop_value(context, node, axis));
+    Node *axis = is_once ? make_index(context, 0) : make_axis(context, variable->name, trips);
+    body = node_replace(context, body, variable, loop_value(node, axis));
     if (is_once)
         return body;
     return node_with(context, make_loop(context, (LoopKind)node->value.integer, axis, body), FOR_THREAD,
@@ -54,7 +57,7 @@ static Node *expose_indices(void *state, Node *node) {
 static Node *mark_local_buffers(Context *context, Node *body) {
     NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
     LIST_FOR_EACH (allocation, &allocations) {
-        Node *buffer = (*allocation)->operands[0];
+        Node *buffer = (*allocation)->operands[ALLOCATE_BUFFER];
         if (has_scope(buffer, "global"))
             body = node_replace(context, body, buffer,
                                 node_with(context, buffer, BUFFER_SCOPE, make_string(context, "local")));
@@ -77,17 +80,17 @@ static void create_indices(Binding *binding, Node *statement) {
         Node *extent = NULL;
         LIST_FOR_EACH (loop, &loops)
             if (tag_of(*loop) == tag)
-                extent = extent ? make_binary(context, NODE_MAXIMUM, extent, loop_trips(context, *loop))
-                                : loop_trips(context, *loop);
-        extent = extent ? simplify(context, make_with_integer(context, NODE_MAXIMUM, extent, 0)) : NUMBER(1);
+                extent = extent ? GREATEST(extent, loop_trips(*loop)) : loop_trips(*loop);
+        extent = extent ? simplify(context, GREATEST(extent, 0)) : make_index(context, 1);
         if (tag < TAG_BLOCK)
             check_thread_count(context, extent);
-        binding->indices[tag] = node_is_integer(extent, 1) ? NUMBER(0) : make_axis(context, "index", extent);
+        binding->indices[tag] =
+            node_is_integer(extent, 1) ? make_index(context, 0) : make_axis(context, "index", extent);
     }
 }
 
 static Node *extent_of(Context *context, const Node *index) {
-    return index->kind == NODE_VARIABLE ? axis_extent(index) : NUMBER(1);
+    return index->kind == NODE_VARIABLE ? axis_extent(index) : make_index(context, 1);
 }
 
 /* A store that stands outside some tag's loops is meant to happen once, not once for each of its values. */
@@ -98,7 +101,7 @@ static Node *store_once(const Binding *binding, Node *store) {
     Tag sharers = is_shared(buffer) ? TAG_BLOCK : has_scope(buffer, "global") ? TAG_COUNT : TAG_THREAD;
     for (Tag tag = TAG_THREAD; tag < sharers; tag++)
         if (!(binding->open >> tag & 1))
-            is_first = make_and(context, is_first, make_with_integer(context, NODE_EQUAL, binding->indices[tag], 0));
+            is_first = AND(is_first, EQUAL(binding->indices[tag], 0));
     return make_if(context, is_first, store, NULL);
 }
 
@@ -114,8 +117,8 @@ static Node *bind_loop(void *state, Node *node) {
         return is_statement(node) ? NULL : node;
     inner.open |= 1U << tag;
     Node *index = inner.indices[tag], *body = bind_loops(inner, node->operands[FOR_BODY]);
-    body = node_replace(context, body, node->operands[FOR_VARIABLE], loop_value(context, node, index));
-    return make_if(context, BELOW(index, loop_trips(context, node)), body, NULL);
+    body = node_replace(context, body, node->operands[FOR_VARIABLE], loop_value(node, index));
+    return make_if(context, simplify(context, LESS(index, loop_trips(node))), body, NULL);
 }
 
 static Node *bind_loops(Binding binding, Node *root) {
@@ -197,15 +200,16 @@ typedef struct {
 static Node *expand_reduce(void *state, Node *node) {
     const Reducing *reducing = state;
     Context *context = reducing->binding->context;
-    if (node->kind != NODE_EVALUATE || !node_is_opaque(node->operands[0], THREADS_REDUCE))
+    if (node->kind != NODE_EVALUATE || !node_is_opaque(node->operands[EVALUATE_VALUE], THREADS_REDUCE))
         return node;
-    Node *const *operands = node->operands[0]->operands, *const *members = operands[THREADS_REDUCER]->operands;
+    Node *const *operands = node->operands[EVALUATE_VALUE]->operands, *const *members =
+                                                                          operands[THREADS_REDUCER]->operands;
     Reducer reducer = {members[0], members[1], members[2], members[3]};
     const Node *cells = operands[THREADS_CELLS];
     Code code = {.context = context};
     for (size_t i = 0; i < cells->count; i++) {
-        Node *identity = make_cast(context, cells->operands[i]->dtype, reducer.identities->operands[i]);
-        code_add(&code, make_if(context, make_not(context, operands[THREADS_CONDITION]),
+        Node *identity = CAST(cells->operands[i]->dtype, reducer.identities->operands[i]);
+        code_add(&code, make_if(context, NOT(operands[THREADS_CONDITION]),
                                 make_assignment(context, cells->operands[i], identity), NULL));
     }
     Team team = {reducing->thread, 1, 1};

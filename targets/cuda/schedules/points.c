@@ -1,4 +1,5 @@
 /* What every schedule does with the points of a stage: ordering them, finding one by its number, computing it. */
+#include "core/ir/notation.h"
 #include "core/passes/passes.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/schedule.h"
@@ -29,8 +30,10 @@ static Node *guard_select(void *state, Node *node) {
     LIST_FOR_EACH (load, &loads) {
         Node *offset = offset_of(context, *load);
         Node *size = make_product(context, buffer_shape((*load)->operands[LOAD_BUFFER]));
-        if (!prove(context, make_and(context, BELOW(NUMBER(-1), offset), BELOW(offset, size))))
-            return make_if_then_else(context, node->operands[0], node->operands[1], node->operands[2]);
+        if (!prove(context, AND(simplify(context, LESS(make_index(context, -1), offset)),
+                                simplify(context, LESS(offset, size)))))
+            return IF_THEN_ELSE(node->operands[CHOICE_CONDITION], node->operands[CHOICE_THEN],
+                                node->operands[CHOICE_ELSE]);
     }
     return node;
 }
@@ -43,11 +46,11 @@ Node *code_compute(Code *code, Node *value) {
     Context *context = code->context;
     if (!(value->summary & HAS_REDUCE))
         return value;
-    Node *cell = code_buffer(code, "value", value->dtype, NUMBER(1), "local");
+    Node *cell = code_buffer(code, "value", value->dtype, make_index(context, 1), "local");
     Node *stage = make_stage(context, cell, make_list(context, NULL, 0), value);
-    code_add(code,
-             expand_stages(context, node_with(context, stage, STAGE_INDICES, MAKE(context, NODE_LIST, NUMBER(0)))));
-    return AT(cell, NUMBER(0));
+    code_add(code, expand_stages(context, node_with(context, stage, STAGE_INDICES,
+                                                    MAKE(context, NODE_LIST, make_index(context, 0)))));
+    return element_at(cell, make_index(context, 0));
 }
 
 Node *store_point(Context *context, Node *stage) {
@@ -117,7 +120,7 @@ static void visit_evaluated(Evaluation *evaluation, Node *node) {
     case NODE_VARIABLE:
     case NODE_LET: return;
     case NODE_IF_THEN_ELSE:
-    case NODE_REQUIRE: visit_evaluated(evaluation, node->operands[0]); break;
+    case NODE_REQUIRE: visit_evaluated(evaluation, node->operands[FIRST_OPERAND]); break;
     case NODE_REDUCE:
         visit_evaluated(evaluation, evaluation->enters_reductions ? reduce_source(node) : NULL);
         visit_evaluated(evaluation, node->operands[REDUCE_INITIAL]);

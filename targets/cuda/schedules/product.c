@@ -3,6 +3,7 @@
  * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
 #include "targets/cuda/schedules/product.h"
 
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 #include <math.h>
 
@@ -28,8 +29,8 @@ typedef enum { FIRST_ONLY, SECOND_ONLY, BOTH_OR_NEITHER } Users;
 static Node *axes_used(Context *context, const Node *axes, const Node *product, Users users) {
     NodeList used = {0};
     NODE_FOR_EACH (axis, axes) {
-        bool first = node_uses(context, product->operands[0], *axis);
-        bool second = node_uses(context, product->operands[1], *axis);
+        bool first = node_uses(context, product->operands[BINARY_LEFT], *axis);
+        bool second = node_uses(context, product->operands[BINARY_RIGHT], *axis);
         if (users == (first == second ? BOTH_OR_NEITHER : first ? FIRST_ONLY : SECOND_ONLY))
             LIST_PUSH(context->arena, &used, *axis);
     }
@@ -41,7 +42,7 @@ static Node *last_axis(const Node *axes) {
 }
 
 static Node *unwidened(Node *factor) {
-    Node *inner = factor->kind == NODE_CAST ? factor->operands[0] : NULL;
+    Node *inner = factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : NULL;
     return inner && dtype_is_float(inner->dtype) && inner->dtype.bits == 16 ? inner : NULL;
 }
 
@@ -73,8 +74,8 @@ static bool find_matrices(Context *context, const Node *stage, const Node *reduc
         bounds_of(context, count_points(context, depth)).low < 0)
         return false;
     bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
-    tiling->factors[swaps] = (Factor){.value = source->operands[0], .axes = first};
-    tiling->factors[!swaps] = (Factor){.value = source->operands[1], .axes = second};
+    tiling->factors[swaps] = (Factor){.value = source->operands[BINARY_LEFT], .axes = first};
+    tiling->factors[!swaps] = (Factor){.value = source->operands[BINARY_RIGHT], .axes = second};
     matrices->batch_axes = axes_used(context, axes, source, BOTH_OR_NEITHER);
     matrices->depth_axes = order_axes(context, depth, tiling->factors[ROWS].value);
     choose_cores(tiling);
@@ -116,15 +117,16 @@ static void choose_tiles(Matrices *matrices, const Node *stage) {
 static void number_blocks(Matrices *matrices) {
     Context *context = matrices->tiling.context;
     const Factor *factors = matrices->tiling.factors;
-    Node *counts = MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes), NUMBER(matrices->parts),
-                        PIECES(count_points(context, factors[ROWS].axes), factors[ROWS].tile),
-                        PIECES(count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile));
+    Node *counts =
+        MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes), make_index(context, matrices->parts),
+             count_pieces(context, count_points(context, factors[ROWS].axes), factors[ROWS].tile),
+             count_pieces(context, count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile));
     matrices->block = make_axis(context, "block", simplify(context, make_product(context, counts)));
     Node *const *indices = unflatten_offset(context, counts, matrices->block)->operands;
     matrices->batch = indices[0];
     matrices->part = indices[1];
     for (int side = ROWS; side <= COLUMNS; side++)
-        matrices->firsts[side] = JOIN(indices[2 + side], factors[side].tile, NUMBER(0));
+        matrices->firsts[side] = TIMES(indices[2 + side], factors[side].tile);
 }
 
 /* Fetching */
@@ -140,16 +142,16 @@ static Element locate(const Matrices *matrices, int side, Node *start, bool alon
     const Factor *factor = &matrices->tiling.factors[side];
     int64_t lanes = axis_extent(lane)->value.integer;
     int64_t runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
-    Node *inner = JOIN(MODULO(number, runs), lanes, lane), *outer = QUOTIENT(number, runs);
+    Node *inner = PLUS(TIMES(MODULO(number, runs), lanes), lane), *outer = QUOTIENT(number, runs);
     Element element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
-    Node *own = make_add(context, matrices->firsts[side], element.own);
-    Node *depth = make_add(context, start, element.depth);
+    Node *own = PLUS(matrices->firsts[side], element.own);
+    Node *depth = PLUS(start, element.depth);
     element.value = at_number(context, factor->value, matrices->batch_axes, matrices->batch);
     element.value =
         at_number(context, at_number(context, element.value, factor->axes, own), matrices->depth_axes, depth);
-    Node *exists = make_and(context, BELOW(own, count_points(context, factor->axes)),
-                            BELOW(depth, count_points(context, matrices->depth_axes)));
-    element.exists = simplify(context, node_replace(context, exists, lane, NUMBER(0)));
+    Node *exists = AND(simplify(context, LESS(own, count_points(context, factor->axes))),
+                       simplify(context, LESS(depth, count_points(context, matrices->depth_axes))));
+    element.exists = simplify(context, node_replace(context, exists, lane, make_index(context, 0)));
     return element;
 }
 
@@ -167,8 +169,10 @@ static int choose_lanes(const Matrices *matrices, const Factor *factor, bool alo
     int lanes = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
     Node *extent = axis_extent(last_axis(along_depth ? matrices->depth_axes : factor->axes));
     bool pays = tiling->uses_tensor_cores || factor->tile == LARGE_TILE;
-    return pays && factor->value->kind == NODE_LOAD && prove_equal(context, MODULO(extent, lanes), NUMBER(0)) ? lanes
-                                                                                                              : 1;
+    return pays && factor->value->kind == NODE_LOAD &&
+                   prove_equal(context, MODULO(extent, lanes), make_index(context, 0))
+               ? lanes
+               : 1;
 }
 
 /* Adds statements that fetch a thread's share of a tile into registers, and others that post it in shared memory. */
@@ -179,11 +183,12 @@ static void fetch(const Matrices *matrices, int side, Node *start, Node *half, C
     bool along_depth = lies_along_depth(matrices, factor);
     int lanes = choose_lanes(matrices, factor, along_depth), threads = (int)axis_extent(tiling->thread)->value.integer;
     int share = factor->tile * tiling->depth / threads;
-    Node *round = make_axis(context, "round", NUMBER(share / lanes)), *lane = make_axis(context, "lane", NUMBER(lanes));
-    Element element = locate(matrices, side, start, along_depth, JOIN(round, threads, tiling->thread), lane);
+    Node *round = make_axis(context, "round", make_index(context, share / lanes)),
+         *lane = make_axis(context, "lane", make_index(context, lanes));
+    Element element = locate(matrices, side, start, along_depth, PLUS(TIMES(round, threads), tiling->thread), lane);
 
-    Node *held =
-        AT(code_buffer(fetching, "fetched", factor->value->dtype, NUMBER(share), "local"), JOIN(round, lanes, lane));
+    Node *held = element_at(code_buffer(fetching, "fetched", factor->value->dtype, make_index(context, share), "local"),
+                            PLUS(TIMES(round, lanes), lane));
     Code reading = {.context = context};
     Node *value = code_read_runs(&reading, element.value, lane);
     code_add(&reading, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
@@ -192,11 +197,11 @@ static void fetch(const Matrices *matrices, int side, Node *start, Node *half, C
     code_add(fetching, make_loop(context, LOOP_UNROLLED, round,
                                  make_if(context, element.exists, code_sequence(&reading), clearing)));
 
-    Node *place = JOIN(element.own, factor->own_stride, JOIN(element.depth, factor->depth_stride, NUMBER(0)));
-    Node *posted = AT(factor->buffer, JOIN(half, factor->size, place));
+    Node *place = PLUS(TIMES(element.own, factor->own_stride), TIMES(element.depth, factor->depth_stride));
+    Node *posted = element_at(factor->buffer, PLUS(TIMES(half, factor->size), place));
     Node *post = make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, posted, held));
     if (is_aligned_run(context, posted, lane))
-        post = lower_specialize(context, make_wide_copy(context, posted, held, lanes), lane, NUMBER(0));
+        post = lower_specialize(context, make_wide_copy(context, posted, held, lanes), lane, make_index(context, 0));
     code_add(posting, make_loop(context, LOOP_UNROLLED, round, post));
 }
 
@@ -204,11 +209,10 @@ static void fetch(const Matrices *matrices, int side, Node *start, Node *half, C
 static Node *accumulate(const Matrices *matrices, Node *sums) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    Node *tiles = PIECES(count_points(context, matrices->depth_axes), tiling->depth * matrices->parts);
-    Node *trip = make_axis(context, "trip", simplify(context, make_add(context, tiles, NUMBER(1))));
-    Node *step = make_axis(context, "step", tiles), *has_next = BELOW(trip, tiles);
-    Node *start =
-        JOIN(make_add(context, make_multiply(context, matrices->part, tiles), step), tiling->depth, NUMBER(0));
+    Node *tiles = count_pieces(context, count_points(context, matrices->depth_axes), tiling->depth * matrices->parts);
+    Node *trip = make_axis(context, "trip", simplify(context, PLUS(tiles, 1)));
+    Node *step = make_axis(context, "step", tiles), *has_next = simplify(context, LESS(trip, tiles));
+    Node *start = TIMES(PLUS(TIMES(matrices->part, tiles), step), tiling->depth);
     Code fetching = {.context = context}, posting = {.context = context}, body = {.context = context};
     Code guarded = {.context = context};
     for (int side = ROWS; side <= COLUMNS; side++)
@@ -218,8 +222,9 @@ static Node *accumulate(const Matrices *matrices, Node *sums) {
     LIST_FOR_EACH (statement, &fetching.statements)
         code_add((*statement)->kind == NODE_ALLOCATE ? &body : &guarded, *statement);
     code_add(&body, make_if(context, has_next, code_sequence(&guarded), NULL));
-    Node *previous = MODULO(make_add(context, trip, NUMBER(1)), 2);
-    code_add(&body, make_if(context, BELOW(NUMBER(0), trip), tile_multiply(tiling, sums, previous), NULL));
+    Node *previous = MODULO(PLUS(trip, 1), 2);
+    code_add(&body, make_if(context, simplify(context, LESS(make_index(context, 0), trip)),
+                            tile_multiply(tiling, sums, previous), NULL));
     code_add(&body, make_if(context, has_next, code_sequence(&posting), NULL));
     return make_loop(context, LOOP_SERIAL, trip, code_sequence(&body));
 }
@@ -232,8 +237,8 @@ static int spilled_stride(const Tiling *tiling) {
 
 static Node *code_view(Code *code, Node *room, int64_t offset, const char *name, DataType dtype, int64_t size) {
     Context *context = code->context;
-    Node *view = make_buffer(context, name, dtype, make_shape(context, NODES(NUMBER(size))));
-    view = node_with(context, view, BUFFER_DATA, MAKE_INTRINSIC(context, ADDRESS_OF, AT(room, NUMBER(offset))));
+    Node *view = make_buffer(context, name, dtype, make_shape(context, NODES(make_index(context, size))));
+    view = node_with(context, view, BUFFER_DATA, MATH(ADDRESS_OF, element_at(room, make_index(context, offset))));
     code_add(code, MAKE(context, NODE_DECLARE, view));
     return view;
 }
@@ -248,7 +253,7 @@ static void code_shared_tiles(Code *code, Matrices *matrices) {
     int64_t sums_size = (int64_t)rows->tile * spilled_stride(tiling);
     int64_t bytes =
         integer_maximum((rows_size + columns_size) * dtype_bytes(dtype), sums_size * dtype_bytes(tiling->dtype));
-    Node *room = code_buffer(code, "room", DTYPE_UINT(8), NUMBER(bytes), "shared");
+    Node *room = code_buffer(code, "room", DTYPE_UINT(8), make_index(context, bytes), "shared");
     rows->buffer = code_view(code, room, 0, "rows", dtype, rows_size);
     columns->buffer = code_view(code, room, rows_size * dtype_bytes(dtype), "columns", dtype, columns_size);
     matrices->spilled = code_view(code, room, 0, "spilled", tiling->dtype, sums_size);
@@ -265,16 +270,16 @@ static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums
     code_add(&code, tile_spill(tiling, sums, tile, stride));
     code_add(&code, make_barrier(context));
 
-    Node *round = make_axis(context, "round", NUMBER(tile_sums_per_thread(tiling))), *exists = NULL;
-    Node *number = JOIN(round, axis_extent(tiling->thread)->value.integer, tiling->thread);
+    Node *round = make_axis(context, "round", make_index(context, tile_sums_per_thread(tiling))), *exists = NULL;
+    Node *number = PLUS(TIMES(round, axis_extent(tiling->thread)->value.integer), tiling->thread);
     Node *places[] = {QUOTIENT(number, width), MODULO(number, width)};
     stage = node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0));
-    stage = node_replace(context, stage, sum, AT(tile, JOIN(places[ROWS], stride, places[COLUMNS])));
+    stage = node_replace(context, stage, sum, element_at(tile, PLUS(TIMES(places[ROWS], stride), places[COLUMNS])));
     stage = at_number(context, stage, matrices->batch_axes, matrices->batch);
     for (int side = ROWS; side <= COLUMNS; side++) {
-        Node *own = make_add(context, matrices->firsts[side], places[side]), *axes = tiling->factors[side].axes;
+        Node *own = PLUS(matrices->firsts[side], places[side]), *axes = tiling->factors[side].axes;
         stage = at_number(context, stage, axes, own);
-        exists = make_and(context, exists, BELOW(own, count_points(context, axes)));
+        exists = AND(exists, simplify(context, LESS(own, count_points(context, axes))));
     }
     code_add(&code,
              make_loop(context, LOOP_SERIAL, round, make_if(context, exists, store_point(context, stage), NULL)));
@@ -284,12 +289,12 @@ static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums
 static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    tiling->thread = make_axis(context, "thread", NUMBER(tile_arrange(tiling)));
+    tiling->thread = make_axis(context, "thread", make_index(context, tile_arrange(tiling)));
     Code code = {.context = context};
     code_shared_tiles(&code, matrices);
-    Node *each = make_axis(context, "each", NUMBER(tile_sums_per_thread(tiling)));
+    Node *each = make_axis(context, "each", make_index(context, tile_sums_per_thread(tiling)));
     Node *sums = code_buffer(&code, "sums", tiling->dtype, axis_extent(each), "local");
-    Node *clear = make_assignment(context, AT(sums, each), make_integer(context, tiling->dtype, 0));
+    Node *clear = make_assignment(context, element_at(sums, each), make_integer(context, tiling->dtype, 0));
     code_add(&code, make_loop(context, LOOP_UNROLLED, each, clear));
     code_add(&code, accumulate(matrices, sums));
     code_add(&code, finish(matrices, stage, sum, sums));
@@ -304,7 +309,7 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     number_blocks(&matrices);
     Node *sum = make_variable(context, "sum", reduce->dtype), *initial = reduce->operands[REDUCE_INITIAL];
     bool starts_at_zero = initial == make_identity(context, NODE_ADD, reduce->dtype);
-    Node *fused = node_replace(context, stage, reduce, starts_at_zero ? sum : make_add(context, initial, sum));
+    Node *fused = node_replace(context, stage, reduce, starts_at_zero ? sum : PLUS(initial, sum));
     if (matrices.parts == 1 && !(fused->summary & HAS_REDUCE))
         return launch_product(&matrices, fused, sum);
     Code code = {.context = context};

@@ -1,4 +1,5 @@
 /* Several stages in one launch. A block takes one row through all of them, with its temporaries in shared memory. */
+#include "core/ir/notation.h"
 #include "targets/cuda/schedules/teams.h"
 
 #include <math.h>
@@ -24,7 +25,7 @@ static Node *schedule_in_block(Context *context, Node *stage, Node *thread) {
     Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce)};
     while (reduce && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)
         teams.size *= 2;
-    Node *round = make_axis(context, "round", PIECES(points, teams.threads / teams.size));
+    Node *round = make_axis(context, "round", count_pieces(context, points, teams.threads / teams.size));
     Node *barrier = teams.size > 1 && !node_is_integer(axis_extent(round), 1) ? make_barrier(context) : NULL;
     Node *body = make_sequence(context, NODES(compute_by_teams(context, stage, teams, thread, round), barrier));
     return make_loop(context, LOOP_SERIAL, round, body);
@@ -47,10 +48,10 @@ static Node *launch_rows(Context *context, Node *row, Node *body) {
     int64_t most = estimate_size(context, axis_extent(row)) < BUSY_BLOCKS / 4 ? MOST_THREADS : USUAL_ROW_THREADS;
     while (threads < most && (double)(threads * TERMS_PER_THREAD) < widest)
         threads *= 2;
-    Node *thread = make_axis(context, "thread", NUMBER(threads));
+    Node *thread = make_axis(context, "thread", make_index(context, threads));
     Code code = {.context = context};
     for (size_t i = 0; i < body->count; i++) {
-        Node *buffer = body->operands[i]->operands[0];
+        Node *buffer = body->operands[i]->operands[ACCESS_BUFFER];
         context->location = body->operands[i]->location;
         if (body->operands[i]->kind == NODE_ALLOCATE) {
             body = node_replace(context, body, buffer,
@@ -68,9 +69,8 @@ Node *schedule_rows(Context *context, Node *loop) {
     Node *body = statements_of(context, loop->operands[FOR_BODY]);
     if (widest_stage(context, body) <= LONGEST_SERIAL_ROW)
         return NULL;
-    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, loop)));
-    return launch_rows(context, row,
-                       node_replace(context, body, loop->operands[FOR_VARIABLE], loop_value(context, loop, row)));
+    Node *row = make_axis(context, "row", simplify(context, loop_trips(loop)));
+    return launch_rows(context, row, node_replace(context, body, loop->operands[FOR_VARIABLE], loop_value(loop, row)));
 }
 
 static WalkStep find_symbolic_size(void *state, Node *node) {
@@ -85,11 +85,11 @@ Node *schedule_small(Context *context, Node *body) {
     double widest = widest_stage(context, body), bytes = 0;
     NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
     LIST_FOR_EACH (allocation, &allocations) {
-        const Node *buffer = (*allocation)->operands[0];
+        const Node *buffer = (*allocation)->operands[ALLOCATE_BUFFER];
         bytes += (double)bounds_of(context, make_product(context, buffer_shape(buffer))).high *
                  (double)dtype_bytes(buffer->dtype);
     }
     if (widest < 1 || widest > MOST_SMALL_TERMS || bytes > MOST_SMALL_BYTES)
         return NULL;
-    return launch_rows(context, make_axis(context, "row", NUMBER(1)), body);
+    return launch_rows(context, make_axis(context, "row", make_index(context, 1)), body);
 }

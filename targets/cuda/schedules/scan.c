@@ -1,5 +1,6 @@
 /* Scans. A block takes its line in rounds. Each thread learns what the running value is just before its element, and
  * then runs the loop's own body. */
+#include "core/ir/notation.h"
 #include "targets/cuda/schedules/lines.h"
 #include "targets/cuda/schedules/schedule.h"
 
@@ -18,7 +19,7 @@ static Node *open_single_trips(void *state, Node *node) {
     Context *context = state;
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(context, node->operands, node->count);
-    if (node->kind != NODE_FOR || !node_is_integer(simplify(context, loop_trips(context, node)), 1) ||
+    if (node->kind != NODE_FOR || !node_is_integer(simplify(context, loop_trips(node)), 1) ||
         body_cuts_trip(context, node->operands[FOR_BODY]))
         return node;
     return lower_specialize(context, node->operands[FOR_BODY], node->operands[FOR_VARIABLE], node->operands[FOR_START]);
@@ -47,28 +48,30 @@ static bool has_plain_stores(const Scan *scan, const Node *body) {
 
 /* Whether the loop's body starts by combining the running value with a term, and ends by keeping the result. */
 static bool find_update(Scan *scan, const Node *body) {
-    const Node *first = body->operands[0], *last = body->operands[body->count - 1];
-    if (first->kind != NODE_BIND || last->kind != NODE_STORE || last->operands[STORE_VALUE] != first->operands[0] ||
+    const Node *first = item_of(body, 0), *last = body->operands[body->count - 1];
+    if (first->kind != NODE_BIND || last->kind != NODE_STORE ||
+        last->operands[STORE_VALUE] != first->operands[BIND_VARIABLE] ||
         element_of(scan->context, last) != scan->carried)
         return false;
-    const Node *update = first->operands[1];
-    if (!is_combiner(update->kind) || update->operands[0] != scan->carried)
+    const Node *update = first->operands[BIND_VALUE];
+    if (!is_combiner(update->kind) || update->operands[BINARY_LEFT] != scan->carried)
         return false;
     scan->combiner = update->kind;
-    scan->term = update->operands[1];
-    return !(scan->term->summary & HAS_CALL) && !node_uses(scan->context, scan->term, scan->allocation->operands[0]);
+    scan->term = update->operands[BINARY_RIGHT];
+    return !(scan->term->summary & HAS_CALL) &&
+           !node_uses(scan->context, scan->term, scan->allocation->operands[ALLOCATE_BUFFER]);
 }
 
 static bool find_scan(Scan *scan, const Node *whole) {
     Context *context = scan->context;
-    if (whole->kind != NODE_SEQUENCE || whole->count != 3 || whole->operands[0]->kind != NODE_ALLOCATE ||
-        whole->operands[1]->kind != NODE_STORE || whole->operands[2]->kind != NODE_FOR)
+    if (whole->kind != NODE_SEQUENCE || whole->count != 3 || item_of(whole, 0)->kind != NODE_ALLOCATE ||
+        item_of(whole, 1)->kind != NODE_STORE || item_of(whole, 2)->kind != NODE_FOR)
         return false;
-    scan->allocation = whole->operands[0];
-    scan->carried = element_of(context, whole->operands[1]);
-    scan->initial = whole->operands[1]->operands[STORE_VALUE];
-    scan->loop = whole->operands[2];
-    const Node *body = scan->loop->operands[FOR_BODY], *buffer = scan->allocation->operands[0];
+    scan->allocation = item_of(whole, 0);
+    scan->carried = element_of(context, item_of(whole, 1));
+    scan->initial = item_of(whole, 1)->operands[STORE_VALUE];
+    scan->loop = item_of(whole, 2);
+    const Node *body = scan->loop->operands[FOR_BODY], *buffer = scan->allocation->operands[ALLOCATE_BUFFER];
     bool carries_scalar = scan->carried->operands[LOAD_BUFFER] == buffer && scan->carried->dtype.lanes == 1 &&
                           node_is_integer(make_product(context, buffer_shape(buffer)), 1);
     return carries_scalar && !make_list(context, scan->loop->operands, FOR_BODY)->summary &&
@@ -76,7 +79,7 @@ static bool find_scan(Scan *scan, const Node *whole) {
 }
 
 static Node *combined(const Scan *scan, Node *a, Node *b) {
-    return make_binary(scan->context, scan->combiner, a, b);
+    return BINARY(scan->combiner, a, b);
 }
 
 /* The value of the lane that far below, or the identity if there is none. */
@@ -86,8 +89,7 @@ static Node *code_from_below(Code *code, const Scan *scan, Node *value, Node *la
     Node *other = code_cell(code, "below",
                             make_warp_shuffle(context, "up", value, make_integer(context, word, distance),
                                               make_integer(context, word, 0), make_integer(context, word, -1)));
-    return make_select(context, BELOW(lane, NUMBER(distance)), make_identity(context, scan->combiner, value->dtype),
-                       other);
+    return SELECT(simplify(context, LESS(lane, distance)), make_identity(context, scan->combiner, value->dtype), other);
 }
 
 /* Gives what precedes this thread's term, and adds the whole round to `running`. */
@@ -100,14 +102,14 @@ static Node *code_prefix(Code *code, const Scan *scan, Node *thread, Node *term,
                  make_assignment(context, sum, combined(scan, code_from_below(code, scan, sum, lane, distance), sum)));
     Node *prefix = code_cell(code, "prefix", code_from_below(code, scan, sum, lane, 1));
 
-    Node *warp = make_axis(context, "warp", PIECES(axis_extent(thread), WARP_SIZE));
+    Node *warp = make_axis(context, "warp", count_pieces(context, axis_extent(thread), WARP_SIZE));
     Node *sums = code_buffer(code, "sums", term->dtype, axis_extent(warp), "shared");
-    code_add(code, make_if(context, make_with_integer(context, NODE_EQUAL, lane, WARP_SIZE - 1),
-                           make_assignment(context, AT(sums, own_warp), sum), NULL));
+    code_add(code, make_if(context, EQUAL(lane, WARP_SIZE - 1),
+                           make_assignment(context, element_at(sums, own_warp), sum), NULL));
     code_add(code, make_barrier(context));
-    Node *take = make_if(context, make_binary(context, NODE_EQUAL, warp, own_warp),
+    Node *take = make_if(context, EQUAL(warp, own_warp),
                          make_assignment(context, prefix, combined(scan, running, prefix)), NULL);
-    Node *advance = make_assignment(context, running, combined(scan, running, AT(sums, warp)));
+    Node *advance = make_assignment(context, running, combined(scan, running, element_at(sums, warp)));
     code_add(code, make_loop(context, LOOP_SERIAL, warp, make_sequence(context, NODES(take, advance))));
     code_add(code, make_barrier(context));
     return prefix;
@@ -125,19 +127,19 @@ Node *schedule_scan(Context *context, const Node *axes, Node *body) {
     Node *block = make_axis(context, "block", count_points(context, axes));
     if (!find_scan(&scan, lower_each(context, at_number(context, body, axes, block), open_single_trips, context)))
         return NULL;
-    Node *length = simplify(context, loop_trips(context, scan.loop)), *variable = scan.loop->operands[FOR_VARIABLE];
+    Node *length = simplify(context, loop_trips(scan.loop)), *variable = scan.loop->operands[FOR_VARIABLE];
     int64_t estimate = estimate_size(context, length), threads = estimate < LONG_LINE ? SCAN_THREADS : MOST_THREADS;
     if (!deserves_block(&scan, axes, estimate))
         return NULL;
-    Node *thread = make_axis(context, "thread", NUMBER(threads));
-    Node *round = make_axis(context, "round", PIECES(length, threads));
-    Node *exists = BELOW(JOIN(round, threads, thread), length);
-    Node *position = loop_value(context, scan.loop, JOIN(round, threads, thread));
+    Node *thread = make_axis(context, "thread", make_index(context, threads));
+    Node *round = make_axis(context, "round", count_pieces(context, length, threads));
+    Node *exists = simplify(context, LESS(PLUS(TIMES(round, threads), thread), length));
+    Node *position = loop_value(scan.loop, PLUS(TIMES(round, threads), thread));
     Code code = {.context = context}, each = code;
     code_add(&code, scan.allocation);
     Node *running = code_cell(&code, "running", scan.initial);
     Node *term = node_replace(context, scan.term, variable, position);
-    term = make_if_then_else(context, exists, term, make_identity(context, scan.combiner, term->dtype));
+    term = IF_THEN_ELSE(exists, term, make_identity(context, scan.combiner, term->dtype));
     code_add(&each, make_assignment(context, scan.carried, code_prefix(&each, &scan, thread, term, running)));
     code_add(&each,
              make_if(context, exists, node_replace(context, scan.loop->operands[FOR_BODY], variable, position), NULL));

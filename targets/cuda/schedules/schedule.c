@@ -1,5 +1,6 @@
 /* The choice of a stage's schedule, and those that are not tiled: a thread for each point of an elementwise stage, and
  * up to a block for a long sum. Adjacent threads are given adjacent elements. */
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/teams.h"
 
@@ -15,12 +16,13 @@ enum {
 
 Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
     Context *context = code->context;
-    Node *points = count_points(context, stage_axes(stage)), *part = make_axis(context, "part", NUMBER(parts));
-    Node *buffer = code_buffer(code, "parts", reduce->dtype, make_multiply(context, points, NUMBER(parts)), NULL);
+    Node *points = count_points(context, stage_axes(stage)),
+         *part = make_axis(context, "part", make_index(context, parts));
+    Node *buffer = code_buffer(code, "parts", reduce->dtype, TIMES(points, parts), NULL);
     Node *offset = part;
     NODE_FOR_EACH (axis, stage_axes(stage))
-        offset = make_add(context, make_multiply(context, offset, axis_extent(*axis)), *axis);
-    Node *element = AT(buffer, offset);
+        offset = PLUS(TIMES(offset, axis_extent(*axis)), *axis);
+    Node *element = element_at(buffer, offset);
     Node *store = node_with(context, node_with(context, stage, STAGE_BUFFER, buffer), STAGE_VALUE, reduce);
     store = node_with(context, store, STAGE_INDICES, MAKE(context, NODE_LIST, element->operands[LOAD_INDICES]));
     Node *rest = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, part));
@@ -30,8 +32,8 @@ Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
 static Node *schedule_in_parts(Context *context, Node *stage, Node *reduce, int64_t parts) {
     Code code = {.context = context}, axes = {.context = context};
     Split split = split_reduction(&code, stage, reduce, parts);
-    Node *step = make_axis(context, "step", PIECES(reduction_length(context, reduce), parts));
-    Node *position = make_add(context, make_multiply(context, split.part, axis_extent(step)), step);
+    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), parts));
+    Node *position = PLUS(TIMES(split.part, axis_extent(step)), step);
     code_add(&axes, split.part);
     NODE_FOR_EACH (axis, stage_axes(stage))
         code_add(&axes, *axis);
@@ -53,16 +55,19 @@ static Node *schedule_runs(Context *context, Node *stage) {
     int64_t lanes = WIDEST_ACCESS / integer_maximum(widest, 2);
     Node *points = count_points(context, stage_axes(stage));
     if (lanes < 2 || stage->summary & HAS_REDUCE || stage_plan(stage, PLAN_WHERE) ||
-        estimate_size(context, points) < BUSY_THREADS || !prove_equal(context, MODULO(points, lanes), NUMBER(0)))
+        estimate_size(context, points) < BUSY_THREADS ||
+        !prove_equal(context, MODULO(points, lanes), make_index(context, 0)))
         return NULL;
-    Node *runs = simplify(context, QUOTIENT(points, lanes)), *lane = make_axis(context, "lane", NUMBER(lanes));
-    Node *block = make_axis(context, "block", PIECES(runs, BLOCK_THREADS));
-    Node *thread = make_axis(context, "thread", NUMBER(BLOCK_THREADS)), *run = JOIN(block, BLOCK_THREADS, thread);
-    Node *point = stage_at(context, stage, JOIN(run, lanes, lane));
+    Node *runs = simplify(context, QUOTIENT(points, lanes)),
+         *lane = make_axis(context, "lane", make_index(context, lanes));
+    Node *block = make_axis(context, "block", count_pieces(context, runs, BLOCK_THREADS));
+    Node *thread = make_axis(context, "thread", make_index(context, BLOCK_THREADS)),
+         *run = PLUS(TIMES(block, BLOCK_THREADS), thread);
+    Node *point = stage_at(context, stage, PLUS(TIMES(run, lanes), lane));
     if (!is_aligned_run(context, point, lane))
         return NULL;
     return make_launch(context, block, thread,
-                       make_if(context, BELOW(run, runs), store_run(context, point, lane), NULL));
+                       make_if(context, simplify(context, LESS(run, runs)), store_run(context, point, lane), NULL));
 }
 
 static Teams choose_teams(Context *context, const Node *stage, const Node *reduce) {
@@ -95,9 +100,9 @@ static int64_t choose_parts(Context *context, const Node *stage, const Node *red
 }
 
 static Node *schedule_teams(Context *context, Node *stage, Teams teams) {
-    Node *block =
-        make_axis(context, "block", PIECES(count_points(context, stage_axes(stage)), teams.threads / teams.size));
-    Node *thread = make_axis(context, "thread", NUMBER(teams.threads));
+    Node *block = make_axis(
+        context, "block", count_pieces(context, count_points(context, stage_axes(stage)), teams.threads / teams.size));
+    Node *thread = make_axis(context, "thread", make_index(context, teams.threads));
     return make_launch(context, block, thread, compute_by_teams(context, stage, teams, thread, block));
 }
 

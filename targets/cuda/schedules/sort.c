@@ -1,5 +1,6 @@
 /* A stable merge sort with a thread for each element. An element first finds its place in a short run by counting, and
  * then, at each doubling, its place in the joined run by a binary search of the other half. */
+#include "core/ir/notation.h"
 #include "core/operators/operator.h"
 #include "targets/cuda/schedules/lines.h"
 
@@ -15,9 +16,8 @@ typedef struct {
 } Sort;
 
 static Node *slot(const Sort *sort, Node *buffer, Node *turn, Node *place) {
-    Context *context = sort->context;
-    Node *line = make_add(context, make_multiply(context, MODULO(turn, 2), axis_extent(sort->row)), sort->row);
-    return make_load(context, buffer, NODES(make_add(context, make_multiply(context, line, sort->length), place)));
+    Node *line = PLUS(TIMES(MODULO(turn, 2), axis_extent(sort->row)), sort->row);
+    return LOAD(buffer, PLUS(TIMES(line, sort->length), place));
 }
 
 static Node *for_each_element(const Sort *sort, Node *element, Node *body) {
@@ -31,9 +31,9 @@ static Node *code_let(Code *code, const char *name, Node *value) {
 }
 
 /* Of equal keys, the earlier comes first. */
-static Node *precedes(Context *context, Node *other, Node *own, Node *is_earlier) {
-    Node *wins_tie = make_and(context, make_binary(context, NODE_EQUAL, other, own), is_earlier);
-    return make_binary(context, NODE_OR, make_binary(context, NODE_LESS, other, own), wins_tie);
+static Node *precedes(Node *other, Node *own, Node *is_earlier) {
+    Node *wins_tie = AND(EQUAL(other, own), is_earlier);
+    return OR(LESS(other, own), wins_tie);
 }
 
 static void code_put(Code *code, const Sort *sort, Node *turn, Node *place, Node *key, Node *position) {
@@ -44,17 +44,16 @@ static void code_put(Code *code, const Sort *sort, Node *turn, Node *place, Node
 static Node *sort_first_runs(const Sort *sort) {
     Context *context = sort->context;
     Code code = {.context = context};
-    Node *own = make_axis(context, "own", sort->length), *start = JOIN(QUOTIENT(own, FIRST_RUN), FIRST_RUN, NUMBER(0));
+    Node *own = make_axis(context, "own", sort->length), *start = TIMES(QUOTIENT(own, FIRST_RUN), FIRST_RUN);
     Node *key = code_let(&code, "key", node_replace(context, sort->key, sort->position, own));
     Node *place = code_cell(&code, "place", start);
-    Node *step =
-        make_axis(context, "step",
-                  make_with_integer(context, NODE_MINIMUM, make_subtract(context, sort->length, start), FIRST_RUN));
-    Node *other = make_add(context, start, step);
-    Node *counts = precedes(context, node_replace(context, sort->key, sort->position, other), key, BELOW(other, own));
-    Node *advance = make_assignment(context, place, make_add(context, place, make_cast(context, DTYPE_INDEX, counts)));
+    Node *step = make_axis(context, "step", LEAST(MINUS(sort->length, start), FIRST_RUN));
+    Node *other = PLUS(start, step);
+    Node *counts =
+        precedes(node_replace(context, sort->key, sort->position, other), key, simplify(context, LESS(other, own)));
+    Node *advance = make_assignment(context, place, PLUS(place, CAST(DTYPE_INDEX, counts)));
     code_add(&code, make_loop(context, LOOP_SERIAL, step, advance));
-    code_put(&code, sort, NUMBER(0), place, key, own);
+    code_put(&code, sort, make_index(context, 0), place, key, own);
     return for_each_element(sort, own, code_sequence(&code));
 }
 
@@ -62,49 +61,47 @@ static Node *sort_first_runs(const Sort *sort) {
 static Node *binary_search(const Sort *sort, Node *level, Node *own, Node *key, Node *low, Node *high) {
     Context *context = sort->context;
     Code step = {.context = context};
-    Node *middle =
-        code_let(&step, "middle", MAKE_INTRINSIC(context, SHIFT_RIGHT, make_add(context, low, high), NUMBER(1)));
-    Node *other = slot(sort, sort->keys, level, middle), *is_earlier = make_binary(context, NODE_LESS, middle, own);
-    Node *go_up = make_assignment(context, low, make_add(context, middle, NUMBER(1)));
+    Node *middle = code_let(&step, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), make_index(context, 1)));
+    Node *other = slot(sort, sort->keys, level, middle), *is_earlier = LESS(middle, own);
+    Node *go_up = make_assignment(context, low, PLUS(middle, 1));
     Node *go_down = make_assignment(context, high, middle);
-    code_add(&step, make_if(context, precedes(context, other, key, is_earlier), go_up, go_down));
-    return MAKE(context, NODE_WHILE, make_binary(context, NODE_LESS, low, high), code_sequence(&step));
+    code_add(&step, make_if(context, precedes(other, key, is_earlier), go_up, go_down));
+    return MAKE(context, NODE_WHILE, LESS(low, high), code_sequence(&step));
 }
 
 static Node *merge_runs(const Sort *sort, Node *level) {
     Context *context = sort->context;
     Code code = {.context = context};
     Node *own = make_axis(context, "own", sort->length);
-    Node *width = code_let(&code, "width", MAKE_INTRINSIC(context, SHIFT_LEFT, NUMBER(FIRST_RUN), level));
-    Node *own_start =
-        code_let(&code, "start", MAKE_INTRINSIC(context, BITWISE_AND, own, make_subtract(context, NUMBER(0), width)));
-    Node *other_start = MAKE_INTRINSIC(context, BITWISE_XOR, own_start, width);
+    Node *width = code_let(&code, "width", MATH(SHIFT_LEFT, make_index(context, FIRST_RUN), level));
+    Node *own_start = code_let(&code, "start", MATH(BITWISE_AND, own, MINUS(make_index(context, 0), width)));
+    Node *other_start = MATH(BITWISE_XOR, own_start, width);
     Node *key = code_let(&code, "key", slot(sort, sort->keys, level, own));
     Node *low = code_cell(&code, "low", other_start);
-    Node *high = code_cell(&code, "high",
-                           make_binary(context, NODE_MINIMUM, make_add(context, other_start, width), sort->length));
+    Node *high = code_cell(&code, "high", LEAST(PLUS(other_start, width), sort->length));
     code_add(&code, binary_search(sort, level, own, key, low, high));
 
     /* The joined run starts at the lesser of the two starts. */
-    Node *place =
-        make_subtract(context, make_add(context, own, low), make_binary(context, NODE_MAXIMUM, own_start, other_start));
-    code_put(&code, sort, make_add(context, level, NUMBER(1)), place, key, slot(sort, sort->positions, level, own));
+    Node *place = MINUS(PLUS(own, low), GREATEST(own_start, other_start));
+    code_put(&code, sort, PLUS(level, 1), place, key, slot(sort, sort->positions, level, own));
     return for_each_element(sort, own, code_sequence(&code));
 }
 
 static Node *count_levels(Context *context, Node *length) {
-    Node *runs = simplify(context, make_with_integer(context, NODE_MAXIMUM, PIECES(length, FIRST_RUN), 1));
+    Node *runs = simplify(context, GREATEST(count_pieces(context, length, FIRST_RUN), 1));
     if (runs->kind == NODE_INTEGER)
-        return NUMBER(runs->value.integer > 1 ? 64 - __builtin_clzll((uint64_t)runs->value.integer - 1) : 0);
-    Node *zeros = MAKE_INTRINSIC(context, COUNT_LEADING_ZEROS, make_subtract(context, runs, NUMBER(1)));
-    return make_subtract(context, NUMBER(64), make_cast(context, DTYPE_INDEX, zeros));
+        return make_index(context,
+                          runs->value.integer > 1 ? 64 - __builtin_clzll((uint64_t)runs->value.integer - 1) : 0);
+    Node *zeros = MATH(COUNT_LEADING_ZEROS, MINUS(runs, 1));
+    return MINUS(make_index(context, 64), CAST(DTYPE_INDEX, zeros));
 }
 
 static Node *merge_sort(Context *context, Node *row, const Node *mark) {
-    Node *first = mark->operands[0], *let = mark->operands[1];
-    Sort sort = {context, row, let->operands[1], let->operands[2], .position = let->operands[0]};
+    Node *first = mark->operands[ATTRIBUTE_SUBJECT], *let = mark->operands[ATTRIBUTE_VALUE];
+    Sort sort = {context, row, let->operands[LET_VALUE], let->operands[LET_RESULT],
+                 .position = let->operands[LET_VARIABLE]};
     Code code = {.context = context};
-    Node *size = make_multiply(context, JOIN(axis_extent(row), 2, NUMBER(0)), sort.length);
+    Node *size = TIMES(TIMES(axis_extent(row), 2), sort.length);
     sort.keys = code_buffer(&code, "keys", sort.key->dtype, size, NULL);
     sort.positions = code_buffer(&code, "positions", DTYPE_INDEX, size, NULL);
     Node *level = make_axis(context, "level", count_levels(context, sort.length));
@@ -123,10 +120,10 @@ static Node *merge_sort(Context *context, Node *row, const Node *mark) {
 static bool is_sort(const Node *node) {
     if (node->kind != NODE_ATTRIBUTE || strcmp(node->value.text, ATTRIBUTE_SORTS) != 0)
         return false;
-    const Node *first = node->operands[0], *let = node->operands[1];
+    const Node *first = node->operands[ATTRIBUTE_SUBJECT], *let = node->operands[ATTRIBUTE_VALUE];
     return node_is(first, NODE_LOAD) && first->count > LOAD_INDICES && dtype_equal(first->dtype, DTYPE_INDEX) &&
            dtype_equal(first->operands[first->count - 1]->dtype, DTYPE_INDEX) && node_is(let, NODE_LET) &&
-           dtype_equal(let->operands[1]->dtype, DTYPE_INDEX) && !let->operands[1]->summary &&
+           dtype_equal(let->operands[LET_VALUE]->dtype, DTYPE_INDEX) && !let->operands[LET_VALUE]->summary &&
            dtype_is_integer(let->dtype);
 }
 
@@ -135,16 +132,15 @@ static Node *replace_sort(void *state, Node *node) {
     if (is_statement(node))
         context->location = node->location;
     if (is_sort(node))
-        return merge_sort(context, make_axis(context, "row", NUMBER(1)), node);
+        return merge_sort(context, make_axis(context, "row", make_index(context, 1)), node);
     if (node->kind != NODE_FOR)
         return NULL;
-    Node *row = make_axis(context, "row", simplify(context, loop_trips(context, node)));
+    Node *row = make_axis(context, "row", simplify(context, loop_trips(node)));
     Node *body = node->operands[FOR_BODY];
     if (node->value.integer != LOOP_PARALLEL || !is_sort(body) ||
-        node_uses(context, body->operands[1]->operands[1], node->operands[FOR_VARIABLE]))
+        node_uses(context, body->operands[ATTRIBUTE_VALUE]->operands[LET_VALUE], node->operands[FOR_VARIABLE]))
         return node;
-    return merge_sort(context, row,
-                      node_replace(context, body, node->operands[FOR_VARIABLE], loop_value(context, node, row)));
+    return merge_sort(context, row, node_replace(context, body, node->operands[FOR_VARIABLE], loop_value(node, row)));
 }
 
 Node *parallelize_sorts(Context *context, Node *function) {

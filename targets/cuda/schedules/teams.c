@@ -1,6 +1,8 @@
 /* Finding the reductions that threads can share, and sharing them. */
 #include "targets/cuda/schedules/teams.h"
 
+#include "core/ir/notation.h"
+
 typedef struct {
     Context *context;
     Map inner; /* The axes of all of the value's reductions. */
@@ -43,9 +45,9 @@ Node *next_reduction(Context *context, Node *value) {
 }
 
 Node *reduction_length(Context *context, const Node *reduce) {
-    Node *length = NUMBER(1);
+    Node *length = make_index(context, 1);
     NODE_FOR_EACH (axis, reduce_axes(reduce))
-        length = make_multiply(context, length, make_with_integer(context, NODE_MAXIMUM, axis_extent(*axis), 0));
+        length = TIMES(length, GREATEST(axis_extent(*axis), 0));
     return simplify(context, length);
 }
 
@@ -53,9 +55,9 @@ Node *reduce_some(Context *context, const Node *reduce, Node *step, Node *positi
     NodeKind combiner = (NodeKind)reduce->value.integer;
     Node *source = reduce_source(reduce);
     source = at_number(context, source, order_axes(context, reduce_axes(reduce), source), position);
-    condition = make_and(context, condition, BELOW(position, reduction_length(context, reduce)));
-    source = make_if_then_else(context, condition, source, make_identity(context, combiner, reduce->dtype));
-    return make_reduce(context, combiner, MAKE(context, NODE_LIST, step), source);
+    condition = AND(condition, simplify(context, LESS(position, reduction_length(context, reduce))));
+    source = IF_THEN_ELSE(condition, source, make_identity(context, combiner, reduce->dtype));
+    return REDUCE(combiner, MAKE(context, NODE_LIST, step), source);
 }
 
 static Node *rank_in(Context *context, Team team) {
@@ -65,13 +67,13 @@ static Node *rank_in(Context *context, Team team) {
 static Node *code_share(Code *code, Team team, const Node *reduce, Node *is_active) {
     Context *context = code->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *step = make_axis(context, "step", PIECES(reduction_length(context, reduce), team.extent));
-    Node *position = JOIN(step, team.extent, rank_in(context, team));
+    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), team.extent));
+    Node *position = PLUS(TIMES(step, team.extent), rank_in(context, team));
     Node *total = code_compute(code, reduce_some(context, reduce, step, position, is_active));
     Reducer reducer = make_reducer(context, combiner, reduce->dtype);
     code_allreduce(code, team, &reducer, MAKE(context, NODE_LIST, total), false);
     Node *initial = reduce->operands[REDUCE_INITIAL];
-    return initial == reducer.identities->operands[0] ? total : make_binary(context, combiner, initial, total);
+    return initial == item_of(reducer.identities, 0) ? total : BINARY(combiner, initial, total);
 }
 
 /* A STAGE with no axes, with the results of the reductions that the team has shared in their places. */
@@ -84,14 +86,14 @@ static Node *code_share_all(Code *code, Team team, Node *stage, Node *is_active)
 Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread, Node *round) {
     int64_t count = teams.threads / teams.size;
     Team team = {thread, teams.is_adjacent ? 1 : count, teams.size};
-    Node *number = JOIN(round, count, teams.is_adjacent ? QUOTIENT(thread, teams.size) : MODULO(thread, count));
+    Node *number = PLUS(TIMES(round, count), teams.is_adjacent ? QUOTIENT(thread, teams.size) : MODULO(thread, count));
     Node *point = stage_at(context, stage, number);
-    Node *is_active = BELOW(number, count_points(context, stage_axes(stage)));
+    Node *is_active = simplify(context, LESS(number, count_points(context, stage_axes(stage))));
     Code code = {.context = context};
     if (teams.size > 1)
         point = code_share_all(&code, team, point, is_active);
-    Node *is_first = make_with_integer(context, NODE_EQUAL, rank_in(context, team), 0);
-    code_add(&code, make_if(context, make_and(context, is_active, is_first), store_point(context, point), NULL));
+    Node *is_first = EQUAL(rank_in(context, team), 0);
+    code_add(&code, make_if(context, AND(is_active, is_first), store_point(context, point), NULL));
     return code_sequence(&code);
 }
 

@@ -1,4 +1,5 @@
 /* The innermost part of a product: in registers by multiply-adds, or on tensor cores. */
+#include "core/ir/notation.h"
 #include "targets/cuda/schedules/product.h"
 
 enum { RUN = 4 };
@@ -23,38 +24,37 @@ static int threads_along(const Tiling *tiling, int side) {
 
 /* Runs are spread over the tile, so that a warp's reads of shared memory fall in different banks. */
 static Node *run_start(const Tiling *tiling, int side, Node *run) {
-    Context *context = tiling->context;
     int width = threads_along(tiling, COLUMNS);
     Node *place = side == ROWS ? QUOTIENT(tiling->thread, width) : MODULO(tiling->thread, width);
-    return JOIN(JOIN(run, threads_along(tiling, side), place), RUN, NUMBER(0));
+    return TIMES(PLUS(TIMES(run, threads_along(tiling, side)), place), RUN);
 }
 
 static Node *copy_run(Context *context, Node *to, Node *to_start, Node *from, Node *from_start) {
     int lanes = dtype_bytes(from->dtype) * RUN > WIDEST_ACCESS ? RUN / 2 : RUN;
-    Node *piece = make_axis(context, "piece", NUMBER(RUN / lanes));
-    return make_loop(
-        context, LOOP_UNROLLED, piece,
-        make_wide_copy(context, AT(to, JOIN(piece, lanes, to_start)), AT(from, JOIN(piece, lanes, from_start)), lanes));
+    Node *piece = make_axis(context, "piece", make_index(context, RUN / lanes));
+    return make_loop(context, LOOP_UNROLLED, piece,
+                     make_wide_copy(context, element_at(to, PLUS(TIMES(piece, lanes), to_start)),
+                                    element_at(from, PLUS(TIMES(piece, lanes), from_start)), lanes));
 }
 
 static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *half) {
     Context *context = tiling->context;
     Code code = {.context = context};
-    Node *k = make_axis(context, "k", NUMBER(tiling->depth)), *axes[2], *terms[2];
+    Node *k = make_axis(context, "k", make_index(context, tiling->depth)), *axes[2], *terms[2];
     for (int side = ROWS; side <= COLUMNS; side++) {
         const Factor *factor = &tiling->factors[side];
-        Node *run = make_axis(context, "run", NUMBER(runs_of(tiling, side)));
-        axes[side] = make_axis(context, side == ROWS ? "i" : "j", NUMBER(runs_of(tiling, side) * RUN));
+        Node *run = make_axis(context, "run", make_index(context, runs_of(tiling, side)));
+        axes[side] = make_axis(context, side == ROWS ? "i" : "j", make_index(context, runs_of(tiling, side) * RUN));
         Node *held = code_buffer(&code, "held", tiling->dtype, axis_extent(axes[side]), "local");
-        Node *start = JOIN(half, factor->size, JOIN(k, factor->depth_stride, run_start(tiling, side, run)));
+        Node *start =
+            PLUS(TIMES(half, factor->size), PLUS(TIMES(k, factor->depth_stride), run_start(tiling, side, run)));
         code_add(&code, make_loop(context, LOOP_UNROLLED, run,
-                                  copy_run(context, held, JOIN(run, RUN, NUMBER(0)), factor->buffer, start)));
-        terms[side] = AT(held, axes[side]);
+                                  copy_run(context, held, TIMES(run, RUN), factor->buffer, start)));
+        terms[side] = element_at(held, axes[side]);
     }
-    Node *sum = AT(sums, JOIN(axes[ROWS], runs_of(tiling, COLUMNS) * RUN, axes[COLUMNS]));
-    Node *next = dtype_is_float(tiling->dtype)
-                     ? MAKE_INTRINSIC(context, MULTIPLY_ADD, terms[ROWS], terms[COLUMNS], sum)
-                     : make_add(context, sum, make_multiply(context, terms[ROWS], terms[COLUMNS]));
+    Node *sum = element_at(sums, PLUS(TIMES(axes[ROWS], runs_of(tiling, COLUMNS) * RUN), axes[COLUMNS]));
+    Node *next = dtype_is_float(tiling->dtype) ? MATH(MULTIPLY_ADD, terms[ROWS], terms[COLUMNS], sum)
+                                               : PLUS(sum, TIMES(terms[ROWS], terms[COLUMNS]));
     code_add(&code, make_loop(context, LOOP_UNROLLED, axes[ROWS],
                               make_loop(context, LOOP_UNROLLED, axes[COLUMNS], make_assignment(context, sum, next))));
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
@@ -62,11 +62,11 @@ static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *half)
 
 static Node *spill_registers(const Tiling *tiling, Node *sums, Node *tile, int stride) {
     Context *context = tiling->context;
-    Node *i = make_axis(context, "i", NUMBER(runs_of(tiling, ROWS) * RUN));
-    Node *run = make_axis(context, "run", NUMBER(runs_of(tiling, COLUMNS)));
-    Node *row = make_add(context, run_start(tiling, ROWS, QUOTIENT(i, RUN)), MODULO(i, RUN));
-    Node *copy = copy_run(context, tile, JOIN(row, stride, run_start(tiling, COLUMNS, run)), sums,
-                          JOIN(JOIN(i, runs_of(tiling, COLUMNS), run), RUN, NUMBER(0)));
+    Node *i = make_axis(context, "i", make_index(context, runs_of(tiling, ROWS) * RUN));
+    Node *run = make_axis(context, "run", make_index(context, runs_of(tiling, COLUMNS)));
+    Node *row = PLUS(run_start(tiling, ROWS, QUOTIENT(i, RUN)), MODULO(i, RUN));
+    Node *copy = copy_run(context, tile, PLUS(TIMES(row, stride), run_start(tiling, COLUMNS, run)), sums,
+                          TIMES(PLUS(TIMES(i, runs_of(tiling, COLUMNS)), run), RUN));
     return make_loop(context, LOOP_UNROLLED, i, make_loop(context, LOOP_UNROLLED, run, copy));
 }
 
@@ -82,21 +82,18 @@ static int fragments_of(const Tiling *tiling, int side) {
 }
 
 static Node *fragment_start(const Tiling *tiling, int side, Node *fragment) {
-    Context *context = tiling->context;
     Node *warp = QUOTIENT(tiling->thread, WARP_SIZE);
     int width = warps_along(tiling, COLUMNS);
     Node *place = side == ROWS ? QUOTIENT(warp, width) : MODULO(warp, width);
-    return JOIN(JOIN(place, fragments_of(tiling, side), fragment), side == ROWS ? MMA_ROWS : MMA_COLUMNS, NUMBER(0));
+    return TIMES(PLUS(TIMES(place, fragments_of(tiling, side)), fragment), side == ROWS ? MMA_ROWS : MMA_COLUMNS);
 }
 
 static Node *lane_row(const Tiling *tiling) {
-    Context *context = tiling->context;
     return QUOTIENT(MODULO(tiling->thread, WARP_SIZE), LANES_PER_ROW);
 }
 
 static Node *lane_pair(const Tiling *tiling) {
-    Context *context = tiling->context;
-    return JOIN(MODULO(tiling->thread, LANES_PER_ROW), 2, NUMBER(0));
+    return TIMES(MODULO(tiling->thread, LANES_PER_ROW), 2);
 }
 
 /* Reads every fragment of one factor, and returns the address of the one that `fragment` numbers. */
@@ -104,20 +101,23 @@ static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fr
     Context *context = tiling->context;
     const Factor *factor = &tiling->factors[side];
     int halves = side == ROWS ? 2 : 1, words = 2 * halves;
-    Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), NUMBER(fragments_of(tiling, side) * words), "local");
-    Node *word = make_axis(context, "word", NUMBER(words));
-    Node *own = JOIN(MODULO(word, halves), MMA_HALF,
-                     make_add(context, fragment_start(tiling, side, fragment), lane_row(tiling)));
-    Node *offset = JOIN(own, factor->own_stride,
-                        JOIN(QUOTIENT(word, halves), MMA_HALF, make_add(context, start, lane_pair(tiling))));
-    Node *copy = make_wide_copy(context, AT(held, JOIN(fragment, words, word)), AT(factor->buffer, offset), 2);
+    Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), make_index(context, fragments_of(tiling, side) * words),
+                             "local");
+    Node *word = make_axis(context, "word", make_index(context, words));
+    Node *own =
+        PLUS(TIMES(MODULO(word, halves), MMA_HALF), PLUS(fragment_start(tiling, side, fragment), lane_row(tiling)));
+    Node *offset = PLUS(TIMES(own, factor->own_stride),
+                        PLUS(TIMES(QUOTIENT(word, halves), MMA_HALF), PLUS(start, lane_pair(tiling))));
+    Node *copy = make_wide_copy(context, element_at(held, PLUS(TIMES(fragment, words), word)),
+                                element_at(factor->buffer, offset), 2);
     code_add(code, make_loop(context, LOOP_UNROLLED, fragment, make_loop(context, LOOP_UNROLLED, word, copy)));
-    return MAKE_INTRINSIC(context, ADDRESS_OF, AT(held, JOIN(fragment, words, NUMBER(0))));
+    return MATH(ADDRESS_OF, element_at(held, TIMES(fragment, words)));
 }
 
 static Node *fragment_sum(const Tiling *tiling, Node *sums, Node *const *fragments, Node *element) {
-    Context *context = tiling->context;
-    return AT(sums, JOIN(JOIN(fragments[ROWS], fragments_of(tiling, COLUMNS), fragments[COLUMNS]), MMA_SUMS, element));
+    return element_at(
+        sums, PLUS(TIMES(PLUS(TIMES(fragments[ROWS], fragments_of(tiling, COLUMNS)), fragments[COLUMNS]), MMA_SUMS),
+                   element));
 }
 
 static Node *over_fragments(Context *context, Node *const *fragments, Node *body) {
@@ -128,30 +128,28 @@ static Node *over_fragments(Context *context, Node *const *fragments, Node *body
 static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *half) {
     Context *context = tiling->context;
     Code code = {.context = context};
-    Node *k = make_axis(context, "k", NUMBER(tiling->depth / MMA_DEPTH)), *fragments[2], *operands[2];
+    Node *k = make_axis(context, "k", make_index(context, tiling->depth / MMA_DEPTH)), *fragments[2], *factors[2];
     for (int side = ROWS; side <= COLUMNS; side++) {
-        fragments[side] = make_axis(context, "fragment", NUMBER(fragments_of(tiling, side)));
-        Node *start = JOIN(half, tiling->factors[side].size, JOIN(k, MMA_DEPTH, NUMBER(0)));
-        operands[side] = read_fragments(&code, tiling, side, fragments[side], start);
+        fragments[side] = make_axis(context, "fragment", make_index(context, fragments_of(tiling, side)));
+        Node *start = PLUS(TIMES(half, tiling->factors[side].size), TIMES(k, MMA_DEPTH));
+        factors[side] = read_fragments(&code, tiling, side, fragments[side], start);
     }
     Node *type = make_string(context, tiling->factors[ROWS].value->dtype.code == TYPE_BFLOAT ? "bf16" : "f16");
-    Node *sum = MAKE_INTRINSIC(context, ADDRESS_OF, fragment_sum(tiling, sums, fragments, NUMBER(0)));
-    Node *product =
-        make_opaque(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, operands[ROWS], operands[COLUMNS]));
+    Node *sum = MATH(ADDRESS_OF, fragment_sum(tiling, sums, fragments, make_index(context, 0)));
+    Node *product = make_opaque(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, factors[ROWS], factors[COLUMNS]));
     code_add(&code, over_fragments(context, fragments, MAKE(context, NODE_EVALUATE, product)));
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
 }
 
 static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int stride) {
     Context *context = tiling->context;
-    Node *fragments[] = {make_axis(context, "i", NUMBER(fragments_of(tiling, ROWS))),
-                         make_axis(context, "j", NUMBER(fragments_of(tiling, COLUMNS)))};
-    Node *half = make_axis(context, "half", NUMBER(2));
-    Node *row =
-        JOIN(half, MMA_HALF, make_add(context, fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
-    Node *column = make_add(context, fragment_start(tiling, COLUMNS, fragments[COLUMNS]), lane_pair(tiling));
-    Node *copy = make_wide_copy(context, AT(tile, JOIN(row, stride, column)),
-                                fragment_sum(tiling, sums, fragments, JOIN(half, 2, NUMBER(0))), 2);
+    Node *fragments[] = {make_axis(context, "i", make_index(context, fragments_of(tiling, ROWS))),
+                         make_axis(context, "j", make_index(context, fragments_of(tiling, COLUMNS)))};
+    Node *half = make_axis(context, "half", make_index(context, 2));
+    Node *row = PLUS(TIMES(half, MMA_HALF), PLUS(fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
+    Node *column = PLUS(fragment_start(tiling, COLUMNS, fragments[COLUMNS]), lane_pair(tiling));
+    Node *copy = make_wide_copy(context, element_at(tile, PLUS(TIMES(row, stride), column)),
+                                fragment_sum(tiling, sums, fragments, TIMES(half, 2)), 2);
     return over_fragments(context, fragments, make_loop(context, LOOP_UNROLLED, half, copy));
 }
 
