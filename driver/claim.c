@@ -55,6 +55,10 @@ static bool is_trace(Bytes file) {
     return holds(file, "\"traceEvents\"") && holds(file, "\"driver\"");
 }
 
+static bool is_stamp(Bytes file) {
+    return starts_with(file, STAMP_TITLE);
+}
+
 /* Tenon puts a comma and a space after the last size too, and NumPy does not. Only for rank 0 do they write alike. */
 static bool is_array(Bytes file) {
     enum { LONGEST_HEADER = 1024 };
@@ -70,13 +74,10 @@ static const struct {
     const char *name;
     bool (*recognizes)(Bytes file);
 } kinds[] = {
-    [CLAIM_HEADER] = {"a header", is_header},
-    [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
-    [CLAIM_EMITTED] = {"code", is_emitted},
-    [CLAIM_REPORT] = {"a report", is_report},
-    [CLAIM_TRACE] = {"a trace", is_trace},
-    [CLAIM_ARRAY] = {"a result", is_array},
-    [CLAIM_ARCHIVE] = {"a step's product", is_archive},
+    [CLAIM_HEADER] = {"a header", is_header}, [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
+    [CLAIM_EMITTED] = {"code", is_emitted},   [CLAIM_REPORT] = {"a report", is_report},
+    [CLAIM_TRACE] = {"a trace", is_trace},    [CLAIM_STAMP] = {"a stamp", is_stamp},
+    [CLAIM_ARRAY] = {"a result", is_array},   [CLAIM_ARCHIVE] = {"a step's product", is_archive},
 };
 
 bool claim_recognizes(Command *command, const char *path, ClaimKind kind) {

@@ -6,6 +6,8 @@
 
 #include "driver/command.h"
 
+#define STAMP_TITLE "The stamp of a library from Tenon: "
+
 /* What an output is, and so what it may replace: a file of that kind from Tenon, or an empty one. */
 typedef enum {
     CLAIM_ANY, /* It replaces any file, as a library must replace a damaged one. */
@@ -15,6 +17,7 @@ typedef enum {
     CLAIM_EMITTED,
     CLAIM_REPORT,
     CLAIM_TRACE,
+    CLAIM_STAMP,
     CLAIM_ARRAY,
     CLAIM_ARCHIVE, /* What one step hands to the next. */
 } ClaimKind;

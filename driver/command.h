@@ -49,6 +49,8 @@ typedef enum {
     X(EXPORTS, TAKES_MODULE, 0, "exports", NULL,                                                                     \
       "give a static library the symbols of a shared one, to link it into one")                                      \
     X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx", "write this text in place of a library")                    \
+    X(STAMP, TAKES_EMIT, 0, "stamp", "F", "do not link yet, but write a file that stands for the library")           \
+    X(LINK_TO, TAKES_EMIT, 0, "link-to", "LIB", "finish a build with --stamp: link the library into this file")      \
     X(FOLDER, TAKES_FOLDER, 'B', "work-dir", "DIR", "the work folder (default: one in the store)")                   \
     X(JOBS, TAKES_WORK, 'j', "jobs", "N", "run at most N steps at once")                                             \
     X(REPORT, TAKES_WORK, 0, "report", "F.json", "write what was compiled and reused, with times")                   \

@@ -4,6 +4,10 @@
 
 int command_build(Command *command) {
     const char *output = command_required(command, OPTION_OUTPUT);
+    if (command_option(command, OPTION_LINK_TO) && !command_option(command, OPTION_STAMP))
+        command_misused(command, "--link-to finishes a build with --stamp, and needs that option too");
+    if (command_option(command, OPTION_STAMP) && command_option(command, OPTION_EMIT))
+        command_misused(command, "--stamp stands for a library, which --emit does not write");
     if (command_option(command, OPTION_EMIT))
         emit_text(command, output);
     else

@@ -63,6 +63,7 @@ static void open_folder(Build *build, const char *path) {
                          strerror(errno));
     flock(build->lock = descriptor, LOCK_EX);
     build->library = path ? path : in_folder(build, OWN_LIBRARY_FILE);
+    build->linked = command_option(command, OPTION_STAMP) ? command_option(command, OPTION_LINK_TO) : build->library;
 }
 
 static void clear_folder(const Build *build) {
@@ -80,6 +81,19 @@ static const char *weights_path(const Build *build) {
 
 static bool weights_file_is_stale(const Build *build) {
     return weights_path(build) && !store_trusts(build->store, weights_path(build), build->recipe->weights_hash);
+}
+
+static Pieces stamp_contents(const Build *build) {
+    Arena *arena = build->command->arena;
+    const char *text = text_format(arena, STAMP_TITLE "%s\n", hash_digits(build->identity).text);
+    return member_of(arena, "", (Bytes){text, strlen(text)}).contents;
+}
+
+static bool library_is_stale(const Build *build) {
+    if (build->linked)
+        return !store_trusts(build->store, build->linked, build->identity);
+    Pieces stamp = stamp_contents(build);
+    return !file_holds(build->command->diagnostics, command_option(build->command, OPTION_STAMP), &stamp);
 }
 
 /* False if any is missing. With a plan, the tasks of those are listed; without one, `tasks` is NULL. */
@@ -115,10 +129,10 @@ static bool find_parts(Build *build) {
     const Recipe *recipe = build->recipe;
     build->parts = parts_create(build->command->arena, recipe);
     build->identity = link_identity(build->command->diagnostics, recipe, build->library);
-    build->writes_library = !store_trusts(build->store, build->library, build->identity);
-    build->writes_weights = weights_file_is_stale(build);
-    bool needs_weights = build->writes_weights || (build->writes_library && *recipe->weights_symbol);
-    bool has_units = !build->writes_library || find_units(build), has_weights = !needs_weights || find_weights(build);
+    build->library_is_stale = library_is_stale(build);
+    build->weights_are_stale = weights_file_is_stale(build);
+    bool needs_weights = build->weights_are_stale || (build->library_is_stale && *recipe->weights_symbol);
+    bool has_units = !build->library_is_stale || find_units(build), has_weights = !needs_weights || find_weights(build);
     timeline_mark(&build->timeline, "look up");
     return has_units && has_weights;
 }
@@ -157,7 +171,8 @@ static const char *header_path(const Build *build) {
 /* With a recipe, every input has been read and every output is known. */
 static void claim_outputs(const Build *build) {
     Command *command = build->command;
-    claim_output(command, build->library, CLAIM_ANY);
+    claim_output(command, build->linked, CLAIM_ANY);
+    claim_output(command, command_option(command, OPTION_STAMP), CLAIM_STAMP);
     claim_output(command, header_path(build), CLAIM_HEADER);
     claim_output(command, weights_path(build), CLAIM_WEIGHTS);
     claim_output(command, in_folder(build, RECORD_FILE), CLAIM_ANY);
@@ -175,6 +190,7 @@ static Output *stage(const Build *build, const char *path, Pieces pieces, const 
             store_vouch(build->store, path, before, *contents);
         return NULL;
     }
+    folder_create(path_folder(build->command->arena, path));
     output_remove_abandoned(build->command->arena, path);
     Output *output = output_open(build->command->diagnostics, path);
     output_pieces(output, &pieces);
@@ -185,17 +201,21 @@ static Output *stage(const Build *build, const char *path, Pieces pieces, const 
 static void write_outputs(Build *build) {
     Command *command = build->command;
     const Recipe *recipe = build->recipe;
+    const char *stamp_path = command_option(command, OPTION_STAMP);
+    /* The stamp is written first, so that a library which is made from it is not older. */
+    Output *stamp = stamp_path ? stage(build, stamp_path, stamp_contents(build), NULL) : NULL;
     Output *library = NULL, *weights = NULL, *header = NULL;
-    if (build->writes_library) {
-        folder_create(path_folder(command->arena, build->library));
+    if (build->linked && build->library_is_stale) {
         Pieces linked = link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder);
-        library = stage(build, build->library, linked, &build->identity);
+        library = stage(build, build->linked, linked, &build->identity);
     }
-    if (build->writes_weights)
+    if (build->weights_are_stale)
         weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts),
                         &recipe->weights_hash);
     if (header_path(build))
         header = stage(build, header_path(build), member_of(command->arena, "", recipe->header).contents, NULL);
+    if (stamp)
+        output_commit(stamp);
     if (weights)
         store_publish(build->store, weights, recipe->weights_hash);
     if (library)
@@ -221,7 +241,8 @@ static void bring_up_to_date(void *state) {
     if (!has_parts)
         build_execute(build);
     write_outputs(build);
-    build_record(build);
+    if (!command_option(build->command, OPTION_LINK_TO)) /* The record is of the run that compiled. */
+        build_record(build);
 }
 
 static uint64_t folder_size(const Build *build) {

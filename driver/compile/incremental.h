@@ -11,6 +11,7 @@ typedef struct {
     Store *store;
     Timeline timeline;
     const char *library; /* Its path. */
+    const char *linked;  /* Where it is written: there, or at --link-to, or NULL if --stamp alone stands for it. */
     bool is_temporary;   /* It lies in the work folder. */
     const char *folder;
     int lock;        /* On the work folder. */
@@ -21,7 +22,7 @@ typedef struct {
     Hash identity; /* Of the library: see `link_identity`. */
     Parts parts;
     Tasks missing; /* What the store lacked. */
-    bool writes_library, writes_weights;
+    bool library_is_stale, weights_are_stale;
 } Build;
 
 /* Builds the library at `path` and its header, or with a NULL path one in the work folder. No other build touches

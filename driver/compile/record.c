@@ -64,7 +64,7 @@ static json_t *describe_build(const Build *build) {
     json_object_set_new(record, "weights", json_integer((json_int_t)build->recipe->weights.count));
     json_object_set_new(record, "packed", json_integer((json_int_t)build->missing.count - compiled));
     json_object_set_new(record, "bytes_hashed", json_integer((json_int_t)build->request->params.bytes_hashed));
-    json_object_set_new(record, "linked", json_boolean(build->writes_library));
+    json_object_set_new(record, "linked", json_boolean(build->library_is_stale));
     json_object_set_new(record, "seconds", json_real(timeline->last - timeline->start));
     json_object_set_new(record, "phases", total_times(timeline, false));
     json_object_set_new(record, "steps", total_times(timeline, true));

@@ -173,33 +173,29 @@ endfunction()
 # Ninja and Make go by times, so they would miss a file that is replaced by an older one, and they do not know the files
 # that an input names. So `tenon` looks in every build: `mark` is never made, and `inputs` only put generated files first.
 # `tenon` replaces only what has changed, so while its byproducts stay the same, nothing is compiled or linked again.
-# `stand_in`, if there is one, gets the time of `product`.
 function(_tenon_add_command product)
     if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
         set(job_server JOB_SERVER_AWARE TRUE)
     endif()
-    if(stand_in)
-        set(date_stand_in COMMAND touch -r "${folder}/${product}" "${stand_in}")
-    endif()
     add_custom_command(OUTPUT "${mark}"
-        BYPRODUCTS "${folder}/${product}" "${header}" ${weights} ${stand_in}
-        COMMAND Tenon::tenon build ${words} ${ARGN} -B "${folder}/work" -o "${folder}/${product}"
-        ${date_stand_in}
+        BYPRODUCTS "${product}" "${header}" ${weights}
+        COMMAND Tenon::tenon build ${words} ${ARGN} -B "${folder}/work"
         DEPENDS "$<TARGET_FILE:Tenon::tenon>" ${inputs} ${arg_DEPENDS}
         COMMENT "Updating tensor module ${name}"
         ${job_server} VERBATIM COMMAND_EXPAND_LISTS)
     _tenon_set_file_property("${mark}" SYMBOLIC)
 endfunction()
 
-# CMake cannot take the members of one archive into another. It archives an empty object, and Tenon's archive then takes
-# the place of that one, with any objects of the user's added.
+# CMake cannot take the members of one archive into another. It archives the library's stamp, and `tenon` then links the
+# library straight into the place of that archive, so the weights are not copied again. Objects of the user's are added.
 function(_tenon_add_static)
-    set(stand_in "${folder}/tenon-stamp.o")
-    _tenon_add_command(lib${name}.a)
-    add_library(${name} STATIC ${exclusion} "${mark}" "${stand_in}")
+    set(stamp "${folder}/tenon-stamp.o")
+    set(outputs -o "${folder}/lib${name}.a" --stamp "${stamp}")
+    _tenon_add_command("${stamp}" ${outputs})
+    add_library(${name} STATIC ${exclusion} "${mark}" "${stamp}")
     set(others "$<FILTER:$<TARGET_OBJECTS:${name}>,EXCLUDE,tenon-stamp\\.o$>")
     add_custom_command(TARGET ${name} POST_BUILD
-        COMMAND "${CMAKE_COMMAND}" -E copy "${folder}/lib${name}.a" "$<TARGET_FILE:${name}>"
+        COMMAND Tenon::tenon build ${words} ${outputs} -B "${folder}/work" --link-to "$<TARGET_FILE:${name}>"
         COMMAND "$<$<BOOL:${others}>:${CMAKE_AR};rs;$<TARGET_FILE:${name}>;${others}>"
         VERBATIM COMMAND_EXPAND_LISTS)
     set_property(TARGET ${name} PROPERTY INTERFACE_LINK_LIBRARIES ${system_libraries})
@@ -207,16 +203,18 @@ endfunction()
 
 # CMake does the link, so versions, run paths and libraries that the script calls work as for any other target.
 function(_tenon_add_shared)
-    _tenon_add_command(lib${name}.a --exports)
-    add_library(${name} SHARED ${exclusion} "${mark}" "${folder}/lib${name}.a")
-    _tenon_set_file_property("${folder}/lib${name}.a" EXTERNAL_OBJECT)
+    set(archive "${folder}/lib${name}.a")
+    _tenon_add_command("${archive}" --exports -o "${archive}")
+    add_library(${name} SHARED ${exclusion} "${mark}" "${archive}")
+    _tenon_set_file_property("${archive}" EXTERNAL_OBJECT)
     target_link_options(${name} PRIVATE LINKER:--whole-archive)
     set_property(TARGET ${name} PROPERTY LINK_LIBRARIES -Wl,--no-whole-archive ${system_libraries})
 endfunction()
 
 function(_tenon_add_freestanding)
-    _tenon_add_command(lib${name}.c --emit c)
-    add_library(${name} STATIC ${exclusion} "${mark}" "${folder}/lib${name}.c")
+    set(source "${folder}/lib${name}.c")
+    _tenon_add_command("${source}" --emit c -o "${source}")
+    add_library(${name} STATIC ${exclusion} "${mark}" "${source}")
     target_compile_definitions(${name} PRIVATE TENON_FREESTANDING)
     target_compile_features(${name} PRIVATE c_std_11)
 endfunction()
@@ -224,7 +222,7 @@ endfunction()
 function(add_tensor_module name)
     _tenon_parse_arguments("STATIC;SHARED;FREESTANDING;EXTERNAL_WEIGHTS;EXCLUDE_FROM_ALL" "TARGET;PREFIX"
         "SOURCES;PARAMS;CPU;CUDA_ARCHITECTURES;DIMS;OPTIONS;DEPENDS")
-    foreach(variable words inputs language stand_in date_stand_in weights exclusion job_server)
+    foreach(variable words inputs language weights exclusion job_server)
         set(${variable} "")
     endforeach()
     if(CMAKE_C_COMPILER_LOADED OR arg_FREESTANDING)

@@ -59,6 +59,7 @@ def refusal(tenon, command, status):
         (f"build {MODEL} -o libnet.a --trace log", "shard.safetensors", "log"),
         (f"build {EXTERNAL} --emit c -o net.c", "shard.safetensors", "net.weights"),
         (f"build {MODEL} --emit tir -o net.py", "shard.safetensors", "net.py"),
+        (f"build {MODEL} -o libnet.a --stamp stamp --link-to out", "shard.safetensors", "out"),
         (f"run {MODEL} x.npy --report log", "x.npy", "log"),
         (f"bench {MODEL} x.npy --trace log", "x.npy", "log"),
         (f"run {MODEL} x.npy -o .", "x.npy", "0.npy"),
@@ -102,6 +103,7 @@ def test_two_outputs_are_never_one_file(tenon, folder, options):
         (f"build {MODEL} -o libnet.a --trace log", "log"),
         (f"build {MODEL} -o libnet.a -B work", "work/tenon.json"),
         (f"build {MODEL} -o libnet.a -B work", f"work/{'a' * 32}.o"),
+        (f"build {MODEL} -o libnet.a --stamp stamp", "stamp"),
         (f"build {MODEL} --emit asm -o net.s", "net.s"),
         (f"build {MODEL} --emit c -o net.c", "net.c"),
         (f"build {MODEL} --emit c -o net.c", "net.h"),
@@ -171,3 +173,18 @@ def test_outputs_follow_the_inputs_and_keep_their_times_otherwise(tenon, folder,
         assert build()[name][1] == first[name][1]
     os.utime(save_weights(folder / "shard.safetensors", {"w": np.float32([4, 5])}), (0, 0))
     assert build()["net.weights"][1] != first["net.weights"][1]
+
+
+def test_a_stamp_stands_for_the_library_until_that_is_linked(tenon, folder):
+    def build(*options):
+        tenon(*f"build {MODEL} -o out/libnet.a --stamp stamp".split(), *options)
+        return (folder / "stamp").stat().st_mtime_ns, (folder / "stamp").read_text()
+
+    first = build()
+    assert (folder / "out/net.h").exists() and not (folder / "out/libnet.a").exists()
+    tenon.environment["TENON_CACHE_DIR"] = str(folder / "another store")
+    assert build() == build("--link-to", "renamed.a") == first
+    tenon(*f"build {MODEL} -o libnet.a".split())
+    assert (folder / "renamed.a").read_bytes() == (folder / "libnet.a").read_bytes()
+    save_weights(folder / "shard.safetensors", {"w": np.float32([4, 5])})
+    assert build()[1] != first[1]
