@@ -33,7 +33,7 @@ static void write_shards(Command *command, const Plan *plan, const Tasks *tasks,
     Map defined = {.arena = command->arena};
     NODE_FOR_EACH (definition, plan->source->operands[MODULE_DEFINITIONS])
         map_put_string(&defined, (*definition)->operands[DEFINITION_GLOBAL]->value.text, *definition);
-    size_t count = paths->count;
+    size_t count = (size_t)command_count(command, OPTION_SHARDS, 1);
     Tasks *shards = ARENA_NEW(command->arena, Tasks, count);
     LIST_FOR_EACH (task, tasks) {
         Tasks *shard = &shards[placement(command->context, &defined, *task).low % count];
