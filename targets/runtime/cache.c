@@ -1,15 +1,18 @@
 /* Freed blocks are kept for the next call, which so takes no page faults. Sizes are rounded up to classes, four for
- * each power of two. */
+ * each power of two, and a block serves any size down to half of its own. Large blocks are mapped and unmapped here:
+ * `malloc` would keep what is freed in holes of its heap, out of this count. */
 #include "targets/runtime/runtime.h"
 
 #if TENON_HOSTED
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { TENON_CLASSES = 4 * 64, TENON_LOCK_TRIES = 64 };
+enum { TENON_CLASSES_PER_DOUBLING = 4, TENON_CLASSES = TENON_CLASSES_PER_DOUBLING * 64, TENON_LOCK_TRIES = 64 };
 
-/* The cache takes no more once it holds the first amount. Past the second, a miss means that its sizes are stale. */
+/* The cache takes no more once it holds the first amount. Past the second, a miss means that smaller blocks are stale.
+ */
 #define TENON_FULL_CACHE ((size_t)256 << 20)
 #define TENON_STALE_CACHE ((size_t)32 << 20)
 
@@ -36,33 +39,71 @@ static bool tenon_enter_cache(void) {
     return false;
 }
 
-static TenonBlock *tenon_new_block(size_t bytes) {
-    if (bytes < TENON_HUGE_PAGE)
-        return malloc(bytes);
-    void *memory;
-    if (posix_memalign(&memory, TENON_HUGE_PAGE, bytes))
+/* It starts at a huge page, so more is mapped and both ends are cut off. A class's size is a whole number of pages. */
+static void *tenon_map_block(size_t bytes) {
+    char *room = mmap(NULL, bytes + TENON_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
         return NULL;
-    tenon_prefer_huge_pages(memory, bytes);
-    return memory;
+    size_t before = -(uintptr_t)room % TENON_HUGE_PAGE;
+    if (before)
+        munmap(room, before);
+    munmap(room + before + bytes, TENON_HUGE_PAGE - before);
+    tenon_prefer_huge_pages(room + before, bytes);
+    return room + before;
+}
+
+static TenonBlock *tenon_new_block(int32_t size_class) {
+    size_t bytes = tenon_class_bytes(size_class);
+    TenonBlock *block = bytes < TENON_HUGE_PAGE ? malloc(bytes) : tenon_map_block(bytes);
+    if (block)
+        block->size_class = size_class;
+    return block;
+}
+
+static void tenon_delete_block(TenonBlock *block) {
+    size_t bytes = tenon_class_bytes(block->size_class);
+    if (bytes < TENON_HUGE_PAGE)
+        free(block);
+    else
+        munmap(block, bytes);
+}
+
+/* The cache must be locked for this and for the next two. NULL if the class has no block. */
+static TenonBlock *tenon_pop_block(int32_t size_class) {
+    TenonBlock *block = tenon_cached[size_class];
+    if (block) {
+        tenon_cached[size_class] = block->next;
+        tenon_cached_bytes -= tenon_class_bytes(size_class);
+    }
+    return block;
+}
+
+static void tenon_drop_classes_below(int32_t end) {
+    for (int32_t size_class = 0; size_class < end; size_class++)
+        for (TenonBlock *block; (block = tenon_pop_block(size_class));)
+            tenon_delete_block(block);
+}
+
+/* On a miss, it makes room for the block that is to come. */
+static TenonBlock *tenon_find_cached(int32_t size_class) {
+    for (int32_t larger = size_class; larger <= size_class + TENON_CLASSES_PER_DOUBLING; larger++)
+        if (tenon_cached[larger])
+            return tenon_pop_block(larger);
+    if (tenon_cached_bytes > TENON_STALE_CACHE)
+        tenon_drop_classes_below(size_class);
+    if (tenon_cached_bytes > TENON_STALE_CACHE && tenon_cached_bytes + tenon_class_bytes(size_class) > TENON_FULL_CACHE)
+        tenon_drop_classes_below(TENON_CLASSES);
+    return NULL;
 }
 
 TENON_INTERNAL TenonBlock *tenon_cache_take(size_t bytes) {
     int32_t size_class = tenon_class_of(bytes);
     TenonBlock *block = NULL;
-    bool is_stale = false;
     if (tenon_enter_cache()) {
-        if ((block = tenon_cached[size_class])) {
-            tenon_cached[size_class] = block->next;
-            tenon_cached_bytes -= tenon_class_bytes(size_class);
-        }
-        is_stale = !block && tenon_cached_bytes > TENON_STALE_CACHE;
+        block = tenon_find_cached(size_class);
         pthread_mutex_unlock(&tenon_cache_lock);
     }
-    if (is_stale)
-        tenon_cache_clear();
-    if (!block && (block = tenon_new_block(tenon_class_bytes(size_class))))
-        block->size_class = size_class;
-    return block;
+    return block ? block : tenon_new_block(size_class);
 }
 
 TENON_INTERNAL void tenon_cache_give(TenonBlock *block) {
@@ -75,17 +116,14 @@ TENON_INTERNAL void tenon_cache_give(TenonBlock *block) {
         }
         pthread_mutex_unlock(&tenon_cache_lock);
     }
-    free(block);
+    if (block)
+        tenon_delete_block(block);
 }
 
 TENON_INTERNAL void tenon_cache_clear(void) {
     if (!tenon_enter_cache())
         return;
-    for (int size_class = 0; size_class < TENON_CLASSES; size_class++) {
-        for (TenonBlock *block; (block = tenon_cached[size_class]); free(block))
-            tenon_cached[size_class] = block->next;
-    }
-    tenon_cached_bytes = 0;
+    tenon_drop_classes_below(TENON_CLASSES);
     pthread_mutex_unlock(&tenon_cache_lock);
 }
 

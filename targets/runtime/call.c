@@ -52,6 +52,7 @@ TENON_INTERNAL int32_t tenon_start_call(TenonCall *call, TenonActivation *active
     call->status = TENON_OK;
     call->is_parallel = call->is_starved = false;
     atomic_flag_clear_explicit(&call->lock, memory_order_relaxed);
+    call->callers_mode = tenon_enter_float_mode();
     tenon_count_call(1);
 
     const TenonVariant *least = &library->variants[library->variant_count - 1];
@@ -68,6 +69,7 @@ TENON_INTERNAL int32_t tenon_end_call(TenonCall *call) {
     if (call->status)
         tenon_keep_error(call->message);
     tenon_count_call(-1);
+    tenon_leave_float_mode(call->callers_mode);
     return call->status;
 }
 

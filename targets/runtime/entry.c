@@ -41,6 +41,7 @@ __asm__(".pushsection .text\n"
         ".p2align 4\n" TENON_ENTER ":\n"
         ".cfi_startproc\n"
 #if defined(__x86_64__)
+        "endbr64\n"
         "sub $120, %rsp\n"
         ".cfi_adjust_cfa_offset 120\n"
         "mov %rdi, (%rsp); mov %rsi, 8(%rsp); mov %rdx, 16(%rsp)\n"
@@ -52,6 +53,7 @@ __asm__(".pushsection .text\n"
         "add $120, %rsp\n"
         ".cfi_adjust_cfa_offset -120\n"
 #elif defined(__aarch64__)
+        "hint 34\n" /* bti c: a linker reaches a distant function through a register. */
         "stp x29, x30, [sp, -144]!\n"
         ".cfi_def_cfa_offset 144; .cfi_offset x29, -144; .cfi_offset x30, -136\n"
         "mov x29, sp\n"

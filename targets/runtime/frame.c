@@ -47,8 +47,10 @@ static void tenon_run_part(void *state, int32_t index) {
     const TenonJob *job = state;
     int64_t each = job->count / job->threads, spare = job->count % job->threads;
     int64_t begin = index * each + (index < spare ? index : spare), end = begin + each + (index < spare);
+    TenonFloatMode callers_mode = tenon_enter_float_mode();
     if (begin < end)
         job->task(job->frame, job->closure, begin, end);
+    tenon_leave_float_mode(callers_mode);
 }
 
 static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const TenonWord *closure, int64_t count) {

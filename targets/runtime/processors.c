@@ -3,6 +3,7 @@
 
 #if TENON_HOSTED
 
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,15 +17,21 @@ static FILE *tenon_open_in(const char *folder, const char *name) {
     return snprintf(path, sizeof path, "%s/%s", folder, name) < TENON_PATH_BYTES ? fopen(path, "re") : NULL;
 }
 
+static long tenon_scan_count(const char **text) {
+    uint64_t number = tenon_scan_number(text, 10);
+    return number < LONG_MAX / 2 ? (long)number : LONG_MAX / 2;
+}
+
 /* The number in that field of a file, or 0. */
 static long tenon_read_number(const char *folder, const char *name, int field) {
-    char line[64] = "", *next = line;
+    char line[64] = "";
+    const char *next = line;
     FILE *file = tenon_open_in(folder, name);
     if (!file)
         return 0;
     long number = 0;
     for (bool is_read = fgets(line, sizeof line, file); is_read && field-- >= 0;)
-        number = strtol(next, &next, 10);
+        number = tenon_scan_count(&next);
     fclose(file);
     return number;
 }
@@ -85,7 +92,7 @@ static long tenon_allowed_processors(void) {
 
 TENON_INTERNAL int tenon_default_threads(void) {
     const char *setting = getenv("TENON_NUM_THREADS");
-    long count = setting ? strtol(setting, NULL, 10) : 0;
+    long count = setting ? tenon_scan_count(&setting) : 0;
     if (count <= 0)
         count = tenon_limit_by_quota(tenon_allowed_processors(), "");
     return count < 1 ? 1 : count < INT32_MAX ? (int)count : INT32_MAX;

@@ -1,6 +1,9 @@
 /* The runtime: what is linked into every library. Its files are joined into one source (see build.cmake), where all
  * functions are static. That source is also the start of emitted C, so every name in it begins with `tenon`.
  *
+ * It is compiled once, where Tenon is built, and then linked against any glibc from 2.17 on, or musl. So it may call
+ * only functions that have the same name in all of those; tests/integration/test_portability.py lists them.
+ *
  * Compiled freestanding, or with TENON_FREESTANDING defined, it uses no heap, threads or files. */
 #ifndef TENON_TARGETS_RUNTIME_RUNTIME_H
 #define TENON_TARGETS_RUNTIME_RUNTIME_H
@@ -18,6 +21,10 @@
 #define TENON_HOSTED 1
 #else
 #define TENON_HOSTED 0
+#endif
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "This library's weights and code are for little-endian machines."
 #endif
 
 enum { TENON_HUGE_PAGE = 2 << 20, TENON_FLOAT_BYTES = 32 /* Room to spell one. */ };
@@ -70,6 +77,8 @@ typedef struct {
     uintptr_t low, high;
 } TenonRange;
 
+typedef uint32_t TenonFloatMode; /* The processor's control register. */
+
 /* One call from outside. Tasks reach it from other threads while `is_parallel` is set, and then take the lock. */
 typedef struct {
     TenonSession session;
@@ -81,6 +90,7 @@ typedef struct {
     TenonBlock *results; /* The caller's, unless the call fails. */
     TenonRange stack;    /* Its own thread's, once recursion has gone deep enough to ask. */
     int32_t status;      /* Of its first failure. */
+    TenonFloatMode callers_mode;
     bool is_parallel, is_starved;
     atomic_flag lock;
     char message[TENON_MESSAGE_BYTES];
@@ -185,6 +195,20 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
 /* Counts the calls under way, so that nothing is taken from under them when the process exits. */
 TENON_INTERNAL void tenon_count_call(int change);
 
+/* The number at the start of a text, after any spaces, or 0; `text` moves past it. The base is 10 or 16. This stands
+ * for `strtol`, to which the headers of glibc 2.38 give a name that other C libraries lack. */
+static inline uint64_t tenon_scan_number(const char **text, unsigned base) {
+    uint64_t number = 0;
+    while (**text == ' ')
+        ++*text;
+    for (;; ++*text) {
+        unsigned digit = **text >= 'a' ? (unsigned)(**text - 'a') + 10 : (unsigned)(**text - '0');
+        if (digit >= base || (digit > 9 && **text < 'a'))
+            return number;
+        number = number > (UINT64_MAX - digit) / base ? UINT64_MAX : number * base + digit;
+    }
+}
+
 /* pool.c and processors.c, or bare.c */
 
 /* Runs the iterations on the context's threads, or on the library's. The tasks record their own failures. */
@@ -198,6 +222,12 @@ TENON_INTERNAL int tenon_default_threads(void);
 /* The count, or as many processors as the process's control groups allow. /proc and /sys are looked for in `root`. */
 TENON_INTERNAL long tenon_limit_by_quota(long count, const char *root);
 #endif
+
+/* float_mode.c */
+
+/* Puts the thread in the default floating-point mode, and returns the mode to give back when it leaves. */
+TENON_INTERNAL TenonFloatMode tenon_enter_float_mode(void);
+TENON_INTERNAL void tenon_leave_float_mode(TenonFloatMode before);
 
 /* memory.c */
 

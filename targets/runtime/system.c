@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -113,8 +112,10 @@ static void tenon_restore_newlines(char *path) {
 static bool tenon_path_beside(FILE *maps, const void *address, const char *name, char *path, size_t room) {
     bool found = false;
     while (!found && fgets(path, (int)room, maps)) {
-        char *end, *first = strchr(path, '/'), *last = strrchr(path, '/');
-        uintptr_t low = strtoull(path, &end, 16), high = strtoull(end + 1, NULL, 16);
+        const char *next = path, *first = strchr(path, '/'), *last = strrchr(path, '/');
+        uint64_t low = tenon_scan_number(&next, 16);
+        next += *next == '-';
+        uint64_t high = tenon_scan_number(&next, 16);
         size_t folder = first ? (size_t)(last + 1 - first) : 0;
         found = first && low <= (uintptr_t)address && (uintptr_t)address < high && folder + strlen(name) < room;
         if (found) {
@@ -142,9 +143,9 @@ static char *tenon_map_file(const TenonLibrary *library, const char **why) {
     size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
     if (!tenon_weights_path(library, path, sizeof path, why))
         return NULL;
-    struct stat status;
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_open = file >= 0 && !fstat(file, &status), fits = is_open && status.st_size == library->weights_bytes;
+    off_t length = file < 0 ? -1 : lseek(file, 0, SEEK_END); /* Before 2.33, glibc has no symbol for `fstat`. */
+    bool is_open = length >= 0, fits = length == library->weights_bytes;
     char *data = fits ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
     int error = !is_open || (fits && data == MAP_FAILED) ? errno : 0;
     *why = error == ENOMEM ? NULL : error ? strerror(error) : "it belongs to another build of the library";
