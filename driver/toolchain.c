@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SYSROOT "--sysroot"
+
 /* The program itself comes first. Its notes hold the linker's hash of the whole file. */
 static int hash_notes(struct dl_phdr_info *program, size_t size, void *state) {
     Hash *hash = state;
@@ -89,11 +91,43 @@ const char *compiler_find(Diagnostics *diagnostics, const Target *target, const 
     return command;
 }
 
+/* The word that holds the folder, in `--sysroot=FOLDER` or `--sysroot FOLDER`; or NULL. The last one counts. */
+static const char **sysroot_word(const Strings *words) {
+    for (size_t i = words->count; i-- > 1;)
+        if (text_starts_with(words->items[i], SYSROOT "=") || !strcmp(words->items[i - 1], SYSROOT))
+            return &words->items[i];
+    return NULL;
+}
+
+bool compiler_has_sysroot(Arena *arena, const char *command) {
+    Strings words = compiler_words(arena, command);
+    return sysroot_word(&words);
+}
+
 const char *compiler_anchor(Diagnostics *diagnostics, const char *command) {
     Strings words = compiler_words(diagnostics->arena, command);
     if (strchr(words.items[0], '/'))
         words.items[0] = path_absolute(diagnostics, words.items[0]);
+    const char **sysroot = sysroot_word(&words);
+    if (sysroot) {
+        const char *option = text_starts_with(*sysroot, SYSROOT "=") ? SYSROOT "=" : "";
+        *sysroot =
+            text_format(diagnostics->arena, "%s%s", option, path_absolute(diagnostics, *sysroot + strlen(option)));
+    }
     return join_words(diagnostics->arena, &words);
+}
+
+/* The first line that the compiler prints when it is given one more option. */
+static const char *ask_compiler(Diagnostics *diagnostics, const char *command, const char *option) {
+    Strings words = compiler_words(diagnostics->arena, command);
+    LIST_PUSH(diagnostics->arena, &words, option);
+    LIST_PUSH(diagnostics->arena, &words, NULL);
+    const char *answer = process_check(diagnostics, words.items);
+    return arena_copy(diagnostics->arena, answer, strcspn(answer, "\n"));
+}
+
+const char *compiler_find_library(Diagnostics *diagnostics, const char *command, const char *name) {
+    return ask_compiler(diagnostics, command, text_format(diagnostics->arena, "-print-file-name=%s", name));
 }
 
 const char *compiler_identity(Diagnostics *diagnostics, const char *command) {
@@ -103,10 +137,7 @@ const char *compiler_identity(Diagnostics *diagnostics, const char *command) {
     file_digest(process_find(arena, words.items[0]), &program);
     for (size_t i = 1; i < words.count; i++)
         program = hash_combine(program, hash_string(words.items[i]));
-    LIST_PUSH(arena, &words, "--version");
-    LIST_PUSH(arena, &words, NULL);
-    const char *version = process_check(diagnostics, words.items);
-    return text_format(arena, "%.*s (%s)", (int)strcspn(version, "\n"), version, hash_digits(program).text);
+    return text_format(arena, "%s (%s)", ask_compiler(diagnostics, command, "--version"), hash_digits(program).text);
 }
 
 Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *options, Bytes source,
@@ -114,7 +145,7 @@ Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *op
     Arena *arena = diagnostics->arena;
     const char *scratch = folder_create_scratch(diagnostics, folder);
     file_write(diagnostics, path_join(arena, scratch, "unit.c"), source);
-    Strings words = compiler_words(arena, command);
+    Strings words = compiler_words(arena, compiler_anchor(diagnostics, command));
     Strings rest = compiler_words(arena, text_format(arena, "%s -pipe -c unit.c -o unit.o", options));
     LIST_FOR_EACH (word, &rest)
         LIST_PUSH(arena, &words, *word);

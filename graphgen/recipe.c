@@ -26,27 +26,30 @@ static json_t *describe(Arena *arena, const Recipe *recipe) {
     json_t *units = json_array();
     LIST_FOR_EACH (unit, &recipe->units)
         json_array_append_new(units, recipe_unit_json(arena, unit));
-    return json_owned(arena, json_pack("{s:o, s:I, s:s, s:s, s:o, s:b, s:b, s:i, s:o, s:O}", "units", units,
+    return json_owned(arena, json_pack("{s:o, s:I, s:s, s:s, s:o, s:b, s:b, s:b, s:i, s:o, s:O}", "units", units,
                                        "weights_bytes", (json_int_t)recipe->weights_bytes, "weights_hash",
                                        hash_digits(recipe->weights_hash).text, "weights_symbol", recipe->weights_symbol,
                                        "weights_file", json_text(arena, recipe->weights_file), "shared",
-                                       recipe->is_shared, "foreign", recipe->is_foreign, "machine", recipe->machine,
-                                       "linker", json_text(arena, recipe->linker), "exposed", recipe->exposed));
+                                       recipe->is_shared, "runtime", recipe->has_runtime, "old_glibc",
+                                       recipe->suits_old_glibc, "machine", recipe->machine, "linker",
+                                       json_text(arena, recipe->linker), "exposed", recipe->exposed));
 }
 
 static bool read_description(Arena *arena, json_t *description, Recipe *recipe) {
     json_t *units;
     json_int_t bytes;
     const char *hash;
-    int is_shared, is_foreign;
-    if (json_unpack(description, "{s:o, s:I, s:s, s:s, s:s, s:b, s:b, s:i, s:s, s:o}", "units", &units, "weights_bytes",
-                    &bytes, "weights_hash", &hash, "weights_symbol", &recipe->weights_symbol, "weights_file",
-                    &recipe->weights_file, "shared", &is_shared, "foreign", &is_foreign, "machine", &recipe->machine,
-                    "linker", &recipe->linker, "exposed", &recipe->exposed))
+    int is_shared, has_runtime, suits_old_glibc;
+    if (json_unpack(description, "{s:o, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:i, s:s, s:o}", "units", &units,
+                    "weights_bytes", &bytes, "weights_hash", &hash, "weights_symbol", &recipe->weights_symbol,
+                    "weights_file", &recipe->weights_file, "shared", &is_shared, "runtime", &has_runtime, "old_glibc",
+                    &suits_old_glibc, "machine", &recipe->machine, "linker", &recipe->linker, "exposed",
+                    &recipe->exposed))
         return false;
     recipe->weights_bytes = (uint64_t)bytes;
     recipe->is_shared = is_shared;
-    recipe->is_foreign = is_foreign;
+    recipe->has_runtime = has_runtime;
+    recipe->suits_old_glibc = suits_old_glibc;
     for (size_t i = 0; i < json_array_size(units); i++) {
         RecipeUnit unit;
         if (!read_unit(json_array_get(units, i), &unit))

@@ -30,12 +30,14 @@ typedef struct {
     Hash weights_hash;
     const char *weights_symbol, *weights_file; /* At most one is not "". */
 
-    bool is_shared, is_foreign; /* A foreign library is for another system, and has the runtime among its units. */
-    int machine;                /* An EM_ number from <elf.h>. */
-    const char *linker;         /* The C compiler that links it, or "" for the system's `ld`. */
-    Bytes manifest, header;     /* An object file, and NAME.h. */
-    Members extras;             /* Further object files. */
-    json_t *exposed;            /* The names of the intermediates that follow the entry's own results. */
+    bool is_shared;
+    bool has_runtime;       /* It is among the units, so the object that Tenon holds is not linked. */
+    bool suits_old_glibc;   /* A shared library is to ask only for what glibc 2.17 has. */
+    int machine;            /* An EM_ number from <elf.h>. */
+    const char *linker;     /* The C compiler that links it, or "" for the system's `ld`. */
+    Bytes manifest, header; /* An object file, and NAME.h. */
+    Members extras;         /* Further object files. */
+    json_t *exposed;        /* The names of the intermediates that follow the entry's own results. */
 } Recipe;
 
 void recipe_write(Diagnostics *diagnostics, const Recipe *recipe, const char *path);

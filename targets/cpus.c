@@ -5,6 +5,7 @@
 #include "targets/llvm/native.h"
 #include "targets/target.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <string.h>
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -37,42 +38,85 @@ static const struct {
     [NEON] = {"generic", 16, 32, {0}},
 };
 
+/* CPUs that Tenon treats alike. */
 typedef struct {
-    const char *name;
     LevelName level;
     int level2_kilobytes;
     bool has_vnni;
-} Cpu;
+    const char *names; /* LLVM's, with spaces between them. */
+} Family;
 
 /* The first rows are the levels themselves, in their order. */
-static const Cpu CPUS[] = {
-    {"x86-64", V1, 256, false},         {"x86-64-v2", V2, 256, false},      {"x86-64-v3", V3, 256, false},
-    {"x86-64-v4", V4, 1024, false},     {"generic", NEON, 512, false},      {"core2", V1, 2048, false},
-    {"nehalem", V2, 256, false},        {"westmere", V2, 256, false},       {"sandybridge", V2, 256, false},
-    {"ivybridge", V2, 256, false},      {"silvermont", V2, 512, false},     {"goldmont", V2, 512, false},
-    {"tremont", V2, 512, false},        {"haswell", V3, 256, false},        {"core-avx2", V3, 256, false},
-    {"broadwell", V3, 256, false},      {"skylake", V3, 256, false},        {"alderlake", V3, 1280, false},
-    {"raptorlake", V3, 2048, false},    {"meteorlake", V3, 2048, false},    {"arrowlake", V3, 2048, false},
-    {"lunarlake", V3, 2048, false},     {"sierraforest", V3, 1024, false},  {"skylake-avx512", V4, 1024, false},
-    {"cascadelake", V4, 1024, true},    {"cooperlake", V4, 1024, true},     {"icelake-client", V4, 512, true},
-    {"icelake-server", V4, 1280, true}, {"tigerlake", V4, 1280, true},      {"rocketlake", V4, 512, true},
-    {"sapphirerapids", V4, 2048, true}, {"emeraldrapids", V4, 2048, true},  {"graniterapids", V4, 2048, true},
-    {"znver1", V3, 512, false},         {"znver2", V3, 512, false},         {"znver3", V3, 512, false},
-    {"znver4", V4, 1024, true},         {"znver5", V4, 1024, true},         {"cortex-a53", NEON, 256, false},
-    {"cortex-a55", NEON, 128, false},   {"cortex-a57", NEON, 512, false},   {"cortex-a72", NEON, 512, false},
-    {"cortex-a76", NEON, 512, false},   {"cortex-a78", NEON, 512, false},   {"cortex-x1", NEON, 1024, false},
-    {"neoverse-n1", NEON, 1024, false}, {"neoverse-n2", NEON, 1024, false}, {"neoverse-v1", NEON, 1024, false},
-    {"neoverse-v2", NEON, 1024, false}, {"ampere1", NEON, 2048, false},     {"apple-m1", NEON, 3072, false},
-    {"apple-m2", NEON, 4096, false},    {"apple-m3", NEON, 4096, false},
+static const Family FAMILIES[] = {
+    {V1, 256, false, "x86-64"},
+    {V2, 256, false, "x86-64-v2"},
+    {V3, 256, false, "x86-64-v3"},
+    {V4, 1024, false, "x86-64-v4"},
+    {NEON, 512, false, "generic"},
+
+    {V1, 512, false, "atom bonnell amdfam10 barcelona btver1"},
+    {V1, 512, false, "athlon64 athlon64-sse3 athlon-fx k8 k8-sse3 opteron opteron-sse3"},
+    {V1, 2048, false, "nocona core2 penryn core_2_duo_ssse3 core_2_duo_sse4_1"},
+    {V2, 256, false, "nehalem corei7 core_i7_sse4_2 westmere core_aes_pclmulqdq"},
+    {V2, 256, false, "sandybridge corei7-avx core_2nd_gen_avx ivybridge core-avx-i core_3rd_gen_avx"},
+    {V2, 512, false, "silvermont slm atom_sse4_2 atom_sse4_2_movbe goldmont goldmont-plus goldmont_plus tremont"},
+    {V2, 512, false, "btver2"},
+    {V2, 1024, false, "bdver1 bdver2 bdver3"},
+    {V3, 256, false, "haswell core-avx2 core_4th_gen_avx core_4th_gen_avx_tsx"},
+    {V3, 256, false, "broadwell core_5th_gen_avx core_5th_gen_avx_tsx skylake"},
+    {V3, 512, false, "knl knm mic_avx512 bdver4 znver1 znver2 znver3"},
+    {V3, 1024, false, "gracemont sierraforest grandridge clearwaterforest"},
+    {V3, 1280, false, "alderlake"},
+    {V3, 2048, false, "raptorlake meteorlake arrowlake arrowlake-s arrowlake_s lunarlake pantherlake"},
+    {V4, 256, false, "cannonlake"},
+    {V4, 1024, false, "skylake-avx512 skylake_avx512 skx"},
+    {V4, 512, true, "icelake-client icelake_client rocketlake"},
+    {V4, 1024, true, "cascadelake cooperlake znver4 znver5"},
+    {V4, 1280, true, "icelake-server icelake_server tigerlake"},
+    {V4, 2048, true, "sapphirerapids emeraldrapids graniterapids graniterapids-d graniterapids_d"},
+
+    {NEON, 128, false, "cortex-a34 cortex-a35 cortex-a55 cortex-a510 cortex-a520 cortex-a520ae"},
+    {NEON, 256, false, "cortex-a53 cortex-a65 cortex-a65ae cortex-a75 cortex-r82 cortex-r82ae neoverse-e1"},
+    {NEON, 256, false, "falkor saphira thunderx thunderxt81 thunderxt83 thunderxt88 thunderx2t99"},
+    {NEON, 512, false, "cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a76ae cortex-a77 cortex-a78 cortex-a78ae"},
+    {NEON, 512, false, "cortex-a78c cortex-a710 cortex-a715 cortex-a720 cortex-a720ae cortex-a725"},
+    {NEON, 512, false, "a64fx exynos-m3 exynos-m4 exynos-m5 kryo thunderx3t110 tsv110 apple-a7"},
+    {NEON, 1024, false, "cortex-x1 cortex-x1c cortex-x2 cortex-x3 cortex-x4 carmel"},
+    {NEON, 1024, false, "neoverse-n1 neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-512tvb"},
+    {NEON, 2048, false, "cortex-x925 neoverse-v3 neoverse-v3ae ampere1 ampere1a ampere1b"},
+    {NEON, 2048, false, "apple-a10 apple-a11 apple-a12 apple-a13"},
+    {NEON, 3072, false, "apple-a14 oryon-1"},
+    {NEON, 4096, false, "apple-a15 apple-a16 apple-a17 apple-m4"},
+
+#if LLVM_VERSION_MAJOR >= 20
+    {V4, 2048, true, "diamondrapids"},
+    {NEON, 1024, false, "fujitsu-monaka"},
+#endif
+#if LLVM_VERSION_MAJOR >= 21
+    {NEON, 128, false, "cortex-a320"},
+    {NEON, 2048, false, "gb10 olympus"},
+#endif
 };
 
-static Architecture architecture_of(const Cpu *cpu) {
-    return cpu->level == NEON ? ARCHITECTURE_AARCH64 : ARCHITECTURE_X86_64;
+/* Clang takes these names, but LLVM's back end knows only the second of each pair. */
+static const char *const ALIASES[][2] = {
+    {"cyclone", "apple-a7"},   {"apple-a8", "apple-a7"},  {"apple-a9", "apple-a7"},      {"apple-s4", "apple-a12"},
+    {"apple-s5", "apple-a12"}, {"apple-m1", "apple-a14"}, {"apple-m2", "apple-a15"},     {"apple-m3", "apple-a16"},
+    {"apple-a18", "apple-m4"}, {"grace", "neoverse-v2"},  {"cobalt-100", "neoverse-n2"},
+};
+
+typedef struct {
+    const char *name;
+    const Family *family; /* NULL if the name is unknown. */
+} Cpu;
+
+static Architecture architecture_of(const Family *family) {
+    return family->level == NEON ? ARCHITECTURE_AARCH64 : ARCHITECTURE_X86_64;
 }
 
-static CpuNeeds needs_of(const Cpu *cpu) {
-    CpuNeeds needs = LEVELS[cpu->level].needs;
-    needs.leaf7_ecx |= cpu->has_vnni ? VNNI_LEAF7 : 0;
+static CpuNeeds needs_of(const Family *family) {
+    CpuNeeds needs = LEVELS[family->level].needs;
+    needs.leaf7_ecx |= family->has_vnni ? VNNI_LEAF7 : 0;
     return needs;
 }
 
@@ -100,87 +144,138 @@ static CpuNeeds host_features(void) {
 }
 #endif
 
-static bool runs_on(const Cpu *cpu, CpuNeeds has) {
-    CpuNeeds needs = needs_of(cpu);
-    return architecture_of(cpu) == HOST_ARCHITECTURE &&
+static bool runs_on(const Family *family, CpuNeeds has) {
+    CpuNeeds needs = needs_of(family);
+    return architecture_of(family) == HOST_ARCHITECTURE &&
            !(needs.leaf1_ecx & ~has.leaf1_ecx || needs.leaf7_ebx & ~has.leaf7_ebx || needs.leaf7_ecx & ~has.leaf7_ecx ||
              needs.leaf80000001_ecx & ~has.leaf80000001_ecx || needs.xcr0 & ~has.xcr0);
 }
 
-static const Cpu *find_cpu(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(CPUS); i++)
-        if (!strcmp(CPUS[i].name, name))
-            return &CPUS[i];
-    return NULL;
+static bool lists_name(const char *names, const char *name) {
+    for (size_t size; (size = strcspn(names, " ")); names += size + (names[size] == ' '))
+        if (size == strlen(name) && !memcmp(names, name, size))
+            return true;
+    return false;
+}
+
+static Cpu find_cpu(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
+        name = strcmp(ALIASES[i][0], name) != 0 ? name : ALIASES[i][1];
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        if (lists_name(FAMILIES[i].names, name))
+            return (Cpu){name, &FAMILIES[i]};
+    return (Cpu){name, NULL};
+}
+
+static Cpu level_cpu(LevelName level) {
+    return (Cpu){LEVELS[level].name, &FAMILIES[level]};
 }
 
 /* A virtual machine may hide features of the CPU that it names, and a new CPU has no row: these get a level. */
-static const Cpu *host_cpu(Arena *arena) {
+static Cpu host_cpu(Arena *arena) {
     CpuNeeds has = host_features();
-    const Cpu *named = find_cpu(native_cpu_name(arena)), *level = &CPUS[NEON];
-    while (!runs_on(level, has))
+    LevelName level = NEON;
+    while (!runs_on(&FAMILIES[level], has))
         level--;
-    return named && named->level == level->level && runs_on(named, has) ? named : level;
+    Cpu named = find_cpu(native_cpu_name(arena));
+    return named.family && named.family->level == level && runs_on(named.family, has) ? named : level_cpu(level);
 }
 
-static const Cpu *choose_cpu(Diagnostics *diagnostics, const char *name, Architecture architecture) {
-    if ((!name || !strcmp(name, "native")) && architecture == HOST_ARCHITECTURE)
-        return host_cpu(diagnostics->arena);
-    if (!name || !strcmp(name, "generic"))
-        return &CPUS[architecture == ARCHITECTURE_X86_64 ? V1 : NEON];
-    const Cpu *cpu = find_cpu(name);
-    if (cpu && architecture_of(cpu) == architecture)
-        return cpu;
-    Suggestion suggestion = {.wanted = name};
-    Text known = {.arena = diagnostics->arena};
-    for (size_t i = 0; i < COUNT_OF(CPUS); i++)
-        if (architecture_of(&CPUS[i]) == architecture) {
-            suggestion_consider(&suggestion, CPUS[i].name);
-            text_print(&known, "%s%s", known.size ? ", " : "", CPUS[i].name);
+static _Noreturn void refuse_cpu(Diagnostics *diagnostics, Cpu cpu, Architecture architecture) {
+    Arena *arena = diagnostics->arena;
+    Suggestion suggestion = {.wanted = cpu.name};
+    Text known = {.arena = arena};
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
+        if (architecture_of(&FAMILIES[i]) != architecture)
+            continue;
+        Strings names = text_split(arena, FAMILIES[i].names, ' ');
+        LIST_FOR_EACH (name, &names) {
+            suggestion_consider(&suggestion, *name);
+            text_print(&known, "%s%s", known.size ? ", " : "", *name);
         }
-    diagnostics_error(diagnostics, NO_LOCATION, "'%s' is not a known %s CPU%s", name,
+    }
+    diagnostics_error(diagnostics, NO_LOCATION, "'%s' is not a known %s CPU%s", cpu.name,
                       architecture == ARCHITECTURE_X86_64 ? "x86-64" : "AArch64",
-                      cpu ? "; give its architecture with --triple" : suggestion_text(diagnostics->arena, &suggestion));
+                      cpu.family ? "; give its architecture with --triple" : suggestion_text(arena, &suggestion));
     diagnostics_note(diagnostics, NO_LOCATION, "the known CPUs are %s", text_string(&known));
     diagnostics_stop(diagnostics);
 }
 
+/* A CUDA library's host code only starts kernels, so it gains nothing from a newer CPU. */
+static Cpu choose_cpu(Diagnostics *diagnostics, const Target *target) {
+    const char *usual = target->is_cross || target->kind == TARGET_CUDA ? "generic" : "native";
+    const char *name = target->cpu ? target->cpu : usual;
+    if (!strcmp(name, "native") && target->architecture == HOST_ARCHITECTURE)
+        return host_cpu(diagnostics->arena);
+    if (!strcmp(name, "generic"))
+        return level_cpu(target->architecture == ARCHITECTURE_X86_64 ? V1 : NEON);
+    Cpu cpu = find_cpu(name);
+    if (!cpu.family || architecture_of(cpu.family) != target->architecture)
+        refuse_cpu(diagnostics, (Cpu){name, cpu.family}, target->architecture);
+    return cpu;
+}
+
+/* How a triple may end, after its architecture and perhaps a vendor; and how Tenon spells that system. */
+static const char *const SYSTEMS[][2] = {
+    {"linux", "linux-gnu"}, {"linux-gnu", "linux-gnu"}, {"linux-musl", "linux-musl"},
+    {"none", "none-elf"},   {"elf", "none-elf"},        {"none-elf", "none-elf"},
+};
+
+static const char *find_system(const char *ending) {
+    for (size_t i = 0; i < COUNT_OF(SYSTEMS); i++)
+        if (!strcmp(SYSTEMS[i][0], ending))
+            return SYSTEMS[i][1];
+    return NULL;
+}
+
+/* Anyone may be a vendor of Linux. Before `elf` alone, an unknown word is more likely the name of another system. */
+static const char *system_of(const char *triple) {
+    const char *second = strchr(triple, '-'), *third = second ? strchr(second + 1, '-') : NULL;
+    if (!third)
+        return second ? find_system(second + 1) : NULL;
+    bool has_no_vendor = text_starts_with(second, "-unknown-") || text_starts_with(second, "-pc-");
+    return find_system(has_no_vendor || text_starts_with(third, "-linux") ? third + 1 : second + 1);
+}
+
 /* Gives the triple its usual spelling, so that "aarch64-linux-gnu" and "aarch64-unknown-linux-gnu" share units. */
 static void resolve_triple(Diagnostics *diagnostics, Target *target) {
-    const char *triple = target->triple ? target->triple : HOST_TRIPLE;
+    const char *triple = target->triple ? target->triple : HOST_TRIPLE, *system = system_of(triple);
     bool is_x86 = text_starts_with(triple, "x86_64-") || text_starts_with(triple, "amd64-");
     bool is_arm = text_starts_with(triple, "aarch64-") || text_starts_with(triple, "arm64-");
-    bool is_elf = strstr(triple, "-linux") || strstr(triple, "-none") || text_ends_with(triple, "-elf");
-    if ((!is_x86 && !is_arm) || !is_elf || strstr(triple, "x32") || strstr(triple, "ilp32"))
+    if ((!is_x86 && !is_arm) || !system)
         diagnostics_fail(diagnostics, NO_LOCATION,
-                         "cannot build for '%s': the triple must be of x86-64 or AArch64 with ELF objects, such as "
-                         "aarch64-linux-gnu; for any other machine, use --emit c",
+                         "cannot build for '%s': the triple must be of x86-64 or AArch64, and end in linux-gnu, "
+                         "linux-musl or none-elf; for any other machine or system, use --emit c",
                          triple);
-    const char *system = !strstr(triple, "-linux") ? "none-elf" : strstr(triple, "musl") ? "linux-musl" : "linux-gnu";
     target->architecture = is_x86 ? ARCHITECTURE_X86_64 : ARCHITECTURE_AARCH64;
     target->triple = text_format(diagnostics->arena, "%s-unknown-%s", is_x86 ? "x86_64" : "aarch64", system);
 }
 
+bool target_has_glibc(const Target *target) {
+    return text_ends_with(target->triple, "linux-gnu");
+}
+
 bool target_is_foreign(const Target *target) {
-    return target->architecture != HOST_ARCHITECTURE || !text_ends_with(target->triple, "linux-gnu");
+    return target->architecture != HOST_ARCHITECTURE || !target_has_glibc(target);
 }
 
 void target_resolve(Diagnostics *diagnostics, Target *target) {
     resolve_triple(diagnostics, target);
-    const Cpu *cpu = choose_cpu(diagnostics, target->cpu, target->architecture);
+    Cpu cpu = choose_cpu(diagnostics, target);
+    const Family *family = cpu.family;
     bool has_vectors = target->kind == TARGET_LLVM;
     if (target->kind == TARGET_CUDA)
         target->cuda_architectures = cuda_resolve_architectures(diagnostics, target->cuda_architectures);
-    target->cpu = cpu->name;
-    target->baseline = LEVELS[cpu->level].name;
-    target->features = cpu->has_vnni ? "+avx512vnni" : "";
-    target->needs = needs_of(cpu);
+    target->cpu = cpu.name;
+    target->baseline = LEVELS[family->level].name;
+    target->features = family->has_vnni ? "+avx512vnni" : "";
+    target->needs = needs_of(family);
     target->machine = (Machine){
-        .vector_bytes = has_vectors ? LEVELS[cpu->level].vector_bytes : 0,
-        .vector_registers = LEVELS[cpu->level].vector_registers,
-        .level2_bytes = cpu->level2_kilobytes * 1024,
-        .widens_float16 = has_vectors && cpu->level >= V3,
-        .has_spare_adders = has_vectors && !strcmp(cpu->name, "znver4"), /* The only one where that has been timed. */
+        .vector_bytes = has_vectors ? LEVELS[family->level].vector_bytes : 0,
+        .vector_registers = LEVELS[family->level].vector_registers,
+        .level2_bytes = family->level2_kilobytes * 1024,
+        .widens_float16 = has_vectors && family->level >= V3,
+        .has_spare_adders = has_vectors && !strcmp(cpu.name, "znver4"), /* The only one where that has been timed. */
         .is_gpu = target->kind == TARGET_CUDA,
     };
 }

@@ -54,10 +54,17 @@ Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
     return target;
 }
 
+/* Landing pads, and no call to a helper that older compilers' libraries lack. targets/runtime/build.cmake has the same.
+ */
+const char *target_machine_options(const Target *target) {
+    return target->architecture == ARCHITECTURE_X86_64 ? "-fcf-protection=full"
+                                                       : "-mbranch-protection=bti -mno-outline-atomics";
+}
+
 const char *target_c_options(Arena *arena, const Target *target) {
     const char *level = target->architecture == ARCHITECTURE_X86_64 ? target->baseline : "armv8-a";
-    return text_format(arena, "-std=c11 -O2 -fPIC -fno-math-errno -ffp-contract=off -march=%s%s", level,
-                       target->debug ? " -g" : "");
+    return text_format(arena, "-std=c11 -O2 -fPIC -fno-math-errno -ffp-contract=off -march=%s %s%s", level,
+                       target_machine_options(target), target->debug ? " -g" : "");
 }
 
 static Node *marked(Context *context, Node *function, const char *key) {

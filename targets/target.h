@@ -17,11 +17,12 @@ typedef struct {
 } CpuNeeds;
 
 typedef struct {
-    /* The user's choices. A NULL triple or CPU means the build machine's; with another architecture's triple, a NULL
-     * CPU means that architecture's baseline. For CUDA they describe the host. */
+    /* The user's choices. A NULL triple or CPU means the build machine's, but in a cross build and for CUDA, where they
+     * describe the host, a NULL CPU means the architecture's baseline. */
     TargetKind kind;
     const char *triple, *cpu;       /* One CPU. */
     const char *cuda_architectures; /* As given: "sm_80,sm_90", or NULL. */
+    bool is_cross;                  /* The code is for another machine, even if that has this one's system. */
     bool checked, debug, plain;
 
     /* Set by `target_resolve`. */
@@ -49,6 +50,7 @@ Target target_from_json(Diagnostics *diagnostics, const json_t *description);
 
 /* Whether the target is another system than the one that Tenon runs on. */
 bool target_is_foreign(const Target *target);
+bool target_has_glibc(const Target *target);
 
 /* Reports what is wrong with building a PRIM_FUNC as its author wrote it: an access that is provably outside its
  * buffer, a construct that the target lacks. Call it where locations are known; later steps assume that it passed. */
@@ -82,7 +84,9 @@ Bytes target_generate(Context *context, const Target *target, const Unit *unit, 
  * it fails. */
 bool target_rehearse(void);
 
-/* The C compiler's options, as plain words with spaces between them. */
+/* The C compiler's options, as plain words with spaces between them: those that all C in a library needs, and all of
+ * a unit's. */
+const char *target_machine_options(const Target *target);
 const char *target_c_options(Arena *arena, const Target *target);
 
 /* Set by `target_legalize` on a function whose stages had plans: `a * b + c` may be fused, and its loops need no more

@@ -59,10 +59,23 @@ static LibraryVariant split_program(Split *split, const Request *request, const 
     return (LibraryVariant){target, program, split_units(split, program, &toolchain), split_weights(split, program)};
 }
 
+/* On AArch64 they would lie between the program's code and its data, which refer to each other by 32-bit offsets. */
+static void check_room_for_weights(const Request *request, uint64_t bytes) {
+    enum { MOST_STATIC_BYTES = 2000 * 1000 * 1000 };
+    bool is_in_archive = !request->is_shared && !request->has_external_weights;
+    bool is_limited = request->targets.items->architecture == ARCHITECTURE_AARCH64 && is_in_archive;
+    if (is_limited && bytes > MOST_STATIC_BYTES && !command_option(request->command, OPTION_EMIT))
+        diagnostics_fail(request->command->diagnostics, NO_LOCATION,
+                         "the weights take %.2f GB, and no more than 2 GB can be linked from a static library on "
+                         "AArch64; make them external, with --weights external (EXTERNAL_WEIGHTS in CMake)",
+                         (double)bytes / 1e9);
+}
+
 static void place_weights(Plan *plan, const Request *request) {
     Arena *arena = request->command->arena;
     Recipe *recipe = plan->split->recipe;
     Library *library = &plan->library;
+    check_room_for_weights(request, recipe->weights_bytes);
     if (recipe->weights.count && request->has_external_weights)
         library->weights_file = recipe->weights_file = text_format(arena, "%s.weights", request->name);
     else if (recipe->weights.count)
@@ -72,14 +85,15 @@ static void place_weights(Plan *plan, const Request *request) {
     library->weights_hash = recipe->weights_hash;
 }
 
-/* Tenon holds the runtimes as objects for its own system. For another, their sources become units. */
+/* Tenon holds the runtimes as objects for its own system. For another, or for the user's compiler, their sources become
+ * units. */
 static void add_runtimes(Plan *plan, const Request *request) {
     Arena *arena = request->command->arena;
     const Target *target = request->targets.items;
     bool is_cuda = target->kind == TARGET_CUDA;
     plan->library.accelerator_symbol = is_cuda ? CUDA_ACCELERATOR_SYMBOL : NULL;
-    if (target_is_foreign(target) && request->compiler) {
-        Toolchain toolchain = toolchain_for(request, target, library_runtime_options());
+    if (request->compiles_runtime) {
+        Toolchain toolchain = toolchain_for(request, target, library_runtime_options(arena, target));
         split_source(plan->split, "runtime", library_runtime_source(), &toolchain);
         if (is_cuda)
             split_source(plan->split, "cuda", EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
@@ -93,7 +107,8 @@ static void write_manifest(Plan *plan, const Request *request) {
     const Target *target = request->targets.items;
     Recipe *recipe = plan->split->recipe;
     recipe->is_shared = request->is_shared;
-    recipe->is_foreign = target_is_foreign(target);
+    recipe->has_runtime = request->compiles_runtime;
+    recipe->suits_old_glibc = target_has_glibc(target) && !command_option(request->command, OPTION_CC);
     recipe->machine = target->architecture == ARCHITECTURE_AARCH64 ? EM_AARCH64 : EM_X86_64;
     recipe->linker = request->compiler ? request->compiler : "";
     Image image = library_image(context, &plan->library);

@@ -60,6 +60,8 @@ static void read_targets(Request *request) {
     const char *kind = command_option(command, OPTION_TARGET), *list = command_option(command, OPTION_CPU);
     if (kind && !target_kind_parse(kind, &target.kind))
         command_misused(command, "--target is llvm, c or cuda, not '%s'", kind);
+    const char *compiler = command_option(command, OPTION_CC);
+    target.is_cross = target.triple || (compiler && compiler_has_sysroot(command->arena, compiler));
     Strings cpus = text_split(command->arena, list ? list : "", ',');
     LIST_FOR_EACH (cpu, &cpus) {
         Target variant = target;
@@ -72,8 +74,10 @@ static void read_targets(Request *request) {
 static void find_tools(Request *request) {
     Diagnostics *diagnostics = request->command->diagnostics;
     const Target *target = request->targets.items;
-    if (target->kind == TARGET_C || target_is_foreign(target)) {
-        request->compiler = compiler_find(diagnostics, target, command_option(request->command, OPTION_CC));
+    const char *chosen = command_option(request->command, OPTION_CC);
+    request->compiles_runtime = chosen || target_is_foreign(target);
+    if (target->kind == TARGET_C || request->compiles_runtime) {
+        request->compiler = compiler_find(diagnostics, target, chosen);
         request->compiler_identity = compiler_identity(diagnostics, request->compiler);
     }
     if (target->kind == TARGET_CUDA)

@@ -19,6 +19,7 @@ typedef struct {
 
     const char *library, *name, *prefix; /* "libNAME.so", NAME, and a C identifier. */
     bool is_shared, has_external_weights;
+    bool compiles_runtime; /* The compiler makes the runtime too, in place of the object that Tenon holds. */
 } Request;
 
 /* Checks the options and reads the scripts' texts. Only the last part of `library` counts. */

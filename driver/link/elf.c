@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
-enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, DATA_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, HUGE_PAGE = 2 << 20 };
 
 /* Writing */
 
@@ -71,8 +71,28 @@ static Pieces object_close(Object *object, int type, int machine) {
     return object->pieces;
 }
 
+/* Says that all the object's code has landing pads for indirect branches. A linker keeps this note only if every object
+ * has it, even those with no code. */
+static void add_property_note(Object *object, int machine) {
+    typedef struct {
+        Elf64_Nhdr header;
+        char owner[sizeof ELF_NOTE_GNU];
+        Elf64_Word type, size, features, padding;
+    } Note;
+    bool is_x86 = machine == EM_X86_64;
+    Note note = {{sizeof note.owner, sizeof note - offsetof(Note, type), NT_GNU_PROPERTY_TYPE_0},
+                 ELF_NOTE_GNU,
+                 is_x86 ? GNU_PROPERTY_X86_FEATURE_1_AND : GNU_PROPERTY_AARCH64_FEATURE_1_AND,
+                 sizeof note.features,
+                 is_x86 ? GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK
+                        : GNU_PROPERTY_AARCH64_FEATURE_1_BTI,
+                 0};
+    add_section(object, (Elf64_Shdr){add_name(object, ".note.gnu.property"), SHT_NOTE, SHF_ALLOC, .sh_addralign = 8},
+                BYTES(arena_copy(object->arena, &note, sizeof note), sizeof note));
+}
+
 /* These sections end an object file, in this order. */
-enum { LAST_SYMBOLS, LAST_STACK_NOTE, LAST_NAMES };
+enum { LAST_SYMBOLS, LAST_STACK_NOTE, LAST_PROPERTY_NOTE, LAST_NAMES };
 
 static Pieces object_finish(Object *object, int machine) {
     Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB,
@@ -83,6 +103,7 @@ static Pieces object_finish(Object *object, int machine) {
     add_section(object, symbols, ITEMS(object->symbols));
     add_section(object, (Elf64_Shdr){add_name(object, ".note.GNU-stack"), SHT_PROGBITS, .sh_addralign = 1},
                 &(Pieces){0});
+    add_property_note(object, machine);
     return object_close(object, ET_REL, machine);
 }
 
@@ -144,12 +165,80 @@ Pieces elf_from_data(Arena *arena, int machine, const char *section, const char 
     Object object = object_start(arena);
     Elf64_Xword flags = SHF_ALLOC | (machine == EM_X86_64 ? SHF_X86_64_LARGE : 0);
     Elf64_Half number = add_section(
-        &object, (Elf64_Shdr){add_name(&object, section), SHT_PROGBITS, flags, .sh_addralign = DATA_ALIGNMENT},
+        &object, (Elf64_Shdr){add_name(&object, section), SHT_PROGBITS, flags, .sh_addralign = ELF_DATA_ALIGNMENT},
         contents);
     LIST_PUSH(arena, &object.symbols,
               (Elf64_Sym){add_name(&object, symbol), ELF64_ST_INFO(STB_WEAK, STT_OBJECT), STV_HIDDEN, number, 0,
                           pieces_size(contents)});
     return object_finish(&object, machine);
+}
+
+typedef LIST(ElfVersion) Versions;
+
+/* A version's number in a stub is one more than its place here, where the library's own name comes first. */
+static Elf64_Versym version_number(Arena *arena, Versions *versions, ElfVersion version) {
+    size_t place = 0;
+    while (place < versions->count && strcmp(versions->items[place].name, version.name) != 0)
+        place++;
+    if (place == versions->count)
+        LIST_PUSH(arena, versions, version);
+    return (Elf64_Versym)(place + VER_NDX_GLOBAL);
+}
+
+static void add_version_definitions(Object *stub, const Versions *versions, Elf64_Word strings) {
+    typedef struct {
+        Elf64_Verdef head;
+        Elf64_Verdaux name;
+    } Definition;
+    LIST(Definition) definitions = {0};
+    for (size_t i = 0; i < versions->count; i++) {
+        Elf64_Verdef head = {VER_DEF_CURRENT,
+                             i ? 0 : VER_FLG_BASE,
+                             (Elf64_Half)(i + VER_NDX_GLOBAL),
+                             .vd_cnt = 1,
+                             .vd_hash = versions->items[i].hash,
+                             .vd_aux = sizeof head,
+                             .vd_next = i + 1 < versions->count ? sizeof(Definition) : 0};
+        LIST_PUSH(stub->arena, &definitions, (Definition){head, {.vda_name = add_name(stub, versions->items[i].name)}});
+    }
+    add_section(stub,
+                (Elf64_Shdr){add_name(stub, ".gnu.version_d"), SHT_GNU_verdef, SHF_ALLOC, .sh_link = strings,
+                             .sh_info = (Elf64_Word)versions->count, .sh_addralign = 8},
+                ITEMS(definitions));
+}
+
+static void add_table(Object *stub, const char *name, Elf64_Shdr header, const Pieces *contents) {
+    header.sh_name = add_name(stub, name);
+    header.sh_flags = SHF_ALLOC;
+    header.sh_addralign = 8;
+    add_section(stub, header, contents);
+}
+
+Pieces elf_stub(Arena *arena, int machine, const char *name, const ElfExports *exports) {
+    enum { CODE = 1, SYMBOLS, VERSIONS, DEFINITIONS, DYNAMIC, STRINGS }; /* The sections' numbers. */
+    Object stub = object_start(arena);
+    Versions versions = {0};
+    LIST(Elf64_Versym) numbers = {0};
+    LIST_PUSH(arena, &versions, (ElfVersion){.name = name});
+    LIST_PUSH(arena, &numbers, VER_NDX_LOCAL);
+    LIST_FOR_EACH (export, exports) {
+        unsigned char kind = ELF64_ST_INFO(STB_GLOBAL, export->is_data ? STT_OBJECT : STT_FUNC);
+        LIST_PUSH(arena, &stub.symbols, (Elf64_Sym){add_name(&stub, export->name), kind, .st_shndx = CODE});
+        LIST_PUSH(arena, &numbers, version_number(arena, &versions, export->version));
+    }
+    Elf64_Dyn dynamic[] = {{DT_SONAME, {add_name(&stub, name)}}, {DT_NULL, {0}}};
+    add_table(&stub, ".text", (Elf64_Shdr){.sh_type = SHT_PROGBITS}, &(Pieces){0});
+    add_table(&stub, ".dynsym",
+              (Elf64_Shdr){.sh_type = SHT_DYNSYM, .sh_link = STRINGS, .sh_info = 1, .sh_entsize = sizeof(Elf64_Sym)},
+              ITEMS(stub.symbols));
+    add_table(&stub, ".gnu.version",
+              (Elf64_Shdr){.sh_type = SHT_GNU_versym, .sh_link = SYMBOLS, .sh_entsize = sizeof(Elf64_Versym)},
+              ITEMS(numbers));
+    add_version_definitions(&stub, &versions, STRINGS);
+    add_table(&stub, ".dynamic",
+              (Elf64_Shdr){.sh_type = SHT_DYNAMIC, .sh_link = STRINGS, .sh_entsize = sizeof *dynamic},
+              BYTES(arena_copy(arena, dynamic, sizeof dynamic), sizeof dynamic));
+    return object_close(&stub, ET_DYN, machine);
 }
 
 /* Reading */
@@ -220,50 +309,54 @@ static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
     return range(file, section->sh_offset, section->sh_size);
 }
 
-/* Adds a section like the file's of that name, with other contents unless `contents` is NULL. */
-static Elf64_Half add_like(Object *object, const ElfFile *file, const char *name, Elf64_Word link,
-                           const Pieces *contents) {
-    Elf64_Shdr header = *find_section(file, name);
-    const Pieces *same = BYTES(section_bytes(file, &header), header.sh_size);
-    header.sh_name = add_name(object, name);
-    header.sh_link = link;
-    return add_section(object, header, contents ? contents : same);
+int elf_machine(Diagnostics *diagnostics, const char *name, Bytes object) {
+    object.size = object.size < sizeof(Elf64_Ehdr) ? object.size : sizeof(Elf64_Ehdr);
+    ElfFile file = {diagnostics, name, arena_copy(diagnostics->arena, object.data, object.size), .size = object.size};
+    return ((const Elf64_Ehdr *)range(&file, 0, sizeof(Elf64_Ehdr)))->e_machine;
 }
 
-typedef LIST(Elf64_Versym) Versions;
-
-/* Gives the stub the file's needed symbols, as if they lay in the section `code`, and returns their versions. */
-static Versions add_needed_symbols(Object *stub, const ElfFile *file, const Map *needed, Elf64_Half code) {
-    const Elf64_Shdr *table = find_section(file, ".dynsym");
-    const Elf64_Sym *symbols = section_bytes(file, table);
-    const Elf64_Versym *versions = section_bytes(file, find_section(file, ".gnu.version"));
-    Versions kept = {0};
-    LIST_PUSH(stub->arena, &kept, VER_NDX_LOCAL);
-    for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
-        Elf64_Sym symbol = symbols[i];
-        bool names_version = symbol.st_shndx == SHN_ABS; /* These stay, since `ld` refuses an empty table. */
-        if (symbol.st_shndx == SHN_UNDEF ||
-            !(names_version || map_get_string(needed, string_at(file, table->sh_link, symbol.st_name))))
-            continue;
-        symbol.st_shndx = names_version ? SHN_ABS : code;
-        LIST_PUSH(stub->arena, &stub->symbols, symbol);
-        LIST_PUSH(stub->arena, &kept, versions[i]);
+static ElfVersion find_version(const ElfFile *file, const Elf64_Shdr *definitions, Elf64_Versym number) {
+    for (uint64_t offset = definitions->sh_offset;;) {
+        const Elf64_Verdef *definition = range(file, offset, sizeof *definition);
+        const Elf64_Verdaux *name = range(file, offset + definition->vd_aux, sizeof *name);
+        if (definition->vd_ndx == number)
+            return (ElfVersion){string_at(file, definitions->sh_link, name->vda_name), definition->vd_hash};
+        if (!definition->vd_next)
+            malformed(file);
+        offset += definition->vd_next;
     }
-    return kept;
 }
 
-Pieces elf_stub(Diagnostics *diagnostics, const char *path, const Map *needed) {
+ElfExports elf_exports(Diagnostics *diagnostics, const char *path, const Map *wanted) {
+    enum { HIDDEN = 0x8000 };
     ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
-    Object stub = object_start(diagnostics->arena);
-    Elf64_Half code = add_like(&stub, &file, ".text", SHN_UNDEF, &(Pieces){0});
-    Elf64_Half strings = add_like(&stub, &file, ".dynstr", SHN_UNDEF, NULL);
-    Versions versions = add_needed_symbols(&stub, &file, needed, code);
-    Elf64_Half symbols = add_like(&stub, &file, ".dynsym", strings, ITEMS(stub.symbols));
-    stub.sections.items[symbols].sh_info = 1; /* Only the null symbol is local. */
-    add_like(&stub, &file, ".gnu.version", symbols, ITEMS(versions));
-    add_like(&stub, &file, ".gnu.version_d", strings, NULL);
-    add_like(&stub, &file, ".dynamic", strings, NULL);
-    return object_close(&stub, ET_DYN, file.header->e_machine);
+    const Elf64_Shdr *table = find_section(&file, ".dynsym"), *definitions = find_section(&file, ".gnu.version_d");
+    const Elf64_Sym *symbols = section_bytes(&file, table);
+    const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));
+    ElfExports exports = {0};
+    for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
+        const char *name = string_at(&file, table->sh_link, symbols[i].st_name);
+        if (symbols[i].st_shndx != SHN_UNDEF && map_get_string(wanted, name))
+            LIST_PUSH(diagnostics->arena, &exports,
+                      (ElfExport){name, find_version(&file, definitions, (Elf64_Versym)(versions[i] & ~HIDDEN)),
+                                  ELF64_ST_TYPE(symbols[i].st_info) == STT_OBJECT});
+    }
+    return exports;
+}
+
+/* Finishing a shared library */
+
+static ElfFile open_linked(Diagnostics *diagnostics, Bytes library) {
+    return elf_open(diagnostics, "the linker's output",
+                    (Bytes){arena_copy(diagnostics->arena, library.data, library.size), library.size});
+}
+
+Bytes elf_set_build_id(Diagnostics *diagnostics, Bytes library) {
+    ElfFile file = open_linked(diagnostics, library);
+    const Elf64_Shdr *note = find_section(&file, ".note.gnu.build-id");
+    Hash hash = hash_bytes(library.data, library.size);
+    memcpy(range(&file, note->sh_offset + note->sh_size - sizeof hash, sizeof hash), &hash, sizeof hash);
+    return (Bytes){file.bytes, file.size};
 }
 
 static Elf64_Phdr *last_segment(const ElfFile *file) {
@@ -274,18 +367,32 @@ static Elf64_Phdr *last_segment(const ElfFile *file) {
     malformed(file);
 }
 
+/* Moves the sections after `last`, and their table, by `distance`. No segment holds them. */
+static void move_tail(const ElfFile *file, const Elf64_Shdr *last, uint64_t distance) {
+    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++)
+        if (section != last && section->sh_offset > last->sh_offset)
+            section->sh_offset += distance;
+    file->header->e_shoff += distance;
+}
+
+/* The contents go where the linker left room, before the sections that are not loaded: tools such as dwz expect that.
+ */
 Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents) {
-    ElfFile file = elf_open(diagnostics, "the linker's output",
-                            (Bytes){arena_copy(diagnostics->arena, library.data, library.size), library.size});
+    ElfFile file = open_linked(diagnostics, library);
     Elf64_Shdr *header = find_section(&file, section);
     Elf64_Phdr *segment = last_segment(&file);
-    if (segment->p_vaddr != header->sh_addr || segment->p_memsz != header->sh_size || header->sh_addr % HUGE_PAGE)
+    uint64_t head = header->sh_offset, tail = head + header->sh_size;
+    bool is_alone = segment->p_vaddr == header->sh_addr && segment->p_memsz == header->sh_size;
+    if (!is_alone || header->sh_addr % HUGE_PAGE || file.header->e_shoff < tail || tail % ELF_DATA_ALIGNMENT)
         malformed(&file);
     header->sh_size = segment->p_filesz = segment->p_memsz = pieces_size(contents);
     if (header->sh_size >= 2 * HUGE_PAGE)
         segment->p_align = HUGE_PAGE;
     Object filled = {.arena = diagnostics->arena};
-    append(&filled, BYTES(file.bytes, file.size), 1);
-    header->sh_offset = segment->p_offset = append(&filled, contents, segment->p_align);
+    append(&filled, BYTES(range(&file, 0, head), head), 1);
+    uint64_t start = append(&filled, contents, segment->p_align);
+    uint64_t moved = append(&filled, BYTES(range(&file, tail, 0), file.size - tail), ELF_DATA_ALIGNMENT);
+    move_tail(&file, header, moved - tail);
+    header->sh_offset = segment->p_offset = start;
     return filled.pieces;
 }

@@ -5,39 +5,27 @@
 
 #include "core/support/process.h"
 #include "driver/link/elf.h"
+#include "driver/link/glibc.h"
 #include "driver/toolchain.h"
 #include "graphgen/task.h"
-
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
-#include <link.h>
 
 #define GNU_LINKER "ld.bfd"
 #define WEIGHTS_SECTION ".tenon.weights"
 
 /* The weights get a segment of their own: the last, on a boundary of huge pages, and more than any page from the rest.
- * In GNU ld, `.` has gone back to 0 by the place where this is inserted. */
-static const char script[] =
-    "SECTIONS { " WEIGHTS_SECTION " ALIGN(MAX(., ADDR(.bss) + SIZEOF(.bss)) + 0x20000, 0x200000) : "
-    "{ KEEP(*(" WEIGHTS_SECTION ")) } }\n"
-    "INSERT BEFORE .comment;\n";
+ * In GNU ld, `.` has gone back to 0 by the place where this is inserted. Naming `.bss` here would make it the first
+ * section in the file's table, which patchelf cannot cope with. */
+static const char script[] = "SECTIONS { " WEIGHTS_SECTION " ALIGN(MAX(., _end) + 0x20000, 0x200000) : "
+                             "{ KEEP(*(" WEIGHTS_SECTION ")) } }\n"
+                             "INSERT BEFORE .comment;\n";
 
-#define LINKER_OPTIONS \
-    "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --whole-archive code.a --no-whole-archive"
-
-static const char *const system_libraries[] = {LIBM_SO, LIBC_SO};
+/* The build ID is only room for one. The linker's own hash would be slower. */
+#define LINKER_OPTIONS                                                                                           \
+    "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --build-id=0x00000000000000000000000000000000 " \
+    "--whole-archive code.a --no-whole-archive"
 
 Parts parts_create(Arena *arena, const Recipe *recipe) {
     return (Parts){ARENA_NEW(arena, Piece, recipe->units.count), ARENA_NEW(arena, Piece, recipe->weights.count)};
-}
-
-/* The library that Tenon itself runs on, so that a link needs neither a compiler nor development files. */
-static const char *find_system_library(Diagnostics *diagnostics, const char *name) {
-    const struct link_map *map;
-    void *handle = dlopen(name, RTLD_LAZY);
-    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
-        diagnostics_fail(diagnostics, NO_LOCATION, "cannot find %s: %s", name, dlerror());
-    return map->l_name;
 }
 
 /* It is preferred, since `ld` may be gold or mold, which cannot read the script for the weights. */
@@ -45,17 +33,12 @@ static bool has_gnu_linker(Arena *arena) {
     return process_find(arena, GNU_LINKER);
 }
 
-/* A shared library records the versions of the system's symbols, so those libraries count as the linker does. */
 Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
     Hash identity = hash_combine(recipe_hash(recipe), hash_combine(tenon_identity(), hash_string(path_name(path))));
     if (!recipe->is_shared)
         return identity;
     const char *linker = process_find(diagnostics->arena, has_gnu_linker(diagnostics->arena) ? GNU_LINKER : "ld");
-    if (linker)
-        identity = hash_combine(identity, file_stamp(linker).hash);
-    for (size_t i = 0; i < COUNT_OF(system_libraries); i++)
-        identity = hash_combine(identity, file_stamp(find_system_library(diagnostics, system_libraries[i])).hash);
-    return identity;
+    return linker ? hash_combine(identity, file_stamp(linker).hash) : identity;
 }
 
 Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
@@ -85,6 +68,10 @@ typedef struct {
 } Link;
 
 static void add_object(Link *link, const char *name, Bytes object) {
+    if (elf_machine(link->diagnostics, name, object) != link->recipe->machine)
+        diagnostics_fail(link->diagnostics, NO_LOCATION,
+                         "'%s' compiles for another architecture than the library's; name the compiler's with --triple",
+                         link->recipe->linker);
     Member member = member_of(link->arena, name, object);
     member.symbols = elf_symbols(link->diagnostics, name, object, &link->needed);
     LIST_PUSH(link->arena, &link->members, member);
@@ -93,7 +80,7 @@ static void add_object(Link *link, const char *name, Bytes object) {
 static void add_code(Link *link, const Parts *parts) {
     const Recipe *recipe = link->recipe;
     add_object(link, "manifest.o", recipe->manifest);
-    if (!recipe->is_foreign)
+    if (!recipe->has_runtime)
         add_object(link, "runtime.o", library_runtime_object());
     LIST_FOR_EACH (extra, &recipe->extras)
         add_object(link, extra->name, member_bytes(extra));
@@ -123,17 +110,26 @@ static Strings linker_options(const Link *link, const char *name) {
         file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
         LIST_PUSH(link->arena, &options, "--script=weights.ld");
     }
+    if (link->recipe->suits_old_glibc) {
+        Strings stubs = glibc_write_stubs(link->diagnostics, link->recipe, &link->needed, link->scratch);
+        LIST_FOR_EACH (stub, &stubs)
+            LIST_PUSH(link->arena, &options, *stub);
+    }
     return options;
 }
 
+/* The library needs none of the compiler's start files, and many systems' lack the note on landing pads. */
 static Strings through_compiler(const Link *link, const Strings *options) {
-    Strings words = compiler_words(link->arena, link->recipe->linker);
+    Strings words = compiler_words(link->arena, compiler_anchor(link->diagnostics, link->recipe->linker));
     LIST_FOR_EACH (option, options) {
         LIST_PUSH(link->arena, &words, "-Xlinker");
         LIST_PUSH(link->arena, &words, *option);
     }
-    if (!link->recipe->is_foreign && has_gnu_linker(link->arena))
+    if (!link->recipe->has_runtime && has_gnu_linker(link->arena))
         LIST_PUSH(link->arena, &words, "-fuse-ld=bfd");
+    LIST_PUSH(link->arena, &words, "-nostartfiles");
+    if (map_get_string(&link->needed, "dlopen"))
+        LIST_PUSH(link->arena, &words, "-ldl");
     LIST_PUSH(link->arena, &words, "-lm");
     LIST_PUSH(link->arena, &words, "-pthread");
     return words;
@@ -147,12 +143,6 @@ static Strings through_ld(const Link *link, const Strings *options) {
         LIST_PUSH(link->arena, &words, *option);
     if (is_gnu)
         LIST_PUSH(link->arena, &words, "--hash-size=251"); /* Its tables grow as needed, but start large. */
-    for (size_t i = 0; i < COUNT_OF(system_libraries); i++) {
-        const char *name = system_libraries[i];
-        Pieces stub = elf_stub(link->diagnostics, find_system_library(link->diagnostics, name), &link->needed);
-        file_write_pieces(link->diagnostics, in_scratch(link, name), &stub);
-        LIST_PUSH(link->arena, &words, name);
-    }
     return words;
 }
 
@@ -175,10 +165,11 @@ static Pieces link_static(Link *link, const Pieces *weights) {
 }
 
 static Pieces link_shared(Link *link, const Pieces *weights, const char *name) {
-    Pieces stand_in = {&(Piece){.size = 1}, 1, 1};
+    Pieces stand_in = {&(Piece){.size = ELF_DATA_ALIGNMENT}, 1, 1};
     if (weights->count)
         add_weights(link, WEIGHTS_SECTION, &stand_in);
-    Bytes code = run_linker(link, name);
+    /* The manifest holds the weights' hash, so the build ID covers them too. */
+    Bytes code = elf_set_build_id(link->diagnostics, run_linker(link, name));
     return weights->count ? elf_fill_segment(link->diagnostics, code, WEIGHTS_SECTION, weights)
                           : member_of(link->arena, name, code).contents;
 }

@@ -24,8 +24,6 @@ def _operand(file):
     return "./" + file.path if file.path.startswith("-") else file.path
 
 def _is_aarch64(ctx):
-    if ctx.attr.triple:
-        return ctx.attr.triple.startswith(("aarch64", "arm64"))
     return ctx.target_platform_has_constraint(ctx.attr._aarch64[platform_common.ConstraintValueInfo])
 
 def _step(ctx, mnemonic, doing, arguments, inputs, outputs, compiles = False):
@@ -53,12 +51,19 @@ def _step(ctx, mnemonic, doing, arguments, inputs, outputs, compiles = False):
         toolchain = TOOLCHAIN_TYPE,
     )
 
+def _compiler(ctx):
+    """The C++ toolchain's compiler and sysroot, as the value of --cc."""
+    toolchain = find_cc_toolchain(ctx)
+    words = [toolchain.compiler_executable] + (["--sysroot=" + toolchain.sysroot] if toolchain.sysroot else [])
+    return " ".join([word.replace("\\", "\\\\").replace(" ", "\\ ") for word in words])
+
 def _build_options(ctx):
     """Nothing may depend on the machine that runs the action, so the CPU is always named."""
-    cpus = ctx.attr.cpus or ["generic" if _is_aarch64(ctx) else "x86-64-v3"]
+    is_baseline = ctx.attr.triple or ctx.attr.target == "cuda" or _is_aarch64(ctx)
+    cpus = ctx.attr.cpus or ["generic" if is_baseline else "x86-64-v3"]
     words = ["--target", ctx.attr.target, "--cpu", ",".join(cpus), "--shards", str(ctx.attr.shards)]
     if ctx.attr.target == "c" or ctx.attr.triple:
-        words += ["--cc", find_cc_toolchain(ctx).compiler_executable]
+        words += ["--cc", _compiler(ctx)]
     for option, values in [
         ("--params", [file.path for file in ctx.files.params]),
         ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
@@ -128,7 +133,7 @@ def _link(ctx, split, parts, cc, is_whole):
     return cc_common.create_linking_context(linker_inputs = depset([cc_common.create_linker_input(
         owner = ctx.label,
         libraries = depset([library]),
-        user_link_flags = ["-lm", "-pthread"],
+        user_link_flags = ["-lm", "-pthread"] + (["-ldl"] if ctx.attr.target == "cuda" else []),
     )]))
 
 def _shared_library(ctx, parts, cc):
@@ -180,7 +185,7 @@ tensor_module = rule(
         "parts": attr.label_keyed_string_dict(allow_files = True, doc = "The one module to take from some srcs."),
         "deps": attr.label_list(providers = [CcInfo], doc = "The C functions that the scripts call."),
         "target": attr.string(default = "llvm", values = ["llvm", "c", "cuda"]),
-        "cpus": attr.string_list(doc = "The default is x86-64-v3, or generic on AArch64."),
+        "cpus": attr.string_list(doc = "The default is x86-64-v3, but generic on AArch64, with a triple and for CUDA."),
         "triple": attr.string(doc = "The system, in a cross build."),
         "cuda_architectures": attr.string_list(),
         "dims": attr.string_dict(doc = "Fixes or bounds symbolic sizes, as in {\"n\": \"1..512\"}."),

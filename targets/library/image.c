@@ -73,6 +73,6 @@ Bytes library_runtime_source(void) {
     return EMBEDDED_BYTES(RUNTIME_SOURCE);
 }
 
-const char *library_runtime_options(void) {
-    return RUNTIME_OPTIONS;
+const char *library_runtime_options(Arena *arena, const Target *target) {
+    return text_format(arena, "%s %s", RUNTIME_OPTIONS, target_machine_options(target));
 }

@@ -68,6 +68,6 @@ Bytes library_prelude(void);
  * options that it is compiled with. Its few global symbols are weak and hidden, and carry a hash of its source. */
 Bytes library_runtime_object(void);
 Bytes library_runtime_source(void);
-const char *library_runtime_options(void);
+const char *library_runtime_options(Arena *arena, const Target *target);
 
 #endif

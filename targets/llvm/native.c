@@ -53,6 +53,24 @@ void native_initialize(Architecture architecture) {
     call_once(&once[architecture], architecture == ARCHITECTURE_X86_64 ? initialize_x86 : initialize_aarch64);
 }
 
+static void set_flag(LLVMModuleRef module, const char *key) {
+    LLVMValueRef one = LLVMConstInt(LLVMInt32TypeInContext(LLVMGetModuleContext(module)), 1, false);
+    LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, key, strlen(key), LLVMValueAsMetadata(one));
+}
+
+/* A program keeps its protection against stray branches only if each of its objects has the note that these give. */
+static void add_landing_pads(const Target *target, LLVMModuleRef module) {
+    if (target->architecture == ARCHITECTURE_X86_64) {
+        set_flag(module, "cf-protection-branch");
+        set_flag(module, "cf-protection-return");
+        return;
+    }
+    set_flag(module, "branch-target-enforcement");
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function))
+            llvm_set_option(function, "branch-target-enforcement", "");
+}
+
 static void set_options(const Target *target, LLVMValueRef function) {
     enum { ASYNCHRONOUS_UNWINDING = 2 };
     /* Two libraries in one program may hold the same unit. */
@@ -79,6 +97,7 @@ Bytes native_generate(Context *context, const Target *target, const Unit *unit, 
                        .debug = target->debug ? unit : NULL};
     NODE_FOR_EACH (function, functions)
         set_options(target, llvm_emit(context, code.module, *function, &backend));
+    add_landing_pads(target, code.module);
     llvm_verify(context, code);
     if (!runs_once)
         llvm_optimize(context, code, is_scheduled ? SCHEDULED_PASSES : OTHER_PASSES);

@@ -1,0 +1,103 @@
+/* glibc keeps every old version of its symbols, so any newer one can say what 2.17 had. A linker takes the newest
+ * version that it sees, and is therefore shown only the one that was the newest then. Version 2.34 moved threads and
+ * `dlopen` into libc, and an older loader looks for a symbol in the library that the link named, so these are put back:
+ *
+ *   libc.so.6: pthread_create@GLIBC_2.2.5, pthread_create@@GLIBC_2.34   ->   libpthread.so.0:
+ * pthread_create@@GLIBC_2.2.5
+ *
+ * A newer function, which only a script's own external call can ask for, gets its first version. */
+#include "driver/link/glibc.h"
+
+#include "driver/link/elf.h"
+#include "driver/toolchain.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <string.h>
+
+#define OLDEST_VERSION "GLIBC_2.17"
+
+/* A symbol that two of them define is taken from the first. */
+static const struct {
+    const char *name, *prefix; /* The symbols that start with the prefix were this library's. */
+} LIBRARIES[] = {{LIBM_SO, NULL}, {LIBC_SO, NULL}, {LIBPTHREAD_SO, "pthread_"}, {LIBDL_SO, "dl"}};
+
+typedef struct {
+    ElfExport export;
+    size_t library;
+} Choice;
+
+/* That of the compiler's C library; or of the one that Tenon runs on, so that a link needs no development files. */
+static const char *find_folder(Diagnostics *diagnostics, const char *compiler) {
+    if (*compiler) {
+        const char *path = compiler_find_library(diagnostics, compiler, LIBC_SO);
+        if (!strchr(path, '/'))
+            diagnostics_fail(diagnostics, NO_LOCATION,
+                             "'%s' has no %s; install its C library, or name a compiler with --cc", compiler, LIBC_SO);
+        return path_folder(diagnostics->arena, path);
+    }
+    const struct link_map *map;
+    void *handle = dlopen(LIBC_SO, RTLD_LAZY);
+    if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map))
+        diagnostics_fail(diagnostics, NO_LOCATION, "cannot find %s: %s", LIBC_SO, dlerror());
+    return path_folder(diagnostics->arena, map->l_name);
+}
+
+static bool is_better(const char *version, const char *other) {
+    bool is_newer = strverscmp(version, other) > 0;
+    bool are_both_old = strverscmp(is_newer ? version : other, OLDEST_VERSION) <= 0;
+    return strcmp(version, other) != 0 && is_newer == are_both_old;
+}
+
+static size_t old_home(const char *symbol, size_t library) {
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++)
+        if (LIBRARIES[i].prefix && text_starts_with(symbol, LIBRARIES[i].prefix) && !text_starts_with(symbol, "dl_"))
+            return i;
+    return library;
+}
+
+typedef struct {
+    Map by_name;
+    LIST(Choice *) items;
+} Choices;
+
+static void consider(Arena *arena, Choices *choices, const ElfExport *export, size_t library) {
+    Choice offer = {*export, old_home(export->name, library)},
+           *choice = map_get_string(&choices->by_name, export->name);
+    if (!choice) {
+        choice = arena_copy(arena, &offer, sizeof offer);
+        map_put_string(&choices->by_name, export->name, choice);
+        LIST_PUSH(arena, &choices->items, choice);
+    } else if (is_better(export->version.name, choice->export.version.name)) {
+        *choice = offer;
+    }
+}
+
+static Choices choose_versions(Diagnostics *diagnostics, const char *folder, const Map *needed) {
+    Choices choices = {.by_name.arena = diagnostics->arena};
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++) {
+        ElfExports exports = elf_exports(diagnostics, path_join(diagnostics->arena, folder, LIBRARIES[i].name), needed);
+        LIST_FOR_EACH (export, &exports)
+            consider(diagnostics->arena, &choices, export, i);
+    }
+    return choices;
+}
+
+Strings glibc_write_stubs(Diagnostics *diagnostics, const Recipe *recipe, const Map *needed, const char *folder) {
+    Arena *arena = diagnostics->arena;
+    Choices choices = choose_versions(diagnostics, find_folder(diagnostics, recipe->linker), needed);
+    Strings names = {0};
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++) {
+        ElfExports exports = {0};
+        LIST_FOR_EACH (choice, &choices.items)
+            if ((*choice)->library == i)
+                LIST_PUSH(arena, &exports, (*choice)->export);
+        if (!exports.count)
+            continue;
+        Pieces stub = elf_stub(arena, recipe->machine, LIBRARIES[i].name, &exports);
+        file_write_pieces(diagnostics, path_join(arena, folder, LIBRARIES[i].name), &stub);
+        LIST_PUSH(arena, &names, LIBRARIES[i].name);
+    }
+    return names;
+}
