@@ -10,6 +10,7 @@
 #define TENON_CORE_OPERATORS_BUILDER_H
 
 #include "core/arithmetic/simplify.h"
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/operators/operator.h"
 
@@ -64,7 +65,7 @@ void builder_require_float(Builder *builder, const Node *buffer);
 void builder_require_integer(Builder *builder, const Node *buffer);
 void builder_require_same_dtype(Builder *builder, const Node *a, const Node *b);
 
-/* Shapes and lists. A negative position counts from the end. What takes a LIST takes a SHAPE or TUPLE too. */
+/* Shapes. A negative position counts from the end. What takes a LIST takes a SHAPE or TUPLE too. */
 
 static inline int rank_of(const Node *buffer) {
     return (int)buffer_shape(buffer)->count;
@@ -73,19 +74,6 @@ static inline int rank_of(const Node *buffer) {
 static inline Node *size_of(const Node *buffer, int position) {
     return item_of(buffer_shape(buffer), position);
 }
-
-/* A LIST with the items from `begin` up to `end`, neither negative. */
-Node *builder_slice(Builder *builder, const Node *list, int begin, int end);
-Node *builder_join(Builder *builder, const Node *first, const Node *second);
-
-/* A LIST in which `removed` items at `position` give way to the `inserted` LIST, which may be NULL. */
-Node *builder_splice(Builder *builder, const Node *list, int position, int removed, const Node *inserted);
-
-/* The items whose bits are set, as a LIST; and `list` with those replaced, in order, by `items`. */
-Node *builder_pick(Builder *builder, const Node *list, uint64_t set);
-Node *builder_place(Builder *builder, const Node *list, uint64_t set, const Node *items);
-
-Node *builder_repeat(Builder *builder, Node *item, int count); /* A LIST of that many. */
 
 /* The one of some sizes that a position known only at run time names. */
 Node *builder_item_at(Builder *builder, const Node *sizes, Node *position);

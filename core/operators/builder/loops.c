@@ -63,7 +63,7 @@ Node *builder_for(Builder *builder, const char *name, Node *extent) {
 }
 
 Node *builder_for_each(Builder *builder, LoopKind kind, const Node *sizes) {
-    Node *extents = builder_slice(builder, sizes, 0, (int)sizes->count);
+    Node *extents = items_slice(sizes, 0, (int)sizes->count);
     for (size_t i = 0; i < sizes->count; i++)
         extents = node_with(builder->context, extents, i, steady(builder, sizes->operands[i]));
     if (kind != LOOP_PARALLEL || sizes->count < 2) {

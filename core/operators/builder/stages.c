@@ -3,52 +3,6 @@
 
 #include <assert.h>
 
-/* Lists */
-
-Node *builder_slice(Builder *builder, const Node *list, int begin, int end) {
-    assert(begin >= 0 && begin <= end && end <= (int)list->count);
-    return make_list(builder->context, list->operands + begin, (size_t)(end - begin));
-}
-
-Node *builder_splice(Builder *builder, const Node *list, int position, int removed, const Node *inserted) {
-    size_t at = (size_t)(position < 0 ? position + (int)list->count : position), added = inserted ? inserted->count : 0;
-    assert(at + (size_t)removed <= list->count);
-    size_t count = list->count - (size_t)removed + added;
-    Node **items = ARENA_NEW(builder->context->arena, Node *, count);
-    for (size_t i = 0; i < count; i++)
-        items[i] = i < at           ? list->operands[i]
-                   : i < at + added ? inserted->operands[i - at]
-                                    : list->operands[i - added + (size_t)removed];
-    return make_list(builder->context, items, count);
-}
-
-Node *builder_join(Builder *builder, const Node *first, const Node *second) {
-    return builder_splice(builder, first, (int)first->count, 0, second);
-}
-
-Node *builder_pick(Builder *builder, const Node *list, uint64_t set) {
-    Node *items[64];
-    size_t count = 0;
-    for (size_t i = 0; i < list->count && i < COUNT_OF(items); i++)
-        if (set >> i & 1)
-            items[count++] = list->operands[i];
-    return make_list(builder->context, items, count);
-}
-
-Node *builder_place(Builder *builder, const Node *list, uint64_t set, const Node *items) {
-    Node **placed = ARENA_NEW(builder->context->arena, Node *, list->count);
-    for (size_t i = 0, next = 0; i < list->count; i++)
-        placed[i] = i < 64 && set >> i & 1 ? items->operands[next++] : list->operands[i];
-    return make_list(builder->context, placed, list->count);
-}
-
-Node *builder_repeat(Builder *builder, Node *item, int count) {
-    Node **items = ARENA_NEW(builder->context->arena, Node *, (size_t)count);
-    for (int i = 0; i < count; i++)
-        items[i] = item;
-    return make_list(builder->context, items, (size_t)count);
-}
-
 Node *builder_item_at(Builder *builder, const Node *sizes, Node *position) {
     Node *item = sizes->count ? item_of(sizes, -1) : INDEX(0);
     for (int i = (int)sizes->count - 2; i >= 0; i--)
@@ -114,7 +68,7 @@ Node *builder_load(Builder *builder, Node *buffer, const Node *indices) {
 }
 
 Node *builder_load_only(Builder *builder, Node *buffer) {
-    return builder_load(builder, buffer, builder_repeat(builder, INDEX(0), rank_of(buffer)));
+    return builder_load(builder, buffer, items_repeat(INDEX(0), rank_of(buffer)));
 }
 
 Node *builder_load_broadcast(Builder *builder, Node *buffer, const Node *axes) {
@@ -159,7 +113,7 @@ Node *builder_stage(Builder *builder, const char *name, Node *axes, Node *value)
 
 Node *builder_unflatten(Builder *builder, const Node *sizes, Node *offset) {
     if (is_empty(sizes))
-        return builder_repeat(builder, INDEX(0), (int)sizes->count);
+        return items_repeat(INDEX(0), (int)sizes->count);
     return unflatten_offset(builder->context, make_shape(builder->context, sizes->operands, sizes->count), offset);
 }
 
@@ -175,13 +129,12 @@ Node *builder_reshape(Builder *builder, const char *name, Node *buffer, const No
 
 Node *builder_merge(Builder *builder, Node *data, uint64_t set) {
     Context *context = builder->context;
-    Node *picked = builder_pick(builder, buffer_shape(data), set);
-    Node *kept = builder_pick(builder, buffer_shape(data), ~set);
+    Node *picked = items_pick(buffer_shape(data), set);
+    Node *kept = items_pick(buffer_shape(data), ~set);
     Node *merged = AXIS("merged", make_product(context, picked)), *axes = builder_axes(builder, kept);
     Node *parts = builder_unflatten(builder, picked, merged);
-    Node *indices = builder_place(builder, builder_place(builder, buffer_shape(data), ~set, axes), set, parts);
-    return builder_stage(builder, "merged", builder_join(builder, axes, LIST_OF(merged)),
-                         builder_load(builder, data, indices));
+    Node *indices = items_place(items_place(buffer_shape(data), ~set, axes), set, parts);
+    return builder_stage(builder, "merged", items_join(axes, LIST_OF(merged)), builder_load(builder, data, indices));
 }
 
 Node *builder_widen(Node *value) {

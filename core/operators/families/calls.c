@@ -93,7 +93,7 @@ static Node *infer_declared_in_place(Builder *builder, Node *built) {
 
 static Node *respell_call_packed(Builder *builder) {
     Node *head = LIST_OF(listed_type(builder, "ty_args"), builder_argument(builder, "func"));
-    Node *operands = builder_join(builder, head, builder_argument(builder, "args"));
+    Node *operands = items_join(head, builder_argument(builder, "args"));
     return make_node(builder->context, NODE_APPLY, operands->operands, operands->count);
 }
 

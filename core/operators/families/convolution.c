@@ -19,7 +19,7 @@ static Convolution read_convolution(Builder *builder, const char *weight_letters
         .groups = builder_integer(builder, "groups"),
         .layout = layout_read(builder, "out_layout", "NC", rank),
     };
-    convolution.window = window_read(builder, builder_slice(builder, convolution.weight.sizes, 2, rank + 2));
+    convolution.window = window_read(builder, items_slice(convolution.weight.sizes, 2, rank + 2));
     convolution.dtype = builder_dtype(builder, "out_dtype", convolution.data.buffer->dtype);
     if (!builder_argument(builder, "out_dtype"))
         builder_require_same_dtype(builder, convolution.data.buffer, convolution.weight.buffer);
@@ -39,7 +39,7 @@ static Image convolve(Builder *builder, const Convolution *convolution) {
         builder_require(builder, AT_LEAST(*count, 0), "the window must fit in the padded input");
     Image padded = window_pad(builder, window, &convolution->data,
                               make_integer(builder->context, convolution->data.buffer->dtype, 0));
-    Node *sizes = builder_join(builder, LIST_OF(item_of(padded.sizes, 0), outputs), positions);
+    Node *sizes = items_join(LIST_OF(item_of(padded.sizes, 0), outputs), positions);
     Node *axes = layout_axes(builder, &convolution->layout, sizes);
     Node *at = layout_indices(builder, &convolution->layout, axes), *output = item_of(at, 1);
     Node *input = AXIS("channel", inputs), *taps = window_taps(builder, window), *channel = input;
@@ -47,11 +47,11 @@ static Image convolve(Builder *builder, const Convolution *convolution) {
         Node *group = QUOTIENT(output, GREATEST(QUOTIENT(outputs, convolution->groups), 1));
         channel = PLUS(TIMES(group, inputs), input);
     }
-    Node *place = builder_join(builder, LIST_OF(item_of(at, 0), channel), window_at(builder, window, at, taps));
+    Node *place = items_join(LIST_OF(item_of(at, 0), channel), window_at(builder, window, at, taps));
     DataType wide = wide_dtype(convolution->dtype);
     Node *product = TIMES(CAST(wide, image_load(builder, &padded, place)),
-                          CAST(wide, image_load(builder, weight, builder_join(builder, LIST_OF(output, input), taps))));
-    Node *sum = REDUCE(NODE_ADD, builder_join(builder, LIST_OF(input), taps), product);
+                          CAST(wide, image_load(builder, weight, items_join(LIST_OF(output, input), taps))));
+    Node *sum = REDUCE(NODE_ADD, items_join(LIST_OF(input), taps), product);
     return image_stage(builder, "convolution", &convolution->layout, axes, CAST(convolution->dtype, sum));
 }
 
@@ -135,7 +135,7 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
     Context *context = builder->context;
     Node *inputs = QUOTIENT(item_of(transpose->weight.sizes, 0), transpose->groups);
     Node *outputs = item_of(transpose->weight.sizes, 1), *taps = window_taps(builder, &class->window);
-    Node *shape = builder_join(builder, LIST_OF(INDEX(transpose->groups), outputs), class->counts);
+    Node *shape = items_join(LIST_OF(INDEX(transpose->groups), outputs), class->counts);
     Node *channel = AXIS("output", make_product(context, shape)), *input = AXIS("input", inputs);
     Node *parts = builder_unflatten(builder, shape, channel);
     Node *at[MOST_LETTERS] = {PLUS(TIMES(item_of(parts, 0), inputs), input), item_of(parts, 1)};
@@ -145,7 +145,7 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
     }
     Layout plain = layout_plain(class->window.rank);
     Node *value = image_load(builder, &transpose->weight, make_list(context, at, taps->count + 2));
-    return image_stage(builder, "phase_weight", &plain, builder_join(builder, LIST_OF(channel, input), taps), value);
+    return image_stage(builder, "phase_weight", &plain, items_join(LIST_OF(channel, input), taps), value);
 }
 
 /* The result at canonical indices: the class's value if they belong to it, else `otherwise`. */
@@ -178,7 +178,7 @@ static Node *transposed_convolution(Builder *builder) {
         LIST_OF(item_of(transpose.data.sizes, 0), TIMES(item_of(transpose.weight.sizes, 1), transpose.groups));
     for (int i = 0; i < transpose.window.rank; i++) {
         all[i] = find_phases(builder, &transpose, i);
-        sizes = builder_join(builder, sizes, LIST_OF(all[i].size));
+        sizes = items_join(sizes, LIST_OF(all[i].size));
     }
     Node *axes = layout_axes(builder, &transpose.layout, sizes);
     Node *indices = layout_indices(builder, &transpose.layout, axes);

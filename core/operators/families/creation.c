@@ -117,8 +117,8 @@ static Node *build_one_hot(Builder *builder) {
     builder_require_same_dtype(builder, on, off);
     int axis = builder_axis(builder, "axis", rank_of(indices) + 1);
     Node *depth = LIST_OF(builder_argument(builder, "depth"));
-    Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(indices), axis, 0, depth));
-    Node *hot = CAST(DTYPE_INDEX, builder_load(builder, indices, builder_splice(builder, axes, axis, 1, NULL)));
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(indices), axis, 0, depth));
+    Node *hot = CAST(DTYPE_INDEX, builder_load(builder, indices, items_splice(axes, axis, 1, NULL)));
     return builder_stage(builder, "one_hot", axes, SELECT(EQUAL(hot, item_of(axes, axis)), on, off));
 }
 

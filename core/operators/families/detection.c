@@ -89,7 +89,7 @@ static void thin(Builder *builder, const Suppression *suppression, const Candida
 
 /* Greedy: it costs the boxes kept times the boxes that score enough, and needs no sort. */
 static void suppress(Builder *builder, Suppression *suppression) {
-    Node *shape = buffer_shape(suppression->scores), *lists = builder_slice(builder, shape, 0, 2);
+    Node *shape = buffer_shape(suppression->scores), *lists = items_slice(shape, 0, 2);
     DataType dtype = suppression->scores->dtype;
     suppression->kept = builder_allocate(builder, "kept", DTYPE_INDEX, shape);
     suppression->kept_scores = builder_allocate(builder, "kept_scores", dtype, shape);
@@ -236,7 +236,7 @@ static Node *valid_counts(Builder *builder) {
     Node *label = read_label_field(builder), *batches = LIST_OF(size_of(data, 0));
     Node *counts = filled(builder, "counts", DTYPE_INT(32), batches, 0);
     Node *records = filled(builder, "records", data->dtype, buffer_shape(data), -1);
-    Node *origins = filled(builder, "origins", DTYPE_INT(32), builder_slice(builder, buffer_shape(data), 0, 2), -1);
+    Node *origins = filled(builder, "origins", DTYPE_INT(32), items_slice(buffer_shape(data), 0, 2), -1);
     Node *batch = item_of(builder_for_each(builder, LOOP_PARALLEL, batches), 0);
     Node *record = builder_for(builder, "record", size_of(data, 1)), *count = LOAD(counts, batch);
     Node *scores_enough = GREATER(LOAD(data, batch, record, score), builder_real(builder, "score_threshold"));
@@ -250,7 +250,7 @@ static Node *valid_counts(Builder *builder) {
 /* The records' positions by falling score, and those scores, which are minus infinity past the valid ones. */
 static Node *rank_records(Builder *builder, Node *field, Node **scores) {
     Node *data = builder_argument(builder, "data"), *counts = builder_argument(builder, "valid_count");
-    Node *sizes = builder_slice(builder, buffer_shape(data), 0, 2), *axes = builder_axes(builder, sizes);
+    Node *sizes = items_slice(buffer_shape(data), 0, 2), *axes = builder_axes(builder, sizes);
     builder_require_integer(builder, counts);
     builder_require_sizes(builder, counts, LIST_OF(size_of(data, 0)), "there must be one count for each batch");
     Node *batch = item_of(axes, 0), *record = item_of(axes, 1);
@@ -271,7 +271,7 @@ static Node *ranked_fields(Builder *builder, Node *order, Node *first, int width
     Node *axes = builder_axes(builder, buffer_shape(order)), *offset = width ? AXIS("field", INDEX(width)) : INDEX(0);
     Node *value = LOAD(builder_argument(builder, "data"), item_of(axes, 0), builder_load(builder, order, axes),
                        PLUS(first, offset));
-    return builder_stage(builder, "fields", width ? builder_join(builder, axes, LIST_OF(offset)) : axes, value);
+    return builder_stage(builder, "fields", width ? items_join(axes, LIST_OF(offset)) : axes, value);
 }
 
 static Node *collect_records(Builder *builder, const Suppression *suppression, Node *order, Node *score) {

@@ -24,7 +24,7 @@ static Node *build_strided_slice(Builder *builder) {
     Node *x = builder_argument(builder, "x"), *sliced = builder_argument(builder, "axes");
     Node *begins = builder_argument(builder, "begin"), *ends = builder_argument(builder, "end");
     Node *strides = builder_argument(builder, "strides");
-    strides = strides ? strides : builder_repeat(builder, INDEX(1), (int)sliced->count);
+    strides = strides ? strides : items_repeat(INDEX(1), (int)sliced->count);
     if (begins->count != sliced->count || ends->count != sliced->count || strides->count != sliced->count)
         builder_fail(builder, "'axes', 'begin', 'end' and 'strides' must have one length");
     NODE_FOR_EACH (axis, sliced)
@@ -47,7 +47,7 @@ static Node *build_strided_slice(Builder *builder) {
 
 /* Strides of one are the same as none. */
 static Node *respell_strided_slice(Builder *builder) {
-    Node *axes = builder_argument(builder, "axes"), *ones = builder_repeat(builder, INDEX(1), (int)axes->count);
+    Node *axes = builder_argument(builder, "axes"), *ones = items_repeat(INDEX(1), (int)axes->count);
     if (!builder_argument(builder, "strides") && axes->kind == NODE_TUPLE)
         builder_set_argument(builder, "strides", make_node(builder->context, NODE_TUPLE, ones->operands, ones->count));
     return NULL;
@@ -117,12 +117,12 @@ static Node *build_take(Builder *builder) {
         builder_fail(builder, "without an axis, x must have rank 1");
     int axis = builder_argument(builder, "axis") ? builder_axis(builder, "axis", rank_of(x)) : 0;
     Node *picks = indices->kind == NODE_BUFFER ? buffer_shape(indices) : EMPTY_LIST, *size = size_of(x, axis);
-    Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(x), axis, 1, picks));
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(x), axis, 1, picks));
     Node *index = indices->kind == NODE_BUFFER
-                      ? builder_load(builder, indices, builder_slice(builder, axes, axis, axis + (int)picks->count))
+                      ? builder_load(builder, indices, items_slice(axes, axis, axis + (int)picks->count))
                       : indices;
     Node *position = take_position(builder, mode, index, size);
-    Node *value = builder_load(builder, x, builder_splice(builder, axes, axis, (int)picks->count, LIST_OF(position)));
+    Node *value = builder_load(builder, x, items_splice(axes, axis, (int)picks->count, LIST_OF(position)));
     if (mode == TAKE_NAN) {
         Node *outside = CAST(x->dtype, make_float(builder->context, DTYPE_FLOAT(32), NAN));
         value = IF_THEN_ELSE(INSIDE(position, size), value, outside);
@@ -170,17 +170,15 @@ static Node *build_gather_nd(Builder *builder) {
     int rest = (int)(batch + depth->value.integer);
     for (int i = 0; i < batch; i++)
         builder_require(builder, EQUAL(size_of(indices, i), size_of(data, i)), "the batch sizes differ");
-    Node *sizes =
-        builder_splice(builder, buffer_shape(data), 0, rest, builder_slice(builder, buffer_shape(indices), 0, leading));
-    Node *axes = builder_axes(builder, sizes), *positions = builder_slice(builder, axes, 0, (int)batch);
+    Node *sizes = items_splice(buffer_shape(data), 0, rest, items_slice(buffer_shape(indices), 0, leading));
+    Node *axes = builder_axes(builder, sizes), *positions = items_slice(axes, 0, (int)batch);
     for (int i = (int)batch; i < rest; i++) {
         Node *index =
-            builder_load(builder, indices,
-                         builder_join(builder, builder_slice(builder, axes, 0, leading), LIST_OF(INDEX(i - batch))));
-        positions = builder_join(builder, positions, LIST_OF(builder_checked_index(builder, index, size_of(data, i))));
+            builder_load(builder, indices, items_join(items_slice(axes, 0, leading), LIST_OF(INDEX(i - batch))));
+        positions = items_join(positions, LIST_OF(builder_checked_index(builder, index, size_of(data, i))));
     }
     return builder_stage(builder, "gather", axes,
-                         builder_load(builder, data, builder_splice(builder, axes, 0, leading, positions)));
+                         builder_load(builder, data, items_splice(axes, 0, leading, positions)));
 }
 
 /* NumPy's `data[a, b, ...]`. */
@@ -193,15 +191,14 @@ static Node *build_index_tensor(Builder *builder) {
         builder_require_integer(builder, *tensor);
         picks = builder_broadcast(builder, picks, buffer_shape(*tensor));
     }
-    Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(data), 0, (int)indices->count, picks));
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(data), 0, (int)indices->count, picks));
     for (int i = 0; i < (int)indices->count; i++) {
-        Node *index =
-            builder_load_broadcast(builder, item_of(indices, i), builder_slice(builder, axes, 0, (int)picks->count));
+        Node *index = builder_load_broadcast(builder, item_of(indices, i), items_slice(axes, 0, (int)picks->count));
         positions =
             node_with(builder->context, positions, (size_t)i, builder_checked_index(builder, index, size_of(data, i)));
     }
     return builder_stage(builder, "index", axes,
-                         builder_load(builder, data, builder_splice(builder, axes, 0, (int)picks->count, positions)));
+                         builder_load(builder, data, items_splice(axes, 0, (int)picks->count, positions)));
 }
 
 static Node *build_reverse_sequence(Builder *builder) {

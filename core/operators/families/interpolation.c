@@ -27,8 +27,7 @@ Node *interpolate(Builder *builder, const Image *image, const Node *leading, con
     Node *sum = NULL, *size = item_of(image->sizes, (int)leading->count);
     for (int i = 0; i < neighbours->count; i++) {
         Node *index = neighbours->indices[i], *weight = neighbours->weights[i];
-        Node *term =
-            interpolate(builder, image, builder_join(builder, leading, LIST_OF(index)), neighbours + 1, has_margin);
+        Node *term = interpolate(builder, image, items_join(leading, LIST_OF(index)), neighbours + 1, has_margin);
         if (has_margin)
             term = IF_THEN_ELSE(INSIDE(index, size), term, 0);
         term = weight ? TIMES(CAST(weight->dtype, term), weight) : term;

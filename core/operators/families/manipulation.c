@@ -31,7 +31,7 @@ static Node *resolve_sizes(Builder *builder, const Node *old, Node *sizes, const
     }
     if (missing < 0)
         return sizes;
-    Node *given = builder_splice(builder, sizes, missing, 1, NULL);
+    Node *given = items_splice(sizes, missing, 1, NULL);
     builder_check_shape(builder, given);
     Node *others = element_count(builder, given);
     if (node_is_integer(others, 0))
@@ -77,9 +77,8 @@ static Node *build_expand_dims(Builder *builder) {
     Node *x = builder_argument(builder, "x"), *added = builder_argument(builder, "axis");
     int rank = rank_of(x) + (int)added->count;
     uint64_t kept = ~builder_axis_set(builder, added, rank);
-    Node *axes =
-        builder_axes(builder, builder_place(builder, builder_repeat(builder, INDEX(1), rank), kept, buffer_shape(x)));
-    return move(builder, axes, x, builder_pick(builder, axes, kept));
+    Node *axes = builder_axes(builder, items_place(items_repeat(INDEX(1), rank), kept, buffer_shape(x)));
+    return move(builder, axes, x, items_pick(axes, kept));
 }
 
 /* A listed axis whose size is a constant other than 1 stays. Without a list, so does every symbolic one. */
@@ -93,8 +92,8 @@ static Node *build_squeeze(Builder *builder) {
             kept &= ~((uint64_t)1 << i);
         }
     }
-    Node *axes = builder_axes(builder, builder_pick(builder, buffer_shape(x), kept));
-    return move(builder, axes, x, builder_place(builder, builder_repeat(builder, INDEX(0), rank_of(x)), kept, axes));
+    Node *axes = builder_axes(builder, items_pick(buffer_shape(x), kept));
+    return move(builder, axes, x, items_place(items_repeat(INDEX(0), rank_of(x)), kept, axes));
 }
 
 static Node *infer_squeeze(Builder *builder, Node *built) {
@@ -158,7 +157,7 @@ static Node *build_repeat(Builder *builder) {
 /* The list with ones before it, up to `count` items. */
 static Node *pad_with_ones(Builder *builder, const Node *list, int count) {
     int missing = count - (int)list->count;
-    return builder_join(builder, builder_repeat(builder, INDEX(1), missing > 0 ? missing : 0), list);
+    return items_join(items_repeat(INDEX(1), missing > 0 ? missing : 0), list);
 }
 
 static Node *build_tile(Builder *builder) {
@@ -170,7 +169,7 @@ static Node *build_tile(Builder *builder) {
     for (size_t i = 0; i < counts->count; i++)
         sizes = node_with(context, sizes, i, repeated_size(builder, sizes->operands[i], counts->operands[i]));
     Node *axes = builder_axes(builder, sizes);
-    Node *indices = builder_slice(builder, axes, (int)axes->count - rank_of(x), (int)axes->count);
+    Node *indices = items_slice(axes, (int)axes->count - rank_of(x), (int)axes->count);
     for (int i = 0; i < rank_of(x); i++)
         indices = node_with(context, indices, (size_t)i, simplify(context, MODULO(item_of(indices, i), size_of(x, i))));
     return move(builder, axes, x, indices);
@@ -206,7 +205,7 @@ static Node *infer_meshgrid(Builder *builder, Node *built) {
     if (!shape || !is_cartesian(builder))
         return built;
     shape = node_with(context, node_with(context, shape, 0, item_of(shape, 1)), 1, item_of(shape, 0));
-    Node *types = builder_repeat(builder, node_with(context, item_of(built, 0), TYPE_SHAPE, shape), (int)built->count);
+    Node *types = items_repeat(node_with(context, item_of(built, 0), TYPE_SHAPE, shape), (int)built->count);
     return node_rebuild(context, built, types->operands, types->count);
 }
 
@@ -264,7 +263,7 @@ static Node *join_in_batches(Builder *builder, Joiner *join, const Node *tensors
         return join(builder, tensors, sizes, axis);
     NodeList batches = {0};
     for (int first = 0; first < count; first += BATCH) {
-        Node *batch = builder_slice(builder, tensors, first, first + BATCH < count ? first + BATCH : count);
+        Node *batch = items_slice(tensors, first, first + BATCH < count ? first + BATCH : count);
         LIST_PUSH(builder->context->arena, &batches, join(builder, batch, sizes, axis));
     }
     return join_in_batches(builder, concatenate, make_list(builder->context, LIST_ITEMS(&batches)), sizes, axis);
@@ -297,7 +296,7 @@ static Node *build_concat(Builder *builder) {
 
 static Node *stack(Builder *builder, const Node *tensors, Node *sizes, int axis) {
     Node *axes = builder_axes(builder, node_with(builder->context, sizes, (size_t)axis, INDEX(tensors->count)));
-    Node *indices = builder_splice(builder, axes, axis, 1, NULL);
+    Node *indices = items_splice(axes, axis, 1, NULL);
     Piece *pieces = ARENA_NEW(builder->context->arena, Piece, tensors->count);
     for (int i = 0; i < (int)tensors->count; i++)
         pieces[i] = (Piece){INDEX(i), builder_load(builder, item_of(tensors, i), indices)};
@@ -307,7 +306,7 @@ static Node *stack(Builder *builder, const Node *tensors, Node *sizes, int axis)
 static Node *build_stack(Builder *builder) {
     Node *tensors = joined_tensors(builder), *sizes = require_alike(builder, tensors, -1);
     int axis = builder_axis(builder, "axis", (int)sizes->count + 1);
-    return join_in_batches(builder, stack, tensors, builder_splice(builder, sizes, axis, 0, LIST_OF(INDEX(0))), axis);
+    return join_in_batches(builder, stack, tensors, items_splice(sizes, axis, 0, LIST_OF(INDEX(0))), axis);
 }
 
 static Node *respell_split(Builder *builder) {

@@ -63,7 +63,7 @@ static Node *batch_flatten(Builder *builder) {
     Node *data = builder_argument(builder, "data");
     if (rank_of(data) < 2)
         builder_fail(builder, "the data must have at least two dimensions");
-    Node *rest = make_product(builder->context, builder_slice(builder, buffer_shape(data), 1, rank_of(data)));
+    Node *rest = make_product(builder->context, items_slice(buffer_shape(data), 1, rank_of(data)));
     return builder_reshape(builder, "flattened", data, LIST_OF(size_of(data, 0), rest));
 }
 
@@ -77,10 +77,10 @@ static Node *pixel_shuffle(Builder *builder) {
                     "the square of the factor must divide the channels");
     Node *sizes = LIST_OF(QUOTIENT(size_of(data, -3), factor * factor), TIMES(size_of(data, -2), factor),
                           TIMES(size_of(data, -1), factor));
-    Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(data), first, 3, sizes));
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(data), first, 3, sizes));
     Node *y = item_of(axes, -2), *x = item_of(axes, -1);
     Node *channel = PLUS(TIMES(PLUS(TIMES(item_of(axes, -3), factor), MODULO(y, factor)), factor), MODULO(x, factor));
-    Node *indices = builder_splice(builder, axes, first, 3, LIST_OF(channel, QUOTIENT(y, factor), QUOTIENT(x, factor)));
+    Node *indices = items_splice(axes, first, 3, LIST_OF(channel, QUOTIENT(y, factor), QUOTIENT(x, factor)));
     return builder_stage(builder, "shuffled", axes, builder_load(builder, data, indices));
 }
 
@@ -105,7 +105,7 @@ static Node *likelihood_term(Builder *builder, const Node *axes, int class_axis,
     Node *term = weights ? LOAD(weights, class) : make_integer(builder->context, predictions->dtype, 1);
     term = builder_widen(term);
     if (is_loss) {
-        Node *chosen = builder_load(builder, predictions, builder_splice(builder, axes, class_axis, 0, LIST_OF(class)));
+        Node *chosen = builder_load(builder, predictions, items_splice(axes, class_axis, 0, LIST_OF(class)));
         term = TIMES(MATH(NEGATE, builder_widen(chosen)), term);
     }
     return IF_THEN_ELSE(EQUAL(target, builder_integer(builder, "ignore_index")), 0, term);
@@ -119,7 +119,7 @@ static Node *negative_log_likelihood(Builder *builder) {
     int class_axis = builder_wrap_axis(builder, rank_of(predictions) > 1, rank_of(predictions));
     builder_require_float(builder, predictions);
     builder_require_integer(builder, targets);
-    builder_require_sizes(builder, targets, builder_splice(builder, buffer_shape(predictions), class_axis, 1, NULL),
+    builder_require_sizes(builder, targets, items_splice(buffer_shape(predictions), class_axis, 1, NULL),
                           "the targets must have the predictions' shape without the classes");
     if (weights) {
         builder_require_same_dtype(builder, predictions, weights);

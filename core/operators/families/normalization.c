@@ -18,15 +18,15 @@ static Node *element(Builder *builder, Rows rows, const Node *axes) {
 }
 
 static Node *of_row(Builder *builder, Rows rows, Node *statistic, const Node *axes) {
-    return builder_load(builder, statistic, builder_pick(builder, axes, ~rows.set));
+    return builder_load(builder, statistic, items_pick(axes, ~rows.set));
 }
 
-static Node *along_row(Builder *builder, Rows rows, NodeKind combiner, const Node *axes, Node *value) {
-    return REDUCE(combiner, builder_pick(builder, axes, rows.set), value);
+static Node *along_row(Rows rows, NodeKind combiner, const Node *axes, Node *value) {
+    return REDUCE(combiner, items_pick(axes, rows.set), value);
 }
 
 static Node *row_stage(Builder *builder, const char *name, Rows rows, const Node *axes, Node *value) {
-    return builder_stage(builder, name, builder_pick(builder, axes, ~rows.set), value);
+    return builder_stage(builder, name, items_pick(axes, ~rows.set), value);
 }
 
 /* The element less its row's `centre`, which may be NULL. */
@@ -39,8 +39,7 @@ static Node *centred(Builder *builder, Rows rows, Node *centre, const Node *axes
 
 static Node *row_maximum(Builder *builder, Rows rows) {
     Node *axes = fresh_axes(builder, rows);
-    return row_stage(builder, "maximum", rows, axes,
-                     along_row(builder, rows, NODE_MAXIMUM, axes, element(builder, rows, axes)));
+    return row_stage(builder, "maximum", rows, axes, along_row(rows, NODE_MAXIMUM, axes, element(builder, rows, axes)));
 }
 
 Node *softmax_along(Builder *builder, Node *data, int axis) {
@@ -48,7 +47,7 @@ Node *softmax_along(Builder *builder, Node *data, int axis) {
     Node *maximum = row_maximum(builder, rows), *axes = fresh_axes(builder, rows);
     Node *powers = builder_stage(builder, "exponential", axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     axes = fresh_axes(builder, rows);
-    Node *sum = along_row(builder, rows, NODE_ADD, axes, builder_load(builder, powers, axes));
+    Node *sum = along_row(rows, NODE_ADD, axes, builder_load(builder, powers, axes));
     Node *reciprocal = row_stage(builder, "reciprocal", rows, axes, OVER(1, sum));
     axes = fresh_axes(builder, rows);
     Node *value = TIMES(builder_load(builder, powers, axes), of_row(builder, rows, reciprocal, axes));
@@ -70,7 +69,7 @@ static Node *log_softmax(Builder *builder) {
     Node *data = read_data(builder);
     Rows rows = {data, 1ULL << builder_axis(builder, "axis", rank_of(data))};
     Node *maximum = row_maximum(builder, rows), *axes = fresh_axes(builder, rows);
-    Node *sum = along_row(builder, rows, NODE_ADD, axes, MATH(EXP, centred(builder, rows, maximum, axes)));
+    Node *sum = along_row(rows, NODE_ADD, axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     Node *logarithm = row_stage(builder, "log_sum", rows, axes, MATH(LOG, sum));
     axes = fresh_axes(builder, rows);
     Node *value = MINUS(centred(builder, rows, maximum, axes), of_row(builder, rows, logarithm, axes));
@@ -86,8 +85,8 @@ typedef struct {
 } Moments;
 
 static Node *row_average(Builder *builder, const char *name, Rows rows, const Node *axes, Node *value) {
-    Node *count = make_product(builder->context, builder_pick(builder, buffer_shape(rows.data), rows.set));
-    Node *sum = along_row(builder, rows, NODE_ADD, axes, value);
+    Node *count = make_product(builder->context, items_pick(buffer_shape(rows.data), rows.set));
+    Node *sum = along_row(rows, NODE_ADD, axes, value);
     return row_stage(builder, name, rows, axes, OVER(sum, CAST(sum->dtype, count)));
 }
 
@@ -150,13 +149,13 @@ static Node *standardized(Builder *builder, Rows rows, bool centres, const Node 
 static Node *layer_norm(Builder *builder) {
     Rows rows = read_rows(builder);
     Node *axes = fresh_axes(builder, rows), *value = standardized(builder, rows, true, axes);
-    return finish_norm(builder, axes, scale_and_shift(builder, value, builder_pick(builder, axes, rows.set)));
+    return finish_norm(builder, axes, scale_and_shift(builder, value, items_pick(axes, rows.set)));
 }
 
 static Node *rms_norm(Builder *builder) {
     Rows rows = read_rows(builder);
     Node *axes = fresh_axes(builder, rows), *value = standardized(builder, rows, false, axes);
-    return finish_norm(builder, axes, TIMES(value, learned(builder, "weight", builder_pick(builder, axes, rows.set))));
+    return finish_norm(builder, axes, TIMES(value, learned(builder, "weight", items_pick(axes, rows.set))));
 }
 
 static int read_channel_axis(Builder *builder, Rows rows) {
@@ -181,7 +180,7 @@ static Node *group_norm(Builder *builder) {
         builder_fail(builder, "num_groups must be positive");
     builder_require(builder, EQUAL(MODULO(size_of(rows.data, axis), groups), 0), "the groups must divide the channels");
     Node *members = QUOTIENT(size_of(rows.data, axis), groups);
-    Node *split = builder_splice(builder, buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members));
+    Node *split = items_splice(buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members));
     uint64_t below = rows.set & ((1ULL << axis) - 1);
     Rows grouped = {builder_reshape(builder, "grouped", rows.data, split),
                     below | (rows.set - below) << 1 | 2ULL << axis};
@@ -189,8 +188,7 @@ static Node *group_norm(Builder *builder) {
 
     Node *axes = fresh_axes(builder, rows), *channel = item_of(axes, axis);
     Node *group = LIST_OF(QUOTIENT(channel, GREATEST(members, 1)), INDEX(0));
-    Node *value =
-        standardize(builder, &moments, element(builder, rows, axes), builder_splice(builder, axes, axis, 1, group));
+    Node *value = standardize(builder, &moments, element(builder, rows, axes), items_splice(axes, axis, 1, group));
     return finish_norm(builder, axes, scale_and_shift(builder, value, LIST_OF(channel)));
 }
 

@@ -19,7 +19,7 @@ static void set_result(Builder *builder, Pooling *pooling, Node *positions) {
     pooling->positions = positions;
     NODE_FOR_EACH (count, positions)
         builder_require(builder, AT_LEAST(*count, 0), "the result must not have a negative size");
-    Node *sizes = builder_join(builder, builder_slice(builder, pooling->data.sizes, 0, 2), positions);
+    Node *sizes = items_join(items_slice(pooling->data.sizes, 0, 2), positions);
     pooling->axes = layout_axes(builder, &pooling->layout, sizes);
     pooling->indices = layout_indices(builder, &pooling->layout, pooling->axes);
 }
@@ -53,7 +53,7 @@ static Pooling read_pooling(Builder *builder) {
 }
 
 static Node *load_at(Builder *builder, const Pooling *pooling, const Image *image, const Node *places) {
-    return image_load(builder, image, builder_join(builder, builder_slice(builder, pooling->indices, 0, 2), places));
+    return image_load(builder, image, items_join(items_slice(pooling->indices, 0, 2), places));
 }
 
 /* The elements under the window, along new axes. */
@@ -88,7 +88,7 @@ static Node *max_pool(Builder *builder) {
     for (int along = 0; along < rank; along++) {
         for (int i = 0; i < rank; i++)
             pass.window.slides[i] = i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, 1};
-        Node *positions = builder_slice(builder, pass.data.sizes, 2, rank + 2);
+        Node *positions = items_slice(pass.data.sizes, 2, rank + 2);
         set_result(builder, &pass,
                    node_with(builder->context, positions, (size_t)along, item_of(whole.positions, along)));
         pass.data = window_maximum(builder, &pass);
@@ -135,7 +135,7 @@ static Node *adaptive_average_pool(Builder *builder) {
     int rank = builder->row->variant;
     Node *positions = builder_argument(builder, "output_size");
     if (!positions)
-        positions = builder_slice(builder, pooling.data.sizes, 2, rank + 2);
+        positions = items_slice(pooling.data.sizes, 2, rank + 2);
     set_result(builder, &pooling, positions);
     Node *taps[MOST_SPATIAL], *places[MOST_SPATIAL], *count = INDEX(1);
     for (int i = 0; i < rank; i++) {

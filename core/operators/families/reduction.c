@@ -17,11 +17,10 @@ typedef struct {
 
 static Nest open_nest(Builder *builder, const Reduction *reduction) {
     Node *shape = buffer_shape(reduction->source), *all = builder_axes(builder, shape);
-    Node *inner = builder_pick(builder, all, reduction->reduced);
-    Node *axes = builder_pick(builder, all, ~reduction->reduced);
+    Node *inner = items_pick(all, reduction->reduced);
+    Node *axes = items_pick(all, ~reduction->reduced);
     if (reduction->keeps)
-        axes = builder_place(builder, all, reduction->reduced,
-                             builder_axes(builder, builder_repeat(builder, INDEX(1), (int)inner->count)));
+        axes = items_place(all, reduction->reduced, builder_axes(builder, items_repeat(INDEX(1), (int)inner->count)));
     return (Nest){axes, inner, builder_load(builder, reduction->source, all)};
 }
 
@@ -33,7 +32,7 @@ static Reduction reduction_of_call(Builder *builder) {
 }
 
 static Node *reduced_sizes(Builder *builder, const Reduction *reduction) {
-    Node *sizes = builder_pick(builder, buffer_shape(reduction->source), reduction->reduced);
+    Node *sizes = items_pick(buffer_shape(reduction->source), reduction->reduced);
     return make_shape(builder->context, sizes->operands, sizes->count);
 }
 
@@ -111,15 +110,15 @@ static Node *build_collapse_sum(Builder *builder) {
     if (added < 0)
         builder_fail(builder, "the shape has more axes than the data");
     Node *axes = builder_axes(builder, shape);
-    Node *indices = builder_axes(builder, builder_slice(builder, buffer_shape(data), 0, added));
+    Node *indices = builder_axes(builder, items_slice(buffer_shape(data), 0, added));
     Node *inner = indices;
     for (int i = 0; i < (int)shape->count; i++) {
         Node *size = size_of(data, added + i), *is_summed = EQUAL(item_of(shape, i), 1);
         builder_require(builder, OR(is_summed, EQUAL(item_of(shape, i), size)),
                         "the shape does not broadcast to the data's");
         Node *k = AXIS("k", SELECT(is_summed, size, 1));
-        inner = builder_join(builder, inner, LIST_OF(k));
-        indices = builder_join(builder, indices, LIST_OF(simplify(builder->context, PLUS(item_of(axes, i), k))));
+        inner = items_join(inner, LIST_OF(k));
+        indices = items_join(indices, LIST_OF(simplify(builder->context, PLUS(item_of(axes, i), k))));
     }
     Node *total = reduce(NODE_ADD, inner, builder_widen(builder_load(builder, data, indices)));
     return builder_stage(builder, "collapsed", axes, CAST(data->dtype, total));
@@ -132,13 +131,13 @@ static Node *multiply_as(DataType dtype, Node *a, Node *b) {
     return BINARY(dtype.code == TYPE_BOOL ? NODE_AND : NODE_MULTIPLY, CAST(dtype, a), CAST(dtype, b));
 }
 
-static Node *batch_sizes(Builder *builder, const Node *operand) {
-    return builder_slice(builder, buffer_shape(operand), 0, rank_of(operand) > 2 ? rank_of(operand) - 2 : 0);
+static Node *batch_sizes(const Node *operand) {
+    return items_slice(buffer_shape(operand), 0, rank_of(operand) > 2 ? rank_of(operand) - 2 : 0);
 }
 
 static Node *load_matrix(Builder *builder, Node *operand, const Node *batch_axes, const Node *indices) {
-    Node *batch = builder_broadcast_indices(builder, batch_sizes(builder, operand), batch_axes);
-    return builder_load(builder, operand, builder_join(builder, batch, indices));
+    Node *batch = builder_broadcast_indices(builder, batch_sizes(operand), batch_axes);
+    return builder_load(builder, operand, items_join(batch, indices));
 }
 
 /* A vector operand contributes no axis to the result. */
@@ -150,14 +149,14 @@ static Node *build_matmul(Builder *builder) {
         builder_fail(builder, "an operand has rank 0");
     Node *depth = size_of(a, -1), *other_depth = size_of(b, rank_of(b) > 1 ? -2 : -1);
     builder_require(builder, EQUAL(depth, other_depth), "the inner sizes differ");
-    Node *batch = builder_axes(builder, builder_broadcast(builder, batch_sizes(builder, a), batch_sizes(builder, b)));
+    Node *batch = builder_axes(builder, builder_broadcast(builder, batch_sizes(a), batch_sizes(b)));
     Node *row = rank_of(a) > 1 ? LIST_OF(AXIS("row", size_of(a, -2))) : EMPTY_LIST;
     Node *column = rank_of(b) > 1 ? LIST_OF(AXIS("column", size_of(b, -1))) : EMPTY_LIST;
     Node *inner = LIST_OF(AXIS("k", other_depth->kind == NODE_INTEGER ? other_depth : depth));
     DataType dtype = builder_dtype(builder, "out_dtype", a->dtype);
-    Node *product = multiply_as(dtype, load_matrix(builder, a, batch, builder_join(builder, row, inner)),
-                                load_matrix(builder, b, batch, builder_join(builder, inner, column)));
-    Node *axes = builder_join(builder, batch, builder_join(builder, row, column));
+    Node *product = multiply_as(dtype, load_matrix(builder, a, batch, items_join(row, inner)),
+                                load_matrix(builder, b, batch, items_join(inner, column)));
+    Node *axes = items_join(batch, items_join(row, column));
     return builder_stage(builder, "matmul", axes, CAST(dtype, reduce(NODE_ADD, inner, product)));
 }
 

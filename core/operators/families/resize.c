@@ -157,7 +157,7 @@ static Resize read_resize(Builder *builder) {
     for (int i = 0; i < rank; i++)
         builder_require(builder, OR(GREATER(item_of(resize.image.sizes, i + 2), 0), EQUAL(item_of(size, i), 0)),
                         "an empty image cannot be enlarged");
-    resize.sizes = builder_join(builder, builder_slice(builder, resize.image.sizes, 0, 2), size);
+    resize.sizes = items_join(items_slice(resize.image.sizes, 0, 2), size);
     return resize;
 }
 
@@ -181,10 +181,10 @@ static Node *respell_resize(Builder *builder) {
     Node *size = builder_argument(builder, "size"), *roi = builder_argument(builder, "roi");
     if (!roi || roi->count == 1) {
         Node *edge = roi ? item_of(roi, 0) : make_float(context, DTYPE_FLOAT(64), 0);
-        builder_set_argument(builder, "roi", builder_repeat(builder, edge, 2 * rank));
+        builder_set_argument(builder, "roi", items_repeat(edge, 2 * rank));
     }
     if (node_is(size, NODE_SHAPE) && size->count == 1) {
-        Node *sizes = builder_repeat(builder, item_of(size, 0), rank);
+        Node *sizes = items_repeat(item_of(size, 0), rank);
         builder_set_argument(builder, "size", make_shape(context, sizes->operands, sizes->count));
     }
     return NULL;

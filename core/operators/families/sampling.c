@@ -55,7 +55,7 @@ static Node *grid_sample(Builder *builder) {
         x = image.buffer->dtype.bits == 64 ? CAST(DTYPE_FLOAT(64), x) : builder_widen(x);
         near[i] = grid_neighbours(builder, method, margin, x, item_of(image.sizes, i + 2));
     }
-    Node *value = interpolate(builder, &image, builder_slice(builder, indices, 0, 2), near, true);
+    Node *value = interpolate(builder, &image, items_slice(indices, 0, 2), near, true);
     return builder_stage(builder, "sampled", axes, CAST(image.buffer->dtype, value));
 }
 
@@ -70,7 +70,7 @@ static Node *affine_grid(Builder *builder) {
     builder_require_rank(builder, data, 3);
     builder_require_sizes(builder, data, LIST_OF(size_of(data, 0), INDEX(rank), INDEX(rank + 1)),
                           "each matrix must have a row for each spatial dimension, and one more column");
-    Node *axes = builder_axes(builder, builder_splice(builder, buffer_shape(data), 2, 1, size));
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(data), 2, 1, size));
     Node *batch = item_of(axes, 0), *row = item_of(axes, 1);
     Node *sum = builder_widen(LOAD(data, batch, row, INDEX(rank)));
     for (int i = 0; i < rank; i++) {
@@ -103,7 +103,7 @@ static Region begin_region(Builder *builder) {
     builder_require(builder, EQUAL(size_of(rois, 1), 5), "each region must have five values");
     builder_require(builder, AND(GREATER(item_of(region.counts, 0), 0), GREATER(item_of(region.counts, 1), 0)),
                     "pooled_size must be positive");
-    Node *sizes = builder_join(builder, LIST_OF(size_of(rois, 0), item_of(region.image.sizes, 1)), region.counts);
+    Node *sizes = items_join(LIST_OF(size_of(rois, 0), item_of(region.image.sizes, 1)), region.counts);
     Node *shape = layout_shape(builder, &region.image.layout, sizes);
     Node *result = builder_allocate(builder, "pooled", region.image.buffer->dtype, shape);
     Node *at = builder_for_each(builder, LOOP_PARALLEL, shape);
@@ -192,7 +192,7 @@ static Node *roi_pool(Builder *builder) {
         counts[i] = builder_let(builder, "count", MINUS(LEAST(GREATEST(past, 0), size), firsts[i]));
     }
     for (int i = 0; i < 2; i++)
-        at = builder_join(builder, at, LIST_OF(PLUS(firsts[i], builder_for(builder, "pixel", counts[i]))));
+        at = items_join(at, LIST_OF(PLUS(firsts[i], builder_for(builder, "pixel", counts[i]))));
     builder_assign(builder, best, GREATEST(best, image_load(builder, &region.image, at)));
     return end_region(builder, &region, counts, best);
 }

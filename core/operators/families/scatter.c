@@ -52,25 +52,25 @@ typedef struct {
     Node *which, *within; /* The indices of an update, and of an element in its slice. */
 } Slices;
 
-static Node *slice_sizes(Builder *builder, const Slices *slices) {
-    return builder_slice(builder, buffer_shape(slices->data), slices->depth, rank_of(slices->data));
+static Node *slice_sizes(const Slices *slices) {
+    return items_slice(buffer_shape(slices->data), slices->depth, rank_of(slices->data));
 }
 
 /* Opens a sweep over updates that are arranged by the LIST of sizes, and returns the result. */
 static Node *begin_slices(Builder *builder, Slices *slices, const Node *sizes) {
     Context *context = builder->context;
     Node *result = builder_copy(builder, "scattered", slices->data);
-    Node *all = builder_join(builder, LIST_OF(make_product(context, sizes)), slice_sizes(builder, slices));
+    Node *all = items_join(LIST_OF(make_product(context, sizes)), slice_sizes(slices));
     Node *at = sweep_begin(builder, all, 0, NULL).indices;
     slices->which = builder_unflatten(builder, sizes, item_of(at, 0));
-    slices->within = builder_slice(builder, at, 1, (int)at->count);
+    slices->within = items_slice(at, 1, (int)at->count);
     return result;
 }
 
 static Node *element_in(Builder *builder, const Slices *slices, Node *result, Node **leading) {
     for (int i = 0; i < slices->depth; i++)
         leading[i] = position_from(builder, leading[i], size_of(result, i));
-    Node *indices = builder_join(builder, make_list(builder->context, leading, (size_t)slices->depth), slices->within);
+    Node *indices = items_join(make_list(builder->context, leading, (size_t)slices->depth), slices->within);
     return builder_load(builder, result, indices);
 }
 
@@ -83,14 +83,14 @@ static Node *scatter_nd(Builder *builder) {
     if (!node_is(depth, NODE_INTEGER) || depth->value.integer > rank_of(data))
         builder_fail(builder, "the last size of the indices must be a constant that is at most the data's rank");
     Slices slices = {data, .depth = (int)depth->value.integer};
-    Node *sizes = builder_slice(builder, buffer_shape(indices), 0, rank_of(indices) - 1);
-    builder_require_sizes(builder, updates, builder_join(builder, sizes, slice_sizes(builder, &slices)),
+    Node *sizes = items_slice(buffer_shape(indices), 0, rank_of(indices) - 1);
+    builder_require_sizes(builder, updates, items_join(sizes, slice_sizes(&slices)),
                           "the updates must hold one slice of the data for each index");
     Node *result = begin_slices(builder, &slices, sizes);
     for (int i = 0; i < slices.depth; i++)
-        leading[i] = builder_load(builder, indices, builder_join(builder, slices.which, LIST_OF(INDEX(i))));
+        leading[i] = builder_load(builder, indices, items_join(slices.which, LIST_OF(INDEX(i))));
     combine(builder, read_combination(builder), element_in(builder, &slices, result, leading),
-            builder_load(builder, updates, builder_join(builder, slices.which, slices.within)));
+            builder_load(builder, updates, items_join(slices.which, slices.within)));
     sweep_end(builder);
     return result;
 }
@@ -122,8 +122,8 @@ static Node *index_put(Builder *builder) {
     for (int i = 0; i < slices.depth; i++)
         leading[i] =
             builder_load_expanded(builder, item_of(indices, i), sizes, slices.which, "the indices must broadcast");
-    Node *value = put_value(builder, values, builder_join(builder, sizes, slice_sizes(builder, &slices)),
-                            builder_join(builder, slices.which, slices.within));
+    Node *value =
+        put_value(builder, values, items_join(sizes, slice_sizes(&slices)), items_join(slices.which, slices.within));
     combine(builder, builder_integer(builder, "accumulate") ? ADD : UPDATE,
             element_in(builder, &slices, result, leading), value);
     sweep_end(builder);

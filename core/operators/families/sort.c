@@ -12,7 +12,7 @@ typedef struct Heap {
 } Heap;
 
 static Node *slot(Builder *builder, const Heap *heap, Node *index) {
-    return builder_load(builder, heap->storage, builder_join(builder, heap->row, LIST_OF(index)));
+    return builder_load(builder, heap->storage, items_join(heap->row, LIST_OF(index)));
 }
 
 static Node *item_at(Builder *builder, const Heap *heap, Node *position) {
@@ -114,7 +114,7 @@ static Node *ordered_bits(Builder *builder, Node *value) {
 }
 
 static Node *key_at(Builder *builder, const Line *line, Node *position) {
-    Node *indices = builder_splice(builder, line->row, line->axis, 0, LIST_OF(position));
+    Node *indices = items_splice(line->row, line->axis, 0, LIST_OF(position));
     Node *key = ordered_bits(builder, builder_load(builder, line->data, indices));
     return line->descending ? MATH(BITWISE_NOT, key) : key;
 }
@@ -130,11 +130,11 @@ static Node *packed_item(Builder *builder, const Heap *heap, Node *position) {
 }
 
 Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool descending) {
-    Node *total = size_of(data, axis), *others = builder_splice(builder, buffer_shape(data), axis, 1, NULL);
+    Node *total = size_of(data, axis), *others = items_splice(buffer_shape(data), axis, 1, NULL);
     bool packs = data->dtype.bits <= 32 && !prove(builder->context, GREATER(total, UINT32_MAX));
     if (packs)
         builder_require(builder, AT_MOST(total, UINT32_MAX), "a sorted dimension of symbolic size must be below 2^32");
-    Node *order = builder_allocate(builder, "order", DTYPE_INDEX, builder_join(builder, others, LIST_OF(count)));
+    Node *order = builder_allocate(builder, "order", DTYPE_INDEX, items_join(others, LIST_OF(count)));
     Line line = {data, builder_for_each(builder, LOOP_PARALLEL, others), axis, descending};
     Heap heap = {order, line.row, packs ? packed_item : NULL, packs ? NULL : key_is_less, &line};
     Node *position = make_variable(builder->context, "position", DTYPE_INDEX), *key = key_at(builder, &line, position);
@@ -155,8 +155,8 @@ Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool desce
 static Node *ordered(Builder *builder, Node *data, int axis, Node *order, DataType dtype) {
     Node *axes =
         builder_axes(builder, node_with(builder->context, buffer_shape(data), (size_t)axis, size_of(order, -1)));
-    Node *row = builder_splice(builder, axes, axis, 1, NULL);
-    Node *position = builder_load(builder, order, builder_join(builder, row, LIST_OF(item_of(axes, axis))));
+    Node *row = items_splice(axes, axis, 1, NULL);
+    Node *position = builder_load(builder, order, items_join(row, LIST_OF(item_of(axes, axis))));
     if (!dtype_is_void(dtype))
         return builder_stage(builder, "positions", axes, CAST(dtype, position));
     return builder_stage(builder, "sorted", axes,
@@ -193,16 +193,15 @@ static Node *middle_positions(Builder *builder, Node *lines) {
     Node *total = size_of(lines, last), *middle = QUOTIENT(MINUS(total, 1), 2);
     builder_require(builder, GREATER(total, 0), "an empty axis has no median");
     Node *order = sort_lines(builder, lines, last, PLUS(middle, 1), false);
-    Node *axes = builder_axes(builder, buffer_shape(lines)), *row = builder_slice(builder, axes, 0, last);
-    Node *position = builder_load(builder, order, builder_join(builder, row, LIST_OF(middle)));
+    Node *axes = builder_axes(builder, buffer_shape(lines)), *row = items_slice(axes, 0, last);
+    Node *position = builder_load(builder, order, items_join(row, LIST_OF(middle)));
     if (dtype_is_float(lines->dtype)) {
         Node *along = item_of(axes, last), *is_nan = MATH(IS_NAN, builder_load(builder, lines, axes));
         Node *first_nan = builder_stage(builder, "first_nan", row,
                                         REDUCE(NODE_MINIMUM, LIST_OF(along), SELECT(is_nan, along, total)));
         row = builder_axes(builder, buffer_shape(first_nan));
         Node *found = builder_load(builder, first_nan, row);
-        position = SELECT(LESS(found, total), found,
-                          builder_load(builder, order, builder_join(builder, row, LIST_OF(middle))));
+        position = SELECT(LESS(found, total), found, builder_load(builder, order, items_join(row, LIST_OF(middle))));
     }
     return builder_stage(builder, "middle", row, position);
 }
@@ -217,11 +216,10 @@ static Node *median(Builder *builder) {
         sizes = set >> i & 1 ? node_with(builder->context, sizes, (size_t)i, INDEX(1)) : sizes;
     int count = given && given->count == 1 ? 2 : 1;
     for (int i = 0; i < count; i++) {
-        Node *axes = builder_axes(builder, sizes), *row = keeps ? builder_pick(builder, axes, ~set) : axes;
+        Node *axes = builder_axes(builder, sizes), *row = keeps ? items_pick(axes, ~set) : axes;
         Node *position = builder_load(builder, middle, row);
-        results[i] =
-            builder_stage(builder, "median", axes,
-                          i ? position : builder_load(builder, lines, builder_join(builder, row, LIST_OF(position))));
+        results[i] = builder_stage(builder, "median", axes,
+                                   i ? position : builder_load(builder, lines, items_join(row, LIST_OF(position))));
     }
     return count == 2 ? TUPLE_OF(results[0], results[1]) : results[0];
 }

@@ -7,15 +7,15 @@ static Node *for_each_point(Builder *builder, const Node *sizes) {
 }
 
 Sweep sweep_begin(Builder *builder, const Node *sizes, int axis, Node *initial) {
-    Node *before = builder_slice(builder, sizes, 0, axis);
-    Node *after = builder_slice(builder, sizes, axis + 1, (int)sizes->count);
+    Node *before = items_slice(sizes, 0, axis);
+    Node *after = items_slice(sizes, axis + 1, (int)sizes->count);
     bool is_adjacent = !node_is_integer(make_product(builder->context, after), 1);
     Node *group = for_each_point(builder, is_adjacent ? before : EMPTY_LIST);
-    Node *line = for_each_point(builder, is_adjacent ? after : builder_join(builder, before, after));
+    Node *line = for_each_point(builder, is_adjacent ? after : items_join(before, after));
     builder_annotate(builder, ANNOTATION_ADJACENT_LINES, make_bool(builder->context, is_adjacent));
     Node *carried = initial ? builder_local(builder, "carried", initial) : NULL;
     Node *position = builder_for(builder, "position", item_of(sizes, axis));
-    return (Sweep){builder_splice(builder, builder_join(builder, group, line), axis, 0, LIST_OF(position)), carried};
+    return (Sweep){items_splice(items_join(group, line), axis, 0, LIST_OF(position)), carried};
 }
 
 void sweep_end(Builder *builder) {
