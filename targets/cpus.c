@@ -275,7 +275,6 @@ void target_resolve(Diagnostics *diagnostics, Target *target) {
         .vector_registers = LEVELS[family->level].vector_registers,
         .level2_bytes = family->level2_kilobytes * 1024,
         .widens_float16 = has_vectors && family->level >= V3,
-        .has_spare_adders = has_vectors && !strcmp(cpu.name, "znver4"), /* The only one where that has been timed. */
         .is_gpu = target->kind == TARGET_CUDA,
     };
 }

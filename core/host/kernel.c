@@ -21,7 +21,6 @@ typedef struct {
     Cost *touched;     /* Elements, for each parameter. */
     Map places;        /* In `touched`, by parameter. */
     const Loop *loops; /* Around the part that is being walked. */
-    bool is_paired;    /* That part is in a stage with PLAN_PAIRED. */
 } Survey;
 
 static WalkStep find_local(void *state, Node *node) {
@@ -89,21 +88,14 @@ static Survey inside(const Survey *survey, Node *variable, Node *extent) {
 
 static WalkStep survey_node(void *state, Node *node);
 
-/* A product is multiplied and added. A paired term counts as the products that it stands for. */
-static double operations_of_term(const Survey *survey, const Node *term) {
-    return term->kind == NODE_MULTIPLY ? 2 : survey->is_paired ? 2 * PAIRED_TERMS : 1;
-}
-
 /* A STAGE or a REDUCE. */
 static void survey_points(Survey survey, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
         survey = inside(&survey, *axis, axis_extent(*axis));
-    double each = node->kind == NODE_REDUCE ? operations_of_term(&survey, value) : 1;
+    double each = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY ? 2 : 1; /* It is added too. */
     add_cost(survey.context, &survey.facts->operations, repeated(&survey, each, NULL));
-    if (node->kind == NODE_STAGE) {
-        survey.is_paired = stage_plan(node, PLAN_PAIRED);
+    if (node->kind == NODE_STAGE)
         note_access(&survey, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);
-    }
     node_walk(survey.context, value, survey_node, &survey);
 }
 

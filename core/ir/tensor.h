@@ -12,7 +12,7 @@ typedef struct TensorData {
 
     /* The narrowest dtype that holds every element exactly; void if that has not been looked into. */
     DataType exact_in;
-    float even_size; /* See core/plan/evenness.h; 0 if that has not been looked into. */
+    bool looks_learned; /* See core/plan/learned.h. Only a weight from a parameter file has been looked into. */
 
     /* Set for a weight from a parameter file. A weight's values must reach no kernel, and its bytes are a mapping
      * that a rebuild should not touch. */

@@ -14,10 +14,6 @@
 #define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
-#define PLAN_PAIRED \
-    "paired" /* Set if each step of the REDUCE takes PAIRED_TERMS terms of a product (layout/paired.c). */
-
-enum { PAIRED_TERMS = 6 };
 
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
@@ -136,7 +132,6 @@ typedef struct {
     Node *reduce, *column_axis;
     Node *broadcast, *panel; /* The factors. */
     Node *row_axis;          /* The last axis that the panel does not use, or NULL. */
-    int terms;               /* How many one step of the REDUCE takes. The factors are those of the last. */
 } Product;
 
 bool stage_is_product(Context *context, const Node *stage, Product *product);

@@ -8,9 +8,8 @@
 typedef struct {
     int vector_bytes; /* 0 for a machine with one lane: the C target, and a GPU's thread. */
     int vector_registers;
-    int level2_bytes;      /* One core's second cache. */
-    bool widens_float16;   /* One instruction turns a vector of float16 into float32. */
-    bool has_spare_adders; /* It adds vectors beside its multiply-adds, as fast, and with a scalar from memory. */
+    int level2_bytes;    /* One core's second cache. */
+    bool widens_float16; /* One instruction turns a vector of float16 into float32. */
     bool is_gpu;
 } Machine;
 

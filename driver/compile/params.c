@@ -4,7 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/passes/passes.h"
-#include "core/plan/evenness.h"
+#include "core/plan/learned.h"
 #include "core/support/format.h"
 #include "core/support/json.h"
 #include "driver/toolchain.h"
@@ -18,7 +18,7 @@ typedef struct {
     Hash label; /* Of its name and type. */
     Hash values;
     DataType exact_in;
-    float even_size;
+    uint32_t looks_learned;
 } Finding;
 
 static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *file) {
@@ -30,7 +30,7 @@ static Bytes survey(Diagnostics *diagnostics, Params *params, const ParamFile *f
         Finding finding = {hash_combine(hash_string(named->name), hash_string(array_type_text(arena, array))),
                            hash_bytes(array->bytes.data, array->bytes.size),
                            narrowest_exact_dtype(array->dtype, array->bytes),
-                           measure_even_size(array->dtype, array->bytes, array->rank ? (size_t)array->shape[0] : 0)};
+                           looks_learned(array->dtype, array->bytes, array->rank ? (size_t)array->shape[0] : 0)};
         text_write(&findings, &finding, sizeof finding);
         file_release(array->bytes);
         params->bytes_hashed += array->bytes.size;
@@ -112,7 +112,7 @@ static Node *constant_for(Context *context, const ParamFile *file, const NamedAr
     *tensor = (TensorData){.bytes = array->bytes,
                            .hash = finding->values,
                            .exact_in = finding->exact_in,
-                           .even_size = finding->even_size,
+                           .looks_learned = finding->looks_learned,
                            .path = file->step_path,
                            .offset = (uint64_t)(array->bytes.data - file->contents.data),
                            .name = named->name};

@@ -42,9 +42,6 @@ static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
 
 static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
     bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
-    if (can_fuse && term->kind == NODE_ADD && term->operands[BINARY_RIGHT]->kind == NODE_MULTIPLY)
-        return combine(context, combiner, combine(context, combiner, total, term->operands[BINARY_LEFT]),
-                       term->operands[BINARY_RIGHT]);
     if (can_fuse && term->kind == NODE_MULTIPLY)
         return MATH(MULTIPLY_ADD, term->operands[BINARY_LEFT], term->operands[BINARY_RIGHT], total);
     if (combiner == NODE_ADD && node_is_intrinsic(term, INTRINSIC_DOT_BYTES))

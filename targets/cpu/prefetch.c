@@ -32,7 +32,7 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
     if (!stage_plan(schedule->stage, PLAN_PANEL) || loads.count != 1 || schedule->lanes == 1)
         return NULL;
     Node *load = loads.items[0], *count = count_points(context, strips);
-    int64_t width = panel_width(schedule) * product->terms, bytes = dtype_bytes(load->dtype);
+    int64_t width = panel_width(schedule), bytes = dtype_bytes(load->dtype);
     Node *column = TIMES(panel, panel_width(schedule));
     Node *here = node_substitute(context, address_of(load), &schedule->column_axis, &column, 1);
     Node *ahead = node_is_integer(count, 1) ? make_index(context, STREAM_AHEAD_BYTES / bytes)

@@ -61,9 +61,7 @@ static bool stays_in_row(Context *context, const Group *group, const Value *user
 Node *group_row_length(Context *context, const Group *group, const Value *member) {
     const Node *axes = stage_axes(member->stage);
     size_t shared = group_shared_axes(context, group, member);
-    /* Axes may overrun the buffer, and a hoisted value's rows may be padded. */
-    if (stage_plan(member->stage, PLAN_WHERE) ||
-        (member->is_hoisted && count_points(context, axes) != value_size(context, member)))
+    if (stage_plan(member->stage, PLAN_WHERE)) /* The axes overrun the buffer. */
         return simplify(context, QUOTIENT(value_size(context, member), group->rows));
     return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
 }

@@ -49,7 +49,7 @@ static Value *add_padded_copy(const Rewriting *rewriting, const Factor *factor, 
     Node *byte = node_substitute(context, factor->byte, &rewriting->depth, &axis, 1);
     Node *inside = LESS(axis, axis_extent(rewriting->depth));
     Node *padded = IF_THEN_ELSE(inside, byte, make_integer(context, byte->dtype, 0));
-    Node *load = packer_hoist_rows(rewriting->packer, padded, MAKE(context, NODE_LIST, axis), 0);
+    Node *load = packer_hoist_rows(rewriting->packer, padded, MAKE(context, NODE_LIST, axis));
     *start = simplify(context, node_substitute(context, address_of(load), &axis, NODES(make_index(context, 0))));
     return graph_source(rewriting->graph, load);
 }

@@ -4,10 +4,6 @@
 
 #include "core/plan/graph.h"
 
-static inline Node *without_cast(Node *factor) {
-    return factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
-}
-
 /* vector_axis.c */
 
 /* The axis along which a flat stage is computed fastest; NULL if there is none. */
@@ -38,8 +34,8 @@ Value *packer_add(Packer *packer, const NodeList *axes, Node *expression);
 /* The same over those of the stage's axes that the expression uses. Returns the load that stands for the expression. */
 Node *packer_hoist(Packer *packer, Node *expression);
 
-/* The same with a row at each of those points: a LIST of inner axes, and then elements that are never written. */
-Node *packer_hoist_rows(Packer *packer, Node *expression, const Node *inner_axes, int64_t padding);
+/* The same with a row at each of those points: a LIST of inner axes. */
+Node *packer_hoist_rows(Packer *packer, Node *expression, const Node *inner_axes);
 
 /* pack.c */
 
@@ -50,13 +46,6 @@ Values pack_operands(Graph *graph, Value *value);
 
 /* Turns a product of 8-bit factors into one of DOT_BYTES, and leaves any other alone. */
 void multiply_bytes(Packer *packer, const Product *product);
-
-/* paired.c */
-
-bool should_pair_terms(Graph *graph, const Value *value, const Product *product);
-
-/* Rewrites such a product once it is packed. `weight` is what its panel was before. */
-void pair_terms(Packer *packer, Node *weight);
 
 /* partial.c */
 

@@ -152,32 +152,15 @@ static void pack_constant(Packer *packer, Node *load) {
         convert(packer, load, load, dtype);
 }
 
-/* A paired tile is one vector wide. A weight that another stage has packed wider stays so, to be stored once. */
-static bool can_be_one_vector_wide(const Graph *graph, const Product *product) {
-    const Node *vectors = map_get(&graph->memory->panels, graph_source(graph, without_cast(product->panel))->tensor);
-    return !vectors || node_is_integer(vectors, 1);
-}
-
-static void pack_product(Packer *packer, const Product *product) {
-    Graph *graph = packer->graph;
-    Value *value = packer->value;
-    if (should_pair_terms(graph, value, product) && can_be_one_vector_wide(graph, product)) {
-        value->stage = stage_with_plan(graph->context, value->stage, PLAN_PANEL, make_index(graph->context, 1));
-        pack_panel(packer, product);
-        pair_terms(packer, product->panel);
-    } else {
-        pack_panel(packer, product);
-        widen_broadcast(packer, product);
-    }
-}
-
 Values pack_operands(Graph *graph, Value *value) {
     Packer packer = {.graph = graph, .value = value};
     Product product;
     if (stage_is_product(graph->context, value->stage, &product))
         multiply_bytes(&packer, &product);
-    if (stage_is_product(graph->context, value->stage, &product))
-        pack_product(&packer, &product);
+    if (stage_is_product(graph->context, value->stage, &product)) {
+        pack_panel(&packer, &product);
+        widen_broadcast(&packer, &product);
+    }
     NodeList loads = loads_in(graph->context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads)
         if (graph_source(graph, *load)->constant && !graph_source(graph, *load)->is_copy)

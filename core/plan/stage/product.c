@@ -10,7 +10,6 @@
 enum {
     MOST_VECTORS = 4,
     MOST_ROWS = 14,
-    MOST_PAIRED_ROWS = 16,
     MOST_UNCOUNTED_ROWS = 8, /* When the number of rows is symbolic. */
     CACHE_WAYS = 8,
     PAGE_BYTES = 4096,
@@ -36,15 +35,14 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
     Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
     if (!reduce || reduce->value.integer != NODE_ADD || !stage_has_spatial_vector(stage))
         return false;
-    bool is_paired = stage_plan(stage, PLAN_PAIRED);
-    const Node *term = is_paired ? reduce_source(reduce)->operands[BINARY_RIGHT] : reduce_source(reduce);
+    const Node *term = reduce_source(reduce);
     if (!multiplies(term))
         return false;
     Node *const *factors = term->operands;
     bool first = node_uses(context, factors[0], column);
     if (first == node_uses(context, factors[1], column))
         return false;
-    *product = (Product){reduce, column, factors[first], factors[!first], NULL, is_paired ? PAIRED_TERMS : 1};
+    *product = (Product){reduce, column, factors[first], factors[!first], NULL};
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce_axes(reduce), *axis))
             product->row_axis = *axis;
@@ -52,7 +50,7 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
 }
 
 double product_depth(Context *context, const Product *product) {
-    return estimate_points(context, reduce_axes(product->reduce)) * product->terms;
+    return estimate_points(context, reduce_axes(product->reduce));
 }
 
 typedef struct {
@@ -130,15 +128,8 @@ int even_share(int64_t count, int most) {
     return (int)integer_ceiling_divide(count, strips);
 }
 
-/* With one vector, each scalar has one use and needs no register. */
-static Tile paired_tile(const Problem *problem) {
-    return (Tile){problem->rows_known ? even_share((int64_t)problem->rows, MOST_PAIRED_ROWS) : MOST_UNCOUNTED_ROWS, 1};
-}
-
 Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product) {
     Problem problem = describe(context, machine, stage, product);
-    if (product->terms == PAIRED_TERMS)
-        return paired_tile(&problem);
     Node *panel = stage_plan(stage, PLAN_PANEL);
     Tile best = {1, panel ? (int)panel->value.integer : 1};
     int most = panel ? best.vectors : (int)fmin(problem.vectors, MOST_VECTORS);
