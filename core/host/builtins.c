@@ -114,6 +114,10 @@ static Value *shape_of(Trace *trace, const Node *call) {
     return shape;
 }
 
+static Value *tensor_to_scalar(Trace *trace, const Node *call) {
+    return trace_read(trace, argument(trace, call, 0), VALUE_IS_SCALAR, "a scalar");
+}
+
 static Value *tensor_to_shape(Trace *trace, const Node *call) {
     return trace_read(trace, argument(trace, call, 0), VALUE_IS_SHAPE, "a shape");
 }
@@ -285,6 +289,7 @@ static const struct {
     {"vm.kill_object", nothing},
     {"null_value", null_value},
     {"shape_of", shape_of},
+    {"tensor_to_scalar", tensor_to_scalar},
     {"tensor_to_shape", tensor_to_shape},
     {"inspect.tensor_dtype_code", dtype_code},
     {"inspect.tensor_dtype_bits", dtype_bits},

@@ -115,6 +115,12 @@ Node *operator_apply(Context *context, const Operator *row, const Argument *argu
 /* The same for positional arguments of a row that exists: `operator_call(context, "add", NODES(a, b))`. */
 Node *operator_call(Context *context, const char *name, Node *const *arguments, size_t count);
 
+/* Whether a value is an operator's APPLY that `operator_lower` takes without an error. */
+bool operator_can_lower(Context *context, const Node *value);
+
+/* The conditions on sizes that such an APPLY checks when it runs; none for any other value. */
+NodeList operator_checks(Context *context, const Node *value);
+
 /* Appends the kernel-form statements (MATCH_CAST, ASSERT, INVOKE, and BIND of a scalar, a FIELD or an OPERATOR_HOST
  * call) that compute an operator's APPLY, and returns its value as an atom, or a TUPLE of atoms. That value's type may
  * say more than the APPLY's, or correct it, so put it in place of the bound variable. New tensors are called `name`.

@@ -365,6 +365,28 @@ static Node *instance_after(void *state, Node *node) {
     return copy;
 }
 
+static const Draft *buildable_draft(Context *context, const Node *value) {
+    const Operator *row = operator_of(context, value);
+    if (!row || !row->build || row->flags & (OPERATOR_UNSUPPORTED | OPERATOR_HOST))
+        return NULL;
+    const Trial *trial = &find_recipe(context, row, value->operands + APPLY_ARGUMENTS, NULL)->trial;
+    return trial->unknown || trial->builder->draft->obstacle ? NULL : trial->builder->draft;
+}
+
+bool operator_can_lower(Context *context, const Node *value) {
+    return buildable_draft(context, value);
+}
+
+NodeList operator_checks(Context *context, const Node *value) {
+    const Draft *draft = buildable_draft(context, value);
+    NodeList checks = {0};
+    for (size_t i = 0; draft && i < draft->steps.count; i++)
+        LIST_FOR_EACH (statement, &draft->steps.items[i]->statements)
+            if ((*statement)->kind == NODE_ASSERT)
+                LIST_PUSH(context->arena, &checks, (*statement)->operands[ASSERT_CONDITION]);
+    return checks;
+}
+
 Node *operator_lower(Context *context, Node *call, const char *name, NodeList *statements) {
     const Operator *row = operator_of(context, call);
     if (!row->build || row->flags & OPERATOR_UNSUPPORTED)

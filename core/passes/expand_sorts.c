@@ -7,6 +7,7 @@
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
+#include "core/relax/types/type.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* Operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead (kernel_form/). */
 #include "core/passes/module.h"
 #include "core/passes/passes.h"
+#include "core/relax/types/type.h"
 
 #include "core/ir/make.h"
 #include "core/ir/stream.h"

@@ -1,6 +1,5 @@
 #include "core/passes/module.h"
 
-#include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 
 #include <string.h>
@@ -57,25 +56,6 @@ Node *within_bounds(Context *context, Node *value, const Node *variable) {
     if (end)
         condition = AND(condition, LESS(value, CAST(value->dtype, end)));
     return condition;
-}
-
-bool type_fits(Context *context, const Node *type, const Node *pattern) {
-    if (pattern == type || pattern->kind == NODE_ANY_TYPE || pattern->kind == NODE_FUNCTION_TYPE)
-        return true;
-    if (pattern->kind != type->kind || (!dtype_is_void(pattern->dtype) && !dtype_equal(pattern->dtype, type->dtype)))
-        return false;
-    if (pattern->kind == NODE_TUPLE_TYPE) {
-        for (size_t i = 0; pattern->count == type->count && i < type->count; i++)
-            if (!type_fits(context, type->operands[i], pattern->operands[i]))
-                return false;
-        return pattern->count == type->count;
-    }
-    if (pattern->kind != NODE_TENSOR_TYPE && pattern->kind != NODE_SHAPE_TYPE)
-        return false;
-    if (pattern->value.integer != UNKNOWN_RANK && pattern->value.integer != type->value.integer)
-        return false;
-    Node *wanted = type_shape(pattern), *known = type_shape(type);
-    return !pattern->operands[TYPE_SHAPE] || (wanted && known && prove_equal(context, wanted, known));
 }
 
 bool calls_operator(const Node *value, const char *name) {

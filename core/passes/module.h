@@ -27,9 +27,6 @@ Node *private_copy(Context *context, const Node *function);
 /* A condition that holds if the value lies within the variable's bounds. */
 Node *within_bounds(Context *context, Node *value, const Node *variable);
 
-/* Whether every value of `type` is certain to be one of `pattern`. */
-bool type_fits(Context *context, const Node *type, const Node *pattern);
-
 /* Whether a value is an APPLY of the operator with that name. */
 bool calls_operator(const Node *value, const char *name);
 

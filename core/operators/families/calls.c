@@ -137,6 +137,15 @@ static Node *infer_tensor_to_shape(Builder *builder, Node *built) {
     return shape_type(builder, node_is(length, NODE_INTEGER) ? length->value.integer : UNKNOWN_RANK, NULL);
 }
 
+static Node *infer_tensor_to_scalar(Builder *builder, Node *built) {
+    (void)built;
+    Node *type = type_of(builder->context, builder->arguments[0]), *shape = type_shape(type);
+    bool has_other_count = shape && prove(builder->context, NOT_EQUAL(make_product(builder->context, shape), 1));
+    if (dtype_is_float(type->dtype) || has_other_count)
+        builder_fail(builder, "the tensor must hold one integer or one bool");
+    return make_prim_type(builder->context, DTYPE_INDEX);
+}
+
 /* The variant is the result's width in bits, negative if it is signed. */
 static Node *infer_field(Builder *builder, Node *built) {
     (void)built;
@@ -201,6 +210,7 @@ const Operator CALL_OPERATORS[] = {
     {"null_value", "", .flags = PURE, .infer = infer_any},
     {"print", "values:rest, format:str=''", .flags = IMPURE, .infer = infer_nothing},
     {"shape_of", "expr", .flags = PURE, .infer = infer_shape_of},
+    {"tensor_to_scalar", "expr", .flags = PURE, .infer = infer_tensor_to_scalar},
     {"tensor_to_shape", "expr", .flags = PURE, .infer = infer_tensor_to_shape},
     {"to_vdevice", "data, dst_vdevice:str", .build = build_unchanged, .infer = infer_to_vdevice},
     {0},

@@ -8,6 +8,7 @@
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
+#include "core/relax/types/type.h"
 
 /* Past these, calls stay calls. */
 enum { INLINING_DEPTH = 32, INLINED_STATEMENTS = 1 << 18 };

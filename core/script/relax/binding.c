@@ -32,7 +32,7 @@ static bool is_literal(const Node *value) {
     return node_is_in(value, KINDS_LITERAL) || relax_is_null(value);
 }
 
-Node *relax_bind(Reader *reader, const char *name, Node *value) {
+Node *bind_value(Reader *reader, const char *name, Node *value) {
     Node *variable = new_variable(reader, name, type_of(reader->context, value));
     body_emit(reader, MAKE(reader->context, NODE_BIND, variable, value));
     if (is_literal(value))
@@ -40,11 +40,11 @@ Node *relax_bind(Reader *reader, const char *name, Node *value) {
     return variable;
 }
 
-Node *relax_match_cast(Reader *reader, const char *name, Node *value, Node *type) {
+Node *bind_match(Reader *reader, const char *name, Node *value, Node *type) {
     Context *context = reader->context;
     Node *variable = new_variable(reader, name, type);
     Body *body = reader->place.body;
-    if (!type_agrees(reader, type_of(context, value), type))
+    if (!type_agrees(reader->context, type_of(context, value), type))
         CONTEXT_FAIL(context, "a value of type %s can never match %s", node_text(context, type_of(context, value)),
                      node_text(context, type));
     size_check_uses(reader, value);
@@ -87,8 +87,8 @@ static Object bind_plain(Reader *reader, const Syntax *name, Object value) {
     if (value.kind == OBJECT_NODE && relax_is_null(value.node) && !strcmp(name->text, "_"))
         return value;
     if (value.kind == OBJECT_MATCH_CAST)
-        return object_node(relax_match_cast(reader, name->text, value.items[0].node, value.items[1].node));
-    return is_bindable(value) ? object_node(relax_bind(reader, name->text, value_to_bind(reader, value, NULL))) : value;
+        return object_node(bind_match(reader, name->text, value.items[0].node, value.items[1].node));
+    return is_bindable(value) ? object_node(bind_value(reader, name->text, value_to_bind(reader, value, NULL))) : value;
 }
 
 /* TVM miscounts an `arange` that runs backward, and prints that count, though it computes the right values. */
@@ -103,21 +103,20 @@ static Node *bind_annotated(Reader *reader, const char *name, Object value, Obje
     Context *context = reader->context;
     body_require(reader, DIALECT_RELAX, "this");
     Node *stated = as_type(reader, annotation);
-    Node *node = value.kind == OBJECT_MATCH_CAST
-                     ? relax_match_cast(reader, name, value.items[0].node, value.items[1].node)
-                     : value_to_bind(reader, value, stated);
+    Node *node = value.kind == OBJECT_MATCH_CAST ? bind_match(reader, name, value.items[0].node, value.items[1].node)
+                                                 : value_to_bind(reader, value, stated);
     Node *inferred = type_of(context, node);
-    if (!type_agrees(reader, inferred, stated)) {
+    if (!type_agrees(reader->context, inferred, stated)) {
         reader->place.function->misprinted |= is_miscounted(context, node);
         if (!reader->place.function->misprinted)
             FAIL(reader, annotation.location, "'%s' is annotated as %s, but its value is %s", name,
                  node_text(context, stated), node_text(context, inferred));
         stated = inferred;
     }
-    Node *refined = type_refine(reader, inferred, stated, false);
+    Node *refined = type_refine(reader->context, inferred, stated, relax_valued(reader), false);
     if (refined != inferred)
-        return relax_match_cast(reader, name, as_atom(reader, object_node(node)), refined);
-    return value.kind == OBJECT_MATCH_CAST ? node : relax_bind(reader, name, node);
+        return bind_match(reader, name, as_atom(reader, object_node(node)), refined);
+    return value.kind == OBJECT_MATCH_CAST ? node : bind_value(reader, name, node);
 }
 
 /* In `a, b = f(x), g(x)` each call is bound to its own name. */
@@ -155,7 +154,7 @@ static void execute_expression(Reader *reader, const Syntax *expression) {
         FAIL(reader, expression->location, "this gives %s, which must be bound to a name",
              node_text(reader->context, type));
     if (node->kind != NODE_VARIABLE)
-        relax_bind(reader, "_", node);
+        bind_value(reader, "_", node);
 }
 
 static void execute_dataflow(Reader *reader, const Syntax *statement) {
@@ -277,9 +276,9 @@ static void execute_if(Reader *reader, const Syntax *statement) {
     if (strcmp(then.name, otherwise.name))
         FAIL(reader, statement->location, "both branches must end by binding one name, but they bind '%s' and '%s'",
              then.name, otherwise.name);
-    Node *choice = MAKE(context, NODE_CONDITIONAL, type_join(reader, then.type, otherwise.type), condition, then.body,
-                        otherwise.body);
-    scope_define(reader->place.scope, then.name, object_node(relax_bind(reader, then.name, choice)));
+    Node *choice = MAKE(context, NODE_CONDITIONAL, type_join(reader->context, then.type, otherwise.type), condition,
+                        then.body, otherwise.body);
+    scope_define(reader->place.scope, then.name, object_node(bind_value(reader, then.name, choice)));
 }
 
 /* What a dataflow block returns is its output. */

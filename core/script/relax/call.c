@@ -90,7 +90,7 @@ static void check_kernel_call(Reader *reader, Function *kernel, const Operator *
             LIST_PUSH(context->arena, &arguments, outputs->operands[i]);
     append_items(reader, &arguments, argument_if_any(context, row, call, "tir_vars"));
     if (!reader->place.function->unchecked)
-        type_of_call(reader, kernel, &kernel->parameters, &arguments, NULL);
+        type_of_script_call(reader, kernel, &kernel->parameters, &arguments, NULL);
 }
 
 /* An abbreviation leaves calls among the arguments. */
@@ -98,7 +98,7 @@ static Node *bind_inner_calls(Reader *reader, Node *call) {
     for (size_t i = APPLY_ARGUMENTS; call->kind == NODE_APPLY && i < call->count; i++)
         if (node_is(call->operands[i], NODE_APPLY))
             call = node_with(reader->context, call, i,
-                             relax_bind(reader, NULL, bind_inner_calls(reader, call->operands[i])));
+                             bind_value(reader, NULL, bind_inner_calls(reader, call->operands[i])));
     return call;
 }
 
@@ -215,8 +215,8 @@ static Node *call_known(Reader *reader, Function *function, NodeList *arguments)
         if (is_literal && node_is_scalar(parameter) && parameter->dtype.code != TYPE_HANDLE)
             *argument = as_typed(reader, object_node(*argument), parameter->dtype);
     }
-    return type_of_call(reader, function, &function->parameters, arguments,
-                        function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0));
+    return type_of_script_call(reader, function, &function->parameters, arguments,
+                               function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0));
 }
 
 static Node *call_by_type(Reader *reader, Object callee, const NodeList *arguments) {
@@ -233,7 +233,7 @@ static Node *call_by_type(Reader *reader, Object callee, const NodeList *argumen
         return type->kind == NODE_FUNCTION_TYPE ? type->operands[CALLABLE_RESULT] : type;
     NodeList parameters = {type->operands[CALLABLE_PARAMETERS]->operands, type->operands[CALLABLE_PARAMETERS]->count,
                            0};
-    return type_of_call(reader, NULL, &parameters, arguments, type->operands[CALLABLE_RESULT]);
+    return type_of_script_call(reader, NULL, &parameters, arguments, type->operands[CALLABLE_RESULT]);
 }
 
 Node *relax_call(Reader *reader, Object callee, Object arguments) {

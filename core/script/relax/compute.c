@@ -154,7 +154,7 @@ static Node *emit_built(Reader *reader, const char *name, const Node *body, cons
                             : result == make_node(context, NODE_TUPLE, outputs->operands, outputs->count);
         if (is_whole)
             return call;
-        Object bound = object_node(relax_bind(reader, NULL, call));
+        Object bound = object_node(bind_value(reader, NULL, call));
         for (size_t i = 0; i < outputs->count; i++)
             result = node_replace(context, result, outputs->operands[i],
                                   outputs->count == 1 ? bound.node

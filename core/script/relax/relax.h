@@ -2,6 +2,7 @@
 #ifndef TENON_CORE_SCRIPT_RELAX_RELAX_H
 #define TENON_CORE_SCRIPT_RELAX_RELAX_H
 
+#include "core/relax/types/type.h"
 #include "core/script/reader.h"
 
 /* annotation.c */
@@ -18,15 +19,7 @@ Node *as_device(Reader *reader, Object device); /* A STRING, as a type names it.
 
 /* type.c */
 
-/* False if no value can have both types. */
-bool type_agrees(Reader *reader, Node *a, Node *b);
-
-/* `type`, with what only `other` knows added. They must agree. If `overrides`, sizes that cannot be proved equal are
- * the other's too. */
-Node *type_refine(Reader *reader, Node *type, Node *other, bool overrides);
-
-/* The most that can be said of a value that has one type or the other. */
-Node *type_join(Reader *reader, Node *a, Node *b);
+VariableSet relax_valued(Reader *reader);
 
 /* The type without what it says by means of variables that have no value outside the body, which may be NULL. */
 Node *type_outside(Reader *reader, Node *type, const Body *body);
@@ -36,8 +29,8 @@ void type_bind_sizes(Reader *reader, Node *type, Body *body);
 
 /* Checks arguments, which are values or types, against a callee's parameters, which are variables, buffers or types,
  * and returns the result's type in the caller's terms. `function` is NULL if the callee is known only by its type. */
-Node *type_of_call(Reader *reader, const Function *function, const NodeList *parameters, const NodeList *arguments,
-                   Node *result);
+Node *type_of_script_call(Reader *reader, const Function *function, const NodeList *parameters,
+                          const NodeList *arguments, Node *result);
 
 /* value.c */
 
@@ -58,8 +51,8 @@ Node *relax_call(Reader *reader, Object callee, Object arguments);
 
 /* binding.c. A NULL name is made up. */
 
-Node *relax_bind(Reader *reader, const char *name, Node *value);
-Node *relax_match_cast(Reader *reader, const char *name, Node *value, Node *type);
+Node *bind_value(Reader *reader, const char *name, Node *value);
+Node *bind_match(Reader *reader, const char *name, Node *value, Node *type);
 Object relax_bind_function(Reader *reader, Function *function);
 void relax_execute(Reader *reader, const Syntax *statement);
 

@@ -93,14 +93,14 @@ static Node *settle_result(Reader *reader, Function *function, const Body *body,
     size_check_uses(reader, value);
     if (function->misprinted)
         stated = make_any_type(context);
-    if (!type_agrees(reader, type_of(context, value), stated))
+    if (!type_agrees(reader->context, type_of(context, value), stated))
         CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
                      node_text(context, stated), node_text(context, type_of(context, value)));
     Node *inferred = type_outside(reader, type_of(context, value), body);
-    Node *refined = type_refine(reader, inferred, stated, function->recursive);
+    Node *refined = type_refine(reader->context, inferred, stated, relax_valued(reader), function->recursive);
     if (!function->recursive)
         function->result = refined;
-    return refined == inferred ? value : relax_match_cast(reader, NULL, value, refined);
+    return refined == inferred ? value : bind_match(reader, NULL, value, refined);
 }
 
 Node *relax_define(Reader *reader, Function *function) {

@@ -19,9 +19,8 @@ Object relax_settle(Reader *reader, Object object) {
         return object;
     Location outer = reader->context->location, location = object.location ? object.location : outer;
     reader->context->location = location;
-    Node *variable = object.kind == OBJECT_NODE
-                         ? relax_bind(reader, NULL, object.node)
-                         : relax_match_cast(reader, NULL, object.items[0].node, object.items[1].node);
+    Node *variable = object.kind == OBJECT_NODE ? bind_value(reader, NULL, object.node)
+                                                : bind_match(reader, NULL, object.items[0].node, object.items[1].node);
     reader->context->location = outer;
     return (Object){.kind = OBJECT_NODE, .location = location, .node = variable};
 }

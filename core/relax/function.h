@@ -1,0 +1,92 @@
+/* Builds a Relax function in script form, one binding at a time. Every reader uses it.
+ *
+ *     RelaxBuilder *builder = relax_function_open(context, "main", 0, &dims);
+ *     Node *x = relax_parameter(builder, "x", make_tensor_type(context, dtype, MAKE(context, NODE_SHAPE,
+ * relax_size(builder, "n")))); Node *y = relax_bind(builder, "y", operator_call(context, "exp", NODES(x))); Node
+ * *function = relax_function_close(builder, y);
+ *
+ * Faults are reported at the context's location, and stop the work. Names are hints of any spelling, and are not
+ * copied. */
+#ifndef TENON_CORE_RELAX_FUNCTION_H
+#define TENON_CORE_RELAX_FUNCTION_H
+
+#include "core/ir/node.h"
+#include "core/relax/dim.h"
+#include "core/relax/elements.h"
+
+typedef struct RelaxBuilder RelaxBuilder;
+
+/* Functions. `dims` may be NULL. */
+
+RelaxBuilder *relax_function_open(Context *context, const char *name, FunctionFlags flags, DimList *dims);
+
+/* The signature's size of that name, made when first asked for: a bounded variable, or the constant that a Dim gives.
+ */
+Node *relax_size(RelaxBuilder *builder, const char *name);
+
+/* Adds a parameter, at any time before the function is closed. Sizes that stand alone in its type get their values. */
+Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type);
+void relax_attribute(RelaxBuilder *builder, const char *key, Node *value);
+
+/* The FUNCTION. Its result type says all that a caller can know of the result, which is an atom or a TUPLE of atoms. */
+Node *relax_function_close(RelaxBuilder *builder, Node *result);
+
+/* The FUNCTION without the pure bindings whose values and sizes nothing uses, at any depth. */
+Node *relax_without_unused(Context *context, Node *function);
+
+/* Bindings */
+
+/* Binds an APPLY, a FIELD or an atom to a new variable. Calls among an abbreviation's arguments are bound first. */
+Node *relax_bind(RelaxBuilder *builder, const char *name, Node *value);
+Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Node *type);
+
+/* A tensor of known rank with its whole shape known: the value itself, or a match_cast of it with one new size for each
+ * dimension that truly depends on data. The others keep their expressions: `nonzero` of a matrix is (2, new). */
+Node *relax_with_shape(RelaxBuilder *builder, Node *tensor);
+
+/* An int64 expression as a size for a SHAPE: itself if it is plain (see `size_is_plain`) and cannot be negative, and
+ * otherwise a new size with its value, which the call checks. Equal expressions give one size. */
+Node *relax_as_size(RelaxBuilder *builder, Node *value);
+
+/* A condition on scalars. It is an error if it is provably false, and else is checked in the call unless provably true.
+ */
+void relax_require(RelaxBuilder *builder, Node *condition, const char *message);
+
+/* The constant that a size from `relax_size` must equal for every call to succeed, by the checks of the operators and
+ * requirements so far that stand in no branch or loop; or NULL. A reader can start again with that constant. */
+Node *relax_forced_size(RelaxBuilder *builder, Node *size);
+
+/* Elements. A small tensor may have elements that are known as scalar expressions: constants, or functions of sizes. */
+
+/* A LIST of the elements of a tensor of any dtype, in row-major order, with NULL for each that depends on data; or NULL
+ * if the tensor's shape is not constant or has more than MOST_KNOWN_ELEMENTS. They are found on demand, by evaluating
+ * the stages of whatever operators made the tensor, so no operator has a rule of its own. Constants are folded, floats
+ * too. */
+Node *relax_known_elements(RelaxBuilder *builder, Node *tensor);
+
+/* The same for an integer or bool tensor, with none NULL and all int64: each that depends on data is read by the call
+ * into one new scalar variable, which may be negative, and only once however often it is asked for. */
+Node *relax_read_elements(RelaxBuilder *builder, Node *tensor);
+
+/* Lets those two see a weight's values, which stay out of every kernel. */
+void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant);
+
+/* Branches. Between the two calls, bindings go to a BODY of their own. */
+
+void relax_body_open(RelaxBuilder *builder);
+Node *relax_body_close(RelaxBuilder *builder, Node *result);
+
+/* Binds a CONDITIONAL of two such BODYs. Its type is what they have in common outside them, dimension by dimension as
+ * far as `relax_with_shape` can tell. The condition is a scalar, or a tensor of one element. */
+Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *condition, Node *then, Node *otherwise);
+
+/* A function inside another, which sees its variables and sizes. Once its parameters are added, `relax_declare_result`
+ * gives the variable by which it and the outer one call it; closing it binds that variable in the outer one. A call of
+ * itself in tail position is a loop. */
+RelaxBuilder *relax_nested_open(RelaxBuilder *outer, const char *name);
+Node *relax_declare_result(RelaxBuilder *builder, Node *type);
+
+/* The typed APPLY of such a variable. */
+Node *relax_call_function(RelaxBuilder *builder, Node *function, Node *const *arguments, size_t count);
+
+#endif

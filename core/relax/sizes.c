@@ -1,0 +1,213 @@
+/* The builder's sizes: those that tensors hold as elements, and those that only the running function can tell. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/print.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/relax/state.h"
+
+/* New sizes */
+
+static bool is_usable(RelaxBuilder *builder, Node *size) {
+    return size_is_plain(size) && uses_only(builder->context, size, relax_visible(builder));
+}
+
+static Node *new_size(RelaxBuilder *builder, const Node *meaning) {
+    Node *size = make_size(builder->context, "size");
+    if (meaning)
+        map_put(&builder->family->names, meaning, size);
+    return size;
+}
+
+Node *relax_as_size(RelaxBuilder *builder, Node *value) {
+    Context *context = builder->context;
+    value = simplify(context, value);
+    if (prove(context, LESS(value, 0)))
+        CONTEXT_FAIL(context, "the size %s is negative", node_text(context, value));
+    if (size_is_plain(value) && prove(context, AT_LEAST(value, 0)))
+        return value;
+    Node *size = relax_name_of(builder, value);
+    if (size)
+        return size;
+    size = new_size(builder, value);
+    relax_match_cast(builder, "sizes", MAKE(context, NODE_SHAPE, value),
+                     type_of(context, MAKE(context, NODE_SHAPE, size)));
+    return size;
+}
+
+static Node *field_of(Context *context, Node *tuple, NodeValue index) {
+    return node_create(context, NODE_FIELD, DTYPE_VOID, index, NODES(tuple));
+}
+
+/* A dimension of a tensor, as whatever made the tensor sees it; NULL if it does not say. */
+static Node *inner_size(RelaxBuilder *builder, Node *tensor, size_t dimension) {
+    Context *context = builder->context;
+    Elements *elements = builder->family->elements;
+    const Node *shape = type_shape(type_of(context, tensor));
+    if (!shape)
+        shape = type_shape(type_of(context, tensor = elements_origin(elements, tensor)));
+    if (shape)
+        return shape->operands[dimension];
+    bool is_field = tensor->kind == NODE_FIELD;
+    Node *choice = is_field ? elements_origin(elements, tensor->operands[FIELD_TUPLE]) : tensor, *sizes[2];
+    if (choice->kind != NODE_CONDITIONAL)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        Node *result = choice->operands[CONDITIONAL_THEN + i]->operands[BODY_RESULT];
+        sizes[i] = inner_size(builder, is_field ? field_of(context, result, tensor->value) : result, dimension);
+    }
+    return prove_equal(context, sizes[0], sizes[1]) ? sizes[0] : NULL;
+}
+
+Node *relax_with_shape(RelaxBuilder *builder, Node *tensor) {
+    Context *context = builder->context;
+    Node *type = type_of(context, tensor), *sizes[MAXIMUM_RANK], *meanings[MAXIMUM_RANK];
+    if (type->kind != NODE_TENSOR_TYPE || type->value.integer == UNKNOWN_RANK)
+        return tensor;
+    size_t rank = (size_t)type->value.integer;
+    for (size_t i = 0; i < rank; i++) {
+        Node *meaning = meanings[i] = inner_size(builder, tensor, i);
+        sizes[i] = !meaning ? NULL : is_usable(builder, meaning) ? meaning : relax_name_of(builder, meaning);
+        for (size_t j = 0; meaning && j < i; j++)
+            sizes[i] = meanings[j] == meaning ? sizes[j] : sizes[i];
+        sizes[i] = sizes[i] ? sizes[i] : new_size(builder, meaning);
+    }
+    Node *shape = make_shape(context, sizes, rank);
+    if (shape == type_shape(type))
+        return tensor;
+    return relax_match_cast(builder, tensor->name, tensor, node_with(context, type, TYPE_SHAPE, shape));
+}
+
+/* Elements */
+
+void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant) {
+    elements_reveal(builder->family->elements, parameter, constant);
+}
+
+static Node *replace_placeholder(void *state, Node *node) {
+    const RelaxBuilder *builder = state;
+    if (node->kind != NODE_VARIABLE)
+        return node->variables ? NULL : node;
+    Node *read = elements_source(builder->family->elements, node) ? relax_name_of(builder, node) : NULL;
+    return read ? CAST(node->dtype, read) : node;
+}
+
+/* The element with what has been read in place of its placeholders; NULL if it needs anything more. */
+static Node *visible_element(RelaxBuilder *builder, Node *element) {
+    Context *context = builder->context;
+    element = node_rewrite(context, element, &(Rewriter){.before = replace_placeholder, .state = builder});
+    if (!element || !uses_only(context, element, relax_visible(builder)))
+        return NULL;
+    if (!dtype_equal(element->dtype, DTYPE_INDEX))
+        return simplify(context, element);
+    Node *assumed, *index = element_as_index(context, element, &assumed);
+    relax_require(builder, assumed, "a size does not fit in the int32 that holds it");
+    return index;
+}
+
+Node *relax_known_elements(RelaxBuilder *builder, Node *tensor) {
+    Node *items[MOST_KNOWN_ELEMENTS];
+    int count = elements_count(builder->context, tensor);
+    for (int i = 0; i < count; i++)
+        items[i] = visible_element(builder, elements_at(builder->family->elements, tensor, i));
+    return count < 0 ? NULL : make_list(builder->context, items, (size_t)count);
+}
+
+/* A tensor that holds only the element at an offset. */
+static Node *single_element(RelaxBuilder *builder, Node *tensor, Node *offset) {
+    Context *context = builder->context;
+    if (elements_count(context, tensor) == 1)
+        return tensor;
+    if (type_of(context, tensor)->value.integer != 1)
+        tensor = relax_bind(builder, tensor->name, operator_call(context, "flatten", NODES(tensor)));
+    return relax_bind(builder, tensor->name, operator_call(context, "take", NODES(tensor, offset)));
+}
+
+static Node *read_scalar(RelaxBuilder *builder, Node *single) {
+    return relax_bind(builder, single->name, operator_call(builder->context, "tensor_to_scalar", NODES(single)));
+}
+
+/* Reads the placeholders that have not been read. All their kernels come first, so that the call waits only once. */
+static void read_placeholders(RelaxBuilder *builder, Node *expressions) {
+    NodeList variables = node_collect(builder->context, expressions, NODE_VARIABLE);
+    Node **singles = ARENA_NEW(builder->context->arena, Node *, variables.count);
+    for (size_t i = 0; i < variables.count; i++) {
+        const Node *source = elements_source(builder->family->elements, variables.items[i]);
+        if (source && !relax_name_of(builder, variables.items[i]))
+            singles[i] = single_element(builder, item_of(source, 0), item_of(source, 1));
+    }
+    for (size_t i = 0; i < variables.count; i++)
+        if (singles[i])
+            map_put(&builder->family->names, variables.items[i], read_scalar(builder, singles[i]));
+}
+
+Node *relax_read_elements(RelaxBuilder *builder, Node *tensor) {
+    Context *context = builder->context;
+    Node *items[MOST_KNOWN_ELEMENTS];
+    int count = elements_count(context, tensor);
+    if (count < 0)
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        Node *element = elements_at(builder->family->elements, tensor, i);
+        items[i] = element ? CAST(DTYPE_INDEX, element) : NULL;
+    }
+    read_placeholders(builder, make_list(context, items, (size_t)count));
+    for (int i = 0; i < count; i++) {
+        items[i] = visible_element(builder, items[i]);
+        if (items[i])
+            continue;
+        Node *offset = make_index(context, i), *place = MAKE(context, NODE_LIST, tensor, offset);
+        if (!relax_name_of(builder, place))
+            map_put(&builder->family->names, place, read_scalar(builder, single_element(builder, tensor, offset)));
+        items[i] = relax_name_of(builder, place);
+    }
+    return make_list(context, items, (size_t)count);
+}
+
+/* Forced sizes */
+
+/* Solves an equation that is linear in its only variable. */
+static void note_equation(RelaxBuilder *builder, Node *a, Node *b) {
+    Context *context = builder->context;
+    Node *difference = simplify(context, MINUS(CAST(DTYPE_INDEX, a), CAST(DTYPE_INDEX, b)));
+    NodeList variables = node_collect(context, difference, NODE_VARIABLE);
+    Node *size = variables.count == 1 ? variables.items[0] : NULL;
+    Node *slope = size ? stride_of(context, difference, size) : NULL;
+    if (!node_is(slope, NODE_INTEGER) || !slope->value.integer || map_get(&builder->forced, size))
+        return;
+    Node *rest = simplify(context, MINUS(TIMES(CAST(DTYPE_INDEX, size), CAST(DTYPE_INDEX, slope)), difference));
+    if (rest->kind == NODE_INTEGER && node_is_integer(MODULO(rest, slope->value.integer), 0))
+        map_put(&builder->forced, size, QUOTIENT(rest, slope->value.integer));
+}
+
+static void note_condition(RelaxBuilder *builder, Node *condition) {
+    condition = simplify(builder->context, condition);
+    if (condition->kind == NODE_AND)
+        NODE_FOR_EACH (part, condition)
+            note_condition(builder, *part);
+    if (condition->kind == NODE_EQUAL && dtype_is_integer(condition->operands[BINARY_LEFT]->dtype))
+        note_equation(builder, condition->operands[BINARY_LEFT], condition->operands[BINARY_RIGHT]);
+}
+
+static void note_checks(RelaxBuilder *builder, const Node *statement) {
+    Context *context = builder->context;
+    if (statement->kind == NODE_ASSERT) {
+        note_condition(builder, statement->operands[ASSERT_CONDITION]);
+        return;
+    }
+    Node *value = statement->operands[BIND_VALUE];
+    NodeList checks = operator_checks(context, value);
+    LIST_FOR_EACH (check, &checks)
+        note_condition(builder, *check);
+    const Node *given = type_shape(type_of(context, value));
+    const Node *wanted = type_shape(type_of(context, statement->operands[BIND_VARIABLE]));
+    for (size_t i = 0; given && wanted && given != wanted && i < given->count; i++)
+        note_equation(builder, given->operands[i], wanted->operands[i]);
+}
+
+Node *relax_forced_size(RelaxBuilder *builder, Node *size) {
+    while (builder->forced_count < builder->body.statements.count)
+        note_checks(builder, builder->body.statements.items[builder->forced_count++]);
+    Node *constant = map_get(&builder->forced, size);
+    return constant && !prove(builder->context, NOT_EQUAL(size, constant)) ? constant : NULL;
+}

@@ -1,0 +1,46 @@
+/* What a function builder holds. */
+#ifndef TENON_CORE_RELAX_STATE_H
+#define TENON_CORE_RELAX_STATE_H
+
+#include "core/relax/function.h"
+#include "core/relax/types/type.h"
+
+/* A function's signature, its body or a branch. What it defines is visible in it and in the blocks inside it. */
+typedef struct RelaxBlock {
+    struct RelaxBlock *outer;
+    NodeList statements;
+} RelaxBlock;
+
+/* What a function shares with those nested in it. */
+typedef struct {
+    Map homes;   /* variable, or condition that has been checked -> its RelaxBlock */
+    Map names;   /* expression or placeholder -> the variable that last stood for it */
+    Map callees; /* variable of a nested function -> its RelaxBuilder */
+    Elements *elements;
+} RelaxFamily;
+
+struct RelaxBuilder {
+    Context *context;
+    RelaxFamily *family;
+    RelaxBuilder *outer;
+    const char *name;
+    FunctionFlags flags;
+    DimList *dims;
+
+    Map sizes; /* By name. */
+    NodeList parameters;
+    Node *attributes;
+    Node *result, *variable; /* Of a nested function, once declared. */
+    RelaxBlock signature, body, *block;
+
+    Map forced;          /* size -> the constant that it must equal */
+    size_t forced_count; /* The statements of the body that have been searched for those. */
+};
+
+/* The variables that have values in the block at hand. */
+VariableSet relax_visible(const RelaxBuilder *builder);
+
+/* The variable that stands for an expression or a placeholder here, or NULL. */
+Node *relax_name_of(const RelaxBuilder *builder, const Node *expression);
+
+#endif

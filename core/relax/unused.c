@@ -1,0 +1,95 @@
+/* Drops the pure bindings of a function in script form that nothing uses, in one backward sweep. */
+#include "core/ir/make.h"
+#include "core/ir/walk.h"
+#include "core/operators/operator.h"
+#include "core/relax/function.h"
+#include "core/relax/types/type.h"
+
+typedef struct {
+    Context *context;
+    Map used;
+    Map binders;        /* size -> the first MATCH_CAST or FUNCTION that has it standing alone */
+    const Node *binder; /* The one at hand. */
+    bool binds_used_size;
+} Sweep;
+
+static void note_binder(void *state, Node *size, Node *value) {
+    Sweep *sweep = state;
+    (void)value;
+    if (!map_get(&sweep->binders, size))
+        map_put(&sweep->binders, size, (Node *)sweep->binder);
+}
+
+static WalkStep find_binders(void *state, Node *node) {
+    Sweep *sweep = state;
+    sweep->binder = node;
+    if (node->kind == NODE_FUNCTION)
+        type_match_sizes(
+            type_of(sweep->context, make_node(sweep->context, NODE_TUPLE, node->operands[FUNCTION_PARAMETERS]->operands,
+                                              node->operands[FUNCTION_PARAMETERS]->count)),
+            NULL, note_binder, sweep);
+    if (node->kind == NODE_MATCH_CAST)
+        type_match_sizes(type_of(sweep->context, node->operands[BIND_VARIABLE]), NULL, note_binder, sweep);
+    return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static WalkStep mark_one(void *state, Node *node) {
+    Sweep *sweep = state;
+    if (!node->variables || map_get(&sweep->used, node) || node->kind == NODE_BODY)
+        return WALK_PRUNE;
+    if (node->kind == NODE_VARIABLE)
+        map_put(&sweep->used, node, node);
+    return WALK_CONTINUE;
+}
+
+static WalkStep avoid_effects(void *state, Node *node) {
+    Context *context = state;
+    if (node->kind != NODE_APPLY)
+        return node_kind_is_shared(node->kind) || node->kind == NODE_FUNCTION ? WALK_PRUNE : WALK_CONTINUE;
+    const Operator *row = operator_of(context, node);
+    const Node *type = type_of(context, node->operands[APPLY_CALLEE]);
+    bool is_pure_function = type->kind == NODE_FUNCTION_TYPE && !(type->value.integer & FUNCTION_IMPURE);
+    return (row ? !(row->flags & OPERATOR_IMPURE) : is_pure_function) ? WALK_PRUNE : WALK_ABORT;
+}
+
+static void note_used_size(void *state, Node *size, Node *value) {
+    Sweep *sweep = state;
+    (void)value;
+    sweep->binds_used_size |= map_get(&sweep->binders, size) == sweep->binder && map_get(&sweep->used, size);
+}
+
+static bool is_needed(Sweep *sweep, Node *statement) {
+    if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST)
+        return true;
+    Node *variable = statement->operands[BIND_VARIABLE];
+    sweep->binder = statement;
+    sweep->binds_used_size = false;
+    if (statement->kind == NODE_MATCH_CAST)
+        type_match_sizes(type_of(sweep->context, variable), NULL, note_used_size, sweep);
+    return map_get(&sweep->used, variable) || sweep->binds_used_size ||
+           !node_walk(sweep->context, statement->operands[BIND_VALUE], avoid_effects, sweep->context);
+}
+
+static Node *sweep_body(void *state, Node *body) {
+    Sweep *sweep = state;
+    Context *context = sweep->context;
+    if (body->kind != NODE_BODY)
+        return node_kind_is_shared(body->kind) || body->kind == NODE_VARIABLE ? body : NULL;
+    const Node *old = body->operands[BODY_STATEMENTS];
+    Node **kept = ARENA_NEW(context->arena, Node *, old->count);
+    size_t first = old->count;
+    node_walk(context, body->operands[BODY_RESULT], mark_one, sweep);
+    for (size_t i = old->count; i-- > 0;) {
+        if (!is_needed(sweep, old->operands[i]))
+            continue;
+        node_walk(context, old->operands[i], mark_one, sweep);
+        kept[--first] = node_rewrite(context, old->operands[i], &(Rewriter){.before = sweep_body, .state = sweep});
+    }
+    return node_with(context, body, BODY_STATEMENTS, node_rebuild(context, old, kept + first, old->count - first));
+}
+
+Node *relax_without_unused(Context *context, Node *function) {
+    Sweep sweep = {context, {.arena = context->arena}, .binders = {.arena = context->arena}};
+    node_walk(context, function, find_binders, &sweep);
+    return node_with(context, function, FUNCTION_BODY, sweep_body(&sweep, function->operands[FUNCTION_BODY]));
+}
