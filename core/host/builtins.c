@@ -4,6 +4,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/operators/operator.h"
+#include "core/passes/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,7 @@ static DataType dtype_argument(Trace *trace, const Node *call, size_t index) {
     if (value->kind != VALUE_IS_LITERAL || !dtype_parse(value->node->value.text, &dtype))
         CONTEXT_FAIL(trace->context, "the dtype of R.%s must be known when the library is built",
                      call->operands[APPLY_CALLEE]->value.text);
+    dtype_require_computable(trace->context, dtype);
     return dtype;
 }
 

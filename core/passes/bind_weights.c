@@ -103,6 +103,12 @@ static bool weight_fits(Binder *binder, const Node *wanted, const Node *type) {
 static void check_weight(Binder *binder, Node *parameter, const Weight *weight) {
     Context *context = binder->context;
     Node *wanted = type_of(context, parameter), *type = type_of(context, weight->constant);
+    if (dtype_is_void(type->dtype) || !dtype_is_computable(type->dtype))
+        diagnostics_fail(
+            context->diagnostics, parameter->location,
+            "weight '%s' has %s, which is not supported in a build; convert it to float16 or float32", weight->name,
+            dtype_is_void(type->dtype) ? "an unknown dtype"
+                                       : text_format(context->arena, "the dtype %s", dtype_name(type->dtype).text));
     if (!weight_fits(binder, wanted, type) && should_report(binder))
         diagnostics_error(context->diagnostics, parameter->location,
                           "parameter '%s' is %s, but weight '%s' is %s; export the script and its weights together",
@@ -148,7 +154,9 @@ static Node *bind_function(Binder *binder, Node *function) {
     binder->faults = 0;
     for (size_t i = 0; i < parameters->count; i++) {
         Node *parameter = parameters->operands[i];
-        const Weight *weight = find_weight(binder, parameter);
+        bool is_declared = node_is(input_count, NODE_INTEGER);
+        bool is_input = is_declared && (int64_t)i < input_count->value.integer;
+        const Weight *weight = is_input ? NULL : find_weight(binder, parameter);
         context->location = parameter->location;
         if (weight) {
             map_put(&binder->used, weight, parameter);
@@ -156,8 +164,9 @@ static Node *bind_function(Binder *binder, Node *function) {
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_MATCH_CAST, parameter, weight->constant));
         } else {
             LIST_PUSH(context->arena, &kept, parameter);
-            LIST_PUSH(context->arena, &binder->spare, parameter);
-            if (node_is(input_count, NODE_INTEGER) && (int64_t)i >= input_count->value.integer && should_report(binder))
+            if (!is_declared)
+                LIST_PUSH(context->arena, &binder->spare, parameter);
+            else if (!is_input && should_report(binder))
                 report_unbound(binder, parameter);
         }
     }
@@ -207,8 +216,6 @@ static void note_near_miss(const Binder *binder, Node *parameter) {
 }
 
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count) {
-    if (!count)
-        return module;
     Map empty = {.arena = context->arena};
     Binder binder = {
         editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty, .used = empty};
@@ -222,9 +229,10 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
     module = editor_rewrite(&binder.editor, bind_definition, &binder);
     for (size_t i = 0; i < binder.spare.count && i < MOST_SPARE_COMPARED; i++)
         note_near_miss(&binder, binder.spare.items[i]);
-    if (!binder.used.count)
+    if (count && !binder.used.count)
         diagnostics_fail(context->diagnostics, NO_LOCATION,
-                         "--params binds nothing: no parameter of a public Relax function is named after any of its "
+                         "--params binds nothing: no parameter of a public Relax function, past its num_input, is "
+                         "named after any of its "
                          "weights, such as '%s'; export the script and its weights together",
                          weights->name);
     return module;

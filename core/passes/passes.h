@@ -9,13 +9,18 @@
 
 typedef struct {
     const char *name; /* As the parameter file spells it. */
-    Node *constant;   /* CONSTANT */
+    Node *constant;   /* CONSTANT; of void elements if the file has a dtype that Tenon does not know. */
 } Weight;
 
 /* Puts weights in place of the public Relax functions' parameters that they name, exactly or with `_` for each
- * character that a Python name cannot hold. Bound parameters leave the signature. It is an error if a weight does not
- * fit its parameter's type, or if a parameter past `num_input` stays unbound. */
+ * character that a Python name cannot hold. Bound parameters leave the signature. The first `num_input` are never
+ * bound. It is an error if a weight does not fit its parameter's type, if a parameter past `num_input` stays unbound,
+ * or if there are weights and none is bound. */
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count);
+
+/* Each stops the work at a dtype that is not computable. */
+void check_dtypes(Context *context, Node *module);
+void dtype_require_computable(Context *context, DataType dtype);
 
 /* Makes the Relax function `entry` return a tuple of its result and the tensors that its outermost bindings give
  * these names, or all of them if `count` is 0. Their variables are appended to `exposed`, in that order. */

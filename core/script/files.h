@@ -6,10 +6,10 @@
 
 /* A module or a bare function. */
 typedef struct {
-    Scope *scope;
     const Syntax *definition;
+    bool is_nested;   /* It stands in a Python function or class. */
     const char *part; /* Its dotted name. */
-    Object value;     /* ABSENT until it is read. */
+    Object value;
 } Found;
 
 typedef struct {

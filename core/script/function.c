@@ -71,7 +71,7 @@ void function_declare_parameters(Reader *reader, Function *function, ParameterMa
             continue;
         reader_carry_on(reader);
         function->faulty = true;
-        scope_define(function->scope, (*parameter)->text, (Object){.kind = OBJECT_FAULTY});
+        scope_define(function->scope, (*parameter)->text, object_faulty(NULL));
     }
 }
 
@@ -125,6 +125,21 @@ static void read_function(Reader *reader, void *state) {
     function->state = FUNCTION_READ;
 }
 
+void function_read(Reader *reader, Function *function) {
+    if (function->state == FUNCTION_READ)
+        return;
+    /* Far down a chain of calls, only the signature is read, and the module reads the rest later. */
+    bool is_far = reader->place.function && !function->outer && reader->place.calls >= MAXIMUM_CALL_DEPTH / 2;
+    Reading reading = {function, .whole = !is_far};
+    function->recursive |= !reading.whole;
+    function->caller = reader->place.function;
+    function->complaint = reader_try(reader, read_function, &reading);
+    if (function->complaint) {
+        function->faulty = true;
+        function->state = FUNCTION_READ;
+    }
+}
+
 void function_require(Reader *reader, Function *function) {
     if (function->state == FUNCTION_DECLARING)
         CONTEXT_FAIL(reader->context, "'%s' is used in its own signature", function->name);
@@ -134,19 +149,9 @@ void function_require(Reader *reader, Function *function) {
         function->recursive = true;
         return;
     }
-    if (function->state != FUNCTION_READ) {
-        /* Far down a chain of calls, only the signature is read, and the module reads the rest later. */
-        bool is_far = reader->place.function && !function->outer && reader->place.calls >= MAXIMUM_CALL_DEPTH / 2;
-        Reading reading = {function, .whole = !is_far};
-        function->recursive |= !reading.whole;
-        function->caller = reader->place.function;
-        if (!reader_attempt(reader, read_function, &reading)) {
-            function->faulty = true;
-            function->state = FUNCTION_READ;
-        }
-    }
-    if (function->faulty)
-        reader_stop(reader);
+    function_read(reader, function);
+    if (function->complaint)
+        reader_complain(reader, function->complaint);
 }
 
 static Node *nested_variable(Reader *reader, Function *function) {

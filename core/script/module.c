@@ -1,4 +1,5 @@
 /* Decorated classes and functions, and the `I.` names. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -100,7 +101,7 @@ static void add_member(Reader *reader, Module *module, const char *name, Object 
 Object module_member(Reader *reader, Module *module, const char *name) {
     const Object *member = map_get(&module->members, name);
     if (member && member->kind == OBJECT_FAULTY)
-        reader_stop(reader);
+        reader_complain(reader, member->complaint);
     if (member)
         return *member;
     Suggestion suggestion = {.wanted = name};
@@ -111,9 +112,11 @@ Object module_member(Reader *reader, Module *module, const char *name) {
 }
 
 static Object macro_of(Reader *reader, const Syntax *definition, const Syntax *decorator) {
-    bool hygienic = !option_is_off(reader, decorator, "hygienic");
-    return (Object){
-        .kind = OBJECT_MACRO, .definition = definition, .scope = hygienic ? scope_enclose(reader, definition) : NULL};
+    Scope *scope = option_is_off(reader, decorator, "hygienic") ? NULL : scope_enclose(reader, definition);
+    /* In TVM a macro keeps the values of Python's names, but an inline function sees later ones. */
+    if (scope && !reader->place.function && strcmp(decorator_callee(decorator)->text, "inline") != 0)
+        scope_capture(reader, scope, definition->children[DEF_BODY]);
+    return (Object){.kind = OBJECT_MACRO, .definition = definition, .scope = scope};
 }
 
 static Function *function_of(Reader *reader, const Syntax *definition, const Syntax *decorator, Decorated kind) {
@@ -157,8 +160,27 @@ static void declare_member(Reader *reader, void *state) {
         execute(reader, statement);
 }
 
-static void require_member(Reader *reader, void *function) {
-    function_require(reader, function);
+/* A function that cannot be declared is a fault only for those that need it. So is one that could not be parsed. */
+static void declare_members(Reader *reader, Module *module, const Syntax *body) {
+    Map last = {.arena = reader->context->arena};
+    SYNTAX_FOR_EACH (statement, body)
+        if ((*statement)->kind == SYNTAX_DEF)
+            map_put(&last, (*statement)->text, *statement);
+    bool sound = true;
+    SYNTAX_FOR_EACH (item, body) {
+        Syntax *statement = *item;
+        bool is_function = statement->kind == SYNTAX_DEF;
+        if (is_function && map_get(&last, statement->text) != statement)
+            continue;
+        Complaint *complaint = reader_try(reader, declare_member, statement);
+        if (!complaint)
+            continue;
+        LIST_PUSH(reader->context->arena, &module->complaints, complaint);
+        sound &= is_function || statement->kind == SYNTAX_ERROR;
+        if (is_function && !map_get(&module->members, statement->text))
+            add_member(reader, module, statement->text, object_faulty(complaint));
+    }
+    module->is_faulty = !sound;
 }
 
 static Object read_module(Reader *reader, const Syntax *definition, const Syntax *decorator) {
@@ -166,22 +188,12 @@ static Object read_module(Reader *reader, const Syntax *definition, const Syntax
     Object object = {.kind = OBJECT_MODULE, .module = module};
     module->unchecked = reader->request->inspecting && option_is_off(reader, decorator, "check_well_formed");
     scope_define(scope_open(reader, reader->place.scope), definition->text, object);
-    bool sound = true;
-    SYNTAX_FOR_EACH (statement, definition->children[DEF_BODY]) {
-        if (reader_attempt(reader, declare_member, *statement))
-            continue;
-        reader_carry_on(reader);
-        sound = false;
-        if ((*statement)->kind == SYNTAX_DEF && !map_get(&module->members, (*statement)->text))
-            add_member(reader, module, (*statement)->text, (Object){.kind = OBJECT_FAULTY});
-    }
+    declare_members(reader, module, definition->children[DEF_BODY]);
     LIST_FOR_EACH (function, &module->functions) {
-        sound &= reader_attempt(reader, require_member, *function);
-        if (!sound)
-            reader_carry_on(reader);
+        function_read(reader, *function);
+        if (reader->steps_left < 0)
+            reader_complain(reader, (*function)->complaint ? (*function)->complaint : module->complaints.items[0]);
     }
-    if (!sound)
-        reader_stop(reader);
     scope_close(reader);
     return object;
 }
@@ -190,7 +202,7 @@ static Object read_bare_function(Reader *reader, const Syntax *definition, const
     Module *module = create_module(reader, definition->text);
     Function *function = function_of(reader, definition, decorator, kind);
     add_member(reader, module, definition->text, object_function(function));
-    function_require(reader, function);
+    function_read(reader, function);
     return object_function(function);
 }
 
@@ -205,13 +217,37 @@ static Object read_nested_function(Reader *reader, const Syntax *definition, con
     return object_function(function);
 }
 
+/* Whether a decorator leaves what it is given as it is, for all that a script can tell. */
+static bool is_transparent(Reader *reader, const Syntax *decorator, bool of_script) {
+    const Syntax *callee = decorator_callee(decorator);
+    Object meaning = scope_peek(reader, reader->place.scope, callee, NULL);
+    if (meaning.kind != OBJECT_PATH)
+        return !meaning.kind && (of_script || (callee->kind == SYNTAX_NAME && !strcmp(callee->text, "staticmethod")));
+    const char *name = meaning.path->name;
+    return of_script || text_starts_with(name, "pytest.") || text_starts_with(name, "tvm.testing.") ||
+           !strcmp(name, "dataclasses.dataclass") || !strcmp(name, "functools.wraps");
+}
+
+/* Applies the decorators other than `decisive`, which is NULL for plain Python. */
+static Object decorate(Reader *reader, const Syntax *definition, const Syntax *decisive, Object value) {
+    const Syntax *decorators = definition->children[DEF_DECORATORS];
+    for (size_t i = decorators->count; i--;)
+        if (decorators->children[i] != decisive && !is_transparent(reader, decorators->children[i], decisive))
+            value = invoke(reader, evaluate(reader, decorators->children[i]), &value, 1);
+    return value;
+}
+
+static Object plain_definition(Reader *reader, const Syntax *definition) {
+    if (definition->kind == SYNTAX_CLASS)
+        return run_class(reader, definition);
+    return (Object){.kind = OBJECT_CLOSURE, .definition = definition, .scope = scope_enclose(reader, definition)};
+}
+
 Object definition_evaluate(Reader *reader, const Syntax *definition) {
     const Syntax *decorator = NULL;
     Decorated kind = classify(reader, definition, &decorator);
-    if (!kind && definition->kind == SYNTAX_CLASS)
-        return (Object){.kind = OBJECT_CLASS, .scope = scope_enter(reader, reader->place.scope, definition)};
     if (!kind)
-        return (Object){.kind = OBJECT_CLOSURE, .definition = definition, .scope = scope_enclose(reader, definition)};
+        return decorate(reader, definition, NULL, plain_definition(reader, definition));
     if (kind == DECORATED_MACRO)
         return macro_of(reader, definition, decorator);
     if (kind == DECORATED_RELAX && reader->place.dialect == DIALECT_RELAX)
@@ -223,7 +259,7 @@ Object definition_evaluate(Reader *reader, const Syntax *definition) {
     Object result = kind == DECORATED_MODULE ? read_module(reader, definition, decorator)
                                              : read_bare_function(reader, definition, decorator, kind);
     reader->place.module = outer;
-    return result;
+    return decorate(reader, definition, decorator, result);
 }
 
 /* Builtins */

@@ -35,7 +35,6 @@ static const Alias PATH_ALIASES[] = {
     {"numpy", "np"},
     /* Python */
     {"typing.TypeVar", "TypeVar"},
-    {"np.asarray", "np.array"},
     {"np.bool_", "np.bool"},
     {"tvm.nd.array", "tvm.runtime.tensor"},
     {"tvm.DataType", "np.dtype"},

@@ -1,5 +1,6 @@
 /* Parses files, finds the scripts that were asked for, and reads them. */
 #include "core/script/files.h"
+#include "core/script/python/scope.h"
 #include "core/support/format.h"
 
 #include <string.h>
@@ -17,18 +18,74 @@ static const char *dotted(Reader *reader, const char *outer, const char *name) {
     return outer ? text_format(reader->context->arena, "%s.%s", outer, name) : name;
 }
 
-/* The scripts that a scope defines; if there are none, those inside its Python functions and classes. */
+static bool is_script(const Definition *definition) {
+    const Syntax *statement = definition->statement;
+    return !syntax_is_definition(statement) || definition_is_script(statement);
+}
+
+/* The last definition of each name. One that Python may not come to cannot take the place of another. */
+typedef struct {
+    const Definition *last, *rival;
+    bool is_decorated; /* The name is that of a `def` or `class`, and not only assigned. */
+} Meaning;
+
+static Map find_meanings(Reader *reader, const Scope *scope) {
+    Map meanings = {.arena = reader->context->arena};
+    LIST_FOR_EACH (definition, &scope->definitions) {
+        Meaning *meaning = map_get(&meanings, definition->name);
+        if (!meaning)
+            map_put(&meanings, definition->name, meaning = ARENA_NEW(meanings.arena, Meaning, 1));
+        meaning->rival = definition->in_doubt ? meaning->last : NULL;
+        meaning->last = definition;
+        meaning->is_decorated |= syntax_is_definition(definition->statement) && is_script(definition);
+    }
+    return meanings;
+}
+
+static void require_certain(Reader *reader, const File *file, const Meaning *meaning) {
+    Diagnostics *diagnostics = reader->context->diagnostics;
+    if (!meaning->rival || !file->joined)
+        return;
+    diagnostics_error(diagnostics, meaning->last->statement->location,
+                      "Python code that is not run decides which definition of '%s' counts; rename one",
+                      meaning->last->name);
+    diagnostics_note(diagnostics, meaning->rival->statement->location, "the other is here");
+    reader_stop(reader);
+}
+
+static void add_scripts(Reader *reader, File *file, const Scope *scope, const char *prefix, bool decorated) {
+    Map meanings = find_meanings(reader, scope);
+    LIST_FOR_EACH (definition, &scope->definitions) {
+        const Meaning *meaning = map_get(&meanings, definition->name);
+        bool counts = definition == meaning->last || definition == meaning->rival;
+        if (!counts || !is_script(definition) || meaning->is_decorated != decorated)
+            continue;
+        require_certain(reader, file, meaning);
+        LIST_PUSH(reader->context->arena, &file->found,
+                  (Found){definition->statement, .part = dotted(reader, prefix, definition->name),
+                          .value = definition->value});
+    }
+}
+
+/* The scripts that a scope defines. If there are none, those that it assigns to names, and else those inside its Python
+ * functions and classes. */
 static void find_scripts(Reader *reader, File *file, Scope *scope, const char *prefix) {
-    SyntaxList definitions = scope_definitions(scope);
     size_t before = file->found.count;
-    LIST_FOR_EACH (definition, &definitions)
-        if (definition_is_script(*definition))
-            LIST_PUSH(reader->context->arena, &file->found,
-                      (Found){scope, *definition, dotted(reader, prefix, (*definition)->text), {0}});
+    add_scripts(reader, file, scope, prefix, true);
     if (file->found.count == before)
-        LIST_FOR_EACH (definition, &definitions)
-            find_scripts(reader, file, scope_enter(reader, scope, *definition),
-                         dotted(reader, prefix, (*definition)->text));
+        add_scripts(reader, file, scope, prefix, false);
+    if (file->found.count > before)
+        return;
+    Map meanings = find_meanings(reader, scope);
+    LIST_FOR_EACH (definition, &scope->definitions) {
+        const Meaning *meaning = map_get(&meanings, definition->name);
+        bool counts = definition == meaning->last || definition == meaning->rival;
+        if (counts && !is_script(definition) && holds_script(definition->statement))
+            find_scripts(reader, file, run_inside(reader, scope, definition, file->joined),
+                         dotted(reader, prefix, definition->name));
+    }
+    for (size_t i = before; i < file->found.count; i++)
+        file->found.items[i].is_nested = true;
 }
 
 static void find_all(Reader *reader, File *file, Scope *scope, const char *prefix) {
@@ -37,64 +94,70 @@ static void find_all(Reader *reader, File *file, Scope *scope, const char *prefi
         FAIL(reader, file->start,
              "there is no TVMScript here: nothing is decorated with @I.ir_module, @R.function or @T.prim_func");
     const Found *first = &file->found.items[0];
-    if (file->joined && file->found.count > 1 && first->scope != scope)
+    if (file->joined && file->found.count > 1 && first->is_nested)
         FAIL(reader, first->definition->location, "the scripts here stand inside Python code; pick one, as in %s:%s",
              file->input->path, first->part);
 }
 
-static const Syntax *last_definition(Scope *scope, const char *name) {
-    SyntaxList definitions = scope_definitions(scope);
-    for (size_t i = definitions.count; i > 0; i--)
-        if (definitions.items[i - 1]->text == name)
-            return definitions.items[i - 1];
-    return NULL;
-}
-
 static bool defines(const Syntax *outer, const char *name) {
     SYNTAX_FOR_EACH (statement, outer->children[DEF_BODY])
-        if (((*statement)->kind == SYNTAX_DEF || (*statement)->kind == SYNTAX_CLASS) && (*statement)->text == name)
+        if (syntax_is_definition(*statement) && (*statement)->text == name)
             return true;
     return false;
 }
 
 static _Noreturn void fail_missing(Reader *reader, const File *file, Scope *scope, const char *name) {
-    SyntaxList definitions = scope_definitions(scope);
     Suggestion suggestion = {.wanted = name};
-    LIST_FOR_EACH (definition, &definitions) {
-        suggestion_consider(&suggestion, (*definition)->text);
-        if (defines(*definition, name))
-            suggestion = (Suggestion){name, dotted(reader, (*definition)->text, name), 0};
+    LIST_FOR_EACH (definition, &scope->definitions) {
+        suggestion_consider(&suggestion, definition->name);
+        if (syntax_is_definition(definition->statement) && defines(definition->statement, name))
+            suggestion = (Suggestion){name, dotted(reader, definition->name, name), 0};
     }
     report_syntax_errors(reader, file, NULL);
     FAIL(reader, NO_LOCATION, "%s does not define '%s'%s", file->input->path, file->input->part,
          suggestion_text(reader->context->arena, &suggestion));
 }
 
+/* A function of a module. If there is none of that name, a syntax error in the module may be why. */
+static Object pick_member(Reader *reader, const File *file, const Found *found, const char *name) {
+    Object value = scope_use(reader, found->value, found->part);
+    Module *module = value.kind == OBJECT_MODULE ? value.module : NULL;
+    if (module && !map_get(&module->members, name))
+        report_syntax_errors(reader, file, found->definition);
+    for (size_t i = 0; module && module->is_faulty && i < module->complaints.count; i++)
+        reader_report(reader, module->complaints.items[i]);
+    return object_attribute(reader, value, name);
+}
+
 static void find_part(Reader *reader, File *file, Scope *scope) {
     Context *context = reader->context;
     Strings names = text_split(context->arena, file->input->part, '.');
-    const Syntax *definition = NULL;
-    Object value = {0};
+    Found found = {.part = file->input->part};
+    bool is_member = false;
     LIST_FOR_EACH (piece, &names) {
         const char *name = context_intern_string(context, *piece);
-        if (value.kind) {
-            value = object_attribute(reader, value, name);
-        } else if (!(definition = last_definition(scope, name))) {
-            if (!(value = scope_member(reader, scope, name)).kind)
+        Map meanings = find_meanings(reader, scope);
+        const Meaning *meaning = map_get(&meanings, name);
+        if ((is_member = found.value.kind)) {
+            found.value = pick_member(reader, file, &found, name);
+        } else if (!meaning) {
+            if (!(found.value = scope_own(scope, name)).kind)
                 fail_missing(reader, file, scope, name);
-        } else if (definition_is_script(definition)) {
-            report_syntax_errors(reader, file, definition);
-            value = scope_evaluate_definition(reader, scope, definition);
         } else {
-            scope = scope_enter(reader, scope, definition);
+            require_certain(reader, file, meaning);
+            found.definition = meaning->last->statement;
+            if (is_script(meaning->last))
+                found.value = meaning->last->value;
+            else
+                scope = run_inside(reader, scope, meaning->last, false);
         }
     }
-    if (value.kind) {
-        LIST_PUSH(context->arena, &file->found, (Found){scope, definition, file->input->part, value});
-        return;
-    }
-    report_syntax_errors(reader, file, definition);
-    find_all(reader, file, scope, file->input->part);
+    if (found.definition && !is_member)
+        report_syntax_errors(reader, file, found.definition);
+    if (found.value.kind)
+        LIST_PUSH(context->arena, &file->found, found);
+    else
+        find_all(reader, file, scope, file->input->part);
 }
 
 static void require_text(Diagnostics *diagnostics, const char *path, Bytes text) {
@@ -108,10 +171,34 @@ static void require_text(Diagnostics *diagnostics, const char *path, Bytes text)
                          "this is not a script: it is %s", what);
 }
 
-static void read_found(Reader *reader, void *state) {
-    Found *found = state;
-    if (!found->value.kind)
-        found->value = scope_evaluate_definition(reader, found->scope, found->definition);
+/* Reports the faults of the functions, and of all that they call. */
+static void report_functions(Reader *reader, Function *const *functions, size_t count) {
+    Map seen = {.arena = reader->context->arena};
+    LIST(Function *) pending = {0};
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(seen.arena, &pending, functions[i]);
+    for (size_t i = 0; i < pending.count; i++) {
+        Function *function = pending.items[i];
+        if (map_get(&seen, function))
+            continue;
+        map_put(&seen, function, function);
+        if (function->complaint)
+            reader_report(reader, function->complaint);
+        LIST_FOR_EACH (callee, &function->callees)
+            LIST_PUSH(seen.arena, &pending, *callee);
+    }
+}
+
+static void report_found(Reader *reader, void *state) {
+    const Found *found = state;
+    Object value = scope_use(reader, found->value, found->part);
+    if (value.kind == OBJECT_FUNCTION) {
+        report_functions(reader, &value.function, 1);
+    } else if (value.kind == OBJECT_MODULE) {
+        LIST_FOR_EACH (complaint, &value.module->complaints)
+            reader_report(reader, *complaint);
+        report_functions(reader, LIST_ITEMS(&value.module->functions));
+    }
 }
 
 /* The work that the text itself spells out. A short string may hold an expression, but a long one is data. */
@@ -127,18 +214,20 @@ static void read_file(Reader *reader, void *state) {
     require_text(diagnostics, file->input->path, reader->text);
     reader->context->location = file->start = diagnostics_add_source(diagnostics, file->input->path, reader->text);
     file->tree = syntax_parse_file(reader->context, reader->text, file->start);
-    reader->steps_left += steps_for_text(&file->tree, reader->text.size);
+    int64_t spelled = steps_for_text(&file->tree, reader->text.size);
+    reader->steps_for_statement = MAXIMUM_EXPANSION_STEPS + spelled;
+    reader->steps_left = reader->steps_in_all += 2 * spelled;
     if (!file->input->part)
         report_syntax_errors(reader, file, NULL);
-    Scope *scope = scope_of_suite(reader, NULL, NULL, file->tree.root);
+    Scope *scope = run_file(reader, &file->tree, file->input->part);
     if (file->input->part)
         find_part(reader, file, scope);
     else
         find_all(reader, file, scope, NULL);
     LIST_FOR_EACH (found, &file->found) {
-        if (!reader_attempt(reader, read_found, found))
+        if (!reader_attempt(reader, report_found, found))
             reader_carry_on(reader);
-        else if (file->input->part && found->value.kind != OBJECT_MODULE && found->value.kind != OBJECT_FUNCTION)
+        else if (file->input->part && !object_is_script(found->value))
             FAIL(reader, file->start, "'%s' is %s, not a module or a function", found->part,
                  object_describe(reader, found->value));
     }
@@ -146,11 +235,11 @@ static void read_file(Reader *reader, void *state) {
 
 static Reader *create_reader(Context *context, const ScriptRequest *request) {
     Reader *reader = ARENA_NEW(context->arena, Reader, 1);
-    *reader = (Reader){.context = context, .request = request, .steps_left = MAXIMUM_EXPANSION_STEPS};
+    *reader = (Reader){.context = context, .request = request, .steps_in_all = MAXIMUM_STEPS_IN_ALL};
     reader->earlier_errors = context->diagnostics->error_count;
     reader->dims_used = ARENA_NEW(context->arena, bool, request->dim_count);
     reader->paths.arena = reader->sizes.arena = reader->constants.arena = reader->assignments.arena = context->arena;
-    reader->domains.arena = reader->literals.arena = reader->nested.arena = context->arena;
+    reader->domains.arena = reader->literals.arena = reader->nested.arena = reader->older.arena = context->arena;
     return reader;
 }
 

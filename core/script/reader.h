@@ -15,7 +15,8 @@ enum {
     MAXIMUM_ERRORS = 20,
     MAXIMUM_EVALUATION_DEPTH = 3000,
     MAXIMUM_CALL_DEPTH = 100,          /* Of macros, Python functions, and constants that need each other. */
-    MAXIMUM_EXPANSION_STEPS = 1000000, /* Work beyond what the size of the text accounts for. */
+    MAXIMUM_EXPANSION_STEPS = 1000000, /* Work of a statement, beyond what the text accounts for. */
+    MAXIMUM_STEPS_IN_ALL = 4 * MAXIMUM_EXPANSION_STEPS,
     STEPS_PER_SYNTAX_NODE = 6,
     STEPS_PER_RESULT = 10,   /* Of an operator that gives a tuple: each costs a build as much as a statement. */
     MAXIMUM_PARAMETERS = 16, /* Of a Builtin. */
@@ -27,6 +28,8 @@ typedef struct Path Path;
 typedef struct Module Module;
 typedef struct Function Function;
 typedef struct Body Body;
+typedef struct Identity Identity;
+typedef struct Complaint Complaint;
 
 /* Objects */
 
@@ -55,7 +58,7 @@ typedef enum {
     OBJECT_CLASS,      /* scope: a class that is no module */
     OBJECT_MODULE,     /* module */
     OBJECT_FUNCTION,   /* function */
-    OBJECT_FAULTY,     /* Its error has been reported, so a use stops the work in silence. */
+    OBJECT_FAULTY,     /* complaint: what a use reports. Without one it is unknown since `location`, or was reported. */
 } ObjectKind;
 
 /* What `T.env_thread` gives. */
@@ -71,7 +74,8 @@ typedef struct {
 
 typedef struct Object {
     ObjectKind kind;
-    Location location; /* Of the expression that gave it. */
+    Location location;  /* Of the expression that gave it. */
+    Identity *identity; /* If Python can change it. */
     union {
         WideInteger integer;
         double real;
@@ -81,6 +85,7 @@ typedef struct Object {
         Path *path;
         Module *module;
         Function *function;
+        Complaint *complaint;
         struct {
             const struct Object *items;
             size_t count;
@@ -117,6 +122,10 @@ static inline Object object_real(double real) {
 
 static inline Object object_string(const char *text) {
     return (Object){.kind = OBJECT_STRING, .text = text};
+}
+
+static inline Object object_faulty(Complaint *complaint) {
+    return (Object){.kind = OBJECT_FAULTY, .complaint = complaint};
 }
 
 /* The items are not copied. */
@@ -180,6 +189,7 @@ typedef struct {
     Body *body; /* Where it began: only there may it return. */
     bool returned;
     Object result;
+    uint64_t first_identity; /* Older objects were made outside it. */
 } Run;
 
 typedef enum { DIALECT_PYTHON, DIALECT_TIR, DIALECT_RELAX } Dialect;
@@ -198,23 +208,41 @@ typedef struct {
     bool in_compute;
 } Place;
 
+/* What is known of the Python in the file at hand. */
+typedef struct {
+    const SyntaxTree *tree;
+    const char *part;                      /* That was asked for, or NULL. */
+    Map uses;                              /* Of each name, once they are needed. */
+    uint64_t identities;                   /* How many have been made. */
+    uint64_t changes, rebindings, skipped; /* Counts of objects changed, names bound again and statements skipped. */
+    bool has_lazy;                         /* An iterator or a view has been made. */
+    LIST(struct Loose *) loose;            /* See python/reach.c, as for the next two. */
+    Map met;
+    ObjectList opened;
+} Python;
+
 struct Reader {
     Context *context;
     const ScriptRequest *request;
     Place place;
-    int64_t steps_left;
-    int earlier_errors; /* The count before reading began. */
-    bool *dims_used;    /* For each of the request's. */
-    Strings dim_names;  /* The sizes that --dim could name, if it is given. */
-    Bytes text;         /* Of the file at hand. */
-    size_t outer_sizes; /* How many were declared outside any function. */
-    Map paths;          /* By name. */
-    Map sizes;          /* From a variable to its Size. */
-    Map constants;      /* From a hash to the TensorData. */
-    Map assignments;    /* From a DEF to where its names are assigned. */
-    Map domains;        /* From a loop's or a block's variable to its RANGE. */
-    Map literals;       /* From a Relax variable to the literal that it is bound to. */
-    Map nested;         /* From a Relax variable to the Function that it is bound to. */
+    Python python;
+    int64_t steps_left;          /* To the statement at hand, of those at the top level. */
+    int64_t steps_for_statement; /* What each of those starts with. */
+    int64_t steps_in_all;        /* Left to all of them. */
+    Complaint *complaint;        /* That errors go to; see `reader_try`. */
+    int earlier_errors;          /* The count before reading began. */
+    bool *dims_used;             /* For each of the request's. */
+    Strings dim_names;           /* The sizes that --dim could name, if it is given. */
+    Bytes text;                  /* Of the file at hand. */
+    size_t outer_sizes;          /* How many were declared outside any function. */
+    Map paths;                   /* By name. */
+    Map sizes;                   /* From a variable to its Size. */
+    Map constants;               /* From a hash to the TensorData. */
+    Map assignments;             /* From a DEF to where its names are assigned. */
+    Map older;                   /* See tir/older.c. */
+    Map domains;                 /* From a loop's or a block's variable to its RANGE. */
+    Map literals;                /* From a Relax variable to the literal that it is bound to. */
+    Map nested;                  /* From a Relax variable to the Function that it is bound to. */
 };
 
 struct Module {
@@ -224,6 +252,8 @@ struct Module {
     Node *attributes, *infos;
     size_t kernel_count; /* Numbers the PrimFuncs of `R.emit_te`. */
     bool unchecked;
+    LIST(Complaint *) complaints; /* Of the statements in its class. */
+    bool is_faulty;               /* One of those is no function, so it counts for every function. */
 };
 
 struct Function {
@@ -234,7 +264,8 @@ struct Function {
     bool unchecked; /* It may use variables that nothing binds. */
     enum { FUNCTION_UNREAD, FUNCTION_DECLARING, FUNCTION_DECLARED, FUNCTION_READING, FUNCTION_READ } state;
     bool faulty;
-    bool misprinted; /* TVM inferred one of its types wrongly, so later annotations may be false too. */
+    Complaint *complaint; /* Its faults, once it has been read. */
+    bool misprinted;      /* TVM inferred one of its types wrongly, so later annotations may be false too. */
     Module *module;
     Function *outer;  /* That it is nested in. */
     Function *caller; /* That waits for it to be read. */
@@ -312,6 +343,14 @@ struct Path {
 
 /* Runs `work`, and then puts the place back. False if it stopped at an error. */
 bool reader_attempt(Reader *reader, void (*work)(Reader *reader, void *state), void *state);
+
+/* The same, but its errors are kept back, since they count only if something needs the work. NULL if there were none.
+ */
+Complaint *reader_try(Reader *reader, void (*work)(Reader *reader, void *state), void *state);
+
+/* Reports such errors, unless they have been. The second also stops the work, and takes NULL. */
+void reader_report(Reader *reader, Complaint *complaint);
+_Noreturn void reader_complain(Reader *reader, Complaint *complaint);
 
 /* After a failed attempt: stops the work if there are errors enough. */
 void reader_carry_on(Reader *reader);
@@ -395,22 +434,16 @@ Object scope_find(Reader *reader, const char *name);       /* ABSENT if nothing 
 Object scope_find_local(Reader *reader, const char *name); /* The same, within the function at hand. */
 Object scope_lookup(Reader *reader, const char *name, Location location);
 
-/* The scope for a DEF or LAMBDA that is defined here to close over, and the value of one of its defaults in that. A
- * macro that is not hygienic has NULL for its scope. */
+/* Gives back a value that the name has, if it is still known. */
+Object scope_use(Reader *reader, Object value, const char *name);
+
+/* The scope for a DEF or LAMBDA that is defined here to close over, and a parameter's default in that. A macro that is
+ * not hygienic has NULL for its scope, and its defaults are evaluated at the call. */
 Scope *scope_enclose(Reader *reader, const Syntax *definition);
-Object scope_evaluate_default(Reader *reader, Scope *enclosed, const Syntax *expression);
+Object scope_default(Reader *reader, const Scope *enclosed, const Syntax *parameter);
 
-/* The scope of a file, or of a Python function or class that is not run: its statements are evaluated when a name that
- * they bind is wanted. `owner` is the DEF or CLASS, or NULL. */
-Scope *scope_of_suite(Reader *reader, Scope *parent, const Syntax *owner, const Syntax *suite);
-Object scope_member(Reader *reader, Scope *scope, const char *name); /* ABSENT if there is none. */
-
-/* The scope inside a plain DEF or CLASS among its statements. */
-Scope *scope_enter(Reader *reader, Scope *scope, const Syntax *definition);
-
-/* The statements of such a scope that bind a name to a DEF or CLASS, in order, and what one of them gives. */
-SyntaxList scope_definitions(Scope *scope);
-Object scope_evaluate_definition(Reader *reader, Scope *scope, const Syntax *definition);
+/* Makes the names in the syntax keep, in such a scope, the values that they have now. */
+void scope_capture(Reader *reader, Scope *enclosed, const Syntax *syntax);
 
 /* python/execute.c */
 
@@ -479,7 +512,8 @@ const char *respell_prefix(Arena *arena, const char *name);
 /* Whether a DEF or CLASS looks like a module or a function of one. */
 bool definition_is_script(const Syntax *definition);
 
-/* What a DEF or CLASS gives, by its decorators. Modules and bare functions are read at once. */
+/* What a DEF or CLASS gives, by its decorators. Modules and bare functions are read at once, but the faults
+ * of their functions are kept back. */
 Object definition_evaluate(Reader *reader, const Syntax *definition);
 Object module_member(Reader *reader, Module *module, const char *name);
 
@@ -492,7 +526,9 @@ Function *function_create(Reader *reader, const Syntax *definition, const Syntax
 typedef Node *(*ParameterMaker)(Reader *reader, const Syntax *parameter);
 void function_declare_parameters(Reader *reader, Function *function, ParameterMaker make);
 
-/* Reads the function, unless it is being read or that would go too deep; its signature is then known at least. */
+/* Reads the function, unless it is being read or that would go too deep; its signature is then known at least. The
+ * first leaves its faults in its complaint, and the second stops at them. */
+void function_read(Reader *reader, Function *function);
 void function_require(Reader *reader, Function *function);
 
 /* Its GLOBAL, or the variable of a nested one; the function at hand now needs it. */

@@ -38,7 +38,8 @@ void npy_write(Diagnostics *diagnostics, const char *path, const Array *array);
 
 typedef struct {
     const char *name;
-    Array array; /* Its bytes lie in the file, and are not touched. */
+    Array
+        array; /* Its bytes lie in the file, and are not touched. It has none, and is void, if its dtype is unknown. */
 } NamedArray;
 typedef LIST(NamedArray) NamedArrays;
 

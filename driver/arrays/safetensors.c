@@ -40,12 +40,13 @@ typedef struct {
     diagnostics_fail((reader)->diagnostics, NO_LOCATION, "cannot read %s as .safetensors: %s", (reader)->path, \
                      text_format((reader)->diagnostics->arena, __VA_ARGS__))
 
-static DataType read_dtype(const Reader *reader, const char *name, const char *spelling) {
+/* The format keeps gaining dtypes, and a tensor of one does no harm unless it is used. */
+static DataType read_dtype(const char *spelling) {
     DataType dtype;
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
         if (!strcmp(dtypes[i].spelling, spelling) && dtype_parse(dtypes[i].name, &dtype))
             return dtype;
-    REFUSE(reader, "'%s' has the dtype '%s', which is not supported", name, spelling);
+    return DTYPE_VOID;
 }
 
 static Array read_tensor(const Reader *reader, const char *name, json_t *entry) {
@@ -58,12 +59,12 @@ static Array read_tensor(const Reader *reader, const char *name, json_t *entry) 
         REFUSE(reader, "'%s' lacks a dtype, a shape or data_offsets", name);
     if (json_array_size(shape) > MAXIMUM_RANK)
         REFUSE(reader, "'%s' has more than %d dimensions", name, MAXIMUM_RANK);
-    Array array = {read_dtype(reader, name, dtype), (int)json_array_size(shape),
+    Array array = {read_dtype(dtype), (int)json_array_size(shape),
                    .shape = ARENA_NEW(arena, int64_t, json_array_size(shape))};
     for (int i = 0; i < array.rank; i++)
         array.shape[i] = json_is_integer(json_array_get(shape, i)) ? json_integer_value(json_array_get(shape, i)) : -1;
     if (start < 0 || end < start || !array_measure(&array, &array.bytes.size) ||
-        array.bytes.size != (size_t)(end - start))
+        (!dtype_is_void(array.dtype) && array.bytes.size != (size_t)(end - start)))
         REFUSE(reader, "the data_offsets of '%s' do not fit %s", name, array_type_text(arena, &array));
     if ((size_t)end > reader->elements.size)
         REFUSE(reader, "it is cut short before the end of '%s'; copy or download it again", name);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 static Node *make_kernels(Context *context, Node *module) {
+    check_dtypes(context, module);
     return to_kernel_form(context, module, RAISE_LOOPS);
 }
 

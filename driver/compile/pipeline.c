@@ -131,6 +131,7 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     module = expand_sorts(context, module);
     check_functions(context, request, module);
     module = params_bind(context, &request->params, module);
+    check_dtypes(context, module);
     module = expose_dumped(context, request->command, module, plan->split->recipe);
     if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)
         module = extend_results(context, module);

@@ -1,5 +1,8 @@
 """Which parameters `--params` binds, and what it says when it cannot."""
 
+import json
+import struct
+
 import numpy as np
 import pytest
 from harness import Random, assert_close, save_weights
@@ -7,6 +10,7 @@ from harness import Random, assert_close, save_weights
 random = Random()
 X, W, B = random(3, 4), random(4, 2), random(2)
 
+SCALE = '@R.function\ndef main(w: R.Tensor((2,), "float32")):\n    return w + w\n'
 LAYER = """
     @I.ir_module
     class Module:
@@ -26,6 +30,38 @@ def test_weights_leave_the_signature_and_fix_its_sizes(tenon):
     assert_close(tenon.run(library, X)[0], X @ W + B)
     assert "4" in tenon.run_fails(library, random(3, 5))
     assert_close(tenon.run(library, X, W * 2, entry="negated")[0], X @ W * 2 - B)
+
+
+def test_a_weight_never_takes_the_place_of_an_input(tenon):
+    library = tenon.build(LAYER, weights={"x": X * 0, "fc.weight": W, "bias": B})
+    assert_close(tenon.run(library, X)[0], X @ W + B)
+    script = tenon.write(SCALE.replace("return", 'R.func_attr({"num_input": 1}); return'))
+    weights = save_weights(tenon.folder / "w.safetensors", {"w": B})
+    assert "binds nothing" in tenon("build", script, "--params", weights, "-o", "liba.a", status=1).stderr
+
+
+def test_an_empty_file_leaves_no_weight_an_argument(tenon):
+    weights = save_weights(tenon.folder / "w.safetensors", {})
+    errors = tenon("build", tenon.write(LAYER), "--params", weights, "-o", "liba.a", status=1).stderr
+    assert "parameter 'bias' is a weight" in errors
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "message"),
+    [("F4", 1, "an unknown dtype"), ("C64", 16, "an unknown dtype"), ("F8_E4M3", 2, "the dtype float8_e4m3fn")],
+)
+def test_a_tensor_of_another_dtype_counts_only_if_it_is_used(tenon, dtype, size, message):
+    table = {
+        "w": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]},
+        "odd": {"dtype": dtype, "shape": [2], "data_offsets": [8, 8 + size]},
+    }
+    head = json.dumps(table).encode()
+    path = tenon.folder / "w.safetensors"
+    path.write_bytes(struct.pack("<Q", len(head)) + head + B.tobytes() + bytes(size))
+    assert_close(tenon.run(tenon.build(SCALE, "--params", path))[0], B * 2)
+    script = tenon.write("@R.function\ndef main(odd: R.Tensor((2,))):\n    return odd\n")
+    errors = tenon("build", script, "--params", path, "-o", "liba.a", status=1).stderr
+    assert f"model.py:2:10: error: weight 'odd' has {message}" in errors
 
 
 def test_an_exact_name_wins(tenon):

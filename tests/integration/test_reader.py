@@ -180,10 +180,10 @@ def test_syntax_errors_outside_a_part_do_not_count(tenon):
 
 def test_python_that_would_have_to_run_is_refused(tenon):
     for setup, reason in [
-        ("SIZES = [2]\nSIZES.append(3)", "changed here"),
-        ("SIZES = [2]\nSIZES[0] = 3", "changed here"),
-        ("SIZES = [2, 3]\nLAST = SIZES.pop()", "changed here"),
-        ("for n in range(3):\n    SIZES = [n]", "set here"),
+        ("SIZES = [2]\nSIZES.append(3)", "may change here"),
+        ("SIZES = [2]\nSIZES[0] = 3", "may change here"),
+        ("SIZES = [2, 3]\nLAST = SIZES.pop()", "may change here"),
+        ("SIZES = [2]\nfor n in range(3): SIZES = [n]", "may set here"),
     ]:
         [(line, _, message)] = errors(
             tenon,

@@ -188,8 +188,12 @@ static DataType numpy_dtype(Reader *reader, Object dtype) {
                                     : as_dtype(reader, dtype);
 }
 
+/* With a true variant, the result may be the array that is given. */
 static Object call_array(Call *call) {
-    return array_of(convert(call->reader, call->arguments[0], numpy_dtype(call->reader, call->arguments[1]), AS_NUMPY));
+    Object given = call->arguments[0];
+    Object array = array_of(convert(call->reader, given, numpy_dtype(call->reader, call->arguments[1]), AS_NUMPY));
+    array.identity = call->variant && given.kind == OBJECT_ARRAY ? given.identity : NULL;
+    return array;
 }
 
 static Node *as_static_size(Reader *reader, Object size) {
@@ -253,8 +257,9 @@ static Object call_reshape(Call *call) {
     if (count_elements(shape) != count_elements(type_shape(type)))
         CALL_FAIL(call, "an array of shape %s cannot take the shape %s", node_text(call->context, type_shape(type)),
                   node_text(call->context, shape));
-    return array_of(
-        node_with(call->context, array.node, CONSTANT_TYPE, make_tensor_type(call->context, type->dtype, shape)));
+    array.node =
+        node_with(call->context, array.node, CONSTANT_TYPE, make_tensor_type(call->context, type->dtype, shape));
+    return array;
 }
 
 /* np.iinfo and np.finfo */
@@ -286,6 +291,7 @@ static Object call_dtype(Call *call) {
 
 const Builtin ARRAY_BUILTINS[] = {
     {"np.array", "object | dtype", call_array, 0},
+    {"np.asarray", "a | dtype", call_array, true},
     {"np.zeros", "shape | dtype", call_filled, 0},
     {"np.ones", "shape | dtype", call_filled, 1},
     {"np.full", "shape fill_value | dtype", call_filled, FILL_WITH_ARGUMENT},

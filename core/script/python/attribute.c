@@ -1,4 +1,5 @@
 /* `object.name`: the members of modules and classes, and the fields and methods of values. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -58,7 +59,8 @@ Object object_attribute(Reader *reader, Object object, const char *name) {
     case OBJECT_LOCAL:
     case OBJECT_ARRAY: return node_attribute(reader, object, name);
     case OBJECT_STRING: return field_or_method(reader, dtype_attribute(object.text, name), object, "str", name);
-    case OBJECT_CLASS: return field_or_method(reader, scope_member(reader, object.scope, name), object, "object", name);
+    case OBJECT_CLASS:
+        return field_or_method(reader, scope_use(reader, scope_own(object.scope, name), name), object, "object", name);
     case OBJECT_DICTIONARY: return field_or_method(reader, record_field(reader, object, name), object, "dict", name);
     default: return method_of(reader, object, "object", name);
     }

@@ -1,4 +1,5 @@
 /* The functions of Python and its standard library that scripts use to compute constants. */
+#include "core/script/python/scope.h"
 #include "core/script/tir/tir.h"
 
 #include <math.h>
@@ -35,6 +36,7 @@ static Object call_len(Call *call) {
 static Object call_sequence(Call *call) {
     Object sequence = call->arguments[0].kind ? as_sequence(call->reader, call->arguments[0]) : (Object){0};
     sequence.kind = call->variant;
+    sequence.identity = NULL;
     return sequence;
 }
 
@@ -44,7 +46,7 @@ static Object call_dict(Call *call) {
         push(call, &items, object_string(call->keywords[i].name));
         push(call, &items, call->keywords[i].value);
     }
-    return object_of_items(OBJECT_DICTIONARY, &items);
+    return dictionary_create(call->reader, LIST_ITEMS(&items));
 }
 
 static Object call_float(Call *call) {
@@ -71,6 +73,8 @@ static Object call_int(Call *call) {
     Object value = call->arguments[0];
     if (value.kind == OBJECT_INTEGER || object_is_node(value, NODE_INTEGER))
         return value.kind == OBJECT_INTEGER ? value : object_of_literal(value.node);
+    if (value.kind == OBJECT_STRING && value.text[strspn(value.text, " +-0123456789")])
+        FAIL(call->reader, value.location, "'%s' is not an integer", value.text);
     return integer_of(call, ROUNDINGS[call->variant](call_float(call).real));
 }
 
@@ -78,7 +82,10 @@ enum { OF_SQRT, OF_EXP, OF_LOG, OF_LOG2, OF_LOG10, OF_SIN, OF_COS, OF_TANH };
 
 static Object call_math(Call *call) {
     static double (*const FUNCTIONS[])(double) = {sqrt, exp, log, log2, log10, sin, cos, tanh};
-    return object_real(FUNCTIONS[call->variant](as_real(call->reader, call->arguments[0])));
+    double argument = as_real(call->reader, call->arguments[0]), result = FUNCTIONS[call->variant](argument);
+    if (isfinite(argument) ? !isfinite(result) : isnan(result) && !isnan(argument))
+        CALL_FAIL(call, "%s of this number is not finite", call->path->name);
+    return object_real(result);
 }
 
 enum { IS_PI, IS_E, IS_INFINITY, IS_NAN };
@@ -170,7 +177,8 @@ static Object call_zip(Call *call) {
              call->variant ? invoke(call->reader, call->arguments[0], LIST_ITEMS(&row))
                            : object_of_items(OBJECT_TUPLE, &row));
     }
-    return object_of_items(OBJECT_LIST, &rows);
+    return identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, &rows),
+                              call->variant ? LAZY_GENERATOR : LAZY_ITERATOR);
 }
 
 static Object call_enumerate(Call *call) {
@@ -180,13 +188,15 @@ static Object call_enumerate(Call *call) {
     for (size_t i = 0; i < items.count; i++)
         push(call, &pairs,
              object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number + i), items.items[i])));
-    return object_of_items(OBJECT_LIST, &pairs);
+    return identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, &pairs), LAZY_ITERATOR);
 }
 
 static Object call_reversed(Call *call) {
     Object backward =
         object_sequence(call->reader, OBJECT_SLICE, OBJECTS(NONE_OBJECT, NONE_OBJECT, object_integer(-1)));
-    return operate_subscript(call->reader, as_sequence(call->reader, call->arguments[0]), backward);
+    Object items = operate_subscript(call->reader, as_sequence(call->reader, call->arguments[0]), backward);
+    items.kind = OBJECT_LIST;
+    return identity_make_lazy(call->reader, items, LAZY_ITERATOR);
 }
 
 enum { VIEW_KEYS, VIEW_VALUES, VIEW_ITEMS };
@@ -200,7 +210,7 @@ static Object call_view(Call *call) {
         push(call, &items,
              call->variant == VIEW_ITEMS ? object_sequence(call->reader, OBJECT_TUPLE, dictionary.items + i, 2)
                                          : dictionary.items[i + (size_t)call->variant]);
-    return object_of_items(OBJECT_LIST, &items);
+    return identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, &items), LAZY_VIEW);
 }
 
 /* The variant says whether it is a suffix. */
@@ -230,6 +240,14 @@ static Object call_getattr(Call *call) {
 
 static Object call_first(Call *call) {
     return call->arguments[0];
+}
+
+static Object call_copy(Call *call) {
+    Object copy = call->arguments[0];
+    if (copy.kind != OBJECT_LIST && copy.kind != OBJECT_DICTIONARY && copy.kind != OBJECT_ARRAY)
+        object_fail(call->reader, copy, "a list, a dictionary or an array");
+    copy.identity = NULL;
+    return copy;
 }
 
 /* A test's parameter has its first value. With a true variant, several arguments are one value. */
@@ -270,6 +288,9 @@ const Builtin PYTHON_BUILTINS[] = {
     {"dict.keys", "self", call_view, VIEW_KEYS},
     {"dict.values", "self", call_view, VIEW_VALUES},
     {"dict.items", "self", call_view, VIEW_ITEMS},
+    {"dict.copy", "self", call_copy, 0},
+    {"object.copy", "self", call_copy, 0},
+    {"np.ndarray.copy", "self", call_copy, 0},
     {"str.format", "self * **", string_format, 0},
     {"getattr", "object name", call_getattr, 0},
     {"str.replace", "self old new", call_replace, 0},

@@ -1,4 +1,5 @@
 /* Runs statements: those of Python functions that a script calls, and those that both dialects share. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -73,32 +74,82 @@ static bool has_returned(const Reader *reader) {
     return reader->place.run && reader->place.run->returned;
 }
 
+static Object note_rebinding(Reader *reader, const Syntax *name, Object value) {
+    reader->python.rebindings += scope_own(reader->place.scope, name->text).kind != OBJECT_ABSENT;
+    return value;
+}
+
 static void execute_loop(Reader *reader, const Syntax *loop) {
     Object sequence = as_sequence(reader, evaluate(reader, loop->children[1]));
+    Location changed = sequence.identity ? sequence.identity->changed : NO_LOCATION;
     for (size_t i = 0; i < sequence.count && !has_returned(reader); i++) {
-        assign(reader, loop->children[0], sequence.items[i], NULL);
+        assign(reader, loop->children[0], sequence.items[i], note_rebinding);
         execute_suite(reader, loop->children[2]);
+        if (sequence.identity && changed != sequence.identity->changed)
+            FAIL(reader, sequence.identity->changed, "this changes a sequence while a loop runs over it");
     }
+}
+
+/* Python changes a list in place. Here the name gets a new one, and whatever else holds the old one is lost. */
+static void execute_update(Reader *reader, const Syntax *update) {
+    const Syntax *target = update->children[0];
+    Object old = evaluate(reader, target), operand = evaluate_operand(reader, update->children[1]);
+    const Run *run = reader->place.run;
+    if (old.identity && run && old.identity->serial < run->first_identity)
+        FAIL(reader, update->location, "this changes an object that the function did not make, which is not supported");
+    Object result = relax_settle(reader, operate_binary(reader, update->token, old, operand));
+    result.location = update->location;
+    assign(reader, target, identity_give(reader, result), note_rebinding);
+    if (old.identity)
+        identity_change(reader, old.identity, update->location);
+}
+
+typedef struct {
+    const Syntax *statement;
+    bool holds;
+} Aside;
+
+static void evaluate_aside(Reader *reader, void *state) {
+    Aside *aside = state;
+    Object value = evaluate(reader, aside->statement->children[0]);
+    aside->holds = aside->statement->kind != SYNTAX_ASSERT || as_truth(reader, value);
+}
+
+/* An assertion, or a call such as `print`, need not be evaluated if it can change nothing that is known. */
+static void execute_aside(Reader *reader, const Syntax *statement) {
+    const Python *python = &reader->python;
+    Aside aside = {statement, true};
+    Complaint *complaint = reader_try(reader, evaluate_aside, &aside);
+    if (!aside.holds)
+        FAIL(reader, statement->location, "this assertion fails");
+    if (!complaint)
+        return;
+    uint64_t changes = python->changes + python->rebindings;
+    reach_skip(reader, statement, NULL);
+    if (changes != python->changes + python->rebindings)
+        reader_complain(reader, complaint);
 }
 
 static void execute_python(Reader *reader, const Syntax *statement) {
     Syntax *const *parts = statement->children;
+    bool is_aside = statement->kind == SYNTAX_EXPRESSION && reader->place.run && !reader->place.function;
     if (statement->kind == SYNTAX_ASSIGN) {
         Object value = parts[ASSIGN_VALUE] ? evaluate_operand(reader, parts[ASSIGN_VALUE]) : (Object){0};
         for (size_t i = ASSIGN_TARGETS; value.kind && i < statement->count; i++)
-            assign(reader, parts[i], value, NULL);
+            assign(reader, parts[i], value, note_rebinding);
     } else if (statement->kind == SYNTAX_UPDATE) {
-        Object old = evaluate(reader, parts[0]), operand = evaluate_operand(reader, parts[1]);
-        assign(reader, parts[0], relax_settle(reader, operate_binary(reader, statement->token, old, operand)), NULL);
+        execute_update(reader, statement);
     } else if (statement->kind == SYNTAX_IF) {
         execute_branch(reader, parts[as_truth(reader, evaluate(reader, parts[0])) ? 1 : 2]);
     } else if (statement->kind == SYNTAX_FOR) {
         execute_loop(reader, statement);
+    } else if (statement->kind == SYNTAX_ASSERT || is_aside) {
+        execute_aside(reader, statement);
     } else if (statement->kind == SYNTAX_EXPRESSION) {
         evaluate(reader, parts[0]);
     } else if (statement->kind == SYNTAX_RETURN) {
         execute_return(reader, statement);
-    } else if (statement->kind != SYNTAX_ASSERT) {
+    } else {
         execute_refuse(reader, statement);
     }
 }
@@ -107,7 +158,8 @@ static void execute_definition(Reader *reader, const Syntax *definition) {
     Object value = definition_evaluate(reader, definition);
     if (value.kind == OBJECT_FUNCTION && value.function->outer)
         value = relax_bind_function(reader, value.function);
-    scope_define(reader->place.scope, definition->text, value);
+    value.location = definition->location;
+    scope_define(reader->place.scope, definition->text, note_rebinding(reader, definition, value));
 }
 
 static bool does_nothing(const Syntax *statement) {
@@ -123,7 +175,8 @@ void execute(Reader *reader, const Syntax *statement) {
         return;
     if (statement->kind == SYNTAX_IMPORT)
         SYNTAX_FOR_EACH (item, statement)
-            scope_define(reader->place.scope, (*item)->text, path_object(reader, (*item)->children[0]->text));
+            scope_define(reader->place.scope, (*item)->text,
+                         path_object(reader, (*item)->children[IMPORT_BOUND]->text));
     else if (statement->kind == SYNTAX_DEF || statement->kind == SYNTAX_CLASS)
         execute_definition(reader, statement);
     else if (reader->place.dialect == DIALECT_TIR)
@@ -137,7 +190,7 @@ void execute(Reader *reader, const Syntax *statement) {
 /* Marks what a failed statement would have bound, so that its uses give no further errors. */
 static void mark_faulty(Reader *reader, const Syntax *syntax) {
     if (syntax_is(syntax, SYNTAX_NAME) || syntax_is(syntax, SYNTAX_DEF)) {
-        scope_define(reader->place.scope, syntax->text, (Object){.kind = OBJECT_FAULTY});
+        scope_define(reader->place.scope, syntax->text, object_faulty(NULL));
     } else if (syntax_is(syntax, SYNTAX_ASSIGN) || syntax_is_display(syntax) || syntax_is(syntax, SYNTAX_SUITE)) {
         for (size_t i = syntax->kind == SYNTAX_ASSIGN ? ASSIGN_TARGETS : 0; i < syntax->count; i++)
             mark_faulty(reader, syntax->children[i]);

@@ -1,4 +1,5 @@
 /* Evaluates expressions. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -61,7 +62,10 @@ static Object evaluate_collection(Reader *reader, const Syntax *syntax) {
         scope_close(reader);
     }
     bool is_dictionary = syntax->kind == SYNTAX_DICTIONARY || syntax->token == TOKEN_COLON;
-    return is_dictionary ? dictionary_create(reader, LIST_ITEMS(&items)) : object_of_items(OBJECT_LIST, &items);
+    if (is_dictionary)
+        return dictionary_create(reader, LIST_ITEMS(&items));
+    Object list = object_of_items(OBJECT_LIST, &items);
+    return syntax_is_generator(syntax) ? identity_make_lazy(reader, list, LAZY_GENERATOR) : list;
 }
 
 static Object evaluate_slice(Reader *reader, const Syntax *slice) {
@@ -75,12 +79,16 @@ static bool is_symbolic(Object object) {
     return object.kind == OBJECT_LOCAL || (object.kind == OBJECT_NODE && object.node->kind != NODE_INTEGER);
 }
 
+static Object evaluate_kind(Reader *reader, const Syntax *syntax);
+
 static Object evaluate_binary(Reader *reader, const Syntax *binary) {
     Object left = evaluate_operand(reader, binary->children[0]);
     bool connects = binary->token == TOKEN_AND || binary->token == TOKEN_OR;
     if (connects && left.kind != OBJECT_NODE && left.kind != OBJECT_LOCAL)
         return as_truth(reader, left) == (binary->token == TOKEN_OR) ? left : evaluate(reader, binary->children[1]);
-    Object right = evaluate_operand(reader, binary->children[1]);
+    bool searches = binary->token == TOKEN_IN || binary->token == TOKEN_NOT_IN;
+    Object right = searches && syntax_is_set(binary->children[1]) ? evaluate_kind(reader, binary->children[1])
+                                                                  : evaluate_operand(reader, binary->children[1]);
     reader->context->location = binary->location;
     return operate_binary(reader, binary->token, left, right);
 }
@@ -151,7 +159,9 @@ Object evaluate(Reader *reader, const Syntax *expression) {
     reader->context->location = expression->location;
     reader_spend(reader, 1);
     reader_descend(reader);
-    Object value = evaluate_kind(reader, expression);
+    Object value = identity_give(reader, evaluate_kind(reader, expression));
+    if (syntax_is_set(expression) && value.count > 1)
+        CONTEXT_FAIL(reader->context, "a set has no order, so it can only stand after 'in'; write a tuple");
     reader->place.depth--;
     reader->context->location = outer;
     value.location = expression->location;

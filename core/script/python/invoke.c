@@ -1,4 +1,5 @@
 /* Calls: evaluates the arguments, and binds them to the parameters of a builtin, a Python function or a macro. */
+#include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
 #include "core/script/tir/tir.h"
 
@@ -117,7 +118,7 @@ static Object unfilled_value(Reader *reader, Object callee, const Syntax *parame
         return gather_keywords(reader, extras);
     if (!parameter->children[PARAMETER_DEFAULT])
         fail_lacking(reader, callee.definition->text, parameter->text);
-    return scope_evaluate_default(reader, callee.scope, parameter->children[PARAMETER_DEFAULT]);
+    return scope_default(reader, callee.scope, parameter);
 }
 
 static void define_parameters(Reader *reader, Object callee, Arguments *arguments) {
@@ -161,7 +162,8 @@ static void expand(Reader *reader, void *state) {
 
 static Object call_closure(Reader *reader, Object callee, Arguments *arguments) {
     Diagnostics *diagnostics = reader->context->diagnostics;
-    Expansion expansion = {callee, {callee.definition, reader->place.body, false, NONE_OBJECT}, arguments};
+    Expansion expansion = {
+        callee, {callee.definition, reader->place.body, false, NONE_OBJECT, reader->python.identities}, arguments};
     int errors = diagnostics->error_count;
     if (reader_attempt(reader, expand, &expansion))
         return expansion.run.result;
@@ -245,7 +247,7 @@ Object invoke_with_keywords(Reader *reader, Object callee, Object arguments, con
     object_spread(reader, &given.positional, arguments);
     for (size_t i = 0; i < keyword_count; i++)
         LIST_PUSH(reader->context->arena, &given.keywords, keywords[i]);
-    Object result = call_object(reader, callee, &given);
+    Object result = identity_give(reader, call_object(reader, callee, &given));
     reader->place.depth--;
     result.location = result.location ? result.location : reader->context->location;
     return result;

@@ -1,5 +1,6 @@
 /* Making, comparing, describing and converting objects. */
-#include "core/script/reader.h"
+#include "core/passes/passes.h"
+#include "core/script/python/scope.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,7 +8,8 @@
 Object object_sequence(Reader *reader, ObjectKind kind, const Object *items, size_t count) {
     reader_spend(reader, count);
     const Object *copy = count ? arena_copy(reader->context->arena, items, count * sizeof(Object)) : NULL;
-    return (Object){.kind = kind, .location = reader->context->location, .items = copy, .count = count};
+    return identity_give(reader,
+                         (Object){.kind = kind, .location = reader->context->location, .items = copy, .count = count});
 }
 
 Object object_of_nodes(Reader *reader, Node *const *nodes, size_t count) {
@@ -161,8 +163,11 @@ const char *as_text(Reader *reader, Object object) {
 }
 
 void require_buildable(Reader *reader, DataType dtype, Location location) {
-    if (!dtype_is_computable(dtype) && !reader->request->inspecting)
-        FAIL(reader, location, "the dtype %s is not supported in a build", dtype_name(dtype).text);
+    Location outer = reader->context->location;
+    reader->context->location = location ? location : outer;
+    if (!reader->request->inspecting)
+        dtype_require_computable(reader->context, dtype);
+    reader->context->location = outer;
 }
 
 DataType as_dtype(Reader *reader, Object object) {

@@ -134,18 +134,27 @@ static void require_known(Reader *reader, Object object) {
         path_fail(reader, object);
 }
 
+/* Whether equal numbers, strings and tuples are one object is up to Python. */
+static bool is_same(Reader *reader, Object a, Object b) {
+    if (a.kind != b.kind || a.identity != b.identity || !object_equal(reader, a, b))
+        return false;
+    if (a.kind == OBJECT_REAL || a.kind == OBJECT_TUPLE || a.kind == OBJECT_ARRAY)
+        CONTEXT_FAIL(reader->context, "whether these are one object cannot be told; compare them with '=='");
+    return true;
+}
+
 Object operate_binary(Reader *reader, TokenKind token, Object a, Object b) {
     require_known(reader, a);
     require_known(reader, b);
     if (token == TOKEN_IN || token == TOKEN_NOT_IN)
         return object_bool(contains(reader, b, a) == (token == TOKEN_IN));
     if (token == TOKEN_IS || token == TOKEN_IS_NOT)
-        return object_bool(object_equal(reader, a, b) == (token == TOKEN_IS));
+        return object_bool(is_same(reader, a, b) == (token == TOKEN_IS));
     if (relax_is_value(a) || relax_is_value(b))
         return relax_operate(reader, token, OBJECTS(a, b));
     if (holds_node(a) || holds_node(b))
         return object_node(scalar_operate(reader, token, a, b));
-    if (token == TOKEN_EQUAL || token == TOKEN_NOT_EQUAL)
+    if ((token == TOKEN_EQUAL || token == TOKEN_NOT_EQUAL) && a.kind != OBJECT_ARRAY && b.kind != OBJECT_ARRAY)
         return object_bool(object_equal(reader, a, b) == (token == TOKEN_EQUAL));
     Object result = {0};
     if (object_is_number(a) && object_is_number(b))

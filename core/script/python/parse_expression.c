@@ -80,8 +80,8 @@ static Syntax *wrap(Parser *parser, SyntaxKind kind, Location location, Syntax *
     return node;
 }
 
-static Syntax *unsupported(Parser *parser, Location location, const char *what) {
-    return wrap(parser, SYNTAX_OTHER, location, NULL, what);
+static Syntax *unsupported(Parser *parser, Location location, const char *what, Syntax *inner) {
+    return wrap(parser, SYNTAX_OTHER, location, inner, what);
 }
 
 /* A node for the token at hand. */
@@ -151,7 +151,7 @@ Syntax *parse_targets(Parser *parser) {
 }
 
 /* comprehension: element ('for' targets 'in' disjunction | 'if' disjunction)+ */
-static Syntax *parse_comprehension(Parser *parser, Syntax *element) {
+static Syntax *parse_comprehension(Parser *parser, Syntax *element, TokenKind token) {
     size_t mark = parser->pending.count;
     parser_push(parser, element);
     for (;;) {
@@ -165,9 +165,14 @@ static Syntax *parse_comprehension(Parser *parser, Syntax *element) {
         } else if (parser_accept(parser, TOKEN_IF)) {
             parser_push(parser, parse_binary(parser, 1));
         } else {
-            return parser_collect(parser, SYNTAX_COMPREHENSION, element->location, mark);
+            break;
         }
     }
+    if (parser->pending.count == mark + 1 || parser->pending.items[mark + 1]->kind != SYNTAX_CLAUSE)
+        fail_expecting(parser, "'for'");
+    Syntax *comprehension = parser_collect(parser, SYNTAX_COMPREHENSION, element->location, mark);
+    comprehension->token = (uint8_t)token;
+    return comprehension;
 }
 
 static bool starts_comprehension(const Parser *parser) {
@@ -183,7 +188,7 @@ static void expect_closer(Parser *parser, TokenKind closer) {
 
 /* The rest of a tuple, list or set, or of an expression in round brackets. */
 static Syntax *parse_display(Parser *parser, Location location, Syntax *first, TokenKind closer) {
-    Syntax *inner = first && starts_comprehension(parser) ? parse_comprehension(parser, first) : NULL;
+    Syntax *inner = first && starts_comprehension(parser) ? parse_comprehension(parser, first, closer) : NULL;
     if (!inner && first && closer == TOKEN_CLOSE_ROUND && parser->token.kind != TOKEN_COMMA)
         inner = first;
     size_t mark = parser->pending.count;
@@ -193,8 +198,11 @@ static Syntax *parse_display(Parser *parser, Location location, Syntax *first, T
             parser_push(parser, parse_item(parser));
     }
     expect_closer(parser, closer);
-    return inner ? inner
-                 : parser_collect(parser, closer == TOKEN_CLOSE_ROUND ? SYNTAX_TUPLE : SYNTAX_LIST, location, mark);
+    if (inner)
+        return inner;
+    Syntax *display = parser_collect(parser, closer == TOKEN_CLOSE_ROUND ? SYNTAX_TUPLE : SYNTAX_LIST, location, mark);
+    display->token = (uint8_t)closer;
+    return display;
 }
 
 /* dictionary: (expression ':' expression | '**' expression) (',' ...)* '}' */
@@ -208,10 +216,8 @@ static Syntax *parse_dictionary(Parser *parser, Location location, Syntax *key) 
         key = parser_accept(parser, TOKEN_COMMA) && parser->token.kind != TOKEN_CLOSE_CURLY ? parse_item(parser) : NULL;
     }
     Syntax *dictionary = parser_collect(parser, SYNTAX_DICTIONARY, location, mark);
-    if (dictionary->count == 2 && starts_comprehension(parser)) {
-        dictionary = parse_comprehension(parser, dictionary);
-        dictionary->token = TOKEN_COLON;
-    }
+    if (dictionary->count == 2 && starts_comprehension(parser))
+        dictionary = parse_comprehension(parser, dictionary, TOKEN_COLON);
     expect_closer(parser, TOKEN_CLOSE_CURLY);
     return dictionary;
 }
@@ -243,9 +249,11 @@ static Syntax *parse_atom(Parser *parser) {
     case TOKEN_NAME: return take_leaf(parser, SYNTAX_NAME);
     case TOKEN_INTEGER: return take_leaf(parser, SYNTAX_INTEGER);
     case TOKEN_REAL: return take_leaf(parser, SYNTAX_REAL);
-    case TOKEN_IMAGINARY: return unsupported(parser, take_leaf(parser, SYNTAX_REAL)->location, "a complex number");
+    case TOKEN_IMAGINARY:
+        return unsupported(parser, take_leaf(parser, SYNTAX_REAL)->location, "a complex number", NULL);
     case TOKEN_ODD_INTEGER:
-        return unsupported(parser, take_leaf(parser, SYNTAX_INTEGER)->location, "a number that is no 64-bit integer");
+        return unsupported(parser, take_leaf(parser, SYNTAX_INTEGER)->location, "a number that is no 64-bit integer",
+                           NULL);
     case TOKEN_STRING: return parse_strings(parser);
     case TOKEN_NONE:
     case TOKEN_TRUE:
@@ -263,7 +271,7 @@ static Syntax *parse_argument(Parser *parser) {
     Syntax *argument = parse_item(parser);
     if (argument->kind == SYNTAX_NAME && parser_accept(parser, TOKEN_ASSIGN))
         return wrap(parser, SYNTAX_KEYWORD, argument->location, parse_expression(parser), argument->text);
-    return starts_comprehension(parser) ? parse_comprehension(parser, argument) : argument;
+    return starts_comprehension(parser) ? parse_comprehension(parser, argument, TOKEN_CLOSE_ROUND) : argument;
 }
 
 Syntax *parse_arguments(Parser *parser, Syntax *callee) {
@@ -322,7 +330,7 @@ static Syntax *parse_unary(Parser *parser) {
     Syntax *operand = parse_binary(parser, kind == TOKEN_NOT ? PRECEDENCE_NOT : PRECEDENCE_SIGN);
     Syntax *unary = wrap(parser, SYNTAX_UNARY, location, operand, NULL);
     unary->token = (uint8_t)kind;
-    return kind == TOKEN_AWAIT ? unsupported(parser, location, "'await'") : unary;
+    return kind == TOKEN_AWAIT ? unsupported(parser, location, "'await'", operand) : unary;
 }
 
 static TokenKind take_operator(Parser *parser) {
@@ -399,8 +407,11 @@ static Syntax *parse_lambda(Parser *parser, Location location) {
 /* conditional: binary ['if' binary 'else' expression | ':=' expression] */
 static Syntax *parse_conditional(Parser *parser) {
     Syntax *value = parse_binary(parser, 1);
-    if (parser_accept(parser, TOKEN_WALRUS) && parse_expression(parser))
-        return unsupported(parser, value->location, "':='");
+    if (parser_accept(parser, TOKEN_WALRUS)) {
+        Syntax *assigned = parse_expression(parser);
+        Syntax *clause = parser_node(parser, SYNTAX_CLAUSE, value->location, CHILDREN(value, assigned));
+        return unsupported(parser, value->location, "':='", clause);
+    }
     if (!parser_accept(parser, TOKEN_IF))
         return value;
     Syntax *condition = parse_binary(parser, 1);
@@ -412,9 +423,7 @@ static Syntax *parse_conditional(Parser *parser) {
 /* yield: 'yield' ['from'] [expressions] */
 static Syntax *parse_yield(Parser *parser, Location location) {
     parser_accept(parser, TOKEN_FROM);
-    if (starts_expression(parser))
-        parse_expressions(parser);
-    return unsupported(parser, location, "'yield'");
+    return unsupported(parser, location, "'yield'", starts_expression(parser) ? parse_expressions(parser) : NULL);
 }
 
 Syntax *parse_expression(Parser *parser) {

@@ -137,9 +137,10 @@ static Syntax *parse_imported(Parser *parser, const char *package) {
     parse_dotted(parser, &path);
     bool renamed = parser_accept(parser, TOKEN_AS);
     const char *name = renamed ? parser_name(parser) : first.text;
-    Syntax *source = named(parser_node(parser, SYNTAX_NAME, first.location, NULL, 0),
-                           renamed || *package ? text_string(&path) : name);
-    return named(parser_node(parser, SYNTAX_KEYWORD, first.location, &source, 1), name);
+    Syntax *loaded = named(parser_node(parser, SYNTAX_NAME, first.location, NULL, 0), text_string(&path));
+    Syntax *bound =
+        renamed || *package ? loaded : named(parser_node(parser, SYNTAX_NAME, first.location, NULL, 0), name);
+    return named(parser_node(parser, SYNTAX_KEYWORD, first.location, CHILDREN(bound, loaded)), name);
 }
 
 /* import: ['from' dotted] 'import' ('*' | ['('] imported (',' imported)* [')']) */
@@ -150,9 +151,12 @@ static Syntax *parse_import(Parser *parser, Location location) {
         text_append(&package, ".");
     }
     parser_expect(parser, TOKEN_IMPORT);
+    if (parser_accept(parser, TOKEN_STAR))
+        return with_token(named(parser_node(parser, SYNTAX_IMPORT, location, NULL, 0), text_string(&package)),
+                          TOKEN_STAR);
     size_t mark = parser->pending.count;
     bool bracketed = parser_accept(parser, TOKEN_OPEN_ROUND);
-    for (bool more = !parser_accept(parser, TOKEN_STAR); more && parser->token.kind != TOKEN_CLOSE_ROUND;) {
+    for (bool more = true; more && parser->token.kind != TOKEN_CLOSE_ROUND;) {
         parser_push(parser, parse_imported(parser, text_string(&package)));
         more = parser_accept(parser, TOKEN_COMMA);
     }
@@ -161,19 +165,26 @@ static Syntax *parse_import(Parser *parser, Location location) {
     return parser_collect(parser, SYNTAX_IMPORT, location, mark);
 }
 
-static Syntax *other(Parser *parser, Token first, Syntax *suite) {
+/* A node of the children since `mark`, for the statement that `first` begins. */
+static Syntax *other(Parser *parser, Token first, size_t mark) {
     const char *what = text_format(parser->context->arena, "'%s'", first.text);
-    return named(parser_node(parser, SYNTAX_OTHER, first.location, &suite, 1), what);
+    return with_token(named(parser_collect(parser, SYNTAX_OTHER, first.location, mark), what), first.kind);
 }
 
-/* declaration: ('del' | 'global' | 'nonlocal') target (',' target)* [','] */
+static Syntax *parse_name(Parser *parser) {
+    Location location = parser->token.location;
+    const char *name = parser_name(parser);
+    return named(parser_node(parser, SYNTAX_NAME, location, NULL, 0), name);
+}
+
+/* declaration: 'del' target (',' target)* [','] | ('global' | 'nonlocal') name (',' name)* */
 static Syntax *parse_declaration(Parser *parser, Token first) {
     size_t mark = parser->pending.count;
     lexer_advance(parser);
     do
-        parser_push(parser, parse_target(parser));
+        parser_push(parser, first.kind == TOKEN_DEL ? check_target(parser, parse_target(parser)) : parse_name(parser));
     while (parser_accept(parser, TOKEN_COMMA) && !ends_statement(parser));
-    return other(parser, first, parser_collect(parser, SYNTAX_LIST, first.location, mark));
+    return other(parser, first, mark);
 }
 
 static Syntax *parse_simple(Parser *parser) {
@@ -196,9 +207,11 @@ static Syntax *parse_simple(Parser *parser) {
         return parse_expression_statement(parser, first.location);
     if (first.kind != TOKEN_RAISE)
         return parse_declaration(parser, first);
-    while (!ends_statement(parser))
-        lexer_advance(parser);
-    return other(parser, first, NULL);
+    size_t mark = parser->pending.count;
+    lexer_advance(parser);
+    for (bool more = !ends_statement(parser); more; more = parser_accept(parser, TOKEN_FROM))
+        parser_push(parser, parse_expression(parser));
+    return other(parser, first, mark);
 }
 
 /* line: simple (';' simple)* [';']; pushes the statements */
@@ -301,6 +314,12 @@ static Syntax *parse_decorators(Parser *parser, int indent) {
     return parser_collect(parser, SYNTAX_LIST, location, mark);
 }
 
+static bool is_operator(const char *name) {
+    static const char *const OTHERS[] = {"__init__", "__post_init__", "__call__", "__enter__", "__exit__",
+                                         "__len__",  "__iter__",      "__repr__", "__str__"};
+    return text_starts_with(name, "__") && !text_is_among(name, OTHERS, COUNT_OF(OTHERS));
+}
+
 /* definition: decorators ('def' | 'class') name ['[' parameters ']'] ['(' ... ')'] ['->' expression] suite */
 static Syntax *parse_definition(Parser *parser, int indent) {
     Syntax *children[DEF_CHILDREN] = {[DEF_DECORATORS] = parse_decorators(parser, indent)};
@@ -315,20 +334,54 @@ static Syntax *parse_definition(Parser *parser, int indent) {
     if (!is_class) {
         parser_expect(parser, TOKEN_OPEN_ROUND);
         children[DEF_PARAMETERS] = parse_parameters(parser, TOKEN_CLOSE_ROUND);
+        parser->tree.has_operators |= is_operator(name);
         children[DEF_RESULT] = parser_accept(parser, TOKEN_ARROW) ? parse_expression(parser) : NULL;
     } else if (parser->token.kind == TOKEN_OPEN_ROUND) {
-        parse_arguments(parser, children[DEF_DECORATORS]);
+        children[DEF_RESULT] = parse_arguments(parser, parser_node(parser, SYNTAX_LIST, location, NULL, 0));
     }
     children[DEF_BODY] = parse_suite(parser, indent);
     return named(parser_node(parser, is_class ? SYNTAX_CLASS : SYNTAX_DEF, location, children, DEF_CHILDREN), name);
 }
 
-/* A clause of `try` or `match`, or a loop's `else`: only its suite is kept. */
+/* A CLAUSE that binds the name to something that the text does not spell. */
+static Syntax *capture(Parser *parser, Syntax *name) {
+    return parser_node(parser, SYNTAX_CLAUSE, name->location, CHILDREN(name, NULL));
+}
+
+/* Of a pattern, only the names are kept: those that it captures, and those of classes and constants. */
+static void parse_pattern(Parser *parser) {
+    for (bool is_member = false; parser->token.kind > TOKEN_NEWLINE;) {
+        if (!parser->bracket_count && (parser->token.kind == TOKEN_COLON || parser->token.kind == TOKEN_IF))
+            return;
+        if (parser->token.kind != TOKEN_NAME || is_member) {
+            is_member = parser->token.kind == TOKEN_DOT;
+            lexer_advance(parser);
+            continue;
+        }
+        Syntax *name = parse_name(parser);
+        if (parser->token.kind != TOKEN_ASSIGN) {
+            bool is_read = parser->token.kind == TOKEN_DOT || parser->token.kind == TOKEN_OPEN_ROUND;
+            parser_push(parser, is_read ? name : capture(parser, name));
+        }
+    }
+}
+
+/* clause: ('try' | 'else' | 'finally' | 'except' ['*'] [expressions ['as' name]] | 'match' expressions |
+ *          'case' pattern ['if' expression]) suite */
 static Syntax *parse_other_clause(Parser *parser, int indent) {
     Token first = parser->token;
-    while (parser->token.kind > TOKEN_NEWLINE && (parser->token.kind != TOKEN_COLON || parser->bracket_count))
-        lexer_advance(parser);
-    return other(parser, first, parse_suite(parser, indent));
+    size_t mark = parser->pending.count;
+    lexer_advance(parser);
+    if (!strcmp(first.text, "case")) {
+        parse_pattern(parser);
+        parser_accept(parser, TOKEN_IF);
+    }
+    if (parser->token.kind != TOKEN_COLON && (first.kind == TOKEN_NAME || first.kind == TOKEN_EXCEPT))
+        parser_push(parser, parse_expressions(parser));
+    if (first.kind == TOKEN_EXCEPT && parser_accept(parser, TOKEN_AS))
+        parser_push(parser, capture(parser, parse_name(parser)));
+    parser_push(parser, parse_suite(parser, indent));
+    return other(parser, first, mark);
 }
 
 /* Whether the rest of the logical line holds a colon outside brackets, with no `=` before it. */

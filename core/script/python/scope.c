@@ -1,20 +1,23 @@
-/* Names. Inside a script they are bound as its statements are read. The Python around it is not run: each statement
- * there is evaluated when a name that it binds is first wanted, and sees the names that were bound before it. */
+/* Names, which are bound as statements are read. */
 #include "core/script/python/scope.h"
 #include "core/script/relax/relax.h"
+#include "core/script/tir/tir.h"
 
 #include <string.h>
 
-static Scope *create(Reader *reader, Scope *parent) {
+/* Of a scope's names, so that many faults among many names do not take quadratic time. */
+enum { MOST_SUGGESTED = 2000 };
+
+Scope *scope_create(Reader *reader, Scope *parent) {
     reader_spend(reader, 2);
     Scope *scope = ARENA_NEW(reader->context->arena, Scope, 1);
     scope->parent = parent;
-    scope->names.arena = scope->outcomes.arena = reader->context->arena;
+    scope->names.arena = reader->context->arena;
     return scope;
 }
 
 Scope *scope_open(Reader *reader, Scope *parent) {
-    Scope *scope = create(reader, parent);
+    Scope *scope = scope_create(reader, parent);
     scope->function = reader->place.function;
     return reader->place.scope = scope;
 }
@@ -37,215 +40,106 @@ Object scope_own(const Scope *scope, const char *name) {
     return slot ? *slot : (Object){0};
 }
 
-Scope *scope_of_suite(Reader *reader, Scope *parent, const Syntax *owner, const Syntax *suite) {
-    Scope *scope = create(reader, parent);
-    scope->owner = owner;
-    scope->suite = suite;
-    scope->now = UINT32_MAX;
-    scope->callees.arena = reader->context->arena;
-    scope_index(reader, scope);
-    return scope;
-}
-
-Scope *scope_enter(Reader *reader, Scope *scope, const Syntax *definition) {
-    return scope_of_suite(reader, scope, definition, definition->children[DEF_BODY]);
-}
-
-SyntaxList scope_definitions(Scope *scope) {
-    return scope->definitions;
-}
-
-/* Evaluating a statement on demand */
-
-static Object first_of(Reader *reader, const Syntax *sequence) {
-    if (syntax_is_display(sequence) && sequence->count && sequence->children[0]->kind != SYNTAX_STAR)
-        return evaluate(reader, sequence->children[0]);
-    return operate_subscript(reader, as_sequence(reader, evaluate(reader, sequence)), object_integer(0));
-}
-
-static bool is_parametrize(const Syntax *decorator) {
-    return decorator->kind == SYNTAX_CALL && decorator->count >= 3 &&
-           decorator->children[0]->kind == SYNTAX_ATTRIBUTE && !strcmp(decorator->children[0]->text, "parametrize");
-}
-
-/* The first value that a `pytest.mark.parametrize` gives to that name, or ABSENT. */
-static Object parametrized_value(Reader *reader, const Syntax *decorator, const char *name) {
-    Object names = evaluate(reader, decorator->children[1]);
-    Strings pieces = names.kind == OBJECT_STRING ? text_split(reader->context->arena, names.text, ',') : (Strings){0};
-    for (size_t i = 0; object_is_sequence(names) && i < names.count; i++)
-        LIST_PUSH(reader->context->arena, &pieces, as_text(reader, names.items[i]));
-    for (size_t i = 0; i < pieces.count; i++) {
-        const char *piece = pieces.items[i] + strspn(pieces.items[i], " ");
-        if (strcspn(piece, " ") != strlen(name) || !text_starts_with(piece, name))
-            continue;
-        Object row = first_of(reader, decorator->children[2]);
-        return pieces.count == 1 && names.kind == OBJECT_STRING ? row
-                                                                : operate_subscript(reader, row, object_integer(i));
-    }
-    return (Object){0};
-}
-
-static Object fixture_value(Reader *reader, const char *name);
-
-/* A parameter of a Python function that holds the script has its default, or else a test's first value. */
-static Object parameter_value(Reader *reader, const Syntax *owner, const Syntax *parameter) {
-    if (parameter->children[PARAMETER_DEFAULT])
-        return evaluate(reader, parameter->children[PARAMETER_DEFAULT]);
+Object scope_visible(const Scope *scope, const char *name) {
     Object value = {0};
-    SYNTAX_FOR_EACH (decorator, owner->children[DEF_DECORATORS])
-        if (!value.kind && is_parametrize(*decorator))
-            value = parametrized_value(reader, *decorator, parameter->text);
-    if (!value.kind && text_starts_with(owner->text, "test"))
-        value = fixture_value(reader, parameter->text);
-    if (!value.kind)
-        FAIL(reader, parameter->location,
-             "the script needs the parameter '%s' of the Python function '%s'; give it a default", parameter->text,
-             owner->text);
+    for (; scope && !value.kind; scope = scope->parent)
+        value = scope_own(scope, name);
     return value;
 }
 
-typedef struct {
-    Scope *scope;
-    const Syntax *statement;
-    bool truth; /* Of an `if`. */
-    Scope *outcome;
-} Demand;
-
-static void evaluate_demand(Reader *reader, void *state) {
-    Demand *demand = state;
-    const Syntax *statement = demand->statement;
-    reader_enter_call(reader);
-    reader->place = (Place){.depth = reader->place.depth, .calls = reader->place.calls};
-    demand->outcome = scope_open(reader, demand->scope);
-    if (statement->kind == SYNTAX_IF)
-        demand->truth = as_truth(reader, evaluate(reader, statement->children[0]));
-    else if (statement->kind == SYNTAX_FOR)
-        assign(reader, statement->children[0], first_of(reader, statement->children[1]), NULL);
-    else if (statement->kind == SYNTAX_PARAMETER)
-        scope_define(demand->outcome, statement->text, parameter_value(reader, demand->scope->owner, statement));
-    else
-        execute(reader, statement);
+Object scope_use(Reader *reader, Object value, const char *name) {
+    if (value.kind == OBJECT_FAULTY && !value.complaint && value.location)
+        FAIL(reader, value.location, "the script needs '%s', which Python code that is not run may set here", name);
+    if (value.kind == OBJECT_FAULTY)
+        reader_complain(reader, value.complaint);
+    identity_require(reader, value, name);
+    return value;
 }
 
-static const Demand *demand_statement(Reader *reader, Scope *scope, const Syntax *statement) {
-    Demand *demand = map_get(&scope->outcomes, statement);
-    if (!demand) {
-        demand = arena_copy(reader->context->arena, &(Demand){scope, statement, false, NULL}, sizeof(Demand));
-        Location now = scope->now;
-        scope->now = statement->kind == SYNTAX_PARAMETER ? 0 : statement->location;
-        if (!reader_attempt(reader, evaluate_demand, demand))
-            demand->outcome = NULL;
-        scope->now = now;
-        map_put(&scope->outcomes, statement, demand);
+static Object peek_item(Reader *reader, Object object, const Syntax *index) {
+    bool is_plain = syntax_is(index, SYNTAX_STRING) && !(index->token & STRING_FORMATTED);
+    if (object.kind == OBJECT_DICTIONARY && (is_plain || index->kind == SYNTAX_INTEGER))
+        return dictionary_lookup(reader, object, evaluate(reader, index));
+    bool is_inside = object_is_sequence(object) && index->kind == SYNTAX_INTEGER && index->integer < object.count;
+    return is_inside ? object.items[index->integer] : (Object){0};
+}
+
+Object scope_peek(Reader *reader, const Scope *scope, const Syntax *expression, const Map *excluded) {
+    if (expression->kind == SYNTAX_NAME) {
+        Object value = scope_visible(scope, expression->text);
+        if (excluded && map_get(excluded, expression->text))
+            return (Object){0};
+        return value.kind ? value : path_default(reader, expression->text);
     }
-    if (!demand->outcome)
-        reader_stop(reader);
-    return demand;
-}
-
-static bool is_handler(const Syntax *statement) {
-    return statement->kind == SYNTAX_OTHER && !strcmp(statement->text, "'except'");
-}
-
-/* Whether Python would have run the binding on its way to the statement at hand. */
-static bool is_reached(Reader *reader, Scope *scope, const Binding *binding, const Guard *guard) {
-    if (!guard || syntax_holds(guard->suite, scope->now))
-        return true;
-    const Syntax *statement = guard->statement;
-    if (syntax_holds(statement, scope->now) || is_handler(statement) ||
-        !is_reached(reader, scope, binding, guard->outer))
-        return false;
-    if (statement->kind == SYNTAX_IF)
-        return demand_statement(reader, scope, statement)->truth == (guard->suite == statement->children[1]);
-    if (statement->kind != SYNTAX_WITH && (statement->kind != SYNTAX_OTHER || strcmp(statement->text, "'try'")))
-        FAIL(reader, binding->statement->location,
-             "the script needs '%s', which is set here by Python code that is not run", binding->name);
-    return true;
-}
-
-static Object demand_name(Reader *reader, Scope *scope, const char *name) {
-    for (Binding *binding = map_get(&scope->names, name); binding; binding = binding->earlier) {
-        reader_spend(reader, 1);
-        if (binding->statement->location >= scope->now || !is_reached(reader, scope, binding, binding->guard))
-            continue;
-        if (!binding->modifies && !binding->value.kind)
-            binding->value = scope_own(demand_statement(reader, scope, binding->statement)->outcome, name);
-        if (!binding->modifies)
-            return binding->value;
-        /* What is set on an imported module, as in `os.environ[...] = ...`, is no concern of a script. */
-        const Binding *origin = scope_origin(scope, name, binding);
-        if (origin && origin->statement->kind != SYNTAX_IMPORT)
-            FAIL(reader, binding->statement->location,
-                 "the script needs '%s', which is changed here by Python code that is not run", name);
-    }
-    return (Object){0};
-}
-
-Object scope_member(Reader *reader, Scope *scope, const char *name) {
-    return scope->suite ? demand_name(reader, scope, name) : scope_own(scope, name);
-}
-
-Object scope_evaluate_definition(Reader *reader, Scope *scope, const Syntax *definition) {
-    return scope_own(demand_statement(reader, scope, definition)->outcome, definition->text);
-}
-
-/* Defaults. Python computes them where a function is defined. Here they wait for a call that needs them, since they may
- * be anything, so the names in them keep the values that they had. */
-
-static bool is_bound_later(const Scope *scope, const char *name, Location location) {
-    const Binding *last = map_get(&scope->names, name);
-    return last && last->statement->location >= location;
-}
-
-/* ABSENT if the name will mean the same later. */
-static Object passing_value(Reader *reader, const Syntax *name) {
-    for (Scope *scope = reader->place.scope; scope; scope = scope->parent) {
-        if (scope->suite && map_get(&scope->names, name->text))
-            return is_bound_later(scope, name->text, scope->now) ? demand_name(reader, scope, name->text) : (Object){0};
-        if (!scope->suite && scope_own(scope, name->text).kind)
-            return scope_own(scope, name->text);
-    }
-    return (Object){0};
-}
-
-static void keep_values(Reader *reader, Scope *defaults, const Syntax *syntax) {
+    if (expression->kind != SYNTAX_ATTRIBUTE && expression->kind != SYNTAX_SUBSCRIPT)
+        return (Object){0};
     reader_spend(reader, 1);
-    Object value = syntax->kind == SYNTAX_NAME ? passing_value(reader, syntax) : (Object){0};
-    if (value.kind)
-        scope_define(defaults, syntax->text, value);
-    SYNTAX_FOR_EACH (child, syntax)
-        if (*child)
-            keep_values(reader, defaults, *child);
+    Object object = scope_peek(reader, scope, expression->children[0], excluded);
+    if (expression->kind == SYNTAX_SUBSCRIPT)
+        return peek_item(reader, object, expression->children[1]);
+    return object.kind == OBJECT_PATH    ? path_member(reader, object.path, expression->text)
+           : object.kind == OBJECT_CLASS ? scope_own(object.scope, expression->text)
+                                         : (Object){0};
+}
+
+/* Functions and macros */
+
+typedef struct {
+    const Syntax *expression;
+    Object value;
+} Default;
+
+static void evaluate_default(Reader *reader, void *state) {
+    Default *wanted = state;
+    wanted->value = evaluate(reader, wanted->expression);
+}
+
+/* A default may be anything, so one that cannot be evaluated is a fault only in a call that needs it. */
+static Object default_of(Reader *reader, const Syntax *expression) {
+    Default wanted = {.expression = expression};
+    Complaint *complaint = reader_try(reader, evaluate_default, &wanted);
+    if (!complaint)
+        return wanted.value;
+    reach_escape(reader, expression);
+    return object_faulty(complaint);
 }
 
 Scope *scope_enclose(Reader *reader, const Syntax *definition) {
-    Scope *around = reader->place.scope, *enclosed = NULL;
+    Scope *around = reader->place.scope;
+    while (around->is_class)
+        around = around->parent;
+    Scope *enclosed = scope_create(reader, around);
+    enclosed->function = around->function;
     SYNTAX_FOR_EACH (parameter, definition->children[DEF_PARAMETERS]) {
         if (!(*parameter)->children[PARAMETER_DEFAULT])
             continue;
-        if (!enclosed) {
-            enclosed = create(reader, around);
-            enclosed->defaults = create(reader, around);
-            enclosed->function = enclosed->defaults->function = around->function;
-        }
-        keep_values(reader, enclosed->defaults, (*parameter)->children[PARAMETER_DEFAULT]);
+        enclosed->defaults = enclosed->defaults ? enclosed->defaults : scope_create(reader, NULL);
+        scope_define(enclosed->defaults, (*parameter)->text,
+                     default_of(reader, (*parameter)->children[PARAMETER_DEFAULT]));
     }
-    return enclosed ? enclosed : around;
+    return enclosed;
 }
 
-Object scope_evaluate_default(Reader *reader, Scope *enclosed, const Syntax *expression) {
-    Scope *outer = reader->place.scope;
-    reader->place.scope = enclosed ? enclosed->defaults : outer;
-    Object value = evaluate(reader, expression);
-    reader->place.scope = outer;
-    return value;
+void scope_capture(Reader *reader, Scope *enclosed, const Syntax *syntax) {
+    reader_spend(reader, 1);
+    Object value = syntax->kind == SYNTAX_NAME ? scope_visible(enclosed, syntax->text) : (Object){0};
+    if (value.kind)
+        scope_define(enclosed, syntax->text, value);
+    SYNTAX_FOR_EACH (child, syntax)
+        if (*child)
+            scope_capture(reader, enclosed, *child);
+}
+
+Object scope_default(Reader *reader, const Scope *enclosed, const Syntax *parameter) {
+    return enclosed ? scope_use(reader, scope_own(enclosed->defaults, parameter->text), parameter->text)
+                    : evaluate(reader, parameter->children[PARAMETER_DEFAULT]);
 }
 
 /* Looking up */
 
 Object scope_find(Reader *reader, const char *name) {
     for (Scope *scope = reader->place.scope; scope; scope = scope->parent) {
-        Object value = scope_member(reader, scope, name);
+        Object value = scope_own(scope, name);
         if (value.kind)
             return reader->outer_sizes && reader->place.function && !scope->function ? size_adopt(reader, value)
                                                                                      : value;
@@ -260,9 +154,14 @@ Object scope_find_local(Reader *reader, const char *name) {
     return value;
 }
 
-static Object fixture_value(Reader *reader, const char *name) {
-    Object value = scope_find(reader, name);
-    return value.kind == OBJECT_CLOSURE ? (Object){0} : value;
+/* What a name means that nothing has bound, or ABSENT. A script's own words are taken to mean what they always do. */
+static Object builtin_named(Reader *reader, const char *name) {
+    Object builtin = path_default(reader, name);
+    bool is_python = builtin.kind && builtin.path->builtin.call && strcmp(name, "range") != 0;
+    for (const Scope *scope = reader->place.scope; scope && is_python; scope = scope->parent)
+        if (scope->wildcard)
+            return (Object){.kind = OBJECT_FAULTY, .location = scope->wildcard};
+    return builtin;
 }
 
 static _Noreturn void fail_undefined(Reader *reader, const char *name, Location location) {
@@ -274,9 +173,9 @@ static _Noreturn void fail_undefined(Reader *reader, const char *name, Location 
         FAIL(reader, location, "'%s' is not visible here: %s", name, reason);
     Suggestion suggestion = {.wanted = name};
     for (Scope *scope = reader->place.scope; scope; scope = scope->parent)
-        LIST_FOR_EACH (candidate, &scope->order)
-            if (*candidate != name)
-                suggestion_consider(&suggestion, *candidate);
+        for (size_t i = 0; i < scope->order.count && i < MOST_SUGGESTED; i++)
+            if (scope->order.items[i] != name)
+                suggestion_consider(&suggestion, scope->order.items[i]);
     path_consider_defaults(&suggestion);
     const Function *function = reader->place.function;
     bool is_slip = suggestion.best && suggestion.distance <= 1;
@@ -290,13 +189,14 @@ Object scope_lookup(Reader *reader, const char *name, Location location) {
     bool declared = function && function->state == FUNCTION_DECLARING && map_get(&function->declarations, name);
     Object value = scope_find(reader, name);
     if (!value.kind)
-        value = declared ? size_named(reader, name, DTYPE_VOID) : path_default(reader, name);
+        value = declared ? size_named(reader, name, DTYPE_VOID) : builtin_named(reader, name);
     /* Until 2023 a function of the module was named without its class. */
     if (!value.kind && function && map_get(&function->module->members, name))
         value = module_member(reader, function->module, name);
     if (!value.kind)
         fail_undefined(reader, name, location);
-    if (value.kind == OBJECT_FAULTY)
-        reader_stop(reader);
+    scope_use(reader, value, name);
+    if (value.kind == OBJECT_LOCAL)
+        older_note_read(reader, value, location);
     return value.kind == OBJECT_THREAD && value.thread->variable ? object_node(value.thread->variable) : value;
 }

@@ -1,46 +1,107 @@
-/* What scope.c and index.c share. */
+/* Scopes, and how the Python around a script is run as far as it can be. A value is known only if no statement that was
+ * skipped could have reached it or bound its name. */
 #ifndef TENON_CORE_SCRIPT_PYTHON_SCOPE_H
 #define TENON_CORE_SCRIPT_PYTHON_SCOPE_H
 
 #include "core/script/reader.h"
 
-/* One branch of a statement that a binding stands in. */
-typedef struct Guard {
-    const Syntax *statement, *suite;
-    const struct Guard *outer;
-} Guard;
-
-typedef struct Binding {
+/* A `def` or `class` that was run, or another statement that gave a name to a script, or may have taken it away. */
+typedef struct {
     const char *name;
     const Syntax *statement;
-    const Guard *guard;
-    bool modifies; /* It changes the object in place, which cannot be followed. */
-    Object value;  /* ABSENT until it is wanted. */
-    struct Binding *earlier;
-    struct Binding *origin; /* The last one in the scope that does not modify: itself, an earlier one, or NULL. */
-    Strings sharers;        /* Of an origin: other names whose objects change with this one's. */
-} Binding;
+    Object value;
+    bool in_doubt; /* Python may not have come to it. */
+} Definition;
 
 struct Scope {
     Scope *parent;
     Function *function;
-    Map names; /* To an Object, or to the last Binding if the scope is not run. */
+    Map names; /* To an Object. */
     Strings order;
     Scope *defaults; /* See `scope_enclose`. */
 
-    /* If it is not run: */
-    const Syntax *owner, *suite;
-    Location now; /* The statement that is being evaluated, or past the end. */
-    SyntaxList definitions;
-    Map outcomes;    /* From a statement to the Scope of what it bound. */
-    Strings globals; /* The names that it declares `global` or `nonlocal`. */
-    Map callees;     /* From one of its DEFs that is called to the Scope of its body. */
+    /* Of a file, a Python class, or a Python function that is entered: */
+    LIST(Definition) definitions;
+    Location wildcard; /* A skipped statement that may have bound any name. */
+    bool is_class;
+    Scope *base;
 };
 
-/* Lists what each statement of a scope that is not run binds or changes. */
-void scope_index(Reader *reader, Scope *scope);
+/* scope.c */
 
-/* The origin of the name's binding, which may be NULL, or else of its last one in a scope around; NULL for none. */
-const Binding *scope_origin(const Scope *scope, const char *name, const Binding *binding);
+Scope *scope_create(Reader *reader, Scope *parent);
+
+/* What a name means in a scope or those around it, whether or not it is still known; ABSENT if nothing defines it. */
+Object scope_visible(const Scope *scope, const char *name);
+
+/* The same for a name with attributes and literal subscripts, without running anything. ABSENT if that cannot be told,
+ * or if the name is among `excluded`, which may be NULL. */
+Object scope_peek(Reader *reader, const Scope *scope, const Syntax *expression, const Map *excluded);
+
+/* outer.c */
+
+/* Runs a file, of which the script that the dotted name `part` gives is wanted, or all if that is NULL. */
+Scope *run_file(Reader *reader, const SyntaxTree *tree, const char *part);
+
+/* Runs the body of a plain class, inside the scope at hand. */
+Object run_class(Reader *reader, const Syntax *definition);
+
+/* The scope inside a plain function or class of `scope`. A function is run without a call, so its parameters have their
+ * defaults; if `heeds_calls` is set, they are unknown where the file may pass it others. */
+Scope *run_inside(Reader *reader, Scope *scope, const Definition *definition, bool heeds_calls);
+
+/* Whether a script is defined in a statement, at any depth. */
+bool holds_script(const Syntax *statement);
+
+/* reach.c */
+
+/* Takes account of a statement or expression of the scope at hand that is not evaluated. With a complaint, the
+ * statement is sure to bind its names, and a use of one gives that. */
+void reach_skip(Reader *reader, const Syntax *syntax, Complaint *complaint);
+
+/* The same for an expression whose value may go anywhere. */
+void reach_escape(Reader *reader, const Syntax *expression);
+
+/* For a statement that will be evaluated though Python may not run it: its names may keep the objects that they have.
+ */
+void reach_old_values(Reader *reader, const Syntax *statement);
+
+/* For a function that is entered at the end of its file: forgets the names that have changed since it may have run. */
+void reach_forget_changed(Reader *reader);
+
+/* identity.c */
+
+typedef enum {
+    LAZY_NOT,
+    LAZY_VIEW,      /* It shows later changes of what it was made from. */
+    LAZY_ITERATOR,  /* It can also be used only once. */
+    LAZY_GENERATOR, /* It also sees later values of names. */
+} Laziness;
+
+/* What the Objects that stand for one list, dictionary, array or class have in common. */
+struct Identity {
+    Location changed; /* The statement that may have changed it. */
+    bool escaped;     /* Skipped code may hold it, and all that is in it. */
+    Laziness laziness;
+    uint64_t serial;  /* Older ones have less. */
+    uint64_t checked; /* The count of changes when it was last known to be whole. */
+};
+
+/* Gives a new identity to an object that can change and has none. */
+Object identity_give(Reader *reader, Object object);
+Object identity_make_lazy(Reader *reader, Object object, Laziness laziness);
+void identity_change(Reader *reader, Identity *identity, Location location);
+
+/* For a use of the object by that name: fails if it, or anything in it, may have changed. */
+void identity_require(Reader *reader, Object object, const char *name);
+
+static inline bool object_is_script(Object object) {
+    return object.kind == OBJECT_MODULE || object.kind == OBJECT_FUNCTION;
+}
+
+static inline bool object_has_items(Object object) {
+    return object_is_sequence(object) || object.kind == OBJECT_DICTIONARY || object.kind == OBJECT_SLICE ||
+           object.kind == OBJECT_METHOD || object.kind == OBJECT_META;
+}
 
 #endif

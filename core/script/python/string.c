@@ -59,7 +59,7 @@ Object evaluate_string(Reader *reader, const Syntax *string) {
 Object string_interpolate(Reader *reader, Object format, Object values) {
     Text out = {.arena = reader->context->arena};
     size_t used = 0;
-    values = as_several(reader, values);
+    values = values.kind == OBJECT_TUPLE ? values : object_sequence(reader, OBJECT_TUPLE, &values, 1);
     reader_spend(reader, strlen(format.text) / 16);
     for (const char *at = format.text; *at; at++) {
         bool is_field = *at == '%' && at[1] != '%';
@@ -67,7 +67,10 @@ Object string_interpolate(Reader *reader, Object format, Object values) {
         if (!is_field)
             text_write(&out, at, 1);
         else if ((*at == 's' || *at == 'd') && used < values.count)
-            append(reader, &out, object_format(reader, values.items[used++]));
+            append(reader, &out,
+                   object_format(reader, *at == 's'
+                                             ? values.items[used++]
+                                             : invoke(reader, path_object(reader, "int"), &values.items[used++], 1)));
         else
             FAIL(reader, format.location, "a format may hold only %%s and %%d, each with a value");
     }

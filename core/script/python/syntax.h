@@ -58,7 +58,7 @@ typedef enum {
     SYNTAX_JOIN,          /* adjacent strings... */
     SYNTAX_CONSTANT,      /* `token` is None, True, False or the ellipsis */
     SYNTAX_TUPLE,         /* items... */
-    SYNTAX_LIST,          /* items...; a set too, and any list of other syntax */
+    SYNTAX_LIST,          /* items...; a set too, whose `token` is its bracket, and any list of other syntax */
     SYNTAX_DICTIONARY,    /* key, [value], ...; a DOUBLE_STAR has no value */
     SYNTAX_ATTRIBUTE,     /* object; has `text` */
     SYNTAX_SUBSCRIPT,     /* object, index */
@@ -72,7 +72,8 @@ typedef enum {
     SYNTAX_CONDITIONAL,   /* condition, then, else */
     SYNTAX_LAMBDA,        /* as SYNTAX_DEF, with an expression for its body */
     SYNTAX_PARAMETER,     /* see PARAMETER_ANNOTATION; has `text`, and `token` is a star, a double star or a name */
-    SYNTAX_COMPREHENSION, /* element (a DICTIONARY of one pair, if `token` is a colon), CLAUSEs and conditions... */
+    SYNTAX_COMPREHENSION, /* element (a DICTIONARY of one pair, if `token` is a colon), CLAUSEs and conditions...;
+                             otherwise `token` is its closing bracket */
     SYNTAX_CLAUSE,        /* target, sequence */
     SYNTAX_REPEAT,        /* the first annotation with this text, which means the same everywhere; has `raw` */
     SYNTAX_SUITE,         /* statements... */
@@ -87,14 +88,16 @@ typedef enum {
     SYNTAX_WHILE,         /* condition, suite */
     SYNTAX_WITH,          /* LIST of CLAUSEs with optional targets, suite */
     SYNTAX_DEF,           /* see DEF_DECORATORS; has `text` */
-    SYNTAX_CLASS,         /* the same, with no parameters */
-    SYNTAX_IMPORT,        /* a KEYWORD for each name that it binds, whose value is a NAME with dots */
-    SYNTAX_OTHER,         /* [suite, or LIST of targets]; what no script may use. `text` says what it is. */
+    SYNTAX_CLASS,         /* the same, with no parameters; its result is a CALL whose arguments are its bases */
+    SYNTAX_IMPORT,        /* a KEYWORD for each name, see IMPORT_BOUND; or `token` is a star, and `text` the module */
+    SYNTAX_OTHER,         /* expressions, targets or CLAUSEs..., and a suite if it has one. No script may use it. `text`
+                             says what it is, and `token` is its keyword. */
     SYNTAX_ERROR,         /* a statement that could not be parsed; `text` is the message */
 } SyntaxKind;
 
 enum { PARAMETER_ANNOTATION /* [annotation] */, PARAMETER_DEFAULT /* [value] */ };
 enum { ASSIGN_VALUE /* [value] */, ASSIGN_ANNOTATION /* [annotation] */, ASSIGN_TARGETS };
+enum { IMPORT_BOUND, IMPORT_LOADED }; /* NAMEs with dots, which differ for `import a.b`. */
 enum { DEF_DECORATORS, DEF_PARAMETERS, DEF_RESULT /* [annotation] */, DEF_TYPE_PARAMETERS, DEF_BODY, DEF_CHILDREN };
 typedef enum { STRING_RAW = 1, STRING_FORMATTED = 2, STRING_TRIPLE = 4 } StringFlags;
 
@@ -115,10 +118,11 @@ typedef struct Syntax {
 typedef LIST(Syntax *) SyntaxList;
 
 typedef struct {
-    Syntax *root;      /* A SUITE, or an expression. */
-    SyntaxList errors; /* Every ERROR in it, in order. None has been reported. */
-    size_t size;       /* How many nodes it has. */
-    size_t long_text;  /* How many bytes of its text are in long strings. */
+    Syntax *root;       /* A SUITE, or an expression. */
+    SyntaxList errors;  /* Every ERROR in it, in order. None has been reported. */
+    size_t size;        /* How many nodes it has. */
+    size_t long_text;   /* How many bytes of its text are in long strings. */
+    bool has_operators; /* It defines a special method that takes operands, such as `__add__`. */
 } SyntaxTree;
 
 /* `start` is the location of the text's first byte. The text must outlive the tree. */
@@ -145,6 +149,19 @@ static inline bool syntax_is(const Syntax *syntax, SyntaxKind kind) {
 
 static inline bool syntax_is_display(const Syntax *syntax) {
     return syntax_is(syntax, SYNTAX_TUPLE) || syntax_is(syntax, SYNTAX_LIST);
+}
+
+static inline bool syntax_is_definition(const Syntax *syntax) {
+    return syntax_is(syntax, SYNTAX_DEF) || syntax_is(syntax, SYNTAX_CLASS);
+}
+
+static inline bool syntax_is_generator(const Syntax *syntax) {
+    return syntax_is(syntax, SYNTAX_COMPREHENSION) && syntax->token == TOKEN_CLOSE_ROUND;
+}
+
+static inline bool syntax_is_set(const Syntax *syntax) {
+    return (syntax_is(syntax, SYNTAX_LIST) || syntax_is(syntax, SYNTAX_COMPREHENSION)) &&
+           syntax->token == TOKEN_CLOSE_CURLY;
 }
 
 static inline bool syntax_holds(const Syntax *syntax, Location location) {

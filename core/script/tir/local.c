@@ -145,8 +145,10 @@ static Object define_local(Reader *reader, const Syntax *name, Node *type, Objec
     if (value.kind && (type->kind == NODE_POINTER_TYPE || !is_assigned_again(reader, name)))
         return object_node(tir_bind(reader, name->text, type, value));
     Object local = tir_local(reader, name->text, type->kind == NODE_POINTER_TYPE ? DTYPE_HANDLE : type->dtype, "local");
-    if (value.kind)
+    if (value.kind) {
         buffer_store(reader, local, value);
+        older_note_local(reader, name, local);
+    }
     return local;
 }
 
@@ -164,7 +166,8 @@ static Object bind_unannotated(Reader *reader, const Syntax *name, Object value)
     Object existing = scope_find_local(reader, name->text);
     bool computed = is_computed(value) && !unnamed_in(value);
     if ((computed || object_is_node(value, NODE_REGION)) &&
-        (existing.kind == OBJECT_LOCAL || holds_one_element(existing))) {
+        (existing.kind == OBJECT_LOCAL || holds_one_element(existing)) &&
+        !older_makes_variable(reader, name, existing)) {
         buffer_store(reader, object_node(buffer_subscript(reader, existing, object_integer(0))), value);
         return existing;
     }

@@ -98,6 +98,14 @@ Object tir_name(Reader *reader, const Syntax *name, Object value);
 /* Binds a new variable to the value. The type may be NULL. */
 Node *tir_bind(Reader *reader, const char *name, Node *type, Object value);
 
+/* older.c: assigning again, in a function with the spellings from before 2026 */
+
+void older_note_local(Reader *reader, const Syntax *name, Object local);
+void older_note_read(Reader *reader, Object value, Location location);
+
+/* Whether assigning to the name of a local, or of a buffer of one element, makes a new variable instead of a store. */
+bool older_makes_variable(Reader *reader, const Syntax *name, Object existing);
+
 /* frame.c */
 
 Object tir_range(Call *call);

@@ -135,7 +135,3 @@ class Calls:
 
     def helper(x):  # error: must be decorated
         return x
-
-    @R.function
-    def square(x: R.Tensor((), "float32")):  # error: defines 'square' twice
-        return x
