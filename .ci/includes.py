@@ -10,7 +10,7 @@ from pathlib import Path
 
 # What a folder may include, where that is less than all that stands below it.
 NARROWER = {"store/": ("store/", "core/support/"), "graphgen/": ("graphgen/", "store/", "core/")}
-OWNERS = {"llvm": ("targets/", "driver/"), "sqlite3": ("store/",)}
+OWNERS = {"llvm": ("targets/", "driver/"), "sqlite3": ("store/",), "pb_": ("core/onnx/file/",)}
 
 
 def row_of(folders: list[str], path: str) -> str:

@@ -1,6 +1,7 @@
 #include "core/ir/make.h"
 
 #include "core/ir/notation.h"
+#include "core/ir/tensor.h"
 
 #include <math.h>
 #include <string.h>
@@ -235,6 +236,17 @@ Node *make_shape(Context *context, Node *const *sizes, size_t count) {
 
 Node *make_tensor_type(Context *context, DataType dtype, Node *shape) {
     return node_create(context, NODE_TENSOR_TYPE, dtype, INTEGER_VALUE(shape->count), NODES(shape, NULL));
+}
+
+Node *make_constant(Context *context, DataType dtype, Node *shape, Bytes bytes) {
+    Hash hash = hash_bytes(bytes.data, bytes.size);
+    TensorData *data = map_get_bytes(&context->tensors, &hash, sizeof hash);
+    if (!data) {
+        data = arena_copy(context->arena, &(TensorData){.bytes = bytes, .hash = hash}, sizeof(TensorData));
+        map_put_bytes(&context->tensors, &data->hash, sizeof hash, data);
+    }
+    return node_create(context, NODE_CONSTANT, DTYPE_VOID, (NodeValue){.tensor = data},
+                       NODES(make_tensor_type(context, dtype, shape)));
 }
 
 Node *make_any_type(Context *context) {

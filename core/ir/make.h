@@ -116,6 +116,10 @@ static inline Node *stage_value(const Node *stage) {
 
 Node *make_shape(Context *context, Node *const *sizes, size_t count);
 Node *make_tensor_type(Context *context, DataType dtype, Node *shape); /* `shape` is a SHAPE. */
+
+/* Equal constants are one node. The bytes are not copied. */
+Node *make_constant(Context *context, DataType dtype, Node *shape, Bytes bytes);
+
 Node *make_any_type(Context *context);
 Node *make_prim_type(Context *context, DataType dtype);
 

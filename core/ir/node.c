@@ -46,7 +46,8 @@ typedef struct Interned {
 Context *context_create(Diagnostics *diagnostics) {
     Arena *arena = diagnostics->arena;
     Context *context = ARENA_NEW(arena, Context, 1);
-    context->arena = context->texts.arena = context->bounds.arena = context->operator_calls.arena = arena;
+    context->arena = context->texts.arena = context->tensors.arena = context->bounds.arena =
+        context->operator_calls.arena = arena;
     context->diagnostics = diagnostics;
     context->interned = ARENA_NEW(arena, Interned, FIRST_TABLE);
     context->interned_capacity = FIRST_TABLE;

@@ -69,7 +69,7 @@ typedef struct Context {
     /* Private to core/ir. */
     struct Interned *interned;
     size_t interned_count, interned_capacity;
-    Map texts;
+    Map texts, tensors;
     uint32_t node_count, walk_count;
     LIST(uint32_t) walks; /* The first `walk_depth` have begun and not ended. */
     size_t walk_depth;

@@ -111,7 +111,7 @@ static Node *read_tensor(Reader *reader, Bytes bytes) {
     for (size_t i = 0; dtype.code == TYPE_BOOL && i < bytes.size; i++)
         if (bytes.data[i] & ~1)
             fail_damaged(reader, "a bool is neither 0 nor 1");
-    return constant_create(reader, dtype, make_shape(reader->context, sizes, (size_t)head.rank), bytes);
+    return make_constant(reader->context, dtype, make_shape(reader->context, sizes, (size_t)head.rank), bytes);
 }
 
 /* Old releases write numbers as strings. A bad one is past the end of any array. */

@@ -238,7 +238,7 @@ static Reader *create_reader(Context *context, const ScriptRequest *request) {
     *reader = (Reader){.context = context, .request = request, .steps_in_all = MAXIMUM_STEPS_IN_ALL};
     reader->earlier_errors = context->diagnostics->error_count;
     reader->dims_used = ARENA_NEW(context->arena, bool, request->dim_count);
-    reader->paths.arena = reader->sizes.arena = reader->constants.arena = reader->assignments.arena = context->arena;
+    reader->paths.arena = reader->sizes.arena = reader->assignments.arena = context->arena;
     reader->domains.arena = reader->literals.arena = reader->nested.arena = reader->older.arena = context->arena;
     return reader;
 }

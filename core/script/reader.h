@@ -237,7 +237,6 @@ struct Reader {
     size_t outer_sizes;          /* How many were declared outside any function. */
     Map paths;                   /* By name. */
     Map sizes;                   /* From a variable to its Size. */
-    Map constants;               /* From a hash to the TensorData. */
     Map assignments;             /* From a DEF to where its names are assigned. */
     Map older;                   /* See tir/older.c. */
     Map domains;                 /* From a loop's or a block's variable to its RANGE. */
@@ -475,9 +474,6 @@ Object invoke_on_nodes(Reader *reader, Object callee, const Node *list);
 Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataType *dtypes, size_t dtype_count);
 
 /* python/array.c and metadata.c */
-
-/* Equal constants are one node. The bytes are not copied. */
-Node *constant_create(Reader *reader, DataType dtype, Node *shape, Bytes bytes);
 
 /* A CONSTANT of a number, an array or nested lists. A void dtype means the narrow one that Relax defaults to. */
 Node *as_constant(Reader *reader, Object object, DataType dtype);

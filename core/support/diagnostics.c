@@ -26,6 +26,12 @@ Location diagnostics_add_source(Diagnostics *diagnostics, const char *path, Byte
     return (Location)start;
 }
 
+Location diagnostics_add_listing(Diagnostics *diagnostics, const char *path, Bytes text) {
+    Location start = diagnostics_add_source(diagnostics, path, text);
+    diagnostics->sources.items[diagnostics->sources.count - 1].is_listing = true;
+    return start;
+}
+
 /* As in Python, a line ends at LF, CR or both, and the first begins after any byte-order mark. */
 static void index_lines(Arena *arena, Source *source) {
     const char *start = source->text.data, *end = start + source->text.size;
@@ -57,7 +63,8 @@ static Position position_in(const Source *source, uint32_t offset) {
     size_t line = line_of(source, offset), first = source->line_offsets.items[line];
     size_t end = line + 1 < source->line_offsets.count ? source->line_offsets.items[line + 1] - 1 : source->text.size;
     end -= end > first && source->text.data[end - 1] == '\r';
-    Position position = {source->path, (uint32_t)line + 1, 1, {source->text.data + first, end - first}};
+    Position position = {
+        source->path, (uint32_t)line + 1, 1, {source->text.data + first, end - first}, source->is_listing};
     for (size_t at = first; at < offset; at++)
         position.column += text_starts_character(source->text.data[at]);
     return position;
@@ -122,9 +129,11 @@ __attribute__((format(printf, 4, 0))) static void report(Diagnostics *diagnostic
         text_print(out, "%s:%u:%u: %s: ", position.path, position.line, position.column, kind);
     else
         text_print(out, "tenon: %s: ", kind);
+    if (position.is_listed && position.line_text.size)
+        text_print(out, "%.*s: ", (int)position.line_text.size, position.line_text.data);
     text_print_list(out, format, arguments);
     text_append(out, "\n");
-    if (position.path)
+    if (position.path && !position.is_listed)
         write_excerpt(out, position);
 }
 

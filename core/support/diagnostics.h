@@ -18,6 +18,7 @@ typedef struct {
     const char *path;
     Bytes text;
     Location start;
+    bool is_listing;
     LIST(uint32_t) line_offsets; /* Filled on first use. */
 } Source;
 
@@ -26,6 +27,7 @@ typedef struct {
     const char *path;
     uint32_t line, column;
     Bytes line_text;
+    bool is_listed; /* Then the line's text says what the place is. */
 } Position;
 
 /* Messages collect in `messages`; the owner prints them. */
@@ -43,6 +45,10 @@ Diagnostics *diagnostics_create(Arena *arena);
 
 /* Registers a file's text, which must outlive the diagnostics, and returns the location of its first byte. */
 Location diagnostics_add_source(Diagnostics *diagnostics, const char *path, Bytes text);
+
+/* The same for a file that is not text, with a line that describes each of its parts. A message quotes that line. */
+Location diagnostics_add_listing(Diagnostics *diagnostics, const char *path, Bytes text);
+
 Position diagnostics_position(Diagnostics *diagnostics, Location location);
 
 /* Each writes `file:line:column: KIND: ...` with the line and a caret, or `tenon: KIND: ...` for NO_LOCATION. */

@@ -17,7 +17,8 @@ install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSI
 
 # These are linked into `tenon`, so their notices go with it.
 string(REGEX MATCH "^[0-9]+" llvm_major ${llvm_version})
-foreach(library llvm-${llvm_major}-dev libsqlite3-dev libxxhash-dev libjansson-dev zlib1g-dev libzstd-dev)
+foreach(library llvm-${llvm_major}-dev libsqlite3-dev libxxhash-dev libjansson-dev libnanopb-dev
+    zlib1g-dev libzstd-dev)
     install(FILES /usr/share/doc/${library}/copyright DESTINATION ${manual_folder}/notices RENAME ${library} OPTIONAL)
 endforeach()
 

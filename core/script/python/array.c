@@ -7,18 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-Node *constant_create(Reader *reader, DataType dtype, Node *shape, Bytes bytes) {
-    Context *context = reader->context;
-    Hash hash = hash_bytes(bytes.data, bytes.size);
-    TensorData *data = map_get_bytes(&reader->constants, &hash, sizeof hash);
-    if (!data) {
-        data = arena_copy(context->arena, &(TensorData){.bytes = bytes, .hash = hash}, sizeof(TensorData));
-        map_put_bytes(&reader->constants, &data->hash, sizeof hash, data);
-    }
-    return node_create(context, NODE_CONSTANT, DTYPE_VOID, (NodeValue){.tensor = data},
-                       NODES(make_tensor_type(context, dtype, shape)));
-}
-
 /* What nested lists, arrays and numbers come to. */
 typedef struct {
     Node *sizes[MAXIMUM_RANK];
@@ -154,7 +142,7 @@ static Node *pack(Reader *reader, DataType dtype, Node *shape, Object contents) 
     char *bytes = ARENA_NEW(reader->context->arena, char, size);
     for (char *out = size ? store_object(reader, dtype, contents, bytes) : bytes; out < bytes + size;)
         out = store_again(dtype, out);
-    return constant_create(reader, dtype, shape, (Bytes){bytes, size});
+    return make_constant(reader->context, dtype, shape, (Bytes){bytes, size});
 }
 
 typedef enum { AS_NUMPY, AS_RELAX /* has 32 bits where NumPy has 64 */ } Defaults;

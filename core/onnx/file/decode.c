@@ -1,0 +1,289 @@
+/* A function for each message of onnx.proto. Fields that are not named here are skipped. */
+#include "core/onnx/file/decoder.h"
+#include "core/support/file.h"
+#include "core/support/format.h"
+
+#include <string.h>
+
+#define NESTED(wire, what) wire_message(&(wire), what)
+
+static void descend(Decoder *decoder, const Wire *wire) {
+    const WireFile *file = wire->file;
+    if (++decoder->depth > MOST_NESTED_GRAPHS)
+        diagnostics_fail(file->diagnostics, diagnostics_add_listing(file->diagnostics, file->path, (Bytes){"", 0}),
+                         "%s is nested more than %d deep", wire->what, MOST_NESTED_GRAPHS);
+}
+
+static const char *decode_domain(const Wire *field) {
+    const char *domain = wire_string(field);
+    return strcmp(domain, "ai.onnx") ? domain : "";
+}
+
+/* Types */
+
+static OnnxSize decode_size(Wire wire) {
+    enum { DIM_VALUE = 1, DIM_PARAM = 2 };
+    OnnxSize size = {-1, NULL};
+    while (wire_next(&wire)) {
+        if (wire.number == DIM_VALUE)
+            size = (OnnxSize){wire_integer(&wire), NULL};
+        if (wire.number == DIM_PARAM)
+            size = (OnnxSize){-1, wire_string(&wire)};
+    }
+    return size;
+}
+
+static void decode_tensor_type(Decoder *decoder, Wire wire, OnnxDeclaration *declaration) {
+    enum { ELEM_TYPE = 1, SHAPE = 2, SHAPE_DIM = 1 };
+    while (wire_next(&wire)) {
+        if (wire.number == ELEM_TYPE)
+            declaration->element = onnx_element(wire_integer(&wire));
+        if (wire.number != SHAPE)
+            continue;
+        declaration->has_shape = true;
+        for (Wire shape = NESTED(wire, "a shape"); wire_next(&shape);)
+            if (shape.number == SHAPE_DIM)
+                LIST_PUSH(decoder->arena, &declaration->shape, decode_size(NESTED(shape, "a shape")));
+    }
+}
+
+static void decode_type(Decoder *decoder, Wire wire, OnnxDeclaration *declaration) {
+    enum { TENSOR = 1, SEQUENCE = 4, MAP = 5, OPAQUE = 7, SPARSE_TENSOR = 8, OPTIONAL = 9, ELEM_TYPE = 1 };
+    static const char *const CONTAINERS[] = {[SEQUENCE] = "sequence",
+                                             [MAP] = "map",
+                                             [OPAQUE] = "custom type",
+                                             [SPARSE_TENSOR] = "sparse tensor",
+                                             [OPTIONAL] = "optional"};
+    descend(decoder, &wire);
+    while (wire_next(&wire)) {
+        if (wire.number == TENSOR)
+            decode_tensor_type(decoder, NESTED(wire, "a type"), declaration);
+        if (wire.number == SEQUENCE || wire.number == OPTIONAL)
+            for (Wire container = NESTED(wire, "a type"); wire_next(&container);)
+                if (container.number == ELEM_TYPE)
+                    decode_type(decoder, NESTED(container, "a type"), declaration);
+        if (wire.number < COUNT_OF(CONTAINERS) && CONTAINERS[wire.number])
+            declaration->container = CONTAINERS[wire.number];
+    }
+    decoder->depth--;
+}
+
+static OnnxDeclaration declare(const char *name) {
+    return (OnnxDeclaration){name, .element = onnx_element(0)};
+}
+
+static OnnxDeclaration decode_value_info(Decoder *decoder, Wire wire) {
+    enum { NAME = 1, TYPE = 2 };
+    OnnxDeclaration declaration = declare("");
+    while (wire_next(&wire)) {
+        if (wire.number == NAME)
+            declaration.name = wire_string(&wire);
+        if (wire.number == TYPE)
+            decode_type(decoder, NESTED(wire, "a type"), &declaration);
+    }
+    return declaration;
+}
+
+/* Nodes */
+
+static void decode_graph(Decoder *decoder, Wire wire, OnnxGraph *graph);
+
+static void decode_floats(Decoder *decoder, const Wire *field, OnnxAttribute *attribute) {
+    Bytes run = wire_fixed(field, sizeof(float));
+    for (size_t at = 0; at < run.size; at += sizeof(float)) {
+        float value;
+        memcpy(&value, run.data + at, sizeof value);
+        LIST_PUSH(decoder->arena, &attribute->floats, value);
+    }
+}
+
+/* Writers leave out a field that holds zero or "", and the oldest leave out the type. */
+static void complete_attribute(Decoder *decoder, const Wire *wire, OnnxAttribute *attribute) {
+    OnnxAttributeType type = attribute->type = attribute->type == ONNX_SPARSE_TENSOR ? ONNX_TENSOR : attribute->type;
+    if (type == ONNX_INTEGER && !attribute->integers.count)
+        LIST_PUSH(decoder->arena, &attribute->integers, 0);
+    if (type == ONNX_FLOAT && !attribute->floats.count)
+        LIST_PUSH(decoder->arena, &attribute->floats, 0);
+    if (type == ONNX_STRING && !attribute->strings.count)
+        LIST_PUSH(decoder->arena, &attribute->strings, "");
+    bool is_hollow = (type == ONNX_TENSOR && !attribute->tensor) || (type == ONNX_GRAPH && !attribute->graph);
+    if (is_hollow && !attribute->reference)
+        wire_fail(wire, "lacks its value");
+}
+
+/* Reads a field that holds the attribute's value, and returns the type that it implies. */
+static OnnxAttributeType decode_attribute_value(Decoder *decoder, Wire field, OnnxAttribute *attribute) {
+    enum { F = 2, I = 3, S = 4, T = 5, G = 6, FLOATS = 7, INTS = 8, STRINGS = 9, TP = 14, SPARSE_TENSOR = 22 };
+    switch (field.number) {
+    case F: LIST_PUSH(decoder->arena, &attribute->floats, wire_float(&field)); return ONNX_FLOAT;
+    case FLOATS: decode_floats(decoder, &field, attribute); return ONNX_FLOATS;
+    case I: LIST_PUSH(decoder->arena, &attribute->integers, wire_integer(&field)); return ONNX_INTEGER;
+    case INTS: decode_integers(decoder, &field, &attribute->integers); return ONNX_INTEGERS;
+    case S:
+    case STRINGS: {
+        Bytes bytes = wire_bytes(&field);
+        LIST_PUSH(decoder->arena, &attribute->strings, arena_copy(decoder->arena, bytes.data, bytes.size));
+        return field.number == S ? ONNX_STRING : ONNX_STRINGS;
+    }
+    case T: attribute->tensor = decode_tensor(decoder, NESTED(field, "a tensor")); return ONNX_TENSOR;
+    case SPARSE_TENSOR:
+        attribute->tensor = decode_sparse_tensor(decoder, NESTED(field, "a tensor"));
+        return ONNX_TENSOR;
+    case G:
+        decode_graph(decoder, NESTED(field, "a graph"), attribute->graph = ARENA_NEW(decoder->arena, OnnxGraph, 1));
+        return ONNX_GRAPH;
+    case TP: decode_type(decoder, NESTED(field, "a type"), &attribute->declaration); return ONNX_TYPE;
+    default: return ONNX_UNDEFINED;
+    }
+}
+
+static OnnxAttribute decode_attribute(Decoder *decoder, Wire wire) {
+    enum { NAME = 1, TYPE = 20, REF_ATTR_NAME = 21 };
+    OnnxAttribute attribute = {"", .declaration = declare("")};
+    while (wire_next(&wire)) {
+        OnnxAttributeType implied = decode_attribute_value(decoder, wire, &attribute);
+        attribute.type = attribute.type ? attribute.type : implied;
+        if (wire.number == NAME)
+            attribute.name = wire_string(&wire);
+        if (wire.number == TYPE)
+            attribute.type = (OnnxAttributeType)(wire_integer(&wire) & UINT8_MAX);
+        if (wire.number == REF_ATTR_NAME && wire.bytes.size)
+            attribute.reference = wire_string(&wire);
+    }
+    complete_attribute(decoder, &wire, &attribute);
+    return attribute;
+}
+
+static OnnxNode *decode_node(Decoder *decoder, Wire wire) {
+    enum { INPUT = 1, OUTPUT = 2, NAME = 3, OP_TYPE = 4, ATTRIBUTE = 5, DOMAIN = 7, OVERLOAD = 8 };
+    Arena *arena = decoder->arena;
+    OnnxNode *node = ARENA_NEW(arena, OnnxNode, 1);
+    node->name = node->domain = node->type = node->overload = "";
+    while (wire_next(&wire)) {
+        switch (wire.number) {
+        case INPUT: LIST_PUSH(arena, &node->inputs, wire_string(&wire)); break;
+        case OUTPUT: LIST_PUSH(arena, &node->outputs, wire_string(&wire)); break;
+        case NAME: node->name = wire_string(&wire); break;
+        case OP_TYPE: node->type = wire_string(&wire); break;
+        case ATTRIBUTE:
+            LIST_PUSH(arena, &node->attributes, decode_attribute(decoder, NESTED(wire, "an attribute")));
+            break;
+        case DOMAIN: node->domain = decode_domain(&wire); break;
+        case OVERLOAD: node->overload = wire_string(&wire); break;
+        default: break;
+        }
+    }
+    LIST_FOR_EACH (attribute, &node->attributes) {
+        if (attribute->tensor && node->outputs.count) {
+            attribute->tensor->name = node->outputs.items[0];
+            attribute->tensor->is_attribute = true;
+        }
+    }
+    return node;
+}
+
+/* Graphs and functions */
+
+/* Older exporters list every initializer among the inputs as well. */
+static void drop_initialized_inputs(Decoder *decoder, OnnxGraph *graph) {
+    Map initialized = {.arena = decoder->arena};
+    LIST_FOR_EACH (tensor, &graph->initializers)
+        map_put_string(&initialized, (*tensor)->name, *tensor);
+    size_t kept = 0;
+    LIST_FOR_EACH (input, &graph->inputs)
+        if (!map_get_string(&initialized, input->name))
+            graph->inputs.items[kept++] = *input;
+    graph->inputs.count = kept;
+}
+
+static void decode_graph(Decoder *decoder, Wire wire, OnnxGraph *graph) {
+    enum { NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT = 12, SPARSE_INITIALIZER = 15 };
+    Arena *arena = decoder->arena;
+    descend(decoder, &wire);
+    while (wire_next(&wire)) {
+        switch (wire.number) {
+        case NODE: LIST_PUSH(arena, &graph->nodes, decode_node(decoder, NESTED(wire, "a node"))); break;
+        case INPUT: LIST_PUSH(arena, &graph->inputs, decode_value_info(decoder, NESTED(wire, "an input"))); break;
+        case OUTPUT: LIST_PUSH(arena, &graph->outputs, decode_value_info(decoder, NESTED(wire, "an output"))); break;
+        case INITIALIZER:
+            LIST_PUSH(arena, &graph->initializers, decode_tensor(decoder, NESTED(wire, "a tensor")));
+            break;
+        case SPARSE_INITIALIZER:
+            LIST_PUSH(arena, &graph->initializers, decode_sparse_tensor(decoder, NESTED(wire, "a tensor")));
+            break;
+        default: break;
+        }
+    }
+    decoder->depth--;
+    drop_initialized_inputs(decoder, graph);
+}
+
+static OnnxOpset decode_opset(Wire wire) {
+    enum { DOMAIN = 1, VERSION = 2 };
+    OnnxOpset opset = {"", 0};
+    while (wire_next(&wire)) {
+        if (wire.number == DOMAIN)
+            opset.domain = decode_domain(&wire);
+        if (wire.number == VERSION)
+            opset.version = wire_integer(&wire);
+    }
+    return opset;
+}
+
+static OnnxFunction *decode_function(Decoder *decoder, Wire wire) {
+    enum { NAME = 1, INPUT = 4, OUTPUT = 5, NODE = 7, OPSET_IMPORT = 9, DOMAIN = 10, DEFAULT = 11, OVERLOAD = 13 };
+    Arena *arena = decoder->arena;
+    OnnxFunction *function = ARENA_NEW(arena, OnnxFunction, 1);
+    function->name = function->domain = function->overload = "";
+    while (wire_next(&wire)) {
+        switch (wire.number) {
+        case NAME: function->name = wire_string(&wire); break;
+        case INPUT: LIST_PUSH(arena, &function->graph.inputs, declare(wire_string(&wire))); break;
+        case OUTPUT: LIST_PUSH(arena, &function->graph.outputs, declare(wire_string(&wire))); break;
+        case NODE: LIST_PUSH(arena, &function->graph.nodes, decode_node(decoder, NESTED(wire, "a node"))); break;
+        case OPSET_IMPORT: LIST_PUSH(arena, &function->opsets, decode_opset(NESTED(wire, "an opset"))); break;
+        case DOMAIN: function->domain = decode_domain(&wire); break;
+        case DEFAULT:
+            LIST_PUSH(arena, &function->defaults, decode_attribute(decoder, NESTED(wire, "an attribute")));
+            break;
+        case OVERLOAD: function->overload = wire_string(&wire); break;
+        default: break;
+        }
+    }
+    return function;
+}
+
+static void decode_model(Decoder *decoder, Wire wire) {
+    enum { GRAPH = 7, OPSET_IMPORT = 8, FUNCTION = 25 };
+    OnnxModel *model = decoder->model;
+    while (wire_next(&wire)) {
+        if (wire.number == GRAPH)
+            decode_graph(decoder, NESTED(wire, "the graph"), &model->graph);
+        if (wire.number == OPSET_IMPORT)
+            LIST_PUSH(decoder->arena, &model->opsets, decode_opset(NESTED(wire, "an opset")));
+        if (wire.number == FUNCTION)
+            LIST_PUSH(decoder->arena, &model->functions, decode_function(decoder, NESTED(wire, "a function")));
+    }
+    if (!model->graph.outputs.count)
+        wire_fail(&wire, "has no graph with outputs");
+    if (!model->opsets.count)
+        wire_fail(&wire, "imports no opset");
+}
+
+OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path) {
+    Arena *arena = diagnostics->arena;
+    WireFile file = {diagnostics, path, file_map(diagnostics, path)};
+    const char *format = file.contents.size ? format_describe(file.contents) : "empty";
+    if (format && !format_is_onnx(file.contents))
+        diagnostics_fail(diagnostics, diagnostics_add_listing(diagnostics, path, (Bytes){"", 0}),
+                         "this is not an ONNX model: it is %s", format);
+    OnnxModel *model = ARENA_NEW(arena, OnnxModel, 1);
+    LIST_PUSH(arena, &model->files, arena_copy(arena, &(OnnxFile){path, file.contents}, sizeof(OnnxFile)));
+    decode_model(&(Decoder){diagnostics, arena, model, .files.arena = arena},
+                 (Wire){&file, "the model", .rest = file.contents});
+    model_locate(diagnostics, model);
+    graph_order(diagnostics, &model->graph);
+    LIST_FOR_EACH (function, &model->functions)
+        graph_order(diagnostics, &(*function)->graph);
+    return model;
+}

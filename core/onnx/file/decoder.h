@@ -1,0 +1,32 @@
+/* What the files that decode a model share. Field numbers are those of onnx.proto. */
+#ifndef TENON_CORE_ONNX_FILE_DECODER_H
+#define TENON_CORE_ONNX_FILE_DECODER_H
+
+#include "core/onnx/file/model.h"
+#include "core/onnx/file/wire.h"
+
+typedef struct {
+    Diagnostics *diagnostics;
+    Arena *arena;
+    OnnxModel *model;
+    Map files; /* By their locations. */
+    int depth; /* Of graphs and types. */
+} Decoder;
+
+/* tensor.c */
+
+OnnxTensor *decode_tensor(Decoder *decoder, Wire wire);
+OnnxTensor *decode_sparse_tensor(Decoder *decoder, Wire wire);
+void decode_integers(Decoder *decoder, const Wire *field, Integers *integers); /* Appends. */
+
+/* listing.c */
+
+/* Gives the model, its inputs and all of its nodes their locations. */
+void model_locate(Diagnostics *diagnostics, OnnxModel *model);
+
+/* order.c */
+
+/* Sorts and prunes the nodes of a graph and of those inside it, and finds their captures. */
+void graph_order(Diagnostics *diagnostics, OnnxGraph *graph);
+
+#endif

@@ -1,0 +1,151 @@
+/* Translates a graph, a node at a time. A call of one of the model's functions is expanded where it stands. */
+#include "core/ir/print.h"
+#include "core/onnx/reader.h"
+
+enum { MOST_DESCRIBED_INPUTS = 12 };
+
+static void define(OnnxScope *scope, const char *name, OnnxValue value) {
+    map_put_string(&scope->values, name, arena_copy(scope->values.arena, &value, sizeof value));
+}
+
+static OnnxValue look_up(const OnnxScope *scope, const char *name) {
+    Context *context = scope->reader->context;
+    for (; *name && scope; scope = scope->outer) {
+        const OnnxValue *value = map_get_string(&scope->values, name);
+        if (value)
+            return *value;
+    }
+    if (*name)
+        CONTEXT_FAIL(context, "nothing gives '%s' a value: it is no input, initializer or output of a node", name);
+    return (OnnxValue){0};
+}
+
+/* Nested graphs */
+
+static OnnxValue *translate_inner(OnnxCall *call, OnnxScope *scope, const OnnxGraph *graph, const OnnxValue *inputs) {
+    OnnxReader *reader = scope->reader;
+    if (++reader->depth > MOST_NESTED_GRAPHS)
+        ONNX_FAIL(call, "graphs and calls of functions are nested more than %d deep", MOST_NESTED_GRAPHS);
+    OnnxValue *outputs = onnx_translate_graph(scope, call->builder, graph, inputs);
+    reader->depth--;
+    call->context->location = call->node->location;
+    return outputs;
+}
+
+OnnxValue *onnx_subgraph(OnnxCall *call, const OnnxGraph *graph, const OnnxValue *inputs, size_t count) {
+    if (count != graph->inputs.count)
+        ONNX_FAIL(call, "its graph must have %zu inputs, but has %zu", count, graph->inputs.count);
+    OnnxScope scope = *call->scope;
+    scope.outer = call->scope;
+    scope.values = (Map){.arena = call->context->arena};
+    return translate_inner(call, &scope, graph, inputs);
+}
+
+static void expand_function(OnnxCall *call, const OnnxFunction *function) {
+    const OnnxGraph *graph = &function->graph;
+    if (call->input_count > graph->inputs.count || call->output_count > graph->outputs.count)
+        ONNX_FAIL(call, "the function has only %zu inputs and %zu outputs", graph->inputs.count, graph->outputs.count);
+    OnnxValue *inputs = ARENA_NEW(call->context->arena, OnnxValue, graph->inputs.count);
+    for (size_t i = 0; i < call->input_count; i++)
+        inputs[i] = call->inputs[i];
+    OnnxScope scope = {call->scope->reader, &function->opsets, NULL, call, function, {.arena = call->context->arena}};
+    call->outputs = translate_inner(call, &scope, graph, inputs);
+}
+
+/* Nodes */
+
+static void run_row(OnnxCall *call) {
+    onnx_check_arguments(call);
+    call->narrow = call->input_count ? call->inputs[0].narrow : NULL;
+    Node *first = call->row->translate(call);
+    if (first)
+        onnx_output(call, 0, first);
+}
+
+static void translate_call(void *state) {
+    OnnxCall *call = state;
+    OnnxMeaning meaning = onnx_table_find(call->scope->reader->table, call->scope->opsets, call->node);
+    call->row = meaning.row;
+    call->signature = meaning.signature;
+    call->opset = meaning.opset;
+    if (meaning.function)
+        expand_function(call, meaning.function);
+    else if (meaning.row)
+        run_row(call);
+    else
+        ONNX_FAIL(call, "this operator is not supported in opset %lld", (long long)meaning.opset);
+}
+
+static const char *describe_value(Context *context, OnnxValue value) {
+    if (value.node)
+        return node_text(context, type_of(context, value.node));
+    Text text = {.arena = context->arena};
+    text_print(&text, "a constant of %s and shape (", value.stored->element->name);
+    for (size_t i = 0; i < value.stored->shape.count; i++)
+        text_print(&text, "%s%lld", i ? ", " : "", (long long)value.stored->shape.items[i]);
+    text_put(&text, ')');
+    return text_string(&text);
+}
+
+/* Ends the message of an error inside a node with the shapes of its inputs. */
+static _Noreturn void fail_in(const OnnxCall *call) {
+    Context *context = call->context;
+    Text inputs = {.arena = context->arena};
+    for (size_t i = 0; i < call->input_count && i < MOST_DESCRIBED_INPUTS; i++)
+        if (onnx_is_given(call->inputs[i]))
+            text_print(&inputs, "%s'%s' is %s", inputs.size ? ", " : "", call->node->inputs.items[i],
+                       describe_value(context, call->inputs[i]));
+    if (inputs.size)
+        diagnostics_note(context->diagnostics, call->node->location, "%s", text_string(&inputs));
+    diagnostics_stop(context->diagnostics);
+}
+
+/* A variable that the node made takes the name of the output that it is. */
+static void define_outputs(OnnxScope *scope, const OnnxCall *call, uint32_t first_serial) {
+    for (size_t i = call->output_count; i-- > 0;) {
+        const char *name = call->node->outputs.items[i];
+        Node *node = call->outputs[i].node;
+        if (*name && node_is(node, NODE_VARIABLE) && node->serial >= first_serial &&
+            !map_get(&scope->reader->parameters, node))
+            node->name = name;
+        if (*name)
+            define(scope, name, call->outputs[i]);
+    }
+}
+
+static void translate_node(OnnxScope *scope, RelaxBuilder *builder, const OnnxNode *node) {
+    Context *context = scope->reader->context;
+    context->location = node->location;
+    if (++scope->reader->translated_nodes > MOST_TRANSLATED_NODES)
+        CONTEXT_FAIL(context, "the model has more than %d nodes, with its functions expanded", MOST_TRANSLATED_NODES);
+    OnnxCall call = {
+        context, builder, node, .input_count = node->inputs.count, .output_count = node->outputs.count, .scope = scope};
+    call.inputs = ARENA_NEW(context->arena, OnnxValue, call.input_count);
+    call.outputs = ARENA_NEW(context->arena, OnnxValue, call.output_count + 1);
+    for (size_t i = 0; i < call.input_count; i++)
+        call.inputs[i] = look_up(scope, node->inputs.items[i]);
+    uint32_t first_serial = context->node_count;
+    if (!diagnostics_protect(context->diagnostics, translate_call, &call))
+        fail_in(&call);
+    for (size_t i = 0; call.row && i < call.output_count; i++)
+        if (onnx_wants(&call, i) && !onnx_is_given(call.outputs[i]))
+            CONTEXT_FAIL(context, "its output number %zu, '%s', is not supported", i + 1, node->outputs.items[i]);
+    define_outputs(scope, &call, first_serial);
+}
+
+OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
+                                const OnnxValue *inputs) {
+    Context *context = scope->reader->context;
+    LIST_FOR_EACH (tensor, &graph->initializers)
+        define(scope, (*tensor)->name, onnx_stored_value(*tensor));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        define(scope, graph->inputs.items[i].name, inputs[i]);
+    LIST_FOR_EACH (node, &graph->nodes)
+        translate_node(scope, builder, *node);
+    OnnxValue *outputs = ARENA_NEW(context->arena, OnnxValue, graph->outputs.count);
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        context->location = graph->outputs.items[i].location;
+        outputs[i] = look_up(scope, graph->outputs.items[i].name);
+    }
+    return outputs;
+}

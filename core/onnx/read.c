@@ -1,0 +1,193 @@
+/* The main graph's signature and results.
+ *
+ * A size that the file leaves open may turn out to be forced, as a convolution's channels are by its filter. The model
+ * is then translated again with that constant in the signature. */
+#include "core/ir/variables.h"
+#include "core/ir/walk.h"
+#include "core/onnx/reader.h"
+
+#include <string.h>
+
+/* Each further attempt has fixed at least one size. After this many, those that are left are only checked. */
+enum { MOST_ATTEMPTS = 8 };
+
+typedef struct {
+    Context *context;
+    const OnnxModel *model;
+    OnnxTable *table;
+    DimList *dims;
+    StatedShapes *shapes;
+    Map forced; /* From a size's name to its constant. */
+
+    /* Of the latest attempt. */
+    OnnxReader reader;
+    NodeList sizes;
+    Node *function;
+} Translation;
+
+/* Inputs */
+
+static bool has_name(OnnxSize size) {
+    return size.name && *size.name && strcmp(size.name, "?") != 0 && strcmp(size.name, "-1") != 0;
+}
+
+static bool is_declared(const Translation *translation, const char *name) {
+    LIST_FOR_EACH (input, &translation->model->graph.inputs)
+        LIST_FOR_EACH (size, &input->shape)
+            if (size->name && !strcmp(size->name, name))
+                return true;
+    return false;
+}
+
+/* The third size of `x` is `x_2`, unless the file has that name for another. */
+static const char *own_name(const Translation *translation, const char *input, size_t axis) {
+    const char *name = text_format(translation->context->arena, "%s_%zu", input, axis);
+    while (is_declared(translation, name))
+        name = text_format(translation->context->arena, "%s_", name);
+    return name;
+}
+
+static Node *declare_size(Translation *translation, const char *input, size_t axis, OnnxSize declared) {
+    Context *context = translation->context;
+    if (declared.value >= 0)
+        return make_index(context, declared.value);
+    const char *name =
+        context_intern_string(context, has_name(declared) ? declared.name : own_name(translation, input, axis));
+    Node *size = relax_size(translation->reader.main, name), *forced = map_get(&translation->forced, name);
+    if (!forced && size->kind == NODE_VARIABLE)
+        LIST_PUSH(context->arena, &translation->sizes, size);
+    return forced ? forced : size;
+}
+
+static const OnnxShape *shape_for(Translation *translation, const OnnxDeclaration *input) {
+    const OnnxShape *shape = input->has_shape ? &input->shape : NULL;
+    LIST_FOR_EACH (stated, translation->shapes) {
+        if (strcmp(stated->input, input->name) != 0)
+            continue;
+        stated->is_used = true;
+        shape = &stated->sizes;
+    }
+    if (!shape)
+        CONTEXT_FAIL(translation->context, "the file does not say its rank; state its shape, as in --shape '%s=1,n'",
+                     input->name);
+    if (shape->count > MAXIMUM_RANK)
+        CONTEXT_FAIL(translation->context, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
+    return shape;
+}
+
+static void require_plain(Context *context, const OnnxElement *element) {
+    if (dtype_is_void(element->dtype) || onnx_element_is_narrow(element))
+        CONTEXT_FAIL(context, "it is of %s, which a library cannot take or give", element->name);
+}
+
+static OnnxValue declare_input(Translation *translation, const OnnxDeclaration *input) {
+    Context *context = translation->context;
+    context->location = input->location;
+    if (input->container)
+        CONTEXT_FAIL(context, "a library takes only tensors, and no %s", input->container);
+    require_plain(context, input->element);
+    const OnnxShape *declared = shape_for(translation, input);
+    Node *sizes[MAXIMUM_RANK];
+    for (size_t axis = 0; axis < declared->count; axis++)
+        sizes[axis] = declare_size(translation, input->name, axis, declared->items[axis]);
+    Node *shape = make_shape(context, sizes, declared->count);
+    const char *name = onnx_claim_name(&translation->reader, input->name);
+    return (OnnxValue){.node = relax_parameter(translation->reader.main, name,
+                                               make_tensor_type(context, input->element->dtype, shape))};
+}
+
+/* Results */
+
+/* A size that depends on data takes the name that the file has for it, though not the file's word for its value. */
+static void name_sizes(const Translation *translation, const Node *tensor, const OnnxDeclaration *output) {
+    const Node *shape = tensor_shape(tensor);
+    for (size_t axis = 0; shape && shape->count == output->shape.count && axis < shape->count; axis++) {
+        Node *size = shape->operands[axis];
+        OnnxSize declared = output->shape.items[axis];
+        if (size->kind == NODE_VARIABLE && !node_list_has(&translation->sizes, size) && has_name(declared) &&
+            !is_declared(translation, declared.name))
+            size->name = declared.name;
+    }
+}
+
+static Node *give_output(Translation *translation, OnnxScope *scope, const OnnxDeclaration *output, OnnxValue value) {
+    Context *context = translation->context;
+    context->location = output->location;
+    if (value.narrow)
+        require_plain(context, value.narrow);
+    if (!value.stored && (!value.node || type_of(context, value.node)->kind != NODE_TENSOR_TYPE))
+        CONTEXT_FAIL(context, "a library gives only tensors, and no sequence or optional");
+    OnnxCall call = {context, translation->reader.main, &(OnnxNode){.name = output->name}, .scope = scope};
+    Node *tensor = onnx_tensor(&call, value);
+    name_sizes(translation, tensor, output);
+    bool is_named = tensor->kind == NODE_VARIABLE && tensor->name && !strcmp(tensor->name, output->name);
+    return is_named ? tensor : relax_bind(translation->reader.main, output->name, tensor);
+}
+
+/* Weights that only gave their values to sizes are not needed. */
+static Node *drop_unused_weights(OnnxReader *reader, Node *function, size_t input_count) {
+    Context *context = reader->context;
+    NodeList free = node_free_variables(context, function->operands[FUNCTION_BODY]), parameters = {0};
+    Map used = {.arena = context->arena};
+    LIST_FOR_EACH (variable, &free)
+        map_put(&used, *variable, *variable);
+    node_list_append(context, &parameters, items_slice(function->operands[FUNCTION_PARAMETERS], 0, (int)input_count));
+    size_t kept = 0;
+    LIST_FOR_EACH (weight, &reader->weights) {
+        if (!map_get(&used, weight->parameter))
+            continue;
+        LIST_PUSH(context->arena, &parameters, weight->parameter);
+        reader->weights.items[kept++] = *weight;
+    }
+    reader->weights.count = kept;
+    return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
+}
+
+static void attempt(void *state) {
+    Translation *translation = state;
+    Context *context = translation->context;
+    const OnnxGraph *graph = &translation->model->graph;
+    Map empty = {.arena = context->arena};
+    context->location = translation->model->location;
+    RelaxBuilder *main = relax_function_open(context, "main", 0, translation->dims);
+    translation->reader =
+        (OnnxReader){context, translation->table, main, .parameters = empty, .parameter_names = empty};
+    translation->sizes.count = 0;
+    OnnxValue *inputs = ARENA_NEW(context->arena, OnnxValue, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        inputs[i] = declare_input(translation, &graph->inputs.items[i]);
+    OnnxScope scope = {&translation->reader, &translation->model->opsets, .values = empty};
+    OnnxValue *outputs = onnx_translate_graph(&scope, main, graph, inputs);
+    Node **results = ARENA_NEW(context->arena, Node *, graph->outputs.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        results[i] = give_output(translation, &scope, &graph->outputs.items[i], outputs[i]);
+    context->location = translation->model->location;
+    relax_attribute(main, "num_input", make_index(context, (int64_t)graph->inputs.count));
+    translation->function = relax_function_close(
+        main, graph->outputs.count == 1 ? *results : make_node(context, NODE_TUPLE, results, graph->outputs.count));
+}
+
+/* True if the latest attempt, though it may have failed, found any. */
+static bool learn_forced_sizes(Translation *translation) {
+    size_t known = translation->forced.count;
+    LIST_FOR_EACH (size, &translation->sizes) {
+        Node *constant = relax_forced_size(translation->reader.main, *size);
+        if (constant)
+            map_put(&translation->forced, context_intern_string(translation->context, (*size)->name), constant);
+    }
+    return translation->forced.count > known;
+}
+
+OnnxTranslation onnx_read(Context *context, const OnnxModel *model, DimList *dims, StatedShapes *shapes) {
+    Translation translation = {context, model,  onnx_table_create(context->arena, model),
+                               dims,    shapes, .forced.arena = context->arena};
+    onnx_require_operators(context->diagnostics, translation.table, model);
+    bool has_worked = diagnostics_try(context->diagnostics, attempt, &translation);
+    for (int attempts = 1; attempts < MOST_ATTEMPTS && learn_forced_sizes(&translation); attempts++)
+        has_worked = diagnostics_try(context->diagnostics, attempt, &translation);
+    if (!has_worked)
+        attempt(&translation);
+    Node *function = relax_without_unused(context, translation.function);
+    function = drop_unused_weights(&translation.reader, function, model->graph.inputs.count);
+    return (OnnxTranslation){function, translation.reader.weights};
+}

@@ -1,0 +1,84 @@
+/* What the files of the ONNX reader share. Rows need only call.h. */
+#ifndef TENON_CORE_ONNX_READER_H
+#define TENON_CORE_ONNX_READER_H
+
+#include "core/onnx/call.h"
+#include "core/onnx/read.h"
+
+enum {
+    NEWEST_OPSET = 29,
+    MOST_TRANSLATED_NODES = 1000000, /* With every call of a function expanded. */
+};
+
+/* A row's signature, parsed. */
+typedef struct OnnxSignature {
+    Strings inputs, attributes;
+    uint64_t optional; /* A bit for each input. */
+    bool repeats;
+} OnnxSignature;
+
+/* The operators that a model can use. */
+typedef struct {
+    Arena *arena;
+    Map latest_rows; /* By name; each leads to the earlier ones. */
+    Map functions;   /* By name and overload. */
+} OnnxTable;
+
+/* What a node's operator stands for: a row, a function of the model, or neither. */
+typedef struct {
+    const OnnxOperator *row;
+    const OnnxSignature *signature;
+    const OnnxFunction *function;
+    int64_t opset; /* 0 if its domain is not imported. */
+} OnnxMeaning;
+
+/* One attempt at translating a model. */
+typedef struct {
+    Context *context;
+    OnnxTable *table;
+    RelaxBuilder *main;
+    OnnxWeights weights;
+    Map parameters;      /* From an OnnxTensor to the parameter that it has become, and back. */
+    Map parameter_names; /* Each leads to the count of those that wanted it. */
+    size_t translated_nodes;
+    int depth;
+} OnnxReader;
+
+/* The values of one graph. */
+typedef struct OnnxScope {
+    OnnxReader *reader;
+    const OnnxOpsets *opsets;
+    const struct OnnxScope *outer; /* Whose names it sees; NULL for the main graph and for a function's. */
+    const OnnxCall *caller;        /* Inside a function: the node that calls it. */
+    const OnnxFunction *function;
+    Map values;
+} OnnxScope;
+
+/* table.c */
+
+OnnxTable *onnx_table_create(Arena *arena, const OnnxModel *model);
+OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const OnnxNode *node);
+
+/* Reports each operator of the model that has no meaning, once, and then stops the work. */
+void onnx_require_operators(Diagnostics *diagnostics, OnnxTable *table, const OnnxModel *model);
+
+/* graph.c */
+
+/* Translates a graph's nodes in a scope that is empty so far, and gives a value for each of its outputs. */
+OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
+                                const OnnxValue *inputs);
+
+/* arguments.c */
+
+/* Fails unless the node's inputs and attributes are those of its row. */
+void onnx_check_arguments(OnnxCall *call);
+
+/* stored.c */
+
+/* A name for a parameter of the main function that no other has. */
+const char *onnx_claim_name(OnnxReader *reader, const char *wanted);
+
+/* A stored tensor as a value of the function: a weight, or a literal if it is small and `may_be_literal`. */
+Node *onnx_stored_tensor(OnnxCall *call, const OnnxTensor *tensor, bool may_be_literal);
+
+#endif
