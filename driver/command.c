@@ -80,7 +80,9 @@ void command_misused(const Command *command, const char *format, ...) {
 }
 
 static void print_overview(FILE *out) {
-    fputs("Tenon compiles TVMScript into plain native libraries.\n\nUsage: tenon COMMAND [OPTION...]\n\n", out);
+    fputs(
+        "Tenon compiles ONNX models and TVMScript into plain native libraries.\n\nUsage: tenon COMMAND [OPTION...]\n\n",
+        out);
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (subcommands[i].run == command_split)
             fputs("\nThe steps of a build, for other build systems:\n\n", out);
@@ -95,7 +97,7 @@ static void print_help(Arena *arena, const Subcommand *subcommand) {
     printf("Usage: tenon %s%s%s\n\n", subcommand->name, *subcommand->operands ? " " : "", subcommand->operands);
     printf("%c%s.\n", toupper(subcommand->help[0]), subcommand->help + 1);
     if (strstr(subcommand->operands, "FILE"))
-        puts("A FILE is a script. FILE:NAME picks one module or function in it.");
+        puts("A FILE is an .onnx file or a script. FILE:NAME picks one module or function in a script.");
     if (subcommand->groups & TAKES_EMIT)
         puts("ENTRY=FILE renames that file's main.");
     if (subcommand->groups & TAKES_CALL)

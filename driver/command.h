@@ -26,7 +26,9 @@ typedef enum {
     TAKES_LIMIT = 2048,
     TAKES_LOG = 4096,
     TAKES_EXPECT = 8192,
-    TAKES_BUILD = TAKES_TARGET | TAKES_MODULE | TAKES_WORK | TAKES_FOLDER,
+    TAKES_SIZES = 16384,
+    TAKES_FORCE = 32768,
+    TAKES_BUILD = TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_WORK | TAKES_FOLDER,
 } OptionGroup;
 
 /* X(name, group, letter or 0, long name, its value's name or NULL, help) */
@@ -42,7 +44,8 @@ typedef enum {
     X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")             \
     X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                          \
     X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")          \
-    X(DIM, TAKES_MODULE, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")         \
+    X(DIM, TAKES_SIZES, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")          \
+    X(SHAPE, TAKES_SIZES, 0, "shape", "INPUT=1,3,h,w", "restate the shape of an ONNX input; may be repeated")        \
     X(PREFIX, TAKES_MODULE, 0, "prefix", "P", "what the library's symbols start with (default: its NAME)")           \
     X(WEIGHTS, TAKES_MODULE, 0, "weights", "embedded|external",                                                      \
       "keep the weights in the library, or in a file beside it")                                                     \
@@ -77,14 +80,14 @@ typedef enum { OPTIONS(X) OPTION_COUNT } Option;
     X(run, TAKES_BUILD | TAKES_OUTPUT | TAKES_CALL | TAKES_DUMP | TAKES_EXPECT, 1, ANY_NUMBER,                      \
       "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy and so on")     \
     X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [ARG...]", "time a call")             \
-    X(check, TAKES_NONE, 1, ANY_NUMBER, "FILE...", "read scripts and infer their types")                            \
-    X(opt, TAKES_PASSES, 1, 1, "FILE", "print a script with its inferred types, after some passes")                 \
+    X(check, TAKES_SIZES, 1, ANY_NUMBER, "FILE...", "read files and infer their types")                             \
+    X(opt, TAKES_PASSES | TAKES_SIZES, 1, 1, "FILE", "print a script with its inferred types, after some passes")   \
     X(diff, TAKES_NONE, 2, 2, "A B", "compare the structure of two scripts")                                        \
-    X(hash, TAKES_NONE, 1, 1, "FILE", "print the structural hash of each function")                                 \
+    X(hash, TAKES_SIZES, 1, 1, "FILE", "print the structural hash of each function")                                \
     X(explain, TAKES_FOLDER, 0, 0, "", "say why each unit of the last build was compiled, and where the time went") \
     X(graph, TAKES_FOLDER, 0, 0, "", "print the units of the last build for Graphviz")                              \
     X(cache, TAKES_LIMIT, 1, 1, "stats|gc|verify", "measure, shrink or check the store")                            \
-    X(split, TAKES_TARGET | TAKES_MODULE | TAKES_OUTPUT | TAKES_SHARDS, 1, ANY_NUMBER,                              \
+    X(split, TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_OUTPUT | TAKES_SHARDS, 1, ANY_NUMBER,                \
       "FILE... -o DIR/libNAME.{so,a}",                                                                              \
       "write DIR/NAME.h, NAME.recipe, and NAME.I.units and NAME.I.folds for each shard I")                          \
     X(legalize, TAKES_OUTPUT | TAKES_LOG, 1, 1, "UNITS -o UNITS", "turn a shard's stages into loops")               \

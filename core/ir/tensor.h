@@ -14,11 +14,12 @@ typedef struct TensorData {
     DataType exact_in;
     bool looks_learned; /* See core/plan/learned.h. Only a weight from a parameter file has been looked into. */
 
-    /* Set for a weight from a parameter file. A weight's values must reach no kernel, and its bytes are a mapping
-     * that a rebuild should not touch. */
+    const char *name; /* Set for a weight, whose values must reach no kernel. */
+
+    /* Where a weight's bytes lie, unless they had to be decoded. They are then a mapping that a rebuild should not
+     * touch. */
     const char *path;
     uint64_t offset;
-    const char *name; /* In that file, for messages. */
 } TensorData;
 
 #endif

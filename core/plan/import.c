@@ -159,7 +159,7 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
         value = graph_add_value(graph, parameter->dtype, buffer_shape(parameter));
         value->tensor = tensor;
         value->constant = tensor->kind == NODE_CONSTANT;
-        value->from_weights = value->constant && tensor->value.tensor->path;
+        value->from_weights = value->constant && tensor->value.tensor->name;
         map_put(&graph->values, tensor, value);
     }
     return value;

@@ -2,13 +2,41 @@
 
 #include "core/ir/make.h"
 #include "core/support/integer.h"
+#include "core/support/spelling.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+static const char *parse_size(const char *text, int64_t *size) {
+    char *rest;
+    errno = 0;
+    *size = strtoll(text, &rest, 10);
+    return *text >= '0' && *text <= '9' && !errno ? rest : NULL;
+}
+
+bool dim_parse(Arena *arena, const char *argument, Dim *dim) {
+    const char *equals = strchr(argument, '=');
+    const char *rest = equals && equals > argument ? parse_size(equals + 1, &dim->low) : NULL;
+    if (!rest)
+        return false;
+    dim->is_used = false;
+    dim->name = arena_copy(arena, argument, (size_t)(equals - argument));
+    dim->high = dim->low;
+    rest = text_starts_with(rest, "..") ? parse_size(rest + 2, &dim->high) : rest;
+    return rest && !*rest && dim->low <= dim->high;
+}
+
+static void note_name(DimList *dims, const char *name) {
+    if (dims->name_count < COUNT_OF(dims->names) && !text_is_among(name, dims->names, dims->name_count))
+        dims->names[dims->name_count++] = name;
+}
 
 bool dims_narrow(DimList *dims, Dim *range) {
     bool found = false;
-    for (size_t i = 0; dims && i < dims->count; i++) {
-        Dim *dim = &dims->items[i];
+    for (size_t i = 0; dims && i < dims->given.count; i++) {
+        Dim *dim = &dims->given.items[i];
+        note_name(dims, range->name);
         if (strcmp(dim->name, range->name))
             continue;
         found = dim->is_used = true;
@@ -16,6 +44,14 @@ bool dims_narrow(DimList *dims, Dim *range) {
         range->high = integer_minimum(range->high, dim->high);
     }
     return found;
+}
+
+void dims_require_used(Diagnostics *diagnostics, const DimList *dims) {
+    Strings names = {(const char **)dims->names, dims->name_count, 0};
+    LIST_FOR_EACH (dim, &dims->given)
+        if (!dim->is_used)
+            diagnostics_fail(diagnostics, NO_LOCATION, "--dim %s: no public Relax function has a size of that name%s",
+                             dim->name, choices_text(diagnostics->arena, dim->name, "sizes", &names));
 }
 
 Node *dim_variable(Context *context, Dim range, DataType dtype) {

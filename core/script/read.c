@@ -237,7 +237,6 @@ static Reader *create_reader(Context *context, const ScriptRequest *request) {
     Reader *reader = ARENA_NEW(context->arena, Reader, 1);
     *reader = (Reader){.context = context, .request = request, .steps_in_all = MAXIMUM_STEPS_IN_ALL};
     reader->earlier_errors = context->diagnostics->error_count;
-    reader->dims_used = ARENA_NEW(context->arena, bool, request->dim_count);
     reader->paths.arena = reader->sizes.arena = reader->assignments.arena = context->arena;
     reader->domains.arena = reader->literals.arena = reader->nested.arena = reader->older.arena = context->arena;
     return reader;
@@ -253,11 +252,6 @@ File *read_files(Context *context, const ScriptRequest *request, bool joined) {
     }
     if (reader->context->diagnostics->error_count > reader->earlier_errors)
         reader_stop(reader);
-    for (size_t i = 0; i < request->dim_count; i++)
-        if (!reader->dims_used[i])
-            FAIL(reader, NO_LOCATION, "--dim %s: no public Relax function has a size of that name%s",
-                 request->dims[i].name,
-                 choices_text(context->arena, request->dims[i].name, "sizes", &reader->dim_names));
     return files;
 }
 

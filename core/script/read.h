@@ -6,7 +6,7 @@
 #ifndef TENON_CORE_SCRIPT_READ_H
 #define TENON_CORE_SCRIPT_READ_H
 
-#include "core/ir/node.h"
+#include "core/relax/dim.h"
 
 typedef struct {
     const char *path;
@@ -18,20 +18,10 @@ typedef struct {
 /* Splits an argument of the form `[ENTRY=]FILE[:PART]`. The name of a file that exists is never split. */
 ScriptInput script_input(Arena *arena, const char *argument);
 
-/* The values that the Relax size of that name may take, both ends included. If they are equal it becomes a constant. */
-typedef struct {
-    const char *name;
-    int64_t low, high;
-} ScriptDim;
-
-/* Parses `NAME=N` or `NAME=LOW..HIGH`. False if it is neither, or if the range is empty. */
-bool script_dim(Arena *arena, const char *argument, ScriptDim *dim);
-
 typedef struct {
     const ScriptInput *inputs;
     size_t input_count;
-    const ScriptDim *dims; /* One that names no size is an error. */
-    size_t dim_count;
+    DimList *dims; /* Or NULL. */
 
     /* The module will be checked, printed or compared, but not built. This admits the dtypes that are not computable,
      * and unbound variables in a function that says `check_well_formed=False`. */

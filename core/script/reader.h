@@ -231,8 +231,6 @@ struct Reader {
     int64_t steps_in_all;        /* Left to all of them. */
     Complaint *complaint;        /* That errors go to; see `reader_try`. */
     int earlier_errors;          /* The count before reading began. */
-    bool *dims_used;             /* For each of the request's. */
-    Strings dim_names;           /* The sizes that --dim could name, if it is given. */
     Bytes text;                  /* Of the file at hand. */
     size_t outer_sizes;          /* How many were declared outside any function. */
     Map paths;                   /* By name. */

@@ -2,8 +2,6 @@
 #include "core/script/read.h"
 #include "core/support/file.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 ScriptInput script_input(Arena *arena, const char *argument) {
@@ -20,22 +18,4 @@ ScriptInput script_input(Arena *arena, const char *argument) {
         input.path += entry_size + 1;
     }
     return input;
-}
-
-static const char *parse_size(const char *text, int64_t *size) {
-    char *rest;
-    errno = 0;
-    *size = strtoll(text, &rest, 10);
-    return *text >= '0' && *text <= '9' && !errno ? rest : NULL;
-}
-
-bool script_dim(Arena *arena, const char *argument, ScriptDim *dim) {
-    const char *equals = strchr(argument, '=');
-    const char *rest = equals && equals > argument ? parse_size(equals + 1, &dim->low) : NULL;
-    if (!rest)
-        return false;
-    dim->name = arena_copy(arena, argument, (size_t)(equals - argument));
-    dim->high = dim->low;
-    rest = text_starts_with(rest, "..") ? parse_size(rest + 2, &dim->high) : rest;
-    return rest && !*rest && dim->low <= dim->high;
 }

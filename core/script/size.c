@@ -36,30 +36,7 @@ static int64_t stated_bound(Reader *reader, const Node *bounds, const char *name
     return bound ? bound->value.integer : fallback;
 }
 
-/* Keeps the first few names, for the message about a --dim that names none of them. */
-static void note_dim_name(Reader *reader, const char *name) {
-    enum { MOST_NAMES = 100 };
-    Strings *names = &reader->dim_names;
-    if (names->count < MOST_NAMES && !text_is_among(name, LIST_ITEMS(names)))
-        LIST_PUSH(reader->context->arena, names, name);
-}
-
-/* A private function may be called at any size, so --dim is for the public ones. */
-static bool narrow_by_dims(Reader *reader, const Function *function, ScriptDim *range) {
-    bool found = false;
-    for (size_t i = 0; i < reader->request->dim_count && !(function->flags & FUNCTION_PRIVATE); i++) {
-        const ScriptDim *dim = &reader->request->dims[i];
-        note_dim_name(reader, range->name);
-        if (strcmp(dim->name, range->name))
-            continue;
-        found = reader->dims_used[i] = true;
-        range->low = dim->low > range->low ? dim->low : range->low;
-        range->high = dim->high < range->high ? dim->high : range->high;
-    }
-    return found;
-}
-
-static _Noreturn void fail_dim(Context *context, ScriptDim stated, ScriptDim narrowed) {
+static _Noreturn void fail_dim(Context *context, Dim stated, Dim narrowed) {
     const char *rule =
         narrowed.low > stated.high   ? text_format(context->arena, "; it is at most %lld", (long long)stated.high)
         : narrowed.high < stated.low ? text_format(context->arena, "; it is at least %lld", (long long)stated.low)
@@ -72,13 +49,14 @@ static _Noreturn void fail_dim(Context *context, ScriptDim stated, ScriptDim nar
 static Node *create_in_relax(Reader *reader, const Function *function, const char *name, DataType dtype,
                              bool is_parameter) {
     Context *context = reader->context;
-    ScriptDim range = {name, stated_bound(reader, function->lower_bounds, name, INT64_MIN),
-                       stated_bound(reader, function->upper_bounds, name, INT64_MAX)};
+    Dim range = {name, stated_bound(reader, function->lower_bounds, name, INT64_MIN),
+                 stated_bound(reader, function->upper_bounds, name, INT64_MAX), false};
     range.low = range.low < 0 && !is_parameter ? 0 : range.low;
     if (range.low > range.high)
         CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes leave it no value", name);
-    ScriptDim stated = range;
-    bool narrowed = narrow_by_dims(reader, function, &range);
+    Dim stated = range;
+    /* A private function may be called at any size, so --dim is for the public ones. */
+    bool narrowed = !(function->flags & FUNCTION_PRIVATE) && dims_narrow(reader->request->dims, &range);
     if (range.low > range.high)
         fail_dim(context, stated, range);
     if (narrowed && range.low == range.high && !is_parameter)

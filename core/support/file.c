@@ -74,6 +74,14 @@ Bytes file_map(Diagnostics *diagnostics, const char *path) {
     return (Bytes){data, size};
 }
 
+MappedFile *file_map_stamped(Diagnostics *diagnostics, const char *path) {
+    MappedFile *file = ARENA_NEW(diagnostics->arena, MappedFile, 1);
+    file->path = path;
+    file->stamp = file_stamp(path);
+    file->contents = file_map(diagnostics, path);
+    return file;
+}
+
 void file_release(Bytes mapped) {
     size_t before = (uintptr_t)mapped.data % PAGE;
     if (mapped.size)

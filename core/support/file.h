@@ -27,6 +27,14 @@ typedef struct {
 
 FileStamp file_stamp(const char *path);
 bool file_exists(const char *path);
+
+typedef struct {
+    const char *path;
+    FileStamp stamp; /* From just before it was mapped. */
+    Bytes contents;
+} MappedFile;
+
+MappedFile *file_map_stamped(Diagnostics *diagnostics, const char *path);
 bool file_is_folder(const char *path);
 
 /* Whether two paths lead to one regular file, through any links. */

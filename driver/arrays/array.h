@@ -38,8 +38,8 @@ void npy_write(Diagnostics *diagnostics, const char *path, const Array *array);
 
 typedef struct {
     const char *name;
-    Array
-        array; /* Its bytes lie in the file, and are not touched. It has none, and is void, if its dtype is unknown. */
+    Array array;     /* Its bytes are not touched. It has none, and is void, if its dtype is unknown. */
+    bool is_decoded; /* Its bytes are a copy, and lie in no file. */
 } NamedArray;
 typedef LIST(NamedArray) NamedArrays;
 

@@ -98,6 +98,6 @@ NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes 
     const char *name;
     json_object_foreach (table, name, entry)
         if (strcmp(name, "__metadata__") != 0)
-            LIST_PUSH(diagnostics->arena, &arrays, (NamedArray){name, read_tensor(&reader, name, entry)});
+            LIST_PUSH(diagnostics->arena, &arrays, (NamedArray){name, read_tensor(&reader, name, entry), false});
     return arrays;
 }

@@ -1,12 +1,7 @@
-/* `tenon check`: reads scripts and infers their types. */
-#include "core/script/read.h"
-#include "driver/command.h"
+/* `tenon check`: reads scripts and models, and infers their types. */
+#include "driver/compile/sources.h"
 
 int command_check(Command *command) {
-    size_t count = command->operands.count;
-    ScriptInput *inputs = ARENA_NEW(command->arena, ScriptInput, count);
-    for (size_t i = 0; i < count; i++)
-        inputs[i] = script_input(command->arena, command->operands.items[i]);
-    script_check(command->context, &(ScriptRequest){.inputs = inputs, .input_count = count, .inspecting = true});
+    sources_check(sources_open(command, LIST_ITEMS(&command->operands)));
     return EXIT_SUCCESS;
 }

@@ -2,13 +2,11 @@
 #ifndef TENON_DRIVER_COMMANDS_INSPECT_H
 #define TENON_DRIVER_COMMANDS_INSPECT_H
 
-#include "core/script/read.h"
-#include "driver/command.h"
+#include "driver/compile/sources.h"
 
-/* Reads the script that an operand names. */
+/* Reads the script or the model that an operand names. */
 static inline Script inspect_operand(Command *command, size_t operand) {
-    ScriptInput input = script_input(command->arena, command->operands.items[operand]);
-    return script_read(command->context, &(ScriptRequest){.inputs = &input, .input_count = 1, .inspecting = true});
+    return sources_inspect(sources_open(command, &command->operands.items[operand], 1));
 }
 
 #endif

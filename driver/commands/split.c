@@ -50,7 +50,7 @@ int command_split(Command *command) {
     const char *library = request_library(command), *folder = path_folder(command->arena, library);
     Timeline timeline = timeline_start(command->arena);
     Request *request = request_create(command, command->operands.items, command->operands.count, library);
-    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], NULL);
+    sources_weigh(request->sources, NULL);
     const Plan *plan = pipeline_run(request, &timeline);
     const char *stem = path_join(command->arena, folder, request->name);
     const char *recipe = text_format(command->arena, "%s" RECIPE_SUFFIX, stem),

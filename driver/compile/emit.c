@@ -229,7 +229,7 @@ void emit_text(Command *command, const char *path) {
     emitter.header_path = is_c_file ? request_header(request, path) : NULL;
     /* A build around this one asks for its C each time, so the store remembers when there is nothing to do. */
     Store *store = is_c_file ? store_open(command->diagnostics, NULL) : NULL;
-    request->params = params_open(command->diagnostics, &command->options[OPTION_PARAMS], store);
+    sources_weigh(request->sources, store);
     if (!store || !store_recall(store, finished_question(&emitter, request)).data)
         write_outputs(&emitter, request);
     if (store) {

@@ -48,7 +48,7 @@ static void choose_folder(Build *build, const char *path) {
         check_new_folder(build);
         return;
     }
-    const char *subject = path_absolute(command->diagnostics, path ? path : build->request->inputs.items->path);
+    const char *subject = path_absolute(command->diagnostics, path ? path : build->request->sources->first_path);
     build->folder_key = hash_string(text_format(command->arena, "work folder of %u for %s", geteuid(), subject));
     build->folder = store_folder(build->store, build->folder_key);
 }
@@ -228,7 +228,7 @@ static void write_outputs(Build *build) {
 static void bring_up_to_date(void *state) {
     Build *build = state;
     Request *request = build->request;
-    request->params = params_open(build->command->diagnostics, &build->command->options[OPTION_PARAMS], build->store);
+    sources_weigh(request->sources, build->store);
     timeline_mark(&build->timeline, "hash");
     Hash key = request_hash(request);
     bool has_parts = recall_recipe(build, key);

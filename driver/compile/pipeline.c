@@ -118,19 +118,16 @@ static void write_manifest(Plan *plan, const Request *request) {
 
 Plan *pipeline_run(const Request *request, Timeline *timeline) {
     Context *context = request->command->context;
-    ScriptRequest scripts = {request->inputs.items, request->inputs.count, request->dims.items,
-                             .dim_count = request->dims.count};
     LibraryVariant *variants = ARENA_NEW(context->arena, LibraryVariant, request->targets.count);
     Plan *plan = ARENA_NEW(context->arena, Plan, 1);
     plan->split = split_create(context, tenon_identity());
     plan->library = (Library){request->prefix, request->is_shared || command_option(request->command, OPTION_EXPORTS),
                               variants, .variant_count = request->targets.count};
 
-    Node *module = plan->source = script_read(context, &scripts).module;
+    Node *module = plan->source = sources_read(request->sources);
     timeline_mark(timeline, "read");
     module = expand_sorts(context, module);
     check_functions(context, request, module);
-    module = params_bind(context, &request->params, module);
     check_dtypes(context, module);
     module = expose_dumped(context, request->command, module, plan->split->recipe);
     if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)

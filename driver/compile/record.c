@@ -52,7 +52,7 @@ static json_t *total_times(const Timeline *timeline, bool of_steps) {
 static json_t *describe_build(const Build *build) {
     Arena *arena = build->command->arena;
     const Timeline *timeline = &build->timeline;
-    const char *subject = build->is_temporary ? build->request->inputs.items->path : build->library;
+    const char *subject = build->is_temporary ? build->request->sources->first_path : build->library;
     json_int_t units = (json_int_t)build->recipe->units.count, compiled = 0;
     LIST_FOR_EACH (task, &build->missing)
         compiled += (*task)->kind == TASK_CODE;
@@ -63,7 +63,8 @@ static json_t *describe_build(const Build *build) {
     json_object_set_new(record, "reused", json_integer(units - compiled));
     json_object_set_new(record, "weights", json_integer((json_int_t)build->recipe->weights.count));
     json_object_set_new(record, "packed", json_integer((json_int_t)build->missing.count - compiled));
-    json_object_set_new(record, "bytes_hashed", json_integer((json_int_t)build->request->params.bytes_hashed));
+    json_object_set_new(record, "bytes_hashed",
+                        json_integer((json_int_t)build->request->sources->inventory.bytes_hashed));
     json_object_set_new(record, "linked", json_boolean(build->library_is_stale));
     json_object_set_new(record, "seconds", json_real(timeline->last - timeline->start));
     json_object_set_new(record, "phases", total_times(timeline, false));
@@ -105,7 +106,7 @@ static void keep_record(void *state) {
     const Build *build = keeper->build;
     Command *command = build->command;
     Text scripts = {.arena = command->arena};
-    LIST_FOR_EACH (input, &build->request->inputs) {
+    LIST_FOR_EACH (input, &build->request->sources->scripts) {
         text_write(&scripts, input->text.data, input->text.size);
         text_append(&scripts, "\n");
     }

@@ -1,6 +1,5 @@
 #include "driver/compile/request.h"
 
-#include "core/support/format.h"
 #include "driver/toolchain.h"
 #include "targets/cuda/cuda.h"
 
@@ -86,12 +85,6 @@ static void find_tools(Request *request) {
 
 static void read_module_options(Request *request) {
     Command *command = request->command;
-    LIST_FOR_EACH (word, &command->options[OPTION_DIM]) {
-        ScriptDim dim;
-        if (!script_dim(command->arena, *word, &dim))
-            command_misused(command, "--dim is NAME=N or NAME=LOW..HIGH, not '%s'", *word);
-        LIST_PUSH(command->arena, &request->dims, dim);
-    }
     const char *weights = command_option(command, OPTION_WEIGHTS);
     request->has_external_weights = weights && !strcmp(weights, "external");
     if (weights && !request->has_external_weights && strcmp(weights, "embedded") != 0)
@@ -106,11 +99,7 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_targets(request);
     if (!command_option(command, OPTION_EMIT))
         find_tools(request);
-    for (size_t i = 0; i < file_count; i++) {
-        ScriptInput input = script_input(command->arena, files[i]);
-        input.text = format_read_script(command->diagnostics, input.path);
-        LIST_PUSH(command->arena, &request->inputs, input);
-    }
+    request->sources = sources_open(command, files, file_count);
     return request;
 }
 
@@ -127,17 +116,11 @@ static void note(Text *text, const char *string) {
 Hash request_hash(const Request *request) {
     Command *command = request->command;
     Text text = {.arena = command->arena};
-    LIST_FOR_EACH (input, &request->inputs) {
-        note(&text, input->path);
-        note(&text, input->part);
-        note(&text, input->entry);
-        note(&text, hash_digits(hash_bytes(input->text.data, input->text.size)).text);
-    }
     LIST_FOR_EACH (target, &request->targets)
         note(&text, target_identity(command->arena, target));
     for (Option option = 0; option < OPTION_COUNT; option++) {
         note(&text, NULL);
-        if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_DUMP))
+        if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_DUMP))
             LIST_FOR_EACH (value, &command->options[option])
                 note(&text, *value);
     }
@@ -146,7 +129,8 @@ Hash request_hash(const Request *request) {
     note(&text, request->compiler_identity);
     note(&text, request->toolkit_identity);
     note(&text, request->library);
-    return hash_combine(hash_combine(tenon_identity(), request->params.hash), hash_bytes(text.data, text.size));
+    return hash_combine(hash_combine(tenon_identity(), sources_hash(request->sources)),
+                        hash_bytes(text.data, text.size));
 }
 
 const char *request_entry(const Command *command) {

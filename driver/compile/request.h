@@ -2,17 +2,14 @@
 #ifndef TENON_DRIVER_COMPILE_REQUEST_H
 #define TENON_DRIVER_COMPILE_REQUEST_H
 
-#include "core/script/read.h"
 #include "core/support/json.h"
 #include "driver/command.h"
-#include "driver/compile/params.h"
+#include "driver/compile/sources.h"
 #include "targets/target.h"
 
 typedef struct {
     Command *command;
-    LIST(ScriptInput) inputs; /* With their texts. */
-    LIST(ScriptDim) dims;
-    Params params;                                    /* The caller opens them. */
+    Sources *sources;                                 /* The caller weighs them. */
     LIST(Target) targets;                             /* One for each CPU. */
     const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */
     const char *compiler_identity, *toolkit_identity; /* "" if unused. The toolkit is CUDA's. */
@@ -22,7 +19,7 @@ typedef struct {
     bool compiles_runtime; /* The compiler makes the runtime too, in place of the object that Tenon holds. */
 } Request;
 
-/* Checks the options and reads the scripts' texts. Only the last part of `library` counts. */
+/* Checks the options and opens the sources. Only the last part of `library` counts. */
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library);
 
 /* Whether a path ends in `.so`, or in that and a version. */

@@ -272,13 +272,14 @@ static void decode_model(Decoder *decoder, Wire wire) {
 
 OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path) {
     Arena *arena = diagnostics->arena;
-    WireFile file = {diagnostics, path, file_map(diagnostics, path)};
+    MappedFile *mapped = file_map_stamped(diagnostics, path);
+    WireFile file = {diagnostics, path, mapped->contents};
     const char *format = file.contents.size ? format_describe(file.contents) : "empty";
     if (format && !format_is_onnx(file.contents))
         diagnostics_fail(diagnostics, diagnostics_add_listing(diagnostics, path, (Bytes){"", 0}),
                          "this is not an ONNX model: it is %s", format);
     OnnxModel *model = ARENA_NEW(arena, OnnxModel, 1);
-    LIST_PUSH(arena, &model->files, arena_copy(arena, &(OnnxFile){path, file.contents}, sizeof(OnnxFile)));
+    LIST_PUSH(arena, &model->files, mapped);
     decode_model(&(Decoder){diagnostics, arena, model, .files.arena = arena},
                  (Wire){&file, "the model", .rest = file.contents});
     model_locate(diagnostics, model);
@@ -286,4 +287,17 @@ OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path) {
     LIST_FOR_EACH (function, &model->functions)
         graph_order(diagnostics, &(*function)->graph);
     return model;
+}
+
+Hash onnx_outline_hash(const OnnxModel *model) {
+    const MappedFile *file = model->files.items[0];
+    const char *at = file->contents.data;
+    Hash hash = {0};
+    LIST_FOR_EACH (tensor, &model->tensors) {
+        if ((*tensor)->file != file)
+            continue;
+        hash = hash_combine(hash, hash_bytes(at, (size_t)((*tensor)->bytes.data - at)));
+        at = (*tensor)->bytes.data + (*tensor)->bytes.size;
+    }
+    return hash_combine(hash, hash_bytes(at, (size_t)(file->contents.data + file->contents.size - at)));
 }

@@ -4,7 +4,7 @@
 #define TENON_CORE_ONNX_FILE_MODEL_H
 
 #include "core/onnx/file/elements.h"
-#include "core/support/diagnostics.h"
+#include "core/support/file.h"
 #include "core/support/map.h"
 
 enum { MOST_NESTED_GRAPHS = 100 };
@@ -12,20 +12,14 @@ enum { MOST_NESTED_GRAPHS = 100 };
 typedef LIST(int64_t) Integers;
 typedef struct OnnxGraph OnnxGraph;
 
-/* The model's own file, or one with external data. */
-typedef struct {
-    const char *path;
-    Bytes contents; /* Mapped. */
-} OnnxFile;
-
 typedef struct {
     const char *name;
     const OnnxElement *element;
     Integers shape;
-    Bytes bytes;          /* Compact and little-endian, and just enough for the shape. None for a void dtype. */
-    const OnnxFile *file; /* In which the bytes lie; NULL if they had to be decoded. */
-    bool is_attribute;    /* And no initializer. It is named after the output of its node. */
-    size_t position;      /* In `OnnxModel.tensors`. */
+    Bytes bytes;            /* Compact and little-endian, and just enough for the shape. None for a void dtype. */
+    const MappedFile *file; /* In which the bytes lie; NULL if they had to be decoded. */
+    bool is_attribute;      /* And no initializer. It is named after the output of its node. */
+    size_t position;        /* In `OnnxModel.tensors`. */
 } OnnxTensor;
 
 typedef struct {
@@ -108,12 +102,15 @@ typedef struct {
     OnnxOpsets opsets;
     LIST(OnnxFunction *) functions;
     LIST(OnnxTensor *) tensors; /* All, wherever they stand. */
-    LIST(OnnxFile *) files;     /* The model's own comes first. */
+    LIST(MappedFile *) files;   /* The model's own, and then those with external data. */
     Location location;          /* Of the file as a whole. */
 } OnnxModel;
 
 /* Maps the file and its external data, and decodes it without reading its weights. The nodes and the inputs get
  * locations in a listing, so a message shows a node's number where a script's shows a line. */
 OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path);
+
+/* The hash of the model's own file without the bytes of the tensors that lie in it, which it does not touch. */
+Hash onnx_outline_hash(const OnnxModel *model);
 
 #endif

@@ -130,8 +130,8 @@ static bool stays_beside_model(Arena *arena, const char *location) {
     return *location && *location != '/' && !text_is_among("..", LIST_ITEMS(&parts));
 }
 
-static const OnnxFile *open_external(Decoder *decoder, const OnnxTensor *tensor, const char *location) {
-    OnnxFile *file = map_get_string(&decoder->files, location);
+static const MappedFile *open_external(Decoder *decoder, const OnnxTensor *tensor, const char *location) {
+    MappedFile *file = map_get_string(&decoder->files, location);
     if (file)
         return file;
     Arena *arena = decoder->arena;
@@ -140,14 +140,14 @@ static const OnnxFile *open_external(Decoder *decoder, const OnnxTensor *tensor,
     const char *path = path_join(arena, path_folder(arena, decoder->model->files.items[0]->path), location);
     if (!file_exists(path))
         FAIL(decoder, tensor, "has its data in %s, which is missing; put that file beside the model", path);
-    file = arena_copy(arena, &(OnnxFile){path, file_map(decoder->diagnostics, path)}, sizeof *file);
+    file = file_map_stamped(decoder->diagnostics, path);
     map_put_string(&decoder->files, location, file);
     LIST_PUSH(arena, &decoder->model->files, file);
     return file;
 }
 
 static void read_external_data(Decoder *decoder, OnnxTensor *tensor, const External *external) {
-    const OnnxFile *file = open_external(decoder, tensor, external->location);
+    const MappedFile *file = open_external(decoder, tensor, external->location);
     uint64_t offset = parse_count(decoder, tensor, external->offset);
     uint64_t length = external->length ? parse_count(decoder, tensor, external->length) : 0;
     length = length ? length : measure(decoder, tensor);

@@ -16,7 +16,7 @@ static Node *literal_of(Context *context, const Node *constant) {
     const Node *type = constant->operands[CONSTANT_TYPE];
     DataType dtype = type->dtype;
     bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT;
-    if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->path)
+    if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->name)
         return NULL;
     Node *element = constant_element(context, constant, 0);
     return element->kind == NODE_INTEGER || isfinite(element->value.real) ? element : NULL;

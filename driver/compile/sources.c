@@ -1,0 +1,223 @@
+#include "driver/compile/sources.h"
+
+#include "core/ir/items.h"
+#include "core/ir/make.h"
+#include "core/passes/passes.h"
+#include "core/support/format.h"
+#include "core/support/spelling.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Opening */
+
+static void read_sizes(Sources *sources) {
+    Command *command = sources->command;
+    LIST_FOR_EACH (word, &command->options[OPTION_DIM]) {
+        Dim dim;
+        if (!dim_parse(command->arena, *word, &dim))
+            command_misused(command, "--dim is NAME=N or NAME=LOW..HIGH, not '%s'", *word);
+        LIST_PUSH(command->arena, &sources->dims.given, dim);
+    }
+    LIST_FOR_EACH (word, &command->options[OPTION_SHAPE]) {
+        StatedShape shape;
+        if (!stated_shape_parse(command->arena, *word, &shape))
+            command_misused(command, "--shape is an input's name and its sizes, as in x=1,3,h,w, not '%s'", *word);
+        LIST_PUSH(command->arena, &sources->shapes, shape);
+    }
+}
+
+static bool names_onnx(const char *path) {
+    const char *suffix = strrchr(path, '.');
+    return suffix && !strcasecmp(suffix, ".onnx");
+}
+
+static void open_file(Sources *sources, ScriptInput input) {
+    Command *command = sources->command;
+    sources->first_path = sources->first_path ? sources->first_path : input.path;
+    if (!names_onnx(input.path)) {
+        input.text = format_read_script(command->diagnostics, input.path);
+        LIST_PUSH(command->arena, &sources->scripts, input);
+        return;
+    }
+    if (input.part && strcmp(input.part, "main") != 0)
+        diagnostics_fail(command->diagnostics, NO_LOCATION, "%s does not define '%s': an ONNX file has only 'main'",
+                         input.path, input.part);
+    LIST_PUSH(command->arena, &sources->models,
+              (ModelSource){input.entry ? input.entry : "main", .model = onnx_open(command->diagnostics, input.path)});
+}
+
+Sources *sources_open(Command *command, const char *const *files, size_t count) {
+    Sources *sources = ARENA_NEW(command->arena, Sources, 1);
+    sources->command = command;
+    read_sizes(sources);
+    for (size_t i = 0; i < count; i++)
+        open_file(sources, script_input(command->arena, files[i]));
+    return sources;
+}
+
+/* Weights */
+
+NamedArray sources_array(Arena *arena, const OnnxTensor *tensor) {
+    Array array = {tensor->element->dtype, (int)tensor->shape.count, tensor->shape.items, tensor->bytes};
+    if (onnx_element_is_narrow(tensor->element))
+        array = (Array){DTYPE_UINT(8), 1, arena_copy(arena, &(int64_t){(int64_t)tensor->bytes.size}, sizeof(int64_t)),
+                        tensor->bytes};
+    return (NamedArray){tensor->name, array, .is_decoded = !tensor->file};
+}
+
+typedef struct {
+    Arena *arena;
+    const OnnxModel *model;
+} ModelListing;
+
+static NamedArrays list_tensors(void *state) {
+    const ModelListing *listing = state;
+    NamedArrays arrays = {0};
+    LIST_FOR_EACH (tensor, &listing->model->tensors)
+        LIST_PUSH(listing->arena, &arrays, sources_array(listing->arena, *tensor));
+    return arrays;
+}
+
+void sources_weigh(Sources *sources, Store *store) {
+    Command *command = sources->command;
+    sources->inventory = (Inventory){command->diagnostics, .store = store};
+    sources->params = params_open(&sources->inventory, &command->options[OPTION_PARAMS]);
+    LIST_FOR_EACH (source, &sources->models) {
+        source->findings = inventory_take(&sources->inventory, LIST_ITEMS(&source->model->files), list_tensors,
+                                          &(ModelListing){command->arena, source->model});
+        if (source->findings.count != source->model->tensors.count)
+            diagnostics_fail(command->diagnostics, source->model->location, "it changed during the build; build again");
+    }
+}
+
+static Hash with_name(Hash hash, const char *name) {
+    return hash_combine(hash, name ? hash_string(name) : (Hash){0});
+}
+
+Hash sources_hash(const Sources *sources) {
+    Hash hash = sources->inventory.hash;
+    LIST_FOR_EACH (script, &sources->scripts) {
+        hash = with_name(with_name(with_name(hash, script->path), script->part), script->entry);
+        hash = hash_combine(hash, hash_bytes(script->text.data, script->text.size));
+    }
+    LIST_FOR_EACH (source, &sources->models) {
+        hash = with_name(with_name(hash, source->model->files.items[0]->path), source->entry);
+        hash = hash_combine(hash, onnx_outline_hash(source->model));
+    }
+    return hash;
+}
+
+/* Reading */
+
+static ScriptRequest script_request(Sources *sources, bool inspecting) {
+    return (ScriptRequest){LIST_ITEMS(&sources->scripts), &sources->dims, inspecting};
+}
+
+static Node *module_of(Context *context, Node *const *definitions, size_t count) {
+    return MAKE(context, NODE_MODULE, make_list(context, definitions, count), NULL, NULL);
+}
+
+static Script read_scripts(Sources *sources, bool inspecting) {
+    Context *context = sources->command->context;
+    ScriptRequest request = script_request(sources, inspecting);
+    return sources->scripts.count ? script_read(context, &request) : (Script){.module = module_of(context, NULL, 0)};
+}
+
+static OnnxTranslation translate(Sources *sources, const ModelSource *source) {
+    return onnx_read(sources->command->context, source->model, &sources->dims, &sources->shapes);
+}
+
+static Node *define(Context *context, const ModelSource *source, Node *function) {
+    Node *global = make_named(context, NODE_GLOBAL, source->entry);
+    context->location = source->model->location;
+    Node *definition = MAKE(context, NODE_DEFINITION, global, function);
+    definition->name = function->name = global->value.text;
+    return definition;
+}
+
+static Node *definition_named(const Node *module, const Node *global) {
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
+        if ((*definition)->operands[DEFINITION_GLOBAL] == global)
+            return *definition;
+    return NULL;
+}
+
+/* The model is bound in a module of its own, where no other file's names can meet its weights'. */
+static Node *define_bound(Sources *sources, const ModelSource *source) {
+    Context *context = sources->command->context;
+    OnnxTranslation translation = translate(sources, source);
+    LIST(Weight) weights = {0};
+    LIST_FOR_EACH (weight, &translation.weights) {
+        NamedArray array = sources_array(context->arena, weight->tensor);
+        const Finding *finding = &source->findings.items[weight->tensor->position];
+        LIST_PUSH(context->arena, &weights,
+                  (Weight){weight->parameter->name,
+                           inventory_constant(&sources->inventory, context, &array, weight->tensor->file, finding)});
+    }
+    Node *definition = define(context, source, translation.function);
+    return definition_named(bind_weights(context, module_of(context, &definition, 1), LIST_ITEMS(&weights)),
+                            definition->operands[DEFINITION_GLOBAL]);
+}
+
+static Node *with_definition(Context *context, Node *module, Node *definition) {
+    const Node *other = definition_named(module, definition->operands[DEFINITION_GLOBAL]);
+    if (other) {
+        diagnostics_error(context->diagnostics, definition->location,
+                          "there are two functions named '%s'; give a file's 'main' another name with ENTRY=FILE",
+                          definition->operands[DEFINITION_GLOBAL]->value.text);
+        diagnostics_note(context->diagnostics, other->location, "the other is here");
+        diagnostics_stop(context->diagnostics);
+    }
+    Node *definitions = items_join(module->operands[MODULE_DEFINITIONS], make_list(context, &definition, 1));
+    return node_with(context, module, MODULE_DEFINITIONS, definitions);
+}
+
+static void require_sizes_used(const Sources *sources) {
+    Command *command = sources->command;
+    dims_require_used(command->diagnostics, &sources->dims);
+    Strings inputs = {0};
+    LIST_FOR_EACH (source, &sources->models)
+        LIST_FOR_EACH (input, &source->model->graph.inputs)
+            LIST_PUSH(command->arena, &inputs, input->name);
+    LIST_FOR_EACH (shape, &sources->shapes)
+        if (!shape->is_used)
+            diagnostics_fail(command->diagnostics, NO_LOCATION,
+                             "--shape %s: no ONNX file here has an input of that name%s", shape->input,
+                             choices_text(command->arena, shape->input, "inputs", &inputs));
+}
+
+Node *sources_read(Sources *sources) {
+    Context *context = sources->command->context;
+    if (sources->params.count && !sources->scripts.count)
+        command_misused(sources->command, "--params is for scripts; an ONNX file holds its own weights");
+    Node *module = params_bind(context, &sources->inventory, &sources->params, read_scripts(sources, false).module);
+    LIST_FOR_EACH (source, &sources->models)
+        module = with_definition(context, module, define_bound(sources, source));
+    require_sizes_used(sources);
+    return module;
+}
+
+Script sources_inspect(Sources *sources) {
+    Context *context = sources->command->context;
+    Script script = read_scripts(sources, true);
+    LIST_FOR_EACH (source, &sources->models)
+        script.module =
+            with_definition(context, script.module, define(context, source, translate(sources, source).function));
+    require_sizes_used(sources);
+    return script;
+}
+
+OnnxTranslation sources_translate(Sources *sources) {
+    OnnxTranslation translation = translate(sources, sources->models.items);
+    require_sizes_used(sources);
+    return translation;
+}
+
+void sources_check(Sources *sources) {
+    ScriptRequest request = script_request(sources, true);
+    script_check(sources->command->context, &request);
+    LIST_FOR_EACH (source, &sources->models)
+        translate(sources, source);
+    require_sizes_used(sources);
+}
