@@ -49,6 +49,14 @@ def f(v): v += [3] | C = [1] | f(C)
 def f(v): v += [3]; return [] | C = [1] | C = C + f(C)
 C = [1] | d = C | d += [2]
 C = [1] | d = C | d *= 2
+C = [1] | d = C | C += [2] | d.append(3)
+C = [1] | d = [] | e = d | e += [C] | for v in d: v.append(2)
+C = [1] | a = C | box = [0] | a, box[0] = 0, a | box[0].append(2)
+g = (C for _ in [0]) | C = [1] | next(g).append(2)
+g = enumerate(map(lambda _: C, [0])) | C = [1] | next(g)[1].append(2)
+def f(): v = [1]; v.append(2); return v | C = f()
+def f(): n = 1; n = int(np.sqrt(4)); return n | C = f()
+try: f = math.absent; C = 1 | except AttributeError: C = 2
 C = [[1], [2]] | for row in C: row[0] = 0
 C = [[1], [2]] | a, b = C | b.pop(); b.append(5)
 C = [[1], [2]] | [r.insert(0, 1) for r in C]
@@ -212,6 +220,7 @@ VALUES += ["K.v", "table['k']", "(X or 0, Y)[1]", "[v + N for v in X]", "np.asar
 STATEMENTS = ["X = V"] * 8 + ["X, Y = V, V", "box = [V]", "table = {'k': V}", "class K: v = V", "print(V)", "len(V)"]
 STATEMENTS += ["X[0] = N", "(V)[1] += N", "poke(V)", "box[0] = V", "K.v = V", "table.update(k=V)", "(X := V)", "act()"]
 STATEMENTS += ["def read(): return V", "def read(v=V): return v", "hooks.append(act)", "[h() for h in hooks]"]
+STATEMENTS += ["X *= 1", "X, box[0] = V, V"]
 STATEMENTS += ["for v in [V]: v[0] = N", "for X in [V]: pass", "with contextlib.nullcontext(V) as X: pass"]
 BLOCKS = [
     "if N > 4:",
@@ -274,6 +283,7 @@ def test_random_programs(tenon):
 FACTORY = """
 def make(scale=1.0):
     print("making")
+    sample = np.random.rand(3)
     @I.ir_module
     class M:
         @R.function

@@ -110,6 +110,7 @@ MANIPULATION = [
         "R.reshape(x, (4, -1)), R.reshape(x, (0, 12)), R.reshape(empty, (0, 5))",
         "x.reshape(4, 6), x.reshape(2, 12), empty.reshape(0, 5)",
     ),
+    ("R.split(x, [-9, -3, 1, 2, -1], axis=2)", "np.split(x, [-9, -3, 1, 2, -1], 2)"),
     ("R.split(special, 4)", "np.split(special, [3, 6, 9])"),
     ("R.split(x, [1, 3, 7], axis=2)", "np.split(x, [1, 3, 7], 2)"),
     ("R.squeeze(column, [-1])", "column[:, 0]"),

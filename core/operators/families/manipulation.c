@@ -330,9 +330,18 @@ static Node *section_start(Builder *builder, Node *size, int64_t number, int64_t
     Node *given = builder_argument(builder, "indices_or_sections");
     if (number == 0 || number == count)
         return number ? size : INDEX(0);
-    Node *start = given->kind == NODE_LIST ? GREATEST(given->operands[number - 1], 0)
-                                           : TIMES(CEILING_QUOTIENT(size, given), number);
+    Node *start =
+        given->kind == NODE_LIST ? item_of(given, (size_t)number - 1) : TIMES(CEILING_QUOTIENT(size, given), number);
+    if (given->kind == NODE_LIST && start->value.integer < 0)
+        start = GREATEST(PLUS(size, start), 0);
     return simplify(builder->context, LEAST(start, size));
+}
+
+/* A section whose indices are reversed is empty. If only one counts from the end, that depends on the size. */
+static Node *length_between(Builder *builder, const Node *first, const Node *end, Node *difference) {
+    if ((first->value.integer < 0) != (end->value.integer < 0))
+        return simplify(builder->context, GREATEST(difference, 0));
+    return end->value.integer < first->value.integer ? INDEX(0) : difference;
 }
 
 static Node *build_split(Builder *builder) {
@@ -346,9 +355,9 @@ static Node *build_split(Builder *builder) {
     for (int64_t i = 0; i < count; i++) {
         Node *start = section_start(builder, size_of(x, (int)axis), i, count);
         Node *length = MINUS(section_start(builder, size_of(x, (int)axis), i + 1, count), start);
-        bool may_reverse = given->kind == NODE_LIST && i > 0 && i < count - 1 &&
-                           given->operands[i]->value.integer < given->operands[i - 1]->value.integer;
-        Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, may_reverse ? INDEX(0) : length));
+        if (given->kind == NODE_LIST && i > 0 && i < count - 1)
+            length = length_between(builder, item_of(given, (size_t)i - 1), item_of(given, (size_t)i), length);
+        Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, length));
         sections[i] = move(builder, axes, x, node_with(context, axes, axis, PLUS(axes->operands[axis], start)));
     }
     return count == 1 ? sections[0] : make_node(context, NODE_TUPLE, sections, (size_t)count);

@@ -160,6 +160,20 @@ static Object call_reduce(Call *call) {
     return total;
 }
 
+/* The sources may be lazy themselves, so whoever holds the iterator holds them. */
+static Object iterator_over(Call *call, const ObjectList *items, Object sources, Laziness laziness) {
+    ObjectList lazy = {0};
+    OBJECT_FOR_EACH (source, sources) {
+        if (!source->identity || !source->identity->laziness)
+            continue;
+        push(call, &lazy, *source);
+        laziness = source->identity->laziness == LAZY_GENERATOR ? LAZY_GENERATOR : laziness;
+    }
+    Object iterator = identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, items), laziness);
+    identity_link(call->reader, iterator, object_of_items(OBJECT_TUPLE, &lazy));
+    return iterator;
+}
+
 /* With a true variant it is `map`. */
 static Object call_zip(Call *call) {
     ObjectList sequences = {0}, rows = {0};
@@ -177,8 +191,12 @@ static Object call_zip(Call *call) {
              call->variant ? invoke(call->reader, call->arguments[0], LIST_ITEMS(&row))
                            : object_of_items(OBJECT_TUPLE, &row));
     }
-    return identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, &rows),
-                              call->variant ? LAZY_GENERATOR : LAZY_ITERATOR);
+    Object result = iterator_over(call, &rows, call->rest, call->variant ? LAZY_GENERATOR : LAZY_ITERATOR);
+    if (call->variant)
+        identity_link(
+            call->reader, result,
+            object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(call->arguments[0], *result.identity->linked)));
+    return result;
 }
 
 static Object call_enumerate(Call *call) {
@@ -188,7 +206,7 @@ static Object call_enumerate(Call *call) {
     for (size_t i = 0; i < items.count; i++)
         push(call, &pairs,
              object_sequence(call->reader, OBJECT_TUPLE, OBJECTS(object_integer(number + i), items.items[i])));
-    return identity_make_lazy(call->reader, object_of_items(OBJECT_LIST, &pairs), LAZY_ITERATOR);
+    return iterator_over(call, &pairs, object_sequence(call->reader, OBJECT_TUPLE, &items, 1), LAZY_ITERATOR);
 }
 
 static Object call_reversed(Call *call) {

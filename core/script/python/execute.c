@@ -97,61 +97,82 @@ static void execute_update(Reader *reader, const Syntax *update) {
     const Run *run = reader->place.run;
     if (old.identity && run && old.identity->serial < run->first_identity)
         FAIL(reader, update->location, "this changes an object that the function did not make, which is not supported");
-    Object result = relax_settle(reader, operate_binary(reader, update->token, old, operand));
+    Object result = identity_give(reader, relax_settle(reader, operate_binary(reader, update->token, old, operand)));
     result.location = update->location;
-    assign(reader, target, identity_give(reader, result), note_rebinding);
-    if (old.identity)
-        identity_change(reader, old.identity, update->location);
+    assign(reader, target, result, note_rebinding);
+    if (!old.identity)
+        return;
+    identity_change(reader, old.identity, update->location);
+    identity_link(reader, old, result);
+}
+
+/* Binds every name or none, since a statement that fails is accounted for as if it had not begun. */
+static void execute_assignment(Reader *reader, const Syntax *statement) {
+    if (!statement->children[ASSIGN_VALUE])
+        return;
+    Object value = evaluate_operand(reader, statement->children[ASSIGN_VALUE]);
+    Scope *bound = scope_open(reader, reader->place.scope);
+    for (size_t i = ASSIGN_TARGETS; i < statement->count; i++)
+        assign(reader, statement->children[i], value, NULL);
+    scope_close(reader);
+    LIST_FOR_EACH (name, &bound->order) {
+        Object item = scope_own(bound, *name);
+        /* Such a name may stand for something that is not there, and then Python would have raised an error. */
+        reader->python.skipped += item.kind == OBJECT_PATH && !item.path->builtin.call;
+        reader->python.rebindings += scope_own(reader->place.scope, *name).kind != OBJECT_ABSENT;
+        scope_define(reader->place.scope, *name, item);
+    }
 }
 
 typedef struct {
     const Syntax *statement;
-    bool holds;
-} Aside;
+    bool holds; /* False for an assertion that fails. */
+} Simple;
 
-static void evaluate_aside(Reader *reader, void *state) {
-    Aside *aside = state;
-    Object value = evaluate(reader, aside->statement->children[0]);
-    aside->holds = aside->statement->kind != SYNTAX_ASSERT || as_truth(reader, value);
+static void execute_simple(Reader *reader, void *state) {
+    Simple *simple = state;
+    if (simple->statement->kind == SYNTAX_ASSIGN) {
+        execute_assignment(reader, simple->statement);
+        return;
+    }
+    Object value = evaluate(reader, simple->statement->children[0]);
+    simple->holds = simple->statement->kind != SYNTAX_ASSERT || as_truth(reader, value);
 }
 
-/* An assertion, or a call such as `print`, need not be evaluated if it can change nothing that is known. */
-static void execute_aside(Reader *reader, const Syntax *statement) {
+/* A function may skip a statement, such as a `print`, that can change nothing that is known. */
+static void execute_or_skip(Reader *reader, const Syntax *statement) {
     const Python *python = &reader->python;
-    Aside aside = {statement, true};
-    Complaint *complaint = reader_try(reader, evaluate_aside, &aside);
-    if (!aside.holds)
+    Simple simple = {statement, true};
+    Complaint *complaint = reader_try(reader, execute_simple, &simple);
+    if (!simple.holds)
         FAIL(reader, statement->location, "this assertion fails");
     if (!complaint)
         return;
     uint64_t changes = python->changes + python->rebindings;
-    reach_skip(reader, statement, NULL);
-    if (changes != python->changes + python->rebindings)
+    if (reader->steps_left >= 0)
+        reach_skip(reader, statement, complaint);
+    if (reader->steps_left < 0 || changes != python->changes + python->rebindings)
         reader_complain(reader, complaint);
 }
 
 static void execute_python(Reader *reader, const Syntax *statement) {
     Syntax *const *parts = statement->children;
-    bool is_aside = statement->kind == SYNTAX_EXPRESSION && reader->place.run && !reader->place.function;
-    if (statement->kind == SYNTAX_ASSIGN) {
-        Object value = parts[ASSIGN_VALUE] ? evaluate_operand(reader, parts[ASSIGN_VALUE]) : (Object){0};
-        for (size_t i = ASSIGN_TARGETS; value.kind && i < statement->count; i++)
-            assign(reader, parts[i], value, note_rebinding);
-    } else if (statement->kind == SYNTAX_UPDATE) {
+    bool is_simple = statement->kind == SYNTAX_ASSIGN || statement->kind == SYNTAX_EXPRESSION;
+    bool is_outside_scripts = reader->place.run && !reader->place.module;
+    if (statement->kind == SYNTAX_ASSERT || (is_simple && is_outside_scripts))
+        execute_or_skip(reader, statement);
+    else if (is_simple)
+        execute_simple(reader, &(Simple){statement, true});
+    else if (statement->kind == SYNTAX_UPDATE)
         execute_update(reader, statement);
-    } else if (statement->kind == SYNTAX_IF) {
+    else if (statement->kind == SYNTAX_IF)
         execute_branch(reader, parts[as_truth(reader, evaluate(reader, parts[0])) ? 1 : 2]);
-    } else if (statement->kind == SYNTAX_FOR) {
+    else if (statement->kind == SYNTAX_FOR)
         execute_loop(reader, statement);
-    } else if (statement->kind == SYNTAX_ASSERT || is_aside) {
-        execute_aside(reader, statement);
-    } else if (statement->kind == SYNTAX_EXPRESSION) {
-        evaluate(reader, parts[0]);
-    } else if (statement->kind == SYNTAX_RETURN) {
+    else if (statement->kind == SYNTAX_RETURN)
         execute_return(reader, statement);
-    } else {
+    else
         execute_refuse(reader, statement);
-    }
 }
 
 static void execute_definition(Reader *reader, const Syntax *definition) {

@@ -28,6 +28,10 @@ Object identity_make_lazy(Reader *reader, Object object, Laziness laziness) {
     return object;
 }
 
+void identity_link(Reader *reader, Object object, Object linked) {
+    object.identity->linked = arena_copy(reader->context->arena, &linked, sizeof linked);
+}
+
 void identity_change(Reader *reader, Identity *identity, Location location) {
     if (identity->changed)
         return;

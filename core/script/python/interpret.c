@@ -65,7 +65,11 @@ static Object evaluate_collection(Reader *reader, const Syntax *syntax) {
     if (is_dictionary)
         return dictionary_create(reader, LIST_ITEMS(&items));
     Object list = object_of_items(OBJECT_LIST, &items);
-    return syntax_is_generator(syntax) ? identity_make_lazy(reader, list, LAZY_GENERATOR) : list;
+    if (!syntax_is_generator(syntax))
+        return list;
+    list = identity_make_lazy(reader, list, LAZY_GENERATOR);
+    identity_link(reader, list, (Object){.kind = OBJECT_CLOSURE, .definition = syntax, .scope = reader->place.scope});
+    return list;
 }
 
 static Object evaluate_slice(Reader *reader, const Syntax *slice) {

@@ -58,7 +58,7 @@ enum { VISITS_PER_STEP = 4 };
 
 /* Objects */
 
-static void open_object(const Walker *walker, Object object, Use use) {
+static void open_alone(const Walker *walker, Object object, Use use) {
     Arena *arena = walker->reader->context->arena;
     bool runs = object.kind == OBJECT_CLOSURE || object.kind == OBJECT_MACRO || object.kind == OBJECT_PATH;
     bool is_used_up = object.identity && object.identity->laziness >= LAZY_ITERATOR;
@@ -69,6 +69,16 @@ static void open_object(const Walker *walker, Object object, Use use) {
         reader_spend(walker->reader, object.count / VISITS_PER_STEP);
         OBJECT_FOR_EACH (item, object)
             LIST_PUSH(arena, walker->opened, *item);
+    }
+}
+
+static void open_object(const Walker *walker, Object object, Use use) {
+    open_alone(walker, object, use);
+    while (object.identity && object.identity->linked) {
+        reader_spend(walker->reader, 1);
+        use = object.identity->laziness ? USE_WHOLE : use;
+        object = *object.identity->linked;
+        open_alone(walker, object, use);
     }
 }
 
@@ -488,7 +498,10 @@ static void walk_function(const Walker *outer, Object function, Frame *body) {
     Frame frame;
     open_frame(&walker, &frame, NULL);
     for (int pass = 0; pass < 2; pass++)
-        walk_body(&walker, body, function.definition);
+        if (syntax_is_generator(function.definition))
+            walk(&walker, function.definition, USE_WHOLE);
+        else
+            walk_body(&walker, body, function.definition);
     note_deferred(&walker, &frame);
 }
 
@@ -516,6 +529,8 @@ static void escape(const Walker *walker, Object object) {
         object.identity->escaped = true;
         identity_change(walker->reader, object.identity, walker->location);
     }
+    if (object.identity && object.identity->linked)
+        LIST_PUSH(walker->reader->context->arena, walker->opened, *object.identity->linked);
     if (object_has_items(object))
         OBJECT_FOR_EACH (item, object)
             open_object(walker, *item, USE_WHOLE);

@@ -83,13 +83,15 @@ struct Identity {
     Location changed; /* The statement that may have changed it. */
     bool escaped;     /* Skipped code may hold it, and all that is in it. */
     Laziness laziness;
-    uint64_t serial;  /* Older ones have less. */
-    uint64_t checked; /* The count of changes when it was last known to be whole. */
+    const Object *linked; /* Whoever holds the object holds this too: what it has become, or the code that it runs. */
+    uint64_t serial;      /* Older ones have less. */
+    uint64_t checked;     /* The count of changes when it was last known to be whole. */
 };
 
 /* Gives a new identity to an object that can change and has none. */
 Object identity_give(Reader *reader, Object object);
 Object identity_make_lazy(Reader *reader, Object object, Laziness laziness);
+void identity_link(Reader *reader, Object object, Object linked);
 void identity_change(Reader *reader, Identity *identity, Location location);
 
 /* For a use of the object by that name: fails if it, or anything in it, may have changed. */
