@@ -1,5 +1,6 @@
-/* One pass goes through the statements with the accesses to shared memory since the last barrier, and adds a barrier
- * before a statement that might clash with them. A second takes barriers out from under conditions on the thread. */
+/* One pass goes through the statements with the accesses to shared and global memory since the last barrier, and adds a
+ * barrier before a statement that might clash with them. A second takes barriers out from under conditions on the
+ * thread. */
 #include "core/ir/notation.h"
 #include "targets/cuda/bound/threads.h"
 
@@ -8,11 +9,15 @@ typedef struct {
     Node *thread;
     Map divergent; /* The variables whose values differ between threads. */
     Map loops;     /* The loops' variables. */
+    Map common;    /* The buffers that keep loops in lockstep. All threads read the same from them. */
+    Map written;   /* The global buffers that are stored to. */
+    bool writes_global, writes_view;
 } Placing;
 
 static WalkStep find_divergence(void *state, Node *node) {
     const Placing *placing = state;
-    bool is_own = node->kind == NODE_LOAD && !has_scope(node->operands[LOAD_BUFFER], "global");
+    const Node *buffer = node->kind == NODE_LOAD ? node->operands[LOAD_BUFFER] : NULL;
+    bool is_own = buffer && !has_scope(buffer, "global") && !map_get(&placing->common, buffer);
     if (is_own || node == placing->thread || node->kind == NODE_OPAQUE || map_get(&placing->divergent, node))
         return WALK_ABORT;
     return WALK_CONTINUE;
@@ -29,8 +34,28 @@ static bool is_uniform_loop(Placing *placing, const Node *loop) {
     return is_uniform(placing, loop, body) && !body_cuts_trip(context, loop->operands[body]);
 }
 
-static WalkStep note_variable(void *state, Node *node) {
+/* A thread that skips a statement must not do its loads, so it lacks the values that come from them. */
+static WalkStep note_skipped_variable(void *state, Node *node) {
     Placing *placing = state;
+    bool is_loaded = node->kind == NODE_BIND && node->operands[BIND_VALUE]->summary;
+    bool has_loaded_limit = node->kind == NODE_FOR && (node->operands[FOR_START]->summary || loop_trips(node)->summary);
+    if (is_loaded || has_loaded_limit)
+        map_put(&placing->divergent, node->operands[FIRST_OPERAND], node);
+    return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+static void note_written(Placing *placing, Node *buffer) {
+    map_put(&placing->written, buffer, buffer);
+    placing->writes_global = true;
+    placing->writes_view |= buffer->operands[BUFFER_DATA] != NULL;
+}
+
+static WalkStep note_statement(void *state, Node *node) {
+    Placing *placing = state;
+    if (node->kind == NODE_STORE && has_scope(node->operands[STORE_BUFFER], "global"))
+        note_written(placing, node->operands[STORE_BUFFER]);
+    if ((node->kind == NODE_IF && !is_uniform(placing, node, 1)) || (is_loop(node) && !is_uniform_loop(placing, node)))
+        node_walk(placing->context, node, note_skipped_variable, placing);
     if (node->kind == NODE_FOR)
         map_put(&placing->loops, node->operands[FOR_VARIABLE], node);
     if ((node->kind == NODE_BIND && !is_uniform(placing, node, 2)) ||
@@ -41,16 +66,31 @@ static WalkStep note_variable(void *state, Node *node) {
 
 /* Adding barriers */
 
-static WalkStep note_shared_access(void *state, Node *node) {
-    if ((node->kind == NODE_LOAD || node->kind == NODE_STORE) && is_shared(node->operands[LOAD_BUFFER]))
-        code_add(state, node);
+/* Whether one thread may read or write there what another writes. */
+static bool is_contested(const Placing *placing, const Node *buffer) {
+    if (!has_scope(buffer, "global"))
+        return is_shared(buffer);
+    return map_get(&placing->written, buffer) || placing->writes_view ||
+           (placing->writes_global && buffer->operands[BUFFER_DATA]);
+}
+
+typedef struct {
+    const Placing *placing;
+    NodeList found;
+} Search;
+
+static WalkStep note_access(void *state, Node *node) {
+    Search *search = state;
+    if ((node->kind == NODE_LOAD || node->kind == NODE_STORE) &&
+        is_contested(search->placing, node->operands[LOAD_BUFFER]))
+        LIST_PUSH(search->placing->context->arena, &search->found, node);
     return WALK_CONTINUE;
 }
 
-static NodeList accesses_in(Context *context, Node *node) {
-    Code found = {.context = context};
-    node_walk(context, node, note_shared_access, &found);
-    return found.statements;
+static NodeList accesses_in(const Placing *placing, Node *node) {
+    Search search = {.placing = placing};
+    node_walk(placing->context, node, note_access, &search);
+    return search.found;
 }
 
 static Node *place_of(Context *context, const Node *access) {
@@ -59,14 +99,17 @@ static Node *place_of(Context *context, const Node *access) {
     return shape->count && indices[shape->count - 1]->dtype.lanes > 1 ? NULL : flatten_indices(context, shape, indices);
 }
 
-/* Whether each thread has an element of its own there, always the same one. */
+/* Whether each thread has elements of its own there: always the same one, or any from which it can be told. */
 static bool is_private_place(const Placing *placing, Node *place) {
-    const Node *stride = place && !place->summary ? stride_of(placing->context, place, placing->thread) : NULL;
-    NodeList variables = node_collect(placing->context, place, NODE_VARIABLE);
+    Context *context = placing->context;
+    Node *thread = placing->thread, *stride = place && !place->summary ? stride_of(context, place, thread) : NULL;
+    if (!node_is(stride, NODE_INTEGER) || !stride->value.integer)
+        return false;
+    NodeList variables = node_collect(context, place, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
         if (map_get(&placing->loops, *variable) || map_get(&placing->divergent, *variable))
-            return false;
-    return node_is(stride, NODE_INTEGER) && stride->value.integer;
+            return prove_equal(context, MODULO(QUOTIENT(place, stride), axis_extent(thread)), thread);
+    return true;
 }
 
 /* The trips of one store are taken to write different elements, as those of a cooperative fetch do. */
@@ -76,7 +119,7 @@ static bool clash(const Placing *placing, const Node *a, const Node *b) {
     if (a == b || (a->kind == NODE_LOAD && b->kind == NODE_LOAD))
         return false;
     if (first != second)
-        return first->operands[BUFFER_DATA] || second->operands[BUFFER_DATA];
+        return is_shared(first) == is_shared(second) && (first->operands[BUFFER_DATA] || second->operands[BUFFER_DATA]);
     return place_of(context, a) != place_of(context, b) || !is_private_place(placing, place_of(context, a));
 }
 
@@ -85,6 +128,20 @@ static bool any_clash(const Placing *placing, const NodeList *earlier, const Nod
         LIST_FOR_EACH (b, later)
             if (clash(placing, *a, *b))
                 return true;
+    return false;
+}
+
+/* In a loop of a thread's own, a place that depends on the thread is taken to be that thread's. */
+static bool needs_lockstep(Placing *placing, const NodeList *accesses) {
+    Context *context = placing->context;
+    LIST_FOR_EACH (a, accesses)
+        LIST_FOR_EACH (b, accesses) {
+            if (!clash(placing, *a, *b))
+                continue;
+            Node *place = place_of(context, *a);
+            if (!place || place != place_of(context, *b) || node_walk(context, place, find_divergence, placing))
+                return true;
+        }
     return false;
 }
 
@@ -106,7 +163,7 @@ static Node *separate(Placing *placing, Node *statement, NodeList *pending);
 static Node *separate_inside(Placing *placing, Node *statement, NodeList *pending) {
     Context *context = placing->context;
     size_t first = is_loop(statement) ? statement->count - 1 : 1;
-    NodeList header = accesses_in(context, make_list(context, statement->operands, first));
+    NodeList header = accesses_in(placing, make_list(context, statement->operands, first));
     for (size_t i = first; i < statement->count && statement->operands[i]; i++) {
         NodeList inner = header;
         Node *body = separate(placing, statement->operands[i], &inner);
@@ -130,7 +187,9 @@ static Node *separate(Placing *placing, Node *statement, NodeList *pending) {
             code_add(&code, separate(placing, *item, pending));
         return code_sequence(&code);
     }
-    NodeList accesses = accesses_in(context, statement);
+    NodeList accesses = accesses_in(placing, statement);
+    if (is_loop(statement) && !is_uniform_loop(placing, statement) && needs_lockstep(placing, &accesses))
+        return separate(placing, keep_in_lockstep(context, statement, &placing->common), pending);
     if (any_clash(placing, pending, &accesses))
         code_add(&code, make_barrier(context));
     if (code.statements.count || is_barrier(statement))
@@ -158,6 +217,8 @@ static bool meets(Context *context, Node *statement) {
 static Node *guard(Placing *placing, Node *condition, Node *statement) {
     Context *context = placing->context;
     if (!statement || statement->kind == NODE_ALLOCATE || statement->kind == NODE_DECLARE || is_barrier(statement))
+        return statement;
+    if (statement->kind == NODE_STORE && map_get(&placing->common, statement->operands[STORE_BUFFER]))
         return statement;
     Node *last = statement->count ? statement->operands[statement->count - 1] : statement;
     if (statement->kind == NODE_BIND)
@@ -190,8 +251,13 @@ static Node *open_condition(void *state, Node *node) {
 }
 
 Node *place_barriers(Context *context, Node *body, Node *thread) {
-    Placing placing = {context, thread, {.arena = context->arena}, {.arena = context->arena}};
-    node_walk(context, body, note_variable, &placing);
+    Placing placing = {context,
+                       thread,
+                       .divergent.arena = context->arena,
+                       .loops.arena = context->arena,
+                       .common.arena = context->arena,
+                       .written.arena = context->arena};
+    node_walk(context, body, note_statement, &placing);
     body = separate(&placing, body, &(NodeList){0});
     return lower_each(context, body, open_condition, &placing);
 }

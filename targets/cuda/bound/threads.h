@@ -29,8 +29,12 @@ Node *launch_threads(Context *context, Node *statement, const Node *buffers);
  * `indices` are the variables of the tags. */
 Node *compact_buffers(Context *context, Node *body, Node *const *indices);
 
-/* barriers.c. Adds a barrier wherever one thread's access to shared memory must come before another's, and makes sure
- * that all threads reach each barrier and reduction. */
+/* lockstep.c. A loop whose trips differ between threads, as one that all threads of the block go round together. All of
+ * them must execute the new stores to the buffers that become keys of `common`, unless those stand under an IF. */
+Node *keep_in_lockstep(Context *context, Node *loop, Map *common);
+
+/* barriers.c. Adds a barrier wherever one thread's access to shared or global memory must come before that of another
+ * in its block, and makes sure that all threads reach each barrier and reduction. */
 Node *place_barriers(Context *context, Node *body, Node *thread);
 
 #endif

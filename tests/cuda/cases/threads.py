@@ -56,6 +56,71 @@ class Shared:
 
 
 @I.ir_module
+class Exchanges:
+    # part: Exchanges
+    # The second nest reads from global memory what other threads wrote in the first.
+    # let: a = random(3, 64)
+    # run: through_global(a, a, a) -> ..., a * 2, a[:, ::-1] * 2
+    @T.prim_func
+    def through_global(A: T.Buffer((3, 64), "float32"), B: T.Buffer((3, 64), "float32"), C: T.Buffer((3, 64), "float32")):
+        for b in T.thread_binding(3, thread="blockIdx.x"):
+            for t in T.thread_binding(64, thread="threadIdx.x"):
+                B[b, t] = A[b, t] * 2.0
+            for t in T.thread_binding(64, thread="threadIdx.x"):
+                C[b, t] = B[b, 63 - t]
+
+    # run: sliding(np.zeros(66, "int32")) -> [1, 2] + [3] * 62 + [2, 1]
+    @T.prim_func
+    def sliding(A: T.Buffer((66,), "int32")):
+        for b in T.thread_binding(1, thread="blockIdx.x"):
+            for k in range(3):
+                for t in T.thread_binding(64, thread="threadIdx.x"):
+                    A[t + k] += 1
+
+    # The loop's condition reads a local buffer.
+    # let: a = np.arange(64, dtype="int32")
+    # run: counted(a) -> np.roll(a, -5)
+    @T.prim_func
+    def counted(A: T.Buffer((64,), "int32")):
+        t = T.launch_thread("threadIdx.x", 64)
+        row = T.alloc_buffer((64,), "int32", scope="shared")
+        own = T.alloc_buffer((2,), "int32", scope="local")
+        own[0] = 0
+        own[1] = A[t]
+        while own[0] < 5:
+            row[t] = own[1]
+            own[1] = row[(t + 1) % 64]
+            own[0] += 1
+        A[t] = own[1]
+
+    # Each thread makes another number of trips, and some none.
+    # run: staggered(np.zeros(64, "int32")) -> [sum(range(t + 1, 41)) if t < 40 else 0 for t in range(64)]
+    @T.prim_func
+    def staggered(A: T.Buffer((64,), "int32")):
+        t = T.launch_thread("threadIdx.x", 64)
+        row = T.alloc_buffer((1,), "int32", scope="shared")
+        if t < 40:
+            for k in range(t, 40):
+                if t == 0:
+                    row[0] = k + 1
+                A[t] += row[0] + t
+
+    # run: cut(np.arange(64, dtype="int32"), np.zeros(64, "int32")) -> np.roll(np.arange(64, dtype="int32"), -3), ...
+    @T.prim_func
+    def cut(A: T.Buffer((64,), "int32"), B: T.Buffer((64,), "int32")):
+        for b in T.thread_binding(1, thread="blockIdx.x"):
+            for k in range(100):
+                if k % 2 == 0:
+                    continue
+                if A[0] == 3:
+                    break
+                for t in T.thread_binding(64, thread="threadIdx.x"):
+                    B[t] = A[(t + 1) % 64]
+                for t in T.thread_binding(64, thread="threadIdx.x"):
+                    A[t] = B[t]
+
+
+@I.ir_module
 class Grids:
     # part: Grids
     # A grid may have only 65535 rows.
