@@ -126,6 +126,15 @@ static const char *ask_compiler(Diagnostics *diagnostics, const char *command, c
     return arena_copy(diagnostics->arena, answer, strcspn(answer, "\n"));
 }
 
+void compiler_check_triple(Diagnostics *diagnostics, const char *command, const Target *target) {
+    const char *triple = ask_compiler(diagnostics, command, "-dumpmachine");
+    Target own = {.triple = triple, .is_cross = true};
+    target_resolve(diagnostics, &own);
+    if (own.architecture != target->architecture)
+        diagnostics_fail(diagnostics, NO_LOCATION, "'%s' compiles for another architecture; add --triple %s", command,
+                         triple);
+}
+
 const char *compiler_find_library(Diagnostics *diagnostics, const char *command, const char *name) {
     return ask_compiler(diagnostics, command, text_format(diagnostics->arena, "-print-file-name=%s", name));
 }

@@ -25,6 +25,9 @@ Strings compiler_words(Arena *arena, const char *command);
 /* One line: its version, and a hash of its program. */
 const char *compiler_identity(Diagnostics *diagnostics, const char *command);
 
+/* Fails unless the compiler's own triple is one that Tenon supports, of the target's architecture. */
+void compiler_check_triple(Diagnostics *diagnostics, const char *command, const Target *target);
+
 /* The path of a library that the compiler would link, or the bare name if it has none. */
 const char *compiler_find_library(Diagnostics *diagnostics, const char *command, const char *name);
 

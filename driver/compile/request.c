@@ -79,6 +79,8 @@ static void find_tools(Request *request) {
         request->compiler = compiler_find(diagnostics, target, chosen);
         request->compiler_identity = compiler_identity(diagnostics, request->compiler);
     }
+    if (chosen && !command_option(request->command, OPTION_TRIPLE))
+        compiler_check_triple(diagnostics, chosen, target);
     if (target->kind == TARGET_CUDA)
         request->toolkit_identity = cuda_toolkit_identity(diagnostics);
 }

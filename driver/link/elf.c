@@ -309,12 +309,6 @@ static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
     return range(file, section->sh_offset, section->sh_size);
 }
 
-int elf_machine(Diagnostics *diagnostics, const char *name, Bytes object) {
-    object.size = object.size < sizeof(Elf64_Ehdr) ? object.size : sizeof(Elf64_Ehdr);
-    ElfFile file = {diagnostics, name, arena_copy(diagnostics->arena, object.data, object.size), .size = object.size};
-    return ((const Elf64_Ehdr *)range(&file, 0, sizeof(Elf64_Ehdr)))->e_machine;
-}
-
 static ElfVersion find_version(const ElfFile *file, const Elf64_Shdr *definitions, Elf64_Versym number) {
     for (uint64_t offset = definitions->sh_offset;;) {
         const Elf64_Verdef *definition = range(file, offset, sizeof *definition);

@@ -16,8 +16,6 @@ Pieces elf_from_data(Arena *arena, int machine, const char *section, const char 
 /* The global symbols that an object defines. Those that it refers to become keys of `needed`. */
 Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed);
 
-int elf_machine(Diagnostics *diagnostics, const char *name, Bytes object);
-
 typedef struct {
     const char *name;
     uint32_t hash; /* ELF's, of the name. */

@@ -9,6 +9,15 @@
 #include "driver/toolchain.h"
 #include "graphgen/task.h"
 
+#include <elf.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#define HOST_MACHINE EM_X86_64
+#else
+#define HOST_MACHINE EM_AARCH64
+#endif
+
 #define GNU_LINKER "ld.bfd"
 #define WEIGHTS_SECTION ".tenon.weights"
 
@@ -68,10 +77,6 @@ typedef struct {
 } Link;
 
 static void add_object(Link *link, const char *name, Bytes object) {
-    if (elf_machine(link->diagnostics, name, object) != link->recipe->machine)
-        diagnostics_fail(link->diagnostics, NO_LOCATION,
-                         "'%s' compiles for another architecture than the library's; name the compiler's with --triple",
-                         link->recipe->linker);
     Member member = member_of(link->arena, name, object);
     member.symbols = elf_symbols(link->diagnostics, name, object, &link->needed);
     LIST_PUSH(link->arena, &link->members, member);
@@ -125,7 +130,8 @@ static Strings through_compiler(const Link *link, const Strings *options) {
         LIST_PUSH(link->arena, &words, "-Xlinker");
         LIST_PUSH(link->arena, &words, *option);
     }
-    if (!link->recipe->has_runtime && has_gnu_linker(link->arena))
+    bool may_choose = link->recipe->machine == HOST_MACHINE && !strstr(link->recipe->linker, "-fuse-ld=");
+    if (may_choose && has_gnu_linker(link->arena))
         LIST_PUSH(link->arena, &words, "-fuse-ld=bfd");
     LIST_PUSH(link->arena, &words, "-nostartfiles");
     if (map_get_string(&link->needed, "dlopen"))

@@ -135,3 +135,8 @@ def test_products_use_tensor_cores_and_only_registers(tenon: Tenon, stand_in: Pa
         if ".maxntid 256" in unit:
             report = run(tenon, TOOLKIT / "bin" / "ptxas", "-v", "-arch=sm_90", tenon.write(unit, "unit.ptx"))
             assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+
+
+def test_host_code_is_for_the_baseline_cpu(tenon: Tenon) -> None:
+    usual = tenon.build(MODEL, weights=WEIGHTS).read_bytes()
+    assert tenon.build(MODEL, "--cpu", "generic", weights=WEIGHTS).read_bytes() == usual

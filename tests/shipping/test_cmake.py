@@ -285,6 +285,23 @@ def test_cross_build_takes_the_toolchain_file(tenon, tree):
     assert call(tenon, *emulator, tree.binary / "program") == "27 27 -1"
 
 
+@pytest.mark.parametrize("setting", ["-DCMAKE_SYSROOT={}", "-DCMAKE_C_FLAGS=-O1 --sysroot {}"])
+def test_a_sysroot_makes_a_cross_build(tenon, tree, setting):
+    root = tenon.folder / "root"
+    root.symlink_to("/")
+    tree.add_project()
+    tree.write_lists("""
+        add_tensor_module(far SOURCES models/affine.py PARAMS models/weights.index.json SHARED)
+        get_target_property(words far TENON_ARGUMENTS)
+        file(WRITE ${CMAKE_BINARY_DIR}/words "${words}")
+    """)
+    tree.configure(setting.format(root), f"-DTenon_DIR={tree.prefix}/lib/cmake/Tenon")
+    tree.build()
+    assert re.search(rf"--triple;.*--cc;.* --sysroot[= ]{re.escape(str(root))}", (tree.binary / "words").read_text())
+    call(tenon, "patchelf", "--set-rpath", "$ORIGIN/" + "far/" * 500, tree.binary / "libfar.so")
+    tenon("run", tree.binary / "libfar.so", tree.source / "models/x.npy", "--expect", tree.source / "models/y.npy")
+
+
 def test_cuda_target(tenon, tree):
     stand_in = tenon.binary.parent / "tests/cuda"
     if not (stand_in / "libcuda.so.1").exists():
