@@ -32,7 +32,8 @@ static void note_name(DimList *dims, const char *name) {
         dims->names[dims->name_count++] = name;
 }
 
-bool dims_narrow(DimList *dims, Dim *range) {
+/* False if no Dim has the range's name. */
+static bool narrow(DimList *dims, Dim *range) {
     bool found = false;
     for (size_t i = 0; dims && i < dims->given.count; i++) {
         Dim *dim = &dims->given.items[i];
@@ -54,8 +55,26 @@ void dims_require_used(Diagnostics *diagnostics, const DimList *dims) {
                              dim->name, choices_text(diagnostics->arena, dim->name, "sizes", &names));
 }
 
-Node *dim_variable(Context *context, Dim range, DataType dtype) {
+static _Noreturn void fail_empty(Context *context, Dim stated, Dim narrowed) {
+    const char *rule =
+        narrowed.low > stated.high   ? text_format(context->arena, "; it is at most %lld", (long long)stated.high)
+        : narrowed.high < stated.low ? text_format(context->arena, "; it is at least %lld", (long long)stated.low)
+                                     : "";
+    CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes and in --dim leave it no value%s",
+                 stated.name, rule);
+}
+
+Node *dims_make_size(Context *context, DimList *dims, Dim range, DataType dtype, bool may_be_constant) {
+    Dim stated = range;
+    bool is_narrowed = narrow(dims, &range);
+    if (range.low > range.high)
+        fail_empty(context, stated, range);
+    if (range.low != INT64_MIN && dtype_wrap(dtype, range.low) != range.low)
+        CONTEXT_FAIL(context, "the bound %lld of '%s' does not fit in %s", (long long)range.low, range.name,
+                     dtype_name(dtype).text);
     Node *low = range.low == INT64_MIN ? NULL : make_integer(context, dtype, range.low);
+    if (is_narrowed && range.low == range.high && may_be_constant)
+        return low;
     bool has_end = range.high < INT64_MAX && dtype_wrap(dtype, range.high + 1) == range.high + 1;
     return make_bounded(context, range.name, dtype, low, has_end ? make_integer(context, dtype, range.high + 1) : NULL);
 }

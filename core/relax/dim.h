@@ -20,14 +20,11 @@ typedef struct {
 /* Parses `NAME=N` or `NAME=LOW..HIGH`. False if it is neither, or if the range is empty. */
 bool dim_parse(Arena *arena, const char *argument, Dim *dim);
 
-/* Narrows a range to what the Dims of its name allow, and marks those as used. False if there is none. The list may be
- * NULL. */
-bool dims_narrow(DimList *dims, Dim *range);
+/* A size of that dtype, with the range's name and with what the Dims of that name leave of its bounds. If they leave
+ * one value and `may_be_constant`, it is that constant, and otherwise a new variable. `dims` may be NULL. */
+Node *dims_make_size(Context *context, DimList *dims, Dim range, DataType dtype, bool may_be_constant);
 
 /* Fails if a Dim has named no size. */
 void dims_require_used(Diagnostics *diagnostics, const DimList *dims);
-
-/* A variable of that dtype with the range's name and bounds. */
-Node *dim_variable(Context *context, Dim range, DataType dtype);
 
 #endif

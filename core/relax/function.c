@@ -5,17 +5,19 @@
 
 /* Scopes */
 
-static bool is_seen_from(const void *state, const Node *node, const RelaxBlock *block) {
-    const RelaxBuilder *builder = state;
+static bool is_seen_from(const RelaxBuilder *builder, const Node *node, const RelaxBlock *block) {
     const RelaxBlock *home = map_get(&builder->family->homes, node);
     while (block && block != home)
         block = block->outer;
     return block;
 }
 
-static bool is_visible(const void *state, const Node *node) {
-    const RelaxBuilder *builder = state;
-    return is_seen_from(builder, node, builder->block);
+bool relax_has_value(const RelaxBuilder *builder, const Node *variable) {
+    return is_seen_from(builder, variable, builder->block);
+}
+
+static bool is_visible(const void *builder, const Node *node) {
+    return relax_has_value(builder, node);
 }
 
 static bool is_visible_in_signature(const void *state, const Node *node) {
@@ -49,15 +51,21 @@ static void define_size(void *state, Node *size, Node *value) {
         map_put(&definer->builder->family->homes, size, definer->block);
 }
 
-/* A new variable. The sizes that stand alone in its type get values with it, if they have none. */
-static Node *define(RelaxBuilder *builder, RelaxBlock *block, const char *name, Node *type) {
-    Node *variable = make_typed_variable(builder->context, name, type);
+/* The sizes that stand alone in the variable's type get values with it, if they have none. */
+static void define_with_sizes(RelaxBuilder *builder, RelaxBlock *block, Node *variable) {
     map_put(&builder->family->homes, variable, block);
-    type_match_sizes(type, NULL, define_size, &(Definer){builder, block});
+    type_match_sizes(variable->operands[VARIABLE_TYPE], NULL, define_size, &(Definer){builder, block});
+}
+
+static Node *new_variable(RelaxBuilder *builder, RelaxBlock *block, const char *name, Node *type) {
+    const char *made_up = block->in_dataflow ? "lv" : "gv";
+    Node *variable = make_typed_variable(builder->context, name ? name : made_up, type);
+    variable->value.integer = block->in_dataflow ? VARIABLE_IN_DATAFLOW : 0;
+    map_put(&builder->family->homes, variable, block);
     return variable;
 }
 
-static void emit(RelaxBuilder *builder, Node *statement) {
+void relax_emit(RelaxBuilder *builder, Node *statement) {
     LIST_PUSH(builder->context->arena, &builder->block->statements, statement);
     elements_note(builder->family->elements, statement);
 }
@@ -66,9 +74,11 @@ static void emit(RelaxBuilder *builder, Node *statement) {
 
 static RelaxBuilder *builder_open(Context *context, RelaxFamily *family, const char *name, FunctionFlags flags) {
     RelaxBuilder *builder = ARENA_NEW(context->arena, RelaxBuilder, 1);
-    *builder = (RelaxBuilder){context, family, .name = name, .flags = flags, .block = &builder->body};
+    *builder = (RelaxBuilder){
+        context, family, .name = name, .location = context->location, .flags = flags, .block = &builder->body};
     builder->sizes.arena = builder->forced.arena = context->arena;
     builder->body.outer = &builder->signature;
+    builder->result = make_any_type(context);
     return builder;
 }
 
@@ -81,30 +91,33 @@ RelaxBuilder *relax_function_open(Context *context, const char *name, FunctionFl
 }
 
 RelaxBuilder *relax_nested_open(RelaxBuilder *outer, const char *name) {
-    RelaxBuilder *builder =
-        builder_open(outer->context, outer->family, name, FUNCTION_PRIVATE | (outer->flags & FUNCTION_IMPURE));
+    return relax_nested_open_as(outer, name, FUNCTION_PRIVATE | (outer->flags & FUNCTION_IMPURE));
+}
+
+RelaxBuilder *relax_nested_open_as(RelaxBuilder *outer, const char *name, FunctionFlags flags) {
+    RelaxBuilder *builder = builder_open(outer->context, outer->family, name, flags);
     builder->outer = outer;
     builder->signature.outer = outer->block;
     return builder;
 }
 
 Node *relax_size(RelaxBuilder *builder, const char *name) {
-    Context *context = builder->context;
     Node *size = map_get_string(&builder->sizes, name);
-    if (size)
-        return size;
-    Dim range = {.name = name, .high = INT64_MAX};
-    dims_narrow(builder->dims, &range);
-    if (range.low > range.high)
-        CONTEXT_FAIL(context, "the bounds of '%s' in --dim leave it no value", name);
-    size = range.low == range.high ? make_index(context, range.low) : dim_variable(context, range, DTYPE_INDEX);
-    map_put_string(&builder->sizes, name, size);
+    if (!size) {
+        size = dims_make_size(builder->context, builder->dims, (Dim){name, .high = INT64_MAX}, DTYPE_INDEX, true);
+        map_put_string(&builder->sizes, name, size);
+    }
     return size;
 }
 
+void relax_add_parameter(RelaxBuilder *builder, Node *variable) {
+    define_with_sizes(builder, &builder->signature, variable);
+    LIST_PUSH(builder->context->arena, &builder->parameters, variable);
+}
+
 Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type) {
-    Node *parameter = define(builder, &builder->signature, name, type);
-    LIST_PUSH(builder->context->arena, &builder->parameters, parameter);
+    Node *parameter = make_typed_variable(builder->context, name, type);
+    relax_add_parameter(builder, parameter);
     return parameter;
 }
 
@@ -124,41 +137,56 @@ static Node *make_function(const RelaxBuilder *builder, Node *body) {
     return function;
 }
 
+Node *relax_state_result(RelaxBuilder *builder, Node *type) {
+    if (!builder->is_declared)
+        builder->result = for_callers(builder, type);
+    return builder->result;
+}
+
 Node *relax_declare_result(RelaxBuilder *builder, Node *type) {
-    builder->result = for_callers(builder, type);
-    Node *callable = type_of(builder->context, make_function(builder, NULL));
-    builder->variable = define(builder, builder->signature.outer, builder->name, callable);
-    map_put(&builder->family->callees, builder->variable, builder);
+    relax_state_result(builder, type);
+    builder->is_declared = true;
+    if (builder->outer && !builder->variable) {
+        Node *callable = type_of(builder->context, make_function(builder, NULL));
+        builder->variable = new_variable(builder, builder->signature.outer, builder->name, callable);
+        map_put(&builder->family->callees, builder->variable, builder);
+    }
     return builder->variable;
 }
 
-/* What a declared type says beyond the inferred one is checked when the function runs. */
+/* The result has the more precise of the stated and the inferred type. But a function that was called before its body
+ * was known keeps the declared one, so that its callers' types do not depend on the order of reading. */
 static Node *settle_result(RelaxBuilder *builder, Node *result) {
     Context *context = builder->context;
     Node *type = type_of(context, result), *inferred = for_callers(builder, type);
-    if (!builder->result)
-        builder->result = inferred;
     if (!type_agrees(context, type, builder->result))
         CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", builder->name,
                      node_text(context, builder->result), node_text(context, type));
-    Node *refined = type_refine(context, inferred, builder->result, relax_visible(builder), true);
-    return refined == inferred ? result : relax_match_cast(builder, "gv", result, refined);
+    Node *refined = type_refine(context, inferred, builder->result, relax_visible(builder), builder->is_declared);
+    result = refined == inferred ? result : relax_match_cast(builder, NULL, result, refined);
+    relax_declare_result(builder, refined);
+    return result;
 }
 
 Node *relax_function_close(RelaxBuilder *builder, Node *result) {
-    result = settle_result(builder, result);
-    Node *function = make_function(builder, relax_body_close(builder, result));
-    if (builder->outer && !builder->variable)
-        relax_declare_result(builder, builder->result);
+    Context *context = builder->context;
+    Node *body = relax_body_close(builder, settle_result(builder, result));
+    Location location = context->location;
+    context->location = builder->location;
+    Node *function = make_function(builder, body);
     if (builder->outer)
-        emit(builder->outer, MAKE(builder->context, NODE_BIND, builder->variable, function));
+        relax_emit(builder->outer, MAKE(context, NODE_BIND, builder->variable, function));
+    context->location = location;
     return function;
+}
+
+Callee relax_callee(const RelaxBuilder *builder) {
+    return (Callee){builder->name, builder->parameters, builder->result, .own = {is_in_signature, builder}};
 }
 
 Node *relax_call_function(RelaxBuilder *builder, Node *function, Node *const *arguments, size_t count) {
     Context *context = builder->context;
-    const RelaxBuilder *nested = map_get(&builder->family->callees, function);
-    Callee callee = {nested->name, nested->parameters, nested->result, .own = {is_in_signature, nested}};
+    Callee callee = relax_callee(map_get(&builder->family->callees, function));
     Node **parts = ARENA_NEW(context->arena, Node *, APPLY_ARGUMENTS + count);
     parts[APPLY_TYPE] = type_of_call(context, &callee, arguments, count);
     parts[APPLY_CALLEE] = function;
@@ -169,13 +197,17 @@ Node *relax_call_function(RelaxBuilder *builder, Node *function, Node *const *ar
 
 /* Bindings */
 
+Node *relax_bind_arguments(RelaxBuilder *builder, const char *name, Node *call) {
+    for (size_t i = APPLY_ARGUMENTS; call->kind == NODE_APPLY && i < call->count; i++)
+        if (node_is(call->operands[i], NODE_APPLY))
+            call = node_with(builder->context, call, i, relax_bind(builder, name, call->operands[i]));
+    return call;
+}
+
 Node *relax_bind(RelaxBuilder *builder, const char *name, Node *value) {
-    Context *context = builder->context;
-    for (size_t i = APPLY_ARGUMENTS; value->kind == NODE_APPLY && i < value->count; i++)
-        if (node_is(value->operands[i], NODE_APPLY))
-            value = node_with(context, value, i, relax_bind(builder, name, value->operands[i]));
-    Node *variable = define(builder, builder->block, name, type_of(context, value));
-    emit(builder, MAKE(context, NODE_BIND, variable, value));
+    value = relax_bind_arguments(builder, name, value);
+    Node *variable = new_variable(builder, builder->block, name, type_of(builder->context, value));
+    relax_emit(builder, MAKE(builder->context, NODE_BIND, variable, value));
     return variable;
 }
 
@@ -184,8 +216,9 @@ Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Nod
     if (!type_agrees(context, type_of(context, value), type))
         CONTEXT_FAIL(context, "a value of type %s can never match %s", node_text(context, type_of(context, value)),
                      node_text(context, type));
-    Node *variable = define(builder, builder->block, name, type);
-    emit(builder, MAKE(context, NODE_MATCH_CAST, variable, value));
+    Node *variable = new_variable(builder, builder->block, name, type);
+    define_with_sizes(builder, builder->block, variable);
+    relax_emit(builder, MAKE(context, NODE_MATCH_CAST, variable, value));
     return variable;
 }
 
@@ -197,10 +230,27 @@ void relax_require(RelaxBuilder *builder, Node *condition, const char *message) 
     if (condition->kind == NODE_INTEGER || is_visible(builder, condition))
         return;
     map_put(&builder->family->homes, condition, builder->block);
-    emit(builder, MAKE(context, NODE_ASSERT, condition, make_string(context, message)));
+    relax_emit(builder, MAKE(context, NODE_ASSERT, condition, make_string(context, message)));
 }
 
-/* Branches */
+/* Blocks */
+
+void relax_dataflow_open(RelaxBuilder *builder) {
+    builder->block->in_dataflow = true;
+    builder->block->dataflow_start = builder->block->statements.count;
+}
+
+Node *relax_dataflow_close(RelaxBuilder *builder) {
+    RelaxBlock *block = builder->block;
+    size_t start = block->dataflow_start, count = block->statements.count - start;
+    block->in_dataflow = false;
+    if (!count)
+        return NULL;
+    Node *dataflow = make_node(builder->context, NODE_DATAFLOW, block->statements.items + start, count);
+    block->statements.count = start;
+    relax_emit(builder, dataflow);
+    return dataflow;
+}
 
 void relax_body_open(RelaxBuilder *builder) {
     builder->block = arena_copy(builder->context->arena, &(RelaxBlock){.outer = builder->block}, sizeof(RelaxBlock));

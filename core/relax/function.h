@@ -13,6 +13,7 @@
 #include "core/ir/node.h"
 #include "core/relax/dim.h"
 #include "core/relax/elements.h"
+#include "core/relax/types/type.h"
 
 typedef struct RelaxBuilder RelaxBuilder;
 
@@ -26,7 +27,12 @@ Node *relax_size(RelaxBuilder *builder, const char *name);
 
 /* Adds a parameter, at any time before the function is closed. Sizes that stand alone in its type get their values. */
 Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type);
+void relax_add_parameter(RelaxBuilder *builder, Node *variable); /* The same for a variable that exists. */
 void relax_attribute(RelaxBuilder *builder, const char *key, Node *value);
+
+/* A type that the result must have, and is checked for if that cannot be inferred. Returns what callers can know of it.
+ */
+Node *relax_state_result(RelaxBuilder *builder, Node *type);
 
 /* The FUNCTION. Its result type says all that a caller can know of the result, which is an atom or a TUPLE of atoms. */
 Node *relax_function_close(RelaxBuilder *builder, Node *result);
@@ -36,9 +42,20 @@ Node *relax_without_unused(Context *context, Node *function);
 
 /* Bindings */
 
-/* Binds an APPLY, a FIELD or an atom to a new variable. Calls among an abbreviation's arguments are bound first. */
+/* Binds an APPLY, a FIELD or an atom to a new variable. Calls among an abbreviation's arguments are bound first. A NULL
+ * name is made up. */
 Node *relax_bind(RelaxBuilder *builder, const char *name, Node *value);
 Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Node *type);
+
+/* That first step alone: the call, with variables in place of the calls among its arguments. */
+Node *relax_bind_arguments(RelaxBuilder *builder, const char *name, Node *call);
+
+/* Appends a statement that defines nothing, as it stands. */
+void relax_emit(RelaxBuilder *builder, Node *statement);
+
+/* Whether a variable or a size has a value at the next binding. */
+bool relax_has_value(const RelaxBuilder *builder, const Node *variable);
+VariableSet relax_visible(const RelaxBuilder *builder); /* All those. */
 
 /* A tensor of known rank with its whole shape known: the value itself, or a match_cast of it with one new size for each
  * dimension that truly depends on data. The others keep their expressions: `nonzero` of a matrix is (2, new). */
@@ -71,6 +88,11 @@ Node *relax_read_elements(RelaxBuilder *builder, Node *tensor);
 /* Lets those two see a weight's values, which stay out of every kernel. */
 void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant);
 
+/* Between these two calls, bindings go to a DATAFLOW block, which is returned; or NULL if there were none. Their
+ * variables are VARIABLE_IN_DATAFLOW until the caller makes them outputs. */
+void relax_dataflow_open(RelaxBuilder *builder);
+Node *relax_dataflow_close(RelaxBuilder *builder);
+
 /* Branches. Between the two calls, bindings go to a BODY of their own. */
 
 void relax_body_open(RelaxBuilder *builder);
@@ -82,9 +104,14 @@ Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *cond
 
 /* A function inside another, which sees its variables and sizes. Once its parameters are added, `relax_declare_result`
  * gives the variable by which it and the outer one call it; closing it binds that variable in the outer one. A call of
- * itself in tail position is a loop. */
-RelaxBuilder *relax_nested_open(RelaxBuilder *outer, const char *name);
+ * itself in tail position is a loop. A declared result is final, even if the body says more, and any function may
+ * have one: there is then no variable. */
+RelaxBuilder *relax_nested_open(RelaxBuilder *outer, const char *name); /* As pure as the outer one. */
+RelaxBuilder *relax_nested_open_as(RelaxBuilder *outer, const char *name, FunctionFlags flags);
 Node *relax_declare_result(RelaxBuilder *builder, Node *type);
+
+/* A function as its callers see it, once its parameters are added. */
+Callee relax_callee(const RelaxBuilder *builder);
 
 /* The typed APPLY of such a variable. */
 Node *relax_call_function(RelaxBuilder *builder, Node *function, Node *const *arguments, size_t count);

@@ -195,6 +195,11 @@ static void note_checks(RelaxBuilder *builder, const Node *statement) {
         note_condition(builder, statement->operands[ASSERT_CONDITION]);
         return;
     }
+    if (statement->kind == NODE_DATAFLOW) {
+        NODE_FOR_EACH (binding, statement)
+            note_checks(builder, *binding);
+        return;
+    }
     Node *value = statement->operands[BIND_VALUE];
     NodeList checks = operator_checks(context, value);
     LIST_FOR_EACH (check, &checks)

@@ -3,12 +3,13 @@
 #define TENON_CORE_RELAX_STATE_H
 
 #include "core/relax/function.h"
-#include "core/relax/types/type.h"
 
 /* A function's signature, its body or a branch. What it defines is visible in it and in the blocks inside it. */
 typedef struct RelaxBlock {
     struct RelaxBlock *outer;
     NodeList statements;
+    bool in_dataflow;
+    size_t dataflow_start; /* Among the statements. */
 } RelaxBlock;
 
 /* What a function shares with those nested in it. */
@@ -24,21 +25,21 @@ struct RelaxBuilder {
     RelaxFamily *family;
     RelaxBuilder *outer;
     const char *name;
+    Location location;
     FunctionFlags flags;
     DimList *dims;
 
     Map sizes; /* By name. */
     NodeList parameters;
     Node *attributes;
-    Node *result, *variable; /* Of a nested function, once declared. */
+    Node *result;
+    bool is_declared; /* The result is final. */
+    Node *variable;   /* Of a nested function, from then on. */
     RelaxBlock signature, body, *block;
 
     Map forced;          /* size -> the constant that it must equal */
     size_t forced_count; /* The statements of the body that have been searched for those. */
 };
-
-/* The variables that have values in the block at hand. */
-VariableSet relax_visible(const RelaxBuilder *builder);
 
 /* The variable that stands for an expression or a placeholder here, or NULL. */
 Node *relax_name_of(const RelaxBuilder *builder, const Node *expression);

@@ -3,8 +3,7 @@
 
 void body_open(Reader *reader, Body *body, BodyRole role) {
     Body *outer = reader->place.body;
-    *body = (Body){
-        .outer = outer, .role = role, .first_serial = reader->context->node_count, .in_loop = outer && outer->in_loop};
+    *body = (Body){.outer = outer, .role = role, .in_loop = outer && outer->in_loop};
     reader->place.body = body;
     scope_open(reader, reader->place.scope);
 }
@@ -32,5 +31,8 @@ void body_emit(Reader *reader, Node *statement) {
     reader_spend(reader, 1);
     NODE_FOR_EACH (operand, statement)
         size_check_uses(reader, *operand);
-    LIST_PUSH(reader->context->arena, &reader->place.body->statements, statement);
+    if (reader->place.function->builder)
+        relax_emit(reader->place.function->builder, statement);
+    else
+        LIST_PUSH(reader->context->arena, &reader->place.body->statements, statement);
 }

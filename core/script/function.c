@@ -155,16 +155,10 @@ void function_require(Reader *reader, Function *function) {
 }
 
 static Node *nested_variable(Reader *reader, Function *function) {
-    Context *context = reader->context;
     function_require(reader, function);
-    if (!function->variable) {
-        Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
-        Node *signature = node_create(context, NODE_FUNCTION, DTYPE_VOID, INTEGER_VALUE(function->flags),
-                                      NODES(parameters, function->result, NULL, NULL));
-        function->variable = make_typed_variable(context, function->name, type_of(context, signature));
-        map_put(&reader->nested, function->variable, function);
-    }
-    return function->variable;
+    Node *variable = relax_declare_result(function->builder, function->result);
+    map_put(&reader->nested, variable, function);
+    return variable;
 }
 
 Node *function_reference(Reader *reader, Function *function) {

@@ -7,6 +7,7 @@
 #include "core/ir/make.h"
 #include "core/ir/opaque.h"
 #include "core/ir/print.h"
+#include "core/relax/function.h"
 #include "core/script/python/syntax.h"
 #include "core/script/read.h"
 #include "core/support/spelling.h"
@@ -160,7 +161,7 @@ static inline bool object_is_opaque(Object object, const char *name) {
 typedef struct {
     Node *variable;
     Function *owner;  /* NULL outside functions: then each function that uses it has its own of that name. */
-    bool bound;       /* It has a value here. */
+    bool bound;       /* In a PrimFunc: it has a value here. */
     const Body *body; /* That gave it the value; NULL for the signature. */
     Location stray;   /* Its first use without one. */
 } Size;
@@ -174,8 +175,7 @@ struct Body {
     BodyRole role;
     const Syntax *syntax; /* The expression at its head while that is evaluated. */
     NodeList statements;
-    uint32_t first_serial; /* Older nodes were made outside it. */
-    SizeList bound;        /* The sizes that lose their values at its end. */
+    SizeList bound; /* The sizes that lose their values at its end. */
     LIST(Launch) launches;
     NodeList outputs; /* Of a dataflow block. */
     struct Block *block;
@@ -272,7 +272,7 @@ struct Function {
     Scope *scope;
     NodeList parameters;
     Node *result, *attributes;
-    Node *variable; /* That a nested function is bound to. */
+    RelaxBuilder *builder; /* Of a Relax function. It holds the statements, and knows which sizes have values. */
     Node *node;
 
     SizeList sizes;
@@ -553,7 +553,8 @@ Node *size_parameter(Reader *reader, const char *name, DataType dtype); /* A sca
 /* The object with the function's own sizes in place of those made outside it. */
 Object size_adopt(Reader *reader, Object object);
 
-/* If `node` is a size without a value, gives it one: to the end of the body, or throughout if that is NULL. */
+/* In a PrimFunc: if `node` is a size without a value, gives it one: to the end of the body, or throughout if that is
+ * NULL. */
 bool size_bind(Reader *reader, Node *node, Body *body);
 
 /* Notes each size in `node` that has no value here. `size_check_strays` reports them. */

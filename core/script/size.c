@@ -36,35 +36,19 @@ static int64_t stated_bound(Reader *reader, const Node *bounds, const char *name
     return bound ? bound->value.integer : fallback;
 }
 
-static _Noreturn void fail_dim(Context *context, Dim stated, Dim narrowed) {
-    const char *rule =
-        narrowed.low > stated.high   ? text_format(context->arena, "; it is at most %lld", (long long)stated.high)
-        : narrowed.high < stated.low ? text_format(context->arena, "; it is at least %lld", (long long)stated.low)
-                                     : "";
-    CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes and in --dim leave it no value%s",
-                 stated.name, rule);
-}
-
-/* Only a shape can give a value to a size that is no parameter, so it is not negative. */
+/* Only a shape can give a value to a size that is no parameter, so it is not negative. A private function may
+ * be called at any size, so --dim is for the public ones. */
 static Node *create_in_relax(Reader *reader, const Function *function, const char *name, DataType dtype,
                              bool is_parameter) {
     Context *context = reader->context;
-    Dim range = {name, stated_bound(reader, function->lower_bounds, name, INT64_MIN),
-                 stated_bound(reader, function->upper_bounds, name, INT64_MAX), false};
+    Dim range = {name, .low = stated_bound(reader, function->lower_bounds, name, INT64_MIN),
+                 .high = stated_bound(reader, function->upper_bounds, name, INT64_MAX)};
     range.low = range.low < 0 && !is_parameter ? 0 : range.low;
     if (range.low > range.high)
         CONTEXT_FAIL(context, "the bounds of '%s' in the function's attributes leave it no value", name);
-    Dim stated = range;
-    /* A private function may be called at any size, so --dim is for the public ones. */
-    bool narrowed = !(function->flags & FUNCTION_PRIVATE) && dims_narrow(reader->request->dims, &range);
-    if (range.low > range.high)
-        fail_dim(context, stated, range);
-    if (narrowed && range.low == range.high && !is_parameter)
-        return scalar_literal(reader, object_integer(range.low), dtype);
-    Node *low = range.low == INT64_MIN ? NULL : scalar_literal(reader, object_integer(range.low), dtype);
-    bool has_end = range.high < INT64_MAX && dtype_wrap(dtype, range.high + 1) == range.high + 1;
-    return enlist(
-        reader, make_bounded(context, name, dtype, low, has_end ? make_integer(context, dtype, range.high + 1) : NULL));
+    DimList *dims = function->flags & FUNCTION_PRIVATE ? NULL : reader->request->dims;
+    Node *size = dims_make_size(context, dims, range, dtype, !is_parameter);
+    return size->kind == NODE_VARIABLE ? enlist(reader, size) : size;
 }
 
 Object size_named(Reader *reader, const char *name, DataType dtype) {
@@ -267,10 +251,15 @@ bool size_bind(Reader *reader, Node *node, Body *body) {
     return true;
 }
 
+static bool has_value(const Reader *reader, const Size *size) {
+    const RelaxBuilder *builder = reader->place.function->builder;
+    return builder ? relax_has_value(builder, size->variable) : size->bound;
+}
+
 static WalkStep note_stray(void *state, Node *node) {
     Reader *reader = state;
     Size *size = node->kind == NODE_VARIABLE ? size_find(reader, node) : NULL;
-    if (size && !size->bound && !size->stray)
+    if (size && !size->stray && !has_value(reader, size))
         size->stray = reader->context->location;
     return node->variables && node_kind_is_shared(node->kind) && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE
                                                                                                   : WALK_PRUNE;

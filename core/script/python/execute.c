@@ -178,7 +178,7 @@ static void execute_python(Reader *reader, const Syntax *statement) {
 static void execute_definition(Reader *reader, const Syntax *definition) {
     Object value = definition_evaluate(reader, definition);
     if (value.kind == OBJECT_FUNCTION && value.function->outer)
-        value = relax_bind_function(reader, value.function);
+        value = object_node(function_reference(reader, value.function));
     value.location = definition->location;
     scope_define(reader->place.scope, definition->text, note_rebinding(reader, definition, value));
 }

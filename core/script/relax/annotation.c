@@ -16,6 +16,20 @@ Node *as_size(Reader *reader, Object object) {
     return simplify(reader->context, CAST(DTYPE_INDEX, size));
 }
 
+static bool holds_types(const Node *type) {
+    return node_is(type, NODE_TUPLE_TYPE) || node_is(type, NODE_FUNCTION_TYPE) || node_is(type, NODE_LIST);
+}
+
+void reader_spend_on_type(Reader *reader, const Node *type) {
+    if (!holds_types(type))
+        return;
+    reader_spend(reader, type->count / 64);
+    NODE_FOR_EACH (part, type) {
+        reader_spend(reader, holds_types(*part));
+        reader_spend_on_type(reader, *part);
+    }
+}
+
 static Node *as_shape(Reader *reader, Object sizes) {
     if (object_is_node(sizes, NODE_VARIABLE) && node_is(sizes.node->operands[VARIABLE_TYPE], NODE_SHAPE_TYPE))
         return sizes.node;
@@ -107,8 +121,10 @@ static bool path_names_type(Object object) {
 }
 
 Node *as_type(Reader *reader, Object annotation) {
-    if (annotation.kind == OBJECT_NODE && node_is_type(annotation.node))
+    if (annotation.kind == OBJECT_NODE && node_is_type(annotation.node)) {
+        reader_spend_on_type(reader, annotation.node);
         return annotation.node;
+    }
     if (annotation.kind == OBJECT_NONE)
         return make_node(reader->context, NODE_TUPLE_TYPE, NULL, 0);
     if (path_names_type(annotation))

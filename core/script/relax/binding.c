@@ -6,24 +6,13 @@
 
 #include <string.h>
 
-/* Tuples of tuples can double at each binding, and whatever handles a value must go through all of it. */
-static void spend_on_fields(Reader *reader, const Node *type) {
-    if (type->kind != NODE_TUPLE_TYPE)
-        return;
-    reader_spend(reader, type->count / 64);
-    NODE_FOR_EACH (field, type) {
-        reader_spend(reader, (*field)->kind == NODE_TUPLE_TYPE);
-        spend_on_fields(reader, *field);
-    }
-}
-
-static Node *new_variable(Reader *reader, const char *name, Node *type) {
-    bool in_dataflow = body_require(reader, DIALECT_RELAX, "this")->role == BODY_DATAFLOW;
-    const char *made_up = in_dataflow ? "lv" : "gv";
-    spend_on_fields(reader, type);
-    Node *variable = make_typed_variable(reader->context, name ? name : made_up, type);
-    variable->value.integer = in_dataflow ? VARIABLE_IN_DATAFLOW : 0;
-    return variable;
+/* The builder, ready for a binding of that value with that type. */
+static RelaxBuilder *builder_for_binding(Reader *reader, Node *value, const Node *type) {
+    body_require(reader, DIALECT_RELAX, "this");
+    reader_spend(reader, 1);
+    reader_spend_on_type(reader, type);
+    size_check_uses(reader, value);
+    return reader->place.function->builder;
 }
 
 static bool is_literal(const Node *value) {
@@ -33,35 +22,16 @@ static bool is_literal(const Node *value) {
 }
 
 Node *bind_value(Reader *reader, const char *name, Node *value) {
-    Node *variable = new_variable(reader, name, type_of(reader->context, value));
-    body_emit(reader, MAKE(reader->context, NODE_BIND, variable, value));
+    Node *variable = relax_bind(builder_for_binding(reader, value, type_of(reader->context, value)), name, value);
     if (is_literal(value))
         map_put(&reader->literals, variable, value);
     return variable;
 }
 
 Node *bind_match(Reader *reader, const char *name, Node *value, Node *type) {
-    Context *context = reader->context;
-    Node *variable = new_variable(reader, name, type);
-    Body *body = reader->place.body;
-    if (!type_agrees(reader->context, type_of(context, value), type))
-        CONTEXT_FAIL(context, "a value of type %s can never match %s", node_text(context, type_of(context, value)),
-                     node_text(context, type));
-    size_check_uses(reader, value);
-    type_bind_sizes(reader, type, body->role == BODY_DATAFLOW ? body->outer : body);
+    Node *variable = relax_match_cast(builder_for_binding(reader, value, type), name, value, type);
     size_check_uses(reader, type);
-    body_emit(reader, MAKE(context, NODE_MATCH_CAST, variable, value));
     return variable;
-}
-
-Object relax_bind_function(Reader *reader, Function *function) {
-    if (!function->variable) {
-        function->variable = new_variable(reader, function->name, type_of(reader->context, function->node));
-        map_put(&reader->nested, function->variable, function);
-    }
-    function->variable->value.integer = reader->place.body->role == BODY_DATAFLOW ? VARIABLE_IN_DATAFLOW : 0;
-    body_emit(reader, MAKE(reader->context, NODE_BIND, function->variable, function->node));
-    return object_node(function->variable);
 }
 
 /* As in TVM, a number becomes a tensor and a tuple a value, but a list and any other Python object stay as they are. */
@@ -113,7 +83,8 @@ static Node *bind_annotated(Reader *reader, const char *name, Object value, Obje
                  node_text(context, stated), node_text(context, inferred));
         stated = inferred;
     }
-    Node *refined = type_refine(reader->context, inferred, stated, relax_valued(reader), false);
+    Node *refined =
+        type_refine(reader->context, inferred, stated, relax_visible(reader->place.function->builder), false);
     if (refined != inferred)
         return bind_match(reader, name, as_atom(reader, object_node(node)), refined);
     return value.kind == OBJECT_MATCH_CAST ? node : bind_value(reader, name, node);
@@ -168,18 +139,17 @@ static void execute_dataflow(Reader *reader, const Syntax *statement) {
     int errors = context->diagnostics->error_count;
     Body body;
     body_open(reader, &body, BODY_DATAFLOW);
+    relax_dataflow_open(reader->place.function->builder);
     execute_suite(reader, statement->children[1]);
+    context->location = statement->location;
+    Node *block = relax_dataflow_close(reader->place.function->builder);
     body_close(reader);
     if (context->diagnostics->error_count > errors || (reader->place.function->faulty && !body.outputs.count))
         reader_stop(reader);
     LIST_FOR_EACH (output, &body.outputs)
         scope_define(reader->place.scope, (*output)->name, object_node(*output));
-    if (!body.statements.count)
-        return;
-    context->location = statement->location;
-    Node *block = make_node(context, NODE_DATAFLOW, LIST_ITEMS(&body.statements));
-    LIST_PUSH(context->arena, &reader->place.function->closed, block);
-    body_emit(reader, block);
+    if (block)
+        LIST_PUSH(context->arena, &reader->place.function->closed, block);
 }
 
 static Object call_output(Call *call) {
@@ -215,7 +185,7 @@ const Builtin BINDING_BUILTINS[] = {
 
 typedef struct {
     const char *name; /* That it ends by binding. */
-    Node *body, *type;
+    Node *body;
 } Branch;
 
 static bool is_atom(const Node *value) {
@@ -227,10 +197,13 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
     Context *context = reader->context;
     Body body;
     body_open(reader, &body, BODY_PLAIN);
+    relax_body_open(reader->place.function->builder);
     execute_suite(reader, suite);
+    Node *statements = relax_body_close(reader->place.function->builder, NULL)->operands[BODY_STATEMENTS];
+    body_close(reader);
     if (reader->place.function->faulty)
         reader_stop(reader);
-    Node *last = body.statements.count ? body.statements.items[body.statements.count - 1] : NULL;
+    Node *last = statements->count ? item_of(statements, -1) : NULL;
     Node *binding = node_is(last, NODE_DATAFLOW) ? last->operands[last->count - 1] : last;
     if (!binding || binding->kind == NODE_ASSERT ||
         binding->operands[BIND_VARIABLE]->value.integer & VARIABLE_IN_DATAFLOW)
@@ -238,12 +211,9 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
              "a branch must end by binding the name of its result");
     Node *variable = binding->operands[BIND_VARIABLE], *value = binding->operands[BIND_VALUE];
     bool is_alias = last->kind == NODE_BIND && is_atom(value); /* Then the binding is dropped. */
-    Node *statements = make_node(context, NODE_SEQUENCE, body.statements.items, body.statements.count - is_alias);
-    Branch branch = {variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable),
-                     type_outside(reader, type_of(context, variable), &body)};
+    statements = node_rebuild(context, statements, statements->operands, statements->count - is_alias);
     LIST_PUSH(context->arena, &reader->place.function->closed, statements);
-    body_close(reader);
-    return branch;
+    return (Branch){variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable)};
 }
 
 static Node *as_test(Reader *reader, Object test) {
@@ -276,9 +246,9 @@ static void execute_if(Reader *reader, const Syntax *statement) {
     if (strcmp(then.name, otherwise.name))
         FAIL(reader, statement->location, "both branches must end by binding one name, but they bind '%s' and '%s'",
              then.name, otherwise.name);
-    Node *choice = MAKE(context, NODE_CONDITIONAL, type_join(reader->context, then.type, otherwise.type), condition,
-                        then.body, otherwise.body);
-    scope_define(reader->place.scope, then.name, object_node(bind_value(reader, then.name, choice)));
+    Node *choice =
+        relax_bind_conditional(reader->place.function->builder, then.name, condition, then.body, otherwise.body);
+    scope_define(reader->place.scope, then.name, object_node(choice));
 }
 
 /* What a dataflow block returns is its output. */

@@ -75,6 +75,19 @@ static Node *argument_if_any(Context *context, const Operator *row, const Node *
     return NULL;
 }
 
+static bool is_any_variable(const void *state, const Node *variable) {
+    (void)state, (void)variable;
+    return true;
+}
+
+static Node *type_of_known_call(Reader *reader, const Function *function, const NodeList *arguments) {
+    Context *context = reader->context;
+    Node *result = function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0);
+    Callee kernel = {function->name, function->parameters, result, {is_any_variable, NULL}, .is_kernel = true};
+    Callee callee = function->builder ? relax_callee(function->builder) : kernel;
+    return type_of_call(context, &callee, LIST_ITEMS(arguments));
+}
+
 /* A kernel takes the arguments, then the new outputs, then the scalars of `tir_vars`. */
 static void check_kernel_call(Reader *reader, Function *kernel, const Operator *row, Node *call) {
     Context *context = reader->context;
@@ -90,16 +103,7 @@ static void check_kernel_call(Reader *reader, Function *kernel, const Operator *
             LIST_PUSH(context->arena, &arguments, outputs->operands[i]);
     append_items(reader, &arguments, argument_if_any(context, row, call, "tir_vars"));
     if (!reader->place.function->unchecked)
-        type_of_script_call(reader, kernel, &kernel->parameters, &arguments, NULL);
-}
-
-/* An abbreviation leaves calls among the arguments. */
-static Node *bind_inner_calls(Reader *reader, Node *call) {
-    for (size_t i = APPLY_ARGUMENTS; call->kind == NODE_APPLY && i < call->count; i++)
-        if (node_is(call->operands[i], NODE_APPLY))
-            call = node_with(reader->context, call, i,
-                             bind_value(reader, NULL, bind_inner_calls(reader, call->operands[i])));
-    return call;
+        type_of_known_call(reader, kernel, &arguments);
 }
 
 static Node *as_argument_of(Reader *reader, const Operator *row, size_t position, Object value) {
@@ -123,7 +127,10 @@ static Node *apply(Call *call, const Operator *row) {
         arguments[at] = (Argument){respell_keyword(keyword->name), as_argument_of(reader, row, at, keyword->value),
                                    keyword->location};
     }
-    return bind_inner_calls(reader, operator_apply(call->context, row, arguments, count));
+    Node *value = operator_apply(call->context, row, arguments, count);
+    if (row->flags & OPERATOR_ABBREVIATION)
+        size_check_uses(reader, value);
+    return relax_bind_arguments(reader->place.function->builder, NULL, value);
 }
 
 /* The functions of TVM's runtime that its passes put in place of operators. */
@@ -215,8 +222,11 @@ static Node *call_known(Reader *reader, Function *function, NodeList *arguments)
         if (is_literal && node_is_scalar(parameter) && parameter->dtype.code != TYPE_HANDLE)
             *argument = as_typed(reader, object_node(*argument), parameter->dtype);
     }
-    return type_of_script_call(reader, function, &function->parameters, arguments,
-                               function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0));
+    return type_of_known_call(reader, function, arguments);
+}
+
+static bool lacks_value(const void *builder, const Node *variable) {
+    return !relax_has_value(builder, variable);
 }
 
 static Node *call_by_type(Reader *reader, Object callee, const NodeList *arguments) {
@@ -231,9 +241,11 @@ static Node *call_by_type(Reader *reader, Object callee, const NodeList *argumen
         check_effects(reader, "this function");
     if (type->kind != NODE_FUNCTION_TYPE || !type->operands[CALLABLE_PARAMETERS])
         return type->kind == NODE_FUNCTION_TYPE ? type->operands[CALLABLE_RESULT] : type;
-    NodeList parameters = {type->operands[CALLABLE_PARAMETERS]->operands, type->operands[CALLABLE_PARAMETERS]->count,
-                           0};
-    return type_of_script_call(reader, NULL, &parameters, arguments, type->operands[CALLABLE_RESULT]);
+    Node *parameters = type->operands[CALLABLE_PARAMETERS];
+    Callee typed = {.parameters = {parameters->operands, parameters->count, 0},
+                    .result = type->operands[CALLABLE_RESULT],
+                    .own = {lacks_value, reader->place.function->builder}};
+    return type_of_call(reader->context, &typed, LIST_ITEMS(arguments));
 }
 
 Node *relax_call(Reader *reader, Object callee, Object arguments) {

@@ -2,7 +2,6 @@
 #ifndef TENON_CORE_SCRIPT_RELAX_RELAX_H
 #define TENON_CORE_SCRIPT_RELAX_RELAX_H
 
-#include "core/relax/types/type.h"
 #include "core/script/reader.h"
 
 /* annotation.c */
@@ -10,27 +9,15 @@
 Node *as_type(Reader *reader, Object annotation);
 Node *as_size(Reader *reader, Object object); /* An int64, simplified. */
 
+/* Tuples of tuples can double at each step, and whatever handles a type must go through all of it. */
+void reader_spend_on_type(Reader *reader, const Node *type);
+
 /* `.shape`, `.dtype` and the like of a value or a type; ABSENT if there is no such thing. */
 Object type_attribute(Reader *reader, Node *node, const char *name);
 
 /* device.c */
 
 Node *as_device(Reader *reader, Object device); /* A STRING, as a type names it. */
-
-/* type.c */
-
-VariableSet relax_valued(Reader *reader);
-
-/* The type without what it says by means of variables that have no value outside the body, which may be NULL. */
-Node *type_outside(Reader *reader, Node *type, const Body *body);
-
-/* Gives values to the sizes that stand alone in the type; see `size_bind`. */
-void type_bind_sizes(Reader *reader, Node *type, Body *body);
-
-/* Checks arguments, which are values or types, against a callee's parameters, which are variables, buffers or types,
- * and returns the result's type in the caller's terms. `function` is NULL if the callee is known only by its type. */
-Node *type_of_script_call(Reader *reader, const Function *function, const NodeList *parameters,
-                          const NodeList *arguments, Node *result);
 
 /* value.c */
 
@@ -53,7 +40,6 @@ Node *relax_call(Reader *reader, Object callee, Object arguments);
 
 Node *bind_value(Reader *reader, const char *name, Node *value);
 Node *bind_match(Reader *reader, const char *name, Node *value, Node *type);
-Object relax_bind_function(Reader *reader, Function *function);
 void relax_execute(Reader *reader, const Syntax *statement);
 
 /* Why a name that the function did bind cannot be used here, or NULL. */

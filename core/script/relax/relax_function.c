@@ -54,24 +54,27 @@ static Node *declare_scalar(Reader *reader, Function *function, const Syntax *pa
     Object stated = evaluate(reader, last->children[0]);
     Node *value = as_typed(reader, stated.kind == OBJECT_STRING ? size_of_string(reader, stated) : stated, type->dtype);
     const Size *size = size_find(reader, value);
-    if (size && size->owner == function && !node_list_has(&function->parameters, value)) {
-        size_bind(reader, value, NULL);
+    if (size && size->owner == function && !node_list_has(&function->parameters, value))
         return value;
-    }
     Node *variable = make_typed_variable(reader->context, parameter->text, type);
     LIST_PUSH(reader->context->arena, &function->promises, EQUAL(variable, value));
     return variable;
 }
 
 static Node *make_parameter(Reader *reader, const Syntax *parameter) {
+    Function *function = reader->place.function;
     Node *type = as_type(reader, evaluate(reader, parameter->children[PARAMETER_ANNOTATION]));
-    type_bind_sizes(reader, type, NULL);
-    return type->kind == NODE_PRIM_TYPE ? declare_scalar(reader, reader->place.function, parameter, type)
-                                        : make_typed_variable(reader->context, parameter->text, type);
+    Node *variable = type->kind == NODE_PRIM_TYPE ? declare_scalar(reader, function, parameter, type)
+                                                  : make_typed_variable(reader->context, parameter->text, type);
+    relax_add_parameter(function->builder, variable);
+    return variable;
 }
 
 void relax_declare(Reader *reader, Function *function) {
     Syntax *const *parts = function->syntax->children;
+    RelaxBuilder *outer = function->outer ? function->outer->builder : NULL;
+    function->builder = outer ? relax_nested_open_as(outer, function->name, function->flags)
+                              : relax_function_open(reader->context, function->name, function->flags, NULL);
     scan_attributes(reader, function, parts[DEF_BODY]);
     function_declare_parameters(reader, function, make_parameter);
     LIST_FOR_EACH (parameter, &function->parameters) {
@@ -80,27 +83,26 @@ void relax_declare(Reader *reader, Function *function) {
     }
     Object result = parts[DEF_RESULT] ? evaluate(reader, parts[DEF_RESULT]) : (Object){0};
     bool is_stated = result.kind && !path_is(result, "R.Tuple");
-    function->result = is_stated ? type_outside(reader, as_type(reader, result), NULL) : make_any_type(reader->context);
+    function->result =
+        relax_state_result(function->builder, is_stated ? as_type(reader, result) : make_any_type(reader->context));
 }
 
-/* The result has the more precise of the stated and the inferred type. But a function that was called before its body
- * was known keeps the stated one, so that its callers' types do not depend on the order of reading. */
-static Node *settle_result(Reader *reader, Function *function, const Body *body, Object returned) {
+static Node *close_function(Reader *reader, Function *function, Object returned) {
     Context *context = reader->context;
     context->location = returned.location ? returned.location : function->syntax->location;
     Node *value = object_is_given(returned) ? as_atom(reader, returned) : make_node(context, NODE_TUPLE, NULL, 0);
-    Node *stated = function->result;
     size_check_uses(reader, value);
+    reader_spend_on_type(reader, type_of(context, value));
+    if (function->recursive)
+        relax_declare_result(function->builder, function->result);
     if (function->misprinted)
-        stated = make_any_type(context);
-    if (!type_agrees(reader->context, type_of(context, value), stated))
-        CONTEXT_FAIL(context, "'%s' is declared to return %s, but this is %s", function->name,
-                     node_text(context, stated), node_text(context, type_of(context, value)));
-    Node *inferred = type_outside(reader, type_of(context, value), body);
-    Node *refined = type_refine(reader->context, inferred, stated, relax_valued(reader), function->recursive);
-    if (!function->recursive)
-        function->result = refined;
-    return refined == inferred ? value : bind_match(reader, NULL, value, refined);
+        relax_state_result(function->builder, make_any_type(context));
+    for (size_t i = 0; function->attributes && i < function->attributes->count; i += 2)
+        relax_attribute(function->builder, function->attributes->operands[i]->value.text,
+                        function->attributes->operands[i + 1]);
+    Node *node = relax_function_close(function->builder, value);
+    function->result = node->operands[FUNCTION_RESULT];
+    return node;
 }
 
 Node *relax_define(Reader *reader, Function *function) {
@@ -116,10 +118,7 @@ Node *relax_define(Reader *reader, Function *function) {
         reader_stop(reader);
     if (!run->returned)
         FAIL(reader, function->syntax->location, "'%s' must end by returning a value", function->name);
-    Node *result = settle_result(reader, function, &body, run->result);
-    Node *whole = MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&body.statements)), result);
+    Node *node = close_function(reader, function, run->result);
     body_close(reader);
-    Node *parameters = make_list(context, LIST_ITEMS(&function->parameters));
-    return node_create(context, NODE_FUNCTION, DTYPE_VOID, INTEGER_VALUE(function->flags),
-                       NODES(parameters, function->result, function->attributes, whole));
+    return node;
 }
