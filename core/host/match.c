@@ -3,6 +3,7 @@
 #include "core/host/trace.h"
 #include "core/ir/notation.h"
 #include "core/ir/print.h"
+#include "core/relax/types/type.h"
 
 /* A tensor or a shape whose sizes are compared once all variables have been defined. */
 typedef struct {
@@ -41,6 +42,12 @@ static Value *narrowed(Trace *trace, Value *value, Node *type, const char *name)
     return result;
 }
 
+static void bind_size(void *state, Node *size, Node *value) {
+    const Matcher *matcher = state;
+    if (value && !trace_knows(matcher->trace, size))
+        trace_bind(matcher->trace, size, value_create(matcher->trace, VALUE_IS_SCALAR, value), matcher->status);
+}
+
 static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     int64_t rank = type->value.integer;
@@ -52,11 +59,8 @@ static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char
         return value;
     value = value_copy(trace, value);
     LIST_PUSH(trace->arena, &matcher->comparisons, (Comparison){value, shape, name});
-    for (size_t i = 0; shape->kind == NODE_SHAPE && i < shape->count; i++) {
-        Node *size = without_cast(shape->operands[i]);
-        if (size->kind == NODE_VARIABLE && !trace_knows(trace, size))
-            trace_bind(trace, size, value_create(trace, VALUE_IS_SCALAR, value->node->operands[i]), matcher->status);
-    }
+    if (shape->kind == NODE_SHAPE)
+        type_match_sizes(shape, value->node, bind_size, matcher);
     return value;
 }
 

@@ -3,6 +3,7 @@
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 #include "core/operators/draft.h"
+#include "core/relax/types/type.h"
 
 /* What stands in for ranks and dtypes that are not known. */
 typedef struct {
@@ -181,22 +182,6 @@ static Node *outer_type(const Builder *builder, Node *result) {
     return make_node(context, NODE_TUPLE_TYPE, types, result->count);
 }
 
-/* What two results of one row have in common. */
-static Node *common_type(Context *context, Node *a, Node *b) {
-    if (!a || a == b)
-        return b;
-    if (a->kind != b->kind || a->count != b->count)
-        return make_node(context, NODE_ANY_TYPE, NULL, 0);
-    Node **parts = ARENA_NEW(context->arena, Node *, a->count);
-    for (size_t i = 0; i < a->count; i++) {
-        Node *first = a->operands[i], *second = b->operands[i];
-        parts[i] = first == second ? first : a->kind == NODE_TUPLE_TYPE ? common_type(context, first, second) : NULL;
-    }
-    NodeValue rank = a->value.integer == b->value.integer ? a->value : INTEGER_VALUE(UNKNOWN_RANK);
-    return node_create(context, a->kind, dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID, rank, parts,
-                       a->count);
-}
-
 /* Edits the tensor types in a result's type: `forgotten` becomes an unknown dtype, and a vdevice is added. */
 static Node *adjust_tensors(Context *context, Node *type, DataType forgotten, Node *vdevice) {
     if (type->kind == NODE_TENSOR_TYPE)
@@ -227,7 +212,8 @@ static bool survey_guess(Survey *survey, Guess guess) {
     Trial trial = trial_like(survey->model, guess);
     Context *context = trial.builder->context;
     if (diagnostics_try(context->diagnostics, trial_run, &trial)) {
-        survey->type = common_type(context, survey->type, outer_type(trial.builder, trial.result));
+        Node *type = outer_type(trial.builder, trial.result);
+        survey->type = survey->type ? type_join(context, survey->type, type) : type;
         return true;
     }
     if (trial.builder->draft->checks_passed > survey->best_checks) {

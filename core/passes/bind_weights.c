@@ -6,6 +6,7 @@
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
+#include "core/relax/types/type.h"
 #include "core/support/spelling.h"
 
 #include <ctype.h>
@@ -78,26 +79,23 @@ static void report_unbound(Binder *binder, const Node *parameter) {
                       parameter->name, remedy);
 }
 
-static bool size_fits(Binder *binder, Node *size, Node *actual) {
-    if (size->kind == NODE_VARIABLE && map_get(&binder->sizes, size))
-        return map_get(&binder->sizes, size) == actual;
-    if (size->kind == NODE_VARIABLE)
-        map_put(&binder->sizes, size, actual);
-    return size == actual || !prove(binder->context, NOT_EQUAL(size, actual));
+static Node *fix_size(void *state, Node *node) {
+    const Binder *binder = state;
+    return node->variables ? map_get(&binder->sizes, node) : node;
 }
 
-static bool weight_fits(Binder *binder, const Node *wanted, const Node *type) {
-    if (wanted == type || wanted->kind == NODE_ANY_TYPE)
-        return true;
-    if (wanted->kind != NODE_TENSOR_TYPE ||
-        (!dtype_is_void(wanted->dtype) && !dtype_equal(wanted->dtype, type->dtype)) ||
-        (wanted->value.integer != UNKNOWN_RANK && wanted->value.integer != type->value.integer))
+static void learn_size(void *state, Node *size, Node *value) {
+    Binder *binder = state;
+    if (value && dtype_is_integer(size->dtype) && !map_get(&binder->sizes, size))
+        map_put(&binder->sizes, size, CAST(size->dtype, value));
+}
+
+static bool weight_fits(Binder *binder, Node *wanted, Node *type) {
+    Context *context = binder->context;
+    if (!type_agrees(context, wanted, type))
         return false;
-    const Node *sizes = type_shape(wanted);
-    for (size_t i = 0; sizes && i < sizes->count; i++)
-        if (!size_fits(binder, sizes->operands[i], type_shape(type)->operands[i]))
-            return false;
-    return true;
+    type_match_sizes(wanted, type, learn_size, binder);
+    return type_agrees(context, node_rewrite(context, wanted, &(Rewriter){.before = fix_size, .state = binder}), type);
 }
 
 static void check_weight(Binder *binder, Node *parameter, const Weight *weight) {
@@ -113,11 +111,6 @@ static void check_weight(Binder *binder, Node *parameter, const Weight *weight) 
         diagnostics_error(context->diagnostics, parameter->location,
                           "parameter '%s' is %s, but weight '%s' is %s; export the script and its weights together",
                           parameter->name, node_text(context, wanted), weight->name, node_text(context, type));
-}
-
-static Node *fix_size(void *state, Node *node) {
-    const Binder *binder = state;
-    return node->variables ? map_get(&binder->sizes, node) : node;
 }
 
 static Node *simplify_shape(void *state, Node *node) {

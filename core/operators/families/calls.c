@@ -1,6 +1,7 @@
 /* Calls, effects and queries. Most are only typed here: passes and host code carry them out. */
 #include "core/ir/print.h"
 #include "core/operators/families.h"
+#include "core/relax/types/type.h"
 
 #include <inttypes.h>
 
@@ -48,13 +49,7 @@ static void check_overwritten(Builder *builder, Node *argument, Node *output) {
     Context *context = builder->context;
     if (argument->kind != NODE_TENSOR_TYPE || output->kind != NODE_TENSOR_TYPE)
         return;
-    Node *have = type_shape(argument), *want = type_shape(output);
-    bool differ = !dtype_is_void(argument->dtype) && !dtype_is_void(output->dtype) &&
-                  !dtype_equal(argument->dtype, output->dtype);
-    differ |= have && want && have->count != want->count;
-    for (size_t i = 0; have && want && !differ && i < have->count; i++)
-        differ = prove(context, NOT_EQUAL(CAST(DTYPE_INDEX, have->operands[i]), CAST(DTYPE_INDEX, want->operands[i])));
-    if (differ)
+    if (!type_agrees(context, node_with(context, argument, TYPE_DEVICE, NULL), output))
         builder_fail(builder, "an output of type %s cannot be written over an argument of type %s",
                      node_text(context, output), node_text(context, argument));
 }

@@ -8,6 +8,7 @@
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
+#include "core/relax/types/type.h"
 
 /* Binding arguments */
 
@@ -49,9 +50,8 @@ static Node *check_tensor(Call *call, size_t position) {
     Node *buffer = call->parameters->operands[position], *tensor = call->arguments[position];
     Node *type = type_of(context, tensor), *shape = type_shape(type);
     int64_t rank = buffer_shape(buffer)->count;
-    if (type->kind != NODE_ANY_TYPE &&
-        (type->kind != NODE_TENSOR_TYPE || (type->value.integer != UNKNOWN_RANK && type->value.integer != rank) ||
-         (!dtype_is_void(type->dtype) && !dtype_equal(type->dtype, buffer->dtype))))
+    Node *ranked = node_create(context, NODE_TENSOR_TYPE, buffer->dtype, INTEGER_VALUE(rank), NODES(NULL, NULL));
+    if (!type_agrees(context, type, ranked))
         refuse(call, position, type);
     if (shape && !dtype_is_void(type->dtype))
         return tensor;
@@ -79,15 +79,11 @@ static Node *check_scalar(Call *call, size_t position) {
 }
 
 /* A size that the script did not pass takes the value of the first dimension that it stands for. */
-static void learn_sizes(Call *call, const Node *buffer, const Node *shape) {
-    for (size_t i = 0; i < shape->count; i++) {
-        Node *size = buffer_shape(buffer)->operands[i];
-        while (size->kind == NODE_CAST)
-            size = size->operands[UNARY_OPERAND];
-        int position = size->kind == NODE_VARIABLE ? node_index_of(call->parameters, size) : -1;
-        if (position >= 0 && !call->arguments[position])
-            call->arguments[position] = shape->operands[i];
-    }
+static void learn_size(void *state, Node *size, Node *value) {
+    Call *call = state;
+    int position = node_index_of(call->parameters, size);
+    if (position >= 0 && !call->arguments[position])
+        call->arguments[position] = value;
 }
 
 static Node *argument_for(void *state, Node *node) {
@@ -155,7 +151,8 @@ static void check_arguments(Call *call) {
         call->arguments[i] = parameters[i]->kind == NODE_BUFFER ? check_tensor(call, i) : check_scalar(call, i);
     for (size_t i = 0; i < kernel->declared_count; i++)
         if (parameters[i]->kind == NODE_BUFFER)
-            learn_sizes(call, parameters[i], type_shape(type_of(context, call->arguments[i])));
+            type_match_sizes(buffer_shape(parameters[i]), type_shape(type_of(context, call->arguments[i])), learn_size,
+                             call);
     for (size_t i = kernel->declared_count; i < call->parameters->count; i++)
         if (!call->arguments[i])
             CONTEXT_FAIL(context,

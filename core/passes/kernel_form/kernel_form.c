@@ -69,22 +69,15 @@ static bool is_new_size(const Scope *scope, const Node *node) {
     return node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !value_of(scope, node);
 }
 
-/* Gives the sizes that a pattern defines the values that are known of them. */
-static void learn_sizes(Scope *scope, const Node *pattern, const Node *type) {
-    if (!pattern->variables || pattern->kind != type->kind)
+/* Gives a size that a pattern defines the value that is known of it. No size is negative, whether or not its expression
+ * shows it. */
+static void learn_size(void *state, Node *size, Node *value) {
+    Scope *scope = state;
+    if (!value || !is_new_size(scope, size) || !dtype_equal(size->dtype, value->dtype))
         return;
-    if (pattern->kind == NODE_TUPLE_TYPE && pattern->count == type->count)
-        for (size_t i = 0; i < pattern->count; i++)
-            learn_sizes(scope, pattern->operands[i], type->operands[i]);
-    const Node *sizes = type_shape(pattern), *known = type_shape(type);
-    for (size_t i = 0; sizes && known && sizes->count == known->count && i < sizes->count; i++) {
-        Node *size = sizes->operands[i], *value = known->operands[i];
-        /* No size is negative, whether or not its expression shows it. */
-        if (is_new_size(scope, size) &&
-            (prove(scope->context, within_bounds(scope->context, value, size)) ||
-             (!size->operands[VARIABLE_END] && node_is_integer(size->operands[VARIABLE_LOW], 0))))
-            map_put(&scope->values, size, value);
-    }
+    bool is_any_size = !size->operands[VARIABLE_END] && node_is_integer(size->operands[VARIABLE_LOW], 0);
+    if (is_any_size || prove(scope->context, within_bounds(scope->context, value, size)))
+        map_put(&scope->values, size, value);
 }
 
 static WalkStep define_size(void *state, Node *node) {
@@ -101,7 +94,7 @@ static void define_sizes(Scope *scope, Node *node) {
 
 static void match_value(Scope *scope, Node *variable, Node *value) {
     Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
-    learn_sizes(scope, pattern, type);
+    type_match_sizes(pattern, type, learn_size, scope);
     define_sizes(scope, pattern);
     pattern = translate(scope, pattern);
     if (!type_fits(scope->context, type, pattern))
@@ -139,7 +132,7 @@ static Node *inline_call(Scope *caller, Node *callee, Node *const *arguments, si
             map_put(&scope.values, parameter, arguments[i]);
     }
     for (size_t i = 0; i < count; i++)
-        learn_sizes(&scope, type_of(context, parameters->operands[i]), type_of(context, arguments[i]));
+        type_match_sizes(type_of(context, parameters->operands[i]), type_of(context, arguments[i]), learn_size, &scope);
     if (!node_walk(context, parameters, has_value, &scope))
         return NULL;
     for (size_t i = 0; i < count; i++) {
