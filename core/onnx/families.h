@@ -5,7 +5,12 @@
 #include "core/onnx/call.h"
 
 /* X(array, heading in the manual) */
-#define ONNX_FAMILIES(X) X(ONNX_CONSTANT_OPERATORS, "Constants")
+#define ONNX_FAMILIES(X)                         \
+    X(ONNX_CONSTANT_OPERATORS, "Constants")      \
+    X(ONNX_CONVOLUTION_OPERATORS, "Convolution") \
+    X(ONNX_POOLING_OPERATORS, "Pooling")         \
+    X(ONNX_NORMALIZATION_OPERATORS, "Norms")     \
+    X(ONNX_SOFTMAX_OPERATORS, "Softmax and losses")
 
 #define X(array, heading) extern const OnnxOperator array[];
 ONNX_FAMILIES(X)

@@ -101,6 +101,10 @@ static Node *to_ints(Context *context, Node *value) {
     return convert_items(context, NODE_LIST, value, to_int);
 }
 
+static Node *to_pads(Context *context, Node *value) {
+    return value->kind == NODE_STRING ? value : to_ints(context, value);
+}
+
 static Node *to_float(Context *context, Node *value) {
     if (value->kind == NODE_INTEGER)
         return make_integer(context, DTYPE_FLOAT(64), value->value.integer);
@@ -163,7 +167,7 @@ static const struct {
     [PARAMETER_CALLEE] = {to_callee, "a function"},
     [PARAMETER_INT] = {to_int, "a constant integer"},
     [PARAMETER_INTS] = {to_ints, "a list of constant integers"},
-    [PARAMETER_PADS] = {to_ints, "a list of constant integers"},
+    [PARAMETER_PADS] = {to_pads, "a list of constant integers"},
     [PARAMETER_FLOAT] = {to_float, "a constant number"},
     [PARAMETER_FLOATS] = {to_floats, "a list of constant numbers"},
     [PARAMETER_BOOL] = {to_bool, "True or False"},
@@ -192,7 +196,7 @@ static Node *fill_out(Context *context, const Parameter *parameter, Node *list) 
 Node *parameter_convert(Context *context, const Parameter *parameter, Node *value) {
     Converter *convert = KINDS[parameter->kind].convert;
     value = convert ? convert(context, value) : value;
-    return value && parameter->length ? fill_out(context, parameter, value) : value;
+    return node_is(value, NODE_LIST) && parameter->length ? fill_out(context, parameter, value) : value;
 }
 
 /* One call being bound. */

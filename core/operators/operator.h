@@ -61,7 +61,7 @@ typedef struct {
     /* Attributes, from here on */                                                                         \
     X(INT, "int")       /* an int64 INTEGER */                                                             \
     X(INTS, "ints")     /* a LIST of them; a lone one is wrapped, and with `ints2` repeated to fill two */ \
-    X(PADS, "pads")     /* `pads2` is a LIST of 4: all befores, then all afters. 1 or 2 are repeated */    \
+    X(PADS, "pads")     /* `pads2` is a STRING, or a LIST of 4: befores, then afters; 1 or 2 repeat */     \
     X(FLOAT, "float")   /* a float64 FLOAT */                                                              \
     X(FLOATS, "floats") /* a LIST of them; repeated like `ints` */                                         \
     X(BOOL, "bool")     /* a bool INTEGER */                                                               \

@@ -19,7 +19,8 @@ static Convolution read_convolution(Builder *builder, const char *weight_letters
         .groups = builder_integer(builder, "groups"),
         .layout = layout_read(builder, "out_layout", "NC", rank),
     };
-    convolution.window = window_read(builder, items_slice(convolution.weight.sizes, 2, rank + 2));
+    convolution.window =
+        window_read(builder, items_slice(convolution.weight.sizes, 2, rank + 2), convolution.data.sizes);
     convolution.dtype = builder_dtype(builder, "out_dtype", convolution.data.buffer->dtype);
     if (!builder_argument(builder, "out_dtype"))
         builder_require_same_dtype(builder, convolution.data.buffer, convolution.weight.buffer);
@@ -122,7 +123,7 @@ static bool find_class(Builder *builder, const Convolution *transpose, const Pha
         Node *last = QUOTIENT(MINUS(PLUS(phases->slide.before, phases->size), 1), phases->slide.stride);
         Node *after = simplify(context, MINUS(PLUS(last, 1), item_of(transpose->data.sizes, i + 2)));
         class->window.slides[i] =
-            (Slide){taps, MINUS(TIMES(MINUS(taps, 1), dilation), phases->first), after, 1, dilation};
+            (Slide){taps, MINUS(TIMES(MINUS(taps, 1), dilation), phases->first), after, 1, dilation, NULL};
         class->has_taps &= !node_is_integer(taps, 0);
     }
     class->counts = make_shape(context, counts, (size_t)class->window.rank);
@@ -170,6 +171,8 @@ static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *c
 }
 
 static Node *transposed_convolution(Builder *builder) {
+    if (builder_argument(builder, "padding")->kind == NODE_STRING)
+        builder_fail(builder, "padding must be a list of constant integers");
     Convolution transpose = read_convolution(builder, "IO");
     builder_require(builder, EQUAL(item_of(transpose.data.sizes, 1), item_of(transpose.weight.sizes, 0)),
                     "the data's channels must equal the weight's input channels");

@@ -1,4 +1,4 @@
-/* Maximum, average and adaptive pooling, over one to three spatial dimensions. */
+/* Maximum, sum, average and adaptive pooling, over one to three spatial dimensions. */
 #include "core/operators/families.h"
 #include "core/operators/families/window.h"
 
@@ -45,10 +45,12 @@ static Node *round_positions_up(Builder *builder, Pooling *pooling) {
 
 static Pooling read_pooling(Builder *builder) {
     Pooling pooling = start_pooling(builder);
-    pooling.declared = pooling.window = window_read(builder, builder_argument(builder, "pool_size"));
+    pooling.declared = pooling.window =
+        window_read(builder, builder_argument(builder, "pool_size"), pooling.data.sizes);
+    bool rounds_up = builder_integer(builder, "ceil_mode") && !pooling.window.slides[0].positions;
     set_result(builder, &pooling,
-               builder_integer(builder, "ceil_mode") ? round_positions_up(builder, &pooling)
-                                                     : window_positions(builder, &pooling.window, &pooling.data));
+               rounds_up ? round_positions_up(builder, &pooling)
+                         : window_positions(builder, &pooling.window, &pooling.data));
     return pooling;
 }
 
@@ -87,13 +89,40 @@ static Node *max_pool(Builder *builder) {
     int rank = whole.window.rank;
     for (int along = 0; along < rank; along++) {
         for (int i = 0; i < rank; i++)
-            pass.window.slides[i] = i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, 1};
+            pass.window.slides[i] =
+                i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, 1, NULL};
         Node *positions = items_slice(pass.data.sizes, 2, rank + 2);
         set_result(builder, &pass,
                    node_with(builder->context, positions, (size_t)along, item_of(whole.positions, along)));
         pass.data = window_maximum(builder, &pass);
     }
     return pass.data.buffer;
+}
+
+/* The row-major offset in the spatial dimensions of the first element under each window that is its maximum. */
+static Node *argmax_pool(Builder *builder) {
+    Context *context = builder->context;
+    Pooling first = read_pooling(builder), pooling = read_pooling(builder);
+    Image maxima = window_maximum(builder, &first);
+    Node *taps, *element = under_window(builder, &pooling, NODE_MAXIMUM, &taps);
+    Node *places = window_at(builder, &pooling.window, pooling.indices, taps);
+    Node *wins = OR(EQUAL(element, image_load(builder, &maxima, pooling.indices)), NOT_EQUAL(element, element));
+    Node *sizes = items_slice(pooling.data.sizes, 2, pooling.window.rank + 2);
+    for (int i = 0; i < pooling.window.rank; i++) {
+        Node *place = MINUS(item_of(places, i), pooling.window.slides[i].before);
+        wins = AND(wins, INSIDE(place, item_of(sizes, i)));
+        places = node_with(context, places, (size_t)i, place);
+    }
+    Node *offset = SELECT(wins, flatten_indices(context, sizes, places->operands), make_product(context, sizes));
+    return builder_stage(builder, "argmax_pool", pooling.axes, REDUCE(NODE_MINIMUM, taps, offset));
+}
+
+static Node *sum_pool(Builder *builder) {
+    Pooling pooling = read_pooling(builder);
+    builder_require_float(builder, pooling.data.buffer);
+    Node *taps, *element = under_window(builder, &pooling, NODE_ADD, &taps);
+    Node *sum = REDUCE(NODE_ADD, taps, builder_widen(element));
+    return builder_stage(builder, "sum_pool", pooling.axes, CAST(element->dtype, sum));
 }
 
 static Node *average(Builder *builder, const Pooling *pooling, Node *taps, Node *element, Node *count) {
@@ -170,6 +199,12 @@ const Operator POOLING_OPERATORS[] = {
     POOL("max_pool", max_pool, 1, "W", "False"),
     POOL("max_pool", max_pool, 2, "HW", "False"),
     POOL("max_pool", max_pool, 3, "DHW", "False"),
+    POOL("argmax_pool", argmax_pool, 1, "W", "False"),
+    POOL("argmax_pool", argmax_pool, 2, "HW", "False"),
+    POOL("argmax_pool", argmax_pool, 3, "DHW", "False"),
+    POOL("sum_pool", sum_pool, 1, "W", "False"),
+    POOL("sum_pool", sum_pool, 2, "HW", "False"),
+    POOL("sum_pool", sum_pool, 3, "DHW", "False"),
     POOL("avg_pool", average_pool, 1, "W", "True"),
     POOL("avg_pool", average_pool, 2, "HW", "False"),
     POOL("avg_pool", average_pool, 3, "DHW", "True"),

@@ -22,13 +22,31 @@ static int64_t read_step(Builder *builder, const char *name, int dimension) {
     return step;
 }
 
-Window window_read(Builder *builder, const Node *taps) {
+/* Pads so that the window fits once for each stride that starts in the image. */
+static void pad_to_same(Builder *builder, Slide *slide, Node *size) {
+    enum { SAME_UPPER, SAME_LOWER };
+    bool is_lower = builder_choice(builder, "padding", "same_upper|same_lower") == SAME_LOWER;
+    slide->positions = simplify(builder->context, CEILING_QUOTIENT(size, slide->stride));
+    Node *reach = PLUS(TIMES(MINUS(slide->positions, 1), slide->stride), slide_span(slide));
+    Node *total = simplify(builder->context, GREATEST(MINUS(reach, size), 0));
+    slide->before = simplify(builder->context, QUOTIENT(PLUS(total, is_lower), 2));
+    slide->after = simplify(builder->context, MINUS(total, slide->before));
+}
+
+Window window_read(Builder *builder, const Node *taps, const Node *sizes) {
     Window window = {.rank = (int)taps->count};
     Node *padding = builder_argument(builder, "padding");
     for (int i = 0; i < window.rank; i++) {
         builder_require(builder, GREATER(item_of(taps, i), 0), "the window must not be empty");
-        window.slides[i] = (Slide){item_of(taps, i), item_of(padding, i), item_of(padding, window.rank + i),
-                                   read_step(builder, "strides", i), read_step(builder, "dilation", i)};
+        Slide *slide = &window.slides[i];
+        *slide = (Slide){item_of(taps, i), .stride = read_step(builder, "strides", i),
+                         .dilation = read_step(builder, "dilation", i)};
+        if (padding->kind == NODE_STRING) {
+            pad_to_same(builder, slide, item_of(sizes, i + 2));
+        } else {
+            slide->before = item_of(padding, i);
+            slide->after = item_of(padding, window.rank + i);
+        }
     }
     return window;
 }
@@ -42,7 +60,8 @@ Node *window_positions(Builder *builder, const Window *window, const Image *imag
     for (int i = 0; i < window->rank; i++) {
         const Slide *slide = &window->slides[i];
         Node *padded = PLUS(item_of(image->sizes, i + 2), PLUS(slide->before, slide->after));
-        counts[i] = PLUS(QUOTIENT(MINUS(padded, slide_span(slide)), slide->stride), 1);
+        counts[i] =
+            slide->positions ? slide->positions : PLUS(QUOTIENT(MINUS(padded, slide_span(slide)), slide->stride), 1);
     }
     return make_list(builder->context, counts, (size_t)window->rank);
 }

@@ -15,6 +15,7 @@ typedef struct {
     Node *taps;
     Node *before, *after; /* Padding. A negative amount crops. */
     int64_t stride, dilation;
+    Node *positions; /* How many times the window fits, if the padding was derived from that; or NULL. */
 } Slide;
 
 typedef struct {
@@ -29,8 +30,9 @@ Node *image_load(Builder *builder, const Image *image, const Node *indices);
 /* A stage whose axes came from `layout_axes`. */
 Image image_stage(Builder *builder, const char *name, const Layout *layout, Node *axes, Node *value);
 
-/* Reads the arguments `strides`, `padding` and `dilation`, for a window with the LIST of sizes. */
-Window window_read(Builder *builder, const Node *taps);
+/* Reads the arguments `strides`, `padding` and `dilation`, for a window with the LIST of sizes that slides over an
+ * image of those canonical sizes. */
+Window window_read(Builder *builder, const Node *taps, const Node *sizes);
 
 /* From the first tap to the last, inclusive. */
 Node *slide_span(const Slide *slide);
