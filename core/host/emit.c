@@ -46,8 +46,8 @@ static Node *host_expression(Emitter *emitter, Node *value) {
 /* Has the code run the steps up to `end`. */
 static void add_run(Emitter *emitter, size_t end) {
     Context *context = emitter->context;
-    Node *call = MAKE(context, NODE_CALL, make_named(context, NODE_GLOBAL, "run"),
-                      make_index(context, (int64_t)emitter->function->runs.count));
+    NodeValue run = INTEGER_VALUE((int64_t)emitter->function->runs.count);
+    Node *call = MAKE(context, NODE_CALL, node_create(context, NODE_SLOT, DTYPE_VOID, run, NULL, 0));
     LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_EVALUATE, call));
     LIST_PUSH(context->arena, &emitter->function->runs, emitter->run_start);
     emitter->run_start = end;
@@ -217,8 +217,13 @@ static void emit_segment(Emitter *emitter, const Event *event) {
         return;
     add_step(emitter, is_first ? TENON_ACTION_RESERVE : TENON_ACTION_ALLOCATE, (size_t)segment->area->word,
              OPERANDS({.value = segment->area->bytes}));
-    if (is_first)
-        emitter->function->workspace = scalar_operand(emitter, segment->area->bytes).operand;
+    if (!is_first)
+        return;
+    emitter->function->workspace = scalar_operand(emitter, segment->area->bytes).operand;
+    Storage *scratch = emitter->trace->scratch;
+    if (scratch)
+        add_step(emitter, TENON_ACTION_SCRATCH, 0,
+                 OPERANDS({.storage = scratch, .value = make_index(emitter->context, 0)}, {.value = scratch->bytes}));
 }
 
 /* A planned storage that lies inside no other is a result. */
@@ -309,6 +314,22 @@ static Node *emit_arm(Emitter *emitter, Arm *arm) {
     return code;
 }
 
+/* On entry, the room for operands holds two words for each parameter and result. */
+static size_t most_operands(const ProgramFunction *function) {
+    size_t most = 2 * (function->parameter_count + function->results.count);
+    LIST_FOR_EACH (step, &function->steps)
+        most = step->operand_count > most ? step->operand_count : most;
+    return most;
+}
+
+static void finish_tables(Trace *trace) {
+    ProgramFunction *function = trace->function;
+    LIST_PUSH(trace->arena, &function->runs, function->steps.count);
+    function->most_operands = most_operands(function);
+    if (!trace->assembly->is_for_gpu)
+        function->workspace.constant += tenon_spilled_bytes(function->word_count + function->most_operands);
+}
+
 Node *trace_emit(Trace *trace) {
     Context *context = trace->context;
     Map empty = {.arena = trace->arena};
@@ -322,7 +343,7 @@ Node *trace_emit(Trace *trace) {
             LIST_PUSH(trace->arena, &emitter.dying[(*storage)->last], *storage);
 
     Node *body = emit_arm(&emitter, trace->arm);
-    LIST_PUSH(trace->arena, &trace->function->runs, trace->function->steps.count);
+    finish_tables(trace);
     Node *code = make_prim_func(context, make_list(context, NODES(emitter.buffer)), body);
     code->name = trace->function->name;
     return node_with(context, code, FUNCTION_ATTRIBUTES,

@@ -89,6 +89,7 @@ void trace_invoke(Trace *trace, Node *invoke) {
         LIST_PUSH(trace->arena, &values, allocate_scratch(trace, *buffer, parameters, scalars));
 
     Event *event = trace_event(trace, TENON_ACTION_KERNEL, assembly_kernel(trace->assembly, facts->function));
+    trace_use_scratch(trace, scratch_bytes(trace->assembly, facts->function));
     event->operations = traced_cost(trace, facts->operations, parameters, scalars);
     event->bytes = traced_cost(trace, facts->bytes, parameters, scalars);
     LIST_FOR_EACH (value, &values) {

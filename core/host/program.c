@@ -131,13 +131,14 @@ static void check_calls(const Assembly *assembly) {
     }
 }
 
-Program *program_create(Context *context, Node *module, StreamHints hints) {
+Program *program_create(Context *context, Node *module, StreamHints hints, bool is_for_gpu) {
     Arena *arena = context->arena;
     Location location = context->location;
     Map empty = {.arena = arena};
-    Assembly assembly = {.context = context, .program = ARENA_NEW(arena, Program, 1), .hints = hints};
+    Assembly assembly = {
+        .context = context, .program = ARENA_NEW(arena, Program, 1), .hints = hints, .is_for_gpu = is_for_gpu};
     assembly.definitions = assembly.functions = assembly.kernels = assembly.constants = empty;
-    assembly.units = assembly.externals = assembly.facts = empty;
+    assembly.units = assembly.externals = assembly.facts = assembly.scratch_bytes = empty;
 
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         Node *global = (*definition)->operands[DEFINITION_GLOBAL],

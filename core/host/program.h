@@ -14,7 +14,7 @@ typedef struct {
     Node *function; /* A PRIM_FUNC, the first one met. */
     Stream stream;
     Hash hash;    /* Of the stream's bytes. */
-    bool is_host; /* The scalar code of a Relax function. Its one slot is filled by the runtime. */
+    bool is_host; /* The scalar code of a Relax function. Its slots are its runs. */
 
     /* Of its first use, for reports. A name is never NULL. */
     const char *name;
@@ -93,7 +93,7 @@ typedef struct {
     LIST(ProgramStep) steps;
     LIST(ProgramOperand) operands;
     LIST(size_t) runs; /* The first step of each run, and then the number of steps. */
-    size_t word_count;
+    size_t word_count, most_operands;
 
     /* The workspace's size in bytes. Unless it is constant, host code has computed it from the symbols before its
      * first run. */
@@ -124,7 +124,8 @@ static inline int32_t dtype_packed(DataType dtype) {
     return (int32_t)(dtype.code | dtype.bits << 8 | (uint32_t)dtype.lanes << 16);
 }
 
-/* Takes a module in kernel form (docs/architecture.md). Units' streams are written with `hints`. */
-Program *program_create(Context *context, Node *module, StreamHints hints);
+/* Takes a module in kernel form (docs/architecture.md). Units' streams are written with `hints`. A GPU's workspace
+ * holds only tensors, since the host cannot reach it. */
+Program *program_create(Context *context, Node *module, StreamHints hints, bool is_for_gpu);
 
 #endif

@@ -1,5 +1,5 @@
 /* The tables that stand beside host code. A running function has an array of words. Its host code computes sizes into
- * them and branches; for all else it calls its one slot with the number of a run: a straight list of steps. So the
+ * them and branches; for all else it calls a slot, which stands for a run: a straight list of steps. So the
  * code holds no names, lines, callees or offsets of weights, and is the same for every graph of static shapes. */
 #ifndef TENON_CORE_HOST_STEPS_H
 #define TENON_CORE_HOST_STEPS_H
@@ -52,6 +52,7 @@ typedef enum {
     TENON_ACTION_CALL,   /* a function; the first of the patterns that get its results, then its arguments */
     TENON_ACTION_DESCRIBE, /* the first of some words, to get a TenonTensor and then its sizes; a tensor or a shape */
     TENON_ACTION_ADOPT,    /* a pattern, whose words get a copy of a TenonTensor; its address */
+    TENON_ACTION_SCRATCH,  /* nothing; the address and the size of the scratch memory for the kernels that follow */
     TENON_ACTION_COUNT
 } TenonAction;
 
@@ -63,6 +64,22 @@ enum { TENON_ALIGNMENT = 64 };
 static inline int64_t tenon_workspace_room(int64_t bytes) {
     return bytes ? bytes + TENON_ALIGNMENT : 0;
 }
+
+static inline int64_t tenon_aligned(int64_t bytes) {
+    return (bytes + TENON_ALIGNMENT - 1) / TENON_ALIGNMENT * TENON_ALIGNMENT;
+}
+
+/* A function's words, with the room for a step's operands, lie on the stack unless they are more than this. */
+enum { TENON_STACK_WORDS = 512 };
+
+/* What they take of the workspace. */
+static inline int64_t tenon_spilled_bytes(uint64_t word_count) {
+    return word_count > TENON_STACK_WORDS ? tenon_aligned((int64_t)(word_count * sizeof(int64_t))) : 0;
+}
+
+/* A kernel keeps its smallest buffers on the stack, and the others of constant size in its thread's scratch memory,
+ * each up to these totals. */
+enum { TENON_KERNEL_STACK_BYTES = 4 << 10, TENON_SCRATCH_BYTES = 256 << 10 };
 
 /* What a check is of, which decides the status of its failure. */
 typedef enum {

@@ -142,9 +142,11 @@ typedef struct {
     Context *context;
     Program *program;
     StreamHints hints;
+    bool is_for_gpu;
     Map definitions;                   /* By GLOBAL. */
     Map functions, kernels, constants; /* Places in the program, by node. */
     Map units, externals;              /* The same, by stream and by C name. */
+    Map scratch_bytes;                 /* By PRIM_FUNC. */
     Map facts;                         /* KernelFacts, by PRIM_FUNC. */
     NodeList queue;                    /* The GLOBAL of each of the program's functions. */
     LIST(Event *) calls;               /* Their texts are the layouts of the results that they expect. */
@@ -174,6 +176,7 @@ typedef struct {
     Map checked;            /* The conditions that are known to hold. */
     Map tensor_bytes;       /* Checked sizes, by TENSOR_TYPE. */
     Map from_entry;         /* The answers of `trace_is_from_entry`. */
+    Storage *scratch;       /* The calling thread's, if a kernel needs any. It lasts for the whole function. */
     size_t new_values;      /* Since the statement began. */
     bool has_started;       /* The parameters have been matched. */
 } Trace;
@@ -199,6 +202,14 @@ typedef struct {
 } KernelFacts;
 
 const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch);
+
+/* scratch.c */
+
+/* At least the scratch memory that a thread needs to run the PRIM_FUNC and its callees, but for recursion. */
+int64_t scratch_bytes(Assembly *assembly, Node *function);
+
+/* Makes the function's scratch memory at least so large, up to the latest event. */
+void trace_use_scratch(Trace *trace, int64_t bytes);
 
 /* events.c */
 

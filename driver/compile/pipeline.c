@@ -139,7 +139,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
         if (target->kind == TARGET_CUDA)
             planned = cuda_attach_callees(context, planned);
         timeline_mark(timeline, "plan");
-        Program *program = program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE);
+        Program *program =
+            program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE, target->kind == TARGET_CUDA);
         *variants++ = split_program(plan->split, request, target, program);
         timeline_mark(timeline, "split");
     }

@@ -13,6 +13,7 @@
 
 #ifdef __GNUC__
 #define TENON_HELPER static inline __attribute__((unused))
+#define TENON_ALLOCATOR static __attribute__((unused, malloc, noinline))
 #define TENON_MAY_ALIAS __attribute__((may_alias))
 #define TENON_UNIT __attribute__((weak, visibility("hidden")))
 #define TENON_PREFETCH(address) __builtin_prefetch(address, 0, 2)
@@ -35,6 +36,7 @@
 #endif
 #else
 #define TENON_HELPER static inline
+#define TENON_ALLOCATOR static inline
 #define TENON_MAY_ALIAS
 #define TENON_UNIT
 #define TENON_PREFETCH(address) ((void)(address))
@@ -105,7 +107,7 @@ TENON_HELPER int tenon_leading_zeros(uint64_t bits, int width) {
 }
 
 /* The memory of a buffer that is too large for the stack. */
-TENON_HELPER void *TVMBackendAllocWorkspace(TenonFrame *frame, int64_t bytes) {
+TENON_ALLOCATOR void *TVMBackendAllocWorkspace(TenonFrame *frame, int64_t bytes) {
     return frame->allocate(frame, bytes);
 }
 

@@ -63,7 +63,7 @@ static Bytes generate_host(Host *host, const Target *target, Unit unit, OutputKi
     unit.function = node_with(context, unit.function, FUNCTION_ATTRIBUTES,
                               make_entry(context, NULL, ATTRIBUTE_RUNS_ONCE, make_bool(context, true)));
     unit.function = lower_each(context, unit.function, note_can_fail, host);
-    Lowering lowering = {.has_vectors = true, .largest_stack_buffer = -1};
+    Lowering lowering = {.has_vectors = true, .allocates_on_device = true, .largest_stack_buffer = -1};
     Node *functions = lower_unit(context, unit.function, unit.symbol, NULL, &lowering);
     return native_generate(context, target, &unit, lower_each(context, functions, call_launch, host), output);
 }

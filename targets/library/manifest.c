@@ -173,14 +173,6 @@ static FunctionTables write_function_tables(const Writer *writer, const ProgramF
     return parts;
 }
 
-/* On entry, the room for operands holds two words for each parameter and result. */
-static size_t most_operands(const ProgramFunction *function) {
-    size_t most = 2 * (function->parameter_count + function->results.count);
-    LIST_FOR_EACH (step, &function->steps)
-        most = step->operand_count > most ? step->operand_count : most;
-    return most;
-}
-
 static void write_function(const Writer *writer, const ProgramFunction *function, const FunctionTables *parts) {
     Tables *tables = writer->tables;
     record_begin(tables);
@@ -197,7 +189,7 @@ static void write_function(const Writer *writer, const ProgramFunction *function
     write_operand(tables, function->workspace);
     size_t counts[] = {function->is_public,     function->is_kernel,    function->parameter_count,
                        function->results.count, function->steps.count,  function->symbols.count,
-                       function->word_count,    most_operands(function)};
+                       function->word_count,    function->most_operands};
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         field_int32(tables, (int64_t)counts[i]);
     record_end(tables);

@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons, casts, intrinsics and calls. */
 #include "targets/llvm/x86.h"
 #include "targets/lower/common.h"
+#include "targets/lower/frame.h"
 
 #include <string.h>
 
@@ -226,6 +227,8 @@ LLVMValueRef emit_call(Emitter *emitter, const Node *node) {
             LLVMAddCallSiteAttribute(call, i,
                                      llvm_attribute(emitter->llvm, dtype.code == TYPE_INT ? "signext" : "zeroext", 0));
     }
+    if (callee->kind == NODE_FIELD && callee->value.integer == FRAME_ALLOCATE)
+        LLVMAddCallSiteAttribute(call, LLVMAttributeReturnIndex, llvm_attribute(emitter->llvm, "noalias", 0));
     emit_forget_loads(emitter);
     return call;
 }

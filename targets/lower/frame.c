@@ -15,14 +15,6 @@ Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, 
     return node_create(context, NODE_CALL, result, NO_VALUE, operands, count + 2);
 }
 
-Node *frame_propagate(const UnitLowering *unit, Node *call) {
-    Context *context = unit->context;
-    Node *status = make_variable(context, "status", DTYPE_STATUS);
-    Node *failed = NOT_EQUAL(status, 0);
-    return MAKE(context, NODE_SEQUENCE, MAKE(context, NODE_BIND, status, call),
-                make_if(context, failed, MAKE(context, NODE_RETURN, status), NULL));
-}
-
 /* The member of a word that holds a value of the dtype. */
 static Node *word_view(Context *context, Node *words, DataType dtype) {
     bool is_handle = dtype.code == TYPE_HANDLE || dtype_is_void(dtype);
@@ -50,6 +42,19 @@ Node *frame_pack(Context *context, NodeList *statements, Node *const *values, si
     for (size_t i = 0; i < count; i++)
         LIST_PUSH(context->arena, statements, store_word(context, words, i, values[i]));
     return words;
+}
+
+Node *frame_propagate(const UnitLowering *unit, Node *call) {
+    Context *context = unit->context;
+    Node *status = make_variable(context, "status", DTYPE_STATUS), *returned = status;
+    NodeList statements = {0};
+    LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, status, call));
+    /* Without optimization, each value that outlives a branch takes stack of its own, and host code has thousands. */
+    if (unit->is_unoptimized)
+        returned = load_word(context, frame_pack(context, &statements, &status, 1, 0), 0, DTYPE_STATUS);
+    LIST_PUSH(context->arena, &statements,
+              make_if(context, NOT_EQUAL(status, 0), MAKE(context, NODE_RETURN, returned), NULL));
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static void add_function(UnitLowering *unit, const char *name, NodeList parameters, Node *attributes, Node *body) {
@@ -111,16 +116,19 @@ static Node *call_slot(const UnitLowering *unit, const Node *call, Node *variabl
     NodeList statements = {0};
     size_t count = call->count - 1;
     bool has_result = !dtype_is_void(call->dtype);
-    Node *words = frame_pack(context, &statements, call->operands + 1, count, has_result);
-    Node *result = has_result ? frame_pack(context, &statements, NULL, 0, 1) : NULL;
-    if (has_result)
+    Node *words = make_integer(context, DTYPE_HANDLE, 0);
+    if (count || has_result)
+        words = frame_pack(context, &statements, call->operands + CALL_ARGUMENTS, count, has_result ? 2 : 0);
+    if (has_result) {
+        Node *result = MATH(ADDRESS_OF, load_word(context, words, count + 1, DTYPE_INDEX));
         LIST_PUSH(context->arena, &statements, store_word(context, words, count, result));
+    }
     Node *slot = make_index(context, call->operands[CALL_CALLEE]->value.integer);
     LIST_PUSH(context->arena, &statements,
               frame_propagate(unit, frame_call(unit, FRAME_CALL, DTYPE_STATUS, NODES(slot, words))));
     if (variable)
         LIST_PUSH(context->arena, &statements,
-                  MAKE(context, NODE_BIND, variable, load_word(context, result, 0, call->dtype)));
+                  MAKE(context, NODE_BIND, variable, load_word(context, words, count + 1, call->dtype)));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     Node *frame;
     const char *symbol;
     NodeList functions; /* Those made so far. */
+    bool is_unoptimized;
 } UnitLowering;
 
 /* Calls one of the frame's functions, with the frame before the arguments. */
@@ -34,7 +35,8 @@ Node *frame_success(Context *context);
 /* Makes a call that gives a status, and returns the status unless it is 0. */
 Node *frame_propagate(const UnitLowering *unit, Node *call);
 
-/* Appends statements that put the values, and `spare` words after them, in new words; returns the pointer to those. */
+/* Appends statements that put the values, and `spare` words after them, in new words; returns the pointer to those.
+ * They last until the function packs others. */
 Node *frame_pack(Context *context, NodeList *statements, Node *const *values, size_t count, size_t spare);
 
 /* Adds a function that takes the frame, words and `extra` (which may be NULL), and runs the body of `model` with its
@@ -44,7 +46,8 @@ void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name
 /* Whether nothing else that a lowered function reaches overlaps what this parameter points to. */
 bool frame_is_distinct(const Node *function, const Node *parameter);
 
-/* Small buffers of constant size stay on the stack; the others are allocated and released through the frame. */
+/* Takes one of the unit's finished functions. Its smallest buffers stay on the stack; the others are allocated and
+ * released through the frame. */
 Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lowering);
 
 /* Gives the function a status for its result, and calls other units through their slots. */

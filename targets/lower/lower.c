@@ -41,7 +41,6 @@ static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering 
     if (lowering->has_vectors)
         function = lower_vectorized_loops(context, function);
     function = lower_unrolled_loops(context, function);
-    function = lower_storage(unit, function, lowering);
     function = lower_calls(unit, function);
     return lower_parallel_loops(unit, function);
 }
@@ -59,7 +58,8 @@ static Node *lower_expressions(const UnitLowering *unit, Node *function, const L
 
 Node *lower_unit(Context *context, Node *function, const char *symbol, const char *body_name,
                  const Lowering *lowering) {
-    UnitLowering unit = {context, make_pointer(context, "frame", DTYPE_UINT(8), SCOPE_FRAME), symbol, {0}};
+    UnitLowering unit = {context, make_pointer(context, "frame", DTYPE_UINT(8), SCOPE_FRAME), .symbol = symbol};
+    unit.is_unoptimized = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_RUNS_ONCE);
     function = lower_structure(&unit, function, lowering);
     /* Only a parameter can promise that nothing overlaps it. */
     if (!body_name && node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT) &&
@@ -67,7 +67,7 @@ Node *lower_unit(Context *context, Node *function, const char *symbol, const cha
         body_name = text_format(context->arena, "%s_body", symbol);
     frame_define(&unit, function, NULL, symbol, body_name);
     LIST_FOR_EACH (part, &unit.functions)
-        *part = lower_expressions(&unit, *part, lowering);
+        *part = lower_expressions(&unit, lower_storage(&unit, *part, lowering), lowering);
     return make_list(context, LIST_ITEMS(&unit.functions));
 }
 

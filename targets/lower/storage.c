@@ -1,21 +1,33 @@
-/* Where buffers live. The smallest go on the stack, up to a budget that any thread's stack can bear. */
+/* Where buffers live. A call may use little of its caller's stack, so only the smallest stay there. The others come
+ * from the frame, which has them in the thread's scratch memory if they fit, and else on the heap.
+ *
+ * Those of constant size are allocated once, when the function or the task starts, so a loop pays nothing for them:
+ *
+ *     for row in range(n):                  rows = allocate(65536)
+ *         rows = alloc_buffer(16384)   =>   for row in range(n): ...
+ *         ...                               release(rows)
+ */
+#include "core/host/steps.h"
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
+#include "targets/lower/vectorize.h"
 
 #include <stdlib.h>
 
-enum { STACK_BUDGET = 256 * 1024 };
+/* The stack of a function that calls others adds to theirs. */
+enum { CALLER_STACK_BYTES = 512 };
 
 typedef struct {
     const UnitLowering *unit;
-    Map on_stack; /* By pointer. */
+    Map on_stack, in_scratch; /* By pointer. */
+    NodeList hoisted;         /* An ALLOCATE for each buffer in scratch memory. */
 } Placement;
 
 typedef struct {
     int64_t bytes;
     size_t order;
-    Node *pointer;
+    Node *allocation;
 } Candidate;
 
 static Node *pointer_of(const Node *allocation) {
@@ -32,27 +44,69 @@ static int compare_candidates(const void *first, const void *second) {
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? -1 : 1) : (a->order > b->order) - (a->order < b->order);
 }
 
-/* False if any buffer is left for the heap. */
-static bool fill_stack(Placement *placement, NodeList allocations, const Lowering *lowering) {
+/* Registers are mostly no memory at all, and the host cannot reach what a GPU's frame gives. */
+static bool must_stay(const Node *allocation, const Lowering *lowering) {
+    const Node *buffer = allocation->operands[ALLOCATE_BUFFER];
+    return has_scope(buffer, SCOPE_REGISTERS) || has_scope(buffer, SCOPE_WORDS) ||
+           (lowering->allocates_on_device && !has_scope(buffer, "global"));
+}
+
+/* A buffer that is allocated where it is declared counts as endless. */
+static Candidate candidate_of(Node *allocation, size_t order, const Lowering *lowering) {
+    const Node *bytes = bytes_of(allocation);
+    if (bytes->kind != NODE_INTEGER)
+        return (Candidate){INT64_MAX, order, allocation};
+    bool is_global = has_scope(allocation->operands[ALLOCATE_BUFFER], "global");
+    int64_t size =
+        is_global && bytes->value.integer > lowering->largest_stack_buffer ? INT64_MAX : bytes->value.integer;
+    return (Candidate){must_stay(allocation, lowering) ? 0 : size, order, allocation};
+}
+
+static WalkStep find_unit_call(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_FIELD && node->value.integer == FRAME_CALL ? WALK_ABORT : WALK_CONTINUE;
+}
+
+/* Returns whether all buffers stay on the stack. */
+static bool choose_places(Placement *placement, Node *function, const Lowering *lowering) {
     Context *context = placement->unit->context;
+    NodeList allocations = node_collect(context, function, NODE_ALLOCATE);
     Candidate *candidates = ARENA_NEW(context->arena, Candidate, allocations.count);
-    for (size_t i = 0; i < allocations.count; i++) {
-        Node *allocation = allocations.items[i], *bytes = bytes_of(allocation);
-        bool may_fit = bytes->kind == NODE_INTEGER && (bytes->value.integer <= lowering->largest_stack_buffer ||
-                                                       !has_scope(allocation->operands[ALLOCATE_BUFFER], "global"));
-        candidates[i] = (Candidate){may_fit ? bytes->value.integer : INT64_MAX, i, pointer_of(allocation)};
-    }
+    for (size_t i = 0; i < allocations.count; i++)
+        candidates[i] = candidate_of(allocations.items[i], i, lowering);
     qsort(candidates, allocations.count, sizeof *candidates, compare_candidates);
-    int64_t room = STACK_BUDGET;
+    bool is_leaf = !allocations.count || node_walk(context, function, find_unit_call, NULL);
+    int64_t stack_left = is_leaf ? TENON_KERNEL_STACK_BYTES : CALLER_STACK_BYTES, scratch_left = TENON_SCRATCH_BYTES;
     for (const Candidate *next = candidates; next < candidates + allocations.count; next++) {
-        if (map_get(&placement->on_stack, next->pointer))
+        Node *pointer = pointer_of(next->allocation);
+        if (map_get(&placement->on_stack, pointer) || map_get(&placement->in_scratch, pointer))
             continue;
-        if (next->bytes > room)
+        if (next->bytes <= stack_left) {
+            stack_left -= next->bytes;
+            map_put(&placement->on_stack, pointer, pointer);
+        } else if (next->bytes <= scratch_left) {
+            scratch_left -= tenon_aligned(next->bytes);
+            map_put(&placement->in_scratch, pointer, pointer);
+            LIST_PUSH(context->arena, &placement->hoisted, next->allocation);
+        } else {
             return false;
-        room -= next->bytes;
-        map_put(&placement->on_stack, next->pointer, next->pointer);
+        }
     }
-    return true;
+    return !placement->hoisted.count;
+}
+
+static Node *drop_hoisted(void *state, Node *node) {
+    const Placement *placement = state;
+    bool is_hoisted = node->kind == NODE_ALLOCATE && map_get(&placement->in_scratch, pointer_of(node));
+    return is_hoisted ? make_nothing(placement->unit->context) : node;
+}
+
+static Node *hoist_scratch(Placement *placement, Node *body) {
+    Context *context = placement->unit->context;
+    if (!placement->hoisted.count)
+        return body;
+    LIST_PUSH(context->arena, &placement->hoisted, lower_each(context, body, drop_hoisted, placement));
+    return make_sequence(context, LIST_ITEMS(&placement->hoisted));
 }
 
 static bool is_on_heap(const Placement *placement, const Node *statement) {
@@ -120,7 +174,8 @@ static Node *place_in_sequence(const Placement *placement, const Node *sequence)
         Node *release = frame_call(placement->unit, FRAME_RELEASE, DTYPE_VOID, NODES(pointer_of(*statement)));
         LIST_PUSH(context->arena, &releases, MAKE(context, NODE_EVALUATE, release));
     }
-    LIST_PUSH(context->arena, &statements, release_all(&exits));
+    if (!sequence->count || !node_is(item_of(sequence, -1), NODE_RETURN))
+        LIST_PUSH(context->arena, &statements, release_all(&exits));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
@@ -135,10 +190,37 @@ static Node *place(void *state, Node *node) {
     return node;
 }
 
+static Node *use_shared_words(void *shared, Node *node) {
+    bool is_words = node->kind == NODE_ALLOCATE && has_scope(node->operands[ALLOCATE_BUFFER], SCOPE_WORDS);
+    return is_words ? MAKE(node->context, NODE_BIND, pointer_of(node), shared) : node;
+}
+
+/* The arguments of all of a function's calls are packed in one place, that of the longest. */
+static Node *share_words(Context *context, Node *body) {
+    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
+    Node *longest = NULL;
+    size_t count = 0;
+    LIST_FOR_EACH (allocation, &allocations) {
+        if (!has_scope((*allocation)->operands[ALLOCATE_BUFFER], SCOPE_WORDS))
+            continue;
+        if (!count++ || bytes_of(*allocation)->value.integer > bytes_of(longest)->value.integer)
+            longest = *allocation;
+    }
+    if (count < 2)
+        return body;
+    Node *shared = make_pointer(context, "words", DTYPE_INDEX, SCOPE_WORDS);
+    Node *buffer = node_with(context, longest->operands[ALLOCATE_BUFFER], BUFFER_DATA, shared);
+    return make_sequence(
+        context, NODES(MAKE(context, NODE_ALLOCATE, buffer), lower_each(context, body, use_shared_words, shared)));
+}
+
 Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
-    Placement placement = {unit, {.arena = context->arena}};
-    if (fill_stack(&placement, node_collect(context, function, NODE_ALLOCATE), lowering))
+    Placement placement = {unit, .on_stack.arena = context->arena, .in_scratch.arena = context->arena};
+    function = node_with(context, function, FUNCTION_BODY, share_words(context, function->operands[FUNCTION_BODY]));
+    if (choose_places(&placement, function, lowering))
         return function;
+    function =
+        node_with(context, function, FUNCTION_BODY, hoist_scratch(&placement, function->operands[FUNCTION_BODY]));
     return lower_each(context, function, place, &placement);
 }

@@ -29,11 +29,21 @@ typedef struct {
     TenonPlace failed_at;
 } TenonSession;
 
-/* What every frame begins with. */
+/* What the thread that runs a frame has to itself. */
 typedef struct {
+    struct TenonActivation *active;
+    const struct TenonSessionFrame *parent;    /* A worker has only this, which saves it reading the caller's memory. */
+    char *scratch, *scratch_top, *scratch_end; /* Kernels' buffers are stacked here, up to the top. */
+    uintptr_t stack_limit;                     /* See stack.c. */
+    int32_t segment_count;
+} TenonThread;
+
+/* What every frame begins with. */
+typedef struct TenonSessionFrame {
     TenonFrame frame;
     TenonSession *session;
     TenonPlace place;
+    TenonThread thread;
 } TenonSessionFrame;
 
 typedef struct TenonAccelerator {

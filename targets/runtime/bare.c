@@ -42,10 +42,6 @@ TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
     (void)memory, (void)bytes;
 }
 
-TENON_INTERNAL TenonRange tenon_stack_range(void) {
-    return (TenonRange){0, 0};
-}
-
 TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why) {
     (void)library;
     *why = "there are no files";

@@ -1,7 +1,7 @@
 # The runtime is joined into one source, compiled for this machine, and both are embedded in `tenon`.
 set(runtime_parts ../../core/host/abi.h ../../core/host/steps.h types.h manifest.h accelerator.h runtime.h
     bare.c system.c cache.c processors.c pool.c float_mode.c memory.c message.c values.c strides.c results.c
-    frame.c steps.c arguments.c measure.c call.c ffi.c)
+    stack.c frame.c steps.c arguments.c measure.c call.c ffi.c)
 list(TRANSFORM runtime_parts PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
 set(runtime_folder ${PROJECT_BINARY_DIR}/runtime)
 

@@ -48,7 +48,6 @@ TENON_INTERNAL int32_t tenon_start_call(TenonCall *call, TenonActivation *active
     call->timings = NULL;
     call->measures = NULL;
     call->blocks = call->results = NULL;
-    call->stack = (TenonRange){0, 0};
     call->status = TENON_OK;
     call->is_parallel = call->is_starved = false;
     atomic_flag_clear_explicit(&call->lock, memory_order_relaxed);

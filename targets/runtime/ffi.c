@@ -310,7 +310,7 @@ TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const Te
     size_t values = (size_t)tenon_passed_count(function);
     size_t slot_words = values * sizeof(TenonSlot) / sizeof(TenonWord);
     size_t count = values + slot_words + strlen(function->result_layout) * sizeof(TenonAny) / sizeof(TenonWord);
-    TENON_LOCAL_WORDS(local, count);
+    TENON_LOCAL_WORDS(local, count, TENON_STACK_WORDS);
     TenonWord *words = local ? local : malloc(count * sizeof *words);
     if (!words)
         return tenon_raise("MemoryError", "out of memory");

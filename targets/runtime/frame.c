@@ -1,65 +1,90 @@
-/* The services that kernels reach through their frame: core/host/abi.h. */
+/* The services that kernels reach through their frame: core/host/abi.h.
+ *
+ * A kernel's larger buffers are stacked in its thread's scratch memory, and come from the heap only if that is full.
+ * The calling thread's scratch lies in the workspace, and a worker of the library's pool has its own. So the size of
+ * the workspace does not depend on the number of threads. */
 #include "targets/runtime/runtime.h"
 
-/* Calls may nest so deep unchecked. Past that they must leave room on the stack, or if its end is unknown stay few. */
-enum { TENON_SHALLOW_DEPTH = 16, TENON_BLIND_DEPTH = 256, TENON_STACK_MARGIN = 512 << 10 };
-
-static bool tenon_range_has(TenonRange range, uintptr_t address) {
-    return range.low <= address && address < range.high;
+static TenonThread *tenon_thread_of(TenonFrame *frame) {
+    return &((TenonSessionFrame *)frame)->thread;
 }
 
-/* Asking the system is slow on a program's first thread, so the answer for the calling thread is kept. */
-static TenonRange tenon_stack_around(TenonCall *call, uintptr_t here) {
-    tenon_lock(call);
-    TenonRange stack = call->stack;
-    tenon_unlock(call);
-    if (tenon_range_has(stack, here))
-        return stack;
-    stack = tenon_stack_range();
-    tenon_lock(call);
-    if (!call->is_parallel || tenon_range_has(stack, (uintptr_t)call))
-        call->stack = stack;
-    tenon_unlock(call);
-    return stack;
+/* The frame that knows the unit's place and its function. */
+static const TenonSessionFrame *tenon_unit_frame(TenonFrame *frame) {
+    const TenonSessionFrame *parent = tenon_thread_of(frame)->parent;
+    return parent ? parent : (TenonSessionFrame *)frame;
 }
 
-TENON_INTERNAL bool tenon_has_stack(TenonActivation *active) {
-    int32_t depth = active->depth + active->kernel_depth;
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    if (depth < TENON_SHALLOW_DEPTH)
-        return true;
-    if (!tenon_range_has(active->stack, here))
-        active->stack = tenon_stack_around(active->call, here);
-    if (!tenon_range_has(active->stack, here))
-        return depth < TENON_BLIND_DEPTH;
-    uintptr_t half = (active->stack.high - active->stack.low) / 2;
-    return here - active->stack.low > (half < TENON_STACK_MARGIN ? half : TENON_STACK_MARGIN);
+static TenonActivation *tenon_activation_of(TenonFrame *frame) {
+    return tenon_unit_frame(frame)->thread.active;
 }
+
+/* Parallel loops on the caller's own pool */
 
 typedef struct {
     TenonFrame *frame;
     TenonTask *task;
     const TenonWord *closure;
-    int64_t count, threads;
+    int64_t count, parts;
 } TenonJob;
+
+static size_t tenon_scratch_size(const TenonThread *thread) {
+    return (uintptr_t)thread->scratch_end - (uintptr_t)thread->scratch;
+}
+
+/* The first part has the scratch of the calling thread, which waits meanwhile. Any part may run on that thread. */
+static void tenon_prepare_part(TenonSessionFrame *frame, const TenonJob *job, int32_t index) {
+    const TenonThread *caller = tenon_thread_of(job->frame);
+    size_t bytes = tenon_scratch_size(caller);
+    *frame = *(TenonSessionFrame *)job->frame;
+    if (!tenon_is_near_limit(caller))
+        frame->thread.stack_limit = tenon_stack_limit();
+    if (index && bytes) {
+        frame->thread.scratch = frame->thread.scratch_top = caller->active->lent_scratch + (size_t)(index - 1) * bytes;
+        frame->thread.scratch_end = frame->thread.scratch + bytes;
+    }
+}
 
 static void tenon_run_part(void *state, int32_t index) {
     const TenonJob *job = state;
-    int64_t each = job->count / job->threads, spare = job->count % job->threads;
+    int64_t each = job->count / job->parts, spare = job->count % job->parts;
     int64_t begin = index * each + (index < spare ? index : spare), end = begin + each + (index < spare);
+    TenonSessionFrame frame;
+    tenon_prepare_part(&frame, job, index);
     TenonFloatMode callers_mode = tenon_enter_float_mode();
     if (begin < end)
-        job->task(job->frame, job->closure, begin, end);
+        job->task(&frame.frame, job->closure, begin, end);
     tenon_leave_float_mode(callers_mode);
 }
 
+/* What a workspace has beyond the size that the header gives, if that is so many bytes; or NULL. */
+static char *tenon_spare_workspace(const TenonActivation *active, size_t bytes) {
+    int64_t used = tenon_operand(active->words, &active->function->workspace);
+    char *start = active->caller ? NULL : tenon_workspace_start(active->call->context, used + (int64_t)bytes);
+    return start ? start + used : NULL;
+}
+
+/* False if the pool's further threads need scratch memory and cannot have it. */
+static bool tenon_lend_scratch(TenonActivation *active) {
+    size_t bytes = (size_t)(active->call->context->threads - 1) * tenon_scratch_size(&active->head.thread);
+    if (!bytes || active->lent_scratch || (active->lent_scratch = tenon_spare_workspace(active, bytes)))
+        return true;
+    const TenonBlock *block = tenon_try_allocate(active, (int64_t)bytes, true);
+    active->owned_scratch = active->lent_scratch = block ? block->data : NULL;
+    return block;
+}
+
+/* The frame's functions */
+
 static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const TenonWord *closure, int64_t count) {
-    TenonCall *call = ((TenonActivation *)frame)->call;
+    TenonActivation *active = tenon_activation_of(frame);
+    TenonCall *call = active->call;
     TenonContext *context = call->context;
-    if (call->is_parallel || count <= 1)
+    bool has_own_pool = context->parallel && context->threads > 0;
+    if (call->is_parallel || count <= 1 || (has_own_pool && !tenon_lend_scratch(active)))
         return count > 0 ? task(frame, closure, 0, count) : TENON_OK;
     call->is_parallel = true;
-    if (context->parallel && context->threads > 0)
+    if (has_own_pool)
         context->parallel(context->user, tenon_run_part, &(TenonJob){frame, task, closure, count, context->threads},
                           context->threads);
     else
@@ -68,28 +93,50 @@ static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const Te
     return call->status;
 }
 
+typedef struct {
+    TenonSessionFrame head;
+    const TenonWord *arguments;
+} TenonCallee;
+
+static int32_t tenon_run_callee(void *state) {
+    TenonCallee *callee = state;
+    return callee->head.place.kernel->code(&callee->head.frame, callee->arguments);
+}
+
 static int32_t tenon_frame_call(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
-    TenonActivation callee = *(TenonActivation *)frame;
-    callee.head.place.kernel = &callee.call->variant->kernels[callee.head.place.kernel->slots[slot]];
-    callee.kernel_depth++;
-    if (!tenon_has_stack(&callee))
-        return tenon_fail(&callee, TENON_FAILED, "the recursion of `%s` is too deep for the stack",
-                          callee.head.place.kernel->name);
-    return callee.head.place.kernel->code(&callee.head.frame, arguments);
+    TenonCallee callee = {*(TenonSessionFrame *)frame, arguments};
+    TenonActivation *active = callee.head.thread.active = tenon_activation_of(frame);
+    callee.head.thread.parent = NULL;
+    callee.head.place = tenon_unit_frame(frame)->place;
+    callee.head.place.kernel = &active->call->variant->kernels[callee.head.place.kernel->slots[slot]];
+    int32_t status = tenon_run_nested(&callee.head.thread, tenon_run_callee, &callee);
+    if (status != TENON_TOO_DEEP)
+        return status;
+    return tenon_fail(active, TENON_FAILED, "the recursion of `%s` is too deep", callee.head.place.kernel->name);
 }
 
 static void *tenon_frame_allocate(TenonFrame *frame, int64_t bytes) {
-    const TenonBlock *block = tenon_allocate((TenonActivation *)frame, bytes, false);
+    TenonThread *thread = tenon_thread_of(frame);
+    char *memory = thread->scratch_top;
+    if (bytes > 0 && (uint64_t)bytes <= (uintptr_t)thread->scratch_end - (uintptr_t)memory) {
+        thread->scratch_top += tenon_aligned(bytes);
+        return memory;
+    }
+    const TenonBlock *block = tenon_allocate(tenon_activation_of(frame), bytes, false);
     return block ? block->data : NULL;
 }
 
 static void tenon_frame_release(TenonFrame *frame, void *memory) {
-    tenon_release((TenonActivation *)frame, memory);
+    TenonThread *thread = tenon_thread_of(frame);
+    if ((uintptr_t)memory - (uintptr_t)thread->scratch < tenon_scratch_size(thread))
+        thread->scratch_top = memory;
+    else
+        tenon_release(tenon_activation_of(frame), memory);
 }
 
 static int32_t tenon_frame_fail(TenonFrame *frame, int32_t site, const char *message) {
-    const TenonActivation *active = (TenonActivation *)frame;
-    TenonPlace place = active->head.place;
+    const TenonActivation *active = tenon_activation_of(frame);
+    TenonPlace place = tenon_unit_frame(frame)->place;
     place.site = site;
     tenon_lock(active->call);
     int32_t status = active->call->is_starved ? TENON_OUT_OF_MEMORY : TENON_FAILED;
@@ -97,19 +144,33 @@ static int32_t tenon_frame_fail(TenonFrame *frame, int32_t site, const char *mes
     return tenon_fail_at(active, place, status, message);
 }
 
+/* New frames */
+
+static void tenon_prepare_frame(TenonSessionFrame *head, TenonActivation *active, char *scratch, char *scratch_end) {
+    head->frame = (TenonFrame){tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
+                               tenon_frame_release,  tenon_frame_fail, NULL};
+    head->session = NULL;
+    head->place = (TenonPlace){NULL, NULL, 0};
+    head->thread = (TenonThread){active, NULL, scratch, scratch, scratch_end, tenon_stack_limit(), 0};
+}
+
+#if TENON_HOSTED
+TENON_INTERNAL void tenon_prepare_task(TenonSessionFrame *frame, TenonFrame *parent, char *scratch, size_t bytes) {
+    tenon_prepare_frame(frame, NULL, scratch, scratch + bytes);
+    frame->thread.parent = (TenonSessionFrame *)parent;
+}
+#endif
+
 /* Field by field, since clearing and copying the whole would take a quarter of a small call's time. */
 TENON_INTERNAL void tenon_prepare_activation(TenonActivation *active, TenonCall *call, const TenonFunction *function) {
     const TenonAccelerator *accelerator = call->session.library->accelerator;
-    active->head.frame = (TenonFrame){tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
-                                      tenon_frame_release,  tenon_frame_fail, accelerator ? accelerator->launch : NULL};
+    tenon_prepare_frame(&active->head, active, NULL, NULL);
+    active->head.frame.launch = accelerator ? accelerator->launch : NULL;
     active->head.session = &call->session;
-    active->head.place = (TenonPlace){NULL, NULL, 0};
     active->call = call;
     active->function = function;
     active->depth = 1;
-    active->kernel_depth = 0;
-    active->stack = (TenonRange){0, 0};
-    active->workspace = NULL;
+    active->workspace = active->owned_scratch = active->lent_scratch = NULL;
     active->results = NULL;
     active->caller = NULL;
 }

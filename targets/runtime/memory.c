@@ -35,7 +35,7 @@ static TenonBlock *tenon_host_block(const TenonContext *context, int64_t bytes) 
     return block;
 }
 
-TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host) {
+TENON_INTERNAL TenonBlock *tenon_try_allocate(TenonActivation *active, int64_t bytes, bool on_host) {
     TenonCall *call = active->call;
     const TenonAccelerator *accelerator = on_host ? NULL : call->session.library->accelerator;
     tenon_lock(call);
@@ -52,8 +52,17 @@ TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes
         block->next = call->blocks;
         call->blocks = block;
     }
-    call->is_starved |= !block;
     tenon_unlock(call);
+    return block;
+}
+
+TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host) {
+    TenonBlock *block = tenon_try_allocate(active, bytes, on_host);
+    if (!block) {
+        tenon_lock(active->call);
+        active->call->is_starved = true;
+        tenon_unlock(active->call);
+    }
     return block;
 }
 
@@ -63,6 +72,12 @@ TENON_INTERNAL int32_t tenon_provide(TenonActivation *active, int64_t bytes, Ten
         return tenon_fail_memory(active, bytes);
     *data = tenon_word(block->data);
     return TENON_OK;
+}
+
+TENON_INTERNAL char *tenon_workspace_start(const TenonContext *context, int64_t bytes) {
+    size_t padding = -(uintptr_t)context->workspace % TENON_ALIGNMENT;
+    bool fits = context->workspace && context->workspace_bytes >= padding + (uint64_t)bytes;
+    return fits ? (char *)context->workspace + padding : NULL;
 }
 
 /* Past the function's own blocks, and those that it has handed to its caller, lie only older functions'. */

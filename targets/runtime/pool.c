@@ -67,16 +67,21 @@ static unsigned tenon_units_left(unsigned state) {
     return state % TENON_WORKING / TENON_LEFT;
 }
 
-static void tenon_run_units(TenonShare *share, int64_t first, int64_t count) {
+/* A worker brings its own scratch memory. The caller passes NULL, and uses its frame's. */
+static void tenon_run_units(TenonShare *share, char *scratch, int64_t first, int64_t count) {
     tenon_tell_sanitizer(__tsan_acquire, share);
     int64_t begin = share->begin + first * share->unit, size = count * share->unit;
-    share->task(share->frame, share->closure, begin, size < share->end - begin ? begin + size : share->end);
+    TenonSessionFrame own;
+    if (scratch)
+        tenon_prepare_task(&own, share->frame, scratch, TENON_SCRATCH_BYTES);
+    share->task(scratch ? &own.frame : share->frame, share->closure, begin,
+                size < share->end - begin ? begin + size : share->end);
     tenon_tell_sanitizer(__tsan_release, share);
 }
 
 /* Runs pieces until none is left, and returns how many units they had. The share's other fields are read only while
  * its word says that this thread is at work, which keeps the caller from moving on. */
-static unsigned tenon_drain(TenonShare *share, bool from_front) {
+static unsigned tenon_drain(TenonShare *share, char *scratch, bool from_front) {
     unsigned state = atomic_load_explicit(&share->state, memory_order_relaxed), working = 0, done = 0;
     while (tenon_units_left(state)) {
         unsigned left = tenon_units_left(state), taken = state % TENON_LEFT, count = (left + 1) / 2;
@@ -84,7 +89,7 @@ static unsigned tenon_drain(TenonShare *share, bool from_front) {
         if (!atomic_compare_exchange_weak_explicit(&share->state, &state, next, memory_order_acq_rel,
                                                    memory_order_relaxed))
             continue;
-        tenon_run_units(share, from_front ? taken : taken + left - count, count);
+        tenon_run_units(share, scratch, from_front ? taken : taken + left - count, count);
         working = TENON_WORKING;
         done += count;
         state = next;
@@ -94,10 +99,10 @@ static unsigned tenon_drain(TenonShare *share, bool from_front) {
     return done;
 }
 
-static unsigned tenon_help(TenonPool *pool, int self, int threads) {
-    unsigned done = tenon_drain(&pool->shares[self], true);
+static unsigned tenon_help(TenonPool *pool, int self, char *scratch, int threads) {
+    unsigned done = tenon_drain(&pool->shares[self], scratch, true);
     for (int i = 1; i < threads; i++)
-        done += tenon_drain(&pool->shares[self + i < threads ? self + i : self + i - threads], false);
+        done += tenon_drain(&pool->shares[self + i < threads ? self + i : self + i - threads], scratch, false);
     return done;
 }
 
@@ -136,12 +141,13 @@ static void tenon_wake(TenonPool *pool) {
 static void *tenon_work(void *argument) {
     TenonShare *share = argument;
     TenonPool *pool = share->pool;
+    _Alignas(TENON_ALIGNMENT) char scratch[TENON_SCRATCH_BYTES];
     pthread_mutex_lock(&pool->mutex);
     int threads = pool->threads;
     pthread_mutex_unlock(&pool->mutex);
     for (TenonWait wait = {0, 0}; !atomic_load_explicit(&pool->is_stopping, memory_order_relaxed);) {
         if (tenon_units_left(atomic_load_explicit(&share->state, memory_order_relaxed)))
-            tenon_help(pool, (int)(share - pool->shares), threads);
+            tenon_help(pool, (int)(share - pool->shares), scratch, threads);
         else if (tenon_spin(&wait, TENON_YIELD_SECONDS))
             continue;
         else
@@ -285,7 +291,7 @@ static void tenon_run_loop(TenonPool *pool, TenonFrame *frame, TenonTask *task, 
     unsigned dealt = tenon_deal(pool, frame, task, closure, count, threads);
     if (must_wake)
         tenon_wake(pool);
-    pool->lonely_loops = tenon_help(pool, 0, threads) == dealt ? pool->lonely_loops + 1 : 0;
+    pool->lonely_loops = tenon_help(pool, 0, NULL, threads) == dealt ? pool->lonely_loops + 1 : 0;
     for (int i = 0; i < threads; i++)
         tenon_await(&pool->shares[i]);
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TENON_PATH_BYTES = 4096 };
+enum { TENON_PATH_BYTES = 1024 /* Three such paths lie on the caller's stack. */ };
 
 static FILE *tenon_open_in(const char *folder, const char *name) {
     char path[TENON_PATH_BYTES];

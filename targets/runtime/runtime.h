@@ -29,11 +29,10 @@
 
 enum { TENON_HUGE_PAGE = 2 << 20, TENON_FLOAT_BYTES = 32 /* Room to spell one. */ };
 
-/* Declares an array of `count` words: on the stack if they are few, and else NULL for the function to allocate. */
-enum { TENON_STACK_WORDS = 6144 };
-#define TENON_LOCAL_WORDS(name, count)                                        \
-    TenonWord name##_on_stack[(count) < TENON_STACK_WORDS ? (count) + 1 : 1]; \
-    TenonWord *name = (count) < TENON_STACK_WORDS ? name##_on_stack : NULL
+/* Declares an array of `count` words: on the stack if they are at most `most`, and else NULL. */
+#define TENON_LOCAL_WORDS(name, count, most)                        \
+    TenonWord name##_on_stack[(count) <= (most) ? (count) + 1 : 1]; \
+    TenonWord *name = (count) <= (most) ? name##_on_stack : NULL
 
 /* A tensor, a shape or a scalar: core/host/steps.h. */
 typedef struct {
@@ -88,7 +87,6 @@ typedef struct {
     TenonMeasures *measures;
     TenonBlock *blocks;  /* All that it has allocated, the newest first, but for these: */
     TenonBlock *results; /* The caller's, unless the call fails. */
-    TenonRange stack;    /* Its own thread's, once recursion has gone deep enough to ask. */
     int32_t status;      /* Of its first failure. */
     TenonFloatMode callers_mode;
     bool is_parallel, is_starved;
@@ -96,16 +94,18 @@ typedef struct {
     char message[TENON_MESSAGE_BYTES];
 } TenonCall;
 
-/* A running Relax function. Each kernel that it starts gets it as its frame; one that a kernel calls gets a copy. */
+/* A running Relax function. Each kernel that it starts gets its head as a frame. A task on another thread, and a
+ * unit that a kernel calls, get frames of their own. */
 typedef struct TenonActivation {
     TenonSessionFrame head;
     TenonCall *call;
     const TenonFunction *function;
     const TenonStep *step;
-    int32_t depth, kernel_depth;
-    TenonRange stack; /* Of the thread that it runs on, if that is known. */
+    int32_t depth;
     TenonWord *words, *operands;
-    void *workspace;
+    void *workspace;     /* If it has allocated one. */
+    char *lent_scratch;  /* For the further threads of the caller's own pool; NULL until they have some. */
+    void *owned_scratch; /* The same, if it has allocated that. */
 
     /* Results go to the outside caller's pointers, or to the calling function's patterns. */
     const TenonWord *results;
@@ -186,7 +186,6 @@ TENON_INTERNAL void tenon_output(const char *text, size_t size);
 TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double number, int digits);
 TENON_INTERNAL double tenon_seconds(void);
 TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
-TENON_INTERNAL TenonRange tenon_stack_range(void); /* Empty if unknown. */
 
 /* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`, which is NULL
  * for a lack of memory. */
@@ -234,8 +233,14 @@ TENON_INTERNAL void tenon_leave_float_mode(TenonFloatMode before);
 /* A block that the function owns, on the library's device unless `on_host`; NULL if there is no memory. */
 TENON_INTERNAL TenonBlock *tenon_allocate(TenonActivation *active, int64_t bytes, bool on_host);
 
-/* The same on the library's device: sets `data`, or records the failure and returns its status. */
+/* The same for memory that the call can do without. */
+TENON_INTERNAL TenonBlock *tenon_try_allocate(TenonActivation *active, int64_t bytes, bool on_host);
+
+/* A block on the library's device: sets `data`, or records the failure and returns its status. */
 TENON_INTERNAL int32_t tenon_provide(TenonActivation *active, int64_t bytes, TenonWord *data);
+
+/* The aligned start of the caller's workspace, if it has so many bytes from there on; or NULL. */
+TENON_INTERNAL char *tenon_workspace_start(const TenonContext *context, int64_t bytes);
 
 /* The function's own block with that data, or NULL. */
 TENON_INTERNAL TenonBlock *tenon_find_block(const TenonActivation *active, const void *data);
@@ -323,10 +328,26 @@ TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, con
 /* Moves the value to a new block. */
 TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block);
 
+/* stack.c */
+
+TENON_INTERNAL uintptr_t tenon_stack_limit(void); /* For a thread that enters the library here. */
+
+/* Whether the stack pointer lies in the part of a stack that the thread may use. */
+TENON_INTERNAL bool tenon_is_near_limit(const TenonThread *thread);
+
+/* Runs a nested call, on whatever stack has room. Gives its status, or TENON_TOO_DEEP without running it. */
+enum { TENON_TOO_DEEP = -2 };
+typedef int32_t TenonWork(void *state);
+TENON_INTERNAL int32_t tenon_run_nested(TenonThread *thread, TenonWork *work, void *state);
+
 /* frame.c */
 
 TENON_INTERNAL void tenon_prepare_activation(TenonActivation *active, TenonCall *call, const TenonFunction *function);
-TENON_INTERNAL bool tenon_has_stack(TenonActivation *active); /* For one more level of recursion. */
+
+#if TENON_HOSTED
+/* A frame for the tasks of `parent` on another thread, which has this scratch memory. It does not read the parent. */
+TENON_INTERNAL void tenon_prepare_task(TenonSessionFrame *frame, TenonFrame *parent, char *scratch, size_t bytes);
+#endif
 
 /* steps.c */
 

@@ -47,6 +47,7 @@ static int32_t tenon_step_allocate(TenonActivation *active, int32_t word) {
     return tenon_provide(active, active->operands[0].integer, &active->words[word]);
 }
 
+/* A caller's workspace holds the function's words, if they are many, and then its tensors. */
 static int32_t tenon_step_reserve(TenonActivation *active, int32_t word) {
     const TenonContext *context = active->call->context;
     int64_t bytes = active->operands[0].integer;
@@ -57,11 +58,20 @@ static int32_t tenon_step_reserve(TenonActivation *active, int32_t word) {
         active->workspace = tenon_address(active->words[word]);
         return status;
     }
-    size_t padding = -(uintptr_t)context->workspace % TENON_ALIGNMENT;
-    if (context->workspace_bytes < padding + (uint64_t)bytes)
+    int64_t needed = tenon_operand(active->words, &active->function->workspace);
+    char *start = tenon_workspace_start(context, needed);
+    if (!start)
         return tenon_fail(active, TENON_BAD_ARGUMENT, "the workspace has %d bytes, but must have %d",
-                          (int64_t)context->workspace_bytes, tenon_workspace_room(bytes));
-    active->words[word] = tenon_word((char *)context->workspace + padding);
+                          (int64_t)context->workspace_bytes, tenon_workspace_room(needed));
+    active->words[word] = tenon_word(start + (needed - bytes));
+    return TENON_OK;
+}
+
+static int32_t tenon_step_scratch(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    TenonThread *thread = &active->head.thread;
+    thread->scratch = thread->scratch_top = tenon_address(active->operands[0]);
+    thread->scratch_end = thread->scratch + active->operands[1].integer;
     return TENON_OK;
 }
 
@@ -145,16 +155,21 @@ static int32_t tenon_enter_from_function(TenonActivation *active, const void *ar
     return status;
 }
 
-static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
-    if (!tenon_has_stack(active))
-        return tenon_fail(active, TENON_FAILED, "the recursion is too deep for the stack");
-    TenonActivation callee;
-    tenon_prepare_activation(&callee, active->call, &active->call->variant->functions[function]);
+static int32_t tenon_call_function(void *state) {
+    TenonActivation *active = state, callee;
+    tenon_prepare_activation(&callee, active->call, &active->call->variant->functions[active->step->target]);
     callee.caller = active;
     callee.result_patterns = tenon_step_pattern(active, active->operands[0].integer);
     callee.depth = active->depth + 1;
-    callee.stack = active->stack;
+    callee.head.thread.stack_limit = active->head.thread.stack_limit;
+    callee.head.thread.segment_count = active->head.thread.segment_count;
     return tenon_activate(&callee, tenon_enter_from_function, active->operands + 1);
+}
+
+static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
+    (void)function;
+    int32_t status = tenon_run_nested(&active->head.thread, tenon_call_function, active);
+    return status == TENON_TOO_DEEP ? tenon_fail(active, TENON_FAILED, "the recursion is too deep") : status;
 }
 
 /* A shape's vector follows its one size. */
@@ -193,6 +208,7 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_READ] = tenon_step_read,         [TENON_ACTION_CALL] = tenon_step_call,
     [TENON_ACTION_DESCRIBE] = tenon_step_describe, [TENON_ACTION_ADOPT] = tenon_step_adopt,
     [TENON_ACTION_SPREAD] = tenon_step_spread,     [TENON_ACTION_EXTEND] = tenon_step_extend,
+    [TENON_ACTION_SCRATCH] = tenon_step_scratch,
 };
 
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {
@@ -244,9 +260,9 @@ typedef struct {
 } TenonHostFrame;
 
 static int32_t tenon_run(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
-    (void)slot;
+    (void)arguments;
     TenonActivation *active = ((TenonHostFrame *)frame)->active;
-    const int32_t *run = active->function->runs + arguments[0].integer;
+    const int32_t *run = active->function->runs + slot;
     if (active->call->measures)
         return tenon_measure_run(active, run[1]);
     bool is_timed = active->call->timings && !active->caller;
@@ -261,14 +277,26 @@ static int32_t tenon_host_fail(TenonFrame *frame, int32_t site, const char *mess
     return tenon_fail(((TenonHostFrame *)frame)->active, TENON_FAILED, "%s", message);
 }
 
+/* For words that are too many for the stack. Sets `owned` if they are allocated, and gives NULL if they cannot be. */
+static TenonWord *tenon_find_words(TenonActivation *active, int64_t bytes, void **owned) {
+    const TenonCall *call = active->call;
+    bool may_share = !active->caller && !call->session.library->accelerator;
+    void *shared = may_share ? tenon_workspace_start(call->context, bytes) : NULL;
+    const TenonBlock *block = shared ? NULL : tenon_allocate(active, bytes, true);
+    *owned = block ? block->data : NULL;
+    return shared ? shared : *owned;
+}
+
 TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter, const void *arguments) {
+    /* A call that only measures has no workspace, but runs no kernel, so it can spare more of the stack. */
+    enum { TENON_MEASURING_WORDS = 3072 };
     const TenonFunction *function = active->function;
     size_t count = (size_t)function->word_count + (size_t)function->most_operands;
-    TENON_LOCAL_WORDS(words, count);
-    const TenonBlock *block = words ? NULL : tenon_allocate(active, (int64_t)(count * sizeof *words), true);
-    if (!words && !block)
-        return tenon_fail_memory(active, (int64_t)(count * sizeof *words));
-    active->words = words = block ? block->data : words;
+    TENON_LOCAL_WORDS(words, count, active->call->measures ? TENON_MEASURING_WORDS : TENON_STACK_WORDS);
+    void *owned = NULL;
+    if (!words && !(words = tenon_find_words(active, tenon_spilled_bytes(count), &owned)))
+        return tenon_fail_memory(active, tenon_spilled_bytes(count));
+    active->words = words;
     active->operands = words + function->word_count;
     __builtin_memset(words, 0, (size_t)function->word_count * sizeof *words);
     words[TENON_WORD_WEIGHTS] = tenon_word(active->call->session.weights);
@@ -278,6 +306,7 @@ TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter
     int32_t status = enter(active, arguments);
     status = status ? status : function->code(&host.frame, &(TenonWord){.pointer = words});
     tenon_release(active, active->workspace);
-    tenon_release(active, block ? words : NULL);
+    tenon_release(active, active->owned_scratch);
+    tenon_release(active, owned);
     return status;
 }

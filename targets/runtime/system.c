@@ -86,19 +86,6 @@ TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
 #endif
 }
 
-TENON_INTERNAL TenonRange tenon_stack_range(void) {
-    void *low = NULL;
-    size_t size = 0;
-#ifdef __linux__
-    pthread_attr_t attributes;
-    if (!pthread_getattr_np(pthread_self(), &attributes)) {
-        pthread_attr_getstack(&attributes, &low, &size);
-        pthread_attr_destroy(&attributes);
-    }
-#endif
-    return (TenonRange){(uintptr_t)low, (uintptr_t)low + size};
-}
-
 enum { TENON_MAPS_LINE_BYTES = 4096 + 256 /* The longest path, and the fields before it. */ };
 
 /* The list of mappings spells a newline so, and escapes nothing else. */
@@ -138,7 +125,8 @@ static bool tenon_weights_path(const TenonLibrary *library, char *path, size_t r
     return found;
 }
 
-static char *tenon_map_file(const TenonLibrary *library, const char **why) {
+/* Inlined, its buffer would stay on the stack for the whole call. */
+__attribute__((noinline)) static char *tenon_map_file(const TenonLibrary *library, const char **why) {
     char path[TENON_MAPS_LINE_BYTES];
     size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
     if (!tenon_weights_path(library, path, sizeof path, why))

@@ -72,7 +72,8 @@ static void compile(void *state) {
     module = is_cuda ? module : extend_results(context, module);
     module = to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS);
     module = plan_module(context, module, &target->machine);
-    Program *program = program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE);
+    Program *program =
+        program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE, is_cuda);
     LIST_FOR_EACH (unit, &program->units)
         compile_unit(context, target, unit);
 }

@@ -83,7 +83,7 @@ static Program *graph_program(const Graph *graph) {
                           MAKE(context, NODE_BODY, statements, result));
     Node *definition = MAKE(context, NODE_DEFINITION, make_named(context, NODE_GLOBAL, "main"), function);
     return program_create(context, MAKE(context, NODE_MODULE, make_list(context, &definition, 1), NULL, NULL),
-                          STREAM_BARE);
+                          STREAM_BARE, false);
 }
 
 typedef struct {
