@@ -54,6 +54,7 @@ typedef enum {
     X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx", "write this text in place of a library")                    \
     X(STAMP, TAKES_EMIT, 0, "stamp", "F", "do not link yet, but write a file that stands for the library")           \
     X(LINK_TO, TAKES_EMIT, 0, "link-to", "LIB", "finish a build with --stamp: link the library into this file")      \
+    X(FORCE, TAKES_FORCE, 0, "force", NULL, "replace files that are there")                                          \
     X(FOLDER, TAKES_FOLDER, 'B', "work-dir", "DIR", "the work folder (default: one in the store)")                   \
     X(JOBS, TAKES_WORK, 'j', "jobs", "N", "run at most N steps at once")                                             \
     X(REPORT, TAKES_WORK, 0, "report", "F.json", "write what was compiled and reused, with times")                   \
@@ -80,6 +81,8 @@ typedef enum { OPTIONS(X) OPTION_COUNT } Option;
     X(run, TAKES_BUILD | TAKES_OUTPUT | TAKES_CALL | TAKES_DUMP | TAKES_EXPECT, 1, ANY_NUMBER,                      \
       "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy and so on")     \
     X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [ARG...]", "time a call")             \
+    X(import, TAKES_SIZES | TAKES_OUTPUT | TAKES_FORCE, 1, 1, "MODEL.onnx -o NAME.py",                              \
+      "write an ONNX model as a script, and its weights as NAME.safetensors")                                       \
     X(check, TAKES_SIZES, 1, ANY_NUMBER, "FILE...", "read files and infer their types")                             \
     X(opt, TAKES_PASSES | TAKES_SIZES, 1, 1, "FILE", "print a script with its inferred types, after some passes")   \
     X(diff, TAKES_NONE, 2, 2, "A B", "compare the structure of two scripts")                                        \

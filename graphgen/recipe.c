@@ -6,18 +6,18 @@
 enum { MEMBER_DESCRIPTION, MEMBER_WEIGHTS, MEMBER_HEADER, MEMBER_MANIFEST, MEMBER_EXTRAS };
 
 json_t *recipe_unit_json(Arena *arena, const RecipeUnit *unit) {
-    return json_pack("{s:o, s:o, s:o, s:i, s:b, s:s, s:s, s:O}", "name", json_text(arena, unit->name), "function",
-                     json_text(arena, unit->function), "file", json_text(arena, unit->file), "line", unit->line, "host",
-                     unit->is_host, "key", hash_digits(unit->key).text, "body", hash_digits(unit->body).text, "callees",
-                     unit->callees);
+    return json_pack("{s:o, s:o, s:o, s:i, s:o, s:b, s:s, s:s, s:O}", "name", json_text(arena, unit->name), "function",
+                     json_text(arena, unit->function), "file", json_text(arena, unit->file), "line", unit->line,
+                     "place", json_text(arena, unit->place), "host", unit->is_host, "key", hash_digits(unit->key).text,
+                     "body", hash_digits(unit->body).text, "callees", unit->callees);
 }
 
 static bool read_unit(json_t *object, RecipeUnit *unit) {
     const char *key, *body;
     int is_host = 0;
-    bool whole = !json_unpack(object, "{s:s, s:s, s:s, s:i, s:b, s:s, s:s, s:o}", "name", &unit->name, "function",
-                              &unit->function, "file", &unit->file, "line", &unit->line, "host", &is_host, "key", &key,
-                              "body", &body, "callees", &unit->callees);
+    bool whole = !json_unpack(object, "{s:s, s:s, s:s, s:i, s:s, s:b, s:s, s:s, s:o}", "name", &unit->name, "function",
+                              &unit->function, "file", &unit->file, "line", &unit->line, "place", &unit->place, "host",
+                              &is_host, "key", &key, "body", &body, "callees", &unit->callees);
     unit->is_host = is_host;
     return whole && hash_parse(key, &unit->key) && hash_parse(body, &unit->body);
 }

@@ -11,6 +11,7 @@ typedef struct {
     const char *name, *function; /* Its own, and that of the Relax function which uses it first. */
     const char *file;
     int line;
+    const char *place; /* The two in short, or a node of an ONNX file. */
     bool is_host;
     json_t *callees; /* An array of the positions of the units that it calls. */
 } RecipeUnit;

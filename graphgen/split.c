@@ -38,6 +38,7 @@ static Task *add_unit(Split *split, Task task, RecipeUnit unit) {
     unit.function = "";
     unit.file = position.path ? position.path : "";
     unit.line = (int)position.line;
+    unit.place = position_text(split->context->arena, position);
     unit.callees = json_owned(split->context->arena, json_array());
     LIST_PUSH(split->context->arena, &split->recipe->units, unit);
     return add_task(split, task);

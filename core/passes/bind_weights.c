@@ -7,9 +7,8 @@
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
 #include "core/relax/types/type.h"
+#include "core/support/identifier.h"
 #include "core/support/spelling.h"
-
-#include <ctype.h>
 
 enum { REPORTED_PER_FUNCTION = 10, MOST_SPARE_COMPARED = 100 };
 
@@ -31,18 +30,9 @@ typedef struct {
     int faults;
 } Binder;
 
-/* The name as TVM's printer would write a variable that had it. */
-static const char *respell(Arena *arena, const char *name) {
-    char *result = text_format(arena, "%s%s", isdigit((unsigned char)*name) ? "_" : "", name);
-    for (char *at = result; *at; at++)
-        if (!isalnum((unsigned char)*at) && !(*at & 0x80))
-            *at = '_';
-    return result;
-}
-
 static void index_weights(Binder *binder) {
     for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++) {
-        const char *name = respell(binder->context->arena, weight->name);
+        const char *name = identifier_for_python(binder->context->arena, weight->name);
         map_put_string(&binder->exact, weight->name, (void *)weight);
         map_put_string(map_get_string(&binder->respelled, name) ? &binder->ambiguous : &binder->respelled, name,
                        (void *)weight);

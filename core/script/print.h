@@ -11,6 +11,9 @@ const char *script_print(Context *context, Node *node);
 /* The same with `check_well_formed=False`, for a script that said so. */
 const char *script_print_unchecked(Context *context, Node *node);
 
+/* What a module's text calls the parameters of one of its Relax functions. */
+Strings script_parameter_names(Context *context, const Node *function);
+
 /* The first line of a statement or function, for messages. */
 const char *script_heading(Context *context, Node *node);
 

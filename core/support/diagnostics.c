@@ -81,6 +81,16 @@ Position diagnostics_position(Diagnostics *diagnostics, Location location) {
     return (Position){0};
 }
 
+const char *position_text(Arena *arena, Position position) {
+    if (!position.path)
+        return "";
+    const char *slash = strrchr(position.path, '/'), *name = slash ? slash + 1 : position.path;
+    if (!position.is_listed)
+        return text_format(arena, "%s:%u", name, position.line);
+    return text_format(arena, "%s%s%.*s", name, position.line_text.size ? ": " : "", (int)position.line_text.size,
+                       position.line_text.data);
+}
+
 /* How many cells of a terminal UTF-8 text takes: two for a Chinese character, none for a combining accent. */
 static int shown_width(Bytes text) {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL), outer = uselocale(utf8);

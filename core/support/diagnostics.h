@@ -51,6 +51,10 @@ Location diagnostics_add_listing(Diagnostics *diagnostics, const char *path, Byt
 
 Position diagnostics_position(Diagnostics *diagnostics, Location location);
 
+/* The place in a few words, without its folder: "model.py:12", or "model.onnx: node 'stem' (Conv)". "" if it is
+ * unknown. */
+const char *position_text(Arena *arena, Position position);
+
 /* Each writes `file:line:column: KIND: ...` with the line and a caret, or `tenon: KIND: ...` for NO_LOCATION. */
 void diagnostics_error(Diagnostics *diagnostics, Location location, const char *format, ...) PRINTF_LIKE(3);
 void diagnostics_note(Diagnostics *diagnostics, Location location, const char *format, ...) PRINTF_LIKE(3);

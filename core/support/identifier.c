@@ -94,3 +94,20 @@ const char *identifier_for_function(Arena *arena, const char *name) {
     name = identifier_for_parameter(arena, name);
     return is_library_function(arena, name) ? text_format(arena, "%s_", name) : name;
 }
+
+bool identifier_is_typography(unsigned code) {
+    return code == 0xA0 || code == 0xD7 || code == 0x3000 || code == 0xFEFF || (code >= 0x2000 && code < 0x2070) ||
+           (code >= 0x2190 && code < 0x2300) || (code > 0xFF00 && code < 0xFF10) || (code >= 0xFF1A && code <= 0xFF20);
+}
+
+char *identifier_for_python(Arena *arena, const char *name) {
+    Text result = {.arena = arena};
+    text_append(&result, isdigit((unsigned char)*name) ? "_" : "");
+    for (size_t size; *name; name += size ? size : 1) {
+        unsigned code;
+        size = text_decode_character(name, &code);
+        bool is_letter = size == 1 ? isalnum((int)code) : size && !identifier_is_typography(code);
+        text_write(&result, is_letter ? name : "_", is_letter ? size : 1);
+    }
+    return result.data;
+}

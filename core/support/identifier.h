@@ -1,4 +1,4 @@
-/* Which of a script's names can stand in C and C++. */
+/* Which of a script's names can stand in C and C++, and which of a model's in a script. */
 #ifndef TENON_CORE_SUPPORT_IDENTIFIER_H
 #define TENON_CORE_SUPPORT_IDENTIFIER_H
 
@@ -18,5 +18,12 @@ const char *identifier_for_parameter(Arena *arena, const char *name);
 
 /* The same for a function that the user defines, which must not be one of the C library's either. */
 const char *identifier_for_function(Arena *arena, const char *name);
+
+/* The spaces, quotes, dashes, arrows and signs that come with text pasted from a page. No name in a script has one. */
+bool identifier_is_typography(unsigned code);
+
+/* The name as TVM's printer would write a variable that had it, with `_` for each character that a Python name cannot
+ * hold. */
+char *identifier_for_python(Arena *arena, const char *name);
 
 #endif

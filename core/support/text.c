@@ -80,6 +80,19 @@ bool text_is_among(const char *string, const char *const *words, size_t count) {
     return false;
 }
 
+size_t text_decode_character(const char *string, unsigned *code) {
+    const unsigned char *at = (const unsigned char *)string;
+    static const unsigned LEAST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t size = *at < 0x80 ? 1 : *at < 0xC0 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
+    *code = size > 1 ? *at & (0xFFU >> (size + 1)) : *at;
+    for (size_t i = 1; i < size; i++) {
+        if (text_starts_character((char)at[i]))
+            return 0;
+        *code = *code << 6 | (at[i] & 0x3F);
+    }
+    return *code >= LEAST[size] && text_is_character(*code) ? size : 0;
+}
+
 size_t bytes_order_mark_size(Bytes bytes) {
     return bytes.size >= 3 && !memcmp(bytes.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
 }

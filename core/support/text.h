@@ -53,6 +53,14 @@ static inline bool text_starts_character(char byte) {
     return (byte & 0xC0) != 0x80;
 }
 
+/* Whether Unicode has a character of that number: it is no surrogate. */
+static inline bool text_is_character(unsigned code) {
+    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
+}
+
+/* The size of the UTF-8 character that a C string begins with, or 0 if it is none. */
+size_t text_decode_character(const char *string, unsigned *code);
+
 /* The size of the UTF-8 byte-order mark that the bytes begin with, or 0. */
 size_t bytes_order_mark_size(Bytes bytes);
 

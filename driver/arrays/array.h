@@ -3,6 +3,7 @@
 #define TENON_DRIVER_ARRAYS_ARRAY_H
 
 #include "core/ir/node.h"
+#include "core/support/file.h"
 
 /* Compact, row-major and little-endian. */
 typedef struct {
@@ -44,5 +45,8 @@ typedef struct {
 typedef LIST(NamedArray) NamedArrays;
 
 NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes file);
+
+/* The contents of a file of these arrays, whose names are UTF-8 and whose dtypes are computable. */
+Pieces safetensors_pieces(Arena *arena, const NamedArrays *arrays);
 
 #endif

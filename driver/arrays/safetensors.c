@@ -101,3 +101,38 @@ NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes 
             LIST_PUSH(diagnostics->arena, &arrays, (NamedArray){name, read_tensor(&reader, name, entry), false});
     return arrays;
 }
+
+static json_t *describe_tensor(const Array *array, uint64_t offset) {
+    size_t row = 0;
+    while (strcmp(dtypes[row].name, dtype_name(array->dtype).text) != 0)
+        row++;
+    json_t *shape = json_array();
+    for (int i = 0; i < array->rank; i++)
+        json_array_append_new(shape, json_integer(array->shape[i]));
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", dtypes[row].spelling, "shape", shape, "data_offsets",
+                     (json_int_t)offset, (json_int_t)(offset + array->bytes.size));
+}
+
+/* The table is padded, and wider elements come first, so that each tensor is aligned. */
+Pieces safetensors_pieces(Arena *arena, const NamedArrays *arrays) {
+    json_t *table = json_owned(arena, json_object());
+    Pieces pieces = {0};
+    LIST_PUSH(arena, &pieces, (Piece){0});
+    uint64_t offset = 0;
+    for (int64_t width = sizeof(uint64_t); width; width /= 2) {
+        LIST_FOR_EACH (named, arrays) {
+            if (dtype_bytes(named->array.dtype) != width)
+                continue;
+            json_object_set_new(table, named->name, describe_tensor(&named->array, offset));
+            LIST_PUSH(arena, &pieces, (Piece){named->array.bytes.data, .size = named->array.bytes.size});
+            offset += named->array.bytes.size;
+        }
+    }
+    Bytes text = json_print(arena, table);
+    uint64_t length = (text.size + sizeof length - 1) / sizeof length * sizeof length;
+    Text head = {.arena = arena};
+    text_write(&head, &length, sizeof length);
+    text_print(&head, "%-*.*s", (int)length, (int)text.size - 1, text.data);
+    *pieces.items = (Piece){head.data, .size = head.size};
+    return pieces;
+}

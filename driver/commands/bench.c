@@ -43,10 +43,11 @@ static const char *unit_digits(const TenonTiming *timing) {
 
 static void print_row(Arena *arena, const TenonTiming *timing, size_t calls, double total) {
     double seconds = timing->seconds > 0 ? timing->seconds : INSTANT;
-    printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s  %s:%d\n", time_text(arena, timing->seconds / (double)calls),
+    printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s  %s%s\n", time_text(arena, timing->seconds / (double)calls),
            100 * timing->seconds / total, (double)timing->calls / (double)calls, timing->operations / seconds / 1e9,
            timing->bytes / seconds / 1e9, unit_digits(timing), timing->kernel,
-           timing->note->file ? timing->note->file : "", timing->note->line);
+           timing->note->file ? timing->note->file : "",
+           timing->note->line ? text_format(arena, ":%d", timing->note->line) : "");
 }
 
 static int by_time(const void *first, const void *second) {
@@ -88,7 +89,7 @@ static void profile(Call *call, double seconds) {
     LIST_FOR_EACH (row, &rows)
         total += row->seconds;
     printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
-           "kernel, and its chief line");
+           "kernel, and its chief line or node");
     LIST_FOR_EACH (row, &rows)
         print_row(arena, row, calls, total);
 }

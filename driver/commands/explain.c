@@ -25,8 +25,8 @@ static void print_unit(const json_t *unit) {
            json_is_true(json_object_get(unit, "host")) ? " (host code)" : "");
     if (*function && strcmp(function, name) != 0)
         printf(" in %s", function);
-    if (count(unit, "line"))
-        printf(", %s:%lld", json_field(unit, "file"), count(unit, "line"));
+    if (*json_field(unit, "place"))
+        printf(", %s", json_field(unit, "place"));
     printf("\n%13s%s\n", "", json_field(unit, "reason"));
 }
 

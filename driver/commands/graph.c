@@ -13,9 +13,8 @@ static const char *escaped(Arena *arena, const char *string) {
 
 static void print_unit(Arena *arena, size_t position, const json_t *unit) {
     printf("    unit%zu [label=\"%s", position, escaped(arena, json_field(unit, "name")));
-    long long line = json_integer_value(json_object_get(unit, "line"));
-    if (line)
-        printf("\\n%s:%lld", escaped(arena, path_name(json_field(unit, "file"))), line);
+    if (*json_field(unit, "place"))
+        printf("\\n%s", escaped(arena, json_field(unit, "place")));
     printf("\", tooltip=\"%s\"%s%s];\n", escaped(arena, json_field(unit, "key")),
            json_is_true(json_object_get(unit, "host")) ? ", shape=ellipse" : "",
            json_is_true(json_object_get(unit, "compiled")) ? ", style=filled" : "");

@@ -5,16 +5,20 @@
 #include "driver/claim.h"
 
 #include <stdio.h>
+#include <string.h>
 
-/* A result is named by its number, and a --dump value as in the script. A name that is bound again gets a count. */
+/* A result is named by its number, and a --dump value as in the model, with `_` for `/`. A name that is bound again
+ * gets a count. */
 static Strings name_results(const Call *call, size_t count) {
     Arena *arena = call->command->arena;
     size_t own = count - json_array_size(call->exposed);
     Strings names = {0};
     Map repeats = {.arena = arena};
     for (size_t i = 0; i < count; i++) {
-        const char *name =
-            i < own ? text_format(arena, "%zu", i) : json_string_value(json_array_get(call->exposed, i - own));
+        char *name = i < own ? text_format(arena, "%zu", i)
+                             : text_format(arena, "%s", json_string_value(json_array_get(call->exposed, i - own)));
+        for (char *slash = name; (slash = strchr(slash, '/'));)
+            *slash = '_';
         int *seen = map_get_string(&repeats, name);
         if (!seen)
             map_put_string(&repeats, name, ARENA_NEW(arena, int, 1));

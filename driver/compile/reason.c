@@ -13,6 +13,7 @@ struct Previous {
     const json_t *record;
     Map keys, bodies;   /* Its units, by the digits of either. */
     LIST(Line) changed; /* The scripts' lines that it did not have, in order. */
+    bool differs_only_in_weights;
 };
 
 static void set_text(Arena *arena, json_t *settings, const char *name, const char *value) {
@@ -63,6 +64,8 @@ static void find_changed_lines(Previous *previous, const char *scripts) {
     LIST_FOR_EACH (line, &lines)
         map_put_bytes(&known, *line, strcspn(*line, "\r"), line);
     LIST_FOR_EACH (source, &previous->diagnostics->sources) {
+        if (source->is_listing)
+            continue;
         lines = text_split(arena, arena_copy(arena, source->text.data, source->text.size), '\n');
         Location start = source->start;
         LIST_FOR_EACH (line, &lines) {
@@ -74,10 +77,13 @@ static void find_changed_lines(Previous *previous, const char *scripts) {
     }
 }
 
-const Previous *reason_prepare(Diagnostics *diagnostics, const json_t *record, const char *scripts) {
+const Previous *reason_prepare(const Request *request, const json_t *record, const char *scripts) {
+    Diagnostics *diagnostics = request->command->diagnostics;
     Arena *arena = diagnostics->arena;
     Previous *previous = ARENA_NEW(arena, Previous, 1);
     *previous = (Previous){diagnostics, record, .keys.arena = arena, .bodies.arena = arena};
+    previous->differs_only_in_weights =
+        !strcmp(json_field(record, "request"), hash_digits(request_hash_without_weights(request)).text);
     size_t index;
     json_t *unit;
     json_array_foreach (json_object_get(record, "unit_list"), index, unit) {
@@ -129,6 +135,9 @@ const char *reason_for(const Previous *previous, json_t *settings, const RecipeU
         return "new: this is the first build here, and the store did not have it";
     if (map_get_string(&previous->keys, hash_digits(unit->key).text))
         return "unchanged, but evicted from the store, missing or damaged";
+    if (previous->differs_only_in_weights)
+        return "only weights changed, but that changed a weight's shape, its stored type or its algorithm, or a "
+               "constant in the kernel";
     const char *changes = changed_settings(arena, json_object_get(previous->record, "settings"), settings);
     if (map_get_string(&previous->bodies, hash_digits(unit->body).text))
         return changes ? changes : "its name or its lines changed, which -g records";
@@ -136,5 +145,6 @@ const char *reason_for(const Previous *previous, json_t *settings, const RecipeU
     if (line.path)
         return text_format(arena, "the source changed at %s:%u%s%s", line.path, line.line, changes ? ", and " : "",
                            changes ? changes : "");
-    return changes ? changes : "its code changed with its shapes, its weights' types or what it is fused with";
+    return changes ? changes
+                   : "its code changed with its operators, its shapes, its weights' types or what it is fused with";
 }

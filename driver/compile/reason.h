@@ -12,7 +12,7 @@ typedef struct Previous Previous;
 json_t *reason_settings(const Request *request);
 
 /* `record` is NULL before a first build. `scripts` is that build's text; this one's are the diagnostics' sources. */
-const Previous *reason_prepare(Diagnostics *diagnostics, const json_t *record, const char *scripts);
+const Previous *reason_prepare(const Request *request, const json_t *record, const char *scripts);
 
 /* One line, for `tenon explain`. */
 const char *reason_for(const Previous *previous, json_t *settings, const RecipeUnit *unit, const Task *task);

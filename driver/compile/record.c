@@ -18,7 +18,7 @@ static json_t *read_record(Diagnostics *diagnostics, const char *folder) {
 static const Previous *load_previous(const Build *build) {
     Diagnostics *diagnostics = build->command->diagnostics;
     Bytes scripts = read_if_present(diagnostics, build->folder, SCRIPTS_FILE);
-    return reason_prepare(diagnostics, read_record(diagnostics, build->folder), scripts.data);
+    return reason_prepare(build->request, read_record(diagnostics, build->folder), scripts.data);
 }
 
 static json_t *describe_units(const Build *build, json_t *settings) {
@@ -69,6 +69,7 @@ static json_t *describe_build(const Build *build) {
     json_object_set_new(record, "seconds", json_real(timeline->last - timeline->start));
     json_object_set_new(record, "phases", total_times(timeline, false));
     json_object_set_new(record, "steps", total_times(timeline, true));
+    json_object_set_new(record, "request", json_string(hash_digits(request_hash_without_weights(build->request)).text));
     json_object_set_new(record, "settings", settings);
     json_object_set_new(record, "unit_list", describe_units(build, settings));
     return record;

@@ -115,7 +115,7 @@ static void note(Text *text, const char *string) {
     text_print(text, "%zu:%s", string ? strlen(string) + 1 : 0, string ? string : "");
 }
 
-Hash request_hash(const Request *request) {
+Hash request_hash_without_weights(const Request *request) {
     Command *command = request->command;
     Text text = {.arena = command->arena};
     LIST_FOR_EACH (target, &request->targets)
@@ -131,8 +131,12 @@ Hash request_hash(const Request *request) {
     note(&text, request->compiler_identity);
     note(&text, request->toolkit_identity);
     note(&text, request->library);
-    return hash_combine(hash_combine(tenon_identity(), sources_hash(request->sources)),
-                        hash_bytes(text.data, text.size));
+    note(&text, hash_digits(sources_hash(request->sources)).text);
+    return hash_combine(tenon_identity(), hash_bytes(text.data, text.size));
+}
+
+Hash request_hash(const Request *request) {
+    return hash_combine(request_hash_without_weights(request), request->sources->inventory.hash);
 }
 
 const char *request_entry(const Command *command) {

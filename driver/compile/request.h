@@ -31,6 +31,9 @@ const char *request_library(const Command *command);
 /* The path of NAME.h, beside a file. */
 const char *request_header(const Request *request, const char *beside);
 
+/* The hash of all that is asked for but the weights. */
+Hash request_hash_without_weights(const Request *request);
+
 /* Requests with equal hashes have equal recipes. */
 Hash request_hash(const Request *request);
 

@@ -96,7 +96,7 @@ static Hash with_name(Hash hash, const char *name) {
 }
 
 Hash sources_hash(const Sources *sources) {
-    Hash hash = sources->inventory.hash;
+    Hash hash = {0};
     LIST_FOR_EACH (script, &sources->scripts) {
         hash = with_name(with_name(with_name(hash, script->path), script->part), script->entry);
         hash = hash_combine(hash, hash_bytes(script->text.data, script->text.size));

@@ -32,10 +32,11 @@ Sources *sources_open(Command *command, const char *const *files, size_t count);
 /* Opens --params, and hashes all weights. `store` may be NULL. */
 void sources_weigh(Sources *sources, Store *store);
 
-/* After that: sources with equal hashes give equal modules, for equal options. */
+/* The hash of all but the weights. With the inventory's, and the options, it decides the module. */
 Hash sources_hash(const Sources *sources);
 
-/* After that too: the module to build, with its weights bound. An ONNX model's are its own, whatever their names. */
+/* After `sources_weigh`: the module to build, with its weights bound. An ONNX model's are its own, whatever their
+ * names. */
 Node *sources_read(Sources *sources);
 
 /* The module to look at, in which weights are parameters. */

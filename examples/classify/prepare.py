@@ -7,9 +7,6 @@ from pathlib import Path
 import timm
 import torch
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from export import from_torch, save
-
 MODEL = "resnet18.a1_in1k"
 SIDE = 224
 
@@ -29,8 +26,8 @@ class Classifier(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    program = torch.export.export(Classifier().eval(), (torch.zeros(SIDE, SIDE, 3, dtype=torch.uint8),))
-    save(from_torch(program), folder / "resnet.py")
+    pixels = torch.zeros(SIDE, SIDE, 3, dtype=torch.uint8)
+    torch.onnx.export(Classifier().eval(), (pixels,), folder / "resnet.onnx", output_names=["chances", "classes"])
     names = timm.data.ImageNetInfo().label_descriptions()
     (folder / "classes.inc").write_text("".join(f'"{name}",\n' for name in names))
 

@@ -67,6 +67,7 @@ def _build_options(ctx):
     for option, values in [
         ("--params", [file.path for file in ctx.files.params]),
         ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
+        ("--shape", ["%s=%s" % item for item in ctx.attr.shapes.items()]),
         ("--triple", [ctx.attr.triple]),
         ("--prefix", [ctx.attr.prefix]),
         ("--cuda-arch", [",".join(ctx.attr.cuda_architectures)]),
@@ -85,7 +86,12 @@ def _scripts(ctx):
         entries.get(target.label, "") + _operand(file) + parts.get(target.label, "")
         for target in ctx.attr.srcs
         for file in target.files.to_list()
+        if file.extension.lower() in ["py", "onnx"]
     ]
+
+def _weight_files(ctx):
+    """Any source but a script holds weights: an ONNX model, or its external data."""
+    return ctx.files.params + [file for file in ctx.files.srcs if file.extension != "py"]
 
 def _declare(ctx, folder, name):
     return ctx.actions.declare_file("%s.tenon/%s/%s" % (ctx.label.name, folder, name))
@@ -114,7 +120,7 @@ def _make_parts(ctx, split):
         arguments = ["codegen", units.path, "-o", code.path]
         _step(ctx, "TenonCodegen", "Compiling shard %d of" % i, arguments, [units], [code], compiles = True)
         arguments = ["pack", folds.path, "-o", weights.path]
-        _step(ctx, "TenonPack", "Packing shard %d of" % i, arguments, [folds] + ctx.files.params, [weights])
+        _step(ctx, "TenonPack", "Packing shard %d of" % i, arguments, [folds] + _weight_files(ctx), [weights])
         parts += [code, weights]
     return parts
 
@@ -177,9 +183,9 @@ def _tensor_module(ctx):
 
 tensor_module = rule(
     implementation = _tensor_module,
-    doc = "Compiles TVMScript into a C library, with the header NAME.h.",
+    doc = "Compiles ONNX models and TVMScript into a C library, with the header NAME.h.",
     attrs = {
-        "srcs": attr.label_list(mandatory = True, allow_empty = False, allow_files = [".py"]),
+        "srcs": attr.label_list(mandatory = True, allow_empty = False, allow_files = True, doc = "Scripts, ONNX files and their external data."),
         "params": attr.label_list(allow_files = [".safetensors"], doc = "Weights, bound to parameters by name."),
         "entries": attr.label_keyed_string_dict(allow_files = True, doc = "New names for the `main` of some srcs."),
         "parts": attr.label_keyed_string_dict(allow_files = True, doc = "The one module to take from some srcs."),
@@ -189,6 +195,7 @@ tensor_module = rule(
         "triple": attr.string(doc = "The system, in a cross build."),
         "cuda_architectures": attr.string_list(),
         "dims": attr.string_dict(doc = "Fixes or bounds symbolic sizes, as in {\"n\": \"1..512\"}."),
+        "shapes": attr.string_dict(doc = "Restates ONNX inputs, as in {\"x\": \"1,3,h,w\"}."),
         "prefix": attr.string(doc = "What symbols start with. The default is the name."),
         "options": attr.string_list(doc = "Further options of `tenon split`, such as --checked."),
         "shards": attr.int(default = 8, doc = "How many actions compile, and how many pack weights."),

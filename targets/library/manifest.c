@@ -15,10 +15,13 @@ typedef struct {
     Table patterns, steps, notes, operands, runs, symbol_words;
 } FunctionTables;
 
-/* Only the base name, so that a library is the same in whichever folder it is built. */
+/* Only the base name, so that a library is the same in whichever folder it is built. A place in an ONNX file
+ * has no line, and its node follows the name. */
 static const char *file_of(const Writer *writer, Location location, uint32_t *line) {
     Position position = diagnostics_position(writer->context->diagnostics, location);
-    *line = position.path ? position.line : 0;
+    *line = position.path && !position.is_listed ? position.line : 0;
+    if (position.is_listed)
+        return position_text(writer->context->arena, position);
     return position.path ? path_name(position.path) : NULL;
 }
 

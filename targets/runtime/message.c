@@ -133,7 +133,7 @@ static void tenon_write_place(TenonText *text, const TenonFunction *function, Te
         site = place.kernel->sites[i].file ? &place.kernel->sites[i] : NULL;
     tenon_write(text, "%s: ", place.note ? place.note->function : function->name);
     if (has_line && place.note && place.note->file && !(site && function->is_kernel))
-        tenon_write(text, "%s:%d: ", place.note->file, (int64_t)place.note->line);
+        tenon_write(text, place.note->line ? "%s:%d: " : "%s: ", place.note->file, (int64_t)place.note->line);
     if (site && !function->is_kernel)
         tenon_write(text, "%s: ", place.kernel->name);
     if (site)

@@ -69,7 +69,7 @@ def test_files_as_people_save_them(tenon, way):
         (b"\x08\x08\x12\x07pytorch", "ONNX"),
         (pickle.dumps({"weight": [1.0]}), "pickle"),
         (pickle.dumps({"weight": [1.0]}, protocol=0), "pickle"),
-        (b"PK\3\4", "export.py"),
+        (b"PK\3\4", "torch.onnx.export"),
         (b"\x1f\x8b\x08", "gzip"),
         (b"<!DOCTYPE html>\n<html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

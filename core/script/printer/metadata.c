@@ -1,5 +1,5 @@
-/* Constants as text: a scalar inline, and any other tensor in the `metadata` section, which is TVM's object graph as
- * JSON. Its nodes refer to each other by their places in one array. */
+/* Constants as text: a few numbers inline, and any other tensor in the `metadata` section, which is TVM's object graph
+ * as JSON. Its nodes refer to each other by their places in one array. */
 #include "core/arithmetic/element.h"
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
@@ -11,27 +11,52 @@
 
 #define CONSTANTS_KEY "ir.GenericConst"
 
-/* The value of a rank-0 CONSTANT as a literal; NULL if a script could not say it in a way that TVM reads. */
-static Node *literal_of(Context *context, const Node *constant) {
+enum { MOST_INLINE_ELEMENTS = 16 };
+
+/* Whether nested lists of Python's numbers can say it, in a way that TVM reads. A NaN would lose its bits. */
+static bool is_inline(Context *context, const Node *constant) {
     const Node *type = constant->operands[CONSTANT_TYPE];
     DataType dtype = type->dtype;
-    bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT;
-    if (type->value.integer || !is_plain || dtype.bits < 8 || dtype.bits > 64 || constant->value.tensor->name)
-        return NULL;
-    Node *element = constant_element(context, constant, 0);
-    return element->kind == NODE_INTEGER || isfinite(element->value.real) ? element : NULL;
+    int64_t count = make_product(context, type_shape(type))->value.integer;
+    bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT ||
+                    (dtype.code == TYPE_UINT && dtype.bits < 64);
+    if (!is_plain || !dtype_is_computable(dtype) || !count || count > MOST_INLINE_ELEMENTS ||
+        constant->value.tensor->name)
+        return false;
+    for (size_t i = 0; dtype.code == TYPE_FLOAT && i < (size_t)count; i++)
+        if (isnan(constant_element(context, constant, i)->value.real))
+            return false;
+    return true;
+}
+
+/* Writes the part that starts at an offset and spans the axes from `axis` on, and returns the offset after it. */
+static size_t write_elements(Printer *printer, const Node *constant, size_t axis, size_t offset) {
+    const Node *shape = type_shape(constant->operands[CONSTANT_TYPE]);
+    if (axis == shape->count) {
+        const Node *element = constant_element(printer->context, constant, offset);
+        bool is_infinite = element->kind == NODE_FLOAT && isinf(element->value.real);
+        PRINT(printer, "%s", is_infinite ? "float(" : "");
+        print_literal(printer, element, true);
+        PRINT(printer, "%s", is_infinite ? ")" : "");
+        return offset + 1;
+    }
+    for (int64_t i = 0; i < shape->operands[axis]->value.integer; i++) {
+        PRINT(printer, "%s", i ? ", " : "[");
+        offset = write_elements(printer, constant, axis + 1, offset);
+    }
+    PRINT(printer, "]");
+    return offset;
 }
 
 void write_constant(Writer *writer, Node *constant) {
     Printer *printer = &writer->printer;
-    const Node *literal = literal_of(writer->context, constant);
-    if (!literal) {
+    if (!is_inline(writer->context, constant)) {
         PRINT(printer, "metadata[\"" CONSTANTS_KEY "\"][%zu]", number_of(writer, &writer->constants, constant));
         return;
     }
     PRINT(printer, "R.const(");
-    print_literal(printer, literal, true);
-    PRINT(printer, ", \"%s\")", dtype_name(literal->dtype).text);
+    write_elements(printer, constant, 0, 0);
+    PRINT(printer, ", \"%s\")", dtype_name(constant->operands[CONSTANT_TYPE]->dtype).text);
 }
 
 static void write_base64(Text *out, Bytes bytes) {

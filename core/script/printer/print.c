@@ -6,8 +6,8 @@
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
 #include "core/script/printer/writer.h"
+#include "core/support/identifier.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { LINE_LIMIT = 1 << 26 };
@@ -57,11 +57,7 @@ static void set_taken(Writer *writer, const char *name, size_t next_suffix) {
 
 const char *claim_name(Writer *writer, const char *hint) {
     Arena *arena = writer->context->arena;
-    const char *given = hint && *hint ? hint : "v";
-    char *base = text_format(arena, "%s%s", isdigit((unsigned char)*given) ? "_" : "", given), *name = base;
-    for (char *at = base; *at; at++)
-        if (!isalnum((unsigned char)*at) && !(*at & 0x80))
-            *at = '_';
+    char *base = identifier_for_python(arena, hint && *hint ? hint : "v"), *name = base;
     const size_t *first = map_get_string(&writer->taken, base);
     if (first) {
         size_t suffix = *first;
@@ -253,6 +249,14 @@ const char *script_print(Context *context, Node *node) {
 
 const char *script_print_unchecked(Context *context, Node *node) {
     return print_whole(context, node, true);
+}
+
+Strings script_parameter_names(Context *context, const Node *function) {
+    Writer writer = writer_open(context);
+    Strings names = {0};
+    NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
+        LIST_PUSH(context->arena, &names, define_name(&writer, *parameter));
+    return names;
 }
 
 const char *script_heading(Context *context, Node *node) {

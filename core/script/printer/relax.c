@@ -5,6 +5,8 @@
 #include "core/passes/passes.h"
 #include "core/script/printer/writer.h"
 
+enum { MOST_PARAMETERS_IN_A_LINE = 6 };
+
 /* An atom, or a call, where Python's own numbers and strings would not do. */
 static void write_value(Writer *writer, Node *value) {
     Printer *printer = &writer->printer;
@@ -245,16 +247,21 @@ static Node *unborn_variables(Writer *writer, Node *function, const NodeList *si
 static void write_signature(Writer *writer, Node *function, const char *name, const Node *unborn) {
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
-    bool is_nested = writer->indent > writer->in_class;
+    bool is_nested = writer->indent > writer->in_class, is_long = parameters->count > MOST_PARAMETERS_IN_A_LINE;
     write_decorator(writer, "R.function", function->value.integer & FUNCTION_IMPURE ? "pure=False" : NULL,
                     function->value.integer & FUNCTION_PRIVATE && !is_nested ? "private=True" : NULL);
     write_line(writer, "def %s(", name);
     printer->unborn = unborn;
     NODE_FOR_EACH (parameter, parameters) {
-        write_comma(writer);
+        if (is_long)
+            write_line(writer, "    ");
+        else
+            write_comma(writer);
         print_items(printer, "", parameter, 1, ": ");
-        print_node(printer, type_of(writer->context, *parameter));
+        print_items(printer, "", NODES(type_of(writer->context, *parameter)), is_long ? "," : "");
     }
+    if (is_long)
+        new_line(writer);
     print_items(printer, ") -> ", &function->operands[FUNCTION_RESULT], 1, ":");
     printer->unborn = NULL;
 }

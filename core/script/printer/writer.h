@@ -59,7 +59,7 @@ void write_binding(Writer *writer, Node *binding);
 void write_function(Writer *writer, Node *function, const char *name);
 void write_call(Writer *writer, Node *call);
 
-/* Inline if it is one plain number, and else a reference to the metadata. */
+/* Inline if it is a few plain numbers, and else a reference to the metadata. */
 void write_constant(Writer *writer, Node *constant);
 
 /* The statement that defines `metadata` for the constants that were referred to. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static void write_character(Text *out, uint32_t code) {
-    code = code && is_character(code) ? code : 0xFFFD; /* Texts are C strings in UTF-8. */
+    code = code && text_is_character(code) ? code : 0xFFFD; /* Texts are C strings in UTF-8. */
     size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
     unsigned char bytes[4];
     for (size_t i = size - 1; i > 0; i--, code >>= 6)

@@ -1,5 +1,6 @@
 /* Python's tokens. There are none for indentation: the parser compares the indents of lines. */
 #include "core/script/python/parser.h"
+#include "core/support/identifier.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -184,33 +185,14 @@ static bool lex_prefixed_string(Parser *parser, const char *prefix, size_t size)
     return true;
 }
 
-/* The size of the UTF-8 character that a C string begins with, or 0 if it is none. */
-static size_t decode_character(const unsigned char *at, unsigned *code) {
-    static const unsigned LEAST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t size = *at < 0x80 ? 1 : *at < 0xC0 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
-    *code = size > 1 ? *at & (0xFFU >> (size + 1)) : *at;
-    for (size_t i = 1; i < size; i++) {
-        if (text_starts_character((char)at[i]))
-            return 0;
-        *code = *code << 6 | (at[i] & 0x3F);
-    }
-    return *code >= LEAST[size] && is_character(*code) ? size : 0;
-}
-
-/* The spaces, quotes, dashes, arrows and signs that come with text pasted from a page. */
-static bool is_typography(unsigned code) {
-    return code == 0xA0 || code == 0xD7 || code == 0x3000 || code == 0xFEFF || (code >= 0x2000 && code < 0x2070) ||
-           (code >= 0x2190 && code < 0x2300) || (code > 0xFF00 && code < 0xFF10) || (code >= 0xFF1A && code <= 0xFF20);
-}
-
 static void check_letters(Parser *parser, const char *name) {
     for (size_t at = 0, size; name[at]; at += size) {
         unsigned code;
-        size = decode_character((const unsigned char *)name + at, &code);
+        size = text_decode_character(name + at, &code);
         Location location = parser->token.location + (Location)at;
         if (!size)
             parser_fail(parser, location, "this name is not valid UTF-8; save the file as UTF-8");
-        if (is_typography(code))
+        if (identifier_is_typography(code))
             parser_fail(parser, location, "the character U+%04X cannot stand outside a string or a comment", code);
     }
 }

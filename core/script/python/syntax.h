@@ -135,11 +135,6 @@ static inline Bytes syntax_raw(const Syntax *string) {
     return (Bytes){string->raw, string->end - string->location};
 }
 
-/* Whether Unicode has a character of that number: it is no surrogate. */
-static inline bool is_character(uint32_t code) {
-    return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-}
-
 /* Appends a string's raw text with its escapes decoded. */
 void syntax_unescape(Text *out, Bytes raw, StringFlags flags);
 
