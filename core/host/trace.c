@@ -221,12 +221,19 @@ static void finish_results(Trace *trace, const ValueList *results) {
         event_add_value(trace, trace_event(trace, TENON_ACTION_FINISH, next->result), results->items[next->result]);
 }
 
-static void trace_results(Trace *trace, Value *result) {
+static const char *result_name(Trace *trace, const Node *attributes, size_t position, size_t count) {
+    const Node *names = node_lookup(attributes, ATTRIBUTE_RESULT_NAMES);
+    if (node_is(names, NODE_LIST) && position < names->count && node_is(names->operands[position], NODE_STRING))
+        return names->operands[position]->value.text;
+    return count == 1 ? "result" : text_format(trace->arena, "result_%zu", position);
+}
+
+static void trace_results(Trace *trace, const Node *attributes, Value *result) {
     ProgramFunction *function = trace->function;
     ValueList leaves = {0};
     function->result_layout = value_flatten(trace, result, &leaves);
     for (size_t i = 0; i < leaves.count; i++) {
-        const char *name = leaves.count == 1 ? "result" : text_format(trace->arena, "result_%zu", i);
+        const char *name = result_name(trace, attributes, i, leaves.count);
         LIST_PUSH(trace->arena, &function->results, result_pattern(trace, leaves.items[i], name));
         claim_result(trace, leaves.items[i], (int)i, 0);
     }
@@ -246,5 +253,6 @@ void trace_function(Trace *trace, Node *global) {
     trace_begin_segment(trace);
     trace_parameters(trace, function->operands[FUNCTION_PARAMETERS]);
     Value *result = trace_body(trace, function->operands[FUNCTION_BODY]);
-    trace_results(trace, trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result"));
+    trace_results(trace, function->operands[FUNCTION_ATTRIBUTES],
+                  trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result"));
 }

@@ -238,6 +238,7 @@ enum {
     FUNCTION_BODY,
     FUNCTION_OPERANDS
 };
+#define ATTRIBUTE_RESULT_NAMES "result_names" /* Of a FUNCTION: a LIST of STRINGs, for its flattened results. */
 typedef enum {
     FUNCTION_PRIVATE = 1,
     FUNCTION_IMPURE = 2,

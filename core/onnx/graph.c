@@ -2,7 +2,7 @@
 #include "core/ir/print.h"
 #include "core/onnx/reader.h"
 
-enum { MOST_DESCRIBED_INPUTS = 12 };
+enum { MOST_DESCRIBED_INPUTS = 12, MOST_NOTES = 5 };
 
 static void define(OnnxScope *scope, const char *name, OnnxValue value) {
     map_put_string(&scope->values, name, arena_copy(scope->values.arena, &value, sizeof value));
@@ -95,7 +95,7 @@ static _Noreturn void fail_in(const OnnxCall *call) {
         if (onnx_is_given(call->inputs[i]))
             text_print(&inputs, "%s'%s' is %s", inputs.size ? ", " : "", call->node->inputs.items[i],
                        describe_value(context, call->inputs[i]));
-    if (inputs.size)
+    if (inputs.size && call->scope->reader->notes++ < MOST_NOTES)
         diagnostics_note(context->diagnostics, call->node->location, "%s", text_string(&inputs));
     diagnostics_stop(context->diagnostics);
 }

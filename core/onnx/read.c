@@ -124,6 +124,13 @@ static Node *give_output(Translation *translation, OnnxScope *scope, const OnnxD
     return is_named ? tensor : relax_bind(translation->reader.main, output->name, tensor);
 }
 
+static Node *output_names(Context *context, const OnnxGraph *graph) {
+    NodeList names = {0};
+    LIST_FOR_EACH (output, &graph->outputs)
+        LIST_PUSH(context->arena, &names, make_string(context, output->name));
+    return make_list(context, LIST_ITEMS(&names));
+}
+
 /* Weights that only gave their values to sizes are not needed. */
 static Node *drop_unused_weights(OnnxReader *reader, Node *function, size_t input_count) {
     Context *context = reader->context;
@@ -162,6 +169,7 @@ static void attempt(void *state) {
     for (size_t i = 0; i < graph->outputs.count; i++)
         results[i] = give_output(translation, &scope, &graph->outputs.items[i], outputs[i]);
     context->location = translation->model->location;
+    relax_attribute(main, ATTRIBUTE_RESULT_NAMES, output_names(context, graph));
     relax_attribute(main, "num_input", make_index(context, (int64_t)graph->inputs.count));
     translation->function = relax_function_close(
         main, graph->outputs.count == 1 ? *results : make_node(context, NODE_TUPLE, results, graph->outputs.count));

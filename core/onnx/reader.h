@@ -42,6 +42,7 @@ typedef struct {
     Map parameter_names; /* Each leads to the count of those that wanted it. */
     size_t translated_nodes;
     int depth;
+    int notes; /* On the nodes around an error. */
 } OnnxReader;
 
 /* The values of one graph. */

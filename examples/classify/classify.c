@@ -43,7 +43,7 @@ static const char *classify(const char *path) {
     float chances[BEST];
     int64_t classes[BEST];
     TenonTensor input = resnet_main_pixels(pixels);
-    TenonTensor first = resnet_main_result_0(chances), second = resnet_main_result_1(classes);
+    TenonTensor first = resnet_main_chances(chances), second = resnet_main_classes(classes);
     if (resnet_main(&input, &first, &second, NULL) != TENON_OK)
         return resnet_error();
 

@@ -41,22 +41,16 @@ class Tenon:
     def __call__(self, *words: object, status: int = 0) -> subprocess.CompletedProcess[str]:
         """Runs `tenon WORDS...`, which must exit with that status."""
         __tracebackhide__ = True
-        command = [str(self.binary), *map(str, words)]
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=self.environment,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=SECONDS_PER_COMMAND,
-            check=False,
-        )
+        done = self._start(words)
         if done.returncode != status:
             raise AssertionError(
-                f"{' '.join(command)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}"
+                f"{' '.join(done.args)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}"
             )
         return done
+
+    def status_of(self, *words: object) -> int:
+        """The exit status of `tenon WORDS...`, whatever it is."""
+        return self._start(words).returncode
 
     def write(self, text: str, name: str = "model.py") -> Path:
         """Writes a file, without the text's common indentation."""
@@ -86,6 +80,19 @@ class Tenon:
         """Makes a call that must fail, and returns its message."""
         __tracebackhide__ = True
         return self._call(library, entry, arguments, status=1)[0]
+
+    def _start(self, words: Sequence[object]) -> subprocess.CompletedProcess[str]:
+        command = [str(self.binary), *map(str, words)]
+        return subprocess.run(
+            command,
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=SECONDS_PER_COMMAND,
+            check=False,
+        )
 
     def _call(self, library: Path, entry: str, arguments: Sequence[Any], status: int) -> tuple[str, Path]:
         __tracebackhide__ = True

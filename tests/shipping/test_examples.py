@@ -6,16 +6,16 @@ import sys
 
 import numpy as np
 import pytest
-from harness import save_weights
+from harness.onnx_models import onnx_model, save_onnx
 from harness.outside import call
 
 # The score of each class is the mean of one colour, or a constant.
 CLASSIFIER = """
-    @R.function
-    def main(pixels: R.Tensor((224, 224, 3), "uint8"), others: R.Tensor((3,), "float32")):
-        colours = R.mean(R.astype(pixels, "float32"), axis=[0, 1]) / R.const(255.0)
-        best = R.topk(R.concat((colours, others)), k=5, dtype="int64")
-        return best[0], best[1]
+    levels = Cast<to = 1>(pixels)
+    means = ReduceMean<keepdims = 0>(levels, plane)
+    colours = Div(means, white)
+    scores = Concat<axis = 0>(colours, others)
+    chances, classes = TopK(scores, five)
 """
 
 # The cache holds the tokens so far. The next token is one more than their sum, modulo the vocabulary.
@@ -51,8 +51,9 @@ def test_python(tenon, examples):
 
 
 def test_classify(tenon, prefix, examples):
-    model = tenon.write(CLASSIFIER, "model/resnet.py").parent
-    save_weights(model / "resnet.safetensors", {"others": np.float32([0.5, 0.1, -1])})
+    weights = {"plane": [0, 1], "white": np.float32(255), "others": np.float32([0.5, 0.1, -1]), "five": [5]}
+    graph = onnx_model(CLASSIFIER, {"pixels": np.zeros((224, 224, 3), "uint8")}, weights, outputs="chances, classes")
+    model = save_onnx(tenon, graph, "model/resnet.onnx").parent
     tenon.write('"red", "green", "blue", "half", "tenth", "never",', "model/classes.inc")
     call(tenon, "cmake", "-S", examples / "classify", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DMODEL={model}")
     call(tenon, "cmake", "--build", "out")
