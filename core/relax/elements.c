@@ -139,15 +139,20 @@ static Node *evaluate_shape(Frame *frame, const Node *buffer) {
     return evaluate_indices(frame, buffer_shape(buffer)->operands, buffer_shape(buffer)->count);
 }
 
-/* The stage that fills a buffer; NULL if the kernel has none, or does anything that stages cannot say. */
+/* The stage that fills a buffer; NULL unless there is just one, in a kernel that is only stages. */
 static Node *stage_for(const Frame *frame, const Node *buffer) {
     Node *body = frame->invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY], *found = NULL;
     Node *statements = body->kind == NODE_SEQUENCE ? body : MAKE(frame->context, NODE_LIST, body);
     NODE_FOR_EACH (statement, statements) {
-        if ((*statement)->kind != NODE_STAGE && (*statement)->kind != NODE_ALLOCATE)
+        if ((*statement)->kind == NODE_ALLOCATE)
+            continue;
+        if ((*statement)->kind != NODE_STAGE || (*statement)->operands[STAGE_INDICES] != stage_axes(*statement))
             return NULL;
-        if ((*statement)->kind == NODE_STAGE && (*statement)->operands[STAGE_BUFFER] == buffer)
-            found = *statement;
+        if ((*statement)->operands[STAGE_BUFFER] != buffer)
+            continue;
+        if (found)
+            return NULL;
+        found = *statement;
     }
     return found;
 }
@@ -170,7 +175,8 @@ static bool may_lie_inside(Context *context, const Node *shape, const Node *indi
 static Node *evaluate_load(Frame *frame, Node *load) {
     Node *buffer = load->operands[LOAD_BUFFER], *shape = evaluate_shape(frame, buffer);
     Node *indices = evaluate_indices(frame, load->operands + LOAD_INDICES, load->count - LOAD_INDICES);
-    if (frame->failed || load->operands[LOAD_MASK] || !may_lie_inside(frame->context, shape, indices))
+    if (frame->failed || load->operands[LOAD_MASK] || buffer_has_layout(buffer) ||
+        !may_lie_inside(frame->context, shape, indices))
         return give_up(frame, load);
     Node *stage = stage_for(frame, buffer), *tensor = argument_for(frame, buffer), *element = NULL;
     if (stage)
@@ -180,11 +186,18 @@ static Node *evaluate_load(Frame *frame, Node *load) {
     return element && dtype_equal(element->dtype, load->dtype) ? element : give_up(frame, load);
 }
 
+/* Slices clamp their bounds to a vast constant, which no size reaches. */
+static Node *without_vast_limit(Node *node) {
+    Node *limit = node->kind == NODE_MINIMUM ? node->operands[BINARY_RIGHT] : NULL;
+    bool is_vast = node_is(limit, NODE_INTEGER) && limit->value.integer >= (int64_t)1 << 60;
+    return is_vast && size_is_plain(node) ? node->operands[BINARY_LEFT] : node;
+}
+
 static Node *fold(void *state, Node *node) {
     Frame *frame = state;
     if (frame->failed || !node_is_in(node, KINDS_EXPRESSION))
         return node;
-    Node *folded = simplify(frame->context, node);
+    Node *folded = without_vast_limit(simplify(frame->context, node));
     if (!folded->variables)
         folded = evaluate_scalar(frame->context, folded);
     bool is_usable = folded && !folded->summary && folded->depth <= LONGEST_ELEMENT;
@@ -316,7 +329,7 @@ static Node *new_placeholder(Elements *elements, Node *tensor, Node *offset) {
 static Node *element_at(Elements *elements, Node *tensor, Node *offset) {
     Context *context = elements->context;
     if (tensor->kind == NODE_CONSTANT)
-        return tensor->value.tensor->path ? NULL : stored_element(context, tensor, offset);
+        return tensor->value.tensor->name ? NULL : stored_element(context, tensor, offset);
     Node *question = MAKE(context, NODE_LIST, tensor, offset), *element = map_get(&elements->answers, question);
     if (element)
         return element == question ? NULL : element;
@@ -365,8 +378,10 @@ Node *element_as_index(Context *context, Node *element, Node **assumed) {
 }
 
 static bool is_integer_arithmetic(const Node *size) {
-    if (size->kind == NODE_VARIABLE || size->kind == NODE_INTEGER)
-        return dtype_is_integer(size->dtype);
+    if (size->kind == NODE_VARIABLE)
+        return dtype_is_integer(size->dtype) && bounds_of(size->context, (Node *)size).low >= 0;
+    if (size->kind == NODE_INTEGER)
+        return true;
     NODE_FOR_EACH (operand, size)
         if (!is_integer_arithmetic(*operand))
             return false;

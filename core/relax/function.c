@@ -116,6 +116,8 @@ void relax_add_parameter(RelaxBuilder *builder, Node *variable) {
 }
 
 Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type) {
+    if (type_shape(type))
+        shape_check(builder->context, type_shape(type), builder->context->location);
     Node *parameter = make_typed_variable(builder->context, name, type);
     relax_add_parameter(builder, parameter);
     return parameter;

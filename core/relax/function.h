@@ -61,8 +61,8 @@ VariableSet relax_visible(const RelaxBuilder *builder); /* All those. */
  * dimension that truly depends on data. The others keep their expressions: `nonzero` of a matrix is (2, new). */
 Node *relax_with_shape(RelaxBuilder *builder, Node *tensor);
 
-/* An int64 expression as a size for a SHAPE: itself if it is plain (see `size_is_plain`) and cannot be negative, and
- * otherwise a new size with its value, which the call checks. Equal expressions give one size. */
+/* An int64 expression as a size for a SHAPE: itself if it is plain (see `size_is_plain`), and otherwise a new size with
+ * its value. The call checks that it is not negative. Equal expressions give one size. */
 Node *relax_as_size(RelaxBuilder *builder, Node *value);
 
 /* A condition on scalars. It is an error if it is provably false, and else is checked in the call unless provably true.

@@ -19,13 +19,29 @@ static Node *new_size(RelaxBuilder *builder, const Node *meaning) {
     return size;
 }
 
+/* A placeholder gives way to the scalar that was read for it, and a scalar to the size that was made of it. */
+static Node *use_name(void *state, Node *node) {
+    const RelaxBuilder *builder = state;
+    if (node->kind != NODE_VARIABLE)
+        return node->variables ? NULL : node;
+    Node *name = relax_name_of(builder, node);
+    return name ? CAST(node->dtype, use_name(state, name)) : node;
+}
+
+static Node *with_names(RelaxBuilder *builder, Node *expression) {
+    return simplify(builder->context,
+                    node_rewrite(builder->context, expression, &(Rewriter){.before = use_name, .state = builder}));
+}
+
 Node *relax_as_size(RelaxBuilder *builder, Node *value) {
     Context *context = builder->context;
-    value = simplify(context, value);
+    value = with_names(builder, value);
     if (prove(context, LESS(value, 0)))
         CONTEXT_FAIL(context, "the size %s is negative", node_text(context, value));
-    if (size_is_plain(value) && prove(context, AT_LEAST(value, 0)))
+    if (size_is_plain(value)) {
+        relax_require(builder, AT_LEAST(value, 0), NEGATIVE_SIZE_MESSAGE);
         return value;
+    }
     Node *size = relax_name_of(builder, value);
     if (size)
         return size;
@@ -84,24 +100,16 @@ void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant) {
     elements_reveal(builder->family->elements, parameter, constant);
 }
 
-static Node *replace_placeholder(void *state, Node *node) {
-    const RelaxBuilder *builder = state;
-    if (node->kind != NODE_VARIABLE)
-        return node->variables ? NULL : node;
-    Node *read = elements_source(builder->family->elements, node) ? relax_name_of(builder, node) : NULL;
-    return read ? CAST(node->dtype, read) : node;
-}
-
 /* The element with what has been read in place of its placeholders; NULL if it needs anything more. */
 static Node *visible_element(RelaxBuilder *builder, Node *element) {
     Context *context = builder->context;
-    element = node_rewrite(context, element, &(Rewriter){.before = replace_placeholder, .state = builder});
+    element = with_names(builder, element);
     if (!element || !uses_only(context, element, relax_visible(builder)))
         return NULL;
     if (!dtype_equal(element->dtype, DTYPE_INDEX))
-        return simplify(context, element);
+        return element;
     Node *assumed, *index = element_as_index(context, element, &assumed);
-    relax_require(builder, assumed, "a size does not fit in the int32 that holds it");
+    relax_require(builder, assumed, NARROWED_SIZE_MESSAGE);
     return index;
 }
 

@@ -531,9 +531,6 @@ void function_add_attributes(Reader *reader, Object dictionary);
 
 /* size.c */
 
-/* Fails if a SHAPE has too many dimensions or elements, or a negative size. */
-void shape_check(Reader *reader, const Node *shape, Location location);
-
 Size *size_find(Reader *reader, const Node *variable);
 
 /* A new variable that has neither a name nor a value yet, as `T.int64()` gives. */

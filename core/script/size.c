@@ -284,19 +284,3 @@ void size_check_strays(Reader *reader) {
              node_text(reader->context, (*size)->variable), remedy);
     }
 }
-
-void shape_check(Reader *reader, const Node *shape, Location location) {
-    if (shape->count > MAXIMUM_RANK)
-        FAIL(reader, location, "a shape may have at most %d dimensions", MAXIMUM_RANK);
-    int64_t bytes = sizeof(int64_t);
-    NODE_FOR_EACH (size, shape) {
-        if ((*size)->kind != NODE_INTEGER)
-            continue;
-        if ((*size)->value.integer < 0)
-            FAIL(reader, location, "the size %s is negative%s", node_text(reader->context, *size),
-                 node_is_integer(*size, -1) ? "; give a size that varies a name, such as \"n\"" : "");
-        if ((*size)->value.integer && __builtin_mul_overflow(bytes, (*size)->value.integer, &bytes))
-            FAIL(reader, location, "the shape %s has more elements than can be addressed",
-                 node_text(reader->context, (Node *)shape));
-    }
-}

@@ -182,7 +182,7 @@ static void checks_force_sizes(void **state) {
 static void weights_are_seen_only_when_revealed(void **state) {
     Fixture *f = *state;
     Node *weight = VECTOR(3, 4);
-    ((TensorData *)weight->value.tensor)->path = "weights.safetensors";
+    ((TensorData *)weight->value.tensor)->name = "weight";
     assert_null(item_of(relax_known_elements(f->builder, CALL("negative", weight)), 0));
     relax_reveal(f->builder, f->k, weight);
     ASSERT_TEXT(relax_known_elements(f->builder, CALL("negative", f->k)), "[-3, -4]");

@@ -324,7 +324,7 @@ static Node *entry_parameter(Call *call, const Node *parameter) {
 Node *kernel_entry(Lowering *lowering, Node *global) {
     Context *context = lowering->context;
     Node *function = map_get(&lowering->functions, global);
-    Emitter emitter = {lowering, context, {0}};
+    Emitter emitter = emitter_open(lowering);
     Call call = call_open(&emitter, global);
     size_t count = call.kernel->declared_count;
     for (size_t i = 0; i < call.parameters->count; i++) {

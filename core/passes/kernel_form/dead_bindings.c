@@ -60,25 +60,38 @@ static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
     LIST_PUSH(context->arena, kept, statement);
 }
 
-static bool has_effect(const Liveness *liveness, Node *value) {
+static bool has_effect(const Lowering *lowering, Node *value) {
     if (value->kind != NODE_APPLY)
         return false;
-    const Operator *row = operator_of(liveness->context, value);
+    const Operator *row = operator_of(lowering->context, value);
     if (row)
         return row->flags & OPERATOR_IMPURE || calls_operator(value, "call_inplace_packed");
-    Node *callee = value->operands[APPLY_CALLEE], *function = map_get(&liveness->lowering->functions, callee);
+    Node *callee = value->operands[APPLY_CALLEE], *function = map_get(&lowering->functions, callee);
     if (function)
         return function->value.integer & FUNCTION_IMPURE ||
                node_lookup(function->operands[FUNCTION_ATTRIBUTES], "relax.force_pure");
-    const Node *type = type_of(liveness->context, callee);
+    const Node *type = type_of(lowering->context, callee);
     return type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE;
 }
 
 /* Of the operators with effects, only those that call something can write to a tensor. */
-static bool may_write_arguments(const Liveness *liveness, Node *value) {
-    if (!operator_of(liveness->context, value))
-        return has_effect(liveness, value);
+static bool may_write_arguments(const Lowering *lowering, Node *value) {
+    if (!operator_of(lowering->context, value))
+        return has_effect(lowering, value);
     return calls_operator(value, "call_inplace_packed") || calls_operator(value, "invoke_closure");
+}
+
+static bool defines_tensor(const Node *invoke) {
+    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS])
+        if (dtype_is_void((*output)->dtype))
+            return true;
+    return false;
+}
+
+bool may_mutate(const Lowering *lowering, Node *statement) {
+    if (statement->kind == NODE_INVOKE)
+        return !defines_tensor(statement);
+    return statement->kind == NODE_BIND && may_write_arguments(lowering, statement->operands[BIND_VALUE]);
 }
 
 static Node *sweep_body(Liveness *liveness, Node *body);
@@ -108,14 +121,12 @@ static Node *sweep_conditional(Liveness *liveness, Node *bind) {
 
 /* An INVOKE that defines no tensor writes to its arguments. */
 static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
-    bool defines_tensor = false, is_used = false;
-    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS]) {
-        defines_tensor = defines_tensor || dtype_is_void((*output)->dtype);
+    bool is_used = false;
+    NODE_FOR_EACH (output, invoke->operands[INVOKE_OUTPUTS])
         is_used = is_used || map_get(&liveness->used, *output);
-    }
-    if (defines_tensor && !is_used)
+    if (defines_tensor(invoke) && !is_used)
         return NULL;
-    liveness->effect_count += !defines_tensor;
+    liveness->effect_count += !defines_tensor(invoke);
     mark(liveness, invoke->operands[INVOKE_ARGUMENTS]);
     mark(liveness, invoke->operands[INVOKE_SOURCES]);
     return invoke;
@@ -125,13 +136,13 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 static Node *sweep(Liveness *liveness, Node *statement) {
     bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
     if (is_binding && (map_get(&liveness->lowering->mutated, statement->operands[BIND_VARIABLE]) ||
-                       may_write_arguments(liveness, statement->operands[BIND_VALUE])))
+                       may_write_arguments(liveness->lowering, statement->operands[BIND_VALUE])))
         note_mutated(liveness->lowering, statement->operands[BIND_VALUE]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);
     if (statement->kind == NODE_BIND && statement->operands[BIND_VALUE]->kind == NODE_CONDITIONAL)
         return sweep_conditional(liveness, statement);
-    if (statement->kind != NODE_BIND || has_effect(liveness, statement->operands[BIND_VALUE]))
+    if (statement->kind != NODE_BIND || has_effect(liveness->lowering, statement->operands[BIND_VALUE]))
         liveness->effect_count++;
     else if (!map_get(&liveness->used, statement->operands[BIND_VARIABLE]))
         return NULL;

@@ -4,8 +4,16 @@
 #include "core/ir/print.h"
 #include "core/passes/kernel_form/kernel_form.h"
 
+Emitter emitter_open(Lowering *lowering) {
+    return (Emitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
+}
+
 void emit(Emitter *emitter, Node *statement) {
+    Lowering *lowering = emitter->lowering;
     LIST_PUSH(emitter->context->arena, &emitter->statements, statement);
+    if (may_mutate(lowering, statement))
+        lowering->elements = elements_create(emitter->context);
+    elements_note(lowering->elements, statement);
 }
 
 void emit_assertion(Emitter *emitter, Node *condition, const char *message) {

@@ -4,7 +4,7 @@
 #include "core/passes/kernel_form/kernel_form.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
@@ -80,6 +80,11 @@ static void learn_size(void *state, Node *size, Node *value) {
         map_put(&scope->values, size, value);
 }
 
+/* A match is how a function gives a name to a size that would clutter every later kernel. */
+static void learn_plain_size(void *state, Node *size, Node *value) {
+    learn_size(state, size, value && size_is_plain(value) ? value : NULL);
+}
+
 static WalkStep define_size(void *state, Node *node) {
     Scope *scope = state;
     if (is_new_size(scope, node))
@@ -94,7 +99,7 @@ static void define_sizes(Scope *scope, Node *node) {
 
 static void match_value(Scope *scope, Node *variable, Node *value) {
     Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
-    type_match_sizes(pattern, type, learn_size, scope);
+    type_match_sizes(pattern, type, learn_plain_size, scope);
     define_sizes(scope, pattern);
     pattern = translate(scope, pattern);
     if (!type_fits(scope->context, type, pattern))
@@ -161,7 +166,7 @@ static Node *resolve_closure(Emitter *emitter, Node *call) {
 }
 
 static Node *lower_operator(Emitter *emitter, Node *call, const char *name) {
-    Node *value = operator_lower(emitter->context, call, name, &emitter->statements);
+    Node *value = emit_operator(emitter, call, name);
     emitter->lowering->has_false_type |=
         !type_fits(emitter->context, type_of(emitter->context, value), call->operands[APPLY_TYPE]);
     return value;
@@ -172,8 +177,9 @@ static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
     const Operator *row = operator_of(scope->context, call);
     if (row && !(row->flags & OPERATOR_HOST))
         return lower_operator(scope->emitter, call, name);
-    if (calls_operator(call, "shape_of"))
-        return type_shape(type_of(scope->context, call->operands[APPLY_ARGUMENTS]));
+    Node *known = emit_known_call(scope->emitter, call, name);
+    if (known)
+        return known;
     Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
     if (node_is(callee, NODE_FUNCTION))
         return inline_call(scope, callee, call->operands + APPLY_ARGUMENTS, call->count - APPLY_ARGUMENTS);
@@ -222,7 +228,7 @@ static Scope branch_open(const Scope *scope, Emitter *emitter) {
 }
 
 static Node *lower_branch(const Scope *scope, const Node *body) {
-    Emitter emitter = {scope->emitter->lowering, scope->context, {0}};
+    Emitter emitter = emitter_open(scope->emitter->lowering);
     Scope branch = branch_open(scope, &emitter);
     return finish_body(&emitter, lower_body(&branch, body));
 }
@@ -231,6 +237,8 @@ static Node *lower_conditional(Scope *scope, const Node *variable, const Node *c
     Context *context = scope->context;
     Location location = context->location;
     Node *condition = simplify(context, translate(scope, conditional->operands[CONDITIONAL_CONDITION]));
+    Node *known = known_scalar(scope->emitter, condition);
+    condition = known ? simplify(context, NOT_EQUAL(known, 0)) : condition;
     if (condition->kind == NODE_INTEGER) {
         Scope branch = branch_open(scope, scope->emitter);
         return lower_body(&branch,
@@ -283,7 +291,7 @@ static Node *lower_body(Scope *scope, const Node *body) {
 
 static Node *lower_function(Lowering *lowering, Node *function) {
     Context *context = lowering->context;
-    Emitter emitter = {lowering, context, {0}};
+    Emitter emitter = emitter_open(lowering);
     Scope scope = scope_open(&emitter, function, NULL);
     Node *parameters = function->operands[FUNCTION_PARAMETERS];
     define_sizes(&scope, parameters);
@@ -335,6 +343,7 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     module = lift_functions(context, module);
     Lowering lowering = {context, raising, .functions = editor_open(context, module).functions};
     lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = empty;
+    lowering.elements = elements_create(context);
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
         if (!((*definition)->operands[DEFINITION_FUNCTION]->value.integer & FUNCTION_PRIVATE))

@@ -3,6 +3,8 @@
 #define TENON_CORE_PASSES_KERNEL_FORM_KERNEL_FORM_H
 
 #include "core/passes/passes.h"
+#include "core/relax/elements.h"
+#include "core/relax/types/type.h"
 
 /* The work on one module. */
 typedef struct {
@@ -17,6 +19,7 @@ typedef struct {
     Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
     Map mutated;  /* The new variables that some later call may write to. */
     size_t inlined_statements;
+    Elements *elements; /* Of what has been emitted since a statement last could write to a tensor. */
 
     /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
     bool has_false_type;
@@ -29,8 +32,10 @@ typedef struct {
     Lowering *lowering;
     Context *context;
     NodeList statements;
+    Map sizes; /* placeholder, or expression that is not plain -> the size that stands for it in those statements */
 } Emitter;
 
+Emitter emitter_open(Lowering *lowering);
 void emit(Emitter *emitter, Node *statement);
 
 /* An ASSERT, unless the condition certainly holds. */
@@ -47,6 +52,17 @@ Node *emit_sizes(Emitter *emitter, Node *shape);
 
 /* A SHAPE of new sizes, for a MATCH_CAST to define. */
 Node *make_unknown_shape(Context *context, size_t rank);
+
+/* known.c */
+
+/* Emits the statements for the APPLY of an operator that has stages, and returns its value. */
+Node *emit_operator(Emitter *emitter, Node *call, const char *name);
+
+/* The value of an APPLY that asks for a tensor's shape or elements, as far as those are known; otherwise NULL. */
+Node *emit_known_call(Emitter *emitter, Node *call, const char *name);
+
+/* The only element of an integer or bool tensor, as an int64; NULL if it is not known, or for any other value. */
+Node *known_scalar(Emitter *emitter, Node *tensor);
 
 /* kernel.c */
 
@@ -77,6 +93,9 @@ Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name);
 Node *kernel_entry(Lowering *lowering, Node *global);
 
 /* dead_bindings.c */
+
+/* Whether a kernel-form statement itself may write to a tensor that exists already. */
+bool may_mutate(const Lowering *lowering, Node *statement);
 
 /* Adds the variables in an atom to `Lowering.mutated`. */
 void note_mutated(Lowering *lowering, Node *value);

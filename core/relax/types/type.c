@@ -2,6 +2,7 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
+#include "core/ir/print.h"
 #include "core/ir/walk.h"
 
 static Node *device_of(const Node *type) {
@@ -124,6 +125,22 @@ Node *type_join(Context *context, Node *a, Node *b) {
                                                                      : NULL;
     return shaped_type(context, a->kind, dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID, rank, shape,
                        device_of(a) == device_of(b) ? device_of(a) : NULL);
+}
+
+void shape_check(Context *context, const Node *shape, Location location) {
+    if (shape->count > MAXIMUM_RANK)
+        diagnostics_fail(context->diagnostics, location, "a shape may have at most %d dimensions", MAXIMUM_RANK);
+    int64_t bytes = sizeof(int64_t);
+    NODE_FOR_EACH (size, shape) {
+        if ((*size)->kind != NODE_INTEGER)
+            continue;
+        if ((*size)->value.integer < 0)
+            diagnostics_fail(context->diagnostics, location, "the size %s is negative%s", node_text(context, *size),
+                             node_is_integer(*size, -1) ? "; give a size that varies a name, such as \"n\"" : "");
+        if ((*size)->value.integer && __builtin_mul_overflow(bytes, (*size)->value.integer, &bytes))
+            diagnostics_fail(context->diagnostics, location, "the shape %s has more elements than can be addressed",
+                             node_text(context, (Node *)shape));
+    }
 }
 
 /* Variables in types */

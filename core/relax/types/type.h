@@ -23,6 +23,9 @@ Node *type_refine(Context *context, Node *type, Node *other, VariableSet valued,
 /* The most that can be said of a value that has one type or the other. */
 Node *type_join(Context *context, Node *a, Node *b);
 
+/* Fails if a SHAPE has too many dimensions or elements, or a negative size. */
+void shape_check(Context *context, const Node *shape, Location location);
+
 /* Whether the set has every variable that an expression or a type mentions. */
 bool uses_only(Context *context, Node *node, VariableSet variables);
 

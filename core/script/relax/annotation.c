@@ -36,7 +36,7 @@ static Node *as_shape(Reader *reader, Object sizes) {
     if (!object_is_sequence(sizes) && !object_is_node(sizes, NODE_SHAPE))
         object_fail(reader, sizes, "a shape: a tuple or a list of sizes");
     Node *shape = as_nodes(reader, NODE_SHAPE, sizes, as_size);
-    shape_check(reader, shape, sizes.location);
+    shape_check(reader->context, shape, sizes.location);
     return shape;
 }
 

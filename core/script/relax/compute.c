@@ -20,7 +20,7 @@ static Object call_compute(Call *call) {
     if (reader->place.in_compute)
         CALL_FAIL(call, "te.compute cannot stand inside another");
     Node *shape = as_nodes(reader, NODE_SHAPE, as_several(reader, call->arguments[0]), as_size);
-    shape_check(reader, shape, call->arguments[0].location);
+    shape_check(reader->context, shape, call->arguments[0].location);
     if (shape->summary)
         FAIL(reader, call->arguments[0].location, "the shape of te.compute cannot depend on a tensor's elements");
     Node *axes = builder_axes(builder, shape);

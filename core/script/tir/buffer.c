@@ -34,7 +34,7 @@ static Node *as_extent(Reader *reader, Object object) {
 
 static Node *as_buffer_shape(Reader *reader, Object sizes) {
     Node *shape = as_nodes(reader, NODE_SHAPE, as_several(reader, sizes), as_extent);
-    shape_check(reader, shape, sizes.location);
+    shape_check(reader->context, shape, sizes.location);
     return shape;
 }
 
