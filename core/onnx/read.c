@@ -1,14 +1,16 @@
 /* The main graph's signature and results.
  *
  * A size that the file leaves open may turn out to be forced, as a convolution's channels are by its filter. The model
- * is then translated again with that constant in the signature. */
+ * is then translated again with that constant in the signature. The same goes for a size that has a least value. */
+#include "core/arithmetic/simplify.h"
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
 #include "core/onnx/reader.h"
 
 #include <string.h>
 
-/* Each further attempt has fixed at least one size. After this many, those that are left are only checked. */
+/* Each further attempt has fixed or bounded at least one size. After this many, those that are left are only checked.
+ */
 enum { MOST_ATTEMPTS = 8 };
 
 typedef struct {
@@ -17,7 +19,7 @@ typedef struct {
     OnnxTable *table;
     DimList *dims;
     StatedShapes *shapes;
-    Map forced; /* From a size's name to its constant. */
+    Map forced; /* From a size's name to the Dim that the model allows. */
 
     /* Of the latest attempt. */
     OnnxReader reader;
@@ -53,10 +55,12 @@ static Node *declare_size(Translation *translation, const char *input, size_t ax
         return make_index(context, declared.value);
     const char *name =
         context_intern_string(context, has_name(declared) ? declared.name : own_name(translation, input, axis));
-    Node *size = relax_size(translation->reader.main, name), *forced = map_get(&translation->forced, name);
-    if (!forced && size->kind == NODE_VARIABLE)
+    const Dim *forced = map_get(&translation->forced, name);
+    Node *size =
+        forced ? relax_bounded_size(translation->reader.main, *forced) : relax_size(translation->reader.main, name);
+    if (size->kind == NODE_VARIABLE)
         LIST_PUSH(context->arena, &translation->sizes, size);
-    return forced ? forced : size;
+    return size;
 }
 
 static const OnnxShape *shape_for(Translation *translation, const OnnxDeclaration *input) {
@@ -177,13 +181,17 @@ static void attempt(void *state) {
 
 /* True if the latest attempt, though it may have failed, found any. */
 static bool learn_forced_sizes(Translation *translation) {
-    size_t known = translation->forced.count;
+    Context *context = translation->context;
+    bool has_learned = false;
     LIST_FOR_EACH (size, &translation->sizes) {
-        Node *constant = relax_forced_size(translation->reader.main, *size);
-        if (constant)
-            map_put(&translation->forced, context_intern_string(translation->context, (*size)->name), constant);
+        Dim range = relax_allowed_range(translation->reader.main, *size);
+        bool is_first_bound = !map_get(&translation->forced, range.name) && range.low > bounds_of(context, *size).low;
+        if (range.low != range.high && !is_first_bound)
+            continue;
+        map_put(&translation->forced, range.name, arena_copy(context->arena, &range, sizeof range));
+        has_learned = true;
     }
-    return translation->forced.count > known;
+    return has_learned;
 }
 
 OnnxTranslation onnx_read(Context *context, const OnnxModel *model, DimList *dims, StatedShapes *shapes) {

@@ -76,7 +76,7 @@ static RelaxBuilder *builder_open(Context *context, RelaxFamily *family, const c
     RelaxBuilder *builder = ARENA_NEW(context->arena, RelaxBuilder, 1);
     *builder = (RelaxBuilder){
         context, family, .name = name, .location = context->location, .flags = flags, .block = &builder->body};
-    builder->sizes.arena = builder->forced.arena = context->arena;
+    builder->sizes.arena = builder->ranges.arena = context->arena;
     builder->body.outer = &builder->signature;
     builder->result = make_any_type(context);
     return builder;
@@ -101,13 +101,22 @@ RelaxBuilder *relax_nested_open_as(RelaxBuilder *outer, const char *name, Functi
     return builder;
 }
 
-Node *relax_size(RelaxBuilder *builder, const char *name) {
-    Node *size = map_get_string(&builder->sizes, name);
-    if (!size) {
-        size = dims_make_size(builder->context, builder->dims, (Dim){name, .high = INT64_MAX}, DTYPE_INDEX, true);
-        map_put_string(&builder->sizes, name, size);
-    }
+Node *relax_bounded_size(RelaxBuilder *builder, Dim range) {
+    Context *context = builder->context;
+    Node *size = map_get_string(&builder->sizes, range.name);
+    if (size)
+        return size;
+    size = dims_make_size(context, builder->dims, range, DTYPE_INDEX, true);
+    Bounds bounds = bounds_of(context, size);
+    size = bounds.low == bounds.high ? make_index(context, bounds.low) : size;
+    range = (Dim){range.name, bounds.low, .high = bounds.high};
+    map_put(&builder->ranges, size, arena_copy(context->arena, &range, sizeof range));
+    map_put_string(&builder->sizes, range.name, size);
     return size;
+}
+
+Node *relax_size(RelaxBuilder *builder, const char *name) {
+    return relax_bounded_size(builder, (Dim){name, .high = INT64_MAX});
 }
 
 void relax_add_parameter(RelaxBuilder *builder, Node *variable) {

@@ -24,6 +24,7 @@ RelaxBuilder *relax_function_open(Context *context, const char *name, FunctionFl
 /* The signature's size of that name, made when first asked for: a bounded variable, or the constant that a Dim gives.
  */
 Node *relax_size(RelaxBuilder *builder, const char *name);
+Node *relax_bounded_size(RelaxBuilder *builder, Dim range); /* The same, with bounds of its own as well. */
 
 /* Adds a parameter, at any time before the function is closed. Sizes that stand alone in its type get their values. */
 Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type);
@@ -69,9 +70,9 @@ Node *relax_as_size(RelaxBuilder *builder, Node *value);
  */
 void relax_require(RelaxBuilder *builder, Node *condition, const char *message);
 
-/* The constant that a size from `relax_size` must equal for every call to succeed, by the checks of the operators and
- * requirements so far that stand in no branch or loop; or NULL. A reader can start again with that constant. */
-Node *relax_forced_size(RelaxBuilder *builder, Node *size);
+/* A range outside which a variable from `relax_size` makes every call fail, by the checks of the operators and
+ * requirements so far that stand in no branch or loop. A reader can start again with that range. */
+Dim relax_allowed_range(RelaxBuilder *builder, Node *size);
 
 /* Elements. A small tensor may have elements that are known as scalar expressions: constants, or functions of sizes. */
 

@@ -37,8 +37,8 @@ struct RelaxBuilder {
     Node *variable;   /* Of a nested function, from then on. */
     RelaxBlock signature, body, *block;
 
-    Map forced;          /* size -> the constant that it must equal */
-    size_t forced_count; /* The statements of the body that have been searched for those. */
+    Map ranges;           /* size -> the Dim of what the checks allow */
+    size_t checked_count; /* The statements of the body that have been searched for checks. */
 };
 
 /* The variable that stands for an expression or a placeholder here, or NULL. */

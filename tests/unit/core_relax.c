@@ -174,9 +174,11 @@ static void checks_force_sizes(void **state) {
     relax_require(f->builder, EQUAL(f->n, 5), "only in a branch");
     relax_body_close(f->builder, f->x);
     relax_require(f->builder, EQUAL(PLUS(TIMES(p, 2), 1), 7), "p is odd");
-    ASSERT_TEXT(relax_forced_size(f->builder, m), "8");
-    ASSERT_TEXT(relax_forced_size(f->builder, p), "3");
-    assert_null(relax_forced_size(f->builder, f->n));
+    relax_as_size(f->builder, MINUS(TIMES(f->n, 2), 3));
+    Dim of_m = relax_allowed_range(f->builder, m), of_p = relax_allowed_range(f->builder, p);
+    Dim of_n = relax_allowed_range(f->builder, f->n);
+    assert_true(of_m.low == 8 && of_m.high == 8 && of_p.low == 3 && of_p.high == 3);
+    assert_true(of_n.low == 2 && of_n.high == INT64_MAX);
 }
 
 static void weights_are_seen_only_when_revealed(void **state) {
