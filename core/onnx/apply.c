@@ -70,7 +70,23 @@ Node *onnx_cast(OnnxCall *call, Node *tensor, DataType dtype) {
 
 Node *onnx_reshape(OnnxCall *call, Node *tensor, const Node *sizes) {
     Node *shape = simplify(call->context, make_shape(call->context, sizes->operands, sizes->count));
-    return shape == tensor_shape(tensor) ? tensor : R("reshape", tensor, shape);
+    if (shape == tensor_shape(tensor))
+        return tensor;
+    if (node_index_of(shape, INDEX(0)) < 0)
+        return R("reshape", tensor, shape);
+    /* To `reshape`, a 0 means the old size. */
+    relax_require(call->builder, EQUAL(make_product(call->context, tensor_shape(tensor)), 0),
+                  "the new shape has another number of elements");
+    return R("zeros", shape, DTYPE(tensor_dtype(tensor)));
+}
+
+Node *onnx_widen(OnnxCall *call, Node *tensor) {
+    DataType dtype = tensor_dtype(tensor);
+    return dtype_is_float(dtype) && dtype.bits < 32 ? onnx_cast(call, tensor, DTYPE_FLOAT(32)) : tensor;
+}
+
+Node *onnx_scale(OnnxCall *call, Node *tensor, double factor) {
+    return factor == 1 ? tensor : R("multiply", tensor, onnx_like(call, tensor, factor));
 }
 
 Node *onnx_unpack(OnnxCall *call, Node *bytes, int bits) {

@@ -125,6 +125,9 @@ Node *onnx_literal(OnnxCall *call, DataType dtype, const Node *sizes, const Node
 Node *onnx_cast(OnnxCall *call, Node *tensor, DataType dtype);
 Node *onnx_reshape(OnnxCall *call, Node *tensor, const Node *sizes);
 
+Node *onnx_widen(OnnxCall *call, Node *tensor); /* Float16 and bfloat16 as float32, and any other as it is. */
+Node *onnx_scale(OnnxCall *call, Node *tensor, double factor); /* The tensor itself for a factor of 1. */
+
 /* From a uint8 tensor, one whose last axis has a uint8 for each run of `bits` bits, the lowest first. */
 Node *onnx_unpack(OnnxCall *call, Node *bytes, int bits);
 

@@ -5,11 +5,20 @@
 #include "core/onnx/call.h"
 
 /* X(array, heading in the manual) */
-#define ONNX_FAMILIES(X)                         \
-    X(ONNX_CONSTANT_OPERATORS, "Constants")      \
-    X(ONNX_CONVOLUTION_OPERATORS, "Convolution") \
-    X(ONNX_POOLING_OPERATORS, "Pooling")         \
-    X(ONNX_NORMALIZATION_OPERATORS, "Norms")     \
+#define ONNX_FAMILIES(X)                                    \
+    X(ONNX_CONSTANT_OPERATORS, "Constants")                 \
+    X(ONNX_ELEMENTWISE_OPERATORS, "Elementwise")            \
+    X(ONNX_ACTIVATION_OPERATORS, "Activations")             \
+    X(ONNX_CAST_OPERATORS, "Types")                         \
+    X(ONNX_SHAPE_OPERATORS, "Shapes")                       \
+    X(ONNX_MOVEMENT_OPERATORS, "Data movement")             \
+    X(ONNX_INDEXING_OPERATORS, "Indexing")                  \
+    X(ONNX_CREATION_OPERATORS, "Creation")                  \
+    X(ONNX_REDUCTION_OPERATORS, "Reductions and orderings") \
+    X(ONNX_PRODUCT_OPERATORS, "Products")                   \
+    X(ONNX_CONVOLUTION_OPERATORS, "Convolution")            \
+    X(ONNX_POOLING_OPERATORS, "Pooling")                    \
+    X(ONNX_NORMALIZATION_OPERATORS, "Norms")                \
     X(ONNX_SOFTMAX_OPERATORS, "Softmax and losses")
 
 #define X(array, heading) extern const OnnxOperator array[];

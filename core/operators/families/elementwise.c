@@ -73,6 +73,18 @@ static Node *build_astype(Builder *builder) {
     return map_elements(builder, convert);
 }
 
+/* A bool is a byte that is 0 or 1, so any other byte gives true. */
+static Node *reinterpret(Builder *builder, Node *x) {
+    DataType dtype = builder_dtype(builder, "dtype", x->dtype);
+    if (dtype.bits != x->dtype.bits || dtype.lanes != x->dtype.lanes)
+        builder_fail(builder, "the two dtypes must have the same width");
+    return is_bool(x) || dtype.code == TYPE_BOOL ? CAST(dtype, x) : make_reinterpret(builder->context, dtype, x);
+}
+
+static Node *build_reinterpret(Builder *builder) {
+    return map_elements(builder, reinterpret);
+}
+
 /* Applies one of clip's bounds. One that an integer dtype cannot hold saturates, as a float's cast would. */
 static Node *apply_bound(Builder *builder, NodeKind extreme, Node *x, Node *bound) {
     Context *context = builder->context;
@@ -254,13 +266,16 @@ const Operator ELEMENTWISE_OPERATORS[] = {
     {"cosh", "x", .build = build_function, .variant = INTRINSIC_COSH},
     {"erf", "x", .build = build_function, .variant = INTRINSIC_ERF},
     {"exp", "x", .build = build_function, .variant = INTRINSIC_EXP},
+    {"expm1", "x", .build = build_function, .variant = INTRINSIC_EXPM1},
     {"floor", "x", .build = build_rounding, .variant = INTRINSIC_FLOOR},
     {"isfinite", "x", .build = build_unary, .variant = IS_FINITE},
     {"isinf", "x", .build = build_unary, .variant = IS_INFINITE},
     {"isnan", "x", .build = build_unary, .variant = IS_NAN},
     {"log", "x", .build = build_function, .variant = INTRINSIC_LOG},
+    {"log1p", "x", .build = build_function, .variant = INTRINSIC_LOG1P},
     {"logical_not", "x", .build = build_unary, .variant = LOGICAL_NOT},
     {"negative", "x", .build = build_unary, .variant = NEGATIVE},
+    {"reinterpret", "x, dtype:dtype", .build = build_reinterpret},
     {"round", "x", .build = build_rounding, .variant = INTRINSIC_ROUND},
     {"rsqrt", "x", .build = build_function, .variant = INTRINSIC_RSQRT},
     {"sigmoid", "x", .build = build_function, .variant = INTRINSIC_SIGMOID},

@@ -128,6 +128,13 @@ static Node *build_broadcast_to(Builder *builder) {
     return builder_stage(builder, "broadcast_to", axes, element);
 }
 
+/* Unlike for broadcast_to, a size of 1 in the shape leaves the tensor's own. */
+static Node *build_expand(Builder *builder) {
+    Node *x = builder_argument(builder, "x");
+    Node *axes = builder_axes(builder, builder_broadcast(builder, builder_argument(builder, "shape"), buffer_shape(x)));
+    return builder_stage(builder, "expand", axes, builder_load_broadcast(builder, x, axes));
+}
+
 static Node *build_flip(Builder *builder) {
     Node *x = builder_argument(builder, "data"), *axes = builder_axes(builder, buffer_shape(x));
     int axis = builder_axis(builder, "axis", rank_of(x));
@@ -430,6 +437,7 @@ static Node *respell_layout_transform(Builder *builder) {
 const Operator MANIPULATION_OPERATORS[] = {
     {"broadcast_to", "x, shape:shape", .build = build_broadcast_to},
     {"concat", "tensors:tensors, axis:int=0", .build = build_concat},
+    {"expand", "x, shape:shape", .build = build_expand},
     {"expand_dims", "x, axis:ints", .build = build_expand_dims},
     {"flatten", "x", .build = build_flatten},
     {"flip", "data, axis:int", .build = build_flip},

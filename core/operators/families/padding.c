@@ -1,9 +1,11 @@
-/* `nn.pad`. Its constant mode is the padding of a window. */
+/* `nn.pad`, and its form for widths and a value that are not constants. The constant mode is the padding of a window.
+ */
 #include "core/arithmetic/evaluate.h"
 #include "core/operators/families.h"
 #include "core/operators/families/window.h"
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR } PadMode;
+enum { STATIC, DYNAMIC };
 
 /* The index in the data that stands for one which may be as far as `reach` outside it. */
 static Node *fold_index(Builder *builder, PadMode mode, Node *index, Node *size, Node *reach) {
@@ -17,6 +19,30 @@ static Node *fold_index(Builder *builder, PadMode mode, Node *index, Node *size,
     return LEAST(index, MINUS(period, index));
 }
 
+/* The same for an axis that negative widths crop. `nn.dynamic_pad` repeats only what is left of it. */
+static Node *source_index(Builder *builder, PadMode mode, Node *index, Node *size, Node *before, Node *after) {
+    Node *reach = GREATEST(before, after), *first = INDEX(0);
+    if (prove(builder->context, AT_MOST(reach, 0)))
+        return index;
+    if (builder->row->variant == DYNAMIC) {
+        first = GREATEST(MINUS(0, before), 0);
+        size = PLUS(MINUS(size, first), LEAST(after, 0));
+    }
+    builder_require(builder, OR(GREATER(size, 0), AT_MOST(reach, 0)),
+                    "an empty dimension can only be padded with a constant");
+    size = reach->kind == NODE_INTEGER ? size : GREATEST(size, 1);
+    return PLUS(first, fold_index(builder, mode, MINUS(index, first), size, reach));
+}
+
+static Node *pad_value(Builder *builder, Node *data) {
+    Node *value = builder_argument(builder, "pad_value");
+    if (builder->row->variant == STATIC)
+        return evaluate_scalar(builder->context, CAST(data->dtype, value));
+    builder_require_rank(builder, value, 0);
+    builder_require_same_dtype(builder, data, value);
+    return builder_load_only(builder, value);
+}
+
 static Node *pad(Builder *builder) {
     Context *context = builder->context;
     Node *data = builder_argument(builder, "data"), *widths = builder_argument(builder, "pad_width");
@@ -28,22 +54,19 @@ static Node *pad(Builder *builder) {
         Node *size = size_of(data, i), *before = item_of(widths, 2 * i), *after = item_of(widths, 2 * i + 1);
         axes[i] = AXIS("i", padded_size(builder, size, before, after));
         indices[i] = MINUS(axes[i], before);
-        Node *reach = GREATEST(before, after);
-        if (mode == PAD_CONSTANT) {
+        if (mode == PAD_CONSTANT)
             condition = AND(condition, padding_spares(builder, axes[i], size, before, after));
-        } else if (reach->value.integer > 0) {
-            builder_require(builder, GREATER(size, 0), "an empty dimension can only be padded with a constant");
-            indices[i] = fold_index(builder, mode, indices[i], size, reach);
-        }
+        else
+            indices[i] = source_index(builder, mode, indices[i], size, before, after);
     }
     Node *value = make_load(context, data, indices, (size_t)rank_of(data));
     if (condition)
-        value = IF_THEN_ELSE(condition, value,
-                             evaluate_scalar(context, CAST(data->dtype, builder_argument(builder, "pad_value"))));
+        value = IF_THEN_ELSE(condition, value, pad_value(builder, data));
     return builder_stage(builder, "padded", make_list(context, axes, (size_t)rank_of(data)), value);
 }
 
 const Operator PADDING_OPERATORS[] = {
     {"nn.pad", "data, pad_width:ints, pad_mode:str='constant', pad_value:float=0.0", .build = pad},
+    {"nn.dynamic_pad", "data, pad_width:scalars, pad_value, pad_mode:str='constant'", .build = pad, .variant = DYNAMIC},
     {0},
 };

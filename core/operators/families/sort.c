@@ -177,7 +177,9 @@ static Node *top_k(Builder *builder) {
     Node *data = builder_argument(builder, "data");
     int axis = builder_axis(builder, "axis", rank_of(data));
     int wanted = builder_choice(builder, "ret_type", "both|values|indices");
-    Node *count = builder_integer(builder, "k") > 0 ? builder_argument(builder, "k") : size_of(data, axis);
+    bool is_dynamic = builder->row->variant, takes_all = !is_dynamic && builder_integer(builder, "k") <= 0;
+    Node *count = takes_all ? size_of(data, axis) : builder_index(builder, "k");
+    builder_require(builder, AT_LEAST(count, 0), "k must not be negative");
     builder_require(builder, AT_MOST(count, size_of(data, axis)), "k must not exceed the size of the axis");
     Node *order = sort_lines(builder, data, axis, count, builder_integer(builder, "largest"));
     Node *values = wanted == INDICES ? NULL : ordered(builder, data, axis, order, DTYPE_VOID);
@@ -252,6 +254,8 @@ const Operator SORT_OPERATORS[] = {
     {"sort", "x, axis:int=-1, descending:bool=False", .build = sort},
     {"argsort", "data, axis:int=-1, descending:bool=False, dtype:dtype='int32'", .build = sort, .variant = true},
     {"topk", "data, k:int=1, axis:int=-1, ret_type:str='both', largest:bool=True, dtype:dtype='int32'", .build = top_k},
+    {"dynamic_topk", "data, k:scalar, axis:int=-1, ret_type:str='both', largest:bool=True, dtype:dtype='int32'",
+     .build = top_k, .variant = true},
     {"median", "x, axis:ints=None, keepdims:bool=False", .build = median},
     {"bucketize", "input_tensor, boundaries, out_int32:bool=False, right:bool=False", .build = bucketize},
     {0},

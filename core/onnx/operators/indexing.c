@@ -1,0 +1,87 @@
+/* Operators that read or write elements at indices held in tensors. */
+#include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
+
+static Node *translate_gather(OnnxCall *call) {
+    Node *data = onnx_input(call, "data");
+    int axis = onnx_axis(call, onnx_integer(call, "axis", 0), tensor_rank(data));
+    return R(call->row->variant, data, onnx_input(call, "indices"), INDEX(axis));
+}
+
+static Node *translate_gather_nd(OnnxCall *call) {
+    Node *data = onnx_input(call, "data");
+    return R("gather_nd(batch_dims)", data, onnx_input(call, "indices"), INDEX(onnx_integer(call, "batch_dims", 0)));
+}
+
+static Node *translate_nonzero(OnnxCall *call) {
+    Node *x = onnx_input(call, "X"), *positions = R("nonzero", x);
+    return onnx_slice(call, positions, 0, INDEX(0), INDEX(tensor_rank(x)));
+}
+
+static Node *translate_compress(OnnxCall *call) {
+    Node *input = onnx_input(call, "input"), *condition = onnx_input(call, "condition");
+    onnx_require_rank(call, "condition", condition, 1, 1);
+    input = onnx_has(call, "axis") ? input : R("flatten", input);
+    int axis = onnx_axis(call, onnx_integer(call, "axis", 0), tensor_rank(input));
+    return R("take(axis)", input, R("flatten", R("nonzero", condition)), INDEX(axis));
+}
+
+/* Scattering */
+
+static Node *scatter(OnnxCall *call, Node *data, Node *updates, const char *reduction) {
+    Node *indices = onnx_input(call, "indices");
+    if (!call->row->variant)
+        return R("scatter_nd(reduction)", data, indices, updates, STRING(reduction));
+    return R(call->row->variant, data, indices, updates, INDEX(onnx_integer(call, "axis", 0)), STRING(reduction));
+}
+
+/* The mean of an element and all its updates. */
+static Node *scatter_mean(OnnxCall *call, Node *data, Node *updates) {
+    Node *wide = onnx_widen(call, data), *total = scatter(call, wide, onnx_widen(call, updates), "add");
+    Node *ones = R("ones_like", data, DTYPE(DTYPE_INDEX));
+    Node *count = scatter(call, ones, R("ones_like", updates, DTYPE(DTYPE_INDEX)), "add");
+    return onnx_cast(call, R("divide", total, onnx_cast(call, count, tensor_dtype(total))), tensor_dtype(data));
+}
+
+static Node *translate_scatter(OnnxCall *call) {
+    static const char *const REDUCTIONS[] = {"update", "add", "mul", "max", "min", NULL};
+    const char *reduction = REDUCTIONS[onnx_choice(call, "reduction", "none|add|mul|max|min|mean")];
+    Node *data = onnx_input(call, "data"), *updates = onnx_input(call, "updates");
+    return reduction ? scatter(call, data, updates, reduction) : scatter_mean(call, data, updates);
+}
+
+static Node *translate_tensor_scatter(OnnxCall *call) {
+    Node *cache = onnx_input(call, "past_cache"), *update = onnx_input(call, "update");
+    int rank = tensor_rank(cache), axis = onnx_axis(call, onnx_integer(call, "axis", -2), rank);
+    onnx_require_rank(call, "update", update, rank, rank);
+    if (!axis)
+        ONNX_FAIL(call, "'axis' cannot be the batch's");
+    for (int i = 0; i < rank; i++)
+        relax_require(call->builder,
+                      BINARY(i == axis ? NODE_LESS_EQUAL : NODE_EQUAL, tensor_size(update, i), tensor_size(cache, i)),
+                      "the update does not fit the cache");
+    Node *ones = items_repeat(INDEX(1), rank), *length = tensor_size(update, axis);
+    Node *places = onnx_reshape(call, R("arange", length), items_splice(ones, axis, 1, LIST_OF(length)));
+    Node *starts = onnx_input(call, "write_indices");
+    if (starts)
+        places =
+            R("add", places, onnx_reshape(call, starts, items_splice(ones, 0, 1, LIST_OF(tensor_size(update, 0)))));
+    if (onnx_choice(call, "mode", "linear|circular"))
+        places = R("floor_mod", places, R("shape_to_tensor", LIST_OF(tensor_size(cache, axis))));
+    return R("scatter_elements(axis)", cache, R("broadcast_to", places, tensor_shape(update)), update, INDEX(axis));
+}
+
+#define ELEMENTS "scatter_elements(axis, reduction)"
+
+const OnnxOperator ONNX_INDEXING_OPERATORS[] = {
+    {"Compress", 1, "input, condition; axis", translate_compress, NULL},
+    {"Gather", 1, "data, indices; axis", translate_gather, "take(axis)"},
+    {"GatherElements", 1, "data, indices; axis", translate_gather, "gather_elements(axis)"},
+    {"GatherND", 1, "data, indices; batch_dims", translate_gather_nd, NULL},
+    {"NonZero", 1, "X", translate_nonzero, NULL},
+    {"Scatter", 1, "data, indices, updates; axis", translate_scatter, ELEMENTS},
+    {"ScatterElements", 1, "data, indices, updates; axis, reduction", translate_scatter, ELEMENTS},
+    {"ScatterND", 1, "data, indices, updates; reduction", translate_scatter, NULL},
+    {"TensorScatter", 1, "past_cache, update, write_indices?; axis, mode", translate_tensor_scatter, NULL},
+    {0},
+};

@@ -1,0 +1,126 @@
+/* Operators that read a tensor's shape, or give its elements another. */
+#include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
+
+/* A bound of Python's slices, as a position from 0 to `rank`. */
+static int clamp_position(int64_t position, int rank) {
+    position = position < 0 ? position + rank : position;
+    return position < 0 ? 0 : position > rank ? rank : (int)position;
+}
+
+static Node *translate_shape(OnnxCall *call) {
+    Node *data = onnx_input(call, "data");
+    int rank = tensor_rank(data), start = clamp_position(onnx_integer(call, "start", 0), rank);
+    int end = clamp_position(onnx_integer(call, "end", rank), rank);
+    Node *sizes = items_slice(tensor_shape(data), start, end > start ? end : start);
+    if (onnx_are_constant(sizes))
+        return onnx_literal(call, DTYPE_INDEX, LIST_OF(INDEX(sizes->count)), sizes);
+    return R("shape_to_tensor", sizes);
+}
+
+static Node *translate_size(OnnxCall *call) {
+    return R("size", onnx_input(call, "data"));
+}
+
+/* Reshape */
+
+/* The product of the old sizes over that of the new ones. Sizes on both sides cancel first: the simplifier cannot see
+ * a factor such as `h // 2 + 1` once it is multiplied out, and one that is 0 would leave nothing to divide by. */
+static Node *remaining_size(OnnxCall *call, const Node *old, const Node *new) {
+    Node *divisor = INDEX(1);
+    NODE_FOR_EACH (size, new) {
+        int position = node_index_of(old, *size);
+        if (position >= 0)
+            old = items_splice(old, position, 1, NULL);
+        else
+            divisor = TIMES(divisor, *size);
+    }
+    if (node_is_integer(divisor, 0))
+        ONNX_FAIL(call, "a size of -1 cannot be worked out beside a size of 0");
+    Node *count = make_product(call->context, old), *exact = simplify(call->context, QUOTIENT(count, divisor));
+    return prove_equal(call->context, TIMES(exact, divisor), count) ? exact : QUOTIENT(count, GREATEST(divisor, 1));
+}
+
+/* Only a constant or data can be one of the special numbers 0 and -1. What is computed from sizes is a size. */
+static Node *is_special(OnnxCall *call, Node *entry, int number) {
+    bool is_size = entry->kind != NODE_INTEGER && onnx_is_size(call, entry);
+    return is_size ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, number));
+}
+
+static Node *translate_reshape(OnnxCall *call) {
+    Node *data = onnx_input(call, "data"), *entries = onnx_indices(call, "shape");
+    Node *given = entries, *missing_count = INDEX(0);
+    bool copies_zeros = !onnx_integer(call, "allowzero", 0);
+    for (int i = 0; i < (int)entries->count; i++) {
+        Node *size = item_of(entries, i), *is_missing = is_special(call, size, -1);
+        if (copies_zeros && i < tensor_rank(data))
+            size = SELECT(is_special(call, size, 0), tensor_size(data, i), size);
+        given = node_with(call->context, given, (size_t)i, onnx_size(call, SELECT(is_missing, 1, size)));
+        missing_count = PLUS(missing_count, CAST(DTYPE_INDEX, is_missing));
+    }
+    relax_require(call->builder, AT_MOST(missing_count, 1), "only one size may be -1");
+    Node *rest = node_is_integer(missing_count, 0) ? INDEX(1) : remaining_size(call, tensor_shape(data), given);
+    for (int i = 0; i < (int)entries->count; i++)
+        given = node_with(call->context, given, (size_t)i,
+                          SELECT(is_special(call, item_of(entries, i), -1), rest, item_of(given, i)));
+    return onnx_reshape(call, data, onnx_sizes(call, given));
+}
+
+static Node *translate_flatten(OnnxCall *call) {
+    Node *data = onnx_input(call, "input"), *shape = tensor_shape(data);
+    int rank = tensor_rank(data);
+    int64_t given = onnx_integer(call, "axis", 1);
+    int axis = given == rank ? rank : onnx_axis(call, given, rank);
+    return onnx_reshape(call, data,
+                        LIST_OF(make_product(call->context, items_slice(shape, 0, axis)),
+                                make_product(call->context, items_slice(shape, axis, rank))));
+}
+
+/* Axes of size 1 */
+
+/* Without axes, the rank of the result would depend on each symbolic size, so those are taken not to be 1. */
+static Node *squeeze_all(OnnxCall *call, Node *data) {
+    NODE_FOR_EACH (size, tensor_shape(data))
+        if ((*size)->kind != NODE_INTEGER)
+            relax_require(call->builder, NOT_EQUAL(*size, 1),
+                          "Squeeze without axes met a symbolic size that is 1; fix that size with --dim or --shape");
+    return R("squeeze", data);
+}
+
+static Node *translate_squeeze(OnnxCall *call) {
+    Node *data = onnx_input(call, "data"), *axes = onnx_axes(call, "axes", tensor_rank(data));
+    if (!axes || !axes->count)
+        return squeeze_all(call, data);
+    for (int i = 0; i < tensor_rank(data); i++)
+        relax_require(call->builder, OR(NOT(onnx_is_listed(call, axes, i)), EQUAL(tensor_size(data, i), 1)),
+                      "the size of a squeezed axis is not 1");
+    if (onnx_are_constant(axes))
+        return R("squeeze(axis)", data, axes);
+    return onnx_reshape(call, data, onnx_unlisted(call, tensor_shape(data), axes));
+}
+
+static Node *translate_unsqueeze(OnnxCall *call) {
+    Node *data = onnx_input(call, "data"), *given = onnx_indices(call, "axes");
+    if (!given)
+        ONNX_FAIL(call, "it needs the attribute 'axes'");
+    int rank = tensor_rank(data) + (int)given->count;
+    Node *axes = onnx_axes(call, "axes", rank);
+    if (onnx_are_constant(axes))
+        return R("expand_dims(axis)", data, axes);
+    Node *places = onnx_unlisted(call, onnx_first_axes(call, rank), axes), *sizes = EMPTY_LIST;
+    for (int i = 0; i < rank; i++)
+        sizes = items_join(sizes, LIST_OF(onnx_value_for(places, tensor_shape(data), i, INDEX(1))));
+    return onnx_reshape(call, data, onnx_sizes(call, sizes));
+}
+
+const OnnxOperator ONNX_SHAPE_OPERATORS[] = {
+    {"Flatten", 1, "input; axis", translate_flatten, NULL},
+    {"Reshape", 5, "data, shape; allowzero", translate_reshape, NULL},
+    {"Shape", 1, "data; start, end", translate_shape, NULL},
+    {"Size", 1, "data", translate_size, NULL},
+    {"Squeeze", 1, "data; axes", translate_squeeze, NULL},
+    {"Squeeze", 13, "data, axes?", translate_squeeze, NULL},
+    {"Unsqueeze", 1, "data; axes", translate_unsqueeze, NULL},
+    {"Unsqueeze", 13, "data, axes", translate_unsqueeze, NULL},
+    {0},
+};
