@@ -19,12 +19,21 @@ static bool is_small(Builder *builder, const Node *data, int axis) {
            (double)count->value.integer * (double)length->value.integer <= SMALL_SCAN;
 }
 
+/* A float32 sum of more terms than this would lose digits, and is carried in float64. */
+enum { LONGEST_NARROW_SUM = 512 };
+
+static DataType running_dtype(Builder *builder, NodeKind combiner, DataType dtype, Node *length) {
+    bool may_be_long = bounds_of(builder->context, length).high > LONGEST_NARROW_SUM;
+    return combiner == NODE_ADD && dtype_is_float(dtype) && may_be_long ? DTYPE_FLOAT(64) : wide_dtype(dtype);
+}
+
 static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
     NodeKind combiner = (NodeKind)builder->row->variant;
     Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data));
-    Node *identity = make_identity(builder->context, combiner, wide_dtype(dtype));
+    Node *identity =
+        make_identity(builder->context, combiner, running_dtype(builder, combiner, dtype, size_of(data, axis)));
     Sweep sweep = sweep_begin(builder, buffer_shape(data), axis, identity);
-    Node *element = builder_widen(CAST(dtype, builder_load(builder, data, sweep.indices)));
+    Node *element = CAST(identity->dtype, CAST(dtype, builder_load(builder, data, sweep.indices)));
     Node *total = builder_let(builder, "total", BINARY(combiner, sweep.carried, element));
     builder_assign(builder, builder_load(builder, result, sweep.indices),
                    CAST(dtype, builder_integer(builder, "exclusive") ? sweep.carried : total));

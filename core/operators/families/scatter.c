@@ -9,12 +9,26 @@ static Combination read_combination(Builder *builder) {
     return (Combination)builder_choice(builder, "reduction", "update|add|mul|mean|min|max");
 }
 
+static Node *converted(Builder *builder, Node *tensor, DataType dtype) {
+    if (dtype_equal(tensor->dtype, dtype))
+        return tensor;
+    Node *axes = builder_axes(builder, buffer_shape(tensor));
+    return builder_stage(builder, "converted", axes, CAST(dtype, builder_load(builder, tensor, axes)));
+}
+
+/* The copy of the data that takes the updates. Where they accumulate, it has the wide dtype. */
+static Node *begin_result(Builder *builder, Node *data, Combination combination) {
+    bool accumulates = combination == ADD || combination == MULTIPLY || combination == MEAN;
+    return builder_copy(builder, "scattered", accumulates ? converted(builder, data, wide_dtype(data->dtype)) : data);
+}
+
 static void combine(Builder *builder, Combination combination, Node *element, Node *update) {
     static const NodeKind KINDS[] = {[ADD] = NODE_ADD,
                                      [MULTIPLY] = NODE_MULTIPLY,
                                      [MEAN] = NODE_ADD,
                                      [MINIMUM] = NODE_MINIMUM,
                                      [MAXIMUM] = NODE_MAXIMUM};
+    update = CAST(element->dtype, update);
     Node *value = combination == UPDATE ? update : BINARY(KINDS[combination], element, update);
     builder_assign(builder, element, combination == MEAN ? OVER(value, 2) : value);
 }
@@ -35,19 +49,20 @@ static Node *scatter_elements(Builder *builder) {
         if (i != axis)
             builder_require(builder, AT_MOST(size_of(indices, i), size_of(data, i)),
                             "the indices must not be larger than the data, except along the axis");
-    Node *result = builder_copy(builder, "scattered", data);
+    Node *result = begin_result(builder, data, read_combination(builder));
     Node *at = sweep_begin(builder, buffer_shape(indices), axis, NULL).indices;
     Node *position = position_from(builder, builder_load(builder, indices, at), size_of(data, axis));
     combine(builder, read_combination(builder),
             builder_load(builder, result, node_with(builder->context, at, (size_t)axis, position)),
             builder_load(builder, updates, at));
     sweep_end(builder);
-    return result;
+    return converted(builder, result, data->dtype);
 }
 
 /* Updates, each of which replaces the slice of the data that its `depth` leading indices pick. */
 typedef struct {
     Node *data;
+    Combination combination;
     int depth;
     Node *which, *within; /* The indices of an update, and of an element in its slice. */
 } Slices;
@@ -59,7 +74,7 @@ static Node *slice_sizes(const Slices *slices) {
 /* Opens a sweep over updates that are arranged by the LIST of sizes, and returns the result. */
 static Node *begin_slices(Builder *builder, Slices *slices, const Node *sizes) {
     Context *context = builder->context;
-    Node *result = builder_copy(builder, "scattered", slices->data);
+    Node *result = begin_result(builder, slices->data, slices->combination);
     Node *all = items_join(LIST_OF(make_product(context, sizes)), slice_sizes(slices));
     Node *at = sweep_begin(builder, all, 0, NULL).indices;
     slices->which = builder_unflatten(builder, sizes, item_of(at, 0));
@@ -82,17 +97,17 @@ static Node *scatter_nd(Builder *builder) {
     Node *depth = rank_of(indices) ? size_of(indices, -1) : NULL;
     if (!node_is(depth, NODE_INTEGER) || depth->value.integer > rank_of(data))
         builder_fail(builder, "the last size of the indices must be a constant that is at most the data's rank");
-    Slices slices = {data, .depth = (int)depth->value.integer};
+    Slices slices = {data, read_combination(builder), .depth = (int)depth->value.integer};
     Node *sizes = items_slice(buffer_shape(indices), 0, rank_of(indices) - 1);
     builder_require_sizes(builder, updates, items_join(sizes, slice_sizes(&slices)),
                           "the updates must hold one slice of the data for each index");
     Node *result = begin_slices(builder, &slices, sizes);
     for (int i = 0; i < slices.depth; i++)
         leading[i] = builder_load(builder, indices, items_join(slices.which, LIST_OF(INDEX(i))));
-    combine(builder, read_combination(builder), element_in(builder, &slices, result, leading),
+    combine(builder, slices.combination, element_in(builder, &slices, result, leading),
             builder_load(builder, updates, items_join(slices.which, slices.within)));
     sweep_end(builder);
-    return result;
+    return converted(builder, result, data->dtype);
 }
 
 /* Values broadcast to the updated elements. As in TVM, they may also be just as many, in any shape. */
@@ -117,17 +132,16 @@ static Node *index_put(Builder *builder) {
         builder_require_integer(builder, *index);
         sizes = builder_broadcast(builder, sizes, buffer_shape(*index));
     }
-    Slices slices = {data, .depth = (int)indices->count};
+    Slices slices = {data, builder_integer(builder, "accumulate") ? ADD : UPDATE, .depth = (int)indices->count};
     Node *result = begin_slices(builder, &slices, sizes), *leading[MAXIMUM_RANK];
     for (int i = 0; i < slices.depth; i++)
         leading[i] =
             builder_load_expanded(builder, item_of(indices, i), sizes, slices.which, "the indices must broadcast");
     Node *value =
         put_value(builder, values, items_join(sizes, slice_sizes(&slices)), items_join(slices.which, slices.within));
-    combine(builder, builder_integer(builder, "accumulate") ? ADD : UPDATE,
-            element_in(builder, &slices, result, leading), value);
+    combine(builder, slices.combination, element_in(builder, &slices, result, leading), value);
     sweep_end(builder);
-    return result;
+    return converted(builder, result, data->dtype);
 }
 
 static Node *slice_scatter(Builder *builder) {
