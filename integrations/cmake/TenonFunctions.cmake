@@ -225,6 +225,7 @@ function(_tenon_add_freestanding)
     _tenon_add_command("${source}" --emit c -o "${source}")
     add_library(${name} STATIC ${exclusion} "${mark}" "${source}")
     target_compile_definitions(${name} PRIVATE TENON_FREESTANDING)
+    target_compile_options(${name} PRIVATE -fno-fast-math)
     target_compile_features(${name} PRIVATE c_std_11)
 endfunction()
 

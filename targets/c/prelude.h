@@ -4,6 +4,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The kernels count on NaNs and infinities, and on each operation being rounded as it is written. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "-ffast-math, -Ofast and their parts would make these kernels wrong; add -fno-fast-math for this file"
+#endif
+
+/* Clang has no macro for some of those parts, but can turn them off. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wignored-pragmas"
+#pragma float_control(precise, on)
+#pragma clang fp reassociate(off)
+#endif
+
 /* GCC 12 gets several integer reductions in one loop wrong when it vectorizes them together. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define TENON_SCALAR_LOOPS __attribute__((optimize("no-tree-loop-vectorize")))

@@ -25,13 +25,14 @@ static Node *float_of(Context *context, Node *bits) {
     return make_reinterpret(context, DTYPE_FLOAT(32), bits);
 }
 
-/* Scaling rebiases the exponent and normalizes a subnormal in one step. */
+/* No float32 on the way is subnormal, so a mode that flushes those to zero changes nothing. */
 static Node *widen_float16_bits(Context *context, Node *bits) {
     Node *sign = bitwise(context, INTRINSIC_SHIFT_LEFT, bitwise(context, INTRINSIC_BITWISE_AND, bits, 0x8000), 16);
-    Node *rest = bitwise(context, INTRINSIC_SHIFT_LEFT, bitwise(context, INTRINSIC_BITWISE_AND, bits, 0x7fff), 13);
-    Node *finite = TIMES(float_of(context, rest), make_float(context, DTYPE_FLOAT(32), 0x1p112));
-    Node *magnitude = SELECT(LESS(rest, 0x7c00 << 13), bits_of(context, finite),
-                             bitwise(context, INTRINSIC_BITWISE_OR, rest, 0x7f800000));
+    Node *rest = bitwise(context, INTRINSIC_BITWISE_AND, bits, 0x7fff);
+    Node *shifted = bitwise(context, INTRINSIC_SHIFT_LEFT, rest, 13);
+    Node *subnormal = bits_of(context, TIMES(CAST(DTYPE_FLOAT(32), rest), 0x1p-24));
+    Node *finite = SELECT(LESS(rest, 0x400), subnormal, PLUS(shifted, 112 << 23));
+    Node *magnitude = SELECT(LESS(rest, 0x7c00), finite, bitwise(context, INTRINSIC_BITWISE_OR, shifted, 0x7f800000));
     return MATH(BITWISE_OR, sign, magnitude);
 }
 

@@ -308,6 +308,39 @@ def test_freestanding_needs_no_heap_threads_or_files(tenon):
     call(tenon, link(tenon, "bare", "-no-pie", tenon.write(source, "main.c"), "model.o"))
 
 
+@pytest.mark.parametrize("option", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
+def test_emitted_c_refuses_fast_math(tenon, option):
+    tenon.build(DOUBLE, "--target", "c", "--emit", "c", name="model.c")
+    command = ["cc", "-fsyntax-only", "-DTENON_FREESTANDING", option, "model.c"]
+    assert "add -fno-fast-math" in subprocess.run(command, cwd=tenon.folder, capture_output=True, text=True).stderr
+    call(tenon, *command, "-fno-fast-math")
+
+
+def test_freestanding_keeps_small_float16_values_when_the_caller_flushes_to_zero(tenon):
+    script = """
+        @R.function
+        def main(x: R.Tensor((1024,), "float16")):
+            return x + x
+        """
+    source = """
+        #include "model.h"
+        static uint16_t data[1024], sums[1024];
+        int main(void) {
+            volatile float least = 0x1p-149f;
+            for (int i = 0; i < 1024; i++)
+                data[i] = (uint16_t)i;
+            TenonTensor x = model_main_x(data), result = model_main_result(sums);
+            int is_wrong = least * 2 != 0 || model_main(&x, &result, NULL);
+            for (int i = 0; i < 1024; i++)
+                is_wrong |= sums[i] != 2 * i;
+            return is_wrong;
+        }"""
+    tenon.build(script, "--target", "c", "--emit", "c", "--prefix", "model", name="model.c")
+    call(tenon, "cc", "-DTENON_FREESTANDING", "-c", "model.c", tenon.write(source, "main.c"))
+    call(tenon, "cc", "-ffast-math", "-o", "flushing", "main.o", "model.o")  # Its startup code sets that mode.
+    call(tenon, "./flushing")
+
+
 def test_the_best_cpu_is_picked_and_a_lesser_one_refused(tenon):
     x = np.arange(4, dtype="float32")
     cpus = {"x86_64": "x86-64,x86-64-v4,x86-64-v2", "aarch64": "generic,neoverse-n1"}[platform.machine()]
