@@ -1,8 +1,9 @@
-/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. The
- * mark promises that the trips are independent. A loop that plainly breaks the promise, or that cannot be widened,
- * stays a loop and is left to the emitter's own optimizer. */
+/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
+ * whose trips may depend on each other, or that cannot be widened, stays a loop and is left to the emitter's own
+ * optimizer. */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
+#include "targets/lower/dependence.h"
 #include "targets/lower/lower.h"
 #include "targets/lower/vectorize.h"
 
@@ -164,32 +165,19 @@ static bool may_guard_a_failure(Context *context, Node *body) {
     return hazards.may_fail && hazards.has_condition;
 }
 
-/* Whether each load from memory that the body writes is of an element that the same lane stores. */
-static bool lanes_are_apart(Context *context, Node *body) {
-    NodeList stores = node_collect(context, body, NODE_STORE), loads = node_collect(context, body, NODE_LOAD);
-    Map written = {.arena = context->arena};
-    LIST_FOR_EACH (store, &stores)
-        map_put(&written, (*store)->operands[STORE_BUFFER]->operands[BUFFER_DATA], *store);
-    LIST_FOR_EACH (load, &loads) {
-        Node *buffer = (*load)->operands[LOAD_BUFFER];
-        bool is_own = !map_get(&written, buffer->operands[BUFFER_DATA]);
-        for (size_t i = 0; i < stores.count && !is_own; i++)
-            is_own = stores.items[i]->operands[STORE_BUFFER] == buffer &&
-                     stores.items[i]->operands[STORE_INDICES] == (*load)->operands[LOAD_INDICES];
-        if (!is_own)
-            return false;
-    }
-    return true;
-}
-
 static bool can_widen(Context *context, Node *body) {
     return !(body->summary & HAS_CALL) && statement_size(context, body) <= LARGEST_BODY &&
-           node_walk(context, body, find_obstacle, NULL) && !may_guard_a_failure(context, body) &&
-           lanes_are_apart(context, body);
+           node_walk(context, body, find_obstacle, NULL) && !may_guard_a_failure(context, body);
 }
 
+typedef struct {
+    Context *context;
+    Map derived_pointers;
+} Vectorizer;
+
 static Node *vectorize(void *state, Node *loop) {
-    Context *context = state;
+    const Vectorizer *vectorizer = state;
+    Context *context = vectorizer->context;
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_VECTORIZED)
         return loop;
     Node *trips = simplify(context, loop_trips(loop)), *body = loop->operands[FOR_BODY];
@@ -198,10 +186,11 @@ static Node *vectorize(void *state, Node *loop) {
         return make_serial(context, loop);
     Lanes lanes = {.context = context, .lane = make_axis(context, "lane", trips), .count = (int)trips->value.integer};
     body = substitute(context, body, loop->operands[FOR_VARIABLE], loop_value(loop, lanes.lane));
-    body = widen_statement(&lanes, body, NULL);
+    bool is_free = trips_are_apart(context, &vectorizer->derived_pointers, body, lanes.lane);
+    body = is_free ? widen_statement(&lanes, body, NULL) : NULL;
     return body ? body : make_serial(context, loop);
 }
 
 Node *lower_vectorized_loops(Context *context, Node *function) {
-    return lower_each(context, function, vectorize, context);
+    return lower_each(context, function, vectorize, &(Vectorizer){context, find_derived_pointers(context, function)});
 }
