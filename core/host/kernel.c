@@ -105,10 +105,12 @@ static WalkStep survey_node(void *state, Node *node) {
     switch (node->kind) {
     case NODE_STAGE:
         survey->facts->is_planned |= operands[STAGE_PLAN] != NULL;
-        survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
+        if (stage_plan(node, PLAN_LAZY)) /* It seldom does anything. */
+            note_access(survey, operands[STAGE_BUFFER], operands[STAGE_INDICES], true);
+        else
+            survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;
     case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
-    case NODE_FALLBACK: node_walk(survey->context, operands[FALLBACK_QUICK], survey_node, survey); return WALK_PRUNE;
     case NODE_FOR:
         inner = inside(survey, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
         node_walk(survey->context, operands[FOR_BODY], survey_node, &inner);

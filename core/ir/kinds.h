@@ -83,7 +83,6 @@ typedef enum {
     X(CALL, APPLIED, SHARED, NONE)                                                                                     \
     X(EXTERN, SYMBOL, SHARED, TEXT)     /* a function that the user links, by name */                                  \
     X(REDUCE, APPLIED, SHARED, INTEGER) /* value: the combining NodeKind. Only inside a STAGE. */                      \
-    X(FALLBACK, APPLIED, SHARED, NONE)                                                                                 \
     /* Memory */                                                                                                       \
     X(BUFFER, MEMORY, UNIQUE, NONE)                                                                                    \
     X(REGION, MEMORY, SHARED, NONE)                                                                                    \
@@ -155,9 +154,6 @@ enum { RAMP_BASE, RAMP_STRIDE };
 enum { SHUFFLE_VECTORS /* LIST */, SHUFFLE_LANES /* LIST of INTEGER lanes of their concatenation */ };
 enum { DATA_BUFFER };
 enum { CALL_CALLEE /* GLOBAL, SLOT, EXTERN, or a handle to a C function */, CALL_ARGUMENTS };
-
-/* The two are equal unless the quick one is not finite. A REDUCE in the sure one is left out of the node's summary. */
-enum { FALLBACK_QUICK, FALLBACK_SURE };
 
 enum {
     BUFFER_SHAPE,      /* SHAPE */

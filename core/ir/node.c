@@ -87,8 +87,6 @@ static void summarize(Node *node) {
         variables |= (*operand)->variables;
         depth = (*operand)->depth >= depth ? (*operand)->depth + 1U : depth;
     }
-    if (node->kind == NODE_FALLBACK && !(node->operands[FALLBACK_QUICK]->summary & HAS_REDUCE))
-        summary &= ~HAS_REDUCE;
     node->summary = (uint8_t)summary;
     node->variables = variables;
     node->depth = (uint16_t)depth;

@@ -180,7 +180,8 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
     /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
     if (value->constant && !user->constant)
         return value->dequantized && is_reread_little(graph->context, user, loads);
-    return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
+    bool guards_cheaply = graph->machine->is_gpu || stage_plan(user->stage, PLAN_LAZY);
+    return (nature == PIECES && (guards_cheaply || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
 }
 
@@ -230,20 +231,26 @@ static void inline_value(Context *context, const Value *value, Value *user) {
         user->stage->location = value->stage->location;
 }
 
-static bool is_scaling(Context *context, const Node *expression) {
-    return expression->kind == NODE_MULTIPLY && dtype_is_float(expression->dtype) &&
-           only_moves(context, expression->operands[BINARY_LEFT]) &&
-           only_moves(context, expression->operands[BINARY_RIGHT]);
+/* Whether it scales a softmax's powers. Other values might overflow in a sum that they enter unscaled. */
+static bool scales_powers(Graph *graph, const Node *expression) {
+    Node *powers = expression->kind == NODE_MULTIPLY ? expression->operands[BINARY_LEFT] : NULL;
+    if (!node_is(powers, NODE_LOAD) || !only_moves(graph->context, powers) ||
+        !only_moves(graph->context, expression->operands[BINARY_RIGHT]))
+        return false;
+    const Node *stage = graph_source(graph, powers)->stage;
+    return stage && node_is_intrinsic(stage_value(stage), INTRINSIC_EXP) &&
+           argument_of(stage_value(stage), 0)->kind == NODE_SUBTRACT;
 }
 
-/* The sum of `(x * s) * y` is `s` times the sum of `x * y` if s is the same for all terms. Softmax's division leaves
+/* The sum of `(x * s) * y` is `s` times the sum of `x * y` if s is the same for all terms. Softmax's scale leaves
  * attention's second product that way, and so is applied to far fewer elements. */
-static bool move_scale_out(Context *context, const Value *value, Value *user, const NodeList *loads) {
+static bool move_scale_out(Graph *graph, const Value *value, Value *user, const NodeList *loads) {
+    Context *context = graph->context;
     Node *reduce = stage_reduce(user->stage);
     bool is_only_use = !value->pinned && value->users.count == 1 && loads->count == 1;
     if (!is_only_use || value->constant || user->irregular || value->segment != user->segment)
         return false;
-    if (!reduce || !is_sum_from_zero(context, reduce) || !is_scaling(context, stage_value(value->stage)))
+    if (!reduce || !is_sum_from_zero(context, reduce) || !scales_powers(graph, stage_value(value->stage)))
         return false;
     Node *source = reduce_source(reduce), *load = loads->items[0];
     int side = source->kind == NODE_MULTIPLY ? node_index_of(source, load) : -1;
@@ -298,7 +305,7 @@ static bool fuse_value(Graph *graph, Value *value) {
             inline_value(context, value, *user);
             (*user)->forks += is_fork(nature, &loads);
             note_reads(graph, &reads, *user);
-        } else if (move_scale_out(context, value, *user, &loads)) {
+        } else if (move_scale_out(graph, value, *user, &loads)) {
             note_reads(graph, &reads, *user);
         } else {
             needed = true;

@@ -25,6 +25,8 @@ typedef struct Value {
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
     bool quantized;    /* It is 8-bit integers, widened and perhaps less a zero point. */
     bool dequantized;  /* It is a large 8-bit constant made wider, element by element. */
+    bool learned;      /* It is a fold of weights that look learned, and looks so too. */
+    bool decisive;     /* It is compared, rounded or made an integer before it enters a product. */
     bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
@@ -57,6 +59,7 @@ typedef struct {
     Steps steps; /* In the order of execution. */
     Map values;  /* By buffer, and by tensor. */
     Memory *memory;
+    Node *inner_result; /* The body's result if the module goes on to compute with it, and otherwise NULL. */
 } Graph;
 
 /* graph.c */

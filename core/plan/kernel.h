@@ -2,8 +2,7 @@
  *
  * A planned kernel's buffers have one dimension. Its body is one STAGE, or a SEQUENCE of ALLOCATEs and STAGEs that is
  * either small or stands in a parallel loop over rows. A stage has one index, its address. If it has a plan, then it
- * has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a constant extent below two. It may have one
- * FALLBACK, whose quick operand then holds that REDUCE if there is one. */
+ * has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a constant extent below two. */
 #ifndef TENON_CORE_PLAN_KERNEL_H
 #define TENON_CORE_PLAN_KERNEL_H
 
@@ -14,6 +13,9 @@
 #define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
+#define PLAN_LAZY                                                                                      \
+    "lazy" /* Set if the value is a SELECT, and the points that take its second branch are never read. \
+            */
 
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
@@ -31,10 +33,6 @@ static inline Node *address_of(const Node *access) {
 
 Node *stage_plan(const Node *stage, const char *key);
 Node *stage_with_plan(Context *context, Node *stage, const char *key, Node *value);
-
-static inline Node *make_fallback(Context *context, Node *quick, Node *sure) {
-    return node_create(context, NODE_FALLBACK, quick->dtype, NO_VALUE, NODES(quick, sure));
-}
 
 /* The first REDUCE in the value, or NULL. */
 Node *stage_reduce(const Node *stage);
@@ -124,6 +122,27 @@ Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body);
 
 /* How many elements of the stage make a vector. */
 int stage_lanes(const Machine *machine, const Node *stage);
+
+/* stage/blocks.c */
+
+/* How many terms one accumulator takes in a block of a long sum. A product, whose tile has many accumulators to put
+ * aside after each block, stays whole up to a greater depth. */
+enum { BLOCK_STEPS = 512, DEEPEST_WHOLE_PRODUCT = 8192 };
+
+typedef struct {
+    Node *outer, *inner;   /* LISTs of the axes that count the blocks, and the terms of one. */
+    Node *axis, *position; /* The one of the REDUCE's axes that may have been split, and its value in those. */
+    DataType dtype;        /* In which the blocks' sums are added. */
+} SumBlocks;
+
+/* Whether a REDUCE sums floats that are narrower than float64, and may have more terms than that. */
+bool may_be_long_sum(Context *context, const Node *reduce, int64_t terms);
+
+/* Divides such a sum into blocks of at most that many terms. */
+SumBlocks choose_sum_blocks(Context *context, const Node *reduce, int64_t terms);
+
+/* Turns each long sum into a REDUCE of REDUCEs, for code that takes one term at a time. */
+Node *nest_long_sums(Context *context, Node *expression);
 
 /* stage/product.c */
 

@@ -8,14 +8,16 @@ typedef struct {
     Context *context;
     const Machine *machine;
     Memory memory;
+    int nesting; /* How many branches and private functions enclose the body in hand. */
 } Planner;
 
-static Node *plan_body(void *state, Node *body) {
-    Planner *planner = state;
-    if (body->kind != NODE_BODY)
-        return body;
+static bool is_nested(const Node *node) {
+    return node->kind == NODE_CONDITIONAL || (node->kind == NODE_FUNCTION && node->value.integer & FUNCTION_PRIVATE);
+}
+
+static Node *plan_body(Planner *planner, Node *body) {
     Graph graph = {planner->context, planner->machine, .values.arena = planner->context->arena,
-                   .memory = &planner->memory};
+                   .memory = &planner->memory, .inner_result = planner->nesting ? body->operands[BODY_RESULT] : NULL};
     import_body(&graph, body);
     mark_constants(&graph);
     apply_winograd(&graph);
@@ -25,13 +27,18 @@ static Node *plan_body(void *state, Node *body) {
     return node_with(graph.context, body, BODY_STATEMENTS, export_kernels(&graph));
 }
 
-static Node *skip_leaves(void *state, Node *node) {
-    (void)state;
+static Node *enter(void *state, Node *node) {
+    ((Planner *)state)->nesting += is_nested(node);
     return node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+static Node *leave(void *state, Node *node) {
+    ((Planner *)state)->nesting -= is_nested(node);
+    return node->kind == NODE_BODY ? plan_body(state, node) : node;
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine) {
     Map empty = {.arena = context->arena};
-    Planner planner = {context, machine, {empty, empty, empty}};
-    return node_rewrite(context, module, &(Rewriter){.before = skip_leaves, .after = plan_body, .state = &planner});
+    Planner planner = {context, machine, {empty, empty, empty}, 0};
+    return node_rewrite(context, module, &(Rewriter){.before = enter, .after = leave, .state = &planner});
 }

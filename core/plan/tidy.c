@@ -6,11 +6,6 @@
 
 #include <math.h>
 
-typedef struct {
-    Context *context;
-    bool approximate; /* The stage sums products in an order of its own, and nothing in it magnifies a last bit. */
-} Tidier;
-
 static bool is_real(const Node *node, double value) {
     return node->kind == NODE_FLOAT && node->value.real == value;
 }
@@ -26,14 +21,14 @@ static Node *tidy_power(Node *power) {
     return power;
 }
 
-static Node *tidy_division(const Tidier *tidier, Node *division) {
+/* Only a power of two has an exact reciprocal. */
+static Node *tidy_division(Node *division) {
     Node *divisor = division->operands[BINARY_RIGHT];
     if (divisor->kind != NODE_FLOAT || divisor->dtype.bits < 32 || !isnormal((float)divisor->value.real) ||
         !isnormal((float)(1 / divisor->value.real)))
         return division;
     bool is_exact = fabs(frexp(divisor->value.real, &(int){0})) == 0.5;
-    Node *reciprocal = make_float(tidier->context, divisor->dtype, 1 / divisor->value.real);
-    return is_exact || tidier->approximate ? TIMES(division->operands[BINARY_LEFT], reciprocal) : division;
+    return is_exact ? TIMES(division->operands[BINARY_LEFT], 1 / divisor->value.real) : division;
 }
 
 static Node *join_guards(Node *outer) {
@@ -46,15 +41,15 @@ static Node *join_guards(Node *outer) {
 }
 
 static Node *tidy_node(void *state, Node *node) {
-    const Tidier *tidier = state;
+    Context *context = state;
     Node *folded =
-        node->count && !node->variables && dtype_is_float(node->dtype) ? evaluate_scalar(tidier->context, node) : NULL;
+        node->count && !node->variables && dtype_is_float(node->dtype) ? evaluate_scalar(context, node) : NULL;
     if (folded)
         return folded;
     switch (node->kind) {
     case NODE_INTRINSIC: return node->value.integer == INTRINSIC_POW ? tidy_power(node) : node;
     case NODE_MULTIPLY: return is_real(node->operands[BINARY_RIGHT], 1) ? node->operands[BINARY_LEFT] : node;
-    case NODE_DIVIDE: return tidy_division(tidier, node);
+    case NODE_DIVIDE: return tidy_division(node);
     case NODE_IF_THEN_ELSE: return join_guards(node);
     default: return node;
     }
@@ -65,31 +60,16 @@ static Node *skip_indices(void *state, Node *node) {
     return node->kind == NODE_LOAD || node->kind == NODE_VARIABLE ? node : NULL;
 }
 
-static WalkStep find_step_function(void *state, Node *node) {
-    (void)state;
-    bool rounds = node->kind == NODE_INTRINSIC && node->value.integer >= INTRINSIC_FLOOR &&
-                  node->value.integer <= INTRINSIC_NEARBYINT;
-    if (rounds || (node->kind == NODE_CAST && !dtype_is_float(node->dtype)))
-        return WALK_ABORT;
-    return node->kind == NODE_LOAD || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-static bool is_approximate(Context *context, const Value *value) {
-    Node *reduce = stage_reduce(value->stage);
-    bool sums_products = reduce && dtype_is_float(reduce->dtype) && node_is(reduce_source(reduce), NODE_MULTIPLY);
-    return (sums_products || value->ragged) && dtype_is_float(value->buffer->dtype) &&
-           node_walk(context, stage_value(value->stage), find_step_function, NULL);
-}
-
 void tidy_stages(Graph *graph) {
     Context *context = graph->context;
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
         if (!value)
             continue;
-        Tidier tidier = {context, is_approximate(context, value)};
         Node *expression =
-            node_rewrite(context, stage_value(value->stage), &(Rewriter){skip_indices, tidy_node, NULL, &tidier});
+            node_rewrite(context, stage_value(value->stage), &(Rewriter){skip_indices, tidy_node, NULL, context});
+        if (value->irregular && !graph->machine->is_gpu) /* No schedule will see to its sums. */
+            expression = nest_long_sums(context, expression);
         value->stage = node_with(context, value->stage, STAGE_VALUE, expression);
     }
 }

@@ -245,7 +245,6 @@ static Node *evaluate_specially(void *state, Node *node) {
     case NODE_REDUCE: return unroll(frame, node, 0, evaluate(frame, node->operands[REDUCE_INITIAL]));
     case NODE_SELECT:
     case NODE_IF_THEN_ELSE: return evaluate_choice(frame, node);
-    case NODE_FALLBACK: return evaluate(frame, node->operands[FALLBACK_SURE]);
     case NODE_LET:
         map_put(&frame->values, node->operands[LET_VARIABLE], evaluate(frame, node->operands[LET_VALUE]));
         return evaluate(frame, node->operands[LET_RESULT]);

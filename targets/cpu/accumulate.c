@@ -13,7 +13,9 @@ typedef struct {
     const Points *points;
     NodeKind combiner;
     Node *source, *inner; /* The innermost axis. */
+    Node *prefetch;
     Node *registers;
+    int steps;  /* In one pass of the innermost loop. */
     int chains; /* Each point has this many accumulators, which are combined at the end. */
 } Accumulation;
 
@@ -71,7 +73,7 @@ static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *sou
     Updates updates = {context, sum->combiner, sum->registers, {0}};
     NodeList terms = {0}, statements = {0};
     for (size_t i = 0; i < places->count; i++) {
-        Node *ahead = node_substitute(context, sum->schedule->prefetch, &sum->inner, &places->items[i].position, 1);
+        Node *ahead = node_substitute(context, sum->prefetch, &sum->inner, &places->items[i].position, 1);
         LIST_PUSH(context->arena, &statements, simplify(context, ahead));
         for (size_t j = 0; j < sum->points->count; j++) {
             LIST_PUSH(context->arena, &terms, term_at(sum, &sum->points->items[j], &places->items[i], source));
@@ -107,9 +109,9 @@ static Node *emit_passes(const Accumulation *sum, Node *start, Node *passes, int
     return node_is_integer(axis_extent(pass), 1) ? body : make_loop(context, LOOP_SERIAL, pass, body);
 }
 
-static Node *emit_inner_loop(const Accumulation *sum, Node *extent, int steps) {
+static Node *emit_inner_loop(const Accumulation *sum, Node *extent) {
     Context *context = sum->schedule->context;
-    int width = step_width(sum->schedule);
+    int width = step_width(sum->schedule), steps = sum->steps;
     Node *passes = QUOTIENT(extent, (int64_t)steps * width);
     Node *done = simplify(context, TIMES(passes, (int64_t)steps * width));
     Node *left = count_pieces(context, MINUS(extent, done), width);
@@ -161,6 +163,44 @@ static void emit_totals(const Accumulation *sum, NodeList *statements) {
     }
 }
 
+/* The whole reduction over a LIST of axes. */
+static void emit_accumulation(Accumulation *sum, const Node *axes, NodeList *statements) {
+    Context *context = sum->schedule->context;
+    sum->inner = item_of(axes, -1);
+    emit_identities(sum, statements);
+    Node *loops = emit_inner_loop(sum, simplify(context, GREATEST(axis_extent(sum->inner), 0)));
+    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
+    emit_totals(sum, statements);
+}
+
+/* Sets each point's cell in `to` to its cell in `from`, or adds that. Without `from` it is set to zero. */
+static void emit_transfer(const Accumulation *sum, Node *to, Node *from, bool adds, NodeList *statements) {
+    Context *context = sum->schedule->context;
+    for (size_t point = 0; point < sum->points->count; point++) {
+        Node *cell = chain_cell(sum, point, 0), *old = LOAD(to, cell);
+        Node *value = from ? CAST(to->dtype, LOAD(from, cell)) : make_integer(context, old->dtype, 0);
+        LIST_PUSH(context->arena, statements, make_store(context, to, adds ? PLUS(old, value) : value, &cell, 1));
+    }
+}
+
+static void emit_blocks(Accumulation *sum, int64_t terms, NodeList *statements) {
+    Context *context = sum->schedule->context;
+    SumBlocks blocks = choose_sum_blocks(context, sum->schedule->reduce, terms);
+    sum->source = node_replace(context, sum->source, blocks.axis, blocks.position);
+    sum->prefetch = node_replace(context, sum->prefetch, blocks.axis, blocks.position);
+    Node *totals = make_registers(context, blocks.dtype, (int64_t)sum->points->count * sum->schedule->lanes);
+    NodeList block = {0};
+    emit_accumulation(sum, blocks.inner, &block);
+    emit_transfer(sum, totals, sum->registers, true, &block);
+
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, totals));
+    emit_transfer(sum, totals, NULL, false, statements);
+    Node *body = make_sequence(context, LIST_ITEMS(&block));
+    LIST_PUSH(context->arena, statements,
+              emit_serial_loops(context, blocks.outer->operands, blocks.outer->count, body));
+    emit_transfer(sum, sum->registers, totals, false, statements);
+}
+
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
     Context *context = schedule->context;
     /* The extents may depend on the stage's axes, but not on those that differ among the points. */
@@ -169,15 +209,17 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
                         points,
                         .combiner = (NodeKind)reduce->value.integer,
                         .source = reduce_source(reduce),
-                        .inner = axes->operands[axes->count - 1],
+                        .inner = item_of(axes, -1),
+                        .prefetch = schedule->prefetch,
                         .chains = 1};
-    int steps = choose_steps(&sum);
+    sum.steps = choose_steps(&sum);
     sum.registers = make_registers(context, reduce->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
-    emit_identities(&sum, statements);
-    Node *extent = GREATEST(axis_extent(sum.inner), 0);
-    Node *loops = emit_inner_loop(&sum, simplify(context, extent), steps);
-    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
-    emit_totals(&sum, statements);
+    int64_t block = (int64_t)BLOCK_STEPS * step_width(schedule);
+    bool is_product = stage_is_product(context, schedule->stage, &(Product){0});
+    if (may_be_long_sum(context, reduce, is_product ? DEEPEST_WHOLE_PRODUCT : block))
+        emit_blocks(&sum, block, statements);
+    else
+        emit_accumulation(&sum, axes, statements);
     return sum.registers;
 }

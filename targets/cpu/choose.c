@@ -120,11 +120,31 @@ static void choose_elementwise_tile(Schedule *schedule) {
         schedule->tile.vectors = 2;
 }
 
+static bool varies_in_tile(const Schedule *schedule, Node *node) {
+    Context *context = schedule->context;
+    LIST_FOR_EACH (selector, &schedule->selectors)
+        if (node_uses(context, node, *selector))
+            return true;
+    return (schedule->row_axis && node_uses(context, node, schedule->row_axis)) ||
+           (schedule->column_axis && node_uses(context, node, schedule->column_axis));
+}
+
+/* Points share no work that a guard protects, so a guard that data decides is better put around the tile. */
+static WalkStep find_branch(void *state, Node *node) {
+    Schedule *schedule = state;
+    bool is_lazy = node == stage_value(schedule->stage) && stage_plan(schedule->stage, PLAN_LAZY);
+    if (node->kind != (is_lazy ? NODE_SELECT : NODE_IF_THEN_ELSE))
+        return is_lazy || node->kind == NODE_REDUCE ? WALK_PRUNE : WALK_CONTINUE;
+    Node *condition = node->operands[CHOICE_CONDITION];
+    if (condition->kind != NODE_LOAD || address_of(condition)->summary || varies_in_tile(schedule, condition))
+        return WALK_PRUNE;
+    schedule->branch = node;
+    return WALK_ABORT;
+}
+
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) {
     stage = stage_merge_axes(context, stage);
     Schedule schedule = {context, machine, stage, stage_reduce(stage), stage_lanes(machine, stage), .tile = {1, 1}};
-    NodeList fallbacks = node_collect(context, stage_value(stage), NODE_FALLBACK);
-    schedule.fallback = fallbacks.count ? fallbacks.items[0] : NULL;
     Node *vector = stage_plan(stage, PLAN_VECTOR);
     if (vector->kind != NODE_VARIABLE)
         schedule.lanes = 1;
@@ -136,5 +156,7 @@ Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) 
            schedule.lanes > 1)
         schedule.lanes /= 2;
     (schedule.reduce ? choose_reduction_tile : choose_elementwise_tile)(&schedule);
+    if (schedule.selectors.count || stage_plan(stage, PLAN_LAZY))
+        node_walk(context, stage_value(stage), find_branch, &schedule);
     return schedule;
 }

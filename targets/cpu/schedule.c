@@ -68,12 +68,26 @@ static NodeList order_loops(Schedule *schedule, const Counters *counters, const 
     return loops;
 }
 
+static Node *emit_arm(const Schedule *schedule, int arm, Node *strip, Node *panel) {
+    Schedule taken = *schedule;
+    taken.stage = node_replace(schedule->context, schedule->stage, schedule->branch, schedule->branch->operands[arm]);
+    return emit_strip(&taken, strip, panel);
+}
+
+static Node *emit_branches(const Schedule *schedule, Node *strip, Node *panel) {
+    if (!schedule->branch)
+        return emit_strip(schedule, strip, panel);
+    Node *then = emit_arm(schedule, CHOICE_THEN, strip, panel);
+    Node *otherwise = stage_plan(schedule->stage, PLAN_LAZY) ? NULL : emit_arm(schedule, CHOICE_ELSE, strip, panel);
+    return make_if(schedule->context, schedule->branch->operands[CHOICE_CONDITION], then, otherwise);
+}
+
 /* The last block may have fewer strips. */
 static Node *emit_counted_tile(const Schedule *schedule, const Counters *counters) {
     Context *context = schedule->context;
     Node *strip = point_number(context, MAKE(context, NODE_LIST, counters->block, counters->strip));
     Node *exists = simplify(context, LESS(strip, counters->strips));
-    return make_if(context, exists, emit_strip(schedule, strip, counters->panel), NULL);
+    return make_if(context, exists, emit_branches(schedule, strip, counters->panel), NULL);
 }
 
 static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {

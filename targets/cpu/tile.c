@@ -91,7 +91,7 @@ static Node *store_point(void *state, size_t index, Node *value) {
                            at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
 }
 
-static void emit_plain_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
+static void emit_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
     const Schedule *schedule = emission->schedule;
     const Points *points = &rows->points;
     NodeList values = {0};
@@ -99,41 +99,6 @@ static void emit_plain_stores(const Emission *emission, const Rows *rows, NodeLi
         LIST_PUSH(schedule->context->arena, &values,
                   vectorize_value(&point->run.lanes, at_point(schedule, point, emission->value)));
     emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points, {0}}, statements);
-}
-
-typedef struct {
-    Stores stores;
-    Node *sum;
-} CheckedStores;
-
-/* Each point has two values: the FALLBACK's quick one, which joins the sum, and then the one to store. */
-static Node *check_or_store(void *state, size_t index, Node *value) {
-    CheckedStores *checked = state;
-    Context *context = checked->stores.schedule->context;
-    if (index % 2)
-        return store_point(&checked->stores, index / 2, value);
-    Node *total = checked->sum ? PLUS(checked->sum, value) : value;
-    checked->sum = make_variable(context, "sum", value->dtype);
-    return MAKE(context, NODE_BIND, checked->sum, total);
-}
-
-static void emit_checked_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
-    const Schedule *schedule = emission->schedule;
-    Context *context = schedule->context;
-    Node *quick = node_collect(context, emission->value, NODE_FALLBACK).items[0];
-    Node *parts[] = {quick->operands[FALLBACK_QUICK],
-                     node_replace(context, emission->value, quick, quick->operands[FALLBACK_QUICK])};
-    NodeList values = {0};
-    LIST_FOR_EACH (point, &rows->points)
-        for (size_t i = 0; i < COUNT_OF(parts); i++)
-            LIST_PUSH(context->arena, &values, vectorize_value(&point->run.lanes, at_point(schedule, point, parts[i])));
-    CheckedStores checked = {{schedule, &rows->points, {0}}, NULL};
-    emit_shared(context, &values, check_or_store, &checked, statements);
-    LIST_PUSH(context->arena, statements, emit_repair(schedule, rows->first, rows->count, emission->runs, checked.sum));
-}
-
-static void emit_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
-    (emission->schedule->fallback ? emit_checked_stores : emit_plain_stores)(emission, rows, statements);
 }
 
 static void read_registers(Emission *emission, Node *part, Node *registers) {

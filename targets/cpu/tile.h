@@ -20,7 +20,7 @@ typedef struct {
     NodeList selectors;  /* Axes that are unrolled whole. */
     bool interleaves;    /* The only selector runs along the result, between the lanes. */
     NodeList transposed; /* Loads that run along the rows. */
-    Node *fallback;      /* The value's FALLBACK, or NULL. */
+    Node *branch;        /* A choice in the value that is made once for a whole tile, or NULL. */
     Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
 } Schedule;
 
@@ -70,9 +70,6 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
 
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
-
-/* repair.c: computes the rows again if a lane of `sum`, the sum of their FALLBACK's quick values, is not finite. */
-Node *emit_repair(const Schedule *schedule, Node *first_row, int rows, const Runs *runs, Node *sum);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);

@@ -151,20 +151,6 @@ def test_long_sum_does_not_drift(tenon, length):
         assert_close(tenon.run(library, np.full(size, 0.1, "float32"))[0], np.float32(size / 10), 1e-4, 0)
 
 
-def test_winograd_does_not_spread_infinities(tenon):
-    random = Random()
-    x, w = random(1, 40, 18, 21), random(40, 40, 3, 3)
-    x[0, 3, 5, 6], x[0, 7, 17, 20], x[0, 1, 12, 1] = np.inf, -np.inf, np.nan
-    text = """
-        @R.function
-        def main(x: R.Tensor(("n", 40, 18, 21), "float32"), w: R.Tensor((40, 40, 3, 3), "float32")):
-            return R.nn.relu(R.nn.conv2d(x, w, padding=1))
-    """
-    with np.errstate(all="ignore"):
-        wanted = relu((windows(x, 3, 1)[:, None] * w[:, :, None, None]).sum((2, 5, 6)))
-    assert_close(tenon.run(tenon.build(text, weights={"w": w}), x)[0], wanted, 1e-4, 1e-4)
-
-
 def test_dequantized_weights_stay_narrow_for_one_row(tenon):
     random = Random()
     x, w, scale = random(1, 500), random(600, 500, dtype="int8"), random(600, 1)

@@ -44,7 +44,6 @@ static Node *combine_parts(Context *context, Node *stage, Node *part, Node *term
     return stage_with_plan(context, stage, PLAN_VECTOR, stage_axes(stage)->count ? make_index(context, 0) : part);
 }
 
-/* Short parts also keep a float sum's rounding error small. */
 static Node *count_parts(Context *context, Node *extent) {
     Node *count = CEILING_QUOTIENT(extent, LONGEST_PART);
     return simplify(context, GREATEST(count, PARTS));

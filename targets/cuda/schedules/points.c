@@ -47,7 +47,7 @@ Node *code_compute(Code *code, Node *value) {
     if (!(value->summary & HAS_REDUCE))
         return value;
     Node *cell = code_buffer(code, "value", value->dtype, make_index(context, 1), "local");
-    Node *stage = make_stage(context, cell, make_list(context, NULL, 0), value);
+    Node *stage = make_stage(context, cell, make_list(context, NULL, 0), nest_long_sums(context, value));
     code_add(code, expand_stages(context, node_with(context, stage, STAGE_INDICES,
                                                     MAKE(context, NODE_LIST, make_index(context, 0)))));
     return element_at(cell, make_index(context, 0));

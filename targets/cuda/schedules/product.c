@@ -12,6 +12,7 @@ enum {
     SHALLOWEST_PART = 96,
     MOST_PARTS = 32,
     MOST_GUESSED_PARTS = 4, /* Where the number of tiles is not known. */
+    LONG_SUM_BLOCK = 2048,  /* In terms. Float64 would take too many registers, so the blocks must be few too. */
     FRAGMENT_PADDING = 8,   /* Of a row of sums, so that the rows of a fragment fall in different banks. */
 };
 
@@ -20,6 +21,7 @@ typedef struct {
     Node *batch_axes, *depth_axes; /* LISTs */
     Node *spilled;                 /* The tile of sums in shared memory. */
     int64_t parts;
+    bool may_be_long;                       /* Whether the sum of one part may be. */
     Node *block, *batch, *part, *firsts[2]; /* What a block works on; the last are its first row and column. */
 } Matrices;
 
@@ -205,8 +207,18 @@ static void fetch(const Matrices *matrices, int side, Node *start, Node *half, C
     code_add(posting, make_loop(context, LOOP_UNROLLED, round, post));
 }
 
-/* The loop has one trip more than there are tiles: the first only fetches, and the last fetches nothing. */
-static Node *accumulate(const Matrices *matrices, Node *sums) {
+/* Moves every sum of a thread into another buffer's, and leaves zero in its place. */
+static Node *drain(Context *context, Node *from, Node *to) {
+    Node *each = make_axis(context, "each", item_of(buffer_shape(from), 0));
+    Node *source = element_at(from, each), *target = element_at(to, each);
+    Node *clear = make_assignment(context, source, make_integer(context, source->dtype, 0));
+    Node *move = make_sequence(context, NODES(make_assignment(context, target, PLUS(target, source)), clear));
+    return make_loop(context, LOOP_UNROLLED, each, move);
+}
+
+/* The loop has one trip more than there are tiles: the first only fetches, and the last fetches nothing. If there
+ * are `totals`, the sums are put aside in them at the end of each block of a long sum. */
+static Node *accumulate(const Matrices *matrices, Node *sums, Node *totals) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
     Node *tiles = count_pieces(context, count_points(context, matrices->depth_axes), tiling->depth * matrices->parts);
@@ -226,6 +238,9 @@ static Node *accumulate(const Matrices *matrices, Node *sums) {
     code_add(&body, make_if(context, simplify(context, LESS(make_index(context, 0), trip)),
                             tile_multiply(tiling, sums, previous), NULL));
     code_add(&body, make_if(context, has_next, code_sequence(&posting), NULL));
+    if (totals)
+        code_add(&body, make_if(context, EQUAL(MODULO(PLUS(trip, 1), LONG_SUM_BLOCK / tiling->depth), 0),
+                                drain(context, sums, totals), NULL));
     return make_loop(context, LOOP_SERIAL, trip, code_sequence(&body));
 }
 
@@ -286,17 +301,25 @@ static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums
     return code_sequence(&code);
 }
 
+/* A thread's share of a tile of zeros. */
+static Node *code_sums(Code *code, const Tiling *tiling) {
+    Context *context = code->context;
+    Node *each = make_axis(context, "each", make_index(context, tile_sums_per_thread(tiling)));
+    Node *sums = code_buffer(code, "sums", tiling->dtype, axis_extent(each), "local");
+    Node *clear = make_assignment(context, element_at(sums, each), make_integer(context, tiling->dtype, 0));
+    code_add(code, make_loop(context, LOOP_UNROLLED, each, clear));
+    return sums;
+}
+
 static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
     tiling->thread = make_axis(context, "thread", make_index(context, tile_arrange(tiling)));
     Code code = {.context = context};
     code_shared_tiles(&code, matrices);
-    Node *each = make_axis(context, "each", make_index(context, tile_sums_per_thread(tiling)));
-    Node *sums = code_buffer(&code, "sums", tiling->dtype, axis_extent(each), "local");
-    Node *clear = make_assignment(context, element_at(sums, each), make_integer(context, tiling->dtype, 0));
-    code_add(&code, make_loop(context, LOOP_UNROLLED, each, clear));
-    code_add(&code, accumulate(matrices, sums));
+    Node *sums = code_sums(&code, tiling), *totals = matrices->may_be_long ? code_sums(&code, tiling) : NULL;
+    code_add(&code, accumulate(matrices, sums, totals));
+    code_add(&code, totals ? drain(context, totals, sums) : NULL);
     code_add(&code, finish(matrices, stage, sum, sums));
     return make_launch(context, matrices->block, tiling->thread, code_sequence(&code));
 }
@@ -306,6 +329,7 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     if (!find_matrices(context, stage, reduce, &matrices))
         return NULL;
     choose_tiles(&matrices, stage);
+    matrices.may_be_long = may_be_long_sum(context, reduce, DEEPEST_WHOLE_PRODUCT * matrices.parts);
     number_blocks(&matrices);
     Node *sum = make_variable(context, "sum", reduce->dtype), *initial = reduce->operands[REDUCE_INITIAL];
     bool starts_at_zero = initial == make_identity(context, NODE_ADD, reduce->dtype);

@@ -1,4 +1,4 @@
-#include "core/plan/winograd_transforms.h"
+#include "core/plan/winograd/transforms.h"
 
 #include "core/ir/notation.h"
 

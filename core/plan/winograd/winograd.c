@@ -1,27 +1,22 @@
 /* Winograd's minimal filtering for 3x3 windows with constant weights. A tile of m x m results takes (m + 2)^2
  * multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a transform of
- * the input, a batched product, and a transform back that fuses with whatever followed. */
+ * the input, a batched product, and a transform back that fuses with whatever followed.
+ *
+ * It must not show beyond a direct sum's rounding. So it is for learned weights and results that decide nothing
+ * (exactness.c), and the call computes a row of tiles directly if its pixels differ vastly in size (contrast.c):
+ *
+ *     y = conv(x, w)   becomes   refused = contrast(x)
+ *                                direct  = conv(x, w), only where refused
+ *                                y       = refused ? direct : output(input(x) @ filter(w))
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
-#include "core/plan/graph.h"
-#include "core/plan/winograd_transforms.h"
+#include "core/plan/winograd/convolution.h"
 
 #include <math.h>
 
 enum { FEWEST_CHANNELS = 16 };
-
-typedef struct {
-    Graph *graph;
-    Value *value;
-    Steps *steps;
-    Node *image, *weights;          /* The loads. */
-    Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
-    int dimensions[2];              /* Where the image is indexed by their sums. */
-    Node *channel, *filter, *batch; /* A match may find no batch. */
-    const Variant *variant;
-    int span;
-} Convolution;
 
 /* Matching */
 
@@ -148,7 +143,7 @@ static Node *transform_square(const Convolution *convolution, Transform *transfo
     return select_by(selectors[0], results, count);
 }
 
-static Value *add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
+Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
     Context *context = convolution->graph->context;
     Value *value = graph_add_stage(convolution->graph, convolution->value, make_list(context, axes, count), expression);
     LIST_PUSH(context->arena, convolution->steps, (Step){.value = value});
@@ -157,7 +152,7 @@ static Value *add_stage(const Convolution *convolution, Node *const *axes, size_
 
 /* Returns a load of the expression, kept apart from its user, which would compute it again for each use. */
 static Node *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
-    Value *value = add_stage(convolution, axes, count, expression);
+    Value *value = convolution_add_stage(convolution, axes, count, expression);
     value->constant = true;
     return make_load(convolution->graph->context, value->buffer, axes, count);
 }
@@ -190,16 +185,12 @@ static Node *transform_weights(const Convolution *convolution, Node *const *poin
     return add_constant(convolution, NODES(points[0], points[1], filter, channel), down);
 }
 
-/* The last tiles may reach past the image. */
-static Node *image_element(const Convolution *convolution, Node *const *tiles, const int *offsets) {
+Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column) {
     Context *context = convolution->graph->context;
-    Node *load = convolution->image, *inside = NULL;
+    Node *load = convolution->image, *inside = NULL, *indices[] = {row, column};
     for (int i = 0; i < 2; i++) {
-        Node *corner = TIMES(tiles[i], convolution->variant->tile);
-        Node *index = PLUS(corner, offsets[i]);
-        Node *end = PLUS(axis_extent(convolution->positions[i]), TAPS - 1);
-        load = node_with(context, load, (size_t)convolution->dimensions[i], index);
-        inside = AND(inside, LESS(index, end));
+        load = node_with(context, load, (size_t)convolution->dimensions[i], indices[i]);
+        inside = AND(inside, LESS(indices[i], PLUS(axis_extent(convolution->positions[i]), TAPS - 1)));
     }
     return IF_THEN_ELSE(inside, load, make_float(context, load->dtype, 0));
 }
@@ -216,31 +207,30 @@ static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, N
 }
 
 /* Returns a load of the transformed input. */
-static Node *transform_input(const Convolution *convolution, Node *const *tiles, Node *const *points) {
-    Node *square[LARGEST_SPAN][LARGEST_SPAN];
+static Node *transform_input(const Convolution *convolution, Node *const *points) {
+    Node *const *tiles = convolution->tiles, *square[LARGEST_SPAN][LARGEST_SPAN];
+    int tile = convolution->variant->tile;
     for (int i = 0; i < convolution->span; i++)
         for (int j = 0; j < convolution->span; j++)
-            square[i][j] = image_element(convolution, tiles, (int[]){i, j});
+            square[i][j] =
+                convolution_pixel(convolution, PLUS(TIMES(tiles[0], tile), i), PLUS(TIMES(tiles[1], tile), j));
     Node *element = transform_square(convolution, convolution->variant->input, square, points, convolution->span);
     Node *axes = tiled_indices(convolution, tiles, points, convolution->channel);
-    const Value *input = add_stage(convolution, axes->operands, axes->count, element);
+    const Value *input = convolution_add_stage(convolution, axes->operands, axes->count, element);
     return make_load(convolution->graph->context, input->buffer, axes->operands, axes->count);
 }
 
 /* Returns their buffer. */
 static Node *add_products(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Node *tiles[2], *points[2], *tile = make_index(context, convolution->variant->tile);
-    for (int i = 0; i < 2; i++) {
-        Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
-        tiles[i] = make_axis(context, "tile", simplify(context, count));
+    Node *points[2];
+    for (int i = 0; i < 2; i++)
         points[i] = make_axis(context, "point", make_index(context, convolution->span));
-    }
     Node *weights = transform_weights(convolution, points);
-    Node *product = TIMES(transform_input(convolution, tiles, points), weights);
+    Node *product = TIMES(transform_input(convolution, points), weights);
     Node *sum = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
-    Node *axes = tiled_indices(convolution, tiles, points, convolution->filter);
-    return add_stage(convolution, axes->operands, axes->count, sum)->buffer;
+    Node *axes = tiled_indices(convolution, convolution->tiles, points, convolution->filter);
+    return convolution_add_stage(convolution, axes->operands, axes->count, sum)->buffer;
 }
 
 /* The convolution's result at its own axes. */
@@ -261,24 +251,51 @@ static Node *transform_output(const Convolution *convolution, Node *products) {
     return transform_square(convolution, convolution->variant->output, square, within, tile);
 }
 
+/* Returns a load of the convolution as it was written, which is computed only where the condition holds. */
+static Node *add_direct(const Convolution *convolution, Node *condition) {
+    Context *context = convolution->graph->context;
+    Node *const *positions = convolution->positions;
+    Node *axes[] = {convolution->batch, positions[0], positions[1], convolution->filter};
+    Node *sum = stage_reduce(convolution->value->stage);
+    Value *direct = convolution_add_stage(convolution, axes, COUNT_OF(axes), SELECT(condition, sum, 0));
+    direct->stage = stage_with_plan(context, direct->stage, PLAN_LAZY, make_bool(context, true));
+    return make_load(context, direct->buffer, axes, COUNT_OF(axes));
+}
+
 static void rewrite(Convolution *convolution) {
     Context *context = convolution->graph->context;
     Value *value = convolution->value;
+    int tile = convolution->variant->tile;
     if (!convolution->batch)
         convolution->batch = make_axis(context, "batch", make_index(context, 1));
-    Node *sum = transform_output(convolution, add_products(convolution));
-    /* The transforms would spread one infinity or NaN over a whole tile. */
-    Node *direct = stage_reduce(value->stage);
-    sum = make_fallback(context, sum, direct);
-    value->stage = simplify(context, node_replace(context, value->stage, direct, sum));
+    for (int i = 0; i < 2; i++) {
+        Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
+        convolution->tiles[i] = make_axis(context, "tile", simplify(context, count));
+    }
+    Node *refusals = add_contrast_test(convolution);
+    Node *is_refused = LOAD(refusals, convolution->batch, QUOTIENT(convolution->positions[0], tile));
+    Node *direct = add_direct(convolution, is_refused);
+    Node *sum = IF_THEN_ELSE(is_refused, direct, transform_output(convolution, add_products(convolution)));
+    value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->ragged = true;
+}
+
+/* Most graphs have no such convolution, so a graph is marked when it first shows one. */
+static bool would_show(const Convolution *convolution, bool *is_marked) {
+    Graph *graph = convolution->graph;
+    if (!*is_marked)
+        mark_exactness(graph);
+    *is_marked = true;
+    return convolution->value->decisive || !is_learned(graph, graph_source(graph, convolution->weights));
 }
 
 void apply_winograd(Graph *graph) {
     Steps steps = {0};
+    bool is_marked = false;
     LIST_FOR_EACH (step, &graph->steps) {
         Convolution convolution = {.graph = graph, .value = step->value, .steps = &steps};
-        if (step->value && graph->machine->vector_bytes && match(&convolution) && choose_variant(&convolution))
+        bool pays = step->value && graph->machine->vector_bytes && match(&convolution) && choose_variant(&convolution);
+        if (pays && !would_show(&convolution, &is_marked))
             rewrite(&convolution);
         LIST_PUSH(graph->context->arena, &steps, *step);
     }

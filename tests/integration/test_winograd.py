@@ -1,0 +1,165 @@
+"""Winograd's convolution serves learned weights, and never shows beyond a direct sum's rounding."""
+
+import numpy as np
+import pytest
+from harness import assert_close
+from numpy.lib.stride_tricks import sliding_window_view
+
+CHANNELS = 32
+FILTERS = (CHANNELS, CHANNELS, 3, 3)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype("float32")
+
+
+def whole(low, high, *shape):
+    return np.random.default_rng(shape).integers(low, high, shape).astype("float32")
+
+
+def convolve(x, w):
+    padded = np.pad(x.astype("float64"), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    with np.errstate(all="ignore"):
+        return np.einsum("nchwrs,ocrs->nohw", sliding_window_view(padded, (3, 3), (2, 3)), w.astype("float64"))
+
+
+def script(weights, filters="w", result="y", image=(1, CHANNELS, 18, 21)):
+    parameters = "".join(f', {name}: R.Tensor({w.shape}, "{w.dtype}")' for name, w in weights.items())
+    return f"""
+        @R.function
+        def main(x: R.Tensor({image}, "float32"){parameters}):
+            y = R.nn.conv2d(x, {filters}, padding=1)
+            return {result}
+    """
+
+
+def is_transformed(tenon, weights, **parts):
+    """Transformed filters are at least 16/9 as large as the plain ones, which are kept too."""
+    tenon.build(script(weights, **parts), "--weights", "external", weights=weights or None, name="libsized.so")
+    return next(tenon.folder.glob("*sized.weights")).stat().st_size > 2.5 * LEARNED.nbytes
+
+
+LEARNED = normal(*FILTERS) / 17
+SCALE = 1 + normal(CHANNELS, 1, 1, 1) / 8
+ZERO = 'R.const(0, "float32")'
+
+
+def in_bfloat16(w):
+    return (w.view("uint32") & 0xFFFF0000).view("float32")
+
+
+def with_filter(number, w):
+    return np.concatenate([LEARNED[:number], np.broadcast_to(np.float32(w), LEARNED[:1].shape), LEARNED[number + 1 :]])
+
+
+# name: the weights, and the filters as an expression of them
+TRANSFORMED = {
+    "plain": ({"w": LEARNED}, "w"),
+    "learned_in_bfloat16": ({"w": in_bfloat16(LEARNED)}, "w"),
+    "float16": ({"w": LEARNED.astype("float16")}, 'R.astype(w, "float32")'),
+    "scaled_and_turned": ({"w": LEARNED.T.copy(), "s": SCALE}, "R.permute_dims(w) * s"),
+    "pruned": ({"w": LEARNED * (normal(*FILTERS, seed=1) > 0)}, "w"),
+    "with_a_dead_filter": ({"w": with_filter(3, 0)}, "w"),
+    "inline": ({}, f'R.const({LEARNED.tolist()}, "float32")'),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMED)
+def test_learned_filters_are_transformed(tenon, name):
+    weights, filters = TRANSFORMED[name]
+    assert is_transformed(tenon, weights, filters=filters)
+
+
+# name: the weights, the filters as an expression of them, and their values
+EXACT = {
+    "ones": ({}, f'R.ones({FILTERS}, "float32")', np.ones(FILTERS)),
+    "whole_numbers": ({"w": (w := whole(-500, 500, *FILTERS))}, "w", w),
+    "eighths": ({"w": w / 8}, "w", w / 8),
+    "inline": ({}, f'R.const({w.tolist()}, "float32")', w),
+    "bytes": ({"w": (w := whole(-128, 128, *FILTERS).astype("int8"))}, 'R.astype(w, "float32")', w),
+    "signs": ({"w": LEARNED}, "R.sign(w)", np.sign(LEARNED)),
+    "rounded": ({"w": LEARNED * 64}, "R.round(w)", np.round(LEARNED * 64)),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_sums_stay_exact(tenon, name):
+    weights, filters, values = EXACT[name]
+    x = whole(1, 16, 1, CHANNELS, 18, 21)
+    (result,) = tenon.run(tenon.build(script(weights, filters), weights=weights or None), x)
+    assert (result == convolve(x, values)).all()
+
+
+@pytest.mark.parametrize("odd_one", [1 / 9, whole(-99, 99, 1, CHANNELS, 3, 3), np.inf, normal(1, CHANNELS, 3, 3) * 1e9])
+def test_one_filter_that_is_not_learned_decides(tenon, odd_one):
+    assert not is_transformed(tenon, {"w": with_filter(5, odd_one)})
+
+
+@pytest.mark.parametrize(
+    ("result", "is_decisive"),
+    [
+        (f"y > {ZERO}", True),
+        ('R.astype(R.nn.max_pool2d(R.nn.relu(y + x), [2, 2]), "uint8")', True),
+        ("R.floor(R.cumsum(y, axis=3))", True),
+        ("R.argmax(y, axis=1)", True),
+        ("R.argsort(y)", True),
+        ("R.sign(y)", True),
+        ("R.nn.leakyrelu(y)", False),
+        (f"(y, R.where(x > {ZERO}, y, x))", False),
+        ("R.argmax(R.matmul(y, R.permute_dims(x, [0, 1, 3, 2])), axis=1)", False),
+    ],
+)
+def test_a_result_that_decides_something_is_direct(tenon, result, is_decisive):
+    assert is_transformed(tenon, {"w": LEARNED}, result=result) != is_decisive
+
+
+def spoil(x, name):
+    if name == "fill_value":
+        x[0, 0, 5, 6] = 1e20
+    elif name == "large_pixels":
+        x[-1, :, 2, 1], x[-1, :, -1, -1] = 1e4, -1e7
+    elif name == "faint_region":
+        x[:, :, 1:6, 2:7] *= 1e-8
+    elif name == "hole":
+        x[:, :, 2:5, 3:6] = 0
+    elif name == "not_finite":
+        x[0, 3, 5, 6], x[0, 7, -1, -1], x[-1, 1, 1, 1] = np.inf, -np.inf, np.nan
+    elif name == "channel_of_nan":
+        x[0, 4] = np.nan
+    elif name == "nearly_overflowing":
+        x *= 2e37
+
+
+# The shapes of the image in the script and in the call. The last is small enough for F(2, 3).
+IMAGES = {
+    "fixed": ((1, CHANNELS, 18, 21), (1, CHANNELS, 18, 21)),
+    "symbolic": (("n", CHANNELS, "h", "v"), (2, CHANNELS, 13, 10)),
+    "small": ((1, CHANNELS, 6, 8), (1, CHANNELS, 6, 8)),
+}
+
+
+@pytest.mark.parametrize("image", IMAGES)
+def test_each_result_is_accurate_beside_its_own_window(tenon, image):
+    declared, shape = IMAGES[image]
+    assert is_transformed(tenon, {"w": LEARNED}, image=declared)
+    library = tenon.build(script({"w": LEARNED}, image=declared), weights={"w": LEARNED})
+    names = ["none", "fill_value", "large_pixels", "faint_region", "hole", "not_finite", "channel_of_nan"]
+    for name in [*names, "nearly_overflowing"]:
+        x = normal(*shape)
+        spoil(x, name)
+        (result,), wanted = tenon.run(library, x), convolve(x, LEARNED)
+        is_finite = np.isfinite(wanted)
+        assert_close(result[~is_finite], wanted[~is_finite].astype("float32"))
+        errors = np.abs(result[is_finite] - wanted[is_finite])
+        assert (errors <= 4e-6 * convolve(np.abs(x), np.abs(LEARNED))[is_finite]).all(), name
+
+
+def test_padding_and_rectified_pixels_are_not_computed_directly(tenon):
+    """The direct path sums as it does for a whole row of tiles that a NaN has sent there, and so gives the same bits."""
+    library = tenon.build(script({"w": LEARNED}), weights={"w": LEARNED})
+    x = np.maximum(normal(1, CHANNELS, 18, 21), 0)
+    (quick,) = tenon.run(library, x)
+    x[:, :, :, 0] = np.nan
+    (direct,) = tenon.run(library, x)
+    assert_close(quick[..., 2:], direct[..., 2:])
+    assert (quick != direct)[..., 2:].any(axis=(0, 1, 3)).all()
