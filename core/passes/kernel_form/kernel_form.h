@@ -16,8 +16,9 @@ typedef struct {
     /* A PrimFunc's name is taken by its Relax face, so other PrimFuncs call it by a second GLOBAL. */
     Map subroutines; /* that GLOBAL -> the PRIM_FUNC */
 
-    Map closures; /* new variable -> the APPLY of `make_closure` that it is bound to */
-    Map mutated;  /* The new variables that some later call may write to. */
+    Map closures;      /* new variable -> the APPLY of `make_closure` that it is bound to */
+    Map mutated;       /* The new variables that some later call may write to. */
+    Map made_of_sizes; /* The small new tensors that may have been computed from sizes alone. */
     size_t inlined_statements;
     Elements *elements; /* Of what has been emitted since a statement last could write to a tensor. */
 

@@ -7,8 +7,11 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
-#include "core/operators/operator.h"
+#include "core/operators/builder.h"
 #include "core/passes/module.h"
+
+/* A tensor of sizes that has no more elements than this is made by one stage, which lists them. */
+enum { MOST_LISTED_ELEMENTS = 8 };
 
 static Node *replace_placeholder(void *state, Node *node) {
     const Emitter *emitter = state;
@@ -144,11 +147,54 @@ static Node *emit_lowered(Emitter *emitter, Node *const *lowered, size_t count) 
     return lowered[count - 1];
 }
 
+static bool depends_on_sizes(const Emitter *emitter, const NodeList *statements) {
+    LIST_FOR_EACH (statement, statements) {
+        const Node *arguments = (*statement)->kind == NODE_INVOKE ? (*statement)->operands[INVOKE_ARGUMENTS] : NULL;
+        for (size_t i = 0; arguments && i < arguments->count; i++) {
+            const Node *argument = arguments->operands[i];
+            if (!dtype_is_void(argument->dtype) || map_get(&emitter->lowering->made_of_sizes, argument))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The tensor made afresh from its elements, if all are known. The chain of operators that led to it is then unused. */
+static Node *emit_listed(Emitter *emitter, Node *tensor, int count, const char *kernel_name) {
+    Context *context = emitter->context;
+    Elements *elements = emitter->lowering->elements;
+    Node *items[MOST_LISTED_ELEMENTS], *shape = type_shape(type_of(context, tensor));
+    for (int i = 0; i < count; i++) {
+        items[i] = elements_at(elements, tensor, i);
+        if (!items[i] || !uses_only(context, items[i], (VariableSet){is_no_placeholder, elements}))
+            return NULL;
+    }
+    Builder *builder = builder_create(context);
+    Node *axes = builder_axes(builder, shape), *offset = flatten_indices(context, shape, axes->operands);
+    Node *value = builder_item_at(builder, make_list(context, items, (size_t)count), offset);
+    Node *body = builder_finish(builder, builder_stage(builder, tensor->name, axes, simplify(context, value)));
+    Node *invoke = item_of(body->operands[BODY_STATEMENTS], 0);
+    invoke->operands[INVOKE_FUNCTION]->name = kernel_name;
+    emit(emitter, invoke);
+    return body->operands[BODY_RESULT];
+}
+
 Node *emit_operator(Emitter *emitter, Node *call, const char *name) {
     Context *context = emitter->context;
     if (calls_operator(call, "dynamic_strided_slice"))
         call = with_known_bounds(emitter, call);
     NodeList lowered = {0};
     LIST_PUSH(context->arena, &lowered, operator_lower(context, call, name, &lowered));
-    return emit_lowered(emitter, LIST_ITEMS(&lowered));
+    Node *value = emit_lowered(emitter, LIST_ITEMS(&lowered));
+    int count = value->kind == NODE_VARIABLE ? elements_count(context, value) : -1;
+    if (count <= 0 || !depends_on_sizes(emitter, &lowered))
+        return value;
+    if (count <= MOST_LISTED_ELEMENTS) {
+        Node *listed = emit_listed(emitter, value, count, operator_of(context, call)->name);
+        if (!listed)
+            return value;
+        value = listed;
+    }
+    map_put(&emitter->lowering->made_of_sizes, value, value);
+    return value;
 }

@@ -110,10 +110,15 @@ static bool reads_group(Graph *graph, const Group *group, const Value *value) {
     return false;
 }
 
+static bool concerns_only_sizes(const Node *statement) {
+    return node_is(statement, NODE_ASSERT) ||
+           (node_is(statement, NODE_MATCH_CAST) && statement->operands[BIND_VALUE]->kind == NODE_SHAPE);
+}
+
 /* Whether the step can go ahead of the open group, and so leave it open. */
 static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
     if (!step->value)
-        return node_is(step->statement, NODE_ASSERT);
+        return concerns_only_sizes(step->statement);
     const Value *value = step->value;
     return value->constant || (value->is_copy && !value->is_hoisted && !reads_group(graph, group, value));
 }

@@ -126,3 +126,18 @@ class Weighted:
 @R.function
 def not_one_integer(x: R.Tensor((2,), "int64")):
     return R.tensor_to_scalar(x)  # error: the tensor must hold one integer or one bool
+
+
+# What kernels use of the sizes is one stage, or a literal, however it was computed.
+# part: Used
+# run: main(x) -> x * np.sqrt(np.float32(8)), np.array([42, 72])
+# prints: kernels,plan Used -> * T.float32(2.828427)
+# prints: kernels Used -> T.Select(i0 == 0, n * n + n, T.int64(72))
+# omits: kernels Used -> sqrt(
+@I.ir_module
+class Used:
+    @R.function
+    def main(x: R.Tensor(("n", 8), "float32")):
+        sizes = R.shape_to_tensor(R.shape_of(x))
+        scale = R.sqrt(R.astype(R.take(sizes, R.const(1, "int64"), axis=0), "float32"))
+        return (x * scale, sizes * sizes + sizes)
