@@ -132,7 +132,7 @@ def not_one_integer(x: R.Tensor((2,), "int64")):
 # part: Used
 # run: main(x) -> x * np.sqrt(np.float32(8)), np.array([42, 72])
 # prints: kernels,plan Used -> * T.float32(2.828427)
-# prints: kernels Used -> T.Select(i0 == 0, n * n + n, T.int64(72))
+# prints: kernels Used -> T.Select(i0 == 0, n + n * n, T.int64(72))
 # omits: kernels Used -> sqrt(
 @I.ir_module
 class Used:
