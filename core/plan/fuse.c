@@ -180,8 +180,7 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
     /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
     if (value->constant && !user->constant)
         return value->dequantized && is_reread_little(graph->context, user, loads);
-    bool guards_cheaply = graph->machine->is_gpu || stage_plan(user->stage, PLAN_LAZY);
-    return (nature == PIECES && (guards_cheaply || is_reread_little(graph->context, user, loads))) ||
+    return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
 }
 

@@ -68,26 +68,29 @@ static NodeList order_loops(Schedule *schedule, const Counters *counters, const 
     return loops;
 }
 
-static Node *emit_arm(const Schedule *schedule, int arm, Node *strip, Node *panel) {
-    Schedule taken = *schedule;
-    taken.stage = node_replace(schedule->context, schedule->stage, schedule->branch, schedule->branch->operands[arm]);
-    return emit_strip(&taken, strip, panel);
-}
-
-static Node *emit_branches(const Schedule *schedule, Node *strip, Node *panel) {
-    if (!schedule->branch)
-        return emit_strip(schedule, strip, panel);
-    Node *then = emit_arm(schedule, CHOICE_THEN, strip, panel);
-    Node *otherwise = stage_plan(schedule->stage, PLAN_LAZY) ? NULL : emit_arm(schedule, CHOICE_ELSE, strip, panel);
-    return make_if(schedule->context, schedule->branch->operands[CHOICE_CONDITION], then, otherwise);
-}
-
 /* The last block may have fewer strips. */
 static Node *emit_counted_tile(const Schedule *schedule, const Counters *counters) {
     Context *context = schedule->context;
     Node *strip = point_number(context, MAKE(context, NODE_LIST, counters->block, counters->strip));
     Node *exists = simplify(context, LESS(strip, counters->strips));
-    return make_if(context, exists, emit_branches(schedule, strip, counters->panel), NULL);
+    return make_if(context, exists, emit_strip(schedule, strip, counters->panel), NULL);
+}
+
+static Node *emit_arm(const Schedule *schedule, const Counters *counters, int arm) {
+    Schedule taken = *schedule;
+    taken.stage = node_replace(schedule->context, schedule->stage, schedule->branch, schedule->branch->operands[arm]);
+    return emit_counted_tile(&taken, counters);
+}
+
+/* A lazy stage mostly does nothing, so the loops that its condition does not use leave `loops` and go under it. */
+static Node *emit_branch(const Schedule *schedule, const Counters *counters, NodeList *loops) {
+    Context *context = schedule->context;
+    Node *condition = schedule->branch->operands[CHOICE_CONDITION], *then = emit_arm(schedule, counters, CHOICE_THEN);
+    if (!stage_plan(schedule->stage, PLAN_LAZY))
+        return make_if(context, condition, then, emit_arm(schedule, counters, CHOICE_ELSE));
+    while (loops->count && !node_uses(context, condition, loops->items[loops->count - 1]))
+        then = make_loop(context, LOOP_SERIAL, loops->items[--loops->count], then);
+    return make_if(context, condition, then, NULL);
 }
 
 static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
@@ -97,7 +100,7 @@ static Node *schedule_stage(Context *context, const Machine *machine, Node *stag
     bool panel_first = keeps_panel(&schedule, &product);
     Counters counters = count_tiles(&schedule, panel_first && parallel);
     NodeList loops = order_loops(&schedule, &counters, panel_first ? &product : NULL);
-    Node *body = emit_counted_tile(&schedule, &counters);
+    Node *body = schedule.branch ? emit_branch(&schedule, &counters, &loops) : emit_counted_tile(&schedule, &counters);
     return parallel ? emit_parallel_loops(&schedule, &loops, body)
                     : emit_serial_loops(context, LIST_ITEMS(&loops), body);
 }

@@ -251,15 +251,40 @@ static Node *transform_output(const Convolution *convolution, Node *products) {
     return transform_square(convolution, convolution->variant->output, square, within, tile);
 }
 
-/* Returns a load of the convolution as it was written, which is computed only where the condition holds. */
-static Node *add_direct(const Convolution *convolution, Node *condition) {
+/* Returns the buffer of a new value that is computed only where the condition holds. */
+static Node *add_lazy(const Convolution *convolution, Node *const *axes, size_t count, Node *condition, Node *element) {
+    Context *context = convolution->graph->context;
+    Value *value = convolution_add_stage(convolution, axes, count, SELECT(condition, element, 0));
+    value->stage = stage_with_plan(context, value->stage, PLAN_LAZY, make_bool(context, true));
+    return value->buffer;
+}
+
+/* Returns a load like the image's, from a copy of the pixels under each refused row of tiles. Read in place, padding
+ * would either be tested for in the innermost loop, or be copied whether or not any row is refused. */
+static Node *copy_refused_pixels(const Convolution *convolution, Node *refusals) {
+    Context *context = convolution->graph->context;
+    Node *const *positions = convolution->positions, *const *taps = convolution->taps;
+    Node *batch = convolution->batch, *strip = convolution->tiles[0], *channel = convolution->channel;
+    int tile = convolution->variant->tile;
+    Node *row = make_axis(context, "row", make_index(context, convolution->span));
+    Node *column = make_axis(context, "column", simplify(context, PLUS(axis_extent(positions[1]), TAPS - 1)));
+    Node *pixel = convolution_pixel(convolution, PLUS(TIMES(strip, tile), row), column);
+    Node *copy = add_lazy(convolution, NODES(batch, strip, row, column, channel), LOAD(refusals, batch, strip), pixel);
+    return LOAD(copy, batch, QUOTIENT(positions[0], tile), PLUS(MODULO(positions[0], tile), taps[0]),
+                PLUS(positions[1], taps[1]), channel);
+}
+
+/* The convolution as it was written where that is called for, and elsewhere the transformed products. */
+static Node *direct_if_refused(const Convolution *convolution, Node *refusals) {
     Context *context = convolution->graph->context;
     Node *const *positions = convolution->positions;
+    Node *is_refused = LOAD(refusals, convolution->batch, QUOTIENT(positions[0], convolution->variant->tile));
+    Node *sum = node_replace(context, stage_reduce(convolution->value->stage), convolution->image,
+                             copy_refused_pixels(convolution, refusals));
     Node *axes[] = {convolution->batch, positions[0], positions[1], convolution->filter};
-    Node *sum = stage_reduce(convolution->value->stage);
-    Value *direct = convolution_add_stage(convolution, axes, COUNT_OF(axes), SELECT(condition, sum, 0));
-    direct->stage = stage_with_plan(context, direct->stage, PLAN_LAZY, make_bool(context, true));
-    return make_load(context, direct->buffer, axes, COUNT_OF(axes));
+    Node *direct =
+        make_load(context, add_lazy(convolution, axes, COUNT_OF(axes), is_refused, sum), axes, COUNT_OF(axes));
+    return IF_THEN_ELSE(is_refused, direct, transform_output(convolution, add_products(convolution)));
 }
 
 static void rewrite(Convolution *convolution) {
@@ -272,10 +297,7 @@ static void rewrite(Convolution *convolution) {
         Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
         convolution->tiles[i] = make_axis(context, "tile", simplify(context, count));
     }
-    Node *refusals = add_contrast_test(convolution);
-    Node *is_refused = LOAD(refusals, convolution->batch, QUOTIENT(convolution->positions[0], tile));
-    Node *direct = add_direct(convolution, is_refused);
-    Node *sum = IF_THEN_ELSE(is_refused, direct, transform_output(convolution, add_products(convolution)));
+    Node *sum = direct_if_refused(convolution, add_contrast_test(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->ragged = true;
 }
