@@ -1,7 +1,7 @@
 /* The main graph's signature and results.
  *
  * A size that the file leaves open may turn out to be forced, as a convolution's channels are by its filter. The model
- * is then translated again with that constant in the signature. The same goes for a size that has a least value. */
+ * is then translated again with that constant in the signature. The same goes for a size that is bounded. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
@@ -185,7 +185,9 @@ static bool learn_forced_sizes(Translation *translation) {
     bool has_learned = false;
     LIST_FOR_EACH (size, &translation->sizes) {
         Dim range = relax_allowed_range(translation->reader.main, *size);
-        bool is_first_bound = !map_get(&translation->forced, range.name) && range.low > bounds_of(context, *size).low;
+        Bounds bounds = bounds_of(context, *size);
+        bool is_narrower = range.low > bounds.low || range.high < bounds.high;
+        bool is_first_bound = is_narrower && !map_get(&translation->forced, range.name);
         if (range.low != range.high && !is_first_bound)
             continue;
         map_put(&translation->forced, range.name, arena_copy(context->arena, &range, sizeof range));

@@ -7,8 +7,9 @@
 #include "core/operators/operator.h"
 #include "core/relax/state.h"
 
-/* Least values are found by trying each in turn, up to this one. */
-enum { GREATEST_LEAST = 4096 };
+/* Least values are found by trying each in turn, up to the first of these. A greatest value past the second would do
+ * harm: products of such sizes could no longer be taken not to overflow. */
+enum { HIGHEST_LEAST = 4096, HIGHEST_GREATEST = 1 << 20 };
 
 /* NULL for any variable but a size from `relax_size`. */
 static Dim *range_of(const RelaxBuilder *builder, const Node *size) {
@@ -33,18 +34,36 @@ static void note_equation(RelaxBuilder *builder, Node *a, Node *b) {
         range->low = range->high = root;
 }
 
-static bool fails_at(Context *context, Node *condition, Node *size, int64_t number) {
-    Node *value = make_index(context, number);
+static bool fails_at(Context *context, Node *condition, Node *size, Node *value) {
     return prove(context, NOT(node_substitute(context, condition, &size, &value, 1)));
 }
 
-static void raise_least_values(RelaxBuilder *builder, Node *condition) {
+static void raise_least(Context *context, Node *condition, Node *size, Dim *range) {
+    while (range->low < range->high && range->low < HIGHEST_LEAST &&
+           fails_at(context, condition, size, make_index(context, range->low)))
+        range->low++;
+}
+
+/* Tries each constant of the condition, such as the 512 of `n == min(n, 512)`. */
+static void lower_greatest(Context *context, Node *condition, Node *size, Dim *range) {
+    NodeList constants = node_collect(context, condition, NODE_INTEGER);
+    LIST_FOR_EACH (constant, &constants) {
+        int64_t limit = (*constant)->value.integer;
+        if (limit < range->low || limit >= range->high || limit > HIGHEST_GREATEST)
+            continue;
+        Node *larger = make_bounded(context, size->name, DTYPE_INDEX, make_index(context, limit + 1), NULL);
+        range->high = fails_at(context, condition, size, larger) ? limit : range->high;
+    }
+}
+
+static void note_bounds(RelaxBuilder *builder, Node *condition) {
     NodeList variables = node_collect(builder->context, condition, NODE_VARIABLE);
     LIST_FOR_EACH (size, &variables) {
         Dim *range = range_of(builder, *size);
-        while (range && range->low < range->high && range->low < GREATEST_LEAST &&
-               fails_at(builder->context, condition, *size, range->low))
-            range->low++;
+        if (!range)
+            continue;
+        raise_least(builder->context, condition, *size, range);
+        lower_greatest(builder->context, condition, *size, range);
     }
 }
 
@@ -57,7 +76,7 @@ static void note_condition(RelaxBuilder *builder, Node *condition) {
     }
     if (condition->kind == NODE_EQUAL && dtype_is_integer(condition->operands[BINARY_LEFT]->dtype))
         note_equation(builder, condition->operands[BINARY_LEFT], condition->operands[BINARY_RIGHT]);
-    raise_least_values(builder, condition);
+    note_bounds(builder, condition);
 }
 
 static void note_binding(RelaxBuilder *builder, Node *variable, Node *value) {

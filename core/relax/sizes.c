@@ -75,11 +75,9 @@ static Node *inner_size(RelaxBuilder *builder, Node *tensor, size_t dimension) {
     return prove_equal(context, sizes[0], sizes[1]) ? sizes[0] : NULL;
 }
 
-Node *relax_with_shape(RelaxBuilder *builder, Node *tensor) {
+static Node *match_shape(RelaxBuilder *builder, Node *tensor) {
     Context *context = builder->context;
     Node *type = type_of(context, tensor), *sizes[MAXIMUM_RANK], *meanings[MAXIMUM_RANK];
-    if (type->kind != NODE_TENSOR_TYPE || type->value.integer == UNKNOWN_RANK)
-        return tensor;
     size_t rank = (size_t)type->value.integer;
     for (size_t i = 0; i < rank; i++) {
         Node *meaning = meanings[i] = inner_size(builder, tensor, i);
@@ -92,6 +90,28 @@ Node *relax_with_shape(RelaxBuilder *builder, Node *tensor) {
     if (shape == type_shape(type))
         return tensor;
     return relax_match_cast(builder, tensor->name, tensor, node_with(context, type, TYPE_SHAPE, shape));
+}
+
+/* The call of a pure operator that the latest statement bound to the variable, or NULL. */
+static Node *latest_call(const RelaxBuilder *builder, const Node *variable) {
+    const NodeList *statements = &builder->block->statements;
+    const Node *latest = statements->count ? statements->items[statements->count - 1] : NULL;
+    if (!node_is(latest, NODE_BIND) || latest->operands[BIND_VARIABLE] != variable)
+        return NULL;
+    const Operator *row = operator_of(builder->context, latest->operands[BIND_VALUE]);
+    return row && !(row->flags & OPERATOR_IMPURE) ? latest->operands[BIND_VALUE] : NULL;
+}
+
+/* Equal calls give one tensor. Exporters repeat `nonzero` for each use of a mask, and its sizes must be seen to agree.
+ */
+Node *relax_with_shape(RelaxBuilder *builder, Node *tensor) {
+    const Node *type = type_of(builder->context, tensor);
+    if (type->kind != NODE_TENSOR_TYPE || type->value.integer == UNKNOWN_RANK)
+        return tensor;
+    Node *call = type_shape(type) ? NULL : latest_call(builder, tensor);
+    if (call && !relax_name_of(builder, call))
+        map_put(&builder->family->names, call, match_shape(builder, tensor));
+    return call ? relax_name_of(builder, call) : match_shape(builder, tensor);
 }
 
 /* Elements */

@@ -15,7 +15,7 @@ typedef struct RelaxBlock {
 /* What a function shares with those nested in it. */
 typedef struct {
     Map homes;   /* variable, or condition that has been checked -> its RelaxBlock */
-    Map names;   /* expression or placeholder -> the variable that last stood for it */
+    Map names;   /* expression, placeholder or call -> the variable that last stood for it */
     Map callees; /* variable of a nested function -> its RelaxBuilder */
     Elements *elements;
 } RelaxFamily;

@@ -126,6 +126,7 @@ static void only_what_depends_on_data_is_a_new_size(void **state) {
     Fixture *f = *state;
     Node *positions = relax_with_shape(f->builder, CALL("nonzero", f->x));
     ASSERT_TEXT(shape_of(f, positions), "(2, size)");
+    assert_ptr_equal(relax_with_shape(f->builder, CALL("nonzero", f->x)), positions);
     Node *count = CALL("shape_to_tensor", SHAPE(item_of(shape_of(f, positions), 1)));
     assert_non_null(strstr(finish_with(f, count), "R.nonzero"));
 }
@@ -175,10 +176,11 @@ static void checks_force_sizes(void **state) {
     relax_body_close(f->builder, f->x);
     relax_require(f->builder, EQUAL(PLUS(TIMES(p, 2), 1), 7), "p is odd");
     relax_as_size(f->builder, MINUS(TIMES(f->n, 2), 3));
+    CALL("add", f->x, CALL("ones", SHAPE(LEAST(f->n, 512), INDEX(8)), make_dtype(f->context, DTYPE_FLOAT(32))));
     Dim of_m = relax_allowed_range(f->builder, m), of_p = relax_allowed_range(f->builder, p);
     Dim of_n = relax_allowed_range(f->builder, f->n);
     assert_true(of_m.low == 8 && of_m.high == 8 && of_p.low == 3 && of_p.high == 3);
-    assert_true(of_n.low == 2 && of_n.high == INT64_MAX);
+    assert_true(of_n.low == 2 && of_n.high == 512);
 }
 
 static void weights_are_seen_only_when_revealed(void **state) {

@@ -75,6 +75,16 @@ static Slice read_slice(OnnxCall *call, int rank) {
     return onnx_are_constant(slice.axes) ? slice : over_every_axis(call, slice, rank);
 }
 
+/* Exporters spell "to the end" as a billion, or as INT32_MAX. Clamping a symbolic size to that would make it another
+ * size. */
+static Node *open_end(OnnxCall *call, Node *end, Node *size) {
+    bool is_open = end->kind == NODE_INTEGER && end->value.integer >= 1000000000 && end->value.integer <= UINT32_MAX;
+    if (!is_open || size->kind == NODE_INTEGER)
+        return end;
+    relax_require(call->builder, AT_MOST(size, end), "a dimension is longer than the slice that should take it all");
+    return INDEX(INT64_MAX);
+}
+
 /* A backward slice that starts before the first element takes that element, where Python's would be empty. */
 static Node *translate_slice(OnnxCall *call) {
     Node *data = onnx_input(call, "data");
@@ -84,6 +94,7 @@ static Node *translate_slice(OnnxCall *call) {
         Node *may_precede = simplify(call->context, AND(LESS(item_of(slice.steps, i), 0), LESS(start, -1)));
         slice.starts = node_with(call->context, slice.starts, (size_t)i,
                                  SELECT(may_precede, GREATEST(start, MINUS(0, size)), start));
+        slice.ends = node_with(call->context, slice.ends, (size_t)i, open_end(call, item_of(slice.ends, i), size));
     }
     return R("strided_slice", data, slice.axes, slice.starts, slice.ends, slice.steps);
 }
