@@ -1,5 +1,6 @@
 #include "core/ir/node.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { SHARED, UNIQUE };
@@ -49,6 +50,7 @@ Context *context_create(Diagnostics *diagnostics) {
     context->arena = context->texts.arena = context->tensors.arena = context->bounds.arena =
         context->operator_calls.arena = arena;
     context->diagnostics = diagnostics;
+    context->verifies = getenv("TENON_VERIFY");
     context->interned = ARENA_NEW(arena, Interned, FIRST_TABLE);
     context->interned_capacity = FIRST_TABLE;
     return context;

@@ -62,6 +62,7 @@ typedef struct Context {
     Arena *arena;
     Diagnostics *diagnostics;
     Location location; /* Given to new UNIQUE nodes, and to errors that have no better place. */
+    bool verifies;     /* See verify.h. TENON_VERIFY=1 sets it. */
 
     /* The operator whose sizes are being worked out, or NULL. Meanwhile, constant indices may not overflow. */
     const char *sized_operator;

@@ -1,4 +1,5 @@
 /* `tenon opt`: prints a script with its inferred types, after some passes. */
+#include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
 #include "core/script/print.h"
@@ -84,8 +85,11 @@ static Passes choose_passes(const Command *command) {
 int command_opt(Command *command) {
     Passes passes = choose_passes(command);
     Script script = inspect_operand(command, 0);
-    LIST_FOR_EACH (pass, &passes)
+    LIST_FOR_EACH (pass, &passes) {
         script.module = (*pass)->run(command->context, script.module);
+        if (!script.unchecked)
+            verify_result(script.module, NULL, (*pass)->name);
+    }
     Node *definitions = script.module->operands[MODULE_DEFINITIONS];
     Node *root = script.bare && definitions->count == 1 ? item_of(definitions, 0) : script.module;
     fputs((script.unchecked ? script_print_unchecked : script_print)(command->context, root), stdout);

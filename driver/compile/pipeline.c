@@ -1,6 +1,7 @@
 #include "driver/compile/pipeline.h"
 
 #include "core/host/extend.h"
+#include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
 #include "driver/link/elf.h"
@@ -25,7 +26,7 @@ static Node *expose_dumped(Context *context, const Command *command, Node *modul
         return module;
     Strings names = strcmp(list, "all") != 0 ? text_split(context->arena, list, ',') : (Strings){0};
     NodeList exposed = {0};
-    module = expose_values(context, module, request_entry(command), names.items, names.count, &exposed);
+    module = VERIFIED(expose_values(context, module, request_entry(command), names.items, names.count, &exposed));
     LIST_FOR_EACH (variable, &exposed)
         json_array_append_new(recipe->exposed, json_text(context->arena, (*variable)->name));
     return module;
@@ -124,20 +125,20 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     plan->library = (Library){request->prefix, request->is_shared || command_option(request->command, OPTION_EXPORTS),
                               variants, .variant_count = request->targets.count};
 
-    Node *module = plan->source = sources_read(request->sources);
+    Node *module = plan->source = VERIFIED(sources_read(request->sources));
     timeline_mark(timeline, "read");
-    module = expand_sorts(context, module);
+    module = VERIFIED(expand_sorts(context, module));
     check_functions(context, request, module);
     check_dtypes(context, module);
-    module = expose_dumped(context, request->command, module, plan->split->recipe);
+    module = VERIFIED(expose_dumped(context, request->command, module, plan->split->recipe));
     if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)
-        module = extend_results(context, module);
-    module = to_kernel_form(context, module, raising_for(request->targets.items));
+        module = VERIFIED(extend_results(context, module));
+    module = VERIFIED(to_kernel_form(context, module, raising_for(request->targets.items)));
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
-        Node *planned = target->plain ? module : plan_module(context, module, &target->machine);
+        Node *planned = target->plain ? module : VERIFIED(plan_module(context, module, &target->machine));
         if (target->kind == TARGET_CUDA)
-            planned = cuda_attach_callees(context, planned);
+            planned = VERIFIED(cuda_attach_callees(context, planned));
         timeline_mark(timeline, "plan");
         Program *program =
             program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE, target->kind == TARGET_CUDA);

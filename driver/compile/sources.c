@@ -43,8 +43,8 @@ static void open_file(Sources *sources, ScriptInput input) {
     if (input.part && strcmp(input.part, "main") != 0)
         diagnostics_fail(command->diagnostics, NO_LOCATION, "%s does not define '%s': an ONNX file has only 'main'",
                          input.path, input.part);
-    LIST_PUSH(command->arena, &sources->models,
-              (ModelSource){input.entry ? input.entry : "main", .model = onnx_open(command->diagnostics, input.path)});
+    OnnxModel *model = onnx_decode(command->diagnostics, file_map_stamped(command->diagnostics, input.path));
+    LIST_PUSH(command->arena, &sources->models, (ModelSource){input.entry ? input.entry : "main", .model = model});
 }
 
 Sources *sources_open(Command *command, const char *const *files, size_t count) {

@@ -1,6 +1,7 @@
 /* Each task has an arena of its own, so a long batch needs no more memory than its largest task. */
 #include "driver/compile/steps.h"
 
+#include "core/ir/verify.h"
 #include "core/support/clock.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
@@ -55,7 +56,7 @@ static json_t *description_of(const Worker *worker) {
 static Bytes legalize(const Worker *worker) {
     Context *context = context_create(worker->context->diagnostics);
     Target target = target_from_json(context->diagnostics, description_of(worker));
-    Node *function = target_legalize(context, &target, stream_read(context, member_bytes(worker->member)));
+    Node *function = VERIFIED(target_legalize(context, &target, stream_read(context, member_bytes(worker->member))));
     return stream_write(context, function, STREAM_LOCATIONS | (target.debug ? STREAM_NAMES : STREAM_BARE)).bytes;
 }
 

@@ -2,6 +2,7 @@
 #include "targets/lower/lower.h"
 
 #include "core/host/program.h"
+#include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/script/print.h"
 #include "targets/lower/common.h"
@@ -27,33 +28,33 @@ Lowering lowering_for(const Target *target, const Node *function) {
 
 static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
-    function = lower_match_buffers(context, function);
-    function = lower_blocks(context, function);
-    function = lower_builtins(context, function);
+    function = VERIFIED(lower_match_buffers(context, function));
+    function = VERIFIED(lower_blocks(context, function));
+    function = VERIFIED(lower_builtins(context, function));
     /* Later passes use an operand more than once, which must not repeat a call. */
     if (function->summary & HAS_CALL || node_collect(context, function, NODE_LET).count)
-        function = lower_effects(context, function, false);
+        function = VERIFIED(lower_effects(context, function, false));
     if (lowering->checked)
-        function = lower_checks(context, function);
+        function = VERIFIED(lower_checks(context, function));
     if (!node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED))
-        function = lower_private_buffers(context, function);
-    function = lower_buffers(context, function);
+        function = VERIFIED(lower_private_buffers(context, function));
+    function = VERIFIED(lower_buffers(context, function));
     if (lowering->has_vectors)
-        function = lower_vectorized_loops(context, function);
-    function = lower_unrolled_loops(context, function);
-    function = lower_calls(unit, function);
-    return lower_parallel_loops(unit, function);
+        function = VERIFIED(lower_vectorized_loops(context, function));
+    function = VERIFIED(lower_unrolled_loops(context, function));
+    function = VERIFIED_GIVEN(lower_calls(unit, function), unit->frame);
+    return VERIFIED_GIVEN(lower_parallel_loops(unit, function), unit->frame);
 }
 
 static Node *lower_expressions(const UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
     if (!lowering->has_vectors)
-        function = lower_lanes(context, function);
-    function = lower_narrow_floats(context, function, lowering);
-    function = lower_math(context, function, lowering);
-    function = lower_arithmetic(context, function, lowering);
-    function = lower_effects(context, function, !lowering->has_vectors);
-    return lower_assertions(unit, function);
+        function = VERIFIED_GIVEN(lower_lanes(context, function), unit->frame);
+    function = VERIFIED_GIVEN(lower_narrow_floats(context, function, lowering), unit->frame);
+    function = VERIFIED_GIVEN(lower_math(context, function, lowering), unit->frame);
+    function = VERIFIED_GIVEN(lower_arithmetic(context, function, lowering), unit->frame);
+    function = VERIFIED_GIVEN(lower_effects(context, function, !lowering->has_vectors), unit->frame);
+    return VERIFIED_GIVEN(lower_assertions(unit, function), unit->frame);
 }
 
 Node *lower_unit(Context *context, Node *function, const char *symbol, const char *body_name,

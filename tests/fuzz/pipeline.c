@@ -1,14 +1,17 @@
-/* A libFuzzer target for all that lies behind the reader: kernel form, the planner, host code, schedules,
+/* A libFuzzer target for all that lies behind the readers: kernel form, the planner, host code, schedules,
  * lowering, the C emitter and `tenon opt`. It stops where LLVM or a C compiler would begin. */
 #include "core/host/extend.h"
 #include "core/host/program.h"
+#include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
 #include "core/script/print.h"
 #include "core/script/read.h"
+#include "core/support/format.h"
 #include "targets/cuda/cuda.h"
 #include "targets/lower/lower.h"
 #include "targets/target.h"
+#include "tests/fuzz/onnx.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -32,7 +35,7 @@ typedef struct {
 
 static void compile_unit(Context *context, const Target *target, const ProgramUnit *source) {
     Node *function = stream_read(context, source->stream.bytes);
-    Unit unit = {target_legalize(context, target, function), .symbol = "unit"};
+    Unit unit = {VERIFIED(target_legalize(context, target, function)), .symbol = "unit"};
     if (target->kind != TARGET_LLVM) {
         target_generate(context, target, &unit, target->kind == TARGET_C ? OUTPUT_C : OUTPUT_TIR);
     } else {
@@ -44,7 +47,9 @@ static void compile_unit(Context *context, const Target *target, const ProgramUn
 static Node *read_module(Trial *trial, bool inspecting) {
     ScriptRequest request = {.inputs = &trial->input, .input_count = 1, .inspecting = inspecting};
     target_resolve(trial->context->diagnostics, &trial->target);
-    return script_read(trial->context, &request).module;
+    bool is_onnx = format_is_onnx(trial->input.text);
+    return VERIFIED(is_onnx ? read_onnx_module(trial->context, trial->input.text)
+                            : script_read(trial->context, &request).module);
 }
 
 static void inspect(void *state) {
@@ -70,8 +75,8 @@ static void compile(void *state) {
         return;
     bool is_cuda = target->kind == TARGET_CUDA;
     module = is_cuda ? module : extend_results(context, module);
-    module = to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS);
-    module = plan_module(context, module, &target->machine);
+    module = VERIFIED(to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS));
+    module = VERIFIED(plan_module(context, module, &target->machine));
     Program *program =
         program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE, is_cuda);
     LIST_FOR_EACH (unit, &program->units)
@@ -84,6 +89,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Diagnostics *diagnostics = diagnostics_create(arena_create());
     ScriptInput input = {.path = "input", .text = {size ? (const char *)data : "", size}};
     Trial trial = {context_create(diagnostics), input, TARGETS[size % COUNT_OF(TARGETS)]};
+    trial.context->verifies = size % 3; /* What is only inspected may say that it is not well formed. */
     diagnostics_protect(diagnostics, size % 3 ? compile : inspect, &trial);
     arena_destroy(diagnostics->arena);
     return 0;
@@ -143,7 +149,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     Arena *arena = arena_create();
-    Bytes changed = seed % 8 ? replace_word(arena, arena_copy(arena, data, size), &seed) : (Bytes){0};
+    Bytes changed = seed % 8 && !format_is_onnx((Bytes){(const char *)data, size})
+                        ? replace_word(arena, arena_copy(arena, data, size), &seed)
+                        : (Bytes){0};
     bool fits = changed.size && changed.size <= most;
     if (fits)
         memcpy(data, changed.data, changed.size);

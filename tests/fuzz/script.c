@@ -1,4 +1,5 @@
 /* A libFuzzer target for the script reader, with its metadata and inference, and for the printer and the passes. */
+#include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/script/print.h"
 #include "core/script/read.h"
@@ -18,7 +19,8 @@ static void inspect(void *state) {
 static void lower(void *state) {
     const Trial *trial = state;
     Script script = script_read(trial->context, &(ScriptRequest){.inputs = &trial->input, .input_count = 1});
-    to_kernel_form(trial->context, script.module, RAISE_LOOPS);
+    trial->context->verifies = true;
+    VERIFIED(to_kernel_form(trial->context, VERIFIED(script.module), RAISE_LOOPS));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

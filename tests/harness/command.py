@@ -36,7 +36,7 @@ class Tenon:
         self.binary = setup.binary
         self.options = setup.options
         self.folder = Path(tempfile.mkdtemp(dir=setup.scratch))
-        self.environment = {**os.environ, "TENON_CACHE_DIR": str(setup.scratch / "store")}
+        self.environment = {**os.environ, "TENON_CACHE_DIR": str(setup.scratch / "store"), "TENON_VERIFY": "1"}
 
     def __call__(self, *words: object, status: int = 0) -> subprocess.CompletedProcess[str]:
         """Runs `tenon WORDS...`, which must exit with that status."""

@@ -270,9 +270,9 @@ static void decode_model(Decoder *decoder, Wire wire) {
         wire_fail(&wire, "imports no opset");
 }
 
-OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path) {
+OnnxModel *onnx_decode(Diagnostics *diagnostics, MappedFile *mapped) {
     Arena *arena = diagnostics->arena;
-    MappedFile *mapped = file_map_stamped(diagnostics, path);
+    const char *path = mapped->path;
     WireFile file = {diagnostics, path, mapped->contents};
     const char *format = file.contents.size ? format_describe(file.contents) : "empty";
     if (format && !format_is_onnx(file.contents))

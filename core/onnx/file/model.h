@@ -106,9 +106,9 @@ typedef struct {
     Location location;          /* Of the file as a whole. */
 } OnnxModel;
 
-/* Maps the file and its external data, and decodes it without reading its weights. The nodes and the inputs get
+/* Decodes a file and maps its external data, without reading its weights. The nodes and the inputs get
  * locations in a listing, so a message shows a node's number where a script's shows a line. */
-OnnxModel *onnx_open(Diagnostics *diagnostics, const char *path);
+OnnxModel *onnx_decode(Diagnostics *diagnostics, MappedFile *mapped);
 
 /* The hash of the model's own file without the bytes of the tensors that lie in it, which it does not touch. */
 Hash onnx_outline_hash(const OnnxModel *model);
