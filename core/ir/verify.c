@@ -34,20 +34,20 @@ static WalkStep report(Verifier *verifier, const Node *node, const char *fault) 
  *
  * A kind that has no row has no operands, unless its class has one below. */
 static const char *const OPERANDS[NODE_KIND_COUNT] = {
-    [NODE_LIST] = "a*",         [NODE_DICTIONARY] = "a*", [NODE_VARIABLE] = "tee",    [NODE_REQUIRE] = "EE",
-    [NODE_LET] = "VEE",         [NODE_RAMP] = "EE",       [NODE_BROADCAST] = "E",     [NODE_SHUFFLE] = "LL",
-    [NODE_LOAD] = "BeE*",       [NODE_DATA] = "B",        [NODE_INTRINSIC] = "EE*",   [NODE_OPAQUE] = "a*",
-    [NODE_CALL] = "AA*",        [NODE_REDUCE] = "LEE",    [NODE_FALLBACK] = "EE",     [NODE_BUFFER] = "Helewd",
-    [NODE_REGION] = "BR*",      [NODE_RANGE] = "EE",      [NODE_SEQUENCE] = "S*",     [NODE_STORE] = "BeEE*",
-    [NODE_EVALUATE] = "A",      [NODE_BIND] = "VA",       [NODE_ALLOCATE] = "B",      [NODE_DECLARE] = "B",
-    [NODE_FOR] = "VEEewdS",     [NODE_WHILE] = "ES",      [NODE_IF] = "ESs",          [NODE_RETURN] = "e",
-    [NODE_ASSERT] = "EW",       [NODE_ATTRIBUTE] = "aaS", [NODE_BLOCK] = "LeLLLLdsS", [NODE_ITERATOR] = "VRE",
-    [NODE_MATCH_BUFFER] = "BG", [NODE_STAGE] = "BLLEd",   [NODE_PRIM_FUNC] = "LtdS",  [NODE_POINTER_TYPE] = "w",
-    [NODE_TENSOR_TYPE] = "aw",  [NODE_SHAPE_TYPE] = "h",  [NODE_TUPLE_TYPE] = "T*",   [NODE_FUNCTION_TYPE] = "lT",
-    [NODE_SHAPE] = "E*",        [NODE_TUPLE] = "A*",      [NODE_FIELD] = "A",         [NODE_CONSTANT] = "T",
-    [NODE_FOLD] = "TFA*",       [NODE_VIEW] = "AE",       [NODE_APPLY] = "TAa*",      [NODE_CONDITIONAL] = "TAYY",
-    [NODE_BODY] = "SA",         [NODE_MATCH_CAST] = "VA", [NODE_DATAFLOW] = "S*",     [NODE_INVOKE] = "FLLl",
-    [NODE_FUNCTION] = "LTdY",   [NODE_DEFINITION] = "AF", [NODE_MODULE] = "Ldd",
+    [NODE_LIST] = "a*",       [NODE_DICTIONARY] = "a*",   [NODE_VARIABLE] = "tee",     [NODE_REQUIRE] = "EE",
+    [NODE_LET] = "VEE",       [NODE_RAMP] = "EE",         [NODE_BROADCAST] = "E",      [NODE_SHUFFLE] = "LL",
+    [NODE_LOAD] = "BeE*",     [NODE_DATA] = "B",          [NODE_INTRINSIC] = "EE*",    [NODE_OPAQUE] = "a*",
+    [NODE_CALL] = "AA*",      [NODE_REDUCE] = "LEE",      [NODE_BUFFER] = "Helewd",    [NODE_REGION] = "BR*",
+    [NODE_RANGE] = "EE",      [NODE_SEQUENCE] = "S*",     [NODE_STORE] = "BeEE*",      [NODE_EVALUATE] = "A",
+    [NODE_BIND] = "VA",       [NODE_ALLOCATE] = "B",      [NODE_DECLARE] = "B",        [NODE_FOR] = "VEEewdS",
+    [NODE_WHILE] = "ES",      [NODE_IF] = "ESs",          [NODE_RETURN] = "e",         [NODE_ASSERT] = "EW",
+    [NODE_ATTRIBUTE] = "aaS", [NODE_BLOCK] = "LeLLLLdsS", [NODE_ITERATOR] = "VRE",     [NODE_MATCH_BUFFER] = "BG",
+    [NODE_STAGE] = "BLLEd",   [NODE_PRIM_FUNC] = "LtdS",  [NODE_POINTER_TYPE] = "w",   [NODE_TENSOR_TYPE] = "aw",
+    [NODE_SHAPE_TYPE] = "h",  [NODE_TUPLE_TYPE] = "T*",   [NODE_FUNCTION_TYPE] = "lT", [NODE_SHAPE] = "E*",
+    [NODE_TUPLE] = "A*",      [NODE_FIELD] = "A",         [NODE_CONSTANT] = "T",       [NODE_FOLD] = "TFA*",
+    [NODE_VIEW] = "AE",       [NODE_APPLY] = "TAa*",      [NODE_CONDITIONAL] = "TAYY", [NODE_BODY] = "SA",
+    [NODE_MATCH_CAST] = "VA", [NODE_DATAFLOW] = "S*",     [NODE_INVOKE] = "FLLl",      [NODE_FUNCTION] = "LTdY",
+    [NODE_DEFINITION] = "AF", [NODE_MODULE] = "Ldd",
 };
 
 static const char *operand_letters(const Node *node) {

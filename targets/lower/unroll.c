@@ -9,6 +9,20 @@ static bool can_unroll(Context *context, Node *body, const Node *trips) {
            !body_cuts_trip(context, body);
 }
 
+/* The copies follow each other in one sequence, so each binds variables of its own. */
+static Node *with_own_variables(Context *context, Node *copy) {
+    NodeList old = {0}, own = {0};
+    const Node *statements = statements_of(context, copy);
+    NODE_FOR_EACH (statement, statements) {
+        if ((*statement)->kind != NODE_BIND)
+            continue;
+        Node *variable = (*statement)->operands[BIND_VARIABLE];
+        LIST_PUSH(context->arena, &old, variable);
+        LIST_PUSH(context->arena, &own, node_rebuild(context, variable, variable->operands, variable->count));
+    }
+    return old.count ? node_substitute(context, copy, old.items, own.items, old.count) : copy;
+}
+
 static Node *unroll(void *state, Node *loop) {
     Context *context = state;
     if (loop->kind != NODE_FOR || loop->value.integer != LOOP_UNROLLED)
@@ -19,7 +33,8 @@ static Node *unroll(void *state, Node *loop) {
     NodeList copies = {0};
     for (int64_t trip = 0; trip < trips->value.integer; trip++) {
         Node *value = loop_value(loop, make_index(context, trip));
-        LIST_PUSH(context->arena, &copies, lower_specialize(context, body, loop->operands[FOR_VARIABLE], value));
+        Node *copy = lower_specialize(context, body, loop->operands[FOR_VARIABLE], value);
+        LIST_PUSH(context->arena, &copies, trip ? with_own_variables(context, copy) : copy);
     }
     return make_sequence(context, LIST_ITEMS(&copies));
 }
