@@ -16,7 +16,7 @@
 #include "core/operators/operator.h"
 
 enum {
-    MOST_STEPS = 200000, /* For one question. */
+    MOST_STEPS = 20000,  /* For one question. */
     DEEPEST_WALK = 3000, /* The summed depths of the expressions that are being evaluated. */
     LONGEST_ELEMENT = 400,
     LONGEST_PLAIN_SIZE = 60,

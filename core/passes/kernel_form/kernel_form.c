@@ -342,7 +342,8 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     Map empty = {.arena = arena};
     module = lift_functions(context, module);
     Lowering lowering = {context, raising, .functions = editor_open(context, module).functions};
-    lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = lowering.made_of_sizes = empty;
+    lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = lowering.made_of_sizes =
+        lowering.broadcasts = empty;
     lowering.elements = elements_create(context);
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])

@@ -18,6 +18,7 @@ typedef struct {
 
     Map closures;      /* new variable -> the APPLY of `make_closure` that it is bound to */
     Map mutated;       /* The new variables that some later call may write to. */
+    Map broadcasts;    /* new size -> LIST of the sizes that were broadcast to give it */
     Map made_of_sizes; /* The small new tensors that may have been computed from sizes alone. */
     size_t inlined_statements;
     Elements *elements; /* Of what has been emitted since a statement last could write to a tensor. */
@@ -56,14 +57,22 @@ Node *make_unknown_shape(Context *context, size_t rank);
 
 /* known.c */
 
-/* Emits the statements for the APPLY of an operator that has stages, and returns its value. */
-Node *emit_operator(Emitter *emitter, Node *call, const char *name);
-
 /* The value of an APPLY that asks for a tensor's shape or elements, as far as those are known; otherwise NULL. */
 Node *emit_known_call(Emitter *emitter, Node *call, const char *name);
 
+/* A tensor's element at a row-major offset; NULL if it depends on data that has not been read. */
+Node *known_element(Emitter *emitter, Node *tensor, int offset);
+
+/* A TUPLE of all the elements of an integer tensor, as int64s; or NULL. */
+Node *known_indices(Emitter *emitter, Node *vector);
+
 /* The only element of an integer or bool tensor, as an int64; NULL if it is not known, or for any other value. */
 Node *known_scalar(Emitter *emitter, Node *tensor);
+
+/* operators.c */
+
+/* Emits the statements for the APPLY of an operator that has stages, and returns its value. */
+Node *emit_operator(Emitter *emitter, Node *call, const char *name);
 
 /* kernel.c */
 

@@ -141,3 +141,19 @@ class Used:
         sizes = R.shape_to_tensor(R.shape_of(x))
         scale = R.sqrt(R.astype(R.take(sizes, R.const(1, "int64"), axis=0), "float32"))
         return (x * scale, sizes * sizes + sizes)
+
+
+# Sizes that are broadcast together again and again make one new size.
+# part: Masked
+# let: a = random(5); b = random(5)
+# run: main(a, b) -> (a + b) * b + (a + b) - a
+# run: main(a[:1], b) -> (a[0] + b) * b + (a[0] + b) - a[0]
+# run: main(a, b[:1]) -> (a + b[0]) * b[0] + (a + b[0]) - a
+# run-fails: main(a, b[:2]) -> cannot be broadcast
+# omits: kernels Masked -> size_1: R.Prim
+@I.ir_module
+class Masked:
+    @R.function
+    def main(x: R.Tensor(("n",), "float32"), mask: R.Tensor(("m",), "float32")):
+        y = x + mask
+        return R.negative(x) + (y * mask + y)
