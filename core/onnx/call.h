@@ -35,9 +35,11 @@ typedef struct {
 
 /* What a name in a graph stands for. All zeros is an input that is left out. */
 typedef struct {
-    Node *node;                /* A tensor, or a sequence of them; NULL for a stored tensor. */
+    Node *node;                /* A tensor; NULL for a stored one, and an empty TUPLE beside a container. */
     const OnnxTensor *stored;  /* An initializer or a constant, which enters the function only if a row asks for it. */
     const OnnxElement *narrow; /* If its elements are of a narrow type, and held in a wider dtype. */
+
+    const struct OnnxContainer *container; /* For a sequence or an optional (operators/flow/container.h). */
 } OnnxValue;
 
 static inline bool onnx_is_given(OnnxValue value) {

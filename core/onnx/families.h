@@ -7,6 +7,10 @@
 /* X(array, heading in the manual) */
 #define ONNX_FAMILIES(X)                                    \
     X(ONNX_CONSTANT_OPERATORS, "Constants")                 \
+    X(ONNX_BRANCH_OPERATORS, "Branches")                    \
+    X(ONNX_ITERATION_OPERATORS, "Loops")                    \
+    X(ONNX_SEQUENCE_OPERATORS, "Sequences and optionals")   \
+    X(ONNX_RECURRENT_OPERATORS, "Recurrent layers")         \
     X(ONNX_ELEMENTWISE_OPERATORS, "Elementwise")            \
     X(ONNX_ACTIVATION_OPERATORS, "Activations")             \
     X(ONNX_CAST_OPERATORS, "Types")                         \

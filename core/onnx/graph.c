@@ -23,11 +23,10 @@ static OnnxValue look_up(const OnnxScope *scope, const char *name) {
 /* Nested graphs */
 
 static OnnxValue *translate_inner(OnnxCall *call, OnnxScope *scope, const OnnxGraph *graph, const OnnxValue *inputs) {
-    OnnxReader *reader = scope->reader;
-    if (++reader->depth > MOST_NESTED_GRAPHS)
+    scope->depth = call->scope->depth + 1;
+    if (scope->depth > MOST_NESTED_GRAPHS)
         ONNX_FAIL(call, "graphs and calls of functions are nested more than %d deep", MOST_NESTED_GRAPHS);
     OnnxValue *outputs = onnx_translate_graph(scope, call->builder, graph, inputs);
-    reader->depth--;
     call->context->location = call->node->location;
     return outputs;
 }
@@ -48,7 +47,8 @@ static void expand_function(OnnxCall *call, const OnnxFunction *function) {
     OnnxValue *inputs = ARENA_NEW(call->context->arena, OnnxValue, graph->inputs.count);
     for (size_t i = 0; i < call->input_count; i++)
         inputs[i] = call->inputs[i];
-    OnnxScope scope = {call->scope->reader, &function->opsets, NULL, call, function, {.arena = call->context->arena}};
+    OnnxScope scope = {
+        call->scope->reader, &function->opsets, NULL, call, function, .values.arena = call->context->arena};
     call->outputs = translate_inner(call, &scope, graph, inputs);
 }
 
@@ -77,6 +77,8 @@ static void translate_call(void *state) {
 }
 
 static const char *describe_value(Context *context, OnnxValue value) {
+    if (value.container)
+        return "a sequence or an optional";
     if (value.node)
         return node_text(context, type_of(context, value.node));
     Text text = {.arena = context->arena};

@@ -41,7 +41,6 @@ typedef struct {
     Map parameters;      /* From an OnnxTensor to the parameter that it has become, and back. */
     Map parameter_names; /* Each leads to the count of those that wanted it. */
     size_t translated_nodes;
-    int depth;
     int notes; /* On the nodes around an error. */
 } OnnxReader;
 
@@ -53,6 +52,7 @@ typedef struct OnnxScope {
     const OnnxCall *caller;        /* Inside a function: the node that calls it. */
     const OnnxFunction *function;
     Map values;
+    int depth;
 } OnnxScope;
 
 /* table.c */

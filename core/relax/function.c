@@ -263,14 +263,27 @@ Node *relax_dataflow_close(RelaxBuilder *builder) {
     return dataflow;
 }
 
-void relax_body_open(RelaxBuilder *builder) {
+RelaxBlock *relax_body_open(RelaxBuilder *builder) {
     builder->block = arena_copy(builder->context->arena, &(RelaxBlock){.outer = builder->block}, sizeof(RelaxBlock));
+    return builder->block;
 }
 
 Node *relax_body_close(RelaxBuilder *builder, Node *result) {
     Node *statements = make_node(builder->context, NODE_SEQUENCE, LIST_ITEMS(&builder->block->statements));
     builder->block = builder->block->outer;
     return MAKE(builder->context, NODE_BODY, statements, result);
+}
+
+void relax_body_pause(RelaxBuilder *builder) {
+    builder->block = builder->block->outer;
+}
+
+void relax_body_resume(RelaxBuilder *builder, RelaxBlock *block) {
+    builder->block = block;
+}
+
+bool relax_knows(const RelaxBuilder *builder, Node *node) {
+    return uses_only(builder->context, node, relax_visible(builder));
 }
 
 Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *condition, Node *then, Node *otherwise) {

@@ -96,8 +96,15 @@ Node *relax_dataflow_close(RelaxBuilder *builder);
 
 /* Branches. Between the two calls, bindings go to a BODY of their own. */
 
-void relax_body_open(RelaxBuilder *builder);
+struct RelaxBlock *relax_body_open(RelaxBuilder *builder);
 Node *relax_body_close(RelaxBuilder *builder, Node *result);
+
+/* Leaves a branch open, to come back to once more is known of what it must give. */
+void relax_body_pause(RelaxBuilder *builder);
+void relax_body_resume(RelaxBuilder *builder, struct RelaxBlock *block);
+
+/* Whether all variables in an expression or a type have values where the builder stands. */
+bool relax_knows(const RelaxBuilder *builder, Node *node);
 
 /* Binds a CONDITIONAL of two such BODYs. Its type is what they have in common outside them, dimension by dimension as
  * far as `relax_with_shape` can tell. The condition is a scalar, or a tensor of one element. */
