@@ -14,6 +14,7 @@
     X(ONNX_ELEMENTWISE_OPERATORS, "Elementwise")            \
     X(ONNX_ACTIVATION_OPERATORS, "Activations")             \
     X(ONNX_CAST_OPERATORS, "Types")                         \
+    X(ONNX_PACKING_OPERATORS, "Packing")                    \
     X(ONNX_SHAPE_OPERATORS, "Shapes")                       \
     X(ONNX_MOVEMENT_OPERATORS, "Data movement")             \
     X(ONNX_INDEXING_OPERATORS, "Indexing")                  \

@@ -26,6 +26,7 @@
     X(SCATTER_OPERATORS, "Scattering")                \
     X(QUANTIZATION_OPERATORS, "Quantization")         \
     X(EINSUM_OPERATORS, "Einstein summation")         \
+    X(DETERMINANT_OPERATORS, "Determinants")          \
     X(CALL_OPERATORS, "Calls, shapes and effects")    \
     X(MEMORY_OPERATORS, "Memory")                     \
     X(TRAINING_OPERATORS, "Training and distribution")

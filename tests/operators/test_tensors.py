@@ -47,11 +47,11 @@ def each(names, call, reference):
 
 ELEMENTWISE = [
     *each(
-        "acos:arccos asin:arcsin asinh:arcsinh atan:arctan atanh:arctanh cos cosh exp sin sinh tan tanh",
+        "acos:arccos asin:arcsin asinh:arcsinh atan:arctan atanh:arctanh cos cosh exp expm1 sin sinh tan tanh",
         "R.{}(m)",
         "np.{}(m)",
     ),
-    *each("acosh:arccosh log sqrt", "R.{}(positive)", "np.{}(positive)"),
+    *each("acosh:arccosh log log1p sqrt", "R.{}(positive)", "np.{}(positive)"),
     *each("abs ceil floor isfinite isinf isnan negative round sign square trunc", "R.{}(special)", "np.{}(special)"),
     *each("abs bitwise_not:invert isnan negative round sign", "R.{}(i)", "np.{}(i)"),
     ("R.rsqrt(positive), R.sigmoid(m)", "1 / np.sqrt(positive), 1 / (1 + np.exp(-m))"),
@@ -59,6 +59,7 @@ ELEMENTWISE = [
     ("R.logical_not(p), R.bitwise_not(p), R.sign(u)", "~p, ~p, np.sign(u)"),
     ("R.astype(special, 'int32')", "np.int32([0, 2**31 - 1, -2**31, 0, 0, 0, 1, -2, 2**31 - 1])"),
     ("R.astype(special, 'bool'), R.wrap_param(v, 'float16')", "special != 0, v.astype('float16')"),
+    ("R.reinterpret(m, 'int32'), R.reinterpret(u, 'bool')", "m.view('int32'), u != 0"),
     ("R.clip(special, -1, 1.25)", "np.clip(special, -1, 1.25)"),
     ("R.clip(small, -1000, 50), R.clip(u, -1.0, 1e30)", "np.minimum(small, 50), u"),
     *each("add atan2:arctan2 divide log_add_exp:logaddexp multiply subtract", "R.{}(x, column)", "np.{}(x, column)"),
@@ -93,6 +94,7 @@ CREATION = [
 ]
 
 MANIPULATION = [
+    ("R.expand(column, (2, 1, 4))", "np.broadcast_to(column, (2, 3, 4))"),
     ("R.broadcast_to(column, (2, 3, 5))", "np.broadcast_to(column, (2, 3, 5))"),
     ("R.concat((m, column, positive), axis=-1)", "np.concatenate((m, column, positive), -1)"),
     ("R.concat((empty, R.permute_dims(m), empty))", "m.T"),
@@ -247,6 +249,19 @@ def test_sizes_do_not_grow_along_a_chain(tenon):
     script = tenon.write(f'@R.function\ndef main(x: R.Tensor(("n",), "int64")):\n{chain}    return x + x\n')
     assert len(tenon("opt", script).stdout) < 1_000_000
     assert_close(tenon.run(tenon.build(script), np.arange(83))[0], [80, 82, 84])
+
+
+def test_a_slice_of_a_table_is_not_broadcast_in_the_call(tenon):
+    script = tenon.write("""
+@R.function
+def main(x: R.Tensor(("n",), "int64")):
+    n = T.int64()
+    return R.strided_slice(R.arange(4), [0], [0], [n]) + x
+""")
+    assert '-> R.Tensor(("n",), dtype="int64")' in tenon("opt", script).stdout
+    library = tenon.build(script)
+    assert_close(tenon.run(library, np.arange(3))[0], [0, 2, 4])
+    assert "cannot be broadcast" in tenon.run_fails(library, np.arange(5))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -35,12 +35,15 @@ static Node *scatter(OnnxCall *call, Node *data, Node *updates, const char *redu
     return R(call->row->variant, data, indices, updates, INDEX(onnx_integer(call, "axis", 0)), STRING(reduction));
 }
 
-/* The mean of an element and all its updates. */
+/* The mean of an element and all its updates. That of integers is rounded down. */
 static Node *scatter_mean(OnnxCall *call, Node *data, Node *updates) {
-    Node *wide = onnx_widen(call, data), *total = scatter(call, wide, onnx_widen(call, updates), "add");
+    bool is_float = dtype_is_float(tensor_dtype(data));
+    DataType wide = is_float ? DTYPE_FLOAT(64) : tensor_dtype(data).bits == 64 ? tensor_dtype(data) : DTYPE_INDEX;
+    Node *start = onnx_cast(call, data, wide), *total = scatter(call, start, onnx_cast(call, updates, wide), "add");
     Node *ones = R("ones_like", data, DTYPE(DTYPE_INDEX));
     Node *count = scatter(call, ones, R("ones_like", updates, DTYPE(DTYPE_INDEX)), "add");
-    return onnx_cast(call, R("divide", total, onnx_cast(call, count, tensor_dtype(total))), tensor_dtype(data));
+    return onnx_cast(call, R(is_float ? "divide" : "floor_divide", total, onnx_cast(call, count, wide)),
+                     tensor_dtype(data));
 }
 
 static Node *translate_scatter(OnnxCall *call) {

@@ -43,14 +43,14 @@ static Node *translate_scaled_product(OnnxCall *call) {
     result = scale_by(call, result, alpha, is_fractional);
     if (beta != 0 && onnx_has(call, "C")) {
         Node *c = scale_by(call, onnx_weight(call, "C"), beta, is_fractional);
-        onnx_require_rank(call, "C", c, 0, 2);
+        onnx_require_rank(call, "C", c, 0, tensor_rank(result));
         result = R("add", result, c);
     }
     return onnx_cast(call, result, dtype);
 }
 
 static Node *translate_gemm(OnnxCall *call) {
-    onnx_require_rank(call, "A", onnx_input(call, "A"), 2, 2);
+    onnx_require_rank(call, "A", onnx_input(call, "A"), 1, MAXIMUM_RANK);
     onnx_require_rank(call, "B", onnx_input(call, "B"), 2, 2);
     Node *result = translate_scaled_product(call);
     if (!onnx_has(call, "activation"))
@@ -66,9 +66,27 @@ static Node *translate_einsum(OnnxCall *call) {
     return R("einsum", onnx_inputs(call, "Inputs"), STRING(onnx_string(call, "equation", "")));
 }
 
+/* Each row is multiplied by the matrices that its indices pick. */
+static Node *translate_grouped_matmul(OnnxCall *call) {
+    Node *input = onnx_input(call, "input"), *groups = onnx_input(call, "group_indices"),
+         *bias = onnx_input(call, "bias");
+    Node *matrices = R("take(axis)", onnx_widen(call, onnx_input(call, "weights")), groups, INDEX(0));
+    Node *product = R("einsum", LIST_OF(onnx_widen(call, input), matrices),
+                      STRING(onnx_integer(call, "transB", 0) ? "mk,msnk->msn" : "mk,mskn->msn"));
+    if (bias)
+        product = R("add", product, R("take(axis)", onnx_widen(call, bias), groups, INDEX(0)));
+    return onnx_cast(call, product, tensor_dtype(input));
+}
+
+static Node *translate_det(OnnxCall *call) {
+    return R("det", onnx_input(call, "X"));
+}
+
 const OnnxOperator ONNX_PRODUCT_OPERATORS[] = {
+    {"Det", 1, "X", translate_det, NULL},
     {"Einsum", 1, "Inputs...; equation", translate_einsum, NULL},
     {"Gemm", 7, "A, B, C?; alpha, beta, transA, transB", translate_gemm, NULL},
+    {"GroupedMatMul", 1, "input, weights, group_indices, bias?; transB", translate_grouped_matmul, NULL},
     {"MatMul", 1, "A, B", translate_matmul, NULL},
     {"com.microsoft.FusedGemm", 1,
      "A, B, C?; alpha, beta, transA, transB, activation, activation_alpha, activation_beta, activation_gamma",

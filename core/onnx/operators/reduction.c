@@ -136,12 +136,16 @@ static Node *accumulate(OnnxCall *call, Node *x, Node *axis) {
 
 static Node *translate_scan(OnnxCall *call) {
     Node *x = onnx_input(call, "x"), *axes = onnx_axes(call, "axis", tensor_rank(x));
-    if (axes ? axes->count != 1 : !tensor_rank(x))
+    if (axes->count != 1)
         ONNX_FAIL(call, "it needs one axis");
-    Node *axis = axes ? item_of(axes, 0) : INDEX(0);
+    Node *axis = item_of(axes, 0);
     if (axis->kind == NODE_INTEGER)
         return accumulate(call, x, axis);
     return onnx_reshape(call, accumulate(call, as_three_axes(call, x, axis, axis), INDEX(1)), tensor_shape(x));
+}
+
+static Node *translate_log_scan(OnnxCall *call) {
+    return R("logcumsumexp(axis)", onnx_input(call, "X"), INDEX(onnx_integer(call, "axis", 0)));
 }
 
 /* Orderings. Their results are always sorted, which also suits a node that does not ask for that. */
@@ -174,6 +178,7 @@ const OnnxOperator ONNX_REDUCTION_OPERATORS[] = {
     {"CumProd", 1, "x, axis; exclusive, reverse", translate_scan, "cumprod(axis, exclusive)"},
     {"CumSum", 1, "x, axis; exclusive, reverse", translate_scan, "cumsum(axis, exclusive)"},
     {"Hardmax", 1, "input; axis", translate_hardmax, NULL},
+    {"LogCumSumExp", 1, "X; axis", translate_log_scan, NULL},
     {"ReduceL1", 1, REDUCE_INPUTS, translate_reduce, NULL},
     {"ReduceL2", 1, REDUCE_INPUTS, translate_reduce, NULL},
     {"ReduceLogSum", 1, REDUCE_INPUTS, translate_reduce, NULL},

@@ -47,6 +47,15 @@ static Node *is_special(OnnxCall *call, Node *entry, int number) {
     return is_size ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, number));
 }
 
+/* A size that turns out to be 0 would copy the old one. The call refuses that, so that shapes need no choices. */
+static Node *copy_if_zero(OnnxCall *call, Node *entry, Node *old) {
+    Node *is_zero = is_special(call, entry, 0);
+    if (node_is_integer(is_zero, false) && entry != old)
+        relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
+                      "a size in Reshape's shape is 0, which needs the attribute allowzero");
+    return SELECT(is_zero, old, entry);
+}
+
 static Node *translate_reshape(OnnxCall *call) {
     Node *data = onnx_input(call, "data"), *entries = onnx_indices(call, "shape");
     Node *given = entries, *missing_count = INDEX(0);
@@ -54,7 +63,7 @@ static Node *translate_reshape(OnnxCall *call) {
     for (int i = 0; i < (int)entries->count; i++) {
         Node *size = item_of(entries, i), *is_missing = is_special(call, size, -1);
         if (copies_zeros && i < tensor_rank(data))
-            size = SELECT(is_special(call, size, 0), tensor_size(data, i), size);
+            size = copy_if_zero(call, size, tensor_size(data, i));
         given = node_with(call->context, given, (size_t)i, onnx_size(call, SELECT(is_missing, 1, size)));
         missing_count = PLUS(missing_count, CAST(DTYPE_INDEX, is_missing));
     }

@@ -12,13 +12,29 @@ Node *builder_item_at(Builder *builder, const Node *sizes, Node *position) {
 
 /* Broadcasting */
 
+/* A size without the limits that slicing a table puts on it: `min(n, 512)` gives `n`. One is 1 only if the other is. */
+static Node *without_limits(Node *size) {
+    const Node *limit = size->kind == NODE_MINIMUM ? size->operands[BINARY_RIGHT] : NULL;
+    return node_is(limit, NODE_INTEGER) && limit->value.integer > 1 ? without_limits(size->operands[BINARY_LEFT])
+                                                                    : size;
+}
+
+/* Whether neither size can be broadcast along the other, because they are 1 together or not at all. */
+static bool are_one_together(Context *context, Node *a, Node *b) {
+    return prove_equal(context, without_limits(a), without_limits(b));
+}
+
 static Node *broadcast_sizes(Builder *builder, Node *a, Node *b) {
     Context *context = builder->context;
     if (prove_equal(context, a, b) || prove_equal(context, b, INDEX(1)))
         return a;
     if (prove_equal(context, a, INDEX(1)))
         return b;
-    builder_require(builder, OR(EQUAL(a, b), OR(EQUAL(a, 1), EQUAL(b, 1))), "the shapes cannot be broadcast together");
+    bool must_agree = are_one_together(context, a, b);
+    builder_require(builder, must_agree ? EQUAL(a, b) : OR(EQUAL(a, b), OR(EQUAL(a, 1), EQUAL(b, 1))),
+                    "the shapes cannot be broadcast together");
+    if (must_agree)
+        return without_limits(b) == b ? b : a;
     if (b->kind == NODE_INTEGER)
         return b;
     if (prove(context, NOT_EQUAL(a, 1)))
@@ -39,7 +55,7 @@ Node *builder_broadcast(Builder *builder, const Node *first, const Node *second)
 /* The index into `size`, for one into `extent`. That may be NULL. */
 static Node *broadcast_index(Builder *builder, Node *size, Node *extent, Node *index) {
     Context *context = builder->context;
-    if ((extent && prove_equal(context, size, extent)) || prove(context, NOT_EQUAL(size, 1)))
+    if ((extent && are_one_together(context, size, extent)) || prove(context, NOT_EQUAL(size, 1)))
         return index;
     return prove_equal(context, size, INDEX(1)) ? INDEX(0) : TIMES(index, SELECT(EQUAL(size, 1), 0, 1));
 }

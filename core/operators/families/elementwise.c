@@ -1,4 +1,6 @@
 /* Operators that work element by element, with NumPy's broadcasting. */
+#include "core/operators/families/elementwise.h"
+
 #include "core/operators/families.h"
 
 #include <math.h>
@@ -210,12 +212,14 @@ static Node *build_logic(Builder *builder) {
 }
 
 /* Equal infinities would give NaN as a difference. */
-static Node *log_add_exp(Builder *builder, Node *a, Node *b) {
-    builder_require_float(builder, a);
-    a = builder_widen(a);
-    b = builder_widen(b);
+Node *log_of_summed_exponentials(Node *a, Node *b) {
     Node *gap = SELECT(EQUAL(a, b), 0, MATH(NEGATE, MATH(ABS, MINUS(a, b))));
     return PLUS(GREATEST(a, b), MATH(LOG1P, MATH(EXP, gap)));
+}
+
+static Node *log_add_exp(Builder *builder, Node *a, Node *b) {
+    builder_require_float(builder, a);
+    return log_of_summed_exponentials(builder_widen(a), builder_widen(b));
 }
 
 static Node *build_log_add_exp(Builder *builder) {

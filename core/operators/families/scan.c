@@ -1,5 +1,6 @@
 /* Running sums and products, and sampling, which is a running sum that stops. */
 #include "core/operators/families.h"
+#include "core/operators/families/elementwise.h"
 #include "core/operators/families/sweep.h"
 
 /* Up to this many operations a scan is a quadratic stage, which can be folded and fused as loop code cannot. */
@@ -54,6 +55,20 @@ static Node *scan(Builder *builder) {
     return (is_small(builder, data, axis) ? small_scan : long_scan)(builder, data, axis, dtype);
 }
 
+static Node *log_scan(Builder *builder) {
+    Node *data = builder_argument(builder, "data");
+    builder_require_float(builder, data);
+    int axis = builder_axis(builder, "axis", rank_of(data));
+    DataType dtype = running_dtype(builder, NODE_ADD, data->dtype, size_of(data, axis));
+    Node *result = builder_allocate(builder, "scan", data->dtype, buffer_shape(data));
+    Sweep sweep = sweep_begin(builder, buffer_shape(data), axis, make_identity(builder->context, NODE_MAXIMUM, dtype));
+    builder_assign(builder, sweep.carried,
+                   log_of_summed_exponentials(sweep.carried, CAST(dtype, builder_load(builder, data, sweep.indices))));
+    builder_assign(builder, builder_load(builder, result, sweep.indices), CAST(data->dtype, sweep.carried));
+    sweep_end(builder);
+    return result;
+}
+
 static Node *multinomial(Builder *builder) {
     Node *odds = builder_argument(builder, "prob"), *samples = builder_argument(builder, "uniform_sample");
     Node *rows = builder_argument(builder, "sample_indices");
@@ -87,6 +102,7 @@ static Node *multinomial(Builder *builder) {
 const Operator SCAN_OPERATORS[] = {
     {"cumsum", SCAN_SIGNATURE, .build = scan, .variant = NODE_ADD},
     {"cumprod", SCAN_SIGNATURE, .build = scan, .variant = NODE_MULTIPLY},
+    {"logcumsumexp", "data, axis:int", .build = log_scan},
     {"multinomial_from_uniform", "prob, uniform_sample, sample_indices, dtype:dtype='int64'", .build = multinomial},
     {0},
 };

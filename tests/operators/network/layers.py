@@ -200,6 +200,14 @@ def pad(x, pad_width, pad_mode="constant", pad_value=0):
 
 for mode in ("constant", "reflect", "replicate", "circular"):
     add("nn.pad", pad, random(3, 4, dtype="int32"), pad_width=[1, 2, 9, 0], pad_mode=mode, pad_value=7.0)
+    add(
+        "nn.dynamic_pad",
+        lambda x, value, pad_mode: pad(x[:, 1:], [1, 2, 0, 7], pad_mode, value),
+        random(3, 4),
+        random(),
+        operands="a, [1, 2, -1, 7], b",
+        pad_mode=mode,
+    )
 add("nn.pad", lambda x, pad_width: np.pad(x[2:], (0, 1)), random(5), pad_width=[-2, 1])
 
 

@@ -46,6 +46,11 @@ add("sort", np.sort, random(3, 0))
 add("topk", top_k, random(3, 500).round(1), k=7)
 add("topk", top_k, random(9, 2, dtype="int64"), k=1, axis=0, largest=False, ret_type="indices", dtype="int64")
 add("topk", top_k, SPECIAL, k=0, ret_type="values")
+add("dynamic_topk", top_k, random(3, 9), k=4)
+add("dynamic_topk", lambda x, k, ret_type: x[:, :0], random(3, 9), k=0, ret_type="values")
+add("logcumsumexp", np.logaddexp.accumulate, np.float32([[-np.inf, -np.inf, 200, 200], [1, 2, np.inf, 3]]), axis=1)
+add("det", np.linalg.det, random(2, 3, 5, 5))
+add("det", np.linalg.det, np.float64([[[0, 1], [2, 0]], [[0, 1], [0, 2]]]))
 for size in (5, 20, 21, 22, 1003):  # Around a whole number of the runs that a long line is screened in.
     tied = random(size, dtype="int64", low=-99, high=99)
     for largest in (True, False):
