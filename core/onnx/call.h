@@ -15,23 +15,8 @@
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/onnx/file/model.h"
+#include "core/onnx/operator.h"
 #include "core/relax/function.h"
-
-typedef struct OnnxCall OnnxCall;
-
-typedef struct {
-    const char *name; /* "Add"; outside the default domain, "com.microsoft.FusedConv". */
-    int since;        /* Of the rows of one name, a node gets the latest that its opset has reached. */
-
-    /* Its inputs, then a semicolon and its attributes: "X, W, B?; group, pads". A `?` marks an optional input, and
-     * `...` after the last one lets it repeat. A node with any other input or attribute is refused, so name only those
-     * that the row obeys, or that cannot change a result. */
-    const char *signature;
-
-    /* Returns the first output, or NULL if it has set that itself. */
-    Node *(*translate)(OnnxCall *call);
-    const char *variant; /* Tells apart rows that share a function; often the name of one of Tenon's operators. */
-} OnnxOperator;
 
 /* What a name in a graph stands for. All zeros is an input that is left out. */
 typedef struct {

@@ -4,10 +4,11 @@
 
 #include <string.h>
 
-static const OnnxOperator *const FAMILIES[] = {
-#define X(array, heading) array,
+const OnnxFamily ONNX_TABLE[] = {
+#define X(array, heading) {array, heading},
     ONNX_FAMILIES(X)
 #undef X
+        {0},
 };
 
 /* The rows of one name are a chain, from the latest opset to the earliest. */
@@ -34,8 +35,8 @@ static const char *full_name(Arena *arena, const char *domain, const char *name,
 OnnxTable *onnx_table_create(Arena *arena, const OnnxModel *model) {
     OnnxTable *table = ARENA_NEW(arena, OnnxTable, 1);
     table->arena = table->latest_rows.arena = table->functions.arena = arena;
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        for (const OnnxOperator *row = FAMILIES[i]; row->name; row++)
+    for (const OnnxFamily *family = ONNX_TABLE; family->rows; family++)
+        for (const OnnxOperator *row = family->rows; row->name; row++)
             add_row(table, row);
     LIST_FOR_EACH (each, &model->functions) {
         OnnxFunction *function = *each;

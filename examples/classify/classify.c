@@ -4,7 +4,7 @@
 #include <stb/stb_image.h>
 #include <stdio.h>
 
-enum { SIDE = 224, COLOURS = 3, BEST = RESNET_MAIN_RESULT_0_COUNT };
+enum { SIDE = 224, COLOURS = 3, BEST = RESNET_MAIN_CHANCES_COUNT };
 
 static const char *const class_names[] = {
 #include "classes.inc"

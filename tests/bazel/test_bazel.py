@@ -12,6 +12,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from harness import save_weights
+from harness.onnx_models import save_scaling_model
 from harness.outside import copy_example, edit, execute
 
 MORE_TARGETS = """
@@ -31,6 +32,8 @@ cc_binary(name = "both", srcs = ["both.c"], deps = [":digits", ":pair", ":throug
 
 tensor_module_test(name = "scales", module = ":pair", inputs = ["x.npy", -2], results = ["scaled.npy"])
 tensor_module_test(name = "squares", module = ":pair", entry = "square", inputs = ["x.npy"], results = ["squared.npy"])
+tensor_module(name = "scale", srcs = ["scale.onnx", "scale.onnx.data"], shapes = {"x": "2"}, shards = 1)
+tensor_module_test(name = "from_onnx", module = ":scale", inputs = ["x.npy"], results = ["scaled.npy"])
 tensor_module_test(name = "wrong", module = ":through_c", inputs = ["x.npy"], results = ["scaled.npy"])
 """
 
@@ -146,13 +149,16 @@ def test_attributes_and_several_modules(workspace):
         (workspace.folder / name).write_text(text)
     for name, values in {"x": [1, 2], "scaled": [-2, -4], "squared": [1, 4]}.items():
         np.save(workspace.folder / f"{name}.npy", np.array(values, "float32"))
+    save_scaling_model(workspace.folder, -2)
     edit(workspace.folder / "MODULE.bazel", "\n\nbazel_dep", '\nbazel_dep(name = "platforms")\nbazel_dep')
     with (workspace.folder / "BUILD.bazel").open("a") as build:
         build.write(MORE_TARGETS)
     assert workspace("run", "//:both").endswith("81\n")
-    printed = workspace("test", "--test_output=errors", "//:scales", "//:squares", "//:wrong", fails=True)
+    printed = workspace(
+        "test", "--test_output=errors", "//:scales", "//:squares", "//:from_onnx", "//:wrong", fails=True
+    )
     outcomes = dict(re.findall(r"^//:(\w+) +(PASSED|FAILED)", printed, re.MULTILINE))
-    assert outcomes == {"scales": "PASSED", "squares": "PASSED", "wrong": "FAILED"}
+    assert outcomes == {"scales": "PASSED", "squares": "PASSED", "from_onnx": "PASSED", "wrong": "FAILED"}
     assert "scaled.npy" in printed
 
 

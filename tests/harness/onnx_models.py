@@ -81,3 +81,11 @@ def refusal(tenon: Tenon, model: onnx.ModelProto, *options: object) -> str:
     """The messages of `tenon check`, which must fail."""
     __tracebackhide__ = True
     return tenon("check", save_onnx(tenon, model), *options, status=1).stderr
+
+
+def save_scaling_model(folder: Path, factor: float) -> None:
+    """Writes scale.onnx, which multiplies rows of two numbers by the factor. Its weight is in scale.onnx.data."""
+    weights = {"w": np.eye(2, dtype="float32") * factor}
+    model = onnx_model("y = MatMul(x, w)", {"x": np.zeros((1, 2), "float32")}, weights)
+    (folder / "scale.onnx.data").unlink(missing_ok=True)
+    onnx.save(model, folder / "scale.onnx", save_as_external_data=True, location="scale.onnx.data", size_threshold=0)

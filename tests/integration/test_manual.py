@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import Random, assert_close, save_weights
+from harness.onnx_models import onnx_model, save_onnx
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,7 +45,7 @@ def test_the_languages_examples_give_their_values(tenon):
     assert_close(tenon.run(tenon.build(rotate), x)[0], np.roll(x, -2))
 
 
-@pytest.mark.parametrize("page", ["command.md", "inspecting.md"])
+@pytest.mark.parametrize("page", ["command.md", "inspecting.md", "onnx.md"])
 def test_commands(tenon, page):
     x, weight = Random(1)(2, 3), Random(2)(3, 4)
     np.save(tenon.folder / "x.npy", x)
@@ -52,12 +53,16 @@ def test_commands(tenon, page):
         tenon.write(MODEL, name)
     for name in ("model.safetensors", "w.safetensors"):
         save_weights(tenon.folder / name, {"weight": weight})
+    save_onnx(tenon, onnx_model("y = MatMul(x, weight)", {"x": x}, {"weight": weight}))
+    np.save(tenon.folder / "y.npy", x @ weight)
     commands = 'tenon() { "$0" "$@"; }\n' + "".join(blocks(ROOT / "docs" / page, "sh"))
     printed = subprocess.check_output(["sh", "-ec", commands, tenon.binary], cwd=tenon.folder, env=tenon.environment)
     if page == "command.md":
         assert_close(np.load(tenon.folder / "out" / "0.npy"), x @ weight)
         assert b"-1.5" in printed
         assert (tenon.folder / "out" / "libmodel.a").is_file()
+    elif page == "onnx.md":
+        assert_close(tenon.run(tenon.folder / "libimported.so", x)[0], x @ weight)
     else:
         assert b"R.call_tir" in printed
 

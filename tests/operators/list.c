@@ -1,5 +1,6 @@
-/* Checks or rewrites the end of docs/operators.md, which lists the operator table. */
+/* Checks or rewrites the ends of docs/operators.md and docs/onnx.md, which list the two operator tables. */
 #include "core/ir/print.h"
+#include "core/onnx/operator.h"
 #include "core/operators/families.h"
 #include "core/support/file.h"
 
@@ -19,7 +20,7 @@ static const struct {
 
 typedef struct {
     Context *context;
-    const char *path;
+    const char *folder;
     bool writes;
 } Job;
 
@@ -71,27 +72,53 @@ static void write_family(Context *context, Text *text, const Operator *rows) {
     }
 }
 
-static void run(void *state) {
-    const Job *job = state;
+static void write_operators(Context *context, Text *text) {
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
+        text_print(text, "\n### %s\n\n", FAMILIES[i].heading);
+        write_family(context, text, FAMILIES[i].rows);
+    }
+}
+
+static void write_onnx_operators(Context *context, Text *text) {
+    static const char DOMAIN[] = "com.microsoft.";
+    Map seen = {.arena = context->arena};
+    text_append(text, "\n| Kind | Operators |\n|---|---|\n");
+    for (const OnnxFamily *family = ONNX_TABLE; family->rows; family++) {
+        text_print(text, "| %s |", family->heading);
+        for (const OnnxOperator *row = family->rows; row->name; row++) {
+            bool is_contributed = text_starts_with(row->name, DOMAIN);
+            if (!map_get_string(&seen, row->name))
+                text_print(text, " `%s%s`", is_contributed ? "ms." : "",
+                           row->name + (is_contributed ? strlen(DOMAIN) : 0));
+            map_put_string(&seen, row->name, (void *)row);
+        }
+        text_append(text, " |\n");
+    }
+}
+
+static void update_page(const Job *job, const char *page, void (*write_list)(Context *context, Text *text)) {
     Context *context = job->context;
-    const char *old = file_read(context->diagnostics, job->path).data, *mark = strstr(old, MARK);
+    const char *path = path_join(context->arena, job->folder, page);
+    const char *old = file_read(context->diagnostics, path).data, *mark = strstr(old, MARK);
     if (!mark)
-        CONTEXT_FAIL(context, "%s lacks the line %s", job->path, MARK);
+        CONTEXT_FAIL(context, "%s lacks the line %s", path, MARK);
     Text text = {.arena = context->arena};
     text_write(&text, old, (size_t)(mark - old) + strlen(MARK));
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
-        text_print(&text, "\n### %s\n\n", FAMILIES[i].heading);
-        write_family(context, &text, FAMILIES[i].rows);
-    }
+    write_list(context, &text);
     if (job->writes)
-        file_write(context->diagnostics, job->path, text_bytes(&text));
+        file_write(context->diagnostics, path, text_bytes(&text));
     else if (strcmp(old, text_string(&text)) != 0)
-        CONTEXT_FAIL(context, "%s is out of date; run `ninja operator-manual` in the build folder", job->path);
+        CONTEXT_FAIL(context, "%s is out of date; run `ninja operator-manual` in the build folder", path);
+}
+
+static void run(void *job) {
+    update_page(job, "operators.md", write_operators);
+    update_page(job, "onnx.md", write_onnx_operators);
 }
 
 int main(int count, char **words) {
     if (count != 3) {
-        fputs("usage: operator_list --check|--write FILE\n", stderr);
+        fputs("usage: operator_list --check|--write DOCS\n", stderr);
         return 2;
     }
     Arena *arena = arena_create();

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import save_weights
+from harness.onnx_models import save_scaling_model
 from harness.outside import CHECKOUT, call, copy_example, edit
 from harness.project import LONG
 
@@ -353,3 +354,20 @@ def test_fetch_content(tenon, tree):
     assert "out of 1\n" in call(tenon, "ctest", "--test-dir", tree.binary)
     call(tenon, "cmake", "--install", tree.binary, "--prefix", "installed")
     assert not (tenon.folder / "installed").exists()
+
+
+def test_an_onnx_model_follows_its_external_data(tree):
+    tree.write_lists("""
+        enable_testing()
+        add_tensor_module(scale SOURCES scale.onnx SHAPES x=rows,2)
+        add_tensor_module_test(triples MODULE scale ARGS x.npy RESULTS y.npy)
+    """)
+    np.save(tree.source / "x.npy", np.float32([[1, 2], [3, 4]]))
+    np.save(tree.source / "y.npy", np.float32([[3, 6], [9, 12]]))
+    save_scaling_model(tree.source, 2)
+    tree.configure()
+    tree.build()
+    assert "0% tests passed" in call(tree.tenon, "ctest", "--test-dir", tree.binary, fails=True)
+    (tree.source / "scale.onnx.data").write_bytes((np.eye(2, dtype="float32") * 3).tobytes())
+    tree.build()
+    assert "100% tests passed" in call(tree.tenon, "ctest", "--test-dir", tree.binary)
