@@ -23,6 +23,13 @@
     X(ONNX_PRODUCT_OPERATORS, "Products")                   \
     X(ONNX_CONVOLUTION_OPERATORS, "Convolution")            \
     X(ONNX_POOLING_OPERATORS, "Pooling")                    \
+    X(ONNX_ATTENTION_OPERATORS, "Attention")                \
+    X(ONNX_MULTIHEAD_OPERATORS, "Fused attention")          \
+    X(ONNX_GROUP_QUERY_OPERATORS, "Attention with a cache") \
+    X(ONNX_ROTARY_OPERATORS, "Rotary embeddings")           \
+    X(ONNX_STATEFUL_OPERATORS, "Layers with a state")       \
+    X(ONNX_GATED_OPERATORS, "Gated units")                  \
+    X(ONNX_RESIDUAL_OPERATORS, "Fused sums and norms")      \
     X(ONNX_NORMALIZATION_OPERATORS, "Norms")                \
     X(ONNX_SOFTMAX_OPERATORS, "Softmax and losses")
 

@@ -15,6 +15,7 @@
     X(NETWORK_OPERATORS, "Activations and losses")    \
     X(NORMALIZATION_OPERATORS, "Softmax and norms")   \
     X(ATTENTION_OPERATORS, "Attention")               \
+    X(DECODING_OPERATORS, "Positions and caches")     \
     X(CONVOLUTION_OPERATORS, "Convolution")           \
     X(POOLING_OPERATORS, "Pooling")                   \
     X(PADDING_OPERATORS, "Padding")                   \

@@ -53,27 +53,6 @@ static Node *translate_scatter(OnnxCall *call) {
     return reduction ? scatter(call, data, updates, reduction) : scatter_mean(call, data, updates);
 }
 
-static Node *translate_tensor_scatter(OnnxCall *call) {
-    Node *cache = onnx_input(call, "past_cache"), *update = onnx_input(call, "update");
-    int rank = tensor_rank(cache), axis = onnx_axis(call, onnx_integer(call, "axis", -2), rank);
-    onnx_require_rank(call, "update", update, rank, rank);
-    if (!axis)
-        ONNX_FAIL(call, "'axis' cannot be the batch's");
-    for (int i = 0; i < rank; i++)
-        relax_require(call->builder,
-                      BINARY(i == axis ? NODE_LESS_EQUAL : NODE_EQUAL, tensor_size(update, i), tensor_size(cache, i)),
-                      "the update does not fit the cache");
-    Node *ones = items_repeat(INDEX(1), rank), *length = tensor_size(update, axis);
-    Node *places = onnx_reshape(call, R("arange", length), items_splice(ones, axis, 1, LIST_OF(length)));
-    Node *starts = onnx_input(call, "write_indices");
-    if (starts)
-        places =
-            R("add", places, onnx_reshape(call, starts, items_splice(ones, 0, 1, LIST_OF(tensor_size(update, 0)))));
-    if (onnx_choice(call, "mode", "linear|circular"))
-        places = R("floor_mod", places, R("shape_to_tensor", LIST_OF(tensor_size(cache, axis))));
-    return R("scatter_elements(axis)", cache, R("broadcast_to", places, tensor_shape(update)), update, INDEX(axis));
-}
-
 #define ELEMENTS "scatter_elements(axis, reduction)"
 
 const OnnxOperator ONNX_INDEXING_OPERATORS[] = {
@@ -85,6 +64,5 @@ const OnnxOperator ONNX_INDEXING_OPERATORS[] = {
     {"Scatter", 1, "data, indices, updates; axis", translate_scatter, ELEMENTS},
     {"ScatterElements", 1, "data, indices, updates; axis, reduction", translate_scatter, ELEMENTS},
     {"ScatterND", 1, "data, indices, updates; reduction", translate_scatter, NULL},
-    {"TensorScatter", 1, "past_cache, update, write_indices?; axis, mode", translate_tensor_scatter, NULL},
     {0},
 };

@@ -43,6 +43,40 @@ static Node *products(Builder *builder, const Attention *attention) {
     return builder_stage(builder, "products", LIST_OF(batch, head, i, j), REDUCE(NODE_ADD, LIST_OF(k), product));
 }
 
+static Node *scaled(Builder *builder, const Attention *attention, Node *product) {
+    Node *scale = builder_argument(builder, "scale"), *features = size_of(attention->query, 3);
+    Node *factor = scale ? CAST(product->dtype, scale) : MATH(RSQRT, CAST(product->dtype, features));
+    Node *folded = evaluate_scalar(builder->context, factor);
+    return TIMES(product, folded ? folded : factor);
+}
+
+static Node *biased(Builder *builder, const Attention *attention, Node *score, const Node *sizes, const Node *axes) {
+    if (!attention->bias)
+        return score;
+    return PLUS(score,
+                CAST(score->dtype, builder_load_expanded(builder, attention->bias, sizes, axes,
+                                                         "the bias must broadcast to (batch, heads, queries, keys)")));
+}
+
+/* `visible` may be NULL. */
+static Node *score_stage(Builder *builder, Node *axes, Node *score, Node *visible) {
+    Node *hidden = make_identity(builder->context, NODE_MAXIMUM, score->dtype);
+    return builder_stage(builder, "scores", axes, visible ? SELECT(visible, score, hidden) : score);
+}
+
+static Node *weighted_values(Builder *builder, const Attention *attention, Node *weights) {
+    Node *query = attention->query, *value = attention->value;
+    Node *batch = AXIS("batch", size_of(query, 0)), *i = AXIS("query", size_of(query, 1));
+    Node *head = AXIS("head", size_of(query, 2)), *k = AXIS("feature", size_of(value, 3));
+    Node *j = AXIS("key", size_of(value, 1));
+    Node *product = TIMES(LOAD(weights, batch, head, i, j),
+                          builder_widen(LOAD(value, batch, j, shared_head(builder, attention, head), k)));
+    return builder_stage(builder, "attention", LIST_OF(batch, i, head, k),
+                         CAST(query->dtype, REDUCE(NODE_ADD, LIST_OF(j), product)));
+}
+
+/* TVM's operators */
+
 /* Whether query i of a sequence sees key j; NULL if every one does. */
 static Node *sees(Builder *builder, Node *i, Node *j, Node *query_count, Node *key_count) {
     enum { TOP_LEFT, BOTTOM_RIGHT };
@@ -74,35 +108,15 @@ static Node *sees_packed(Builder *builder, const Attention *attention, Node *i, 
     return AND(INSIDE(j, counts[1]), sees(builder, MINUS(i, firsts[0]), j, counts[0], counts[1]));
 }
 
-static Node *scores(Builder *builder, const Attention *attention) {
+static Node *attend(Builder *builder, const Attention *attention) {
+    check_operands(builder, attention);
     Node *raw = products(builder, attention), *axes = builder_axes(builder, buffer_shape(raw));
-    Node *scale = builder_argument(builder, "scale"), *features = size_of(attention->query, 3);
-    Node *factor = scale ? CAST(raw->dtype, scale) : MATH(RSQRT, CAST(raw->dtype, features));
-    Node *folded = evaluate_scalar(builder->context, factor);
-    Node *score = TIMES(builder_load(builder, raw, axes), folded ? folded : factor);
-    if (attention->bias)
-        score = PLUS(score, CAST(score->dtype,
-                                 builder_load_expanded(builder, attention->bias, buffer_shape(raw), axes,
-                                                       "the bias must broadcast to (batch, heads, queries, keys)")));
+    Node *score = scaled(builder, attention, builder_load(builder, raw, axes));
+    score = biased(builder, attention, score, buffer_shape(raw), axes);
     Node *i = item_of(axes, 2), *j = item_of(axes, 3);
     Node *visible = attention->query_starts ? sees_packed(builder, attention, i, j)
                                             : sees(builder, i, j, size_of(raw, 2), size_of(raw, 3));
-    if (visible)
-        score = SELECT(visible, score, make_identity(builder->context, NODE_MAXIMUM, score->dtype));
-    return builder_stage(builder, "scores", axes, score);
-}
-
-static Node *attend(Builder *builder, const Attention *attention) {
-    check_operands(builder, attention);
-    Node *query = attention->query, *value = attention->value;
-    Node *weights = softmax_along(builder, scores(builder, attention), 3);
-    Node *batch = AXIS("batch", size_of(query, 0)), *i = AXIS("query", size_of(query, 1));
-    Node *head = AXIS("head", size_of(query, 2)), *k = AXIS("feature", size_of(value, 3));
-    Node *j = AXIS("key", size_of(value, 1));
-    Node *product = TIMES(LOAD(weights, batch, head, i, j),
-                          builder_widen(LOAD(value, batch, j, shared_head(builder, attention, head), k)));
-    return builder_stage(builder, "attention", LIST_OF(batch, i, head, k),
-                         CAST(query->dtype, REDUCE(NODE_ADD, LIST_OF(j), product)));
+    return weighted_values(builder, attention, softmax_along(builder, score_stage(builder, axes, score, visible), 3));
 }
 
 static Node *attention(Builder *builder) {
@@ -132,6 +146,79 @@ static Node *packed_attention(Builder *builder) {
     return attend(builder, &(Attention){values[0], values[1], values[2], NULL, starts, key_starts});
 }
 
+/* The general operator */
+
+/* A number for each entry of the batch, from a scalar or a vector; NULL if it is not given. */
+static Node *number_for_entry(Builder *builder, const char *name, Node *batch) {
+    Node *numbers = builder_argument(builder, name);
+    if (!node_is(numbers, NODE_BUFFER))
+        return numbers ? CAST(DTYPE_INDEX, numbers) : NULL;
+    builder_require_sizes(builder, numbers, LIST_OF(axis_extent(batch)),
+                          "offsets and lengths must have one element for each entry of the batch");
+    return CAST(DTYPE_INDEX, LOAD(numbers, batch));
+}
+
+/* Whether a key lies no further from a query than the window on that side allows; NULL if there is no such window. */
+static Node *is_in_window(Builder *builder, const char *name, Node *distance) {
+    Node *window = builder_argument(builder, name);
+    if (window && window->value.integer < 0)
+        builder_fail(builder, "'%s' must not be negative", name);
+    return window ? AT_MOST(distance, window) : NULL;
+}
+
+static Node *is_visible(Builder *builder, const Node *sizes, const Node *axes) {
+    Node *batch = item_of(axes, 0), *i = item_of(axes, 2), *j = item_of(axes, 3);
+    Node *offset = number_for_entry(builder, "query_offset", batch), *position = offset ? PLUS(i, offset) : i;
+    Node *length = number_for_entry(builder, "key_lengths", batch), *mask = builder_argument(builder, "mask");
+    Node *visible = AND(is_in_window(builder, "left_window", MINUS(position, j)),
+                        is_in_window(builder, "right_window", MINUS(j, position)));
+    if (length)
+        visible = AND(visible, LESS(j, length));
+    if (mask)
+        visible = AND(visible, builder_load_expanded(builder, mask, sizes, axes,
+                                                     "the mask must broadcast to (batch, heads, queries, keys)"));
+    return visible;
+}
+
+static Node *capped(Builder *builder, Node *score) {
+    Node *given = builder_argument(builder, "softcap");
+    if (given && !(given->value.real > 0))
+        builder_fail(builder, "'softcap' must be positive");
+    return given ? TIMES(MATH(TANH, OVER(score, given->value.real)), given->value.real) : score;
+}
+
+/* Each row of scores gets its head's sink. */
+static Node *sinks_by_row(Builder *builder, const Node *scores) {
+    Node *sinks = builder_argument(builder, "sinks");
+    if (!sinks)
+        return NULL;
+    builder_require_sizes(builder, sinks, LIST_OF(size_of(scores, 1)), "there must be one sink for each head");
+    Node *axes = builder_axes(builder, items_slice(buffer_shape(scores), 0, 3));
+    return builder_stage(builder, "sinks", axes, CAST(scores->dtype, LOAD(sinks, item_of(axes, 1))));
+}
+
+static Node *narrowed(Builder *builder, Node *buffer, DataType dtype) {
+    Node *axes = builder_axes(builder, buffer_shape(buffer));
+    return builder_stage(builder, "narrowed", axes, CAST(dtype, builder_load(builder, buffer, axes)));
+}
+
+static Node *dot_product_attention(Builder *builder) {
+    enum { OUTPUT, SCORES, WEIGHTS };
+    int result = builder_choice(builder, "result", "output|scores|weights");
+    Node **values = builder->arguments;
+    Attention attention = {values[0], values[1], values[2], .bias = builder_argument(builder, "bias")};
+    check_operands(builder, &attention);
+    Node *raw = products(builder, &attention), *sizes = buffer_shape(raw), *axes = builder_axes(builder, sizes);
+    Node *score = capped(builder, scaled(builder, &attention, builder_load(builder, raw, axes)));
+    score = biased(builder, &attention, score, sizes, axes);
+    Node *scores = score_stage(builder, axes, score, is_visible(builder, sizes, axes));
+    if (result == SCORES)
+        return narrowed(builder, scores, attention.query->dtype);
+    Node *weights = softmax_of_masked(builder, scores, sinks_by_row(builder, scores));
+    return result == WEIGHTS ? narrowed(builder, weights, attention.query->dtype)
+                             : weighted_values(builder, &attention, weights);
+}
+
 #define ATTRIBUTES "scale:float=None, causal_mask:str=None, window_size:int=None"
 
 const Operator ATTENTION_OPERATORS[] = {
@@ -141,5 +228,9 @@ const Operator ATTENTION_OPERATORS[] = {
     {"nn.attention_var_len",
      "queries, keys, values, seqstart_q, max_seqlen_q:value, seqstart_k=None, max_seqlen_k:value=None, " ATTRIBUTES,
      .build = packed_attention},
+    {"nn.dot_product_attention",
+     "query, key, value, bias=None, mask:mask=None, query_offset:indices=None, key_lengths:indices=None, sinks=None, "
+     "scale:float=None, softcap:float=None, left_window:int=None, right_window:int=None, result:str='output'",
+     .build = dot_product_attention},
     {0},
 };

@@ -3,6 +3,8 @@
 
 #include "core/operators/families.h"
 
+#include <float.h>
+
 /* A float tensor whose dimensions in `set` make up a row. */
 typedef struct {
     Node *data;
@@ -37,21 +39,47 @@ static Node *centred(Builder *builder, Rows rows, Node *centre, const Node *axes
 
 /* Softmax */
 
-static Node *row_maximum(Builder *builder, Rows rows) {
+typedef struct {
+    Rows rows;
+    bool is_masked; /* A row may hold only -inf. */
+    Node *sinks;
+} Softmax;
+
+static Node *row_maximum(Builder *builder, Softmax softmax) {
+    Rows rows = softmax.rows;
     Node *axes = fresh_axes(builder, rows);
-    return row_stage(builder, "maximum", rows, axes, along_row(rows, NODE_MAXIMUM, axes, element(builder, rows, axes)));
+    Node *maximum = along_row(rows, NODE_MAXIMUM, axes, element(builder, rows, axes));
+    if (softmax.sinks)
+        maximum = GREATEST(maximum, of_row(builder, rows, softmax.sinks, axes));
+    if (softmax.is_masked)
+        maximum = GREATEST(maximum, maximum->dtype.bits == 64 ? -DBL_MAX : -FLT_MAX);
+    return row_stage(builder, "maximum", rows, axes, maximum);
 }
 
-Node *softmax_along(Builder *builder, Node *data, int axis) {
-    Rows rows = {data, 1ULL << axis};
-    Node *maximum = row_maximum(builder, rows), *axes = fresh_axes(builder, rows);
+static Node *softmax_stages(Builder *builder, Softmax softmax) {
+    Rows rows = softmax.rows;
+    Node *maximum = row_maximum(builder, softmax), *axes = fresh_axes(builder, rows);
     Node *powers = builder_stage(builder, "exponential", axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     axes = fresh_axes(builder, rows);
     Node *sum = along_row(rows, NODE_ADD, axes, builder_load(builder, powers, axes));
-    Node *reciprocal = row_stage(builder, "reciprocal", rows, axes, OVER(1, sum));
+    if (softmax.sinks) {
+        Node *sink = MINUS(of_row(builder, rows, softmax.sinks, axes), of_row(builder, rows, maximum, axes));
+        sum = PLUS(sum, MATH(EXP, sink));
+    }
+    /* The greatest element adds 1 to the sum, so only a row of zeros has less. */
+    Node *reciprocal =
+        row_stage(builder, "reciprocal", rows, axes, OVER(1, softmax.is_masked ? GREATEST(sum, 0.5) : sum));
     axes = fresh_axes(builder, rows);
     Node *value = TIMES(builder_load(builder, powers, axes), of_row(builder, rows, reciprocal, axes));
-    return builder_stage(builder, "softmax", axes, CAST(data->dtype, value));
+    return builder_stage(builder, "softmax", axes, CAST(rows.data->dtype, value));
+}
+
+Node *softmax_along(Builder *builder, Node *data, int axis) {
+    return softmax_stages(builder, (Softmax){.rows = {data, 1ULL << axis}});
+}
+
+Node *softmax_of_masked(Builder *builder, Node *data, Node *sinks) {
+    return softmax_stages(builder, (Softmax){{data, 1ULL << (rank_of(data) - 1)}, true, sinks});
 }
 
 static Node *read_data(Builder *builder) {
@@ -68,7 +96,7 @@ static Node *softmax(Builder *builder) {
 static Node *log_softmax(Builder *builder) {
     Node *data = read_data(builder);
     Rows rows = {data, 1ULL << builder_axis(builder, "axis", rank_of(data))};
-    Node *maximum = row_maximum(builder, rows), *axes = fresh_axes(builder, rows);
+    Node *maximum = row_maximum(builder, (Softmax){.rows = rows}), *axes = fresh_axes(builder, rows);
     Node *sum = along_row(rows, NODE_ADD, axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     Node *logarithm = row_stage(builder, "log_sum", rows, axes, MATH(LOG, sum));
     axes = fresh_axes(builder, rows);

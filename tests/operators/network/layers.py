@@ -287,6 +287,69 @@ for options in [{}, {"causal_mask": "TopLeft", "scale": 0.7}, {"causal_mask": "B
     add("nn.attention", attention, random(2, 3, 4, 6), random(2, 5, 2, 6), random(2, 5, 2, 3), **options)
 for name in ("nn.attention", "nn.attention_bias"):
     add(name, attention, random(2, 3, 2, 4), random(2, 5, 2, 4), random(2, 5, 2, 4), random(2, 1, 3, 5))
+
+
+def dot_product_attention(q, k, v, mask, offsets, lengths, sinks, softcap, left_window, right_window, result):
+    k, v = (np.repeat(x, q.shape[2] // x.shape[2], 2) for x in (k, v))
+    scores = softcap * np.tanh(np.einsum("bihd,bjhd->bhij", q, k) * q.shape[3] ** -0.5 / softcap)
+    i, j = np.ogrid[: q.shape[1], : k.shape[1]]
+    ahead = j - i - offsets.reshape(-1, 1, 1, 1)
+    visible = mask & (j < lengths.reshape(-1, 1, 1, 1)) & (-left_window <= ahead) & (ahead <= right_window)
+    scores = np.where(visible, scores, -np.inf)
+    weights = np.exp(scores) / (np.exp(scores).sum(-1, keepdims=True) + np.exp(sinks).reshape(-1, 1, 1))
+    return {"scores": scores, "weights": weights, "output": np.einsum("bhij,bjhd->bihd", weights, v)}[result]
+
+
+for result in ("output", "scores", "weights"):
+    add(
+        "nn.dot_product_attention",
+        dot_product_attention,
+        *(random(2, 3, 4, 6), random(2, 5, 2, 6), random(2, 5, 2, 3)),
+        *(random(3, 5) > -0.6, np.int32([2, -2]), np.int32([4, 5]), random(4)),
+        operands="a, b, c, None, d, e, f, g",
+        softcap=0.5,
+        left_window=2,
+        right_window=1,
+        result=result,
+    )
+
+
+def rotary_embedding(x, cos, sin, positions=None, interleaved=False):
+    turns = cos + 1j * sin if positions is None else (cos + 1j * sin)[positions]
+    pairs, out = cos.shape[-1], x.copy()
+    first, second = (
+        (np.s_[0 : 2 * pairs : 2], np.s_[1 : 2 * pairs : 2])
+        if interleaved
+        else (np.s_[:pairs], np.s_[pairs : 2 * pairs])
+    )
+    turned = (x[..., first] + 1j * x[..., second]) * turns[:, :, None]
+    out[..., first], out[..., second] = turned.real, turned.imag
+    return out
+
+
+add("nn.rotary_embedding", rotary_embedding, random(2, 3, 2, 6), random(2, 3, 3), random(2, 3, 3))
+add(
+    "nn.rotary_embedding",
+    rotary_embedding,
+    random(2, 3, 2, 6),
+    random(5, 2),
+    random(5, 2),
+    np.int32([[4, 0, 2]]),
+    interleaved=True,
+)
+
+
+def update_cache(cache, update, starts, length=0, circular=False):
+    out = np.pad(cache, [(0, 0), (0, max(length - cache.shape[1], 0)), (0, 0)])
+    for entry, start in enumerate(starts):
+        out[entry, start:length] = 0
+        out[entry, (start + np.arange(update.shape[1])) % out.shape[1]] = update[entry]
+    return out
+
+
+for options in [{}, {"length": 4}, {"length": 7}]:
+    add("nn.update_cache", update_cache, random(2, 5, 3), random(2, 2, 3), np.int64([2, 0]), **options)
+add("nn.update_cache", update_cache, random(2, 5, 3), random(2, 2, 3), np.int64([4, 11]), circular=True)
 add(
     "nn.attention_var_len",
     packed_attention,
