@@ -14,12 +14,12 @@
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
+#include "core/relax/plain.h"
 
 enum {
     MOST_STEPS = 20000,  /* For one question. */
     DEEPEST_WALK = 3000, /* The summed depths of the expressions that are being evaluated. */
     LONGEST_ELEMENT = 400,
-    LONGEST_PLAIN_SIZE = 60,
     MOST_PLACEHOLDERS = 2, /* In one element. Past that, reading the element itself is cheaper. */
 };
 
@@ -295,14 +295,6 @@ static Node *derive_element(Elements *elements, Node *tensor, Node *offset) {
     return invoke ? output_element(elements, invoke, tensor, offset) : NULL;
 }
 
-/* What is left of `room` once the expression is written out in full; negative if it does not fit. */
-static int room_after(const Node *expression, int room) {
-    room--;
-    for (size_t i = 0; expression->kind != NODE_VARIABLE && i < expression->count && room >= 0; i++)
-        room = room_after(expression->operands[i], room);
-    return room;
-}
-
 static bool is_short(const Elements *elements, Node *element) {
     if (!element->variables)
         return true;
@@ -310,7 +302,7 @@ static bool is_short(const Elements *elements, Node *element) {
     int placeholders = 0;
     LIST_FOR_EACH (variable, &variables)
         placeholders += elements_source(elements, *variable) != NULL;
-    return placeholders <= MOST_PLACEHOLDERS && room_after(element, LONGEST_ELEMENT) >= 0;
+    return placeholders <= MOST_PLACEHOLDERS && expression_is_short(element, LONGEST_ELEMENT);
 }
 
 static Node *new_placeholder(Elements *elements, Node *tensor, Node *offset) {
@@ -347,46 +339,4 @@ Node *elements_at(Elements *elements, Node *tensor, int64_t offset) {
 
 Node *elements_source(const Elements *elements, const Node *variable) {
     return map_get(&elements->sources, variable);
-}
-
-/* Elements as sizes */
-
-static Node *widen(void *state, Node *node) {
-    Context *context = state;
-    if (node->kind == NODE_VARIABLE || !dtype_equal(node->dtype, DTYPE_INT(32)))
-        return node;
-    if (node->kind == NODE_CAST && !dtype_is_float(node->operands[UNARY_OPERAND]->dtype))
-        return CAST(DTYPE_INDEX, node->operands[UNARY_OPERAND]);
-    return node_create(context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
-}
-
-/* Only arithmetic is widened: any other int32 is cast as a whole. */
-static Node *widen_whole(void *state, Node *node) {
-    (void)state;
-    bool is_cast_of_float = node->kind == NODE_CAST && dtype_is_float(node->operands[UNARY_OPERAND]->dtype);
-    if (node_is_in(node, KINDS_LANEWISE) && !is_cast_of_float)
-        return NULL;
-    return dtype_equal(node->dtype, DTYPE_INT(32)) ? CAST(DTYPE_INDEX, node) : node;
-}
-
-Node *element_as_index(Context *context, Node *element, Node **assumed) {
-    Node *exact = simplify(context, CAST(DTYPE_INDEX, element));
-    Node *wide = simplify(context, node_rewrite(context, exact, &(Rewriter){widen_whole, widen, .state = context}));
-    *assumed = wide == exact ? make_bool(context, true) : EQUAL(exact, wide);
-    return wide;
-}
-
-static bool is_integer_arithmetic(const Node *size) {
-    if (size->kind == NODE_VARIABLE)
-        return dtype_is_integer(size->dtype) && bounds_of(size->context, (Node *)size).low >= 0;
-    if (size->kind == NODE_INTEGER)
-        return true;
-    NODE_FOR_EACH (operand, size)
-        if (!is_integer_arithmetic(*operand))
-            return false;
-    return node_is_in(size, KINDS_ARITHMETIC) || size->kind == NODE_CAST;
-}
-
-bool size_is_plain(const Node *size) {
-    return room_after(size, LONGEST_PLAIN_SIZE) >= 0 && is_integer_arithmetic(size);
 }

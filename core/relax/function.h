@@ -1,18 +1,19 @@
 /* Builds a Relax function in script form, one binding at a time. Every reader uses it.
  *
  *     RelaxBuilder *builder = relax_function_open(context, "main", 0, &dims);
- *     Node *x = relax_parameter(builder, "x", make_tensor_type(context, dtype, MAKE(context, NODE_SHAPE,
- * relax_size(builder, "n")))); Node *y = relax_bind(builder, "y", operator_call(context, "exp", NODES(x))); Node
- * *function = relax_function_close(builder, y);
+ *     Node *shape = MAKE(context, NODE_SHAPE, relax_size(builder, "n"));
+ *     Node *x = relax_parameter(builder, "x", make_tensor_type(context, dtype, shape));
+ *     Node *y = relax_bind(builder, "y", operator_call(context, "exp", NODES(x)));
+ *     Node *function = relax_function_close(builder, y);
  *
- * Faults are reported at the context's location, and stop the work. Names are hints of any spelling, and are not
- * copied. */
+ * Faults are reported at the context's location, and stop the work. Names are hints, and are not copied. */
 #ifndef TENON_CORE_RELAX_FUNCTION_H
 #define TENON_CORE_RELAX_FUNCTION_H
 
 #include "core/ir/node.h"
 #include "core/relax/dim.h"
 #include "core/relax/elements.h"
+#include "core/relax/plain.h"
 #include "core/relax/types/type.h"
 
 typedef struct RelaxBuilder RelaxBuilder;
@@ -21,8 +22,7 @@ typedef struct RelaxBuilder RelaxBuilder;
 
 RelaxBuilder *relax_function_open(Context *context, const char *name, FunctionFlags flags, DimList *dims);
 
-/* The signature's size of that name, made when first asked for: a bounded variable, or the constant that a Dim gives.
- */
+/* The signature's size of that name, made when first asked for: a variable, or the constant that a Dim gives. */
 Node *relax_size(RelaxBuilder *builder, const char *name);
 Node *relax_bounded_size(RelaxBuilder *builder, Dim range); /* The same, with bounds of its own as well. */
 
@@ -31,8 +31,7 @@ Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type);
 void relax_add_parameter(RelaxBuilder *builder, Node *variable); /* The same for a variable that exists. */
 void relax_attribute(RelaxBuilder *builder, const char *key, Node *value);
 
-/* A type that the result must have, and is checked for if that cannot be inferred. Returns what callers can know of it.
- */
+/* States a type for the result, which the call checks if it cannot be inferred. Returns what callers can see of it. */
 Node *relax_state_result(RelaxBuilder *builder, Node *type);
 
 /* The FUNCTION. Its result type says all that a caller can know of the result, which is an atom or a TUPLE of atoms. */
@@ -46,10 +45,12 @@ Node *relax_without_unused(Context *context, Node *function);
 /* Binds an APPLY, a FIELD or an atom to a new variable. Calls among an abbreviation's arguments are bound first. A NULL
  * name is made up. */
 Node *relax_bind(RelaxBuilder *builder, const char *name, Node *value);
-Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Node *type);
 
 /* That first step alone: the call, with variables in place of the calls among its arguments. */
 Node *relax_bind_arguments(RelaxBuilder *builder, const char *name, Node *call);
+
+/* Binds an atom to a new variable of a type that the call checks. Sizes that stand alone in it get their values. */
+Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Node *type);
 
 /* Appends a statement that defines nothing, as it stands. */
 void relax_emit(RelaxBuilder *builder, Node *statement);
@@ -58,16 +59,18 @@ void relax_emit(RelaxBuilder *builder, Node *statement);
 bool relax_has_value(const RelaxBuilder *builder, const Node *variable);
 VariableSet relax_visible(const RelaxBuilder *builder); /* All those. */
 
+/* Sizes */
+
 /* A tensor of known rank with its whole shape known: the value itself, or a match_cast of it with one new size for each
- * dimension that truly depends on data. The others keep their expressions: `nonzero` of a matrix is (2, new). */
+ * dimension that truly depends on data. The others keep their expressions: `nonzero` of a matrix is (2, new).
+ * A size that is not plain is replaced too. */
 Node *relax_with_shape(RelaxBuilder *builder, Node *tensor);
 
 /* An int64 expression as a size for a SHAPE: itself if it is plain (see `size_is_plain`), and otherwise a new size with
  * its value. The call checks that it is not negative. Equal expressions give one size. */
 Node *relax_as_size(RelaxBuilder *builder, Node *value);
 
-/* A condition on scalars. It is an error if it is provably false, and else is checked in the call unless provably true.
- */
+/* A condition on scalars. One that is provably false is an error, and the call checks any that cannot be proved. */
 void relax_require(RelaxBuilder *builder, Node *condition, const char *message);
 
 /* A range outside which a variable from `relax_size` makes every call fail, by the checks of the operators and
@@ -89,13 +92,14 @@ Node *relax_read_elements(RelaxBuilder *builder, Node *tensor);
 /* Lets those two see a weight's values, which stay out of every kernel. */
 void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant);
 
+/* Blocks */
+
 /* Between these two calls, bindings go to a DATAFLOW block, which is returned; or NULL if there were none. Their
  * variables are VARIABLE_IN_DATAFLOW until the caller makes them outputs. */
 void relax_dataflow_open(RelaxBuilder *builder);
 Node *relax_dataflow_close(RelaxBuilder *builder);
 
-/* Branches. Between the two calls, bindings go to a BODY of their own. */
-
+/* Between these two, bindings go to a BODY of their own, for a branch. */
 struct RelaxBlock *relax_body_open(RelaxBuilder *builder);
 Node *relax_body_close(RelaxBuilder *builder, Node *result);
 
@@ -109,6 +113,8 @@ bool relax_knows(const RelaxBuilder *builder, Node *node);
 /* Binds a CONDITIONAL of two such BODYs. Its type is what they have in common outside them, dimension by dimension as
  * far as `relax_with_shape` can tell. The condition is a scalar, or a tensor of one element. */
 Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *condition, Node *then, Node *otherwise);
+
+/* Nested functions */
 
 /* A function inside another, which sees its variables and sizes. Once its parameters are added, `relax_declare_result`
  * gives the variable by which it and the outer one call it; closing it binds that variable in the outer one. A call of

@@ -102,8 +102,7 @@ static Node *latest_call(const RelaxBuilder *builder, const Node *variable) {
     return row && !(row->flags & OPERATOR_IMPURE) ? latest->operands[BIND_VALUE] : NULL;
 }
 
-/* Equal calls give one tensor. Exporters repeat `nonzero` for each use of a mask, and its sizes must be seen to agree.
- */
+/* Equal calls give one tensor. Exporters repeat `nonzero` for each use of a mask, and the sizes have to agree. */
 Node *relax_with_shape(RelaxBuilder *builder, Node *tensor) {
     const Node *type = type_of(builder->context, tensor);
     if (type->kind != NODE_TENSOR_TYPE || type->value.integer == UNKNOWN_RANK)

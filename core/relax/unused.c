@@ -24,10 +24,8 @@ static WalkStep find_binders(void *state, Node *node) {
     Sweep *sweep = state;
     sweep->binder = node;
     if (node->kind == NODE_FUNCTION)
-        type_match_sizes(
-            type_of(sweep->context, make_node(sweep->context, NODE_TUPLE, node->operands[FUNCTION_PARAMETERS]->operands,
-                                              node->operands[FUNCTION_PARAMETERS]->count)),
-            NULL, note_binder, sweep);
+        NODE_FOR_EACH (parameter, node->operands[FUNCTION_PARAMETERS])
+            type_match_sizes(type_of(sweep->context, *parameter), NULL, note_binder, sweep);
     if (node->kind == NODE_MATCH_CAST)
         type_match_sizes(type_of(sweep->context, node->operands[BIND_VARIABLE]), NULL, note_binder, sweep);
     return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;

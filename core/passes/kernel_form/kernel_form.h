@@ -4,6 +4,7 @@
 
 #include "core/passes/passes.h"
 #include "core/relax/elements.h"
+#include "core/relax/plain.h"
 #include "core/relax/types/type.h"
 
 /* The work on one module. */

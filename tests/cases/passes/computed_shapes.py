@@ -16,7 +16,7 @@
 # run: counted(x) -> np.arange(0, 6, 0.75, dtype="float32")
 # run: chosen(x) -> -x
 # run: chosen(x[:2]) -> x[:2]
-# prints: kernels Known -> R.Tensor((n * 2, 4), dtype="float32") = 
+# prints: kernels Known -> R.Tensor((n * 2, 4), dtype="float32") =
 # omits: kernels Known -> tensor_to_
 # omits: kernels Known -> shape_to_tensor
 @I.ir_module
@@ -74,7 +74,7 @@ class Known:
 # run-fails: main(x, np.array([-3])) -> negative size -3
 # run: sliced(x, np.array([2])) -> np.exp(x[:, :2])
 # run: scalar(np.array([[-4]], "int8")) -> np.arange(-4, 2)
-# prints: kernels FromData -> R.Tensor((n, size_1), dtype="float32") = 
+# prints: kernels FromData -> R.Tensor((n, size_1), dtype="float32") =
 # omits: kernels FromData -> R.Tensor((T.min(n,
 # omits: kernels FromData -> cannot be broadcast
 @I.ir_module
