@@ -188,7 +188,7 @@ static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
 
 static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
     Location location = scope->context->location;
-    call = resolve_closure(scope->emitter, translate(scope, call));
+    call = resolve_closure(scope->emitter, keep_meaning(scope->emitter, call, translate(scope, call)));
     if (call->operands[APPLY_CALLEE] == make_named(scope->context, NODE_EXTERN, VIEW_FUNCTION))
         call = operator_call(scope->context, "memory.view", call->operands + APPLY_ARGUMENTS,
                              call->count - APPLY_ARGUMENTS);

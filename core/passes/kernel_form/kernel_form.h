@@ -70,7 +70,13 @@ Node *known_indices(Emitter *emitter, Node *vector);
 /* The only element of an integer or bool tensor, as an int64; NULL if it is not known, or for any other value. */
 Node *known_scalar(Emitter *emitter, Node *tensor);
 
+/* A new size with the value of an int64 expression, which must not be negative. Equal expressions give one. */
+Node *emit_named_size(Emitter *emitter, Node *value);
+
 /* operators.c */
+
+/* A call whose variables have been given their values, made to mean what it did as it was `written`. */
+Node *keep_meaning(Emitter *emitter, const Node *written, Node *call);
 
 /* Emits the statements for the APPLY of an operator that has stages, and returns its value. */
 Node *emit_operator(Emitter *emitter, Node *call, const char *name);

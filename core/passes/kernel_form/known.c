@@ -55,18 +55,21 @@ Node *known_scalar(Emitter *emitter, Node *tensor) {
 
 /* Shapes */
 
-static Node *emit_size(Emitter *emitter, Node *value) {
+Node *emit_named_size(Emitter *emitter, Node *value) {
     Context *context = emitter->context;
-    if (size_is_plain(value)) {
-        emit_assertion(emitter, AT_LEAST(value, 0), NEGATIVE_SIZE_MESSAGE);
-        return value;
-    }
     if (!map_get(&emitter->sizes, value)) {
         Node *named = make_unknown_shape(context, 1);
         emit_variable(emitter, NODE_MATCH_CAST, "sizes", type_of(context, named), MAKE(context, NODE_SHAPE, value));
         map_put(&emitter->sizes, value, item_of(named, 0));
     }
     return map_get(&emitter->sizes, value);
+}
+
+static Node *emit_size(Emitter *emitter, Node *value) {
+    if (!size_is_plain(value))
+        return emit_named_size(emitter, value);
+    emit_assertion(emitter, AT_LEAST(value, 0), NEGATIVE_SIZE_MESSAGE);
+    return value;
 }
 
 /* A size that has been read is the same one wherever else its element turns up. */

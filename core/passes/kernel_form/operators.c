@@ -10,6 +10,22 @@ enum {
     MOST_BROADCAST_PARTS = 32,
 };
 
+/* To `reshape`, the constants 0 and -1 are orders. A size that merely turns out to be one of them is hidden. */
+Node *keep_meaning(Emitter *emitter, const Node *written, Node *call) {
+    Context *context = emitter->context;
+    if (!calls_operator(call, "reshape"))
+        return call;
+    const Node *stated = type_shape(type_of(context, operator_argument(context, written, "shape")));
+    Node *found = type_shape(type_of(context, operator_argument(context, call, "shape"))), *sizes = found;
+    for (size_t i = 0; found && i < found->count; i++) {
+        Node *size = found->operands[i];
+        if (size->kind == NODE_INTEGER && size->value.integer <= 0 && (!stated || stated->operands[i] != size))
+            sizes = node_with(context, sizes, i, emit_named_size(emitter, size));
+    }
+    return sizes == found ? call
+                          : operator_call(context, "reshape", NODES(operator_argument(context, call, "x"), sizes));
+}
+
 /* Slices */
 
 /* With bounds that are known, the slice's addresses are affine, and the planner can see through it. */

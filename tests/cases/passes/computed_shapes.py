@@ -157,3 +157,25 @@ class Masked:
     def main(x: R.Tensor(("n",), "float32"), mask: R.Tensor(("m",), "float32")):
         y = x + mask
         return R.negative(x) + (y * mask + y)
+
+
+# Only a 0 that is written out copies the old size.
+# part: Zero
+# run: computed(random(0, 3, 4)) -> np.zeros((3, 4, 0), "float32")
+# run-fails: computed(random(4, 3, 4)) -> another number of elements
+# run: inlined(random(0, 3, 4)) -> np.zeros((3, 4, 0), "float32")
+# run-fails: inlined(random(4, 3, 4)) -> another number of elements
+@I.ir_module
+class Zero:
+    @R.function
+    def computed(x: R.Tensor(("n", 3, 4), "float32")):
+        return R.reshape(x, R.tensor_to_shape(R.const([3, 4, 0], "int64")))
+
+    @R.function(private=True)
+    def shaped(x: R.Tensor(("n", 3, 4), "float32"), sizes: R.Shape(["k"])):
+        k = T.int64()
+        return R.reshape(x, (3, 4, k))
+
+    @R.function
+    def inlined(x: R.Tensor(("n", 3, 4), "float32")):
+        return Zero.shaped(x, R.shape([0]))
