@@ -32,42 +32,45 @@ typedef enum {
 } OptionGroup;
 
 /* X(name, group, letter or 0, long name, its value's name or NULL, help) */
-#define OPTIONS(X)                                                                                                   \
-    X(OUTPUT, TAKES_OUTPUT, 'o', "output", "PATH", "where to write the result")                                      \
-    X(PARAMS, TAKES_MODULE, 0, "params", "W.safetensors",                                                            \
-      "bind parameters to these weights, by name; may be repeated")                                                  \
-    X(TARGET, TAKES_TARGET, 0, "target", "llvm|c|cuda", "how code is generated (default: llvm)")                     \
-    X(CPU, TAKES_TARGET, 0, "cpu", "NAME[,NAME...]", "the CPUs to compile for (default: this machine's)")            \
-    X(TRIPLE, TAKES_TARGET, 0, "triple", "T", "the system to compile for, such as aarch64-linux-gnu")                \
-    X(CUDA_ARCH, TAKES_TARGET, 0, "cuda-arch", "sm_90[,...]", "the GPUs to compile for")                             \
-    X(CC, TAKES_TARGET, 0, "cc", "PROGRAM", "the C compiler, for --target c and for cross builds")                   \
-    X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")             \
-    X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                          \
-    X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")          \
-    X(DIM, TAKES_SIZES, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")          \
-    X(SHAPE, TAKES_SIZES, 0, "shape", "INPUT=1,3,h,w", "restate the shape of an ONNX input; may be repeated")        \
-    X(PREFIX, TAKES_MODULE, 0, "prefix", "P", "what the library's symbols start with (default: its NAME)")           \
-    X(WEIGHTS, TAKES_MODULE, 0, "weights", "embedded|external",                                                      \
-      "keep the weights in the library, or in a file beside it")                                                     \
-    X(EXPORTS, TAKES_MODULE, 0, "exports", NULL,                                                                     \
-      "give a static library the symbols of a shared one, to link it into one")                                      \
-    X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx", "write this text in place of a library")                    \
-    X(STAMP, TAKES_EMIT, 0, "stamp", "F", "do not link yet, but write a file that stands for the library")           \
-    X(LINK_TO, TAKES_EMIT, 0, "link-to", "LIB", "finish a build with --stamp: link the library into this file")      \
-    X(FORCE, TAKES_FORCE, 0, "force", NULL, "replace files that are there")                                          \
-    X(FOLDER, TAKES_FOLDER, 'B', "work-dir", "DIR", "the work folder (default: one in the store)")                   \
-    X(JOBS, TAKES_WORK, 'j', "jobs", "N", "run at most N steps at once")                                             \
-    X(REPORT, TAKES_WORK, 0, "report", "F.json", "write what was compiled and reused, with times")                   \
-    X(TRACE, TAKES_WORK, 0, "trace", "F.json", "write a timeline of the build, for Perfetto")                        \
-    X(ENTRY, TAKES_CALL, 0, "entry", "F", "the function to call (default: main)")                                    \
-    X(DUMP, TAKES_DUMP, 0, "dump", "NAME,...|all", "also write these intermediates, as DIR/NAME.npy")                \
-    X(EXPECT, TAKES_EXPECT, 0, "expect", "R.npy", "check the results against these arrays; one for each result")     \
-    X(TOLERANCE, TAKES_EXPECT, 0, "tolerance", "RTOL,ATOL", "how far an expected float may be (default: 1e-4,1e-5)") \
-    X(PROFILE, TAKES_BENCH, 0, "profile", NULL, "time each kernel")                                                  \
-    X(SECONDS, TAKES_BENCH, 0, "seconds", "S", "how long to measure (default: 1)")                                   \
-    X(PASSES, TAKES_PASSES, 0, "passes", "A,B", "run these passes first, in order")                                  \
-    X(SHARDS, TAKES_SHARDS, 0, "shards", "N", "how many files of units, and of weights, to write (default: 1)")      \
-    X(LOG, TAKES_LOG, 0, "log", "ID", "print progress for the tenon with this identity")                             \
+#define OPTIONS(X)                                                                                                    \
+    X(OUTPUT, TAKES_OUTPUT, 'o', "output", "PATH", "where to write the result")                                       \
+    X(PARAMS, TAKES_MODULE, 0, "params", "W.safetensors",                                                             \
+      "bind parameters to these weights, by name; may be repeated")                                                   \
+    X(TARGET, TAKES_TARGET, 0, "target", "llvm|c|cuda", "how code is generated (default: llvm)")                      \
+    X(CPU, TAKES_TARGET, 0, "cpu", "NAME[,NAME...]", "the CPUs to compile for (default: this machine's)")             \
+    X(TRIPLE, TAKES_TARGET, 0, "triple", "T", "the system to compile for, such as aarch64-linux-gnu")                 \
+    X(CUDA_ARCH, TAKES_TARGET, 0, "cuda-arch", "sm_90[,...]", "the GPUs to compile for")                              \
+    X(CC, TAKES_TARGET, 0, "cc", "PROGRAM", "the C compiler, for --target c and for cross builds")                    \
+    X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")              \
+    X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                           \
+    X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")           \
+    X(DIM, TAKES_SIZES, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")           \
+    X(SHAPE, TAKES_SIZES, 0, "shape", "INPUT=1,3,h,w", "restate the shape of an ONNX input; may be repeated")         \
+    X(PREFIX, TAKES_MODULE, 0, "prefix", "P", "what the library's symbols start with (default: its NAME)")            \
+    X(WEIGHTS, TAKES_MODULE, 0, "weights", "embedded|external",                                                       \
+      "keep the weights in the library, or in a file beside it")                                                      \
+    X(EXPORTS, TAKES_MODULE, 0, "exports", NULL,                                                                      \
+      "give a static library the symbols of a shared one, to link it into one")                                       \
+    X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx", "write this text in place of a library")                     \
+    X(STAMP, TAKES_EMIT, 0, "stamp", "F", "do not link yet, but write a file that stands for the library")            \
+    X(LINK_TO, TAKES_EMIT, 0, "link-to", "LIB", "finish a build with --stamp: link the library into this file")       \
+    X(FORCE, TAKES_FORCE, 0, "force", NULL, "replace files that are there")                                           \
+    X(HOLLOW, TAKES_EMIT, 0, "hollow", NULL, "only reserve room for large weights, in a library for your own linker") \
+    X(FILL, TAKES_EMIT, 0, "fill", "LIB.so",                                                                          \
+      "finish a build with --hollow: put the weights into that linker's output")                                      \
+    X(FOLDER, TAKES_FOLDER, 'B', "work-dir", "DIR", "the work folder (default: one in the store)")                    \
+    X(JOBS, TAKES_WORK, 'j', "jobs", "N", "run at most N steps at once")                                              \
+    X(REPORT, TAKES_WORK, 0, "report", "F.json", "write what was compiled and reused, with times")                    \
+    X(TRACE, TAKES_WORK, 0, "trace", "F.json", "write a timeline of the build, for Perfetto")                         \
+    X(ENTRY, TAKES_CALL, 0, "entry", "F", "the function to call (default: main)")                                     \
+    X(DUMP, TAKES_DUMP, 0, "dump", "NAME,...|all", "also write these intermediates, as DIR/NAME.npy")                 \
+    X(EXPECT, TAKES_EXPECT, 0, "expect", "R.npy", "check the results against these arrays; one for each result")      \
+    X(TOLERANCE, TAKES_EXPECT, 0, "tolerance", "RTOL,ATOL", "how far an expected float may be (default: 1e-4,1e-5)")  \
+    X(PROFILE, TAKES_BENCH, 0, "profile", NULL, "time each kernel")                                                   \
+    X(SECONDS, TAKES_BENCH, 0, "seconds", "S", "how long to measure (default: 1)")                                    \
+    X(PASSES, TAKES_PASSES, 0, "passes", "A,B", "run these passes first, in order")                                   \
+    X(SHARDS, TAKES_SHARDS, 0, "shards", "N", "how many files of units, and of weights, to write (default: 1)")       \
+    X(LOG, TAKES_LOG, 0, "log", "ID", "print progress for the tenon with this identity")                              \
     X(LIMIT, TAKES_LIMIT, 0, "limit", "SIZE", "gc: shrink the store to SIZE, such as 500M or 0")
 
 #define X(name, ...) OPTION_##name,

@@ -115,7 +115,12 @@ FileStamp file_stamp(const char *path) {
                         modified.tv_nsec,       changed.tv_sec,         changed.tv_nsec};
     double age = (double)(now.tv_sec - changed.tv_sec) + (double)(now.tv_nsec - changed.tv_nsec) / 1e9;
     double tick = changed.tv_nsec ? 0.02 : 2; /* Some file systems keep only whole seconds, or pairs of them. */
-    return (FileStamp){true, age > tick, (uint64_t)status.st_size, hash_bytes(fields, sizeof fields)};
+    return (FileStamp){true,
+                       age > tick,
+                       (uint64_t)status.st_size,
+                       status.st_nlink,
+                       hash_bytes(fields, sizeof fields),
+                       hash_bytes(fields, sizeof fields - 2 * sizeof *fields)};
 }
 
 bool file_exists(const char *path) {

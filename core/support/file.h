@@ -20,9 +20,10 @@ bool file_digest(const char *path, Hash *digest);
 /* A hash of where a file is and when it changed: its device, inode, size, mtime and ctime. */
 typedef struct {
     bool exists;
-    bool is_settled; /* It is old enough for any further change to give other times. */
-    uint64_t size;
+    bool is_settled;      /* It is old enough for any further change to give other times. */
+    uint64_t size, names; /* The second counts its hard links. */
     Hash hash;
+    Hash written; /* Without the ctime, which changes with its names too. */
 } FileStamp;
 
 FileStamp file_stamp(const char *path);

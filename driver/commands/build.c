@@ -8,6 +8,11 @@ int command_build(Command *command) {
         command_misused(command, "--link-to finishes a build with --stamp, and needs that option too");
     if (command_option(command, OPTION_STAMP) && command_option(command, OPTION_EMIT))
         command_misused(command, "--stamp stands for a library, which --emit does not write");
+    if (command_option(command, OPTION_FILL) && !command_option(command, OPTION_HOLLOW))
+        command_misused(command, "--fill finishes a build with --hollow, and needs that option too");
+    if (command_option(command, OPTION_HOLLOW) &&
+        (!text_ends_with(output, ".a") || command_option(command, OPTION_STAMP)))
+        command_misused(command, "--hollow is for a static library, without --stamp");
     if (command_option(command, OPTION_EMIT))
         emit_text(command, output);
     else

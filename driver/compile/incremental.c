@@ -1,5 +1,6 @@
 #include "driver/compile/incremental.h"
 
+#include "core/support/reuse.h"
 #include "driver/claim.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
@@ -8,10 +9,12 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define OWN_LIBRARY "libmodel.so"
 #define OWN_LIBRARY_FILE "tenon-" OWN_LIBRARY
+#define PREVIOUS_FILE "tenon.previous"
 #define LOCK_FILE "tenon.lock"
 
 /* The work folder */
@@ -28,7 +31,7 @@ static bool is_leftover(const char *name) {
 /* A -B folder may hold the user's files too, but none under a name that a build would write or remove. A build makes
  * its lock first, so that is looked for again after the listing. */
 static void check_new_folder(const Build *build) {
-    static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_LIBRARY_FILE};
+    static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_LIBRARY_FILE, PREVIOUS_FILE};
     const char *lock = in_folder(build, LOCK_FILE);
     if (file_exists(lock) || claim_recognizes(build->command, in_folder(build, RECORD_FILE), CLAIM_REPORT))
         return;
@@ -64,6 +67,10 @@ static void open_folder(Build *build, const char *path) {
     flock(build->lock = descriptor, LOCK_EX);
     build->library = path ? path : in_folder(build, OWN_LIBRARY_FILE);
     build->linked = command_option(command, OPTION_STAMP) ? command_option(command, OPTION_LINK_TO) : build->library;
+    bool is_linked_by_others = command_option(command, OPTION_STAMP) || command_option(command, OPTION_HOLLOW);
+    build->previous = (PreviousLibrary){build->store, command->diagnostics,
+                                        is_linked_by_others ? in_folder(build, PREVIOUS_FILE) : build->library,
+                                        .is_second_name = is_linked_by_others};
 }
 
 static void clear_folder(const Build *build) {
@@ -94,6 +101,10 @@ static bool library_is_stale(const Build *build) {
         return !store_trusts(build->store, build->linked, build->identity);
     Pieces stamp = stamp_contents(build);
     return !file_holds(build->command->diagnostics, command_option(build->command, OPTION_STAMP), &stamp);
+}
+
+static const char *library_to_fill(const Build *build) {
+    return link_embeds_large_weights(build->recipe) ? command_option(build->command, OPTION_FILL) : NULL;
 }
 
 /* False if any is missing. With a plan, the tasks of those are listed; without one, `tasks` is NULL. */
@@ -129,9 +140,15 @@ static bool find_parts(Build *build) {
     const Recipe *recipe = build->recipe;
     build->parts = parts_create(build->command->arena, recipe);
     build->identity = link_identity(build->command->diagnostics, recipe, build->library);
+    if (command_option(build->command, OPTION_HOLLOW))
+        build->identity = hash_combine(build->identity, hash_string("hollow"));
     build->library_is_stale = library_is_stale(build);
     build->weights_are_stale = weights_file_is_stale(build);
-    bool needs_weights = build->weights_are_stale || (build->library_is_stale && *recipe->weights_symbol);
+    Piece block = previous_find(&build->previous, recipe->weights_hash, recipe->weights_bytes);
+    if (link_embeds_large_weights(recipe))
+        build->parts.block = block;
+    bool embeds_weights = *recipe->weights_symbol && (build->library_is_stale || library_to_fill(build));
+    bool needs_weights = build->weights_are_stale || (embeds_weights && !build->parts.block.path);
     bool has_units = !build->library_is_stale || find_units(build), has_weights = !needs_weights || find_weights(build);
     timeline_mark(&build->timeline, "look up");
     return has_units && has_weights;
@@ -172,6 +189,7 @@ static const char *header_path(const Build *build) {
 static void claim_outputs(const Build *build) {
     Command *command = build->command;
     claim_output(command, build->linked, CLAIM_ANY);
+    claim_output(command, library_to_fill(build), CLAIM_ANY);
     claim_output(command, command_option(command, OPTION_STAMP), CLAIM_STAMP);
     claim_output(command, header_path(build), CLAIM_HEADER);
     claim_output(command, weights_path(build), CLAIM_WEIGHTS);
@@ -179,6 +197,13 @@ static void claim_outputs(const Build *build) {
     claim_output(command, in_folder(build, SCRIPTS_FILE), CLAIM_ANY);
     claim_output(command, command_option(command, OPTION_REPORT), CLAIM_REPORT);
     claim_output(command, command_option(command, OPTION_TRACE), CLAIM_TRACE);
+}
+
+static bool pieces_come_from(const Pieces *pieces, const char *path) {
+    LIST_FOR_EACH (piece, pieces)
+        if (piece->path == path)
+            return true;
+    return false;
 }
 
 /* Writes a file under a temporary name. One that holds these pieces already keeps its time, so that a build around
@@ -193,8 +218,31 @@ static Output *stage(const Build *build, const char *path, Pieces pieces, const 
     folder_create(path_folder(build->command->arena, path));
     output_remove_abandoned(build->command->arena, path);
     Output *output = output_open(build->command->diagnostics, path);
-    output_pieces(output, &pieces);
+    if (!pieces_come_from(&pieces, build->previous.path)) {
+        output_pieces(output, &pieces);
+        return output;
+    }
+    output_reusing(output, &pieces, build->previous.path, build->previous.is_second_name);
+    previous_require_unchanged(&build->previous);
     return output;
+}
+
+static void remember_weights(const Build *build, const char *path, const Pieces *library) {
+    const Recipe *recipe = build->recipe;
+    previous_remember(&build->previous, path, recipe->weights_hash, link_weights_offset(recipe, library));
+}
+
+static void fill_library(const Build *build, const char *path) {
+    Diagnostics *diagnostics = build->command->diagnostics;
+    Pieces filled = link_fill(diagnostics, build->recipe, &build->parts, file_map(diagnostics, path));
+    Output *output = stage(build, path, filled, NULL);
+    struct stat linked;
+    if (!output)
+        return;
+    if (!stat(path, &linked))
+        fchmod(output->descriptor, linked.st_mode & ACCESSPERMS);
+    output_commit(output);
+    remember_weights(build, path, &filled);
 }
 
 /* Everything is written before anything is replaced, so a failure leaves the previous library whole. */
@@ -205,8 +253,11 @@ static void write_outputs(Build *build) {
     /* The stamp is written first, so that a library which is made from it is not older. */
     Output *stamp = stamp_path ? stage(build, stamp_path, stamp_contents(build), NULL) : NULL;
     Output *library = NULL, *weights = NULL, *header = NULL;
+    Pieces linked = {0};
+    bool is_hollow = command_option(command, OPTION_HOLLOW);
     if (build->linked && build->library_is_stale) {
-        Pieces linked = link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder);
+        linked = is_hollow ? link_hollow(command->diagnostics, recipe, &build->parts)
+                           : link_library(command->diagnostics, recipe, &build->parts, build->library, build->folder);
         library = stage(build, build->linked, linked, &build->identity);
     }
     if (build->weights_are_stale)
@@ -222,6 +273,10 @@ static void write_outputs(Build *build) {
         store_publish(build->store, library, build->identity);
     if (header)
         output_commit(header);
+    if (library && !is_hollow && link_embeds_large_weights(recipe))
+        remember_weights(build, build->linked, &linked);
+    if (library_to_fill(build))
+        fill_library(build, library_to_fill(build));
     timeline_mark(&build->timeline, "link");
 }
 
@@ -241,7 +296,8 @@ static void bring_up_to_date(void *state) {
     if (!has_parts)
         build_execute(build);
     write_outputs(build);
-    if (!command_option(build->command, OPTION_LINK_TO)) /* The record is of the run that compiled. */
+    bool only_finishes = command_option(build->command, OPTION_LINK_TO) || command_option(build->command, OPTION_FILL);
+    if (!only_finishes) /* The record is of the run that compiled. */
         build_record(build);
 }
 

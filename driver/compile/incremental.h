@@ -3,6 +3,7 @@
 #define TENON_DRIVER_COMPILE_INCREMENTAL_H
 
 #include "driver/compile/pipeline.h"
+#include "driver/compile/previous.h"
 #include "driver/link/link.h"
 
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     Plan *plan;    /* NULL if the store had the recipe and all that it names. */
     Hash identity; /* Of the library: see `link_identity`. */
     Parts parts;
+    PreviousLibrary previous;
     Tasks missing; /* What the store lacked. */
     bool library_is_stale, weights_are_stale;
 } Build;

@@ -2,8 +2,11 @@
 
 #include <elf.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, HUGE_PAGE = 2 << 20 };
+enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, LARGEST_PAGE = 64 << 10, HUGE_PAGE = 2 << 20 };
+
+#define RESERVED_SECTION ".tenon.weights"
 
 /* Writing */
 
@@ -49,7 +52,8 @@ static uint64_t append(Object *object, const Pieces *contents, uint64_t alignmen
 #define ITEMS(list) BYTES((list).items, (list).count * sizeof *(list).items)
 
 static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *contents) {
-    header.sh_offset = append(object, contents, header.sh_addralign);
+    bool has_bytes = header.sh_type != SHT_NOBITS;
+    header.sh_offset = has_bytes ? append(object, contents, header.sh_addralign) : object->size;
     header.sh_size = pieces_size(contents);
     LIST_PUSH(object->arena, &object->sections, header);
     return (Elf64_Half)(object->sections.count - 1);
@@ -161,16 +165,28 @@ Bytes elf_from_image(Arena *arena, int machine, const Image *image) {
 }
 
 /* The symbol is weak because its name is a content key: two libraries may well hold the same weights. */
-Pieces elf_from_data(Arena *arena, int machine, const char *section, const char *symbol, const Pieces *contents) {
-    Object object = object_start(arena);
-    Elf64_Xword flags = SHF_ALLOC | (machine == EM_X86_64 ? SHF_X86_64_LARGE : 0);
-    Elf64_Half number = add_section(
-        &object, (Elf64_Shdr){add_name(&object, section), SHT_PROGBITS, flags, .sh_addralign = ELF_DATA_ALIGNMENT},
-        contents);
+static Pieces data_object(Object object, int machine, Elf64_Shdr header, const char *symbol, const Pieces *contents) {
+    Arena *arena = object.arena;
+    header.sh_flags = SHF_ALLOC | (machine == EM_X86_64 ? SHF_X86_64_LARGE : 0);
+    Elf64_Half number = add_section(&object, header, contents);
     LIST_PUSH(arena, &object.symbols,
               (Elf64_Sym){add_name(&object, symbol), ELF64_ST_INFO(STB_WEAK, STT_OBJECT), STV_HIDDEN, number, 0,
                           pieces_size(contents)});
     return object_finish(&object, machine);
+}
+
+Pieces elf_from_data(Arena *arena, int machine, const char *symbol, const Pieces *contents, uint64_t gap) {
+    Object object = object_start(arena);
+    append(&object, BYTES(NULL, gap), 1);
+    Elf64_Shdr header = {add_name(&object, ".lrodata"), SHT_PROGBITS, .sh_addralign = ELF_DATA_ALIGNMENT};
+    return data_object(object, machine, header, symbol, contents);
+}
+
+/* Linkers know no section of this name, so it stays by itself. */
+Pieces elf_reserve(Arena *arena, int machine, const char *symbol, uint64_t size) {
+    Object object = object_start(arena);
+    Elf64_Shdr header = {add_name(&object, RESERVED_SECTION), SHT_NOBITS, .sh_addralign = HUGE_PAGE};
+    return data_object(object, machine, header, symbol, BYTES(NULL, size));
 }
 
 typedef LIST(ElfVersion) Versions;
@@ -353,40 +369,68 @@ Bytes elf_set_build_id(Diagnostics *diagnostics, Bytes library) {
     return (Bytes){file.bytes, file.size};
 }
 
-static Elf64_Phdr *last_segment(const ElfFile *file) {
-    Elf64_Phdr *segments = range(file, file->header->e_phoff, file->header->e_phnum * sizeof *segments);
-    for (size_t i = file->header->e_phnum; i--;)
-        if (segments[i].p_type == PT_LOAD)
-            return &segments[i];
+static Elf64_Phdr *segments_of(const ElfFile *file) {
+    return range(file, file->header->e_phoff, file->header->e_phnum * sizeof(Elf64_Phdr));
+}
+
+static Elf64_Phdr *segment_with(const ElfFile *file, const Elf64_Shdr *section) {
+    for (Elf64_Phdr *segment = segments_of(file); segment < segments_of(file) + file->header->e_phnum; segment++)
+        if (segment->p_type == PT_LOAD && section->sh_addr - segment->p_vaddr < segment->p_memsz)
+            return segment;
     malformed(file);
 }
 
-/* Moves the sections after `last`, and their table, by `distance`. No segment holds them. */
-static void move_tail(const ElfFile *file, const Elf64_Shdr *last, uint64_t distance) {
-    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++)
-        if (section != last && section->sh_offset > last->sh_offset)
-            section->sh_offset += distance;
-    file->header->e_shoff += distance;
+static uint64_t end_of_segments(const ElfFile *file) {
+    uint64_t end = 0;
+    for (Elf64_Phdr *segment = segments_of(file); segment < segments_of(file) + file->header->e_phnum; segment++)
+        end = MAX(end, segment->p_offset + segment->p_filesz);
+    return end;
 }
 
-/* The contents go where the linker left room, before the sections that are not loaded: tools such as dwz expect that.
- */
-Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents) {
+/* Moves all that lies at or after `tail` by at least that much, keeping its alignment. Returns the distance. */
+static uint64_t move_tail(const ElfFile *file, uint64_t tail, uint64_t least) {
+    Elf64_Phdr *first = segments_of(file), *end = first + file->header->e_phnum;
+    uint64_t alignment = ELF_DATA_ALIGNMENT;
+    for (const Elf64_Phdr *segment = first; segment < end; segment++)
+        if (segment->p_offset >= tail && segment->p_filesz)
+            alignment = MAX(alignment, segment->p_align);
+    uint64_t distance = least + padding(least, alignment);
+    for (Elf64_Phdr *segment = first; segment < end; segment++)
+        segment->p_offset += segment->p_offset >= tail ? distance : 0;
+    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++) {
+        bool ends_last_segment = section->sh_type == SHT_NOBITS && section->sh_offset == tail;
+        section->sh_offset += section->sh_offset >= tail && !ends_last_segment ? distance : 0;
+    }
+    file->header->e_shoff += distance;
+    return distance;
+}
+
+/* GNU ld gives the section a segment of its own, with no place in the file yet. That place is before the sections that
+ * are not loaded, as tools such as dwz expect. Gold and mold leave the section at the end of another segment, which
+ * must grow, and LLD writes zeros for it. */
+Pieces elf_fill(Diagnostics *diagnostics, Bytes library, const Pieces *contents) {
     ElfFile file = open_linked(diagnostics, library);
-    Elf64_Shdr *header = find_section(&file, section);
-    Elf64_Phdr *segment = last_segment(&file);
-    uint64_t head = header->sh_offset, tail = head + header->sh_size;
-    bool is_alone = segment->p_vaddr == header->sh_addr && segment->p_memsz == header->sh_size;
-    if (!is_alone || header->sh_addr % HUGE_PAGE || file.header->e_shoff < tail || tail % ELF_DATA_ALIGNMENT)
+    Elf64_Shdr *section = find_section(&file, RESERVED_SECTION);
+    Elf64_Phdr *segment = segment_with(&file, section);
+    uint64_t size = pieces_size(contents), within = section->sh_addr - segment->p_vaddr;
+    uint64_t written = segment->p_filesz ? segment->p_offset + segment->p_filesz : end_of_segments(&file);
+    if (!segment->p_filesz && size < 2 * HUGE_PAGE)
+        segment->p_align = LARGEST_PAGE;
+    uint64_t place = segment->p_filesz ? segment->p_offset : written + padding(written, segment->p_align);
+    uint64_t start = place + within, head = MIN(start, written), tail = MIN(start + size, written);
+    if (section->sh_size != size || file.header->e_shoff < tail || (!segment->p_filesz && within))
         malformed(&file);
-    header->sh_size = segment->p_filesz = segment->p_memsz = pieces_size(contents);
-    if (header->sh_size >= 2 * HUGE_PAGE)
-        segment->p_align = HUGE_PAGE;
+    uint64_t moved = tail + move_tail(&file, tail, start + size - tail);
+    section->sh_type = SHT_PROGBITS;
+    section->sh_offset = start;
+    segment->p_offset = place;
+    segment->p_filesz = MAX(segment->p_filesz, within + size);
+
     Object filled = {.arena = diagnostics->arena};
     append(&filled, BYTES(range(&file, 0, head), head), 1);
-    uint64_t start = append(&filled, contents, segment->p_align);
-    uint64_t moved = append(&filled, BYTES(range(&file, tail, 0), file.size - tail), ELF_DATA_ALIGNMENT);
-    move_tail(&file, header, moved - tail);
-    header->sh_offset = segment->p_offset = start;
+    append(&filled, BYTES(NULL, start - head), 1);
+    append(&filled, contents, 1);
+    append(&filled, BYTES(NULL, moved - filled.size), 1);
+    append(&filled, BYTES(range(&file, tail, 0), file.size - tail), 1);
     return filled.pieces;
 }

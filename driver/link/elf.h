@@ -9,9 +9,14 @@ enum { ELF_DATA_ALIGNMENT = 64 };
 
 Bytes elf_from_image(Arena *arena, int machine, const Image *image);
 
-/* An object that defines one hidden symbol, at the start of `contents`, in a read-only section of that name. On x86-64
- * the section is marked as large, so that it may lie further than 2 GB from the code. */
-Pieces elf_from_data(Arena *arena, int machine, const char *section, const char *symbol, const Pieces *contents);
+/* An object that defines one hidden symbol, at the start of read-only `contents`. On x86-64 they are marked as large,
+ * so that they may lie further than 2 GB from the code. The file has `gap` unused bytes before them, which is a
+ * multiple of ELF_DATA_ALIGNMENT. */
+Pieces elf_from_data(Arena *arena, int machine, const char *symbol, const Pieces *contents, uint64_t gap);
+
+/* The same without the contents. A linker gives them addresses, on a boundary of huge pages, and has nothing to copy.
+ */
+Pieces elf_reserve(Arena *arena, int machine, const char *symbol, uint64_t size);
 
 /* The global symbols that an object defines. Those that it refers to become keys of `needed`. */
 Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed);
@@ -38,8 +43,7 @@ Pieces elf_stub(Arena *arena, int machine, const char *name, const ElfExports *e
 /* A shared library with its own hash as its build ID, for which it must have a Hash's room. */
 Bytes elf_set_build_id(Diagnostics *diagnostics, Bytes library);
 
-/* A shared library with `contents` in place of its last segment, which holds only the section of that name. That must
- * be ELF_DATA_ALIGNMENT bytes long. */
-Pieces elf_fill_segment(Diagnostics *diagnostics, Bytes library, const char *section, const Pieces *contents);
+/* A shared library, from any linker, with `contents` in the room that `elf_reserve` asked for. */
+Pieces elf_fill(Diagnostics *diagnostics, Bytes library, const Pieces *contents);
 
 #endif

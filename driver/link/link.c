@@ -1,6 +1,6 @@
 /* A static library is written directly. For a shared one, `ld` sees the code and only stand-ins for the rest: it would
- * spend most of its time on the C library's unused symbols, and would read all the weights into memory. Their segment
- * is filled in afterwards. */
+ * spend most of its time on the C library's unused symbols, and would read all the weights into memory. It reserves
+ * room for them, which is filled afterwards. */
 #include "driver/link/link.h"
 
 #include "core/support/process.h"
@@ -19,14 +19,11 @@
 #endif
 
 #define GNU_LINKER "ld.bfd"
-#define WEIGHTS_SECTION ".tenon.weights"
 
-/* The weights get a segment of their own: the last, on a boundary of huge pages, and more than any page from the rest.
- * In GNU ld, `.` has gone back to 0 by the place where this is inserted. Naming `.bss` here would make it the first
- * section in the file's table, which patchelf cannot cope with. */
-static const char script[] = "SECTIONS { " WEIGHTS_SECTION " ALIGN(MAX(., _end) + 0x20000, 0x200000) : "
-                             "{ KEEP(*(" WEIGHTS_SECTION ")) } }\n"
-                             "INSERT BEFORE .comment;\n";
+enum {
+    LARGE_WEIGHTS = 1 << 20,
+    ARCHIVED_WEIGHTS_ALIGNMENT = 256 << 10, /* So they seldom move when the code before them grows. */
+};
 
 /* The build ID is only room for one. The linker's own hash would be slower. */
 #define LINKER_OPTIONS                                                                                           \
@@ -34,10 +31,11 @@ static const char script[] = "SECTIONS { " WEIGHTS_SECTION " ALIGN(MAX(., _end) 
     "--whole-archive code.a --no-whole-archive"
 
 Parts parts_create(Arena *arena, const Recipe *recipe) {
-    return (Parts){ARENA_NEW(arena, Piece, recipe->units.count), ARENA_NEW(arena, Piece, recipe->weights.count)};
+    return (Parts){ARENA_NEW(arena, Piece, recipe->units.count),
+                   .weights = ARENA_NEW(arena, Piece, recipe->weights.count)};
 }
 
-/* It is preferred, since `ld` may be gold or mold, which cannot read the script for the weights. */
+/* It is preferred to whatever `ld` is, since it writes nothing for the room that it reserves. */
 static bool has_gnu_linker(Arena *arena) {
     return process_find(arena, GNU_LINKER);
 }
@@ -50,10 +48,18 @@ Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *p
     return linker ? hash_combine(identity, file_stamp(linker).hash) : identity;
 }
 
+bool link_embeds_large_weights(const Recipe *recipe) {
+    return *recipe->weights_symbol && recipe->weights_bytes >= LARGE_WEIGHTS;
+}
+
 Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
     Pieces block = {0};
     uint64_t size = 0;
-    for (size_t i = 0; i < recipe->weights.count; i++) {
+    if (parts->block.path) {
+        LIST_PUSH(arena, &block, parts->block);
+        block.items->size = size = recipe->weights_bytes - sizeof(Hash);
+    }
+    for (size_t i = 0; !parts->block.path && i < recipe->weights.count; i++) {
         LIST_PUSH(arena, &block, (Piece){.size = recipe->weights.items[i].offset - size});
         LIST_PUSH(arena, &block, parts->weights[i]);
         size = recipe->weights.items[i].offset + parts->weights[i].size;
@@ -61,6 +67,14 @@ Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
     LIST_PUSH(arena, &block, (Piece){.size = recipe->weights_bytes - sizeof(Hash) - size});
     LIST_PUSH(arena, &block, (Piece){.data = (const char *)&recipe->weights_hash, .size = sizeof(Hash)});
     return block;
+}
+
+/* The block's last piece is the recipe's own hash. */
+uint64_t link_weights_offset(const Recipe *recipe, const Pieces *library) {
+    Pieces before = {.items = library->items};
+    while (library->items[before.count].data != (const char *)&recipe->weights_hash)
+        before.count++;
+    return pieces_size(&before) + sizeof(Hash) - recipe->weights_bytes;
 }
 
 const char *link_weights_path(Arena *arena, const Recipe *recipe, const char *path) {
@@ -96,12 +110,25 @@ static void add_code(Link *link, const Parts *parts) {
     }
 }
 
-static void add_weights(Link *link, const char *section, const Pieces *block) {
-    const char *symbol = link->recipe->weights_symbol;
-    Member member = {"weights.o",
-                     .contents = elf_from_data(link->arena, link->recipe->machine, section, symbol, block)};
-    LIST_PUSH(link->arena, &member.symbols, symbol);
+static Member *add_weights(Link *link, Pieces object) {
+    Member member = {"weights.o", .contents = object};
+    LIST_PUSH(link->arena, &member.symbols, link->recipe->weights_symbol);
     LIST_PUSH(link->arena, &link->members, member);
+    return &link->members.items[link->members.count - 1];
+}
+
+static Pieces weights_object(const Link *link, const Parts *parts, uint64_t gap) {
+    Pieces block = link_weights(link->arena, link->recipe, parts);
+    return elf_from_data(link->arena, link->recipe->machine, link->recipe->weights_symbol, &block, gap);
+}
+
+/* Small weights go through a linker as they are. */
+static void add_weights_for_linker(Link *link, const Parts *parts) {
+    const Recipe *recipe = link->recipe;
+    if (link_embeds_large_weights(recipe))
+        add_weights(link, elf_reserve(link->arena, recipe->machine, recipe->weights_symbol, recipe->weights_bytes));
+    else if (*recipe->weights_symbol)
+        add_weights(link, weights_object(link, parts, 0));
 }
 
 static const char *in_scratch(const Link *link, const char *name) {
@@ -111,10 +138,6 @@ static const char *in_scratch(const Link *link, const char *name) {
 static Strings linker_options(const Link *link, const char *name) {
     Strings options = text_split(link->arena, LINKER_OPTIONS, ' ');
     LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
-    if (*link->recipe->weights_symbol) {
-        file_write(link->diagnostics, in_scratch(link, "weights.ld"), (Bytes){script, sizeof script - 1});
-        LIST_PUSH(link->arena, &options, "--script=weights.ld");
-    }
     if (link->recipe->suits_old_glibc) {
         Strings stubs = glibc_write_stubs(link->diagnostics, link->recipe, &link->needed, link->scratch);
         LIST_FOR_EACH (stub, &stubs)
@@ -163,30 +186,46 @@ static Bytes run_linker(const Link *link, const char *name) {
     return file_read(link->diagnostics, in_scratch(link, "code.so"));
 }
 
-/* `weights` is empty unless they are embedded. */
-static Pieces link_static(Link *link, const Pieces *weights) {
-    if (weights->count)
-        add_weights(link, ".lrodata", weights);
+/* Large weights get a round offset. A member has an even one, so that takes a gap in the archive and one in the object.
+ */
+static Pieces link_static(Link *link, const Parts *parts) {
+    const Recipe *recipe = link->recipe;
+    Member *weights = *recipe->weights_symbol ? add_weights(link, weights_object(link, parts, 0)) : NULL;
+    Pieces archive = archive_pieces(link->diagnostics, &link->members);
+    if (!weights || !link_embeds_large_weights(recipe))
+        return archive;
+    uint64_t gap = -link_weights_offset(recipe, &archive) % ARCHIVED_WEIGHTS_ALIGNMENT;
+    weights->contents = weights_object(link, parts, gap - gap % ELF_DATA_ALIGNMENT);
+    LIST_PUSH(link->arena, &link->members.items->contents, (Piece){.size = gap % ELF_DATA_ALIGNMENT});
     return archive_pieces(link->diagnostics, &link->members);
 }
 
-static Pieces link_shared(Link *link, const Pieces *weights, const char *name) {
-    Pieces stand_in = {&(Piece){.size = ELF_DATA_ALIGNMENT}, 1, 1};
-    if (weights->count)
-        add_weights(link, WEIGHTS_SECTION, &stand_in);
-    /* The manifest holds the weights' hash, so the build ID covers them too. */
-    Bytes code = elf_set_build_id(link->diagnostics, run_linker(link, name));
-    return weights->count ? elf_fill_segment(link->diagnostics, code, WEIGHTS_SECTION, weights)
-                          : member_of(link->arena, name, code).contents;
+static Link link_start(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
+    Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
+    add_code(&link, parts);
+    return link;
+}
+
+Pieces link_hollow(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
+    Link link = link_start(diagnostics, recipe, parts);
+    add_weights_for_linker(&link, parts);
+    return archive_pieces(diagnostics, &link.members);
+}
+
+Pieces link_fill(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, Bytes library) {
+    if (!link_embeds_large_weights(recipe))
+        return member_of(diagnostics->arena, "", library).contents;
+    Pieces block = link_weights(diagnostics->arena, recipe, parts);
+    return elf_fill(diagnostics, library, &block);
 }
 
 Pieces link_library(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, const char *path,
                     const char *folder) {
-    Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
-    add_code(&link, parts);
-    Pieces weights = *recipe->weights_symbol ? link_weights(link.arena, recipe, parts) : (Pieces){0};
+    Link link = link_start(diagnostics, recipe, parts);
     if (!recipe->is_shared)
-        return link_static(&link, &weights);
+        return link_static(&link, parts);
     link.scratch = folder_create_scratch(diagnostics, folder);
-    return link_shared(&link, &weights, path_name(path));
+    add_weights_for_linker(&link, parts);
+    /* The manifest holds the weights' hash, so the build ID covers them too. */
+    return link_fill(diagnostics, recipe, parts, elf_set_build_id(diagnostics, run_linker(&link, path_name(path))));
 }

@@ -211,13 +211,20 @@ function(_tenon_add_static)
 endfunction()
 
 # CMake does the link, so versions, run paths and libraries that the script calls work as for any other target.
+# The linker only reserves room for the weights, and `tenon` then puts them in.
 function(_tenon_add_shared)
     set(archive "${folder}/lib${name}.a")
-    _tenon_add_command("${archive}" --exports -o "${archive}")
+    set(outputs --exports --hollow -o "${archive}")
+    _tenon_add_command("${archive}" ${outputs})
     add_library(${name} SHARED ${exclusion} "${mark}" "${archive}")
     _tenon_set_file_property("${archive}" EXTERNAL_OBJECT)
     target_link_options(${name} PRIVATE LINKER:--whole-archive)
     set_property(TARGET ${name} PROPERTY LINK_LIBRARIES -Wl,--no-whole-archive ${system_libraries})
+    if(NOT weights)
+        add_custom_command(TARGET ${name} POST_BUILD
+            COMMAND Tenon::tenon build ${words} ${outputs} -B "${folder}/work" --fill "$<TARGET_FILE:${name}>"
+            VERBATIM COMMAND_EXPAND_LISTS)
+    endif()
 endfunction()
 
 function(_tenon_add_freestanding)

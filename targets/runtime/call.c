@@ -75,6 +75,8 @@ TENON_INTERNAL int32_t tenon_end_call(TenonCall *call) {
 static int32_t tenon_find_weights(const TenonActivation *active) {
     TenonSession *session = &active->call->session;
     const char *why = "", *file = session->library->weights_file;
+    if (session->weights && !tenon_are_weights_of(session->library, session->weights))
+        return tenon_fail(active, TENON_UNAVAILABLE, "the library lacks its weights, since its build did not finish");
     if (!file || (session->weights = tenon_map_weights(session->library, &why)))
         return TENON_OK;
     if (!why)

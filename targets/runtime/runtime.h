@@ -187,6 +187,12 @@ TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double numbe
 TENON_INTERNAL double tenon_seconds(void);
 TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
 
+/* A block of weights ends with its hash. */
+static inline bool tenon_are_weights_of(const TenonLibrary *library, const char *block) {
+    const uint64_t *hash = (const uint64_t *)(block + library->weights_bytes - sizeof library->weights_hash);
+    return hash[0] == library->weights_hash[0] && hash[1] == library->weights_hash[1];
+}
+
 /* The library's file of weights, mapped until it is unloaded; or NULL, with the reason in `why`, which is NULL
  * for a lack of memory. */
 TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why);

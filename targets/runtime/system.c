@@ -128,7 +128,7 @@ static bool tenon_weights_path(const TenonLibrary *library, char *path, size_t r
 /* Inlined, its buffer would stay on the stack for the whole call. */
 __attribute__((noinline)) static char *tenon_map_file(const TenonLibrary *library, const char **why) {
     char path[TENON_MAPS_LINE_BYTES];
-    size_t size = (size_t)library->weights_bytes, hash = sizeof library->weights_hash;
+    size_t size = (size_t)library->weights_bytes;
     if (!tenon_weights_path(library, path, sizeof path, why))
         return NULL;
     int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -139,7 +139,7 @@ __attribute__((noinline)) static char *tenon_map_file(const TenonLibrary *librar
     *why = error == ENOMEM ? NULL : error ? strerror(error) : "it belongs to another build of the library";
     if (file >= 0)
         close(file);
-    if (data != MAP_FAILED && !memcmp(data + size - hash, library->weights_hash, hash))
+    if (data != MAP_FAILED && tenon_are_weights_of(library, data))
         return data;
     if (data != MAP_FAILED)
         munmap(data, size);

@@ -58,3 +58,8 @@ def edit(path: Path, old: str, new: str) -> None:
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def knows_its_users(tenon: Tenon) -> bool:
+    """Whether a test's folder is on a file system where Tenon can tell that an old library is not in use."""
+    return call(tenon, "stat", "-f", "-c", "%T", ".").strip() in ("ext2/ext3", "xfs", "btrfs", "tmpfs")

@@ -195,7 +195,7 @@ def test_weights_that_no_aarch64_program_could_link_are_refused(tenon):
 # Packaging
 
 
-@pytest.mark.parametrize("count", [40000, 1100000], ids=["small", "huge pages"])
+@pytest.mark.parametrize("count", [40000, 300000, 1100000], ids=["small", "reserved", "huge pages"])
 def test_packaging_tools_leave_a_library_whole(tenon, count):
     weights = np.linspace(0, 1, count, dtype="float32")
     built = tenon.build(SCRIPT.replace("40000", str(count)), "-g", weights={"w": weights})

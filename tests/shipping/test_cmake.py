@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from harness import save_weights
 from harness.onnx_models import save_scaling_model
-from harness.outside import CHECKOUT, call, copy_example, edit
+from harness.outside import CHECKOUT, call, copy_example, edit, knows_its_users
 from harness.project import LONG
 
 HEAD = "cmake_minimum_required(VERSION 3.21)\nproject(Outside LANGUAGES {})\nfind_package(Tenon REQUIRED)\n"
@@ -132,6 +132,42 @@ def test_rebuilds_do_the_least(tenon, prefix, generator):
         tree.build("Debug")
         assert does_nothing(tree.build("Debug"))
         assert not re.search("Building|libaffine|librenamed", tree.build("Release"))
+
+
+def test_an_edit_writes_around_large_weights(tenon, tree):
+    (tree.source / "m.py").write_text(
+        '@R.function\ndef main(i: R.Tensor((1,), "int32"), w: R.Tensor((400000,), "float32")):\n'
+        "    return R.abs(R.take(w, i, axis=0))\n"
+    )
+    save_weights(tree.source / "w.safetensors", {"w": np.arange(400000, dtype="float32")})
+    program = """
+        #include "moving.h"
+        #include "still.h"
+        #include <stdio.h>
+        int main(void) {
+            TenonTensor i = still_main_i(&(int32_t){399999}), a = {0}, b = {0};
+            if (!still_main(&i, &a, NULL) && !moving_main(&i, &b, NULL))
+                printf("%g %g", *(float *)a.data, *(float *)b.data);
+        }
+    """
+    tenon.write(program, tree.source / "main.c")
+    tree.write_lists("""
+        add_tensor_module(still SOURCES m.py PARAMS w.safetensors STATIC)
+        add_tensor_module(moving SOURCES m.py PARAMS w.safetensors SHARED)
+        set_target_properties(moving PROPERTIES VERSION 1.2)
+        add_executable(program main.c)
+        target_link_libraries(program still moving)
+    """)
+    tree.configure()
+    tree.build()
+    assert tree.run() == "399999 399999"
+    libraries = [tree.binary / "libstill.a", tree.binary / "libmoving.so"]
+    before = [library.stat().st_ino for library in libraries]
+    edit(tree.source / "m.py", "R.abs", "R.negative")
+    tree.build()
+    assert tree.run() == "-399999 -399999"
+    assert ([library.stat().st_ino for library in libraries] == before) == knows_its_users(tenon)
+    assert does_nothing(tree.build())
 
 
 def test_targets_are_tested_installed_and_exported(tenon, tree):
