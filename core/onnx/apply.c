@@ -90,15 +90,5 @@ Node *onnx_scale(OnnxCall *call, Node *tensor, double factor) {
 }
 
 Node *onnx_unpack(OnnxCall *call, Node *bytes, int bits) {
-    enum { BYTE = 8 };
-    if (bits == BYTE)
-        return bytes;
-    Node *shifts[BYTE], *each = INDEX(BYTE / bits);
-    for (int i = 0; i < BYTE / bits; i++)
-        shifts[i] = INDEX(i * bits);
-    Node *counts =
-        onnx_literal(call, DTYPE_UINT(8), LIST_OF(each), make_list(call->context, shifts, (size_t)(BYTE / bits)));
-    Node *shifted = R("right_shift", R("expand_dims", bytes, INDEX(-1)), counts);
-    Node *sizes = items_splice(tensor_shape(bytes), -1, 1, LIST_OF(TIMES(tensor_size(bytes, -1), each)));
-    return onnx_reshape(call, R("bitwise_and", shifted, onnx_like(call, bytes, (1 << bits) - 1)), sizes);
+    return bits == 8 ? bytes : R("unpack_bits", bytes, INDEX(bits));
 }

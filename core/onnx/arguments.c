@@ -44,7 +44,10 @@ Node *onnx_input(OnnxCall *call, const char *name) {
 }
 
 Node *onnx_weight(OnnxCall *call, const char *name) {
-    OnnxValue value = onnx_value(call, name);
+    return onnx_as_weight(call, onnx_value(call, name));
+}
+
+Node *onnx_as_weight(OnnxCall *call, OnnxValue value) {
     return value.stored ? onnx_stored_tensor(call, value.stored, false) : onnx_tensor(call, value);
 }
 

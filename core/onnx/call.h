@@ -65,6 +65,7 @@ Node *onnx_tensor(OnnxCall *call, OnnxValue value); /* Fails unless it is a tens
 /* A stored scalar is a literal, which kernels hold. This makes it a weight, as a scale or a zero point should be: then
  * layers share their kernels, and new values compile nothing. */
 Node *onnx_weight(OnnxCall *call, const char *name);
+Node *onnx_as_weight(OnnxCall *call, OnnxValue value);
 
 /* Attributes. Each of these fails if the attribute has another type. */
 

@@ -17,6 +17,7 @@
     X(ATTENTION_OPERATORS, "Attention")               \
     X(DECODING_OPERATORS, "Positions and caches")     \
     X(CONVOLUTION_OPERATORS, "Convolution")           \
+    X(PATCH_OPERATORS, "Patches")                     \
     X(POOLING_OPERATORS, "Pooling")                   \
     X(PADDING_OPERATORS, "Padding")                   \
     X(RESIZE_OPERATORS, "Resizing")                   \

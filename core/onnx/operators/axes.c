@@ -50,6 +50,10 @@ Node *onnx_axes(OnnxCall *call, const char *name, int rank) {
     return make_list(call->context, axes, given->count);
 }
 
+Node *onnx_axis_range(OnnxCall *call, int first, int end) {
+    return items_slice(onnx_first_axes(call, end), first, end);
+}
+
 Node *onnx_first_axes(OnnxCall *call, int count) {
     Node **axes = ARENA_NEW(call->context->arena, Node *, (size_t)count);
     for (int i = 0; i < count; i++)

@@ -15,6 +15,7 @@ Node *onnx_sizes(OnnxCall *call, const Node *values); /* The same for a LIST. */
 /* A LIST of distinct axes below `rank`, from an attribute or an input; or NULL if that is left out. */
 Node *onnx_axes(OnnxCall *call, const char *name, int rank);
 Node *onnx_first_axes(OnnxCall *call, int count); /* The LIST from 0 up to `count`. */
+Node *onnx_axis_range(OnnxCall *call, int first, int end);
 
 bool onnx_are_constant(const Node *list);
 Node *onnx_is_listed(OnnxCall *call, const Node *axes, int axis);

@@ -1,5 +1,7 @@
 /* Convolutions. */
 #include "core/onnx/families.h"
+#include "core/onnx/operators/activations.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/window.h"
 
 #include <string.h>
@@ -33,6 +35,62 @@ Node *onnx_convolve(OnnxCall *call, Node *image, Node *weight, Node *bias) {
 static Node *translate_convolution(OnnxCall *call) {
     Node *image = onnx_input(call, "X"), *weight = onnx_input(call, "W");
     return onnx_convolve(call, image, weight, onnx_input(call, "B"));
+}
+
+static Node *translate_fused(OnnxCall *call) {
+    Node *result = translate_convolution(call), *addend = onnx_input(call, "Z");
+    result = addend ? R("add", result, addend) : result;
+    if (!onnx_has(call, "activation"))
+        return result;
+    const OnnxActivation *activation = onnx_activation(call, onnx_string(call, "activation", ""));
+    const OnnxAttribute *given = onnx_attribute(call, "activation_params", ONNX_FLOATS);
+    double parameters[] = {activation->defaults[0], activation->defaults[1]};
+    for (size_t i = 0; given && i < given->floats.count && (int)i < activation->parameter_count; i++)
+        parameters[i] = given->floats.items[i];
+    return onnx_activate(call, activation, result, parameters[0], parameters[1]);
+}
+
+/* Patches */
+
+static Node *mask_patches(OnnxCall *call, Node *patches, Node *mask, const Node *offsets) {
+    Node *sizes = tensor_shape(offsets), *members = QUOTIENT(tensor_size(onnx_input(call, "X"), 1), item_of(sizes, 1));
+    Node *shared = items_splice(items_splice(sizes, 3, 1, NULL), 2, 0, LIST_OF(INDEX(1)));
+    Node *grouped = onnx_reshape(call, patches, items_splice(shared, 2, 1, LIST_OF(members)));
+    return R("multiply", grouped, onnx_reshape(call, mask, shared));
+}
+
+static Node *read_groups(OnnxCall *call, const char *name) {
+    int64_t groups = onnx_integer(call, name, 1);
+    if (groups < 1 || groups > INT32_MAX)
+        ONNX_FAIL(call, "'%s' must be between 1 and %d", name, INT32_MAX);
+    return INDEX(groups);
+}
+
+/* A convolution of the sampled patches, with a window of one tap. */
+static Node *translate_deformed(OnnxCall *call) {
+    Node *image = onnx_input(call, "X"), *weight = onnx_input(call, "W"), *offsets = onnx_input(call, "offset");
+    OnnxWindow window = read_window(call, image, weight);
+    int rank = window.rank;
+    onnx_require_rank(call, "offset", offsets, rank + 2, rank + 2);
+    Node *kernel = items_slice(tensor_shape(weight), 2, rank + 2), *taps = make_product(call->context, kernel);
+    Node *split = LIST_OF(read_groups(call, "offset_group"), taps, INDEX(rank));
+    offsets = onnx_reshape(call, offsets, items_splice(tensor_shape(offsets), 1, 1, split));
+    Node *patches = R("nn.deformed_unfold", image, offsets, kernel, window.strides, window.padding, window.dilations);
+    Node *mask = onnx_input(call, "mask");
+    if (mask)
+        patches = onnx_reshape(call, mask_patches(call, patches, mask, offsets), tensor_shape(patches));
+    Node *sizes = LIST_OF(tensor_size(weight, 0), TIMES(tensor_size(weight, 1), taps));
+    weight = onnx_reshape(call, weight, items_join(sizes, items_repeat(INDEX(1), rank)));
+    const char *spelling = text_format(call->context->arena, "nn.conv%dd(groups)", rank);
+    Node *result = R(spelling, patches, weight, read_groups(call, "group"));
+    return add_bias(call, result, onnx_input(call, "B"));
+}
+
+static Node *translate_fold(OnnxCall *call) {
+    Node *size = onnx_sizes(call, onnx_indices(call, "image_shape"));
+    Node *kernel = onnx_sizes(call, onnx_indices(call, "block_shape"));
+    OnnxWindow window = onnx_window(call, (int)size->count);
+    return R("nn.fold", onnx_input(call, "input"), size, kernel, window.strides, window.padding, window.dilations);
 }
 
 /* The transpose */
@@ -82,10 +140,8 @@ static Node *convolve_and_trim(OnnxCall *call, OnnxWindow window, Node *extra) {
     for (int i = 0; i < window.rank; i++) {
         if (trims[i].after == item_of(afters, i) && trims[i].before == item_of(befores, i))
             continue;
-        Node *start = relax_as_size(call->builder, trims[i].before), *end = PLUS(start, trims[i].size);
-        relax_require(call->builder, AT_MOST(end, tensor_size(result, i + 2)), "output_shape is too large");
-        result = R("strided_slice(assume_inbound)", result, LIST_OF(INDEX(i + 2)), LIST_OF(start), LIST_OF(end),
-                   BOOLEAN(true));
+        Node *start = relax_as_size(call->builder, trims[i].before);
+        result = onnx_slice(call, result, i + 2, start, PLUS(start, trims[i].size));
     }
     return result;
 }
@@ -104,5 +160,10 @@ const OnnxOperator ONNX_CONVOLUTION_OPERATORS[] = {
     {"Conv", 1, "X, W, B?; group, " ONNX_WINDOW_ATTRIBUTES, translate_convolution, NULL},
     {"ConvTranspose", 1, "X, W, B?; group, output_padding, output_shape, " ONNX_WINDOW_ATTRIBUTES, translate_transposed,
      NULL},
+    {"com.microsoft.FusedConv", 1, "X, W, B?, Z?; activation, activation_params, group, " ONNX_WINDOW_ATTRIBUTES,
+     translate_fused, NULL},
+    {"DeformConv", 19, "X, W, offset, B?, mask?; dilations, group, kernel_shape, offset_group, pads, strides",
+     translate_deformed, NULL},
+    {"Col2Im", 18, "input, image_shape, block_shape; dilations, pads, strides", translate_fold, NULL},
     {0},
 };

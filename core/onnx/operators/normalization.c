@@ -2,6 +2,7 @@
 #include "core/onnx/operators/normalization.h"
 
 #include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/window.h"
 
 static double read_epsilon(OnnxCall *call) {
@@ -12,7 +13,7 @@ static Node *widened(OnnxCall *call, Node *data) {
     DataType dtype = tensor_dtype(data);
     if (!dtype_is_float(dtype))
         ONNX_FAIL(call, "it needs floats, not %s", dtype_name(dtype).text);
-    return dtype.bits < 32 ? onnx_cast(call, data, DTYPE_FLOAT(32)) : data;
+    return onnx_widen(call, data);
 }
 
 /* Layer and RMS norms */

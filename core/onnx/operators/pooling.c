@@ -1,5 +1,6 @@
 /* Pools, and the operator that undoes one. */
 #include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/normalization.h"
 #include "core/onnx/operators/window.h"
 
@@ -61,19 +62,19 @@ static Node *translate_lp_pool(OnnxCall *call) {
 
 /* Global pools */
 
-static Node *reduce_spatial(OnnxCall *call, const char *reduction, Node *image) {
+Node *onnx_global_pool(OnnxCall *call, const char *reduction, Node *image) {
     onnx_require_rank(call, "X", image, 2, MAXIMUM_RANK);
     int rank = tensor_rank(image);
     return rank == 2 ? image : R(reduction, image, onnx_axis_range(call, 2, rank), BOOLEAN(true));
 }
 
 static Node *translate_global_pool(OnnxCall *call) {
-    return reduce_spatial(call, call->row->variant, onnx_input(call, "X"));
+    return onnx_global_pool(call, call->row->variant, onnx_input(call, "X"));
 }
 
 static Node *translate_global_lp_pool(OnnxCall *call) {
     Node *image = onnx_input(call, "X");
-    Node *root = onnx_lp_root(call, reduce_spatial(call, "sum", onnx_lp_terms(call, image)));
+    Node *root = onnx_lp_root(call, onnx_global_pool(call, "sum", onnx_lp_terms(call, image)));
     return onnx_cast(call, root, tensor_dtype(image));
 }
 

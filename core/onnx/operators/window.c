@@ -35,10 +35,3 @@ Node *onnx_along(OnnxCall *call, Node *vector, int axis, int rank) {
     Node *count = make_product(call->context, tensor_shape(vector));
     return onnx_reshape(call, vector, items_splice(items_repeat(INDEX(1), rank), axis, 1, LIST_OF(count)));
 }
-
-Node *onnx_axis_range(OnnxCall *call, int first, int end) {
-    NodeList axes = {0};
-    for (int axis = first; axis < end; axis++)
-        LIST_PUSH(call->context->arena, &axes, INDEX(axis));
-    return make_list(call->context, LIST_ITEMS(&axes));
-}

@@ -24,11 +24,9 @@ int onnx_spatial_rank(OnnxCall *call, const Node *image);
 /* A vector, or one element, reshaped so that it broadcasts along an axis of a tensor of that rank. */
 Node *onnx_along(OnnxCall *call, Node *vector, int axis, int rank);
 
-/* What Conv and AveragePool give, by the node's attributes. The bias may be NULL. */
+/* What Conv, AveragePool and the global pools give, by the node's attributes. The bias may be NULL. */
 Node *onnx_convolve(OnnxCall *call, Node *image, Node *weight, Node *bias);
 Node *onnx_average_pool(OnnxCall *call, Node *image);
-
-/* A LIST of the axis numbers from `first` up to `end`. */
-Node *onnx_axis_range(OnnxCall *call, int first, int end);
+Node *onnx_global_pool(OnnxCall *call, const char *reduction, Node *image);
 
 #endif

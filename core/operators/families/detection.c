@@ -194,9 +194,12 @@ static Node *suppress_each_class(Builder *builder) {
                           LIST_OF(size_of(suppression.scores, 0), size_of(suppression.scores, 2), INDEX(4)),
                           "the boxes must be (batch, boxes, 4), and the scores (batch, classes, boxes)");
     suppress(builder, &suppression);
-    enum { ONNX, TENSORFLOW };
-    bool is_onnx = builder_choice(builder, "output_format", "onnx|tensorflow") == ONNX;
-    return (is_onnx ? collect_as_onnx : collect_as_tensorflow)(builder, &suppression);
+    enum { ONNX, TENSORFLOW, INDICES };
+    switch (builder_choice(builder, "output_format", "onnx|tensorflow|indices")) {
+    case TENSORFLOW: return collect_as_tensorflow(builder, &suppression);
+    case INDICES: return item_of(collect_as_onnx(builder, &suppression), 0);
+    default: return collect_as_onnx(builder, &suppression);
+    }
 }
 
 /* TVM types the selection as having a row for every score, and its scripts say so, though it returns fewer. */

@@ -21,17 +21,18 @@ void neighbours_clamp(Neighbours *neighbours, Node *size) {
 }
 
 Node *interpolate(Builder *builder, const Image *image, const Node *leading, const Neighbours *neighbours,
-                  bool has_margin) {
+                  bool has_margin, NodeKind combiner) {
     if (leading->count == image->sizes->count)
         return image_load(builder, image, leading);
     Node *sum = NULL, *size = item_of(image->sizes, (int)leading->count);
     for (int i = 0; i < neighbours->count; i++) {
         Node *index = neighbours->indices[i], *weight = neighbours->weights[i];
-        Node *term = interpolate(builder, image, items_join(leading, LIST_OF(index)), neighbours + 1, has_margin);
+        Node *term =
+            interpolate(builder, image, items_join(leading, LIST_OF(index)), neighbours + 1, has_margin, combiner);
         if (has_margin)
             term = IF_THEN_ELSE(INSIDE(index, size), term, 0);
         term = weight ? TIMES(CAST(weight->dtype, term), weight) : term;
-        sum = sum ? PLUS(sum, term) : term;
+        sum = sum ? BINARY(combiner, sum, term) : term;
     }
     return sum;
 }

@@ -1,74 +1,17 @@
-/* Resizing images. Source positions are exact fractions, so no tie depends on rounding. Interpolation is a pass for
- * each dimension, which reads its pixels and weights from small tables. */
+/* Resizing. Interpolation is a pass for each dimension, which reads its pixels and weights from small tables. */
 #include "core/ir/walk.h"
 #include "core/operators/families.h"
 #include "core/operators/families/interpolation.h"
+#include "core/operators/families/source_position.h"
 
 typedef enum { NEAREST, LINEAR, CUBIC } Method;
-typedef enum { HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, PYTORCH_HALF_PIXEL, TF_HALF_PIXEL, CROP } Transformation;
 
-typedef struct {
-    Image image;
-    Node *sizes; /* Canonical, of the result. */
-    Method method;
-    Transformation transformation;
-} Resize;
-
-/* whole + part / unit, with the part below the unit. These two are floats for a crop. */
-typedef struct {
-    Node *whole, *part, *unit;
-} Origin;
-
-/* Where a pixel of a cropped result lies in the image. */
-static Node *crop_position(Builder *builder, const Resize *resize, int dimension, Node *index) {
-    Node *roi = builder_argument(builder, "roi"), *count = item_of(resize->sizes, dimension);
-    Node *start = item_of(roi, dimension - 2), *end = item_of(roi, dimension - 2 + builder->row->variant);
-    Node *last = CAST(start->dtype, MINUS(item_of(resize->image.sizes, dimension), 1));
-    Node *along = OVER(CAST(start->dtype, index), CAST(start->dtype, GREATEST(MINUS(count, 1), 1)));
-    return TIMES(PLUS(start, TIMES(MINUS(end, start), SELECT(GREATER(count, 1), along, 0.5))), last);
+static Method read_method(Builder *builder) {
+    return (Method)builder_choice(builder, "method", "nearest_neighbor|linear|cubic");
 }
 
-static Origin find_source(Builder *builder, const Resize *resize, int dimension, Node *index) {
-    Context *context = builder->context;
-    Node *size = item_of(resize->image.sizes, dimension), *count = GREATEST(item_of(resize->sizes, dimension), 1);
-    Node *centre = TIMES(PLUS(TIMES(index, 2), 1), size), *top = MINUS(centre, count), *unit = TIMES(count, 2);
-    switch (resize->transformation) {
-    case HALF_PIXEL: break;
-    case PYTORCH_HALF_PIXEL: top = SELECT(GREATER(count, 1), top, 0); break;
-    case TF_HALF_PIXEL: top = centre; break;
-    case ASYMMETRIC:
-        top = TIMES(index, size);
-        unit = count;
-        break;
-    case ALIGN_CORNERS:
-        top = TIMES(index, MINUS(size, 1));
-        unit = GREATEST(MINUS(count, 1), 1);
-        break;
-    case CROP: {
-        Node *position = crop_position(builder, resize, dimension, index), *whole = MATH(FLOOR, position);
-        return (Origin){CAST(DTYPE_INDEX, whole), MINUS(position, whole), make_float(context, whole->dtype, 1)};
-    }
-    }
-    return (Origin){simplify(context, QUOTIENT(top, unit)), simplify(context, MODULO(top, unit)), unit};
-}
-
-static Node *nearest_pixel(Builder *builder, const Resize *resize, int dimension, Node *index) {
-    enum { UNSTATED, EVEN, PREFER_FLOOR, PREFER_CEILING, FLOOR, CEILING };
-    int rounding = builder_choice(builder, "rounding_method", "|round|round_prefer_floor|round_prefer_ceil|floor|ceil");
-    if (rounding == UNSTATED)
-        rounding = resize->transformation == ALIGN_CORNERS ? EVEN : FLOOR;
-    Origin source = find_source(builder, resize, dimension, index);
-    Node *twice = TIMES(source.part, 2), *is_past = GREATER(twice, source.unit);
-    Node *reaches = AT_LEAST(twice, source.unit);
-    Node *goes_up[] = {
-        [EVEN] = OR(is_past, AND(reaches, EQUAL(MODULO(source.whole, 2), 1))),
-        [PREFER_FLOOR] = is_past,
-        [PREFER_CEILING] = reaches,
-        [FLOOR] = make_bool(builder->context, false),
-        [CEILING] = GREATER(source.part, 0),
-    };
-    Node *pixel = PLUS(source.whole, CAST(DTYPE_INDEX, goes_up[rounding]));
-    return simplify(builder->context, LEAST(GREATEST(pixel, 0), MINUS(item_of(resize->image.sizes, dimension), 1)));
+static DataType interpolated_dtype(const Node *buffer) {
+    return DTYPE_FLOAT(buffer->dtype.bits == 64 ? 64 : 32);
 }
 
 /* Gives no weight to pixels outside the image, and more to the others. */
@@ -90,26 +33,49 @@ static Node *tabulate(Builder *builder, Node *axis, Node *value, Node *index) {
     return LOAD(table, index);
 }
 
-static Image interpolate_along(Builder *builder, const Resize *resize, const Image *image, int dimension,
-                               DataType dtype) {
-    Context *context = builder->context;
-    Node *size = item_of(image->sizes, dimension), *pixel = AXIS("pixel", item_of(resize->sizes, dimension));
-    Origin source = find_source(builder, resize, dimension, pixel);
+static Neighbours find_neighbours(Builder *builder, const Stretch *stretch, Node *index, DataType dtype) {
+    Node *pixel = AXIS("pixel", stretch->count);
+    Origin source = stretch_origin(builder, stretch, pixel);
     Node *fraction = OVER(CAST(dtype, source.part), CAST(dtype, source.unit));
-    Neighbours near = resize->method == LINEAR
-                          ? neighbours_linear(source.whole, fraction)
-                          : neighbours_cubic(source.whole, fraction, builder_real(builder, "cubic_alpha"));
-    if (resize->method == CUBIC && builder_integer(builder, "cubic_exclude"))
-        exclude_outside(&near, size);
-    neighbours_clamp(&near, size);
-    Node *axes =
-        layout_axes(builder, &image->layout, node_with(context, image->sizes, (size_t)dimension, axis_extent(pixel)));
-    Node *indices = layout_indices(builder, &image->layout, axes), *index = item_of(indices, dimension), *sum = NULL;
+    bool is_cubic = read_method(builder) == CUBIC;
+    Neighbours near = is_cubic ? neighbours_cubic(source.whole, fraction, builder_real(builder, "cubic_alpha"))
+                               : neighbours_linear(source.whole, fraction);
+    if (is_cubic && builder_integer(builder, "cubic_exclude"))
+        exclude_outside(&near, stretch->size);
+    neighbours_clamp(&near, stretch->size);
     for (int i = 0; i < near.count; i++) {
-        Node *at = node_with(context, indices, (size_t)dimension, tabulate(builder, pixel, near.indices[i], index));
-        Node *term =
-            TIMES(CAST(dtype, image_load(builder, image, at)), tabulate(builder, pixel, near.weights[i], index));
-        sum = sum ? PLUS(sum, term) : term;
+        near.indices[i] = tabulate(builder, pixel, near.indices[i], index);
+        near.weights[i] = tabulate(builder, pixel, near.weights[i], index);
+    }
+    return near;
+}
+
+static Node *add_weighted(Node *sum, Node *pixel, Node *weight) {
+    Node *term = TIMES(CAST(weight->dtype, pixel), weight);
+    return sum ? PLUS(sum, term) : term;
+}
+
+static Node *extrapolate(Builder *builder, Node *is_inside, Node *value) {
+    return SELECT(is_inside, value, CAST(value->dtype, builder_argument(builder, "extrapolation_value")));
+}
+
+/* Images */
+
+typedef struct {
+    Image image;
+    Node *sizes;                     /* Canonical, of the result. */
+    Stretch stretches[MOST_LETTERS]; /* For the spatial dimensions, at their canonical positions. */
+} Resize;
+
+static Image interpolate_along(Builder *builder, const Stretch *stretch, const Image *image, int dimension) {
+    Context *context = builder->context;
+    Node *axes =
+        layout_axes(builder, &image->layout, node_with(context, image->sizes, (size_t)dimension, stretch->count));
+    Node *indices = layout_indices(builder, &image->layout, axes), *sum = NULL;
+    Neighbours near = find_neighbours(builder, stretch, item_of(indices, dimension), interpolated_dtype(image->buffer));
+    for (int i = 0; i < near.count; i++) {
+        Node *at = node_with(context, indices, (size_t)dimension, near.indices[i]);
+        sum = add_weighted(sum, image_load(builder, image, at), near.weights[i]);
     }
     return image_stage(builder, "interpolated", &image->layout, axes, sum);
 }
@@ -119,59 +85,137 @@ static Image interpolate_all(Builder *builder, const Resize *resize) {
     Context *context = builder->context;
     Image image = resize->image;
     int rank = builder->row->variant;
-    DataType dtype = DTYPE_FLOAT(image.buffer->dtype.bits == 64 ? 64 : 32);
     bool shrinks = prove(context, LESS(make_product(context, resize->sizes), make_product(context, image.sizes)));
     for (int i = 0; i < rank; i++) {
         int dimension = shrinks ? i + 2 : rank + 1 - i;
-        if (resize->transformation >= TF_HALF_PIXEL ||
-            !prove_equal(context, item_of(image.sizes, dimension), item_of(resize->sizes, dimension)))
-            image = interpolate_along(builder, resize, &image, dimension, dtype);
+        const Stretch *stretch = &resize->stretches[dimension];
+        bool shifts = stretch->transformation == TF_HALF_PIXEL || stretch->transformation == CROP;
+        if (shifts || !prove_equal(context, stretch->size, stretch->count))
+            image = interpolate_along(builder, stretch, &image, dimension);
     }
     return image;
 }
 
-static Node *extrapolate(Builder *builder, const Resize *resize, const Node *indices, Node *value) {
-    Node *is_inside = NULL;
-    for (int i = 2; i < (int)indices->count; i++) {
-        Node *position = crop_position(builder, resize, i, item_of(indices, i));
-        Node *last = CAST(position->dtype, MINUS(item_of(resize->image.sizes, i), 1));
-        is_inside = AND(is_inside, AND(AT_LEAST(position, 0), AT_MOST(position, last)));
-    }
-    return SELECT(is_inside, value, CAST(value->dtype, builder_argument(builder, "extrapolation_value")));
-}
-
 static Resize read_resize(Builder *builder) {
     int rank = builder->row->variant;
-    Resize resize = {
-        .image = image_read(builder, "data", "layout", "NC", rank),
-        .method = (Method)builder_choice(builder, "method", "nearest_neighbor|linear|cubic"),
-        .transformation = (Transformation)builder_choice(
-            builder, "coordinate_transformation_mode",
-            "half_pixel|align_corners|asymmetric|pytorch_half_pixel|tf_half_pixel_for_nn|tf_crop_and_resize"),
-    };
+    Resize resize = {.image = image_read(builder, "data", "layout", "NC", rank)};
     Node *size = builder_argument(builder, "size"), *roi = builder_argument(builder, "roi");
     if ((int)size->count != rank)
         builder_fail(builder, "size must have %d values, but has %u", rank, size->count);
-    if (resize.transformation == CROP && (int)roi->count != 2 * rank)
-        builder_fail(builder, "roi must have %d values, but has %u", 2 * rank, roi->count);
-    for (int i = 0; i < rank; i++)
-        builder_require(builder, OR(GREATER(item_of(resize.image.sizes, i + 2), 0), EQUAL(item_of(size, i), 0)),
-                        "an empty image cannot be enlarged");
+    for (int i = 0; i < rank; i++) {
+        Stretch *stretch = &resize.stretches[i + 2];
+        *stretch = stretch_read(builder, item_of(resize.image.sizes, i + 2), item_of(size, i));
+        if (stretch->transformation != CROP)
+            continue;
+        if ((int)roi->count != 2 * rank)
+            builder_fail(builder, "roi must have %d values, but has %u", 2 * rank, roi->count);
+        stretch->start = item_of(roi, i);
+        stretch->end = item_of(roi, i + rank);
+    }
     resize.sizes = items_join(items_slice(resize.image.sizes, 0, 2), size);
     return resize;
 }
 
 static Node *resize_image(Builder *builder) {
     Resize resize = read_resize(builder);
-    Image image = resize.method == NEAREST ? resize.image : interpolate_all(builder, &resize);
+    bool is_nearest = read_method(builder) == NEAREST;
+    Image image = is_nearest ? resize.image : interpolate_all(builder, &resize);
     Node *axes = layout_axes(builder, &image.layout, resize.sizes);
-    Node *indices = layout_indices(builder, &image.layout, axes), *at = indices;
-    for (int i = 2; resize.method == NEAREST && i < (int)indices->count; i++)
-        at = node_with(builder->context, at, (size_t)i, nearest_pixel(builder, &resize, i, item_of(indices, i)));
+    Node *indices = layout_indices(builder, &image.layout, axes), *at = indices, *is_inside = NULL;
+    for (int i = 2; i < (int)indices->count; i++) {
+        const Stretch *stretch = &resize.stretches[i];
+        if (is_nearest)
+            at = node_with(builder->context, at, (size_t)i, stretch_nearest(builder, stretch, item_of(indices, i)));
+        if (stretch->transformation == CROP)
+            is_inside = AND(is_inside, stretch_is_inside(stretch, item_of(indices, i)));
+    }
     Node *value =
         CAST(builder_dtype(builder, "out_dtype", resize.image.buffer->dtype), image_load(builder, &image, at));
-    return builder_stage(builder, "resized", axes,
-                         resize.transformation == CROP ? extrapolate(builder, &resize, indices, value) : value);
+    return builder_stage(builder, "resized", axes, is_inside ? extrapolate(builder, is_inside, value) : value);
+}
+
+/* One axis of any tensor */
+
+static Node *filter_weight(Builder *builder, Node *distance) {
+    if (read_method(builder) == LINEAR)
+        return GREATEST(MINUS(1, distance), 0);
+    Neighbours cubic =
+        neighbours_cubic(INDEX(0), MINUS(distance, MATH(FLOOR, distance)), builder_real(builder, "cubic_alpha"));
+    return SELECT(LESS(distance, 1), cubic.weights[1], SELECT(LESS(distance, 2), cubic.weights[0], 0));
+}
+
+/* A filter that widens as the axis shrinks. Its taps suffice for any scale that rounds to the result's size. */
+static Node *antialias(Builder *builder, const Stretch *stretch, Node *data, const Node *axes, int axis) {
+    DataType dtype = interpolated_dtype(data);
+    Node *width = CEILING_QUOTIENT(TIMES(stretch->size, 2), GREATEST(MINUS(TIMES(stretch->count, 2), 1), 1));
+    Node *radius = TIMES(width, read_method(builder) == LINEAR ? 1 : 2), *taps = TIMES(radius, 2);
+    Node *scale =
+        stretch->scale ? CAST(dtype, stretch->scale) : OVER(CAST(dtype, stretch->count), CAST(dtype, stretch->size));
+
+    Node *pixel = AXIS("pixel", stretch->count), *tap = AXIS("tap", taps), *step = MINUS(PLUS(tap, 1), radius);
+    Origin source = stretch_origin(builder, stretch, pixel);
+    Node *distance = MINUS(CAST(dtype, step), OVER(CAST(dtype, source.part), CAST(dtype, source.unit)));
+    Node *weight = filter_weight(builder, TIMES(MATH(ABS, distance), LEAST(scale, 1)));
+    if (builder_integer(builder, "cubic_exclude"))
+        weight = SELECT(INSIDE(PLUS(source.whole, step), stretch->size), weight, 0);
+    Node *weights = builder_stage(builder, "weights", LIST_OF(pixel, tap), weight), *index = item_of(axes, axis);
+    Node *first = tabulate(builder, pixel, MINUS(PLUS(source.whole, 1), radius), index);
+
+    tap = AXIS("tap", taps);
+    Node *total = tabulate(builder, pixel, REDUCE(NODE_ADD, LIST_OF(tap), LOAD(weights, pixel, tap)), index);
+    tap = AXIS("tap", taps);
+    Node *place = GREATEST(LEAST(PLUS(first, tap), MINUS(stretch->size, 1)), 0);
+    Node *element = builder_load(builder, data, items_splice(axes, axis, 1, LIST_OF(place)));
+    weight = LOAD(weights, index, tap);
+    Node *term = SELECT(EQUAL(weight, 0), 0, add_weighted(NULL, element, weight));
+    return OVER(REDUCE(NODE_ADD, LIST_OF(tap), term), total);
+}
+
+static Node *sample_axis(Builder *builder, const Stretch *stretch, Node *data, const Node *axes, int axis) {
+    Node *index = item_of(axes, axis), *sum = NULL;
+    if (read_method(builder) == NEAREST) {
+        Node *pixel = AXIS("pixel", stretch->count), *place = stretch_nearest(builder, stretch, pixel);
+        place = place->summary & HAS_LOAD ? tabulate(builder, pixel, place, index)
+                                          : stretch_nearest(builder, stretch, index);
+        return builder_load(builder, data, items_splice(axes, axis, 1, LIST_OF(place)));
+    }
+    if (builder_integer(builder, "antialias") && !prove(builder->context, GREATER(stretch->count, stretch->size)))
+        return antialias(builder, stretch, data, axes, axis);
+    Neighbours near = find_neighbours(builder, stretch, index, interpolated_dtype(data));
+    for (int i = 0; i < near.count; i++) {
+        Node *at = items_splice(axes, axis, 1, LIST_OF(near.indices[i]));
+        sum = add_weighted(sum, builder_load(builder, data, at), near.weights[i]);
+    }
+    return sum;
+}
+
+/* An element of an argument that must be a float vector of that length. */
+static Node *read_real(Builder *builder, const char *name, int length, int position) {
+    Node *vector = builder_argument(builder, name);
+    if (!vector)
+        builder_fail(builder, "it needs '%s'", name);
+    builder_require_float(builder, vector);
+    builder_require_sizes(builder, vector, LIST_OF(INDEX(length)), "scale must have one value, and roi two");
+    return builder_widen(LOAD(vector, INDEX(position)));
+}
+
+static Node *resize_axis(Builder *builder) {
+    Node *data = builder_argument(builder, "data"), *size = builder_argument(builder, "size");
+    int axis = builder_axis(builder, "axis", rank_of(data));
+    if (size->count != 1)
+        builder_fail(builder, "size must have one value, but has %u", size->count);
+    Stretch stretch = stretch_read(builder, size_of(data, axis), item_of(size, 0));
+    if (builder_argument(builder, "scale"))
+        stretch.scale = read_real(builder, "scale", 1, 0);
+    if (stretch.transformation == CROP) {
+        stretch.start = read_real(builder, "roi", 2, 0);
+        stretch.end = read_real(builder, "roi", 2, 1);
+    }
+    Node *axes = builder_axes(builder, items_splice(buffer_shape(data), axis, 1, size));
+    Node *value = CAST(data->dtype, sample_axis(builder, &stretch, data, axes, axis));
+    if (stretch.transformation == CROP)
+        value = extrapolate(builder, stretch_is_inside(&stretch, item_of(axes, axis)), value);
+    return builder_stage(builder, "resized", axes, value);
 }
 
 /* No region is a region of zeros, and one size stands for all. */
@@ -197,4 +241,13 @@ static Node *respell_resize(Builder *builder) {
      "cubic_alpha:float=-0.75, cubic_exclude:int=0, extrapolation_value:float=0.0, out_dtype:dtype=None", \
      .build = resize_image, .variant = (n), .respell = respell_resize}
 
-const Operator RESIZE_OPERATORS[] = {RESIZE(2, "NCHW", "round"), RESIZE(3, "NCDHW", ""), {0}};
+const Operator RESIZE_OPERATORS[] = {
+    RESIZE(2, "NCHW", "round"),
+    RESIZE(3, "NCDHW", ""),
+    {"image.resize_axis",
+     "data, size:shape, scale=None, roi=None, axis:int=-1, method:str='linear', "
+     "coordinate_transformation_mode:str='half_pixel', rounding_method:str='round_prefer_floor', "
+     "cubic_alpha:float=-0.75, cubic_exclude:int=0, extrapolation_value:float=0.0, antialias:bool=False",
+     .build = resize_axis},
+    {0},
+};

@@ -38,7 +38,8 @@ static Neighbours grid_neighbours(Builder *builder, Method method, Margin margin
 }
 
 static Node *grid_sample(Builder *builder) {
-    int rank = strchr(builder_argument(builder, "layout")->value.text, 'D') ? 3 : 2;
+    const char *layout = builder_argument(builder, "layout")->value.text;
+    int rank = strchr(layout, 'D') ? 3 : strchr(layout, 'H') ? 2 : 1;
     Image image = image_read(builder, "data", "layout", "NC", rank);
     Node *grid = builder_argument(builder, "grid");
     Method method = (Method)builder_choice(builder, "method", "bilinear|nearest|bicubic");
@@ -55,7 +56,7 @@ static Node *grid_sample(Builder *builder) {
         x = image.buffer->dtype.bits == 64 ? CAST(DTYPE_FLOAT(64), x) : builder_widen(x);
         near[i] = grid_neighbours(builder, method, margin, x, item_of(image.sizes, i + 2));
     }
-    Node *value = interpolate(builder, &image, items_slice(indices, 0, 2), near, true);
+    Node *value = interpolate(builder, &image, items_slice(indices, 0, 2), near, true, NODE_ADD);
     return builder_stage(builder, "sampled", axes, CAST(image.buffer->dtype, value));
 }
 
@@ -141,7 +142,8 @@ static Node *count_samples(Builder *builder, Node *width) {
 }
 
 /* Opens the loops over a bin's samples, and returns the value of one. It is zero over a pixel away from the image. */
-static Node *for_each_sample(Builder *builder, const Region *region, Node *const widths[2], Node *const counts[2]) {
+static Node *for_each_sample(Builder *builder, const Region *region, Node *const widths[2], Node *const counts[2],
+                             NodeKind mixer) {
     DataType dtype = widths[0]->dtype;
     Neighbours near[2];
     Node *is_near = NULL;
@@ -155,12 +157,14 @@ static Node *for_each_sample(Builder *builder, const Region *region, Node *const
         near[i] = neighbours_linear(CAST(DTYPE_INDEX, x), MINUS(x, MATH(FLOOR, x)));
         neighbours_clamp(&near[i], size);
     }
-    return IF_THEN_ELSE(is_near, interpolate(builder, &region->image, region->leading, near, false), 0);
+    return IF_THEN_ELSE(is_near, interpolate(builder, &region->image, region->leading, near, false, mixer), 0);
 }
 
 static Node *roi_align(Builder *builder) {
-    enum { AVERAGE, MAXIMUM };
-    NodeKind combiner = builder_choice(builder, "mode", "avg|max") == MAXIMUM ? NODE_MAXIMUM : NODE_ADD;
+    /* The last takes the largest weighted neighbour in place of a sample's sum of them, as ONNX does. */
+    enum { AVERAGE, MAXIMUM, MAXIMUM_TERM };
+    int mode = builder_choice(builder, "mode", "avg|max|max_term");
+    NodeKind combiner = mode == AVERAGE ? NODE_ADD : NODE_MAXIMUM;
     Region region = begin_region(builder);
     DataType dtype = region.starts[0]->dtype;
     Node *total = builder_local(builder, "total", make_identity(builder->context, combiner, dtype));
@@ -171,7 +175,7 @@ static Node *roi_align(Builder *builder) {
         widths[i] = builder_let(builder, "width", OVER(extent, CAST(dtype, item_of(region.counts, i))));
         counts[i] = builder_let(builder, "count", count_samples(builder, widths[i]));
     }
-    Node *value = for_each_sample(builder, &region, widths, counts);
+    Node *value = for_each_sample(builder, &region, widths, counts, mode == MAXIMUM_TERM ? NODE_MAXIMUM : NODE_ADD);
     builder_assign(builder, total, BINARY(combiner, total, value));
     return end_region(builder, &region, counts,
                       combiner == NODE_ADD ? OVER(total, CAST(dtype, TIMES(counts[0], counts[1]))) : total);
