@@ -3,7 +3,15 @@
 #include "core/host/trace.h"
 #include "core/ir/notation.h"
 
-static Value *join_leaves(Trace *trace, Arm *const arms[2], Value *a, Value *b) {
+static void join_storage(Trace *trace, Storage *joined, int side, Value *value, const Region *arm) {
+    Storage *storage = value->storage;
+    joined->sides[side].value = value;
+    joined->sides[side].region = arm;
+    LIST_PUSH(trace->arena, &storage->joins, joined);
+    storage->uses.items[storage->uses.count - 1] = arm->end; /* It is handed over there, and not after the `if`. */
+}
+
+static Value *join_leaves(Trace *trace, Region *const arms[2], Value *a, Value *b) {
     bool same_rank = value_has_sizes(a) && a->node && b->node && a->node->count == b->node->count;
     int rank = a->kind == VALUE_IS_SCALAR ? 0 : same_rank ? (int)a->node->count : TENON_ANY;
     DataType dtype = dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID;
@@ -16,16 +24,14 @@ static Value *join_leaves(Trace *trace, Arm *const arms[2], Value *a, Value *b) 
         Event *set = event_create(trace, TENON_ACTION_SET, pattern);
         event_add_value(trace, set, sides[side]);
         LIST_PUSH(trace->arena, &arms[side]->exit, set);
-        if (joined->storage) {
-            joined->storage->either[side] = sides[side];
-            joined->storage->arms[side] = arms[side];
-        }
+        if (joined->storage)
+            join_storage(trace, joined->storage, side, sides[side], arms[side]);
     }
     return joined;
 }
 
 /* The value that is `a` after the first arm and `b` after the second. */
-static Value *join(Trace *trace, Node *condition, Arm *const arms[2], Value *a, Value *b) {
+static Value *join(Trace *trace, Node *condition, Region *const arms[2], Value *a, Value *b) {
     if (a == b || (a->kind == VALUE_IS_LITERAL && b->kind == VALUE_IS_LITERAL && a->node == b->node))
         return a;
     if (a->kind == b->kind && value_is_leaf(a) && (value_has_sizes(a) || dtype_equal(a->dtype, b->dtype)))
@@ -51,26 +57,25 @@ Node *trace_condition(Trace *trace, Value *value) {
     return CAST(DTYPE_BOOL, scalar);
 }
 
-Value *trace_branch(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state) {
+Value *trace_branch(Trace *trace, Node *condition, RegionTracer *trace_arm, void *state) {
     if (prove(trace->context, condition))
         return trace_arm(trace, 0, state);
     if (prove(trace->context, NOT(condition)))
         return trace_arm(trace, 1, state);
-    Arm *arms[2], *outer = trace->arm;
+    Region *arms[2];
     Value *results[2];
     for (int side = 0; side < 2; side++) {
-        trace->arm = arms[side] = ARENA_NEW(trace->arena, Arm, 1);
-        *trace->arm = (Arm){.outer = outer, .start = trace->events.count, .is_open = true};
-        Event *opening = trace_event(trace, side ? EVENT_ELSE : EVENT_IF, 0);
-        opening->arm = trace->arm;
-        event_add_scalar(trace, opening, condition);
-        trace_begin_segment(trace);
+        arms[side] = trace_open_region(trace, side ? EVENT_ELSE : EVENT_IF);
+        event_add_scalar(trace, trace->events.items[arms[side]->start], condition);
         results[side] = trace_arm(trace, side, state);
-        trace->arm->is_open = false;
+        trace_close_region(trace);
     }
-    trace->arm = outer;
+    arms[0]->construct_end = arms[1]->construct_end = arms[1]->end;
     trace_event(trace, EVENT_END, 0);
-    Value *joined = join(trace, condition, arms, results[0], results[1]);
+    trace->region->repeats = !results[0] && !results[1];
+    Value *joined = results[0] ? results[0] : results[1];
+    if (results[0] && results[1])
+        joined = join(trace, condition, arms, results[0], results[1]);
     trace_begin_segment(trace);
     return joined;
 }

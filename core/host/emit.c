@@ -12,12 +12,13 @@ typedef struct {
     ProgramFunction *function;
     const Event *event;
     Node *buffer;        /* The words. */
-    NodeList statements; /* Of the innermost arm. */
+    NodeList statements; /* Of the innermost region. */
     size_t run_start, next;
     size_t awaited;        /* Code that is added now needs the words that the steps before this one have filled. */
     Map words, guarded[2]; /* By expression; for one that may wrap, and for a size. */
     StorageList *dying;    /* By event. */
-    StorageList dead;      /* Waiting for the end of an `if`. */
+    StorageList dead;      /* Waiting for the end of an `if` or a loop. */
+    StorageList owned;     /* Those of that kind that are made in a loop. */
 } Emitter;
 
 /* Host code */
@@ -215,7 +216,8 @@ static void emit_segment(Emitter *emitter, const Event *event) {
         measure_results(emitter);
     if (!segment->area)
         return;
-    add_step(emitter, is_first ? TENON_ACTION_RESERVE : TENON_ACTION_ALLOCATE, (size_t)segment->area->word,
+    int action = segment->area->kind == STORAGE_GROWING ? TENON_ACTION_GROW : TENON_ACTION_ALLOCATE;
+    add_step(emitter, is_first ? TENON_ACTION_RESERVE : action, (size_t)segment->area->word,
              OPERANDS({.value = segment->area->bytes}));
     if (!is_first)
         return;
@@ -234,6 +236,9 @@ static void emit_birth(Emitter *emitter, Storage *storage) {
         add_step(emitter, TENON_ACTION_CLAIM, (size_t)storage->word,
                  OPERANDS({.value = make_index(context, storage->result)}, {.value = storage->bytes}));
     }
+    const Storage *holder = storage->inside;
+    if (holder && holder->kind == STORAGE_CARRIED && holder == holder->carried->next && !holder->carried->bytes)
+        add_step(emitter, TENON_ACTION_GROW, (size_t)holder->word, OPERANDS({.value = storage->bytes}));
     if (storage->source)
         add_step(emitter, TENON_ACTION_COPY, 0,
                  OPERANDS({.storage = storage, .value = make_index(context, 0)},
@@ -253,7 +258,11 @@ static void emit_external(Emitter *emitter, const Event *event) {
                node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, LIST_ITEMS(&operands)));
 }
 
-/* Memory from before an `if` that dies inside it is released after it, whichever arm ran. */
+static void release(Emitter *emitter, const Storage *storage) {
+    add_step(emitter, TENON_ACTION_RELEASE, (size_t)storage->word, NULL, 0);
+}
+
+/* Memory from before an `if` or a loop that dies inside it is released after it, whichever way it went. */
 static void release_dead(Emitter *emitter, size_t event) {
     Arena *arena = emitter->context->arena;
     StorageList *dead = &emitter->dead;
@@ -261,35 +270,57 @@ static void release_dead(Emitter *emitter, size_t event) {
         LIST_PUSH(arena, dead, *storage);
     size_t kept = 0;
     LIST_FOR_EACH (storage, dead) {
-        if ((*storage)->first < emitter->trace->arm->start)
+        if ((*storage)->first < emitter->trace->region->start)
             dead->items[kept++] = *storage;
         else
-            add_step(emitter, TENON_ACTION_RELEASE, 0,
-                     OPERANDS({.storage = *storage, .value = make_index(emitter->context, 0)}));
+            release(emitter, *storage);
     }
     dead->count = kept;
 }
 
-static Node *emit_arm(Emitter *emitter, Arm *arm);
+static Node *emit_region(Emitter *emitter, Region *region);
 
 static void emit_conditional(Emitter *emitter, const Event *event) {
     Context *context = emitter->context;
     guard_operands(emitter, event);
     end_run(emitter);
     Node *condition = host_expression(emitter, event->operands.items[0].value);
-    Node *then = emit_arm(emitter, event->arm);
-    Node *otherwise = emit_arm(emitter, emitter->trace->events.items[emitter->next++]->arm);
+    Node *then = emit_region(emitter, event->region);
+    Node *otherwise = emit_region(emitter, emitter->trace->events.items[emitter->next++]->region);
     LIST_PUSH(context->arena, &emitter->statements, make_if(context, condition, then, otherwise));
     emitter->next++; /* The EVENT_END. */
 }
 
-/* Emits events up to the one that closes the arm. */
-static Node *emit_arm(Emitter *emitter, Arm *arm) {
+static void emit_loop(Emitter *emitter, const Event *event) {
+    Context *context = emitter->context;
+    end_run(emitter);
+    Node *body =
+        make_sequence(context, NODES(emit_region(emitter, event->region), make_node(context, NODE_BREAK, NULL, 0)));
+    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_WHILE, make_bool(context, true), body));
+    emitter->next++; /* The EVENT_END. */
+}
+
+/* The trip gives back what it has allocated, even if the way out of the loop would still need it. */
+static void emit_repeat(Emitter *emitter) {
+    const Region *region = emitter->trace->region;
+    size_t now = emitter->next - 1;
+    LIST_FOR_EACH (storage, &emitter->owned) {
+        bool is_of_trip = (*storage)->first >= region->loop->region->start && (*storage)->first < now;
+        bool is_released = (*storage)->first >= region->start && (*storage)->last < now;
+        if (is_of_trip && !is_released)
+            release(emitter, *storage);
+    }
+    end_run(emitter);
+    LIST_PUSH(emitter->context->arena, &emitter->statements, make_node(emitter->context, NODE_CONTINUE, NULL, 0));
+}
+
+/* Emits events up to the one that closes the region. */
+static Node *emit_region(Emitter *emitter, Region *region) {
     Trace *trace = emitter->trace;
     NodeList outer = emitter->statements;
     emitter->statements = (NodeList){0};
-    trace->arm = arm;
-    arm->is_open = true;
+    trace->region = region;
+    region->is_open = true;
     while (emitter->next < trace->events.count) {
         const Event *event = emitter->event = trace->events.items[emitter->next];
         if (event->kind == EVENT_ELSE || event->kind == EVENT_END)
@@ -299,18 +330,20 @@ static Node *emit_arm(Emitter *emitter, Arm *arm) {
         case EVENT_SEGMENT: emit_segment(emitter, event); break;
         case EVENT_BIRTH: emit_birth(emitter, event->storage); break;
         case EVENT_IF: emit_conditional(emitter, event); break;
+        case EVENT_LOOP: emit_loop(emitter, event); break;
+        case EVENT_REPEAT: emit_repeat(emitter); break;
         case EVENT_EXTERNAL: emit_external(emitter, event); break;
         default: emit_step(emitter, event);
         }
         release_dead(emitter, emitter->next - 1);
     }
-    LIST_FOR_EACH (event, &arm->exit)
+    LIST_FOR_EACH (event, &region->exit)
         emit_step(emitter, *event);
     end_run(emitter);
     Node *code = make_sequence(emitter->context, LIST_ITEMS(&emitter->statements));
     emitter->statements = outer;
-    arm->is_open = false;
-    trace->arm = arm->outer;
+    region->is_open = false;
+    trace->region = region->outer;
     return code;
 }
 
@@ -330,6 +363,19 @@ static void finish_tables(Trace *trace) {
         function->workspace.constant += tenon_spilled_bytes(function->word_count + function->most_operands);
 }
 
+static void list_allocations(Emitter *emitter) {
+    Trace *trace = emitter->trace;
+    emitter->dying = ARENA_NEW(trace->arena, StorageList, trace->events.count);
+    LIST_FOR_EACH (each, &trace->storages) {
+        Storage *storage = *each;
+        bool is_allocated = storage->kind == STORAGE_OWNED || storage->kind == STORAGE_GROWING;
+        if (is_allocated && storage != trace->segments.items[0]->area)
+            LIST_PUSH(trace->arena, &emitter->dying[storage->last], storage);
+        if (storage->kind == STORAGE_OWNED && storage->region->loop)
+            LIST_PUSH(trace->arena, &emitter->owned, storage);
+    }
+}
+
 Node *trace_emit(Trace *trace) {
     Context *context = trace->context;
     Map empty = {.arena = trace->arena};
@@ -337,12 +383,9 @@ Node *trace_emit(Trace *trace) {
     /* The same extent for all, so that functions with the same code are one unit. */
     emitter.buffer =
         make_buffer(context, "words", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));
-    emitter.dying = ARENA_NEW(trace->arena, StorageList, trace->events.count);
-    LIST_FOR_EACH (storage, &trace->storages)
-        if ((*storage)->kind == STORAGE_OWNED && *storage != trace->segments.items[0]->area)
-            LIST_PUSH(trace->arena, &emitter.dying[(*storage)->last], *storage);
+    list_allocations(&emitter);
 
-    Node *body = emit_arm(&emitter, trace->arm);
+    Node *body = emit_region(&emitter, trace->region);
     finish_tables(trace);
     Node *code = make_prim_func(context, make_list(context, NODES(emitter.buffer)), body);
     code->name = trace->function->name;

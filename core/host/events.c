@@ -2,22 +2,23 @@
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
+#include "core/host/hazard.h"
 #include "core/ir/notation.h"
 #include "core/ir/print.h"
-#include "core/ir/walk.h"
+#include "core/relax/types/type.h"
 
 typedef struct {
-    const Arm *arm;
+    const Region *region;
     void *value;
 } Memo;
 
 void trace_remember(Trace *trace, Map *map, const void *key, void *value) {
-    map_put(map, key, arena_copy(trace->arena, &(Memo){trace->arm, value}, sizeof(Memo)));
+    map_put(map, key, arena_copy(trace->arena, &(Memo){trace->region, value}, sizeof(Memo)));
 }
 
 void *trace_recall(const Map *map, const void *key) {
     const Memo *memo = map_get(map, key);
-    return memo && memo->arm->is_open ? memo->value : NULL;
+    return memo && memo->region->is_open ? memo->value : NULL;
 }
 
 int32_t trace_words(Trace *trace, size_t count) {
@@ -51,18 +52,25 @@ Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low) {
     return CAST(value->dtype, symbol);
 }
 
-static WalkStep find_later_symbol(void *state, Node *node) {
-    const Trace *trace = state;
-    if (node->kind != NODE_VARIABLE)
-        return node->variables ? WALK_CONTINUE : WALK_PRUNE;
-    return (size_t)trace_word_of(trace, node) < trace->entry_symbols.count ? WALK_PRUNE : WALK_ABORT;
+typedef struct {
+    const Trace *trace;
+    size_t end;
+} WordRange;
+
+static bool is_in_words(const void *state, const Node *symbol) {
+    const WordRange *range = state;
+    return (size_t)trace_word_of(range->trace, symbol) < range->end;
+}
+
+static bool uses_only_words_before(const Trace *trace, Node *expression, size_t end) {
+    return uses_only(trace->context, expression, (VariableSet){is_in_words, &(WordRange){trace, end}});
 }
 
 bool trace_is_from_entry(Trace *trace, Node *expression) {
     bool *known = map_get(&trace->from_entry, expression);
     if (!known) {
         known = ARENA_NEW(trace->arena, bool, 1);
-        *known = node_walk(trace->context, expression, find_later_symbol, trace);
+        *known = uses_only_words_before(trace, expression, trace->entry_symbols.count);
         map_put(&trace->from_entry, expression, known);
     }
     return *known;
@@ -70,7 +78,7 @@ bool trace_is_from_entry(Trace *trace, Node *expression) {
 
 Event *event_create(Trace *trace, int kind, size_t target) {
     Event event = {.kind = kind, .target = target, .location = trace->context->location};
-    event.function = trace->activation->global->value.text;
+    event.function = trace->function->name;
     return arena_copy(trace->arena, &event, sizeof event);
 }
 
@@ -82,7 +90,11 @@ Event *trace_event(Trace *trace, int kind, size_t target) {
 
 void storage_use(Trace *trace, Storage *storage) {
     storage->last = trace->events.count - 1;
-    storage->uses++;
+    LIST_PUSH(trace->arena, &storage->uses, storage->last);
+    /* The next trip needs it again. */
+    for (const Loop *loop = trace->region->loop; loop && storage->first < loop->region->start;
+         loop = loop->region->outer->loop)
+        storage->spanned_loop = loop;
 }
 
 void event_add_scalar(Trace *trace, Event *event, Node *scalar) {
@@ -115,18 +127,38 @@ void event_add_value(Trace *trace, Event *event, const Value *value) {
 }
 
 void trace_begin_segment(Trace *trace) {
-    Segment *segment = ARENA_NEW(trace->arena, Segment, 1);
+    Segment *segment =
+        arena_copy(trace->arena, &(Segment){.region = trace->region, .start = trace->events.count}, sizeof(Segment));
     trace_event(trace, EVENT_SEGMENT, 0)->segment = segment;
     LIST_PUSH(trace->arena, &trace->segments, segment);
 }
 
-/* Outside any `if`, what follows from the arguments alone can be settled on entry. */
-static Segment *earliest_segment(Trace *trace, Node *expression) {
-    bool on_entry = !trace->arm->outer && trace_is_from_entry(trace, expression);
-    return trace->segments.items[on_entry ? 0 : trace->segments.count - 1];
+Segment *trace_segment(const Trace *trace) {
+    return trace->segments.items[trace->segments.count - 1];
 }
 
-void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count) {
+Region *trace_open_region(Trace *trace, int event) {
+    Region region = {trace->region, trace->region->loop, trace->events.count, SIZE_MAX, .is_open = true};
+    trace->region = arena_copy(trace->arena, &region, sizeof region);
+    trace_event(trace, event, 0)->region = trace->region;
+    trace_begin_segment(trace);
+    return trace->region;
+}
+
+void trace_close_region(Trace *trace) {
+    trace->region->is_open = false;
+    trace->region->end = trace->events.count;
+    trace->region = trace->region->outer;
+}
+
+/* Outside any `if` or loop, what follows from the arguments alone can be settled on entry. */
+static Segment *earliest_segment(Trace *trace, Node *expression) {
+    bool on_entry = !trace->region->outer && trace_is_from_entry(trace, expression);
+    return on_entry ? trace->segments.items[0] : trace_segment(trace);
+}
+
+static void check_in(Trace *trace, Segment *segment, TenonCheck status, Node *condition, const char *text,
+                     Node *const *shown, size_t count) {
     Context *context = trace->context;
     if (trace_recall(&trace->checked, condition) || prove(context, condition))
         return;
@@ -140,8 +172,12 @@ void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *t
     event_add_size(trace, check, is_equality ? condition->operands[BINARY_RIGHT] : make_bool(context, true));
     for (size_t i = 0; i < count; i++)
         event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, shown[i]));
-    Segment *segment = earliest_segment(trace, MAKE(context, NODE_LIST, condition, make_list(context, shown, count)));
     LIST_PUSH(trace->arena, &segment->checks, check);
+}
+
+void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count) {
+    Node *all = MAKE(trace->context, NODE_LIST, condition, make_list(trace->context, shown, count));
+    check_in(trace, earliest_segment(trace, all), status, condition, text, shown, count);
 }
 
 const char *trace_quote(Trace *trace, const char *text) {
@@ -154,12 +190,50 @@ const char *trace_quote(Trace *trace, const char *text) {
 Storage *trace_storage(Trace *trace, StorageKind kind) {
     size_t now = trace->events.count - 1;
     Storage *storage = ARENA_NEW(trace->arena, Storage, 1);
-    *storage = (Storage){.kind = kind, .first = now, .last = now, .arm = trace->arm, .result = -1};
+    storage->kind = kind;
+    storage->first = storage->last = now;
+    storage->region = trace->region;
+    if (kind == STORAGE_PLANNED)
+        storage->result = -1;
     LIST_PUSH(trace->arena, &trace->storages, storage);
     return storage;
 }
 
-static Node *checked_bytes(Trace *trace, const Value *tensor) {
+Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t word) {
+    Storage *storage = trace_storage(trace, STORAGE_GROWING);
+    storage->word = word;
+    storage->first = loop->outermost->entry;
+    storage->spanned_loop = loop->outermost;
+    trace->function->allocates = true;
+    return storage;
+}
+
+/* Whether a tensor's size can be worked out even if the tensor is never made. */
+static bool is_harmless(Context *context, Node *shape) {
+    NODE_FOR_EACH (size, shape)
+        if (!prove(context, AT_LEAST(*size, 0)) || (*size)->summary || hazard_absence(context, FAILURE_DIVISION, *size))
+            return false;
+    return true;
+}
+
+/* A tensor that has the same shape on every trip is planned before its loop. NULL for any other. */
+static Segment *segment_before_loops(Trace *trace, Node *shape) {
+    const Region *region = trace->region;
+    Segment *segment = NULL;
+    if (!region->runs_each_trip || !is_harmless(trace->context, shape))
+        return NULL;
+    for (; region->runs_each_trip; region = region->outer) {
+        if (region != region->loop->region)
+            continue;
+        if (!uses_only_words_before(trace, shape, region->loop->first_word))
+            return segment;
+        segment = region->loop->segment_before;
+    }
+    return !region->outer && trace_is_from_entry(trace, shape) ? trace->segments.items[0] : segment;
+}
+
+/* `hoisted` is the segment that needs the size, or NULL for the usual one. */
+static Node *checked_bytes(Trace *trace, const Value *tensor, Segment *hoisted) {
     Context *context = trace->context;
     Node *type = make_tensor_type(context, tensor->dtype, tensor->node);
     Node *bytes = trace_recall(&trace->tensor_bytes, type);
@@ -176,8 +250,8 @@ static Node *checked_bytes(Trace *trace, const Value *tensor) {
                      node_text(context, tensor->node));
     bytes = least < 0 ? make_index(context, 0) : value_bytes(trace, tensor);
     Node *fits = AND(AT_LEAST(bytes, 0), AT_MOST(bytes, MAXIMUM_TENSOR_BYTES));
-    trace_check(trace, TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits, "a tensor is too large: the limit is 16 TiB",
-                NULL, 0);
+    check_in(trace, hoisted ? hoisted : earliest_segment(trace, fits), TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits,
+             "a tensor is too large: the limit is 16 TiB", NULL, 0);
     trace_remember(trace, &trace->tensor_bytes, type, bytes);
     return bytes;
 }
@@ -185,7 +259,8 @@ static Node *checked_bytes(Trace *trace, const Value *tensor) {
 Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source) {
     Value *tensor = value_create(trace, VALUE_IS_TENSOR, shape);
     tensor->dtype = dtype;
-    Node *bytes = checked_bytes(trace, tensor);
+    Segment *hoisted = segment_before_loops(trace, shape);
+    Node *bytes = checked_bytes(trace, tensor, hoisted);
     if (source)
         trace_check(trace, TENON_CHECK_CONDITION, EQUAL(bytes, value_bytes(trace, source)),
                     "a result that is computed in place differs in size from its argument", NULL, 0);
@@ -196,7 +271,9 @@ Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source) 
     storage->source = source;
     if (source)
         storage_use(trace, source->storage);
-    Segment *segment = bytes->kind == NODE_INTEGER ? trace->segments.items[0] : earliest_segment(trace, bytes);
+    Segment *segment = bytes->kind == NODE_INTEGER ? trace->segments.items[0]
+                       : hoisted                   ? hoisted
+                                                   : earliest_segment(trace, bytes);
     LIST_PUSH(trace->arena, &segment->storages, storage);
     return tensor;
 }

@@ -42,7 +42,7 @@ static void note_written(Trace *trace, const Storage *storage) {
         return;
     pattern->flags |= TENON_PATTERN_WRITTEN;
     for (int side = 0; side < 2 && storage->kind == STORAGE_JOINED; side++)
-        note_written(trace, storage->either[side]->storage);
+        note_written(trace, storage->sides[side].value->storage);
 }
 
 static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {

@@ -9,10 +9,10 @@
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
 
-typedef struct Loop {
-    const struct Loop *outer;
+typedef struct Nest {
+    const struct Nest *outer;
     Node *variable, *extent;
-} Loop;
+} Nest;
 
 typedef struct {
     Context *context;
@@ -20,25 +20,25 @@ typedef struct {
     KernelFacts *facts;
     Cost *touched;     /* Elements, for each parameter. */
     Map places;        /* In `touched`, by parameter. */
-    const Loop *loops; /* Around the part that is being walked. */
-} Survey;
+    const Nest *loops; /* Around the part that is being walked. */
+} Analysis;
 
 static WalkStep find_local(void *state, Node *node) {
-    const Survey *survey = state;
+    const Analysis *analysis = state;
     if (node->kind == NODE_VARIABLE)
-        return map_get(&survey->places, node) ? WALK_PRUNE : WALK_ABORT;
+        return map_get(&analysis->places, node) ? WALK_PRUNE : WALK_ABORT;
     return node->kind == NODE_BUFFER ? WALK_ABORT : WALK_CONTINUE;
 }
 
 /* Whether the caller can compute it. */
-static bool follows_from_parameters(Survey *survey, Node *node) {
-    return !(node->summary & (HAS_LOAD | HAS_CALL)) && node_walk(survey->context, node, find_local, survey);
+static bool follows_from_parameters(Analysis *analysis, Node *node) {
+    return !(node->summary & (HAS_LOAD | HAS_CALL)) && node_walk(analysis->context, node, find_local, analysis);
 }
 
-static Cost scaled(Survey *survey, Cost cost, Node *size) {
+static Cost scaled(Analysis *analysis, Cost cost, Node *size) {
     if (size->kind == NODE_INTEGER) {
         cost.factor *= (double)size->value.integer;
-    } else if (follows_from_parameters(survey, size)) {
+    } else if (follows_from_parameters(analysis, size)) {
         size = CAST(DTYPE_INDEX, size);
         cost.scale = cost.scale ? TIMES(cost.scale, size) : size;
     }
@@ -64,62 +64,64 @@ static void add_cost(Context *context, Cost *total, Cost term) {
 }
 
 /* `each` for every point of the loops, or of only those that `user` uses. */
-static Cost repeated(Survey *survey, double each, Node *user) {
+static Cost repeated(Analysis *analysis, double each, Node *user) {
     Cost cost = {each, NULL};
-    for (const Loop *loop = survey->loops; loop; loop = loop->outer)
-        if (!user || node_uses(survey->context, user, loop->variable))
-            cost = scaled(survey, cost, loop->extent);
+    for (const Nest *loop = analysis->loops; loop; loop = loop->outer)
+        if (!user || node_uses(analysis->context, user, loop->variable))
+            cost = scaled(analysis, cost, loop->extent);
     return cost;
 }
 
-static void note_access(Survey *survey, Node *buffer, Node *indices, bool writes) {
-    Cost *touched = map_get(&survey->places, buffer);
+static void note_access(Analysis *analysis, Node *buffer, Node *indices, bool writes) {
+    Cost *touched = map_get(&analysis->places, buffer);
     if (!touched)
         return;
-    survey->facts->writes[touched - survey->touched] |= writes;
-    add_cost(survey->context, touched, repeated(survey, 1, indices));
+    analysis->facts->writes[touched - analysis->touched] |= writes;
+    add_cost(analysis->context, touched, repeated(analysis, 1, indices));
 }
 
-static Survey inside(const Survey *survey, Node *variable, Node *extent) {
-    Survey inner = *survey;
-    inner.loops = arena_copy(survey->context->arena, &(Loop){survey->loops, variable, extent}, sizeof(Loop));
+static Analysis inside(const Analysis *analysis, Node *variable, Node *extent) {
+    Analysis inner = *analysis;
+    inner.loops = arena_copy(analysis->context->arena, &(Nest){analysis->loops, variable, extent}, sizeof(Nest));
     return inner;
 }
 
-static WalkStep survey_node(void *state, Node *node);
+static WalkStep analyze_node(void *state, Node *node);
 
 /* A STAGE or a REDUCE. */
-static void survey_points(Survey survey, Node *node, const Node *axes, Node *value) {
+static void analyze_points(Analysis analysis, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
-        survey = inside(&survey, *axis, axis_extent(*axis));
+        analysis = inside(&analysis, *axis, axis_extent(*axis));
     double each = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY ? 2 : 1; /* It is added too. */
-    add_cost(survey.context, &survey.facts->operations, repeated(&survey, each, NULL));
+    add_cost(analysis.context, &analysis.facts->operations, repeated(&analysis, each, NULL));
     if (node->kind == NODE_STAGE)
-        note_access(&survey, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);
-    node_walk(survey.context, value, survey_node, &survey);
+        note_access(&analysis, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);
+    node_walk(analysis.context, value, analyze_node, &analysis);
 }
 
-static WalkStep survey_node(void *state, Node *node) {
-    Survey *survey = state, inner;
+static WalkStep analyze_node(void *state, Node *node) {
+    Analysis *analysis = state, inner;
     Node **operands = node->operands;
     switch (node->kind) {
     case NODE_STAGE:
-        survey->facts->is_planned |= operands[STAGE_PLAN] != NULL;
+        analysis->facts->is_planned |= operands[STAGE_PLAN] != NULL;
         if (stage_plan(node, PLAN_LAZY)) /* It seldom does anything. */
-            note_access(survey, operands[STAGE_BUFFER], operands[STAGE_INDICES], true);
+            note_access(analysis, operands[STAGE_BUFFER], operands[STAGE_INDICES], true);
         else
-            survey_points(*survey, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
+            analyze_points(*analysis, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;
-    case NODE_REDUCE: survey_points(*survey, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]); return WALK_PRUNE;
+    case NODE_REDUCE:
+        analyze_points(*analysis, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]);
+        return WALK_PRUNE;
     case NODE_FOR:
-        inner = inside(survey, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
-        node_walk(survey->context, operands[FOR_BODY], survey_node, &inner);
+        inner = inside(analysis, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
+        node_walk(analysis->context, operands[FOR_BODY], analyze_node, &inner);
         return WALK_PRUNE;
     case NODE_STORE:
-        add_cost(survey->context, &survey->facts->operations, repeated(survey, 1, NULL));
-        note_access(survey, operands[STORE_BUFFER], NULL, true);
+        add_cost(analysis->context, &analysis->facts->operations, repeated(analysis, 1, NULL));
+        note_access(analysis, operands[STORE_BUFFER], NULL, true);
         return WALK_CONTINUE;
-    case NODE_LOAD: note_access(survey, operands[LOAD_BUFFER], node, false); return WALK_CONTINUE;
+    case NODE_LOAD: note_access(analysis, operands[LOAD_BUFFER], node, false); return WALK_CONTINUE;
     default:
         return node_is_in(node, KINDS_STATEMENT | KINDS_TOP_LEVEL) || node->summary & HAS_LOAD ? WALK_CONTINUE
                                                                                                : WALK_PRUNE;
@@ -134,44 +136,44 @@ static void note_indirect_writes(Context *context, KernelFacts *facts) {
         facts->writes[i] |= map_get(&written, parameters->operands[i]) != NULL;
 }
 
-static Cost buffer_bytes(Survey *survey, const Node *buffer) {
+static Cost buffer_bytes(Analysis *analysis, const Node *buffer) {
     Cost bytes = {(double)dtype_bytes(buffer->dtype), NULL};
     NODE_FOR_EACH (size, buffer_shape(buffer))
-        bytes = scaled(survey, bytes, *size);
+        bytes = scaled(analysis, bytes, *size);
     return bytes;
 }
 
-static Cost touched_bytes(Survey *survey, const Node *buffer, Cost touched) {
-    Cost whole = buffer_bytes(survey, buffer);
+static Cost touched_bytes(Analysis *analysis, const Node *buffer, Cost touched) {
+    Cost whole = buffer_bytes(analysis, buffer);
     touched.factor *= (double)dtype_bytes(buffer->dtype);
-    return typical_cost(survey->context, touched) < typical_cost(survey->context, whole) ? touched : whole;
+    return typical_cost(analysis->context, touched) < typical_cost(analysis->context, whole) ? touched : whole;
 }
 
-static bool is_scratch(Survey *survey, const Node *statement) {
+static bool is_scratch(Analysis *analysis, const Node *statement) {
     if (statement->kind != NODE_ALLOCATE)
         return false;
     const Node *buffer = statement->operands[ALLOCATE_BUFFER];
     if (buffer->operands[BUFFER_SCOPE] || buffer_has_layout(buffer) ||
-        !follows_from_parameters(survey, buffer_shape(buffer)))
+        !follows_from_parameters(analysis, buffer_shape(buffer)))
         return false;
-    Cost bytes = buffer_bytes(survey, buffer);
+    Cost bytes = buffer_bytes(analysis, buffer);
     return bytes.scale || bytes.factor >= LEAST_SCRATCH_BYTES;
 }
 
 /* Turns the kernel's outermost allocations into parameters, so that they lie in the workspace. */
-static void lend_scratch_to(Survey *survey, KernelFacts *facts) {
-    Context *context = survey->context;
+static void lend_scratch_to(Analysis *analysis, KernelFacts *facts) {
+    Context *context = analysis->context;
     Node *body = facts->function->operands[FUNCTION_BODY];
     NodeList statements = {0}, parameters = {0};
     for (size_t i = 0; body->kind == NODE_SEQUENCE && i < body->count; i++) {
-        if (is_scratch(survey, body->operands[i]))
+        if (is_scratch(analysis, body->operands[i]))
             LIST_PUSH(context->arena, &facts->scratch, body->operands[i]->operands[ALLOCATE_BUFFER]);
         else
             LIST_PUSH(context->arena, &statements, body->operands[i]);
     }
     if (!facts->scratch.count)
         return;
-    node_list_append(context, &parameters, survey->parameters);
+    node_list_append(context, &parameters, analysis->parameters);
     LIST_FOR_EACH (buffer, &facts->scratch)
         LIST_PUSH(context->arena, &parameters, *buffer);
     Node *function =
@@ -179,17 +181,17 @@ static void lend_scratch_to(Survey *survey, KernelFacts *facts) {
     facts->function = node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
-static Survey survey_kernel(Context *context, KernelFacts *facts) {
+static Analysis analyze_kernel(Context *context, KernelFacts *facts) {
     const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
-    Survey survey = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
-                     .places.arena = context->arena};
+    Analysis analysis = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
+                         .places.arena = context->arena};
     for (size_t i = 0; i < parameters->count; i++)
-        map_put(&survey.places, parameters->operands[i], &survey.touched[i]);
-    node_walk(context, facts->function->operands[FUNCTION_BODY], survey_node, &survey);
+        map_put(&analysis.places, parameters->operands[i], &analysis.touched[i]);
+    node_walk(context, facts->function->operands[FUNCTION_BODY], analyze_node, &analysis);
     for (size_t i = 0; i < parameters->count; i++)
         if (parameters->operands[i]->kind == NODE_BUFFER)
-            add_cost(context, &facts->bytes, touched_bytes(&survey, parameters->operands[i], survey.touched[i]));
-    return survey;
+            add_cost(context, &facts->bytes, touched_bytes(&analysis, parameters->operands[i], analysis.touched[i]));
+    return analysis;
 }
 
 const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_scratch) {
@@ -202,11 +204,11 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     facts->function = function;
     facts->writes = ARENA_NEW(context->arena, bool, parameters->count);
 
-    Survey survey = survey_kernel(context, facts);
+    Analysis analysis = analyze_kernel(context, facts);
     if (facts->is_planned)
         return facts;
     note_indirect_writes(context, facts);
     if (lend_scratch)
-        lend_scratch_to(&survey, facts);
+        lend_scratch_to(&analysis, facts);
     return facts;
 }

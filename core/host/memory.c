@@ -1,5 +1,5 @@
-/* The memory plan. Tensors whose lives overlap get disjoint places in their segment's area. placement.c says which lies
- * above which, and that gives offsets that are right for all sizes. */
+/* The second half of the memory plan. Tensors whose lives overlap get disjoint places in their segment's area.
+ * placement.c says which lies above which, and that gives offsets that are right for all sizes. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/placement.h"
 #include "core/ir/notation.h"
@@ -14,54 +14,10 @@ static const int64_t SAMPLES[MOST_SAMPLES] = {128, 16, 1024};
 typedef struct {
     Trace *trace;
     Segment *segment;
-    Map symbols; /* By the expression that they name. */
-    Map tenants; /* The first of each size. */
+    Map symbols;   /* By the expression that they name. */
+    Map intervals; /* The first of each size. */
     bool is_symbolic;
 } Planner;
-
-/* Lifetimes */
-
-static void extend(Storage *storage, size_t last) {
-    storage->last = last > storage->last ? last : storage->last;
-}
-
-static void extend_joined(const StorageList *storages) {
-    for (size_t i = storages->count; i--;)
-        for (int side = 0; side < 2 && storages->items[i]->kind == STORAGE_JOINED; side++)
-            extend(storages->items[i]->either[side]->storage, storages->items[i]->last);
-}
-
-/* A tensor that starts as a copy of one that is needed no more takes its place instead. */
-static void take_over_source(Trace *trace, Storage *storage) {
-    Storage *source = storage->source->storage;
-    Node *offset = storage->source->offset;
-    if (source->inside) {
-        offset = simplify(trace->context, PLUS(offset, source->offset));
-        source = source->inside;
-    }
-    if (source->kind != STORAGE_PLANNED || source->last != storage->first)
-        return;
-    if (storage->result >= 0) {
-        if (source->arm != storage->arm || source->bytes != storage->bytes || !node_is_integer(offset, 0))
-            return;
-        source->result = storage->result;
-    }
-    storage->inside = source;
-    storage->offset = offset;
-    extend(source, storage->last);
-}
-
-/* If that source is an argument, the caller may do the same. */
-static void offer_argument(Trace *trace, const Storage *storage) {
-    const Storage *source = storage->source->storage;
-    if (storage->inside || storage->result < 0 || storage->arm->outer || source->kind != STORAGE_PARAMETER ||
-        source->last != storage->first || !node_is_integer(storage->source->offset, 0))
-        return;
-    trace->function->results.items[storage->result].flags |= TENON_PATTERN_REUSES;
-    trace->function->results.items[storage->result].argument = source->pattern;
-}
-
-/* Offsets */
 
 static Node *named(Planner *planner, Node *size) {
     Node *symbol = map_get(&planner->symbols, size);
@@ -125,98 +81,99 @@ static bool overlap(const Storage *a, const Storage *b) {
 }
 
 /* Just above all neighbours of lower rank. The highest of them is itself above those that it meets. */
-static Node *offset_of(Planner *planner, const Tenant *tenant) {
-    const Tenant *highest = NULL;
-    LIST_FOR_EACH (other, &tenant->neighbours)
+static Node *offset_of(Planner *planner, const Interval *interval) {
+    const Interval *highest = NULL;
+    LIST_FOR_EACH (other, &interval->neighbours)
         if ((*other)->end && (!highest || (*other)->rank > highest->rank))
             highest = *other;
     if (!highest)
         return make_index(planner->trace->context, 0);
     Heights below = {{highest->end}, 1};
-    LIST_FOR_EACH (other, &tenant->neighbours)
+    LIST_FOR_EACH (other, &interval->neighbours)
         if ((*other)->end && !overlap((*other)->storage, highest->storage))
             add_height(planner, &below, (*other)->end);
     return highest_of(planner, &below);
 }
 
-static Tenant *tenant_of(Planner *planner, Storage *storage) {
+static Interval *interval_of(Planner *planner, Storage *storage) {
     Arena *arena = planner->trace->arena;
-    const Tenant *like = map_get(&planner->tenants, storage->bytes);
-    Tenant *tenant = like ? arena_copy(arena, like, sizeof *like) : ARENA_NEW(arena, Tenant, 1);
-    tenant->storage = storage;
+    const Interval *like = map_get(&planner->intervals, storage->bytes);
+    Interval *interval = like ? arena_copy(arena, like, sizeof *like) : ARENA_NEW(arena, Interval, 1);
+    interval->storage = storage;
     if (like)
-        return tenant;
-    tenant->bytes = aligned(planner, storage->bytes);
+        return interval;
+    interval->bytes = aligned(planner, storage->bytes);
     for (int sample = 0; sample < MOST_SAMPLES; sample++)
-        tenant->sizes[sample] = (double)guess_size(planner->trace->context, storage->bytes, SAMPLES[sample]);
+        interval->sizes[sample] = (double)guess_size(planner->trace->context, storage->bytes, SAMPLES[sample]);
     planner->is_symbolic |= storage->bytes->kind != NODE_INTEGER;
-    map_put(&planner->tenants, storage->bytes, tenant);
-    return tenant;
+    map_put(&planner->intervals, storage->bytes, interval);
+    return interval;
 }
 
 /* The area ends with the highest of the tensors that have no neighbour above them. */
-static bool is_on_top(const Tenant *tenant) {
-    LIST_FOR_EACH (other, &tenant->neighbours)
-        if (!(*other)->is_apart && (*other)->rank > tenant->rank)
+static bool is_on_top(const Interval *interval) {
+    LIST_FOR_EACH (other, &interval->neighbours)
+        if (!(*other)->is_apart && (*other)->rank > interval->rank)
             return false;
     return true;
 }
 
 /* Returns the size of the area. */
-static Node *assign_offsets(Planner *planner, const TenantList *tenants) {
-    TenantList sharing = place_tenants(planner->trace->arena, tenants, planner->is_symbolic ? MOST_SAMPLES : 1);
+static Node *assign_offsets(Planner *planner, const IntervalList *intervals) {
+    IntervalList sharing = place_intervals(planner->trace->arena, intervals, planner->is_symbolic ? MOST_SAMPLES : 1);
     Heights tops = {0};
-    LIST_FOR_EACH (tenant, &sharing) {
-        (*tenant)->storage->offset = offset_of(planner, *tenant);
-        (*tenant)->end = sum(planner, (*tenant)->storage->offset, (*tenant)->bytes);
-        if (is_on_top(*tenant))
-            add_height(planner, &tops, (*tenant)->end);
+    LIST_FOR_EACH (interval, &sharing) {
+        (*interval)->storage->offset = offset_of(planner, *interval);
+        (*interval)->end = sum(planner, (*interval)->storage->offset, (*interval)->bytes);
+        if (is_on_top(*interval))
+            add_height(planner, &tops, (*interval)->end);
     }
     Node *total = highest_of(planner, &tops);
-    LIST_FOR_EACH (tenant, tenants) {
-        if (!(*tenant)->is_apart)
+    LIST_FOR_EACH (interval, intervals) {
+        if (!(*interval)->is_apart)
             continue;
-        (*tenant)->storage->offset = total;
-        total = sum(planner, total, (*tenant)->bytes);
+        (*interval)->storage->offset = total;
+        total = sum(planner, total, (*interval)->bytes);
     }
     return total;
 }
 
+static Storage *create_area(Trace *trace, const Segment *segment) {
+    const Loop *loop = segment->region->loop;
+    if (loop) {
+        Storage *area = trace_growing_storage(trace, loop, trace_words(trace, TENON_BUFFER_WORDS));
+        area->last = loop->outermost->region->end;
+        return area;
+    }
+    Storage *area = trace_storage(trace, STORAGE_OWNED);
+    area->word = trace_words(trace, 1);
+    area->first = area->last = segment->start;
+    return area;
+}
+
 static void plan_segment(Trace *trace, Segment *segment) {
-    Planner planner = {trace, segment, .symbols.arena = trace->arena, .tenants.arena = trace->arena};
-    TenantList tenants = {0};
+    Planner planner = {trace, segment, .symbols.arena = trace->arena, .intervals.arena = trace->arena};
+    IntervalList intervals = {0};
     LIST_FOR_EACH (storage, &segment->storages)
         if (!(*storage)->inside && (*storage)->result < 0)
-            LIST_PUSH(trace->arena, &tenants, tenant_of(&planner, *storage));
-    if (!tenants.count)
+            LIST_PUSH(trace->arena, &intervals, interval_of(&planner, *storage));
+    if (!intervals.count)
         return;
     /* Each is at most MAXIMUM_TENSOR_BYTES, so no sum of fewer than this can overflow. */
-    if (tenants.count >= (size_t)(INT64_MAX / MAXIMUM_TENSOR_BYTES))
+    if (intervals.count >= (size_t)(INT64_MAX / MAXIMUM_TENSOR_BYTES))
         CONTEXT_FAIL(trace->context, "`%s` has more than %d tensors", trace->function->name,
                      (int)(INT64_MAX / MAXIMUM_TENSOR_BYTES));
 
-    Storage *area = segment->area = trace_storage(trace, STORAGE_OWNED);
-    area->word = trace_words(trace, 1);
-    area->first = area->last = tenants.items[0]->storage->first;
-    area->bytes = assign_offsets(&planner, &tenants);
-    LIST_FOR_EACH (tenant, &tenants) {
-        (*tenant)->storage->inside = area;
-        extend(area, (*tenant)->storage->last);
+    Storage *area = segment->area = create_area(trace, segment);
+    area->bytes = assign_offsets(&planner, &intervals);
+    LIST_FOR_EACH (interval, &intervals) {
+        (*interval)->storage->inside = area;
+        area->last = (*interval)->storage->last > area->last ? (*interval)->storage->last : area->last;
     }
     trace->function->allocates |= segment != trace->segments.items[0];
 }
 
 void trace_plan_memory(Trace *trace) {
-    extend_joined(&trace->storages);
-    LIST_FOR_EACH (storage, &trace->storages)
-        if ((*storage)->source)
-            take_over_source(trace, *storage);
-    LIST_FOR_EACH (storage, &trace->storages) {
-        if ((*storage)->source)
-            offer_argument(trace, *storage);
-        if ((*storage)->inside)
-            (*storage)->source = NULL;
-    }
     LIST_FOR_EACH (segment, &trace->segments)
         plan_segment(trace, *segment);
 }

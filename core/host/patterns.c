@@ -53,7 +53,7 @@ Value *pattern_value(Trace *trace, size_t index, StorageKind storage) {
 }
 
 /* A value of any type is taken to be a tensor. */
-static size_t pattern_of_type(Trace *trace, const char *name, Node *type) {
+size_t pattern_of_type(Trace *trace, const char *name, Node *type) {
     if (type->kind == NODE_PRIM_TYPE || type->kind == NODE_POINTER_TYPE)
         return pattern_create(trace, name, VALUE_IS_SCALAR, type->kind == NODE_PRIM_TYPE ? type->dtype : DTYPE_HANDLE,
                               0);

@@ -1,4 +1,4 @@
-/* Each try places the tenants for one sample, the largest first and each as low as it fits, and is then judged on all
+/* Each try places the intervals for one sample, the largest first and each as low as it fits, and is then judged on all
  * samples. Those that ended up too high go earlier in the next. */
 #include "core/host/placement.h"
 
@@ -14,7 +14,7 @@ enum { MOST_TRIES = 16 };
 
 typedef struct {
     Arena *arena;
-    TenantList tenants;
+    IntervalList intervals;
     int sample_count;
     double least[MOST_SAMPLES]; /* No area can be smaller. */
     uint32_t seed;
@@ -22,7 +22,7 @@ typedef struct {
 
 /* Neighbours */
 
-static size_t drop_dead(Tenant **live, size_t count, size_t now) {
+static size_t drop_dead(Interval **live, size_t count, size_t now) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
         if (live[i]->storage->last >= now)
@@ -30,7 +30,7 @@ static size_t drop_dead(Tenant **live, size_t count, size_t now) {
     return kept;
 }
 
-static size_t set_longest_apart(Tenant **live, size_t count) {
+static size_t set_longest_apart(Interval **live, size_t count) {
     size_t longest = 0;
     for (size_t i = 1; i < count; i++)
         longest = live[i]->storage->last > live[longest]->storage->last ? i : longest;
@@ -39,28 +39,28 @@ static size_t set_longest_apart(Tenant **live, size_t count) {
     return count;
 }
 
-static void find_neighbours(Arena *arena, const TenantList *tenants) {
-    Tenant *live[MOST_SHARING + 1];
+static void find_neighbours(Arena *arena, const IntervalList *intervals) {
+    Interval *live[MOST_SHARING + 1];
     size_t count = 0;
-    LIST_FOR_EACH (tenant, tenants) {
-        count = drop_dead(live, count, (*tenant)->storage->first);
+    LIST_FOR_EACH (interval, intervals) {
+        count = drop_dead(live, count, (*interval)->storage->first);
         for (size_t i = 0; i < count; i++) {
-            LIST_PUSH(arena, &live[i]->neighbours, *tenant);
-            LIST_PUSH(arena, &(*tenant)->neighbours, live[i]);
+            LIST_PUSH(arena, &live[i]->neighbours, *interval);
+            LIST_PUSH(arena, &(*interval)->neighbours, live[i]);
         }
-        live[count++] = *tenant;
+        live[count++] = *interval;
         if (count > MOST_SHARING)
             count = set_longest_apart(live, count);
     }
 }
 
 /* The most that lives at once: when some tensor is born. */
-static double largest_live_set(const TenantList *tenants, int sample) {
+static double largest_live_set(const IntervalList *intervals, int sample) {
     double largest = 0;
-    LIST_FOR_EACH (tenant, tenants) {
-        double live = (*tenant)->sizes[sample];
-        LIST_FOR_EACH (other, &(*tenant)->neighbours)
-            live += (*other)->index < (*tenant)->index && !(*other)->is_apart ? (*other)->sizes[sample] : 0;
+    LIST_FOR_EACH (interval, intervals) {
+        double live = (*interval)->sizes[sample];
+        LIST_FOR_EACH (other, &(*interval)->neighbours)
+            live += (*other)->index < (*interval)->index && !(*other)->is_apart ? (*other)->sizes[sample] : 0;
         largest = fmax(largest, live);
     }
     return largest;
@@ -68,63 +68,63 @@ static double largest_live_set(const TenantList *tenants, int sample) {
 
 /* Orders */
 
-static int compare(double a, double b, const Tenant *first, const Tenant *second) {
+static int compare(double a, double b, const Interval *first, const Interval *second) {
     return a != b ? (a > b) - (a < b) : (first->index > second->index) - (first->index < second->index);
 }
 
 static int by_priority(const void *first, const void *second) {
-    const Tenant *a = *(Tenant *const *)first, *b = *(Tenant *const *)second;
+    const Interval *a = *(Interval *const *)first, *b = *(Interval *const *)second;
     return compare(b->priority, a->priority, a, b);
 }
 
 static int by_place(const void *first, const void *second) {
-    const Tenant *a = *(Tenant *const *)first, *b = *(Tenant *const *)second;
+    const Interval *a = *(Interval *const *)first, *b = *(Interval *const *)second;
     return compare(a->place, b->place, a, b);
 }
 
-static void sort_tenants(TenantList *tenants, int (*order)(const void *, const void *)) {
-    if (tenants->count > 1)
-        qsort(tenants->items, tenants->count, sizeof(Tenant *), order);
+static void sort_intervals(IntervalList *intervals, int (*order)(const void *, const void *)) {
+    if (intervals->count > 1)
+        qsort(intervals->items, intervals->count, sizeof(Interval *), order);
 }
 
 /* Tries */
 
 /* `placed` is only room to work in. */
-static void place_lowest(Arena *arena, Tenant *tenant, int sample, TenantList *placed) {
+static void place_lowest(Arena *arena, Interval *interval, int sample, IntervalList *placed) {
     placed->count = 0;
-    LIST_FOR_EACH (other, &tenant->neighbours)
+    LIST_FOR_EACH (other, &interval->neighbours)
         if ((*other)->is_placed)
             LIST_PUSH(arena, placed, *other);
-    sort_tenants(placed, by_place);
-    tenant->place = 0;
+    sort_intervals(placed, by_place);
+    interval->place = 0;
     LIST_FOR_EACH (other, placed)
-        if ((*other)->place < tenant->place + tenant->sizes[sample])
-            tenant->place = fmax(tenant->place, (*other)->place + (*other)->sizes[sample]);
-    tenant->is_placed = true;
+        if ((*other)->place < interval->place + interval->sizes[sample])
+            interval->place = fmax(interval->place, (*other)->place + (*other)->sizes[sample]);
+    interval->is_placed = true;
 }
 
-/* Leaves the tenants sorted by their places. */
+/* Leaves the intervals sorted by their places. */
 static void place_all(Placer *placer, int sample) {
-    LIST_FOR_EACH (tenant, &placer->tenants) {
-        (*tenant)->is_placed = false;
-        (*tenant)->priority = (*tenant)->urgency * (*tenant)->sizes[sample];
+    LIST_FOR_EACH (interval, &placer->intervals) {
+        (*interval)->is_placed = false;
+        (*interval)->priority = (*interval)->urgency * (*interval)->sizes[sample];
     }
-    sort_tenants(&placer->tenants, by_priority);
-    TenantList placed = {0};
-    LIST_FOR_EACH (tenant, &placer->tenants)
-        place_lowest(placer->arena, *tenant, sample, &placed);
-    sort_tenants(&placer->tenants, by_place);
+    sort_intervals(&placer->intervals, by_priority);
+    IntervalList placed = {0};
+    LIST_FOR_EACH (interval, &placer->intervals)
+        place_lowest(placer->arena, *interval, sample, &placed);
+    sort_intervals(&placer->intervals, by_place);
 }
 
-/* The size of the area for a sample, with the tenants in their present order, over the least that it could be. */
+/* The size of the area for a sample, with the intervals in their present order, over the least that it could be. */
 static double excess(const Placer *placer, int sample) {
     double total = 0;
-    LIST_FOR_EACH (tenant, &placer->tenants) {
+    LIST_FOR_EACH (interval, &placer->intervals) {
         double start = 0;
-        LIST_FOR_EACH (other, &(*tenant)->neighbours)
-            if (!(*other)->is_apart && by_place(other, tenant) < 0)
+        LIST_FOR_EACH (other, &(*interval)->neighbours)
+            if (!(*other)->is_apart && by_place(other, interval) < 0)
                 start = fmax(start, (*other)->ends[sample]);
-        total = fmax(total, (*tenant)->ends[sample] = start + (*tenant)->sizes[sample]);
+        total = fmax(total, (*interval)->ends[sample] = start + (*interval)->sizes[sample]);
     }
     return total / placer->least[sample];
 }
@@ -142,20 +142,20 @@ static double random_factor(Placer *placer) {
     return 0.5 + (placer->seed >> 24) / 200.0;
 }
 
-static bool is_too_high(const Placer *placer, const Tenant *tenant) {
+static bool is_too_high(const Placer *placer, const Interval *interval) {
     for (int sample = 0; sample < placer->sample_count; sample++)
-        if (tenant->ends[sample] > placer->least[sample] * GOOD_ENOUGH)
+        if (interval->ends[sample] > placer->least[sample] * GOOD_ENOUGH)
             return true;
     return false;
 }
 
-/* Has each tenant that is too high placed earlier in the next try, and its neighbours in another order. */
+/* Has each interval that is too high placed earlier in the next try, and its neighbours in another order. */
 static void shake(Placer *placer) {
-    LIST_FOR_EACH (tenant, &placer->tenants) {
-        if (!is_too_high(placer, *tenant))
+    LIST_FOR_EACH (interval, &placer->intervals) {
+        if (!is_too_high(placer, *interval))
             continue;
-        (*tenant)->urgency *= 2;
-        LIST_FOR_EACH (other, &(*tenant)->neighbours)
+        (*interval)->urgency *= 2;
+        LIST_FOR_EACH (other, &(*interval)->neighbours)
             (*other)->urgency *= random_factor(placer);
     }
 }
@@ -168,26 +168,26 @@ static void rank_by_best_try(Placer *placer) {
             shake(placer);
         place_all(placer, attempt % placer->sample_count);
         double worst = worst_excess(placer);
-        for (size_t i = 0; worst < best && i < placer->tenants.count; i++)
-            placer->tenants.items[i]->rank = i;
+        for (size_t i = 0; worst < best && i < placer->intervals.count; i++)
+            placer->intervals.items[i]->rank = i;
         best = fmin(best, worst);
     }
 }
 
-TenantList place_tenants(Arena *arena, const TenantList *tenants, int sample_count) {
+IntervalList place_intervals(Arena *arena, const IntervalList *intervals, int sample_count) {
     Placer placer = {arena, .sample_count = sample_count};
-    find_neighbours(arena, tenants);
-    LIST_FOR_EACH (tenant, tenants) {
-        (*tenant)->index = (size_t)(tenant - tenants->items);
-        (*tenant)->urgency = 1;
-        if (!(*tenant)->is_apart)
-            LIST_PUSH(arena, &placer.tenants, *tenant);
+    find_neighbours(arena, intervals);
+    LIST_FOR_EACH (interval, intervals) {
+        (*interval)->index = (size_t)(interval - intervals->items);
+        (*interval)->urgency = 1;
+        if (!(*interval)->is_apart)
+            LIST_PUSH(arena, &placer.intervals, *interval);
     }
     for (int sample = 0; sample < sample_count; sample++)
-        placer.least[sample] = largest_live_set(&placer.tenants, sample);
+        placer.least[sample] = largest_live_set(&placer.intervals, sample);
     rank_by_best_try(&placer);
-    LIST_FOR_EACH (tenant, &placer.tenants)
-        (*tenant)->place = (double)(*tenant)->rank;
-    sort_tenants(&placer.tenants, by_place);
-    return placer.tenants;
+    LIST_FOR_EACH (interval, &placer.intervals)
+        (*interval)->place = (double)(*interval)->rank;
+    sort_intervals(&placer.intervals, by_place);
+    return placer.intervals;
 }

@@ -8,25 +8,25 @@
 enum { MOST_SAMPLES = 3 };
 
 /* A planned storage in an area. */
-typedef struct Tenant {
+typedef struct Interval {
     Storage *storage;
     Node *bytes, *end;          /* For memory.c: its aligned size, and its offset plus that. */
     double sizes[MOST_SAMPLES]; /* Never zero, so that any two neighbours lie one above the other. */
 
-    LIST(struct Tenant *) neighbours; /* Those that live at the same time. */
-    bool is_apart;                    /* It shares memory with none, and has no rank. */
-    size_t rank;                      /* It lies above its neighbours of lower rank. */
+    LIST(struct Interval *) neighbours; /* Those that live at the same time. */
+    bool is_apart;                      /* It shares memory with none, and has no rank. */
+    size_t rank;                        /* It lies above its neighbours of lower rank. */
 
     /* Private to placement.c. */
     size_t index;
     double place, urgency, priority, ends[MOST_SAMPLES];
     bool is_placed;
-} Tenant;
+} Interval;
 
-typedef LIST(Tenant *) TenantList;
+typedef LIST(Interval *) IntervalList;
 
-/* Takes tenants in the order of their births, with that many of their sizes. Returns those that are not apart, by
+/* Takes intervals in the order of their births, with that many of their sizes. Returns those that are not apart, by
  * rank. */
-TenantList place_tenants(Arena *arena, const TenantList *tenants, int sample_count);
+IntervalList place_intervals(Arena *arena, const IntervalList *intervals, int sample_count);
 
 #endif

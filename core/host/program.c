@@ -110,8 +110,10 @@ static ProgramFunction *build_function(Assembly *assembly, Node *global) {
     function->word_count = TENON_WORDS_FIXED;
 
     Trace trace = {.assembly = assembly, .context = context, .arena = arena, .function = function};
-    trace.words.arena = trace.checked.arena = trace.tensor_bytes.arena = trace.from_entry.arena = arena;
+    trace.values.arena = trace.words.arena = trace.checked.arena = trace.tensor_bytes.arena = trace.from_entry.arena =
+        arena;
     trace_function(&trace, global);
+    trace_find_aliases(&trace);
     trace_plan_memory(&trace);
     trace_list_symbols(&trace);
     Node *code = trace_emit(&trace);

@@ -63,7 +63,7 @@ static Value *trim_room(Trace *trace, Value *const *arguments) {
 }
 
 static bool is_room(const Value *value) {
-    return value->storage && value->storage->room;
+    return storage_room(value->storage);
 }
 
 static bool is_known_tensor(const Value *value) {
@@ -103,7 +103,7 @@ void trace_return_room(Trace *trace, const Room *room, size_t index) {
 
     result->argument = room->argument->pattern;
     /* If kernels read the argument too, they need it compact and as it was. */
-    if (room->argument->uses == 1) {
+    if (room->argument->uses.count == 1) {
         result->flags |= TENON_PATTERN_REUSES | TENON_PATTERN_STRIDED;
         trace->function->patterns.items[result->argument].flags |= TENON_PATTERN_STRIDED;
     }

@@ -41,7 +41,7 @@ typedef enum {
     TENON_ACTION_PRINT,    /* nothing; values for the text */
     TENON_ACTION_RESERVE,  /* a word, to get the function's workspace; bytes */
     TENON_ACTION_ALLOCATE, /* a word, to get new memory; bytes */
-    TENON_ACTION_RELEASE,  /* nothing; memory from ALLOCATE, CALL or ADOPT, or 0 */
+    TENON_ACTION_RELEASE,  /* a word with memory from ALLOCATE, GROW, CALL or ADOPT, or 0; it becomes 0 */
     TENON_ACTION_CLAIM,    /* a word, to get the memory in which a result is computed; the result's number, bytes */
     TENON_ACTION_FINISH,   /* a result's number; its value, which is copied unless it lies in that memory */
     TENON_ACTION_COPY,     /* nothing; destination, source, bytes */
@@ -53,8 +53,15 @@ typedef enum {
     TENON_ACTION_DESCRIBE, /* the first of some words, to get a TenonTensor and then its sizes; a tensor or a shape */
     TENON_ACTION_ADOPT,    /* a pattern, whose words get a copy of a TenonTensor; its address */
     TENON_ACTION_SCRATCH,  /* nothing; the address and the size of the scratch memory for the kernels that follow */
+    TENON_ACTION_GROW,     /* a buffer's words; the bytes that it must have room for. Its contents may be lost. */
+    TENON_ACTION_ASSIGN,   /* nothing; pairs of a word and its value, which are all read before any is written */
+    TENON_ACTION_CARRY,    /* nothing; for each tensor of a loop: the words of its two buffers, its new value's address,
+                              bytes */
     TENON_ACTION_COUNT
 } TenonAction;
+
+/* The words of a buffer that a loop keeps from trip to trip. */
+enum { TENON_BUFFER_ADDRESS, TENON_BUFFER_CAPACITY, TENON_BUFFER_WORDS };
 
 enum { TENON_TENSOR_WORDS = 6 /* The room that a TenonTensor takes. */ };
 

@@ -6,11 +6,6 @@
 
 #include <stdlib.h>
 
-/* Calls are inlined, which costs only table rows and lets one workspace serve all, up to these limits. */
-enum { DEEPEST_INLINING = 32, MOST_INLINED_STATEMENTS = 20000 };
-
-static Value *trace_body(Trace *trace, Node *body);
-
 static void trace_assert(Trace *trace, const Node *statement) {
     Node *condition = simplify(trace->context, trace_atom(trace, statement->operands[ASSERT_CONDITION])->node);
     const char *text = trace_quote(trace, statement->operands[ASSERT_MESSAGE]->value.text);
@@ -18,29 +13,22 @@ static void trace_assert(Trace *trace, const Node *statement) {
     trace_check(trace, status, condition, text, NULL, 0);
 }
 
-static Value *trace_conditional_arm(Trace *trace, int side, void *state) {
-    const Node *conditional = state;
-    return trace_body(trace, conditional->operands[2 + side]);
+static bool may_repeat(const Node *body) {
+    NODE_FOR_EACH (statement, body->operands[BODY_STATEMENTS]) {
+        const Node *value = (*statement)->kind == NODE_BIND ? (*statement)->operands[BIND_VALUE] : NULL;
+        if (node_is(value, NODE_REPEAT))
+            return true;
+        if (node_is(value, NODE_CONDITIONAL) &&
+            (may_repeat(value->operands[CONDITIONAL_THEN]) || may_repeat(value->operands[CONDITIONAL_ELSE])))
+            return true;
+    }
+    return false;
 }
 
-static bool may_inline(const Trace *trace, const Node *global, const Node *function) {
-    int depth = trace->activation->depth;
-    for (const Activation *active = trace->activation; active; active = active->caller)
-        if (active->global == global)
-            return false;
-    return depth < DEEPEST_INLINING && !(function->value.integer & FUNCTION_KERNEL_ENTRY) &&
-           trace->assembly->inlined_statements < MOST_INLINED_STATEMENTS;
-}
-
-static Value *inline_call(Trace *trace, Node *global, Node *function, ValueList arguments) {
-    Activation activation = {trace->activation, global, trace->activation->depth + 1, {.arena = trace->arena}};
-    Node *parameters = function->operands[FUNCTION_PARAMETERS];
-    trace->activation = &activation;
-    trace_match(trace, arguments.items, parameters->operands, NULL, parameters->count, TENON_CHECK_CONDITION);
-    Value *result = trace_body(trace, function->operands[FUNCTION_BODY]);
-    result = trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result");
-    trace->activation = activation.caller;
-    return result;
+static Value *trace_conditional_arm(Trace *trace, int side, void *conditional) {
+    Node *body = ((Node *)conditional)->operands[side ? CONDITIONAL_ELSE : CONDITIONAL_THEN];
+    trace->region->runs_each_trip |= trace->region->loop && may_repeat(body);
+    return trace_body(trace, body);
 }
 
 static bool has_layout_of(const Value *value, const Node *type) {
@@ -105,12 +93,17 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
     if (function->operands[FUNCTION_PARAMETERS]->count != arguments.count)
         CONTEXT_FAIL(trace->context, "`%s` takes %u arguments, but is given %zu", name,
                      function->operands[FUNCTION_PARAMETERS]->count, arguments.count);
-    if (may_inline(trace, callee->node, function))
-        return inline_call(trace, callee->node, function, arguments);
     return call_function(trace, callee->node, function, arguments, type);
 }
 
+/* NULL if the value is never given, because the loop repeats. */
 static Value *trace_value(Trace *trace, Node *value) {
+    if (value->kind == NODE_REPEAT) {
+        trace_repeat(trace, value);
+        return NULL;
+    }
+    if (value->kind == NODE_LOOP)
+        return trace_loop(trace, value);
     if (value->kind == NODE_CONDITIONAL)
         return trace_branch(trace, trace_condition(trace, trace_atom(trace, value->operands[CONDITIONAL_CONDITION])),
                             trace_conditional_arm, value);
@@ -124,7 +117,8 @@ static Value *trace_value(Trace *trace, Node *value) {
 }
 
 static void trace_statement(Trace *trace, Node *statement) {
-    trace->assembly->inlined_statements += trace->activation->depth > 0;
+    if (trace->region->repeats)
+        return;
     trace->new_values = 0;
     if (statement->location)
         trace->context->location = statement->location;
@@ -133,8 +127,9 @@ static void trace_statement(Trace *trace, Node *statement) {
     case NODE_INVOKE: trace_invoke(trace, statement); break;
     case NODE_ASSERT: trace_assert(trace, statement); break;
     case NODE_BIND:
-        trace_bind(trace, statement->operands[BIND_VARIABLE], trace_value(trace, statement->operands[BIND_VALUE]),
-                   TENON_CHECK_CONDITION);
+        value = trace_value(trace, statement->operands[BIND_VALUE]);
+        if (value)
+            trace_bind(trace, statement->operands[BIND_VARIABLE], value, TENON_CHECK_CONDITION);
         break;
     case NODE_MATCH_CAST:
         value = trace_value(trace, statement->operands[BIND_VALUE]);
@@ -144,10 +139,10 @@ static void trace_statement(Trace *trace, Node *statement) {
     }
 }
 
-static Value *trace_body(Trace *trace, Node *body) {
+Value *trace_body(Trace *trace, Node *body) {
     Location location = trace->context->location;
     trace_statement(trace, body->operands[BODY_STATEMENTS]);
-    Value *result = trace_value(trace, body->operands[BODY_RESULT]);
+    Value *result = trace->region->repeats ? NULL : trace_value(trace, body->operands[BODY_RESULT]);
     trace->context->location = location;
     return result;
 }
@@ -173,20 +168,6 @@ static void trace_parameters(Trace *trace, const Node *parameters) {
     for (size_t i = 0; i < leaves.count; i++)
         for (int axis = 0; axis < function->patterns.items[i].rank; axis++)
             function->patterns.items[i].sizes[axis] = leaves.items[i]->node->operands[axis];
-}
-
-/* Has kernels write a result where it belongs. Of an `if`'s tensors, only those that an arm makes can be known to. */
-static void claim_result(Trace *trace, const Value *value, int result, size_t born_after) {
-    Storage *storage = value->storage;
-    if (!storage || storage->first < born_after || !node_is_integer(value->offset, 0) || storage->result >= 0)
-        return;
-    if (storage->kind == STORAGE_PLANNED && storage->bytes == value_bytes(trace, value))
-        storage->result = result;
-    if (storage->kind == STORAGE_JOINED) {
-        storage->result = result;
-        for (int side = 0; side < 2; side++)
-            claim_result(trace, storage->either[side], result, storage->arms[side]->start);
-    }
 }
 
 static ProgramPattern result_pattern(Trace *trace, const Value *value, const char *name) {
@@ -235,20 +216,18 @@ static void trace_results(Trace *trace, const Node *attributes, Value *result) {
     for (size_t i = 0; i < leaves.count; i++) {
         const char *name = result_name(trace, attributes, i, leaves.count);
         LIST_PUSH(trace->arena, &function->results, result_pattern(trace, leaves.items[i], name));
-        claim_result(trace, leaves.items[i], (int)i, 0);
     }
+    trace->results = leaves;
     finish_results(trace, &leaves);
     for (size_t i = 0; i < leaves.count; i++)
-        if (leaves.items[i]->storage && leaves.items[i]->storage->room)
+        if (storage_room(leaves.items[i]->storage))
             trace_return_room(trace, leaves.items[i]->storage->room, i);
 }
 
 void trace_function(Trace *trace, Node *global) {
     const Node *function = map_get(&trace->assembly->definitions, global);
-    trace->activation = ARENA_NEW(trace->arena, Activation, 1);
-    *trace->activation = (Activation){.global = global, .values.arena = trace->arena};
-    trace->arm = ARENA_NEW(trace->arena, Arm, 1);
-    trace->arm->is_open = true;
+    trace->region = ARENA_NEW(trace->arena, Region, 1);
+    *trace->region = (Region){.end = SIZE_MAX, .is_open = true};
     trace->function->is_kernel = function->value.integer & FUNCTION_KERNEL_ENTRY;
     trace_begin_segment(trace);
     trace_parameters(trace, function->operands[FUNCTION_PARAMETERS]);

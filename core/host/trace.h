@@ -1,7 +1,8 @@
 /* Private to core/host. A Relax function is first traced: run at build time on descriptions of its values, which leaves
  * a list of events. Then its memory is planned, and last the events become steps and host code.
  *
- * Scalars in a trace are expressions in *symbols*: variables that each stand for a word, which is written once. */
+ * Scalars in a trace are expressions in *symbols*: variables that each stand for a word, which is written once, or
+ * once on each trip of a loop. */
 #ifndef TENON_CORE_HOST_TRACE_H
 #define TENON_CORE_HOST_TRACE_H
 
@@ -12,6 +13,7 @@ enum { MAXIMUM_FLATTENED = 1 << 18 };
 #define MAXIMUM_TENSOR_BYTES ((int64_t)1 << 44)
 
 typedef struct Event Event;
+typedef struct Loop Loop;
 typedef struct Room Room;
 typedef struct Storage Storage;
 typedef struct Value Value;
@@ -19,50 +21,100 @@ typedef LIST(Event *) EventList;
 typedef LIST(Storage *) StorageList;
 typedef LIST(Value *) ValueList;
 
-/* The function's body, or one arm of an `if`. What is learnt in an arm is forgotten when it closes. */
-typedef struct Arm {
-    struct Arm *outer;
-    size_t start; /* Its first event. */
+/* The function's body, a loop's body or one arm of an `if`. What is learnt in a region is forgotten when it closes. */
+typedef struct Region {
+    struct Region *outer;
+    Loop *loop;           /* The innermost one that it is part of, or NULL. */
+    size_t start, end;    /* The events that open and close it. */
+    size_t construct_end; /* The EVENT_END of its `if` or loop. */
+    EventList exit;       /* Hands an arm's result over. */
     bool is_open;
-    EventList exit; /* Hands the arm's result over. */
-} Arm;
+    bool runs_each_trip; /* It is a loop's body, or an arm that leads to a REPEAT. */
+    bool repeats;        /* Every path through it ends in a REPEAT. */
+} Region;
 
 /* A stretch of events in which no new symbol gets its value. So its scalar code can all run first, then its checks of
  * sizes; and one allocation, its area, holds its tensors. The first segment's area is the workspace. */
 typedef struct {
+    const Region *region;
+    size_t start;
     NodeList definitions; /* Pairs of a symbol and its expression. */
     EventList checks;
     StorageList storages;
     Storage *area;
 } Segment;
 
+/* One of a loop's variables. */
+typedef struct {
+    size_t pattern; /* Its words hold a scalar, or what the type leaves open. */
+    Node *shape;    /* As the type states it, or NULL. */
+
+    /* The rest is for a tensor. The words of the current buffer come first, and then those of the next. */
+    int32_t word;
+    Node *bytes;             /* NULL unless it is the same on every trip. */
+    Storage *buffers[2];     /* The memory. */
+    Storage *current, *next; /* The same, by the parts that they play in a trip. */
+} Carried;
+
+typedef struct {
+    const Region *region;
+    Value **values;
+} Repeat;
+
+struct Loop {
+    Region *region;
+    const Loop *outermost; /* Perhaps itself. */
+    size_t entry;          /* The last event before it. */
+    Segment *segment_before;
+    size_t first_word; /* Symbols with earlier words are invariant. */
+    LIST(Carried) carried;
+    LIST(Repeat) repeats;
+};
+
 typedef enum {
-    STORAGE_PLANNED,   /* In an area, or in a result. */
+    STORAGE_PLANNED,   /* In an area, in a result or in another storage. */
     STORAGE_PARAMETER, /* The caller's. */
     STORAGE_WEIGHT,
-    STORAGE_OWNED, /* Allocated by a step, and released after its last use. */
-    STORAGE_JOINED /* One of two, as an `if` went. */
+    STORAGE_OWNED,   /* Allocated by a step, and released after its last use. */
+    STORAGE_GROWING, /* The same, but kept from trip to trip, and replaced only when it is too small. */
+    STORAGE_JOINED,  /* One of two, as an `if` went. */
+    STORAGE_CARRIED  /* One of a loop variable's two buffers, as the trips went. */
 } StorageKind;
 
+/* Memory that holds tensors. */
 struct Storage {
     StorageKind kind;
-    size_t first, last; /* Events. */
-    size_t uses;        /* By all events. */
-    Arm *arm;           /* In which it is made. */
-    int32_t word;       /* Holds its address, unless it is a weight or lies inside another. */
-    size_t pattern;     /* A parameter's, or a joined one's. */
-    Node *constant;     /* A weight's. */
-    Node *bytes;
+    Region *region;           /* In which it is made. */
+    size_t first, last;       /* Events. */
+    LIST(size_t) uses;        /* The events that name it. */
+    StorageList joins;        /* The joined storages that it may become. */
+    const Loop *spanned_loop; /* It lives at least to the end of this one. */
 
-    Value *source; /* What a planned one starts as a copy of, or NULL. */
-    int result;    /* The result that a planned one becomes, or -1. */
-    Storage *inside;
-    Node *offset; /* Its place inside that. */
+    int32_t word;    /* Holds its address, unless it is a weight or lies inside another. */
+    size_t pattern;  /* By which a parameter or a joined one arrives. */
+    Node *bytes;     /* Of a planned one, or of an area. */
+    Storage *inside; /* NULL if it lies in no other. */
+    Node *offset;    /* Its place inside that. */
 
-    Value *either[2]; /* What a joined one is, after each of these arms. */
-    Arm *arms[2];
-    Room *room; /* Set if it is a result that extends an argument. */
+    union {
+        struct {
+            Value *source; /* What it starts as a copy of, or NULL. */
+            int result;    /* The result that it becomes, or -1. */
+        }; /* PLANNED */
+        Node *constant; /* WEIGHT */
+        Room *room;     /* OWNED: set if it is a result that extends an argument. */
+        struct {
+            Value *value;
+            const Region *region;
+        } sides[2];             /* JOINED */
+        const Carried *carried; /* CARRIED */
+    };
 };
+
+/* NULL for any storage, or none, that is no such result. */
+static inline Room *storage_room(const Storage *storage) {
+    return storage && storage->kind == STORAGE_OWNED ? storage->room : NULL;
+}
 
 typedef enum {
     VALUE_IS_TENSOR = TENON_KIND_TENSOR,
@@ -115,7 +167,9 @@ enum {
     EVENT_BIRTH,   /* Of a planned storage. */
     EVENT_IF,      /* Opens the first arm; the operand is the condition. */
     EVENT_ELSE,    /* Closes it and opens the second. */
-    EVENT_END,     /* Closes that. */
+    EVENT_LOOP,    /* Opens a loop's body. */
+    EVENT_END,     /* Closes that, or the second arm. */
+    EVENT_REPEAT,  /* Starts the next trip. */
     EVENT_EXTERNAL /* Calls the C function that the text names; the target is a word for its status. */
 };
 
@@ -134,7 +188,7 @@ struct Event {
     Cost operations, bytes;
     Segment *segment;
     Storage *storage;
-    Arm *arm;
+    Region *region;
 };
 
 /* What all functions of a module share. */
@@ -150,27 +204,20 @@ typedef struct {
     Map facts;                         /* KernelFacts, by PRIM_FUNC. */
     NodeList queue;                    /* The GLOBAL of each of the program's functions. */
     LIST(Event *) calls;               /* Their texts are the layouts of the results that they expect. */
-    size_t inlined_statements;
 } Assembly;
-
-/* A Relax function that is being traced: the program's own, or one that is inlined into it. */
-typedef struct Activation {
-    struct Activation *caller;
-    Node *global;
-    int depth;
-    Map values; /* By Relax variable or expression. */
-} Activation;
 
 typedef struct {
     Assembly *assembly;
     Context *context;
     Arena *arena;
     ProgramFunction *function;
-    Activation *activation;
-    Arm *arm;
+    Region *region;
     EventList events;
     LIST(Segment *) segments;
     StorageList storages;
+    LIST(Loop *) loops;     /* Each after those inside it. */
+    ValueList results;      /* Flattened. */
+    Map values;             /* By Relax variable or expression. */
     NodeList entry_symbols; /* By word, for the words that the arguments fill. */
     Map words;              /* By symbol. */
     Map checked;            /* The conditions that are known to hold. */
@@ -213,7 +260,7 @@ void trace_use_scratch(Trace *trace, int64_t bytes);
 
 /* events.c */
 
-/* Tables whose entries last until the current arm closes. */
+/* Tables whose entries last until the current region closes. */
 void trace_remember(Trace *trace, Map *map, const void *key, void *value);
 void *trace_recall(const Map *map, const void *key);
 
@@ -237,6 +284,11 @@ void event_add_value(Trace *trace, Event *event, const Value *value);
 
 /* Call after an event that gives symbols their values. */
 void trace_begin_segment(Trace *trace);
+Segment *trace_segment(const Trace *trace); /* The latest. */
+
+/* The first appends the opening event. The closing one must follow the second. */
+Region *trace_open_region(Trace *trace, int event);
+void trace_close_region(Trace *trace);
 
 /* Checks a condition on sizes, as early as may be. The text shows `shown`, which are sizes too. */
 void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count);
@@ -245,6 +297,9 @@ void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *t
 const char *trace_quote(Trace *trace, const char *text);
 
 Storage *trace_storage(Trace *trace, StorageKind kind);
+
+/* Its address and capacity lie at that word. It lasts as long as the outermost loop around this one. */
+Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t word);
 
 /* A new tensor, whose contents are those of `source` unless that is NULL. */
 Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source);
@@ -263,6 +318,7 @@ Node *value_dimension(Trace *trace, const Value *value, int axis);
 typedef enum { DTYPE_FIELD_CODE, DTYPE_FIELD_BITS, DTYPE_FIELD_LANES } DataTypeField;
 Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field);
 Node *value_element_bytes(Trace *trace, const Value *tensor);
+Node *value_count(Trace *trace, const Value *tensor); /* Of its elements. */
 Node *value_bytes(Trace *trace, const Value *tensor);
 Node *value_index(Trace *trace, const Value *scalar); /* As a simplified int64. */
 
@@ -283,6 +339,9 @@ void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status);
 extern const char UNNAMED_SYMBOL[];
 
 size_t pattern_create(Trace *trace, const char *name, ValueClass kind, DataType dtype, int rank);
+
+/* For a type that is no tuple. */
+size_t pattern_of_type(Trace *trace, const char *name, Node *type);
 
 /* What the pattern's words hold. A tensor gets a storage of that kind. */
 Value *pattern_value(Trace *trace, size_t index, StorageKind storage);
@@ -309,12 +368,18 @@ Value *trace_match_type(Trace *trace, Value *value, Node *type, const char *name
 Node *trace_condition(Trace *trace, Value *value);
 
 /* Traces the first arm as side 0 and the second as side 1, or only the one that is sure to run, and joins their
- * values. */
-typedef Value *ArmTracer(Trace *trace, int side, void *state);
-Value *trace_branch(Trace *trace, Node *condition, ArmTracer *trace_arm, void *state);
+ * values. An arm that repeats has the value NULL. */
+typedef Value *RegionTracer(Trace *trace, int side, void *state);
+Value *trace_branch(Trace *trace, Node *condition, RegionTracer *trace_arm, void *state);
+
+/* loops.c */
+
+Value *trace_loop(Trace *trace, const Node *loop);
+void trace_repeat(Trace *trace, const Node *repeat);
 
 /* trace.c */
 
+Value *trace_body(Trace *trace, Node *body); /* NULL if it repeats. */
 void trace_function(Trace *trace, Node *global);
 Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type); /* `type` is the result's. */
 
@@ -335,6 +400,11 @@ Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node 
 /* The value of one of the calls in extend.h; NULL for any other. */
 Value *trace_room(Trace *trace, const char *name, ValueList arguments);
 void trace_return_room(Trace *trace, const Room *room, size_t index);
+
+/* aliases.c */
+
+/* Puts storages inside others where that saves a copy, and completes their lifetimes. */
+void trace_find_aliases(Trace *trace);
 
 /* memory.c */
 

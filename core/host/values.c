@@ -66,11 +66,13 @@ Node *value_index(Trace *trace, const Value *scalar) {
     return simplify(trace->context, CAST(DTYPE_INDEX, scalar->node));
 }
 
+Node *value_count(Trace *trace, const Value *tensor) {
+    return tensor->node ? make_product(trace->context, tensor->node)
+                        : trace_word(trace, tensor->record + TENON_VALUE_COUNT);
+}
+
 Node *value_bytes(Trace *trace, const Value *tensor) {
-    Context *context = trace->context;
-    Node *count =
-        tensor->node ? make_product(context, tensor->node) : trace_word(trace, tensor->record + TENON_VALUE_COUNT);
-    return simplify(context, TIMES(count, value_element_bytes(trace, tensor)));
+    return simplify(trace->context, TIMES(value_count(trace, tensor), value_element_bytes(trace, tensor)));
 }
 
 static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout) {
@@ -87,7 +89,7 @@ static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout)
     } else {
         CONTEXT_FAIL(trace->context,
                      "only tensors, shapes, scalars and tuples of them can pass in and out of a public "
-                     "or a recursive function; this is %s",
+                     "or a recursive function, or one that an `if` chooses; this is %s",
                      value->kind == VALUE_IS_LITERAL ? node_text(trace->context, value->node) : "a function");
     }
     value_limit(trace, layout->size);
@@ -100,7 +102,7 @@ const char *value_flatten(Trace *trace, Value *value, ValueList *leaves) {
 }
 
 static Value *variable_value(Trace *trace, Node *variable) {
-    Value *value = trace_recall(&trace->activation->values, variable);
+    Value *value = trace_recall(&trace->values, variable);
     if (!value)
         CONTEXT_FAIL(trace->context,
                      "nothing gives `%s` a value before it is used; a size must be a whole dimension "
@@ -118,7 +120,7 @@ static Node *substitute_scalar(void *state, Node *node) {
 static WalkStep find_unknown(void *state, Node *node) {
     const Trace *trace = state;
     if (node->kind == NODE_VARIABLE)
-        return trace_recall(&trace->activation->values, node) ? WALK_PRUNE : WALK_ABORT;
+        return trace_recall(&trace->values, node) ? WALK_PRUNE : WALK_ABORT;
     return node->variables ? WALK_CONTINUE : WALK_PRUNE;
 }
 
@@ -186,9 +188,9 @@ static Value *compound_value(Trace *trace, Node *atom) {
 Value *trace_atom(Trace *trace, Node *atom) {
     if (!atom)
         return value_create(trace, VALUE_IS_LITERAL, NULL);
-    Value *value = trace_recall(&trace->activation->values, atom);
+    Value *value = trace_recall(&trace->values, atom);
     if (!value)
-        trace_remember(trace, &trace->activation->values, atom, value = compound_value(trace, atom));
+        trace_remember(trace, &trace->values, atom, value = compound_value(trace, atom));
     return value;
 }
 
@@ -240,10 +242,10 @@ void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status) {
             CONTEXT_FAIL(trace->context, "`%s` must be a scalar", node_text(trace->context, variable));
         Node *scalar = value->node;
         if (scalar->depth > DEEPEST_SCALAR)
-            scalar = trace_define(trace, trace->segments.items[trace->segments.count - 1], scalar, NULL);
+            scalar = trace_define(trace, trace_segment(trace), scalar, NULL);
         if (dtype_is_integer(variable->dtype))
             scalar = bounded_integer(trace, variable, scalar, status);
         value = value_create(trace, VALUE_IS_SCALAR, CAST(variable->dtype, scalar));
     }
-    trace_remember(trace, &trace->activation->values, variable, value);
+    trace_remember(trace, &trace->values, variable, value);
 }

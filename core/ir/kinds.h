@@ -125,6 +125,8 @@ typedef enum {
     X(OPERATOR, RELAX_VALUE, SHARED, TEXT) /* a row of the operator table, by name without `R.` */                     \
     X(APPLY, RELAX_VALUE, SHARED, NONE)                                                                                \
     X(CONDITIONAL, RELAX_VALUE, UNIQUE, NONE)                                                                          \
+    X(LOOP, RELAX_VALUE, UNIQUE, NONE) /* only in kernel form */                                                       \
+    X(REPEAT, RELAX_VALUE, UNIQUE, NONE)                                                                               \
     X(BODY, RELAX_STATEMENT, UNIQUE, NONE)                                                                             \
     X(MATCH_CAST, RELAX_STATEMENT, UNIQUE, NONE) /* a BIND that checks the variable's type, binding its sizes */       \
     X(DATAFLOW, RELAX_STATEMENT, UNIQUE, NONE)   /* bindings... */                                                     \
@@ -248,11 +250,22 @@ enum { TYPE_SHAPE /* [SHAPE, or for a tensor a VARIABLE] */, TYPE_DEVICE /* [STR
 enum { UNKNOWN_RANK = -1 };
 enum { CALLABLE_PARAMETERS /* [LIST of types] */, CALLABLE_RESULT }; /* Of a FUNCTION_TYPE. */
 
-enum { RESULT_TYPE }; /* Of a CONSTANT, a FOLD, an APPLY or a CONDITIONAL. */
+enum { RESULT_TYPE }; /* Of a CONSTANT, a FOLD, an APPLY, a CONDITIONAL, a LOOP or a REPEAT. */
 enum { FIELD_TUPLE };
 enum { CONSTANT_TYPE };
 enum { VIEW_TENSOR, VIEW_OFFSET /* in bytes */ };
 enum { CONDITIONAL_TYPE, CONDITIONAL_CONDITION, CONDITIONAL_THEN /* BODY */, CONDITIONAL_ELSE /* BODY */ };
+
+/* Runs its BODY with the variables bound to the initial values, and has the body's value. A REPEAT starts the innermost
+ * loop's body again with other values; it stands in tail position, and never gives a value itself. */
+enum {
+    LOOP_TYPE,
+    LOOP_INITIAL,   /* LIST of atoms */
+    LOOP_VARIABLES, /* LIST: scalars, then tensors and shapes, whose types may use those scalars but define no size */
+    LOOP_BODY
+};
+enum { REPEAT_TYPE, REPEAT_VALUES /* LIST of atoms */ };
+
 enum { BODY_STATEMENTS /* SEQUENCE of BIND, MATCH_CAST, DATAFLOW, INVOKE and ASSERT */, BODY_RESULT };
 
 /* The callee is an OPERATOR, a GLOBAL, an EXTERN or a VARIABLE. An operator's arguments are all of its parameters,

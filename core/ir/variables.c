@@ -24,6 +24,7 @@ static Places binding_places(const Node *node) {
     case NODE_REDUCE: return (Places){&node->operands[REDUCE_AXES], 1};
     case NODE_STAGE: return (Places){&node->operands[STAGE_AXES], 1};
     case NODE_INVOKE: return (Places){&node->operands[INVOKE_OUTPUTS], 1};
+    case NODE_LOOP: return (Places){&node->operands[LOOP_VARIABLES], 1};
     case NODE_PRIM_FUNC:
     case NODE_FUNCTION: return (Places){&node->operands[FUNCTION_PARAMETERS], 1};
     case NODE_ALLOCATE:

@@ -47,7 +47,7 @@ static const char *const OPERANDS[NODE_KIND_COUNT] = {
     [NODE_TUPLE] = "A*",      [NODE_FIELD] = "A",         [NODE_CONSTANT] = "T",       [NODE_FOLD] = "TFA*",
     [NODE_VIEW] = "AE",       [NODE_APPLY] = "TAa*",      [NODE_CONDITIONAL] = "TAYY", [NODE_BODY] = "SA",
     [NODE_MATCH_CAST] = "VA", [NODE_DATAFLOW] = "S*",     [NODE_INVOKE] = "FLLl",      [NODE_FUNCTION] = "LTdY",
-    [NODE_DEFINITION] = "AF", [NODE_MODULE] = "Ldd",
+    [NODE_DEFINITION] = "AF", [NODE_MODULE] = "Ldd",      [NODE_LOOP] = "TLLY",        [NODE_REPEAT] = "TL",
 };
 
 static const char *operand_letters(const Node *node) {
@@ -149,6 +149,7 @@ static bool is_typed(const Node *node) {
     case NODE_TENSOR_TYPE:
     case NODE_SHAPE_TYPE:
         return !node_is(operands[TYPE_SHAPE], NODE_SHAPE) || operands[TYPE_SHAPE]->count == node->value.integer;
+    case NODE_LOOP: return operands[LOOP_INITIAL]->count == operands[LOOP_VARIABLES]->count;
     case NODE_INVOKE:
         return operands[INVOKE_ARGUMENTS]->count == operands[INVOKE_FUNCTION]->operands[FUNCTION_PARAMETERS]->count;
     default: return true;
@@ -280,6 +281,10 @@ static void check_scopes(Verifier *verifier, Node *node) {
     switch (node->kind) {
     case NODE_PRIM_FUNC: check_kernel(verifier, node); break;
     case NODE_FUNCTION: check_within(verifier, operands[FUNCTION_PARAMETERS], operands[FUNCTION_BODY]); break;
+    case NODE_LOOP:
+        check_scopes(verifier, operands[LOOP_INITIAL]);
+        check_within(verifier, operands[LOOP_VARIABLES], operands[LOOP_BODY]);
+        break;
     case NODE_MODULE: check_operands(verifier, operands[MODULE_DEFINITIONS]); break;
     case NODE_BIND:
     case NODE_MATCH_CAST: check_binding(verifier, node); break;

@@ -1,5 +1,6 @@
 /* Nested Relax functions become functions of the module. Each takes what it captured as further parameters, and its old
- * name is bound to a closure, or to the new function itself if it captured nothing. */
+ * name is bound to a closure, or to the new function itself if it captured nothing. A function that uses an earlier
+ * nested one captures what that one did, and makes its closure again, so no closure need be passed. */
 #include "core/passes/passes.h"
 
 #include "core/ir/make.h"
@@ -12,7 +13,9 @@ typedef struct {
     ModuleEditor *editor;
     const char *name;
     Map defined;
+    Map closures;      /* The BIND of each closure so far, by its variable. */
     NodeList captured; /* By the nested function at hand. */
+    NodeList remade;   /* The BINDs of the closures that it uses. */
 } Lifter;
 
 static Node *lift_from(void *editor, Node *global, Node *function);
@@ -20,20 +23,28 @@ static Node *lift_from(void *editor, Node *global, Node *function);
 /* A function type's sizes are that function's own. */
 static WalkStep note_capture(void *state, Node *node) {
     Lifter *lifter = state;
-    if (node->kind == NODE_VARIABLE && map_get(&lifter->defined, node))
-        LIST_PUSH(lifter->editor->context->arena, &lifter->captured, node);
+    Context *context = lifter->editor->context;
+    Node *closure = map_get(&lifter->closures, node);
+    if (closure && !node_list_has(&lifter->remade, closure)) {
+        node_walk(context, closure->operands[BIND_VALUE], note_capture, lifter);
+        LIST_PUSH(context->arena, &lifter->remade, closure);
+    } else if (!closure && map_get(&lifter->defined, node) && !node_list_has(&lifter->captured, node)) {
+        LIST_PUSH(context->arena, &lifter->captured, node);
+    }
     return node->kind == NODE_FUNCTION_TYPE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-/* The function with what it captured as further parameters. One that calls itself starts by binding its own name. */
-static Node *close_over(Context *context, Node *function, const NodeList *captured, Node *own_binding) {
+/* The function with what it captured as further parameters. It starts by binding the closures that it uses, perhaps
+ * its own. */
+static Node *close_over(Lifter *lifter, Node *function, Node *own_binding) {
+    Context *context = lifter->editor->context;
     Node *parameters = function->operands[FUNCTION_PARAMETERS], *body = function->operands[FUNCTION_BODY];
-    parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(captured));
-    if (node_uses(context, body, own_binding->operands[BIND_VARIABLE])) {
-        const Node *old = body->operands[BODY_STATEMENTS];
-        body = node_with(context, body, BODY_STATEMENTS,
-                         node_join(context, old, &own_binding, 1, old->operands, old->count));
-    }
+    parameters = node_join(context, parameters, parameters->operands, parameters->count, LIST_ITEMS(&lifter->captured));
+    if (node_uses(context, body, own_binding->operands[BIND_VARIABLE]))
+        LIST_PUSH(context->arena, &lifter->remade, own_binding);
+    const Node *old = body->operands[BODY_STATEMENTS];
+    body = node_with(context, body, BODY_STATEMENTS,
+                     node_join(context, old, LIST_ITEMS(&lifter->remade), old->operands, old->count));
     return node_with(context, node_with(context, function, FUNCTION_PARAMETERS, parameters), FUNCTION_BODY, body);
 }
 
@@ -41,7 +52,7 @@ static Node *lift_binding(Lifter *lifter, Node *bind) {
     Context *context = lifter->editor->context;
     Node *variable = bind->operands[BIND_VARIABLE], *function = bind->operands[BIND_VALUE];
     context->location = bind->location;
-    lifter->captured = (NodeList){0};
+    lifter->captured = lifter->remade = (NodeList){0};
     node_walk(context, function, note_capture, lifter);
     NodeList captured = lifter->captured;
     const char *name = text_format(context->arena, "%s_%s", lifter->name, variable->name ? variable->name : "function");
@@ -49,14 +60,22 @@ static Node *lift_binding(Lifter *lifter, Node *bind) {
     if (captured.count)
         value = operator_call(context, "make_closure",
                               NODES(global, make_node(context, NODE_TUPLE, LIST_ITEMS(&captured))));
-    function = close_over(context, function, &captured, node_with(context, bind, BIND_VALUE, value));
-    editor_define(lifter->editor, global, lift_from(lifter->editor, global, private_copy(context, function)));
-    map_put(&lifter->defined, variable, variable);
-    return node_with(context, bind, BIND_VALUE, value);
+    bind = node_with(context, bind, BIND_VALUE, value);
+    function = private_copy(context, close_over(lifter, function, bind));
+    editor_define(lifter->editor, global, lift_from(lifter->editor, global, function));
+    map_put(&lifter->closures, variable, bind);
+    return bind;
+}
+
+static bool binds_closure(const Node *node) {
+    const Node *value = node->kind == NODE_BIND ? node->operands[BIND_VALUE] : NULL;
+    return node_is(value, NODE_GLOBAL) || (value && calls_operator(value, "make_closure"));
 }
 
 static Node *lift_one(void *state, Node *node) {
     Lifter *lifter = state;
+    if (binds_closure(node))
+        map_put(&lifter->closures, node->operands[BIND_VARIABLE], node);
     if (node->kind == NODE_VARIABLE)
         map_put(&lifter->defined, node, node);
     if (node->kind == NODE_BIND && node->operands[BIND_VALUE]->kind == NODE_FUNCTION)
@@ -75,7 +94,7 @@ static Node *lift_from(void *editor, Node *global, Node *function) {
     Context *context = ((ModuleEditor *)editor)->context;
     if (node_walk(context, function->operands[FUNCTION_BODY], find_nested, NULL))
         return function;
-    Lifter lifter = {editor, global->value.text, {.arena = context->arena}, {0}};
+    Lifter lifter = {editor, global->value.text, .defined.arena = context->arena, .closures.arena = context->arena};
     return node_rewrite(context, function, &(Rewriter){.before = lift_one, .state = &lifter});
 }
 

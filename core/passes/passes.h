@@ -58,10 +58,10 @@ typedef enum {
 /* In the result, a BODY's statements are:
  *   - INVOKE and ASSERT;
  *   - MATCH_CAST, which may define sizes;
- *   - BIND of a scalar expression, a FIELD, a CONDITIONAL, or an APPLY of an EXTERN, of an operator that has no stages,
- *     or of a Relax function that was not inlined. No variable is bound to another, or to a CONSTANT or TUPLE.
- * Every definition is a FUNCTION, or a PRIM_FUNC that another PRIM_FUNC calls. Private ones that nothing reaches are
- * gone, and so are pure bindings that nothing uses. */
+ *   - BIND of a scalar expression, a FIELD, a CONDITIONAL, a LOOP, a REPEAT, or an APPLY of an EXTERN, of an operator
+ * that has no stages, or of a Relax function that was not inlined. No variable is bound to another, or to a CONSTANT or
+ * TUPLE. Every definition is a FUNCTION, or a PRIM_FUNC that another PRIM_FUNC calls. Private ones that nothing reaches
+ * are gone, and so are pure bindings that nothing uses. */
 Node *to_kernel_form(Context *context, Node *module, Raising raising);
 
 /* On PrimFuncs. Each takes a PRIM_FUNC, or any node that holds some. */

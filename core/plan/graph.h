@@ -51,6 +51,7 @@ typedef struct {
     Map templates; /* A function's stages, by the function and its scalar arguments. */
     Map functions; /* The kernels made so far, by description. */
     Map panels;    /* How many vectors wide each weight is packed. */
+    Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
 } Memory;
 
 typedef struct {

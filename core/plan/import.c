@@ -153,6 +153,17 @@ static bool can_import(const Importer *importer, const Template *template, const
     return true;
 }
 
+/* A branch or a loop reads what the body around it has folded as a constant of its own. */
+static void take_folded(Graph *graph, Value *value) {
+    const Value *folded = map_get(&graph->memory->folded, value->tensor);
+    if (!folded || !node_is(folded->tensor, NODE_FOLD))
+        return;
+    value->tensor = folded->tensor;
+    value->constant = true;
+    value->from_weights = folded->from_weights;
+    value->fold_depth = folded->fold_depth;
+}
+
 static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
     Value *value = map_get(&graph->values, tensor);
     if (!value) {
@@ -160,6 +171,7 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
         value->tensor = tensor;
         value->constant = tensor->kind == NODE_CONSTANT;
         value->from_weights = value->constant && tensor->value.tensor->name;
+        take_folded(graph, value);
         map_put(&graph->values, tensor, value);
     }
     return value;
@@ -247,7 +259,8 @@ static bool may_write(Context *context, const Node *statement) {
         return statement->operands[INVOKE_SOURCES] || !statement->operands[INVOKE_OUTPUTS]->count;
     const Node *value = statement->kind == NODE_BIND ? statement->operands[BIND_VALUE] : NULL;
     const Operator *row = value ? operator_of(context, value) : NULL;
-    return row ? row->flags & OPERATOR_IMPURE : node_is(value, NODE_APPLY) || node_is(value, NODE_CONDITIONAL);
+    return row ? row->flags & OPERATOR_IMPURE
+               : node_is(value, NODE_APPLY) || node_is(value, NODE_CONDITIONAL) || node_is(value, NODE_LOOP);
 }
 
 void import_body(Graph *graph, Node *body) {

@@ -8,37 +8,38 @@ typedef struct {
     Context *context;
     const Machine *machine;
     Memory memory;
-    int nesting; /* How many branches and private functions enclose the body in hand. */
+    bool is_nested; /* The body in hand is a branch, a loop's or a private function's. */
 } Planner;
 
-static bool is_nested(const Node *node) {
-    return node->kind == NODE_CONDITIONAL || (node->kind == NODE_FUNCTION && node->value.integer & FUNCTION_PRIVATE);
-}
-
-static Node *plan_body(Planner *planner, Node *body) {
+static Node *plan_statements(Planner *planner, Node *body) {
     Graph graph = {planner->context, planner->machine, .values.arena = planner->context->arena,
-                   .memory = &planner->memory, .inner_result = planner->nesting ? body->operands[BODY_RESULT] : NULL};
+                   .memory = &planner->memory, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
     import_body(&graph, body);
     mark_constants(&graph);
     apply_winograd(&graph);
     fuse_stages(&graph);
     tidy_stages(&graph);
     arrange_stages(&graph);
-    return node_with(graph.context, body, BODY_STATEMENTS, export_kernels(&graph));
+    return export_kernels(&graph);
 }
 
-static Node *enter(void *state, Node *node) {
-    ((Planner *)state)->nesting += is_nested(node);
-    return node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE ? node : NULL;
-}
-
-static Node *leave(void *state, Node *node) {
-    ((Planner *)state)->nesting -= is_nested(node);
-    return node->kind == NODE_BODY ? plan_body(state, node) : node;
+/* A body is planned before those inside it, which can then use its constants. */
+static Node *plan_body(void *state, Node *node) {
+    Planner *planner = state;
+    if (node->kind == NODE_FUNCTION)
+        planner->is_nested = node->value.integer & FUNCTION_PRIVATE;
+    if (node->kind != NODE_BODY) {
+        bool is_leaf = node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE;
+        return is_leaf || node->kind == NODE_FOLD ? node : NULL;
+    }
+    Node *statements = plan_statements(planner, node);
+    planner->is_nested = true;
+    statements = node_rewrite(planner->context, statements, &(Rewriter){.before = plan_body, .state = planner});
+    return node_with(planner->context, node, BODY_STATEMENTS, statements);
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine) {
     Map empty = {.arena = context->arena};
-    Planner planner = {context, machine, {empty, empty, empty}, 0};
-    return node_rewrite(context, module, &(Rewriter){.before = enter, .after = leave, .state = &planner});
+    Planner planner = {context, machine, {empty, empty, empty, empty}, false};
+    return node_rewrite(context, module, &(Rewriter){.before = plan_body, .state = &planner});
 }

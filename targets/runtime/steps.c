@@ -75,10 +75,55 @@ static int32_t tenon_step_scratch(TenonActivation *active, int32_t unused) {
     return TENON_OK;
 }
 
-static int32_t tenon_step_release(TenonActivation *active, int32_t unused) {
-    (void)unused;
-    tenon_release(active, tenon_address(active->operands[0]));
+static int32_t tenon_step_release(TenonActivation *active, int32_t word) {
+    tenon_release(active, tenon_address(active->words[word]));
+    active->words[word].integer = 0;
     return TENON_OK;
+}
+
+/* It grows by half at least, so a size that creeps up needs few allocations. */
+static int32_t tenon_grow(TenonActivation *active, TenonWord *buffer, int64_t bytes) {
+    int64_t capacity = buffer[TENON_BUFFER_CAPACITY].integer, ample = capacity + capacity / 2;
+    if (bytes <= capacity)
+        return TENON_OK;
+    tenon_release(active, tenon_address(buffer[TENON_BUFFER_ADDRESS]));
+    buffer[TENON_BUFFER_CAPACITY].integer = bytes > ample ? bytes : ample;
+    return tenon_provide(active, buffer[TENON_BUFFER_CAPACITY].integer, &buffer[TENON_BUFFER_ADDRESS]);
+}
+
+static int32_t tenon_step_grow(TenonActivation *active, int32_t word) {
+    return tenon_grow(active, active->words + word, active->operands[0].integer);
+}
+
+static int32_t tenon_step_assign(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    for (const TenonWord *pair = active->operands, *end = tenon_operands_end(active); pair < end; pair += 2)
+        active->words[pair[0].integer] = pair[1];
+    return TENON_OK;
+}
+
+/* Makes the tensor the current one. No other tensor of the loop lies in its next buffer, so their order is free. */
+static int32_t tenon_carry(TenonActivation *active, TenonWord *current, TenonWord address, int64_t bytes) {
+    TenonWord *next = current + TENON_BUFFER_WORDS;
+    if (address.integer == current[TENON_BUFFER_ADDRESS].integer)
+        return TENON_OK;
+    int32_t status = tenon_grow(active, next, bytes);
+    if (!status)
+        status = tenon_copy(active, tenon_address(next[TENON_BUFFER_ADDRESS]), tenon_address(address), bytes);
+    for (int i = 0; i < TENON_BUFFER_WORDS; i++) {
+        TenonWord old = current[i];
+        current[i] = next[i];
+        next[i] = old;
+    }
+    return status;
+}
+
+static int32_t tenon_step_carry(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    int32_t status = TENON_OK;
+    for (const TenonWord *each = active->operands, *end = tenon_operands_end(active); !status && each < end; each += 3)
+        status = tenon_carry(active, active->words + each[0].integer, each[1], each[2].integer);
+    return status;
 }
 
 static int32_t tenon_step_claim(TenonActivation *active, int32_t word) {
@@ -208,7 +253,8 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_READ] = tenon_step_read,         [TENON_ACTION_CALL] = tenon_step_call,
     [TENON_ACTION_DESCRIBE] = tenon_step_describe, [TENON_ACTION_ADOPT] = tenon_step_adopt,
     [TENON_ACTION_SPREAD] = tenon_step_spread,     [TENON_ACTION_EXTEND] = tenon_step_extend,
-    [TENON_ACTION_SCRATCH] = tenon_step_scratch,
+    [TENON_ACTION_SCRATCH] = tenon_step_scratch,   [TENON_ACTION_GROW] = tenon_step_grow,
+    [TENON_ACTION_ASSIGN] = tenon_step_assign,     [TENON_ACTION_CARRY] = tenon_step_carry,
 };
 
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {

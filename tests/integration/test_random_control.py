@@ -1,17 +1,18 @@
-"""Random functions of branches, calls, views and in-place updates, against NumPy. They try the memory plan: the library
-gets an allocator that spoils memory when it is handed out and given back, and its results in every allowed place."""
+"""Random functions of branches, loops, calls, views and in-place updates, against NumPy. They try the memory plan: the
+library gets an allocator that spoils memory when it is handed out and given back, and its results in every allowed place."""
 
 import ctypes
 import itertools
 import os
 import random
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 SEEDS = range(40 if os.environ.get("TENON_LONG_TESTS") else 2)
-FUNCTIONS, STATEMENTS, ROWS = 25, 12, 3
+FUNCTIONS, STATEMENTS, ROWS = 20, 10, 3
 TENSOR = 'R.Tensor((n, 4), "int32")'
 HELPERS = f"""
 @I.ir_module
@@ -30,7 +31,8 @@ class M:
     @R.function(private=True)
     def recursive(k: R.Prim("int64"), a: {TENSOR}, b: {TENSOR}) -> R.Tuple({TENSOR}, {TENSOR}):
         if k > 0:
-            both = M.recursive(k - 1, b, a + b)
+            inner = M.recursive(k - 1, b, a + b)
+            both = (inner[1], inner[0])
         else:
             both = (a, b)
         return both
@@ -47,30 +49,76 @@ FORMS = [
     ("M.inlined({a}, {b})[1]", "{b}"),
     ("M.recursive(0, {a}, {b})[1]", "{b}"),
     ("M.recursive(2, {a}, {b})[0]", "{a} + {b}"),
-    ("{a} + R.sum(R.unique({b}))", "{a} + np.unique({b}).sum()"),
+    ("R.slice_scatter({a}, R.sum({b}, axis=0, keepdims=True), 1, 2, 1)", "np.vstack([{a}[0], {b}.sum(0), {a}[2]])"),
+    ("{a} + R.sum(R.unique({b}))", "{a} + np.unique({b}.astype('int32')).sum()"),
 ]
 
 
 class Writer:
-    """Writes one function twice, with lines that differ only in their values."""
+    """Writes one function twice, as a script and in Python."""
 
     def __init__(self, chance):
         self.chance, self.lines, self.numbers = chance, [], itertools.count()
 
+    def add(self, depth, script, python=None):
+        self.lines.append(["    " * depth + text for text in (script, script if python is None else python)])
+
     def statements(self, names, count, depth):
         names = list(names)
         for _ in range(count):
-            name, indent = f"v{next(self.numbers)}", "    " * depth
-            if depth < 4 and self.chance.random() < 0.25:
-                for opening in f"if {self.chance.choice('pq')}:", "else:":
-                    self.lines.append([indent + opening] * 2)
-                    value = self.pick(self.statements(names, self.chance.randrange(3), depth + 1))
-                    self.lines.append([f"{indent}    {name} = {value}"] * 2)
+            name, draw = f"v{next(self.numbers)}", self.chance.random() if depth < 5 else 1
+            if draw < 0.2:
+                self.branch(self.chance.choice("pq"), depth, [partial(self.arm, name, names, depth + 1)] * 2)
+            elif draw < 0.35:
+                self.loop(name, names, depth)
             else:
                 a, b = self.pick(names), self.pick(names)
-                self.lines.append([f"{indent}{name} = {form.format(a=a, b=b)}" for form in self.chance.choice(FORMS)])
+                self.add(depth, *(f"{name} = {form.format(a=a, b=b)}" for form in self.chance.choice(FORMS)))
             names.append(name)
         return names
+
+    def branch(self, condition, depth, arms):
+        for opening, arm in zip((f"if {condition}:", "else:"), arms, strict=True):
+            self.add(depth, opening)
+            arm()
+
+    def arm(self, name, names, depth):
+        self.add(depth, f"{name} = {self.pick(self.statements(names, self.chance.randrange(3), depth))}")
+
+    def loop(self, name, names, depth):
+        """Two tensors are carried. Half of the loops also carry a tensor that grows, and so sizes that change."""
+        i, a, b, log, result = (f"{name}_{part}" for part in ("i", "a", "b", "log", "result"))
+        grows = self.chance.random() < 0.5
+        head = f'{i}: R.Prim("int64"), {a}: {TENSOR}, {b}: {TENSOR}, {log}: R.Tensor(dtype="int32", ndim=2)'
+        self.add(depth, "@R.function", "")
+        self.add(depth, f"def {name}_loop({head}) -> {TENSOR}:", f"def {name}_loop({i}, {a}, {b}, {log}):")
+        inner = self.statements([*names, a, b], self.chance.randrange(3), depth + 1)
+
+        def repeat(indent):
+            last = self.statements(inner, self.chance.randrange(4), indent)
+            call = f"{result} = {name}_loop({i} + 1, {self.pick(last)}, {self.pick(last)}, "
+            more = f"(({log}, {self.pick(last)})))"
+            self.add(indent, *((f"{call}R.concat{more}", f"{call}np.vstack{more}") if grows else [f"{call}{log})"]))
+
+        def leave():
+            value = self.pick(self.statements(inner, self.chance.randrange(2), depth + 2))
+            self.add(
+                depth + 2, *(f"{result} = {value}" + f" + {total}({log})" * grows for total in ("R.sum", "np.sum"))
+            )
+
+        def fork():
+            arms = [
+                lambda: repeat(depth + 3),
+                self.chance.choice([lambda: self.arm(result, inner, depth + 3), lambda: repeat(depth + 3)]),
+            ]
+            self.branch(self.chance.choice(["p", f"{i} % 2 == 0"]), depth + 2, arms)
+
+        go_on = self.chance.choice([fork, lambda: repeat(depth + 2), lambda: repeat(depth + 2)])
+        trips = self.chance.randrange(4)
+        condition, arms = self.chance.choice([(f"{i} < {trips}", [go_on, leave]), (f"{i} >= {trips}", [leave, go_on])])
+        self.branch(condition, depth + 1, arms)
+        self.add(depth + 1, f"return {result}")
+        self.add(depth, f"{name} = {name}_loop(0, {', '.join(self.pick(names) for _ in range(3))})")
 
     def pick(self, names):
         return self.chance.choice(names[-self.chance.choice([1, 3, len(names)]) :])

@@ -13,6 +13,7 @@ typedef struct {
     Context *context;
     Map used;
     size_t effect_count; /* Of the statements kept for their own sake. */
+    size_t repeat_count; /* Of those, the REPEATs. */
 } Liveness;
 
 static WalkStep mark_one(void *state, Node *node) {
@@ -103,7 +104,7 @@ static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     Node *nothing = make_node(context, NODE_TUPLE, NULL, 0);
     size_t effects_before = liveness->effect_count;
     bool is_used = map_get(&liveness->used, variable);
-    for (size_t i = 2; i < conditional->count; i++) {
+    for (size_t i = CONDITIONAL_THEN; i < conditional->count; i++) {
         Node *body = conditional->operands[i];
         conditional = node_with(context, conditional, i,
                                 sweep_body(liveness, is_used ? body : node_with(context, body, BODY_RESULT, nothing)));
@@ -117,6 +118,21 @@ static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     mark(liveness, conditional->operands[CONDITIONAL_TYPE]);
     mark(liveness, conditional->operands[CONDITIONAL_CONDITION]);
     return node_rebuild(context, bind, NODES(variable, conditional));
+}
+
+/* A REPEAT keeps the branches around it, but not its loop. */
+static Node *sweep_loop(Liveness *liveness, Node *bind) {
+    Context *context = liveness->context;
+    Node *loop = bind->operands[BIND_VALUE];
+    size_t effects_before = liveness->effect_count, repeats_before = liveness->repeat_count;
+    loop = node_with(context, loop, LOOP_BODY, sweep_body(liveness, loop->operands[LOOP_BODY]));
+    liveness->effect_count -= liveness->repeat_count - repeats_before;
+    liveness->repeat_count = repeats_before;
+    if (!map_get(&liveness->used, bind->operands[BIND_VARIABLE]) && liveness->effect_count == effects_before)
+        return NULL;
+    for (size_t i = 0; i < LOOP_BODY; i++)
+        mark(liveness, loop->operands[i]);
+    return node_with(context, bind, BIND_VALUE, loop);
 }
 
 /* An INVOKE that defines no tensor writes to its arguments. */
@@ -140,9 +156,13 @@ static Node *sweep(Liveness *liveness, Node *statement) {
         note_mutated(liveness->lowering, statement->operands[BIND_VALUE]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);
-    if (statement->kind == NODE_BIND && statement->operands[BIND_VALUE]->kind == NODE_CONDITIONAL)
+    Node *value = statement->kind == NODE_BIND ? statement->operands[BIND_VALUE] : NULL;
+    if (node_is(value, NODE_CONDITIONAL))
         return sweep_conditional(liveness, statement);
-    if (statement->kind != NODE_BIND || has_effect(liveness->lowering, statement->operands[BIND_VALUE]))
+    if (node_is(value, NODE_LOOP))
+        return sweep_loop(liveness, statement);
+    liveness->repeat_count += node_is(value, NODE_REPEAT);
+    if (!value || value->kind == NODE_REPEAT || has_effect(liveness->lowering, value))
         liveness->effect_count++;
     else if (!map_get(&liveness->used, statement->operands[BIND_VARIABLE]))
         return NULL;
@@ -167,5 +187,5 @@ static Node *sweep_body(Liveness *liveness, Node *body) {
 }
 
 Node *drop_dead_bindings(Lowering *lowering, Node *body) {
-    return sweep_body(&(Liveness){lowering, lowering->context, {.arena = lowering->context->arena}, 0}, body);
+    return sweep_body(&(Liveness){lowering, lowering->context, {.arena = lowering->context->arena}, 0, 0}, body);
 }

@@ -16,6 +16,14 @@ void emit(Emitter *emitter, Node *statement) {
     elements_note(lowering->elements, statement);
 }
 
+Node *finish_body(Emitter *emitter, Node *result) {
+    Context *context = emitter->context;
+    LIST_FOR_EACH (statement, &emitter->statements)
+        if (emitter->is_in_loop && (*statement)->kind == NODE_INVOKE)
+            *statement = as_update(context, *statement);
+    return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements)), result);
+}
+
 void emit_assertion(Emitter *emitter, Node *condition, const char *message) {
     Context *context = emitter->context;
     if (!prove(context, condition))

@@ -1,7 +1,7 @@
 /* From script form to kernel form: one forward walk over each Relax function, which knows a value for every old
  * variable. So aliases, tuples and sizes vanish, and a callee is inlined by walking it with its arguments as values,
- * which lets the planner fuse and fold across the call. */
-#include "core/passes/kernel_form/kernel_form.h"
+ * which lets the planner fuse and fold across the call. This is the only inliner. */
+#include "core/passes/kernel_form/scope.h"
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
@@ -13,108 +13,18 @@
 /* Past these, calls stay calls. */
 enum { INLINING_DEPTH = 32, INLINED_STATEMENTS = 1 << 18 };
 
-/* The values of the variables of one function or branch. */
-typedef struct Scope {
-    Emitter *emitter;
-    Context *context;
-    Map values;
-    const struct Scope *enclosing; /* For a branch. */
-    const struct Scope *caller;    /* For an inlined function. */
-    Node *function;
-    int depth;
-} Scope;
-
-/* Values */
-
-static Scope scope_open(Emitter *emitter, Node *function, const Scope *caller) {
-    Scope scope = {emitter, emitter->context, {.arena = emitter->context->arena}, .function = function};
-    scope.caller = caller;
-    scope.depth = caller ? caller->depth + 1 : 0;
-    return scope;
-}
-
-static Node *value_of(const Scope *scope, const Node *variable) {
-    Node *value = NULL;
-    for (; scope && !value; scope = scope->enclosing)
-        value = map_get(&scope->values, variable);
-    return value;
-}
-
-static Node *replace_variable(void *state, Node *node) {
-    if (!node->variables || node->kind == NODE_FUNCTION_TYPE)
-        return node;
-    if (node->kind != NODE_VARIABLE)
-        return NULL;
-    Node *value = value_of(state, node);
-    return value ? value : node;
-}
-
-static Node *settle_shapes(void *state, Node *node) {
-    Context *context = ((const Scope *)state)->context;
-    if (node->kind == NODE_TENSOR_TYPE && node->value.integer == UNKNOWN_RANK && type_shape(node))
-        return node_create(context, node->kind, node->dtype, INTEGER_VALUE(type_shape(node)->count), node->operands,
-                           node->count);
-    return node->kind == NODE_SHAPE ? simplify(context, node) : node;
-}
-
-/* An atom, a type or a call, with values in place of its variables. */
-static Node *translate(Scope *scope, Node *node) {
-    return node_rewrite(scope->context, node,
-                        &(Rewriter){.before = replace_variable, .after = settle_shapes, .state = scope});
-}
-
-/* Matching types */
-
-static bool is_new_size(const Scope *scope, const Node *node) {
-    return node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !value_of(scope, node);
-}
-
-/* Gives a size that a pattern defines the value that is known of it. No size is negative, whether or not its expression
- * shows it. */
-static void learn_size(void *state, Node *size, Node *value) {
-    Scope *scope = state;
-    if (!value || !is_new_size(scope, size) || !dtype_equal(size->dtype, value->dtype))
-        return;
-    bool is_any_size = !size->operands[VARIABLE_END] && node_is_integer(size->operands[VARIABLE_LOW], 0);
-    if (is_any_size || prove(scope->context, within_bounds(scope->context, value, size)))
-        map_put(&scope->values, size, value);
-}
-
-/* A match is how a function gives a name to a size that would clutter every later kernel. */
-static void learn_plain_size(void *state, Node *size, Node *value) {
-    learn_size(state, size, value && size_is_plain(value) ? value : NULL);
-}
-
-static WalkStep define_size(void *state, Node *node) {
-    Scope *scope = state;
-    if (is_new_size(scope, node))
-        map_put(&scope->values, node, node_rebuild(scope->context, node, node->operands, node->count));
-    return node->variables && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE : WALK_PRUNE;
-}
-
-/* Makes copies of the sizes that have no value yet, since a function may be inlined many times. */
-static void define_sizes(Scope *scope, Node *node) {
-    node_walk(scope->context, node, define_size, scope);
-}
-
-static void match_value(Scope *scope, Node *variable, Node *value) {
-    Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
-    type_match_sizes(pattern, type, learn_plain_size, scope);
-    define_sizes(scope, pattern);
-    pattern = translate(scope, pattern);
-    if (!type_fits(scope->context, type, pattern))
-        value = emit_variable(scope->emitter, NODE_MATCH_CAST, variable->name, pattern, value);
-    map_put(&scope->values, variable, value);
-}
-
 /* Calls */
 
-static Node *lower_body(Scope *scope, const Node *body);
-
-static WalkStep has_value(void *state, Node *node) {
-    if (is_new_size(state, node))
-        return WALK_ABORT;
-    return node->variables && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE : WALK_PRUNE;
+/* The type that the script states for a value, without the shapes that may be false. */
+static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
+    Context *context = scope->context;
+    if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
+        return stated;
+    if (stated->kind == NODE_TENSOR_TYPE)
+        return node_with(context, stated, TYPE_SHAPE, NULL);
+    for (size_t i = 0; stated->kind == NODE_TUPLE_TYPE && actual->kind == stated->kind && i < stated->count; i++)
+        stated = node_with(context, stated, i, trusted_type(scope, stated->operands[i], actual->operands[i]));
+    return stated;
 }
 
 static bool may_inline(const Scope *scope, const Node *callee) {
@@ -124,29 +34,24 @@ static bool may_inline(const Scope *scope, const Node *callee) {
     return scope->depth < INLINING_DEPTH && scope->emitter->lowering->inlined_statements < INLINED_STATEMENTS;
 }
 
-/* The callee's result, or NULL if the call must stay: when only the running program can tell the callee's sizes. */
-static Node *inline_call(Scope *caller, Node *callee, Node *const *arguments, size_t count) {
-    Context *context = caller->context;
-    Node *parameters = callee->operands[FUNCTION_PARAMETERS];
-    if (parameters->count != count || !may_inline(caller, callee))
+/* A loop's result is checked against the type that the call states, as a recursive call's would be. */
+static Node *inline_loop(Scope *scope, const TailCalls *tail_calls, Node *stated, const char *name) {
+    Node *result = lower_loop(scope, tail_calls, name), *type = type_of(scope->context, result);
+    stated = trusted_type(scope, stated, type);
+    if (type_fits(scope->context, type, stated))
+        return result;
+    return emit_variable(scope->emitter, NODE_MATCH_CAST, name, stated, result);
+}
+
+/* The callee's result, or NULL if the call must stay. */
+static Node *inline_call(Scope *caller, Node *callee, const Node *call, const char *name) {
+    if (callee->operands[FUNCTION_PARAMETERS]->count != call->count - APPLY_ARGUMENTS || !may_inline(caller, callee))
         return NULL;
-    Scope scope = scope_open(caller->emitter, callee, caller);
-    for (size_t i = 0; i < count; i++) {
-        Node *parameter = parameters->operands[i];
-        if (!dtype_is_void(parameter->dtype) && dtype_equal(parameter->dtype, arguments[i]->dtype))
-            map_put(&scope.values, parameter, arguments[i]);
-    }
-    for (size_t i = 0; i < count; i++)
-        type_match_sizes(type_of(context, parameters->operands[i]), type_of(context, arguments[i]), learn_size, &scope);
-    if (!node_walk(context, parameters, has_value, &scope))
-        return NULL;
-    for (size_t i = 0; i < count; i++) {
-        Node *parameter = parameters->operands[i];
-        if (dtype_is_integer(parameter->dtype))
-            emit_assertion(scope.emitter, within_bounds(context, arguments[i], parameter),
-                           "a size is outside the bounds that the function states");
-        match_value(&scope, parameter, arguments[i]);
-    }
+    Scope scope = function_open(caller->emitter, callee, caller);
+    bind_parameters(&scope, call->operands + APPLY_ARGUMENTS);
+    const TailCalls *tail_calls = tail_calls_of(caller->emitter->lowering, call->operands[APPLY_CALLEE]);
+    if (tail_calls)
+        return inline_loop(&scope, tail_calls, call->operands[APPLY_TYPE], name);
     return lower_body(&scope, callee->operands[FUNCTION_BODY]);
 }
 
@@ -182,13 +87,15 @@ static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
         return known;
     Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
     if (node_is(callee, NODE_FUNCTION))
-        return inline_call(scope, callee, call->operands + APPLY_ARGUMENTS, call->count - APPLY_ARGUMENTS);
+        return inline_call(scope, callee, call, name);
     return emit_kernel_call(scope->emitter, call, name);
 }
 
 static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
     Location location = scope->context->location;
     call = resolve_closure(scope->emitter, keep_meaning(scope->emitter, call, translate(scope, call)));
+    if (scope->tail_calls && map_get(&scope->tail_calls->variables, variable))
+        return lower_repeat(scope, call, variable->name);
     if (call->operands[APPLY_CALLEE] == make_named(scope->context, NODE_EXTERN, VIEW_FUNCTION))
         call = operator_call(scope->context, "memory.view", call->operands + APPLY_ARGUMENTS,
                              call->count - APPLY_ARGUMENTS);
@@ -204,31 +111,9 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
 
 /* Statements */
 
-static Node *finish_body(Emitter *emitter, Node *result) {
-    Node *statements = make_node(emitter->context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements));
-    return MAKE(emitter->context, NODE_BODY, statements, result);
-}
-
-/* The type that the script states for a value, without the shapes that may be false. */
-static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
-    Context *context = scope->context;
-    if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
-        return stated;
-    if (stated->kind == NODE_TENSOR_TYPE)
-        return node_with(context, stated, TYPE_SHAPE, NULL);
-    for (size_t i = 0; stated->kind == NODE_TUPLE_TYPE && actual->kind == stated->kind && i < stated->count; i++)
-        stated = node_with(context, stated, i, trusted_type(scope, stated->operands[i], actual->operands[i]));
-    return stated;
-}
-
-static Scope branch_open(const Scope *scope, Emitter *emitter) {
-    Scope branch = scope_open(emitter, scope->function, scope);
-    branch.enclosing = scope;
-    return branch;
-}
-
 static Node *lower_branch(const Scope *scope, const Node *body) {
     Emitter emitter = emitter_open(scope->emitter->lowering);
+    emitter.is_in_loop = scope->emitter->is_in_loop;
     Scope branch = branch_open(scope, &emitter);
     return finish_body(&emitter, lower_body(&branch, body));
 }
@@ -284,15 +169,15 @@ static void lower_statement(Scope *scope, Node *statement) {
     }
 }
 
-static Node *lower_body(Scope *scope, const Node *body) {
+Node *lower_body(Scope *scope, const Node *body) {
     lower_statement(scope, body->operands[BODY_STATEMENTS]);
     return translate(scope, body->operands[BODY_RESULT]);
 }
 
-static Node *lower_function(Lowering *lowering, Node *function) {
+static Node *lower_function(Lowering *lowering, Node *global, Node *function) {
     Context *context = lowering->context;
     Emitter emitter = emitter_open(lowering);
-    Scope scope = scope_open(&emitter, function, NULL);
+    Scope scope = function_open(&emitter, function, NULL);
     Node *parameters = function->operands[FUNCTION_PARAMETERS];
     define_sizes(&scope, parameters);
     NODE_FOR_EACH (parameter, parameters) {
@@ -304,7 +189,9 @@ static Node *lower_function(Lowering *lowering, Node *function) {
     Node *operands[FUNCTION_OPERANDS] = {translate(&scope, parameters),
                                          translate(&scope, function->operands[FUNCTION_RESULT]),
                                          function->operands[FUNCTION_ATTRIBUTES]};
-    Node *result = lower_body(&scope, function->operands[FUNCTION_BODY]);
+    const TailCalls *tail_calls = tail_calls_of(lowering, global);
+    Node *result =
+        tail_calls ? lower_loop(&scope, tail_calls, "result") : lower_body(&scope, function->operands[FUNCTION_BODY]);
     operands[FUNCTION_RESULT] = trusted_type(&scope, operands[FUNCTION_RESULT], type_of(context, result));
     operands[FUNCTION_BODY] = drop_dead_bindings(lowering, finish_body(&emitter, result));
     return node_rebuild(context, function, operands, FUNCTION_OPERANDS);
@@ -334,7 +221,8 @@ static Node *lower_definition(Lowering *lowering, Node *global) {
     if (!function)
         return kernel_subroutine(lowering, map_get(&lowering->subroutines, global), global->value.text);
     lowering->context->location = function->location;
-    return function->kind == NODE_FUNCTION ? lower_function(lowering, function) : kernel_entry(lowering, global);
+    return function->kind == NODE_FUNCTION ? lower_function(lowering, global, function)
+                                           : kernel_entry(lowering, global);
 }
 
 Node *to_kernel_form(Context *context, Node *module, Raising raising) {
@@ -343,7 +231,7 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     module = lift_functions(context, module);
     Lowering lowering = {context, raising, .functions = editor_open(context, module).functions};
     lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = lowering.made_of_sizes =
-        lowering.broadcasts = empty;
+        lowering.broadcasts = lowering.tail_calls = empty;
     lowering.elements = elements_create(context);
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])

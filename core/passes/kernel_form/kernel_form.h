@@ -21,6 +21,7 @@ typedef struct {
     Map mutated;       /* The new variables that some later call may write to. */
     Map broadcasts;    /* new size -> LIST of the sizes that were broadcast to give it */
     Map made_of_sizes; /* The small new tensors that may have been computed from sizes alone. */
+    Map tail_calls;    /* GLOBAL -> TailCalls */
     size_t inlined_statements;
     Elements *elements; /* Of what has been emitted since a statement last could write to a tensor. */
 
@@ -35,11 +36,15 @@ typedef struct {
     Lowering *lowering;
     Context *context;
     NodeList statements;
+    bool is_in_loop;
     Map sizes; /* placeholder, or expression that is not plain -> the size that stands for it in those statements */
 } Emitter;
 
 Emitter emitter_open(Lowering *lowering);
 void emit(Emitter *emitter, Node *statement);
+
+/* The BODY of the statements so far. */
+Node *finish_body(Emitter *emitter, Node *result);
 
 /* An ASSERT, unless the condition certainly holds. */
 void emit_assertion(Emitter *emitter, Node *condition, const char *message);
@@ -108,6 +113,24 @@ Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name);
 
 /* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
 Node *kernel_entry(Lowering *lowering, Node *global);
+
+/* tail_calls.c */
+
+/* The calls that a function makes of itself in tail position. */
+typedef struct {
+    Map variables;             /* Those that the calls bind. */
+    NodeList carried;          /* The parameters and sizes that some call changes, the scalars first. */
+    bool writes_shared_tensor; /* A trip may write to a tensor that it has not made. */
+    bool is_loop;
+} TailCalls;
+
+/* NULL unless the Relax function of that GLOBAL is a loop. */
+const TailCalls *tail_calls_of(Lowering *lowering, Node *global);
+
+/* updates.c */
+
+/* An INVOKE that changes part of its source, if this one does no more than that; or else itself. */
+Node *as_update(Context *context, Node *invoke);
 
 /* dead_bindings.c */
 

@@ -132,6 +132,7 @@ static Node *export_alone(Graph *graph, const Step *step) {
         return export_group(graph, &group, 0);
     }
     Node *variable = value->tensor;
+    map_put(&graph->memory->folded, variable, value);
     return MAKE(graph->context, NODE_BIND, variable, constant_tensor(graph, value));
 }
 

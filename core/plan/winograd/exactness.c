@@ -119,7 +119,7 @@ static WalkStep mark_tensor(void *state, Node *node) {
     return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-/* What another function or a branch does with a tensor is not looked into. */
+/* What another function, a branch or a loop does with a tensor is not looked into. */
 static bool is_decisive_statement(const Marker *marker, const Node *statement) {
     if (statement->kind == NODE_INVOKE) {
         NODE_FOR_EACH (output, statement->operands[INVOKE_OUTPUTS])
@@ -130,7 +130,8 @@ static bool is_decisive_statement(const Marker *marker, const Node *statement) {
     if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST)
         return false;
     const Node *value = statement->operands[BIND_VALUE];
-    return value->kind == NODE_APPLY || value->kind == NODE_CONDITIONAL ||
+    bool is_loop = value->kind == NODE_LOOP || value->kind == NODE_REPEAT;
+    return value->kind == NODE_APPLY || value->kind == NODE_CONDITIONAL || is_loop ||
            map_get(&marker->tensors, statement->operands[BIND_VARIABLE]);
 }
 

@@ -105,7 +105,7 @@ static WalkStep find_undeclared(void *state, Node *node) {
     if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
         !map_get(&census->writer->names, node))
         LIST_PUSH(census->bound.arena, &census->undeclared, node);
-    bool is_function = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION;
+    bool is_function = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION || node->kind == NODE_LOOP;
     bool is_foreign =
         is_function ? node != census->function : node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY;
     return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;

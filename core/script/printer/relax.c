@@ -135,10 +135,34 @@ static void write_conditional(Writer *writer, const char *name, const Node *cond
     write_branch(writer, name, conditional->operands[CONDITIONAL_ELSE]);
 }
 
+static void write_loop_call(Writer *writer, const char *name, Node *variable, const Node *values) {
+    write_target(writer, name, variable);
+    PRINT(&writer->printer, "%s(", writer->loop_name);
+    write_values(writer, values->operands, values->count);
+    PRINT(&writer->printer, ")");
+}
+
+/* A loop is a nested function that calls itself in tail position. */
+static void write_loop(Writer *writer, const char *name, Node *variable, const Node *loop) {
+    Node *function = MAKE(writer->context, NODE_FUNCTION, loop->operands[LOOP_VARIABLES], loop->operands[LOOP_TYPE],
+                          NULL, loop->operands[LOOP_BODY]);
+    const char *outer_name = writer->loop_name;
+    writer->loop_name = claim_name(writer, "loop");
+    size_t mark = writer->claims.count;
+    write_function(writer, function, writer->loop_name);
+    release_names(writer, mark);
+    write_loop_call(writer, name, variable, loop->operands[LOOP_INITIAL]);
+    writer->loop_name = outer_name;
+}
+
 static void write_bind(Writer *writer, Node *variable, Node *value) {
     const char *name = define_name(writer, variable);
     if (value->kind == NODE_CONDITIONAL) {
         write_conditional(writer, name, value);
+    } else if (value->kind == NODE_LOOP) {
+        write_loop(writer, name, variable, value);
+    } else if (value->kind == NODE_REPEAT) {
+        write_loop_call(writer, name, variable, value->operands[REPEAT_VALUES]);
     } else if (value->kind == NODE_FUNCTION) {
         size_t mark = writer->claims.count;
         write_function(writer, value, name);

@@ -15,6 +15,7 @@ typedef struct {
     Context *context;
     int indent;
     bool in_class, is_unchecked;
+    const char *loop_name; /* Of the function that stands for the innermost Relax LOOP. */
 
     Map names; /* VARIABLE or BUFFER -> its name in the text */
     Map taken; /* name in scope -> the next suffix to try for it */

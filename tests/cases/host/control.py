@@ -83,7 +83,7 @@ class Recursion:
     @R.function
     def count(k: R.Prim("int64"), x: R.Tensor((2,), "int32")) -> R.Tensor((2,), "int32"):
         if k > 0:
-            y = Recursion.count(k - 1, x + R.const(1, "int32"))
+            y = Recursion.count(k - 1, x) + R.const(1, "int32")
         else:
             y = x
         return y
