@@ -170,6 +170,12 @@ ENCODER_LAYERS = {
         "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [4, 4, 10], scale = 0.3>(x, w, b, mask, , add)",
         {"w": random(16, 18), "b": random(18), "mask": np.int32([3, 2]), "add": random(1, 2, 3, 3)},
     ),
+    "quantized": (
+        """codes, scale, zero = DynamicQuantizeLinear(x)
+           y = com.microsoft.QAttention<num_heads = 2>(codes, w, bias, scale, scales, mask, zero, zeros)""",
+        {"w": np.int8(random(16, 12) * 60), "scales": random(12) / 60, "zeros": np.int8(random(12) * 3)}
+        | {"bias": random(12), "mask": np.int32([3, 2])},
+    ),
     "cross attention": (
         """y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, k, v, bias, mask)""",
         {"k": random(2, 7, 16), "v": random(2, 7, 6), "bias": random(38), "mask": np.int32([7, 3])},
@@ -228,6 +234,25 @@ def test_embedding_norm(tenon: Tenon) -> None:
     node = "y, ends, sum = com.microsoft.EmbedLayerNormalization(ids, segments, words, places, kinds, g, b, mask)"
     model = onnx_model(node, inputs, weights, outputs="y, ends, sum", shapes=dict.fromkeys(inputs, "batch,n"))
     assert_agrees(tenon, model, inputs)
+
+
+@pytest.mark.parametrize(
+    ("node", "heads", "peer"),
+    [
+        ("LinearAttention<q_num_heads = 2, kv_num_heads = 2, v_num_heads = 4>", 4, by_reference),
+        ("com.microsoft.LinearAttention<q_num_heads = 2, kv_num_heads = 4, scale = 0.4>", 4, by_runtime),
+        ("LinearAttention<q_num_heads = 2, kv_num_heads = 1>", 1, by_reference),
+    ],
+)
+def test_linear_attention(tenon: Tenon, node: str, heads: int, peer: Any) -> None:
+    def call(count: int) -> Arrays:
+        widths = {"q": 6, "k": 3 * min(heads, 2), "v": 5 * heads, "decay": heads, "beta": heads}
+        return {name: random(2, count, width) for name, width in widths.items()} | {"state": random(2, heads, 3, 5)}
+
+    shapes = {name: f"b,n,{array.shape[2]}" for name, array in call(1).items() if name != "state"}
+    nodes = f"y, next = {node}(q, k, v, state, decay, beta)"
+    model = onnx_model(nodes, call(1), outputs="y, next", shapes=shapes, opset=29 if peer is by_reference else 21)
+    assert_agrees(tenon, model, call(4), call(1), peer=peer)
 
 
 @pytest.mark.parametrize("node", ["SwiGLU<alpha = 0.5>", 'GeGLU<approximate = "tanh">'])

@@ -2,6 +2,7 @@
 #include "core/onnx/families.h"
 #include "core/onnx/operators/attention.h"
 #include "core/onnx/operators/axes.h"
+#include "core/onnx/operators/quantized.h"
 
 enum { QUERY, KEY, VALUE, PROJECTIONS };
 
@@ -104,6 +105,13 @@ static Node *translate_attention(OnnxCall *call) {
     return attend_to_projected(call, R("matmul", input, onnx_input(call, "weights")));
 }
 
+static Node *translate_quantized_attention(OnnxCall *call) {
+    OnnxQuantized input = onnx_quantized(call, "input", "input_scale", "input_zero_point");
+    OnnxQuantized weights = onnx_quantized(call, "weights", "weight_scale", "weight_zero_point");
+    return attend_to_projected(
+        call, onnx_cast(call, onnx_quantized_product(call, input, weights), tensor_dtype(input.scale)));
+}
+
 /* MultiHeadAttention */
 
 /* The parts from `first` on, out of (batch, sequence, head, part, feature). */
@@ -167,6 +175,10 @@ const OnnxOperator ONNX_MULTIHEAD_OPERATORS[] = {
      "input, weights, bias?, mask?, past?, attention_bias?; qkv_hidden_sizes, "
      "rotary_embedding_dim, " PROJECTED_ATTRIBUTES,
      translate_attention, NULL},
+    {"com.microsoft.QAttention", 1,
+     "input, weights, bias, input_scale, weight_scale, mask?, input_zero_point?, weight_zero_point?, "
+     "past?; " PROJECTED_ATTRIBUTES,
+     translate_quantized_attention, NULL},
     {"com.microsoft.MultiHeadAttention", 1,
      "query, key?, value?, bias?, mask?, attention_bias?, past_key?, past_value?; " ATTRIBUTES,
      translate_multihead_attention, NULL},

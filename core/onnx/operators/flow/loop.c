@@ -84,7 +84,9 @@ static void pass_stack(Trial *trial, OnnxCall *outside, size_t position) {
     trial->row_sizes[position] = make_list(call->context, LIST_ITEMS(&known));
     Node *sizes = stack_sizes(trial, position);
     Node *stack = part_take_tensor(call, &trial->parameters, tensor_dtype(row), sizes);
-    Node *next = (sizes_vary(sizes) ? pile_push : pile_put)(call, stack, trial->index, R("expand_dims", row, INDEX(0)));
+    Node *next = stack;
+    if (!node_is_integer(trial->trips, 0)) /* Otherwise no row would fit. */
+        next = (sizes_vary(sizes) ? pile_push : pile_put)(call, stack, trial->index, R("expand_dims", row, INDEX(0)));
     pass(trial, zeros_of(outside, tensor_dtype(row), sizes), next);
 }
 
