@@ -53,7 +53,7 @@ def by_runtime(model: onnx.ModelProto, inputs: Arrays) -> list[Any]:
     """ONNX Runtime's results, with its rewriting turned off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, dict(inputs)))
 
 

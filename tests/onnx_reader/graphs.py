@@ -16,7 +16,13 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 from .steps import STEPS, Graph, Value
 
 OPSETS = [9, 10, 11, 12, 13, 14, 17, 18, 19, 21, 23]
-REFUSALS = (runtime.Fail, runtime.InvalidArgument, runtime.InvalidGraph, runtime.NotImplemented, runtime.RuntimeException)
+REFUSALS = (
+    runtime.Fail,
+    runtime.InvalidArgument,
+    runtime.InvalidGraph,
+    runtime.NotImplemented,
+    runtime.RuntimeException,
+)
 MOST_ELEMENTS = 20_000
 
 
@@ -62,7 +68,9 @@ class RandomGraph(Graph):
             for name, given in self.inputs.items()
         ]
         nodes = self.chance.sample(self.nodes, len(self.nodes)) if shuffled else self.nodes
-        graph = helper.make_graph(nodes, "random", inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.weights)
+        graph = helper.make_graph(
+            nodes, "random", inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.weights
+        )
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=IR_VERSION)
 
     def evaluate(self, name: str) -> list[Any] | None:

@@ -350,7 +350,9 @@ def linear(graph: Graph, x: Value) -> str:
 def attend(graph: Graph, x: Value) -> str:
     bounded = graph("Tanh", x.name)
     keys = graph("Transpose", bounded, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-    scores = graph.pick(graph("MatMul", bounded, keys), graph("Einsum", bounded, bounded, equation="...ik,...jk->...ij"))
+    scores = graph.pick(
+        graph("MatMul", bounded, keys), graph("Einsum", bounded, bounded, equation="...ik,...jk->...ij")
+    )
     return graph("MatMul", graph("Softmax", scores, axis=x.rank - 1), x.name)
 
 

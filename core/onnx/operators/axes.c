@@ -1,29 +1,15 @@
 #include "core/onnx/operators/axes.h"
 
 #include "core/ir/tensor.h"
-#include "core/ir/walk.h"
 
 /* Sizes */
-
-bool onnx_is_size(OnnxCall *call, Node *value) {
-    NodeList variables = node_collect(call->context, value, NODE_VARIABLE);
-    LIST_FOR_EACH (variable, &variables)
-        if (!prove(call->context, AT_LEAST(*variable, 0)))
-            return false;
-    return size_is_plain(value) && !prove(call->context, LESS(value, 0));
-}
-
-Node *onnx_size(OnnxCall *call, Node *value) {
-    value = simplify(call->context, value);
-    return onnx_is_size(call, value) ? value : relax_as_size(call->builder, value);
-}
 
 Node *onnx_sizes(OnnxCall *call, const Node *values) {
     if (values->count > MAXIMUM_RANK)
         ONNX_FAIL(call, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
     Node *sizes[MAXIMUM_RANK];
     for (size_t i = 0; i < values->count; i++)
-        sizes[i] = onnx_size(call, values->operands[i]);
+        sizes[i] = relax_as_size(call->builder, values->operands[i]);
     return make_list(call->context, sizes, values->count);
 }
 
@@ -90,7 +76,7 @@ Node *onnx_unlisted(OnnxCall *call, const Node *sizes, const Node *axes) {
         place = PLUS(place, SELECT(is_listed, 0, 1));
     }
     for (int i = 0; i < count; i++)
-        kept[i] = onnx_size(call, onnx_value_for(places, sizes, i, INDEX(0)));
+        kept[i] = relax_as_size(call->builder, onnx_value_for(places, sizes, i, INDEX(0)));
     return make_list(call->context, kept, (size_t)count);
 }
 

@@ -5,12 +5,7 @@
 
 #include "core/onnx/call.h"
 
-/* Whether an int64 is plain arithmetic on sizes, such as `(n - 3) // 2`, and so holds no number that was data. */
-bool onnx_is_size(OnnxCall *call, Node *value);
-
-/* An int64 as a size: itself if it is one already, so that it stays equal to its source, and otherwise a new size. */
-Node *onnx_size(OnnxCall *call, Node *value);
-Node *onnx_sizes(OnnxCall *call, const Node *values); /* The same for a LIST. */
+Node *onnx_sizes(OnnxCall *call, const Node *values); /* `relax_as_size` for a LIST. */
 
 /* A LIST of distinct axes below `rank`, from an attribute or an input; or NULL if that is left out. */
 Node *onnx_axes(OnnxCall *call, const char *name, int rank);

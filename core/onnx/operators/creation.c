@@ -47,7 +47,7 @@ static Node *float_range(OnnxCall *call, Node *start, Node *limit, Node *delta) 
     Node *steps = R("ceil", R("divide", distance, onnx_cast(call, delta, DTYPE_FLOAT(64))));
     Node *count = whole_number(call, onnx_cast(call, steps, DTYPE_INDEX));
     relax_require(call->builder, LESS(count, INT64_MAX), "the range has no end");
-    Node *positions = R("arange(dtype)", onnx_size(call, GREATEST(count, 0)), DTYPE(tensor_dtype(start)));
+    Node *positions = R("arange(dtype)", relax_as_size(call->builder, GREATEST(count, 0)), DTYPE(tensor_dtype(start)));
     return R("add", R("multiply", positions, onnx_widen(call, delta)), start);
 }
 
@@ -70,7 +70,7 @@ static Node *translate_one_hot(OnnxCall *call) {
     Node *indices = onnx_cast(call, onnx_input(call, "indices"), DTYPE_INDEX), *values = onnx_input(call, "values");
     Node *depth = onnx_cast(call, onnx_scalar(call, "depth", onnx_input(call, "depth")), DTYPE_INDEX);
     int rank = tensor_rank(indices), axis = onnx_axis(call, onnx_integer(call, "axis", -1), rank + 1);
-    Node *size = onnx_size(call, whole_number(call, depth));
+    Node *size = relax_as_size(call->builder, whole_number(call, depth));
     if (call->opset >= 11) {
         Node *is_negative = R("less", indices, onnx_like(call, indices, 0));
         indices = R("where", is_negative, R("add", indices, depth), indices);

@@ -36,7 +36,7 @@ static Node *translate_split(OnnxCall *call) {
     if (lengths->count != call->output_count)
         ONNX_FAIL(call, "'split' must have a length for each output");
     for (size_t i = 0; i < lengths->count; i++) {
-        Node *end = simplify(call->context, PLUS(start, onnx_size(call, lengths->operands[i])));
+        Node *end = simplify(call->context, PLUS(start, relax_as_size(call->builder, lengths->operands[i])));
         if (onnx_wants(call, i))
             onnx_output(call, i, onnx_slice(call, input, axis, start, end));
         start = end;

@@ -82,7 +82,7 @@ static Node *translate_pack(OnnxCall *call) {
 }
 
 static Node *translate_unpack(OnnxCall *call) {
-    Node *x = onnx_input(call, "X"), *count = onnx_size(call, onnx_index(call, "count"));
+    Node *x = onnx_input(call, "X"), *count = relax_as_size(call->builder, onnx_index(call, "count"));
     Packing packing = read_packing(call, x);
     Node *words = onnx_cast(call, R("permute_dims", x, packing.order), DTYPE_INDEX);
     Node *groups = join_digits(call, split_digits(call, words, word_of(call, tensor_dtype(x))), packing.bits);

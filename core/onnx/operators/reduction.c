@@ -154,8 +154,9 @@ static Node *translate_top_k(OnnxCall *call) {
     Node *x = onnx_input(call, "X"), *k = onnx_index(call, call->opset < 10 ? "k" : "K");
     if (!k)
         ONNX_FAIL(call, "it needs the attribute 'k'");
-    Node *both = R("dynamic_topk(axis, largest, dtype)", x, onnx_size(call, k), INDEX(onnx_integer(call, "axis", -1)),
-                   BOOLEAN(onnx_integer(call, "largest", 1)), DTYPE(DTYPE_INDEX));
+    Node *both =
+        R("dynamic_topk(axis, largest, dtype)", x, relax_as_size(call->builder, k),
+          INDEX(onnx_integer(call, "axis", -1)), BOOLEAN(onnx_integer(call, "largest", 1)), DTYPE(DTYPE_INDEX));
     onnx_output(call, 1, item_of(both, 1));
     return item_of(both, 0);
 }

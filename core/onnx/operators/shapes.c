@@ -43,7 +43,7 @@ static Node *remaining_size(OnnxCall *call, const Node *old, const Node *new) {
 
 /* Only a constant or data can be one of the special numbers 0 and -1. What is computed from sizes is a size. */
 static Node *is_special(OnnxCall *call, Node *entry, int number) {
-    bool is_size = entry->kind != NODE_INTEGER && onnx_is_size(call, entry);
+    bool is_size = entry->kind != NODE_INTEGER && size_is_plain(entry);
     return is_size ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, number));
 }
 
@@ -64,7 +64,7 @@ static Node *translate_reshape(OnnxCall *call) {
         Node *size = item_of(entries, i), *is_missing = is_special(call, size, -1);
         if (copies_zeros && i < tensor_rank(data))
             size = copy_if_zero(call, size, tensor_size(data, i));
-        given = node_with(call->context, given, (size_t)i, onnx_size(call, SELECT(is_missing, 1, size)));
+        given = node_with(call->context, given, (size_t)i, relax_as_size(call->builder, SELECT(is_missing, 1, size)));
         missing_count = PLUS(missing_count, CAST(DTYPE_INDEX, is_missing));
     }
     relax_require(call->builder, AT_MOST(missing_count, 1), "only one size may be -1");
