@@ -254,6 +254,14 @@ static Value *assertion(Trace *trace, const Node *call) {
     return nothing(trace, call);
 }
 
+static Value *random_key(Trace *trace, const Node *call) {
+    (void)call;
+    Value *key = trace_allocate(trace, DTYPE_INDEX, make_shape(trace->context, NULL, 0), NULL);
+    event_add_address(trace, trace_event(trace, TENON_ACTION_DRAW, 0), key->storage, key->offset);
+    trace->assembly->program->draws = true;
+    return key;
+}
+
 /* Calls */
 
 static Value *make_closure(Trace *trace, const Node *call) {
@@ -303,6 +311,7 @@ static const struct {
     {"inspect.tensor_elem_offset", element_offset},
     {"print", print},
     {"assert_op", assertion},
+    {"random_key", random_key},
     {"make_closure", make_closure},
     {"invoke_closure", invoke},
     {"invoke_pure_closure", invoke},

@@ -117,6 +117,7 @@ typedef struct {
     NodeList constants; /* The distinct CONSTANTs and FOLDs that steps use, in the order of first use. */
     LIST(ProgramFunction *) functions;
     LIST(ProgramExternal) externals;
+    bool draws; /* Random keys. */
 } Program;
 
 /* A dtype as words and manifests hold it. */

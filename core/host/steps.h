@@ -57,6 +57,7 @@ typedef enum {
     TENON_ACTION_ASSIGN,   /* nothing; pairs of a word and its value, which are all read before any is written */
     TENON_ACTION_CARRY,    /* nothing; for each tensor of a loop: the words of its two buffers, its new value's address,
                               bytes */
+    TENON_ACTION_DRAW,     /* nothing; the address of an int64, to get the library's next random key */
     TENON_ACTION_COUNT
 } TenonAction;
 

@@ -11,6 +11,8 @@
     X(ONNX_ITERATION_OPERATORS, "Loops")                        \
     X(ONNX_SEQUENCE_OPERATORS, "Sequences and optionals")       \
     X(ONNX_RECURRENT_OPERATORS, "Recurrent layers")             \
+    X(ONNX_SIGNAL_OPERATORS, "Signals")                         \
+    X(ONNX_RANDOM_OPERATORS, "Random numbers")                  \
     X(ONNX_ELEMENTWISE_OPERATORS, "Elementwise")                \
     X(ONNX_ACTIVATION_OPERATORS, "Activations")                 \
     X(ONNX_CAST_OPERATORS, "Types")                             \

@@ -29,6 +29,8 @@
     X(QUANTIZATION_OPERATORS, "Quantization")         \
     X(EINSUM_OPERATORS, "Einstein summation")         \
     X(DETERMINANT_OPERATORS, "Determinants")          \
+    X(FOURIER_OPERATORS, "Fourier transforms")        \
+    X(RANDOM_OPERATORS, "Random numbers")             \
     X(CALL_OPERATORS, "Calls, shapes and effects")    \
     X(MEMORY_OPERATORS, "Memory")                     \
     X(TRAINING_OPERATORS, "Training and distribution")

@@ -136,6 +136,11 @@ void relax_attribute(RelaxBuilder *builder, const char *key, Node *value) {
     builder->attributes = make_entry(builder->context, builder->attributes, key, value);
 }
 
+void relax_allow_effects(RelaxBuilder *builder) {
+    for (; builder; builder = builder->outer)
+        builder->flags |= FUNCTION_IMPURE;
+}
+
 static Node *for_callers(const RelaxBuilder *builder, Node *type) {
     return type_within(builder->context, type, (VariableSet){is_visible_in_signature, builder});
 }

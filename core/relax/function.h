@@ -31,6 +31,9 @@ Node *relax_parameter(RelaxBuilder *builder, const char *name, Node *type);
 void relax_add_parameter(RelaxBuilder *builder, Node *variable); /* The same for a variable that exists. */
 void relax_attribute(RelaxBuilder *builder, const char *key, Node *value);
 
+/* Makes the function impure, and those around it. None of them may have declared its result yet. */
+void relax_allow_effects(RelaxBuilder *builder);
+
 /* States a type for the result, which the call checks if it cannot be inferred. Returns what callers can see of it. */
 Node *relax_state_result(RelaxBuilder *builder, Node *type);
 

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -86,11 +87,34 @@ static void explain_crash(int number) {
     raise(number);
 }
 
+/* Only a library that draws is sure to have room for a seed. */
+static bool draws(const TenonVariant *variant) {
+    for (int i = 0; i < variant->function_count; i++)
+        for (int j = 0; j < variant->functions[i].step_count; j++)
+            if (variant->functions[i].steps[j].action == TENON_ACTION_DRAW)
+                return true;
+    return false;
+}
+
+static uint64_t read_seed(const Command *command) {
+    const char *text = command_option(command, OPTION_SEED);
+    if (!text)
+        return 0;
+    errno = 0;
+    uint64_t seed = strtoull(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || errno)
+        command_misused(command, "--seed takes an integer from 0 to 2**64 - 1, not '%s'", text);
+    return seed;
+}
+
 Call *call_open(Command *command) {
     Call *call = ARENA_NEW(command->arena, Call, 1);
     const char *file = command->operands.items[0];
     call->command = command;
+    uint64_t seed = read_seed(command);
     (is_shared_library(file) ? open_library : open_script)(call, file);
+    if (draws(call->library->variants))
+        tenon_set_seed(call->library->state, seed);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = explain_crash, .sa_flags = SA_RESETHAND}, NULL);
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;

@@ -138,14 +138,13 @@ static void add_measures(Exports *exports, size_t index, const char *name) {
 }
 
 /* Python looks a function up by its own name, so letters of other scripts stay. */
-static void add_ffi(Exports *exports, size_t index) {
-    const char *own = library_function(exports->library, index)->name;
+static void add_ffi(Exports *exports, TenonExportKind kind, size_t index, const char *own) {
     char *name = text_identifier(exports->arena, own);
     for (size_t i = 0; own[i]; i++)
         if (own[i] & 0x80)
             name[i] = own[i];
     const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
-    Draft ffi = draft(exports, TENON_EXPORT_FFI, index, "int ", unused_name(exports->arena, &exports->names, symbol));
+    Draft ffi = draft(exports, kind, index, "int ", unused_name(exports->arena, &exports->names, symbol));
     /* Emitted C spells these types as TVM's does. */
     add_parameter(&ffi, "void* ", "handle", 'p');
     add_parameter(&ffi, "void* ", "arguments", 'p');
@@ -172,6 +171,11 @@ static void add_services(Exports *exports) {
     finish(&error);
     exports->release = add_service(exports, TENON_EXPORT_RELEASE, "release", "TenonTensor *", "result");
     add_service(exports, TENON_EXPORT_DESTROY, "destroy_context", "TenonContext *", "context");
+    if (!exports->library->variants[0].program->draws)
+        return;
+    Draft seed = draft(exports, TENON_EXPORT_SEED, 0, "void ", prefixed(exports, "seed"));
+    add_parameter(&seed, "uint64_t ", "seed", 'i');
+    finish(&seed);
 }
 
 /* Sizes are measured on whichever variant runs, so all must ask for the same symbols. */
@@ -207,7 +211,9 @@ Exports exports_list(Context *context, const Library *library) {
         add_measures(&exports, i, names.items[i]);
     }
     for (size_t i = 0; library->shared && i < names.count; i++)
-        add_ffi(&exports, i);
+        add_ffi(&exports, TENON_EXPORT_FFI, i, library_function(library, i)->name);
+    if (library->shared && program->draws)
+        add_ffi(&exports, TENON_EXPORT_FFI_SEED, 0, "seed");
     return exports;
 }
 

@@ -18,6 +18,10 @@ typedef struct {
     LIST(ExportParameter) parameters;
 } Export;
 
+static inline bool export_is_for_ffi(const Export *export) {
+    return export->kind == TENON_EXPORT_FFI || export->kind == TENON_EXPORT_FFI_SEED;
+}
+
 typedef struct {
     const Library *library;
     Arena *arena;

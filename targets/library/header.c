@@ -203,6 +203,7 @@ Bytes library_header(Context *context, const Library *library) {
         [TENON_EXPORT_ERROR] = "Why the calling thread's last failed call failed. The text lasts until its next does.",
         [TENON_EXPORT_RELEASE] = "Frees a result that the library allocated, and sets it to zeros.",
         [TENON_EXPORT_DESTROY] = "Joins the threads that the context has started, if any.",
+        [TENON_EXPORT_SEED] = "Starts the library's random numbers again, from this seed. At first the seed is 0.",
         [TENON_EXPORT_WORKSPACE] = "The workspace for these sizes; -1 if they are out of range.",
         [TENON_EXPORT_SHAPE] = "The result's shape for these sizes.",
     };
@@ -211,7 +212,7 @@ Bytes library_header(Context *context, const Library *library) {
     LIST_FOR_EACH (export, &header.exports.items) {
         if (export->kind == TENON_EXPORT_CALL)
             write_call(&header, export);
-        else if (export->kind != TENON_EXPORT_FFI)
+        else if (!export_is_for_ffi(export))
             write_declaration(&header, COMMENTS[export->kind], export);
     }
     LIST_FOR_EACH (external, &library->variants[0].program->externals)

@@ -262,6 +262,9 @@ static Table write_state(Tables *tables) {
     table_begin(tables, "TenonLibraryState", "state");
     record_begin(tables);
     field_table(tables, (Table){0});
+    field_int32(tables, 0);
+    field_int32(tables, 0);
+    field_int64(tables, 0);
     record_end(tables);
     return table_end(tables);
 }

@@ -14,7 +14,9 @@ static void write_words(Text *text, const Export *export) {
     text_append(text, "    const TenonWord tenon_words[] = {\n");
     LIST_FOR_EACH (parameter, &export->parameters) {
         char letter = parameter->letter;
-        const char *field = letter == 'p' ? "pointer = (void *)(uintptr_t)" : letter == 'f' ? "real = " : "integer = ";
+        const char *field = letter == 'p'   ? "pointer = (void *)(uintptr_t)"
+                            : letter == 'f' ? "real = "
+                                            : "integer = (int64_t)";
         text_print(text, "        {.%s%s},\n", field, parameter->name);
     }
     text_append(text, "    };\n");
@@ -37,7 +39,7 @@ static void check_name(Context *context, const char *name) {
 
 /* Several such files may be linked together, and each may have a `main`: so the FFI's symbols are weak. */
 static void write_entry(Text *text, const Export *export, const char *place) {
-    text_append(text, export->kind == TENON_EXPORT_FFI ? "\n__attribute__((weak)) " : "\n");
+    text_append(text, export_is_for_ffi(export) ? "\n__attribute__((weak)) " : "\n");
     export_write_prototype(text, export);
     text_append(text, ";\n");
     export_write_prototype(text, export);

@@ -60,7 +60,7 @@ typedef struct TenonAccelerator {
     /* `read` waits for the work so far. So does a profile, by reading no bytes. */
     int32_t (*copy)(TenonSession *session, void *destination, const void *source, int64_t bytes);
     int32_t (*read)(TenonSession *session, void *host, const void *source, int64_t bytes);
-    int32_t (*write)(TenonSession *session, void *destination, const void *host, int64_t bytes); /* For `tenon run`. */
+    int32_t (*write)(TenonSession *session, void *destination, const void *host, int64_t bytes);
     int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
 } TenonAccelerator;
 

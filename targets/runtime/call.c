@@ -142,12 +142,14 @@ TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord
         return tenon_call(exported->library, exported->function, arguments,
                           arguments[tenon_passed_count(function)].pointer, NULL);
 #if TENON_HOSTED
+    case TENON_EXPORT_FFI_SEED: return tenon_seed_from_ffi(exported, arguments);
     case TENON_EXPORT_FFI: return tenon_call_from_ffi(exported, arguments);
 #endif
     case TENON_EXPORT_WORKSPACE:
     case TENON_EXPORT_SHAPE: return tenon_measure(exported, arguments);
     case TENON_EXPORT_RELEASE: tenon_release_result(arguments[0].pointer); return 0;
     case TENON_EXPORT_DESTROY: tenon_destroy_context(arguments[0].pointer); return 0;
+    case TENON_EXPORT_SEED: tenon_set_seed(exported->library->state, (uint64_t)arguments[0].integer); return 0;
     case TENON_EXPORT_ERROR: return (intptr_t)tenon_last_error();
     default: return -1;
     }

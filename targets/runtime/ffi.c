@@ -259,6 +259,17 @@ static int tenon_give_result(TenonFfiCall *call, TenonAny *any) {
 
 /* The call */
 
+enum { TENON_FFI_HANDLE, TENON_FFI_ARGUMENTS, TENON_FFI_COUNT, TENON_FFI_RESULT }; /* What TVM passes. */
+
+TENON_INTERNAL int32_t tenon_seed_from_ffi(const TenonExport *exported, const TenonWord *arguments) {
+    const TenonAny *seed = arguments[TENON_FFI_ARGUMENTS].pointer;
+    if ((int32_t)arguments[TENON_FFI_COUNT].integer != 1 || seed->tag != TENON_FFI_INT)
+        return tenon_refuse_call("seed takes one integer");
+    tenon_set_seed(exported->library->state, (uint64_t)seed->value.integer);
+    *(TenonAny *)arguments[TENON_FFI_RESULT].pointer = (TenonAny){0};
+    return 0;
+}
+
 static int tenon_take_output(TenonFfiCall *call, TenonAny any) {
     bool is_tensor = any.tag == TENON_FFI_TENSOR || any.tag == TENON_FFI_TENSOR_POINTER;
     if (call->function->patterns[call->next].kind == TENON_KIND_SCALAR)
@@ -289,11 +300,10 @@ static int tenon_raise_status(int32_t status) {
 }
 
 static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exported, const TenonWord *ffi) {
-    enum { HANDLE, ARGUMENTS, COUNT, RESULT };
     const TenonFunction *function = call->function;
     const TenonAccelerator *accelerator = exported->library->accelerator;
     TenonContext context = {0};
-    if (tenon_take_all(call, ffi[ARGUMENTS].pointer, (int32_t)ffi[COUNT].integer))
+    if (tenon_take_all(call, ffi[TENON_FFI_ARGUMENTS].pointer, (int32_t)ffi[TENON_FFI_COUNT].integer))
         return -1;
     if (accelerator && TVMFFIEnvGetStream)
         context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(function, call->values));
@@ -302,7 +312,7 @@ static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exporte
         return tenon_raise_status(status);
     bool has_outputs = call->next > function->parameter_count;
     call->layout = has_outputs || (function->is_kernel && !function->result_count) ? "-" : function->result_layout;
-    return tenon_give_result(call, ffi[RESULT].pointer);
+    return tenon_give_result(call, ffi[TENON_FFI_RESULT].pointer);
 }
 
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments) {

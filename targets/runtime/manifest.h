@@ -95,7 +95,17 @@ typedef struct {
 /* All that changes in a library. It starts as zeros. */
 typedef struct {
     _Atomic(const TenonVariant *) variant;
+
+    /* Only in a library that draws random keys. No field is wider than a pointer, which any machine has atomics for. */
+    _Atomic(uint32_t) seed_low, seed_high;
+    _Atomic(uintptr_t) draws;
 } TenonLibraryState;
+
+static inline void tenon_set_seed(TenonLibraryState *state, uint64_t seed) {
+    state->seed_low = (uint32_t)seed;
+    state->seed_high = (uint32_t)(seed >> 32);
+    state->draws = 0;
+}
 
 enum { TENON_MANIFEST_VERSION = 1 };
 
@@ -123,7 +133,9 @@ typedef enum {
     TENON_EXPORT_SHAPE,
     TENON_EXPORT_RELEASE,
     TENON_EXPORT_DESTROY,
-    TENON_EXPORT_ERROR
+    TENON_EXPORT_ERROR,
+    TENON_EXPORT_SEED,
+    TENON_EXPORT_FFI_SEED
 } TenonExportKind;
 
 typedef struct {

@@ -140,6 +140,13 @@ TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, co
     return TENON_OK;
 }
 
+TENON_INTERNAL int32_t tenon_upload(TenonActivation *active, void *destination, const void *host, int64_t bytes) {
+    TenonSession *session = &active->call->session;
+    if (session->library->accelerator)
+        return tenon_relay(active, session->library->accelerator->write(session, destination, host, bytes));
+    return tenon_copy(active, destination, host, bytes);
+}
+
 TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes) {
     TenonSession *session = &active->call->session;
     if (session->library->accelerator)

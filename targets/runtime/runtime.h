@@ -255,6 +255,7 @@ TENON_INTERNAL void tenon_make_result(TenonActivation *active, TenonBlock *block
 TENON_INTERNAL void tenon_settle_blocks(TenonCall *call); /* Frees all but the results of a call that succeeded. */
 TENON_INTERNAL void tenon_release_result(TenonTensor *result);
 TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, const void *source, int64_t bytes);
+TENON_INTERNAL int32_t tenon_upload(TenonActivation *active, void *destination, const void *host, int64_t bytes);
 TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes);
 TENON_INTERNAL void tenon_lock(TenonCall *call);
 TENON_INTERNAL void tenon_unlock(TenonCall *call);
@@ -393,6 +394,7 @@ TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t functi
                                      TenonContext *context);
 
 /* ffi.c */
+TENON_INTERNAL int32_t tenon_seed_from_ffi(const TenonExport *exported, const TenonWord *arguments);
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments);
 #endif
 

@@ -244,6 +244,15 @@ static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
     return status;
 }
 
+/* Seeds that are near each other start far apart, so that their keys do not meet. */
+static int32_t tenon_step_draw(TenonActivation *active, int32_t unused) {
+    (void)unused;
+    TenonLibraryState *state = active->call->session.library->state;
+    uint64_t seed = (uint64_t)atomic_load(&state->seed_high) << 32 | atomic_load(&state->seed_low);
+    uint64_t key = seed * 0xD1342543DE82EF95 + atomic_fetch_add(&state->draws, 1);
+    return tenon_upload(active, tenon_address(active->operands[0]), &key, sizeof key);
+}
+
 static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_KERNEL] = tenon_step_kernel,     [TENON_ACTION_CHECK] = tenon_step_check,
     [TENON_ACTION_PRINT] = tenon_step_print,       [TENON_ACTION_RESERVE] = tenon_step_reserve,
@@ -255,6 +264,7 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_SPREAD] = tenon_step_spread,     [TENON_ACTION_EXTEND] = tenon_step_extend,
     [TENON_ACTION_SCRATCH] = tenon_step_scratch,   [TENON_ACTION_GROW] = tenon_step_grow,
     [TENON_ACTION_ASSIGN] = tenon_step_assign,     [TENON_ACTION_CARRY] = tenon_step_carry,
+    [TENON_ACTION_DRAW] = tenon_step_draw,
 };
 
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {

@@ -3,6 +3,7 @@
 #include "core/onnx/families.h"
 #include "core/onnx/operators/activations.h"
 #include "core/onnx/operators/flow/flow.h"
+#include "core/onnx/operators/quantized.h"
 
 #include <string.h>
 
@@ -55,8 +56,24 @@ static Node *gate_of(OnnxCall *call, const Layer *layer, Node *tensor, int gate)
     return gates_of(call, layer, tensor, gate, 1);
 }
 
-/* The product with so many gates of W or R. */
+/* Quantized weights lie transposed. */
+static bool is_quantized(OnnxCall *call) {
+    return onnx_has(call, "W_scale");
+}
+
+static Node *weigh_quantized(OnnxCall *call, const Layer *layer, Node *x, const char *name) {
+    Arena *arena = call->context->arena;
+    OnnxQuantized all =
+        onnx_quantized(call, name, text_format(arena, "%s_scale", name), text_format(arena, "%s_zero_point", name));
+    OnnxQuantized own = {own_part(call, layer, all.codes), own_part(call, layer, all.scale),
+                         own_part(call, layer, all.zero)};
+    return onnx_quantized_product(call, onnx_quantize_dynamically(call, x), own);
+}
+
+/* The product with so many gates of W or R. An LSTM, which alone may be quantized, takes all at once. */
 static Node *weigh(OnnxCall *call, const Layer *layer, Node *x, const char *name, int first, int count) {
+    if (is_quantized(call))
+        return weigh_quantized(call, layer, x, name);
     Node *matrix = R("permute_dims", own_part(call, layer, onnx_input(call, name)));
     return R("matmul", x, gates_of(call, layer, matrix, first, count));
 }
@@ -226,10 +243,14 @@ static void require_shape(OnnxCall *call, const char *name, Node *tensor, const 
         relax_require(call->builder, EQUAL(tensor_size(tensor, axis), item_of(sizes, axis)), message);
 }
 
+static Node *matrix_sizes(OnnxCall *call, Node *directions, Node *gates, Node *inputs) {
+    return is_quantized(call) ? LIST_OF(directions, inputs, gates) : LIST_OF(directions, gates, inputs);
+}
+
 static void check_shapes(OnnxCall *call, const Layer *layer, Node *x) {
     Node *directions = INDEX(layer->direction_count), *gates = TIMES(layer->width, layer->cell->gate_count);
-    require_shape(call, "W", onnx_input(call, "W"), LIST_OF(directions, gates, tensor_size(x, -1)));
-    require_shape(call, "R", onnx_input(call, "R"), LIST_OF(directions, gates, layer->width));
+    require_shape(call, "W", onnx_input(call, "W"), matrix_sizes(call, directions, gates, tensor_size(x, -1)));
+    require_shape(call, "R", onnx_input(call, "R"), matrix_sizes(call, directions, gates, layer->width));
     require_shape(call, "B", onnx_input(call, "B"), LIST_OF(directions, TIMES(gates, 2)));
     require_shape(call, "P", onnx_input(call, "P"), LIST_OF(directions, TIMES(layer->width, 3)));
     require_shape(call, "sequence_lens", onnx_input(call, "sequence_lens"), LIST_OF(layer->batch));
@@ -256,7 +277,7 @@ static Layer read_layer(OnnxCall *call, Node *x, Direction direction) {
     while (strcmp(layer.cell->name, call->row->variant) != 0)
         layer.cell++;
     onnx_require_rank(call, "R", onnx_input(call, "R"), 3, 3);
-    layer.width = tensor_size(onnx_input(call, "R"), -1);
+    layer.width = tensor_size(onnx_input(call, "R"), is_quantized(call) ? 1 : 2);
     if (onnx_has(call, "hidden_size")) {
         Node *stated = INDEX(onnx_integer(call, "hidden_size", 0));
         relax_require(call->builder, EQUAL(layer.width, stated), "'hidden_size' does not suit 'R'");
@@ -297,5 +318,8 @@ const OnnxOperator ONNX_RECURRENT_OPERATORS[] = {
     {"GRU", 7, INPUTS ATTRIBUTES ", linear_before_reset", translate_layer, "GRU"},
     {"LSTM", 7, INPUTS ", initial_c?, P?" ATTRIBUTES ", input_forget", translate_layer, "LSTM"},
     {"RNN", 7, INPUTS ATTRIBUTES, translate_layer, "RNN"},
+    {"com.microsoft.DynamicQuantizeLSTM", 1,
+     INPUTS ", initial_c?, P?, W_scale, W_zero_point, R_scale, R_zero_point" ATTRIBUTES ", input_forget",
+     translate_layer, "LSTM"},
     {0},
 };
