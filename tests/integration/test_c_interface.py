@@ -378,3 +378,13 @@ def test_the_manuals_examples(tenon):
     for source in examples:
         printed = call(tenon, link(tenon, "example", tenon.write(source, "main.c"), "libmodel.a"))
         assert printed.split() == re.findall(r"/\* prints (\S+) \*/", source)
+
+
+def test_only_a_library_that_draws_has_a_seed(tenon):
+    tenon.build(DOUBLE)
+    assert "seed" not in (tenon.folder / "model.h").read_text()
+    script = '@R.function(pure=False)\ndef main():\n    return R.random_uniform(R.random_key(), (4,), "float64")\n'
+    tenon.build(script)
+    call(tenon, link(tenon, "shared", CALLERS / "seed.c", "-L.", "-lmodel"))
+    tenon.build(script, "--target", "c", "--emit", "c", "--prefix", "model", name="model.c")
+    call(tenon, "setarch", "-R", link(tenon, "emitted", "-fsanitize=thread", CALLERS / "seed.c", "model.c"))
