@@ -96,6 +96,35 @@ class Module:
         return y
 """
 
+LOOP = """
+@R.function
+def main(x: R.Tensor((), "float32")):
+    @R.function
+    def step(left: R.Tensor((), "float32"), total: R.Tensor((), "float32")) -> R.Tensor((), "float32"):
+        if left > R.const(0.0):
+            y = step(left - R.const(1.0), total + R.const(1.0))
+        else:
+            y = total
+        return y
+
+    return step(x, x)
+"""
+
+# Only the call can tell that the sizes stay the same.
+DATA_DEPENDENT_LOOP = """
+@R.function
+def main(x: R.Tensor((2,), "float32")):
+    @R.function
+    def step(v: R.Tensor(dtype="float32", ndim=1)) -> R.Tensor((), "float32"):
+        if R.sum(v + R.max(x)) > R.const(0.0):
+            y = step(R.unique(v) - R.const(1.0))
+        else:
+            y = R.sum(v)
+        return y
+
+    return step(x)
+"""
+
 
 class Outcome(NamedTuple):
     status: int
@@ -167,3 +196,15 @@ def test_recursion_without_a_system(tenon):
     assert measure(tenon, program, "no-memory", 5).value == 5
     assert "too deep" in measure(tenon, program, "no-memory", 3000).message
     assert measure(tenon, program, "workspace", 3000).value == 3000
+
+
+@pytest.mark.parametrize("target", ["llvm", "c"])
+def test_a_million_trips_need_neither_stack_nor_memory(tenon, target):
+    assert_fits(tenon, build(tenon, LOOP, target), 1e6, 2e6)
+
+
+def test_allocations_do_not_grow_with_the_trips(tenon):
+    program = build(tenon, DATA_DEPENDENT_LOOP, "llvm")
+    few, many = (measure(tenon, program, "workspace", trips) for trips in (3, 3000))
+    assert (few.value, many.value) == (-3, -3000)
+    assert few.allocations == many.allocations

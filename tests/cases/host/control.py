@@ -67,7 +67,7 @@ class Branches:
 # run-fails: kernel(np.array([100000000])) -> the recursion of `fibonacci` is too deep
 # run: pairs(10, np.array(0), np.array(1)) -> 55, 89, 0
 # run: chosen(True, np.array([1.0, 2.0])) -> [2.0, 4.0]
-# run: chosen(False, np.array([1.0, 3.0])) -> [1.0, 9.0]
+# run: chosen(False, np.array([1.0, 3.0])) -> [2.0, 18.0]
 @I.ir_module
 class Recursion:
     @T.prim_func(private=True)
@@ -106,7 +106,7 @@ class Recursion:
 
         @R.function
         def times(v: R.Tensor((2,), "float64")) -> R.Tensor((2,), "float64"):
-            return v * x
+            return plus(v) * x
 
         if c:
             f = plus

@@ -249,3 +249,32 @@ class WritesToAConstant:
         z = R.const([1], "float32")
         WritesToAConstant.clear(z)  # error[build]: which is a constant
         return z
+
+
+# A call is inlined even if it passes functions, or if only the running program can tell the callee's sizes.
+# omits: kernels Inlined -> Module.
+# part: Inlined
+# run: twice(x) -> x * x * x
+# run: late_sizes(np.arange(4), np.arange(3)) -> [0, 1, 2, 3, 0, 1, 2]
+# run-fails: late_sizes(np.arange(4), np.arange(2)) -> is 4, but must be 3
+@I.ir_module
+class Inlined:
+    @R.function
+    def twice(x: R.Tensor((5,), "float32")):
+        @R.function
+        def scale(v: R.Tensor((5,), "float32")):
+            return v * x
+
+        @R.function
+        def compose(f: R.Callable((R.Tensor((5,), "float32"),), R.Tensor((5,), "float32"))):
+            return f(scale(x))
+
+        return compose(scale)
+
+    @R.function(private=True)
+    def join(a: R.Tensor(("k + 1",), "int64"), b: R.Tensor(("k",), "int64")):
+        return R.concat((a, b))
+
+    @R.function
+    def late_sizes(a: R.Tensor(dtype="int64", ndim=1), b: R.Tensor(dtype="int64", ndim=1)):
+        return Inlined.join(a, b)
