@@ -39,6 +39,9 @@ struct TenonFrame {
 
     /* Starts a kernel on the library's device. NULL in a library for the CPU. */
     int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
+
+    /* Runs the rest of this unit, which needs more stack than a call may use of its caller's. */
+    int32_t (*relocate)(TenonFrame *frame, TenonKernel *rest, const TenonWord *arguments);
 };
 
 #endif

@@ -39,10 +39,8 @@ static const char *const BITWISE[INTRINSIC_COUNT] = {
 };
 
 static const char *const FRAME_FUNCTIONS[] = {
-    [FRAME_PARALLEL] = "parallel",
-    [FRAME_CALL] = "call",
-    [FRAME_FAIL] = "fail",
-    [FRAME_LAUNCH] = "launch",
+    [FRAME_PARALLEL] = "parallel", [FRAME_CALL] = "call",         [FRAME_FAIL] = "fail",
+    [FRAME_LAUNCH] = "launch",     [FRAME_RELOCATE] = "relocate",
 };
 
 static Code write_code(Writer *writer, Node *node, Place place);

@@ -100,6 +100,15 @@ void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name
                  make_sequence(context, LIST_ITEMS(&statements)));
 }
 
+void frame_define_relocation(UnitLowering *unit, const char *rest) {
+    Context *context = unit->context;
+    Node *words = make_pointer(context, "arguments", DTYPE_INDEX, SCOPE_ARGUMENTS);
+    Node *call = frame_call(unit, FRAME_RELOCATE, DTYPE_STATUS, NODES(make_named(context, NODE_GLOBAL, rest), words));
+    NodeList parameters = {0};
+    node_list_append(context, &parameters, make_list(context, NODES(unit->frame, words)));
+    add_function(unit, unit->symbol, parameters, NULL, MAKE(context, NODE_RETURN, call));
+}
+
 bool frame_is_distinct(const Node *function, const Node *parameter) {
     return parameter->dtype.code == TYPE_HANDLE && !has_scope(parameter, SCOPE_FRAME) &&
            node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT);

@@ -10,7 +10,15 @@
 #define SCOPE_ARGUMENTS "tenon.arguments" /* Words that are only read. */
 
 /* The value of a FIELD of the frame: the position of one of its functions. */
-typedef enum { FRAME_PARALLEL, FRAME_CALL, FRAME_ALLOCATE, FRAME_RELEASE, FRAME_FAIL, FRAME_LAUNCH } FrameMember;
+typedef enum {
+    FRAME_PARALLEL,
+    FRAME_CALL,
+    FRAME_ALLOCATE,
+    FRAME_RELEASE,
+    FRAME_FAIL,
+    FRAME_LAUNCH,
+    FRAME_RELOCATE
+} FrameMember;
 
 /* Operands of the CALLs of two of them. The first argument is always the frame. */
 enum { FRAME_CALL_SLOT = CALL_ARGUMENTS + 1, FRAME_CALL_WORDS };
@@ -42,6 +50,12 @@ Node *frame_pack(Context *context, NodeList *statements, Node *const *values, si
 /* Adds a function that takes the frame, words and `extra` (which may be NULL), and runs the body of `model` with its
  * parameters taken from the words. The body gets a function of its own if `body_name` is not NULL. */
 void frame_define(UnitLowering *unit, Node *model, Node *extra, const char *name, const char *body_name);
+
+/* Adds the unit's own function as one that has the runtime run the function `rest` on a larger stack. */
+void frame_define_relocation(UnitLowering *unit, const char *rest);
+
+/* Whether the script's vectors are so wide that registers spilled for them could fill the caller's stack. */
+bool needs_large_stack(Context *context, Node *function);
 
 /* Whether nothing else that a lowered function reaches overlaps what this parameter points to. */
 bool frame_is_distinct(const Node *function, const Node *parameter);

@@ -61,12 +61,16 @@ Node *lower_unit(Context *context, Node *function, const char *symbol, const cha
                  const Lowering *lowering) {
     UnitLowering unit = {context, make_pointer(context, "frame", DTYPE_UINT(8), SCOPE_FRAME), .symbol = symbol};
     unit.is_unoptimized = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_RUNS_ONCE);
+    bool relocates = needs_large_stack(context, function);
     function = lower_structure(&unit, function, lowering);
     /* Only a parameter can promise that nothing overlaps it. */
     if (!body_name && node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT) &&
         node_collect(context, function, NODE_FOR).count)
         body_name = text_format(context->arena, "%s_body", symbol);
-    frame_define(&unit, function, NULL, symbol, body_name);
+    const char *name = relocates ? text_format(context->arena, "%s_relocated", symbol) : symbol;
+    frame_define(&unit, function, NULL, name, body_name);
+    if (relocates)
+        frame_define_relocation(&unit, name);
     LIST_FOR_EACH (part, &unit.functions)
         *part = lower_expressions(&unit, lower_storage(&unit, *part, lowering), lowering);
     return make_list(context, LIST_ITEMS(&unit.functions));

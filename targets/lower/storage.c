@@ -224,3 +224,18 @@ Node *lower_storage(const UnitLowering *unit, Node *function, const Lowering *lo
         node_with(context, function, FUNCTION_BODY, hoist_scratch(&placement, function->operands[FUNCTION_BODY]));
     return lower_each(context, function, place, &placement);
 }
+
+/* Narrower vectors fit a few registers. The wider ones are counted as if all were alive at once. */
+enum { WIDE_VECTOR_BYTES = 512, SPILLED_BYTES = 12 << 10 };
+
+static WalkStep add_wide_vector(void *total, Node *node) {
+    int64_t bytes =
+        node->dtype.lanes > 1 && node_is_in(node, KINDS_OPERATION | KINDS_APPLIED) ? dtype_bytes(node->dtype) : 0;
+    *(int64_t *)total += bytes > WIDE_VECTOR_BYTES ? bytes : 0;
+    return *(int64_t *)total > SPILLED_BYTES ? WALK_ABORT : WALK_CONTINUE;
+}
+
+bool needs_large_stack(Context *context, Node *function) {
+    return !node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED) &&
+           !node_walk(context, function, add_wide_vector, &(int64_t){0});
+}

@@ -36,6 +36,7 @@ typedef struct {
     char *scratch, *scratch_top, *scratch_end; /* Kernels' buffers are stacked here, up to the top. */
     uintptr_t stack_limit;                     /* See stack.c. */
     int32_t segment_count;
+    bool is_relocated; /* The unit needs a large stack, and so do its tasks. */
 } TenonThread;
 
 /* What every frame begins with. */

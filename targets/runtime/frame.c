@@ -45,15 +45,35 @@ static void tenon_prepare_part(TenonSessionFrame *frame, const TenonJob *job, in
     }
 }
 
+static int32_t tenon_fail_stack(TenonFrame *frame) {
+    return tenon_fail(tenon_activation_of(frame), TENON_OUT_OF_MEMORY,
+                      "out of memory: cannot allocate a stack for `%s`", tenon_unit_frame(frame)->place.kernel->name);
+}
+
+typedef struct {
+    TenonSessionFrame head;
+    const TenonJob *job;
+    int64_t begin, end;
+} TenonPart;
+
+static int32_t tenon_run_trips(void *state) {
+    TenonPart *part = state;
+    return part->job->task(&part->head.frame, part->job->closure, part->begin, part->end);
+}
+
 static void tenon_run_part(void *state, int32_t index) {
     const TenonJob *job = state;
     int64_t each = job->count / job->parts, spare = job->count % job->parts;
-    int64_t begin = index * each + (index < spare ? index : spare), end = begin + each + (index < spare);
-    TenonSessionFrame frame;
-    tenon_prepare_part(&frame, job, index);
+    TenonPart part = {.job = job, .begin = index * each + (index < spare ? index : spare)};
+    part.end = part.begin + each + (index < spare);
+    if (part.begin == part.end)
+        return;
+    tenon_prepare_part(&part.head, job, index);
     TenonFloatMode callers_mode = tenon_enter_float_mode();
-    if (begin < end)
-        job->task(&frame.frame, job->closure, begin, end);
+    if (!part.head.thread.is_relocated)
+        tenon_run_trips(&part);
+    else if (tenon_run_spacious(&part.head.thread, tenon_run_trips, &part) == TENON_TOO_DEEP)
+        tenon_fail_stack(job->frame);
     tenon_leave_float_mode(callers_mode);
 }
 
@@ -95,24 +115,43 @@ static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const Te
 
 typedef struct {
     TenonSessionFrame head;
+    TenonKernel *code;
     const TenonWord *arguments;
 } TenonCallee;
 
+/* It goes on with the thread's stack and scratch memory, where its caller has got to. */
+static void tenon_prepare_callee(TenonCallee *callee, TenonFrame *frame, const TenonWord *arguments) {
+    callee->head = *(TenonSessionFrame *)frame;
+    callee->head.place = tenon_unit_frame(frame)->place;
+    callee->head.thread.active = tenon_activation_of(frame);
+    callee->head.thread.parent = NULL;
+    callee->arguments = arguments;
+}
+
 static int32_t tenon_run_callee(void *state) {
     TenonCallee *callee = state;
-    return callee->head.place.kernel->code(&callee->head.frame, callee->arguments);
+    return callee->code(&callee->head.frame, callee->arguments);
 }
 
 static int32_t tenon_frame_call(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
-    TenonCallee callee = {*(TenonSessionFrame *)frame, arguments};
-    TenonActivation *active = callee.head.thread.active = tenon_activation_of(frame);
-    callee.head.thread.parent = NULL;
-    callee.head.place = tenon_unit_frame(frame)->place;
+    TenonCallee callee;
+    tenon_prepare_callee(&callee, frame, arguments);
+    const TenonActivation *active = callee.head.thread.active;
     callee.head.place.kernel = &active->call->variant->kernels[callee.head.place.kernel->slots[slot]];
+    callee.code = callee.head.place.kernel->code;
     int32_t status = tenon_run_nested(&callee.head.thread, tenon_run_callee, &callee);
     if (status != TENON_TOO_DEEP)
         return status;
     return tenon_fail(active, TENON_FAILED, "the recursion of `%s` is too deep", callee.head.place.kernel->name);
+}
+
+static int32_t tenon_frame_relocate(TenonFrame *frame, TenonKernel *rest, const TenonWord *arguments) {
+    TenonCallee callee;
+    tenon_prepare_callee(&callee, frame, arguments);
+    callee.code = rest;
+    callee.head.thread.is_relocated = true;
+    int32_t status = tenon_run_spacious(&callee.head.thread, tenon_run_callee, &callee);
+    return status == TENON_TOO_DEEP ? tenon_fail_stack(frame) : status;
 }
 
 static void *tenon_frame_allocate(TenonFrame *frame, int64_t bytes) {
@@ -148,10 +187,11 @@ static int32_t tenon_frame_fail(TenonFrame *frame, int32_t site, const char *mes
 
 static void tenon_prepare_frame(TenonSessionFrame *head, TenonActivation *active, char *scratch, char *scratch_end) {
     head->frame = (TenonFrame){tenon_frame_parallel, tenon_frame_call, tenon_frame_allocate,
-                               tenon_frame_release,  tenon_frame_fail, NULL};
+                               tenon_frame_release,  tenon_frame_fail, NULL,
+                               tenon_frame_relocate};
     head->session = NULL;
     head->place = (TenonPlace){NULL, NULL, 0};
-    head->thread = (TenonThread){active, NULL, scratch, scratch, scratch_end, tenon_stack_limit(), 0};
+    head->thread = (TenonThread){active, NULL, scratch, scratch, scratch_end, tenon_stack_limit(), 0, false};
 }
 
 #if TENON_HOSTED

@@ -346,6 +346,7 @@ TENON_INTERNAL bool tenon_is_near_limit(const TenonThread *thread);
 enum { TENON_TOO_DEEP = -2 };
 typedef int32_t TenonWork(void *state);
 TENON_INTERNAL int32_t tenon_run_nested(TenonThread *thread, TenonWork *work, void *state);
+TENON_INTERNAL int32_t tenon_run_spacious(TenonThread *thread, TenonWork *work, void *state); /* It needs much. */
 
 /* frame.c */
 

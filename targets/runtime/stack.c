@@ -10,7 +10,8 @@
 #define TENON_STACK_BYTES (32 << 10)
 #endif
 
-/* The margins are left for the last function of a chain. That of a segment also suits the user's external functions. */
+/* The margins are left for the last function of a chain. That of a segment also suits external functions, and kernels
+ * with very wide vectors. */
 enum { TENON_STACK_MARGIN = 20 << 10, TENON_SEGMENT_MARGIN = 256 << 10 };
 enum { TENON_SEGMENT_BYTES = 1 << 20, TENON_MOST_SEGMENTS = 16 };
 
@@ -79,4 +80,9 @@ static int32_t tenon_run_in_segment(TenonThread *thread, TenonWork *work, void *
 
 TENON_INTERNAL int32_t tenon_run_nested(TenonThread *thread, TenonWork *work, void *state) {
     return tenon_stack_pointer() > thread->stack_limit ? work(state) : tenon_run_in_segment(thread, work, state);
+}
+
+TENON_INTERNAL int32_t tenon_run_spacious(TenonThread *thread, TenonWork *work, void *state) {
+    bool has_room = tenon_stack_pointer() > thread->stack_limit + TENON_SEGMENT_MARGIN;
+    return has_room ? work(state) : tenon_run_in_segment(thread, work, state);
 }

@@ -125,6 +125,22 @@ def main(x: R.Tensor((2,), "float32")):
     return step(x)
 """
 
+WIDE_VECTORS = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def kernel(x: T.Buffer((4096,), "float32"), y: T.Buffer((4096,), "float32")):
+        for i in T.parallel(4):
+            a = T.Cast("float64x1024", x[i * 1024 : i * 1024 + 1024])
+            b = T.sin(a)
+            c = T.cos(b)
+            y[i * 1024 : i * 1024 + 1024] = T.Cast("float32x1024", a * b + c * T.sin(c))
+
+    @R.function
+    def main(x: R.Tensor((4096,), "float32")):
+        return R.call_tir(Module.kernel, (x,), R.Tensor((4096,), "float32"))
+"""
+
 
 class Outcome(NamedTuple):
     status: int
@@ -208,3 +224,10 @@ def test_allocations_do_not_grow_with_the_trips(tenon):
     few, many = (measure(tenon, program, "workspace", trips) for trips in (3, 3000))
     assert (few.value, many.value) == (-3, -3000)
     assert few.allocations == many.allocations
+
+
+def test_wide_vectors_get_a_stack_of_their_own(tenon):
+    program = build(tenon, WIDE_VECTORS, "llvm")
+    for mode in "default", "own-pool":
+        assert measure(tenon, program, mode, 0).value == pytest.approx(np.sin(1))
+    assert "cannot allocate a stack" in measure(tenon, program, "no-memory", 0).message
