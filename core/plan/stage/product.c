@@ -56,7 +56,7 @@ double product_depth(Context *context, const Product *product) {
 typedef struct {
     double rows, vectors, batches, depth;
     bool rows_known;
-    bool is_plain_sum; /* One loop of known length, in which LLVM can do without a spare register. */
+    bool is_plain_sum; /* One loop of known length, and no mask to keep: LLVM can do without a spare register. */
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
@@ -114,7 +114,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
     problem.depth = product_depth(context, product);
     const Node *axes = reduce_axes(product->reduce);
-    problem.is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER;
+    problem.is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER &&
+                           axis_extent(product->column_axis)->kind == NODE_INTEGER;
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =
         loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;
