@@ -14,7 +14,7 @@
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wignored-pragmas"
 #pragma float_control(precise, on)
-#pragma clang fp reassociate(off)
+#pragma clang fp reassociate(off) contract(off)
 #endif
 
 /* GCC 12 gets several integer reductions in one loop wrong when it vectorizes them together. */

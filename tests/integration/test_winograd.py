@@ -33,10 +33,14 @@ def script(weights, filters="w", result="y", image=(1, CHANNELS, 18, 21)):
     """
 
 
-def is_transformed(tenon, weights, **parts):
+def holds_transformed_filters(tenon, text, weights):
     """Transformed filters are at least 16/9 as large as the plain ones, which are kept too."""
-    tenon.build(script(weights, **parts), "--weights", "external", weights=weights or None, name="libsized.so")
+    tenon.build(text, "--weights", "external", weights=weights or None, name="libsized.so")
     return next(tenon.folder.glob("*sized.weights")).stat().st_size > 2.5 * LEARNED.nbytes
+
+
+def is_transformed(tenon, weights, **parts):
+    return holds_transformed_filters(tenon, script(weights, **parts), weights)
 
 
 LEARNED = normal(*FILTERS) / 17
@@ -155,7 +159,7 @@ def test_each_result_is_accurate_beside_its_own_window(tenon, image):
 
 
 def test_padding_and_rectified_pixels_are_not_computed_directly(tenon):
-    """The direct path sums as it does for a whole row of tiles that a NaN has sent there, and so gives the same bits."""
+    """A row that was computed directly would keep its bits when a NaN at its edge sends it there."""
     library = tenon.build(script({"w": LEARNED}), weights={"w": LEARNED})
     x = np.maximum(normal(1, CHANNELS, 18, 21), 0)
     (quick,) = tenon.run(library, x)
@@ -163,3 +167,16 @@ def test_padding_and_rectified_pixels_are_not_computed_directly(tenon):
     (direct,) = tenon.run(library, x)
     assert_close(quick[..., 2:], direct[..., 2:])
     assert (quick != direct)[..., 2:].any(axis=(0, 1, 3)).all()
+
+
+def test_a_result_that_leaves_a_branch_may_be_compared_outside(tenon):
+    text = f"""
+        @R.function
+        def main(x: R.Tensor((1, {CHANNELS}, 18, 21), "float32"), c: R.Tensor((), "bool"), w: R.Tensor({FILTERS}, "float32")):
+            if c:
+                y = R.nn.conv2d(x, w, padding=1)
+            else:
+                y = x
+            return y > {ZERO}
+    """
+    assert not holds_transformed_filters(tenon, text, {"w": LEARNED})
