@@ -128,6 +128,30 @@ static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loa
     return widens;
 }
 
+static bool unpacks_weight(Graph *graph, const Value *value, const NodeList *loads) {
+    const Value *source = loads->count == 1 ? graph_source(graph, loads->items[0]) : NULL;
+    const Node *size = value_size(graph->context, value), *code = stage_value(value->stage);
+    if (!source || !source->constant || !source->from_weights || size->kind != NODE_INTEGER || code->kind != NODE_CAST)
+        return false;
+    return node_is_intrinsic(code->operands[UNARY_OPERAND], INTRINSIC_BITWISE_AND) &&
+           size->value.integer >= SMALL_ELEMENTS &&
+           size->value.integer > estimate_size(graph->context, value_size(graph->context, source));
+}
+
+/* Folding would store such a weight several times as wide as it came, so each call unpacks what it reads. */
+static bool is_unpacked(Graph *graph, const Value *value, const NodeList *loads) {
+    bool follows = false;
+    if (value->stage->summary & HAS_REDUCE)
+        return false;
+    LIST_FOR_EACH (load, loads) {
+        const Value *source = graph_source(graph, *load);
+        if (!source->constant && !source->unpacked)
+            return false;
+        follows |= source->unpacked;
+    }
+    return follows || unpacks_weight(graph, value, loads);
+}
+
 void mark_constants(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
@@ -137,7 +161,9 @@ void mark_constants(Graph *graph) {
         value->irregular = is_irregular(graph->context, value);
         value->epilogue = could_be_epilogue(graph, value, &loads);
         value->quantized = is_quantized(graph, value);
-        mark_constant(graph, value, &loads);
+        value->unpacked = is_unpacked(graph, value, &loads);
+        if (!value->unpacked)
+            mark_constant(graph, value, &loads);
         value->dequantized = is_dequantized(graph, value, &loads);
     }
 }

@@ -177,6 +177,8 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
         return true;
     if (user->irregular || user->absorbed > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
+    if (value->unpacked)
+        return loads->count == 1;
     /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
     if (value->constant && !user->constant)
         return value->dequantized && is_reread_little(graph->context, user, loads);
