@@ -48,10 +48,16 @@ static Node *translate_roi_align(OnnxCall *call) {
              STRING(onnx_choice(call, "mode", "avg|max") ? "max_term" : "avg"));
 }
 
+/* ONNX rounds a corner's halves away from zero, and Tenon's operator would round them up. */
 static Node *translate_roi_pool(OnnxCall *call) {
-    Node *image = onnx_input(call, "X"), *regions = onnx_input(call, "rois");
-    return R("vision.roi_pool", image, regions, onnx_steps(call, "pooled_shape", 2, 0),
-             REAL(onnx_real(call, "spatial_scale", 1)));
+    Node *image = onnx_input(call, "X"), *regions = onnx_widen(call, onnx_input(call, "rois"));
+    onnx_require_rank(call, "rois", regions, 2, 2);
+    Node *batches = onnx_slice(call, regions, 1, INDEX(0), INDEX(1));
+    Node *corners = onnx_slice(call, regions, 1, INDEX(1), tensor_size(regions, 1));
+    corners = onnx_scale(call, corners, onnx_real(call, "spatial_scale", 1));
+    corners = R("trunc", R("add", corners, onnx_scale(call, R("sign", corners), 0.5)));
+    regions = R("concat", LIST_OF(batches, corners), INDEX(1));
+    return R("vision.roi_pool", image, regions, onnx_steps(call, "pooled_shape", 2, 0), REAL(1));
 }
 
 /* Boxes */

@@ -2,6 +2,9 @@
 
 enum { LARGEST_WHOLE_FACTOR = 32 };
 
+/* A float32 position this near to half a pixel counts as a tie, as it does in ONNX Runtime. */
+static const double TIE_WIDTH = 1e-6;
+
 Stretch stretch_read(Builder *builder, Node *size, Node *count) {
     builder_require(builder, OR(GREATER(size, 0), EQUAL(count, 0)), "an empty image cannot be enlarged");
     int transformation = builder_choice(builder, "coordinate_transformation_mode",
@@ -89,8 +92,10 @@ Node *stretch_nearest(Builder *builder, const Stretch *stretch, Node *index) {
     if (rounding == UNSTATED)
         rounding = stretch->transformation == ALIGN_CORNERS ? EVEN : FLOOR;
     Origin source = stretch_origin(builder, stretch, index);
-    Node *twice = TIMES(source.part, 2), *is_past = GREATER(twice, source.unit);
-    Node *reaches = AT_LEAST(twice, source.unit);
+    Node *twice = TIMES(source.part, 2), *excess = MINUS(twice, source.unit);
+    bool is_rounded = dtype_equal(excess->dtype, DTYPE_FLOAT(32));
+    Node *is_past = is_rounded ? GREATER(excess, 2 * TIE_WIDTH) : GREATER(twice, source.unit);
+    Node *reaches = is_rounded ? AT_LEAST(excess, -2 * TIE_WIDTH) : AT_LEAST(twice, source.unit);
     Node *goes_up[] = {
         [EVEN] = OR(is_past, AND(reaches, EQUAL(MODULO(source.whole, 2), 1))),
         [PREFER_FLOOR] = is_past,

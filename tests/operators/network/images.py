@@ -92,6 +92,16 @@ add(
     extrapolation_value=9.0,
 )
 add("image.resize3d", resize, random(1, 2, 3, 4, 2), size=(5, 2, 3))
+add("image.resize_axis", lambda x, size: resize(x, size), random(2, 3, 5), size=(8,))
+add(
+    "image.resize_axis",
+    lambda x, scale, size, axis: np.float32(np.interp((np.arange(7) + 0.5) / scale - 0.5, range(5), x)),
+    random(5),
+    np.float32([1.5]),
+    operands="a, scale=b",
+    size=(7,),
+    axis=0,
+)
 
 
 def grid_sample(x, grid, method, padding_mode, align_corners, layout=None):

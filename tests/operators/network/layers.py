@@ -411,3 +411,55 @@ add(
     random(3),
     np.int8([-100]),
 )
+add(
+    "dequantize",
+    lambda x, scale, zero: (x.astype("float32") - zero) * scale.repeat(3, 1),
+    random(2, 6, dtype="int8"),
+    random(2, 2),
+    np.int8([[1], [-2]]),
+)
+
+
+def unpack_bits(x, bits):
+    runs = np.unpackbits(x, -1, bitorder="little").reshape(len(x), -1, bits)
+    return np.packbits(runs, -1, bitorder="little")[..., 0]
+
+
+for width in (3, 4):
+    add("unpack_bits", unpack_bits, random(2, 6, dtype="uint8", high=256), bits=width)
+
+
+def fold(x, output_size, kernel_size, strides, padding, dilation):
+    out = np.zeros((len(x), x.shape[1] // kernel_size[0], output_size[0] + sum(padding)), x.dtype)
+    for tap in range(kernel_size[0]):
+        out[strided([tap], x.shape[2:], strides, dilation)] += x[:, tap :: kernel_size[0]]
+    return padded(out, [-p for p in padding], 0)
+
+
+def deformed_unfold(x, offsets, kernel_size, strides, padding, dilation):
+    starts = np.arange(offsets.shape[-1]) * strides[0] - padding[0]
+    places = starts + np.arange(kernel_size[0])[:, None] * dilation[0] + offsets[0, 0, :, 0]
+    lines = [np.interp(places, np.arange(-1, len(line) + 1), np.pad(line, 1)) for line in x[0]]
+    return np.concatenate(lines, dtype=x.dtype)[None]
+
+
+STEPS = {"kernel_size": [3], "strides": [2], "padding": [1, 2], "dilation": [2]}
+add("nn.fold", fold, random(2, 6, 3), output_size=[7], **STEPS)
+add("nn.deformed_unfold", deformed_unfold, random(1, 2, 7), random(1, 1, 3, 1, 3) * 2, **STEPS)
+
+
+def pair_pool(reduce):
+    """For windows of two along the last dimension, which is odd and so is padded at its end."""
+
+    def reference(x, **_):
+        pairs = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 1)]).reshape(*x.shape[:-1], -1, 2)
+        offsets = np.arange(x[0, 0].size).reshape(x.shape[2:])[..., ::2]
+        return pairs.sum(-1) if reduce == "sum" else offsets + pairs.argmax(-1)
+
+    return reference
+
+
+for kind, spatial in itertools.product(["sum", "argmax"], [(5,), (2, 3), (2, 1, 3)]):
+    pair = [1] * (len(spatial) - 1) + [2]
+    window = {"pool_size": pair, "strides": pair, "padding": "same_upper"}
+    add(f"nn.{kind}_pool{len(spatial)}d", pair_pool(kind), random(2, 2, *spatial) + 2, **window)
