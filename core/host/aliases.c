@@ -51,8 +51,11 @@ static bool can_overwrite(const Storage *storage, const Storage *copy, int joins
 static void take_over_source(Storage *storage) {
     if (!can_overwrite(storage->source->storage, storage, MOST_JOINS))
         return;
-    storage->inside = storage->source->storage;
-    storage->offset = storage->source->offset;
+    Storage *source = storage->source->storage;
+    Node *offset = storage->source->offset;
+    /* A long chain of updates stays one step from the first tensor. */
+    storage->inside = source->inside ? source->inside : source;
+    storage->offset = source->inside ? simplify(offset->context, PLUS(offset, source->offset)) : offset;
     storage->source = NULL;
 }
 

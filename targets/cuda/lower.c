@@ -4,8 +4,11 @@
 #include "targets/cuda/device.h"
 #include "targets/lower/frame.h"
 
-static const Lowering LOWERING = {
-    .converts_float16 = true, .orders_floats = true, .has_vectors = true, .largest_stack_buffer = INT64_MAX};
+static const Lowering LOWERING = {.converts_float16 = true,
+                                  .orders_floats = true,
+                                  .has_vectors = true,
+                                  .runs_on_device = true,
+                                  .largest_stack_buffer = INT64_MAX};
 
 typedef struct {
     Context *context;

@@ -61,7 +61,7 @@ Node *lower_unit(Context *context, Node *function, const char *symbol, const cha
                  const Lowering *lowering) {
     UnitLowering unit = {context, make_pointer(context, "frame", DTYPE_UINT(8), SCOPE_FRAME), .symbol = symbol};
     unit.is_unoptimized = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_RUNS_ONCE);
-    bool relocates = needs_large_stack(context, function);
+    bool relocates = !lowering->runs_on_device && needs_large_stack(context, function);
     function = lower_structure(&unit, function, lowering);
     /* Only a parameter can promise that nothing overlaps it. */
     if (!body_name && node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_DISTINCT) &&

@@ -22,6 +22,7 @@ typedef struct {
     bool scales_floats;    /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
     int dot_lanes;         /* DOT_BYTES of 4, 8 or 16 lanes, up to this many. */
     bool has_vectors;
+    bool runs_on_device;          /* Its stack is no caller's, and it has no scratch memory. */
     bool allocates_on_device;     /* The frame's memory is a GPU's, so only the "global" scope may use it. */
     bool checked;                 /* Every access is compared with its buffer's shape. */
     int64_t largest_stack_buffer; /* In bytes, for the "global" scope. */

@@ -18,6 +18,8 @@
 /* The stack of a function that calls others adds to theirs. */
 enum { CALLER_STACK_BYTES = 512 };
 
+enum { DEVICE_STACK_BYTES = 256 << 10 };
+
 typedef struct {
     const UnitLowering *unit;
     Map on_stack, in_scratch; /* By pointer. */
@@ -67,6 +69,12 @@ static WalkStep find_unit_call(void *state, Node *node) {
     return node->kind == NODE_FIELD && node->value.integer == FRAME_CALL ? WALK_ABORT : WALK_CONTINUE;
 }
 
+static int64_t stack_budget(Context *context, Node *function, const Lowering *lowering) {
+    if (lowering->runs_on_device)
+        return DEVICE_STACK_BYTES;
+    return node_walk(context, function, find_unit_call, NULL) ? TENON_KERNEL_STACK_BYTES : CALLER_STACK_BYTES;
+}
+
 /* Returns whether all buffers stay on the stack. */
 static bool choose_places(Placement *placement, Node *function, const Lowering *lowering) {
     Context *context = placement->unit->context;
@@ -75,8 +83,8 @@ static bool choose_places(Placement *placement, Node *function, const Lowering *
     for (size_t i = 0; i < allocations.count; i++)
         candidates[i] = candidate_of(allocations.items[i], i, lowering);
     qsort(candidates, allocations.count, sizeof *candidates, compare_candidates);
-    bool is_leaf = !allocations.count || node_walk(context, function, find_unit_call, NULL);
-    int64_t stack_left = is_leaf ? TENON_KERNEL_STACK_BYTES : CALLER_STACK_BYTES, scratch_left = TENON_SCRATCH_BYTES;
+    int64_t stack_left = allocations.count ? stack_budget(context, function, lowering) : 0;
+    int64_t scratch_left = TENON_SCRATCH_BYTES;
     for (const Candidate *next = candidates; next < candidates + allocations.count; next++) {
         Node *pointer = pointer_of(next->allocation);
         if (map_get(&placement->on_stack, pointer) || map_get(&placement->in_scratch, pointer))

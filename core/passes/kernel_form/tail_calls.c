@@ -82,13 +82,16 @@ static Node *self_call_arguments(const Search *search, const Node *call) {
     }
     callee = original(search, callee);
     const Node *closure = map_get(&search->values, callee);
-    if (closure && calls_operator(closure, "make_closure") && arguments->kind != NODE_VARIABLE) {
+    Node *captured = make_node(search->context, NODE_TUPLE, NULL, 0);
+    if (closure && calls_operator(closure, "make_closure")) {
         callee = original(search, closure->operands[APPLY_ARGUMENTS]);
-        arguments = items_join(arguments, original(search, closure->operands[APPLY_ARGUMENTS + 1]));
+        captured = original(search, closure->operands[APPLY_ARGUMENTS + 1]);
     }
-    bool is_spelled_out = node_is(arguments, NODE_LIST) || node_is(arguments, NODE_TUPLE);
-    return callee == search->global && is_spelled_out && arguments->count == search->parameters->count ? arguments
-                                                                                                       : NULL;
+    bool is_spelled_out =
+        (arguments->kind == NODE_LIST || arguments->kind == NODE_TUPLE) && captured->kind == NODE_TUPLE;
+    if (callee != search->global || !is_spelled_out || arguments->count + captured->count != search->parameters->count)
+        return NULL;
+    return items_join(arguments, captured);
 }
 
 static void search_body(Search *search, const Node *body) {

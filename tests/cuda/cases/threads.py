@@ -318,3 +318,17 @@ def reduces_too_wide(A: T.Buffer((4,), "int32")):
             with T.sblock("sum"):
                 j, k = T.axis.remap("RR", [y, x])
                 A[0] += A[1]
+
+
+# A thread's own buffer may be larger than a CPU's kernel keeps on its stack.
+# part: LargeLocal
+# run: main(np.arange(4, dtype="int32")) -> [0, 2, 4, 6]
+@I.ir_module
+class LargeLocal:
+    @T.prim_func
+    def main(a: T.Buffer((4,), "int32")):
+        for i in T.thread_binding(4, thread="threadIdx.x"):
+            table = T.alloc_buffer((2048,), "int32", scope="local")
+            for j in range(2048):
+                table[j] = j + a[i]
+            a[i] = table[a[i]]
