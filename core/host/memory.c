@@ -1,5 +1,10 @@
-/* The second half of the memory plan. Tensors whose lives overlap get disjoint places in their segment's area.
- * placement.c says which lies above which, and that gives offsets that are right for all sizes. */
+/* The second half of the memory plan: offsets in each segment's area.
+ *
+ * A tensor is an interval of events, and two whose intervals overlap are neighbours, which must lie apart. placement.c
+ * ranks the tensors, and each is put above its neighbours of lower rank. That is right for all values of the sizes:
+ *
+ *     a = f(x); b = g(a); c = h(b)    =>    b at 0;  a and c both at bytes(b)
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/host/placement.h"
 #include "core/ir/notation.h"
@@ -80,7 +85,8 @@ static bool overlap(const Storage *a, const Storage *b) {
     return a->first <= b->last && b->first <= a->last;
 }
 
-/* Just above all neighbours of lower rank. The highest of them is itself above those that it meets. */
+/* A tensor starts where the last of its placed neighbours ends. With symbolic sizes that is a maximum, which is kept
+ * short: a neighbour that overlaps the one of highest rank lies below that one, and so need not be compared. */
 static Node *offset_of(Planner *planner, const Interval *interval) {
     const Interval *highest = NULL;
     LIST_FOR_EACH (other, &interval->neighbours)
