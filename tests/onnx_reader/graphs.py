@@ -23,7 +23,7 @@ REFUSALS = (
     runtime.NotImplemented,
     runtime.RuntimeException,
 )
-MOST_ELEMENTS = 20_000
+MOST_ELEMENTS = 50_000
 
 
 @dataclass
@@ -37,7 +37,9 @@ class RandomGraph(Graph):
         chance = random.Random(seed)
         super().__init__(chance, chance.choice(OPSETS))
         self.inputs: dict[str, Input] = {}
-        self.sizes = [{name: chance.randint(least, least + 6) for name in "nm"} for least in (1, 2, 4)]
+        self.sizes = [
+            {name: chance.randint(least, least + 6) for name in "nm"} for least in (1, 2, chance.choice([4, 15]))
+        ]
         self.sizes[0][chance.choice("nm")] = 1
         for _ in range(chance.randint(1, 3)):
             self.add_input(chance.choices(["n", "m", "n", "m", 1, 2, 3, 4, 8], k=chance.choice([1, 2, 2, 3, 3, 4, 4])))

@@ -193,7 +193,7 @@ def reshape(graph: Graph, x: Value) -> str:
     at, way = graph.chance.randrange(x.rank), graph.pick("merge", "split", "shuffle", "copy")
     if way == "merge" and at:
         sizes[at - 1 : at + 1] = [graph("Mul", sizes[at - 1], sizes[at])]
-    elif way == "split":
+    elif way == "split" and all(array.shape[at] % 2 == 0 for array in x.arrays):
         sizes[at : at + 1] = graph.chance.sample([graph.constant([2]), graph("Div", sizes[at], graph.constant([2]))], 2)
     elif way == "copy":
         sizes[at:] = [graph.integers([0]), graph.constant([1]), *sizes[at + 1 :]]

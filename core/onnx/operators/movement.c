@@ -45,6 +45,11 @@ static Node *translate_split(OnnxCall *call) {
     return NULL;
 }
 
+/* Exporters leave many slices and expansions that change nothing. */
+static Node *unless_whole(Node *result, Node *input) {
+    return tensor_shape(result) == tensor_shape(input) ? input : result;
+}
+
 /* Slice */
 
 typedef struct {
@@ -96,14 +101,16 @@ static Node *translate_slice(OnnxCall *call) {
                                  SELECT(may_precede, GREATEST(start, MINUS(0, size)), start));
         slice.ends = node_with(call->context, slice.ends, (size_t)i, open_end(call, item_of(slice.ends, i), size));
     }
-    return R("strided_slice", data, slice.axes, slice.starts, slice.ends, slice.steps);
+    Node *part = R("strided_slice", data, slice.axes, slice.starts, slice.ends, slice.steps);
+    bool is_forward = slice.steps == items_repeat(INDEX(1), (int)slice.steps->count);
+    return is_forward ? unless_whole(part, data) : part;
 }
 
 /* Repeating */
 
 static Node *translate_expand(OnnxCall *call) {
     Node *input = onnx_input(call, "input");
-    return R("expand", input, onnx_sizes(call, onnx_indices(call, "shape")));
+    return unless_whole(R("expand", input, onnx_sizes(call, onnx_indices(call, "shape"))), input);
 }
 
 static Node *translate_tile(OnnxCall *call) {
@@ -230,5 +237,6 @@ const OnnxOperator ONNX_MOVEMENT_OPERATORS[] = {
     {"Tile", 6, "input, repeats", translate_tile, NULL},
     {"Transpose", 1, "data; perm", translate_transpose, NULL},
     {"Trilu", 1, "input, k?; upper", translate_trilu, NULL},
+    {"com.microsoft.Trilu", 1, "input, k?; upper", translate_trilu, NULL},
     {0},
 };

@@ -24,6 +24,12 @@ static Node *translate_size(OnnxCall *call) {
 
 /* Reshape */
 
+/* The quotient if the divisor is plainly a factor, even where it is 0; or NULL. */
+static Node *exact_quotient(OnnxCall *call, Node *size, Node *divisor) {
+    Node *quotient = simplify(call->context, QUOTIENT(size, divisor));
+    return prove_equal(call->context, TIMES(quotient, divisor), size) ? quotient : NULL;
+}
+
 /* The product of the old sizes over that of the new ones. Sizes on both sides cancel first: the simplifier cannot see
  * a factor such as `h // 2 + 1` once it is multiplied out, and one that is 0 would leave nothing to divide by. */
 static Node *remaining_size(OnnxCall *call, const Node *old, const Node *new) {
@@ -37,8 +43,8 @@ static Node *remaining_size(OnnxCall *call, const Node *old, const Node *new) {
     }
     if (node_is_integer(divisor, 0))
         ONNX_FAIL(call, "a size of -1 cannot be worked out beside a size of 0");
-    Node *count = make_product(call->context, old), *exact = simplify(call->context, QUOTIENT(count, divisor));
-    return prove_equal(call->context, TIMES(exact, divisor), count) ? exact : QUOTIENT(count, GREATEST(divisor, 1));
+    Node *count = make_product(call->context, old), *exact = exact_quotient(call, count, divisor);
+    return exact ? exact : QUOTIENT(count, GREATEST(divisor, 1));
 }
 
 /* Only a constant or data can be one of the special numbers 0 and -1. What is computed from sizes is a size. */
@@ -50,7 +56,7 @@ static Node *is_special(OnnxCall *call, Node *entry, int number) {
 /* A size that turns out to be 0 would copy the old one. The call refuses that, so that shapes need no choices. */
 static Node *copy_if_zero(OnnxCall *call, Node *entry, Node *old) {
     Node *is_zero = is_special(call, entry, 0);
-    if (node_is_integer(is_zero, false) && entry != old)
+    if (node_is_integer(is_zero, false) && !exact_quotient(call, old, entry))
         relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
                       "a size in Reshape's shape is 0, which needs the attribute allowzero");
     return SELECT(is_zero, old, entry);
