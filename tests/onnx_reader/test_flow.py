@@ -78,6 +78,10 @@ CASES = {
         loop("y, z", "k, yes, x, half", "u, v", "p, q", "p = Add(u, v) q = ReduceSum<keepdims=0>(u)"),
         "y, z",
     ),
+    "sum that starts as a number": (
+        loop("y, z", "n, yes, half", "v", "w, r", "r = Gather(x, i) w = Add(v, r)"),
+        "y, z",
+    ),
     "while loop": (
         loop("y, z", '"", yes, zero', "v", "w, r", "w = Add(v, one) r = Mul(v, v)", "going = Less(r, k)"),
         "y, z",
@@ -198,6 +202,7 @@ def test_what_is_known_costs_nothing(tenon, nodes):
             (2, 0),
             "dimension 0",
         ),
+        (loop("y", "k, yes, half", "v", "w", "w = Add(v, x)"), (2, 1), (2, 0), "must make a trip"),
         (appending(ROW) + "y = SequenceAt(list, k)", (3, -3), (3, 3), "outside the sequence"),
         (loop("y", "k, yes", "", "item", PREFIX), (3, 1), (3, 2), "must have one shape"),
     ],
@@ -213,7 +218,7 @@ def test_what_cannot_run_fails_the_call(tenon, nodes, good, bad, reason):
     [
         (IS_BIG + branch("big", "a = Identity(k)", "b = Identity(x)"), "int64 and rank 0 in one branch"),
         (IS_BIG + branch("big", "a = Squeeze(x, at1)", "b = Squeeze(x, at1)"), "(Squeeze)"),
-        (loop("y", "k, yes, x", "v", "w", "w = Unsqueeze(v, at0)"), "a trip makes it a tensor of float32 and rank 3"),
+        (loop("y", "k, yes, x", "v", "w", "w = Unsqueeze(v, at0)"), "a trip makes it a tensor of float32 and rank 4"),
         ("list = SequenceConstruct(x, half) y = SequenceAt(list, k)", "must have one rank"),
         ("list = SequenceConstruct(x) y = SequenceAt(list, one)", "outside the sequence"),
         ("list = SequenceEmpty() y = ConcatFromSequence<axis=0>(list)", "the sequence is empty"),

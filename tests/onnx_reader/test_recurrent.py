@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import Random
-from harness.onnx_models import assert_agrees, by_reference, onnx_model, refusal
+from harness.onnx_models import assert_agrees, by_reference, onnx_model, refusal, save_onnx
 
 random = Random(8)
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -52,6 +52,15 @@ def test_agrees_with_onnx_runtime(tenon, cell, attributes, operands):
     calls = [inputs_for(1, 1, directions), inputs_for(7, 3, directions)]
     shapes = {"x": f"t,b,{INPUT}", "lengths": "b", "h": f"{directions},b,{WIDTH}", "c": f"{directions},b,{WIDTH}"}
     assert_agrees(tenon, onnx_model(nodes, calls[0], weights, outputs=outputs, shapes=shapes), *calls)
+
+
+@pytest.mark.parametrize("sizes", ["0,2", "t,b"])
+def test_without_steps_the_state_stays(tenon, sizes):
+    nodes, outputs, weights = layer("GRU", "clip=9.0", ', B, "", h', 1)
+    inputs = {"x": random(0, 2, INPUT), "h": random(1, 2, WIDTH)}
+    model = onnx_model(nodes, inputs, weights, outputs=outputs, shapes={"x": f"{sizes},{INPUT}"})
+    y, last = tenon.run(tenon.build(save_onnx(tenon, model)), *inputs.values())
+    assert y.shape == (0, 1, 2, WIDTH) and np.array_equal(last, inputs["h"])
 
 
 @pytest.mark.parametrize("steps", [1, 4])

@@ -167,13 +167,21 @@ static Node *unless_past(OnnxCall *call, const Layer *layer, Node *time, Node *v
     return R("where", is_inside, value, otherwise ? otherwise : onnx_like(call, value, 0));
 }
 
+/* A slice is read in place, so both directions share their kernels. Without steps the trip never runs. */
+static Node *products_at(OnnxCall *call, const Layer *layer, Node *time) {
+    if (node_is_integer(layer->steps, 0))
+        return R("sum", layer->products, LIST_OF(INDEX(0)));
+    return R("squeeze", onnx_slice(call, layer->products, 0, time, PLUS(time, 1)), LIST_OF(INDEX(0)));
+}
+
 static Node *layer_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
     const Layer *layer = state;
     Node *time = layer->is_reversed ? relax_as_size(call->builder, MINUS(MINUS(layer->steps, 1), index)) : index;
+    Node *input = products_at(call, layer, time);
     Node *states[MOST_STATES];
     for (int i = 0; i < layer->cell->state_count; i++)
         states[i] = carried[i].node;
-    layer->cell->step(call, layer, R("take(axis, mode)", layer->products, time, INDEX(0), STRING("clip")), states);
+    layer->cell->step(call, layer, input, states);
     for (int i = 0; i < layer->cell->state_count; i++)
         carried[i].node = unless_past(call, layer, time, states[i], carried[i].node);
     if (onnx_wants(call, 0))

@@ -20,6 +20,7 @@ typedef struct {
     Node *index, *goes_on;
     OnnxValue *next;
     Node **rows;
+    const char *obstacle;
 
     NodeList first, again; /* The arguments of the call from outside, and of that from the end of a trip. */
     Node *trips;           /* How many there are, if that is known at the start. */
@@ -39,19 +40,20 @@ static void try_trip(Trial *trial) {
     trial->goes_on = goes_on && !prove(call->context, goes_on) ? goes_on : NULL;
 }
 
-/* True if the trip needs any form to be wider. */
+/* True if the trip needs any form to be wider, and it can be. */
 static bool widen_forms(Trial *trial) {
     OnnxCall *call = trial->call, outside = *call;
     outside.builder = trial->outer;
     bool has_widened = false;
-    for (size_t i = 0; i < trial->loop->carried_count; i++) {
+    for (size_t i = 0; i < trial->loop->carried_count && !trial->obstacle; i++) {
         Form before = trial->forms[i], after = form_of(call, trial->next[i]);
         if (!form_join(&outside, &trial->forms[i], after))
-            ONNX_FAIL(call, "its carried value number %zu starts as %s, but a trip makes it %s", i + 1,
-                      form_text(call->context, before), form_text(call->context, after));
+            trial->obstacle =
+                text_format(call->context->arena, "its carried value number %zu is %s, but a trip makes it %s", i + 1,
+                            form_text(call->context, before), form_text(call->context, after));
         has_widened |= !form_equal(before, trial->forms[i]);
     }
-    return has_widened;
+    return has_widened && !trial->obstacle;
 }
 
 /* Parameters */
@@ -145,41 +147,81 @@ static void take_results(Trial *trial, Node *tuple) {
 }
 
 static Node *limit_of(OnnxCall *call, const OnnxLoop *loop) {
+    if (!loop->most_trips)
+        return NULL;
     Node *limit = GREATEST(loop->most_trips, 0);
     return relax_as_size(call->builder, loop->starts ? SELECT(loop->starts, limit, 0) : limit);
 }
 
-/* A streaming model makes one step in each call. */
-static void make_one_trip(OnnxCall *call, OnnxLoop *loop) {
-    loop->trip(call, loop->state, INDEX(0), loop->carried, loop->stacks);
-    for (size_t i = 0; i < loop->stack_count; i++)
-        loop->stacks[i] = R("expand_dims", loop->stacks[i], INDEX(0));
-}
-
-void onnx_loop(OnnxCall *call, OnnxLoop *loop) {
+/* Builds the loop and gives NULL; or builds nothing, and says why no forms can hold its values. */
+static const char *build_loop(OnnxCall *call, OnnxLoop *loop) {
     Arena *arena = call->context->arena;
-    Node *limit = loop->most_trips ? limit_of(call, loop) : NULL;
-    loop->stacks = ARENA_NEW(arena, Node *, loop->stack_count);
-    if (node_is_integer(limit, 1)) {
-        make_one_trip(call, loop);
-        return;
-    }
+    Node *limit = limit_of(call, loop);
     OnnxCall outside = *call;
-    Trial trial = {call,
-                   loop,
-                   call->builder,
-                   ARENA_NEW(arena, Form, loop->carried_count),
-                   .next = ARENA_NEW(arena, OnnxValue, loop->carried_count),
-                   .rows = ARENA_NEW(arena, Node *, loop->stack_count),
-                   .row_sizes = ARENA_NEW(arena, Node *, loop->stack_count)};
+    Trial trial = {call, loop, call->builder, .forms = ARENA_NEW(arena, Form, loop->carried_count)};
+    trial.next = ARENA_NEW(arena, OnnxValue, loop->carried_count);
+    trial.rows = ARENA_NEW(arena, Node *, loop->stack_count);
+    trial.row_sizes = ARENA_NEW(arena, Node *, loop->stack_count);
     for (size_t i = 0; i < loop->carried_count; i++)
         trial.forms[i] = form_of(call, loop->carried[i]);
     do
         try_trip(&trial);
     while (widen_forms(&trial));
+    if (trial.obstacle) {
+        call->builder = trial.outer;
+        return trial.obstacle;
+    }
     trial.trips = trial.goes_on ? NULL : limit;
     pass_carried(&trial, &outside);
     for (size_t i = 0; i < loop->stack_count; i++)
         pass_stack(&trial, &outside, i);
     take_results(&trial, close_and_call(&trial, pass_condition(&trial)));
+    return NULL;
+}
+
+/* A first trip that stands apart */
+
+/* Gives the condition for another. */
+static Node *make_first_trip(OnnxCall *call, OnnxLoop *loop) {
+    Node *goes_on = loop->trip(call, loop->state, INDEX(0), loop->carried, loop->stacks);
+    for (size_t i = 0; i < loop->stack_count; i++)
+        loop->stacks[i] = R("expand_dims", loop->stacks[i], INDEX(0));
+    return goes_on;
+}
+
+static Node *later_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
+    const OnnxLoop *whole = state;
+    return whole->trip(call, whole->state, PLUS(index, 1), carried, rows);
+}
+
+/* A value may start as a placeholder of another rank, as a sum of tensors starts as the number 0. */
+static void peel(OnnxCall *call, OnnxLoop *loop, const char *obstacle) {
+    Node *starts =
+        AND(loop->starts ? loop->starts : BOOLEAN(true), loop->most_trips ? GREATER(loop->most_trips, 0) : NULL);
+    relax_require(call->builder, starts,
+                  text_format(call->context->arena, "the loop must make a trip, since %s", obstacle));
+    OnnxLoop rest = {loop->most_trips ? MINUS(loop->most_trips, 1) : NULL,
+                     make_first_trip(call, loop),
+                     loop->carried,
+                     loop->carried_count,
+                     ARENA_NEW(call->context->arena, Node *, loop->stack_count),
+                     loop->stack_count,
+                     later_trip,
+                     loop};
+    obstacle = build_loop(call, &rest);
+    if (obstacle)
+        ONNX_FAIL(call, "%s", obstacle);
+    for (size_t i = 0; i < loop->stack_count; i++)
+        loop->stacks[i] = R("concat", LIST_OF(loop->stacks[i], rest.stacks[i]));
+}
+
+void onnx_loop(OnnxCall *call, OnnxLoop *loop) {
+    loop->stacks = ARENA_NEW(call->context->arena, Node *, loop->stack_count);
+    /* A streaming model makes one step in each call. */
+    bool is_single = node_is_integer(limit_of(call, loop), 1);
+    const char *obstacle = is_single ? NULL : build_loop(call, loop);
+    if (is_single)
+        make_first_trip(call, loop);
+    else if (obstacle)
+        peel(call, loop, obstacle);
 }
