@@ -128,14 +128,16 @@ static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loa
     return widens;
 }
 
+/* Whether it is `cast((weight >> shift) & mask)`, and large. */
 static bool unpacks_weight(Graph *graph, const Value *value, const NodeList *loads) {
     const Value *source = loads->count == 1 ? graph_source(graph, loads->items[0]) : NULL;
     const Node *size = value_size(graph->context, value), *code = stage_value(value->stage);
-    if (!source || !source->constant || !source->from_weights || size->kind != NODE_INTEGER || code->kind != NODE_CAST)
+    bool is_large = size->kind == NODE_INTEGER && size->value.integer >= SMALL_ELEMENTS;
+    if (!source || !source->constant || !source->from_weights || !is_large || code->kind != NODE_CAST)
         return false;
-    return node_is_intrinsic(code->operands[UNARY_OPERAND], INTRINSIC_BITWISE_AND) &&
-           size->value.integer >= SMALL_ELEMENTS &&
-           size->value.integer > estimate_size(graph->context, value_size(graph->context, source));
+    code = code->operands[UNARY_OPERAND];
+    return node_is_intrinsic(code, INTRINSIC_BITWISE_AND) &&
+           node_is_intrinsic(argument_of(code, 0), INTRINSIC_SHIFT_RIGHT);
 }
 
 /* Folding would store such a weight several times as wide as it came, so each call unpacks what it reads. */

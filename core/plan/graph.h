@@ -25,7 +25,7 @@ typedef struct Value {
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
     bool quantized;    /* It is 8-bit integers, widened and perhaps less a zero point. */
     bool dequantized;  /* It is a large 8-bit constant made wider, element by element. */
-    bool unpacked;     /* It is made, element by element, from a large weight with several in each byte. */
+    bool unpacked;     /* It is made, element by element, from bits that are unpacked from a large weight. */
     bool learned;      /* It is a fold of weights that look learned, and looks so too. */
     bool decisive;     /* It is compared, rounded or made an integer before it enters a product. */
     bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */

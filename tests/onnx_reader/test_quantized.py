@@ -137,10 +137,11 @@ def test_gathers(tenon: Tenon) -> None:
     assert_layers_agree(tenon, layers, {"i": np.array([[5, 0], [-2, 6]])}, weights=weights, shapes={"i": "n,2"})
 
 
-def test_four_bit_weights_stay_that_narrow(tenon: Tenon) -> None:
-    weights = {"b": unsigned(2048, 16, 16), "s": random(2048, 16) / 9, "table": unsigned(2048, 256)}
-    nodes = """x = com.microsoft.GatherBlockQuantized<block_size = 32>(table, i, s)
-               y = com.microsoft.MatMulNBits<K = 512, N = 2048, block_size = 32>(x, b, s)"""
+@pytest.mark.parametrize("bits", [4, 8])
+def test_packed_weights_stay_narrow(tenon: Tenon, bits: int) -> None:
+    weights = {"b": unsigned(2048, 16, 4 * bits), "s": random(2048, 16) / 4**bits * 9, "table": unsigned(2048, 256)}
+    nodes = f"""x = com.microsoft.GatherBlockQuantized<block_size = 32>(table, i, s)
+               y = com.microsoft.MatMulNBits<K = 512, N = 2048, bits = {bits}, block_size = 32>(x, b, s)"""
     inputs = {"i": random(11, dtype="int64", high=2048)}
     model = onnx_model(nodes, inputs, weights, shapes={"i": "n"})
     library = tenon.build(save_onnx(tenon, model))

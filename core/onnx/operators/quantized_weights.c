@@ -16,6 +16,11 @@ static int read_bits(OnnxCall *call) {
     return (int)read_count(call, "bits", onnx_integer(call, "bits", 4), 1, BYTE);
 }
 
+/* Whole bytes are unpacked too, since that is what keeps a weight narrow in the library. */
+static Node *unpack_codes(OnnxCall *call, Node *bytes) {
+    return R("unpack_bits", bytes, INDEX(read_bits(call)));
+}
+
 static Node *first_columns(OnnxCall *call, Node *tensor, Node *count) {
     return tensor_size(tensor, -1) == count ? tensor
                                             : onnx_slice(call, tensor, tensor_rank(tensor) - 1, INDEX(0), count);
@@ -46,7 +51,7 @@ static Node *dequantize_matrix(OnnxCall *call, Node *outputs, Node *depth) {
     if (block_size * bits % BYTE)
         ONNX_FAIL(call, "a block must fill whole bytes");
     Node *bytes = onnx_reshape(call, onnx_input(call, "B"), LIST_OF(outputs, TIMES(blocks, block_size * bits / BYTE)));
-    OnnxQuantized weight = {.codes = onnx_unpack(call, bytes, bits)};
+    OnnxQuantized weight = {.codes = unpack_codes(call, bytes)};
     weight.scale = onnx_reshape(call, onnx_weight(call, "scales"), LIST_OF(outputs, blocks));
     weight.zero = read_zero_points(call, weight.scale);
     if (groups) {
@@ -81,7 +86,7 @@ static Node *dequantize_table(OnnxCall *call) {
     if (!onnx_value(call, "data").narrow) {
         if (!dtype_equal(tensor_dtype(table.codes), DTYPE_UINT(BYTE)))
             ONNX_FAIL(call, "'data' must be bytes, or a stored tensor of a narrow type");
-        table.codes = onnx_unpack(call, table.codes, read_bits(call));
+        table.codes = unpack_codes(call, table.codes);
         table.zero = read_zero_points(call, table.scale);
     }
     int64_t block_size = onnx_integer(call, "block_size", 128);
