@@ -5,6 +5,7 @@
 #include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
+#include "core/relax/plain.h"
 
 /* A scalar's expression is cut at this depth by giving it a word. */
 enum { DEEPEST_SCALAR = 64 };
@@ -232,6 +233,10 @@ static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonChe
         Node *greatest = CAST(DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
         check_bound(trace, variable, number, NODE_LESS_EQUAL, greatest, status);
     }
+    /* Such a size would otherwise be worked out again in every offset and check that follows. */
+    if (node_is(low, NODE_INTEGER) && value->kind != NODE_VARIABLE && !size_is_plain(number) &&
+        !trace_is_from_entry(trace, number))
+        return trace_define(trace, trace_segment(trace), GREATEST(number, low), low);
     bool is_unnamed = value->kind == NODE_VARIABLE && value->name == UNNAMED_SYMBOL;
     return is_unnamed ? name_symbol(trace, value, variable, low, end) : value;
 }
