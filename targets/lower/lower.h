@@ -59,7 +59,8 @@ Node *lower_lanes(Context *context, Node *function);
 /* Computes float16 and bfloat16 in float32. */
 Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering);
 
-/* Expands float32's exp, log, tanh and erf, and every float's sigmoid, rsqrt, exp10 and small powers. */
+/* Expands float32's exp, log, tanh and erf, and every float's sigmoid, rsqrt, exp10 and small powers. A CPU's vectors
+ * get float32's sin and cos too. */
 Node *lower_math(Context *context, Node *function, const Lowering *lowering);
 
 /* Gives division, shifts, casts, integer powers, bool arithmetic and float extremes their meaning. */

@@ -1,5 +1,5 @@
-/* The functions that models spend time in, as short polynomials without branches, for any number of lanes. The
- * coefficients are minimax fits of the relative error; they do not rely on `fma` being fused. */
+/* The functions that models spend time in, as short polynomials for any number of lanes. The
+ * coefficients are mostly minimax fits of the relative error; they do not rely on `fma` being fused. */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
@@ -34,6 +34,14 @@ static const Rational ERF = {
     {1.12837923, 0.188287973, 0.0524572954, 0.00367167173, 0.000282213819, 2.05894048e-06},
     {1, 0.500199378, 0.113222845, 0.0147817256, 0.00113871472, 3.80443053e-05},
 };
+
+/* sin(r) / r in powers of r^2, by Taylor. In float64 it is within a fiftieth of float32's last place up to pi / 2. */
+static const double SINE[] = {1, -1 / 6.0, 1 / 120.0, -1 / 5040.0, 1 / 362880.0, -1 / 39916800.0, 1 / 6227020800.0};
+
+/* Pi in two parts. Below the limit, the first one's product with a count of half turns is exact. */
+#define PI_HIGH 0x1.921fb544p1
+#define PI_LOW 0x1.0b4611a626331p-33
+enum { LARGEST_ANGLE = 1 << 16 };
 
 /* Beyond these, float32's exp is infinite or zero. */
 enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -104 };
@@ -127,6 +135,28 @@ static Node *expand_sigmoid(const Expansion *expansion, Node *x) {
     return OVER(numerator, with_real(context, NODE_ADD, small, 1));
 }
 
+/* With x = n pi + r, sin(x) is sin(r) or its negative. For a cosine, n is half more than a whole number. */
+static Node *wave_of_small(Context *context, Node *x, bool is_cosine) {
+    Node *magic = make_float(context, x->dtype, 0x1.8p23);
+    Node *shifted = PLUS(multiply_add(context, x, M_1_PI, make_float(context, x->dtype, is_cosine ? 0.5 : 0)), magic);
+    Node *whole = MINUS(shifted, magic), *n = CAST(DTYPE_FLOAT(64), is_cosine ? MINUS(whole, 0.5) : whole);
+    Node *r = multiply_add(context, n, -PI_LOW, multiply_add(context, n, -PI_HIGH, CAST(DTYPE_FLOAT(64), x)));
+    Node *sine = CAST(DTYPE_FLOAT(32), TIMES(r, polynomial(context, TIMES(r, r), SINE, COUNT_OF(SINE))));
+    Node *sign = shift(context, INTRINSIC_SHIFT_LEFT, make_reinterpret(context, DTYPE_UINT(32), shifted), 31);
+    return make_reinterpret(context, DTYPE_FLOAT(32),
+                            MATH(BITWISE_XOR, make_reinterpret(context, DTYPE_UINT(32), sine), sign));
+}
+
+/* libm is called only for a vector that has a larger angle. */
+static Node *expand_wave(Context *context, Node *wave) {
+    Node *x = argument_of(wave, 0), *is_small = with_real(context, NODE_LESS, MATH(ABS, x), LARGEST_ANGLE),
+         *are_small = NULL;
+    for (int lane = 0; lane < x->dtype.lanes; lane++)
+        are_small = AND(are_small, x->dtype.lanes == 1 ? is_small : make_shuffle(context, &is_small, 1, &lane, 1));
+    return SELECT(is_small, wave_of_small(context, x, node_is_intrinsic(wave, INTRINSIC_COS)),
+                  IF_THEN_ELSE(are_small, x, wave));
+}
+
 static Node *reciprocal(Context *context, Node *x) {
     return OVER(make_float(context, x->dtype, 1), x);
 }
@@ -161,12 +191,15 @@ static Node *expand(void *state, Node *node) {
         return node;
     Node *x = argument_of(node, 0);
     bool is_single = node->dtype.bits == 32;
+    bool is_for_vectors = expansion->lowering->has_vectors && !expansion->lowering->runs_on_device;
     switch (node->value.integer) {
     case INTRINSIC_EXP:
         return is_single ? exp_below_overflow(expansion, with_real(context, NODE_MINIMUM, x, EXP_OVERFLOWS)) : node;
     case INTRINSIC_LOG: return is_single ? expand_log(context, x) : node;
     case INTRINSIC_TANH: return is_single ? expand_rational(context, x, &TANH) : node;
     case INTRINSIC_ERF: return is_single ? expand_rational(context, x, &ERF) : node;
+    case INTRINSIC_SIN:
+    case INTRINSIC_COS: return is_single && is_for_vectors ? expand_wave(context, node) : node;
     case INTRINSIC_SIGMOID: return expand_sigmoid(expansion, x);
     case INTRINSIC_RSQRT: return reciprocal(context, MATH(SQRT, x));
     case INTRINSIC_EXP10: return MATH(POW, make_float(context, x->dtype, 10), x);

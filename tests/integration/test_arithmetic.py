@@ -60,6 +60,8 @@ FLOAT_ROWS = {
 FUNCTIONS = {
     "T.exp(a)": (np.exp, 3),
     "T.log(a)": (np.log, 2),
+    "T.sin(a)": (np.sin, 1),
+    "T.cos(a)": (np.cos, 1),
     "T.tanh(a)": (np.tanh, 7),
     "T.erf(a)": (np.vectorize(math.erf), 7),
     "T.sigmoid(a)": (lambda x: np.exp(-np.logaddexp(0, -x)), 4),
