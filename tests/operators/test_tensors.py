@@ -170,6 +170,13 @@ SETS = [
     ("R.unique(rows, axis=-1)", "np.unique(rows, axis=-1)"),
 ]
 
+SPECTRUM = "(lambda z: np.float32(np.stack([z.real, z.imag], -1)))"
+
+FOURIER = [
+    ("R.fft(R.reshape(m, (3, 4, 1)), 8, onesided=True)", SPECTRUM + "(np.fft.rfft(m, 8))"),
+    ("R.fft(R.reshape(m, (6, 2)), 5, inverse=True)", SPECTRUM + "(np.fft.ifft(m.reshape(6, 2) @ [1, 1j], 5))"),
+]
+
 FAMILIES = {
     "Elementwise": ELEMENTWISE,
     "Creation": CREATION,
@@ -177,6 +184,7 @@ FAMILIES = {
     "Indexing": INDEXING,
     "Reductions and products": REDUCTIONS,
     "Sets": SETS,
+    "Fourier transforms": FOURIER,
 }
 
 
