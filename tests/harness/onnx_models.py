@@ -54,6 +54,7 @@ def by_runtime(model: onnx.ModelProto, inputs: Arrays) -> list[Any]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.enable_mem_reuse = False  # It trusts the shapes that it has inferred for branches, which can be wrong.
     return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, dict(inputs)))
 
 

@@ -1,5 +1,6 @@
 """The steps of which graphs.py makes random graphs. Each adds nodes that use `x`, and names its result, or gives None."""
 
+import itertools
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,13 +39,17 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
         self.values: list[Value] = []
+        self.numbers = itertools.count()
         self.is_exact = True  # Of the step that is being added.
 
     def __call__(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
         """Adds a node, and names one of its outputs."""
-        names = [f"{operator}{len(self.nodes)}_{i}" for i in range(outputs)]
+        names = [self.name(operator) for _ in range(outputs)]
         self.nodes.append(helper.make_node(operator, inputs, names, **attributes))
         return self.chance.choice(names)
+
+    def name(self, word: str) -> str:
+        return f"{word}{next(self.numbers)}"
 
     def as_data(self, array: Any) -> str:
         raise NotImplementedError
@@ -57,7 +62,7 @@ class Graph:
         return np.asarray(generator.integers(-6, 7, sizes) / 4, "float32")
 
     def constant(self, numbers: Any, dtype: Any = "int64") -> str:
-        tensor = numpy_helper.from_array(np.asarray(numbers, dtype), f"weight{len(self.weights)}")
+        tensor = numpy_helper.from_array(np.asarray(numbers, dtype), self.name("weight"))
         if self.pick(True, False):
             return self("Constant", value=tensor)
         self.weights.append(tensor)
@@ -396,3 +401,61 @@ def pool(graph: Graph, x: Value) -> str:
 def resize(graph: Graph, x: Value) -> str:
     scales = graph.constant([1] * (x.rank - 2) + [graph.pick(1, 2, 0.5), graph.pick(2, 1.5)], "float32")
     return graph("Resize", x.name, graph.constant([], "float32"), scales, mode=graph.pick("nearest", "linear"))
+
+
+@step(2, floats=True, rounds=True)
+def batch_norm(graph: Graph, x: Value) -> str:
+    depth = x.fixed(1) or 1
+    variance = graph.constant(abs(graph.quarters([depth])) + 1, "float32")
+    return graph("BatchNormalization", x.name, graph.weight(depth), graph.weight(depth), graph.weight(depth), variance)
+
+
+@step(floats=True, exact=True)
+def quantize(graph: Graph, x: Value) -> str:
+    scale, zero = graph.constant(graph.pick(0.125, 0.5), "float32"), graph.constant(3, graph.pick("int8", "uint8"))
+    return graph("DequantizeLinear", graph("QuantizeLinear", x.name, scale, zero), scale, zero)
+
+
+@step(3, floats=True, rounds=True)
+def recur(graph: Graph, x: Value) -> str:
+    (operator, gates), count = graph.pick(("GRU", 3), ("LSTM", 4)), graph.pick(1, 2)
+    weights = graph.weight(count, gates * 2, x.fixed(-1) or 1), graph.weight(count, gates * 2, 2)
+    direction = "bidirectional" if count == 2 else graph.pick("forward", "reverse")
+    return graph(operator, graph("Tanh", x.name), *weights, outputs=2, hidden_size=2, direction=direction)
+
+
+# Control flow
+
+
+def subgraph(graph: Graph, inputs: list[onnx.ValueInfoProto], build: Callable[[], list[str]]) -> onnx.GraphProto:
+    """Moves the nodes that `build` adds into a graph of their own, whose outputs it names."""
+    first = len(graph.nodes)
+    outputs = [onnx.ValueInfoProto(name=name) for name in build()]
+    nodes, graph.nodes[first:] = graph.nodes[first:], []
+    return helper.make_graph(nodes, "inner", inputs, outputs)
+
+
+@step(1)
+def branch(graph: Graph, x: Value) -> str:
+    condition = graph("Greater", graph.any_size(), graph.constant([2]))
+    arms = [subgraph(graph, [], lambda: [graph.pick(slice_of, concat, running_sum, pad)(graph, x)]) for _ in range(2)]
+    return graph("If", condition, then_branch=arms[0], else_branch=arms[1])
+
+
+@step(1, floats=True)
+def loop(graph: Graph, x: Value) -> str:
+    """It carries a tensor, which may grow, and collects a row from each trip."""
+    trip, going, carried = (graph.name(word) for word in ("trip", "going", "carried"))
+    inputs = [
+        helper.make_tensor_value_info(trip, TensorProto.INT64, []),
+        helper.make_tensor_value_info(going, TensorProto.BOOL, []),
+        helper.make_tensor_value_info(carried, TensorProto.FLOAT, [None] * x.rank),
+    ]
+
+    def build() -> list[str]:
+        row = graph("Gather", x.name, trip)
+        after = graph("Concat", carried, x.name, axis=0) if graph.pick(0, 0, 1) else graph("Add", carried, row)
+        return [graph("Identity", going), after, graph("Neg", row)]
+
+    count = graph.scalar(graph.computed_size(x, 0))
+    return graph("Loop", count, graph.constant(True, "bool"), x.name, outputs=2, body=subgraph(graph, inputs, build))
