@@ -31,13 +31,29 @@ static OnnxValue *translate_inner(OnnxCall *call, OnnxScope *scope, const OnnxGr
     return outputs;
 }
 
-OnnxValue *onnx_subgraph(OnnxCall *call, const OnnxGraph *graph, const OnnxValue *inputs, size_t count) {
-    if (count != graph->inputs.count)
-        ONNX_FAIL(call, "its graph must have %zu inputs, but has %zu", count, graph->inputs.count);
+static OnnxScope inner_scope(const OnnxCall *call, OnnxCall *host) {
     OnnxScope scope = *call->scope;
+    scope.host = host;
     scope.outer = call->scope;
     scope.values = (Map){.arena = call->context->arena};
+    return scope;
+}
+
+static void require_inputs(OnnxCall *call, const OnnxGraph *graph, size_t count) {
+    if (count != graph->inputs.count)
+        ONNX_FAIL(call, "its graph must have %zu inputs, but has %zu", count, graph->inputs.count);
+}
+
+OnnxValue *onnx_subgraph(OnnxCall *call, const OnnxGraph *graph, const OnnxValue *inputs, size_t count) {
+    require_inputs(call, graph, count);
+    OnnxScope scope = inner_scope(call, NULL);
     return translate_inner(call, &scope, graph, inputs);
+}
+
+void onnx_inline(OnnxCall *call, const OnnxGraph *graph) {
+    require_inputs(call, graph, 0);
+    OnnxScope scope = inner_scope(call, call);
+    call->outputs = translate_inner(call, &scope, graph, NULL);
 }
 
 static void expand_function(OnnxCall *call, const OnnxFunction *function) {
@@ -48,7 +64,8 @@ static void expand_function(OnnxCall *call, const OnnxFunction *function) {
     for (size_t i = 0; i < call->input_count; i++)
         inputs[i] = call->inputs[i];
     OnnxScope scope = {
-        call->scope->reader, &function->opsets, NULL, call, function, .values.arena = call->context->arena};
+        call->scope->reader, &function->opsets, NULL, call, function, .values.arena = call->context->arena,
+        .host = call};
     call->outputs = translate_inner(call, &scope, graph, inputs);
 }
 
@@ -129,25 +146,67 @@ static void translate_node(OnnxScope *scope, RelaxBuilder *builder, const OnnxNo
     uint32_t first_serial = context->node_count;
     if (!diagnostics_protect(context->diagnostics, translate_call, &call))
         fail_in(&call);
+    if (scope->results)
+        return;
     for (size_t i = 0; call.row && i < call.output_count; i++)
         if (onnx_wants(&call, i) && !onnx_is_given(call.outputs[i]))
             CONTEXT_FAIL(context, "its output number %zu, '%s', is not supported", i + 1, node->outputs.items[i]);
     define_outputs(scope, &call, first_serial);
 }
 
-OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
-                                const OnnxValue *inputs) {
+static OnnxValue *translate_nodes(OnnxScope *scope, RelaxBuilder *builder) {
     Context *context = scope->reader->context;
-    LIST_FOR_EACH (tensor, &graph->initializers)
-        define(scope, (*tensor)->name, onnx_stored_value(*tensor));
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        define(scope, graph->inputs.items[i].name, inputs[i]);
-    LIST_FOR_EACH (node, &graph->nodes)
-        translate_node(scope, builder, *node);
+    const OnnxGraph *graph = scope->graph;
+    while (!scope->results && scope->next_node < graph->nodes.count)
+        translate_node(scope, builder, graph->nodes.items[scope->next_node++]);
+    if (scope->results)
+        return scope->results;
     OnnxValue *outputs = ARENA_NEW(context->arena, OnnxValue, graph->outputs.count);
     for (size_t i = 0; i < graph->outputs.count; i++) {
         context->location = graph->outputs.items[i].location;
         outputs[i] = look_up(scope, graph->outputs.items[i].name);
     }
     return outputs;
+}
+
+OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
+                                const OnnxValue *inputs) {
+    scope->graph = graph;
+    scope->next_node = 0;
+    LIST_FOR_EACH (tensor, &graph->initializers)
+        define(scope, (*tensor)->name, onnx_stored_value(*tensor));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        define(scope, graph->inputs.items[i].name, inputs[i]);
+    return translate_nodes(scope, builder);
+}
+
+/* The rest of a graph */
+
+const OnnxGraph *onnx_outermost_graph(const OnnxCall *call) {
+    return call->scope->host ? onnx_outermost_graph(call->scope->host) : call->scope->graph;
+}
+
+/* The call and its hosts, each with a scope of its own. */
+static OnnxCall *fork_call(const OnnxCall *call) {
+    Arena *arena = call->context->arena;
+    OnnxScope scope = inner_scope(call, call->scope->host ? fork_call(call->scope->host) : NULL);
+    OnnxCall *copy = arena_copy(arena, call, sizeof *call);
+    copy->scope = arena_copy(arena, &scope, sizeof scope);
+    return copy;
+}
+
+OnnxValue *onnx_translate_rest(const OnnxCall *call) {
+    OnnxValue *outputs = call->outputs;
+    for (OnnxCall *at = fork_call(call); at; at = at->scope->host) {
+        at->outputs = outputs;
+        if (!at->scope->results)
+            define_outputs(at->scope, at, call->context->node_count);
+        outputs = translate_nodes(at->scope, call->builder);
+    }
+    return outputs;
+}
+
+void onnx_skip_rest(OnnxCall *call, OnnxValue *results) {
+    for (; call; call = call->scope->host)
+        call->scope->results = results;
 }

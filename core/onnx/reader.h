@@ -41,6 +41,7 @@ typedef struct {
     Map parameters;      /* From an OnnxTensor to the parameter that it has become, and back. */
     Map parameter_names; /* Each leads to the count of those that wanted it. */
     size_t translated_nodes;
+    int forks; /* How often the rest of a graph has been tried in both branches of an If. */
     int notes; /* On the nodes around an error. */
 } OnnxReader;
 
@@ -53,6 +54,11 @@ typedef struct OnnxScope {
     const OnnxFunction *function;
     Map values;
     int depth;
+
+    const OnnxGraph *graph;
+    size_t next_node;
+    OnnxCall *host;     /* The node in whose place the graph stands, with no branch or loop around it; or NULL. */
+    OnnxValue *results; /* Set once a row has translated the rest of the graph. */
 } OnnxScope;
 
 /* table.c */
@@ -68,6 +74,16 @@ void onnx_require_operators(Diagnostics *diagnostics, OnnxTable *table, const On
 /* Translates a graph's nodes in a scope that is empty so far, and gives a value for each of its outputs. */
 OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
                                 const OnnxValue *inputs);
+
+/* Translates a graph without inputs in the place of a call, and sets the call's outputs. */
+void onnx_inline(OnnxCall *call, const OnnxGraph *graph);
+
+/* The rest of a graph is the nodes after a call whose outputs are set, and those after its scope's host, and so on. It
+ * ends with the outputs of the outermost of those graphs. The scopes stay as they are, so that it can be translated
+ * once in each branch; `onnx_skip_rest` then ends them all with those outputs. */
+const OnnxGraph *onnx_outermost_graph(const OnnxCall *call);
+OnnxValue *onnx_translate_rest(const OnnxCall *call);
+void onnx_skip_rest(OnnxCall *call, OnnxValue *results);
 
 /* arguments.c */
 

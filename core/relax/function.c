@@ -238,6 +238,15 @@ Node *relax_match_cast(RelaxBuilder *builder, const char *name, Node *value, Nod
     return variable;
 }
 
+void relax_assume(RelaxBuilder *builder, Node *condition) {
+    map_put(&builder->family->homes, simplify(builder->context, condition), builder->block);
+}
+
+bool relax_holds(const RelaxBuilder *builder, Node *condition) {
+    condition = simplify(builder->context, condition);
+    return prove(builder->context, condition) || (condition->kind != NODE_VARIABLE && is_visible(builder, condition));
+}
+
 void relax_require(RelaxBuilder *builder, Node *condition, const char *message) {
     Context *context = builder->context;
     condition = simplify(context, condition);
@@ -245,7 +254,7 @@ void relax_require(RelaxBuilder *builder, Node *condition, const char *message) 
         CONTEXT_FAIL(context, "%s", message);
     if (condition->kind == NODE_INTEGER || is_visible(builder, condition))
         return;
-    map_put(&builder->family->homes, condition, builder->block);
+    relax_assume(builder, condition);
     relax_emit(builder, MAKE(context, NODE_ASSERT, condition, make_string(context, message)));
 }
 

@@ -76,6 +76,11 @@ Node *relax_as_size(RelaxBuilder *builder, Node *value);
 /* A condition on scalars. One that is provably false is an error, and the call checks any that cannot be proved. */
 void relax_require(RelaxBuilder *builder, Node *condition, const char *message);
 
+/* The first says that a condition holds in the rest of the block, as a branch's own does. The second tells whether one
+ * is provable, or has been required or assumed in so many words. */
+void relax_assume(RelaxBuilder *builder, Node *condition);
+bool relax_holds(const RelaxBuilder *builder, Node *condition);
+
 /* A range outside which a variable from `relax_size` makes every call fail, by the checks of the operators and
  * requirements so far that stand in no branch or loop. A reader can start again with that range. */
 Dim relax_allowed_range(RelaxBuilder *builder, Node *size);

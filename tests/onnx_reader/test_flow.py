@@ -56,6 +56,30 @@ IS_BIG = "big = Greater(k, one) "
 CASES = {
     "if on data": (IS_BIG + branch("big", "a = Neg(x)", "b = Concat<axis=0>(x, x)"), "y"),
     "if on a size": ("long = Greater(n, two) " + branch("long", "a = Exp(x)", "b = Identity(x)"), "y"),
+    "ranks that meet again later": (
+        "pair = Equal(n, two) "
+        + branch("pair", "a = ReduceSum<keepdims=0>(x, at0)", "b = Identity(x)", "first")
+        + branch("pair", "a = Identity(half)", "b = Neg(x)", "second")
+        + IS_BIG
+        + branch("big", "a = Gather(x, zero)", "b = Exp(x)", "third")
+        + "both = Mul(first, second) y = Sum(both, third, x)",
+        "y",
+    ),
+    "ranks that meet outside a known branch": (
+        IS_BIG
+        + "pair = Equal(n, two) "
+        + "part = If(yes) <else_branch = f () => (q) { q = Neg(x) }, then_branch = g () => (p) { "
+        + branch("big", "a = Identity(half)", "b = Exp(x)", "first")
+        + branch("pair", "a = Gather(x, one)", "b = Neg(half)", "second")
+        + "p = Mul(first, second) }> y = Add(part, x)",
+        "y",
+    ),
+    "a rank that the rest cannot take": (
+        "single = Equal(n, one) "
+        + branch("single", "a = Squeeze(x, at0)", "b = Identity(x)", "squeezed")
+        + "y = Softmax<axis=1>(squeezed)",
+        "y",
+    ),
     "if of sequences": (
         IS_BIG
         + branch("big", "a = SequenceConstruct(x)", "t = Concat<axis=0>(x, x) b = SequenceConstruct(x, t)", "list")

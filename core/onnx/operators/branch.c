@@ -1,30 +1,51 @@
 /* If. Exporters write one for each `if` in a model's source, so most are decided by sizes, and a branch often makes no
- * sense for the shapes at hand. Only where both branches can be built, and their results agree, is there a choice left
- * for the call. Otherwise one is built in the If's place, and the call checks that it is the right one. */
+ * sense for the shapes at hand. The first of these that works is built:
+ *
+ * 1. The branch that is sure to be taken, alone.
+ * 2. A choice in the call, if both branches can be built and their results agree in rank and dtype.
+ * 3. A choice in which each branch takes the rest of the graph with it, so that only the graph's results need agree.
+ * 4. One branch alone, after a check that it is the right one. */
+#include "core/ir/walk.h"
 #include "core/onnx/families.h"
 #include "core/onnx/operators/flow/flow.h"
 #include "core/onnx/operators/flow/form.h"
+#include "core/onnx/reader.h"
 
 #include <string.h>
+
+/* Each copies a part of the model, so few are tried. */
+enum { MOST_FORKS = 7 };
 
 typedef struct {
     OnnxCall *call;
     const char *name;
+    Node *condition;
+    bool takes_rest;
+
+    /* Of the latest trial. */
     OnnxValue *results;
     Form *forms;
     struct RelaxBlock *block;
     const char *fault; /* Why it cannot be built, or NULL. */
 } Branch;
 
-static OnnxValue *translate_branch(OnnxCall *call, const char *name) {
-    const OnnxGraph *graph = onnx_graph(call, name);
+static const OnnxGraph *graph_of(const Branch *branch) {
+    OnnxCall *call = branch->call;
+    const OnnxGraph *graph = onnx_graph(call, branch->name);
     if (graph->outputs.count < call->output_count)
-        ONNX_FAIL(call, "it has %zu outputs, but '%s' has %zu", call->output_count, name, graph->outputs.count);
-    return onnx_subgraph(call, graph, NULL, 0);
+        ONNX_FAIL(call, "it has %zu outputs, but '%s' has %zu", call->output_count, branch->name, graph->outputs.count);
+    return graph;
 }
 
-static void take_branch(OnnxCall *call, const Branch *branch) {
-    memcpy(call->outputs, translate_branch(call, branch->name), call->output_count * sizeof(OnnxValue));
+static size_t result_count(const Branch *branch) {
+    return branch->takes_rest ? onnx_outermost_graph(branch->call)->outputs.count : branch->call->output_count;
+}
+
+/* It is empty for one that is not wanted. */
+static const char *result_name(const Branch *branch, size_t position) {
+    const OnnxCall *call = branch->call;
+    return branch->takes_rest ? onnx_outermost_graph(call)->outputs.items[position].name
+                              : call->node->outputs.items[position];
 }
 
 /* Trying a branch */
@@ -32,11 +53,16 @@ static void take_branch(OnnxCall *call, const Branch *branch) {
 static void build_branch(void *state) {
     Branch *branch = state;
     OnnxCall *call = branch->call;
-    branch->results = translate_branch(call, branch->name);
-    branch->forms = ARENA_NEW(call->context->arena, Form, call->output_count);
-    for (size_t i = 0; i < call->output_count; i++)
-        if (onnx_wants(call, i))
+    relax_assume(call->builder, branch->condition);
+    call->outputs = onnx_subgraph(call, graph_of(branch), NULL, 0);
+    branch->results = branch->takes_rest ? onnx_translate_rest(call) : call->outputs;
+    branch->forms = ARENA_NEW(call->context->arena, Form, result_count(branch));
+    for (size_t i = 0; i < result_count(branch); i++) {
+        if (*result_name(branch, i) && !onnx_is_given(branch->results[i]))
+            ONNX_FAIL(call, "'%s' gives no value for '%s'", branch->name, result_name(branch, i));
+        if (*result_name(branch, i))
             branch->forms[i] = form_of(call, branch->results[i]);
+    }
 }
 
 static void build_or_keep_fault(void *state) {
@@ -50,81 +76,109 @@ static void build_or_keep_fault(void *state) {
     branch->fault = arena_copy(diagnostics->arena, fault, strcspn(fault, "\n"));
 }
 
-static void try_branch(OnnxCall *call, Branch *branch) {
+static bool try_branch(Branch *branch) {
+    OnnxCall *call = branch->call;
     branch->block = relax_body_open(call->builder);
     diagnostics_try(call->context->diagnostics, build_or_keep_fault, branch);
-    /* An error may have left it in a branch further in. */
+    /* An error leaves things as they stood further in. */
     relax_body_resume(call->builder, branch->block);
     relax_body_pause(call->builder);
     call->context->location = call->node->location;
     call->context->sized_operator = NULL;
+    call->scope->reader->notes = 0;
+    return !branch->fault;
 }
 
-/* Joining them */
+/* A choice in the call */
 
 /* Widens the first branch's forms. Gives what stands in the way, or NULL. */
-static const char *join_forms(OnnxCall *call, Branch *then, const Branch *otherwise) {
-    Context *context = call->context;
-    for (size_t i = 0; i < call->output_count; i++)
-        if (onnx_wants(call, i) && !form_join(call, &then->forms[i], otherwise->forms[i]))
-            return text_format(context->arena, "'%s' is %s in one branch and %s in the other",
-                               call->node->outputs.items[i], form_text(context, then->forms[i]),
-                               form_text(context, otherwise->forms[i]));
+static const char *join_forms(Branch *then, const Branch *otherwise) {
+    Context *context = then->call->context;
+    for (size_t i = 0; i < result_count(then); i++)
+        if (*result_name(then, i) && !form_join(then->call, &then->forms[i], otherwise->forms[i]))
+            return text_format(context->arena, "'%s' is %s in one branch and %s in the other", result_name(then, i),
+                               form_text(context, then->forms[i]), form_text(context, otherwise->forms[i]));
     return NULL;
 }
 
-static Node *close_branch(OnnxCall *call, const Branch *branch, const Form *forms) {
+static Node *close_branch(const Branch *branch, const Form *forms) {
+    OnnxCall *call = branch->call;
     NodeList parts = {0};
     relax_body_resume(call->builder, branch->block);
-    for (size_t i = 0; i < call->output_count; i++)
-        if (onnx_wants(call, i))
+    for (size_t i = 0; i < result_count(branch); i++)
+        if (*result_name(branch, i))
             form_give(call, forms[i], branch->results[i], &parts);
     return relax_body_close(call->builder, make_node(call->context, NODE_TUPLE, LIST_ITEMS(&parts)));
 }
 
-static void choose_in_call(OnnxCall *call, Node *condition, const Branch *then, const Branch *otherwise) {
-    Node *first = close_branch(call, then, then->forms), *second = close_branch(call, otherwise, then->forms);
-    PartSource results = {.tuple = relax_bind_conditional(call->builder, "chosen", condition, first, second)};
-    for (size_t i = 0; i < call->output_count; i++)
-        if (onnx_wants(call, i))
-            call->outputs[i] = form_take(call, then->forms[i], &results);
-}
-
-static void insist_on(OnnxCall *call, const Branch *branch, Node *condition, const char *reason) {
-    relax_require(call->builder, condition,
-                  text_format(call->context->arena, "only '%s' could be built, and this call needs the other: %s",
-                              branch->name, reason));
-    take_branch(call, branch);
-}
-
-static void decide(OnnxCall *call, Node *condition, bool is_of_sizes, Branch *then, Branch *otherwise) {
-    try_branch(call, then);
-    try_branch(call, otherwise);
-    const char *obstacle = otherwise->fault ? otherwise->fault
-                           : then->fault    ? then->fault
-                                            : join_forms(call, then, otherwise);
-    bool are_built = !then->fault && !otherwise->fault;
-    if (!obstacle)
-        choose_in_call(call, condition, then, otherwise);
-    else if (are_built && !is_of_sizes)
-        ONNX_FAIL(call, "%s, and its condition depends on data", obstacle);
-    /* Ranks differ where a size is squeezed if it is 1, and the model's author then counts on it being 1. */
-    else if (are_built ? condition->kind == NODE_NOT_EQUAL : !otherwise->fault)
-        insist_on(call, otherwise, NOT(condition), obstacle);
+static void bind_choice(const Branch *then, const Branch *otherwise) {
+    OnnxCall *call = then->call;
+    Node *first = close_branch(then, then->forms), *second = close_branch(otherwise, then->forms);
+    PartSource parts = {.tuple = relax_bind_conditional(call->builder, "chosen", then->condition, first, second)};
+    OnnxValue *results = ARENA_NEW(call->context->arena, OnnxValue, result_count(then));
+    for (size_t i = 0; i < result_count(then); i++)
+        if (*result_name(then, i))
+            results[i] = form_take(call, then->forms[i], &parts);
+    if (then->takes_rest)
+        onnx_skip_rest(call, results);
     else
-        insist_on(call, then, condition, obstacle);
+        call->outputs = results;
+}
+
+/* Builds it and gives NULL, or says what stands in the way. The second branch is the more likely to fail. */
+static const char *choose_in_call(Branch *then, Branch *otherwise) {
+    if (!try_branch(otherwise))
+        return otherwise->fault;
+    const char *obstacle = try_branch(then) ? join_forms(then, otherwise) : then->fault;
+    if (!obstacle)
+        bind_choice(then, otherwise);
+    return obstacle;
+}
+
+/* One branch alone */
+
+static bool is_of_sizes(Node *condition) {
+    NodeList variables = node_collect(condition->context, condition, NODE_VARIABLE);
+    LIST_FOR_EACH (variable, &variables)
+        if (bounds_of(condition->context, *variable).low < 0)
+            return false;
+    return true;
+}
+
+static void insist(const Branch *then, const Branch *otherwise, const char *obstacle) {
+    OnnxCall *call = then->call;
+    const Branch *kept = then->fault ? otherwise : then;
+    if (!then->fault && !otherwise->fault) {
+        if (!is_of_sizes(then->condition))
+            ONNX_FAIL(call, "%s, and its condition depends on data", obstacle);
+        /* Ranks differ where a size is squeezed if it is 1, and the model's author then counts on it being 1. */
+        kept = then->condition->kind == NODE_NOT_EQUAL ? otherwise : then;
+    }
+    relax_require(call->builder, kept->condition,
+                  text_format(call->context->arena, "only '%s' could be built, and this call needs the other: %s",
+                              kept->name, obstacle));
+    onnx_inline(call, graph_of(kept));
+}
+
+static void decide(Branch *then, Branch *otherwise) {
+    const char *obstacle = choose_in_call(then, otherwise);
+    if (obstacle && !then->fault && !otherwise->fault && then->call->scope->reader->forks++ < MOST_FORKS) {
+        then->takes_rest = otherwise->takes_rest = true;
+        obstacle = choose_in_call(then, otherwise);
+    }
+    if (obstacle)
+        insist(then, otherwise, obstacle);
 }
 
 static Node *translate_if(OnnxCall *call) {
-    Node *tensor = onnx_input(call, "cond"), *known = relax_known_elements(call->builder, tensor);
-    Node *condition = onnx_truth(call, "cond", tensor);
-    Branch then = {call, .name = "then_branch"}, otherwise = {call, .name = "else_branch"};
-    if (prove(call->context, condition))
-        take_branch(call, &then);
-    else if (prove(call->context, NOT(condition)))
-        take_branch(call, &otherwise);
+    Branch then = {call, "then_branch", .condition = onnx_truth(call, "cond", onnx_input(call, "cond"))};
+    Branch otherwise = {call, "else_branch", .condition = NOT(then.condition)};
+    if (relax_holds(call->builder, then.condition))
+        onnx_inline(call, graph_of(&then));
+    else if (relax_holds(call->builder, otherwise.condition))
+        onnx_inline(call, graph_of(&otherwise));
     else
-        decide(call, condition, known && item_of(known, 0), &then, &otherwise);
+        decide(&then, &otherwise);
     return NULL;
 }
 
