@@ -161,12 +161,13 @@ def test_empty_tensors(tenon):
 def test_computed_shapes_keep_their_sizes(tenon):
     lines = [
         "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $y = Reshape(x, $b)",
-        "$a = Size(p); $b = Cast<to = 1>($a); $c = Range(0.0, $b, 1.0); $d = Shape(p); $y = Expand($c, $d)",
+        "$a = Size(p); $b = Cast<to = 1>($a); $c = Range(0.0, $b, 1.0); $d = Shape<end = 1>(x);"
+        "$e = Concat<axis = 0>($d, [1]); $y = Expand($c, $e)",
         "$a = Slice(x, [0], [9223372036854775807]); $y = Concat<axis = 0>($a, x)",
     ]
     script = tenon("opt", save_onnx(tenon, model_of(lines, 21))).stdout
     assert "match_cast" not in script
-    assert re.findall(r"y_\d: R.Tensor\((\(.*?\))", script) == ["(2, n, 6)", "(n,)", "(n * 2, 3, 4)"]
+    assert re.findall(r"y_\d: R.Tensor\((\(.*?\))", script) == ["(2, n, 6)", "(n, n)", "(n * 2, 3, 4)"]
 
 
 @pytest.mark.parametrize(
