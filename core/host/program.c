@@ -114,6 +114,7 @@ static ProgramFunction *build_function(Assembly *assembly, Node *global) {
         arena;
     trace_function(&trace, global);
     trace_find_aliases(&trace);
+    trace_offer_states(&trace);
     trace_plan_memory(&trace);
     trace_list_symbols(&trace);
     Node *code = trace_emit(&trace);

@@ -1,10 +1,5 @@
-/* Traces the calls that extend.c leaves. */
-#include "core/arithmetic/simplify.h"
-#include "core/host/extend.h"
+/* Traces the memory of a result that extends an argument. */
 #include "core/host/trace.h"
-#include "core/ir/notation.h"
-
-#include <string.h>
 
 struct Room {
     Event *start;
@@ -13,14 +8,14 @@ struct Room {
     Node *length;
 };
 
-static Value *start_room(Trace *trace, Value *const *arguments) {
+Value *trace_room(Trace *trace, const Node *node) {
     Context *context = trace->context;
-    const Value *old = arguments[0];
+    const Value *old = trace_atom(trace, node->operands[ROOM_ARGUMENT]);
     size_t pattern = pattern_create(trace, "room", VALUE_IS_TENSOR, old->dtype, (int)old->node->count);
     Room room = {trace_event(trace, TENON_ACTION_EXTEND, pattern), old->storage,
-                 (size_t)arguments[1]->node->value.integer, value_index(trace, arguments[2])};
+                 (size_t)node->operands[ROOM_AXIS]->value.integer, trace_size(trace, node->operands[ROOM_LENGTH])};
     event_add_scalar(trace, room.start, make_index(context, -1)); /* The result's number, once it is known. */
-    event_add_scalar(trace, room.start, arguments[1]->node);
+    event_add_scalar(trace, room.start, node->operands[ROOM_AXIS]);
     event_add_size(trace, room.start, room.length);
     event_add_value(trace, room.start, old);
 
@@ -31,70 +26,11 @@ static Value *start_room(Trace *trace, Value *const *arguments) {
     return value;
 }
 
-static Node *product_of(Context *context, const Node *shape, size_t first, size_t end) {
-    return make_product(context, make_shape(context, shape->operands + first, end - first));
-}
-
-static Value *append_rows(Trace *trace, Value *const *arguments) {
-    Context *context = trace->context;
-    Value *room = arguments[0], *rows = arguments[1];
-    size_t axis = room->storage->room->axis, own_axis = axis - (room->node->count - rows->node->count);
-    Node *row = TIMES(product_of(context, room->node, axis + 1, room->node->count), value_element_bytes(trace, room));
-    Node *runs = product_of(context, rows->node, 0, own_axis);
-    Node *pitch = TIMES(room->node->operands[axis], row);
-    Node *part = value_index(trace, arguments[2]), *first_row = value_index(trace, arguments[3]);
-    Node *part_start = TIMES(TIMES(runs, part), pitch);
-    Node *offset = PLUS(part_start, TIMES(first_row, row));
-
-    Event *copy = trace_event(trace, TENON_ACTION_SPREAD, 0);
-    event_add_address(trace, copy, room->storage, simplify(context, offset));
-    event_add_address(trace, copy, rows->storage, rows->offset);
-    event_add_scalar(trace, copy, simplify(context, TIMES(rows->node->operands[own_axis], row)));
-    event_add_scalar(trace, copy, simplify(context, runs));
-    event_add_scalar(trace, copy, simplify(context, pitch));
-    return room;
-}
-
-static Value *trim_room(Trace *trace, Value *const *arguments) {
-    Value *result = value_copy(trace, arguments[0]);
+Value *trace_trim(Trace *trace, const Node *trim) {
+    Value *result = value_copy(trace, trace_atom(trace, trim->operands[TRIM_ROOM]));
     const Room *room = result->storage->room;
     result->node = node_with(trace->context, result->node, room->axis, room->length);
     return result;
-}
-
-static bool is_room(const Value *value) {
-    return storage_room(value->storage);
-}
-
-static bool is_known_tensor(const Value *value) {
-    return value->storage && value->node && !dtype_is_void(value->dtype);
-}
-
-/* A script may call an external function of one of these names too, with anything. */
-static bool can_start(Value *const *values, size_t count) {
-    if (count != 3 || !is_known_tensor(values[0]) || values[0]->storage->kind != STORAGE_PARAMETER)
-        return false;
-    const Node *axis = values[1]->node;
-    return node_is(axis, NODE_INTEGER) && (uint64_t)axis->value.integer < values[0]->node->count &&
-           values[2]->kind == VALUE_IS_SCALAR;
-}
-
-static bool can_append(Value *const *values, size_t count) {
-    if (count != 4 || !is_room(values[0]) || !is_known_tensor(values[1]))
-        return false;
-    uint32_t extra_dimensions = values[0]->node->count - values[1]->node->count;
-    return extra_dimensions <= values[0]->storage->room->axis && values[2]->kind == VALUE_IS_SCALAR &&
-           values[3]->kind == VALUE_IS_SCALAR;
-}
-
-Value *trace_room(Trace *trace, const char *name, ValueList arguments) {
-    if (!strcmp(name, EXTEND_START) && can_start(LIST_ITEMS(&arguments)))
-        return start_room(trace, arguments.items);
-    if (!strcmp(name, EXTEND_APPEND) && can_append(LIST_ITEMS(&arguments)))
-        return append_rows(trace, arguments.items);
-    if (!strcmp(name, EXTEND_FINISH) && arguments.count == 1 && is_room(arguments.items[0]))
-        return trim_room(trace, arguments.items);
-    return NULL;
 }
 
 void trace_return_room(Trace *trace, const Room *room, size_t index) {

@@ -45,11 +45,10 @@ typedef enum {
     TENON_ACTION_CLAIM,    /* a word, to get the memory in which a result is computed; the result's number, bytes */
     TENON_ACTION_FINISH,   /* a result's number; its value, which is copied unless it lies in that memory */
     TENON_ACTION_COPY,     /* nothing; destination, source, bytes */
-    TENON_ACTION_SPREAD,   /* nothing; the same, then how many such runs there are and how far apart to put them */
-    TENON_ACTION_EXTEND, /* a pattern, to get the room (extend.h); a result's number, an axis, a length, the argument */
-    TENON_ACTION_SET,    /* a pattern, whose words get the value if it matches; the value */
-    TENON_ACTION_READ,   /* the same, but the value is a tensor whose integers make a shape or a scalar */
-    TENON_ACTION_CALL,   /* a function; the first of the patterns that get its results, then its arguments */
+    TENON_ACTION_EXTEND,   /* a pattern, to get a ROOM; a result's number, an axis, a length, the argument */
+    TENON_ACTION_SET,      /* a pattern, whose words get the value if it matches; the value */
+    TENON_ACTION_READ,     /* the same, but the value is a tensor whose integers make a shape or a scalar */
+    TENON_ACTION_CALL,     /* a function; the first of the patterns that get its results, then its arguments */
     TENON_ACTION_DESCRIBE, /* the first of some words, to get a TenonTensor and then its sizes; a tensor or a shape */
     TENON_ACTION_ADOPT,    /* a pattern, whose words get a copy of a TenonTensor; its address */
     TENON_ACTION_SCRATCH,  /* nothing; the address and the size of the scratch memory for the kernels that follow */
@@ -102,6 +101,8 @@ typedef enum {
     TENON_PATTERN_VIEW = 2,    /* A result that, unless the caller supplies it, shares an argument's memory. */
     TENON_PATTERN_REUSES = 4,  /* A result that the caller may supply in that argument's memory. */
     TENON_PATTERN_STRIDED = 8, /* Such a result that extends its argument, or the argument: it is used where it lies. */
+    TENON_PATTERN_LATE =
+        16, /* Such a result that is begun while the argument is needed, and so gets there by a copy. */
 } TenonPatternFlags;
 
 #endif

@@ -82,10 +82,8 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
     for (size_t i = 0; i < given.count + callee->items.count; i++)
         LIST_PUSH(trace->arena, &arguments, i < given.count ? given.items[i] : callee->items.items[i - given.count]);
     const char *name = callee->node->value.text;
-    if (callee->node->kind == NODE_EXTERN) {
-        Value *room = trace_room(trace, name, arguments);
-        return room ? room : trace_external(trace, name, arguments, type, NULL);
-    }
+    if (callee->node->kind == NODE_EXTERN)
+        return trace_external(trace, name, arguments, type, NULL);
 
     Node *function = map_get(&trace->assembly->definitions, callee->node);
     if (!node_is(function, NODE_FUNCTION))
@@ -104,6 +102,10 @@ static Value *trace_value(Trace *trace, Node *value) {
     }
     if (value->kind == NODE_LOOP)
         return trace_loop(trace, value);
+    if (value->kind == NODE_ROOM)
+        return trace_room(trace, value);
+    if (value->kind == NODE_TRIM)
+        return trace_trim(trace, value);
     if (value->kind == NODE_CONDITIONAL)
         return trace_branch(trace, trace_condition(trace, trace_atom(trace, value->operands[CONDITIONAL_CONDITION])),
                             trace_conditional_arm, value);

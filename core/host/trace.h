@@ -397,14 +397,19 @@ Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node 
 
 /* rooms.c */
 
-/* The value of one of the calls in extend.h; NULL for any other. */
-Value *trace_room(Trace *trace, const char *name, ValueList arguments);
+Value *trace_room(Trace *trace, const Node *room);
+Value *trace_trim(Trace *trace, const Node *trim);
 void trace_return_room(Trace *trace, const Room *room, size_t index);
 
 /* aliases.c */
 
 /* Puts storages inside others where that saves a copy, and completes their lifetimes. */
 void trace_find_aliases(Trace *trace);
+
+/* states.c */
+
+/* Lets the caller supply a result in the memory of the argument whose next state it may be. It needs the lifetimes. */
+void trace_offer_states(Trace *trace);
 
 /* memory.c */
 

@@ -278,6 +278,8 @@ Node *type_of(Context *context, Node *value) {
     case NODE_APPLY:
     case NODE_LOOP:
     case NODE_REPEAT:
+    case NODE_ROOM:
+    case NODE_TRIM:
     case NODE_CONDITIONAL: return value->operands[RESULT_TYPE];
     case NODE_SHAPE:
         return node_create(context, NODE_SHAPE_TYPE, DTYPE_VOID, INTEGER_VALUE(value->count), NODES(value));

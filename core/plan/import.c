@@ -6,6 +6,7 @@
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/plan/graph.h"
+#include "core/plan/plan.h"
 
 /* A function's stages, for one set of scalar arguments. Calls of equal layers share it, and so their axes. */
 typedef struct {
@@ -255,8 +256,12 @@ static WalkStep pin_tensor(void *state, Node *node) {
 }
 
 static bool may_write(Context *context, const Node *statement) {
-    if (statement->kind == NODE_INVOKE)
-        return statement->operands[INVOKE_SOURCES] || !statement->operands[INVOKE_OUTPUTS]->count;
+    if (statement->kind == NODE_INVOKE) {
+        const Node *attributes = statement->operands[INVOKE_FUNCTION]->operands[FUNCTION_ATTRIBUTES];
+        bool fills_arguments =
+            !statement->operands[INVOKE_OUTPUTS]->count && !node_lookup(attributes, ATTRIBUTE_WRITES_UNREAD);
+        return statement->operands[INVOKE_SOURCES] || fills_arguments;
+    }
     const Node *value = statement->kind == NODE_BIND ? statement->operands[BIND_VALUE] : NULL;
     const Operator *row = value ? operator_of(context, value) : NULL;
     return row ? row->flags & OPERATOR_IMPURE

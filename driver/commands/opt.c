@@ -1,4 +1,5 @@
 /* `tenon opt`: prints a script with its inferred types, after some passes. */
+#include "core/host/caches.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
@@ -19,7 +20,7 @@ static Node *make_kernels(Context *context, Node *module) {
 static Node *make_plan(Context *context, Node *module) {
     Target target = {.kind = TARGET_LLVM};
     target_resolve(context->diagnostics, &target);
-    return plan_module(context, module, &target.machine);
+    return plan_module(context, keep_caches_in_place(context, module), &target.machine);
 }
 
 typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } Form;

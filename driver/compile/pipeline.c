@@ -1,6 +1,6 @@
 #include "driver/compile/pipeline.h"
 
-#include "core/host/extend.h"
+#include "core/host/caches.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
@@ -131,9 +131,9 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     check_functions(context, request, module);
     check_dtypes(context, module);
     module = VERIFIED(expose_dumped(context, request->command, module, plan->split->recipe));
-    if (!request->targets.items->plain && request->targets.items->kind != TARGET_CUDA)
-        module = VERIFIED(extend_results(context, module));
     module = VERIFIED(to_kernel_form(context, module, raising_for(request->targets.items)));
+    if (!request->targets.items->plain)
+        module = VERIFIED(keep_caches_in_place(context, module));
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
         Node *planned = target->plain ? module : VERIFIED(plan_module(context, module, &target->machine));

@@ -47,6 +47,11 @@ typedef struct TenonSessionFrame {
     TenonThread thread;
 } TenonSessionFrame;
 
+/* Evenly spaced runs of bytes. A pitch is the distance between their starts, and is at least their length. */
+typedef struct {
+    int64_t count, bytes, target_pitch, source_pitch;
+} TenonRows;
+
 typedef struct TenonAccelerator {
     int32_t device_type;
 
@@ -60,6 +65,7 @@ typedef struct TenonAccelerator {
 
     /* `read` waits for the work so far. So does a profile, by reading no bytes. */
     int32_t (*copy)(TenonSession *session, void *destination, const void *source, int64_t bytes);
+    int32_t (*copy_rows)(TenonSession *session, void *destination, const void *source, const TenonRows *rows);
     int32_t (*read)(TenonSession *session, void *host, const void *source, int64_t bytes);
     int32_t (*write)(TenonSession *session, void *destination, const void *host, int64_t bytes);
     int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);

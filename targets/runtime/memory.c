@@ -147,6 +147,19 @@ TENON_INTERNAL int32_t tenon_upload(TenonActivation *active, void *destination, 
     return tenon_copy(active, destination, host, bytes);
 }
 
+TENON_INTERNAL int32_t tenon_copy_rows(TenonActivation *active, void *destination, const void *source,
+                                       const TenonRows *rows) {
+    TenonSession *session = &active->call->session;
+    bool has_short_pitches = rows->target_pitch <= INT32_MAX && rows->source_pitch <= INT32_MAX;
+    if (session->library->accelerator && rows->count > 1 && has_short_pitches)
+        return tenon_relay(active, session->library->accelerator->copy_rows(session, destination, source, rows));
+    int32_t status = TENON_OK;
+    for (int64_t i = 0; !status && i < rows->count; i++)
+        status = tenon_copy(active, (char *)destination + i * rows->target_pitch,
+                            (const char *)source + i * rows->source_pitch, rows->bytes);
+    return status;
+}
+
 TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes) {
     TenonSession *session = &active->call->session;
     if (session->library->accelerator)

@@ -16,6 +16,12 @@ TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied) {
     return value;
 }
 
+static bool tenon_is_occupied(const TenonActivation *active, const TenonPattern *result, TenonWord memory) {
+    return result->flags & TENON_PATTERN_LATE &&
+           active->words[active->function->patterns[result->argument].word + TENON_VALUE_DATA].integer ==
+               memory.integer;
+}
+
 /* A supplied tensor of another size is reported when the result's shape is known. */
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands) {
     const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
@@ -23,7 +29,8 @@ TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const 
     if (supplied) {
         TenonValue room = tenon_supplied_value(supplied);
         active->words[word] = room.data;
-        if (!room.strides && tenon_value_bytes(&room) == bytes)
+        const TenonPattern *pattern = tenon_result_pattern(active->function, operands[0].integer);
+        if (!room.strides && tenon_value_bytes(&room) == bytes && !tenon_is_occupied(active, pattern, room.data))
             return TENON_OK;
     }
     return tenon_provide(active, bytes, &active->words[word]);
@@ -48,9 +55,7 @@ static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *
         return status;
     if (!room.strides)
         return tenon_fill(active, tenon_address(room.data), value);
-    if (room.data.integer != value->data.integer)
-        tenon_copy_strided(&room, value);
-    return TENON_OK;
+    return room.data.integer == value->data.integer ? TENON_OK : tenon_copy_strided(active, &room, value);
 }
 
 TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block) {

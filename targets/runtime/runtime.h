@@ -256,6 +256,8 @@ TENON_INTERNAL void tenon_settle_blocks(TenonCall *call); /* Frees all but the r
 TENON_INTERNAL void tenon_release_result(TenonTensor *result);
 TENON_INTERNAL int32_t tenon_copy(TenonActivation *active, void *destination, const void *source, int64_t bytes);
 TENON_INTERNAL int32_t tenon_upload(TenonActivation *active, void *destination, const void *host, int64_t bytes);
+TENON_INTERNAL int32_t tenon_copy_rows(TenonActivation *active, void *destination, const void *source,
+                                       const TenonRows *rows);
 TENON_INTERNAL int32_t tenon_read(TenonActivation *active, void *host, const void *source, int64_t bytes);
 TENON_INTERNAL void tenon_lock(TenonCall *call);
 TENON_INTERNAL void tenon_unlock(TenonCall *call);
@@ -316,7 +318,7 @@ TENON_INTERNAL TenonValue tenon_tensor_value(const TenonTensor *tensor); /* Unch
 /* Gives the tensor the strides, unless they are compact. False unless its rows at least are. */
 TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *strides);
 TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor); /* From its first byte past its last; -1 if unfit. */
-TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValue *source); /* On the CPU. */
+TENON_INTERNAL int32_t tenon_copy_strided(TenonActivation *active, const TenonValue *target, const TenonValue *source);
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor);
 TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands);
 

@@ -140,17 +140,6 @@ static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
     return tenon_copy(active, tenon_address(operands[0]), tenon_address(operands[1]), operands[2].integer);
 }
 
-static int32_t tenon_step_spread(TenonActivation *active, int32_t unused) {
-    (void)unused;
-    const TenonWord *operands = active->operands;
-    char *to = tenon_address(operands[0]), *from = tenon_address(operands[1]);
-    int64_t bytes = operands[2].integer;
-    int32_t status = TENON_OK;
-    for (int64_t i = 0; !status && bytes && i < operands[3].integer; i++)
-        status = tenon_copy(active, to + i * operands[4].integer, from + i * bytes, bytes);
-    return status;
-}
-
 /* Steps number their patterns as if the results were not among them. */
 static const TenonPattern *tenon_step_pattern(const TenonActivation *active, int64_t pattern) {
     return &active->function->patterns[pattern + active->function->result_count];
@@ -261,10 +250,9 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_COPY] = tenon_step_copy,         [TENON_ACTION_SET] = tenon_step_set,
     [TENON_ACTION_READ] = tenon_step_read,         [TENON_ACTION_CALL] = tenon_step_call,
     [TENON_ACTION_DESCRIBE] = tenon_step_describe, [TENON_ACTION_ADOPT] = tenon_step_adopt,
-    [TENON_ACTION_SPREAD] = tenon_step_spread,     [TENON_ACTION_EXTEND] = tenon_step_extend,
-    [TENON_ACTION_SCRATCH] = tenon_step_scratch,   [TENON_ACTION_GROW] = tenon_step_grow,
-    [TENON_ACTION_ASSIGN] = tenon_step_assign,     [TENON_ACTION_CARRY] = tenon_step_carry,
-    [TENON_ACTION_DRAW] = tenon_step_draw,
+    [TENON_ACTION_EXTEND] = tenon_step_extend,     [TENON_ACTION_SCRATCH] = tenon_step_scratch,
+    [TENON_ACTION_GROW] = tenon_step_grow,         [TENON_ACTION_ASSIGN] = tenon_step_assign,
+    [TENON_ACTION_CARRY] = tenon_step_carry,       [TENON_ACTION_DRAW] = tenon_step_draw,
 };
 
 TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {

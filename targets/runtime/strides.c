@@ -1,5 +1,5 @@
 /* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument or result is copied; but a
- * result that extends an argument is worked on where it lies (core/host/extend.h). */
+ * result that extends an argument is worked on where it lies (core/host/caches.h). */
 #include "targets/runtime/runtime.h"
 
 /* The first of the last dimensions that are compact together. */
@@ -42,33 +42,59 @@ TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *stride
     return !compact || (compact < tensor->rank && tenon_span(tensor) > 0);
 }
 
-/* Copies from dimension `axis` on; from `compact` on, both tensors are. */
-static void tenon_copy_part(const TenonValue *target, char *to, const TenonValue *source, const char *from,
-                            int32_t axis, int32_t compact) {
-    int64_t element = tenon_element_bytes(source->dtype);
-    if (axis == compact)
-        __builtin_memcpy(to, from, (size_t)(tenon_count_from(source, axis) * element));
-    for (int64_t i = 0; axis < compact && i < source->sizes[axis]; i++)
-        tenon_copy_part(target, to + i * tenon_stride(target, axis) * element, source,
-                        from + i * tenon_stride(source, axis) * element, axis + 1, compact);
+typedef struct {
+    TenonActivation *active;
+    const TenonValue *target, *source;
+    int32_t even;   /* From this dimension on, the rows of each tensor are evenly spaced. */
+    TenonRows rows; /* Those. */
+} TenonStridedCopy;
+
+static int32_t tenon_copy_part(const TenonStridedCopy *copy, char *to, const char *from, int32_t axis) {
+    if (axis == copy->even)
+        return tenon_copy_rows(copy->active, to, from, &copy->rows);
+    int64_t element = tenon_element_bytes(copy->source->dtype);
+    int32_t status = TENON_OK;
+    for (int64_t i = 0; !status && i < copy->source->sizes[axis]; i++)
+        status = tenon_copy_part(copy, to + i * tenon_stride(copy->target, axis) * element,
+                                 from + i * tenon_stride(copy->source, axis) * element, axis + 1);
+    return status;
 }
 
-TENON_INTERNAL void tenon_copy_strided(const TenonValue *target, const TenonValue *source) {
+/* Takes one more dimension into the rows, if they stay evenly spaced and apart. */
+static bool tenon_take_rows(TenonStridedCopy *copy, int32_t axis) {
+    TenonRows *rows = &copy->rows;
+    int64_t element = tenon_element_bytes(copy->source->dtype), size = copy->source->sizes[axis];
+    if (size == 1)
+        return true;
+    int64_t to = tenon_stride(copy->target, axis) * element, from = tenon_stride(copy->source, axis) * element;
+    if (rows->count == 1 && to >= rows->bytes && from >= rows->bytes)
+        *rows = (TenonRows){size, rows->bytes, to, from};
+    else if (to == rows->count * rows->target_pitch && from == rows->count * rows->source_pitch)
+        rows->count *= size;
+    else
+        return false;
+    return true;
+}
+
+TENON_INTERNAL int32_t tenon_copy_strided(TenonActivation *active, const TenonValue *target, const TenonValue *source) {
     int32_t compact = tenon_compact_from(source);
     for (int32_t i = compact; i < source->rank; i++)
         if (tenon_strides_differ(source, target, i))
             compact = i + 1;
-    tenon_copy_part(target, tenon_address(target->data), source, tenon_address(source->data), 0, compact);
+    int64_t bytes = tenon_count_from(source, compact) * tenon_element_bytes(source->dtype);
+    TenonStridedCopy copy = {active, target, source, compact, {1, bytes, bytes, bytes}};
+    while (copy.even && tenon_take_rows(&copy, copy.even - 1))
+        copy.even--;
+    return tenon_copy_part(&copy, tenon_address(target->data), tenon_address(source->data), 0);
 }
 
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor) {
     TenonValue compact = {TENON_KIND_TENSOR, tensor->dtype, tensor->rank, {0}, tensor->sizes, NULL};
     int32_t status = tenon_provide(active, tenon_value_bytes(tensor), &compact.data);
-    if (status)
-        return status;
-    tenon_copy_strided(&compact, tensor);
+    if (!status)
+        status = tenon_copy_strided(active, &compact, tensor);
     *tensor = compact;
-    return TENON_OK;
+    return status;
 }
 
 /* The size along the axis that would make the tensor compact, or -1 if no size that holds it would. */
@@ -98,20 +124,23 @@ static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t 
     if (tenon_match(active, TENON_BAD_ARGUMENT, &exact, &given))
         return TENON_BAD_ARGUMENT;
 
-    room->data = given.data;
-    if ((sizes[axis] = tenon_room_in(&given, axis)) >= 0)
+    int64_t capacity = tenon_room_in(&given, axis);
+    if (capacity >= 0) {
+        room->data = given.data;
+        sizes[axis] = capacity;
         return TENON_OK;
+    }
+    if (given.data.integer != room->data.integer) /* It is not in place, so it may go through a compact copy. */
+        return tenon_provide(active, tenon_value_bytes(room), &room->data);
     return tenon_fail(active, TENON_BAD_ARGUMENT,
                       "`%s` has strides that are not those of a tensor that is as long or longer in dimension %d", name,
                       (int64_t)axis);
 }
 
 /* Puts the old rows in the room, unless they are there. */
-static int32_t tenon_move_in(const TenonActivation *active, const TenonValue *room, const TenonValue *old) {
-    if (old->data.integer != room->data.integer) {
-        tenon_copy_strided(room, old);
-        return TENON_OK;
-    }
+static int32_t tenon_move_in(TenonActivation *active, const TenonValue *room, const TenonValue *old) {
+    if (old->data.integer != room->data.integer)
+        return tenon_copy_strided(active, room, old);
     for (int32_t i = 0; i < old->rank; i++)
         if (tenon_strides_differ(old, room, i))
             return tenon_fail(active, TENON_BAD_ARGUMENT,

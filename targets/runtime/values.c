@@ -155,7 +155,7 @@ static const char *tenon_layout_fault(const TenonActivation *active, const Tenon
         return "has no data";
     if (unit && value->data.integer & (unit - 1))
         return "is not aligned to the size of its elements";
-    bool is_fit = tenon_take_strides(value, tensor->strides) && (!value->strides || (may_stride && !accelerator));
+    bool is_fit = tenon_take_strides(value, tensor->strides) && (!value->strides || may_stride);
     return is_fit ? NULL : "has strides that are not supported; pass a compact row-major one";
 }
 

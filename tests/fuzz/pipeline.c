@@ -1,6 +1,6 @@
 /* A libFuzzer target for all that lies behind the readers: kernel form, the planner, host code, schedules,
  * lowering, the C emitter and `tenon opt`. It stops where LLVM or a C compiler would begin. */
-#include "core/host/extend.h"
+#include "core/host/caches.h"
 #include "core/host/program.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
@@ -74,8 +74,8 @@ static void compile(void *state) {
     if (context->diagnostics->error_count)
         return;
     bool is_cuda = target->kind == TARGET_CUDA;
-    module = is_cuda ? module : extend_results(context, module);
     module = VERIFIED(to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS));
+    module = VERIFIED(keep_caches_in_place(context, module));
     module = VERIFIED(plan_module(context, module, &target->machine));
     Program *program =
         program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE, is_cuda);

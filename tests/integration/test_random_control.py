@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from harness.c_calls import Tensor
 
 SEEDS = range(40 if os.environ.get("TENON_LONG_TESTS") else 2)
 FUNCTIONS, STATEMENTS, ROWS = 20, 10, 3
@@ -133,18 +134,6 @@ def random_function(chance, name):
     scope = {"np": np}
     exec("\n".join(["def reference(p, q, x, y):", *python]), scope)
     return "".join(f"\n    {line}" for line in ["@R.function", head, *script]), scope["reference"]
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint8 * 4),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
 
 
 ALLOCATE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)

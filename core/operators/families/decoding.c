@@ -66,8 +66,6 @@ static Node *rotary_embedding(Builder *builder) {
 static Node *checked_starts(Builder *builder, Node *rows, Node *count, Node *limit) {
     Node *starts = builder_argument(builder, "starts"), *batch = AXIS("batch", size_of(starts, 0));
     Node *start = CAST(DTYPE_INDEX, LOAD(starts, batch));
-    if (builder_integer(builder, "circular"))
-        return builder_stage(builder, "starts", LIST_OF(batch), MODULO(start, GREATEST(rows, 1)));
     Node *fits = AND(AT_LEAST(start, 0), AT_MOST(start, LEAST(rows, MINUS(limit, count))));
     return builder_stage(builder, "starts", LIST_OF(batch), make_require(builder->context, FAILURE_INDEX, fits, start));
 }
@@ -89,6 +87,17 @@ static int check_update(Builder *builder, Node *cache, Node *update) {
     return axis;
 }
 
+/* The new rows may wrap around, and so are no box of the cache. */
+static Node *update_circular(Builder *builder, Node *cache, Node *update, int axis) {
+    Node *result = builder_copy(builder, "cache", cache), *rows = GREATEST(size_of(cache, axis), 1);
+    Node *point = builder_for_each(builder, LOOP_PARALLEL, buffer_shape(update));
+    Node *start = MODULO(CAST(DTYPE_INDEX, LOAD(builder_argument(builder, "starts"), item_of(point, 0))), rows);
+    Node *place = node_with(builder->context, point, (size_t)axis, MODULO(PLUS(start, item_of(point, axis)), rows));
+    builder_assign(builder, builder_load(builder, result, place), builder_load(builder, update, point));
+    builder_end(builder);
+    return result;
+}
+
 static Node *update_cache(Builder *builder) {
     Context *context = builder->context;
     Node *cache = builder_argument(builder, "cache"), *update = builder_argument(builder, "update");
@@ -96,19 +105,17 @@ static Node *update_cache(Builder *builder) {
     Node *rows = size_of(cache, axis), *count = size_of(update, axis);
     Node *length = builder_argument(builder, "length") ? builder_index(builder, "length") : NULL;
     builder_require(builder, AT_MOST(count, length ? length : rows), "the new rows do not fit the cache");
+    if (builder_integer(builder, "circular"))
+        return update_circular(builder, cache, update, axis);
     Node *starts = checked_starts(builder, rows, count, length ? length : rows);
     Node *axes = builder_axes(
-        builder, node_with(context, buffer_shape(update), (size_t)axis, length ? GREATEST(rows, length) : rows));
-    Node *row = item_of(axes, axis), *start = LOAD(starts, item_of(axes, 0)), *old = builder_load(builder, cache, axes);
-    bool is_circular = builder_integer(builder, "circular");
-    Node *place = is_circular ? MODULO(MINUS(row, start), GREATEST(rows, 1)) : MINUS(row, start);
-    Node *fresh = builder_load(builder, update, node_with(context, axes, (size_t)axis, place));
-    if (is_circular)
-        return builder_stage(builder, "cache", axes, IF_THEN_ELSE(LESS(place, count), fresh, old));
-    Node *later = length ? IF_THEN_ELSE(LESS(row, length), make_integer(context, cache->dtype, 0), old) : old;
-    return builder_stage(
-        builder, "cache", axes,
-        IF_THEN_ELSE(LESS(row, start), old, IF_THEN_ELSE(LESS(row, PLUS(start, count)), fresh, later)));
+        builder, node_with(context, buffer_shape(cache), (size_t)axis, length ? GREATEST(rows, length) : rows));
+    Node *row = item_of(axes, axis), *start = LOAD(starts, item_of(axes, 0)), *end = PLUS(start, count);
+    Node *fresh = builder_load(builder, update, node_with(context, axes, (size_t)axis, MINUS(row, start)));
+    if (length)
+        fresh = IF_THEN_ELSE(LESS(row, end), fresh, make_integer(context, cache->dtype, 0));
+    Node *changes = AND(AT_LEAST(row, start), LESS(row, length ? length : end));
+    return builder_stage(builder, "cache", axes, IF_THEN_ELSE(changes, fresh, builder_load(builder, cache, axes)));
 }
 
 const Operator DECODING_OPERATORS[] = {

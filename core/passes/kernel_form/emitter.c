@@ -3,6 +3,7 @@
 #include "core/ir/make.h"
 #include "core/ir/print.h"
 #include "core/passes/kernel_form/kernel_form.h"
+#include "core/passes/updates.h"
 
 Emitter emitter_open(Lowering *lowering) {
     return (Emitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
@@ -18,9 +19,13 @@ void emit(Emitter *emitter, Node *statement) {
 
 Node *finish_body(Emitter *emitter, Node *result) {
     Context *context = emitter->context;
-    LIST_FOR_EACH (statement, &emitter->statements)
-        if (emitter->is_in_loop && (*statement)->kind == NODE_INVOKE)
-            *statement = as_update(context, *statement);
+    /* Outside loops an update is left as it is, since the planner can fuse it. */
+    LIST_FOR_EACH (statement, &emitter->statements) {
+        Update update;
+        bool may_update = emitter->is_in_loop && (*statement)->kind == NODE_INVOKE;
+        if (may_update && update_find(context, *statement, &update) && update_keeps_type(context, &update))
+            *statement = update_in_place(context, &update);
+    }
     return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements)), result);
 }
 

@@ -127,11 +127,6 @@ typedef struct {
 /* NULL unless the Relax function of that GLOBAL is a loop. */
 const TailCalls *tail_calls_of(Lowering *lowering, Node *global);
 
-/* updates.c */
-
-/* An INVOKE that changes part of its source, if this one does no more than that; or else itself. */
-Node *as_update(Context *context, Node *invoke);
-
 /* dead_bindings.c */
 
 /* Whether a kernel-form statement itself may write to a tensor that exists already. */

@@ -1,6 +1,8 @@
 /* The choice of a stage's schedule, and those that are not tiled: a thread for each point of an elementwise stage, and
  * up to a block for a long sum. Adjacent threads are given adjacent elements. */
 #include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/passes/updates.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/teams.h"
 
@@ -8,6 +10,7 @@
 
 enum {
     BLOCK_THREADS = 128,
+    RAGGED_THREADS = 32,
     BUSY_THREADS = BUSY_BLOCKS * 512, /* With fewer than this, a GPU waits for its memory. */
     LONGEST_SHARE = 128,              /* Past this, idle multiprocessors are worth a second launch. */
 };
@@ -106,8 +109,26 @@ static Node *schedule_teams(Context *context, Node *stage, Teams teams) {
     return make_launch(context, block, thread, compute_by_teams(context, stage, teams, thread, block));
 }
 
+/* The host cannot count the points along a ragged axis, so a fixed number of threads take turns at them. */
+static Node *schedule_ragged(Context *context, Node *stage, size_t position) {
+    Node *axis = stage_axes(stage)->operands[position],
+         *turn = make_axis(context, "turn", make_index(context, RAGGED_THREADS));
+    Node *step = make_axis(context, "step", CEILING_QUOTIENT(MINUS(axis_extent(axis), turn), RAGGED_THREADS));
+    Node *axes = node_with(context, stage_axes(stage), position, turn), *points = count_points(context, axes);
+    Node *point = node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0));
+    point = node_substitute(context, point, &axis, NODES(PLUS(TIMES(step, RAGGED_THREADS), turn)));
+    Node *block = make_axis(context, "block", count_pieces(context, points, BLOCK_THREADS));
+    Node *thread = make_axis(context, "thread", make_index(context, BLOCK_THREADS));
+    Node *number = PLUS(TIMES(block, BLOCK_THREADS), thread);
+    Node *steps = at_number(context, make_loop(context, LOOP_SERIAL, step, store_point(context, point)), axes, number);
+    return make_launch(context, block, thread, make_if(context, simplify(context, LESS(number, points)), steps, NULL));
+}
+
 Node *schedule_stage(Context *context, Node *stage) {
     context->location = stage->location;
+    for (size_t i = 0; i < stage_axes(stage)->count; i++)
+        if (axis_is_ragged(stage_axes(stage)->operands[i]))
+            return schedule_ragged(context, stage, i);
     stage = stage_in_store_order(context, stage);
     Node *reduce = next_reduction(context, stage_value(stage));
     Node *special = reduce ? schedule_product(context, stage, reduce) : schedule_runs(context, stage);

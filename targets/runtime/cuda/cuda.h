@@ -22,6 +22,17 @@ typedef struct {
     void **parameters, **extra, *kernel, *context;
 } TenonKernelNode;
 
+/* CUDA_MEMCPY2D_v2 */
+typedef struct {
+    struct {
+        size_t x, y;
+        int memory_type;
+        const void *host, *device, *array;
+        size_t pitch;
+    } source, destination;
+    size_t width, height;
+} TenonPlaneCopy;
+
 /* X(member, symbol, parameters...). Handles and device addresses are pointers here, and each gives a CUresult. */
 #define TENON_DRIVER_FUNCTIONS(X)                                                                                   \
     X(initialize, cuInit, unsigned)                                                                                 \
@@ -44,6 +55,7 @@ typedef struct {
     X(upload, cuMemcpyHtoDAsync_v2, void *, const void *, size_t, void *)                                           \
     X(download, cuMemcpyDtoHAsync_v2, void *, const void *, size_t, void *)                                         \
     X(copy, cuMemcpyDtoDAsync_v2, void *, const void *, size_t, void *)                                             \
+    X(copy_plane, cuMemcpy2DAsync_v2, const TenonPlaneCopy *, void *)                                               \
     X(find_capture, cuStreamIsCapturing, void *, int *)                                                             \
     X(wait, cuStreamSynchronize, void *)                                                                            \
     X(launch, cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, \

@@ -170,6 +170,18 @@ static int32_t tenon_cuda_copy(TenonSession *session, void *destination, const v
                                        "copy a tensor");
 }
 
+static int32_t tenon_cuda_copy_rows(TenonSession *session, void *destination, const void *source,
+                                    const TenonRows *rows) {
+    enum { DEVICE_MEMORY = 2 };
+    TenonPlaneCopy copy = {{.memory_type = DEVICE_MEMORY, .device = source, .pitch = (size_t)rows->source_pitch},
+                           {.memory_type = DEVICE_MEMORY, .device = destination, .pitch = (size_t)rows->target_pitch},
+                           (size_t)rows->bytes,
+                           (size_t)rows->count};
+    int32_t status = tenon_submit(session);
+    return status ? status
+                  : tenon_check_driver(session, tenon_driver.copy_plane(&copy, session->stream), "copy a tensor");
+}
+
 static int32_t tenon_cuda_read(TenonSession *session, void *host, const void *source, int64_t bytes) {
     int32_t status = tenon_settle(session);
     if (status || !bytes)
@@ -294,6 +306,7 @@ __attribute__((weak, visibility("hidden"))) const TenonAccelerator TENON_KEY(ten
     .allocate = tenon_cuda_allocate,
     .release = tenon_cuda_release,
     .copy = tenon_cuda_copy,
+    .copy_rows = tenon_cuda_copy_rows,
     .read = tenon_cuda_read,
     .write = tenon_cuda_write,
     .launch = tenon_cuda_launch,

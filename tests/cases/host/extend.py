@@ -9,7 +9,7 @@
 # run: layers(cache, rows) -> second.sum(1), np.stack([first, second])
 # run: swapped(cache, rows[0]) -> join([cache[::-1], np.stack([rows[0], rows[0]])], 2)
 # run: unproved(cache[0, 0], rows[0, 0]) -> join([cache[0, 0], rows[0, 0]])
-# run-fails: unproved(cache[0, 0], rows[0, 0, :, :7]) -> dimension 1
+# run-fails: unproved(cache[0, 0], rows[0, 0, :, :7]) -> sizes differ
 # let: flat = join([cache[0, 0, 0], rows[0, 0, 0]])
 # run: with_views(cache[0, 0, 0], rows[0, 0, 0]) -> flat[:2], flat, flat[None]
 @I.ir_module

@@ -165,6 +165,18 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr destination, CUdeviceptr source, size_t s
     return work.destination && work.source ? queue(work, NULL, 0) : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
+    bool is_on_device = copy->srcMemoryType == CU_MEMORYTYPE_DEVICE && copy->dstMemoryType == CU_MEMORYTYPE_DEVICE;
+    bool is_at_origin = !(copy->srcXInBytes || copy->srcY || copy->dstXInBytes || copy->dstY);
+    if (!is_on_device || !is_at_origin || copy->srcPitch < copy->WidthInBytes || copy->dstPitch < copy->WidthInBytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = CUDA_SUCCESS;
+    for (size_t row = 0; !result && row < copy->Height; row++)
+        result = cuMemcpyDtoDAsync(copy->dstDevice + row * copy->dstPitch, copy->srcDevice + row * copy->srcPitch,
+                                   copy->WidthInBytes, stream);
+    return result;
+}
+
 /* Into pageable memory, this returns only when the copy is done. */
 CUresult cuMemcpyDtoHAsync(void *destination, CUdeviceptr source, size_t size, CUstream stream) {
     ENTER;

@@ -1,0 +1,99 @@
+/* A recurrent model takes its state, and returns the next one beside its output. So where a function has several
+ * results, and as many of them as of its arguments have one type, they are paired in order:
+ *
+ *     step(x: [n], h: [8], c: [8]) -> y: [4], next_h: [8], next_c: [8]      next_h may lie in h, and next_c in c
+ *
+ * Any pairing gives the right values, since a result that is begun while its argument is still needed is computed
+ * elsewhere, and copied at the end. */
+#include "core/host/trace.h"
+
+/* The arguments and results of one type. */
+typedef struct {
+    StorageList arguments;
+    LIST(ProgramPattern *) results;
+} Kin;
+
+typedef struct {
+    Trace *trace;
+    Map kins; /* By type. */
+    LIST(Kin *) list;
+} Pairing;
+
+/* NULL unless the pattern is a tensor whose type the arguments tell. */
+static Kin *kin_of(Pairing *pairing, const ProgramPattern *pattern) {
+    Context *context = pairing->trace->context;
+    if (pattern->kind != TENON_KIND_TENSOR || pattern->rank < 0 || dtype_is_void(pattern->dtype) || pattern->flags)
+        return NULL;
+    for (int i = 0; i < pattern->rank; i++)
+        if (!pattern->sizes[i])
+            return NULL;
+    Node *type = make_tensor_type(context, pattern->dtype, make_shape(context, pattern->sizes, (size_t)pattern->rank));
+    Kin *kin = map_get(&pairing->kins, type);
+    if (!kin) {
+        map_put(&pairing->kins, type, kin = ARENA_NEW(context->arena, Kin, 1));
+        LIST_PUSH(context->arena, &pairing->list, kin);
+    }
+    return kin;
+}
+
+/* For each parameter, whether a result has been offered its memory, or lies in it. */
+static bool *find_taken(const Trace *trace) {
+    const ProgramFunction *function = trace->function;
+    bool *is_taken = ARENA_NEW(trace->arena, bool, function->parameter_count);
+    for (size_t i = 0; i < function->results.count; i++) {
+        const Storage *storage = trace->results.items[i]->storage;
+        if (function->results.items[i].flags)
+            is_taken[function->results.items[i].argument] = true;
+        if (storage && storage->kind == STORAGE_PARAMETER)
+            is_taken[storage->pattern] = true;
+    }
+    return is_taken;
+}
+
+static void gather_kins(Pairing *pairing) {
+    Trace *trace = pairing->trace;
+    const bool *is_taken = find_taken(trace);
+    LIST_FOR_EACH (storage, &trace->storages) {
+        /* One that an `if` passes on may be returned too. */
+        bool is_free =
+            (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->pattern] && !(*storage)->joins.count;
+        Kin *kin = is_free ? kin_of(pairing, &trace->function->patterns.items[(*storage)->pattern]) : NULL;
+        if (kin)
+            LIST_PUSH(trace->arena, &kin->arguments, *storage);
+    }
+    LIST_FOR_EACH (result, &trace->function->results) {
+        Kin *kin = kin_of(pairing, result);
+        if (kin)
+            LIST_PUSH(trace->arena, &kin->results, result);
+    }
+}
+
+/* For each result, the first event that may write to it. */
+static size_t *find_beginnings(const Trace *trace) {
+    size_t *beginnings = ARENA_NEW(trace->arena, size_t, trace->results.count);
+    for (size_t i = 0; i < trace->results.count; i++)
+        beginnings[i] = SIZE_MAX;
+    LIST_FOR_EACH (each, &trace->storages) {
+        const Storage *storage = *each;
+        if (storage->kind == STORAGE_PLANNED && storage->result >= 0 && storage->first < beginnings[storage->result])
+            beginnings[storage->result] = storage->first;
+    }
+    return beginnings;
+}
+
+void trace_offer_states(Trace *trace) {
+    if (trace->results.count < 2 || trace->function->is_kernel)
+        return;
+    Pairing pairing = {trace, .kins.arena = trace->arena};
+    gather_kins(&pairing);
+    const size_t *beginnings = find_beginnings(trace);
+    LIST_FOR_EACH (each, &pairing.list) {
+        const Kin *kin = *each;
+        for (size_t i = 0; i < kin->results.count && kin->results.count == kin->arguments.count; i++) {
+            ProgramPattern *result = kin->results.items[i];
+            bool is_late = beginnings[result - trace->function->results.items] <= kin->arguments.items[i]->last;
+            result->flags = TENON_PATTERN_REUSES | (is_late ? TENON_PATTERN_LATE : 0);
+            result->argument = kin->arguments.items[i]->pattern;
+        }
+    }
+}

@@ -1,0 +1,12 @@
+"""Caches and states that are supplied in their arguments' memory."""
+
+import pytest
+from harness import Tenon
+from harness.caches import CHECKS
+
+from cuda.device import Device
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_in_place(tenon: Tenon, device: Device, name: str) -> None:
+    CHECKS[name](tenon, device)
