@@ -28,13 +28,16 @@ typedef enum {
     TAKES_EXPECT = 8192,
     TAKES_SIZES = 16384,
     TAKES_FORCE = 32768,
-    TAKES_BUILD = TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_WORK | TAKES_FOLDER,
+    TAKES_REPLACE = 65536,
+    TAKES_LINK = 131072,
+    TAKES_READ = TAKES_SIZES | TAKES_REPLACE, /* What reading a model needs to know. */
+    TAKES_BUILD = TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_WORK | TAKES_FOLDER,
 } OptionGroup;
 
 /* X(name, group, letter or 0, long name, its value's name or NULL, help) */
 #define OPTIONS(X)                                                                                                    \
     X(OUTPUT, TAKES_OUTPUT, 'o', "output", "PATH", "where to write the result")                                       \
-    X(PARAMS, TAKES_MODULE, 0, "params", "W.safetensors",                                                             \
+    X(PARAMS, TAKES_MODULE, 0, "params", "[ENTRY=]W.safetensors",                                                     \
       "bind parameters to these weights, by name; may be repeated")                                                   \
     X(TARGET, TAKES_TARGET, 0, "target", "llvm|c|cuda", "how code is generated (default: llvm)")                      \
     X(CPU, TAKES_TARGET, 0, "cpu", "NAME[,NAME...]", "the CPUs to compile for (default: this machine's)")             \
@@ -46,12 +49,14 @@ typedef enum {
     X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")           \
     X(DIM, TAKES_SIZES, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")           \
     X(SHAPE, TAKES_SIZES, 0, "shape", "INPUT=1,3,h,w", "restate the shape of an ONNX input; may be repeated")         \
+    X(REPLACE, TAKES_REPLACE, 0, "replace", "WHAT=FILE:NAME",                                                         \
+      "put your function in the place of an operator, binding or node")                                               \
     X(PREFIX, TAKES_MODULE, 0, "prefix", "P", "what the library's symbols start with (default: its NAME)")            \
-    X(WEIGHTS, TAKES_MODULE, 0, "weights", "embedded|external",                                                       \
+    X(WEIGHTS, TAKES_MODULE, 0, "weights", "embedded|external|replaceable",                                           \
       "keep the weights in the library, or in a file beside it")                                                      \
     X(EXPORTS, TAKES_MODULE, 0, "exports", NULL,                                                                      \
       "give a static library the symbols of a shared one, to link it into one")                                       \
-    X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx", "write this text in place of a library")                     \
+    X(EMIT, TAKES_EMIT, 0, "emit", "tir|llvm|asm|c|ptx|weights", "write this in place of a library")                  \
     X(STAMP, TAKES_EMIT, 0, "stamp", "F", "do not link yet, but write a file that stands for the library")            \
     X(LINK_TO, TAKES_EMIT, 0, "link-to", "LIB", "finish a build with --stamp: link the library into this file")       \
     X(FORCE, TAKES_FORCE, 0, "force", NULL, "replace files that are there")                                           \
@@ -66,11 +71,13 @@ typedef enum {
     X(SEED, TAKES_CALL, 0, "seed", "N", "where the random numbers start, if it draws any (default: 0)")               \
     X(DUMP, TAKES_DUMP, 0, "dump", "NAME,...|all", "also write these intermediates, as DIR/NAME.npy")                 \
     X(EXPECT, TAKES_EXPECT, 0, "expect", "R.npy", "check the results against these arrays; one for each result")      \
-    X(TOLERANCE, TAKES_EXPECT, 0, "tolerance", "RTOL,ATOL", "how far an expected float may be (default: 1e-4,1e-5)")  \
+    X(TOLERANCE, TAKES_EXPECT | TAKES_BENCH, 0, "tolerance", "RTOL,ATOL",                                             \
+      "how far an expected float may be (default: 1e-4,1e-5)")                                                        \
     X(PROFILE, TAKES_BENCH, 0, "profile", NULL, "time each kernel")                                                   \
     X(SECONDS, TAKES_BENCH, 0, "seconds", "S", "how long to measure (default: 1)")                                    \
     X(PASSES, TAKES_PASSES, 0, "passes", "A,B", "run these passes first, in order")                                   \
     X(SHARDS, TAKES_SHARDS, 0, "shards", "N", "how many files of units, and of weights, to write (default: 1)")       \
+    X(CODE_ONLY, TAKES_LINK, 0, "code-only", NULL, "leave external weights to a link of their own")                   \
     X(LOG, TAKES_LOG, 0, "log", "ID", "print progress for the tenon with this identity")                              \
     X(LIMIT, TAKES_LIMIT, 0, "limit", "SIZE", "gc: shrink the store to SIZE, such as 500M or 0")
 
@@ -84,23 +91,25 @@ typedef enum { OPTIONS(X) OPTION_COUNT } Option;
       "build a library, and NAME.h beside it")                                                                      \
     X(run, TAKES_BUILD | TAKES_OUTPUT | TAKES_CALL | TAKES_DUMP | TAKES_EXPECT, 1, ANY_NUMBER,                      \
       "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy and so on")     \
-    X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [ARG...]", "time a call")             \
+    X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [FILE|LIB] [ARG...]",                 \
+      "time a call, or compare two models' times and results")                                                      \
     X(import, TAKES_SIZES | TAKES_OUTPUT | TAKES_FORCE, 1, 1, "MODEL.onnx -o NAME.py",                              \
       "write an ONNX model as a script, and its weights as NAME.safetensors")                                       \
-    X(check, TAKES_SIZES, 1, ANY_NUMBER, "FILE...", "read files and infer their types")                             \
-    X(opt, TAKES_PASSES | TAKES_SIZES, 1, 1, "FILE", "print a script with its inferred types, after some passes")   \
+    X(check, TAKES_READ, 1, ANY_NUMBER, "FILE...", "read files and infer their types")                              \
+    X(opt, TAKES_PASSES | TAKES_READ, 1, 1, "FILE", "print a script with its inferred types, after some passes")    \
     X(diff, TAKES_NONE, 2, 2, "A B", "compare the structure of two scripts")                                        \
-    X(hash, TAKES_SIZES, 1, 1, "FILE", "print the structural hash of each function")                                \
+    X(hash, TAKES_READ, 1, 1, "FILE", "print the structural hash of each function")                                 \
     X(explain, TAKES_FOLDER, 0, 0, "", "say why each unit of the last build was compiled, and where the time went") \
     X(graph, TAKES_FOLDER, 0, 0, "", "print the units of the last build for Graphviz")                              \
     X(cache, TAKES_LIMIT, 1, 1, "stats|gc|verify", "measure, shrink or check the store")                            \
-    X(split, TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_OUTPUT | TAKES_SHARDS, 1, ANY_NUMBER,                \
+    X(split, TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_OUTPUT | TAKES_SHARDS, 1, ANY_NUMBER,                 \
       "FILE... -o DIR/libNAME.{so,a}",                                                                              \
       "write DIR/NAME.h, NAME.recipe, and NAME.I.units and NAME.I.folds for each shard I")                          \
     X(legalize, TAKES_OUTPUT | TAKES_LOG, 1, 1, "UNITS -o UNITS", "turn a shard's stages into loops")               \
     X(codegen, TAKES_OUTPUT | TAKES_LOG, 1, 1, "UNITS -o PART", "compile a shard's units, legalized or not")        \
     X(pack, TAKES_OUTPUT | TAKES_LOG, 1, 1, "FOLDS -o PART", "fold and pack a shard's weights")                     \
-    X(link, TAKES_OUTPUT, 1, ANY_NUMBER, "RECIPE PART... -o libNAME.{so,a}", "link the parts into a library")
+    X(link, TAKES_OUTPUT | TAKES_LINK, 1, ANY_NUMBER, "RECIPE PART... -o libNAME.{so,a}|NAME.weights",              \
+      "link the parts into a library, or into its file of weights")
 
 typedef struct {
     Arena *arena;

@@ -96,3 +96,10 @@ Hash recipe_hash(const Recipe *recipe) {
         hash = hash_combine(hash, unit->key);
     return hash_combine(hash, hash_string(recipe->is_shared ? recipe->linker : "an archive"));
 }
+
+Hash recipe_weights_contents(const Recipe *recipe) {
+    Hash hash = recipe->weights_hash;
+    LIST_FOR_EACH (weight, &recipe->weights)
+        hash = hash_combine(hash, weight->key);
+    return hash;
+}

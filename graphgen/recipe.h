@@ -27,8 +27,8 @@ enum { WEIGHT_ALIGNMENT = 64 };
 typedef struct {
     LIST(RecipeUnit) units;
     LIST(RecipeWeight) weights;
-    uint64_t weights_bytes; /* The block's size. It ends with its hash. */
-    Hash weights_hash;
+    uint64_t weights_bytes;                    /* The block's size. It ends with its hash. */
+    Hash weights_hash;                         /* Of the weights, or only of their layout if they can be replaced. */
     const char *weights_symbol, *weights_file; /* At most one is not "". */
 
     bool is_shared;
@@ -46,6 +46,9 @@ Recipe *recipe_read(Diagnostics *diagnostics, const char *path);
 
 /* A hash of all that reaches the library. Names and lines that are only for reports are left out. */
 Hash recipe_hash(const Recipe *recipe);
+
+/* A hash of all that is in the block of weights. */
+Hash recipe_weights_contents(const Recipe *recipe);
 
 /* A new reference to a unit as an object. */
 json_t *recipe_unit_json(Arena *arena, const RecipeUnit *unit);

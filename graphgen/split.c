@@ -142,29 +142,44 @@ void split_source(Split *split, const char *name, Bytes source, const Toolchain 
 
 /* Weights */
 
-static Hash remember_key(Split *split, const Node *node, Hash key) {
-    map_put(&split->fold_keys, node, arena_copy(split->context->arena, &key, sizeof key));
-    return key;
+typedef struct {
+    Hash product; /* Its key in the store. */
+    Hash layout;  /* The same without Tenon's identity, and without the values of weights that can be replaced. */
+} Keys;
+
+static Keys remember_keys(Split *split, const Node *node, Keys keys) {
+    map_put(&split->fold_keys, node, arena_copy(split->context->arena, &keys, sizeof keys));
+    return keys;
 }
 
-static Hash computation_key(Split *split, Node *function) {
-    const Hash *known = map_get(&split->fold_keys, function);
+static Keys computation_keys(Split *split, Node *function) {
+    const Keys *known = map_get(&split->fold_keys, function);
     if (known)
         return *known;
     Bytes bytes = stream_write(split->context, function, STREAM_BARE).bytes;
-    return remember_key(split, function, hash_combine(split->tenon, hash_bytes(bytes.data, bytes.size)));
+    Hash hash = hash_bytes(bytes.data, bytes.size);
+    return remember_keys(split, function, (Keys){hash_combine(split->tenon, hash), hash});
 }
 
-static Hash weight_key(Split *split, Node *constant) {
+/* Two weights that can be replaced stay two, even while their values are equal. */
+static Keys constant_keys(const TensorData *tensor) {
+    bool is_replaceable = !hash_equal(tensor->role, (Hash){0});
+    return is_replaceable ? (Keys){hash_combine(tensor->role, tensor->hash), tensor->role}
+                          : (Keys){tensor->hash, tensor->hash};
+}
+
+static Keys weight_keys(Split *split, Node *constant) {
     if (constant->kind == NODE_CONSTANT)
-        return constant->value.tensor->hash;
-    const Hash *known = map_get(&split->fold_keys, constant);
+        return constant_keys(constant->value.tensor);
+    const Keys *known = map_get(&split->fold_keys, constant);
     if (known)
         return *known;
-    Hash key = computation_key(split, constant->operands[FOLD_FUNCTION]);
-    for (size_t i = FOLD_ARGUMENTS; i < constant->count; i++)
-        key = hash_combine(key, weight_key(split, constant->operands[i]));
-    return remember_key(split, constant, key);
+    Keys keys = computation_keys(split, constant->operands[FOLD_FUNCTION]);
+    for (size_t i = FOLD_ARGUMENTS; i < constant->count; i++) {
+        Keys argument = weight_keys(split, constant->operands[i]);
+        keys = (Keys){hash_combine(keys.product, argument.product), hash_combine(keys.layout, argument.layout)};
+    }
+    return remember_keys(split, constant, keys);
 }
 
 static Location weight_location(const Node *constant) {
@@ -174,13 +189,14 @@ static Location weight_location(const Node *constant) {
 }
 
 /* The block has a spare line after its last weight, and then a line that ends with its hash. */
-static Task *add_weight(Split *split, Node *constant, Hash key) {
+static Task *add_weight(Split *split, Node *constant, Keys keys) {
     Recipe *recipe = split->recipe;
+    Hash key = keys.product;
     uint64_t size = weight_size(constant), tail = 2 * WEIGHT_ALIGNMENT;
     uint64_t offset = recipe->weights.count ? recipe->weights_bytes - tail : 0;
     LIST_PUSH(split->context->arena, &recipe->weights, (RecipeWeight){key, offset, size});
     recipe->weights_bytes = offset + (size + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT + tail;
-    recipe->weights_hash = hash_combine(recipe->weights_hash, key);
+    recipe->weights_hash = hash_combine(recipe->weights_hash, keys.layout);
     Task task = {TASK_WEIGHT,
                  key,
                  weight_name(split->context, constant),
@@ -193,10 +209,10 @@ static Task *add_weight(Split *split, Node *constant, Hash key) {
 const int64_t *split_weights(Split *split, const Program *program) {
     int64_t *offsets = ARENA_NEW(split->context->arena, int64_t, program->constants.count);
     for (size_t i = 0; i < program->constants.count; i++) {
-        Hash key = weight_key(split, program->constants.items[i]);
-        Task *task = split_find(split, key);
+        Keys keys = weight_keys(split, program->constants.items[i]);
+        Task *task = split_find(split, keys.product);
         if (!task)
-            task = add_weight(split, program->constants.items[i], key);
+            task = add_weight(split, program->constants.items[i], keys);
         offsets[i] = (int64_t)split->recipe->weights.items[task->position].offset;
     }
     return offsets;

@@ -1,10 +1,15 @@
 /* What host code needs to know of a kernel: what it writes, what it costs, and what memory it could borrow. */
 #include "core/host/trace.h"
 
+#include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/writes.h"
 #include "core/plan/kernel.h"
+
+#include <math.h>
+
+static const double MOST_COUNTED = 0x1p40; /* In one factor of a sum, so that it stays an int64. */
 
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
@@ -53,14 +58,28 @@ static double typical_cost(Context *context, Cost cost) {
     return cost.factor * typical_scale(context, cost);
 }
 
-/* Only one term is kept. The lesser goes in at its typical share. */
+static Node *whole_cost(Context *context, Cost cost) {
+    Node *factor = make_index(context, (int64_t)fmin(cost.factor, MOST_COUNTED));
+    return cost.scale ? TIMES(cost.scale, factor) : factor;
+}
+
 static void add_cost(Context *context, Cost *total, Cost term) {
-    double old = typical_scale(context, *total), new = typical_scale(context, term);
-    double sum = total->factor * old + term.factor * new;
-    if (term.factor * new > total->factor * old)
-        *total = (Cost){sum / new, term.scale};
-    else if (old > 0)
-        total->factor = sum / old;
+    if (total->factor <= 0 || total->scale == term.scale)
+        *total = (Cost){total->factor + term.factor, term.scale};
+    else
+        *total = (Cost){1, simplify(context, PLUS(whole_cost(context, *total), whole_cost(context, term)))};
+}
+
+/* An extent that varies with the loops around it, as in a triangle, counts as it is in the middle of those. */
+static Node *middle_extent(Context *context, const Nest *loop) {
+    Node *extent = loop->extent;
+    for (const Nest *outer = loop->outer; outer && extent->variables; outer = outer->outer) {
+        if (!node_uses(context, extent, outer->variable))
+            continue;
+        Node *middle = CAST(outer->variable->dtype, QUOTIENT(outer->extent, 2));
+        extent = node_substitute(context, extent, &outer->variable, &middle, 1);
+    }
+    return extent == loop->extent ? extent : simplify(context, extent);
 }
 
 /* `each` for every point of the loops, or of only those that `user` uses. */
@@ -68,7 +87,7 @@ static Cost repeated(Analysis *analysis, double each, Node *user) {
     Cost cost = {each, NULL};
     for (const Nest *loop = analysis->loops; loop; loop = loop->outer)
         if (!user || node_uses(analysis->context, user, loop->variable))
-            cost = scaled(analysis, cost, loop->extent);
+            cost = scaled(analysis, cost, middle_extent(analysis->context, loop));
     return cost;
 }
 

@@ -16,6 +16,10 @@ typedef struct TensorData {
 
     const char *name; /* Set for a weight, whose values must reach no kernel. */
 
+    /* If other values may take its place later, this stands for it in the layout of the weights. Otherwise it is zero.
+     */
+    Hash role;
+
     /* Where a weight's bytes lie, unless they had to be decoded. They are then a mapping that a rebuild should not
      * touch. */
     const char *path;

@@ -14,8 +14,7 @@ static const char *name_for(const OnnxCall *call, const char *operator_name) {
     return text_format(call->context->arena, "%s.%s", output, last_word ? last_word + 1 : operator_name);
 }
 
-/* Gives a tensor its whole shape, and takes a tuple apart. */
-static Node *settle(OnnxCall *call, Node *value) {
+Node *onnx_settle(OnnxCall *call, Node *value) {
     Context *context = call->context;
     const Node *type = type_of(context, value);
     if (type->kind == NODE_TENSOR_TYPE && type->value.integer == UNKNOWN_RANK)
@@ -25,7 +24,7 @@ static Node *settle(OnnxCall *call, Node *value) {
     Node **fields = ARENA_NEW(context->arena, Node *, type->count);
     for (size_t i = 0; i < type->count; i++) {
         Node *field = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(value));
-        fields[i] = settle(call, relax_bind(call->builder, value->name, field));
+        fields[i] = onnx_settle(call, relax_bind(call->builder, value->name, field));
     }
     return make_node(context, NODE_TUPLE, fields, type->count);
 }
@@ -44,8 +43,8 @@ Node *onnx_apply(OnnxCall *call, const char *spelling, Node *const *arguments, s
     Argument *given = ARENA_NEW(context->arena, Argument, count);
     for (size_t i = 0, first_keyword = count - keywords.count; i < count; i++)
         given[i] = (Argument){i < first_keyword ? NULL : keywords.items[i - first_keyword], .value = arguments[i]};
-    return settle(call,
-                  relax_bind(call->builder, name_for(call, row->name), operator_apply(context, row, given, count)));
+    return onnx_settle(
+        call, relax_bind(call->builder, name_for(call, row->name), operator_apply(context, row, given, count)));
 }
 
 Node *onnx_literal(OnnxCall *call, DataType dtype, const Node *sizes, const Node *numbers) {

@@ -71,12 +71,12 @@ static const OnnxAttribute *find_among(const OnnxAttributes *attributes, const c
 }
 
 /* Inside a function an attribute may stand for one of the caller's, which has the function's default. */
-static const OnnxAttribute *find_attribute(const OnnxCall *call, const char *name) {
+const OnnxAttribute *onnx_find_attribute(const OnnxCall *call, const char *name) {
     const OnnxAttribute *own = find_among(&call->node->attributes, name);
     if (!own || !own->reference)
         return own;
     const OnnxScope *scope = call->scope;
-    const OnnxAttribute *given = scope->caller ? find_attribute(scope->caller, own->reference) : NULL;
+    const OnnxAttribute *given = scope->caller ? onnx_find_attribute(scope->caller, own->reference) : NULL;
     given = given || !scope->caller ? given : find_among(&scope->function->defaults, own->reference);
     return given && !given->reference ? given : NULL;
 }
@@ -91,34 +91,45 @@ const OnnxAttribute *onnx_attribute(OnnxCall *call, const char *name, OnnxAttrib
                                         [ONNX_INTEGERS] = "a list of integers",
                                         [ONNX_STRINGS] = "a list of strings",
                                         [ONNX_TYPE] = "a type"};
-    const OnnxAttribute *attribute = find_attribute(call, name);
+    const OnnxAttribute *attribute = onnx_find_attribute(call, name);
     if (attribute && attribute->type != type)
         ONNX_FAIL(call, "the attribute '%s' must be %s", name, TYPES[type]);
     return attribute;
 }
 
 bool onnx_has(OnnxCall *call, const char *name) {
-    return find_attribute(call, name) || onnx_is_given(onnx_value(call, name));
+    return onnx_find_attribute(call, name) || onnx_is_given(onnx_value(call, name));
+}
+
+static void note_default(OnnxCall *call, const char *name, Node *value) {
+    if (text_is_among(name, LIST_ITEMS(&call->signature->attributes)))
+        *call->defaults = make_entry(call->context, *call->defaults, name, value);
 }
 
 int64_t onnx_integer(OnnxCall *call, const char *name, int64_t fallback) {
     const OnnxAttribute *attribute = onnx_attribute(call, name, ONNX_INTEGER);
+    if (call->defaults)
+        note_default(call, name, INDEX(fallback));
     return attribute ? attribute->integers.items[0] : fallback;
 }
 
 int64_t onnx_required_integer(OnnxCall *call, const char *name) {
-    if (!find_attribute(call, name))
+    if (!onnx_find_attribute(call, name))
         ONNX_FAIL(call, "it needs the attribute '%s'", name);
     return onnx_integer(call, name, 0);
 }
 
 double onnx_real(OnnxCall *call, const char *name, double fallback) {
     const OnnxAttribute *attribute = onnx_attribute(call, name, ONNX_FLOAT);
+    if (call->defaults)
+        note_default(call, name, REAL(fallback));
     return attribute ? attribute->floats.items[0] : fallback;
 }
 
 const char *onnx_string(OnnxCall *call, const char *name, const char *fallback) {
     const OnnxAttribute *attribute = onnx_attribute(call, name, ONNX_STRING);
+    if (call->defaults && fallback)
+        note_default(call, name, STRING(fallback));
     return attribute ? attribute->strings.items[0] : fallback;
 }
 
@@ -142,7 +153,7 @@ const OnnxElement *onnx_element_type(OnnxCall *call, const char *name) {
 
 /* Numbers */
 
-static Node *numbers_of(OnnxCall *call, const OnnxAttribute *attribute) {
+Node *onnx_attribute_numbers(OnnxCall *call, const OnnxAttribute *attribute) {
     if (attribute->type != ONNX_INTEGERS && attribute->type != ONNX_FLOATS && !attribute->integers.count &&
         !attribute->floats.count)
         ONNX_FAIL(call, "the attribute '%s' must hold numbers", attribute->name);
@@ -155,12 +166,12 @@ static Node *numbers_of(OnnxCall *call, const OnnxAttribute *attribute) {
 }
 
 Node *onnx_indices(OnnxCall *call, const char *name) {
-    const OnnxAttribute *attribute = find_attribute(call, name);
+    const OnnxAttribute *attribute = onnx_find_attribute(call, name);
     Node *tensor = attribute ? NULL : onnx_input(call, name);
     if ((attribute && attribute->floats.count) || (tensor && dtype_is_float(tensor_dtype(tensor))))
         ONNX_FAIL(call, "'%s' must hold integers", name);
     if (!tensor)
-        return attribute ? numbers_of(call, attribute) : NULL;
+        return attribute ? onnx_attribute_numbers(call, attribute) : NULL;
     if (!relax_known_elements(call->builder, tensor))
         ONNX_FAIL(call, "'%s' must have a fixed number of elements, at most %d; fix it with --dim or --shape", name,
                   MOST_KNOWN_ELEMENTS);
@@ -168,9 +179,9 @@ Node *onnx_indices(OnnxCall *call, const char *name) {
 }
 
 Node *onnx_constants_if_known(OnnxCall *call, const char *name) {
-    const OnnxAttribute *attribute = find_attribute(call, name);
+    const OnnxAttribute *attribute = onnx_find_attribute(call, name);
     if (attribute)
-        return numbers_of(call, attribute);
+        return onnx_attribute_numbers(call, attribute);
     Node *tensor = onnx_input(call, name), *numbers = tensor ? relax_known_elements(call->builder, tensor) : NULL;
     for (size_t i = 0; numbers && i < numbers->count; i++) {
         Node *number = numbers->operands[i];

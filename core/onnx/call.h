@@ -50,6 +50,7 @@ struct OnnxCall {
 
     struct OnnxScope *scope;
     const struct OnnxSignature *signature;
+    Node **defaults; /* If it is set, a DICTIONARY that gets the fallback of each attribute that the row asks for. */
 };
 
 /* Errors. The place names the node, and a note gives the types of its inputs. */

@@ -79,7 +79,7 @@ static void run_row(OnnxCall *call) {
         onnx_output(call, 0, first);
 }
 
-static void translate_call(void *state) {
+void onnx_translate_call(void *state) {
     OnnxCall *call = state;
     OnnxMeaning meaning = onnx_table_find(call->scope->reader->table, call->scope->opsets, call->node);
     call->row = meaning.row;
@@ -91,6 +91,15 @@ static void translate_call(void *state) {
         run_row(call);
     else
         ONNX_FAIL(call, "this operator is not supported in opset %lld", (long long)meaning.opset);
+}
+
+static void translate_or_replace(void *state) {
+    OnnxCall *call = state;
+    const Replacement *replacement = onnx_replacement(call->context, call->scope->reader->request, call->node);
+    if (replacement)
+        onnx_replace(call, replacement);
+    else
+        onnx_translate_call(call);
 }
 
 static const char *describe_value(Context *context, OnnxValue value) {
@@ -144,7 +153,7 @@ static void translate_node(OnnxScope *scope, RelaxBuilder *builder, const OnnxNo
     for (size_t i = 0; i < call.input_count; i++)
         call.inputs[i] = look_up(scope, node->inputs.items[i]);
     uint32_t first_serial = context->node_count;
-    if (!diagnostics_protect(context->diagnostics, translate_call, &call))
+    if (!diagnostics_protect(context->diagnostics, translate_or_replace, &call))
         fail_in(&call);
     if (scope->results)
         return;

@@ -17,8 +17,7 @@ typedef struct {
     Context *context;
     const OnnxModel *model;
     OnnxTable *table;
-    DimList *dims;
-    StatedShapes *shapes;
+    const OnnxRequest *request;
     Map forced; /* From a size's name to the Dim that the model allows. */
 
     /* Of the latest attempt. */
@@ -65,7 +64,7 @@ static Node *declare_size(Translation *translation, const char *input, size_t ax
 
 static const OnnxShape *shape_for(Translation *translation, const OnnxDeclaration *input) {
     const OnnxShape *shape = input->has_shape ? &input->shape : NULL;
-    LIST_FOR_EACH (stated, translation->shapes) {
+    LIST_FOR_EACH (stated, translation->request->shapes) {
         if (strcmp(stated->input, input->name) != 0)
             continue;
         stated->is_used = true;
@@ -160,9 +159,9 @@ static void attempt(void *state) {
     const OnnxGraph *graph = &translation->model->graph;
     Map empty = {.arena = context->arena};
     context->location = translation->model->location;
-    RelaxBuilder *main = relax_function_open(context, "main", 0, translation->dims);
-    translation->reader =
-        (OnnxReader){context, translation->table, main, .parameters = empty, .parameter_names = empty};
+    RelaxBuilder *main = relax_function_open(context, "main", 0, translation->request->dims);
+    translation->reader = (OnnxReader){context, translation->request, translation->table,
+                                       main,    .parameters = empty,  .parameter_names = empty};
     translation->sizes.count = 0;
     OnnxValue *inputs = ARENA_NEW(context->arena, OnnxValue, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -196,10 +195,10 @@ static bool learn_forced_sizes(Translation *translation) {
     return has_learned;
 }
 
-OnnxTranslation onnx_read(Context *context, const OnnxModel *model, DimList *dims, StatedShapes *shapes) {
-    Translation translation = {context, model,  onnx_table_create(context->arena, model),
-                               dims,    shapes, .forced.arena = context->arena};
-    onnx_require_operators(context->diagnostics, translation.table, model);
+OnnxTranslation onnx_read(Context *context, const OnnxModel *model, const OnnxRequest *request) {
+    Translation translation = {context, model, onnx_table_create(context->arena, model), request,
+                               .forced.arena = context->arena};
+    onnx_require_operators(context, request, translation.table, model);
     bool has_worked = diagnostics_try(context->diagnostics, attempt, &translation);
     for (int attempts = 1; attempts < MOST_ATTEMPTS && learn_forced_sizes(&translation); attempts++)
         has_worked = diagnostics_try(context->diagnostics, attempt, &translation);

@@ -3,7 +3,7 @@
 #define TENON_CORE_ONNX_READ_H
 
 #include "core/onnx/file/model.h"
-#include "core/relax/function.h"
+#include "core/relax/replace.h"
 
 /* The shape that `--shape` gives an input in place of its own. */
 typedef struct {
@@ -29,7 +29,15 @@ typedef struct {
     OnnxWeights weights;
 } OnnxTranslation;
 
+typedef struct {
+    const char *entry; /* The name that the function will have. */
+    DimList *dims;
+    StatedShapes *shapes;
+    Replacements *replacements; /* Or NULL. The function calls their definitions. */
+    bool expects_retraining;    /* Then even a float scalar is a weight, and no literal. */
+} OnnxRequest;
+
 /* Every operator that is missing is reported; after that, the first fault stops the work. */
-OnnxTranslation onnx_read(Context *context, const OnnxModel *model, DimList *dims, StatedShapes *shapes);
+OnnxTranslation onnx_read(Context *context, const OnnxModel *model, const OnnxRequest *request);
 
 #endif

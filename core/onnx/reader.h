@@ -35,6 +35,7 @@ typedef struct {
 /* One attempt at translating a model. */
 typedef struct {
     Context *context;
+    const OnnxRequest *request;
     OnnxTable *table;
     RelaxBuilder *main;
     OnnxWeights weights;
@@ -64,10 +65,11 @@ typedef struct OnnxScope {
 /* table.c */
 
 OnnxTable *onnx_table_create(Arena *arena, const OnnxModel *model);
+const char *onnx_operator_name(Arena *arena, const OnnxNode *node); /* With its domain. */
 OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const OnnxNode *node);
 
-/* Reports each operator of the model that has no meaning, once, and then stops the work. */
-void onnx_require_operators(Diagnostics *diagnostics, OnnxTable *table, const OnnxModel *model);
+/* Reports each operator of the model that has no meaning and no replacement, once, and then stops the work. */
+void onnx_require_operators(Context *context, const OnnxRequest *request, OnnxTable *table, const OnnxModel *model);
 
 /* graph.c */
 
@@ -85,7 +87,24 @@ const OnnxGraph *onnx_outermost_graph(const OnnxCall *call);
 OnnxValue *onnx_translate_rest(const OnnxCall *call);
 void onnx_skip_rest(OnnxCall *call, OnnxValue *results);
 
+/* Runs the row or expands the function that the node of an OnnxCall means. */
+void onnx_translate_call(void *state);
+
+/* replaced.c */
+
+/* What --replace puts in a node's place, or NULL; and the translation of a node that has one. */
+const Replacement *onnx_replacement(Context *context, const OnnxRequest *request, const OnnxNode *node);
+void onnx_replace(OnnxCall *call, const Replacement *replacement);
+
+/* apply.c */
+
+/* Gives a tensor its whole shape, and takes a tuple apart. */
+Node *onnx_settle(OnnxCall *call, Node *value);
+
 /* arguments.c */
+
+const OnnxAttribute *onnx_find_attribute(const OnnxCall *call, const char *name); /* Of any type; or NULL. */
+Node *onnx_attribute_numbers(OnnxCall *call, const OnnxAttribute *attribute);     /* A LIST. */
 
 /* Fails unless the node's inputs and attributes are those of its row. */
 void onnx_check_arguments(OnnxCall *call);

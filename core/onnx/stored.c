@@ -23,11 +23,11 @@ static Node *shape_of(OnnxCall *call, const OnnxTensor *tensor) {
     return make_shape(call->context, sizes, tensor->shape.count);
 }
 
-static bool suits_literal(const OnnxTensor *tensor, int64_t count) {
+static bool suits_literal(const OnnxReader *reader, const OnnxTensor *tensor, int64_t count) {
     DataType dtype = tensor->element->dtype;
     bool may_be_sizes = dtype.code == TYPE_BOOL || (dtype.code == TYPE_INT && dtype.bits >= 32);
-    return !tensor->shape.count || !count || (may_be_sizes && count <= LONGEST_LITERAL) ||
-           (tensor->is_attribute && count == 1);
+    bool is_lone = !tensor->shape.count || (tensor->is_attribute && count == 1);
+    return !count || (may_be_sizes && count <= LONGEST_LITERAL) || (is_lone && !reader->request->expects_retraining);
 }
 
 static Node *add_weight(OnnxCall *call, const OnnxTensor *tensor, DataType dtype, Node *shape) {
@@ -90,7 +90,7 @@ Node *onnx_stored_tensor(OnnxCall *call, const OnnxTensor *tensor, bool may_be_l
     if (onnx_element_is_narrow(tensor->element))
         return widen_narrow(call, tensor);
     Node *shape = shape_of(call, tensor);
-    if (may_be_literal && suits_literal(tensor, make_product(call->context, shape)->value.integer))
+    if (may_be_literal && suits_literal(call->scope->reader, tensor, make_product(call->context, shape)->value.integer))
         return make_constant(call->context, tensor->element->dtype, shape, tensor->bytes);
     return add_weight(call, tensor, tensor->element->dtype, shape);
 }

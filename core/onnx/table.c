@@ -32,6 +32,10 @@ static const char *full_name(Arena *arena, const char *domain, const char *name,
     return text_format(arena, "%s%s%s%s%s", domain, *domain ? "." : "", name, *overload ? ":" : "", overload);
 }
 
+const char *onnx_operator_name(Arena *arena, const OnnxNode *node) {
+    return full_name(arena, node->domain, node->type, node->overload);
+}
+
 OnnxTable *onnx_table_create(Arena *arena, const OnnxModel *model) {
     OnnxTable *table = ARENA_NEW(arena, OnnxTable, 1);
     table->arena = table->latest_rows.arena = table->functions.arena = arena;
@@ -72,7 +76,7 @@ static int64_t version_of(const OnnxOpsets *opsets, const char *domain) {
 }
 
 OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const OnnxNode *node) {
-    const char *name = full_name(table->arena, node->domain, node->type, node->overload);
+    const char *name = onnx_operator_name(table->arena, node);
     OnnxMeaning meaning = {.function = map_get_string(&table->functions, name),
                            .opset = version_of(opsets, node->domain)};
     /* ONNX Runtime does not ask that its own domain be imported. */
@@ -92,14 +96,16 @@ OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const On
 /* Missing operators */
 
 typedef struct {
+    Context *context;
     Diagnostics *diagnostics;
+    const OnnxRequest *request;
     OnnxTable *table;
     Map reported, seen_functions;
     LIST(const OnnxFunction *) functions; /* Those that are called. */
 } OperatorSearch;
 
 static void report_missing(OperatorSearch *search, const OnnxNode *node, int64_t opset) {
-    const char *name = full_name(search->table->arena, node->domain, node->type, node->overload);
+    const char *name = onnx_operator_name(search->table->arena, node);
     bool is_known = map_get_string(&search->table->latest_rows, name);
     const char *key = is_known && (opset > NEWEST_OPSET || !opset) ? "" : name;
     if (map_get_string(&search->reported, key))
@@ -120,6 +126,8 @@ static void report_missing(OperatorSearch *search, const OnnxNode *node, int64_t
 
 static void search_graph(OperatorSearch *search, const OnnxOpsets *opsets, const OnnxGraph *graph) {
     LIST_FOR_EACH (node, &graph->nodes) {
+        if (onnx_replacement(search->context, search->request, *node))
+            continue;
         OnnxMeaning meaning = onnx_table_find(search->table, opsets, *node);
         if (!meaning.row && !meaning.function)
             report_missing(search, *node, meaning.opset);
@@ -133,8 +141,10 @@ static void search_graph(OperatorSearch *search, const OnnxOpsets *opsets, const
     }
 }
 
-void onnx_require_operators(Diagnostics *diagnostics, OnnxTable *table, const OnnxModel *model) {
-    OperatorSearch search = {diagnostics, table, {.arena = table->arena}, .seen_functions.arena = table->arena};
+void onnx_require_operators(Context *context, const OnnxRequest *request, OnnxTable *table, const OnnxModel *model) {
+    Diagnostics *diagnostics = context->diagnostics;
+    OperatorSearch search = {
+        context, diagnostics, request, table, {.arena = table->arena}, .seen_functions.arena = table->arena};
     search_graph(&search, &model->opsets, &model->graph);
     for (size_t i = 0; i < search.functions.count; i++)
         search_graph(&search, &search.functions.items[i]->opsets, &search.functions.items[i]->graph);

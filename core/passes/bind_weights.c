@@ -10,14 +10,22 @@
 #include "core/support/identifier.h"
 #include "core/support/spelling.h"
 
+#include <string.h>
+
 enum { REPORTED_PER_FUNCTION = 10, MOST_SPARE_COMPARED = 100 };
+
+/* The weights for one entry, or those for all. */
+typedef struct {
+    Map exact, respelled, ambiguous; /* name -> Weight; the last holds a second one with the same respelling */
+    bool is_used;
+} Group;
 
 typedef struct {
     ModuleEditor editor;
     Context *context;
     const Weight *weights;
     size_t count;
-    Map exact, respelled, ambiguous; /* name -> Weight; the last holds a second one with the same respelling */
+    Map groups; /* By entry; "" is for all. */
 
     /* Calls inside the module still pass every argument, so they go to a private copy of the function as it was. */
     Map copies; /* GLOBAL of a public function -> the copy's GLOBAL */
@@ -26,15 +34,26 @@ typedef struct {
     NodeList spare; /* The parameters that have not. */
 
     /* For the function at hand. */
+    const char *entry;
     Map sizes; /* symbolic size -> the weights' INTEGER for it */
     int faults;
 } Binder;
 
+static Group *group_of(Binder *binder, const char *entry) {
+    Map empty = {.arena = binder->context->arena};
+    Group *group = map_get_string(&binder->groups, entry = entry ? entry : "");
+    if (!group)
+        map_put_string(&binder->groups, entry,
+                       group = arena_copy(empty.arena, &(Group){empty, empty, .ambiguous = empty}, sizeof(Group)));
+    return group;
+}
+
 static void index_weights(Binder *binder) {
     for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++) {
+        Group *group = group_of(binder, weight->entry);
         const char *name = identifier_for_python(binder->context->arena, weight->name);
-        map_put_string(&binder->exact, weight->name, (void *)weight);
-        map_put_string(map_get_string(&binder->respelled, name) ? &binder->ambiguous : &binder->respelled, name,
+        map_put_string(&group->exact, weight->name, (void *)weight);
+        map_put_string(map_get_string(&group->respelled, name) ? &group->ambiguous : &group->respelled, name,
                        (void *)weight);
     }
 }
@@ -44,12 +63,12 @@ static bool should_report(Binder *binder) {
     return binder->faults++ < REPORTED_PER_FUNCTION;
 }
 
-static const Weight *find_weight(Binder *binder, const Node *parameter) {
+static const Weight *find_in_group(Binder *binder, const Group *group, const Node *parameter) {
     const char *name = parameter->name ? parameter->name : "";
-    const Weight *weight = map_get_string(&binder->exact, name), *rival = map_get_string(&binder->ambiguous, name);
+    const Weight *weight = map_get_string(&group->exact, name), *rival = map_get_string(&group->ambiguous, name);
     if (weight)
         return weight;
-    weight = map_get_string(&binder->respelled, name);
+    weight = map_get_string(&group->respelled, name);
     if (rival && should_report(binder))
         diagnostics_error(binder->context->diagnostics, parameter->location,
                           "parameter '%s' could be weight '%s' or '%s'; rename one of them", name, weight->name,
@@ -57,11 +76,24 @@ static const Weight *find_weight(Binder *binder, const Node *parameter) {
     return weight;
 }
 
+static const Weight *find_weight(Binder *binder, const Node *parameter) {
+    const Weight *own = find_in_group(binder, group_of(binder, binder->entry), parameter);
+    const Weight *weight = own ? own : find_in_group(binder, group_of(binder, NULL), parameter);
+    if (weight)
+        group_of(binder, weight->entry)->is_used = true;
+    return weight;
+}
+
+static bool is_for_entry(const Weight *weight, const char *entry) {
+    return !weight->entry || !strcmp(weight->entry, entry);
+}
+
 static void report_unbound(Binder *binder, const Node *parameter) {
     Arena *arena = binder->context->arena;
     Suggestion suggestion = {.wanted = parameter->name};
     for (size_t i = 0; i < binder->count; i++)
-        suggestion_consider(&suggestion, binder->weights[i].name);
+        if (is_for_entry(&binder->weights[i], binder->entry))
+            suggestion_consider(&suggestion, binder->weights[i].name);
     const char *remedy =
         suggestion.best ? suggestion_text(arena, &suggestion) : "; add it to the file, or raise num_input";
     diagnostics_error(binder->context->diagnostics, parameter->location,
@@ -182,6 +214,7 @@ static Node *bind_definition(void *state, Node *global, Node *function) {
     if (!is_public(function))
         return function;
     editor_define(&binder->editor, map_get(&binder->copies, global), private_copy(binder->context, function));
+    binder->entry = global->value.text;
     return bind_function(binder, function);
 }
 
@@ -198,25 +231,42 @@ static void note_near_miss(const Binder *binder, Node *parameter) {
                          suggestion_text(context->arena, &suggestion));
 }
 
+static void require_entries(const Binder *binder, const Strings *entries) {
+    Context *context = binder->context;
+    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+        if (weight->entry && !text_is_among(weight->entry, LIST_ITEMS(entries)))
+            diagnostics_fail(context->diagnostics, NO_LOCATION,
+                             "--params %s=FILE: no script has a public Relax function of that name%s", weight->entry,
+                             choices_text(context->arena, weight->entry, "functions", entries));
+}
+
+static void require_groups_used(Binder *binder) {
+    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+        if (!group_of(binder, weight->entry)->is_used)
+            diagnostics_fail(
+                binder->context->diagnostics, NO_LOCATION,
+                "--params binds nothing: no parameter of %s, past its num_input, is named after any of its "
+                "weights, such as '%s'; export the script and its weights together",
+                weight->entry ? weight->entry : "a public Relax function", weight->name);
+}
+
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count) {
     Map empty = {.arena = context->arena};
-    Binder binder = {
-        editor_open(context, module), context, weights, count, empty, empty, empty, .copies = empty, .used = empty};
+    Binder binder = {editor_open(context, module), context, weights, count, empty, .copies = empty, .used = empty};
     index_weights(&binder);
+    Strings entries = {0};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         Node *global = (*definition)->operands[DEFINITION_GLOBAL];
-        if (is_public((*definition)->operands[DEFINITION_FUNCTION]))
-            map_put(&binder.copies, global,
-                    editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
+        if (!is_public((*definition)->operands[DEFINITION_FUNCTION]))
+            continue;
+        LIST_PUSH(context->arena, &entries, global->value.text);
+        map_put(&binder.copies, global,
+                editor_new_global(&binder.editor, text_format(context->arena, "%s.unbound", global->value.text)));
     }
+    require_entries(&binder, &entries);
     module = editor_rewrite(&binder.editor, bind_definition, &binder);
     for (size_t i = 0; i < binder.spare.count && i < MOST_SPARE_COMPARED; i++)
         note_near_miss(&binder, binder.spare.items[i]);
-    if (count && !binder.used.count)
-        diagnostics_fail(context->diagnostics, NO_LOCATION,
-                         "--params binds nothing: no parameter of a public Relax function, past its num_input, is "
-                         "named after any of its "
-                         "weights, such as '%s'; export the script and its weights together",
-                         weights->name);
+    require_groups_used(&binder);
     return module;
 }

@@ -8,14 +8,15 @@
 /* From script form to script form. Each takes a MODULE. */
 
 typedef struct {
-    const char *name; /* As the parameter file spells it. */
-    Node *constant;   /* CONSTANT; of void elements if the file has a dtype that Tenon does not know. */
+    const char *name;  /* As the parameter file spells it. */
+    Node *constant;    /* CONSTANT; of void elements if the file has a dtype that Tenon does not know. */
+    const char *entry; /* If it is set, the weight is for that function alone, and there comes before any other. */
 } Weight;
 
 /* Puts weights in place of the public Relax functions' parameters that they name, exactly or with `_` for each
  * character that a Python name cannot hold. Bound parameters leave the signature. The first `num_input` are never
  * bound. It is an error if a weight does not fit its parameter's type, if a parameter past `num_input` stays unbound,
- * or if there are weights and none is bound. */
+ * or if none is bound among the weights for all, or among those for one entry. */
 Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t count);
 
 /* Each stops the work at a dtype that is not computable. */

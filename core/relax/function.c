@@ -300,6 +300,13 @@ bool relax_knows(const RelaxBuilder *builder, Node *node) {
     return uses_only(builder->context, node, relax_visible(builder));
 }
 
+bool relax_try(RelaxBuilder *builder, void (*work)(void *state), void *state) {
+    RelaxBlock *block = builder->block;
+    bool has_worked = diagnostics_try(builder->context->diagnostics, work, state);
+    builder->block = has_worked ? builder->block : block;
+    return has_worked;
+}
+
 Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *condition, Node *then, Node *otherwise) {
     Context *context = builder->context;
     Node *type = type_join(context, type_within(context, type_of(context, then), relax_visible(builder)),

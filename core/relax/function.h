@@ -118,6 +118,9 @@ void relax_body_resume(RelaxBuilder *builder, struct RelaxBlock *block);
 /* Whether all variables in an expression or a type have values where the builder stands. */
 bool relax_knows(const RelaxBuilder *builder, Node *node);
 
+/* `diagnostics_try`. After a failure, bindings go where they went before, and those that were made there stay. */
+bool relax_try(RelaxBuilder *builder, void (*work)(void *state), void *state);
+
 /* Binds a CONDITIONAL of two such BODYs. Its type is what they have in common outside them, dimension by dimension as
  * far as `relax_with_shape` can tell. The condition is a scalar, or a tensor of one element. */
 Node *relax_bind_conditional(RelaxBuilder *builder, const char *name, Node *condition, Node *then, Node *otherwise);

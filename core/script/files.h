@@ -20,6 +20,10 @@ typedef struct {
     bool joined; /* Its scripts will make one module. */
 } File;
 
+/* Parses the input, makes it the text at hand, and allows the steps that its size accounts for. It stops the work at a
+ * syntax error, unless only a part is wanted. */
+void parse_file(Reader *reader, File *file);
+
 /* A File for each input, with all of its scripts read. Stops the work if any is at fault. */
 File *read_files(Context *context, const ScriptRequest *request, bool joined);
 

@@ -33,6 +33,7 @@ Function *function_create(Reader *reader, const Syntax *definition, const Syntax
                            .dialect = dialect,
                            .module = reader->place.module,
                            .outer = outer,
+                           .is_imported = reader->python.is_importing,
                            .scope = reader->place.scope};
     function->named_sizes.arena = function->declarations.arena = arena;
     function->repeated_types.arena = function->matched.arena = arena;

@@ -9,6 +9,7 @@ typedef struct {
     Function *function;
     const File *file;
     const char *name; /* In the joined module. */
+    bool is_private;
 } Member;
 
 typedef struct {
@@ -18,13 +19,15 @@ typedef struct {
     Node *attributes, *infos;
 } Joined;
 
-static void add_function(Joined *joined, const File *file, Function *function) {
+static void add_function(Joined *joined, const File *file, Function *function, bool is_callee) {
     Arena *arena = joined->context->arena;
     if (map_get(&joined->by_function, function))
         return;
-    bool renamed = file->input->entry && !strcmp(function->name, "main");
-    Member *member =
-        arena_copy(arena, &(Member){function, file, renamed ? file->input->entry : function->name}, sizeof(Member));
+    bool is_borrowed = is_callee && function->is_imported;
+    bool renamed = file->input->entry && !strcmp(function->name, "main") && !is_borrowed;
+    Member *member = ARENA_NEW(arena, Member, 1);
+    *member = (Member){function, file, renamed ? file->input->entry : function->name,
+                       .is_private = is_borrowed || function->flags & FUNCTION_PRIVATE};
     map_put(&joined->by_function, function, member);
     LIST_PUSH(arena, &joined->members, member);
 }
@@ -41,11 +44,11 @@ static void add_file(Joined *joined, const File *file) {
     size_t first = joined->members.count;
     LIST_FOR_EACH (found, &file->found) {
         if (found->value.kind == OBJECT_FUNCTION)
-            add_function(joined, file, found->value.function);
+            add_function(joined, file, found->value.function, false);
         if (found->value.kind != OBJECT_MODULE)
             continue;
         LIST_FOR_EACH (function, &found->value.module->functions)
-            add_function(joined, file, *function);
+            add_function(joined, file, *function, false);
         joined->attributes = merge_entries(context, joined->attributes, found->value.module->attributes);
         joined->infos = merge_entries(context, joined->infos, found->value.module->infos);
     }
@@ -53,7 +56,7 @@ static void add_file(Joined *joined, const File *file) {
     for (size_t i = first; i < joined->members.count; i++) {
         has_entry |= joined->members.items[i]->name == file->input->entry;
         LIST_FOR_EACH (callee, &joined->members.items[i]->function->callees)
-            add_function(joined, file, *callee);
+            add_function(joined, file, *callee, true);
     }
     if (!has_entry)
         diagnostics_fail(context->diagnostics, file->start, "there is no function 'main' to be renamed '%s'",
@@ -79,11 +82,11 @@ static void claim_public_name(Joined *joined, Member *member) {
 /* Private functions of different modules may share a name, and get numbers after it. */
 static void claim_names(Joined *joined) {
     LIST_FOR_EACH (member, &joined->members)
-        if (!((*member)->function->flags & FUNCTION_PRIVATE))
+        if (!(*member)->is_private)
             claim_public_name(joined, *member);
     size_t number = 0;
     LIST_FOR_EACH (member, &joined->members) {
-        if (!((*member)->function->flags & FUNCTION_PRIVATE))
+        if (!(*member)->is_private)
             continue;
         while (map_get_string(&joined->by_name, (*member)->name))
             (*member)->name = text_format(joined->context->arena, "%s_%zu", (*member)->function->name, ++number);
@@ -97,8 +100,13 @@ static Node *rename_global(void *state, Node *node) {
 
 static Node *define_member(Joined *joined, const Member *member) {
     Context *context = joined->context;
-    Map renamed = {.arena = context->arena};
+    Map renamed = {.arena = context->arena}, called = renamed;
     LIST_FOR_EACH (callee, &member->function->callees) {
+        const Function *namesake = map_get(&called, (*callee)->name);
+        if (namesake && namesake != *callee)
+            diagnostics_fail(context->diagnostics, member->function->syntax->location,
+                             "'%s' calls two functions named '%s'; rename one", member->function->name, namesake->name);
+        map_put(&called, (*callee)->name, *callee);
         const Member *target = map_get(&joined->by_function, *callee);
         if (target->name != (*callee)->name)
             map_put(&renamed, (*callee)->name, make_named(context, NODE_GLOBAL, target->name));
@@ -106,6 +114,8 @@ static Node *define_member(Joined *joined, const Member *member) {
     Node *function = member->function->node, *global = make_named(context, NODE_GLOBAL, member->name);
     if (renamed.count)
         function = node_rewrite(context, function, &(Rewriter){.before = rename_global, .state = &renamed});
+    if (member->is_private)
+        function->value.integer |= FUNCTION_PRIVATE;
     Node *definition = MAKE(context, NODE_DEFINITION, global, function);
     definition->name = function->name = global->value.text;
     definition->location = function->location;
@@ -128,6 +138,8 @@ Script script_read(Context *context, const ScriptRequest *request) {
     Node *module =
         MAKE(context, NODE_MODULE, make_list(context, LIST_ITEMS(&definitions)), joined.attributes, joined.infos);
     module->location = request->input_count ? files->start : NO_LOCATION;
-    return (Script){move_scalar_arguments(context, module),
-                    definitions.count == 1 && files->found.items[0].value.kind == OBJECT_FUNCTION, unchecked};
+    bool is_function =
+        request->input_count == 1 && files->found.count == 1 && files->found.items->value.kind == OBJECT_FUNCTION;
+    return (Script){move_scalar_arguments(context, module), is_function && definitions.count == 1, unchecked,
+                    is_function};
 }

@@ -207,8 +207,7 @@ static int64_t steps_for_text(const SyntaxTree *tree, size_t size) {
     return (int64_t)(STEPS_PER_SYNTAX_NODE * tree->size + (size - data) / 2 + data / (LONG_STRING / 4));
 }
 
-static void read_file(Reader *reader, void *state) {
-    File *file = state;
+void parse_file(Reader *reader, File *file) {
     Diagnostics *diagnostics = reader->context->diagnostics;
     reader->text = file->input->text.data ? file->input->text : format_read_script(diagnostics, file->input->path);
     require_text(diagnostics, file->input->path, reader->text);
@@ -219,7 +218,12 @@ static void read_file(Reader *reader, void *state) {
     reader->steps_left = reader->steps_in_all += 2 * spelled;
     if (!file->input->part)
         report_syntax_errors(reader, file, NULL);
-    Scope *scope = run_file(reader, &file->tree, file->input->part);
+}
+
+static void read_file(Reader *reader, void *state) {
+    File *file = state;
+    parse_file(reader, file);
+    Scope *scope = run_file(reader, &file->tree, file->input);
     if (file->input->part)
         find_part(reader, file, scope);
     else
@@ -239,6 +243,7 @@ static Reader *create_reader(Context *context, const ScriptRequest *request) {
     reader->earlier_errors = context->diagnostics->error_count;
     reader->paths.arena = reader->sizes.arena = reader->assignments.arena = context->arena;
     reader->domains.arena = reader->literals.arena = reader->nested.arena = reader->older.arena = context->arena;
+    reader->spellings.arena = context->arena;
     return reader;
 }
 

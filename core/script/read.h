@@ -6,13 +6,15 @@
 #ifndef TENON_CORE_SCRIPT_READ_H
 #define TENON_CORE_SCRIPT_READ_H
 
-#include "core/relax/dim.h"
+#include "core/relax/replace.h"
+#include "core/script/imports.h"
 
 typedef struct {
     const char *path;
-    const char *part;  /* `NAME` or `outer.inner`; NULL for all that the file defines at its top level. */
-    const char *entry; /* The new name of its `main`, or NULL. */
-    Bytes text;        /* If `data` is NULL, the file is read. Otherwise it must outlive the context. */
+    const char *part;    /* `NAME` or `outer.inner`; NULL for all that the file defines at its top level. */
+    const char *entry;   /* The new name of its `main`, or NULL. */
+    Bytes text;          /* If `data` is NULL, the file is read. Otherwise it must outlive the context. */
+    Neighbors neighbors; /* All that it can import. */
 } ScriptInput;
 
 /* Splits an argument of the form `[ENTRY=]FILE[:PART]`. The name of a file that exists is never split. */
@@ -26,12 +28,14 @@ typedef struct {
     /* The module will be checked, printed or compared, but not built. This admits the dtypes that are not computable,
      * and unbound variables in a function that says `check_well_formed=False`. */
     bool inspecting;
+    Replacements *replacements; /* Or NULL. The module calls their definitions, but does not have them. */
 } ScriptRequest;
 
 typedef struct {
-    Node *module;   /* Its definitions are in the order written. Two of one name are an error. */
-    bool bare;      /* The module is one function that stood outside any class. */
-    bool unchecked; /* Part of it was let through by `check_well_formed=False`. */
+    Node *module;     /* Its definitions are in the order written. Two of one name are an error. */
+    bool bare;        /* The module is one function that stood outside any class. */
+    bool unchecked;   /* Part of it was let through by `check_well_formed=False`. */
+    bool is_function; /* One function was picked. It is the first definition, and the others are what it calls. */
 } Script;
 
 /* Reads the inputs into one MODULE. */

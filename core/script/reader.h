@@ -56,7 +56,7 @@ typedef enum {
     OBJECT_PATH,       /* path */
     OBJECT_CLOSURE,    /* definition, scope */
     OBJECT_MACRO,      /* definition, and the scope if it is hygienic */
-    OBJECT_CLASS,      /* scope: a class that is no module */
+    OBJECT_CLASS,      /* scope: a class that is no module, or a file that is imported */
     OBJECT_MODULE,     /* module */
     OBJECT_FUNCTION,   /* function */
     OBJECT_FAULTY,     /* complaint: what a use reports. Without one it is unknown since `location`, or was reported. */
@@ -208,7 +208,7 @@ typedef struct {
     bool in_compute;
 } Place;
 
-/* What is known of the Python in the file at hand. */
+/* What is known of the Python in the file at hand, and in those that it imports. */
 typedef struct {
     const SyntaxTree *tree;
     const char *part;                      /* That was asked for, or NULL. */
@@ -219,6 +219,10 @@ typedef struct {
     LIST(struct Loose *) loose;            /* See python/reach.c, as for the next two. */
     Map met;
     ObjectList opened;
+    bool has_operators; /* As for a SyntaxTree, in any of the files. */
+    const Neighbors *neighbors;
+    Map imports; /* See python/import.c. */
+    bool is_importing;
 } Python;
 
 struct Reader {
@@ -240,6 +244,7 @@ struct Reader {
     Map domains;                 /* From a loop's or a block's variable to its RANGE. */
     Map literals;                /* From a Relax variable to the literal that it is bound to. */
     Map nested;                  /* From a Relax variable to the Function that it is bound to. */
+    Map spellings;               /* See relax/replaced.c. */
 };
 
 struct Module {
@@ -258,7 +263,8 @@ struct Function {
     const Syntax *syntax;
     Dialect dialect;
     FunctionFlags flags;
-    bool unchecked; /* It may use variables that nothing binds. */
+    bool is_imported; /* It is private, unless a module of the script takes it in. */
+    bool unchecked;   /* It may use variables that nothing binds. */
     enum { FUNCTION_UNREAD, FUNCTION_DECLARING, FUNCTION_DECLARED, FUNCTION_READING, FUNCTION_READ } state;
     bool faulty;
     Complaint *complaint; /* Its faults, once it has been read. */
@@ -456,6 +462,10 @@ void execute_suite(Reader *reader, const Syntax *suite);
 void execute_branch(Reader *reader, const Syntax *suite);
 void execute_return(Reader *reader, const Syntax *statement);
 _Noreturn void execute_refuse(Reader *reader, const Syntax *statement);
+
+/* python/import.c */
+
+void execute_import(Reader *reader, const Syntax *import);
 
 /* python/invoke.c */
 

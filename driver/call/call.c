@@ -31,8 +31,16 @@ static _Noreturn void fail_to_load(Diagnostics *diagnostics, const char *path, c
     diagnostics_fail(diagnostics, NO_LOCATION, "cannot load %s", reason);
 }
 
+/* For a name that it knows, the loader gives the same library again, though a build may have replaced the file. */
+static const char *unloaded_name(Arena *arena, const char *absolute) {
+    void *known = dlopen(absolute, RTLD_LAZY | RTLD_NOLOAD);
+    if (known)
+        dlclose(known);
+    return known ? text_format(arena, "/.%s", absolute) : absolute;
+}
+
 static const TenonLibrary *load(Command *command, const char *path) {
-    const char *absolute = path_absolute(command->diagnostics, path);
+    const char *absolute = unloaded_name(command->arena, path_absolute(command->diagnostics, path));
     void *handle = dlopen(absolute, RTLD_NOW);
     if (!handle)
         fail_to_load(command->diagnostics, absolute, dlerror());
@@ -65,7 +73,8 @@ static void open_library(Call *call, const char *path) {
     if (command_option(command, OPTION_DUMP))
         command_misused(command, "--dump needs the script, not a library");
     for (Option option = 0; option < OPTION_COUNT; option++)
-        if (command_option(command, option) && (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE)))
+        if (command_option(command, option) &&
+            (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_READ)))
             diagnostics_note(command->diagnostics, NO_LOCATION, "--%s has no effect, since %s is built already",
                              command_option_name(option), path);
     call->library = load(command, path);

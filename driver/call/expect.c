@@ -36,22 +36,30 @@ static const char *describe_difference(Arena *arena, const Array *got, const Arr
     return text.data;
 }
 
-void expect_result(Command *command, const char *name, Array got, const char *path, Tolerance tolerance) {
-    Array wanted = npy_read(command->diagnostics, path);
+Comparison expect_compare(Diagnostics *diagnostics, Array got, Array wanted, const char *source, Tolerance tolerance) {
+    Arena *arena = diagnostics->arena;
     if (got.dtype.code == TYPE_BFLOAT && dtype_equal(wanted.dtype, DTYPE_FLOAT(32)))
-        got = array_convert(command->diagnostics, &got, wanted.dtype);
-    const char *got_type = array_type_text(command->arena, &got);
-    const char *wanted_type = array_type_text(command->arena, &wanted);
-    if (strcmp(got_type, wanted_type) != 0) {
-        diagnostics_error(command->diagnostics, NO_LOCATION, "result %s is %s, but %s holds %s", name, got_type, path,
-                          wanted_type);
-        return;
-    }
+        got = array_convert(diagnostics, &got, wanted.dtype);
+    const char *got_type = array_type_text(arena, &got), *wanted_type = array_type_text(arena, &wanted);
+    if (strcmp(got_type, wanted_type) != 0)
+        return (Comparison){.difference = text_format(arena, "is %s, but %s holds %s", got_type, source, wanted_type)};
+    Comparison comparison = {0};
     size_t wrong = 0, first = 0, count = array_count(&got);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!is_close(&got, &wanted, i, tolerance) && !wrong++)
             first = i;
+        if (dtype_is_float(got.dtype))
+            comparison.greatest = fmax(comparison.greatest, fabs(array_real(&got, i) - array_real(&wanted, i)));
+    }
     if (wrong)
-        diagnostics_error(command->diagnostics, NO_LOCATION, "result %s differs from %s in %zu of %zu elements: %s",
-                          name, path, wrong, count, describe_difference(command->arena, &got, &wanted, first));
+        comparison.difference = text_format(arena, "differs from %s in %zu of %zu elements: %s", source, wrong, count,
+                                            describe_difference(arena, &got, &wanted, first));
+    return comparison;
+}
+
+void expect_result(Command *command, const char *name, Array got, const char *path, Tolerance tolerance) {
+    Diagnostics *diagnostics = command->diagnostics;
+    const char *difference = expect_compare(diagnostics, got, npy_read(diagnostics, path), path, tolerance).difference;
+    if (difference)
+        diagnostics_error(diagnostics, NO_LOCATION, "result %s %s", name, difference);
 }

@@ -1,97 +1,155 @@
-/* `tenon bench`. */
+/* `tenon bench`, of one model or of two. */
 #include "core/support/clock.h"
-#include "driver/call/call.h"
+#include "driver/call/expect.h"
+#include "driver/call/timing.h"
+#include "driver/compile/request.h"
 
+#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { FEWEST_CALLS = 5, MOST_CALLS = 1000000 };
+enum {
+    FEWEST_CALLS = 5,
+    FEWEST_ROUNDS = 6,
+    MOST_ROUNDS = 30,
+};
 
-static const double INSTANT = 1e-12; /* Seconds, in place of none, to divide by. */
+static const double CLEAR_SHARE = 0.8; /* Of the rounds, that the faster must win. */
 
-typedef LIST(double) Times;
+typedef struct {
+    Call *call;
+    Arrays results;
+    double first; /* The time of its first call. */
+    Times times;
+    Profile profile;
+} Side;
 
-static int ascending(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
+static Side side_open(Command *command) {
+    Side side = {.call = call_open(command)};
+    call_read_arguments(side.call, INVENT_MISSING);
+    double start = clock_seconds();
+    call_invoke(side.call, NULL);
+    side.first = clock_seconds() - start;
+    side.results = call_results(side.call);
+    call_release(side.call);
+    side.profile = profile_start(side.call);
+    return side;
 }
 
-/* Calls for that long, and at least `fewest` times. Returns the time of each call, sorted. */
-static Times measure(Call *call, double seconds, size_t fewest, TenonTiming *timings) {
-    Times times = {0};
-    double now = clock_seconds(), end = now + seconds;
-    while (times.count < fewest || (now < end && times.count < MOST_CALLS)) {
-        double start = now;
-        call_invoke(call, timings);
-        call_release(call);
-        now = clock_seconds();
-        LIST_PUSH(call->command->arena, &times, now - start);
+static void print_times(const Side *side, const char *label) {
+    Arena *arena = side->call->command->arena;
+    printf("%s: median %s, best %s, first %s, over %zu calls\n", label, time_text(arena, times_median(&side->times)),
+           time_text(arena, side->times.items[0]), time_text(arena, side->first), side->times.count);
+}
+
+static void bench_one(Command *command, double seconds) {
+    Side side = side_open(command);
+    timing_measure(side.call, seconds / 10, 1, NULL); /* To warm up. */
+    side.times = timing_measure(side.call, seconds, FEWEST_CALLS, NULL);
+    print_times(&side, side.call->function->name);
+    if (!command_option(command, OPTION_PROFILE))
+        return;
+    profile_measure(&side.profile, seconds, FEWEST_CALLS);
+    profile_print(&side.profile);
+}
+
+/* Two models */
+
+static bool is_script(Arena *arena, const char *word) {
+    return text_ends_with(script_input(arena, word).path, ".py");
+}
+
+static bool is_model(Arena *arena, const char *word) {
+    return is_shared_library(word) || is_script(arena, word) || sources_names_onnx(script_input(arena, word).path);
+}
+
+/* The command as it would be for one of the two alone, without the options that only the other has a use for. */
+static Command *command_for_side(const Command *command, size_t position) {
+    Arena *arena = command->arena;
+    const char *own = command->operands.items[position], *other = command->operands.items[1 - position];
+    Command *side = arena_copy(arena, command, sizeof *command);
+    side->outputs = (Map){.arena = arena};
+    side->operands = (Strings){0};
+    for (size_t i = 1; i < command->operands.count; i++)
+        LIST_PUSH(arena, &side->operands, i == 1 ? own : command->operands.items[i]);
+    for (Option option = 0; is_shared_library(own) && !is_shared_library(other) && option < OPTION_COUNT; option++)
+        if (command_option_group(option) & TAKES_BUILD)
+            side->options[option].count = 0;
+    if (!is_script(arena, own) && is_script(arena, other))
+        side->options[OPTION_PARAMS].count = 0;
+    return side;
+}
+
+/* The first calls bring the model back into the caches, and let the other's threads go to sleep. */
+static double run_round(Side *side, double seconds) {
+    timing_measure(side->call, seconds / 4, 1, NULL);
+    Times times = timing_measure(side->call, seconds, 1, NULL);
+    LIST_FOR_EACH (time, &times)
+        LIST_PUSH(side->call->command->arena, &side->times, *time);
+    if (command_option(side->call->command, OPTION_PROFILE))
+        profile_measure(&side->profile, seconds, 1);
+    return fmax(times_median(&times), INSTANT);
+}
+
+/* Returns A's time over B's for each round, sorted. They take turns at going first, so a drift favours neither. */
+static Times run_rounds(Side sides[2], double seconds) {
+    Times ratios = {0};
+    double end = clock_seconds() + 2 * seconds;
+    while (ratios.count < FEWEST_ROUNDS || (ratios.count < MOST_ROUNDS && clock_seconds() < end)) {
+        double medians[2];
+        size_t leader = ratios.count % 2;
+        medians[leader] = run_round(&sides[leader], seconds / MOST_ROUNDS);
+        medians[1 - leader] = run_round(&sides[1 - leader], seconds / MOST_ROUNDS);
+        LIST_PUSH(sides->call->command->arena, &ratios, medians[0] / medians[1]);
     }
-    qsort(times.items, times.count, sizeof(double), ascending);
-    return times;
+    times_sort(&ratios);
+    return ratios;
 }
 
-static const char *time_text(Arena *arena, double seconds) {
-    return seconds < 1e-3 ? text_format(arena, "%.2f us", seconds * 1e6) : text_format(arena, "%.3f ms", seconds * 1e3);
+static void print_verdict(const Times *ratios) {
+    double ratio = times_median(ratios);
+    size_t wins = 0;
+    LIST_FOR_EACH (each, ratios)
+        wins += (*each > 1) == (ratio > 1);
+    bool is_clear = (double)wins >= CLEAR_SHARE * (double)ratios->count;
+    printf("%s%s is %.2f times as fast as %s, and the faster in %zu of %zu rounds\n",
+           is_clear ? "" : "no clear difference: ", ratio > 1 ? "B" : "A", ratio > 1 ? ratio : 1 / ratio,
+           ratio > 1 ? "A" : "B", wins, ratios->count);
 }
 
-/* A unit's symbol ends with its key. */
-static const char *unit_digits(const TenonTiming *timing) {
-    return timing->symbol ? strrchr(timing->symbol, '_') + 1 : "";
-}
-
-static void print_row(Arena *arena, const TenonTiming *timing, size_t calls, double total) {
-    double seconds = timing->seconds > 0 ? timing->seconds : INSTANT;
-    printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s  %s%s\n", time_text(arena, timing->seconds / (double)calls),
-           100 * timing->seconds / total, (double)timing->calls / (double)calls, timing->operations / seconds / 1e9,
-           timing->bytes / seconds / 1e9, unit_digits(timing), timing->kernel,
-           timing->note->file ? timing->note->file : "",
-           timing->note->line ? text_format(arena, ":%d", timing->note->line) : "");
-}
-
-static int by_time(const void *first, const void *second) {
-    return ascending(&((const TenonTiming *)second)->seconds, &((const TenonTiming *)first)->seconds);
-}
-
-typedef LIST(TenonTiming) Rows;
-
-/* Steps that run one kernel on the same amount of work, as the layers of a model do, share a row. */
-static Rows merge_steps(Arena *arena, const TenonTiming *timings, size_t count) {
-    Rows rows = {ARENA_NEW(arena, TenonTiming, count), .capacity = count};
-    Map known = {.arena = arena};
-    for (const TenonTiming *timing = timings; timing < timings + count; timing++) {
-        if (!timing->kernel)
-            continue;
-        const char *key =
-            text_format(arena, "%g %g %s %s", timing->operations, timing->bytes, unit_digits(timing), timing->kernel);
-        TenonTiming *row = map_get_string(&known, key);
-        if (!row) {
-            map_put_string(&known, key, row = &rows.items[rows.count++]);
-            *row = (TenonTiming){.kernel = timing->kernel, .symbol = timing->symbol, .note = timing->note};
-        }
-        row->calls += timing->calls;
-        row->seconds += timing->seconds;
-        row->operations += timing->operations;
-        row->bytes += timing->bytes;
+static void print_agreement(Command *command, const Arrays *first, const Arrays *second, Tolerance tolerance) {
+    if (first->count != second->count) {
+        printf("the results differ: A gives %zu, and B %zu\n", first->count, second->count);
+        return;
     }
-    return rows;
+    bool agree = true;
+    double greatest = 0;
+    for (size_t i = 0; i < first->count; i++) {
+        Comparison comparison = expect_compare(command->diagnostics, second->items[i], first->items[i], "A", tolerance);
+        if (comparison.difference)
+            printf("the results differ: B's result %zu %s\n", i, comparison.difference);
+        agree &= !comparison.difference;
+        greatest = fmax(greatest, comparison.greatest);
+    }
+    if (agree && greatest > 0)
+        printf("the results agree, to within %.2g\n", greatest);
+    else if (agree)
+        puts("the results agree exactly");
 }
 
-static void profile(Call *call, double seconds) {
-    Arena *arena = call->command->arena;
-    size_t steps = (size_t)call->library->most_steps;
-    TenonTiming *timings = ARENA_NEW(arena, TenonTiming, steps);
-    size_t calls = measure(call, seconds, FEWEST_CALLS, timings).count;
-    Rows rows = merge_steps(arena, timings, steps);
-    qsort(rows.items, rows.count, sizeof *rows.items, by_time);
-    double total = INSTANT;
-    LIST_FOR_EACH (row, &rows)
-        total += row->seconds;
-    printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
-           "kernel, and its chief line or node");
-    LIST_FOR_EACH (row, &rows)
-        print_row(arena, row, calls, total);
+static void bench_two(Command *command, double seconds) {
+    Tolerance tolerance = expect_tolerance(command);
+    Side sides[2];
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        sides[i] = side_open(command_for_side(command, i));
+    Times ratios = run_rounds(sides, seconds);
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        times_sort(&sides[i].times);
+        print_times(&sides[i], text_format(command->arena, "%c, %s", "AB"[i], command -> operands.items[i]));
+    }
+    print_verdict(&ratios);
+    print_agreement(command, &sides[0].results, &sides[1].results, tolerance);
+    if (command_option(command, OPTION_PROFILE))
+        profile_print_pair(&sides[0].profile, &sides[1].profile);
 }
 
 int command_bench(Command *command) {
@@ -99,15 +157,7 @@ int command_bench(Command *command) {
     double seconds = 1;
     if (chosen && !(word_number(chosen, &seconds) && seconds >= 0))
         command_misused(command, "--seconds is a number, not '%s'", chosen);
-    Call *call = call_open(command);
-    call_read_arguments(call, INVENT_MISSING);
-    double first = measure(call, 0, 1, NULL).items[0];
-    measure(call, seconds / 10, 1, NULL); /* To warm up. */
-    Times times = measure(call, seconds, FEWEST_CALLS, NULL);
-    printf("%s: median %s, best %s, first %s, over %zu calls\n", call->function->name,
-           time_text(command->arena, times.items[times.count / 2]), time_text(command->arena, times.items[0]),
-           time_text(command->arena, first), times.count);
-    if (command_option(command, OPTION_PROFILE))
-        profile(call, seconds);
+    bool has_two = command->operands.count > 1 && is_model(command->arena, command->operands.items[1]);
+    (has_two ? bench_two : bench_one)(command, seconds);
     return EXIT_SUCCESS;
 }

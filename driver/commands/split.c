@@ -46,6 +46,14 @@ static void write_shards(Command *command, const Plan *plan, const Tasks *tasks,
     }
 }
 
+/* A recipe for the external weights alone. An edit of the code leaves it as it is. */
+static void write_layout(Command *command, const Recipe *recipe, const char *path) {
+    Recipe layout = *recipe;
+    layout.units.count = layout.extras.count = 0;
+    layout.manifest = layout.header = (Bytes){"", 0};
+    recipe_write(command->diagnostics, &layout, path);
+}
+
 int command_split(Command *command) {
     const char *library = request_library(command), *folder = path_folder(command->arena, library);
     Timeline timeline = timeline_start(command->arena);
@@ -58,10 +66,14 @@ int command_split(Command *command) {
     Strings units = claim_shards(command, stem, UNITS_SUFFIX), weights = claim_shards(command, stem, JOBS_SUFFIX);
     claim_output(command, recipe, CLAIM_ARCHIVE);
     claim_output(command, header, CLAIM_HEADER);
+    const char *layout = request->has_external_weights ? text_format(command->arena, "%s.layout", stem) : NULL;
+    claim_output(command, layout, CLAIM_ARCHIVE);
     folder_create(folder);
     write_shards(command, plan, &plan->split->units, &units);
     write_shards(command, plan, &plan->split->weights, &weights);
     recipe_write(command->diagnostics, plan->split->recipe, recipe);
+    if (layout)
+        write_layout(command, plan->split->recipe, layout);
     file_write(command->diagnostics, header, plan->split->recipe->header);
     return EXIT_SUCCESS;
 }

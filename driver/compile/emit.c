@@ -28,7 +28,7 @@ static const Format *find_format(const Command *command) {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (!strcmp(formats[i].name, name))
             return &formats[i];
-    command_misused(command, "--emit is tir, llvm, asm, c or ptx, not '%s'", name);
+    command_misused(command, "--emit is tir, llvm, asm, c, ptx or weights, not '%s'", name);
 }
 
 static void check_target(const Command *command, const Format *format, TargetKind kind) {
@@ -236,4 +236,19 @@ void emit_text(Command *command, const char *path) {
         store_remember(store, finished_question(&emitter, request), "", 0);
         store_close(store);
     }
+}
+
+void emit_weights(Command *command, const char *path) {
+    Emitter emitter = {command, .weights_path = path};
+    Request *request = request_create(command, command->operands.items, command->operands.count, path);
+    if (!request->has_external_weights)
+        command_misused(command, "--emit weights needs --weights replaceable or external, as the library had");
+    sources_weigh(request->sources, NULL);
+    Timeline timeline = timeline_start(command->arena);
+    emitter.plan = pipeline_run(request, &timeline);
+    if (!emitter.plan->split->weights.count)
+        diagnostics_fail(command->diagnostics, NO_LOCATION, "there are no weights to write; a script needs --params");
+    claim_output(command, path, CLAIM_WEIGHTS);
+    folder_create(path_folder(command->arena, path));
+    write_weights(&emitter);
 }

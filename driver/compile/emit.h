@@ -7,4 +7,7 @@
 /* A path of "-" is the standard output. */
 void emit_text(Command *command, const char *path);
 
+/* Writes only the file of external weights. It compiles nothing. */
+void emit_weights(Command *command, const char *path);
+
 #endif

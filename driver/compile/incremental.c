@@ -87,7 +87,8 @@ static const char *weights_path(const Build *build) {
 }
 
 static bool weights_file_is_stale(const Build *build) {
-    return weights_path(build) && !store_trusts(build->store, weights_path(build), build->recipe->weights_hash);
+    return weights_path(build) &&
+           !store_trusts(build->store, weights_path(build), recipe_weights_contents(build->recipe));
 }
 
 static Pieces stamp_contents(const Build *build) {
@@ -144,7 +145,7 @@ static bool find_parts(Build *build) {
         build->identity = hash_combine(build->identity, hash_string("hollow"));
     build->library_is_stale = library_is_stale(build);
     build->weights_are_stale = weights_file_is_stale(build);
-    Piece block = previous_find(&build->previous, recipe->weights_hash, recipe->weights_bytes);
+    Piece block = previous_find(&build->previous, recipe_weights_contents(recipe), recipe->weights_bytes);
     if (link_embeds_large_weights(recipe))
         build->parts.block = block;
     bool embeds_weights = *recipe->weights_symbol && (build->library_is_stale || library_to_fill(build));
@@ -229,7 +230,7 @@ static Output *stage(const Build *build, const char *path, Pieces pieces, const 
 
 static void remember_weights(const Build *build, const char *path, const Pieces *library) {
     const Recipe *recipe = build->recipe;
-    previous_remember(&build->previous, path, recipe->weights_hash, link_weights_offset(recipe, library));
+    previous_remember(&build->previous, path, recipe_weights_contents(recipe), link_weights_offset(recipe, library));
 }
 
 static void fill_library(const Build *build, const char *path) {
@@ -252,6 +253,7 @@ static void write_outputs(Build *build) {
     const char *stamp_path = command_option(command, OPTION_STAMP);
     /* The stamp is written first, so that a library which is made from it is not older. */
     Output *stamp = stamp_path ? stage(build, stamp_path, stamp_contents(build), NULL) : NULL;
+    Hash contents = recipe_weights_contents(recipe);
     Output *library = NULL, *weights = NULL, *header = NULL;
     Pieces linked = {0};
     bool is_hollow = command_option(command, OPTION_HOLLOW);
@@ -261,14 +263,13 @@ static void write_outputs(Build *build) {
         library = stage(build, build->linked, linked, &build->identity);
     }
     if (build->weights_are_stale)
-        weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts),
-                        &recipe->weights_hash);
+        weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts), &contents);
     if (header_path(build))
         header = stage(build, header_path(build), member_of(command->arena, "", recipe->header).contents, NULL);
     if (stamp)
         output_commit(stamp);
     if (weights)
-        store_publish(build->store, weights, recipe->weights_hash);
+        store_publish(build->store, weights, contents);
     if (library)
         store_publish(build->store, library, build->identity);
     if (header)

@@ -50,18 +50,20 @@ Findings inventory_take(Inventory *inventory, MappedFile *const *files, size_t c
 }
 
 Node *inventory_constant(const Inventory *inventory, Context *context, const NamedArray *named, const MappedFile *file,
-                         const Finding *finding) {
+                         const Finding *finding, Hash role) {
     const Array *array = &named->array;
     Node *sizes[MAXIMUM_RANK];
     for (int i = 0; i < array->rank; i++)
         sizes[i] = make_index(context, array->shape[i]);
     Node *type = make_tensor_type(context, array->dtype, make_shape(context, sizes, (size_t)array->rank));
     TensorData *tensor = ARENA_NEW(context->arena, TensorData, 1);
-    *tensor = (TensorData){.bytes = array->bytes,
-                           .hash = finding->values,
-                           .exact_in = finding->exact_in,
-                           .looks_learned = finding->looks_learned,
-                           .name = named->name};
+    *tensor = (TensorData){.bytes = array->bytes, .hash = finding->values, .name = named->name};
+    if (inventory->is_replaceable) {
+        tensor->role = role;
+    } else {
+        tensor->exact_in = finding->exact_in;
+        tensor->looks_learned = finding->looks_learned;
+    }
     if (file) {
         /* With a store, the steps run in another folder. */
         tensor->path = inventory->store ? path_absolute(inventory->diagnostics, file->path) : file->path;

@@ -19,8 +19,9 @@ typedef LIST(const Finding) Findings;
 
 typedef struct {
     Diagnostics *diagnostics;
-    Store *store; /* Or NULL. */
-    Hash hash;    /* Of all findings so far. */
+    Store *store;        /* Or NULL. */
+    bool is_replaceable; /* The planner is to learn nothing of the values. */
+    Hash hash;           /* Of all findings so far. */
     size_t bytes_hashed;
 } Inventory;
 
@@ -28,8 +29,9 @@ typedef struct {
 Findings inventory_take(Inventory *inventory, MappedFile *const *files, size_t count, NamedArrays (*list)(void *state),
                         void *state);
 
-/* The array as a weight: a CONSTANT that knows its finding, and its place in `file` unless that is NULL. */
+/* The array as a weight: a CONSTANT that knows its finding, and its place in `file` unless that is NULL. `role` tells
+ * it from all other weights, whatever their values. */
 Node *inventory_constant(const Inventory *inventory, Context *context, const NamedArray *named, const MappedFile *file,
-                         const Finding *finding);
+                         const Finding *finding, Hash role);
 
 #endif

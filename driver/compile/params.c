@@ -1,8 +1,11 @@
 #include "driver/compile/params.h"
 
 #include "core/passes/passes.h"
+#include "core/script/read.h"
 #include "core/support/format.h"
 #include "core/support/json.h"
+
+#include <string.h>
 
 typedef struct {
     Diagnostics *diagnostics;
@@ -14,14 +17,14 @@ static NamedArrays list_arrays(void *state) {
     return safetensors_parse(listing->diagnostics, listing->file->path, listing->file->contents);
 }
 
-static void add_file(Inventory *inventory, Params *params, const char *path) {
+static void add_file(Inventory *inventory, Params *params, const char *entry, const char *path) {
     Diagnostics *diagnostics = inventory->diagnostics;
     if (file_exists(path_join(diagnostics->arena, path, ".")))
         diagnostics_fail(diagnostics, NO_LOCATION,
                          "%s is a folder; pass the .safetensors files in it, or their .index.json", path);
     MappedFile *file = file_map_stamped(diagnostics, path);
     Findings findings = inventory_take(inventory, &file, 1, list_arrays, &(FileListing){diagnostics, file});
-    LIST_PUSH(diagnostics->arena, params, (ParamFile){file, findings});
+    LIST_PUSH(diagnostics->arena, params, (ParamFile){file, entry, findings});
 }
 
 /* The object that maps each weight's name to its file. */
@@ -43,7 +46,7 @@ static json_t *read_index(Diagnostics *diagnostics, const char *path) {
     return places;
 }
 
-static void add_index(Inventory *inventory, Params *params, const char *path) {
+static void add_index(Inventory *inventory, Params *params, const char *entry, const char *path) {
     Diagnostics *diagnostics = inventory->diagnostics;
     Arena *arena = diagnostics->arena;
     json_t *places = read_index(diagnostics, path), *place;
@@ -54,15 +57,18 @@ static void add_index(Inventory *inventory, Params *params, const char *path) {
         if (!*file)
             diagnostics_fail(diagnostics, NO_LOCATION, "%s names no file for the weight '%s'", path, name);
         if (!map_get_string(&seen, file))
-            add_file(inventory, params, path_join(arena, path_folder(arena, path), file));
+            add_file(inventory, params, entry, path_join(arena, path_folder(arena, path), file));
         map_put_string(&seen, file, place);
     }
 }
 
-Params params_open(Inventory *inventory, const Strings *paths) {
+Params params_open(Inventory *inventory, const Strings *words) {
     Params params = {0};
-    LIST_FOR_EACH (path, paths)
-        (text_ends_with(*path, ".json") ? add_index : add_file)(inventory, &params, *path);
+    LIST_FOR_EACH (word, words) {
+        const char *entry = script_input(inventory->diagnostics->arena, *word).entry;
+        const char *path = entry ? *word + strlen(entry) + 1 : *word;
+        (text_ends_with(path, ".json") ? add_index : add_file)(inventory, &params, entry, path);
+    }
     return params;
 }
 
@@ -70,7 +76,7 @@ typedef struct {
     Context *context;
     const Inventory *inventory;
     LIST(Weight) weights;
-    Map origins; /* By the weight's name. */
+    Map origins; /* By the hash of the weight's entry and name. */
 } Gatherer;
 
 typedef struct {
@@ -79,17 +85,21 @@ typedef struct {
 } Origin;
 
 /* Several files may hold a weight, if they agree. */
-static void gather_weight(Gatherer *gatherer, const NamedArray *named, Origin origin) {
+static void gather_weight(Gatherer *gatherer, const char *entry, const NamedArray *named, Origin origin) {
     Context *context = gatherer->context;
-    const Origin *first = map_get_string(&gatherer->origins, named->name);
+    Hash owner = hash_string(entry ? entry : ""), key = hash_combine(owner, hash_string(named->name));
+    const Origin *first = map_get_bytes(&gatherer->origins, &key, sizeof key);
     if (!first) {
-        map_put_string(&gatherer->origins, named->name, arena_copy(context->arena, &origin, sizeof origin));
-        LIST_PUSH(context->arena, &gatherer->weights,
-                  (Weight){named->name,
-                           inventory_constant(gatherer->inventory, context, named, origin.file, origin.finding)});
+        map_put_bytes(&gatherer->origins, arena_copy(context->arena, &key, sizeof key), sizeof key,
+                      arena_copy(context->arena, &origin, sizeof origin));
+        Node *constant = inventory_constant(gatherer->inventory, context, named, origin.file, origin.finding,
+                                            hash_combine(owner, origin.finding->label));
+        LIST_PUSH(context->arena, &gatherer->weights, (Weight){named->name, constant, entry});
     } else if (!hash_equal(first->finding->label, origin.finding->label) ||
                !hash_equal(first->finding->values, origin.finding->values)) {
-        diagnostics_fail(context->diagnostics, NO_LOCATION, "%s and %s give different weights the name '%s'",
+        diagnostics_fail(context->diagnostics, NO_LOCATION,
+                         "%s and %s give different weights the name '%s'; if they are for different functions, say so "
+                         "with --params ENTRY=FILE",
                          first->file->path, origin.file->path, named->name);
     }
 }
@@ -102,7 +112,7 @@ Node *params_bind(Context *context, const Inventory *inventory, const Params *pa
             diagnostics_fail(context->diagnostics, NO_LOCATION, "%s changed during the build; build again",
                              file->mapped->path);
         for (size_t i = 0; i < arrays.count; i++)
-            gather_weight(&gatherer, &arrays.items[i], (Origin){file->mapped, &file->findings.items[i]});
+            gather_weight(&gatherer, file->entry, &arrays.items[i], (Origin){file->mapped, &file->findings.items[i]});
     }
     return params->count ? bind_weights(context, module, LIST_ITEMS(&gatherer.weights)) : module;
 }

@@ -107,8 +107,9 @@ static void keep_record(void *state) {
     const Build *build = keeper->build;
     Command *command = build->command;
     Text scripts = {.arena = command->arena};
-    LIST_FOR_EACH (input, &build->request->sources->scripts) {
-        text_write(&scripts, input->text.data, input->text.size);
+    Texts texts = sources_texts(build->request->sources);
+    LIST_FOR_EACH (text, &texts) {
+        text_write(&scripts, text->data, text->size);
         text_append(&scripts, "\n");
     }
     file_write(command->diagnostics, path_join(command->arena, build->folder, SCRIPTS_FILE), text_bytes(&scripts));

@@ -88,9 +88,9 @@ static void find_tools(Request *request) {
 static void read_module_options(Request *request) {
     Command *command = request->command;
     const char *weights = command_option(command, OPTION_WEIGHTS);
-    request->has_external_weights = weights && !strcmp(weights, "external");
+    request->has_external_weights = weights && (!strcmp(weights, "external") || !strcmp(weights, "replaceable"));
     if (weights && !request->has_external_weights && strcmp(weights, "embedded") != 0)
-        command_misused(command, "--weights is embedded or external, not '%s'", weights);
+        command_misused(command, "--weights is embedded, external or replaceable, not '%s'", weights);
 }
 
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library) {
@@ -122,7 +122,7 @@ Hash request_hash_without_weights(const Request *request) {
         note(&text, target_identity(command->arena, target));
     for (Option option = 0; option < OPTION_COUNT; option++) {
         note(&text, NULL);
-        if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_SIZES | TAKES_DUMP))
+        if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_DUMP))
             LIST_FOR_EACH (value, &command->options[option])
                 note(&text, *value);
     }

@@ -14,10 +14,17 @@ typedef struct {
 } ModelSource;
 
 typedef struct {
+    const char *what;
+    ScriptInput input;
+} ReplacementSource;
+
+typedef struct {
     Command *command;
     const char *first_path;
     LIST(ScriptInput) scripts; /* With their texts. */
     LIST(ModelSource) models;
+    LIST(ReplacementSource) replacement_sources;
+    Replacements replacements; /* Once they have been read. */
     DimList dims;
     StatedShapes shapes;
 
@@ -26,8 +33,15 @@ typedef struct {
     Params params;
 } Sources;
 
-/* Checks --dim and --shape, reads the scripts' texts and decodes the models. A file is ONNX if its name says so. */
+/* Checks --dim and --shape, reads the texts of scripts, of what they import and of --replace, and decodes the
+ * models. A file is ONNX if its name says so. */
 Sources *sources_open(Command *command, const char *const *files, size_t count);
+
+bool sources_names_onnx(const char *path);
+
+/* The text of every script that was opened. */
+typedef LIST(Bytes) Texts;
+Texts sources_texts(const Sources *sources);
 
 /* Opens --params, and hashes all weights. `store` may be NULL. */
 void sources_weigh(Sources *sources, Store *store);

@@ -1,4 +1,4 @@
-"""tensor_module() and tensor_module_test().
+"""tensor_module(), tensor_weights() and tensor_module_test().
 
 A module is split into a fixed number of shards by a stable rule. Each is compiled by an action of its own, so after
 an edit Bazel's cache has all but the shard that changed. No action uses a store or a home folder.
@@ -10,7 +10,10 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE", "tenon_command")
 
 TensorModuleInfo = provider(
     doc = "What a test needs of a module.",
-    fields = {"shared_library": "The same code as a shared library."},
+    fields = {
+        "shared_library": "The same code as a shared library.",
+        "weights": "A list of NAME.weights if they are external, and otherwise an empty one.",
+    },
 )
 
 def _exec_path(file):
@@ -57,6 +60,25 @@ def _compiler(ctx):
     words = [toolchain.compiler_executable] + (["--sysroot=" + toolchain.sysroot] if toolchain.sysroot else [])
     return " ".join([word.replace("\\", "\\\\").replace(" ", "\\ ") for word in words])
 
+def _params(ctx):
+    """Returns each as [ENTRY=]FILE."""
+    return [file.path for file in ctx.files.params] + [
+        "%s=%s" % (entry, file.path)
+        for target, entry in ctx.attr.entry_params.items()
+        for file in target.files.to_list()
+    ]
+
+def _replacements(ctx):
+    """Returns each as WHAT=FILE:NAME. The attribute names a file of `imports` by the end of its path."""
+    words = []
+    for what, function in ctx.attr.replace.items():
+        script, colon, name = function.partition(":")
+        files = [file for file in ctx.files.imports if ("/" + file.path).endswith("/" + script)]
+        if len(files) != 1:
+            fail("replace: '%s' must name one of the files in imports, but names %d" % (script, len(files)))
+        words.append("%s=%s%s%s" % (what, files[0].path, colon, name))
+    return words
+
 def _build_options(ctx):
     """Nothing may depend on the machine that runs the action, so the CPU is always named."""
     is_baseline = ctx.attr.triple or ctx.attr.target == "cuda" or _is_aarch64(ctx)
@@ -65,7 +87,9 @@ def _build_options(ctx):
     if ctx.attr.target == "c" or ctx.attr.triple:
         words += ["--cc", _compiler(ctx)]
     for option, values in [
-        ("--params", [file.path for file in ctx.files.params]),
+        ("--params", _params(ctx)),
+        ("--replace", _replacements(ctx)),
+        ("--weights", [ctx.attr.weights]),
         ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
         ("--shape", ["%s=%s" % item for item in ctx.attr.shapes.items()]),
         ("--triple", [ctx.attr.triple]),
@@ -91,7 +115,7 @@ def _scripts(ctx):
 
 def _weight_files(ctx):
     """Any source but a script holds weights: an ONNX model, or its external data."""
-    return ctx.files.params + [file for file in ctx.files.srcs if file.extension != "py"]
+    return ctx.files.params + ctx.files.entry_params + [file for file in ctx.files.srcs if file.extension != "py"]
 
 def _declare(ctx, folder, name):
     return ctx.actions.declare_file("%s.tenon/%s/%s" % (ctx.label.name, folder, name))
@@ -104,30 +128,43 @@ def _split(ctx, folder, options):
     split = struct(
         header = _declare(ctx, folder, stem + ".h"),
         recipe = _declare(ctx, folder, stem + ".recipe"),
+        layouts = [_declare(ctx, folder, stem + ".layout")] if ctx.attr.weights != "embedded" else [],
         units = [_declare(ctx, folder, "%s.%d.units" % (stem, i)) for i in range(ctx.attr.shards)],
         folds = [_declare(ctx, folder, "%s.%d.folds" % (stem, i)) for i in range(ctx.attr.shards)],
         archive = _declare(ctx, folder, "lib%s.a" % stem),
     )
     arguments = ["split"] + _scripts(ctx) + _build_options(ctx) + options + ["-o", split.archive.path]
-    outputs = [split.header, split.recipe] + split.units + split.folds
-    _step(ctx, "TenonSplit", "Splitting", arguments, ctx.files.srcs + ctx.files.params, outputs, compiles = True)
+    outputs = [split.header, split.recipe] + split.layouts + split.units + split.folds
+    inputs = ctx.files.srcs + ctx.files.imports + ctx.files.params + ctx.files.entry_params
+    _step(ctx, "TenonSplit", "Splitting", arguments, inputs, outputs, compiles = True)
     return split
 
 def _make_parts(ctx, split):
-    parts = []
+    parts = struct(code = [], weights = [])
     for i, (units, folds) in enumerate(zip(split.units, split.folds)):
         code, weights = _declare(ctx, "parts", "code.%d" % i), _declare(ctx, "parts", "weights.%d" % i)
         arguments = ["codegen", units.path, "-o", code.path]
         _step(ctx, "TenonCodegen", "Compiling shard %d of" % i, arguments, [units], [code], compiles = True)
         arguments = ["pack", folds.path, "-o", weights.path]
         _step(ctx, "TenonPack", "Packing shard %d of" % i, arguments, [folds] + _weight_files(ctx), [weights])
-        parts += [code, weights]
+        parts.code.append(code)
+        parts.weights.append(weights)
     return parts
+
+def _link_weights(ctx, split, parts):
+    """An edit that leaves the weights alone changes none of this action's inputs."""
+    if not split.layouts:
+        return []
+    weights = ctx.actions.declare_file(ctx.label.name + ".weights")
+    inputs = split.layouts + parts.weights
+    arguments = ["link"] + [file.path for file in inputs] + ["-o", weights.path]
+    _step(ctx, "TenonWeights", "Joining the weights of", arguments, inputs, [weights])
+    return [weights]
 
 def _link(ctx, split, parts, cc, is_whole):
     """Makes the archive, and returns a linking context for it."""
-    inputs = [split.recipe] + parts
-    arguments = ["link"] + [file.path for file in inputs] + ["-o", split.archive.path]
+    inputs = [split.recipe] + parts.code + ([] if split.layouts else parts.weights)
+    arguments = ["link", "--code-only"] + [file.path for file in inputs] + ["-o", split.archive.path]
     _step(ctx, "TenonLink", "Linking", arguments, inputs, [split.archive])
     library = cc_common.create_library_to_link(
         actions = ctx.actions,
@@ -174,10 +211,11 @@ def _tensor_module(ctx):
         linking_context = _link(ctx, split, parts, cc, is_whole = False),
     )
     shared = _shared_library(ctx, parts, cc)
+    weights = _link_weights(ctx, split, parts)
     return [
-        DefaultInfo(files = depset([split.archive, split.header])),
-        OutputGroupInfo(shared = depset([shared])),
-        TensorModuleInfo(shared_library = shared),
+        DefaultInfo(files = depset([split.archive, split.header] + weights), runfiles = ctx.runfiles(weights)),
+        OutputGroupInfo(shared = depset([shared] + weights)),
+        TensorModuleInfo(shared_library = shared, weights = weights),
         cc_common.merge_cc_infos(direct_cc_infos = [own], cc_infos = [target[CcInfo] for target in ctx.attr.deps]),
     ]
 
@@ -187,6 +225,10 @@ tensor_module = rule(
     attrs = {
         "srcs": attr.label_list(mandatory = True, allow_empty = False, allow_files = True, doc = "Scripts, ONNX files and their external data."),
         "params": attr.label_list(allow_files = [".safetensors"], doc = "Weights, bound to parameters by name."),
+        "entry_params": attr.label_keyed_string_dict(allow_files = [".safetensors"], doc = "Weights, each for one entry."),
+        "imports": attr.label_list(allow_files = [".py"], doc = "Scripts that srcs import, or that `replace` names."),
+        "replace": attr.string_dict(doc = "Your functions for parts of the model, as in {\"Relu\": \"kernels.py:relu\"}."),
+        "weights": attr.string(default = "embedded", values = ["embedded", "external", "replaceable"]),
         "entries": attr.label_keyed_string_dict(allow_files = True, doc = "New names for the `main` of some srcs."),
         "parts": attr.label_keyed_string_dict(allow_files = True, doc = "The one module to take from some srcs."),
         "deps": attr.label_list(providers = [CcInfo], doc = "The C functions that the scripts call."),
@@ -207,6 +249,19 @@ tensor_module = rule(
     toolchains = [TOOLCHAIN_TYPE, "@bazel_tools//tools/cpp:toolchain_type"],
 )
 
+def _tensor_weights(ctx):
+    links = []
+    for weights in ctx.attr.module[TensorModuleInfo].weights:
+        links.append(ctx.actions.declare_file(weights.basename))
+        ctx.actions.symlink(output = links[-1], target_file = weights)
+    return [DefaultInfo(files = depset(links), runfiles = ctx.runfiles(links))]
+
+tensor_weights = rule(
+    implementation = _tensor_weights,
+    doc = "Puts a module's external weights in another package, for the `data` of a program there.",
+    attrs = {"module": attr.label(mandatory = True, providers = [TensorModuleInfo])},
+)
+
 def _quote(word):
     return "'%s'" % word.replace("'", "'\\''")
 
@@ -221,7 +276,8 @@ def _tensor_module_test(ctx):
     words += ["--entry", ctx.attr.entry] if ctx.attr.entry else []
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(script, "#!/bin/sh\nexec %s\n" % " ".join([_quote(word) for word in words]), is_executable = True)
-    runfiles = ctx.runfiles([library] + ctx.files.arrays, transitive_files = toolchain.files)
+    weights = ctx.attr.module[TensorModuleInfo].weights
+    runfiles = ctx.runfiles([library] + weights + ctx.files.arrays, transitive_files = toolchain.files)
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
 _values_test = rule(

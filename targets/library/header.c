@@ -87,19 +87,27 @@ static void describe_value(Header *header, const Export *call, const ProgramPatt
         text_append(text, ", which it extends, with the same strides");
 }
 
+/* That a size is not negative goes without saying. */
+static void describe_bounds(Header *header, Node *size) {
+    const Node *low = size->operands[VARIABLE_LOW], *end = size->operands[VARIABLE_END];
+    const char *name = comment_text(header->context->arena, node_text(header->context, size));
+    if (low && end)
+        text_print(&header->text, "\n * %s is from %" PRId64 " to %" PRId64 ".", name, low->value.integer,
+                   end->value.integer - 1);
+    else if (end)
+        text_print(&header->text, "\n * %s is at most %" PRId64 ".", name, end->value.integer - 1);
+    else if (low && low->value.integer)
+        text_print(&header->text, "\n * %s is at least %" PRId64 ".", name, low->value.integer);
+}
+
 static void describe_call(Header *header, const Export *call) {
     const ProgramFunction *function = library_function(header->exports.library, call->function);
     Arena *arena = header->context->arena;
     text_print(&header->text, "\n/* %s", comment_text(arena, function->name));
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
         describe_value(header, call, library_pattern(function, i), call->parameters.items[i].name);
-    LIST_FOR_EACH (symbol, &function->symbols) {
-        const Node *low = symbol->variable->operands[VARIABLE_LOW], *end = symbol->variable->operands[VARIABLE_END];
-        if (low && end)
-            text_print(&header->text, "\n * %s is from %" PRId64 " to %" PRId64 ".",
-                       comment_text(arena, node_text(header->context, symbol->variable)), low->value.integer,
-                       end->value.integer - 1);
-    }
+    LIST_FOR_EACH (symbol, &function->symbols)
+        describe_bounds(header, symbol->variable);
     if (function->allocates)
         text_append(&header->text,
                     "\n * It allocates even when given a workspace: not all of its sizes are known on entry.");

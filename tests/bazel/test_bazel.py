@@ -162,6 +162,54 @@ def test_attributes_and_several_modules(workspace):
     assert "scaled.npy" in printed
 
 
+OWN = """
+load("@rules_tenon//:defs.bzl", "tensor_module", "tensor_module_test")
+
+tensor_module(
+    name = "own",
+    srcs = ["own.py"],
+    entry_params = {"own.safetensors": "main"},
+    imports = ["config.py", "mine.py"],
+    replace = {"R.multiply": "mine.py:combine"},
+    shards = 1,
+    visibility = ["//visibility:public"],
+    weights = "external",
+)
+tensor_module_test(name = "values", module = ":own", inputs = ["x.npy"], results = ["y.npy"])
+"""
+FAR = """
+load("@rules_tenon//:defs.bzl", "tensor_weights")
+
+tensor_weights(name = "weights", module = "//own")
+cc_binary(name = "far", srcs = ["far.c"], data = [":weights"], deps = ["//own"])
+"""
+FAR_PROGRAM = r"""
+#include "own.h"
+#include <stdio.h>
+
+int main(void) {
+    TenonTensor x = tenon_tensor((float[]){3}, TENON_FLOAT, 32, 1, (int64_t[]){1}), y = {0};
+    return own_main(&x, &y, NULL) ? puts(own_error()) : printf("%g\n", *(float *)y.data) < 0;
+}
+"""
+
+
+def test_own_kernels_and_external_weights(workspace):
+    mine = "import config\n@R.function\ndef combine(a: R.Tensor(), b: R.Tensor()):\n    return config.combine(a, b)\n"
+    files = {"own/BUILD.bazel": OWN, "own/own.py": SCALE, "own/mine.py": mine, "own/config.py": "combine = R.add\n"}
+    for name, text in (files | {"far/BUILD.bazel": FAR, "far/far.c": FAR_PROGRAM}).items():
+        (workspace.folder / name).parent.mkdir(exist_ok=True)
+        (workspace.folder / name).write_text(text)
+    save_weights(workspace.folder / "own/own.safetensors", {"by": np.float32(2)})
+    for name, value in {"x": 3, "y": 5}.items():
+        np.save(workspace.folder / f"own/{name}.npy", np.float32([value]))
+    assert workspace("run", "//far").endswith("5\n")
+    assert "PASSED" in workspace("test", "//own:values")
+    edit(workspace.folder / "own/config.py", "R.add", "R.subtract")
+    assert workspace("run", "//far").endswith("1\n")
+    assert not {"TenonPack", "TenonWeights"} & set(workspace.steps())
+
+
 def test_awkward_names(workspace):
     name = "-a b'c$d=e#"
     (workspace.folder / f"{name}.py").write_text(SCALE)

@@ -59,6 +59,7 @@ def test_commands(tenon, page):
     printed = subprocess.check_output(["sh", "-ec", commands, tenon.binary], cwd=tenon.folder, env=tenon.environment)
     if page == "command.md":
         assert_close(np.load(tenon.folder / "out" / "0.npy"), x @ weight)
+        assert b"the results agree" in printed
         assert b"-1.5" in printed
         assert (tenon.folder / "out" / "libmodel.a").is_file()
     elif page == "onnx.md":

@@ -170,6 +170,28 @@ def test_an_edit_writes_around_large_weights(tenon, tree):
     assert does_nothing(tree.build())
 
 
+def test_imports_and_retrained_weights_for_one_entry(tenon, tree):
+    models = tree.add_project()
+    edit(models / "affine.py", "R.add", "combine")
+    tenon.write("from config import combine\n" + (models / "affine.py").read_text(), models / "affine.py")
+    tenon.write("combine = R.add\n", models / "config.py")
+    tree.write_lists("""
+        add_tensor_module(affine SOURCES models/affine.py PARAMS main=models/weights.index.json SHARED REPLACEABLE_WEIGHTS)
+        add_tensor_module(twin SOURCES models/affine.py PARAMS models/weights.index.json REPLACEABLE_WEIGHTS)
+        add_executable(program programs/main.c)
+        target_link_libraries(program affine twin)
+    """)
+    tree.configure()
+    tree.build()
+    assert tree.run() == "27 27"
+    save_weights(models / "b.safetensors", {"b": np.float32([10, 30])})
+    assert does_nothing(tree.build())
+    assert tree.run() == "37 37"
+    edit(models / "config.py", "R.add", "R.multiply")
+    tree.build()
+    assert tree.run() == "210 210"
+
+
 def test_targets_are_tested_installed_and_exported(tenon, tree):
     tree.add_project()
     tree.configure()
@@ -297,6 +319,7 @@ def test_awkward_names(tenon, tree, name):
         ("add_tensor_module(m SOURCES m.py CPU x86-64 SHARD)", "unknown argument 'SHARD'"),
         ("add_tensor_module(m SOURCES m.py shared)", "shared does not exist"),
         ("add_tensor_module(m SOURCES m.py PARAMS)", "PARAMS needs a value"),
+        ("add_tensor_module(m SOURCES m.py REPLACE m.py:f)", "REPLACE takes WHAT=FILE:NAME"),
         ("add_tensor_module(m STATIC)", "SOURCES must name"),
         ("add_tensor_module(m SOURCES m.py STATIC SHARED)", "exclude each other"),
         ("add_tensor_module(m SOURCES m.py TARGET gpu)", "llvm, c or cuda, not 'gpu'"),

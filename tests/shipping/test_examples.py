@@ -3,11 +3,12 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness.onnx_models import onnx_model, save_onnx
-from harness.outside import call
+from harness.outside import call, copy_example, edit
 
 # The score of each class is the mean of one colour, or a constant.
 CLASSIFIER = """
@@ -48,6 +49,17 @@ def test_python(tenon, examples):
     library = tenon.build(examples / "cmake/pitch.py", name="libpitch.so")
     printed = call(tenon, sys.executable, examples / "python/tune.py", library)
     assert re.findall(r"(\d+) Hz,", printed) == ["260", "330", "390"]
+
+
+def test_kernel(tenon, prefix):
+    page = (copy_example(prefix, "kernel", tenon.folder) / "README.md").read_text()
+    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("--profile", "--profile --seconds 0")
+    tenon.environment["PATH"] = f"{prefix / 'bin'}:{Path(sys.executable).parent}:{tenon.environment['PATH']}"
+    printed = call(tenon, "sh", "-ec", commands.replace(" && ", "\n"))
+    assert "the results agree" in printed and "100% tests passed" in printed
+    edit(tenon.folder / "kernels.py", "(n + 2.0)", "(n + 3.0)")
+    call(tenon, "cmake", "--build", "build")
+    assert "values (Failed)" in call(tenon, "ctest", "--test-dir", "build", fails=True)
 
 
 def test_classify(tenon, prefix, examples):

@@ -72,7 +72,7 @@ static bool holds_learned(Context *context, const Value *input) {
         return false;
     const TensorData *tensor = input->tensor->value.tensor;
     const Node *type = type_of(context, input->tensor), *shape = type_shape(type);
-    if (tensor->path || !shape->count)
+    if (tensor->name || !shape->count)
         return tensor->looks_learned;
     return looks_learned(type->dtype, tensor->bytes, (size_t)item_of(shape, 0)->value.integer);
 }

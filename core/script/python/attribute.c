@@ -60,6 +60,8 @@ Object object_attribute(Reader *reader, Object object, const char *name) {
     case OBJECT_ARRAY: return node_attribute(reader, object, name);
     case OBJECT_STRING: return field_or_method(reader, dtype_attribute(object.text, name), object, "str", name);
     case OBJECT_CLASS:
+        if (object.scope->path)
+            return scope_use(reader, import_member(reader, object.scope, name), name);
         return field_or_method(reader, scope_use(reader, scope_own(object.scope, name), name), object, "object", name);
     case OBJECT_DICTIONARY: return field_or_method(reader, record_field(reader, object, name), object, "dict", name);
     default: return method_of(reader, object, "object", name);

@@ -195,9 +195,7 @@ void execute(Reader *reader, const Syntax *statement) {
     if (does_nothing(statement))
         return;
     if (statement->kind == SYNTAX_IMPORT)
-        SYNTAX_FOR_EACH (item, statement)
-            scope_define(reader->place.scope, (*item)->text,
-                         path_object(reader, (*item)->children[IMPORT_BOUND]->text));
+        execute_import(reader, statement);
     else if (statement->kind == SYNTAX_DEF || statement->kind == SYNTAX_CLASS)
         execute_definition(reader, statement);
     else if (reader->place.dialect == DIALECT_TIR)

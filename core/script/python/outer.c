@@ -237,7 +237,8 @@ static void run_clause(const Runner *runner, const Syntax *clause, bool *is_clea
 }
 
 static void run_statement(const Runner *runner, const Syntax *statement) {
-    bool is_wildcard = statement->kind == SYNTAX_IMPORT && statement->token == TOKEN_STAR;
+    bool is_wildcard = statement->kind == SYNTAX_IMPORT && statement->token == TOKEN_STAR &&
+                       !import_is_local(runner->reader, statement->text);
     if (statement->kind == SYNTAX_IF) {
         run_if(runner, statement);
     } else if (statement->kind == SYNTAX_FOR || statement->kind == SYNTAX_WHILE) {
@@ -277,12 +278,26 @@ static void run_in(const Runner *runner, const Syntax *suite) {
     reader->place = place;
 }
 
-Scope *run_file(Reader *reader, const SyntaxTree *tree, const char *part) {
-    Map empty = {.arena = reader->context->arena};
-    reader->python = (Python){.tree = tree, .part = part, .uses = empty, .met = empty};
-    Scope *scope = scope_create(reader, NULL);
+static void run_tree(Reader *reader, const SyntaxTree *tree, const char *part, Scope *scope) {
+    Python *python = &reader->python;
+    python->tree = tree;
+    python->part = part;
+    python->uses = (Map){.arena = reader->context->arena};
+    python->has_operators |= tree->has_operators;
     run_in(&(Runner){reader, scope, .is_outermost = true}, tree->root);
+}
+
+Scope *run_file(Reader *reader, const SyntaxTree *tree, const ScriptInput *input) {
+    Map empty = {.arena = reader->context->arena};
+    reader->python = (Python){.met = empty, .neighbors = &input->neighbors, .imports = empty};
+    Scope *scope = scope_create(reader, NULL);
+    run_tree(reader, tree, input->part, scope);
     return scope;
+}
+
+void run_imported(Reader *reader, const SyntaxTree *tree, Scope *scope) {
+    reader->python.is_importing = true;
+    run_tree(reader, tree, NULL, scope);
 }
 
 /* Classes and functions */
@@ -295,7 +310,7 @@ static Scope *base_of(Reader *reader, const Syntax *definition) {
     bool is_object = syntax_is(first, SYNTAX_NAME) && bases->count == 2 && !strcmp(first->text, "object");
     if (!first || is_object || path_is(base, "enum.IntEnum"))
         return NULL;
-    if (base.kind != OBJECT_CLASS ||
+    if (base.kind != OBJECT_CLASS || base.scope->path ||
         scope_own(base.scope, context_intern_string(reader->context, "__init_subclass__")).kind)
         FAIL(reader, first->location, "the script needs the class '%s', whose bases are Python code that is not run",
              definition->text);

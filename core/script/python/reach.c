@@ -331,8 +331,9 @@ static void walk_call(Walker *walker, const Syntax *call) {
     bool is_plain = function.kind == OBJECT_CLOSURE && callee->kind == SYNTAX_NAME;
     if (is_plain && !walker->frame->is_deferred)
         walk_function(walker, function, &body);
-    if (callee->kind == SYNTAX_ATTRIBUTE && !*name) {
-        bool is_class = peek(walker, callee->children[0]).kind == OBJECT_CLASS;
+    Object owner = callee->kind == SYNTAX_ATTRIBUTE ? peek(walker, callee->children[0]) : (Object){0};
+    bool is_class = owner.kind == OBJECT_CLASS, is_of_file = is_class && owner.scope->path;
+    if (callee->kind == SYNTAX_ATTRIBUTE && !*name && !is_of_file) {
         walk(walker, callee->children[0], is_class ? USE_WHOLE : use_by_method(callee->text));
     } else if (strcmp(name, "vars") != 0 || call->count == 1) {
         walk(walker, callee, USE_WHOLE);
@@ -343,7 +344,7 @@ static void walk_call(Walker *walker, const Syntax *call) {
 
 /* An operator that the file defines may do anything to its operands. */
 static Use use_as_operand(const Walker *walker, Use use) {
-    return walker->reader->python.tree->has_operators ? USE_WHOLE : use;
+    return walker->reader->python.has_operators ? USE_WHOLE : use;
 }
 
 /* An attribute or a subscript. */
@@ -392,11 +393,18 @@ static void walk_other(Walker *walker, const Syntax *other) {
         walk_children(walker, other, 0, USE_WHOLE);
 }
 
+static void doubt_import(Walker *walker, const char *dotted) {
+    open_object(walker, import_doubt(walker->reader, dotted, walker->location), USE_WHOLE);
+}
+
 static void walk_import(Walker *walker, const Syntax *import) {
+    if (import->token == TOKEN_STAR)
+        doubt_import(walker, import->text);
     if (import->token == TOKEN_STAR && !is_listed(import->text, "tvm. typing."))
         forget_all(walker, walker->scope);
     SYNTAX_FOR_EACH (item, import) {
         Object imported = path_object(walker->reader, (*item)->children[IMPORT_BOUND]->text);
+        doubt_import(walker, (*item)->children[IMPORT_BOUND]->text);
         /* An import that may not be run still says what its name means, if nothing else does. */
         if (!walker->frame->owner && !scope_visible(walker->scope, (*item)->text).kind)
             scope_define(walker->scope, (*item)->text, imported);
@@ -534,6 +542,8 @@ static void escape(const Walker *walker, Object object) {
     if (object_has_items(object))
         OBJECT_FOR_EACH (item, object)
             open_object(walker, *item, USE_WHOLE);
+    else if (object.kind == OBJECT_CLASS && object.scope->path)
+        forget_all(walker, object.scope);
     else if (object.kind == OBJECT_CLASS)
         open_members(walker, object.scope);
     else if (object.kind == OBJECT_CLOSURE || object.kind == OBJECT_MACRO)
@@ -547,6 +557,8 @@ static void apply_loose(const Walker *walker, const Loose *loose) {
         forget_all(walker, scope);
     if (loose->name)
         open_object(walker, scope_visible(loose->scope, loose->name), loose->use);
+    else
+        open_object(walker, import_list_loaded(walker->reader), USE_WHOLE);
     if (loose->name && loose->rebound)
         forget(walker, home_of(loose->scope, loose->name), loose->name, NULL);
 }
@@ -615,6 +627,12 @@ void reach_skip(Reader *reader, const Syntax *syntax, Complaint *complaint) {
 
 void reach_escape(Reader *reader, const Syntax *expression) {
     skip(reader, expression, USE_WHOLE, NULL);
+}
+
+void reach_escape_object(Reader *reader, Object object, Location location) {
+    Walker walker = walker_for(reader, location);
+    open_object(&walker, object, USE_WHOLE);
+    settle(&walker);
 }
 
 void reach_old_values(Reader *reader, const Syntax *statement) {

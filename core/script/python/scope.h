@@ -25,6 +25,7 @@ struct Scope {
     Location wildcard; /* A skipped statement that may have bound any name. */
     bool is_class;
     Scope *base;
+    const char *path; /* Of a file that is imported. */
 };
 
 /* scope.c */
@@ -40,8 +41,9 @@ Object scope_peek(Reader *reader, const Scope *scope, const Syntax *expression, 
 
 /* outer.c */
 
-/* Runs a file, of which the script that the dotted name `part` gives is wanted, or all if that is NULL. */
-Scope *run_file(Reader *reader, const SyntaxTree *tree, const char *part);
+/* Runs the file that is to be read, and one that it imports. The second leaves the tree as the one at hand. */
+Scope *run_file(Reader *reader, const SyntaxTree *tree, const ScriptInput *input);
+void run_imported(Reader *reader, const SyntaxTree *tree, Scope *scope);
 
 /* Runs the body of a plain class, inside the scope at hand. */
 Object run_class(Reader *reader, const Syntax *definition);
@@ -53,6 +55,16 @@ Scope *run_inside(Reader *reader, Scope *scope, const Definition *definition, bo
 /* Whether a script is defined in a statement, at any depth. */
 bool holds_script(const Syntax *statement);
 
+/* import.c. A dotted name is as an import spells it. */
+
+bool import_is_local(Reader *reader, const char *dotted);             /* It is of a script beside this one. */
+Object import_member(Reader *reader, Scope *scope, const char *name); /* Faulty if the file has none. */
+
+/* For an import that is skipped: nothing will be known of the files that it may run. Returns a TUPLE of those among
+ * them that have run already, for the caller to forget. The second gives all that have run. */
+Object import_doubt(Reader *reader, const char *dotted, Location location);
+Object import_list_loaded(Reader *reader);
+
 /* reach.c */
 
 /* Takes account of a statement or expression of the scope at hand that is not evaluated. With a complaint, the
@@ -61,6 +73,7 @@ void reach_skip(Reader *reader, const Syntax *syntax, Complaint *complaint);
 
 /* The same for an expression whose value may go anywhere. */
 void reach_escape(Reader *reader, const Syntax *expression);
+void reach_escape_object(Reader *reader, Object object, Location location);
 
 /* For a statement that will be evaluated though Python may not run it: its names may keep the objects that they have.
  */

@@ -22,7 +22,11 @@ static bool is_literal(const Node *value) {
 }
 
 Node *bind_value(Reader *reader, const char *name, Node *value) {
-    Node *variable = relax_bind(builder_for_binding(reader, value, type_of(reader->context, value)), name, value);
+    RelaxBuilder *builder = builder_for_binding(reader, value, type_of(reader->context, value));
+    Node *replaced = relax_bind_replaced(reader, name, value);
+    if (replaced)
+        return replaced;
+    Node *variable = relax_bind(builder, name, value);
     if (is_literal(value))
         map_put(&reader->literals, variable, value);
     return variable;
@@ -85,8 +89,10 @@ static Node *bind_annotated(Reader *reader, const char *name, Object value, Obje
     }
     Node *refined =
         type_refine(reader->context, inferred, stated, relax_visible(reader->place.function->builder), false);
-    if (refined != inferred)
-        return bind_match(reader, name, as_atom(reader, object_node(node)), refined);
+    if (refined != inferred) {
+        Node *replaced = relax_bind_replaced(reader, name, node);
+        return bind_match(reader, name, replaced ? replaced : as_atom(reader, object_node(node)), refined);
+    }
     return value.kind == OBJECT_MATCH_CAST ? node : bind_value(reader, name, node);
 }
 

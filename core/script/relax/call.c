@@ -130,7 +130,9 @@ static Node *apply(Call *call, const Operator *row) {
     Node *value = operator_apply(call->context, row, arguments, count);
     if (row->flags & OPERATOR_ABBREVIATION)
         size_check_uses(reader, value);
-    return relax_bind_arguments(reader->place.function->builder, NULL, value);
+    value = relax_bind_arguments(reader->place.function->builder, NULL, value);
+    relax_note_spelling(reader, value, row, arguments, count);
+    return value;
 }
 
 /* The functions of TVM's runtime that its passes put in place of operators. */

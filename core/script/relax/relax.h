@@ -2,6 +2,7 @@
 #ifndef TENON_CORE_SCRIPT_RELAX_RELAX_H
 #define TENON_CORE_SCRIPT_RELAX_RELAX_H
 
+#include "core/operators/operator.h"
 #include "core/script/reader.h"
 
 /* annotation.c */
@@ -44,6 +45,14 @@ void relax_execute(Reader *reader, const Syntax *statement);
 
 /* Why a name that the function did bind cannot be used here, or NULL. */
 const char *relax_why_hidden(Reader *reader, const char *name);
+
+/* replaced.c */
+
+/* Binds what --replace puts in the place of a value, and returns the variable; or NULL. */
+Node *relax_bind_replaced(Reader *reader, const char *name, Node *value);
+
+/* Remembers the call that a value comes from, in case it is an abbreviation. */
+void relax_note_spelling(Reader *reader, Node *value, const Operator *row, const Argument *given, size_t count);
 
 /* relax_function.c */
 

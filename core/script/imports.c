@@ -1,0 +1,112 @@
+#include "core/script/imports.h"
+
+#include "core/support/file.h"
+#include "core/support/map.h"
+
+#include <ctype.h>
+#include <string.h>
+
+typedef struct {
+    Diagnostics *diagnostics;
+    const char *script; /* Its path. */
+    Map tried;          /* By name: a Neighbor, with no path if there is no such file. */
+    Neighbors found;
+} Search;
+
+typedef struct {
+    const char *at, *end;
+} Cursor;
+
+static bool is_in_word(char letter) {
+    return isalnum((unsigned char)letter) || letter == '_' || letter & 0x80;
+}
+
+static void skip_any(Cursor *cursor, const char *letters) {
+    while (cursor->at < cursor->end && *cursor->at && strchr(letters, *cursor->at))
+        cursor->at++;
+}
+
+static Bytes next_word(Cursor *cursor) {
+    skip_any(cursor, " \t\r\n\f\\(");
+    const char *start = cursor->at;
+    while (cursor->at < cursor->end && (is_in_word(*cursor->at) || *cursor->at == '.'))
+        cursor->at++;
+    return (Bytes){start, (size_t)(cursor->at - start)};
+}
+
+static bool is_word(Bytes word, const char *text) {
+    return word.size == strlen(text) && !memcmp(word.data, text, word.size);
+}
+
+/* A script's own words keep their meaning, whatever lies beside it. */
+static void try_name(Search *search, Bytes word, Neighbors *imports) {
+    static const char *const KNOWN[] = {"", "tvm", "numpy", "math", "typing", "functools", "pytest"};
+    Arena *arena = search->diagnostics->arena;
+    const char *name = arena_copy(arena, word.data, word.size);
+    name += *name == '.';
+    if (strchr(name, '.') || text_is_among(name, KNOWN, COUNT_OF(KNOWN)))
+        return;
+    Neighbor *neighbor = map_get_string(&search->tried, name);
+    if (!neighbor) {
+        map_put_string(&search->tried, name, neighbor = arena_copy(arena, &(Neighbor){.name = name}, sizeof(Neighbor)));
+        int folder = (int)(path_name(search->script) - search->script);
+        const char *path = text_format(arena, "%.*s%s.py", folder, search->script, name);
+        neighbor->path = file_is_same(path, path) ? path : NULL;
+        if (neighbor->path)
+            LIST_PUSH(arena, &search->found, neighbor);
+    }
+    if (neighbor->path)
+        LIST_PUSH(arena, imports, neighbor);
+}
+
+/* `a, b as c` */
+static void try_names(Search *search, Cursor cursor, Neighbors *imports) {
+    do {
+        try_name(search, next_word(&cursor), imports);
+        Cursor ahead = cursor;
+        if (is_word(next_word(&ahead), "as") && next_word(&ahead).size)
+            cursor = ahead;
+        skip_any(&cursor, " \t\r\n\f\\");
+    } while (cursor.at < cursor.end && *cursor.at++ == ',');
+}
+
+/* The word that ends before a place, on its logical line. The cursor's end moves back over it. */
+static Bytes previous_word(Cursor *cursor) {
+    const char *end = cursor->end;
+    for (bool is_blank = true; is_blank && end > cursor->at; end -= is_blank) {
+        size_t line_end = end[-1] != '\n' ? 0 : end - cursor->at > 1 && end[-2] == '\r' ? 2 : 1;
+        bool is_continued = line_end && end - line_end > cursor->at && end[-1 - (ptrdiff_t)line_end] == '\\';
+        end -= is_continued ? line_end : 0;
+        is_blank = is_continued || end[-1] == ' ' || end[-1] == '\t';
+    }
+    for (cursor->end = end; cursor->end > cursor->at && (is_in_word(cursor->end[-1]) || cursor->end[-1] == '.');)
+        cursor->end--;
+    return (Bytes){cursor->end, (size_t)(end - cursor->end)};
+}
+
+static void scan(Search *search, Bytes text, Neighbors *imports) {
+    static const char keyword[] = "import";
+    const char *end = text.data + text.size, *start = text.data;
+    for (const char *at; (at = memmem(start, (size_t)(end - start), keyword, strlen(keyword))); start = at + 1) {
+        const char *after = at + strlen(keyword);
+        if ((at > text.data && is_in_word(at[-1])) || (after < end && is_in_word(*after)))
+            continue;
+        Cursor before = {text.data, at};
+        Bytes package = previous_word(&before);
+        if (package.size && !is_word(package, "."))
+            try_name(search, package, imports);
+        else
+            try_names(search, (Cursor){after, end}, imports);
+    }
+}
+
+Neighbors neighbors_find(Diagnostics *diagnostics, const char *path, Bytes text) {
+    Search search = {diagnostics, path, .tried.arena = diagnostics->arena};
+    scan(&search, text, &(Neighbors){0});
+    for (size_t i = 0; i < search.found.count; i++) {
+        Neighbor *neighbor = search.found.items[i];
+        neighbor->text = file_read(diagnostics, neighbor->path);
+        scan(&search, neighbor->text, &neighbor->imports);
+    }
+    return search.found;
+}
