@@ -337,6 +337,12 @@ Node *elements_at(Elements *elements, Node *tensor, int64_t offset) {
     return element_at(elements, tensor, make_index(elements->context, offset));
 }
 
+Node *elements_uniform(Elements *elements, Node *tensor) {
+    elements->steps_left = MOST_STEPS;
+    Node *element = element_at(elements, tensor, make_size(elements->context, "offset"));
+    return node_is(element, NODE_INTEGER) ? element : NULL;
+}
+
 Node *elements_source(const Elements *elements, const Node *variable) {
     return map_get(&elements->sources, variable);
 }

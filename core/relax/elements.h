@@ -24,6 +24,9 @@ int elements_count(Context *context, Node *tensor);
  * use, unless they are placeholders. */
 Node *elements_at(Elements *elements, Node *tensor, int64_t offset);
 
+/* The INTEGER that all elements of a tensor of any shape are, or NULL. */
+Node *elements_uniform(Elements *elements, Node *tensor);
+
 /* A placeholder is a variable that stands for an integer or a bool which depends on data. For one, this gives a LIST of
  * the tensor that holds it and its offset there; for any other variable, NULL. */
 Node *elements_source(const Elements *elements, const Node *variable);

@@ -97,7 +97,10 @@ Node *relax_known_elements(RelaxBuilder *builder, Node *tensor);
  * into one new scalar variable, which may be negative, and only once however often it is asked for. */
 Node *relax_read_elements(RelaxBuilder *builder, Node *tensor);
 
-/* Lets those two see a weight's values, which stay out of every kernel. */
+/* The INTEGER that all elements of a tensor of any shape are known to be, or NULL. */
+Node *relax_uniform_element(RelaxBuilder *builder, Node *tensor);
+
+/* Lets those three see a weight's values, which stay out of every kernel. */
 void relax_reveal(RelaxBuilder *builder, Node *parameter, Node *constant);
 
 /* Blocks */

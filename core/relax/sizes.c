@@ -140,6 +140,10 @@ Node *relax_known_elements(RelaxBuilder *builder, Node *tensor) {
     return count < 0 ? NULL : make_list(builder->context, items, (size_t)count);
 }
 
+Node *relax_uniform_element(RelaxBuilder *builder, Node *tensor) {
+    return elements_uniform(builder->family->elements, tensor);
+}
+
 /* A tensor that holds only the element at an offset. */
 static Node *single_element(RelaxBuilder *builder, Node *tensor, Node *offset) {
     Context *context = builder->context;

@@ -35,7 +35,9 @@ GROUP_QUERY = """
 def build(tenon: Tenon, source: str | Path, *offers: str) -> ctypes.CDLL:
     """The header must offer the memory of those arguments."""
     library = tenon.build(source)
-    assert set(offers) <= set(re.findall(r"may be supplied in the memory of (\w+)", (tenon.folder / "model.h").read_text()))
+    assert set(offers) <= set(
+        re.findall(r"may be supplied in the memory of (\w+)", (tenon.folder / "model.h").read_text())
+    )
     return ctypes.CDLL(str(library))
 
 

@@ -161,6 +161,25 @@ CASES = {
         + "more = SequenceInsert(list, wide) y = ConcatFromSequence<axis=0>(more)",
         "y",
     ),
+    "rows repeated as PyTorch does it": (
+        "count = Unsqueeze(n, at0) ones = ConstantOfShape<value = int64[1] {1}>(count) steps = Range(zero, n, one) "
+        + "rows = SplitToSequence(x, ones) repeats = SplitToSequence(steps, ones) empty = SequenceEmpty() "
+        + loop(
+            "list",
+            "count, yes, empty",
+            "old",
+            "longer",
+            "row = SequenceAt(rows, i) times = SequenceAt(repeats, i) wanted = Concat<axis=0>(times, at1) "
+            + "item = Expand(row, wanted) longer = SequenceInsert(old, item)",
+        )
+        + "y = ConcatFromSequence<axis=0>(list)",
+        "y",
+    ),
+    "pieces of sizes from data": (
+        "rest = Sub(n, k) p = Unsqueeze(k, at0) q = Unsqueeze(rest, at0) sizes = Concat<axis=0>(p, q) "
+        + "list = SplitToSequence(x, sizes) y = SequenceAt(list, one) z = SequenceAt(list, zero)",
+        "y, z",
+    ),
     "chunks": (
         "t = Transpose(x) list = SplitToSequence<axis=1>(t, k) y = SequenceAt(list, last) "
         + "mapped = SequenceMap(list, half) <body = g (float[3,m] p, float q) => (float[3,m] r) { r = Mul(p, q) }> "

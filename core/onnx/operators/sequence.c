@@ -184,10 +184,9 @@ static Node *split_piece(OnnxCall *call, const void *state, Node *index) {
              LIST_OF(PLUS(start, split->step)));
 }
 
-/* An item for each position of the axis. */
-static OnnxContainer unbind(OnnxCall *call, Node *tensor, int axis) {
-    Node *rows = onnx_move_axis(call, tensor, axis, 0), *length = tensor_size(rows, 0);
-    rows = onnx_integer(call, "keepdims", 1) ? R("expand_dims", rows, INDEX(axis + 1)) : rows;
+/* An item for each position of the first axis. */
+static OnnxContainer unbind(OnnxCall *call, Node *rows) {
+    Node *length = tensor_size(rows, 0);
     OnnxContainer packed = {CONTAINER_PACKED, length, .sizes = items_slice(tensor_shape(rows), 1, tensor_rank(rows)),
                             .rows = rows};
     if (length->kind != NODE_INTEGER || length->value.integer > LONGEST_LIST)
@@ -195,26 +194,50 @@ static OnnxContainer unbind(OnnxCall *call, Node *tensor, int axis) {
     return extend(call, sequence_listed(EMPTY_LIST), length, (Extension){stretch_item, &(Stretch){packed, INDEX(0)}});
 }
 
+/* Pieces of one size need no loop, and a loop that takes them knows that size. */
+static OnnxContainer split_evenly(OnnxCall *call, Split split, Node *count) {
+    Node *sizes = items_splice(tensor_shape(split.tensor), split.axis, 1, LIST_OF(count, split.step));
+    return unbind(call, onnx_move_axis(call, onnx_reshape(call, split.tensor, sizes), split.axis, 0));
+}
+
+static OnnxContainer split_by_step(OnnxCall *call, Split split, Node *step) {
+    Node *whole = tensor_size(split.tensor, split.axis);
+    relax_require(call->builder, GREATER(step, 0), "'split' must be positive");
+    split.step = relax_as_size(call->builder, GREATEST(step, 1));
+    Node *divisor = GREATEST(split.step, 1);
+    if (prove(call->context, EQUAL(MODULO(whole, divisor), 0)))
+        return split_evenly(call, split, QUOTIENT(whole, divisor));
+    return extend(call, sequence_listed(EMPTY_LIST), PLUS(QUOTIENT(MINUS(whole, 1), divisor), 1),
+                  (Extension){split_piece, &split});
+}
+
+static OnnxContainer split_by_sizes(OnnxCall *call, Split split, Node *sizes) {
+    Node *count = tensor_size(sizes, 0), *uniform = relax_uniform_element(call->builder, sizes);
+    Node *total = uniform ? TIMES(count, uniform) : onnx_read_integer(call, "split", R("sum", sizes));
+    relax_require(call->builder, EQUAL(total, tensor_size(split.tensor, split.axis)),
+                  "the pieces must add up to the whole");
+    if (uniform) {
+        split.step = relax_as_size(call->builder, uniform);
+        return split_evenly(call, split, count);
+    }
+    split.sizes = sizes;
+    split.starts = R("cumsum(exclusive)", sizes, BOOLEAN(true));
+    return extend(call, sequence_listed(EMPTY_LIST), count, (Extension){split_piece, &split});
+}
+
 static Node *translate_split(OnnxCall *call) {
     Split split = {.tensor = onnx_input(call, "input")};
     split.axis = onnx_axis(call, onnx_integer(call, "axis", 0), tensor_rank(split.tensor));
-    Node *given = onnx_input(call, "split"), *whole = tensor_size(split.tensor, split.axis), *count;
+    Node *given = onnx_input(call, "split");
     if (!given)
-        return give(call, unbind(call, split.tensor, split.axis));
+        return give(call, onnx_integer(call, "keepdims", 1)
+                              ? split_by_step(call, split, INDEX(1))
+                              : unbind(call, onnx_move_axis(call, split.tensor, split.axis, 0)));
     onnx_require_rank(call, "split", given, 0, 1);
-    if (tensor_rank(given)) {
-        relax_require(call->builder, EQUAL(onnx_read_integer(call, "split", R("sum", given)), whole),
-                      "the pieces must add up to the whole");
-        split.sizes = given;
-        split.starts = R("cumsum(exclusive)", given, BOOLEAN(true));
-        count = tensor_size(given, 0);
-    } else {
-        split.step = onnx_read_integer(call, "split", given);
-        relax_require(call->builder, GREATER(split.step, 0), "'split' must be positive");
-        split.step = relax_as_size(call->builder, GREATEST(split.step, 1));
-        count = PLUS(QUOTIENT(MINUS(whole, 1), GREATEST(split.step, 1)), 1);
-    }
-    return give(call, extend(call, sequence_listed(EMPTY_LIST), count, (Extension){split_piece, &split}));
+    if (dtype_is_float(tensor_dtype(given)))
+        ONNX_FAIL(call, "'split' must hold integers");
+    return give(call, tensor_rank(given) ? split_by_sizes(call, split, onnx_cast(call, given, DTYPE_INDEX))
+                                         : split_by_step(call, split, onnx_index(call, "split")));
 }
 
 /* ConcatFromSequence */
