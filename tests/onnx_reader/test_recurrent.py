@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import Random
-from harness.onnx_models import assert_agrees, by_reference, onnx_model, refusal, save_onnx
+from harness.onnx_models import assert_agrees, by_reference, by_runtime, onnx_model, refusal, save_onnx
 
 random = Random(8)
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -98,3 +98,15 @@ def test_quantized_lstm(tenon, scales):
 def test_refusals(tenon, attributes, operands, reason):
     nodes, outputs, weights = layer("LSTM", attributes, operands, 1)
     assert reason in refusal(tenon, onnx_model(nodes, {"x": random(2, 2, INPUT)}, weights, outputs=outputs))
+
+
+def test_float16_keeps_its_state_in_float32(tenon):
+    nodes, outputs, weights = layer("LSTM", 'direction="forward"', ", B", 1)
+    narrow = {name: array.astype("float16") for name, array in {**weights, "x": random(40, 2, INPUT)}.items()}
+    wide = {name: array.astype("float32") for name, array in narrow.items()}
+    x, wide_x = {"x": narrow.pop("x")}, {"x": wide.pop("x")}
+    wanted = by_runtime(onnx_model(nodes, wide_x, wide, outputs=outputs), wide_x)
+    model = onnx_model(nodes, x, narrow, outputs=outputs)
+    assert_agrees(
+        tenon, model, x, peer=lambda *_: [array.astype("float16") for array in wanted], tolerance=(1e-3, 1e-6)
+    )
