@@ -1,5 +1,6 @@
 /* A recurrent model takes its state, and returns the next one beside its output. So where a function has several
- * results, and as many of them as of its arguments have one type, they are paired in order:
+ * results, and as many of them as of its arguments have one type, they are paired in order. Here all symbolic sizes
+ * count as equal:
  *
  *     step(x: [n], h: [8], c: [8]) -> y: [4], next_h: [8], next_c: [8]      next_h may lie in h, and next_c in c
  *
@@ -19,15 +20,15 @@ typedef struct {
     LIST(Kin *) list;
 } Pairing;
 
-/* NULL unless the pattern is a tensor whose type the arguments tell. */
+/* NULL unless the pattern is a tensor of known rank and dtype that is free to pair. */
 static Kin *kin_of(Pairing *pairing, const ProgramPattern *pattern) {
     Context *context = pairing->trace->context;
     if (pattern->kind != TENON_KIND_TENSOR || pattern->rank < 0 || dtype_is_void(pattern->dtype) || pattern->flags)
         return NULL;
+    Node *parts[TENON_MAXIMUM_RANK + 1] = {make_dtype(context, pattern->dtype)};
     for (int i = 0; i < pattern->rank; i++)
-        if (!pattern->sizes[i])
-            return NULL;
-    Node *type = make_tensor_type(context, pattern->dtype, make_shape(context, pattern->sizes, (size_t)pattern->rank));
+        parts[i + 1] = node_is(pattern->sizes[i], NODE_INTEGER) ? pattern->sizes[i] : NULL;
+    Node *type = make_list(context, parts, (size_t)pattern->rank + 1);
     Kin *kin = map_get(&pairing->kins, type);
     if (!kin) {
         map_put(&pairing->kins, type, kin = ARENA_NEW(context->arena, Kin, 1));
@@ -62,7 +63,9 @@ static void gather_kins(Pairing *pairing) {
             LIST_PUSH(trace->arena, &kin->arguments, *storage);
     }
     LIST_FOR_EACH (result, &trace->function->results) {
-        Kin *kin = kin_of(pairing, result);
+        /* A room is taken from the caller at once, even if its argument is still needed. */
+        bool is_room = storage_room(trace->results.items[result - trace->function->results.items]->storage);
+        Kin *kin = is_room ? NULL : kin_of(pairing, result);
         if (kin)
             LIST_PUSH(trace->arena, &kin->results, result);
     }

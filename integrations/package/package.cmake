@@ -13,7 +13,7 @@ install(FILES LICENSE CHANGELOG.md DESTINATION ${manual_folder})
 install(FILES README.md CHANGELOG.md DESTINATION ${manual_folder} OPTIONAL)
 install(FILES tests/README.md DESTINATION ${manual_folder}/tests OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSIONS
-    REGEX "/(__pycache__|build|model|bazel-[^/]*)$" EXCLUDE)
+    REGEX "/(__pycache__|build|model|voices|bazel-[^/]*)$" EXCLUDE)
 
 # These are linked into `tenon`, so their notices go with it.
 string(REGEX MATCH "^[0-9]+" llvm_major ${llvm_version})

@@ -129,8 +129,9 @@ static void add_measures(Exports *exports, size_t index, const char *name) {
     LIST_FOR_EACH (result, &function->results) {
         if (!has_symbolic_shape(result))
             continue;
-        Draft shape = draft_measure(exports, TENON_EXPORT_SHAPE, index, "int ",
-                                    text_format(exports->arena, "%s_%s_shape", name, result->name));
+        Draft shape = draft_measure(
+            exports, TENON_EXPORT_SHAPE, index, "int ",
+            text_format(exports->arena, "%s_%s_shape", name, identifier_for_parameter(exports->arena, result->name)));
         shape.export.result = (size_t)(result - function->results.items);
         add_parameter(&shape, "int64_t *", "shape", 'p');
         finish(&shape);

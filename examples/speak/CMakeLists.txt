@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.21)
+project(Speak LANGUAGES C)
+
+set(VOICE "" CACHE FILEPATH "A Piper voice's .onnx file, which has its .onnx.json beside it")
+if(NOT VOICE)
+  message(FATAL_ERROR "Name a voice with -DVOICE=path/to/voice.onnx")
+endif()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${VOICE}.json)
+file(READ ${VOICE}.json config)
+
+string(JSON SAMPLE_RATE GET "${config}" audio sample_rate)
+string(JSON SPEAKERS GET "${config}" num_speakers)
+string(JSON NOISE_SCALE GET "${config}" inference noise_scale)
+string(JSON LENGTH_SCALE GET "${config}" inference length_scale)
+string(JSON DURATION_NOISE GET "${config}" inference noise_w)
+
+# Phonemes include quotes and the like, so each byte is written as an escape.
+string(JSON map GET "${config}" phoneme_id_map)
+string(JSON count LENGTH "${map}")
+math(EXPR last "${count} - 1")
+foreach(index RANGE ${last})
+  string(JSON phoneme MEMBER "${map}" ${index})
+  string(JSON number GET "${map}" "${phoneme}" 0)
+  string(HEX "${phoneme}" bytes)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+  string(APPEND PHONEMES "{\"${bytes}\", ${number}}, ")
+endforeach()
+configure_file(config.h.in config.h)
+
+find_package(Tenon REQUIRED)
+add_tensor_module(voice SOURCES ${VOICE})
+
+add_executable(speak speak.c)
+target_include_directories(speak PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(speak PRIVATE voice)
