@@ -69,6 +69,7 @@ typedef enum {
     X(TRACE, TAKES_WORK, 0, "trace", "F.json", "write a timeline of the build, for Perfetto")                         \
     X(ENTRY, TAKES_CALL, 0, "entry", "F", "the function to call (default: main)")                                     \
     X(SEED, TAKES_CALL, 0, "seed", "N", "where the random numbers start, if it draws any (default: 0)")               \
+    X(EMULATOR, TAKES_CALL, 0, "emulator", "PROGRAM", "run the code of a cross build under this, such as wine")       \
     X(DUMP, TAKES_DUMP, 0, "dump", "NAME,...|all", "also write these intermediates, as DIR/NAME.npy")                 \
     X(EXPECT, TAKES_EXPECT, 0, "expect", "R.npy", "check the results against these arrays; one for each result")      \
     X(TOLERANCE, TAKES_EXPECT | TAKES_BENCH, 0, "tolerance", "RTOL,ATOL",                                             \

@@ -56,6 +56,12 @@ Strings compiler_words(Arena *arena, const char *command) {
     return words;
 }
 
+void compiler_add_words(Arena *arena, Strings *words, const char *text) {
+    Strings more = compiler_words(arena, text);
+    LIST_FOR_EACH (word, &more)
+        LIST_PUSH(arena, words, *word);
+}
+
 /* The reverse of `compiler_words`. */
 static const char *join_words(Arena *arena, const Strings *words) {
     Text command = {.arena = arena};
@@ -67,22 +73,11 @@ static const char *join_words(Arena *arena, const Strings *words) {
     return command.data;
 }
 
-/* Toolchains are named without the parts that LLVM adds to a triple. */
-static const char *cross_compiler(Arena *arena, const char *triple) {
-    Text name = {.arena = arena};
-    Strings parts = text_split(arena, triple, '-');
-    LIST_FOR_EACH (part, &parts)
-        if (strcmp(*part, "unknown") != 0 && strcmp(*part, "pc") != 0)
-            text_print(&name, "%s-", *part);
-    text_append(&name, "gcc");
-    return name.data;
-}
-
-const char *compiler_find(Diagnostics *diagnostics, const Target *target, const char *chosen) {
+const char *compiler_find(Diagnostics *diagnostics, Platform platform, const char *chosen) {
     Arena *arena = diagnostics->arena;
     const char *command = chosen ? chosen : getenv("CC");
-    if (!chosen && target_is_foreign(target))
-        command = cross_compiler(arena, target->triple);
+    if (!chosen && platform_is_foreign(platform))
+        command = platform_compiler(arena, platform);
     if (!command || !command[strspn(command, " ")])
         command = "cc";
     if (!process_find(arena, compiler_words(arena, command).items[0]))
@@ -117,22 +112,50 @@ const char *compiler_anchor(Diagnostics *diagnostics, const char *command) {
     return join_words(diagnostics->arena, &words);
 }
 
-/* The first line that the compiler prints when it is given one more option. */
+/* The first line that the compiler prints when it is given one more option. It runs in a folder of its own, since
+ * `zig cc` writes an empty `a.o` even then. */
 static const char *ask_compiler(Diagnostics *diagnostics, const char *command, const char *option) {
-    Strings words = compiler_words(diagnostics->arena, command);
+    Strings words = compiler_words(diagnostics->arena, compiler_anchor(diagnostics, command));
     LIST_PUSH(diagnostics->arena, &words, option);
     LIST_PUSH(diagnostics->arena, &words, NULL);
-    const char *answer = process_check(diagnostics, words.items);
+    const char *answer =
+        process_check_in(diagnostics, folder_create_scratch(diagnostics, folder_temporary()), words.items);
     return arena_copy(diagnostics->arena, answer, strcspn(answer, "\n"));
 }
 
-void compiler_check_triple(Diagnostics *diagnostics, const char *command, const Target *target) {
+/* Objects of one architecture and format link together, whichever C library their compiler has. */
+static bool link_together(Platform first, Platform second) {
+    return first.architecture == second.architecture && first.system->format == second.system->format;
+}
+
+void compiler_require_platform(Diagnostics *diagnostics, const char *command, Platform platform) {
     const char *triple = ask_compiler(diagnostics, command, "-dumpmachine");
-    Target own = {.triple = triple, .is_cross = true};
-    target_resolve(diagnostics, &own);
-    if (own.architecture != target->architecture)
-        diagnostics_fail(diagnostics, NO_LOCATION, "'%s' compiles for another architecture; add --triple %s", command,
+    Platform own = platform_find(diagnostics, triple);
+    if (!link_together(own, platform) || own.system->suits_gnu_linker != platform.system->suits_gnu_linker)
+        diagnostics_fail(diagnostics, NO_LOCATION, "'%s' compiles for another platform; add --triple %s", command,
                          triple);
+}
+
+static bool takes_any_target(Diagnostics *diagnostics, const char *command) {
+    return !strstr(command, "-target") && strstr(ask_compiler(diagnostics, command, "--version"), "clang");
+}
+
+/* A compiler whose own triple is unknown is trusted. */
+const char *compiler_aim(Diagnostics *diagnostics, const char *command, Platform platform) {
+    Arena *arena = diagnostics->arena;
+    const char *triple = ask_compiler(diagnostics, command, "-dumpmachine");
+    Platform own;
+    if (!platform_parse(arena, triple, &own) || (link_together(own, platform) && own.system == platform.system))
+        return command;
+    if (takes_any_target(diagnostics, command)) {
+        Strings words = compiler_words(arena, command);
+        LIST_PUSH(arena, &words, text_format(arena, "--target=%s", platform.triple));
+        return join_words(arena, &words);
+    }
+    if (!link_together(own, platform))
+        diagnostics_fail(diagnostics, NO_LOCATION, "'%s' compiles for %s; name a compiler for %s with --cc", command,
+                         triple, platform.triple);
+    return command;
 }
 
 const char *compiler_find_library(Diagnostics *diagnostics, const char *command, const char *name) {
@@ -155,9 +178,7 @@ Bytes compiler_run(Diagnostics *diagnostics, const char *command, const char *op
     const char *scratch = folder_create_scratch(diagnostics, folder);
     file_write(diagnostics, path_join(arena, scratch, "unit.c"), source);
     Strings words = compiler_words(arena, compiler_anchor(diagnostics, command));
-    Strings rest = compiler_words(arena, text_format(arena, "%s -pipe -c unit.c -o unit.o", options));
-    LIST_FOR_EACH (word, &rest)
-        LIST_PUSH(arena, &words, *word);
+    compiler_add_words(arena, &words, text_format(arena, "%s -pipe -c unit.c -o unit.o", options));
     LIST_PUSH(arena, &words, text_format(arena, "-fdebug-prefix-map=%s=.", scratch));
     LIST_PUSH(arena, &words, NULL);
     process_check_in(diagnostics, scratch, words.items);

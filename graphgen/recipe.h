@@ -4,10 +4,12 @@
 
 #include "core/support/archive.h"
 #include "core/support/json.h"
+#include "core/support/platform.h"
 
 typedef struct {
     Hash key;
     Hash body;                   /* Of its code alone, whatever the options. */
+    const char *symbol;          /* The one that its object defines. */
     const char *name, *function; /* Its own, and that of the Relax function which uses it first. */
     const char *file;
     int line;
@@ -31,14 +33,14 @@ typedef struct {
     Hash weights_hash;                         /* Of the weights, or only of their layout if they can be replaced. */
     const char *weights_symbol, *weights_file; /* At most one is not "". */
 
+    Platform platform;
     bool is_shared;
     bool has_runtime;       /* It is among the units, so the object that Tenon holds is not linked. */
-    bool suits_old_glibc;   /* A shared library is to ask only for what glibc 2.17 has. */
-    int machine;            /* An EM_ number from <elf.h>. */
-    const char *linker;     /* The C compiler that links it, or "" for the system's `ld`. */
-    Bytes manifest, header; /* An object file, and NAME.h. */
-    Members extras;         /* Further object files. */
-    json_t *exposed;        /* The names of the intermediates that follow the entry's own results. */
+    const char *compiler;   /* The one that links, or "" for the system's `ld`. */
+    bool is_users_compiler; /* The user has named it, so its own C library decides what a shared library needs. */
+    Members objects;        /* Those that are no units, with their symbols. The entry points come last. */
+    Bytes header;
+    json_t *exposed; /* The names of the intermediates that follow the entry's own results. */
 } Recipe;
 
 void recipe_write(Diagnostics *diagnostics, const Recipe *recipe, const char *path);

@@ -11,8 +11,7 @@ Split *split_create(Context *context, Hash tenon) {
     Arena *arena = context->arena;
     Split *split = ARENA_NEW(arena, Split, 1);
     *split = (Split){context, tenon, ARENA_NEW(arena, Recipe, 1), .tasks.arena = arena, .fold_keys.arena = arena};
-    *split->recipe =
-        (Recipe){.weights_symbol = "", .weights_file = "", .linker = "", .exposed = json_owned(arena, json_array())};
+    *split->recipe = (Recipe){.weights_symbol = "", .weights_file = "", .exposed = json_owned(arena, json_array())};
     return split;
 }
 
@@ -72,7 +71,10 @@ static Task *task_for_unit(Split *split, const ProgramUnit *unit, const Toolchai
         task.key = hash_combine(task.key, hash_bytes(text.data, text.size));
     }
     Task *known = split_find(split, task.key);
-    return known ? known : add_unit(split, task, (RecipeUnit){.body = unit->hash, .is_host = unit->is_host});
+    if (known)
+        return known;
+    const char *symbol = split_symbol(split->context->arena, task.key, task.description);
+    return add_unit(split, task, (RecipeUnit){.body = unit->hash, .symbol = symbol, .is_host = unit->is_host});
 }
 
 const char *split_symbol(Arena *arena, Hash key, const json_t *description) {
@@ -133,11 +135,11 @@ const char *const *split_units(Split *split, const Program *program, const Toolc
     return symbols;
 }
 
-void split_source(Split *split, const char *name, Bytes source, const Toolchain *toolchain) {
+void split_source(Split *split, const char *name, const char *symbol, Bytes source, const Toolchain *toolchain) {
     Hash body = hash_bytes(source.data, source.size);
     Task task = {TASK_CODE,        hash_combine(toolchain->identity, body), name,
                  .source = source, .description = toolchain->description,   .estimate = SOURCE_SECONDS};
-    add_unit(split, task, (RecipeUnit){.body = body});
+    add_unit(split, task, (RecipeUnit){.body = body, .symbol = symbol});
 }
 
 /* Weights */

@@ -29,7 +29,7 @@ Split *split_create(Context *context, Hash tenon);
 const char *const *split_units(Split *split, const Program *program, const Toolchain *toolchain);
 
 /* Adds a C file as a unit. */
-void split_source(Split *split, const char *name, Bytes source, const Toolchain *toolchain);
+void split_source(Split *split, const char *name, const char *symbol, Bytes source, const Toolchain *toolchain);
 
 /* Adds a program's constants to the block of weights, and returns the offset of each. */
 const int64_t *split_weights(Split *split, const Program *program);

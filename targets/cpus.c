@@ -11,7 +11,7 @@
 #include <cpuid.h>
 #endif
 
-typedef enum { V1, V2, V3, V4, NEON } LevelName;
+typedef enum { V1, V2, V3, V4, NEON, SIMD128 } LevelName;
 
 enum {
     V2_LEAF1 = 1 << 0 /* SSE3 */ | 1 << 9 /* SSSE3 */ | 1 << 13 /* CX16 */ | 3 << 19 /* SSE4 */ | 1 << 23 /* POPCNT */,
@@ -26,6 +26,9 @@ enum {
 };
 #define V4_LEAF7 (V3_LEAF7 | 3U << 16 /* F, DQ */ | 1U << 28 /* CD */ | 3U << 30 /* BW, VL */)
 
+/* Every browser since Safari 16.4 has them. */
+#define WASM_FEATURES "+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext,+mutable-globals"
+
 static const struct {
     const char *name;
     int vector_bytes, vector_registers;
@@ -36,6 +39,7 @@ static const struct {
     [V3] = {"x86-64-v3", 32, 16, {V3_LEAF1, V3_LEAF7, 0, V3_EXTENDED, YMM_STATE}},
     [V4] = {"x86-64-v4", 64, 32, {V3_LEAF1, V4_LEAF7, 0, V3_EXTENDED, ZMM_STATE}},
     [NEON] = {"generic", 16, 32, {0}},
+    [SIMD128] = {"mvp", 16, 16, {0}}, /* The engine may have as few registers as x86-64. */
 };
 
 /* CPUs that Tenon treats alike. */
@@ -53,6 +57,7 @@ static const Family FAMILIES[] = {
     {V3, 256, false, "x86-64-v3"},
     {V4, 1024, false, "x86-64-v4"},
     {NEON, 512, false, "generic"},
+    {SIMD128, 256, false, "simd128"},
 
     {V1, 512, false, "atom bonnell amdfam10 barcelona btver1"},
     {V1, 512, false, "athlon64 athlon64-sse3 athlon-fx k8 k8-sse3 opteron opteron-sse3"},
@@ -111,7 +116,9 @@ typedef struct {
 } Cpu;
 
 static Architecture architecture_of(const Family *family) {
-    return family->level == NEON ? ARCHITECTURE_AARCH64 : ARCHITECTURE_X86_64;
+    return family->level == SIMD128 ? ARCHITECTURE_WASM32
+           : family->level == NEON  ? ARCHITECTURE_AARCH64
+                                    : ARCHITECTURE_X86_64;
 }
 
 static CpuNeeds needs_of(const Family *family) {
@@ -121,9 +128,6 @@ static CpuNeeds needs_of(const Family *family) {
 }
 
 #ifdef __x86_64__
-#define HOST_ARCHITECTURE ARCHITECTURE_X86_64
-#define HOST_TRIPLE "x86_64-unknown-linux-gnu"
-
 static CpuNeeds host_features(void) {
     enum { OSXSAVE = 1 << 27 };
     CpuNeeds has = {0};
@@ -136,9 +140,6 @@ static CpuNeeds host_features(void) {
     return has;
 }
 #else
-#define HOST_ARCHITECTURE ARCHITECTURE_AARCH64
-#define HOST_TRIPLE "aarch64-unknown-linux-gnu"
-
 static CpuNeeds host_features(void) {
     return (CpuNeeds){0};
 }
@@ -168,7 +169,7 @@ static Cpu find_cpu(const char *name) {
 }
 
 static Cpu level_cpu(LevelName level) {
-    return (Cpu){LEVELS[level].name, &FAMILIES[level]};
+    return (Cpu){FAMILIES[level].names, &FAMILIES[level]};
 }
 
 /* A virtual machine may hide features of the CPU that it names, and a new CPU has no row: these get a level. */
@@ -195,7 +196,7 @@ static _Noreturn void refuse_cpu(Diagnostics *diagnostics, Cpu cpu, Architecture
         }
     }
     diagnostics_error(diagnostics, NO_LOCATION, "'%s' is not a known %s CPU%s", cpu.name,
-                      architecture == ARCHITECTURE_X86_64 ? "x86-64" : "AArch64",
+                      architecture_title(architecture),
                       cpu.family ? "; give its architecture with --triple" : suggestion_text(arena, &suggestion));
     diagnostics_note(diagnostics, NO_LOCATION, "the known CPUs are %s", text_string(&known));
     diagnostics_stop(diagnostics);
@@ -203,64 +204,25 @@ static _Noreturn void refuse_cpu(Diagnostics *diagnostics, Cpu cpu, Architecture
 
 /* A CUDA library's host code only starts kernels, so it gains nothing from a newer CPU. */
 static Cpu choose_cpu(Diagnostics *diagnostics, const Target *target) {
+    static const LevelName BASELINES[] = {
+        [ARCHITECTURE_X86_64] = V1, [ARCHITECTURE_AARCH64] = NEON, [ARCHITECTURE_WASM32] = SIMD128};
     const char *usual = target->is_cross || target->kind == TARGET_CUDA ? "generic" : "native";
     const char *name = target->cpu ? target->cpu : usual;
-    if (!strcmp(name, "native") && target->architecture == HOST_ARCHITECTURE)
+    if (!strcmp(name, "native") && target->platform.architecture == HOST_ARCHITECTURE)
         return host_cpu(diagnostics->arena);
     if (!strcmp(name, "generic"))
-        return level_cpu(target->architecture == ARCHITECTURE_X86_64 ? V1 : NEON);
+        return level_cpu(BASELINES[target->platform.architecture]);
     Cpu cpu = find_cpu(name);
-    if (!cpu.family || architecture_of(cpu.family) != target->architecture)
-        refuse_cpu(diagnostics, (Cpu){name, cpu.family}, target->architecture);
+    if (!cpu.family || architecture_of(cpu.family) != target->platform.architecture)
+        refuse_cpu(diagnostics, (Cpu){name, cpu.family}, target->platform.architecture);
     return cpu;
 }
 
-/* How a triple may end, after its architecture and perhaps a vendor; and how Tenon spells that system. */
-static const char *const SYSTEMS[][2] = {
-    {"linux", "linux-gnu"}, {"linux-gnu", "linux-gnu"}, {"linux-musl", "linux-musl"},
-    {"none", "none-elf"},   {"elf", "none-elf"},        {"none-elf", "none-elf"},
-};
-
-static const char *find_system(const char *ending) {
-    for (size_t i = 0; i < COUNT_OF(SYSTEMS); i++)
-        if (!strcmp(SYSTEMS[i][0], ending))
-            return SYSTEMS[i][1];
-    return NULL;
-}
-
-/* Anyone may be a vendor of Linux. Before `elf` alone, an unknown word is more likely the name of another system. */
-static const char *system_of(const char *triple) {
-    const char *second = strchr(triple, '-'), *third = second ? strchr(second + 1, '-') : NULL;
-    if (!third)
-        return second ? find_system(second + 1) : NULL;
-    bool has_no_vendor = text_starts_with(second, "-unknown-") || text_starts_with(second, "-pc-");
-    return find_system(has_no_vendor || text_starts_with(third, "-linux") ? third + 1 : second + 1);
-}
-
-/* Gives the triple its usual spelling, so that "aarch64-linux-gnu" and "aarch64-unknown-linux-gnu" share units. */
-static void resolve_triple(Diagnostics *diagnostics, Target *target) {
-    const char *triple = target->triple ? target->triple : HOST_TRIPLE, *system = system_of(triple);
-    bool is_x86 = text_starts_with(triple, "x86_64-") || text_starts_with(triple, "amd64-");
-    bool is_arm = text_starts_with(triple, "aarch64-") || text_starts_with(triple, "arm64-");
-    if ((!is_x86 && !is_arm) || !system)
-        diagnostics_fail(diagnostics, NO_LOCATION,
-                         "cannot build for '%s': the triple must be of x86-64 or AArch64, and end in linux-gnu, "
-                         "linux-musl or none-elf; for any other machine or system, use --emit c",
-                         triple);
-    target->architecture = is_x86 ? ARCHITECTURE_X86_64 : ARCHITECTURE_AARCH64;
-    target->triple = text_format(diagnostics->arena, "%s-unknown-%s", is_x86 ? "x86_64" : "aarch64", system);
-}
-
-bool target_has_glibc(const Target *target) {
-    return text_ends_with(target->triple, "linux-gnu");
-}
-
-bool target_is_foreign(const Target *target) {
-    return target->architecture != HOST_ARCHITECTURE || !target_has_glibc(target);
-}
-
 void target_resolve(Diagnostics *diagnostics, Target *target) {
-    resolve_triple(diagnostics, target);
+    target->platform = platform_find(diagnostics, target->triple);
+    target->triple = target->platform.triple;
+    if (target->kind == TARGET_CUDA && !target->platform.system->suits_gnu_linker)
+        diagnostics_fail(diagnostics, NO_LOCATION, "--target cuda builds only for Linux, not for %s", target->triple);
     Cpu cpu = choose_cpu(diagnostics, target);
     const Family *family = cpu.family;
     bool has_vectors = target->kind == TARGET_LLVM;
@@ -268,13 +230,13 @@ void target_resolve(Diagnostics *diagnostics, Target *target) {
         target->cuda_architectures = cuda_resolve_architectures(diagnostics, target->cuda_architectures);
     target->cpu = cpu.name;
     target->baseline = LEVELS[family->level].name;
-    target->features = family->has_vnni ? "+avx512vnni" : "";
+    target->features = family->has_vnni ? "+avx512vnni" : family->level == SIMD128 ? WASM_FEATURES : "";
     target->needs = needs_of(family);
     target->machine = (Machine){
         .vector_bytes = has_vectors ? LEVELS[family->level].vector_bytes : 0,
         .vector_registers = LEVELS[family->level].vector_registers,
         .level2_bytes = family->level2_kilobytes * 1024,
-        .widens_float16 = has_vectors && family->level >= V3,
+        .widens_float16 = has_vectors && family->level >= V3 && family->level != SIMD128,
         .is_gpu = target->kind == TARGET_CUDA,
     };
 }

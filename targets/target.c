@@ -54,17 +54,14 @@ Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
     return target;
 }
 
-/* Landing pads, and no call to a helper that older compilers' libraries lack. targets/runtime/build.cmake has the same.
- */
-const char *target_machine_options(const Target *target) {
-    return target->architecture == ARCHITECTURE_X86_64 ? "-fcf-protection=full"
-                                                       : "-mbranch-protection=bti -mno-outline-atomics";
-}
-
 const char *target_c_options(Arena *arena, const Target *target) {
-    const char *level = target->architecture == ARCHITECTURE_X86_64 ? target->baseline : "armv8-a";
-    return text_format(arena, "-std=c11 -O2 -fPIC -fno-math-errno -ffp-contract=off -march=%s %s%s", level,
-                       target_machine_options(target), target->debug ? " -g" : "");
+    bool is_x86 = target->platform.architecture == ARCHITECTURE_X86_64;
+    bool names_level = target->platform.system->format == FORMAT_ELF || target->platform.system->format == FORMAT_COFF;
+    return text_format(arena, "-std=c11 -O2 -fno-math-errno -ffp-contract=off %s%s %s%s", names_level ? "-march=" : "",
+                       !names_level ? ""
+                       : is_x86     ? target->baseline
+                                    : "armv8-a",
+                       platform_c_options(target->platform), target->debug ? " -g" : "");
 }
 
 static Node *marked(Context *context, Node *function, const char *key) {

@@ -5,9 +5,9 @@
 #include "core/ir/node.h"
 #include "core/plan/machine.h"
 #include "core/support/json.h"
+#include "core/support/platform.h"
 
 typedef enum { TARGET_LLVM, TARGET_C, TARGET_CUDA } TargetKind;
-typedef enum { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
 
 enum { AVX512_BYTES = 64 };
 
@@ -26,7 +26,7 @@ typedef struct {
     bool checked, debug, plain;
 
     /* Set by `target_resolve`. */
-    Architecture architecture;
+    Platform platform;
     const char *baseline; /* The instruction set, by a name that both LLVM and `cc -march=` know. */
     const char *features; /* What the CPU adds to it, as LLVM spells that: "+avx512vnni", or "". */
     CpuNeeds needs;
@@ -47,10 +47,6 @@ const char *target_identity(Arena *arena, const Target *target);
 /* A target as the build steps read it, and back. It holds all that `target_identity` does. */
 json_t *target_to_json(Arena *arena, const Target *target);
 Target target_from_json(Diagnostics *diagnostics, const json_t *description);
-
-/* Whether the target is another system than the one that Tenon runs on. */
-bool target_is_foreign(const Target *target);
-bool target_has_glibc(const Target *target);
 
 /* Reports what is wrong with building a PRIM_FUNC as its author wrote it: an access that is provably outside its
  * buffer, a construct that the target lacks. Call it where locations are known; later steps assume that it passed. */
@@ -84,9 +80,7 @@ Bytes target_generate(Context *context, const Target *target, const Unit *unit, 
  * it fails. */
 bool target_rehearse(void);
 
-/* The C compiler's options, as plain words with spaces between them: those that all C in a library needs, and all of
- * a unit's. */
-const char *target_machine_options(const Target *target);
+/* The C compiler's options for a unit, as plain words with spaces between them. */
 const char *target_c_options(Arena *arena, const Target *target);
 
 /* Set by `target_legalize` on a function whose stages had plans: `a * b + c` may be fused, and its loops need no more

@@ -9,9 +9,7 @@
 #define LARGEST_MEMBER 9999999999U /* A header has ten digits for it. */
 
 Member member_of(Arena *arena, const char *name, Bytes bytes) {
-    Member member = {.name = name};
-    LIST_PUSH(arena, &member.contents, (Piece){.data = bytes.data, .size = bytes.size});
-    return member;
+    return (Member){name, .contents = pieces_of(arena, bytes)};
 }
 
 Bytes member_bytes(const Member *member) {
@@ -90,6 +88,57 @@ Pieces archive_pieces(Diagnostics *diagnostics, const Members *members) {
     add_table(diagnostics, &out, "//", &names);
     for (size_t i = 0; i < members->count; i++)
         add_member(diagnostics, &out, labels.items[i], &members->items[i].contents);
+    return out;
+}
+
+/* In the BSD format a member starts with its name. Apple's linker wants what follows on a boundary of 8 bytes. */
+static void add_bsd_member(Diagnostics *diagnostics, Pieces *out, const Member *member) {
+    enum { BOUNDARY = 8 };
+    Arena *arena = diagnostics->arena;
+    size_t length = strlen(member->name), padding = BOUNDARY - (sizeof(struct ar_hdr) + length) % BOUNDARY;
+    Pieces contents = pieces_of(arena, (Bytes){member->name, length});
+    LIST_PUSH(arena, &contents, (Piece){.size = padding});
+    LIST_FOR_EACH (piece, &member->contents)
+        LIST_PUSH(arena, &contents, *piece);
+    LIST_PUSH(arena, &contents, (Piece){.size = -pieces_size(&member->contents) % BOUNDARY});
+    add_member(diagnostics, out, text_format(arena, "#1/%zu", length + padding), &contents);
+}
+
+/* For each symbol, the places of its name and of its member; and then the names. Each part follows its size. */
+static Member bsd_index(Arena *arena, const Members *members, const uint64_t *places, uint64_t start) {
+    Text pairs = {.arena = arena}, names = {.arena = arena}, index = {.arena = arena};
+    for (size_t i = 0; i < members->count; i++)
+        LIST_FOR_EACH (symbol, &members->items[i].symbols) {
+            uint32_t pair[] = {(uint32_t)names.size, (uint32_t)(start + places[i])};
+            text_write(&pairs, pair, sizeof pair);
+            text_print(&names, "_%s", *symbol);
+            text_put(&names, 0);
+        }
+    const Text *parts[] = {&pairs, &names};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        text_write(&index, &(uint32_t){(uint32_t)parts[i]->size}, sizeof(uint32_t));
+        text_write(&index, parts[i]->data, parts[i]->size);
+    }
+    return member_of(arena, "__.SYMDEF", text_bytes(&index));
+}
+
+/* The index holds places that depend on its own size, so it is first made only to be measured. */
+Pieces archive_pieces_for_apple(Diagnostics *diagnostics, const Members *members) {
+    Arena *arena = diagnostics->arena;
+    uint64_t *places = ARENA_NEW(arena, uint64_t, members->count + 1);
+    Pieces *stored = ARENA_NEW(arena, Pieces, members->count), trial = {0};
+    for (size_t i = 0; i < members->count; i++) {
+        add_bsd_member(diagnostics, &stored[i], &members->items[i]);
+        places[i + 1] = places[i] + pieces_size(&stored[i]);
+    }
+    Member index = bsd_index(arena, members, places, 0);
+    add_bsd_member(diagnostics, &trial, &index);
+    index = bsd_index(arena, members, places, SARMAG + pieces_size(&trial));
+    Pieces out = pieces_of(arena, (Bytes){ARMAG, SARMAG});
+    add_bsd_member(diagnostics, &out, &index);
+    for (size_t i = 0; i < members->count; i++)
+        LIST_FOR_EACH (piece, &stored[i])
+            LIST_PUSH(arena, &out, *piece);
     return out;
 }
 

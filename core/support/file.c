@@ -224,6 +224,22 @@ uint64_t pieces_size(const Pieces *pieces) {
     return size;
 }
 
+Pieces pieces_of(Arena *arena, Bytes bytes) {
+    Pieces pieces = {0};
+    LIST_PUSH(arena, &pieces, (Piece){.data = bytes.data, .size = bytes.size});
+    return pieces;
+}
+
+Bytes pieces_join(Arena *arena, const Pieces *pieces) {
+    char *bytes = arena_allocate(arena, pieces_size(pieces), 1), *next = bytes;
+    LIST_FOR_EACH (piece, pieces) {
+        if (piece->data)
+            memcpy(next, piece->data, piece->size);
+        next += piece->size;
+    }
+    return (Bytes){bytes, (size_t)(next - bytes)};
+}
+
 static void read_piece(Diagnostics *diagnostics, const Piece *piece, uint64_t start, char *room, size_t size) {
     if (piece->data) {
         memcpy(room, piece->data + start, size);

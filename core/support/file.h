@@ -74,6 +74,11 @@ typedef struct {
 typedef LIST(Piece) Pieces;
 
 uint64_t pieces_size(const Pieces *pieces);
+
+/* One piece for bytes, which are not copied; and a copy of pieces that are in memory, or zeros. */
+Pieces pieces_of(Arena *arena, Bytes bytes);
+Bytes pieces_join(Arena *arena, const Pieces *pieces);
+
 void output_pieces(Output *output, const Pieces *pieces);
 void file_write_pieces(Diagnostics *diagnostics, const char *path, const Pieces *pieces);
 

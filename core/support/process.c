@@ -42,6 +42,17 @@ static char *const *environment_with(Arena *arena, const char *setting) {
     return (char *const *)settings.items;
 }
 
+static bool redirect(const Process *process, int output) {
+    if (!process->streams[0])
+        return dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0;
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC;
+        if (dup2(open(process->streams[stream], mode | O_CLOEXEC, 0666), stream) < 0)
+            return false;
+    }
+    return true;
+}
+
 /* posix_spawn cannot ask for a signal on the parent's death, and fork would copy the page tables of a large module. */
 static pid_t start(const Process *process, const char *program, char *const *environment, int output) {
     pid_t child = vfork(); /* NOLINT(bugprone-unsafe-functions,clang-analyzer-security.insecureAPI.vfork) */
@@ -49,8 +60,7 @@ static pid_t start(const Process *process, const char *program, char *const *env
         return child;
     /* NOLINTBEGIN(clang-analyzer-unix.Vfork) */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 &&
-        !(process->folder && chdir(process->folder)))
+    if (redirect(process, output) && !(process->folder && chdir(process->folder)))
         execve(program, (char *const *)process->arguments, environment);
     /* NOLINTEND(clang-analyzer-unix.Vfork) */
     _exit(127);

@@ -15,6 +15,9 @@ typedef struct {
     /* If set, takes each line that the program prints, without its newline, and says whether to keep it. */
     bool (*filter)(void *state, const char *line);
     void *state;
+
+    /* If set, the files that stand for its standard input, output and error. Nothing is then taken as printed. */
+    const char *streams[3];
 } Process;
 
 /* Runs a program to its end, and appends its standard output and error to `printed`. Gives its exit status, or 128

@@ -1,6 +1,7 @@
 #include "driver/call/call.h"
 
 #include "core/support/spelling.h"
+#include "driver/call/emulation.h"
 #include "driver/call/transfer.h"
 #include "driver/compile/incremental.h"
 
@@ -70,8 +71,9 @@ static const TenonFunction *find_entry(Command *command, const TenonVariant *var
 
 static void open_library(Call *call, const char *path) {
     Command *command = call->command;
-    if (command_option(command, OPTION_DUMP))
-        command_misused(command, "--dump needs the script, not a library");
+    if (command_option(command, OPTION_DUMP) || command_option(command, OPTION_EMULATOR))
+        command_misused(command, "--%s needs the script, not a library",
+                        command_option(command, OPTION_DUMP) ? "dump" : "emulator");
     for (Option option = 0; option < OPTION_COUNT; option++)
         if (command_option(command, option) &&
             (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_READ)))
@@ -80,9 +82,23 @@ static void open_library(Call *call, const char *path) {
     call->library = load(command, path);
 }
 
+/* The program that an emulator runs finds the library by its manifest. */
+static void prepare_emulation(Command *command) {
+    const char *emulator = command_option(command, OPTION_EMULATOR), *kind = command_option(command, OPTION_TARGET);
+    if (!emulator[strspn(emulator, " ")])
+        command_misused(command, "--emulator names a program");
+    if (command_option(command, OPTION_PROFILE) || (kind && !strcmp(kind, "cuda")))
+        command_misused(command, "--emulator goes with neither --profile nor --target cuda");
+    LIST_PUSH(command->arena, &command->options[OPTION_EXPORTS], "");
+}
+
 static void open_script(Call *call, const char *file) {
-    const Build *build = build_run(call->command, &file, 1, NULL);
-    call->library = load(call->command, build->library);
+    Command *command = call->command;
+    if (command_option(command, OPTION_EMULATOR))
+        prepare_emulation(command);
+    const Build *build = build_run(command, &file, 1, NULL);
+    call->emulation = command_option(command, OPTION_EMULATOR) ? emulation_open(command, build) : NULL;
+    call->library = call->emulation ? emulation_library(call->emulation) : load(command, build->library);
     call->exposed = build->recipe->exposed;
     build_close(build);
 }
@@ -120,10 +136,10 @@ Call *call_open(Command *command) {
     Call *call = ARENA_NEW(command->arena, Call, 1);
     const char *file = command->operands.items[0];
     call->command = command;
-    uint64_t seed = read_seed(command);
+    call->seed = read_seed(command);
     (is_shared_library(file) ? open_library : open_script)(call, file);
     if (draws(call->library->variants))
-        tenon_set_seed(call->library->state, seed);
+        tenon_set_seed(call->library->state, call->seed);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = explain_crash, .sa_flags = SA_RESETHAND}, NULL);
     call->function = find_entry(command, call->library->variants);
     size_t count = (size_t)call->function->parameter_count + (size_t)call->function->result_count;
@@ -137,8 +153,10 @@ Call *call_open(Command *command) {
 
 void call_invoke(Call *call, TenonTiming *timings) {
     const TenonLibrary *library = call->library;
-    if (library->runtime->call(library, (int32_t)(call->function - library->variants->functions), call->words, NULL,
-                               timings))
+    if (call->emulation)
+        emulation_call(call, 1, 1, 0);
+    else if (library->runtime->call(library, (int32_t)(call->function - library->variants->functions), call->words,
+                                    NULL, timings))
         diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s", library->runtime->error());
 }
 
@@ -184,7 +202,8 @@ Arrays call_results(Call *call) {
 void call_release(Call *call) {
     const TenonFunction *function = call->function;
     for (int i = function->parameter_count; i < function->parameter_count + function->result_count; i++) {
-        call->library->runtime->release(&call->tensors[i]);
+        if (!call->emulation)
+            call->library->runtime->release(&call->tensors[i]);
         call->tensors[i] = (TenonTensor){0};
     }
 }

@@ -11,8 +11,13 @@ static inline DataType pattern_dtype(const TenonPattern *pattern) {
     return (DataType){(uint8_t)pattern->dtype, (uint8_t)(pattern->dtype >> 8), (uint16_t)(pattern->dtype >> 16)};
 }
 
+typedef struct Emulation Emulation;
+typedef LIST(double) Times;
+
 typedef struct {
     Command *command;
+    const Emulation *emulation; /* NULL if the library is loaded here. */
+    uint64_t seed;
     const TenonLibrary *library;
     const TenonFunction *function;
     const json_t *exposed; /* The names of the --dump values that end its results, or NULL. */

@@ -1,6 +1,7 @@
 #include "driver/call/timing.h"
 
 #include "core/support/clock.h"
+#include "driver/call/emulation.h"
 
 enum { MOST_CALLS = 1000000 };
 
@@ -17,7 +18,7 @@ double times_median(const Times *sorted) {
     return sorted->items[sorted->count / 2];
 }
 
-Times timing_measure(Call *call, double seconds, size_t fewest, TenonTiming *timings) {
+static Times call_here(Call *call, double seconds, size_t fewest, TenonTiming *timings) {
     Times times = {0};
     double now = clock_seconds(), end = now + seconds;
     while (times.count < fewest || (now < end && times.count < MOST_CALLS)) {
@@ -27,6 +28,12 @@ Times timing_measure(Call *call, double seconds, size_t fewest, TenonTiming *tim
         now = clock_seconds();
         LIST_PUSH(call->command->arena, &times, now - start);
     }
+    return times;
+}
+
+Times timing_measure(Call *call, double seconds, size_t fewest, TenonTiming *timings) {
+    Times times =
+        call->emulation ? emulation_call(call, fewest, MOST_CALLS, seconds) : call_here(call, seconds, fewest, timings);
     times_sort(&times);
     return times;
 }

@@ -6,8 +6,6 @@
 
 #define INSTANT 1e-12 /* Seconds, in place of none, to divide by. */
 
-typedef LIST(double) Times;
-
 /* Calls for that long, and at least `fewest` times. Returns the time of each call, sorted. `timings` may be NULL. */
 Times timing_measure(Call *call, double seconds, size_t fewest, TenonTiming *timings);
 void times_sort(Times *times);

@@ -31,6 +31,8 @@ static Side side_open(Command *command) {
     side.first = clock_seconds() - start;
     side.results = call_results(side.call);
     call_release(side.call);
+    if (side.call->emulation) /* That time included the start of the emulator. */
+        side.first = timing_measure(side.call, 0, 1, NULL).items[0];
     side.profile = profile_start(side.call);
     return side;
 }

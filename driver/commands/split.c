@@ -49,8 +49,8 @@ static void write_shards(Command *command, const Plan *plan, const Tasks *tasks,
 /* A recipe for the external weights alone. An edit of the code leaves it as it is. */
 static void write_layout(Command *command, const Recipe *recipe, const char *path) {
     Recipe layout = *recipe;
-    layout.units.count = layout.extras.count = 0;
-    layout.manifest = layout.header = (Bytes){"", 0};
+    layout.units.count = layout.objects.count = 0;
+    layout.header = (Bytes){"", 0};
     recipe_write(command->diagnostics, &layout, path);
 }
 
@@ -60,6 +60,7 @@ int command_split(Command *command) {
     Request *request = request_create(command, command->operands.items, command->operands.count, library);
     sources_weigh(request->sources, NULL);
     const Plan *plan = pipeline_run(request, &timeline);
+    pipeline_add_entries(plan, request, NULL);
     const char *stem = path_join(command->arena, folder, request->name);
     const char *recipe = text_format(command->arena, "%s" RECIPE_SUFFIX, stem),
                *header = request_header(request, library);

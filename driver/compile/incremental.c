@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 #define OWN_LIBRARY "libmodel.so"
-#define OWN_LIBRARY_FILE "tenon-" OWN_LIBRARY
+#define OWN_ARCHIVE "libmodel.a" /* For an emulator. */
+#define OWN_FILE_PREFIX "tenon-"
 #define PREVIOUS_FILE "tenon.previous"
 #define LOCK_FILE "tenon.lock"
 
@@ -31,7 +32,8 @@ static bool is_leftover(const char *name) {
 /* A -B folder may hold the user's files too, but none under a name that a build would write or remove. A build makes
  * its lock first, so that is looked for again after the listing. */
 static void check_new_folder(const Build *build) {
-    static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_LIBRARY_FILE, PREVIOUS_FILE};
+    static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_FILE_PREFIX OWN_LIBRARY,
+                                          OWN_FILE_PREFIX OWN_ARCHIVE, PREVIOUS_FILE};
     const char *lock = in_folder(build, LOCK_FILE);
     if (file_exists(lock) || claim_recognizes(build->command, in_folder(build, RECORD_FILE), CLAIM_REPORT))
         return;
@@ -65,7 +67,8 @@ static void open_folder(Build *build, const char *path) {
         diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write in the work folder %s: %s", build->folder,
                          strerror(errno));
     flock(build->lock = descriptor, LOCK_EX);
-    build->library = path ? path : in_folder(build, OWN_LIBRARY_FILE);
+    build->library =
+        path ? path : in_folder(build, text_format(command->arena, OWN_FILE_PREFIX "%s", build->request->library));
     build->linked = command_option(command, OPTION_STAMP) ? command_option(command, OPTION_LINK_TO) : build->library;
     bool is_linked_by_others = command_option(command, OPTION_STAMP) || command_option(command, OPTION_HOLLOW);
     build->previous = (PreviousLibrary){build->store, command->diagnostics,
@@ -94,7 +97,7 @@ static bool weights_file_is_stale(const Build *build) {
 static Pieces stamp_contents(const Build *build) {
     Arena *arena = build->command->arena;
     const char *text = text_format(arena, STAMP_TITLE "%s\n", hash_digits(build->identity).text);
-    return member_of(arena, "", (Bytes){text, strlen(text)}).contents;
+    return pieces_of(arena, (Bytes){text, strlen(text)});
 }
 
 static bool library_is_stale(const Build *build) {
@@ -172,6 +175,7 @@ static void make_recipe(Build *build, Hash key) {
     timeline_mark(&build->timeline, "look up");
     startup_rehearse(build->request->targets.items);
     build->plan = pipeline_run(build->request, &build->timeline);
+    pipeline_add_entries(build->plan, build->request, build->store);
     build->recipe = build->plan->split->recipe;
     const char *path = in_folder(build, key_name(command->arena, key, RECIPE_SUFFIX));
     recipe_write(command->diagnostics, build->recipe, path);
@@ -265,7 +269,7 @@ static void write_outputs(Build *build) {
     if (build->weights_are_stale)
         weights = stage(build, weights_path(build), link_weights(command->arena, recipe, &build->parts), &contents);
     if (header_path(build))
-        header = stage(build, header_path(build), member_of(command->arena, "", recipe->header).contents, NULL);
+        header = stage(build, header_path(build), pieces_of(command->arena, recipe->header), NULL);
     if (stamp)
         output_commit(stamp);
     if (weights)
@@ -314,7 +318,8 @@ const Build *build_run(Command *command, const char *const *files, size_t file_c
     Build *build = ARENA_NEW(command->arena, Build, 1);
     *build = (Build){command, .timeline = timeline_start(command->arena), .is_temporary = !path};
     command_count(command, OPTION_JOBS, 1); /* A bad count is refused even if there is nothing to run. */
-    build->request = request_create(command, files, file_count, path ? path : OWN_LIBRARY);
+    const char *own = command_option(command, OPTION_EMULATOR) ? OWN_ARCHIVE : OWN_LIBRARY;
+    build->request = request_create(command, files, file_count, path ? path : own);
     if (build->request->compiler) /* Steps run in the work folder. */
         build->request->compiler = compiler_anchor(command->diagnostics, build->request->compiler);
     const char *chosen = command_option(command, OPTION_FOLDER);

@@ -6,7 +6,7 @@
 #include "driver/compile/previous.h"
 #include "driver/link/link.h"
 
-typedef struct {
+typedef struct Build {
     Command *command;
     Request *request;
     Store *store;

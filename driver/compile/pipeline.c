@@ -4,11 +4,11 @@
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
-#include "driver/link/elf.h"
+#include "driver/link/object.h"
+#include "driver/startup.h"
 #include "driver/toolchain.h"
 #include "targets/cuda/cuda.h"
 
-#include <elf.h>
 #include <string.h>
 
 static void check_functions(Context *context, const Request *request, Node *module) {
@@ -60,16 +60,15 @@ static LibraryVariant split_program(Split *split, const Request *request, const 
     return (LibraryVariant){target, program, split_units(split, program, &toolchain), split_weights(split, program)};
 }
 
-/* On AArch64 they would lie between the program's code and its data, which refer to each other by 32-bit offsets. */
 static void check_room_for_weights(const Request *request, uint64_t bytes) {
-    enum { MOST_STATIC_BYTES = 2000 * 1000 * 1000 };
-    bool is_in_archive = !request->is_shared && !request->has_external_weights;
-    bool is_limited = request->targets.items->architecture == ARCHITECTURE_AARCH64 && is_in_archive;
-    if (is_limited && bytes > MOST_STATIC_BYTES && !command_option(request->command, OPTION_EMIT))
+    Platform platform = request->targets.items->platform;
+    uint64_t most = platform_most_weights(platform, request->is_shared);
+    if (bytes > most && !request->has_external_weights && !command_option(request->command, OPTION_EMIT))
         diagnostics_fail(request->command->diagnostics, NO_LOCATION,
-                         "the weights take %.2f GB, and no more than 2 GB can be linked from a static library on "
-                         "AArch64; make them external, with --weights external (EXTERNAL_WEIGHTS in CMake)",
-                         (double)bytes / 1e9);
+                         "the weights take %.2f GB, and no more than %g GB can be linked from a %s library for %s; "
+                         "make them external, with --weights external (EXTERNAL_WEIGHTS in CMake)",
+                         (double)bytes / 1e9, (double)most / 1e9, request->is_shared ? "shared" : "static",
+                         platform.triple);
 }
 
 static void place_weights(Plan *plan, const Request *request) {
@@ -94,27 +93,37 @@ static void add_runtimes(Plan *plan, const Request *request) {
     bool is_cuda = target->kind == TARGET_CUDA;
     plan->library.accelerator_symbol = is_cuda ? CUDA_ACCELERATOR_SYMBOL : NULL;
     if (request->compiles_runtime) {
-        Toolchain toolchain = toolchain_for(request, target, library_runtime_options(arena, target));
-        split_source(plan->split, "runtime", library_runtime_source(), &toolchain);
+        Toolchain toolchain = toolchain_for(request, target, library_runtime_options(arena, target->platform));
+        split_source(plan->split, "runtime", library_runtime_symbol(), library_runtime_source(), &toolchain);
         if (is_cuda)
-            split_source(plan->split, "cuda", EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
+            split_source(plan->split, "cuda", CUDA_ACCELERATOR_SYMBOL, EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
     } else if (is_cuda) {
-        LIST_PUSH(arena, &plan->split->recipe->extras, member_of(arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT)));
+        Member object = member_of(arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT));
+        LIST_PUSH(arena, &object.symbols, CUDA_ACCELERATOR_SYMBOL);
+        LIST_PUSH(arena, &plan->split->recipe->objects, object);
     }
+}
+
+static Member manifest_object(Context *context, const Library *library) {
+    Image image = library_image(context, library);
+    Pieces pieces = object_write(context->arena, library_platform(library), &image);
+    Member object = member_of(context->arena, "manifest.o", pieces_join(context->arena, &pieces));
+    LIST_FOR_EACH (symbol, &image.symbols)
+        if (image_defines(symbol) && symbol->kind != SYMBOL_LOCAL)
+            LIST_PUSH(context->arena, &object.symbols, symbol->name);
+    return object;
 }
 
 static void write_manifest(Plan *plan, const Request *request) {
     Context *context = request->command->context;
-    const Target *target = request->targets.items;
     Recipe *recipe = plan->split->recipe;
+    recipe->platform = library_platform(&plan->library);
     recipe->is_shared = request->is_shared;
     recipe->has_runtime = request->compiles_runtime;
-    recipe->suits_old_glibc = target_has_glibc(target) && !command_option(request->command, OPTION_CC);
-    recipe->machine = target->architecture == ARCHITECTURE_AARCH64 ? EM_AARCH64 : EM_X86_64;
-    recipe->linker = request->compiler ? request->compiler : "";
-    Image image = library_image(context, &plan->library);
-    recipe->manifest = elf_from_image(context->arena, recipe->machine, &image);
+    recipe->compiler = request->compiler ? request->compiler : "";
+    recipe->is_users_compiler = command_option(request->command, OPTION_CC);
     recipe->header = library_header(context, &plan->library);
+    LIST_PUSH(context->arena, &recipe->objects, manifest_object(context, &plan->library));
 }
 
 Plan *pipeline_run(const Request *request, Timeline *timeline) {
@@ -150,4 +159,19 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
     write_manifest(plan, request);
     timeline_mark(timeline, "manifest");
     return plan;
+}
+
+void pipeline_add_entries(const Plan *plan, const Request *request, Store *store) {
+    Context *context = request->command->context;
+    Interface interface = library_interface(context, &plan->library);
+    Hash question = hash_combine(tenon_identity(), interface.hash);
+    Bytes code = store ? store_recall(store, question) : (Bytes){0};
+    if (!code.data) {
+        startup_llvm();
+        code = library_entries(context, &plan->library);
+        if (store)
+            store_remember(store, question, code.data, code.size);
+    }
+    Member object = {"entries.o", pieces_of(context->arena, code), interface.names};
+    LIST_PUSH(context->arena, &plan->split->recipe->objects, object);
 }

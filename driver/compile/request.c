@@ -6,28 +6,20 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Where `.so` or `.so.1.2` starts, or NULL. */
-static const char *shared_suffix(const char *path) {
-    for (const char *suffix = path_name(path); (suffix = strstr(suffix, ".so")); suffix++)
-        if (!suffix[strlen(".so") + strspn(suffix + strlen(".so"), ".0123456789")])
-            return suffix;
-    return NULL;
-}
-
 bool is_shared_library(const char *path) {
-    return shared_suffix(path);
+    return platform_shared_suffix_in(path);
 }
 
 const char *request_library(const Command *command) {
     const char *path = command_required(command, OPTION_OUTPUT);
-    if (!is_shared_library(path) && !text_ends_with(path, ".a"))
+    if (!is_shared_library(path) && !text_ends_with(path, ".a") && !text_ends_with(path, ".lib"))
         command_misused(command, "-o names a library such as libmodel.so or libmodel.a, not '%s'", path);
     return path;
 }
 
 /* The NAME in `libNAME.so`, `libNAME.a` or `NAME.c`. */
 static const char *name_in(Arena *arena, const char *file) {
-    const char *end = is_shared_library(file) ? shared_suffix(file) : strrchr(file, '.');
+    const char *end = is_shared_library(file) ? platform_shared_suffix_in(file) : strrchr(file, '.');
     const char *stem = end ? arena_copy(arena, file, (size_t)(end - file)) : file;
     return text_starts_with(stem, "lib") && strcmp(stem, "lib") != 0 ? stem + strlen("lib") : stem;
 }
@@ -70,17 +62,29 @@ static void read_targets(Request *request) {
     }
 }
 
+static void check_suffix(const Request *request) {
+    Platform platform = request->targets.items->platform;
+    const char *suffix = platform_shared_suffix_in(request->library), *wanted = platform.system->shared_suffix;
+    if (suffix && !text_starts_with(suffix, wanted))
+        command_misused(request->command,
+                        "a library for %s has a name such as libmodel%s or libmodel.a. Name the system with --triple, "
+                        "and to call its code here add --emulator",
+                        platform.triple, wanted);
+}
+
 static void find_tools(Request *request) {
     Diagnostics *diagnostics = request->command->diagnostics;
     const Target *target = request->targets.items;
     const char *chosen = command_option(request->command, OPTION_CC);
-    request->compiles_runtime = chosen || target_is_foreign(target);
+    request->compiles_runtime = chosen || platform_is_foreign(target->platform);
     if (target->kind == TARGET_C || request->compiles_runtime) {
-        request->compiler = compiler_find(diagnostics, target, chosen);
+        request->compiler = compiler_find(diagnostics, target->platform, chosen);
+        if (chosen && !command_option(request->command, OPTION_TRIPLE))
+            compiler_require_platform(diagnostics, chosen, target->platform);
+        else if (request->compiles_runtime)
+            request->compiler = compiler_aim(diagnostics, request->compiler, target->platform);
         request->compiler_identity = compiler_identity(diagnostics, request->compiler);
     }
-    if (chosen && !command_option(request->command, OPTION_TRIPLE))
-        compiler_check_triple(diagnostics, chosen, target);
     if (target->kind == TARGET_CUDA)
         request->toolkit_identity = cuda_toolkit_identity(diagnostics);
 }
@@ -99,6 +103,7 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_names(request, library);
     read_module_options(request);
     read_targets(request);
+    check_suffix(request);
     if (!command_option(command, OPTION_EMIT))
         find_tools(request);
     request->sources = sources_open(command, files, file_count);

@@ -22,7 +22,7 @@ typedef struct {
 /* Checks the options and opens the sources. Only the last part of `library` counts. */
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library);
 
-/* Whether a path ends in `.so`, or in that and a version. */
+/* Whether a path ends as a shared library does on some platform. */
 bool is_shared_library(const char *path);
 
 /* The value of -o, which must name a library. */

@@ -1,10 +1,12 @@
 #include "driver/link/elf.h"
 
+#include "driver/link/object.h"
+
 #include <elf.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, LARGEST_PAGE = 64 << 10, HUGE_PAGE = 2 << 20 };
+enum { SHF_X86_64_LARGE = 0x10000000, LARGEST_PAGE = 64 << 10, HUGE_PAGE = 2 << 20 };
 
 #define RESERVED_SECTION ".tenon.weights"
 
@@ -12,6 +14,7 @@ enum { SHF_X86_64_LARGE = 0x10000000, IMAGE_ALIGNMENT = 16, LARGEST_PAGE = 64 <<
 
 typedef struct {
     Arena *arena;
+    bool is_x86;
     Pieces pieces; /* All that follows the file's header. */
     uint64_t size;
     LIST(Elf64_Shdr) sections;
@@ -25,8 +28,9 @@ static Elf64_Word add_name(Object *object, const char *name) {
     return place;
 }
 
-static Object object_start(Arena *arena) {
-    Object object = {.arena = arena, .size = sizeof(Elf64_Ehdr), .names.arena = arena};
+static Object object_start(Arena *arena, Platform platform) {
+    Object object = {arena, platform.architecture == ARCHITECTURE_X86_64, .size = sizeof(Elf64_Ehdr),
+                     .names.arena = arena};
     add_name(&object, "");
     LIST_PUSH(arena, &object.pieces, (Piece){.size = sizeof(Elf64_Ehdr)});
     LIST_PUSH(arena, &object.sections, (Elf64_Shdr){0});
@@ -59,12 +63,12 @@ static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *c
     return (Elf64_Half)(object->sections.count - 1);
 }
 
-static Pieces object_close(Object *object, int type, int machine) {
+static Pieces object_close(Object *object, int type) {
     Elf64_Shdr strings = {add_name(object, ".strtab"), SHT_STRTAB, .sh_addralign = 1};
     Elf64_Half names = add_section(object, strings, BYTES(object->names.data, object->names.size));
     Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                          (Elf64_Half)type,
-                         (Elf64_Half)machine,
+                         object->is_x86 ? EM_X86_64 : EM_AARCH64,
                          EV_CURRENT,
                          .e_shoff = append(object, ITEMS(object->sections), 8),
                          .e_ehsize = sizeof header,
@@ -77,13 +81,13 @@ static Pieces object_close(Object *object, int type, int machine) {
 
 /* Says that all the object's code has landing pads for indirect branches. A linker keeps this note only if every object
  * has it, even those with no code. */
-static void add_property_note(Object *object, int machine) {
+static void add_property_note(Object *object) {
     typedef struct {
         Elf64_Nhdr header;
         char owner[sizeof ELF_NOTE_GNU];
         Elf64_Word type, size, features, padding;
     } Note;
-    bool is_x86 = machine == EM_X86_64;
+    bool is_x86 = object->is_x86;
     Note note = {{sizeof note.owner, sizeof note - offsetof(Note, type), NT_GNU_PROPERTY_TYPE_0},
                  ELF_NOTE_GNU,
                  is_x86 ? GNU_PROPERTY_X86_FEATURE_1_AND : GNU_PROPERTY_AARCH64_FEATURE_1_AND,
@@ -98,7 +102,7 @@ static void add_property_note(Object *object, int machine) {
 /* These sections end an object file, in this order. */
 enum { LAST_SYMBOLS, LAST_STACK_NOTE, LAST_PROPERTY_NOTE, LAST_NAMES };
 
-static Pieces object_finish(Object *object, int machine) {
+static Pieces object_finish(Object *object) {
     Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB,
                           .sh_link = (Elf64_Word)object->sections.count + LAST_NAMES, .sh_addralign = 8,
                           .sh_entsize = sizeof(Elf64_Sym)};
@@ -107,86 +111,65 @@ static Pieces object_finish(Object *object, int machine) {
     add_section(object, symbols, ITEMS(object->symbols));
     add_section(object, (Elf64_Shdr){add_name(object, ".note.GNU-stack"), SHT_PROGBITS, .sh_addralign = 1},
                 &(Pieces){0});
-    add_property_note(object, machine);
-    return object_close(object, ET_REL, machine);
+    add_property_note(object);
+    return object_close(object, ET_REL);
 }
 
-/* An ImageSection is also its section's number. A section of relocations for each comes next, and then the symbols. */
-enum { IMAGE_SYMBOLS = IMAGE_SECTIONS + (IMAGE_SECTIONS - IMAGE_CODE) + LAST_SYMBOLS };
+/* An image's contents are the first section, and their relocations the second. */
+enum { IMAGE_CONTENTS = 1, IMAGE_RELOCATIONS, IMAGE_SYMBOLS = IMAGE_RELOCATIONS + 1 + LAST_SYMBOLS };
 
-static void add_image_symbol(Object *object, const ImageSymbol *symbol) {
-    int type = !symbol->name || !symbol->section ? STT_NOTYPE : symbol->section == IMAGE_CODE ? STT_FUNC : STT_OBJECT;
+/* The symbol of weights is weak because its name is a content key: two libraries may well hold the same weights. */
+static void add_image_symbol(Object *object, const Image *image, const ImageSymbol *symbol) {
+    int binding = symbol->kind == SYMBOL_LOCAL ? STB_LOCAL : image->is_weights ? STB_WEAK : STB_GLOBAL;
+    bool is_hidden = symbol->kind != SYMBOL_LOCAL && symbol->kind != SYMBOL_EXPORTED;
     LIST_PUSH(object->arena, &object->symbols,
-              (Elf64_Sym){symbol->name ? add_name(object, symbol->name) : 0,
-                          ELF64_ST_INFO(symbol->name ? STB_GLOBAL : STB_LOCAL, type),
-                          symbol->section ? STV_DEFAULT : STV_HIDDEN, (Elf64_Section)symbol->section, symbol->offset,
-                          symbol->size});
+              (Elf64_Sym){add_name(object, symbol->name),
+                          ELF64_ST_INFO(binding, image_defines(symbol) ? STT_OBJECT : STT_NOTYPE),
+                          is_hidden ? STV_HIDDEN : STV_DEFAULT, image_defines(symbol) ? IMAGE_CONTENTS : SHN_UNDEF,
+                          symbol->offset, symbol->size});
 }
 
-static void add_relocations(Object *object, const char *name, const Image *image, ImageSection section) {
+static void add_relocations(Object *object, const Image *image) {
     LIST(Elf64_Rela) entries = {0};
-    LIST_FOR_EACH (relocation, &image->relocations)
-        if (relocation->section == section)
-            LIST_PUSH(object->arena, &entries,
-                      (Elf64_Rela){relocation->offset, ELF64_R_INFO(relocation->symbol + 1, relocation->type),
-                                   relocation->addend});
+    LIST_FOR_EACH (pointer, &image->pointers)
+        LIST_PUSH(object->arena, &entries,
+                  (Elf64_Rela){pointer->offset,
+                               ELF64_R_INFO(pointer->symbol + 1, object->is_x86 ? R_X86_64_64 : R_AARCH64_ABS64),
+                               pointer->addend});
     add_section(object,
-                (Elf64_Shdr){add_name(object, name), SHT_RELA, SHF_INFO_LINK, .sh_link = IMAGE_SYMBOLS,
-                             .sh_info = section, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Rela)},
+                (Elf64_Shdr){add_name(object, ".rela.data"), SHT_RELA, SHF_INFO_LINK, .sh_link = IMAGE_SYMBOLS,
+                             .sh_info = IMAGE_CONTENTS, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Rela)},
                 ITEMS(entries));
 }
 
-static void add_image_section(Object *object, const char *name, Elf64_Xword flag, const Text *contents) {
-    Elf64_Shdr header = {add_name(object, name), SHT_PROGBITS, SHF_ALLOC | flag, .sh_addralign = IMAGE_ALIGNMENT};
-    add_section(object, header, BYTES(contents->data, contents->size));
-}
-
-/* Of pieces that are in memory, or zeros. */
-static Bytes join_pieces(Arena *arena, const Pieces *pieces) {
-    char *bytes = arena_allocate(arena, pieces_size(pieces), 1), *next = bytes;
-    LIST_FOR_EACH (piece, pieces) {
-        if (piece->data)
-            memcpy(next, piece->data, piece->size);
-        next += piece->size;
-    }
-    return (Bytes){bytes, (size_t)(next - bytes)};
-}
-
-Bytes elf_from_image(Arena *arena, int machine, const Image *image) {
-    Object object = object_start(arena);
-    add_image_section(&object, ".text", SHF_EXECINSTR, &image->sections[IMAGE_CODE]);
-    add_image_section(&object, ".data", SHF_WRITE, &image->sections[IMAGE_DATA]);
-    add_relocations(&object, ".rela.text", image, IMAGE_CODE);
-    add_relocations(&object, ".rela.data", image, IMAGE_DATA);
+/* On x86-64 weights are marked as large, so that they may lie further than 2 GB from the code. */
+static Pieces finish_image(Object *object, Elf64_Shdr header, const Image *image) {
+    header.sh_flags = SHF_ALLOC | (!image->is_weights ? SHF_WRITE : object->is_x86 ? SHF_X86_64_LARGE : 0);
+    add_section(object, header, &image->contents);
+    if (image->pointers.count)
+        add_relocations(object, image);
     LIST_FOR_EACH (symbol, &image->symbols)
-        add_image_symbol(&object, symbol);
-    Pieces pieces = object_finish(&object, machine);
-    return join_pieces(arena, &pieces);
+        add_image_symbol(object, image, symbol);
+    return object_finish(object);
 }
 
-/* The symbol is weak because its name is a content key: two libraries may well hold the same weights. */
-static Pieces data_object(Object object, int machine, Elf64_Shdr header, const char *symbol, const Pieces *contents) {
-    Arena *arena = object.arena;
-    header.sh_flags = SHF_ALLOC | (machine == EM_X86_64 ? SHF_X86_64_LARGE : 0);
-    Elf64_Half number = add_section(&object, header, contents);
-    LIST_PUSH(arena, &object.symbols,
-              (Elf64_Sym){add_name(&object, symbol), ELF64_ST_INFO(STB_WEAK, STT_OBJECT), STV_HIDDEN, number, 0,
-                          pieces_size(contents)});
-    return object_finish(&object, machine);
-}
-
-Pieces elf_from_data(Arena *arena, int machine, const char *symbol, const Pieces *contents, uint64_t gap) {
-    Object object = object_start(arena);
+Pieces elf_object_after_gap(Arena *arena, Platform platform, const Image *image, uint64_t gap) {
+    Object object = object_start(arena, platform);
     append(&object, BYTES(NULL, gap), 1);
-    Elf64_Shdr header = {add_name(&object, ".lrodata"), SHT_PROGBITS, .sh_addralign = ELF_DATA_ALIGNMENT};
-    return data_object(object, machine, header, symbol, contents);
+    Elf64_Word name = add_name(&object, image->is_weights ? ".lrodata" : ".data");
+    return finish_image(&object, (Elf64_Shdr){name, SHT_PROGBITS, .sh_addralign = IMAGE_ALIGNMENT}, image);
+}
+
+Pieces elf_object(Arena *arena, Platform platform, const Image *image) {
+    return elf_object_after_gap(arena, platform, image, 0);
 }
 
 /* Linkers know no section of this name, so it stays by itself. */
-Pieces elf_reserve(Arena *arena, int machine, const char *symbol, uint64_t size) {
-    Object object = object_start(arena);
+Pieces elf_reserve(Arena *arena, Platform platform, const char *symbol, uint64_t size) {
+    Object object = object_start(arena, platform);
+    Image image = image_of_weights(arena, symbol, pieces_of(arena, (Bytes){NULL, size}));
     Elf64_Shdr header = {add_name(&object, RESERVED_SECTION), SHT_NOBITS, .sh_addralign = HUGE_PAGE};
-    return data_object(object, machine, header, symbol, BYTES(NULL, size));
+    return finish_image(&object, header, &image);
 }
 
 typedef LIST(ElfVersion) Versions;
@@ -230,9 +213,9 @@ static void add_table(Object *stub, const char *name, Elf64_Shdr header, const P
     add_section(stub, header, contents);
 }
 
-Pieces elf_stub(Arena *arena, int machine, const char *name, const ElfExports *exports) {
+Pieces elf_stub(Arena *arena, Platform platform, const char *name, const ElfExports *exports) {
     enum { CODE = 1, SYMBOLS, VERSIONS, DEFINITIONS, DYNAMIC, STRINGS }; /* The sections' numbers. */
-    Object stub = object_start(arena);
+    Object stub = object_start(arena, platform);
     Versions versions = {0};
     LIST(Elf64_Versym) numbers = {0};
     LIST_PUSH(arena, &versions, (ElfVersion){.name = name});
@@ -254,7 +237,7 @@ Pieces elf_stub(Arena *arena, int machine, const char *name, const ElfExports *e
     add_table(&stub, ".dynamic",
               (Elf64_Shdr){.sh_type = SHT_DYNAMIC, .sh_link = STRINGS, .sh_entsize = sizeof *dynamic},
               BYTES(arena_copy(arena, dynamic, sizeof dynamic), sizeof dynamic));
-    return object_close(&stub, ET_DYN, machine);
+    return object_close(&stub, ET_DYN);
 }
 
 /* Reading */
@@ -296,22 +279,16 @@ static const char *string_at(const ElfFile *file, Elf64_Word section, Elf64_Word
     return range(file, file->sections[section].sh_offset + place, 1);
 }
 
-Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed) {
+void elf_add_undefined(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed) {
     ElfFile file = elf_open(diagnostics, name, object);
-    Strings names = {0};
     for (const Elf64_Shdr *section = file.sections; section < file.sections + file.header->e_shnum; section++) {
         if (section->sh_type != SHT_SYMTAB)
             continue;
         const Elf64_Sym *symbols = range(&file, section->sh_offset, section->sh_size);
-        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++) {
-            const char *symbol = string_at(&file, section->sh_link, symbols[i].st_name);
-            if (symbols[i].st_shndx != SHN_UNDEF)
-                LIST_PUSH(diagnostics->arena, &names, symbol);
-            else
-                map_put_string(needed, symbol, needed);
-        }
+        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++)
+            if (symbols[i].st_shndx == SHN_UNDEF)
+                map_put_string(needed, string_at(&file, section->sh_link, symbols[i].st_name), needed);
     }
-    return names;
 }
 
 static Elf64_Shdr *find_section(const ElfFile *file, const char *name) {
@@ -390,7 +367,7 @@ static uint64_t end_of_segments(const ElfFile *file) {
 /* Moves all that lies at or after `tail` by at least that much, keeping its alignment. Returns the distance. */
 static uint64_t move_tail(const ElfFile *file, uint64_t tail, uint64_t least) {
     Elf64_Phdr *first = segments_of(file), *end = first + file->header->e_phnum;
-    uint64_t alignment = ELF_DATA_ALIGNMENT;
+    uint64_t alignment = IMAGE_ALIGNMENT;
     for (const Elf64_Phdr *segment = first; segment < end; segment++)
         if (segment->p_offset >= tail && segment->p_filesz)
             alignment = MAX(alignment, segment->p_align);

@@ -1,25 +1,19 @@
-/* As much of 64-bit little-endian ELF as a link needs. `machine` is an EM_ number from <elf.h>. */
+/* As much of 64-bit little-endian ELF as a link needs. */
 #ifndef TENON_DRIVER_LINK_ELF_H
 #define TENON_DRIVER_LINK_ELF_H
 
 #include "core/support/file.h"
 #include "targets/library/library.h"
 
-enum { ELF_DATA_ALIGNMENT = 64 };
+/* `elf_object`, with unused bytes before the contents. Their number is a multiple of IMAGE_ALIGNMENT. */
+Pieces elf_object_after_gap(Arena *arena, Platform platform, const Image *image, uint64_t gap);
 
-Bytes elf_from_image(Arena *arena, int machine, const Image *image);
+/* An object for weights, without them. A linker gives them addresses, on a boundary of huge pages, and has nothing to
+ * copy. */
+Pieces elf_reserve(Arena *arena, Platform platform, const char *symbol, uint64_t size);
 
-/* An object that defines one hidden symbol, at the start of read-only `contents`. On x86-64 they are marked as large,
- * so that they may lie further than 2 GB from the code. The file has `gap` unused bytes before them, which is a
- * multiple of ELF_DATA_ALIGNMENT. */
-Pieces elf_from_data(Arena *arena, int machine, const char *symbol, const Pieces *contents, uint64_t gap);
-
-/* The same without the contents. A linker gives them addresses, on a boundary of huge pages, and has nothing to copy.
- */
-Pieces elf_reserve(Arena *arena, int machine, const char *symbol, uint64_t size);
-
-/* The global symbols that an object defines. Those that it refers to become keys of `needed`. */
-Strings elf_symbols(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed);
+/* The symbols that an object refers to become keys of `needed`. */
+void elf_add_undefined(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed);
 
 typedef struct {
     const char *name;
@@ -38,7 +32,7 @@ typedef LIST(ElfExport) ElfExports;
 ElfExports elf_exports(Diagnostics *diagnostics, const char *path, const Map *wanted);
 
 /* A stand-in to link against: a shared library of that name with those symbols, one version of each, and no code. */
-Pieces elf_stub(Arena *arena, int machine, const char *name, const ElfExports *exports);
+Pieces elf_stub(Arena *arena, Platform platform, const char *name, const ElfExports *exports);
 
 /* A shared library with its own hash as its build ID, for which it must have a Hash's room. */
 Bytes elf_set_build_id(Diagnostics *diagnostics, Bytes library);

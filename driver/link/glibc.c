@@ -86,7 +86,7 @@ static Choices choose_versions(Diagnostics *diagnostics, const char *folder, con
 
 Strings glibc_write_stubs(Diagnostics *diagnostics, const Recipe *recipe, const Map *needed, const char *folder) {
     Arena *arena = diagnostics->arena;
-    Choices choices = choose_versions(diagnostics, find_folder(diagnostics, recipe->linker), needed);
+    Choices choices = choose_versions(diagnostics, find_folder(diagnostics, recipe->compiler), needed);
     Strings names = {0};
     for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++) {
         ElfExports exports = {0};
@@ -95,7 +95,7 @@ Strings glibc_write_stubs(Diagnostics *diagnostics, const Recipe *recipe, const 
                 LIST_PUSH(arena, &exports, (*choice)->export);
         if (!exports.count)
             continue;
-        Pieces stub = elf_stub(arena, recipe->machine, LIBRARIES[i].name, &exports);
+        Pieces stub = elf_stub(arena, recipe->platform, LIBRARIES[i].name, &exports);
         file_write_pieces(diagnostics, path_join(arena, folder, LIBRARIES[i].name), &stub);
         LIST_PUSH(arena, &names, LIBRARIES[i].name);
     }

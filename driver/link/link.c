@@ -1,55 +1,31 @@
-/* A static library is written directly. For a shared one, `ld` sees the code and only stand-ins for the rest: it would
- * spend most of its time on the C library's unused symbols, and would read all the weights into memory. It reserves
- * room for them, which is filled afterwards. */
+/* A static library is written directly, and a shared one by a linker (shared.c). That would read all the weights into
+ * memory, so in ELF it only reserves room for large ones, which is filled afterwards. */
 #include "driver/link/link.h"
 
-#include "core/support/process.h"
 #include "driver/link/elf.h"
-#include "driver/link/glibc.h"
+#include "driver/link/object.h"
+#include "driver/link/shared.h"
 #include "driver/toolchain.h"
 #include "graphgen/task.h"
-
-#include <elf.h>
-#include <string.h>
-
-#ifdef __x86_64__
-#define HOST_MACHINE EM_X86_64
-#else
-#define HOST_MACHINE EM_AARCH64
-#endif
-
-#define GNU_LINKER "ld.bfd"
 
 enum {
     LARGE_WEIGHTS = 1 << 20,
     ARCHIVED_WEIGHTS_ALIGNMENT = 256 << 10, /* So they seldom move when the code before them grows. */
 };
 
-/* The build ID is only room for one. The linker's own hash would be slower. */
-#define LINKER_OPTIONS                                                                                           \
-    "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --build-id=0x00000000000000000000000000000000 " \
-    "--whole-archive code.a --no-whole-archive"
-
 Parts parts_create(Arena *arena, const Recipe *recipe) {
     return (Parts){ARENA_NEW(arena, Piece, recipe->units.count),
                    .weights = ARENA_NEW(arena, Piece, recipe->weights.count)};
 }
 
-/* It is preferred to whatever `ld` is, since it writes nothing for the room that it reserves. */
-static bool has_gnu_linker(Arena *arena) {
-    return process_find(arena, GNU_LINKER);
-}
-
 Hash link_identity(Diagnostics *diagnostics, const Recipe *recipe, const char *path) {
     Hash identity = hash_combine(recipe_hash(recipe), hash_combine(tenon_identity(), hash_string(path_name(path))));
-    if (!recipe->is_shared)
-        return identity;
-    const char *linker = process_find(diagnostics->arena, has_gnu_linker(diagnostics->arena) ? GNU_LINKER : "ld");
-    return linker ? hash_combine(identity, file_stamp(linker).hash) : identity;
+    return recipe->is_shared ? hash_combine(identity, shared_linker_identity(diagnostics->arena)) : identity;
 }
 
 bool link_embeds_large_weights(const Recipe *recipe) {
-    return *recipe->weights_symbol && recipe->weights_bytes >= LARGE_WEIGHTS;
+    bool is_large = *recipe->weights_symbol && recipe->weights_bytes >= LARGE_WEIGHTS;
+    return is_large && recipe->platform.system->format == FORMAT_ELF;
 }
 
 Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
@@ -85,136 +61,80 @@ typedef struct {
     Diagnostics *diagnostics;
     Arena *arena;
     const Recipe *recipe;
+    const Parts *parts;
     Members members;
-    Map needed; /* The symbols that they refer to. */
-    const char *scratch;
 } Link;
 
-static void add_object(Link *link, const char *name, Bytes object) {
-    Member member = member_of(link->arena, name, object);
-    member.symbols = elf_symbols(link->diagnostics, name, object, &link->needed);
-    LIST_PUSH(link->arena, &link->members, member);
-}
-
-static void add_code(Link *link, const Parts *parts) {
-    const Recipe *recipe = link->recipe;
-    add_object(link, "manifest.o", recipe->manifest);
-    if (!recipe->has_runtime)
-        add_object(link, "runtime.o", library_runtime_object());
-    LIST_FOR_EACH (extra, &recipe->extras)
-        add_object(link, extra->name, member_bytes(extra));
-    for (size_t i = 0; i < recipe->units.count; i++) {
-        const Piece *part = &parts->units[i];
-        Bytes object = part->data ? (Bytes){part->data, part->size} : file_read(link->diagnostics, part->path);
-        add_object(link, key_name(link->arena, recipe->units.items[i].key, OBJECT_SUFFIX), object);
-    }
-}
-
-static Member *add_weights(Link *link, Pieces object) {
-    Member member = {"weights.o", .contents = object};
-    LIST_PUSH(link->arena, &member.symbols, link->recipe->weights_symbol);
+static Member *add_member(Link *link, const char *name, const char *symbol, Pieces contents) {
+    Member member = {name, .contents = contents};
+    LIST_PUSH(link->arena, &member.symbols, symbol);
     LIST_PUSH(link->arena, &link->members, member);
     return &link->members.items[link->members.count - 1];
 }
 
-static Pieces weights_object(const Link *link, const Parts *parts, uint64_t gap) {
-    Pieces block = link_weights(link->arena, link->recipe, parts);
-    return elf_from_data(link->arena, link->recipe->machine, link->recipe->weights_symbol, &block, gap);
-}
-
-/* Small weights go through a linker as they are. */
-static void add_weights_for_linker(Link *link, const Parts *parts) {
-    const Recipe *recipe = link->recipe;
-    if (link_embeds_large_weights(recipe))
-        add_weights(link, elf_reserve(link->arena, recipe->machine, recipe->weights_symbol, recipe->weights_bytes));
-    else if (*recipe->weights_symbol)
-        add_weights(link, weights_object(link, parts, 0));
-}
-
-static const char *in_scratch(const Link *link, const char *name) {
-    return path_join(link->arena, link->scratch, name);
-}
-
-static Strings linker_options(const Link *link, const char *name) {
-    Strings options = text_split(link->arena, LINKER_OPTIONS, ' ');
-    LIST_PUSH(link->arena, &options, text_format(link->arena, "-soname=%s", name));
-    if (link->recipe->suits_old_glibc) {
-        Strings stubs = glibc_write_stubs(link->diagnostics, link->recipe, &link->needed, link->scratch);
-        LIST_FOR_EACH (stub, &stubs)
-            LIST_PUSH(link->arena, &options, *stub);
-    }
-    return options;
-}
-
-/* The library needs none of the compiler's start files, and many systems' lack the note on landing pads. */
-static Strings through_compiler(const Link *link, const Strings *options) {
-    Strings words = compiler_words(link->arena, compiler_anchor(link->diagnostics, link->recipe->linker));
-    LIST_FOR_EACH (option, options) {
-        LIST_PUSH(link->arena, &words, "-Xlinker");
-        LIST_PUSH(link->arena, &words, *option);
-    }
-    bool may_choose = link->recipe->machine == HOST_MACHINE && !strstr(link->recipe->linker, "-fuse-ld=");
-    if (may_choose && has_gnu_linker(link->arena))
-        LIST_PUSH(link->arena, &words, "-fuse-ld=bfd");
-    LIST_PUSH(link->arena, &words, "-nostartfiles");
-    if (map_get_string(&link->needed, "dlopen"))
-        LIST_PUSH(link->arena, &words, "-ldl");
-    LIST_PUSH(link->arena, &words, "-lm");
-    LIST_PUSH(link->arena, &words, "-pthread");
-    return words;
-}
-
-static Strings through_ld(const Link *link, const Strings *options) {
-    bool is_gnu = has_gnu_linker(link->arena);
-    Strings words = {0};
-    LIST_PUSH(link->arena, &words, is_gnu ? GNU_LINKER : "ld");
-    LIST_FOR_EACH (option, options)
-        LIST_PUSH(link->arena, &words, *option);
-    if (is_gnu)
-        LIST_PUSH(link->arena, &words, "--hash-size=251"); /* Its tables grow as needed, but start large. */
-    return words;
-}
-
-static Bytes run_linker(const Link *link, const char *name) {
-    static const char *const ending[] = {"-shared", "-o", "code.so", NULL};
-    Strings options = linker_options(link, name);
-    Strings words = *link->recipe->linker ? through_compiler(link, &options) : through_ld(link, &options);
-    for (size_t i = 0; i < COUNT_OF(ending); i++)
-        LIST_PUSH(link->arena, &words, ending[i]);
-    archive_write(link->diagnostics, in_scratch(link, "code.a"), &link->members);
-    process_check_in(link->diagnostics, link->scratch, words.items);
-    return file_read(link->diagnostics, in_scratch(link, "code.so"));
-}
-
-/* Large weights get a round offset. A member has an even one, so that takes a gap in the archive and one in the object.
- */
-static Pieces link_static(Link *link, const Parts *parts) {
-    const Recipe *recipe = link->recipe;
-    Member *weights = *recipe->weights_symbol ? add_weights(link, weights_object(link, parts, 0)) : NULL;
-    Pieces archive = archive_pieces(link->diagnostics, &link->members);
-    if (!weights || !link_embeds_large_weights(recipe))
-        return archive;
-    uint64_t gap = -link_weights_offset(recipe, &archive) % ARCHIVED_WEIGHTS_ALIGNMENT;
-    weights->contents = weights_object(link, parts, gap - gap % ELF_DATA_ALIGNMENT);
-    LIST_PUSH(link->arena, &link->members.items->contents, (Piece){.size = gap % ELF_DATA_ALIGNMENT});
-    return archive_pieces(link->diagnostics, &link->members);
-}
-
+/* It holds all but the weights. */
 static Link link_start(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
-    Link link = {diagnostics, diagnostics->arena, recipe, .needed.arena = diagnostics->arena};
-    add_code(&link, parts);
+    Arena *arena = diagnostics->arena;
+    Link link = {diagnostics, arena, recipe, .parts = parts};
+    LIST_FOR_EACH (object, &recipe->objects)
+        LIST_PUSH(arena, &link.members,
+                  (Member){object->name, pieces_of(arena, member_bytes(object)), object->symbols});
+    if (!recipe->has_runtime)
+        add_member(&link, "runtime.o", library_runtime_symbol(), pieces_of(arena, library_runtime_object()));
+    for (size_t i = 0; i < recipe->units.count; i++) {
+        const RecipeUnit *unit = &recipe->units.items[i];
+        const Piece *part = &parts->units[i];
+        Bytes object = part->data ? (Bytes){part->data, part->size} : file_read(diagnostics, part->path);
+        add_member(&link, key_name(arena, unit->key, OBJECT_SUFFIX), unit->symbol, pieces_of(arena, object));
+    }
     return link;
+}
+
+static Member *add_weights(Link *link, Pieces object) {
+    return add_member(link, "weights.o", link->recipe->weights_symbol, object);
+}
+
+static Image weights_image(const Link *link) {
+    return image_of_weights(link->arena, link->recipe->weights_symbol,
+                            link_weights(link->arena, link->recipe, link->parts));
+}
+
+/* Other weights go through a linker as they are. */
+static void add_weights_for_linker(Link *link) {
+    const Recipe *recipe = link->recipe;
+    if (link_embeds_large_weights(recipe)) {
+        add_weights(link, elf_reserve(link->arena, recipe->platform, recipe->weights_symbol, recipe->weights_bytes));
+    } else if (*recipe->weights_symbol) {
+        Image image = weights_image(link);
+        add_weights(link, object_write(link->arena, recipe->platform, &image));
+    }
+}
+
+static Pieces make_archive(const Link *link) {
+    return object_archive(link->diagnostics, link->recipe->platform, &link->members);
+}
+
+/* They get a round offset. A member has an even one, so that takes a gap in the archive and one in the object. */
+static Pieces archive_with_large_weights(Link *link) {
+    const Recipe *recipe = link->recipe;
+    Image image = weights_image(link);
+    Member *weights = add_weights(link, object_write(link->arena, recipe->platform, &image));
+    Pieces archive = make_archive(link);
+    uint64_t gap = -link_weights_offset(recipe, &archive) % ARCHIVED_WEIGHTS_ALIGNMENT;
+    weights->contents = elf_object_after_gap(link->arena, recipe->platform, &image, gap - gap % IMAGE_ALIGNMENT);
+    LIST_PUSH(link->arena, &link->members.items->contents, (Piece){.size = gap % IMAGE_ALIGNMENT});
+    return make_archive(link);
 }
 
 Pieces link_hollow(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
     Link link = link_start(diagnostics, recipe, parts);
-    add_weights_for_linker(&link, parts);
-    return archive_pieces(diagnostics, &link.members);
+    add_weights_for_linker(&link);
+    return make_archive(&link);
 }
 
 Pieces link_fill(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, Bytes library) {
     if (!link_embeds_large_weights(recipe))
-        return member_of(diagnostics->arena, "", library).contents;
+        return pieces_of(diagnostics->arena, library);
     Pieces block = link_weights(diagnostics->arena, recipe, parts);
     return elf_fill(diagnostics, library, &block);
 }
@@ -222,10 +142,11 @@ Pieces link_fill(Diagnostics *diagnostics, const Recipe *recipe, const Parts *pa
 Pieces link_library(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts, const char *path,
                     const char *folder) {
     Link link = link_start(diagnostics, recipe, parts);
+    if (!recipe->is_shared && link_embeds_large_weights(recipe))
+        return archive_with_large_weights(&link);
+    add_weights_for_linker(&link);
     if (!recipe->is_shared)
-        return link_static(&link, parts);
-    link.scratch = folder_create_scratch(diagnostics, folder);
-    add_weights_for_linker(&link, parts);
-    /* The manifest holds the weights' hash, so the build ID covers them too. */
-    return link_fill(diagnostics, recipe, parts, elf_set_build_id(diagnostics, run_linker(&link, path_name(path))));
+        return make_archive(&link);
+    return link_fill(diagnostics, recipe, parts,
+                     shared_link(diagnostics, recipe, &link.members, path_name(path), folder));
 }

@@ -28,7 +28,11 @@
 #define TENON_HELPER static inline __attribute__((unused))
 #define TENON_ALLOCATOR static __attribute__((unused, malloc, noinline))
 #define TENON_MAY_ALIAS __attribute__((may_alias))
+#ifdef _WIN32
+#define TENON_UNIT
+#else
 #define TENON_UNIT __attribute__((weak, visibility("hidden")))
+#endif
 #define TENON_PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define TENON_QUOTED(text) #text
 #define TENON_LABEL(prefix, name) __asm__(TENON_QUOTED(prefix) name)

@@ -76,7 +76,7 @@ Bytes cuda_generate(Context *context, const Target *target, const Unit *unit, Ou
     DeviceProgram program = lower_device(context, &launches);
     if (output == OUTPUT_TIR)
         return lower_print(context, make_list(context, LIST_ITEMS(&program.kernels)));
-    native_initialize(target->architecture);
+    native_initialize(target->platform.architecture);
     Bytes ptx =
         program.kernels.count ? nvptx_generate(context, &program, launches.threads.items, output) : (Bytes){"", 0};
     if (output == OUTPUT_PTX || output == OUTPUT_LLVM)

@@ -149,7 +149,7 @@ static void add_ffi(Exports *exports, TenonExportKind kind, size_t index, const 
     /* Emitted C spells these types as TVM's does. */
     add_parameter(&ffi, "void* ", "handle", 'p');
     add_parameter(&ffi, "void* ", "arguments", 'p');
-    add_parameter(&ffi, "int32_t ", "count", 'i');
+    add_parameter(&ffi, "int32_t ", "count", 'c');
     add_parameter(&ffi, "void* ", "result", 'p');
     finish(&ffi);
 }
@@ -211,11 +211,26 @@ Exports exports_list(Context *context, const Library *library) {
         add_call(&exports, i, names.items[i]);
         add_measures(&exports, i, names.items[i]);
     }
-    for (size_t i = 0; library->shared && i < names.count; i++)
+    bool has_ffi = library->shared && platform_has_ffi(library_platform(library));
+    for (size_t i = 0; has_ffi && i < names.count; i++)
         add_ffi(&exports, TENON_EXPORT_FFI, i, library_function(library, i)->name);
-    if (library->shared && program->draws)
+    if (has_ffi && program->draws)
         add_ffi(&exports, TENON_EXPORT_FFI_SEED, 0, "seed");
+    exports.table_symbol = prefixed(&exports, "tenon_exports");
     return exports;
+}
+
+const char *export_signature(Arena *arena, const Export *export) {
+    char *signature = ARENA_NEW(arena, char, export->parameters.count + 1);
+    for (size_t i = 0; i < export->parameters.count; i++)
+        signature[i] = export->parameters.items[i].letter;
+    return signature;
+}
+
+char export_result_letter(const Export *export) {
+    if (text_ends_with(export->type, "*"))
+        return 'p';
+    return !strcmp(export->type, "void ") ? 'v' : !strcmp(export->type, "int ") ? 'c' : 'i';
 }
 
 void export_write_prototype(Text *text, const Export *export) {

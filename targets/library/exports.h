@@ -29,13 +29,18 @@ typedef struct {
 
     /* Each CALL is followed by its function's WORKSPACE and SHAPEs, if they are not constants. */
     LIST(Export) items;
-    const char *release; /* The name of the function that frees a result. */
+    const char *table_symbol; /* Of the TenonExports, in an object file. */
+    const char *release;      /* The name of the function that frees a result. */
 } Exports;
 
 Exports exports_list(Context *context, const Library *library);
 
 /* The name, or one like it that is not yet in use at file scope. */
 const char *exports_claim(Exports *exports, const char *name);
+
+/* The letters of its parameters; and that of its result, which is `v` for none. */
+const char *export_signature(Arena *arena, const Export *export);
+char export_result_letter(const Export *export);
 
 /* Such as `int model_main(const TenonTensor *x, ...)`, in lines of a readable length. */
 void export_write_prototype(Text *text, const Export *export);

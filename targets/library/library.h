@@ -3,6 +3,7 @@
 #define TENON_TARGETS_LIBRARY_LIBRARY_H
 
 #include "core/host/program.h"
+#include "core/support/file.h"
 #include "targets/target.h"
 
 /* The module as planned for one CPU. */
@@ -15,7 +16,7 @@ typedef struct {
 
 typedef struct {
     const char *prefix; /* A C identifier. */
-    bool shared;        /* Only a shared library has the `__tvm_ffi_` symbols. */
+    bool shared;        /* It exports its functions from a shared library, and has `__tvm_ffi_` symbols. */
     const LibraryVariant *variants;
     size_t variant_count;
 
@@ -31,43 +32,63 @@ typedef struct {
 /* NAME.h. It needs only the prefix and the variants' targets and programs. */
 Bytes library_header(Context *context, const Library *library);
 
-/* The contents of an object file. Both sections want an alignment of 16; the data is writable. */
-typedef enum { IMAGE_UNDEFINED, IMAGE_CODE, IMAGE_DATA, IMAGE_SECTIONS } ImageSection;
+static inline Platform library_platform(const Library *library) {
+    return library->variants[0].target->platform;
+}
 
-/* A symbol with no name is local. The others are global, and hidden if they are undefined. */
+/* The last two are defined by another object: any data, and a TenonKernel. */
+typedef enum { SYMBOL_LOCAL, SYMBOL_HIDDEN, SYMBOL_EXPORTED, SYMBOL_OTHER_DATA, SYMBOL_OTHER_KERNEL } SymbolKind;
+
 typedef struct {
     const char *name;
-    ImageSection section;
+    SymbolKind kind;
     size_t offset, size;
 } ImageSymbol;
 
-typedef struct {
-    ImageSection section;
-    size_t offset;
-    uint32_t type; /* An R_X86_64_ or R_AARCH64_ number from <elf.h>. */
-    size_t symbol;
-    int64_t addend;
-} ImageRelocation;
+static inline bool image_defines(const ImageSymbol *symbol) {
+    return symbol->kind != SYMBOL_OTHER_DATA && symbol->kind != SYMBOL_OTHER_KERNEL;
+}
 
+/* A place in the contents, which holds zeros, for the address of a symbol. */
 typedef struct {
-    Text sections[IMAGE_SECTIONS];
-    LIST(ImageSymbol) symbols; /* The local ones come first. */
-    LIST(ImageRelocation) relocations;
+    size_t offset, symbol;
+    uint32_t addend;
+} ImagePointer;
+
+/* What an object file of any format holds, if it is only data. */
+typedef struct {
+    Pieces contents;
+    bool is_weights;             /* They are read-only, and another library may have them under the same name. */
+    LIST(ImageSymbol) symbols;   /* The local ones, then the others that it defines, and then the rest. */
+    LIST(ImagePointer) pointers; /* In the order of their offsets. */
 } Image;
 
-/* The manifest and the entry points, to be linked with the units, the weights and the runtime. */
+/* The manifest, and the entry points as an object file. They are linked with the units, the weights and the runtime. */
 Image library_image(Context *context, const Library *library);
+Bytes library_entries(Context *context, const Library *library);
 
-/* The same as C, for `--emit c`: append it to `library_prelude` and the definitions of the units and the weights. */
+/* The entry points' names, and a hash of all that their object depends on but Tenon's own build. */
+typedef struct {
+    Strings names;
+    Hash hash;
+} Interface;
+
+Interface library_interface(Context *context, const Library *library);
+
+/* Both as C, for `--emit c`: append it to `library_prelude` and the definitions of the units and the weights. */
 Bytes library_source(Context *context, const Library *library);
 
 /* The runtime as the start of a self-contained C file, with core/host/abi.h in it. Its functions are static. */
 Bytes library_prelude(void);
 
 /* The runtime to link: an object for the machine that Tenon runs on, and for any other a whole C file, with the
- * options that it is compiled with. Its few global symbols are weak and hidden, and carry a hash of its source. */
+ * options that it is compiled with. Its one global symbol is weak and hidden, and carries a hash of its source. */
 Bytes library_runtime_object(void);
 Bytes library_runtime_source(void);
-const char *library_runtime_options(Arena *arena, const Target *target);
+const char *library_runtime_options(Arena *arena, Platform platform);
+const char *library_runtime_symbol(void);
+
+/* A whole program that calls the library which it is linked with: targets/runtime/guest.c. */
+Bytes library_guest_source(void);
 
 #endif

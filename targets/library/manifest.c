@@ -57,7 +57,7 @@ static Table write_kernels(const Writer *writer) {
     table_begin(tables, "const TenonKernelEntry", "kernels");
     LIST_FOR_EACH (kernel, &program->kernels) {
         record_begin(tables);
-        field_symbol(tables, "", writer->variant->unit_symbols[kernel->unit]);
+        field_kernel(tables, writer->variant->unit_symbols[kernel->unit]);
         field_string(tables, kernel->name);
         field_string(tables, writer->variant->unit_symbols[kernel->unit]);
         field_table(tables, *parts++);
@@ -180,7 +180,7 @@ static void write_function(const Writer *writer, const ProgramFunction *function
     Tables *tables = writer->tables;
     record_begin(tables);
     field_string(tables, function->name);
-    field_symbol(tables, "", writer->variant->unit_symbols[function->unit]);
+    field_kernel(tables, writer->variant->unit_symbols[function->unit]);
     field_table(tables, parts->patterns);
     field_string(tables, function->parameter_layout);
     field_string(tables, function->result_layout);
@@ -237,10 +237,10 @@ static Table write_variants(Context *context, Tables *tables, const Library *lib
     table_begin(tables, "const TenonVariant", "variants");
     for (size_t i = 0; i < library->variant_count; i++) {
         /* Emitted C is compiled for whatever CPU its user chooses. */
-        CpuNeeds needs = tables->image ? variants[i]->target->needs : (CpuNeeds){0};
+        CpuNeeds needs = tables->pointer_bytes ? variants[i]->target->needs : (CpuNeeds){0};
         uint64_t bits[] = {needs.leaf1_ecx, needs.leaf7_ebx, needs.leaf7_ecx, needs.leaf80000001_ecx, needs.xcr0};
         record_begin(tables);
-        field_string(tables, tables->image ? variants[i]->target->cpu : "");
+        field_string(tables, tables->pointer_bytes ? variants[i]->target->cpu : "");
         field_table(tables, *parts++);
         field_table(tables, *parts++);
         field_int32(tables, (int64_t)variants[i]->program->functions.count);
@@ -294,12 +294,9 @@ Manifest manifest_write(Context *context, Tables *tables, const Exports *exports
     Manifest manifest = {.library = write_library(context, tables, exports->library, runtime)};
     table_begin(tables, "const TenonExport", "exports");
     LIST_FOR_EACH (export, &exports->items) {
-        char *signature = ARENA_NEW(tables->arena, char, export->parameters.count + 1);
-        for (size_t i = 0; i < export->parameters.count; i++)
-            signature[i] = export->parameters.items[i].letter;
         record_begin(tables);
         field_table(tables, manifest.library);
-        field_string(tables, signature);
+        field_string(tables, export_signature(tables->arena, export));
         field_int32(tables, export->kind);
         field_int32(tables, (int64_t)export->function);
         field_int32(tables, (int64_t)export->result);

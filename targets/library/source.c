@@ -38,25 +38,24 @@ static void check_name(Context *context, const char *name) {
 }
 
 /* Several such files may be linked together, and each may have a `main`: so the FFI's symbols are weak. */
-static void write_entry(Text *text, const Export *export, const char *place) {
-    text_append(text, export_is_for_ffi(export) ? "\n__attribute__((weak)) " : "\n");
+static void write_entry(Text *text, const Export *export, const char *table, size_t index) {
+    text_append(text, export_is_for_ffi(export) ? "\n#if TENON_FFI\n__attribute__((weak)) " : "\n");
     export_write_prototype(text, export);
     text_append(text, ";\n");
     export_write_prototype(text, export);
     text_append(text, " {\n");
     write_words(text, export);
-    const char *call =
-        text_format(text->arena, "tenon_export(%s, %s)", place, export->parameters.count ? "tenon_words" : "NULL");
-    if (text_starts_with(export->type, "void"))
-        text_print(text, "    %s;\n}\n", call);
-    else if (text_starts_with(export->type, "int"))
-        text_print(text, "    return %s%s;\n}\n", text_starts_with(export->type, "int ") ? "(int)" : "", call);
-    else
-        text_print(text, "    return (%s)(intptr_t)%s;\n}\n", export->type, call);
+    char letter = export_result_letter(export);
+    const char *use = letter == 'v'   ? ""
+                      : letter == 'p' ? text_format(text->arena, "return (%s)(uintptr_t)", export->type)
+                      : letter == 'c' ? "return (int)"
+                                      : "return ";
+    text_print(text, "    %stenon_enter(%s, %zu, %s);\n}\n%s", use, table, index,
+               export->parameters.count ? "tenon_words" : "NULL", export_is_for_ffi(export) ? "#endif\n" : "");
 }
 
 Bytes library_source(Context *context, const Library *library) {
-    Tables tables = tables_start(context->arena, NULL, 0);
+    Tables tables = tables_start(context->arena, 0);
     Text *text = &tables.source;
     Exports exports = exports_list(context, library);
     text_append(text, "\n/* The manifest */\n\nstatic const TenonRuntime tenon_runtime = TENON_RUNTIME_FUNCTIONS;\n");
@@ -65,10 +64,11 @@ Bytes library_source(Context *context, const Library *library) {
     for (size_t i = 0; i < exports.items.count; i++) {
         Export export = with_numbered_parameters(context->arena, exports.items.items[i]);
         check_name(context, export.name);
-        write_entry(text, &export, text_format(context->arena, "&%s[%zu]", manifest.exports.name, i));
+        write_entry(text, &export, manifest.exports.name, i);
     }
     if (library->shared)
-        text_print(text, "\nextern const TenonLibrary %s __attribute__((weak, alias(\"%s\")));\n",
+        text_print(text,
+                   "\n#if TENON_FFI\nextern const TenonLibrary %s __attribute__((weak, alias(\"%s\")));\n#endif\n",
                    TENON_MANIFEST_SYMBOL, manifest.library.name);
     return text_bytes(text);
 }

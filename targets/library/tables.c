@@ -8,35 +8,46 @@
 enum { DATA_SYMBOL, STRINGS_SYMBOL };
 enum { LINE_LENGTH = 110 };
 
-Tables tables_start(Arena *arena, Image *image, uint32_t pointer_relocation) {
-    Tables tables = {arena, image, .pointer_relocation = pointer_relocation};
-    tables.source.arena = tables.strings.arena = tables.string_offsets.arena = tables.symbols.arena = arena;
-    for (int symbol = DATA_SYMBOL; image && symbol <= STRINGS_SYMBOL; symbol++)
-        LIST_PUSH(arena, &image->symbols, (ImageSymbol){.section = IMAGE_DATA});
+Tables tables_start(Arena *arena, int pointer_bytes) {
+    Tables tables = {arena, .pointer_bytes = pointer_bytes};
+    tables.source.arena = tables.data.arena = tables.strings.arena = arena;
+    tables.string_offsets.arena = tables.symbols.arena = arena;
+    LIST_PUSH(arena, &tables.image.symbols, (ImageSymbol){.name = "tenon.tables", .kind = SYMBOL_LOCAL});
+    LIST_PUSH(arena, &tables.image.symbols, (ImageSymbol){.name = "tenon.strings", .kind = SYMBOL_LOCAL});
     return tables;
 }
 
-static Text *data_of(const Tables *tables) {
-    return &tables->image->sections[IMAGE_DATA];
+/* The defined symbols go between the two local ones and the others, whose numbers grow. */
+Image tables_image(Tables *tables, const ImageSymbol *defined, size_t count) {
+    Image image = {
+        .pointers = {tables->image.pointers.items, tables->image.pointers.count, tables->image.pointers.capacity}};
+    ImageSymbol *own = tables->image.symbols.items;
+    own[DATA_SYMBOL].size = own[STRINGS_SYMBOL].offset = tables->data.size;
+    own[STRINGS_SYMBOL].size = tables->strings.size;
+    for (size_t i = 0; i < tables->image.symbols.count; i++) {
+        LIST_PUSH(tables->arena, &image.symbols, own[i]);
+        for (size_t j = 0; i == STRINGS_SYMBOL && j < count; j++)
+            LIST_PUSH(tables->arena, &image.symbols, defined[j]);
+    }
+    LIST_FOR_EACH (pointer, &image.pointers)
+        pointer->symbol += pointer->symbol > STRINGS_SYMBOL ? count : 0;
+    text_write(&tables->data, text_string(&tables->strings), tables->strings.size);
+    image.contents = pieces_of(tables->arena, text_bytes(&tables->data));
+    return image;
 }
 
-void tables_finish(Tables *tables) {
-    tables->image->symbols.items[STRINGS_SYMBOL].offset = data_of(tables)->size;
-    text_write(data_of(tables), text_string(&tables->strings), tables->strings.size);
-}
-
-size_t tables_symbol(Tables *tables, const char *name) {
+static size_t symbol_number(Tables *tables, const char *name, SymbolKind kind) {
     size_t *number = map_get_string(&tables->symbols, name);
     if (!number) {
-        number = arena_copy(tables->arena, &tables->image->symbols.count, sizeof *number);
+        number = arena_copy(tables->arena, &tables->image.symbols.count, sizeof *number);
         map_put_string(&tables->symbols, name, number);
-        LIST_PUSH(tables->arena, &tables->image->symbols, (ImageSymbol){.name = name});
+        LIST_PUSH(tables->arena, &tables->image.symbols, (ImageSymbol){name, .kind = kind});
     }
     return *number;
 }
 
 static void align(Tables *tables, size_t alignment) {
-    text_write(data_of(tables), &(uint64_t){0}, -data_of(tables)->size & (alignment - 1));
+    text_write(&tables->data, &(uint64_t){0}, -tables->data.size & (alignment - 1));
 }
 
 /* Starts an item in source, and with the first one the array, since C has no empty arrays. */
@@ -57,24 +68,24 @@ static Text *next_item(Tables *tables, bool on_new_line) {
 void table_begin(Tables *tables, const char *type, const char *role) {
     tables->type = type;
     tables->needs_comma = false;
-    tables->table =
-        (Table){.name = tables->image ? role : text_format(tables->arena, "tenon_%s_%zu", role, tables->table_count++)};
-    if (tables->image) {
+    tables->table = (Table){
+        .name = tables->pointer_bytes ? role : text_format(tables->arena, "tenon_%s_%zu", role, tables->table_count++)};
+    if (tables->pointer_bytes) {
         align(tables, 8);
-        tables->table.offset = data_of(tables)->size;
+        tables->table.offset = tables->data.size;
     }
 }
 
 Table table_end(Tables *tables) {
-    if (tables->image)
-        tables->table.size = data_of(tables)->size - tables->table.offset;
+    if (tables->pointer_bytes)
+        tables->table.size = tables->data.size - tables->table.offset;
     else if (tables->table.size)
         text_append(&tables->source, "\n};\n");
     return tables->table.size ? tables->table : (Table){0};
 }
 
 void record_begin(Tables *tables) {
-    if (tables->image) {
+    if (tables->pointer_bytes) {
         align(tables, 8);
         return;
     }
@@ -84,7 +95,7 @@ void record_begin(Tables *tables) {
 }
 
 void record_end(Tables *tables) {
-    if (tables->image) {
+    if (tables->pointer_bytes) {
         align(tables, 8);
         return;
     }
@@ -96,12 +107,12 @@ void record_end(Tables *tables) {
 /* Both the builder and the targets are little-endian. */
 static void write_bytes(Tables *tables, const void *bytes, size_t size) {
     align(tables, size);
-    text_write(data_of(tables), bytes, size);
+    text_write(&tables->data, bytes, size);
 }
 
 void field_array(Tables *tables, const uint64_t *items, size_t count, size_t item_bytes) {
     for (size_t i = 0; i < count; i++) {
-        if (tables->image)
+        if (tables->pointer_bytes)
             write_bytes(tables, &items[i], item_bytes);
         else
             text_print(next_item(tables, false), "%s0x%" PRIx64 "u%s", i ? "" : "{", items[i],
@@ -110,7 +121,7 @@ void field_array(Tables *tables, const uint64_t *items, size_t count, size_t ite
 }
 
 static void field_integer(Tables *tables, int64_t number, size_t bytes) {
-    if (tables->image)
+    if (tables->pointer_bytes)
         write_bytes(tables, &number, bytes);
     else if (number == INT64_MIN)
         text_append(next_item(tables, false), "INT64_MIN");
@@ -128,24 +139,23 @@ void field_int64(Tables *tables, int64_t number) {
 
 void field_double(Tables *tables, double number) {
     number = number < 1e300 ? number : 1e300;
-    if (tables->image)
+    if (tables->pointer_bytes)
         write_bytes(tables, &number, sizeof number);
     else
         text_print(next_item(tables, false), "%.8g", number);
 }
 
 static void field_null(Tables *tables) {
-    if (tables->image)
-        field_int64(tables, 0);
+    if (tables->pointer_bytes)
+        field_integer(tables, 0, (size_t)tables->pointer_bytes);
     else
         text_append(next_item(tables, false), "NULL");
 }
 
 static void write_address(Tables *tables, size_t symbol, size_t offset) {
     field_null(tables);
-    LIST_PUSH(
-        tables->arena, &tables->image->relocations,
-        (ImageRelocation){IMAGE_DATA, data_of(tables)->size - 8, tables->pointer_relocation, symbol, (int64_t)offset});
+    LIST_PUSH(tables->arena, &tables->image.pointers,
+              (ImagePointer){tables->data.size - (size_t)tables->pointer_bytes, symbol, (uint32_t)offset});
 }
 
 static size_t string_offset(Tables *tables, const char *string) {
@@ -161,7 +171,7 @@ static size_t string_offset(Tables *tables, const char *string) {
 void field_string(Tables *tables, const char *string) {
     if (!string)
         field_null(tables);
-    else if (tables->image)
+    else if (tables->pointer_bytes)
         write_address(tables, STRINGS_SYMBOL, string_offset(tables, string));
     else
         text_append(next_item(tables, false), c_string(tables->arena, string));
@@ -170,7 +180,7 @@ void field_string(Tables *tables, const char *string) {
 void field_table(Tables *tables, Table table) {
     if (!table.name)
         field_null(tables);
-    else if (tables->image)
+    else if (tables->pointer_bytes)
         write_address(tables, DATA_SYMBOL, table.offset);
     else
         text_append(next_item(tables, false), table.name);
@@ -179,8 +189,15 @@ void field_table(Tables *tables, Table table) {
 void field_symbol(Tables *tables, const char *prefix, const char *symbol) {
     if (!symbol)
         field_null(tables);
-    else if (tables->image)
-        write_address(tables, tables_symbol(tables, symbol), 0);
+    else if (tables->pointer_bytes)
+        write_address(tables, symbol_number(tables, symbol, SYMBOL_OTHER_DATA), 0);
     else
         text_print(next_item(tables, false), "%s%s", prefix, symbol);
+}
+
+void field_kernel(Tables *tables, const char *symbol) {
+    if (tables->pointer_bytes)
+        write_address(tables, symbol_number(tables, symbol, SYMBOL_OTHER_KERNEL), 0);
+    else
+        text_append(next_item(tables, false), symbol);
 }

@@ -1,4 +1,4 @@
-/* Writes arrays of C structs in either of two ways: as their bytes for a 64-bit machine, or as C source. */
+/* Writes arrays of C structs in either of two ways: as their bytes, or as C source. */
 #ifndef TENON_TARGETS_LIBRARY_TABLES_H
 #define TENON_TARGETS_LIBRARY_TABLES_H
 
@@ -12,23 +12,24 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
-    Image *image; /* NULL to write source. */
+    int pointer_bytes; /* 0 to write source. */
     Text source;
 
     /* Private. */
-    uint32_t pointer_relocation;
     Table table;
     const char *type;
     size_t table_count, line_start;
     int depth;
     bool needs_comma;
-    Text strings;
+    Text data, strings;
+    Image image; /* Until the end, its first two symbols stand for the data and the strings, and none is defined. */
     Map string_offsets, symbols;
 } Tables;
 
-/* The image's first symbol is then the start of its data, and it is complete after `tables_finish`. */
-Tables tables_start(Arena *arena, Image *image, uint32_t pointer_relocation);
-void tables_finish(Tables *tables);
+Tables tables_start(Arena *arena, int pointer_bytes);
+
+/* Ends tables that are written as bytes, and gives names to some places in them. */
+Image tables_image(Tables *tables, const ImageSymbol *defined, size_t count);
 
 /* The items of an array stand between these. In source it is static, and its name is made from `role`. */
 void table_begin(Tables *tables, const char *type, const char *role);
@@ -47,9 +48,7 @@ void field_table(Tables *tables, Table table);
 
 /* The address of a symbol, or NULL. In source, `prefix` stands before its name. */
 void field_symbol(Tables *tables, const char *prefix, const char *symbol);
-
-/* The number of an undefined symbol of the image. */
-size_t tables_symbol(Tables *tables, const char *name);
+void field_kernel(Tables *tables, const char *symbol);
 
 /* manifest.c: writes all of it, with `runtime` as the TenonRuntime. Gives the TenonLibrary and the TenonExports. */
 typedef struct {

@@ -6,7 +6,7 @@
 function(tenon_try_llvm program)
     execute_process(COMMAND "${program}" --version OUTPUT_VARIABLE version OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
     execute_process(COMMAND "${program}" --includedir OUTPUT_VARIABLE includes OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-    execute_process(COMMAND "${program}" --link-static --libfiles x86 aarch64 nvptx passes bitreader irreader linker
+    execute_process(COMMAND "${program}" --link-static --libfiles x86 aarch64 webassembly nvptx passes bitreader irreader linker
         OUTPUT_VARIABLE libraries RESULT_VARIABLE lacks_libraries ERROR_QUIET)
     separate_arguments(libraries UNIX_COMMAND "${libraries}")
     set(missing "")
@@ -22,7 +22,7 @@ function(tenon_try_llvm program)
     elseif(version VERSION_LESS 19)
         set(fault "${program} is version ${version}")
     elseif(lacks_libraries OR missing OR NOT libraries)
-        set(fault "${program} has no static libraries for x86, AArch64 and NVPTX")
+        set(fault "${program} has no static libraries for x86, AArch64, WebAssembly and NVPTX")
     elseif(NOT EXISTS "${includes}/llvm-c/Core.h")
         set(fault "${program} has no headers")
     endif()

@@ -3,13 +3,21 @@
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 
+#include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
 enum { CACHE_LINE = 64, STACK_ALIGNMENT = 16 };
 
+/* A handle takes 64 bits in memory, even where a pointer has fewer. */
+static bool is_widened_handle(const Emitter *emitter, DataType dtype) {
+    return dtype.code == TYPE_HANDLE && LLVMPointerSize(LLVMGetModuleDataLayout(emitter->module)) * 8 < dtype.bits;
+}
+
 /* A bool is a byte in memory. */
 static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
+    if (is_widened_handle(emitter, dtype))
+        dtype = dtype_with_lanes(DTYPE_INDEX, dtype.lanes);
     return emit_type(emitter, dtype.code == TYPE_BOOL ? dtype_with_lanes(DTYPE_UINT(8), dtype.lanes) : dtype);
 }
 
@@ -79,6 +87,8 @@ LLVMValueRef emit_load(Emitter *emitter, const Node *load) {
     } else {
         value = access_lanes(emitter, load, NULL);
     }
+    if (is_widened_handle(emitter, load->dtype))
+        return LLVMBuildIntToPtr(emitter->builder, value, emit_type(emitter, load->dtype), "");
     return load->dtype.code == TYPE_BOOL ? LLVMBuildICmp(emitter->builder, LLVMIntNE, value, LLVMConstNull(type), "")
                                          : value;
 }
@@ -88,6 +98,8 @@ void emit_store(Emitter *emitter, const Node *store) {
     LLVMValueRef value = emit_value(emitter, store->operands[STORE_VALUE]);
     if (dtype.code == TYPE_BOOL)
         value = LLVMBuildZExt(emitter->builder, value, stored_type(emitter, dtype), "");
+    if (is_widened_handle(emitter, dtype))
+        value = LLVMBuildPtrToInt(emitter->builder, value, stored_type(emitter, dtype), "");
     if (is_plain(store))
         LLVMSetAlignment(LLVMBuildStore(emitter->builder, value, access_pointer(emitter, store)),
                          store->operands[STORE_BUFFER]->dtype.bits / 8);

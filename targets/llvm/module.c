@@ -28,7 +28,9 @@ LlvmUnit llvm_create(Context *context, const char *triple, const char *cpu, cons
         diagnostics_fail(context->diagnostics, NO_LOCATION, "LLVM cannot compile for '%s': %s", triple,
                          take_message(context, message));
     LlvmUnit *unit = ARENA_NEW(context->arena, LlvmUnit, 1);
-    unit->machine = LLVMCreateTargetMachine(backend, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelDefault);
+    /* In WebAssembly, position-independent code is only for a loader that few engines have. */
+    LLVMRelocMode mode = text_starts_with(triple, "wasm") ? LLVMRelocStatic : LLVMRelocPIC;
+    unit->machine = LLVMCreateTargetMachine(backend, triple, cpu, features, level, mode, LLVMCodeModelDefault);
     unit->module = LLVMModuleCreateWithNameInContext("unit", LLVMContextCreate());
     arena_defer(context->arena, dispose_unit, unit, 0);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);

@@ -2,8 +2,8 @@
 #include "targets/llvm/native.h"
 
 #include "core/host/program.h"
-#include "targets/llvm/emit.h"
 
+#include <llvm-c/Comdat.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <string.h>
@@ -48,9 +48,26 @@ static void initialize_aarch64(void) {
     LLVMInitializeAArch64AsmPrinter();
 }
 
+static void initialize_wasm(void) {
+    LLVMInitializeWebAssemblyTargetInfo();
+    LLVMInitializeWebAssemblyTarget();
+    LLVMInitializeWebAssemblyTargetMC();
+    LLVMInitializeWebAssemblyAsmPrinter();
+}
+
 void native_initialize(Architecture architecture) {
-    static once_flag once[] = {[ARCHITECTURE_X86_64] = ONCE_FLAG_INIT, [ARCHITECTURE_AARCH64] = ONCE_FLAG_INIT};
-    call_once(&once[architecture], architecture == ARCHITECTURE_X86_64 ? initialize_x86 : initialize_aarch64);
+    static struct {
+        once_flag once;
+        void (*initialize)(void);
+    } backends[] = {[ARCHITECTURE_X86_64] = {ONCE_FLAG_INIT, initialize_x86},
+                    [ARCHITECTURE_AARCH64] = {ONCE_FLAG_INIT, initialize_aarch64},
+                    [ARCHITECTURE_WASM32] = {ONCE_FLAG_INIT, initialize_wasm}};
+    call_once(&backends[architecture].once, backends[architecture].initialize);
+}
+
+LlvmUnit native_create(Context *context, const Target *target, LLVMCodeGenOptLevel level) {
+    native_initialize(target->platform.architecture);
+    return llvm_create(context, target->triple, target->baseline, target->features, level);
 }
 
 static void set_flag(LLVMModuleRef module, const char *key) {
@@ -60,7 +77,7 @@ static void set_flag(LLVMModuleRef module, const char *key) {
 
 /* A program keeps its protection against stray branches only if each of its objects has the note that these give. */
 static void add_landing_pads(const Target *target, LLVMModuleRef module) {
-    if (target->architecture == ARCHITECTURE_X86_64) {
+    if (target->platform.architecture == ARCHITECTURE_X86_64) {
         set_flag(module, "cf-protection-branch");
         set_flag(module, "cf-protection-return");
         return;
@@ -71,34 +88,52 @@ static void add_landing_pads(const Target *target, LLVMModuleRef module) {
             llvm_set_option(function, "branch-target-enforcement", "");
 }
 
-static void set_options(const Target *target, LLVMValueRef function) {
+void native_finish(Context *context, const Target *target, LlvmUnit code) {
+    if (platform_has_landing_pads(target->platform))
+        add_landing_pads(target, code.module);
+    llvm_verify(context, code);
+}
+
+void native_describe_unwinding(LLVMValueRef function) {
     enum { ASYNCHRONOUS_UNWINDING = 2 };
-    /* Two libraries in one program may hold the same unit. */
-    if (LLVMGetLinkage(function) != LLVMInternalLinkage) {
-        LLVMSetLinkage(function, LLVMWeakAnyLinkage);
-        LLVMSetVisibility(function, LLVMHiddenVisibility);
-    }
+    llvm_mark(function, "uwtable", ASYNCHRONOUS_UNWINDING);
+}
+
+/* Two libraries in one program may hold the same unit. COFF has no weak definitions, but groups of which one is kept.
+ */
+static void let_repeat(LLVMValueRef function, ObjectFormat format) {
+    LLVMSetLinkage(function, LLVMWeakAnyLinkage);
+    LLVMSetVisibility(function, LLVMHiddenVisibility);
+    if (format == FORMAT_COFF)
+        LLVMSetComdat(function,
+                      LLVMGetOrInsertComdat(LLVMGetGlobalParent(function), LLVMGetValueName2(function, &(size_t){0})));
+}
+
+static void set_options(const Target *target, LLVMValueRef function) {
+    ObjectFormat format = target->platform.system->format;
+    if (LLVMGetLinkage(function) != LLVMInternalLinkage)
+        let_repeat(function, format);
     llvm_set_option(function, "tune-cpu", target->cpu);
     if (target->machine.vector_bytes == AVX512_BYTES)
         llvm_set_option(function, "prefer-vector-width", "512");
-    if (target->debug)
-        llvm_mark(function, "uwtable", ASYNCHRONOUS_UNWINDING);
+    /* Windows asks for this of all code, and Apple for a chain of frames on AArch64. */
+    if (target->debug || format == FORMAT_COFF)
+        native_describe_unwinding(function);
+    if (format == FORMAT_MACH_O && target->platform.architecture == ARCHITECTURE_AARCH64)
+        llvm_set_option(function, "frame-pointer", "non-leaf");
 }
 
 Bytes native_generate(Context *context, const Target *target, const Unit *unit, Node *functions, OutputKind output) {
     const Node *attributes = unit->function->operands[FUNCTION_ATTRIBUTES];
     bool runs_once = node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
     bool is_scheduled = node_lookup(attributes, ATTRIBUTE_SCHEDULED);
-    native_initialize(target->architecture);
-    LlvmUnit code = llvm_create(context, target->triple, target->baseline, target->features,
-                                runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+    LlvmUnit code = native_create(context, target, runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
     Backend backend = {.external_prefix = "",
                        .has_vnni = strstr(target->features, "+avx512vnni"),
                        .debug = target->debug ? unit : NULL};
     NODE_FOR_EACH (function, functions)
         set_options(target, llvm_emit(context, code.module, *function, &backend));
-    add_landing_pads(target, code.module);
-    llvm_verify(context, code);
+    native_finish(context, target, code);
     if (!runs_once)
         llvm_optimize(context, code, is_scheduled ? SCHEDULED_PASSES : OTHER_PASSES);
     return llvm_write(context, code, output);

@@ -17,9 +17,9 @@ Lowering lowering_for(const Target *target, const Node *function) {
     bool is_c = target->kind == TARGET_C;
     return (Lowering){
         .converts_float16 = target->machine.widens_float16,
-        .orders_floats = !is_c && target->architecture == ARCHITECTURE_AARCH64,
+        .orders_floats = !is_c && target->platform.architecture == ARCHITECTURE_AARCH64,
         .scales_floats = target->machine.vector_bytes == AVX512_BYTES,
-        .dot_lanes = target->architecture == ARCHITECTURE_X86_64 ? target->machine.vector_bytes / 4 : 0,
+        .dot_lanes = target->platform.architecture == ARCHITECTURE_X86_64 ? target->machine.vector_bytes / 4 : 0,
         .has_vectors = !is_c,
         .checked = target->checked && !is_generated,
         .largest_stack_buffer = is_c && !is_generated ? LEAST_C_WORKSPACE - 1 : INT64_MAX,

@@ -1,13 +1,9 @@
 /* Freed blocks are kept for the next call, which so takes no page faults. Sizes are rounded up to classes, four for
  * each power of two, and a block serves any size down to half of its own. Large blocks are mapped and unmapped here:
  * `malloc` would keep what is freed in holes of its heap, out of this count. */
-#include "targets/runtime/runtime.h"
+#include "targets/runtime/system.h"
 
 #if TENON_HOSTED
-
-#include <pthread.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 
 enum { TENON_CLASSES_PER_DOUBLING = 4, TENON_CLASSES = TENON_CLASSES_PER_DOUBLING * 64, TENON_LOCK_TRIES = 64 };
 
@@ -16,7 +12,7 @@ enum { TENON_CLASSES_PER_DOUBLING = 4, TENON_CLASSES = TENON_CLASSES_PER_DOUBLIN
 #define TENON_FULL_CACHE ((size_t)256 << 20)
 #define TENON_STALE_CACHE ((size_t)32 << 20)
 
-static pthread_mutex_t tenon_cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static TenonLock tenon_cache_lock = TENON_NEW_LOCK;
 static TenonBlock *tenon_cached[TENON_CLASSES];
 static size_t tenon_cached_bytes;
 
@@ -32,40 +28,30 @@ static int32_t tenon_class_of(size_t bytes) {
 /* Doing without the cache is always right, so nobody waits for it: `fork` may have left it locked. */
 static bool tenon_enter_cache(void) {
     for (int tries = 0; tries < TENON_LOCK_TRIES; tries++) {
-        if (!pthread_mutex_trylock(&tenon_cache_lock))
+        if (tenon_try_acquire(&tenon_cache_lock))
             return true;
         tenon_pause();
     }
     return false;
 }
 
-/* It starts at a huge page, so more is mapped and both ends are cut off. A class's size is a whole number of pages. */
-static void *tenon_map_block(size_t bytes) {
-    char *room = mmap(NULL, bytes + TENON_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
-        return NULL;
-    size_t before = -(uintptr_t)room % TENON_HUGE_PAGE;
-    if (before)
-        munmap(room, before);
-    munmap(room + before + bytes, TENON_HUGE_PAGE - before);
-    tenon_prefer_huge_pages(room + before, bytes);
-    return room + before;
-}
-
+/* A large class's size is a whole number of pages. */
 static TenonBlock *tenon_new_block(int32_t size_class) {
     size_t bytes = tenon_class_bytes(size_class);
-    TenonBlock *block = bytes < TENON_HUGE_PAGE ? malloc(bytes) : tenon_map_block(bytes);
-    if (block)
-        block->size_class = size_class;
+    TenonBlock *block = bytes < TENON_HUGE_PAGE ? __builtin_malloc(bytes) : tenon_map_pages(bytes);
+    if (!block)
+        return NULL;
+    tenon_prefer_huge_pages(block, bytes);
+    block->size_class = size_class;
     return block;
 }
 
 static void tenon_delete_block(TenonBlock *block) {
     size_t bytes = tenon_class_bytes(block->size_class);
     if (bytes < TENON_HUGE_PAGE)
-        free(block);
+        __builtin_free(block);
     else
-        munmap(block, bytes);
+        tenon_unmap_pages(block, bytes);
 }
 
 /* The cache must be locked for this and for the next two. NULL if the class has no block. */
@@ -101,7 +87,7 @@ TENON_INTERNAL TenonBlock *tenon_cache_take(size_t bytes) {
     TenonBlock *block = NULL;
     if (tenon_enter_cache()) {
         block = tenon_find_cached(size_class);
-        pthread_mutex_unlock(&tenon_cache_lock);
+        tenon_let_go(&tenon_cache_lock);
     }
     return block ? block : tenon_new_block(size_class);
 }
@@ -114,7 +100,7 @@ TENON_INTERNAL void tenon_cache_give(TenonBlock *block) {
             tenon_cached[block->size_class] = block;
             block = NULL;
         }
-        pthread_mutex_unlock(&tenon_cache_lock);
+        tenon_let_go(&tenon_cache_lock);
     }
     if (block)
         tenon_delete_block(block);
@@ -124,7 +110,7 @@ TENON_INTERNAL void tenon_cache_clear(void) {
     if (!tenon_enter_cache())
         return;
     tenon_drop_classes_below(TENON_CLASSES);
-    pthread_mutex_unlock(&tenon_cache_lock);
+    tenon_let_go(&tenon_cache_lock);
 }
 
 #endif

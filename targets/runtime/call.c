@@ -128,20 +128,21 @@ TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function,
     return tenon_make_call(library, function, values, context, timings, !context || !context->stream);
 }
 
-#if TENON_HOSTED
+#if TENON_FFI
 TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
                                      TenonContext *context) {
     return tenon_make_call(library, function, values, context, NULL, false);
 }
 #endif
 
-TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord *arguments) {
+TENON_INTERNAL int64_t tenon_enter(const TenonExport *exports, int32_t index, const TenonWord *arguments) {
+    const TenonExport *exported = &exports[index];
     const TenonFunction *function = &exported->library->variants[0].functions[exported->function];
     switch (exported->kind) {
     case TENON_EXPORT_CALL:
         return tenon_call(exported->library, exported->function, arguments,
                           arguments[tenon_passed_count(function)].pointer, NULL);
-#if TENON_HOSTED
+#if TENON_FFI
     case TENON_EXPORT_FFI_SEED: return tenon_seed_from_ffi(exported, arguments);
     case TENON_EXPORT_FFI: return tenon_call_from_ffi(exported, arguments);
 #endif
@@ -150,7 +151,7 @@ TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord
     case TENON_EXPORT_RELEASE: tenon_release_result(arguments[0].pointer); return 0;
     case TENON_EXPORT_DESTROY: tenon_destroy_context(arguments[0].pointer); return 0;
     case TENON_EXPORT_SEED: tenon_set_seed(exported->library->state, (uint64_t)arguments[0].integer); return 0;
-    case TENON_EXPORT_ERROR: return (intptr_t)tenon_last_error();
+    case TENON_EXPORT_ERROR: return tenon_word(tenon_last_error()).integer;
     default: return -1;
     }
 }

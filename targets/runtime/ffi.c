@@ -2,7 +2,7 @@
  * used, in a program that has no TVM. */
 #include "targets/runtime/runtime.h"
 
-#if TENON_HOSTED
+#if TENON_FFI
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Kernels are compiled for the default floating-point mode: rounding to nearest, with subnormals kept and no traps. A
  * caller may have chosen another, as audio code and programs linked with -ffast-math do, so each thread that enters the
- * library sets the default and gives the old mode back. The library's own threads start inside a call, and inherit it.
- * Writing the register is slow, so a caller in the default mode pays only for reading it. */
+ * library sets the default and gives the old mode back. The library's own threads start inside a call, so they have the
+ * default too. Writing the register is slow, so a caller in the default mode pays only for reading it. */
 #include "targets/runtime/runtime.h"
 
 #if defined(__SSE__)
@@ -35,7 +35,7 @@ static void tenon_write_mode(TenonFloatMode mode) {
 
 #else
 
-/* Emitted C on any other machine runs in its caller's mode. */
+/* WebAssembly has only the default mode. Emitted C on any other machine runs in its caller's mode. */
 enum { TENON_DEFAULT_MODE = 0, TENON_MODE_FLAGS = 0 };
 
 static TenonFloatMode tenon_read_mode(void) {

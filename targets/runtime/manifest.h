@@ -1,5 +1,6 @@
 /* A library's manifest: the data that each link writes, and that the runtime and `tenon run` read. The fields mean
- * what those of the same name in core/host/program.h do. */
+ * what those of the same name in core/host/program.h do. Every struct is aligned to 8 bytes, even where pointers are
+ * smaller, as targets/library/tables.h writes them. */
 #ifndef TENON_TARGETS_RUNTIME_MANIFEST_H
 #define TENON_TARGETS_RUNTIME_MANIFEST_H
 
@@ -8,12 +9,12 @@
 #include "targets/runtime/types.h"
 
 typedef struct {
-    const char *file; /* A base name. */
+    _Alignas(8) const char *file; /* A base name. */
     int32_t site, line;
 } TenonSite;
 
 typedef struct {
-    TenonKernel *code;
+    _Alignas(8) TenonKernel *code;
     const char *name, *symbol;
     const int32_t *slots;
     const TenonSite *sites;
@@ -37,7 +38,7 @@ typedef struct {
 } TenonStepNote;
 
 typedef struct {
-    const char *name;
+    _Alignas(8) const char *name;
     const int64_t *sizes; /* TENON_ANY where they are not constant. */
     const int32_t *size_words;
     int32_t kind;  /* TenonKind */
@@ -63,7 +64,7 @@ enum { TENON_NEEDS = 5 /* The fields of a CpuNeeds (targets/target.h). */ };
 
 /* The program for one CPU. All variants have the same public functions, first and in the same order. */
 typedef struct {
-    const char *cpu;
+    _Alignas(8) const char *cpu;
     const TenonKernelEntry *kernels;
     const TenonFunction *functions;
     int32_t function_count;
@@ -80,6 +81,7 @@ typedef struct {
 } TenonTiming;
 
 typedef struct TenonLibrary TenonLibrary;
+typedef struct TenonExport TenonExport;
 
 /* The runtime, for callers that know a library only by its manifest. */
 typedef struct {
@@ -90,6 +92,9 @@ typedef struct {
                     TenonTiming *timings);
     void (*release)(TenonTensor *result);
     const char *(*error)(void);
+
+    /* Gives what an exported function returns. Only that library's own entry points may use it. */
+    int64_t (*enter)(const TenonExport *exports, int32_t index, const TenonWord *arguments);
 } TenonRuntime;
 
 /* All that changes in a library. It starts as zeros. */
@@ -138,10 +143,12 @@ typedef enum {
     TENON_EXPORT_FFI_SEED
 } TenonExportKind;
 
-typedef struct {
-    const TenonLibrary *library;
-    const char *signature; /* A letter for each argument: `p`ointer, `i`nteger, `n` for a size, `b`ool or `f`loat. */
+struct TenonExport {
+    _Alignas(8) const TenonLibrary *library;
+
+    /* A letter for each argument: `p`ointer, `i`nteger, `n` for a size, `c` for a C int, `b`ool or `f`loat. */
+    const char *signature;
     int32_t kind, function, result;
-} TenonExport;
+};
 
 #endif

@@ -2,17 +2,11 @@
  * first. A share's whole state is one word in a cache line of its own, which its worker watches. A thread takes
  * pieces from the front of its own share and then from the backs of the others, so a loop ends even if no worker ever
  * turns up: one that sleeps, that has no processor, or that `fork` has left behind. */
-#include "targets/runtime/runtime.h"
+#include "targets/runtime/system.h"
 
 #if TENON_HOSTED
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-enum { TENON_MOST_THREADS = 256, TENON_THREAD_STACK = 8 << 20 };
+enum { TENON_MOST_THREADS = 256 };
 
 /* A share is cut into at most so many units, and a piece is half of the units that are left. */
 enum { TENON_UNITS = 16 };
@@ -36,16 +30,17 @@ typedef struct {
     const TenonWord *closure;
     int64_t begin, end, unit;
     TenonPool *pool;
-    pthread_t thread;
+    TenonWorker worker;
 } TenonShare;
 
 struct TenonPool {
     void *memory;
-    pid_t process;
+    long process;
     int wanted, threads; /* How many were asked for, and how many there are. */
     atomic_bool is_stopping, has_sleepers;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    bool is_permanent; /* Its workers are never stopped, since the library stays loaded. */
+    TenonLock mutex;
+    TenonCondition wake;
 
     _Alignas(128) atomic_bool is_busy;
     unsigned lonely_loops;
@@ -55,8 +50,13 @@ struct TenonPool {
 static _Atomic(TenonPool *) tenon_shared_pool;
 
 /* In a program under ThreadSanitizer, a library that is not must say itself how its threads hand work over. */
+#ifdef __ELF__
 extern void __tsan_acquire(void *address) __attribute__((weak));
 extern void __tsan_release(void *address) __attribute__((weak));
+#else
+#define __tsan_acquire NULL
+#define __tsan_release NULL
+#endif
 
 static void tenon_tell_sanitizer(void (*annotation)(void *address), void *address) {
     if (annotation)
@@ -119,32 +119,32 @@ static bool tenon_spin(TenonWait *wait, double yield_after) {
     double now = tenon_seconds();
     wait->since = wait->spins == TENON_SPINS_PER_LOOK ? now : wait->since;
     if (now - wait->since > yield_after)
-        sched_yield();
+        tenon_yield();
     return now - wait->since < TENON_SLEEP_SECONDS;
 }
 
 static void tenon_sleep(TenonPool *pool, const TenonShare *share) {
-    pthread_mutex_lock(&pool->mutex);
+    tenon_acquire(&pool->mutex);
     atomic_store(&pool->has_sleepers, true);
     if (!atomic_load(&pool->is_stopping) && !tenon_units_left(atomic_load(&share->state)))
-        pthread_cond_wait(&pool->wake, &pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
+        tenon_wait_for(&pool->wake, &pool->mutex);
+    tenon_let_go(&pool->mutex);
 }
 
 static void tenon_wake(TenonPool *pool) {
-    pthread_mutex_lock(&pool->mutex);
+    tenon_acquire(&pool->mutex);
     atomic_store(&pool->has_sleepers, false);
-    pthread_mutex_unlock(&pool->mutex);
-    pthread_cond_broadcast(&pool->wake);
+    tenon_let_go(&pool->mutex);
+    tenon_notify_all(&pool->wake);
 }
 
-static void *tenon_work(void *argument) {
+static void tenon_work(void *argument) {
     TenonShare *share = argument;
     TenonPool *pool = share->pool;
     _Alignas(TENON_ALIGNMENT) char scratch[TENON_SCRATCH_BYTES];
-    pthread_mutex_lock(&pool->mutex);
+    tenon_acquire(&pool->mutex);
     int threads = pool->threads;
-    pthread_mutex_unlock(&pool->mutex);
+    tenon_let_go(&pool->mutex);
     for (TenonWait wait = {0, 0}; !atomic_load_explicit(&pool->is_stopping, memory_order_relaxed);) {
         if (tenon_units_left(atomic_load_explicit(&share->state, memory_order_relaxed)))
             tenon_help(pool, (int)(share - pool->shares), scratch, threads);
@@ -154,37 +154,27 @@ static void *tenon_work(void *argument) {
             tenon_sleep(pool, share);
         wait.spins = 0;
     }
-    return NULL;
 }
 
-/* Makes do with the threads that can be had. They block all signals, which are the program's business. */
+/* Makes do with the threads that can be had. */
 static void tenon_start_workers(TenonPool *pool, int threads) {
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    if (pthread_attr_init(&attributes))
-        return;
-    pthread_attr_setstacksize(&attributes, TENON_THREAD_STACK);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_mutex_lock(&pool->mutex);
-    while (pool->threads < threads &&
-           !pthread_create(&pool->shares[pool->threads].thread, &attributes, tenon_work, &pool->shares[pool->threads]))
+    tenon_acquire(&pool->mutex);
+    while (pool->threads < threads && tenon_start_worker(&pool->shares[pool->threads].worker))
         pool->threads++;
-    pthread_mutex_unlock(&pool->mutex);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
+    tenon_let_go(&pool->mutex);
 }
 
 /* Also starts it afresh in a child process, whatever state it was copied in. */
 static void tenon_start_pool(TenonPool *pool, int threads) {
-    pool->process = getpid();
+    pool->process = tenon_process_id();
     pool->threads = 1;
-    pool->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool->mutex = (TenonLock)TENON_NEW_LOCK;
+    pool->wake = (TenonCondition)TENON_NEW_CONDITION;
     atomic_store(&pool->has_sleepers, false);
     for (int i = 0; i < threads; i++) {
         atomic_store(&pool->shares[i].state, 0);
         pool->shares[i].pool = pool;
+        pool->shares[i].worker = (TenonWorker){.run = tenon_work, .argument = &pool->shares[i]};
     }
     tenon_start_workers(pool, threads);
 }
@@ -192,7 +182,7 @@ static void tenon_start_pool(TenonPool *pool, int threads) {
 static TenonPool *tenon_create_pool(int wanted) {
     int threads = wanted < TENON_MOST_THREADS ? wanted : TENON_MOST_THREADS;
     size_t alignment = _Alignof(TenonPool);
-    char *memory = calloc(1, sizeof(TenonPool) + (size_t)threads * sizeof(TenonShare) + alignment);
+    char *memory = __builtin_calloc(1, sizeof(TenonPool) + (size_t)threads * sizeof(TenonShare) + alignment);
     if (!memory)
         return NULL;
     TenonPool *pool = (TenonPool *)(void *)(memory + alignment - (uintptr_t)memory % alignment);
@@ -205,19 +195,20 @@ static TenonPool *tenon_create_pool(int wanted) {
 static void tenon_destroy_pool(TenonPool *pool) {
     if (!pool)
         return;
-    if (pool->process == getpid()) {
+    if (pool->process == tenon_process_id()) {
         atomic_store(&pool->is_stopping, true);
         tenon_wake(pool);
         for (int i = 1; i < pool->threads; i++)
-            pthread_join(pool->shares[i].thread, NULL);
-        pthread_cond_destroy(&pool->wake);
-        pthread_mutex_destroy(&pool->mutex);
+            tenon_join_worker(&pool->shares[i].worker);
+        tenon_retire(&pool->wake, &pool->mutex);
     }
-    free(pool->memory);
+    __builtin_free(pool->memory);
 }
 
 TENON_INTERNAL void tenon_destroy_shared_pool(void) {
-    tenon_destroy_pool(atomic_exchange(&tenon_shared_pool, NULL));
+    const TenonPool *pool = atomic_load(&tenon_shared_pool);
+    if (pool && !pool->is_permanent)
+        tenon_destroy_pool(atomic_exchange(&tenon_shared_pool, NULL));
 }
 
 TENON_INTERNAL void tenon_destroy_context(TenonContext *context) {
@@ -239,9 +230,18 @@ static TenonPool *tenon_context_pool(TenonContext *context) {
     return context->state;
 }
 
+static int tenon_default_threads(void) {
+    const char *setting = tenon_setting("TENON_NUM_THREADS");
+    uint64_t wanted = setting ? tenon_scan_number(&setting, 10) : 0;
+    long usable = wanted ? 0 : tenon_usable_processors();
+    uint64_t count = wanted ? wanted : usable > 0 ? (uint64_t)usable : 1;
+    return count < TENON_MOST_THREADS ? (int)count : TENON_MOST_THREADS;
+}
+
 static TenonPool *tenon_library_pool(void) {
     TenonPool *pool = atomic_load_explicit(&tenon_shared_pool, memory_order_acquire), *other = NULL;
     if (!pool && (pool = tenon_create_pool(tenon_default_threads()))) {
+        pool->is_permanent = pool->threads > 1 && tenon_stay_loaded();
         tenon_tell_sanitizer(__tsan_release, &tenon_shared_pool);
         if (!atomic_compare_exchange_strong(&tenon_shared_pool, &other, pool)) {
             tenon_destroy_pool(pool);
@@ -285,7 +285,7 @@ static void tenon_run_loop(TenonPool *pool, TenonFrame *frame, TenonTask *task, 
                            int64_t count) {
     bool must_wake = atomic_load_explicit(&pool->has_sleepers, memory_order_relaxed);
     bool is_lonely = pool->lonely_loops % TENON_LONELY_LOOPS == TENON_LONELY_LOOPS - 1;
-    if ((must_wake || is_lonely) && pool->process != getpid())
+    if ((must_wake || is_lonely) && pool->process != tenon_process_id())
         tenon_start_pool(pool, pool->threads);
     int threads = count < pool->threads ? (int)count : pool->threads;
     unsigned dealt = tenon_deal(pool, frame, task, closure, count, threads);

@@ -1,8 +1,8 @@
 /* The runtime: what is linked into every library. Its files are joined into one source (see build.cmake), where all
  * functions are static. That source is also the start of emitted C, so every name in it begins with `tenon`.
  *
- * It is compiled once, where Tenon is built, and then linked against any glibc from 2.17 on, or musl. So it may call
- * only functions that have the same name in all of those; tests/integration/test_portability.py lists them.
+ * For Linux it is compiled once, where Tenon is built, and then linked against any glibc from 2.17 on, or musl. So it
+ * may call only functions that have the same name in all of those; tests/integration/test_portability.py lists them.
  *
  * Compiled freestanding, or with TENON_FREESTANDING defined, it uses no heap, threads or files. */
 #ifndef TENON_TARGETS_RUNTIME_RUNTIME_H
@@ -21,6 +21,13 @@
 #define TENON_HOSTED 1
 #else
 #define TENON_HOSTED 0
+#endif
+
+/* Only ELF lets a library refer weakly to what the program may have. */
+#if TENON_HOSTED && defined(__ELF__)
+#define TENON_FFI 1
+#else
+#define TENON_FFI 0
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -123,11 +130,11 @@ typedef struct {
 } TenonText;
 
 static inline void *tenon_address(TenonWord word) {
-    return (void *)(intptr_t)word.integer;
+    return (void *)(uintptr_t)word.integer;
 }
 
 static inline TenonWord tenon_word(const void *address) {
-    return (TenonWord){.integer = (intptr_t)address};
+    return (TenonWord){.integer = (int64_t)(uintptr_t)address};
 }
 
 /* The parts of a packed dtype. */
@@ -173,7 +180,7 @@ static inline void tenon_pause(void) {
 #endif
 }
 
-/* system.c and cache.c, or bare.c */
+/* hosted.c, cache.c and the system's own file (system.h); or bare.c */
 
 /* At least `bytes`, of which the block's record is the start; NULL if there is no memory. */
 TENON_INTERNAL TenonBlock *tenon_cache_take(size_t bytes);
@@ -214,7 +221,7 @@ static inline uint64_t tenon_scan_number(const char **text, unsigned base) {
     }
 }
 
-/* pool.c and processors.c, or bare.c */
+/* pool.c, or bare.c */
 
 /* Runs the iterations on the context's threads, or on the library's. The tasks record their own failures. */
 TENON_INTERNAL void tenon_share(TenonContext *context, TenonFrame *frame, TenonTask *task, const TenonWord *closure,
@@ -222,10 +229,6 @@ TENON_INTERNAL void tenon_share(TenonContext *context, TenonFrame *frame, TenonT
 TENON_INTERNAL void tenon_destroy_context(TenonContext *context);
 #if TENON_HOSTED
 TENON_INTERNAL void tenon_destroy_shared_pool(void);
-TENON_INTERNAL int tenon_default_threads(void);
-
-/* The count, or as many processors as the process's control groups allow. /proc and /sys are looked for in `root`. */
-TENON_INTERNAL long tenon_limit_by_quota(long count, const char *root);
 #endif
 
 /* float_mode.c */
@@ -388,10 +391,10 @@ TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function,
                                   TenonContext *context, TenonTiming *timings);
 
 /* What an exported function returns. */
-TENON_INTERNAL int64_t tenon_export(const TenonExport *exported, const TenonWord *arguments);
+TENON_INTERNAL int64_t tenon_enter(const TenonExport *exports, int32_t index, const TenonWord *arguments);
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values);
 
-#if TENON_HOSTED
+#if TENON_FFI
 /* A call whose results are ready only once the context's stream, even if it is NULL, gets to them. */
 TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
                                      TenonContext *context);
@@ -401,6 +404,6 @@ TENON_INTERNAL int32_t tenon_seed_from_ffi(const TenonExport *exported, const Te
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments);
 #endif
 
-#define TENON_RUNTIME_FUNCTIONS {tenon_call, tenon_release_result, tenon_last_error}
+#define TENON_RUNTIME_FUNCTIONS {tenon_call, tenon_release_result, tenon_last_error, tenon_enter}
 
 #endif

@@ -13,7 +13,13 @@
 /* The margins are left for the last function of a chain. That of a segment also suits external functions, and kernels
  * with very wide vectors. */
 enum { TENON_STACK_MARGIN = 20 << 10, TENON_SEGMENT_MARGIN = 256 << 10 };
+
+/* A WebAssembly engine has a stack of its own beside this one, and traps when that is full. */
+#ifdef __wasm__
+enum { TENON_SEGMENT_BYTES = TENON_SEGMENT_MARGIN + (128 << 10), TENON_MOST_SEGMENTS = 1 };
+#else
 enum { TENON_SEGMENT_BYTES = 1 << 20, TENON_MOST_SEGMENTS = 16 };
+#endif
 
 static uintptr_t tenon_stack_pointer(void) {
     return (uintptr_t)__builtin_frame_address(0);
@@ -27,7 +33,41 @@ TENON_INTERNAL bool tenon_is_near_limit(const TenonThread *thread) {
     return tenon_stack_pointer() - (thread->stack_limit - TENON_STACK_MARGIN) < TENON_STACK_BYTES;
 }
 
-#if defined(__LP64__) && !defined(__CYGWIN__) && (defined(__x86_64__) || defined(__aarch64__))
+#if defined(_WIN64) && defined(__x86_64__)
+#define TENON_HAS_SEGMENTS
+
+/* Stack probes and exceptions go by the bounds in the thread's block, so those move too. The callee may use 32 bytes
+ * above its return address. */
+static int32_t tenon_run_on_stack(void *state, TenonWork *work, char *top) {
+    register char *stack __asm__("r8") = top;
+    register char *bottom __asm__("r9") = top - TENON_SEGMENT_BYTES;
+    register void *frame __asm__("r10") = __builtin_frame_address(0);
+    intptr_t status;
+    __asm__ volatile("mov %%rsp, %%rbx; mov %%gs:8, %%rsi; mov %%gs:16, %%rdi\n"
+                     "mov %%r8, %%gs:8; mov %%r9, %%gs:16; lea -32(%%r8), %%rsp; call *%%rdx\n"
+                     "mov %%rbx, %%rsp; mov %%rsi, %%gs:8; mov %%rdi, %%gs:16"
+                     : "=a"(status), "+c"(state), "+d"(work), "+r"(stack), "+r"(bottom), "+r"(frame)
+                     :
+                     : "rbx", "rsi", "rdi", "r11", "cc", "memory");
+    return (int32_t)status;
+}
+
+#elif defined(__wasm32__)
+#define TENON_HAS_SEGMENTS
+
+__asm__(".globaltype __stack_pointer, i32");
+
+static int32_t tenon_run_on_stack(void *state, TenonWork *work, char *top) {
+    char *old;
+    __asm__ volatile("global.get __stack_pointer\n local.set %0" : "=r"(old) : : "memory");
+    __asm__ volatile("local.get %0\n global.set __stack_pointer" : : "r"(top) : "memory");
+    int32_t status = work(state);
+    __asm__ volatile("local.get %0\n global.set __stack_pointer" : : "r"(old) : "memory");
+    return status;
+}
+
+#elif defined(__LP64__) && !defined(__CYGWIN__) && (defined(__x86_64__) || defined(__aarch64__))
+#define TENON_HAS_SEGMENTS
 
 /* Taking the frame's address gives the function a frame pointer, by which a debugger finds the old stack. */
 static int32_t tenon_run_on_stack(void *state, TenonWork *work, char *top) {
@@ -51,6 +91,10 @@ static int32_t tenon_run_on_stack(void *state, TenonWork *work, char *top) {
 #endif
     return (int32_t)status;
 }
+
+#endif
+
+#ifdef TENON_HAS_SEGMENTS
 
 static int32_t tenon_run_in_segment(TenonThread *thread, TenonWork *work, void *state) {
     /* Through this pointer the compiler cannot see the function, so it assumes that every other register is lost. */

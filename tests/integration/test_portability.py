@@ -125,7 +125,8 @@ def test_a_compiler_that_cannot_be_used_is_an_error(tenon):
     assert "No such file" in refusal(f"gcc --sysroot={tenon.folder}/empty")
     other = "aarch64" if MACHINE == "x86_64" else "x86_64"
     assert f"add --triple {other}-" in refusal(f"clang-19 --target={other}-linux-gnu")
-    assert "cannot build for" in refusal(f"clang-19 --target={MACHINE}-linux-android24")
+    assert f"add --triple {MACHINE}-" in refusal(f"clang-19 --target={MACHINE}-linux-android24")
+    assert "cannot build for" in refusal(f"clang-19 --target={MACHINE}-freebsd")
 
 
 # Systems and CPUs
@@ -152,14 +153,15 @@ def test_a_sysroot_makes_a_cross_build(tenon):
 @pytest.mark.parametrize(
     "triple",
     [
-        "aarch64-linux-android24",
-        "aarch64-unknown-linux-android",
+        "armv7a-linux-androideabi24",
+        "aarch64-pc-windows-msvc",
+        "wasm32-unknown-unknown",
         "aarch64-linux-ohos",
         "x86_64-buildroot-linux-uclibc",
         "x86_64-linux-gnux32",
         "x86_64-freebsd-elf",
         "x86_64-pc-windows-elf",
-        "aarch64-apple-darwin",
+        "arm64-apple-ios17",
         "x86_64-",
     ],
 )

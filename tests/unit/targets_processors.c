@@ -1,6 +1,6 @@
 /* The runtime's reading of CPU quotas, on files that stand in for /proc and /sys. */
 #include "core/support/file.h"
-#include "targets/runtime/processors.c" // NOLINT(bugprone-suspicious-include): the runtime is in no library
+#include "targets/runtime/systems/cgroups.c" // NOLINT(bugprone-suspicious-include): the runtime is in no library
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,14 +1,11 @@
-/* How many threads a library uses by default. */
-#include "targets/runtime/runtime.h"
+/* How many processors Linux's control groups leave to the process. */
+#include "targets/runtime/system.h"
 
-#if TENON_HOSTED
+#if TENON_HOSTED && defined(__linux__)
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { TENON_PATH_BYTES = 1024 /* Three such paths lie on the caller's stack. */ };
 
@@ -79,23 +76,6 @@ TENON_INTERNAL long tenon_limit_by_quota(long count, const char *root) {
         count = tenon_limit_by_group(count, root, line);
     fclose(groups);
     return count;
-}
-
-static long tenon_allowed_processors(void) {
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (!sched_getaffinity(0, sizeof allowed, &allowed))
-        return CPU_COUNT(&allowed);
-#endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
-}
-
-TENON_INTERNAL int tenon_default_threads(void) {
-    const char *setting = getenv("TENON_NUM_THREADS");
-    long count = setting ? tenon_scan_count(&setting) : 0;
-    if (count <= 0)
-        count = tenon_limit_by_quota(tenon_allowed_processors(), "");
-    return count < 1 ? 1 : count < INT32_MAX ? (int)count : INT32_MAX;
 }
 
 #endif
