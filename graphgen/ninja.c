@@ -2,13 +2,15 @@
  * shrink as the work left does, which keeps every core busy to the end. */
 #include "graphgen/ninja.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define TITLE "# Written by tenon: the units and weights that the store lacked.\n"
 
-static const double SHORTEST_BATCH = 0.02, LONGEST_BATCH = 2; /* In seconds. */
+/* In seconds. The processes of a batch take about 12 ms to start, so a batch is short only if all the work is. */
+static const double SHORTEST_BATCH = 0.02, SHORT_BATCH = 0.06, LONGEST_BATCH = 2;
 static const double BATCHES_PER_JOB = 1.5; /* How many of the next batch's size the work that is left would make. */
 
 static const char rules[] = "rule legalize\n"
@@ -42,9 +44,9 @@ static int slowest_first(const void *first, const void *second) {
 }
 
 /* Takes tasks from the front of `rest`, and their time from `left`. */
-static Tasks next_batch(Tasks *rest, double *left, int jobs) {
+static Tasks next_batch(Tasks *rest, double *left, int jobs, double shortest) {
     double share = *left / (BATCHES_PER_JOB * jobs), taken = 0;
-    share = share < SHORTEST_BATCH ? SHORTEST_BATCH : share > LONGEST_BATCH ? LONGEST_BATCH : share;
+    share = fmin(fmax(share, shortest), LONGEST_BATCH);
     Tasks batch = {.items = rest->items};
     do
         taken += batch.items[batch.count++]->estimate;
@@ -89,8 +91,9 @@ void ninja_write(Context *context, const char *folder, const char *program, Hash
     double left = 0;
     LIST_FOR_EACH (task, tasks)
         left += (*task)->estimate;
+    double shortest = fmin(fmax(left / (2 * jobs), SHORTEST_BATCH), SHORT_BATCH);
     for (Tasks rest = *tasks; rest.count;) {
-        Tasks batch = next_batch(&rest, &left, jobs);
+        Tasks batch = next_batch(&rest, &left, jobs, shortest);
         write_batch(context, &out, folder, &batch);
     }
     file_write(context->diagnostics, path, text_bytes(&out));

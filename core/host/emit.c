@@ -16,6 +16,8 @@ typedef struct {
     size_t run_start, next;
     size_t awaited;        /* Code that is added now needs the words that the steps before this one have filled. */
     Map words, guarded[2]; /* By expression; for one that may wrap, and for a size. */
+    Map checked;           /* The conditions that guard those. */
+    Map computed;          /* The expressions, and their parts, for which there is code. */
     StorageList *dying;    /* By event. */
     StorageList dead;      /* Waiting for the end of an `if` or a loop. */
     StorageList owned;     /* Those of that kind that are made in a loop. */
@@ -72,6 +74,38 @@ static void store_word(Emitter *emitter, int32_t word, Node *code) {
               make_store(context, emitter->buffer, code, NODES(make_index(context, word))));
 }
 
+static int32_t word_with(Emitter *emitter, Node *value);
+
+typedef struct {
+    Emitter *emitter;
+    const Node *whole;
+} Sharing;
+
+/* Host code is not optimized, and a network's sizes are long chains with much in common. So a part that has been
+ * computed before gets a word of its own. */
+static Node *load_shared(void *state, Node *node) {
+    enum { LEAST_SHARED_DEPTH = 3 };
+    const Sharing *sharing = state;
+    Emitter *emitter = sharing->emitter;
+    bool fits_word = dtype_equal(node->dtype, DTYPE_INDEX) || dtype_equal(node->dtype, DTYPE_BOOL);
+    if (node->kind == NODE_VARIABLE || node == sharing->whole || !fits_word || node->depth < LEAST_SHARED_DEPTH)
+        return load_symbol(emitter, node);
+    if (map_get(&emitter->computed, node))
+        return CAST(node->dtype, load_word(emitter, word_with(emitter, node)));
+    map_put(&emitter->computed, node, node);
+    return NULL;
+}
+
+static Node *defuse_shared(void *state, Node *node) {
+    return defuse(((const Sharing *)state)->emitter, node);
+}
+
+static void store_shared(Emitter *emitter, int32_t word, Node *value) {
+    Rewriter rewriter = {.before = load_shared, .after = defuse_shared, .state = &(Sharing){emitter, value}};
+    store_word(emitter, word, node_rewrite(emitter->context, value, &rewriter));
+    map_put(&emitter->computed, value, value);
+}
+
 /* The word that holds the value, which code computes unless one does already. */
 static int32_t word_with(Emitter *emitter, Node *value) {
     if (value->kind == NODE_VARIABLE)
@@ -80,7 +114,7 @@ static int32_t word_with(Emitter *emitter, Node *value) {
     if (!word) {
         word = ARENA_NEW(emitter->context->arena, int32_t, 1);
         *word = trace_words(emitter->trace, 1);
-        store_word(emitter, *word, host_expression(emitter, value));
+        store_shared(emitter, *word, value);
         trace_remember(emitter->trace, &emitter->words, value, word);
     }
     return *word;
@@ -158,8 +192,9 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
     int hazard_count = is_size ? HAZARD_OVERFLOW + 1 : HAZARD_OVERFLOW;
     for (int hazard = 0; hazard < hazard_count; hazard++) {
         Node *safe = hazard_absence(context, hazard, value);
-        if (!safe || trace_recall(&emitter->words, safe))
+        if (!safe || trace_recall(&emitter->checked, safe))
             continue;
+        trace_remember(emitter->trace, &emitter->checked, safe, safe);
         TenonCheck status = hazard == HAZARD_OVERFLOW ? TENON_CHECK_SIZE : TENON_CHECK_CONDITION;
         Operand sides[] = {{.value = safe}, {.value = make_bool(context, true)}};
         ProgramStep *check =
@@ -205,8 +240,7 @@ static void emit_segment(Emitter *emitter, const Event *event) {
         end_run(emitter);
     const NodeList *definitions = &segment->definitions;
     for (size_t i = 0; i < definitions->count; i += 2)
-        store_word(emitter, trace_word_of(emitter->trace, definitions->items[i]),
-                   host_expression(emitter, definitions->items[i + 1]));
+        store_shared(emitter, trace_word_of(emitter->trace, definitions->items[i]), definitions->items[i + 1]);
     LIST_FOR_EACH (check, &segment->checks)
         emit_step(emitter, *check);
     emitter->event = event;
@@ -379,7 +413,13 @@ static void list_allocations(Emitter *emitter) {
 Node *trace_emit(Trace *trace) {
     Context *context = trace->context;
     Map empty = {.arena = trace->arena};
-    Emitter emitter = {trace, context, trace->function, .words = empty, .guarded = {empty, empty}};
+    Emitter emitter = {trace,
+                       context,
+                       trace->function,
+                       .words = empty,
+                       .guarded = {empty, empty},
+                       .checked = empty,
+                       .computed = empty};
     /* The same extent for all, so that functions with the same code are one unit. */
     emitter.buffer =
         make_buffer(context, "words", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));

@@ -70,25 +70,52 @@ static void add_cost(Context *context, Cost *total, Cost term) {
         *total = (Cost){1, simplify(context, PLUS(whole_cost(context, *total), whole_cost(context, term)))};
 }
 
-/* An extent that varies with the loops around it, as in a triangle, counts as it is in the middle of those. */
-static Node *middle_extent(Context *context, const Nest *loop) {
-    Node *extent = loop->extent;
+/* An extent that varies with the loops around it counts as it is on their first trips, or on their middle ones. */
+static Node *extent_at(Context *context, const Nest *loop, Node *extent, bool is_first) {
+    Node *given = extent;
     for (const Nest *outer = loop->outer; outer && extent->variables; outer = outer->outer) {
         if (!node_uses(context, extent, outer->variable))
             continue;
-        Node *middle = CAST(outer->variable->dtype, QUOTIENT(outer->extent, 2));
-        extent = node_substitute(context, extent, &outer->variable, &middle, 1);
+        Node *trip = CAST(outer->variable->dtype, is_first ? make_index(context, 0) : QUOTIENT(outer->extent, 2));
+        extent = node_substitute(context, extent, &outer->variable, &trip, 1);
     }
-    return extent == loop->extent ? extent : simplify(context, extent);
+    return extent == given ? extent : simplify(context, extent);
+}
+
+/* The rows of a block, `min(all - start, most)`, are on average `all` over the number of blocks. Any other extent
+ * counts as a triangle's does. */
+static Node *mean_extent(Analysis *analysis, const Nest *loop, Node **divisor) {
+    Context *context = analysis->context;
+    Node *extent = loop->extent;
+    bool is_cut = extent->kind == NODE_MINIMUM && extent->operands[BINARY_RIGHT]->kind == NODE_INTEGER &&
+                  extent->operands[BINARY_RIGHT]->value.integer > 0;
+    if (!is_cut || follows_from_parameters(analysis, extent))
+        return extent_at(context, loop, extent, false);
+    Node *all = CAST(DTYPE_INDEX, extent_at(context, loop, extent->operands[BINARY_LEFT], true));
+    if (!follows_from_parameters(analysis, all) || *divisor)
+        return extent->operands[BINARY_RIGHT];
+    *divisor = simplify(context, GREATEST(CEILING_QUOTIENT(all, extent->operands[BINARY_RIGHT]->value.integer), 1));
+    return all;
 }
 
 /* `each` for every point of the loops, or of only those that `user` uses. */
 static Cost repeated(Analysis *analysis, double each, Node *user) {
     Cost cost = {each, NULL};
+    Node *divisor = NULL;
     for (const Nest *loop = analysis->loops; loop; loop = loop->outer)
         if (!user || node_uses(analysis->context, user, loop->variable))
-            cost = scaled(analysis, cost, middle_extent(analysis->context, loop));
+            cost = scaled(analysis, cost, mean_extent(analysis, loop, &divisor));
+    if (node_is(divisor, NODE_INTEGER))
+        cost.factor /= (double)divisor->value.integer;
+    else if (divisor)
+        cost.scale = QUOTIENT(cost.scale, divisor);
     return cost;
+}
+
+/* `make_shared_loop` gives all trips to one or the other of two loops, and either way there are as many. */
+static Node *loop_extent(const Node *loop) {
+    Node *extent = loop->operands[FOR_EXTENT];
+    return extent->kind == NODE_SELECT ? extent->operands[CHOICE_THEN] : extent;
 }
 
 static void note_access(Analysis *analysis, Node *buffer, Node *indices, bool writes) {
@@ -133,7 +160,7 @@ static WalkStep analyze_node(void *state, Node *node) {
         analyze_points(*analysis, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]);
         return WALK_PRUNE;
     case NODE_FOR:
-        inner = inside(analysis, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
+        inner = inside(analysis, operands[FOR_VARIABLE], loop_extent(node));
         node_walk(analysis->context, operands[FOR_BODY], analyze_node, &inner);
         return WALK_PRUNE;
     case NODE_STORE:

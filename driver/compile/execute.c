@@ -2,22 +2,19 @@
 #include "core/support/process.h"
 #include "driver/compile/incremental.h"
 #include "driver/compile/steps.h"
+#include "driver/progress.h"
 #include "driver/toolchain.h"
 #include "graphgen/ninja.h"
 
-#include <ctype.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define STATUS "@status "
 
 typedef struct {
     Build *build;
     size_t done;
-    bool shows_progress;
 
     /* The last task that failed, where, and its messages. */
     const Task *failed;
@@ -30,23 +27,8 @@ static Hash time_question(const Build *build, const Task *task) {
     return hash_combine(hash_string("seconds"), build->recipe->units.items[task->position].body);
 }
 
-/* A name from a script must not steer the terminal. */
-static const char *printable(Arena *arena, const char *name) {
-    char *copy = arena_copy(arena, name, strlen(name));
-    for (char *next = copy; *next; next++)
-        *next = isprint((unsigned char)*next) ? *next : '?';
-    return copy;
-}
-
-static bool terminal_can_redraw(void) {
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb"));
-}
-
 static void show_progress(const Follower *follower, const char *name) {
-    if (follower->shows_progress)
-        fprintf(stderr, "\r[%zu/%zu] %.50s\033[K", follower->done, follower->build->missing.count,
-                printable(follower->said.arena, name));
+    progress_show(text_format(follower->said.arena, "[%zu/%zu]", follower->done, follower->build->missing.count), name);
 }
 
 static Task *task_named(const Build *build, const char *digits) {
@@ -146,13 +128,12 @@ void build_execute(Build *build) {
     recall_times(build);
     ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
                 job_count(command));
-    Follower follower = {build, .shows_progress = terminal_can_redraw(), .said.arena = command->arena};
+    Follower follower = {build, .said.arena = command->arena};
     Text printed = {.arena = command->arena};
     show_progress(&follower, "");
     bool is_lone = build->missing.count == 1 && build->missing.items[0]->kind == TASK_CODE;
     bool succeeded = is_lone ? run_lone_unit(&follower) : run_ninja(&follower, &printed);
-    if (follower.shows_progress)
-        fputs("\r\033[K", stderr);
+    progress_clear();
     timeline_mark(&build->timeline, "compile");
     LIST_FOR_EACH (task, &build->missing)
         if ((*task)->is_done)

@@ -2,6 +2,7 @@
 
 #include "core/support/reuse.h"
 #include "driver/claim.h"
+#include "driver/progress.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
 
@@ -174,8 +175,10 @@ static void make_recipe(Build *build, Hash key) {
     Command *command = build->command;
     timeline_mark(&build->timeline, "look up");
     startup_rehearse(build->request->targets.items);
+    progress_show("planning", build->request->sources->first_path);
     build->plan = pipeline_run(build->request, &build->timeline);
     pipeline_add_entries(build->plan, build->request, build->store);
+    progress_clear();
     build->recipe = build->plan->split->recipe;
     const char *path = in_folder(build, key_name(command->arena, key, RECIPE_SUFFIX));
     recipe_write(command->diagnostics, build->recipe, path);
@@ -300,7 +303,12 @@ static void bring_up_to_date(void *state) {
     claim_outputs(build);
     if (!has_parts)
         build_execute(build);
+    bool links = build->library_is_stale || build->weights_are_stale;
+    if (links)
+        progress_show("linking", build->request->library);
     write_outputs(build);
+    if (links)
+        progress_clear();
     bool only_finishes = command_option(build->command, OPTION_LINK_TO) || command_option(build->command, OPTION_FILL);
     if (!only_finishes) /* The record is of the run that compiled. */
         build_record(build);
@@ -333,6 +341,7 @@ const Build *build_run(Command *command, const char *const *files, size_t file_c
         store_count_folder(build->store, build->folder_key, folder_size(build));
     store_commit(build->store);
     if (!built) {
+        progress_clear();
         build_close(build);
         diagnostics_stop(command->diagnostics);
     }

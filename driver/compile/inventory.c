@@ -4,6 +4,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/plan/learned.h"
+#include "driver/progress.h"
 #include "driver/toolchain.h"
 
 static Finding examine(Arena *arena, const NamedArray *named) {
@@ -17,12 +18,14 @@ static Finding examine(Arena *arena, const NamedArray *named) {
 static Bytes examine_all(Inventory *inventory, NamedArrays arrays) {
     Text findings = {.arena = inventory->diagnostics->arena};
     LIST_FOR_EACH (named, &arrays) {
+        progress_show("reading the weight", named->name);
         Finding finding = examine(findings.arena, named);
         text_write(&findings, &finding, sizeof finding);
         if (!named->is_decoded)
             file_release(named->array.bytes);
         inventory->bytes_hashed += named->array.bytes.size;
     }
+    progress_clear();
     return text_bytes(&findings);
 }
 

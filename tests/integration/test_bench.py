@@ -38,16 +38,13 @@ def test_a_library_beside_a_script_with_arguments(tenon):
 
 
 def operations(tenon, script, *arguments):
-    """Those of all kernels in one call, by their times and their rates."""
+    """The least and the most that the kernels' times and rates, which are rounded, can stand for."""
     for index, argument in enumerate(arguments):
         np.save(tenon.folder / f"{index}.npy", argument)
     printed = bench(tenon, tenon.write(script), *(f"{index}.npy" for index in range(len(arguments))), "--profile")
     rows = re.findall(r"^ *([\d.]+) ([um])s +[\d.]+% +\d+ +([\d.]+)", printed, re.MULTILINE)
-    return [
-        float(time) * (1e3 if unit == "u" else 1e6) * (float(rate) + slack)
-        for time, unit, rate in rows[:1]
-        for slack in (-0.06, 0.06)
-    ]
+    spans = [(float(time) * (1e3 if unit == "u" else 1e6), float(rate)) for time, unit, rate in rows]
+    return [sum(nanoseconds * (rate + rounding) for nanoseconds, rate in spans) for rounding in (-0.06, 0.06)]
 
 
 TWO_PRODUCTS = """
@@ -73,6 +70,18 @@ def test_operations_are_counted_for_each_symbolic_size(tenon, n, m):
         tenon, BOTH + TWO_PRODUCTS, *(Random()(*shape) for shape in [(8, n), (n, 64), (8, m), (m, 64)])
     )
     assert low * 0.99 <= 8 * 64 * (n + m) <= high * 1.01
+
+
+@pytest.mark.parametrize("rows", [5, 33, 200])
+def test_operations_are_counted_in_blocks_of_rows(tenon, rows):
+    script = """
+        @R.function
+        def main(x: R.Tensor(("n", 256), "float32")):
+            w = R.const(np.ones((256, 256)), "float32")
+            return R.nn.softmax(R.matmul(x, w))
+    """
+    low, high = operations(tenon, script, Random()(rows, 256))
+    assert low * 0.95 <= 2 * rows * 256 * 256 <= high * 1.01
 
 
 def test_the_header_shows_every_bound(tenon):

@@ -376,6 +376,7 @@ def test_progress_shows_only_on_a_terminal(tenon):
     os.close(ours)
     os.close(theirs)
     assert re.search(rb"\r\[(\d+)/\1\] \w+", shown) and shown.endswith(b"\r\x1b[K")
+    assert b"\rplanning " in shown and b"\rlinking lib" in shown
     project.edit(operator="subtract")
     done = tenon(*project.words())
     assert done.stdout == done.stderr == ""
