@@ -28,7 +28,7 @@ typedef struct Value {
     bool unpacked;     /* It is made, element by element, from bits that are unpacked from a large weight. */
     bool learned;      /* It is a fold of weights that look learned, and looks so too. */
     bool decisive;     /* It is compared, rounded or made an integer before it enters a product. */
-    bool irregular;    /* Its stage is empty, or has reductions that no plan describes. */
+    bool irregular;    /* Its stage is empty, or has guarded or several reductions. */
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
     bool is_copy;      /* It lays another value out for the next stage, in a layout that is fixed. */
@@ -73,10 +73,14 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+/* attention/layout.c: for a stage that attends, whose loads are flat. */
+void arrange_attention(Graph *graph, Value *value);
+
 /* The passes, in order. */
 
 void import_body(Graph *graph, Node *body);
 void mark_constants(Graph *graph);
+void join_attention(Graph *graph);
 void apply_winograd(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);

@@ -2,7 +2,8 @@
  *
  * A planned kernel's buffers have one dimension. Its body is one STAGE, or a SEQUENCE of ALLOCATEs and STAGEs that is
  * either small or stands in a parallel loop over rows. A stage has one index, its address. If it has a plan, then it
- * has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a constant extent below two. */
+ * attends (attention/attention.h), or it has at most one REDUCE, which no IF_THEN_ELSE guards, and no axis has a
+ * constant extent below two. */
 #ifndef TENON_CORE_PLAN_KERNEL_H
 #define TENON_CORE_PLAN_KERNEL_H
 

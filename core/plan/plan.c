@@ -16,6 +16,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
                    .memory = &planner->memory, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
     import_body(&graph, body);
     mark_constants(&graph);
+    join_attention(&graph);
     apply_winograd(&graph);
     fuse_stages(&graph);
     tidy_stages(&graph);

@@ -2,6 +2,7 @@
 #include "core/arithmetic/evaluate.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/plan/attention/attention.h"
 #include "core/plan/graph.h"
 
 #include <math.h>
@@ -68,7 +69,8 @@ void tidy_stages(Graph *graph) {
             continue;
         Node *expression =
             node_rewrite(context, stage_value(value->stage), &(Rewriter){skip_indices, tidy_node, NULL, context});
-        if (value->irregular && !graph->machine->is_gpu) /* No schedule will see to its sums. */
+        if (value->irregular && !stage_attends(value->stage) &&
+            !graph->machine->is_gpu) /* No schedule will see to its sums. */
             expression = nest_long_sums(context, expression);
         value->stage = node_with(context, value->stage, STAGE_VALUE, expression);
     }

@@ -13,7 +13,7 @@ Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node 
     return body;
 }
 
-static Node *parallel_loop(Context *context, Node *axes, Node *all_cycles, Node *body) {
+Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *body) {
     if (axes->count == 1)
         return make_shared_loop(context, item_of(axes, 0), all_cycles, body);
     NodeList statements = {0};
@@ -60,5 +60,5 @@ Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) 
     }
     if (cycles * 2 < GRAIN_CYCLES)
         body = chunk_loop(context, &axes->items[outer - 1], (int64_t)ceil(GRAIN_CYCLES / fmax(cycles, 1)), body);
-    return parallel_loop(context, make_list(context, axes->items, outer), all_cycles, body);
+    return emit_fused_loops(context, make_list(context, axes->items, outer), all_cycles, body);
 }

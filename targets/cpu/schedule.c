@@ -2,6 +2,8 @@
 #include "targets/cpu/schedule.h"
 
 #include "core/ir/notation.h"
+#include "core/plan/attention/attention.h"
+#include "targets/cpu/attention/schedule.h"
 #include "targets/cpu/tile.h"
 
 enum { BLOCK_ROWS = 64 };
@@ -114,6 +116,8 @@ typedef struct {
 static Node *schedule_statement(void *state, Node *node) {
     const Scheduler *scheduler = state;
     Context *context = scheduler->context;
+    if (node->kind == NODE_STAGE && stage_attends(node))
+        return schedule_attention(context, scheduler->machine, node);
     if (node->kind == NODE_STAGE)
         return node->operands[STAGE_PLAN] ? schedule_stage(context, scheduler->machine, node, scheduler->parallel)
                                           : node;

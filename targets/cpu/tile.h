@@ -81,4 +81,7 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);
 Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body);
 
+/* One parallel loop over all points of a LIST of axes. */
+Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *body);
+
 #endif

@@ -36,7 +36,8 @@ static Node *at_origin(Context *context, const Node *stage, Node *address) {
 static Node *first_address(Context *context, const Value *reader, const Value *source, Node *address) {
     Node *zero = make_index(context, 0);
     bool may_be_late = bounds_of(context, address).low > 0 || value_size(context, source)->variables;
-    if (!may_be_late || reader->constant || reader->irregular || address->summary)
+    bool has_plan = reader->stage->operands[STAGE_PLAN];
+    if (!may_be_late || !has_plan || address->summary)
         return zero;
     Node *first = at_origin(context, reader->stage, address);
     if (count_divisions(context, first) || bounds_of(context, first).low < 0)

@@ -2,6 +2,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/plan/attention/attention.h"
 #include "core/plan/layout/layout.h"
 
 /* In elements. A smaller result is scattered within the first cache. */
@@ -118,6 +119,8 @@ static void arrange_through_copy(Graph *graph, Value *value, Steps *steps) {
 /* Splits the stage's axes, and returns the one that its plan then names; NULL if there is none. */
 static Node *plan_vector_axis(Graph *graph, Value *value) {
     Context *context = graph->context;
+    if (stage_attends(value->stage))
+        arrange_attention(graph, value);
     if (value->constant || value->irregular)
         return NULL;
     value->stage = stage_split_axes(context, value->stage, value->ragged);

@@ -1,0 +1,139 @@
+/* Attention's weights as one expression. Every value between the first product and the second is inlined, reductions
+ * too, so reshapes cancel and what a row's statistics are taken of becomes one shared node:
+ *
+ *     p[i, j] = e[i, j] * r[i]   becomes   exp(s - max(j: s)) * (1 / sum(j: exp(s - max(j: s))))
+ *
+ * So are masks and biases that would otherwise take an element for each query and key. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/attention/parts.h"
+
+enum { MOST_OPENED = 200, MOST_MASK_OPERATIONS = 24, DEEPEST_EXPANSION = 100 };
+
+typedef struct {
+    Candidate *candidate;
+    Context *context;
+    Map expansions; /* By load. */
+    Map descends;   /* The values that are made from the dots. */
+    Values passed;  /* Those of them that have been inlined. */
+    int opened;
+    bool has_failed;
+} Expander;
+
+static const Lineage *lineage_of(const Expander *expander, const Value *value) {
+    return map_get(expander->candidate->lineages, value);
+}
+
+static void mark_descendants(Expander *expander, const Value *value) {
+    bool is_too_late = value->buffer->serial >= expander->candidate->result->buffer->serial;
+    if (is_too_late || map_get(&expander->descends, value) || expander->descends.count > MOST_OPENED)
+        return;
+    map_put(&expander->descends, value, expander);
+    LIST_FOR_EACH (reader, &lineage_of(expander, value)->readers)
+        mark_descendants(expander, *reader);
+}
+
+static Node *expand_load(void *state, Node *load);
+
+/* The source's expression at the load's indices, with `axis` for that of its REDUCE if it has one. */
+static Node *open_load(Expander *expander, const Value *source, const Node *load, Node *axis) {
+    Context *context = expander->context;
+    Map places = {.arena = context->arena};
+    const Node *own = source->stage->operands[STAGE_INDICES];
+    for (size_t i = 0; i < own->count; i++)
+        if (own->operands[i]->kind == NODE_VARIABLE)
+            map_put(&places, own->operands[i], CAST(DTYPE_INDEX, load->operands[LOAD_INDICES + i]));
+    if (axis)
+        map_put(&places, item_of(reduce_axes(stage_reduce(source->stage)), 0), axis);
+    expander->opened++;
+    Node *expression = simplify(context, node_substitute_map(context, stage_value(source->stage), &places));
+    return source == expander->candidate->dots ? expression : rewrite_loads(context, expression, expand_load, expander);
+}
+
+static bool reduces_row(const Expander *expander, const Value *source, Node *load) {
+    Context *context = expander->context;
+    Node *key = expander->candidate->attention.key_axis, *axes = stage_reduce_axes(context, source->stage);
+    return axes->count == 1 && !node_uses(context, load, key) &&
+           prove_equal(context, axis_extent(item_of(axes, 0)), axis_extent(key));
+}
+
+static Node *expand_descendant(Expander *expander, Value *source, Node *load) {
+    const Candidate *candidate = expander->candidate;
+    bool is_dots = source == candidate->dots, reduces = source->stage->summary & HAS_REDUCE;
+    expander->has_failed |= source->pinned || source->irregular || source->segment != candidate->result->segment ||
+                            (reduces && !is_dots && !reduces_row(expander, source, load));
+    if (expander->has_failed)
+        return load;
+    LIST_PUSH(expander->context->arena, &expander->passed, source);
+    Node *axis = is_dots ? candidate->attention.feature_axis : reduces ? candidate->attention.key_axis : NULL;
+    return open_load(expander, source, load, axis);
+}
+
+static bool varies_by_query_and_key(const Expander *expander, Node *load) {
+    const Candidate *candidate = expander->candidate;
+    Context *context = expander->context;
+    NODE_FOR_EACH (axis, stage_axes(candidate->result->stage))
+        if (node_uses(context, load, *axis) && !node_uses(context, candidate->attention.value, *axis))
+            return node_uses(context, load, candidate->attention.key_axis);
+    return false;
+}
+
+static WalkStep find_failure(void *state, Node *node) {
+    (void)state;
+    bool may_divide_by_zero = node_divides_integers(node) && node->operands[BINARY_RIGHT]->summary;
+    return may_divide_by_zero ? WALK_ABORT : node->summary ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+static Node *expand_mask(Expander *expander, const Value *source, Node *load) {
+    Context *context = expander->context;
+    bool can_move = !source->constant && source->segment == expander->candidate->result->segment;
+    bool is_wanted = lineage_of(expander, source)->is_formula || (can_move && varies_by_query_and_key(expander, load));
+    if (!is_wanted || source->irregular || source->borrowed || source->stage->summary & HAS_REDUCE ||
+        !node_walk(context, stage_value(source->stage), find_failure, NULL))
+        return load;
+    Node *mask = simplify(context, open_load(expander, source, load, NULL));
+    bool is_cheap = estimate_operations(context, mask) <= MOST_MASK_OPERATIONS;
+    return is_cheap && !(mask->summary & HAS_REQUIRE) ? mask : load;
+}
+
+static Node *expand_load(void *state, Node *load) {
+    Expander *expander = state;
+    Value *source = graph_source(expander->candidate->graph, load);
+    Node *expansion = map_get(&expander->expansions, load);
+    expander->has_failed |= expander->opened > MOST_OPENED;
+    if (expansion || expander->has_failed || !source->stage)
+        return expansion ? expansion : load;
+    if (map_get(&expander->descends, source))
+        expansion = expand_descendant(expander, source, load);
+    else
+        expansion = load->summary & HAS_REQUIRE ? load : expand_mask(expander, source, load);
+    expander->has_failed |= expansion->depth > DEEPEST_EXPANSION;
+    map_put(&expander->expansions, load, expansion);
+    return expansion;
+}
+
+static bool has_passed(const Expander *expander, const Value *value) {
+    LIST_FOR_EACH (passed, &expander->passed)
+        if (*passed == value)
+            return true;
+    return false;
+}
+
+static bool has_other_readers(const Expander *expander) {
+    LIST_FOR_EACH (passed, &expander->passed)
+        LIST_FOR_EACH (reader, &lineage_of(expander, *passed)->readers)
+            if (*reader != expander->candidate->result && !has_passed(expander, *reader))
+                return true;
+    return false;
+}
+
+Node *expand_weights(Candidate *candidate, Node *weights) {
+    Context *context = candidate->graph->context;
+    Map empty = {.arena = context->arena};
+    Expander expander = {candidate, context, .expansions = empty, .descends = empty};
+    mark_descendants(&expander, candidate->dots);
+    weights = simplify(context, rewrite_loads(context, weights, expand_load, &expander));
+    bool is_usable = !expander.has_failed && !(weights->summary & HAS_REQUIRE) && !has_other_readers(&expander);
+    return is_usable ? weights : NULL;
+}

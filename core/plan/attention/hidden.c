@@ -1,0 +1,160 @@
+/* Which keys a row can leave out. A comparison of the key's position hides keys if one of its outcomes makes the score
+ * minus infinity, or adds a vast negative number to it:
+ *
+ *     dot * 0.125 + (j <= i ? 0 : -1e9)   gives   end_key = i + 1
+ *
+ * Leaving them out must not show. It would if a hidden value were not finite, since zero times that is NaN; or if a
+ * hidden score came near the row's maximum, as in a row that sees no key. So new stages find the greatest magnitudes
+ * among the operands, and a row needs all keys unless those prove that the hidden ones add exactly nothing. */
+#include "core/arithmetic/evaluate.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/attention/parts.h"
+
+/* The exponential of this is zero, even in float64. */
+enum { VANISHING_EXPONENT = -750, HIDING_SCORE = -2000 };
+
+/* Fewer queries share one task, which takes every key that one of them sees. */
+enum { FEWEST_SKIPPING_QUERIES = 97 };
+
+static Node *fold_logic(void *state, Node *node) {
+    (void)state;
+    bool is_and = node_is_intrinsic(node, INTRINSIC_BITWISE_AND), is_or = node_is_intrinsic(node, INTRINSIC_BITWISE_OR);
+    if (node->dtype.code == TYPE_BOOL && (is_and || is_or))
+        return BINARY(is_and ? NODE_AND : NODE_OR, argument_of(node, 0), argument_of(node, 1));
+    Node *constant = node->count && !node->variables && node_is_in(node, KINDS_OPERATION)
+                         ? evaluate_scalar(node->context, node)
+                         : NULL;
+    return constant ? constant : simplify(node->context, node);
+}
+
+static Node *stop_at_operands(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_LOAD || node->kind == NODE_REDUCE || node->kind == NODE_VARIABLE ? node : NULL;
+}
+
+/* Whether it only rises or only falls with the dot, and depends on nothing else. */
+static bool is_monotonic(const Node *score, const Node *dot) {
+    if (score == dot || !score->variables)
+        return true;
+    if (score->kind == NODE_CAST || node_is_intrinsic(score, INTRINSIC_TANH))
+        return dtype_is_float(score->dtype) && is_monotonic(score->operands[FIRST_OPERAND], dot);
+    if (!node_is_in(score, KINDS_POLYNOMIAL) && score->kind != NODE_DIVIDE)
+        return false;
+    const Node *left = score->operands[BINARY_LEFT], *right = score->operands[BINARY_RIGHT];
+    return right->variables ? !left->variables && score->kind != NODE_DIVIDE && is_monotonic(right, dot)
+                            : is_monotonic(left, dot);
+}
+
+/* The score of the keys for which the comparison has that outcome; NULL unless that hides them. */
+static Node *hidden_score(Context *context, const Attention *attention, Node *comparison, bool outcome) {
+    Node *score = node_replace(context, attention->score, comparison, make_bool(context, outcome));
+    score = node_rewrite(context, score, &(Rewriter){.before = stop_at_operands, .after = fold_logic});
+    if (!is_monotonic(score, attention->dot))
+        return NULL;
+    Node *zero = make_float(context, attention->dot->dtype, 0);
+    Node *typical = evaluate_scalar(context, node_replace(context, score, attention->dot, zero));
+    return typical && typical->value.real <= HIDING_SCORE ? score : NULL;
+}
+
+typedef struct {
+    Candidate *candidate;
+    Steps *steps;
+    Node *is_worthwhile;
+    Node *largest_dot; /* Once it is needed. */
+} Bounding;
+
+/* A load of the factor's greatest magnitude in the row's batch; minus infinity unless keys are to be left out. */
+static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
+    const Candidate *candidate = bounding->candidate;
+    const Attention *attention = &candidate->attention;
+    Context *context = factor->context;
+    NodeList axes = {0}, kept = {0}, reduced = {0};
+    LIST_PUSH(context->arena, &axes, attention->key_axis);
+    node_list_append(context, &axes, stage_axes(candidate->result->stage));
+    LIST_PUSH(context->arena, &axes, attention->feature_axis);
+    LIST_FOR_EACH (axis, &axes) {
+        if (!node_uses(context, factor, *axis))
+            continue;
+        if (*axis != attention->key_axis && node_uses(context, attention->key, *axis) &&
+            node_uses(context, attention->value, *axis)) {
+            LIST_PUSH(context->arena, &kept, *axis);
+            continue;
+        }
+        Node *extent = reduced.count ? axis_extent(*axis) : SELECT(bounding->is_worthwhile, axis_extent(*axis), 0);
+        LIST_PUSH(context->arena, &reduced, make_axis(context, (*axis)->name, extent));
+        factor = node_replace(context, factor, *axis, reduced.items[reduced.count - 1]);
+    }
+    if (!reduced.count)
+        return MATH(ABS, factor);
+    Node *greatest = REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), MATH(ABS, factor));
+    Value *value =
+        graph_add_stage(candidate->graph, candidate->result, make_list(context, LIST_ITEMS(&kept)), greatest);
+    LIST_PUSH(context->arena, bounding->steps, (Step){.value = value});
+    return make_load(context, value->buffer, LIST_ITEMS(&kept));
+}
+
+/* No hidden score is greater. NaN if one may be NaN. */
+static Node *ceiling_of(Bounding *bounding, Node *score) {
+    const Attention *attention = &bounding->candidate->attention;
+    Context *context = score->context;
+    if (!score->variables)
+        return score;
+    if (!bounding->largest_dot) {
+        const double rounding_margin = 2;
+        Node *term =
+            TIMES(greatest_magnitude(bounding, attention->query), greatest_magnitude(bounding, attention->key));
+        Node *terms = CAST(term->dtype, axis_extent(attention->feature_axis));
+        bounding->largest_dot = TIMES(term, TIMES(terms, rounding_margin));
+    }
+    return GREATEST(node_replace(context, score, attention->dot, bounding->largest_dot),
+                    node_replace(context, score, attention->dot, MATH(NEGATE, bounding->largest_dot)));
+}
+
+static Node *count_queries(Context *context, const Candidate *candidate) {
+    Node *count = make_index(context, 1);
+    NODE_FOR_EACH (axis, stage_axes(candidate->result->stage))
+        if (!node_uses(context, candidate->attention.value, *axis))
+            count = TIMES(count, axis_extent(*axis));
+    return count;
+}
+
+/* Narrows the range by one comparison, and returns the score of the keys that it hides; NULL if it hides none. */
+static Node *apply_limit(Context *context, Attention *attention, const KeyLimit *limit) {
+    for (int outcome = false; outcome <= true; outcome++) {
+        Node *score = hidden_score(context, attention, limit->comparison, outcome);
+        if (!score)
+            continue;
+        if (limit->is_end != outcome)
+            attention->end_key = LEAST(attention->end_key, limit->limit);
+        else
+            attention->first_key = GREATEST(attention->first_key, limit->limit);
+        return score;
+    }
+    return NULL;
+}
+
+void limit_keys(Candidate *candidate, Steps *steps) {
+    Context *context = candidate->graph->context;
+    Attention *attention = &candidate->attention;
+    Node *is_worthwhile = simplify(context, AT_LEAST(count_queries(context, candidate), FEWEST_SKIPPING_QUERIES));
+    if (node_is_integer(is_worthwhile, 0))
+        return;
+    Bounding bounding = {candidate, steps, is_worthwhile, NULL};
+    Node *keys = attention->end_key = axis_extent(attention->key_axis), *ceiling = NULL;
+    attention->first_key = make_index(context, 0);
+    KeyLimits limits = find_key_limits(context, attention->score, attention->key_axis);
+    LIST_FOR_EACH (limit, &limits) {
+        Node *score = apply_limit(context, attention, limit);
+        if (score)
+            ceiling = ceiling ? GREATEST(ceiling, ceiling_of(&bounding, score)) : ceiling_of(&bounding, score);
+    }
+    if (!ceiling)
+        return;
+    Node *largest_value = greatest_magnitude(&bounding, attention->value);
+    Node *zero_or_nan = MINUS(largest_value, largest_value);
+    attention->needs_all = NOT(LESS(PLUS(MINUS(ceiling, attention->maximum), zero_or_nan), VANISHING_EXPONENT));
+    attention->first_key = simplify(context, SELECT(is_worthwhile, attention->first_key, 0));
+    attention->end_key = simplify(context, SELECT(is_worthwhile, attention->end_key, keys));
+}

@@ -1,0 +1,121 @@
+/* Finds attention, however it was spelled, and makes it one stage (attention.h). It is a sum of products whose one
+ * factor is a softmax, along the summed axis, of a formula of another sum of products:
+ *
+ *     s = q @ k;  p = softmax(s * c + mask);  y = p @ v   becomes   y = sum(j: exp(...) * v[j]) / sum(j: exp(...))
+ *
+ * The values in between lose their reader, and fusion drops them. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/attention/parts.h"
+
+/* With more features than this, the products are better off with tiles and panels of their own. */
+enum { MOST_FEATURES = 1024 };
+
+static bool sums_products(Context *context, const Value *value) {
+    const Node *reduce = stage_reduce(value->stage);
+    return reduce && !value->irregular && !value->constant && dtype_is_float(reduce->dtype) &&
+           is_sum_from_zero(context, reduce) && reduce_axes(reduce)->count == 1 &&
+           reduce_source(reduce)->kind == NODE_MULTIPLY && !(value->stage->summary & HAS_REQUIRE) &&
+           stage_is_rectangular(context, value->stage);
+}
+
+static Lineage *lineage_of(Graph *graph, Map *lineages, const Value *value) {
+    Lineage *lineage = map_get(lineages, value);
+    if (!lineage)
+        map_put(lineages, value, lineage = ARENA_NEW(graph->context->arena, Lineage, 1));
+    return lineage;
+}
+
+static WalkStep find_exponential(void *state, Node *node) {
+    (void)state;
+    return node_is_intrinsic(node, INTRINSIC_EXP) ? WALK_ABORT : node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
+    Context *context = graph->context;
+    Lineage *own = lineage_of(graph, lineages, value);
+    bool reduces = value->stage->summary & HAS_REDUCE;
+    own->is_formula = !reduces;
+    NodeList loads = loads_in(context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads) {
+        const Value *source = graph_source(graph, *load);
+        Lineage *earlier = lineage_of(graph, lineages, source);
+        LIST_PUSH(context->arena, &earlier->readers, value);
+        own->is_formula &= earlier->is_formula;
+        if (!reduces && earlier->dots && (!own->dots || earlier->has_powers > own->has_powers)) {
+            own->dots = earlier->dots;
+            own->has_powers = earlier->has_powers;
+        }
+    }
+    if (sums_products(context, value))
+        own->dots = value;
+    else if (own->dots)
+        own->has_powers |= !node_walk(context, stage_value(value->stage), find_exponential, NULL);
+}
+
+/* The sum of products that a factor is made from through an exponential, or NULL. */
+static const Value *dots_behind(const Candidate *candidate, Node *factor) {
+    NodeList loads = loads_in(candidate->graph->context, factor);
+    if (loads.count != 1)
+        return NULL;
+    const Lineage *lineage = map_get(candidate->lineages, graph_source(candidate->graph, loads.items[0]));
+    return lineage->has_powers ? lineage->dots : NULL;
+}
+
+static bool has_few_features(Context *context, const Candidate *candidate) {
+    const Attention *attention = &candidate->attention;
+    double columns = estimate_repeats(context, stage_axes(candidate->result->stage), attention->score);
+    return columns <= MOST_FEATURES && estimate_size(context, axis_extent(attention->feature_axis)) <= MOST_FEATURES;
+}
+
+/* Returns the factor of the powers if the product's operand on that side is attention's weights. */
+static Node *match_weights(Candidate *candidate, int side) {
+    Context *context = candidate->graph->context;
+    Attention *attention = &candidate->attention;
+    const Node *reduce = stage_reduce(candidate->result->stage);
+    candidate->dots = dots_behind(candidate, reduce_source(reduce)->operands[side]);
+    if (!candidate->dots)
+        return NULL;
+    Node *key = item_of(reduce_axes(reduce), 0),
+         *feature = item_of(reduce_axes(stage_reduce(candidate->dots->stage)), 0);
+    attention->key_axis = make_axis(context, "key", axis_extent(key));
+    attention->feature_axis = make_axis(context, "feature", axis_extent(feature));
+    Node *term = node_replace(context, reduce_source(reduce), key, attention->key_axis);
+    attention->value = term->operands[!side];
+    Node *weights = expand_weights(candidate, term->operands[side]);
+    Node *factor = weights ? match_softmax(context, attention, weights) : NULL;
+    return factor && has_few_features(context, candidate) ? factor : NULL;
+}
+
+static void join_if_attention(Graph *graph, const Map *lineages, Value *value, Steps *steps) {
+    Context *context = graph->context;
+    Candidate candidate = {graph, lineages, value, NULL, {0}};
+    Node *factor = match_weights(&candidate, BINARY_LEFT);
+    factor = factor ? factor : match_weights(&candidate, BINARY_RIGHT);
+    if (!factor)
+        return;
+    limit_keys(&candidate, steps);
+    Node *has_keys = simplify(context, GREATER(axis_extent(candidate.attention.key_axis), 0));
+    Node *mean = TIMES(make_weighted_sum(&candidate.attention), SELECT(has_keys, factor, 0));
+    Node *stage = node_replace(context, value->stage, stage_reduce(value->stage), mean);
+    value->stage = stage_with_plan(context, stage, PLAN_ATTENTION, make_bool(context, true));
+    value->irregular = true;
+    value->name = "attention";
+}
+
+void join_attention(Graph *graph) {
+    if (graph->machine->is_gpu)
+        return;
+    Map lineages = {.arena = graph->context->arena};
+    LIST_FOR_EACH (step, &graph->steps)
+        if (step->value)
+            trace_lineage(graph, &lineages, step->value);
+    Steps steps = {0};
+    LIST_FOR_EACH (step, &graph->steps) {
+        if (step->value && sums_products(graph->context, step->value))
+            join_if_attention(graph, &lineages, step->value, &steps);
+        LIST_PUSH(graph->context->arena, &steps, *step);
+    }
+    graph->steps = steps;
+}

@@ -1,0 +1,45 @@
+/* The parts of `join_attention`. */
+#ifndef TENON_CORE_PLAN_ATTENTION_PARTS_H
+#define TENON_CORE_PLAN_ATTENTION_PARTS_H
+
+#include "core/plan/attention/attention.h"
+#include "core/plan/graph.h"
+
+/* What is known of a value from those before it. */
+typedef struct {
+    const Value *dots; /* The sum of products that it is made from, element by element; perhaps itself. */
+    bool has_powers;   /* An exponential lies on the way from that. */
+    bool is_formula;   /* It is made from indices and literals alone. */
+    Values readers;
+} Lineage;
+
+/* A sum of products that may be attention's second. */
+typedef struct {
+    Graph *graph;
+    const Map *lineages; /* By value. */
+    Value *result;
+    const Value *dots;
+    Attention attention;
+} Candidate;
+
+/* expand.c: the weights as one expression of the queries and keys, in which every REDUCE over the keys has the key
+ * axis itself. NULL if that cannot be had, or if the values in between would still be needed. */
+Node *expand_weights(Candidate *candidate, Node *weights);
+
+/* softmax.c: if that expression is a softmax, sets the score, the dot, `maximum`, `total` and `drops_nan`, and returns
+ * the factor by which all of a row's powers are multiplied. Otherwise NULL. */
+Node *match_softmax(Context *context, Attention *attention, Node *weights);
+
+/* hidden.c: sets `first_key`, `end_key` and `needs_all`, and adds the values that the last reads. */
+void limit_keys(Candidate *candidate, Steps *steps);
+
+/* structure.c */
+
+/* A REDUCE of the term over a new axis, which takes the place of the key axis. */
+Node *reduce_over_keys(const Attention *attention, NodeKind combiner, Node *term);
+Node *attention_power(const Attention *attention);
+
+/* The REDUCE that `attention_of` will take for `sum`. */
+Node *make_weighted_sum(const Attention *attention);
+
+#endif

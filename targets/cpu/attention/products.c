@@ -1,0 +1,243 @@
+/* Attention's two products, for one block of rows and one of keys. Both are ordinary tiles against a small panel,
+ * which is filled just before all the rows go over it: with keys that are turned over, or with some of the values'
+ * columns. For a few rows that would not pay, so they read keys and values where they lie. */
+#include "core/ir/notation.h"
+#include "targets/cpu/attention/task.h"
+
+enum { MOST_ROW_VECTORS = 8 };
+
+Node *has_few_rows(const Task *task) {
+    return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
+}
+
+static int64_t tile_width(const Task *task) {
+    return (int64_t)task->tile.vectors * task->lanes;
+}
+
+/* The row or key at that place in the block, or the last one if the block is shorter. */
+static Node *kept_inside(const Span *span, Node *place) {
+    return LEAST(place, MINUS(span->count, 1));
+}
+
+Node *emit_query_copy(const Task *task) {
+    Context *context = task->context;
+    const Attention *attention = &task->attention;
+    Node *row = make_axis(context, "row", padded(task->rows.count, task->tile.rows));
+    Node *feature = make_axis(context, "feature", task->depth);
+    Node *query = zero_padded(attention->query, attention->feature_axis, feature);
+    query = at_row(task, query, kept_inside(&task->rows, row));
+    return emit_loop(row, NODES(emit_row(task, feature, task->queries, PLUS(TIMES(row, task->depth), feature), query)));
+}
+
+/* Tiles */
+
+/* buffer[address] = value, which holds a sum of products. */
+typedef struct {
+    Node *row, *column; /* Axes */
+    Node *buffer, *address, *value;
+} Block;
+
+static Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
+    Context *context = task->context;
+    Node *stage = MAKE(context, NODE_STAGE, block->buffer, MAKE(context, NODE_LIST, block->row, block->column),
+                       MAKE(context, NODE_LIST, block->address), block->value, NULL);
+    Schedule schedule = {.context = context,
+                         .machine = task->machine,
+                         .stage = stage,
+                         .reduce = stage_reduce(stage),
+                         .lanes = task->lanes,
+                         .column_axis = block->column,
+                         .row_axis = block->row,
+                         .tile = tile};
+    Runs runs = {0};
+    for (int64_t i = 0; i < tile.vectors; i++)
+        LIST_PUSH(context->arena, &runs, run_from(task, make_index(context, i * task->lanes), NULL));
+    Node *strip = make_axis(context, "strip", count_pieces(context, task->rows.count, tile.rows));
+    return emit_loop(strip, NODES(emit_tile(&schedule, TIMES(strip, tile.rows), &runs)));
+}
+
+/* The last panel may have only one vector of the `left` columns. */
+static Node *emit_panel_tiles(const Task *task, const Block *block, Node *left) {
+    Node *is_wide = simplify(task->context, GREATER(left, task->lanes));
+    Node *wide = node_is_integer(is_wide, 0) ? NULL : emit_tiles(task, block, task->tile);
+    Node *narrow = node_is_integer(is_wide, 1) ? NULL : emit_tiles(task, block, (Tile){task->tile.rows, 1});
+    return make_if(task->context, is_wide, wide, narrow);
+}
+
+static Block open_block(const Task *task, int64_t columns) {
+    Context *context = task->context;
+    return (Block){.row = make_axis(context, "row", make_index(context, task->most_rows)),
+                   .column = make_axis(context, "column", make_index(context, columns))};
+}
+
+static Node *sum_over(Node *axis, Node *term) {
+    return REDUCE(NODE_ADD, MAKE(axis->context, NODE_LIST, axis), term);
+}
+
+/* Dots */
+
+static bool keys_run_along_features(const Task *task) {
+    NodeList loads = loads_in(task->context, task->attention.key);
+    return loads.count == 1 && is_contiguous(task->context, loads.items[0], task->attention.feature_axis);
+}
+
+/* A vector of features, from the `chunk`th on, of the key at that place in the block. */
+static Node *key_features(const Task *task, Node *place, Node *chunk) {
+    const Attention *attention = &task->attention;
+    Node *feature = make_axis(task->context, "feature", task->depth);
+    Node *key = at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place));
+    Run run = run_from(task, TIMES(chunk, task->lanes), NULL);
+    return vector_at(&run, feature, zero_padded(key, attention->feature_axis, feature));
+}
+
+/* Fills a vector's width of the panel, from `column` on, with the keys from `place` on. */
+static Node *emit_turned_keys(const Task *task, Node *place, Node *column) {
+    Context *context = task->context;
+    Node *chunk = count_vectors_in(task, task->depth), *square[MOST_WIDENED_LANES];
+    NodeList statements = {0};
+    for (int i = 0; i < task->lanes; i++)
+        square[i] = name_value(&statements, "key", key_features(task, kept_inside(&task->keys, PLUS(place, i)), chunk));
+    vectorize_transpose(context, square, task->lanes);
+    for (int i = 0; i < task->lanes; i++)
+        square[i] = name_value(&statements, "feature", square[i]);
+    for (int i = 0; i < task->lanes; i++) {
+        Node *address = PLUS(TIMES(PLUS(TIMES(chunk, task->lanes), i), tile_width(task)), column);
+        LIST_PUSH(context->arena, &statements, store_vector(task->panel, address, square[i]));
+    }
+    return emit_loop(chunk, LIST_ITEMS(&statements));
+}
+
+/* The same for keys that lie in any other order. */
+static Node *emit_copied_keys(const Task *task, Node *place, Node *column) {
+    const Attention *attention = &task->attention;
+    Run run = run_from(task, PLUS(task->keys.first, place), PLUS(task->keys.first, task->keys.count));
+    Node *address = PLUS(TIMES(attention->feature_axis, tile_width(task)), column);
+    Node *keys = vector_at(&run, attention->key_axis, attention->key);
+    return emit_loop(attention->feature_axis, NODES(store_vector(task->panel, address, keys)));
+}
+
+static Node *emit_tiled_dots(const Task *task) {
+    Context *context = task->context;
+    int64_t width = tile_width(task);
+    Node *panel = make_axis(context, "panel", count_pieces(context, task->keys.count, width));
+    Node *start = TIMES(panel, width), *left = MINUS(task->keys.count, start);
+    Node *vector = count_vectors_in(task, LEAST(left, width)), *column = TIMES(vector, task->lanes);
+    Node *fill =
+        (keys_run_along_features(task) ? emit_turned_keys : emit_copied_keys)(task, PLUS(start, column), column);
+
+    Block block = open_block(task, width);
+    Node *feature = make_axis(context, "feature", axis_extent(task->attention.feature_axis));
+    block.buffer = task->scores;
+    block.address = PLUS(TIMES(block.row, task->most_keys), PLUS(start, block.column));
+    block.value = sum_over(feature, TIMES(LOAD(task->queries, PLUS(TIMES(block.row, task->depth), feature)),
+                                          LOAD(task->panel, PLUS(TIMES(feature, width), block.column))));
+    return emit_loop(panel, NODES(emit_loop(vector, &fill, 1), emit_panel_tiles(task, &block, left)));
+}
+
+/* Lane i of the result is the sum of the lanes of vector i. */
+static Node *sum_each(Context *context, Node **vectors, int lanes) {
+    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES];
+    for (int bit = 1, count = lanes; bit < lanes; bit *= 2, count /= 2) {
+        for (int lane = 0; lane < lanes; lane++) {
+            low[lane] = lane & bit ? lanes + lane : lane;
+            high[lane] = low[lane] ^ bit;
+        }
+        for (int i = 0; i < count; i += 2)
+            vectors[i / 2] = PLUS(make_shuffle(context, vectors + i, 2, low, lanes),
+                                  make_shuffle(context, vectors + i, 2, high, lanes));
+    }
+    return vectors[0];
+}
+
+/* One row's dots with a vector's worth of keys. Each has an accumulator that runs along the features. */
+static Node *emit_row_dots(const Task *task, Node *row, Node *place, bool is_whole) {
+    Context *context = task->context;
+    int lanes = task->lanes;
+    Node *registers = make_registers(context, task->dtype, (int64_t)lanes * lanes), *partials[MOST_WIDENED_LANES];
+    Node *chunk = count_vectors_in(task, task->depth);
+    NodeList statements = {0}, steps = {0};
+    Node *address = PLUS(TIMES(row, task->depth), TIMES(chunk, lanes));
+    Node *query = name_value(&steps, "query", load_vector(task, task->queries, address));
+    LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, registers));
+    for (int i = 0; i < lanes; i++) {
+        Node *cell = make_index(context, (int64_t)i * lanes), *key = PLUS(place, i);
+        partials[i] = load_vector(task, registers, cell);
+        key = key_features(task, is_whole ? key : kept_inside(&task->keys, key), chunk);
+        LIST_PUSH(context->arena, &statements, store_vector(registers, cell, make_float(context, query->dtype, 0)));
+        LIST_PUSH(context->arena, &steps, store_vector(registers, cell, MATH(MULTIPLY_ADD, query, key, partials[i])));
+    }
+    LIST_PUSH(context->arena, &statements, emit_loop(chunk, LIST_ITEMS(&steps)));
+    Node *dots = sum_each(context, partials, lanes);
+    LIST_PUSH(context->arena, &statements, store_vector(task->scores, PLUS(TIMES(row, task->most_keys), place), dots));
+    return make_sequence(context, LIST_ITEMS(&statements));
+}
+
+static Node *emit_direct_dots(const Task *task) {
+    Context *context = task->context;
+    Node *vector = count_vectors_in(task, task->keys.count), *place = TIMES(vector, task->lanes);
+    Node *row = make_axis(context, "row", task->rows.count);
+    Node *is_whole = simplify(context, AT_MOST(PLUS(place, task->lanes), task->keys.count));
+    Node *dots =
+        make_if(context, is_whole, emit_row_dots(task, row, place, true), emit_row_dots(task, row, place, false));
+    return emit_loop(vector, NODES(emit_loop(row, &dots, 1)));
+}
+
+/* Emits only the code that may run. */
+static Node *choose_code(const Task *task, Node *is_direct, Node *(*direct)(const Task *),
+                         Node *(*tiled)(const Task *)) {
+    return make_if(task->context, is_direct, node_is_integer(is_direct, 0) ? NULL : direct(task),
+                   node_is_integer(is_direct, 1) ? NULL : tiled(task));
+}
+
+Node *emit_dots(const Task *task) {
+    if (!task->attention.dot)
+        return NULL;
+    return keys_run_along_features(task) ? choose_code(task, has_few_rows(task), emit_direct_dots, emit_tiled_dots)
+                                         : emit_tiled_dots(task);
+}
+
+/* Weighted sums */
+
+static Node *value_at(const Task *task, Node *key, Node *column) {
+    const Attention *attention = &task->attention;
+    Node *value = at_position(attention->value, attention->key_axis, PLUS(task->keys.first, key));
+    return zero_padded(value, attention->column_axis, column);
+}
+
+/* Each block is summed on its own, which keeps a long sum accurate. */
+static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, Node *value) {
+    Node *weight = LOAD(task->scores, PLUS(TIMES(block->row, task->most_keys), key));
+    block->buffer = task->sums;
+    block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
+    block->value = MATH(MULTIPLY_ADD, LOAD(task->sums, block->address), LOAD(task->decays, block->row),
+                        sum_over(key, TIMES(weight, value)));
+}
+
+static Node *emit_tiled_sums(const Task *task) {
+    Context *context = task->context;
+    int64_t width = tile_width(task);
+    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
+    Node *key = make_axis(context, "key", task->keys.count);
+    Block block = open_block(task, width);
+    Node *place = PLUS(TIMES(key, width), block.column);
+    Node *fill = emit_row(task, block.column, task->panel, place, value_at(task, key, PLUS(start, block.column)));
+    add_to_sums(task, &block, start, key, LOAD(task->panel, place));
+    return emit_loop(panel, NODES(emit_loop(key, &fill, 1), emit_panel_tiles(task, &block, MINUS(task->width, start))));
+}
+
+static Node *emit_direct_sums(const Task *task) {
+    Context *context = task->context;
+    int vectors = MOST_ROW_VECTORS;
+    while (vectors > 1 && !size_divides(context, make_index(context, (int64_t)vectors * task->lanes), task->width))
+        vectors--;
+    int64_t width = (int64_t)vectors * task->lanes;
+    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
+    Node *key = make_axis(context, "key", task->keys.count);
+    Block block = open_block(task, width);
+    add_to_sums(task, &block, start, key, value_at(task, key, PLUS(start, block.column)));
+    return emit_loop(panel, NODES(emit_tiles(task, &block, (Tile){1, vectors})));
+}
+
+Node *emit_weighted_sums(const Task *task) {
+    return choose_code(task, has_few_rows(task), emit_direct_sums, emit_tiled_sums);
+}

@@ -1,0 +1,82 @@
+/* The parts of the CPU's schedule for attention. A task takes a block of rows, which share their keys, through one
+ * block of keys after another. Its buffers are padded to whole tiles, and what lies in the padding reaches no result.
+ */
+#ifndef TENON_TARGETS_CPU_ATTENTION_TASK_H
+#define TENON_TARGETS_CPU_ATTENTION_TASK_H
+
+#include "core/plan/attention/attention.h"
+#include "targets/cpu/tile.h"
+
+/* Some neighbouring rows or keys. */
+typedef struct {
+    Node *first, *count;
+} Span;
+
+typedef struct {
+    Context *context;
+    const Machine *machine;
+    Node *stage;
+    Attention attention;
+    DataType dtype;
+    int lanes;
+    Tile tile;
+    int64_t most_rows, most_keys; /* In a block. */
+    Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
+    Span rows, keys;              /* The blocks in hand. */
+
+    Node *queries; /* [row, depth] */
+    Node *scores;  /* [row, most_keys]: first the dots, then the scores, then the weights. */
+    Node *panel;   /* A tile's width of keys that have been turned over, or of the values' columns. */
+    Node *sums;    /* [row, width] */
+    Node *totals;  /* [row, lanes] */
+    Node *maxima, *risen_maxima, *decays; /* [row]. The last is what the rise scales the sums by. */
+} Task;
+
+/* vectors.c */
+
+/* Simplified, and with the block's row in place of the row axes. */
+Node *at_row(const Task *task, Node *expression, Node *row);
+Node *at_position(Node *expression, Node *axis, Node *position);
+
+/* The size, rounded up to a multiple. */
+Node *padded(Node *size, int64_t multiple);
+
+/* The index itself if it is constant. Otherwise appends a BIND, and returns its variable. `most` may be INT64_MAX. */
+Node *name_index(NodeList *statements, const char *name, Node *index, int64_t least, int64_t most);
+Node *name_value(NodeList *statements, const char *name, Node *value);
+
+/* The lanes from `start` along an axis, up to `end` unless that is NULL. */
+Run run_from(const Task *task, Node *start, Node *end);
+Node *vector_at(const Run *run, Node *axis, Node *expression);
+Node *load_vector(const Task *task, Node *buffer, Node *address);
+Node *store_vector(Node *buffer, Node *address, Node *value);
+
+/* An axis that counts the vectors in a length. */
+Node *count_vectors_in(const Task *task, Node *length);
+
+/* buffer[address] = value along a whole axis. */
+Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *value);
+
+/* The expression where `position` is inside the axis, which it takes the place of, and zero past its end. */
+Node *zero_padded(Node *expression, Node *axis, Node *position);
+
+/* A loop over a sequence of statements. */
+Node *emit_loop(Node *axis, Node *const *statements, size_t count);
+
+/* products.c. Each takes the blocks in hand. */
+
+/* Whether the rows are too few for a tile, and keys and values are therefore read where they lie. */
+Node *has_few_rows(const Task *task);
+Node *emit_query_copy(const Task *task);
+Node *emit_dots(const Task *task);
+Node *emit_weighted_sums(const Task *task);
+
+/* softmax.c */
+
+/* From the dots to the weights. It updates the maxima and the totals, and sets the decays. */
+Node *emit_softmax(const Task *task);
+
+/* A power as it enters the sums. */
+Node *weight_of(const Task *task, Node *power);
+
+#endif

@@ -1,0 +1,89 @@
+/* Small pieces of code that all parts of attention's schedule are made of. */
+#include "core/ir/notation.h"
+#include "targets/cpu/attention/task.h"
+
+Node *at_row(const Task *task, Node *expression, Node *row) {
+    Context *context = task->context;
+    const Node *axes = task->attention.row_axes;
+    const Node *digits = unflatten_offset(context, extents_of(context, axes), PLUS(task->rows.first, row));
+    return simplify(context, node_substitute(context, expression, axes->operands, digits->operands, axes->count));
+}
+
+Node *at_position(Node *expression, Node *axis, Node *position) {
+    return simplify(axis->context, node_substitute(axis->context, expression, &axis, &position, 1));
+}
+
+Node *padded(Node *size, int64_t multiple) {
+    return simplify(size->context, TIMES(CEILING_QUOTIENT(size, multiple), multiple));
+}
+
+Node *name_index(NodeList *statements, const char *name, Node *index, int64_t least, int64_t most) {
+    Context *context = index->context;
+    index = simplify(context, index);
+    if (index->kind == NODE_INTEGER)
+        return index;
+    Node *end = most == INT64_MAX ? NULL : make_index(context, most + 1);
+    Node *variable = make_bounded(context, name, DTYPE_INDEX, make_index(context, least), end);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, index));
+    return variable;
+}
+
+Node *name_value(NodeList *statements, const char *name, Node *value) {
+    Context *context = value->context;
+    Node *variable = make_variable(context, name, value->dtype);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
+    return variable;
+}
+
+Run run_from(const Task *task, Node *start, Node *end) {
+    return make_run(&(Schedule){.context = task->context, .machine = task->machine}, start, task->lanes, end);
+}
+
+Node *vector_at(const Run *run, Node *axis, Node *expression) {
+    return vectorize_value(&run->lanes, at_position(expression, axis, run->position));
+}
+
+Node *load_vector(const Task *task, Node *buffer, Node *address) {
+    return LOAD(buffer, make_consecutive(task->context, simplify(task->context, address), task->lanes));
+}
+
+Node *store_vector(Node *buffer, Node *address, Node *value) {
+    Context *context = buffer->context;
+    return make_store(context, buffer, value,
+                      NODES(make_consecutive(context, simplify(context, address), value->dtype.lanes)));
+}
+
+Node *count_vectors_in(const Task *task, Node *length) {
+    return make_axis(task->context, "vector", count_pieces(task->context, length, task->lanes));
+}
+
+Node *emit_loop(Node *axis, Node *const *statements, size_t count) {
+    Context *context = axis->context;
+    if (node_is_integer(axis_extent(axis), 0))
+        return make_nothing(context);
+    return make_loop(context, LOOP_SERIAL, axis, make_sequence(context, statements, count));
+}
+
+static Node *store_run(const Run *run, Node *axis, Node *buffer, Node *address, Node *value) {
+    return vectorize_store(&run->lanes, buffer, at_position(address, axis, run->position), vector_at(run, axis, value),
+                           NULL);
+}
+
+Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *value) {
+    Context *context = task->context;
+    Node *length = axis_extent(axis);
+    Node *vector = make_axis(context, "vector", simplify(context, QUOTIENT(length, task->lanes)));
+    Node *done = simplify(context, TIMES(axis_extent(vector), task->lanes));
+    Run whole = run_from(task, TIMES(vector, task->lanes), NULL), last = run_from(task, done, length);
+    Node *wholes = emit_loop(vector, NODES(store_run(&whole, axis, buffer, address, value)));
+    Node *has_rest = simplify(context, LESS(done, length));
+    if (node_is_integer(has_rest, 0))
+        return wholes;
+    Node *rest = make_if(context, has_rest, store_run(&last, axis, buffer, address, value), NULL);
+    return make_sequence(context, NODES(wholes, rest));
+}
+
+Node *zero_padded(Node *expression, Node *axis, Node *position) {
+    Node *is_inside = simplify(axis->context, LESS(position, axis_extent(axis)));
+    return IF_THEN_ELSE(is_inside, at_position(expression, axis, position), 0);
+}

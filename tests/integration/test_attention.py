@@ -1,0 +1,233 @@
+"""Attention is one stage however it is spelled, takes linear memory, and gives what the spelled-out form gives."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import assert_close
+
+INF = float("inf")
+LOWEST = float(np.finfo("float32").min)
+
+
+def normal(*shape, seed=0, dtype="float32"):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def operands(queries, keys, heads=2, shared=2, depth=24, width=24, dtype="float32"):
+    shapes = [(1, heads, queries, depth), (1, shared, keys, depth), (1, shared, keys, width)]
+    return [normal(*shape, seed=seed, dtype=dtype) for seed, shape in enumerate(shapes)]
+
+
+def attend(q, k, v, score=lambda s, i, j: s, guard=lambda p, s: p):
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1).astype("float64") for x in (k, v))
+    i, j = np.arange(q.shape[2])[:, None], np.arange(k.shape[2])
+    with np.errstate(all="ignore"):
+        s = score((q.astype("float64") @ k.swapaxes(2, 3) / 4).astype("float32"), i, j).astype("float64")
+        e = np.exp(s - s.max(-1, keepdims=True, initial=-INF))
+        return (guard(e / e.sum(-1, keepdims=True), s) @ v).astype(q.dtype)
+
+
+def script(result, queries="n", keys="m", heads=2, shared=2, depth=24, width=24, dtype="float32", extra=""):
+    """In `result`, `s` is the scaled dots, `v` has a head for each of q's, and `i` and `j` are the positions."""
+    repeated = f"R.repeat(X, {heads // shared}, axis=1)" if heads != shared else "X"
+    return f"""
+        @R.function
+        def main(q: R.Tensor((1, {heads}, {queries!r}, {depth!r}), "{dtype}"),
+                 k: R.Tensor((1, {shared}, {keys!r}, {depth!r}), "{dtype}"),
+                 values: R.Tensor((1, {shared}, {keys!r}, {width!r}), "{dtype}"){extra}):
+            n, m, d, w = T.int64(), T.int64(), T.int64(), T.int64()
+            i = R.reshape(R.arange({queries}, dtype="int64"), ({queries}, 1))
+            j = R.arange({keys}, dtype="int64")
+            zero, hidden = R.const(0, "{dtype}"), R.const(float("-inf"), "{dtype}")
+            v = {repeated.replace("X", "values")}
+            s = R.matmul(q, R.permute_dims({repeated.replace("X", "k")}, [0, 1, 3, 2])) * R.const(0.25, "{dtype}")
+            return {result}
+    """
+
+
+def build(tenon, text, *options):
+    """The library, whose plan must have one stage that attends."""
+    assert tenon("opt", tenon.write(text), "--passes", "plan").stdout.count('"attention": ') == 1
+    return tenon.build(text, *options)
+
+
+def softmax_of(score):
+    return f"R.matmul(R.nn.softmax({score}), v)"
+
+
+PLAIN = softmax_of("s")
+LENGTHS = [(1, 1), (1, 700), (5, 129), (6, 15), (17, 16), (100, 257), (200, 200), (3, 0), (0, 3)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {},
+        {"heads": 6, "depth": 64, "width": 64},
+        {"heads": 9, "shared": 1, "depth": 5, "width": 41},
+        {"width": 1},
+        {"dtype": "float64"},
+    ],
+    ids=str,
+)
+def test_any_lengths(tenon, form):
+    library = build(tenon, script(PLAIN, **form))
+    for lengths in LENGTHS:
+        arguments = operands(*lengths, **form)
+        assert_close(tenon.run(library, *arguments)[0], attend(*arguments))
+
+
+@pytest.mark.parametrize("lengths", [(1, 300), (16, 16), (101, 133)])
+def test_fixed_lengths(tenon, lengths):
+    arguments = operands(*lengths, heads=4)
+    assert_close(tenon.run(build(tenon, script(PLAIN, *lengths, heads=4)), *arguments)[0], attend(*arguments))
+
+
+def test_symbolic_features(tenon):
+    library = build(tenon, script(PLAIN, depth="d", width="w"))
+    for lengths, depth, width in [((2, 300), 3, 50), ((30, 40), 70, 9)]:
+        arguments = operands(*lengths, depth=depth, width=width)
+        assert_close(tenon.run(library, *arguments)[0], attend(*arguments))
+
+
+def test_float16(tenon):
+    library = build(tenon, script(PLAIN, dtype="float16"))
+    for lengths in [(1, 300), (40, 150)]:
+        arguments = operands(*lengths, dtype="float16")
+        assert_close(tenon.run(library, *arguments)[0], attend(*arguments), rtol=1e-2, atol=4e-3)
+
+
+def test_c_target(tenon):
+    library = build(tenon, script(softmax_of("R.where(j <= i, s, hidden)"), heads=4), "--target", "c")
+    for lengths in [(1, 300), (130, 150)]:
+        arguments = operands(*lengths, heads=4)
+        assert_close(tenon.run(library, *arguments)[0], attend(*arguments, lambda s, i, j: np.where(j <= i, s, -INF)))
+
+
+def test_keys_that_are_stored_turned_over(tenon):
+    text = script("R.matmul(R.nn.softmax(R.matmul(q, t)), v)", extra=', t: R.Tensor((1, 2, 24, "m"), "float32")')
+    library = build(tenon, text)
+    for lengths in [(1, 150), (20, 37)]:
+        q, k, v = operands(*lengths)
+        assert_close(tenon.run(library, q, k, v, k.swapaxes(2, 3) / 4)[0], attend(q, k, v))
+
+
+def test_stored_bias(tenon):
+    library = build(tenon, script(softmax_of("s + b"), extra=', b: R.Tensor(("n", "m"), "float32")'))
+    arguments, bias = operands(20, 150), normal(20, 150)
+    bias[3, :140] = bias[4] = -INF
+    assert_close(tenon.run(library, *arguments, bias)[0], attend(*arguments, lambda s, i, j: s + bias))
+
+
+def by_hand(score):
+    powers = f"R.exp({score} - R.max({score}, axis=-1, keepdims=True))"
+    return f"R.matmul({powers} / R.sum({powers}, axis=-1, keepdims=True), v)"
+
+
+LATE = "R.where(j < i - R.const(2), s, hidden)"
+
+
+def late(s, i, j):
+    return np.where(j < i - 2, s, -INF)
+
+
+# name: the result, and the arguments of `attend` that give it. The first rows of `late` see no key.
+MASKS = {
+    "causal": (softmax_of("R.where(j <= i, s, hidden)"), lambda s, i, j: np.where(j <= i, s, -INF)),
+    "late": (softmax_of(LATE), late),
+    "window": (
+        softmax_of("R.where(R.logical_or(j > i, i - j >= R.const(20)), hidden, s)"),
+        lambda s, i, j: np.where((j > i) | (i - j >= 20), -INF, s),
+    ),
+    "added_infinity": (
+        softmax_of("s + R.triu(R.full((n, m), hidden), 1)"),
+        lambda s, i, j: s + np.where(j > i, -INF, 0),
+    ),
+    "added_lowest": (
+        softmax_of(f"s + R.where(j < i, zero, R.const({LOWEST}))"),
+        lambda s, i, j: s + np.where(j < i, 0, LOWEST).astype("float32"),
+    ),
+    "multiplied": (
+        softmax_of('s + R.astype(j > i, "float32") * R.const(-10000.0)'),
+        lambda s, i, j: s + np.float32(-10000) * (j > i).astype("float32"),
+    ),
+    "guard_for_empty_rows": (
+        f"R.matmul(R.where(R.logical_not(R.max(R.logical_not(R.equal({LATE}, hidden)), axis=-1, keepdims=True)), "
+        f"zero, R.nn.softmax({LATE})), v)",
+        late,
+        lambda p, s: np.where((s == -INF).all(-1, keepdims=True), 0, p),
+    ),
+    "guard_for_nan": (
+        f"R.matmul(R.where(R.isnan(R.nn.softmax({LATE})), zero, R.nn.softmax({LATE})), v)",
+        late,
+        lambda p, s: np.where(np.isnan(p), 0, p),
+    ),
+    "by_hand": (by_hand("s"), lambda s, i, j: s),
+}
+
+
+def spoiled(queries, keys):
+    """Ordinary operands, and then ones with a number in the last key, in its value, or in a query, that is not."""
+    yield operands(queries, keys)
+    for which, number in [(1, np.nan), (1, 1e6), (2, INF), (0, INF)]:
+        arguments = operands(queries, keys)
+        arguments[which][0, 1, -1 if which else 0, 3] = number
+        yield arguments
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_masks_and_numbers_that_are_not_finite(tenon, name):
+    result, *reference = MASKS[name]
+    library = build(tenon, script(result.replace("R.const(2)", 'R.const(2, "int64")').replace("(20)", '(20, "int64")')))
+    for arguments in [*spoiled(300, 300), *spoiled(4, 200)]:
+        assert_close(tenon.run(library, *arguments)[0], attend(*arguments, *reference), atol=1e-4)
+
+
+def test_hidden_keys_are_left_out(tenon):
+    """A window over a million keys would take hours otherwise, and terabytes if its scores were stored."""
+    library = tenon.build("""
+        @R.function
+        def main(x: R.Tensor((1, "n", 1, 2), "float32")):
+            return R.nn.attention(x, x, x, causal_mask="TopLeft", window_size=3)
+    """)
+    x = normal(1, 1 << 20, 1, 2)
+    last = x[:, -3:].swapaxes(1, 2)
+    assert_close(tenon.run(library, x)[0][:, -1:], attend(last[:, :, -1:] * np.float32(4 / 2**0.5), last, last))
+
+
+@pytest.mark.parametrize("name", ["causal", "added_lowest", "guard_for_empty_rows"])
+def test_workspace_is_linear(tenon, name):
+    text = script(MASKS[name][0].replace("R.const(2)", 'R.const(2, "int64")'), 4096, 4096)
+    header = tenon.build(text, name="liblong.a").with_name("long.h").read_text()
+    assert int(re.findall(r"WORKSPACE_BYTES\D*(\d+)", header)[0]) < 1 << 20
+
+
+def test_threads_do_not_change_the_result(tenon):
+    library, arguments, results = build(tenon, script(PLAIN)), operands(1, 5000), []
+    for threads in (1, 3):
+        tenon.environment["TENON_NUM_THREADS"] = str(threads)
+        results += tenon.run(library, *arguments)
+    assert (results[0] == results[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("result", "wanted"),
+    [
+        ("R.matmul(R.nn.softmax(s, axis=2), v)", lambda s, v: (np.exp(s) / np.exp(s).sum(2, keepdims=True)) @ v),
+        ("R.matmul(R.exp(s), v)", lambda s, v: np.exp(s) @ v),
+        (
+            "R.matmul(R.exp(s - R.max(s, axis=3, keepdims=True)) / R.sum(R.exp(s), axis=3, keepdims=True), v)",
+            lambda s, v: (np.exp(s - s.max(3, keepdims=True)) / np.exp(s).sum(3, keepdims=True)) @ v,
+        ),
+        (
+            "R.matmul(R.permute_dims(R.nn.softmax(s), [0, 1, 3, 2]), v)",
+            lambda s, v: (np.exp(s) / np.exp(s).sum(3, keepdims=True)).swapaxes(2, 3) @ v,
+        ),
+    ],
+)
+def test_what_only_looks_like_attention(tenon, result, wanted):
+    q, k, v = operands(24, 24)
+    assert_close(
+        tenon.run(tenon.build(script(result, 24, 24)), q, k, v)[0], wanted(q @ k.swapaxes(2, 3) / 4, v), atol=1e-4
+    )
