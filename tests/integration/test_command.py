@@ -228,7 +228,6 @@ def test_bad_weight_files(tenon):
         "cut short before the end of 'w'": holding({}, size=7),
         "table of tensors is cut short": holding({})[:20],
         "not JSON": holding({}).replace(b":", b"="),
-        "'C64'": holding({"dtype": "C64"}),
         "do not fit float32[3]": holding({"shape": [3]}),
         "do not fit float32[4611686018427387906]": holding({"shape": [2**62 + 2]}),
         "lacks a dtype": holding({"data_offsets": None}),

@@ -100,7 +100,7 @@ def test_opt_shows_each_argument_of_a_fold(tenon):
             return (R.arange(0, 4, 1, "int32"), total)
     """
     folds = re.findall(r"R\.fold\((.*)\)", tenon("opt", tenon.write(script), "--passes", "plan").stdout)
-    assert sorted(fold.count(",") for fold in folds) == [0, 2]
+    assert sorted(fold.count("R.const") for fold in folds) == [0, 2]
 
 
 def test_check_reports_every_file(tenon):
