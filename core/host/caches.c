@@ -11,11 +11,10 @@
  *                                                   return TRIM(room) */
 #include "core/host/caches.h"
 
-#include "core/arithmetic/element.h"
 #include "core/arithmetic/simplify.h"
+#include "core/host/runs.h"
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
-#include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/passes/updates.h"
 #include "core/plan/kernel.h"
@@ -75,67 +74,8 @@ static int differing_axis(Context *context, const Node *first, const Node *secon
     return axis;
 }
 
-/* Following data that only moves */
-
 static Node *parameters_of(const Node *invoke) {
     return invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_PARAMETERS];
-}
-
-static Node *as_passed(void *invoke, Node *node) {
-    Node *argument = node->kind == NODE_VARIABLE ? invoke_argument_for(invoke, node) : NULL;
-    return argument ? CAST(node->dtype, argument) : NULL;
-}
-
-/* Sizes in a kernel, in terms of its caller's. */
-static Node *for_caller(Context *context, Node *invoke, Node *sizes) {
-    return node_rewrite(context, sizes, &(Rewriter){.before = as_passed, .state = invoke});
-}
-
-static Node *read_literal(void *invoke, Node *load) {
-    Node *argument = load->count == LOAD_INDICES ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER]) : NULL;
-    bool is_literal = node_is(argument, NODE_CONSTANT) && !argument->value.tensor->name &&
-                      dtype_equal(type_of(load->context, argument)->dtype, load->dtype);
-    return is_literal ? constant_element(load->context, argument, 0) : load;
-}
-
-/* A tensor's elements from `start` on, in row-major order. */
-typedef struct {
-    Node *tensor, *start;
-} Run;
-
-/* What the kernel that makes a tensor takes it from, or else no tensor. With a `layer`, only where its first index is
- * that. */
-static Run source_of(const Keeper *keeper, Node *tensor, Node *layer) {
-    Context *context = keeper->context;
-    Node *invoke = map_get(&keeper->makers, tensor);
-    const Node *statements =
-        invoke ? statements_of(context, invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY]) : NULL;
-    Node *stage = statements && statements->count == 1 ? item_of(statements, 0) : NULL;
-    if (!node_is(stage, NODE_STAGE) || invoke->operands[INVOKE_SOURCES] ||
-        stage->operands[STAGE_INDICES] != stage_axes(stage))
-        return (Run){0};
-    Node *offset = flatten_indices(context, buffer_shape(stage->operands[STAGE_BUFFER]), stage_axes(stage)->operands);
-    Node *pair = MAKE(context, NODE_LIST, rewrite_loads(context, stage_value(stage), read_literal, invoke), offset);
-    pair = node_substitute(context, pair, stage_axes(stage)->operands, &layer, layer && stage_axes(stage)->count);
-    Node *load = simplify(context, item_of(pair, 0));
-    Node *source = load->kind == NODE_LOAD && !(load->summary & HAS_REQUIRE)
-                       ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER])
-                       : NULL;
-    if (!source)
-        return (Run){0};
-    offset = flatten_indices(context, buffer_shape(load->operands[LOAD_BUFFER]), load->operands + LOAD_INDICES);
-    Node *start = simplify(context, MINUS(offset, item_of(pair, 1)));
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        if (node_uses(context, start, *axis))
-            return (Run){0};
-    return (Run){start->summary ? NULL : source, for_caller(context, invoke, start)};
-}
-
-/* Follows a run back for as long as it is one of another tensor. */
-static Run origin_of(const Keeper *keeper, Run run) {
-    for (Run source; run.tensor && (source = source_of(keeper, run.tensor, NULL)).tensor;)
-        run = (Run){source.tensor, PLUS(run.start, source.start)};
-    return run;
 }
 
 /* Finding */
@@ -164,10 +104,10 @@ static int grown_axis(Context *context, const Update *update) {
 static bool extends_layer(const Keeper *keeper, const Growth *growth, const Update *update, Run run, int64_t count) {
     Context *context = keeper->context;
     int axis = grown_axis(context, update);
-    Node *before = for_caller(context, update->invoke, buffer_shape(update->data));
-    Node *after = for_caller(context, update->invoke, buffer_shape(update->whole->operands[STAGE_BUFFER]));
+    Node *before = sizes_for_caller(context, update->invoke, buffer_shape(update->data));
+    Node *after = sizes_for_caller(context, update->invoke, buffer_shape(update->whole->operands[STAGE_BUFFER]));
     int64_t index = (int64_t)growth->layers.count;
-    Run old = origin_of(keeper, (Run){update->source, make_index(context, 0)});
+    Run old = run_origin(&keeper->makers, (Run){update->source, make_index(context, 0)});
     return axis >= 0 && old.tensor == growth->argument &&
            dtype_equal(update->data->dtype, type_of(context, old.tensor)->dtype) &&
            is_layer_of(context, before, (size_t)axis, sizes_of(context, growth->argument), growth->axis, count) &&
@@ -179,7 +119,7 @@ static bool extends_layer(const Keeper *keeper, const Growth *growth, const Upda
 /* Growing in place is for a size that can grow from call to call, and for rows that are worth a copy each. */
 static bool find_argument(const Keeper *keeper, Growth *growth, const Update *first) {
     Context *context = keeper->context;
-    Node *argument = origin_of(keeper, (Run){first->source, make_index(context, 0)}).tensor;
+    Node *argument = run_origin(&keeper->makers, (Run){first->source, make_index(context, 0)}).tensor;
     if (node_index_of(keeper->parameters, argument) < 0 || map_get(&keeper->growths, argument))
         return false;
     Node *before = sizes_of(context, argument), *after = sizes_of(context, growth->result);
@@ -196,7 +136,7 @@ static bool find_argument(const Keeper *keeper, Growth *growth, const Update *fi
 /* `run` gives the result's elements inside its next layer, of `count`. */
 static bool add_layer(const Keeper *keeper, Growth *growth, Run run, int64_t count) {
     Update update;
-    run = origin_of(keeper, run);
+    run = run_origin(&keeper->makers, run);
     if (!run.tensor || !find_update(keeper, run.tensor, &update) ||
         (!growth->layers.count && !find_argument(keeper, growth, &update)) ||
         !extends_layer(keeper, growth, &update, run, count))
@@ -207,13 +147,14 @@ static bool add_layer(const Keeper *keeper, Growth *growth, Run run, int64_t cou
 
 static bool add_stacked_layers(const Keeper *keeper, Growth *growth) {
     Context *context = keeper->context;
-    Run stack = origin_of(keeper, (Run){growth->result, make_index(context, 0)});
+    Run stack = run_origin(&keeper->makers, (Run){growth->result, make_index(context, 0)});
     const Node *sizes = sizes_of(context, stack.tensor), *count = sizes && sizes->count ? item_of(sizes, 0) : NULL;
     if (!node_is(count, NODE_INTEGER) || count->value.integer > MOST_LAYERS || !prove(context, EQUAL(stack.start, 0)) ||
         !prove_equal(context, make_product(context, sizes), make_product(context, sizes_of(context, growth->result))))
         return false;
     for (int64_t i = 0; i < count->value.integer; i++)
-        if (!add_layer(keeper, growth, source_of(keeper, stack.tensor, make_index(context, i)), count->value.integer))
+        if (!add_layer(keeper, growth, run_source(&keeper->makers, stack.tensor, make_index(context, i)),
+                       count->value.integer))
             return false;
     return growth->layers.count;
 }
@@ -272,7 +213,7 @@ static void start_room(Keeper *keeper, Growth *growth, const Update *update) {
     Node *type = type_of(context, growth->argument), *unshaped = node_with(context, type, TYPE_SHAPE, NULL);
     Node *length = axis_extent(item_of(stage_axes(update->whole), grown_axis(context, update)));
     Node *room = MAKE(context, NODE_ROOM, unshaped, growth->argument, make_index(context, (int64_t)growth->axis),
-                      for_caller(context, update->invoke, length));
+                      sizes_for_caller(context, update->invoke, length));
     Node *sizes = node_with(context, type_shape(type), growth->axis, make_size(context, "capacity"));
     growth->room = add_binding(keeper, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), room);
 }

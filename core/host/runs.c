@@ -1,0 +1,60 @@
+/* A stage only moves a run of elements if it is one load, whose offset keeps a fixed distance from the store's:
+ *
+ *     y[i, j] = x[1, i, j]    =>    y is the run of x from n * m on */
+#include "core/host/runs.h"
+
+#include "core/arithmetic/element.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/passes/updates.h"
+#include "core/plan/kernel.h"
+
+static Node *as_passed(void *invoke, Node *node) {
+    Node *argument = node->kind == NODE_VARIABLE ? invoke_argument_for(invoke, node) : NULL;
+    return argument ? CAST(node->dtype, argument) : NULL;
+}
+
+Node *sizes_for_caller(Context *context, Node *invoke, Node *sizes) {
+    return node_rewrite(context, sizes, &(Rewriter){.before = as_passed, .state = invoke});
+}
+
+static Node *read_literal(void *invoke, Node *load) {
+    Node *argument = load->count == LOAD_INDICES ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER]) : NULL;
+    bool is_literal = node_is(argument, NODE_CONSTANT) && !argument->value.tensor->name &&
+                      dtype_equal(type_of(load->context, argument)->dtype, load->dtype);
+    return is_literal ? constant_element(load->context, argument, 0) : load;
+}
+
+Run run_source(const Map *makers, Node *tensor, Node *layer) {
+    Context *context = tensor->context;
+    Node *invoke = map_get(makers, tensor);
+    const Node *statements =
+        invoke ? statements_of(context, invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY]) : NULL;
+    Node *stage = statements && statements->count == 1 ? item_of(statements, 0) : NULL;
+    if (!node_is(stage, NODE_STAGE) || invoke->operands[INVOKE_SOURCES] ||
+        stage->operands[STAGE_INDICES] != stage_axes(stage))
+        return (Run){0};
+    Node *offset = flatten_indices(context, buffer_shape(stage->operands[STAGE_BUFFER]), stage_axes(stage)->operands);
+    Node *pair = MAKE(context, NODE_LIST, rewrite_loads(context, stage_value(stage), read_literal, invoke), offset);
+    pair = node_substitute(context, pair, stage_axes(stage)->operands, &layer, layer && stage_axes(stage)->count);
+    Node *load = simplify(context, item_of(pair, 0));
+    Node *source = load->kind == NODE_LOAD && !(load->summary & HAS_REQUIRE)
+                       ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER])
+                       : NULL;
+    if (!source)
+        return (Run){0};
+    offset = flatten_indices(context, buffer_shape(load->operands[LOAD_BUFFER]), load->operands + LOAD_INDICES);
+    Node *start = simplify(context, MINUS(offset, item_of(pair, 1)));
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (node_uses(context, start, *axis))
+            return (Run){0};
+    return (Run){start->summary ? NULL : source, sizes_for_caller(context, invoke, start)};
+}
+
+Run run_origin(const Map *makers, Run run) {
+    for (Run source; run.tensor && (source = run_source(makers, run.tensor, NULL)).tensor;)
+        run = (Run){source.tensor, PLUS(run.start, source.start)};
+    return run;
+}
