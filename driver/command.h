@@ -44,6 +44,8 @@ typedef enum {
     X(TRIPLE, TAKES_TARGET, 0, "triple", "T", "the system to compile for, such as aarch64-linux-gnu")                 \
     X(CUDA_ARCH, TAKES_TARGET, 0, "cuda-arch", "sm_90[,...]", "the GPUs to compile for")                              \
     X(CC, TAKES_TARGET, 0, "cc", "PROGRAM", "the C compiler, for --target c and for cross builds")                    \
+    X(PRECISION, TAKES_TARGET, 0, "precision", "float32|bfloat16|int8|int4",                                          \
+      "how far products may be narrowed, for speed and size (default: float32)")                                      \
     X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")              \
     X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                           \
     X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")           \

@@ -11,9 +11,9 @@ typedef enum { TARGET_LLVM, TARGET_C, TARGET_CUDA } TargetKind;
 
 enum { AVX512_BYTES = 64 };
 
-/* The bits that must be set in x86's CPUID leaves and in XCR0 for the code to run. All zero on AArch64. */
+/* The bits that the CPU must have for the code to run (targets/runtime/features.h). */
 typedef struct {
-    uint32_t leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf80000001_ecx, xcr0;
+    uint32_t words[5];
 } CpuNeeds;
 
 typedef struct {

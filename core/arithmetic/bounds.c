@@ -143,6 +143,20 @@ static Bounds ramp_bounds(Context *context, const Node *ramp) {
     return either_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
+/* Of the bits that a mask keeps, or that a constant flips among low ones. */
+static Bounds intrinsic_bounds(Context *context, const Node *node) {
+    bool masks = node_is_intrinsic(node, INTRINSIC_BITWISE_AND);
+    const Node *bits = masks || node_is_intrinsic(node, INTRINSIC_BITWISE_XOR) ? argument_of(node, 1) : NULL;
+    if (!node_is(bits, NODE_INTEGER) || bits->value.integer < 0)
+        return dtype_bounds(node->dtype);
+    if (masks)
+        return (Bounds){0, bits->value.integer};
+    Bounds operand = bounds_of(context, argument_of(node, 0));
+    bool is_whole_field = operand.low >= 0 && operand.high < INT64_MAX && !(operand.high & (operand.high + 1));
+    return is_whole_field && bits->value.integer <= operand.high ? (Bounds){0, operand.high}
+                                                                 : dtype_bounds(node->dtype);
+}
+
 /* Of any node but a sum or a product. */
 static Bounds atom_bounds(Context *context, Node *node) {
     switch (node->kind) {
@@ -158,6 +172,7 @@ static Bounds atom_bounds(Context *context, Node *node) {
     case NODE_CAST: return cast_bounds(context, node);
     case NODE_REQUIRE: return bounds_of(context, node->operands[REQUIRE_RESULT]);
     case NODE_BROADCAST: return bounds_of(context, node->operands[UNARY_OPERAND]);
+    case NODE_INTRINSIC: return intrinsic_bounds(context, node);
     case NODE_RAMP: return ramp_bounds(context, node);
     default: return dtype_bounds(node->dtype);
     }

@@ -46,6 +46,10 @@
     X(LDEXP, "ldexp", 2)                                                                                    \
     X(MULTIPLY_ADD, "fma", 3) /* a * b + c, fused where the machine can */                                  \
     X(DOT_BYTES, "dot_bytes", 3) /* int32: c + the unsigned bytes of a dotted with the signed bytes of b */ \
+    X(DOT_SIGNED_BYTES, "dot_signed_bytes", 3) /* the same with signed bytes in both */                     \
+    X(DOT_SHORTS, "dot_shorts", 3) /* the same with the two int16 of each */                                \
+    X(DOT_BYTE_PAIRS, "dot_byte_pairs", 3) /* DOT_BYTES in each int16 apart; a pair's sum saturates */      \
+    X(DOT_BFLOATS, "dot_bfloats", 3) /* float32: c + the two bfloat16 of a dotted with those of b */        \
     X(IS_NAN, "isnan", 1) /* gives bool */                                                                  \
     X(BITWISE_AND, "bitwise_and", 2)                                                                        \
     X(BITWISE_OR, "bitwise_or", 2)                                                                          \
@@ -57,6 +61,7 @@
     X(COUNT_LEADING_ZEROS, "clz", 1)                                                                        \
     X(REINTERPRET, "reinterpret", 1) /* the same bits as the node's dtype */                                \
     X(LIKELY, "likely", 1)                                                                                  \
+    X(COARSE, "coarse", 1) /* its argument, which a product may round to 8 bits as a factor */              \
     X(ADDRESS_OF, "address_of", 1) /* of a LOAD, which is not performed; gives a handle */                  \
     X(PREFETCH, "prefetch", 1) /* a handle, which may point anywhere; gives nothing */
 // clang-format on

@@ -13,6 +13,7 @@ typedef struct TensorData {
     /* The narrowest dtype that holds every element exactly; void if that has not been looked into. */
     DataType exact_in;
     bool looks_learned; /* See core/plan/learned.h. Only a weight from a parameter file has been looked into. */
+    bool is_zero;       /* All of its bytes are, as the zero points of symmetric weights are. The same holds. */
 
     const char *name; /* Set for a weight, whose values must reach no kernel. */
 

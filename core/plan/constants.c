@@ -84,31 +84,6 @@ static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *
     return value->stage->summary & HAS_REDUCE;
 }
 
-static bool is_widened_byte(const Node *expression) {
-    const Node *byte = expression->kind == NODE_CAST ? expression->operands[UNARY_OPERAND] : NULL;
-    return node_is(byte, NODE_LOAD) && byte->dtype.bits == 8;
-}
-
-/* A literal; or a smaller tensor, if it is taken from the bytes themselves, so that a chain of them ends. */
-static bool is_zero_point(Graph *graph, const Value *value, const Value *minuend, const Node *zero) {
-    if (zero->kind != NODE_LOAD)
-        return zero->kind == NODE_INTEGER;
-    return is_widened_byte(stage_value(minuend->stage)) &&
-           value_size(graph->context, graph_source(graph, zero)) != value_size(graph->context, value);
-}
-
-static bool is_quantized(Graph *graph, const Value *value) {
-    const Node *expression = stage_value(value->stage);
-    if (!dtype_equal(expression->dtype, DTYPE_INT(32)))
-        return false;
-    const Node *load = expression->kind == NODE_SUBTRACT ? expression->operands[BINARY_LEFT] : expression;
-    if (load->kind != NODE_LOAD || load->summary & HAS_REQUIRE)
-        return is_widened_byte(expression);
-    const Value *source = graph_source(graph, load);
-    return source->quantized &&
-           (load == expression || is_zero_point(graph, value, source, expression->operands[BINARY_RIGHT]));
-}
-
 static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loads) {
     Context *context = graph->context;
     Node *size = value_size(context, value);
@@ -162,7 +137,6 @@ void mark_constants(Graph *graph) {
         NodeList loads = loads_in(graph->context, stage_value(value->stage));
         value->irregular = is_irregular(graph->context, value);
         value->epilogue = could_be_epilogue(graph, value, &loads);
-        value->quantized = is_quantized(graph, value);
         value->unpacked = is_unpacked(graph, value, &loads);
         if (!value->unpacked)
             mark_constant(graph, value, &loads);

@@ -5,6 +5,7 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
+#include "core/plan/product/product.h"
 
 enum {
     MOST_ABSORBED = 48, /* Bounds a kernel's size, and so the time to plan and to compile it. */
@@ -12,6 +13,7 @@ enum {
     MOST_PIECES = 3,  /* Of a concatenation that is read in place. */
     MOST_REREADS = 4, /* Of each of its elements, by a reduction. */
     MOST_INDEX_OPERATIONS = 6,
+    DEQUANTIZING_OPERATIONS = 8,
 
     /* Without these, a chain of reshapes or of shifted concatenations would take exponential time to compile. */
     MOST_DIVISIONS = 16,
@@ -21,7 +23,7 @@ enum {
 typedef enum {
     COMPUTES,
     MOVES,  /* It is one load, or a formula of its indices: inlining it costs nothing. */
-    PIECES, /* It picks among a few of those: padding, or a concatenation. */
+    PIECES, /* It picks among a few of those: padding, or a concatenation. Dequantizing is as cheap. */
 } Nature;
 
 static WalkStep count_node(void *state, Node *node) {
@@ -47,14 +49,25 @@ static int count_choices(Context *context, Node *expression) {
     return first > MOST_PIECES ? first : first + count_choices(context, expression->operands[CHOICE_ELSE]);
 }
 
-static Nature nature_of(Context *context, const Value *value) {
+/* Whether it only dequantizes. Its users then do that themselves, so that what lies in memory stays 8 bits wide. */
+static bool widens_bytes(Graph *graph, const Value *value) {
+    Node *expression = stage_value(value->stage);
+    if (value->constant || expression->dtype.bits <= 8 || expression->summary != HAS_LOAD ||
+        estimate_operations(graph->context, expression) > DEQUANTIZING_OPERATIONS)
+        return false;
+    Node *load = graph_largest_load(graph, expression);
+    return dtype_is_integer(load->dtype) && load->dtype.bits == 8;
+}
+
+static Nature nature_of(Graph *graph, const Value *value) {
+    Context *context = graph->context;
     Node *expression = stage_value(value->stage);
     /* A weight that is only widened stays narrow in the library. */
     if (value->constant && expression->kind == NODE_CAST &&
         expression->dtype.bits > expression->operands[UNARY_OPERAND]->dtype.bits)
         expression = expression->operands[UNARY_OPERAND];
     int pieces = count_choices(context, expression);
-    return pieces == 1 || value->quantized ? MOVES : pieces <= MOST_PIECES ? PIECES : COMPUTES;
+    return pieces == 1 ? MOVES : pieces <= MOST_PIECES || widens_bytes(graph, value) ? PIECES : COMPUTES;
 }
 
 static NodeList loads_of(Graph *graph, const Value *user, const Value *value) {
@@ -167,7 +180,8 @@ static bool is_fork(Nature nature, const NodeList *loads) {
 }
 
 static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
-    if (value->irregular || value->borrowed || (value->segment != user->segment && !value->constant) ||
+    if (value->irregular || value->borrowed || value->is_factor ||
+        (value->segment != user->segment && !value->constant) ||
         user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
         return false;
     LIST_FOR_EACH (load, loads)
@@ -202,17 +216,7 @@ static Node *inline_load(void *state, Node *load) {
     Context *context = inlining->context;
     if (load->kind != NODE_LOAD || load->operands[LOAD_BUFFER] != inlining->value->buffer)
         return load;
-    const Node *stage = inlining->value->stage, *own = stage->operands[STAGE_INDICES];
-    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK];
-    size_t count = 0;
-    for (size_t i = 0; i < own->count; i++) {
-        Node *index = CAST(DTYPE_INDEX, load->operands[LOAD_INDICES + i]);
-        if (own->operands[i]->kind == NODE_VARIABLE && index != own->operands[i]) {
-            axes[count] = own->operands[i];
-            indices[count++] = index;
-        }
-    }
-    Node *result = simplify(context, node_substitute(context, stage_value(stage), axes, indices, count));
+    Node *result = value_at(context, inlining->value, load);
     inlining->computations += result->kind != NODE_LOAD && result->summary;
     return result;
 }
@@ -225,6 +229,8 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
     user->absorbed += inlining.computations;
     user->ragged |= value->ragged;
+    if (stage_plan(value->stage, PLAN_CODED))
+        user->stage = stage_with_codes(context, user->stage, stage_dot(value->stage));
     if (is_main)
         user->name = value->name;
     /* A kernel has one source line, for errors first and profiles second. */
@@ -295,7 +301,7 @@ static void drop_repeated_users(Value *value) {
 static bool fuse_value(Graph *graph, Value *value) {
     Context *context = graph->context;
     NodeList reads = loads_in(context, stage_value(value->stage));
-    Nature nature = nature_of(context, value);
+    Nature nature = nature_of(graph, value);
     bool needed = value->pinned;
     drop_repeated_users(value);
     LIST_FOR_EACH (user, &value->users) {

@@ -2,7 +2,8 @@
 #include "core/plan/graph.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/ir/make.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
 
 Value *graph_add_value(Graph *graph, DataType dtype, Node *shape) {
     Value *value = ARENA_NEW(graph->context->arena, Value, 1);
@@ -24,12 +25,42 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
                         make_list(context, LIST_ITEMS(&indices)), simplify(context, expression), NULL);
     value->stage->location = model->stage->location;
     value->name = model->name;
+    value->binding = model->binding;
     value->segment = model->segment;
     return value;
 }
 
 Value *graph_source(const Graph *graph, const Node *load) {
     return map_get(&graph->values, load->operands[LOAD_BUFFER]);
+}
+
+Node *graph_largest_load(const Graph *graph, Node *expression) {
+    Context *context = graph->context;
+    NodeList loads = loads_in(context, expression);
+    Node *largest = NULL;
+    int64_t most = -1;
+    LIST_FOR_EACH (load, &loads) {
+        int64_t size = estimate_size(context, value_size(context, graph_source(graph, *load)));
+        if (size > most) {
+            most = size;
+            largest = *load;
+        }
+    }
+    return largest;
+}
+
+Node *value_at(Context *context, const Value *value, const Node *load) {
+    const Node *own = value->stage->operands[STAGE_INDICES];
+    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK];
+    size_t count = 0;
+    for (size_t i = 0; i < own->count; i++) {
+        Node *index = CAST(DTYPE_INDEX, load->operands[LOAD_INDICES + i]);
+        if (own->operands[i]->kind == NODE_VARIABLE && index != own->operands[i]) {
+            axes[count] = own->operands[i];
+            indices[count++] = index;
+        }
+    }
+    return simplify(context, node_substitute(context, stage_value(value->stage), axes, indices, count));
 }
 
 Node *value_size(Context *context, const Value *value) {

@@ -3,6 +3,7 @@
 #define TENON_CORE_PLAN_GRAPH_H
 
 #include "core/plan/kernel.h"
+#include "core/plan/product/precision.h"
 
 typedef struct Value {
     Node *buffer;  /* What loads name it by. They have an index for each dimension until they are made flat. */
@@ -10,20 +11,18 @@ typedef struct Value {
     Node *stage;   /* NULL for what comes from outside. */
     Node *strides; /* LIST, if it is not row-major. */
 
-    struct Value *owner; /* Set if this is only another value's bytes, as another dtype. */
-
-    const char *name; /* Of the operator that does most of its work. */
-    int segment;      /* Statements that may write to tensors lie between segments; no work moves across them. */
-    int fold_depth;   /* For a constant: the longest chain of stages that it is made by. */
-    int absorbed;     /* How many computing stages have been inlined into it. */
-    int forks;        /* How many of those it has absorbed are choices that it read more than once. */
-    size_t last_read; /* The last step that reads it. */
+    const char *name;    /* Of the operator that does most of its work. */
+    const char *binding; /* The name that the model gives that operator's result, or NULL. */
+    int segment;         /* Statements that may write to tensors lie between segments; no work moves across them. */
+    int fold_depth;      /* For a constant: the longest chain of stages that it is made by. */
+    int absorbed;        /* How many computing stages have been inlined into it. */
+    int forks;           /* How many of those it has absorbed are choices that it read more than once. */
+    size_t last_read;    /* The last step that reads it. */
 
     bool pinned;       /* A statement needs it as `tensor`, row-major. */
     bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
     bool constant;     /* It is known at build time. */
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
-    bool quantized;    /* It is 8-bit integers, widened and perhaps less a zero point. */
     bool dequantized;  /* It is a large 8-bit constant made wider, element by element. */
     bool unpacked;     /* It is made, element by element, from bits that are unpacked from a large weight. */
     bool learned;      /* It is a fold of weights that look learned, and looks so too. */
@@ -32,7 +31,9 @@ typedef struct Value {
     bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
     bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
     bool is_copy;      /* It lays another value out for the next stage, in a layout that is fixed. */
-    bool is_hoisted;   /* It is such a copy, but goes row by row, and so may share a kernel with its neighbours. */
+    bool is_factor;    /* It is what a product's instruction reads, and so has a fixed layout and is never inlined. */
+    bool coarse;       /* The model permits a product to round it to 8 bits. */
+    bool amplified;    /* Its errors grow on the way to the result that it stands for, as in Winograd's algorithm. */
 
     LIST(struct Value *) users;
     struct Value *last_listed; /* Scratch, for lists without repeats. */
@@ -53,11 +54,13 @@ typedef struct {
     Map functions; /* The kernels made so far, by description. */
     Map panels;    /* How many vectors wide each weight is packed. */
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
+    Map axes;      /* Those of the values that are made for products, by their role and extent. */
 } Memory;
 
 typedef struct {
     Context *context;
     const Machine *machine;
+    Precisions *precisions;
     Steps steps; /* In the order of execution. */
     Map values;  /* By buffer, and by tensor. */
     Memory *memory;
@@ -73,6 +76,12 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+/* The LOAD in an expression whose source has the most elements; NULL if there is none. */
+Node *graph_largest_load(const Graph *graph, Node *expression);
+
+/* The value's expression at the indices of a LOAD of it, which is not flat. */
+Node *value_at(Context *context, const Value *value, const Node *load);
+
 /* attention/layout.c: for a stage that attends, whose loads are flat. */
 void arrange_attention(Graph *graph, Value *value);
 
@@ -81,7 +90,9 @@ void arrange_attention(Graph *graph, Value *value);
 void import_body(Graph *graph, Node *body);
 void mark_constants(Graph *graph);
 void join_attention(Graph *graph);
+void encode_quantized_products(Graph *graph); /* And those that go to bytes, which is faster than Winograd's way. */
 void apply_winograd(Graph *graph);
+void encode_other_products(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
 void arrange_stages(Graph *graph);

@@ -220,6 +220,8 @@ static void import_stage(Importer *importer, const Node *invoke, Node *stage) {
         MAKE(context, NODE_STAGE, value->buffer, stage_axes(stage), stage->operands[STAGE_INDICES], expression, NULL);
     value->stage->location = invoke->location;
     value->name = invoke->operands[INVOKE_FUNCTION]->name;
+    const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
+    value->binding = outputs->count ? item_of(outputs, 0)->name : NULL;
     value->segment = importer->segment;
     value->tensor = map_get(&importer->arguments, buffer);
     if (value->tensor) {

@@ -13,6 +13,8 @@
 /* The keys of a plan. */
 #define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
+#define PLAN_DOT "dot"       /* For a product: the name of its instruction (product/product.h). */
+#define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
 #define PLAN_LAZY                                                                                      \
     "lazy" /* Set if the value is a SELECT, and the points that take its second branch are never read. \
@@ -144,30 +146,5 @@ SumBlocks choose_sum_blocks(Context *context, const Node *reduce, int64_t terms)
 
 /* Turns each long sum into a REDUCE of REDUCEs, for code that takes one term at a time. */
 Node *nest_long_sums(Context *context, Node *expression);
-
-/* stage/product.c */
-
-/* A sum of products in which only one factor varies along the vector axis: the other is broadcast against it. */
-typedef struct {
-    Node *reduce, *column_axis;
-    Node *broadcast, *panel; /* The factors. */
-    Node *row_axis;          /* The last axis that the panel does not use, or NULL. */
-} Product;
-
-bool stage_is_product(Context *context, const Node *stage, Product *product);
-
-/* Roughly how many terms it has. */
-double product_depth(Context *context, const Product *product);
-
-/* The block of results that stays in registers. */
-typedef struct {
-    int rows, vectors;
-} Tile;
-
-/* The size of equal strips of at most `most`, so that the last overlaps its neighbour as little as it can. */
-int even_share(int64_t count, int most);
-
-/* The best tile that the stage's PLAN_PANEL, if it has one, allows. Its axes should be merged. */
-Tile product_tile(Context *context, const Machine *machine, const Node *stage, const Product *product);
 
 #endif

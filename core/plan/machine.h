@@ -5,10 +5,25 @@
 
 #include <stdbool.h>
 
+/* What some machines have beyond their vectors. core/plan/product/dot.c says what each is good for. */
+typedef enum {
+    FEATURE_SSE2 = 1 << 0,
+    FEATURE_SSSE3 = 1 << 1,
+    FEATURE_AVX512_VNNI = 1 << 2,
+    FEATURE_AVX_VNNI = 1 << 3,
+    FEATURE_VNNI = 1 << 4, /* Either of those. */
+    FEATURE_AVX512_BFLOAT16 = 1 << 5,
+    FEATURE_DOT_PRODUCT = 1 << 6,
+    FEATURE_I8MM = 1 << 7,
+    FEATURE_NEON_BFLOAT16 = 1 << 8,
+    FEATURE_TENSOR_CORES = 1 << 9,
+} MachineFeature;
+
 typedef struct {
     int vector_bytes; /* 0 for a machine with one lane: the C target, and a GPU's thread. */
     int vector_registers;
     int level2_bytes;    /* One core's second cache. */
+    unsigned features;   /* A union of MachineFeature. */
     bool widens_float16; /* One instruction turns a vector of float16 into float32. */
     bool is_gpu;
 } Machine;

@@ -7,17 +7,21 @@
 typedef struct {
     Context *context;
     const Machine *machine;
+    Precisions *precisions;
     Memory memory;
     bool is_nested; /* The body in hand is a branch, a loop's or a private function's. */
 } Planner;
 
 static Node *plan_statements(Planner *planner, Node *body) {
-    Graph graph = {planner->context, planner->machine, .values.arena = planner->context->arena,
+    Graph graph = {planner->context,           planner->machine,
+                   planner->precisions,        .values.arena = planner->context->arena,
                    .memory = &planner->memory, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
     import_body(&graph, body);
     mark_constants(&graph);
     join_attention(&graph);
+    encode_quantized_products(&graph);
     apply_winograd(&graph);
+    encode_other_products(&graph);
     fuse_stages(&graph);
     tidy_stages(&graph);
     arrange_stages(&graph);
@@ -39,8 +43,8 @@ static Node *plan_body(void *state, Node *node) {
     return node_with(planner->context, node, BODY_STATEMENTS, statements);
 }
 
-Node *plan_module(Context *context, Node *module, const Machine *machine) {
+Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
     Map empty = {.arena = context->arena};
-    Planner planner = {context, machine, {empty, empty, empty, empty}, false};
+    Planner planner = {context, machine, precisions, {empty, empty, empty, empty, empty}, false};
     return node_rewrite(context, module, &(Rewriter){.before = plan_body, .state = &planner});
 }

@@ -20,7 +20,7 @@ static Node *make_kernels(Context *context, Node *module) {
 static Node *make_plan(Context *context, Node *module) {
     Target target = {.kind = TARGET_LLVM};
     target_resolve(context->diagnostics, &target);
-    return plan_module(context, keep_caches_in_place(context, module), &target.machine);
+    return plan_module(context, keep_caches_in_place(context, module), &target.machine, &(Precisions){0});
 }
 
 typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } Form;

@@ -7,12 +7,19 @@
 #include "driver/progress.h"
 #include "driver/toolchain.h"
 
+static bool is_zero(Bytes bytes) {
+    size_t zeros = 0;
+    while (zeros < bytes.size && !bytes.data[zeros])
+        zeros++;
+    return zeros == bytes.size;
+}
+
 static Finding examine(Arena *arena, const NamedArray *named) {
     const Array *array = &named->array;
-    return (Finding){hash_combine(hash_string(named->name), hash_string(array_type_text(arena, array))),
-                     hash_bytes(array->bytes.data, array->bytes.size),
-                     narrowest_exact_dtype(array->dtype, array->bytes),
-                     looks_learned(array->dtype, array->bytes, array->rank ? (size_t)array->shape[0] : 0)};
+    return (Finding){
+        hash_combine(hash_string(named->name), hash_string(array_type_text(arena, array))),
+        hash_bytes(array->bytes.data, array->bytes.size), narrowest_exact_dtype(array->dtype, array->bytes),
+        looks_learned(array->dtype, array->bytes, array->rank ? (size_t)array->shape[0] : 0), is_zero(array->bytes)};
 }
 
 static Bytes examine_all(Inventory *inventory, NamedArrays arrays) {
@@ -66,6 +73,7 @@ Node *inventory_constant(const Inventory *inventory, Context *context, const Nam
     } else {
         tensor->exact_in = finding->exact_in;
         tensor->looks_learned = finding->looks_learned;
+        tensor->is_zero = finding->is_zero;
     }
     if (file) {
         /* With a store, the steps run in another folder. */

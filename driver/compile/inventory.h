@@ -12,7 +12,7 @@ typedef struct {
     Hash label; /* Of its name and type. */
     Hash values;
     DataType exact_in;
-    uint32_t looks_learned;
+    uint16_t looks_learned, is_zero;
 } Finding;
 
 typedef LIST(const Finding) Findings;

@@ -145,7 +145,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
         module = VERIFIED(keep_caches_in_place(context, module));
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
-        Node *planned = target->plain ? module : VERIFIED(plan_module(context, module, &target->machine));
+        Node *planned =
+            target->plain ? module : VERIFIED(plan_module(context, module, &target->machine, request->precisions));
         if (target->kind == TARGET_CUDA)
             planned = VERIFIED(cuda_attach_callees(context, planned));
         timeline_mark(timeline, "plan");

@@ -32,6 +32,7 @@ json_t *reason_settings(const Request *request) {
     set_text(arena, settings, "--triple", target->triple);
     set_text(arena, settings, "--cpu", cpus.data);
     set_text(arena, settings, "--cuda-arch", target->cuda_architectures);
+    set_text(arena, settings, "--precision", precision_name(request->precisions->usual));
     set_text(arena, settings, "--checked", target->checked ? "on" : "off");
     set_text(arena, settings, "--plain", target->plain ? "on" : "off");
     set_text(arena, settings, "-g", target->debug ? "on" : "off");

@@ -97,6 +97,15 @@ static void read_module_options(Request *request) {
         command_misused(command, "--weights is embedded, external or replaceable, not '%s'", weights);
 }
 
+static void read_precision(Request *request) {
+    Command *command = request->command;
+    const char *name = command_option(command, OPTION_PRECISION);
+    request->precisions = ARENA_NEW(command->arena, Precisions, 1);
+    request->precisions->chosen.arena = command->arena;
+    if (name && !precision_parse(name, &request->precisions->usual))
+        command_misused(command, "--precision is float32, bfloat16, int8 or int4, not '%s'", name);
+}
+
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library) {
     Request *request = ARENA_NEW(command->arena, Request, 1);
     *request = (Request){command, .compiler_identity = "", .toolkit_identity = ""};
@@ -104,6 +113,7 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_module_options(request);
     read_targets(request);
     check_suffix(request);
+    read_precision(request);
     if (!command_option(command, OPTION_EMIT))
         find_tools(request);
     request->sources = sources_open(command, files, file_count);

@@ -2,6 +2,7 @@
 #ifndef TENON_DRIVER_COMPILE_REQUEST_H
 #define TENON_DRIVER_COMPILE_REQUEST_H
 
+#include "core/plan/product/precision.h"
 #include "core/support/json.h"
 #include "driver/command.h"
 #include "driver/compile/sources.h"
@@ -9,8 +10,9 @@
 
 typedef struct {
     Command *command;
-    Sources *sources;                                 /* The caller weighs them. */
-    LIST(Target) targets;                             /* One for each CPU. */
+    Sources *sources;     /* The caller weighs them. */
+    LIST(Target) targets; /* One for each CPU. */
+    Precisions *precisions;
     const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */
     const char *compiler_identity, *toolkit_identity; /* "" if unused. The toolkit is CUDA's. */
 

@@ -1,4 +1,5 @@
 /* The loops of a tile's reduction, with every accumulator in a register. */
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     NodeKind combiner;
     Node *source, *inner; /* The innermost axis. */
     Node *prefetch;
+    Node *offset; /* What the sums of a block start from, or NULL. */
     Node *registers;
     int steps;  /* In one pass of the innermost loop. */
     int chains; /* Each point has this many accumulators, which are combined at the end. */
@@ -24,8 +26,13 @@ typedef struct {
     Context *context;
     NodeKind combiner;
     Node *registers;
+    bool has_dots; /* Each term is an instruction that has yet to get its addend. */
     NodeList cells;
 } Updates;
+
+static bool has_dots(const Schedule *schedule) {
+    return schedule->product && schedule->product->term_axis;
+}
 
 /* How far one step goes along the innermost axis. */
 static int step_width(const Schedule *schedule) {
@@ -42,12 +49,10 @@ static Node *chain_cell(const Accumulation *sum, size_t point, int chain) {
     return make_consecutive(context, make_index(context, first), chain_lanes(sum, &sum->points->items[point]));
 }
 
-static Node *combine(Context *context, NodeKind combiner, Node *total, Node *term) {
+static Node *combine(NodeKind combiner, Node *total, Node *term) {
     bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
     if (can_fuse && term->kind == NODE_MULTIPLY)
         return MATH(MULTIPLY_ADD, term->operands[BINARY_LEFT], term->operands[BINARY_RIGHT], total);
-    if (combiner == NODE_ADD && node_is_intrinsic(term, INTRINSIC_DOT_BYTES))
-        return node_with(context, term, THIRD_OPERAND, total);
     return BINARY(combiner, total, term);
 }
 
@@ -55,12 +60,17 @@ static Node *update(void *state, size_t index, Node *term) {
     const Updates *updates = state;
     Context *context = updates->context;
     Node *cell = updates->cells.items[index], *total = make_load(context, updates->registers, &cell, 1);
-    return make_store(context, updates->registers, combine(context, updates->combiner, total, term), &cell, 1);
+    total =
+        updates->has_dots ? node_with(context, term, THIRD_OPERAND, total) : combine(updates->combiner, total, term);
+    return make_store(context, updates->registers, total, &cell, 1);
 }
 
 static Node *term_at(const Accumulation *sum, const Point *point, const Run *place, Node *source) {
     Context *context = sum->schedule->context;
-    Node *term = at_point(sum->schedule, point, node_substitute(context, source, &sum->inner, &place->position, 1));
+    source = node_substitute(context, source, &sum->inner, &place->position, 1);
+    if (has_dots(sum->schedule))
+        return emit_dot(sum->schedule, point, source);
+    Node *term = at_point(sum->schedule, point, source);
     if (!sum->schedule->sum_axis)
         return vectorize_value(&point->run.lanes, term);
     Lanes lanes = place->lanes;
@@ -70,11 +80,12 @@ static Node *term_at(const Accumulation *sum, const Point *point, const Run *pla
 
 static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *source) {
     Context *context = sum->schedule->context;
-    Updates updates = {context, sum->combiner, sum->registers, {0}};
+    Updates updates = {context, sum->combiner, sum->registers, has_dots(sum->schedule), {0}};
     NodeList terms = {0}, statements = {0};
     for (size_t i = 0; i < places->count; i++) {
         Node *ahead = node_substitute(context, sum->prefetch, &sum->inner, &places->items[i].position, 1);
-        LIST_PUSH(context->arena, &statements, simplify(context, ahead));
+        if (!i || ahead != sum->prefetch)
+            LIST_PUSH(context->arena, &statements, simplify(context, ahead));
         for (size_t j = 0; j < sum->points->count; j++) {
             LIST_PUSH(context->arena, &terms, term_at(sum, &sum->points->items[j], &places->items[i], source));
             LIST_PUSH(context->arena, &updates.cells, chain_cell(sum, j, (int)i % sum->chains));
@@ -120,6 +131,14 @@ static Node *emit_inner_loop(const Accumulation *sum, Node *extent) {
     return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
 }
 
+/* Whether the axis only says which half of each of the panel's bytes to take. */
+static bool picks_nibbles(const Schedule *schedule, Node *axis) {
+    if (!schedule->product || !stage_plan(schedule->stage, PLAN_CODED) || !node_is_integer(axis_extent(axis), 2))
+        return false;
+    NodeList loads = loads_in(schedule->context, schedule->product->panel);
+    return !node_uses(schedule->context, make_list(schedule->context, LIST_ITEMS(&loads)), axis);
+}
+
 /* How many steps make one pass of the innermost loop. */
 static int choose_steps(Accumulation *sum) {
     const Schedule *schedule = sum->schedule;
@@ -130,10 +149,19 @@ static int choose_steps(Accumulation *sum) {
     if (schedule->sum_axis || estimate_operations(schedule->context, sum->source) > CHEAP_TERM)
         wanted = (wanted + 1) / 2;
     sum->chains = length < wanted ? (int)length + !length : wanted;
+    if (schedule->product && schedule->product->dot->adds_apart)
+        sum->chains = 1;
+    if (picks_nibbles(schedule, sum->inner))
+        return (int)length;
     /* LLVM hoists an unrolled step's loads, so a tile that fills the registers would spill. */
     bool is_window = extent->kind == NODE_INTEGER && length <= LONGEST_WINDOW && length * points <= LARGEST_STEP &&
                      2 * points <= schedule->machine->vector_registers;
     return is_window ? (int)length : sum->chains;
+}
+
+static Node *value_at_point(const Accumulation *sum, size_t index, Node *expression) {
+    const Point *point = &sum->points->items[index];
+    return vectorize_value(&point->run.lanes, at_point(sum->schedule, point, expression));
 }
 
 static void emit_identities(const Accumulation *sum, NodeList *statements) {
@@ -143,7 +171,8 @@ static void emit_identities(const Accumulation *sum, NodeList *statements) {
             Node *cell = chain_cell(sum, point, chain);
             DataType dtype = dtype_with_lanes(sum->registers->dtype, cell->dtype.lanes);
             Node *identity = make_identity(context, sum->combiner, dtype);
-            LIST_PUSH(context->arena, statements, make_store(context, sum->registers, identity, &cell, 1));
+            Node *start = sum->offset && !chain ? value_at_point(sum, point, sum->offset) : identity;
+            LIST_PUSH(context->arena, statements, make_store(context, sum->registers, start, &cell, 1));
         }
 }
 
@@ -163,9 +192,17 @@ static void emit_totals(const Accumulation *sum, NodeList *statements) {
     }
 }
 
+/* The LIST of the axes that become loops, of which there is one at least. An instruction's terms take none. */
+static Node *looped_axes(const Schedule *schedule, Node *axes) {
+    Context *context = schedule->context;
+    axes = has_dots(schedule) ? items_slice(axes, 0, (int)axes->count - 1) : axes;
+    return axes->count ? axes : MAKE(context, NODE_LIST, make_axis(context, "once", make_index(context, 1)));
+}
+
 /* The whole reduction over a LIST of axes. */
-static void emit_accumulation(Accumulation *sum, const Node *axes, NodeList *statements) {
+static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statements) {
     Context *context = sum->schedule->context;
+    axes = looped_axes(sum->schedule, axes);
     sum->inner = item_of(axes, -1);
     emit_identities(sum, statements);
     Node *loops = emit_inner_loop(sum, simplify(context, GREATEST(axis_extent(sum->inner), 0)));
@@ -201,23 +238,74 @@ static void emit_blocks(Accumulation *sum, int64_t terms, NodeList *statements) 
     emit_transfer(sum, sum->registers, totals, false, statements);
 }
 
+/* Adds each point's sum of one block, times the block's scale, to its total. */
+static void emit_scaling(const Accumulation *sum, Node *totals, NodeList *statements) {
+    const Schedule *schedule = sum->schedule;
+    const Product *product = schedule->product;
+    Context *context = schedule->context;
+    Updates updates = {context, NODE_ADD, totals, false, {0}};
+    NodeList terms = {0};
+    for (size_t point = 0; point < sum->points->count; point++) {
+        Node *cell = chain_cell(sum, point, 0), *term = LOAD(sum->registers, cell);
+        if (sums_in_halves(schedule))
+            term = join_halves(term, product->offset ? value_at_point(sum, point, product->offset)
+                                                     : make_integer(context, term->dtype, 0));
+        term = CAST(totals->dtype, term);
+        LIST_PUSH(context->arena, &terms,
+                  product->scale ? TIMES(term, value_at_point(sum, point, product->scale)) : term);
+        LIST_PUSH(context->arena, &updates.cells, cell);
+    }
+    emit_shared(context, &terms, update, &updates, statements);
+}
+
+/* Returns the registers of the totals. */
+static Node *emit_scaled_blocks(Accumulation *sum, NodeList *statements) {
+    const Schedule *schedule = sum->schedule;
+    Context *context = schedule->context;
+    Node *axes = reduce_axes(schedule->reduce);
+    int outer = schedule->product->block_axes;
+    Node *totals = make_registers(context, schedule->reduce->dtype, (int64_t)sum->points->count * schedule->lanes);
+    NodeList block = {0};
+    sum->offset = sums_in_halves(schedule) ? NULL : schedule->product->offset;
+    emit_accumulation(sum, items_slice(axes, outer, (int)axes->count), &block);
+    emit_scaling(sum, totals, &block);
+
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, totals));
+    emit_transfer(sum, totals, NULL, false, statements);
+    Node *body = make_sequence(context, LIST_ITEMS(&block));
+    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, (size_t)outer, body));
+    return totals;
+}
+
+/* An instruction takes a coded product's term whole. Plain arithmetic takes the product in it. */
+static Node *term_of(const Schedule *schedule) {
+    const Product *product = schedule->product;
+    if (!product || product->term->kind == NODE_MULTIPLY)
+        return reduce_source(schedule->reduce);
+    Node *term = product->term;
+    return product->term_axis ? term : TIMES(term->operands[FIRST_OPERAND], term->operands[SECOND_OPERAND]);
+}
+
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
     Context *context = schedule->context;
     /* The extents may depend on the stage's axes, but not on those that differ among the points. */
-    const Node *reduce = schedule->reduce, *axes = reduce_axes(reduce);
+    Node *reduce = schedule->reduce, *axes = reduce_axes(reduce);
+    const Product *product = schedule->product;
     Accumulation sum = {schedule,
                         points,
                         .combiner = (NodeKind)reduce->value.integer,
-                        .source = reduce_source(reduce),
-                        .inner = item_of(axes, -1),
+                        .source = term_of(schedule),
+                        .inner = item_of(looped_axes(schedule, axes), -1),
                         .prefetch = schedule->prefetch,
                         .chains = 1};
     sum.steps = choose_steps(&sum);
-    sum.registers = make_registers(context, reduce->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
+    sum.registers = make_registers(context, sum.source->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
+    if (product && (product->scale || product->offset || !dtype_equal(sum.source->dtype, reduce->dtype) ||
+                    sums_in_halves(schedule)))
+        return emit_scaled_blocks(&sum, statements);
     int64_t block = (int64_t)BLOCK_STEPS * step_width(schedule);
-    bool is_product = stage_is_product(context, schedule->stage, &(Product){0});
-    if (may_be_long_sum(context, reduce, is_product ? DEEPEST_WHOLE_PRODUCT : block))
+    if (may_be_long_sum(context, reduce, product ? DEEPEST_WHOLE_PRODUCT : block))
         emit_blocks(&sum, block, statements);
     else
         emit_accumulation(&sum, axes, statements);

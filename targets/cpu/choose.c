@@ -29,6 +29,7 @@ static int64_t count_vectors(const Schedule *schedule) {
 }
 
 static void choose_product_tile(Schedule *schedule, const Product *product) {
+    schedule->product = product;
     schedule->row_axis = product->row_axis;
     schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, product);
     /* One row against a matrix as it lies reads it fastest in long pieces, of which there are two at least. */
@@ -46,9 +47,9 @@ static void choose_column_tile(Schedule *schedule) {
 }
 
 static void choose_reduction_tile(Schedule *schedule) {
-    Product product;
-    if (stage_is_product(schedule->context, schedule->stage, &product))
-        choose_product_tile(schedule, &product);
+    Product *product = ARENA_NEW(schedule->context->arena, Product, 1);
+    if (stage_is_product(schedule->context, schedule->stage, product))
+        choose_product_tile(schedule, product);
     else if (schedule->column_axis)
         choose_column_tile(schedule);
     else

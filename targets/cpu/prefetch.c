@@ -26,17 +26,41 @@ static Node *fetch_lines(Context *context, Node *load, Node *first, int64_t coun
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips) {
+/* Those of the sum's axes that move the load, but for the terms of one instruction. */
+static Node *steps_of(Context *context, const Product *product, Node *load) {
+    NodeList steps = {0};
+    NODE_FOR_EACH (axis, reduce_axes(product->reduce))
+        if (*axis != product->term_axis && node_uses(context, load, *axis))
+            LIST_PUSH(context->arena, &steps, *axis);
+    return make_list(context, LIST_ITEMS(&steps));
+}
+
+/* The one load of the panel that the sum goes through, or NULL. Zero points move with its blocks at most. */
+static Node *streamed_load(const Schedule *schedule, const Product *product) {
     Context *context = schedule->context;
     NodeList loads = loads_in(context, product->panel);
-    if (!stage_plan(schedule->stage, PLAN_PANEL) || loads.count != 1 || schedule->lanes == 1)
+    Node *streamed = NULL, *most = NULL;
+    LIST_FOR_EACH (load, &loads) {
+        Node *steps = steps_of(context, product, *load);
+        if (!most || steps->count >= most->count)
+            streamed = most && steps->count == most->count ? NULL : *load;
+        most = !most || steps->count > most->count ? steps : most;
+    }
+    return streamed;
+}
+
+Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips) {
+    Context *context = schedule->context;
+    Node *load = streamed_load(schedule, product), *count = count_points(context, strips);
+    if (!stage_plan(schedule->stage, PLAN_PANEL) || !load || schedule->lanes == 1)
         return NULL;
-    Node *load = loads.items[0], *count = count_points(context, strips);
-    int64_t width = panel_width(schedule), bytes = dtype_bytes(load->dtype);
+    int64_t width = panel_width(schedule) * product->dot->terms, bytes = dtype_bytes(load->dtype);
     Node *column = TIMES(panel, panel_width(schedule));
     Node *here = node_substitute(context, address_of(load), &schedule->column_axis, &column, 1);
+    if (product->term_axis)
+        here = node_replace(context, here, product->term_axis, make_index(context, 0));
     Node *ahead = node_is_integer(count, 1) ? make_index(context, STREAM_AHEAD_BYTES / bytes)
-                                            : distance_ahead(context, reduce_axes(schedule->reduce), strips, width);
+                                            : distance_ahead(context, steps_of(context, product, load), strips, width);
     int64_t sharers = count->kind == NODE_INTEGER ? count->value.integer : 2;
     return fetch_lines(context, load, PLUS(here, ahead), integer_ceiling_divide(width * bytes, CACHE_LINE * sharers));
 }

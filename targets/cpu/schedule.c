@@ -20,9 +20,10 @@ static Node *count_along(Context *context, const Node *axis, int64_t size) {
 }
 
 /* The larger operand of a product is gone through once, and shared out among the threads. */
-static bool keeps_panel(const Schedule *schedule, Product *product) {
+static bool keeps_panel(const Schedule *schedule) {
     Context *context = schedule->context;
-    if (!stage_is_product(context, schedule->stage, product))
+    const Product *product = schedule->product;
+    if (!product)
         return false;
     const Node *axes = stage_axes(schedule->stage);
     double columns = estimate_repeats(context, axes, product->broadcast);
@@ -98,10 +99,9 @@ static Node *emit_branch(const Schedule *schedule, const Counters *counters, Nod
 static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
     context->location = stage->location;
     Schedule schedule = choose_schedule(context, machine, stage);
-    Product product;
-    bool panel_first = keeps_panel(&schedule, &product);
+    bool panel_first = keeps_panel(&schedule);
     Counters counters = count_tiles(&schedule, panel_first && parallel);
-    NodeList loops = order_loops(&schedule, &counters, panel_first ? &product : NULL);
+    NodeList loops = order_loops(&schedule, &counters, panel_first ? schedule.product : NULL);
     Node *body = schedule.branch ? emit_branch(&schedule, &counters, &loops) : emit_counted_tile(&schedule, &counters);
     return parallel ? emit_parallel_loops(&schedule, &loops, body)
                     : emit_serial_loops(context, LIST_ITEMS(&loops), body);

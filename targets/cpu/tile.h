@@ -3,7 +3,7 @@
 #ifndef TENON_TARGETS_CPU_TILE_H
 #define TENON_TARGETS_CPU_TILE_H
 
-#include "core/plan/kernel.h"
+#include "core/plan/product/product.h"
 #include "core/support/integer.h"
 #include "targets/lower/common.h"
 #include "targets/lower/vectorize.h"
@@ -17,11 +17,12 @@ typedef struct {
     Node *sum_axis;    /* Or else the reduction's, or NULL. */
     Node *row_axis;    /* May be NULL. */
     Tile tile;
-    NodeList selectors;  /* Axes that are unrolled whole. */
-    bool interleaves;    /* The only selector runs along the result, between the lanes. */
-    NodeList transposed; /* Loads that run along the rows. */
-    Node *branch;        /* A choice in the value that is made once for a whole tile, or NULL. */
-    Node *prefetch;      /* A statement for each step of the reduction, or NULL. */
+    NodeList selectors;     /* Axes that are unrolled whole. */
+    bool interleaves;       /* The only selector runs along the result, between the lanes. */
+    NodeList transposed;    /* Loads that run along the rows. */
+    Node *branch;           /* A choice in the value that is made once for a whole tile, or NULL. */
+    Node *prefetch;         /* A statement for each step of the reduction, or NULL. */
+    const Product *product; /* NULL unless the plan makes the stage one. */
 } Schedule;
 
 /* The columns of a whole tile. */
@@ -73,6 +74,13 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
+
+/* dot.c: a product's `term` for all the terms of one instruction, at a point. It adds them to zero. */
+Node *emit_dot(const Schedule *schedule, const Point *point, Node *term);
+
+/* Whether each lane holds two sums of 16 bits; and their total with an addend. */
+bool sums_in_halves(const Schedule *schedule);
+Node *join_halves(Node *halves, Node *addend);
 
 /* accumulate.c: appends the reduction of all the points, and returns the registers that hold each one's cell. */
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements);

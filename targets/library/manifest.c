@@ -211,8 +211,10 @@ static Table write_functions(const Writer *writer) {
 
 static int demands_of(const LibraryVariant *variant) {
     const CpuNeeds *needs = &variant->target->needs;
-    return __builtin_popcount(needs->leaf1_ecx) + __builtin_popcount(needs->leaf7_ebx) +
-           __builtin_popcount(needs->leaf7_ecx) + __builtin_popcount(needs->leaf80000001_ecx);
+    int count = 0;
+    for (size_t i = 0; i < COUNT_OF(needs->words); i++)
+        count += __builtin_popcount(needs->words[i]);
+    return count;
 }
 
 /* The most demanding first, and otherwise as they were given. */
@@ -238,7 +240,9 @@ static Table write_variants(Context *context, Tables *tables, const Library *lib
     for (size_t i = 0; i < library->variant_count; i++) {
         /* Emitted C is compiled for whatever CPU its user chooses. */
         CpuNeeds needs = tables->pointer_bytes ? variants[i]->target->needs : (CpuNeeds){0};
-        uint64_t bits[] = {needs.leaf1_ecx, needs.leaf7_ebx, needs.leaf7_ecx, needs.leaf80000001_ecx, needs.xcr0};
+        uint64_t bits[COUNT_OF(needs.words)];
+        for (size_t word = 0; word < COUNT_OF(bits); word++)
+            bits[word] = needs.words[word];
         record_begin(tables);
         field_string(tables, tables->pointer_bytes ? variants[i]->target->cpu : "");
         field_table(tables, *parts++);

@@ -10,7 +10,7 @@
 /* What differs between back ends. */
 typedef struct {
     const char *external_prefix; /* Put before the names of libm's functions and the user's: "" or "__nv_". */
-    bool has_vnni;
+    unsigned features;           /* The Machine's. */
 
     /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. NULL for
      * a back end that has none. */

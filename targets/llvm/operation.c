@@ -1,4 +1,5 @@
 /* Arithmetic, comparisons, casts, intrinsics and calls. */
+#include "targets/llvm/aarch64.h"
 #include "targets/llvm/x86.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
@@ -203,7 +204,12 @@ LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
     case INTRINSIC_BITWISE_NOT: return LLVMBuildNot(builder, arguments[0], "");
     case INTRINSIC_COUNT_LEADING_ZEROS: return emit_like_first(emitter, "llvm.ctlz", arguments, 2);
     case INTRINSIC_REINTERPRET: return reinterpret(emitter, arguments[0], argument_of(node, 0)->dtype, node->dtype);
-    case INTRINSIC_DOT_BYTES: return x86_dot_bytes(emitter, node->dtype.lanes, arguments);
+    case INTRINSIC_DOT_BYTES:
+    case INTRINSIC_DOT_SIGNED_BYTES:
+    case INTRINSIC_DOT_SHORTS:
+    case INTRINSIC_DOT_BYTE_PAIRS:
+    case INTRINSIC_DOT_BFLOATS:
+        return (emitter->backend->features & FEATURE_SSE2 ? x86_dot : aarch64_dot)(emitter, node, arguments);
     case INTRINSIC_PREFETCH: return emit_prefetch(emitter, arguments[0]);
     default: break;
     }

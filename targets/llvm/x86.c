@@ -9,30 +9,39 @@ LLVMValueRef x86_scale(Emitter *emitter, LLVMValueRef fraction, LLVMValueRef exp
     return emit_builtin(emitter, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, COUNT_OF(arguments));
 }
 
-/* The even or the odd bytes, each extended to the 16 bits that it lies in. */
-static LLVMValueRef spread_bytes(Emitter *emitter, LLVMValueRef vector, int lanes, bool odd, LLVMOpcode shift_right) {
-    LLVMValueRef eight =
-        emit_value(emitter, make_integer(emitter->context, dtype_with_lanes(DTYPE_INT(16), 2 * lanes), 8));
-    LLVMValueRef pairs = LLVMBuildBitCast(emitter->builder, vector, LLVMTypeOf(eight), "");
-    return LLVMBuildBinOp(emitter->builder, shift_right, odd ? pairs : LLVMBuildShl(emitter->builder, pairs, eight, ""),
-                          eight, "");
-}
+/* The builtins for 4, 8 and 16 lanes. Of a row that the machine has, the first counts. */
+static const struct {
+    Intrinsic intrinsic;
+    unsigned features;
+    bool adds; /* It takes the sum too. */
+    const char *names[3];
+} DOT_BUILTINS[] = {
+    {INTRINSIC_DOT_BYTES, FEATURE_VNNI, true, {"avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"}},
+    {INTRINSIC_DOT_SHORTS, FEATURE_VNNI, true, {"avx512.vpdpwssd.128", "avx512.vpdpwssd.256", "avx512.vpdpwssd.512"}},
+    {INTRINSIC_DOT_SHORTS, FEATURE_SSE2, false, {"sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"}},
+    {INTRINSIC_DOT_BYTE_PAIRS,
+     FEATURE_SSSE3,
+     false,
+     {"ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"}},
+    {INTRINSIC_DOT_BFLOATS,
+     FEATURE_AVX512_BFLOAT16,
+     true,
+     {"avx512bf16.dpbf16ps.128", "avx512bf16.dpbf16ps.256", "avx512bf16.dpbf16ps.512"}},
+};
 
-/* Without VNNI this multiplies words, as the instruction that multiplies bytes would saturate. */
-LLVMValueRef x86_dot_bytes(Emitter *emitter, int lanes, const LLVMValueRef *arguments) {
-    static const char *const NAMES[][2] = {
-        {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx512.vpdpbusd.128"},
-        {"llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.vpdpbusd.256"},
-        {"llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx512.vpdpbusd.512"},
-    };
-    const char *name = NAMES[lanes / 8][emitter->backend->has_vnni];
-    LLVMValueRef sum = arguments[2];
-    if (emitter->backend->has_vnni)
-        return emit_builtin(emitter, name, NULL, 0, (LLVMValueRef[]){sum, arguments[0], arguments[1]}, 3);
-    for (int odd = 0; odd < 2; odd++) {
-        LLVMValueRef words[] = {spread_bytes(emitter, arguments[0], lanes, odd, LLVMLShr),
-                                spread_bytes(emitter, arguments[1], lanes, odd, LLVMAShr)};
-        sum = LLVMBuildAdd(emitter->builder, sum, emit_builtin(emitter, name, NULL, 0, words, COUNT_OF(words)), "");
-    }
-    return sum;
+LLVMValueRef x86_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments) {
+    size_t row = 0;
+    while (DOT_BUILTINS[row].intrinsic != dot->value.integer ||
+           DOT_BUILTINS[row].features & ~emitter->backend->features)
+        row++;
+    const char *name =
+        text_format(emitter->context->arena, "llvm.x86.%s", DOT_BUILTINS[row].names[dot->dtype.lanes / 8]);
+    LLVMValueRef sum = arguments[THIRD_OPERAND],
+                 operands[] = {sum, arguments[FIRST_OPERAND], arguments[SECOND_OPERAND]};
+    if (DOT_BUILTINS[row].adds)
+        return emit_builtin(emitter, name, NULL, 0, operands, COUNT_OF(operands));
+    LLVMValueRef products = emit_builtin(emitter, name, NULL, 0, operands + 1, COUNT_OF(operands) - 1);
+    LLVMValueRef addend = LLVMBuildBitCast(emitter->builder, sum, LLVMTypeOf(products), "");
+    return LLVMBuildBitCast(emitter->builder, LLVMBuildAdd(emitter->builder, addend, products, ""), LLVMTypeOf(sum),
+                            "");
 }

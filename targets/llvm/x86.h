@@ -7,7 +7,7 @@
 /* See `Lowering.scales_floats`. */
 LLVMValueRef x86_scale(Emitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent);
 
-/* See `Lowering.dot_lanes`. */
-LLVMValueRef x86_dot_bytes(Emitter *emitter, int lanes, const LLVMValueRef *arguments);
+/* A DOT intrinsic that the machine has, of 4, 8 or 16 lanes. */
+LLVMValueRef x86_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments);
 
 #endif

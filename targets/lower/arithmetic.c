@@ -1,6 +1,8 @@
 /* Where a machine's operation is undefined or differs from what programs mean, this spells the meaning out, unless the
  * operands' bounds show that there is no need. */
+#include "core/arithmetic/dot.h"
 #include "core/ir/notation.h"
+#include "core/plan/product/dot.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
@@ -148,24 +150,7 @@ static Node *integer_power(Context *context, Node *base, Node *exponent) {
     return SELECT(vanishes, zero_like(context, base), product);
 }
 
-static Node *byte_of(Context *context, Node *word, int position, DataType sign) {
-    Node *raised = MATH(SHIFT_LEFT, CAST(sign, word), make_integer(context, sign, 24 - 8 * position));
-    return CAST(word->dtype, MATH(SHIFT_RIGHT, raised, make_integer(context, sign, 24)));
-}
-
-static Node *dot_bytes(Context *context, Node *node, int native_lanes) {
-    int lanes = node->dtype.lanes;
-    if (lanes >= 4 && lanes <= native_lanes && !(lanes & (lanes - 1)) && node->dtype.bits == 32)
-        return node;
-    Node *sum = argument_of(node, 2);
-    for (int i = 0; i < 4; i++)
-        sum = PLUS(sum, TIMES(byte_of(context, argument_of(node, 0), i, DTYPE_UINT(32)),
-                              byte_of(context, argument_of(node, 1), i, DTYPE_INT(32))));
-    return sum;
-}
-
-static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
-    Context *context = arithmetic->context;
+static Node *integer_intrinsic(Context *context, Node *node) {
     Node **operands = node->operands;
     switch (node->value.integer) {
     case INTRINSIC_ABS: return node->dtype.code == TYPE_INT ? node : operands[FIRST_OPERAND];
@@ -178,7 +163,6 @@ static Node *integer_intrinsic(const Arithmetic *arithmetic, Node *node) {
     case INTRINSIC_IS_NAN: return zero_like(context, node);
     case INTRINSIC_MULTIPLY_ADD:
         return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);
-    case INTRINSIC_DOT_BYTES: return dot_bytes(context, node, arithmetic->lowering->dot_lanes);
     case INTRINSIC_POW: return integer_power(context, operands[FIRST_OPERAND], operands[SECOND_OPERAND]);
     case INTRINSIC_SHIFT_LEFT:
     case INTRINSIC_SHIFT_RIGHT: return lower_shift(context, node);
@@ -201,7 +185,7 @@ static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBo
     }
     if ((node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM) && is_float && !arithmetic->lowering->orders_floats)
         return float_extreme(context, node->kind, a, node->operands[BINARY_RIGHT]);
-    return node->kind == NODE_INTRINSIC && !is_float ? integer_intrinsic(arithmetic, node) : node;
+    return node->kind == NODE_INTRINSIC && !is_float ? integer_intrinsic(context, node) : node;
 }
 
 /* Arithmetic on bool is done on 0 and 1, and its result is true unless it is zero. */
@@ -233,14 +217,26 @@ static Node *note_bounds(void *state, Node *node) {
     return node->kind == NODE_VARIABLE ? node : NULL;
 }
 
+static bool is_native_dot(const Machine *machine, const Node *node) {
+    enum { FEWEST_LANES = 4 };
+    int lanes = node->dtype.lanes;
+    bool fills_register =
+        machine && lanes >= FEWEST_LANES && !(lanes & (lanes - 1)) && dtype_bytes(node->dtype) <= machine->vector_bytes;
+    return fills_register && node->kind == NODE_INTRINSIC &&
+           machine_has_intrinsic(machine, (Intrinsic)node->value.integer);
+}
+
 static Node *lower_node(void *state, Node *node) {
     Arithmetic *arithmetic = state;
     OperandBounds bounds =
         divides(node) ? arithmetic->divisions.items[--arithmetic->divisions.count] : (OperandBounds){0};
     if (node->kind == NODE_CAST)
         return lower_cast(arithmetic->context, node);
-    if (node_is_intrinsic(node, INTRINSIC_LIKELY))
+    if (node_is_intrinsic(node, INTRINSIC_LIKELY) || node_is_intrinsic(node, INTRINSIC_COARSE))
         return argument_of(node, 0);
+    Node *definition = is_native_dot(arithmetic->lowering->machine, node) ? NULL : dot_definition(node);
+    if (definition)
+        return definition;
     bool is_operation = node_is_in(node, KINDS_ARITHMETIC) || node->kind == NODE_INTRINSIC;
     if (!is_operation || node_is_intrinsic(node, INTRINSIC_REINTERPRET) ||
         node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))

@@ -19,7 +19,7 @@ Lowering lowering_for(const Target *target, const Node *function) {
         .converts_float16 = target->machine.widens_float16,
         .orders_floats = !is_c && target->platform.architecture == ARCHITECTURE_AARCH64,
         .scales_floats = target->machine.vector_bytes == AVX512_BYTES,
-        .dot_lanes = target->platform.architecture == ARCHITECTURE_X86_64 ? target->machine.vector_bytes / 4 : 0,
+        .machine = &target->machine,
         .has_vectors = !is_c,
         .checked = target->checked && !is_generated,
         .largest_stack_buffer = is_c && !is_generated ? LEAST_C_WORKSPACE - 1 : INT64_MAX,

@@ -17,10 +17,10 @@
 
 /* What the emitter can do by itself. */
 typedef struct {
-    bool converts_float16; /* CAST between float16 and float32. */
-    bool orders_floats;    /* MINIMUM and MAXIMUM of floats, passing NaN on. */
-    bool scales_floats;    /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
-    int dot_lanes;         /* DOT_BYTES of 4, 8 or 16 lanes, up to this many. */
+    bool converts_float16;  /* CAST between float16 and float32. */
+    bool orders_floats;     /* MINIMUM and MAXIMUM of floats, passing NaN on. */
+    bool scales_floats;     /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
+    const Machine *machine; /* Its table says which DOT intrinsics; NULL for none. */
     bool has_vectors;
     bool runs_on_device;          /* Its stack is no caller's, and it has no scratch memory. */
     bool allocates_on_device;     /* The frame's memory is a GPU's, so only the "global" scope may use it. */

@@ -1,5 +1,5 @@
 # The runtime is joined into one source, compiled for this machine, and both are embedded in `tenon`.
-set(runtime_parts ../../core/host/abi.h ../../core/host/steps.h types.h manifest.h accelerator.h runtime.h
+set(runtime_parts ../../core/host/abi.h ../../core/host/steps.h types.h manifest.h features.h accelerator.h runtime.h
     system.h systems/bare.c systems/posix.c systems/linux.c systems/cgroups.c systems/unix.c systems/windows.c
     systems/wasi.c systems/stdio.c hosted.c cache.c pool.c float_mode.c memory.c message.c values.c strides.c results.c
     stack.c frame.c steps.c arguments.c measure.c call.c ffi.c)

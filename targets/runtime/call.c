@@ -1,26 +1,6 @@
 /* A call from outside, from its start to its end. The first one also checks the machine. */
+#include "targets/runtime/features.h"
 #include "targets/runtime/runtime.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
-static bool tenon_cpu_has(const uint32_t needs[TENON_NEEDS]) {
-    uint32_t has[TENON_NEEDS] = {0};
-#if defined(__x86_64__)
-    enum { TENON_HAS_XCR0 = 1 << 27 };
-    unsigned unused;
-    __get_cpuid(1, &unused, &unused, &has[0], &unused);
-    __get_cpuid_count(7, 0, &unused, &has[1], &has[2], &unused);
-    __get_cpuid(0x80000001, &unused, &unused, &has[3], &unused);
-    if (has[0] & TENON_HAS_XCR0)
-        __asm__ volatile("xgetbv" : "=a"(has[4]), "=d"(unused) : "c"(0));
-#endif
-    for (int i = 0; i < TENON_NEEDS; i++)
-        if (needs[i] & ~has[i])
-            return false;
-    return true;
-}
 
 /* The best variant that this machine can run, or NULL. The first call finds it. */
 static const TenonVariant *tenon_choose_variant(const TenonLibrary *library) {

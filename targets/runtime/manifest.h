@@ -60,7 +60,7 @@ typedef struct {
     int32_t word_count, most_operands;
 } TenonFunction;
 
-enum { TENON_NEEDS = 5 /* The fields of a CpuNeeds (targets/target.h). */ };
+enum { TENON_NEEDS = 5 /* The words of features.h. */ };
 
 /* The program for one CPU. All variants have the same public functions, first and in the same order. */
 typedef struct {

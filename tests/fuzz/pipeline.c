@@ -58,7 +58,8 @@ static void inspect(void *state) {
     Node *module = lower_runtime_builtins(context, legalize_operators(context, read_module(trial, true)));
     module = simplify_statements(context, lower_match_buffers(context, module));
     script_print(context, module);
-    module = plan_module(context, to_kernel_form(context, module, RAISE_LOOPS), &trial->target.machine);
+    module =
+        plan_module(context, to_kernel_form(context, module, RAISE_LOOPS), &trial->target.machine, &(Precisions){0});
     script_print(context, module);
     script_print(context, expand_stages(context, module));
 }
@@ -76,7 +77,7 @@ static void compile(void *state) {
     bool is_cuda = target->kind == TARGET_CUDA;
     module = VERIFIED(to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS));
     module = VERIFIED(keep_caches_in_place(context, module));
-    module = VERIFIED(plan_module(context, module, &target->machine));
+    module = VERIFIED(plan_module(context, module, &target->machine, &(Precisions){0}));
     Program *program =
         program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE, is_cuda);
     LIST_FOR_EACH (unit, &program->units)

@@ -23,7 +23,7 @@ PROTECTION = {"x86_64": "x86 feature: IBT, SHSTK", "aarch64": "AArch64 feature: 
 # headers turn strtol, sscanf, fstat and many others into symbols that only some versions have.
 PORTABLE_SYMBOLS = """
     __errno_location __sched_cpucount access bcmp calloc clock_gettime close dlerror dlopen dlsym fclose fflush fgets
-    fopen free fwrite getenv getpid lseek madvise malloc memchr memcmp memcpy memmove memset mmap munmap open
+    fopen free fwrite getauxval getenv getpid lseek madvise malloc memchr memcmp memcpy memmove memset mmap munmap open
     pthread_attr_destroy pthread_attr_getstack pthread_attr_init pthread_attr_setstacksize pthread_cond_broadcast
     pthread_cond_destroy pthread_cond_wait pthread_create pthread_getattr_np pthread_join pthread_mutex_destroy
     pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock pthread_self pthread_sigmask realloc sched_getaffinity

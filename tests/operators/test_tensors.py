@@ -51,6 +51,7 @@ ELEMENTWISE = [
         "R.{}(m)",
         "np.{}(m)",
     ),
+    *each("coarse:copy", "R.{}(m)", "np.{}(m)"),
     *each("acosh:arccosh log log1p sqrt", "R.{}(positive)", "np.{}(positive)"),
     *each("abs ceil floor isfinite isinf isnan negative round sign square trunc", "R.{}(special)", "np.{}(special)"),
     *each("abs bitwise_not:invert isnan negative round sign", "R.{}(i)", "np.{}(i)"),

@@ -4,6 +4,7 @@
  * discard, and only a marked result is an error. */
 #include "core/arithmetic/evaluate.h"
 
+#include "core/arithmetic/dot.h"
 #include "core/arithmetic/evaluator/copy.h"
 #include "core/arithmetic/evaluator/lanes.h"
 #include "core/arithmetic/simplify.h"
@@ -156,7 +157,9 @@ static Step *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce
 }
 
 static Step *compile_node(Evaluator *evaluator, Program *program, Node *node) {
-    Node *const *operands = node->operands;
+    Node *const *operands = node->operands, *definition = dot_definition(node);
+    if (definition)
+        return compile(evaluator, program, definition);
     switch (node->kind) {
     case NODE_INTEGER:
     case NODE_FLOAT: {

@@ -188,13 +188,6 @@ static uint64_t leading_zeros(DataType dtype, Lane value) {
     return value.bits ? (uint64_t)__builtin_clzll(value.bits << (64 - dtype.bits)) : dtype.bits;
 }
 
-static int64_t dot_bytes(Lane unsigned_bytes, Lane signed_bytes) {
-    int64_t sum = 0;
-    for (int shift = 0; shift < 32; shift += 8)
-        sum += (int64_t)(uint8_t)(unsigned_bytes.bits >> shift) * (int8_t)(signed_bytes.bits >> shift);
-    return sum;
-}
-
 static void integer_intrinsic(Intrinsic intrinsic, DataType dtype, Lane *restrict out, const Lane *const in[3],
                               size_t count) {
     const Lane *a = in[0], *b = in[1], *c = in[2];
@@ -204,7 +197,6 @@ static void integer_intrinsic(Intrinsic intrinsic, DataType dtype, Lane *restric
     case INTRINSIC_POW: EACH(out[i].bits = integer_power(dtype, a[i], b[i])) break;
     case INTRINSIC_FMOD: integer_binary(NODE_REMAINDER, dtype, out, a, b, count); break;
     case INTRINSIC_MULTIPLY_ADD: EACH(out[i].bits = a[i].bits * b[i].bits + c[i].bits) break;
-    case INTRINSIC_DOT_BYTES: EACH(out[i].integer = dot_bytes(a[i], b[i]) + c[i].integer) break;
     case INTRINSIC_IS_NAN: EACH(out[i].bits = 0) break;
     case INTRINSIC_BITWISE_AND: EACH(out[i].bits = a[i].bits & b[i].bits) break;
     case INTRINSIC_BITWISE_OR: EACH(out[i].bits = a[i].bits | b[i].bits) break;

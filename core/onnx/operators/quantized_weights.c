@@ -4,7 +4,7 @@
 #include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/quantized.h"
 
-enum { BYTE = 8 };
+enum { BYTE = 8, LEVEL_OF_BYTES = 4 };
 
 static int64_t read_count(OnnxCall *call, const char *name, int64_t count, int64_t least, int64_t most) {
     if (count < least || count > most)
@@ -64,7 +64,7 @@ static Node *dequantize_matrix(OnnxCall *call, Node *outputs, Node *depth) {
     return first_columns(call, onnx_dequantize(call, weight, -1), depth);
 }
 
-/* `accuracy_level` permits a narrower input, and does not ask for one. */
+/* `accuracy_level` permits a narrower input, and does not ask for one. Only its 8 bits gain enough to be taken up. */
 static Node *translate_product(OnnxCall *call) {
     if (onnx_integer(call, "weight_prepacked", 0))
         ONNX_FAIL(call, "its weight is laid out for one of ONNX Runtime's GPU kernels, which is not supported");
@@ -75,7 +75,9 @@ static Node *translate_product(OnnxCall *call) {
     Node *weight = is_omitted ? R("zeros", LIST_OF(outputs, depth), DTYPE(DTYPE_FLOAT(32)))
                               : dequantize_matrix(call, outputs, depth);
     weight = R("permute_dims", weight);
-    Node *product = R("matmul", onnx_widen(call, input), weight);
+    Node *wide = onnx_widen(call, input);
+    Node *product =
+        R("matmul", onnx_integer(call, "accuracy_level", 0) == LEVEL_OF_BYTES ? R("coarse", wide) : wide, weight);
     return onnx_cast(call, bias ? R("add", product, onnx_widen(call, bias)) : product, tensor_dtype(input));
 }
 

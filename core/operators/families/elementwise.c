@@ -270,6 +270,7 @@ const Operator ELEMENTWISE_OPERATORS[] = {
     {"cosh", "x", .build = build_function, .variant = INTRINSIC_COSH},
     {"erf", "x", .build = build_function, .variant = INTRINSIC_ERF},
     {"exp", "x", .build = build_function, .variant = INTRINSIC_EXP},
+    {"coarse", "x", .build = build_function, .variant = INTRINSIC_COARSE},
     {"expm1", "x", .build = build_function, .variant = INTRINSIC_EXPM1},
     {"floor", "x", .build = build_rounding, .variant = INTRINSIC_FLOOR},
     {"isfinite", "x", .build = build_unary, .variant = IS_FINITE},

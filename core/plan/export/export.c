@@ -5,10 +5,6 @@
 
 static Node *constant_tensor(Graph *graph, Value *value);
 
-static Value *owner_of(Value *value) {
-    return value->owner ? value->owner : value;
-}
-
 static Node *flat_type(Context *context, const Value *value) {
     return make_tensor_type(context, value->buffer->dtype, MAKE(context, NODE_SHAPE, value_size(context, value)));
 }
@@ -31,7 +27,6 @@ static Node *make_fold(Graph *graph, Value *value, Node *type) {
 }
 
 static Node *constant_tensor(Graph *graph, Value *value) {
-    value = owner_of(value);
     if (value->stage && !node_is(value->tensor, NODE_FOLD)) {
         Node *type = value->tensor ? type_of(graph->context, value->tensor) : flat_type(graph->context, value);
         value->tensor = make_fold(graph, value, type);
@@ -45,7 +40,7 @@ typedef struct {
 
 static void pass_operand(Graph *graph, const Operand *operand, bool is_result, Call *call) {
     Context *context = graph->context;
-    Value *value = owner_of(operand->value);
+    Value *value = operand->value;
     if (is_result && !value->pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
@@ -98,7 +93,7 @@ static void note_last_reads(Graph *graph) {
         const Value *value = graph->steps.items[i].value;
         NodeList loads = loads_in(graph->context, value ? stage_value(value->stage) : NULL);
         LIST_FOR_EACH (load, &loads)
-            owner_of(graph_source(graph, *load))->last_read = i;
+            graph_source(graph, *load)->last_read = i;
     }
 }
 
@@ -120,7 +115,7 @@ static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
     if (!step->value)
         return concerns_only_sizes(step->statement);
     const Value *value = step->value;
-    return value->constant || (value->is_copy && !value->is_hoisted && !reads_group(graph, group, value));
+    return value->constant || (value->is_copy && !reads_group(graph, group, value));
 }
 
 static Node *export_alone(Graph *graph, const Step *step) {

@@ -3,6 +3,7 @@
 #define TENON_CORE_PLAN_EXPORT_EXPORT_H
 
 #include "core/plan/graph.h"
+#include "core/plan/product/product.h"
 
 /* group.c */
 

@@ -73,8 +73,6 @@ static bool reads_own_rows(Graph *graph, const Group *group, const Value *value)
     bool depends = false;
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        if (group_has(group, source->owner))
-            return false;
         if (!group_has(group, source))
             continue;
         if (!stays_in_row(context, group, value, address_of(*load), source) ||

@@ -31,15 +31,10 @@ static Node *flatten_load(void *state, Node *load) {
 }
 
 /* Fusion may leave a reduction that simplifies away, as in `y - y` of integers. It must go before a plan counts on it.
- * Any other expression keeps its form, which bytes.c matches. */
-static Node *without_idle_reduction(Context *context, Node *expression) {
-    Node *simpler = expression->summary & HAS_REDUCE ? simplify(context, expression) : expression;
-    return simpler->summary & HAS_REDUCE ? expression : simpler;
-}
-
+ */
 static void flatten_loads(Graph *graph, Value *value) {
     Node *flat = rewrite_loads(graph->context, stage_value(value->stage), flatten_load, graph);
-    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, without_idle_reduction(graph->context, flat));
+    value->stage = node_with(graph->context, value->stage, STAGE_VALUE, simplify(graph->context, flat));
 }
 
 static void flatten_store(Context *context, Value *value) {
@@ -75,7 +70,7 @@ static void move_dimension_last(Context *context, Value *value, size_t last) {
 }
 
 static void choose_layout(Graph *graph, Value *value, const Node *vector) {
-    if (value->pinned || value->is_copy || graph->machine->is_gpu)
+    if (has_fixed_layout(graph, value))
         return;
     const Node *indices = value->stage->operands[STAGE_INDICES];
     for (size_t i = 0; i + 1 < indices->count; i++)
@@ -89,7 +84,7 @@ static void arrange_value(Graph *graph, Value *value, Steps *steps);
 static bool would_scatter(Graph *graph, const Value *value, Node *vector) {
     Context *context = graph->context;
     bool has_tiles = (stage_reduce(value->stage) || value->ragged) && graph->machine->vector_bytes;
-    if (!value->pinned || !has_tiles || !stage_has_spatial_vector(value->stage))
+    if (!(value->pinned || value->is_factor) || !has_tiles || !stage_has_spatial_vector(value->stage))
         return false;
     Node *stride = stride_of(context, store_address(context, value), vector);
     return !node_is_integer(stride, 1) && estimate_size(context, value_size(context, value)) >= SMALLEST_TURNED;
@@ -126,6 +121,7 @@ static Node *plan_vector_axis(Graph *graph, Value *value) {
     value->stage = stage_split_axes(context, value->stage, value->ragged);
     Node *vector = choose_vector_axis(graph, value);
     value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
+    plan_product(graph, value);
     return vector;
 }
 

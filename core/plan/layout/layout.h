@@ -3,6 +3,12 @@
 #define TENON_CORE_PLAN_LAYOUT_LAYOUT_H
 
 #include "core/plan/graph.h"
+#include "core/plan/product/product.h"
+
+/* Whether the value must be row-major. */
+static inline bool has_fixed_layout(const Graph *graph, const Value *value) {
+    return value->pinned || value->is_copy || value->is_factor || graph->machine->is_gpu;
+}
 
 /* vector_axis.c */
 
@@ -14,38 +20,18 @@ Node *choose_vector_axis(Graph *graph, const Value *value);
 bool can_pack(Graph *graph, const Node *stage, Node *load);
 bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
 
+/* Writes the instruction into the plan of a stage that is a product, given its vector axis. */
+void plan_product(Graph *graph, Value *value);
+
 /* reduction_order.c */
 
 /* Sorts the axes of a flat stage's REDUCE, outermost first. Its vector axis must have been chosen. */
 void order_reduction(Graph *graph, Value *value);
 
-/* packer.c */
-
-/* A flat stage, and the values that have been made for it alone. */
-typedef struct {
-    Graph *graph;
-    Value *value;
-    Values copies;
-} Packer;
-
-/* Adds a compact value over the axes. It is a constant if all that it reads is. */
-Value *packer_add(Packer *packer, const NodeList *axes, Node *expression);
-
-/* The same over those of the stage's axes that the expression uses. Returns the load that stands for the expression. */
-Node *packer_hoist(Packer *packer, Node *expression);
-
-/* The same with a row at each of those points: a LIST of inner axes. */
-Node *packer_hoist_rows(Packer *packer, Node *expression, const Node *inner_axes);
-
 /* pack.c */
 
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
 Values pack_operands(Graph *graph, Value *value);
-
-/* bytes.c */
-
-/* Turns a product of 8-bit factors into one of DOT_BYTES, and leaves any other alone. */
-void multiply_bytes(Packer *packer, const Product *product);
 
 /* partial.c */
 

@@ -12,6 +12,23 @@ enum {
     CONVERTED_REREADS = 32,
 };
 
+/* A flat stage, and the copies that have been made for it. */
+typedef struct {
+    Graph *graph;
+    Value *value;
+    Values copies;
+} Packer;
+
+static Value *add_copy(Packer *packer, const NodeList *axes, Node *expression, const Value *source) {
+    Graph *graph = packer->graph;
+    Value *copy = graph_add_stage(graph, packer->value, make_list(graph->context, LIST_ITEMS(axes)), expression);
+    copy->name = "pack";
+    copy->is_copy = true;
+    copy->constant = source->constant;
+    LIST_PUSH(graph->context->arena, &packer->copies, copy);
+    return copy;
+}
+
 static DataType stored_dtype(const Graph *graph, const Value *source) {
     DataType dtype = source->buffer->dtype;
     if (!node_is(source->tensor, NODE_CONSTANT) ||
@@ -42,7 +59,7 @@ static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
     const Value *source = graph_source(packer->graph, load);
     Node *axis = make_axis(context, "i", value_size(context, source));
     Node *element = CAST(dtype, make_load(context, source->buffer, &axis, 1));
-    redirect(packer, use, packer_add(packer, &(NodeList){&axis, 1, 1}, element), address_of(load));
+    redirect(packer, use, add_copy(packer, &(NodeList){&axis, 1, 1}, element, source), address_of(load));
 }
 
 static void list_used_axes(Context *context, const Node *axes, const Node *vector, Node *load, NodeList *used) {
@@ -63,8 +80,8 @@ static Node *padded_element(const Packer *packer, Node *load, Node *position, Da
     return IF_THEN_ELSE(inside, element, make_integer(context, dtype, 0));
 }
 
-/* The copy is [other axes, panel, reduction axes, column in the panel]. */
-static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
+/* The copy is [other axes, panel, reduction axes, column in the panel, terms of one instruction]. */
+static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataType dtype) {
     Context *context = packer->graph->context;
     const Node *stage = packer->value->stage;
     Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector);
@@ -74,52 +91,69 @@ static void pack(Packer *packer, Node *load, Node *width, DataType dtype) {
     Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
     size_t panel_place = axes.count;
     LIST_PUSH(context->arena, &axes, panel);
-    list_used_axes(context, stage_reduce_axes(context, stage), vector, load, &axes);
+    list_used_axes(context, stage_reduce_axes(context, stage), term_axis ? term_axis : vector, load, &axes);
+    size_t column_place = axes.count;
     LIST_PUSH(context->arena, &axes, column);
+    if (term_axis && node_uses(context, load, term_axis))
+        LIST_PUSH(context->arena, &axes, term_axis);
 
-    Node *position = PLUS(TIMES(panel, width), column);
-    Node *element = padded_element(packer, load, position, dtype);
-    Value *copy = packer_add(packer, &axes, element);
+    Node *element = padded_element(packer, load, PLUS(TIMES(panel, width), column), dtype);
+    Value *copy = add_copy(packer, &axes, element, graph_source(packer->graph, load));
 
     axes.items[panel_place] = QUOTIENT(vector, width);
-    axes.items[axes.count - 1] = MODULO(vector, width);
+    axes.items[column_place] = MODULO(vector, width);
     redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
+}
+
+/* The weight that a constant is mostly made from, or NULL. */
+static const Node *origin_of(Graph *graph, const Value *value) {
+    while (value && value->constant && value->stage) {
+        Node *load = graph_largest_load(graph, stage_value(value->stage));
+        value = load ? graph_source(graph, load) : NULL;
+    }
+    return value && node_is(value->tensor, NODE_CONSTANT) && value->from_weights ? value->tensor : NULL;
 }
 
 /* A weight keeps the width that its first user chose, so that functions which share it share its copy. */
 static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     Context *context = graph->context;
-    bool is_weight = node_is(source->tensor, NODE_CONSTANT) && source->from_weights;
+    const Node *weight = origin_of(graph, source);
     Node *vectors = stage_plan(stage, PLAN_PANEL);
-    if (!vectors && is_weight)
-        vectors = map_get(&graph->memory->panels, source->tensor);
+    if (!vectors && weight)
+        vectors = map_get(&graph->memory->panels, weight);
     if (!vectors) {
         Node *merged = stage_merge_axes(context, stage);
         Product product;
         bool is_product = stage_is_product(context, merged, &product);
         vectors = make_index(context, is_product ? product_tile(context, graph->machine, merged, &product).vectors : 1);
     }
-    if (is_weight)
-        map_put(&graph->memory->panels, source->tensor, vectors);
+    if (weight)
+        map_put(&graph->memory->panels, weight, vectors);
     return vectors;
+}
+
+static bool should_pack(Graph *graph, const Node *stage, const Product *product, Node *load) {
+    if (!node_uses(graph->context, load, product->column_axis))
+        return false;
+    bool is_needed = product->term_axis && node_uses(graph->context, product->panel, load);
+    return is_needed || graph_source(graph, load)->constant ? can_pack(graph, stage, load)
+                                                            : should_pack_in_call(graph, stage, load);
 }
 
 static void pack_panel(Packer *packer, const Product *product) {
     Graph *graph = packer->graph;
     Context *context = graph->context;
     Value *value = packer->value;
-    NodeList loads = loads_in(context, product->panel);
+    NodeList loads = loads_in(context, MAKE(context, NODE_LIST, product->panel, product->scale, product->offset));
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        if (!node_uses(context, *load, product->column_axis))
-            continue;
-        if (source->constant ? !can_pack(graph, value->stage, *load) : !should_pack_in_call(graph, value->stage, *load))
+        if (!should_pack(graph, value->stage, product, *load))
             continue;
         Node *vectors = choose_panel(graph, value->stage, source);
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
-        pack(packer, *load, width, dtype);
+        pack(packer, *load, width, product->term_axis, dtype);
     }
 }
 
@@ -147,7 +181,7 @@ static void pack_constant(Packer *packer, Node *load) {
     DataType dtype =
         is_memory_bound(context, stage, load) ? stored_dtype(graph, graph_source(graph, load)) : load->dtype;
     if (!node_is_integer(stride, 1) && can_pack(graph, stage, load))
-        pack(packer, load, axis_extent(vector), dtype);
+        pack(packer, load, axis_extent(vector), NULL, dtype);
     else if (!dtype_equal(dtype, load->dtype))
         convert(packer, load, load, dtype);
 }
@@ -155,8 +189,6 @@ static void pack_constant(Packer *packer, Node *load) {
 Values pack_operands(Graph *graph, Value *value) {
     Packer packer = {.graph = graph, .value = value};
     Product product;
-    if (stage_is_product(graph->context, value->stage, &product))
-        multiply_bytes(&packer, &product);
     if (stage_is_product(graph->context, value->stage, &product)) {
         pack_panel(&packer, &product);
         widen_broadcast(&packer, &product);

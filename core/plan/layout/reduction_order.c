@@ -52,7 +52,7 @@ void order_reduction(Graph *graph, Value *value) {
     Context *context = graph->context;
     Node *stage = value->stage, *reduce = stage_reduce(stage);
     Node *load = reduce ? leading_load(graph, stage, reduce) : NULL;
-    if (!load || reduce_axes(reduce)->count < 2)
+    if (!load || reduce_axes(reduce)->count < 2 || stage_plan(stage, PLAN_CODED))
         return;
     const Node *old = reduce_axes(reduce);
     Node **axes = ARENA_NEW(context->arena, Node *, old->count);

@@ -92,7 +92,7 @@ static double load_cost(const Costing *costing, Node *load, Node *axis, double v
 static Node *store_stride(Context *context, const Costing *costing, Node *axis) {
     const Value *value = costing->value;
     const Node *indices = value->stage->operands[STAGE_INDICES];
-    if (value->pinned || value->is_copy || costing->graph->machine->is_gpu)
+    if (has_fixed_layout(costing->graph, value))
         return stride_of(context, flatten_indices(context, buffer_shape(value->buffer), indices->operands), axis);
     NODE_FOR_EACH (index, indices)
         if (node_uses(context, *index, axis))
@@ -141,6 +141,17 @@ static void consider_axes(const Costing *costing, const Node *axes, bool are_spa
     }
 }
 
+/* The LIST of axes along which a coded product can run. NULL for any other stage, and if fusion has left it no columns
+ * that can be packed: it is then computed as its expression stands. */
+static Node *coded_columns(Graph *graph, const Node *stage) {
+    Context *context = graph->context;
+    Contraction contraction;
+    if (!stage_plan(stage, PLAN_CODED) || !find_contraction(context, stage, stage_reduce(stage), &contraction))
+        return NULL;
+    Node *load = graph_largest_load(graph, contraction.factors[RIGHT]), *columns = contraction.own_axes[RIGHT];
+    return columns->count && can_pack(graph, stage, load) ? columns : NULL;
+}
+
 Node *choose_vector_axis(Graph *graph, const Value *value) {
     Context *context = graph->context;
     const Node *stage = value->stage, *reduced = stage_reduce_axes(context, stage);
@@ -149,7 +160,39 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     costing.results = estimate_points(context, stage_axes(stage));
     costing.depth = estimate_points(context, reduced);
     Choice best = {NULL, INFINITY};
-    consider_axes(&costing, reduced, false, &best);
-    consider_axes(&costing, stage_axes(stage), true, &best);
+    Node *columns = coded_columns(graph, stage);
+    if (!columns)
+        consider_axes(&costing, reduced, false, &best);
+    consider_axes(&costing, columns ? columns : stage_axes(stage), true, &best);
     return best.axis;
+}
+
+/* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
+static bool slides(Context *context, const Product *product) {
+    NodeList loads = loads_in(context, product->panel);
+    const Node *axes = reduce_axes(product->reduce);
+    if (product->row_axis || loads.count != 1 || axes->count < 2 ||
+        !is_contiguous(context, loads.items[0], product->column_axis))
+        return false;
+    NODE_FOR_EACH (axis, axes)
+        if (is_contiguous(context, loads.items[0], *axis))
+            return true;
+    return false;
+}
+
+void plan_product(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    Node *stage = value->stage;
+    if (graph->machine->is_gpu ? stage_plan(stage, PLAN_CODED) : coded_columns(graph, stage))
+        return;
+    stage = value->stage = stage_with_codes(context, stage, NULL);
+    Contraction contraction;
+    if (!find_contraction(context, stage, stage_reduce(stage), &contraction))
+        return;
+    stage = stage_with_dot(context, stage, contraction_dot(graph->machine, &contraction));
+    Product product;
+    bool has_matrices = contraction.own_axes[LEFT]->count && contraction.own_axes[RIGHT]->count;
+    if ((graph->machine->is_gpu && has_matrices) ||
+        (stage_is_product(context, stage, &product) && !slides(context, &product)))
+        value->stage = stage;
 }

@@ -2,7 +2,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
-#include "core/plan/kernel.h"
+#include "core/plan/product/product.h"
 
 enum { MOST_AXES = 16 };
 
@@ -132,7 +132,9 @@ static WalkStep check_pair(void *state, Node *node) {
 
 static bool can_merge(Context *context, Node *stage, Node *outer, Node *inner) {
     Pair pair = {context, outer, inner};
-    return stage_plan(stage, PLAN_VECTOR) != outer && !stage_plan(stage, PLAN_WHERE) &&
+    const Dot *dot = stage_dot(stage);
+    bool counts_terms = dot && dot->terms > 1 && inner == item_of(stage_reduce_axes(context, stage), -1);
+    return !counts_terms && stage_plan(stage, PLAN_VECTOR) != outer && !stage_plan(stage, PLAN_WHERE) &&
            !node_uses(context, axis_extent(inner), outer) && steps_as_one(&pair, address_of(stage)) &&
            node_walk(context, stage_value(stage), check_pair, &pair);
 }

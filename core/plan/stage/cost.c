@@ -2,7 +2,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
-#include "core/plan/kernel.h"
+#include "core/plan/product/product.h"
 
 #include <math.h>
 
@@ -111,6 +111,8 @@ static Rates rates_of(Context *context, const Machine *machine, const Node *stag
     Node *reduce = stage_reduce(stage);
     double lanes = stage_lanes(machine, stage);
     double term = reduce ? 1 + estimate_operations(context, reduce_source(reduce)) / operations_per_cycle : 0;
+    if (stage_plan(stage, PLAN_CODED))
+        term = 2 * stage_dot(stage)->cost; /* As the count above makes it for float32. */
     return (Rates){(1 + estimate_operations(context, stage_value(stage))) / lanes, term / lanes};
 }
 

@@ -230,7 +230,9 @@ static Node *add_products(const Convolution *convolution) {
     Node *product = TIMES(transform_input(convolution, points), weights);
     Node *sum = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
     Node *axes = tiled_indices(convolution, convolution->tiles, points, convolution->filter);
-    return convolution_add_stage(convolution, axes->operands, axes->count, sum)->buffer;
+    Value *products = convolution_add_stage(convolution, axes->operands, axes->count, sum);
+    products->amplified = true;
+    return products->buffer;
 }
 
 /* The convolution's result at its own axes. */

@@ -259,7 +259,8 @@ static Node *intrinsic_on_integers(Context *context, Intrinsic intrinsic, Node *
     if (intrinsic == INTRINSIC_MULTIPLY_ADD)
         return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);
     bool takes_integers = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
-                          intrinsic == INTRINSIC_LIKELY || intrinsic == INTRINSIC_DOT_BYTES;
+                          intrinsic == INTRINSIC_LIKELY ||
+                          (intrinsic >= INTRINSIC_DOT_BYTES && intrinsic <= INTRINSIC_DOT_BYTE_PAIRS);
     for (size_t i = 0; i < count && !takes_integers; i++)
         operands[i] = CAST(DTYPE_FLOAT(32), operands[i]);
     return notation_intrinsic(intrinsic, operands, count);
@@ -273,8 +274,10 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     scalar_unify(reader, arguments, count, operands);
     DataType dtype = operands[FIRST_OPERAND]->dtype;
     bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
+    bool is_dot = intrinsic >= INTRINSIC_DOT_BYTES && intrinsic <= INTRINSIC_DOT_BFLOATS;
+    DataType word = intrinsic == INTRINSIC_DOT_BFLOATS ? DTYPE_FLOAT(32) : DTYPE_INT(32);
     if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
-        (intrinsic == INTRINSIC_DOT_BYTES && !dtype_equal(dtype_element(dtype), DTYPE_INT(32))))
+        (is_dot && !dtype_equal(dtype_element(dtype), word)))
         CONTEXT_FAIL(context, "T.%s cannot be applied to %s", intrinsic_name(intrinsic), dtype_name(dtype).text);
     if (on_bits)
         return intrinsic_on_bits(context, intrinsic, operands, count);

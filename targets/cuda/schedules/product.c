@@ -1,9 +1,10 @@
-/* The outer part of a product: finding its matrices, choosing tiles, fetching them, and the epilogue. A block fetches
+/* The outer part of a product: choosing tiles, fetching them, and the epilogue. A block fetches
  * the next pair of tiles into registers while it multiplies the last. Its sums leave through shared memory, so the
  * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
 #include "targets/cuda/schedules/product.h"
 
 #include "core/ir/notation.h"
+#include "core/plan/product/product.h"
 #include "core/support/integer.h"
 #include <math.h>
 
@@ -25,62 +26,40 @@ typedef struct {
     Node *block, *batch, *part, *firsts[2]; /* What a block works on; the last are its first row and column. */
 } Matrices;
 
-typedef enum { FIRST_ONLY, SECOND_ONLY, BOTH_OR_NEITHER } Users;
-
-/* The LIST of the axes that those factors of a product use. */
-static Node *axes_used(Context *context, const Node *axes, const Node *product, Users users) {
-    NodeList used = {0};
-    NODE_FOR_EACH (axis, axes) {
-        bool first = node_uses(context, product->operands[BINARY_LEFT], *axis);
-        bool second = node_uses(context, product->operands[BINARY_RIGHT], *axis);
-        if (users == (first == second ? BOTH_OR_NEITHER : first ? FIRST_ONLY : SECOND_ONLY))
-            LIST_PUSH(context->arena, &used, *axis);
-    }
-    return make_list(context, LIST_ITEMS(&used));
-}
-
 static Node *last_axis(const Node *axes) {
     return axes->operands[axes->count - 1];
 }
 
-static Node *unwidened(Node *factor) {
-    Node *inner = factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : NULL;
-    return inner && dtype_is_float(inner->dtype) && inner->dtype.bits == 16 ? inner : NULL;
+/* A stage that the planner has not seen, or could not describe, gets the instruction that it would have chosen. */
+static const Dot *planned_dot(const Node *stage, const Contraction *contraction) {
+    const Dot *dot = stage_dot(stage);
+    return dot ? dot : contraction_dot(&(Machine){.features = FEATURE_TENSOR_CORES, .is_gpu = true}, contraction);
 }
 
-/* All lanes of a warp must reach a product on tensor cores, and a lane that fails a check would not. */
-static void choose_cores(Tiling *tiling) {
-    Node *rows = unwidened(tiling->factors[ROWS].value), *columns = unwidened(tiling->factors[COLUMNS].value);
-    tiling->uses_tensor_cores = rows && columns && dtype_equal(rows->dtype, columns->dtype) &&
-                                dtype_equal(tiling->dtype, DTYPE_FLOAT(32)) &&
-                                !((rows->summary | columns->summary) & HAS_REQUIRE);
-    if (tiling->uses_tensor_cores) {
-        tiling->factors[ROWS].value = rows;
-        tiling->factors[COLUMNS].value = columns;
-    }
-}
-
-static bool find_matrices(Context *context, const Node *stage, const Node *reduce, Matrices *matrices) {
-    Node *source = reduce_source(reduce), *axes = stage_axes(stage), *depth = reduce_axes(reduce);
-    if (reduce->value.integer != NODE_ADD || source->kind != NODE_MULTIPLY || source->summary & HAS_REDUCE ||
-        reduce->dtype.bits < 32 || reduce->dtype.lanes > 1 || !depth->count)
-        return false;
-    NODE_FOR_EACH (axis, axes)
+static bool is_worth_tiles(Context *context, const Node *stage, const Contraction *contraction) {
+    Node *reduce = contraction->reduce, *depth = reduce_axes(reduce);
+    NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, depth, *axis))
             return false;
-    Tiling *tiling = &matrices->tiling;
-    *tiling = (Tiling){context, .dtype = reduce->dtype};
-    Node *first = axes_used(context, axes, source, FIRST_ONLY);
-    Node *second = axes_used(context, axes, source, SECOND_ONLY);
-    if (estimate_points(context, first) < SHORTEST_SIDE || estimate_points(context, second) < SHORTEST_SIDE ||
-        bounds_of(context, count_points(context, depth)).low < 0)
+    return !contraction->scale && reduce->dtype.bits >= 32 && reduce->dtype.lanes == 1 &&
+           estimate_points(context, contraction->own_axes[LEFT]) >= SHORTEST_SIDE &&
+           estimate_points(context, contraction->own_axes[RIGHT]) >= SHORTEST_SIDE &&
+           bounds_of(context, count_points(context, depth)).low >= 0;
+}
+
+static bool find_matrices(Context *context, const Node *stage, Node *reduce, Matrices *matrices) {
+    Contraction contraction;
+    if (!find_contraction(context, stage, reduce, &contraction) || !is_worth_tiles(context, stage, &contraction))
         return false;
+    const Dot *dot = planned_dot(stage, &contraction);
+    Node *axes = stage_axes(stage), *first = contraction.own_axes[LEFT], *second = contraction.own_axes[RIGHT];
+    Tiling *tiling = &matrices->tiling;
+    *tiling = (Tiling){context, .dtype = reduce->dtype, .uses_tensor_cores = dot->features & FEATURE_TENSOR_CORES};
     bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
-    tiling->factors[swaps] = (Factor){.value = source->operands[BINARY_LEFT], .axes = first};
-    tiling->factors[!swaps] = (Factor){.value = source->operands[BINARY_RIGHT], .axes = second};
-    matrices->batch_axes = axes_used(context, axes, source, BOTH_OR_NEITHER);
-    matrices->depth_axes = order_axes(context, depth, tiling->factors[ROWS].value);
-    choose_cores(tiling);
+    tiling->factors[swaps] = (Factor){.value = contraction_operand(&contraction, dot, LEFT), .axes = first};
+    tiling->factors[!swaps] = (Factor){.value = contraction_operand(&contraction, dot, RIGHT), .axes = second};
+    matrices->batch_axes = contraction.batch_axes;
+    matrices->depth_axes = order_axes(context, reduce_axes(reduce), tiling->factors[ROWS].value);
     return true;
 }
 

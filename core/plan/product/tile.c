@@ -1,8 +1,7 @@
-/* Matrix products and dense convolutions are one structure. This recognizes it and picks its register tile. */
+/* A product's register tile: the fastest of those that fit, by a rough count of issue slots and cache misses. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
-#include "core/ir/walk.h"
-#include "core/plan/kernel.h"
+#include "core/plan/product/product.h"
 #include "core/support/integer.h"
 
 #include <math.h>
@@ -15,48 +14,10 @@ enum {
     PAGE_BYTES = 4096,
 };
 
-static bool multiplies(const Node *term) {
-    return term->kind == NODE_MULTIPLY || node_is_intrinsic(term, INTRINSIC_DOT_BYTES);
-}
-
-/* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
-static bool slides(Context *context, const Product *product) {
-    NodeList loads = loads_in(context, product->panel);
-    const Node *axes = reduce_axes(product->reduce);
-    if (loads.count != 1 || axes->count < 2 || !is_contiguous(context, loads.items[0], product->column_axis))
-        return false;
-    NODE_FOR_EACH (axis, axes)
-        if (is_contiguous(context, loads.items[0], *axis))
-            return true;
-    return false;
-}
-
-bool stage_is_product(Context *context, const Node *stage, Product *product) {
-    Node *reduce = stage_reduce(stage), *column = stage_plan(stage, PLAN_VECTOR);
-    if (!reduce || reduce->value.integer != NODE_ADD || !stage_has_spatial_vector(stage))
-        return false;
-    const Node *term = reduce_source(reduce);
-    if (!multiplies(term))
-        return false;
-    Node *const *factors = term->operands;
-    bool first = node_uses(context, factors[0], column);
-    if (first == node_uses(context, factors[1], column))
-        return false;
-    *product = (Product){reduce, column, factors[first], factors[!first], NULL};
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        if (!node_uses(context, product->panel, *axis) && !node_uses(context, reduce_axes(reduce), *axis))
-            product->row_axis = *axis;
-    return product->row_axis || !slides(context, product);
-}
-
-double product_depth(Context *context, const Product *product) {
-    return estimate_points(context, reduce_axes(product->reduce));
-}
-
 typedef struct {
     double rows, vectors, batches, depth;
     bool rows_known;
-    bool is_plain_sum; /* One loop of known length, and no mask to keep: LLVM can do without a spare register. */
+    int spare_registers;
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
@@ -103,7 +64,15 @@ static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile)
     if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows % 2))
         return false;
     return tile.rows <= problem->rows &&
-           (tile.rows + 1) * tile.vectors + 2 - problem->is_plain_sum <= machine->vector_registers;
+           (tile.rows + 1) * tile.vectors + 1 + problem->spare_registers <= machine->vector_registers;
+}
+
+/* LLVM can do without one in a single loop of known length that has no mask to keep. */
+static int count_spare_registers(const Product *product) {
+    const Node *axes = reduce_axes(product->reduce);
+    bool is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER &&
+                        axis_extent(product->column_axis)->kind == NODE_INTEGER;
+    return !is_plain_sum;
 }
 
 static Problem describe(Context *context, const Machine *machine, const Node *stage, const Product *product) {
@@ -112,10 +81,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
     problem.vectors = ceil(columns / stage_lanes(machine, stage));
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
-    problem.depth = product_depth(context, product);
-    const Node *axes = reduce_axes(product->reduce);
-    problem.is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER &&
-                           axis_extent(product->column_axis)->kind == NODE_INTEGER;
+    problem.depth = product_depth(context, product) / product->dot->terms;
+    problem.spare_registers = count_spare_registers(product);
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =
         loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;

@@ -1,0 +1,90 @@
+/* The parts of `encode_products`, which gives a product's factors the narrow form that its instruction takes. */
+#ifndef TENON_CORE_PLAN_PRODUCT_CODING_H
+#define TENON_CORE_PLAN_PRODUCT_CODING_H
+
+#include "core/arithmetic/simplify.h"
+#include "core/plan/graph.h"
+#include "core/plan/product/product.h"
+
+/* One factor as a tensor of its own, so that a convolution's is the image and not each window of it. The expressions
+ * are in terms of `axes`. If it has codes, its value is `(codes - zero) * scale` where `inside` holds, and else 0. */
+typedef struct {
+    Node *axes, *indices; /* LISTs: an axis for each dimension, and where the product reads it. */
+    Node *channel;        /* The one of `axes` that the product's channels run along. */
+    Node *value;
+    bool is_constant;
+
+    Node *codes, *zero;   /* int32; or NULL. */
+    Node *scale, *inside; /* Either may be NULL. */
+    Bounds range;         /* Of the codes. */
+    int64_t block;        /* How many channels share a scale and a zero point; 0 for all. */
+} Factor;
+
+/* A product that is being rewritten. Its sum runs over channels, and perhaps over the taps of a window. */
+typedef struct {
+    Graph *graph;
+    Context *context;
+    Value *value;
+    Steps *steps;
+    Node *reduce, *channel, *taps; /* The last is a LIST. */
+    int64_t channels;
+    double columns;
+    Factor factors[SIDES]; /* The right one is the weight, if there is one. */
+} Coding;
+
+enum { NIBBLE_BITS = 4, BYTE_BITS = 8, SHORT_BITS = 16 };
+
+/* How many weights share a scale when they are rounded to four bits. */
+enum { NIBBLE_BLOCK = 32 };
+
+/* Sums of this many products of two bytes, each less its zero point, fit an int32. */
+enum { MOST_INTEGER_TERMS = 32768 };
+
+static inline bool has_nibbles(const Factor *factor) {
+    return factor->codes && factor->is_constant && factor->range.high - factor->range.low < 1 << NIBBLE_BITS;
+}
+
+/* values.c. Equal requests give the same axis and the same value, so products that share a factor share its codes. */
+
+Node *coding_axis(const Coding *coding, const char *role, size_t position, Node *extent);
+
+/* Puts a value over the axes before the product, and returns its load at those axes. */
+Node *coding_add(const Coding *coding, const NodeList *axes, Node *expression);
+
+/* Whether an expression of a LIST of axes is known at build time. */
+bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression);
+
+/* factor.c */
+
+/* Fills in all that follows `steps`, but for the codes. False unless the value is a product that can be rewritten. */
+bool read_product(Coding *coding);
+
+/* Looks for codes in the stages that compute the factor. */
+void read_codes(const Coding *coding, Factor *factor);
+
+/* An expression of the factor's axes, with `channel` in the place of that one. */
+Node *at_channel(const Factor *factor, Node *expression, Node *channel);
+
+/* method.c */
+
+typedef struct {
+    const Dot *dot;  /* NULL leaves the product as it is. */
+    int weight_bits; /* To which a right factor that has no codes is rounded. */
+} Method;
+
+Method choose_method(const Coding *coding, Precision precision);
+
+/* quantize.c */
+
+/* Gives codes to the factors that have none, if the method takes integers. */
+void quantize_factors(Coding *coding, Method method);
+
+/* rewrite.c */
+
+/* The greatest number of channels over which neither factor's scale or zero point changes; 0 for all. */
+int64_t common_block(const Coding *coding);
+
+/* Gives the value one of the forms of product.h. */
+void rewrite_product(Coding *coding, Method method);
+
+#endif

@@ -1,0 +1,91 @@
+/* Products on narrow factors: those that a model has quantized, whose meaning stays exact, and those that its precision
+ * lets be rounded. The codes, their scales and their sums become ordinary stages, which are folded if they come from
+ * weights and otherwise fuse like any other:
+ *
+ *     y[i, j] = sum(k: x[i, k] * w[k, j])   becomes   s[i]    = length(x[i]) / 32767
+ *                                                     a[i, k] = int16(x[i, k] / s[i])
+ *                                                     y[i, j] = float(sum(k: a[i, k] * b[j, k])) * (s[i] * t[j])
+ */
+#include "core/ir/notation.h"
+#include "core/plan/product/coding.h"
+
+/* Whether the model itself permits 8 bits for the factor. */
+static bool is_coarse(const Coding *coding, const Factor *factor) {
+    return factor->value->kind == NODE_LOAD && graph_source(coding->graph, factor->value)->coarse;
+}
+
+static Method method_at(const Coding *coding, Precision precision) {
+    bool may_be_bytes =
+        precision < PRECISION_INT8 && is_coarse(coding, &coding->factors[LEFT]) && coding->factors[RIGHT].codes;
+    return choose_method(coding, may_be_bytes ? PRECISION_INT8 : precision);
+}
+
+static const char *describe(Arena *arena, Method method) {
+    const char *name = (method.dot ? method.dot : plain_dot())->name;
+    return method.weight_bits ? text_format(arena, "%s, %d-bit weights", name, method.weight_bits) : name;
+}
+
+static void take_note(const Coding *coding) {
+    Context *context = coding->context;
+    const Factor *right = &coding->factors[RIGHT];
+    Precisions *precisions = coding->graph->precisions;
+    if (!precisions->takes_notes || !coding->value->binding || !right->is_constant || coding->factors[LEFT].codes)
+        return;
+    double depth = estimate_points(context, reduce_axes(coding->reduce));
+    ProductNote note = {coding->value->binding, estimate_points(context, stage_axes(coding->value->stage)) * depth,
+                        .weights = estimate_points(context, right->axes)};
+    for (Precision precision = 0; precision < PRECISION_COUNT; precision++)
+        note.methods[precision] = describe(context->arena, method_at(coding, precision));
+    LIST_PUSH(context->arena, &precisions->notes, note);
+}
+
+static bool read_coding(Coding *coding) {
+    if (!read_product(coding))
+        return false;
+    read_codes(coding, &coding->factors[RIGHT]);
+    if (coding->factors[RIGHT].codes)
+        read_codes(coding, &coding->factors[LEFT]);
+    return true;
+}
+
+static void encode_product(Coding *coding, bool may_wait) {
+    Precision precision = precision_of(coding->graph->precisions, coding->value->binding);
+    if ((!may_wait && precision == PRECISION_FLOAT32) || !read_coding(coding))
+        return;
+    if (may_wait)
+        take_note(coding);
+    Method method = method_at(coding, precision);
+    bool takes_bytes = method.dot && method.dot->left.bits == BYTE_BITS;
+    if (!method.dot || (may_wait && method.weight_bits && !takes_bytes))
+        return;
+    quantize_factors(coding, method);
+    rewrite_product(coding, method);
+}
+
+static void read_permission(Value *value) {
+    Node *expression = stage_value(value->stage);
+    if (node_is_intrinsic(expression, INTRINSIC_COARSE)) {
+        value->stage = node_with(expression->context, value->stage, STAGE_VALUE, argument_of(expression, 0));
+        value->coarse = true;
+    }
+}
+
+static void encode_products(Graph *graph, bool may_wait) {
+    Steps steps = {0};
+    LIST_FOR_EACH (step, &graph->steps) {
+        if (step->value) {
+            read_permission(step->value);
+            encode_product(&(Coding){graph, graph->context, .value = step->value, .steps = &steps}, may_wait);
+        }
+        LIST_PUSH(graph->context->arena, &steps, *step);
+    }
+    graph->steps = steps;
+}
+
+void encode_quantized_products(Graph *graph) {
+    encode_products(graph, true);
+}
+
+void encode_other_products(Graph *graph) {
+    encode_products(graph, false);
+}

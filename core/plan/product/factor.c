@@ -1,0 +1,299 @@
+/* Reading a product's factors. However a model spells a quantized tensor, its stages come to codes that span at most a
+ * byte, less a zero point, times a scale, perhaps padded with zeros. This follows a factor back through them:
+ *
+ *     padded[y, x]  = real[y - 1, x - 1] if inside else 0
+ *     real[y, x]    = float(int(q[y, x]) - int(z)) * s        gives   codes q[y - 1, x - 1], zero z, scale s, inside
+ */
+#include "core/ir/notation.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/plan/product/coding.h"
+#include "core/support/integer.h"
+
+enum {
+    MOST_STAGES = 16,     /* That one search looks into. */
+    LARGEST_SPAN = 255,   /* From the least code or zero point to the greatest. */
+    SMALLEST_BLOCK = 8,   /* Of channels that share a scale. */
+    MOST_PER_ELEMENT = 8, /* Codes in one element of a packed weight. */
+};
+
+/* Looking into stages */
+
+typedef struct {
+    const Coding *coding;
+    int stages; /* How many have been looked into. */
+} Search;
+
+static bool is_byte(DataType dtype) {
+    return dtype_is_integer(dtype) && dtype.bits == BYTE_BITS;
+}
+
+/* What the load reads, as an expression; NULL if the product cannot compute that in its place. */
+static Node *look_into(Search *search, Node *load) {
+    const Value *source = graph_source(search->coding->graph, load);
+    if (!source->stage || source->irregular || source->borrowed || source->is_factor || source->ragged ||
+        (source->stage->summary | load->summary) & (HAS_REDUCE | HAS_REQUIRE))
+        return NULL;
+    bool is_current = source->constant || source->segment == search->coding->value->segment;
+    return is_current && search->stages++ < MOST_STAGES ? value_at(search->coding->context, source, load) : NULL;
+}
+
+static Node *expand_wide(void *state, Node *load) {
+    Search *search = state;
+    Node *inner = is_byte(load->dtype) ? NULL : look_into(search, load);
+    return inner ? rewrite_loads(search->coding->context, inner, expand_wide, search) : load;
+}
+
+/* A constant that is made from several others is left whole. */
+static Node *expand_all(void *state, Node *load) {
+    Search *search = state;
+    Context *context = search->coding->context;
+    Node *inner = look_into(search, load);
+    if (!inner || (graph_source(search->coding->graph, load)->constant && loads_in(context, inner).count > 1))
+        return load;
+    return rewrite_loads(context, inner, expand_all, search);
+}
+
+/* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
+static Node *from_weights(const Coding *coding, const Factor *factor, Node *expression) {
+    Context *context = coding->context;
+    Node *expanded = simplify(context, rewrite_loads(context, expression, expand_all, &(Search){coding, 0}));
+    return coding_is_constant(coding, factor->axes, expanded) ? expanded : expression;
+}
+
+/* Codes */
+
+static bool spans_byte(Bounds bounds) {
+    return bounds.low >= INT16_MIN && bounds.high <= INT16_MAX && bounds.high - bounds.low <= LARGEST_SPAN;
+}
+
+static bool parse(Search *search, Node *expression, Factor *factor);
+
+static bool parse_scaled(Search *search, Node *product, Factor *factor) {
+    for (int side = BINARY_LEFT; side <= BINARY_RIGHT; side++) {
+        Factor trial = *factor;
+        Node *scale = product->operands[!side];
+        trial.scale = factor->scale ? TIMES(factor->scale, scale) : scale;
+        if (parse(search, product->operands[side], &trial)) {
+            *factor = trial;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The simplifier may have made any sum of `codes - zero`. */
+static bool parse_difference(Search *search, Node *difference, Factor *factor) {
+    Context *context = search->coding->context;
+    Node *load = graph_largest_load(search->coding->graph, difference);
+    if (!load || difference->dtype.bits < SHORT_BITS || difference->dtype.code != TYPE_INT)
+        return false;
+    bool is_plain = difference->kind == NODE_SUBTRACT && !node_uses(context, difference->operands[BINARY_RIGHT], load);
+    Node *minuend = is_plain ? difference->operands[BINARY_LEFT] : CAST(difference->dtype, load);
+    Node *zero = is_plain ? difference->operands[BINARY_RIGHT] : simplify(context, MINUS(minuend, difference));
+    if (node_uses(context, zero, load))
+        return false;
+    factor->zero = PLUS(factor->zero, CAST(factor->zero->dtype, zero));
+    return parse(search, minuend, factor);
+}
+
+static bool parse_cast(Search *search, Node *cast, Factor *factor) {
+    Node *operand = cast->operands[UNARY_OPERAND];
+    bool keeps_value = dtype_is_float(cast->dtype) ? cast->dtype.bits == 32
+                                                   : cast->dtype.code == TYPE_INT && cast->dtype.bits >= SHORT_BITS;
+    return keeps_value && dtype_is_integer(operand->dtype) && parse(search, operand, factor);
+}
+
+static bool parse(Search *search, Node *expression, Factor *factor) {
+    Context *context = search->coding->context;
+    bool is_integer = dtype_is_integer(expression->dtype);
+    if (is_integer && expression->summary & HAS_LOAD && spans_byte(bounds_of(context, expression))) {
+        factor->codes = CAST(DTYPE_INT(32), expression);
+        return true;
+    }
+    switch (expression->kind) {
+    case NODE_LOAD: {
+        Node *inner = look_into(search, expression);
+        return inner && parse(search, inner, factor);
+    }
+    case NODE_IF_THEN_ELSE:
+        factor->inside = AND(factor->inside, expression->operands[CHOICE_CONDITION]);
+        return expression->operands[CHOICE_ELSE] == make_integer(context, expression->dtype, 0) &&
+               node_is_integer(factor->zero, 0) && parse(search, expression->operands[CHOICE_THEN], factor);
+    case NODE_CAST: return parse_cast(search, expression, factor);
+    case NODE_MULTIPLY: return !is_integer && parse_scaled(search, expression, factor);
+    case NODE_ADD:
+    case NODE_SUBTRACT: return parse_difference(search, expression, factor);
+    default: return false;
+    }
+}
+
+static Node *without_zeros(void *state, Node *load) {
+    const Graph *graph = state;
+    const Node *tensor = graph_source(graph, load)->tensor;
+    bool is_zero = node_is(tensor, NODE_CONSTANT) && tensor->value.tensor->is_zero;
+    return is_zero ? make_integer(graph->context, load->dtype, 0) : load;
+}
+
+/* In terms of bytes, so that its bounds show. */
+static Node *plain_zero_point(const Coding *coding, const Factor *factor) {
+    Context *context = coding->context;
+    Node *zero = from_weights(coding, factor, rewrite_loads(context, factor->zero, expand_wide, &(Search){coding, 0}));
+    return simplify(context, rewrite_loads(context, zero, without_zeros, coding->graph));
+}
+
+/* The number of channels over which the parameters stay the same; 0 for all. */
+static int64_t find_block(const Coding *coding, const Factor *factor, Node *parameters) {
+    Context *context = coding->context;
+    if (!node_uses(context, parameters, factor->channel))
+        return 0;
+    int64_t block = coding->channels;
+    NodeList quotients = node_collect(context, parameters, NODE_FLOOR_DIVIDE);
+    LIST_FOR_EACH (quotient, &quotients) {
+        Node *divisor = (*quotient)->operands[BINARY_RIGHT];
+        if ((*quotient)->operands[BINARY_LEFT] == factor->channel && divisor->kind == NODE_INTEGER)
+            block = integer_minimum(block, integer_maximum(divisor->value.integer, 1));
+    }
+    Node *blocks = make_axis(context, "block", make_index(context, integer_ceiling_divide(coding->channels, block)));
+    Node *within = make_axis(context, "channel", make_index(context, block));
+    return node_uses(context, at_channel(factor, parameters, PLUS(TIMES(blocks, block), within)), within) ? 1 : block;
+}
+
+/* The product reads the scale and the zero point in the padding too. */
+static bool is_padded_evenly(Context *context, const Factor *factor, Node *parameters) {
+    NODE_FOR_EACH (axis, factor->axes)
+        if (node_uses(context, factor->inside, *axis) && node_uses(context, parameters, *axis))
+            return false;
+    return !factor->inside || !factor->inside->summary;
+}
+
+void read_codes(const Coding *coding, Factor *factor) {
+    Context *context = coding->context;
+    Factor coded = *factor;
+    coded.zero = make_integer(context, DTYPE_INT(32), 0);
+    if (!parse(&(Search){coding, 0}, factor->value, &coded))
+        return;
+    coded.codes = from_weights(coding, &coded, coded.codes);
+    coded.zero = plain_zero_point(coding, &coded);
+    coded.range = bounds_of(context, coded.codes);
+    coded.is_constant = coding_is_constant(coding, coded.axes, MAKE(context, NODE_LIST, coded.codes, coded.zero));
+    Node *parameters = MAKE(context, NODE_LIST, coded.zero, coded.scale);
+    coded.block = find_block(coding, &coded, parameters);
+    Bounds zero = bounds_of(context, coded.zero);
+    Bounds both = {integer_minimum(coded.range.low, zero.low), integer_maximum(coded.range.high, zero.high)};
+    if (spans_byte(both) && !(coded.block % SMALLEST_BLOCK) && is_padded_evenly(context, &coded, parameters))
+        *factor = coded;
+}
+
+Node *at_channel(const Factor *factor, Node *expression, Node *channel) {
+    Context *context = channel->context;
+    return simplify(context, node_substitute(context, expression, &factor->channel, &channel, 1));
+}
+
+/* Products */
+
+/* A tensor that is read in windows, or in another order, is taken as it lies. */
+static bool read_tensor(const Coding *coding, Node *load, Factor *factor) {
+    Context *context = coding->context;
+    const Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
+    NodeList axes = {0};
+    int uses = 0;
+    for (size_t i = 0; i < shape->count; i++) {
+        Node *index = load->operands[LOAD_INDICES + i], *size = shape->operands[i];
+        LIST_PUSH(context->arena, &axes, coding_axis(coding, "i", i, size));
+        uses += index->summary ? 2 : node_uses(context, index, coding->channel);
+        if (index == coding->channel && size == axis_extent(index))
+            factor->channel = axes.items[i];
+    }
+    factor->axes = make_list(context, LIST_ITEMS(&axes));
+    factor->indices = make_list(context, load->operands + LOAD_INDICES, shape->count);
+    factor->value = simplify(context, make_load(context, load->operands[LOAD_BUFFER], LIST_ITEMS(&axes)));
+    return factor->channel && uses == 1;
+}
+
+/* Any other factor is a tensor over the axes that it uses, unless that is far larger than what it reads. */
+static bool read_formula(const Coding *coding, Node *formula, Factor *factor) {
+    Context *context = coding->context;
+    NodeList indices = {0}, axes = {0}, all = {0};
+    node_list_append(context, &all, stage_axes(coding->value->stage));
+    node_list_append(context, &all, reduce_axes(coding->reduce));
+    LIST_FOR_EACH (axis, &all)
+        if (node_uses(context, formula, *axis)) {
+            LIST_PUSH(context->arena, &axes, coding_axis(coding, "i", indices.count, axis_extent(*axis)));
+            LIST_PUSH(context->arena, &indices, *axis);
+        }
+    factor->axes = make_list(context, LIST_ITEMS(&axes));
+    factor->indices = make_list(context, LIST_ITEMS(&indices));
+    factor->channel = item_of(factor->axes, node_index_of(factor->indices, coding->channel));
+    factor->value = node_substitute(context, formula, indices.items, LIST_ITEMS(&axes));
+    Node *load = graph_largest_load(coding->graph, formula);
+    Node *size = load ? value_size(context, graph_source(coding->graph, load)) : NULL;
+    return size && !coding->taps->count &&
+           estimate_points(context, factor->axes) <= MOST_PER_ELEMENT * (double)estimate_size(context, size);
+}
+
+static bool read_factor(const Coding *coding, Node *operand, Factor *factor) {
+    Node *load = operand->kind == NODE_CAST ? operand->operands[UNARY_OPERAND] : operand;
+    if (load->kind == NODE_LOAD && read_tensor(coding, load, factor))
+        factor->value = CAST(operand->dtype, factor->value);
+    else if (load->kind == NODE_LOAD || !read_formula(coding, operand, factor))
+        return false;
+    factor->is_constant = coding_is_constant(coding, factor->axes, factor->value);
+    if (factor->is_constant)
+        factor->value = from_weights(coding, factor, factor->value);
+    return true;
+}
+
+/* The channels are the longest axis of the sum along which both factors can be read. */
+static bool read_along(Coding *coding, const Contraction *contraction, Node *channel) {
+    Context *context = coding->context;
+    NodeList taps = {0};
+    NODE_FOR_EACH (axis, reduce_axes(coding->reduce))
+        if (*axis != channel)
+            LIST_PUSH(context->arena, &taps, *axis);
+    coding->channel = channel;
+    coding->channels = axis_extent(channel)->value.integer;
+    coding->taps = make_list(context, LIST_ITEMS(&taps));
+    return read_factor(coding, contraction->factors[LEFT], &coding->factors[LEFT]) &&
+           read_factor(coding, contraction->factors[RIGHT], &coding->factors[RIGHT]);
+}
+
+static bool is_plain_product(Context *context, const Contraction *contraction) {
+    Node *reduce = contraction->reduce;
+    NODE_FOR_EACH (axis, reduce_axes(reduce))
+        if (axis_extent(*axis)->kind != NODE_INTEGER || !node_uses(context, contraction->factors[LEFT], *axis) ||
+            !node_uses(context, contraction->factors[RIGHT], *axis))
+            return false;
+    return (dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || dtype_equal(reduce->dtype, DTYPE_INT(32))) &&
+           !(reduce->summary & HAS_REQUIRE);
+}
+
+/* The weight goes to the right. So does the only factor that has axes of its own. */
+static void order_factors(Coding *coding, const Contraction *contraction) {
+    Factor first = coding->factors[LEFT], second = coding->factors[RIGHT];
+    bool swaps = first.is_constant == second.is_constant ? !contraction->own_axes[RIGHT]->count : first.is_constant;
+    coding->factors[LEFT] = swaps ? second : first;
+    coding->factors[RIGHT] = swaps ? first : second;
+    coding->columns = estimate_points(coding->context, contraction->own_axes[swaps ? LEFT : RIGHT]);
+}
+
+bool read_product(Coding *coding) {
+    const Value *value = coding->value;
+    Contraction contraction;
+    coding->reduce = stage_reduce(value->stage);
+    if (value->constant || value->irregular || value->stage->operands[STAGE_PLAN] ||
+        !find_contraction(coding->context, value->stage, coding->reduce, &contraction) ||
+        !is_plain_product(coding->context, &contraction))
+        return false;
+    Coding best = {0};
+    NODE_FOR_EACH (axis, reduce_axes(coding->reduce)) {
+        Coding trial = *coding;
+        if (axis_extent(*axis)->value.integer > best.channels && read_along(&trial, &contraction, *axis))
+            best = trial;
+    }
+    if (!best.channels)
+        return false;
+    *coding = best;
+    order_factors(coding, &contraction);
+    return coding->columns > 1;
+}

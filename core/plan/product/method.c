@@ -1,0 +1,107 @@
+/* The choice of a product's instruction, and of the width of its weights. It never depends on the number of rows, so
+ * that entries which share a weight share its codes. */
+#include "core/ir/make.h"
+#include "core/plan/product/coding.h"
+#include "core/support/integer.h"
+
+enum {
+    SMALLEST_NARROWED = 1 << 14, /* In elements. A smaller weight is narrowed only for speed. */
+    LARGE_MATRIX = 1 << 17,      /* Only these get four bits. */
+};
+
+static double count_taps(const Coding *coding) {
+    return estimate_points(coding->context, coding->taps);
+}
+
+static double count_weights(const Coding *coding) {
+    return estimate_points(coding->context, coding->factors[RIGHT].axes);
+}
+
+/* Four bits are never negative, and get the unsigned side: the other's offset would be wider than they are. */
+static bool suits(const Dot *dot, bool has_four_bits, int64_t block) {
+    if (dot->intrinsic == INTRINSIC_DOT_BYTE_PAIRS)
+        return has_four_bits && block && block <= MOST_PAIRED_TERMS;
+    return dtype_is_integer(dot->sum) && !(has_four_bits && dot->left.code == TYPE_UINT);
+}
+
+static const Dot *fastest_on_integers(const Machine *machine, bool has_four_bits, int64_t block) {
+    const Dot *best = NULL;
+    for (const Dot *dot = NULL; (dot = next_dot(machine, dot));)
+        if (suits(dot, has_four_bits, block) && (!best || dot->cost < best->cost))
+            best = dot;
+    return best;
+}
+
+static const Dot *dot_on_shorts(const Machine *machine) {
+    return find_dot(machine, DTYPE_INT(SHORT_BITS), DTYPE_INT(SHORT_BITS));
+}
+
+/* Whether the instruction saves clearly more than it takes to round a row for it, and to scale the sums. */
+static bool pays(const Coding *coding, const Dot *dot) {
+    const double cycles_per_term = 0.5, cycles_per_scale = 20, cycles_per_element = 0.3, margin = 1.25;
+    if (!dot || coding->channels > MOST_INTEGER_TERMS)
+        return false;
+    double sums =
+        count_taps(coding) * coding->columns * (double)dtype_bytes(dot->sum) / coding->graph->machine->vector_bytes;
+    double channels = (double)coding->channels,
+           padded = (double)(integer_ceiling_divide(coding->channels, dot->terms) * dot->terms);
+    double saved = sums * cycles_per_term * (channels - padded * dot->cost);
+    double spent = cycles_per_element * channels + (dtype_is_integer(dot->sum) ? cycles_per_scale + sums : 0);
+    return saved > margin * spent;
+}
+
+/* Without a better instruction, a weight is widened where it is used. A GPU's tiles know no blocks. */
+static Method plain_method(const Coding *coding, int weight_bits) {
+    bool is_possible = coding->factors[RIGHT].is_constant && !(coding->graph->machine->is_gpu && common_block(coding));
+    return (Method){is_possible ? plain_dot() : NULL, weight_bits};
+}
+
+static Method method_for_codes(const Coding *coding, Precision precision) {
+    const Machine *machine = coding->graph->machine;
+    int64_t block = common_block(coding);
+    const Dot *dot = fastest_on_integers(machine, has_nibbles(&coding->factors[RIGHT]), block);
+    if (coding->factors[LEFT].codes) {
+        bool is_exact = dtype_is_integer(coding->reduce->dtype)
+                            ? !block
+                            : (double)(block ? block : coding->channels) * count_taps(coding) <= MOST_INTEGER_TERMS;
+        return dot && is_exact ? (Method){dot, 0} : plain_method(coding, 0);
+    }
+    dot = precision >= PRECISION_INT8 ? dot : precision == PRECISION_BFLOAT16 ? dot_on_shorts(machine) : NULL;
+    return coding->factors[RIGHT].is_constant && pays(coding, dot) ? (Method){dot, 0} : plain_method(coding, 0);
+}
+
+/* Integers of 16 bits lose a tenth of what bfloat16 does, but need scales. */
+static Method method_in_16_bits(const Coding *coding) {
+    const Machine *machine = coding->graph->machine;
+    const Dot *dot = find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
+    if (!dot || coding->value->amplified)
+        dot = dot_on_shorts(machine);
+    if (pays(coding, dot))
+        return (Method){dot, SHORT_BITS};
+    bool shrinks = !coding->value->amplified && !coding->taps->count && count_weights(coding) >= SMALLEST_NARROWED;
+    return shrinks ? plain_method(coding, SHORT_BITS) : (Method){0};
+}
+
+static Method method_for_reals(const Coding *coding, Precision precision) {
+    const Machine *machine = coding->graph->machine;
+    if (precision == PRECISION_BFLOAT16 || coding->value->amplified)
+        return method_in_16_bits(coding);
+    bool is_large_matrix = !coding->taps->count && count_weights(coding) >= LARGE_MATRIX;
+    bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;
+    int bits = has_four_bits ? NIBBLE_BITS : BYTE_BITS;
+    const Dot *dot = fastest_on_integers(machine, has_four_bits, NIBBLE_BLOCK);
+    if (pays(coding, dot))
+        return (Method){dot, bits};
+    return count_weights(coding) >= SMALLEST_NARROWED && !coding->taps->count ? plain_method(coding, bits)
+                                                                              : method_in_16_bits(coding);
+}
+
+Method choose_method(const Coding *coding, Precision precision) {
+    const Factor *right = &coding->factors[RIGHT];
+    bool is_real = dtype_is_float(coding->reduce->dtype);
+    if (right->codes)
+        return is_real || (coding->factors[LEFT].codes && !common_block(coding)) ? method_for_codes(coding, precision)
+                                                                                 : (Method){0};
+    bool may_round = precision != PRECISION_FLOAT32 && is_real && right->is_constant && !coding->graph->machine->is_gpu;
+    return may_round ? method_for_reals(coding, precision) : (Method){0};
+}

@@ -1,0 +1,163 @@
+/* Rounding a factor to integers and scales: by the build if it is a weight, and otherwise in the call. No scale comes
+ * from a sample, so no input is out of range.
+ *
+ * Bytes get a scale for each block of channels, from its largest element, so that an outlier spoils only its own block.
+ * Shorts get theirs from the length of a whole row: rows of lengths a and b have a product of at most a * b, which is
+ * how 32 bits hold a sum of any number of them. */
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/product/coding.h"
+#include "core/support/integer.h"
+
+#include <math.h>
+
+enum { BYTE_BLOCK = 64, BLOCK_ALIGNMENT = 16 };
+
+/* Smaller elements count as this large, so that every scale has a reciprocal. */
+static const double TINY = 0x1p-60;
+
+/* The elements that share one scale. */
+typedef struct {
+    NodeList axes; /* Of the scales, with the blocks last. */
+    Node *members; /* The LIST of axes that go through the elements. */
+    Node *element;
+} Sharing;
+
+static bool is_tap(const Coding *coding, const Factor *factor, size_t dimension) {
+    NODE_FOR_EACH (tap, coding->taps)
+        if (item_of(factor->indices, (int)dimension) == *tap)
+            return true;
+    return false;
+}
+
+/* Without blocks, a weight has one scale for all taps. An image has one for each pixel. */
+static Sharing share_scales(const Coding *coding, const Factor *factor) {
+    Context *context = coding->context;
+    Sharing sharing = {0};
+    NodeList members = {0};
+    for (size_t i = 0; i < factor->axes->count; i++) {
+        bool is_member = !factor->block && factor->is_constant && is_tap(coding, factor, i);
+        if (factor->axes->operands[i] != factor->channel)
+            LIST_PUSH(context->arena, is_member ? &members : &sharing.axes, factor->axes->operands[i]);
+    }
+    int64_t length = factor->block ? factor->block : coding->channels;
+    Node *block =
+        coding_axis(coding, "block", 0, make_index(context, integer_ceiling_divide(coding->channels, length)));
+    Node *within = coding_axis(coding, "channel", 0, make_index(context, length));
+    Node *channel = simplify(context, PLUS(TIMES(block, length), within));
+    LIST_PUSH(context->arena, &sharing.axes, block);
+    LIST_PUSH(context->arena, &members, within);
+    sharing.members = make_list(context, LIST_ITEMS(&members));
+    sharing.element =
+        IF_THEN_ELSE(simplify(context, LESS(channel, coding->channels)), at_channel(factor, factor->value, channel), 0);
+    return sharing;
+}
+
+/* Stores the scales, and returns the one of an element of the factor. */
+static Node *add_scales(const Coding *coding, const Factor *factor, const Sharing *sharing, Node *scale) {
+    Node *load = coding_add(coding, &sharing->axes, scale);
+    Node *block = factor->block ? QUOTIENT(factor->channel, factor->block) : make_index(coding->context, 0);
+    return CAST(DTYPE_FLOAT(32), simplify(coding->context, node_with(coding->context, load, load->count - 1, block)));
+}
+
+/* Adding 1.5 * 2^23 rounds a small float, and leaves the integer in its low bits. */
+static void set_codes(Factor *factor, Node *scale, int bits) {
+    Context *context = scale->context;
+    Node *shifted = MATH(MULTIPLY_ADD, factor->value, OVER(1, scale), make_float(context, scale->dtype, 0x1.8p23));
+    int64_t largest = (1 << (bits - 1)) - 1;
+    factor->codes = CAST(DTYPE_INT(32), CAST(DTYPE_INT(bits), make_reinterpret(context, DTYPE_INT(32), shifted)));
+    factor->zero = make_integer(context, DTYPE_INT(32), 0);
+    factor->scale = scale;
+    factor->range = (Bounds){-largest - 1, largest};
+}
+
+static void quantize_to_shorts(const Coding *coding, Factor *factor, double length) {
+    Sharing sharing = share_scales(coding, factor);
+    Node *squares = REDUCE(NODE_ADD, sharing.members, TIMES(sharing.element, sharing.element));
+    Node *scale = TIMES(MATH(SQRT, PLUS(squares, TINY * TINY)), 1 / length);
+    set_codes(factor, add_scales(coding, factor, &sharing, scale), SHORT_BITS);
+}
+
+/* Magnitudes have the order of their bits, in which NaN is the largest. */
+static Node *largest_magnitude(Context *context, const Sharing *sharing) {
+    Node *bits = make_reinterpret(context, DTYPE_INT(32), MATH(ABS, sharing->element));
+    return PLUS(make_reinterpret(context, DTYPE_FLOAT(32), REDUCE(NODE_MAXIMUM, sharing->members, bits)), TINY);
+}
+
+static void quantize_to_bytes(const Coding *coding, Factor *factor, int64_t block) {
+    factor->block = block < coding->channels ? block : 0;
+    Sharing sharing = share_scales(coding, factor);
+    Node *scale = TIMES(largest_magnitude(coding->context, &sharing), 1.0 / INT8_MAX);
+    set_codes(factor, add_scales(coding, factor, &sharing, scale), BYTE_BITS);
+}
+
+/* Four bits */
+
+enum { LOWEST_NIBBLE = -8, HIGHEST_NIBBLE = 7 };
+
+static Node *nearest_nibble(Node *element, Node *scale) {
+    return LEAST(GREATEST(MATH(ROUND, TIMES(element, OVER(1, scale))), LOWEST_NIBBLE), HIGHEST_NIBBLE);
+}
+
+/* The element furthest from zero, with its sign. */
+static Node *add_extremes(const Coding *coding, const Sharing *sharing) {
+    Node *high = coding_add(coding, &sharing->axes, REDUCE(NODE_MAXIMUM, sharing->members, sharing->element));
+    Node *low = coding_add(coding, &sharing->axes, REDUCE(NODE_MINIMUM, sharing->members, sharing->element));
+    return SELECT(GREATER(PLUS(high, low), 0), PLUS(high, TINY), MINUS(low, TINY));
+}
+
+/* The extreme element goes to the side that has eight steps, or a little short of its end or beyond it: whichever
+ * loses least. A scale has only 16 bits, and is tried as such. */
+static Node *search_scale(const Coding *coding, const Sharing *sharing) {
+    static const double STEPS[] = {-8, -7.4, -8.35, -8.7, -9.1, -7};
+    Node *extreme = add_extremes(coding, sharing), *best = NULL, *least = NULL;
+    for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
+        Node *candidate = CAST(DTYPE_BFLOAT16, TIMES(extreme, 1 / STEPS[i])), *scale = CAST(DTYPE_FLOAT(32), candidate);
+        Node *miss = MINUS(TIMES(nearest_nibble(sharing->element, scale), scale), sharing->element);
+        Node *loss = coding_add(coding, &sharing->axes, REDUCE(NODE_ADD, sharing->members, TIMES(miss, miss)));
+        best = best ? SELECT(LESS(loss, least), candidate, best) : candidate;
+        least = least ? LEAST(loss, least) : loss;
+    }
+    return best;
+}
+
+static void quantize_to_nibbles(const Coding *coding, Factor *factor) {
+    factor->block = NIBBLE_BLOCK;
+    Sharing sharing = share_scales(coding, factor);
+    factor->scale = add_scales(coding, factor, &sharing, search_scale(coding, &sharing));
+    factor->codes = CAST(DTYPE_INT(32), nearest_nibble(factor->value, factor->scale));
+    factor->zero = make_integer(coding->context, DTYPE_INT(32), 0);
+    factor->range = (Bounds){LOWEST_NIBBLE, HIGHEST_NIBBLE};
+}
+
+/* Both factors */
+
+/* Equal blocks of whole vectors, which overrun the channels as little as they can. */
+static int64_t choose_block(const Coding *coding) {
+    int64_t blocks = integer_ceiling_divide(coding->channels, BYTE_BLOCK);
+    return integer_ceiling_divide(coding->channels, blocks * BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT;
+}
+
+/* The length that a row of shorts is scaled to. Rounding may lengthen it, for which half of an int32 is spare. */
+static double row_length(const Coding *coding) {
+    const Factor *right = &coding->factors[RIGHT];
+    bool has_shorts = right->range.high - right->range.low > UINT8_MAX;
+    return has_shorts ? INT16_MAX : fmin(INT16_MAX, 0x1p30 / (UINT8_MAX * sqrt((double)coding->channels)));
+}
+
+void quantize_factors(Coding *coding, Method method) {
+    Factor *left = &coding->factors[LEFT], *right = &coding->factors[RIGHT];
+    bool takes_integers = dtype_is_integer(method.dot->sum);
+    if (method.weight_bits == NIBBLE_BITS)
+        quantize_to_nibbles(coding, right);
+    else if (method.weight_bits == BYTE_BITS)
+        quantize_to_bytes(coding, right, 0);
+    else if (method.weight_bits && takes_integers)
+        quantize_to_shorts(coding, right, INT16_MAX);
+    if (left->codes || !takes_integers)
+        return;
+    if (method.dot->left.bits == SHORT_BITS)
+        quantize_to_shorts(coding, left, row_length(coding));
+    else
+        quantize_to_bytes(coding, left, right->block ? right->block : choose_block(coding));
+}

@@ -1,0 +1,277 @@
+/* Writing a product for its instruction. Each factor is stored with its channels last, in the dtype that the
+ * instruction takes. Zero points leave the inner loop, since over one block of channels
+ *
+ *     sum((l - p) * (r - q))   is   sum(l * r) - p * sum(r) - q * sum(l - p)
+ *
+ * and scales leave it too: to the end of each block if they change along the sum, and otherwise to the end of all. */
+#include "core/ir/items.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/product/coding.h"
+#include "core/support/integer.h"
+
+/* A factor as it lies in memory. The expressions are in terms of the factor's axes. */
+typedef struct {
+    const Factor *factor;
+    Node *element; /* At any channel below the padded number. */
+    Node *zero;    /* NULL if the element is the factor's value itself. */
+} Stored;
+
+typedef struct {
+    Coding *coding;
+    const Dot *dot;
+    int64_t block, blocks; /* The channels are padded to whole blocks. */
+    Node *block_axis;
+    bool is_blocked; /* Some scale or zero point changes along the sum. */
+    Stored sides[SIDES];
+} Writer;
+
+int64_t common_block(const Coding *coding) {
+    int64_t left = coding->factors[LEFT].block, right = coding->factors[RIGHT].block;
+    return left && right ? integer_common_divisor(left, right) : left + right;
+}
+
+/* Storing */
+
+/* Stores `element`, an expression of `place`, for each of the factor's other axes. Returns its load at `index`. */
+static Node *add_rows(const Writer *writer, const Factor *factor, Node *place, Node *element, Node *index) {
+    Context *context = writer->coding->context;
+    NodeList axes = {0};
+    NODE_FOR_EACH (axis, factor->axes)
+        if (*axis != factor->channel)
+            LIST_PUSH(context->arena, &axes, *axis);
+    LIST_PUSH(context->arena, &axes, place);
+    Node *load = coding_add(writer->coding, &axes, element);
+    return node_with(context, load, load->count - 1, index);
+}
+
+static Node *padded_at(const Writer *writer, const Factor *factor, Node *element, Node *padding, Node *channel) {
+    Context *context = writer->coding->context;
+    Node *inside = AND(at_channel(factor, factor->inside, channel), LESS(channel, writer->coding->channels));
+    return IF_THEN_ELSE(simplify(context, inside), at_channel(factor, element, channel),
+                        at_channel(factor, padding, channel));
+}
+
+static Node *store_elements(const Writer *writer, const Factor *factor, Node *element, Node *padding) {
+    Node *length = make_index(writer->coding->context, writer->blocks * writer->block);
+    Node *place = coding_axis(writer->coding, "place", 0, length);
+    return add_rows(writer, factor, place, padded_at(writer, factor, element, padding, place), factor->channel);
+}
+
+/* A run of bytes holds the terms of one instruction in its low halves, and those of the next in its high ones. */
+static Node *store_nibbles(const Writer *writer, const Factor *factor, Node *element, Node *padding) {
+    Context *context = writer->coding->context;
+    int64_t terms = writer->dot->terms;
+    Node *place = coding_axis(writer->coding, "place", 0, make_index(context, writer->blocks * writer->block / 2));
+    Node *first = PLUS(TIMES(QUOTIENT(place, terms), 2 * terms), MODULO(place, terms)), *channel = factor->channel;
+    Node *bits = make_integer(context, element->dtype, NIBBLE_BITS);
+    Node *high = MATH(SHIFT_LEFT, padded_at(writer, factor, element, padding, PLUS(first, terms)), bits);
+    Node *byte =
+        add_rows(writer, factor, place, MATH(BITWISE_OR, padded_at(writer, factor, element, padding, first), high),
+                 PLUS(TIMES(QUOTIENT(channel, 2 * terms), terms), MODULO(channel, terms)));
+    Node *shift = CAST(byte->dtype, TIMES(MODULO(QUOTIENT(channel, terms), 2), NIBBLE_BITS));
+    return MATH(BITWISE_AND, MATH(SHIFT_RIGHT, byte, shift),
+                make_integer(context, byte->dtype, (1 << NIBBLE_BITS) - 1));
+}
+
+/* What must be added to the codes for them to fit a byte of that dtype. */
+static int64_t shift_into(DataType dtype, Bounds range) {
+    int64_t low = dtype.code == TYPE_INT ? INT8_MIN : 0;
+    return range.low >= low && range.high <= low + UINT8_MAX ? 0 : low - range.low;
+}
+
+/* Padding is the zero point, which must fit too. */
+static Bounds padded_range(Context *context, const Factor *factor) {
+    Bounds zero = bounds_of(context, factor->zero);
+    return (Bounds){integer_minimum(factor->range.low, zero.low), integer_maximum(factor->range.high, zero.high)};
+}
+
+static Stored store_bytes(const Writer *writer, const Factor *factor, DataType dtype) {
+    Context *context = writer->coding->context;
+    int64_t shift = shift_into(dtype, padded_range(context, factor));
+    Node *zero = PLUS(factor->zero, shift);
+    return (Stored){factor, store_elements(writer, factor, CAST(dtype, PLUS(factor->codes, shift)), CAST(dtype, zero)),
+                    zero};
+}
+
+/* A dtype that is wider than a byte has room for the difference. */
+static Stored store_centred(const Writer *writer, const Factor *factor, DataType dtype) {
+    Context *context = writer->coding->context;
+    Node *element = CAST(dtype, MINUS(factor->codes, factor->zero));
+    return (Stored){factor, store_elements(writer, factor, element, make_integer(context, dtype, 0)),
+                    make_integer(context, DTYPE_INT(32), 0)};
+}
+
+static Stored store_values(const Writer *writer, Factor *factor, DataType dtype) {
+    *factor =
+        (Factor){factor->axes, factor->indices, factor->channel, factor->value, .is_constant = factor->is_constant};
+    bool is_ready =
+        dtype_equal(dtype, factor->value->dtype) && writer->blocks * writer->block == writer->coding->channels;
+    Node *zero = make_integer(writer->coding->context, dtype, 0);
+    return (Stored){factor, is_ready ? factor->value : store_elements(writer, factor, CAST(dtype, factor->value), zero),
+                    NULL};
+}
+
+static Stored store_left(const Writer *writer, Factor *factor) {
+    DataType dtype = writer->dot == plain_dot() ? factor->value->dtype : writer->dot->left;
+    if (!dtype_is_integer(writer->dot->sum))
+        return store_values(writer, factor, dtype);
+    return dtype.bits == BYTE_BITS ? store_bytes(writer, factor, dtype) : store_centred(writer, factor, dtype);
+}
+
+/* Codes stay as narrow as they are, and are widened in registers if the instruction takes more. */
+static Stored store_right(const Writer *writer, Factor *factor) {
+    Context *context = writer->coding->context;
+    if (!factor->codes)
+        return store_values(writer, factor, DTYPE_BFLOAT16);
+    if (factor->range.high - factor->range.low > UINT8_MAX)
+        return store_centred(writer, factor, DTYPE_INT(SHORT_BITS));
+    if (has_nibbles(factor) && !factor->inside) {
+        Node *element = CAST(DTYPE_UINT(BYTE_BITS), MINUS(factor->codes, factor->range.low));
+        Node *nibble = store_nibbles(writer, factor, element, make_integer(context, element->dtype, 0));
+        return (Stored){factor, nibble, MINUS(factor->zero, factor->range.low)};
+    }
+    DataType own = padded_range(context, factor).low < 0 ? DTYPE_INT(BYTE_BITS) : DTYPE_UINT(BYTE_BITS);
+    return store_bytes(writer, factor, writer->dot->right.bits == BYTE_BITS ? writer->dot->right : own);
+}
+
+/* The sum */
+
+/* An expression of a factor, where the product reads it for a place in the block. */
+static Node *in_product(const Writer *writer, Side side, Node *expression, Node *place) {
+    Context *context = writer->coding->context;
+    const Factor *factor = &writer->coding->factors[side];
+    Node *channel = PLUS(TIMES(writer->block_axis, writer->block), place);
+    Node *indices = node_with(context, factor->indices, (size_t)node_index_of(factor->axes, factor->channel), channel);
+    return simplify(context,
+                    node_substitute(context, expression, factor->axes->operands, indices->operands, indices->count));
+}
+
+static Node *in_block(const Writer *writer, Side side, Node *expression) {
+    return in_product(writer, side, expression, make_index(writer->coding->context, 0));
+}
+
+static Node *long_axes(Context *context, const Node *axes) {
+    NodeList kept = {0};
+    NODE_FOR_EACH (axis, axes)
+        if (!node_is_integer(axis_extent(*axis), 1))
+            LIST_PUSH(context->arena, &kept, *axis);
+    return make_list(context, LIST_ITEMS(&kept));
+}
+
+static Node *outer_axes(const Writer *writer) {
+    Context *context = writer->coding->context;
+    return long_axes(context, items_join(writer->coding->taps, MAKE(context, NODE_LIST, writer->block_axis)));
+}
+
+static bool changes_along_sum(const Writer *writer, Node *expression) {
+    const Node *axes = outer_axes(writer);
+    NODE_FOR_EACH (axis, axes)
+        if (node_uses(writer->coding->context, expression, *axis))
+            return true;
+    return false;
+}
+
+/* Minus the `zero` point of the other side, times the sum of one side's elements less `less`. */
+static Node *correction(const Writer *writer, Side side, Node *less, Node *zero) {
+    const Coding *coding = writer->coding;
+    Context *context = coding->context;
+    if (node_is_integer(zero, 0))
+        return zero;
+    Node *place = coding_axis(coding, "channel", 0, make_index(context, writer->block)), *outer = outer_axes(writer);
+    Node *term = MINUS(CAST(zero->dtype, in_product(writer, side, writer->sides[side].element, place)), less);
+    Node *inner = MAKE(context, NODE_LIST, place), *candidates = stage_axes(coding->value->stage);
+    Node *sum = REDUCE(NODE_ADD, writer->is_blocked ? inner : items_join(outer, inner), term);
+    candidates = writer->is_blocked ? items_join(candidates, outer) : candidates;
+    NodeList axes = {0};
+    NODE_FOR_EACH (axis, candidates)
+        if (node_uses(context, term, *axis))
+            LIST_PUSH(context->arena, &axes, *axis);
+    Node *negated = MINUS(0, zero);
+    return zero->kind == NODE_INTEGER ? coding_add(coding, &axes, TIMES(sum, negated))
+                                      : TIMES(coding_add(coding, &axes, sum), negated);
+}
+
+/* What the zero points add to a block, or to the whole sum. */
+static Node *find_offset(const Writer *writer) {
+    if (!dtype_is_integer(writer->dot->sum))
+        return make_integer(writer->coding->context, writer->coding->reduce->dtype, 0);
+    Node *left = in_block(writer, LEFT, writer->sides[LEFT].zero),
+         *right = in_block(writer, RIGHT, writer->sides[RIGHT].zero);
+    Node *columns = correction(writer, RIGHT, make_integer(left->context, left->dtype, 0), left);
+    return PLUS(columns, correction(writer, LEFT, left, right));
+}
+
+/* The axes that go through a block: words, perhaps the two halves of their bytes, and the terms of an instruction. */
+static Node *inner_axes(const Writer *writer) {
+    const Coding *coding = writer->coding;
+    Context *context = coding->context;
+    int64_t terms = writer->dot->terms, halves = has_nibbles(&coding->factors[RIGHT]) ? 2 : 1;
+    return long_axes(context, MAKE(context, NODE_LIST,
+                                   coding_axis(coding, "word", 0, make_index(context, writer->block / terms / halves)),
+                                   coding_axis(coding, "half", 0, make_index(context, halves)),
+                                   coding_axis(coding, "term", 0, make_index(context, terms))));
+}
+
+/* Plain arithmetic subtracts the zero point from each code. */
+static Node *operand_at(const Writer *writer, Side side, Node *place, DataType dtype) {
+    const Stored *stored = &writer->sides[side];
+    Node *element = in_product(writer, side, stored->element, place);
+    if (stored->zero && writer->dot == plain_dot())
+        element = MINUS(CAST(stored->zero->dtype, element), in_block(writer, side, stored->zero));
+    return CAST(dtype, element);
+}
+
+/* `value` times those of the scales that change along the sum, or those that do not. */
+static Node *scaled(const Writer *writer, Node *value, bool along_sum) {
+    Node *scale = NULL;
+    for (Side side = LEFT; side < SIDES; side++) {
+        Node *own = in_block(writer, side, writer->coding->factors[side].scale);
+        if (own && changes_along_sum(writer, own) == along_sum)
+            scale = scale ? TIMES(scale, own) : own;
+    }
+    return scale ? TIMES(value, scale) : value;
+}
+
+static Node *write_sum(const Writer *writer) {
+    Context *context = writer->coding->context;
+    DataType result = writer->coding->reduce->dtype, dtype = writer->dot == plain_dot() ? result : writer->dot->sum;
+    Node *inner = inner_axes(writer), *axes = items_join(outer_axes(writer), inner),
+         *place = point_number(context, inner);
+    Node *left = operand_at(writer, LEFT, place, dtype), *right = operand_at(writer, RIGHT, place, dtype);
+    Node *offset = find_offset(writer), *zero = make_integer(context, dtype, 0);
+    if (!writer->is_blocked) {
+        Node *sum = REDUCE(NODE_ADD, axes, MATH(MULTIPLY_ADD, left, right, zero));
+        return scaled(writer, CAST(result, offset == zero ? sum : PLUS(sum, offset)), false);
+    }
+    Node *term = MATH(MULTIPLY_ADD, left, right, offset == zero ? zero : SELECT(EQUAL(place, 0), offset, zero));
+    return scaled(writer, REDUCE(NODE_ADD, axes, scaled(writer, CAST(result, term), true)), false);
+}
+
+static bool has_blocks(const Writer *writer) {
+    for (Side side = LEFT; side < SIDES; side++) {
+        const Factor *factor = &writer->coding->factors[side];
+        Node *parameters = MAKE(writer->coding->context, NODE_LIST, factor->scale, factor->zero);
+        if (changes_along_sum(writer, in_block(writer, side, parameters)))
+            return true;
+    }
+    return false;
+}
+
+void rewrite_product(Coding *coding, Method method) {
+    Context *context = coding->context;
+    Value *value = coding->value;
+    int64_t unit = method.dot->terms * (has_nibbles(&coding->factors[RIGHT]) ? 2 : 1), block = common_block(coding);
+    Writer writer = {coding, method.dot,
+                     .block = block ? block : integer_ceiling_divide(coding->channels, unit) * unit};
+    writer.blocks = integer_ceiling_divide(coding->channels, writer.block);
+    writer.block_axis = coding_axis(coding, "block", 0, make_index(context, writer.blocks));
+    writer.sides[LEFT] = store_left(&writer, &coding->factors[LEFT]);
+    writer.sides[RIGHT] = store_right(&writer, &coding->factors[RIGHT]);
+    writer.is_blocked = has_blocks(&writer);
+    Node *sum = write_sum(&writer);
+    if (!starts_afresh(context, coding->reduce))
+        sum = PLUS(coding->reduce->operands[REDUCE_INITIAL], sum);
+    Node *stage = simplify(context, node_replace(context, value->stage, coding->reduce, sum));
+    value->stage = stage_with_codes(context, stage, method.dot);
+}

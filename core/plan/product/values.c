@@ -1,0 +1,55 @@
+/* The values that are made for a product to read: codes, scales and sums. */
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/product/coding.h"
+
+Node *coding_axis(const Coding *coding, const char *role, size_t position, Node *extent) {
+    Context *context = coding->context;
+    Map *axes = &coding->graph->memory->axes;
+    Node *key = MAKE(context, NODE_LIST, make_string(context, role), make_index(context, (int64_t)position), extent);
+    Node *axis = map_get(axes, key);
+    if (!axis)
+        map_put(axes, key, axis = make_axis(context, role, extent));
+    return axis;
+}
+
+typedef struct {
+    Graph *graph;
+    NodeList axes;
+} Survey;
+
+static WalkStep find_unknown(void *state, Node *node) {
+    Survey *survey = state;
+    if (node->kind == NODE_REDUCE)
+        node_list_append(survey->graph->context, &survey->axes, reduce_axes(node));
+    if (node->kind == NODE_VARIABLE)
+        return node_list_has(&survey->axes, node) ? WALK_PRUNE : WALK_ABORT;
+    bool is_unknown = node->kind == NODE_LOAD && !graph_source(survey->graph, node)->constant;
+    return is_unknown || node->kind == NODE_REQUIRE ? WALK_ABORT : WALK_CONTINUE;
+}
+
+bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression) {
+    Survey survey = {coding->graph, {0}};
+    node_list_append(coding->context, &survey.axes, axes);
+    return !extents_of(coding->context, axes)->variables &&
+           node_walk(coding->context, expression, find_unknown, &survey);
+}
+
+static Value *add_value(const Coding *coding, Node *axes, Node *expression) {
+    Value *value = graph_add_stage(coding->graph, coding->value, axes, expression);
+    value->name = "quantize";
+    value->is_factor = true;
+    value->constant = value->from_weights = coding_is_constant(coding, axes, stage_value(value->stage));
+    LIST_PUSH(coding->context->arena, coding->steps, (Step){.value = value});
+    return value;
+}
+
+Node *coding_add(const Coding *coding, const NodeList *axes, Node *expression) {
+    Context *context = coding->context;
+    Node *list = make_list(context, LIST_ITEMS(axes));
+    Node *key = MAKE(context, NODE_LIST, list, expression, make_index(context, coding->value->segment));
+    Value *value = map_get(&coding->graph->values, key);
+    if (!value)
+        map_put(&coding->graph->values, key, value = add_value(coding, list, expression));
+    return make_load(context, value->buffer, LIST_ITEMS(axes));
+}
