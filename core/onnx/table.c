@@ -102,6 +102,7 @@ typedef struct {
     OnnxTable *table;
     Map reported, seen_functions;
     LIST(const OnnxFunction *) functions; /* Those that are called. */
+    const char *unknown;                  /* The first operator that has no row at all. */
 } OperatorSearch;
 
 static void report_missing(OperatorSearch *search, const OnnxNode *node, int64_t opset) {
@@ -111,6 +112,7 @@ static void report_missing(OperatorSearch *search, const OnnxNode *node, int64_t
     if (map_get_string(&search->reported, key))
         return;
     map_put_string(&search->reported, key, search);
+    search->unknown = search->unknown || is_known ? search->unknown : name;
     if (!is_known)
         diagnostics_error(search->diagnostics, node->location, "the operator %s is not supported", name);
     else if (!opset)
@@ -148,6 +150,9 @@ void onnx_require_operators(Context *context, const OnnxRequest *request, OnnxTa
     search_graph(&search, &model->opsets, &model->graph);
     for (size_t i = 0; i < search.functions.count; i++)
         search_graph(&search, &search.functions.items[i]->opsets, &search.functions.items[i]->graph);
+    if (search.unknown)
+        diagnostics_note(diagnostics, NO_LOCATION, "to supply one yourself, pass --replace %s=FILE:NAME",
+                         search.unknown);
     if (search.reported.count)
         diagnostics_stop(diagnostics);
 }

@@ -164,16 +164,6 @@ static Node *size_at_site(void *state, Node *node) {
                                         : NULL;
 }
 
-/* A PrimFunc's sizes are mostly int32, and a Relax function's are int64. */
-static Node *widen(void *state, Node *node) {
-    Context *context = ((const Fit *)state)->context;
-    if (!dtype_is_integer(node->dtype))
-        return node;
-    if (node->kind == NODE_CAST)
-        return CAST(DTYPE_INDEX, node->operands[UNARY_OPERAND]);
-    return node_create(context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
-}
-
 /* The tensor that a buffer is at this site, which must agree with what the site has there. */
 static Node *check_buffer(Fit *fit, size_t position) {
     Context *context = fit->context;
@@ -181,7 +171,7 @@ static Node *check_buffer(Fit *fit, size_t position) {
     Node *type = node_create(context, NODE_TENSOR_TYPE, buffer->dtype, INTEGER_VALUE(buffer_shape(buffer)->count),
                              NODES(NULL, NULL));
     if (type_agrees(context, type, given)) {
-        Rewriter rewriter = {.before = size_at_site, .after = widen, .state = fit};
+        Rewriter rewriter = {.before = size_at_site, .after = widen_arithmetic, .state = fit};
         Node *shape = simplify(context, node_rewrite(context, buffer_shape(buffer), &rewriter));
         type = make_tensor_type(context, buffer->dtype, shape);
     }
@@ -212,11 +202,6 @@ static Node *call_kernel(Fit *fit) {
     return operator_call(context, "call_tir", NODES(fit->replacement->global, tuple, types));
 }
 
-static bool is_any_variable(const void *state, const Node *variable) {
-    (void)state, (void)variable;
-    return true;
-}
-
 static Node *call_function(Fit *fit) {
     Context *context = fit->context;
     size_t count = fit->parameters->count;
@@ -225,7 +210,7 @@ static Node *call_function(Fit *fit) {
     Callee callee = {fit->replacement->name,
                      {fit->parameters->operands, count, 0},
                      fit->replacement->function->operands[FUNCTION_RESULT],
-                     .own = {is_any_variable, NULL}};
+                     .own = every_variable()};
     Node *head =
         MAKE(context, NODE_LIST, type_of_call(context, &callee, fit->arguments, count), fit->replacement->global);
     Node *operands = items_join(head, make_list(context, fit->arguments, count));

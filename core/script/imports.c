@@ -21,13 +21,17 @@ static bool is_in_word(char letter) {
     return isalnum((unsigned char)letter) || letter == '_' || letter & 0x80;
 }
 
-static void skip_any(Cursor *cursor, const char *letters) {
-    while (cursor->at < cursor->end && *cursor->at && strchr(letters, *cursor->at))
-        cursor->at++;
+/* A list of names in brackets may have comments and go on for several lines. */
+static void skip_blanks(Cursor *cursor) {
+    for (bool is_comment = false; cursor->at < cursor->end; cursor->at++) {
+        is_comment = *cursor->at == '#' || (is_comment && *cursor->at != '\n');
+        if (!is_comment && !(*cursor->at && strchr(" \t\r\n\f\\(", *cursor->at)))
+            return;
+    }
 }
 
 static Bytes next_word(Cursor *cursor) {
-    skip_any(cursor, " \t\r\n\f\\(");
+    skip_blanks(cursor);
     const char *start = cursor->at;
     while (cursor->at < cursor->end && (is_in_word(*cursor->at) || *cursor->at == '.'))
         cursor->at++;
@@ -66,24 +70,20 @@ static void try_names(Search *search, Cursor cursor, Neighbors *imports) {
         Cursor ahead = cursor;
         if (is_word(next_word(&ahead), "as") && next_word(&ahead).size)
             cursor = ahead;
-        skip_any(&cursor, " \t\r\n\f\\");
+        skip_blanks(&cursor);
     } while (cursor.at < cursor.end && *cursor.at++ == ',');
 }
 
-/* The word that ends before a place, on its logical line. The cursor's end moves back over it. */
-static Bytes previous_word(Cursor *cursor) {
-    const char *end = cursor->end;
-    for (bool is_blank = true; is_blank && end > cursor->at; end -= is_blank) {
-        size_t line_end = end[-1] != '\n' ? 0 : end - cursor->at > 1 && end[-2] == '\r' ? 2 : 1;
-        bool is_continued = line_end && end - line_end > cursor->at && end[-1 - (ptrdiff_t)line_end] == '\\';
-        end -= is_continued ? line_end : 0;
-        is_blank = is_continued || end[-1] == ' ' || end[-1] == '\t';
-    }
-    for (cursor->end = end; cursor->end > cursor->at && (is_in_word(cursor->end[-1]) || cursor->end[-1] == '.');)
-        cursor->end--;
-    return (Bytes){cursor->end, (size_t)(end - cursor->end)};
+static Bytes word_before(const char *start, const char *end) {
+    while (end > start && end[-1] && strchr(" \t\r\n\f\\", end[-1]))
+        end--;
+    const char *first = end;
+    while (first > start && (is_in_word(first[-1]) || first[-1] == '.'))
+        first--;
+    return (Bytes){first, (size_t)(end - first)};
 }
 
+/* A file is named by the word before an `import`, as in `from a import b`, or by one of those after it. */
 static void scan(Search *search, Bytes text, Neighbors *imports) {
     static const char keyword[] = "import";
     const char *end = text.data + text.size, *start = text.data;
@@ -91,12 +91,8 @@ static void scan(Search *search, Bytes text, Neighbors *imports) {
         const char *after = at + strlen(keyword);
         if ((at > text.data && is_in_word(at[-1])) || (after < end && is_in_word(*after)))
             continue;
-        Cursor before = {text.data, at};
-        Bytes package = previous_word(&before);
-        if (package.size && !is_word(package, "."))
-            try_name(search, package, imports);
-        else
-            try_names(search, (Cursor){after, end}, imports);
+        try_name(search, word_before(text.data, at), imports);
+        try_names(search, (Cursor){after, end}, imports);
     }
 }
 

@@ -63,6 +63,8 @@ def neighbors(tenon):
         ("from config import (\n    N as M,\n    SIZES,\n    absent,\n)", "M + SIZES[1]", 7),
         ("from \\\n  config \\\n  import N", "N", 2),
         ("from . import config\nfrom .config import N", "N + config.N", 4),
+        ("from . import (  # both\n    listed,  # first\n    config,\n)", "listed.N + config.N", 10),
+        ("# a remark \\\nimport config", "config.N", 2),
         ("N = 1\n_HIDDEN = 1\nfrom config import *", "N + _HIDDEN", 3),
         ("N = 1\nfrom listed import *", "N + _A", 7),
         ("import config\nconfig.log('hello')\nprint(config.SIZES)", "config.N + config.SIZES[0]", 6),

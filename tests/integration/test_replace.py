@@ -241,7 +241,7 @@ def test_a_script_as_it_is_spelled(tenon):
 
 def test_a_custom_operator_takes_its_types_from_the_kernel(tenon):
     path = save_graph(tenon, "wide, z = local.Warp<times = 3, order = [7, 2]>(x)\ny = Neg(wide)", "y, z")
-    assert "local.Warp is not supported" in tenon("check", path, status=1).stderr
+    assert "--replace local.Warp=FILE:NAME" in tenon("check", path, status=1).stderr
     y, z = tenon.run(tenon.build(path, *replacing("local.Warp=warp")), X)
     assert_close(y, -np.repeat(X, 3, axis=1))
     assert_close(z, X[:, [7, 2]])

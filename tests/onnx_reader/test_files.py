@@ -161,7 +161,8 @@ def test_a_function_that_calls_itself_is_refused(tenon):
 
 def test_one_run_lists_every_missing_operator(tenon):
     message = refusal(tenon, onnx_model("a = Foo(x)  b = far.Bar(a)  c = Foo(b)  y = Baz(c)", {"x": X}))
-    assert [line.split("operator ")[1].split()[0] for line in message.splitlines()] == ["Foo", "far.Bar", "Baz"]
+    assert [line.split("operator ")[1].split()[0] for line in message.splitlines()[:-1]] == ["Foo", "far.Bar", "Baz"]
+    assert "--replace Foo=FILE:NAME" in message.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -94,18 +94,9 @@ static Node *argument_for(void *state, Node *node) {
     return CAST(dtype_is_integer(node->dtype) ? DTYPE_INDEX : node->dtype, value);
 }
 
-static Node *widen(void *state, Node *node) {
-    Context *context = ((const Call *)state)->context;
-    if (!dtype_is_integer(node->dtype))
-        return node;
-    if (node->kind == NODE_CAST)
-        return CAST(DTYPE_INDEX, node->operands[UNARY_OPERAND]);
-    return node_create(context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
-}
-
 /* An expression in the kernel's parameters, in terms of the arguments and with 64-bit integers. */
 static Node *at_call(Call *call, Node *expression) {
-    Rewriter rewriter = {.before = argument_for, .after = widen, .state = call};
+    Rewriter rewriter = {.before = argument_for, .after = widen_arithmetic, .state = call};
     return simplify(call->context, node_rewrite(call->context, expression, &rewriter));
 }
 

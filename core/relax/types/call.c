@@ -12,6 +12,24 @@ typedef struct {
     Map values; /* Of the callee's own variables. */
 } Call;
 
+static bool is_any_variable(const void *state, const Node *variable) {
+    (void)state, (void)variable;
+    return true;
+}
+
+VariableSet every_variable(void) {
+    return (VariableSet){is_any_variable, NULL};
+}
+
+Node *widen_arithmetic(void *state, Node *node) {
+    (void)state;
+    if (!dtype_is_integer(node->dtype))
+        return node;
+    if (node->kind == NODE_CAST)
+        return CAST(DTYPE_INDEX, node->operands[UNARY_OPERAND]);
+    return node_create(node->context, node->kind, DTYPE_INDEX, node->value, node->operands, node->count);
+}
+
 static bool is_known_to_caller(const void *state, const Node *variable) {
     const Call *call = state;
     return !call->callee->own.has(call->callee->own.state, variable) || map_get(&call->values, variable);

@@ -10,6 +10,9 @@ typedef struct {
     const void *state;
 } VariableSet;
 
+/* The set of all variables. */
+VariableSet every_variable(void);
+
 /* False if no value can have both types. */
 bool type_agrees(Context *context, Node *a, Node *b);
 
@@ -37,6 +40,10 @@ Node *type_within(Context *context, Node *type, VariableSet variables);
  * that one. The pattern and the type may both be SHAPEs instead. */
 typedef void (*SizeFound)(void *state, Node *variable, Node *value);
 void type_match_sizes(const Node *pattern, const Node *type, SizeFound found, void *state);
+
+/* A Rewriter's `after`, for a PrimFunc's size whose variables and literals have been replaced by int64 values: it makes
+ * the arithmetic int64 too. It has no state. */
+Node *widen_arithmetic(void *state, Node *node);
 
 /* A function, as its callers see it. */
 typedef struct {

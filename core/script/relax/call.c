@@ -75,15 +75,10 @@ static Node *argument_if_any(Context *context, const Operator *row, const Node *
     return NULL;
 }
 
-static bool is_any_variable(const void *state, const Node *variable) {
-    (void)state, (void)variable;
-    return true;
-}
-
 static Node *type_of_known_call(Reader *reader, const Function *function, const NodeList *arguments) {
     Context *context = reader->context;
     Node *result = function->result ? function->result : make_node(context, NODE_TUPLE_TYPE, NULL, 0);
-    Callee kernel = {function->name, function->parameters, result, {is_any_variable, NULL}, .is_kernel = true};
+    Callee kernel = {function->name, function->parameters, result, every_variable(), .is_kernel = true};
     Callee callee = function->builder ? relax_callee(function->builder) : kernel;
     return type_of_call(context, &callee, LIST_ITEMS(arguments));
 }
