@@ -6,6 +6,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define KEYWORD "import"
+
 typedef struct {
     Diagnostics *diagnostics;
     const char *script; /* Its path. */
@@ -83,16 +85,25 @@ static Bytes word_before(const char *start, const char *end) {
     return (Bytes){first, (size_t)(end - first)};
 }
 
+/* The next `import` that is a whole word, or the end of the text. */
+static const char *next_keyword(Bytes text, const char *start) {
+    const char *end = text.data + text.size;
+    for (const char *at; (at = memmem(start, (size_t)(end - start), KEYWORD, strlen(KEYWORD))); start = at + 1) {
+        const char *after = at + strlen(KEYWORD);
+        if ((at == text.data || !is_in_word(at[-1])) && (after == end || !is_in_word(*after)))
+            return at;
+    }
+    return end;
+}
+
 /* A file is named by the word before an `import`, as in `from a import b`, or by one of those after it. */
 static void scan(Search *search, Bytes text, Neighbors *imports) {
-    static const char keyword[] = "import";
-    const char *end = text.data + text.size, *start = text.data;
-    for (const char *at; (at = memmem(start, (size_t)(end - start), keyword, strlen(keyword))); start = at + 1) {
-        const char *after = at + strlen(keyword);
-        if ((at > text.data && is_in_word(at[-1])) || (after < end && is_in_word(*after)))
-            continue;
-        try_name(search, word_before(text.data, at), imports);
-        try_names(search, (Cursor){after, end}, imports);
+    const char *start = text.data;
+    for (const char *at = next_keyword(text, start); at < text.data + text.size;) {
+        try_name(search, word_before(start, at), imports);
+        start = at + strlen(KEYWORD);
+        at = next_keyword(text, start);
+        try_names(search, (Cursor){start, at}, imports);
     }
 }
 

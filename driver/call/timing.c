@@ -11,7 +11,8 @@ static int ascending(const void *first, const void *second) {
 }
 
 void times_sort(Times *times) {
-    qsort(times->items, times->count, sizeof(double), ascending);
+    if (times->count)
+        qsort(times->items, times->count, sizeof(double), ascending);
 }
 
 double times_median(const Times *sorted) {

@@ -46,6 +46,14 @@ def retrain(tenon, source, *options):
     assert (tenon.folder / "again/model.weights").read_bytes() == (tenon.folder / "model.weights").read_bytes()
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_narrow_weights_can_be_replaced_too(tenon, precision):
+    options = ["--precision", precision]
+    library = tenon.build(SCRIPT, *REPLACEABLE, *options, weights={"v": 0 * V, "w": 1e6 * W})
+    retrain(tenon, "model.py", *options, "--params", save_weights(tenon.folder / "new.safetensors", {"w": W, "v": V}))
+    assert np.abs(tenon.run(library, X)[0] - expected(V, W)).max() < 0.05 * np.abs(expected(V, W)).max()
+
+
 def test_the_library_is_the_same_whatever_the_values(tenon):
     """The first weights are equal, and would fit in bfloat16."""
     ones = np.ones_like(V)
