@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Times single operators, Tenon beside ONNX Runtime, each in a process of its own. Wrong results are not timed."""
+"""Times single operators, Tenon beside ONNX Runtime, each in a process of its own. Wrong results are not timed.
+
+With `--symbolic`, Tenon has symbolic sizes, and its peer is Tenon with fixed ones.
+"""
 
 import argparse
 import multiprocessing
@@ -29,11 +32,17 @@ def make_array(operand, random):
     return random.standard_normal(operand.shape).astype(operand.dtype)
 
 
-def build_library(tenon, workload, arrays, folder):
+def symbolic_shape(operand):
+    letters = operand.sizes.ljust(len(operand.shape), ".")
+    return tuple(size if letter == "." else f"size_{letter}" for letter, size in zip(letters, operand.shape))
+
+
+def build_library(tenon, workload, arrays, folder, symbolic):
+    folder.mkdir()
     parameters, weights = [], {}
     for name, operand in zip("abcd", workload.operands):
         if operand and not operand.value:
-            shape = ("n", *operand.shape[1:]) if operand.symbolic else operand.shape
+            shape = symbolic_shape(operand) if symbolic else operand.shape
             parameters.append(f'{name}: R.Tensor({shape}, "{operand.dtype}")')
             weights |= {name: arrays[name]} if operand.constant else {}
     (folder / "m.py").write_text(f"@R.function\ndef main({', '.join(parameters)}):\n    return {workload.relax}\n")
@@ -99,15 +108,17 @@ def compare(workload, options):
     inputs = {name: arrays[name] for name, operand in operands.items() if not operand.constant}
     with tempfile.TemporaryDirectory() as folder:
         command = [options.tenon.resolve(), "build", *options.options.split()]
-        jobs = {
-            time_tenon: build_library(command, workload, arrays, Path(folder)),
-            time_peer: build_model(workload, arrays),
-        }
+        own = build_library(command, workload, arrays, Path(folder, "own"), options.symbolic or workload.symbolic)
+        if options.symbolic:
+            peer = time_tenon, build_library(command, workload, arrays, Path(folder, "fixed"), symbolic=False)
+        else:
+            peer = time_peer, build_model(workload, arrays)
+        jobs = [(time_tenon, own), peer]
         rounds = [
-            [isolated(job, built, inputs, options.threads, options.seconds) for job, built in jobs.items()]
+            [isolated(job, built, inputs, options.threads, options.seconds) for job, built in jobs]
             for _ in range(options.rounds)
         ]
-    got, wanted = (result.astype("float64") for _, result in rounds[0])
+    got, wanted = (result.astype("float64").ravel() for _, result in rounds[0])
     tolerance = 1e-2 if workload.operands[0].dtype == "float16" else 1e-4
     np.testing.assert_allclose(got, wanted, atol=tolerance * np.abs(wanted).max(), err_msg=workload.name)
     return [min(results[side][0] for results in rounds) for side in range(2)]
@@ -118,6 +129,7 @@ def main():
     parser.add_argument("-k", default="", help="only the workloads whose names match this pattern")
     parser.add_argument("--tenon", type=Path, default=Path("build/tenon"))
     parser.add_argument("--options", default="", help="build options, as in --options='--cpu x86-64-v3'")
+    parser.add_argument("--symbolic", action="store_true", help="compare symbolic sizes with fixed ones")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.2, help="for each round of each side")

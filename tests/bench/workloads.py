@@ -9,7 +9,7 @@ class Operand:
     shape: tuple
     dtype: str = "float32"
     constant: bool = False
-    symbolic: bool = False  # The first dimension is a variable.
+    sizes: str = ""  # A letter for each leading dimension when sizes are symbolic. A dot is one that stays fixed.
     below: int = 0  # For indices: one past the greatest.
     value: tuple = ()  # For an operand that only ONNX takes.
 
@@ -23,6 +23,17 @@ class Workload:
     attributes: dict = field(default_factory=dict)
     operations: float = 0
     results: int = 1
+    symbolic: bool = False  # Its sizes are symbolic beside ONNX Runtime too.
+
+
+def varying(shape, dtype="float32"):
+    """An operand all of whose sizes may be symbolic."""
+    return Operand(shape, dtype, sizes="ijklm"[: len(shape)])
+
+
+def image(shape, dtype="float32"):
+    """One whose channels are fixed."""
+    return Operand(shape, dtype, sizes="n.hwz"[: len(shape)])
 
 
 def listed(*values, dtype="int64"):
@@ -35,18 +46,19 @@ def label(shape):
 
 def product(m, k, n, batch=(), constant=True, symbolic=False, dtype="float32"):
     name = f"matmul {label((*batch, m, k, n))}" + " symbolic" * symbolic + " run-time" * (not constant)
-    left = Operand((*batch, m, k), dtype, symbolic=symbolic)
-    right = Operand((k, n) if constant else (*batch, k, n), dtype, constant)
+    left = Operand((*batch, m, k), dtype, sizes="i" * len(batch) + ("m" if constant else "mk"))
+    right = Operand((k, n), dtype, True) if constant else Operand((*batch, k, n), dtype, sizes="i" * len(batch) + "kn")
     relax, onnx = "R.matmul(a, b)", "MatMul"
     if dtype == "int8":
         left.dtype = "uint8"
         relax, onnx = 'R.matmul(R.astype(a, "int32"), R.astype(b, "int32"))', "MatMulInteger"
     name += "" if dtype == "float32" else f" {dtype}"
-    return Workload(name, relax, onnx, [left, right], operations=2 * prod(batch) * m * k * n)
+    return Workload(name, relax, onnx, [left, right], operations=2 * prod(batch) * m * k * n, symbolic=symbolic)
 
 
 def transposed_product(m, k, n, left):
-    a, b = Operand((k, m) if left else (m, k)), Operand((k, n) if left else (n, k))
+    a = Operand((k, m), sizes="km") if left else Operand((m, k), sizes="mk")
+    b = Operand((k, n), sizes="kn") if left else Operand((n, k), sizes="nk")
     relax = "R.matmul(R.permute_dims(a), b)" if left else "R.matmul(a, R.permute_dims(b))"
     name = f"matmul {m}x{k}x{n} {'A' if left else 'B'} transposed"
     return Workload(name, relax, "Gemm", [a, b], {"transA" if left else "transB": 1}, 2 * m * k * n)
@@ -61,7 +73,7 @@ def convolution(shape, filters, window, stride=1, dilation=1, groups=1, dtype="f
     points = shape[0] * prod(-(-size // stride) for size in shape[2:])
     attributes = {"strides": strides, "pads": pads, "dilations": dilations, "group": groups}
     name += "" if dtype == "float32" else f" {dtype}"
-    return Workload(name, relax, "Conv", [Operand(shape, dtype), weights], attributes, 2 * points * prod(weights.shape))
+    return Workload(name, relax, "Conv", [image(shape, dtype), weights], attributes, 2 * points * prod(weights.shape))
 
 
 def transposed_convolution(shape, filters, window, stride):
@@ -72,7 +84,7 @@ def transposed_convolution(shape, filters, window, stride):
     name = f"conv transposed {label(shape)} -> {filters} k{window} s{stride}"
     operations = 2 * shape[0] * prod(shape[2:]) * prod(weights.shape)
     attributes = {"strides": strides, "pads": pads}
-    return Workload(name, relax, "ConvTranspose", [Operand(shape), weights], attributes, operations)
+    return Workload(name, relax, "ConvTranspose", [image(shape), weights], attributes, operations)
 
 
 def pooling(kind, shape, window, stride):
@@ -81,40 +93,59 @@ def pooling(kind, shape, window, stride):
     relax = f"R.nn.{kind}_pool{rank}d(a, {sizes}, strides={strides}, padding={pads}, count_include_pad=False)"
     attributes = {"kernel_shape": sizes, "strides": strides, "pads": pads}
     onnx = "MaxPool" if kind == "max" else "AveragePool"
-    return Workload(f"{kind} pool {label(shape)} k{window} s{stride}", relax, onnx, [Operand(shape)], attributes)
+    return Workload(f"{kind} pool {label(shape)} k{window} s{stride}", relax, onnx, [image(shape)], attributes)
 
 
 def reduction(kind, shape, axes):
     relax = f"R.{kind}(a, axis={list(axes)}, keepdims=True)"
     return Workload(
-        f"{kind} {label(shape)} over {axes}", relax, f"Reduce{kind.title()}", [Operand(shape), listed(*axes)]
+        f"{kind} {label(shape)} over {axes}", relax, f"Reduce{kind.title()}", [varying(shape), listed(*axes)]
     )
 
 
 def softmax(shape, axis, dtype="float32"):
     name = f"softmax {label(shape)} axis {axis} {dtype}"
-    return Workload(name, f"R.nn.softmax(a, axis={axis})", "Softmax", [Operand(shape, dtype)], {"axis": axis})
+    return Workload(name, f"R.nn.softmax(a, axis={axis})", "Softmax", [varying(shape, dtype)], {"axis": axis})
 
 
 def layer_norm(shape, dtype="float32"):
-    operands = [Operand(shape, dtype), *(Operand(shape[-1:], dtype, constant=True) for _ in range(2))]
+    operands = [Operand(shape, dtype, sizes="n"), *(Operand(shape[-1:], dtype, constant=True) for _ in range(2))]
     relax = "R.nn.layer_norm(a, b, c, axes=[-1])"
     return Workload(f"layer norm {label(shape)} {dtype}", relax, "LayerNormalization", operands)
 
 
 def instance_norm(shape):
-    operands = [Operand(shape), *(Operand(shape[1:2], constant=True) for _ in range(2))]
+    operands = [image(shape), *(Operand(shape[1:2], constant=True) for _ in range(2))]
     relax = "R.nn.instance_norm(a, b, c, channel_axis=1, axes=[2, 3])"
     return Workload(f"instance norm {label(shape)}", relax, "InstanceNormalization", operands)
 
 
 def transpose(shape, order, dtype="float32"):
     name = f"transpose {label(shape)} to {order} {dtype}"
-    return Workload(name, f"R.permute_dims(a, {list(order)})", "Transpose", [Operand(shape, dtype)], {"perm": order})
+    return Workload(name, f"R.permute_dims(a, {list(order)})", "Transpose", [varying(shape, dtype)], {"perm": order})
+
+
+def unfolding(shape):
+    """An image's pixels as rows of channels, which a vision transformer starts from."""
+    relax = "R.reshape(R.permute_dims(a, [0, 2, 3, 1]), (-1,))"
+    return Workload(f"transpose and reshape {label(shape)}", relax, "Transpose", [varying(shape)], {"perm": (0, 2, 3, 1)})
+
+
+def padding(shape, width, mode):
+    widths = [0, 0, *[width] * (len(shape) - 2)]
+    relax = f'R.nn.pad(a, {[side for side in widths for _ in range(2)]}, pad_mode="{mode}")'
+    operands = [varying(shape), listed(*widths, *widths)]
+    return Workload(f"pad {label(shape)} by {width} {mode}", relax, "Pad", operands, {"mode": mode})
+
+
+def addition(shape, other):
+    """The operands' sizes are unrelated, so only the call can tell which of them broadcast."""
+    operands = [varying(shape), Operand(other, sizes="pqrst"[: len(other)])]
+    return Workload(f"add {label(shape)} and {label(other)}", "R.add(a, b)", "Add", operands)
 
 
 def gather(shape, count, axis):
-    operands = [Operand(shape), Operand((count,), "int64", below=shape[axis])]
+    operands = [varying(shape), Operand((count,), "int64", sizes="n", below=shape[axis])]
     name = f"gather {count} from {label(shape)} axis {axis}"
     return Workload(name, f"R.take(a, b, axis={axis})", "Gather", operands, {"axis": axis})
 
@@ -123,18 +154,18 @@ def resize(shape, size, method):
     modes = {"linear": ("linear", "half_pixel"), "nearest": ("nearest_neighbor", "asymmetric")}[method]
     relax = f'R.image.resize2d(a, ({size}, {size}), method="{modes[0]}", coordinate_transformation_mode="{modes[1]}", '
     attributes = {"mode": method, "coordinate_transformation_mode": modes[1], "nearest_mode": "floor"}
-    operands = [Operand(shape), None, None, listed(*shape[:2], size, size)]
+    operands = [image(shape), None, None, listed(*shape[:2], size, size)]
     name = f"resize {label(shape)} to {size} {method}"
     return Workload(name, relax + 'rounding_method="floor")', "Resize", operands, attributes)
 
 
 def top(shape, count):
     relax = f'R.topk(a, k={count}, dtype="int64")'
-    return Workload(f"top {count} of {label(shape)}", relax, "TopK", [Operand(shape), listed(count)], results=2)
+    return Workload(f"top {count} of {label(shape)}", relax, "TopK", [Operand(shape, sizes="n"), listed(count)], results=2)
 
 
 def scan(shape, axis):
-    operands = [Operand(shape), Operand((), "int64", constant=True, value=(axis,))]
+    operands = [varying(shape), Operand((), "int64", constant=True, value=(axis,))]
     return Workload(f"cumsum {label(shape)} axis {axis}", f"R.cumsum(a, axis={axis})", "CumSum", operands)
 
 
@@ -206,6 +237,11 @@ WORKLOADS = [
     transpose((8, 100, 12, 40), (0, 2, 1, 3)),
     transpose((1, 300, 300, 3), (0, 3, 1, 2)),
     transpose((1024, 1024), (1, 0), "int8"),
+    unfolding((2, 96, 56, 56)),
+    padding((1, 32, 120, 120), 3, "reflect"),
+    padding((1, 32, 120, 120), 3, "constant"),
+    addition((500, 1000), (500, 1000)),
+    addition((8, 100, 384), (8, 100, 1)),
     gather((20000, 256), 1000, 0),
     gather((300, 2000), 500, 1),
     resize((1, 32, 50, 50), 100, "nearest"),
