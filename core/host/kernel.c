@@ -227,13 +227,24 @@ static void lend_scratch_to(Analysis *analysis, KernelFacts *facts) {
     facts->function = node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
+/* A planned kernel binds axes to parts of its task's number. Extents are followed back to that. */
+static Node *without_bound_axes(Context *context, Node *body) {
+    NodeList bindings = node_collect(context, body, NODE_BIND);
+    for (size_t i = bindings.count; i-- > 0;) {
+        Node *const *operands = bindings.items[i]->operands;
+        if (operands[BIND_VARIABLE]->operands[VARIABLE_END])
+            body = node_substitute(context, body, &operands[BIND_VARIABLE], &operands[BIND_VALUE], 1);
+    }
+    return body;
+}
+
 static Analysis analyze_kernel(Context *context, KernelFacts *facts) {
     const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
     Analysis analysis = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
                          .places.arena = context->arena};
     for (size_t i = 0; i < parameters->count; i++)
         map_put(&analysis.places, parameters->operands[i], &analysis.touched[i]);
-    node_walk(context, facts->function->operands[FUNCTION_BODY], analyze_node, &analysis);
+    node_walk(context, without_bound_axes(context, facts->function->operands[FUNCTION_BODY]), analyze_node, &analysis);
     for (size_t i = 0; i < parameters->count; i++)
         if (parameters->operands[i]->kind == NODE_BUFFER)
             add_cost(context, &facts->bytes, touched_bytes(&analysis, parameters->operands[i], analysis.touched[i]));

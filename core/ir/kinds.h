@@ -146,6 +146,9 @@ typedef enum { NODE_KINDS(X) NODE_KIND_COUNT } NodeKind;
 enum { VARIABLE_TYPE, VARIABLE_LOW /* [least value] */, VARIABLE_END /* [one past the greatest] */ };
 typedef enum { VARIABLE_IN_DATAFLOW = 1 /* Not visible after its dataflow block. */ } VariableFlags;
 
+/* Above its flags, the value of a planned size holds what it is expected to be, or 0 (core/plan/typical.c). */
+enum { VARIABLE_TYPICAL_SHIFT = 8 };
+
 /* For an intrinsic's arguments, and for code that serves kinds whose operands have different names. */
 enum { FIRST_OPERAND, SECOND_OPERAND, THIRD_OPERAND, MOST_LANEWISE_OPERANDS };
 

@@ -85,6 +85,9 @@ Node *value_at(Context *context, const Value *value, const Node *load);
 /* attention/layout.c: for a stage that attends, whose loads are flat. */
 void arrange_attention(Graph *graph, Value *value);
 
+/* typical.c: a FUNCTION whose sizes say what `estimate_size` is to take them for. */
+Node *guess_typical_sizes(Context *context, Node *function);
+
 /* The passes, in order. */
 
 void import_body(Graph *graph, Node *body);

@@ -55,6 +55,9 @@ bool stage_has_spatial_vector(const Node *stage);
 /* Whether a flat LOAD or STAGE moves on by one element with each step of the axis. */
 bool is_contiguous(Context *context, const Node *access, Node *axis);
 
+/* Whether a stride, which may be NULL, is 0 or 1 and only the call can tell which. */
+bool may_broadcast(Context *context, Node *stride);
+
 /* Whether a REDUCE starts from its combiner's identity, and whether it is also a sum. */
 bool starts_afresh(Context *context, const Node *reduce);
 bool is_sum_from_zero(Context *context, const Node *reduce);
@@ -90,13 +93,16 @@ bool size_divides(Context *context, Node *divisor, Node *size);
 
 /* stage/cost.c */
 
+/* What a symbolic size is taken to be, if its bounds allow and typical.c has found no reason for another guess. */
+enum { USUAL_SIZE = 64 };
+
 /* A size's value when every variable is as near to `variables` as its bounds allow; at least 1. */
 int64_t guess_size(Context *context, Node *size, int64_t variables);
 
 /* Its value, or a guess at it. */
 int64_t estimate_size(Context *context, Node *size);
 
-/* Its value when every variable is as small as it can be without being zero; at least 1. */
+/* Its value when every variable is as small as it is likely to be: mostly 1, but not the sides of an image. */
 int64_t least_size(Context *context, Node *size);
 
 /* The place of a point among all those of a LIST of axes, the last axis counting fastest. */

@@ -43,8 +43,13 @@ static Node *plan_body(void *state, Node *node) {
     return node_with(planner->context, node, BODY_STATEMENTS, statements);
 }
 
+static Node *guess_sizes(void *state, Node *node) {
+    return node->kind == NODE_FUNCTION ? guess_typical_sizes(state, node) : node->kind == NODE_PRIM_FUNC ? node : NULL;
+}
+
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
     Map empty = {.arena = context->arena};
     Planner planner = {context, machine, precisions, {empty, empty, empty, empty, empty}, false};
+    module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
     return node_rewrite(context, module, &(Rewriter){.before = plan_body, .state = &planner});
 }

@@ -131,6 +131,12 @@ static Node *emit_inner_loop(const Accumulation *sum, Node *extent) {
     return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
 }
 
+static Node *emit_version(const void *state, Node *source) {
+    Accumulation sum = *(const Accumulation *)state;
+    sum.source = source;
+    return emit_inner_loop(&sum, simplify(sum.schedule->context, GREATEST(axis_extent(sum.inner), 0)));
+}
+
 /* Whether the axis only says which half of each of the panel's bytes to take. */
 static bool picks_nibbles(const Schedule *schedule, Node *axis) {
     if (!schedule->product || !stage_plan(schedule->stage, PLAN_CODED) || !node_is_integer(axis_extent(axis), 2))
@@ -205,7 +211,9 @@ static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statement
     axes = looped_axes(sum->schedule, axes);
     sum->inner = item_of(axes, -1);
     emit_identities(sum, statements);
-    Node *loops = emit_inner_loop(sum, simplify(context, GREATEST(axis_extent(sum->inner), 0)));
+    Pass pass = {sum->inner, sum->source, emit_version, sum};
+    Node *loops =
+        has_dots(sum->schedule) ? emit_version(sum, sum->source) : emit_padded_pass(sum->schedule, sum->points, &pass);
     LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
     emit_totals(sum, statements);
 }

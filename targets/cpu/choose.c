@@ -10,6 +10,13 @@ enum {
     CHEAP_OPERATIONS = 8,
 };
 
+/* An even number of symbolic rows divides the blocks of a group. */
+static int count_rows(Context *context, Node *extent, int most) {
+    if (extent->kind == NODE_INTEGER)
+        return even_share(extent->value.integer, most);
+    return estimate_size(context, extent) >= 2 * most ? most - most % 2 : DOT_ROWS;
+}
+
 static void choose_rows(Schedule *schedule, int most) {
     Context *context = schedule->context;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))
@@ -19,8 +26,7 @@ static void choose_rows(Schedule *schedule, int most) {
     if (axis && node_uses(context, reduce_axes(schedule->reduce), axis))
         schedule->row_axis = NULL;
     else if (axis)
-        schedule->tile.rows =
-            axis_extent(axis)->kind == NODE_INTEGER ? even_share(axis_extent(axis)->value.integer, most) : DOT_ROWS;
+        schedule->tile.rows = count_rows(context, axis_extent(axis), most);
 }
 
 static int64_t count_vectors(const Schedule *schedule) {
@@ -70,8 +76,7 @@ static void find_transposition(Schedule *schedule) {
     if (lanes == 1 || node_collect(context, stage_value(schedule->stage), NODE_IF_THEN_ELSE).count)
         return;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage)) {
-        if (schedule->row_axis || *axis == schedule->column_axis || axis_extent(*axis)->kind != NODE_INTEGER ||
-            axis_extent(*axis)->value.integer < lanes)
+        if (schedule->row_axis || *axis == schedule->column_axis || estimate_size(context, axis_extent(*axis)) < lanes)
             continue;
         LIST_FOR_EACH (load, &loads)
             if (is_transposed(schedule, *load, *axis))
@@ -121,7 +126,7 @@ static void choose_elementwise_tile(Schedule *schedule) {
         schedule->tile.vectors = 2;
 }
 
-static bool varies_in_tile(const Schedule *schedule, Node *node) {
+bool varies_in_tile(const Schedule *schedule, Node *node) {
     Context *context = schedule->context;
     LIST_FOR_EACH (selector, &schedule->selectors)
         if (node_uses(context, node, *selector))

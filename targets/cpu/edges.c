@@ -55,9 +55,13 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
     if (node_is_integer(whole, 0))
         return emit_last_panel(schedule, first_row, start);
     /* Doing a little twice is better than a second copy of the code. */
-    if (extent->kind == NODE_INTEGER && !stage_plan(schedule->stage, PLAN_PANEL) &&
-        (schedule->tile.vectors == 1 || whole->value.integer >= MANY_PANELS))
-        return emit_whole_panel(schedule, first_row, LEAST(start, extent->value.integer - width));
+    bool wastes_little = schedule->tile.vectors == 1 || bounds_of(context, whole).low >= MANY_PANELS;
+    if (wastes_little && !stage_plan(schedule->stage, PLAN_PANEL)) {
+        Node *stepped = emit_whole_panel(schedule, first_row, LEAST(start, MINUS(extent, width)));
+        Node *fits = simplify(context, AT_LEAST(extent, width));
+        return node_is_integer(fits, 1) ? stepped
+                                        : make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
+    }
     Node *inner = make_axis(context, "panel", whole);
     Node *first = emit_whole_panel(schedule, first_row, TIMES(inner, width));
     Node *last_start = whole->kind == NODE_INTEGER ? TIMES(whole, width) : start;
@@ -83,6 +87,7 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     Schedule single = *schedule;
     single.tile.rows = 1;
     single.prefetch = NULL;
+    single.transposed = (NodeList){0};
     Node *row = make_axis(context, "row", extent);
     return make_if(context, fits, whole, make_loop(context, LOOP_SERIAL, row, emit_panel(&single, row, panel)));
 }

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { GRAIN_CYCLES = 400 };
+enum { GRAIN_CYCLES = 400, SYMBOLIC_GRAINS = 3 };
 
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body) {
     while (count--)
@@ -26,12 +26,23 @@ Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *bod
 }
 
 /* Replaces the axis by one that counts chunks, and returns the loop over one chunk. */
-static Node *chunk_loop(Context *context, Node **axis, int64_t size, Node *body) {
+static Node *chunk_loop(Context *context, Node **axis, Node *size, Node *body) {
     Node *extent = axis_extent(*axis), *variable = *axis;
-    *axis = make_axis(context, "chunk", count_pieces(context, extent, size));
+    *axis = make_axis(context, "chunk", simplify(context, CEILING_QUOTIENT(extent, size)));
     Node *start = TIMES(*axis, size);
     Node *length = simplify(context, LEAST(MINUS(extent, start), size));
     return make_for(context, LOOP_SERIAL, variable, start, length, body);
+}
+
+/* Gives a task `passes` of the body along the last axis. If the call finds that axis shorter, the task takes several
+ * of its runs. It then takes more, since symbolic extents make the counter dearer to take apart. */
+static Node *chunk_loops(Context *context, Node **axes, size_t count, int64_t passes, Node *body) {
+    Node *extent = axis_extent(axes[count - 1]);
+    body = chunk_loop(context, &axes[count - 1], make_index(context, passes), body);
+    if (extent->kind == NODE_INTEGER || count == 1)
+        return body;
+    Node *runs = QUOTIENT(make_index(context, SYMBOLIC_GRAINS * passes), GREATEST(extent, 1));
+    return chunk_loop(context, &axes[count - 2], simplify(context, GREATEST(runs, 1)), body);
 }
 
 /* The cycles that one pass of the body takes. */
@@ -59,6 +70,6 @@ Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) 
         body = make_loop(context, LOOP_SERIAL, axes->items[outer - 1], body);
     }
     if (cycles * 2 < GRAIN_CYCLES)
-        body = chunk_loop(context, &axes->items[outer - 1], (int64_t)ceil(GRAIN_CYCLES / fmax(cycles, 1)), body);
+        body = chunk_loops(context, axes->items, outer, (int64_t)ceil(GRAIN_CYCLES / fmax(cycles, 1)), body);
     return emit_fused_loops(context, make_list(context, axes->items, outer), all_cycles, body);
 }

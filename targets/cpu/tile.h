@@ -66,6 +66,9 @@ void emit_shared(Context *context, const NodeList *values, Finish *finish, void 
 /* choose.c: the tile for a stage that has a plan. */
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
 
+/* Whether a node differs among the points of a tile. */
+bool varies_in_tile(const Schedule *schedule, Node *node);
+
 /* prefetch.c: what a product's step should fetch, in loops over a LIST of strips; NULL for nothing. */
 Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips);
 
@@ -84,6 +87,16 @@ Node *join_halves(Node *halves, Node *addend);
 
 /* accumulate.c: appends the reduction of all the points, and returns the registers that hold each one's cell. */
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements);
+
+/* The innermost loop of a tile's reduction, which `emit` writes for any form of its term. */
+typedef struct {
+    Node *inner, *source;
+    Node *(*emit)(const void *state, Node *source);
+    const void *state;
+} Pass;
+
+/* padding.c: that loop, in a version for each way in which the tile may lie to the padding that its term reads. */
+Node *emit_padded_pass(const Schedule *schedule, const Points *points, const Pass *pass);
 
 /* loops.c: loops over the axes, outermost first. The second shares them among threads if the stage is worth it. */
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);

@@ -42,6 +42,8 @@ static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering 
     if (lowering->has_vectors)
         function = VERIFIED(lower_vectorized_loops(context, function));
     function = VERIFIED(lower_unrolled_loops(context, function));
+    if (node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED))
+        function = VERIFIED(lower_addresses(context, function));
     function = VERIFIED_GIVEN(lower_calls(unit, function), unit->frame);
     return VERIFIED_GIVEN(lower_parallel_loops(unit, function), unit->frame);
 }

@@ -53,6 +53,9 @@ Node *lower_vectorized_loops(Context *context, Node *function);
 /* Expands LOOP_UNROLLED loops, up to a cap. */
 Node *lower_unrolled_loops(Context *context, Node *function);
 
+/* Groups the terms of a scheduled kernel's symbolic addresses by the loops in which they change. */
+Node *lower_addresses(Context *context, Node *function);
+
 /* Leaves no vectors. There must be no LET. */
 Node *lower_lanes(Context *context, Node *function);
 

@@ -1,5 +1,6 @@
 #include "targets/lower/vectorize.h"
 
+#include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/plan/kernel.h"
 #include "targets/lower/common.h"
@@ -70,9 +71,9 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
     return make_shuffle(widening->lanes.context, runs, (size_t)run_count, picks, count);
 }
 
-static Node *widen_load(const Widening *widening, Node *load) {
+static Node *load_from(const Widening *widening, Node *load, Node *address) {
     Context *context = widening->lanes.context;
-    Node *buffer = load->operands[LOAD_BUFFER], *address = widen_address(widening, load->operands[LOAD_INDICES]);
+    Node *buffer = load->operands[LOAD_BUFFER];
     Node *mask = has_scope(buffer, SCOPE_REGISTERS) ? NULL : widening->lanes.mask;
     if (address->dtype.lanes == 1 && !(mask && widening->guarded))
         return make_load(context, buffer, &address, 1);
@@ -82,6 +83,36 @@ static Node *widen_load(const Widening *widening, Node *load) {
         return IF_THEN_ELSE(any, make_load(context, buffer, &address, 1), make_integer(context, load->dtype, 0));
     }
     return load_shuffled(widening, make_masked_load(context, buffer, mask, &address, 1));
+}
+
+/* Where only the call knows whether a size broadcasts, the stride is 0 or 1. A branch costs far less than a gather. */
+static Node *widen_load(const Widening *widening, Node *load) {
+    Context *context = widening->lanes.context;
+    Node *address = widen_address(widening, load->operands[LOAD_INDICES]);
+    Node *stride = address->kind == NODE_RAMP ? address->operands[RAMP_STRIDE] : NULL;
+    if (!stride || !may_broadcast(context, stride))
+        return load_from(widening, load, address);
+    Node *first = address->operands[RAMP_BASE];
+    Node *run = load_from(widening, load, make_consecutive(context, first, widening->lanes.count));
+    return IF_THEN_ELSE(EQUAL(stride, 1), run, full_width(widening, load_from(widening, load, first)));
+}
+
+/* `start + lane < end` is `lane < end - start`, which takes lanes of 32 bits once the difference is clamped. NULL if
+ * the comparison has no such form. */
+static Node *compare_narrowly(const Widening *widening, Node *comparison) {
+    Context *context = widening->lanes.context;
+    Node *a = comparison->operands[BINARY_LEFT], *b = comparison->operands[BINARY_RIGHT], *lane = widening->lanes.lane;
+    if (!dtype_equal(a->dtype, DTYPE_INDEX) || comparison->summary || widening->lanes.count == 1)
+        return NULL;
+    Node *excess = MINUS(a, b), *stride = is_exact_integer(context, excess) ? stride_of(context, excess, lane) : NULL;
+    if (!node_is(stride, NODE_INTEGER) || !stride->value.integer || llabs(stride->value.integer) > INT16_MAX)
+        return NULL;
+    int64_t reach = llabs(stride->value.integer) * widening->lanes.count;
+    Node *room = simplify(context, MINUS(0, node_substitute(context, excess, &lane, NODES(make_index(context, 0)))));
+    room = widen(widening, simplify(context, LEAST(GREATEST(room, -reach), reach)));
+    DataType narrow = DTYPE_INT(32);
+    Node *steps = make_ramp(context, make_integer(context, narrow, 0), CAST(narrow, stride), widening->lanes.count);
+    return BINARY(comparison->kind, steps, CAST(narrow, room));
 }
 
 static Node *widen_under(const Widening *widening, Node *condition, Node *expression) {
@@ -110,17 +141,38 @@ static Node *kept_inside(Context *context, Node *condition, Node *load) {
     return node_with(context, load, LOAD_INDICES, node_with(context, ramp, RAMP_BASE, base));
 }
 
-static Node *widen_choice(const Widening *widening, Node *choice) {
+/* Computes each arm in the lanes that take it. */
+static Node *blend(const Widening *widening, Node *choice, Node *condition) {
     Context *context = widening->lanes.context;
-    Node *condition = widen(widening, choice->operands[CHOICE_CONDITION]), *otherwise = choice->operands[CHOICE_ELSE];
-    if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
-        return IF_THEN_ELSE(condition, widen(widening, choice->operands[CHOICE_THEN]), widen(widening, otherwise));
+    Node *otherwise = choice->operands[CHOICE_ELSE];
     Node *then = widen_under(widening, condition, choice->operands[CHOICE_THEN]);
     if (condition->dtype.lanes == 1)
         then = kept_inside(context, condition, then);
     if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
         return then;
     return SELECT(condition, then, widen_under(widening, NOT(condition), otherwise));
+}
+
+static bool gathers(const Widening *widening, Node *expression) {
+    Context *context = widening->lanes.context;
+    NodeList loads = loads_in(context, expression);
+    LIST_FOR_EACH (load, &loads)
+        if (!stride_of(context, address_of(*load), widening->lanes.lane))
+            return true;
+    return false;
+}
+
+static Node *widen_choice(const Widening *widening, Node *choice) {
+    Context *context = widening->lanes.context;
+    Node *condition = widen(widening, choice->operands[CHOICE_CONDITION]), *otherwise = choice->operands[CHOICE_ELSE];
+    if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
+        return IF_THEN_ELSE(condition, widen(widening, choice->operands[CHOICE_THEN]), widen(widening, otherwise));
+    /* The border of a reflected image is slow, but most vectors have none of it. */
+    if (condition->dtype.lanes > 1 && gathers(widening, otherwise) && !gathers(widening, choice->operands[CHOICE_THEN]))
+        return IF_THEN_ELSE(vectorize_fold(context, NODE_AND, condition),
+                            full_width(widening, widen(widening, choice->operands[CHOICE_THEN])),
+                            full_width(widening, blend(widening, choice, condition)));
+    return blend(widening, choice, condition);
 }
 
 static Node *widen_special(void *state, Node *node) {
@@ -133,16 +185,22 @@ static Node *widen_special(void *state, Node *node) {
         return node;
     if (node->kind == NODE_LOAD)
         return widen_load(widening, node);
+    if (node_is_in(node, KINDS_ORDERING))
+        return compare_narrowly(widening, node);
     return node->kind == NODE_IF_THEN_ELSE ? widen_choice(widening, node) : NULL;
 }
 
 static Node *widen_binary(const Widening *widening, const Node *node) {
     Context *context = widening->lanes.context;
     Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT], *mask = widening->lanes.mask;
-    if (node_divides_integers(node) && mask &&
-        (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0)))
-        b = SELECT(mask, b, make_integer(context, b->dtype, 1));
-    return BINARY(node->kind, a, b);
+    bool may_trap = node_divides_integers(node) && mask &&
+                    (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0));
+    if (!may_trap)
+        return BINARY(node->kind, a, b);
+    /* A size is not zero where it divides an index that counts, so the index need not become a vector. */
+    bool divides_by_size = b->dtype.lanes == 1 && !node->summary && bounds_of(context, b).low == 0;
+    return BINARY(node->kind, a,
+                  divides_by_size ? GREATEST(b, 1) : SELECT(mask, b, make_integer(context, b->dtype, 1)));
 }
 
 static Node *widen_require(const Widening *widening, const Node *node) {

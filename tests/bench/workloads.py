@@ -128,7 +128,9 @@ def transpose(shape, order, dtype="float32"):
 def unfolding(shape):
     """An image's pixels as rows of channels, which a vision transformer starts from."""
     relax = "R.reshape(R.permute_dims(a, [0, 2, 3, 1]), (-1,))"
-    return Workload(f"transpose and reshape {label(shape)}", relax, "Transpose", [varying(shape)], {"perm": (0, 2, 3, 1)})
+    return Workload(
+        f"transpose and reshape {label(shape)}", relax, "Transpose", [varying(shape)], {"perm": (0, 2, 3, 1)}
+    )
 
 
 def padding(shape, width, mode):
@@ -161,7 +163,9 @@ def resize(shape, size, method):
 
 def top(shape, count):
     relax = f'R.topk(a, k={count}, dtype="int64")'
-    return Workload(f"top {count} of {label(shape)}", relax, "TopK", [Operand(shape, sizes="n"), listed(count)], results=2)
+    return Workload(
+        f"top {count} of {label(shape)}", relax, "TopK", [Operand(shape, sizes="n"), listed(count)], results=2
+    )
 
 
 def scan(shape, axis):

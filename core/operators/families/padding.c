@@ -14,8 +14,8 @@ static Node *fold_index(Builder *builder, PadMode mode, Node *index, Node *size,
         return LEAST(GREATEST(index, 0), last);
     if (mode == PAD_CIRCULAR)
         return MODULO(index, size);
-    bool reflects_once = prove(builder->context, LESS(reach, size));
-    index = reflects_once ? GREATEST(index, MINUS(0, index)) : MODULO(index, GREATEST(period, 1));
+    Node *reflects_once = simplify(builder->context, LESS(reach, size));
+    index = IF_THEN_ELSE(reflects_once, GREATEST(index, MINUS(0, index)), MODULO(index, GREATEST(period, 1)));
     return LEAST(index, MINUS(period, index));
 }
 
@@ -49,20 +49,22 @@ static Node *pad(Builder *builder) {
     PadMode mode = (PadMode)builder_choice(builder, "pad_mode", "constant|reflect|replicate|circular");
     if ((int)widths->count != 2 * rank_of(data))
         builder_fail(builder, "pad_width must have two numbers for each dimension, but has %u", widths->count);
-    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK], *condition = NULL;
+    Node *axes[MAXIMUM_RANK], *indices[MAXIMUM_RANK], *folded[MAXIMUM_RANK], *condition = NULL;
     for (int i = 0; i < rank_of(data); i++) {
         Node *size = size_of(data, i), *before = item_of(widths, 2 * i), *after = item_of(widths, 2 * i + 1);
         axes[i] = AXIS("i", padded_size(builder, size, before, after));
         indices[i] = MINUS(axes[i], before);
-        if (mode == PAD_CONSTANT)
-            condition = AND(condition, padding_spares(builder, axes[i], size, before, after));
-        else
-            indices[i] = source_index(builder, mode, indices[i], size, before, after);
+        condition = AND(condition, padding_spares(builder, axes[i], size, before, after));
+        if (mode != PAD_CONSTANT)
+            folded[i] = source_index(builder, mode, indices[i], size, before, after);
     }
-    Node *value = make_load(context, data, indices, (size_t)rank_of(data));
+    /* Folding leaves an index of the interior as it is, but the plain one is seen to be contiguous. */
+    size_t rank = (size_t)rank_of(data);
+    Node *value = make_load(context, data, indices, rank);
     if (condition)
-        value = IF_THEN_ELSE(condition, value, pad_value(builder, data));
-    return builder_stage(builder, "padded", make_list(context, axes, (size_t)rank_of(data)), value);
+        value = IF_THEN_ELSE(condition, value,
+                             mode == PAD_CONSTANT ? pad_value(builder, data) : make_load(context, data, folded, rank));
+    return builder_stage(builder, "padded", make_list(context, axes, rank), value);
 }
 
 const Operator PADDING_OPERATORS[] = {

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { SMALLEST_BLOCK = 12, LARGEST_BLOCK = 64, SYMBOLIC_BLOCK = 32, BLOCK_BYTES = 100 << 10 };
+enum { SMALLEST_BLOCK = 12, LARGEST_BLOCK = 64, SYMBOLIC_BLOCK = 24, BLOCK_BYTES = 100 << 10 };
 
 /* Short rows go a few at a time, so that their latencies overlap. */
 enum { SHORT_ROW_CYCLES = 100, MANY_SHORT_ROWS = 64, SHORT_ROWS_BLOCK = 4 };
@@ -92,7 +92,8 @@ bool group_choose_block(Graph *graph, Group *group, double row_cycles) {
         int64_t runs = estimate_size(context, group->rows) / extent;
         group->block = best_block(extent, runs, (int)tile, largest_block(context, group));
     } else if (tile > 1) {
-        group->block = SYMBOLIC_BLOCK;
+        /* Every tile for symbolic rows divides it. */
+        group->block = largest_block(context, group) >= 2 * SYMBOLIC_BLOCK ? 2 * SYMBOLIC_BLOCK : SYMBOLIC_BLOCK;
     } else if (is_static && extent >= MANY_SHORT_ROWS && row_cycles < SHORT_ROW_CYCLES) {
         group->block = SHORT_ROWS_BLOCK;
     }

@@ -15,6 +15,8 @@ typedef struct {
     Node *task;                    /* The loop's variable, or 0. */
     Node *run, *start, *row_count; /* The task's block: which run, where in it, and how long. */
     Node *first_row;               /* The task's, as the member in hand counts. */
+    Map digits;                    /* The variables that stand for parts of its position, by their values. */
+    NodeList statements;           /* Of a task. */
 } Kernel;
 
 /* Tasks */
@@ -33,6 +35,24 @@ static Node *count_tasks(Context *context, const Group *group) {
     return simplify(context, TIMES(count_runs(context, group), count_blocks_in_run(context, group)));
 }
 
+/* The task's position among extents, from its number there. A digit that takes a division by a symbolic size gets a
+ * variable, or the innermost loops would divide again. */
+static Node *task_digits(Kernel *kernel, Node *extents, Node *number) {
+    Context *context = kernel->graph->context;
+    Node *digits = unflatten_offset(context, extents, number);
+    for (size_t i = 0; i < digits->count && extents->variables && !kernel->graph->machine->is_gpu; i++) {
+        Node *digit = digits->operands[i], *variable = map_get(&kernel->digits, digit);
+        if (!node_is_in(digit, KINDS_DIVISION))
+            continue;
+        if (!variable) {
+            map_put(&kernel->digits, digit, variable = make_axis(context, "digit", extents->operands[i]));
+            LIST_PUSH(context->arena, &kernel->statements, MAKE(context, NODE_BIND, variable, digit));
+        }
+        digits = node_with(context, digits, i, variable);
+    }
+    return digits;
+}
+
 /* The last block steps back over its neighbour if the length of a run is fixed, and is cut short otherwise. */
 static void place_task(Kernel *kernel) {
     Context *context = kernel->graph->context;
@@ -41,7 +61,7 @@ static void place_task(Kernel *kernel) {
     if (group->block == 1)
         return;
     Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(context, group));
-    Node *digits = unflatten_offset(context, counts, kernel->task);
+    Node *digits = task_digits(kernel, counts, kernel->task);
     Node *start = TIMES(item_of(digits, 1), block);
     if (group->blocked->kind == NODE_INTEGER) {
         start = LEAST(start, MINUS(group->blocked, block));
@@ -59,13 +79,13 @@ static Node *block_start(const Kernel *kernel, Node *run) {
 }
 
 /* A LIST: where the task begins along each of a member's shared axes, whose extents are given. */
-static Node *task_position(const Kernel *kernel, Node *extents) {
+static Node *task_position(Kernel *kernel, Node *extents) {
     Context *context = kernel->graph->context;
     if (kernel->group->block == 1)
-        return unflatten_offset(context, extents, kernel->task);
+        return task_digits(kernel, extents, kernel->task);
     size_t last = extents->count - 1;
     Node *runs = simplify(context, QUOTIENT(extents->operands[last], kernel->group->blocked));
-    Node *digits = unflatten_offset(context, node_with(context, extents, last, runs), kernel->run);
+    Node *digits = task_digits(kernel, node_with(context, extents, last, runs), kernel->run);
     return node_with(context, digits, last, block_start(kernel, digits->operands[last]));
 }
 
@@ -193,13 +213,12 @@ static Node *export_body(Kernel *kernel) {
     bool has_rows = group->rows && !node_is_integer(group->rows, 1);
     kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
     place_task(kernel);
-    NodeList statements = {0};
     LIST_FOR_EACH (operand, &kernel->operands->list)
         if (operand->scratch)
-            LIST_PUSH(context->arena, &statements, declare_rows(kernel, operand));
+            LIST_PUSH(context->arena, &kernel->statements, declare_rows(kernel, operand));
     LIST_FOR_EACH (member, &group->members)
-        LIST_PUSH(context->arena, &statements, export_stage(kernel, *member));
-    Node *body = make_sequence(context, LIST_ITEMS(&statements));
+        LIST_PUSH(context->arena, &kernel->statements, export_stage(kernel, *member));
+    Node *body = make_sequence(context, LIST_ITEMS(&kernel->statements));
     return has_rows ? loop_over_tasks(kernel, body) : body;
 }
 
@@ -262,7 +281,8 @@ static Node *describe(Kernel *kernel) {
 }
 
 Node *group_function(Graph *graph, const Group *group, Operands *operands) {
-    Kernel kernel = {graph, group, operands, .first_serial = graph->context->node_count};
+    Kernel kernel = {graph, group, operands, .first_serial = graph->context->node_count,
+                     .digits.arena = graph->context->arena};
     Node *description = describe(&kernel), *function = map_get(&graph->memory->functions, description);
     if (!function) {
         function = create_function(&kernel);

@@ -21,7 +21,9 @@ typedef struct {
     double lanes, results, depth;
 } Costing;
 
-static double stride_cost(const Node *stride, double lanes) {
+static double stride_cost(Node *stride, double lanes) {
+    if (stride && may_broadcast(stride->context, stride))
+        return SHUFFLE_COST;
     int64_t step = node_is(stride, NODE_INTEGER) ? stride->value.integer : INT64_MAX;
     if (step == 0 || step == 1)
         return step ? 1 : BROADCAST_COST;

@@ -48,14 +48,16 @@ static double cache_penalty(const Machine *machine, const Problem *problem, Tile
 static double tile_time(const Machine *machine, const Problem *problem, Tile tile) {
     const double second_copy_of_code = 1.02, unlikely_to_divide_rows = 1.05;
     double panels = floor(problem->vectors / tile.vectors), spare = problem->vectors - panels * tile.vectors;
-    double strips = ceil(problem->rows / tile.rows);
+    /* The last strip of an unknown number of rows is half empty, on average. */
+    double strips = problem->rows_known ? ceil(problem->rows / tile.rows) : problem->rows / tile.rows + 0.5;
     double time = panels * step_time(tile.rows, tile.vectors);
     if (spare > 0)
         time = second_copy_of_code * (time + step_time(tile.rows, spare));
     if (!problem->rows_known && tile.rows & (tile.rows - 1))
         time *= unlikely_to_divide_rows;
     /* Few tasks, or an odd number, leave threads idle at the end. */
-    double tasks = strips * (panels + (spare > 0)) * problem->batches, idle = 0.5 + fmod(tasks, 2);
+    double tasks = strips * (panels + (spare > 0)) * problem->batches,
+           idle = problem->rows_known ? 0.5 + fmod(tasks, 2) : 1;
     return time * cache_penalty(machine, problem, tile) * strips * (tasks + idle) / tasks;
 }
 

@@ -3,15 +3,19 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/product/product.h"
+#include "core/support/integer.h"
 
 #include <math.h>
 
-/* What a symbolic size is taken to be, if its bounds allow. */
-enum { TYPICAL_SIZE = 64, TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
+enum { TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
 
-typedef struct {
+/* A size that is expected to be large is seldom less than that over this. */
+enum { LARGE_SIZE_SPREAD = 4 };
+
+typedef struct Guess {
     Context *context;
-    int64_t value;
+    int64_t (*choose)(const struct Guess *guess, const Node *variable);
+    int64_t usual; /* It also stands for a size that depends on data. */
 } Guess;
 
 static Node *guess_variable(void *state, Node *node) {
@@ -19,22 +23,46 @@ static Node *guess_variable(void *state, Node *node) {
     if (node->kind != NODE_VARIABLE || !dtype_is_integer(node->dtype))
         return node->variables ? NULL : node;
     Bounds bounds = bounds_of(guess->context, node);
-    int64_t value = bounds.high < guess->value ? bounds.high : bounds.low > guess->value ? bounds.low : guess->value;
+    int64_t value = integer_maximum(integer_minimum(guess->choose(guess, node), bounds.high), bounds.low);
     return make_integer(guess->context, node->dtype, value);
 }
 
+static int64_t evaluate_guess(Guess guess, Node *size) {
+    size = simplify(guess.context, node_rewrite(guess.context, size, &(Rewriter){guess_variable, .state = &guess}));
+    return size->kind == NODE_INTEGER ? integer_maximum(size->value.integer, 1) : guess.usual;
+}
+
+static int64_t choose_usual(const Guess *guess, const Node *variable) {
+    (void)variable;
+    return guess->usual;
+}
+
+/* An axis of a symbolic extent is halfway along it. */
+static int64_t choose_typical(const Guess *guess, const Node *variable) {
+    Node *end = variable->operands[VARIABLE_END];
+    if (end && end->variables)
+        return (estimate_size(guess->context, end) - 1) / 2;
+    int64_t typical = variable->value.integer >> VARIABLE_TYPICAL_SHIFT;
+    return typical ? typical : guess->usual;
+}
+
+static int64_t choose_least(const Guess *guess, const Node *variable) {
+    int64_t typical = variable->value.integer >> VARIABLE_TYPICAL_SHIFT;
+    return typical > USUAL_SIZE ? typical / LARGE_SIZE_SPREAD : guess->usual;
+}
+
 int64_t guess_size(Context *context, Node *size, int64_t variables) {
-    Rewriter rewriter = {.before = guess_variable, .state = &(Guess){context, variables}};
-    size = simplify(context, node_rewrite(context, size, &rewriter));
-    return size->kind == NODE_INTEGER && size->value.integer > 0 ? size->value.integer : variables;
+    return evaluate_guess((Guess){context, choose_usual, variables}, size);
 }
 
 int64_t estimate_size(Context *context, Node *size) {
-    return size->kind == NODE_INTEGER ? size->value.integer : guess_size(context, size, TYPICAL_SIZE);
+    if (size->kind == NODE_INTEGER)
+        return size->value.integer;
+    return evaluate_guess((Guess){context, choose_typical, USUAL_SIZE}, size);
 }
 
 int64_t least_size(Context *context, Node *size) {
-    return guess_size(context, size, 1);
+    return evaluate_guess((Guess){context, choose_least, 1}, size);
 }
 
 Node *extents_of(Context *context, const Node *axes) {

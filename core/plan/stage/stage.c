@@ -53,6 +53,13 @@ bool is_contiguous(Context *context, const Node *access, Node *axis) {
     return node_is_integer(stride_of(context, address_of(access), axis), 1);
 }
 
+bool may_broadcast(Context *context, Node *stride) {
+    if (!stride || stride->summary)
+        return false;
+    Bounds bounds = bounds_of(context, stride);
+    return bounds.low == 0 && bounds.high == 1;
+}
+
 bool starts_afresh(Context *context, const Node *reduce) {
     return reduce->operands[REDUCE_INITIAL] == make_identity(context, (NodeKind)reduce->value.integer, reduce->dtype);
 }
