@@ -30,7 +30,7 @@ def relu(x):
     return np.maximum(x, 0)
 
 
-# name: (the shapes of a, b, ...; a capital is a weight, and "n" a symbolic size), Relax, NumPy
+# name: (the shapes of a, b, ...; a capital is a weight, and "n" and "m" are symbolic sizes), Relax, NumPy
 FUNCTIONS = {
     "packed_product": (
         {"a": (37, 50), "B": (50, 83), "C": (83,)},
@@ -92,6 +92,26 @@ FUNCTIONS = {
         "R.permute_dims(a, [0, 2, 1]) + b",
         lambda a, b: a.transpose(0, 2, 1) + b,
     ),
+    "symbolic_transpose": (
+        {"a": (2, "n", "m"), "b": (2, "m", "n")},
+        "R.permute_dims(a, [0, 2, 1]) + b",
+        lambda a, b: a.transpose(0, 2, 1) + b,
+    ),
+    "symbolic_separable": (
+        {"a": (2, 4, "m", "n"), "B": (24, 4, 1, 1), "C": (24, 1, 5, 5), "D": (16, 24, 1, 1)},
+        "R.nn.conv2d(R.nn.conv2d(R.nn.conv2d(a, B), C, strides=2, padding=2, groups=24), D)",
+        lambda a, b, c, d: conv(conv(conv(a, b), c, 2, groups=24), d),
+    ),
+    "symbolic_pool": (
+        {"a": (1, 3, "m", "n")},
+        "R.nn.max_pool2d(a, 3, padding=1)",
+        lambda a: windows(a, 3, 1, -np.inf).max((4, 5)),
+    ),
+    "symbolic_reflection": (
+        {"a": ("m", "n")},
+        'R.nn.pad(a, [1, 1, 9, 3], pad_mode="reflect")',
+        lambda a: np.pad(a, [(1, 1), (9, 3)], "reflect"),
+    ),
     "reversed_and_joined": (
         {"a": (3, 37), "b": (3, 5)},
         "R.concat((R.flip(a, 1), R.exp(b), a), axis=1)",
@@ -111,7 +131,7 @@ def script():
 
 
 def make_array(shape, length, seed):
-    sizes = [length if size == "n" else size for size in shape]
+    sizes = [{"n": length, "m": 2 + 20 * length % 37}.get(size, size) for size in shape]
     return np.random.default_rng(seed).standard_normal(sizes).astype("float32")
 
 
@@ -149,6 +169,34 @@ def test_long_sum_does_not_drift(tenon, length):
     library = tenon.build(f'@R.function\ndef main(x: R.Tensor(({length!r},), "float32")):\n    return R.sum(x)')
     for size in [8_000_003, 5, 0] if length == "n" else [length]:
         assert_close(tenon.run(library, np.full(size, 0.1, "float32"))[0], np.float32(size / 10), 1e-4, 0)
+
+
+def test_sizes_broadcast_during_the_call(tenon):
+    library = tenon.build("""
+        @R.function
+        def main(a: R.Tensor(("i", "j"), "float32"), b: R.Tensor(("k", "l"), "float32")):
+            return R.subtract(a, b)
+    """)
+    random = Random()
+    for left, right in [((5, 43), (5, 43)), ((5, 1), (1, 43)), ((1, 3), (9, 1)), ((1, 1), (2, 0))]:
+        a, b = random(*left), random(*right)
+        assert_close(tenon.run(library, a, b)[0], a - b)
+
+
+def test_padding_meets_infinite_weights(tenon):
+    """Rows that lie wholly in the padding have a loop of their own, in which zero times infinity is still NaN."""
+    x, w = Random()(1, 16, 4, 40), np.ones((16, 1, 3, 3), "float32")
+    w[3, 0, 0, 1] = np.inf
+    text = """
+        @R.function
+        def main(x: R.Tensor((1, "h", "w", 16), "float32"), k: R.Tensor((16, 1, 3, 3), "float32")):
+            return R.nn.conv2d(x, k, padding=1, groups=16, data_layout="NHWC")
+    """
+    (result,) = tenon.run(tenon.build(text, weights={"k": w}), x.transpose(0, 2, 3, 1).copy())
+    with np.errstate(invalid="ignore"):
+        wanted = (windows(x, 3, 1) * w[None, :, :, None]).sum((4, 5))
+    assert np.isnan(wanted[0, 3, 0]).all()
+    assert_close(result, wanted.transpose(0, 2, 3, 1), 1e-4, 1e-4)
 
 
 def test_dequantized_weights_stay_narrow_for_one_row(tenon):
