@@ -4,7 +4,7 @@
 #include "core/ir/notation.h"
 #include "core/plan/product/dot.h"
 #include "targets/lower/common.h"
-#include "targets/lower/lower.h"
+#include "targets/lower/math/formulas.h"
 
 #include <float.h>
 #include <math.h>
@@ -73,10 +73,10 @@ static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, 
     return PLUS(result, SELECT(corrects, b, zero_like(context, b)));
 }
 
-static Node *divide_floats(NodeKind kind, Node *a, Node *b) {
-    Node *quotient = OVER(a, b), *remainder = MATH(FMOD, a, b);
+static Node *divide_floats(const Lowering *lowering, NodeKind kind, Node *a, Node *b) {
     if (kind == NODE_DIVIDE || kind == NODE_FLOOR_DIVIDE)
-        return kind == NODE_DIVIDE ? quotient : MATH(FLOOR, quotient);
+        return kind == NODE_DIVIDE ? OVER(a, b) : MATH(FLOOR, OVER(a, b));
+    Node *remainder = gains_from_float64(lowering, a->dtype) ? expand_remainder(a, b) : MATH(FMOD, a, b);
     if (kind == NODE_REMAINDER)
         return remainder;
     Node *floored = SELECT(rounded_up(remainder, b), PLUS(remainder, b), remainder);
@@ -180,7 +180,7 @@ static Node *lower_operation(const Arithmetic *arithmetic, Node *node, OperandBo
     bool is_float = dtype_is_float(a->dtype);
     if (divides(node)) {
         NodeKind kind = node->kind == NODE_INTRINSIC ? NODE_REMAINDER : node->kind;
-        return is_float ? divide_floats(kind, a, node->operands[SECOND_OPERAND])
+        return is_float ? divide_floats(arithmetic->lowering, kind, a, node->operands[SECOND_OPERAND])
                         : divide_integers(context, kind, a, node->operands[BINARY_RIGHT], bounds);
     }
     if ((node->kind == NODE_MINIMUM || node->kind == NODE_MAXIMUM) && is_float && !arithmetic->lowering->orders_floats)

@@ -63,7 +63,7 @@ Node *lower_lanes(Context *context, Node *function);
 Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering);
 
 /* Expands float32's exp, log, tanh and erf, and every float's sigmoid, rsqrt, exp10 and small powers. A CPU's vectors
- * get float32's sin and cos too. */
+ * get float32's other transcendental functions too. */
 Node *lower_math(Context *context, Node *function, const Lowering *lowering);
 
 /* Gives division, shifts, casts, integer powers, bool arithmetic and float extremes their meaning. */

@@ -1,0 +1,101 @@
+/* The functions that models spend time in, as short polynomials. The coefficients are minimax fits of the relative
+ * error. */
+#include "targets/lower/math/formulas.h"
+
+#include <float.h>
+#include <math.h>
+
+/* exp(r) for |r| <= ln(2) / 2. */
+static const double EXP[] = {1, 0.999999702, 0.499991506, 0.166676372, 0.0418979786, 0.00829030667};
+
+/* (log(1 + f) - f) / f^2 for 1 + f within a factor of sqrt(2) of 1. */
+static const double LOG[] = {-0.499999911, 0.333339512, -0.250017554, 0.199620724,
+                             -0.16570507,  0.149179772, -0.143075347, 0.0873485059};
+
+/* An odd function that tends to 1: x * numerator(x^2) / denominator(x^2), for x^2 up to the limit. */
+typedef struct {
+    double limit;
+    size_t count;
+    double numerator[6], denominator[6];
+} Rational;
+
+static const Rational TANH = {
+    81,
+    5,
+    {1, 0.133839801, 0.00349899591, 2.06612604e-05, 1.34198181e-08},
+    {1, 0.46717301, 0.0258902051, 0.000329103816, 7.8047276e-07},
+};
+
+static const Rational ERF = {
+    15.5,
+    6,
+    {1.12837923, 0.188287973, 0.0524572954, 0.00367167173, 0.000282213819, 2.05894048e-06},
+    {1, 0.500199378, 0.113222845, 0.0147817256, 0.00113871472, 3.80443053e-05},
+};
+
+/* Beyond these, float32's exp is infinite or zero. */
+enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -104 };
+enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1 };
+
+/* ln(2) in two parts. The first is so short that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+
+static Node *power_of_two(Node *biased_exponent) {
+    return float_of_bits(shift_left(biased_exponent, FRACTION_BITS));
+}
+
+/* 2^n * exp(x - n ln 2), for x <= EXP_OVERFLOWS or NaN. */
+static Node *exp_below_overflow(const Lowering *lowering, Node *x) {
+    x = GREATEST(x, EXP_UNDERFLOWS);
+    /* Adding this rounds to a whole number, and leaves n plus twice the exponent's bias in the low bits. */
+    Node *magic = number_like(x, 0x1.8p23 + 2 * EXPONENT_BIAS);
+    Node *shifted = multiply_add(x, M_LOG2E, magic), *n = MINUS(shifted, magic);
+    Node *r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
+    Node *fraction = polynomial(r, EXP, COUNT_OF(EXP));
+    if (lowering->scales_floats && x->dtype.lanes == 16)
+        return MATH(LDEXP, fraction, n);
+    /* Two factors, as 2^n alone may be out of range when the result is not. */
+    Node *exponents = bits_of_float(shifted), *half = shift_right(exponents, 1);
+    return TIMES(TIMES(fraction, power_of_two(half)), power_of_two(MINUS(exponents, half)));
+}
+
+Node *expand_exp(const Lowering *lowering, Node *x) {
+    return exp_below_overflow(lowering, LEAST(x, EXP_OVERFLOWS));
+}
+
+/* n ln 2 + log(1 + f), where x = 2^n (1 + f). */
+Node *expand_log(Node *x) {
+    enum { ROOT_OF_HALF = 0x3f3504f3 };
+    Node *is_subnormal = LESS(x, FLT_MIN);
+    Node *bits = make_reinterpret(x->context, DTYPE_INT(32), SELECT(is_subnormal, TIMES(x, 0x1p23), x));
+    Node *exponent = shift_right(MINUS(bits, ROOT_OF_HALF), FRACTION_BITS);
+    Node *f = MINUS(float_of_bits(MINUS(bits, shift_left(exponent, FRACTION_BITS))), 1);
+    Node *n = CAST(DTYPE_FLOAT(32), exponent);
+    n = SELECT(is_subnormal, MINUS(n, FRACTION_BITS), n);
+    Node *near = MATH(MULTIPLY_ADD, polynomial(f, LOG, COUNT_OF(LOG)), TIMES(f, f), multiply_add(n, LN2_LOW, f));
+    Node *result = SELECT(LESS(x, INFINITY), multiply_add(n, LN2_HIGH, near), x);
+    return SELECT(GREATER(x, 0), result, SELECT(EQUAL(x, 0), -INFINITY, number_like(x, NAN)));
+}
+
+/* Past the limit the formula grows with x, so that clamping it gives exactly 1. */
+static Node *expand_rational(Node *x, const Rational *rational) {
+    Node *square = LEAST(TIMES(x, x), rational->limit);
+    Node *numerator = TIMES(x, polynomial(square, rational->numerator, rational->count));
+    return LEAST(GREATEST(OVER(numerator, polynomial(square, rational->denominator, rational->count)), -1), 1);
+}
+
+Node *expand_tanh(Node *x) {
+    return expand_rational(x, &TANH);
+}
+
+Node *expand_erf(Node *x) {
+    return expand_rational(x, &ERF);
+}
+
+/* The exponential never overflows, so tiny results are not lost. */
+Node *expand_sigmoid(const Lowering *lowering, Node *x) {
+    Node *negative = MATH(NEGATE, MATH(ABS, x));
+    Node *small = x->dtype.bits == 32 ? exp_below_overflow(lowering, negative) : MATH(EXP, negative);
+    return OVER(SELECT(LESS(x, 0), small, 1), PLUS(small, 1));
+}
