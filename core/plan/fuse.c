@@ -180,7 +180,7 @@ static bool is_fork(Nature nature, const NodeList *loads) {
 }
 
 static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
-    if (value->irregular || value->borrowed || value->is_factor ||
+    if (value->irregular || value->borrowed || value->is_factor || value->is_copy ||
         (value->segment != user->segment && !value->constant) ||
         user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
         return false;

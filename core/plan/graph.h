@@ -55,6 +55,9 @@ typedef struct {
     Map panels;    /* How many vectors wide each weight is packed. */
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
+
+    Node *module;
+    double spare_bytes, spent_bytes; /* The budget for transformed filters, which is 0 until one is wanted. */
 } Memory;
 
 typedef struct {

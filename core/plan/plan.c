@@ -49,7 +49,7 @@ static Node *guess_sizes(void *state, Node *node) {
 
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
     Map empty = {.arena = context->arena};
-    Planner planner = {context, machine, precisions, {empty, empty, empty, empty, empty}, false};
+    Planner planner = {context, machine, precisions, {empty, empty, empty, empty, empty, .module = module}, false};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
     return node_rewrite(context, module, &(Rewriter){.before = plan_body, .state = &planner});
 }

@@ -64,3 +64,10 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
     int64_t sharers = count->kind == NODE_INTEGER ? count->value.integer : 2;
     return fetch_lines(context, load, PLUS(here, ahead), integer_ceiling_divide(width * bytes, CACHE_LINE * sharers));
 }
+
+Node *emit_planned_prefetch(const Schedule *schedule) {
+    const Node *ahead = stage_plan(schedule->stage, PLAN_AHEAD);
+    Node *load = item_of(ahead, 0);
+    int64_t bytes = item_of(ahead, 1)->value.integer * dtype_bytes(load->dtype);
+    return fetch_lines(schedule->context, load, address_of(load), integer_ceiling_divide(bytes, CACHE_LINE));
+}

@@ -65,7 +65,9 @@ static NodeList order_loops(Schedule *schedule, const Counters *counters, const 
     add_loop(context, &loops, counters->block);
     add_loop(context, &loops, counters->panel);
     Node *strips = make_list(context, LIST_ITEMS(&inner));
-    if (product)
+    if (stage_plan(schedule->stage, PLAN_AHEAD))
+        schedule->prefetch = emit_planned_prefetch(schedule);
+    else if (product)
         schedule->prefetch = emit_prefetch(schedule, product, counters->panel, strips);
     node_list_append(context, &loops, strips);
     return loops;

@@ -72,6 +72,9 @@ bool varies_in_tile(const Schedule *schedule, Node *node);
 /* prefetch.c: what a product's step should fetch, in loops over a LIST of strips; NULL for nothing. */
 Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips);
 
+/* What its PLAN_AHEAD says instead. */
+Node *emit_planned_prefetch(const Schedule *schedule);
+
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 

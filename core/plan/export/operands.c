@@ -57,7 +57,7 @@ static void note_start(Context *context, Operand *operand, const Value *reader, 
 
 static void add_inputs(Graph *graph, Operands *operands, const Value *member) {
     Context *context = graph->context;
-    NodeList loads = loads_in(context, stage_value(member->stage));
+    NodeList loads = loads_in(context, member->stage);
     LIST_FOR_EACH (load, &loads) {
         Value *source = graph_source(graph, *load);
         Operand *operand = operands_find(operands, source);

@@ -5,6 +5,16 @@
 #include "core/plan/graph.h"
 #include "core/plan/winograd/transforms.h"
 
+/* Where the filters are transformed. */
+typedef enum {
+    STORED,       /* By the build. */
+    IN_PIECES,    /* By a stage of the call, which the product follows piece by piece. */
+    IN_REGISTERS, /* By each of the product's tiles for itself. */
+} FilterPlace;
+
+/* The plain filters lie in panels of this many on every machine: a cache line of float32. */
+enum { PANEL_WIDTH = 16 };
+
 /* A 3x3 convolution that is being rewritten. */
 typedef struct {
     Graph *graph;
@@ -14,12 +24,62 @@ typedef struct {
     Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
     int dimensions[2];              /* Where the image is indexed by their sums. */
     Node *channel, *filter, *batch; /* A match may find no batch. */
-    const Variant *variant;
+
+    const Variant *variant; /* NULL if it stays as it is. */
+    FilterPlace place;
+
     int span;
-    Node *tiles[2]; /* The axes that count them. */
+    Node *tiles[2], *points[2]; /* The axes that count the tiles, and the points of one. */
+    Node *padded_filter;        /* Like `filter`, up to a whole number of panels. */
+    Node *plain;                /* Like `weights`, but at that axis and from the panels. */
 } Convolution;
 
+typedef LIST(Convolution) Convolutions;
+
+/* An axis's extent; 0 if that is symbolic. */
+static inline int64_t length_of(const Node *axis) {
+    return axis_extent(axis)->kind == NODE_INTEGER ? axis_extent(axis)->value.integer : 0;
+}
+
+/* match.c */
+
+/* Takes one with its graph and value, and sets its loads and their axes. */
+bool match_convolution(Convolution *convolution);
+
+/* choice.c */
+
+/* Sets each one's variant and place. */
+void choose_methods(Graph *graph, Convolutions *convolutions);
+
+#include <stdlib.h>
+#define KNOB(n, d) (getenv(n) ? atoi(getenv(n)) : d)
+double count_tiles(const Convolution *convolution, int tile); /* Roughly. */
+int64_t transformed_bytes(const Convolution *convolution, const Variant *variant);
+
+/* filters.c */
+
+/* Sets `padded_filter` and `plain`. */
+void store_plain_filters(Convolution *convolution);
+
+/* Returns a load of them, at the convolution's points, filter and channel. */
+Node *store_transformed_filters(const Convolution *convolution);
+
+/* The call transforms a piece of the filters at a time: a few columns, over a block of the channels. */
+typedef struct {
+    Node *piece, *column; /* Axes that together count the padded filters. */
+    Node *block, *within; /* Likewise for the channels. */
+    Node *element;        /* At those, and at the convolution's points. */
+    Node *ahead;          /* For PLAN_AHEAD. */
+} Pieces;
+
+/* They lack a factor for each point, which is left for the sums. */
+Pieces transform_filters_in_call(const Convolution *convolution);
+Node *filter_scale(const Convolution *convolution);
+
 /* winograd.c */
+
+/* The choice whose number the selector is. */
+Node *select_by(Node *selector, Node *const *choices, int count);
 
 /* Puts a new value before the convolution's own. */
 Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression);

@@ -11,6 +11,14 @@ static void small_input(Node *const *in, Node **out) {
     out[3] = MINUS(in[1], in[3]);
 }
 
+static void small_filter(Node *const *in, Node **out) {
+    Node *even = PLUS(in[0], in[2]);
+    out[0] = in[0];
+    out[1] = PLUS(even, in[1]);
+    out[2] = MINUS(even, in[1]);
+    out[3] = in[2];
+}
+
 static void small_output(Node *const *in, Node **out) {
     out[0] = PLUS(PLUS(in[1], in[2]), in[0]);
     out[1] = MINUS(MINUS(in[1], in[2]), in[3]);
@@ -51,6 +59,19 @@ static void large_input(Node *const *in, Node **out) {
     out[5] = end_point(in + 1);
 }
 
+static void filter_pair(Node *const *in, double point, Node **out) {
+    Node *even = add_scaled(in[0], point * point, in[2]);
+    out[0] = add_scaled(even, point, in[1]);
+    out[1] = add_scaled(even, -point, in[1]);
+}
+
+static void large_filter(Node *const *in, Node **out) {
+    out[0] = in[0];
+    filter_pair(in, NEAR, &out[1]);
+    filter_pair(in, FAR, &out[3]);
+    out[5] = in[2];
+}
+
 static void large_output(Node *const *in, Node **out) {
     Node *near_even = PLUS(in[1], in[2]), *near_odd = MINUS(in[1], in[2]);
     Node *far_even = PLUS(in[3], in[4]), *far_odd = MINUS(in[3], in[4]);
@@ -60,20 +81,17 @@ static void large_output(Node *const *in, Node **out) {
     out[3] = add_scaled(add_scaled(in[5], NEAR * NEAR_SQUARED, near_odd), FAR * FAR_SQUARED, far_odd);
 }
 
-/* The powers of a point, over the product of its distances from the other finite points. */
-#define WEIGHT(point, other) (1 / (2 * (point) * (point) * ((point) * (point) - (other) * (other))))
-#define FILTER_ROW(point, other) \
-    {WEIGHT(point, other), (point) * WEIGHT(point, other), (point) * (point) * WEIGHT(point, other)}
+/* One over the product of a point's distances from the other finite points. */
+#define SCALE(square, other) (1 / (2 * (square) * ((square) - (other))))
+#define NEAR_SCALE SCALE(NEAR_SQUARED, FAR_SQUARED)
+#define FAR_SCALE SCALE(FAR_SQUARED, NEAR_SQUARED)
 
 const Variant WINOGRAD_VARIANTS[VARIANT_COUNT] = {
-    {2, small_input, small_output, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    {2, small_input, small_filter, small_output, {0, 1, -1, 0}, {1, 0.5, 0.5, 1}},
     {4,
      large_input,
+     large_filter,
      large_output,
-     {{1 / (NEAR_SQUARED * FAR_SQUARED), 0, 0},
-      FILTER_ROW(NEAR, FAR),
-      FILTER_ROW(-NEAR, FAR),
-      FILTER_ROW(FAR, NEAR),
-      FILTER_ROW(-FAR, NEAR),
-      {0, 0, 1}}},
+     {0, NEAR, -NEAR, FAR, -FAR, 0},
+     {1 / (NEAR_SQUARED * FAR_SQUARED), NEAR_SCALE, NEAR_SCALE, FAR_SCALE, FAR_SCALE, 1}},
 };

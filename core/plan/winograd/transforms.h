@@ -6,14 +6,15 @@
 
 enum { TAPS = 3, LARGEST_SPAN = 6, VARIANT_COUNT = 2 };
 
-/* Builds the expressions of its results from `tile + 2` inputs. */
+/* Builds the expressions of its results from `tile + 2` inputs, or from a filter's taps. */
 typedef void Transform(Node *const *in, Node **out);
 
-/* `tile` results are output(input(image) * (filter x taps)). */
+/* `tile` results are output(input(image) * filter(taps) * scales). `filter` takes the taps as a polynomial, and
+ * evaluates it at the points. The last is infinity, where that gives the last tap; it is listed as zero. */
 typedef struct {
     int tile;
-    Transform *input, *output;
-    double filter[LARGEST_SPAN][TAPS];
+    Transform *input, *filter, *output;
+    double points[LARGEST_SPAN], scales[LARGEST_SPAN];
 } Variant;
 
 extern const Variant WINOGRAD_VARIANTS[VARIANT_COUNT];

@@ -1,6 +1,7 @@
 /* Winograd's minimal filtering for 3x3 windows with constant weights. A tile of m x m results takes (m + 2)^2
  * multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a transform of
- * the input, a batched product, and a transform back that fuses with whatever followed.
+ * the input, a batched product, and a transform back that fuses with whatever followed. The filters
+ * are transformed by the build or by the call (filters.c), as the library's size allows (choice.c).
  *
  * It must not show beyond a direct sum's rounding. So it is for learned weights and results that decide nothing
  * (exactness.c), and the call computes a row of tiles directly if its pixels differ vastly in size (contrast.c):
@@ -10,121 +11,12 @@
  *                                y       = refused ? direct : output(input(x) @ filter(w))
  */
 #include "core/arithmetic/simplify.h"
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
 
-#include <math.h>
-
-enum { FEWEST_CHANNELS = 16 };
-
-/* Matching */
-
-/* 0 if it is symbolic. */
-static int64_t length_of(const Node *axis) {
-    return axis_extent(axis)->kind == NODE_INTEGER ? axis_extent(axis)->value.integer : 0;
-}
-
-static bool match_windows(Convolution *convolution, const Node *reduce) {
-    const Node *image = convolution->image, *axes = stage_axes(convolution->value->stage);
-    int found = 0;
-    for (int i = LOAD_INDICES; i < (int)image->count; i++) {
-        const Node *index = image->operands[i];
-        if (index->kind == NODE_INTEGER || index->kind == NODE_VARIABLE)
-            continue;
-        if (index->kind != NODE_ADD || found == 2)
-            return false;
-        bool tap_first = node_index_of(axes, index->operands[BINARY_LEFT]) < 0;
-        Node *position = index->operands[tap_first], *tap = index->operands[!tap_first];
-        if (node_index_of(axes, position) < 0 || node_index_of(reduce_axes(reduce), tap) < 0 ||
-            length_of(tap) != TAPS || node_uses(convolution->graph->context, convolution->weights, position))
-            return false;
-        convolution->dimensions[found] = i;
-        convolution->positions[found] = position;
-        convolution->taps[found++] = tap;
-    }
-    return found == 2 && convolution->taps[0] != convolution->taps[1] &&
-           convolution->positions[0] != convolution->positions[1];
-}
-
-static bool match_channels(Convolution *convolution, const Node *reduce) {
-    Context *context = convolution->graph->context;
-    NODE_FOR_EACH (axis, reduce_axes(reduce))
-        if (*axis != convolution->taps[0] && *axis != convolution->taps[1])
-            convolution->channel = *axis;
-    NODE_FOR_EACH (axis, stage_axes(convolution->value->stage)) {
-        if (*axis == convolution->positions[0] || *axis == convolution->positions[1])
-            continue;
-        bool of_weights = node_uses(context, convolution->weights, *axis);
-        Node **role = of_weights ? &convolution->filter : &convolution->batch;
-        if (*role || of_weights == node_uses(context, convolution->image, *axis))
-            return false;
-        *role = *axis;
-    }
-    for (size_t i = LOAD_INDICES; i < convolution->image->count; i++) {
-        const Node *index = convolution->image->operands[i];
-        if (index->kind == NODE_VARIABLE && index != convolution->channel && index != convolution->batch)
-            return false;
-    }
-    return convolution->filter && length_of(convolution->filter) >= FEWEST_CHANNELS &&
-           length_of(convolution->channel) >= FEWEST_CHANNELS;
-}
-
-/* A sum, from zero and over three axes, of the products of two float32 loads. */
-static bool sums_loaded_products(Context *context, const Node *reduce) {
-    const Node *term = reduce_source(reduce);
-    bool is_sum = is_sum_from_zero(context, reduce) && dtype_equal(reduce->dtype, DTYPE_FLOAT(32));
-    bool multiplies_loads = term->kind == NODE_MULTIPLY && term->operands[BINARY_LEFT]->kind == NODE_LOAD &&
-                            term->operands[BINARY_RIGHT]->kind == NODE_LOAD;
-    return is_sum && multiplies_loads && reduce_axes(reduce)->count == 3 && !(reduce->summary & HAS_REQUIRE);
-}
-
-static bool match(Convolution *convolution) {
-    Graph *graph = convolution->graph;
-    const Value *value = convolution->value;
-    Node *reduce = stage_reduce(value->stage);
-    if (value->constant || value->irregular || !reduce || !sums_loaded_products(graph->context, reduce))
-        return false;
-    Node *const *factors = reduce_source(reduce)->operands;
-    bool weights_first = graph_source(graph, factors[0])->constant;
-    convolution->image = factors[weights_first];
-    convolution->weights = factors[!weights_first];
-    return graph_source(graph, convolution->weights)->constant && match_windows(convolution, reduce) &&
-           match_channels(convolution, reduce);
-}
-
-/* In multiply-adds, or what takes as long. The transformed weights are larger, and each is fetched once. */
-static double variant_cost(const Convolution *convolution, int tile) {
-    const double fetch_cost = 9, transform_cost = 7;
-    Context *context = convolution->graph->context;
-    double tiles = 1, points = (tile + 2) * (tile + 2);
-    for (int i = 0; i < 2; i++)
-        tiles *= ceil((double)estimate_size(context, axis_extent(convolution->positions[i])) / tile);
-    if (convolution->batch && length_of(convolution->batch))
-        tiles *= (double)length_of(convolution->batch);
-    double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
-    double products = inputs * outputs * fmax(tiles, fetch_cost);
-    double transforms = tile > 1 ? transform_cost * tiles * (inputs + outputs) : 0;
-    return points * (products + transforms);
-}
-
-/* A tile of 1 is the direct convolution, which a variant must beat clearly. */
-static bool choose_variant(Convolution *convolution) {
-    double least = 0.8 * variant_cost(convolution, 1);
-    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
-        double cost = variant_cost(convolution, variant->tile);
-        if (cost < least) {
-            least = cost;
-            convolution->variant = variant;
-            convolution->span = variant->tile + TAPS - 1;
-        }
-    }
-    return convolution->variant;
-}
-
-/* Rewriting */
-
-static Node *select_by(Node *selector, Node *const *choices, int count) {
+Node *select_by(Node *selector, Node *const *choices, int count) {
     Node *choice = choices[count - 1];
     for (int i = count - 1; i-- > 0;)
         choice = SELECT(EQUAL(selector, i), choices[i], choice);
@@ -150,41 +42,6 @@ Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, 
     return value;
 }
 
-/* Returns a load of the expression, kept apart from its user, which would compute it again for each use. */
-static Node *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
-    Value *value = convolution_add_stage(convolution, axes, count, expression);
-    value->constant = true;
-    return make_load(convolution->graph->context, value->buffer, axes, count);
-}
-
-static Node *coefficient(const Convolution *convolution, Node *point, int tap) {
-    Context *context = convolution->graph->context;
-    Node *choices[LARGEST_SPAN];
-    for (int i = 0; i < convolution->span; i++)
-        choices[i] = make_float(context, DTYPE_FLOAT(32), convolution->variant->filter[i][tap]);
-    return add_constant(convolution, &point, 1, select_by(point, choices, convolution->span));
-}
-
-/* The sum over a tap of its coefficient times `element`. */
-static Node *filter_along(const Convolution *convolution, Node *point, Node *tap, Node *element) {
-    Context *context = convolution->graph->context;
-    Node *sum = NULL;
-    for (int i = 0; i < TAPS; i++) {
-        Node *at_tap = node_substitute(context, element, &tap, NODES(make_index(context, i)));
-        Node *term = TIMES(coefficient(convolution, point, i), at_tap);
-        sum = sum ? PLUS(sum, term) : term;
-    }
-    return sum;
-}
-
-static Node *transform_weights(const Convolution *convolution, Node *const *points) {
-    Node *const *taps = convolution->taps, *filter = convolution->filter, *channel = convolution->channel;
-    Node *across = filter_along(convolution, points[1], taps[1], convolution->weights);
-    Node *half = add_constant(convolution, NODES(taps[0], points[1], filter, channel), across);
-    Node *down = filter_along(convolution, points[0], taps[0], half);
-    return add_constant(convolution, NODES(points[0], points[1], filter, channel), down);
-}
-
 Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column) {
     Context *context = convolution->graph->context;
     Node *load = convolution->image, *inside = NULL, *indices[] = {row, column};
@@ -195,44 +52,92 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
     return IF_THEN_ELSE(inside, load, make_float(context, load->dtype, 0));
 }
 
-/* With weights that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
- * weights are fetched once, for all tiles. */
+/* With stored filters that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
+ * filters are fetched once, for all tiles. */
 static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, Node *const *points, Node *channel) {
     Context *context = convolution->graph->context;
-    int64_t matrix = length_of(convolution->channel) * length_of(convolution->filter);
-    int64_t bytes = matrix * convolution->span * convolution->span * dtype_bytes(convolution->weights->dtype);
-    if ((double)bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
+    double bytes = (double)transformed_bytes(convolution, convolution->variant);
+    if (convolution->place == STORED && bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
         return MAKE(context, NODE_LIST, convolution->batch, tiles[0], points[0], points[1], tiles[1], channel);
     return MAKE(context, NODE_LIST, points[0], points[1], convolution->batch, tiles[0], tiles[1], channel);
 }
 
-/* Returns a load of the transformed input. */
-static Node *transform_input(const Convolution *convolution, Node *const *points) {
+static Node *transform_input(const Convolution *convolution) {
     Node *const *tiles = convolution->tiles, *square[LARGEST_SPAN][LARGEST_SPAN];
     int tile = convolution->variant->tile;
     for (int i = 0; i < convolution->span; i++)
         for (int j = 0; j < convolution->span; j++)
             square[i][j] =
                 convolution_pixel(convolution, PLUS(TIMES(tiles[0], tile), i), PLUS(TIMES(tiles[1], tile), j));
-    Node *element = transform_square(convolution, convolution->variant->input, square, points, convolution->span);
-    Node *axes = tiled_indices(convolution, tiles, points, convolution->channel);
-    const Value *input = convolution_add_stage(convolution, axes->operands, axes->count, element);
-    return make_load(convolution->graph->context, input->buffer, axes->operands, axes->count);
+    return transform_square(convolution, convolution->variant->input, square, convolution->points, convolution->span);
 }
 
-/* Returns their buffer. */
-static Node *add_products(const Convolution *convolution) {
+/* Returns a load of a new value over the tiles, the points and one more axis. */
+static Node *add_tiled(const Convolution *convolution, Node *channel, Node *element) {
+    Node *axes = tiled_indices(convolution, convolution->tiles, convolution->points, channel);
+    const Value *value = convolution_add_stage(convolution, axes->operands, axes->count, element);
+    return make_load(convolution->graph->context, value->buffer, axes->operands, axes->count);
+}
+
+static Node *sum_over(Node *axis, Node *term) {
+    return REDUCE(NODE_ADD, MAKE(axis->context, NODE_LIST, axis), term);
+}
+
+/* Both of these return the buffer of the products. */
+static Node *multiply_stored(const Convolution *convolution) {
+    Node *filters = store_transformed_filters(convolution);
+    Node *input = add_tiled(convolution, convolution->channel, transform_input(convolution));
+    Node *products = add_tiled(convolution, convolution->filter, sum_over(convolution->channel, TIMES(input, filters)));
+    graph_source(convolution->graph, products)->amplified = true;
+    return products->operands[LOAD_BUFFER];
+}
+
+/* Returns a load of the transformed input at any channel. A piece's product reads all tiles at a row of points. Far
+ * apart, those would crowd into a few sets of the first cache, so they lie side by side for each run of channels. */
+static Node *add_interleaved_input(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Node *points[2];
-    for (int i = 0; i < 2; i++)
-        points[i] = make_axis(context, "point", make_index(context, convolution->span));
-    Node *weights = transform_weights(convolution, points);
-    Node *product = TIMES(transform_input(convolution, points), weights);
-    Node *sum = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), product);
-    Node *axes = tiled_indices(convolution, convolution->tiles, points, convolution->filter);
-    Value *products = convolution_add_stage(convolution, axes->operands, axes->count, sum);
-    products->amplified = true;
-    return products->buffer;
+    Node *const *tiles = convolution->tiles, *const *points = convolution->points;
+    Node *channel = convolution->channel, *batch = convolution->batch;
+    int64_t channels = length_of(channel), width = convolution->place == IN_REGISTERS ? PANEL_WIDTH : KNOB("W_RUN", 64);
+    width = channels % width ? channels : width;
+    Node *run = make_axis(context, "run", make_index(context, channels / width));
+    Node *within = make_axis(context, "channel", make_index(context, width));
+    Node *element = node_replace(context, transform_input(convolution), channel, PLUS(TIMES(run, width), within));
+    const Value *input =
+        convolution_add_stage(convolution, NODES(points[0], run, batch, tiles[0], tiles[1], points[1], within), element);
+    return LOAD(input->buffer, points[0], QUOTIENT(channel, width), batch, tiles[0], tiles[1], points[1],
+                MODULO(channel, width));
+}
+
+/* The loop over the pieces goes outermost, so that each is fetched once. */
+static Node *order_by_piece(const Convolution *convolution, const Pieces *pieces, Node *stage) {
+    Context *context = convolution->graph->context;
+    Node *filter = PLUS(TIMES(pieces->piece, axis_extent(pieces->column)), pieces->column);
+    stage = stage_replace_axis(context, stage, convolution->padded_filter, &pieces->column, 1, filter);
+    if (length_of(pieces->piece) > 1)
+        stage = node_with(context, stage, STAGE_AXES,
+                          items_join(MAKE(context, NODE_LIST, pieces->piece), stage_axes(stage)));
+    if (convolution->place == IN_REGISTERS)
+        stage = stage_with_plan(context, stage, PLAN_SELECTOR, convolution->points[1]);
+    return KNOB("W_AHEAD", 1) ? stage_with_plan(context, stage, PLAN_AHEAD, pieces->ahead) : stage;
+}
+
+static Node *multiply_by_piece(const Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Node *input = add_interleaved_input(convolution), *scale = filter_scale(convolution);
+    Pieces pieces = transform_filters_in_call(convolution);
+    Node *channel = PLUS(TIMES(pieces.block, axis_extent(pieces.within)), pieces.within);
+    input = node_replace(context, input, convolution->channel, channel);
+    Node *sum = TIMES(sum_over(pieces.within, TIMES(input, pieces.element)), scale);
+    Node *axes = tiled_indices(convolution, convolution->tiles, convolution->points, convolution->padded_filter);
+    bool has_blocks = length_of(pieces.block) > 1;
+    axes = has_blocks ? items_join(MAKE(context, NODE_LIST, pieces.block), axes) : axes;
+    Value *sums = convolution_add_stage(convolution, axes->operands, axes->count, sum);
+    sums->stage = order_by_piece(convolution, &pieces, sums->stage);
+    if (!has_blocks)
+        return sums->buffer;
+    Node *total = sum_over(pieces.block, make_load(context, sums->buffer, axes->operands, axes->count));
+    return add_tiled(convolution, convolution->padded_filter, total)->operands[LOAD_BUFFER];
 }
 
 /* The convolution's result at its own axes. */
@@ -283,44 +188,64 @@ static Node *direct_if_refused(const Convolution *convolution, Node *refusals) {
     Node *is_refused = LOAD(refusals, convolution->batch, QUOTIENT(positions[0], convolution->variant->tile));
     Node *sum = node_replace(context, stage_reduce(convolution->value->stage), convolution->image,
                              copy_refused_pixels(convolution, refusals));
-    Node *axes[] = {convolution->batch, positions[0], positions[1], convolution->filter};
+    sum = node_replace(context, sum, convolution->weights, convolution->plain);
+    Node *batch = convolution->batch;
     Node *direct =
-        make_load(context, add_lazy(convolution, axes, COUNT_OF(axes), is_refused, sum), axes, COUNT_OF(axes));
-    return IF_THEN_ELSE(is_refused, direct, transform_output(convolution, add_products(convolution)));
+        add_lazy(convolution, NODES(batch, positions[0], positions[1], convolution->padded_filter), is_refused, sum);
+    Node *products = convolution->place == STORED ? multiply_stored(convolution) : multiply_by_piece(convolution);
+    return IF_THEN_ELSE(is_refused, LOAD(direct, batch, positions[0], positions[1], convolution->filter),
+                        transform_output(convolution, products));
 }
 
 static void rewrite(Convolution *convolution) {
     Context *context = convolution->graph->context;
     Value *value = convolution->value;
     int tile = convolution->variant->tile;
+    convolution->span = tile + TAPS - 1;
     if (!convolution->batch)
         convolution->batch = make_axis(context, "batch", make_index(context, 1));
     for (int i = 0; i < 2; i++) {
         Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
         convolution->tiles[i] = make_axis(context, "tile", simplify(context, count));
+        convolution->points[i] = make_axis(context, "point", make_index(context, convolution->span));
     }
+    store_plain_filters(convolution);
     Node *sum = direct_if_refused(convolution, add_contrast_test(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->ragged = true;
 }
 
-/* Most graphs have no such convolution, so a graph is marked when it first shows one. */
-static bool would_show(const Convolution *convolution, bool *is_marked) {
-    Graph *graph = convolution->graph;
-    if (!*is_marked)
-        mark_exactness(graph);
-    *is_marked = true;
-    return convolution->value->decisive || !is_learned(graph, graph_source(graph, convolution->weights));
+/* Most graphs have no such convolution, and so need not be marked. */
+static Convolutions find_convolutions(Graph *graph) {
+    Convolutions found = {0};
+    bool is_marked = false;
+    LIST_FOR_EACH (step, &graph->steps) {
+        Convolution convolution = {.graph = graph, .value = step->value};
+        if (!step->value || !match_convolution(&convolution))
+            continue;
+        if (!is_marked)
+            mark_exactness(graph);
+        is_marked = true;
+        if (!step->value->decisive && is_learned(graph, graph_source(graph, convolution.weights)))
+            LIST_PUSH(graph->context->arena, &found, convolution);
+    }
+    return found;
 }
 
 void apply_winograd(Graph *graph) {
+    Convolutions found = graph->machine->vector_bytes ? find_convolutions(graph) : (Convolutions){0};
+    if (!found.count)
+        return;
+    choose_methods(graph, &found);
     Steps steps = {0};
-    bool is_marked = false;
+    size_t next = 0;
     LIST_FOR_EACH (step, &graph->steps) {
-        Convolution convolution = {.graph = graph, .value = step->value, .steps = &steps};
-        bool pays = step->value && graph->machine->vector_bytes && match(&convolution) && choose_variant(&convolution);
-        if (pays && !would_show(&convolution, &is_marked))
-            rewrite(&convolution);
+        Convolution *convolution =
+            next < found.count && found.items[next].value == step->value ? &found.items[next++] : NULL;
+        if (convolution && convolution->variant) {
+            convolution->steps = &steps;
+            rewrite(convolution);
+        }
         LIST_PUSH(graph->context->arena, &steps, *step);
     }
     graph->steps = steps;

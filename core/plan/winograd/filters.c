@@ -1,0 +1,147 @@
+/* A convolution's filters. The library holds them once as they came, in panels that are the same on every machine, and
+ * both the direct sums and the call's transform read those. A transform goes down the rows of taps with the
+ * coefficients of one point, and then across:
+ *
+ *     half[tap] = w[0, tap] + point * w[1, tap] + point^2 * w[2, tap]
+ *     filters   = variant.filter(half)
+ */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/winograd/convolution.h"
+#include "core/support/integer.h"
+
+enum { FEW_TILES = 8, PIECE_BYTES = 24 << 10 };
+
+static Value *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
+    Value *value = convolution_add_stage(convolution, axes, count, expression);
+    value->constant = true;
+    return value;
+}
+
+/* The dtype that the weights came in, if they have only been widened since. */
+static DataType narrowest_dtype(const Convolution *convolution) {
+    const Node *stage = graph_source(convolution->graph, convolution->weights)->stage;
+    const Node *cast = stage && stage_value(stage)->kind == NODE_CAST ? stage_value(stage) : NULL;
+    DataType dtype = cast ? cast->operands[UNARY_OPERAND]->dtype : convolution->weights->dtype;
+    return dtype.bits < convolution->weights->dtype.bits ? dtype : convolution->weights->dtype;
+}
+
+void store_plain_filters(Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Node *const *taps = convolution->taps, *channel = convolution->channel;
+    int64_t filters = length_of(convolution->filter), panels = integer_ceiling_divide(filters, PANEL_WIDTH);
+    Node *panel = make_axis(context, "panel", make_index(context, panels));
+    Node *column = make_axis(context, "column", make_index(context, PANEL_WIDTH));
+    Node *position = PLUS(TIMES(panel, PANEL_WIDTH), column);
+    Node *weight = node_replace(context, convolution->weights, convolution->filter, position);
+    Node *element = IF_THEN_ELSE(LESS(position, filters), CAST(narrowest_dtype(convolution), weight), 0);
+    Value *plain = add_constant(convolution, NODES(panel, channel, taps[0], taps[1], column), element);
+    plain->is_copy = true;
+
+    Node *filter = convolution->padded_filter = make_axis(context, "filter", make_index(context, panels * PANEL_WIDTH));
+    Node *load =
+        LOAD(plain->buffer, QUOTIENT(filter, PANEL_WIDTH), channel, taps[0], taps[1], MODULO(filter, PANEL_WIDTH));
+    convolution->plain = CAST(convolution->weights->dtype, load);
+}
+
+/* A load from a table of a power of the numbers, at a point. As a formula, it would have the points unrolled. */
+static Node *look_up(const Convolution *convolution, const double *numbers, int power, Node *point) {
+    Node *choices[LARGEST_SPAN];
+    for (int i = 0; i < convolution->span; i++)
+        choices[i] = make_float(point->context, DTYPE_FLOAT(32), power == 2 ? numbers[i] * numbers[i] : numbers[i]);
+    Value *table = add_constant(convolution, &point, 1, select_by(point, choices, convolution->span));
+    table->is_copy = true;
+    return LOAD(table->buffer, point);
+}
+
+/* The polynomial whose coefficients `element` gives along a tap, at a point. At infinity the last tap comes first. */
+static Node *evaluate_along(const Convolution *convolution, Node *element, Node *tap, Node *point) {
+    Context *context = convolution->graph->context;
+    Node *sum = node_replace(context, element, tap, TIMES(QUOTIENT(point, convolution->span - 1), TAPS - 1));
+    for (int power = 1; power < TAPS; power++)
+        sum = MATH(MULTIPLY_ADD, node_replace(context, element, tap, make_index(context, power)),
+                   look_up(convolution, convolution->variant->points, power, point), sum);
+    return sum;
+}
+
+Node *filter_scale(const Convolution *convolution) {
+    const double *scales = convolution->variant->scales;
+    Node *of_row = look_up(convolution, scales, 1, convolution->points[0]);
+    return TIMES(of_row, look_up(convolution, scales, 1, convolution->points[1]));
+}
+
+Node *store_transformed_filters(const Convolution *convolution) {
+    Node *const *taps = convolution->taps, *const *points = convolution->points;
+    Node *filter = convolution->filter, *channel = convolution->channel;
+    Node *down = evaluate_along(convolution, convolution->weights, taps[0], points[0]);
+    const Value *half = add_constant(convolution, NODES(points[0], taps[1], filter, channel), down);
+    Node *across =
+        evaluate_along(convolution, LOAD(half->buffer, points[0], taps[1], filter, channel), taps[1], points[1]);
+    Node *element = TIMES(across, filter_scale(convolution));
+    const Value *whole = add_constant(convolution, NODES(points[0], points[1], filter, channel), element);
+    return LOAD(whole->buffer, points[0], points[1], filter, channel);
+}
+
+/* The points of a row share their work once they are unrolled. */
+static Node *transform_plain(const Convolution *convolution, Node *plain) {
+    Context *context = convolution->graph->context;
+    Node *down = evaluate_along(convolution, plain, convolution->taps[0], convolution->points[0]);
+    Node *half[TAPS], *row[LARGEST_SPAN];
+    for (int i = 0; i < TAPS; i++)
+        half[i] = node_replace(context, down, convolution->taps[1], make_index(context, i));
+    convolution->variant->filter(half, row);
+    return select_by(convolution->points[1], row, convolution->span);
+}
+
+/* A product's tile wants two vectors of columns, unless a row of points takes their place. */
+static int64_t piece_width(const Convolution *convolution) {
+    int64_t pair = 2 * convolution->graph->machine->vector_bytes / dtype_bytes(convolution->weights->dtype);
+    bool takes_pair = convolution->place == IN_PIECES && !(length_of(convolution->padded_filter) % pair);
+    return takes_pair ? integer_maximum(pair, PANEL_WIDTH) : PANEL_WIDTH;
+}
+
+/* Few tiles leave little to hide the writing of a piece behind, so it must fit the first cache. For more tiles, the
+ * sums of each block would be more to write than that saves. */
+static int64_t block_depth(const Convolution *convolution, int64_t width) {
+    int64_t channels = length_of(convolution->channel), depth = channels;
+    int64_t row_bytes = convolution->span * width * dtype_bytes(convolution->weights->dtype);
+    bool has_blocks = convolution->place == IN_PIECES && count_tiles(convolution, convolution->variant->tile) <= KNOB("W_FEW", FEW_TILES);
+    while (has_blocks && depth * row_bytes > KNOB("W_BYTES", PIECE_BYTES) && depth % 2 == 0)
+        depth /= 2;
+    return depth;
+}
+
+/* Each step of the product fetches its share of the plain filters of the next piece, which lie right after its own. */
+static Node *next_piece(const Convolution *convolution, const Pieces *pieces) {
+    Context *context = convolution->graph->context;
+    Node *load = loads_in(context, convolution->plain).items[0], *const *points = convolution->points;
+    Node *steps = convolution->place == IN_REGISTERS ? MAKE(context, NODE_LIST, points[0], pieces->within)
+                                                     : MAKE(context, NODE_LIST, points[0], points[1], pieces->within);
+    int64_t size = length_of(pieces->column) * length_of(pieces->within) * TAPS * TAPS;
+    Node *share = simplify(context, CEILING_QUOTIENT(make_index(context, size), count_points(context, steps)));
+    Node *number = point_number(context, MAKE(context, NODE_LIST, pieces->piece, pieces->block));
+    Node *first = PLUS(TIMES(PLUS(number, 1), size), TIMES(point_number(context, steps), share));
+    return MAKE(context, NODE_LIST, make_load(context, load->operands[LOAD_BUFFER], NODES(simplify(context, first))), share);
+}
+
+Pieces transform_filters_in_call(const Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    int64_t width = piece_width(convolution), depth = block_depth(convolution, width);
+    Pieces pieces = {
+        .piece = make_axis(context, "piece", make_index(context, length_of(convolution->padded_filter) / width)),
+        .column = make_axis(context, "column", make_index(context, width)),
+        .block = make_axis(context, "block", make_index(context, length_of(convolution->channel) / depth)),
+        .within = make_axis(context, "channel", make_index(context, depth))};
+    Node *places[] = {PLUS(TIMES(pieces.piece, width), pieces.column), PLUS(TIMES(pieces.block, depth), pieces.within)};
+    Node *old[] = {convolution->padded_filter, convolution->channel};
+    pieces.element = transform_plain(convolution, node_substitute(context, convolution->plain, old, places, 2));
+    pieces.ahead = next_piece(convolution, &pieces);
+    if (convolution->place == IN_REGISTERS)
+        return pieces;
+    Node *const *points = convolution->points;
+    Node *axes[] = {pieces.piece, pieces.block, points[0], points[1], pieces.within, pieces.column};
+    const Value *value = convolution_add_stage(convolution, axes, COUNT_OF(axes), pieces.element);
+    pieces.element = make_load(context, value->buffer, axes, COUNT_OF(axes));
+    return pieces;
+}
