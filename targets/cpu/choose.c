@@ -34,21 +34,9 @@ static int64_t count_vectors(const Schedule *schedule) {
                                   schedule->lanes);
 }
 
-static void choose_selecting_tile(Schedule *schedule, Node *selector) {
-    Context *context = schedule->context;
-    int most = most_selecting_rows(schedule->machine->vector_registers, (int)axis_extent(selector)->value.integer);
-    int64_t rows = schedule->row_axis ? estimate_size(context, axis_extent(schedule->row_axis)) : 1;
-    schedule->tile = (Tile){even_share(rows, most), 1};
-    LIST_PUSH(context->arena, &schedule->selectors, selector);
-}
-
 static void choose_product_tile(Schedule *schedule, const Product *product) {
     schedule->product = product;
     schedule->row_axis = product->row_axis;
-    if (stage_plan(schedule->stage, PLAN_SELECTOR)) {
-        choose_selecting_tile(schedule, stage_plan(schedule->stage, PLAN_SELECTOR));
-        return;
-    }
     schedule->tile = product_tile(schedule->context, schedule->machine, schedule->stage, product);
     /* One row against a matrix as it lies reads it fastest in long pieces, of which there are two at least. */
     int64_t vectors = count_vectors(schedule);
