@@ -15,8 +15,7 @@
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
 #define PLAN_DOT "dot"       /* For a product: the name of its instruction (product/product.h). */
 #define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
-#define PLAN_SELECTOR "selector" /* Of a product: an axis that picks its panel's formula, and that a tile covers. */
-#define PLAN_AHEAD "ahead" /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */
+#define PLAN_AHEAD "ahead"   /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
 #define PLAN_LAZY                                                                                      \
     "lazy" /* Set if the value is a SELECT, and the points that take its second branch are never read. \
@@ -30,13 +29,6 @@ enum { BUSY_ACCUMULATORS = 8 };
 
 /* Up to this stride, vectors are loaded and stored as whole runs and shuffled. */
 enum { LONGEST_SHUFFLED_STRIDE = 4 };
-
-/* How many rows a tile can have if each has an accumulator for every value of a PLAN_SELECTOR. The formulas need
- * registers too. */
-static inline int most_selecting_rows(int registers, int choices) {
-    enum { FORMULA_REGISTERS = 8 };
-    return (registers - FORMULA_REGISTERS) / choices;
-}
 
 /* Of a LOAD from a flat buffer, or of a STAGE. */
 static inline Node *address_of(const Node *access) {

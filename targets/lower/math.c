@@ -8,11 +8,21 @@ static const struct {
     Node *(*of_one)(Node *x);
     Node *(*of_two)(Node *x, Node *y);
 } WIDE_FORMULAS[INTRINSIC_COUNT] = {
-    [INTRINSIC_EXP2] = {wide_exp2},   [INTRINSIC_EXPM1] = {wide_expm1}, [INTRINSIC_LOG2] = {wide_log2},
-    [INTRINSIC_LOG10] = {wide_log10}, [INTRINSIC_LOG1P] = {wide_log1p}, [INTRINSIC_POW] = {.of_two = wide_pow},
-    [INTRINSIC_SINH] = {wide_sinh},   [INTRINSIC_COSH] = {wide_cosh},   [INTRINSIC_ASINH] = {wide_asinh},
-    [INTRINSIC_ACOSH] = {wide_acosh}, [INTRINSIC_ATANH] = {wide_atanh}, [INTRINSIC_ASIN] = {wide_asin},
-    [INTRINSIC_ACOS] = {wide_acos},   [INTRINSIC_ATAN] = {wide_atan},   [INTRINSIC_ATAN2] = {.of_two = wide_atan2},
+    [INTRINSIC_EXP2] = {wide_exp2},
+    [INTRINSIC_EXPM1] = {wide_expm1},
+    [INTRINSIC_LOG2] = {wide_log2},
+    [INTRINSIC_LOG10] = {wide_log10},
+    [INTRINSIC_LOG1P] = {wide_log1p},
+    [INTRINSIC_POW] = {.of_two = wide_pow},
+    [INTRINSIC_SINH] = {wide_sinh},
+    [INTRINSIC_COSH] = {wide_cosh},
+    [INTRINSIC_ASINH] = {wide_asinh},
+    [INTRINSIC_ACOSH] = {wide_acosh},
+    [INTRINSIC_ATANH] = {wide_atanh},
+    [INTRINSIC_ASIN] = {wide_asin},
+    [INTRINSIC_ACOS] = {wide_acos},
+    [INTRINSIC_ATAN] = {wide_atan},
+    [INTRINSIC_ATAN2] = {.of_two = wide_atan2},
     [INTRINSIC_HYPOT] = {.of_two = wide_hypot},
 };
 

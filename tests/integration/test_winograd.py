@@ -134,34 +134,43 @@ def spoil(x, name):
         x *= 2e37
 
 
-# The shapes of the image in the script and in the call. The last is small enough for F(2, 3).
-IMAGES = {
-    "fixed": ((1, CHANNELS, 18, 21), (1, CHANNELS, 18, 21)),
-    "symbolic": (("n", CHANNELS, "h", "v"), (2, CHANNELS, 13, 10)),
-    "small": ((1, CHANNELS, 6, 8), (1, CHANNELS, 6, 8)),
+# The shapes of the image in the script and in the call, and the number of filters. "small" is small enough for F(2, 3).
+# The deep layers' filters are transformed in the call: in blocks of channels, in padded panels, and whole.
+LAYERS = {
+    "fixed": ((1, CHANNELS, 18, 21), (1, CHANNELS, 18, 21), CHANNELS),
+    "symbolic": (("n", CHANNELS, "h", "v"), (2, CHANNELS, 13, 10), CHANNELS),
+    "small": ((1, CHANNELS, 6, 8), (1, CHANNELS, 6, 8), CHANNELS),
+    "deep_and_small": ((1, 256, 7, 8), (1, 256, 7, 8), 64),
+    "deep_and_odd": ((1, 131, 14, 13), (1, 131, 14, 13), 72),
+    "deep_and_symbolic": (("n", 128, "h", "v"), (2, 128, 13, 10), 96),
 }
 
 
-@pytest.mark.parametrize("image", IMAGES)
-def test_each_result_is_accurate_beside_its_own_window(tenon, image):
-    declared, shape = IMAGES[image]
-    assert is_transformed(tenon, {"w": LEARNED}, image=declared)
-    library = tenon.build(script({"w": LEARNED}, image=declared), weights={"w": LEARNED})
+def build_layer(tenon, layer):
+    declared, shape, filters = LAYERS[layer]
+    w = normal(filters, shape[1], 3, 3) / np.float32(3 * shape[1] ** 0.5)
+    return tenon.build(script({"w": w}, image=declared), weights={"w": w}), shape, w
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_result_is_accurate_beside_its_own_window(tenon, layer):
+    library, shape, w = build_layer(tenon, layer)
     names = ["none", "fill_value", "large_pixels", "faint_region", "hole", "not_finite", "channel_of_nan"]
     for name in [*names, "nearly_overflowing"]:
         x = normal(*shape)
         spoil(x, name)
-        (result,), wanted = tenon.run(library, x), convolve(x, LEARNED)
+        (result,), wanted = tenon.run(library, x), convolve(x, w)
         is_finite = np.isfinite(wanted)
         assert_close(result[~is_finite], wanted[~is_finite].astype("float32"))
         errors = np.abs(result[is_finite] - wanted[is_finite])
-        assert (errors <= 4e-6 * convolve(np.abs(x), np.abs(LEARNED))[is_finite]).all(), name
+        assert (errors <= 4e-6 * convolve(np.abs(x), np.abs(w))[is_finite]).all(), name
 
 
-def test_padding_and_rectified_pixels_are_not_computed_directly(tenon):
+@pytest.mark.parametrize("layer", LAYERS)
+def test_padding_and_rectified_pixels_are_not_computed_directly(tenon, layer):
     """A row that was computed directly would keep its bits when a NaN at its edge sends it there."""
-    library = tenon.build(script({"w": LEARNED}), weights={"w": LEARNED})
-    x = np.maximum(normal(1, CHANNELS, 18, 21), 0)
+    library, shape, _ = build_layer(tenon, layer)
+    x = np.maximum(normal(*shape), 0)
     (quick,) = tenon.run(library, x)
     x[:, :, :, 0] = np.nan
     (direct,) = tenon.run(library, x)

@@ -2,7 +2,7 @@
  * as the plain ones, so the module has a budget for them, which goes to those that save the most time for each byte.
  * Those are the shallow layers: a deep one has large filters, and few tiles to use them on.
  *
- * What is stored never depends on the machine, so that the CPUs of one library share it. */
+ * The choice never depends on the machine, so that the CPUs of one library share what is stored. */
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
@@ -14,23 +14,14 @@
 /* A library may be 1.3 times its weights, and a megabyte. The rest of that is for code and padding. */
 static const double SPARE_SHARE = 0.25, SPARE_BYTES = 400e3;
 
-/* In multiply-adds, or what takes as long: fetching a weight, transforming an element of the input or the output,
- * making an element of a piece of the filters, and making a row of them in registers. */
-static const double FETCH_COST = 9, TRANSFORM_COST = 7, PIECE_COST = 8, ROW_COST = 14;
+/* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
+static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5;
 
 /* A method must beat the direct convolution clearly. */
 static const double DIRECT_BONUS = 0.8;
 
-enum { REFERENCE_REGISTERS = 32 };
-
 /* From this many channels on, a product with stored filters takes 16 bits if its precision permits. */
 enum { NARROWED_CHANNELS = 64 };
-
-typedef struct {
-    const Variant *variant;
-    FilterPlace place;
-    double cost;
-} Method;
 
 static int span_of(int tile) {
     return tile + TAPS - 1;
@@ -44,7 +35,8 @@ int64_t transformed_bytes(const Convolution *convolution, const Variant *variant
 double count_tiles(const Convolution *convolution, int tile) {
     double tiles = convolution->batch && length_of(convolution->batch) ? (double)length_of(convolution->batch) : 1;
     for (int i = 0; i < 2; i++)
-        tiles *= ceil((double)estimate_size(convolution->graph->context, axis_extent(convolution->positions[i])) / tile);
+        tiles *=
+            ceil((double)estimate_size(convolution->graph->context, axis_extent(convolution->positions[i])) / tile);
     return tiles;
 }
 
@@ -55,49 +47,26 @@ static double narrowed_share(const Convolution *convolution) {
     return may_narrow && channels >= NARROWED_CHANNELS ? 0.5 : 1;
 }
 
-/* For one point and one pair of channels. */
-static double product_cost(FilterPlace place, double tiles, int span, int registers) {
-    if (place != IN_REGISTERS)
-        return place == STORED ? fmax(tiles, FETCH_COST) : tiles + KNOB("W_COST", PIECE_COST);
-    double strips = ceil(tiles / most_selecting_rows(registers, span));
-    return strips * (ceil(tiles / strips) + ROW_COST / span);
-}
-
-/* A tile of 1 is the direct convolution. */
-static double estimate_cost(const Convolution *convolution, int tile, FilterPlace place, int registers) {
-    int span = span_of(tile);
+/* A tile of 1, with stored filters, is the direct convolution. */
+static double estimate_cost(const Convolution *convolution, int tile, bool is_stored) {
     double tiles = count_tiles(convolution, tile);
     double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
-    double products = inputs * outputs * product_cost(place, tiles, span, registers);
-    products *= place == STORED ? narrowed_share(convolution) : 1;
-    double transforms = tile > 1 ? TRANSFORM_COST * tiles * (inputs + outputs) : 0;
-    return span * span * (products + transforms);
+    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * narrowed_share(convolution) : tiles + FILTER_COST;
+    double transforms = tile > 1 ? IMAGE_COST * tiles * (inputs + outputs) : 0;
+    return span_of(tile) * span_of(tile) * (inputs * outputs * per_weight + transforms);
 }
 
-/* The best of those that store nothing but the plain filters. */
-static Method best_in_call(const Convolution *convolution, int registers) {
-    Method best = {.cost = INFINITY};
-    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++)
-        for (FilterPlace place = IN_PIECES; place <= IN_REGISTERS; place++) {
-            double cost = estimate_cost(convolution, variant->tile, place, registers);
-            if (cost < best.cost)
-                best = (Method){variant, place, cost};
-        }
-    return best;
-}
-
-static void take_method(Convolution *convolution, Method method) {
-    convolution->variant = method.variant;
-    convolution->place = method.place;
-}
-
-/* Returns its cost. A direct convolution has another layout, so whether to stay one is the same for all machines. */
+/* Chooses the best method that stores only the plain filters, and returns its cost. */
 static double choose_without_storing(Convolution *convolution) {
-    double direct = DIRECT_BONUS * estimate_cost(convolution, 1, STORED, REFERENCE_REGISTERS);
-    double in_call = best_in_call(convolution, REFERENCE_REGISTERS).cost;
-    if (in_call < direct)
-        take_method(convolution, best_in_call(convolution, convolution->graph->machine->vector_registers));
-    return fmin(direct, in_call);
+    double least = DIRECT_BONUS * estimate_cost(convolution, 1, true);
+    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
+        double cost = estimate_cost(convolution, variant->tile, false);
+        if (cost < least) {
+            least = cost;
+            convolution->variant = variant;
+        }
+    }
+    return least;
 }
 
 /* The budget */
@@ -119,7 +88,7 @@ static double count_spare_bytes(Context *context, Node *module) {
 typedef struct {
     size_t number;
     Convolution *convolution;
-    Method method;
+    const Variant *variant;
     double saving, bytes;
 } Offer;
 
@@ -134,11 +103,11 @@ static double freed_bytes(const Convolution *convolution) {
 
 static void add_offers(Convolution *convolution, double cost, Offers *offers) {
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
-        Method method = {variant, STORED, estimate_cost(convolution, variant->tile, STORED, REFERENCE_REGISTERS)};
-        double bytes = (double)transformed_bytes(convolution, variant) * narrowed_share(convolution) + freed_bytes(convolution);
-        if (method.cost < cost)
+        double saving = cost - estimate_cost(convolution, variant->tile, true);
+        double bytes = (double)transformed_bytes(convolution, variant) * narrowed_share(convolution);
+        if (saving > 0)
             LIST_PUSH(convolution->graph->context->arena, offers,
-                      (Offer){offers->count, convolution, method, cost - method.cost, bytes});
+                      (Offer){offers->count, convolution, variant, saving, bytes + freed_bytes(convolution)});
     }
 }
 
@@ -159,7 +128,8 @@ static void take_offers(Graph *graph, const Offers *offers) {
             continue;
         memory->spent_bytes += bytes;
         map_put(&taken, offer->convolution, offer);
-        take_method(offer->convolution, offer->method);
+        offer->convolution->variant = offer->variant;
+        offer->convolution->is_stored = true;
     }
 }
 

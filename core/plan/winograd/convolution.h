@@ -5,13 +5,6 @@
 #include "core/plan/graph.h"
 #include "core/plan/winograd/transforms.h"
 
-/* Where the filters are transformed. */
-typedef enum {
-    STORED,       /* By the build. */
-    IN_PIECES,    /* By a stage of the call, which the product follows piece by piece. */
-    IN_REGISTERS, /* By each of the product's tiles for itself. */
-} FilterPlace;
-
 /* The plain filters lie in panels of this many on every machine: a cache line of float32. */
 enum { PANEL_WIDTH = 16 };
 
@@ -26,7 +19,7 @@ typedef struct {
     Node *channel, *filter, *batch; /* A match may find no batch. */
 
     const Variant *variant; /* NULL if it stays as it is. */
-    FilterPlace place;
+    bool is_stored;         /* The build transforms its filters. Otherwise each call does. */
 
     int span;
     Node *tiles[2], *points[2]; /* The axes that count the tiles, and the points of one. */
@@ -48,11 +41,9 @@ bool match_convolution(Convolution *convolution);
 
 /* choice.c */
 
-/* Sets each one's variant and place. */
+/* Sets each one's `variant` and `is_stored`. */
 void choose_methods(Graph *graph, Convolutions *convolutions);
 
-#include <stdlib.h>
-#define KNOB(n, d) (getenv(n) ? atoi(getenv(n)) : d)
 double count_tiles(const Convolution *convolution, int tile); /* Roughly. */
 int64_t transformed_bytes(const Convolution *convolution, const Variant *variant);
 

@@ -94,11 +94,10 @@ static Node *transform_plain(const Convolution *convolution, Node *plain) {
     return select_by(convolution->points[1], row, convolution->span);
 }
 
-/* A product's tile wants two vectors of columns, unless a row of points takes their place. */
+/* Two vectors, as a product's tile wants, if that is a whole number of panels and divides them. */
 static int64_t piece_width(const Convolution *convolution) {
     int64_t pair = 2 * convolution->graph->machine->vector_bytes / dtype_bytes(convolution->weights->dtype);
-    bool takes_pair = convolution->place == IN_PIECES && !(length_of(convolution->padded_filter) % pair);
-    return takes_pair ? integer_maximum(pair, PANEL_WIDTH) : PANEL_WIDTH;
+    return pair % PANEL_WIDTH || length_of(convolution->padded_filter) % pair ? PANEL_WIDTH : pair;
 }
 
 /* Few tiles leave little to hide the writing of a piece behind, so it must fit the first cache. For more tiles, the
@@ -106,8 +105,8 @@ static int64_t piece_width(const Convolution *convolution) {
 static int64_t block_depth(const Convolution *convolution, int64_t width) {
     int64_t channels = length_of(convolution->channel), depth = channels;
     int64_t row_bytes = convolution->span * width * dtype_bytes(convolution->weights->dtype);
-    bool has_blocks = convolution->place == IN_PIECES && count_tiles(convolution, convolution->variant->tile) <= KNOB("W_FEW", FEW_TILES);
-    while (has_blocks && depth * row_bytes > KNOB("W_BYTES", PIECE_BYTES) && depth % 2 == 0)
+    bool has_few_tiles = count_tiles(convolution, convolution->variant->tile) <= FEW_TILES;
+    while (has_few_tiles && depth * row_bytes > PIECE_BYTES && depth % 2 == 0)
         depth /= 2;
     return depth;
 }
@@ -116,13 +115,23 @@ static int64_t block_depth(const Convolution *convolution, int64_t width) {
 static Node *next_piece(const Convolution *convolution, const Pieces *pieces) {
     Context *context = convolution->graph->context;
     Node *load = loads_in(context, convolution->plain).items[0], *const *points = convolution->points;
-    Node *steps = convolution->place == IN_REGISTERS ? MAKE(context, NODE_LIST, points[0], pieces->within)
-                                                     : MAKE(context, NODE_LIST, points[0], points[1], pieces->within);
+    Node *steps = MAKE(context, NODE_LIST, points[0], points[1], pieces->within);
     int64_t size = length_of(pieces->column) * length_of(pieces->within) * TAPS * TAPS;
     Node *share = simplify(context, CEILING_QUOTIENT(make_index(context, size), count_points(context, steps)));
     Node *number = point_number(context, MAKE(context, NODE_LIST, pieces->piece, pieces->block));
     Node *first = PLUS(TIMES(PLUS(number, 1), size), TIMES(point_number(context, steps), share));
-    return MAKE(context, NODE_LIST, make_load(context, load->operands[LOAD_BUFFER], NODES(simplify(context, first))), share);
+    return MAKE(context, NODE_LIST, make_load(context, load->operands[LOAD_BUFFER], NODES(simplify(context, first))),
+                share);
+}
+
+/* Returns a load of them. A piece that stays in the first cache is written in one stream, and any other is read so. */
+static Node *add_pieces(const Convolution *convolution, const Pieces *pieces, Node *element) {
+    Node *const *points = convolution->points, *inner[] = {points[1], pieces->within};
+    bool has_blocks = length_of(pieces->block) > 1;
+    Node *axes[] = {pieces->piece, pieces->block, points[0], inner[has_blocks], inner[!has_blocks], pieces->column};
+    Value *value = convolution_add_stage(convolution, axes, COUNT_OF(axes), element);
+    value->is_factor = true;
+    return make_load(convolution->graph->context, value->buffer, axes, COUNT_OF(axes));
 }
 
 Pieces transform_filters_in_call(const Convolution *convolution) {
@@ -135,13 +144,8 @@ Pieces transform_filters_in_call(const Convolution *convolution) {
         .within = make_axis(context, "channel", make_index(context, depth))};
     Node *places[] = {PLUS(TIMES(pieces.piece, width), pieces.column), PLUS(TIMES(pieces.block, depth), pieces.within)};
     Node *old[] = {convolution->padded_filter, convolution->channel};
-    pieces.element = transform_plain(convolution, node_substitute(context, convolution->plain, old, places, 2));
+    Node *element = transform_plain(convolution, node_substitute(context, convolution->plain, old, places, 2));
+    pieces.element = add_pieces(convolution, &pieces, element);
     pieces.ahead = next_piece(convolution, &pieces);
-    if (convolution->place == IN_REGISTERS)
-        return pieces;
-    Node *const *points = convolution->points;
-    Node *axes[] = {pieces.piece, pieces.block, points[0], points[1], pieces.within, pieces.column};
-    const Value *value = convolution_add_stage(convolution, axes, COUNT_OF(axes), pieces.element);
-    pieces.element = make_load(context, value->buffer, axes, COUNT_OF(axes));
     return pieces;
 }

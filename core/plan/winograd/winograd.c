@@ -16,6 +16,8 @@
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
 
+enum { RUN_CHANNELS = 64 };
+
 Node *select_by(Node *selector, Node *const *choices, int count) {
     Node *choice = choices[count - 1];
     for (int i = count - 1; i-- > 0;)
@@ -57,7 +59,7 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
 static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, Node *const *points, Node *channel) {
     Context *context = convolution->graph->context;
     double bytes = (double)transformed_bytes(convolution, convolution->variant);
-    if (convolution->place == STORED && bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
+    if (convolution->is_stored && bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
         return MAKE(context, NODE_LIST, convolution->batch, tiles[0], points[0], points[1], tiles[1], channel);
     return MAKE(context, NODE_LIST, points[0], points[1], convolution->batch, tiles[0], tiles[1], channel);
 }
@@ -98,13 +100,12 @@ static Node *add_interleaved_input(const Convolution *convolution) {
     Context *context = convolution->graph->context;
     Node *const *tiles = convolution->tiles, *const *points = convolution->points;
     Node *channel = convolution->channel, *batch = convolution->batch;
-    int64_t channels = length_of(channel), width = convolution->place == IN_REGISTERS ? PANEL_WIDTH : KNOB("W_RUN", 64);
-    width = channels % width ? channels : width;
+    int64_t channels = length_of(channel), width = channels % RUN_CHANNELS ? channels : RUN_CHANNELS;
     Node *run = make_axis(context, "run", make_index(context, channels / width));
     Node *within = make_axis(context, "channel", make_index(context, width));
     Node *element = node_replace(context, transform_input(convolution), channel, PLUS(TIMES(run, width), within));
-    const Value *input =
-        convolution_add_stage(convolution, NODES(points[0], run, batch, tiles[0], tiles[1], points[1], within), element);
+    const Value *input = convolution_add_stage(
+        convolution, NODES(points[0], run, batch, tiles[0], tiles[1], points[1], within), element);
     return LOAD(input->buffer, points[0], QUOTIENT(channel, width), batch, tiles[0], tiles[1], points[1],
                 MODULO(channel, width));
 }
@@ -117,9 +118,7 @@ static Node *order_by_piece(const Convolution *convolution, const Pieces *pieces
     if (length_of(pieces->piece) > 1)
         stage = node_with(context, stage, STAGE_AXES,
                           items_join(MAKE(context, NODE_LIST, pieces->piece), stage_axes(stage)));
-    if (convolution->place == IN_REGISTERS)
-        stage = stage_with_plan(context, stage, PLAN_SELECTOR, convolution->points[1]);
-    return KNOB("W_AHEAD", 1) ? stage_with_plan(context, stage, PLAN_AHEAD, pieces->ahead) : stage;
+    return stage_with_plan(context, stage, PLAN_AHEAD, pieces->ahead);
 }
 
 static Node *multiply_by_piece(const Convolution *convolution) {
@@ -192,7 +191,7 @@ static Node *direct_if_refused(const Convolution *convolution, Node *refusals) {
     Node *batch = convolution->batch;
     Node *direct =
         add_lazy(convolution, NODES(batch, positions[0], positions[1], convolution->padded_filter), is_refused, sum);
-    Node *products = convolution->place == STORED ? multiply_stored(convolution) : multiply_by_piece(convolution);
+    Node *products = convolution->is_stored ? multiply_stored(convolution) : multiply_by_piece(convolution);
     return IF_THEN_ELSE(is_refused, LOAD(direct, batch, positions[0], positions[1], convolution->filter),
                         transform_output(convolution, products));
 }

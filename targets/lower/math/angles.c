@@ -11,8 +11,8 @@ static const double ARCTANGENT[] = {1,        -1 / 3.0,  1 / 5.0,  -1 / 7.0,  1 
 #define TINY 0x1p-500
 #define VAST 0x1p500
 
-/* The angle that faces the first of two legs, which are not negative, nor both zero or infinite. The triangle is mirrored so that
- * its angle is at most pi / 4, and turned by pi / 4 if it is over half of that. */
+/* The angle that faces the first of two legs, which are not negative, nor both zero or infinite. The triangle is
+ * mirrored so that its angle is at most pi / 4, and turned by pi / 4 if it is over half of that. */
 static Node *angle_of(Node *opposite, Node *adjacent) {
     Node *is_steep = GREATER(opposite, adjacent);
     Node *low = SELECT(is_steep, adjacent, opposite), *high = SELECT(is_steep, opposite, adjacent);

@@ -18,8 +18,8 @@ enum { LARGEST_ANGLE = 1 << 16 };
 static Node *or_libm(Node *is_small, Node *formula, Node *call) {
     Node *are_small = NULL;
     for (int lane = 0; lane < is_small->dtype.lanes; lane++)
-        are_small = AND(are_small,
-                        is_small->dtype.lanes == 1 ? is_small : make_shuffle(call->context, &is_small, 1, &lane, 1));
+        are_small =
+            AND(are_small, is_small->dtype.lanes == 1 ? is_small : make_shuffle(call->context, &is_small, 1, &lane, 1));
     return SELECT(is_small, formula, IF_THEN_ELSE(are_small, number_like(call, 0), call));
 }
 
