@@ -46,14 +46,14 @@ static json_t *describe(Arena *arena, const Recipe *recipe) {
     json_t *units = json_array();
     LIST_FOR_EACH (unit, &recipe->units)
         json_array_append_new(units, recipe_unit_json(arena, unit));
-    return json_owned(arena,
-                      json_pack("{s:o, s:I, s:s, s:s, s:o, s:b, s:b, s:b, s:s, s:o, s:o, s:O}", "units", units,
-                                "weights_bytes", (json_int_t)recipe->weights_bytes, "weights_hash",
-                                hash_digits(recipe->weights_hash).text, "weights_symbol", recipe->weights_symbol,
-                                "weights_file", json_text(arena, recipe->weights_file), "shared", recipe->is_shared,
-                                "runtime", recipe->has_runtime, "users_compiler", recipe->is_users_compiler, "triple",
-                                recipe->platform.triple, "compiler", json_text(arena, recipe->compiler), "symbols",
-                                describe_symbols(arena, recipe), "exposed", recipe->exposed));
+    return json_owned(arena, json_pack("{s:o, s:I, s:s, s:s, s:o, s:b, s:b, s:b, s:s, s:o, s:o, s:O, s:O*}", "units",
+                                       units, "weights_bytes", (json_int_t)recipe->weights_bytes, "weights_hash",
+                                       hash_digits(recipe->weights_hash).text, "weights_symbol", recipe->weights_symbol,
+                                       "weights_file", json_text(arena, recipe->weights_file), "shared",
+                                       recipe->is_shared, "runtime", recipe->has_runtime, "users_compiler",
+                                       recipe->is_users_compiler, "triple", recipe->platform.triple, "compiler",
+                                       json_text(arena, recipe->compiler), "symbols", describe_symbols(arena, recipe),
+                                       "exposed", recipe->exposed, "signatures", recipe->signatures));
 }
 
 static bool read_description(Arena *arena, json_t *description, Recipe *recipe) {
@@ -61,11 +61,11 @@ static bool read_description(Arena *arena, json_t *description, Recipe *recipe) 
     json_int_t bytes;
     const char *hash, *triple;
     int is_shared, has_runtime, is_users_compiler;
-    if (json_unpack(description, "{s:o, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:s, s:o}", "units", &units,
+    if (json_unpack(description, "{s:o, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:s, s:o, s?o}", "units", &units,
                     "weights_bytes", &bytes, "weights_hash", &hash, "weights_symbol", &recipe->weights_symbol,
                     "weights_file", &recipe->weights_file, "shared", &is_shared, "runtime", &has_runtime,
                     "users_compiler", &is_users_compiler, "triple", &triple, "compiler", &recipe->compiler, "exposed",
-                    &recipe->exposed))
+                    &recipe->exposed, "signatures", &recipe->signatures))
         return false;
     recipe->weights_bytes = (uint64_t)bytes;
     recipe->is_shared = is_shared;

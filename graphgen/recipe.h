@@ -40,7 +40,8 @@ typedef struct {
     bool is_users_compiler; /* The user has named it, so its own C library decides what a shared library needs. */
     Members objects;        /* Those that are no units, with their symbols. The entry points come last. */
     Bytes header;
-    json_t *exposed; /* The names of the intermediates that follow the entry's own results. */
+    json_t *exposed;    /* The names of the intermediates that follow the entry's own results. */
+    json_t *signatures; /* The fields of a report that describe the functions. */
 } Recipe;
 
 void recipe_write(Diagnostics *diagnostics, const Recipe *recipe, const char *path);

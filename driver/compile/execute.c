@@ -104,12 +104,19 @@ static void keep_product(Build *build, const Task *task) {
     store_remember(build->store, time_question(build, task), &task->seconds, sizeof task->seconds);
 }
 
+/* pip puts Ninja beside `tenon`, in a folder that is in PATH only while its environment is active. */
+static const char *find_ninja(Diagnostics *diagnostics) {
+    Arena *arena = diagnostics->arena;
+    const char *beside = path_join(arena, path_folder(arena, tenon_path(diagnostics)), "ninja");
+    return !process_find(arena, "ninja") && process_find(arena, beside) ? beside : "ninja";
+}
+
 /* Without -j, Ninja is given no count, so that it can join the job limit of a build around this one. */
 static bool run_ninja(Follower *follower, Text *printed) {
     const Build *build = follower->build;
     const char *jobs = command_option(build->command, OPTION_JOBS);
-    Process ninja = {(const char *[]){"ninja", jobs ? "-j" : NULL, jobs, NULL}, build->folder, "NINJA_STATUS=" STATUS,
-                     follow, .state = follower};
+    Process ninja = {(const char *[]){find_ninja(build->command->diagnostics), jobs ? "-j" : NULL, jobs, NULL},
+                     build->folder, "NINJA_STATUS=" STATUS, follow, .state = follower};
     return !process_run(build->command->diagnostics, &ninja, printed);
 }
 

@@ -123,6 +123,7 @@ static void write_manifest(Plan *plan, const Request *request) {
     recipe->compiler = request->compiler ? request->compiler : "";
     recipe->is_users_compiler = command_option(request->command, OPTION_CC);
     recipe->header = library_header(context, &plan->library);
+    recipe->signatures = library_signatures(context, &plan->library);
     LIST_PUSH(context->arena, &recipe->objects, manifest_object(context, &plan->library));
 }
 

@@ -72,6 +72,7 @@ static json_t *describe_build(const Build *build) {
     json_object_set_new(record, "request", json_string(hash_digits(request_hash_without_weights(build->request)).text));
     json_object_set_new(record, "settings", settings);
     json_object_set_new(record, "unit_list", describe_units(build, settings));
+    json_object_update(record, build->recipe->signatures);
     return record;
 }
 

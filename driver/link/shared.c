@@ -113,6 +113,9 @@ Bytes shared_link(Diagnostics *diagnostics, const Recipe *recipe, const Members 
     file_write_pieces(diagnostics, path_join(arena, linker.scratch, ARCHIVE), &archive);
 
     const char *own_linker = has_gnu_linker(arena) ? GNU_LINKER : "ld";
+    if (!has_compiler(&linker) && !process_find(arena, own_linker))
+        diagnostics_fail(diagnostics, NO_LOCATION,
+                         "a shared library needs a linker, and there is no 'ld' in PATH; install the package binutils");
     add_words(&linker, has_compiler(&linker) ? compiler_anchor(diagnostics, recipe->compiler) : own_linker);
     (system->format == FORMAT_ELF ? add_elf_inputs : add_plain_inputs)(&linker);
     add_words(&linker, has_compiler(&linker) ? text_format(arena, "%s %s", system->shared_options, system->libraries)

@@ -9,8 +9,7 @@ set_property(TARGET tenon APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}
 install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 set(manual_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon)
-install(FILES LICENSE CHANGELOG.md DESTINATION ${manual_folder})
-install(FILES README.md CHANGELOG.md DESTINATION ${manual_folder} OPTIONAL)
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION ${manual_folder})
 install(FILES tests/README.md DESTINATION ${manual_folder}/tests OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${manual_folder} USE_SOURCE_PERMISSIONS
     REGEX "/(__pycache__|build|model|voices|bazel-[^/]*)$" EXCLUDE)
@@ -25,7 +24,7 @@ endforeach()
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME tenon)
 set(CPACK_PACKAGE_CONTACT "The Tenon authors")
-set(CPACK_PACKAGE_DESCRIPTION "Tenon compiles Relax graphs and TIR loop nests into a static or shared library\n\
+set(CPACK_PACKAGE_DESCRIPTION "Tenon compiles ONNX models and TVMScript into a static or shared library\n\
 with a C header, one cached kernel at a time, from CMake, Bazel or a shell.")
 set(CPACK_PACKAGE_FILE_NAME tenon-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)

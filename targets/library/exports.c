@@ -144,7 +144,7 @@ static void add_ffi(Exports *exports, TenonExportKind kind, size_t index, const 
     for (size_t i = 0; own[i]; i++)
         if (own[i] & 0x80)
             name[i] = own[i];
-    const char *symbol = text_format(exports->arena, "__tvm_ffi_%s", name);
+    const char *symbol = text_format(exports->arena, FFI_PREFIX "%s", name);
     Draft ffi = draft(exports, kind, index, "int ", unused_name(exports->arena, &exports->names, symbol));
     /* Emitted C spells these types as TVM's does. */
     add_parameter(&ffi, "void* ", "handle", 'p');

@@ -5,6 +5,8 @@
 #include "targets/library/library.h"
 #include "targets/runtime/manifest.h"
 
+#define FFI_PREFIX "__tvm_ffi_"
+
 typedef struct {
     const char *type, *name; /* The type ends with a space or a star. */
     char letter;             /* As in a TenonExport's signature. */

@@ -32,6 +32,9 @@ typedef struct {
 /* NAME.h. It needs only the prefix and the variants' targets and programs. */
 Bytes library_header(Context *context, const Library *library);
 
+/* An object with the fields that a report has for the functions. */
+json_t *library_signatures(Context *context, const Library *library);
+
 static inline Platform library_platform(const Library *library) {
     return library->variants[0].target->platform;
 }

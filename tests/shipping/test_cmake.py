@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from harness import save_weights
 from harness.onnx_models import save_scaling_model
+from harness.onnx_project import run_onnx_project
 from harness.outside import CHECKOUT, call, copy_example, edit, knows_its_users
 from harness.project import LONG
 
@@ -398,20 +399,17 @@ def test_an_llvm_without_libraries_is_passed_over(tenon):
     assert f"{bare} has no static libraries" in " ".join(printed.split())
 
 
-def test_fetch_content(tenon, tree):
+def test_fetch_content(tenon):
     """Compiling Tenon again takes minutes, so only a long run does."""
     repository = tenon.folder / "tenon.git"
     shutil.copytree(CHECKOUT, repository, ignore=shutil.ignore_patterns(".git", "build", "build-*", "bazel-*"))
     for words in [["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]]:
         call(tenon, "git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@invalid", *words)
-    copy_example(tree.prefix, "cmake", tree.source)
     fetch = f"include(FetchContent)\nFetchContent_Declare(Tenon GIT_REPOSITORY {repository.as_uri()} GIT_TAG main)\n"
-    edit(tree.source / "CMakeLists.txt", "find_package(Tenon REQUIRED)", fetch + "FetchContent_MakeAvailable(Tenon)")
-    tree.configure(*([] if LONG else [f"-DTENON_EXECUTABLE={tenon.binary}"]))
-    tree.build()
-    assert tree.run("tuner") == "pitch 440 Hz, level 0.58\n"
-    assert "out of 1\n" in call(tenon, "ctest", "--test-dir", tree.binary)
-    call(tenon, "cmake", "--install", tree.binary, "--prefix", "installed")
+    options = [] if LONG else [f"-DTENON_EXECUTABLE={tenon.binary}"]
+    run_onnx_project(tenon, f"enable_testing()\n{fetch}FetchContent_MakeAvailable(Tenon)", *options)
+    assert "Total Tests: 0" in call(tenon, "ctest", "--test-dir", "scaling/out", "--show-only")
+    call(tenon, "cmake", "--install", "scaling/out", "--prefix", "installed")
     assert not (tenon.folder / "installed").exists()
 
 

@@ -73,12 +73,6 @@ def examples(prefix):
     return prefix / "share/doc/tenon/examples"
 
 
-def test_python(tenon, examples):
-    library = tenon.build(examples / "cmake/pitch.py", name="libpitch.so")
-    printed = call(tenon, sys.executable, examples / "python/tune.py", library)
-    assert re.findall(r"(\d+) Hz,", printed) == ["260", "330", "390"]
-
-
 def test_kernel(tenon, prefix):
     page = (copy_example(prefix, "kernel", tenon.folder) / "README.md").read_text()
     commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("--profile", "--profile --seconds 0")
