@@ -9,7 +9,8 @@
 static inline Node *read_onnx_module(Context *context, Bytes contents) {
     MappedFile *file = ARENA_NEW(context->arena, MappedFile, 1);
     *file = (MappedFile){"/dev/null/input.onnx", .contents = contents};
-    Node *function = onnx_read(context, onnx_decode(context->diagnostics, file), NULL, &(StatedShapes){0}).function;
+    OnnxRequest request = {"main", .shapes = &(StatedShapes){0}};
+    Node *function = onnx_read(context, onnx_decode(context->diagnostics, file), &request).function;
     Node *definition = MAKE(context, NODE_DEFINITION, make_named(context, NODE_GLOBAL, "main"), function);
     return MAKE(context, NODE_MODULE, make_list(context, &definition, 1), NULL, NULL);
 }
