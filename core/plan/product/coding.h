@@ -30,6 +30,7 @@ typedef struct {
     int64_t channels;
     double columns;
     Factor factors[SIDES]; /* The right one is the weight, if there is one. */
+    Node *addend;          /* What must be added to the sum, in terms of the left factor's axes; or NULL. */
 } Coding;
 
 enum { NIBBLE_BITS = 4, BYTE_BITS = 8, SHORT_BITS = 16 };
@@ -39,6 +40,9 @@ enum { NIBBLE_BLOCK = 32 };
 
 /* Sums of this many products of two bytes, each less its zero point, fit an int32. */
 enum { MOST_INTEGER_TERMS = 32768 };
+
+/* Smaller elements count as this large, so that every scale has a reciprocal. */
+#define TINY 0x1p-60
 
 static inline bool has_nibbles(const Factor *factor) {
     return factor->codes && factor->is_constant && factor->range.high - factor->range.low < 1 << NIBBLE_BITS;
@@ -50,6 +54,9 @@ Node *coding_axis(const Coding *coding, const char *role, size_t position, Node 
 
 /* Puts a value over the axes before the product, and returns its load at those axes. */
 Node *coding_add(const Coding *coding, const NodeList *axes, Node *expression);
+
+/* The LIST without the axes that have one point. */
+Node *long_axes(Context *context, const Node *axes);
 
 /* Whether an expression of a LIST of axes is known at build time. */
 bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression);
@@ -65,6 +72,9 @@ void read_codes(const Coding *coding, Factor *factor);
 /* An expression of the factor's axes, with `channel` in the place of that one. */
 Node *at_channel(const Factor *factor, Node *expression, Node *channel);
 
+/* All of its axes but that one. */
+NodeList other_axes(const Factor *factor);
+
 /* method.c */
 
 typedef struct {
@@ -73,6 +83,9 @@ typedef struct {
 } Method;
 
 Method choose_method(const Coding *coding, Precision precision);
+
+/* balance.c: changes the values of two real factors, so that they lose less in 8 bits or fewer. */
+void balance_factors(Coding *coding);
 
 /* quantize.c */
 

@@ -14,8 +14,8 @@
 static const Dot DOTS[] = {
     {"vpdpbusd", FEATURE_VNNI, U8, S8, S32, 4, 0.25, INTRINSIC_DOT_BYTES, false, false},
     {"vpdpbusd-swapped", FEATURE_VNNI, S8, U8, S32, 4, 0.25, INTRINSIC_DOT_BYTES, true, false},
-    {"sdot", FEATURE_DOT_PRODUCT, S8, S8, S32, 4, 0.25, INTRINSIC_DOT_SIGNED_BYTES, false, false},
     {"usdot", FEATURE_I8MM, U8, S8, S32, 4, 0.25, INTRINSIC_DOT_BYTES, false, false},
+    {"sdot", FEATURE_DOT_PRODUCT, S8, S8, S32, 4, 0.25, INTRINSIC_DOT_SIGNED_BYTES, false, false},
     {"pmaddubsw", FEATURE_SSSE3, S8, U8, S32, 4, 0.3, INTRINSIC_DOT_BYTE_PAIRS, true, true},
     {"vdpbf16ps", FEATURE_AVX512_BFLOAT16, BF16, BF16, F32, 2, 0.5, INTRINSIC_DOT_BFLOATS, false, false},
     {"bfdot", FEATURE_NEON_BFLOAT16, BF16, BF16, F32, 2, 0.5, INTRINSIC_DOT_BFLOATS, false, false},

@@ -190,6 +190,14 @@ Node *at_channel(const Factor *factor, Node *expression, Node *channel) {
     return simplify(context, node_substitute(context, expression, &factor->channel, &channel, 1));
 }
 
+NodeList other_axes(const Factor *factor) {
+    NodeList axes = {0};
+    NODE_FOR_EACH (axis, factor->axes)
+        if (*axis != factor->channel)
+            LIST_PUSH(factor->axes->context->arena, &axes, *axis);
+    return axes;
+}
+
 /* Products */
 
 /* A tensor that is read in windows, or in another order, is taken as it lies. */

@@ -13,9 +13,6 @@
 
 enum { BYTE_BLOCK = 64, BLOCK_ALIGNMENT = 16 };
 
-/* Smaller elements count as this large, so that every scale has a reciprocal. */
-static const double TINY = 0x1p-60;
-
 /* The elements that share one scale. */
 typedef struct {
     NodeList axes; /* Of the scales, with the blocks last. */
@@ -148,6 +145,8 @@ static double row_length(const Coding *coding) {
 void quantize_factors(Coding *coding, Method method) {
     Factor *left = &coding->factors[LEFT], *right = &coding->factors[RIGHT];
     bool takes_integers = dtype_is_integer(method.dot->sum);
+    if (method.weight_bits && method.weight_bits <= BYTE_BITS)
+        balance_factors(coding);
     if (method.weight_bits == NIBBLE_BITS)
         quantize_to_nibbles(coding, right);
     else if (method.weight_bits == BYTE_BITS)

@@ -36,10 +36,7 @@ int64_t common_block(const Coding *coding) {
 /* Stores `element`, an expression of `place`, for each of the factor's other axes. Returns its load at `index`. */
 static Node *add_rows(const Writer *writer, const Factor *factor, Node *place, Node *element, Node *index) {
     Context *context = writer->coding->context;
-    NodeList axes = {0};
-    NODE_FOR_EACH (axis, factor->axes)
-        if (*axis != factor->channel)
-            LIST_PUSH(context->arena, &axes, *axis);
+    NodeList axes = other_axes(factor);
     LIST_PUSH(context->arena, &axes, place);
     Node *load = coding_add(writer->coding, &axes, element);
     return node_with(context, load, load->count - 1, index);
@@ -149,14 +146,6 @@ static Node *in_product(const Writer *writer, Side side, Node *expression, Node 
 
 static Node *in_block(const Writer *writer, Side side, Node *expression) {
     return in_product(writer, side, expression, make_index(writer->coding->context, 0));
-}
-
-static Node *long_axes(Context *context, const Node *axes) {
-    NodeList kept = {0};
-    NODE_FOR_EACH (axis, axes)
-        if (!node_is_integer(axis_extent(*axis), 1))
-            LIST_PUSH(context->arena, &kept, *axis);
-    return make_list(context, LIST_ITEMS(&kept));
 }
 
 static Node *outer_axes(const Writer *writer) {
@@ -270,6 +259,8 @@ void rewrite_product(Coding *coding, Method method) {
     writer.sides[RIGHT] = store_right(&writer, &coding->factors[RIGHT]);
     writer.is_blocked = has_blocks(&writer);
     Node *sum = write_sum(&writer);
+    if (coding->addend)
+        sum = PLUS(sum, in_block(&writer, LEFT, coding->addend));
     if (!starts_afresh(context, coding->reduce))
         sum = PLUS(coding->reduce->operands[REDUCE_INITIAL], sum);
     Node *stage = simplify(context, node_replace(context, value->stage, coding->reduce, sum));

@@ -13,6 +13,14 @@ Node *coding_axis(const Coding *coding, const char *role, size_t position, Node 
     return axis;
 }
 
+Node *long_axes(Context *context, const Node *axes) {
+    NodeList kept = {0};
+    NODE_FOR_EACH (axis, axes)
+        if (!node_is_integer(axis_extent(*axis), 1))
+            LIST_PUSH(context->arena, &kept, *axis);
+    return make_list(context, LIST_ITEMS(&kept));
+}
+
 typedef struct {
     Graph *graph;
     NodeList axes;
