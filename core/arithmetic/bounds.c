@@ -143,16 +143,20 @@ static Bounds ramp_bounds(Context *context, const Node *ramp) {
     return either_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
-/* Of the bits that a mask keeps, or that a constant flips among low ones. */
+/* Of the bits that a mask or a shift keeps, or that a constant flips among low ones. */
 static Bounds intrinsic_bounds(Context *context, const Node *node) {
-    bool masks = node_is_intrinsic(node, INTRINSIC_BITWISE_AND);
-    const Node *bits = masks || node_is_intrinsic(node, INTRINSIC_BITWISE_XOR) ? argument_of(node, 1) : NULL;
+    bool masks = node_is_intrinsic(node, INTRINSIC_BITWISE_AND),
+         shifts = node_is_intrinsic(node, INTRINSIC_SHIFT_RIGHT);
+    const Node *bits = masks || shifts || node_is_intrinsic(node, INTRINSIC_BITWISE_XOR) ? argument_of(node, 1) : NULL;
     if (!node_is(bits, NODE_INTEGER) || bits->value.integer < 0)
         return dtype_bounds(node->dtype);
     if (masks)
         return (Bounds){0, bits->value.integer};
     Bounds operand = bounds_of(context, argument_of(node, 0));
-    bool is_whole_field = operand.low >= 0 && operand.high < INT64_MAX && !(operand.high & (operand.high + 1));
+    if (shifts && node->dtype.bits < 64 && bits->value.integer < node->dtype.bits && operand.high < INT64_MAX)
+        return operand.low >= 0 ? (Bounds){0, operand.high >> bits->value.integer} : dtype_bounds(node->dtype);
+    bool is_whole_field =
+        !shifts && operand.low >= 0 && operand.high < INT64_MAX && !(operand.high & (operand.high + 1));
     return is_whole_field && bits->value.integer <= operand.high ? (Bounds){0, operand.high}
                                                                  : dtype_bounds(node->dtype);
 }

@@ -13,6 +13,7 @@
 /* The keys of a plan. */
 #define PLAN_VECTOR "vector" /* The axis, perhaps of the REDUCE, along which vectors run; or an INTEGER for none. */
 #define PLAN_PANEL "panel"   /* If an operand is packed in panels: how many vectors wide they are. */
+#define PLAN_SHARED "shared" /* If the panels that lie in memory have another width: how many columns. */
 #define PLAN_DOT "dot"       /* For a product: the name of its instruction (product/product.h). */
 #define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
 #define PLAN_AHEAD "ahead"   /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */

@@ -24,9 +24,13 @@ typedef struct {
     int vector_registers;
     int level2_bytes;    /* One core's second cache. */
     unsigned features;   /* A union of MachineFeature. */
+    int shared_columns;  /* If the library serves other CPUs too: the width of panel in which all take their weights. */
     bool widens_float16; /* One instruction turns a vector of float16 into float32. */
     bool is_gpu;
 } Machine;
+
+/* A line of the cache in float32, and whole vectors on every CPU. */
+enum { SHARED_COLUMNS = 16 };
 
 /* Weights that take at most this share of the second cache stay in it while other data streams through. */
 #define RESIDENT_SHARE 0.6

@@ -58,6 +58,7 @@ static void read_targets(Request *request) {
         Target variant = target;
         variant.cpu = list ? *cpu : NULL;
         target_resolve(command->diagnostics, &variant);
+        variant.machine.shared_columns = cpus.count > 1 ? SHARED_COLUMNS : 0;
         LIST_PUSH(command->arena, &request->targets, variant);
     }
 }

@@ -10,7 +10,8 @@ static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, b
     Runs runs = {0};
     for (int64_t offset = 0; offset < length; offset += schedule->lanes) {
         int64_t used = length - offset < schedule->lanes ? length - offset : schedule->lanes;
-        int64_t back = may_step_back || offset ? schedule->lanes - used : 0;
+        bool stays_in_panel = offset && !stage_plan(schedule->stage, PLAN_SHARED);
+        int64_t back = may_step_back || stays_in_panel ? schedule->lanes - used : 0;
         Node *first = PLUS(start, offset - back);
         LIST_PUSH(context->arena, &runs, make_run(schedule, first, (int)(used + back), NULL));
     }

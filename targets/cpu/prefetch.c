@@ -5,14 +5,12 @@
 
 enum { CACHE_LINE = 64, STREAM_AHEAD_BYTES = 2048 };
 
-/* From the element that a step reads to the one that it fetches. */
+/* From the start of the panel in hand to the element that a step fetches. */
 static Node *distance_ahead(Context *context, const Node *steps, const Node *strips, int64_t width) {
-    Node *depth = count_points(context, steps), *step = point_number(context, steps);
-    Node *to_next_panel = TIMES(MINUS(depth, step), width);
-    Node *count = GREATEST(count_points(context, strips), 1);
+    Node *depth = count_points(context, steps), *count = GREATEST(count_points(context, strips), 1);
     Node *share = CEILING_QUOTIENT(make_index(context, width), count);
-    Node *turn = PLUS(TIMES(point_number(context, strips), depth), step);
-    return PLUS(to_next_panel, TIMES(turn, share));
+    Node *turn = PLUS(TIMES(point_number(context, strips), depth), point_number(context, steps));
+    return PLUS(TIMES(depth, width), TIMES(turn, share));
 }
 
 static Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count) {
@@ -35,34 +33,56 @@ static Node *steps_of(Context *context, const Product *product, Node *load) {
     return make_list(context, LIST_ITEMS(&steps));
 }
 
-/* The one load of the panel that the sum goes through, or NULL. Zero points move with its blocks at most. */
-static Node *streamed_load(const Schedule *schedule, const Product *product) {
-    Context *context = schedule->context;
+/* The one load of the panel that most of the sum's axes move, or NULL. Zero points move only with its blocks. */
+static Node *streamed_load(Context *context, const Product *product) {
     NodeList loads = loads_in(context, product->panel);
-    Node *streamed = NULL, *most = NULL;
+    Node *streamed = NULL;
+    size_t most = 0;
     LIST_FOR_EACH (load, &loads) {
-        Node *steps = steps_of(context, product, *load);
-        if (!most || steps->count >= most->count)
-            streamed = most && steps->count == most->count ? NULL : *load;
-        most = !most || steps->count > most->count ? steps : most;
+        size_t steps = steps_of(context, product, *load)->count;
+        if (steps >= most) {
+            streamed = steps > most ? *load : NULL;
+            most = steps;
+        }
     }
     return streamed;
 }
 
+static Node *address_at(const Schedule *schedule, Node *load, Node *column) {
+    Context *context = schedule->context;
+    Node *address = node_substitute(context, address_of(load), &schedule->column_axis, &column, 1);
+    Node *term_axis = schedule->product->term_axis;
+    return term_axis ? node_replace(context, address, term_axis, make_index(context, 0)) : address;
+}
+
+/* A tile may be as wide as several of the panels that CPUs share, and each is a stream. */
+static Node *fetch_streams(const Schedule *schedule, Node *load, Node *first_column, int64_t columns) {
+    Context *context = schedule->context;
+    int64_t bytes = dtype_bytes(load->dtype);
+    int64_t lines = integer_ceiling_divide(columns * schedule->product->dot->terms * bytes, CACHE_LINE);
+    NodeList statements = {0};
+    for (int64_t column = 0; column < panel_width(schedule); column += columns) {
+        Node *ahead = PLUS(address_at(schedule, load, PLUS(first_column, column)), STREAM_AHEAD_BYTES / bytes);
+        LIST_PUSH(context->arena, &statements, fetch_lines(context, load, ahead, lines));
+    }
+    return make_sequence(context, LIST_ITEMS(&statements));
+}
+
 Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips) {
     Context *context = schedule->context;
-    Node *load = streamed_load(schedule, product), *count = count_points(context, strips);
+    Node *load = streamed_load(context, product), *count = count_points(context, strips);
     if (!stage_plan(schedule->stage, PLAN_PANEL) || !load || schedule->lanes == 1)
         return NULL;
-    int64_t width = panel_width(schedule) * product->dot->terms, bytes = dtype_bytes(load->dtype);
+    const Node *shared = stage_plan(schedule->stage, PLAN_SHARED), *steps = steps_of(context, product, load);
+    int64_t stored = shared ? shared->value.integer : panel_width(schedule);
     Node *column = TIMES(panel, panel_width(schedule));
-    Node *here = node_substitute(context, address_of(load), &schedule->column_axis, &column, 1);
-    if (product->term_axis)
-        here = node_replace(context, here, product->term_axis, make_index(context, 0));
-    Node *ahead = node_is_integer(count, 1) ? make_index(context, STREAM_AHEAD_BYTES / bytes)
-                                            : distance_ahead(context, steps_of(context, product, load), strips, width);
+    if (node_is_integer(count, 1))
+        return fetch_streams(schedule, load, column, stored);
+    int64_t width = integer_maximum(panel_width(schedule), stored) * product->dot->terms;
     int64_t sharers = count->kind == NODE_INTEGER ? count->value.integer : 2;
-    return fetch_lines(context, load, PLUS(here, ahead), integer_ceiling_divide(width * bytes, CACHE_LINE * sharers));
+    Node *start = at_first_point(context, address_at(schedule, load, column), steps);
+    return fetch_lines(context, load, PLUS(start, distance_ahead(context, steps, strips, width)),
+                       integer_ceiling_divide(width * dtype_bytes(load->dtype), CACHE_LINE * sharers));
 }
 
 Node *emit_planned_prefetch(const Schedule *schedule) {

@@ -148,22 +148,6 @@ def library(request, module_tenon):
     return module_tenon.build(script(), *options, weights=weights)
 
 
-@pytest.mark.parametrize("cpu", [[], ["--cpu", "x86-64-v3"]])
-@pytest.mark.parametrize(("left", "right", "depth"), [("uint8", "int8", 64), ("int8", "uint8", 61)])
-def test_quantized_product_is_exact(tenon, cpu, left, right, depth):
-    random = Random()
-    a, p = (random(*shape, dtype="uint8", low=0, high=256).view(left) for shape in [(19, depth), ()])
-    w, q = (random(*shape, dtype="uint8", low=0, high=256).view(right) for shape in [(depth, 50), (50,)])
-    text = f"""
-        @R.function
-        def main(a: R.Tensor(("n", {depth}), "{left}"), p: R.Tensor((), "{left}"),
-                 w: R.Tensor(({depth}, 50), "{right}"), q: R.Tensor((50,), "{right}")):
-            return R.matmul(R.astype(a, "int32") - R.astype(p, "int32"), R.astype(w, "int32") - R.astype(q, "int32"))
-    """
-    (result,) = tenon.run(tenon.build(text, *cpu, weights={"w": w, "q": q}), a, p)
-    assert_close(result, (a.astype("int32") - p) @ (w.astype("int32") - q))
-
-
 @pytest.mark.parametrize("length", [8_000_003, "n"])
 def test_long_sum_does_not_drift(tenon, length):
     library = tenon.build(f'@R.function\ndef main(x: R.Tensor(({length!r},), "float32")):\n    return R.sum(x)')

@@ -153,6 +153,10 @@ static void pack_panel(Packer *packer, const Product *product) {
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
+        if (source->constant && graph->machine->shared_columns && graph->machine->vector_bytes) {
+            width = make_index(context, graph->machine->shared_columns);
+            value->stage = stage_with_plan(context, value->stage, PLAN_SHARED, width);
+        }
         pack(packer, *load, width, product->term_axis, dtype);
     }
 }

@@ -9,7 +9,7 @@
 
 /* In cycles. */
 static const double BROADCAST_COST = 0.25, SHUFFLE_COST = 1.5, GATHER_COST_PER_LANE = 1.5, PACK_COST_PER_ELEMENT = 1,
-                    HORIZONTAL_COST = 8;
+                    HORIZONTAL_COST = 8, DISTANT_COST = 2;
 
 enum { MOST_REUSE = 6, WARP_LANES = 32, SCATTERED_ROWS = 48 };
 
@@ -73,6 +73,17 @@ bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     return copy_elements(context, stage, load) <= elements && can_pack(graph, stage, load);
 }
 
+/* Sums that run along their vectors have no panels, and so fetch such an operand again for each use. */
+static bool is_beyond_cache(const Costing *costing, Node *load) {
+    const Machine *machine = costing->graph->machine;
+    const Node *stage = costing->value->stage, *axes = stage_axes(stage);
+    Context *context = costing->graph->context;
+    double bytes = estimate_distinct(context, reduce_axes(costing->reduce), load) * (double)dtype_bytes(load->dtype);
+    for (int i = (int)axes->count; i-- > 0 && node_uses(context, load, item_of(axes, i));)
+        bytes *= (double)estimate_size(context, axis_extent(item_of(axes, i)));
+    return machine->vector_bytes && bytes > machine->level2_bytes;
+}
+
 /* `favoured` is set if the load reads weights that will be packed for the axis. */
 static double load_cost(const Costing *costing, Node *load, Node *axis, double vectors, bool *favoured) {
     Context *context = costing->graph->context;
@@ -84,6 +95,8 @@ static double load_cost(const Costing *costing, Node *load, Node *axis, double v
         *favoured |= rereads > 1 || reduced;
         return count;
     }
+    if (rereads > 2 && node_index_of(stage_axes(stage), axis) < 0 && is_beyond_cache(costing, load))
+        count = vectors * DISTANT_COST;
     double cost = count * stride_cost(stride_of(context, address_of(load), axis), costing->lanes);
     if (cost > count && rereads > 2 && node_index_of(stage_axes(stage), axis) >= 0)
         return fmin(cost, count + copy_elements(context, stage, load) * PACK_COST_PER_ELEMENT);

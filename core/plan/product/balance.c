@@ -1,5 +1,5 @@
-/* Making a weight easier to round. A channel's mean over all columns leaves it for a sum of its own, in float32, and the
- * two factors then share what is left of the channel's size:
+/* Making a weight easier to round. A channel's mean over all columns leaves it for a sum of its own, in float32, and
+ * the two factors then share what is left of the channel's size:
  *
  *     sum(k: x[k] * w[k, j])   is   sum(k: (x[k] * t[k]) * ((w[k, j] - mean[k]) / t[k])) + sum(k: x[k] * mean[k])
  *

@@ -10,6 +10,8 @@
 #include "core/plan/product/coding.h"
 #include "core/support/integer.h"
 
+#include <math.h>
+
 enum {
     MOST_STAGES = 16,     /* That one search looks into. */
     LARGEST_SPAN = 255,   /* From the least code or zero point to the greatest. */
@@ -44,14 +46,16 @@ static Node *expand_wide(void *state, Node *load) {
     return inner ? rewrite_loads(search->coding->context, inner, expand_wide, search) : load;
 }
 
-/* A constant that is made from several others is left whole. */
+/* A constant that is computed from floats is left whole. */
 static Node *expand_all(void *state, Node *load) {
     Search *search = state;
     Context *context = search->coding->context;
     Node *inner = look_into(search, load);
-    if (!inner || (graph_source(search->coding->graph, load)->constant && loads_in(context, inner).count > 1))
+    if (!inner)
         return load;
-    return rewrite_loads(context, inner, expand_all, search);
+    Graph *graph = search->coding->graph;
+    bool computes = loads_in(context, inner).count > 1 && dtype_is_float(graph_largest_load(graph, inner)->dtype);
+    return graph_source(graph, load)->constant && computes ? load : rewrite_loads(context, inner, expand_all, search);
 }
 
 /* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
@@ -80,6 +84,28 @@ static bool parse_scaled(Search *search, Node *product, Factor *factor) {
         }
     }
     return false;
+}
+
+/* A float32 that is a small whole number, as an int32; or NULL. */
+static Node *as_integer(Search *search, Node *real) {
+    if (real->kind == NODE_LOAD) {
+        Node *inner = look_into(search, real);
+        return inner ? as_integer(search, inner) : NULL;
+    }
+    if (real->kind == NODE_FLOAT) {
+        bool is_small = fabs(real->value.real) <= INT16_MAX && real->value.real == trunc(real->value.real);
+        return is_small ? make_integer(real->context, DTYPE_INT(32), (int64_t)real->value.real) : NULL;
+    }
+    Node *operand = real->kind == NODE_CAST ? real->operands[UNARY_OPERAND] : NULL;
+    return operand && is_byte(operand->dtype) ? CAST(DTYPE_INT(32), operand) : NULL;
+}
+
+static bool parse_real_difference(Search *search, Node *difference, Factor *factor) {
+    Node *zero = difference->kind == NODE_SUBTRACT ? as_integer(search, difference->operands[BINARY_RIGHT]) : NULL;
+    if (!zero)
+        return false;
+    factor->zero = PLUS(factor->zero, zero);
+    return parse(search, difference->operands[BINARY_LEFT], factor);
 }
 
 /* The simplifier may have made any sum of `codes - zero`. */
@@ -121,9 +147,10 @@ static bool parse(Search *search, Node *expression, Factor *factor) {
         return expression->operands[CHOICE_ELSE] == make_integer(context, expression->dtype, 0) &&
                node_is_integer(factor->zero, 0) && parse(search, expression->operands[CHOICE_THEN], factor);
     case NODE_CAST: return parse_cast(search, expression, factor);
-    case NODE_MULTIPLY: return !is_integer && parse_scaled(search, expression, factor);
+    case NODE_MULTIPLY:
+        return !is_integer && node_is_integer(factor->zero, 0) && parse_scaled(search, expression, factor);
     case NODE_ADD:
-    case NODE_SUBTRACT: return parse_difference(search, expression, factor);
+    case NODE_SUBTRACT: return (is_integer ? parse_difference : parse_real_difference)(search, expression, factor);
     default: return false;
     }
 }

@@ -17,18 +17,20 @@ enum {
 typedef struct {
     double rows, vectors, batches, depth;
     bool rows_known;
-    int spare_registers;
+    double unpacking; /* The slots that each of the panel's vectors takes before it can be multiplied. */
+    int lanes, spare_registers;
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
 /* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. The small terms
  * only break ties, in favour of fewer loads and longer steps. */
-static double step_time(int rows, double vectors) {
+static double step_time(const Problem *problem, int rows, double vectors) {
     const double slots_per_load = 1.25;
     if (rows == 1)
         return vectors + 0.1;
     double loads = rows + vectors;
-    return fmax(fmax(rows * vectors, slots_per_load * loads), BUSY_ACCUMULATORS) + 0.15 * loads + 0.5;
+    return fmax(fmax((rows + problem->unpacking) * vectors, slots_per_load * loads), BUSY_ACCUMULATORS) + 0.15 * loads +
+           0.5;
 }
 
 /* How many times slower the tile is for what it does to the caches. */
@@ -50,9 +52,9 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
     double panels = floor(problem->vectors / tile.vectors), spare = problem->vectors - panels * tile.vectors;
     /* The last strip of an unknown number of rows is half empty, on average. */
     double strips = problem->rows_known ? ceil(problem->rows / tile.rows) : problem->rows / tile.rows + 0.5;
-    double time = panels * step_time(tile.rows, tile.vectors);
+    double time = panels * step_time(problem, tile.rows, tile.vectors);
     if (spare > 0)
-        time = second_copy_of_code * (time + step_time(tile.rows, spare));
+        time = second_copy_of_code * (time + step_time(problem, tile.rows, spare));
     if (!problem->rows_known && tile.rows & (tile.rows - 1))
         time *= unlikely_to_divide_rows;
     /* Few tasks, or an odd number, leave threads idle at the end. */
@@ -62,6 +64,9 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
 }
 
 static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
+    int columns = tile.vectors * problem->lanes, shared = machine->shared_columns;
+    if (shared && columns % shared && shared % columns)
+        return false;
     /* Lengths and batches are mostly even, and may be small. */
     if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows % 2))
         return false;
@@ -81,10 +86,13 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     Node *rows = product->row_axis ? axis_extent(product->row_axis) : make_index(context, 1);
     double columns = (double)estimate_size(context, axis_extent(product->column_axis));
     Problem problem = {.rows = (double)estimate_size(context, rows), .rows_known = rows->kind == NODE_INTEGER};
-    problem.vectors = ceil(columns / stage_lanes(machine, stage));
+    problem.lanes = stage_lanes(machine, stage);
+    problem.vectors = ceil(columns / problem.lanes);
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
     problem.depth = product_depth(context, product) / product->dot->terms;
-    problem.spare_registers = count_spare_registers(product);
+    if (stage_plan(stage, PLAN_CODED))
+        problem.unpacking = (estimate_operations(context, product->panel) - 1) / 2.0;
+    problem.spare_registers = count_spare_registers(product) + (problem.unpacking >= 1);
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =
         loads.count && product->row_axis ? stride_of(context, address_of(loads.items[0]), product->row_axis) : NULL;

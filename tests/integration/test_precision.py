@@ -1,0 +1,263 @@
+"""Quantized products are exact on every instruction, and --precision rounds no more than it says."""
+
+import platform
+import re
+from typing import Any
+
+import numpy as np
+import pytest
+from harness import Tenon, assert_close, save_weights
+from numpy.lib.stride_tricks import sliding_window_view
+
+IS_X86 = platform.machine() == "x86_64"
+ARM = ["--triple", "aarch64-linux-gnu", "--emulator", "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu"] * IS_X86
+
+# Between them they have every row of the table but those that take AVX-512 or AVX-VNNI, whose plans Arm's share.
+MACHINES = {
+    "native": [],
+    "baseline": ["--cpu", "generic"],
+    "c": ["--target", "c"],
+    "sdot": [*ARM, "--cpu", "neoverse-n1"],
+    "i8mm": [*ARM, "--cpu", "neoverse-v1"],
+}
+on_every_machine = pytest.mark.parametrize("machine", MACHINES.values(), ids=MACHINES.keys())
+
+Arrays = dict[str, Any]
+
+
+def script(body: str, arrays: Arrays, is_symbolic: bool = False) -> str:
+    shapes = {name: array.shape for name, array in arrays.items()}
+    if is_symbolic:
+        shapes["x"] = ("n", *shapes["x"][1:])
+    parameters = ", ".join(f'{name}: R.Tensor({shapes[name]}, "{array.dtype}")' for name, array in arrays.items())
+    return f"@R.function\ndef main({parameters}):\n    " + body.strip().replace("; ", "\n    ") + "\n"
+
+
+def compute(tenon: Tenon, text: str, arguments: Arrays, weights: Arrays, *options: str) -> list[Any]:
+    for name, array in arguments.items():
+        np.save(tenon.folder / f"{name}.npy", array)
+    params = ["--params", save_weights(tenon.folder / "weights.safetensors", weights)] if weights else []
+    tenon("run", tenon.write(text), *params, *(f"{name}.npy" for name in arguments), *options, "-o", "out")
+    return [np.load(path) for path in sorted((tenon.folder / "out").glob("*.npy"))]
+
+
+def assembly(tenon: Tenon, text: str, weights: Arrays, *options: str) -> str:
+    return tenon.build(text, "--emit", "asm", *options, weights=weights, name="model.s").read_text()
+
+
+def codes(dtype: str, *shape: int) -> Any:
+    """Mostly the extremes, on which an instruction that saturates would."""
+    limits = np.iinfo(dtype)
+    draws = np.random.default_rng(shape).integers(limits.min - 200, limits.max + 200, shape)
+    return draws.clip(limits.min, limits.max).astype(dtype)
+
+
+def normal(*shape: int) -> Any:
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+def convolve(x: Any, w: Any, stride: int = 1) -> Any:
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), w.shape[2:], (2, 3))
+    return np.einsum("nchwrs,ocrs->nohw", windows[:, :, ::stride, ::stride], w)
+
+
+def relative_error(got: Any, wanted: Any) -> float:
+    return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+
+
+def centred(name: str, zero: str) -> str:
+    return f'(R.astype({name}, "int32") - R.astype({zero}, "int32"))'
+
+
+# Models that come quantized
+
+
+@on_every_machine
+@pytest.mark.parametrize(("left", "right", "depth"), [("uint8", "int8", 64), ("int8", "uint8", 61)])
+def test_integer_products_are_exact(tenon: Tenon, machine: list[str], left: str, right: str, depth: int) -> None:
+    """The second product's factors are both arguments."""
+    arguments = {"x": codes(left, 19, depth), "p": codes(left, 19, 1), "v": codes(right, depth, 21)}
+    weights = {"w": codes(right, depth, 50), "q": codes(right, 50)}
+    body = f'a = {centred("x", "p")}; return R.matmul(a, {centred("w", "q")}), R.matmul(a, R.astype(v, "int32"))'
+    first, second = compute(tenon, script(body, arguments | weights), arguments, weights, *machine)
+    a = arguments["x"].astype("int32") - arguments["p"]
+    np.testing.assert_array_equal(first, a @ (weights["w"].astype("int32") - weights["q"]))
+    np.testing.assert_array_equal(second, a @ arguments["v"])
+
+
+def quantized_convolution(channels: int, zero_of_weights: int) -> tuple[str, Arrays, Arrays, Any]:
+    x, w = codes("uint8", 2, channels, 9, 7), codes("int8", 20, channels, 3, 3)
+    weights = {"w": w, "s": np.float32(0.25), "p": np.uint8(111), "t": 2.0 ** -np.arange(20, dtype="float32")}
+    weights = {name: np.asarray(array) for name, array in weights.items()} | {"q": np.full(20, zero_of_weights, "int8")}
+    body = "return R.nn.conv2d(R.dequantize(x, s, p), R.dequantize(w, t, q, axis=0), padding=1, strides=2)"
+    sums = convolve(x.astype("int64") - 111, w.astype("int64") - zero_of_weights, 2)
+    wanted = sums.astype("float32") * (weights["t"] / 4)[:, None, None]
+    return script(body, {"x": x} | weights), {"x": x}, weights, wanted
+
+
+@on_every_machine
+@pytest.mark.parametrize(("channels", "zero_of_weights"), [(3, 0), (18, -5)])
+def test_dequantized_convolution_is_exact(
+    tenon: Tenon, machine: list[str], channels: int, zero_of_weights: int
+) -> None:
+    text, arguments, weights, wanted = quantized_convolution(channels, zero_of_weights)
+    np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *machine)[0], wanted)
+
+
+def four_bit_product(operand: str, rows: int, columns: int, depth: int) -> tuple[str, Arrays, Arrays, Any]:
+    """Each block of the rows holds whole numbers up to 127, so that 8 bits lose nothing, and 16 very little."""
+    x = codes("int8", rows, depth).clip(-127, 127).astype("float32")
+    x[:, ::32] = 127
+    w, z, s = (
+        codes("uint8", columns, depth // 2),
+        codes("uint8", columns, depth // 32) % 16,
+        normal(columns, depth // 32),
+    )
+    unpacked = np.stack([w % 16, w // 16], -1).reshape(columns, -1, 32).astype("float64")
+    wanted = x @ ((unpacked - z[..., None]) * s[..., None]).reshape(columns, depth).T
+    body = f"return R.matmul({operand}, R.permute_dims(R.dequantize(R.unpack_bits(w, 4), s, z)))"
+    weights = {"w": w, "z": z, "s": s}
+    return script(body, {"x": x} | weights, is_symbolic=True), {"x": x}, weights, wanted
+
+
+@on_every_machine
+@pytest.mark.parametrize(("operand", "bound"), [("x", 1e-6), ("R.coarse(x)", 3e-4)])
+def test_four_bit_blocks(tenon: Tenon, machine: list[str], operand: str, bound: float) -> None:
+    for rows in 1, 13:
+        text, arguments, weights, wanted = four_bit_product(operand, rows, 203, 96)
+        assert relative_error(compute(tenon, text, arguments, weights, *machine)[0], wanted) < bound
+
+
+def test_only_coarse_factors_are_rounded(tenon: Tenon) -> None:
+    x = {"x": normal(13, 96)}
+    cpu = ["--cpu", "x86-64-v2" if IS_X86 else "neoverse-n1"]
+    products = [four_bit_product(operand, 13, 203, 96) for operand in ["x", "R.coarse(x)"]]
+    exact, rounded = (compute(tenon, text, x, weights, *cpu)[0] for text, _, weights, _ in products)
+    assert 1e-3 < relative_error(rounded, exact) < 1e-2
+
+
+@pytest.mark.parametrize("operand", ["x", "R.coarse(x)"])
+def test_four_bits_stay_four_bits(tenon: Tenon, operand: str) -> None:
+    text, _, weights, _ = four_bit_product(operand, 64, 1024, 1024)
+    tenon.build(text, "--weights", "external", weights=weights)
+    assert (tenon.folder / "model.weights").stat().st_size < 1.1 * sum(array.nbytes for array in weights.values())
+
+
+@pytest.mark.parametrize(
+    ("cpu", "instruction"), [("znver4", "vpdpbusd.*zmm"), ("alderlake", "vpdpbusd.*ymm"), ("haswell", "vpmaddwd")]
+)
+def test_quantized_convolution_runs_on_integers(tenon: Tenon, cpu: str, instruction: str) -> None:
+    text, _, weights, _ = quantized_convolution(18, 0)
+    code = assembly(tenon, text, weights, "--triple", "x86_64-linux-gnu", "--cpu", cpu)
+    assert re.search(instruction, code)
+    assert "vpmaddubsw" not in code
+
+
+# Precisions
+
+BOUNDS = {"bfloat16": 0.004, "int8": 0.015, "int4": 0.1}
+
+
+@on_every_machine
+@pytest.mark.parametrize("precision", BOUNDS)
+def test_precision_bounds_the_error(tenon: Tenon, machine: list[str], precision: str) -> None:
+    """The products have rows of very different sizes and ragged blocks, very many columns, and a window."""
+    arguments = {"x": normal(7, 333) * np.float32(10) ** np.arange(-9, 10, 3, dtype="float32")[:, None]}
+    arguments |= {"y": normal(3, 48), "image": normal(1, 40, 5, 6)}
+    weights = {"w": normal(401, 333), "v": normal(48, 500) + 3, "k": normal(70, 40, 3, 3)}
+    body = "return R.matmul(x, R.permute_dims(w)), R.matmul(y, v), R.nn.conv2d(image, k, padding=1, strides=2)"
+    text = script(body, arguments | weights, is_symbolic=True)
+    rows, wide, image = compute(tenon, text, arguments, weights, "--precision", precision, *machine)
+    errors = [relative_error(*pair) for pair in zip(rows, arguments["x"].astype("float64") @ weights["w"].T)]
+    assert BOUNDS[precision] / 100 < min(errors) <= max(errors) < BOUNDS[precision]
+    at_most_bytes = min(BOUNDS[precision], BOUNDS["int8"])
+    assert relative_error(wide, arguments["y"] @ weights["v"]) < at_most_bytes
+    assert relative_error(image, convolve(arguments["image"], weights["k"], 2)) < at_most_bytes
+
+
+@pytest.mark.parametrize("precision", BOUNDS)
+def test_extreme_rows(tenon: Tenon, precision: str) -> None:
+    """A row that lies along a column has the largest sum there can be. A bad row spoils no other."""
+    w = np.sign(normal(2048, 96))
+    x = np.stack([w[:, 0], -w[:, 1], np.zeros(2048, "float32"), w[:, 2], w[:, 3]])
+    x[3:, 5] = np.nan, np.inf
+    text = script("return R.matmul(x, w)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", precision)
+    assert_close(y[:3], x[:3] @ w, 0.08, 8)
+    assert not y[2].any()
+    assert not np.isfinite(y[3:]).any()
+
+
+def test_huge_channel_does_not_drown_a_wide_product(tenon: Tenon) -> None:
+    x, w = normal(4, 64), normal(64, 1024)
+    x[:, 7], w[7] = 300, 1 + w[7] / 300
+    text = script("return R.matmul(x, w)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int8")
+    assert relative_error(y - 300, x @ w - 300) < 0.03
+
+
+def test_winograd_in_16_bits(tenon: Tenon) -> None:
+    x, w = normal(1, 128, 28, 28), normal(128, 128, 3, 3)
+    text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "bfloat16")
+    assert relative_error(y, convolve(x, w)) < BOUNDS["bfloat16"]
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("bfloat16", 16), ("int8", 8), ("int4", 4.5)])
+def test_size_of_weights(tenon: Tenon, precision: str, bits: float) -> None:
+    arrays = {"x": normal(2, 512), "w": normal(512, 768)}
+    text = script("return R.matmul(x, w)", arrays, is_symbolic=True)
+    tenon.build(text, "--precision", precision, "--weights", "external", weights={"w": arrays["w"]})
+    assert (tenon.folder / "model.weights").stat().st_size < 1.05 * bits / 8 * arrays["w"].size
+
+
+@pytest.mark.parametrize(
+    ("cpu", "precision", "instruction"),
+    [
+        ("znver4", "bfloat16", "vdpbf16ps"),
+        ("cascadelake", "bfloat16", "vpdpwssd"),
+        ("haswell", "bfloat16", "vpmaddwd"),
+        ("znver4", "int4", "vpdpbusd"),
+        ("haswell", "int4", "vpmaddubsw"),
+        ("neoverse-v1", "bfloat16", "bfdot"),
+        ("neoverse-v1", "int8", "usdot"),
+        ("neoverse-n1", "int8", "\tsdot"),
+    ],
+)
+def test_instruction(tenon: Tenon, cpu: str, precision: str, instruction: str) -> None:
+    arrays = {"x": normal(8, 512), "w": normal(512, 256)}
+    triple = "aarch64-linux-gnu" if cpu.startswith("neoverse") else "x86_64-linux-gnu"
+    options = ["--triple", triple, "--cpu", cpu, "--precision", precision]
+    assert instruction in assembly(tenon, script("return R.matmul(x, w)", arrays), {"w": arrays["w"]}, *options)
+
+
+def test_unknown_precision(tenon: Tenon) -> None:
+    text = script("return x", {"x": normal(1)})
+    assert "bfloat16" in tenon("build", tenon.write(text), "--precision", "int7", "-o", "libm.so", status=2).stderr
+
+
+# Several CPUs
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_cpus_share_their_weights(tenon: Tenon, rows: int) -> None:
+    arrays = {"x": normal(rows, 200), "w": normal(200, 1013)}
+    text, weights = script("return R.matmul(x, w)", arrays), {"w": arrays["w"]}
+    for cpus in ["x86-64,x86-64-v4", "x86-64-v2,x86-64-v3,znver4"] if IS_X86 else ["generic,neoverse-v1"]:
+        library = tenon.build(text, "--cpu", cpus, "--weights", "external", weights=weights)
+        assert (tenon.folder / "model.weights").stat().st_size < 1.05 * arrays["w"].nbytes
+        assert_close(tenon.run(library, arrays["x"])[0], arrays["x"] @ arrays["w"], 1e-4, 1e-4)
+
+
+def test_arm_features_are_checked(tenon: Tenon) -> None:
+    """A Cortex-A53 has none of them, and a Neoverse N1 has only sdot."""
+    text, arguments, weights, wanted = quantized_convolution(3, 0)
+
+    def on(cpu: str) -> list[str]:
+        return ["--triple", "aarch64-linux-gnu", "--emulator", f"qemu-aarch64 -cpu {cpu} -L /usr/aarch64-linux-gnu"]
+
+    for cpu in "cortex-a53", "neoverse-n1":
+        (y,) = compute(tenon, text, arguments, weights, *on(cpu), "--cpu", "neoverse-v1,neoverse-n1,generic")
+        np.testing.assert_array_equal(y, wanted)
+    words = ["run", "model.py", "--params", "weights.safetensors", "x.npy", *on("cortex-a53"), "--cpu", "neoverse-n1"]
+    assert "neoverse-n1" in tenon(*words, status=1).stderr
