@@ -10,6 +10,8 @@
 /* How many cases a proof may try. */
 enum { PROOF_FUEL = 48 };
 
+enum { MOST_FACTS = 6 };
+
 /* A variable with no bound is taken to be a size, which cannot overflow unless it is scaled by more than this. */
 static const double LARGEST_SCALE = 0x1p40;
 
@@ -211,26 +213,67 @@ bool is_exact_integer(Context *context, Node *node) {
     return is_wide_signed(node->dtype) && !(node->summary & HAS_CALL) && !range_of(context, node).wraps;
 }
 
-Bounds polynomial_bounds(Context *context, const Polynomial *polynomial) {
+/* An atom that is known to be at least `low`, in a claim that mentions an axis whose extent it decides. */
+typedef struct {
+    Node *atom;
+    int64_t low;
+} Fact;
+
+typedef struct {
+    Context *context;
+    int fuel, fact_count;
+    Fact facts[MOST_FACTS];
+} Proof;
+
+static Bounds known_bounds(const Proof *proof, Node *atom) {
+    Bounds bounds = bounds_of(proof->context, atom);
+    for (int i = 0; i < proof->fact_count; i++)
+        if (proof->facts[i].atom == atom)
+            bounds.low = integer_minimum(integer_maximum(bounds.low, proof->facts[i].low), bounds.high);
+    return bounds;
+}
+
+/* Where an axis has a value, its extent is positive: under `i < n - 1`, n is at least 2. */
+static void learn_from(Proof *proof, const Node *axis) {
+    Context *context = proof->context;
+    Node *end = axis->kind == NODE_VARIABLE ? axis->operands[VARIABLE_END] : NULL;
+    if (!end || !node_is_integer(axis->operands[VARIABLE_LOW], 0) || bounds_of(context, end).low >= 0 ||
+        proof->fact_count == MOST_FACTS || !is_exact_integer(context, end))
+        return;
+    Polynomial extent = polynomial_of(context, simplify(context, end));
+    int64_t constant = polynomial_constant(&extent);
+    Term term = extent.terms[0];
+    if (extent.failed || extent.count != 2 || constant >= 0 || term.coefficient < 0)
+        return;
+    Fact fact = {term.monomial, -constant / term.coefficient + 1};
+    if (known_bounds(proof, fact.atom).low < fact.low)
+        proof->facts[proof->fact_count++] = fact;
+}
+
+static Bounds sum_bounds(const Proof *proof, const Polynomial *polynomial) {
     Bounds sum = {0, 0};
     bool overflow = polynomial->failed;
     for (int i = 0; i < polynomial->count; i++) {
         Node *atoms[MAXIMUM_DEGREE];
         Bounds product = {polynomial->terms[i].coefficient, polynomial->terms[i].coefficient};
         for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
-            product = multiply_bounds(product, bounds_of(context, atoms[j]), &overflow);
+            product = multiply_bounds(product, known_bounds(proof, atoms[j]), &overflow);
         sum = add_bounds(sum, product, &overflow);
     }
     return overflow ? UNBOUNDED : sum;
 }
 
-static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *fuel);
+Bounds polynomial_bounds(Context *context, const Polynomial *polynomial) {
+    return sum_bounds(&(Proof){.context = context}, polynomial);
+}
+
+static bool is_nonnegative(Proof *proof, const Polynomial *polynomial);
 
 /* A polynomial as `cofactor * atom + rest`. */
 typedef struct {
     Context *context;
     Polynomial cofactor, rest;
-    int *fuel;
+    Proof *proof;
 } Elimination;
 
 /* Whether it is not negative with `(value + offset) / scale` in place of the atom. */
@@ -245,7 +288,7 @@ static bool holds_at(const Elimination *elimination, Node *value, int64_t offset
         polynomial_add(&sum, &replacement, elimination->cofactor.terms[i]);
     /* The true value is a whole number, so anything above -1 will do. */
     polynomial_add_term(&sum, (Term){scale - 1, NULL});
-    return is_nonnegative(context, &sum, elimination->fuel);
+    return is_nonnegative(elimination->proof, &sum);
 }
 
 /* Tries the atom's worst case: its least value if the polynomial rises with it, otherwise its greatest. */
@@ -273,15 +316,15 @@ static bool holds_at_worst(const Elimination *elimination, Node *atom, bool rise
 
 /* The same with the atom's numeric bound, for when it has no symbolic one that helps. */
 static bool holds_by_numbers(const Elimination *elimination, Node *atom, bool rises) {
-    Bounds bounds = bounds_of(elimination->context, atom);
+    Bounds bounds = known_bounds(elimination->proof, atom);
     int64_t worst = rises ? bounds.low : bounds.high;
     return !is_infinite(worst) && holds_at(elimination, make_integer(elimination->context, atom->dtype, 0), worst, 1);
 }
 
-static bool holds_without(Context *context, const Polynomial *polynomial, Node *atom, int *fuel) {
-    Elimination elimination = {.context = context, .fuel = fuel};
+static bool holds_without(Proof *proof, const Polynomial *polynomial, Node *atom) {
+    Elimination elimination = {.context = proof->context, .proof = proof};
     polynomial_split(polynomial, (Term){1, atom}, &elimination.cofactor, &elimination.rest);
-    Bounds slope = polynomial_bounds(context, &elimination.cofactor);
+    Bounds slope = sum_bounds(proof, &elimination.cofactor);
     bool rises = slope.low >= 0;
     if (!rises && slope.high > 0)
         return false;
@@ -298,21 +341,25 @@ static Node *deepest_atom(const Polynomial *polynomial, int *count) {
     return deepest;
 }
 
-static bool is_nonnegative(Context *context, const Polynomial *polynomial, int *fuel) {
-    Bounds bounds = polynomial_bounds(context, polynomial);
-    if (bounds.low >= 0 || bounds.high < 0 || polynomial->failed || --*fuel < 0)
+static bool is_nonnegative(Proof *proof, const Polynomial *polynomial) {
+    Bounds bounds = sum_bounds(proof, polynomial);
+    if (bounds.low >= 0 || bounds.high < 0 || polynomial->failed || --proof->fuel < 0)
         return bounds.low >= 0;
     int count = 0;
     Node *atom = deepest_atom(polynomial, &count);
     /* Independent variables with constant bounds: the numbers have said all there is. */
     if (!atom || (atom->depth <= 1 && count == polynomial->count - (polynomial_constant(polynomial) != 0)))
         return false;
-    return holds_without(context, polynomial, atom, fuel);
+    return holds_without(proof, polynomial, atom);
 }
 
 bool polynomial_is_nonnegative(Context *context, const Polynomial *polynomial) {
-    int fuel = PROOF_FUEL;
-    return is_nonnegative(context, polynomial, &fuel);
+    Proof proof = {context, .fuel = PROOF_FUEL};
+    Node *atoms[MAXIMUM_DEGREE];
+    for (int i = 0; i < polynomial->count; i++)
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
+            learn_from(&proof, atoms[j]);
+    return is_nonnegative(&proof, polynomial);
 }
 
 bool is_at_most(Context *context, Node *a, int64_t gap, Node *b) {

@@ -2,12 +2,14 @@
  * is seen to be contiguous. The canonical form is `x // a % b`, with nothing in x that the divisor divides. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
+#include "core/ir/walk.h"
 #include "core/support/integer.h"
 
 /* dividend = whole * divisor + rest */
 typedef struct {
     Polynomial divisor, whole, rest;
-    bool finished; /* The rest is less than the divisor, and not negative. */
+    bool is_thorough; /* Set by the caller. Sizes in types do without, so that they stay as TVM prints them. */
+    bool finished;    /* The rest is less than the divisor, and not negative. */
 } Division;
 
 static bool lies_below(Context *context, const Polynomial *value, const Polynomial *limit) {
@@ -31,17 +33,29 @@ static void divide_by_number(Context *context, Division *division, int64_t divis
         carry(division, integer_floor_divide(bounds.low, divisor));
 }
 
+/* One step of a long division by the divisor's `leading` term. False if that divides nothing in the rest. */
+static bool take_multiples(Division *division, Term leading) {
+    Polynomial multiples, others;
+    polynomial_split(&division->rest, leading, &multiples, &others);
+    polynomial_add(&division->whole, &multiples, (Term){1, NULL});
+    for (int i = 0; i < multiples.count; i++) {
+        Term term = multiples.terms[i];
+        polynomial_add(&division->rest, &division->divisor, (Term){-term.coefficient, term.monomial});
+    }
+    return multiples.count && !division->rest.failed;
+}
+
 /* A divisor of several terms is divided out only where that leaves a proper remainder. */
 static void divide_by_sum(Context *context, Division *division, const Polynomial *dividend) {
+    int steps = division->is_thorough ? MAXIMUM_DEGREE : 1;
     for (int i = 0; i < division->divisor.count && division->divisor.terms[i].monomial; i++) {
-        polynomial_split(dividend, division->divisor.terms[i], &division->whole, &division->rest);
+        division->whole = (Polynomial){.dtype = dividend->dtype};
         division->rest = *dividend;
-        for (int j = 0; j < division->whole.count; j++) {
-            Term term = division->whole.terms[j];
-            polynomial_add(&division->rest, &division->divisor, (Term){-term.coefficient, term.monomial});
+        for (int step = 0; step < steps && take_multiples(division, division->divisor.terms[i]); step++) {
+            bool is_exact = division->is_thorough && !division->rest.count;
+            if (is_exact || lies_below(context, &division->rest, &division->divisor))
+                return;
         }
-        if (lies_below(context, &division->rest, &division->divisor))
-            return;
     }
     division->whole.count = 0;
     division->rest = *dividend;
@@ -100,9 +114,8 @@ static bool is_division(Context *context, const Node *node, NodeKind kind) {
                (node->operands[BINARY_RIGHT]->summary & HAS_LOAD ? 1 : 0);
 }
 
-/* `multiple / divisor` if that is exact, or NULL. */
-static Node *exact_quotient(Context *context, Node *multiple, Node *divisor) {
-    Division division;
+Node *exact_quotient(Context *context, Node *multiple, Node *divisor) {
+    Division division = {.is_thorough = true};
     return divide(context, &division, multiple, divisor) && !division.rest.count
                ? polynomial_node(context, &division.whole)
                : NULL;
@@ -129,8 +142,30 @@ static Node *quotient_of_rest(Context *context, const Division *division, Node *
     return QUOTIENT(rest, divisor);
 }
 
+static WalkStep find_symbolic_axis(void *state, Node *node) {
+    (void)state;
+    if (node->kind != NODE_VARIABLE)
+        return WALK_CONTINUE;
+    return node->operands[VARIABLE_END] && node->operands[VARIABLE_END]->variables ? WALK_ABORT : WALK_PRUNE;
+}
+
+/* Whether it is a division by a sum, of an index that runs along a symbolic size. */
+static bool divides_index(Context *context, Node *dividend, const Node *divisor) {
+    return node_is_in(divisor, KINDS_POLYNOMIAL) && !node_walk(context, dividend, find_symbolic_axis, NULL);
+}
+
+Node *simplify_by_any_divisor(Context *context, Node *dividend, Node *divisor, bool wants_quotient) {
+    if (!divides_index(context, dividend, divisor))
+        return NULL;
+    Division division = {.is_thorough = true};
+    if (!divide(context, &division, dividend, divisor) || !division.finished)
+        return NULL;
+    return polynomial_node(context, wants_quotient ? &division.whole : &division.rest);
+}
+
 Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
     Division division;
+    division.is_thorough = divides_index(context, dividend, divisor);
     Node *result = NULL;
     if (divide(context, &division, dividend, divisor)) {
         if (!division.finished)
@@ -162,6 +197,7 @@ static Node *without_inner_modulo(Context *context, const Polynomial *rest, Node
 
 Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
     Division division;
+    division.is_thorough = divides_index(context, dividend, divisor);
     Digits digits;
     if (!divide(context, &division, dividend, divisor))
         return MODULO(dividend, divisor);

@@ -59,6 +59,13 @@ bool is_at_most(Context *context, Node *a, int64_t gap, Node *b);
 Node *simplify_quotient(Context *context, Node *dividend, Node *divisor);
 Node *simplify_modulo(Context *context, Node *dividend, Node *divisor);
 
+/* The same for a divisor such as `n - 1`, which may be negative, of an index. NULL unless a proper remainder, or none,
+ * is left: a proper remainder shows that the divisor is positive. */
+Node *simplify_by_any_divisor(Context *context, Node *dividend, Node *divisor, bool wants_quotient);
+
+/* `multiple / divisor` if that is exact whatever their signs, or NULL. */
+Node *exact_quotient(Context *context, Node *multiple, Node *divisor);
+
 /* Joins the pieces of a split number again: `x // d * d + x % d` becomes `x`. */
 void polynomial_recombine(Context *context, Polynomial *polynomial);
 

@@ -24,12 +24,14 @@ static Node *simplify_sum(Context *context, Node *node) {
 }
 
 static Node *simplify_division(Context *context, Node *node, Node *a, Node *b) {
-    /* A size or an axis is not zero where it divides, but a loaded zero must still fail the call. */
-    if (bounds_of(context, b).low < (b->summary & HAS_LOAD ? 1 : 0))
-        return node;
     if ((node->kind == NODE_DIVIDE || node->kind == NODE_REMAINDER) && bounds_of(context, a).low < 0)
         return node;
     bool quotient = node->kind == NODE_DIVIDE || node->kind == NODE_FLOOR_DIVIDE;
+    /* A size or an axis is not zero where it divides, but a loaded zero must still fail the call. */
+    if (bounds_of(context, b).low < (b->summary & HAS_LOAD ? 1 : 0)) {
+        Node *simpler = b->summary ? NULL : simplify_by_any_divisor(context, a, b, quotient);
+        return simpler ? simpler : node;
+    }
     return quotient ? simplify_quotient(context, a, b) : simplify_modulo(context, a, b);
 }
 

@@ -93,6 +93,9 @@ Node *stage_merge_axes(Context *context, Node *stage);
 /* Whether one size is certainly a multiple of another. */
 bool size_divides(Context *context, Node *divisor, Node *size);
 
+/* Their simplified quotient. If it is exact, it holds no division, even by a size such as `n - 1`. */
+Node *size_quotient(Context *context, Node *size, Node *divisor);
+
 /* stage/cost.c */
 
 /* What a symbolic size is taken to be, if its bounds allow and typical.c has found no reason for another guess. */

@@ -77,6 +77,7 @@ typedef struct {
     Context *context;
     unsigned seed;
     Node *variables[5];
+    int shortfall; /* The symbolic axis is shorter than the size by this. */
 } Random;
 
 static int below(Random *random, int end) {
@@ -94,7 +95,7 @@ static NodeKind random_kind(Random *random, unsigned classes) {
 static Node *random_divisor(Random *random) {
     Context *context = random->context;
     Node *number = NUMBER(1 + below(random, 12)), *size = random->variables[0];
-    return below(random, 4) ? number : PLUS(TIMES(size, number), NUMBER(below(random, 2)));
+    return below(random, 4) ? number : PLUS(TIMES(size, number), NUMBER(below(random, 2) - random->shortfall));
 }
 
 static Node *random_index(Random *random, int depth) {
@@ -133,19 +134,19 @@ static int64_t value_at(Random *random, Node *index, Node *const *point) {
     return value->value.integer;
 }
 
-static void random_indices_keep_their_values(void **state) {
-    Context *context = *state;
-    Node *n = make_bounded(context, "n", DTYPE_INDEX, NUMBER(1), NULL);
+static void check_random_indices(Context *context, int shortfall) {
+    Node *n = make_bounded(context, "n", DTYPE_INDEX, NUMBER(1 - shortfall), NULL);
     Random random = {context,
                      1,
-                     {n, make_axis(context, "i", n), make_axis(context, "j", NUMBER(4)),
-                      make_axis(context, "k", NUMBER(24)), make_variable(context, "x", DTYPE_INDEX)}};
+                     {n, make_axis(context, "i", MINUS(n, shortfall)), make_axis(context, "j", NUMBER(4)),
+                      make_axis(context, "k", NUMBER(24)), make_variable(context, "x", DTYPE_INDEX)},
+                     shortfall};
     for (int trial = 0; trial < 6000; trial++) {
         Node *index = random_index(&random, 1 + trial % 4), *simplified = simplify(context, index);
         Bounds bounds = bounds_of(context, simplified);
         for (int sample = 0; sample < 8; sample++) {
             int size = 1 + below(&random, 7);
-            Node *point[] = {NUMBER(size), NUMBER(below(&random, size)), NUMBER(below(&random, 4)),
+            Node *point[] = {NUMBER(size + shortfall), NUMBER(below(&random, size)), NUMBER(below(&random, 4)),
                              NUMBER(below(&random, 24)), NUMBER(below(&random, 61) - 30)};
             int64_t value = value_at(&random, index, point);
             assert_int_equal(value_at(&random, simplified, point), value);
@@ -154,11 +155,29 @@ static void random_indices_keep_their_values(void **state) {
     }
 }
 
+static void random_indices_keep_their_values(void **state) {
+    check_random_indices(*state, 0);
+    check_random_indices(*state, 1);
+}
+
+static void an_axis_shows_that_its_extent_is_positive(void **state) {
+    Context *context = *state;
+    Node *length = MINUS(make_size(context, "n"), 1), *head = make_axis(context, "head", NUMBER(12));
+    Node *row = make_axis(context, "row", length), *column = make_axis(context, "column", length);
+    Node *offset = PLUS(TIMES(PLUS(TIMES(head, length), row), length), column);
+    assert_ptr_equal(simplify(context, MODULO(offset, length)), column);
+    assert_ptr_equal(simplify(context, MODULO(QUOTIENT(offset, length), length)), row);
+    assert_ptr_equal(simplify(context, QUOTIENT(QUOTIENT(offset, length), length)), head);
+    assert_true(prove(context, LESS(offset, TIMES(TIMES(length, length), 12))));
+    assert_false(prove(context, AT_LEAST(TIMES(head, length), 0)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reshapes_cancel),
         cmocka_unit_test(bounds_prove_claims),
         cmocka_unit_test(loaded_values_may_wrap),
+        cmocka_unit_test(an_axis_shows_that_its_extent_is_positive),
         cmocka_unit_test(random_indices_keep_their_values),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

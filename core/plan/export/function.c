@@ -22,7 +22,7 @@ typedef struct {
 /* Tasks */
 
 static Node *count_runs(Context *context, const Group *group) {
-    return simplify(context, QUOTIENT(group->rows, group->blocked));
+    return size_quotient(context, group->rows, group->blocked);
 }
 
 static Node *count_blocks_in_run(Context *context, const Group *group) {
@@ -84,7 +84,7 @@ static Node *task_position(Kernel *kernel, Node *extents) {
     if (kernel->group->block == 1)
         return task_digits(kernel, extents, kernel->task);
     size_t last = extents->count - 1;
-    Node *runs = simplify(context, QUOTIENT(extents->operands[last], kernel->group->blocked));
+    Node *runs = size_quotient(context, extents->operands[last], kernel->group->blocked);
     Node *digits = task_digits(kernel, node_with(context, extents, last, runs), kernel->run);
     return node_with(context, digits, last, block_start(kernel, digits->operands[last]));
 }

@@ -62,7 +62,7 @@ Node *group_row_length(Context *context, const Group *group, const Value *member
     const Node *axes = stage_axes(member->stage);
     size_t shared = group_shared_axes(context, group, member);
     if (stage_plan(member->stage, PLAN_WHERE)) /* The axes overrun the buffer. */
-        return simplify(context, QUOTIENT(value_size(context, member), group->rows));
+        return size_quotient(context, value_size(context, member), group->rows);
     return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
 }
 

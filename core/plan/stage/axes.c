@@ -1,5 +1,5 @@
 /* Splitting and joining a stage's axes, so that its addresses are affine and its loops long. */
-#include "core/arithmetic/simplify.h"
+#include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/product/product.h"
@@ -43,8 +43,32 @@ static bool uses_axes(const Split *split, Node *size) {
     return size->summary != 0;
 }
 
+/* NULL unless that is exact. */
+static Node *divide_size(Context *context, Node *size, Node *divisor) {
+    if (node_is_integer(simplify(context, MODULO(size, divisor)), 0))
+        return simplify(context, QUOTIENT(size, divisor));
+    bool is_algebra = divisor->variables && is_exact_integer(context, size) && is_exact_integer(context, divisor);
+    return is_algebra ? exact_quotient(context, simplify(context, size), simplify(context, divisor)) : NULL;
+}
+
 bool size_divides(Context *context, Node *divisor, Node *size) {
-    return node_is_integer(simplify(context, MODULO(size, divisor)), 0);
+    return divide_size(context, size, divisor);
+}
+
+Node *size_quotient(Context *context, Node *size, Node *divisor) {
+    Node *exact = divide_size(context, size, divisor);
+    return exact ? exact : simplify(context, QUOTIENT(size, divisor));
+}
+
+/* What a tensor has as a size is not negative, whatever its bounds say. */
+static bool is_size(const Split *split, Node *divisor) {
+    if (bounds_of(split->context, divisor).low >= 0)
+        return true;
+    NodeList shapes = node_collect(split->context, split->stage, NODE_SHAPE);
+    LIST_FOR_EACH (shape, &shapes)
+        if (node_index_of(*shape, divisor) >= 0)
+            return true;
+    return false;
 }
 
 static WalkStep find_split(void *state, Node *node) {
@@ -52,7 +76,7 @@ static WalkStep find_split(void *state, Node *node) {
     if (node->kind != NODE_FLOOR_DIVIDE && node->kind != NODE_FLOOR_MODULO)
         return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
     Node *axis = node->operands[BINARY_LEFT], *divisor = node->operands[BINARY_RIGHT];
-    if (!stage_has_axis(split->stage, axis) || uses_axes(split, divisor) || bounds_of(split->context, divisor).low < 0)
+    if (!stage_has_axis(split->stage, axis) || uses_axes(split, divisor) || !is_size(split, divisor))
         return WALK_CONTINUE;
     bool may_overrun = split->ragged && divisor->kind == NODE_INTEGER && divisor->value.integer > 1;
     if (!may_overrun && (node_is_integer(divisor, 0) || !size_divides(split->context, divisor, axis_extent(axis))))
@@ -86,7 +110,7 @@ static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *insid
 static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor) {
     Node *extent = axis_extent(axis);
     bool even = size_divides(context, divisor, extent);
-    Node *count = even ? QUOTIENT(extent, divisor) : CEILING_QUOTIENT(extent, divisor);
+    Node *count = even ? size_quotient(context, extent, divisor) : CEILING_QUOTIENT(extent, divisor);
     Node *high = make_axis(context, axis->name, simplify(context, count));
     Node *low = make_axis(context, axis->name, divisor);
     Node *value = simplify(context, PLUS(TIMES(high, divisor), low));
