@@ -67,18 +67,24 @@ static const char *kernel_text(Arena *arena, const Row *row) {
                        note->line ? text_format(arena, ":%d", note->line) : "");
 }
 
+static const char *tasks_text(Arena *arena, const Profile *profile, const Row *row) {
+    bool is_counted = row->first->tasks && !profile->call->library->accelerator;
+    return is_counted ? text_format(arena, "%u", row->first->tasks) : "-";
+}
+
 void profile_print(const Profile *profile) {
     Arena *arena = profile->call->command->arena;
     Rows rows = merge_steps(profile);
     double total = INSTANT;
     LIST_FOR_EACH (row, &rows)
         total += row->seconds;
-    printf("%12s %6s %6s %8s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "unit",
+    printf("%12s %6s %6s %8s %7s %7s  %-8s  %s\n", "time", "share", "runs", "GFLOP/s", "GB/s", "tasks", "unit",
            "kernel, and its chief line or node");
     LIST_FOR_EACH (row, &rows)
-        printf("%12s %5.1f%% %6g %8.1f %7.1f  %-8.8s  %s\n", time_text(arena, row->seconds), 100 * row->seconds / total,
-               row->runs, billions_a_second(row, row->operations), billions_a_second(row, row->bytes),
-               unit_digits(row->first), kernel_text(arena, row));
+        printf("%12s %5.1f%% %6g %8.1f %7.1f %7s  %-8.8s  %s\n", time_text(arena, row->seconds),
+               100 * row->seconds / total, row->runs, billions_a_second(row, row->operations),
+               billions_a_second(row, row->bytes), tasks_text(arena, profile, row), unit_digits(row->first),
+               kernel_text(arena, row));
 }
 
 /* Side by side */

@@ -100,6 +100,8 @@ static int32_t tenon_frame_parallel(TenonFrame *frame, TenonTask *task, const Te
     TenonActivation *active = tenon_activation_of(frame);
     TenonCall *call = active->call;
     TenonContext *context = call->context;
+    if (call->timings && !call->is_parallel && count > call->most_tasks)
+        call->most_tasks = count;
     bool has_own_pool = context->parallel && context->threads > 0;
     if (call->is_parallel || count <= 1 || (has_own_pool && !tenon_lend_scratch(active)))
         return count > 0 ? task(frame, closure, 0, count) : TENON_OK;

@@ -76,7 +76,8 @@ typedef struct {
     const char *kernel; /* NULL until the step has run a kernel. */
     const char *symbol; /* Of its unit; NULL for a recursive call. */
     const TenonStepNote *note;
-    int64_t calls;
+    uint32_t calls;
+    uint32_t tasks; /* The most that one of its loops offered to threads. The first release leaves this 0. */
     double seconds, operations, bytes;
 } TenonTiming;
 

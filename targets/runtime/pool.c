@@ -179,8 +179,15 @@ static void tenon_start_pool(TenonPool *pool, int threads) {
     tenon_start_workers(pool, threads);
 }
 
+/* Threads beyond the processors could only take turns, and would spin away the time of those that have work. */
+static int tenon_useful_threads(int wanted) {
+    long usable = wanted > 1 ? tenon_usable_processors() : 1;
+    int most = usable < 1 ? 1 : usable < TENON_MOST_THREADS ? (int)usable : TENON_MOST_THREADS;
+    return wanted < most ? wanted : most;
+}
+
 static TenonPool *tenon_create_pool(int wanted) {
-    int threads = wanted < TENON_MOST_THREADS ? wanted : TENON_MOST_THREADS;
+    int threads = tenon_useful_threads(wanted);
     size_t alignment = _Alignof(TenonPool);
     char *memory = __builtin_calloc(1, sizeof(TenonPool) + (size_t)threads * sizeof(TenonShare) + alignment);
     if (!memory)
@@ -233,9 +240,7 @@ static TenonPool *tenon_context_pool(TenonContext *context) {
 static int tenon_default_threads(void) {
     const char *setting = tenon_setting("TENON_NUM_THREADS");
     uint64_t wanted = setting ? tenon_scan_number(&setting, 10) : 0;
-    long usable = wanted ? 0 : tenon_usable_processors();
-    uint64_t count = wanted ? wanted : usable > 0 ? (uint64_t)usable : 1;
-    return count < TENON_MOST_THREADS ? (int)count : TENON_MOST_THREADS;
+    return wanted && wanted < TENON_MOST_THREADS ? (int)wanted : TENON_MOST_THREADS;
 }
 
 static TenonPool *tenon_library_pool(void) {

@@ -91,6 +91,7 @@ typedef struct {
     const TenonVariant *variant;
     TenonContext *context; /* Never NULL. */
     TenonTiming *timings;
+    int64_t most_tasks; /* Of the parallel loops of the step that is being timed. */
     TenonMeasures *measures;
     TenonBlock *blocks;  /* All that it has allocated, the newest first, but for these: */
     TenonBlock *results; /* The caller's, unless the call fails. */

@@ -280,6 +280,7 @@ static double tenon_cost(const TenonActivation *active, TenonCost cost) {
 /* What a recursive call does counts as one step. */
 static int32_t tenon_time_step(TenonActivation *active, int32_t index) {
     const TenonStep *step = &active->function->steps[index];
+    active->call->most_tasks = 1;
     double start = tenon_seconds();
     int32_t status = tenon_run_step(active, index);
     if (status || (step->action != TENON_ACTION_KERNEL && step->action != TENON_ACTION_CALL))
@@ -292,6 +293,8 @@ static int32_t tenon_time_step(TenonActivation *active, int32_t index) {
     timing->symbol = step->action == TENON_ACTION_KERNEL ? active->head.place.kernel->symbol : NULL;
     timing->note = &active->function->notes[index];
     timing->calls++;
+    if (active->call->most_tasks > timing->tasks)
+        timing->tasks = active->call->most_tasks < UINT32_MAX ? (uint32_t)active->call->most_tasks : UINT32_MAX;
     timing->operations += tenon_cost(active, timing->note->operations);
     timing->bytes += tenon_cost(active, timing->note->bytes);
     return status;

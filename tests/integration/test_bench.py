@@ -37,6 +37,18 @@ def test_a_library_beside_a_script_with_arguments(tenon):
     assert "the results agree exactly" in bench(tenon, library, library, "x.npy")
 
 
+def test_profile_counts_tasks(tenon):
+    script = """
+        @T.prim_func
+        def main(x: T.Buffer((37, 5), "float32")):
+            for i in T.parallel(37):
+                for j in range(5):
+                    x[i, j] = x[i, j] * 0.5
+    """
+    header, row = bench(tenon, tenon.write(script), "--profile").splitlines()[1:]
+    assert header.split()[5] == "tasks" and row.split()[6] == "37"
+
+
 def operations(tenon, script, *arguments):
     """The least and the most that the kernels' times and rates, which are rounded, can stand for."""
     for index, argument in enumerate(arguments):

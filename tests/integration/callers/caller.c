@@ -280,17 +280,19 @@ static void test_thread_counts(void) {
     run_rows(MOST_ROWS, &(TenonContext){.threads = 1});
     run_rows(MOST_ROWS, &(TenonContext){.threads = 7, .parallel = run_backwards, .user = &loops});
     CHECK(count_threads() == 1 && loops > 0);
-    TenonContext context = {.threads = 5};
+    TenonContext context = {.threads = 1000};
     run_rows(MOST_ROWS, &context);
-    CHECK(count_threads() == 5);
+    cpu_set_t allowed;
+    int most = count_threads(); /* A cgroup's quota may keep it below the number of processors. */
+    CHECK(!sched_getaffinity(0, sizeof allowed, &allowed) && most <= CPU_COUNT(&allowed));
     context.threads = 2;
     run_rows(MOST_ROWS, &context);
-    CHECK(threads_come_to(2));
+    CHECK(threads_come_to(most < 2 ? most : 2));
     model_destroy_context(&context);
     CHECK(threads_come_to(1));
     run_rows(MOST_ROWS, NULL);
     const char *threads = getenv("TENON_NUM_THREADS");
-    CHECK(threads && count_threads() == atoi(threads));
+    CHECK(threads && count_threads() == (most < atoi(threads) ? most : atoi(threads)));
 }
 
 static void test_affinity(void) {
@@ -307,11 +309,12 @@ static void test_fork(void) {
     for (int i = 0; i < 6; i++) {
         run_rows(MOST_ROWS, NULL);
         usleep(i % 2 ? 5000 : 0);
+        int threads = count_threads();
         pid_t child = fork();
         for (int calls = 0; !child && calls < 10 * i; calls++)
             run_rows(MOST_ROWS, NULL);
         if (!child)
-            exit(i < 2 || count_threads() == atoi(getenv("TENON_NUM_THREADS")) ? 0 : 1);
+            exit(i < 2 || count_threads() == threads ? 0 : 1);
         int status;
         CHECK(waitpid(child, &status, 0) == child && status == 0);
     }
