@@ -66,6 +66,10 @@ static bool is_array(Bytes file) {
     return starts_with(file, "\x93NUMPY") && (holds(header, ", ), }") || holds(header, "'shape': (), }"));
 }
 
+static bool is_precisions(Bytes file) {
+    return holds(file, PRECISIONS_TITLE);
+}
+
 static bool is_archive(Bytes file) {
     return starts_with(file, "!<arch>\n");
 }
@@ -74,10 +78,15 @@ static const struct {
     const char *name;
     bool (*recognizes)(Bytes file);
 } kinds[] = {
-    [CLAIM_HEADER] = {"a header", is_header}, [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
-    [CLAIM_EMITTED] = {"code", is_emitted},   [CLAIM_REPORT] = {"a report", is_report},
-    [CLAIM_TRACE] = {"a trace", is_trace},    [CLAIM_STAMP] = {"a stamp", is_stamp},
-    [CLAIM_ARRAY] = {"a result", is_array},   [CLAIM_ARCHIVE] = {"a step's product", is_archive},
+    [CLAIM_HEADER] = {"a header", is_header},
+    [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
+    [CLAIM_EMITTED] = {"code", is_emitted},
+    [CLAIM_REPORT] = {"a report", is_report},
+    [CLAIM_TRACE] = {"a trace", is_trace},
+    [CLAIM_STAMP] = {"a stamp", is_stamp},
+    [CLAIM_ARRAY] = {"a result", is_array},
+    [CLAIM_ARCHIVE] = {"a step's product", is_archive},
+    [CLAIM_PRECISIONS] = {"a file of precisions", is_precisions},
 };
 
 bool claim_recognizes(Command *command, const char *path, ClaimKind kind) {

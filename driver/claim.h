@@ -6,6 +6,7 @@
 
 #include "driver/command.h"
 
+#define PRECISIONS_TITLE "# Chosen by tenon calibrate"
 #define STAMP_TITLE "The stamp of a library from Tenon: "
 
 /* What an output is, and so what it may replace: a file of that kind from Tenon, or an empty one. */
@@ -19,6 +20,7 @@ typedef enum {
     CLAIM_TRACE,
     CLAIM_STAMP,
     CLAIM_ARRAY,
+    CLAIM_PRECISIONS,
     CLAIM_ARCHIVE, /* What one step hands to the next. */
 } ClaimKind;
 

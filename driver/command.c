@@ -45,9 +45,12 @@ const char *command_option(const Command *command, Option option) {
 
 const char *command_required(const Command *command, Option option) {
     const char *value = command_option(command, option);
+    const OptionRow *row = &option_rows[option];
     if (!value)
-        command_misused(command, "'%s' needs -%c %s", command->name, option_rows[option].letter,
-                        option_rows[option].value);
+        command_misused(command, "'%s' needs %s %s", command->name,
+                        row->letter ? text_format(command->arena, "-%c", row->letter)
+                                    : text_format(command->arena, "--%s", row->name),
+                        row->value);
     return value;
 }
 
@@ -100,9 +103,10 @@ static void print_help(Arena *arena, const Subcommand *subcommand) {
         puts("A FILE is an .onnx file or a script. FILE:NAME picks one module or function in a script.");
     if (subcommand->groups & TAKES_EMIT)
         puts("ENTRY=FILE renames that file's main.");
+    if (strstr(subcommand->operands, "LIB"))
+        puts("A LIB is a shared library that Tenon built.");
     if (subcommand->groups & TAKES_CALL)
-        puts("A LIB is a shared library that Tenon built. An ARG is an .npy file, a number, or a shape such as "
-             "shape:2,3.");
+        puts("An ARG is an .npy file, a number, or a shape such as shape:2,3.");
     if (subcommand->groups & TAKES_PASSES)
         printf("The passes are %s.\n", command_pass_names(arena));
     puts("\nOptions:");
@@ -237,11 +241,16 @@ static int respond(Command *command, int count, char **words) {
     return EXIT_SUCCESS;
 }
 
+void command_open(Command *command) {
+    command->arena = arena_create();
+    command->outputs = (Map){.arena = command->arena};
+    command->diagnostics = diagnostics_create(command->arena);
+    command->context = context_create(command->diagnostics);
+}
+
 int command_main(int count, char **words) {
-    Command command = {.arena = arena_create()};
-    command.outputs.arena = command.arena;
-    command.diagnostics = diagnostics_create(command.arena);
-    command.context = context_create(command.diagnostics);
+    Command command = {0};
+    command_open(&command);
     int status = respond(&command, count, words);
     if (fflush(stdout) || ferror(stdout)) {
         perror("tenon: error: cannot write to standard output");

@@ -30,6 +30,7 @@ typedef enum {
     TAKES_FORCE = 32768,
     TAKES_REPLACE = 65536,
     TAKES_LINK = 131072,
+    TAKES_CALIBRATE = 262144,
     TAKES_READ = TAKES_SIZES | TAKES_REPLACE, /* What reading a model needs to know. */
     TAKES_BUILD = TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_WORK | TAKES_FOLDER,
 } OptionGroup;
@@ -44,8 +45,8 @@ typedef enum {
     X(TRIPLE, TAKES_TARGET, 0, "triple", "T", "the system to compile for, such as aarch64-linux-gnu")                 \
     X(CUDA_ARCH, TAKES_TARGET, 0, "cuda-arch", "sm_90[,...]", "the GPUs to compile for")                              \
     X(CC, TAKES_TARGET, 0, "cc", "PROGRAM", "the C compiler, for --target c and for cross builds")                    \
-    X(PRECISION, TAKES_TARGET, 0, "precision", "float32|bfloat16|int8|int4",                                          \
-      "how far products may be narrowed, for speed and size (default: float32)")                                      \
+    X(PRECISION, TAKES_TARGET, 0, "precision", "P",                                                                   \
+      "narrow products: float32 (default), bfloat16, int8, int4 or calibrate's file")                                 \
     X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")              \
     X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                           \
     X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")           \
@@ -78,6 +79,8 @@ typedef enum {
       "how far an expected float may be (default: 1e-4,1e-5)")                                                        \
     X(PROFILE, TAKES_BENCH, 0, "profile", NULL, "time each kernel")                                                   \
     X(SECONDS, TAKES_BENCH, 0, "seconds", "S", "how long to measure (default: 1)")                                    \
+    X(WITHIN, TAKES_CALIBRATE, 0, "within", "E", "the relative error that the results may have, such as 0.05")        \
+    X(SAMPLES, TAKES_CALIBRATE, 0, "samples", "DIR", "call it with the .npy files of each subfolder of DIR")          \
     X(PASSES, TAKES_PASSES, 0, "passes", "A,B", "run these passes first, in order")                                   \
     X(SHARDS, TAKES_SHARDS, 0, "shards", "N", "how many files of units, and of weights, to write (default: 1)")       \
     X(CODE_ONLY, TAKES_LINK, 0, "code-only", NULL, "leave external weights to a link of their own")                   \
@@ -96,6 +99,9 @@ typedef enum { OPTIONS(X) OPTION_COUNT } Option;
       "FILE|LIB ARG... [-o DIR]", "call a function, and print its results or write DIR/0.npy, 1.npy and so on")     \
     X(bench, TAKES_BUILD | TAKES_CALL | TAKES_BENCH, 1, ANY_NUMBER, "FILE|LIB [FILE|LIB] [ARG...]",                 \
       "time a call, or compare two models' times and results")                                                      \
+    X(calibrate, TAKES_BUILD | TAKES_OUTPUT | TAKES_CALL | TAKES_CALIBRATE, 1, ANY_NUMBER,                          \
+      "FILE ARG... --within E -o NAME.precision",                                                                   \
+      "find the fastest precision for each product that keeps the error within E")                                  \
     X(import, TAKES_SIZES | TAKES_OUTPUT | TAKES_FORCE, 1, 1, "MODEL.onnx -o NAME.py",                              \
       "write an ONNX model as a script, and its weights as NAME.safetensors")                                       \
     X(check, TAKES_READ, 1, ANY_NUMBER, "FILE...", "read files and infer their types")                              \
@@ -129,6 +135,9 @@ typedef struct {
 #define X(name, ...) int command_##name(Command *command);
 SUBCOMMANDS(X)
 #undef X
+
+/* Gives a command a new arena, which the caller destroys, and all that lives in it. Its words stay. */
+void command_open(Command *command);
 
 /* The last value given for an option, or NULL. */
 const char *command_option(const Command *command, Option option);

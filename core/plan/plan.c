@@ -31,8 +31,12 @@ static Node *plan_statements(Planner *planner, Node *body) {
 /* A body is planned before those inside it, which can then use its constants. */
 static Node *plan_body(void *state, Node *node) {
     Planner *planner = state;
-    if (node->kind == NODE_FUNCTION)
+    if (node->kind == NODE_DEFINITION)
+        planner->precisions->entry = node->operands[DEFINITION_GLOBAL]->value.text;
+    if (node->kind == NODE_FUNCTION) {
         planner->is_nested = node->value.integer & FUNCTION_PRIVATE;
+        planner->precisions->entry = planner->is_nested ? NULL : planner->precisions->entry;
+    }
     if (node->kind != NODE_BODY) {
         bool is_leaf = node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE;
         return is_leaf || node->kind == NODE_FOLD ? node : NULL;

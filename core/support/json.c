@@ -23,7 +23,7 @@ static int append(const char *bytes, size_t size, void *text) {
 
 Bytes json_print(Arena *arena, const json_t *value) {
     Text text = {.arena = arena};
-    json_dump_callback(value, append, &text, JSON_COMPACT | JSON_REAL_PRECISION(9));
+    json_dump_callback(value, append, &text, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
     text_append(&text, "\n");
     return text_bytes(&text);
 }

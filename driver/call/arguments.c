@@ -160,17 +160,21 @@ static _Noreturn void refuse_count(const Call *call, int given) {
                      given && given + 1 < function->parameter_count ? "; to bind weights, pass --params" : "");
 }
 
-void call_read_arguments(Call *call, MissingArguments missing) {
+Strings call_own_arguments(const Command *command) {
+    size_t count = command->operands.count - 1;
+    return (Strings){command->operands.items + 1, count, count};
+}
+
+void call_pass_arguments(Call *call, Strings words, MissingArguments missing) {
     const TenonFunction *function = call->function;
-    const char *const *words = call->command->operands.items + 1;
-    int given = (int)call->command->operands.count - 1;
+    int given = (int)words.count;
     if (given > function->parameter_count || (given < function->parameter_count && missing == REFUSE_MISSING))
         refuse_count(call, given);
     for (int i = 0; i < function->parameter_count; i++) {
-        Array array = i < given ? read_argument(call, &function->patterns[i], words[i])
+        Array array = i < given ? read_argument(call, &function->patterns[i], words.items[i])
                                 : invent_argument(call, &function->patterns[i]);
         if (function->patterns[i].kind == TENON_KIND_SCALAR)
-            pass_scalar(call, i, &array, i < given ? words[i] : "");
+            pass_scalar(call, i, &array, i < given ? words.items[i] : "");
         else
             pass_tensor(call, i, &array);
     }

@@ -207,3 +207,10 @@ void call_release(Call *call) {
         call->tensors[i] = (TenonTensor){0};
     }
 }
+
+Arrays call_for_results(Call *call) {
+    call_invoke(call, NULL);
+    Arrays results = call_results(call);
+    call_release(call);
+    return results;
+}

@@ -1,4 +1,4 @@
-/* A call of a library's function with arguments from the command line, for `run` and `bench`. */
+/* A call of a library's function with arguments from the command line, for `run`, `bench` and `calibrate`. */
 #ifndef TENON_DRIVER_CALL_CALL_H
 #define TENON_DRIVER_CALL_CALL_H
 
@@ -31,9 +31,12 @@ typedef struct {
 /* Loads the first operand, which is built first if it is a script, and finds the entry. */
 Call *call_open(Command *command);
 
-/* Reads the other operands. Arguments that are left out can be made up from their types. (arguments.c) */
+/* The command's other operands. (arguments.c) */
+Strings call_own_arguments(const Command *command);
+
+/* Reads an argument from each word. Arguments that are left out can be made up from their types. */
 typedef enum { REFUSE_MISSING, INVENT_MISSING } MissingArguments;
-void call_read_arguments(Call *call, MissingArguments missing);
+void call_pass_arguments(Call *call, Strings words, MissingArguments missing);
 
 /* Calls, or stops the work with the library's message. `timings` may be NULL. */
 void call_invoke(Call *call, TenonTiming *timings);
@@ -41,6 +44,9 @@ void call_invoke(Call *call, TenonTiming *timings);
 /* Copies of the results; for a PrimFunc, of its buffers first. */
 typedef LIST(Array) Arrays;
 Arrays call_results(Call *call);
+
+/* Calls, and returns copies of the results after freeing them. */
+Arrays call_for_results(Call *call);
 
 /* Frees the results, as must be done before the next call. */
 void call_release(Call *call);

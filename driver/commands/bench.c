@@ -25,7 +25,7 @@ typedef struct {
 
 static Side side_open(Command *command) {
     Side side = {.call = call_open(command)};
-    call_read_arguments(side.call, INVENT_MISSING);
+    call_pass_arguments(side.call, call_own_arguments(command), INVENT_MISSING);
     double start = clock_seconds();
     call_invoke(side.call, NULL);
     side.first = clock_seconds() - start;

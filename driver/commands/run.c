@@ -78,10 +78,8 @@ static void deliver(const Call *call, const Arrays *results, Tolerance tolerance
 int command_run(Command *command) {
     Tolerance tolerance = expect_tolerance(command);
     Call *call = call_open(command);
-    call_read_arguments(call, REFUSE_MISSING);
-    call_invoke(call, NULL);
-    Arrays results = call_results(call);
-    call_release(call);
+    call_pass_arguments(call, call_own_arguments(command), REFUSE_MISSING);
+    Arrays results = call_for_results(call);
     deliver(call, &results, tolerance);
     return EXIT_SUCCESS;
 }

@@ -146,8 +146,9 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
         module = VERIFIED(keep_caches_in_place(context, module));
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
-        Node *planned =
-            target->plain ? module : VERIFIED(plan_module(context, module, &target->machine, request->precisions));
+        Node *planned = target->plain
+                            ? module
+                            : VERIFIED(plan_module(context, module, &target->machine, &request->precision->precisions));
         if (target->kind == TARGET_CUDA)
             planned = VERIFIED(cuda_attach_callees(context, planned));
         timeline_mark(timeline, "plan");
@@ -156,6 +157,8 @@ Plan *pipeline_run(const Request *request, Timeline *timeline) {
         *variants++ = split_program(plan->split, request, target, program);
         timeline_mark(timeline, "split");
     }
+    if (!request->targets.items->plain)
+        precision_option_require_used(context->diagnostics, request->precision);
     place_weights(plan, request);
     add_runtimes(plan, request);
     write_manifest(plan, request);

@@ -32,7 +32,7 @@ json_t *reason_settings(const Request *request) {
     set_text(arena, settings, "--triple", target->triple);
     set_text(arena, settings, "--cpu", cpus.data);
     set_text(arena, settings, "--cuda-arch", target->cuda_architectures);
-    set_text(arena, settings, "--precision", precision_name(request->precisions->usual));
+    set_text(arena, settings, "--precision", request->precision->identity);
     set_text(arena, settings, "--checked", target->checked ? "on" : "off");
     set_text(arena, settings, "--plain", target->plain ? "on" : "off");
     set_text(arena, settings, "-g", target->debug ? "on" : "off");
@@ -58,14 +58,14 @@ static bool is_code(const char *line) {
     return first && first != '#' && first != '\r';
 }
 
-static void find_changed_lines(Previous *previous, const char *scripts) {
+static void find_changed_lines(Previous *previous, const char *scripts, const char *precision_file) {
     Arena *arena = previous->diagnostics->arena;
     Map known = {.arena = arena};
     Strings lines = text_split(arena, scripts, '\n');
     LIST_FOR_EACH (line, &lines)
         map_put_bytes(&known, *line, strcspn(*line, "\r"), line);
     LIST_FOR_EACH (source, &previous->diagnostics->sources) {
-        if (source->is_listing)
+        if (source->is_listing || (precision_file && !strcmp(source->path, precision_file)))
             continue;
         lines = text_split(arena, arena_copy(arena, source->text.data, source->text.size), '\n');
         Location start = source->start;
@@ -92,7 +92,7 @@ const Previous *reason_prepare(const Request *request, const json_t *record, con
         map_put_string(&previous->bodies, json_field(unit, "body"), unit);
     }
     if (record)
-        find_changed_lines(previous, scripts);
+        find_changed_lines(previous, scripts, command_option(request->command, OPTION_PRECISION));
     return previous;
 }
 

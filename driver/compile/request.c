@@ -98,15 +98,6 @@ static void read_module_options(Request *request) {
         command_misused(command, "--weights is embedded, external or replaceable, not '%s'", weights);
 }
 
-static void read_precision(Request *request) {
-    Command *command = request->command;
-    const char *name = command_option(command, OPTION_PRECISION);
-    request->precisions = ARENA_NEW(command->arena, Precisions, 1);
-    request->precisions->chosen.arena = command->arena;
-    if (name && !precision_parse(name, &request->precisions->usual))
-        command_misused(command, "--precision is float32, bfloat16, int8 or int4, not '%s'", name);
-}
-
 Request *request_create(Command *command, const char *const *files, size_t file_count, const char *library) {
     Request *request = ARENA_NEW(command->arena, Request, 1);
     *request = (Request){command, .compiler_identity = "", .toolkit_identity = ""};
@@ -114,7 +105,7 @@ Request *request_create(Command *command, const char *const *files, size_t file_
     read_module_options(request);
     read_targets(request);
     check_suffix(request);
-    read_precision(request);
+    request->precision = precision_option_read(command);
     if (!command_option(command, OPTION_EMIT))
         find_tools(request);
     request->sources = sources_open(command, files, file_count);
@@ -138,7 +129,9 @@ Hash request_hash_without_weights(const Request *request) {
         note(&text, target_identity(command->arena, target));
     for (Option option = 0; option < OPTION_COUNT; option++) {
         note(&text, NULL);
-        if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_DUMP))
+        if (option == OPTION_PRECISION)
+            note(&text, request->precision->identity);
+        else if (command_option_group(option) & (TAKES_TARGET | TAKES_MODULE | TAKES_READ | TAKES_DUMP))
             LIST_FOR_EACH (value, &command->options[option])
                 note(&text, *value);
     }

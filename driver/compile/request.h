@@ -2,9 +2,9 @@
 #ifndef TENON_DRIVER_COMPILE_REQUEST_H
 #define TENON_DRIVER_COMPILE_REQUEST_H
 
-#include "core/plan/product/precision.h"
 #include "core/support/json.h"
 #include "driver/command.h"
+#include "driver/compile/precision_file.h"
 #include "driver/compile/sources.h"
 #include "targets/target.h"
 
@@ -12,7 +12,7 @@ typedef struct {
     Command *command;
     Sources *sources;     /* The caller weighs them. */
     LIST(Target) targets; /* One for each CPU. */
-    Precisions *precisions;
+    PrecisionOption *precision;
     const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */
     const char *compiler_identity, *toolkit_identity; /* "" if unused. The toolkit is CUDA's. */
 

@@ -89,6 +89,7 @@ def _build_options(ctx):
     for option, values in [
         ("--params", _params(ctx)),
         ("--replace", _replacements(ctx)),
+        ("--precision", [_operand(ctx.file.precision_file) if ctx.file.precision_file else ctx.attr.precision]),
         ("--weights", [ctx.attr.weights]),
         ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
         ("--shape", ["%s=%s" % item for item in ctx.attr.shapes.items()]),
@@ -135,7 +136,7 @@ def _split(ctx, folder, options):
     )
     arguments = ["split"] + _scripts(ctx) + _build_options(ctx) + options + ["-o", split.archive.path]
     outputs = [split.header, split.recipe] + split.layouts + split.units + split.folds
-    inputs = ctx.files.srcs + ctx.files.imports + ctx.files.params + ctx.files.entry_params
+    inputs = ctx.files.srcs + ctx.files.imports + ctx.files.params + ctx.files.entry_params + ctx.files.precision_file
     _step(ctx, "TenonSplit", "Splitting", arguments, inputs, outputs, compiles = True)
     return split
 
@@ -219,15 +220,16 @@ def _tensor_module(ctx):
         cc_common.merge_cc_infos(direct_cc_infos = [own], cc_infos = [target[CcInfo] for target in ctx.attr.deps]),
     ]
 
-tensor_module = rule(
+_tensor_module_rule = rule(
     implementation = _tensor_module,
-    doc = "Compiles ONNX models and TVMScript into a C library, with the header NAME.h.",
     attrs = {
         "srcs": attr.label_list(mandatory = True, allow_empty = False, allow_files = True, doc = "Scripts, ONNX files and their external data."),
         "params": attr.label_list(allow_files = [".safetensors"], doc = "Weights, bound to parameters by name."),
         "entry_params": attr.label_keyed_string_dict(allow_files = [".safetensors"], doc = "Weights, each for one entry."),
         "imports": attr.label_list(allow_files = [".py"], doc = "Scripts that srcs import, or that `replace` names."),
         "replace": attr.string_dict(doc = "Your functions for parts of the model, as in {\"Relu\": \"kernels.py:relu\"}."),
+        "precision": attr.string(),
+        "precision_file": attr.label(allow_single_file = True),
         "weights": attr.string(default = "embedded", values = ["embedded", "external", "replaceable"]),
         "entries": attr.label_keyed_string_dict(allow_files = True, doc = "New names for the `main` of some srcs."),
         "parts": attr.label_keyed_string_dict(allow_files = True, doc = "The one module to take from some srcs."),
@@ -248,6 +250,19 @@ tensor_module = rule(
     provides = [CcInfo],
     toolchains = [TOOLCHAIN_TYPE, "@bazel_tools//tools/cpp:toolchain_type"],
 )
+
+def tensor_module(name, precision = "float32", **kwargs):
+    """Compiles ONNX models and TVMScript into a C library, with the header NAME.h.
+
+    Args:
+      name: the target's name.
+      precision: float32, bfloat16, int8 or int4, or the label of a file from `tenon calibrate`.
+      **kwargs: the attributes of the rule above.
+    """
+    if type(precision) == "select" or precision in ["float32", "bfloat16", "int8", "int4"]:
+        _tensor_module_rule(name = name, precision = precision, **kwargs)
+    else:
+        _tensor_module_rule(name = name, precision_file = precision, **kwargs)
 
 def _tensor_weights(ctx):
     links = []

@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from harness import save_weights
-from harness.onnx_models import save_scaling_model
+from harness.onnx_models import save_rounding_model, save_scaling_model
 from harness.outside import copy_example, edit, execute
 
 MORE_TARGETS = """
@@ -208,6 +208,27 @@ def test_own_kernels_and_external_weights(workspace):
     edit(workspace.folder / "own/config.py", "R.add", "R.subtract")
     assert workspace("run", "//far").endswith("1\n")
     assert not {"TenonPack", "TenonWeights"} & set(workspace.steps())
+
+
+PRECISIONS = """
+load("@rules_tenon//:defs.bzl", "tensor_module", "tensor_module_test")
+
+tensor_module(name = "narrow", srcs = ["wide.onnx"], precision = "int8", shards = 1)
+tensor_module(name = "chosen", srcs = ["wide.onnx"], precision = "wide.precision", shards = 1)
+tensor_module_test(name = "narrow_is_exact", module = ":narrow", inputs = ["x.npy"], results = ["y.npy"])
+tensor_module_test(name = "chosen_is_exact", module = ":chosen", inputs = ["x.npy"], results = ["y.npy"])
+"""
+
+
+def test_precisions_by_name_and_from_a_file(workspace):
+    folder = workspace.folder / "wide"
+    folder.mkdir()
+    save_rounding_model(folder)
+    (folder / "BUILD.bazel").write_text(PRECISIONS)
+    (folder / "wide.precision").write_text("default int8\n")
+    assert "2 fail" in workspace("test", "//wide:all", fails=True)
+    edit(folder / "wide.precision", "int8", "float32")
+    assert "PASSED" in workspace("test", "//wide:chosen_is_exact")
 
 
 def test_awkward_names(workspace):

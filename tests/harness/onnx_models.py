@@ -84,6 +84,14 @@ def refusal(tenon: Tenon, model: onnx.ModelProto, *options: object) -> str:
     return tenon("check", save_onnx(tenon, model), *options, status=1).stderr
 
 
+def save_rounding_model(folder: Path) -> None:
+    """Writes wide.onnx, whose one product is `y`; x.npy; and y.npy, its result if nothing is narrowed."""
+    x, weight = np.eye(128, dtype="float32"), np.random.default_rng(0).random((128, 128), "float32")
+    onnx.save(onnx_model("y = MatMul(x, weight)", {"x": x}, {"weight": weight}), folder / "wide.onnx")
+    np.save(folder / "x.npy", x)
+    np.save(folder / "y.npy", weight)
+
+
 def save_scaling_model(folder: Path, factor: float) -> None:
     """Writes scale.onnx, which multiplies rows of two numbers by the factor. Its weight is in scale.onnx.data."""
     weights = {"w": np.eye(2, dtype="float32") * factor}

@@ -45,7 +45,7 @@ def test_the_languages_examples_give_their_values(tenon):
     assert_close(tenon.run(tenon.build(rotate), x)[0], np.roll(x, -2))
 
 
-@pytest.mark.parametrize("page", ["command.md", "inspecting.md", "onnx.md"])
+@pytest.mark.parametrize("page", ["command.md", "calibration.md", "inspecting.md", "onnx.md"])
 def test_commands(tenon, page):
     x, weight = Random(1)(2, 3), Random(2)(3, 4)
     np.save(tenon.folder / "x.npy", x)
@@ -53,6 +53,8 @@ def test_commands(tenon, page):
         tenon.write(MODEL, name)
     for name in ("model.safetensors", "w.safetensors"):
         save_weights(tenon.folder / name, {"weight": weight})
+    (tenon.folder / "samples" / "first").mkdir(parents=True)
+    np.save(tenon.folder / "samples" / "first" / "x.npy", x)
     save_onnx(tenon, onnx_model("y = MatMul(x, weight)", {"x": x}, {"weight": weight}))
     np.save(tenon.folder / "y.npy", x @ weight)
     commands = 'tenon() { "$0" "$@"; }\n' + "".join(blocks(ROOT / "docs" / page, "sh"))
@@ -62,6 +64,8 @@ def test_commands(tenon, page):
         assert b"the results agree" in printed
         assert b"-1.5" in printed
         assert (tenon.folder / "out" / "libmodel.a").is_file()
+    elif page == "calibration.md":
+        assert_close(tenon.run(tenon.folder / "libmodel.so", x)[0], x @ weight)
     elif page == "onnx.md":
         assert_close(tenon.run(tenon.folder / "libimported.so", x)[0], x @ weight)
     else:

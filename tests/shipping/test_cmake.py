@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import save_weights
-from harness.onnx_models import save_scaling_model
+from harness.onnx_models import save_rounding_model, save_scaling_model
 from harness.onnx_project import run_onnx_project
 from harness.outside import CHECKOUT, call, copy_example, edit, knows_its_users
 from harness.project import LONG
@@ -411,6 +411,25 @@ def test_fetch_content(tenon):
     assert "Total Tests: 0" in call(tenon, "ctest", "--test-dir", "scaling/out", "--show-only")
     call(tenon, "cmake", "--install", "scaling/out", "--prefix", "installed")
     assert not (tenon.folder / "installed").exists()
+
+
+def test_precisions_by_name_and_from_a_file(tree):
+    tree.write_lists("""
+        enable_testing()
+        add_tensor_module(narrow SOURCES wide.onnx PRECISION int8)
+        add_tensor_module(chosen SOURCES wide.onnx PRECISION wide.precision)
+        add_tensor_module_test(narrow_is_exact MODULE narrow ARGS x.npy RESULTS y.npy)
+        add_tensor_module_test(chosen_is_exact MODULE chosen ARGS x.npy RESULTS y.npy)
+    """)
+    save_rounding_model(tree.source)
+    assert "wide.precision does not exist" in tree.configure(fails=True)
+    (tree.source / "wide.precision").write_text("default int8\n")
+    tree.configure()
+    tree.build()
+    assert "2 tests failed" in call(tree.tenon, "ctest", "--test-dir", tree.binary, fails=True)
+    replace_by_older(tree.source / "wide.precision", "int8", "float32")
+    assert "libchosen" in tree.build()
+    assert "1 tests failed" in call(tree.tenon, "ctest", "--test-dir", tree.binary, fails=True)
 
 
 def test_an_onnx_model_follows_its_external_data(tree):

@@ -25,6 +25,16 @@ static const char *describe(Arena *arena, Method method) {
     return method.weight_bits ? text_format(arena, "%s, %d-bit weights", name, method.weight_bits) : name;
 }
 
+/* It multiplies, reads the weights from memory, and rounds the other factor if its instruction needs that. */
+static double estimate_cost(const Coding *coding, const ProductNote *note, Method method) {
+    const double per_weight_bit = 0.25, per_rounded_element = 10;
+    const Factor *right = &coding->factors[RIGHT];
+    const Dot *dot = method.dot ? method.dot : plain_dot();
+    double bits = method.weight_bits ? method.weight_bits : right->codes ? BYTE_BITS : right->value->dtype.bits;
+    double rounded = dot == plain_dot() ? 0 : estimate_points(coding->context, coding->factors[LEFT].axes);
+    return note->terms * dot->cost + note->weights * bits * per_weight_bit + rounded * per_rounded_element;
+}
+
 static void take_note(const Coding *coding) {
     Context *context = coding->context;
     const Factor *right = &coding->factors[RIGHT];
@@ -32,10 +42,14 @@ static void take_note(const Coding *coding) {
     if (!precisions->takes_notes || !coding->value->binding || !right->is_constant || coding->factors[LEFT].codes)
         return;
     double depth = estimate_points(context, reduce_axes(coding->reduce));
-    ProductNote note = {coding->value->binding, estimate_points(context, stage_axes(coding->value->stage)) * depth,
+    ProductNote note = {coding->value->binding, precisions->entry,
+                        estimate_points(context, stage_axes(coding->value->stage)) * depth,
                         .weights = estimate_points(context, right->axes)};
-    for (Precision precision = 0; precision < PRECISION_COUNT; precision++)
-        note.methods[precision] = describe(context->arena, method_at(coding, precision));
+    for (Precision precision = 0; precision < PRECISION_COUNT; precision++) {
+        Method method = method_at(coding, precision);
+        note.methods[precision] = describe(context->arena, method);
+        note.costs[precision] = estimate_cost(coding, &note, method);
+    }
     LIST_PUSH(context->arena, &precisions->notes, note);
 }
 

@@ -15,12 +15,14 @@ bool precision_parse(const char *name, Precision *precision);
 
 /* A product whose precision can be chosen: one of its factors is a weight, and the other has not been quantized. */
 typedef struct {
-    const char *name; /* Of the binding or the node that it computes. Products that share a name share a choice. */
-    double terms;     /* Roughly how many it adds in one call. */
+    const char *name;  /* Of the binding or the node that it computes. Products that share a name share a choice. */
+    const char *entry; /* The public function that it stands in, or NULL if any may call it. */
+    double terms;      /* Roughly how many it adds in one call. */
     double weights;
 
     /* For each choice: what the product then runs on, as in "pmaddwd, 8-bit weights". Equal texts mean equal code. */
     const char *methods[PRECISION_COUNT];
+    double costs[PRECISION_COUNT]; /* Roughly its time, in units of one term in float32. */
 } ProductNote;
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     Map chosen; /* By a product's name: a Precision, which takes the place of the usual one. */
 
     bool takes_notes;
+    const char *entry;       /* The planner keeps this for its notes. */
     LIST(ProductNote) notes; /* If so, the planner appends its products, in the order in which they run. */
 } Precisions;
 
