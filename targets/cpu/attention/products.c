@@ -209,8 +209,7 @@ static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, 
     Node *weight = LOAD(task->scores, PLUS(TIMES(block->row, task->most_keys), key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
-    block->value = MATH(MULTIPLY_ADD, LOAD(task->sums, block->address), LOAD(task->decays, block->row),
-                        sum_over(key, TIMES(weight, value)));
+    block->value = with_earlier(task, sum_over(key, TIMES(weight, value)), LOAD(task->sums, block->address), block->row);
 }
 
 static Node *emit_tiled_sums(const Task *task) {

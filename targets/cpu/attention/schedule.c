@@ -34,13 +34,22 @@ static int64_t capacity_for(Node *size, int64_t most, int64_t multiple) {
     return integer_ceiling_divide(needed, multiple) * multiple;
 }
 
+/* As many rows as the registers hold, or fewer if that saves much padding. */
+static Tile choose_tile(const Machine *machine, const Node *rows) {
+    const double tolerated_padding = 1.1;
+    int64_t fitting = (machine->vector_registers - TILE_VECTORS - 1) / TILE_VECTORS;
+    int64_t fewest = BUSY_ACCUMULATORS / TILE_VECTORS, most = integer_maximum(integer_minimum(fitting, MOST_TILE_ROWS), fewest);
+    int64_t count = rows->kind == NODE_INTEGER ? rows->value.integer : 0;
+    bool is_wasteful = (double)(integer_ceiling_divide(count, most) * most) > tolerated_padding * (double)count;
+    return (Tile){(int)(is_wasteful && count % fewest == 0 ? fewest : most), TILE_VECTORS};
+}
+
 static Task open_task(Context *context, const Machine *machine, Node *stage) {
     Task task = {context, machine, stage, attention_of(context, stage), .lanes = 1};
     const Attention *attention = &task.attention;
     task.dtype = attention->sum->dtype;
     task.lanes = (int)integer_maximum(machine->vector_bytes / dtype_bytes(task.dtype), 1);
-    int64_t tile_rows = (machine->vector_registers - TILE_VECTORS - 1) / TILE_VECTORS;
-    task.tile = (Tile){(int)integer_maximum(integer_minimum(tile_rows, MOST_TILE_ROWS), 2), TILE_VECTORS};
+    task.tile = choose_tile(machine, count_points(context, attention->row_axes));
     task.depth = attention->dot ? padded(axis_extent(attention->feature_axis), task.lanes) : make_index(context, 1);
     task.width = padded(axis_extent(attention->column_axis), task.lanes);
     task.most_keys = capacity_for(axis_extent(attention->key_axis), MOST_KEYS, task.lanes);
@@ -67,22 +76,26 @@ static void allocate_buffers(Task *task, NodeList *statements) {
 
 /* One task's keys */
 
-static Node *emit_zeros(const Task *task, Node *buffer, Node *vectors) {
-    Node *vector = make_axis(task->context, "vector", simplify(task->context, vectors));
-    Node *zero = make_float(task->context, dtype_with_lanes(task->dtype, task->lanes), 0);
-    return emit_loop(vector, NODES(store_vector(buffer, TIMES(vector, task->lanes), zero)));
+static Node *emit_zeros(const Task *task, Node *buffer, Node *rows, Node *length) {
+    Context *context = task->context;
+    Node *row = make_axis(context, "row", rows), *column = make_axis(context, "column", length);
+    Node *zero = make_float(context, task->dtype, 0);
+    return emit_loop(row, NODES(emit_row(task, column, buffer, PLUS(TIMES(row, length), column), zero)));
 }
 
 static Node *emit_fresh_start(const Task *task) {
     Context *context = task->context;
-    Node *rows = padded(task->rows.count, task->tile.rows), *vectors = count_pieces(context, rows, task->lanes);
     Node *row = make_axis(context, "row", task->rows.count);
     Node *floor = at_row(task, task->attention.maximum->operands[REDUCE_INITIAL], row);
-    return make_sequence(context,
-                         NODES(emit_zeros(task, task->sums, TIMES(rows, QUOTIENT(task->width, task->lanes))),
-                               emit_zeros(task, task->totals, task->rows.count),
-                               emit_zeros(task, task->maxima, vectors), emit_zeros(task, task->risen_maxima, vectors),
-                               emit_loop(row, NODES(store_vector(task->maxima, row, floor)))));
+    Node *floors = emit_loop(row, NODES(store_vector(task->maxima, row, floor)));
+    if (task->has_one_block)
+        return floors;
+    Node *rows = padded(task->rows.count, task->tile.rows), *vectors = count_pieces(context, rows, task->lanes);
+    Node *lanes = make_index(context, task->lanes);
+    return make_sequence(context, NODES(emit_zeros(task, task->sums, rows, task->width),
+                                        emit_zeros(task, task->totals, task->rows.count, lanes),
+                                        emit_zeros(task, task->maxima, vectors, lanes),
+                                        emit_zeros(task, task->risen_maxima, vectors, lanes), floors));
 }
 
 /* A few rows read a block's values once each, so their blocks are short enough for the first cache. */
@@ -90,6 +103,7 @@ static Node *emit_keys(Task *task, Span keys) {
     Context *context = task->context;
     Node *step = SELECT(has_few_rows(task), integer_minimum(FEW_ROWS_KEYS, task->most_keys), task->most_keys);
     Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(keys.count, step)));
+    task->has_one_block = node_is_integer(axis_extent(block), 1);
     NodeList statements = {0};
     task->keys.first = name_index(&statements, "first_key", PLUS(keys.first, TIMES(block, step)), 0, INT64_MAX);
     task->keys.count =
@@ -191,7 +205,7 @@ static Node *emit_merge(Task task, const Parts *parts) {
     Node *sums[2], *totals[2], *address = PLUS(TIMES(slots[0], task.width), column);
     for (int i = 0; i < 2; i++) {
         Node *decay =
-            name_value(&steps, "decay", weight_of(&task, MATH(EXP, MINUS(LOAD(parts->maxima, slots[i]), maximum))));
+            name_value(&steps, "decay", decay_between(&task, LOAD(parts->maxima, slots[i]), maximum));
         sums[i] = TIMES(LOAD(parts->sums, PLUS(TIMES(slots[i], task.width), column)), decay);
         totals[i] = TIMES(LOAD(parts->totals, slots[i]), decay);
     }

@@ -2,11 +2,31 @@
  * latencies of neighbouring rows overlap. */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
+#include "targets/lower/lower.h"
 
 #include <math.h>
 
-Node *weight_of(const Task *task, Node *power) {
+/* So many exponentials are interleaved: one alone is a long chain that leaves the processor idle. */
+enum { POWERS_AT_ONCE = 4 };
+
+/* A power as it enters the sums. */
+static Node *weight_of(const Task *task, Node *power) {
     return task->attention.drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
+}
+
+Node *decay_between(const Task *task, Node *maximum, Node *risen) {
+    return weight_of(task, exp_of_negative(task->context, MINUS(maximum, risen)));
+}
+
+/* A NaN in the first is lost, which takes fewer instructions. */
+static Node *greater_of(Node *a, Node *b) {
+    return SELECT(GREATER(a, b), a, b);
+}
+
+static Node *greatest_lane(Context *context, Node *vector) {
+    for (int half = vector->dtype.lanes / 2; half; half /= 2)
+        vector = greater_of(make_lanes(context, &vector, 1, 0, half), make_lanes(context, &vector, 1, half, half));
+    return vector;
 }
 
 /* A vector that stays in a register through a loop. */
@@ -60,7 +80,7 @@ static Node *emit_score_vector(const Task *task, const Scoring *scoring, Node *s
     Node *greatest = scoring->greatest.value;
     LIST_PUSH(context->arena, &statements, store_vector(task->scores, score_address(task, scoring->row, start), score));
     LIST_PUSH(context->arena, &statements,
-              carry_on(&scoring->greatest, SELECT(GREATER(score, greatest), score, greatest)));
+              carry_on(&scoring->greatest, greater_of(score, greatest)));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
@@ -79,36 +99,58 @@ static Node *emit_scores(const Task *task) {
 
     Node *vector = make_axis(context, "vector", simplify(context, QUOTIENT(count, task->lanes)));
     Node *done = simplify(context, TIMES(axis_extent(vector), task->lanes));
-    Node *whole = emit_loop(vector, NODES(emit_score_vector(task, &scoring, TIMES(vector, task->lanes), NULL)));
+    Node *whole = emit_small_loop(vector, emit_score_vector(task, &scoring, TIMES(vector, task->lanes), NULL));
     Node *rest =
         make_if(context, simplify(context, LESS(done, count)), emit_score_vector(task, &scoring, done, count), NULL);
-    Node *risen = store_vector(task->risen_maxima, row, vectorize_fold(context, NODE_MAXIMUM, scoring.greatest.value));
+    Node *risen = store_vector(task->has_one_block ? task->maxima : task->risen_maxima, row, greatest_lane(context, scoring.greatest.value));
     return emit_loop(row, NODES(make_sequence(context, LIST_ITEMS(&statements)), whole, rest, risen));
 }
 
 static Node *emit_decays(const Task *task) {
     Node *vector = count_vectors_in(task, padded(task->rows.count, task->tile.rows));
     Node *row = TIMES(vector, task->lanes), *risen = load_vector(task, task->risen_maxima, row);
-    Node *decay = weight_of(task, MATH(EXP, MINUS(load_vector(task, task->maxima, row), risen)));
+    Node *decay = decay_between(task, load_vector(task, task->maxima, row), risen);
     return emit_loop(vector, NODES(store_vector(task->decays, row, decay), store_vector(task->maxima, row, risen)));
+}
+
+/* Turns `count` vectors of scores into weights. */
+static Node *emit_power_vectors(const Task *task, Node *address, int count, Node *maximum, const Carried *total) {
+    Context *context = task->context;
+    NodeList statements = {0};
+    Node *scores = LOAD(task->scores, make_consecutive(context, simplify(context, address), count * task->lanes));
+    Node *powers = name_value(&statements, "powers", exp_of_negative(context, MINUS(scores, maximum)));
+    Node *sum = make_lanes(context, &powers, 1, 0, task->lanes);
+    for (int i = 1; i < count; i++)
+        sum = PLUS(sum, make_lanes(context, &powers, 1, i * task->lanes, task->lanes));
+    LIST_PUSH(context->arena, &statements, store_vector(task->scores, address, weight_of(task, powers)));
+    LIST_PUSH(context->arena, &statements, carry_on(total, PLUS(total->value, sum)));
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *emit_powers(const Task *task) {
     Context *context = task->context;
-    Node *row = make_axis(context, "row", task->rows.count), *vector = count_vectors_in(task, task->keys.count);
-    Node *address = score_address(task, row, TIMES(vector, task->lanes)), *cell = TIMES(row, task->lanes);
-    NodeList statements = {0}, steps = {0};
+    Node *row = make_axis(context, "row", task->rows.count), *cell = TIMES(row, task->lanes);
+    NodeList statements = {0};
     Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, row));
     Carried total = carry(task, &statements, make_float(context, task->dtype, 0));
-    Node *power = name_value(&steps, "power", MATH(EXP, MINUS(load_vector(task, task->scores, address), maximum)));
-    LIST_PUSH(context->arena, &steps, store_vector(task->scores, address, weight_of(task, power)));
-    LIST_PUSH(context->arena, &steps, carry_on(&total, PLUS(total.value, power)));
-    LIST_PUSH(context->arena, &statements, emit_loop(vector, LIST_ITEMS(&steps)));
-    Node *all = MATH(MULTIPLY_ADD, load_vector(task, task->totals, cell), LOAD(task->decays, row), total.value);
+    Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
+    for (int count = task->lanes > 1 ? POWERS_AT_ONCE : 1; count; count /= 2) {
+        Node *pass = make_axis(context, "pass", simplify(context, QUOTIENT(MINUS(vectors, done), count)));
+        Node *address = score_address(task, row, TIMES(PLUS(done, TIMES(pass, count)), task->lanes));
+        LIST_PUSH(context->arena, &statements,
+                  emit_loop(pass, NODES(emit_power_vectors(task, address, count, maximum, &total))));
+        done = PLUS(done, TIMES(axis_extent(pass), count));
+    }
+    Node *all = with_earlier(task, total.value, load_vector(task, task->totals, cell), row);
     LIST_PUSH(context->arena, &statements, store_vector(task->totals, cell, all));
     return emit_loop(row, LIST_ITEMS(&statements));
 }
 
+Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row) {
+    return task->has_one_block ? sum : MATH(MULTIPLY_ADD, earlier, LOAD(task->decays, row), sum);
+}
+
 Node *emit_softmax(const Task *task) {
-    return make_sequence(task->context, NODES(emit_scores(task), emit_decays(task), emit_powers(task)));
+    Node *decays = task->has_one_block ? NULL : emit_decays(task);
+    return make_sequence(task->context, NODES(emit_scores(task), decays, emit_powers(task)));
 }

@@ -22,6 +22,7 @@ typedef struct {
     Tile tile;
     int64_t most_rows, most_keys; /* In a block. */
     Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
+    bool has_one_block; /* Of keys, so that nothing is ever scaled down. */
     Span rows, keys;              /* The blocks in hand. */
 
     Node *queries; /* [row, depth] */
@@ -62,6 +63,7 @@ Node *zero_padded(Node *expression, Node *axis, Node *position);
 
 /* A loop over a sequence of statements. */
 Node *emit_loop(Node *axis, Node *const *statements, size_t count);
+Node *emit_small_loop(Node *axis, Node *statement); /* Unrolled if it is short. It must allocate nothing. */
 
 /* products.c. Each takes the blocks in hand. */
 
@@ -76,7 +78,10 @@ Node *emit_weighted_sums(const Task *task);
 /* From the dots to the weights. It updates the maxima and the totals, and sets the decays. */
 Node *emit_softmax(const Task *task);
 
-/* A power as it enters the sums. */
-Node *weight_of(const Task *task, Node *power);
+/* A row's sum over the block in hand, added to that over the earlier ones. */
+Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row);
+
+/* What sums are scaled by when their maximum rises. */
+Node *decay_between(const Task *task, Node *maximum, Node *risen);
 
 #endif

@@ -2,6 +2,8 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
+enum { MOST_UNROLLED_TRIPS = 8 };
+
 Node *at_row(const Task *task, Node *expression, Node *row) {
     Context *context = task->context;
     const Node *axes = task->attention.row_axes;
@@ -64,6 +66,12 @@ Node *emit_loop(Node *axis, Node *const *statements, size_t count) {
     return make_loop(context, LOOP_SERIAL, axis, make_sequence(context, statements, count));
 }
 
+Node *emit_small_loop(Node *axis, Node *statement) {
+    const Node *trips = axis_extent(axis);
+    bool is_short = trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_TRIPS;
+    return make_loop(axis->context, is_short ? LOOP_UNROLLED : LOOP_SERIAL, axis, statement);
+}
+
 static Node *store_run(const Run *run, Node *axis, Node *buffer, Node *address, Node *value) {
     return vectorize_store(&run->lanes, buffer, at_position(address, axis, run->position), vector_at(run, axis, value),
                            NULL);
@@ -75,7 +83,7 @@ Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *
     Node *vector = make_axis(context, "vector", simplify(context, QUOTIENT(length, task->lanes)));
     Node *done = simplify(context, TIMES(axis_extent(vector), task->lanes));
     Run whole = run_from(task, TIMES(vector, task->lanes), NULL), last = run_from(task, done, length);
-    Node *wholes = emit_loop(vector, NODES(store_run(&whole, axis, buffer, address, value)));
+    Node *wholes = emit_small_loop(vector, store_run(&whole, axis, buffer, address, value));
     Node *has_rest = simplify(context, LESS(done, length));
     if (node_is_integer(has_rest, 0))
         return wholes;

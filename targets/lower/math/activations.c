@@ -45,19 +45,33 @@ static Node *power_of_two(Node *biased_exponent) {
     return float_of_bits(shift_left(biased_exponent, FRACTION_BITS));
 }
 
-/* 2^n * exp(x - n ln 2), for x <= EXP_OVERFLOWS or NaN. */
-static Node *exp_below_overflow(const Lowering *lowering, Node *x) {
-    x = GREATEST(x, EXP_UNDERFLOWS);
-    /* Adding this rounds to a whole number, and leaves n plus twice the exponent's bias in the low bits. */
-    Node *magic = number_like(x, 0x1.8p23 + 2 * EXPONENT_BIAS);
+/* exp(x) is 2^n * fraction. The low bits of `exponents` are n plus a bias. */
+typedef struct {
+    Node *n, *fraction, *exponents;
+} Power;
+
+static Power split_exp(Node *x, int bias) {
+    Node *magic = number_like(x, 0x1.8p23 + bias); /* Adding this rounds to a whole number. */
     Node *shifted = multiply_add(x, M_LOG2E, magic), *n = MINUS(shifted, magic);
     Node *r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
-    Node *fraction = polynomial(r, EXP, COUNT_OF(EXP));
+    return (Power){n, polynomial(r, EXP, COUNT_OF(EXP)), bits_of_float(shifted)};
+}
+
+Node *exp_of_negative(Node *x) {
+    if (x->dtype.bits != 32)
+        return MATH(EXP, x);
+    Power power = split_exp(GREATEST(x, -EXPONENT_BIAS * M_LN2), EXPONENT_BIAS);
+    return TIMES(power.fraction, power_of_two(power.exponents));
+}
+
+/* For x <= EXP_OVERFLOWS or NaN. */
+static Node *exp_below_overflow(const Lowering *lowering, Node *x) {
+    Power power = split_exp(GREATEST(x, EXP_UNDERFLOWS), 2 * EXPONENT_BIAS);
     if (lowering->scales_floats && x->dtype.lanes == 16)
-        return MATH(LDEXP, fraction, n);
+        return MATH(LDEXP, power.fraction, power.n);
     /* Two factors, as 2^n alone may be out of range when the result is not. */
-    Node *exponents = bits_of_float(shifted), *half = shift_right(exponents, 1);
-    return TIMES(TIMES(fraction, power_of_two(half)), power_of_two(MINUS(exponents, half)));
+    Node *half = shift_right(power.exponents, 1);
+    return TIMES(TIMES(power.fraction, power_of_two(half)), power_of_two(MINUS(power.exponents, half)));
 }
 
 Node *expand_exp(const Lowering *lowering, Node *x) {
