@@ -4,7 +4,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-enum { MOST_ROW_VECTORS = 8 };
+enum { MOST_DIRECT_ROWS = 4 };
 
 Node *has_few_rows(const Task *task) {
     return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
@@ -128,58 +128,88 @@ static Node *emit_tiled_dots(const Task *task) {
     Block block = open_block(task, width);
     Node *feature = make_axis(context, "feature", axis_extent(task->attention.feature_axis));
     block.buffer = task->scores;
-    block.address = PLUS(TIMES(block.row, task->most_keys), PLUS(start, block.column));
+    block.address = score_address(task, block.row, PLUS(start, block.column));
     block.value = sum_over(feature, TIMES(LOAD(task->queries, PLUS(TIMES(block.row, task->depth), feature)),
                                           LOAD(task->panel, PLUS(TIMES(feature, width), block.column))));
     return emit_loop(panel, NODES(emit_loop(vector, &fill, 1), emit_panel_tiles(task, &block, left)));
 }
 
-/* Lane i of the result is the sum of the lanes of vector i. */
-static Node *sum_each(Context *context, Node **vectors, int lanes) {
-    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES];
-    for (int bit = 1, count = lanes; bit < lanes; bit *= 2, count /= 2) {
+/* Lane i of the result is the sum of the lanes of vector i. Their count is a power of two, and at most the lanes. */
+static Node *sum_each(Context *context, Node **vectors, int count) {
+    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES], lanes = vectors[0]->dtype.lanes;
+    for (int bit = 1; bit < count; bit *= 2) {
         for (int lane = 0; lane < lanes; lane++) {
             low[lane] = lane & bit ? lanes + lane : lane;
             high[lane] = low[lane] ^ bit;
         }
-        for (int i = 0; i < count; i += 2)
+        for (int i = 0; i < count / bit; i += 2)
             vectors[i / 2] = PLUS(make_shuffle(context, vectors + i, 2, low, lanes),
                                   make_shuffle(context, vectors + i, 2, high, lanes));
     }
+    for (int half = lanes / 2; half >= count; half /= 2)
+        vectors[0] = PLUS(make_lanes(context, vectors, 1, 0, half), make_lanes(context, vectors, 1, half, half));
     return vectors[0];
 }
 
-/* One row's dots with a vector's worth of keys. Each has an accumulator that runs along the features. */
-static Node *emit_row_dots(const Task *task, Node *row, Node *place, bool is_whole) {
+/* LLVM loads all of a step's operands before it multiplies any. */
+static bool fits_registers(const Task *task, Tile tile) {
+    return tile.rows * tile.vectors + tile.rows + tile.vectors <= task->machine->vector_registers;
+}
+
+/* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
+static Tile direct_tile(const Task *task) {
     Context *context = task->context;
-    int lanes = task->lanes;
-    Node *registers = make_registers(context, task->dtype, (int64_t)lanes * lanes), *partials[MOST_WIDENED_LANES];
-    Node *chunk = count_vectors_in(task, task->depth);
+    Node *count = count_points(context, task->attention.row_axes);
+    for (int rows = MOST_DIRECT_ROWS; rows > 1; rows--)
+        for (int vectors = BUSY_ACCUMULATORS; vectors >= BUSY_ACCUMULATORS / 2; vectors /= 2)
+            if (fits_registers(task, (Tile){rows, vectors}) && size_divides(context, make_index(context, rows), count))
+                return (Tile){rows, vectors};
+    return (Tile){1, BUSY_ACCUMULATORS};
+}
+
+/* The dots of a tile's rows with `tile.vectors` keys. Each has an accumulator that runs along the features. */
+static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *place, bool is_whole) {
+    Context *context = task->context;
+    int lanes = task->lanes, count = tile.rows * tile.vectors;
+    Node *registers = make_registers(context, task->dtype, (int64_t)count * lanes);
+    Node *chunk = count_vectors_in(task, task->depth), *queries[MOST_DIRECT_ROWS];
+    Node **partials = ARENA_NEW(context->arena, Node *, count);
     NodeList statements = {0}, steps = {0};
-    Node *address = PLUS(TIMES(row, task->depth), TIMES(chunk, lanes));
-    Node *query = name_value(&steps, "query", load_vector(task, task->queries, address));
     LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, registers));
-    for (int i = 0; i < lanes; i++) {
-        Node *cell = make_index(context, (int64_t)i * lanes), *key = PLUS(place, i);
-        partials[i] = load_vector(task, registers, cell);
-        key = key_features(task, is_whole ? key : kept_inside(&task->keys, key), chunk);
-        LIST_PUSH(context->arena, &statements, store_vector(registers, cell, make_float(context, query->dtype, 0)));
-        LIST_PUSH(context->arena, &steps, store_vector(registers, cell, MATH(MULTIPLY_ADD, query, key, partials[i])));
+    for (int row = 0; row < tile.rows; row++) {
+        Node *address = PLUS(TIMES(PLUS(first_row, row), task->depth), TIMES(chunk, lanes));
+        queries[row] = name_value(&steps, "query", load_vector(task, task->queries, address));
+    }
+    for (int i = 0; i < tile.vectors; i++) {
+        Node *key = is_whole ? PLUS(place, i) : kept_inside(&task->keys, PLUS(place, i));
+        key = name_value(&steps, "key", key_features(task, key, chunk));
+        for (int row = 0; row < tile.rows; row++) {
+            Node *cell = make_index(context, (int64_t)(row * tile.vectors + i) * lanes);
+            Node *partial = partials[row * tile.vectors + i] = load_vector(task, registers, cell);
+            LIST_PUSH(context->arena, &statements, store_vector(registers, cell, make_float(context, key->dtype, 0)));
+            LIST_PUSH(context->arena, &steps, store_vector(registers, cell, MATH(MULTIPLY_ADD, queries[row], key, partial)));
+        }
     }
     LIST_PUSH(context->arena, &statements, emit_loop(chunk, LIST_ITEMS(&steps)));
-    Node *dots = sum_each(context, partials, lanes);
-    LIST_PUSH(context->arena, &statements, store_vector(task->scores, PLUS(TIMES(row, task->most_keys), place), dots));
+    for (int row = 0; row < tile.rows; row++) {
+        Node *dots = sum_each(context, partials + (size_t)row * tile.vectors, tile.vectors);
+        LIST_PUSH(context->arena, &statements,
+                  store_vector(task->scores, score_address(task, PLUS(first_row, row), place), dots));
+    }
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
 static Node *emit_direct_dots(const Task *task) {
     Context *context = task->context;
-    Node *vector = count_vectors_in(task, task->keys.count), *place = TIMES(vector, task->lanes);
-    Node *row = make_axis(context, "row", task->rows.count);
-    Node *is_whole = simplify(context, AT_MOST(PLUS(place, task->lanes), task->keys.count));
-    Node *dots =
-        make_if(context, is_whole, emit_row_dots(task, row, place, true), emit_row_dots(task, row, place, false));
-    return emit_loop(vector, NODES(emit_loop(row, &dots, 1)));
+    Tile tile = direct_tile(task);
+    tile.vectors = (int)integer_minimum(tile.vectors, task->lanes);
+    Node *group = make_axis(context, "group", count_pieces(context, task->keys.count, tile.vectors));
+    Node *strip = make_axis(context, "strip", count_pieces(context, task->rows.count, tile.rows));
+    Node *place = TIMES(group, tile.vectors), *first_row = TIMES(strip, tile.rows);
+    Node *is_whole = simplify(context, AT_MOST(PLUS(place, tile.vectors), task->keys.count));
+    Node *dots = make_if(context, is_whole, emit_dot_tile(task, tile, first_row, place, true),
+                         emit_dot_tile(task, tile, first_row, place, false));
+    return emit_loop(group, NODES(emit_loop(strip, &dots, 1)));
 }
 
 /* Emits only the code that may run. */
@@ -206,7 +236,7 @@ static Node *value_at(const Task *task, Node *key, Node *column) {
 
 /* Each block is summed on its own, which keeps a long sum accurate. */
 static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, Node *value) {
-    Node *weight = LOAD(task->scores, PLUS(TIMES(block->row, task->most_keys), key));
+    Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
     block->value = with_earlier(task, sum_over(key, TIMES(weight, value)), LOAD(task->sums, block->address), block->row);
@@ -226,15 +256,15 @@ static Node *emit_tiled_sums(const Task *task) {
 
 static Node *emit_direct_sums(const Task *task) {
     Context *context = task->context;
-    int vectors = MOST_ROW_VECTORS;
-    while (vectors > 1 && !size_divides(context, make_index(context, (int64_t)vectors * task->lanes), task->width))
-        vectors--;
-    int64_t width = (int64_t)vectors * task->lanes;
+    Tile tile = direct_tile(task);
+    while (tile.vectors > 1 && !size_divides(context, make_index(context, (int64_t)tile.vectors * task->lanes), task->width))
+        tile.vectors--;
+    int64_t width = (int64_t)tile.vectors * task->lanes;
     Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
     Node *key = make_axis(context, "key", task->keys.count);
     Block block = open_block(task, width);
     add_to_sums(task, &block, start, key, value_at(task, key, PLUS(start, block.column)));
-    return emit_loop(panel, NODES(emit_tiles(task, &block, (Tile){1, vectors})));
+    return emit_loop(panel, NODES(emit_tiles(task, &block, tile)));
 }
 
 Node *emit_weighted_sums(const Task *task) {

@@ -47,10 +47,6 @@ static Carried carry(const Task *task, NodeList *statements, Node *initial) {
     return carried;
 }
 
-static Node *score_address(const Task *task, Node *row, Node *place) {
-    return PLUS(TIMES(row, task->most_keys), place);
-}
-
 /* One row's score, in terms of a key's place in the block. */
 typedef struct {
     Node *row, *place;

@@ -39,6 +39,8 @@ typedef struct {
 Node *at_row(const Task *task, Node *expression, Node *row);
 Node *at_position(Node *expression, Node *axis, Node *position);
 
+Node *score_address(const Task *task, Node *row, Node *place);
+
 /* The size, rounded up to a multiple. */
 Node *padded(Node *size, int64_t multiple);
 

@@ -15,6 +15,10 @@ Node *at_position(Node *expression, Node *axis, Node *position) {
     return simplify(axis->context, node_substitute(axis->context, expression, &axis, &position, 1));
 }
 
+Node *score_address(const Task *task, Node *row, Node *place) {
+    return PLUS(TIMES(row, task->most_keys), place);
+}
+
 Node *padded(Node *size, int64_t multiple) {
     return simplify(size->context, TIMES(CEILING_QUOTIENT(size, multiple), multiple));
 }
