@@ -3,7 +3,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
-enum { CACHE_LINE = 64, STREAM_AHEAD_BYTES = 2048 };
+enum { STREAM_AHEAD_BYTES = 2048 };
 
 /* From the start of the panel in hand to the element that a step fetches. */
 static Node *distance_ahead(Context *context, const Node *steps, const Node *strips, int64_t width) {
@@ -13,7 +13,7 @@ static Node *distance_ahead(Context *context, const Node *steps, const Node *str
     return PLUS(TIMES(depth, width), TIMES(turn, share));
 }
 
-static Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count) {
+Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count) {
     NodeList statements = {0};
     for (int64_t line = 0; line < count; line++) {
         Node *address = PLUS(first, line * CACHE_LINE / dtype_bytes(load->dtype));

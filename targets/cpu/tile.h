@@ -75,6 +75,11 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
 /* What its PLAN_AHEAD says instead. */
 Node *emit_planned_prefetch(const Schedule *schedule);
 
+enum { CACHE_LINE = 64 };
+
+/* Fetches `count` lines of the load's buffer, from an address on. */
+Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count);
+
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 

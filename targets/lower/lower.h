@@ -67,7 +67,7 @@ Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowe
 Node *lower_math(Context *context, Node *function, const Lowering *lowering);
 
 /* A shorter exp(x), for x <= 0 or NaN. It may give zero for a subnormal result, which is slow to compute with. */
-Node *exp_of_negative(Context *context, Node *x);
+Node *exp_of_negative(Node *x);
 
 /* Gives division, shifts, casts, integer powers, bool arithmetic and float extremes their meaning. */
 Node *lower_arithmetic(Context *context, Node *function, const Lowering *lowering);

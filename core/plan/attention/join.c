@@ -8,16 +8,20 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/attention/parts.h"
+#include "core/plan/product/product.h"
 
 /* With more features than this, the products are better off with tiles and panels of their own. */
 enum { MOST_FEATURES = 1024 };
 
 static bool sums_products(Context *context, const Value *value) {
-    const Node *reduce = stage_reduce(value->stage);
-    return reduce && !value->irregular && !value->constant && dtype_is_float(reduce->dtype) &&
-           is_sum_from_zero(context, reduce) && reduce_axes(reduce)->count == 1 &&
-           reduce_source(reduce)->kind == NODE_MULTIPLY && !(value->stage->summary & HAS_REQUIRE) &&
-           stage_is_rectangular(context, value->stage);
+    Node *reduce = stage_reduce(value->stage);
+    Contraction contraction;
+    if (value->irregular || value->constant || value->stage->summary & HAS_REQUIRE ||
+        !find_contraction(context, value->stage, reduce, &contraction))
+        return false;
+    bool is_plain = contraction.term == reduce_source(reduce) && contraction.term->kind == NODE_MULTIPLY;
+    return is_plain && dtype_is_float(reduce->dtype) && is_sum_from_zero(context, reduce) &&
+           reduce_axes(reduce)->count == 1 && stage_is_rectangular(context, value->stage);
 }
 
 static Lineage *lineage_of(Graph *graph, Map *lineages, const Value *value) {

@@ -29,12 +29,24 @@ Node *emit_query_copy(const Task *task) {
     return emit_loop(row, NODES(emit_row(task, feature, task->queries, PLUS(TIMES(row, task->depth), feature), query)));
 }
 
+/* Fetches `count` features of the key or the value that has that place in the next block. */
+static Node *emit_fetches(const Task *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count) {
+    Context *context = task->context;
+    NodeList loads = loads_in(context, operand);
+    if (loads.count != 1 || task->lanes == 1 || !is_contiguous(context, loads.items[0], axis))
+        return NULL;
+    Node *load = loads.items[0], *key = PLUS(PLUS(task->keys.first, task->keys.count), place);
+    Node *first = at_position(at_position(address_of(load), axis, feature), task->attention.key_axis, key);
+    return fetch_lines(context, load, first, integer_ceiling_divide(count * dtype_bytes(load->dtype), CACHE_LINE));
+}
+
 /* Tiles */
 
 /* buffer[address] = value, which holds a sum of products. */
 typedef struct {
     Node *row, *column; /* Axes */
     Node *buffer, *address, *value;
+    Node *prefetch; /* For each step of the sum, or NULL. */
 } Block;
 
 static Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
@@ -49,6 +61,7 @@ static Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
                          .column_axis = block->column,
                          .row_axis = block->row,
                          .tile = tile};
+    schedule.prefetch = block->prefetch;
     Runs runs = {0};
     for (int64_t i = 0; i < tile.vectors; i++)
         LIST_PUSH(context->arena, &runs, run_from(task, make_index(context, i * task->lanes), NULL));
@@ -182,12 +195,17 @@ static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *p
     }
     for (int i = 0; i < tile.vectors; i++) {
         Node *key = is_whole ? PLUS(place, i) : kept_inside(&task->keys, PLUS(place, i));
+        if (is_whole)
+            LIST_PUSH(
+                context->arena, &steps,
+                emit_fetches(task, task->attention.key, key, task->attention.feature_axis, TIMES(chunk, lanes), lanes));
         key = name_value(&steps, "key", key_features(task, key, chunk));
         for (int row = 0; row < tile.rows; row++) {
             Node *cell = make_index(context, (int64_t)(row * tile.vectors + i) * lanes);
             Node *partial = partials[row * tile.vectors + i] = load_vector(task, registers, cell);
             LIST_PUSH(context->arena, &statements, store_vector(registers, cell, make_float(context, key->dtype, 0)));
-            LIST_PUSH(context->arena, &steps, store_vector(registers, cell, MATH(MULTIPLY_ADD, queries[row], key, partial)));
+            LIST_PUSH(context->arena, &steps,
+                      store_vector(registers, cell, MATH(MULTIPLY_ADD, queries[row], key, partial)));
         }
     }
     LIST_PUSH(context->arena, &statements, emit_loop(chunk, LIST_ITEMS(&steps)));
@@ -239,7 +257,8 @@ static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, 
     Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
-    block->value = with_earlier(task, sum_over(key, TIMES(weight, value)), LOAD(task->sums, block->address), block->row);
+    block->value =
+        with_earlier(task, sum_over(key, TIMES(weight, value)), LOAD(task->sums, block->address), block->row);
 }
 
 static Node *emit_tiled_sums(const Task *task) {
@@ -257,13 +276,15 @@ static Node *emit_tiled_sums(const Task *task) {
 static Node *emit_direct_sums(const Task *task) {
     Context *context = task->context;
     Tile tile = direct_tile(task);
-    while (tile.vectors > 1 && !size_divides(context, make_index(context, (int64_t)tile.vectors * task->lanes), task->width))
+    while (tile.vectors > 1 &&
+           !size_divides(context, make_index(context, (int64_t)tile.vectors * task->lanes), task->width))
         tile.vectors--;
     int64_t width = (int64_t)tile.vectors * task->lanes;
     Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
     Node *key = make_axis(context, "key", task->keys.count);
     Block block = open_block(task, width);
     add_to_sums(task, &block, start, key, value_at(task, key, PLUS(start, block.column)));
+    block.prefetch = emit_fetches(task, task->attention.value, key, task->attention.column_axis, start, width);
     return emit_loop(panel, NODES(emit_tiles(task, &block, tile)));
 }
 

@@ -38,7 +38,8 @@ static int64_t capacity_for(Node *size, int64_t most, int64_t multiple) {
 static Tile choose_tile(const Machine *machine, const Node *rows) {
     const double tolerated_padding = 1.1;
     int64_t fitting = (machine->vector_registers - TILE_VECTORS - 1) / TILE_VECTORS;
-    int64_t fewest = BUSY_ACCUMULATORS / TILE_VECTORS, most = integer_maximum(integer_minimum(fitting, MOST_TILE_ROWS), fewest);
+    int64_t fewest = BUSY_ACCUMULATORS / TILE_VECTORS,
+            most = integer_maximum(integer_minimum(fitting, MOST_TILE_ROWS), fewest);
     int64_t count = rows->kind == NODE_INTEGER ? rows->value.integer : 0;
     bool is_wasteful = (double)(integer_ceiling_divide(count, most) * most) > tolerated_padding * (double)count;
     return (Tile){(int)(is_wasteful && count % fewest == 0 ? fewest : most), TILE_VECTORS};
@@ -204,8 +205,7 @@ static Node *emit_merge(Task task, const Parts *parts) {
         name_value(&steps, "maximum", GREATEST(LOAD(parts->maxima, slots[0]), LOAD(parts->maxima, slots[1])));
     Node *sums[2], *totals[2], *address = PLUS(TIMES(slots[0], task.width), column);
     for (int i = 0; i < 2; i++) {
-        Node *decay =
-            name_value(&steps, "decay", decay_between(&task, LOAD(parts->maxima, slots[i]), maximum));
+        Node *decay = name_value(&steps, "decay", decay_between(&task, LOAD(parts->maxima, slots[i]), maximum));
         sums[i] = TIMES(LOAD(parts->sums, PLUS(TIMES(slots[i], task.width), column)), decay);
         totals[i] = TIMES(LOAD(parts->totals, slots[i]), decay);
     }

@@ -15,7 +15,7 @@ static Node *weight_of(const Task *task, Node *power) {
 }
 
 Node *decay_between(const Task *task, Node *maximum, Node *risen) {
-    return weight_of(task, exp_of_negative(task->context, MINUS(maximum, risen)));
+    return weight_of(task, exp_of_negative(MINUS(maximum, risen)));
 }
 
 /* A NaN in the first is lost, which takes fewer instructions. */
@@ -75,8 +75,7 @@ static Node *emit_score_vector(const Task *task, const Scoring *scoring, Node *s
     score = name_value(&statements, "score", run.lanes.mask ? SELECT(run.lanes.mask, score, -INFINITY) : score);
     Node *greatest = scoring->greatest.value;
     LIST_PUSH(context->arena, &statements, store_vector(task->scores, score_address(task, scoring->row, start), score));
-    LIST_PUSH(context->arena, &statements,
-              carry_on(&scoring->greatest, greater_of(score, greatest)));
+    LIST_PUSH(context->arena, &statements, carry_on(&scoring->greatest, greater_of(score, greatest)));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
@@ -98,7 +97,8 @@ static Node *emit_scores(const Task *task) {
     Node *whole = emit_small_loop(vector, emit_score_vector(task, &scoring, TIMES(vector, task->lanes), NULL));
     Node *rest =
         make_if(context, simplify(context, LESS(done, count)), emit_score_vector(task, &scoring, done, count), NULL);
-    Node *risen = store_vector(task->has_one_block ? task->maxima : task->risen_maxima, row, greatest_lane(context, scoring.greatest.value));
+    Node *risen = store_vector(task->has_one_block ? task->maxima : task->risen_maxima, row,
+                               greatest_lane(context, scoring.greatest.value));
     return emit_loop(row, NODES(make_sequence(context, LIST_ITEMS(&statements)), whole, rest, risen));
 }
 
@@ -114,7 +114,7 @@ static Node *emit_power_vectors(const Task *task, Node *address, int count, Node
     Context *context = task->context;
     NodeList statements = {0};
     Node *scores = LOAD(task->scores, make_consecutive(context, simplify(context, address), count * task->lanes));
-    Node *powers = name_value(&statements, "powers", exp_of_negative(context, MINUS(scores, maximum)));
+    Node *powers = name_value(&statements, "powers", exp_of_negative(MINUS(scores, maximum)));
     Node *sum = make_lanes(context, &powers, 1, 0, task->lanes);
     for (int i = 1; i < count; i++)
         sum = PLUS(sum, make_lanes(context, &powers, 1, i * task->lanes, task->lanes));

@@ -22,7 +22,7 @@ typedef struct {
     Tile tile;
     int64_t most_rows, most_keys; /* In a block. */
     Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
-    bool has_one_block; /* Of keys, so that nothing is ever scaled down. */
+    bool has_one_block;           /* Of keys, so that nothing is ever scaled down. */
     Span rows, keys;              /* The blocks in hand. */
 
     Node *queries; /* [row, depth] */
