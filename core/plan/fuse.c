@@ -302,7 +302,7 @@ static bool fuse_value(Graph *graph, Value *value) {
     Context *context = graph->context;
     NodeList reads = loads_in(context, stage_value(value->stage));
     Nature nature = nature_of(graph, value);
-    bool needed = value->pinned;
+    bool needed = value->pinned || value->whole;
     drop_repeated_users(value);
     LIST_FOR_EACH (user, &value->users) {
         NodeList loads = loads_of(graph, *user, value);

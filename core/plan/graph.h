@@ -11,6 +11,10 @@ typedef struct Value {
     Node *stage;   /* NULL for what comes from outside. */
     Node *strides; /* LIST, if it is not row-major. */
 
+    /* Set if the stage computes one band of another value, and writes it there: at a LIST of first indices. */
+    struct Value *whole;
+    Node *origin;
+
     const char *name;    /* Of the operator that does most of its work. */
     const char *binding; /* The name that the model gives that operator's result, or NULL. */
     int segment;         /* Statements that may write to tensors lie between segments; no work moves across them. */
@@ -39,10 +43,17 @@ typedef struct Value {
     struct Value *last_listed; /* Scratch, for lists without repeats. */
 } Value;
 
-/* One of the two. */
+/* Steps that are taken several times. The position, an axis, goes up by the stride, but stops at its last value. */
+typedef struct {
+    Node *position;
+    int64_t stride;
+} Bands;
+
+/* A value or a statement. */
 typedef struct {
     Value *value;
     Node *statement;
+    const Bands *bands; /* With an empty statement: for the steps from here to the next value that has a `whole`. */
 } Step;
 
 typedef LIST(Step) Steps;
@@ -72,6 +83,11 @@ typedef struct {
 
 /* graph.c */
 
+/* The value in whose memory and layout a stage's results lie. */
+static inline Value *value_home(Value *value) {
+    return value->whole ? value->whole : value;
+}
+
 Value *graph_add_value(Graph *graph, DataType dtype, Node *shape);
 
 /* A new value with a dimension for each of the axes. The caller puts it among the steps. */
@@ -96,6 +112,7 @@ Node *guess_typical_sizes(Context *context, Node *function);
 void import_body(Graph *graph, Node *body);
 void mark_constants(Graph *graph);
 void join_attention(Graph *graph);
+void cut_into_bands(Graph *graph);
 void encode_quantized_products(Graph *graph); /* And those that go to bytes, which is faster than Winograd's way. */
 void apply_winograd(Graph *graph);
 void encode_other_products(Graph *graph);

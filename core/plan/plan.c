@@ -19,6 +19,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     import_body(&graph, body);
     mark_constants(&graph);
     join_attention(&graph);
+    cut_into_bands(&graph);
     encode_quantized_products(&graph);
     apply_winograd(&graph);
     encode_other_products(&graph);

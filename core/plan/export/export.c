@@ -2,6 +2,8 @@
 #include "core/plan/export/export.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/support/integer.h"
 
 static Node *constant_tensor(Graph *graph, Value *value);
 
@@ -34,13 +36,24 @@ static Node *constant_tensor(Graph *graph, Value *value) {
     return value->tensor;
 }
 
+/* The band in hand, if the axis is not NULL. */
+typedef struct {
+    Node *axis, *position;
+} Band;
+
+static Node *in_band(const Band *band, Node *scalar) {
+    return band->axis ? node_replace(scalar->context, scalar, band->axis, band->position) : scalar;
+}
+
 typedef struct {
     NodeList arguments, outputs;
+    const Band *band;
 } Call;
 
 static void pass_operand(Graph *graph, const Operand *operand, bool is_result, Call *call) {
     Context *context = graph->context;
-    Value *value = operand->value;
+    Value *value = value_home(operand->value);
+    is_result &= !operand->value->whole || node_is_integer(call->band->position, 0); /* Later bands find it made. */
     if (is_result && !value->pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
@@ -48,7 +61,7 @@ static void pass_operand(Graph *graph, const Operand *operand, bool is_result, C
         LIST_PUSH(context->arena, &call->outputs, value->tensor);
     Node *argument = value->constant ? constant_tensor(graph, value) : value->tensor;
     if (!node_is_integer(operand->start, 0)) {
-        Node *bytes = TIMES(operand->start, dtype_bytes(operand->buffer->dtype));
+        Node *bytes = TIMES(in_band(call->band, operand->start), dtype_bytes(operand->buffer->dtype));
         argument = MAKE(context, NODE_VIEW, argument, simplify(context, bytes));
     }
     LIST_PUSH(context->arena, &call->arguments, argument);
@@ -70,20 +83,20 @@ static const Value *chief_member(const Graph *graph, const Group *group) {
     return chief;
 }
 
-static Node *export_group(Graph *graph, const Group *group, size_t last_step) {
+static Node *export_group(Graph *graph, const Group *group, size_t last_step, const Band *band) {
     Context *context = graph->context;
     const Value *chief = chief_member(graph, group);
     context->location = chief->stage->location;
     Operands operands = group_operands(graph, group, last_step);
     Node *function = group_function(graph, group, &operands);
     function->name = function->name ? function->name : chief->name;
-    Call call = {0};
+    Call call = {.band = band};
     LIST_FOR_EACH (operand, &operands.list)
         if (operand->parameter)
             pass_operand(graph, operand, group_has(group, operand->value), &call);
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         if ((*parameter)->kind == NODE_VARIABLE)
-            LIST_PUSH(context->arena, &call.arguments, *parameter);
+            LIST_PUSH(context->arena, &call.arguments, in_band(band, *parameter));
     return MAKE(context, NODE_INVOKE, function, make_list(context, LIST_ITEMS(&call.arguments)),
                 make_list(context, LIST_ITEMS(&call.outputs)), NULL);
 }
@@ -118,13 +131,13 @@ static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
     return value->constant || (value->is_copy && !reads_group(graph, group, value));
 }
 
-static Node *export_alone(Graph *graph, const Step *step) {
+static Node *export_alone(Graph *graph, const Step *step, const Band *band) {
     Value *value = step->value;
     if (!value || (value->constant && !value->pinned))
         return step->statement;
     if (!value->constant) {
         Group group = lone_group(&value);
-        return export_group(graph, &group, 0);
+        return export_group(graph, &group, 0, band);
     }
     Node *variable = value->tensor;
     map_put(&graph->memory->folded, variable, value);
@@ -134,6 +147,7 @@ static Node *export_alone(Graph *graph, const Step *step) {
 typedef struct {
     Graph *graph;
     Group group; /* Still open to later steps. */
+    Band band;
     NodeList statements;
 } Exporter;
 
@@ -144,7 +158,7 @@ static void add_statement(Exporter *exporter, Node *statement) {
 
 static void close_group(Exporter *exporter, size_t next_step) {
     if (exporter->group.members.count)
-        add_statement(exporter, export_group(exporter->graph, &exporter->group, next_step - 1));
+        add_statement(exporter, export_group(exporter->graph, &exporter->group, next_step - 1, &exporter->band));
     exporter->group = (Group){0};
 }
 
@@ -152,7 +166,7 @@ static void export_step(Exporter *exporter, size_t index) {
     Graph *graph = exporter->graph;
     const Step *step = &graph->steps.items[index];
     if (can_overtake(graph, &exporter->group, step)) {
-        add_statement(exporter, export_alone(graph, step));
+        add_statement(exporter, export_alone(graph, step, &exporter->band));
     } else if (!step->value) {
         close_group(exporter, index);
         add_statement(exporter, step->statement);
@@ -162,11 +176,35 @@ static void export_step(Exporter *exporter, size_t index) {
     }
 }
 
+/* Exports the steps after that one for each band, and returns the index of the last. */
+static size_t export_bands(Exporter *exporter, size_t index) {
+    const Step *steps = exporter->graph->steps.items;
+    const Bands *bands = steps[index].bands;
+    size_t last = index + 1;
+    while (!steps[last].value || !steps[last].value->whole)
+        last++;
+    close_group(exporter, index);
+    int64_t last_position = axis_extent(bands->position)->value.integer - 1;
+    for (int64_t position = 0; position < last_position + bands->stride; position += bands->stride) {
+        exporter->band =
+            (Band){bands->position, make_index(exporter->graph->context, integer_minimum(position, last_position))};
+        for (size_t i = index + 1; i <= last; i++)
+            export_step(exporter, i);
+        close_group(exporter, last + 1);
+    }
+    exporter->band = (Band){0};
+    return last;
+}
+
 Node *export_kernels(Graph *graph) {
     Exporter exporter = {.graph = graph};
     note_last_reads(graph);
-    for (size_t i = 0; i < graph->steps.count; i++)
-        export_step(&exporter, i);
+    for (size_t i = 0; i < graph->steps.count; i++) {
+        if (graph->steps.items[i].bands)
+            i = export_bands(&exporter, i);
+        else
+            export_step(&exporter, i);
+    }
     close_group(&exporter, graph->steps.count);
     return make_node(graph->context, NODE_SEQUENCE, LIST_ITEMS(&exporter.statements));
 }

@@ -19,7 +19,7 @@ Operand *operands_find(const Operands *operands, const Value *value) {
 static Operand *add_operand(Context *context, Operands *operands, Value *value) {
     size_t place = operands->list.count;
     map_put(&operands->places, value, arena_copy(context->arena, &place, sizeof place));
-    Node *shape = MAKE(context, NODE_SHAPE, value_size(context, value));
+    Node *shape = MAKE(context, NODE_SHAPE, value_size(context, value_home(value)));
     Node *buffer = make_buffer(context, NULL, value->buffer->dtype, shape);
     LIST_PUSH(context->arena, &operands->list, (Operand){.value = value, .buffer = buffer, .parameter = buffer});
     return &operands->list.items[place];

@@ -21,7 +21,11 @@ static Node *address_in(Context *context, const Value *value, Node *const *indic
 }
 
 static Node *store_address(Context *context, const Value *value) {
-    return address_in(context, value, value->stage->operands[STAGE_INDICES]->operands);
+    Node *const *indices = value->stage->operands[STAGE_INDICES]->operands;
+    if (!value->whole)
+        return address_in(context, value, indices);
+    Node *first = address_in(context, value->whole, value->origin->operands);
+    return simplify(context, PLUS(first, address_in(context, value->whole, indices)));
 }
 
 static Node *flatten_load(void *state, Node *load) {
@@ -65,7 +69,7 @@ static void move_dimension_last(Context *context, Value *value, size_t last) {
     }
     LIST_FOR_EACH (axis, &moved)
         LIST_PUSH(context->arena, &axes, *axis);
-    value->strides = strides_with_last(context, buffer_shape(value->buffer), last);
+    value_home(value)->strides = strides_with_last(context, buffer_shape(value_home(value)->buffer), last);
     value->stage = node_with(context, value->stage, STAGE_AXES, make_list(context, LIST_ITEMS(&axes)));
 }
 

@@ -158,7 +158,7 @@ static void mark_decisive(Marker *marker, const Step *step) {
             node_walk(context, step->statement, mark_tensor, marker);
         return;
     }
-    value->decisive |= (value->tensor && map_get(&marker->tensors, value->tensor)) ||
+    value->decisive |= value_home(value)->decisive || (value->tensor && map_get(&marker->tensors, value->tensor)) ||
                        has_step_function(context, stage_value(value->stage));
     if (value->decisive)
         node_walk(context, stage_value(value->stage), mark_source, marker);
