@@ -11,7 +11,10 @@
 #ifdef _WIN32
 #include <fcntl.h>
 #include <io.h>
-#include <windows.h>
+
+/* <windows.h> would take longer to compile than all the rest. */
+__declspec(dllimport) int QueryPerformanceCounter(int64_t *ticks);
+__declspec(dllimport) int QueryPerformanceFrequency(int64_t *ticks);
 
 static void use_binary_streams(void) {
     _setmode(0, _O_BINARY);
@@ -19,10 +22,10 @@ static void use_binary_streams(void) {
 }
 
 static double seconds_now(void) {
-    LARGE_INTEGER ticks, per_second;
+    int64_t ticks, per_second;
     QueryPerformanceCounter(&ticks);
     QueryPerformanceFrequency(&per_second);
-    return (double)ticks.QuadPart / (double)per_second.QuadPart;
+    return (double)ticks / (double)per_second;
 }
 #else
 #include <time.h>
