@@ -113,7 +113,7 @@ const char *compiler_anchor(Diagnostics *diagnostics, const char *command) {
 }
 
 /* The first line that the compiler prints when it is given one more option. It runs in a folder of its own, since
- * `zig cc` writes an empty `a.o` even then. */
+ * `zig cc` leaves an empty `a.o`. */
 static const char *ask_compiler(Diagnostics *diagnostics, const char *command, const char *option) {
     Strings words = compiler_words(diagnostics->arena, compiler_anchor(diagnostics, command));
     LIST_PUSH(diagnostics->arena, &words, option);

@@ -19,7 +19,8 @@ enum { X86_64 = 1 << ARCHITECTURE_X86_64, AARCH64 = 1 << ARCHITECTURE_AARCH64, W
 /* A library for Linux needs none of the compiler's start files, and many systems' lack the note on landing pads. */
 #define LINUX_LIKE .shared_suffix = ".so", "", "-lm -pthread", "-shared -nostartfiles", .suits_gnu_linker = true
 
-/* The first is the build machine's. */
+/* The first is the build machine's. Each system's options keep times and paths out of a shared library, and `-O2` keeps
+ * out the sanitizer that `zig cc` would add. */
 static const System SYSTEMS[] = {
     {"unknown-linux-gnu", "linux linux-gnu", X86_64 | AARCH64, FORMAT_ELF, "linux-gnu-gcc", LINUX_LIKE,
      .has_glibc = true},
@@ -30,9 +31,9 @@ static const System SYSTEMS[] = {
     {"w64-windows-gnu", "mingw windows-gnu", X86_64, FORMAT_COFF, "w64-mingw32-gcc", ".dll", ".exe", "",
      .shared_options = "-shared -static-libgcc -Wl,--no-insert-timestamp"},
     {"pc-windows-msvc", "windows windows-msvc", X86_64, FORMAT_COFF, NULL, ".dll", ".exe", "",
-     .shared_options = "-shared -fuse-ld=lld -Wl,-Brepro"},
+     .shared_options = "-shared -fuse-ld=lld -Wl,-Brepro", .missing_math = "hypotf ldexpf"},
     {"apple-macosx11.0", "darwin macos macosx macos-none", X86_64 | AARCH64, FORMAT_MACH_O, NULL, ".dylib", "", "",
-     .shared_options = "-shared"},
+     .shared_options = "-shared -O2 -Wl,-S"},
     {"unknown-wasi", "wasi wasip wasi-musl", WASM32, FORMAT_WASM, NULL, ".wasm", ".wasm", "-lm",
      .shared_options = "-mexec-model=reactor -Wl,--export=malloc,--export=free,--stack-first,--strip-debug"},
 };
@@ -157,6 +158,8 @@ const char *platform_compiler(Arena *arena, Platform platform) {
 const char *platform_c_options(Platform platform) {
     if (platform.system->format == FORMAT_WASM)
         return "-msimd128 -mbulk-memory -mnontrapping-fptoint";
+    if (platform.system->format == FORMAT_COFF) /* There GCC does not align the stack for wider vectors. */
+        return "-mprefer-vector-width=128";
     if (!platform_has_landing_pads(platform))
         return "";
     return platform.architecture == ARCHITECTURE_X86_64 ? "-fPIC -fcf-protection=full"

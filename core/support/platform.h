@@ -25,6 +25,7 @@ typedef struct {
     const char *libraries;      /* What the runtime and the units need, as the compiler's options. */
     const char *shared_options; /* The compiler's further options for a shared library. */
     const char *default_level;  /* For a system whose triples end in the number of an API. */
+    const char *missing_math;   /* Functions of float32 that its C library has only in its headers, or NULL. */
     bool has_glibc;
     bool suits_gnu_linker; /* This machine's `ld.bfd` can link for it, if the architecture is the same. */
 } System;

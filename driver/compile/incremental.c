@@ -178,6 +178,7 @@ static void make_recipe(Build *build, Hash key) {
     progress_show("planning", build->request->sources->first_path);
     build->plan = pipeline_run(build->request, &build->timeline);
     pipeline_add_entries(build->plan, build->request, build->store);
+    timeline_mark(&build->timeline, "manifest");
     progress_clear();
     build->recipe = build->plan->split->recipe;
     const char *path = in_folder(build, key_name(command->arena, key, RECIPE_SUFFIX));

@@ -6,7 +6,7 @@ an edit Bazel's cache has all but the shard that changed. No action uses a store
 
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE", "tenon_command")
+load(":toolchain.bzl", "SystemInfo", "TOOLCHAIN_TYPE", "tenon_command")
 
 TensorModuleInfo = provider(
     doc = "What a test needs of a module.",
@@ -26,14 +26,29 @@ def _operand(file):
     """A path that starts with a dash would be read as an option."""
     return "./" + file.path if file.path.startswith("-") else file.path
 
-def _is_aarch64(ctx):
-    return ctx.target_platform_has_constraint(ctx.attr._aarch64[platform_common.ConstraintValueInfo])
+def _triple(ctx):
+    """The system of a cross build, or "" if the target platform is the one that the actions run on."""
+    target, execution = ctx.attr._target_system[SystemInfo], ctx.attr._execution_system[SystemInfo]
+    if ctx.attr.triple or target == execution:
+        return ctx.attr.triple
+    toolchain = find_cc_toolchain(ctx)
+    if target.system == "windows":
+        return target.cpu + ("-pc-windows-msvc" if toolchain.compiler == "clang-cl" else "-w64-mingw32")
+    return "%s-%s" % (target.cpu, "linux-musl" if "musl" in toolchain.libc else target.system)
+
+def _system_libraries(ctx):
+    triple = _triple(ctx)
+    if any([word in triple for word in ["windows", "mingw", "apple"]]):
+        return []
+    if "android" in triple or "wasi" in triple:
+        return ["-lm"]
+    return ["-lm", "-pthread"] + (["-ldl"] if ctx.attr.target == "cuda" else [])
 
 def _step(ctx, mnemonic, doing, arguments, inputs, outputs, compiles = False):
     """Runs `tenon`. A step that `compiles` may also need the C compiler or the CUDA Toolkit."""
     toolchain = ctx.toolchains[TOOLCHAIN_TYPE]
     tools, environment = [toolchain.files], {}
-    uses_compiler = compiles and (ctx.attr.target == "c" or bool(ctx.attr.triple))
+    uses_compiler = compiles and (ctx.attr.target == "c" or bool(_triple(ctx)))
     if uses_compiler:
         tools.append(find_cc_toolchain(ctx).all_files)
     if compiles and ctx.attr.target == "cuda":
@@ -58,6 +73,8 @@ def _compiler(ctx):
     """The C++ toolchain's compiler and sysroot, as the value of --cc."""
     toolchain = find_cc_toolchain(ctx)
     words = [toolchain.compiler_executable] + (["--sysroot=" + toolchain.sysroot] if toolchain.sysroot else [])
+    if toolchain.compiler == "clang-cl":
+        words.append("--driver-mode=gcc")
     return " ".join([word.replace("\\", "\\\\").replace(" ", "\\ ") for word in words])
 
 def _params(ctx):
@@ -81,10 +98,10 @@ def _replacements(ctx):
 
 def _build_options(ctx):
     """Nothing may depend on the machine that runs the action, so the CPU is always named."""
-    is_baseline = ctx.attr.triple or ctx.attr.target == "cuda" or _is_aarch64(ctx)
+    is_baseline = _triple(ctx) or ctx.attr.target == "cuda" or ctx.attr._target_system[SystemInfo].cpu != "x86_64"
     cpus = ctx.attr.cpus or ["generic" if is_baseline else "x86-64-v3"]
     words = ["--target", ctx.attr.target, "--cpu", ",".join(cpus), "--shards", str(ctx.attr.shards)]
-    if ctx.attr.target == "c" or ctx.attr.triple:
+    if ctx.attr.target == "c" or _triple(ctx):
         words += ["--cc", _compiler(ctx)]
     for option, values in [
         ("--params", _params(ctx)),
@@ -93,7 +110,7 @@ def _build_options(ctx):
         ("--weights", [ctx.attr.weights]),
         ("--dim", ["%s=%s" % item for item in ctx.attr.dims.items()]),
         ("--shape", ["%s=%s" % item for item in ctx.attr.shapes.items()]),
-        ("--triple", [ctx.attr.triple]),
+        ("--triple", [_triple(ctx)]),
         ("--prefix", [ctx.attr.prefix]),
         ("--cuda-arch", [",".join(ctx.attr.cuda_architectures)]),
     ]:
@@ -177,7 +194,7 @@ def _link(ctx, split, parts, cc, is_whole):
     return cc_common.create_linking_context(linker_inputs = depset([cc_common.create_linker_input(
         owner = ctx.label,
         libraries = depset([library]),
-        user_link_flags = ["-lm", "-pthread"] + (["-ldl"] if ctx.attr.target == "cuda" else []),
+        user_link_flags = _system_libraries(ctx),
     )]))
 
 def _shared_library(ctx, parts, cc):
@@ -236,14 +253,15 @@ _tensor_module_rule = rule(
         "deps": attr.label_list(providers = [CcInfo], doc = "The C functions that the scripts call."),
         "target": attr.string(default = "llvm", values = ["llvm", "c", "cuda"]),
         "cpus": attr.string_list(doc = "The default is x86-64-v3, but generic on AArch64, with a triple and for CUDA."),
-        "triple": attr.string(doc = "The system, in a cross build."),
+        "triple": attr.string(doc = "The system, where the target platform does not tell it."),
         "cuda_architectures": attr.string_list(),
         "dims": attr.string_dict(doc = "Fixes or bounds symbolic sizes, as in {\"n\": \"1..512\"}."),
         "shapes": attr.string_dict(doc = "Restates ONNX inputs, as in {\"x\": \"1,3,h,w\"}."),
         "prefix": attr.string(doc = "What symbols start with. The default is the name."),
         "options": attr.string_list(doc = "Further options of `tenon split`, such as --checked."),
         "shards": attr.int(default = 8, doc = "How many actions compile, and how many pack weights."),
-        "_aarch64": attr.label(default = "@platforms//cpu:aarch64"),
+        "_target_system": attr.label(default = ":system"),
+        "_execution_system": attr.label(default = ":system", cfg = "exec"),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
     fragments = ["cpp"],

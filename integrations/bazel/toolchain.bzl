@@ -29,3 +29,10 @@ def tenon_command(toolchain, path):
         return [path(toolchain.tenon)]
     loader = path(toolchain.loader)
     return [loader, "--library-path", loader.rpartition("/")[0], path(toolchain.tenon)]
+
+SystemInfo = provider(doc = "A platform, as the two halves of a triple.", fields = ["cpu", "system"])
+
+def _tenon_system(ctx):
+    return [SystemInfo(cpu = ctx.attr.cpu, system = ctx.attr.system)]
+
+tenon_system = rule(implementation = _tenon_system, attrs = {"cpu": attr.string(), "system": attr.string()})

@@ -33,6 +33,9 @@ LlvmUnit llvm_create(Context *context, const char *triple, const char *cpu, cons
  * all of its loops run serially. It heeds ATTRIBUTE_SCHEDULED and ATTRIBUTE_DISTINCT. */
 LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, const Backend *backend);
 
+/* The module's function of that name, which is declared if there is none yet. */
+LLVMValueRef llvm_declare(LLVMModuleRef module, const char *name, LLVMTypeRef type);
+
 /* An attribute that has no text, such as "noalias"; `value` is 0 for most. */
 LLVMAttributeRef llvm_attribute(LLVMContextRef llvm, const char *name, uint64_t value);
 

@@ -58,7 +58,6 @@ LLVMValueRef emit_binary(Emitter *emitter, Node *node);
 LLVMValueRef emit_cast(Emitter *emitter, const Node *node);
 LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node);
 LLVMValueRef emit_call(Emitter *emitter, const Node *node);
-LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef type);
 
 /* One of LLVM's own intrinsics, with the types that it is overloaded on. */
 LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,

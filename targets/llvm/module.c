@@ -40,6 +40,11 @@ LlvmUnit llvm_create(Context *context, const char *triple, const char *cpu, cons
     return *unit;
 }
 
+LLVMValueRef llvm_declare(LLVMModuleRef module, const char *name, LLVMTypeRef type) {
+    LLVMValueRef function = LLVMGetNamedFunction(module, name);
+    return function ? function : LLVMAddFunction(module, name, type);
+}
+
 LLVMAttributeRef llvm_attribute(LLVMContextRef llvm, const char *name, uint64_t value) {
     return LLVMCreateEnumAttribute(llvm, LLVMGetEnumAttributeKindForName(name, strlen(name)), value);
 }

@@ -88,7 +88,42 @@ static void add_landing_pads(const Target *target, LLVMModuleRef module) {
             llvm_set_option(function, "branch-target-enforcement", "");
 }
 
+/* Gives a declaration such as `hypotf` a body that calls `hypot`. */
+static void define_by_double(Context *context, LLVMModuleRef module, LLVMValueRef function, const char *name) {
+    LLVMContextRef llvm = LLVMGetModuleContext(module);
+    LLVMTypeRef narrow = LLVMFloatTypeInContext(llvm), wide = LLVMDoubleTypeInContext(llvm);
+    unsigned count = LLVMCountParams(function);
+    LLVMTypeRef *types = ARENA_NEW(context->arena, LLVMTypeRef, count);
+    LLVMValueRef *arguments = ARENA_NEW(context->arena, LLVMValueRef, count);
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(llvm);
+    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(llvm, function, ""));
+    for (unsigned i = 0; i < count; i++) {
+        LLVMValueRef given = LLVMGetParam(function, i);
+        arguments[i] = LLVMTypeOf(given) == narrow ? LLVMBuildFPExt(builder, given, wide, "") : given;
+        types[i] = LLVMTypeOf(arguments[i]);
+    }
+    LLVMTypeRef type = LLVMFunctionType(wide, types, count, false);
+    LLVMValueRef callee = llvm_declare(module, arena_copy(context->arena, name, strlen(name) - 1), type);
+    LLVMBuildRet(builder,
+                 LLVMBuildFPTrunc(builder, LLVMBuildCall2(builder, type, callee, arguments, count, ""), narrow, ""));
+    LLVMDisposeBuilder(builder);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    native_describe_unwinding(function);
+}
+
+static void supply_missing_math(Context *context, const char *list, LLVMModuleRef module) {
+    Strings names = text_split(context->arena, list, ' ');
+    LIST_FOR_EACH (name, &names) {
+        LLVMValueRef function = LLVMGetNamedFunction(module, *name);
+        if (function &&
+            LLVMGetReturnType(LLVMGlobalGetValueType(function)) == LLVMFloatTypeInContext(LLVMGetModuleContext(module)))
+            define_by_double(context, module, function, *name);
+    }
+}
+
 void native_finish(Context *context, const Target *target, LlvmUnit code) {
+    if (target->platform.system->missing_math)
+        supply_missing_math(context, target->platform.system->missing_math, code.module);
     if (platform_has_landing_pads(target->platform))
         add_landing_pads(target, code.module);
     llvm_verify(context, code);

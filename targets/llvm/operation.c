@@ -130,11 +130,6 @@ LLVMValueRef emit_cast(Emitter *emitter, const Node *node) {
     return LLVMBuildIntCast2(builder, value, type, from.code == TYPE_INT, "");
 }
 
-LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef type) {
-    LLVMValueRef function = LLVMGetNamedFunction(emitter->module, name);
-    return function ? function : LLVMAddFunction(emitter->module, name, type);
-}
-
 static LLVMTypeRef signature_of(const Emitter *emitter, DataType result, const LLVMValueRef *arguments, size_t count) {
     LLVMTypeRef *types = ARENA_NEW(emitter->context->arena, LLVMTypeRef, count);
     for (size_t i = 0; i < count; i++)
@@ -146,7 +141,7 @@ static LLVMValueRef declare_external(const Emitter *emitter, const char *name, L
     const char *prefix = emitter->backend->external_prefix;
     if (!text_starts_with(name, prefix))
         name = text_format(emitter->context->arena, "%s%s", prefix, name);
-    return emit_declaration(emitter, name, type);
+    return llvm_declare(emitter->module, name, type);
 }
 
 static LLVMValueRef call_libm(Emitter *emitter, const Node *node, LLVMValueRef *arguments) {

@@ -181,8 +181,8 @@ static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
     case NODE_LIST: return emit_table(emitter, node);
     case NODE_GLOBAL:
     case NODE_EXTERN:
-        return emit_declaration(emitter, node->value.text,
-                                LLVMFunctionType(emit_type(emitter, DTYPE_VOID), NULL, 0, false));
+        return llvm_declare(emitter->module, node->value.text,
+                            LLVMFunctionType(emit_type(emitter, DTYPE_VOID), NULL, 0, false));
     case NODE_NOT: return LLVMBuildNot(emitter->builder, emit_value(emitter, node->operands[UNARY_OPERAND]), "");
     case NODE_CAST: return emit_cast(emitter, node);
     case NODE_SELECT: return emit_select(emitter, node);

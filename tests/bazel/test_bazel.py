@@ -14,6 +14,7 @@ import pytest
 from harness import save_weights
 from harness.onnx_models import save_rounding_model, save_scaling_model
 from harness.outside import copy_example, edit, execute
+from harness.platforms import PLATFORMS
 
 MORE_TARGETS = """
 tensor_module(
@@ -255,6 +256,35 @@ def test_a_cross_build_takes_the_toolchains_compiler(workspaces):
     )
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if platform.machine() == "x86_64" else []
     assert "a 4, with chance 1.000" in execute(*emulator, cross.folder / "read")
+
+
+ARM_PLATFORM = """
+load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+
+ARM = ["@platforms//cpu:aarch64", "@platforms//os:linux"]
+TOOLS = ["ar", "cpp", "gcc", "gcov", "ld", "nm", "objcopy", "objdump", "strip"]
+
+platform(name = "arm", constraint_values = ARM)
+filegroup(name = "none")
+cc_toolchain_config(
+    name = "config", cpu = "aarch64", compiler = "gcc", toolchain_identifier = "arm", host_system_name = "local",
+    target_system_name = "arm", target_libc = "glibc", abi_version = "local", abi_libc_version = "local",
+    cxx_builtin_include_directories = ["/usr"], tool_paths = {tool: "/usr/bin/aarch64-linux-gnu-" + tool for tool in TOOLS},
+)
+cc_toolchain(
+    name = "gcc", toolchain_config = ":config", all_files = ":none", compiler_files = ":none", dwp_files = ":none",
+    linker_files = ":none", objcopy_files = ":none", strip_files = ":none",
+)
+toolchain(name = "toolchain", toolchain = ":gcc", toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
+          target_compatible_with = ARM)
+"""
+
+
+def test_the_target_platform_gives_the_triple(workspace):
+    (workspace.folder / "cross").mkdir()
+    (workspace.folder / "cross/BUILD.bazel").write_text(ARM_PLATFORM)
+    workspace("build", "--platforms=//cross:arm", "--extra_toolchains=//cross:toolchain", "//:read")
+    assert "a 4, with chance 1.000" in execute(*PLATFORMS["aarch64"].emulator, workspace.output("read"))
 
 
 def test_a_new_tenon_reruns_the_actions(workspace, prefix):

@@ -33,7 +33,9 @@ class Platform(NamedTuple):
 
 
 PLATFORMS = {
-    "aarch64": Platform("aarch64-linux-gnu", ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]),
+    "aarch64": Platform(
+        "aarch64-linux-gnu", ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+    ),
     "alpine": Platform(f"{platform.machine()}-linux-musl", ["musl-gcc"], ["env"]),
     "windows": Platform("x86_64-w64-mingw32", ["x86_64-w64-mingw32-gcc"], ["wine"]),
     "wasm": Platform("wasm32-wasi", ["clang-19", "--target=wasm32-wasi"], NODE),
@@ -42,7 +44,10 @@ PLATFORMS = {
 if __name__ == "__main__":
     chosen, (tenon, *words) = PLATFORMS[sys.argv[1]], sys.argv[2:]
     if words[0] == "build":
-        words = [*(word.removesuffix(".so") + ".a" if word.endswith(".so") else word for word in words), *chosen.options]
+        words = [
+            *(word.removesuffix(".so") + ".a" if word.endswith(".so") else word for word in words),
+            *chosen.options,
+        ]
     elif words[0] == "run":
         words += chosen.run_options
     os.execv(tenon, [tenon, *words])
