@@ -225,12 +225,12 @@ typedef struct {
     Fact facts[MOST_FACTS];
 } Proof;
 
-static Bounds known_bounds(const Proof *proof, Node *atom) {
-    Bounds bounds = bounds_of(proof->context, atom);
-    for (int i = 0; i < proof->fact_count; i++)
-        if (proof->facts[i].atom == atom)
-            bounds.low = integer_minimum(integer_maximum(bounds.low, proof->facts[i].low), bounds.high);
-    return bounds;
+/* The place of the atom's fact, or `fact_count`. */
+static int find_fact(const Proof *proof, const Node *atom) {
+    int at = 0;
+    while (at < proof->fact_count && proof->facts[at].atom != atom)
+        at++;
+    return at;
 }
 
 /* Where an axis has a value, its extent is positive: under `i < n - 1`, n is at least 2. */
@@ -246,25 +246,55 @@ static void learn_from(Proof *proof, const Node *axis) {
     if (extent.failed || extent.count != 2 || constant >= 0 || term.coefficient < 0)
         return;
     Fact fact = {term.monomial, -constant / term.coefficient + 1};
-    if (known_bounds(proof, fact.atom).low < fact.low)
-        proof->facts[proof->fact_count++] = fact;
+    int at = find_fact(proof, fact.atom);
+    if (node_is(fact.atom, NODE_MULTIPLY) || (at < proof->fact_count && proof->facts[at].low >= fact.low))
+        return;
+    proof->facts[at] = fact;
+    proof->fact_count += at == proof->fact_count;
 }
 
-static Bounds sum_bounds(const Proof *proof, const Polynomial *polynomial) {
+/* Puts `atom + low` in the place of the fact's atom, which then stands for the excess over its least value. */
+static void shift(Polynomial *polynomial, Fact fact) {
+    Polynomial whole = *polynomial, cofactor;
+    polynomial_split(&whole, (Term){1, fact.atom}, &cofactor, polynomial);
+    if (!cofactor.count)
+        return;
+    shift(&cofactor, fact);
+    polynomial_add(polynomial, &cofactor, (Term){1, fact.atom});
+    polynomial_add(polynomial, &cofactor, (Term){fact.low, NULL});
+}
+
+/* Of a polynomial that has been shifted by the proof's facts. */
+static Bounds shifted_bounds(const Proof *proof, const Polynomial *polynomial) {
     Bounds sum = {0, 0};
     bool overflow = polynomial->failed;
     for (int i = 0; i < polynomial->count; i++) {
         Node *atoms[MAXIMUM_DEGREE];
         Bounds product = {polynomial->terms[i].coefficient, polynomial->terms[i].coefficient};
-        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;)
-            product = multiply_bounds(product, known_bounds(proof, atoms[j]), &overflow);
+        for (int j = term_atoms(polynomial->terms[i], atoms); j-- > 0;) {
+            bool is_excess = find_fact(proof, atoms[j]) < proof->fact_count;
+            Bounds factor = is_excess ? (Bounds){0, INT64_MAX} : bounds_of(proof->context, atoms[j]);
+            product = multiply_bounds(product, factor, &overflow);
+        }
         sum = add_bounds(sum, product, &overflow);
     }
     return overflow ? UNBOUNDED : sum;
 }
 
+/* The shift shows the sign of `(n - 1) * (n - 1)`, which the bounds of `n * n - 2 * n + 1` do not. */
+static Bounds sum_bounds(const Proof *proof, const Polynomial *polynomial) {
+    Bounds plain = polynomial_bounds(proof->context, polynomial);
+    if (!proof->fact_count)
+        return plain;
+    Polynomial shifted = *polynomial;
+    for (int i = 0; i < proof->fact_count; i++)
+        shift(&shifted, proof->facts[i]);
+    Bounds known = shifted_bounds(proof, &shifted);
+    return (Bounds){integer_maximum(plain.low, known.low), integer_minimum(plain.high, known.high)};
+}
+
 Bounds polynomial_bounds(Context *context, const Polynomial *polynomial) {
-    return sum_bounds(&(Proof){.context = context}, polynomial);
+    return shifted_bounds(&(Proof){.context = context}, polynomial);
 }
 
 static bool is_nonnegative(Proof *proof, const Polynomial *polynomial);
@@ -316,7 +346,7 @@ static bool holds_at_worst(const Elimination *elimination, Node *atom, bool rise
 
 /* The same with the atom's numeric bound, for when it has no symbolic one that helps. */
 static bool holds_by_numbers(const Elimination *elimination, Node *atom, bool rises) {
-    Bounds bounds = known_bounds(elimination->proof, atom);
+    Bounds bounds = bounds_of(elimination->context, atom);
     int64_t worst = rises ? bounds.low : bounds.high;
     return !is_infinite(worst) && holds_at(elimination, make_integer(elimination->context, atom->dtype, 0), worst, 1);
 }
