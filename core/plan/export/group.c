@@ -1,5 +1,5 @@
 /* Stages that inlining cannot merge still make one kernel if each row of one needs only the same row of those before
- * it: softmax, the norms, attention, a depthwise and a pointwise convolution. One thread then takes a row, or a block
+ * it: softmax, the norms, a depthwise and a pointwise convolution. One thread then takes a row, or a block
  * of them, through all the stages while it is in the cache. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
