@@ -47,9 +47,16 @@ static void choose_product_tile(Schedule *schedule, const Product *product) {
 
 /* Neighbouring windows share their loads; plain sums of columns read long runs instead. */
 static void choose_column_tile(Schedule *schedule) {
-    if (reduce_axes(schedule->reduce)->count > 1 || count_vectors(schedule) < COLUMN_VECTORS / 2)
+    const Node *axes = reduce_axes(schedule->reduce);
+    bool is_window =
+        axes->count > 1 || (axis_extent(schedule->column_axis)->variables &&
+                            bounds_of(schedule->context, axis_extent(item_of(axes, 0))).high <= WINDOW_ROWS);
+    if (is_window || count_vectors(schedule) < COLUMN_VECTORS / 2)
         choose_rows(schedule, schedule->machine->vector_registers > 2 * WINDOW_ROWS ? WINDOW_ROWS : WINDOW_ROWS - 1);
     schedule->tile.vectors = even_share(count_vectors(schedule), COLUMN_VECTORS / schedule->tile.rows);
+    /* A single vector can step back at the end of a symbolic row, where more would leave a rest to be masked. */
+    if (schedule->tile.rows > 1 && axis_extent(schedule->column_axis)->variables)
+        schedule->tile.vectors = 1;
 }
 
 static void choose_reduction_tile(Schedule *schedule) {

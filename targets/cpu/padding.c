@@ -18,16 +18,24 @@ typedef struct {
     const Schedule *schedule;
     const Points *points;
     Node *inner;
+    Node *choice;
     Node *shared, *varying; /* The parts of the guard that all terms of the pass have in common, and the others. */
     Node *everywhere;       /* Whether `varying` holds for all of them. */
 } Guard;
 
+static bool varies_in_pass(const Guard *guard, Node *node) {
+    return node_uses(node->context, node, guard->inner) || varies_in_tile(guard->schedule, node);
+}
+
+/* A choice between two loads counts too, if it is the same for the whole pass. */
 static WalkStep find_padding(void *state, Node *node) {
     if (node->kind != NODE_IF_THEN_ELSE)
         return node->summary & HAS_LOAD && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
-    if (node->operands[CHOICE_CONDITION]->summary || node->operands[CHOICE_ELSE]->summary)
+    Guard *guard = state;
+    Node *condition = node->operands[CHOICE_CONDITION];
+    if (condition->summary || (node->operands[CHOICE_ELSE]->summary && varies_in_pass(guard, condition)))
         return WALK_PRUNE;
-    *(Node **)state = node;
+    guard->choice = node;
     return WALK_ABORT;
 }
 
@@ -66,7 +74,7 @@ static void sort_conditions(Guard *guard, Node *condition) {
     if (condition->kind == NODE_AND) {
         sort_conditions(guard, condition->operands[BINARY_LEFT]);
         sort_conditions(guard, condition->operands[BINARY_RIGHT]);
-    } else if (node_uses(condition->context, condition, guard->inner) || varies_in_tile(guard->schedule, condition)) {
+    } else if (varies_in_pass(guard, condition)) {
         guard->varying = AND(guard->varying, condition);
         guard->everywhere = AND(guard->everywhere, at_worst_corner(guard, condition));
     } else {
@@ -76,10 +84,11 @@ static void sort_conditions(Guard *guard, Node *condition) {
 
 Node *emit_padded_pass(const Schedule *schedule, const Points *points, const Pass *pass) {
     Context *context = schedule->context;
-    Node *padding = NULL, *source = pass->source, *always = make_bool(context, true);
-    if (points->count == 1 || node_walk(context, source, find_padding, &padding))
+    Node *source = pass->source, *always = make_bool(context, true);
+    Guard guard = {schedule, points, pass->inner, NULL, always, always, always};
+    if (points->count == 1 || node_walk(context, source, find_padding, &guard))
         return pass->emit(pass->state, source);
-    Guard guard = {schedule, points, pass->inner, always, always, always};
+    Node *padding = guard.choice;
     sort_conditions(&guard, padding->operands[CHOICE_CONDITION]);
     Node *load = padding->operands[CHOICE_THEN], *filler = padding->operands[CHOICE_ELSE];
     Node *inside = NULL, *edge = NULL, *outside = NULL;

@@ -29,7 +29,9 @@ static bool keeps_panel(const Schedule *schedule) {
     double columns = estimate_repeats(context, axes, product->broadcast);
     double rows = estimate_repeats(context, axes, product->panel);
     double depth = product_depth(context, product);
-    return columns > rows ||
+    bool may_be_vast =
+        axis_extent(product->column_axis)->variables && count_points(context, reduce_axes(product->reduce))->variables;
+    return columns > rows || may_be_vast ||
            columns * depth * (double)dtype_bytes(product->panel->dtype) > schedule->machine->level2_bytes / 2.0;
 }
 

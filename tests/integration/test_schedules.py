@@ -167,6 +167,29 @@ def test_sizes_broadcast_during_the_call(tenon):
         assert_close(tenon.run(library, a, b)[0], a - b)
 
 
+def test_symbolic_product_packs_only_large_matrices(tenon):
+    library = tenon.build("""
+        @R.function
+        def main(a: R.Tensor((2, "m", "k"), "float32"), b: R.Tensor((2, "k", "n"), "float32")):
+            return R.matmul(a, b)
+    """)
+    random = Random()
+    for m, k, n in [(53, 700, 301), (3, 700, 301), (53, 9, 37), (53, 0, 5)]:
+        a, b = random(2, m, k), random(2, k, n)
+        assert_close(tenon.run(library, a, b)[0], a @ b, 1e-4, 1e-3)
+
+
+def test_mean_of_a_large_symbolic_image(tenon):
+    library = tenon.build("""
+        @R.function
+        def main(x: R.Tensor(("n", "h", "w", 96), "float32")):
+            return R.mean(x, axis=[1, 2])
+    """)
+    for shape in [(2, 37, 41, 96), (1, 1, 3, 96)]:
+        x = Random()(*shape)
+        assert_close(tenon.run(library, x)[0], x.mean((1, 2)), 1e-4, 1e-5)
+
+
 def test_padding_meets_infinite_weights(tenon):
     """Rows that lie wholly in the padding have a loop of their own, in which zero times infinity is still NaN."""
     x, w = Random()(1, 16, 4, 40), np.ones((16, 1, 3, 3), "float32")

@@ -120,7 +120,9 @@ static bool fits_rows(Graph *graph, Group *group) {
         return false;
     int64_t extent = least_size(context, group->blocked);
     int64_t tasks = least_size(context, group->rows) / extent * integer_ceiling_divide(extent, group->block);
-    return tasks >= FEWEST_TASKS || row_cycles * (double)group->block <= LIGHT_TASK_CYCLES;
+    /* Symbolic rows are seldom as few as they might be. */
+    double light_cycles = LIGHT_TASK_CYCLES * (group->rows->variables && group->block == 1 ? 4 : 1);
+    return tasks >= FEWEST_TASKS || row_cycles * (double)group->block <= light_cycles;
 }
 
 /* Work too small for threads is one kernel, whatever it reads: that saves calls and units. */

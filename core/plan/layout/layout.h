@@ -15,10 +15,10 @@ static inline bool has_fixed_layout(const Graph *graph, const Value *value) {
 /* The axis along which a flat stage is computed fastest; NULL if there is none. */
 Node *choose_vector_axis(Graph *graph, const Value *value);
 
-/* Whether a copy of what a flat load reads, in an order of our choice, can be made; and whether that pays when the
- * copy is made during the call. */
+/* Whether a copy of what a flat load reads, in an order of our choice, can be made; and the condition on the sizes,
+ * mostly a constant, under which that pays when the copy is made during the call. */
 bool can_pack(Graph *graph, const Node *stage, Node *load);
-bool should_pack_in_call(Graph *graph, const Node *stage, Node *load);
+Node *when_to_pack_in_call(Graph *graph, const Node *stage, Node *load);
 
 /* Writes the instruction into the plan of a stage that is a product, given its vector axis. */
 void plan_product(Graph *graph, Value *value);

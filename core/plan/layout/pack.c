@@ -47,10 +47,10 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
     return rereads <= MEMORY_BOUND_REREADS;
 }
 
-static void redirect(Packer *packer, Node *old, const Value *copy, Node *address) {
+static void redirect(Packer *packer, Node *old, Node *condition, const Value *copy, Node *address) {
     Context *context = packer->graph->context;
     Node *load = CAST(old->dtype, make_load(context, copy->buffer, &address, 1));
-    packer->value->stage = node_replace(context, packer->value->stage, old, load);
+    packer->value->stage = node_replace(context, packer->value->stage, old, IF_THEN_ELSE(condition, load, old));
 }
 
 /* The whole source in another dtype, in the order that it has. `use` is the load, or a cast of it. */
@@ -59,7 +59,8 @@ static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
     const Value *source = graph_source(packer->graph, load);
     Node *axis = make_axis(context, "i", value_size(context, source));
     Node *element = CAST(dtype, make_load(context, source->buffer, &axis, 1));
-    redirect(packer, use, add_copy(packer, &(NodeList){&axis, 1, 1}, element, source), address_of(load));
+    redirect(packer, use, make_bool(context, true), add_copy(packer, &(NodeList){&axis, 1, 1}, element, source),
+             address_of(load));
 }
 
 static void list_used_axes(Context *context, const Node *axes, const Node *vector, Node *load, NodeList *used) {
@@ -80,15 +81,17 @@ static Node *padded_element(const Packer *packer, Node *load, Node *position, Da
     return IF_THEN_ELSE(inside, element, make_integer(context, dtype, 0));
 }
 
-/* The copy is [other axes, panel, reduction axes, column in the panel, terms of one instruction]. */
-static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataType dtype) {
+/* The copy is [other axes, panel, reduction axes, column in the panel, terms of one instruction]. Where the
+ * condition fails it is empty, and the stage reads the source as it lies. */
+static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataType dtype, Node *condition) {
     Context *context = packer->graph->context;
     const Node *stage = packer->value->stage;
     Node *vector = stage_plan(stage, PLAN_VECTOR), *extent = axis_extent(vector);
     NodeList axes = {0};
     list_used_axes(context, stage_axes(stage), vector, load, &axes);
     Node *panels = width == extent ? make_index(context, 1) : simplify(context, CEILING_QUOTIENT(extent, width));
-    Node *panel = make_axis(context, "panel", panels), *column = make_axis(context, "column", width);
+    Node *panel = make_axis(context, "panel", SELECT(condition, panels, 0)),
+         *column = make_axis(context, "column", width);
     size_t panel_place = axes.count;
     LIST_PUSH(context->arena, &axes, panel);
     list_used_axes(context, stage_reduce_axes(context, stage), term_axis ? term_axis : vector, load, &axes);
@@ -102,7 +105,7 @@ static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataT
 
     axes.items[panel_place] = QUOTIENT(vector, width);
     axes.items[column_place] = MODULO(vector, width);
-    redirect(packer, load, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
+    redirect(packer, load, condition, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
 }
 
 /* The weight that a constant is mostly made from, or NULL. */
@@ -132,12 +135,12 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     return vectors;
 }
 
-static bool should_pack(Graph *graph, const Node *stage, const Product *product, Node *load) {
+static Node *when_to_pack(Graph *graph, const Node *stage, const Product *product, Node *load) {
     if (!node_uses(graph->context, load, product->column_axis))
-        return false;
+        return make_bool(graph->context, false);
     bool is_needed = product->term_axis && node_uses(graph->context, product->panel, load);
-    return is_needed || graph_source(graph, load)->constant ? can_pack(graph, stage, load)
-                                                            : should_pack_in_call(graph, stage, load);
+    return is_needed || graph_source(graph, load)->constant ? make_bool(graph->context, can_pack(graph, stage, load))
+                                                            : when_to_pack_in_call(graph, stage, load);
 }
 
 static void pack_panel(Packer *packer, const Product *product) {
@@ -147,7 +150,8 @@ static void pack_panel(Packer *packer, const Product *product) {
     NodeList loads = loads_in(context, MAKE(context, NODE_LIST, product->panel, product->scale, product->offset));
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        if (!should_pack(graph, value->stage, product, *load))
+        Node *condition = when_to_pack(graph, value->stage, product, *load);
+        if (node_is_integer(condition, 0))
             continue;
         Node *vectors = choose_panel(graph, value->stage, source);
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
@@ -157,7 +161,7 @@ static void pack_panel(Packer *packer, const Product *product) {
             width = make_index(context, graph->machine->shared_columns);
             value->stage = stage_with_plan(context, value->stage, PLAN_SHARED, width);
         }
-        pack(packer, *load, width, product->term_axis, dtype);
+        pack(packer, *load, width, product->term_axis, dtype, condition);
     }
 }
 
@@ -185,7 +189,7 @@ static void pack_constant(Packer *packer, Node *load) {
     DataType dtype =
         is_memory_bound(context, stage, load) ? stored_dtype(graph, graph_source(graph, load)) : load->dtype;
     if (!node_is_integer(stride, 1) && can_pack(graph, stage, load))
-        pack(packer, load, axis_extent(vector), NULL, dtype);
+        pack(packer, load, axis_extent(vector), NULL, dtype, make_bool(context, true));
     else if (!dtype_equal(dtype, load->dtype))
         convert(packer, load, load, dtype);
 }

@@ -7,18 +7,24 @@
 
 enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18, LONGEST_PART = 1 << 14 };
 
+/* Some tens of microseconds, beside which one more kernel costs little. */
+enum { HEAVY_CYCLES = 32 * PARALLEL_CYCLES };
+
 static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     Context *context = graph->context;
     Node *results = count_points(context, stage_axes(stage)), *depth = count_points(context, reduce_axes(reduce));
     if (!stage_is_rectangular(context, stage))
         return false;
     int64_t lanes = stage_has_spatial_vector(stage) ? stage_lanes(graph->machine, stage) : 1;
-    bool has_few_results = results->kind == NODE_INTEGER && results->value.integer < FEW_VECTORS * lanes;
-    Product product;
-    if (!has_few_results || stage_is_product(context, stage, &product))
+    if (stage_is_product(context, stage, &(Product){0}))
         return false;
-    return estimate_cycles(context, graph->machine, stage) > 4 * PARALLEL_CYCLES ||
-           bounds_of(context, depth).high > LONG_SUM;
+    double cycles = estimate_cycles(context, graph->machine, stage);
+    if (results->kind == NODE_INTEGER && results->value.integer < FEW_VECTORS * lanes)
+        return cycles > 4 * PARALLEL_CYCLES || bounds_of(context, depth).high > LONG_SUM;
+    /* Sums of columns offer a task for each few vectors, which is too little for a mean over a large image. */
+    int64_t columns = estimate_size(context, results);
+    bool has_few_tasks = lanes > 1 && columns < PARTS * FEW_VECTORS * lanes;
+    return has_few_tasks && cycles > HEAVY_CYCLES && estimate_size(context, depth) > columns;
 }
 
 /* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */

@@ -57,20 +57,40 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
     return bounds_of(context, address).low >= 0 && prove(context, LESS(address, size));
 }
 
-bool should_pack_in_call(Graph *graph, const Node *stage, Node *load) {
+/* How many times a stage reads each element of a load. */
+static Node *count_rereads(Context *context, const Node *stage, Node *load) {
+    Node *count = make_index(context, 1);
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (!node_uses(context, load, *axis))
+            count = TIMES(count, axis_extent(*axis));
+    return count;
+}
+
+/* Rows that lie far apart crowd into few cache sets and pages. Of a matrix with no fixed side, no guess will do. */
+static Node *when_scattered(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
-    Node *reduce = stage_reduce(stage), *axes = reduce_axes(reduce);
-    double rereads = estimate_repeats(context, stage_axes(stage), load);
-    if (!is_contiguous(context, load, stage_plan(stage, PLAN_VECTOR)))
-        return rereads > 2 && can_pack(graph, stage, load);
-    /* Rows that lie far apart crowd into few cache sets and pages. */
-    Node *step = stride_of(context, address_of(load), axes->operands[axes->count - 1]);
+    Node *axes = reduce_axes(stage_reduce(stage)), *depth = count_points(context, axes);
+    Node *step = stride_of(context, address_of(load), item_of(axes, -1));
+    int64_t most = graph->machine->level2_bytes / 4 / dtype_bytes(load->dtype);
+    if (step && step->variables && depth->variables && axes->count == 1 && graph->machine->vector_bytes) {
+        Node *is_reread = AT_LEAST(count_rereads(context, stage, load), SCATTERED_ROWS);
+        return simplify(context, AND(is_reread, GREATER(TIMES(depth, step), most)));
+    }
     double span = step ? estimate_distinct(context, axes, load) * (double)estimate_size(context, step) : 0;
-    bool is_scattered = span * (double)dtype_bytes(load->dtype) > graph->machine->level2_bytes / 4.0;
-    if (rereads < SCATTERED_ROWS || !is_scattered)
-        return false;
+    return make_bool(context,
+                     estimate_repeats(context, stage_axes(stage), load) >= SCATTERED_ROWS && span > (double)most);
+}
+
+Node *when_to_pack_in_call(Graph *graph, const Node *stage, Node *load) {
+    Context *context = graph->context;
+    if (!is_contiguous(context, load, stage_plan(stage, PLAN_VECTOR)))
+        return make_bool(context,
+                         estimate_repeats(context, stage_axes(stage), load) > 2 && can_pack(graph, stage, load));
+    Node *condition = when_scattered(graph, stage, load);
     double elements = (double)estimate_size(context, value_size(context, graph_source(graph, load)));
-    return copy_elements(context, stage, load) <= elements && can_pack(graph, stage, load);
+    bool may_pack = !node_is_integer(condition, 0) && copy_elements(context, stage, load) <= elements &&
+                    can_pack(graph, stage, load);
+    return may_pack ? condition : make_bool(context, false);
 }
 
 /* Sums that run along their vectors have no panels, and so fetch such an operand again for each use. */

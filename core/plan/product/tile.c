@@ -48,7 +48,7 @@ static double cache_penalty(const Machine *machine, const Problem *problem, Tile
 }
 
 static double tile_time(const Machine *machine, const Problem *problem, Tile tile) {
-    const double second_copy_of_code = 1.02, unlikely_to_divide_rows = 1.05;
+    const double second_copy_of_code = 1.02, unlikely_to_divide_rows = 1.05, no_slack_for_latency = 1.15;
     double panels = floor(problem->vectors / tile.vectors), spare = problem->vectors - panels * tile.vectors;
     /* The last strip of an unknown number of rows is half empty, on average. */
     double strips = problem->rows_known ? ceil(problem->rows / tile.rows) : problem->rows / tile.rows + 0.5;
@@ -57,6 +57,8 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
         time = second_copy_of_code * (time + step_time(problem, tile.rows, spare));
     if (!problem->rows_known && tile.rows & (tile.rows - 1))
         time *= unlikely_to_divide_rows;
+    else if (!problem->rows_known && tile.rows * tile.vectors <= BUSY_ACCUMULATORS)
+        time *= no_slack_for_latency;
     /* Few tasks, or an odd number, leave threads idle at the end. */
     double tasks = strips * (panels + (spare > 0)) * problem->batches,
            idle = problem->rows_known ? 0.5 + fmod(tasks, 2) : 1;
