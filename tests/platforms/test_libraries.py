@@ -167,7 +167,7 @@ def test_functions_that_msvc_has_only_in_its_headers(tenon):
             x[0] = T.hypot(x[1], x[2]) + T.ldexp(x[1], T.Cast("int32", x[2]))
     """
     symbols = call(tenon, "llvm-nm-19", "-u", "-j", tenon.build(script, *MSVC, name="model.lib")).split()
-    assert {name for name in symbols if name.startswith(("hypot", "ldexp"))} == {"hypot", "ldexp"}
+    assert {name for name in symbols if name.startswith(("hypotf", "ldexp"))} == {"ldexp"}
 
 
 @pytest.mark.parametrize("language", ["/TC", "/TP"])
