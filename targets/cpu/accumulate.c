@@ -53,6 +53,9 @@ static Node *combine(NodeKind combiner, Node *total, Node *term) {
     bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
     if (can_fuse && term->kind == NODE_MULTIPLY)
         return MATH(MULTIPLY_ADD, term->operands[BINARY_LEFT], term->operands[BINARY_RIGHT], total);
+    if (can_fuse && node_is_intrinsic(term, INTRINSIC_DOT_BFLOATS) &&
+        argument_of(term, THIRD_OPERAND) == make_float(term->context, term->dtype, 0))
+        return node_with(term->context, term, THIRD_OPERAND, total);
     return BINARY(combiner, total, term);
 }
 

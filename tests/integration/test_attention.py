@@ -1,5 +1,6 @@
 """Attention is one stage however it is spelled, takes linear memory, and gives what the spelled-out form gives."""
 
+import platform
 import re
 
 import numpy as np
@@ -231,3 +232,27 @@ def test_what_only_looks_like_attention(tenon, result, wanted):
     assert_close(
         tenon.run(tenon.build(script(result, 24, 24)), q, k, v)[0], wanted(q @ k.swapaxes(2, 3) / 4, v), atol=1e-4
     )
+
+
+def test_bfloat16(tenon):
+    """Arm's instruction stands in for x86's, which no emulator here has. One query is not rounded at all."""
+    result, score = MASKS["causal"]
+    model = tenon.write(script(result, heads=4))
+    emulated = ["--triple", "aarch64-linux-gnu", "--emulator", "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu"]
+    is_emulated = platform.machine() == "x86_64"
+    options = [*emulated * is_emulated, "--cpu", "neoverse-v1,generic", "--precision", "bfloat16"]
+    with_nan = operands(20, 20, heads=4)
+    with_nan[1].view("uint32")[0, 0, 5, 3] = 0xFFFFFFFF
+    for arguments, error in [(operands(133, 141, heads=4), 0.02), (with_nan, 0.02), (operands(1, 70, heads=4), 1e-5)]:
+        for name, array in zip("qkv", arguments, strict=True):
+            np.save(tenon.folder / name, array)
+        tenon("run", model, "q.npy", "k.npy", "v.npy", *options, "-o", "out")
+        got, wanted = np.load(tenon.folder / "out/0.npy"), attend(*arguments, score)
+        assert_close(got, wanted, atol=error)
+        assert np.nanmax(abs(got - wanted)) > error / 100 or error < 1e-3 or not is_emulated
+
+
+@pytest.mark.parametrize(("precision", "rounds"), [("float32", False), ("int8", True)])
+def test_precision_decides_the_instruction(tenon, precision, rounds):
+    options = ["--triple", "x86_64-linux-gnu", "--cpu", "znver4", "--precision", precision, "--emit", "asm", "-o", "-"]
+    assert ("vdpbf16ps" in tenon("build", tenon.write(script(PLAIN)), *options).stdout) == rounds

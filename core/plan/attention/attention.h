@@ -11,12 +11,14 @@
 #define TENON_CORE_PLAN_ATTENTION_ATTENTION_H
 
 #include "core/plan/kernel.h"
+#include "core/plan/product/dot.h"
 
-/* The one key of such a stage's plan. */
+/* The one key of such a stage's plan. It names the Dot that the two products may round their factors for. */
 #define PLAN_ATTENTION "attention"
 
 typedef struct {
     Node *maximum, *total, *sum; /* The REDUCEs. The rest is in terms of the last one's axis. */
+    const Dot *instruction;
     Node *key_axis, *feature_axis;
     Node *score, *dot;         /* The second is the REDUCE in the first. */
     Node *query, *key, *value; /* The factors. */

@@ -92,6 +92,16 @@ static Node *match_weights(Candidate *candidate, int side) {
     return factor && has_few_features(context, candidate) ? factor : NULL;
 }
 
+/* Integers would need scales, which cost more here than they save: no factor is used for long. */
+static const Dot *choose_dot(const Candidate *candidate) {
+    const Graph *graph = candidate->graph;
+    bool may_round = precision_of(graph->precisions, candidate->result->binding) != PRECISION_FLOAT32 &&
+                     precision_of(graph->precisions, candidate->dots->binding) != PRECISION_FLOAT32;
+    DataType narrow = {TYPE_BFLOAT, 16, 1};
+    const Dot *dot = may_round ? find_dot(graph->machine, narrow, narrow) : NULL;
+    return dot && dtype_equal(dot->sum, candidate->attention.value->dtype) ? dot : plain_dot();
+}
+
 static void join_if_attention(Graph *graph, const Map *lineages, Value *value, Steps *steps) {
     Context *context = graph->context;
     Candidate candidate = {graph, lineages, value, NULL, {0}};
@@ -103,7 +113,7 @@ static void join_if_attention(Graph *graph, const Map *lineages, Value *value, S
     Node *has_keys = simplify(context, GREATER(axis_extent(candidate.attention.key_axis), 0));
     Node *mean = TIMES(make_weighted_sum(&candidate.attention), SELECT(has_keys, factor, 0));
     Node *stage = node_replace(context, value->stage, stage_reduce(value->stage), mean);
-    value->stage = stage_with_plan(context, stage, PLAN_ATTENTION, make_bool(context, true));
+    value->stage = stage_with_plan(context, stage, PLAN_ATTENTION, make_string(context, choose_dot(&candidate)->name));
     value->irregular = true;
     value->name = "attention";
 }

@@ -132,7 +132,7 @@ static void sort_axes(Context *context, Attention *attention, const Node *axes) 
 }
 
 Attention attention_of(Context *context, const Node *stage) {
-    Attention attention = {0};
+    Attention attention = {.instruction = dot_named(stage_plan(stage, PLAN_ATTENTION)->value.text)};
     node_walk(context, stage_value(stage), note_outer_reduce, &attention);
     attention.key_axis = item_of(reduce_axes(attention.sum), 0);
     const Node *term = reduce_source(attention.sum);

@@ -4,11 +4,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-enum { MOST_DIRECT_ROWS = 4 };
-
-Node *has_few_rows(const Task *task) {
-    return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
-}
+enum { MOST_DIRECT_ROWS = 4, MOST_TERMS = 2 };
 
 static int64_t tile_width(const Task *task) {
     return (int64_t)task->tile.vectors * task->lanes;
@@ -19,14 +15,30 @@ static Node *kept_inside(const Span *span, Node *place) {
     return LEAST(place, MINUS(span->count, 1));
 }
 
+/* An axis that counts the vectors of cells that hold a query or a key. */
+static Node *count_chunks(const Task *task) {
+    return count_vectors_in(task, QUOTIENT(task->depth, task->terms));
+}
+
+/* The `chunk`th of those vectors. */
+static Node *chunk_of(const Task *task, Node *factor, Node *chunk) {
+    Node *feature = make_axis(task->context, "feature", task->depth), *vectors[MOST_TERMS];
+    for (int i = 0; i < task->terms; i++) {
+        Run run = run_from(task, TIMES(PLUS(TIMES(chunk, task->terms), i), task->lanes), NULL);
+        vectors[i] = vector_at(&run, feature, zero_padded(factor, task->attention.feature_axis, feature));
+    }
+    return pack_terms(task, vectors, true);
+}
+
+static Node *emit_query_rows(const Task *task) {
+    Node *row = make_axis(task->context, "row", padded(task->rows.count, task->tile.rows)), *chunk = count_chunks(task);
+    Node *cells = chunk_of(task, at_row(task, task->attention.query, kept_inside(&task->rows, row)), chunk);
+    Node *store = store_vector(task->queries, PLUS(TIMES(row, task->depth), TIMES(chunk, task->lanes)), cells);
+    return emit_loop(row, NODES(emit_small_loop(chunk, store)));
+}
+
 Node *emit_query_copy(const Task *task) {
-    Context *context = task->context;
-    const Attention *attention = &task->attention;
-    Node *row = make_axis(context, "row", padded(task->rows.count, task->tile.rows));
-    Node *feature = make_axis(context, "feature", task->depth);
-    Node *query = zero_padded(attention->query, attention->feature_axis, feature);
-    query = at_row(task, query, kept_inside(&task->rows, row));
-    return emit_loop(row, NODES(emit_row(task, feature, task->queries, PLUS(TIMES(row, task->depth), feature), query)));
+    return emit_by_rows(task, emit_query_rows, emit_query_rows);
 }
 
 /* Fetches `count` features of the key or the value that has that place in the next block. */
@@ -60,8 +72,8 @@ static Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
                          .lanes = task->lanes,
                          .column_axis = block->column,
                          .row_axis = block->row,
-                         .tile = tile};
-    schedule.prefetch = block->prefetch;
+                         .tile = tile,
+                         .prefetch = block->prefetch};
     Runs runs = {0};
     for (int64_t i = 0; i < tile.vectors; i++)
         LIST_PUSH(context->arena, &runs, run_from(task, make_index(context, i * task->lanes), NULL));
@@ -83,30 +95,30 @@ static Block open_block(const Task *task, int64_t columns) {
                    .column = make_axis(context, "column", make_index(context, columns))};
 }
 
-static Node *sum_over(Node *axis, Node *term) {
-    return REDUCE(NODE_ADD, MAKE(axis->context, NODE_LIST, axis), term);
+/* The sum of the products of two cells. */
+static Node *sum_over(const Task *task, Node *axis, Node *left, Node *right) {
+    Context *context = task->context;
+    Node *term =
+        task->terms > 1 ? MATH(DOT_BFLOATS, left, right, make_float(context, task->dtype, 0)) : TIMES(left, right);
+    return REDUCE(NODE_ADD, MAKE(context, NODE_LIST, axis), term);
 }
 
 /* Dots */
 
-static bool keys_run_along_features(const Task *task) {
+bool keys_run_along_features(const Task *task) {
     NodeList loads = loads_in(task->context, task->attention.key);
     return loads.count == 1 && is_contiguous(task->context, loads.items[0], task->attention.feature_axis);
 }
 
-/* A vector of features, from the `chunk`th on, of the key at that place in the block. */
 static Node *key_features(const Task *task, Node *place, Node *chunk) {
     const Attention *attention = &task->attention;
-    Node *feature = make_axis(task->context, "feature", task->depth);
-    Node *key = at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place));
-    Run run = run_from(task, TIMES(chunk, task->lanes), NULL);
-    return vector_at(&run, feature, zero_padded(key, attention->feature_axis, feature));
+    return chunk_of(task, at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place)), chunk);
 }
 
 /* Fills a vector's width of the panel, from `column` on, with the keys from `place` on. */
 static Node *emit_turned_keys(const Task *task, Node *place, Node *column) {
     Context *context = task->context;
-    Node *chunk = count_vectors_in(task, task->depth), *square[MOST_WIDENED_LANES];
+    Node *chunk = count_chunks(task), *square[MOST_WIDENED_LANES];
     NodeList statements = {0};
     for (int i = 0; i < task->lanes; i++)
         square[i] = name_value(&statements, "key", key_features(task, kept_inside(&task->keys, PLUS(place, i)), chunk));
@@ -139,11 +151,12 @@ static Node *emit_tiled_dots(const Task *task) {
         (keys_run_along_features(task) ? emit_turned_keys : emit_copied_keys)(task, PLUS(start, column), column);
 
     Block block = open_block(task, width);
-    Node *feature = make_axis(context, "feature", axis_extent(task->attention.feature_axis));
+    Node *cells = task->terms > 1 ? QUOTIENT(task->depth, task->terms) : axis_extent(task->attention.feature_axis);
+    Node *feature = make_axis(context, "feature", simplify(context, cells));
     block.buffer = task->scores;
     block.address = score_address(task, block.row, PLUS(start, block.column));
-    block.value = sum_over(feature, TIMES(LOAD(task->queries, PLUS(TIMES(block.row, task->depth), feature)),
-                                          LOAD(task->panel, PLUS(TIMES(feature, width), block.column))));
+    block.value = sum_over(task, feature, LOAD(task->queries, PLUS(TIMES(block.row, task->depth), feature)),
+                           LOAD(task->panel, PLUS(TIMES(feature, width), block.column)));
     return emit_loop(panel, NODES(emit_loop(vector, &fill, 1), emit_panel_tiles(task, &block, left)));
 }
 
@@ -185,7 +198,7 @@ static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *p
     Context *context = task->context;
     int lanes = task->lanes, count = tile.rows * tile.vectors;
     Node *registers = make_registers(context, task->dtype, (int64_t)count * lanes);
-    Node *chunk = count_vectors_in(task, task->depth), *queries[MOST_DIRECT_ROWS];
+    Node *chunk = count_chunks(task), *queries[MOST_DIRECT_ROWS];
     Node **partials = ARENA_NEW(context->arena, Node *, count);
     NodeList statements = {0}, steps = {0};
     LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, registers));
@@ -230,17 +243,10 @@ static Node *emit_direct_dots(const Task *task) {
     return emit_loop(group, NODES(emit_loop(strip, &dots, 1)));
 }
 
-/* Emits only the code that may run. */
-static Node *choose_code(const Task *task, Node *is_direct, Node *(*direct)(const Task *),
-                         Node *(*tiled)(const Task *)) {
-    return make_if(task->context, is_direct, node_is_integer(is_direct, 0) ? NULL : direct(task),
-                   node_is_integer(is_direct, 1) ? NULL : tiled(task));
-}
-
 Node *emit_dots(const Task *task) {
     if (!task->attention.dot)
         return NULL;
-    return keys_run_along_features(task) ? choose_code(task, has_few_rows(task), emit_direct_dots, emit_tiled_dots)
+    return keys_run_along_features(task) ? emit_by_rows(task, emit_direct_dots, emit_tiled_dots)
                                          : emit_tiled_dots(task);
 }
 
@@ -257,19 +263,35 @@ static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, 
     Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
-    block->value =
-        with_earlier(task, sum_over(key, TIMES(weight, value)), LOAD(task->sums, block->address), block->row);
+    block->value = with_earlier(task, sum_over(task, key, weight, value), LOAD(task->sums, block->address), block->row);
+}
+
+/* Fills the panel's row of cells for the keys at `place`, and a vector further on for a second term. */
+static Node *emit_value_cells(const Task *task, Node *cell_row, Node *place, Node *start) {
+    Context *context = task->context;
+    Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors)), *vectors[MOST_TERMS];
+    Node *column = make_axis(context, "column", make_index(context, tile_width(task)));
+    Run run = run_from(task, TIMES(vector, task->lanes), NULL);
+    for (int i = 0; i < task->terms; i++) {
+        Node *key = PLUS(place, (int64_t)i * task->lanes);
+        vectors[i] = vector_at(&run, column,
+                               IF_THEN_ELSE(LESS(key, task->keys.count), value_at(task, key, PLUS(start, column)), 0));
+    }
+    Node *address = PLUS(TIMES(cell_row, tile_width(task)), TIMES(vector, task->lanes));
+    return emit_small_loop(vector, store_vector(task->panel, address, pack_terms(task, vectors, true)));
 }
 
 static Node *emit_tiled_sums(const Task *task) {
     Context *context = task->context;
-    int64_t width = tile_width(task);
+    int64_t width = tile_width(task), lanes = task->lanes;
     Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
-    Node *key = make_axis(context, "key", task->keys.count);
+    Node *cells =
+        task->terms > 1 ? TIMES(count_pieces(context, task->keys.count, task->terms * lanes), lanes) : task->keys.count;
+    Node *key = make_axis(context, "key", simplify(context, cells));
+    Node *place = simplify(context, PLUS(key, TIMES(QUOTIENT(key, lanes), (task->terms - 1) * lanes)));
+    Node *fill = emit_value_cells(task, key, place, start);
     Block block = open_block(task, width);
-    Node *place = PLUS(TIMES(key, width), block.column);
-    Node *fill = emit_row(task, block.column, task->panel, place, value_at(task, key, PLUS(start, block.column)));
-    add_to_sums(task, &block, start, key, LOAD(task->panel, place));
+    add_to_sums(task, &block, start, key, LOAD(task->panel, PLUS(TIMES(key, width), block.column)));
     return emit_loop(panel, NODES(emit_loop(key, &fill, 1), emit_panel_tiles(task, &block, MINUS(task->width, start))));
 }
 
@@ -289,5 +311,5 @@ static Node *emit_direct_sums(const Task *task) {
 }
 
 Node *emit_weighted_sums(const Task *task) {
-    return choose_code(task, has_few_rows(task), emit_direct_sums, emit_tiled_sums);
+    return emit_by_rows(task, emit_direct_sums, emit_tiled_sums);
 }

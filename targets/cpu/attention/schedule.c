@@ -15,7 +15,12 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-enum { MOST_ROWS = 96, MOST_KEYS = 128, FEW_ROWS_KEYS = 64, TILE_VECTORS = 2, MOST_TILE_ROWS = 8 };
+enum { MOST_ROWS = 144, MOST_KEYS = 128, FEW_ROWS_KEYS = 64, TILE_VECTORS = 2, MOST_TILE_ROWS = 8 };
+enum { FEWEST_ROUNDING_ROWS = 32 };
+
+/* Taller blocks copy each key less often, but make fewer tasks and take more hidden keys. */
+enum { SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
+
 enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64 };
 
 /* The calling thread holds the parts beside a task's own buffers, which leave room for a panel. */
@@ -45,15 +50,25 @@ static Tile choose_tile(const Machine *machine, const Node *rows) {
     return (Tile){(int)(is_wasteful && count % fewest == 0 ? fewest : most), TILE_VECTORS};
 }
 
+/* Rounding a key or a value pays only if many rows then use it. */
+static int choose_terms(const Task *task) {
+    const Attention *attention = &task->attention;
+    bool has_many_rows =
+        bounds_of(task->context, count_points(task->context, attention->row_axes)).high >= FEWEST_ROUNDING_ROWS;
+    return has_many_rows && attention->dot && keys_run_along_features(task) ? attention->instruction->terms : 1;
+}
+
 static Task open_task(Context *context, const Machine *machine, Node *stage) {
     Task task = {context, machine, stage, attention_of(context, stage), .lanes = 1};
     const Attention *attention = &task.attention;
     task.dtype = attention->sum->dtype;
     task.lanes = (int)integer_maximum(machine->vector_bytes / dtype_bytes(task.dtype), 1);
     task.tile = choose_tile(machine, count_points(context, attention->row_axes));
-    task.depth = attention->dot ? padded(axis_extent(attention->feature_axis), task.lanes) : make_index(context, 1);
+    task.terms = choose_terms(&task);
+    int64_t chunk = (int64_t)task.lanes * task.terms;
+    task.depth = attention->dot ? padded(axis_extent(attention->feature_axis), chunk) : make_index(context, 1);
     task.width = padded(axis_extent(attention->column_axis), task.lanes);
-    task.most_keys = capacity_for(axis_extent(attention->key_axis), MOST_KEYS, task.lanes);
+    task.most_keys = capacity_for(axis_extent(attention->key_axis), MOST_KEYS, chunk);
     int64_t row_length = estimate_size(context, task.depth) + estimate_size(context, task.width) + task.most_keys;
     int64_t fitting =
         ROW_BYTES / ((row_length + task.lanes) * dtype_bytes(task.dtype)) / task.tile.rows * task.tile.rows;
@@ -272,7 +287,8 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
     Task task = open_task(context, machine, stage);
     const Attention *attention = &task.attention;
     Node *rows = count_points(context, attention->row_axes);
-    Node *block = make_axis(context, "block", count_pieces(context, rows, task.most_rows));
+    Node *height = SELECT(LESS(rows, MANY_ROWS), integer_minimum(SHORT_BLOCK_ROWS, task.most_rows), task.most_rows);
+    Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(rows, height)));
     Node *axes = items_join(attention->batch_axes, MAKE(context, NODE_LIST, block));
     NodeList statements = {0}, body = {0};
     Parts parts = choose_parts(&task, count_points(context, axes), &statements);

@@ -109,16 +109,26 @@ static Node *emit_decays(const Task *task) {
     return emit_loop(vector, NODES(store_vector(task->decays, row, decay), store_vector(task->maxima, row, risen)));
 }
 
-/* Turns `count` vectors of scores into weights. */
-static Node *emit_power_vectors(const Task *task, Node *address, int count, Node *maximum, const Carried *total) {
+/* Turns `count` vectors of a row's scores, from the `first` on, into weights. */
+static Node *emit_power_vectors(const Task *task, Node *row, Node *first, int count, Node *maximum,
+                                const Carried *total) {
     Context *context = task->context;
+    int lanes = task->lanes;
     NodeList statements = {0};
-    Node *scores = LOAD(task->scores, make_consecutive(context, simplify(context, address), count * task->lanes));
+    Node *address = simplify(context, score_address(task, row, TIMES(first, lanes)));
+    Node *scores = LOAD(task->scores, make_consecutive(context, address, count * lanes));
     Node *powers = name_value(&statements, "powers", exp_of_negative(MINUS(scores, maximum)));
-    Node *sum = make_lanes(context, &powers, 1, 0, task->lanes);
-    for (int i = 1; i < count; i++)
-        sum = PLUS(sum, make_lanes(context, &powers, 1, i * task->lanes, task->lanes));
-    LIST_PUSH(context->arena, &statements, store_vector(task->scores, address, weight_of(task, powers)));
+    Node *weights[POWERS_AT_ONCE + 1], *sum = NULL;
+    for (int i = 0; i < count; i++) {
+        Node *power = make_lanes(context, &powers, 1, i * lanes, lanes);
+        sum = sum ? PLUS(sum, power) : power;
+        weights[i] = weight_of(task, power);
+    }
+    weights[count] = make_float(context, sum->dtype, 0);
+    for (int i = 0; i < count; i += task->terms) {
+        Node *cells = score_address(task, row, TIMES(QUOTIENT(PLUS(first, i), task->terms), lanes));
+        LIST_PUSH(context->arena, &statements, store_vector(task->scores, cells, pack_terms(task, weights + i, false)));
+    }
     LIST_PUSH(context->arena, &statements, carry_on(total, PLUS(total->value, sum)));
     return make_sequence(context, LIST_ITEMS(&statements));
 }
@@ -132,9 +142,9 @@ static Node *emit_powers(const Task *task) {
     Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
     for (int count = task->lanes > 1 ? POWERS_AT_ONCE : 1; count; count /= 2) {
         Node *pass = make_axis(context, "pass", simplify(context, QUOTIENT(MINUS(vectors, done), count)));
-        Node *address = score_address(task, row, TIMES(PLUS(done, TIMES(pass, count)), task->lanes));
+        Node *first = PLUS(done, TIMES(pass, count));
         LIST_PUSH(context->arena, &statements,
-                  emit_loop(pass, NODES(emit_power_vectors(task, address, count, maximum, &total))));
+                  emit_loop(pass, NODES(emit_power_vectors(task, row, first, count, maximum, &total))));
         done = PLUS(done, TIMES(axis_extent(pass), count));
     }
     Node *all = with_earlier(task, total.value, load_vector(task, task->totals, cell), row);
@@ -148,5 +158,5 @@ Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row) {
 
 Node *emit_softmax(const Task *task) {
     Node *decays = task->has_one_block ? NULL : emit_decays(task);
-    return make_sequence(task->context, NODES(emit_scores(task), decays, emit_powers(task)));
+    return make_sequence(task->context, NODES(emit_scores(task), decays, emit_by_rows(task, emit_powers, emit_powers)));
 }

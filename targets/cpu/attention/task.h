@@ -23,7 +23,12 @@ typedef struct {
     int64_t most_rows, most_keys; /* In a block. */
     Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
     bool has_one_block;           /* Of keys, so that nothing is ever scaled down. */
-    Span rows, keys;              /* The blocks in hand. */
+
+    /* 2 if a tile's factors are bfloat16, and otherwise 1. A cell then holds two: those in the same lane of two
+     * neighbouring vectors, along the features for the dots and along the keys for the sums. */
+    int terms;
+
+    Span rows, keys; /* The blocks in hand. */
 
     Node *queries; /* [row, depth] */
     Node *scores;  /* [row, most_keys]: first the dots, then the scores, then the weights. */
@@ -63,14 +68,23 @@ Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *
 /* The expression where `position` is inside the axis, which it takes the place of, and zero past its end. */
 Node *zero_padded(Node *expression, Node *axis, Node *position);
 
+/* The cells that hold `terms` vectors of factors. Unless `keeps_nan` is set, a NaN may become a number. */
+Node *pack_terms(const Task *task, Node *const *vectors, bool keeps_nan);
+
+/* Whether the rows are too few for a tile, and keys and values are therefore read where they lie. */
+Node *has_few_rows(const Task *task);
+
+/* The code for few rows, or else that for many. Only the second gets a task with several `terms`. */
+typedef Node *Phase(const Task *task);
+Node *emit_by_rows(const Task *task, Phase *for_few, Phase *for_many);
+
 /* A loop over a sequence of statements. */
 Node *emit_loop(Node *axis, Node *const *statements, size_t count);
 Node *emit_small_loop(Node *axis, Node *statement); /* Unrolled if it is short. It must allocate nothing. */
 
 /* products.c. Each takes the blocks in hand. */
 
-/* Whether the rows are too few for a tile, and keys and values are therefore read where they lie. */
-Node *has_few_rows(const Task *task);
+bool keys_run_along_features(const Task *task);
 Node *emit_query_copy(const Task *task);
 Node *emit_dots(const Task *task);
 Node *emit_weighted_sums(const Task *task);

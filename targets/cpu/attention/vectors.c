@@ -99,3 +99,34 @@ Node *zero_padded(Node *expression, Node *axis, Node *position) {
     Node *is_inside = simplify(axis->context, LESS(position, axis_extent(axis)));
     return IF_THEN_ELSE(is_inside, at_position(expression, axis, position), 0);
 }
+
+/* In the upper half. Ties go away from zero, which takes one addition. */
+static Node *rounded_bits(Node *vector, bool keeps_nan) {
+    enum { HALF_OF_LAST_PLACE = 0x8000, QUIET_NAN = 0x7fc00000 };
+    Node *bits = PLUS(make_reinterpret(vector->context, DTYPE_UINT(32), vector), HALF_OF_LAST_PLACE);
+    return keeps_nan ? SELECT(MATH(IS_NAN, vector), QUIET_NAN, bits) : bits;
+}
+
+Node *pack_terms(const Task *task, Node *const *vectors, bool keeps_nan) {
+    Context *context = task->context;
+    if (task->terms == 1)
+        return vectors[0];
+    Node *low = rounded_bits(vectors[0], keeps_nan), *high = rounded_bits(vectors[1], keeps_nan);
+    low = MATH(SHIFT_RIGHT, low, make_integer(context, low->dtype, 16));
+    high = MATH(BITWISE_AND, high, make_integer(context, high->dtype, 0xffff0000));
+    return make_reinterpret(context, task->dtype, MATH(BITWISE_OR, low, high));
+}
+
+Node *has_few_rows(const Task *task) {
+    return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
+}
+
+Node *emit_by_rows(const Task *task, Phase *for_few, Phase *for_many) {
+    if (for_few == for_many && task->terms == 1)
+        return for_many(task);
+    Task plain = *task;
+    plain.terms = 1;
+    Node *are_few = has_few_rows(task);
+    return make_if(task->context, are_few, node_is_integer(are_few, 0) ? NULL : for_few(&plain),
+                   node_is_integer(are_few, 1) ? NULL : for_many(task));
+}
