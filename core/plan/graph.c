@@ -3,6 +3,7 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
+#include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 
 Value *graph_add_value(Graph *graph, DataType dtype, Node *shape) {
@@ -34,6 +35,16 @@ Value *graph_source(const Graph *graph, const Node *load) {
     return map_get(&graph->values, load->operands[LOAD_BUFFER]);
 }
 
+/* Two weights that can be replaced stay two, even while their values are equal. */
+Weight *graph_weight(Graph *graph, const Node *constant) {
+    const TensorData *tensor = constant->value.tensor;
+    const Hash *key = hash_equal(tensor->role, (Hash){0}) ? &tensor->hash : &tensor->role;
+    Weight *weight = map_get_bytes(&graph->memory->weights, key, sizeof *key);
+    if (!weight)
+        map_put_bytes(&graph->memory->weights, key, sizeof *key, weight = ARENA_NEW(graph->context->arena, Weight, 1));
+    return weight;
+}
+
 Node *graph_largest_load(const Graph *graph, Node *expression) {
     Context *context = graph->context;
     NodeList loads = loads_in(context, expression);
@@ -47,6 +58,14 @@ Node *graph_largest_load(const Graph *graph, Node *expression) {
         }
     }
     return largest;
+}
+
+Node *graph_origin(Graph *graph, const Value *value) {
+    while (value && value->constant && value->stage) {
+        Node *load = graph_largest_load(graph, stage_value(value->stage));
+        value = load ? graph_source(graph, load) : NULL;
+    }
+    return value && node_is(value->tensor, NODE_CONSTANT) && value->from_weights ? value->tensor : NULL;
 }
 
 Node *value_at(Context *context, const Value *value, const Node *load) {

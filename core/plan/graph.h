@@ -14,6 +14,7 @@ typedef struct Value {
     /* Set if the stage computes one band of another value, and writes it there: at a LIST of first indices. */
     struct Value *whole;
     Node *origin;
+    const struct Value *converted; /* If it is a copy that differs only in its dtype: of what. */
 
     const char *name;    /* Of the operator that does most of its work. */
     const char *binding; /* The name that the model gives that operator's result, or NULL. */
@@ -59,6 +60,16 @@ typedef struct {
 typedef LIST(Step) Steps;
 typedef LIST(Value *) Values;
 
+/* How the library holds a CONSTANT, and any other that equals it. See layout/sharing.c. */
+typedef struct {
+    const Value *copy;         /* A packed copy that has each element once, or NULL. */
+    DataType dtype; /* Of the constant that it was made from. */
+    Node *address, *place;     /* A variable for an element's address in the constant, and its address in that copy. */
+    bool is_narrow, is_wide;   /* Some product reads it in a narrower dtype; some reads it in its own. */
+    bool is_looked_up_in_full; /* A lookup has been planned that does not use the copy. */
+    bool is_in_panels, is_direct; /* Some convolution by it is Winograd's; some is not. */
+} Weight;
+
 /* What the bodies of a module share. */
 typedef struct {
     Map templates; /* A function's stages, by the function and its scalar arguments. */
@@ -66,7 +77,10 @@ typedef struct {
     Map panels;    /* How many vectors wide each weight is packed. */
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
+    Map weights;   /* Each Weight, by its role or else its hash. */
+    Map filters;   /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
 
+    bool has_duplicate; /* A weight stands twice, and would not if the module were planned again. */
     Node *module;
     double spare_bytes, spent_bytes; /* The budget for transformed filters, which is 0 until one is wanted. */
 } Memory;
@@ -95,8 +109,13 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+Weight *graph_weight(Graph *graph, const Node *constant);
+
 /* The LOAD in an expression whose source has the most elements; NULL if there is none. */
 Node *graph_largest_load(const Graph *graph, Node *expression);
+
+/* The named CONSTANT that a constant is mostly made from, or NULL. */
+Node *graph_origin(Graph *graph, const Value *value);
 
 /* The value's expression at the indices of a LOAD of it, which is not flat. */
 Node *value_at(Context *context, const Value *value, const Node *load);
@@ -119,6 +138,7 @@ void encode_other_products(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
 void arrange_stages(Graph *graph);
+void redirect_lookups(Graph *graph);
 Node *export_kernels(Graph *graph); /* The body's new SEQUENCE. */
 
 #endif

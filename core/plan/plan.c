@@ -26,6 +26,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     fuse_stages(&graph);
     tidy_stages(&graph);
     arrange_stages(&graph);
+    redirect_lookups(&graph);
     return export_kernels(&graph);
 }
 
@@ -52,9 +53,16 @@ static Node *guess_sizes(void *state, Node *node) {
     return node->kind == NODE_FUNCTION ? guess_typical_sizes(state, node) : node->kind == NODE_PRIM_FUNC ? node : NULL;
 }
 
+/* Of an earlier attempt, it knows only the weights. */
+static Node *plan_functions(Planner *planner, Node *module) {
+    Map empty = {.arena = planner->context->arena};
+    planner->memory = (Memory){empty, empty, empty, empty, empty, planner->memory.weights, empty, .module = module};
+    return node_rewrite(planner->context, module, &(Rewriter){.before = plan_body, .state = planner});
+}
+
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
-    Map empty = {.arena = context->arena};
-    Planner planner = {context, machine, precisions, {empty, empty, empty, empty, empty, .module = module}, false};
+    Planner planner = {context, machine, precisions, .memory.weights.arena = context->arena};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
-    return node_rewrite(context, module, &(Rewriter){.before = plan_body, .state = &planner});
+    Node *planned = plan_functions(&planner, module);
+    return planner.memory.has_duplicate ? plan_functions(&planner, module) : planned;
 }

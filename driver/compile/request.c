@@ -54,13 +54,17 @@ static void read_targets(Request *request) {
     const char *compiler = command_option(command, OPTION_CC);
     target.is_cross = target.triple || (compiler && compiler_has_sysroot(command->arena, compiler));
     Strings cpus = text_split(command->arena, list ? list : "", ',');
+    bool shuns_float16 = false;
     LIST_FOR_EACH (cpu, &cpus) {
         Target variant = target;
         variant.cpu = list ? *cpu : NULL;
         target_resolve(command->diagnostics, &variant);
         variant.machine.shared_columns = cpus.count > 1 ? SHARED_COLUMNS : 0;
         LIST_PUSH(command->arena, &request->targets, variant);
+        shuns_float16 |= !variant.machine.widens_float16;
     }
+    LIST_FOR_EACH (variant, &request->targets)
+        variant->machine.shuns_float16 = shuns_float16;
 }
 
 static void check_suffix(const Request *request) {

@@ -53,47 +53,61 @@ static Node *sort_rows(Builder *builder, Node *rows) {
     return order;
 }
 
-/* For each row, the first that equals it. */
-static Node *find_leaders(Builder *builder, Node *rows, Node *order) {
-    Node *leaders = builder_allocate(builder, "leaders", DTYPE_INDEX, buffer_shape(order));
-    Node *leader = builder_local(builder, "leader", INDEX(-1));
-    Node *row = builder_let(builder, "row", LOAD(order, builder_for(builder, "rank", size_of(order, 0))));
-    builder_assign(builder, leader, SELECT(LESS(leader, 0), row, leader));
-    Node *column = builder_for(builder, "column", size_of(rows, 1));
-    builder_assign(builder, leader,
-                   SELECT(differ(builder, LOAD(rows, row, column), LOAD(rows, leader, column)), row, leader));
-    builder_end(builder);
-    builder_assign(builder, LOAD(leaders, row), leader);
-    builder_end(builder);
-    return leaders;
+/* For each rank in the order, whether its row is the first of a group of equal ones. */
+static Node *find_openers(Builder *builder, Node *rows, Node *order) {
+    Node *rank = AXIS("rank", size_of(order, 0)), *column = AXIS("column", size_of(rows, 1));
+    Node *own = LOAD(rows, LOAD(order, rank), column);
+    Node *previous = LOAD(rows, LOAD(order, GREATEST(MINUS(rank, 1), 0)), column);
+    Node *differs = REDUCE(NODE_OR, LIST_OF(column), differ(builder, own, previous));
+    return builder_stage(builder, "openers", LIST_OF(rank), OR(EQUAL(rank, 0), differs));
 }
 
 typedef struct {
-    Node *firsts, *inverse, *counts;
+    Node *firsts, *counts;
+    Node *inverse; /* NULL if it is not wanted. */
 } Groups;
 
-/* Numbers the groups of equal rows as they are met, in `order` or, if that is NULL, in the rows' own. */
-static Groups number_groups(Builder *builder, Node *leaders, Node *order) {
-    Node *each = AXIS("each", size_of(leaders, 0));
-    Node *total = builder_read_size(
-        builder, REDUCE(NODE_ADD, LIST_OF(each), CAST(DTYPE_INDEX, EQUAL(LOAD(leaders, each), each))));
-    Groups groups;
-    groups.firsts = builder_allocate(builder, "firsts", DTYPE_INDEX, LIST_OF(total));
-    groups.inverse = builder_allocate(builder, "inverse", DTYPE_INDEX, buffer_shape(leaders));
+/* Numbers the groups of equal rows in the order. */
+static Groups number_groups(Builder *builder, Node *openers, Node *order) {
+    Node *each = AXIS("each", size_of(order, 0));
+    Node *total = builder_read_size(builder, REDUCE(NODE_ADD, LIST_OF(each), CAST(DTYPE_INDEX, LOAD(openers, each))));
+    Groups groups = {.firsts = builder_allocate(builder, "firsts", DTYPE_INDEX, LIST_OF(total))};
     groups.counts = builder_allocate(builder, "counts", DTYPE_INDEX, LIST_OF(total));
-    Node *found = builder_local(builder, "found", INDEX(0)), *step = builder_for(builder, "step", size_of(leaders, 0));
-    Node *row = builder_let(builder, "row", order ? LOAD(order, step) : step), *group = LOAD(groups.inverse, row);
-    builder_if(builder, EQUAL(LOAD(leaders, row), row));
-    builder_assign(builder, group, found);
-    builder_assign(builder, LOAD(groups.firsts, found), row);
-    builder_assign(builder, LOAD(groups.counts, found), INDEX(1));
-    builder_assign(builder, found, PLUS(found, 1));
-    builder_else(builder);
-    builder_assign(builder, group, LOAD(groups.inverse, LOAD(leaders, row)));
-    builder_assign(builder, LOAD(groups.counts, group), PLUS(LOAD(groups.counts, group), 1));
+    if (builder_integer(builder, "return_inverse"))
+        groups.inverse = builder_allocate(builder, "inverse", DTYPE_INDEX, buffer_shape(order));
+    Node *group = builder_local(builder, "group", INDEX(-1)), *opener = builder_local(builder, "opener", INDEX(0));
+    Node *rank = builder_for(builder, "rank", size_of(order, 0));
+    builder_if(builder, LOAD(openers, rank));
+    builder_assign(builder, group, PLUS(group, 1));
+    builder_assign(builder, opener, rank);
+    builder_assign(builder, LOAD(groups.firsts, group), LOAD(order, rank));
     builder_end(builder);
+    builder_assign(builder, LOAD(groups.counts, group), PLUS(MINUS(rank, opener), 1));
+    if (groups.inverse)
+        builder_assign(builder, LOAD(groups.inverse, LOAD(order, rank)), group);
     builder_end(builder);
     return groups;
+}
+
+/* values[indices] */
+static Node *pick(Builder *builder, Node *values, Node *indices) {
+    Node *each = AXIS("each", size_of(indices, 0));
+    return builder_stage(builder, "picked", LIST_OF(each), LOAD(values, LOAD(indices, each)));
+}
+
+/* The same groups, numbered as they first appear. */
+static Groups by_appearance(Builder *builder, Groups groups) {
+    Node *total = size_of(groups.firsts, 0), *order = sort_lines(builder, groups.firsts, 0, total, false);
+    Groups met = {.firsts = pick(builder, groups.firsts, order)};
+    met.counts = pick(builder, groups.counts, order);
+    if (!groups.inverse)
+        return met;
+    Node *numbers = builder_allocate(builder, "numbers", DTYPE_INDEX, LIST_OF(total));
+    Node *number = builder_for(builder, "number", total);
+    builder_assign(builder, LOAD(numbers, LOAD(order, number)), number);
+    builder_end(builder);
+    met.inverse = pick(builder, numbers, groups.inverse);
+    return met;
 }
 
 static Node *build_unique(Builder *builder) {
@@ -103,8 +117,9 @@ static Node *build_unique(Builder *builder) {
     if (!builder_argument(builder, "axis") && rank_of(x) != 1)
         x = builder_reshape(builder, "flat", x, LIST_OF(make_product(context, buffer_shape(x))));
     Node *rows = builder_merge(builder, x, ~((uint64_t)1 << axis)), *order = sort_rows(builder, rows);
-    Groups groups =
-        number_groups(builder, find_leaders(builder, rows, order), builder_integer(builder, "sorted") ? order : NULL);
+    Groups groups = number_groups(builder, find_openers(builder, rows, order), order);
+    if (!builder_integer(builder, "sorted"))
+        groups = by_appearance(builder, groups);
     Node *axes = builder_axes(builder, node_with(context, buffer_shape(x), axis, size_of(groups.firsts, 0)));
     Node *value = builder_load(builder, x, node_with(context, axes, axis, LOAD(groups.firsts, axes->operands[axis])));
     Node *results[4] = {builder_stage(builder, "unique", axes, value)};

@@ -1,4 +1,5 @@
-/* Sorting and searching. One partial heapsort serves all: the first k of n items cost O(n log k) and no scratch. */
+/* Sorting and searching. A partial heapsort serves for all: the first k of n items cost O(n log k) and no scratch. Only
+ * a whole vector is worth the scratch of a radix sort (radix.c). */
 #include "core/operators/families/sort.h"
 
 #include "core/operators/families.h"
@@ -129,23 +130,34 @@ static Node *packed_item(Builder *builder, const Heap *heap, Node *position) {
                 position);
 }
 
+static void sort_by_heap(Builder *builder, Line *line, Node *order, bool packs) {
+    Heap heap = {order, line->row, packs ? packed_item : NULL, packs ? NULL : key_is_less, line};
+    heap_sort(builder, &heap, size_of(line->data, line->axis));
+    if (packs) {
+        Node *item = slot(builder, &heap, builder_for(builder, "unpacked", size_of(order, -1)));
+        builder_assign(builder, item, MATH(BITWISE_AND, item, INDEX(UINT32_MAX)));
+        builder_end(builder);
+    }
+}
+
 Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool descending) {
+    enum { SHORTEST_RADIX_SORT = 256 };
+    Context *context = builder->context;
     Node *total = size_of(data, axis), *others = items_splice(buffer_shape(data), axis, 1, NULL);
-    bool packs = data->dtype.bits <= 32 && !prove(builder->context, GREATER(total, UINT32_MAX));
+    bool takes_radix =
+        !others->count && prove_equal(context, count, total) && !prove(context, LESS(total, SHORTEST_RADIX_SORT));
+    bool packs = !takes_radix && data->dtype.bits <= 32 && !prove(context, GREATER(total, UINT32_MAX));
     if (packs)
         builder_require(builder, AT_MOST(total, UINT32_MAX), "a sorted dimension of symbolic size must be below 2^32");
     Node *order = builder_allocate(builder, "order", DTYPE_INDEX, items_join(others, LIST_OF(count)));
     Line line = {data, builder_for_each(builder, LOOP_PARALLEL, others), axis, descending};
-    Heap heap = {order, line.row, packs ? packed_item : NULL, packs ? NULL : key_is_less, &line};
-    Node *position = make_variable(builder->context, "position", DTYPE_INDEX), *key = key_at(builder, &line, position);
-    builder_attribute(builder, ATTRIBUTE_SORTS, slot(builder, &heap, INDEX(0)),
-                      node_create(builder->context, NODE_LET, key->dtype, NO_VALUE, NODES(position, total, key)));
-    heap_sort(builder, &heap, total);
-    if (packs) {
-        Node *item = slot(builder, &heap, builder_for(builder, "unpacked", count));
-        builder_assign(builder, item, MATH(BITWISE_AND, item, INDEX(UINT32_MAX)));
-        builder_end(builder);
-    }
+    Node *position = make_variable(context, "position", DTYPE_INDEX), *key = key_at(builder, &line, position);
+    builder_attribute(builder, ATTRIBUTE_SORTS, builder_load(builder, order, items_join(line.row, LIST_OF(INDEX(0)))),
+                      node_create(context, NODE_LET, key->dtype, NO_VALUE, NODES(position, total, key)));
+    if (takes_radix)
+        radix_sort(builder, order, key, position);
+    else
+        sort_by_heap(builder, &line, order, packs);
     builder_end(builder);
     builder_end(builder);
     return order;

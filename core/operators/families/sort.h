@@ -15,4 +15,8 @@ void sort_indices(Builder *builder, Node *order, Precedes *before, void *state);
  * the greatest value. */
 Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool descending);
 
+/* radix.c: fills an int64 vector with its positions, in the stable order of a signed key, which is an expression of the
+ * variable `position`. */
+void radix_sort(Builder *builder, Node *order, Node *key, Node *position);
+
 #endif

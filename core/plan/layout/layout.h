@@ -33,6 +33,14 @@ void order_reduction(Graph *graph, Value *value);
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
 Values pack_operands(Graph *graph, Value *value);
 
+/* sharing.c */
+
+/* The dtype in which a flat stage should find what it loads. */
+DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load);
+
+/* Says that what a flat load reads is at that address in the copy too. */
+void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address);
+
 /* partial.c */
 
 /* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */

@@ -2,15 +2,10 @@
  * build time, and so is free; the others are stages like any other. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
-#include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/layout/layout.h"
 
-enum {
-    SMALLEST_NARROWED = 1 << 14, /* In elements. Smaller weights stay in the cache anyway. */
-    MEMORY_BOUND_REREADS = 24,   /* With more uses of each weight, widening it costs more than fetching it. */
-    CONVERTED_REREADS = 32,
-};
+enum { CONVERTED_REREADS = 32 };
 
 /* A flat stage, and the copies that have been made for it. */
 typedef struct {
@@ -29,24 +24,6 @@ static Value *add_copy(Packer *packer, const NodeList *axes, Node *expression, c
     return copy;
 }
 
-static DataType stored_dtype(const Graph *graph, const Value *source) {
-    DataType dtype = source->buffer->dtype;
-    if (!node_is(source->tensor, NODE_CONSTANT) ||
-        value_size(graph->context, source)->value.integer < SMALLEST_NARROWED)
-        return dtype;
-    DataType exact = source->tensor->value.tensor->exact_in;
-    bool widens_cheaply = exact.code == TYPE_BFLOAT || (exact.code == TYPE_FLOAT && graph->machine->widens_float16);
-    return dtype_equal(dtype, DTYPE_FLOAT(32)) && widens_cheaply ? exact : dtype;
-}
-
-static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
-    double rereads = 1;
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        if (!node_uses(context, load, *axis))
-            rereads *= (double)bounds_of(context, axis_extent(*axis)).low;
-    return rereads <= MEMORY_BOUND_REREADS;
-}
-
 static void redirect(Packer *packer, Node *old, Node *condition, const Value *copy, Node *address) {
     Context *context = packer->graph->context;
     Node *load = CAST(old->dtype, make_load(context, copy->buffer, &address, 1));
@@ -59,8 +36,9 @@ static void convert(Packer *packer, Node *use, Node *load, DataType dtype) {
     const Value *source = graph_source(packer->graph, load);
     Node *axis = make_axis(context, "i", value_size(context, source));
     Node *element = CAST(dtype, make_load(context, source->buffer, &axis, 1));
-    redirect(packer, use, make_bool(context, true), add_copy(packer, &(NodeList){&axis, 1, 1}, element, source),
-             address_of(load));
+    Value *copy = add_copy(packer, &(NodeList){&axis, 1, 1}, element, source);
+    copy->converted = source;
+    redirect(packer, use, make_bool(context, true), copy, address_of(load));
 }
 
 static void list_used_axes(Context *context, const Node *axes, const Node *vector, Node *load, NodeList *used) {
@@ -105,22 +83,15 @@ static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataT
 
     axes.items[panel_place] = QUOTIENT(vector, width);
     axes.items[column_place] = MODULO(vector, width);
-    redirect(packer, load, condition, copy, flatten_indices(context, buffer_shape(copy->buffer), axes.items));
-}
-
-/* The weight that a constant is mostly made from, or NULL. */
-static const Node *origin_of(Graph *graph, const Value *value) {
-    while (value && value->constant && value->stage) {
-        Node *load = graph_largest_load(graph, stage_value(value->stage));
-        value = load ? graph_source(graph, load) : NULL;
-    }
-    return value && node_is(value->tensor, NODE_CONSTANT) && value->from_weights ? value->tensor : NULL;
+    Node *address = flatten_indices(context, buffer_shape(copy->buffer), axes.items);
+    note_packed_copy(packer->graph, load, copy, address);
+    redirect(packer, load, condition, copy, address);
 }
 
 /* A weight keeps the width that its first user chose, so that functions which share it share its copy. */
 static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     Context *context = graph->context;
-    const Node *weight = origin_of(graph, source);
+    const Node *weight = graph_origin(graph, source);
     Node *vectors = stage_plan(stage, PLAN_PANEL);
     if (!vectors && weight)
         vectors = map_get(&graph->memory->panels, weight);
@@ -155,7 +126,7 @@ static void pack_panel(Packer *packer, const Product *product) {
             continue;
         Node *vectors = choose_panel(graph, value->stage, source);
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
-        DataType dtype = is_memory_bound(context, value->stage, *load) ? stored_dtype(graph, source) : (*load)->dtype;
+        DataType dtype = choose_stored_dtype(graph, value->stage, *load);
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
         if (source->constant && graph->machine->shared_columns && graph->machine->vector_bytes) {
             width = make_index(context, graph->machine->shared_columns);
@@ -186,8 +157,7 @@ static void pack_constant(Packer *packer, Node *load) {
     Node *stride = stride_of(context, address_of(load), vector);
     if (node_is_integer(stride, 0))
         return;
-    DataType dtype =
-        is_memory_bound(context, stage, load) ? stored_dtype(graph, graph_source(graph, load)) : load->dtype;
+    DataType dtype = choose_stored_dtype(graph, stage, load);
     if (!node_is_integer(stride, 1) && can_pack(graph, stage, load))
         pack(packer, load, axis_extent(vector), NULL, dtype, make_bool(context, true));
     else if (!dtype_equal(dtype, load->dtype))

@@ -3,6 +3,7 @@
  * Those are the shallow layers: a deep one has large filters, and few tiles to use them on.
  *
  * The choice never depends on the machine, so that the CPUs of one library share what is stored. */
+#include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
@@ -11,8 +12,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A library may be 1.3 times its weights, and a megabyte. The rest of that is for code and padding. */
-static const double SPARE_SHARE = 0.25, SPARE_BYTES = 400e3;
+/* A library may be 1.3 times its weights, and a megabyte. Its code takes some of that, and unless it is small, so does
+ * the gap that puts the weights on a huge page. */
+static const double SPARE_SHARE = 0.28, GAP_BYTES = 1.4e6, SMALL_BYTES = 3e6, SMALL_SPARE_BYTES = 0.5e6;
 
 /* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
 static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5;
@@ -56,9 +58,16 @@ static double estimate_cost(const Convolution *convolution, int tile, bool is_st
     return span_of(tile) * span_of(tile) * (inputs * outputs * per_weight + transforms);
 }
 
-/* Chooses the best method that stores only the plain filters, and returns its cost. */
+/* NULL if the filters come from none. */
+static Weight *weight_of(const Convolution *convolution) {
+    return convolution->origin->kind == NODE_CONSTANT ? graph_weight(convolution->graph, convolution->origin) : NULL;
+}
+
+/* Chooses the best method that stores only the plain filters, and returns its cost. A direct convolution has a layout
+ * of its own, and so is no choice for filters that another has in panels. */
 static double choose_without_storing(Convolution *convolution) {
-    double least = DIRECT_BONUS * estimate_cost(convolution, 1, true);
+    const Weight *weight = weight_of(convolution);
+    double least = weight && weight->is_in_panels ? INFINITY : DIRECT_BONUS * estimate_cost(convolution, 1, true);
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
         double cost = estimate_cost(convolution, variant->tile, false);
         if (cost < least) {
@@ -71,20 +80,19 @@ static double choose_without_storing(Convolution *convolution) {
 
 /* The budget */
 
-static double count_spare_bytes(Context *context, Node *module) {
-    NodeList constants = node_collect(context, module, NODE_CONSTANT);
-    Map counted = {.arena = context->arena};
+static double count_spare_bytes(Graph *graph) {
+    NodeList constants = node_collect(graph->context, graph->memory->module, NODE_CONSTANT);
+    Map counted = {.arena = graph->context->arena};
     double bytes = 0;
     LIST_FOR_EACH (constant, &constants) {
-        const TensorData *tensor = (*constant)->value.tensor;
-        if (!map_get_bytes(&counted, &tensor->hash, sizeof tensor->hash))
-            bytes += (double)tensor->bytes.size;
-        map_put_bytes(&counted, &tensor->hash, sizeof tensor->hash, *constant);
+        const Weight *weight = graph_weight(graph, *constant);
+        bytes += map_get(&counted, weight) ? 0 : (double)(*constant)->value.tensor->bytes.size;
+        map_put(&counted, weight, *constant);
     }
-    return SPARE_BYTES + SPARE_SHARE * bytes;
+    return bytes < SMALL_BYTES ? SMALL_SPARE_BYTES : fmax(SPARE_SHARE * bytes - GAP_BYTES, 1);
 }
 
-/* To store one convolution's filters for one variant. */
+/* To store one convolution's filters for its fastest variant. */
 typedef struct {
     size_t number;
     Convolution *convolution;
@@ -97,18 +105,22 @@ typedef LIST(Offer) Offers;
 /* By how much a convolution that stays direct is smaller than it came. Any other keeps its plain filters whole. */
 static double freed_bytes(const Convolution *convolution) {
     double weights = (double)(length_of(convolution->channel) * length_of(convolution->filter) * TAPS * TAPS);
-    double share = convolution->variant ? 1 : narrowed_share(convolution);
+    const Weight *weight = weight_of(convolution);
+    bool came_wide = weight && type_of(convolution->graph->context, convolution->origin)->dtype.bits == 32;
+    double share = convolution->variant || !came_wide ? 1 : narrowed_share(convolution);
     return (1 - share) * weights * (double)dtype_bytes(convolution->weights->dtype);
 }
 
-static void add_offers(Convolution *convolution, double cost, Offers *offers) {
+static void add_offer(Convolution *convolution, double cost, Offers *offers) {
+    Offer best = {offers->count, convolution, .saving = 0};
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
         double saving = cost - estimate_cost(convolution, variant->tile, true);
         double bytes = (double)transformed_bytes(convolution, variant) * narrowed_share(convolution);
-        if (saving > 0)
-            LIST_PUSH(convolution->graph->context->arena, offers,
-                      (Offer){offers->count, convolution, variant, saving, bytes + freed_bytes(convolution)});
+        if (saving > best.saving)
+            best = (Offer){best.number, convolution, variant, saving, bytes + freed_bytes(convolution)};
     }
+    if (best.variant)
+        LIST_PUSH(convolution->graph->context->arena, offers, best);
 }
 
 static int compare_offers(const void *left, const void *right) {
@@ -117,32 +129,52 @@ static int compare_offers(const void *left, const void *right) {
     return difference ? (difference > 0) - (difference < 0) : (a->number > b->number) - (a->number < b->number);
 }
 
-/* A later offer for the same convolution takes the place of an earlier one if it saves more in all. */
-static void take_offers(Graph *graph, const Offers *offers) {
-    Memory *memory = graph->memory;
-    Map taken = {.arena = graph->context->arena};
-    LIST_FOR_EACH (offer, offers) {
-        const Offer *earlier = map_get(&taken, offer->convolution);
-        double bytes = offer->bytes - (earlier ? earlier->bytes : 0);
-        if ((earlier && earlier->saving >= offer->saving) || memory->spent_bytes + bytes > memory->spare_bytes)
-            continue;
-        memory->spent_bytes += bytes;
-        map_put(&taken, offer->convolution, offer);
-        offer->convolution->variant = offer->variant;
-        offer->convolution->is_stored = true;
-    }
+static Node *stored_key(const Offer *offer) {
+    Context *context = offer->convolution->graph->context;
+    return MAKE(context, NODE_LIST, offer->convolution->origin, make_index(context, offer->variant->tile));
+}
+
+/* Whether the budget allows it. What is stored for another convolution already is free. */
+static bool pay_for(Memory *memory, const Offer *offer) {
+    if (map_get(&memory->filters, stored_key(offer)))
+        return true;
+    if (memory->spent_bytes + offer->bytes > memory->spare_bytes)
+        return false;
+    memory->spent_bytes += offer->bytes;
+    map_put(&memory->filters, stored_key(offer), memory);
+    return true;
+}
+
+static void take_offers(Graph *graph, Offers *offers) {
+    if (!graph->memory->spare_bytes)
+        graph->memory->spare_bytes = count_spare_bytes(graph);
+    qsort(offers->items, offers->count, sizeof *offers->items, compare_offers);
+    LIST_FOR_EACH (offer, offers)
+        if (pay_for(graph->memory, offer)) {
+            offer->convolution->variant = offer->variant;
+            offer->convolution->is_stored = true;
+        }
+}
+
+static void note_layout(const Convolution *convolution) {
+    Weight *weight = weight_of(convolution);
+    if (!weight)
+        return;
+    weight->is_in_panels |= convolution->variant != NULL;
+    weight->is_direct |= !convolution->variant;
+    convolution->graph->memory->has_duplicate |= weight->is_in_panels && weight->is_direct;
 }
 
 void choose_methods(Graph *graph, Convolutions *convolutions) {
+    Memory *memory = graph->memory;
     Offers offers = {0};
     LIST_FOR_EACH (convolution, convolutions) {
-        add_offers(convolution, choose_without_storing(convolution), &offers);
-        graph->memory->spent_bytes -= freed_bytes(convolution);
+        add_offer(convolution, choose_without_storing(convolution), &offers);
+        memory->spent_bytes -= map_get(&memory->filters, convolution->origin) ? 0 : freed_bytes(convolution);
+        map_put(&memory->filters, convolution->origin, memory);
     }
-    if (!offers.count)
-        return;
-    if (!graph->memory->spare_bytes)
-        graph->memory->spare_bytes = count_spare_bytes(graph->context, graph->memory->module);
-    qsort(offers.items, offers.count, sizeof *offers.items, compare_offers);
-    take_offers(graph, &offers);
+    if (offers.count)
+        take_offers(graph, &offers);
+    LIST_FOR_EACH (convolution, convolutions)
+        note_layout(convolution);
 }

@@ -68,6 +68,9 @@ bool match_convolution(Convolution *convolution) {
     bool weights_first = graph_source(graph, factors[0])->constant;
     convolution->image = factors[weights_first];
     convolution->weights = factors[!weights_first];
-    return graph_source(graph, convolution->weights)->constant && match_windows(convolution, reduce) &&
+    const Value *filters = graph_source(graph, convolution->weights);
+    Node *origin = graph_origin(graph, filters);
+    convolution->origin = origin ? origin : filters->buffer;
+    return filters->constant && match_windows(convolution, reduce) &&
            match_channels(convolution, reduce);
 }

@@ -1,0 +1,128 @@
+/* A weight stands once in a library, however it is used. All its products agree on its dtype, and a lookup in it, as in
+ * an embedding that is tied to the last layer, reads the copy that a product has packed:
+ *
+ *     weight[token * 768 + i]   becomes   packed[(token // 24 * 768 + i) * 24 + token % 24]
+ *
+ * A function may find that an earlier one has chosen otherwise. The module is then planned again. */
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/tensor.h"
+#include "core/ir/walk.h"
+#include "core/plan/layout/layout.h"
+
+enum {
+    SMALLEST_SHARED = 1 << 14, /* In elements. Smaller weights stay in the cache, and cost little twice. */
+    MEMORY_BOUND_REREADS = 24, /* With more uses of each weight, widening it costs more than fetching it. */
+};
+
+/* NULL unless the value is a large CONSTANT. */
+static Weight *weight_of(Graph *graph, const Value *value) {
+    bool is_large =
+        node_is(value->tensor, NODE_CONSTANT) && value_size(graph->context, value)->value.integer >= SMALLEST_SHARED;
+    return is_large ? graph_weight(graph, value->tensor) : NULL;
+}
+
+/* Dtypes */
+
+static DataType narrowest_dtype(const Machine *machine, const Value *source) {
+    DataType dtype = source->buffer->dtype, exact = source->tensor->value.tensor->exact_in;
+    bool widens_cheaply =
+        exact.code == TYPE_BFLOAT || (exact.code == TYPE_FLOAT && machine->widens_float16 && !machine->shuns_float16);
+    return dtype_equal(dtype, DTYPE_FLOAT(32)) && widens_cheaply ? exact : dtype;
+}
+
+static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
+    double rereads = 1;
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (!node_uses(context, load, *axis))
+            rereads *= (double)bounds_of(context, axis_extent(*axis)).low;
+    return rereads <= MEMORY_BOUND_REREADS;
+}
+
+DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load) {
+    const Value *source = graph_source(graph, load);
+    Weight *weight = weight_of(graph, source);
+    DataType narrow = weight ? narrowest_dtype(graph->machine, source) : load->dtype;
+    if (dtype_equal(narrow, load->dtype) || address_of(load)->summary)
+        return narrow;
+    weight->is_narrow |= is_memory_bound(graph->context, stage, load);
+    weight->is_wide |= !weight->is_narrow;
+    graph->memory->has_duplicate |= weight->is_narrow && weight->is_wide;
+    return weight->is_narrow ? narrow : load->dtype;
+}
+
+/* Lookups */
+
+/* The axis whose step is that many elements, or NULL. */
+static Node *axis_of_stride(Context *context, const NodeList *axes, Node *address, int64_t stride) {
+    LIST_FOR_EACH (axis, axes)
+        if (node_is_integer(stride_of(context, address, *axis), stride) &&
+            node_is(axis_extent(*axis), NODE_INTEGER) && axis_extent(*axis)->value.integer > 1)
+            return *axis;
+    return NULL;
+}
+
+/* `place` in terms of the variable `address` instead of the axes; NULL unless those are the digits of `old_address`. */
+static Node *invert(Context *context, Node *old_address, Node *place, Node *address) {
+    NodeList axes = node_collect(context, old_address, NODE_VARIABLE);
+    int64_t stride = 1;
+    for (size_t i = 0; i < axes.count; i++) {
+        Node *axis = axis_of_stride(context, &axes, old_address, stride);
+        if (!axis)
+            return NULL;
+        place = node_replace(context, place, axis, MODULO(QUOTIENT(address, stride), axis_extent(axis)));
+        stride *= axis_extent(axis)->value.integer;
+    }
+    return node_is_integer(axis_extent(address), stride) ? place : NULL;
+}
+
+void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address) {
+    const Value *source = graph_source(graph, load);
+    Weight *weight = weight_of(graph, source);
+    if (!weight || (weight->copy && weight->copy->buffer->dtype.bits <= copy->buffer->dtype.bits))
+        return;
+    Node *variable = make_axis(graph->context, "address", value_size(graph->context, source));
+    Node *place = invert(graph->context, address_of(load), address, variable);
+    if (!place)
+        return;
+    weight->copy = copy;
+    weight->dtype = source->buffer->dtype;
+    weight->address = variable;
+    weight->place = place;
+    graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+}
+
+/* The copy as a value of this graph. One from an earlier graph has become a FOLD. */
+static const Value *own_copy(Graph *graph, const Value *copy) {
+    Value *own = map_get(&graph->values, copy->buffer);
+    if (own)
+        return own;
+    own = ARENA_NEW(graph->context->arena, Value, 1);
+    *own = (Value){.buffer = copy->buffer, .tensor = copy->tensor, .constant = true, .is_copy = true};
+    map_put(&graph->values, own->buffer, own);
+    return own;
+}
+
+static Node *redirect_lookup(void *state, Node *load) {
+    Graph *graph = state;
+    Context *context = graph->context;
+    const Value *source = graph_source(graph, load);
+    source = source->converted ? source->converted : source;
+    Weight *weight = address_of(load)->summary ? weight_of(graph, source) : NULL;
+    if (!weight)
+        return load;
+    if (!weight->copy || !dtype_equal(weight->dtype, source->buffer->dtype)) {
+        weight->is_looked_up_in_full = true;
+        return load;
+    }
+    Node *place = simplify(context, node_replace(context, weight->place, weight->address, address_of(load)));
+    return CAST(load->dtype, make_load(context, own_copy(graph, weight->copy)->buffer, &place, 1));
+}
+
+void redirect_lookups(Graph *graph) {
+    LIST_FOR_EACH (step, &graph->steps) {
+        Value *value = step->value;
+        if (value && !value->constant && !value->irregular)
+            value->stage = rewrite_loads(graph->context, value->stage, redirect_lookup, graph);
+    }
+}

@@ -1,0 +1,98 @@
+"""A weight is stored once, and no wider than it came: a library is at most 1.3 times its weights, and a megabyte."""
+
+import platform
+
+import numpy as np
+import pytest
+from harness import assert_close
+
+ROWS, COLUMNS = 1024, 2003
+TOKENS = np.array([0, 2002, 23, 24, 1999, 7])
+
+# The first picks code for wide vectors when it runs, and the second for narrow ones.
+CPU_LISTS = ["x86-64-v2,x86-64-v3,x86-64-v4", "x86-64,x86-64-v2"]
+if platform.machine() != "x86_64":
+    CPU_LISTS = ["generic,neoverse-n1"]
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, "float32") / np.float32(32)
+
+
+def rounded(w, dtype):
+    """Still float32."""
+    if dtype == "bfloat16":
+        return (w.view("uint32") & 0xFFFF0000).view("float32")
+    return w.astype(dtype).astype("float32")
+
+
+def function(name, weights, result, **arguments):
+    shapes = arguments | {key: f'{w.shape}, "{w.dtype}"' for key, w in weights.items()}
+    parameters = ", ".join(f"{key}: R.Tensor({shape})" for key, shape in shapes.items())
+    return f"@R.function\ndef {name}({parameters}):\n    return {result}\n"
+
+
+def module(*functions):
+    return "@I.ir_module\nclass Module:\n" + "".join(f"    {line}\n" for line in "".join(functions).splitlines())
+
+
+def build_within_bound(tenon, text, weights, *options, counted=None):
+    library = tenon.build(text, *options, weights=weights)
+    assert library.stat().st_size <= 1.3 * (counted or sum(w.nbytes for w in weights.values())) + 1e6
+    return library
+
+
+@pytest.mark.parametrize("cpus", CPU_LISTS)
+@pytest.mark.parametrize("exact_in", ["float32", "bfloat16", "float16"])
+def test_entries_and_cpus_share_a_matrix(tenon, cpus, exact_in):
+    weights = {"w": rounded(normal(ROWS, COLUMNS), exact_in)}
+    entries = {"many": 96, "one": 1, "some": '"n"'}
+    functions = [function(name, weights, "R.matmul(x, w)", x=f'({n}, {ROWS}), "float32"') for name, n in entries.items()]
+    library = build_within_bound(tenon, module(*functions), weights, "--cpu", cpus)
+    for name, rows in zip(entries, [96, 1, 7], strict=True):
+        x = normal(rows, ROWS)
+        assert_close(tenon.run(library, x, entry=name)[0], x @ weights["w"])
+
+
+@pytest.mark.parametrize("exact_in", ["float32", "bfloat16"])
+@pytest.mark.parametrize("form", ["one_name", "two_names", "two_entries"])
+def test_a_tied_embedding_stands_once(tenon, form, exact_in):
+    table = rounded(normal(COLUMNS, ROWS), exact_in)
+    weights = {"w": table, "v": table} if form == "two_names" else {"w": table}
+    looked_up, tokens = "R.take(w, t, axis=0)", '("n",), "int64"'
+    head = f"R.permute_dims({list(weights)[-1]})"
+    if form == "two_entries":
+        text = module(
+            function("embed", weights, looked_up, t=tokens),
+            function("head", weights, f"R.matmul(x, {head})", x=f'("n", {ROWS}), "float32"'),
+        )
+    else:
+        text = function("embed", weights, f"({looked_up}, R.matmul({looked_up}, {head}))", t=tokens)
+    library = build_within_bound(tenon, text, weights, counted=table.nbytes // (1 + (exact_in == "bfloat16")))
+    results = tenon.run(library, TOKENS, entry="embed")
+    if form == "two_entries":
+        results += tenon.run(library, results[0], entry="head")
+    assert (results[0] == table[TOKENS]).all()
+    assert_close(results[1], table[TOKENS] @ table.T)
+    assert "out of" in tenon.run_fails(library, np.array([COLUMNS]), entry="embed")
+
+
+@pytest.mark.parametrize("options", [[], ["--cpu", CPU_LISTS[0]], ["--precision", "bfloat16"]], ids=" ".join)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_transformed_filters_stay_within_the_bound(tenon, options, dtype):
+    channels = [64, 64, 64, 128, 128, 256, 256, 256, 256]
+    weights, result = {}, "x"
+    for i in range(1, len(channels)):
+        weights[f"w{i}"] = normal(channels[i], channels[i - 1], 3, 3 + i)[..., :3].astype(dtype)
+        result = f'R.nn.conv2d({result}, R.astype(w{i}, "float32"), padding=1)'
+    entries = [function(f"of_{n}", weights, result, x=f'({n}, 64, 14, 14), "float32"') for n in [1, 4]]
+    build_within_bound(tenon, module(*entries), weights, *options)
+
+
+def test_four_bit_blocks_stay_four_bits_wide(tenon):
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.integers(0, 256, (4096, 32, 16), "uint8"), "s": rng.random((4096, 32, 1)).astype("float16")}
+    halves = 'R.bitwise_and(w, R.const(15, "uint8")), R.right_shift(w, R.const(4, "uint8"))'
+    codes = f'R.astype(R.concat(({halves}), axis=2), "float32") - R.const(8, "float32")'
+    matrix = f'R.permute_dims(R.reshape(({codes}) * R.astype(s, "float32"), (4096, 1024)))'
+    build_within_bound(tenon, function("main", weights, f"R.matmul(x, {matrix})", x='("n", 1024), "float32"'), weights)
