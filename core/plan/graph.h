@@ -63,7 +63,7 @@ typedef LIST(Value *) Values;
 /* How the library holds a CONSTANT, and any other that equals it. See layout/sharing.c. */
 typedef struct {
     const Value *copy;         /* A packed copy that has each element once, or NULL. */
-    DataType dtype; /* Of the constant that it was made from. */
+    DataType dtype;            /* Of the constant that it was made from. */
     Node *address, *place;     /* A variable for an element's address in the constant, and its address in that copy. */
     bool is_narrow, is_wide;   /* Some product reads it in a narrower dtype; some reads it in its own. */
     bool is_looked_up_in_full; /* A lookup has been planned that does not use the copy. */
@@ -78,7 +78,7 @@ typedef struct {
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
     Map weights;   /* Each Weight, by its role or else its hash. */
-    Map filters;   /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
+    Map filters; /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
 
     bool has_duplicate; /* A weight stands twice, and would not if the module were planned again. */
     Node *module;

@@ -26,7 +26,7 @@ typedef struct {
     unsigned features;   /* A union of MachineFeature. */
     int shared_columns;  /* If the library serves other CPUs too: the width of panel in which all take their weights. */
     bool widens_float16; /* One instruction turns a vector of float16 into float32. */
-    bool shuns_float16; /* Some CPU that the library serves has no such instruction. */
+    bool shuns_float16;  /* Some CPU that the library serves has no such instruction. */
     bool is_gpu;
 } Machine;
 

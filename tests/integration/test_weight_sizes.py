@@ -47,7 +47,9 @@ def build_within_bound(tenon, text, weights, *options, counted=None):
 def test_entries_and_cpus_share_a_matrix(tenon, cpus, exact_in):
     weights = {"w": rounded(normal(ROWS, COLUMNS), exact_in)}
     entries = {"many": 96, "one": 1, "some": '"n"'}
-    functions = [function(name, weights, "R.matmul(x, w)", x=f'({n}, {ROWS}), "float32"') for name, n in entries.items()]
+    functions = [
+        function(name, weights, "R.matmul(x, w)", x=f'({n}, {ROWS}), "float32"') for name, n in entries.items()
+    ]
     library = build_within_bound(tenon, module(*functions), weights, "--cpu", cpus)
     for name, rows in zip(entries, [96, 1, 7], strict=True):
         x = normal(rows, ROWS)

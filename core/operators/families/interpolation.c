@@ -26,11 +26,13 @@ Node *interpolate(Builder *builder, const Image *image, const Node *leading, con
         return image_load(builder, image, leading);
     Node *sum = NULL, *size = item_of(image->sizes, (int)leading->count);
     for (int i = 0; i < neighbours->count; i++) {
-        Node *index = neighbours->indices[i], *weight = neighbours->weights[i];
+        Node *index = neighbours->indices[i], *weight = neighbours->weights[i], *end = CAST(index->dtype, size);
+        /* A guard would cost a branch for each lane, so some pixel is read even where none is wanted. */
+        Node *read = CAST(DTYPE_INDEX, has_margin ? SELECT(INSIDE(index, end), index, 0) : index);
         Node *term =
-            interpolate(builder, image, items_join(leading, LIST_OF(index)), neighbours + 1, has_margin, combiner);
+            interpolate(builder, image, items_join(leading, LIST_OF(read)), neighbours + 1, has_margin, combiner);
         if (has_margin)
-            term = IF_THEN_ELSE(INSIDE(index, size), term, 0);
+            term = IF_THEN_ELSE(GREATER(size, 0), SELECT(INSIDE(index, end), term, 0), 0);
         term = weight ? TIMES(CAST(weight->dtype, term), weight) : term;
         sum = sum ? BINARY(combiner, sum, term) : term;
     }

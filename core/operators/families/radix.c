@@ -1,5 +1,6 @@
 /* A radix sort, from the least significant digit on. Each pass moves keys and positions between the two halves of their
- * scratch, and keeps the order of equal digits. The least key is taken off all, so that a narrow range takes few passes:
+ * scratch, and keeps the order of equal digits. The least key is taken off all, so that a narrow range takes few
+ * passes:
  *
  *     keys 312 301 311   less 301: 11 0 10   by the last digit: 0 10 11   by the first: 0 10 11   positions 1 2 0
  */

@@ -27,14 +27,25 @@ static Neighbours grid_neighbours(Builder *builder, Method method, Margin margin
     if (method != BICUBIC)
         x = fold_coordinate(builder, margin, x, size);
     if (method == NEAREST)
-        return (Neighbours){1, {CAST(DTYPE_INDEX, MATH(ROUND, x))}, {0}};
+        return (Neighbours){1, {CAST(DTYPE_INT(32), MATH(ROUND, x))}, {0}};
     Node *whole = MATH(FLOOR, x), *fraction = MINUS(x, whole);
     Neighbours near =
         method == BILINEAR ? neighbours_linear(whole, fraction) : neighbours_cubic(whole, fraction, -0.75);
     for (int i = 0; i < near.count; i++)
         near.indices[i] =
-            CAST(DTYPE_INDEX, fold_coordinate(builder, method == BICUBIC ? margin : ZEROS, near.indices[i], size));
+            CAST(DTYPE_INT(32), fold_coordinate(builder, method == BICUBIC ? margin : ZEROS, near.indices[i], size));
     return near;
+}
+
+/* All channels have the same neighbours, which take longer to find than to read. `places` is a LIST of axes. */
+static void keep_neighbours(Builder *builder, Node *places, Neighbours *near) {
+    for (int i = 0; i < near->count; i++) {
+        near->indices[i] =
+            builder_load(builder, builder_stage(builder, "neighbours", places, near->indices[i]), places);
+        if (near->weights[i])
+            near->weights[i] =
+                builder_load(builder, builder_stage(builder, "weights", places, near->weights[i]), places);
+    }
 }
 
 static Node *grid_sample(Builder *builder) {
@@ -55,6 +66,8 @@ static Node *grid_sample(Builder *builder) {
         Node *x = builder_load(builder, grid, node_with(builder->context, indices, 1, INDEX(rank - 1 - i)));
         x = image.buffer->dtype.bits == 64 ? CAST(DTYPE_FLOAT(64), x) : builder_widen(x);
         near[i] = grid_neighbours(builder, method, margin, x, item_of(image.sizes, i + 2));
+        builder_require(builder, AT_MOST(item_of(image.sizes, i + 2), INT32_MAX), "each side must be below 2^31");
+        keep_neighbours(builder, items_splice(indices, 1, 1, NULL), &near[i]);
     }
     Node *value = interpolate(builder, &image, items_slice(indices, 0, 2), near, true, NODE_ADD);
     return builder_stage(builder, "sampled", axes, CAST(image.buffer->dtype, value));

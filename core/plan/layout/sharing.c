@@ -56,8 +56,8 @@ DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load) {
 /* The axis whose step is that many elements, or NULL. */
 static Node *axis_of_stride(Context *context, const NodeList *axes, Node *address, int64_t stride) {
     LIST_FOR_EACH (axis, axes)
-        if (node_is_integer(stride_of(context, address, *axis), stride) &&
-            node_is(axis_extent(*axis), NODE_INTEGER) && axis_extent(*axis)->value.integer > 1)
+        if (node_is_integer(stride_of(context, address, *axis), stride) && node_is(axis_extent(*axis), NODE_INTEGER) &&
+            axis_extent(*axis)->value.integer > 1)
             return *axis;
     return NULL;
 }

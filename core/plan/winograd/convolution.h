@@ -17,7 +17,7 @@ typedef struct {
     Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
     int dimensions[2];              /* Where the image is indexed by their sums. */
     Node *channel, *filter, *batch; /* A match may find no batch. */
-    Node *origin; /* The weight that the filters are mostly made from, or else their buffer. */
+    Node *origin;                   /* The weight that the filters are mostly made from, or else their buffer. */
 
     const Variant *variant; /* NULL if it stays as it is. */
     bool is_stored;         /* The build transforms its filters. Otherwise each call does. */

@@ -71,6 +71,5 @@ bool match_convolution(Convolution *convolution) {
     const Value *filters = graph_source(graph, convolution->weights);
     Node *origin = graph_origin(graph, filters);
     convolution->origin = origin ? origin : filters->buffer;
-    return filters->constant && match_windows(convolution, reduce) &&
-           match_channels(convolution, reduce);
+    return filters->constant && match_windows(convolution, reduce) && match_channels(convolution, reduce);
 }
