@@ -32,23 +32,23 @@ static Convolution read_convolution(Builder *builder, const char *weight_letters
 }
 
 static Image convolve(Builder *builder, const Convolution *convolution) {
-    const Window *window = &convolution->window;
     const Image *weight = &convolution->weight;
     Node *outputs = item_of(weight->sizes, 0), *inputs = item_of(weight->sizes, 1);
-    Node *positions = window_positions(builder, window, &convolution->data);
+    Node *positions = window_positions(builder, &convolution->window, &convolution->data);
     NODE_FOR_EACH (count, positions)
         builder_require(builder, AT_LEAST(*count, 0), "the window must fit in the padded input");
-    Image padded = window_pad(builder, window, &convolution->data,
+    Window window = window_close_gaps(builder, convolution->window, positions);
+    Image padded = window_pad(builder, &window, &convolution->data,
                               make_integer(builder->context, convolution->data.buffer->dtype, 0));
     Node *sizes = items_join(LIST_OF(item_of(padded.sizes, 0), outputs), positions);
     Node *axes = layout_axes(builder, &convolution->layout, sizes);
     Node *at = layout_indices(builder, &convolution->layout, axes), *output = item_of(at, 1);
-    Node *input = AXIS("channel", inputs), *taps = window_taps(builder, window), *channel = input;
+    Node *input = AXIS("channel", inputs), *taps = window_taps(builder, &window), *channel = input;
     if (convolution->groups > 1) {
         Node *group = QUOTIENT(output, GREATEST(QUOTIENT(outputs, convolution->groups), 1));
         channel = PLUS(TIMES(group, inputs), input);
     }
-    Node *place = items_join(LIST_OF(item_of(at, 0), channel), window_at(builder, window, at, taps));
+    Node *place = items_join(LIST_OF(item_of(at, 0), channel), window_at(builder, &window, at, taps));
     DataType wide = wide_dtype(convolution->dtype);
     Node *product = TIMES(CAST(wide, image_load(builder, &padded, place)),
                           CAST(wide, image_load(builder, weight, items_join(LIST_OF(output, input), taps))));
@@ -123,7 +123,7 @@ static bool find_class(Builder *builder, const Convolution *transpose, const Pha
         Node *last = QUOTIENT(MINUS(PLUS(phases->slide.before, phases->size), 1), phases->slide.stride);
         Node *after = simplify(context, MINUS(PLUS(last, 1), item_of(transpose->data.sizes, i + 2)));
         class->window.slides[i] =
-            (Slide){taps, MINUS(TIMES(MINUS(taps, 1), dilation), phases->first), after, 1, dilation, NULL};
+            (Slide){taps, MINUS(TIMES(MINUS(taps, 1), dilation), phases->first), after, 1, .dilation = dilation};
         class->has_taps &= !node_is_integer(taps, 0);
     }
     class->counts = make_shape(context, counts, (size_t)class->window.rank);

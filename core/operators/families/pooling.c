@@ -90,7 +90,7 @@ static Node *max_pool(Builder *builder) {
     for (int along = 0; along < rank; along++) {
         for (int i = 0; i < rank; i++)
             pass.window.slides[i] =
-                i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, 1, NULL};
+                i == along ? whole.window.slides[i] : (Slide){INDEX(1), INDEX(0), INDEX(0), 1, .dilation = 1};
         Node *positions = items_slice(pass.data.sizes, 2, rank + 2);
         set_result(builder, &pass,
                    node_with(builder->context, positions, (size_t)along, item_of(whole.positions, along)));

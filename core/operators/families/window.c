@@ -85,6 +85,21 @@ Node *padded_size(Builder *builder, Node *size, Node *before, Node *after) {
     return padded;
 }
 
+Window window_close_gaps(Builder *builder, Window window, const Node *positions) {
+    for (int i = 0; i < window.rank; i++) {
+        Slide *slide = &window.slides[i];
+        const Node *count = simplify(builder->context, item_of(positions, i));
+        bool is_short =
+            count->kind == NODE_INTEGER && count->value.integer > 0 && count->value.integer < slide->dilation;
+        int64_t reach = is_short ? (count->value.integer - 1) * slide->stride + 1 : slide->dilation;
+        if (reach < slide->dilation && prove(builder->context, GREATER(PLUS(slide->before, slide->after), 0))) {
+            slide->gap = slide->dilation - reach;
+            slide->dilation = reach;
+        }
+    }
+    return window;
+}
+
 Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill) {
     Context *context = builder->context;
     Node *sizes = image->sizes, *condition = NULL;
@@ -93,7 +108,7 @@ Image window_pad(Builder *builder, const Window *window, const Image *image, Nod
         const Slide *slide = &window->slides[i];
         is_padded |= !prove(context, AND(EQUAL(slide->before, 0), EQUAL(slide->after, 0)));
         Node *size = padded_size(builder, item_of(sizes, i + 2), slide->before, slide->after);
-        sizes = node_with(context, sizes, (size_t)i + 2, size);
+        sizes = node_with(context, sizes, (size_t)i + 2, slide->gap ? TIMES(slide->taps, slide->dilation) : size);
     }
     if (!is_padded)
         return *image;
@@ -101,6 +116,7 @@ Image window_pad(Builder *builder, const Window *window, const Image *image, Nod
     for (int i = 0; i < window->rank; i++) {
         const Slide *slide = &window->slides[i];
         Node *index = item_of(indices, i + 2);
+        index = slide->gap ? PLUS(index, TIMES(QUOTIENT(index, slide->dilation), slide->gap)) : index;
         condition =
             AND(condition, padding_spares(builder, index, item_of(image->sizes, i + 2), slide->before, slide->after));
         indices = node_with(context, indices, (size_t)i + 2, MINUS(index, slide->before));

@@ -16,6 +16,7 @@ typedef struct {
     Node *before, *after; /* Padding. A negative amount crops. */
     int64_t stride, dilation;
     Node *positions; /* How many times the window fits, if the padding was derived from that; or NULL. */
+    int64_t gap;     /* The padded image leaves out this many pixels after each `dilation`. */
 } Slide;
 
 typedef struct {
@@ -45,6 +46,10 @@ Node *padded_size(Builder *builder, Node *size, Node *before, Node *after);
 
 /* The condition that an index into padded data lies in the data itself; NULL if there is no padding to lie in. */
 Node *padding_spares(Builder *builder, Node *index, Node *size, Node *before, Node *after);
+
+/* Where taps lie so far apart that no position reads the padding between them, leaves that out. Only `window_pad` and
+ * `window_at` may be given the result. `positions` is what `window_positions` gave. */
+Window window_close_gaps(Builder *builder, Window window, const Node *positions);
 
 /* The image with its padding, which holds `fill`. It is the image itself if there is none. */
 Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill);

@@ -73,6 +73,9 @@ def convolution(x, w, strides=1, padding=0, dilation=1, groups=1, output_padding
 
 
 add("nn.conv1d", convolution, random(2, 4, 11), random(6, 2, 3), strides=2, padding=[1, 2], dilation=2, groups=2)
+# The taps lie further apart than the positions reach.
+add("nn.conv1d", convolution, random(1, 2, 9), random(3, 2, 3), strides=2, padding=[7, 10], dilation=11)
+add("nn.conv2d", convolution, random(1, 4, 6, 7), random(5, 4, 3, 2), padding=[9, 0, 9, 3], dilation=[9, 6])
 add("nn.conv2d", convolution, random(1, 3, 7, 8), random(3, 1, 3, 2), strides=[2, 1], padding=[1, -1, 0, 2], groups=3)
 add(
     "nn.conv2d",
