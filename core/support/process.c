@@ -47,7 +47,8 @@ static bool redirect(const Process *process, int output) {
         return dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0;
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
         int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC;
-        if (dup2(open(process->streams[stream], mode | O_CLOEXEC, 0666), stream) < 0)
+        int file = open(process->streams[stream], mode | O_CLOEXEC, 0666);
+        if (file < 0 || dup2(file, stream) < 0)
             return false;
     }
     return true;

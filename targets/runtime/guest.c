@@ -164,7 +164,8 @@ static void put_values(const Values *values) {
             put_tensor(&values->tensors[i]);
 }
 
-/* It calls for so many seconds, within the least and the most calls. */
+/* It calls for so many seconds, within the least and the most calls. The program then ends, so nothing is freed. */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc) */
 static void make_calls(int32_t index) {
     tenon_set_seed(library->state, (uint64_t)take_word().integer);
     int64_t fewest = take_word().integer, most = take_word().integer, count = 0;
@@ -185,6 +186,7 @@ static void make_calls(int32_t index) {
     if (!status)
         put_values(&values);
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 int main(void) {
     use_binary_streams();

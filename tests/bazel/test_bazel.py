@@ -262,7 +262,7 @@ ARM_PLATFORM = """
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
 
 ARM = ["@platforms//cpu:aarch64", "@platforms//os:linux"]
-TOOLS = ["ar", "cpp", "gcc", "gcov", "ld", "nm", "objcopy", "objdump", "strip"]
+TOOLS = ["ar", "cpp", "gcc", "gcov", "ld", "llvm-cov", "nm", "objcopy", "objdump", "strip"]
 
 platform(name = "arm", constraint_values = ARM)
 filegroup(name = "none")
@@ -280,7 +280,10 @@ toolchain(name = "toolchain", toolchain = ":gcc", toolchain_type = "@bazel_tools
 """
 
 
-def test_the_target_platform_gives_the_triple(workspace):
+def test_the_target_platform_gives_the_triple(workspaces):
+    workspace = workspaces("platforms")
+    with (workspace.folder / "MODULE.bazel").open("a") as module:
+        module.write('bazel_dep(name = "platforms", version = "0.0.9")\n')
     (workspace.folder / "cross").mkdir()
     (workspace.folder / "cross/BUILD.bazel").write_text(ARM_PLATFORM)
     workspace("build", "--platforms=//cross:arm", "--extra_toolchains=//cross:toolchain", "//:read")
