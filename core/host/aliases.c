@@ -150,8 +150,8 @@ static void offer_argument(Trace *trace, const Storage *storage) {
     if (storage->result < 0 || storage->region->outer || source->kind != STORAGE_PARAMETER ||
         source->last != storage->first || !node_is_integer(storage->source->offset, 0))
         return;
-    trace->function->results.items[storage->result].flags |= TENON_PATTERN_REUSES;
-    trace->function->results.items[storage->result].argument = source->pattern;
+    trace->function->results.items[storage->result].flags |= TENON_SPEC_REUSES;
+    trace->function->results.items[storage->result].argument = source->spec;
 }
 
 static bool starts_as_copy(const Storage *storage) {

@@ -15,13 +15,13 @@ static Value *join_leaves(Trace *trace, Region *const arms[2], Value *a, Value *
     bool same_rank = value_has_sizes(a) && a->node && b->node && a->node->count == b->node->count;
     int rank = a->kind == VALUE_IS_SCALAR ? 0 : same_rank ? (int)a->node->count : TENON_ANY;
     DataType dtype = dtype_equal(a->dtype, b->dtype) ? a->dtype : DTYPE_VOID;
-    size_t pattern = pattern_create(trace, "if", a->kind, dtype, rank);
-    Value *joined = pattern_value(trace, pattern, STORAGE_JOINED), *sides[] = {a, b};
+    size_t spec = spec_create(trace, "if", a->kind, dtype, rank);
+    Value *joined = spec_value(trace, spec, STORAGE_JOINED), *sides[] = {a, b};
     for (int i = 0; same_rank && i < rank; i++)
         if (a->node->operands[i] == b->node->operands[i])
             joined->node = node_with(trace->context, joined->node, i, a->node->operands[i]);
     for (int side = 0; side < 2; side++) {
-        Event *set = event_create(trace, TENON_ACTION_SET, pattern);
+        Event *set = event_create(trace, TENON_ACTION_SET, spec);
         event_add_value(trace, set, sides[side]);
         LIST_PUSH(trace->arena, &arms[side]->exit, set);
         if (joined->storage)

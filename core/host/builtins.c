@@ -76,10 +76,10 @@ static Value *view_of(Trace *trace, const Value *source, Node *shape, DataType d
     for (size_t i = 0; shape && i < shape->count; i++)
         trace_check(trace, TENON_CHECK_CONDITION, AT_LEAST(shape->operands[i], 0), "a view has the negative size {}",
                     &shape->operands[i], 1);
-    Node *bytes = value_bytes(trace, view), *room = value_bytes(trace, source);
-    Node *fits = AND(AT_LEAST(offset, 0), AT_MOST(PLUS(offset, bytes), room));
+    Node *bytes = value_bytes(trace, view), *available = value_bytes(trace, source);
+    Node *fits = AND(AT_LEAST(offset, 0), AT_MOST(PLUS(offset, bytes), available));
     trace_check(trace, TENON_CHECK_CONDITION, fits,
-                "a view of {} bytes at offset {} lies outside its source of {} bytes", NODES(bytes, offset, room));
+                "a view of {} bytes at offset {} lies outside its source of {} bytes", NODES(bytes, offset, available));
     return view;
 }
 

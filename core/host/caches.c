@@ -1,18 +1,18 @@
 /* Finds, by their stages, the results that keep most of an argument (core/passes/updates.h).
  *
  * One of the argument's own type starts as a copy of it, which the memory plan lets the caller spare. One that is
- * longer gets a ROOM. Its kernel then writes only the changes, and what reads it reads the room, through a stage that
- * the planner inlines:
+ * longer gets an EXTEND. Its kernel then writes only the changes, and what reads it reads the cache, through a stage
+ * that the planner inlines:
  *
- *     y[i] = x[i] if i < n else new[i - n]          room = ROOM(x, length n + m)
- *     ...                                     =>    room[n + i] = new[i]
- *     return y                                      y[i] = room[i]
+ *     y[i] = x[i] if i < n else new[i - n]          cache = EXTEND(x, length n + m)
+ *     ...                                     =>    cache[n + i] = new[i]
+ *     return y                                      y[i] = cache[i]
  *                                                   ...
- *                                                   return TRIM(room) */
+ *                                                   return TRIM(cache) */
 #include "core/host/caches.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/host/runs.h"
+#include "core/host/ranges.h"
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -31,7 +31,7 @@ typedef struct {
     Node *result, *argument;
     size_t axis;
     LIST(Update) layers; /* Equal parts of it, in order. */
-    Node *room;          /* Its variable, once that is defined. */
+    Node *cache;         /* Its variable, once that is defined. */
 } Growth;
 
 typedef struct {
@@ -100,26 +100,27 @@ static int grown_axis(Context *context, const Update *update) {
     return differing_axis(context, buffer_shape(update->data), buffer_shape(update->whole->operands[STAGE_BUFFER]));
 }
 
-/* Whether an update turns the argument's layer, which the run of the result is, into the result's. */
-static bool extends_layer(const Keeper *keeper, const Growth *growth, const Update *update, Run run, int64_t count) {
+/* Whether an update turns the argument's layer, which the range of the result is, into the result's. */
+static bool extends_layer(const Keeper *keeper, const Growth *growth, const Update *update, ElementRange range,
+                          int64_t count) {
     Context *context = keeper->context;
     int axis = grown_axis(context, update);
     Node *before = sizes_for_caller(context, update->invoke, buffer_shape(update->data));
     Node *after = sizes_for_caller(context, update->invoke, buffer_shape(update->whole->operands[STAGE_BUFFER]));
     int64_t index = (int64_t)growth->layers.count;
-    Run old = run_origin(&keeper->makers, (Run){update->source, make_index(context, 0)});
+    ElementRange old = range_origin(&keeper->makers, (ElementRange){update->source, make_index(context, 0)});
     return axis >= 0 && old.tensor == growth->argument &&
            dtype_equal(update->data->dtype, type_of(context, old.tensor)->dtype) &&
            is_layer_of(context, before, (size_t)axis, sizes_of(context, growth->argument), growth->axis, count) &&
            is_layer_of(context, after, (size_t)axis, sizes_of(context, growth->result), growth->axis, count) &&
            prove_equal(context, old.start, TIMES(make_product(context, before), index)) &&
-           prove_equal(context, MINUS(make_index(context, 0), run.start), TIMES(make_product(context, after), index));
+           prove_equal(context, MINUS(make_index(context, 0), range.start), TIMES(make_product(context, after), index));
 }
 
 /* Growing in place is for a size that can grow from call to call, and for rows that are worth a copy each. */
 static bool find_argument(const Keeper *keeper, Growth *growth, const Update *first) {
     Context *context = keeper->context;
-    Node *argument = run_origin(&keeper->makers, (Run){first->source, make_index(context, 0)}).tensor;
+    Node *argument = range_origin(&keeper->makers, (ElementRange){first->source, make_index(context, 0)}).tensor;
     if (node_index_of(keeper->parameters, argument) < 0 || map_get(&keeper->growths, argument))
         return false;
     Node *before = sizes_of(context, argument), *after = sizes_of(context, growth->result);
@@ -133,13 +134,13 @@ static bool find_argument(const Keeper *keeper, Growth *growth, const Update *fi
            prove(context, AT_LEAST(item_of(after, axis), item_of(before, axis)));
 }
 
-/* `run` gives the result's elements inside its next layer, of `count`. */
-static bool add_layer(const Keeper *keeper, Growth *growth, Run run, int64_t count) {
+/* `range` gives the result's elements inside its next layer, of `count`. */
+static bool add_layer(const Keeper *keeper, Growth *growth, ElementRange range, int64_t count) {
     Update update;
-    run = run_origin(&keeper->makers, run);
-    if (!run.tensor || !find_update(keeper, run.tensor, &update) ||
+    range = range_origin(&keeper->makers, range);
+    if (!range.tensor || !find_update(keeper, range.tensor, &update) ||
         (!growth->layers.count && !find_argument(keeper, growth, &update)) ||
-        !extends_layer(keeper, growth, &update, run, count))
+        !extends_layer(keeper, growth, &update, range, count))
         return false;
     LIST_PUSH(keeper->context->arena, &growth->layers, update);
     return true;
@@ -147,13 +148,13 @@ static bool add_layer(const Keeper *keeper, Growth *growth, Run run, int64_t cou
 
 static bool add_stacked_layers(const Keeper *keeper, Growth *growth) {
     Context *context = keeper->context;
-    Run stack = run_origin(&keeper->makers, (Run){growth->result, make_index(context, 0)});
+    ElementRange stack = range_origin(&keeper->makers, (ElementRange){growth->result, make_index(context, 0)});
     const Node *sizes = sizes_of(context, stack.tensor), *count = sizes && sizes->count ? item_of(sizes, 0) : NULL;
     if (!node_is(count, NODE_INTEGER) || count->value.integer > MOST_LAYERS || !prove(context, EQUAL(stack.start, 0)) ||
         !prove_equal(context, make_product(context, sizes), make_product(context, sizes_of(context, growth->result))))
         return false;
     for (int64_t i = 0; i < count->value.integer; i++)
-        if (!add_layer(keeper, growth, run_source(&keeper->makers, stack.tensor, make_index(context, i)),
+        if (!add_layer(keeper, growth, range_source(&keeper->makers, stack.tensor, make_index(context, i)),
                        count->value.integer))
             return false;
     return growth->layers.count;
@@ -162,7 +163,7 @@ static bool add_stacked_layers(const Keeper *keeper, Growth *growth) {
 static void find_growth(Keeper *keeper, Node *result) {
     Arena *arena = keeper->context->arena;
     Growth *growth = arena_copy(arena, &(Growth){.result = result}, sizeof(Growth));
-    if (!add_layer(keeper, growth, (Run){result, make_index(keeper->context, 0)}, 1) &&
+    if (!add_layer(keeper, growth, (ElementRange){result, make_index(keeper->context, 0)}, 1) &&
         !add_stacked_layers(keeper, growth))
         return;
     map_put(&keeper->growths, growth->argument, growth);
@@ -202,36 +203,37 @@ static void find_caches(Keeper *keeper, Node *result, int depth) {
 /* Rewriting */
 
 static Node *add_binding(Keeper *keeper, NodeKind kind, Node *type, Node *value) {
-    Node *variable = make_typed_variable(keeper->context, "room", type);
+    Node *variable = make_typed_variable(keeper->context, "cache", type);
     LIST_PUSH(keeper->context->arena, &keeper->statements, MAKE(keeper->context, kind, variable, value));
     return variable;
 }
 
 /* The result's own sizes may not have their values yet, so the length is a layer's. */
-static void start_room(Keeper *keeper, Growth *growth, const Update *update) {
+static void start_extension(Keeper *keeper, Growth *growth, const Update *update) {
     Context *context = keeper->context;
     Node *type = type_of(context, growth->argument), *unshaped = node_with(context, type, TYPE_SHAPE, NULL);
     Node *length = axis_extent(item_of(stage_axes(update->whole), grown_axis(context, update)));
-    Node *room = MAKE(context, NODE_ROOM, unshaped, growth->argument, make_index(context, (int64_t)growth->axis),
-                      sizes_for_caller(context, update->invoke, length));
+    Node *cache = MAKE(context, NODE_EXTEND, unshaped, growth->argument, make_index(context, (int64_t)growth->axis),
+                       sizes_for_caller(context, update->invoke, length));
     Node *sizes = node_with(context, type_shape(type), growth->axis, make_size(context, "capacity"));
-    growth->room = add_binding(keeper, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), room);
+    growth->cache = add_binding(keeper, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), cache);
 }
 
-/* A LIST of two kernels: one writes a layer's changes into the room, and the other reads the layer from it. Both take
- * the room in place of the data, and last its capacity and the layer's index. The first has no output. */
+/* A LIST of two kernels: one writes a layer's changes into the cache, and the other reads the layer from it. Both take
+ * the cache in place of the data, and last its capacity and the layer's index. The first has no output. */
 static Node *make_kernels(Context *context, const Update *update, size_t layer_count) {
     Node *capacity = make_size(context, "capacity"), *count = make_index(context, (int64_t)layer_count);
     Node *layer = make_axis(context, "layer", count), *in_layer = MAKE(context, NODE_LIST, layer);
     Node *sizes = node_with(context, buffer_shape(update->data), (size_t)grown_axis(context, update), capacity);
     sizes = items_join(MAKE(context, NODE_LIST, count), sizes);
-    Node *room = make_buffer(context, "room", update->data->dtype, make_shape(context, sizes->operands, sizes->count));
-    Node *parameters = node_substitute(context, parameters_of(update->invoke), &update->data, &room, 1);
+    Node *cache =
+        make_buffer(context, "cache", update->data->dtype, make_shape(context, sizes->operands, sizes->count));
+    Node *parameters = node_substitute(context, parameters_of(update->invoke), &update->data, &cache, 1);
     parameters = items_join(parameters, MAKE(context, NODE_LIST, capacity, layer));
 
     Node *writing = node_with(context, update->changes, STAGE_INDICES,
                               items_join(in_layer, update->changes->operands[STAGE_INDICES]));
-    Node *writer = update_function(context, update, node_with(context, writing, STAGE_BUFFER, room));
+    Node *writer = update_function(context, update, node_with(context, writing, STAGE_BUFFER, cache));
     int output = node_index_of(parameters, update->whole->operands[STAGE_BUFFER]);
     writer = node_with(context, writer, FUNCTION_PARAMETERS, items_splice(parameters, output, 1, NULL));
     writer = node_with(context, writer, FUNCTION_ATTRIBUTES,
@@ -239,7 +241,7 @@ static Node *make_kernels(Context *context, const Update *update, size_t layer_c
 
     Node *point = items_join(in_layer, stage_axes(update->whole));
     Node *reading =
-        node_with(context, update->whole, STAGE_VALUE, make_load(context, room, point->operands, point->count));
+        node_with(context, update->whole, STAGE_VALUE, make_load(context, cache, point->operands, point->count));
     return MAKE(context, NODE_LIST, writer, make_prim_func(context, parameters, reading));
 }
 
@@ -256,12 +258,12 @@ static void add_layer_calls(Keeper *keeper, const Layer *layer) {
     Context *context = keeper->context;
     Growth *growth = layer->growth;
     const Update *update = &growth->layers.items[layer->index];
-    if (!growth->room)
-        start_room(keeper, growth, update);
+    if (!growth->cache)
+        start_extension(keeper, growth, update);
     Node *kernels = kernels_for(keeper, update, growth->layers.count), *parameters = parameters_of(update->invoke);
     Node *arguments = node_with(context, update->invoke->operands[INVOKE_ARGUMENTS],
-                                (size_t)node_index_of(parameters, update->data), growth->room);
-    Node *capacity = sizes_of(context, growth->room)->operands[growth->axis];
+                                (size_t)node_index_of(parameters, update->data), growth->cache);
+    Node *capacity = sizes_of(context, growth->cache)->operands[growth->axis];
     arguments = items_join(arguments, MAKE(context, NODE_LIST, capacity, make_index(context, (int64_t)layer->index)));
     int output = node_index_of(parameters, update->whole->operands[STAGE_BUFFER]);
     Node *write = MAKE(context, NODE_INVOKE, item_of(kernels, 0), items_splice(arguments, output, 1, NULL),
@@ -272,7 +274,7 @@ static void add_layer_calls(Keeper *keeper, const Layer *layer) {
     LIST_PUSH(context->arena, &keeper->statements, read);
 }
 
-/* A result that is returned twice has the room only once. */
+/* A result that is returned twice has the cache only once. */
 static Node *trim_results(Keeper *keeper, Node *result, int depth) {
     Context *context = keeper->context;
     for (size_t i = 0; result->kind == NODE_TUPLE && depth < DEEPEST_RESULT && i < result->count; i++)
@@ -282,7 +284,7 @@ static Node *trim_results(Keeper *keeper, Node *result, int depth) {
         return result;
     map_put(&keeper->growths, result, NULL);
     return add_binding(keeper, NODE_BIND, type_of(context, result),
-                       MAKE(context, NODE_TRIM, type_of(context, result), growth->room));
+                       MAKE(context, NODE_TRIM, type_of(context, result), growth->cache));
 }
 
 static Node *rewrite_body(Keeper *keeper, const Node *statements, Node *result) {

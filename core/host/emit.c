@@ -11,29 +11,29 @@ typedef struct {
     Context *context;
     ProgramFunction *function;
     const Event *event;
-    Node *buffer;        /* The words. */
+    Node *buffer;        /* The locals. */
     NodeList statements; /* Of the innermost region. */
     size_t run_start, next;
-    size_t awaited;        /* Code that is added now needs the words that the steps before this one have filled. */
-    Map words, guarded[2]; /* By expression; for one that may wrap, and for a size. */
-    Map checked;           /* The conditions that guard those. */
-    Map computed;          /* The expressions, and their parts, for which there is code. */
-    StorageList *dying;    /* By event. */
-    StorageList dead;      /* Waiting for the end of an `if` or a loop. */
-    StorageList owned;     /* Those of that kind that are made in a loop. */
+    size_t awaited;         /* Code that is added now needs the locals that the steps before this one have filled. */
+    Map locals, guarded[2]; /* By expression; for one that may wrap, and for a size. */
+    Map checked;            /* The conditions that guard those. */
+    Map computed;           /* The expressions, and their parts, for which there is code. */
+    StorageList *dying;     /* By event. */
+    StorageList dead;       /* Waiting for the end of an `if` or a loop. */
+    StorageList owned;      /* Those of that kind that are made in a loop. */
 } Emitter;
 
 /* Host code */
 
-static Node *load_word(const Emitter *emitter, int32_t word) {
-    return LOAD(emitter->buffer, make_index(emitter->context, word));
+static Node *load_local(const Emitter *emitter, int32_t local) {
+    return LOAD(emitter->buffer, make_index(emitter->context, local));
 }
 
 static Node *load_symbol(void *state, Node *node) {
     const Emitter *emitter = state;
     if (node->kind != NODE_VARIABLE)
         return NULL;
-    return make_reinterpret(emitter->context, node->dtype, load_word(emitter, trace_word_of(emitter->trace, node)));
+    return make_reinterpret(emitter->context, node->dtype, load_local(emitter, trace_local_of(emitter->trace, node)));
 }
 
 static Node *defuse(void *state, Node *node) {
@@ -62,7 +62,7 @@ static void end_run(Emitter *emitter) {
         add_run(emitter, emitter->function->steps.count);
 }
 
-static void store_word(Emitter *emitter, int32_t word, Node *code) {
+static void store_local(Emitter *emitter, int32_t local, Node *code) {
     Context *context = emitter->context;
     if (emitter->awaited > emitter->run_start)
         add_run(emitter, emitter->awaited);
@@ -71,10 +71,10 @@ static void store_word(Emitter *emitter, int32_t word, Node *code) {
     bool keeps_bits = dtype_is_float(code->dtype) || code->dtype.code == TYPE_HANDLE;
     code = keeps_bits ? make_reinterpret(context, DTYPE_INDEX, code) : CAST(DTYPE_INDEX, code);
     LIST_PUSH(context->arena, &emitter->statements,
-              make_store(context, emitter->buffer, code, NODES(make_index(context, word))));
+              make_store(context, emitter->buffer, code, NODES(make_index(context, local))));
 }
 
-static int32_t word_with(Emitter *emitter, Node *value);
+static int32_t local_with(Emitter *emitter, Node *value);
 
 typedef struct {
     Emitter *emitter;
@@ -82,7 +82,7 @@ typedef struct {
 } Sharing;
 
 /* Host code is not optimized, and a network's sizes are long chains with much in common. So a part that has been
- * computed before gets a word of its own. */
+ * computed before gets a local of its own. */
 static Node *load_shared(void *state, Node *node) {
     enum { LEAST_SHARED_DEPTH = 3 };
     const Sharing *sharing = state;
@@ -91,7 +91,7 @@ static Node *load_shared(void *state, Node *node) {
     if (node->kind == NODE_VARIABLE || node == sharing->whole || !fits_word || node->depth < LEAST_SHARED_DEPTH)
         return load_symbol(emitter, node);
     if (map_get(&emitter->computed, node))
-        return CAST(node->dtype, load_word(emitter, word_with(emitter, node)));
+        return CAST(node->dtype, load_local(emitter, local_with(emitter, node)));
     map_put(&emitter->computed, node, node);
     return NULL;
 }
@@ -100,29 +100,29 @@ static Node *defuse_shared(void *state, Node *node) {
     return defuse(((const Sharing *)state)->emitter, node);
 }
 
-static void store_shared(Emitter *emitter, int32_t word, Node *value) {
+static void store_shared(Emitter *emitter, int32_t local, Node *value) {
     Rewriter rewriter = {.before = load_shared, .after = defuse_shared, .state = &(Sharing){emitter, value}};
-    store_word(emitter, word, node_rewrite(emitter->context, value, &rewriter));
+    store_local(emitter, local, node_rewrite(emitter->context, value, &rewriter));
     map_put(&emitter->computed, value, value);
 }
 
-/* The word that holds the value, which code computes unless one does already. */
-static int32_t word_with(Emitter *emitter, Node *value) {
+/* The local that holds the value, which code computes unless one does already. */
+static int32_t local_with(Emitter *emitter, Node *value) {
     if (value->kind == NODE_VARIABLE)
-        return trace_word_of(emitter->trace, value);
-    int32_t *word = trace_recall(&emitter->words, value);
-    if (!word) {
-        word = ARENA_NEW(emitter->context->arena, int32_t, 1);
-        *word = trace_words(emitter->trace, 1);
-        store_shared(emitter, *word, value);
-        trace_remember(emitter->trace, &emitter->words, value, word);
+        return trace_local_of(emitter->trace, value);
+    int32_t *local = trace_recall(&emitter->locals, value);
+    if (!local) {
+        local = ARENA_NEW(emitter->context->arena, int32_t, 1);
+        *local = trace_locals(emitter->trace, 1);
+        store_shared(emitter, *local, value);
+        trace_remember(emitter->trace, &emitter->locals, value, local);
     }
-    return *word;
+    return *local;
 }
 
 /* Steps */
 
-/* A step adds a constant itself, so values that differ only by one share a word. A float is its bits. */
+/* A step adds a constant itself, so values that differ only by one share a local. A float is its bits. */
 static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
     ProgramOperand result = {.constant = -1};
     if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) &&
@@ -133,7 +133,7 @@ static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
     if (value->kind == NODE_INTEGER || value->kind == NODE_FLOAT)
         result.operand.constant = (int64_t)((uint64_t)result.operand.constant + (uint64_t)value->value.integer);
     else
-        result.operand.offset = word_with(emitter, value);
+        result.operand.offset = local_with(emitter, value);
     return result;
 }
 
@@ -144,18 +144,18 @@ static ProgramOperand program_operand(Emitter *emitter, const Operand *operand) 
         value = simplify(emitter->context, PLUS(value, storage->offset));
     ProgramOperand result = scalar_operand(emitter, value);
     if (storage && storage->kind == STORAGE_WEIGHT) {
-        result.operand.base = TENON_WORD_WEIGHTS;
+        result.operand.base = TENON_LOCAL_WEIGHTS;
         result.constant = (int32_t)assembly_constant(emitter->trace->assembly, storage->constant);
     } else if (storage) {
-        result.operand.base = storage->word;
+        result.operand.base = storage->local;
     }
     return result;
 }
 
 static ProgramCost program_cost(Emitter *emitter, Cost cost) {
     if (node_is(cost.scale, NODE_INTEGER))
-        return (ProgramCost){cost.factor * (double)cost.scale->value.integer, TENON_WORD_ZERO};
-    return (ProgramCost){cost.factor, cost.scale ? word_with(emitter, cost.scale) : TENON_WORD_ZERO};
+        return (ProgramCost){cost.factor * (double)cost.scale->value.integer, TENON_LOCAL_ZERO};
+    return (ProgramCost){cost.factor, cost.scale ? local_with(emitter, cost.scale) : TENON_LOCAL_ZERO};
 }
 
 static bool can_measure(const Emitter *emitter, const Operand *operands, size_t count) {
@@ -221,12 +221,12 @@ static void emit_step(Emitter *emitter, const Event *event) {
 
 static void measure_results(Emitter *emitter) {
     LIST_FOR_EACH (result, &emitter->function->results) {
-        result->size_words = ARENA_NEW(emitter->context->arena, int32_t, result->rank > 0 ? result->rank : 0);
+        result->size_locals = ARENA_NEW(emitter->context->arena, int32_t, result->rank > 0 ? result->rank : 0);
         for (int i = 0; i < result->rank; i++) {
             if (!result->sizes[i] || result->sizes[i]->kind == NODE_INTEGER)
                 continue;
             guard(emitter, result->sizes[i], true);
-            result->size_words[i] = word_with(emitter, result->sizes[i]);
+            result->size_locals[i] = local_with(emitter, result->sizes[i]);
         }
     }
 }
@@ -240,7 +240,7 @@ static void emit_segment(Emitter *emitter, const Event *event) {
         end_run(emitter);
     const NodeList *definitions = &segment->definitions;
     for (size_t i = 0; i < definitions->count; i += 2)
-        store_shared(emitter, trace_word_of(emitter->trace, definitions->items[i]), definitions->items[i + 1]);
+        store_shared(emitter, trace_local_of(emitter->trace, definitions->items[i]), definitions->items[i + 1]);
     LIST_FOR_EACH (check, &segment->checks)
         emit_step(emitter, *check);
     emitter->event = event;
@@ -251,7 +251,7 @@ static void emit_segment(Emitter *emitter, const Event *event) {
     if (!segment->area)
         return;
     int action = segment->area->kind == STORAGE_GROWING ? TENON_ACTION_GROW : TENON_ACTION_ALLOCATE;
-    add_step(emitter, is_first ? TENON_ACTION_RESERVE : action, (size_t)segment->area->word,
+    add_step(emitter, is_first ? TENON_ACTION_RESERVE : action, (size_t)segment->area->local,
              OPERANDS({.value = segment->area->bytes}));
     if (!is_first)
         return;
@@ -266,13 +266,13 @@ static void emit_segment(Emitter *emitter, const Event *event) {
 static void emit_birth(Emitter *emitter, Storage *storage) {
     Context *context = emitter->context;
     if (!storage->inside) {
-        storage->word = trace_words(emitter->trace, 1);
-        add_step(emitter, TENON_ACTION_CLAIM, (size_t)storage->word,
+        storage->local = trace_locals(emitter->trace, 1);
+        add_step(emitter, TENON_ACTION_CLAIM, (size_t)storage->local,
                  OPERANDS({.value = make_index(context, storage->result)}, {.value = storage->bytes}));
     }
     const Storage *holder = storage->inside;
     if (holder && holder->kind == STORAGE_CARRIED && holder == holder->carried->next && !holder->carried->bytes)
-        add_step(emitter, TENON_ACTION_GROW, (size_t)holder->word, OPERANDS({.value = storage->bytes}));
+        add_step(emitter, TENON_ACTION_GROW, (size_t)holder->local, OPERANDS({.value = storage->bytes}));
     if (storage->source)
         add_step(emitter, TENON_ACTION_COPY, 0,
                  OPERANDS({.storage = storage, .value = make_index(context, 0)},
@@ -288,12 +288,12 @@ static void emit_external(Emitter *emitter, const Event *event) {
     LIST_PUSH(context->arena, &operands, make_named(context, NODE_EXTERN, event->text));
     LIST_FOR_EACH (operand, &event->operands)
         LIST_PUSH(context->arena, &operands, host_expression(emitter, operand->value));
-    store_word(emitter, (int32_t)event->target,
-               node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, LIST_ITEMS(&operands)));
+    store_local(emitter, (int32_t)event->target,
+                node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, LIST_ITEMS(&operands)));
 }
 
 static void release(Emitter *emitter, const Storage *storage) {
-    add_step(emitter, TENON_ACTION_RELEASE, (size_t)storage->word, NULL, 0);
+    add_step(emitter, TENON_ACTION_RELEASE, (size_t)storage->local, NULL, 0);
 }
 
 /* Memory from before an `if` or a loop that dies inside it is released after it, whichever way it went. */
@@ -381,7 +381,7 @@ static Node *emit_region(Emitter *emitter, Region *region) {
     return code;
 }
 
-/* On entry, the room for operands holds two words for each parameter and result. */
+/* On entry, the room for operands holds two locals for each parameter and result. */
 static size_t most_operands(const ProgramFunction *function) {
     size_t most = 2 * (function->parameter_count + function->results.count);
     LIST_FOR_EACH (step, &function->steps)
@@ -394,7 +394,7 @@ static void finish_tables(Trace *trace) {
     LIST_PUSH(trace->arena, &function->runs, function->steps.count);
     function->most_operands = most_operands(function);
     if (!trace->assembly->is_for_gpu)
-        function->workspace.constant += tenon_spilled_bytes(function->word_count + function->most_operands);
+        function->workspace.constant += tenon_spilled_bytes(function->local_count + function->most_operands);
 }
 
 static void list_allocations(Emitter *emitter) {
@@ -416,13 +416,13 @@ Node *trace_emit(Trace *trace) {
     Emitter emitter = {trace,
                        context,
                        trace->function,
-                       .words = empty,
+                       .locals = empty,
                        .guarded = {empty, empty},
                        .checked = empty,
                        .computed = empty};
     /* The same extent for all, so that functions with the same code are one unit. */
     emitter.buffer =
-        make_buffer(context, "words", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));
+        make_buffer(context, "locals", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));
     list_allocations(&emitter);
 
     Node *body = emit_region(&emitter, trace->region);

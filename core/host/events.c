@@ -21,32 +21,32 @@ void *trace_recall(const Map *map, const void *key) {
     return memo && memo->region->is_open ? memo->value : NULL;
 }
 
-int32_t trace_words(Trace *trace, size_t count) {
-    trace->function->word_count += count;
-    return (int32_t)(trace->function->word_count - count);
+int32_t trace_locals(Trace *trace, size_t count) {
+    trace->function->local_count += count;
+    return (int32_t)(trace->function->local_count - count);
 }
 
-Node *trace_symbol(Trace *trace, int32_t word, const char *name, DataType dtype, Node *low, Node *end) {
+Node *trace_symbol(Trace *trace, int32_t local, const char *name, DataType dtype, Node *low, Node *end) {
     Node *symbol = make_bounded(trace->context, name, dtype, low, end);
-    map_put(&trace->words, symbol, arena_copy(trace->arena, &word, sizeof word));
+    map_put(&trace->locals, symbol, arena_copy(trace->arena, &local, sizeof local));
     return symbol;
 }
 
-Node *trace_word(Trace *trace, int32_t word) {
-    return trace_symbol(trace, word, "word", DTYPE_INDEX, NULL, NULL);
+Node *trace_local(Trace *trace, int32_t local) {
+    return trace_symbol(trace, local, "local", DTYPE_INDEX, NULL, NULL);
 }
 
-Node *trace_word_address(Trace *trace, int32_t word) {
-    return PLUS(trace_word(trace, TENON_WORD_SELF), word * dtype_bytes(DTYPE_INDEX));
+Node *trace_local_address(Trace *trace, int32_t local) {
+    return PLUS(trace_local(trace, TENON_LOCAL_SELF), local * dtype_bytes(DTYPE_INDEX));
 }
 
-int32_t trace_word_of(const Trace *trace, const Node *symbol) {
-    return *(const int32_t *)map_get(&trace->words, symbol);
+int32_t trace_local_of(const Trace *trace, const Node *symbol) {
+    return *(const int32_t *)map_get(&trace->locals, symbol);
 }
 
 Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low) {
     DataType wide = dtype_is_float(value->dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX;
-    Node *symbol = trace_symbol(trace, trace_words(trace, 1), "size", wide, low, NULL);
+    Node *symbol = trace_symbol(trace, trace_locals(trace, 1), "size", wide, low, NULL);
     LIST_PUSH(trace->arena, &segment->definitions, symbol);
     LIST_PUSH(trace->arena, &segment->definitions, value);
     return CAST(value->dtype, symbol);
@@ -55,22 +55,22 @@ Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low) {
 typedef struct {
     const Trace *trace;
     size_t end;
-} WordRange;
+} LocalRange;
 
-static bool is_in_words(const void *state, const Node *symbol) {
-    const WordRange *range = state;
-    return (size_t)trace_word_of(range->trace, symbol) < range->end;
+static bool is_in_locals(const void *state, const Node *symbol) {
+    const LocalRange *range = state;
+    return (size_t)trace_local_of(range->trace, symbol) < range->end;
 }
 
-static bool uses_only_words_before(const Trace *trace, Node *expression, size_t end) {
-    return uses_only(trace->context, expression, (VariableSet){is_in_words, &(WordRange){trace, end}});
+static bool uses_only_locals_before(const Trace *trace, Node *expression, size_t end) {
+    return uses_only(trace->context, expression, (VariableSet){is_in_locals, &(LocalRange){trace, end}});
 }
 
 bool trace_is_from_entry(Trace *trace, Node *expression) {
     bool *known = map_get(&trace->from_entry, expression);
     if (!known) {
         known = ARENA_NEW(trace->arena, bool, 1);
-        *known = uses_only_words_before(trace, expression, trace->entry_symbols.count);
+        *known = uses_only_locals_before(trace, expression, trace->entry_symbols.count);
         map_put(&trace->from_entry, expression, known);
     }
     return *known;
@@ -120,7 +120,7 @@ void event_add_value(Trace *trace, Event *event, const Value *value) {
         event_add_scalar(trace, event, is_scalar ? value->node : zero);
     event_add_scalar(trace, event, value_dtype(trace, value));
     event_add_scalar(trace, event, is_scalar ? zero : value_rank(trace, value));
-    event_add_scalar(trace, event, value->node ? zero : trace_word(trace, value->record + TENON_VALUE_SIZES));
+    event_add_scalar(trace, event, value->node ? zero : trace_local(trace, value->record + TENON_VALUE_SIZES));
     if (value->node && !is_scalar)
         NODE_FOR_EACH (size, value->node)
             event_add_size(trace, event, *size);
@@ -199,9 +199,9 @@ Storage *trace_storage(Trace *trace, StorageKind kind) {
     return storage;
 }
 
-Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t word) {
+Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t local) {
     Storage *storage = trace_storage(trace, STORAGE_GROWING);
-    storage->word = word;
+    storage->local = local;
     storage->first = loop->outermost->entry;
     storage->spanned_loop = loop->outermost;
     trace->function->allocates = true;
@@ -225,7 +225,7 @@ static Segment *segment_before_loops(Trace *trace, Node *shape) {
     for (; region->runs_each_trip; region = region->outer) {
         if (region != region->loop->region)
             continue;
-        if (!uses_only_words_before(trace, shape, region->loop->first_word))
+        if (!uses_only_locals_before(trace, shape, region->loop->first_local))
             return segment;
         segment = region->loop->segment_before;
     }

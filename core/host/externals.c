@@ -10,19 +10,19 @@ typedef struct {
     EventList adoptions;
 } External;
 
-static void pass_address(External *external, const char *letter, int32_t word) {
+static void pass_address(External *external, const char *letter, int32_t local) {
     Trace *trace = external->trace;
     text_append(&external->signature, letter);
     event_add_scalar(trace, external->call,
-                     make_reinterpret(trace->context, DTYPE_HANDLE, trace_word_address(trace, word)));
+                     make_reinterpret(trace->context, DTYPE_HANDLE, trace_local_address(trace, local)));
 }
 
 static void pass_sized(External *external, const char *letter, Value *value) {
     Trace *trace = external->trace;
-    int32_t word =
-        trace_words(trace, TENON_TENSOR_WORDS + (value->node ? value->node->count + 1 : TENON_MAXIMUM_RANK + 1));
-    event_add_value(trace, trace_event(trace, TENON_ACTION_DESCRIBE, word), value);
-    pass_address(external, letter, word);
+    int32_t local =
+        trace_locals(trace, TENON_TENSOR_WORDS + (value->node ? value->node->count + 1 : TENON_MAXIMUM_RANK + 1));
+    event_add_value(trace, trace_event(trace, TENON_ACTION_DESCRIBE, local), value);
+    pass_address(external, letter, local);
     if (value->storage)
         LIST_PUSH(trace->arena, &external->tensors, value);
 }
@@ -69,19 +69,19 @@ static Value *pass_output(External *external, Node *type) {
         pass_sized(external, "T", tensor);
         return tensor;
     }
-    size_t pattern = trace->function->patterns.count;
-    Value *value = pattern_value_of_type(trace, "result", type, STORAGE_OWNED);
+    size_t spec = trace->function->specs.count;
+    Value *value = spec_value_of_type(trace, "result", type, STORAGE_OWNED);
     if (value->kind == VALUE_IS_SCALAR) {
         pass_address(external, dtype_is_float(value->dtype) ? "F" : "I",
-                     trace->function->patterns.items[pattern].word + TENON_VALUE_DATA);
+                     trace->function->specs.items[spec].local + TENON_VALUE_DATA);
         return value;
     }
-    int32_t word = trace_words(trace, TENON_TENSOR_WORDS);
-    Event *adoption = event_create(trace, TENON_ACTION_ADOPT, pattern);
+    int32_t local = trace_locals(trace, TENON_TENSOR_WORDS);
+    Event *adoption = event_create(trace, TENON_ACTION_ADOPT, spec);
     adoption->storage = value->storage;
-    event_add_scalar(trace, adoption, trace_word_address(trace, word));
+    event_add_scalar(trace, adoption, trace_local_address(trace, local));
     LIST_PUSH(trace->arena, &external->adoptions, adoption);
-    pass_address(external, "N", word);
+    pass_address(external, "N", local);
     trace->function->allocates = true;
     return value;
 }
@@ -111,7 +111,7 @@ static Value *pass_in_place(External *external, ValueList arguments, Node *type,
 }
 
 Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place) {
-    int32_t status = trace_words(trace, 1);
+    int32_t status = trace_locals(trace, 1);
     External external = {trace, event_create(trace, EVENT_EXTERNAL, status), .signature.arena = trace->arena};
     for (size_t i = 0; !in_place && i < arguments.count; i++)
         pass_input(&external, arguments.items[i]);
@@ -121,9 +121,9 @@ Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node 
 
     Event *check = trace_event(trace, TENON_ACTION_CHECK, TENON_CHECK_CONDITION);
     check->text = text_format(trace->arena, "`%s` returned {}", trace_quote(trace, name));
-    event_add_scalar(trace, check, trace_word(trace, status));
+    event_add_scalar(trace, check, trace_local(trace, status));
     event_add_scalar(trace, check, make_index(trace->context, 0));
-    event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, trace_word(trace, status)));
+    event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, trace_local(trace, status)));
     LIST_FOR_EACH (adoption, &external.adoptions) {
         if ((*adoption)->storage)
             (*adoption)->storage->first = (*adoption)->storage->last = trace->events.count;

@@ -32,15 +32,15 @@ static void define_outputs(Trace *trace, const Node *invoke) {
     }
 }
 
-/* A weight that reaches a written pattern, through an `if` or a recursive call, is copied at run time. */
+/* A weight that reaches a written spec, through an `if` or a recursive call, is copied at run time. */
 static void note_written(Trace *trace, const Storage *storage) {
     trace->function->allocates |= storage->kind == STORAGE_WEIGHT;
     if (storage->kind != STORAGE_PARAMETER && storage->kind != STORAGE_JOINED)
         return;
-    ProgramPattern *pattern = &trace->function->patterns.items[storage->pattern];
-    if (pattern->flags & TENON_PATTERN_WRITTEN)
+    ProgramSpec *spec = &trace->function->specs.items[storage->spec];
+    if (spec->flags & TENON_SPEC_WRITTEN)
         return;
-    pattern->flags |= TENON_PATTERN_WRITTEN;
+    spec->flags |= TENON_SPEC_WRITTEN;
     for (int side = 0; side < 2 && storage->kind == STORAGE_JOINED; side++)
         note_written(trace, storage->sides[side].value->storage);
 }
@@ -59,16 +59,16 @@ static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, boo
     return value;
 }
 
-/* A PrimFunc's own result comes back through a word. */
+/* A PrimFunc's own result comes back through a local. */
 static void take_scalar_result(Trace *trace, Event *event, const Node *outputs) {
     NODE_FOR_EACH (output, outputs) {
         if (dtype_is_void((*output)->dtype))
             continue;
-        size_t pattern = pattern_create(trace, "result", VALUE_IS_SCALAR, (*output)->dtype, 0);
-        int32_t word = trace->function->patterns.items[pattern].word + TENON_VALUE_DATA;
-        event_add_scalar(trace, event, trace_word_address(trace, word));
+        size_t spec = spec_create(trace, "result", VALUE_IS_SCALAR, (*output)->dtype, 0);
+        int32_t local = trace->function->specs.items[spec].local + TENON_VALUE_DATA;
+        event_add_scalar(trace, event, trace_local_address(trace, local));
         trace_begin_segment(trace);
-        trace_bind(trace, *output, pattern_value(trace, pattern, STORAGE_OWNED), TENON_CHECK_CONDITION);
+        trace_bind(trace, *output, spec_value(trace, spec, STORAGE_OWNED), TENON_CHECK_CONDITION);
     }
 }
 

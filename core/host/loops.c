@@ -1,6 +1,6 @@
 /* Traces a LOOP and its REPEATs.
  *
- * Each variable of the loop has words, which one step assigns before the first trip and at each REPEAT. A tensor also
+ * Each variable of the loop has locals, which one step assigns before the first trip and at each REPEAT. A tensor also
  * has two buffers. A trip reads the current one and computes the next value in the other, and the REPEAT swaps them:
  *
  *     h = LOOP(h = x): ...           current = copy of x
@@ -13,29 +13,29 @@
 
 #include "core/ir/notation.h"
 
-static void assign(Trace *trace, Event *event, int32_t word, Node *value) {
-    event_add_scalar(trace, event, make_index(trace->context, word));
+static void assign(Trace *trace, Event *event, int32_t local, Node *value) {
+    event_add_scalar(trace, event, make_index(trace->context, local));
     event_add_scalar(trace, event, value);
 }
 
 /* Assigns what the variable's type leaves open. */
 static void assign_value(Trace *trace, Event *event, const Carried *carried, const Value *value) {
-    const ProgramPattern *pattern = &trace->function->patterns.items[carried->pattern];
-    int32_t word = pattern->word;
-    if (pattern->kind == TENON_KIND_SCALAR) {
-        assign(trace, event, word + TENON_VALUE_DATA, value->node);
+    const ProgramSpec *spec = &trace->function->specs.items[carried->spec];
+    int32_t local = spec->local;
+    if (spec->kind == TENON_KIND_SCALAR) {
+        assign(trace, event, local + TENON_VALUE_DATA, value->node);
         return;
     }
-    if (dtype_is_void(pattern->dtype))
-        assign(trace, event, word + TENON_VALUE_DTYPE, value_dtype(trace, value));
-    if (pattern->rank == TENON_ANY) {
-        assign(trace, event, word + TENON_VALUE_RANK, value_rank(trace, value));
-        assign(trace, event, word + TENON_VALUE_SIZES, trace_word_address(trace, word + TENON_VALUE_FIELDS));
-        assign(trace, event, word + TENON_VALUE_COUNT, value_count(trace, value));
+    if (dtype_is_void(spec->dtype))
+        assign(trace, event, local + TENON_VALUE_DTYPE, value_dtype(trace, value));
+    if (spec->rank == TENON_ANY) {
+        assign(trace, event, local + TENON_VALUE_RANK, value_rank(trace, value));
+        assign(trace, event, local + TENON_VALUE_SIZES, trace_local_address(trace, local + TENON_VALUE_FIELDS));
+        assign(trace, event, local + TENON_VALUE_COUNT, value_count(trace, value));
     }
-    int rank = value->node ? (int)value->node->count : pattern->rank == TENON_ANY ? TENON_MAXIMUM_RANK : pattern->rank;
+    int rank = value->node ? (int)value->node->count : spec->rank == TENON_ANY ? TENON_MAXIMUM_RANK : spec->rank;
     for (int axis = 0; !carried->shape && axis < rank; axis++)
-        assign(trace, event, word + TENON_VALUE_FIELDS + axis, value_dimension(trace, value, axis));
+        assign(trace, event, local + TENON_VALUE_FIELDS + axis, value_dimension(trace, value, axis));
 }
 
 /* Gives the loop's variables their values. On entry, planned buffers have theirs already. */
@@ -43,10 +43,10 @@ static void pass_values(Trace *trace, const Loop *loop, Value *const *values, bo
     Event *carry = NULL;
     for (size_t i = 0; i < loop->carried.count; i++) {
         const Carried *carried = &loop->carried.items[i];
-        if (!carried->word || (is_entry && carried->bytes))
+        if (!carried->local || (is_entry && carried->bytes))
             continue;
         carry = carry ? carry : trace_event(trace, TENON_ACTION_CARRY, 0);
-        event_add_scalar(trace, carry, make_index(trace->context, carried->word));
+        event_add_scalar(trace, carry, make_index(trace->context, carried->local));
         event_add_address(trace, carry, values[i]->storage, values[i]->offset);
         event_add_scalar(trace, carry, carried->bytes ? carried->bytes : value_bytes(trace, values[i]));
     }
@@ -57,8 +57,8 @@ static void pass_values(Trace *trace, const Loop *loop, Value *const *values, bo
 
 /* Buffers */
 
-static int32_t buffer_word(const Carried *carried, int side) {
-    return carried->word + side * TENON_BUFFER_WORDS;
+static int32_t buffer_local(const Carried *carried, int side) {
+    return carried->local + side * TENON_BUFFER_FIELDS;
 }
 
 static void plan_buffers(Trace *trace, Carried *carried, DataType dtype, Value *initial) {
@@ -68,40 +68,40 @@ static void plan_buffers(Trace *trace, Carried *carried, DataType dtype, Value *
     carried->bytes = carried->buffers[0]->bytes;
     Event *assignment = trace_event(trace, TENON_ACTION_ASSIGN, 0);
     for (int side = 0; side < 2; side++) {
-        int32_t word = buffer_word(carried, side);
-        event_add_scalar(trace, assignment, make_index(trace->context, word + TENON_BUFFER_ADDRESS));
+        int32_t local = buffer_local(carried, side);
+        event_add_scalar(trace, assignment, make_index(trace->context, local + TENON_BUFFER_ADDRESS));
         event_add_address(trace, assignment, carried->buffers[side], make_index(trace->context, 0));
-        assign(trace, assignment, word + TENON_BUFFER_CAPACITY, carried->bytes);
+        assign(trace, assignment, local + TENON_BUFFER_CAPACITY, carried->bytes);
     }
 }
 
 static Carried prepare_variable(Trace *trace, const Loop *loop, Node *variable, Value *initial) {
     Node *type = type_of(trace->context, variable);
-    Carried carried = {.pattern = pattern_of_type(trace, variable->name ? variable->name : "value", type)};
+    Carried carried = {.spec = spec_of_type(trace, variable->name ? variable->name : "value", type)};
     carried.shape = type_shape(type);
     if (type->kind != NODE_TENSOR_TYPE)
         return carried;
-    carried.word = trace_words(trace, 2 * TENON_BUFFER_WORDS);
+    carried.local = trace_locals(trace, 2 * TENON_BUFFER_FIELDS);
     if (carried.shape && !dtype_is_void(type->dtype) && trace_knows(trace, carried.shape)) {
         plan_buffers(trace, &carried, type->dtype, initial);
         return carried;
     }
     for (int side = 0; side < 2; side++)
-        carried.buffers[side] = trace_growing_storage(trace, loop, buffer_word(&carried, side));
+        carried.buffers[side] = trace_growing_storage(trace, loop, buffer_local(&carried, side));
     return carried;
 }
 
 /* The trips */
 
 static Storage *carried_storage(Trace *trace, Storage *storage, const Carried *carried, int side) {
-    storage->word = buffer_word(carried, side);
+    storage->local = buffer_local(carried, side);
     storage->carried = carried;
     storage->offset = make_index(trace->context, 0);
     return storage;
 }
 
 static void bind_variable(Trace *trace, Carried *carried, Node *variable) {
-    Value *value = pattern_value(trace, carried->pattern, STORAGE_CARRIED);
+    Value *value = spec_value(trace, carried->spec, STORAGE_CARRIED);
     if (carried->shape)
         value->node = trace_atom(trace, carried->shape)->node;
     if (value->storage) {
@@ -118,7 +118,7 @@ Value *trace_loop(Trace *trace, const Node *node) {
     *loop = (Loop){.outermost = trace->region->loop ? trace->region->loop->outermost : loop,
                    .entry = trace->events.count - 1,
                    .segment_before = trace_segment(trace),
-                   .first_word = trace->function->word_count};
+                   .first_local = trace->function->local_count};
     for (size_t i = 0; i < variables->count; i++)
         LIST_PUSH(trace->arena, &loop->carried, prepare_variable(trace, loop, variables->operands[i], initial[i]));
     pass_values(trace, loop, initial, true);
@@ -135,7 +135,7 @@ Value *trace_loop(Trace *trace, const Node *node) {
     LIST_PUSH(trace->arena, &trace->loops, loop);
     trace_begin_segment(trace);
     /* What follows an endless loop is never reached, but must still be traced. */
-    return result ? result : pattern_value_of_type(trace, "result", node->operands[LOOP_TYPE], STORAGE_OWNED);
+    return result ? result : spec_value_of_type(trace, "result", node->operands[LOOP_TYPE], STORAGE_OWNED);
 }
 
 void trace_repeat(Trace *trace, const Node *node) {

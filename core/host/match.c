@@ -28,10 +28,9 @@ static Value *narrowed(Trace *trace, Value *value, Node *type, const char *name)
     int rank = type->value.integer != UNKNOWN_RANK ? (int)type->value.integer
                : value->node                       ? (int)value->node->count
                                                    : TENON_ANY;
-    size_t pattern =
-        pattern_create(trace, name, value->kind, dtype_is_void(type->dtype) ? value->dtype : type->dtype, rank);
-    event_add_value(trace, trace_event(trace, TENON_ACTION_SET, pattern), value);
-    Value *result = pattern_value(trace, pattern, STORAGE_PARAMETER);
+    size_t spec = spec_create(trace, name, value->kind, dtype_is_void(type->dtype) ? value->dtype : type->dtype, rank);
+    event_add_value(trace, trace_event(trace, TENON_ACTION_SET, spec), value);
+    Value *result = spec_value(trace, spec, STORAGE_PARAMETER);
     result->storage = value->storage;
     result->offset = value->offset;
     result->is_view = value->is_view;
@@ -73,7 +72,7 @@ static Value *mismatch(const Matcher *matcher, Node *type, const char *name) {
     event_add_scalar(trace, check, make_index(trace->context, 0));
     event_add_scalar(trace, check, make_index(trace->context, 1));
     trace_begin_segment(trace);
-    return pattern_value_of_type(trace, name, type, STORAGE_OWNED);
+    return spec_value_of_type(trace, name, type, STORAGE_OWNED);
 }
 
 static bool is_of_kind(const Value *value, const Node *type) {
@@ -102,10 +101,10 @@ static Value *match_value(Matcher *matcher, Value *value, Node *type, const char
     return tuple;
 }
 
-/* A size that has been named is a new symbol for the same word. */
+/* A size that has been named is a new symbol for the same local. */
 static bool is_same_size(const Trace *trace, const Node *a, const Node *b) {
-    return a == b ||
-           (a->kind == NODE_VARIABLE && b->kind == NODE_VARIABLE && trace_word_of(trace, a) == trace_word_of(trace, b));
+    return a == b || (a->kind == NODE_VARIABLE && b->kind == NODE_VARIABLE &&
+                      trace_local_of(trace, a) == trace_local_of(trace, b));
 }
 
 /* Checks one dimension, after which the value is known to have the wanted size. The script spells that `stated`. */

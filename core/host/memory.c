@@ -147,12 +147,12 @@ static Node *assign_offsets(Planner *planner, const IntervalList *intervals) {
 static Storage *create_area(Trace *trace, const Segment *segment) {
     const Loop *loop = segment->region->loop;
     if (loop) {
-        Storage *area = trace_growing_storage(trace, loop, trace_words(trace, TENON_BUFFER_WORDS));
+        Storage *area = trace_growing_storage(trace, loop, trace_locals(trace, TENON_BUFFER_FIELDS));
         area->last = loop->outermost->region->end;
         return area;
     }
     Storage *area = trace_storage(trace, STORAGE_OWNED);
-    area->word = trace_words(trace, 1);
+    area->local = trace_locals(trace, 1);
     area->first = area->last = segment->start;
     return area;
 }

@@ -107,10 +107,10 @@ static ProgramFunction *build_function(Assembly *assembly, Node *global) {
     function->name = global->value.text;
     function->location = context->location = definition->location;
     function->is_public = !(definition->value.integer & FUNCTION_PRIVATE);
-    function->word_count = TENON_WORDS_FIXED;
+    function->local_count = TENON_LOCALS_FIXED;
 
     Trace trace = {.assembly = assembly, .context = context, .arena = arena, .function = function};
-    trace.values.arena = trace.words.arena = trace.checked.arena = trace.tensor_bytes.arena = trace.from_entry.arena =
+    trace.values.arena = trace.locals.arena = trace.checked.arena = trace.tensor_bytes.arena = trace.from_entry.arena =
         arena;
     trace_function(&trace, global);
     trace_find_aliases(&trace);

@@ -40,10 +40,10 @@ typedef struct {
     int32_t constant; /* Unless it is -1, that constant's offset among the weights is to be added. */
 } ProgramOperand;
 
-/* A count that is `factor` times a word, or `factor` alone with word 0. */
+/* A count that is `factor` times a local, or `factor` alone with local 0. */
 typedef struct {
     double factor;
-    int32_t word;
+    int32_t local;
 } ProgramCost;
 
 typedef struct {
@@ -64,17 +64,17 @@ typedef struct {
 
     /* For each dimension: an INTEGER, an expression in the function's symbols, or NULL. */
     Node **sizes;
-    int32_t *size_words; /* For a result's sizes that are expressions: where the first run finds them. */
+    int32_t *size_locals; /* For a result's sizes that are expressions: where the first run finds them. */
 
-    int32_t word;    /* The first of the words that get the value. */
-    unsigned flags;  /* TenonPatternFlags */
+    int32_t local;   /* The first of the locals that get the value. */
+    unsigned flags;  /* TenonSpecFlags */
     size_t argument; /* The parameter that the flags speak of. */
-} ProgramPattern;
+} ProgramSpec;
 
 /* A size, or an integer parameter, that the arguments decide. */
 typedef struct {
     Node *variable;
-    int32_t word;
+    int32_t local;
 } ProgramSymbol;
 
 typedef struct {
@@ -83,9 +83,9 @@ typedef struct {
     bool is_public, is_kernel; /* The latter for the face of a PrimFunc. */
     size_t unit;               /* Its host code. */
 
-    LIST(ProgramPattern) patterns; /* Its parameters, then those that its steps use. */
+    LIST(ProgramSpec) specs; /* Its parameters, then those that its steps use. */
     size_t parameter_count;
-    LIST(ProgramPattern) results;
+    LIST(ProgramSpec) results;
 
     /* How the flattened values nest: "." is one, "-" is None, "(...)" a tuple. The parameters form a tuple. */
     const char *parameter_layout, *result_layout;
@@ -93,7 +93,7 @@ typedef struct {
     LIST(ProgramStep) steps;
     LIST(ProgramOperand) operands;
     LIST(size_t) runs; /* The first step of each run, and then the number of steps. */
-    size_t word_count, most_operands;
+    size_t local_count, most_operands;
 
     /* The workspace's size in bytes. Unless it is constant, host code has computed it from the symbols before its
      * first run. */
@@ -120,7 +120,7 @@ typedef struct {
     bool draws; /* Random keys. */
 } Program;
 
-/* A dtype as words and manifests hold it. */
+/* A dtype as locals and manifests hold it. */
 static inline int32_t dtype_packed(DataType dtype) {
     return (int32_t)(dtype.code | dtype.bits << 8 | (uint32_t)dtype.lanes << 16);
 }

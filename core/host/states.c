@@ -11,7 +11,7 @@
 /* The arguments and results of one type. */
 typedef struct {
     StorageList arguments;
-    LIST(ProgramPattern *) results;
+    LIST(ProgramSpec *) results;
 } Kin;
 
 typedef struct {
@@ -20,15 +20,15 @@ typedef struct {
     LIST(Kin *) list;
 } Pairing;
 
-/* NULL unless the pattern is a tensor of known rank and dtype that is free to pair. */
-static Kin *kin_of(Pairing *pairing, const ProgramPattern *pattern) {
+/* NULL unless the spec is a tensor of known rank and dtype that is free to pair. */
+static Kin *kin_of(Pairing *pairing, const ProgramSpec *spec) {
     Context *context = pairing->trace->context;
-    if (pattern->kind != TENON_KIND_TENSOR || pattern->rank < 0 || dtype_is_void(pattern->dtype) || pattern->flags)
+    if (spec->kind != TENON_KIND_TENSOR || spec->rank < 0 || dtype_is_void(spec->dtype) || spec->flags)
         return NULL;
-    Node *parts[TENON_MAXIMUM_RANK + 1] = {make_dtype(context, pattern->dtype)};
-    for (int i = 0; i < pattern->rank; i++)
-        parts[i + 1] = node_is(pattern->sizes[i], NODE_INTEGER) ? pattern->sizes[i] : NULL;
-    Node *type = make_list(context, parts, (size_t)pattern->rank + 1);
+    Node *parts[TENON_MAXIMUM_RANK + 1] = {make_dtype(context, spec->dtype)};
+    for (int i = 0; i < spec->rank; i++)
+        parts[i + 1] = node_is(spec->sizes[i], NODE_INTEGER) ? spec->sizes[i] : NULL;
+    Node *type = make_list(context, parts, (size_t)spec->rank + 1);
     Kin *kin = map_get(&pairing->kins, type);
     if (!kin) {
         map_put(&pairing->kins, type, kin = ARENA_NEW(context->arena, Kin, 1));
@@ -46,7 +46,7 @@ static bool *find_taken(const Trace *trace) {
         if (function->results.items[i].flags)
             is_taken[function->results.items[i].argument] = true;
         if (storage && storage->kind == STORAGE_PARAMETER)
-            is_taken[storage->pattern] = true;
+            is_taken[storage->spec] = true;
     }
     return is_taken;
 }
@@ -56,16 +56,15 @@ static void gather_kins(Pairing *pairing) {
     const bool *is_taken = find_taken(trace);
     LIST_FOR_EACH (storage, &trace->storages) {
         /* One that an `if` passes on may be returned too. */
-        bool is_free =
-            (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->pattern] && !(*storage)->joins.count;
-        Kin *kin = is_free ? kin_of(pairing, &trace->function->patterns.items[(*storage)->pattern]) : NULL;
+        bool is_free = (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->spec] && !(*storage)->joins.count;
+        Kin *kin = is_free ? kin_of(pairing, &trace->function->specs.items[(*storage)->spec]) : NULL;
         if (kin)
             LIST_PUSH(trace->arena, &kin->arguments, *storage);
     }
     LIST_FOR_EACH (result, &trace->function->results) {
         /* A room is taken from the caller at once, even if its argument is still needed. */
-        bool is_room = storage_room(trace->results.items[result - trace->function->results.items]->storage);
-        Kin *kin = is_room ? NULL : kin_of(pairing, result);
+        bool is_extended = storage_extension(trace->results.items[result - trace->function->results.items]->storage);
+        Kin *kin = is_extended ? NULL : kin_of(pairing, result);
         if (kin)
             LIST_PUSH(trace->arena, &kin->results, result);
     }
@@ -93,10 +92,10 @@ void trace_offer_states(Trace *trace) {
     LIST_FOR_EACH (each, &pairing.list) {
         const Kin *kin = *each;
         for (size_t i = 0; i < kin->results.count && kin->results.count == kin->arguments.count; i++) {
-            ProgramPattern *result = kin->results.items[i];
+            ProgramSpec *result = kin->results.items[i];
             bool is_late = beginnings[result - trace->function->results.items] <= kin->arguments.items[i]->last;
-            result->flags = TENON_PATTERN_REUSES | (is_late ? TENON_PATTERN_LATE : 0);
-            result->argument = kin->arguments.items[i]->pattern;
+            result->flags = TENON_SPEC_REUSES | (is_late ? TENON_SPEC_LATE : 0);
+            result->argument = kin->arguments.items[i]->spec;
         }
     }
 }

@@ -6,14 +6,14 @@ static WalkStep note_symbol(void *state, Node *node) {
     Trace *trace = state;
     if (node->kind != NODE_VARIABLE)
         return WALK_CONTINUE;
-    size_t word = (size_t)trace_word_of(trace, node);
-    if (word < trace->entry_symbols.count && !trace->entry_symbols.items[word])
-        trace->entry_symbols.items[word] = node;
+    size_t local = (size_t)trace_local_of(trace, node);
+    if (local < trace->entry_symbols.count && !trace->entry_symbols.items[local])
+        trace->entry_symbols.items[local] = node;
     return WALK_PRUNE;
 }
 
 /* For the header: a size that the script leaves unnamed is called after its place. */
-static void name_sizes(Arena *arena, const ProgramPattern *parameter) {
+static void name_sizes(Arena *arena, const ProgramSpec *parameter) {
     for (int axis = 0; axis < parameter->rank; axis++)
         if (parameter->sizes[axis]->kind == NODE_VARIABLE && parameter->sizes[axis]->name == UNNAMED_SYMBOL)
             parameter->sizes[axis]->name = text_format(arena, "%s_size_%d", parameter->name, axis);
@@ -23,9 +23,9 @@ void trace_list_symbols(Trace *trace) {
     ProgramFunction *function = trace->function;
     const Segment *first = trace->segments.items[0];
     for (size_t i = 0; i < function->parameter_count; i++) {
-        name_sizes(trace->arena, &function->patterns.items[i]);
+        name_sizes(trace->arena, &function->specs.items[i]);
         /* A scalar parameter is listed only if a size needs it. */
-        trace->entry_symbols.items[function->patterns.items[i].word + TENON_VALUE_DATA] = NULL;
+        trace->entry_symbols.items[function->specs.items[i].local + TENON_VALUE_DATA] = NULL;
     }
     LIST_FOR_EACH (storage, &first->storages)
         node_walk(trace->context, (*storage)->bytes, note_symbol, trace);
@@ -34,18 +34,18 @@ void trace_list_symbols(Trace *trace) {
     LIST_FOR_EACH (result, &function->results)
         for (int i = 0; i < result->rank; i++)
             node_walk(trace->context, result->sizes[i], note_symbol, trace);
-    for (size_t word = 0; word < trace->entry_symbols.count; word++)
-        if (trace->entry_symbols.items[word])
+    for (size_t local = 0; local < trace->entry_symbols.count; local++)
+        if (trace->entry_symbols.items[local])
             LIST_PUSH(trace->arena, &function->symbols,
-                      (ProgramSymbol){trace->entry_symbols.items[word], (int32_t)word});
+                      (ProgramSymbol){trace->entry_symbols.items[local], (int32_t)local});
 }
 
 static WalkStep find_unlisted_symbol(void *state, Node *node) {
     const Trace *trace = state;
     if (node->kind != NODE_VARIABLE)
         return WALK_CONTINUE;
-    size_t word = (size_t)trace_word_of(trace, node);
-    return word < trace->entry_symbols.count && !trace->entry_symbols.items[word] ? WALK_ABORT : WALK_PRUNE;
+    size_t local = (size_t)trace_local_of(trace, node);
+    return local < trace->entry_symbols.count && !trace->entry_symbols.items[local] ? WALK_ABORT : WALK_PRUNE;
 }
 
 bool trace_can_measure(Trace *trace, Node *expression) {

@@ -51,10 +51,10 @@ static Value *call_function(Trace *trace, Node *global, const Node *function, Va
                          global->value.text, node_text(context, parameter));
     }
     Event *call = trace_event(trace, TENON_ACTION_CALL, assembly_function(trace->assembly, global));
-    event_add_scalar(trace, call, make_index(context, (int64_t)trace->function->patterns.count));
+    event_add_scalar(trace, call, make_index(context, (int64_t)trace->function->specs.count));
     LIST_FOR_EACH (leaf, &leaves)
         event_add_value(trace, call, *leaf);
-    Value *result = pattern_value_of_type(trace, "result", function->operands[FUNCTION_RESULT], STORAGE_OWNED);
+    Value *result = spec_value_of_type(trace, "result", function->operands[FUNCTION_RESULT], STORAGE_OWNED);
     call->text = value_flatten(trace, result, &results);
     LIST_PUSH(trace->arena, &trace->assembly->calls, call);
     trace->function->allocates = true;
@@ -102,8 +102,8 @@ static Value *trace_value(Trace *trace, Node *value) {
     }
     if (value->kind == NODE_LOOP)
         return trace_loop(trace, value);
-    if (value->kind == NODE_ROOM)
-        return trace_room(trace, value);
+    if (value->kind == NODE_EXTEND)
+        return trace_extend(trace, value);
     if (value->kind == NODE_TRIM)
         return trace_trim(trace, value);
     if (value->kind == NODE_CONDITIONAL)
@@ -149,18 +149,18 @@ Value *trace_body(Trace *trace, Node *body) {
     return result;
 }
 
-/* The runtime has checked each argument against its pattern and put it in words. */
+/* The runtime has checked each argument against its spec and put it in locals. */
 static void trace_parameters(Trace *trace, const Node *parameters) {
     ProgramFunction *function = trace->function;
     Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     NODE_FOR_EACH (parameter, parameters) {
         Node *type = type_of(trace->context, *parameter);
         const char *name = (*parameter)->name ? (*parameter)->name : "argument";
-        LIST_PUSH(trace->arena, &tuple->items, pattern_value_of_type(trace, name, type, STORAGE_PARAMETER));
+        LIST_PUSH(trace->arena, &tuple->items, spec_value_of_type(trace, name, type, STORAGE_PARAMETER));
     }
-    function->parameter_count = function->patterns.count;
+    function->parameter_count = function->specs.count;
     function->parameter_layout = value_flatten(trace, tuple, &(ValueList){0});
-    while (trace->entry_symbols.count < function->word_count)
+    while (trace->entry_symbols.count < function->local_count)
         LIST_PUSH(trace->arena, &trace->entry_symbols, NULL);
     trace_match(trace, tuple->items.items, parameters->operands, NULL, parameters->count, TENON_CHECK_ARGUMENT);
     trace->has_started = true;
@@ -168,21 +168,21 @@ static void trace_parameters(Trace *trace, const Node *parameters) {
     ValueList leaves = {0};
     value_flatten(trace, trace_atom(trace, (Node *)parameters), &leaves);
     for (size_t i = 0; i < leaves.count; i++)
-        for (int axis = 0; axis < function->patterns.items[i].rank; axis++)
-            function->patterns.items[i].sizes[axis] = leaves.items[i]->node->operands[axis];
+        for (int axis = 0; axis < function->specs.items[i].rank; axis++)
+            function->specs.items[i].sizes[axis] = leaves.items[i]->node->operands[axis];
 }
 
-static ProgramPattern result_pattern(Trace *trace, const Value *value, const char *name) {
-    ProgramPattern pattern = {.name = name, .kind = (TenonKind)value->kind, .dtype = value->dtype};
-    pattern.rank = !value_has_sizes(value) ? 0 : value->node ? (int)value->node->count : TENON_ANY;
-    pattern.sizes = ARENA_NEW(trace->arena, Node *, pattern.rank > 0 ? pattern.rank : 0);
-    for (int i = 0; i < pattern.rank; i++)
-        pattern.sizes[i] = trace_is_from_entry(trace, value->node->operands[i]) ? value->node->operands[i] : NULL;
+static ProgramSpec result_spec(Trace *trace, const Value *value, const char *name) {
+    ProgramSpec spec = {.name = name, .kind = (TenonKind)value->kind, .dtype = value->dtype};
+    spec.rank = !value_has_sizes(value) ? 0 : value->node ? (int)value->node->count : TENON_ANY;
+    spec.sizes = ARENA_NEW(trace->arena, Node *, spec.rank > 0 ? spec.rank : 0);
+    for (int i = 0; i < spec.rank; i++)
+        spec.sizes[i] = trace_is_from_entry(trace, value->node->operands[i]) ? value->node->operands[i] : NULL;
     if (value->is_view && value->storage->kind == STORAGE_PARAMETER) {
-        pattern.flags = TENON_PATTERN_VIEW;
-        pattern.argument = value->storage->pattern;
+        spec.flags = TENON_SPEC_VIEW;
+        spec.argument = value->storage->spec;
     }
-    return pattern;
+    return spec;
 }
 
 typedef struct {
@@ -217,13 +217,13 @@ static void trace_results(Trace *trace, const Node *attributes, Value *result) {
     function->result_layout = value_flatten(trace, result, &leaves);
     for (size_t i = 0; i < leaves.count; i++) {
         const char *name = result_name(trace, attributes, i, leaves.count);
-        LIST_PUSH(trace->arena, &function->results, result_pattern(trace, leaves.items[i], name));
+        LIST_PUSH(trace->arena, &function->results, result_spec(trace, leaves.items[i], name));
     }
     trace->results = leaves;
     finish_results(trace, &leaves);
     for (size_t i = 0; i < leaves.count; i++)
-        if (storage_room(leaves.items[i]->storage))
-            trace_return_room(trace, leaves.items[i]->storage->room, i);
+        if (storage_extension(leaves.items[i]->storage))
+            trace_return_extension(trace, leaves.items[i]->storage->extension, i);
 }
 
 void trace_function(Trace *trace, Node *global) {

@@ -1,7 +1,7 @@
 /* Private to core/host. A Relax function is first traced: run at build time on descriptions of its values, which leaves
  * a list of events. Then its memory is planned, and last the events become steps and host code.
  *
- * Scalars in a trace are expressions in *symbols*: variables that each stand for a word, which is written once, or
+ * Scalars in a trace are expressions in *symbols*: variables that each stand for a local, which is written once, or
  * once on each trip of a loop. */
 #ifndef TENON_CORE_HOST_TRACE_H
 #define TENON_CORE_HOST_TRACE_H
@@ -14,7 +14,7 @@ enum { MAXIMUM_FLATTENED = 1 << 18 };
 
 typedef struct Event Event;
 typedef struct Loop Loop;
-typedef struct Room Room;
+typedef struct Extension Extension;
 typedef struct Storage Storage;
 typedef struct Value Value;
 typedef LIST(Event *) EventList;
@@ -46,11 +46,11 @@ typedef struct {
 
 /* One of a loop's variables. */
 typedef struct {
-    size_t pattern; /* Its words hold a scalar, or what the type leaves open. */
-    Node *shape;    /* As the type states it, or NULL. */
+    size_t spec; /* Its locals hold a scalar, or what the type leaves open. */
+    Node *shape; /* As the type states it, or NULL. */
 
-    /* The rest is for a tensor. The words of the current buffer come first, and then those of the next. */
-    int32_t word;
+    /* The rest is for a tensor. The locals of the current buffer come first, and then those of the next. */
+    int32_t local;
     Node *bytes;             /* NULL unless it is the same on every trip. */
     Storage *buffers[2];     /* The memory. */
     Storage *current, *next; /* The same, by the parts that they play in a trip. */
@@ -66,7 +66,7 @@ struct Loop {
     const Loop *outermost; /* Perhaps itself. */
     size_t entry;          /* The last event before it. */
     Segment *segment_before;
-    size_t first_word; /* Symbols with earlier words are invariant. */
+    size_t first_local; /* Symbols with earlier locals are invariant. */
     LIST(Carried) carried;
     LIST(Repeat) repeats;
 };
@@ -90,8 +90,8 @@ struct Storage {
     StorageList joins;        /* The joined storages that it may become. */
     const Loop *spanned_loop; /* It lives at least to the end of this one. */
 
-    int32_t word;    /* Holds its address, unless it is a weight or lies inside another. */
-    size_t pattern;  /* By which a parameter or a joined one arrives. */
+    int32_t local;   /* Holds its address, unless it is a weight or lies inside another. */
+    size_t spec;     /* By which a parameter or a joined one arrives. */
     Node *bytes;     /* Of a planned one, or of an area. */
     Storage *inside; /* NULL if it lies in no other. */
     Node *offset;    /* Its place inside that. */
@@ -101,8 +101,8 @@ struct Storage {
             Value *source; /* What it starts as a copy of, or NULL. */
             int result;    /* The result that it becomes, or -1. */
         }; /* PLANNED */
-        Node *constant; /* WEIGHT */
-        Room *room;     /* OWNED: set if it is a result that extends an argument. */
+        Node *constant;       /* WEIGHT */
+        Extension *extension; /* OWNED: set if it is a result that extends an argument. */
         struct {
             Value *value;
             const Region *region;
@@ -112,8 +112,8 @@ struct Storage {
 };
 
 /* NULL for any storage, or none, that is no such result. */
-static inline Room *storage_room(const Storage *storage) {
-    return storage && storage->kind == STORAGE_OWNED ? storage->room : NULL;
+static inline Extension *storage_extension(const Storage *storage) {
+    return storage && storage->kind == STORAGE_OWNED ? storage->extension : NULL;
 }
 
 typedef enum {
@@ -130,14 +130,14 @@ struct Value {
     ValueClass kind;
     Node *node; /* A scalar's expression; a tensor's or a shape's SHAPE; a literal; a GLOBAL or an EXTERN. */
     DataType dtype;
-    int32_t record; /* The words that know a rank or a dtype that `node` and `dtype` do not. */
+    int32_t record; /* The locals that know a rank or a dtype that `node` and `dtype` do not. */
     Storage *storage;
     Node *offset; /* In bytes. */
     bool is_view; /* The script asked for it to share memory. */
     ValueList items;
 };
 
-/* A tensor, a shape or a scalar: what words and operands can hold. */
+/* A tensor, a shape or a scalar: what locals and operands can hold. */
 static inline bool value_is_leaf(const Value *value) {
     return value->kind <= VALUE_IS_SCALAR;
 }
@@ -170,7 +170,7 @@ enum {
     EVENT_LOOP,    /* Opens a loop's body. */
     EVENT_END,     /* Closes that, or the second arm. */
     EVENT_REPEAT,  /* Starts the next trip. */
-    EVENT_EXTERNAL /* Calls the C function that the text names; the target is a word for its status. */
+    EVENT_EXTERNAL /* Calls the C function that the text names; the target is a local for its status. */
 };
 
 /* A count that is `factor` times an expression. */
@@ -218,8 +218,8 @@ typedef struct {
     LIST(Loop *) loops;     /* Each after those inside it. */
     ValueList results;      /* Flattened. */
     Map values;             /* By Relax variable or expression. */
-    NodeList entry_symbols; /* By word, for the words that the arguments fill. */
-    Map words;              /* By symbol. */
+    NodeList entry_symbols; /* By local, for the locals that the arguments fill. */
+    Map locals;             /* By symbol. */
     Map checked;            /* The conditions that are known to hold. */
     Map tensor_bytes;       /* Checked sizes, by TENSOR_TYPE. */
     Map from_entry;         /* The answers of `trace_is_from_entry`. */
@@ -264,11 +264,11 @@ void trace_use_scratch(Trace *trace, int64_t bytes);
 void trace_remember(Trace *trace, Map *map, const void *key, void *value);
 void *trace_recall(const Map *map, const void *key);
 
-int32_t trace_words(Trace *trace, size_t count); /* The first of so many new ones. */
-Node *trace_symbol(Trace *trace, int32_t word, const char *name, DataType dtype, Node *low, Node *end);
-Node *trace_word(Trace *trace, int32_t word); /* A new int64 symbol with no bounds. */
-Node *trace_word_address(Trace *trace, int32_t word);
-int32_t trace_word_of(const Trace *trace, const Node *symbol);
+int32_t trace_locals(Trace *trace, size_t count); /* The first of so many new ones. */
+Node *trace_symbol(Trace *trace, int32_t local, const char *name, DataType dtype, Node *low, Node *end);
+Node *trace_local(Trace *trace, int32_t local); /* A new int64 symbol with no bounds. */
+Node *trace_local_address(Trace *trace, int32_t local);
+int32_t trace_local_of(const Trace *trace, const Node *symbol);
 
 /* Gives a value a symbol, which the segment computes. `low` is its least value, or NULL. */
 Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low);
@@ -298,21 +298,21 @@ const char *trace_quote(Trace *trace, const char *text);
 
 Storage *trace_storage(Trace *trace, StorageKind kind);
 
-/* Its address and capacity lie at that word. It lasts as long as the outermost loop around this one. */
-Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t word);
+/* Its address and capacity lie at that local. It lasts as long as the outermost loop around this one. */
+Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t local);
 
 /* A new tensor, whose contents are those of `source` unless that is NULL. */
 Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source);
 
 /* values.c */
 
-/* A tuple of tuples may hold far more values than its script has words. Fails if `count` is too many. */
+/* A tuple of tuples may hold far more values than its script has tokens. Fails if `count` is too many. */
 void value_limit(Trace *trace, size_t count);
 
 Value *value_create(Trace *trace, ValueClass kind, Node *node);
 Value *value_copy(Trace *trace, const Value *value);
 Node *value_rank(Trace *trace, const Value *value);
-Node *value_dtype(Trace *trace, const Value *value); /* As a word holds it. */
+Node *value_dtype(Trace *trace, const Value *value); /* As a local holds it. */
 Node *value_dimension(Trace *trace, const Value *value, int axis);
 
 typedef enum { DTYPE_FIELD_CODE, DTYPE_FIELD_BITS, DTYPE_FIELD_LANES } DataTypeField;
@@ -333,21 +333,21 @@ bool trace_knows(Trace *trace, Node *node);       /* All of the variables in it 
 /* Gives a variable its value. An integer is checked against its bounds, and fails with that status. */
 void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status);
 
-/* patterns.c */
+/* specs.c */
 
-/* The name of a pattern's symbol until a variable of the script stands for it. */
+/* The name of a spec's symbol until a variable of the script stands for it. */
 extern const char UNNAMED_SYMBOL[];
 
-size_t pattern_create(Trace *trace, const char *name, ValueClass kind, DataType dtype, int rank);
+size_t spec_create(Trace *trace, const char *name, ValueClass kind, DataType dtype, int rank);
 
 /* For a type that is no tuple. */
-size_t pattern_of_type(Trace *trace, const char *name, Node *type);
+size_t spec_of_type(Trace *trace, const char *name, Node *type);
 
-/* What the pattern's words hold. A tensor gets a storage of that kind. */
-Value *pattern_value(Trace *trace, size_t index, StorageKind storage);
+/* What the spec's locals hold. A tensor gets a storage of that kind. */
+Value *spec_value(Trace *trace, size_t index, StorageKind storage);
 
-/* The same for a new pattern for each tensor, shape and scalar in the type. */
-Value *pattern_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
+/* The same for a new spec for each tensor, shape and scalar in the type. */
+Value *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
 
 /* The integers in a tensor, as a shape or as one scalar. */
 Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name);
@@ -395,11 +395,11 @@ Value *trace_builtin(Trace *trace, Node *call);
 /* `in_place` is NULL, or a LIST: for each result, the argument that it is made from, or -1. */
 Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place);
 
-/* rooms.c */
+/* extensions.c */
 
-Value *trace_room(Trace *trace, const Node *room);
+Value *trace_extend(Trace *trace, const Node *extend);
 Value *trace_trim(Trace *trace, const Node *trim);
-void trace_return_room(Trace *trace, const Room *room, size_t index);
+void trace_return_extension(Trace *trace, const Extension *extension, size_t index);
 
 /* aliases.c */
 

@@ -7,7 +7,7 @@
 #include "core/ir/walk.h"
 #include "core/relax/plain.h"
 
-/* A scalar's expression is cut at this depth by giving it a word. */
+/* A scalar's expression is cut at this depth by giving it a local. */
 enum { DEEPEST_SCALAR = 64 };
 
 void value_limit(Trace *trace, size_t count) {
@@ -33,17 +33,17 @@ Value *value_copy(Trace *trace, const Value *value) {
 Node *value_rank(Trace *trace, const Value *value) {
     if (value->node)
         return make_index(trace->context, value->node->count);
-    return trace_word(trace, value->record + TENON_VALUE_RANK);
+    return trace_local(trace, value->record + TENON_VALUE_RANK);
 }
 
 Node *value_dtype(Trace *trace, const Value *value) {
     if (dtype_is_void(value->dtype))
-        return trace_word(trace, value->record + TENON_VALUE_DTYPE);
+        return trace_local(trace, value->record + TENON_VALUE_DTYPE);
     return make_index(trace->context, dtype_packed(value->dtype));
 }
 
 Node *value_dimension(Trace *trace, const Value *value, int axis) {
-    return value->node ? value->node->operands[axis] : trace_word(trace, value->record + TENON_VALUE_FIELDS + axis);
+    return value->node ? value->node->operands[axis] : trace_local(trace, value->record + TENON_VALUE_FIELDS + axis);
 }
 
 Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field) {
@@ -69,7 +69,7 @@ Node *value_index(Trace *trace, const Value *scalar) {
 
 Node *value_count(Trace *trace, const Value *tensor) {
     return tensor->node ? make_product(trace->context, tensor->node)
-                        : trace_word(trace, tensor->record + TENON_VALUE_COUNT);
+                        : trace_local(trace, tensor->record + TENON_VALUE_COUNT);
 }
 
 Node *value_bytes(Trace *trace, const Value *tensor) {
@@ -208,13 +208,14 @@ static void check_bound(Trace *trace, Node *variable, Node *number, NodeKind com
                 NODES(number, bound));
 }
 
-/* A symbol for the same word that has the variable's name, and those of the bounds that are constant. */
+/* A symbol for the same local that has the variable's name, and those of the bounds that are constant. */
 static Node *name_symbol(Trace *trace, Node *unnamed, const Node *variable, Node *low, Node *end) {
-    int32_t word = trace_word_of(trace, unnamed);
+    int32_t local = trace_local_of(trace, unnamed);
     low = node_is(low, NODE_INTEGER) ? low : unnamed->operands[VARIABLE_LOW];
-    Node *symbol = trace_symbol(trace, word, variable->name, DTYPE_INDEX, low, node_is(end, NODE_INTEGER) ? end : NULL);
-    if ((size_t)word < trace->entry_symbols.count && !trace->has_started)
-        trace->entry_symbols.items[word] = symbol;
+    Node *symbol =
+        trace_symbol(trace, local, variable->name, DTYPE_INDEX, low, node_is(end, NODE_INTEGER) ? end : NULL);
+    if ((size_t)local < trace->entry_symbols.count && !trace->has_started)
+        trace->entry_symbols.items[local] = symbol;
     return symbol;
 }
 

@@ -127,7 +127,7 @@ typedef enum {
     X(CONDITIONAL, RELAX_VALUE, UNIQUE, NONE)                                                                          \
     X(LOOP, RELAX_VALUE, UNIQUE, NONE) /* only in kernel form */                                                       \
     X(REPEAT, RELAX_VALUE, UNIQUE, NONE)                                                                               \
-    X(ROOM, RELAX_VALUE, UNIQUE, NONE) /* this and the next only in kernel form */                                     \
+    X(EXTEND, RELAX_VALUE, UNIQUE, NONE) /* this and the next only in kernel form */                                   \
     X(TRIM, RELAX_VALUE, UNIQUE, NONE)                                                                                 \
     X(BODY, RELAX_STATEMENT, UNIQUE, NONE)                                                                             \
     X(MATCH_CAST, RELAX_STATEMENT, UNIQUE, NONE) /* a BIND that checks the variable's type, binding its sizes */       \
@@ -255,7 +255,7 @@ enum { TYPE_SHAPE /* [SHAPE, or for a tensor a VARIABLE] */, TYPE_DEVICE /* [STR
 enum { UNKNOWN_RANK = -1 };
 enum { CALLABLE_PARAMETERS /* [LIST of types] */, CALLABLE_RESULT }; /* Of a FUNCTION_TYPE. */
 
-enum { RESULT_TYPE }; /* Of a CONSTANT, a FOLD, an APPLY, a CONDITIONAL, a LOOP, a REPEAT, a ROOM or a TRIM. */
+enum { RESULT_TYPE }; /* Of a CONSTANT, a FOLD, an APPLY, a CONDITIONAL, a LOOP, a REPEAT, an EXTEND or a TRIM. */
 enum { FIELD_TUPLE };
 enum { CONSTANT_TYPE };
 enum { VIEW_TENSOR, VIEW_OFFSET /* in bytes */ };
@@ -274,8 +274,8 @@ enum { REPEAT_TYPE, REPEAT_VALUES /* LIST of atoms */ };
 /* The memory of a result that is an argument with `length` rows along an axis, and that starts with the argument's
  * rows. It is a compact tensor, whose size along the axis is whatever the strides of the caller's result allow. INVOKEs
  * write the other rows into it. A TRIM is that result, and is only ever returned. */
-enum { ROOM_TYPE, ROOM_ARGUMENT, ROOM_AXIS, ROOM_LENGTH };
-enum { TRIM_TYPE, TRIM_ROOM };
+enum { EXTEND_TYPE, EXTEND_ARGUMENT, EXTEND_AXIS, EXTEND_LENGTH };
+enum { TRIM_TYPE, TRIM_BUFFER };
 
 enum { BODY_STATEMENTS /* SEQUENCE of BIND, MATCH_CAST, DATAFLOW, INVOKE and ASSERT */, BODY_RESULT };
 

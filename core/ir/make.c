@@ -278,7 +278,7 @@ Node *type_of(Context *context, Node *value) {
     case NODE_APPLY:
     case NODE_LOOP:
     case NODE_REPEAT:
-    case NODE_ROOM:
+    case NODE_EXTEND:
     case NODE_TRIM:
     case NODE_CONDITIONAL: return value->operands[RESULT_TYPE];
     case NODE_SHAPE:

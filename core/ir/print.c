@@ -42,7 +42,7 @@ static const struct {
     [NODE_REQUIRE] = {NULL, "T.require(", BINDS_ATOM},
     [NODE_SHUFFLE] = {NULL, "T.Shuffle(", BINDS_ATOM},
     [NODE_VIEW] = {NULL, "R.view(", BINDS_ATOM},
-    [NODE_ROOM] = {NULL, "R.room(", BINDS_ATOM},
+    [NODE_EXTEND] = {NULL, "R.extend(", BINDS_ATOM},
     [NODE_TRIM] = {NULL, "R.trim(", BINDS_ATOM},
 };
 

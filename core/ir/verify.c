@@ -48,7 +48,7 @@ static const char *const OPERANDS[NODE_KIND_COUNT] = {
     [NODE_VIEW] = "AE",       [NODE_APPLY] = "TAa*",      [NODE_CONDITIONAL] = "TAYY", [NODE_BODY] = "SA",
     [NODE_MATCH_CAST] = "VA", [NODE_DATAFLOW] = "S*",     [NODE_INVOKE] = "FLLl",      [NODE_FUNCTION] = "LTdY",
     [NODE_DEFINITION] = "AF", [NODE_MODULE] = "Ldd",      [NODE_LOOP] = "TLLY",        [NODE_REPEAT] = "TL",
-    [NODE_ROOM] = "TVEE",     [NODE_TRIM] = "TV",
+    [NODE_EXTEND] = "TVEE",   [NODE_TRIM] = "TV",
 };
 
 static const char *operand_letters(const Node *node) {

@@ -33,7 +33,7 @@ static bool ends_in_position(Arena *arena, const char *file, int position) {
 
 /* NULL unless exactly one of the files is meant. */
 static const char *file_for(Arena *arena, const Strings *files, const TenonFunction *function, int position) {
-    const char *named = text_format(arena, "%s" ARRAY_SUFFIX, function->patterns[position].name);
+    const char *named = text_format(arena, "%s" ARRAY_SUFFIX, function->specs[position].name);
     if (text_is_among(named, LIST_ITEMS(files)))
         return named;
     if (function->parameter_count == 1 && files->count == 1)
@@ -51,7 +51,7 @@ static Strings read_sample(Command *command, Arena *arena, const char *folder, c
         if (text_ends_with(*name, ARRAY_SUFFIX))
             LIST_PUSH(arena, &files, *name);
     for (int i = 0; i < function->parameter_count; i++) {
-        const char *file = file_for(arena, &files, function, i), *parameter = function->patterns[i].name;
+        const char *file = file_for(arena, &files, function, i), *parameter = function->specs[i].name;
         const char *path = file ? path_join(arena, folder, file) : NULL;
         if (!path || text_is_among(path, LIST_ITEMS(&words)))
             diagnostics_fail(command->diagnostics, NO_LOCATION,

@@ -11,13 +11,13 @@
 #define SHAPE_PREFIX "shape:"
 #define SHAPE_ADVICE "a shape is written as " SHAPE_PREFIX "2,3"
 
-static _Noreturn void refuse(const Call *call, const TenonPattern *pattern, const char *word, const char *reason) {
+static _Noreturn void refuse(const Call *call, const TenonSpec *spec, const char *word, const char *reason) {
     diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s: cannot pass '%s' as '%s': %s", call->function->name,
-                     word, pattern->name, reason);
+                     word, spec->name, reason);
 }
 
-static _Noreturn void refuse_value(const Call *call, const TenonPattern *pattern, const char *word, DataType dtype) {
-    refuse(call, pattern, word, text_format(call->command->arena, "it is not a value of %s", dtype_name(dtype).text));
+static _Noreturn void refuse_value(const Call *call, const TenonSpec *spec, const char *word, DataType dtype) {
+    refuse(call, spec, word, text_format(call->command->arena, "it is not a value of %s", dtype_name(dtype).text));
 }
 
 /* Whether an integer of one dtype keeps its value in another. A uint64 is given by its bits. */
@@ -40,8 +40,8 @@ static const char *number_in(const char *word) {
     return !strcasecmp(word, "true") ? "1" : !strcasecmp(word, "false") ? "0" : NULL;
 }
 
-static Array parse_number(const Call *call, const TenonPattern *pattern, const char *word) {
-    DataType dtype = dtype_element(pattern_dtype(pattern));
+static Array parse_number(const Call *call, const TenonSpec *spec, const char *word) {
+    DataType dtype = dtype_element(spec_dtype(spec));
     int64_t integer;
     if (dtype_is_void(dtype))
         dtype = parse_integer(word, DTYPE_INDEX, &integer) ? DTYPE_INDEX : DTYPE_FLOAT(32);
@@ -51,33 +51,33 @@ static Array parse_number(const Call *call, const TenonPattern *pattern, const c
     else if (parse_integer(word, dtype, &integer))
         array_set_integer(&array, 0, integer);
     else
-        refuse_value(call, pattern, word, dtype);
+        refuse_value(call, spec, word, dtype);
     return array;
 }
 
-static Array parse_shape(const Call *call, const TenonPattern *pattern, const char *word) {
+static Array parse_shape(const Call *call, const TenonSpec *spec, const char *word) {
     Strings sizes = text_split(call->command->arena, word + strlen(SHAPE_PREFIX), ',');
     sizes.count -= !*sizes.items[sizes.count - 1]; /* After a last comma, or in a shape with no sizes. */
     Array array = array_create(call->command->diagnostics, DTYPE_INDEX, 1, &(int64_t){(int64_t)sizes.count});
     for (size_t i = 0; i < sizes.count; i++) {
         int64_t size;
         if (!parse_integer(sizes.items[i], DTYPE_INDEX, &size))
-            refuse(call, pattern, word, SHAPE_ADVICE);
+            refuse(call, spec, word, SHAPE_ADVICE);
         array_set_integer(&array, i, size);
     }
     return array;
 }
 
-static Array read_argument(const Call *call, const TenonPattern *pattern, const char *word) {
+static Array read_argument(const Call *call, const TenonSpec *spec, const char *word) {
     Diagnostics *diagnostics = call->command->diagnostics;
     if (text_starts_with(word, SHAPE_PREFIX))
-        return parse_shape(call, pattern, word);
-    if (pattern->kind == TENON_KIND_SHAPE && !file_exists(word))
-        refuse(call, pattern, word, SHAPE_ADVICE);
+        return parse_shape(call, spec, word);
+    if (spec->kind == TENON_KIND_SHAPE && !file_exists(word))
+        refuse(call, spec, word, SHAPE_ADVICE);
     if (number_in(word))
-        return parse_number(call, pattern, number_in(word));
+        return parse_number(call, spec, number_in(word));
     Array array = npy_read(diagnostics, word);
-    DataType wanted = pattern_dtype(pattern);
+    DataType wanted = spec_dtype(spec);
     if (wanted.code == TYPE_BFLOAT && dtype_equal(array.dtype, DTYPE_FLOAT(32)))
         array = array_convert(diagnostics, &array, DTYPE_BFLOAT16);
     if (wanted.lanes > 1 && array.rank && array.shape[array.rank - 1] == wanted.lanes)
@@ -85,19 +85,19 @@ static Array read_argument(const Call *call, const TenonPattern *pattern, const 
     return array;
 }
 
-static bool is_fixed(const TenonPattern *pattern) {
-    if (pattern->kind == TENON_KIND_SCALAR)
+static bool is_fixed(const TenonSpec *spec) {
+    if (spec->kind == TENON_KIND_SCALAR)
         return true;
-    for (int i = 0; i < pattern->rank; i++)
-        if (pattern->sizes[i] == TENON_ANY)
+    for (int i = 0; i < spec->rank; i++)
+        if (spec->sizes[i] == TENON_ANY)
             return false;
-    return pattern->rank != TENON_ANY && (pattern->dtype || pattern->kind == TENON_KIND_SHAPE);
+    return spec->rank != TENON_ANY && (spec->dtype || spec->kind == TENON_KIND_SHAPE);
 }
 
-static Array invent_shape(Diagnostics *diagnostics, const TenonPattern *pattern) {
-    Array array = array_create(diagnostics, DTYPE_INDEX, 1, &(int64_t){pattern->rank});
-    for (int i = 0; i < pattern->rank; i++)
-        array_set_integer(&array, (size_t)i, pattern->sizes[i]);
+static Array invent_shape(Diagnostics *diagnostics, const TenonSpec *spec) {
+    Array array = array_create(diagnostics, DTYPE_INDEX, 1, &(int64_t){spec->rank});
+    for (int i = 0; i < spec->rank; i++)
+        array_set_integer(&array, (size_t)i, spec->sizes[i]);
     return array;
 }
 
@@ -113,16 +113,16 @@ static void invent_floats(Array *array) {
 }
 
 /* Integers may be indices or sizes, so a tensor's are 0 and a scalar is 1. */
-static Array invent_argument(const Call *call, const TenonPattern *pattern) {
+static Array invent_argument(const Call *call, const TenonSpec *spec) {
     Diagnostics *diagnostics = call->command->diagnostics;
-    if (!is_fixed(pattern))
+    if (!is_fixed(spec))
         diagnostics_fail(diagnostics, NO_LOCATION,
                          "%s: the shape of '%s' is not fixed; pass an argument for it, or fix its sizes with --dim",
-                         call->function->name, pattern->name);
-    if (pattern->kind == TENON_KIND_SHAPE)
-        return invent_shape(diagnostics, pattern);
-    bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
-    Array array = array_create(diagnostics, pattern_dtype(pattern), is_scalar ? 0 : pattern->rank, pattern->sizes);
+                         call->function->name, spec->name);
+    if (spec->kind == TENON_KIND_SHAPE)
+        return invent_shape(diagnostics, spec);
+    bool is_scalar = spec->kind == TENON_KIND_SCALAR;
+    Array array = array_create(diagnostics, spec_dtype(spec), is_scalar ? 0 : spec->rank, spec->sizes);
     if (dtype_is_float(array.dtype))
         invent_floats(&array);
     else if (is_scalar)
@@ -134,26 +134,26 @@ static void pass_tensor(Call *call, int index, const Array *array) {
     TenonTensor *tensor = call->words[index].pointer = &call->tensors[index];
     *tensor = tenon_tensor(array->bytes.data, array->dtype.code, array->dtype.bits, array->rank, array->shape);
     tensor->dtype.lanes = array->dtype.lanes;
-    if (call->library->accelerator && call->function->patterns[index].kind == TENON_KIND_TENSOR)
+    if (call->library->accelerator && call->function->specs[index].kind == TENON_KIND_TENSOR)
         transfer_to_device(call->command->diagnostics, call->library->accelerator, tensor, array->bytes);
 }
 
 static void pass_scalar(Call *call, int index, const Array *array, const char *word) {
-    const TenonPattern *pattern = &call->function->patterns[index];
-    DataType wanted = pattern_dtype(pattern);
+    const TenonSpec *spec = &call->function->specs[index];
+    DataType wanted = spec_dtype(spec);
     if (array->rank || (dtype_is_float(array->dtype) && !dtype_is_float(wanted)))
-        refuse(call, pattern, word, text_format(call->command->arena, "it takes one %s", dtype_name(wanted).text));
+        refuse(call, spec, word, text_format(call->command->arena, "it takes one %s", dtype_name(wanted).text));
     if (dtype_is_float(wanted))
         call->words[index].real = array_real(array, 0);
     else if (!integer_fits(call->words[index].integer = array_integer(array, 0), array->dtype, wanted))
-        refuse_value(call, pattern, word, wanted);
+        refuse_value(call, spec, word, wanted);
 }
 
 static _Noreturn void refuse_count(const Call *call, int given) {
     const TenonFunction *function = call->function;
     Strings names = {0};
     for (int i = 0; i < function->parameter_count; i++)
-        LIST_PUSH(call->command->arena, &names, function->patterns[i].name);
+        LIST_PUSH(call->command->arena, &names, function->specs[i].name);
     diagnostics_fail(call->command->diagnostics, NO_LOCATION, "%s(%s) takes %d argument%s, not %d%s", function->name,
                      names_text(call->command->arena, &names), function->parameter_count,
                      function->parameter_count == 1 ? "" : "s", given,
@@ -171,14 +171,14 @@ void call_pass_arguments(Call *call, Strings words, MissingArguments missing) {
     if (given > function->parameter_count || (given < function->parameter_count && missing == REFUSE_MISSING))
         refuse_count(call, given);
     for (int i = 0; i < function->parameter_count; i++) {
-        Array array = i < given ? read_argument(call, &function->patterns[i], words.items[i])
-                                : invent_argument(call, &function->patterns[i]);
-        if (function->patterns[i].kind == TENON_KIND_SCALAR)
+        Array array = i < given ? read_argument(call, &function->specs[i], words.items[i])
+                                : invent_argument(call, &function->specs[i]);
+        if (function->specs[i].kind == TENON_KIND_SCALAR)
             pass_scalar(call, i, &array, i < given ? words.items[i] : "");
         else
             pass_tensor(call, i, &array);
     }
     for (int i = function->parameter_count; i < function->parameter_count + function->result_count; i++)
         call->words[i].pointer =
-            function->patterns[i].kind == TENON_KIND_SCALAR ? (void *)&call->scalars[i] : &call->tensors[i];
+            function->specs[i].kind == TENON_KIND_SCALAR ? (void *)&call->scalars[i] : &call->tensors[i];
 }

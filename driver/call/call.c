@@ -178,7 +178,7 @@ static Array copy_tensor(const Call *call, const TenonTensor *tensor) {
 }
 
 static Array copy_scalar(const Call *call, int index) {
-    Array array = array_create(call->command->diagnostics, pattern_dtype(&call->function->patterns[index]), 0, NULL);
+    Array array = array_create(call->command->diagnostics, spec_dtype(&call->function->specs[index]), 0, NULL);
     if (dtype_is_float(array.dtype))
         array_set_real(&array, 0, call->scalars[index].real);
     else
@@ -191,7 +191,7 @@ Arrays call_results(Call *call) {
     Arrays results = {0};
     for (int i = function->is_kernel ? 0 : function->parameter_count;
          i < function->parameter_count + function->result_count; i++) {
-        if (function->patterns[i].kind != TENON_KIND_SCALAR)
+        if (function->specs[i].kind != TENON_KIND_SCALAR)
             LIST_PUSH(call->command->arena, &results, copy_tensor(call, &call->tensors[i]));
         else if (i >= function->parameter_count)
             LIST_PUSH(call->command->arena, &results, copy_scalar(call, i));

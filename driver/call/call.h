@@ -7,8 +7,8 @@
 #include "driver/command.h"
 #include "targets/runtime/manifest.h"
 
-static inline DataType pattern_dtype(const TenonPattern *pattern) {
-    return (DataType){(uint8_t)pattern->dtype, (uint8_t)(pattern->dtype >> 8), (uint16_t)(pattern->dtype >> 16)};
+static inline DataType spec_dtype(const TenonSpec *spec) {
+    return (DataType){(uint8_t)spec->dtype, (uint8_t)(spec->dtype >> 8), (uint16_t)(spec->dtype >> 16)};
 }
 
 typedef struct Emulation Emulation;

@@ -128,15 +128,15 @@ static void take_function(Answer *answer, TenonFunction *function) {
     function->parameter_count = (int32_t)take_word(answer);
     function->result_count = (int32_t)take_word(answer);
     size_t count = (size_t)function->parameter_count + (size_t)function->result_count;
-    TenonPattern *patterns = ARENA_NEW(answer->emulation->arena, TenonPattern, count);
-    for (TenonPattern *pattern = patterns; pattern < patterns + count; pattern++) {
-        pattern->name = take_bytes(answer);
-        pattern->kind = (int32_t)take_word(answer);
-        pattern->dtype = (int32_t)take_word(answer);
-        pattern->rank = (int32_t)take_word(answer);
-        pattern->sizes = take_bytes(answer);
+    TenonSpec *specs = ARENA_NEW(answer->emulation->arena, TenonSpec, count);
+    for (TenonSpec *spec = specs; spec < specs + count; spec++) {
+        spec->name = take_bytes(answer);
+        spec->kind = (int32_t)take_word(answer);
+        spec->dtype = (int32_t)take_word(answer);
+        spec->rank = (int32_t)take_word(answer);
+        spec->sizes = take_bytes(answer);
     }
-    function->patterns = patterns;
+    function->specs = specs;
 }
 
 const TenonLibrary *emulation_library(const Emulation *emulation) {
@@ -176,7 +176,7 @@ static TenonTensor take_tensor(Answer *answer) {
 
 static void put_arguments(Text *request, const Call *call) {
     for (int i = 0; i < call->function->parameter_count; i++)
-        if (call->function->patterns[i].kind == TENON_KIND_SCALAR)
+        if (call->function->specs[i].kind == TENON_KIND_SCALAR)
             put_word(request, call->words[i].integer);
         else
             put_tensor(request, &call->tensors[i]);
@@ -186,7 +186,7 @@ static void take_results(Answer *answer, Call *call) {
     const TenonFunction *function = call->function;
     for (int i = function->is_kernel ? 0 : function->parameter_count;
          i < function->parameter_count + function->result_count; i++)
-        if (function->patterns[i].kind == TENON_KIND_SCALAR)
+        if (function->specs[i].kind == TENON_KIND_SCALAR)
             call->scalars[i].integer = take_word(answer);
         else
             call->tensors[i] = take_tensor(answer);

@@ -23,12 +23,12 @@ const char *exports_claim(Exports *exports, const char *name) {
     return unused_name(exports->arena, &exports->names, name);
 }
 
-const ProgramPattern *library_pattern(const ProgramFunction *function, size_t index) {
+const ProgramSpec *library_spec(const ProgramFunction *function, size_t index) {
     if (index < function->parameter_count)
-        return &function->patterns.items[index];
+        return &function->specs.items[index];
     if (index - function->parameter_count < function->results.count)
         return &function->results.items[index - function->parameter_count];
-    return &function->patterns.items[index - function->results.count];
+    return &function->specs.items[index - function->results.count];
 }
 
 int64_t library_workspace_bytes(const Library *library, size_t function) {
@@ -39,7 +39,7 @@ int64_t library_workspace_bytes(const Library *library, size_t function) {
             return -1;
         most = bytes.constant > most ? bytes.constant : most;
     }
-    return tenon_workspace_room(most);
+    return tenon_padded_workspace(most);
 }
 
 /* An export under construction. */
@@ -81,7 +81,7 @@ static void add_call(Exports *exports, size_t index, const char *name) {
     const ProgramFunction *function = library_function(exports->library, index);
     Draft call = draft(exports, TENON_EXPORT_CALL, index, "int ", name);
     for (size_t i = 0; i < function->parameter_count; i++) {
-        const ProgramPattern *parameter = &function->patterns.items[i];
+        const ProgramSpec *parameter = &function->specs.items[i];
         if (parameter->kind == TENON_KIND_SCALAR)
             add_scalar(&call, parameter->dtype, parameter->name);
         else
@@ -109,7 +109,7 @@ static Draft draft_measure(Exports *exports, TenonExportKind kind, size_t functi
     return measure;
 }
 
-static bool has_symbolic_shape(const ProgramPattern *result) {
+static bool has_symbolic_shape(const ProgramSpec *result) {
     bool is_symbolic = false;
     for (int i = 0; i < result->rank; i++) {
         if (!result->sizes[i])
@@ -186,7 +186,7 @@ static void check_variants(Context *context, const Library *library, size_t inde
         const ProgramFunction *other = library->variants[i].program->functions.items[index];
         bool agrees = other->symbols.count == first->symbols.count;
         for (size_t j = 0; agrees && j < first->symbols.count; j++)
-            agrees = other->symbols.items[j].word == first->symbols.items[j].word;
+            agrees = other->symbols.items[j].local == first->symbols.items[j].local;
         if (!agrees)
             diagnostics_fail(context->diagnostics, first->location,
                              "to build `%s` for several CPUs, name the sizes of its parameters", first->name);

@@ -50,8 +50,8 @@ void export_write_prototype(Text *text, const Export *export);
 /* The size of a function's workspace on every CPU, or -1 if it depends on symbols. */
 int64_t library_workspace_bytes(const Library *library, size_t function);
 
-/* A function's patterns in the manifest's order: the parameters, the results, and then those of its steps. */
-const ProgramPattern *library_pattern(const ProgramFunction *function, size_t index);
+/* A function's specs in the manifest's order: the parameters, the results, and then those of its steps. */
+const ProgramSpec *library_spec(const ProgramFunction *function, size_t index);
 
 /* The variants agree on all that a caller sees of a function, so this is the first one's. */
 static inline const ProgramFunction *library_function(const Library *library, size_t function) {

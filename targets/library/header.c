@@ -54,36 +54,36 @@ static void write_declaration(Header *header, const char *comment, const Export 
     text_append(&header->text, ";\n");
 }
 
-static const char *describe_type(Header *header, const ProgramPattern *pattern) {
+static const char *describe_type(Header *header, const ProgramSpec *spec) {
     Text text = {.arena = header->context->arena};
-    text_append(&text, pattern->kind == TENON_KIND_SHAPE ? "shape"
-                       : dtype_is_void(pattern->dtype)   ? "any dtype"
-                                                         : dtype_name(pattern->dtype).text);
-    if (pattern->kind == TENON_KIND_SCALAR || pattern->rank == TENON_ANY)
-        return text_format(text.arena, "%s%s", text_string(&text), pattern->rank ? ", any rank" : "");
+    text_append(&text, spec->kind == TENON_KIND_SHAPE ? "shape"
+                       : dtype_is_void(spec->dtype)   ? "any dtype"
+                                                      : dtype_name(spec->dtype).text);
+    if (spec->kind == TENON_KIND_SCALAR || spec->rank == TENON_ANY)
+        return text_format(text.arena, "%s%s", text_string(&text), spec->rank ? ", any rank" : "");
     text_append(&text, " [");
-    for (int i = 0; i < pattern->rank; i++) {
-        const char *size = pattern->sizes[i] ? node_text(header->context, pattern->sizes[i]) : "any";
+    for (int i = 0; i < spec->rank; i++) {
+        const char *size = spec->sizes[i] ? node_text(header->context, spec->sizes[i]) : "any";
         text_print(&text, "%s%s", i ? ", " : "", comment_text(text.arena, size));
     }
     text_append(&text, "]");
     return text_string(&text);
 }
 
-static void describe_value(Header *header, const Export *call, const ProgramPattern *pattern, const char *name) {
+static void describe_value(Header *header, const Export *call, const ProgramSpec *spec, const char *name) {
     Text *text = &header->text;
-    const char *argument = call->parameters.items[pattern->argument].name;
+    const char *argument = call->parameters.items[spec->argument].name;
     text_print(text, "\n *   %s", name);
-    if (!text_starts_with(name, pattern->name))
-        text_print(text, " (%s)", comment_text(text->arena, pattern->name));
-    text_print(text, ": %s", describe_type(header, pattern));
-    if (pattern->flags & TENON_PATTERN_WRITTEN)
+    if (!text_starts_with(name, spec->name))
+        text_print(text, " (%s)", comment_text(text->arena, spec->name));
+    text_print(text, ": %s", describe_type(header, spec));
+    if (spec->flags & TENON_SPEC_WRITTEN)
         text_append(text, "; is written");
-    if (pattern->flags & TENON_PATTERN_VIEW)
+    if (spec->flags & TENON_SPEC_VIEW)
         text_print(text, "; unless it is supplied, points into the memory of %s", argument);
-    if (pattern->flags & TENON_PATTERN_REUSES)
+    if (spec->flags & TENON_SPEC_REUSES)
         text_print(text, "; may be supplied in the memory of %s", argument);
-    if (pattern->flags & TENON_PATTERN_REUSES && pattern->flags & TENON_PATTERN_STRIDED)
+    if (spec->flags & TENON_SPEC_REUSES && spec->flags & TENON_SPEC_STRIDED)
         text_append(text, ", which it extends, with the same strides");
 }
 
@@ -105,7 +105,7 @@ static void describe_call(Header *header, const Export *call) {
     Arena *arena = header->context->arena;
     text_print(&header->text, "\n/* %s", comment_text(arena, function->name));
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
-        describe_value(header, call, library_pattern(function, i), call->parameters.items[i].name);
+        describe_value(header, call, library_spec(function, i), call->parameters.items[i].name);
     LIST_FOR_EACH (symbol, &function->symbols)
         describe_bounds(header, symbol->variable);
     if (function->allocates)
@@ -124,28 +124,28 @@ static const char *type_code_name(DataType dtype) {
 }
 
 /* The number of elements of a tensor of a static type; -1 for any other value, or if there are too many to count. */
-static int64_t static_count(const ProgramPattern *pattern) {
+static int64_t static_count(const ProgramSpec *spec) {
     int64_t count = 1;
-    if (pattern->kind != TENON_KIND_TENSOR || pattern->rank == TENON_ANY || !type_code_name(pattern->dtype))
+    if (spec->kind != TENON_KIND_TENSOR || spec->rank == TENON_ANY || !type_code_name(spec->dtype))
         return -1;
-    for (int i = 0; i < pattern->rank; i++)
-        if (!node_is(pattern->sizes[i], NODE_INTEGER) ||
-            __builtin_mul_overflow(count, pattern->sizes[i]->value.integer, &count))
+    for (int i = 0; i < spec->rank; i++)
+        if (!node_is(spec->sizes[i], NODE_INTEGER) ||
+            __builtin_mul_overflow(count, spec->sizes[i]->value.integer, &count))
             return -1;
     return count;
 }
 
-static void write_shape(Text *text, const char *name, const ProgramPattern *pattern) {
-    text_print(text, "static const int64_t %s[%d] = {", name, pattern->rank);
-    for (int i = 0; i < pattern->rank; i++)
-        text_print(text, "%s%" PRId64, i ? ", " : "", pattern->sizes[i]->value.integer);
+static void write_shape(Text *text, const char *name, const ProgramSpec *spec) {
+    text_print(text, "static const int64_t %s[%d] = {", name, spec->rank);
+    for (int i = 0; i < spec->rank; i++)
+        text_print(text, "%s%" PRId64, i ? ", " : "", spec->sizes[i]->value.integer);
     text_append(text, "};\n");
 }
 
-static void write_describer(Header *header, const char *name, const ProgramPattern *pattern, const char *shape) {
+static void write_describer(Header *header, const char *name, const ProgramSpec *spec, const char *shape) {
     Text *text = &header->text;
-    const char *tensor = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)", type_code_name(pattern->dtype),
-                                     pattern->dtype.bits, pattern->rank, shape);
+    const char *tensor = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)", type_code_name(spec->dtype),
+                                     spec->dtype.bits, spec->rank, shape);
     bool is_on_gpu = header->exports.library->variants[0].target->kind == TARGET_CUDA;
     text_print(text, "static inline TenonTensor %s(const void *data) {\n", name);
     if (is_on_gpu)
@@ -154,18 +154,18 @@ static void write_describer(Header *header, const char *name, const ProgramPatte
 }
 
 /* For a tensor of a static type: its number of elements, its shape, and a function that describes such data. */
-static void write_constants(Header *header, const char *stem, const ProgramPattern *pattern) {
+static void write_constants(Header *header, const char *stem, const ProgramSpec *spec) {
     Text *text = &header->text;
-    int64_t count = static_count(pattern);
+    int64_t count = static_count(spec);
     if (count < 0)
         return;
     text_print(text, "\n#define %s %" PRId64 "\n", macro_name(header, stem, "count"), count);
     const char *shape = "NULL";
-    if (pattern->rank) {
+    if (spec->rank) {
         shape = exports_claim(&header->exports, text_format(text->arena, "%s_shape", stem));
-        write_shape(text, shape, pattern);
+        write_shape(text, shape, spec);
     }
-    write_describer(header, exports_claim(&header->exports, stem), pattern, shape);
+    write_describer(header, exports_claim(&header->exports, stem), spec, shape);
 }
 
 static void write_call(Header *header, const Export *call) {
@@ -180,7 +180,7 @@ static void write_call(Header *header, const Export *call) {
     for (size_t i = 0; i + 1 < call->parameters.count; i++)
         write_constants(header,
                         text_format(header->context->arena, "%s_%s", call->name, call->parameters.items[i].stem),
-                        library_pattern(function, i));
+                        library_spec(function, i));
 }
 
 static void write_external(Header *header, const ProgramExternal *external) {

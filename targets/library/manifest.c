@@ -12,7 +12,7 @@ typedef struct {
 
 /* The tables that a TenonFunction points to. */
 typedef struct {
-    Table patterns, steps, notes, operands, runs, symbol_words;
+    Table specs, steps, notes, operands, runs, symbol_locals;
 } FunctionTables;
 
 /* Only the base name, so that a library is the same in whichever folder it is built. A place in an ONNX file
@@ -68,40 +68,40 @@ static Table write_kernels(const Writer *writer) {
     return table_end(tables);
 }
 
-static Table write_sizes(Tables *tables, const ProgramPattern *pattern) {
+static Table write_sizes(Tables *tables, const ProgramSpec *spec) {
     table_begin(tables, "const int64_t", "sizes");
-    for (int i = 0; i < pattern->rank; i++)
-        field_int64(tables, node_is(pattern->sizes[i], NODE_INTEGER) ? pattern->sizes[i]->value.integer : TENON_ANY);
+    for (int i = 0; i < spec->rank; i++)
+        field_int64(tables, node_is(spec->sizes[i], NODE_INTEGER) ? spec->sizes[i]->value.integer : TENON_ANY);
     return table_end(tables);
 }
 
-static Table write_size_words(Tables *tables, const ProgramFunction *function, const ProgramPattern *pattern) {
-    table_begin(tables, "const int32_t", "size_words");
-    for (int i = 0; function->symbols.count && pattern->size_words && i < pattern->rank; i++)
-        field_int32(tables, pattern->size_words[i]);
+static Table write_size_locals(Tables *tables, const ProgramFunction *function, const ProgramSpec *spec) {
+    table_begin(tables, "const int32_t", "size_locals");
+    for (int i = 0; function->symbols.count && spec->size_locals && i < spec->rank; i++)
+        field_int32(tables, spec->size_locals[i]);
     return table_end(tables);
 }
 
-static Table write_patterns(Tables *tables, const ProgramFunction *function) {
-    size_t count = function->patterns.count + function->results.count;
+static Table write_specs(Tables *tables, const ProgramFunction *function) {
+    size_t count = function->specs.count + function->results.count;
     Table *parts = ARENA_NEW(tables->arena, Table, 2 * count);
     for (size_t i = 0; i < count; i++) {
-        parts[2 * i] = write_sizes(tables, library_pattern(function, i));
-        parts[2 * i + 1] = write_size_words(tables, function, library_pattern(function, i));
+        parts[2 * i] = write_sizes(tables, library_spec(function, i));
+        parts[2 * i + 1] = write_size_locals(tables, function, library_spec(function, i));
     }
-    table_begin(tables, "const TenonPattern", "patterns");
+    table_begin(tables, "const TenonSpec", "specs");
     for (size_t i = 0; i < count; i++) {
-        const ProgramPattern *pattern = library_pattern(function, i);
+        const ProgramSpec *spec = library_spec(function, i);
         record_begin(tables);
-        field_string(tables, pattern->name);
+        field_string(tables, spec->name);
         field_table(tables, *parts++);
         field_table(tables, *parts++);
-        field_int32(tables, pattern->kind);
-        field_int32(tables, dtype_packed(pattern->dtype));
-        field_int32(tables, pattern->rank);
-        field_int32(tables, pattern->word);
-        field_int32(tables, pattern->flags);
-        field_int32(tables, (int64_t)pattern->argument);
+        field_int32(tables, spec->kind);
+        field_int32(tables, dtype_packed(spec->dtype));
+        field_int32(tables, spec->rank);
+        field_int32(tables, spec->local);
+        field_int32(tables, spec->flags);
+        field_int32(tables, (int64_t)spec->argument);
         record_end(tables);
     }
     return table_end(tables);
@@ -123,7 +123,7 @@ static Table write_steps(Tables *tables, const ProgramFunction *function) {
 static void write_cost(Tables *tables, ProgramCost cost) {
     record_begin(tables);
     field_double(tables, cost.factor);
-    field_int32(tables, cost.word);
+    field_int32(tables, cost.local);
     record_end(tables);
 }
 
@@ -164,15 +164,15 @@ static Table write_operands(const Writer *writer, const ProgramFunction *functio
 
 static FunctionTables write_function_tables(const Writer *writer, const ProgramFunction *function) {
     Tables *tables = writer->tables;
-    FunctionTables parts = {.patterns = write_patterns(tables, function)};
+    FunctionTables parts = {.specs = write_specs(tables, function)};
     parts.steps = write_steps(tables, function);
     parts.notes = write_notes(writer, function);
     parts.operands = write_operands(writer, function);
     parts.runs = write_indices(tables, "runs", LIST_ITEMS(&function->runs));
-    table_begin(tables, "const int32_t", "symbol_words");
+    table_begin(tables, "const int32_t", "symbol_locals");
     LIST_FOR_EACH (symbol, &function->symbols)
-        field_int32(tables, symbol->word);
-    parts.symbol_words = table_end(tables);
+        field_int32(tables, symbol->local);
+    parts.symbol_locals = table_end(tables);
     return parts;
 }
 
@@ -181,18 +181,18 @@ static void write_function(const Writer *writer, const ProgramFunction *function
     record_begin(tables);
     field_string(tables, function->name);
     field_kernel(tables, writer->variant->unit_symbols[function->unit]);
-    field_table(tables, parts->patterns);
+    field_table(tables, parts->specs);
     field_string(tables, function->parameter_layout);
     field_string(tables, function->result_layout);
     field_table(tables, parts->steps);
     field_table(tables, parts->notes);
     field_table(tables, parts->operands);
     field_table(tables, parts->runs);
-    field_table(tables, parts->symbol_words);
+    field_table(tables, parts->symbol_locals);
     write_operand(tables, function->workspace);
     size_t counts[] = {function->is_public,     function->is_kernel,    function->parameter_count,
                        function->results.count, function->steps.count,  function->symbols.count,
-                       function->word_count,    function->most_operands};
+                       function->local_count,   function->most_operands};
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         field_int32(tables, (int64_t)counts[i]);
     record_end(tables);

@@ -6,7 +6,7 @@
 typedef struct {
     Arena *arena;
     const char *layout;
-    const ProgramPattern *next;
+    const ProgramSpec *next;
 } Cursor;
 
 static json_t *describe_value(Cursor *cursor) {
@@ -14,9 +14,9 @@ static json_t *describe_value(Cursor *cursor) {
         [TENON_KIND_TENSOR] = "tensor", [TENON_KIND_SHAPE] = "shape", [TENON_KIND_SCALAR] = "scalar"};
     char letter = *cursor->layout++;
     if (letter == '.') {
-        const ProgramPattern *pattern = cursor->next++;
-        return json_pack("{s:o, s:s, s:b}", "name", json_text(cursor->arena, pattern->name), "kind",
-                         KINDS[pattern->kind], "written", (pattern->flags & TENON_PATTERN_WRITTEN) != 0);
+        const ProgramSpec *spec = cursor->next++;
+        return json_pack("{s:o, s:s, s:b}", "name", json_text(cursor->arena, spec->name), "kind", KINDS[spec->kind],
+                         "written", (spec->flags & TENON_SPEC_WRITTEN) != 0);
     }
     if (letter != '(')
         return json_null();
@@ -37,7 +37,7 @@ static json_t *ffi_name(const Exports *exports, TenonExportKind kind, size_t fun
 
 static json_t *describe_function(const Exports *exports, size_t index) {
     const ProgramFunction *function = library_function(exports->library, index);
-    Cursor parameters = {exports->arena, function->parameter_layout, function->patterns.items};
+    Cursor parameters = {exports->arena, function->parameter_layout, function->specs.items};
     bool returns = !function->is_kernel || function->results.count;
     Cursor results = {exports->arena, returns ? function->result_layout : "-", function->results.items};
     return json_pack("{s:o, s:o, s:o, s:o}", "name", json_text(exports->arena, function->name), "ffi_name",

@@ -69,7 +69,7 @@ static int32_t tenon_find_weights(const TenonActivation *active) {
 
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values) {
     for (int32_t i = 0; i < tenon_passed_count(function); i++) {
-        const TenonTensor *tensor = function->patterns[i].kind == TENON_KIND_TENSOR ? values[i].pointer : NULL;
+        const TenonTensor *tensor = function->specs[i].kind == TENON_KIND_TENSOR ? values[i].pointer : NULL;
         if (tensor && tensor->device.device_type > TENON_CPU)
             return tensor->device.device_id;
     }

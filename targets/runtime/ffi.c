@@ -80,7 +80,7 @@ static int tenon_refuse_call(const char *format, ...) {
 }
 
 static int tenon_raise_type(const TenonFfiCall *call, const char *wanted) {
-    return tenon_refuse_call("%s: `%s` must be %s", call->function->name, call->function->patterns[call->next].name,
+    return tenon_refuse_call("%s: `%s` must be %s", call->function->name, call->function->specs[call->next].name,
                              wanted);
 }
 
@@ -157,17 +157,17 @@ static int tenon_take_shape(TenonFfiCall *call, TenonAny any) {
 }
 
 static int tenon_take_leaf(TenonFfiCall *call, TenonAny any) {
-    const TenonPattern *pattern = &call->function->patterns[call->next];
+    const TenonSpec *spec = &call->function->specs[call->next];
     int status = 0;
-    if (pattern->kind == TENON_KIND_SCALAR) {
-        status = tenon_take_scalar(call, any, pattern->dtype);
+    if (spec->kind == TENON_KIND_SCALAR) {
+        status = tenon_take_scalar(call, any, spec->dtype);
     } else if (any.tag == TENON_FFI_TENSOR) {
         call->slots[call->next].object = any.value.pointer;
         call->values[call->next].pointer = tenon_object_body(any);
     } else if (any.tag == TENON_FFI_TENSOR_POINTER) {
         call->values[call->next] = any.value;
     } else {
-        status = pattern->kind == TENON_KIND_SHAPE ? tenon_take_shape(call, any) : tenon_raise_type(call, "a tensor");
+        status = spec->kind == TENON_KIND_SHAPE ? tenon_take_shape(call, any) : tenon_raise_type(call, "a tensor");
     }
     call->next++;
     return status;
@@ -208,14 +208,14 @@ static void tenon_delete_managed(TenonManagedTensor *managed) {
 }
 
 /* The tensor object takes the block over. A view keeps its argument alive. */
-static int tenon_give_tensor(TenonFfiCall *call, const TenonPattern *pattern, TenonTensor *tensor, TenonAny *any) {
+static int tenon_give_tensor(TenonFfiCall *call, const TenonSpec *spec, TenonTensor *tensor, TenonAny *any) {
     TenonManagedTensor *managed = &((TenonBlock *)(uintptr_t)tensor->shape)->managed;
     *managed = (TenonManagedTensor){*tensor, NULL, tenon_delete_managed};
     if (!TVMFFITensorFromDLPack)
         return tenon_raise("RuntimeError", "tvm-ffi lacks its tensor functions");
     if (TVMFFITensorFromDLPack(managed, 0, 0, &any->value.pointer))
         return -1;
-    if (pattern->flags & TENON_PATTERN_VIEW && (managed->owner = call->slots[pattern->argument].object))
+    if (spec->flags & TENON_SPEC_VIEW && (managed->owner = call->slots[spec->argument].object))
         TVMFFIObjectIncRef(managed->owner);
     *tensor = (TenonTensor){0};
     any->tag = TENON_FFI_TENSOR;
@@ -230,14 +230,14 @@ static int tenon_give_shape(const TenonTensor *vector, TenonAny *any) {
 }
 
 static int tenon_give_leaf(TenonFfiCall *call, TenonAny *any) {
-    const TenonPattern *pattern = &call->function->patterns[call->next];
+    const TenonSpec *spec = &call->function->specs[call->next];
     TenonSlot *slot = &call->slots[call->next++];
-    if (pattern->kind == TENON_KIND_TENSOR)
-        return tenon_give_tensor(call, pattern, &slot->tensor, any);
-    if (pattern->kind == TENON_KIND_SHAPE)
+    if (spec->kind == TENON_KIND_TENSOR)
+        return tenon_give_tensor(call, spec, &slot->tensor, any);
+    if (spec->kind == TENON_KIND_SHAPE)
         return tenon_give_shape(&slot->tensor, any);
-    int32_t integer_tag = tenon_code(pattern->dtype) == TENON_BOOL ? TENON_FFI_BOOL : TENON_FFI_INT;
-    *any = (TenonAny){tenon_is_float(pattern->dtype) ? TENON_FFI_FLOAT : integer_tag, 0, slot->scalar};
+    int32_t integer_tag = tenon_code(spec->dtype) == TENON_BOOL ? TENON_FFI_BOOL : TENON_FFI_INT;
+    *any = (TenonAny){tenon_is_float(spec->dtype) ? TENON_FFI_FLOAT : integer_tag, 0, slot->scalar};
     return 0;
 }
 
@@ -272,7 +272,7 @@ TENON_INTERNAL int32_t tenon_seed_from_ffi(const TenonExport *exported, const Te
 
 static int tenon_take_output(TenonFfiCall *call, TenonAny any) {
     bool is_tensor = any.tag == TENON_FFI_TENSOR || any.tag == TENON_FFI_TENSOR_POINTER;
-    if (call->function->patterns[call->next].kind == TENON_KIND_SCALAR)
+    if (call->function->specs[call->next].kind == TENON_KIND_SCALAR)
         return tenon_raise_type(call, "returned, so no result can be supplied");
     return is_tensor ? tenon_take_leaf(call, any) : tenon_raise_type(call, "a tensor");
 }
@@ -289,8 +289,8 @@ static int tenon_take_all(TenonFfiCall *call, const TenonAny *arguments, int32_t
         if (i < wanted ? tenon_take_argument(call, i, arguments[i]) : tenon_take_output(call, arguments[i]))
             return -1;
     for (int32_t i = call->next; i < tenon_passed_count(function); i++)
-        call->values[i].pointer = function->patterns[i].kind == TENON_KIND_SCALAR ? (void *)&call->slots[i].scalar
-                                                                                  : (void *)&call->slots[i].tensor;
+        call->values[i].pointer = function->specs[i].kind == TENON_KIND_SCALAR ? (void *)&call->slots[i].scalar
+                                                                               : (void *)&call->slots[i].tensor;
     return 0;
 }
 
@@ -320,7 +320,7 @@ TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const Te
     size_t values = (size_t)tenon_passed_count(function);
     size_t slot_words = values * sizeof(TenonSlot) / sizeof(TenonWord);
     size_t count = values + slot_words + strlen(function->result_layout) * sizeof(TenonAny) / sizeof(TenonWord);
-    TENON_LOCAL_WORDS(local, count, TENON_STACK_WORDS);
+    TENON_STACK_ARRAY(local, count, TENON_STACK_WORDS);
     TenonWord *words = local ? local : malloc(count * sizeof *words);
     if (!words)
         return tenon_raise("MemoryError", "out of memory");

@@ -79,7 +79,7 @@ static void tenon_run_part(void *state, int32_t index) {
 
 /* What a workspace has beyond the size that the header gives, if that is so many bytes; or NULL. */
 static char *tenon_spare_workspace(const TenonActivation *active, size_t bytes) {
-    int64_t used = tenon_operand(active->words, &active->function->workspace);
+    int64_t used = tenon_operand(active->locals, &active->function->workspace);
     char *start = active->caller ? NULL : tenon_workspace_start(active->call->context, used + (int64_t)bytes);
     return start ? start + used : NULL;
 }

@@ -93,12 +93,12 @@ static void describe_function(const TenonFunction *function) {
     put_word(function->parameter_count);
     put_word(function->result_count);
     for (int i = 0; i < function->parameter_count + function->result_count; i++) {
-        const TenonPattern *pattern = &function->patterns[i];
-        put_bytes(pattern->name, strlen(pattern->name));
-        put_word(pattern->kind);
-        put_word(pattern->dtype);
-        put_word(pattern->rank);
-        put_bytes(pattern->sizes, pattern->sizes ? (size_t)pattern->rank * sizeof *pattern->sizes : 0);
+        const TenonSpec *spec = &function->specs[i];
+        put_bytes(spec->name, strlen(spec->name));
+        put_word(spec->kind);
+        put_word(spec->dtype);
+        put_word(spec->rank);
+        put_bytes(spec->sizes, spec->sizes ? (size_t)spec->rank * sizeof *spec->sizes : 0);
     }
 }
 
@@ -145,7 +145,7 @@ static Values take_values(const TenonFunction *function) {
     Values values = {function, count, allocate(count, sizeof(TenonWord)), allocate(count, sizeof(TenonWord)),
                      allocate(count, sizeof(TenonTensor))};
     for (int i = 0; i < count; i++) {
-        bool is_scalar = function->patterns[i].kind == TENON_KIND_SCALAR;
+        bool is_scalar = function->specs[i].kind == TENON_KIND_SCALAR;
         values.words[i].pointer = is_scalar ? (void *)&values.scalars[i] : &values.tensors[i];
         if (i < function->parameter_count && is_scalar)
             values.words[i] = take_word();
@@ -158,7 +158,7 @@ static Values take_values(const TenonFunction *function) {
 /* A PrimFunc's buffers go back too. */
 static void put_values(const Values *values) {
     for (int i = values->function->is_kernel ? 0 : values->function->parameter_count; i < values->count; i++)
-        if (values->function->patterns[i].kind == TENON_KIND_SCALAR)
+        if (values->function->specs[i].kind == TENON_KIND_SCALAR)
             put_word(values->scalars[i].integer);
         else
             put_tensor(&values->tensors[i]);

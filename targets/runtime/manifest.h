@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     double factor;
-    int32_t word;
+    int32_t local;
 } TenonCost;
 
 /* What only messages and profiles need of a step. */
@@ -40,24 +40,24 @@ typedef struct {
 typedef struct {
     _Alignas(8) const char *name;
     const int64_t *sizes; /* TENON_ANY where they are not constant. */
-    const int32_t *size_words;
+    const int32_t *size_locals;
     int32_t kind;  /* TenonKind */
     int32_t dtype; /* code | bits << 8 | lanes << 16, or 0 for any. */
-    int32_t rank, word, flags, argument;
-} TenonPattern;
+    int32_t rank, local, flags, argument;
+} TenonSpec;
 
 typedef struct {
     const char *name;
     TenonKernel *code;
-    const TenonPattern *patterns; /* The parameters, the results, and then the others. */
+    const TenonSpec *specs; /* The parameters, the results, and then the others. */
     const char *parameter_layout, *result_layout;
     const TenonStep *steps;
     const TenonStepNote *notes; /* One for each step. */
     const TenonOperand *operands;
-    const int32_t *runs, *symbol_words;
+    const int32_t *runs, *symbol_locals;
     TenonOperand workspace;
     int32_t is_public, is_kernel, parameter_count, result_count, step_count, symbol_count;
-    int32_t word_count, most_operands;
+    int32_t local_count, most_operands;
 } TenonFunction;
 
 enum { TENON_NEEDS = 5 /* The words of features.h. */ };

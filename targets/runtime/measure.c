@@ -4,11 +4,11 @@
 
 enum { TENON_MEASURED = -1 /* The status that stops host code. It is no failure. */ };
 
-static int32_t tenon_measure_shape(const TenonActivation *active, const TenonPattern *result, int64_t *shape) {
+static int32_t tenon_measure_shape(const TenonActivation *active, const TenonSpec *result, int64_t *shape) {
     if (!shape)
         return tenon_fail(active, TENON_BAD_ARGUMENT, "`shape` is a null pointer");
     for (int32_t i = 0; i < result->rank; i++)
-        shape[i] = result->size_words[i] ? active->words[result->size_words[i]].integer : result->sizes[i];
+        shape[i] = result->size_locals[i] ? active->locals[result->size_locals[i]].integer : result->sizes[i];
     TenonValue value = {.kind = result->kind, .dtype = result->dtype, .rank = result->rank, .sizes = shape};
     return tenon_match(active, TENON_BAD_ARGUMENT, result, &value);
 }
@@ -23,9 +23,9 @@ TENON_INTERNAL int32_t tenon_measure_run(TenonActivation *active, int32_t end) {
     }
     const TenonExport *exported = measures->exported;
     if (exported->kind == TENON_EXPORT_WORKSPACE)
-        measures->workspace = tenon_workspace_room(tenon_operand(active->words, &function->workspace));
+        measures->workspace = tenon_padded_workspace(tenon_operand(active->locals, &function->workspace));
     else
-        tenon_measure_shape(active, tenon_result_pattern(function, exported->result), measures->shape);
+        tenon_measure_shape(active, tenon_result_spec(function, exported->result), measures->shape);
     return TENON_MEASURED;
 }
 
@@ -34,7 +34,7 @@ static int32_t tenon_enter_symbols(TenonActivation *active, const void *argument
     for (int32_t i = 0; i < active->function->symbol_count; i++) {
         if (active->call->measures->exported->signature[i] == 'n' && symbols[i].integer < 0)
             return tenon_fail(active, TENON_BAD_ARGUMENT, "the size %d is negative", symbols[i].integer);
-        active->words[active->function->symbol_words[i]] = symbols[i];
+        active->locals[active->function->symbol_locals[i]] = symbols[i];
     }
     return TENON_OK;
 }

@@ -16,24 +16,24 @@ TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied) {
     return value;
 }
 
-static bool tenon_is_occupied(const TenonActivation *active, const TenonPattern *result, TenonWord memory) {
-    return result->flags & TENON_PATTERN_LATE &&
-           active->words[active->function->patterns[result->argument].word + TENON_VALUE_DATA].integer ==
-               memory.integer;
+static bool tenon_is_occupied(const TenonActivation *active, const TenonSpec *result, TenonWord memory) {
+    return result->flags & TENON_SPEC_LATE &&
+           active->locals[active->function->specs[result->argument].local + TENON_VALUE_DATA].integer == memory.integer;
 }
 
 /* A supplied tensor of another size is reported when the result's shape is known. */
-TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands) {
+TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t local, const TenonWord *operands) {
     const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
     int64_t bytes = operands[1].integer;
     if (supplied) {
-        TenonValue room = tenon_supplied_value(supplied);
-        active->words[word] = room.data;
-        const TenonPattern *pattern = tenon_result_pattern(active->function, operands[0].integer);
-        if (!room.strides && tenon_value_bytes(&room) == bytes && !tenon_is_occupied(active, pattern, room.data))
+        TenonValue destination = tenon_supplied_value(supplied);
+        active->locals[local] = destination.data;
+        const TenonSpec *spec = tenon_result_spec(active->function, operands[0].integer);
+        if (!destination.strides && tenon_value_bytes(&destination) == bytes &&
+            !tenon_is_occupied(active, spec, destination.data))
             return TENON_OK;
     }
-    return tenon_provide(active, bytes, &active->words[word]);
+    return tenon_provide(active, bytes, &active->locals[local]);
 }
 
 static int32_t tenon_fill(TenonActivation *active, void *data, const TenonValue *value) {
@@ -44,18 +44,18 @@ static int32_t tenon_fill(TenonActivation *active, void *data, const TenonValue 
     return TENON_OK;
 }
 
-static int32_t tenon_fill_supplied(TenonActivation *active, const TenonPattern *pattern, const TenonTensor *supplied,
+static int32_t tenon_fill_supplied(TenonActivation *active, const TenonSpec *spec, const TenonTensor *supplied,
                                    const TenonValue *value) {
     int64_t sizes[TENON_MAXIMUM_RANK];
     TenonTensor made = tenon_describe(active->call, value, sizes);
-    TenonPattern exact = {.name = pattern->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
-    TenonValue room = tenon_supplied_value(supplied);
-    int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &room);
+    TenonSpec exact = {.name = spec->name, .sizes = sizes, .dtype = value->dtype, .rank = made.ndim};
+    TenonValue destination = tenon_supplied_value(supplied);
+    int32_t status = tenon_match(active, TENON_BAD_ARGUMENT, &exact, &destination);
     if (status)
         return status;
-    if (!room.strides)
-        return tenon_fill(active, tenon_address(room.data), value);
-    return room.data.integer == value->data.integer ? TENON_OK : tenon_copy_strided(active, &room, value);
+    if (!destination.strides)
+        return tenon_fill(active, tenon_address(destination.data), value);
+    return destination.data.integer == value->data.integer ? TENON_OK : tenon_copy_strided(active, &destination, value);
 }
 
 TENON_INTERNAL int32_t tenon_own(TenonActivation *active, TenonValue *value, TenonBlock **block) {
@@ -83,22 +83,22 @@ static int32_t tenon_return_to_function(TenonActivation *active, int32_t result,
             return status;
         block->depth--;
     }
-    return tenon_set(active->caller, TENON_FAILED, &active->result_patterns[result], value);
+    return tenon_set(active->caller, TENON_FAILED, &active->result_specs[result], value);
 }
 
 /* An argument that had to be gathered is gone when the call ends. */
-static bool tenon_stays_view(const TenonActivation *active, const TenonPattern *result) {
-    if (!(result->flags & TENON_PATTERN_VIEW))
+static bool tenon_stays_view(const TenonActivation *active, const TenonSpec *result) {
+    if (!(result->flags & TENON_SPEC_VIEW))
         return false;
-    const TenonWord *argument = active->words + active->function->patterns[result->argument].word;
+    const TenonWord *argument = active->locals + active->function->specs[result->argument].local;
     return argument[TENON_VALUE_DATA].integer ==
            tenon_tensor_value(tenon_passed_tensor(active, result->argument)).data.integer;
 }
 
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands) {
-    const TenonPattern *pattern = tenon_result_pattern(active->function, result);
+    const TenonSpec *spec = tenon_result_spec(active->function, result);
     TenonValue value = tenon_next_value(&operands);
-    if (value.kind == TENON_KIND_SHAPE && tenon_match(active, TENON_FAILED, pattern, &value))
+    if (value.kind == TENON_KIND_SHAPE && tenon_match(active, TENON_FAILED, spec, &value))
         return TENON_FAILED;
     if (active->caller)
         return tenon_return_to_function(active, result, &value);
@@ -107,10 +107,10 @@ TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, con
         return TENON_OK;
     }
     if (tenon_supplied(active, result))
-        return tenon_fill_supplied(active, pattern, tenon_supplied(active, result), &value);
+        return tenon_fill_supplied(active, spec, tenon_supplied(active, result), &value);
 
     TenonBlock *block;
-    int32_t status = tenon_result_block(active, &value, tenon_stays_view(active, pattern), &block);
+    int32_t status = tenon_result_block(active, &value, tenon_stays_view(active, spec), &block);
     if (status)
         return status;
     tenon_make_result(active, block, active->results[result].pointer);

@@ -37,7 +37,7 @@
 enum { TENON_HUGE_PAGE = 2 << 20, TENON_FLOAT_BYTES = 32 /* Room to spell one. */ };
 
 /* Declares an array of `count` words: on the stack if they are at most `most`, and else NULL. */
-#define TENON_LOCAL_WORDS(name, count, most)                        \
+#define TENON_STACK_ARRAY(name, count, most)                        \
     TenonWord name##_on_stack[(count) <= (most) ? (count) + 1 : 1]; \
     TenonWord *name = (count) <= (most) ? name##_on_stack : NULL
 
@@ -110,15 +110,15 @@ typedef struct TenonActivation {
     const TenonFunction *function;
     const TenonStep *step;
     int32_t depth;
-    TenonWord *words, *operands;
+    TenonWord *locals, *operands;
     void *workspace;     /* If it has allocated one. */
     char *lent_scratch;  /* For the further threads of the caller's own pool; NULL until they have some. */
     void *owned_scratch; /* The same, if it has allocated that. */
 
-    /* Results go to the outside caller's pointers, or to the calling function's patterns. */
+    /* Results go to the outside caller's pointers, or to the calling function's specs. */
     const TenonWord *results;
     struct TenonActivation *caller;
-    const TenonPattern *result_patterns;
+    const TenonSpec *result_specs;
 } TenonActivation;
 
 typedef struct TenonPool TenonPool;
@@ -169,8 +169,8 @@ static inline const TenonTensor *tenon_passed_tensor(const TenonActivation *acti
     return active->results[parameter - active->function->parameter_count].pointer;
 }
 
-static inline const TenonPattern *tenon_result_pattern(const TenonFunction *function, int64_t result) {
-    return &function->patterns[function->parameter_count + result];
+static inline const TenonSpec *tenon_result_spec(const TenonFunction *function, int64_t result) {
+    return &function->specs[function->parameter_count + result];
 }
 
 static inline void tenon_pause(void) {
@@ -297,19 +297,19 @@ TENON_INTERNAL int64_t tenon_value_bytes(const TenonValue *value);
 TENON_INTERNAL TenonWord tenon_element(int32_t dtype, const void *host, int64_t index);
 TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype);
 
-/* `tenon_match` fails with the status unless the value matches, `tenon_store` puts it in the pattern's words, and
- * `tenon_set` does both. That copies a weight if the pattern is written. */
-TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pattern, const TenonValue *value);
-TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+/* `tenon_match` fails with the status unless the value matches, `tenon_store` puts it in the spec's locals, and
+ * `tenon_set` does both. That copies a weight if the spec is written. */
+TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonSpec *spec, const TenonValue *value);
+TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                    const TenonValue *value);
-TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonSpec *spec,
                                  const TenonValue *value);
 
-/* Check a caller's tensor against a pattern. The first gives it as a tensor, the second as the pattern's kind. It
+/* Check a caller's tensor against a spec. The first gives it as a tensor, the second as the spec's kind. It
  * may have strides if `may_stride`. */
-TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                            const TenonTensor *tensor, bool may_stride, TenonValue *value);
-TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                     const TenonTensor *tensor, bool may_stride, TenonValue *value);
 
 /* The other way. `shape` has room for the tensor's sizes. */
@@ -324,7 +324,7 @@ TENON_INTERNAL bool tenon_take_strides(TenonValue *tensor, const int64_t *stride
 TENON_INTERNAL int64_t tenon_span(const TenonValue *tensor); /* From its first byte past its last; -1 if unfit. */
 TENON_INTERNAL int32_t tenon_copy_strided(TenonActivation *active, const TenonValue *target, const TenonValue *source);
 TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *tensor);
-TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands);
+TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonSpec *spec, const TenonWord *operands);
 
 /* results.c */
 
@@ -335,7 +335,7 @@ TENON_INTERNAL const TenonTensor *tenon_supplied(const TenonActivation *active, 
 TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied);
 
 /* TENON_ACTION_CLAIM and TENON_ACTION_FINISH. */
-TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t word, const TenonWord *operands);
+TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t local, const TenonWord *operands);
 TENON_INTERNAL int32_t tenon_finish(TenonActivation *active, int32_t result, const TenonWord *operands);
 
 /* Moves the value to a new block. */
@@ -365,10 +365,10 @@ TENON_INTERNAL void tenon_prepare_task(TenonSessionFrame *frame, TenonFrame *par
 
 /* steps.c */
 
-/* Runs `active->function`; `enter` first puts its arguments in its words. */
+/* Runs `active->function`; `enter` first puts its arguments in its locals. */
 typedef int32_t TenonEntry(TenonActivation *active, const void *arguments);
 TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter, const void *arguments);
-TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand);
+TENON_INTERNAL int64_t tenon_operand(const TenonWord *locals, const TenonOperand *operand);
 TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index);
 
 /* arguments.c */

@@ -43,27 +43,27 @@ static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
     return active->call->status;
 }
 
-static int32_t tenon_step_allocate(TenonActivation *active, int32_t word) {
-    return tenon_provide(active, active->operands[0].integer, &active->words[word]);
+static int32_t tenon_step_allocate(TenonActivation *active, int32_t local) {
+    return tenon_provide(active, active->operands[0].integer, &active->locals[local]);
 }
 
-/* A caller's workspace holds the function's words, if they are many, and then its tensors. */
-static int32_t tenon_step_reserve(TenonActivation *active, int32_t word) {
+/* A caller's workspace holds the function's locals, if they are many, and then its tensors. */
+static int32_t tenon_step_reserve(TenonActivation *active, int32_t local) {
     const TenonContext *context = active->call->context;
     int64_t bytes = active->operands[0].integer;
     if (!bytes)
         return TENON_OK;
     if (active->caller || !context->workspace) {
-        int32_t status = tenon_step_allocate(active, word);
-        active->workspace = tenon_address(active->words[word]);
+        int32_t status = tenon_step_allocate(active, local);
+        active->workspace = tenon_address(active->locals[local]);
         return status;
     }
-    int64_t needed = tenon_operand(active->words, &active->function->workspace);
+    int64_t needed = tenon_operand(active->locals, &active->function->workspace);
     char *start = tenon_workspace_start(context, needed);
     if (!start)
         return tenon_fail(active, TENON_BAD_ARGUMENT, "the workspace has %d bytes, but must have %d",
-                          (int64_t)context->workspace_bytes, tenon_workspace_room(needed));
-    active->words[word] = tenon_word(start + (needed - bytes));
+                          (int64_t)context->workspace_bytes, tenon_padded_workspace(needed));
+    active->locals[local] = tenon_word(start + (needed - bytes));
     return TENON_OK;
 }
 
@@ -75,9 +75,9 @@ static int32_t tenon_step_scratch(TenonActivation *active, int32_t unused) {
     return TENON_OK;
 }
 
-static int32_t tenon_step_release(TenonActivation *active, int32_t word) {
-    tenon_release(active, tenon_address(active->words[word]));
-    active->words[word].integer = 0;
+static int32_t tenon_step_release(TenonActivation *active, int32_t local) {
+    tenon_release(active, tenon_address(active->locals[local]));
+    active->locals[local].integer = 0;
     return TENON_OK;
 }
 
@@ -91,26 +91,26 @@ static int32_t tenon_grow(TenonActivation *active, TenonWord *buffer, int64_t by
     return tenon_provide(active, buffer[TENON_BUFFER_CAPACITY].integer, &buffer[TENON_BUFFER_ADDRESS]);
 }
 
-static int32_t tenon_step_grow(TenonActivation *active, int32_t word) {
-    return tenon_grow(active, active->words + word, active->operands[0].integer);
+static int32_t tenon_step_grow(TenonActivation *active, int32_t local) {
+    return tenon_grow(active, active->locals + local, active->operands[0].integer);
 }
 
 static int32_t tenon_step_assign(TenonActivation *active, int32_t unused) {
     (void)unused;
     for (const TenonWord *pair = active->operands, *end = tenon_operands_end(active); pair < end; pair += 2)
-        active->words[pair[0].integer] = pair[1];
+        active->locals[pair[0].integer] = pair[1];
     return TENON_OK;
 }
 
 /* Makes the tensor the current one. No other tensor of the loop lies in its next buffer, so their order is free. */
 static int32_t tenon_carry(TenonActivation *active, TenonWord *current, TenonWord address, int64_t bytes) {
-    TenonWord *next = current + TENON_BUFFER_WORDS;
+    TenonWord *next = current + TENON_BUFFER_FIELDS;
     if (address.integer == current[TENON_BUFFER_ADDRESS].integer)
         return TENON_OK;
     int32_t status = tenon_grow(active, next, bytes);
     if (!status)
         status = tenon_copy(active, tenon_address(next[TENON_BUFFER_ADDRESS]), tenon_address(address), bytes);
-    for (int i = 0; i < TENON_BUFFER_WORDS; i++) {
+    for (int i = 0; i < TENON_BUFFER_FIELDS; i++) {
         TenonWord old = current[i];
         current[i] = next[i];
         next[i] = old;
@@ -122,12 +122,12 @@ static int32_t tenon_step_carry(TenonActivation *active, int32_t unused) {
     (void)unused;
     int32_t status = TENON_OK;
     for (const TenonWord *each = active->operands, *end = tenon_operands_end(active); !status && each < end; each += 3)
-        status = tenon_carry(active, active->words + each[0].integer, each[1], each[2].integer);
+        status = tenon_carry(active, active->locals + each[0].integer, each[1], each[2].integer);
     return status;
 }
 
-static int32_t tenon_step_claim(TenonActivation *active, int32_t word) {
-    return tenon_claim(active, word, active->operands);
+static int32_t tenon_step_claim(TenonActivation *active, int32_t local) {
+    return tenon_claim(active, local, active->operands);
 }
 
 static int32_t tenon_step_finish(TenonActivation *active, int32_t result) {
@@ -140,18 +140,18 @@ static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
     return tenon_copy(active, tenon_address(operands[0]), tenon_address(operands[1]), operands[2].integer);
 }
 
-/* Steps number their patterns as if the results were not among them. */
-static const TenonPattern *tenon_step_pattern(const TenonActivation *active, int64_t pattern) {
-    return &active->function->patterns[pattern + active->function->result_count];
+/* Steps number their specs as if the results were not among them. */
+static const TenonSpec *tenon_step_spec(const TenonActivation *active, int64_t spec) {
+    return &active->function->specs[spec + active->function->result_count];
 }
 
-static int32_t tenon_step_extend(TenonActivation *active, int32_t pattern) {
-    return tenon_extend(active, tenon_step_pattern(active, pattern), active->operands);
+static int32_t tenon_step_extend(TenonActivation *active, int32_t spec) {
+    return tenon_extend(active, tenon_step_spec(active, spec), active->operands);
 }
 
-static int32_t tenon_step_set(TenonActivation *active, int32_t pattern) {
+static int32_t tenon_step_set(TenonActivation *active, int32_t spec) {
     TenonValue value = tenon_first_value(active);
-    return tenon_set(active, TENON_FAILED, tenon_step_pattern(active, pattern), &value);
+    return tenon_set(active, TENON_FAILED, tenon_step_spec(active, spec), &value);
 }
 
 static bool tenon_is_integer(int32_t dtype) {
@@ -161,12 +161,12 @@ static bool tenon_is_integer(int32_t dtype) {
 }
 
 static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
-    const TenonPattern *pattern = tenon_step_pattern(active, target);
+    const TenonSpec *spec = tenon_step_spec(active, target);
     TenonValue tensor = tenon_first_value(active);
     int64_t count = tenon_value_count(&tensor), raw[TENON_MAXIMUM_RANK], numbers[TENON_MAXIMUM_RANK] = {0};
-    bool is_scalar = pattern->kind == TENON_KIND_SCALAR;
+    bool is_scalar = spec->kind == TENON_KIND_SCALAR;
     if (!tenon_is_integer(tensor.dtype) || (is_scalar ? count != 1 : count > TENON_MAXIMUM_RANK))
-        return tenon_fail(active, TENON_FAILED, "%s cannot be made of a %t tensor of shape %v", pattern->name,
+        return tenon_fail(active, TENON_FAILED, "%s cannot be made of a %t tensor of shape %v", spec->name,
                           tensor.dtype, &tensor);
     int32_t status = tenon_read(active, raw, tenon_address(tensor.data), tenon_value_bytes(&tensor));
     for (int64_t i = 0; !status && i < count; i++) {
@@ -174,9 +174,9 @@ static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
         if (numbers[i] < 0 && !is_scalar)
             status = tenon_fail(active, TENON_FAILED, "a shape has the negative size %d", numbers[i]);
     }
-    TenonValue value = {pattern->kind, pattern->dtype, .data.integer = numbers[0], .sizes = numbers};
+    TenonValue value = {spec->kind, spec->dtype, .data.integer = numbers[0], .sizes = numbers};
     value.rank = is_scalar ? 0 : (int32_t)count;
-    return status ? status : tenon_set(active, TENON_FAILED, pattern, &value);
+    return status ? status : tenon_set(active, TENON_FAILED, spec, &value);
 }
 
 static int32_t tenon_enter_from_function(TenonActivation *active, const void *arguments) {
@@ -184,7 +184,7 @@ static int32_t tenon_enter_from_function(TenonActivation *active, const void *ar
     int32_t status = TENON_OK;
     for (int32_t i = 0; !status && i < active->function->parameter_count; i++) {
         TenonValue value = tenon_next_value(&operands);
-        status = tenon_set(active, TENON_FAILED, &active->function->patterns[i], &value);
+        status = tenon_set(active, TENON_FAILED, &active->function->specs[i], &value);
     }
     return status;
 }
@@ -193,7 +193,7 @@ static int32_t tenon_call_function(void *state) {
     TenonActivation *active = state, callee;
     tenon_prepare_activation(&callee, active->call, &active->call->variant->functions[active->step->target]);
     callee.caller = active;
-    callee.result_patterns = tenon_step_pattern(active, active->operands[0].integer);
+    callee.result_specs = tenon_step_spec(active, active->operands[0].integer);
     callee.depth = active->depth + 1;
     callee.head.thread.stack_limit = active->head.thread.stack_limit;
     callee.head.thread.segment_count = active->head.thread.segment_count;
@@ -207,29 +207,29 @@ static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
 }
 
 /* A shape's vector follows its one size. */
-static int32_t tenon_step_describe(TenonActivation *active, int32_t word) {
+static int32_t tenon_step_describe(TenonActivation *active, int32_t local) {
     TenonValue value = tenon_first_value(active);
-    int64_t *sizes = &active->words[word + TENON_TENSOR_WORDS].integer;
+    int64_t *sizes = &active->locals[local + TENON_TENSOR_WORDS].integer;
     if (value.kind == TENON_KIND_SHAPE) {
         __builtin_memcpy(sizes + 1, value.sizes, (size_t)value.rank * sizeof *sizes);
         value.data = tenon_word(sizes + 1);
     }
     TenonTensor tensor = tenon_describe(active->call, &value, sizes);
-    __builtin_memcpy(active->words + word, &tensor, sizeof tensor);
+    __builtin_memcpy(active->locals + local, &tensor, sizeof tensor);
     return tenon_read(active, NULL, NULL, 0); /* An external function must find the device's work done. */
 }
 
 static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
-    const TenonPattern *pattern = tenon_step_pattern(active, target);
+    const TenonSpec *spec = tenon_step_spec(active, target);
     TenonTensor tensor;
     TenonValue value;
     TenonBlock *block;
     __builtin_memcpy(&tensor, tenon_address(active->operands[0]), sizeof tensor);
-    int32_t status = tenon_accept(active, TENON_FAILED, pattern, &tensor, false, &value);
+    int32_t status = tenon_accept(active, TENON_FAILED, spec, &tensor, false, &value);
     if (!status && value.kind == TENON_KIND_TENSOR)
         status = tenon_own(active, &value, &block);
     if (!status)
-        tenon_store(active, pattern, &value);
+        tenon_store(active, spec, &value);
     return status;
 }
 
@@ -255,8 +255,8 @@ static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
     [TENON_ACTION_CARRY] = tenon_step_carry,       [TENON_ACTION_DRAW] = tenon_step_draw,
 };
 
-TENON_INTERNAL int64_t tenon_operand(const TenonWord *words, const TenonOperand *operand) {
-    return (int64_t)((uint64_t)words[operand->base].integer + (uint64_t)words[operand->offset].integer +
+TENON_INTERNAL int64_t tenon_operand(const TenonWord *locals, const TenonOperand *operand) {
+    return (int64_t)((uint64_t)locals[operand->base].integer + (uint64_t)locals[operand->offset].integer +
                      (uint64_t)operand->constant);
 }
 
@@ -264,17 +264,17 @@ TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index) {
     const TenonStep *step = &active->function->steps[index];
     const TenonOperand *operands = active->function->operands + step->first_operand;
     if (step->action == TENON_ACTION_CHECK &&
-        tenon_operand(active->words, &operands[0]) == tenon_operand(active->words, &operands[1]))
+        tenon_operand(active->locals, &operands[0]) == tenon_operand(active->locals, &operands[1]))
         return TENON_OK;
     for (int32_t i = 0; i < step->operand_count; i++)
-        active->operands[i].integer = tenon_operand(active->words, &operands[i]);
+        active->operands[i].integer = tenon_operand(active->locals, &operands[i]);
     active->step = step;
     active->head.place.note = &active->function->notes[index];
     return tenon_handlers[step->action](active, step->target);
 }
 
 static double tenon_cost(const TenonActivation *active, TenonCost cost) {
-    return cost.word ? cost.factor * (double)active->words[cost.word].integer : cost.factor;
+    return cost.local ? cost.factor * (double)active->locals[cost.local].integer : cost.factor;
 }
 
 /* What a recursive call does counts as one step. */
@@ -324,8 +324,8 @@ static int32_t tenon_host_fail(TenonFrame *frame, int32_t site, const char *mess
     return tenon_fail(((TenonHostFrame *)frame)->active, TENON_FAILED, "%s", message);
 }
 
-/* For words that are too many for the stack. Sets `owned` if they are allocated, and gives NULL if they cannot be. */
-static TenonWord *tenon_find_words(TenonActivation *active, int64_t bytes, void **owned) {
+/* For locals that are too many for the stack. Sets `owned` if they are allocated, and gives NULL if they cannot be. */
+static TenonWord *tenon_find_locals(TenonActivation *active, int64_t bytes, void **owned) {
     const TenonCall *call = active->call;
     bool may_share = !active->caller && !call->session.library->accelerator;
     void *shared = may_share ? tenon_workspace_start(call->context, bytes) : NULL;
@@ -338,20 +338,20 @@ TENON_INTERNAL int32_t tenon_activate(TenonActivation *active, TenonEntry *enter
     /* A call that only measures has no workspace, but runs no kernel, so it can spare more of the stack. */
     enum { TENON_MEASURING_WORDS = 3072 };
     const TenonFunction *function = active->function;
-    size_t count = (size_t)function->word_count + (size_t)function->most_operands;
-    TENON_LOCAL_WORDS(words, count, active->call->measures ? TENON_MEASURING_WORDS : TENON_STACK_WORDS);
+    size_t count = (size_t)function->local_count + (size_t)function->most_operands;
+    TENON_STACK_ARRAY(locals, count, active->call->measures ? TENON_MEASURING_WORDS : TENON_STACK_WORDS);
     void *owned = NULL;
-    if (!words && !(words = tenon_find_words(active, tenon_spilled_bytes(count), &owned)))
+    if (!locals && !(locals = tenon_find_locals(active, tenon_spilled_bytes(count), &owned)))
         return tenon_fail_memory(active, tenon_spilled_bytes(count));
-    active->words = words;
-    active->operands = words + function->word_count;
-    __builtin_memset(words, 0, (size_t)function->word_count * sizeof *words);
-    words[TENON_WORD_WEIGHTS] = tenon_word(active->call->session.weights);
-    words[TENON_WORD_SELF] = tenon_word(words);
+    active->locals = locals;
+    active->operands = locals + function->local_count;
+    __builtin_memset(locals, 0, (size_t)function->local_count * sizeof *locals);
+    locals[TENON_LOCAL_WEIGHTS] = tenon_word(active->call->session.weights);
+    locals[TENON_LOCAL_SELF] = tenon_word(locals);
 
     TenonHostFrame host = {{.call = tenon_run, .fail = tenon_host_fail}, active};
     int32_t status = enter(active, arguments);
-    status = status ? status : function->code(&host.frame, &(TenonWord){.pointer = words});
+    status = status ? status : function->code(&host.frame, &(TenonWord){.pointer = locals});
     tenon_release(active, active->workspace);
     tenon_release(active, active->owned_scratch);
     tenon_release(active, owned);

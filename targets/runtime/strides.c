@@ -98,7 +98,7 @@ TENON_INTERNAL int32_t tenon_gather_rows(TenonActivation *active, TenonValue *te
 }
 
 /* The size along the axis that would make the tensor compact, or -1 if no size that holds it would. */
-static int64_t tenon_room_in(const TenonValue *tensor, int32_t axis) {
+static int64_t tenon_capacity_of(const TenonValue *tensor, int32_t axis) {
     int32_t outer = axis - 1;
     while (outer >= 0 && tensor->sizes[outer] == 1)
         outer--;
@@ -106,65 +106,65 @@ static int64_t tenon_room_in(const TenonValue *tensor, int32_t axis) {
     __builtin_memcpy(sizes, tensor->sizes, (size_t)tensor->rank * sizeof *sizes);
     if (tensor->strides && outer >= 0)
         sizes[axis] = tensor->strides[outer] / tenon_count_from(tensor, axis + 1);
-    TenonValue room = {.rank = tensor->rank, .sizes = sizes};
+    TenonValue buffer = {.rank = tensor->rank, .sizes = sizes};
     for (int32_t i = 0; tensor->strides && i < tensor->rank; i++)
-        if (tenon_strides_differ(tensor, &room, i))
+        if (tenon_strides_differ(tensor, &buffer, i))
             return -1;
     return sizes[axis] >= tensor->sizes[axis] ? sizes[axis] : -1;
 }
 
-static int32_t tenon_find_room(TenonActivation *active, int64_t result, int32_t axis, TenonValue *room,
-                               int64_t *sizes) {
+static int32_t tenon_find_buffer(TenonActivation *active, int64_t result, int32_t axis, TenonValue *buffer,
+                                 int64_t *sizes) {
     const TenonTensor *supplied = result >= 0 ? tenon_supplied(active, result) : NULL;
     if (!supplied)
-        return tenon_provide(active, tenon_value_bytes(room), &room->data);
-    const char *name = tenon_result_pattern(active->function, result)->name;
-    TenonPattern exact = {.name = name, .sizes = sizes, .dtype = room->dtype, .rank = room->rank};
+        return tenon_provide(active, tenon_value_bytes(buffer), &buffer->data);
+    const char *name = tenon_result_spec(active->function, result)->name;
+    TenonSpec exact = {.name = name, .sizes = sizes, .dtype = buffer->dtype, .rank = buffer->rank};
     TenonValue given = tenon_supplied_value(supplied);
     if (tenon_match(active, TENON_BAD_ARGUMENT, &exact, &given))
         return TENON_BAD_ARGUMENT;
 
-    int64_t capacity = tenon_room_in(&given, axis);
+    int64_t capacity = tenon_capacity_of(&given, axis);
     if (capacity >= 0) {
-        room->data = given.data;
+        buffer->data = given.data;
         sizes[axis] = capacity;
         return TENON_OK;
     }
-    if (given.data.integer != room->data.integer) /* It is not in place, so it may go through a compact copy. */
-        return tenon_provide(active, tenon_value_bytes(room), &room->data);
+    if (given.data.integer != buffer->data.integer) /* It is not in place, so it may go through a compact copy. */
+        return tenon_provide(active, tenon_value_bytes(buffer), &buffer->data);
     return tenon_fail(active, TENON_BAD_ARGUMENT,
                       "`%s` has strides that are not those of a tensor that is as long or longer in dimension %d", name,
                       (int64_t)axis);
 }
 
-/* Puts the old rows in the room, unless they are there. */
-static int32_t tenon_move_in(TenonActivation *active, const TenonValue *room, const TenonValue *old) {
-    if (old->data.integer != room->data.integer)
-        return tenon_copy_strided(active, room, old);
+/* Puts the old rows in the buffer, unless they are there. */
+static int32_t tenon_move_in(TenonActivation *active, const TenonValue *buffer, const TenonValue *old) {
+    if (old->data.integer != buffer->data.integer)
+        return tenon_copy_strided(active, buffer, old);
     for (int32_t i = 0; i < old->rank; i++)
-        if (tenon_strides_differ(old, room, i))
+        if (tenon_strides_differ(old, buffer, i))
             return tenon_fail(active, TENON_BAD_ARGUMENT,
                               "a result in its argument's memory must have the same strides");
     return TENON_OK;
 }
 
-TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonPattern *pattern, const TenonWord *operands) {
+TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonSpec *spec, const TenonWord *operands) {
     const TenonFunction *function = active->function;
     int64_t result = operands[0].integer, sizes[TENON_MAXIMUM_RANK];
     int32_t axis = (int32_t)operands[1].integer;
     const TenonWord *rest = operands + 3;
-    TenonValue old = tenon_next_value(&rest), room = old;
+    TenonValue old = tenon_next_value(&rest), buffer = old;
     __builtin_memcpy(sizes, old.sizes, (size_t)old.rank * sizeof *sizes);
-    room.sizes = sizes;
+    buffer.sizes = sizes;
     if ((sizes[axis] = operands[2].integer) < old.sizes[axis])
         return tenon_fail(active, TENON_FAILED, "a tensor would have a negative size");
-    int32_t status = tenon_find_room(active, result, axis, &room, sizes);
+    int32_t status = tenon_find_buffer(active, result, axis, &buffer, sizes);
     if (status)
         return status;
-    tenon_store(active, pattern, &room);
+    tenon_store(active, spec, &buffer);
 
-    const TenonPattern *extension = result >= 0 ? tenon_result_pattern(function, result) : NULL;
-    if (extension && extension->flags & TENON_PATTERN_REUSES && !active->caller)
+    const TenonSpec *extension = result >= 0 ? tenon_result_spec(function, result) : NULL;
+    if (extension && extension->flags & TENON_SPEC_REUSES && !active->caller)
         tenon_take_strides(&old, tenon_passed_tensor(active, extension->argument)->strides);
-    return tenon_value_count(&old) ? tenon_move_in(active, &room, &old) : TENON_OK;
+    return tenon_value_count(&old) ? tenon_move_in(active, &buffer, &old) : TENON_OK;
 }

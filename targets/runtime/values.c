@@ -1,4 +1,4 @@
-/* Values: in operands, in words and in callers' tensors, and how they are checked against patterns. */
+/* Values: in operands, in locals and in callers' tensors, and how they are checked against specs. */
 #include "targets/runtime/runtime.h"
 
 enum { TENON_INT64 = TENON_INT | 64 << 8 | 1 << 16 };
@@ -71,30 +71,28 @@ TENON_INTERNAL int32_t tenon_pack_dtype(TenonDataType dtype) {
     return (int32_t)(dtype.code | (uint32_t)dtype.bits << 8 | (uint32_t)dtype.lanes << 16);
 }
 
-static int32_t tenon_match_scalar(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+static int32_t tenon_match_scalar(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                   int64_t number) {
-    int32_t code = tenon_code(pattern->dtype);
-    if ((code == TENON_INT || code == TENON_UINT) && tenon_widen_integer(pattern->dtype, (uint64_t)number) != number)
-        return tenon_fail(active, status, "`%s` is %d, which does not fit in %t", pattern->name, number,
-                          pattern->dtype);
+    int32_t code = tenon_code(spec->dtype);
+    if ((code == TENON_INT || code == TENON_UINT) && tenon_widen_integer(spec->dtype, (uint64_t)number) != number)
+        return tenon_fail(active, status, "`%s` is %d, which does not fit in %t", spec->name, number, spec->dtype);
     return TENON_OK;
 }
 
-TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                    const TenonValue *value) {
     static const char *const kinds[] = {"a tensor", "a shape", "a scalar"};
-    const char *name = pattern->name;
-    if (value->kind != pattern->kind)
-        return tenon_fail(active, status, "`%s` is %s, but must be %s", name, kinds[value->kind], kinds[pattern->kind]);
+    const char *name = spec->name;
+    if (value->kind != spec->kind)
+        return tenon_fail(active, status, "`%s` is %s, but must be %s", name, kinds[value->kind], kinds[spec->kind]);
     if (value->kind == TENON_KIND_SCALAR)
-        return tenon_match_scalar(active, status, pattern, value->data.integer);
-    if (pattern->dtype && value->dtype != pattern->dtype)
-        return tenon_fail(active, status, "`%s` has dtype %t, but must have %t", name, value->dtype, pattern->dtype);
-    if (pattern->rank != TENON_ANY && value->rank != pattern->rank)
-        return tenon_fail(active, status, "`%s` has shape %v, but must have rank %d", name, value,
-                          (int64_t)pattern->rank);
+        return tenon_match_scalar(active, status, spec, value->data.integer);
+    if (spec->dtype && value->dtype != spec->dtype)
+        return tenon_fail(active, status, "`%s` has dtype %t, but must have %t", name, value->dtype, spec->dtype);
+    if (spec->rank != TENON_ANY && value->rank != spec->rank)
+        return tenon_fail(active, status, "`%s` has shape %v, but must have rank %d", name, value, (int64_t)spec->rank);
     for (int32_t i = 0; i < value->rank; i++) {
-        int64_t wanted = pattern->rank == TENON_ANY ? TENON_ANY : pattern->sizes[i];
+        int64_t wanted = spec->rank == TENON_ANY ? TENON_ANY : spec->sizes[i];
         if (value->sizes[i] < 0)
             return tenon_fail(active, status, "`%s` has a negative size: %v", name, value);
         if (wanted != TENON_ANY && value->sizes[i] != wanted)
@@ -104,17 +102,17 @@ TENON_INTERNAL int32_t tenon_match(const TenonActivation *active, int32_t status
     return TENON_OK;
 }
 
-TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonPattern *pattern, const TenonValue *value) {
-    TenonWord *words = active->words + pattern->word;
-    words[TENON_VALUE_KIND].integer = value->kind;
-    words[TENON_VALUE_DATA] = value->data;
-    words[TENON_VALUE_DTYPE].integer = value->dtype;
-    words[TENON_VALUE_RANK].integer = value->rank;
-    words[TENON_VALUE_SIZES] = tenon_word(words + TENON_VALUE_FIELDS);
+TENON_INTERNAL void tenon_store(TenonActivation *active, const TenonSpec *spec, const TenonValue *value) {
+    TenonWord *locals = active->locals + spec->local;
+    locals[TENON_VALUE_KIND].integer = value->kind;
+    locals[TENON_VALUE_DATA] = value->data;
+    locals[TENON_VALUE_DTYPE].integer = value->dtype;
+    locals[TENON_VALUE_RANK].integer = value->rank;
+    locals[TENON_VALUE_SIZES] = tenon_word(locals + TENON_VALUE_FIELDS);
     for (int32_t i = 0; i < value->rank; i++)
-        words[TENON_VALUE_FIELDS + i].integer = value->sizes[i];
-    if (pattern->rank == TENON_ANY)
-        words[TENON_VALUE_COUNT].integer = tenon_value_count(value);
+        locals[TENON_VALUE_FIELDS + i].integer = value->sizes[i];
+    if (spec->rank == TENON_ANY)
+        locals[TENON_VALUE_COUNT].integer = tenon_value_count(value);
 }
 
 static bool tenon_is_weight(const TenonSession *session, const TenonValue *value) {
@@ -122,15 +120,15 @@ static bool tenon_is_weight(const TenonSession *session, const TenonValue *value
     return value->kind == TENON_KIND_TENSOR && offset < (uint64_t)session->library->weights_bytes;
 }
 
-TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_set(TenonActivation *active, int32_t status, const TenonSpec *spec,
                                  const TenonValue *value) {
     TenonValue stored = *value;
     TenonBlock *block;
-    status = tenon_match(active, status, pattern, value);
-    if (!status && pattern->flags & TENON_PATTERN_WRITTEN && tenon_is_weight(&active->call->session, value))
+    status = tenon_match(active, status, spec, value);
+    if (!status && spec->flags & TENON_SPEC_WRITTEN && tenon_is_weight(&active->call->session, value))
         status = tenon_own(active, &stored, &block);
     if (!status)
-        tenon_store(active, pattern, &stored);
+        tenon_store(active, spec, &stored);
     return status;
 }
 
@@ -159,34 +157,34 @@ static const char *tenon_layout_fault(const TenonActivation *active, const Tenon
     return is_fit ? NULL : "has strides that are not supported; pass a compact row-major one";
 }
 
-TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_accept_tensor(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                            const TenonTensor *tensor, bool may_stride, TenonValue *value) {
     if (!tensor)
-        return tenon_fail(active, status, "`%s` is a null pointer", pattern->name);
+        return tenon_fail(active, status, "`%s` is a null pointer", spec->name);
     if (tensor->ndim < 0 || tensor->ndim > TENON_MAXIMUM_RANK || (tensor->ndim && !tensor->shape))
-        return tenon_fail(active, status, "`%s` has no valid shape", pattern->name);
+        return tenon_fail(active, status, "`%s` has no valid shape", spec->name);
     *value = tenon_tensor_value(tensor);
 
-    bool is_shape = pattern->kind == TENON_KIND_SHAPE;
-    int64_t length = pattern->rank;
-    TenonPattern vector = {.name = pattern->name, .sizes = &length, .dtype = TENON_INT64, .rank = 1};
-    if (tenon_match(active, status, is_shape ? &vector : pattern, value))
+    bool is_shape = spec->kind == TENON_KIND_SHAPE;
+    int64_t length = spec->rank;
+    TenonSpec vector = {.name = spec->name, .sizes = &length, .dtype = TENON_INT64, .rank = 1};
+    if (tenon_match(active, status, is_shape ? &vector : spec, value))
         return status;
     const char *fault = tenon_layout_fault(active, tensor, value, is_shape, may_stride);
-    return fault ? tenon_fail(active, status, "`%s` %s", pattern->name, fault) : TENON_OK;
+    return fault ? tenon_fail(active, status, "`%s` %s", spec->name, fault) : TENON_OK;
 }
 
-TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonPattern *pattern,
+TENON_INTERNAL int32_t tenon_accept(const TenonActivation *active, int32_t status, const TenonSpec *spec,
                                     const TenonTensor *tensor, bool may_stride, TenonValue *value) {
-    if (tenon_accept_tensor(active, status, pattern, tensor, may_stride, value))
+    if (tenon_accept_tensor(active, status, spec, tensor, may_stride, value))
         return status;
-    if (pattern->kind != TENON_KIND_SHAPE)
+    if (spec->kind != TENON_KIND_SHAPE)
         return TENON_OK;
     if (value->sizes[0] > TENON_MAXIMUM_RANK)
-        return tenon_fail(active, status, "`%s` has more than %d sizes", pattern->name, (int64_t)TENON_MAXIMUM_RANK);
+        return tenon_fail(active, status, "`%s` has more than %d sizes", spec->name, (int64_t)TENON_MAXIMUM_RANK);
     *value =
         (TenonValue){TENON_KIND_SHAPE, TENON_INT64, (int32_t)value->sizes[0], {0}, tenon_address(value->data), NULL};
-    return tenon_match(active, status, pattern, value);
+    return tenon_match(active, status, spec, value);
 }
 
 TENON_INTERNAL TenonTensor tenon_describe(const TenonCall *call, const TenonValue *value, int64_t *shape) {

@@ -88,36 +88,36 @@ static Program *graph_program(const Graph *graph) {
 
 typedef struct {
     Context *context;
-    int64_t *words;
+    int64_t *locals;
 } Machine;
 
-static Node *load_word(void *state, Node *node) {
+static Node *load_local(void *state, Node *node) {
     const Machine *machine = state;
     if (node->kind != NODE_LOAD)
         return NULL;
-    return make_index(machine->context, machine->words[node->operands[LOAD_INDICES]->value.integer]);
+    return make_index(machine->context, machine->locals[node->operands[LOAD_INDICES]->value.integer]);
 }
 
 /* Carries out the host code's integer stores. */
-static int64_t *words_for(const Graph *graph, const Program *program, int64_t size) {
+static int64_t *locals_for(const Graph *graph, const Program *program, int64_t size) {
     const ProgramFunction *function = program->functions.items[0];
-    Machine machine = {graph->context, ARENA_NEW(graph->context->arena, int64_t, function->word_count)};
-    machine.words[function->symbols.items[0].word] = size;
+    Machine machine = {graph->context, ARENA_NEW(graph->context->arena, int64_t, function->local_count)};
+    machine.locals[function->symbols.items[0].local] = size;
     NodeList stores = node_collect(graph->context, program->units.items[function->unit].function, NODE_STORE);
     LIST_FOR_EACH (store, &stores) {
         Node *value = node_rewrite(graph->context, (*store)->operands[STORE_VALUE],
-                                   &(Rewriter){.before = load_word, .state = &machine});
-        machine.words[(*store)->operands[STORE_INDICES]->value.integer] =
+                                   &(Rewriter){.before = load_local, .state = &machine});
+        machine.locals[(*store)->operands[STORE_INDICES]->value.integer] =
             simplify(graph->context, value)->value.integer;
     }
-    return machine.words;
+    return machine.locals;
 }
 
 /* Checks that tensors that live together lie apart, and returns the workspace over the largest live set. */
 static double check_plan(const Graph *graph, const Program *program, int64_t size) {
     const ProgramFunction *function = program->functions.items[0];
-    const int64_t *words = words_for(graph, program, size);
-    int64_t total = words[function->workspace.offset] + function->workspace.constant, largest = 1;
+    const int64_t *locals = locals_for(graph, program, size);
+    int64_t total = locals[function->workspace.offset] + function->workspace.constant, largest = 1;
     int64_t starts[MOST_TENSORS], ends[MOST_TENSORS];
     size_t tensor = 0;
     LIST_FOR_EACH (step, &function->steps) {
@@ -127,7 +127,7 @@ static double check_plan(const Graph *graph, const Program *program, int64_t siz
         Node *length =
             node_replace(graph->context, graph->lengths[tensor], graph->size, make_index(graph->context, size));
         int64_t live = simplify(graph->context, length)->value.integer;
-        starts[tensor] = words[place.offset] + place.constant;
+        starts[tensor] = locals[place.offset] + place.constant;
         ends[tensor] = starts[tensor] + live;
         assert_int_equal(starts[tensor] % TENON_ALIGNMENT, 0);
         assert_true(starts[tensor] >= 0 && ends[tensor] <= total);

@@ -1,7 +1,7 @@
-/* A stage only moves a run of elements if it is one load, whose offset keeps a fixed distance from the store's:
+/* A stage only moves a range of elements if it is one load, whose offset keeps a fixed distance from the store's:
  *
- *     y[i, j] = x[1, i, j]    =>    y is the run of x from n * m on */
-#include "core/host/runs.h"
+ *     y[i, j] = x[1, i, j]    =>    y is the range of x from n * m on */
+#include "core/host/ranges.h"
 
 #include "core/arithmetic/element.h"
 #include "core/arithmetic/simplify.h"
@@ -27,7 +27,7 @@ static Node *read_literal(void *invoke, Node *load) {
     return is_literal ? constant_element(load->context, argument, 0) : load;
 }
 
-Run run_source(const Map *makers, Node *tensor, Node *layer) {
+ElementRange range_source(const Map *makers, Node *tensor, Node *layer) {
     Context *context = tensor->context;
     Node *invoke = map_get(makers, tensor);
     const Node *statements =
@@ -35,7 +35,7 @@ Run run_source(const Map *makers, Node *tensor, Node *layer) {
     Node *stage = statements && statements->count == 1 ? item_of(statements, 0) : NULL;
     if (!node_is(stage, NODE_STAGE) || invoke->operands[INVOKE_SOURCES] ||
         stage->operands[STAGE_INDICES] != stage_axes(stage))
-        return (Run){0};
+        return (ElementRange){0};
     Node *offset = flatten_indices(context, buffer_shape(stage->operands[STAGE_BUFFER]), stage_axes(stage)->operands);
     Node *pair = MAKE(context, NODE_LIST, rewrite_loads(context, stage_value(stage), read_literal, invoke), offset);
     pair = node_substitute(context, pair, stage_axes(stage)->operands, &layer, layer && stage_axes(stage)->count);
@@ -44,17 +44,17 @@ Run run_source(const Map *makers, Node *tensor, Node *layer) {
                        ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER])
                        : NULL;
     if (!source)
-        return (Run){0};
+        return (ElementRange){0};
     offset = flatten_indices(context, buffer_shape(load->operands[LOAD_BUFFER]), load->operands + LOAD_INDICES);
     Node *start = simplify(context, MINUS(offset, item_of(pair, 1)));
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, start, *axis))
-            return (Run){0};
-    return (Run){start->summary ? NULL : source, sizes_for_caller(context, invoke, start)};
+            return (ElementRange){0};
+    return (ElementRange){start->summary ? NULL : source, sizes_for_caller(context, invoke, start)};
 }
 
-Run run_origin(const Map *makers, Run run) {
-    for (Run source; run.tensor && (source = run_source(makers, run.tensor, NULL)).tensor;)
-        run = (Run){source.tensor, PLUS(run.start, source.start)};
-    return run;
+ElementRange range_origin(const Map *makers, ElementRange range) {
+    for (ElementRange source; range.tensor && (source = range_source(makers, range.tensor, NULL)).tensor;)
+        range = (ElementRange){source.tensor, PLUS(range.start, source.start)};
+    return range;
 }
