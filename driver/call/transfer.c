@@ -1,6 +1,8 @@
 /* Each transfer is a session of its own, for a library that has no weights. */
 #include "driver/call/transfer.h"
 
+#include <stdio.h>
+
 static const TenonLibrary BARE_LIBRARY = {0};
 
 static void check(Diagnostics *diagnostics, const TenonSession *session, int32_t status) {
@@ -32,4 +34,13 @@ void transfer_to_host(Diagnostics *diagnostics, const TenonAccelerator *accelera
     TenonSession session = {.library = &BARE_LIBRARY};
     check(diagnostics, &session, accelerator->begin(&session));
     finish(diagnostics, accelerator, &session, accelerator->read(&session, host, source, (int64_t)size));
+}
+
+void transfer_print_device_code(Diagnostics *diagnostics, const TenonAccelerator *accelerator) {
+    TenonSession session = {.library = &BARE_LIBRARY};
+    check(diagnostics, &session, accelerator->begin(&session));
+    finish(diagnostics, accelerator, &session, TENON_OK);
+    if (session.cubin_count || session.ptx_count)
+        printf("units loaded: %d from cubins, %d from PTX%s\n", session.cubin_count, session.ptx_count,
+               session.ptx_count ? ", which the driver had to compile; name this GPU in --cuda-arch" : "");
 }

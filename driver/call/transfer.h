@@ -11,4 +11,7 @@ void transfer_to_device(Diagnostics *diagnostics, const TenonAccelerator *accele
 void transfer_to_host(Diagnostics *diagnostics, const TenonAccelerator *accelerator, void *host, const void *source,
                       size_t size);
 
+/* Prints a line that says in which form the driver has loaded the kernels so far, if the library tells. */
+void transfer_print_device_code(Diagnostics *diagnostics, const TenonAccelerator *accelerator);
+
 #endif

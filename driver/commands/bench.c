@@ -2,6 +2,7 @@
 #include "core/support/clock.h"
 #include "driver/call/expect.h"
 #include "driver/call/timing.h"
+#include "driver/call/transfer.h"
 #include "driver/compile/request.h"
 
 #include <math.h>
@@ -41,6 +42,8 @@ static void print_times(const Side *side, const char *label) {
     Arena *arena = side->call->command->arena;
     printf("%s: median %s, best %s, first %s, over %zu calls\n", label, time_text(arena, times_median(&side->times)),
            time_text(arena, side->times.items[0]), time_text(arena, side->first), side->times.count);
+    if (side->call->library->accelerator)
+        transfer_print_device_code(side->call->command->diagnostics, side->call->library->accelerator);
 }
 
 static void bench_one(Command *command, double seconds) {

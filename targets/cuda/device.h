@@ -23,8 +23,9 @@ Launches split_launches(Context *context, Node *function);
 
 /* lower.c */
 
-/* Records a failed check: the address that the runtime watches, and the check's number from 1. */
-#define DEVICE_FAIL "cuda.fail"
+/* Each takes the address of the launch's cells (targets/runtime/launch.h). */
+#define DEVICE_FAIL "cuda.fail"                       /* Records the number of a check, from 1, and gives it. */
+#define DEVICE_EARLIER_FAILURE "cuda.earlier_failure" /* Gives the number that an earlier launch has left, or 0. */
 
 typedef struct {
     NodeList helpers, kernels; /* Lowered PRIM_FUNCs. A kernel's parameters are 64-bit words, and then that address. */

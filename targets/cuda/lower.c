@@ -95,23 +95,40 @@ static Node *take_words(Context *context, Node *kernel) {
                      code_sequence(&code));
 }
 
+/* What follows a failed check may rely on it, so no later launch of the call may run. */
+static Node *skip_after_failure(Context *context, Node *kernel, bool can_fail) {
+    const Node *parameters = kernel->operands[FUNCTION_PARAMETERS];
+    Node *cells = item_of(parameters, parameters->count - 1), *number = make_variable(context, "failure", DTYPE_STATUS);
+    Code code = {.context = context}, leaving = code;
+    if (can_fail)
+        code_add(&leaving,
+                 MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_FAIL, DTYPE_STATUS, NODES(cells, number))));
+    code_add(&leaving, MAKE(context, NODE_RETURN, NULL));
+    code_add(&code, MAKE(context, NODE_BIND, number,
+                         make_opaque(context, DEVICE_EARLIER_FAILURE, DTYPE_STATUS, NODES(cells))));
+    code_add(&code, make_if(context, NOT_EQUAL(number, 0), code_sequence(&leaving), NULL));
+    code_add(&code, kernel->operands[FUNCTION_BODY]);
+    return node_with(context, kernel, FUNCTION_BODY, code_sequence(&code));
+}
+
 /* The entry is the function that `lower_unit` makes of the body, without its status. */
-static Node *lower_kernel(DeviceLowering *lowering, Node *kernel, const char *name) {
+static void add_kernel(DeviceLowering *lowering, Node *kernel) {
     Context *context = lowering->context;
+    DeviceProgram *program = &lowering->program;
+    size_t checks = program->sites.count;
+    const char *name = text_format(context->arena, "kernel%zu", program->kernels.count);
     kernel = lower_function(lowering, take_words(context, kernel), "unused", name);
-    return node_with(context, lower_each(context, kernel, drop_status, context), FUNCTION_RESULT, NULL);
+    kernel = node_with(context, lower_each(context, kernel, drop_status, context), FUNCTION_RESULT, NULL);
+    bool can_fail = program->sites.count > checks || (lowering->called.count && checks);
+    LIST_PUSH(context->arena, &program->kernels, skip_after_failure(context, kernel, can_fail));
+    LIST_PUSH(context->arena, &program->can_fail, can_fail);
 }
 
 DeviceProgram lower_device(Context *context, const Launches *launches) {
     DeviceLowering lowering = {context,
                                .callees = node_lookup(launches->host->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_CALLEES),
                                .called.arena = context->arena};
-    for (size_t i = 0; i < launches->kernels.count; i++) {
-        size_t checks = lowering.program.sites.count;
-        const char *name = text_format(context->arena, "kernel%zu", i);
-        LIST_PUSH(context->arena, &lowering.program.kernels, lower_kernel(&lowering, launches->kernels.items[i], name));
-        LIST_PUSH(context->arena, &lowering.program.can_fail,
-                  lowering.program.sites.count > checks || (lowering.called.count && checks));
-    }
+    LIST_FOR_EACH (kernel, &launches->kernels)
+        add_kernel(&lowering, *kernel);
     return lowering.program;
 }

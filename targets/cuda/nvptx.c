@@ -91,6 +91,21 @@ static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValu
     return results;
 }
 
+/* Several threads may fail at once, so the store is volatile. */
+static LLVMValueRef build_failure(const Nvptx *nvptx, LLVMValueRef *arguments) {
+    build_instruction(nvptx, NULL,
+                      "{ .reg .pred none; setp.eq.u64 none, $0, 0; @none trap; st.volatile.global.b32 [$0+4], $1; }",
+                      "l,r", arguments, 2);
+    return arguments[1];
+}
+
+static LLVMValueRef build_earlier_failure(const Nvptx *nvptx, LLVMValueRef *arguments) {
+    return build_instruction(
+        nvptx, nvptx->word,
+        "{ .reg .pred some; setp.ne.u64 some, $1, 0; mov.b32 $0, 0; @some ld.global.b32 $0, [$1]; }", "=&r,l",
+        arguments, 1);
+}
+
 static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node, LLVMValueRef *arguments) {
     Nvptx *nvptx = state;
     nvptx->builder = builder;
@@ -114,10 +129,11 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
         return build_register(nvptx, text);
     if (node_is_opaque(node, DEVICE_SHARED))
         return build_shared(nvptx, arguments[0]);
-    if (!node_is_opaque(node, DEVICE_FAIL))
-        CONTEXT_FAIL(nvptx->context, "T.%s cannot be compiled here for a GPU", node->value.text);
-    LLVMSetVolatile(LLVMBuildStore(builder, arguments[1], arguments[0]), true); /* Several threads may fail. */
-    return arguments[1];
+    if (node_is_opaque(node, DEVICE_EARLIER_FAILURE))
+        return build_earlier_failure(nvptx, arguments);
+    if (node_is_opaque(node, DEVICE_FAIL))
+        return build_failure(nvptx, arguments);
+    CONTEXT_FAIL(nvptx->context, "T.%s cannot be compiled here for a GPU", node->value.text);
 }
 
 /* The bound on threads is what lets ptxas budget registers. LLVM reads it from the metadata up to release 20, and from

@@ -27,6 +27,10 @@ typedef struct {
      * `failed_at` if that has a note, as it must when a kernel's failure comes to light later, and else of the step. */
     char reason[TENON_MESSAGE_BYTES];
     TenonPlace failed_at;
+
+    /* `begin` sets these. */
+    bool is_captured;               /* The work is only recorded, to be run later and any number of times. */
+    int32_t cubin_count, ptx_count; /* Of the units whose device code has been loaded so far, in each form. */
 } TenonSession;
 
 /* What the thread that runs a frame has to itself. */
@@ -52,6 +56,7 @@ typedef struct {
     int64_t count, bytes, target_pitch, source_pitch;
 } TenonRows;
 
+/* The command uses these hooks, and sessions, with the libraries of earlier releases too. New members go last. */
 typedef struct TenonAccelerator {
     int32_t device_type;
 
@@ -65,10 +70,10 @@ typedef struct TenonAccelerator {
 
     /* `read` waits for the work so far. So does a profile, by reading no bytes. */
     int32_t (*copy)(TenonSession *session, void *destination, const void *source, int64_t bytes);
-    int32_t (*copy_rows)(TenonSession *session, void *destination, const void *source, const TenonRows *rows);
     int32_t (*read)(TenonSession *session, void *host, const void *source, int64_t bytes);
     int32_t (*write)(TenonSession *session, void *destination, const void *host, int64_t bytes);
     int32_t (*launch)(TenonFrame *frame, const void *kernel, const TenonWord *arguments);
+    int32_t (*copy_rows)(TenonSession *session, void *destination, const void *source, const TenonRows *rows);
 } TenonAccelerator;
 
 #endif

@@ -86,15 +86,15 @@ static void tenon_call_on_accelerator(TenonActivation *active, const TenonWord *
     tenon_relay(active, session->library->accelerator->end(session));
 }
 
-static int32_t tenon_make_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
-                               TenonContext *context, TenonTiming *timings, bool waits) {
+TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
+                                  TenonContext *context, TenonTiming *timings) {
     TenonContext plain = {0};
     TenonCall call;
     TenonActivation active;
     if (tenon_start_call(&call, &active, library, function, context ? context : &plain) || tenon_find_weights(&active))
         return tenon_end_call(&call);
     call.timings = timings;
-    call.session.waits = waits;
+    call.session.waits = !call.session.stream;
     active.results = values + active.function->parameter_count;
     if (library->accelerator)
         tenon_call_on_accelerator(&active, values);
@@ -102,18 +102,6 @@ static int32_t tenon_make_call(const TenonLibrary *library, int32_t function, co
         tenon_activate(&active, tenon_enter_from_outside, values);
     return tenon_end_call(&call);
 }
-
-TENON_INTERNAL int32_t tenon_call(const TenonLibrary *library, int32_t function, const TenonWord *values,
-                                  TenonContext *context, TenonTiming *timings) {
-    return tenon_make_call(library, function, values, context, timings, !context || !context->stream);
-}
-
-#if TENON_FFI
-TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
-                                     TenonContext *context) {
-    return tenon_make_call(library, function, values, context, NULL, false);
-}
-#endif
 
 TENON_INTERNAL int64_t tenon_enter(const TenonExport *exports, int32_t index, const TenonWord *arguments) {
     const TenonExport *exported = &exports[index];

@@ -305,9 +305,10 @@ static int tenon_convert_and_call(TenonFfiCall *call, const TenonExport *exporte
     TenonContext context = {0};
     if (tenon_take_all(call, ffi[TENON_FFI_ARGUMENTS].pointer, (int32_t)ffi[TENON_FFI_COUNT].integer))
         return -1;
+    /* No stream is set for an array that has only `__dlpack__`. Its owner could not wait for one, so the call does. */
     if (accelerator && TVMFFIEnvGetStream)
         context.stream = TVMFFIEnvGetStream(accelerator->device_type, tenon_device_of(function, call->values));
-    int32_t status = tenon_enqueue(exported->library, exported->function, call->values, &context);
+    int32_t status = tenon_call(exported->library, exported->function, call->values, &context, NULL);
     if (status)
         return tenon_raise_status(status);
     bool has_outputs = call->next > function->parameter_count;

@@ -13,8 +13,9 @@ typedef struct {
     const char *const *messages;
 } TenonDeviceCode;
 
-/* The words of a launch. Each parameter of the kernel is one word. It has one more, last: the address of an int32 in
- * which it records the number, from 1, of a check that fails. */
+/* The words of a launch. Each parameter of the kernel is one word. It has one more, last: the address of two int32
+ * cells on the device. If the first is not 0 an earlier launch has failed, and the kernel only copies it to the second.
+ * A check that fails records its number, from 1, in the second. With NULL for the address, such a check traps. */
 enum {
     TENON_LAUNCH_KERNEL,
     TENON_LAUNCH_CAN_FAIL,

@@ -396,10 +396,6 @@ TENON_INTERNAL int64_t tenon_enter(const TenonExport *exports, int32_t index, co
 TENON_INTERNAL int32_t tenon_device_of(const TenonFunction *function, const TenonWord *values);
 
 #if TENON_FFI
-/* A call whose results are ready only once the context's stream, even if it is NULL, gets to them. */
-TENON_INTERNAL int32_t tenon_enqueue(const TenonLibrary *library, int32_t function, const TenonWord *values,
-                                     TenonContext *context);
-
 /* ffi.c */
 TENON_INTERNAL int32_t tenon_seed_from_ffi(const TenonExport *exported, const TenonWord *arguments);
 TENON_INTERNAL int32_t tenon_call_from_ffi(const TenonExport *exported, const TenonWord *arguments);

@@ -236,7 +236,10 @@ static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
 /* Seeds that are near each other start far apart, so that their keys do not meet. */
 static int32_t tenon_step_draw(TenonActivation *active, int32_t unused) {
     (void)unused;
-    TenonLibraryState *state = active->call->session.library->state;
+    const TenonSession *session = &active->call->session;
+    if (session->library->accelerator && session->is_captured)
+        return tenon_fail(active, TENON_BAD_ARGUMENT, "a captured call would draw the same numbers in every replay");
+    TenonLibraryState *state = session->library->state;
     uint64_t seed = (uint64_t)atomic_load(&state->seed_high) << 32 | atomic_load(&state->seed_low);
     uint64_t key = seed * 0xD1342543DE82EF95 + atomic_fetch_add(&state->draws, 1);
     return tenon_upload(active, tenon_address(active->operands[0]), &key, sizeof key);

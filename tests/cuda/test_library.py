@@ -32,6 +32,23 @@ class Model:
     def pick(x: R.Tensor((1, 300), "float32"), row: R.Prim("int64")):
         return R.take(x, R.arange(row, row + 1), axis=0)
 """
+MORE_ENTRIES = """
+    @R.function
+    def pick_and_copy(x: R.Tensor((1, 300), "float32"), row: R.Prim("int64")):
+        return R.matmul(R.take(x, R.arange(row, row + 1), axis=0), R.eye(300, dtype="float32")), x
+
+    @R.function
+    def count(x: R.Tensor((1, 300), "float32"), size: R.Prim("int64")):
+        return R.add(x, R.astype(R.shape_to_tensor(R.shape([size])), "float32"))
+
+    @R.function
+    def branch(x: R.Tensor((1, 300), "float32")):
+        if R.greater(R.sum(x), R.const(0, "float32")):
+            y = R.exp(x)
+        else:
+            y = R.negative(x)
+        return y
+"""
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +65,20 @@ def run(tenon: Tenon, *command: object) -> str:
 
 
 def test_static_library_from_c(tenon: Tenon, stand_in: Path) -> None:
-    tenon.build(MODEL, weights=WEIGHTS, name="libmodel.a")
-    run(tenon, "cc", HERE / "caller.c", "-I.", f"-I{TOOLKIT}/include", "libmodel.a", stand_in, "-lm", "-o", "caller")
+    tenon.build(MODEL + MORE_ENTRIES, weights=WEIGHTS, name="libmodel.a")
+    run(
+        tenon,
+        "cc",
+        HERE / "caller.c",
+        "-I.",
+        f"-I{TOOLKIT}/include",
+        "libmodel.a",
+        stand_in,
+        "-lm",
+        "-pthread",
+        "-o",
+        "caller",
+    )
     run(tenon, "./caller")
 
 
@@ -68,6 +97,14 @@ def test_weights_go_up_once_and_calls_replay_a_graph(tenon: Tenon, library: Path
     assert calls["cuGraphExecKernelNodeSetParams_v2"] == 0
     assert calls["cuMemAlloc_v2"] == calls["cuMemFree_v2"] == 4
     assert calls["cuModuleLoadData"] == 2 * calls["cuModuleUnload"]  # The stand-in refuses each cubin.
+    assert f"units loaded: 0 from cubins, {calls['cuModuleUnload']} from PTX" in done.stdout
+
+
+def test_a_call_from_python_with_no_stream_waits(tenon: Tenon, library: Path, stand_in: Path) -> None:
+    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_TRACE": "1"}
+    pytest.importorskip("tvm_ffi")
+    calls = run(tenon, sys.executable, "-B", HERE / "caller.py", library).split()
+    assert calls[calls.index("cuLaunchKernel") :][:3] == ["cuLaunchKernel", "cuLaunchKernel", "cuStreamSynchronize"]
 
 
 def test_no_gpu_is_a_status(tenon: Tenon, library: Path) -> None:

@@ -27,8 +27,8 @@ PORTABLE_SYMBOLS = """
     pthread_attr_destroy pthread_attr_getstack pthread_attr_init pthread_attr_setstacksize pthread_cond_broadcast
     pthread_cond_destroy pthread_cond_wait pthread_create pthread_getattr_np pthread_join pthread_mutex_destroy
     pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock pthread_self pthread_sigmask realloc sched_getaffinity
-    sched_yield sigfillset snprintf stdout strchr strcspn strerror strlen strpbrk strrchr strstr sysconf tdelete tdestroy
-    tfind tsearch vsnprintf
+    sched_yield sem_init sem_post sem_trywait sigfillset snprintf stdout strchr strcspn strerror strlen strpbrk strrchr strstr sysconf tdelete tdestroy
+    tfind tsearch twalk vsnprintf
 """
 
 SCRIPT = """

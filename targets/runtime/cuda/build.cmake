@@ -1,6 +1,6 @@
 # The accelerator is embedded as the runtime is, but apart, so that only CUDA libraries carry it. It needs no toolkit.
 set(cuda_parts ../../core/host/abi.h ../../core/host/steps.h types.h manifest.h accelerator.h launch.h
-    cuda/cuda.h cuda/driver.c cuda/chunks.c cuda/graphs.c cuda/session.c)
+    cuda/cuda.h cuda/driver.c cuda/captures.c cuda/chunks.c cuda/graphs.c cuda/gpus.c cuda/session.c)
 list(TRANSFORM cuda_parts PREPEND ${PROJECT_SOURCE_DIR}/targets/runtime/)
 set(cuda_folder ${runtime_folder}/cuda)
 

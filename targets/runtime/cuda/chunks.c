@@ -11,40 +11,67 @@ static size_t tenon_chunk_size(size_t bytes) {
 }
 
 /* Takes the lowest that fits, so that the choice does not depend on the order in which they were released. */
-static TenonChunk *tenon_unlink_chunk(TenonChunk **link, size_t bytes, const void *stream) {
+static TenonChunk *tenon_unlink_chunk(TenonChunk **link, const TenonChunk *wanted) {
     TenonChunk **best = NULL;
-    for (; *link; link = &(*link)->next)
-        if ((*link)->bytes == bytes && (*link)->stream == stream && (!best || tenon_compare_keys(*link, *best) < 0))
+    for (; *link; link = &(*link)->next) {
+        bool fits =
+            (*link)->bytes == wanted->bytes && (*link)->stream == wanted->stream && (*link)->capture == wanted->capture;
+        if (fits && (!best || tenon_compare_keys(*link, *best) < 0))
             best = link;
+    }
     TenonChunk *chunk = best ? *best : NULL;
     if (chunk)
         *best = chunk->next;
     return chunk;
 }
 
-static void tenon_free_chunks(TenonGpu *gpu) {
-    for (TenonChunk *chunk; (chunk = gpu->free_chunks); free(chunk)) {
-        gpu->free_chunks = chunk->next;
+static void tenon_free_idle_chunks(TenonGpu *gpu) {
+    for (TenonChunk **link = &gpu->free_chunks, *chunk; (chunk = *link);) {
+        if (tenon_is_captured(gpu, chunk->capture)) {
+            link = &chunk->next;
+            continue;
+        }
+        *link = chunk->next;
         tenon_driver.release(chunk->address);
+        free(chunk);
     }
 }
 
+/* What an ended capture leaves can never be used again. */
 static bool tenon_has_too_much_idle(const TenonGpu *gpu) {
     size_t count = 0, bytes = 0;
-    for (const TenonChunk *chunk = gpu->free_chunks; chunk; chunk = chunk->next, count++)
-        bytes += chunk->bytes;
+    for (const TenonChunk *chunk = gpu->free_chunks; chunk; chunk = chunk->next) {
+        if (chunk->capture && !tenon_is_captured(gpu, chunk->capture))
+            return true;
+        count += !chunk->capture;
+        bytes += chunk->capture ? 0 : chunk->bytes;
+    }
     return count > TENON_MOST_IDLE_CHUNKS || bytes > TENON_MOST_IDLE_BYTES;
 }
 
-static TenonChunk *tenon_new_chunk(TenonGpu *gpu, size_t bytes, void *stream) {
+/* After a reset the driver may give the address of a result that the caller has yet to release. That result then
+ * keeps the memory, so that its release cannot free another's. */
+static bool tenon_allocate_chunk(TenonGpu *gpu, TenonChunk *chunk) {
+    while (!tenon_driver.allocate(&chunk->address, chunk->bytes)) {
+        TenonChunk **stale = tfind(chunk, &gpu->used_chunks, tenon_compare_keys);
+        if (!stale)
+            return true;
+        **stale = *chunk;
+    }
+    return false;
+}
+
+/* To free memory is to wait for the whole GPU, which would break a capture. */
+static TenonChunk *tenon_new_chunk(TenonGpu *gpu, const TenonChunk *wanted) {
     TenonChunk *chunk = malloc(sizeof *chunk);
     if (!chunk)
         return NULL;
-    *chunk = (TenonChunk){.bytes = bytes, .stream = stream};
-    if (!tenon_has_too_much_idle(gpu) && !tenon_driver.allocate(&chunk->address, bytes))
+    *chunk = *wanted;
+    if ((wanted->capture || !tenon_has_too_much_idle(gpu)) && tenon_allocate_chunk(gpu, chunk))
         return chunk;
-    tenon_free_chunks(gpu);
-    if (!tenon_driver.allocate(&chunk->address, bytes))
+    if (!wanted->capture)
+        tenon_free_idle_chunks(gpu);
+    if (tenon_allocate_chunk(gpu, chunk))
         return chunk;
     free(chunk);
     return NULL;
@@ -52,10 +79,10 @@ static TenonChunk *tenon_new_chunk(TenonGpu *gpu, size_t bytes, void *stream) {
 
 static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream) {
     TenonGpu *gpu = queue->gpu;
-    bytes = tenon_chunk_size(bytes);
-    TenonChunk *chunk = tenon_unlink_chunk(&queue->released, bytes, stream);
-    chunk = chunk ? chunk : tenon_unlink_chunk(&gpu->free_chunks, bytes, stream);
-    chunk = chunk ? chunk : tenon_new_chunk(gpu, bytes, stream);
+    TenonChunk wanted = {.bytes = tenon_chunk_size(bytes), .stream = stream, .capture = queue->capture};
+    TenonChunk *chunk = tenon_unlink_chunk(&queue->released, &wanted);
+    chunk = chunk ? chunk : tenon_unlink_chunk(&gpu->free_chunks, &wanted);
+    chunk = chunk ? chunk : tenon_new_chunk(gpu, &wanted);
     if (!chunk || tsearch(chunk, &gpu->used_chunks, tenon_compare_keys))
         return chunk ? chunk->address : NULL;
     chunk->next = queue->released;
@@ -68,6 +95,31 @@ static void tenon_give_chunk(TenonGpu *gpu, TenonChunk **list, void *address) {
     if (!chunk)
         return;
     tdelete(chunk, &gpu->used_chunks, tenon_compare_keys);
-    chunk->next = *list;
-    *list = chunk;
+    if (chunk->bytes) {
+        chunk->next = *list;
+        *list = chunk;
+    } else {
+        free(chunk);
+    }
+}
+
+static void tenon_forget_used_chunk(const void *item, VISIT visit, int depth) {
+    (void)visit, (void)depth;
+    (*(TenonChunk *const *)item)->bytes = 0;
+}
+
+static void tenon_free_used_chunk(const void *item, VISIT visit, int depth) {
+    const TenonChunk *chunk = *(TenonChunk *const *)item;
+    if (chunk->bytes)
+        tenon_driver.release(chunk->address);
+    tenon_forget_used_chunk(item, visit, depth);
+}
+
+static void tenon_drop_chunks(TenonGpu *gpu, bool exists) {
+    for (TenonChunk *chunk; (chunk = gpu->free_chunks); free(chunk)) {
+        gpu->free_chunks = chunk->next;
+        if (exists)
+            tenon_driver.release(chunk->address);
+    }
+    twalk(gpu->used_chunks, exists ? tenon_free_used_chunk : tenon_forget_used_chunk);
 }

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 #include <search.h>
+#include <semaphore.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -40,6 +41,7 @@ typedef struct {
     X(get_device, cuDeviceGet, int *, int)                                                                          \
     X(retain_context, cuDevicePrimaryCtxRetain, void **, int)                                                       \
     X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                                           \
+    X(identify_context, cuCtxGetId, void *, unsigned long long *)                                                   \
     X(push_context, cuCtxPushCurrent_v2, void *)                                                                    \
     X(pop_context, cuCtxPopCurrent_v2, void **)                                                                     \
     X(wait_for_context, cuCtxSynchronize, void)                                                                     \
@@ -49,14 +51,19 @@ typedef struct {
     X(set_attribute, cuFuncSetAttribute, void *, int, int)                                                          \
     X(allocate, cuMemAlloc_v2, void **, size_t)                                                                     \
     X(release, cuMemFree_v2, void *)                                                                                \
-    X(allocate_mapped, cuMemHostAlloc, void **, size_t, unsigned)                                                   \
-    X(find_mapped, cuMemHostGetDevicePointer_v2, void **, void *, unsigned)                                         \
-    X(release_mapped, cuMemFreeHost, void *)                                                                        \
+    X(allocate_pinned, cuMemHostAlloc, void **, size_t, unsigned)                                                   \
+    X(release_pinned, cuMemFreeHost, void *)                                                                        \
     X(upload, cuMemcpyHtoDAsync_v2, void *, const void *, size_t, void *)                                           \
     X(download, cuMemcpyDtoHAsync_v2, void *, const void *, size_t, void *)                                         \
     X(copy, cuMemcpyDtoDAsync_v2, void *, const void *, size_t, void *)                                             \
     X(copy_plane, cuMemcpy2DAsync_v2, const TenonPlaneCopy *, void *)                                               \
-    X(find_capture, cuStreamIsCapturing, void *, int *)                                                             \
+    X(find_capture, cuStreamGetCaptureInfo_v2, void *, int *, uint64_t *, void **, void *, size_t *)                \
+    X(exchange_mode, cuThreadExchangeStreamCaptureMode, int *)                                                      \
+    X(create_object, cuUserObjectCreate, void **, sem_t *, int (*)(sem_t *), unsigned, unsigned)                    \
+    X(give_object, cuGraphRetainUserObject, void *, void *, unsigned, unsigned)                                     \
+    X(release_object, cuUserObjectRelease, void *, unsigned)                                                        \
+    X(create_stream, cuStreamCreate, void **, unsigned)                                                             \
+    X(destroy_stream, cuStreamDestroy_v2, void *)                                                                   \
     X(wait, cuStreamSynchronize, void *)                                                                            \
     X(launch, cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, \
       void **, void **)                                                                                             \
@@ -80,8 +87,9 @@ enum { TENON_DRIVER_OUT_OF_MEMORY = 2 };
 typedef struct TenonChunk {
     void *address; /* First, as the key of a tree. */
     struct TenonChunk *next;
-    size_t bytes;
+    size_t bytes; /* 0 for a result that the caller still holds, but that a reset of the GPU has destroyed. */
     void *stream;
+    uint64_t capture; /* If not 0, only calls in that capture may use it. */
 } TenonChunk;
 
 /* Launches, one after another: the words of targets/runtime/launch.h, with the driver's function for the kernel's
@@ -91,6 +99,7 @@ typedef struct {
     size_t size, capacity, count;
 } TenonRun;
 
+typedef struct TenonCapture TenonCapture;
 typedef struct TenonGraph TenonGraph;
 typedef struct TenonQueue TenonQueue;
 typedef struct TenonUpload TenonUpload;
@@ -100,8 +109,11 @@ typedef struct TenonGpu {
     struct TenonGpu *next;
     int32_t id;
     int device;
-    void *context;
     pthread_mutex_t lock;
+    void *context, *own_stream;
+    unsigned long long context_id;
+    int32_t cubin_count, ptx_count;
+    TenonCapture *captures;      /* Those whose graphs may still exist. */
     void *modules, *used_chunks; /* Trees of <search.h>. */
     TenonChunk *free_chunks;
     TenonGraph *graphs; /* The last used first. */
@@ -115,7 +127,7 @@ typedef struct {
     const TenonDeviceCode *code;
 } TenonDoubt;
 
-enum { TENON_MOST_DOUBTS = 256 };
+enum { TENON_MOST_DOUBTS = 256, TENON_CELLS = TENON_MOST_DOUBTS + 2 };
 
 /* The state of one call. It is kept for the next. */
 struct TenonQueue {
@@ -124,9 +136,14 @@ struct TenonQueue {
     TenonRun run;
     TenonChunk *released; /* No other call may have these before the run has been submitted. */
 
-    /* Each doubt has a cell, in the host's memory, that its kernel can write. */
+    uint64_t capture; /* That of the call's stream, or 0. */
+    int callers_mode; /* The thread's mode of capture before the call. */
+
+    /* Doubt `i` passes cell `i` on to the next, or fails there (targets/runtime/launch.h). All are 0 between calls,
+     * unless `has_failed`. */
     TenonDoubt doubts[TENON_MOST_DOUBTS];
     int32_t doubt_count, *cells, *device_cells;
+    bool has_failed;
 };
 
 /* Of items that start with an address. */
@@ -151,18 +168,43 @@ static int32_t tenon_load_driver(TenonSession *session);
 /* The driver's function for a unit's kernel, whose code is loaded on its first use. */
 static int32_t tenon_find_kernel(TenonSession *session, const TenonDeviceCode *code, const TenonWord *launch,
                                  void **function);
-static void tenon_unload_modules(TenonGpu *gpu);
+
+/* The functions that drop things free their records, and with `exists` also what the driver has for them. */
+static void tenon_drop_modules(TenonGpu *gpu, bool exists);
+
+/* captures.c. The GPU must be locked, except to leave. */
+
+static int32_t tenon_join_capture(TenonSession *session);
+static void tenon_leave_capture(TenonQueue *queue);
+static bool tenon_is_captured(const TenonGpu *gpu, uint64_t id);
+static void tenon_forget_ended_captures(TenonGpu *gpu);
 
 /* chunks.c. The GPU must be locked. */
 
 static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream);
 static void tenon_give_chunk(TenonGpu *gpu, TenonChunk **list, void *address);
-static void tenon_free_chunks(TenonGpu *gpu);
+
+/* Those in use keep their records, since their results may still be released. */
+static void tenon_drop_chunks(TenonGpu *gpu, bool exists);
 
 /* graphs.c */
 
 /* Starts the launches that are waiting. */
 static int32_t tenon_submit(TenonSession *session);
-static void tenon_drop_graphs(TenonGraph **graphs);
+static void tenon_drop_graphs(TenonGraph **graphs, bool exists);
+
+/* gpus.c. All but the first three need the GPU to be locked. */
+
+static bool tenon_is_forked(void);
+static TenonGpu *tenon_known_gpu(int32_t id);
+static int32_t tenon_find_gpu(TenonSession *session, TenonGpu **gpu);
+
+/* Pushes the GPU's primary context. After a reset of that, the runtime starts afresh. */
+static int32_t tenon_enter_context(TenonSession *session, TenonGpu *gpu);
+static int32_t tenon_upload_weights(TenonSession *session, TenonGpu *gpu);
+
+/* These copy on a stream of the runtime's own and wait for that, so no capture records them. Each gives a CUresult. */
+static int tenon_upload_now(TenonGpu *gpu, void *destination, const void *host, size_t bytes);
+static int tenon_allocate_copy(TenonGpu *gpu, void **address, const void *host, size_t bytes);
 
 #endif

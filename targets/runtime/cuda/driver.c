@@ -57,16 +57,22 @@ typedef struct {
     size_t kernel_count;
 } TenonModule;
 
+static void tenon_forget_module(void *module) {
+    free(((TenonModule *)module)->kernels);
+    free(module);
+}
+
 static void tenon_unload_module(void *item) {
     TenonModule *module = item;
     if (module->module)
         tenon_driver.unload_module(module->module);
-    free(module->kernels);
-    free(module);
+    tenon_forget_module(module);
 }
 
-static void tenon_unload_modules(TenonGpu *gpu) {
-    tdestroy(gpu->modules, tenon_unload_module);
+static void tenon_drop_modules(TenonGpu *gpu, bool exists) {
+    tdestroy(gpu->modules, exists ? tenon_unload_module : tenon_forget_module);
+    gpu->modules = NULL;
+    gpu->cubin_count = gpu->ptx_count = 0;
 }
 
 /* The record of a unit, with room for that kernel; NULL if there is no memory. */
@@ -90,11 +96,19 @@ static TenonModule *tenon_module_of(TenonGpu *gpu, const TenonDeviceCode *code, 
     return module;
 }
 
-static int32_t tenon_load_kernel(TenonSession *session, TenonModule *module, size_t kernel) {
+static int tenon_load_module(TenonGpu *gpu, TenonModule *module) {
     int result = 0;
-    for (const void *const *image = module->code->images; !module->module && *image; image++)
-        if ((result = tenon_driver.load_module(&module->module, *image)))
-            module->module = NULL;
+    for (const void *const *image = module->code->images; *image; image++)
+        if (!(result = tenon_driver.load_module(&module->module, *image))) {
+            ++*(image[1] ? &gpu->cubin_count : &gpu->ptx_count);
+            return 0;
+        }
+    module->module = NULL;
+    return result;
+}
+
+static int32_t tenon_load_kernel(TenonSession *session, TenonModule *module, size_t kernel) {
+    int result = module->module ? 0 : tenon_load_module(((TenonQueue *)session->state)->gpu, module);
     if (tenon_check_driver(session, result, "load the kernels, which need a GPU of sm_80 or later"))
         return result == TENON_DRIVER_OUT_OF_MEMORY ? TENON_OUT_OF_MEMORY : TENON_UNAVAILABLE;
     char name[32];

@@ -54,12 +54,12 @@ static bool tenon_stands_for(const TenonGraph *graph, const TenonRun *run, const
     return true;
 }
 
-static void tenon_drop_graphs(TenonGraph **graphs) {
+static void tenon_drop_graphs(TenonGraph **graphs, bool exists) {
     for (TenonGraph *graph; (graph = *graphs); free(graph)) {
         *graphs = graph->next;
-        if (graph->instance)
+        if (exists && graph->instance)
             tenon_driver.destroy_instance(graph->instance);
-        if (graph->graph)
+        if (exists && graph->graph)
             tenon_driver.destroy_graph(graph->graph);
         free(graph->nodes);
     }
@@ -75,7 +75,7 @@ static TenonGraph *tenon_take_graph(TenonGpu *gpu, const TenonRun *run, const vo
         *link = graph->next;
         graph->next = NULL;
     } else {
-        tenon_drop_graphs(link);
+        tenon_drop_graphs(link, true);
     }
     return graph;
 }
@@ -92,7 +92,7 @@ static int tenon_bring_up_to_date(TenonGraph *graph, const TenonRun *run) {
 static int tenon_start_run(TenonGpu *gpu, const TenonRun *run, void *stream) {
     TenonGraph *graph = tenon_take_graph(gpu, run, stream);
     if (graph && tenon_bring_up_to_date(graph, run))
-        tenon_drop_graphs(&graph);
+        tenon_drop_graphs(&graph, true);
     int result =
         graph ? tenon_driver.replay(graph->instance, stream) : tenon_use_run(NULL, TENON_START_NODE, run, stream);
     if (graph || (graph = calloc(1, sizeof *graph + run->size * sizeof(TenonWord)))) {
@@ -108,7 +108,7 @@ static int tenon_start_run(TenonGpu *gpu, const TenonRun *run, void *stream) {
 static int32_t tenon_submit(TenonSession *session) {
     TenonQueue *queue = session->state;
     int result = 0;
-    if (queue->run.count == 1) {
+    if (queue->run.count == 1 || queue->capture) {
         result = tenon_use_run(NULL, TENON_START_NODE, &queue->run, session->stream);
     } else if (queue->run.count) {
         pthread_mutex_lock(&queue->gpu->lock);

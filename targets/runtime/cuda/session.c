@@ -2,66 +2,9 @@
 #include "targets/runtime/cuda/cuda.h"
 
 enum { TENON_LONGEST_RUN = 8192, TENON_MOST_THREADS = 1024, TENON_MOST_GRID_ROWS = 65535 };
-enum { TENON_MAPPED_FOR_DEVICE = 2, TENON_PER_THREAD_STREAM = 2 }; /* The driver's own numbers. */
-
-/* A library's weights on one GPU. */
-struct TenonUpload {
-    TenonUpload *next;
-    const TenonLibrary *library;
-    void *address;
-};
-
-static pthread_mutex_t tenon_gpus_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(TenonGpu *) tenon_gpus;
-static atomic_int tenon_sessions;
+enum { TENON_PER_THREAD_STREAM = 2 }; /* The driver's own number. */
 
 /* Beginning */
-
-static TenonGpu *tenon_known_gpu(int32_t id) {
-    TenonGpu *gpu = atomic_load(&tenon_gpus);
-    while (gpu && gpu->id != id)
-        gpu = gpu->next;
-    return gpu;
-}
-
-static int32_t tenon_open_gpu(TenonSession *session) {
-    TenonGpu model = {atomic_load(&tenon_gpus), session->device_id, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if ((!model.next && tenon_load_driver(session)) ||
-        tenon_check_driver(session, tenon_driver.get_device(&model.device, model.id), "find the arguments' GPU") ||
-        tenon_check_driver(session, tenon_driver.retain_context(&model.context, model.device), "open the GPU"))
-        return TENON_UNAVAILABLE;
-    TenonGpu *gpu = malloc(sizeof *gpu);
-    if (!gpu) {
-        tenon_driver.release_context(model.device);
-        return tenon_refuse(session, TENON_OUT_OF_MEMORY, "out of memory");
-    }
-    *gpu = model;
-    atomic_store(&tenon_gpus, gpu);
-    return TENON_OK;
-}
-
-static int32_t tenon_upload_weights(TenonSession *session, TenonGpu *gpu) {
-    size_t bytes = (size_t)session->library->weights_bytes;
-    TenonUpload *upload = gpu->uploads;
-    while (upload && upload->library != session->library)
-        upload = upload->next;
-    if (!upload && bytes) {
-        upload = calloc(1, sizeof *upload);
-        int result = upload ? tenon_driver.allocate(&upload->address, bytes) : TENON_DRIVER_OUT_OF_MEMORY;
-        result = result ? result : tenon_driver.upload(upload->address, session->weights, bytes, session->stream);
-        result = result ? result : tenon_driver.wait(session->stream);
-        if (result) {
-            if (upload && upload->address)
-                tenon_driver.release(upload->address);
-            free(upload);
-            return tenon_check_driver(session, result, "put the weights on the GPU");
-        }
-        *upload = (TenonUpload){gpu->uploads, session->library, upload->address};
-        gpu->uploads = upload;
-    }
-    session->weights = upload ? upload->address : NULL;
-    return TENON_OK;
-}
 
 static int32_t tenon_take_queue(TenonSession *session, TenonGpu *gpu) {
     TenonQueue *queue = gpu->idle_queues ? gpu->idle_queues : calloc(1, sizeof *queue);
@@ -73,71 +16,89 @@ static int32_t tenon_take_queue(TenonSession *session, TenonGpu *gpu) {
     return TENON_OK;
 }
 
-/* The cache of memory relies on a stream running its work once, and in the order of the calls. */
-static int32_t tenon_check_stream(TenonSession *session) {
-    int is_capturing = 0;
-    /* This one handle stands for another stream in each thread. */
-    session->waits |= (uintptr_t)session->stream == TENON_PER_THREAD_STREAM;
-    int result = session->stream ? tenon_driver.find_capture(session->stream, &is_capturing) : 0;
-    if (result || !is_capturing)
-        return tenon_check_driver(session, result, "use the stream");
-    return tenon_refuse(session, TENON_BAD_ARGUMENT,
-                        "a call cannot be captured into a CUDA graph; it replays one of its own");
-}
-
-static int32_t tenon_cuda_begin(TenonSession *session) {
-    pthread_mutex_lock(&tenon_gpus_lock);
-    int32_t status = tenon_known_gpu(session->device_id) ? TENON_OK : tenon_open_gpu(session);
-    pthread_mutex_unlock(&tenon_gpus_lock);
-    TenonGpu *gpu = tenon_known_gpu(session->device_id);
-    if (status || (status = tenon_check_driver(session, tenon_driver.push_context(gpu->context), "use the GPU")))
-        return status;
-    pthread_mutex_lock(&gpu->lock);
-    status = tenon_check_stream(session);
-    status = status ? status : tenon_upload_weights(session, gpu);
-    status = status ? status : tenon_take_queue(session, gpu);
-    pthread_mutex_unlock(&gpu->lock);
-    if (status)
-        tenon_driver.pop_context(&(void *){NULL});
-    else
-        atomic_fetch_add(&tenon_sessions, 1);
-    return status;
-}
-
-/* Waiting */
-
-/* Waits for all that the call has launched, and reports the first kernel that failed a check. */
-static int32_t tenon_settle(TenonSession *session) {
-    TenonQueue *queue = session->state;
-    int32_t status = tenon_submit(session);
-    int result = tenon_driver.wait(session->stream);
-    status = status ? status : tenon_check_driver(session, result, "run the kernels");
-    for (int32_t i = 0; i < queue->doubt_count; i++) {
-        const TenonDoubt *doubt = &queue->doubts[i];
-        int32_t check = queue->cells[i] - 1;
-        if (check < 0 || status)
-            continue;
-        session->failed_at = doubt->place;
-        session->failed_at.site = doubt->code->sites[check];
-        status = tenon_refuse(session, TENON_FAILED, "%s", doubt->code->messages[check]);
-    }
-    queue->doubt_count = 0;
-    return status;
-}
-
-static int32_t tenon_cuda_end(TenonSession *session) {
+/* The GPU must be locked. */
+static void tenon_return_queue(TenonSession *session) {
     TenonQueue *queue = session->state;
     TenonGpu *gpu = queue->gpu;
-    int32_t status = session->waits || queue->doubt_count ? tenon_settle(session) : tenon_submit(session);
-    pthread_mutex_lock(&gpu->lock);
+    tenon_leave_capture(queue);
     for (TenonChunk *chunk; (chunk = queue->released); gpu->free_chunks = chunk) {
         queue->released = chunk->next;
         chunk->next = gpu->free_chunks;
     }
     queue->next = gpu->idle_queues;
     gpu->idle_queues = queue;
-    pthread_mutex_unlock(&gpu->lock);
     session->state = NULL;
+}
+
+static int32_t tenon_prepare_session(TenonSession *session, TenonGpu *gpu) {
+    session->is_captured = false;
+    session->cubin_count = gpu->cubin_count;
+    session->ptx_count = gpu->ptx_count;
+    int32_t status = tenon_take_queue(session, gpu);
+    if (status)
+        return status;
+    if ((status = tenon_join_capture(session)) || (status = tenon_upload_weights(session, gpu)))
+        tenon_return_queue(session);
+    /* The cache of memory relies on the order of a stream, and this one handle is another stream in each thread. */
+    session->waits |= (uintptr_t)session->stream == TENON_PER_THREAD_STREAM && !session->is_captured;
+    return status;
+}
+
+static int32_t tenon_cuda_begin(TenonSession *session) {
+    TenonGpu *gpu = NULL;
+    int32_t status = tenon_find_gpu(session, &gpu);
+    if (status)
+        return status;
+    pthread_mutex_lock(&gpu->lock);
+    if (!(status = tenon_enter_context(session, gpu)) && (status = tenon_prepare_session(session, gpu)))
+        tenon_driver.pop_context(&(void *){NULL});
+    pthread_mutex_unlock(&gpu->lock);
+    if (!status)
+        atomic_fetch_add(&tenon_sessions, 1);
+    return status;
+}
+
+/* Waiting */
+
+static int32_t tenon_report_failure(TenonSession *session, int32_t doubt_count) {
+    TenonQueue *queue = session->state;
+    for (int32_t i = 0; i < doubt_count; i++) {
+        const TenonDoubt *doubt = &queue->doubts[i];
+        int32_t check = queue->cells[i + 1] - 1;
+        if (check < 0)
+            continue;
+        session->failed_at = doubt->place;
+        session->failed_at.site = doubt->code->sites[check];
+        return tenon_refuse(session, TENON_FAILED, "%s", doubt->code->messages[check]);
+    }
+    return TENON_OK;
+}
+
+/* Waits for all that the call has launched, and reports the kernel that failed a check. */
+static int32_t tenon_settle(TenonSession *session) {
+    TenonQueue *queue = session->state;
+    int32_t status = tenon_submit(session), doubt_count = queue->doubt_count;
+    size_t bytes = (size_t)(doubt_count + 1) * sizeof *queue->cells;
+    int copied = doubt_count ? tenon_driver.download(queue->cells, queue->device_cells, bytes, session->stream) : 0;
+    int waited = tenon_driver.wait(session->stream);
+    status = status ? status : tenon_check_driver(session, copied ? copied : waited, "run the kernels");
+    status = status ? status : tenon_report_failure(session, doubt_count);
+    queue->has_failed |= status && doubt_count;
+    queue->doubt_count = 0;
+    return status;
+}
+
+/* Starts what is waiting, before work that could not skip itself if a kernel failed. */
+static int32_t tenon_flush(TenonSession *session) {
+    return ((TenonQueue *)session->state)->doubt_count ? tenon_settle(session) : tenon_submit(session);
+}
+
+static int32_t tenon_cuda_end(TenonSession *session) {
+    TenonGpu *gpu = ((TenonQueue *)session->state)->gpu;
+    int32_t status = session->waits ? tenon_settle(session) : tenon_flush(session);
+    pthread_mutex_lock(&gpu->lock);
+    tenon_return_queue(session);
+    pthread_mutex_unlock(&gpu->lock);
     tenon_driver.pop_context(&(void *){NULL});
     atomic_fetch_sub(&tenon_sessions, 1);
     return status;
@@ -156,7 +117,7 @@ static void *tenon_cuda_allocate(TenonSession *session, int64_t bytes) {
 static void tenon_cuda_release(TenonSession *session, void *memory, int32_t device_id) {
     TenonQueue *queue = session ? session->state : NULL;
     TenonGpu *gpu = tenon_known_gpu(device_id);
-    if (!gpu)
+    if (!gpu || (!queue && tenon_is_forked()))
         return;
     pthread_mutex_lock(&gpu->lock);
     tenon_give_chunk(gpu, queue ? &queue->released : &gpu->free_chunks, memory);
@@ -164,7 +125,7 @@ static void tenon_cuda_release(TenonSession *session, void *memory, int32_t devi
 }
 
 static int32_t tenon_cuda_copy(TenonSession *session, void *destination, const void *source, int64_t bytes) {
-    int32_t status = tenon_submit(session);
+    int32_t status = tenon_flush(session);
     return status ? status
                   : tenon_check_driver(session, tenon_driver.copy(destination, source, (size_t)bytes, session->stream),
                                        "copy a tensor");
@@ -177,12 +138,14 @@ static int32_t tenon_cuda_copy_rows(TenonSession *session, void *destination, co
                            {.memory_type = DEVICE_MEMORY, .device = destination, .pitch = (size_t)rows->target_pitch},
                            (size_t)rows->bytes,
                            (size_t)rows->count};
-    int32_t status = tenon_submit(session);
+    int32_t status = tenon_flush(session);
     return status ? status
                   : tenon_check_driver(session, tenon_driver.copy_plane(&copy, session->stream), "copy a tensor");
 }
 
 static int32_t tenon_cuda_read(TenonSession *session, void *host, const void *source, int64_t bytes) {
+    if (session->is_captured)
+        return tenon_refuse(session, TENON_BAD_ARGUMENT, "a captured call cannot wait for a value from the GPU");
     int32_t status = tenon_settle(session);
     if (status || !bytes)
         return status;
@@ -190,8 +153,25 @@ static int32_t tenon_cuda_read(TenonSession *session, void *host, const void *so
     return tenon_check_driver(session, result ? result : tenon_driver.wait(session->stream), "read a tensor");
 }
 
+/* A graph would read the host's memory at each replay, when the bytes are long gone. So they wait on the device, in a
+ * chunk that no other call of the capture can have. */
+static int32_t tenon_record_write(TenonSession *session, void *destination, const void *host, int64_t bytes) {
+    TenonQueue *queue = session->state;
+    pthread_mutex_lock(&queue->gpu->lock);
+    void *kept = tenon_take_chunk(queue, (size_t)bytes, NULL);
+    int result = kept ? tenon_upload_now(queue->gpu, kept, host, (size_t)bytes) : TENON_DRIVER_OUT_OF_MEMORY;
+    tenon_give_chunk(queue->gpu, &queue->released, kept);
+    if (kept)
+        queue->released->stream = kept; /* No stream has this handle. */
+    pthread_mutex_unlock(&queue->gpu->lock);
+    return result ? tenon_check_driver(session, result, "write a tensor")
+                  : tenon_cuda_copy(session, destination, kept, bytes);
+}
+
 static int32_t tenon_cuda_write(TenonSession *session, void *destination, const void *host, int64_t bytes) {
-    int32_t status = tenon_submit(session);
+    if (session->is_captured && bytes)
+        return tenon_record_write(session, destination, host, bytes);
+    int32_t status = tenon_flush(session);
     return status ? status
                   : tenon_check_driver(session, tenon_driver.upload(destination, host, (size_t)bytes, session->stream),
                                        "write a tensor");
@@ -199,21 +179,33 @@ static int32_t tenon_cuda_write(TenonSession *session, void *destination, const 
 
 /* Launching */
 
-/* Gives a launch a cell in which to record its failure. */
-static int32_t tenon_add_doubt(TenonSession *session, TenonDoubt doubt, void **cell) {
+static int tenon_clear_cells(TenonQueue *queue) {
+    static const int32_t zeros[TENON_CELLS];
+    int result = queue->cells ? 0 : tenon_driver.allocate_pinned((void **)&queue->cells, sizeof zeros, 0);
+    pthread_mutex_lock(&queue->gpu->lock);
+    if (!result)
+        result = queue->device_cells
+                     ? tenon_upload_now(queue->gpu, queue->device_cells, zeros, sizeof zeros)
+                     : tenon_allocate_copy(queue->gpu, (void **)&queue->device_cells, zeros, sizeof zeros);
+    pthread_mutex_unlock(&queue->gpu->lock);
+    queue->has_failed = result;
+    return result;
+}
+
+/* Finds the cells of a launch. It needs none if neither it nor one before it can fail. It gets none in a capture, since
+ * a replay has no call to report a failure. */
+static int32_t tenon_find_cells(TenonSession *session, TenonDoubt doubt, bool can_fail, void **cells) {
     TenonQueue *queue = session->state;
-    int result = 0;
-    if (!queue->cells)
-        result = tenon_driver.allocate_mapped((void **)&queue->cells, TENON_MOST_DOUBTS * sizeof *queue->cells,
-                                              TENON_MAPPED_FOR_DEVICE);
-    if (!result && !queue->device_cells)
-        result = tenon_driver.find_mapped((void **)&queue->device_cells, queue->cells, 0);
-    int32_t status = tenon_check_driver(session, result, "share memory with the GPU");
-    if (status || (queue->doubt_count == TENON_MOST_DOUBTS && (status = tenon_settle(session))))
+    if (session->is_captured || !(can_fail || queue->doubt_count))
+        return TENON_OK;
+    int32_t status = can_fail && queue->doubt_count == TENON_MOST_DOUBTS ? tenon_settle(session) : TENON_OK;
+    if (!status && (queue->has_failed || !queue->device_cells))
+        status = tenon_check_driver(session, tenon_clear_cells(queue), "prepare for the kernels' checks");
+    if (status)
         return status;
-    queue->doubts[queue->doubt_count] = doubt;
-    queue->cells[queue->doubt_count] = 0;
-    *cell = queue->device_cells + queue->doubt_count++;
+    *cells = queue->device_cells + queue->doubt_count;
+    if (can_fail)
+        queue->doubts[queue->doubt_count++] = doubt;
     return TENON_OK;
 }
 
@@ -240,9 +232,9 @@ static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const Teno
     if (threads > TENON_MOST_THREADS || blocks / TENON_GRID_WIDTH >= TENON_MOST_GRID_ROWS)
         return tenon_refuse(session, TENON_FAILED, "a GPU cannot run %lld blocks of %lld threads", (long long)blocks,
                             (long long)threads);
-    void *function = NULL, *cell = NULL;
+    void *function = NULL, *cells = NULL;
     int32_t status = tenon_find_kernel(session, code, launch, &function);
-    if (status || (launch[TENON_LAUNCH_CAN_FAIL].integer && (status = tenon_add_doubt(session, doubt, &cell))))
+    if (status || (status = tenon_find_cells(session, doubt, launch[TENON_LAUNCH_CAN_FAIL].integer, &cells)))
         return status;
     size_t size = tenon_launch_size(launch);
     TenonWord *words = tenon_extend_run(run, size + 1);
@@ -251,48 +243,8 @@ static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const Teno
     memcpy(words, launch, size * sizeof *words);
     words[TENON_LAUNCH_KERNEL].pointer = function;
     words[TENON_LAUNCH_PARAMETER_COUNT].integer++;
-    words[size].pointer = cell;
+    words[size].pointer = cells;
     return run->count < TENON_LONGEST_RUN ? TENON_OK : tenon_submit(session);
-}
-
-/* Unloading */
-
-static void tenon_free_used_chunk(void *chunk) {
-    tenon_driver.release(((TenonChunk *)chunk)->address);
-    free(chunk);
-}
-
-/* If the process is exiting the driver may have shut down already, and then only returns errors. */
-static void tenon_close_gpu(TenonGpu *gpu) {
-    int is_gone = tenon_driver.push_context(gpu->context);
-    tenon_driver.wait_for_context();
-    tenon_drop_graphs(&gpu->graphs);
-    tenon_unload_modules(gpu);
-    tenon_free_chunks(gpu);
-    tdestroy(gpu->used_chunks, tenon_free_used_chunk);
-    for (TenonQueue *queue; (queue = gpu->idle_queues); free(queue)) {
-        gpu->idle_queues = queue->next;
-        if (queue->cells)
-            tenon_driver.release_mapped(queue->cells);
-        free(queue->run.words);
-    }
-    for (TenonUpload *upload; (upload = gpu->uploads); free(upload)) {
-        gpu->uploads = upload->next;
-        tenon_driver.release(upload->address);
-    }
-    if (!is_gone)
-        tenon_driver.pop_context(&(void *){NULL});
-    tenon_driver.release_context(gpu->device);
-}
-
-__attribute__((destructor)) static void tenon_cuda_unload(void) {
-    if (atomic_load(&tenon_sessions))
-        return;
-    for (TenonGpu *gpu = atomic_exchange(&tenon_gpus, NULL), *next; gpu; gpu = next) {
-        next = gpu->next;
-        tenon_close_gpu(gpu);
-        free(gpu);
-    }
 }
 
 #ifndef TENON_KEY

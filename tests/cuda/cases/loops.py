@@ -146,3 +146,16 @@ def calls_itself(A: T.Buffer((2,), "int32")):
 @T.prim_func
 def calls_llvm(A: T.Buffer((2,), "int32")):
     A[0] = T.call_extern("int32", "llvm.x86.rdpkru")  # error[build]: must be a C identifier
+
+
+# part: guarded
+# let: table = np.zeros((8, 64), "int32")
+# run: guarded(np.array([7], "int32"), table) -> [7], np.where(np.arange(8)[:, None] == 7, table + 1, 0)
+# run-fails: guarded(np.array([1000], "int32"), table) -> the row must exist
+@T.prim_func
+def guarded(at: T.Buffer((1,), "int32"), table: T.Buffer((8, 64), "int32")):
+    assert 0 <= at[0] and at[0] < 8, "the row must exist"
+    for i in T.parallel(64):
+        assert table[0, i] == 0, "the first row is clear"
+    for i in T.parallel(64):
+        table[at[0], i] = 1

@@ -10,6 +10,8 @@
 struct CUctx_st {
     int users;
     CUresult fault;
+    bool is_active;
+    unsigned long long id;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -23,7 +25,7 @@ CUresult driver_enter(const char *name) {
         fprintf(stderr, "%s\n", name);
     if (!is_initialized)
         return CUDA_ERROR_NOT_INITIALIZED;
-    return pushed && primary.users ? primary.fault : CUDA_ERROR_INVALID_CONTEXT;
+    return pushed && primary.is_active ? primary.fault : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 void driver_leave(const CUresult *status) {
@@ -61,6 +63,9 @@ CUresult cuGetErrorName(CUresult status, const char **name) {
         X(INVALID_PC);
         X(LAUNCH_FAILED);
         X(NOT_SUPPORTED);
+        X(CONTEXT_IS_DESTROYED);
+        X(STREAM_CAPTURE_UNSUPPORTED);
+        X(STREAM_CAPTURE_INVALIDATED);
     default: *name = NULL; return CUDA_ERROR_INVALID_VALUE;
     }
 #undef X
@@ -87,8 +92,9 @@ static CUresult count_users(CUdevice device, int change) {
     pthread_mutex_lock(&lock);
     CUresult status = primary.users + change < 0 ? CUDA_ERROR_INVALID_CONTEXT : check_device(device);
     primary.users += status ? 0 : change;
-    if (!primary.users)
-        primary.fault = CUDA_SUCCESS;
+    if (!status && change > 0 && !primary.is_active)
+        primary = (struct CUctx_st){primary.users, .is_active = true, .id = primary.id + 1};
+    primary.is_active &= primary.users > 0;
     pthread_mutex_unlock(&lock);
     return status;
 }
@@ -100,6 +106,23 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     return count_users(device, -1);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+    pthread_mutex_lock(&lock);
+    work_finish();
+    memory_reset();
+    primary.is_active = false;
+    pthread_mutex_unlock(&lock);
+    return check_device(device);
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    pthread_mutex_lock(&lock);
+    CUresult status = context->is_active ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    *id = context->id;
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
@@ -118,7 +141,8 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 
 CUresult cuCtxSynchronize(void) {
     ENTER;
-    return work_finish();
+    CUresult status = capture_check_wait(NULL, true);
+    return status ? status : work_finish();
 }
 
 /* Machine code is for other GPUs than this one, whatever its architecture. */

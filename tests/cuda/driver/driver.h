@@ -40,7 +40,27 @@ void driver_poison(CUresult status);
 /* Checks a launch against the device's limits and copies its parameters. The caller frees `parameters`. */
 CUresult launch_prepare(Launch *launch, const CUDA_KERNEL_NODE_PARAMS *request);
 
-/* Queues a launch, with a copy of its parameters. */
-CUresult launch_queue(const Launch *launch);
+/* A launch, or else a copy to `destination`: from `host`, or if that is NULL from `source`. */
+typedef struct {
+    Launch launch;
+    CUdeviceptr destination, source;
+    const void *host;
+    size_t size;
+} Work;
+
+/* Queues work with a copy of what it takes from the host, unless the stream is capturing and records it. */
+CUresult work_submit(CUstream stream, Work work);
+
+/* The graph that a stream is capturing into, or NULL. */
+CUgraph capture_graph(CUstream stream);
+
+/* An error, which ends the thread's capture, if that forbids to wait for the whole device or for this stream. */
+CUresult capture_check_wait(CUstream stream, bool is_for_device);
+
+/* The same, for an allocation. */
+CUresult capture_check_allocation(void);
+
+/* Adds a node that follows the last one. */
+void graph_append(CUgraph graph, Work work);
 
 #endif

@@ -1,31 +1,87 @@
-/* The driver API for graphs of kernels. A launch runs the newest node that is ready first, so that a missing
+/* The driver API for graphs. A launch runs the newest node that is ready first, so that a missing
  * dependency shows. */
 #include "tests/cuda/driver/driver.h"
 
 #include <stdlib.h>
 
+struct CUuserObject_st {
+    CUhostFn destroy;
+    void *argument;
+    unsigned references;
+};
+
+typedef LIST(CUuserObject) Objects;
+
 struct CUgraphNode_st {
     CUgraph graph;
     size_t number;
-    Launch launch;
+    Work work;
     LIST(size_t) dependencies;
 };
 
 struct CUgraph_st {
     Arena *arena;
     LIST(CUgraphNode) nodes;
+    Objects objects;
 };
 
 struct CUgraphExec_st {
     Arena *arena;
     CUgraph source;
-    LIST(Launch) launches; /* One for each node. */
+    LIST(Work) works; /* One for each node. */
+    Objects objects;
     LIST(size_t) order;
 };
 
-static Launch copy_launch(Arena *arena, Launch launch) {
-    launch.parameters = arena_copy(arena, launch.parameters, launch.function->frame_bytes);
-    return launch;
+/* A copy from the host keeps only the address, and reads that at each launch of the graph. */
+static Work copy_work(Arena *arena, Work work) {
+    if (work.launch.function)
+        work.launch.parameters = arena_copy(arena, work.launch.parameters, work.launch.function->frame_bytes);
+    return work;
+}
+
+static CUgraphNode add_node(CUgraph graph, Work work) {
+    CUgraphNode node = ARENA_NEW(graph->arena, struct CUgraphNode_st, 1);
+    *node = (struct CUgraphNode_st){graph, graph->nodes.count, .work = copy_work(graph->arena, work)};
+    LIST_PUSH(graph->arena, &graph->nodes, node);
+    return node;
+}
+
+void graph_append(CUgraph graph, Work work) {
+    CUgraphNode node = add_node(graph, work);
+    if (node->number)
+        LIST_PUSH(graph->arena, &node->dependencies, node->number - 1);
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *argument, CUhostFn destroy, unsigned references,
+                            unsigned flags) {
+    if (flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC || !references)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (!(*object = malloc(sizeof **object)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    **object = (struct CUuserObject_st){destroy, argument, references};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count) {
+    if (!(object->references -= count)) {
+        object->destroy(object->argument);
+        free(object);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags) {
+    ENTER;
+    if (count != 1 || flags != CU_GRAPH_USER_OBJECT_MOVE)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    LIST_PUSH(graph->arena, &graph->objects, object);
+    return CUDA_SUCCESS;
+}
+
+static void release_objects(const Objects *objects) {
+    LIST_FOR_EACH (object, objects)
+        cuUserObjectRelease(*object, 1);
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
@@ -40,6 +96,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 
 CUresult cuGraphDestroy(CUgraph graph) {
     ENTER;
+    release_objects(&graph->objects);
     arena_destroy(graph->arena);
     return CUDA_SUCCESS;
 }
@@ -47,21 +104,17 @@ CUresult cuGraphDestroy(CUgraph graph) {
 CUresult cuGraphAddKernelNode(CUgraphNode *result, CUgraph graph, const CUgraphNode *dependencies, size_t count,
                               const CUDA_KERNEL_NODE_PARAMS *request) {
     ENTER;
-    CUgraphNode node = ARENA_NEW(graph->arena, struct CUgraphNode_st, 1);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         if (!dependencies[i] || dependencies[i]->graph != graph)
             return CUDA_ERROR_INVALID_VALUE;
-        LIST_PUSH(graph->arena, &node->dependencies, dependencies[i]->number);
-    }
     Launch launch;
     CUresult status = launch_prepare(&launch, request);
     if (status)
         return status;
-    node->graph = graph;
-    node->number = graph->nodes.count;
-    node->launch = copy_launch(graph->arena, launch);
+    CUgraphNode node = add_node(graph, (Work){.launch = launch});
     free(launch.parameters);
-    LIST_PUSH(graph->arena, &graph->nodes, node);
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(graph->arena, &node->dependencies, dependencies[i]->number);
     *result = node;
     return CUDA_SUCCESS;
 }
@@ -83,7 +136,11 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph graph, unsigne
     CUgraphExec executable = *result = ARENA_NEW(arena, struct CUgraphExec_st, 1);
     *executable = (struct CUgraphExec_st){.arena = arena, .source = graph};
     LIST_FOR_EACH (node, &graph->nodes)
-        LIST_PUSH(arena, &executable->launches, copy_launch(arena, (*node)->launch));
+        LIST_PUSH(arena, &executable->works, copy_work(arena, (*node)->work));
+    LIST_FOR_EACH (object, &graph->objects) {
+        (*object)->references++;
+        LIST_PUSH(arena, &executable->objects, *object);
+    }
     bool *is_ordered = ARENA_NEW(arena, bool, graph->nodes.count);
     for (size_t i = graph->nodes.count; i--;)
         order_node(executable, i, is_ordered);
@@ -93,27 +150,27 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph graph, unsigne
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *request) {
     ENTER;
-    if (node->graph != executable->source || node->number >= executable->launches.count)
+    if (node->graph != executable->source || node->number >= executable->works.count)
         return CUDA_ERROR_INVALID_VALUE;
     Launch launch;
     CUresult status = launch_prepare(&launch, request);
     if (!status)
-        executable->launches.items[node->number] = copy_launch(executable->arena, launch);
+        executable->works.items[node->number] = copy_work(executable->arena, (Work){.launch = launch});
     free(launch.parameters);
     return status;
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     ENTER;
-    (void)stream;
     CUresult status = CUDA_SUCCESS;
     for (size_t i = 0; i < executable->order.count && !status; i++)
-        status = launch_queue(&executable->launches.items[executable->order.items[i]]);
+        status = work_submit(stream, executable->works.items[executable->order.items[i]]);
     return status;
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
     ENTER;
+    release_objects(&executable->objects);
     arena_destroy(executable->arena);
     return CUDA_SUCCESS;
 }

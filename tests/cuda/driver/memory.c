@@ -52,6 +52,11 @@ bool memory_free(uint64_t address) {
     return true;
 }
 
+void memory_reset(void) {
+    for (; count; count--)
+        memory_free((uint64_t)(FIRST_NUMBER + count - 1) << OFFSET_BITS);
+}
+
 char *memory_find(uint64_t address, size_t size) {
     const Allocation *allocation = allocation_at(address);
     if (!allocation || size > allocation->size || offset_of(address) > allocation->size - size)

@@ -1,5 +1,5 @@
 /* Device memory. Its addresses are not the host's, so host code that follows one crashes as it would beside a real
- * GPU. No address is used twice, and new memory is filled with NaNs. */
+ * GPU. No address is used twice before a reset, and new memory is filled with NaNs. */
 #ifndef TENON_TESTS_CUDA_MEMORY_H
 #define TENON_TESTS_CUDA_MEMORY_H
 
@@ -28,6 +28,9 @@ uint64_t memory_allocate(size_t size);
 
 /* False unless `address` is the start of a live allocation. */
 bool memory_free(uint64_t address);
+
+/* Frees everything, after which addresses start again. */
+void memory_reset(void);
 
 /* The bytes behind a range, or NULL unless it lies in one live allocation. */
 char *memory_find(uint64_t address, size_t size);

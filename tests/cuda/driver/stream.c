@@ -1,4 +1,4 @@
-/* The driver API for memory, streams and launches. All streams feed one queue, which is one of the orders that
+/* The driver API for memory and launches. All streams feed one queue, which is one of the orders that
  * a GPU may choose. */
 #include "tests/cuda/driver/driver.h"
 #include "tests/cuda/driver/memory.h"
@@ -7,41 +7,57 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A launch, or else a copy. */
-typedef struct Work {
-    struct Work *next;
-    Launch launch;
-    char *destination;
-    const char *source;
-    size_t size;
+typedef struct Queued {
+    struct Queued *next;
+    Work work;
     char bytes[]; /* The launch's parameters, or what was taken from the host. */
-} Work;
+} Queued;
 
-static Work *first, **last = &first;
+static Queued *first, **last = &first;
 
-static CUresult queue(Work model, const void *bytes, size_t size) {
-    Work *work = malloc(sizeof *work + size);
-    if (!work)
+CUresult work_submit(CUstream stream, Work work) {
+    if (capture_graph(stream)) {
+        graph_append(capture_graph(stream), work);
+        return CUDA_SUCCESS;
+    }
+    size_t size = work.launch.function ? work.launch.function->frame_bytes : work.host ? work.size : 0;
+    Queued *queued = malloc(sizeof *queued + size);
+    if (!queued)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    memcpy(work, &model, sizeof model);
-    work->launch.parameters = work->bytes;
-    if (bytes)
-        work->source = memcpy(work->bytes, bytes, size);
-    *last = work;
-    last = &work->next;
+    if (work.launch.function)
+        work.launch.parameters = memcpy(queued->bytes, work.launch.parameters, size);
+    else if (work.host)
+        work.host = memcpy(queued->bytes, work.host, size);
+    queued->next = NULL;
+    queued->work = work;
+    *last = queued;
+    last = &queued->next;
+    return CUDA_SUCCESS;
+}
+
+static char *find_range(CUdeviceptr address, size_t size) {
+    char *bytes = memory_find(address, size);
+    if (!bytes)
+        fprintf(stderr, "stand-in driver: a copy of %zu bytes at 0x%llx is outside any allocation\n", size, address);
+    return bytes;
+}
+
+static CUresult work_execute(const Work *work) {
+    if (work->launch.function)
+        return launch_execute(&work->launch, driver_is_strict());
+    char *destination = find_range(work->destination, work->size);
+    const char *source = work->host ? work->host : find_range(work->source, work->size);
+    if (!destination || !source)
+        return CUDA_ERROR_ILLEGAL_ADDRESS;
+    memmove(destination, source, work->size);
     return CUDA_SUCCESS;
 }
 
 CUresult work_finish(void) {
     CUresult status = CUDA_SUCCESS;
-    while (first) {
-        Work *work = first;
-        if (!status && work->launch.function)
-            status = launch_execute(&work->launch, driver_is_strict());
-        else if (!status)
-            memmove(work->destination, work->source, work->size);
-        first = work->next;
-        free(work);
+    for (Queued *queued; (queued = first); free(queued)) {
+        status = status ? status : work_execute(&queued->work);
+        first = queued->next;
     }
     last = &first;
     if (status)
@@ -82,21 +98,16 @@ CUresult launch_prepare(Launch *launch, const CUDA_KERNEL_NODE_PARAMS *request) 
     return launch->parameters ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult launch_queue(const Launch *launch) {
-    return queue((Work){.launch = *launch}, launch->parameters, launch->function->frame_bytes);
-}
-
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra) {
     ENTER;
-    (void)stream;
     Launch launch;
     CUresult status =
         launch_prepare(&launch, &(CUDA_KERNEL_NODE_PARAMS){function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
                                                            shared_bytes, parameters, extra, NULL, NULL});
     if (!status)
-        status = launch_queue(&launch);
+        status = work_submit(stream, (Work){.launch = launch});
     free(launch.parameters);
     return status;
 }
@@ -105,12 +116,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
     ENTER;
+    CUresult status = capture_check_allocation();
+    if (status)
+        return status;
     *address = size ? memory_allocate(size) : 0;
     return *address ? CUDA_SUCCESS : size ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult release(uint64_t address) {
-    CUresult status = work_finish();
+    CUresult status = capture_check_wait(NULL, true);
+    status = status ? status : work_finish();
     return memory_free(address) ? status : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -133,36 +148,23 @@ CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags) {
     return *bytes ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *bytes, unsigned flags) {
-    ENTER;
-    *address = memory_address_of(bytes);
-    return *address && !flags ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
 CUresult cuMemFreeHost(void *bytes) {
     ENTER;
     return release(memory_address_of(bytes));
 }
 
-static char *find_range(CUdeviceptr address, size_t size) {
-    char *bytes = memory_find(address, size);
-    if (!bytes)
-        fprintf(stderr, "stand-in driver: a copy of %zu bytes at 0x%llx is outside any allocation\n", size, address);
-    return bytes;
-}
-
 CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void *source, size_t size, CUstream stream) {
     ENTER;
-    (void)stream;
-    char *bytes = find_range(destination, size);
-    return bytes ? queue((Work){.destination = bytes, .size = size}, source, size) : CUDA_ERROR_INVALID_VALUE;
+    if (!find_range(destination, size))
+        return CUDA_ERROR_INVALID_VALUE;
+    return work_submit(stream, (Work){.destination = destination, .host = source, .size = size});
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
     ENTER;
-    (void)stream;
-    Work work = {.destination = find_range(destination, size), .source = find_range(source, size), .size = size};
-    return work.destination && work.source ? queue(work, NULL, 0) : CUDA_ERROR_INVALID_VALUE;
+    if (!find_range(destination, size) || !find_range(source, size))
+        return CUDA_ERROR_INVALID_VALUE;
+    return work_submit(stream, (Work){.destination = destination, .source = source, .size = size});
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
@@ -180,50 +182,16 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
 /* Into pageable memory, this returns only when the copy is done. */
 CUresult cuMemcpyDtoHAsync(void *destination, CUdeviceptr source, size_t size, CUstream stream) {
     ENTER;
-    (void)stream;
     const char *bytes = find_range(source, size);
-    CUresult status = bytes ? work_finish() : CUDA_ERROR_INVALID_VALUE;
+    CUresult status = bytes ? capture_check_wait(stream, false) : CUDA_ERROR_INVALID_VALUE;
+    status = status ? status : work_finish();
     if (!status)
         memcpy(destination, bytes, size);
     return status;
 }
 
-/* Streams. With one queue they need little state. A capture records nothing. */
-
-struct CUstream_st {
-    bool is_capturing;
-};
-
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    ENTER;
-    if (flags > CU_STREAM_NON_BLOCKING)
-        return CUDA_ERROR_INVALID_VALUE;
-    *stream = calloc(1, sizeof **stream);
-    return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    ENTER;
-    (void)mode;
-    stream->is_capturing = true;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    ENTER;
-    bool is_capturing = (uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD && stream->is_capturing;
-    *status = is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamDestroy(CUstream stream) {
-    ENTER;
-    free(stream);
-    return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-}
-
 CUresult cuStreamSynchronize(CUstream stream) {
     ENTER;
-    (void)stream;
-    return work_finish();
+    CUresult status = capture_check_wait(stream, false);
+    return status ? status : work_finish();
 }
