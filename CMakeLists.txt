@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(Tenon VERSION 0.1.0 DESCRIPTION "Compiles ONNX models and TVMScript into plain native libraries" LANGUAGES C CXX)
+project(Tenon VERSION 0.2.0 DESCRIPTION "Compiles ONNX models and TVMScript into plain native libraries" LANGUAGES C CXX)
 
 option(TENON_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)

@@ -9,7 +9,7 @@ include(CMakePackageConfigHelpers)
 
 # Not under lib/ARCHITECTURE, where a cross build would not look.
 set(package_folder lib/cmake/Tenon)
-write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 foreach(module TenonFunctions.cmake TenonLinkWeights.cmake)
     configure_file(${CMAKE_CURRENT_LIST_DIR}/cmake/${module} ${module} COPYONLY)
     install(FILES ${CMAKE_CURRENT_LIST_DIR}/cmake/${module} DESTINATION ${package_folder})
