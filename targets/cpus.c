@@ -250,7 +250,7 @@ void target_resolve(Diagnostics *diagnostics, Target *target) {
     target->features = family->level == SIMD128 ? WASM_FEATURES : spell_extensions(diagnostics->arena, family);
     target->needs = needs_of(family);
     target->machine = (Machine){
-        .vector_bytes = has_vectors ? LEVELS[family->level].vector_bytes : 0,
+        .vector_bytes = target->kind != TARGET_CUDA ? LEVELS[family->level].vector_bytes : 0,
         .vector_registers = LEVELS[family->level].vector_registers,
         .level2_bytes = family->level2_kilobytes * 1024,
         .features = has_vectors                   ? LEVELS[family->level].features | family->extensions

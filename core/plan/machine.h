@@ -20,7 +20,7 @@ typedef enum {
 } MachineFeature;
 
 typedef struct {
-    int vector_bytes; /* 0 for a machine with one lane: the C target, and a GPU's thread. */
+    int vector_bytes; /* 0 for a machine with one lane: plain C11, and a GPU's thread. */
     int vector_registers;
     int level2_bytes;    /* One core's second cache. */
     unsigned features;   /* A union of MachineFeature. */

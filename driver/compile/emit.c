@@ -77,10 +77,10 @@ static void generate_unit(void *state) {
     Bytes stream = stream_write(emitter->command->context, task->stream->nodes.items[0], STREAM_NAMES).bytes;
     Unit unit = step_read_unit(context, task->key, task->description, stream);
     unit.name = task->name;
-    unit.function = target_legalize(context, &target, unit.function);
     if (emitter->format->kind == OUTPUT_C) {
         c_emit_unit(context, &emitter->text, &target, &unit);
     } else {
+        unit.function = target_legalize(context, &target, unit.function);
         Bytes code = step_generate(context, &target, &unit, emitter->format->kind);
         text_write(&emitter->text, code.data, code.size);
     }
@@ -148,22 +148,26 @@ static void write_weights_array(Emitter *emitter, const Pieces *weights) {
 
 static void write_weights(Emitter *emitter) {
     Diagnostics *diagnostics = emitter->command->diagnostics;
+    const Recipe *recipe = emitter->plan->split->recipe;
     Pieces weights = compute_weights(emitter);
     if (!emitter->weights_path)
         write_weights_array(emitter, &weights);
     else if (!file_holds(diagnostics, emitter->weights_path, &weights))
         file_write_pieces(diagnostics, emitter->weights_path, &weights);
+    if (emitter->weights_path && *recipe->weights_symbol)
+        c_emit_inclusion(&emitter->text, recipe->weights_symbol, path_name(emitter->weights_path),
+                         recipe->weights_bytes, WEIGHT_ALIGNMENT);
 }
 
-/* One self-contained file. */
 static void write_c(Emitter *emitter) {
     const Recipe *recipe = emitter->plan->split->recipe;
     Bytes prelude = library_prelude();
     text_write(&emitter->text, prelude.data, prelude.size);
     c_emit_prelude(&emitter->text);
-    write_units(emitter);
+    /* A `#line` in a unit would hide this file's name from the weights. */
     if (recipe->weights.count)
         write_weights(emitter);
+    write_units(emitter);
     emitter->plan->library.shared = true;
     Bytes ending = library_source(emitter->command->context, &emitter->plan->library);
     text_write(&emitter->text, ending.data, ending.size);
@@ -190,10 +194,24 @@ static void commit_if_changed(Output *output) {
         output_commit(output);
 }
 
+static const char *included_weights_path(const Emitter *emitter) {
+    return text_format(emitter->command->arena, "%s" C_WEIGHTS_SUFFIX, emitter->path);
+}
+
+/* As text, weights take a compiler forty times their size in memory. Only a NAME.c has files beside it, and the name in
+ * an `#embed` can hold no quote. */
+static bool includes_weights(const Emitter *emitter) {
+    enum { LARGEST_TEXT = 1 << 20 };
+    return emitter->header_path && !command_option(emitter->command, OPTION_WEIGHTS) &&
+           emitter->plan->split->recipe->weights_bytes > LARGEST_TEXT && !strpbrk(path_name(emitter->path), "\"\\\n?");
+}
+
 static void claim_outputs(Emitter *emitter) {
     Command *command = emitter->command;
     if (emitter->format->kind == OUTPUT_C)
         emitter->weights_path = link_weights_path(command->arena, emitter->plan->split->recipe, emitter->path);
+    if (includes_weights(emitter))
+        emitter->weights_path = included_weights_path(emitter);
     claim_output(command, emitter->path, CLAIM_EMITTED);
     claim_output(command, emitter->header_path, CLAIM_HEADER);
     claim_output(command, emitter->weights_path, CLAIM_WEIGHTS);
@@ -214,8 +232,10 @@ static void write_outputs(Emitter *emitter, const Request *request) {
 static Hash finished_question(const Emitter *emitter, const Request *request) {
     Arena *arena = emitter->command->arena;
     const char *weights = text_format(arena, "%s/%s.weights", path_folder(arena, emitter->path), request->name);
-    const char *paths[] = {emitter->path, request_header(request, emitter->path), weights};
+    const char *paths[] = {emitter->path, request_header(request, emitter->path), weights,
+                           included_weights_path(emitter)};
     Hash question = hash_combine(hash_string("emitted C"), request_hash(request));
+    question = hash_combine(question, hash_string(command_option(emitter->command, OPTION_WEIGHTS) ? "chosen" : ""));
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         question = hash_combine(question, file_stamp(paths[i]).hash);
     return question;

@@ -303,6 +303,8 @@ static const char *write_callee(Writer *writer, const Node *call) {
 }
 
 static Code write_code(Writer *writer, Node *node, Place place) {
+    if (node->dtype.lanes > 1 && node->kind != NODE_VARIABLE)
+        return (Code){c_vector(writer, node), PRIMARY};
     if (node_is_in(node, KINDS_BINARY))
         return write_binary(writer, node, place);
     switch (node->kind) {
@@ -311,6 +313,7 @@ static Code write_code(Writer *writer, Node *node, Place place) {
     case NODE_STRING: return (Code){c_string(writer->context->arena, node->value.text), PRIMARY};
     case NODE_GLOBAL: return (Code){node->value.text, PRIMARY};
     case NODE_VARIABLE: return write_variable(writer, node, place);
+    case NODE_SHUFFLE: return (Code){c_lane(writer, node), PRIMARY};
     case NODE_NOT:
         return CODE(writer, COMPARISON, "!%s", write_at(writer, node->operands[UNARY_OPERAND], EXACT, PRIMARY));
     case NODE_CAST: return write_conversion(writer, node->dtype, node->operands[UNARY_OPERAND]);
@@ -326,6 +329,10 @@ static Code write_code(Writer *writer, Node *node, Place place) {
     }
     default: CONTEXT_FAIL(writer->context, "a %s cannot be written as C", node_kind_name(node->kind));
     }
+}
+
+const char *c_operator(const Node *node) {
+    return node->kind == NODE_INTRINSIC ? BITWISE[node->value.integer] : OPERATORS[node->kind];
 }
 
 const char *c_expression(Writer *writer, Node *node) {

@@ -53,7 +53,7 @@ const char *c_stored_type(DataType dtype) {
 const char *c_variable_type(Arena *arena, const Node *variable) {
     const Node *type = variable->operands[VARIABLE_TYPE];
     if (!node_is(type, NODE_POINTER_TYPE))
-        return c_type(variable->dtype);
+        return variable->dtype.lanes > 1 ? c_vector_type(arena, variable->dtype) : c_type(variable->dtype);
     if (has_scope(variable, SCOPE_FRAME))
         return "TenonFrame*";
     if (has_scope(variable, SCOPE_ARGUMENTS))

@@ -11,8 +11,12 @@
 
 EMBED(C_ABI_TEXT, "core/host/abi.h");
 EMBED(C_PRELUDE_TEXT, "targets/c/prelude.h");
+EMBED(C_VECTORS_TEXT, "targets/c/vectors.h");
+EMBED(C_WEIGHTS_TEXT, "targets/c/weights.h");
 DECLARE_EMBEDDED(C_ABI_TEXT);
 DECLARE_EMBEDDED(C_PRELUDE_TEXT);
+DECLARE_EMBEDDED(C_VECTORS_TEXT);
+DECLARE_EMBEDDED(C_WEIGHTS_TEXT);
 
 static void write_statement(Writer *writer, Node *statement);
 
@@ -48,6 +52,15 @@ static void write_bind(Writer *writer, const Node *variable, Node *value) {
     Local *local = c_declare(writer, variable);
     write_line(writer, "%s %s = %s;", type, local->name, text);
     leave_room_after(writer, local);
+}
+
+static void write_store(Writer *writer, const Node *store) {
+    if (store->operands[STORE_VALUE]->dtype.lanes > 1) {
+        write_line(writer, "%s;", c_vector_store(writer, store));
+        return;
+    }
+    const char *element = c_element(writer, store);
+    write_line(writer, "%s = %s;", element, c_expression(writer, store->operands[STORE_VALUE]));
 }
 
 static void write_allocation(Writer *writer, const Node *buffer) {
@@ -130,11 +143,7 @@ static void write_statement(Writer *writer, Node *statement) {
         NODE_FOR_EACH (item, statement)
             write_statement(writer, *item);
         break;
-    case NODE_STORE: {
-        const char *element = c_element(writer, statement);
-        write_line(writer, "%s = %s;", element, c_expression(writer, operands[STORE_VALUE]));
-        break;
-    }
+    case NODE_STORE: write_store(writer, statement); break;
     case NODE_EVALUATE:
         if (operands[EVALUATE_VALUE]->kind == NODE_CALL || dtype_is_void(operands[EVALUATE_VALUE]->dtype))
             write_line(writer, "%s;", c_expression(writer, operands[EVALUATE_VALUE]));
@@ -197,6 +206,7 @@ static void write_unit(Context *context, Text *text, const Target *target, const
     Node *functions = lower_unit(context, unit->function, unit->symbol, body_name, &lowering);
     Writer writer = {context,
                      unit,
+                     &target->machine,
                      .declarations.arena = arena,
                      .externals.arena = arena,
                      .locals.arena = arena,
@@ -214,16 +224,47 @@ static void write_unit(Context *context, Text *text, const Target *target, const
 }
 
 void c_emit_prelude(Text *text) {
-    text_print(text, "\n%s", C_PRELUDE_TEXT);
+    text_print(text, "\n%s\n%s", C_PRELUDE_TEXT, C_VECTORS_TEXT);
+}
+
+void c_emit_inclusion(Text *text, const char *symbol, const char *file, uint64_t size, int alignment) {
+    text_print(text,
+               "\n#define TENON_WEIGHTS_SYMBOL %s_bytes\n#define TENON_WEIGHTS_NAME \"%s\"\n#define "
+               "TENON_WEIGHTS_SUFFIX \"%s\"\n"
+               "#define TENON_WEIGHTS_BYTES %" PRIu64
+               "\n#define TENON_WEIGHTS_ALIGNMENT %d\n%s#define %s TENON_WEIGHTS_START\n",
+               symbol, file, C_WEIGHTS_SUFFIX, size, alignment, C_WEIGHTS_TEXT, symbol);
+}
+
+/* Half as wide, down to the narrowest vectors and then to none. Only the widest have many registers. */
+static Machine narrower(Machine machine) {
+    enum { NARROWEST_VECTOR_BYTES = 16, FEWEST_REGISTERS = 16 };
+    machine.vector_bytes = machine.vector_bytes > NARROWEST_VECTOR_BYTES ? machine.vector_bytes / 2 : 0;
+    machine.vector_registers = FEWEST_REGISTERS;
+    return machine;
+}
+
+static void write_scheduled(Context *context, Text *text, const Target *target, Unit unit) {
+    unit.function = target_legalize(context, target, unit.function);
+    write_unit(context, text, target, &unit, "static");
 }
 
 void c_emit_unit(Context *context, Text *text, const Target *target, const Unit *unit) {
-    write_unit(context, text, target, unit, "static");
+    Target variant = *target;
+    bool has_variants = !target->plain && node_collect(context, unit->function, NODE_STAGE).count;
+    for (const char *test = "if"; has_variants && variant.machine.vector_bytes; test = "elif") {
+        text_print(text, "#%s TENON_VECTOR_BYTES >= %d", test, variant.machine.vector_bytes);
+        write_scheduled(context, text, &variant, *unit);
+        variant.machine = narrower(variant.machine);
+    }
+    text_append(text, has_variants ? "#else" : "");
+    write_scheduled(context, text, &variant, *unit);
+    text_append(text, has_variants ? "#endif\n" : "");
 }
 
 Bytes c_generate(Context *context, const Target *target, const Unit *unit) {
     Text text = {.arena = context->arena};
-    text_append(&text, C_ABI_TEXT);
+    text_print(&text, "%s\n#define TENON_VECTOR_BYTES %d\n", C_ABI_TEXT, target->machine.vector_bytes);
     c_emit_prelude(&text);
     write_unit(context, &text, target, unit, "TENON_UNIT");
     return text_bytes(&text);

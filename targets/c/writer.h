@@ -17,6 +17,7 @@ typedef struct Local {
 typedef struct {
     Context *context;
     const Unit *unit;
+    const Machine *machine;
     Text declarations; /* Of the user's external functions. */
     Map externals;     /* Their local names, by signature. */
 
@@ -56,5 +57,17 @@ const char *c_operand(Writer *writer, Node *node);
 
 /* The element that a LOAD or STORE names. */
 const char *c_element(Writer *writer, const Node *access);
+
+/* C's operator for a binary node or a bitwise intrinsic. */
+const char *c_operator(const Node *node);
+
+/* vector.c */
+
+const char *c_vector_type(Arena *arena, DataType dtype);
+const char *c_vector(Writer *writer, Node *node);
+const char *c_vector_store(Writer *writer, const Node *store);
+
+/* A SHUFFLE that picks one lane of one vector. */
+const char *c_lane(Writer *writer, const Node *shuffle);
 
 #endif

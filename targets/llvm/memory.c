@@ -22,7 +22,7 @@ static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
 }
 
 static bool is_dense(const Node *index) {
-    return index->dtype.lanes == 1 || (index->kind == NODE_RAMP && node_is_integer(index->operands[RAMP_STRIDE], 1));
+    return index->dtype.lanes == 1 || is_consecutive(index);
 }
 
 static LLVMValueRef offset_pointer(Emitter *emitter, const Node *buffer, Node *index, bool is_inside) {

@@ -224,6 +224,10 @@ Node *make_consecutive(Context *context, Node *first, int lanes) {
     return make_ramp(context, first, make_integer(context, first->dtype, 1), lanes);
 }
 
+bool is_consecutive(const Node *indices) {
+    return indices->kind == NODE_RAMP && node_is_integer(indices->operands[RAMP_STRIDE], 1);
+}
+
 Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, int first, int count) {
     int *picks = ARENA_NEW(context->arena, int, count);
     for (int i = 0; i < count; i++)

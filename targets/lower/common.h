@@ -74,6 +74,7 @@ Node *make_serial(Context *context, Node *loop);
 
 /* The indices `first`, `first + 1`, ... as a vector. */
 Node *make_consecutive(Context *context, Node *first, int lanes);
+bool is_consecutive(const Node *indices);
 
 /* One lane of a vector, and `count` neighbouring lanes of several that are concatenated. */
 Node *make_lane(Context *context, Node *vector, int lane);

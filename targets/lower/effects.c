@@ -141,6 +141,9 @@ static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node
     if (!hoisting->names_shared || dtype_is_void(value->dtype) || value->kind == NODE_BUFFER ||
         value->kind == NODE_FIELD)
         return false;
+    /* An emitter looks into these, to see which lanes an access reaches. */
+    if (value->kind == NODE_RAMP || value->kind == NODE_BROADCAST)
+        return false;
     const Node *core = value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
     return !is_short_offset(node) && core->count && core->kind != NODE_VARIABLE &&
            (map_get(&hoisting->shared, node) || value->depth > DEEPEST_TREE);

@@ -1,5 +1,8 @@
-/* For an emitter without vectors: each vector becomes a scalar for each lane. On the way up from the leaves, a vector
- * is kept as a SHUFFLE that concatenates its scalars. */
+/* For the C emitter: an operation on vectors becomes one on each lane, unless the compiler's vectors can do it. On the
+ * way up from the leaves, a vector that was split is kept as a SHUFFLE that concatenates its scalars.
+ *
+ *     sqrt(a + b)   =>   {sqrt(a0 + b0), sqrt(a1 + b1)}   or   {sqrt((a + b)[0]), sqrt((a + b)[1])}
+ */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
@@ -7,14 +10,30 @@
 typedef struct {
     Context *context;
     Map variables; /* The LIST of scalars for each vector variable. */
+    bool keeps_operators;
 } Splitting;
+
+enum { MOST_KEPT_LANES = 64 };
+
+/* Whether C has the value's type. */
+static bool is_kept(const Splitting *splitting, const Node *value) {
+    int lanes = value ? value->dtype.lanes : 1;
+    return lanes <= 1 || (splitting->keeps_operators && lanes <= MOST_KEPT_LANES && !(lanes & (lanes - 1)) &&
+                          value->dtype.code != TYPE_HANDLE);
+}
+
+static Node *compute_lane(Splitting *splitting, const Node *node, int lane);
 
 static Node *lane_of(Splitting *splitting, Node *value, int lane) {
     Context *context = splitting->context;
     if (!value || value->dtype.lanes <= 1)
         return value;
-    if (value->kind != NODE_VARIABLE)
+    if (value->kind == NODE_SHUFFLE)
         return value->operands[SHUFFLE_VECTORS]->operands[lane];
+    if (value->kind == NODE_RAMP || value->kind == NODE_BROADCAST)
+        return compute_lane(splitting, value, lane);
+    if (is_kept(splitting, value))
+        return make_lane(context, value, lane);
     Node *scalars = map_get(&splitting->variables, value);
     if (!scalars) {
         Node **items = ARENA_NEW(context->arena, Node *, value->dtype.lanes);
@@ -132,8 +151,87 @@ static Node *split_statement(Splitting *splitting, const Node *statement) {
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
+static Node *from_operators(Context *context, Node *node) {
+    Node *a = argument_of(node, 0);
+    if (node->value.integer == INTRINSIC_IS_NAN)
+        return BINARY(NODE_NOT_EQUAL, a, a);
+    if (!dtype_is_float(node->dtype))
+        return NULL;
+    DataType bits = {TYPE_UINT, node->dtype.bits, node->dtype.lanes};
+    Node *all_but_sign = make_integer(context, bits, (int64_t)((UINT64_C(1) << (bits.bits - 1)) - 1));
+    Node *result = MATH(BITWISE_AND, make_reinterpret(context, bits, a), all_but_sign);
+    if (node->value.integer == INTRINSIC_COPYSIGN) {
+        Node *other = make_reinterpret(context, bits, argument_of(node, 1));
+        result = MATH(BITWISE_OR, result, MATH(BITWISE_AND, other, MATH(BITWISE_NOT, all_but_sign)));
+    }
+    return make_reinterpret(context, node->dtype, result);
+}
+
+static Node *keep_intrinsic(Context *context, Node *node) {
+    switch (node->value.integer) {
+    case INTRINSIC_REINTERPRET:
+        return node->dtype.code != TYPE_BOOL && argument_of(node, 0)->dtype.code != TYPE_BOOL &&
+                       node->dtype.lanes > 1 && argument_of(node, 0)->dtype.lanes > 1
+                   ? node
+                   : NULL;
+    case INTRINSIC_IS_NAN:
+    case INTRINSIC_ABS:
+    case INTRINSIC_COPYSIGN: return from_operators(context, node);
+    case INTRINSIC_NEGATE:
+    case INTRINSIC_MULTIPLY_ADD:
+    case INTRINSIC_BITWISE_AND:
+    case INTRINSIC_BITWISE_OR:
+    case INTRINSIC_BITWISE_XOR:
+    case INTRINSIC_BITWISE_NOT:
+    case INTRINSIC_SHIFT_LEFT:
+    case INTRINSIC_SHIFT_RIGHT: return node;
+    default: return NULL;
+    }
+}
+
+/* A mask's lanes are 0 and -1, which are ordered the other way round. */
+static Node *keep_binary(Node *node) {
+    Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
+    if (node_is_in(node, KINDS_EXTREME))
+        return SELECT(BINARY(node->kind == NODE_MINIMUM ? NODE_LESS : NODE_GREATER, a, b), a, b);
+    return node_is_in(node, KINDS_ORDERING) && a->dtype.code == TYPE_BOOL ? NULL : node;
+}
+
+/* The node in a form that C's vectors can take, or NULL if it is to be split. */
+static Node *keep(Splitting *splitting, Node *node) {
+    Context *context = splitting->context;
+    Node *const *operands = node->operands;
+    if (node_is_in(node, KINDS_BINARY))
+        return keep_binary(node);
+    switch (node->kind) {
+    case NODE_SHUFFLE:
+    case NODE_ASSERT: return NULL;
+    case NODE_INTRINSIC: return keep_intrinsic(context, node);
+    case NODE_REQUIRE:
+        return node_with(context, node, REQUIRE_CONDITION, all_lanes(splitting, operands[REQUIRE_CONDITION]));
+    case NODE_IF_THEN_ELSE:
+        return operands[CHOICE_CONDITION]->dtype.lanes == 1
+                   ? node
+                   : SELECT(operands[CHOICE_CONDITION], operands[CHOICE_THEN], operands[CHOICE_ELSE]);
+    case NODE_LOAD: return operands[LOAD_MASK] || is_consecutive(operands[LOAD_INDICES]) ? node : NULL;
+    default: return node;
+    }
+}
+
+static bool has_kept_vectors(const Splitting *splitting, const Node *node) {
+    bool has_vectors = node->dtype.lanes > 1, are_kept = is_kept(splitting, node);
+    NODE_FOR_EACH (operand, node) {
+        has_vectors |= *operand && (*operand)->dtype.lanes > 1;
+        are_kept &= is_kept(splitting, *operand);
+    }
+    return has_vectors && are_kept;
+}
+
 static Node *split(void *state, Node *node) {
     Splitting *splitting = state;
+    Node *kept = has_kept_vectors(splitting, node) ? keep(splitting, node) : NULL;
+    if (kept)
+        return kept;
     bool has_vector = node->count && node->operands[FIRST_OPERAND] && node->operands[FIRST_OPERAND]->dtype.lanes > 1;
     switch (node->kind) {
     case NODE_LIST: return node;
@@ -149,6 +247,6 @@ static Node *split(void *state, Node *node) {
     }
 }
 
-Node *lower_lanes(Context *context, Node *function) {
-    return lower_each(context, function, split, &(Splitting){context, {.arena = context->arena}});
+Node *lower_lanes(Context *context, Node *function, bool keeps_operators) {
+    return lower_each(context, function, split, &(Splitting){context, {.arena = context->arena}, keeps_operators});
 }

@@ -18,9 +18,10 @@ Lowering lowering_for(const Target *target, const Node *function) {
     return (Lowering){
         .converts_float16 = target->machine.widens_float16,
         .orders_floats = !is_c && target->platform.architecture == ARCHITECTURE_AARCH64,
-        .scales_floats = target->machine.vector_bytes == AVX512_BYTES,
+        .scales_floats = !is_c && target->machine.vector_bytes == AVX512_BYTES,
         .machine = &target->machine,
-        .has_vectors = !is_c,
+        .has_vectors = !is_c || (target->machine.vector_bytes && node_lookup(attributes, ATTRIBUTE_SCHEDULED)),
+        .writes_c = is_c,
         .checked = target->checked && !is_generated,
         .largest_stack_buffer = is_c && !is_generated ? LEAST_C_WORKSPACE - 1 : INT64_MAX,
     };
@@ -51,11 +52,13 @@ static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering 
 static Node *lower_expressions(const UnitLowering *unit, Node *function, const Lowering *lowering) {
     Context *context = unit->context;
     if (!lowering->has_vectors)
-        function = VERIFIED_GIVEN(lower_lanes(context, function), unit->frame);
+        function = VERIFIED_GIVEN(lower_lanes(context, function, false), unit->frame);
     function = VERIFIED_GIVEN(lower_narrow_floats(context, function, lowering), unit->frame);
     function = VERIFIED_GIVEN(lower_math(context, function, lowering), unit->frame);
     function = VERIFIED_GIVEN(lower_arithmetic(context, function, lowering), unit->frame);
-    function = VERIFIED_GIVEN(lower_effects(context, function, !lowering->has_vectors), unit->frame);
+    if (lowering->has_vectors && lowering->writes_c)
+        function = VERIFIED_GIVEN(lower_lanes(context, function, true), unit->frame);
+    function = VERIFIED_GIVEN(lower_effects(context, function, lowering->writes_c), unit->frame);
     return VERIFIED_GIVEN(lower_assertions(unit, function), unit->frame);
 }
 

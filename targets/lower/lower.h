@@ -22,6 +22,7 @@ typedef struct {
     bool scales_floats;     /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
     const Machine *machine; /* Its table says which DOT intrinsics; NULL for none. */
     bool has_vectors;
+    bool writes_c;                /* Its expressions are trees, and its vectors have only C's operators. */
     bool runs_on_device;          /* Its stack is no caller's, and it has no scratch memory. */
     bool allocates_on_device;     /* The frame's memory is a GPU's, so only the "global" scope may use it. */
     bool checked;                 /* Every access is compared with its buffer's shape. */
@@ -56,8 +57,9 @@ Node *lower_unrolled_loops(Context *context, Node *function);
 /* Groups the terms of a scheduled kernel's symbolic addresses by the loops in which they change. */
 Node *lower_addresses(Context *context, Node *function);
 
-/* Leaves no vectors. There must be no LET. */
-Node *lower_lanes(Context *context, Node *function);
+/* Leaves no vectors; or with `keeps_operators`, after `lower_arithmetic`, only what GNU C can do with them. A SHUFFLE
+ * then either picks one lane of one vector or concatenates scalars. There must be no LET. */
+Node *lower_lanes(Context *context, Node *function, bool keeps_operators);
 
 /* Computes float16 and bfloat16 in float32. */
 Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering);
