@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import save_weights
-from harness.onnx_models import save_rounding_model, save_scaling_model
+from harness.onnx_models import onnx_model, save_onnx, save_rounding_model, save_scaling_model
 from harness.onnx_project import run_onnx_project
 from harness.outside import CHECKOUT, call, copy_example, edit, knows_its_users
 from harness.project import LONG
@@ -430,6 +430,18 @@ def test_precisions_by_name_and_from_a_file(tree):
     replace_by_older(tree.source / "wide.precision", "int8", "float32")
     assert "libchosen" in tree.build()
     assert "1 tests failed" in call(tree.tenon, "ctest", "--test-dir", tree.binary, fails=True)
+
+
+def test_freestanding_weights_reach_the_compiler(tenon, tree):
+    tree.write_lists("""
+        add_tensor_module(table SOURCES table.onnx FREESTANDING)
+        target_compile_options(table PRIVATE "-ffile-prefix-map=${CMAKE_BINARY_DIR}=elsewhere")
+    """)
+    table = np.random.default_rng(0).random(300_000, "float32")
+    save_onnx(tenon, onnx_model("y = Gather(w, x)", {"x": np.int64([0])}, {"w": table}), tree.source / "table.onnx")
+    tree.configure()
+    tree.build()
+    assert table.tobytes() in (tree.binary / "libtable.a").read_bytes()
 
 
 def test_an_onnx_model_follows_its_external_data(tree):
