@@ -24,7 +24,7 @@
 #define TENON_SCALAR_LOOPS
 #endif
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define TENON_HELPER static inline __attribute__((unused))
 #define TENON_ALLOCATOR static __attribute__((unused, malloc, noinline))
 #define TENON_MAY_ALIAS __attribute__((may_alias))

@@ -4,7 +4,7 @@
 /* The width of the kernels that are compiled, where a file has several. Without optimization each vector would take
  * room on the stack, and gain nothing. */
 #ifndef TENON_VECTOR_BYTES
-#if !defined(__GNUC__) || !defined(__OPTIMIZE__) || (__GNUC__ < 9 && !defined(__clang__))
+#if !defined(__OPTIMIZE__) || !(defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 9))
 #define TENON_VECTOR_BYTES 0
 #elif defined(__AVX512F__) && defined(__AVX512DQ__)
 #define TENON_VECTOR_BYTES 64
@@ -50,25 +50,24 @@ TENON_VECTORS(float64, double);
     })
 
 /* These reach `pointer[offsets[lane]]` in each lane of the mask. Other lanes load as zero. */
-#define TENON_EACH_LANE(vector, mask)                                                          \
-    for (unsigned tenon_lane = 0; tenon_lane < sizeof vector / sizeof vector[0]; tenon_lane++) \
-        if (mask[tenon_lane])
-#define TENON_GATHER(Vector, pointer, offsets, mask)                    \
-    __extension__({                                                     \
-        __auto_type tenon_offsets = offsets;                            \
-        __auto_type tenon_mask = mask;                                  \
-        Vector tenon_value = {0};                                       \
-        TENON_EACH_LANE(tenon_value, tenon_mask)                        \
-        tenon_value[tenon_lane] = (pointer)[tenon_offsets[tenon_lane]]; \
-        tenon_value;                                                    \
+#define TENON_UNROLLED _Pragma("GCC unroll 4")
+#define TENON_EACH_LANE(offsets, mask, statement)                                                 \
+    __auto_type tenon_offsets = offsets;                                                          \
+    __auto_type tenon_mask = mask;                                                                \
+    TENON_UNROLLED                                                                                \
+    for (unsigned tenon_lane = 0; tenon_lane < sizeof tenon_mask / sizeof(int32_t); tenon_lane++) \
+        if (tenon_mask[tenon_lane])                                                               \
+            statement;
+#define TENON_GATHER(Vector, pointer, offsets, mask)                                                   \
+    __extension__({                                                                                    \
+        Vector tenon_value = {0};                                                                      \
+        TENON_EACH_LANE(offsets, mask, tenon_value[tenon_lane] = (pointer)[tenon_offsets[tenon_lane]]) \
+        tenon_value;                                                                                   \
     })
-#define TENON_SCATTER(pointer, offsets, mask, value)                    \
-    __extension__({                                                     \
-        __auto_type tenon_offsets = offsets;                            \
-        __auto_type tenon_mask = mask;                                  \
-        __auto_type tenon_value = value;                                \
-        TENON_EACH_LANE(tenon_value, tenon_mask)                        \
-        (pointer)[tenon_offsets[tenon_lane]] = tenon_value[tenon_lane]; \
+#define TENON_SCATTER(pointer, offsets, mask, value)                                                   \
+    __extension__({                                                                                    \
+        __auto_type tenon_value = value;                                                               \
+        TENON_EACH_LANE(offsets, mask, (pointer)[tenon_offsets[tenon_lane]] = tenon_value[tenon_lane]) \
     })
 
 /* Neighbouring float32 under a mask, and a * b + c with one rounding. C has no spelling for their instructions. */
@@ -95,24 +94,31 @@ TENON_VECTORS(float64, double);
 #define TENON_FUSED(builtin) return a * b + c
 #endif
 
+/* The same without those instructions. */
+#define TENON_PORTABLE_FUNCTIONS(lanes, fused)                                                        \
+    TENON_FLOAT32_FUNCTIONS(lanes, TENON_GATHER(tenon_float32x##lanes, at, tenon_lane_numbers, mask), \
+                            TENON_SCATTER(at, tenon_lane_numbers, mask, value), fused)
+static const uint8_t tenon_lane_numbers[]
+    __attribute__((unused)) = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 #ifdef __AVX__
 TENON_FLOAT32_FUNCTIONS(4, __builtin_ia32_maskloadps((const void *)at, mask),
                         __builtin_ia32_maskstoreps((void *)at, mask, value), __builtin_ia32_vfmaddps(a, b, c))
-#else
-TENON_INLINE tenon_float32x4 tenon_load_lanes(const tenon_any_float32 *at, tenon_int32x4 mask) {
-    return (tenon_float32x4){mask[0] ? at[0] : 0, mask[1] ? at[1] : 0, mask[2] ? at[2] : 0, mask[3] ? at[3] : 0};
-}
-TENON_FLOAT32_FUNCTIONS(4, tenon_load_lanes(at, mask), TENON_SCATTER(at, ((tenon_int32x4){0, 1, 2, 3}), mask, value),
-                        __builtin_aarch64_fmav4sf(a, b, c))
-#endif
-#if TENON_VECTOR_BYTES >= 32
 TENON_FLOAT32_FUNCTIONS(8, __builtin_ia32_maskloadps256((const void *)at, mask),
                         __builtin_ia32_maskstoreps256((void *)at, mask, value), __builtin_ia32_vfmaddps256(a, b, c))
+#else
+TENON_PORTABLE_FUNCTIONS(4, __builtin_aarch64_fmav4sf(a, b, c))
+#if TENON_VECTOR_BYTES >= 32
+TENON_PORTABLE_FUNCTIONS(8, (a * b + c))
 #endif
-#if TENON_VECTOR_BYTES >= 64
+#endif
+
+#ifdef __AVX512DQ__
 TENON_FLOAT32_FUNCTIONS(16,
                         __builtin_ia32_loadups512_mask(at, (tenon_float32x16){0}, __builtin_ia32_cvtd2mask512(mask)),
                         __builtin_ia32_storeups512_mask(at, value, __builtin_ia32_cvtd2mask512(mask)),
                         __builtin_ia32_vfmaddps512_mask(a, b, c, 0xffff, 4 /* The current rounding. */))
+#elif TENON_VECTOR_BYTES >= 64
+TENON_PORTABLE_FUNCTIONS(16, (a * b + c))
 #endif
 #endif

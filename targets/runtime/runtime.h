@@ -208,6 +208,7 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
 /* Counts the calls under way, so that nothing is taken from under them when the process exits. */
 TENON_INTERNAL void tenon_count_call(int change);
 
+#if TENON_HOSTED
 /* The number at the start of a text, after any spaces, or 0; `text` moves past it. The base is 10 or 16. This stands
  * for `strtol`, to which the headers of glibc 2.38 give a name that other C libraries lack. */
 static inline uint64_t tenon_scan_number(const char **text, unsigned base) {
@@ -221,6 +222,7 @@ static inline uint64_t tenon_scan_number(const char **text, unsigned base) {
         number = number > (UINT64_MAX - digit) / base ? UINT64_MAX : number * base + digit;
     }
 }
+#endif
 
 /* pool.c, or bare.c */
 

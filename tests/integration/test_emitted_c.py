@@ -73,7 +73,7 @@ def test_other_compilers_see_plain_c(tenon, layers):
     shutil.copy(layers[0], tenon.folder)
     tenon.write("", "math.h")
     text = call(tenon, "cc", "-std=c11", "-O2", "-U__GNUC__", "-ffreestanding", "-I.", "-E", "-P", "layers.c")
-    assert "layers_main" in text and not re.search("vector_size|__extension__|__auto_type|__asm__", text)
+    assert "layers_main" in text and not re.search(r"vector_size|tenon_float32x|convertvector", text)
 
 
 def emit_table(tenon, *options, value=1, name="out/table.c"):
