@@ -5,6 +5,12 @@
 #include "core/plan/kernel.h"
 #include "core/plan/product/precision.h"
 
+/* Where the elements of a constant lie in a packed copy that has each once. */
+typedef struct {
+    const struct Value *copy;
+    Node *address, *place; /* A variable for an element's address in the constant, and its address in the copy. */
+} Packing;
+
 typedef struct Value {
     Node *buffer;  /* What loads name it by. They have an index for each dimension until they are made flat. */
     Node *tensor;  /* The Relax value that holds it, once there is one. */
@@ -14,6 +20,8 @@ typedef struct Value {
     /* Set if the stage computes one band of another value, and writes it there: at a LIST of first indices. */
     struct Value *whole;
     Node *origin;
+
+    const Packing *packing;        /* Of a large constant, once a product has packed it; or NULL. */
     const struct Value *converted; /* If it is a copy that differs only in its dtype: of what. */
 
     const char *name;    /* Of the operator that does most of its work. */
@@ -62,12 +70,11 @@ typedef LIST(Value *) Values;
 
 /* How the library holds a CONSTANT, and any other that equals it. See layout/sharing.c. */
 typedef struct {
-    const Value *copy;         /* A packed copy that has each element once, or NULL. */
-    DataType dtype;            /* Of the constant that it was made from. */
-    Node *address, *place;     /* A variable for an element's address in the constant, and its address in that copy. */
-    bool is_narrow, is_wide;   /* Some product reads it in a narrower dtype; some reads it in its own. */
-    bool is_looked_up_in_full; /* A lookup has been planned that does not use the copy. */
-    bool is_in_panels, is_direct; /* Some convolution by it is Winograd's; some is not. */
+    const Value *packed;             /* A value of it that has a packing, or NULL. */
+    const struct StoredCodes *codes; /* Or else the codes that a product has unpacked from it, or NULL. */
+    bool is_narrow, is_wide;         /* Some product reads it in a narrower dtype; some reads it in its own. */
+    bool is_looked_up_in_full;       /* A lookup has been planned that does not use the copy. */
+    bool is_in_panels, is_direct;    /* Some convolution by it is Winograd's; some is not. */
 } Weight;
 
 /* What the bodies of a module share. */
@@ -125,6 +132,10 @@ void arrange_attention(Graph *graph, Value *value);
 
 /* typical.c: a FUNCTION whose sizes say what `estimate_size` is to take them for. */
 Node *guess_typical_sizes(Context *context, Node *function);
+
+/* layout/codes.c. A product has unpacked `codes` from a quantized weight, `per_byte` neighbours along the channel from
+ * each byte. They equal `stored`, which loads from one new constant. Both are int32. */
+void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte);
 
 /* The passes, in order. */
 

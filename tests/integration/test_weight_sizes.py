@@ -79,6 +79,25 @@ def test_a_tied_embedding_stands_once(tenon, form, exact_in):
     assert "out of" in tenon.run_fails(library, np.array([COLUMNS]), entry="embed")
 
 
+def shifted_nibbles(w, rows):
+    codes = f'R.right_shift(R.expand_dims({w}, 2), R.const([0, 4], "uint8"))'
+    return f'R.astype(R.reshape(R.bitwise_and({codes}, R.const(15, "uint8")), ({rows}, {2 * ROWS})), "float32")'
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint4"])
+def test_a_tied_quantized_embedding_stands_once(tenon, dtype, precision):
+    w = np.random.default_rng(0).integers(0, 256, (COLUMNS, ROWS), "uint8").view(dtype.replace("4", "8"))
+    widen = shifted_nibbles if dtype == "uint4" else lambda w, _: f'R.astype({w}, "float32")'
+    table = np.stack([w & 15, w >> 4], 2).reshape(COLUMNS, -1) if dtype == "uint4" else w
+    looked_up = widen("R.take(w, t, axis=0)", len(TOKENS))
+    result = f"({looked_up}, R.matmul({looked_up}, R.permute_dims({widen('w', COLUMNS)})))"
+    text = function("main", {"w": w}, result, t=f'({len(TOKENS)},), "int64"')
+    rows, products = tenon.run(build_within_bound(tenon, text, {"w": w}, "--precision", precision), TOKENS)
+    assert (rows == table[TOKENS]).all()
+    np.testing.assert_allclose(products, np.float64(table[TOKENS]) @ table.T, atol=0.01 * products.max())
+
+
 @pytest.mark.parametrize("options", [[], ["--cpu", CPU_LISTS[0]], ["--precision", "bfloat16"]], ids=" ".join)
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_transformed_filters_stay_within_the_bound(tenon, options, dtype):

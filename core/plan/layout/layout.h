@@ -41,6 +41,19 @@ DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load);
 /* Says that what a flat load reads is at that address in the copy too. */
 void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address);
 
+Weight *large_weight(Graph *graph, const Value *value); /* NULL unless the value is a large CONSTANT. */
+
+/* `place` in terms of the variable `address` instead of its axes; NULL unless those are the digits of `old_address`. */
+Node *invert_address(Context *context, Node *old_address, Node *place, Node *address);
+
+/* A flat load of the element that was at an address before it was packed. */
+Node *load_packed(Graph *graph, const Packing *packing, Node *address);
+
+/* codes.c */
+
+/* The byte of a weight in that dtype at an address; NULL unless the codes hold all of it, and have been packed. */
+Node *load_from_codes(Graph *graph, const struct StoredCodes *codes, DataType dtype, Node *address);
+
 /* partial.c */
 
 /* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */

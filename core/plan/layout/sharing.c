@@ -15,8 +15,7 @@ enum {
     MEMORY_BOUND_REREADS = 24, /* With more uses of each weight, widening it costs more than fetching it. */
 };
 
-/* NULL unless the value is a large CONSTANT. */
-static Weight *weight_of(Graph *graph, const Value *value) {
+Weight *large_weight(Graph *graph, const Value *value) {
     bool is_large =
         node_is(value->tensor, NODE_CONSTANT) && value_size(graph->context, value)->value.integer >= SMALLEST_SHARED;
     return is_large ? graph_weight(graph, value->tensor) : NULL;
@@ -41,7 +40,7 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
 
 DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load) {
     const Value *source = graph_source(graph, load);
-    Weight *weight = weight_of(graph, source);
+    Weight *weight = large_weight(graph, source);
     DataType narrow = weight ? narrowest_dtype(graph->machine, source) : load->dtype;
     if (dtype_equal(narrow, load->dtype) || address_of(load)->summary)
         return narrow;
@@ -62,8 +61,7 @@ static Node *axis_of_stride(Context *context, const NodeList *axes, Node *addres
     return NULL;
 }
 
-/* `place` in terms of the variable `address` instead of the axes; NULL unless those are the digits of `old_address`. */
-static Node *invert(Context *context, Node *old_address, Node *place, Node *address) {
+Node *invert_address(Context *context, Node *old_address, Node *place, Node *address) {
     NodeList axes = node_collect(context, old_address, NODE_VARIABLE);
     int64_t stride = 1;
     for (size_t i = 0; i < axes.count; i++) {
@@ -77,19 +75,21 @@ static Node *invert(Context *context, Node *old_address, Node *place, Node *addr
 }
 
 void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address) {
-    const Value *source = graph_source(graph, load);
-    Weight *weight = weight_of(graph, source);
-    if (!weight || (weight->copy && weight->copy->buffer->dtype.bits <= copy->buffer->dtype.bits))
+    Value *source = graph_source(graph, load);
+    Weight *weight = large_weight(graph, source);
+    if (!weight && !(source->constant && source->is_factor))
+        return;
+    if (weight && weight->packed && weight->packed->packing->copy->buffer->dtype.bits <= copy->buffer->dtype.bits)
         return;
     Node *variable = make_axis(graph->context, "address", value_size(graph->context, source));
-    Node *place = invert(graph->context, address_of(load), address, variable);
-    if (!place)
+    Packing packing = {copy, variable, invert_address(graph->context, address_of(load), address, variable)};
+    if (!packing.place)
         return;
-    weight->copy = copy;
-    weight->dtype = source->buffer->dtype;
-    weight->address = variable;
-    weight->place = place;
-    graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+    source->packing = arena_copy(graph->context->arena, &packing, sizeof packing);
+    if (weight) {
+        weight->packed = source;
+        graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+    }
 }
 
 /* The copy as a value of this graph. One from an earlier graph has become a FOLD. */
@@ -103,20 +103,29 @@ static const Value *own_copy(Graph *graph, const Value *copy) {
     return own;
 }
 
+Node *load_packed(Graph *graph, const Packing *packing, Node *address) {
+    Context *context = graph->context;
+    Node *place = simplify(context, node_replace(context, packing->place, packing->address, address));
+    return make_load(context, own_copy(graph, packing->copy)->buffer, &place, 1);
+}
+
+/* NULL if the weight has no other form that could serve. */
+static Node *look_up_elsewhere(Graph *graph, const Weight *weight, DataType dtype, Node *address) {
+    if (weight->packed && dtype_equal(weight->packed->buffer->dtype, dtype))
+        return load_packed(graph, weight->packed->packing, address);
+    return weight->codes ? load_from_codes(graph, weight->codes, dtype, address) : NULL;
+}
+
 static Node *redirect_lookup(void *state, Node *load) {
     Graph *graph = state;
-    Context *context = graph->context;
     const Value *source = graph_source(graph, load);
     source = source->converted ? source->converted : source;
-    Weight *weight = address_of(load)->summary ? weight_of(graph, source) : NULL;
+    Weight *weight = address_of(load)->summary ? large_weight(graph, source) : NULL;
     if (!weight)
         return load;
-    if (!weight->copy || !dtype_equal(weight->dtype, source->buffer->dtype)) {
-        weight->is_looked_up_in_full = true;
-        return load;
-    }
-    Node *place = simplify(context, node_replace(context, weight->place, weight->address, address_of(load)));
-    return CAST(load->dtype, make_load(context, own_copy(graph, weight->copy)->buffer, &place, 1));
+    Node *element = look_up_elsewhere(graph, weight, source->buffer->dtype, address_of(load));
+    weight->is_looked_up_in_full |= !element;
+    return element ? CAST(load->dtype, element) : load;
 }
 
 void redirect_lookups(Graph *graph) {

@@ -83,12 +83,20 @@ static Bounds padded_range(Context *context, const Factor *factor) {
     return (Bounds){integer_minimum(factor->range.low, zero.low), integer_maximum(factor->range.high, zero.high)};
 }
 
+/* A lookup in the same weight may read the `element`, which is `shift` more than the code. */
+static void offer_codes(const Writer *writer, const Factor *factor, Node *element, int64_t shift, int per_byte) {
+    Node *stored = MINUS(CAST(factor->codes->dtype, element), shift);
+    if (factor->is_constant && !factor->inside)
+        note_stored_codes(writer->coding->graph, factor->channel, factor->codes, stored, per_byte);
+}
+
 static Stored store_bytes(const Writer *writer, const Factor *factor, DataType dtype) {
     Context *context = writer->coding->context;
     int64_t shift = shift_into(dtype, padded_range(context, factor));
     Node *zero = PLUS(factor->zero, shift);
-    return (Stored){factor, store_elements(writer, factor, CAST(dtype, PLUS(factor->codes, shift)), CAST(dtype, zero)),
-                    zero};
+    Node *element = store_elements(writer, factor, CAST(dtype, PLUS(factor->codes, shift)), CAST(dtype, zero));
+    offer_codes(writer, factor, element, shift, 1);
+    return (Stored){factor, element, zero};
 }
 
 /* A dtype that is wider than a byte has room for the difference. */
@@ -126,6 +134,7 @@ static Stored store_right(const Writer *writer, Factor *factor) {
     if (has_nibbles(factor) && !factor->inside) {
         Node *element = CAST(DTYPE_UINT(BYTE_BITS), MINUS(factor->codes, factor->range.low));
         Node *nibble = store_nibbles(writer, factor, element, make_integer(context, element->dtype, 0));
+        offer_codes(writer, factor, nibble, -factor->range.low, 2);
         return (Stored){factor, nibble, MINUS(factor->zero, factor->range.low)};
     }
     DataType own = padded_range(context, factor).low < 0 ? DTYPE_INT(BYTE_BITS) : DTYPE_UINT(BYTE_BITS);

@@ -1,0 +1,95 @@
+/* A product keeps a quantized weight as codes in an order of its own. A lookup in the same weight puts each byte
+ * together again from those, so that the library need not hold the weight too:
+ *
+ *     weight[token, i]   becomes   code(token, 2 * i) + 16 * code(token, 2 * i + 1)
+ *
+ * That this gives the byte back is not assumed from the way in which the model unpacks it, but tried for all 256. */
+#include "core/arithmetic/element.h"
+#include "core/arithmetic/evaluate.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
+#include "core/ir/walk.h"
+#include "core/plan/layout/layout.h"
+
+#include <limits.h>
+
+typedef struct StoredCodes {
+    const Value *holder;
+    Node *load;                   /* Of one of the weight's bytes. */
+    Node *from_load, *from_codes; /* What should be that byte, in terms of itself and of the holder. */
+} StoredCodes;
+
+static Node *address_in(Context *context, const Node *load) {
+    return flatten_indices(context, buffer_shape(load->operands[LOAD_BUFFER]), load->operands + LOAD_INDICES);
+}
+
+/* Shifts may come from a table that the model states. */
+static Node *read_table(void *state, Node *load) {
+    Graph *graph = state;
+    const Value *source = graph_source(graph, load);
+    Node *address = address_in(graph->context, load);
+    bool is_stated = node_is(source->tensor, NODE_CONSTANT) && !source->from_weights &&
+                     dtype_equal(type_of(graph->context, source->tensor)->dtype, load->dtype);
+    return is_stated && address->kind == NODE_INTEGER
+               ? constant_element(graph->context, source->tensor, address->value.integer)
+               : load;
+}
+
+/* The byte that neighbouring codes make, lowest first, once `bias` is taken off each. */
+static Node *join_codes(Graph *graph, Node *codes, Node *channel, Node *byte, int per_byte, Node *bias) {
+    Context *context = graph->context;
+    int bits = CHAR_BIT / per_byte;
+    Node *joined = make_integer(context, codes->dtype, 0), *mask = make_integer(context, codes->dtype, (1 << bits) - 1);
+    for (int i = 0; i < per_byte; i++) {
+        Node *code = simplify(context, node_replace(context, codes, channel, PLUS(TIMES(byte, per_byte), i)));
+        code = MATH(BITWISE_AND, MINUS(rewrite_loads(context, code, read_table, graph), bias), mask);
+        joined = PLUS(joined, TIMES(code, 1 << (i * bits)));
+    }
+    return joined;
+}
+
+/* NULL if it depends on more than the load. */
+static Node *evaluate_for(Context *context, Node *expression, Node *load, int bits) {
+    return evaluate_scalar(context, node_replace(context, expression, load, make_integer(context, load->dtype, bits)));
+}
+
+void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte) {
+    Context *context = graph->context;
+    Node *load = graph_largest_load(graph, codes), *zero = make_integer(context, codes->dtype, 0);
+    Weight *weight = load && load->dtype.bits == CHAR_BIT ? large_weight(graph, graph_source(graph, load)) : NULL;
+    if (!weight || weight->codes)
+        return;
+    Node *byte = make_axis(context, "byte", QUOTIENT(axis_extent(channel), per_byte));
+    Node *unbiased = join_codes(graph, codes, channel, byte, per_byte, zero);
+    load = graph_largest_load(graph, unbiased);
+    Node *bias = evaluate_for(context, unbiased, load, 0); /* Its low bits are the code of a zero. */
+    if (!bias)
+        return;
+    StoredCodes found = {graph_source(graph, graph_largest_load(graph, stored)), load,
+                         CAST(load->dtype, join_codes(graph, codes, channel, byte, per_byte, bias)),
+                         CAST(load->dtype, join_codes(graph, stored, channel, byte, per_byte, bias))};
+    weight->codes = arena_copy(context->arena, &found, sizeof found);
+    graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+}
+
+static bool gives_bytes_back(Context *context, const StoredCodes *codes) {
+    for (int bits = 0; bits <= UINT8_MAX; bits++)
+        if (evaluate_for(context, codes->from_load, codes->load, bits) !=
+            make_integer(context, codes->load->dtype, bits))
+            return false;
+    return true;
+}
+
+Node *load_from_codes(Graph *graph, const StoredCodes *codes, DataType dtype, Node *address) {
+    Context *context = graph->context;
+    if (!dtype_equal(dtype, codes->load->dtype) || !codes->holder->packing || !gives_bytes_back(context, codes))
+        return NULL;
+    Node *size = simplify(context, make_product(context, buffer_shape(codes->load->operands[LOAD_BUFFER])));
+    Node *variable = make_axis(context, "address", size);
+    Node *byte = invert_address(context, address_in(context, codes->load), codes->from_codes, variable);
+    NodeList loads = loads_in(context, byte);
+    LIST_FOR_EACH (load, &loads)
+        byte =
+            node_replace(context, byte, *load, load_packed(graph, codes->holder->packing, address_in(context, *load)));
+    return byte ? simplify(context, node_replace(context, byte, variable, address)) : NULL;
+}
