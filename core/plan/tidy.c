@@ -65,12 +65,11 @@ void tidy_stages(Graph *graph) {
     Context *context = graph->context;
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
-        if (!value)
+        if (!value || stage_attends(value->stage)) /* Its form must stay. */
             continue;
         Node *expression =
             node_rewrite(context, stage_value(value->stage), &(Rewriter){skip_indices, tidy_node, NULL, context});
-        if (value->irregular && !stage_attends(value->stage) &&
-            !graph->machine->is_gpu) /* No schedule will see to its sums. */
+        if (value->irregular && !graph->machine->is_gpu) /* No schedule will see to its sums. */
             expression = nest_long_sums(context, expression);
         value->stage = node_with(context, value->stage, STAGE_VALUE, expression);
     }

@@ -114,6 +114,12 @@ def test_keys_that_are_stored_turned_over(tenon):
         assert_close(tenon.run(library, q, k, v, k.swapaxes(2, 3) / 4)[0], attend(q, k, v))
 
 
+def test_operands_that_are_literals(tenon):
+    ones = 'R.ones((1, 2, m, 24), "float32")'
+    text = script(f"R.matmul(R.nn.softmax(R.matmul(q, R.permute_dims({ones}, [0, 1, 3, 2]))), {ones})")
+    assert_close(tenon.run(build(tenon, text), *operands(20, 150))[0], np.ones((1, 2, 20, 24), "float32"))
+
+
 def test_stored_bias(tenon):
     library = build(tenon, script(softmax_of("s + b"), extra=', b: R.Tensor(("n", "m"), "float32")'))
     arguments, bias = operands(20, 150), normal(20, 150)

@@ -39,15 +39,12 @@ static Node *expand_load(void *state, Node *load);
 /* The source's expression at the load's indices, with `axis` for that of its REDUCE if it has one. */
 static Node *open_load(Expander *expander, const Value *source, const Node *load, Node *axis) {
     Context *context = expander->context;
-    Map places = {.arena = context->arena};
-    const Node *own = source->stage->operands[STAGE_INDICES];
-    for (size_t i = 0; i < own->count; i++)
-        if (own->operands[i]->kind == NODE_VARIABLE)
-            map_put(&places, own->operands[i], CAST(DTYPE_INDEX, load->operands[LOAD_INDICES + i]));
+    Value renamed = *source;
     if (axis)
-        map_put(&places, item_of(reduce_axes(stage_reduce(source->stage)), 0), axis);
+        renamed.stage =
+            node_replace(context, source->stage, item_of(stage_reduce_axes(context, source->stage), 0), axis);
     expander->opened++;
-    Node *expression = simplify(context, node_substitute_map(context, stage_value(source->stage), &places));
+    Node *expression = value_at(context, &renamed, load);
     return source == expander->candidate->dots ? expression : rewrite_loads(context, expression, expand_load, expander);
 }
 

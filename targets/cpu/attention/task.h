@@ -1,11 +1,16 @@
 /* The parts of the CPU's schedule for attention. A task takes a block of rows, which share their keys, through one
- * block of keys after another. Its buffers are padded to whole tiles, and what lies in the padding reaches no result.
- */
+ * block of keys after another. Its buffers are padded to whole tiles; the padding reaches no result. */
 #ifndef TENON_TARGETS_CPU_ATTENTION_TASK_H
 #define TENON_TARGETS_CPU_ATTENTION_TASK_H
 
+#include "core/host/steps.h"
 #include "core/plan/attention/attention.h"
 #include "targets/cpu/tile.h"
+
+/* The calling thread holds the parts beside a task's own buffers, which leave room for a panel. */
+enum { PART_BYTES = TENON_SCRATCH_BYTES / 5, ROW_BYTES = TENON_SCRATCH_BYTES * 5 / 8 };
+
+enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4 };
 
 /* Some neighbouring rows or keys. */
 typedef struct {
@@ -37,6 +42,14 @@ typedef struct {
     Node *totals;  /* [row, lanes] */
     Node *maxima, *risen_maxima, *decays; /* [row]. The last is what the rise scales the sums by. */
 } Task;
+
+/* task.c */
+
+Task open_task(Context *context, const Machine *machine, Node *stage); /* As yet without blocks or buffers. */
+
+/* Both append ALLOCATEs. */
+void allocate_buffers(Task *task, NodeList *statements);
+Node *allocate_cells(const Task *task, NodeList *statements, const char *name, Node *count);
 
 /* vectors.c */
 
@@ -82,7 +95,32 @@ Node *emit_by_rows(const Task *task, Phase *for_few, Phase *for_many);
 Node *emit_loop(Node *axis, Node *const *statements, size_t count);
 Node *emit_small_loop(Node *axis, Node *statement); /* Unrolled if it is short. It must allocate nothing. */
 
-/* products.c. Each takes the blocks in hand. */
+/* tiles.c */
+
+/* buffer[address] = value, which holds a sum of products. */
+typedef struct {
+    Node *row, *column; /* Axes */
+    Node *buffer, *address, *value;
+    Node *prefetch; /* For each step of the sum, or NULL. */
+} Block;
+
+Block open_block(const Task *task, int64_t columns); /* Sets only the axes. */
+int64_t tile_width(const Task *task);
+
+/* The REDUCE of the products of two cells. */
+Node *sum_over(const Task *task, Node *axis, Node *left, Node *right);
+
+/* The loop over the block's rows. The second takes the task's tile, or one vector if no more columns are `left`. */
+Node *emit_tiles(const Task *task, const Block *block, Tile tile);
+Node *emit_panel_tiles(const Task *task, const Block *block, Node *left);
+
+/* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
+Tile direct_tile(const Task *task);
+
+/* Fetches `count` features of the key or the value that has that place in the next block. */
+Node *emit_fetches(const Task *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count);
+
+/* dots.c and sums.c, for the blocks in hand */
 
 bool keys_run_along_features(const Task *task);
 Node *emit_query_copy(const Task *task);
@@ -99,5 +137,21 @@ Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row);
 
 /* What sums are scaled by when their maximum rises. */
 Node *decay_between(const Task *task, Node *maximum, Node *risen);
+
+/* keys.c: takes the task's rows through those of the keys that they need. */
+Node *emit_visible_keys(Task *task, Span all);
+
+/* results.c */
+
+/* Where the tasks leave their rows if there are several parts: [batch, row, part], and for the sums a column. */
+typedef struct {
+    Node *count; /* Of parts. */
+    Node *sums, *totals, *maxima;
+} Parts;
+
+/* Divides the keys if there are few `tasks`, and appends the definitions. The buffers are NULL if it never does. */
+Parts choose_parts(const Task *task, Node *tasks, NodeList *statements);
+Node *emit_task_results(const Task *task, const Parts *parts, Node *part);
+Node *emit_merge(Task task, const Parts *parts);
 
 #endif

@@ -1,14 +1,7 @@
-/* Attention's two products, for one block of rows and one of keys. Both are ordinary tiles against a small panel,
- * which is filled just before all the rows go over it: with keys that are turned over, or with some of the values'
- * columns. For a few rows that would not pay, so they read keys and values where they lie. */
+/* The dots of a block of rows with a block of keys. A panel holds keys that have been turned over, so that its vectors
+ * run along the keys. A few rows instead take vectors along the features, and add up their lanes. */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
-
-enum { MOST_DIRECT_ROWS = 4, MOST_TERMS = 2 };
-
-static int64_t tile_width(const Task *task) {
-    return (int64_t)task->tile.vectors * task->lanes;
-}
 
 /* The row or key at that place in the block, or the last one if the block is shorter. */
 static Node *kept_inside(const Span *span, Node *place) {
@@ -40,70 +33,6 @@ static Node *emit_query_rows(const Task *task) {
 Node *emit_query_copy(const Task *task) {
     return emit_by_rows(task, emit_query_rows, emit_query_rows);
 }
-
-/* Fetches `count` features of the key or the value that has that place in the next block. */
-static Node *emit_fetches(const Task *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count) {
-    Context *context = task->context;
-    NodeList loads = loads_in(context, operand);
-    if (loads.count != 1 || task->lanes == 1 || !is_contiguous(context, loads.items[0], axis))
-        return NULL;
-    Node *load = loads.items[0], *key = PLUS(PLUS(task->keys.first, task->keys.count), place);
-    Node *first = at_position(at_position(address_of(load), axis, feature), task->attention.key_axis, key);
-    return fetch_lines(context, load, first, integer_ceiling_divide(count * dtype_bytes(load->dtype), CACHE_LINE));
-}
-
-/* Tiles */
-
-/* buffer[address] = value, which holds a sum of products. */
-typedef struct {
-    Node *row, *column; /* Axes */
-    Node *buffer, *address, *value;
-    Node *prefetch; /* For each step of the sum, or NULL. */
-} Block;
-
-static Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
-    Context *context = task->context;
-    Node *stage = MAKE(context, NODE_STAGE, block->buffer, MAKE(context, NODE_LIST, block->row, block->column),
-                       MAKE(context, NODE_LIST, block->address), block->value, NULL);
-    Schedule schedule = {.context = context,
-                         .machine = task->machine,
-                         .stage = stage,
-                         .reduce = stage_reduce(stage),
-                         .lanes = task->lanes,
-                         .column_axis = block->column,
-                         .row_axis = block->row,
-                         .tile = tile,
-                         .prefetch = block->prefetch};
-    Runs runs = {0};
-    for (int64_t i = 0; i < tile.vectors; i++)
-        LIST_PUSH(context->arena, &runs, run_from(task, make_index(context, i * task->lanes), NULL));
-    Node *strip = make_axis(context, "strip", count_pieces(context, task->rows.count, tile.rows));
-    return emit_loop(strip, NODES(emit_tile(&schedule, TIMES(strip, tile.rows), &runs)));
-}
-
-/* The last panel may have only one vector of the `left` columns. */
-static Node *emit_panel_tiles(const Task *task, const Block *block, Node *left) {
-    Node *is_wide = simplify(task->context, GREATER(left, task->lanes));
-    Node *wide = node_is_integer(is_wide, 0) ? NULL : emit_tiles(task, block, task->tile);
-    Node *narrow = node_is_integer(is_wide, 1) ? NULL : emit_tiles(task, block, (Tile){task->tile.rows, 1});
-    return make_if(task->context, is_wide, wide, narrow);
-}
-
-static Block open_block(const Task *task, int64_t columns) {
-    Context *context = task->context;
-    return (Block){.row = make_axis(context, "row", make_index(context, task->most_rows)),
-                   .column = make_axis(context, "column", make_index(context, columns))};
-}
-
-/* The sum of the products of two cells. */
-static Node *sum_over(const Task *task, Node *axis, Node *left, Node *right) {
-    Context *context = task->context;
-    Node *term =
-        task->terms > 1 ? MATH(DOT_BFLOATS, left, right, make_float(context, task->dtype, 0)) : TIMES(left, right);
-    return REDUCE(NODE_ADD, MAKE(context, NODE_LIST, axis), term);
-}
-
-/* Dots */
 
 bool keys_run_along_features(const Task *task) {
     NodeList loads = loads_in(task->context, task->attention.key);
@@ -177,22 +106,6 @@ static Node *sum_each(Context *context, Node **vectors, int count) {
     return vectors[0];
 }
 
-/* LLVM loads all of a step's operands before it multiplies any. */
-static bool fits_registers(const Task *task, Tile tile) {
-    return tile.rows * tile.vectors + tile.rows + tile.vectors <= task->machine->vector_registers;
-}
-
-/* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
-static Tile direct_tile(const Task *task) {
-    Context *context = task->context;
-    Node *count = count_points(context, task->attention.row_axes);
-    for (int rows = MOST_DIRECT_ROWS; rows > 1; rows--)
-        for (int vectors = BUSY_ACCUMULATORS; vectors >= BUSY_ACCUMULATORS / 2; vectors /= 2)
-            if (fits_registers(task, (Tile){rows, vectors}) && size_divides(context, make_index(context, rows), count))
-                return (Tile){rows, vectors};
-    return (Tile){1, BUSY_ACCUMULATORS};
-}
-
 /* The dots of a tile's rows with `tile.vectors` keys. Each has an accumulator that runs along the features. */
 static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *place, bool is_whole) {
     Context *context = task->context;
@@ -248,68 +161,4 @@ Node *emit_dots(const Task *task) {
         return NULL;
     return keys_run_along_features(task) ? emit_by_rows(task, emit_direct_dots, emit_tiled_dots)
                                          : emit_tiled_dots(task);
-}
-
-/* Weighted sums */
-
-static Node *value_at(const Task *task, Node *key, Node *column) {
-    const Attention *attention = &task->attention;
-    Node *value = at_position(attention->value, attention->key_axis, PLUS(task->keys.first, key));
-    return zero_padded(value, attention->column_axis, column);
-}
-
-/* Each block is summed on its own, which keeps a long sum accurate. */
-static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, Node *value) {
-    Node *weight = LOAD(task->scores, score_address(task, block->row, key));
-    block->buffer = task->sums;
-    block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
-    block->value = with_earlier(task, sum_over(task, key, weight, value), LOAD(task->sums, block->address), block->row);
-}
-
-/* Fills the panel's row of cells for the keys at `place`, and a vector further on for a second term. */
-static Node *emit_value_cells(const Task *task, Node *cell_row, Node *place, Node *start) {
-    Context *context = task->context;
-    Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors)), *vectors[MOST_TERMS];
-    Node *column = make_axis(context, "column", make_index(context, tile_width(task)));
-    Run run = run_from(task, TIMES(vector, task->lanes), NULL);
-    for (int i = 0; i < task->terms; i++) {
-        Node *key = PLUS(place, (int64_t)i * task->lanes);
-        vectors[i] = vector_at(&run, column,
-                               IF_THEN_ELSE(LESS(key, task->keys.count), value_at(task, key, PLUS(start, column)), 0));
-    }
-    Node *address = PLUS(TIMES(cell_row, tile_width(task)), TIMES(vector, task->lanes));
-    return emit_small_loop(vector, store_vector(task->panel, address, pack_terms(task, vectors, true)));
-}
-
-static Node *emit_tiled_sums(const Task *task) {
-    Context *context = task->context;
-    int64_t width = tile_width(task), lanes = task->lanes;
-    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
-    Node *cells =
-        task->terms > 1 ? TIMES(count_pieces(context, task->keys.count, task->terms * lanes), lanes) : task->keys.count;
-    Node *key = make_axis(context, "key", simplify(context, cells));
-    Node *place = simplify(context, PLUS(key, TIMES(QUOTIENT(key, lanes), (task->terms - 1) * lanes)));
-    Node *fill = emit_value_cells(task, key, place, start);
-    Block block = open_block(task, width);
-    add_to_sums(task, &block, start, key, LOAD(task->panel, PLUS(TIMES(key, width), block.column)));
-    return emit_loop(panel, NODES(emit_loop(key, &fill, 1), emit_panel_tiles(task, &block, MINUS(task->width, start))));
-}
-
-static Node *emit_direct_sums(const Task *task) {
-    Context *context = task->context;
-    Tile tile = direct_tile(task);
-    while (tile.vectors > 1 &&
-           !size_divides(context, make_index(context, (int64_t)tile.vectors * task->lanes), task->width))
-        tile.vectors--;
-    int64_t width = (int64_t)tile.vectors * task->lanes;
-    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
-    Node *key = make_axis(context, "key", task->keys.count);
-    Block block = open_block(task, width);
-    add_to_sums(task, &block, start, key, value_at(task, key, PLUS(start, block.column)));
-    block.prefetch = emit_fetches(task, task->attention.value, key, task->attention.column_axis, start, width);
-    return emit_loop(panel, NODES(emit_tiles(task, &block, tile)));
-}
-
-Node *emit_weighted_sums(const Task *task) {
-    return emit_by_rows(task, emit_direct_sums, emit_tiled_sums);
 }

@@ -1,0 +1,87 @@
+/* From the sums to the result. A task that has all of its rows' keys stores it; otherwise the parts are merged first.
+ */
+#include "core/ir/notation.h"
+#include "targets/cpu/attention/task.h"
+
+enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64 };
+
+Parts choose_parts(const Task *task, Node *tasks, NodeList *statements) {
+    Context *context = task->context;
+    const Attention *attention = &task->attention;
+    Node *rows = TIMES(count_points(context, attention->batch_axes), count_points(context, attention->row_axes));
+    Node *slots =
+        make_index(context, PART_BYTES / dtype_bytes(task->dtype) / (estimate_size(context, task->width) + 2));
+    Node *count = LEAST(CEILING_QUOTIENT(make_index(context, WANTED_TASKS), GREATEST(tasks, 1)),
+                        QUOTIENT(slots, GREATEST(rows, 1)));
+    count = GREATEST(LEAST(count, QUOTIENT(axis_extent(attention->key_axis), FEWEST_PART_KEYS)), 1);
+    Parts parts = {.count = name_index(statements, "parts", count, 1, WANTED_TASKS)};
+    if (node_is_integer(parts.count, 1))
+        return parts;
+    parts.sums = allocate_cells(task, statements, "part_sums", TIMES(slots, task->width));
+    parts.totals = allocate_cells(task, statements, "part_totals", slots);
+    parts.maxima = allocate_cells(task, statements, "part_maxima", slots);
+    return parts;
+}
+
+/* Stores a row of the result. `sum` is in terms of the column axis. */
+static Node *emit_result(const Task *task, Node *row, Node *sum, Node *total, Node *maximum) {
+    Context *context = task->context;
+    const Attention *attention = &task->attention;
+    NodeList statements = {0};
+    Node *value = node_replace(context, stage_value(task->stage), attention->sum, sum);
+    value = node_replace(context, value, attention->total, name_value(&statements, "total", total));
+    value = node_replace(context, value, attention->maximum, name_value(&statements, "maximum", maximum));
+    LIST_PUSH(context->arena, &statements,
+              emit_row(task, attention->column_axis, task->stage->operands[STAGE_BUFFER],
+                       at_row(task, address_of(task->stage), row), at_row(task, value, row)));
+    return make_sequence(context, LIST_ITEMS(&statements));
+}
+
+static Node *slot_of(const Task *task, const Parts *parts, Node *row, Node *part) {
+    Context *context = task->context;
+    Node *rows = count_points(context, task->attention.row_axes),
+         *batch = point_number(context, task->attention.batch_axes);
+    return simplify(context, PLUS(TIMES(PLUS(TIMES(batch, rows), PLUS(task->rows.first, row)), parts->count), part));
+}
+
+Node *emit_task_results(const Task *task, const Parts *parts, Node *part) {
+    Context *context = task->context;
+    Node *row = make_axis(context, "row", task->rows.count), *maximum = LOAD(task->maxima, row);
+    Node *total = vectorize_fold(context, NODE_ADD, load_vector(task, task->totals, TIMES(row, task->lanes)));
+    Node *column = task->attention.column_axis, *sum = LOAD(task->sums, PLUS(TIMES(row, task->width), column));
+    Node *results = emit_loop(row, NODES(emit_result(task, row, sum, total, maximum)));
+    if (!parts->sums)
+        return results;
+    Node *slot = slot_of(task, parts, row, part);
+    Node *kept =
+        emit_loop(row, NODES(emit_row(task, column, parts->sums, PLUS(TIMES(slot, task->width), column), sum),
+                             store_vector(parts->totals, slot, total), store_vector(parts->maxima, slot, maximum)));
+    return make_if(context, EQUAL(parts->count, 1), results, kept);
+}
+
+/* Each later part is merged into the first, as one more block of keys would be. */
+Node *emit_merge(Task task, const Parts *parts) {
+    Context *context = task.context;
+    const Attention *attention = &task.attention;
+    task.rows.first = make_index(context, 0);
+    Node *row = make_axis(context, "row", count_points(context, attention->row_axes)), *column = attention->column_axis;
+    Node *part = make_axis(context, "part", simplify(context, MINUS(parts->count, 1)));
+    Node *slots[] = {slot_of(&task, parts, row, task.rows.first), slot_of(&task, parts, row, PLUS(part, 1))};
+    NodeList steps = {0};
+    Node *maximum =
+        name_value(&steps, "maximum", GREATEST(LOAD(parts->maxima, slots[0]), LOAD(parts->maxima, slots[1])));
+    Node *sums[2], *totals[2], *address = PLUS(TIMES(slots[0], task.width), column);
+    for (int i = 0; i < 2; i++) {
+        Node *decay = name_value(&steps, "decay", decay_between(&task, LOAD(parts->maxima, slots[i]), maximum));
+        sums[i] = TIMES(LOAD(parts->sums, PLUS(TIMES(slots[i], task.width), column)), decay);
+        totals[i] = TIMES(LOAD(parts->totals, slots[i]), decay);
+    }
+    LIST_PUSH(context->arena, &steps, emit_row(&task, column, parts->sums, address, PLUS(sums[0], sums[1])));
+    LIST_PUSH(context->arena, &steps, store_vector(parts->totals, slots[0], PLUS(totals[0], totals[1])));
+    LIST_PUSH(context->arena, &steps, store_vector(parts->maxima, slots[0], maximum));
+    Node *result = emit_result(&task, row, LOAD(parts->sums, address), LOAD(parts->totals, slots[0]),
+                               LOAD(parts->maxima, slots[0]));
+    Node *rows = emit_loop(row, NODES(emit_loop(part, LIST_ITEMS(&steps)), result));
+    Node *batches = emit_serial_loops(context, attention->batch_axes->operands, attention->batch_axes->count, rows);
+    return make_if(context, GREATER(parts->count, 1), batches, NULL);
+}
