@@ -91,12 +91,12 @@ typedef struct {
 typedef struct {
     Bytes bytes;
     size_t uses; /* By jobs that have yet to run. */
-} Value;
+} JobResult;
 
-static Value *value_of(Computer *computer, const Node *job) {
-    Value *value = map_get(&computer->values, job);
+static JobResult *value_of(Computer *computer, const Node *job) {
+    JobResult *value = map_get(&computer->values, job);
     if (!value)
-        map_put(&computer->values, job, value = ARENA_NEW(computer->context->arena, Value, 1));
+        map_put(&computer->values, job, value = ARENA_NEW(computer->context->arena, JobResult, 1));
     return value;
 }
 
@@ -155,7 +155,7 @@ static Bytes load(Computer *computer, const Node *job) {
 
 static Bytes compute(Computer *computer, const Node *job) {
     Context *context = computer->context;
-    Value *value = value_of(computer, job);
+    JobResult *value = value_of(computer, job);
     if (value->bytes.data)
         return value->bytes;
     if (!is_fold(job))

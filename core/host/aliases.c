@@ -62,7 +62,7 @@ static void take_over_source(Storage *storage) {
 /* Destinations */
 
 /* The outermost storage at whose start the tensor lies, or NULL if it lies further in. */
-static Storage *container_of(const Value *tensor) {
+static Storage *container_of(const TracedValue *tensor) {
     Storage *storage = node_is_integer(tensor->offset, 0) ? tensor->storage : NULL;
     while (storage && storage->inside)
         storage = node_is_integer(storage->offset, 0) ? storage->inside : NULL;
@@ -75,16 +75,18 @@ typedef struct {
     const Carried *carried;
 } Destination;
 
-/* A result is claimed once, so not in a loop. A planned buffer must be of the right size before that is checked. */
+/* A result's memory is claimed only once, so a tensor that a loop makes again and again cannot lie in it. A loop's
+ * buffer of fixed size only takes a tensor that is known to have that size, since it is written before any check runs.
+ */
 static bool suits(const Storage *storage, Destination destination) {
     if (!destination.carried)
         return !storage->region->loop;
     return !destination.carried->bytes || destination.carried->bytes == storage->bytes;
 }
 
-/* Has a tensor computed where it is wanted. Of an `if`'s tensors, only those that an arm makes are sure to be wanted.
- */
-static void compute_in(Trace *trace, Destination destination, const Value *tensor, size_t born_after) {
+/* Places a tensor in its destination, so that it need not be copied there. For the value of an `if`, it does that for
+ * each arm's tensor, but only if the arm itself makes it: an older one is computed even when the other arm is taken. */
+static void compute_in(Trace *trace, Destination destination, const TracedValue *tensor, size_t born_after) {
     Storage *storage = container_of(tensor);
     if (!storage || storage->first < born_after)
         return;
@@ -98,7 +100,7 @@ static void compute_in(Trace *trace, Destination destination, const Value *tenso
     storage->offset = make_index(trace->context, 0);
 }
 
-static bool lies_in(const Value *tensor, const Storage *wanted, int joins_left) {
+static bool lies_in(const TracedValue *tensor, const Storage *wanted, int joins_left) {
     const Storage *storage = container_of(tensor);
     if (!storage || storage->kind != STORAGE_JOINED)
         return storage == wanted;
@@ -111,7 +113,7 @@ static void plan_carried(Trace *trace, const Loop *loop, size_t position) {
     const Carried *carried = &loop->carried.items[position];
     bool stays = carried->bytes;
     LIST_FOR_EACH (repeat, &loop->repeats) {
-        /* What comes before the branches may be wanted elsewhere by another REPEAT. */
+        /* With several REPEATs, a tensor from before their branches may be passed on as another variable by each. */
         const Region *region = loop->repeats.count == 1 ? loop->region : repeat->region;
         stays = stays && lies_in(repeat->values[position], carried->current, MOST_JOINS);
         compute_in(trace, (Destination){-1, carried}, repeat->values[position], region->start);
@@ -147,8 +149,10 @@ static void extend_lifetimes(const StorageList *storages) {
 /* If a result starts as a copy of an argument that is then dead, the caller may supply it in that argument's place. */
 static void offer_argument(Trace *trace, const Storage *storage) {
     const Storage *source = storage->source->storage;
-    if (storage->result < 0 || storage->region->outer || source->kind != STORAGE_PARAMETER ||
-        source->last != storage->first || !node_is_integer(storage->source->offset, 0))
+    bool is_always_result = storage->result >= 0 && !storage->region->outer;
+    bool copies_argument = source->kind == STORAGE_PARAMETER && node_is_integer(storage->source->offset, 0);
+    bool is_last_use = source->last == storage->first;
+    if (!is_always_result || !copies_argument || !is_last_use)
         return;
     trace->function->results.items[storage->result].flags |= TENON_SPEC_REUSES;
     trace->function->results.items[storage->result].argument = source->spec;

@@ -10,13 +10,13 @@
 #include <string.h>
 
 /* Operands by position, in the order of TVM's signatures. */
-static Value *argument(Trace *trace, const Node *call, size_t index) {
+static TracedValue *argument(Trace *trace, const Node *call, size_t index) {
     return trace_atom(trace, APPLY_ARGUMENTS + index < call->count ? call->operands[APPLY_ARGUMENTS + index] : NULL);
 }
 
-static Value *argument_of_kind(Trace *trace, const Node *call, size_t index, ValueClass kind) {
+static TracedValue *argument_of_kind(Trace *trace, const Node *call, size_t index, ValueClass kind) {
     static const char *const KINDS[] = {"a tensor", "a shape", "a scalar", "a tuple"};
-    Value *value = argument(trace, call, index);
+    TracedValue *value = argument(trace, call, index);
     if (value->kind != kind)
         CONTEXT_FAIL(trace->context, "argument %zu of R.%s must be %s", index + 1,
                      call->operands[APPLY_CALLEE]->value.text, KINDS[kind]);
@@ -30,7 +30,7 @@ static Node *index_argument(Trace *trace, const Node *call, size_t index) {
 }
 
 static DataType dtype_argument(Trace *trace, const Node *call, size_t index) {
-    Value *value = argument(trace, call, index);
+    TracedValue *value = argument(trace, call, index);
     DataType dtype = DTYPE_VOID;
     if (value_is_none(value))
         return dtype;
@@ -50,25 +50,25 @@ static Node *shape_argument(Trace *trace, const Node *call, size_t index) {
     return shape;
 }
 
-static Value *nothing(Trace *trace, const Node *call) {
+static TracedValue *nothing(Trace *trace, const Node *call) {
     (void)call;
     return value_create(trace, VALUE_IS_TUPLE, NULL);
 }
 
-static Value *null_value(Trace *trace, const Node *call) {
+static TracedValue *null_value(Trace *trace, const Node *call) {
     (void)call;
     return trace_atom(trace, NULL);
 }
 
-static Value *identity(Trace *trace, const Node *call) {
+static TracedValue *identity(Trace *trace, const Node *call) {
     return argument(trace, call, 0);
 }
 
 /* Memory */
 
-static Value *view_of(Trace *trace, const Value *source, Node *shape, DataType dtype, Node *offset) {
+static TracedValue *view_of(Trace *trace, const TracedValue *source, Node *shape, DataType dtype, Node *offset) {
     Context *context = trace->context;
-    Value *view = value_copy(trace, source);
+    TracedValue *view = value_copy(trace, source);
     view->is_view = true;
     view->node = shape ? shape : view->node;
     view->dtype = dtype_is_void(dtype) ? view->dtype : dtype;
@@ -83,18 +83,18 @@ static Value *view_of(Trace *trace, const Value *source, Node *shape, DataType d
     return view;
 }
 
-static Value *view(Trace *trace, const Node *call) {
+static TracedValue *view(Trace *trace, const Node *call) {
     Node *shape = value_is_none(argument(trace, call, 1)) ? NULL : shape_argument(trace, call, 1);
     return view_of(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR), shape, dtype_argument(trace, call, 2),
                    index_argument(trace, call, 3));
 }
 
-static Value *allocate_tensor(Trace *trace, const Node *call) {
+static TracedValue *allocate_tensor(Trace *trace, const Node *call) {
     return trace_allocate(trace, dtype_argument(trace, call, 1), shape_argument(trace, call, 0), NULL);
 }
 
 /* The shape counts bytes if it has one size, and else elements of the dtype. */
-static Value *allocate_storage(Trace *trace, const Node *call) {
+static TracedValue *allocate_storage(Trace *trace, const Node *call) {
     Node *shape = shape_argument(trace, call, 0);
     DataType dtype = shape->count == 1 ? DTYPE_UINT(8) : type_of(trace->context, (Node *)call)->dtype;
     for (size_t i = APPLY_ARGUMENTS; dtype_is_void(dtype) && i < call->count; i++)
@@ -102,57 +102,57 @@ static Value *allocate_storage(Trace *trace, const Node *call) {
     return trace_allocate(trace, dtype_is_void(dtype) ? DTYPE_UINT(8) : dtype, shape, NULL);
 }
 
-static Value *tensor_in_storage(Trace *trace, const Node *call) {
+static TracedValue *tensor_in_storage(Trace *trace, const Node *call) {
     return view_of(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR), shape_argument(trace, call, 2),
                    dtype_argument(trace, call, 3), index_argument(trace, call, 1));
 }
 
 /* Shapes, and the fields of tensors */
 
-static Value *shape_of(Trace *trace, const Node *call) {
-    const Value *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
-    Value *shape = value_create(trace, VALUE_IS_SHAPE, tensor->node);
+static TracedValue *shape_of(Trace *trace, const Node *call) {
+    const TracedValue *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
+    TracedValue *shape = value_create(trace, VALUE_IS_SHAPE, tensor->node);
     shape->record = tensor->record;
     return shape;
 }
 
-static Value *tensor_to_scalar(Trace *trace, const Node *call) {
+static TracedValue *tensor_to_scalar(Trace *trace, const Node *call) {
     return trace_read(trace, argument(trace, call, 0), VALUE_IS_SCALAR, "a scalar");
 }
 
-static Value *tensor_to_shape(Trace *trace, const Node *call) {
+static TracedValue *tensor_to_shape(Trace *trace, const Node *call) {
     return trace_read(trace, argument(trace, call, 0), VALUE_IS_SHAPE, "a shape");
 }
 
-static Value *field(Trace *trace, const Node *call, Node *number) {
+static TracedValue *field(Trace *trace, const Node *call, Node *number) {
     Node *cast = CAST(call->operands[APPLY_TYPE]->dtype, number);
     return value_create(trace, VALUE_IS_SCALAR, simplify(trace->context, cast));
 }
 
-static Value *dtype_field(Trace *trace, const Node *call, DataTypeField which) {
+static TracedValue *dtype_field(Trace *trace, const Node *call, DataTypeField which) {
     return field(trace, call, value_dtype_field(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR), which));
 }
 
-static Value *dtype_code(Trace *trace, const Node *call) {
+static TracedValue *dtype_code(Trace *trace, const Node *call) {
     return dtype_field(trace, call, DTYPE_FIELD_CODE);
 }
 
-static Value *dtype_bits(Trace *trace, const Node *call) {
+static TracedValue *dtype_bits(Trace *trace, const Node *call) {
     return dtype_field(trace, call, DTYPE_FIELD_BITS);
 }
 
-static Value *dtype_lanes(Trace *trace, const Node *call) {
+static TracedValue *dtype_lanes(Trace *trace, const Node *call) {
     return dtype_field(trace, call, DTYPE_FIELD_LANES);
 }
 
-static Value *rank(Trace *trace, const Node *call) {
+static TracedValue *rank(Trace *trace, const Node *call) {
     return field(trace, call, value_rank(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR)));
 }
 
 /* The product of the sizes whose dimension compares so with the call's axis. */
-static Value *sizes_at_axis(Trace *trace, const Node *call, NodeKind comparison) {
+static TracedValue *sizes_at_axis(Trace *trace, const Node *call, NodeKind comparison) {
     Context *context = trace->context;
-    const Value *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
+    const TracedValue *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
     Node *axis = index_argument(trace, call, 1), *count = value_rank(trace, tensor), *one = make_index(context, 1);
     Node *exists = AND(AT_LEAST(axis, 0), LESS(axis, count));
     trace_check(trace, TENON_CHECK_CONDITION, exists, "a tensor of rank {} has no axis {}", NODES(count, axis));
@@ -164,26 +164,26 @@ static Value *sizes_at_axis(Trace *trace, const Node *call, NodeKind comparison)
     return field(trace, call, product);
 }
 
-static Value *size(Trace *trace, const Node *call) {
+static TracedValue *size(Trace *trace, const Node *call) {
     return sizes_at_axis(trace, call, NODE_EQUAL);
 }
 
-static Value *stride(Trace *trace, const Node *call) {
+static TracedValue *stride(Trace *trace, const Node *call) {
     return sizes_at_axis(trace, call, NODE_GREATER);
 }
 
-static Value *byte_offset(Trace *trace, const Node *call) {
+static TracedValue *byte_offset(Trace *trace, const Node *call) {
     return field(trace, call, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR)->offset);
 }
 
-static Value *element_offset(Trace *trace, const Node *call) {
-    const Value *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
+static TracedValue *element_offset(Trace *trace, const Node *call) {
+    const TracedValue *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
     return field(trace, call, OVER(tensor->offset, value_element_bytes(trace, tensor)));
 }
 
 /* Effects */
 
-static void show(Trace *trace, Event *event, Text *text, const Value *value) {
+static void show(Trace *trace, Event *event, Text *text, const TracedValue *value) {
     value_limit(trace, ++trace->new_values);
     if (value_is_leaf(value)) {
         text_append(text, "{}");
@@ -204,7 +204,7 @@ static void show(Trace *trace, Event *event, Text *text, const Value *value) {
 }
 
 /* Python's `str.format`, less its format specifications; an empty format puts `separator` between the values. */
-static void format_values(Trace *trace, Event *event, const char *start, const Value *format, ValueList values,
+static void format_values(Trace *trace, Event *event, const char *start, const TracedValue *format, TracedValues values,
                           const char *separator) {
     Text text = {.arena = trace->arena};
     text_append(&text, start);
@@ -231,22 +231,22 @@ static void format_values(Trace *trace, Event *event, const char *start, const V
     event->text = text_string(&text);
 }
 
-static ValueList as_list(Trace *trace, Value *value) {
-    ValueList list = value->kind == VALUE_IS_TUPLE ? value->items : (ValueList){0};
+static TracedValues as_list(Trace *trace, TracedValue *value) {
+    TracedValues list = value->kind == VALUE_IS_TUPLE ? value->items : (TracedValues){0};
     if (value->kind != VALUE_IS_TUPLE && !value_is_none(value))
         LIST_PUSH(trace->arena, &list, value);
     return list;
 }
 
-static Value *print(Trace *trace, const Node *call) {
-    ValueList values = as_list(trace, argument(trace, call, 0));
+static TracedValue *print(Trace *trace, const Node *call) {
+    TracedValues values = as_list(trace, argument(trace, call, 0));
     format_values(trace, trace_event(trace, TENON_ACTION_PRINT, 0), "", argument(trace, call, 1), values, " ");
     return nothing(trace, call);
 }
 
-static Value *assertion(Trace *trace, const Node *call) {
+static TracedValue *assertion(Trace *trace, const Node *call) {
     Node *condition = trace_condition(trace, argument(trace, call, 0));
-    ValueList values = as_list(trace, argument(trace, call, 1));
+    TracedValues values = as_list(trace, argument(trace, call, 1));
     Event *check = trace_event(trace, TENON_ACTION_CHECK, TENON_CHECK_CONDITION);
     event_add_scalar(trace, check, condition);
     event_add_scalar(trace, check, make_bool(trace->context, true));
@@ -254,9 +254,9 @@ static Value *assertion(Trace *trace, const Node *call) {
     return nothing(trace, call);
 }
 
-static Value *random_key(Trace *trace, const Node *call) {
+static TracedValue *random_key(Trace *trace, const Node *call) {
     (void)call;
-    Value *key = trace_allocate(trace, DTYPE_INDEX, make_shape(trace->context, NULL, 0), NULL);
+    TracedValue *key = trace_allocate(trace, DTYPE_INDEX, make_shape(trace->context, NULL, 0), NULL);
     event_add_address(trace, trace_event(trace, TENON_ACTION_DRAW, 0), key->storage, key->offset);
     trace->assembly->program->draws = true;
     return key;
@@ -264,19 +264,19 @@ static Value *random_key(Trace *trace, const Node *call) {
 
 /* Calls */
 
-static Value *make_closure(Trace *trace, const Node *call) {
-    Value *closure = value_copy(trace, argument(trace, call, 0));
+static TracedValue *make_closure(Trace *trace, const Node *call) {
+    TracedValue *closure = value_copy(trace, argument(trace, call, 0));
     closure->items = as_list(trace, argument(trace, call, 1));
     return closure;
 }
 
-static Value *invoke(Trace *trace, const Node *call) {
+static TracedValue *invoke(Trace *trace, const Node *call) {
     return trace_call(trace, argument(trace, call, 0), as_list(trace, argument(trace, call, 1)),
                       call->operands[APPLY_TYPE]);
 }
 
-static Value *invoke_in_place(Trace *trace, const Node *call) {
-    const Value *callee = argument(trace, call, 0);
+static TracedValue *invoke_in_place(Trace *trace, const Node *call) {
+    const TracedValue *callee = argument(trace, call, 0);
     if (!node_is(callee->node, NODE_EXTERN))
         return invoke(trace, call);
     return trace_external(trace, callee->node->value.text, as_list(trace, argument(trace, call, 1)),
@@ -285,7 +285,7 @@ static Value *invoke_in_place(Trace *trace, const Node *call) {
 
 static const struct {
     const char *name;
-    Value *(*trace)(Trace *trace, const Node *call);
+    TracedValue *(*trace)(Trace *trace, const Node *call);
 } BUILTINS[] = {
     {"memory.view", view},
     {"memory.ensure_zero_offset", identity},
@@ -321,7 +321,7 @@ static const struct {
     {"call_inplace_packed", invoke_in_place},
 };
 
-Value *trace_builtin(Trace *trace, Node *call) {
+TracedValue *trace_builtin(Trace *trace, Node *call) {
     const char *name = call->operands[APPLY_CALLEE]->value.text;
     for (size_t i = 0; i < COUNT_OF(BUILTINS); i++)
         if (!strcmp(name, BUILTINS[i].name))

@@ -1,14 +1,18 @@
-/* Finds, by their stages, the results that keep most of an argument (core/passes/updates.h).
+/* Finds the results that keep most of an argument, such as KV caches, and makes their kernels write only what changes.
+ * They are recognized by their stages (core/passes/updates.h), whichever operators made those.
  *
- * One of the argument's own type starts as a copy of it, which the memory plan lets the caller spare. One that is
- * longer gets an EXTEND. Its kernel then writes only the changes, and what reads it reads the cache, through a stage
- * that the planner inlines:
+ * A result of the argument's own type starts as a copy of it. The memory plan drops the copy if the caller supplies the
+ * result in the argument's memory. A result that is longer gets a buffer from an EXTEND, which holds the old rows
+ * already. Its kernel then writes only the new rows, and its users read the buffer, through a stage that the planner
+ * inlines:
  *
  *     y[i] = x[i] if i < n else new[i - n]          cache = EXTEND(x, length n + m)
  *     ...                                     =>    cache[n + i] = new[i]
  *     return y                                      y[i] = cache[i]
  *                                                   ...
- *                                                   return TRIM(cache) */
+ *                                                   return TRIM(cache)
+ *
+ * One tensor may stack the caches of many layers. Then each layer's kernel writes its own part of the one buffer. */
 #include "core/host/caches.h"
 
 #include "core/arithmetic/simplify.h"
@@ -42,14 +46,14 @@ typedef struct {
 typedef struct {
     Context *context;
     Node *parameters;
-    Map makers;   /* The INVOKE, by tensor. */
-    Map layers;   /* By INVOKE. */
-    Map in_place; /* What stands for an INVOKE that updates. */
-    Map growths;  /* By argument, and by result. */
-    Map *kernels; /* Equal layers share theirs: a LIST of the writer and the reader, by the old one and the number of
-                     layers. */
+    Map producers; /* The INVOKE that defines each tensor. */
+    Map layers;    /* By INVOKE. */
+    Map in_place;  /* What stands for an INVOKE that updates. */
+    Map growths;   /* By argument, and by result. */
+    Map *kernels;  /* Equal layers share theirs: a LIST of the writer and the reader, by the old one and the number of
+                      layers. */
     NodeList statements;
-} Keeper;
+} CacheRewriter;
 
 static Node *sizes_of(Context *context, Node *tensor) {
     const Node *type = type_of(context, tensor);
@@ -80,9 +84,9 @@ static Node *parameters_of(const Node *invoke) {
 
 /* Finding */
 
-static bool find_update(const Keeper *keeper, Node *tensor, Update *update) {
-    Node *invoke = map_get(&keeper->makers, tensor);
-    return invoke && !map_get(&keeper->layers, invoke) && update_find(keeper->context, invoke, update);
+static bool find_update(const CacheRewriter *rewriter, Node *tensor, Update *update) {
+    Node *invoke = map_get(&rewriter->producers, tensor);
+    return invoke && !map_get(&rewriter->layers, invoke) && update_find(rewriter->context, invoke, update);
 }
 
 /* Whether the sizes are those of one of `count` equal layers of a tensor, with `axis` standing for its `whole_axis`. */
@@ -100,15 +104,16 @@ static int grown_axis(Context *context, const Update *update) {
     return differing_axis(context, buffer_shape(update->data), buffer_shape(update->whole->operands[STAGE_BUFFER]));
 }
 
-/* Whether an update turns the argument's layer, which the range of the result is, into the result's. */
-static bool extends_layer(const Keeper *keeper, const Growth *growth, const Update *update, ElementRange range,
+/* Whether the update reads the argument's next layer, and its output is the same layer of the result. `range` says
+ * where the result's elements come from in that output. */
+static bool extends_layer(const CacheRewriter *rewriter, const Growth *growth, const Update *update, ElementRange range,
                           int64_t count) {
-    Context *context = keeper->context;
+    Context *context = rewriter->context;
     int axis = grown_axis(context, update);
     Node *before = sizes_for_caller(context, update->invoke, buffer_shape(update->data));
     Node *after = sizes_for_caller(context, update->invoke, buffer_shape(update->whole->operands[STAGE_BUFFER]));
     int64_t index = (int64_t)growth->layers.count;
-    ElementRange old = range_origin(&keeper->makers, (ElementRange){update->source, make_index(context, 0)});
+    ElementRange old = range_origin(&rewriter->producers, (ElementRange){update->source, make_index(context, 0)});
     return axis >= 0 && old.tensor == growth->argument &&
            dtype_equal(update->data->dtype, type_of(context, old.tensor)->dtype) &&
            is_layer_of(context, before, (size_t)axis, sizes_of(context, growth->argument), growth->axis, count) &&
@@ -117,11 +122,12 @@ static bool extends_layer(const Keeper *keeper, const Growth *growth, const Upda
            prove_equal(context, MINUS(make_index(context, 0), range.start), TIMES(make_product(context, after), index));
 }
 
-/* Growing in place is for a size that can grow from call to call, and for rows that are worth a copy each. */
-static bool find_argument(const Keeper *keeper, Growth *growth, const Update *first) {
-    Context *context = keeper->context;
-    Node *argument = range_origin(&keeper->makers, (ElementRange){first->source, make_index(context, 0)}).tensor;
-    if (node_index_of(keeper->parameters, argument) < 0 || map_get(&keeper->growths, argument))
+/* Finds the parameter that the first layer's update extends, and along which axis. That size must be symbolic, or the
+ * result could not be the next call's argument. It must not be the last of several, whose rows are single elements. */
+static bool find_argument(const CacheRewriter *rewriter, Growth *growth, const Update *first) {
+    Context *context = rewriter->context;
+    Node *argument = range_origin(&rewriter->producers, (ElementRange){first->source, make_index(context, 0)}).tensor;
+    if (node_index_of(rewriter->parameters, argument) < 0 || map_get(&rewriter->growths, argument))
         return false;
     Node *before = sizes_of(context, argument), *after = sizes_of(context, growth->result);
     int axis = before && after ? differing_axis(context, before, after) : -1;
@@ -135,41 +141,42 @@ static bool find_argument(const Keeper *keeper, Growth *growth, const Update *fi
 }
 
 /* `range` gives the result's elements inside its next layer, of `count`. */
-static bool add_layer(const Keeper *keeper, Growth *growth, ElementRange range, int64_t count) {
+static bool add_layer(const CacheRewriter *rewriter, Growth *growth, ElementRange range, int64_t count) {
     Update update;
-    range = range_origin(&keeper->makers, range);
-    if (!range.tensor || !find_update(keeper, range.tensor, &update) ||
-        (!growth->layers.count && !find_argument(keeper, growth, &update)) ||
-        !extends_layer(keeper, growth, &update, range, count))
+    range = range_origin(&rewriter->producers, range);
+    if (!range.tensor || !find_update(rewriter, range.tensor, &update) ||
+        (!growth->layers.count && !find_argument(rewriter, growth, &update)) ||
+        !extends_layer(rewriter, growth, &update, range, count))
         return false;
-    LIST_PUSH(keeper->context->arena, &growth->layers, update);
+    LIST_PUSH(rewriter->context->arena, &growth->layers, update);
     return true;
 }
 
-static bool add_stacked_layers(const Keeper *keeper, Growth *growth) {
-    Context *context = keeper->context;
-    ElementRange stack = range_origin(&keeper->makers, (ElementRange){growth->result, make_index(context, 0)});
+static bool add_stacked_layers(const CacheRewriter *rewriter, Growth *growth) {
+    Context *context = rewriter->context;
+    ElementRange stack = range_origin(&rewriter->producers, (ElementRange){growth->result, make_index(context, 0)});
     const Node *sizes = sizes_of(context, stack.tensor), *count = sizes && sizes->count ? item_of(sizes, 0) : NULL;
     if (!node_is(count, NODE_INTEGER) || count->value.integer > MOST_LAYERS || !prove(context, EQUAL(stack.start, 0)) ||
         !prove_equal(context, make_product(context, sizes), make_product(context, sizes_of(context, growth->result))))
         return false;
     for (int64_t i = 0; i < count->value.integer; i++)
-        if (!add_layer(keeper, growth, range_source(&keeper->makers, stack.tensor, make_index(context, i)),
+        if (!add_layer(rewriter, growth, range_source(&rewriter->producers, stack.tensor, make_index(context, i)),
                        count->value.integer))
             return false;
     return growth->layers.count;
 }
 
-static void find_growth(Keeper *keeper, Node *result) {
-    Arena *arena = keeper->context->arena;
+static void find_growth(CacheRewriter *rewriter, Node *result) {
+    Arena *arena = rewriter->context->arena;
     Growth *growth = arena_copy(arena, &(Growth){.result = result}, sizeof(Growth));
-    if (!add_layer(keeper, growth, (ElementRange){result, make_index(keeper->context, 0)}, 1) &&
-        !add_stacked_layers(keeper, growth))
+    if (!add_layer(rewriter, growth, (ElementRange){result, make_index(rewriter->context, 0)}, 1) &&
+        !add_stacked_layers(rewriter, growth))
         return;
-    map_put(&keeper->growths, growth->argument, growth);
-    map_put(&keeper->growths, result, growth);
+    map_put(&rewriter->growths, growth->argument, growth);
+    map_put(&rewriter->growths, result, growth);
     for (size_t i = 0; i < growth->layers.count; i++)
-        map_put(&keeper->layers, growth->layers.items[i].invoke, arena_copy(arena, &(Layer){growth, i}, sizeof(Layer)));
+        map_put(&rewriter->layers, growth->layers.items[i].invoke,
+                arena_copy(arena, &(Layer){growth, i}, sizeof(Layer)));
 }
 
 static bool changes_little(Context *context, const Update *update) {
@@ -180,43 +187,43 @@ static bool changes_little(Context *context, const Update *update) {
 }
 
 /* A chain of updates from a parameter to the result. */
-static void find_updates(Keeper *keeper, Node *result) {
-    Context *context = keeper->context;
+static void find_updates(CacheRewriter *rewriter, Node *result) {
+    Context *context = rewriter->context;
     LIST(Update) chain = {0};
-    for (Update update; find_update(keeper, result, &update) && update_keeps_type(context, &update) &&
+    for (Update update; find_update(rewriter, result, &update) && update_keeps_type(context, &update) &&
                         changes_little(context, &update);
          result = update.source)
         LIST_PUSH(context->arena, &chain, update);
-    for (size_t i = 0; i < chain.count && node_index_of(keeper->parameters, result) >= 0; i++)
-        map_put(&keeper->in_place, chain.items[i].invoke, update_in_place(context, &chain.items[i]));
+    for (size_t i = 0; i < chain.count && node_index_of(rewriter->parameters, result) >= 0; i++)
+        map_put(&rewriter->in_place, chain.items[i].invoke, update_in_place(context, &chain.items[i]));
 }
 
-static void find_caches(Keeper *keeper, Node *result, int depth) {
+static void find_caches(CacheRewriter *rewriter, Node *result, int depth) {
     for (size_t i = 0; result->kind == NODE_TUPLE && depth < DEEPEST_RESULT && i < result->count; i++)
-        find_caches(keeper, result->operands[i], depth + 1);
-    if (map_get(&keeper->makers, result) && sizes_of(keeper->context, result)) {
-        find_growth(keeper, result);
-        find_updates(keeper, result);
+        find_caches(rewriter, result->operands[i], depth + 1);
+    if (map_get(&rewriter->producers, result) && sizes_of(rewriter->context, result)) {
+        find_growth(rewriter, result);
+        find_updates(rewriter, result);
     }
 }
 
 /* Rewriting */
 
-static Node *add_binding(Keeper *keeper, NodeKind kind, Node *type, Node *value) {
-    Node *variable = make_typed_variable(keeper->context, "cache", type);
-    LIST_PUSH(keeper->context->arena, &keeper->statements, MAKE(keeper->context, kind, variable, value));
+static Node *add_binding(CacheRewriter *rewriter, NodeKind kind, Node *type, Node *value) {
+    Node *variable = make_typed_variable(rewriter->context, "cache", type);
+    LIST_PUSH(rewriter->context->arena, &rewriter->statements, MAKE(rewriter->context, kind, variable, value));
     return variable;
 }
 
 /* The result's own sizes may not have their values yet, so the length is a layer's. */
-static void start_extension(Keeper *keeper, Growth *growth, const Update *update) {
-    Context *context = keeper->context;
+static void start_extension(CacheRewriter *rewriter, Growth *growth, const Update *update) {
+    Context *context = rewriter->context;
     Node *type = type_of(context, growth->argument), *unshaped = node_with(context, type, TYPE_SHAPE, NULL);
     Node *length = axis_extent(item_of(stage_axes(update->whole), grown_axis(context, update)));
     Node *cache = MAKE(context, NODE_EXTEND, unshaped, growth->argument, make_index(context, (int64_t)growth->axis),
                        sizes_for_caller(context, update->invoke, length));
     Node *sizes = node_with(context, type_shape(type), growth->axis, make_size(context, "capacity"));
-    growth->cache = add_binding(keeper, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), cache);
+    growth->cache = add_binding(rewriter, NODE_MATCH_CAST, node_with(context, type, TYPE_SHAPE, sizes), cache);
 }
 
 /* A LIST of two kernels: one writes a layer's changes into the cache, and the other reads the layer from it. Both take
@@ -245,22 +252,22 @@ static Node *make_kernels(Context *context, const Update *update, size_t layer_c
     return MAKE(context, NODE_LIST, writer, make_prim_func(context, parameters, reading));
 }
 
-static Node *kernels_for(Keeper *keeper, const Update *update, size_t layer_count) {
-    Context *context = keeper->context;
+static Node *kernels_for(CacheRewriter *rewriter, const Update *update, size_t layer_count) {
+    Context *context = rewriter->context;
     Node *key =
         MAKE(context, NODE_LIST, update->invoke->operands[INVOKE_FUNCTION], make_index(context, (int64_t)layer_count));
-    if (!map_get(keeper->kernels, key))
-        map_put(keeper->kernels, key, make_kernels(context, update, layer_count));
-    return map_get(keeper->kernels, key);
+    if (!map_get(rewriter->kernels, key))
+        map_put(rewriter->kernels, key, make_kernels(context, update, layer_count));
+    return map_get(rewriter->kernels, key);
 }
 
-static void add_layer_calls(Keeper *keeper, const Layer *layer) {
-    Context *context = keeper->context;
+static void add_layer_calls(CacheRewriter *rewriter, const Layer *layer) {
+    Context *context = rewriter->context;
     Growth *growth = layer->growth;
     const Update *update = &growth->layers.items[layer->index];
     if (!growth->cache)
-        start_extension(keeper, growth, update);
-    Node *kernels = kernels_for(keeper, update, growth->layers.count), *parameters = parameters_of(update->invoke);
+        start_extension(rewriter, growth, update);
+    Node *kernels = kernels_for(rewriter, update, growth->layers.count), *parameters = parameters_of(update->invoke);
     Node *arguments = node_with(context, update->invoke->operands[INVOKE_ARGUMENTS],
                                 (size_t)node_index_of(parameters, update->data), growth->cache);
     Node *capacity = sizes_of(context, growth->cache)->operands[growth->axis];
@@ -270,36 +277,36 @@ static void add_layer_calls(Keeper *keeper, const Layer *layer) {
                        make_list(context, NULL, 0), NULL);
     Node *read =
         MAKE(context, NODE_INVOKE, item_of(kernels, 1), arguments, update->invoke->operands[INVOKE_OUTPUTS], NULL);
-    LIST_PUSH(context->arena, &keeper->statements, write);
-    LIST_PUSH(context->arena, &keeper->statements, read);
+    LIST_PUSH(context->arena, &rewriter->statements, write);
+    LIST_PUSH(context->arena, &rewriter->statements, read);
 }
 
 /* A result that is returned twice has the cache only once. */
-static Node *trim_results(Keeper *keeper, Node *result, int depth) {
-    Context *context = keeper->context;
+static Node *trim_results(CacheRewriter *rewriter, Node *result, int depth) {
+    Context *context = rewriter->context;
     for (size_t i = 0; result->kind == NODE_TUPLE && depth < DEEPEST_RESULT && i < result->count; i++)
-        result = node_with(context, result, i, trim_results(keeper, result->operands[i], depth + 1));
-    const Growth *growth = map_get(&keeper->growths, result);
+        result = node_with(context, result, i, trim_results(rewriter, result->operands[i], depth + 1));
+    const Growth *growth = map_get(&rewriter->growths, result);
     if (!growth || growth->result != result)
         return result;
-    map_put(&keeper->growths, result, NULL);
-    return add_binding(keeper, NODE_BIND, type_of(context, result),
+    map_put(&rewriter->growths, result, NULL);
+    return add_binding(rewriter, NODE_BIND, type_of(context, result),
                        MAKE(context, NODE_TRIM, type_of(context, result), growth->cache));
 }
 
-static Node *rewrite_body(Keeper *keeper, const Node *statements, Node *result) {
-    Context *context = keeper->context;
+static Node *rewrite_body(CacheRewriter *rewriter, const Node *statements, Node *result) {
+    Context *context = rewriter->context;
     NODE_FOR_EACH (statement, statements) {
-        const Layer *layer = map_get(&keeper->layers, *statement);
-        Node *in_place = map_get(&keeper->in_place, *statement);
+        const Layer *layer = map_get(&rewriter->layers, *statement);
+        Node *in_place = map_get(&rewriter->in_place, *statement);
         context->location = (*statement)->location;
         if (layer)
-            add_layer_calls(keeper, layer);
+            add_layer_calls(rewriter, layer);
         else
-            LIST_PUSH(context->arena, &keeper->statements, in_place ? in_place : *statement);
+            LIST_PUSH(context->arena, &rewriter->statements, in_place ? in_place : *statement);
     }
-    result = trim_results(keeper, result, 0);
-    return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&keeper->statements)), result);
+    result = trim_results(rewriter, result, 0);
+    return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&rewriter->statements)), result);
 }
 
 /* In an impure function, these may change a tensor between its making and its return. */
@@ -313,19 +320,21 @@ static bool may_write(const Node *statement) {
 
 static Node *keep_in_function(Context *context, Node *function, Map *kernels) {
     Map empty = {.arena = context->arena};
-    Keeper keeper = {context, function->operands[FUNCTION_PARAMETERS], empty, empty, empty, empty, .kernels = kernels};
+    CacheRewriter rewriter = {context,           function->operands[FUNCTION_PARAMETERS], empty, empty, empty, empty,
+                              .kernels = kernels};
     Node *body = function->operands[FUNCTION_BODY],
          *statements = statements_of(context, body->operands[BODY_STATEMENTS]);
     NODE_FOR_EACH (statement, statements) {
         if (function->value.integer & FUNCTION_IMPURE && may_write(*statement))
             return function;
         for (size_t i = 0; (*statement)->kind == NODE_INVOKE && i < (*statement)->operands[INVOKE_OUTPUTS]->count; i++)
-            map_put(&keeper.makers, (*statement)->operands[INVOKE_OUTPUTS]->operands[i], *statement);
+            map_put(&rewriter.producers, (*statement)->operands[INVOKE_OUTPUTS]->operands[i], *statement);
     }
-    find_caches(&keeper, body->operands[BODY_RESULT], 0);
-    if (!keeper.layers.count && !keeper.in_place.count)
+    find_caches(&rewriter, body->operands[BODY_RESULT], 0);
+    if (!rewriter.layers.count && !rewriter.in_place.count)
         return function;
-    return node_with(context, function, FUNCTION_BODY, rewrite_body(&keeper, statements, body->operands[BODY_RESULT]));
+    return node_with(context, function, FUNCTION_BODY,
+                     rewrite_body(&rewriter, statements, body->operands[BODY_RESULT]));
 }
 
 Node *keep_caches_in_place(Context *context, Node *module) {

@@ -1,4 +1,13 @@
-/* Turns a trace's events into steps, and their scalars into the host code that computes them. */
+/* Turns a trace's events into steps, and their scalars into the host code that computes them.
+ *
+ * A step's operand can only add locals and a constant, so any other expression gets a local and a line of host code.
+ * That code is moved ahead of the steps as far as it can go, so that many steps form one run:
+ *
+ *     KERNEL f(x, n * m)           locals[a] = n * m; locals[b] = n / k; run 0
+ *     KERNEL g(y, n / k)    =>     run 0:  KERNEL f(x, locals[a]); CHECK k != 0; KERNEL g(y, locals[b])
+ *
+ * Two invariants make that safe. Code never comes before a step that fills one of its inputs (`awaited`). And code
+ * never traps: it divides by 1 in place of 0, and a CHECK step fails the call before the value is used (hazard.h). */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
@@ -14,40 +23,41 @@ typedef struct {
     Node *buffer;        /* The locals. */
     NodeList statements; /* Of the innermost region. */
     size_t run_start, next;
-    size_t awaited;         /* Code that is added now needs the locals that the steps before this one have filled. */
-    Map locals, guarded[2]; /* By expression; for one that may wrap, and for a size. */
-    Map checked;            /* The conditions that guard those. */
-    Map computed;           /* The expressions, and their parts, for which there is code. */
-    StorageList *dying;     /* By event. */
-    StorageList dead;       /* Waiting for the end of an `if` or a loop. */
-    StorageList owned;      /* Those of that kind that are made in a loop. */
-} Emitter;
+    size_t awaited; /* Code that is added now needs the locals that the steps before this one have filled. */
+    Map locals,
+        guarded[2];     /* By expression: its local; and whether it is checked, as a plain scalar [0] or a size [1]. */
+    Map checked;        /* The conditions that guard those. */
+    Map computed;       /* The expressions, and their parts, for which there is code. */
+    StorageList *dying; /* By event. */
+    StorageList dead;   /* Waiting for the end of an `if` or a loop. */
+    StorageList owned;  /* Those of that kind that are made in a loop. */
+} HostEmitter;
 
 /* Host code */
 
-static Node *load_local(const Emitter *emitter, int32_t local) {
+static Node *load_local(const HostEmitter *emitter, int32_t local) {
     return LOAD(emitter->buffer, make_index(emitter->context, local));
 }
 
 static Node *load_symbol(void *state, Node *node) {
-    const Emitter *emitter = state;
+    const HostEmitter *emitter = state;
     if (node->kind != NODE_VARIABLE)
         return NULL;
     return make_reinterpret(emitter->context, node->dtype, load_local(emitter, trace_local_of(emitter->trace, node)));
 }
 
 static Node *defuse(void *state, Node *node) {
-    const Emitter *emitter = state;
+    const HostEmitter *emitter = state;
     return hazard_defuse(emitter->context, node);
 }
 
 /* Code runs before the steps that check it, so it must not trap. */
-static Node *host_expression(Emitter *emitter, Node *value) {
+static Node *host_expression(HostEmitter *emitter, Node *value) {
     return node_rewrite(emitter->context, value, &(Rewriter){.before = load_symbol, .after = defuse, .state = emitter});
 }
 
 /* Has the code run the steps up to `end`. */
-static void add_run(Emitter *emitter, size_t end) {
+static void add_run(HostEmitter *emitter, size_t end) {
     Context *context = emitter->context;
     NodeValue run = INTEGER_VALUE((int64_t)emitter->function->runs.count);
     Node *call = MAKE(context, NODE_CALL, node_create(context, NODE_SLOT, DTYPE_VOID, run, NULL, 0));
@@ -56,13 +66,13 @@ static void add_run(Emitter *emitter, size_t end) {
     emitter->run_start = end;
 }
 
-/* The first run is never left out: it is where measuring a workspace stops. */
-static void end_run(Emitter *emitter) {
+/* The first run is made even if it is empty, because a call that only measures the workspace stops there. */
+static void end_run(HostEmitter *emitter) {
     if (!emitter->function->runs.count || emitter->run_start < emitter->function->steps.count)
         add_run(emitter, emitter->function->steps.count);
 }
 
-static void store_local(Emitter *emitter, int32_t local, Node *code) {
+static void store_local(HostEmitter *emitter, int32_t local, Node *code) {
     Context *context = emitter->context;
     if (emitter->awaited > emitter->run_start)
         add_run(emitter, emitter->awaited);
@@ -74,10 +84,10 @@ static void store_local(Emitter *emitter, int32_t local, Node *code) {
               make_store(context, emitter->buffer, code, NODES(make_index(context, local))));
 }
 
-static int32_t local_with(Emitter *emitter, Node *value);
+static int32_t local_with(HostEmitter *emitter, Node *value);
 
 typedef struct {
-    Emitter *emitter;
+    HostEmitter *emitter;
     const Node *whole;
 } Sharing;
 
@@ -86,7 +96,7 @@ typedef struct {
 static Node *load_shared(void *state, Node *node) {
     enum { LEAST_SHARED_DEPTH = 3 };
     const Sharing *sharing = state;
-    Emitter *emitter = sharing->emitter;
+    HostEmitter *emitter = sharing->emitter;
     bool fits_word = dtype_equal(node->dtype, DTYPE_INDEX) || dtype_equal(node->dtype, DTYPE_BOOL);
     if (node->kind == NODE_VARIABLE || node == sharing->whole || !fits_word || node->depth < LEAST_SHARED_DEPTH)
         return load_symbol(emitter, node);
@@ -100,14 +110,14 @@ static Node *defuse_shared(void *state, Node *node) {
     return defuse(((const Sharing *)state)->emitter, node);
 }
 
-static void store_shared(Emitter *emitter, int32_t local, Node *value) {
+static void store_shared(HostEmitter *emitter, int32_t local, Node *value) {
     Rewriter rewriter = {.before = load_shared, .after = defuse_shared, .state = &(Sharing){emitter, value}};
     store_local(emitter, local, node_rewrite(emitter->context, value, &rewriter));
     map_put(&emitter->computed, value, value);
 }
 
 /* The local that holds the value, which code computes unless one does already. */
-static int32_t local_with(Emitter *emitter, Node *value) {
+static int32_t local_with(HostEmitter *emitter, Node *value) {
     if (value->kind == NODE_VARIABLE)
         return trace_local_of(emitter->trace, value);
     int32_t *local = trace_recall(&emitter->locals, value);
@@ -123,7 +133,7 @@ static int32_t local_with(Emitter *emitter, Node *value) {
 /* Steps */
 
 /* A step adds a constant itself, so values that differ only by one share a local. A float is its bits. */
-static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
+static ProgramOperand scalar_operand(HostEmitter *emitter, Node *value) {
     ProgramOperand result = {.constant = -1};
     if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) &&
         value->operands[BINARY_RIGHT]->kind == NODE_INTEGER) {
@@ -137,7 +147,7 @@ static ProgramOperand scalar_operand(Emitter *emitter, Node *value) {
     return result;
 }
 
-static ProgramOperand program_operand(Emitter *emitter, const Operand *operand) {
+static ProgramOperand program_operand(HostEmitter *emitter, const Operand *operand) {
     const Storage *storage = operand->storage;
     Node *value = operand->value;
     for (; storage && storage->inside; storage = storage->inside)
@@ -152,13 +162,13 @@ static ProgramOperand program_operand(Emitter *emitter, const Operand *operand) 
     return result;
 }
 
-static ProgramCost program_cost(Emitter *emitter, Cost cost) {
+static ProgramCost program_cost(HostEmitter *emitter, Cost cost) {
     if (node_is(cost.scale, NODE_INTEGER))
         return (ProgramCost){cost.factor * (double)cost.scale->value.integer, TENON_LOCAL_ZERO};
     return (ProgramCost){cost.factor, cost.scale ? local_with(emitter, cost.scale) : TENON_LOCAL_ZERO};
 }
 
-static bool can_measure(const Emitter *emitter, const Operand *operands, size_t count) {
+static bool can_measure(const HostEmitter *emitter, const Operand *operands, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (!trace_can_measure(emitter->trace, operands[i].value))
             return false;
@@ -166,7 +176,7 @@ static bool can_measure(const Emitter *emitter, const Operand *operands, size_t 
 }
 
 /* The step has the current event's place in the script. */
-static ProgramStep *add_step(Emitter *emitter, int action, size_t target, const Operand *operands, size_t count) {
+static ProgramStep *add_step(HostEmitter *emitter, int action, size_t target, const Operand *operands, size_t count) {
     Arena *arena = emitter->context->arena;
     ProgramFunction *function = emitter->function;
     ProgramStep step = {.action = (TenonAction)action, .target = target, .operand_count = count};
@@ -184,7 +194,7 @@ static ProgramStep *add_step(Emitter *emitter, int action, size_t target, const 
 #define OPERANDS(...) (Operand[]){__VA_ARGS__}, sizeof((Operand[]){__VA_ARGS__}) / sizeof(Operand)
 
 /* Adds the steps that check that computing the value went well. */
-static void guard(Emitter *emitter, Node *value, bool is_size) {
+static void guard(HostEmitter *emitter, Node *value, bool is_size) {
     Context *context = emitter->context;
     if (!value->count || value->kind == NODE_VARIABLE || trace_recall(&emitter->guarded[is_size], value))
         return;
@@ -203,13 +213,13 @@ static void guard(Emitter *emitter, Node *value, bool is_size) {
     }
 }
 
-static void guard_operands(Emitter *emitter, const Event *event) {
+static void guard_operands(HostEmitter *emitter, const Event *event) {
     emitter->event = event;
     LIST_FOR_EACH (operand, &event->operands)
         guard(emitter, operand->value, operand->is_size);
 }
 
-static void emit_step(Emitter *emitter, const Event *event) {
+static void emit_step(HostEmitter *emitter, const Event *event) {
     guard_operands(emitter, event);
     ProgramStep *step = add_step(emitter, event->kind, event->target, LIST_ITEMS(&event->operands));
     step->text = event->kind == TENON_ACTION_CALL ? NULL : event->text;
@@ -219,7 +229,7 @@ static void emit_step(Emitter *emitter, const Event *event) {
 
 /* Events */
 
-static void measure_results(Emitter *emitter) {
+static void measure_results(HostEmitter *emitter) {
     LIST_FOR_EACH (result, &emitter->function->results) {
         result->size_locals = ARENA_NEW(emitter->context->arena, int32_t, result->rank > 0 ? result->rank : 0);
         for (int i = 0; i < result->rank; i++) {
@@ -231,7 +241,7 @@ static void measure_results(Emitter *emitter) {
     }
 }
 
-static void emit_segment(Emitter *emitter, const Event *event) {
+static void emit_segment(HostEmitter *emitter, const Event *event) {
     const Segment *segment = event->segment;
     bool is_first = segment == emitter->trace->segments.items[0];
     emitter->awaited = emitter->function->steps.count;
@@ -263,7 +273,7 @@ static void emit_segment(Emitter *emitter, const Event *event) {
 }
 
 /* A planned storage that lies inside no other is a result. */
-static void emit_birth(Emitter *emitter, Storage *storage) {
+static void emit_birth(HostEmitter *emitter, Storage *storage) {
     Context *context = emitter->context;
     if (!storage->inside) {
         storage->local = trace_locals(emitter->trace, 1);
@@ -271,7 +281,8 @@ static void emit_birth(Emitter *emitter, Storage *storage) {
                  OPERANDS({.value = make_index(context, storage->result)}, {.value = storage->bytes}));
     }
     const Storage *holder = storage->inside;
-    if (holder && holder->kind == STORAGE_CARRIED && holder == holder->carried->next && !holder->carried->bytes)
+    bool is_next_value = holder && holder->kind == STORAGE_CARRIED && holder == holder->carried->next;
+    if (is_next_value && !holder->carried->bytes)
         add_step(emitter, TENON_ACTION_GROW, (size_t)holder->local, OPERANDS({.value = storage->bytes}));
     if (storage->source)
         add_step(emitter, TENON_ACTION_COPY, 0,
@@ -280,7 +291,7 @@ static void emit_birth(Emitter *emitter, Storage *storage) {
                           {.value = storage->bytes}));
 }
 
-static void emit_external(Emitter *emitter, const Event *event) {
+static void emit_external(HostEmitter *emitter, const Event *event) {
     Context *context = emitter->context;
     guard_operands(emitter, event);
     end_run(emitter);
@@ -292,12 +303,12 @@ static void emit_external(Emitter *emitter, const Event *event) {
                 node_create(context, NODE_CALL, DTYPE_INT(32), NO_VALUE, LIST_ITEMS(&operands)));
 }
 
-static void release(Emitter *emitter, const Storage *storage) {
+static void release(HostEmitter *emitter, const Storage *storage) {
     add_step(emitter, TENON_ACTION_RELEASE, (size_t)storage->local, NULL, 0);
 }
 
 /* Memory from before an `if` or a loop that dies inside it is released after it, whichever way it went. */
-static void release_dead(Emitter *emitter, size_t event) {
+static void release_dead(HostEmitter *emitter, size_t event) {
     Arena *arena = emitter->context->arena;
     StorageList *dead = &emitter->dead;
     LIST_FOR_EACH (storage, &emitter->dying[event])
@@ -312,9 +323,9 @@ static void release_dead(Emitter *emitter, size_t event) {
     dead->count = kept;
 }
 
-static Node *emit_region(Emitter *emitter, Region *region);
+static Node *emit_region(HostEmitter *emitter, Region *region);
 
-static void emit_conditional(Emitter *emitter, const Event *event) {
+static void emit_conditional(HostEmitter *emitter, const Event *event) {
     Context *context = emitter->context;
     guard_operands(emitter, event);
     end_run(emitter);
@@ -325,7 +336,7 @@ static void emit_conditional(Emitter *emitter, const Event *event) {
     emitter->next++; /* The EVENT_END. */
 }
 
-static void emit_loop(Emitter *emitter, const Event *event) {
+static void emit_loop(HostEmitter *emitter, const Event *event) {
     Context *context = emitter->context;
     end_run(emitter);
     Node *body =
@@ -334,8 +345,8 @@ static void emit_loop(Emitter *emitter, const Event *event) {
     emitter->next++; /* The EVENT_END. */
 }
 
-/* The trip gives back what it has allocated, even if the way out of the loop would still need it. */
-static void emit_repeat(Emitter *emitter) {
+/* A REPEAT skips the rest of the loop's body, and the RELEASEs in it, so it must free what this trip has allocated. */
+static void emit_repeat(HostEmitter *emitter) {
     const Region *region = emitter->trace->region;
     size_t now = emitter->next - 1;
     LIST_FOR_EACH (storage, &emitter->owned) {
@@ -349,7 +360,7 @@ static void emit_repeat(Emitter *emitter) {
 }
 
 /* Emits events up to the one that closes the region. */
-static Node *emit_region(Emitter *emitter, Region *region) {
+static Node *emit_region(HostEmitter *emitter, Region *region) {
     Trace *trace = emitter->trace;
     NodeList outer = emitter->statements;
     emitter->statements = (NodeList){0};
@@ -381,7 +392,7 @@ static Node *emit_region(Emitter *emitter, Region *region) {
     return code;
 }
 
-/* On entry, the room for operands holds two locals for each parameter and result. */
+/* On entry the runtime uses the operands' array for the address range of each parameter and result, two items each. */
 static size_t most_operands(const ProgramFunction *function) {
     size_t most = 2 * (function->parameter_count + function->results.count);
     LIST_FOR_EACH (step, &function->steps)
@@ -397,7 +408,7 @@ static void finish_tables(Trace *trace) {
         function->workspace.constant += tenon_spilled_bytes(function->local_count + function->most_operands);
 }
 
-static void list_allocations(Emitter *emitter) {
+static void list_allocations(HostEmitter *emitter) {
     Trace *trace = emitter->trace;
     emitter->dying = ARENA_NEW(trace->arena, StorageList, trace->events.count);
     LIST_FOR_EACH (each, &trace->storages) {
@@ -413,13 +424,13 @@ static void list_allocations(Emitter *emitter) {
 Node *trace_emit(Trace *trace) {
     Context *context = trace->context;
     Map empty = {.arena = trace->arena};
-    Emitter emitter = {trace,
-                       context,
-                       trace->function,
-                       .locals = empty,
-                       .guarded = {empty, empty},
-                       .checked = empty,
-                       .computed = empty};
+    HostEmitter emitter = {trace,
+                           context,
+                           trace->function,
+                           .locals = empty,
+                           .guarded = {empty, empty},
+                           .checked = empty,
+                           .computed = empty};
     /* The same extent for all, so that functions with the same code are one unit. */
     emitter.buffer =
         make_buffer(context, "locals", DTYPE_INDEX, make_shape(context, NODES(make_index(context, INT32_MAX))));

@@ -110,7 +110,7 @@ void event_add_address(Trace *trace, Event *event, Storage *storage, Node *offse
     LIST_PUSH(trace->arena, &event->operands, (Operand){.storage = storage, .value = offset});
 }
 
-void event_add_value(Trace *trace, Event *event, const Value *value) {
+void event_add_value(Trace *trace, Event *event, const TracedValue *value) {
     Node *zero = make_index(trace->context, 0);
     bool is_scalar = value->kind == VALUE_IS_SCALAR;
     event_add_scalar(trace, event, make_index(trace->context, value->kind));
@@ -208,7 +208,8 @@ Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t local) {
     return storage;
 }
 
-/* Whether a tensor's size can be worked out even if the tensor is never made. */
+/* Whether computing and checking these sizes cannot fail. Only then may it be done before a loop that might never
+ * make the tensor. */
 static bool is_harmless(Context *context, Node *shape) {
     NODE_FOR_EACH (size, shape)
         if (!prove(context, AT_LEAST(*size, 0)) || (*size)->summary || hazard_absence(context, FAILURE_DIVISION, *size))
@@ -233,7 +234,7 @@ static Segment *segment_before_loops(Trace *trace, Node *shape) {
 }
 
 /* `hoisted` is the segment that needs the size, or NULL for the usual one. */
-static Node *checked_bytes(Trace *trace, const Value *tensor, Segment *hoisted) {
+static Node *checked_bytes(Trace *trace, const TracedValue *tensor, Segment *hoisted) {
     Context *context = trace->context;
     Node *type = make_tensor_type(context, tensor->dtype, tensor->node);
     Node *bytes = trace_recall(&trace->tensor_bytes, type);
@@ -256,8 +257,8 @@ static Node *checked_bytes(Trace *trace, const Value *tensor, Segment *hoisted) 
     return bytes;
 }
 
-Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source) {
-    Value *tensor = value_create(trace, VALUE_IS_TENSOR, shape);
+TracedValue *trace_allocate(Trace *trace, DataType dtype, Node *shape, TracedValue *source) {
+    TracedValue *tensor = value_create(trace, VALUE_IS_TENSOR, shape);
     tensor->dtype = dtype;
     Segment *hoisted = segment_before_loops(trace, shape);
     Node *bytes = checked_bytes(trace, tensor, hoisted);

@@ -1,4 +1,8 @@
-/* Traces the memory of a result that extends an argument. */
+/* Traces the buffer of a result that is an argument with more rows, such as a KV cache (caches.c finds those).
+ *
+ * An EXTEND asks the runtime for the buffer. If the caller supplies the result in the argument's own memory, with spare
+ * rows, nothing is copied. The buffer's size along the axis is thus a capacity, known only at run time, and a TRIM
+ * gives the result its true length. */
 #include "core/host/trace.h"
 
 struct Extension {
@@ -8,9 +12,9 @@ struct Extension {
     Node *length;
 };
 
-Value *trace_extend(Trace *trace, const Node *node) {
+TracedValue *trace_extend(Trace *trace, const Node *node) {
     Context *context = trace->context;
-    const Value *old = trace_atom(trace, node->operands[EXTEND_ARGUMENT]);
+    const TracedValue *old = trace_atom(trace, node->operands[EXTEND_ARGUMENT]);
     size_t spec = spec_create(trace, "extension", VALUE_IS_TENSOR, old->dtype, (int)old->node->count);
     Extension extension = {trace_event(trace, TENON_ACTION_EXTEND, spec), old->storage,
                            (size_t)node->operands[EXTEND_AXIS]->value.integer,
@@ -20,15 +24,15 @@ Value *trace_extend(Trace *trace, const Node *node) {
     event_add_size(trace, extension.start, extension.length);
     event_add_value(trace, extension.start, old);
 
-    Value *value = spec_value(trace, spec, STORAGE_OWNED);
+    TracedValue *value = spec_value(trace, spec, STORAGE_OWNED);
     value->node = node_with(context, old->node, extension.axis, value->node->operands[extension.axis]);
     value->storage->extension = arena_copy(trace->arena, &extension, sizeof extension);
     trace_begin_segment(trace);
     return value;
 }
 
-Value *trace_trim(Trace *trace, const Node *trim) {
-    Value *result = value_copy(trace, trace_atom(trace, trim->operands[TRIM_BUFFER]));
+TracedValue *trace_trim(Trace *trace, const Node *trim) {
+    TracedValue *result = value_copy(trace, trace_atom(trace, trim->operands[TRIM_BUFFER]));
     const Extension *extension = result->storage->extension;
     result->node = node_with(trace->context, result->node, extension->axis, extension->length);
     return result;

@@ -6,7 +6,7 @@ typedef struct {
     Trace *trace;
     Event *call; /* Appended once its tensors have been described. */
     Text signature;
-    ValueList tensors;
+    TracedValues tensors;
     EventList adoptions;
 } External;
 
@@ -17,7 +17,7 @@ static void pass_address(External *external, const char *letter, int32_t local) 
                      make_reinterpret(trace->context, DTYPE_HANDLE, trace_local_address(trace, local)));
 }
 
-static void pass_sized(External *external, const char *letter, Value *value) {
+static void pass_sized(External *external, const char *letter, TracedValue *value) {
     Trace *trace = external->trace;
     int32_t local =
         trace_locals(trace, TENON_TENSOR_WORDS + (value->node ? value->node->count + 1 : TENON_MAXIMUM_RANK + 1));
@@ -27,7 +27,7 @@ static void pass_sized(External *external, const char *letter, Value *value) {
         LIST_PUSH(trace->arena, &external->tensors, value);
 }
 
-static void pass_input(External *external, Value *value) {
+static void pass_input(External *external, TracedValue *value) {
     Trace *trace = external->trace;
     Context *context = trace->context;
     value_limit(trace, ++trace->new_values);
@@ -55,22 +55,22 @@ static void pass_input(External *external, Value *value) {
     }
 }
 
-static Value *pass_output(External *external, Node *type) {
+static TracedValue *pass_output(External *external, Node *type) {
     Trace *trace = external->trace;
     if (type->kind == NODE_TUPLE_TYPE) {
-        Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+        TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
         NODE_FOR_EACH (item, type)
             LIST_PUSH(trace->arena, &tuple->items, pass_output(external, *item));
         return tuple;
     }
     Node *shape = type_shape(type);
     if (type->kind == NODE_TENSOR_TYPE && shape && !dtype_is_void(type->dtype) && trace_knows(trace, shape)) {
-        Value *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, shape)->node, NULL);
+        TracedValue *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, shape)->node, NULL);
         pass_sized(external, "T", tensor);
         return tensor;
     }
     size_t spec = trace->function->specs.count;
-    Value *value = spec_value_of_type(trace, "result", type, STORAGE_OWNED);
+    TracedValue *value = spec_value_of_type(trace, "result", type, STORAGE_OWNED);
     if (value->kind == VALUE_IS_SCALAR) {
         pass_address(external, dtype_is_float(value->dtype) ? "F" : "I",
                      trace->function->specs.items[spec].local + TENON_VALUE_DATA);
@@ -87,13 +87,13 @@ static Value *pass_output(External *external, Node *type) {
 }
 
 /* Passes the arguments, with a copy in place of each that becomes a result, and then the results that are new. */
-static Value *pass_in_place(External *external, ValueList arguments, Node *type, const Node *indices) {
+static TracedValue *pass_in_place(External *external, TracedValues arguments, Node *type, const Node *indices) {
     Trace *trace = external->trace;
-    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     NODE_FOR_EACH (index, indices)
         LIST_PUSH(trace->arena, &tuple->items, NULL);
     for (size_t i = 0; i < arguments.count; i++) {
-        Value *value = arguments.items[i];
+        TracedValue *value = arguments.items[i];
         int result = node_index_of(indices, make_index(trace->context, (int64_t)i));
         if (result < 0) {
             pass_input(external, value);
@@ -110,12 +110,12 @@ static Value *pass_in_place(External *external, ValueList arguments, Node *type,
     return is_tuple || indices->count != 1 ? tuple : tuple->items.items[0];
 }
 
-Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place) {
+TracedValue *trace_external(Trace *trace, const char *name, TracedValues arguments, Node *type, const Node *in_place) {
     int32_t status = trace_locals(trace, 1);
     External external = {trace, event_create(trace, EVENT_EXTERNAL, status), .signature.arena = trace->arena};
     for (size_t i = 0; !in_place && i < arguments.count; i++)
         pass_input(&external, arguments.items[i]);
-    Value *result = in_place ? pass_in_place(&external, arguments, type, in_place) : pass_output(&external, type);
+    TracedValue *result = in_place ? pass_in_place(&external, arguments, type, in_place) : pass_output(&external, type);
     external.call->text = assembly_external(trace->assembly, name, text_string(&external.signature));
     LIST_PUSH(trace->arena, &trace->events, external.call);
 

@@ -1,4 +1,9 @@
-/* Finds the conditions under which scalar code is safe. */
+/* Host code runs before the steps that check it, so it must not trap. For each hazard, this finds the condition under
+ * which an expression is safe, and it rewrites the expression to give some harmless value where it is not:
+ *
+ *     a / b    =>    safe if b != 0;    computed as a / (1 if b == 0 else b)
+ *
+ * The arm of a choice counts only if it is chosen. */
 #include "core/host/hazard.h"
 
 #include "core/arithmetic/simplify.h"
@@ -20,8 +25,9 @@ static bool divides_by_unknown(const Node *node) {
            (node->operands[BINARY_RIGHT]->kind != NODE_INTEGER || !node->operands[BINARY_RIGHT]->value.integer);
 }
 
-/* A result that has wrapped is at least twice the limit away from the same one in floating point, and any other is
- * near it. No simplification assumes that answer. */
+/* The condition under which a signed sum or product does not overflow. It repeats the operation in floating point: a
+ * result that has wrapped is at least twice the limit away from that, and any other is close to it. A test on
+ * integers would not do, since the simplifier assumes that they never overflow, and would remove it. */
 static Node *stays_in_range(Context *context, Node *node) {
     if (!node_is_in(node, KINDS_POLYNOMIAL) || node->dtype.code != TYPE_INT)
         return NULL;

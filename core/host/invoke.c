@@ -12,7 +12,7 @@ static Cost traced_cost(Trace *trace, Cost cost, Node *parameters, Node *const *
     return (Cost){cost.factor, simplify(context, scale)};
 }
 
-static Value *allocate_scratch(Trace *trace, const Node *buffer, Node *parameters, Node *const *arguments) {
+static TracedValue *allocate_scratch(Trace *trace, const Node *buffer, Node *parameters, Node *const *arguments) {
     Context *context = trace->context;
     Node *shape = node_substitute(context, buffer_shape(buffer), parameters->operands, arguments, parameters->count);
     for (size_t i = 0; i < shape->count; i++)
@@ -26,8 +26,8 @@ static void define_outputs(Trace *trace, const Node *invoke) {
         Node *output = outputs->operands[i], *type = output->operands[VARIABLE_TYPE];
         if (!dtype_is_void(output->dtype))
             continue;
-        Value *source = sources && sources->operands[i] ? trace_atom(trace, sources->operands[i]) : NULL;
-        Value *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, type_shape(type))->node, source);
+        TracedValue *source = sources && sources->operands[i] ? trace_atom(trace, sources->operands[i]) : NULL;
+        TracedValue *tensor = trace_allocate(trace, type->dtype, trace_atom(trace, type_shape(type))->node, source);
         trace_bind(trace, output, tensor, TENON_CHECK_CONDITION);
     }
 }
@@ -45,8 +45,8 @@ static void note_written(Trace *trace, const Storage *storage) {
         note_written(trace, storage->sides[side].value->storage);
 }
 
-static Value *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
-    Value *value = trace_atom(trace, argument);
+static TracedValue *kernel_argument(Trace *trace, Node *argument, Node *parameter, bool is_written) {
+    TracedValue *value = trace_atom(trace, argument);
     if (value->kind == VALUE_IS_SCALAR && parameter->kind == NODE_VARIABLE && parameter->dtype.code != TYPE_HANDLE)
         return value_create(trace, VALUE_IS_SCALAR, CAST(parameter->dtype, value->node));
     if (value->kind != VALUE_IS_TENSOR && value->kind != VALUE_IS_SCALAR)
@@ -78,10 +78,10 @@ void trace_invoke(Trace *trace, Node *invoke) {
     const KernelFacts *facts = kernel_facts(trace->assembly, kernel, !trace->function->is_kernel);
     define_outputs(trace, invoke);
 
-    ValueList values = {0};
+    TracedValues values = {0};
     Node **scalars = ARENA_NEW(trace->arena, Node *, parameters->count);
     for (size_t i = 0; i < arguments->count; i++) {
-        Value *value = kernel_argument(trace, arguments->operands[i], parameters->operands[i], facts->writes[i]);
+        TracedValue *value = kernel_argument(trace, arguments->operands[i], parameters->operands[i], facts->writes[i]);
         scalars[i] = value->kind == VALUE_IS_SCALAR ? value->node : parameters->operands[i];
         LIST_PUSH(trace->arena, &values, value);
     }

@@ -1,4 +1,7 @@
-/* What host code needs to know of a kernel: what it writes, what it costs, and what memory it could borrow. */
+/* What host code needs to know of a kernel: which parameters it writes, which of its own buffers could lie in the
+ * workspace, and roughly what it costs. Costs are only for profiles. They are expressions in the kernel's parameters:
+ *
+ *     y[i, j] = sum(k: x[i, k] * w[k, j]), with x: [n, 64]    =>    about 2 * 64 operations for each element of y */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
@@ -26,21 +29,21 @@ typedef struct {
     Cost *touched;     /* Elements, for each parameter. */
     Map places;        /* In `touched`, by parameter. */
     const Nest *loops; /* Around the part that is being walked. */
-} Analysis;
+} KernelAnalysis;
 
 static WalkStep find_local(void *state, Node *node) {
-    const Analysis *analysis = state;
+    const KernelAnalysis *analysis = state;
     if (node->kind == NODE_VARIABLE)
         return map_get(&analysis->places, node) ? WALK_PRUNE : WALK_ABORT;
     return node->kind == NODE_BUFFER ? WALK_ABORT : WALK_CONTINUE;
 }
 
 /* Whether the caller can compute it. */
-static bool follows_from_parameters(Analysis *analysis, Node *node) {
+static bool follows_from_parameters(KernelAnalysis *analysis, Node *node) {
     return !(node->summary & (HAS_LOAD | HAS_CALL)) && node_walk(analysis->context, node, find_local, analysis);
 }
 
-static Cost scaled(Analysis *analysis, Cost cost, Node *size) {
+static Cost scaled(KernelAnalysis *analysis, Cost cost, Node *size) {
     if (size->kind == NODE_INTEGER) {
         cost.factor *= (double)size->value.integer;
     } else if (follows_from_parameters(analysis, size)) {
@@ -82,9 +85,10 @@ static Node *extent_at(Context *context, const Nest *loop, Node *extent, bool is
     return extent == given ? extent : simplify(context, extent);
 }
 
-/* The rows of a block, `min(all - start, most)`, are on average `all` over the number of blocks. Any other extent
- * counts as a triangle's does. */
-static Node *mean_extent(Analysis *analysis, const Nest *loop, Node **divisor) {
+/* The average number of a loop's trips. A loop over one block of rows has the extent `min(all - start, most)`, whose
+ * average is `all` over the number of blocks; that number goes to `divisor`. Any other extent that varies is taken at
+ * the middle trip of the loops around it, which is exact for a triangle. */
+static Node *mean_extent(KernelAnalysis *analysis, const Nest *loop, Node **divisor) {
     Context *context = analysis->context;
     Node *extent = loop->extent;
     bool is_cut = extent->kind == NODE_MINIMUM && extent->operands[BINARY_RIGHT]->kind == NODE_INTEGER &&
@@ -99,7 +103,7 @@ static Node *mean_extent(Analysis *analysis, const Nest *loop, Node **divisor) {
 }
 
 /* `each` for every point of the loops, or of only those that `user` uses. */
-static Cost repeated(Analysis *analysis, double each, Node *user) {
+static Cost repeated(KernelAnalysis *analysis, double each, Node *user) {
     Cost cost = {each, NULL};
     Node *divisor = NULL;
     for (const Nest *loop = analysis->loops; loop; loop = loop->outer)
@@ -118,7 +122,7 @@ static Node *loop_extent(const Node *loop) {
     return extent->kind == NODE_SELECT ? extent->operands[CHOICE_THEN] : extent;
 }
 
-static void note_access(Analysis *analysis, Node *buffer, Node *indices, bool writes) {
+static void note_access(KernelAnalysis *analysis, Node *buffer, Node *indices, bool writes) {
     Cost *touched = map_get(&analysis->places, buffer);
     if (!touched)
         return;
@@ -126,8 +130,8 @@ static void note_access(Analysis *analysis, Node *buffer, Node *indices, bool wr
     add_cost(analysis->context, touched, repeated(analysis, 1, indices));
 }
 
-static Analysis inside(const Analysis *analysis, Node *variable, Node *extent) {
-    Analysis inner = *analysis;
+static KernelAnalysis inside(const KernelAnalysis *analysis, Node *variable, Node *extent) {
+    KernelAnalysis inner = *analysis;
     inner.loops = arena_copy(analysis->context->arena, &(Nest){analysis->loops, variable, extent}, sizeof(Nest));
     return inner;
 }
@@ -135,7 +139,7 @@ static Analysis inside(const Analysis *analysis, Node *variable, Node *extent) {
 static WalkStep analyze_node(void *state, Node *node);
 
 /* A STAGE or a REDUCE. */
-static void analyze_points(Analysis analysis, Node *node, const Node *axes, Node *value) {
+static void analyze_points(KernelAnalysis analysis, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
         analysis = inside(&analysis, *axis, axis_extent(*axis));
     double each = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY ? 2 : 1; /* It is added too. */
@@ -146,7 +150,7 @@ static void analyze_points(Analysis analysis, Node *node, const Node *axes, Node
 }
 
 static WalkStep analyze_node(void *state, Node *node) {
-    Analysis *analysis = state, inner;
+    KernelAnalysis *analysis = state, inner;
     Node **operands = node->operands;
     switch (node->kind) {
     case NODE_STAGE:
@@ -182,20 +186,20 @@ static void note_indirect_writes(Context *context, KernelFacts *facts) {
         facts->writes[i] |= map_get(&written, parameters->operands[i]) != NULL;
 }
 
-static Cost buffer_bytes(Analysis *analysis, const Node *buffer) {
+static Cost buffer_bytes(KernelAnalysis *analysis, const Node *buffer) {
     Cost bytes = {(double)dtype_bytes(buffer->dtype), NULL};
     NODE_FOR_EACH (size, buffer_shape(buffer))
         bytes = scaled(analysis, bytes, *size);
     return bytes;
 }
 
-static Cost touched_bytes(Analysis *analysis, const Node *buffer, Cost touched) {
+static Cost touched_bytes(KernelAnalysis *analysis, const Node *buffer, Cost touched) {
     Cost whole = buffer_bytes(analysis, buffer);
     touched.factor *= (double)dtype_bytes(buffer->dtype);
     return typical_cost(analysis->context, touched) < typical_cost(analysis->context, whole) ? touched : whole;
 }
 
-static bool is_scratch(Analysis *analysis, const Node *statement) {
+static bool is_scratch(KernelAnalysis *analysis, const Node *statement) {
     if (statement->kind != NODE_ALLOCATE)
         return false;
     const Node *buffer = statement->operands[ALLOCATE_BUFFER];
@@ -207,7 +211,7 @@ static bool is_scratch(Analysis *analysis, const Node *statement) {
 }
 
 /* Turns the kernel's outermost allocations into parameters, so that they lie in the workspace. */
-static void lend_scratch_to(Analysis *analysis, KernelFacts *facts) {
+static void lend_scratch_to(KernelAnalysis *analysis, KernelFacts *facts) {
     Context *context = analysis->context;
     Node *body = facts->function->operands[FUNCTION_BODY];
     NodeList statements = {0}, parameters = {0};
@@ -238,10 +242,10 @@ static Node *without_bound_axes(Context *context, Node *body) {
     return body;
 }
 
-static Analysis analyze_kernel(Context *context, KernelFacts *facts) {
+static KernelAnalysis analyze_kernel(Context *context, KernelFacts *facts) {
     const Node *parameters = facts->function->operands[FUNCTION_PARAMETERS];
-    Analysis analysis = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
-                         .places.arena = context->arena};
+    KernelAnalysis analysis = {context, parameters, facts, ARENA_NEW(context->arena, Cost, parameters->count),
+                               .places.arena = context->arena};
     for (size_t i = 0; i < parameters->count; i++)
         map_put(&analysis.places, parameters->operands[i], &analysis.touched[i]);
     node_walk(context, without_bound_axes(context, facts->function->operands[FUNCTION_BODY]), analyze_node, &analysis);
@@ -261,7 +265,7 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     facts->function = function;
     facts->writes = ARENA_NEW(context->arena, bool, parameters->count);
 
-    Analysis analysis = analyze_kernel(context, facts);
+    KernelAnalysis analysis = analyze_kernel(context, facts);
     if (facts->is_planned)
         return facts;
     note_indirect_writes(context, facts);

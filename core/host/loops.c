@@ -19,7 +19,7 @@ static void assign(Trace *trace, Event *event, int32_t local, Node *value) {
 }
 
 /* Assigns what the variable's type leaves open. */
-static void assign_value(Trace *trace, Event *event, const Carried *carried, const Value *value) {
+static void assign_value(Trace *trace, Event *event, const Carried *carried, const TracedValue *value) {
     const ProgramSpec *spec = &trace->function->specs.items[carried->spec];
     int32_t local = spec->local;
     if (spec->kind == TENON_KIND_SCALAR) {
@@ -39,7 +39,7 @@ static void assign_value(Trace *trace, Event *event, const Carried *carried, con
 }
 
 /* Gives the loop's variables their values. On entry, planned buffers have theirs already. */
-static void pass_values(Trace *trace, const Loop *loop, Value *const *values, bool is_entry) {
+static void pass_values(Trace *trace, const Loop *loop, TracedValue *const *values, bool is_entry) {
     Event *carry = NULL;
     for (size_t i = 0; i < loop->carried.count; i++) {
         const Carried *carried = &loop->carried.items[i];
@@ -61,7 +61,7 @@ static int32_t buffer_local(const Carried *carried, int side) {
     return carried->local + side * TENON_BUFFER_FIELDS;
 }
 
-static void plan_buffers(Trace *trace, Carried *carried, DataType dtype, Value *initial) {
+static void plan_buffers(Trace *trace, Carried *carried, DataType dtype, TracedValue *initial) {
     Node *shape = trace_atom(trace, carried->shape)->node;
     for (int side = 0; side < 2; side++)
         carried->buffers[side] = trace_allocate(trace, dtype, shape, side ? NULL : initial)->storage;
@@ -75,7 +75,7 @@ static void plan_buffers(Trace *trace, Carried *carried, DataType dtype, Value *
     }
 }
 
-static Carried prepare_variable(Trace *trace, const Loop *loop, Node *variable, Value *initial) {
+static Carried prepare_variable(Trace *trace, const Loop *loop, Node *variable, TracedValue *initial) {
     Node *type = type_of(trace->context, variable);
     Carried carried = {.spec = spec_of_type(trace, variable->name ? variable->name : "value", type)};
     carried.shape = type_shape(type);
@@ -101,7 +101,7 @@ static Storage *carried_storage(Trace *trace, Storage *storage, const Carried *c
 }
 
 static void bind_variable(Trace *trace, Carried *carried, Node *variable) {
-    Value *value = spec_value(trace, carried->spec, STORAGE_CARRIED);
+    TracedValue *value = spec_value(trace, carried->spec, STORAGE_CARRIED);
     if (carried->shape)
         value->node = trace_atom(trace, carried->shape)->node;
     if (value->storage) {
@@ -111,9 +111,9 @@ static void bind_variable(Trace *trace, Carried *carried, Node *variable) {
     trace_bind(trace, variable, value, TENON_CHECK_CONDITION);
 }
 
-Value *trace_loop(Trace *trace, const Node *node) {
+TracedValue *trace_loop(Trace *trace, const Node *node) {
     const Node *variables = node->operands[LOOP_VARIABLES];
-    Value **initial = trace_atom(trace, node->operands[LOOP_INITIAL])->items.items;
+    TracedValue **initial = trace_atom(trace, node->operands[LOOP_INITIAL])->items.items;
     Loop *loop = ARENA_NEW(trace->arena, Loop, 1);
     *loop = (Loop){.outermost = trace->region->loop ? trace->region->loop->outermost : loop,
                    .entry = trace->events.count - 1,
@@ -128,7 +128,7 @@ Value *trace_loop(Trace *trace, const Node *node) {
     region->runs_each_trip = true;
     for (size_t i = 0; i < variables->count; i++)
         bind_variable(trace, &loop->carried.items[i], variables->operands[i]);
-    Value *result = trace_body(trace, node->operands[LOOP_BODY]);
+    TracedValue *result = trace_body(trace, node->operands[LOOP_BODY]);
     trace_close_region(trace);
     region->construct_end = region->end;
     trace_event(trace, EVENT_END, 0);

@@ -1,4 +1,8 @@
-/* Checks values against types, and gives the sizes that those name their values. */
+/* Checks values against types. A size's first appearance in a type defines it, and every other becomes a CHECK:
+ *
+ *     x: [n, n + 1], y: [n]    =>    n = x.size[0];  CHECK x.size[1] == n + 1;  CHECK y.size[0] == n
+ *
+ * All sizes are defined before any is compared, so a type may use one that only a later parameter defines. */
 #include "core/arithmetic/simplify.h"
 #include "core/host/trace.h"
 #include "core/ir/notation.h"
@@ -7,7 +11,7 @@
 
 /* A tensor or a shape whose sizes are compared once all variables have been defined. */
 typedef struct {
-    Value *value;
+    TracedValue *value;
     Node *shape; /* A SHAPE, or a variable that is one. */
     const char *name;
 } Comparison;
@@ -24,13 +28,13 @@ static Node *without_cast(Node *size) {
 }
 
 /* Has a step check the rank and the dtype that only the type knows. */
-static Value *narrowed(Trace *trace, Value *value, Node *type, const char *name) {
+static TracedValue *narrowed(Trace *trace, TracedValue *value, Node *type, const char *name) {
     int rank = type->value.integer != UNKNOWN_RANK ? (int)type->value.integer
                : value->node                       ? (int)value->node->count
                                                    : TENON_ANY;
     size_t spec = spec_create(trace, name, value->kind, dtype_is_void(type->dtype) ? value->dtype : type->dtype, rank);
     event_add_value(trace, trace_event(trace, TENON_ACTION_SET, spec), value);
-    Value *result = spec_value(trace, spec, STORAGE_PARAMETER);
+    TracedValue *result = spec_value(trace, spec, STORAGE_PARAMETER);
     result->storage = value->storage;
     result->offset = value->offset;
     result->is_view = value->is_view;
@@ -47,7 +51,7 @@ static void bind_size(void *state, Node *size, Node *value) {
         trace_bind(matcher->trace, size, value_create(matcher->trace, VALUE_IS_SCALAR, value), matcher->status);
 }
 
-static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char *name) {
+static TracedValue *match_sized(Matcher *matcher, TracedValue *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     int64_t rank = type->value.integer;
     if ((rank != UNKNOWN_RANK && (!value->node || value->node->count != rank)) ||
@@ -64,7 +68,7 @@ static Value *match_sized(Matcher *matcher, Value *value, Node *type, const char
 }
 
 /* Fails the call if it is reached, and gives the rest of the trace a stand-in of the right type. */
-static Value *mismatch(const Matcher *matcher, Node *type, const char *name) {
+static TracedValue *mismatch(const Matcher *matcher, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     Event *check = trace_event(trace, TENON_ACTION_CHECK, matcher->status);
     check->text =
@@ -75,7 +79,7 @@ static Value *mismatch(const Matcher *matcher, Node *type, const char *name) {
     return spec_value_of_type(trace, name, type, STORAGE_OWNED);
 }
 
-static bool is_of_kind(const Value *value, const Node *type) {
+static bool is_of_kind(const TracedValue *value, const Node *type) {
     switch (type->kind) {
     case NODE_TENSOR_TYPE: return value->kind == VALUE_IS_TENSOR;
     case NODE_SHAPE_TYPE: return value->kind == VALUE_IS_SHAPE;
@@ -85,7 +89,7 @@ static bool is_of_kind(const Value *value, const Node *type) {
     }
 }
 
-static Value *match_value(Matcher *matcher, Value *value, Node *type, const char *name) {
+static TracedValue *match_value(Matcher *matcher, TracedValue *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     if (!type || type->kind == NODE_ANY_TYPE)
         return value;
@@ -93,7 +97,7 @@ static Value *match_value(Matcher *matcher, Value *value, Node *type, const char
         value = mismatch(matcher, type, name);
     if (value->kind != VALUE_IS_TUPLE)
         return value_has_sizes(value) ? match_sized(matcher, value, type, name) : value;
-    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     for (size_t i = 0; i < type->count; i++) {
         const char *item = text_format(trace->arena, "%s_%zu", name, i);
         LIST_PUSH(trace->arena, &tuple->items, match_value(matcher, value->items.items[i], type->operands[i], item));
@@ -139,7 +143,7 @@ static void compare_sizes(const Matcher *matcher, const Comparison *comparison) 
         compare_size(matcher, comparison, i, shape, named->operands[i]);
 }
 
-void trace_match(Trace *trace, Value **values, Node *const *variables, const char *name, size_t count,
+void trace_match(Trace *trace, TracedValue **values, Node *const *variables, const char *name, size_t count,
                  TenonCheck status) {
     Matcher matcher = {.trace = trace, .status = status};
     /* A scalar may be a size of a value that stands before it. */
@@ -157,7 +161,7 @@ void trace_match(Trace *trace, Value **values, Node *const *variables, const cha
         compare_sizes(&matcher, comparison);
 }
 
-Value *trace_match_type(Trace *trace, Value *value, Node *type, const char *name) {
+TracedValue *trace_match_type(Trace *trace, TracedValue *value, Node *type, const char *name) {
     Matcher matcher = {.trace = trace, .status = TENON_CHECK_CONDITION};
     value = match_value(&matcher, value, type, name);
     LIST_FOR_EACH (comparison, &matcher.comparisons)

@@ -1,5 +1,13 @@
-/* Each try places the intervals for one sample, the largest first and each as low as it fits, and is then judged on all
- * samples. Those that ended up too high go earlier in the next. */
+/* Orders the tensors of an area so that it is small. This is dynamic storage allocation, which is NP-hard, so it is a
+ * greedy search with a few restarts.
+ *
+ * A try takes the sizes for one sample of the symbols, and places the tensors largest first, each in the lowest gap
+ * that its neighbours leave. Only the order of those places is kept, which is valid for any sizes (memory.c):
+ *
+ *     a: 4 bytes, events 0-1;  b: 8, events 1-2;  c: 2, events 2-3    =>    b at 0, a at 8, c at 8    =>    b, a, c
+ *
+ * The order is judged on all samples, against a lower bound: the most bytes that are alive at once. Tensors that ended
+ * too far above that are placed earlier in the next try. The best try wins, and it is the same on every machine. */
 #include "core/host/placement.h"
 
 #include <math.h>
@@ -54,7 +62,7 @@ static void find_neighbours(Arena *arena, const IntervalList *intervals) {
     }
 }
 
-/* The most that lives at once: when some tensor is born. */
+/* The most bytes that are alive at once. That peak comes at some tensor's birth, so only births are looked at. */
 static double largest_live_set(const IntervalList *intervals, int sample) {
     double largest = 0;
     LIST_FOR_EACH (interval, intervals) {
@@ -89,7 +97,7 @@ static void sort_intervals(IntervalList *intervals, int (*order)(const void *, c
 
 /* Tries */
 
-/* `placed` is only room to work in. */
+/* Puts the interval in the lowest gap between its placed neighbours. `placed` is a list to reuse for those. */
 static void place_lowest(Arena *arena, Interval *interval, int sample, IntervalList *placed) {
     placed->count = 0;
     LIST_FOR_EACH (other, &interval->neighbours)
@@ -160,7 +168,7 @@ static void shake(Placer *placer) {
     }
 }
 
-/* Every sample has a plain try before the shaking starts. */
+/* The first tries go by size alone, one for each sample. Only later ones are shaken. */
 static void rank_by_best_try(Placer *placer) {
     double best = INFINITY;
     for (int attempt = 0; attempt < MOST_TRIES && best > GOOD_ENOUGH; attempt++) {

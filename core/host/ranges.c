@@ -1,6 +1,7 @@
-/* A stage only moves a range of elements if it is one load, whose offset keeps a fixed distance from the store's:
+/* A kernel only copies a range of elements if its stage is one load, whose flat offset is at a fixed distance from the
+ * store's. That distance is where the range starts:
  *
- *     y[i, j] = x[1, i, j]    =>    y is the range of x from n * m on */
+ *     y[i, j] = x[1, i, j], with x: [2, n, m]    =>    y is the elements of x from n * m on */
 #include "core/host/ranges.h"
 
 #include "core/arithmetic/element.h"
@@ -27,9 +28,9 @@ static Node *read_literal(void *invoke, Node *load) {
     return is_literal ? constant_element(load->context, argument, 0) : load;
 }
 
-ElementRange range_source(const Map *makers, Node *tensor, Node *layer) {
+ElementRange range_source(const Map *producers, Node *tensor, Node *layer) {
     Context *context = tensor->context;
-    Node *invoke = map_get(makers, tensor);
+    Node *invoke = map_get(producers, tensor);
     const Node *statements =
         invoke ? statements_of(context, invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY]) : NULL;
     Node *stage = statements && statements->count == 1 ? item_of(statements, 0) : NULL;
@@ -53,8 +54,8 @@ ElementRange range_source(const Map *makers, Node *tensor, Node *layer) {
     return (ElementRange){start->summary ? NULL : source, sizes_for_caller(context, invoke, start)};
 }
 
-ElementRange range_origin(const Map *makers, ElementRange range) {
-    for (ElementRange source; range.tensor && (source = range_source(makers, range.tensor, NULL)).tensor;)
+ElementRange range_origin(const Map *producers, ElementRange range) {
+    for (ElementRange source; range.tensor && (source = range_source(producers, range.tensor, NULL)).tensor;)
         range = (ElementRange){source.tensor, PLUS(range.start, source.start)};
     return range;
 }

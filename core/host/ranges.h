@@ -9,14 +9,14 @@ typedef struct {
     Node *tensor, *start;
 } ElementRange;
 
-/* `makers` has the INVOKE that defines each tensor. */
+/* `producers` has the INVOKE that defines each tensor. */
 
 /* The range that a tensor's kernel copies. With a `layer`, this holds only where the tensor's first index is that, and
  * the start may then be negative. */
-ElementRange range_source(const Map *makers, Node *tensor, Node *layer);
+ElementRange range_source(const Map *producers, Node *tensor, Node *layer);
 
 /* Follows a range back for as long as it is one of another tensor. */
-ElementRange range_origin(const Map *makers, ElementRange range);
+ElementRange range_origin(const Map *producers, ElementRange range);
 
 /* Sizes in an INVOKE's kernel, in terms of its caller's. */
 Node *sizes_for_caller(Context *context, Node *invoke, Node *sizes);

@@ -1,4 +1,5 @@
-/* Values that are known only at run time: the specs in whose locals they arrive. */
+/* Values that are known only at run time, such as arguments. Each gets a spec (steps.h), and the trace describes it by
+ * symbols for that spec's locals. A tensor of shape (n, 4) has a symbol for its first size, and the constant 4. */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
@@ -20,7 +21,7 @@ size_t spec_create(Trace *trace, const char *name, ValueClass kind, DataType dty
     return trace->function->specs.count - 1;
 }
 
-static Value *scalar_in(Trace *trace, int32_t local, DataType dtype) {
+static TracedValue *scalar_in(Trace *trace, int32_t local, DataType dtype) {
     Context *context = trace->context;
     Node *symbol =
         trace_symbol(trace, local, UNNAMED_SYMBOL, dtype_is_float(dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX, NULL, NULL);
@@ -29,7 +30,7 @@ static Value *scalar_in(Trace *trace, int32_t local, DataType dtype) {
                         is_handle ? make_reinterpret(context, dtype, symbol) : CAST(dtype, symbol));
 }
 
-Value *spec_value(Trace *trace, size_t index, StorageKind storage) {
+TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage) {
     Context *context = trace->context;
     const ProgramSpec *spec = spec_at(trace, index);
     if (spec->kind == TENON_KIND_SCALAR)
@@ -41,7 +42,7 @@ Value *spec_value(Trace *trace, size_t index, StorageKind storage) {
                                   : trace_symbol(trace, spec->local + TENON_VALUE_FIELDS + i, UNNAMED_SYMBOL,
                                                  DTYPE_INDEX, make_index(context, 0), NULL);
     Node *shape = spec->rank == TENON_ANY ? NULL : make_shape(context, sizes, spec->rank);
-    Value *value = value_create(trace, (ValueClass)spec->kind, shape);
+    TracedValue *value = value_create(trace, (ValueClass)spec->kind, shape);
     value->dtype = spec->dtype;
     value->record = spec->local;
     if (value->kind == VALUE_IS_TENSOR) {
@@ -70,11 +71,11 @@ size_t spec_of_type(Trace *trace, const char *name, Node *type) {
     return spec;
 }
 
-Value *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage) {
+TracedValue *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage) {
     if (type->kind != NODE_TUPLE_TYPE)
         return spec_value(trace, spec_of_type(trace, name, type), storage);
 
-    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     for (size_t i = 0; i < type->count; i++) {
         const char *item = text_format(trace->arena, "%s_%zu", name, i);
         LIST_PUSH(trace->arena, &tuple->items, spec_value_of_type(trace, item, type->operands[i], storage));
@@ -82,7 +83,7 @@ Value *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKin
     return tuple;
 }
 
-Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name) {
+TracedValue *trace_read(Trace *trace, TracedValue *tensor, ValueClass kind, const char *name) {
     if (tensor->kind != VALUE_IS_TENSOR)
         CONTEXT_FAIL(trace->context, "%s must be a tensor", name);
     Node *count = tensor->node ? simplify(trace->context, make_product(trace->context, tensor->node)) : NULL;

@@ -12,16 +12,16 @@
 typedef struct {
     StorageList arguments;
     LIST(ProgramSpec *) results;
-} Kin;
+} TypeGroup;
 
 typedef struct {
     Trace *trace;
-    Map kins; /* By type. */
-    LIST(Kin *) list;
+    Map groups; /* By type. */
+    LIST(TypeGroup *) list;
 } Pairing;
 
 /* NULL unless the spec is a tensor of known rank and dtype that is free to pair. */
-static Kin *kin_of(Pairing *pairing, const ProgramSpec *spec) {
+static TypeGroup *group_of(Pairing *pairing, const ProgramSpec *spec) {
     Context *context = pairing->trace->context;
     if (spec->kind != TENON_KIND_TENSOR || spec->rank < 0 || dtype_is_void(spec->dtype) || spec->flags)
         return NULL;
@@ -29,12 +29,12 @@ static Kin *kin_of(Pairing *pairing, const ProgramSpec *spec) {
     for (int i = 0; i < spec->rank; i++)
         parts[i + 1] = node_is(spec->sizes[i], NODE_INTEGER) ? spec->sizes[i] : NULL;
     Node *type = make_list(context, parts, (size_t)spec->rank + 1);
-    Kin *kin = map_get(&pairing->kins, type);
-    if (!kin) {
-        map_put(&pairing->kins, type, kin = ARENA_NEW(context->arena, Kin, 1));
-        LIST_PUSH(context->arena, &pairing->list, kin);
+    TypeGroup *group = map_get(&pairing->groups, type);
+    if (!group) {
+        map_put(&pairing->groups, type, group = ARENA_NEW(context->arena, TypeGroup, 1));
+        LIST_PUSH(context->arena, &pairing->list, group);
     }
-    return kin;
+    return group;
 }
 
 /* For each parameter, whether a result has been offered its memory, or lies in it. */
@@ -51,22 +51,22 @@ static bool *find_taken(const Trace *trace) {
     return is_taken;
 }
 
-static void gather_kins(Pairing *pairing) {
+static void gather_groups(Pairing *pairing) {
     Trace *trace = pairing->trace;
     const bool *is_taken = find_taken(trace);
     LIST_FOR_EACH (storage, &trace->storages) {
         /* One that an `if` passes on may be returned too. */
         bool is_free = (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->spec] && !(*storage)->joins.count;
-        Kin *kin = is_free ? kin_of(pairing, &trace->function->specs.items[(*storage)->spec]) : NULL;
-        if (kin)
-            LIST_PUSH(trace->arena, &kin->arguments, *storage);
+        TypeGroup *group = is_free ? group_of(pairing, &trace->function->specs.items[(*storage)->spec]) : NULL;
+        if (group)
+            LIST_PUSH(trace->arena, &group->arguments, *storage);
     }
     LIST_FOR_EACH (result, &trace->function->results) {
-        /* A room is taken from the caller at once, even if its argument is still needed. */
+        /* An EXTEND writes to the caller's memory at once, when a paired argument might still be needed. */
         bool is_extended = storage_extension(trace->results.items[result - trace->function->results.items]->storage);
-        Kin *kin = is_extended ? NULL : kin_of(pairing, result);
-        if (kin)
-            LIST_PUSH(trace->arena, &kin->results, result);
+        TypeGroup *group = is_extended ? NULL : group_of(pairing, result);
+        if (group)
+            LIST_PUSH(trace->arena, &group->results, result);
     }
 }
 
@@ -86,16 +86,16 @@ static size_t *find_beginnings(const Trace *trace) {
 void trace_offer_states(Trace *trace) {
     if (trace->results.count < 2 || trace->function->is_kernel)
         return;
-    Pairing pairing = {trace, .kins.arena = trace->arena};
-    gather_kins(&pairing);
+    Pairing pairing = {trace, .groups.arena = trace->arena};
+    gather_groups(&pairing);
     const size_t *beginnings = find_beginnings(trace);
     LIST_FOR_EACH (each, &pairing.list) {
-        const Kin *kin = *each;
-        for (size_t i = 0; i < kin->results.count && kin->results.count == kin->arguments.count; i++) {
-            ProgramSpec *result = kin->results.items[i];
-            bool is_late = beginnings[result - trace->function->results.items] <= kin->arguments.items[i]->last;
+        const TypeGroup *group = *each;
+        for (size_t i = 0; i < group->results.count && group->results.count == group->arguments.count; i++) {
+            ProgramSpec *result = group->results.items[i];
+            bool is_late = beginnings[result - trace->function->results.items] <= group->arguments.items[i]->last;
             result->flags = TENON_SPEC_REUSES | (is_late ? TENON_SPEC_LATE : 0);
-            result->argument = kin->arguments.items[i]->spec;
+            result->argument = group->arguments.items[i]->spec;
         }
     }
 }

@@ -1,6 +1,17 @@
-/* The tables that stand beside host code. A running function has an array of locals. Its host code computes sizes into
- * them and branches; for all else it calls a slot, which stands for a run: a straight list of steps. So the
- * code holds no names, lines, callees or offsets of weights, and is the same for every graph of static shapes. */
+/* The tables that stand beside host code, which the runtime interprets.
+ *
+ * A running function has an array of 64-bit *locals*, which hold its sizes and addresses. A *step* is one instruction,
+ * such as "run this kernel". Host code only computes sizes into locals and branches. For all else it calls one of its
+ * slots, which stands for a *run*: a straight list of steps.
+ *
+ *     host code:  locals[9] = locals[8] * 4; run 0         run 0:  CLAIM local 10: result 0, locals[9] bytes
+ *                                                                  KERNEL 0: locals[4], locals[10], locals[8]
+ *                                                                  FINISH result 0
+ *
+ * So the code holds no names, lines, callees or offsets of weights, and is the same for every graph of static shapes.
+ *
+ * A *spec* says what a parameter, a result or a value that arrives at run time must be: its kind, dtype and shape. It
+ * also names the locals that get the value. */
 #ifndef TENON_CORE_HOST_STEPS_H
 #define TENON_CORE_HOST_STEPS_H
 
@@ -30,42 +41,89 @@ enum {
 
 enum { TENON_ANY = -1 /* For a rank or a size. */, TENON_MAXIMUM_RANK = 32 };
 
-/* In the locals of a spec of any rank, the number of elements follows room for the most sizes. */
+/* A spec of unknown rank has locals for TENON_MAXIMUM_RANK sizes, and then one for the number of elements. */
 enum { TENON_VALUE_COUNT = TENON_VALUE_FIELDS + TENON_MAXIMUM_RANK };
 
-/* What a step does with its target; and with its operands. In a step's text, `{}` is the next value and `{{`
- * a brace. */
+/* What a step does. A step has a target, which is a number, and a list of operands. In its text, `{}` stands for the
+ * next value among the operands, and `{{` for a brace. Libraries hold these numbers, so new actions go last. */
 typedef enum {
-    TENON_ACTION_KERNEL,   /* a kernel; its arguments */
-    TENON_ACTION_CHECK,    /* a TenonCheck; two operands that must be equal, then values for the text */
-    TENON_ACTION_PRINT,    /* nothing; values for the text */
-    TENON_ACTION_RESERVE,  /* a local, to get the function's workspace; bytes */
-    TENON_ACTION_ALLOCATE, /* a local, to get new memory; bytes */
-    TENON_ACTION_RELEASE,  /* a local with memory from ALLOCATE, GROW, CALL or ADOPT, or 0; it becomes 0 */
-    TENON_ACTION_CLAIM,    /* a local, to get the memory in which a result is computed; the result's number, bytes */
-    TENON_ACTION_FINISH,   /* a result's number; its value, which is copied unless it lies in that memory */
-    TENON_ACTION_COPY,     /* nothing; destination, source, bytes */
-    TENON_ACTION_EXTEND,   /* a spec, to get an EXTEND; a result's number, an axis, a length, the argument */
-    TENON_ACTION_SET,      /* a spec, whose locals get the value if it matches; the value */
-    TENON_ACTION_READ,     /* the same, but the value is a tensor whose integers make a shape or a scalar */
-    TENON_ACTION_CALL,     /* a function; the first of the specs that get its results, then its arguments */
-    TENON_ACTION_DESCRIBE, /* the first of some locals, to get a TenonTensor and then its sizes; a tensor or a shape */
-    TENON_ACTION_ADOPT,    /* a spec, whose locals get a copy of a TenonTensor; its address */
-    TENON_ACTION_SCRATCH,  /* nothing; the address and the size of the scratch memory for the kernels that follow */
-    TENON_ACTION_GROW,     /* a buffer's locals; the bytes that it must have room for. Its contents may be lost. */
-    TENON_ACTION_ASSIGN,   /* nothing; pairs of a local and its value, which are all read before any is written */
-    TENON_ACTION_CARRY, /* nothing; for each tensor of a loop: the locals of its two buffers, its new value's address,
-                           bytes */
-    TENON_ACTION_DRAW,  /* nothing; the address of an int64, to get the library's next random key */
+    /* Runs the target kernel, with the operands as its arguments. */
+    TENON_ACTION_KERNEL,
+
+    /* Fails with the step's text unless the first two operands are equal. The target is a TenonCheck. */
+    TENON_ACTION_CHECK,
+
+    /* Prints the step's text. */
+    TENON_ACTION_PRINT,
+
+    /* Puts the address of the function's workspace in the target local. The operand is its size in bytes. */
+    TENON_ACTION_RESERVE,
+
+    /* Allocates as many bytes as the operand says, and puts their address in the target local. */
+    TENON_ACTION_ALLOCATE,
+
+    /* Frees what ALLOCATE, GROW, CALL or ADOPT put in the target local, if anything, and sets the local to 0. */
+    TENON_ACTION_RELEASE,
+
+    /* Finds the memory in which a result is to be computed, the caller's if that can be, and puts its address in the
+     * target local. The operands are the result's number and its size in bytes. */
+    TENON_ACTION_CLAIM,
+
+    /* Returns the value in the operands as the target result. It is copied unless it lies in the claimed memory. */
+    TENON_ACTION_FINISH,
+
+    /* Copies memory. The operands are the destination, the source and the number of bytes. */
+    TENON_ACTION_COPY,
+
+    /* Finds a buffer for a result that is an argument with more rows, such as a KV cache, and puts the old rows in it
+     * unless they are there already. The target spec gets the buffer, which may be longer than is asked for. The
+     * operands are the result's number (or -1), the axis that grows, its new length, and the argument as a value. */
+    TENON_ACTION_EXTEND,
+
+    /* Checks the value in the operands against the target spec, and stores it in that spec's locals. */
+    TENON_ACTION_SET,
+
+    /* The same, but the operands are a tensor of integers, whose contents are stored as a shape or a scalar. */
+    TENON_ACTION_READ,
+
+    /* Calls the target function. The first operand is the first of the specs that get its results, and the others are
+     * its arguments, as values. */
+    TENON_ACTION_CALL,
+
+    /* Describes a tensor or a shape for a C function: it writes a TenonTensor, and then the sizes, into the locals from
+     * the target on. */
+    TENON_ACTION_DESCRIBE,
+
+    /* Stores a copy of the tensor that a C function has described in the target spec's locals. The operand is the
+     * address of that TenonTensor. */
+    TENON_ACTION_ADOPT,
+
+    /* Gives the kernels that follow their scratch memory. The operands are its address and its size. */
+    TENON_ACTION_SCRATCH,
+
+    /* Makes the buffer at the target local hold at least as many bytes as the operand says. It may lose its contents.
+     */
+    TENON_ACTION_GROW,
+
+    /* Sets locals. The operands are pairs of a local's number and its new value, all read before any is written. */
+    TENON_ACTION_ASSIGN,
+
+    /* Passes a loop's tensors on to the next trip. Each has three operands: the first local of its two buffers, the
+     * address of its new value, and that value's size in bytes. */
+    TENON_ACTION_CARRY,
+
+    /* Writes the library's next random key, an int64, at the address in the operand. */
+    TENON_ACTION_DRAW,
+
     TENON_ACTION_COUNT
 } TenonAction;
 
 /* The locals of a buffer that a loop keeps from trip to trip. */
 enum { TENON_BUFFER_ADDRESS, TENON_BUFFER_CAPACITY, TENON_BUFFER_FIELDS };
 
-enum { TENON_TENSOR_WORDS = 6 /* The room that a TenonTensor takes. */ };
+enum { TENON_TENSOR_WORDS = 6 /* How many locals a TenonTensor fills. */ };
 
-/* Tensors in a workspace are aligned so. A caller's may start anywhere, so it must have room to spare. */
+/* Tensors in a workspace are aligned so. A caller's may start anywhere, so it must be that much larger. */
 enum { TENON_ALIGNMENT = 64 };
 
 static inline int64_t tenon_padded_workspace(int64_t bytes) {
@@ -76,10 +134,10 @@ static inline int64_t tenon_aligned(int64_t bytes) {
     return (bytes + TENON_ALIGNMENT - 1) / TENON_ALIGNMENT * TENON_ALIGNMENT;
 }
 
-/* A function's locals, with the room for a step's operands, lie on the stack unless they are more than this. */
+/* A function's locals, and after them a step's operands, lie on the stack unless together they are more than this. */
 enum { TENON_STACK_WORDS = 512 };
 
-/* What they take of the workspace. */
+/* The bytes of the workspace that they take if they are too many for the stack. */
 static inline int64_t tenon_spilled_bytes(uint64_t local_count) {
     return local_count > TENON_STACK_WORDS ? tenon_aligned((int64_t)(local_count * sizeof(int64_t))) : 0;
 }

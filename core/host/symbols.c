@@ -1,4 +1,5 @@
-/* A function's symbols: the parameters of the functions that give its workspace and its results' shapes. */
+/* Lists the sizes of a function's arguments on which its workspace and its results' shapes depend. They are the
+ * parameters of the header's functions that give those: `main(x: [n, 4], y: [n, m])` has the symbols n and m. */
 #include "core/host/trace.h"
 #include "core/ir/walk.h"
 

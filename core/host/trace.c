@@ -1,4 +1,11 @@
-/* Traces a Relax function: its statements, calls, parameters and results. */
+/* Traces a Relax function: its statements, calls, parameters and results. Each Relax variable is bound to a description
+ * of its value, and whatever must happen at run time is appended as an event, in the order in which it will run:
+ *
+ *     def main(x: [n]):              SEGMENT                     x arrives in a spec, and n is its first size
+ *         y = INVOKE(exp, x)    =>   BIRTH y, KERNEL exp(x, y)   y is a storage of 4 * n bytes, with no place yet
+ *         return y                   FINISH y
+ *
+ * Tuples, shapes and functions exist only in the trace, and cost nothing at run time. */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
@@ -25,13 +32,13 @@ static bool may_repeat(const Node *body) {
     return false;
 }
 
-static Value *trace_conditional_arm(Trace *trace, int side, void *conditional) {
+static TracedValue *trace_conditional_arm(Trace *trace, int side, void *conditional) {
     Node *body = ((Node *)conditional)->operands[side ? CONDITIONAL_ELSE : CONDITIONAL_THEN];
     trace->region->runs_each_trip |= trace->region->loop && may_repeat(body);
     return trace_body(trace, body);
 }
 
-static bool has_layout_of(const Value *value, const Node *type) {
+static bool has_layout_of(const TracedValue *value, const Node *type) {
     if (!node_is(type, NODE_TUPLE_TYPE))
         return value_is_leaf(value);
     for (size_t i = 0; i < type->count; i++)
@@ -40,9 +47,10 @@ static bool has_layout_of(const Value *value, const Node *type) {
     return value->kind == VALUE_IS_TUPLE;
 }
 
-static Value *call_function(Trace *trace, Node *global, const Node *function, ValueList arguments, Node *type) {
+static TracedValue *call_function(Trace *trace, Node *global, const Node *function, TracedValues arguments,
+                                  Node *type) {
     Context *context = trace->context;
-    ValueList leaves = {0}, results = {0};
+    TracedValues leaves = {0}, results = {0};
     for (size_t i = 0; i < arguments.count; i++) {
         Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i];
         value_flatten(trace, arguments.items[i], &leaves);
@@ -54,7 +62,7 @@ static Value *call_function(Trace *trace, Node *global, const Node *function, Va
     event_add_scalar(trace, call, make_index(context, (int64_t)trace->function->specs.count));
     LIST_FOR_EACH (leaf, &leaves)
         event_add_value(trace, call, *leaf);
-    Value *result = spec_value_of_type(trace, "result", function->operands[FUNCTION_RESULT], STORAGE_OWNED);
+    TracedValue *result = spec_value_of_type(trace, "result", function->operands[FUNCTION_RESULT], STORAGE_OWNED);
     call->text = value_flatten(trace, result, &results);
     LIST_PUSH(trace->arena, &trace->assembly->calls, call);
     trace->function->allocates = true;
@@ -63,22 +71,22 @@ static Value *call_function(Trace *trace, Node *global, const Node *function, Va
 }
 
 typedef struct {
-    Value *choice;
-    ValueList arguments;
+    TracedValue *choice;
+    TracedValues arguments;
     Node *type;
 } ChosenCall;
 
-static Value *trace_chosen_call(Trace *trace, int side, void *state) {
+static TracedValue *trace_chosen_call(Trace *trace, int side, void *state) {
     const ChosenCall *call = state;
     return trace_call(trace, call->choice->items.items[side], call->arguments, call->type);
 }
 
-Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
+TracedValue *trace_call(Trace *trace, TracedValue *callee, TracedValues given, Node *type) {
     if (callee->kind == VALUE_IS_CHOICE)
         return trace_branch(trace, callee->node, trace_chosen_call, &(ChosenCall){callee, given, type});
     if (callee->kind != VALUE_IS_FUNCTION)
         CONTEXT_FAIL(trace->context, "the callee is not a function of this module");
-    ValueList arguments = {0};
+    TracedValues arguments = {0};
     for (size_t i = 0; i < given.count + callee->items.count; i++)
         LIST_PUSH(trace->arena, &arguments, i < given.count ? given.items[i] : callee->items.items[i - given.count]);
     const char *name = callee->node->value.text;
@@ -95,7 +103,7 @@ Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type) {
 }
 
 /* NULL if the value is never given, because the loop repeats. */
-static Value *trace_value(Trace *trace, Node *value) {
+static TracedValue *trace_value(Trace *trace, Node *value) {
     if (value->kind == NODE_REPEAT) {
         trace_repeat(trace, value);
         return NULL;
@@ -124,7 +132,7 @@ static void trace_statement(Trace *trace, Node *statement) {
     trace->new_values = 0;
     if (statement->location)
         trace->context->location = statement->location;
-    Value *value;
+    TracedValue *value;
     switch (statement->kind) {
     case NODE_INVOKE: trace_invoke(trace, statement); break;
     case NODE_ASSERT: trace_assert(trace, statement); break;
@@ -141,10 +149,10 @@ static void trace_statement(Trace *trace, Node *statement) {
     }
 }
 
-Value *trace_body(Trace *trace, Node *body) {
+TracedValue *trace_body(Trace *trace, Node *body) {
     Location location = trace->context->location;
     trace_statement(trace, body->operands[BODY_STATEMENTS]);
-    Value *result = trace->region->repeats ? NULL : trace_value(trace, body->operands[BODY_RESULT]);
+    TracedValue *result = trace->region->repeats ? NULL : trace_value(trace, body->operands[BODY_RESULT]);
     trace->context->location = location;
     return result;
 }
@@ -152,27 +160,27 @@ Value *trace_body(Trace *trace, Node *body) {
 /* The runtime has checked each argument against its spec and put it in locals. */
 static void trace_parameters(Trace *trace, const Node *parameters) {
     ProgramFunction *function = trace->function;
-    Value *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
+    TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     NODE_FOR_EACH (parameter, parameters) {
         Node *type = type_of(trace->context, *parameter);
         const char *name = (*parameter)->name ? (*parameter)->name : "argument";
         LIST_PUSH(trace->arena, &tuple->items, spec_value_of_type(trace, name, type, STORAGE_PARAMETER));
     }
     function->parameter_count = function->specs.count;
-    function->parameter_layout = value_flatten(trace, tuple, &(ValueList){0});
+    function->parameter_layout = value_flatten(trace, tuple, &(TracedValues){0});
     while (trace->entry_symbols.count < function->local_count)
         LIST_PUSH(trace->arena, &trace->entry_symbols, NULL);
     trace_match(trace, tuple->items.items, parameters->operands, NULL, parameters->count, TENON_CHECK_ARGUMENT);
     trace->has_started = true;
 
-    ValueList leaves = {0};
+    TracedValues leaves = {0};
     value_flatten(trace, trace_atom(trace, (Node *)parameters), &leaves);
     for (size_t i = 0; i < leaves.count; i++)
         for (int axis = 0; axis < function->specs.items[i].rank; axis++)
             function->specs.items[i].sizes[axis] = leaves.items[i]->node->operands[axis];
 }
 
-static ProgramSpec result_spec(Trace *trace, const Value *value, const char *name) {
+static ProgramSpec result_spec(Trace *trace, const TracedValue *value, const char *name) {
     ProgramSpec spec = {.name = name, .kind = (TenonKind)value->kind, .dtype = value->dtype};
     spec.rank = !value_has_sizes(value) ? 0 : value->node ? (int)value->node->count : TENON_ANY;
     spec.sizes = ARENA_NEW(trace->arena, Node *, spec.rank > 0 ? spec.rank : 0);
@@ -195,7 +203,7 @@ static int newest_first(const void *first, const void *second) {
 }
 
 /* The runtime looks for a result's memory starting from the newest, so in this order it finds each at once. */
-static void finish_results(Trace *trace, const ValueList *results) {
+static void finish_results(Trace *trace, const TracedValues *results) {
     Finish *order = ARENA_NEW(trace->arena, Finish, results->count);
     for (size_t i = 0; i < results->count; i++)
         order[i] = (Finish){results->items[i]->storage ? results->items[i]->storage->first : 0, i};
@@ -211,9 +219,9 @@ static const char *result_name(Trace *trace, const Node *attributes, size_t posi
     return count == 1 ? "result" : text_format(trace->arena, "result_%zu", position);
 }
 
-static void trace_results(Trace *trace, const Node *attributes, Value *result) {
+static void trace_results(Trace *trace, const Node *attributes, TracedValue *result) {
     ProgramFunction *function = trace->function;
-    ValueList leaves = {0};
+    TracedValues leaves = {0};
     function->result_layout = value_flatten(trace, result, &leaves);
     for (size_t i = 0; i < leaves.count; i++) {
         const char *name = result_name(trace, attributes, i, leaves.count);
@@ -233,7 +241,7 @@ void trace_function(Trace *trace, Node *global) {
     trace->function->is_kernel = function->value.integer & FUNCTION_KERNEL_ENTRY;
     trace_begin_segment(trace);
     trace_parameters(trace, function->operands[FUNCTION_PARAMETERS]);
-    Value *result = trace_body(trace, function->operands[FUNCTION_BODY]);
+    TracedValue *result = trace_body(trace, function->operands[FUNCTION_BODY]);
     trace_results(trace, function->operands[FUNCTION_ATTRIBUTES],
                   trace_match_type(trace, result, function->operands[FUNCTION_RESULT], "result"));
 }

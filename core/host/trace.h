@@ -1,8 +1,10 @@
 /* Private to core/host. A Relax function is first traced: run at build time on descriptions of its values, which leaves
- * a list of events. Then its memory is planned, and last the events become steps and host code.
+ * a list of events. Then its memory is planned, and last the events become steps and host code (steps.h, which also
+ * explains locals and specs). `build_function` in program.c lists the phases.
  *
- * Scalars in a trace are expressions in *symbols*: variables that each stand for a local, which is written once, or
- * once on each trip of a loop. */
+ * Scalars in a trace are expressions in *symbols*. A symbol is a variable that stands for one local, and that local is
+ * written once, or once on each trip of a loop. A tensor is a *storage* and an offset in it. Time is counted in events,
+ * so a storage's lifetime is a range of their indices. */
 #ifndef TENON_CORE_HOST_TRACE_H
 #define TENON_CORE_HOST_TRACE_H
 
@@ -16,10 +18,10 @@ typedef struct Event Event;
 typedef struct Loop Loop;
 typedef struct Extension Extension;
 typedef struct Storage Storage;
-typedef struct Value Value;
+typedef struct TracedValue TracedValue;
 typedef LIST(Event *) EventList;
 typedef LIST(Storage *) StorageList;
-typedef LIST(Value *) ValueList;
+typedef LIST(TracedValue *) TracedValues;
 
 /* The function's body, a loop's body or one arm of an `if`. What is learnt in a region is forgotten when it closes. */
 typedef struct Region {
@@ -33,8 +35,9 @@ typedef struct Region {
     bool repeats;        /* Every path through it ends in a REPEAT. */
 } Region;
 
-/* A stretch of events in which no new symbol gets its value. So its scalar code can all run first, then its checks of
- * sizes; and one allocation, its area, holds its tensors. The first segment's area is the workspace. */
+/* A stretch of events in which no step gives a symbol its value. All sizes in it are therefore known at its start,
+ * where its scalar code and its checks run, and where one allocation, its *area*, is made for all its tensors. The
+ * first segment's area is the workspace. */
 typedef struct {
     const Region *region;
     size_t start;
@@ -46,19 +49,19 @@ typedef struct {
 
 /* One of a loop's variables. */
 typedef struct {
-    size_t spec; /* Its locals hold a scalar, or what the type leaves open. */
+    size_t spec; /* Its locals hold the scalar, or the sizes that may change from trip to trip. */
     Node *shape; /* As the type states it, or NULL. */
 
     /* The rest is for a tensor. The locals of the current buffer come first, and then those of the next. */
     int32_t local;
     Node *bytes;             /* NULL unless it is the same on every trip. */
     Storage *buffers[2];     /* The memory. */
-    Storage *current, *next; /* The same, by the parts that they play in a trip. */
+    Storage *current, *next; /* The one that a trip reads, and the one that it fills. */
 } Carried;
 
 typedef struct {
     const Region *region;
-    Value **values;
+    TracedValue **values;
 } Repeat;
 
 struct Loop {
@@ -85,26 +88,26 @@ typedef enum {
 struct Storage {
     StorageKind kind;
     Region *region;           /* In which it is made. */
-    size_t first, last;       /* Events. */
+    size_t first, last;       /* Its lifetime, as indices of events. */
     LIST(size_t) uses;        /* The events that name it. */
     StorageList joins;        /* The joined storages that it may become. */
     const Loop *spanned_loop; /* It lives at least to the end of this one. */
 
     int32_t local;   /* Holds its address, unless it is a weight or lies inside another. */
-    size_t spec;     /* By which a parameter or a joined one arrives. */
+    size_t spec;     /* For a parameter or a joined one: the spec that gets its address. */
     Node *bytes;     /* Of a planned one, or of an area. */
     Storage *inside; /* NULL if it lies in no other. */
     Node *offset;    /* Its place inside that. */
 
     union {
         struct {
-            Value *source; /* What it starts as a copy of, or NULL. */
-            int result;    /* The result that it becomes, or -1. */
+            TracedValue *source; /* What it starts as a copy of, or NULL. */
+            int result;          /* The result that it becomes, or -1. */
         }; /* PLANNED */
         Node *constant;       /* WEIGHT */
         Extension *extension; /* OWNED: set if it is a result that extends an argument. */
         struct {
-            Value *value;
+            TracedValue *value;
             const Region *region;
         } sides[2];             /* JOINED */
         const Carried *carried; /* CARRIED */
@@ -126,31 +129,31 @@ typedef enum {
     VALUE_IS_CHOICE    /* One of two functions, its items, as its node is true or false. */
 } ValueClass;
 
-struct Value {
+struct TracedValue {
     ValueClass kind;
     Node *node; /* A scalar's expression; a tensor's or a shape's SHAPE; a literal; a GLOBAL or an EXTERN. */
     DataType dtype;
-    int32_t record; /* The locals that know a rank or a dtype that `node` and `dtype` do not. */
+    int32_t record; /* If its rank or dtype is known only at run time: the first of its spec's locals. */
     Storage *storage;
     Node *offset; /* In bytes. */
     bool is_view; /* The script asked for it to share memory. */
-    ValueList items;
+    TracedValues items;
 };
 
 /* A tensor, a shape or a scalar: what locals and operands can hold. */
-static inline bool value_is_leaf(const Value *value) {
+static inline bool value_is_leaf(const TracedValue *value) {
     return value->kind <= VALUE_IS_SCALAR;
 }
 
-static inline bool value_has_sizes(const Value *value) {
+static inline bool value_has_sizes(const TracedValue *value) {
     return value->kind == VALUE_IS_TENSOR || value->kind == VALUE_IS_SHAPE;
 }
 
-static inline bool value_is_callable(const Value *value) {
+static inline bool value_is_callable(const TracedValue *value) {
     return value->kind == VALUE_IS_FUNCTION || value->kind == VALUE_IS_CHOICE;
 }
 
-static inline bool value_is_none(const Value *value) {
+static inline bool value_is_none(const TracedValue *value) {
     return value->kind == VALUE_IS_LITERAL && !value->node;
 }
 
@@ -216,7 +219,7 @@ typedef struct {
     LIST(Segment *) segments;
     StorageList storages;
     LIST(Loop *) loops;     /* Each after those inside it. */
-    ValueList results;      /* Flattened. */
+    TracedValues results;   /* Flattened. */
     Map values;             /* By Relax variable or expression. */
     NodeList entry_symbols; /* By local, for the locals that the arguments fill. */
     Map locals;             /* By symbol. */
@@ -260,7 +263,8 @@ void trace_use_scratch(Trace *trace, int64_t bytes);
 
 /* events.c */
 
-/* Tables whose entries last until the current region closes. */
+/* A map whose entries are forgotten when the current region closes: what one arm of an `if` has checked or computed
+ * does not hold after it. */
 void trace_remember(Trace *trace, Map *map, const void *key, void *value);
 void *trace_recall(const Map *map, const void *key);
 
@@ -280,20 +284,20 @@ void storage_use(Trace *trace, Storage *storage);          /* In the latest even
 void event_add_scalar(Trace *trace, Event *event, Node *scalar);
 void event_add_size(Trace *trace, Event *event, Node *size);
 void event_add_address(Trace *trace, Event *event, Storage *storage, Node *offset);
-void event_add_value(Trace *trace, Event *event, const Value *value);
+void event_add_value(Trace *trace, Event *event, const TracedValue *value);
 
 /* Call after an event that gives symbols their values. */
 void trace_begin_segment(Trace *trace);
 Segment *trace_segment(const Trace *trace); /* The latest. */
 
-/* The first appends the opening event. The closing one must follow the second. */
+/* Opening a region appends its opening event. After closing one, the caller must append the closing event. */
 Region *trace_open_region(Trace *trace, int event);
 void trace_close_region(Trace *trace);
 
 /* Checks a condition on sizes, as early as may be. The text shows `shown`, which are sizes too. */
 void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count);
 
-/* Text that an event's text shows as it is. */
+/* Escapes braces, so that the text can stand in an event's. */
 const char *trace_quote(Trace *trace, const char *text);
 
 Storage *trace_storage(Trace *trace, StorageKind kind);
@@ -302,36 +306,36 @@ Storage *trace_storage(Trace *trace, StorageKind kind);
 Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t local);
 
 /* A new tensor, whose contents are those of `source` unless that is NULL. */
-Value *trace_allocate(Trace *trace, DataType dtype, Node *shape, Value *source);
+TracedValue *trace_allocate(Trace *trace, DataType dtype, Node *shape, TracedValue *source);
 
 /* values.c */
 
 /* A tuple of tuples may hold far more values than its script has tokens. Fails if `count` is too many. */
 void value_limit(Trace *trace, size_t count);
 
-Value *value_create(Trace *trace, ValueClass kind, Node *node);
-Value *value_copy(Trace *trace, const Value *value);
-Node *value_rank(Trace *trace, const Value *value);
-Node *value_dtype(Trace *trace, const Value *value); /* As a local holds it. */
-Node *value_dimension(Trace *trace, const Value *value, int axis);
+TracedValue *value_create(Trace *trace, ValueClass kind, Node *node);
+TracedValue *value_copy(Trace *trace, const TracedValue *value);
+Node *value_rank(Trace *trace, const TracedValue *value);
+Node *value_dtype(Trace *trace, const TracedValue *value); /* As a local holds it. */
+Node *value_dimension(Trace *trace, const TracedValue *value, int axis);
 
 typedef enum { DTYPE_FIELD_CODE, DTYPE_FIELD_BITS, DTYPE_FIELD_LANES } DataTypeField;
-Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field);
-Node *value_element_bytes(Trace *trace, const Value *tensor);
-Node *value_count(Trace *trace, const Value *tensor); /* Of its elements. */
-Node *value_bytes(Trace *trace, const Value *tensor);
-Node *value_index(Trace *trace, const Value *scalar); /* As a simplified int64. */
+Node *value_dtype_field(Trace *trace, const TracedValue *value, DataTypeField field);
+Node *value_element_bytes(Trace *trace, const TracedValue *tensor);
+Node *value_count(Trace *trace, const TracedValue *tensor); /* Of its elements. */
+Node *value_bytes(Trace *trace, const TracedValue *tensor);
+Node *value_index(Trace *trace, const TracedValue *scalar); /* As a simplified int64. */
 
 /* Appends the tensors, shapes and scalars in a value to `leaves`, and returns their layout (program.h). */
-const char *value_flatten(Trace *trace, Value *value, ValueList *leaves);
+const char *value_flatten(Trace *trace, TracedValue *value, TracedValues *leaves);
 
 /* The value of an atom. NULL is None. */
-Value *trace_atom(Trace *trace, Node *atom);
+TracedValue *trace_atom(Trace *trace, Node *atom);
 Node *trace_size(Trace *trace, Node *expression); /* The `value_index` of that. */
 bool trace_knows(Trace *trace, Node *node);       /* All of the variables in it have values. */
 
 /* Gives a variable its value. An integer is checked against its bounds, and fails with that status. */
-void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status);
+void trace_bind(Trace *trace, Node *variable, TracedValue *value, TenonCheck status);
 
 /* specs.c */
 
@@ -344,44 +348,45 @@ size_t spec_create(Trace *trace, const char *name, ValueClass kind, DataType dty
 size_t spec_of_type(Trace *trace, const char *name, Node *type);
 
 /* What the spec's locals hold. A tensor gets a storage of that kind. */
-Value *spec_value(Trace *trace, size_t index, StorageKind storage);
+TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage);
 
 /* The same for a new spec for each tensor, shape and scalar in the type. */
-Value *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
+TracedValue *spec_value_of_type(Trace *trace, const char *name, Node *type, StorageKind storage);
 
 /* The integers in a tensor, as a shape or as one scalar. */
-Value *trace_read(Trace *trace, Value *tensor, ValueClass kind, const char *name);
+TracedValue *trace_read(Trace *trace, TracedValue *tensor, ValueClass kind, const char *name);
 
 /* match.c */
 
 /* Checks values against the types of variables, defining the sizes that are new, and binds the variables. Messages
  * speak of `name`, or of the variables' own if it is NULL. */
-void trace_match(Trace *trace, Value **values, Node *const *variables, const char *name, size_t count,
+void trace_match(Trace *trace, TracedValue **values, Node *const *variables, const char *name, size_t count,
                  TenonCheck status);
 
 /* The same for one type, which may be NULL. Returns what is then known of the value. */
-Value *trace_match_type(Trace *trace, Value *value, Node *type, const char *name);
+TracedValue *trace_match_type(Trace *trace, TracedValue *value, Node *type, const char *name);
 
 /* branches.c */
 
 /* The truth of a scalar, or of a tensor with one element. */
-Node *trace_condition(Trace *trace, Value *value);
+Node *trace_condition(Trace *trace, TracedValue *value);
 
 /* Traces the first arm as side 0 and the second as side 1, or only the one that is sure to run, and joins their
  * values. An arm that repeats has the value NULL. */
-typedef Value *RegionTracer(Trace *trace, int side, void *state);
-Value *trace_branch(Trace *trace, Node *condition, RegionTracer *trace_arm, void *state);
+typedef TracedValue *RegionTracer(Trace *trace, int side, void *state);
+TracedValue *trace_branch(Trace *trace, Node *condition, RegionTracer *trace_arm, void *state);
 
 /* loops.c */
 
-Value *trace_loop(Trace *trace, const Node *loop);
+TracedValue *trace_loop(Trace *trace, const Node *loop);
 void trace_repeat(Trace *trace, const Node *repeat);
 
 /* trace.c */
 
-Value *trace_body(Trace *trace, Node *body); /* NULL if it repeats. */
+TracedValue *trace_body(Trace *trace, Node *body); /* NULL if it repeats. */
 void trace_function(Trace *trace, Node *global);
-Value *trace_call(Trace *trace, Value *callee, ValueList given, Node *type); /* `type` is the result's. */
+TracedValue *trace_call(Trace *trace, TracedValue *callee, TracedValues given,
+                        Node *type); /* `type` is the result's. */
 
 /* invoke.c */
 
@@ -390,15 +395,17 @@ void trace_invoke(Trace *trace, Node *invoke);
 
 /* builtins.c and externals.c */
 
-Value *trace_builtin(Trace *trace, Node *call);
+TracedValue *trace_builtin(Trace *trace, Node *call);
 
 /* `in_place` is NULL, or a LIST: for each result, the argument that it is made from, or -1. */
-Value *trace_external(Trace *trace, const char *name, ValueList arguments, Node *type, const Node *in_place);
+TracedValue *trace_external(Trace *trace, const char *name, TracedValues arguments, Node *type, const Node *in_place);
 
 /* extensions.c */
 
-Value *trace_extend(Trace *trace, const Node *extend);
-Value *trace_trim(Trace *trace, const Node *trim);
+/* An EXTEND gives the buffer of a growing result, and a TRIM the part of it that is filled. The third function says
+ * which of the function's results that has become. */
+TracedValue *trace_extend(Trace *trace, const Node *extend);
+TracedValue *trace_trim(Trace *trace, const Node *trim);
 void trace_return_extension(Trace *trace, const Extension *extension, size_t index);
 
 /* aliases.c */
@@ -421,7 +428,7 @@ void trace_plan_memory(Trace *trace);
 /* Fills in the function's symbols: the sizes that its parameters name, and whatever else of the arguments the
  * workspace and the results depend on. A call that only measures is given these and nothing else. */
 void trace_list_symbols(Trace *trace);
-bool trace_can_measure(Trace *trace, Node *expression); /* Such a call can compute it. */
+bool trace_can_measure(Trace *trace, Node *expression); /* It uses only those symbols. */
 
 /* emit.c */
 

@@ -16,9 +16,9 @@ void value_limit(Trace *trace, size_t count) {
                      MAXIMUM_FLATTENED);
 }
 
-Value *value_create(Trace *trace, ValueClass kind, Node *node) {
+TracedValue *value_create(Trace *trace, ValueClass kind, Node *node) {
     value_limit(trace, ++trace->new_values);
-    Value *value = ARENA_NEW(trace->arena, Value, 1);
+    TracedValue *value = ARENA_NEW(trace->arena, TracedValue, 1);
     value->kind = kind;
     value->node = node;
     value->dtype = kind == VALUE_IS_SCALAR ? node->dtype : kind == VALUE_IS_SHAPE ? DTYPE_INDEX : DTYPE_VOID;
@@ -26,27 +26,27 @@ Value *value_create(Trace *trace, ValueClass kind, Node *node) {
     return value;
 }
 
-Value *value_copy(Trace *trace, const Value *value) {
+TracedValue *value_copy(Trace *trace, const TracedValue *value) {
     return arena_copy(trace->arena, value, sizeof *value);
 }
 
-Node *value_rank(Trace *trace, const Value *value) {
+Node *value_rank(Trace *trace, const TracedValue *value) {
     if (value->node)
         return make_index(trace->context, value->node->count);
     return trace_local(trace, value->record + TENON_VALUE_RANK);
 }
 
-Node *value_dtype(Trace *trace, const Value *value) {
+Node *value_dtype(Trace *trace, const TracedValue *value) {
     if (dtype_is_void(value->dtype))
         return trace_local(trace, value->record + TENON_VALUE_DTYPE);
     return make_index(trace->context, dtype_packed(value->dtype));
 }
 
-Node *value_dimension(Trace *trace, const Value *value, int axis) {
+Node *value_dimension(Trace *trace, const TracedValue *value, int axis) {
     return value->node ? value->node->operands[axis] : trace_local(trace, value->record + TENON_VALUE_FIELDS + axis);
 }
 
-Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field) {
+Node *value_dtype_field(Trace *trace, const TracedValue *value, DataTypeField field) {
     static const struct {
         int shift, bits;
     } FIELDS[] = {[DTYPE_FIELD_CODE] = {0, 8}, [DTYPE_FIELD_BITS] = {8, 8}, [DTYPE_FIELD_LANES] = {16, 16}};
@@ -54,7 +54,7 @@ Node *value_dtype_field(Trace *trace, const Value *value, DataTypeField field) {
     return BINARY(NODE_REMAINDER, shifted, 1 << FIELDS[field].bits);
 }
 
-Node *value_element_bytes(Trace *trace, const Value *tensor) {
+Node *value_element_bytes(Trace *trace, const TracedValue *tensor) {
     Context *context = trace->context;
     if (!dtype_is_void(tensor->dtype))
         return make_index(context, dtype_bytes(tensor->dtype));
@@ -63,20 +63,20 @@ Node *value_element_bytes(Trace *trace, const Value *tensor) {
     return CEILING_QUOTIENT(all_bits, 8);
 }
 
-Node *value_index(Trace *trace, const Value *scalar) {
+Node *value_index(Trace *trace, const TracedValue *scalar) {
     return simplify(trace->context, CAST(DTYPE_INDEX, scalar->node));
 }
 
-Node *value_count(Trace *trace, const Value *tensor) {
+Node *value_count(Trace *trace, const TracedValue *tensor) {
     return tensor->node ? make_product(trace->context, tensor->node)
                         : trace_local(trace, tensor->record + TENON_VALUE_COUNT);
 }
 
-Node *value_bytes(Trace *trace, const Value *tensor) {
+Node *value_bytes(Trace *trace, const TracedValue *tensor) {
     return simplify(trace->context, TIMES(value_count(trace, tensor), value_element_bytes(trace, tensor)));
 }
 
-static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout) {
+static void flatten(Trace *trace, TracedValue *value, TracedValues *leaves, Text *layout) {
     if (value_is_leaf(value)) {
         LIST_PUSH(trace->arena, leaves, value);
         text_append(layout, ".");
@@ -96,14 +96,14 @@ static void flatten(Trace *trace, Value *value, ValueList *leaves, Text *layout)
     value_limit(trace, layout->size);
 }
 
-const char *value_flatten(Trace *trace, Value *value, ValueList *leaves) {
+const char *value_flatten(Trace *trace, TracedValue *value, TracedValues *leaves) {
     Text layout = {.arena = trace->arena};
     flatten(trace, value, leaves, &layout);
     return text_string(&layout);
 }
 
-static Value *variable_value(Trace *trace, Node *variable) {
-    Value *value = trace_recall(&trace->values, variable);
+static TracedValue *variable_value(Trace *trace, Node *variable) {
+    TracedValue *value = trace_recall(&trace->values, variable);
     if (!value)
         CONTEXT_FAIL(trace->context,
                      "nothing gives `%s` a value before it is used; a size must be a whole dimension "
@@ -133,7 +133,7 @@ Node *trace_size(Trace *trace, Node *expression) {
     return value_index(trace, trace_atom(trace, expression));
 }
 
-static Value *shape_value(Trace *trace, const Node *shape) {
+static TracedValue *shape_value(Trace *trace, const Node *shape) {
     if (shape->count > TENON_MAXIMUM_RANK)
         CONTEXT_FAIL(trace->context, "a shape may have at most %d sizes", TENON_MAXIMUM_RANK);
     Node *sizes[TENON_MAXIMUM_RANK];
@@ -142,18 +142,18 @@ static Value *shape_value(Trace *trace, const Node *shape) {
     return value_create(trace, VALUE_IS_SHAPE, make_shape(trace->context, sizes, shape->count));
 }
 
-static Value *weight_value(Trace *trace, Node *constant) {
+static TracedValue *weight_value(Trace *trace, Node *constant) {
     Node *type = constant->operands[RESULT_TYPE];
-    Value *tensor = value_create(trace, VALUE_IS_TENSOR, trace_atom(trace, type_shape(type))->node);
+    TracedValue *tensor = value_create(trace, VALUE_IS_TENSOR, trace_atom(trace, type_shape(type))->node);
     tensor->dtype = type->dtype;
     tensor->storage = trace_storage(trace, STORAGE_WEIGHT);
     tensor->storage->constant = constant;
     return tensor;
 }
 
-static Value *compound_value(Trace *trace, Node *atom) {
+static TracedValue *compound_value(Trace *trace, Node *atom) {
     Context *context = trace->context;
-    Value *value;
+    TracedValue *value;
     switch (atom->kind) {
     case NODE_VARIABLE: return variable_value(trace, atom);
     case NODE_CONSTANT:
@@ -186,10 +186,10 @@ static Value *compound_value(Trace *trace, Node *atom) {
     }
 }
 
-Value *trace_atom(Trace *trace, Node *atom) {
+TracedValue *trace_atom(Trace *trace, Node *atom) {
     if (!atom)
         return value_create(trace, VALUE_IS_LITERAL, NULL);
-    Value *value = trace_recall(&trace->values, atom);
+    TracedValue *value = trace_recall(&trace->values, atom);
     if (!value)
         trace_remember(trace, &trace->values, atom, value = compound_value(trace, atom));
     return value;
@@ -242,7 +242,7 @@ static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonChe
     return is_unnamed ? name_symbol(trace, value, variable, low, end) : value;
 }
 
-void trace_bind(Trace *trace, Node *variable, Value *value, TenonCheck status) {
+void trace_bind(Trace *trace, Node *variable, TracedValue *value, TenonCheck status) {
     if (!dtype_is_void(variable->dtype)) {
         if (value->kind != VALUE_IS_SCALAR)
             CONTEXT_FAIL(trace->context, "`%s` must be a scalar", node_text(trace->context, variable));

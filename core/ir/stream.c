@@ -14,20 +14,20 @@ typedef struct {
     Text out;
     StreamHints hints;
     Map sites;
-} Writer;
+} StreamWriter;
 
-static void write_number(Writer *writer, uint64_t number) {
+static void write_number(StreamWriter *writer, uint64_t number) {
     for (; number >= 0x80; number >>= 7)
         text_put(&writer->out, (char)(number | 0x80));
     text_put(&writer->out, (char)number);
 }
 
-static void write_text(Writer *writer, const char *text) {
+static void write_text(StreamWriter *writer, const char *text) {
     write_number(writer, strlen(text));
     text_append(&writer->out, text);
 }
 
-static void write_head(Writer *writer, const Node *node) {
+static void write_head(StreamWriter *writer, const Node *node) {
     write_number(writer, node->kind);
     write_number(writer, (uint64_t)node->dtype.lanes << 16 | node->dtype.bits << 8 | node->dtype.code);
     if (node_value_kind(node->kind) == VALUE_TEXT)
@@ -42,7 +42,7 @@ static void write_head(Writer *writer, const Node *node) {
 }
 
 static Node *write_new(void *state, Node *node) {
-    Writer *writer = state;
+    StreamWriter *writer = state;
     Stream *stream = &writer->stream;
     Arena *arena = writer->out.arena;
     LIST_PUSH(arena, &stream->nodes, node);
@@ -57,14 +57,14 @@ static Node *write_new(void *state, Node *node) {
 }
 
 static void write_known(void *state, Node *node) {
-    Writer *writer = state;
+    StreamWriter *writer = state;
     write_number(writer, node ? EARLIER : ABSENT);
     if (node)
         write_number(writer, *(size_t *)map_get(&writer->sites, node));
 }
 
 Stream stream_write(Context *context, Node *root, StreamHints hints) {
-    Writer writer = {.out.arena = context->arena, .hints = hints, .sites.arena = context->arena};
+    StreamWriter writer = {.out.arena = context->arena, .hints = hints, .sites.arena = context->arena};
     Hash checksum = {0};
     text_write(&writer.out, &checksum, sizeof checksum);
     write_number(&writer, hints);

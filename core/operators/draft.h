@@ -11,14 +11,14 @@ typedef struct Storage {
     struct Storage *source; /* What it starts as a copy of, or NULL. */
     bool is_declared;       /* A parameter even if unused. */
     bool is_kept;           /* Needed as a tensor: by host code, or by a copy. */
-    const void *last_user;  /* A Step. */
+    const void *last_user;  /* A DraftStep. */
 } Storage;
 
 /* A statement of host code, or a kernel. */
 typedef struct {
     enum { STEP_HOST, STEP_STAGES, STEP_LOOPS } kind;
     NodeList statements;
-} Step;
+} DraftStep;
 
 /* A loop or a branch that is still open. */
 typedef struct {
@@ -37,8 +37,8 @@ typedef struct Draft {
 
     LIST(Storage *) storages;
     Map storage_of;
-    LIST(Step *) steps;
-    Step *host; /* The last STEP_HOST: what is added to it precedes every kernel since. */
+    LIST(DraftStep *) steps;
+    DraftStep *host; /* The last STEP_HOST: what is added to it precedes every kernel since. */
     LIST(Construct) constructs;
 
     NodeList new_sizes;       /* Sizes that mean nothing outside the call. */

@@ -201,60 +201,60 @@ typedef struct {
     Node *type;
     Guess best_failure; /* The one that passed most checks: its error is the one worth telling. */
     int best_checks;
-} Survey;
+} Consensus;
 
 static Trial trial_like(const Trial *model, Guess guess) {
     const Builder *builder = model->builder;
     return trial_start(builder->context, builder->row, builder->draft->given, guess);
 }
 
-static bool survey_guess(Survey *survey, Guess guess) {
-    Trial trial = trial_like(survey->model, guess);
+static bool survey_guess(Consensus *consensus, Guess guess) {
+    Trial trial = trial_like(consensus->model, guess);
     Context *context = trial.builder->context;
     if (diagnostics_try(context->diagnostics, trial_run, &trial)) {
         Node *type = outer_type(trial.builder, trial.result);
-        survey->type = survey->type ? type_join(context, survey->type, type) : type;
+        consensus->type = consensus->type ? type_join(context, consensus->type, type) : type;
         return true;
     }
-    if (trial.builder->draft->checks_passed > survey->best_checks) {
-        survey->best_checks = trial.builder->draft->checks_passed;
-        survey->best_failure = guess;
+    if (trial.builder->draft->checks_passed > consensus->best_checks) {
+        consensus->best_checks = trial.builder->draft->checks_passed;
+        consensus->best_failure = guess;
     }
     return false;
 }
 
-static bool survey_ranks(Survey *survey, DataType dtype) {
+static bool survey_ranks(Consensus *consensus, DataType dtype) {
     static const int RANKS[] = {1, 2, 4, 3, 0, 5, 6, 9};
-    size_t firsts = survey->model->unknown_ranks > 0 ? COUNT_OF(RANKS) : 1;
-    size_t others = survey->model->unknown_ranks > 1 ? COUNT_OF(RANKS) : 1;
+    size_t firsts = consensus->model->unknown_ranks > 0 ? COUNT_OF(RANKS) : 1;
+    size_t others = consensus->model->unknown_ranks > 1 ? COUNT_OF(RANKS) : 1;
     bool worked = false;
     for (size_t i = 0; i < firsts * others; i++)
-        worked |= survey_guess(survey, (Guess){RANKS[i / others], RANKS[i % others], dtype});
+        worked |= survey_guess(consensus, (Guess){RANKS[i / others], RANKS[i % others], dtype});
     return worked;
 }
 
 static Node *survey_type(const Trial *model) {
     const DataType guesses[] = {model->known_dtype, DTYPE_FLOAT(32), DTYPE_FLOAT(16),
                                 DTYPE_INT(64),      DTYPE_INT(8),    DTYPE_BOOL};
-    Survey survey = {.model = model, .best_checks = -1};
+    Consensus consensus = {.model = model, .best_checks = -1};
     DataType last_working = DTYPE_VOID;
     int working = 0;
     for (size_t i = 0; i < COUNT_OF(guesses) && working < 2; i++) {
         if (dtype_is_void(guesses[i]) || (i && dtype_equal(guesses[i], guesses[0])))
             continue;
-        if (survey_ranks(&survey, guesses[i])) {
+        if (survey_ranks(&consensus, guesses[i])) {
             working++;
             last_working = guesses[i];
         }
         if (!model->unknown_dtypes)
             break;
     }
-    if (!survey.type) {
-        Trial failing = trial_like(model, survey.best_failure);
+    if (!consensus.type) {
+        Trial failing = trial_like(model, consensus.best_failure);
         trial_run(&failing);
     }
     bool was_forced = model->unknown_dtypes && working == 1;
-    return adjust_tensors(model->builder->context, survey.type, was_forced ? last_working : DTYPE_VOID, NULL);
+    return adjust_tensors(model->builder->context, consensus.type, was_forced ? last_working : DTYPE_VOID, NULL);
 }
 
 static Node *common_vdevice(Builder *builder, Node *key) {

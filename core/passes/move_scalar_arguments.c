@@ -35,7 +35,7 @@ static void note_use(Mover *mover, const Node *global, Convention use) {
         map_put(&mover->conventions, global, arena_copy(mover->context->arena, &use, sizeof use));
 }
 
-static WalkStep survey(void *state, Node *node) {
+static WalkStep find_uses(void *state, Node *node) {
     Mover *mover = state;
     const Node *scalars = trailing_scalars(mover->context, node);
     mover->uses_old_form |= scalars != NULL;
@@ -88,7 +88,7 @@ Node *move_scalar_arguments(Context *context, Node *module) {
     Mover mover = {context, {.arena = context->arena}, false};
     const Node *definitions = module->operands[MODULE_DEFINITIONS];
     NODE_FOR_EACH (definition, definitions)
-        node_walk(context, (*definition)->operands[DEFINITION_FUNCTION], survey, &mover);
+        node_walk(context, (*definition)->operands[DEFINITION_FUNCTION], find_uses, &mover);
     if (!mover.uses_old_form)
         return module;
     NODE_FOR_EACH (definition, definitions) {

@@ -199,7 +199,7 @@ Object metadata_read(Reader *reader, Bytes text, StringFlags flags) {
         &graph, node_at(&graph, json_object_get(document, json_object_get(document, "root") ? "root" : "root_index")));
 }
 
-static Object call_load_json(Call *call) {
+static Object call_load_json(ScriptCall *call) {
     const char *text = as_text(call->reader, call->arguments[0]);
     return metadata_read(call->reader, (Bytes){text, strlen(text)}, STRING_RAW);
 }

@@ -7,7 +7,7 @@
 
 typedef enum { DECORATED_NOT, DECORATED_MACRO, DECORATED_MODULE, DECORATED_TIR, DECORATED_RELAX } Decorated;
 
-static Object call_decorator(Call *call) {
+static Object call_decorator(ScriptCall *call) {
     CALL_FAIL(call, "%s can only be used as a decorator", call->path->name);
 }
 
@@ -264,20 +264,20 @@ Object definition_evaluate(Reader *reader, const Syntax *definition) {
 
 /* Builtins */
 
-static Object call_dummy_info(Call *call) {
+static Object call_dummy_info(ScriptCall *call) {
     return object_node(make_opaque(call->context, call->path->name, DTYPE_VOID, NULL, 0));
 }
 
 enum { OF_ATTRIBUTES, OF_INFOS };
 
-static Node **module_entries(Call *call) {
+static Node **module_entries(ScriptCall *call) {
     Module *module = call->reader->place.module;
     if (!module)
         CALL_FAIL(call, "%s must stand in a module", call->path->name);
     return call->variant == OF_INFOS ? &module->infos : &module->attributes;
 }
 
-static Object call_module_entries(Call *call) {
+static Object call_module_entries(ScriptCall *call) {
     Node **entries = module_entries(call), *added = as_entries(call->reader, *entries, call->arguments[0]);
     if (added && added->variables)
         CALL_FAIL(call, "the attributes of a module cannot hold variables");
@@ -285,22 +285,22 @@ static Object call_module_entries(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_set_attribute(Call *call) {
+static Object call_set_attribute(ScriptCall *call) {
     call->arguments[0] = object_sequence(call->reader, OBJECT_DICTIONARY, call->arguments, 2);
     return call_module_entries(call);
 }
 
-static Object call_get_attribute(Call *call) {
+static Object call_get_attribute(ScriptCall *call) {
     return object_node(node_lookup(*module_entries(call), as_text(call->reader, call->arguments[0])));
 }
 
-static Object call_func_attr(Call *call) {
+static Object call_func_attr(ScriptCall *call) {
     function_add_attributes(call->reader, call->arguments[0]);
     return NONE_OBJECT;
 }
 
 /* `TypeVar("n")` and `T.Var("n", "int64")`. The variant is the default width. */
-static Object call_named_size(Call *call) {
+static Object call_named_size(ScriptCall *call) {
     const char *name = as_text(call->reader, call->arguments[0]);
     DataType dtype = call->arguments[1].kind ? as_dtype(call->reader, call->arguments[1]) : DTYPE_INT(call->variant);
     return size_named(call->reader, context_intern_string(call->context, name), dtype);

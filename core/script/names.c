@@ -127,9 +127,9 @@ static const Alias PATH_ALIASES[] = {
     {"R.StringImm", "R.str"},
     {"R.DataTypeImm", "R.dtype"},
     {"R.extern", "R.ExternFunc"},
-    {"R.emit_with_sinfo", "R.Call"},
-    {"R.emit_with_ty", "R.Call"},
-    {"R.emit_with_type", "R.Call"},
+    {"R.emit_with_sinfo", "R.ScriptCall"},
+    {"R.emit_with_ty", "R.ScriptCall"},
+    {"R.emit_with_type", "R.ScriptCall"},
     {"tvm.cpu", "R.cpu"},
     {"tvm.cuda", "R.cuda"},
     {"tvm.device", "R.device"},
@@ -277,8 +277,8 @@ Object path_member(Reader *reader, Path *path, const char *name) {
         map_put(&path->members, name, member);
     }
     if (member->builtin.call && !member->builtin.parameters)
-        return member->builtin.call(
-            &(Call){.reader = reader, .context = reader->context, .path = member, .variant = member->builtin.variant});
+        return member->builtin.call(&(ScriptCall){
+            .reader = reader, .context = reader->context, .path = member, .variant = member->builtin.variant});
     return (Object){.kind = OBJECT_PATH, .location = reader->context->location, .path = member};
 }
 

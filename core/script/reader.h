@@ -309,7 +309,7 @@ typedef struct {
     Object rest;                          /* A TUPLE of the positional arguments past them. */
     const Keyword *keywords;              /* Those that name no parameter. */
     size_t keyword_count;
-} Call;
+} ScriptCall;
 
 typedef struct {
     const char *name;
@@ -317,7 +317,7 @@ typedef struct {
     /* Names, with `|` before the optional ones; then `*` to take further positional arguments, and `**` further
      * keywords. NULL makes the row a constant, which is computed when it is named. */
     const char *parameters;
-    Object (*call)(Call *call);
+    Object (*call)(ScriptCall *call);
     int variant; /* For a function that serves several rows. */
 } Builtin;
 
@@ -424,7 +424,7 @@ Object operate_subscript(Reader *reader, Object object, Object index);
 
 Object evaluate_string(Reader *reader, const Syntax *string);
 Object string_interpolate(Reader *reader, Object format, Object values); /* `format % values` */
-Object string_format(Call *call);
+Object string_format(ScriptCall *call);
 
 /* python/scope.c */
 
@@ -470,7 +470,7 @@ void execute_import(Reader *reader, const Syntax *import);
 /* python/invoke.c */
 
 Object evaluate_call(Reader *reader, const Syntax *call);
-Object call_keyword(const Call *call, const char *name); /* One of its further keywords, or ABSENT. */
+Object call_keyword(const ScriptCall *call, const char *name); /* One of its further keywords, or ABSENT. */
 
 /* Calls that the script does not spell. */
 Object invoke(Reader *reader, Object callee, const Object *arguments, size_t count);
@@ -485,7 +485,7 @@ Node *lambda_variables(Reader *reader, Object lambda, size_t count, const DataTy
 
 /* A CONSTANT of a number, an array or nested lists. A void dtype means the narrow one that Relax defaults to. */
 Node *as_constant(Reader *reader, Object object, DataType dtype);
-Object array_scalar(Call *call); /* `np.float32(x)`, as a literal. */
+Object array_scalar(ScriptCall *call); /* `np.float32(x)`, as a literal. */
 
 /* A dictionary from type keys to lists of constants. The text is JSON inside a Python string with those flags. */
 Object metadata_read(Reader *reader, Bytes text, StringFlags flags);

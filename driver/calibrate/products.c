@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-const Request *products_survey(Command *command) {
+const Request *products_plan(Command *command) {
     Request *request = request_create(command, command->operands.items, 1, "libmodel.a");
     Timeline timeline = timeline_start(command->arena);
     request->precision->precisions.takes_notes = true;

@@ -23,7 +23,7 @@ typedef struct {
 typedef LIST(NamedProduct) NamedProducts;
 
 /* Plans the command's model, and returns a request whose precisions hold the planner's notes. */
-const Request *products_survey(Command *command);
+const Request *products_plan(Command *command);
 
 /* In the order in which they run. */
 NamedProducts products_by_name(Arena *arena, const Precisions *noted, const char *entry);

@@ -69,7 +69,7 @@ int command_calibrate(Command *command) {
     const char *path = command_required(command, OPTION_OUTPUT);
     double bound = read_bound(command);
     refuse_fixed_precisions(command);
-    const Request *request = products_survey(command);
+    const Request *request = products_plan(command);
     const Precisions *noted = &request->precision->precisions;
     claim_output(command, path, CLAIM_PRECISIONS);
     if (!noted->notes.count)

@@ -49,14 +49,14 @@ typedef struct {
     /* The task in hand. As in a step, it has a context of its own, whose locations are sites. */
     const Task *task;
     Context *context;
-} Emitter;
+} TextEmitter;
 
-static void flush(Emitter *emitter) {
+static void flush(TextEmitter *emitter) {
     output_write(emitter->output, emitter->text.data, emitter->text.size);
     emitter->text.size = 0;
 }
 
-static void run_task(Emitter *emitter, const Task *task, void (*work)(void *emitter)) {
+static void run_task(TextEmitter *emitter, const Task *task, void (*work)(void *emitter)) {
     Diagnostics *inner = diagnostics_create(arena_create());
     emitter->task = task;
     emitter->context = context_create(inner);
@@ -70,7 +70,7 @@ static void run_task(Emitter *emitter, const Task *task, void (*work)(void *emit
 
 /* People read this text, so a unit gets its names back. */
 static void generate_unit(void *state) {
-    Emitter *emitter = state;
+    TextEmitter *emitter = state;
     Context *context = emitter->context;
     const Task *task = emitter->task;
     Target target = target_from_json(context->diagnostics, task->description);
@@ -86,7 +86,7 @@ static void generate_unit(void *state) {
     }
 }
 
-static void write_units(Emitter *emitter) {
+static void write_units(TextEmitter *emitter) {
     const Split *split = emitter->plan->split;
     LIST_FOR_EACH (task, &split->units) {
         const RecipeUnit *listed = &split->recipe->units.items[(*task)->position];
@@ -97,12 +97,12 @@ static void write_units(Emitter *emitter) {
     }
 }
 
-static const char *weight_path(const Emitter *emitter, const Task *task) {
+static const char *weight_path(const TextEmitter *emitter, const Task *task) {
     return path_join(emitter->command->arena, emitter->scratch, task_product(emitter->command->arena, task));
 }
 
 static void compute_weight(void *state) {
-    const Emitter *emitter = state;
+    const TextEmitter *emitter = state;
     Context *context = emitter->context;
     const Member *job = map_get_string(&emitter->jobs, key_name(context->arena, emitter->task->key, JOB_SUFFIX));
     file_write(context->diagnostics, weight_path(emitter, emitter->task),
@@ -110,7 +110,7 @@ static void compute_weight(void *state) {
 }
 
 /* The block of weights. Each waits in a file, since they may not fit in memory together. */
-static Pieces compute_weights(Emitter *emitter) {
+static Pieces compute_weights(TextEmitter *emitter) {
     Command *command = emitter->command;
     const Split *split = emitter->plan->split;
     emitter->scratch = folder_create_scratch(command->diagnostics, folder_temporary());
@@ -127,7 +127,7 @@ static Pieces compute_weights(Emitter *emitter) {
     return link_weights(command->arena, split->recipe, &parts);
 }
 
-static void write_weights_array(Emitter *emitter, const Pieces *weights) {
+static void write_weights_array(TextEmitter *emitter, const Pieces *weights) {
     enum { WORDS_PER_LINE = 4, FLUSH_SIZE = 1 << 16 };
     const char *symbol = emitter->plan->split->recipe->weights_symbol;
     const char *path = path_join(emitter->command->arena, emitter->scratch, "block");
@@ -146,7 +146,7 @@ static void write_weights_array(Emitter *emitter, const Pieces *weights) {
     text_append(text, "\n};\n");
 }
 
-static void write_weights(Emitter *emitter) {
+static void write_weights(TextEmitter *emitter) {
     Diagnostics *diagnostics = emitter->command->diagnostics;
     const Recipe *recipe = emitter->plan->split->recipe;
     Pieces weights = compute_weights(emitter);
@@ -159,7 +159,7 @@ static void write_weights(Emitter *emitter) {
                          recipe->weights_bytes, WEIGHT_ALIGNMENT);
 }
 
-static void write_c(Emitter *emitter) {
+static void write_c(TextEmitter *emitter) {
     const Recipe *recipe = emitter->plan->split->recipe;
     Bytes prelude = library_prelude();
     text_write(&emitter->text, prelude.data, prelude.size);
@@ -194,19 +194,19 @@ static void commit_if_changed(Output *output) {
         output_commit(output);
 }
 
-static const char *included_weights_path(const Emitter *emitter) {
+static const char *included_weights_path(const TextEmitter *emitter) {
     return text_format(emitter->command->arena, "%s" C_WEIGHTS_SUFFIX, emitter->path);
 }
 
 /* As text, weights take a compiler forty times their size in memory. Only a NAME.c has files beside it, and the name in
  * an `#embed` can hold no quote. */
-static bool includes_weights(const Emitter *emitter) {
+static bool includes_weights(const TextEmitter *emitter) {
     enum { LARGEST_TEXT = 1 << 20 };
     return emitter->header_path && !command_option(emitter->command, OPTION_WEIGHTS) &&
            emitter->plan->split->recipe->weights_bytes > LARGEST_TEXT && !strpbrk(path_name(emitter->path), "\"\\\n?");
 }
 
-static void claim_outputs(Emitter *emitter) {
+static void claim_outputs(TextEmitter *emitter) {
     Command *command = emitter->command;
     if (emitter->format->kind == OUTPUT_C)
         emitter->weights_path = link_weights_path(command->arena, emitter->plan->split->recipe, emitter->path);
@@ -217,7 +217,7 @@ static void claim_outputs(Emitter *emitter) {
     claim_output(command, emitter->weights_path, CLAIM_WEIGHTS);
 }
 
-static void write_outputs(Emitter *emitter, const Request *request) {
+static void write_outputs(TextEmitter *emitter, const Request *request) {
     Command *command = emitter->command;
     Timeline timeline = timeline_start(command->arena);
     emitter->plan = pipeline_run(request, &timeline);
@@ -229,7 +229,7 @@ static void write_outputs(Emitter *emitter, const Request *request) {
 }
 
 /* The store has an answer to this if the outputs are just as an equal request left them. */
-static Hash finished_question(const Emitter *emitter, const Request *request) {
+static Hash finished_question(const TextEmitter *emitter, const Request *request) {
     Arena *arena = emitter->command->arena;
     const char *weights = text_format(arena, "%s/%s.weights", path_folder(arena, emitter->path), request->name);
     const char *paths[] = {emitter->path, request_header(request, emitter->path), weights,
@@ -242,8 +242,8 @@ static Hash finished_question(const Emitter *emitter, const Request *request) {
 }
 
 void emit_text(Command *command, const char *path) {
-    Emitter emitter = {command, find_format(command), strcmp(path, "-") != 0 ? path : STANDARD_OUTPUT,
-                       .text.arena = command->arena};
+    TextEmitter emitter = {command, find_format(command), strcmp(path, "-") != 0 ? path : STANDARD_OUTPUT,
+                           .text.arena = command->arena};
     Request *request = read_request(command, emitter.format, path);
     bool is_c_file = emitter.format->kind == OUTPUT_C && text_ends_with(path, ".c");
     emitter.header_path = is_c_file ? request_header(request, path) : NULL;
@@ -259,7 +259,7 @@ void emit_text(Command *command, const char *path) {
 }
 
 void emit_weights(Command *command, const char *path) {
-    Emitter emitter = {command, .weights_path = path};
+    TextEmitter emitter = {command, .weights_path = path};
     Request *request = request_create(command, command->operands.items, command->operands.count, path);
     if (!request->has_external_weights)
         command_misused(command, "--emit weights needs --weights replaceable or external, as the library had");

@@ -127,7 +127,7 @@ static bool run_lone_unit(Follower *follower) {
     Arena *arena = build->command->arena;
     const char *folder = text_format(arena, "%s/", build->folder);
     const char *input = text_format(arena, "%s%s", folder, key_name(arena, build->missing.items[0]->key, UNITS_SUFFIX));
-    return step_run(build->command->diagnostics, &(Step){STEP_CODEGEN, input, folder, follow, .state = follower});
+    return step_run(build->command->diagnostics, &(BuildStep){STEP_CODEGEN, input, folder, follow, .state = follower});
 }
 
 void build_execute(Build *build) {

@@ -12,7 +12,7 @@
 
 typedef struct {
     Diagnostics *diagnostics;
-    const Step *step;
+    const BuildStep *step;
     Map members;         /* The input's, by name. */
     const char *scratch; /* Where temporary files go. */
     Members products;
@@ -89,14 +89,14 @@ static const struct {
     [STEP_PACK] = {"pack", pack, WEIGHT_SUFFIX, {JOB_SUFFIX}},
 };
 
-static bool writes_files(const Step *step) {
+static bool writes_files(const BuildStep *step) {
     return text_ends_with(step->output, "/");
 }
 
 /* A weight for an archive waits in a file, since weights may not fit in memory together. */
 static void perform(void *state) {
     Worker *worker = state;
-    const Step *step = worker->step;
+    const BuildStep *step = worker->step;
     Arena *arena = worker->diagnostics->arena;
     Bytes product = kinds[step->kind].perform(worker);
     worker->digest = hash_bytes(product.data, product.size);
@@ -120,7 +120,7 @@ static const char *task_name(const Worker *worker) {
 }
 
 static void report_failure(const Worker *worker, const Diagnostics *inner) {
-    const Step *step = worker->step;
+    const BuildStep *step = worker->step;
     Arena *arena = worker->diagnostics->arena;
     if (!step->log) {
         text_append(&worker->diagnostics->messages, text_string(&inner->messages));
@@ -135,7 +135,7 @@ static void report_failure(const Worker *worker, const Diagnostics *inner) {
 }
 
 static bool run_task(Worker *worker) {
-    const Step *step = worker->step;
+    const BuildStep *step = worker->step;
     double start = clock_seconds();
     Diagnostics *inner = diagnostics_create(arena_create());
     worker->context = context_create(inner);
@@ -157,7 +157,7 @@ static bool takes(StepKind kind, const char *name) {
     return false;
 }
 
-bool step_run(Diagnostics *diagnostics, const Step *step) {
+bool step_run(Diagnostics *diagnostics, const BuildStep *step) {
     Arena *arena = diagnostics->arena;
     Members members = archive_read(diagnostics, step->input);
     Worker worker = {diagnostics, step, members_by_name(arena, &members), .scratch = path_folder(arena, step->output)};

@@ -13,10 +13,10 @@ typedef struct {
     const char *output; /* An archive; or, if it ends in `/`, a folder to get a file for each product. */
     bool (*log)(void *state, const char *line); /* May be NULL. */
     void *state;
-} Step;
+} BuildStep;
 
 /* False if a task fails. That is logged, or without a log reported. */
-bool step_run(Diagnostics *diagnostics, const Step *step);
+bool step_run(Diagnostics *diagnostics, const BuildStep *step);
 
 /* The lines of a log, which a command prints if it has --log:
  *   @done STEP KEY DIGEST START END PROCESS

@@ -24,9 +24,9 @@ typedef uint64_t AxisSet;
 /* The bit that every step has, and that no axis owns. */
 #define NO_AXIS 1ULL
 
-typedef struct Step {
+typedef struct Instruction {
     Operation operation; /* Its kind may also be LOAD or REQUIRE. A literal or an axis has none. */
-    struct Step *operands[MOST_LANEWISE_OPERANDS];
+    struct Instruction *operands[MOST_LANEWISE_OPERANDS];
     const Array *array;
     struct Reduction *reduction; /* If set, it computes the operand first. */
     AxisSet axes;
@@ -34,16 +34,16 @@ typedef struct Step {
     uint8_t *marks;       /* 0, or one more than a Failure. Only read if `marked`. */
     bool uniform, spread; /* All lanes equal the first; and they have been written. */
     bool marked;
-} Step;
+} Instruction;
 
 typedef struct {
-    LIST(Step *) steps; /* Operands first. */
+    LIST(Instruction *) steps; /* Operands first. */
     Map step_of;
 } Program;
 
 /* Counts through every point of some axes, the last fastest. */
 typedef struct {
-    Step *axis;
+    Instruction *axis;
     int64_t position, extent;
 } Counter;
 
@@ -51,9 +51,9 @@ typedef LIST(Counter) Odometer;
 
 typedef struct Reduction {
     Program body;
-    Step *source, *initial, *totals[2]; /* Each total is computed from the other. */
+    Instruction *source, *initial, *totals[2]; /* Each total is computed from the other. */
     Odometer odometer;
-    LIST(Step *) extents;
+    LIST(Instruction *) extents;
 } Reduction;
 
 typedef struct {
@@ -67,22 +67,22 @@ typedef struct {
 
 /* Compiling */
 
-static Step *new_step(Evaluator *evaluator) {
-    Step *step = ARENA_NEW(evaluator->arena, Step, 1);
+static Instruction *new_step(Evaluator *evaluator) {
+    Instruction *step = ARENA_NEW(evaluator->arena, Instruction, 1);
     step->axes = NO_AXIS;
     step->values = ARENA_NEW(evaluator->arena, Lane, evaluator->capacity);
     step->marks = ARENA_NEW(evaluator->arena, uint8_t, evaluator->capacity);
     return step;
 }
 
-static void set_uniform(Step *step, int64_t bits) {
+static void set_uniform(Instruction *step, int64_t bits) {
     step->values[0].integer = bits;
     step->uniform = true;
     step->spread = false;
 }
 
-static Step *axis_step(Evaluator *evaluator, Node *axis) {
-    Step *step = map_get(&evaluator->axes, axis);
+static Instruction *axis_step(Evaluator *evaluator, Node *axis) {
+    Instruction *step = map_get(&evaluator->axes, axis);
     if (!step) {
         step = new_step(evaluator);
         step->axes |= evaluator->axes.count < 62 ? 2ULL << evaluator->axes.count : LAST_AXIS;
@@ -91,11 +91,11 @@ static Step *axis_step(Evaluator *evaluator, Node *axis) {
     return step;
 }
 
-static Step *compile(Evaluator *evaluator, Program *program, Node *node);
+static Instruction *compile(Evaluator *evaluator, Program *program, Node *node);
 
-static Step *add_step(Evaluator *evaluator, Program *program, Operation operation, Node *const *operands,
-                      size_t count) {
-    Step *step = new_step(evaluator);
+static Instruction *add_step(Evaluator *evaluator, Program *program, Operation operation, Node *const *operands,
+                             size_t count) {
+    Instruction *step = new_step(evaluator);
     step->operation = operation;
     for (size_t i = 0; i < count; i++) {
         step->operands[i] = compile(evaluator, program, operands[i]);
@@ -105,32 +105,34 @@ static Step *add_step(Evaluator *evaluator, Program *program, Operation operatio
     return step;
 }
 
-static Step *compile_choice(Evaluator *evaluator, Program *program, Node *condition, Node *then, Node *otherwise) {
+static Instruction *compile_choice(Evaluator *evaluator, Program *program, Node *condition, Node *then,
+                                   Node *otherwise) {
     return add_step(evaluator, program, (Operation){.kind = NODE_SELECT}, NODES(condition, then, otherwise));
 }
 
-static Step *compile_load(Evaluator *evaluator, Program *program, Node *load) {
+static Instruction *compile_load(Evaluator *evaluator, Program *program, Node *load) {
     Context *context = evaluator->context;
     Node *buffer = load->operands[LOAD_BUFFER], *mask = load->operands[LOAD_MASK];
     if (mask)
         return compile_choice(evaluator, program, mask, node_with(context, load, LOAD_MASK, NULL),
                               make_integer(context, load->dtype, 0));
     Node *offset = flatten_indices(context, buffer_shape(buffer), load->operands + LOAD_INDICES);
-    Step *step = add_step(evaluator, program, (Operation){.kind = NODE_LOAD, .result = load->dtype}, NODES(offset));
+    Instruction *step =
+        add_step(evaluator, program, (Operation){.kind = NODE_LOAD, .result = load->dtype}, NODES(offset));
     step->array = map_get(evaluator->arrays, buffer);
     evaluator->loaded |= step->axes;
     return step;
 }
 
 /* Each axis runs to its greatest extent in any lane, and the lanes that it has passed take the identity. */
-static Step *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce) {
+static Instruction *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce) {
     Context *context = evaluator->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
     Node *source = reduce_source(reduce);
     Reduction *reduction = ARENA_NEW(evaluator->arena, Reduction, 1);
     AxisSet own = 0, used = 0;
     NODE_FOR_EACH (axis, reduce_axes(reduce)) {
-        Step *counter = axis_step(evaluator, *axis), *extent = compile(evaluator, program, axis_extent(*axis));
+        Instruction *counter = axis_step(evaluator, *axis), *extent = compile(evaluator, program, axis_extent(*axis));
         LIST_PUSH(evaluator->arena, &reduction->odometer, (Counter){.axis = counter});
         LIST_PUSH(evaluator->arena, &reduction->extents, extent);
         own |= counter->axes & ~LAST_AXIS;
@@ -150,20 +152,20 @@ static Step *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce
         reduction->totals[i]->operation = (Operation){kind, 0, wide, wide};
     }
     reduction->initial = compile(evaluator, program, reduce->operands[REDUCE_INITIAL]);
-    Step *step = add_step(evaluator, program, (Operation){NODE_CAST, 0, wide, reduce->dtype}, NULL, 0);
+    Instruction *step = add_step(evaluator, program, (Operation){NODE_CAST, 0, wide, reduce->dtype}, NULL, 0);
     step->reduction = reduction;
     step->axes |= (reduction->source->axes & ~own) | reduction->initial->axes | used;
     return step;
 }
 
-static Step *compile_node(Evaluator *evaluator, Program *program, Node *node) {
+static Instruction *compile_node(Evaluator *evaluator, Program *program, Node *node) {
     Node *const *operands = node->operands, *definition = dot_definition(node);
     if (definition)
         return compile(evaluator, program, definition);
     switch (node->kind) {
     case NODE_INTEGER:
     case NODE_FLOAT: {
-        Step *literal = new_step(evaluator);
+        Instruction *literal = new_step(evaluator);
         set_uniform(literal, node->value.integer);
         return literal;
     }
@@ -189,8 +191,8 @@ static Step *compile_node(Evaluator *evaluator, Program *program, Node *node) {
     }
 }
 
-static Step *compile(Evaluator *evaluator, Program *program, Node *node) {
-    Step *step = map_get(&program->step_of, node);
+static Instruction *compile(Evaluator *evaluator, Program *program, Node *node) {
+    Instruction *step = map_get(&program->step_of, node);
     if (!step) {
         step = compile_node(evaluator, program, node);
         map_put(&program->step_of, node, step);
@@ -200,7 +202,7 @@ static Step *compile(Evaluator *evaluator, Program *program, Node *node) {
 
 /* Running */
 
-static void spread(const Evaluator *evaluator, Step *step) {
+static void spread(const Evaluator *evaluator, Instruction *step) {
     if (!step->uniform || step->spread)
         return;
     Lane *values = step->values;
@@ -212,7 +214,7 @@ static void spread(const Evaluator *evaluator, Step *step) {
     step->spread = true;
 }
 
-static void mark(Step *step, size_t lane, size_t count, uint8_t failure) {
+static void mark(Instruction *step, size_t lane, size_t count, uint8_t failure) {
     if (!step->marked)
         memset(step->marks, 0, count);
     step->marked = true;
@@ -220,29 +222,29 @@ static void mark(Step *step, size_t lane, size_t count, uint8_t failure) {
         step->marks[lane] = failure;
 }
 
-static void inherit_marks(Step *step, const Step *operand, size_t count) {
+static void inherit_marks(Instruction *step, const Instruction *operand, size_t count) {
     for (size_t i = 0; operand && operand->marked && i < count; i++)
         if (operand->marks[i])
             mark(step, i, count, operand->marks[i]);
 }
 
-static void mark_zeros(Step *step, const Step *operand, size_t count, Failure failure) {
+static void mark_zeros(Instruction *step, const Instruction *operand, size_t count, Failure failure) {
     for (size_t i = 0; i < count; i++)
         if (!operand->values[i].bits)
             mark(step, i, count, (uint8_t)(failure + 1));
 }
 
-static void inherit_chosen_marks(Step *step, size_t count) {
-    Step *const *operands = step->operands;
+static void inherit_chosen_marks(Instruction *step, size_t count) {
+    Instruction *const *operands = step->operands;
     for (size_t i = 0; (operands[CHOICE_THEN]->marked || operands[CHOICE_ELSE]->marked) && i < count; i++) {
-        const Step *chosen = operands[operands[CHOICE_CONDITION]->values[i].bits ? 1 : 2];
+        const Instruction *chosen = operands[operands[CHOICE_CONDITION]->values[i].bits ? 1 : 2];
         if (chosen->marked && chosen->marks[i])
             mark(step, i, count, chosen->marks[i]);
     }
 }
 
 /* Marks the lanes whose offset is outside the array. Returns offsets that are all inside, or NULL if none can be. */
-static const Lane *check_offsets(Step *step, const Lane *offsets, const Array *array, size_t count) {
+static const Lane *check_offsets(Instruction *step, const Lane *offsets, const Array *array, size_t count) {
     uint64_t signs = 0, last = (uint64_t)array->count - 1;
     for (size_t i = 0; i < count; i++)
         signs |= offsets[i].bits | (last - offsets[i].bits);
@@ -258,7 +260,7 @@ static const Lane *check_offsets(Step *step, const Lane *offsets, const Array *a
 }
 
 /* Readies the operands, and returns how many lanes the step must compute. */
-static size_t begin_step(const Evaluator *evaluator, Step *step, const Lane *inputs[3]) {
+static size_t begin_step(const Evaluator *evaluator, Instruction *step, const Lane *inputs[3]) {
     step->uniform = true;
     step->spread = step->marked = false;
     for (size_t i = 0; i < 3 && step->operands[i]; i++) {
@@ -270,7 +272,7 @@ static size_t begin_step(const Evaluator *evaluator, Step *step, const Lane *inp
     return step->uniform ? 1 : evaluator->count;
 }
 
-static void run_step(const Evaluator *evaluator, Step *step) {
+static void run_step(const Evaluator *evaluator, Instruction *step) {
     const Operation *operation = &step->operation;
     const Lane *inputs[3] = {step->values, step->values, step->values};
     size_t count = begin_step(evaluator, step, inputs);
@@ -316,7 +318,7 @@ static AxisSet odometer_advance(Odometer *odometer) {
     return 0;
 }
 
-static int64_t greatest_lane(const Evaluator *evaluator, const Step *step) {
+static int64_t greatest_lane(const Evaluator *evaluator, const Instruction *step) {
     int64_t greatest = 0;
     for (size_t i = 0; i < (step->uniform ? 1 : evaluator->count); i++)
         if (step->values[i].integer > greatest && !(step->marked && step->marks[i]))
@@ -326,15 +328,15 @@ static int64_t greatest_lane(const Evaluator *evaluator, const Step *step) {
 
 static void run_program(const Evaluator *evaluator, const Program *program, AxisSet changed);
 
-static void run_reduce(const Evaluator *evaluator, Step *step) {
+static void run_reduce(const Evaluator *evaluator, Instruction *step) {
     Reduction *reduction = step->reduction;
     for (size_t i = 0; i < reduction->odometer.count; i++)
         reduction->odometer.items[i].extent = greatest_lane(evaluator, reduction->extents.items[i]);
-    Step *total = reduction->initial;
+    Instruction *total = reduction->initial;
     for (AxisSet changed = odometer_start(&reduction->odometer) ? ALL_AXES : 0; changed;
          changed = odometer_advance(&reduction->odometer)) {
         run_program(evaluator, &reduction->body, changed);
-        Step *next = reduction->totals[total == reduction->totals[0]];
+        Instruction *next = reduction->totals[total == reduction->totals[0]];
         next->operands[BINARY_LEFT] = total;
         next->operands[BINARY_RIGHT] = reduction->source;
         run_step(evaluator, next);
@@ -346,7 +348,7 @@ static void run_reduce(const Evaluator *evaluator, Step *step) {
 
 static void run_program(const Evaluator *evaluator, const Program *program, AxisSet changed) {
     for (size_t i = 0; i < program->steps.count; i++) {
-        Step *step = program->steps.items[i];
+        Instruction *step = program->steps.items[i];
         if (step->axes & changed)
             (step->reduction ? run_reduce : run_step)(evaluator, step);
     }
@@ -357,7 +359,7 @@ static void run_program(const Evaluator *evaluator, const Program *program, Axis
 /* Gives an axis its values at `count` points from `first`, where it holds each value for `period` points. Returns the
  * axis if that changed it. */
 static AxisSet fill_axis(const Counter *counter, int64_t period, int64_t first, size_t count) {
-    Step *axis = counter->axis;
+    Instruction *axis = counter->axis;
     int64_t value = first / period % counter->extent, left = period - first % period;
     if (left >= (int64_t)count) {
         bool same = axis->uniform && axis->values[0].integer == value;
@@ -386,7 +388,7 @@ static AxisSet fill_axes(const Odometer *across, int64_t first, size_t count) {
     return changed;
 }
 
-static void report_marks(const Evaluator *evaluator, const Node *stage, const Step *step) {
+static void report_marks(const Evaluator *evaluator, const Node *stage, const Instruction *step) {
     Context *context = evaluator->context;
     for (size_t i = 0; step->marked && i < evaluator->count; i++)
         if (step->marks[i])
@@ -395,7 +397,8 @@ static void report_marks(const Evaluator *evaluator, const Node *stage, const St
                              failure_message((Failure)(step->marks[i] - 1)));
 }
 
-static void store_run(const Evaluator *evaluator, const Node *stage, Step *value, Step *offset, Step *check) {
+static void store_run(const Evaluator *evaluator, const Node *stage, Instruction *value, Instruction *offset,
+                      Instruction *check) {
     Node *buffer = stage->operands[STAGE_BUFFER];
     const Array *target = map_get(evaluator->arrays, buffer);
     spread(evaluator, value);
@@ -439,8 +442,8 @@ static void run_stage(Context *context, Arena *arena, const Map *arrays, Node *s
     Evaluator evaluator = {context, arena, arrays, .axes = {.arena = arena}, .capacity = capacity};
     Program program = {.step_of = {.arena = arena}};
     Node *shape = buffer_shape(stage->operands[STAGE_BUFFER]);
-    Step *value = compile(&evaluator, &program, stage_value(stage)), *check = new_step(&evaluator);
-    Step *offset =
+    Instruction *value = compile(&evaluator, &program, stage_value(stage)), *check = new_step(&evaluator);
+    Instruction *offset =
         compile(&evaluator, &program, flatten_indices(context, shape, stage->operands[STAGE_INDICES]->operands));
     Odometer across = {0}, within = {0};
     points = divide_axes(&evaluator, stage_axes(stage), &across, &within);
@@ -538,7 +541,7 @@ Node *evaluate_scalar(Context *context, Node *expression) {
         return NULL;
     Evaluator evaluator = {context, arena, .axes = {.arena = arena}, .capacity = 1, .count = 1};
     Program program = {.step_of = {.arena = arena}};
-    Step *step = compile(&evaluator, &program, expression);
+    Instruction *step = compile(&evaluator, &program, expression);
     run_program(&evaluator, &program, ALL_AXES);
     if (step->marked)
         return NULL;

@@ -5,14 +5,14 @@
 
 #include <assert.h>
 
-static Step *add_step(Builder *builder, int kind) {
-    Step *step = ARENA_NEW(builder->context->arena, Step, 1);
+static DraftStep *add_step(Builder *builder, int kind) {
+    DraftStep *step = ARENA_NEW(builder->context->arena, DraftStep, 1);
     step->kind = kind;
     LIST_PUSH(builder->context->arena, &builder->draft->steps, step);
     return step;
 }
 
-static Step *last_step(const Draft *draft) {
+static DraftStep *last_step(const Draft *draft) {
     return draft->steps.items[draft->steps.count - 1];
 }
 

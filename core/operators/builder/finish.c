@@ -23,7 +23,7 @@ static WalkStep note_usage(void *state, Node *node) {
     return WALK_CONTINUE;
 }
 
-static Usage usage_of(Context *context, const Step *step) {
+static Usage usage_of(Context *context, const DraftStep *step) {
     Usage usage = {{.arena = context->arena}, {.arena = context->arena}};
     node_walk(context, make_list(context, LIST_ITEMS(&step->statements)), note_usage, &usage);
     return usage;
@@ -102,7 +102,7 @@ static Node *close_function(Builder *builder, Invocation *invocation) {
 }
 
 /* Inputs come first, and then outputs. What no later step needs is the kernel's own. */
-static void pass_storages(Builder *builder, Invocation *invocation, const Step *step) {
+static void pass_storages(Builder *builder, Invocation *invocation, const DraftStep *step) {
     Context *context = builder->context;
     Usage usage = usage_of(context, step);
     LIST_FOR_EACH (each, &builder->draft->storages) {
@@ -121,7 +121,7 @@ static void pass_storages(Builder *builder, Invocation *invocation, const Step *
     }
 }
 
-static Node *make_invoke(Builder *builder, const Step *step) {
+static Node *make_invoke(Builder *builder, const DraftStep *step) {
     Context *context = builder->context;
     Invocation invocation = {0};
     pass_storages(builder, &invocation, step);
@@ -146,7 +146,7 @@ static Node *with_tensors(Builder *builder, Node *node) {
 }
 
 /* Records that a step, or the result if that is NULL, needs the buffers in `root`. */
-static void note_user(Builder *builder, const Step *step, Node *root) {
+static void note_user(Builder *builder, const DraftStep *step, Node *root) {
     NodeList buffers = node_collect(builder->context, root, NODE_BUFFER);
     LIST_FOR_EACH (buffer, &buffers) {
         Storage *storage = map_get(&builder->draft->storage_of, *buffer);

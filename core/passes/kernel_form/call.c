@@ -13,29 +13,29 @@
 /* Binding arguments */
 
 typedef struct {
-    Emitter *emitter;
+    BodyEmitter *emitter;
     Context *context;
     const Kernel *kernel;
     Node *parameters;
     Node **arguments; /* A value for each parameter, NULL until it is known. */
     size_t given;     /* How many the script passes, which may be too many. */
     NodeList outputs, sources;
-} Call;
+} KernelCall;
 
-static Call call_open(Emitter *emitter, const Node *global) {
-    Call call = {emitter, emitter->context, .kernel = kernel_of(emitter->lowering, global)};
+static KernelCall call_open(BodyEmitter *emitter, const Node *global) {
+    KernelCall call = {emitter, emitter->context, .kernel = kernel_of(emitter->lowering, global)};
     call.parameters = call.kernel->loops->operands[FUNCTION_PARAMETERS];
     call.arguments = ARENA_NEW(emitter->context->arena, Node *, call.parameters->count);
     return call;
 }
 
-static void add_arguments(Call *call, Node *const *arguments, size_t count) {
+static void add_arguments(KernelCall *call, Node *const *arguments, size_t count) {
     for (size_t i = 0; i < count; i++, call->given++)
         if (call->given < call->kernel->declared_count)
             call->arguments[call->given] = arguments[i];
 }
 
-static _Noreturn void refuse(const Call *call, size_t position, Node *type) {
+static _Noreturn void refuse(const KernelCall *call, size_t position, Node *type) {
     Context *context = call->context;
     Node *parameter = call->parameters->operands[position];
     Node *wanted = parameter->kind == NODE_BUFFER ? make_tensor_type(context, parameter->dtype, buffer_shape(parameter))
@@ -45,7 +45,7 @@ static _Noreturn void refuse(const Call *call, size_t position, Node *type) {
 }
 
 /* The tensor, with a dtype and a full shape. */
-static Node *check_tensor(Call *call, size_t position) {
+static Node *check_tensor(KernelCall *call, size_t position) {
     Context *context = call->context;
     Node *buffer = call->parameters->operands[position], *tensor = call->arguments[position];
     Node *type = type_of(context, tensor), *shape = type_shape(type);
@@ -64,7 +64,7 @@ static bool is_narrowed(const Node *parameter, const Node *value) {
            parameter->dtype.bits < value->dtype.bits;
 }
 
-static Node *check_scalar(Call *call, size_t position) {
+static Node *check_scalar(KernelCall *call, size_t position) {
     Context *context = call->context;
     Node *parameter = call->parameters->operands[position], *value = call->arguments[position];
     Node *type = type_of(context, value);
@@ -80,14 +80,14 @@ static Node *check_scalar(Call *call, size_t position) {
 
 /* A size that the script did not pass takes the value of the first dimension that it stands for. */
 static void learn_size(void *state, Node *size, Node *value) {
-    Call *call = state;
+    KernelCall *call = state;
     int position = node_index_of(call->parameters, size);
     if (position >= 0 && !call->arguments[position])
         call->arguments[position] = value;
 }
 
 static Node *argument_for(void *state, Node *node) {
-    const Call *call = state;
+    const KernelCall *call = state;
     if (node->kind != NODE_VARIABLE)
         return node->kind == NODE_INTEGER && dtype_is_integer(node->dtype) ? CAST(DTYPE_INDEX, node) : NULL;
     Node *value = call->arguments[node_index_of(call->parameters, node)];
@@ -95,12 +95,12 @@ static Node *argument_for(void *state, Node *node) {
 }
 
 /* An expression in the kernel's parameters, in terms of the arguments and with 64-bit integers. */
-static Node *at_call(Call *call, Node *expression) {
+static Node *at_call(KernelCall *call, Node *expression) {
     Rewriter rewriter = {.before = argument_for, .after = widen_arithmetic, .state = call};
     return simplify(call->context, node_rewrite(call->context, expression, &rewriter));
 }
 
-static void check_sizes(Call *call, size_t position) {
+static void check_sizes(KernelCall *call, size_t position) {
     Context *context = call->context;
     Node *buffer = call->parameters->operands[position], *type = type_of(context, call->arguments[position]);
     for (size_t i = 0; i < buffer_shape(buffer)->count; i++) {
@@ -116,7 +116,7 @@ static void check_sizes(Call *call, size_t position) {
 }
 
 /* An integer must survive being narrowed to its parameter's dtype. */
-static void check_range(Call *call, size_t position) {
+static void check_range(KernelCall *call, size_t position) {
     Context *context = call->context;
     Node *parameter = call->parameters->operands[position], *value = call->arguments[position];
     if (!is_narrowed(parameter, value))
@@ -131,7 +131,7 @@ static void check_range(Call *call, size_t position) {
         text_format(context->arena, "a size does not fit the kernel's %s", dtype_name(parameter->dtype).text));
 }
 
-static void check_arguments(Call *call) {
+static void check_arguments(KernelCall *call) {
     Context *context = call->context;
     const Kernel *kernel = call->kernel;
     Node *const *parameters = call->parameters->operands;
@@ -155,19 +155,19 @@ static void check_arguments(Call *call) {
                    "the kernel states strides or an offset, but tensors are compact");
 }
 
-static bool is_written(const Call *call, size_t position) {
+static bool is_written(const KernelCall *call, size_t position) {
     const Node *parameter = call->parameters->operands[position];
     return parameter->kind == NODE_BUFFER && map_get(&call->kernel->written, parameter);
 }
 
-static bool has_sources(const Call *call) {
+static bool has_sources(const KernelCall *call) {
     LIST_FOR_EACH (source, &call->sources)
         if (*source)
             return true;
     return false;
 }
 
-static void emit_invoke(Call *call, Node *function) {
+static void emit_invoke(KernelCall *call, Node *function) {
     Context *context = call->context;
     for (size_t i = 0; i < call->parameters->count; i++) {
         Node *parameter = function->operands[FUNCTION_PARAMETERS]->operands[i], **argument = &call->arguments[i];
@@ -183,7 +183,7 @@ static void emit_invoke(Call *call, Node *function) {
 
 /* The kinds of call */
 
-static Node *add_output(Call *call, const char *name, Node *type, Node *source) {
+static Node *add_output(KernelCall *call, const char *name, Node *type, Node *source) {
     Node *output = make_typed_variable(call->context, name, type);
     LIST_PUSH(call->context->arena, &call->outputs, output);
     LIST_PUSH(call->context->arena, &call->sources, source);
@@ -191,7 +191,7 @@ static Node *add_output(Call *call, const char *name, Node *type, Node *source) 
 }
 
 /* The kernel works on a new tensor that starts with the argument's contents. */
-static Node *update_argument(Call *call, size_t position, const char *name) {
+static Node *update_argument(KernelCall *call, size_t position, const char *name) {
     Node *source = call->arguments[position];
     if (call->parameters->operands[position]->kind != NODE_BUFFER)
         CONTEXT_FAIL(call->context, "argument %zu is updated in place, so '%s' must take it as a buffer", position,
@@ -199,7 +199,7 @@ static Node *update_argument(Call *call, size_t position, const char *name) {
     return call->arguments[position] = add_output(call, name, type_of(call->context, source), source);
 }
 
-static Node *add_new_output(Call *call, const char *name, Node *type) {
+static Node *add_new_output(KernelCall *call, const char *name, Node *type) {
     Context *context = call->context;
     size_t position = call->given;
     if (type->kind != NODE_TENSOR_TYPE || !type->operands[TYPE_SHAPE])
@@ -214,23 +214,23 @@ static Node *add_new_output(Call *call, const char *name, Node *type) {
 }
 
 /* The call is pure, so an input that the kernel scribbles on is a copy, unless it is updated in place already. */
-static void protect_inputs(Call *call, size_t input_count) {
+static void protect_inputs(KernelCall *call, size_t input_count) {
     for (size_t i = 0; i < input_count; i++)
         if (is_written(call, i) && !node_list_has(&call->outputs, call->arguments[i]))
             update_argument(call, i, "scratch");
 }
 
 /* Stages define whole outputs, here the parameters from `first` up to `end`, from inputs that stay as they are. */
-static bool suits_stages(const Call *call, size_t first, size_t end) {
+static bool suits_stages(const KernelCall *call, size_t first, size_t end) {
     for (size_t i = first; i < end; i++)
         if (!is_written(call, i))
             return false;
     return !has_sources(call);
 }
 
-static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *updated, const char *name) {
+static Node *emit_call_tir(BodyEmitter *emitter, const Node *apply, const Node *updated, const char *name) {
     Context *context = emitter->context;
-    Call call = call_open(emitter, operator_argument(context, apply, "gvar"));
+    KernelCall call = call_open(emitter, operator_argument(context, apply, "gvar"));
     const Node *inputs = emit_fields(emitter, operator_argument(context, apply, "args"));
     add_arguments(&call, inputs->operands, inputs->count);
     Node *type = apply->operands[APPLY_TYPE], *scalars = operator_argument(context, apply, "tir_vars");
@@ -257,7 +257,7 @@ static Node *emit_call_tir(Emitter *emitter, const Node *apply, const Node *upda
 }
 
 /* The kernel writes to its arguments themselves. */
-static Node *emit_direct_call(Call *call, Node *function, const char *name) {
+static Node *emit_direct_call(KernelCall *call, Node *function, const char *name) {
     check_arguments(call);
     for (size_t i = 0; i < call->parameters->count; i++) {
         const Node *parameter = call->parameters->operands[i];
@@ -274,8 +274,8 @@ static Node *emit_direct_call(Call *call, Node *function, const char *name) {
 }
 
 /* The last argument is a shape, whose sizes are passed one by one. */
-static Node *emit_call_tir_dyn(Emitter *emitter, const Node *apply, const char *name) {
-    Call call = call_open(emitter, apply->operands[APPLY_ARGUMENTS]);
+static Node *emit_call_tir_dyn(BodyEmitter *emitter, const Node *apply, const char *name) {
+    KernelCall call = call_open(emitter, apply->operands[APPLY_ARGUMENTS]);
     const Node *arguments = emit_fields(emitter, apply->operands[APPLY_ARGUMENTS + 1]);
     if (!arguments->count)
         CONTEXT_FAIL(emitter->context, "the arguments of R.vm.call_tir_dyn must end with a shape");
@@ -285,10 +285,10 @@ static Node *emit_call_tir_dyn(Emitter *emitter, const Node *apply, const char *
     return emit_direct_call(&call, call.kernel->loops, name);
 }
 
-Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name) {
+Node *emit_kernel_call(BodyEmitter *emitter, Node *apply, const char *name) {
     Node *callee = apply->operands[APPLY_CALLEE];
     if (callee->kind == NODE_GLOBAL) {
-        Call call = call_open(emitter, callee);
+        KernelCall call = call_open(emitter, callee);
         add_arguments(&call, apply->operands + APPLY_ARGUMENTS, apply->count - APPLY_ARGUMENTS);
         return emit_direct_call(&call, call.kernel->loops, name);
     }
@@ -301,7 +301,7 @@ Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name) {
 
 /* Entries */
 
-static Node *entry_parameter(Call *call, const Node *parameter) {
+static Node *entry_parameter(KernelCall *call, const Node *parameter) {
     Context *context = call->context;
     Node *type = NULL, *pointer = parameter->operands[VARIABLE_TYPE];
     if (parameter->kind == NODE_BUFFER)
@@ -315,8 +315,8 @@ static Node *entry_parameter(Call *call, const Node *parameter) {
 Node *kernel_entry(Lowering *lowering, Node *global) {
     Context *context = lowering->context;
     Node *function = map_get(&lowering->functions, global);
-    Emitter emitter = emitter_open(lowering);
-    Call call = call_open(&emitter, global);
+    BodyEmitter emitter = emitter_open(lowering);
+    KernelCall call = call_open(&emitter, global);
     size_t count = call.kernel->declared_count;
     for (size_t i = 0; i < call.parameters->count; i++) {
         const Node *parameter = call.parameters->operands[i];

@@ -5,11 +5,11 @@
 #include "core/passes/kernel_form/kernel_form.h"
 #include "core/passes/updates.h"
 
-Emitter emitter_open(Lowering *lowering) {
-    return (Emitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
+BodyEmitter emitter_open(Lowering *lowering) {
+    return (BodyEmitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
 }
 
-void emit(Emitter *emitter, Node *statement) {
+void emit(BodyEmitter *emitter, Node *statement) {
     Lowering *lowering = emitter->lowering;
     LIST_PUSH(emitter->context->arena, &emitter->statements, statement);
     if (may_mutate(lowering, statement))
@@ -17,7 +17,7 @@ void emit(Emitter *emitter, Node *statement) {
     elements_note(lowering->elements, statement);
 }
 
-Node *finish_body(Emitter *emitter, Node *result) {
+Node *finish_body(BodyEmitter *emitter, Node *result) {
     Context *context = emitter->context;
     /* Outside loops an update is left as it is, since the planner can fuse it. */
     LIST_FOR_EACH (statement, &emitter->statements) {
@@ -29,26 +29,26 @@ Node *finish_body(Emitter *emitter, Node *result) {
     return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&emitter->statements)), result);
 }
 
-void emit_assertion(Emitter *emitter, Node *condition, const char *message) {
+void emit_assertion(BodyEmitter *emitter, Node *condition, const char *message) {
     Context *context = emitter->context;
     if (!prove(context, condition))
         emit(emitter, MAKE(context, NODE_ASSERT, simplify(context, condition), make_string(context, message)));
 }
 
-Node *emit_variable(Emitter *emitter, NodeKind definition, const char *name, Node *type, Node *value) {
+Node *emit_variable(BodyEmitter *emitter, NodeKind definition, const char *name, Node *type, Node *value) {
     Node *variable = make_typed_variable(emitter->context, name, type);
     emit(emitter, MAKE(emitter->context, definition, variable, value));
     return variable;
 }
 
-Node *emit_field(Emitter *emitter, Node *tuple, int64_t index, const char *name) {
+Node *emit_field(BodyEmitter *emitter, Node *tuple, int64_t index, const char *name) {
     if (tuple->kind == NODE_TUPLE)
         return tuple->operands[index];
     Node *field = node_create(emitter->context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(index), NODES(tuple));
     return emit_variable(emitter, NODE_BIND, name, type_of(emitter->context, field), field);
 }
 
-Node *emit_fields(Emitter *emitter, Node *tuple) {
+Node *emit_fields(BodyEmitter *emitter, Node *tuple) {
     Context *context = emitter->context;
     if (tuple->kind == NODE_TUPLE)
         return tuple;
@@ -68,7 +68,7 @@ Node *make_unknown_shape(Context *context, size_t rank) {
     return make_shape(context, sizes, rank);
 }
 
-Node *emit_sizes(Emitter *emitter, Node *shape) {
+Node *emit_sizes(BodyEmitter *emitter, Node *shape) {
     Context *context = emitter->context;
     Node *type = type_of(context, shape);
     if (type_shape(type))

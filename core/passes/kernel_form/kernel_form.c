@@ -56,7 +56,7 @@ static Node *inline_call(Scope *caller, Node *callee, const Node *call, const ch
 }
 
 /* A call of a closure whose making is in sight is a call of its function. */
-static Node *resolve_closure(Emitter *emitter, Node *call) {
+static Node *resolve_closure(BodyEmitter *emitter, Node *call) {
     Context *context = emitter->context;
     bool is_invoked = calls_operator(call, "invoke_closure") || calls_operator(call, "invoke_pure_closure");
     Node *closure = map_get(&emitter->lowering->closures, call->operands[is_invoked ? APPLY_ARGUMENTS : APPLY_CALLEE]);
@@ -70,7 +70,7 @@ static Node *resolve_closure(Emitter *emitter, Node *call) {
     return node_join(context, call, call->operands, call->count, captured->operands, captured->count);
 }
 
-static Node *lower_operator(Emitter *emitter, Node *call, const char *name) {
+static Node *lower_operator(BodyEmitter *emitter, Node *call, const char *name) {
     Node *value = emit_operator(emitter, call, name);
     emitter->lowering->has_false_type |=
         !type_fits(emitter->context, type_of(emitter->context, value), call->operands[APPLY_TYPE]);
@@ -112,7 +112,7 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
 /* Statements */
 
 static Node *lower_branch(const Scope *scope, const Node *body) {
-    Emitter emitter = emitter_open(scope->emitter->lowering);
+    BodyEmitter emitter = emitter_open(scope->emitter->lowering);
     emitter.is_in_loop = scope->emitter->is_in_loop;
     Scope branch = branch_open(scope, &emitter);
     return finish_body(&emitter, lower_body(&branch, body));
@@ -176,7 +176,7 @@ Node *lower_body(Scope *scope, const Node *body) {
 
 static Node *lower_function(Lowering *lowering, Node *global, Node *function) {
     Context *context = lowering->context;
-    Emitter emitter = emitter_open(lowering);
+    BodyEmitter emitter = emitter_open(lowering);
     Scope scope = function_open(&emitter, function, NULL);
     Node *parameters = function->operands[FUNCTION_PARAMETERS];
     define_sizes(&scope, parameters);

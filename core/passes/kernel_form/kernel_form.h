@@ -38,25 +38,25 @@ typedef struct {
     NodeList statements;
     bool is_in_loop;
     Map sizes; /* placeholder, or expression that is not plain -> the size that stands for it in those statements */
-} Emitter;
+} BodyEmitter;
 
-Emitter emitter_open(Lowering *lowering);
-void emit(Emitter *emitter, Node *statement);
+BodyEmitter emitter_open(Lowering *lowering);
+void emit(BodyEmitter *emitter, Node *statement);
 
 /* The BODY of the statements so far. */
-Node *finish_body(Emitter *emitter, Node *result);
+Node *finish_body(BodyEmitter *emitter, Node *result);
 
 /* An ASSERT, unless the condition certainly holds. */
-void emit_assertion(Emitter *emitter, Node *condition, const char *message);
+void emit_assertion(BodyEmitter *emitter, Node *condition, const char *message);
 
 /* A new variable for a value, defined by a BIND or a MATCH_CAST. */
-Node *emit_variable(Emitter *emitter, NodeKind definition, const char *name, Node *type, Node *value);
+Node *emit_variable(BodyEmitter *emitter, NodeKind definition, const char *name, Node *type, Node *value);
 
-Node *emit_field(Emitter *emitter, Node *tuple, int64_t index, const char *name);
+Node *emit_field(BodyEmitter *emitter, Node *tuple, int64_t index, const char *name);
 
 /* The values of a TUPLE or of a variable of a tuple type; the sizes of a shape whose length is known. */
-Node *emit_fields(Emitter *emitter, Node *tuple);
-Node *emit_sizes(Emitter *emitter, Node *shape);
+Node *emit_fields(BodyEmitter *emitter, Node *tuple);
+Node *emit_sizes(BodyEmitter *emitter, Node *shape);
 
 /* A SHAPE of new sizes, for a MATCH_CAST to define. */
 Node *make_unknown_shape(Context *context, size_t rank);
@@ -64,27 +64,27 @@ Node *make_unknown_shape(Context *context, size_t rank);
 /* known.c */
 
 /* The value of an APPLY that asks for a tensor's shape or elements, as far as those are known; otherwise NULL. */
-Node *emit_known_call(Emitter *emitter, Node *call, const char *name);
+Node *emit_known_call(BodyEmitter *emitter, Node *call, const char *name);
 
 /* A tensor's element at a row-major offset; NULL if it depends on data that has not been read. */
-Node *known_element(Emitter *emitter, Node *tensor, int offset);
+Node *known_element(BodyEmitter *emitter, Node *tensor, int offset);
 
 /* A TUPLE of all the elements of an integer tensor, as int64s; or NULL. */
-Node *known_indices(Emitter *emitter, Node *vector);
+Node *known_indices(BodyEmitter *emitter, Node *vector);
 
 /* The only element of an integer or bool tensor, as an int64; NULL if it is not known, or for any other value. */
-Node *known_scalar(Emitter *emitter, Node *tensor);
+Node *known_scalar(BodyEmitter *emitter, Node *tensor);
 
 /* A new size with the value of an int64 expression, which must not be negative. Equal expressions give one. */
-Node *emit_named_size(Emitter *emitter, Node *value);
+Node *emit_named_size(BodyEmitter *emitter, Node *value);
 
 /* operators.c */
 
 /* A call whose variables have been given their values, made to mean what it did as it was `written`. */
-Node *keep_meaning(Emitter *emitter, const Node *written, Node *call);
+Node *keep_meaning(BodyEmitter *emitter, const Node *written, Node *call);
 
 /* Emits the statements for the APPLY of an operator that has stages, and returns its value. */
-Node *emit_operator(Emitter *emitter, Node *call, const char *name);
+Node *emit_operator(BodyEmitter *emitter, Node *call, const char *name);
 
 /* kernel.c */
 
@@ -109,7 +109,7 @@ Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
 
 /* Emits the INVOKE for an APPLY of `call_tir`, `call_tir_inplace`, `vm.call_tir_dyn` or a PrimFunc's GLOBAL, and
  * returns its value. NULL for any other APPLY. */
-Node *emit_kernel_call(Emitter *emitter, Node *apply, const char *name);
+Node *emit_kernel_call(BodyEmitter *emitter, Node *apply, const char *name);
 
 /* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
 Node *kernel_entry(Lowering *lowering, Node *global);

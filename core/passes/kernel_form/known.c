@@ -10,7 +10,7 @@
 #include "core/passes/module.h"
 
 static Node *replace_placeholder(void *state, Node *node) {
-    const Emitter *emitter = state;
+    const BodyEmitter *emitter = state;
     if (node->kind != NODE_VARIABLE)
         return node->variables ? NULL : node;
     Node *size = map_get(&emitter->sizes, node);
@@ -21,7 +21,7 @@ static bool is_no_placeholder(const void *elements, const Node *variable) {
     return !elements_source(elements, variable);
 }
 
-Node *known_element(Emitter *emitter, Node *tensor, int offset) {
+Node *known_element(BodyEmitter *emitter, Node *tensor, int offset) {
     Context *context = emitter->context;
     Elements *elements = emitter->lowering->elements;
     Node *element = node_rewrite(context, elements_at(elements, tensor, offset),
@@ -30,7 +30,7 @@ Node *known_element(Emitter *emitter, Node *tensor, int offset) {
 }
 
 /* The same as an int64, unless it is a float. */
-static Node *known_index(Emitter *emitter, Node *tensor, int offset) {
+static Node *known_index(BodyEmitter *emitter, Node *tensor, int offset) {
     Context *context = emitter->context;
     Node *element = known_element(emitter, tensor, offset);
     if (!element || dtype_is_float(element->dtype))
@@ -40,7 +40,7 @@ static Node *known_index(Emitter *emitter, Node *tensor, int offset) {
     return index;
 }
 
-Node *known_indices(Emitter *emitter, Node *vector) {
+Node *known_indices(BodyEmitter *emitter, Node *vector) {
     Node *items[MOST_KNOWN_ELEMENTS];
     int count = elements_count(emitter->context, vector);
     for (int i = 0; i < count; i++)
@@ -49,13 +49,13 @@ Node *known_indices(Emitter *emitter, Node *vector) {
     return count < 0 ? NULL : make_node(emitter->context, NODE_TUPLE, items, (size_t)count);
 }
 
-Node *known_scalar(Emitter *emitter, Node *tensor) {
+Node *known_scalar(BodyEmitter *emitter, Node *tensor) {
     return elements_count(emitter->context, tensor) == 1 ? known_index(emitter, tensor, 0) : NULL;
 }
 
 /* Shapes */
 
-Node *emit_named_size(Emitter *emitter, Node *value) {
+Node *emit_named_size(BodyEmitter *emitter, Node *value) {
     Context *context = emitter->context;
     if (!map_get(&emitter->sizes, value)) {
         Node *named = make_unknown_shape(context, 1);
@@ -65,7 +65,7 @@ Node *emit_named_size(Emitter *emitter, Node *value) {
     return map_get(&emitter->sizes, value);
 }
 
-static Node *emit_size(Emitter *emitter, Node *value) {
+static Node *emit_size(BodyEmitter *emitter, Node *value) {
     if (!size_is_plain(value))
         return emit_named_size(emitter, value);
     emit_assertion(emitter, AT_LEAST(value, 0), NEGATIVE_SIZE_MESSAGE);
@@ -73,14 +73,14 @@ static Node *emit_size(Emitter *emitter, Node *value) {
 }
 
 /* A size that has been read is the same one wherever else its element turns up. */
-static void note_read(Emitter *emitter, Node *vector, int offset, Node *size) {
+static void note_read(BodyEmitter *emitter, Node *vector, int offset, Node *size) {
     Node *element = elements_at(emitter->lowering->elements, vector, offset);
     if (element && elements_source(emitter->lowering->elements, element))
         map_put(&emitter->sizes, element, size);
 }
 
 /* The SHAPE that an APPLY of `tensor_to_shape` gives; NULL if its length is not known. */
-static Node *emit_shape(Emitter *emitter, Node *call, const char *name) {
+static Node *emit_shape(BodyEmitter *emitter, Node *call, const char *name) {
     Context *context = emitter->context;
     Node *vector = call->operands[APPLY_ARGUMENTS], *sizes[MAXIMUM_RANK], *read = NULL;
     int rank = elements_count(context, vector);
@@ -103,7 +103,7 @@ static Node *emit_shape(Emitter *emitter, Node *call, const char *name) {
     return make_shape(context, sizes, (size_t)rank);
 }
 
-Node *emit_known_call(Emitter *emitter, Node *call, const char *name) {
+Node *emit_known_call(BodyEmitter *emitter, Node *call, const char *name) {
     if (calls_operator(call, "shape_of"))
         return type_shape(type_of(emitter->context, call->operands[APPLY_ARGUMENTS]));
     if (calls_operator(call, "tensor_to_scalar"))

@@ -41,7 +41,7 @@ static Node *declare_variables(Scope *trip) {
     return make_list(context, LIST_ITEMS(&variables));
 }
 
-static void flatten(Emitter *emitter, Node *value, const Node *type, NodeList *leaves) {
+static void flatten(BodyEmitter *emitter, Node *value, const Node *type, NodeList *leaves) {
     if (type->kind != NODE_TUPLE_TYPE) {
         LIST_PUSH(emitter->context->arena, leaves, value);
         return;
@@ -71,7 +71,7 @@ Node *lower_loop(Scope *scope, const TailCalls *tail_calls, const char *name) {
     Lowering *lowering = scope->emitter->lowering;
     if (tail_calls->writes_shared_tensor)
         lowering->elements = elements_create(context); /* What is known would hold only for the first trip. */
-    Emitter emitter = emitter_open(lowering);
+    BodyEmitter emitter = emitter_open(lowering);
     emitter.is_in_loop = true;
     Scope trip = branch_open(scope, &emitter);
     trip.tail_calls = tail_calls;

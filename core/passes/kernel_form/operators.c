@@ -11,7 +11,7 @@ enum {
 };
 
 /* To `reshape`, the constants 0 and -1 are orders. A size that merely turns out to be one of them is hidden. */
-Node *keep_meaning(Emitter *emitter, const Node *written, Node *call) {
+Node *keep_meaning(BodyEmitter *emitter, const Node *written, Node *call) {
     Context *context = emitter->context;
     if (!calls_operator(call, "reshape"))
         return call;
@@ -29,7 +29,7 @@ Node *keep_meaning(Emitter *emitter, const Node *written, Node *call) {
 /* Slices */
 
 /* With bounds that are known, the slice's addresses are affine, and the planner can see through it. */
-static Node *with_known_bounds(Emitter *emitter, Node *call) {
+static Node *with_known_bounds(BodyEmitter *emitter, Node *call) {
     Context *context = emitter->context;
     Node *begin = known_indices(emitter, operator_argument(context, call, "begin"));
     Node *end = known_indices(emitter, operator_argument(context, call, "end"));
@@ -48,14 +48,14 @@ static Node *with_known_bounds(Emitter *emitter, Node *call) {
 /* Sizes that operators make */
 
 /* The sizes that one was broadcast from, as a LIST. */
-static Node *broadcast_parts(const Emitter *emitter, Node *size) {
+static Node *broadcast_parts(const BodyEmitter *emitter, Node *size) {
     Node *parts = map_get(&emitter->lowering->broadcasts, size);
     return parts ? parts : MAKE(emitter->context, NODE_LIST, size);
 }
 
 /* A size that is broadcast against one of its own parts stays as it is. Otherwise, each layer that adds the same mask
  * would make a new size, and every operator after it would have to compare that with the last one. */
-static Node *earlier_broadcast(Emitter *emitter, Node *size, Node *value) {
+static Node *earlier_broadcast(BodyEmitter *emitter, Node *size, Node *value) {
     if (value->kind != NODE_SELECT || value->operands[CHOICE_CONDITION] != EQUAL(value->operands[CHOICE_ELSE], 1))
         return NULL;
     Node *a = value->operands[CHOICE_ELSE], *b = value->operands[CHOICE_THEN];
@@ -72,7 +72,7 @@ static Node *earlier_broadcast(Emitter *emitter, Node *size, Node *value) {
 
 /* Emits an operator's statements, which end with its value, and returns that. It names a size with a BIND, and reads
  * sizes with a BIND of `tensor_to_shape` and then a MATCH_CAST. Those give way to what is known. */
-static Node *emit_lowered(Emitter *emitter, Node *const *lowered, size_t count) {
+static Node *emit_lowered(BodyEmitter *emitter, Node *const *lowered, size_t count) {
     Context *context = emitter->context;
     for (size_t i = 0; i + 1 < count; i++) {
         Node *statement = lowered[i], *made = NULL, *known = NULL;
@@ -96,7 +96,7 @@ static Node *emit_lowered(Emitter *emitter, Node *const *lowered, size_t count) 
 
 /* Tensors of sizes */
 
-static bool depends_on_sizes(const Emitter *emitter, const NodeList *statements) {
+static bool depends_on_sizes(const BodyEmitter *emitter, const NodeList *statements) {
     LIST_FOR_EACH (statement, statements) {
         const Node *arguments = (*statement)->kind == NODE_INVOKE ? (*statement)->operands[INVOKE_ARGUMENTS] : NULL;
         for (size_t i = 0; arguments && i < arguments->count; i++) {
@@ -109,7 +109,7 @@ static bool depends_on_sizes(const Emitter *emitter, const NodeList *statements)
 }
 
 /* The tensor made afresh from its elements, if all are known. The chain of operators that led to it is then unused. */
-static Node *emit_listed(Emitter *emitter, Node *tensor, int count, const char *kernel_name) {
+static Node *emit_listed(BodyEmitter *emitter, Node *tensor, int count, const char *kernel_name) {
     Context *context = emitter->context;
     Node *items[MOST_LISTED_ELEMENTS], *shape = type_shape(type_of(context, tensor));
     for (int i = 0; i < count; i++)
@@ -125,7 +125,7 @@ static Node *emit_listed(Emitter *emitter, Node *tensor, int count, const char *
     return body->operands[BODY_RESULT];
 }
 
-Node *emit_operator(Emitter *emitter, Node *call, const char *name) {
+Node *emit_operator(BodyEmitter *emitter, Node *call, const char *name) {
     Context *context = emitter->context;
     if (calls_operator(call, "dynamic_strided_slice"))
         call = with_known_bounds(emitter, call);

@@ -9,14 +9,14 @@
 
 /* Values */
 
-Scope function_open(Emitter *emitter, Node *function, const Scope *caller) {
+Scope function_open(BodyEmitter *emitter, Node *function, const Scope *caller) {
     Scope scope = {emitter, emitter->context, {.arena = emitter->context->arena}, .function = function};
     scope.caller = caller;
     scope.depth = caller ? caller->depth + 1 : 0;
     return scope;
 }
 
-Scope branch_open(const Scope *scope, Emitter *emitter) {
+Scope branch_open(const Scope *scope, BodyEmitter *emitter) {
     Scope branch = function_open(emitter, scope->function, scope);
     branch.enclosing = scope;
     branch.tail_calls = scope->tail_calls;

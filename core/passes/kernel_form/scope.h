@@ -6,7 +6,7 @@
 
 /* The values of the variables of one function, one branch or one trip of a loop. */
 typedef struct Scope {
-    Emitter *emitter;
+    BodyEmitter *emitter;
     Context *context;
     Map values;
     const struct Scope *enclosing; /* For a branch or a trip. */
@@ -18,8 +18,8 @@ typedef struct Scope {
 
 /* scope.c */
 
-Scope function_open(Emitter *emitter, Node *function, const Scope *caller);
-Scope branch_open(const Scope *scope, Emitter *emitter);
+Scope function_open(BodyEmitter *emitter, Node *function, const Scope *caller);
+Scope branch_open(const Scope *scope, BodyEmitter *emitter);
 Node *value_of(const Scope *scope, const Node *variable); /* NULL if it has none. */
 
 /* An atom, a type or a call, with values in place of its variables. */

@@ -10,7 +10,7 @@ typedef struct {
     Context *context;
     const Callee *callee;
     Map values; /* Of the callee's own variables. */
-} Call;
+} CalleeBindings;
 
 static bool is_any_variable(const void *state, const Node *variable) {
     (void)state, (void)variable;
@@ -31,12 +31,12 @@ Node *widen_arithmetic(void *state, Node *node) {
 }
 
 static bool is_known_to_caller(const void *state, const Node *variable) {
-    const Call *call = state;
+    const CalleeBindings *call = state;
     return !call->callee->own.has(call->callee->own.state, variable) || map_get(&call->values, variable);
 }
 
 static void take_value(void *state, Node *variable, Node *value) {
-    Call *call = state;
+    CalleeBindings *call = state;
     bool is_size = value && dtype_is_integer(variable->dtype) && dtype_is_integer(value->dtype);
     if (is_size && !is_known_to_caller(call, variable))
         map_put(&call->values, variable, CAST(variable->dtype, value));
@@ -47,7 +47,7 @@ static Node *replace_variable(void *values, Node *node) {
     return value ? value : node->kind == NODE_VARIABLE || !node->variables ? node : NULL;
 }
 
-static Node *in_callers_terms(Call *call, Node *type) {
+static Node *in_callers_terms(CalleeBindings *call, Node *type) {
     Context *context = call->context;
     if (!type->variables)
         return type;
@@ -80,7 +80,7 @@ static const char *describe(Context *context, const Callee *callee) {
     return callee->name ? text_format(context->arena, "'%s'", callee->name) : "this function";
 }
 
-static void check_argument(Call *call, size_t position, Node *argument) {
+static void check_argument(CalleeBindings *call, size_t position, Node *argument) {
     Context *context = call->context;
     Node *parameter = call->callee->parameters.items[position];
     Node *wanted = in_callers_terms(call, type_of_parameter(context, parameter));
@@ -99,7 +99,7 @@ Node *type_of_call(Context *context, const Callee *callee, Node *const *argument
     if (wanted != count)
         CONTEXT_FAIL(context, "%s takes %zu argument%s, but is given %zu", describe(context, callee), wanted,
                      wanted == 1 ? "" : "s", count);
-    Call call = {context, callee, {.arena = context->arena}};
+    CalleeBindings call = {context, callee, {.arena = context->arena}};
     for (size_t i = 0; i < count; i++)
         if (parameters[i]->kind == NODE_VARIABLE && !node_is_type(arguments[i]))
             take_value(&call, parameters[i], arguments[i]);

@@ -48,7 +48,7 @@ static size_t write_elements(Printer *printer, const Node *constant, size_t axis
     return offset;
 }
 
-void write_constant(Writer *writer, Node *constant) {
+void write_constant(ScriptWriter *writer, Node *constant) {
     Printer *printer = &writer->printer;
     if (!is_inline(writer->context, constant)) {
         PRINT(printer, "metadata[\"" CONSTANTS_KEY "\"][%zu]", number_of(writer, &writer->constants, constant));
@@ -136,7 +136,7 @@ static size_t add_constant(Graph *graph, const Node *constant) {
     return add_node(graph, CONSTANTS_KEY, "{\"span\": %d, \"ty\": %zu, \"value\": %zu}", NONE, type, tensor);
 }
 
-void write_metadata(Writer *writer, Text *out) {
+void write_metadata(ScriptWriter *writer, Text *out) {
     if (!writer->constants.count)
         return;
     Graph graph = {out, KEY};

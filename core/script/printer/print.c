@@ -20,7 +20,7 @@ static const char *const RESERVED[] = {
     "with",  "yield", "I",      "R",        "T",      "Module",  "float", "metadata", "range",
 };
 
-void new_line(Writer *writer) {
+void new_line(ScriptWriter *writer) {
     Printer *printer = &writer->printer;
     if (printer->out.size > printer->limit)
         CONTEXT_FAIL(writer->context, "an expression here would take more than %d MB to print", LINE_LIMIT >> 20);
@@ -29,7 +29,7 @@ void new_line(Writer *writer) {
     printer->limit = printer->out.size + LINE_LIMIT;
 }
 
-void write_line(Writer *writer, const char *format, ...) {
+void write_line(ScriptWriter *writer, const char *format, ...) {
     va_list arguments;
     new_line(writer);
     va_start(arguments, format);
@@ -37,7 +37,7 @@ void write_line(Writer *writer, const char *format, ...) {
     va_end(arguments);
 }
 
-void write_decorator(Writer *writer, const char *name, const char *first, const char *second) {
+void write_decorator(ScriptWriter *writer, const char *name, const char *first, const char *second) {
     const char *options[] = {first, second, writer->is_unchecked && !writer->indent ? "check_well_formed=False" : NULL};
     bool is_open = false;
     write_line(writer, "@%s", name);
@@ -49,13 +49,13 @@ void write_decorator(Writer *writer, const char *name, const char *first, const 
     text_append(&writer->printer.out, is_open ? ")" : "");
 }
 
-static void set_taken(Writer *writer, const char *name, size_t next_suffix) {
+static void set_taken(ScriptWriter *writer, const char *name, size_t next_suffix) {
     Arena *arena = writer->context->arena;
     LIST_PUSH(arena, &writer->claims, (Claim){name, map_get_string(&writer->taken, name)});
     map_put_string(&writer->taken, name, arena_copy(arena, &next_suffix, sizeof next_suffix));
 }
 
-const char *claim_name(Writer *writer, const char *hint) {
+const char *claim_name(ScriptWriter *writer, const char *hint) {
     Arena *arena = writer->context->arena;
     char *base = identifier_for_python(arena, hint && *hint ? hint : "v"), *name = base;
     const size_t *first = map_get_string(&writer->taken, base);
@@ -70,14 +70,14 @@ const char *claim_name(Writer *writer, const char *hint) {
     return name;
 }
 
-void release_names(Writer *writer, size_t mark) {
+void release_names(ScriptWriter *writer, size_t mark) {
     while (writer->claims.count > mark) {
         const Claim *claim = &writer->claims.items[--writer->claims.count];
         map_put_string(&writer->taken, claim->name, claim->previous);
     }
 }
 
-const char *define_name(Writer *writer, const Node *node) {
+const char *define_name(ScriptWriter *writer, const Node *node) {
     /* TVM binds no scalar to `_`. */
     bool is_discard = node->name && !strcmp(node->name, "_") && !dtype_is_void(node->dtype);
     const char *name = claim_name(writer, is_discard ? NULL : node->name);
@@ -85,13 +85,13 @@ const char *define_name(Writer *writer, const Node *node) {
     return name;
 }
 
-const char *name_of(Writer *writer, const Node *node) {
+const char *name_of(ScriptWriter *writer, const Node *node) {
     const char *name = map_get(&writer->names, node);
     return name ? name : define_name(writer, node);
 }
 
 typedef struct {
-    const Writer *writer;
+    const ScriptWriter *writer;
     const Node *function;
     Map bound;
     NodeList undeclared;
@@ -111,13 +111,13 @@ static WalkStep find_undeclared(void *state, Node *node) {
     return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-NodeList variables_to_declare(Writer *writer, Node *function) {
+NodeList variables_to_declare(ScriptWriter *writer, Node *function) {
     Census census = {writer, function, .bound.arena = writer->context->arena};
     node_walk(writer->context, function, find_undeclared, &census);
     return census.undeclared;
 }
 
-size_t number_of(Writer *writer, NodeList *list, Node *node) {
+size_t number_of(ScriptWriter *writer, NodeList *list, Node *node) {
     const size_t *number = map_get(&writer->numbers, node);
     if (number)
         return *number;
@@ -127,7 +127,7 @@ size_t number_of(Writer *writer, NodeList *list, Node *node) {
 }
 
 static void write_other(Printer *printer, Node *node) {
-    Writer *writer = (Writer *)printer;
+    ScriptWriter *writer = (ScriptWriter *)printer;
     switch (node->kind) {
     case NODE_VARIABLE:
     case NODE_BUFFER: PRINT(printer, "%s", name_of(writer, node)); break;
@@ -144,16 +144,16 @@ static void write_other(Printer *printer, Node *node) {
     }
 }
 
-static Writer writer_open(Context *context) {
+static ScriptWriter writer_open(Context *context) {
     Map empty = {.arena = context->arena};
     Printer printer = {context, {.arena = context->arena}, LINE_LIMIT, DTYPE_INT(32), NULL, empty, write_other};
-    Writer writer = {printer, context, .names = empty, .taken = empty, .loops = empty, .numbers = empty};
+    ScriptWriter writer = {printer, context, .names = empty, .taken = empty, .loops = empty, .numbers = empty};
     for (size_t i = 0; i < COUNT_OF(RESERVED); i++)
         set_taken(&writer, RESERVED[i], 1);
     return writer;
 }
 
-static void write_definition(Writer *writer, Node *function, const char *name) {
+static void write_definition(ScriptWriter *writer, Node *function, const char *name) {
     size_t mark = writer->claims.count;
     writer->names = (Map){.arena = writer->context->arena};
     writer->context->location = function->location;
@@ -161,11 +161,11 @@ static void write_definition(Writer *writer, Node *function, const char *name) {
     release_names(writer, mark);
 }
 
-static void write_blank_line(Writer *writer) {
+static void write_blank_line(ScriptWriter *writer) {
     PRINT(&writer->printer, "\n");
 }
 
-static void write_module(Writer *writer, const Node *module) {
+static void write_module(ScriptWriter *writer, const Node *module) {
     static const char *const CALLS[] = {[MODULE_ATTRIBUTES] = "module_attrs", [MODULE_INFOS] = "module_global_infos"};
     write_decorator(writer, "I.ir_module", NULL, NULL);
     write_line(writer, "class Module:");
@@ -201,7 +201,7 @@ static void declare_intrinsics(Context *context, Node *root, Text *file) {
 }
 
 /* The kernels that INVOKEs and FOLDs referred to follow what was written, and the metadata goes before it. */
-static const char *finish_file(Writer *writer, Node *root) {
+static const char *finish_file(ScriptWriter *writer, Node *root) {
     Text file = {.arena = writer->context->arena};
     for (size_t i = 0; i < writer->kernels.count; i++) {
         Node *kernel = writer->kernels.items[i];
@@ -220,7 +220,7 @@ static const char *finish_file(Writer *writer, Node *root) {
     return text_string(&file);
 }
 
-static void write_any(Writer *writer, Node *node) {
+static void write_any(ScriptWriter *writer, Node *node) {
     if (node_is(node, NODE_MODULE))
         write_module(writer, node);
     else if (node_is(node, NODE_DEFINITION))
@@ -236,7 +236,7 @@ static void write_any(Writer *writer, Node *node) {
 }
 
 static const char *print_whole(Context *context, Node *node, bool is_unchecked) {
-    Writer writer = writer_open(context);
+    ScriptWriter writer = writer_open(context);
     writer.is_unchecked = is_unchecked;
     write_any(&writer, node);
     bool is_file = node_is_in(node, KINDS_TOP_LEVEL);
@@ -252,7 +252,7 @@ const char *script_print_unchecked(Context *context, Node *node) {
 }
 
 Strings script_parameter_names(Context *context, const Node *function) {
-    Writer writer = writer_open(context);
+    ScriptWriter writer = writer_open(context);
     Strings names = {0};
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         LIST_PUSH(context->arena, &names, define_name(&writer, *parameter));
@@ -260,7 +260,7 @@ Strings script_parameter_names(Context *context, const Node *function) {
 }
 
 const char *script_heading(Context *context, Node *node) {
-    Writer writer = writer_open(context);
+    ScriptWriter writer = writer_open(context);
     write_any(&writer, node);
     const char *text = text_string(&writer.printer.out);
     size_t size = strcspn(text, "\n");

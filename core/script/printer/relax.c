@@ -8,7 +8,7 @@
 enum { MOST_PARAMETERS_IN_A_LINE = 6 };
 
 /* An atom, or a call, where Python's own numbers and strings would not do. */
-static void write_value(Writer *writer, Node *value) {
+static void write_value(ScriptWriter *writer, Node *value) {
     Printer *printer = &writer->printer;
     if (node_is(value, NODE_TUPLE) && value->count) {
         for (size_t i = 0; i < value->count && printer->out.size <= printer->limit; i++) {
@@ -27,20 +27,20 @@ static void write_value(Writer *writer, Node *value) {
 
 /* Calls */
 
-static void write_comma(Writer *writer) {
+static void write_comma(ScriptWriter *writer) {
     const Text *out = &writer->printer.out;
     if (out->data[out->size - 1] != '(')
         PRINT(&writer->printer, ", ");
 }
 
-static void write_values(Writer *writer, Node *const *values, size_t count) {
+static void write_values(ScriptWriter *writer, Node *const *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         write_comma(writer);
         write_value(writer, values[i]);
     }
 }
 
-static void write_index_map(Writer *writer, const Node *map) {
+static void write_index_map(ScriptWriter *writer, const Node *map) {
     size_t mark = writer->claims.count;
     NODE_FOR_EACH (variable, item_of(map, 0))
         define_name(writer, *variable);
@@ -49,7 +49,7 @@ static void write_index_map(Writer *writer, const Node *map) {
     release_names(writer, mark);
 }
 
-static void write_argument(Writer *writer, ParameterKind kind, Node *value) {
+static void write_argument(ScriptWriter *writer, ParameterKind kind, Node *value) {
     if (value && kind == PARAMETER_MAP)
         write_index_map(writer, value);
     else if (node_is(value, NODE_EXTERN) && kind == PARAMETER_CALLEE)
@@ -65,7 +65,7 @@ static void write_argument(Writer *writer, ParameterKind kind, Node *value) {
 }
 
 /* Operands go by position until one is left out, attributes by keyword, and defaults are left out. */
-static void write_operator_arguments(Writer *writer, const Node *call, const Signature *signature) {
+static void write_operator_arguments(ScriptWriter *writer, const Node *call, const Signature *signature) {
     Node *const *arguments = call->operands + APPLY_ARGUMENTS;
     bool by_position = true;
     for (size_t i = 0; i < signature->count; i++) {
@@ -87,7 +87,7 @@ static void write_operator_arguments(Writer *writer, const Node *call, const Sig
     }
 }
 
-void write_call(Writer *writer, Node *call) {
+void write_call(ScriptWriter *writer, Node *call) {
     Printer *printer = &writer->printer;
     Node *callee = call->operands[APPLY_CALLEE];
     const Operator *row = operator_of(writer->context, call);
@@ -112,12 +112,12 @@ void write_call(Writer *writer, Node *call) {
 
 /* Bindings */
 
-static void write_target(Writer *writer, const char *name, Node *variable) {
+static void write_target(ScriptWriter *writer, const char *name, Node *variable) {
     write_line(writer, "%s", name);
     print_items(&writer->printer, ": ", NODES(type_of(writer->context, variable)), " = ");
 }
 
-static void write_branch(Writer *writer, const char *name, const Node *body) {
+static void write_branch(ScriptWriter *writer, const char *name, const Node *body) {
     size_t mark = writer->claims.count;
     writer->indent++;
     write_binding(writer, body->operands[BODY_STATEMENTS]);
@@ -127,7 +127,7 @@ static void write_branch(Writer *writer, const char *name, const Node *body) {
     release_names(writer, mark);
 }
 
-static void write_conditional(Writer *writer, const char *name, const Node *conditional) {
+static void write_conditional(ScriptWriter *writer, const char *name, const Node *conditional) {
     new_line(writer);
     print_items(&writer->printer, "if ", &conditional->operands[CONDITIONAL_CONDITION], 1, ":");
     write_branch(writer, name, conditional->operands[CONDITIONAL_THEN]);
@@ -135,7 +135,7 @@ static void write_conditional(Writer *writer, const char *name, const Node *cond
     write_branch(writer, name, conditional->operands[CONDITIONAL_ELSE]);
 }
 
-static void write_loop_call(Writer *writer, const char *name, Node *variable, const Node *values) {
+static void write_loop_call(ScriptWriter *writer, const char *name, Node *variable, const Node *values) {
     write_target(writer, name, variable);
     PRINT(&writer->printer, "%s(", writer->loop_name);
     write_values(writer, values->operands, values->count);
@@ -143,7 +143,7 @@ static void write_loop_call(Writer *writer, const char *name, Node *variable, co
 }
 
 /* A loop is a nested function that calls itself in tail position. */
-static void write_loop(Writer *writer, const char *name, Node *variable, const Node *loop) {
+static void write_loop(ScriptWriter *writer, const char *name, Node *variable, const Node *loop) {
     Node *function = MAKE(writer->context, NODE_FUNCTION, loop->operands[LOOP_VARIABLES], loop->operands[LOOP_TYPE],
                           NULL, loop->operands[LOOP_BODY]);
     const char *outer_name = writer->loop_name;
@@ -155,7 +155,7 @@ static void write_loop(Writer *writer, const char *name, Node *variable, const N
     writer->loop_name = outer_name;
 }
 
-static void write_bind(Writer *writer, Node *variable, Node *value) {
+static void write_bind(ScriptWriter *writer, Node *variable, Node *value) {
     const char *name = define_name(writer, variable);
     if (value->kind == NODE_CONDITIONAL) {
         write_conditional(writer, name, value);
@@ -176,13 +176,13 @@ static void write_bind(Writer *writer, Node *variable, Node *value) {
     }
 }
 
-static void write_match_cast(Writer *writer, Node *variable, Node *value) {
+static void write_match_cast(ScriptWriter *writer, Node *variable, Node *value) {
     write_line(writer, "%s = R.match_cast(", define_name(writer, variable));
     write_value(writer, value);
     print_items(&writer->printer, ", ", NODES(type_of(writer->context, variable)), ")");
 }
 
-static void write_dataflow(Writer *writer, const Node *block) {
+static void write_dataflow(ScriptWriter *writer, const Node *block) {
     NodeList outputs = {0};
     write_line(writer, "with R.dataflow():");
     writer->indent++;
@@ -196,7 +196,7 @@ static void write_dataflow(Writer *writer, const Node *block) {
     writer->indent--;
 }
 
-static void write_invoke(Writer *writer, const Node *invoke) {
+static void write_invoke(ScriptWriter *writer, const Node *invoke) {
     Printer *printer = &writer->printer;
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS], *arguments = invoke->operands[INVOKE_ARGUMENTS];
     new_line(writer);
@@ -211,7 +211,7 @@ static void write_invoke(Writer *writer, const Node *invoke) {
     PRINT(printer, ")");
 }
 
-void write_binding(Writer *writer, Node *binding) {
+void write_binding(ScriptWriter *writer, Node *binding) {
     Node *const *operands = binding->operands;
     switch (binding->kind) {
     case NODE_SEQUENCE:
@@ -235,14 +235,14 @@ void write_binding(Writer *writer, Node *binding) {
 
 /* Functions */
 
-static Node *with_bound(Writer *writer, Node *attributes, const char *key, const Node *size, int64_t bound) {
+static Node *with_bound(ScriptWriter *writer, Node *attributes, const char *key, const Node *size, int64_t bound) {
     Context *context = writer->context;
     Node *bounds = make_entry(context, node_lookup(attributes, key), name_of(writer, size), make_index(context, bound));
     return make_entry(context, attributes, key, bounds);
 }
 
 /* The reader moves the bounds that attributes state into the variables. A size is at least 0 without saying. */
-static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable, bool is_parameter) {
+static Node *with_bounds(ScriptWriter *writer, Node *attributes, const Node *variable, bool is_parameter) {
     const Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
     if (node_is(low, NODE_INTEGER) && (low->value.integer || is_parameter))
         attributes = with_bound(writer, attributes, "tir_var_lower_bound", variable, low->value.integer);
@@ -252,7 +252,7 @@ static Node *with_bounds(Writer *writer, Node *attributes, const Node *variable,
 }
 
 /* The scalars that the signature cannot name yet: parameters, sizes, and those that a function type in it defines. */
-static Node *unborn_variables(Writer *writer, Node *function, const NodeList *sizes) {
+static Node *unborn_variables(ScriptWriter *writer, Node *function, const NodeList *sizes) {
     Context *context = writer->context;
     NodeList unborn = {0};
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
@@ -268,7 +268,7 @@ static Node *unborn_variables(Writer *writer, Node *function, const NodeList *si
     return make_list(context, LIST_ITEMS(&unborn));
 }
 
-static void write_signature(Writer *writer, Node *function, const char *name, const Node *unborn) {
+static void write_signature(ScriptWriter *writer, Node *function, const char *name, const Node *unborn) {
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     bool is_nested = writer->indent > writer->in_class, is_long = parameters->count > MOST_PARAMETERS_IN_A_LINE;
@@ -291,7 +291,7 @@ static void write_signature(Writer *writer, Node *function, const char *name, co
 }
 
 /* Names the parameters and the sizes, and returns the latter. */
-static NodeList define_variables(Writer *writer, Node *function) {
+static NodeList define_variables(ScriptWriter *writer, Node *function) {
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         define_name(writer, *parameter);
     NodeList sizes = variables_to_declare(writer, function);
@@ -300,7 +300,7 @@ static NodeList define_variables(Writer *writer, Node *function) {
     return sizes;
 }
 
-static Node *attributes_with_bounds(Writer *writer, const Node *function, const NodeList *sizes) {
+static Node *attributes_with_bounds(ScriptWriter *writer, const Node *function, const NodeList *sizes) {
     Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         attributes = with_bounds(writer, attributes, *parameter, true);
@@ -309,7 +309,7 @@ static Node *attributes_with_bounds(Writer *writer, const Node *function, const 
     return attributes;
 }
 
-void write_function(Writer *writer, Node *function, const char *name) {
+void write_function(ScriptWriter *writer, Node *function, const char *name) {
     writer->printer.bare = DTYPE_INDEX;
     NodeList sizes = define_variables(writer, function);
     Node *attributes = attributes_with_bounds(writer, function, &sizes);

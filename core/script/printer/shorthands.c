@@ -12,10 +12,10 @@ typedef struct {
 } Tally;
 
 typedef struct {
-    Writer *writer;
+    ScriptWriter *writer;
     Map tallies;
     NodeList parts; /* Operands before their users. */
-} Survey;
+} UseCounts;
 
 /* A lambda's variables have no names outside it. */
 static Node *skip_leaf(void *state, Node *node) {
@@ -26,34 +26,34 @@ static Node *skip_leaf(void *state, Node *node) {
     return is_leaf ? node : NULL;
 }
 
-static double size_with_operands(const Survey *survey, const Node *node) {
+static double size_with_operands(const UseCounts *counts, const Node *node) {
     double size = 1;
     NODE_FOR_EACH (operand, node) {
-        const Tally *tally = *operand ? map_get(&survey->tallies, *operand) : NULL;
+        const Tally *tally = *operand ? map_get(&counts->tallies, *operand) : NULL;
         size += tally ? tally->size : 1;
     }
     return size;
 }
 
 static Node *measure(void *state, Node *node) {
-    Survey *survey = state;
-    Arena *arena = survey->writer->context->arena;
-    map_put(&survey->tallies, node, arena_copy(arena, &(Tally){size_with_operands(survey, node), 1}, sizeof(Tally)));
-    LIST_PUSH(arena, &survey->parts, node);
+    UseCounts *counts = state;
+    Arena *arena = counts->writer->context->arena;
+    map_put(&counts->tallies, node, arena_copy(arena, &(Tally){size_with_operands(counts, node), 1}, sizeof(Tally)));
+    LIST_PUSH(arena, &counts->parts, node);
     return node;
 }
 
 static void count_use(void *state, Node *node) {
-    Tally *tally = node ? map_get(&((Survey *)state)->tallies, node) : NULL;
+    Tally *tally = node ? map_get(&((UseCounts *)state)->tallies, node) : NULL;
     if (tally)
         tally->uses++;
 }
 
-static void name_shared_parts(Survey *survey) {
-    Writer *writer = survey->writer;
-    LIST_FOR_EACH (part, &survey->parts) {
-        Tally *tally = map_get(&survey->tallies, *part);
-        tally->size = size_with_operands(survey, *part);
+static void name_shared_parts(UseCounts *counts) {
+    ScriptWriter *writer = counts->writer;
+    LIST_FOR_EACH (part, &counts->parts) {
+        Tally *tally = map_get(&counts->tallies, *part);
+        tally->size = size_with_operands(counts, *part);
         if (tally->uses < 2 || tally->size < LARGE_PART || dtype_is_void((*part)->dtype))
             continue;
         const char *name = claim_name(writer, "part");
@@ -64,16 +64,16 @@ static void name_shared_parts(Survey *survey) {
     }
 }
 
-void write_shorthands(Writer *writer, Node *statement) {
+void write_shorthands(ScriptWriter *writer, Node *statement) {
     Context *context = writer->context;
-    Survey survey = {writer, {.arena = context->arena}, {0}};
+    UseCounts counts = {writer, {.arena = context->arena}, {0}};
     NodeList expressions = {0};
     writer->printer.shorthands = (Map){.arena = context->arena};
     NODE_FOR_EACH (operand, statement)
         if (*operand && !dtype_is_void((*operand)->dtype))
             LIST_PUSH(context->arena, &expressions, *operand);
     Node *all = node_create(context, NODE_LIST, DTYPE_VOID, NO_VALUE, LIST_ITEMS(&expressions));
-    node_rewrite(context, all, &(Rewriter){skip_leaf, measure, count_use, &survey});
-    if (size_with_operands(&survey, all) >= LONG_STATEMENT)
-        name_shared_parts(&survey);
+    node_rewrite(context, all, &(Rewriter){skip_leaf, measure, count_use, &counts});
+    if (size_with_operands(&counts, all) >= LONG_STATEMENT)
+        name_shared_parts(&counts);
 }

@@ -13,7 +13,7 @@ static bool is_empty(const Node *statement) {
 }
 
 /* The indented statements after a colon. Names claimed since `mark` end with them. */
-static void write_suite(Writer *writer, Node *body, size_t mark) {
+static void write_suite(ScriptWriter *writer, Node *body, size_t mark) {
     PRINT(&writer->printer, ":");
     writer->indent++;
     if (is_empty(body))
@@ -23,7 +23,7 @@ static void write_suite(Writer *writer, Node *body, size_t mark) {
     release_names(writer, mark);
 }
 
-static void write_call_line(Writer *writer, const char *open, Node *const *arguments, size_t count) {
+static void write_call_line(ScriptWriter *writer, const char *open, Node *const *arguments, size_t count) {
     new_line(writer);
     print_items(&writer->printer, open, arguments, count, ")");
 }
@@ -31,7 +31,7 @@ static void write_call_line(Writer *writer, const char *open, Node *const *argum
 /* Buffers */
 
 /* The arguments that describe a buffer, and the closing bracket. */
-static void write_buffer_arguments(Writer *writer, const Node *buffer) {
+static void write_buffer_arguments(ScriptWriter *writer, const Node *buffer) {
     Printer *printer = &writer->printer;
     const Node *attributes = buffer->operands[BUFFER_ATTRIBUTES];
     print_tuple(printer, buffer_shape(buffer));
@@ -47,18 +47,18 @@ static void write_buffer_arguments(Writer *writer, const Node *buffer) {
     PRINT(printer, ")");
 }
 
-static void write_buffer(Writer *writer, const char *function, const Node *buffer) {
+static void write_buffer(ScriptWriter *writer, const char *function, const Node *buffer) {
     write_line(writer, "%s = T.%s(", define_name(writer, buffer), function);
     write_buffer_arguments(writer, buffer);
 }
 
-static void write_match(Writer *writer, const Node *match) {
+static void write_match(ScriptWriter *writer, const Node *match) {
     write_line(writer, "%s = T.match_buffer(", define_name(writer, match->operands[MATCH_TARGET]));
     print_items(&writer->printer, "", &match->operands[MATCH_REGION], 1, ", ");
     write_buffer_arguments(writer, match->operands[MATCH_TARGET]);
 }
 
-static void write_store(Writer *writer, const Node *store) {
+static void write_store(ScriptWriter *writer, const Node *store) {
     Printer *printer = &writer->printer;
     Node *const *indices = store->operands + STORE_INDICES;
     new_line(writer);
@@ -84,13 +84,13 @@ static bool is_plain_loop(const Node *loop) {
            !loop->operands[FOR_ANNOTATIONS] && goes_without_saying(loop->operands[FOR_START]);
 }
 
-static const char *define_loop(Writer *writer, Node *loop) {
+static const char *define_loop(ScriptWriter *writer, Node *loop) {
     map_put(&writer->loops, loop->operands[FOR_VARIABLE], loop);
     return define_name(writer, loop->operands[FOR_VARIABLE]);
 }
 
 /* Plain loops nested directly, whose extents are known before the first begins, make one `T.grid`. */
-static Node *write_plain_loops(Writer *writer, Node *loop) {
+static Node *write_plain_loops(ScriptWriter *writer, Node *loop) {
     NodeList variables = {0}, extents = {0};
     for (bool joins = true; joins;) {
         define_loop(writer, loop);
@@ -107,7 +107,7 @@ static Node *write_plain_loops(Writer *writer, Node *loop) {
     return loop;
 }
 
-static Node *write_other_loop(Writer *writer, Node *loop) {
+static Node *write_other_loop(ScriptWriter *writer, Node *loop) {
     static const char *const FUNCTIONS[] = {[LOOP_SERIAL] = "serial",
                                             [LOOP_PARALLEL] = "parallel",
                                             [LOOP_VECTORIZED] = "vectorized",
@@ -131,12 +131,12 @@ static Node *write_other_loop(Writer *writer, Node *loop) {
     return loop->operands[FOR_BODY];
 }
 
-static void write_for(Writer *writer, Node *loop) {
+static void write_for(ScriptWriter *writer, Node *loop) {
     size_t mark = writer->claims.count;
     write_suite(writer, (is_plain_loop(loop) ? write_plain_loops : write_other_loop)(writer, loop), mark);
 }
 
-static void write_if(Writer *writer, const Node *choice) {
+static void write_if(ScriptWriter *writer, const Node *choice) {
     for (const char *keyword = "if "; node_is(choice, NODE_IF); choice = choice->operands[IF_ELSE], keyword = "elif ") {
         new_line(writer);
         print_items(&writer->printer, keyword, choice->operands, 1, "");
@@ -150,7 +150,7 @@ static void write_if(Writer *writer, const Node *choice) {
 
 /* Blocks */
 
-static bool mirrors_loop(const Writer *writer, const Node *iterator) {
+static bool mirrors_loop(const ScriptWriter *writer, const Node *iterator) {
     const Node *loop = map_get(&writer->loops, iterator->operands[ITERATOR_BINDING]),
                *domain = iterator->operands[ITERATOR_DOMAIN];
     return loop && iterator->value.integer <= ITERATOR_REDUCE && loop->value.integer != LOOP_LAUNCH &&
@@ -158,7 +158,7 @@ static bool mirrors_loop(const Writer *writer, const Node *iterator) {
            loop->operands[FOR_EXTENT] == domain->operands[RANGE_EXTENT];
 }
 
-static void write_remap(Writer *writer, Node *const *iterators, size_t count) {
+static void write_remap(ScriptWriter *writer, Node *const *iterators, size_t count) {
     Printer *printer = &writer->printer;
     new_line(writer);
     for (size_t i = 0; i < count; i++)
@@ -171,7 +171,7 @@ static void write_remap(Writer *writer, Node *const *iterators, size_t count) {
     PRINT(printer, "])");
 }
 
-static void write_iterator(Writer *writer, const Node *iterator) {
+static void write_iterator(ScriptWriter *writer, const Node *iterator) {
     static const char *const KINDS[] = {[ITERATOR_SPATIAL] = "spatial",
                                         [ITERATOR_REDUCE] = "reduce",
                                         [ITERATOR_SCAN] = "scan",
@@ -187,7 +187,7 @@ static void write_iterator(Writer *writer, const Node *iterator) {
     print_items(&writer->printer, ", ", &iterator->operands[ITERATOR_BINDING], 1, ")");
 }
 
-static void write_iterators(Writer *writer, const Node *iterators) {
+static void write_iterators(ScriptWriter *writer, const Node *iterators) {
     for (size_t i = 0, run = 0; i < iterators->count; i += run > 1 ? run : 1) {
         for (run = 0; i + run < iterators->count && mirrors_loop(writer, iterators->operands[i + run]);)
             run++;
@@ -198,7 +198,7 @@ static void write_iterators(Writer *writer, const Node *iterators) {
     }
 }
 
-static void write_block_head(Writer *writer, Node *const *operands) {
+static void write_block_head(ScriptWriter *writer, Node *const *operands) {
     write_iterators(writer, operands[BLOCK_ITERATORS]);
     if (operands[BLOCK_WHERE])
         write_call_line(writer, "T.where(", &operands[BLOCK_WHERE], 1);
@@ -214,7 +214,7 @@ static void write_block_head(Writer *writer, Node *const *operands) {
                             operands[i]->count);
 }
 
-static void write_block(Writer *writer, const Node *block) {
+static void write_block(ScriptWriter *writer, const Node *block) {
     Node *const *operands = block->operands;
     size_t mark = writer->claims.count;
     write_line(writer, "with T.sblock(");
@@ -233,7 +233,7 @@ static void write_block(Writer *writer, const Node *block) {
     release_names(writer, mark);
 }
 
-static void write_stage(Writer *writer, const Node *stage) {
+static void write_stage(ScriptWriter *writer, const Node *stage) {
     Printer *printer = &writer->printer;
     const Node *axes = stage_axes(stage), *indices = stage->operands[STAGE_INDICES];
     size_t mark = writer->claims.count;
@@ -253,7 +253,7 @@ static void write_stage(Writer *writer, const Node *stage) {
 
 /* Statements */
 
-static void write_bind(Writer *writer, Node *bind) {
+static void write_bind(ScriptWriter *writer, Node *bind) {
     Node *variable = bind->operands[BIND_VARIABLE];
     if (dtype_is_void(variable->dtype)) {
         write_binding(writer, bind);
@@ -264,7 +264,7 @@ static void write_bind(Writer *writer, Node *bind) {
     print_node(&writer->printer, bind->operands[BIND_VALUE]);
 }
 
-static void write_attribute(Writer *writer, const Node *attribute) {
+static void write_attribute(ScriptWriter *writer, const Node *attribute) {
     Node *key = make_string(writer->context, attribute->value.text);
     Node *subject = attribute->operands[ATTRIBUTE_SUBJECT] ? attribute->operands[ATTRIBUTE_SUBJECT]
                                                            : make_integer(writer->context, DTYPE_INT(32), 0);
@@ -272,13 +272,13 @@ static void write_attribute(Writer *writer, const Node *attribute) {
     write_suite(writer, attribute->operands[ATTRIBUTE_BODY], writer->claims.count);
 }
 
-static void write_keyword_statement(Writer *writer, const char *keyword, const Node *statement, size_t count) {
+static void write_keyword_statement(ScriptWriter *writer, const char *keyword, const Node *statement, size_t count) {
     write_line(writer, "%s", keyword);
     if (count && statement->operands[FIRST_OPERAND])
         print_items(&writer->printer, " ", statement->operands, count, "");
 }
 
-void write_statement(Writer *writer, Node *statement) {
+void write_statement(ScriptWriter *writer, Node *statement) {
     if (!statement)
         return;
     Node *const *operands = statement->operands;
@@ -315,7 +315,7 @@ void write_statement(Writer *writer, Node *statement) {
 
 /* Functions */
 
-static void declare_variables(Writer *writer, Node *function) {
+static void declare_variables(ScriptWriter *writer, Node *function) {
     NodeList variables = variables_to_declare(writer, function);
     LIST_FOR_EACH (variable, &variables) {
         write_line(writer, "%s = ", define_name(writer, *variable));
@@ -333,7 +333,7 @@ static bool needs_handle(const Node *parameter) {
 }
 
 /* Returns each parameter's handle, or NULL. */
-static const char **write_parameters(Writer *writer, const Node *parameters) {
+static const char **write_parameters(ScriptWriter *writer, const Node *parameters) {
     Printer *printer = &writer->printer;
     Arena *arena = writer->context->arena;
     const char **handles = ARENA_NEW(arena, const char *, parameters->count);
@@ -357,7 +357,7 @@ static const char **write_parameters(Writer *writer, const Node *parameters) {
 }
 
 /* In a function of blocks, the allocations that open the body are the root block's. */
-static void write_body(Writer *writer, Node *body) {
+static void write_body(ScriptWriter *writer, Node *body) {
     size_t first = 0;
     if (is_empty(body))
         write_line(writer, "T.evaluate(0)");
@@ -371,7 +371,7 @@ static void write_body(Writer *writer, Node *body) {
         write_statement(writer, body->operands[first]);
 }
 
-void write_prim_func(Writer *writer, Node *function, const char *name) {
+void write_prim_func(ScriptWriter *writer, Node *function, const char *name) {
     Printer *printer = &writer->printer;
     Node *const *operands = function->operands;
     const Node *parameters = operands[FUNCTION_PARAMETERS];

@@ -4,7 +4,7 @@
 
 #include "core/ir/print.h"
 
-/* A change to `Writer.taken`, which is undone when its scope closes. */
+/* A change to `ScriptWriter.taken`, which is undone when its scope closes. */
 typedef struct {
     const char *name;
     void *previous;
@@ -24,46 +24,46 @@ typedef struct {
 
     NodeList constants, kernels; /* Those that are referred to by number. */
     Map numbers;
-} Writer;
+} ScriptWriter;
 
 /* Ends the line at hand and starts another. `write_line` also writes to it. */
-void new_line(Writer *writer);
-void write_line(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
+void new_line(ScriptWriter *writer);
+void write_line(ScriptWriter *writer, const char *format, ...) PRINTF_LIKE(2);
 
 /* A line with a decorator and those of its options that are not NULL. The outermost also says `is_unchecked`. */
-void write_decorator(Writer *writer, const char *name, const char *first, const char *second);
+void write_decorator(ScriptWriter *writer, const char *name, const char *first, const char *second);
 
 /* A name that no other in scope has, made from the hint. */
-const char *claim_name(Writer *writer, const char *hint);
+const char *claim_name(ScriptWriter *writer, const char *hint);
 
 /* Gives a variable or buffer a new name; gives its name, claiming one if it has none. */
-const char *define_name(Writer *writer, const Node *node);
-const char *name_of(Writer *writer, const Node *node);
+const char *define_name(ScriptWriter *writer, const Node *node);
+const char *name_of(ScriptWriter *writer, const Node *node);
 
 /* Frees the names claimed since `writer->claims.count` was `mark`. */
-void release_names(Writer *writer, size_t mark);
+void release_names(ScriptWriter *writer, size_t mark);
 
 /* The function's scalar variables that have no name yet and that no statement will define: mostly, its sizes. */
-NodeList variables_to_declare(Writer *writer, Node *function);
+NodeList variables_to_declare(ScriptWriter *writer, Node *function);
 
 /* The node's place in the list, to which it is added if it is new. */
-size_t number_of(Writer *writer, NodeList *list, Node *node);
+size_t number_of(ScriptWriter *writer, NodeList *list, Node *node);
 
 /* If the statement's own expressions would be long as text, writes a `T.meta_var` for each large part that they share,
  * and makes it a shorthand. Earlier shorthands are forgotten. */
-void write_shorthands(Writer *writer, Node *statement);
+void write_shorthands(ScriptWriter *writer, Node *statement);
 
-void write_statement(Writer *writer, Node *statement);
-void write_prim_func(Writer *writer, Node *function, const char *name);
+void write_statement(ScriptWriter *writer, Node *statement);
+void write_prim_func(ScriptWriter *writer, Node *function, const char *name);
 
-void write_binding(Writer *writer, Node *binding);
-void write_function(Writer *writer, Node *function, const char *name);
-void write_call(Writer *writer, Node *call);
+void write_binding(ScriptWriter *writer, Node *binding);
+void write_function(ScriptWriter *writer, Node *function, const char *name);
+void write_call(ScriptWriter *writer, Node *call);
 
 /* Inline if it is a few plain numbers, and else a reference to the metadata. */
-void write_constant(Writer *writer, Node *constant);
+void write_constant(ScriptWriter *writer, Node *constant);
 
 /* The statement that defines `metadata` for the constants that were referred to. */
-void write_metadata(Writer *writer, Text *out);
+void write_metadata(ScriptWriter *writer, Text *out);
 
 #endif

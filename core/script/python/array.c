@@ -12,7 +12,7 @@ typedef struct {
     Node *sizes[MAXIMUM_RANK];
     size_t rank;
     DataType dtype; /* What NumPy would choose; void until an element is met. */
-} Survey;
+} ArrayType;
 
 enum { BYTES_PER_STEP = 64 };
 
@@ -28,19 +28,19 @@ static size_t count_elements(Node *shape) {
     return (size_t)count;
 }
 
-static void note_size(Reader *reader, Survey *survey, size_t axis, size_t size, Location location) {
+static void note_size(Reader *reader, ArrayType *inferred, size_t axis, size_t size, Location location) {
     if (axis == MAXIMUM_RANK)
         FAIL(reader, location, "a tensor may have at most %d dimensions", MAXIMUM_RANK);
-    if (axis == survey->rank && dtype_is_void(survey->dtype))
-        survey->sizes[survey->rank++] = make_index(reader->context, (int64_t)size);
-    if (axis >= survey->rank || !node_is_integer(survey->sizes[axis], (int64_t)size))
+    if (axis == inferred->rank && dtype_is_void(inferred->dtype))
+        inferred->sizes[inferred->rank++] = make_index(reader->context, (int64_t)size);
+    if (axis >= inferred->rank || !node_is_integer(inferred->sizes[axis], (int64_t)size))
         FAIL(reader, location, "the rows of this constant differ in length");
 }
 
-static void note_elements(Reader *reader, Survey *survey, size_t rank, DataType dtype, Location location) {
-    if (rank != survey->rank)
+static void note_elements(Reader *reader, ArrayType *inferred, size_t rank, DataType dtype, Location location) {
+    if (rank != inferred->rank)
         FAIL(reader, location, "the rows of this constant differ in length");
-    survey->dtype = dtype_is_void(survey->dtype) ? dtype : promoted_dtype(survey->dtype, dtype);
+    inferred->dtype = dtype_is_void(inferred->dtype) ? dtype : promoted_dtype(inferred->dtype, dtype);
 }
 
 static bool is_array(Object object) {
@@ -69,20 +69,20 @@ static DataType element_dtype(Object element) {
     }
 }
 
-static void survey_object(Reader *reader, Survey *survey, Object object, size_t axis) {
+static void infer_array_type(Reader *reader, ArrayType *inferred, Object object, size_t axis) {
     reader_spend(reader, 1);
     if (is_array(object)) {
         const Node *type = type_of_array(object);
         require_storable(reader, type->dtype);
         NODE_FOR_EACH (size, type_shape(type))
-            note_size(reader, survey, axis++, (size_t)(*size)->value.integer, object.location);
-        note_elements(reader, survey, axis, type->dtype, object.location);
+            note_size(reader, inferred, axis++, (size_t)(*size)->value.integer, object.location);
+        note_elements(reader, inferred, axis, type->dtype, object.location);
     } else if (object_is_sequence(object)) {
-        note_size(reader, survey, axis, object.count, object.location);
+        note_size(reader, inferred, axis, object.count, object.location);
         OBJECT_FOR_EACH (item, object)
-            survey_object(reader, survey, *item, axis + 1);
+            infer_array_type(reader, inferred, *item, axis + 1);
     } else {
-        note_elements(reader, survey, axis, element_dtype(as_element(reader, object)), object.location);
+        note_elements(reader, inferred, axis, element_dtype(as_element(reader, object)), object.location);
     }
 }
 
@@ -150,13 +150,13 @@ typedef enum { AS_NUMPY, AS_RELAX /* has 32 bits where NumPy has 64 */ } Default
 static Node *convert(Reader *reader, Object object, DataType dtype, Defaults defaults) {
     if (object.kind == OBJECT_ARRAY && dtype_equal(type_of_array(object)->dtype, dtype))
         return object.node;
-    Survey survey = {0};
-    survey_object(reader, &survey, object, 0);
+    ArrayType inferred = {0};
+    infer_array_type(reader, &inferred, object, 0);
     if (dtype_is_void(dtype)) {
-        dtype = dtype_is_void(survey.dtype) ? DTYPE_FLOAT(64) : survey.dtype;
+        dtype = dtype_is_void(inferred.dtype) ? DTYPE_FLOAT(64) : inferred.dtype;
         dtype.bits = defaults == AS_RELAX && dtype.bits == 64 && dtype.code != TYPE_UINT ? 32 : dtype.bits;
     }
-    return pack(reader, dtype, make_shape(reader->context, survey.sizes, survey.rank), object);
+    return pack(reader, dtype, make_shape(reader->context, inferred.sizes, inferred.rank), object);
 }
 
 Node *as_constant(Reader *reader, Object object, DataType dtype) {
@@ -177,7 +177,7 @@ static DataType numpy_dtype(Reader *reader, Object dtype) {
 }
 
 /* With a true variant, the result may be the array that is given. */
-static Object call_array(Call *call) {
+static Object call_array(ScriptCall *call) {
     Object given = call->arguments[0];
     Object array = array_of(convert(call->reader, given, numpy_dtype(call->reader, call->arguments[1]), AS_NUMPY));
     array.identity = call->variant && given.kind == OBJECT_ARRAY ? given.identity : NULL;
@@ -200,20 +200,20 @@ static Node *as_static_shape(Reader *reader, Object sizes) {
 /* Any other variant is the value. */
 enum { FILL_WITH_ARGUMENT = -1 };
 
-static Object call_filled(Call *call) {
+static Object call_filled(ScriptCall *call) {
     Reader *reader = call->reader;
     bool takes_value = call->variant == FILL_WITH_ARGUMENT;
     Object value = takes_value ? call->arguments[1] : object_real(call->variant);
-    Survey survey = {0};
-    survey_object(reader, &survey, value, 0);
-    if (survey.rank)
+    ArrayType inferred = {0};
+    infer_array_type(reader, &inferred, value, 0);
+    if (inferred.rank)
         object_fail(reader, value, "a number");
     DataType dtype = numpy_dtype(reader, call->arguments[1 + takes_value]);
     Node *shape = as_static_shape(reader, call->arguments[0]);
-    return array_of(pack(reader, dtype_is_void(dtype) ? survey.dtype : dtype, shape, value));
+    return array_of(pack(reader, dtype_is_void(dtype) ? inferred.dtype : dtype, shape, value));
 }
 
-static Object call_arange(Call *call) {
+static Object call_arange(ScriptCall *call) {
     size_t count = call->arguments[2].kind ? 3 : call->arguments[1].kind ? 2 : 1;
     Object numbers = invoke(call->reader, path_object(call->reader, "range"), call->arguments, count);
     DataType dtype = numpy_dtype(call->reader, call->arguments[3]);
@@ -234,7 +234,7 @@ static Object with_rest_filled(Reader *reader, Object sizes, size_t count) {
     return sizes;
 }
 
-static Object call_reshape(Call *call) {
+static Object call_reshape(ScriptCall *call) {
     Reader *reader = call->reader;
     Object array = call->arguments[0];
     if (array.kind != OBJECT_ARRAY)
@@ -251,7 +251,7 @@ static Object call_reshape(Call *call) {
 }
 
 /* np.iinfo and np.finfo */
-static Object call_limits(Call *call) {
+static Object call_limits(ScriptCall *call) {
     Reader *reader = call->reader;
     DataType dtype = dtype_element(numpy_dtype(reader, call->arguments[0]));
     Object least = object_of_literal(scalar_limit(reader, dtype, NODE_MINIMUM));
@@ -266,14 +266,14 @@ static Object call_limits(Call *call) {
                                    object_real(epsilon)));
 }
 
-Object array_scalar(Call *call) {
+Object array_scalar(ScriptCall *call) {
     Object number = object_is_number(call->arguments[0])
                         ? call->arguments[0]
                         : invoke(call->reader, path_object(call->reader, "float"), call->arguments, 1);
     return object_node(constant_element(call->context, convert(call->reader, number, call->path->dtype, AS_NUMPY), 0));
 }
 
-static Object call_dtype(Call *call) {
+static Object call_dtype(ScriptCall *call) {
     return object_node(make_dtype(call->context, numpy_dtype(call->reader, call->arguments[0])));
 }
 

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void push(Call *call, ObjectList *items, Object item) {
+static void push(ScriptCall *call, ObjectList *items, Object item) {
     reader_spend(call->reader, 1);
     item.location = item.location ? item.location : call->context->location;
     LIST_PUSH(call->context->arena, items, item);
 }
 
-static Object call_range(Call *call) {
+static Object call_range(ScriptCall *call) {
     Reader *reader = call->reader;
     const Object *given = call->arguments;
     if (call->syntax && reader->place.body && reader->place.body->role == BODY_LOOP_HEAD &&
@@ -29,18 +29,18 @@ static Object call_range(Call *call) {
     return object_of_items(OBJECT_LIST, &items);
 }
 
-static Object call_len(Call *call) {
+static Object call_len(ScriptCall *call) {
     return object_integer(as_sequence(call->reader, call->arguments[0]).count);
 }
 
-static Object call_sequence(Call *call) {
+static Object call_sequence(ScriptCall *call) {
     Object sequence = call->arguments[0].kind ? as_sequence(call->reader, call->arguments[0]) : (Object){0};
     sequence.kind = call->variant;
     sequence.identity = NULL;
     return sequence;
 }
 
-static Object call_dict(Call *call) {
+static Object call_dict(ScriptCall *call) {
     ObjectList items = {0};
     for (size_t i = 0; i < call->keyword_count; i++) {
         push(call, &items, object_string(call->keywords[i].name));
@@ -49,7 +49,7 @@ static Object call_dict(Call *call) {
     return dictionary_create(call->reader, LIST_ITEMS(&items));
 }
 
-static Object call_float(Call *call) {
+static Object call_float(ScriptCall *call) {
     Object value = call->arguments[0];
     if (value.kind != OBJECT_STRING)
         return object_real(as_real(call->reader, value));
@@ -60,7 +60,7 @@ static Object call_float(Call *call) {
     return object_real(real);
 }
 
-static Object integer_of(Call *call, double real) {
+static Object integer_of(ScriptCall *call, double real) {
     if (!(fabs(real) < 0x1p100))
         CALL_FAIL(call, "this number cannot be made an integer");
     return object_integer((WideInteger)real);
@@ -68,7 +68,7 @@ static Object integer_of(Call *call, double real) {
 
 enum { BY_TRUNC, BY_FLOOR, BY_CEIL, BY_ROUND };
 
-static Object call_int(Call *call) {
+static Object call_int(ScriptCall *call) {
     static double (*const ROUNDINGS[])(double) = {trunc, floor, ceil, nearbyint};
     Object value = call->arguments[0];
     if (value.kind == OBJECT_INTEGER || object_is_node(value, NODE_INTEGER))
@@ -80,7 +80,7 @@ static Object call_int(Call *call) {
 
 enum { OF_SQRT, OF_EXP, OF_LOG, OF_LOG2, OF_LOG10, OF_SIN, OF_COS, OF_TANH };
 
-static Object call_math(Call *call) {
+static Object call_math(ScriptCall *call) {
     static double (*const FUNCTIONS[])(double) = {sqrt, exp, log, log2, log10, sin, cos, tanh};
     double argument = as_real(call->reader, call->arguments[0]), result = FUNCTIONS[call->variant](argument);
     if (isfinite(argument) ? !isfinite(result) : isnan(result) && !isnan(argument))
@@ -90,31 +90,31 @@ static Object call_math(Call *call) {
 
 enum { IS_PI, IS_E, IS_INFINITY, IS_NAN };
 
-static Object math_constant(Call *call) {
+static Object math_constant(ScriptCall *call) {
     static const double VALUES[] = {M_PI, M_E, INFINITY, NAN};
     return object_real(VALUES[call->variant]);
 }
 
-static Object call_bool(Call *call) {
+static Object call_bool(ScriptCall *call) {
     return object_bool(as_truth(call->reader, call->arguments[0]));
 }
 
-static Object call_str(Call *call) {
+static Object call_str(ScriptCall *call) {
     return object_string(object_format(call->reader, call->arguments[0]));
 }
 
-static Object call_abs(Call *call) {
+static Object call_abs(ScriptCall *call) {
     Object value = call->arguments[0];
     if (!object_is_number(value))
         return invoke(call->reader, path_object(call->reader, "T.fabs"), &value, 1);
     return signbit(as_real(call->reader, value)) ? operate_unary(call->reader, TOKEN_MINUS, value) : value;
 }
 
-static Object call_operator(Call *call) {
+static Object call_operator(ScriptCall *call) {
     return operate_binary(call->reader, call->variant, call->arguments[0], call->arguments[1]);
 }
 
-static Object call_extreme(Call *call) {
+static Object call_extreme(ScriptCall *call) {
     Reader *reader = call->reader;
     Object items = call->rest.count == 1 ? as_sequence(reader, call->rest.items[0]) : call->rest;
     if (!items.count)
@@ -132,7 +132,7 @@ static Object call_extreme(Call *call) {
 }
 
 /* sum and math.prod */
-static Object call_total(Call *call) {
+static Object call_total(ScriptCall *call) {
     Object items = as_sequence(call->reader, call->arguments[0]);
     Object total = call->arguments[1].kind ? call->arguments[1] : object_integer(call->variant == TOKEN_STAR);
     reader_spend(call->reader, items.count);
@@ -142,7 +142,7 @@ static Object call_total(Call *call) {
 }
 
 /* The variant is the truth that decides: true for `any`, false for `all`. */
-static Object call_any(Call *call) {
+static Object call_any(ScriptCall *call) {
     Object items = as_sequence(call->reader, call->arguments[0]);
     reader_spend(call->reader, items.count);
     OBJECT_FOR_EACH (item, items)
@@ -151,7 +151,7 @@ static Object call_any(Call *call) {
     return object_bool(!call->variant);
 }
 
-static Object call_reduce(Call *call) {
+static Object call_reduce(ScriptCall *call) {
     Object items = as_sequence(call->reader, call->arguments[1]), total = call->arguments[2];
     OBJECT_FOR_EACH (item, items)
         total = total.kind ? invoke(call->reader, call->arguments[0], OBJECTS(total, *item)) : *item;
@@ -161,7 +161,7 @@ static Object call_reduce(Call *call) {
 }
 
 /* The sources may be lazy themselves, so whoever holds the iterator holds them. */
-static Object iterator_over(Call *call, const ObjectList *items, Object sources, Laziness laziness) {
+static Object iterator_over(ScriptCall *call, const ObjectList *items, Object sources, Laziness laziness) {
     ObjectList lazy = {0};
     OBJECT_FOR_EACH (source, sources) {
         if (!source->identity || !source->identity->laziness)
@@ -175,7 +175,7 @@ static Object iterator_over(Call *call, const ObjectList *items, Object sources,
 }
 
 /* With a true variant it is `map`. */
-static Object call_zip(Call *call) {
+static Object call_zip(ScriptCall *call) {
     ObjectList sequences = {0}, rows = {0};
     size_t count = call->rest.count ? SIZE_MAX : 0;
     OBJECT_FOR_EACH (given, call->rest) {
@@ -199,7 +199,7 @@ static Object call_zip(Call *call) {
     return result;
 }
 
-static Object call_enumerate(Call *call) {
+static Object call_enumerate(ScriptCall *call) {
     Object items = as_sequence(call->reader, call->arguments[0]);
     WideInteger number = call->arguments[1].kind ? as_integer(call->reader, call->arguments[1]) : 0;
     ObjectList pairs = {0};
@@ -209,7 +209,7 @@ static Object call_enumerate(Call *call) {
     return iterator_over(call, &pairs, object_sequence(call->reader, OBJECT_TUPLE, &items, 1), LAZY_ITERATOR);
 }
 
-static Object call_reversed(Call *call) {
+static Object call_reversed(ScriptCall *call) {
     Object backward =
         object_sequence(call->reader, OBJECT_SLICE, OBJECTS(NONE_OBJECT, NONE_OBJECT, object_integer(-1)));
     Object items = operate_subscript(call->reader, as_sequence(call->reader, call->arguments[0]), backward);
@@ -219,7 +219,7 @@ static Object call_reversed(Call *call) {
 
 enum { VIEW_KEYS, VIEW_VALUES, VIEW_ITEMS };
 
-static Object call_view(Call *call) {
+static Object call_view(ScriptCall *call) {
     Object dictionary = call->arguments[0];
     if (dictionary.kind != OBJECT_DICTIONARY)
         object_fail(call->reader, dictionary, "a dictionary");
@@ -232,12 +232,12 @@ static Object call_view(Call *call) {
 }
 
 /* The variant says whether it is a suffix. */
-static Object call_affix(Call *call) {
+static Object call_affix(ScriptCall *call) {
     const char *text = as_text(call->reader, call->arguments[0]), *affix = as_text(call->reader, call->arguments[1]);
     return object_bool(call->variant ? text_ends_with(text, affix) : text_starts_with(text, affix));
 }
 
-static Object call_replace(Call *call) {
+static Object call_replace(ScriptCall *call) {
     const char *at = as_text(call->reader, call->arguments[0]), *old = as_text(call->reader, call->arguments[1]);
     const char *replacement = as_text(call->reader, call->arguments[2]);
     Text text = {.arena = call->context->arena};
@@ -251,16 +251,16 @@ static Object call_replace(Call *call) {
     return object_string(text_string(&text));
 }
 
-static Object call_getattr(Call *call) {
+static Object call_getattr(ScriptCall *call) {
     const char *name = as_text(call->reader, call->arguments[1]);
     return object_attribute(call->reader, call->arguments[0], context_intern_string(call->context, name));
 }
 
-static Object call_first(Call *call) {
+static Object call_first(ScriptCall *call) {
     return call->arguments[0];
 }
 
-static Object call_copy(Call *call) {
+static Object call_copy(ScriptCall *call) {
     Object copy = call->arguments[0];
     if (copy.kind != OBJECT_LIST && copy.kind != OBJECT_DICTIONARY && copy.kind != OBJECT_ARRAY)
         object_fail(call->reader, copy, "a list, a dictionary or an array");
@@ -269,7 +269,7 @@ static Object call_copy(Call *call) {
 }
 
 /* A test's parameter has its first value. With a true variant, several arguments are one value. */
-static Object call_test_parameter(Call *call) {
+static Object call_test_parameter(ScriptCall *call) {
     Object named = call_keyword(call, "by_dict");
     if (named.kind == OBJECT_DICTIONARY && named.count)
         return named.items[1];
@@ -277,7 +277,7 @@ static Object call_test_parameter(Call *call) {
                                                  : operate_subscript(call->reader, call->rest, object_integer(0));
 }
 
-static Object call_meta_var(Call *call) {
+static Object call_meta_var(ScriptCall *call) {
     return object_sequence(call->reader, OBJECT_META, call->arguments, 1);
 }
 

@@ -53,11 +53,11 @@ static void refuse_extras(Reader *reader, const char *callee, const Strings *nam
 }
 
 static Object call_builtin(Reader *reader, const Path *path, Arguments *arguments) {
-    Call call = {.reader = reader,
-                 .context = reader->context,
-                 .syntax = arguments->syntax,
-                 .path = path,
-                 .variant = path->builtin.variant};
+    ScriptCall call = {.reader = reader,
+                       .context = reader->context,
+                       .syntax = arguments->syntax,
+                       .path = path,
+                       .variant = path->builtin.variant};
     bind_arguments(reader, path->name, &path->parameters, path->parameters.count, arguments, call.arguments);
     refuse_extras(reader, path->name, &path->parameters, arguments, path->takes_rest, path->takes_keywords);
     for (size_t i = 0; i < path->required; i++)
@@ -76,7 +76,7 @@ static Object call_builtin(Reader *reader, const Path *path, Arguments *argument
                : result;
 }
 
-Object call_keyword(const Call *call, const char *name) {
+Object call_keyword(const ScriptCall *call, const char *name) {
     for (size_t i = 0; i < call->keyword_count; i++)
         if (!strcmp(call->keywords[i].name, name))
             return call->keywords[i].value;

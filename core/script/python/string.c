@@ -78,7 +78,7 @@ Object string_interpolate(Reader *reader, Object format, Object values) {
 }
 
 static Object fill_from_arguments(Reader *reader, Object field, void *state) {
-    Call *call = state;
+    ScriptCall *call = state;
     Object named = call_keyword(call, field.text);
     if (named.kind)
         return named;
@@ -87,7 +87,7 @@ static Object fill_from_arguments(Reader *reader, Object field, void *state) {
                              *field.text ? evaluate_text(reader, field, NULL) : object_integer(call->variant++));
 }
 
-Object string_format(Call *call) {
+Object string_format(ScriptCall *call) {
     Text out = {.arena = call->context->arena};
     Object format = {
         .kind = OBJECT_STRING, .location = call->context->location, .text = as_text(call->reader, call->arguments[0])};

@@ -52,7 +52,7 @@ static NodeValue given_rank(Reader *reader, const Node *shape, Object ndim) {
     return INTEGER_VALUE(known == UNKNOWN_RANK ? rank : known);
 }
 
-static Object call_tensor(Call *call) {
+static Object call_tensor(ScriptCall *call) {
     Reader *reader = call->reader;
     Object sizes = call->arguments[0], dtype = call->arguments[1];
     if (sizes.kind == OBJECT_STRING && !object_is_given(dtype)) {
@@ -65,7 +65,7 @@ static Object call_tensor(Call *call) {
                                    given_rank(reader, shape, call->arguments[3]), NODES(shape, device)));
 }
 
-static Object call_shape(Call *call) {
+static Object call_shape(ScriptCall *call) {
     Node *shape = object_is_given(call->arguments[0]) ? as_shape(call->reader, call->arguments[0]) : NULL;
     if (node_is(shape, NODE_VARIABLE))
         return object_node(shape->operands[VARIABLE_TYPE]);
@@ -73,12 +73,12 @@ static Object call_shape(Call *call) {
                                    given_rank(call->reader, shape, call->arguments[1]), NODES(shape)));
 }
 
-static Object call_tuple(Call *call) {
+static Object call_tuple(ScriptCall *call) {
     bool listed = call->rest.count == 1 && object_is_sequence(call->rest.items[0]);
     return object_node(as_nodes(call->reader, NODE_TUPLE_TYPE, listed ? call->rest.items[0] : call->rest, as_type));
 }
 
-static Object call_prim(Call *call) {
+static Object call_prim(ScriptCall *call) {
     Object dtype = call->arguments[0], value = call->arguments[1];
     if (object_is_given(dtype))
         return object_node(as_scalar_type(call->reader, dtype));
@@ -88,11 +88,11 @@ static Object call_prim(Call *call) {
                                                                           : as_atom(call->reader, value)));
 }
 
-static Object call_any(Call *call) {
+static Object call_any(ScriptCall *call) {
     return object_node(make_any_type(call->context));
 }
 
-static Object call_callable(Call *call) {
+static Object call_callable(ScriptCall *call) {
     Reader *reader = call->reader;
     const Object *given = call->arguments;
     Node *parameters =

@@ -158,7 +158,7 @@ static void execute_dataflow(Reader *reader, const Syntax *statement) {
         LIST_PUSH(context->arena, &reader->place.function->closed, block);
 }
 
-static Object call_output(Call *call) {
+static Object call_output(ScriptCall *call) {
     Body *body = call->reader->place.body;
     if (!body || body->role != BODY_DATAFLOW)
         CALL_FAIL(call, "R.output must stand in a dataflow block");
@@ -171,11 +171,11 @@ static Object call_output(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_dataflow(Call *call) {
+static Object call_dataflow(ScriptCall *call) {
     CALL_FAIL(call, "R.dataflow must stand in a 'with' statement of a Relax function");
 }
 
-static Object call_emit(Call *call) {
+static Object call_emit(ScriptCall *call) {
     Reader *reader = call->reader;
     if (object_is_given(call->arguments[1]))
         return object_node(bind_annotated(reader, "gv", call->arguments[0], call->arguments[1]));

@@ -109,7 +109,7 @@ static Node *as_argument_of(Reader *reader, const Operator *row, size_t position
     return is_null && !strcmp(row->name, "memory.view") ? NULL : as_argument(reader, value);
 }
 
-static Node *apply(Call *call, const Operator *row) {
+static Node *apply(ScriptCall *call, const Operator *row) {
     Reader *reader = call->reader;
     size_t count = call->rest.count + call->keyword_count, at = 0;
     Argument few[12], *arguments = count <= COUNT_OF(few) ? few : ARENA_NEW(call->context->arena, Argument, count);
@@ -149,7 +149,7 @@ static Object invoke_with_format(Reader *reader, Object callee, const Object *it
 }
 
 /* A packed call of one of those is read as the operator. Any other gives no object. */
-static Object call_runtime_function(Call *call) {
+static Object call_runtime_function(ScriptCall *call) {
     const Operator *row = call->path->row;
     if (!call->rest.count || call->rest.items[0].kind != OBJECT_STRING ||
         (strcmp(row->name, "call_packed") && strcmp(row->name, "call_pure_packed")))
@@ -167,7 +167,7 @@ static Object call_runtime_function(Call *call) {
     return (Object){0};
 }
 
-Object relax_call_operator(Call *call) {
+Object relax_call_operator(ScriptCall *call) {
     Reader *reader = call->reader;
     const Operator *row = call->path->row;
     if (reader->place.builder)

@@ -8,13 +8,13 @@
 
 #include <string.h>
 
-static Builder *builder_at_hand(Call *call) {
+static Builder *builder_at_hand(ScriptCall *call) {
     if (!call->reader->place.builder)
         CALL_FAIL(call, "%s must stand in a function that is given to R.emit_te", call->path->name);
     return call->reader->place.builder;
 }
 
-static Object call_compute(Call *call) {
+static Object call_compute(ScriptCall *call) {
     Reader *reader = call->reader;
     Builder *builder = builder_at_hand(call);
     if (reader->place.in_compute)
@@ -38,7 +38,7 @@ static Object call_compute(Call *call) {
 }
 
 /* Until a reduction takes it, the axis is a size without a value. */
-static Object call_reduce_axis(Call *call) {
+static Object call_reduce_axis(ScriptCall *call) {
     Reader *reader = call->reader;
     builder_at_hand(call);
     Object domain = as_sequence(reader, call->arguments[0]);
@@ -56,7 +56,7 @@ static Node *domain_of(Reader *reader, Object axis) {
     return axis.kind == OBJECT_NODE && size_find(reader, axis.node) ? map_get(&reader->domains, axis.node) : NULL;
 }
 
-static Object call_reduction(Call *call) {
+static Object call_reduction(ScriptCall *call) {
     Reader *reader = call->reader;
     Context *context = call->context;
     Object given = as_several(reader, call->arguments[1]);
@@ -164,7 +164,7 @@ static Node *emit_built(Reader *reader, const char *name, const Node *body, cons
 }
 
 /* It must be able to stand in a printed script. */
-static const char *kernel_name(Call *call, const Syntax *function) {
+static const char *kernel_name(ScriptCall *call, const Syntax *function) {
     Object hint = call_keyword(call, "primfunc_name_hint");
     if (!hint.kind)
         return function->kind == SYNTAX_DEF ? function->text : "compute";
@@ -173,7 +173,7 @@ static const char *kernel_name(Call *call, const Syntax *function) {
 }
 
 /* Calls the function with the call's other arguments. If there is a builder, tensors among them become its inputs. */
-static Object invoke_on_inputs(Call *call, Object function) {
+static Object invoke_on_inputs(ScriptCall *call, Object function) {
     Reader *reader = call->reader;
     Object arguments = reader->place.builder ? as_input(reader, call->rest) : call->rest;
     LIST(Keyword) keywords = {0};
@@ -187,7 +187,7 @@ static Object invoke_on_inputs(Call *call, Object function) {
     return invoke_with_keywords(reader, function, arguments, LIST_ITEMS(&keywords));
 }
 
-static Object call_emit_te(Call *call) {
+static Object call_emit_te(ScriptCall *call) {
     Reader *reader = call->reader;
     Object function = call->arguments[0];
     body_require(reader, DIALECT_RELAX, call->path->name);

@@ -63,7 +63,7 @@ Node *as_device(Reader *reader, Object device) {
     return found ? found : device_name(context, parts.items[0], number, parts.count > 2 ? parts.items[2] : "global");
 }
 
-static Object call_vdevice(Call *call) {
+static Object call_vdevice(ScriptCall *call) {
     Reader *reader = call->reader;
     const Object *given = call->arguments;
     Node *number = make_index(call->context, given[1].kind ? as_integer(reader, given[1]) : 0);
@@ -72,14 +72,14 @@ static Object call_vdevice(Call *call) {
         make_opaque(call->context, "I.vdevice", DTYPE_VOID, NODES(as_data(reader, given[0]), number, scope)));
 }
 
-static Object call_lookup_vdevice(Call *call) {
+static Object call_lookup_vdevice(ScriptCall *call) {
     Reader *reader = call->reader;
     return object_string(text_format(call->context->arena, "%s:%s", as_text(reader, call->arguments[0]),
                                      object_format(reader, call->arguments[1])));
 }
 
 /* A device is DLPack's code for its kind, and a number. */
-static Object call_device(Call *call) {
+static Object call_device(ScriptCall *call) {
     Object kind = call->variant == GIVEN_KIND ? call->arguments[0] : object_integer(call->variant);
     Object number = call->arguments[call->variant == GIVEN_KIND];
     Node *parts[] = {as_data(call->reader, kind),

@@ -34,7 +34,7 @@ Object relax_field(Reader *reader, Object tuple, Object index);
 /* call.c */
 
 bool relax_is_null(const Node *value); /* `R.null_value()` */
-Object relax_call_operator(Call *call);
+Object relax_call_operator(ScriptCall *call);
 Node *relax_call(Reader *reader, Object callee, Object arguments);
 
 /* binding.c. A NULL name is made up. */

@@ -103,41 +103,41 @@ Object relax_field(Reader *reader, Object tuple, Object index) {
                            : node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(at), &value, 1));
 }
 
-static Object call_const(Call *call) {
+static Object call_const(ScriptCall *call) {
     return object_node(as_constant(call->reader, call->arguments[0], as_dtype(call->reader, call->arguments[1])));
 }
 
-static Object call_shape(Call *call) {
+static Object call_shape(ScriptCall *call) {
     Node *shape = as_nodes(call->reader, NODE_SHAPE, call->arguments[0], as_size);
     if (shape->count > MAXIMUM_RANK)
         CALL_FAIL(call, "a shape may have at most %d dimensions", MAXIMUM_RANK);
     return object_node(shape);
 }
 
-static Object call_tuple(Call *call) {
+static Object call_tuple(ScriptCall *call) {
     return object_node(as_nodes(call->reader, NODE_TUPLE, call->rest, as_atom));
 }
 
-static Object call_prim_value(Call *call) {
+static Object call_prim_value(ScriptCall *call) {
     Object value = call->arguments[0];
     if (object_is_given(call->arguments[1]))
         return object_node(as_typed(call->reader, value, as_dtype(call->reader, call->arguments[1])));
     return object_node(object_is_number(value) ? as_data(call->reader, value) : as_scalar(call->reader, value));
 }
 
-static Object call_named(Call *call) {
+static Object call_named(ScriptCall *call) {
     return object_node(make_named(call->context, call->variant, as_text(call->reader, call->arguments[0])));
 }
 
-static Object call_dtype(Call *call) {
+static Object call_dtype(ScriptCall *call) {
     return object_node(make_dtype(call->context, as_dtype(call->reader, call->arguments[0])));
 }
 
-static Object call_field(Call *call) {
+static Object call_field(ScriptCall *call) {
     return relax_field(call->reader, call->arguments[0], call->arguments[1]);
 }
 
-static Object call_match_cast(Call *call) {
+static Object call_match_cast(ScriptCall *call) {
     Reader *reader = call->reader;
     Node *value = as_atom(reader, call->arguments[0]);
     return object_sequence(reader, OBJECT_MATCH_CAST,
@@ -145,13 +145,13 @@ static Object call_match_cast(Call *call) {
 }
 
 /* `x.astype(...)` is a method of scalars and of tensors. */
-static Object call_astype(Call *call) {
+static Object call_astype(ScriptCall *call) {
     return invoke(call->reader, path_object(call->reader, relax_is_value(call->arguments[0]) ? "R.astype" : "T.cast"),
                   call->arguments, 2);
 }
 
 /* The types come after the arguments, for the operators that take any. */
-static Object call_generic(Call *call) {
+static Object call_generic(ScriptCall *call) {
     Reader *reader = call->reader;
     Object arguments = as_sequence(reader, call->arguments[1]);
     Object types = call->arguments[call->arguments[2].kind ? 2 : 3];
@@ -161,7 +161,7 @@ static Object call_generic(Call *call) {
 }
 
 const Builtin RELAX_BUILTINS[] = {
-    {"R.Call", "op args | ty_args sinfo_args", call_generic, 0},
+    {"R.ScriptCall", "op args | ty_args sinfo_args", call_generic, 0},
     {"R.const", "value | dtype", call_const, 0},
     {"R.shape", "value", call_shape, 0},
     {"R.tuple", "*", call_tuple, 0},

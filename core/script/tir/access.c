@@ -187,7 +187,7 @@ Object subscript_annotation(Reader *reader, Object path, Object index) {
 }
 
 /* A load of so many lanes, starting at a scalar index, under a mask that may be absent. */
-static Object masked_element(Call *call, Object buffer, Object index, int lanes, Object predicate) {
+static Object masked_element(ScriptCall *call, Object buffer, Object index, int lanes, Object predicate) {
     Reader *reader = call->reader;
     Context *context = call->context;
     Node *load =
@@ -204,14 +204,14 @@ static Object masked_element(Call *call, Object buffer, Object index, int lanes,
     return object_node(node_with(context, load, LOAD_MASK, node_is_integer(mask, 1) ? NULL : mask));
 }
 
-static Object call_vload(Call *call) {
+static Object call_vload(ScriptCall *call) {
     const Object *given = call->arguments;
     return masked_element(call, given[0], given[1], as_dtype(call->reader, given[2]).lanes, given[3]);
 }
 
 enum { INDEX_FIRST, VALUE_FIRST };
 
-static Object call_vstore(Call *call) {
+static Object call_vstore(ScriptCall *call) {
     const Object *given = call->arguments;
     Object value = given[call->variant == VALUE_FIRST ? 1 : 2], index = given[call->variant == VALUE_FIRST ? 2 : 1];
     int lanes = as_scalar(call->reader, value)->dtype.lanes;
@@ -220,7 +220,7 @@ static Object call_vstore(Call *call) {
 }
 
 /* `T.masked_load(dtype, buffer, indices..., mask)` and `T.masked_store(buffer, value, indices..., mask)` */
-static Object call_masked(Call *call) {
+static Object call_masked(ScriptCall *call) {
     Object indices = call->rest;
     if (!indices.count)
         CALL_FAIL(call, "%s needs a mask after its indices", call->path->name);
@@ -231,19 +231,19 @@ static Object call_masked(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_raw_load(Call *call) {
+static Object call_raw_load(ScriptCall *call) {
     const Object *given = call->arguments;
     Node *buffer = flat_buffer(call->reader, given[1], dtype_element(as_dtype(call->reader, given[0])), 1);
     return masked_element(call, object_node(buffer), given[2], 1, given[3]);
 }
 
-static Object call_raw_store(Call *call) {
+static Object call_raw_store(ScriptCall *call) {
     DataType dtype = dtype_element(as_scalar(call->reader, call->arguments[2])->dtype);
     call->arguments[0] = object_node(flat_buffer(call->reader, call->arguments[0], dtype, 1));
     return call_vstore(call);
 }
 
-static Object call_scope(Call *call) {
+static Object call_scope(ScriptCall *call) {
     Node *scope = as_buffer(call->reader, call->arguments[0])->operands[BUFFER_SCOPE];
     return object_string(scope ? scope->value.text : "global");
 }
@@ -265,7 +265,7 @@ static int64_t as_access_mask(Reader *reader, Object mask) {
     return (strchr(mask.text, 'r') ? READS : 0) | (strchr(mask.text, 'w') ? WRITES : 0);
 }
 
-static Object call_access_ptr(Call *call) {
+static Object call_access_ptr(ScriptCall *call) {
     enum { GIVEN_BUFFER, GIVEN_MASK, GIVEN_OFFSET = 4, GIVEN_EXTENT };
     Reader *reader = call->reader;
     Context *context = call->context;

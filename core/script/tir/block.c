@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-Block *block_at_hand(Call *call) {
+Block *block_at_hand(ScriptCall *call) {
     Body *body = call->reader->place.body;
     if (!body || !body->block)
         CALL_FAIL(call, "%s must stand directly inside a block", call->path->name);
@@ -13,14 +13,14 @@ Block *block_at_hand(Call *call) {
     return body->block;
 }
 
-static Body *with_head(Call *call) {
+static Body *with_head(ScriptCall *call) {
     Body *body = call->reader->place.body;
     if (!body || body->role != BODY_WITH_HEAD || body->block)
         CALL_FAIL(call, "%s must stand in a 'with' statement of a PrimFunc", call->path->name);
     return body;
 }
 
-static Object call_block(Call *call) {
+static Object call_block(ScriptCall *call) {
     Block block = {.location = call->context->location};
     if (call->arguments[0].kind && *as_text(call->reader, call->arguments[0]))
         block.name = as_text(call->reader, call->arguments[0]);
@@ -28,7 +28,7 @@ static Object call_block(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_init(Call *call) {
+static Object call_init(ScriptCall *call) {
     Body *body = with_head(call), *outer = body->outer;
     if (!outer->block || outer->block->init)
         CALL_FAIL(call, outer->block ? "this block has an init already" : "T.init must stand directly inside a block");
@@ -38,7 +38,7 @@ static Object call_init(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_where(Call *call) {
+static Object call_where(ScriptCall *call) {
     Block *block = block_at_hand(call);
     if (block->where)
         CALL_FAIL(call, "this block has a T.where already");
@@ -47,7 +47,7 @@ static Object call_where(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_regions(Call *call) {
+static Object call_regions(ScriptCall *call) {
     Block *block = block_at_hand(call);
     Node **regions = call->variant == BLOCK_READS ? &block->reads : &block->writes;
     if (*regions)
@@ -57,13 +57,13 @@ static Object call_regions(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_attributes(Call *call) {
+static Object call_attributes(ScriptCall *call) {
     Block *block = block_at_hand(call);
     block->attributes = as_entries(call->reader, block->attributes, call->arguments[0]);
     return NONE_OBJECT;
 }
 
-static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object binding) {
+static Object add_iterator(ScriptCall *call, IteratorKind kind, Node *domain, Object binding) {
     Reader *reader = call->reader;
     Context *context = call->context;
     Block *block = block_at_hand(call);
@@ -90,7 +90,7 @@ static Object add_iterator(Call *call, IteratorKind kind, Node *domain, Object b
     return object_node(variable);
 }
 
-static Object call_axis(Call *call) {
+static Object call_axis(ScriptCall *call) {
     Reader *reader = call->reader;
     Object domain = call->arguments[0];
     if (object_is_opaque(domain, "Range"))
@@ -102,7 +102,7 @@ static Object call_axis(Call *call) {
     return add_iterator(call, call->variant, range, call->arguments[1]);
 }
 
-static Object call_remap(Call *call) {
+static Object call_remap(ScriptCall *call) {
     Reader *reader = call->reader;
     const char *kinds = as_text(reader, call->arguments[0]);
     Object loops = as_several(reader, call->arguments[1]);

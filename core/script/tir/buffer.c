@@ -154,7 +154,7 @@ static bool same_layout(Context *context, const Node *buffer, Node *storage) {
            !buffer->operands[BUFFER_OFFSET] && !buffer->operands[BUFFER_ATTRIBUTES];
 }
 
-static Object call_declare(Call *call) {
+static Object call_declare(ScriptCall *call) {
     if (call->variant != IN_GLOBAL && !call->arguments[GIVEN_SCOPE].kind)
         call->arguments[GIVEN_SCOPE] = object_string(SCOPES[call->variant]);
     Node *buffer = given_buffer(call->reader, call->arguments);
@@ -166,18 +166,18 @@ static Object call_declare(Call *call) {
 }
 
 /* An annotation, or in a body a declaration. */
-static Object call_buffer(Call *call) {
+static Object call_buffer(ScriptCall *call) {
     return call->reader->place.body ? call_declare(call) : object_node(matched_buffer(call->reader, call->arguments));
 }
 
-static Object call_allocate(Call *call) {
+static Object call_allocate(ScriptCall *call) {
     Object given[MAXIMUM_PARAMETERS] = {call->arguments[0], call->arguments[1], [GIVEN_SCOPE] = call->arguments[2]};
     Node *buffer = given_buffer(call->reader, given);
     buffer_allocate(call->reader, buffer);
     return object_node(make_data(call->context, buffer));
 }
 
-static Object call_allocate_constant(Call *call) {
+static Object call_allocate_constant(ScriptCall *call) {
     Reader *reader = call->reader;
     Object values = as_sequence(reader, call->arguments[0]);
     Object given[MAXIMUM_PARAMETERS] = {call->arguments[2], call->arguments[1]};
@@ -192,7 +192,7 @@ static Object call_allocate_constant(Call *call) {
     return object_node(make_data(call->context, buffer.node));
 }
 
-static Object call_scalar(Call *call) {
+static Object call_scalar(ScriptCall *call) {
     DataType dtype = call->arguments[0].kind ? as_dtype(call->reader, call->arguments[0]) : DTYPE_FLOAT(32);
     const char *scope = call->arguments[1].kind ? as_text(call->reader, call->arguments[1]) : SCOPES[call->variant];
     return tir_local(call->reader, NULL, dtype, scope);
@@ -216,7 +216,7 @@ static void stand_for_data(Reader *reader, Object handle, Node *buffer) {
     map_put(&reader->place.function->matched, handle.node, make_data(reader->context, buffer));
 }
 
-static Node *match_parameter(Call *call, Object handle) {
+static Node *match_parameter(ScriptCall *call, Object handle) {
     Reader *reader = call->reader;
     Function *function = reader->place.function;
     size_t at = 0;
@@ -234,7 +234,7 @@ static Node *match_parameter(Call *call, Object handle) {
     return buffer;
 }
 
-static Node *match_region(Call *call, Node *region) {
+static Node *match_region(ScriptCall *call, Node *region) {
     Reader *reader = call->reader;
     Block *block = block_at_hand(call);
     Object *given = call->arguments + 1;
@@ -256,7 +256,7 @@ static Node *match_region(Call *call, Node *region) {
     return buffer;
 }
 
-static Object call_match_buffer(Call *call) {
+static Object call_match_buffer(ScriptCall *call) {
     Object source = call->arguments[0];
     body_require(call->reader, DIALECT_TIR, call->path->name);
     return object_node(object_is_node(source, NODE_VARIABLE) ? match_parameter(call, source)

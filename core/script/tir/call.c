@@ -17,7 +17,7 @@ static Node *as_argument(Reader *reader, Object object) {
 }
 
 /* The positional arguments and then the keywords' values, but for the dtype: that goes to `dtype_position`, if any. */
-static Object arguments_in_order(Call *call, size_t dtype_position) {
+static Object arguments_in_order(ScriptCall *call, size_t dtype_position) {
     Arena *arena = call->context->arena;
     Object dtype = call_keyword(call, "dtype");
     ObjectList items = {0};
@@ -34,7 +34,7 @@ static Object arguments_in_order(Call *call, size_t dtype_position) {
     return object_of_items(OBJECT_TUPLE, &items);
 }
 
-static Object call_opaque(Call *call) {
+static Object call_opaque(ScriptCall *call) {
     Reader *reader = call->reader;
     const OpaqueRow *row = call->path->row;
     int rule = row ? row->result[0] : 0;
@@ -50,7 +50,7 @@ static Object call_opaque(Call *call) {
         make_opaque(call->context, call->path->name + strlen("T."), dtype, arguments->operands, arguments->count));
 }
 
-static Object call_intrinsic(Call *call) {
+static Object call_intrinsic(ScriptCall *call) {
     return object_node(scalar_intrinsic(call->reader, call->variant, call->arguments));
 }
 
@@ -85,7 +85,7 @@ static Node *as_passed(Reader *reader, Object object) {
                                                                                : as_scalar(reader, object);
 }
 
-static Object call_extern(Call *call) {
+static Object call_extern(ScriptCall *call) {
     Reader *reader = call->reader;
     Object given = arguments_in_order(call, 0);
     if (given.count < 2)
@@ -123,7 +123,7 @@ Node *tir_call(Reader *reader, Object callee, Object arguments) {
     return node_create(context, NODE_CALL, dtype, NO_VALUE, LIST_ITEMS(&operands));
 }
 
-static Object call_address_of(Call *call) {
+static Object call_address_of(ScriptCall *call) {
     Object place = call->arguments[0];
     if (object_is_node(place, NODE_BUFFER)) {
         Object zeros = operate_binary(call->reader, TOKEN_STAR, as_several(call->reader, object_integer(0)),
@@ -140,7 +140,7 @@ static Node *results_of(Reader *reader, Object lambda, const Node *variables) {
     return as_nodes(reader, NODE_LIST, as_several(reader, invoke_on_nodes(reader, lambda, variables)), as_scalar);
 }
 
-static Object call_comm_reducer(Call *call) {
+static Object call_comm_reducer(ScriptCall *call) {
     Reader *reader = call->reader;
     Context *context = call->context;
     Node *identities = as_nodes(reader, NODE_LIST, call->arguments[1], as_scalar);
@@ -159,7 +159,7 @@ static Object call_comm_reducer(Call *call) {
     return object_node(make_opaque(context, "comm_reducer", DTYPE_VOID, NODES(left, right, results, identities)));
 }
 
-static Object call_index_map(Call *call) {
+static Object call_index_map(ScriptCall *call) {
     Reader *reader = call->reader;
     DataType dtype = call->arguments[2].kind ? as_dtype(reader, call->arguments[2]) : DTYPE_INDEX;
     if (!dtype_is_integer(dtype))
@@ -170,7 +170,7 @@ static Object call_index_map(Call *call) {
                                    NODES(variables, results_of(reader, call->arguments[0], variables))));
 }
 
-static Object call_target(Call *call) {
+static Object call_target(ScriptCall *call) {
     if (object_is_node(call->arguments[0], NODE_OPAQUE) && !object_is_given(call->arguments[1]))
         return call->arguments[0];
     Node *operands[] = {as_data(call->reader, call->arguments[0]), as_data(call->reader, call->arguments[1])};
@@ -188,11 +188,11 @@ Object registered_operation(Reader *reader, Object name) {
         reader, text_format(reader->context->arena, "%s%s", text_starts_with(name.text, "relax.") ? "R" : "T", dot));
 }
 
-static Object call_operation(Call *call) {
+static Object call_operation(ScriptCall *call) {
     return registered_operation(call->reader, call->arguments[0]);
 }
 
-static Object call_generic(Call *call) {
+static Object call_generic(ScriptCall *call) {
     Reader *reader = call->reader;
     Object callee = registered_operation(reader, call->arguments[1]);
     Keyword dtype = {context_intern_string(call->context, "dtype"), call->arguments[0], call->arguments[0].location};
@@ -202,7 +202,7 @@ static Object call_generic(Call *call) {
 
 const Builtin TIR_CALL_BUILTINS[] = {
     {"I.Op.get", "op_name", call_operation, 0},
-    {"T.Call", "dtype op args", call_generic, 0},
+    {"T.ScriptCall", "dtype op args", call_generic, 0},
     {"T.call_extern", "* **", call_extern, 0},
     {"T.address_of", "obj | dtype", call_address_of, 0},
     {"T.comm_reducer", "combiner identity", call_comm_reducer, 0},

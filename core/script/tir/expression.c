@@ -6,14 +6,14 @@
 #include <math.h>
 #include <string.h>
 
-static Node *typed_value(Call *call, Object value, DataType dtype) {
+static Node *typed_value(ScriptCall *call, Object value, DataType dtype) {
     Reader *reader = call->reader;
     if (value.kind == OBJECT_STRING)
         value = invoke(reader, path_object(reader, "float"), &value, 1);
     return object_is_number(value) ? scalar_literal(reader, value, dtype) : as_typed(reader, value, dtype);
 }
 
-Object scalar_construct(Call *call) {
+Object scalar_construct(ScriptCall *call) {
     DataType dtype = call->path->dtype;
     require_buildable(call->reader, dtype, call->context->location);
     if (object_is_given(call->arguments[0]))
@@ -30,12 +30,12 @@ static DataType value_dtype(Reader *reader, Object name) {
     return dtype;
 }
 
-static Object call_var(Call *call) {
+static Object call_var(ScriptCall *call) {
     return object_node(
         size_declare(call->reader, make_prim_type(call->context, value_dtype(call->reader, call->arguments[0]))));
 }
 
-static Object call_handle(Call *call) {
+static Object call_handle(ScriptCall *call) {
     Context *context = call->context;
     const Object *given = call->arguments;
     if (!object_is_given(given[0]))
@@ -48,13 +48,13 @@ static Object call_handle(Call *call) {
 /* As a variant, the position of the dtype. */
 enum { DTYPE_FIRST, DTYPE_SECOND };
 
-static Object call_literal(Call *call) {
+static Object call_literal(ScriptCall *call) {
     Object dtype = call->arguments[call->variant], value = call->arguments[1 - call->variant];
     return object_node(object_is_given(dtype) ? typed_value(call, value, value_dtype(call->reader, dtype))
                                               : as_scalar(call->reader, value));
 }
 
-static Object call_cast(Call *call) {
+static Object call_cast(ScriptCall *call) {
     Reader *reader = call->reader;
     Object value = call->arguments[1 - call->variant];
     DataType dtype = value_dtype(reader, call->arguments[call->variant]);
@@ -63,7 +63,7 @@ static Object call_cast(Call *call) {
     return object_node(as_typed(reader, value, dtype));
 }
 
-static Object call_reinterpret(Call *call) {
+static Object call_reinterpret(ScriptCall *call) {
     Reader *reader = call->reader;
     if (call->rest.count + (call->keyword_count == 1) != 2 || call->keyword_count > 1)
         CALL_FAIL(call, "T.reinterpret takes a dtype and a value");
@@ -75,22 +75,22 @@ static Object call_reinterpret(Call *call) {
     return object_node(make_reinterpret(call->context, dtype, value));
 }
 
-static Object call_binary(Call *call) {
+static Object call_binary(ScriptCall *call) {
     return object_node(scalar_binary(call->reader, call->variant, call->arguments[0], call->arguments[1]));
 }
 
-static Object call_connective(Call *call) {
+static Object call_connective(ScriptCall *call) {
     Object result = call->arguments[0];
     OBJECT_FOR_EACH (next, call->rest)
         result = object_node(scalar_binary(call->reader, call->variant, result, *next));
     return result;
 }
 
-static Object call_not(Call *call) {
+static Object call_not(ScriptCall *call) {
     return object_node(scalar_unary(call->reader, TOKEN_NOT, call->arguments[0]));
 }
 
-static Object call_ceildiv(Call *call) {
+static Object call_ceildiv(ScriptCall *call) {
     Reader *reader = call->reader;
     Object sum = object_node(scalar_binary(reader, NODE_ADD, call->arguments[0], call->arguments[1]));
     Object raised = object_node(
@@ -98,21 +98,21 @@ static Object call_ceildiv(Call *call) {
     return object_node(scalar_binary(reader, NODE_FLOOR_DIVIDE, raised, call->arguments[1]));
 }
 
-static Object call_choice(Call *call) {
+static Object call_choice(ScriptCall *call) {
     return object_node(
         scalar_choice(call->reader, call->variant, call->arguments[0], call->arguments[1], call->arguments[2]));
 }
 
-static Object call_limit(Call *call) {
+static Object call_limit(ScriptCall *call) {
     return object_node(scalar_limit(call->reader, as_dtype(call->reader, call->arguments[0]), call->variant));
 }
 
-static Object call_infinity(Call *call) {
+static Object call_infinity(ScriptCall *call) {
     return object_node(scalar_literal(call->reader, object_real(INFINITY), as_dtype(call->reader, call->arguments[0])));
 }
 
 /* T.isinf, with NODE_EQUAL, and T.isfinite, with NODE_LESS */
-static Object call_finiteness(Call *call) {
+static Object call_finiteness(ScriptCall *call) {
     Context *context = call->context;
     Node *value = as_scalar(call->reader, call->arguments[0]);
     if (!dtype_is_float(value->dtype))
@@ -121,20 +121,20 @@ static Object call_finiteness(Call *call) {
     return object_node(BINARY(call->variant, MATH(ABS, value), make_float(context, value->dtype, INFINITY)));
 }
 
-static Object call_ramp(Call *call) {
+static Object call_ramp(ScriptCall *call) {
     Reader *reader = call->reader;
     Node *base = as_index(reader, call->arguments[0]), *stride = as_index(reader, call->arguments[1]);
     return object_node(make_ramp(call->context, base, CAST(base->dtype, stride), as_lanes(reader, call->arguments[2])));
 }
 
-static Object call_broadcast(Call *call) {
+static Object call_broadcast(ScriptCall *call) {
     Node *value = as_scalar(call->reader, call->arguments[0]);
     if (value->dtype.lanes != 1)
         object_fail(call->reader, call->arguments[0], "a value with one lane");
     return object_node(make_broadcast(call->context, value, as_lanes(call->reader, call->arguments[1])));
 }
 
-static Object call_shuffle(Call *call) {
+static Object call_shuffle(ScriptCall *call) {
     Reader *reader = call->reader;
     Node *vectors = as_nodes(reader, NODE_LIST, call->arguments[0], as_scalar);
     Object picks = as_sequence(reader, call->arguments[1]);
@@ -156,7 +156,7 @@ static Object call_shuffle(Call *call) {
     return object_node(make_shuffle(call->context, vectors->operands, vectors->count, lanes, count));
 }
 
-static Object make_let(Call *call, Object declared, Object value, Object result) {
+static Object make_let(ScriptCall *call, Object declared, Object value, Object result) {
     Reader *reader = call->reader;
     Size *size = object_is_node(declared, NODE_VARIABLE) ? size_find(reader, declared.node) : NULL;
     if (!size)
@@ -167,7 +167,7 @@ static Object make_let(Call *call, Object declared, Object value, Object result)
                                    NODES(variable, as_typed(reader, value, variable->dtype), body)));
 }
 
-static Object call_let_expression(Call *call) {
+static Object call_let_expression(ScriptCall *call) {
     Object where = call->arguments[1];
     if (where.kind != OBJECT_DICTIONARY || where.count != 2)
         object_fail(call->reader, where, "a dictionary of one variable and its value");
@@ -175,7 +175,7 @@ static Object call_let_expression(Call *call) {
 }
 
 /* Until 2023 `T.let` was both the expression and the statement. */
-static Object call_let(Call *call) {
+static Object call_let(ScriptCall *call) {
     const Object *given = call->arguments;
     if (given[2].kind)
         return make_let(call, given[0], given[1], given[2]);

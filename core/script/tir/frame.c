@@ -24,11 +24,11 @@ static Node *open_loop(Reader *reader, LoopKind kind, Node *variable, Node *rang
     return variable;
 }
 
-static void require_tir(Call *call) {
+static void require_tir(ScriptCall *call) {
     body_require(call->reader, DIALECT_TIR, call->path->name);
 }
 
-static void require_loop_head(Call *call) {
+static void require_loop_head(ScriptCall *call) {
     require_tir(call);
     if (call->reader->place.body->role != BODY_LOOP_HEAD)
         CALL_FAIL(call, "%s must stand at the head of a 'for' loop", call->path->name);
@@ -38,7 +38,7 @@ static Node *loop_range(Reader *reader, Object start, Object stop) {
     return object_is_given(stop) ? range_between(reader, start, stop) : range_between(reader, object_integer(0), start);
 }
 
-static Node *typed_variable(Call *call, Object dtype) {
+static Node *typed_variable(ScriptCall *call, Object dtype) {
     if (!object_is_given(dtype))
         return NULL;
     if (!dtype_is_integer(as_dtype(call->reader, dtype)) || as_dtype(call->reader, dtype).lanes != 1)
@@ -46,7 +46,7 @@ static Node *typed_variable(Call *call, Object dtype) {
     return make_variable(call->context, NULL, as_dtype(call->reader, dtype));
 }
 
-static Object call_loop(Call *call) {
+static Object call_loop(ScriptCall *call) {
     Reader *reader = call->reader;
     const Object *given = call->arguments, unroll = given[GIVEN_UNROLL];
     require_loop_head(call);
@@ -63,12 +63,12 @@ static Object call_loop(Call *call) {
         open_loop(reader, call->variant, typed_variable(call, given[GIVEN_DTYPE]), range, step, NULL, annotations));
 }
 
-Object tir_range(Call *call) {
+Object tir_range(ScriptCall *call) {
     call->variant = LOOP_SERIAL;
     return call_loop(call);
 }
 
-static Object call_thread_binding(Call *call) {
+static Object call_thread_binding(ScriptCall *call) {
     Reader *reader = call->reader;
     Object stop = call->arguments[1], thread = call->arguments[2];
     require_loop_head(call);
@@ -80,7 +80,7 @@ static Object call_thread_binding(Call *call) {
         open_loop(reader, LOOP_THREAD, NULL, range, NULL, tag, as_entries(reader, NULL, call->arguments[3])));
 }
 
-static Object call_grid(Call *call) {
+static Object call_grid(ScriptCall *call) {
     Reader *reader = call->reader;
     Object dtype = call_keyword(call, "dtype");
     require_loop_head(call);
@@ -99,7 +99,7 @@ static Object call_grid(Call *call) {
     return variables.count == 1 ? variables.items[0] : object_of_items(OBJECT_TUPLE, &variables);
 }
 
-static Object call_env_thread(Call *call) {
+static Object call_env_thread(ScriptCall *call) {
     Thread thread = {.tag = as_text(call->reader, call->arguments[0])};
     return (Object){.kind = OBJECT_THREAD, .thread = arena_copy(call->context->arena, &thread, sizeof thread)};
 }
@@ -115,7 +115,7 @@ static Thread *as_thread(Reader *reader, Object object) {
     return object.thread;
 }
 
-static Object launch(Call *call, Object which, Object extent) {
+static Object launch(ScriptCall *call, Object which, Object extent) {
     Reader *reader = call->reader;
     Thread *thread = which.kind == OBJECT_STRING ? &(Thread){.tag = which.text} : as_thread(reader, which);
     Node *variable =
@@ -128,12 +128,12 @@ static Object launch(Call *call, Object which, Object extent) {
     return object_node(variable);
 }
 
-static Object call_launch_thread(Call *call) {
+static Object call_launch_thread(ScriptCall *call) {
     require_tir(call);
     return launch(call, call->arguments[0], call->arguments[1]);
 }
 
-static void open_attribute(Call *call, Object subject, Object key, Object value) {
+static void open_attribute(ScriptCall *call, Object subject, Object key, Object value) {
     Reader *reader = call->reader;
     const char *name = respell_prefix(call->context->arena, as_text(reader, key));
     Node *about =
@@ -149,7 +149,7 @@ static void open_attribute(Call *call, Object subject, Object key, Object value)
 }
 
 /* `T.attr(T.iter_var(v, ..., tag), "thread_extent", n)` is the long way to launch a thread. */
-static bool launches_iter_var(Call *call) {
+static bool launches_iter_var(ScriptCall *call) {
     Reader *reader = call->reader;
     Node *subject = object_is_opaque(call->arguments[0], "iter_var") ? call->arguments[0].node : NULL;
     if (!subject || subject->count != 4)
@@ -164,7 +164,7 @@ static bool launches_iter_var(Call *call) {
     return true;
 }
 
-static Object call_attr(Call *call) {
+static Object call_attr(ScriptCall *call) {
     const Object *given = call->arguments;
     require_tir(call);
     if (given[0].kind == OBJECT_DICTIONARY && !given[1].kind) {
@@ -181,7 +181,7 @@ static Object call_attr(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_bind(Call *call) {
+static Object call_bind(ScriptCall *call) {
     Reader *reader = call->reader;
     Object value = call->arguments[0], type = call->arguments[1], declared = call->arguments[2];
     require_tir(call);
@@ -195,7 +195,7 @@ static Object call_bind(Call *call) {
     return declared;
 }
 
-static Object call_statement(Call *call) {
+static Object call_statement(ScriptCall *call) {
     require_tir(call);
     switch (call->variant) {
     case NODE_EVALUATE: tir_evaluate(call->reader, call->arguments[0]); break;
@@ -206,14 +206,14 @@ static Object call_statement(Call *call) {
     return NONE_OBJECT;
 }
 
-static Object call_static_assert(Call *call) {
+static Object call_static_assert(ScriptCall *call) {
     if (!as_truth(call->reader, call->arguments[0]))
         CALL_FAIL(call, "this assertion does not hold");
     return NONE_OBJECT;
 }
 
 /* It says nothing about what is computed. */
-static Object call_hint(Call *call) {
+static Object call_hint(ScriptCall *call) {
     require_tir(call);
     return NONE_OBJECT;
 }

@@ -30,7 +30,7 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
 
 /* expression.c */
 
-Object scalar_construct(Call *call); /* `T.int32(...)` and its like. */
+Object scalar_construct(ScriptCall *call); /* `T.int32(...)` and its like. */
 
 /* call.c */
 
@@ -74,7 +74,7 @@ typedef struct Block {
 } Block;
 
 /* The block whose head the call adds to. */
-Block *block_at_hand(Call *call);
+Block *block_at_hand(ScriptCall *call);
 Node *block_finish(Reader *reader, Body *body, Node *statements);
 
 /* statement.c */
@@ -108,7 +108,7 @@ bool older_makes_variable(Reader *reader, const Syntax *name, Object existing);
 
 /* frame.c */
 
-Object tir_range(Call *call);
+Object tir_range(ScriptCall *call);
 
 /* prim_func.c */
 
