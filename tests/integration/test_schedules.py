@@ -74,6 +74,13 @@ FUNCTIONS = {
         "R.nn.conv2d(a, B, padding=1, groups=3)",
         lambda a, b: conv(a, b, groups=3),
     ),
+    "transposed_conv": (
+        {"a": (2, 6, 5, "n"), "B": (6, 24, 2, 2)},
+        "R.nn.conv2d_transpose(a, B, strides=2, groups=2)",
+        lambda a, b: np.einsum("ngchw,gcors->ngohrws", a.reshape(2, 2, 3, 5, -1), b.reshape(2, 3, 24, 2, 2)).reshape(
+            2, 48, 10, -1
+        ),
+    ),
     "pool": (
         {"a": (2, 3, 11, 70)},
         "R.nn.max_pool2d(a, 3, strides=2, padding=1)",

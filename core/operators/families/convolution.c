@@ -103,7 +103,12 @@ typedef struct {
     Node *counts, *starts; /* The number of phases, and the first one, along each dimension. */
     Window window;
     bool has_taps;
+    Node *run; /* So many output channels stay side by side within each phase. */
 } PhaseClass;
+
+/* With this many, vectors will run along the channels, and the phases are best kept apart. Fewer channels need their
+ * phases to fill a vector. */
+enum { MANY_CHANNELS = 16 };
 
 /* Bit i of `longs` picks the class along dimension i. False if the class has no phases. */
 static bool find_class(Builder *builder, const Convolution *transpose, const Phases *all, unsigned longs,
@@ -126,6 +131,8 @@ static bool find_class(Builder *builder, const Convolution *transpose, const Pha
             (Slide){taps, MINUS(TIMES(MINUS(taps, 1), dilation), phases->first), after, 1, .dilation = dilation};
         class->has_taps &= !node_is_integer(taps, 0);
     }
+    Node *outputs = item_of(transpose->weight.sizes, 1);
+    class->run = outputs->kind == NODE_INTEGER && outputs->value.integer >= MANY_CHANNELS ? outputs : INDEX(1);
     class->counts = make_shape(context, counts, (size_t)class->window.rank);
     class->starts = make_list(context, starts, (size_t)class->window.rank);
     return true;
@@ -136,10 +143,12 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
     Context *context = builder->context;
     Node *inputs = QUOTIENT(item_of(transpose->weight.sizes, 0), transpose->groups);
     Node *outputs = item_of(transpose->weight.sizes, 1), *taps = window_taps(builder, &class->window);
-    Node *shape = items_join(LIST_OF(INDEX(transpose->groups), outputs), class->counts);
+    Node *shape = items_join(LIST_OF(INDEX(transpose->groups), QUOTIENT(outputs, class->run)), class->counts);
+    shape = items_join(shape, LIST_OF(class->run));
     Node *channel = AXIS("output", make_product(context, shape)), *input = AXIS("input", inputs);
     Node *parts = builder_unflatten(builder, shape, channel);
-    Node *at[MOST_LETTERS] = {PLUS(TIMES(item_of(parts, 0), inputs), input), item_of(parts, 1)};
+    Node *at[MOST_LETTERS] = {PLUS(TIMES(item_of(parts, 0), inputs), input),
+                              PLUS(item_of(parts, 1), item_of(parts, -1))};
     for (int i = 0; i < class->window.rank; i++) {
         Node *reversed = MINUS(MINUS(class->window.slides[i].taps, 1), item_of(taps, i));
         at[i + 2] = PLUS(PLUS(item_of(class->starts, i), item_of(parts, i + 2)), TIMES(reversed, all[i].period));
@@ -153,7 +162,8 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
 static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *class, const Image *convolved,
                         const Node *indices, Node *otherwise) {
     Context *context = builder->context;
-    Node *at[MOST_LETTERS] = {item_of(indices, 0), item_of(indices, 1)}, *belongs = make_bool(context, true);
+    Node *at[MOST_LETTERS] = {item_of(indices, 0), QUOTIENT(item_of(indices, 1), class->run)},
+         *belongs = make_bool(context, true);
     for (int i = 0; i < class->window.rank; i++) {
         const Phases *phases = &all[i];
         Node *position = PLUS(item_of(indices, i + 2), phases->slide.before), *count = item_of(class->counts, i);
@@ -166,6 +176,7 @@ static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *c
             position = MINUS(position, TIMES(phase, phases->slide.dilation));
         at[i + 2] = MINUS(QUOTIENT(position, phases->slide.stride), phases->first);
     }
+    at[1] = PLUS(TIMES(at[1], class->run), MODULO(item_of(indices, 1), class->run));
     Node *value = image_load(builder, convolved, make_list(context, at, indices->count));
     return simplify(context, IF_THEN_ELSE(belongs, value, otherwise));
 }
