@@ -82,6 +82,10 @@ LLVMValueRef emit_binary(Emitter *emitter, Node *node) {
     if (column == SIGNED && divides && lane_bounds(context, a).low >= 0 && lane_bounds(context, b).low >= 0)
         column = UNSIGNED;
     LLVMValueRef result = LLVMBuildBinOp(emitter->builder, OPCODES[node->kind][column], left, right, "");
+    /* LLVM rebuilds a loop's addresses from their formulas, and keeps inside the loop whatever holds a division that
+     * might trap. Freezing the quotient hides its formula. */
+    if (divides && column == UNSIGNED && !LLVMIsConstant(right))
+        return LLVMBuildFreeze(emitter->builder, result, "");
     if (!LLVMIsAInstruction(result) || divides)
         return result;
     if (column == FLOATING && emitter->contracts)
