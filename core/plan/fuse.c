@@ -13,6 +13,7 @@ enum {
     MOST_PIECES = 3,  /* Of a concatenation that is read in place. */
     MOST_REREADS = 4, /* Of each of its elements, by a reduction. */
     MOST_INDEX_OPERATIONS = 6,
+    MOST_GUARDED_OPERATIONS = 8,
     DEQUANTIZING_OPERATIONS = 8,
 
     /* Without these, a chain of reshapes or of shifted concatenations would take exponential time to compile. */
@@ -96,13 +97,23 @@ static bool is_reread_little(Context *context, const Value *user, const NodeList
     return true;
 }
 
-/* Whether the load is made at most `times` as often as the value has elements. */
-static bool reads_at_most(Context *context, const Value *user, const Node *load, const Value *value, int times) {
+static Node *count_reads(Context *context, const Value *user, const Node *load) {
     Node *reads = count_points(context, stage_axes(user->stage));
     if (is_reduced(context, user, load))
         reads = TIMES(reads, count_points(context, reduce_axes(stage_reduce(user->stage))));
-    Node *allowed = TIMES(value_size(context, value), times);
-    return reads == allowed || prove(context, AT_MOST(reads, allowed));
+    return reads;
+}
+
+/* Whether the load is made no more often than the value has elements. */
+static bool reads_once(Context *context, const Value *user, const Node *load, const Value *value) {
+    Node *reads = count_reads(context, user, load), *size = value_size(context, value);
+    return reads == size || prove(context, AT_MOST(reads, size));
+}
+
+/* Padding adds little to a symbolic size, unless that is so short that it does not matter. */
+static bool fills_half(Context *context, const Value *user, const Node *load, const Value *value) {
+    return estimate_size(context, count_reads(context, user, load)) / 2 <=
+           estimate_size(context, value_size(context, value));
 }
 
 static bool is_guarded(Context *context, const Value *user, const Node *load) {
@@ -128,6 +139,21 @@ static bool can_take_reduction(Context *context, const Value *user, Node *load) 
            !is_guarded(context, user, load) && has_affine_indices(context, user, load);
 }
 
+/* Whether a value is better left to follow a reduction than put under a guard, where dear functions are slow. An
+ * activation cannot follow one whose result stays in memory for others. */
+static bool should_be_epilogue(Graph *graph, const Value *value) {
+    Context *context = graph->context;
+    if (!value->epilogue || estimate_operations(context, stage_value(value->stage)) > MOST_GUARDED_OPERATIONS)
+        return value->epilogue;
+    NodeList loads = loads_in(context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads) {
+        const Value *source = graph_source(graph, *load);
+        if (source->epilogue && !source->pinned && !source->users.count)
+            return true;
+    }
+    return false;
+}
+
 static bool should_compute_in(Graph *graph, const Value *value, const Value *user, const NodeList *loads) {
     Context *context = graph->context;
     if (value->pinned || value->users.count != 1 || loads->count != 1 ||
@@ -135,10 +161,10 @@ static bool should_compute_in(Graph *graph, const Value *value, const Value *use
         return false;
     Node *load = loads->items[0];
     if (value->stage->summary & HAS_REDUCE || value->ragged)
-        return reads_at_most(context, user, load, value, 1) && can_take_reduction(context, user, load);
+        return reads_once(context, user, load, value) && can_take_reduction(context, user, load);
     /* Inlining what could follow a reduction into padding or a concatenation would leave the reduction bare. */
-    bool is_piece = !value->epilogue && is_guarded(context, user, load);
-    return reads_at_most(context, user, load, value, is_piece ? 2 : 1);
+    bool is_piece = is_guarded(context, user, load) && !should_be_epilogue(graph, value);
+    return reads_once(context, user, load, value) || (is_piece && fills_half(context, user, load, value));
 }
 
 static bool uses_every_index(Context *context, const Node *stage) {
