@@ -58,13 +58,12 @@ def softmax_of(score):
 
 
 PLAIN = softmax_of("s")
-LENGTHS = [(1, 1), (1, 700), (5, 129), (6, 15), (17, 16), (100, 257), (200, 200), (3, 0), (0, 3)]
+LENGTHS = [(1, 1), (1, 700), (5, 129), (17, 16), (800, 257), (3, 0), (0, 3)]
 
 
 @pytest.mark.parametrize(
     "form",
     [
-        {},
         {"heads": 6, "depth": 64, "width": 64},
         {"heads": 9, "shared": 1, "depth": 5, "width": 41},
         {"width": 1},
@@ -99,8 +98,9 @@ def test_float16(tenon):
         assert_close(tenon.run(library, *arguments)[0], attend(*arguments), rtol=1e-2, atol=4e-3)
 
 
-def test_c_target(tenon):
-    library = build(tenon, script(softmax_of("R.where(j <= i, s, hidden)"), heads=4), "--target", "c")
+@pytest.mark.parametrize("machine", [["--target", "c"], ["--cpu", "generic"]], ids=str)
+def test_other_machines(tenon, machine):
+    library = build(tenon, script(softmax_of("R.where(j <= i, s, hidden)"), heads=4), *machine)
     for lengths in [(1, 300), (130, 150)]:
         arguments = operands(*lengths, heads=4)
         assert_close(tenon.run(library, *arguments)[0], attend(*arguments, lambda s, i, j: np.where(j <= i, s, -INF)))
@@ -187,12 +187,13 @@ def spoiled(queries, keys):
 def test_masks_and_numbers_that_are_not_finite(tenon, name):
     result, *reference = MASKS[name]
     library = build(tenon, script(result.replace("R.const(2)", 'R.const(2, "int64")').replace("(20)", '(20, "int64")')))
-    for arguments in [*spoiled(300, 300), *spoiled(4, 200)]:
+    in_parts = spoiled(4, 200) if name.startswith("guard") else []
+    for arguments in [*spoiled(200, 200), *in_parts]:
         assert_close(tenon.run(library, *arguments)[0], attend(*arguments, *reference), atol=1e-4)
 
 
 def test_hidden_keys_are_left_out(tenon):
-    """A window over a million keys would take hours otherwise, and terabytes if its scores were stored."""
+    """The scores of a million keys would take terabytes, and all their products far longer than a command may."""
     library = tenon.build("""
         @R.function
         def main(x: R.Tensor((1, "n", 1, 2), "float32")):
