@@ -45,10 +45,14 @@ NamedProducts products_by_name(Arena *arena, const Precisions *noted, const char
     return products;
 }
 
-static Precision commonest(const Precision *choices, size_t count) {
+/* The default also narrows attention, so it stays float32 if another entry has products that no sample reaches. */
+static Precision choose_default(const NamedProducts *products, const Precision *choices) {
     size_t counts[PRECISION_COUNT] = {0};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < products->count; i++) {
+        if (!products->items[i].is_called)
+            return PRECISION_FLOAT32;
         counts[choices[i]]++;
+    }
     Precision best = PRECISION_FLOAT32;
     for (Precision precision = 0; precision < PRECISION_COUNT; precision++)
         best = counts[precision] > counts[best] ? precision : best;
@@ -58,7 +62,7 @@ static Precision commonest(const Precision *choices, size_t count) {
 /* A product that the default would leave alone on this CPU still gets its line, since another CPU might narrow it. */
 Bytes products_print_choices(Arena *arena, const NamedProducts *products, const Precision *choices) {
     Text text = {.arena = arena};
-    Precision usual = commonest(choices, products->count);
+    Precision usual = choose_default(products, choices);
     precision_file_print_default(&text, usual);
     for (size_t i = 0; i < products->count; i++)
         if (choices[i] != usual)

@@ -28,7 +28,7 @@ const Request *products_plan(Command *command);
 /* In the order in which they run. */
 NamedProducts products_by_name(Arena *arena, const Precisions *noted, const char *entry);
 
-/* `choices` has an item for each product. The default is the commonest of them. */
+/* `choices` has an item for each product. The default is mostly the commonest of them. */
 Bytes products_print_choices(Arena *arena, const NamedProducts *products, const Precision *choices);
 
 #endif

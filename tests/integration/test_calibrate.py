@@ -76,6 +76,7 @@ def test_the_product_that_loses_most_is_spared(model):
     assert f"the largest in {np.sum(got.argmax(-1) == exact.argmax(-1))} of 16 rows" in done.stdout
 
     written = (model.folder / "model.precision").read_text()
+    assert "default float32" in written
     calibrate(model, *MODEL, "x.npy", "--within", bound)
     assert (model.folder / "model.precision").read_text() == written
 
