@@ -20,6 +20,15 @@
 #if TENON_VECTOR_BYTES
 #pragma GCC diagnostic ignored "-Wshadow"
 
+/* On Windows, GCC spills wide vectors with aligned moves, though it cannot align the stack for them (its bug 54412). So
+ * the assembler is told to read each as the unaligned one. */
+#if defined(__MINGW32__) && defined(__AVX__) && !defined(__clang__)
+#define TENON_MOVE(from, to) ".macro " #from " operands:vararg\n" #to " \\operands\n.endm\n"
+__asm__(".ifndef .Ltenon_moves\n.set .Ltenon_moves, 1\n");
+__asm__(TENON_MOVE(vmovaps, vmovups) TENON_MOVE(vmovapd, vmovupd) TENON_MOVE(vmovdqa, vmovdqu));
+__asm__(TENON_MOVE(vmovdqa32, vmovdqu32) TENON_MOVE(vmovdqa64, vmovdqu64) ".endif\n");
+#endif
+
 /* Those with `any` in their names are for memory, which has only the alignment of an element. */
 #define TENON_VECTOR(name, Element, lanes)                                                        \
     typedef Element tenon_##name##x##lanes __attribute__((vector_size(lanes * sizeof(Element)))); \

@@ -77,6 +77,15 @@ def test_emitted_c(tenon, name):
     check(tenon, PLATFORMS[name], "-std=c11", "-Wall", "-Wextra", "-Werror", "model.c")
 
 
+@pytest.mark.parametrize(("name", "option"), [("windows", "-march=native"), ("wasm", "-msimd128")])
+def test_emitted_c_with_vectors_and_included_weights(tenon, name, option):
+    weights = WEIGHTS["w"].copy()
+    weights[:2] += np.float32([[2**-20], [-(2**-20)]])  # They no longer fit in 16 bits.
+    tenon.build(MODEL, "--emit", "c", name="model.c", weights={"w": weights})
+    assert (tenon.folder / "model.c.weights").exists()
+    check(tenon, PLATFORMS[name], option, "model.c")
+
+
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_run_goes_through_the_emulator(tenon, name):
     def run_entry(entry, *words, status=0):
