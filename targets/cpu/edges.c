@@ -87,7 +87,8 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
         return whole;
     Schedule single = *schedule;
     single.tile.rows = 1;
-    single.prefetch = NULL;
+    bool streams = schedule->prefetch && !stage_plan(schedule->stage, PLAN_AHEAD);
+    single.prefetch = streams ? emit_prefetch(&single, schedule->product, panel, make_list(context, NULL, 0)) : NULL;
     single.transposed = (NodeList){0};
     Node *row = make_axis(context, "row", extent);
     return make_if(context, fits, whole, make_loop(context, LOOP_SERIAL, row, emit_panel(&single, row, panel)));

@@ -100,9 +100,10 @@ static Node *float_extreme(Context *context, NodeKind kind, Node *a, Node *b) {
 static Node *saturating_cast(Context *context, DataType dtype, Node *x) {
     int digits = dtype.bits - (dtype.code == TYPE_INT), precision = x->dtype.bits == 32 ? FLT_MANT_DIG : DBL_MANT_DIG;
     double end = ldexp(1, digits), below_end = end - ldexp(1, digits > precision ? digits - precision : 0);
-    Node *inside = SELECT(MATH(IS_NAN, x), zero_like(context, x), x);
-    inside =
-        float_extreme(context, NODE_MAXIMUM, inside, make_float(context, x->dtype, dtype.code == TYPE_INT ? -end : 0));
+    Node *zero = zero_like(context, x), *inside = SELECT(GREATER(x, 0), x, zero); /* NaN is not greater. */
+    if (dtype.code == TYPE_INT)
+        inside =
+            float_extreme(context, NODE_MAXIMUM, SELECT(MATH(IS_NAN, x), zero, x), make_float(context, x->dtype, -end));
     inside = float_extreme(context, NODE_MINIMUM, inside, make_float(context, x->dtype, below_end));
     Node *result = CAST(dtype, inside);
     if (digits <= precision)

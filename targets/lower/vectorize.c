@@ -121,9 +121,10 @@ static Node *widen_under(const Widening *widening, Node *condition, Node *expres
     return widen(&inner, expression);
 }
 
+/* AVX2 has no masks for narrower elements. */
 static bool is_padding(const Widening *widening, const Node *choice) {
     Node *load = choice->operands[CHOICE_THEN];
-    return load->kind == NODE_LOAD && !choice->operands[CHOICE_ELSE]->summary &&
+    return load->kind == NODE_LOAD && load->dtype.bits >= 32 && !choice->operands[CHOICE_ELSE]->summary &&
            !load->operands[LOAD_INDICES]->summary && widening->lanes.count > 1 &&
            dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
            node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);

@@ -88,10 +88,12 @@ static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataT
     redirect(packer, load, condition, copy, address);
 }
 
-/* A weight keeps the width that its first user chose, so that functions which share it share its copy. */
+/* A weight keeps the width that its first user chose, so that functions which share it share its copy. What is made
+ * from it in another size, such as Winograd's filters, chooses for itself. */
 static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     Context *context = graph->context;
-    const Node *weight = graph_origin(graph, source);
+    Node *origin = (Node *)graph_origin(graph, source);
+    const Node *weight = origin ? MAKE(context, NODE_LIST, origin, value_size(context, source)) : NULL;
     Node *vectors = stage_plan(stage, PLAN_PANEL);
     if (!vectors && weight)
         vectors = map_get(&graph->memory->panels, weight);
