@@ -10,8 +10,6 @@ enum { GROWTH = 2, SMALL_ELEMENTS = 1 << 16, WORK_PER_ELEMENT = 16, SMALL_WORK =
 /* Weights get more work, which is enough for a product of two of them. */
 enum { WORK_PER_WEIGHT = 512 };
 
-enum { DEQUANTIZING_OPERATIONS = 10 };
-
 typedef struct {
     Context *context;
     const Value *value;
@@ -84,49 +82,27 @@ static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *
     return value->stage->summary & HAS_REDUCE;
 }
 
-static bool is_dequantized(Graph *graph, const Value *value, const NodeList *loads) {
+static double count_bytes(Context *context, const Value *value) {
+    return (double)estimate_size(context, value_size(context, value)) * (double)dtype_bytes(value->buffer->dtype);
+}
+
+/* Whether it is made, element by element, from large weights of integers, and takes more room than they do. */
+static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads) {
     Context *context = graph->context;
-    Node *size = value_size(context, value);
-    bool widens = false;
-    if (!value->constant || value->stage->summary & HAS_REDUCE || value->buffer->dtype.bits <= 8 ||
-        size->value.integer < SMALL_ELEMENTS ||
-        estimate_operations(context, stage_value(value->stage)) > DEQUANTIZING_OPERATIONS)
+    const Node *size = value_size(context, value);
+    if (!loads->count || value->stage->summary & HAS_REDUCE || size->kind != NODE_INTEGER ||
+        size->value.integer < SMALL_ELEMENTS)
         return false;
-    LIST_FOR_EACH (load, loads) {
-        const Value *source = graph_source(graph, *load);
-        if (value_size(context, source) != size)
-            continue;
-        if (!source->dequantized && source->buffer->dtype.bits > 8)
-            return false;
-        widens = true;
-    }
-    return widens;
-}
-
-/* Whether it is `cast((weight >> shift) & mask)`, and large. */
-static bool unpacks_weight(Graph *graph, const Value *value, const NodeList *loads) {
-    const Value *source = loads->count == 1 ? graph_source(graph, loads->items[0]) : NULL;
-    const Node *size = value_size(graph->context, value), *code = stage_value(value->stage);
-    bool is_large = size->kind == NODE_INTEGER && size->value.integer >= SMALL_ELEMENTS;
-    if (!source || !source->constant || !source->from_weights || !is_large || code->kind != NODE_CAST)
-        return false;
-    code = code->operands[UNARY_OPERAND];
-    return node_is_intrinsic(code, INTRINSIC_BITWISE_AND) &&
-           node_is_intrinsic(argument_of(code, 0), INTRINSIC_SHIFT_RIGHT);
-}
-
-/* Folding would store such a weight several times as wide as it came, so each call unpacks what it reads. */
-static bool is_unpacked(Graph *graph, const Value *value, const NodeList *loads) {
     bool follows = false;
-    if (value->stage->summary & HAS_REDUCE)
-        return false;
     LIST_FOR_EACH (load, loads) {
         const Value *source = graph_source(graph, *load);
-        if (!source->constant && !source->unpacked)
+        if (!source->constant && !source->inflated)
             return false;
-        follows |= source->unpacked;
+        follows |= source->inflated;
     }
-    return follows || unpacks_weight(graph, value, loads);
+    const Value *largest = graph_source(graph, graph_largest_load(graph, stage_value(value->stage)));
+    bool is_code = largest->from_weights && dtype_is_integer(largest->buffer->dtype);
+    return follows || (is_code && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
 }
 
 void mark_constants(Graph *graph) {
@@ -137,9 +113,7 @@ void mark_constants(Graph *graph) {
         NodeList loads = loads_in(graph->context, stage_value(value->stage));
         value->irregular = is_irregular(graph->context, value);
         value->epilogue = could_be_epilogue(graph, value, &loads);
-        value->unpacked = is_unpacked(graph, value, &loads);
-        if (!value->unpacked)
-            mark_constant(graph, value, &loads);
-        value->dequantized = is_dequantized(graph, value, &loads);
+        value->inflated = is_inflated(graph, value, &loads);
+        mark_constant(graph, value, &loads);
     }
 }

@@ -217,11 +217,10 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
         return true;
     if (user->irregular || user->absorbed > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
-    if (value->unpacked)
-        return loads->count == 1;
-    /* Where each weight is used once or twice, fetching it narrow saves more than widening it costs. */
+    if (value->inflated && !user->constant)
+        return loads->count == 1 || is_reread_little(graph->context, user, loads);
     if (value->constant && !user->constant)
-        return value->dequantized && is_reread_little(graph->context, user, loads);
+        return false;
     return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
 }

@@ -36,8 +36,7 @@ typedef struct Value {
     bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
     bool constant;     /* It is known at build time. */
     bool from_weights; /* Some of what it is made from comes from a parameter file. */
-    bool dequantized;  /* It is a large 8-bit constant made wider, element by element. */
-    bool unpacked;     /* It is made, element by element, from bits that are unpacked from a large weight. */
+    bool inflated;     /* It is a large weight made wider, and so is better computed by its users than stored. */
     bool learned;      /* It is a fold of weights that look learned, and looks so too. */
     bool decisive;     /* It is compared, rounded or made an integer before it enters a product. */
     bool irregular;    /* Its stage is empty, or has guarded or several reductions. */

@@ -144,7 +144,7 @@ static WalkStep find_division(void *state, Node *node) {
 
 /* Rows past the edges are computed from zeros, which must not fail the call. */
 static bool can_be_member(Context *context, const Value *value, const Value *end, int dimension) {
-    bool is_plain = !value->constant && !value->irregular && !value->borrowed && !value->unpacked;
+    bool is_plain = !value->constant && !value->irregular && !value->borrowed && !value->inflated;
     return is_plain && value->segment == end->segment && value_size(context, value)->kind == NODE_INTEGER &&
            dimension >= 0 && item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE &&
            !(value->stage->summary & HAS_REQUIRE) && stage_is_rectangular(context, value->stage) &&

@@ -92,7 +92,7 @@ static void pack(Packer *packer, Node *load, Node *width, Node *term_axis, DataT
  * from it in another size, such as Winograd's filters, chooses for itself. */
 static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     Context *context = graph->context;
-    Node *origin = (Node *)graph_origin(graph, source);
+    Node *origin = graph_origin(graph, source);
     const Node *weight = origin ? MAKE(context, NODE_LIST, origin, value_size(context, source)) : NULL;
     Node *vectors = stage_plan(stage, PLAN_PANEL);
     if (!vectors && weight)
