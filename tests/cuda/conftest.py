@@ -24,7 +24,8 @@ def find_stand_in(config: pytest.Config) -> Path:
 
 
 def tenon_for_cuda(config: pytest.Config) -> Tenon:
-    tenon = Tenon(replace(config.stash[SETUP], options=["--target", "cuda"]))
+    setup = config.stash[SETUP]
+    tenon = Tenon(setup if "cuda" in setup.options else replace(setup, options=["--target", "cuda"]))
     if not ON_GPU:
         tenon.environment["LD_LIBRARY_PATH"] = str(find_stand_in(config).parent)
         tenon.environment["STAND_IN_STRICT"] = "1"
