@@ -18,6 +18,9 @@
 #define DEVICE_REGISTER "cuda.register" /* STRING such as "tid.x" */
 #define DEVICE_SHARED "cuda.shared"     /* an offset in bytes; gives a handle */
 
+/* PTX's `ldmatrix`: STRING ".trans" or ""; the number of matrices, 2 or 4; where their words go; this lane's row. */
+#define DEVICE_LOAD_MATRICES "cuda.load_matrices"
+
 enum {
     WARP_SIZE = 32,
     MOST_THREADS = 1024,            /* In a block. */

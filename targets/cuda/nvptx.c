@@ -91,6 +91,21 @@ static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValu
     return results;
 }
 
+static LLVMValueRef build_load_matrices(const Nvptx *nvptx, const char *order, unsigned count, LLVMValueRef words,
+                                        LLVMValueRef row) {
+    LLVMTypeRef fields[] = {nvptx->word, nvptx->word, nvptx->word, nvptx->word};
+    bool has_four = count == COUNT_OF(fields);
+    row = LLVMBuildAddrSpaceCast(nvptx->builder, row, LLVMPointerTypeInContext(nvptx->llvm, SHARED_SPACE), "");
+    row = LLVMBuildPtrToInt(nvptx->builder, row, nvptx->word, "");
+    const char *text = text_format(nvptx->context->arena, "ldmatrix.sync.aligned.m8n8.x%u%s.shared.b16 %s;", count,
+                                   order, has_four ? "{$0, $1, $2, $3}, [$4]" : "{$0, $1}, [$2]");
+    LLVMValueRef results = build_instruction(nvptx, LLVMStructTypeInContext(nvptx->llvm, fields, count, false), text,
+                                             has_four ? "=r,=r,=r,=r,r,~{memory}" : "=r,=r,r,~{memory}", &row, 1);
+    for (unsigned i = 0; i < count; i++)
+        LLVMBuildStore(nvptx->builder, LLVMBuildExtractValue(nvptx->builder, results, i, ""), word_at(nvptx, words, i));
+    return results;
+}
+
 /* Several threads may fail at once, so the store is volatile. */
 static LLVMValueRef build_failure(const Nvptx *nvptx, LLVMValueRef *arguments) {
     build_instruction(nvptx, NULL,
@@ -125,6 +140,9 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
         return build_copy(nvptx, node, arguments);
     if (node_is_opaque(node, DEVICE_PRODUCT))
         return build_product(nvptx, text, arguments[1], arguments[2], arguments[3]);
+    if (node_is_opaque(node, DEVICE_LOAD_MATRICES))
+        return build_load_matrices(nvptx, text, (unsigned)argument_of(node, 1)->value.integer, arguments[2],
+                                   arguments[3]);
     if (node_is_opaque(node, DEVICE_REGISTER))
         return build_register(nvptx, text);
     if (node_is_opaque(node, DEVICE_SHARED))

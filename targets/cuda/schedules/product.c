@@ -161,7 +161,7 @@ static void fetch(const Matrices *matrices, int side, Node *start, Node *half, C
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
     const Factor *factor = &tiling->factors[side];
-    bool along_depth = lies_along_depth(matrices, factor);
+    bool along_depth = factor->is_along_depth;
     int lanes = choose_lanes(matrices, factor, along_depth), threads = (int)axis_extent(tiling->thread)->value.integer;
     int share = factor->tile * tiling->depth / threads;
     Node *round = make_axis(context, "round", make_index(context, share / lanes)),
@@ -293,6 +293,8 @@ static Node *code_sums(Code *code, const Tiling *tiling) {
 static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
+    for (int side = ROWS; side <= COLUMNS; side++)
+        tiling->factors[side].is_along_depth = lies_along_depth(matrices, &tiling->factors[side]);
     tiling->thread = make_axis(context, "thread", make_index(context, tile_arrange(tiling)));
     Code code = {.context = context};
     code_shared_tiles(&code, matrices);

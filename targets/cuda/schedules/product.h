@@ -8,8 +8,9 @@
 /* One factor, and the tile of it that a block holds. */
 typedef struct {
     Node *value;
-    Node *axes; /* LIST of the stage's axes that only this factor uses. */
-    int tile;   /* How many of their points a block takes. */
+    Node *axes;          /* LIST of the stage's axes that only this factor uses. */
+    int tile;            /* How many of their points a block takes. */
+    bool is_along_depth; /* Adjacent terms are closer in memory than adjacent points are. */
 
     /* In shared memory: two tiles, one to use while the other is filled. */
     Node *buffer;

@@ -2,6 +2,9 @@
 #include "targets/cuda/schedules/teams.h"
 
 #include "core/ir/notation.h"
+#include "core/ir/walk.h"
+
+enum { MOST_RUNS = 32 /* For a thread. More would need the care that a long sum gets. */ };
 
 typedef struct {
     Context *context;
@@ -64,12 +67,53 @@ static Node *rank_in(Context *context, Team team) {
     return simplify(context, MODULO(QUOTIENT(team.thread, team.stride), team.extent));
 }
 
+/* How many adjacent terms to read at once, or 1. One half for each thread would make a warp's request 64 bytes. */
+static int64_t choose_run(Context *context, Team team, const Node *reduce) {
+    Node *length = reduction_length(context, reduce), *source = reduce_source(reduce);
+    if (team.stride > 1 || length->kind != NODE_INTEGER || source->summary & HAS_REDUCE || reduce->dtype.lanes > 1)
+        return 1;
+    bool has_halves = false;
+    int64_t lanes = WIDEST_ACCESS / 2;
+    NodeList loads = loads_in(context, source);
+    LIST_FOR_EACH (load, &loads)
+        has_halves |= (*load)->dtype.bits == 16;
+    while (lanes > 1 && (length->value.integer % lanes || length->value.integer < team.extent * lanes))
+        lanes /= 2;
+    return has_halves && length->value.integer <= team.extent * lanes * MOST_RUNS ? lanes : 1;
+}
+
+/* This thread's share of a reduction, if the team takes turns at runs of its terms. */
+static Node *code_reduce_runs(Code *code, Team team, const Node *reduce, int64_t lanes, Node *is_active) {
+    Context *context = code->context;
+    NodeKind combiner = (NodeKind)reduce->value.integer;
+    Node *runs = make_index(context, reduction_length(context, reduce)->value.integer / lanes);
+    Node *step = make_axis(context, "step", count_pieces(context, runs, team.extent));
+    Node *lane = make_axis(context, "lane", make_index(context, lanes));
+    Node *run = PLUS(TIMES(step, team.extent), rank_in(context, team)), *term = reduce_source(reduce);
+    term = at_number(context, term, order_axes(context, reduce_axes(reduce), term), PLUS(TIMES(run, lanes), lane));
+    Node *total = code_cell(code, "total", make_identity(context, combiner, reduce->dtype));
+    Code body = {.context = context};
+    term = code_read_runs(&body, term, lane);
+    code_add(&body,
+             make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, total, BINARY(combiner, total, term))));
+    Node *exists = AND(is_active, simplify(context, LESS(run, runs)));
+    code_add(code, make_loop(context, LOOP_SERIAL, step, make_if(context, exists, code_sequence(&body), NULL)));
+    return total;
+}
+
+static Node *code_reduce_terms(Code *code, Team team, const Node *reduce, Node *is_active) {
+    Context *context = code->context;
+    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), team.extent));
+    Node *position = PLUS(TIMES(step, team.extent), rank_in(context, team));
+    return code_compute(code, reduce_some(context, reduce, step, position, is_active));
+}
+
 static Node *code_share(Code *code, Team team, const Node *reduce, Node *is_active) {
     Context *context = code->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), team.extent));
-    Node *position = PLUS(TIMES(step, team.extent), rank_in(context, team));
-    Node *total = code_compute(code, reduce_some(context, reduce, step, position, is_active));
+    int64_t lanes = choose_run(context, team, reduce);
+    Node *total = lanes > 1 ? code_reduce_runs(code, team, reduce, lanes, is_active)
+                            : code_reduce_terms(code, team, reduce, is_active);
     Reducer reducer = make_reducer(context, combiner, reduce->dtype);
     code_allreduce(code, team, &reducer, MAKE(context, NODE_LIST, total), false);
     Node *initial = reduce->operands[REDUCE_INITIAL];

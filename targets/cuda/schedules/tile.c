@@ -96,22 +96,26 @@ static Node *lane_pair(const Tiling *tiling) {
     return TIMES(MODULO(tiling->thread, LANES_PER_ROW), 2);
 }
 
-/* Reads every fragment of one factor, and returns the address of the one that `fragment` numbers. */
-static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *start) {
+/* Reads every fragment of one factor at a depth, and returns the address of the one that `fragment` numbers. Each word
+ * of a fragment is a matrix of 8 by 8, and 8 lanes say where its lines lie. */
+static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *half, Node *start) {
     Context *context = tiling->context;
     const Factor *factor = &tiling->factors[side];
     int halves = side == ROWS ? 2 : 1, words = 2 * halves;
     Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), make_index(context, fragments_of(tiling, side) * words),
                              "local");
-    Node *word = make_axis(context, "word", make_index(context, words));
-    Node *own =
-        PLUS(TIMES(MODULO(word, halves), MMA_HALF), PLUS(fragment_start(tiling, side, fragment), lane_row(tiling)));
-    Node *offset = PLUS(TIMES(own, factor->own_stride),
-                        PLUS(TIMES(QUOTIENT(word, halves), MMA_HALF), PLUS(start, lane_pair(tiling))));
-    Node *copy = make_wide_copy(context, element_at(held, PLUS(TIMES(fragment, words), word)),
-                                element_at(factor->buffer, offset), 2);
-    code_add(code, make_loop(context, LOOP_UNROLLED, fragment, make_loop(context, LOOP_UNROLLED, word, copy)));
-    return MATH(ADDRESS_OF, element_at(held, TIMES(fragment, words)));
+    Node *word = MODULO(QUOTIENT(tiling->thread, MMA_HALF), words), *line = MODULO(tiling->thread, MMA_HALF);
+    Node *own = PLUS(TIMES(MODULO(word, halves), MMA_HALF), fragment_start(tiling, side, fragment));
+    Node *depth = PLUS(TIMES(QUOTIENT(word, halves), MMA_HALF), start);
+    Node *offset = PLUS(PLUS(TIMES(own, factor->own_stride), TIMES(depth, factor->depth_stride)),
+                        TIMES(line, factor->is_along_depth ? factor->own_stride : factor->depth_stride));
+    Node *from = MATH(ADDRESS_OF, element_at(factor->buffer, PLUS(TIMES(half, factor->size), offset)));
+    Node *to = MATH(ADDRESS_OF, element_at(held, TIMES(fragment, words)));
+    Node *order = make_string(context, factor->is_along_depth ? "" : ".trans");
+    Node *load =
+        make_opaque(context, DEVICE_LOAD_MATRICES, DTYPE_VOID, NODES(order, make_index(context, words), to, from));
+    code_add(code, make_loop(context, LOOP_UNROLLED, fragment, MAKE(context, NODE_EVALUATE, load)));
+    return to;
 }
 
 static Node *fragment_sum(const Tiling *tiling, Node *sums, Node *const *fragments, Node *element) {
@@ -131,8 +135,7 @@ static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *ha
     Node *k = make_axis(context, "k", make_index(context, tiling->depth / MMA_DEPTH)), *fragments[2], *factors[2];
     for (int side = ROWS; side <= COLUMNS; side++) {
         fragments[side] = make_axis(context, "fragment", make_index(context, fragments_of(tiling, side)));
-        Node *start = PLUS(TIMES(half, tiling->factors[side].size), TIMES(k, MMA_DEPTH));
-        factors[side] = read_fragments(&code, tiling, side, fragments[side], start);
+        factors[side] = read_fragments(&code, tiling, side, fragments[side], half, TIMES(k, MMA_DEPTH));
     }
     Node *type = make_string(context, tiling->factors[ROWS].value->dtype.code == TYPE_BFLOAT ? "bf16" : "f16");
     Node *sum = MATH(ADDRESS_OF, fragment_sum(tiling, sums, fragments, make_index(context, 0)));
@@ -155,15 +158,16 @@ static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int s
 
 /* Either */
 
-/* Each line of a tile is padded by one wide access, which staggers the banks and keeps the alignment. */
+/* Each line of a tile is padded by one wide access, which staggers the banks and keeps the alignment. Tensor
+ * cores read a tile either way round, so theirs lie as they do in memory and are posted in whole runs. */
 int tile_arrange(Tiling *tiling) {
     tiling->depth = tiling->uses_tensor_cores ? 2 * MMA_DEPTH : tile_of(tiling, ROWS) == LARGE_TILE ? 8 : 16;
     for (Factor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++) {
         int padding = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
-        factor->own_stride = tiling->uses_tensor_cores ? tiling->depth + padding : 1;
-        factor->depth_stride = tiling->uses_tensor_cores ? 1 : factor->tile + padding;
-        factor->size =
-            tiling->uses_tensor_cores ? factor->tile * factor->own_stride : tiling->depth * factor->depth_stride;
+        bool has_deep_lines = tiling->uses_tensor_cores && factor->is_along_depth;
+        factor->own_stride = has_deep_lines ? tiling->depth + padding : 1;
+        factor->depth_stride = has_deep_lines ? 1 : factor->tile + padding;
+        factor->size = has_deep_lines ? factor->tile * factor->own_stride : tiling->depth * factor->depth_stride;
     }
     if (tiling->uses_tensor_cores)
         return warps_along(tiling, ROWS) * warps_along(tiling, COLUMNS) * WARP_SIZE;

@@ -72,10 +72,16 @@ static char *locate(const Thread *thread, const Instruction *instruction, uint64
                      "a %s of %" PRIu64 " bytes at 0x%" PRIx64 " is %s", access == ACCESS_READ ? "load" : "store", size,
                      address, bytes ? "misaligned" : "outside any allocation");
     bool is_global = space == SPACE_GLOBAL || space == SPACE_GENERIC;
+    if (thread->block->counts && (is_global || space == SPACE_SHARED))
+        counts_note(thread, instruction, !is_global, address, (uint32_t)size);
     if ((space == SPACE_SHARED || (is_global && thread->block->checks_global)) && access != ACCESS_ATOMIC &&
         !instruction->mode)
         check_races(thread, instruction, space, address, bytes, access);
     return bytes;
+}
+
+const char *thread_read(const Thread *thread, const Instruction *instruction, uint64_t address) {
+    return locate(thread, instruction, address, ACCESS_READ);
 }
 
 static uint64_t read_bytes(const char *bytes, int size) {

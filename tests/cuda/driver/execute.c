@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { FRAME_ALIGNMENT = 64, MAXIMUM_LOCAL_BYTES = 512 * 1024, DYNAMIC_SHARED_ALIGNMENT = 16 };
@@ -143,18 +144,30 @@ static void check_convergence(const Thread *warp, uint32_t size) {
     }
 }
 
+static void run_lane(Thread *lane) {
+    Counts *counts = lane->block->counts;
+    for (const Instruction *next = lane->at; next; next = next->run(lane, next))
+        if (counts) {
+            counts->instructions++;
+            counts->multiply_adds += next->multiply_adds;
+            counts->divisions += next->divides;
+        }
+}
+
 /* Runs until every lane has ended or reached a barrier. */
 static void run_warp(Thread *warp, uint32_t size) {
     for (bool moves = true; moves;) {
         for (Thread *lane = warp; lane < warp + size; lane++)
-            for (const Instruction *next = lane->state == THREAD_READY ? lane->at : NULL; next;)
-                next = next->run(lane, next);
+            if (lane->state == THREAD_READY)
+                run_lane(lane);
         moves = false;
         for (const Thread *lane = warp; lane < warp + size; lane++)
             if (lane->state == THREAD_AT_WARP && complete_collective(warp, size, lane))
                 moves = true;
     }
     check_convergence(warp, size);
+    if (warp->block->counts)
+        counts_end_warp(warp->block->counts);
 }
 
 static void run_block(Block *block) {
@@ -200,7 +213,10 @@ CUresult launch_execute(const Launch *launch, bool checks_global) {
     block.shared_bytes = dynamic_shared_start(launch) + launch->dynamic_shared_bytes;
     block.shared = ARENA_NEW(arena, char, block.shared_bytes);
     block.shared_history = ARENA_NEW(arena, History, block.shared_bytes);
+    block.counts = getenv("STAND_IN_COUNTS") ? ARENA_NEW(arena, Counts, 1) : NULL;
     CUresult status = run_grid(&block);
+    if (block.counts)
+        counts_print(block.counts);
     phases = block.phase;
     arena_destroy(arena);
     return status;

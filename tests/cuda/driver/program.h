@@ -48,6 +48,8 @@ struct Instruction {
     uint8_t count;                    /* Of slots. */
     uint8_t variant, mode;            /* The handler's own. */
     uint8_t space, lanes;
+    uint8_t multiply_adds; /* For each thread. */
+    bool divides;          /* Integers. */
     bool flushes, saturates;
     bool has_second_result; /* `d|p` */
     bool has_short_address; /* The address is in a 32-bit register. */

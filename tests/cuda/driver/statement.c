@@ -160,6 +160,14 @@ static Handler *decode(Statement *statement) {
     return statement->suffix_count ? NULL : handler;
 }
 
+static void note_cost(const Statement *statement) {
+    enum { MATRIX_PRODUCT = 16 * 8 * 16 };
+    Instruction *instruction = statement->instruction;
+    instruction->multiply_adds =
+        statement_is(statement, "mma") ? MATRIX_PRODUCT / WARP_SIZE : statement_is(statement, "fma");
+    instruction->divides = word_position("div rem", statement->opcode) >= 0 && instruction->type.kind < CLASS_FLOAT;
+}
+
 /* [@[!]PREDICATE] MNEMONIC [OPERAND, ...] ; */
 void parse_instruction(Parser *parser, const char *word) {
     Function *function = parser->function;
@@ -173,6 +181,7 @@ void parse_instruction(Parser *parser, const char *word) {
     Statement statement = {.instruction = &instruction};
     split_mnemonic(parser, &statement, word);
     parse_operands(parser, &statement);
+    note_cost(&statement);
     instruction.run = decode(&statement);
     if (!instruction.run)
         parser_fail(parser, "'%s' with %d operands is not supported", word, instruction.count);

@@ -20,6 +20,25 @@ typedef struct {
     char *parameters; /* As they lie at the start of the function's frame. */
 } Launch;
 
+/* One lane's access to global or shared memory. */
+typedef struct {
+    const Instruction *instruction;
+    uint64_t address, turn;
+    uint32_t lane, size, part;
+    bool is_shared;
+} Note;
+
+/* Of a launch. Instructions are counted for each thread, and requests to global memory for each warp. */
+typedef struct {
+    uint64_t requests, moved_bytes, used_bytes, instructions, multiply_adds, divisions;
+    uint32_t worst_conflict;
+    LIST(Note) notes; /* Of the warp that is running. */
+} Counts;
+
+void counts_note(const Thread *thread, const Instruction *instruction, bool is_shared, uint64_t address, uint32_t size);
+void counts_end_warp(Counts *counts);
+void counts_print(const Counts *counts);
+
 typedef struct {
     const Launch *launch;
     Arena *arena;
@@ -30,6 +49,7 @@ typedef struct {
     uint32_t shared_bytes;
     History *shared_history; /* For each byte. */
     bool checks_global;
+    Counts *counts; /* NULL unless STAND_IN_COUNTS is set. */
 
     /* The phase advances at each barrier and each new block, and is never reused. */
     uint64_t phase, first_of_block, first_of_launch;
@@ -64,11 +84,15 @@ struct Thread {
     Collective *collective;
     uint32_t members; /* The lanes that it waits for; 0 for just those that have come to the same place. */
     uint32_t warp_phase;
+    const char *row; /* That it gives to a load of matrices. */
 };
 
 /* Runs a whole grid. A fault is described on standard error. Looking for races in global memory takes much more room.
  */
 CUresult launch_execute(const Launch *launch, bool checks_global);
+
+/* The bytes that a load reads at an address, once it has been checked. */
+const char *thread_read(const Thread *thread, const Instruction *instruction, uint64_t address);
 
 /* Stops the launch. */
 _Noreturn void thread_fault(const Thread *thread, const Instruction *instruction, CUresult status, const char *format,

@@ -81,15 +81,21 @@ static void synchronize(Thread *const *lanes, const Instruction *instruction) {
 /* D = A * B + C of shape m16n8k16. A lane's group is its number over 4; it holds pairs of adjacent elements. */
 enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, OPERAND_A = 4, OPERAND_B = 8, OPERAND_C = 10 };
 
-static void multiply_matrices(Thread *const *lanes, const Instruction *instruction) {
-    double a[ROWS][DEPTH], b[DEPTH][COLUMNS];
-    for (int i = 0; i < WARP_SIZE; i++) {
+static void require_whole_warp(Thread *const *lanes, const Instruction *instruction) {
+    for (int i = 0; i < WARP_SIZE; i++)
         if (!lanes[i] || lanes[i]->at != instruction) {
             const Thread *witness = *lanes;
             for (int j = 1; !witness; j++)
                 witness = lanes[j];
-            thread_fault(witness, instruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, "lane %d misses a matrix product", i);
+            thread_fault(witness, instruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, "lane %d misses a matrix instruction",
+                         i);
         }
+}
+
+static void multiply_matrices(Thread *const *lanes, const Instruction *instruction) {
+    double a[ROWS][DEPTH], b[DEPTH][COLUMNS];
+    require_whole_warp(lanes, instruction);
+    for (int i = 0; i < WARP_SIZE; i++) {
         for (int element = 0; element < 8; element++) {
             int group = i / 4, k = i % 4 * 2 + element % 2, shift = element % 2 * 16, pair = element / 2;
             a[group + pair % 2 * 8][k + pair / 2 * 8] =
@@ -109,6 +115,42 @@ static void multiply_matrices(Thread *const *lanes, const Instruction *instructi
         for (int element = 0; element < 4; element++)
             *operand(lanes[i], element) = float_encode(sums[element], instruction->type, false);
     }
+}
+
+/* Each 8 lanes give the rows of a matrix of 8 by 8 halves. A lane gets a pair from the row that is its group, or with
+ * `.trans` (`variant`) from that column. */
+enum { SIDE = 8 };
+
+static void load_matrices(Thread *const *lanes, const Instruction *instruction) {
+    require_whole_warp(lanes, instruction);
+    for (int matrix = 0; matrix < instruction->count - 1; matrix++)
+        for (int i = 0; i < WARP_SIZE; i++) {
+            uint16_t pair[2];
+            for (int element = 0; element < 2; element++) {
+                int group = i / 4, place = i % 4 * 2 + element;
+                const char *row = lanes[matrix * SIDE + (instruction->variant ? place : group)]->row;
+                memcpy(&pair[element], row + sizeof *pair * (size_t)(instruction->variant ? group : place),
+                       sizeof *pair);
+            }
+            *operand(lanes[i], matrix) = pair[0] | (uint32_t)pair[1] << 16;
+        }
+}
+
+HANDLER(run_load_matrices) {
+    if ((int)thread->number % WARP_SIZE < SIDE * (instruction->count - 1))
+        thread->row = thread_read(thread, instruction, SLOT(instruction->count - 1));
+    return wait_for(thread, instruction, load_matrices, UINT32_MAX);
+}
+
+static Handler *decode_load_matrices(Statement *statement) {
+    Instruction *instruction = statement->instruction;
+    int size = statement_take(statement, "x1 x2 x4");
+    instruction->variant = statement_has(statement, "trans");
+    instruction->space = SPACE_SHARED;
+    instruction->lanes = SIDE;
+    bool is_known = statement_has(statement, "aligned") && statement_has(statement, "m8n8") &&
+                    statement_has(statement, "shared") && instruction->type.bits == 16;
+    return is_known && size >= 0 && instruction->count == (1 << size) + 1 ? run_load_matrices : NULL;
 }
 
 HANDLER(run_active_mask) {
@@ -135,10 +177,12 @@ Handler *decode_warp(Statement *statement) {
     Instruction *instruction = statement->instruction;
     if (statement_is(statement, "activemask") && instruction->count == 1)
         return run_active_mask;
-    if (word_position("shfl vote bar mma", statement->opcode) < 0 || !statement_has(statement, "sync"))
+    if (word_position("shfl vote bar mma ldmatrix", statement->opcode) < 0 || !statement_has(statement, "sync"))
         return NULL;
     if (statement_is(statement, "bar"))
         return statement_has(statement, "warp") ? run_synchronize : NULL;
+    if (statement_is(statement, "ldmatrix"))
+        return decode_load_matrices(statement);
     if (statement_is(statement, "mma")) {
         bool is_known = statement_has(statement, "aligned") && statement_has(statement, "m16n8k16") &&
                         statement_has(statement, "row") && statement_has(statement, "col");
