@@ -187,7 +187,8 @@ static size_t find_cut(const ProductGroup *group) {
     return middle;
 }
 
-/* The second part has what the first leaves, unless that is a small difference of two rough numbers. */
+/* The second part has what the first leaves, unless that is a small difference of two rough numbers. A single
+ * product is always measured, since no later halving would correct its share. */
 static void halve_group(Search *search, ProductGroup *group, const char *doing) {
     const double least_trusted_share = 0.35;
     size_t cut = find_cut(group);
@@ -196,7 +197,7 @@ static void halve_group(Search *search, ProductGroup *group, const char *doing) 
     group->count = cut;
     measure_group(search, group, doing);
     second.variance = whole - group->variance;
-    if (second.variance < least_trusted_share * whole)
+    if (second.count == 1 || second.variance < least_trusted_share * whole)
         measure_group(search, &second, doing);
     LIST_PUSH(search->arena, &search->groups, second);
 }
