@@ -110,7 +110,7 @@ static json_t *describe_tensor(const Array *array, uint64_t offset) {
     for (int i = 0; i < array->rank; i++)
         json_array_append_new(shape, json_integer(array->shape[i]));
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtypes[row].spelling, "shape", shape, "data_offsets",
-                     (json_int_t)offset, (json_int_t)(offset + array->bytes.size));
+                     (json_int_t)offset, (json_int_t)offset + (json_int_t)array->bytes.size);
 }
 
 /* The table is padded, and wider elements come first, so that each tensor is aligned. */

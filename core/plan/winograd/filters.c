@@ -102,13 +102,13 @@ static int64_t piece_width(const Convolution *convolution) {
 
 /* Few tiles leave little to hide the writing of a piece behind, so it must fit the first cache. For more tiles, the
  * sums of each block would be more to write than that saves. */
-static int64_t block_depth(const Convolution *convolution, int64_t width) {
-    int64_t channels = length_of(convolution->channel), depth = channels;
+static int64_t count_blocks(const Convolution *convolution, int64_t width) {
+    int64_t channels = length_of(convolution->channel), blocks = 1;
     int64_t row_bytes = convolution->span * width * dtype_bytes(convolution->weights->dtype);
     bool has_few_tiles = count_tiles(convolution, convolution->variant->tile) <= FEW_TILES;
-    while (has_few_tiles && depth * row_bytes > PIECE_BYTES && depth % 2 == 0)
-        depth /= 2;
-    return depth;
+    while (has_few_tiles && channels / blocks * row_bytes > PIECE_BYTES && channels / blocks % 2 == 0)
+        blocks *= 2;
+    return blocks;
 }
 
 /* Each step of the product fetches its share of the plain filters of the next piece, which lie right after its own. */
@@ -136,11 +136,12 @@ static Node *add_pieces(const Convolution *convolution, const Pieces *pieces, No
 
 Pieces transform_filters_in_call(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    int64_t width = piece_width(convolution), depth = block_depth(convolution, width);
+    int64_t width = piece_width(convolution), blocks = count_blocks(convolution, width);
+    int64_t depth = length_of(convolution->channel) / blocks;
     Pieces pieces = {
         .piece = make_axis(context, "piece", make_index(context, length_of(convolution->padded_filter) / width)),
         .column = make_axis(context, "column", make_index(context, width)),
-        .block = make_axis(context, "block", make_index(context, length_of(convolution->channel) / depth)),
+        .block = make_axis(context, "block", make_index(context, blocks)),
         .within = make_axis(context, "channel", make_index(context, depth))};
     Node *places[] = {PLUS(TIMES(pieces.piece, width), pieces.column), PLUS(TIMES(pieces.block, depth), pieces.within)};
     Node *old[] = {convolution->padded_filter, convolution->channel};
