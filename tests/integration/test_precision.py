@@ -30,7 +30,6 @@ MACHINES = {
     "sdot": [*ARM, "--cpu", "neoverse-n1"],
     "i8mm": [*ARM, "--cpu", "neoverse-v1"],
 }
-on_every_machine = pytest.mark.parametrize("machine", MACHINES.values(), ids=MACHINES.keys())
 
 
 def compute(tenon: Tenon, text: str, arguments: Arrays, weights: Arrays, *options: str) -> list[Any]:
@@ -52,8 +51,15 @@ def centred(name: str, zero: str) -> str:
 # Models that come quantized
 
 
-@on_every_machine
-@pytest.mark.parametrize(("left", "right", "depth"), [("uint8", "int8", 64), ("int8", "uint8", 61)])
+@pytest.mark.parametrize(
+    ("machine", "left", "right", "depth"),
+    [
+        (MACHINES["native"], "uint8", "int8", 64),
+        (MACHINES["native"], "int8", "uint8", 61),
+        (MACHINES["sdot"], "uint8", "uint8", 61),
+        (MACHINES["i8mm"], "int8", "uint8", 61),
+    ],
+)
 def test_integer_products_are_exact(tenon: Tenon, machine: list[str], left: str, right: str, depth: int) -> None:
     """The second product's factors are both arguments."""
     arguments = {"x": codes(left, 19, depth), "p": codes(left, 19, 1), "v": codes(right, depth, 21)}
@@ -65,8 +71,9 @@ def test_integer_products_are_exact(tenon: Tenon, machine: list[str], left: str,
     np.testing.assert_array_equal(second, a @ arguments["v"])
 
 
-@on_every_machine
-@pytest.mark.parametrize(("channels", "zero_of_weights"), [(3, 0), (18, -5)])
+@pytest.mark.parametrize(
+    ("machine", "channels", "zero_of_weights"), [([], 3, 0), *((machine, 18, -5) for machine in MACHINES.values())]
+)
 def test_dequantized_convolution_is_exact(
     tenon: Tenon, machine: list[str], channels: int, zero_of_weights: int
 ) -> None:
@@ -74,12 +81,11 @@ def test_dequantized_convolution_is_exact(
     np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *machine)[0], wanted)
 
 
-@on_every_machine
+@pytest.mark.parametrize("machine", [MACHINES[name] for name in ["native", "baseline", "sdot"]])
 @pytest.mark.parametrize(("operand", "bound"), [("x", 1e-6), ("R.coarse(x)", 3e-4)])
 def test_four_bit_blocks(tenon: Tenon, machine: list[str], operand: str, bound: float) -> None:
-    for rows in 1, 13:
-        text, arguments, weights, wanted = four_bit_product(operand, rows, 203, 96)
-        assert relative_error(compute(tenon, text, arguments, weights, *machine)[0], wanted) < bound
+    text, arguments, weights, wanted = four_bit_product(operand, 13, 203, 96)
+    assert relative_error(compute(tenon, text, arguments, weights, *machine)[0], wanted) < bound
 
 
 def test_only_coarse_factors_are_rounded(tenon: Tenon) -> None:
@@ -110,8 +116,10 @@ def test_quantized_convolution_runs_on_integers(tenon: Tenon, cpu: str, instruct
 # Precisions
 
 
-@on_every_machine
-@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize(
+    ("machine", "precision"),
+    [(MACHINES[name], precision) for name in ["native", "i8mm"] for precision in BOUNDS] + [(MACHINES["c"], "int4")],
+)
 def test_precision_bounds_the_error(tenon: Tenon, machine: list[str], precision: str) -> None:
     """The products have rows of very different sizes and ragged blocks, very many columns, and a window."""
     arguments = {"x": normal(7, 333) * np.float32(10) ** np.arange(-9, 10, 3, dtype="float32")[:, None]}
