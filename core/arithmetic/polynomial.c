@@ -39,6 +39,8 @@ static int compare(const Node *a, const Node *b) {
 }
 
 void polynomial_add_term(Polynomial *sum, Term term) {
+    if (!term.coefficient)
+        return;
     int at = 0;
     while (at < sum->count && sum->terms[at].monomial != term.monomial)
         at++;
@@ -49,7 +51,7 @@ void polynomial_add_term(Polynomial *sum, Term term) {
             memmove(&sum->terms[at], &sum->terms[at + 1], (--sum->count - at) * sizeof(Term));
     } else if (sum->count == MAXIMUM_TERMS || term.coefficient == INT64_MIN) {
         sum->failed = true;
-    } else if (term.coefficient) {
+    } else {
         for (sum->count++; at > 0 && compare(sum->terms[at - 1].monomial, term.monomial) > 0; at--)
             sum->terms[at] = sum->terms[at - 1];
         sum->terms[at] = term;

@@ -17,6 +17,12 @@ def test_draws_are_those_of_the_cpu(tenon: Tenon) -> None:
         assert_close(got, wanted, 0, 0)
 
 
+def test_pads_that_are_data(tenon: Tenon) -> None:
+    """The address of each result is a polynomial with as many terms as the simplifier holds."""
+    inputs = {"x": random(1, 3, 4, 5), "pads": np.array([0, 0, 1, 1, 0, 0, 1, 1])}
+    assert_agrees(tenon, onnx_model('y = Pad<mode="edge">(x, pads)', inputs), inputs)
+
+
 @pytest.mark.parametrize(
     "nodes",
     [
