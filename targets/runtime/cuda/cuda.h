@@ -193,7 +193,9 @@ static void tenon_drop_chunks(TenonGpu *gpu, bool exists);
 static int32_t tenon_submit(TenonSession *session);
 static void tenon_drop_graphs(TenonGraph **graphs, bool exists);
 
-/* gpus.c. All but the first three need the GPU to be locked. */
+/* gpus.c. All but the first three functions need the GPU to be locked. */
+
+static atomic_int tenon_sessions; /* Those in progress. */
 
 static bool tenon_is_forked(void);
 static TenonGpu *tenon_known_gpu(int32_t id);

@@ -14,7 +14,6 @@ struct TenonUpload {
 
 static pthread_mutex_t tenon_gpus_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(TenonGpu *) tenon_gpus;
-static atomic_int tenon_sessions;
 static _Atomic(pid_t) tenon_process; /* The one that made the first call. */
 
 /* A child of `fork` can use neither the driver, whose threads it lacks, nor a lock that one of them may have held. */
