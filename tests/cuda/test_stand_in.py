@@ -27,6 +27,7 @@ def checker(stand_in: Path) -> Iterator[Device]:
     opened = Device(str(stand_in))
     yield opened
     opened.close()
+    opened.call("cuDevicePrimaryCtxReset_v2", 0)  # A library that another test has loaded would keep a fault alive.
 
 
 @pytest.mark.parametrize(
