@@ -24,8 +24,7 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     /* Sums of columns offer a task for each few vectors, which is too little for a mean over a large image. */
     int64_t columns = estimate_size(context, results);
     bool has_few_tasks = lanes > 1 && columns < PARTS * FEW_VECTORS * lanes;
-    bool grows_in_depth = results->kind == NODE_INTEGER && bounds_of(context, depth).high > LONG_SUM;
-    return has_few_tasks && (grows_in_depth || (cycles > HEAVY_CYCLES && estimate_size(context, depth) > columns));
+    return has_few_tasks && cycles > HEAVY_CYCLES && estimate_size(context, depth) > columns;
 }
 
 /* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */
