@@ -28,8 +28,10 @@ typedef struct {
 /* Tail position */
 
 static bool is_certain_cast(Context *context, const Node *binding) {
+    if (binding->kind != NODE_MATCH_CAST)
+        return false;
     Node *value = binding->operands[BIND_VALUE], *variable = binding->operands[BIND_VARIABLE];
-    return binding->kind == NODE_MATCH_CAST && type_fits(context, type_of(context, value), type_of(context, variable));
+    return type_fits(context, type_of(context, value), type_of(context, variable));
 }
 
 /* Whether a statement only gives a name to values that exist already. */
