@@ -1,11 +1,12 @@
 #include "graphgen/split.h"
 
 #include "core/ir/tensor.h"
+#include "core/ir/walk.h"
 #include "graphgen/weights.h"
 
 /* Guesses at the time that a task takes, for as long as none has been recorded. */
 static const double UNIT_SECONDS = 3e-3, UNIT_SECONDS_PER_BYTE = 10e-6, SOURCE_SECONDS = 0.5;
-static const double WEIGHT_SECONDS = 1e-4, WEIGHT_SECONDS_PER_BYTE = 2e-9;
+static const double WEIGHT_SECONDS = 1e-4, WEIGHT_SECONDS_PER_BYTE = 2e-9, WEIGHT_SECONDS_PER_OPERATION = 2e-9;
 
 Split *split_create(Context *context, Hash tenon) {
     Arena *arena = context->arena;
@@ -190,6 +191,20 @@ static Location weight_location(const Node *constant) {
     return constant->operands[FOLD_FUNCTION]->operands[FUNCTION_BODY]->location;
 }
 
+static WalkStep count_computation(void *count, Node *node) {
+    *(size_t *)count += node_is_in(node, KINDS_DIVISION | KINDS_APPLIED | KINDS_CHOICE);
+    return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+/* A copy goes at the speed of memory. A fold that computes takes a pass over its elements for each operation. */
+static double estimate_weight(Context *context, Node *constant) {
+    size_t operations = 0;
+    if (constant->kind == NODE_FOLD)
+        node_walk(context, constant->operands[FOLD_FUNCTION], count_computation, &operations);
+    double per_byte = WEIGHT_SECONDS_PER_BYTE + WEIGHT_SECONDS_PER_OPERATION * (double)operations;
+    return WEIGHT_SECONDS + per_byte * (double)weight_size(constant);
+}
+
 /* The block has a spare line after its last weight, and then a line that ends with its hash. */
 static Task *add_weight(Split *split, Node *constant, Keys keys) {
     Recipe *recipe = split->recipe;
@@ -204,7 +219,7 @@ static Task *add_weight(Split *split, Node *constant, Keys keys) {
                  weight_name(split->context, constant),
                  weight_location(constant),
                  .constant = constant,
-                 .estimate = WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)size};
+                 .estimate = estimate_weight(split->context, constant)};
     return add_task(split, task);
 }
 

@@ -150,6 +150,22 @@ static inline uint64_t divide(NodeKind kind, bool is_unsigned, Lane a, Lane b) {
                                      : integer_floor_modulo(a.integer, b.integer));
 }
 
+/* Indices into packed weights are mostly divided by one power of two, and a shift or a mask is many times quicker. */
+static bool divide_by_power_of_two(NodeKind kind, DataType dtype, Lane *restrict out, const Lane *restrict a,
+                                   const Lane *restrict b, size_t count) {
+    uint64_t divisor = count ? b->bits : 0, differences = 0;
+    EACH(differences |= b[i].bits ^ divisor)
+    bool floors = kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO;
+    if (!floors || dtype.code != TYPE_INT || differences || (int64_t)divisor <= 0 || divisor & (divisor - 1))
+        return false;
+    int shift = __builtin_ctzll(divisor);
+    if (kind == NODE_FLOOR_DIVIDE)
+        EACH(out[i].integer = a[i].integer >> shift)
+    else
+        EACH(out[i].bits = a[i].bits & (divisor - 1))
+    return true;
+}
+
 static void integer_binary(NodeKind kind, DataType dtype, Lane *restrict out, const Lane *restrict a,
                            const Lane *restrict b, size_t count) {
     /* With the sign flipped, signed values compare as unsigned ones. */
@@ -166,7 +182,10 @@ static void integer_binary(NodeKind kind, DataType dtype, Lane *restrict out, co
     case NODE_LESS_EQUAL: EACH(out[i].bits = (a[i].bits ^ flip) <= (b[i].bits ^ flip)) break;
     case NODE_GREATER: EACH(out[i].bits = (a[i].bits ^ flip) > (b[i].bits ^ flip)) break;
     case NODE_GREATER_EQUAL: EACH(out[i].bits = (a[i].bits ^ flip) >= (b[i].bits ^ flip)) break;
-    default: EACH(out[i].bits = divide(kind, !flip, a[i], b[i])) break;
+    default:
+        if (!divide_by_power_of_two(kind, dtype, out, a, b, count))
+            EACH(out[i].bits = divide(kind, !flip, a[i], b[i]))
+        break;
     }
 }
 
