@@ -126,6 +126,20 @@ size_t number_of(ScriptWriter *writer, NodeList *list, Node *node) {
     return list->count - 1;
 }
 
+/* Folds share their arguments, so to print every one within another could take exponential space. */
+static void write_fold(Printer *printer, Node *fold) {
+    PRINT(printer, "R.fold(");
+    print_node(printer, fold->operands[FOLD_FUNCTION]);
+    for (size_t i = FOLD_ARGUMENTS; i < fold->count; i++) {
+        PRINT(printer, ", ");
+        if (i > FOLD_ARGUMENTS && fold->operands[i]->kind == NODE_FOLD)
+            PRINT(printer, "...");
+        else
+            print_node(printer, fold->operands[i]);
+    }
+    PRINT(printer, ")");
+}
+
 static void write_other(Printer *printer, Node *node) {
     ScriptWriter *writer = (ScriptWriter *)printer;
     switch (node->kind) {
@@ -135,11 +149,7 @@ static void write_other(Printer *printer, Node *node) {
     case NODE_CONSTANT: write_constant(writer, node); break;
     case NODE_APPLY: write_call(writer, node); break;
     case NODE_PRIM_FUNC: PRINT(printer, "kernel%zu", number_of(writer, &writer->kernels, node)); break;
-    case NODE_FOLD:
-        /* Folds share their arguments, so to print them all could take exponential space. */
-        print_items(printer, "R.fold(", node->operands + FOLD_FUNCTION, node->count > FOLD_ARGUMENTS ? 2 : 1,
-                    node->count > FOLD_ARGUMENTS + 1 ? ", ...)" : ")");
-        break;
+    case NODE_FOLD: write_fold(printer, node); break;
     default: PRINT(printer, "<%s>", node_kind_name(node->kind));
     }
 }
