@@ -383,8 +383,8 @@ def test_the_manuals_examples(tenon):
 def test_only_a_library_that_draws_has_a_seed(tenon):
     tenon.build(DOUBLE)
     assert "seed" not in (tenon.folder / "model.h").read_text()
-    script = '@R.function(pure=False)\ndef main():\n    return R.random_uniform(R.random_key(), (4,), "float64")\n'
-    tenon.build(script)
-    call(tenon, link(tenon, "shared", CALLERS / "seed.c", "-L.", "-lmodel"))
-    tenon.build(script, "--target", "c", "--emit", "c", "--prefix", "model", name="model.c")
-    call(tenon, "setarch", "-R", link(tenon, "emitted", "-fsanitize=thread", CALLERS / "seed.c", "model.c"))
+    script = (CALLERS / "dice.py").read_text()
+    tenon.build(script, name="libdice.so")
+    call(tenon, link(tenon, "shared", CALLERS / "dice.c", "-L.", "-ldice"))
+    tenon.build(script, "--target", "c", "--emit", "c", "--prefix", "dice", name="dice.c")
+    call(tenon, "setarch", "-R", link(tenon, "emitted", "-fsanitize=thread", CALLERS / "dice.c", "dice.c"))

@@ -1,10 +1,9 @@
 /* Calls a library whose `main` draws 4 numbers. */
-#include "model.h"
+#include "dice.h"
 
 #include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { THREADS = 4, CALLS = 200, NUMBERS = 4 };
 
@@ -13,13 +12,14 @@ static double alone[THREADS][CALLS][NUMBERS], together[THREADS][CALLS][NUMBERS];
 static void *draw(void *rows) {
     for (int i = 0; i < CALLS; i++) {
         TenonTensor result = tenon_tensor((double *)rows + i * NUMBERS, TENON_FLOAT, 64, 1, (const int64_t[]){NUMBERS});
-        assert(model_main(&result, NULL) == TENON_OK);
+        assert(dice_main(&result, NULL) == TENON_OK);
     }
     return NULL;
 }
 
 static int compare(const void *a, const void *b) {
-    return memcmp(a, b, sizeof(double));
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
 }
 
 /* As Python calls it. */
@@ -31,7 +31,7 @@ typedef struct {
 int __tvm_ffi_seed(void *handle, void *arguments, int32_t count, void *result);
 
 int main(void) {
-    model_seed(7);
+    dice_seed(7);
     for (int i = 0; i < THREADS; i++)
         draw(alone[i]);
 
@@ -47,8 +47,8 @@ int main(void) {
     size_t count = sizeof alone / sizeof(double);
     qsort(alone, count, sizeof(double), compare);
     qsort(together, count, sizeof(double), compare);
-    assert(!memcmp(alone, together, sizeof alone));
-    for (size_t i = 1; i < count; i++)
-        assert(compare((char *)alone + i * sizeof(double), (char *)alone + (i - 1) * sizeof(double)));
+    const double *first = (const double *)alone, *second = (const double *)together;
+    for (size_t i = 0; i < count; i++)
+        assert(first[i] == second[i] && (!i || first[i] > first[i - 1]));
     return 0;
 }
