@@ -191,18 +191,31 @@ static Location weight_location(const Node *constant) {
     return constant->operands[FOLD_FUNCTION]->operands[FUNCTION_BODY]->location;
 }
 
-static WalkStep count_computation(void *count, Node *node) {
-    *(size_t *)count += node_is_in(node, KINDS_DIVISION | KINDS_APPLIED | KINDS_CHOICE);
+static WalkStep count_operation(void *count, Node *node) {
+    *(size_t *)count += node_is_in(node, KINDS_OPERATION | KINDS_APPLIED) && !node_is_in(node, KINDS_POLYNOMIAL);
     return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-/* A copy goes at the speed of memory. A fold that computes takes a pass over its elements for each operation. */
-static double estimate_weight(Context *context, Node *constant) {
+typedef struct {
+    Context *context;
+    double seconds;
+} Estimate;
+
+/* A copy goes at the speed of memory. Each fold on the way to a weight takes a pass for each of its operations. */
+static WalkStep estimate_fold(void *state, Node *node) {
+    Estimate *estimate = state;
+    if (node->kind != NODE_FOLD)
+        return WALK_PRUNE;
     size_t operations = 0;
-    if (constant->kind == NODE_FOLD)
-        node_walk(context, constant->operands[FOLD_FUNCTION], count_computation, &operations);
-    double per_byte = WEIGHT_SECONDS_PER_BYTE + WEIGHT_SECONDS_PER_OPERATION * (double)operations;
-    return WEIGHT_SECONDS + per_byte * (double)weight_size(constant);
+    node_walk(estimate->context, node->operands[FOLD_FUNCTION], count_operation, &operations);
+    estimate->seconds += WEIGHT_SECONDS_PER_OPERATION * (double)operations * (double)weight_size(node);
+    return WALK_CONTINUE;
+}
+
+static double estimate_weight(Context *context, Node *constant) {
+    Estimate estimate = {context, WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)weight_size(constant)};
+    node_walk(context, constant, estimate_fold, &estimate);
+    return estimate.seconds;
 }
 
 /* The block has a spare line after its last weight, and then a line that ends with its hash. */
