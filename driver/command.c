@@ -205,10 +205,10 @@ typedef struct {
     Command *command;
     const Subcommand *subcommand;
     int status;
-} Run;
+} SubcommandRun;
 
 static void run_subcommand(void *state) {
-    Run *run = state;
+    SubcommandRun *run = state;
     run->status = run->subcommand->run(run->command);
 }
 
@@ -221,7 +221,7 @@ static int dispatch(Command *command, int count, char **words) {
     }
     if (command->operands.count < subcommand->least || command->operands.count > subcommand->most)
         command_misused(command, "usage: tenon %s %s", subcommand->name, subcommand->operands);
-    Run run = {command, subcommand, EXIT_FAILURE};
+    SubcommandRun run = {command, subcommand, EXIT_FAILURE};
     return diagnostics_protect(command->diagnostics, run_subcommand, &run) ? run.status : EXIT_FAILURE;
 }
 

@@ -7,16 +7,16 @@
 #include <unistd.h>
 
 /* A folder such as /tmp is open to everyone, and says nothing about its group. */
-Group group_of(const char *folder) {
+GroupAccess group_of(const char *folder) {
     struct stat status;
     if (stat(folder, &status))
-        return (Group){0};
+        return (GroupAccess){0};
     bool is_public = (status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH);
-    return (Group){(status.st_mode & S_IWGRP) && !is_public, status.st_gid};
+    return (GroupAccess){(status.st_mode & S_IWGRP) && !is_public, status.st_gid};
 }
 
 /* A folder passes its group on, so what SQLite and the steps make in it is the group's too. */
-void group_admit(Group group, const char *path) {
+void group_admit(GroupAccess group, const char *path) {
     struct stat status;
     if (!group.may_write || lstat(path, &status) || S_ISLNK(status.st_mode) || status.st_uid != geteuid())
         return;
@@ -28,13 +28,13 @@ void group_admit(Group group, const char *path) {
 }
 
 /* What is made is open to the group from the start, since another member may need it at once. Returns the old mask. */
-static mode_t unmask(Group group) {
+static mode_t unmask(GroupAccess group) {
     mode_t mask = umask(S_IRWXG | S_IRWXO);
     umask(group.may_write ? mask & ~(mode_t)S_IRWXG : mask);
     return mask;
 }
 
-bool group_create_folder(Group group, const char *path) {
+bool group_create_folder(GroupAccess group, const char *path) {
     mode_t mask = unmask(group);
     bool exists = folder_create(path);
     umask(mask);
@@ -43,7 +43,7 @@ bool group_create_folder(Group group, const char *path) {
     return exists;
 }
 
-int group_open_file(Group group, const char *path) {
+int group_open_file(GroupAccess group, const char *path) {
     mode_t mask = unmask(group);
     int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     umask(mask);

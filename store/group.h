@@ -8,16 +8,16 @@
 typedef struct {
     bool may_write;
     gid_t id;
-} Group;
+} GroupAccess;
 
 /* The group of a folder. */
-Group group_of(const char *folder);
+GroupAccess group_of(const char *folder);
 
 /* Gives a file or folder of this user's to the group, if that may write. */
-void group_admit(Group group, const char *path);
+void group_admit(GroupAccess group, const char *path);
 
 /* As `folder_create`, and as `open` for reading and writing a file that may be new. Both admit the group. */
-bool group_create_folder(Group group, const char *path);
-int group_open_file(Group group, const char *path);
+bool group_create_folder(GroupAccess group, const char *path);
+int group_open_file(GroupAccess group, const char *path);
 
 #endif

@@ -174,28 +174,28 @@ static Hash column_hash(sqlite3_stmt *statement, int column) {
     return hash;
 }
 
-static bool next_row(Index *index, sqlite3_stmt *statement, Row *row) {
+static bool next_row(Index *index, sqlite3_stmt *statement, IndexRow *row) {
     if (!step(index, statement))
         return false;
     const void *body = sqlite3_column_blob(statement, COLUMN_BODY);
     size_t size = (size_t)sqlite3_column_bytes(statement, COLUMN_BODY);
-    *row = (Row){.key = column_hash(statement, COLUMN_KEY),
-                 .kind = (unsigned)sqlite3_column_int(statement, COLUMN_KIND) % ROW_KIND_COUNT,
-                 .size = sqlite3_column_int64(statement, COLUMN_SIZE),
-                 .used = sqlite3_column_int64(statement, COLUMN_USED),
-                 .digest = column_hash(statement, COLUMN_DIGEST),
-                 .body = {arena_copy(index->arena, body, size), size}};
+    *row = (IndexRow){.key = column_hash(statement, COLUMN_KEY),
+                      .kind = (unsigned)sqlite3_column_int(statement, COLUMN_KIND) % ROW_KIND_COUNT,
+                      .size = sqlite3_column_int64(statement, COLUMN_SIZE),
+                      .used = sqlite3_column_int64(statement, COLUMN_USED),
+                      .digest = column_hash(statement, COLUMN_DIGEST),
+                      .body = {arena_copy(index->arena, body, size), size}};
     return true;
 }
 
-bool index_get(Index *index, Hash key, Row *row) {
+bool index_get(Index *index, Hash key, IndexRow *row) {
     sqlite3_stmt *statement = prepare(index, QUERY_GET, &key);
     bool found = next_row(index, statement, row);
     sqlite3_reset(statement);
     return found;
 }
 
-void index_get_all(Index *index, const Hash *keys, size_t count, Row *rows) {
+void index_get_all(Index *index, const Hash *keys, size_t count, IndexRow *rows) {
     execute(index, "BEGIN");
     for (size_t i = 0; i < count; i++)
         index_get(index, keys[i], &rows[i]);
@@ -206,10 +206,10 @@ int64_t index_size(Index *index) {
     return number(index, QUERY_SIZE);
 }
 
-Rows index_list(Index *index) {
-    Rows rows = {0};
+IndexRows index_list(Index *index) {
+    IndexRows rows = {0};
     sqlite3_stmt *statement = prepare(index, QUERY_LIST, NULL);
-    for (Row row; next_row(index, statement, &row);)
+    for (IndexRow row; next_row(index, statement, &row);)
         LIST_PUSH(index->arena, &rows, row);
     sqlite3_reset(statement);
     return rows;
@@ -228,7 +228,7 @@ bool index_begin(Index *index) {
     return execute(index, "BEGIN IMMEDIATE");
 }
 
-void index_put(Index *index, const Row *row) {
+void index_put(Index *index, const IndexRow *row) {
     index_delete(index, row->key);
     sqlite3_stmt *statement = prepare(index, QUERY_PUT, &row->key);
     sqlite3_bind_int(statement, 1 + COLUMN_KIND, row->kind);

@@ -17,9 +17,9 @@ typedef struct {
     int64_t used; /* Microseconds since 1970. */
     Hash digest;
     Bytes body; /* A fact's answer. */
-} Row;
+} IndexRow;
 
-typedef LIST(Row) Rows;
+typedef LIST(IndexRow) IndexRows;
 
 typedef struct Index Index;
 
@@ -33,23 +33,23 @@ const char *index_trouble(const Index *index);
 bool index_is_new(const Index *index);
 
 /* False if the key has no row. A body lasts as long as the arena. */
-bool index_get(Index *index, Hash key, Row *row);
+bool index_get(Index *index, Hash key, IndexRow *row);
 
 /* The same for many keys, under one lock. The row of a missing key is left as it is. */
-void index_get_all(Index *index, const Hash *keys, size_t count, Row *rows);
+void index_get_all(Index *index, const Hash *keys, size_t count, IndexRow *rows);
 
 /* The sum of the rows' sizes. */
 int64_t index_size(Index *index);
 
 /* All rows, the least recently used first. */
-Rows index_list(Index *index);
+IndexRows index_list(Index *index);
 
 /* Runs SQLite's own check, and starts the index again if that fails. A lock is trouble, and no failure. */
 bool index_check(Index *index);
 
 /* Changes stand between `index_begin`, which waits for other writers, and `index_commit`. Nothing slow may. */
 bool index_begin(Index *index);
-void index_put(Index *index, const Row *row);
+void index_put(Index *index, const IndexRow *row);
 void index_touch(Index *index, Hash key, int64_t used);
 void index_delete(Index *index, Hash key);
 void index_commit(Index *index);

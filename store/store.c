@@ -38,14 +38,14 @@ struct Store {
     Diagnostics *diagnostics;
     const char *root;
     const char *obstacle; /* What could not be written in the last place that was tried. */
-    Group group;
+    GroupAccess group;
     Index *index;
     int pins;       /* The file's descriptor. */
     int64_t limit;  /* In bytes. */
     int64_t opened; /* In microseconds, as a row's use is. */
 
     /* For the next commit. */
-    Rows added;
+    IndexRows added;
     LIST(Hash) touched;
 };
 
@@ -203,7 +203,7 @@ static Hash fact_digest(Hash question, Bytes answer) {
 }
 
 Bytes store_recall(Store *store, Hash question) {
-    Row row;
+    IndexRow row;
     if (!index_get(store->index, question, &row) || !hash_equal(row.digest, fact_digest(question, row.body)))
         return (Bytes){0};
     LIST_PUSH(store->arena, &store->touched, question);
@@ -212,7 +212,7 @@ Bytes store_recall(Store *store, Hash question) {
 
 void store_remember(Store *store, Hash question, const void *answer, size_t size) {
     Bytes body = {arena_copy(store->arena, answer, size), size};
-    Row row = {question, ROW_FACT, ROW_SIZE + (int64_t)size, .digest = fact_digest(question, body), .body = body};
+    IndexRow row = {question, ROW_FACT, ROW_SIZE + (int64_t)size, .digest = fact_digest(question, body), .body = body};
     LIST_PUSH(store->arena, &store->added, row);
 }
 
@@ -278,7 +278,7 @@ static bool is_whole(Store *store, Piece *file, Hash digest) {
 void store_find(Store *store, const Hash *keys, size_t count, Piece *files) {
     for (size_t i = 0; i < count; i++)
         pin(store, keys[i]);
-    Row *rows = ARENA_NEW(store->arena, Row, count);
+    IndexRow *rows = ARENA_NEW(store->arena, IndexRow, count);
     index_get_all(store->index, keys, count, rows);
     for (size_t i = 0; i < count; i++) {
         const char *path = path_of(store, rows[i].kind, keys[i]);
@@ -292,7 +292,7 @@ void store_find(Store *store, const Hash *keys, size_t count, Piece *files) {
 
 static void add_row(Store *store, RowKind kind, Hash key, uint64_t size, Hash digest) {
     int64_t blocks = (int64_t)((size + BLOCK - 1) / BLOCK);
-    LIST_PUSH(store->arena, &store->added, (Row){key, kind, blocks * BLOCK, .digest = digest});
+    LIST_PUSH(store->arena, &store->added, (IndexRow){key, kind, blocks * BLOCK, .digest = digest});
 }
 
 typedef struct {
@@ -375,7 +375,7 @@ static void remove_strays(Store *store, const char *folder, Amount *removed) {
     Strings names = folder_list(store->arena, inside(store, folder));
     LIST_FOR_EACH (name, &names) {
         Hash key;
-        Row row;
+        IndexRow row;
         if (!hash_parse(*name, &key) || (!strcmp(*name, hash_digits(key).text) && index_get(store->index, key, &row)))
             continue;
         const char *path = text_format(store->arena, "%s/%s/%s", store->root, folder, *name);
@@ -391,7 +391,7 @@ static Amount evict(Store *store, int64_t limit, int64_t used_before) {
     if (!begin_removals(store))
         return removed;
     int64_t excess = index_size(store->index) - limit;
-    Rows rows = index_list(store->index);
+    IndexRows rows = index_list(store->index);
     LIST_FOR_EACH (row, &rows) {
         if (removed.size >= excess || row->used >= used_before)
             break;
@@ -444,7 +444,7 @@ void store_close(Store *store) {
 
 void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {
     memset(amounts, 0, ROW_KIND_COUNT * sizeof *amounts);
-    Rows rows = index_list(store->index);
+    IndexRows rows = index_list(store->index);
     require_index(store);
     LIST_FOR_EACH (row, &rows) {
         amounts[row->kind].count++;
@@ -454,7 +454,7 @@ void store_measure(Store *store, Amount amounts[ROW_KIND_COUNT]) {
 
 static bool is_damaged(Store *store, Hash key) {
     pin(store, key);
-    Row row;
+    IndexRow row;
     return index_get(store->index, key, &row) && !has_digest(path_of(store, row.kind, key), row.digest);
 }
 
@@ -470,7 +470,7 @@ Verdict store_verify(Store *store) {
     Verdict verdict = {0};
     if (!index_check(store->index))
         LIST_PUSH(store->arena, &verdict.damaged, inside(store, INDEX_FILE));
-    Rows rows = index_list(store->index);
+    IndexRows rows = index_list(store->index);
     LIST_FOR_EACH (row, &rows) {
         if (row->kind == ROW_FACT || row->kind == ROW_FOLDER)
             continue;

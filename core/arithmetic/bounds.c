@@ -217,12 +217,12 @@ bool is_exact_integer(Context *context, Node *node) {
 typedef struct {
     Node *atom;
     int64_t low;
-} Fact;
+} LowerBound;
 
 typedef struct {
     Context *context;
     int fuel, fact_count;
-    Fact facts[MOST_FACTS];
+    LowerBound facts[MOST_FACTS];
 } Proof;
 
 /* The place of the atom's fact, or `fact_count`. */
@@ -245,7 +245,7 @@ static void learn_from(Proof *proof, const Node *axis) {
     Term term = extent.terms[0];
     if (extent.failed || extent.count != 2 || constant >= 0 || term.coefficient < 0)
         return;
-    Fact fact = {term.monomial, -constant / term.coefficient + 1};
+    LowerBound fact = {term.monomial, -constant / term.coefficient + 1};
     int at = find_fact(proof, fact.atom);
     if (node_is(fact.atom, NODE_MULTIPLY) || (at < proof->fact_count && proof->facts[at].low >= fact.low))
         return;
@@ -254,7 +254,7 @@ static void learn_from(Proof *proof, const Node *axis) {
 }
 
 /* Puts `atom + low` in the place of the fact's atom, which then stands for the excess over its least value. */
-static void shift(Polynomial *polynomial, Fact fact) {
+static void shift(Polynomial *polynomial, LowerBound fact) {
     Polynomial whole = *polynomial, cofactor;
     polynomial_split(&whole, (Term){1, fact.atom}, &cofactor, polynomial);
     if (!cofactor.count)

@@ -83,9 +83,9 @@ typedef struct {
     Term factor;
     Node *high, *reduced_divisor;
     Polynomial low;
-} Digits;
+} DigitSplit;
 
-static bool find_digits(Context *context, const Division *division, Digits *digits) {
+static bool find_digits(Context *context, const Division *division, DigitSplit *digits) {
     for (int i = 0; division->divisor.count == 1 && i < division->rest.count; i++) {
         Term factor = term_common_factor(division->divisor.terms[0], division->rest.terms[i]);
         if (factor.coefficient == 1 && !factor.monomial)
@@ -129,7 +129,7 @@ static Node *checked_product(Context *context, Node *a, Node *b) {
 }
 
 static Node *quotient_of_rest(Context *context, const Division *division, Node *divisor) {
-    Digits digits;
+    DigitSplit digits;
     if (find_digits(context, division, &digits))
         return simplify_quotient(context, digits.high, digits.reduced_divisor);
     Node *rest = polynomial_node(context, &division->rest), *other;
@@ -198,7 +198,7 @@ static Node *without_inner_modulo(Context *context, const Polynomial *rest, Node
 Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
     Division division;
     division.is_thorough = divides_index(context, dividend, divisor);
-    Digits digits;
+    DigitSplit digits;
     if (!divide(context, &division, dividend, divisor))
         return MODULO(dividend, divisor);
     Node *rest = polynomial_node(context, &division.rest), *result;

@@ -10,10 +10,10 @@
 enum { MAXIMUM_VALUE_DEPTH = 12 };
 
 /* A loop around the access at hand. */
-typedef struct Loop {
+typedef struct EnclosingLoop {
     Node *variable, *start, *extent;
-    const struct Loop *outer;
-} Loop;
+    const struct EnclosingLoop *outer;
+} EnclosingLoop;
 
 typedef struct {
     NodeList buffers; /* In the order of first use. */
@@ -25,7 +25,7 @@ typedef struct {
     Accesses reads, writes;
     Map inner;  /* The buffers that the block defines, and the variables that are not substituted. */
     Map values; /* Of those that are. */
-    const Loop *loop;
+    const EnclosingLoop *loop;
 } Inference;
 
 static Node *make_range(Context *context, Node *start, Node *extent) {
@@ -108,7 +108,7 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
     size_t rank = buffer_shape(buffer)->count;
     for (size_t i = 0; i < rank; i++) {
         Node *range = substituted(inference, ranges[i]);
-        for (const Loop *loop = inference->loop; loop && range; loop = loop->outer)
+        for (const EnclosingLoop *loop = inference->loop; loop && range; loop = loop->outer)
             range = widen(context, range, loop->variable, loop->start, loop->extent);
         if (inference->inner.count && !node_walk(context, range, avoid_inner, &inference->inner))
             range = NULL;
@@ -156,15 +156,15 @@ static void visit(Inference *inference, Node *node) {
         node_walk(inference->context, node, visit_expression, inference);
         return;
     }
-    const Loop *outer = inference->loop;
-    Loop loop;
+    const EnclosingLoop *outer = inference->loop;
+    EnclosingLoop loop;
     if (node->kind == NODE_ALLOCATE || node->kind == NODE_DECLARE)
         map_put(&inference->inner, node->operands[ALLOCATE_BUFFER], node);
     if (node->kind == NODE_STORE)
         record_element(inference, &inference->writes, node, STORE_INDICES);
     if (node->kind == NODE_FOR) {
-        loop = (Loop){node->operands[FOR_VARIABLE], substituted(inference, node->operands[FOR_START]),
-                      substituted(inference, node->operands[FOR_EXTENT]), outer};
+        loop = (EnclosingLoop){node->operands[FOR_VARIABLE], substituted(inference, node->operands[FOR_START]),
+                               substituted(inference, node->operands[FOR_EXTENT]), outer};
         inference->loop = &loop;
     }
     if (node->kind == NODE_BLOCK) {

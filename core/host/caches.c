@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
     Growth *growth;
     size_t index;
-} Layer;
+} CacheLayer;
 
 typedef struct {
     Context *context;
@@ -176,7 +176,7 @@ static void find_growth(CacheRewriter *rewriter, Node *result) {
     map_put(&rewriter->growths, result, growth);
     for (size_t i = 0; i < growth->layers.count; i++)
         map_put(&rewriter->layers, growth->layers.items[i].invoke,
-                arena_copy(arena, &(Layer){growth, i}, sizeof(Layer)));
+                arena_copy(arena, &(CacheLayer){growth, i}, sizeof(CacheLayer)));
 }
 
 static bool changes_little(Context *context, const Update *update) {
@@ -261,7 +261,7 @@ static Node *kernels_for(CacheRewriter *rewriter, const Update *update, size_t l
     return map_get(rewriter->kernels, key);
 }
 
-static void add_layer_calls(CacheRewriter *rewriter, const Layer *layer) {
+static void add_layer_calls(CacheRewriter *rewriter, const CacheLayer *layer) {
     Context *context = rewriter->context;
     Growth *growth = layer->growth;
     const Update *update = &growth->layers.items[layer->index];
@@ -297,7 +297,7 @@ static Node *trim_results(CacheRewriter *rewriter, Node *result, int depth) {
 static Node *rewrite_body(CacheRewriter *rewriter, const Node *statements, Node *result) {
     Context *context = rewriter->context;
     NODE_FOR_EACH (statement, statements) {
-        const Layer *layer = map_get(&rewriter->layers, *statement);
+        const CacheLayer *layer = map_get(&rewriter->layers, *statement);
         Node *in_place = map_get(&rewriter->in_place, *statement);
         context->location = (*statement)->location;
         if (layer)

@@ -89,13 +89,13 @@ static int32_t local_with(HostEmitter *emitter, Node *value);
 typedef struct {
     HostEmitter *emitter;
     const Node *whole;
-} Sharing;
+} SubexpressionNamer;
 
 /* Host code is not optimized, and a network's sizes are long chains with much in common. So a part that has been
  * computed before gets a local of its own. */
 static Node *load_shared(void *state, Node *node) {
     enum { LEAST_SHARED_DEPTH = 3 };
-    const Sharing *sharing = state;
+    const SubexpressionNamer *sharing = state;
     HostEmitter *emitter = sharing->emitter;
     bool fits_word = dtype_equal(node->dtype, DTYPE_INDEX) || dtype_equal(node->dtype, DTYPE_BOOL);
     if (node->kind == NODE_VARIABLE || node == sharing->whole || !fits_word || node->depth < LEAST_SHARED_DEPTH)
@@ -107,11 +107,11 @@ static Node *load_shared(void *state, Node *node) {
 }
 
 static Node *defuse_shared(void *state, Node *node) {
-    return defuse(((const Sharing *)state)->emitter, node);
+    return defuse(((const SubexpressionNamer *)state)->emitter, node);
 }
 
 static void store_shared(HostEmitter *emitter, int32_t local, Node *value) {
-    Rewriter rewriter = {.before = load_shared, .after = defuse_shared, .state = &(Sharing){emitter, value}};
+    Rewriter rewriter = {.before = load_shared, .after = defuse_shared, .state = &(SubexpressionNamer){emitter, value}};
     store_local(emitter, local, node_rewrite(emitter->context, value, &rewriter));
     map_put(&emitter->computed, value, value);
 }

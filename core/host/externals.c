@@ -8,16 +8,16 @@ typedef struct {
     Text signature;
     TracedValues tensors;
     EventList adoptions;
-} External;
+} ExternalCall;
 
-static void pass_address(External *external, const char *letter, int32_t local) {
+static void pass_address(ExternalCall *external, const char *letter, int32_t local) {
     Trace *trace = external->trace;
     text_append(&external->signature, letter);
     event_add_scalar(trace, external->call,
                      make_reinterpret(trace->context, DTYPE_HANDLE, trace_local_address(trace, local)));
 }
 
-static void pass_sized(External *external, const char *letter, TracedValue *value) {
+static void pass_sized(ExternalCall *external, const char *letter, TracedValue *value) {
     Trace *trace = external->trace;
     int32_t local =
         trace_locals(trace, TENON_TENSOR_WORDS + (value->node ? value->node->count + 1 : TENON_MAXIMUM_RANK + 1));
@@ -27,7 +27,7 @@ static void pass_sized(External *external, const char *letter, TracedValue *valu
         LIST_PUSH(trace->arena, &external->tensors, value);
 }
 
-static void pass_input(External *external, TracedValue *value) {
+static void pass_input(ExternalCall *external, TracedValue *value) {
     Trace *trace = external->trace;
     Context *context = trace->context;
     value_limit(trace, ++trace->new_values);
@@ -55,7 +55,7 @@ static void pass_input(External *external, TracedValue *value) {
     }
 }
 
-static TracedValue *pass_output(External *external, Node *type) {
+static TracedValue *pass_output(ExternalCall *external, Node *type) {
     Trace *trace = external->trace;
     if (type->kind == NODE_TUPLE_TYPE) {
         TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
@@ -87,7 +87,7 @@ static TracedValue *pass_output(External *external, Node *type) {
 }
 
 /* Passes the arguments, with a copy in place of each that becomes a result, and then the results that are new. */
-static TracedValue *pass_in_place(External *external, TracedValues arguments, Node *type, const Node *indices) {
+static TracedValue *pass_in_place(ExternalCall *external, TracedValues arguments, Node *type, const Node *indices) {
     Trace *trace = external->trace;
     TracedValue *tuple = value_create(trace, VALUE_IS_TUPLE, NULL);
     NODE_FOR_EACH (index, indices)
@@ -112,7 +112,7 @@ static TracedValue *pass_in_place(External *external, TracedValues arguments, No
 
 TracedValue *trace_external(Trace *trace, const char *name, TracedValues arguments, Node *type, const Node *in_place) {
     int32_t status = trace_locals(trace, 1);
-    External external = {trace, event_create(trace, EVENT_EXTERNAL, status), .signature.arena = trace->arena};
+    ExternalCall external = {trace, event_create(trace, EVENT_EXTERNAL, status), .signature.arena = trace->arena};
     for (size_t i = 0; !in_place && i < arguments.count; i++)
         pass_input(&external, arguments.items[i]);
     TracedValue *result = in_place ? pass_in_place(&external, arguments, type, in_place) : pass_output(&external, type);

@@ -17,18 +17,18 @@ static const double MOST_COUNTED = 0x1p40; /* In one factor of a sum, so that it
 /* Smaller buffers are better off on the kernel's stack. */
 enum { LEAST_SCRATCH_BYTES = 1024 };
 
-typedef struct Nest {
-    const struct Nest *outer;
+typedef struct LoopChain {
+    const struct LoopChain *outer;
     Node *variable, *extent;
-} Nest;
+} LoopChain;
 
 typedef struct {
     Context *context;
     const Node *parameters;
     KernelFacts *facts;
-    Cost *touched;     /* Elements, for each parameter. */
-    Map places;        /* In `touched`, by parameter. */
-    const Nest *loops; /* Around the part that is being walked. */
+    Cost *touched;          /* Elements, for each parameter. */
+    Map places;             /* In `touched`, by parameter. */
+    const LoopChain *loops; /* Around the part that is being walked. */
 } KernelAnalysis;
 
 static WalkStep find_local(void *state, Node *node) {
@@ -74,9 +74,9 @@ static void add_cost(Context *context, Cost *total, Cost term) {
 }
 
 /* An extent that varies with the loops around it counts as it is on their first trips, or on their middle ones. */
-static Node *extent_at(Context *context, const Nest *loop, Node *extent, bool is_first) {
+static Node *extent_at(Context *context, const LoopChain *loop, Node *extent, bool is_first) {
     Node *given = extent;
-    for (const Nest *outer = loop->outer; outer && extent->variables; outer = outer->outer) {
+    for (const LoopChain *outer = loop->outer; outer && extent->variables; outer = outer->outer) {
         if (!node_uses(context, extent, outer->variable))
             continue;
         Node *trip = CAST(outer->variable->dtype, is_first ? make_index(context, 0) : QUOTIENT(outer->extent, 2));
@@ -88,7 +88,7 @@ static Node *extent_at(Context *context, const Nest *loop, Node *extent, bool is
 /* The average number of a loop's trips. A loop over one block of rows has the extent `min(all - start, most)`, whose
  * average is `all` over the number of blocks; that number goes to `divisor`. Any other extent that varies is taken at
  * the middle trip of the loops around it, which is exact for a triangle. */
-static Node *mean_extent(KernelAnalysis *analysis, const Nest *loop, Node **divisor) {
+static Node *mean_extent(KernelAnalysis *analysis, const LoopChain *loop, Node **divisor) {
     Context *context = analysis->context;
     Node *extent = loop->extent;
     bool is_cut = extent->kind == NODE_MINIMUM && extent->operands[BINARY_RIGHT]->kind == NODE_INTEGER &&
@@ -106,7 +106,7 @@ static Node *mean_extent(KernelAnalysis *analysis, const Nest *loop, Node **divi
 static Cost repeated(KernelAnalysis *analysis, double each, Node *user) {
     Cost cost = {each, NULL};
     Node *divisor = NULL;
-    for (const Nest *loop = analysis->loops; loop; loop = loop->outer)
+    for (const LoopChain *loop = analysis->loops; loop; loop = loop->outer)
         if (!user || node_uses(analysis->context, user, loop->variable))
             cost = scaled(analysis, cost, mean_extent(analysis, loop, &divisor));
     if (node_is(divisor, NODE_INTEGER))
@@ -132,7 +132,8 @@ static void note_access(KernelAnalysis *analysis, Node *buffer, Node *indices, b
 
 static KernelAnalysis inside(const KernelAnalysis *analysis, Node *variable, Node *extent) {
     KernelAnalysis inner = *analysis;
-    inner.loops = arena_copy(analysis->context->arena, &(Nest){analysis->loops, variable, extent}, sizeof(Nest));
+    inner.loops =
+        arena_copy(analysis->context->arena, &(LoopChain){analysis->loops, variable, extent}, sizeof(LoopChain));
     return inner;
 }
 

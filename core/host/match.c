@@ -14,13 +14,13 @@ typedef struct {
     TracedValue *value;
     Node *shape; /* A SHAPE, or a variable that is one. */
     const char *name;
-} Comparison;
+} ShapeCheck;
 
 typedef struct {
     Trace *trace;
     TenonCheck status;
-    LIST(Comparison) comparisons;
-} Matcher;
+    LIST(ShapeCheck) comparisons;
+} TypeMatcher;
 
 /* A narrow size is widened to stand in a shape. */
 static Node *without_cast(Node *size) {
@@ -46,12 +46,12 @@ static TracedValue *narrowed(Trace *trace, TracedValue *value, Node *type, const
 }
 
 static void bind_size(void *state, Node *size, Node *value) {
-    const Matcher *matcher = state;
+    const TypeMatcher *matcher = state;
     if (value && !trace_knows(matcher->trace, size))
         trace_bind(matcher->trace, size, value_create(matcher->trace, VALUE_IS_SCALAR, value), matcher->status);
 }
 
-static TracedValue *match_sized(Matcher *matcher, TracedValue *value, Node *type, const char *name) {
+static TracedValue *match_sized(TypeMatcher *matcher, TracedValue *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     int64_t rank = type->value.integer;
     if ((rank != UNKNOWN_RANK && (!value->node || value->node->count != rank)) ||
@@ -61,14 +61,14 @@ static TracedValue *match_sized(Matcher *matcher, TracedValue *value, Node *type
     if (!shape || !value->node)
         return value;
     value = value_copy(trace, value);
-    LIST_PUSH(trace->arena, &matcher->comparisons, (Comparison){value, shape, name});
+    LIST_PUSH(trace->arena, &matcher->comparisons, (ShapeCheck){value, shape, name});
     if (shape->kind == NODE_SHAPE)
         type_match_sizes(shape, value->node, bind_size, matcher);
     return value;
 }
 
 /* Fails the call if it is reached, and gives the rest of the trace a stand-in of the right type. */
-static TracedValue *mismatch(const Matcher *matcher, Node *type, const char *name) {
+static TracedValue *mismatch(const TypeMatcher *matcher, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     Event *check = trace_event(trace, TENON_ACTION_CHECK, matcher->status);
     check->text =
@@ -89,7 +89,7 @@ static bool is_of_kind(const TracedValue *value, const Node *type) {
     }
 }
 
-static TracedValue *match_value(Matcher *matcher, TracedValue *value, Node *type, const char *name) {
+static TracedValue *match_value(TypeMatcher *matcher, TracedValue *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     if (!type || type->kind == NODE_ANY_TYPE)
         return value;
@@ -112,7 +112,7 @@ static bool is_same_size(const Trace *trace, const Node *a, const Node *b) {
 }
 
 /* Checks one dimension, after which the value is known to have the wanted size. The script spells that `stated`. */
-static void compare_size(const Matcher *matcher, const Comparison *comparison, size_t axis, Node *stated,
+static void compare_size(const TypeMatcher *matcher, const ShapeCheck *comparison, size_t axis, Node *stated,
                          Node *wanted) {
     Trace *trace = matcher->trace;
     Context *context = trace->context;
@@ -129,7 +129,7 @@ static void compare_size(const Matcher *matcher, const Comparison *comparison, s
 }
 
 /* Sizes that nothing has given a value are left unchecked. */
-static void compare_sizes(const Matcher *matcher, const Comparison *comparison) {
+static void compare_sizes(const TypeMatcher *matcher, const ShapeCheck *comparison) {
     Trace *trace = matcher->trace;
     Node *shape = comparison->shape;
     if (shape->kind == NODE_SHAPE) {
@@ -145,7 +145,7 @@ static void compare_sizes(const Matcher *matcher, const Comparison *comparison) 
 
 void trace_match(Trace *trace, TracedValue **values, Node *const *variables, const char *name, size_t count,
                  TenonCheck status) {
-    Matcher matcher = {.trace = trace, .status = status};
+    TypeMatcher matcher = {.trace = trace, .status = status};
     /* A scalar may be a size of a value that stands before it. */
     for (size_t i = 0; i < count; i++)
         if (!dtype_is_void(variables[i]->dtype))
@@ -162,7 +162,7 @@ void trace_match(Trace *trace, TracedValue **values, Node *const *variables, con
 }
 
 TracedValue *trace_match_type(Trace *trace, TracedValue *value, Node *type, const char *name) {
-    Matcher matcher = {.trace = trace, .status = TENON_CHECK_CONDITION};
+    TypeMatcher matcher = {.trace = trace, .status = TENON_CHECK_CONDITION};
     value = match_value(&matcher, value, type, name);
     LIST_FOR_EACH (comparison, &matcher.comparisons)
         compare_sizes(&matcher, comparison);

@@ -18,9 +18,9 @@ typedef struct {
     Assembly *assembly;
     int64_t own_bytes, callee_bytes;
     bool has_large_buffer, has_parallel_loop, has_callee;
-} Demand;
+} ScratchDemand;
 
-static void note_buffer(Demand *demand, const Node *buffer) {
+static void note_buffer(ScratchDemand *demand, const Node *buffer) {
     Context *context = demand->assembly->context;
     Node *count = simplify(context, make_product(context, buffer_shape(buffer)));
     int64_t element = dtype_bytes(buffer->dtype);
@@ -30,7 +30,7 @@ static void note_buffer(Demand *demand, const Node *buffer) {
         demand->has_large_buffer = true;
 }
 
-static void note_callee(Demand *demand, const Node *global) {
+static void note_callee(ScratchDemand *demand, const Node *global) {
     Node *callee = map_get(&demand->assembly->definitions, global);
     demand->has_callee = true;
     if (node_is(callee, NODE_PRIM_FUNC))
@@ -38,7 +38,7 @@ static void note_callee(Demand *demand, const Node *global) {
 }
 
 static WalkStep note_demand(void *state, Node *node) {
-    Demand *demand = state;
+    ScratchDemand *demand = state;
     switch (node->kind) {
     case NODE_ALLOCATE: note_buffer(demand, node->operands[ALLOCATE_BUFFER]); break;
     case NODE_GLOBAL: note_callee(demand, node); break;
@@ -54,7 +54,7 @@ static WalkStep note_demand(void *state, Node *node) {
     return may_hold_more ? WALK_CONTINUE : WALK_PRUNE;
 }
 
-static int64_t total_bytes(const Demand *demand) {
+static int64_t total_bytes(const ScratchDemand *demand) {
     /* Each trip of a parallel loop may get its own small part of a large buffer. */
     if (demand->has_large_buffer && demand->has_parallel_loop)
         return TENON_SCRATCH_BYTES;
@@ -68,7 +68,7 @@ int64_t scratch_bytes(Assembly *assembly, Node *function) {
     if (bytes || assembly->is_for_gpu)
         return bytes ? *bytes : 0;
     map_put(&assembly->scratch_bytes, function, bytes = ARENA_NEW(assembly->context->arena, int64_t, 1));
-    Demand demand = {.assembly = assembly};
+    ScratchDemand demand = {.assembly = assembly};
     node_walk(assembly->context, function->operands[FUNCTION_BODY], note_demand, &demand);
     return *bytes = total_bytes(&demand);
 }

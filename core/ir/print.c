@@ -13,12 +13,20 @@
 enum { MESSAGE_LIMIT = 400 };
 
 /* Python's, loosest first. */
-typedef enum { BINDS_OR, BINDS_AND, BINDS_NOT, BINDS_COMPARISON, BINDS_SUM, BINDS_PRODUCT, BINDS_ATOM } Precedence;
+typedef enum {
+    BINDS_OR,
+    BINDS_AND,
+    BINDS_NOT,
+    BINDS_COMPARISON,
+    BINDS_SUM,
+    BINDS_PRODUCT,
+    BINDS_ATOM
+} PythonPrecedence;
 
 /* A kind is written with its symbol where Python has one with the right meaning, and else as a call. */
 static const struct {
     const char *symbol, *function;
-    Precedence precedence;
+    PythonPrecedence precedence;
 } SPELLINGS[NODE_KIND_COUNT] = {
     [NODE_ADD] = {"+", NULL, BINDS_SUM},
     [NODE_SUBTRACT] = {"-", NULL, BINDS_SUM},
@@ -167,12 +175,12 @@ static const char *symbol_of(const Node *node) {
     return SPELLINGS[node->kind].symbol;
 }
 
-static Precedence precedence_of(const Node *node) {
+static PythonPrecedence precedence_of(const Node *node) {
     return node->kind == NODE_NOT ? BINDS_NOT : symbol_of(node) ? SPELLINGS[node->kind].precedence : BINDS_ATOM;
 }
 
 /* Inside an expression a bare integer is an int32, unless it stands beside an int64 that is no literal. */
-static void print_operand(Printer *printer, Node *operand, const Node *beside, Precedence least) {
+static void print_operand(Printer *printer, Node *operand, const Node *beside, PythonPrecedence least) {
     if (operand && operand->kind == NODE_INTEGER) {
         bool is_paired = beside && beside->kind != NODE_INTEGER;
         bool is_small = operand->value.integer == (int32_t)operand->value.integer;
@@ -186,7 +194,7 @@ static void print_operand(Printer *printer, Node *operand, const Node *beside, P
 }
 
 static void print_infix(Printer *printer, const Node *node) {
-    Precedence precedence = precedence_of(node);
+    PythonPrecedence precedence = precedence_of(node);
     print_operand(printer, node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT],
                   precedence + (precedence == BINDS_COMPARISON));
     PRINT(printer, " %s ", symbol_of(node));

@@ -81,9 +81,9 @@ typedef struct {
     const char *next;
     StreamHints hints;
     NodeList nodes;
-} Reader;
+} StreamReader;
 
-static uint64_t read_number(Reader *reader) {
+static uint64_t read_number(StreamReader *reader) {
     uint64_t number = 0;
     for (int shift = 0;; shift += 7) {
         uint8_t byte = (uint8_t)*reader->next++;
@@ -93,13 +93,13 @@ static uint64_t read_number(Reader *reader) {
     }
 }
 
-static const char *read_text(Reader *reader) {
+static const char *read_text(StreamReader *reader) {
     size_t size = read_number(reader);
     reader->next += size;
     return context_intern(reader->context, reader->next - size, size);
 }
 
-static void read_head(Reader *reader, Node *head) {
+static void read_head(StreamReader *reader, Node *head) {
     uint64_t dtype = read_number(reader);
     head->dtype = (DataType){(uint8_t)dtype, (uint8_t)(dtype >> 8), (uint16_t)(dtype >> 16)};
     if (node_value_kind(head->kind) == VALUE_TEXT)
@@ -115,7 +115,7 @@ static void read_head(Reader *reader, Node *head) {
     head->count = (uint32_t)read_number(reader);
 }
 
-static Node *read_node(Reader *reader) {
+static Node *read_node(StreamReader *reader) {
     uint64_t tag = read_number(reader);
     if (tag >= ABSENT)
         return tag == EARLIER ? reader->nodes.items[read_number(reader) - 1] : NULL;
@@ -139,7 +139,7 @@ static bool is_whole(Bytes bytes) {
 Node *stream_read(Context *context, Bytes bytes) {
     if (!is_whole(bytes))
         diagnostics_fail(context->diagnostics, NO_LOCATION, "a unit's file is damaged");
-    Reader reader = {.context = context, .next = bytes.data + sizeof(Hash)};
+    StreamReader reader = {.context = context, .next = bytes.data + sizeof(Hash)};
     reader.hints = (StreamHints)read_number(&reader);
     return read_node(&reader);
 }

@@ -8,26 +8,26 @@
 /* A function is OPEN while its callees are visited, and RECURSIVE if recursion can be reached from it. */
 typedef enum { UNSEEN, OPEN, RECURSIVE, HASHED } Progress;
 
-typedef struct Function {
+typedef struct HashedFunction {
     Node *node;
-    Hash own;                        /* Of its stream and its constants. */
-    LIST(struct Function *) callees; /* In the order of their slots. */
+    Hash own;                              /* Of its stream and its constants. */
+    LIST(struct HashedFunction *) callees; /* In the order of their slots. */
     Progress progress;
-    size_t next;                 /* The callee to visit next. */
-    Hash whole;                  /* With its callees, once it is HASHED. */
-    const struct Function *root; /* Of the last numbering that met it. */
+    size_t next;                       /* The callee to visit next. */
+    Hash whole;                        /* With its callees, once it is HASHED. */
+    const struct HashedFunction *root; /* Of the last numbering that met it. */
     uint64_t number;
-} Function;
+} HashedFunction;
 
 static Hash stream_hash(Stream stream) {
     return hash_bytes(stream.bytes.data, stream.bytes.size);
 }
 
-static void hash_alone(Context *context, const Map *functions, Function *function) {
+static void hash_alone(Context *context, const Map *functions, HashedFunction *function) {
     Stream stream = stream_write(context, function->node, STREAM_BARE);
     function->own = stream_hash(stream);
     LIST_FOR_EACH (external, &stream.externals) {
-        Function *callee = map_get(functions, *external);
+        HashedFunction *callee = map_get(functions, *external);
         Hash hash = {0};
         if (callee)
             LIST_PUSH(context->arena, &function->callees, callee);
@@ -40,17 +40,17 @@ static void hash_alone(Context *context, const Map *functions, Function *functio
 
 /* A callee that is hashed already counts by its hash. The others, which recursion reaches, are numbered as they are
  * met, and count by their numbers and their own contents. */
-static Hash hash_reachable(Arena *arena, Function *root) {
-    LIST(Function *) met = {0};
+static Hash hash_reachable(Arena *arena, HashedFunction *root) {
+    LIST(HashedFunction *) met = {0};
     Hash hash = {0};
     root->root = root;
     root->number = 0;
     LIST_PUSH(arena, &met, root);
     for (size_t i = 0; i < met.count; i++) {
-        const Function *function = met.items[i];
+        const HashedFunction *function = met.items[i];
         hash = hash_combine(hash, function->own);
         LIST_FOR_EACH (place, &function->callees) {
-            Function *callee = *place;
+            HashedFunction *callee = *place;
             if (callee->progress != HASHED && callee->root != root) {
                 callee->root = root;
                 callee->number = met.count;
@@ -63,12 +63,12 @@ static Hash hash_reachable(Arena *arena, Function *root) {
 }
 
 /* Hashes, callees first, the functions from which no recursion can be reached. */
-static void hash_acyclic(Arena *arena, Function *start) {
-    LIST(Function *) stack = {0};
+static void hash_acyclic(Arena *arena, HashedFunction *start) {
+    LIST(HashedFunction *) stack = {0};
     if (start->progress == UNSEEN)
         LIST_PUSH(arena, &stack, start);
     while (stack.count) {
-        Function *function = stack.items[stack.count - 1];
+        HashedFunction *function = stack.items[stack.count - 1];
         function->progress = OPEN;
         while (function->next < function->callees.count && function->callees.items[function->next]->progress == HASHED)
             function->next++;
@@ -87,7 +87,7 @@ static void hash_acyclic(Arena *arena, Function *start) {
 
 Hash *structure_hashes(Context *context, Node *module) {
     const Node *definitions = module->operands[MODULE_DEFINITIONS];
-    Function *functions = ARENA_NEW(context->arena, Function, definitions->count);
+    HashedFunction *functions = ARENA_NEW(context->arena, HashedFunction, definitions->count);
     Hash *hashes = ARENA_NEW(context->arena, Hash, definitions->count);
     Map by_name = {.arena = context->arena};
     for (size_t i = 0; i < definitions->count; i++) {
@@ -109,7 +109,7 @@ Hash *structure_hashes(Context *context, Node *module) {
 typedef struct {
     Map partners[2]; /* Each side's nodes that have been met -> the other side's. */
     Difference difference;
-} Comparison;
+} NodeComparison;
 
 static bool same_head(const Node *a, const Node *b) {
     if (a->kind != b->kind || !dtype_equal(a->dtype, b->dtype))
@@ -118,16 +118,16 @@ static bool same_head(const Node *a, const Node *b) {
                                     : a->value.integer == b->value.integer;
 }
 
-static bool differ(Comparison *comparison, Node *a, Node *b) {
+static bool differ(NodeComparison *comparison, Node *a, Node *b) {
     comparison->difference.nodes[0] = a;
     comparison->difference.nodes[1] = b;
     return false;
 }
 
-static bool compare(Comparison *comparison, Node *a, Node *b);
+static bool compare(NodeComparison *comparison, Node *a, Node *b);
 
 /* Of two runs of statements or parameters, the first that one has and the other lacks is the difference. */
-static bool compare_operands(Comparison *comparison, Node *a, Node *b) {
+static bool compare_operands(NodeComparison *comparison, Node *a, Node *b) {
     bool is_run = a->kind == NODE_SEQUENCE || a->kind == NODE_DATAFLOW;
     if (a->count != b->count && !is_run)
         return differ(comparison, a, b);
@@ -137,7 +137,7 @@ static bool compare_operands(Comparison *comparison, Node *a, Node *b) {
     return true;
 }
 
-static bool compare(Comparison *comparison, Node *a, Node *b) {
+static bool compare(NodeComparison *comparison, Node *a, Node *b) {
     if (!a && !b)
         return true;
     Node *partner = a ? map_get(&comparison->partners[0], a) : NULL;
@@ -155,7 +155,7 @@ static bool compare(Comparison *comparison, Node *a, Node *b) {
 }
 
 static const Difference *compare_parts(Context *context, const char *name, Node *a, Node *b) {
-    Comparison comparison = {{{.arena = context->arena}, {.arena = context->arena}}, {.function = name}};
+    NodeComparison comparison = {{{.arena = context->arena}, {.arena = context->arena}}, {.function = name}};
     if (node_is(a, NODE_DEFINITION) && node_is(b, NODE_DEFINITION)) {
         map_put(&comparison.partners[0], a->operands[DEFINITION_GLOBAL], b->operands[DEFINITION_GLOBAL]);
         map_put(&comparison.partners[1], b->operands[DEFINITION_GLOBAL], a->operands[DEFINITION_GLOBAL]);

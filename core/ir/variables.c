@@ -55,10 +55,10 @@ void node_note_bound(Map *bound, const Node *node) {
 typedef struct {
     Map bound;
     NodeList found;
-} Census;
+} FreeVariableSearch;
 
 static void add_to_found(void *state, Node *variable) {
-    Census *census = state;
+    FreeVariableSearch *census = state;
     LIST_PUSH(census->bound.arena, &census->found, variable);
 }
 
@@ -68,13 +68,13 @@ static WalkStep find_bound(void *census, Node *node) {
 }
 
 NodeList node_bound_variables(Context *context, Node *root) {
-    Census census = {.bound.arena = context->arena};
+    FreeVariableSearch census = {.bound.arena = context->arena};
     node_walk(context, root, find_bound, &census);
     return census.found;
 }
 
 static WalkStep find_free(void *state, Node *node) {
-    Census *census = state;
+    FreeVariableSearch *census = state;
     node_note_bound(&census->bound, node);
     if (node->kind == NODE_VARIABLE && !map_get(&census->bound, node))
         add_to_found(census, node);
@@ -82,7 +82,7 @@ static WalkStep find_free(void *state, Node *node) {
 }
 
 NodeList node_free_variables(Context *context, Node *root) {
-    Census census = {.bound.arena = context->arena};
+    FreeVariableSearch census = {.bound.arena = context->arena};
     node_walk(context, root, find_free, &census);
     return census.found;
 }

@@ -196,10 +196,10 @@ static void end_scope(Verifier *verifier, size_t mark) {
 typedef struct {
     Verifier *verifier;
     Map bound; /* Inside the expression. */
-} Use;
+} UseCheck;
 
 static WalkStep check_use(void *state, Node *node) {
-    Use *use = state;
+    UseCheck *use = state;
     Verifier *verifier = use->verifier;
     /* An attribute, such as an index map, and a function's type have variables of their own. */
     if (!node->variables || map_get(&verifier->visible, node) || map_get(&use->bound, node) ||
@@ -320,7 +320,7 @@ static void check_scopes(Verifier *verifier, Node *node) {
         break;
     default:
         if (node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
-            node_walk(node->context, node, check_use, &(Use){verifier, {.arena = node->context->arena}});
+            node_walk(node->context, node, check_use, &(UseCheck){verifier, {.arena = node->context->arena}});
         else
             check_operands(verifier, node);
     }

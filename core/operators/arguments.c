@@ -205,21 +205,21 @@ typedef struct {
     const Operator *row;
     const Signature *signature;
     Argument *slots; /* One for each parameter. Its keyword is set once it is filled. */
-} Binding;
+} ArgumentBinder;
 
 #define REJECT(binding, argument, format, ...)                                                                    \
     diagnostics_fail((binding)->context->diagnostics,                                                             \
                      (argument)->location ? (argument)->location : (binding)->context->location, "R.%s: " format, \
                      (binding)->row->name, __VA_ARGS__)
 
-static void fill_slot(const Binding *binding, size_t position, const Argument *argument) {
+static void fill_slot(const ArgumentBinder *binding, size_t position, const Argument *argument) {
     const char *name = binding->signature->items[position].name;
     if (binding->slots[position].keyword)
         REJECT(binding, argument, "'%s' is given twice", name);
     binding->slots[position] = (Argument){name, argument->value, argument->location};
 }
 
-static void fill_by_keyword(const Binding *binding, const Argument *argument) {
+static void fill_by_keyword(const ArgumentBinder *binding, const Argument *argument) {
     int position = signature_find(binding->signature, argument->keyword);
     if (position < 0) {
         Strings names = {0};
@@ -231,7 +231,7 @@ static void fill_by_keyword(const Binding *binding, const Argument *argument) {
     fill_slot(binding, (size_t)position, argument);
 }
 
-static void fill_slots(const Binding *binding, const Argument *arguments, size_t count) {
+static void fill_slots(const ArgumentBinder *binding, const Argument *arguments, size_t count) {
     const Signature *signature = binding->signature;
     size_t position = 0;
     NodeList rest = {0};
@@ -254,7 +254,7 @@ static const char *describe_argument(Context *context, Node *value) {
     return node_text(context, by_type ? type_of(context, value) : value);
 }
 
-static Node *convert_slot(const Binding *binding, size_t position, Node *const *earlier) {
+static Node *convert_slot(const ArgumentBinder *binding, size_t position, Node *const *earlier) {
     Context *context = binding->context;
     const Parameter *parameter = &binding->signature->items[position];
     const Argument *slot = &binding->slots[position];
@@ -285,7 +285,7 @@ static Node *make_call(Context *context, const Operator *row, Node *const *argum
 
 Node *operator_apply(Context *context, const Operator *row, const Argument *arguments, size_t count) {
     const Signature *signature = operator_signature(context, row);
-    Binding binding = {context, row, signature, ARENA_NEW(context->arena, Argument, signature->count)};
+    ArgumentBinder binding = {context, row, signature, ARENA_NEW(context->arena, Argument, signature->count)};
     fill_slots(&binding, arguments, count);
     Node **values = ARENA_NEW(context->arena, Node *, signature->count);
     for (size_t i = 0; i < signature->count; i++)

@@ -5,14 +5,14 @@
 #include "core/operators/builder.h"
 
 /* A buffer, or a scalar parameter, that kernels may share. */
-typedef struct Storage {
-    Node *inner;            /* What kernels call it. */
-    Node *outer;            /* The Relax value that holds it now; NULL until a kernel has written it. */
-    struct Storage *source; /* What it starts as a copy of, or NULL. */
-    bool is_declared;       /* A parameter even if unused. */
-    bool is_kept;           /* Needed as a tensor: by host code, or by a copy. */
-    const void *last_user;  /* A DraftStep. */
-} Storage;
+typedef struct DraftBuffer {
+    Node *inner;                /* What kernels call it. */
+    Node *outer;                /* The Relax value that holds it now; NULL until a kernel has written it. */
+    struct DraftBuffer *source; /* What it starts as a copy of, or NULL. */
+    bool is_declared;           /* A parameter even if unused. */
+    bool is_kept;               /* Needed as a tensor: by host code, or by a copy. */
+    const void *last_user;      /* A DraftStep. */
+} DraftBuffer;
 
 /* A statement of host code, or a kernel. */
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct Draft {
     int checks_passed;
     const char *obstacle; /* Why the call cannot be built, though it has a type; or NULL. */
 
-    LIST(Storage *) storages;
+    LIST(DraftBuffer *) storages;
     Map storage_of;
     LIST(DraftStep *) steps;
     DraftStep *host; /* The last STEP_HOST: what is added to it precedes every kernel since. */
@@ -58,7 +58,7 @@ Node *parameter_convert(Context *context, const Parameter *parameter, Node *valu
 /* The type of a call of the row with those arguments. */
 Node *operator_result_type(Context *context, const Operator *row, Node *const *arguments);
 
-Storage *draft_add_storage(Builder *builder, Node *inner);
+DraftBuffer *draft_add_storage(Builder *builder, Node *inner);
 void draft_add_host(Builder *builder, Node *statement);
 void draft_add_statement(Builder *builder, Node *statement); /* A STAGE, or loop code. */
 void draft_end_kernel(Builder *builder);

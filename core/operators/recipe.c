@@ -9,25 +9,25 @@
 typedef struct {
     int first_rank, other_rank;
     DataType dtype;
-} Guess;
+} TypeGuess;
 
 /* One run of a row's function. */
 typedef struct {
     Builder *builder;
-    Guess guess;
+    TypeGuess guess;
     int unknown_ranks, unknown_dtypes;
     Node *unknown;        /* The first type that needed a guess. */
     DataType known_dtype; /* That of the first operand that has one. */
     NodeList stand_ins;   /* A variable for each tensor and tuple variable among the arguments, in order. */
     Node *result;
-} Trial;
+} OperatorTrial;
 
 typedef struct {
     Node *type;
-    Trial trial;
+    OperatorTrial trial;
     Node *body; /* Made when first lowered. */
     Map roles;
-} Recipe;
+} OperatorRecipe;
 
 static size_t argument_count(const Builder *builder) {
     return operator_signature(builder->context, builder->row)->count;
@@ -63,7 +63,7 @@ static Node *abstract(Context *context, Node *value, NodeList *values) {
 /* Running a row */
 
 /* A tensor's or shape's type with guesses for what it leaves open. */
-static Node *complete(Trial *trial, Node *type, ParameterKind kind) {
+static Node *complete(OperatorTrial *trial, Node *type, ParameterKind kind) {
     DataType dtype = type->dtype;
     int64_t rank = type->value.integer;
     bool lacks_dtype = type->kind == NODE_TENSOR_TYPE && dtype_is_void(dtype);
@@ -84,9 +84,9 @@ static Node *complete(Trial *trial, Node *type, ParameterKind kind) {
     return node_create(trial->builder->context, type->kind, dtype, INTEGER_VALUE(rank), type->operands, type->count);
 }
 
-static Node *prepare_variable(Trial *trial, Node *variable, ParameterKind kind);
+static Node *prepare_variable(OperatorTrial *trial, Node *variable, ParameterKind kind);
 
-static Node *prepare_fields(Trial *trial, Node *tuple, ParameterKind kind) {
+static Node *prepare_fields(OperatorTrial *trial, Node *tuple, ParameterKind kind) {
     Context *context = trial->builder->context;
     const Node *type = type_of(context, tuple);
     Node **fields = ARENA_NEW(context->arena, Node *, type->count);
@@ -101,7 +101,7 @@ static Node *prepare_fields(Trial *trial, Node *tuple, ParameterKind kind) {
     return make_node(context, NODE_TUPLE, fields, type->count);
 }
 
-static Node *prepare_variable(Trial *trial, Node *variable, ParameterKind kind) {
+static Node *prepare_variable(OperatorTrial *trial, Node *variable, ParameterKind kind) {
     Builder *builder = trial->builder;
     Node *type = type_of(builder->context, variable);
     if (type->kind == NODE_TUPLE_TYPE)
@@ -114,7 +114,7 @@ static Node *prepare_variable(Trial *trial, Node *variable, ParameterKind kind) 
 }
 
 /* An argument as a row's function sees it. */
-static Node *prepare(Trial *trial, Node *value, const Parameter *parameter) {
+static Node *prepare(OperatorTrial *trial, Node *value, const Parameter *parameter) {
     Context *context = trial->builder->context;
     if (needs_stand_in(context, value)) {
         value = make_typed_variable(context, parameter->name, type_of(context, value));
@@ -130,8 +130,8 @@ static Node *prepare(Trial *trial, Node *value, const Parameter *parameter) {
     return make_node(context, NODE_TUPLE, items, value->count);
 }
 
-static Trial trial_start(Context *context, const Operator *row, Node *const *arguments, Guess guess) {
-    Trial trial = {.builder = builder_for_call(context, row, arguments), .guess = guess};
+static OperatorTrial trial_start(Context *context, const Operator *row, Node *const *arguments, TypeGuess guess) {
+    OperatorTrial trial = {.builder = builder_for_call(context, row, arguments), .guess = guess};
     const Signature *signature = operator_signature(context, row);
     for (size_t i = 0; i < signature->count; i++)
         if (signature->items[i].kind < PARAMETER_INT)
@@ -140,7 +140,7 @@ static Trial trial_start(Context *context, const Operator *row, Node *const *arg
 }
 
 static void trial_run(void *state) {
-    Trial *trial = state;
+    OperatorTrial *trial = state;
     Builder *builder = trial->builder;
     for (size_t i = 0; i < argument_count(builder); i++)
         if (parameter_kind(builder, i) == PARAMETER_INDICES && builder->arguments[i])
@@ -197,19 +197,19 @@ static Node *adjust_tensors(Context *context, Node *type, DataType forgotten, No
 
 /* Where an operand's rank or dtype is unknown, the result is what all workable guesses agree on. */
 typedef struct {
-    const Trial *model;
+    const OperatorTrial *model;
     Node *type;
-    Guess best_failure; /* The one that passed most checks: its error is the one worth telling. */
+    TypeGuess best_failure; /* The one that passed most checks: its error is the one worth telling. */
     int best_checks;
 } Consensus;
 
-static Trial trial_like(const Trial *model, Guess guess) {
+static OperatorTrial trial_like(const OperatorTrial *model, TypeGuess guess) {
     const Builder *builder = model->builder;
     return trial_start(builder->context, builder->row, builder->draft->given, guess);
 }
 
-static bool survey_guess(Consensus *consensus, Guess guess) {
-    Trial trial = trial_like(consensus->model, guess);
+static bool survey_guess(Consensus *consensus, TypeGuess guess) {
+    OperatorTrial trial = trial_like(consensus->model, guess);
     Context *context = trial.builder->context;
     if (diagnostics_try(context->diagnostics, trial_run, &trial)) {
         Node *type = outer_type(trial.builder, trial.result);
@@ -229,11 +229,11 @@ static bool survey_ranks(Consensus *consensus, DataType dtype) {
     size_t others = consensus->model->unknown_ranks > 1 ? COUNT_OF(RANKS) : 1;
     bool worked = false;
     for (size_t i = 0; i < firsts * others; i++)
-        worked |= survey_guess(consensus, (Guess){RANKS[i / others], RANKS[i % others], dtype});
+        worked |= survey_guess(consensus, (TypeGuess){RANKS[i / others], RANKS[i % others], dtype});
     return worked;
 }
 
-static Node *survey_type(const Trial *model) {
+static Node *survey_type(const OperatorTrial *model) {
     const DataType guesses[] = {model->known_dtype, DTYPE_FLOAT(32), DTYPE_FLOAT(16),
                                 DTYPE_INT(64),      DTYPE_INT(8),    DTYPE_BOOL};
     Consensus consensus = {.model = model, .best_checks = -1};
@@ -250,7 +250,7 @@ static Node *survey_type(const Trial *model) {
             break;
     }
     if (!consensus.type) {
-        Trial failing = trial_like(model, consensus.best_failure);
+        OperatorTrial failing = trial_like(model, consensus.best_failure);
         trial_run(&failing);
     }
     bool was_forced = model->unknown_dtypes && working == 1;
@@ -273,10 +273,10 @@ static Node *refine(Context *context, const Operator *row, Node *const *argument
     return row->infer ? row->infer(builder_for_call(context, row, arguments), built) : built;
 }
 
-static Recipe *make_recipe(Context *context, const Operator *row, Node *const *arguments, Node *key) {
-    Recipe *recipe = ARENA_NEW(context->arena, Recipe, 1);
-    Trial *trial = &recipe->trial;
-    *trial = trial_start(context, row, arguments, (Guess){.dtype = DTYPE_FLOAT(32)});
+static OperatorRecipe *make_recipe(Context *context, const Operator *row, Node *const *arguments, Node *key) {
+    OperatorRecipe *recipe = ARENA_NEW(context->arena, OperatorRecipe, 1);
+    OperatorTrial *trial = &recipe->trial;
+    *trial = trial_start(context, row, arguments, (TypeGuess){.dtype = DTYPE_FLOAT(32)});
     if (!trial->unknown)
         trial_run(trial);
     Node *type = trial->unknown ? survey_type(trial) : outer_type(trial->builder, trial->result);
@@ -286,14 +286,14 @@ static Recipe *make_recipe(Context *context, const Operator *row, Node *const *a
 }
 
 /* Appends the arguments that the recipe's stand-ins are for to `values`, if that is not NULL. */
-static Recipe *find_recipe(Context *context, const Operator *row, Node *const *arguments, NodeList *values) {
+static OperatorRecipe *find_recipe(Context *context, const Operator *row, Node *const *arguments, NodeList *values) {
     const Signature *signature = operator_signature(context, row);
     Node **parts = ARENA_NEW(context->arena, Node *, signature->count + 1);
     for (size_t i = 0; i < signature->count; i++)
         parts[i] = signature->items[i].kind < PARAMETER_INT ? abstract(context, arguments[i], values) : arguments[i];
     parts[signature->count] = make_named(context, NODE_OPERATOR, row->name);
     Node *key = make_list(context, parts, signature->count + 1);
-    Recipe *recipe = map_get(&context->operator_calls, key);
+    OperatorRecipe *recipe = map_get(&context->operator_calls, key);
     if (!recipe)
         map_put(&context->operator_calls, key, recipe = make_recipe(context, row, arguments, key));
     return recipe;
@@ -308,13 +308,13 @@ Node *operator_result_type(Context *context, const Operator *row, Node *const *a
 /* A recipe's statements for one call: its own arguments, and new variables for all that the recipe defines. */
 typedef struct {
     Context *context;
-    const Recipe *recipe;
+    const OperatorRecipe *recipe;
     NodeList values;
     const char *name;
 } Instance;
 
 /* Recipe.roles holds, for a stand-in, its place in Trial.stand_ins; for a variable that the recipe defines, itself. */
-static void note_roles(Context *context, Recipe *recipe) {
+static void note_roles(Context *context, OperatorRecipe *recipe) {
     recipe->roles.arena = context->arena;
     LIST_FOR_EACH (stand_in, &recipe->trial.stand_ins)
         map_put(&recipe->roles, *stand_in, stand_in);
@@ -355,7 +355,7 @@ static const Draft *buildable_draft(Context *context, const Node *value) {
     const Operator *row = operator_of(context, value);
     if (!row || !row->build || row->flags & (OPERATOR_UNSUPPORTED | OPERATOR_HOST))
         return NULL;
-    const Trial *trial = &find_recipe(context, row, value->operands + APPLY_ARGUMENTS, NULL)->trial;
+    const OperatorTrial *trial = &find_recipe(context, row, value->operands + APPLY_ARGUMENTS, NULL)->trial;
     return trial->unknown || trial->builder->draft->obstacle ? NULL : trial->builder->draft;
 }
 
@@ -379,7 +379,7 @@ Node *operator_lower(Context *context, Node *call, const char *name, NodeList *s
         CONTEXT_FAIL(context, "R.%s is not supported: Tenon compiles inference on one device, without Python",
                      row->name);
     Instance instance = {.context = context, .name = name};
-    Recipe *recipe = find_recipe(context, row, call->operands + APPLY_ARGUMENTS, &instance.values);
+    OperatorRecipe *recipe = find_recipe(context, row, call->operands + APPLY_ARGUMENTS, &instance.values);
     if (recipe->trial.unknown)
         CONTEXT_FAIL(context,
                      "R.%s cannot be built for an operand of type %s; give its rank and dtype with R.match_cast",

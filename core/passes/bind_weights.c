@@ -18,7 +18,7 @@ enum { REPORTED_PER_FUNCTION = 10, MOST_SPARE_COMPARED = 100 };
 typedef struct {
     Map exact, respelled, ambiguous; /* name -> Weight; the last holds a second one with the same respelling */
     bool is_used;
-} Group;
+} WeightNames;
 
 typedef struct {
     ModuleEditor editor;
@@ -39,18 +39,19 @@ typedef struct {
     int faults;
 } Binder;
 
-static Group *group_of(Binder *binder, const char *entry) {
+static WeightNames *group_of(Binder *binder, const char *entry) {
     Map empty = {.arena = binder->context->arena};
-    Group *group = map_get_string(&binder->groups, entry = entry ? entry : "");
+    WeightNames *group = map_get_string(&binder->groups, entry = entry ? entry : "");
     if (!group)
-        map_put_string(&binder->groups, entry,
-                       group = arena_copy(empty.arena, &(Group){empty, empty, .ambiguous = empty}, sizeof(Group)));
+        map_put_string(
+            &binder->groups, entry,
+            group = arena_copy(empty.arena, &(WeightNames){empty, empty, .ambiguous = empty}, sizeof(WeightNames)));
     return group;
 }
 
 static void index_weights(Binder *binder) {
     for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++) {
-        Group *group = group_of(binder, weight->entry);
+        WeightNames *group = group_of(binder, weight->entry);
         const char *name = identifier_for_python(binder->context->arena, weight->name);
         map_put_string(&group->exact, weight->name, (void *)weight);
         map_put_string(map_get_string(&group->respelled, name) ? &group->ambiguous : &group->respelled, name,
@@ -63,7 +64,7 @@ static bool should_report(Binder *binder) {
     return binder->faults++ < REPORTED_PER_FUNCTION;
 }
 
-static const Weight *find_in_group(Binder *binder, const Group *group, const Node *parameter) {
+static const Weight *find_in_group(Binder *binder, const WeightNames *group, const Node *parameter) {
     const char *name = parameter->name ? parameter->name : "";
     const Weight *weight = map_get_string(&group->exact, name), *rival = map_get_string(&group->ambiguous, name);
     if (weight)

@@ -32,20 +32,20 @@ static Node *prelude_close(Prelude *prelude, Node *last) {
 /* Copies of axes, since a variable is defined once but an axis may serve many stages and reductions. */
 typedef struct {
     NodeList old, fresh;
-} Renaming;
+} AxisCopies;
 
-static Node *rename_in(Context *context, const Renaming *renaming, Node *node) {
+static Node *rename_in(Context *context, const AxisCopies *renaming, Node *node) {
     return node_substitute(context, node, renaming->old.items, renaming->fresh.items, renaming->old.count);
 }
 
-static void rename_axis(Context *context, Renaming *renaming, Node *axis, const char *prefix, Node *extent) {
+static void rename_axis(Context *context, AxisCopies *renaming, Node *axis, const char *prefix, Node *extent) {
     const char *name = text_format(context->arena, "%s%s", prefix, axis->name ? axis->name : "i");
     LIST_PUSH(context->arena, &renaming->old, axis);
     LIST_PUSH(context->arena, &renaming->fresh, make_axis(context, name, extent));
 }
 
-static Renaming rename_axes(Context *context, const Node *axes, const char *prefix) {
-    Renaming renaming = {0};
+static AxisCopies rename_axes(Context *context, const Node *axes, const char *prefix) {
+    AxisCopies renaming = {0};
     NODE_FOR_EACH (axis, axes)
         rename_axis(context, &renaming, *axis, prefix, rename_in(context, &renaming, axis_extent(*axis)));
     return renaming;
@@ -83,7 +83,7 @@ static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *
     Context *context = prelude->context;
     if (!axes->count)
         return assign(context, total, BINARY(combiner, total, take_reductions(prelude, source)));
-    Renaming renaming = {0};
+    AxisCopies renaming = {0};
     rename_axis(context, &renaming, item_of(axes, 0), "", take_reductions(prelude, axis_extent(item_of(axes, 0))));
     Node *rest = MAKE(context, NODE_LIST, make_list(context, axes->operands + 1, axes->count - 1), source);
     rest = rename_in(context, &renaming, rest);
@@ -210,7 +210,7 @@ static Node *expand_stage(const Prelude *outermost, Node *stage) {
     bool in_place = is_plain_reduction(context, stage);
     const Node *reduced = in_place ? reduce_axes(value) : none;
     Node *all_axes = node_join(context, axes, axes->operands, axes->count, reduced->operands, reduced->count);
-    Renaming loops = rename_axes(context, all_axes, ""), variables = rename_axes(context, all_axes, "v_");
+    AxisCopies loops = rename_axes(context, all_axes, ""), variables = rename_axes(context, all_axes, "v_");
     Node *indices = rename_in(context, &variables, stage->operands[STAGE_INDICES]);
     Node *element = make_load(context, stage->operands[STAGE_BUFFER], indices->operands, indices->count);
     value = rename_in(context, &variables, value);

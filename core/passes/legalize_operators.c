@@ -15,7 +15,7 @@ typedef struct {
     Context *context;
     Map kernels; /* the stream of a PRIM_FUNC -> its GLOBAL */
     Map invoked; /* the PRIM_FUNC of an INVOKE -> the same */
-} Legalizer;
+} OperatorLegalizer;
 
 static Node *copy_stage(Context *context, Node *buffer, Node *source) {
     NodeList axes = {0};
@@ -84,7 +84,7 @@ Node *invoke_as_script(Context *context, const Node *invoke, Node **inputs) {
 }
 
 /* Equal kernels are defined once, under the last word of their operator's name. */
-static Node *define_kernel(Legalizer *legalizer, Node *function) {
+static Node *define_kernel(OperatorLegalizer *legalizer, Node *function) {
     Bytes key = stream_write(legalizer->context, function, STREAM_BARE).bytes;
     Node *global = map_get_bytes(&legalizer->kernels, key.data, key.size);
     if (global)
@@ -96,7 +96,7 @@ static Node *define_kernel(Legalizer *legalizer, Node *function) {
     return global;
 }
 
-static Node *call_for(Legalizer *legalizer, const Node *invoke) {
+static Node *call_for(OperatorLegalizer *legalizer, const Node *invoke) {
     Context *context = legalizer->context;
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
     Node *inputs, *stages = invoke_as_stages(context, invoke, &inputs);
@@ -109,7 +109,7 @@ static Node *call_for(Legalizer *legalizer, const Node *invoke) {
     return operator_call(context, "call_tir", NODES(global, inputs, make_list(context, types->operands, types->count)));
 }
 
-static void bind_outputs(Legalizer *legalizer, const Node *invoke, NodeList *bindings) {
+static void bind_outputs(OperatorLegalizer *legalizer, const Node *invoke, NodeList *bindings) {
     Context *context = legalizer->context;
     const Node *outputs = invoke->operands[INVOKE_OUTPUTS];
     Node *call = call_for(legalizer, invoke);
@@ -148,7 +148,7 @@ static bool can_be_lowered(Context *context, Node *call) {
     return can;
 }
 
-static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *bindings) {
+static void legalize_binding(OperatorLegalizer *legalizer, Node *bind, NodeList *bindings) {
     Context *context = legalizer->context;
     Node *variable = bind->operands[BIND_VARIABLE], *call = bind->operands[BIND_VALUE], *value = NULL;
     NodeList statements = {0};
@@ -170,7 +170,7 @@ static void legalize_binding(Legalizer *legalizer, Node *bind, NodeList *binding
 }
 
 static Node *legalize_run(void *state, Node *node) {
-    Legalizer *legalizer = state;
+    OperatorLegalizer *legalizer = state;
     if (node->kind != NODE_SEQUENCE && node->kind != NODE_DATAFLOW)
         return node;
     NodeList bindings = {0};
@@ -185,10 +185,12 @@ static Node *legalize_run(void *state, Node *node) {
 
 static Node *legalize_function(void *state, Node *global, Node *function) {
     (void)global;
-    return node_rewrite(((Legalizer *)state)->context, function, &(Rewriter){.after = legalize_run, .state = state});
+    return node_rewrite(((OperatorLegalizer *)state)->context, function,
+                        &(Rewriter){.after = legalize_run, .state = state});
 }
 
 Node *legalize_operators(Context *context, Node *module) {
-    Legalizer legalizer = {editor_open(context, module), context, {.arena = context->arena}, {.arena = context->arena}};
+    OperatorLegalizer legalizer = {
+        editor_open(context, module), context, {.arena = context->arena}, {.arena = context->arena}};
     return editor_rewrite(&legalizer.editor, legalize_function, &legalizer);
 }

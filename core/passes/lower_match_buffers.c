@@ -11,9 +11,9 @@ typedef struct {
     Map regions; /* matched BUFFER -> the REGION of a real buffer that it names */
     Map values;  /* variable in scope -> itself, or its value if a match defined it */
     Map buffers; /* BUFFER -> its replacement, which every walk must agree on */
-} Matcher;
+} BufferMatcher;
 
-static Node *lower(Matcher *matcher, Node *node);
+static Node *lower(BufferMatcher *matcher, Node *node);
 
 static Node *range_start(const Node *region, size_t dimension) {
     return region->operands[1 + dimension]->operands[RANGE_START];
@@ -46,7 +46,7 @@ static Node *place_in(Context *context, const Node *region, size_t dimension, No
 }
 
 /* A LOAD, STORE or REGION, whose indices start at `first`. An alias may lack its region's leading dimensions. */
-static Node *redirect(Matcher *matcher, Node *access, size_t first) {
+static Node *redirect(BufferMatcher *matcher, Node *access, size_t first) {
     Context *context = matcher->context;
     const Node *region = map_get(&matcher->regions, access->operands[ACCESS_BUFFER]);
     if (!region)
@@ -83,7 +83,7 @@ static Node *offset_of(Context *context, const Node *region) {
 }
 
 /* Defines the variable that a match states, or compares what it states with the region's own value. */
-static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *stated, Node *value) {
+static void bind(BufferMatcher *matcher, NodeList *checks, const char *what, Node *stated, Node *value) {
     Context *context = matcher->context;
     if (!dtype_is_integer(stated->dtype))
         CONTEXT_FAIL(context, "the %s of a buffer must be an integer, but '%s' is %s", what, node_text(context, stated),
@@ -103,7 +103,7 @@ static void bind(Matcher *matcher, NodeList *checks, const char *what, Node *sta
     LIST_PUSH(context->arena, checks, MAKE(context, NODE_ASSERT, equal, make_string(context, message)));
 }
 
-static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
+static void bind_match(BufferMatcher *matcher, NodeList *checks, const Node *match) {
     Context *context = matcher->context;
     Node *buffer = match->operands[MATCH_TARGET], *region = lower(matcher, match->operands[MATCH_REGION]),
          *source = region->operands[REGION_BUFFER];
@@ -127,7 +127,7 @@ static void bind_match(Matcher *matcher, NodeList *checks, const Node *match) {
 }
 
 /* A variable that two matches state is defined by the first only while its block lasts. */
-static Node *lower_block(Matcher *matcher, Node *block) {
+static Node *lower_block(BufferMatcher *matcher, Node *block) {
     Context *context = matcher->context;
     Node *matches = block->operands[BLOCK_MATCHES];
     NodeList checks = {0}, fresh = {0};
@@ -148,7 +148,7 @@ static Node *lower_block(Matcher *matcher, Node *block) {
 }
 
 /* A match's handle is its source's, so it is of use only beside the match's own offset. */
-static void check_raw_access(Matcher *matcher, const Node *declare) {
+static void check_raw_access(BufferMatcher *matcher, const Node *declare) {
     const Node *buffer = declare->operands[ALLOCATE_BUFFER], *data = buffer->operands[BUFFER_DATA];
     if (node_is(data, NODE_DATA) && map_get(&matcher->regions, data->operands[DATA_BUFFER]) &&
         !buffer->operands[BUFFER_OFFSET])
@@ -158,7 +158,7 @@ static void check_raw_access(Matcher *matcher, const Node *declare) {
             node_text(matcher->context, data->operands[DATA_BUFFER]));
 }
 
-static Node *lower_data(Matcher *matcher, Node *data) {
+static Node *lower_data(BufferMatcher *matcher, Node *data) {
     Context *context = matcher->context;
     const Node *buffer = data->operands[DATA_BUFFER], *region = map_get(&matcher->regions, buffer);
     if (!region)
@@ -170,7 +170,7 @@ static Node *lower_data(Matcher *matcher, Node *data) {
     return make_data(context, region->operands[REGION_BUFFER]);
 }
 
-static Node *lower_buffer(Matcher *matcher, Node *buffer) {
+static Node *lower_buffer(BufferMatcher *matcher, Node *buffer) {
     Node *lowered = map_get(&matcher->regions, buffer) ? buffer : map_get(&matcher->buffers, buffer);
     if (lowered)
         return lowered;
@@ -182,7 +182,7 @@ static Node *lower_buffer(Matcher *matcher, Node *buffer) {
 }
 
 static Node *lower_before(void *state, Node *node) {
-    Matcher *matcher = state;
+    BufferMatcher *matcher = state;
     if (node->kind == NODE_DECLARE)
         check_raw_access(matcher, node);
     if (node->kind == NODE_BUFFER)
@@ -205,7 +205,7 @@ static Node *lower_after(void *state, Node *node) {
     }
 }
 
-static Node *lower(Matcher *matcher, Node *node) {
+static Node *lower(BufferMatcher *matcher, Node *node) {
     return node_rewrite(matcher->context, node,
                         &(Rewriter){.before = lower_before, .after = lower_after, .state = matcher});
 }
@@ -214,5 +214,5 @@ Node *lower_match_buffers(Context *context, Node *root) {
     if (!node_collect(context, root, NODE_MATCH_BUFFER).count)
         return root;
     Map empty = {.arena = context->arena};
-    return lower(&(Matcher){context, empty, empty, empty}, root);
+    return lower(&(BufferMatcher){context, empty, empty, empty}, root);
 }

@@ -17,7 +17,7 @@ typedef struct {
     bool is_read; /* By some stage, so it can no longer be defined. */
     Node *stage;  /* What defines it now, if anything. */
     size_t place; /* Of that stage among the statements. */
-} Storage;
+} RaisedBuffer;
 
 /* What each cell holds: NULL if it has not been written, or `Raiser.unknown`. */
 typedef struct {
@@ -60,7 +60,7 @@ static int cell_number(const Raiser *raiser, const Node *buffer) {
 
 /* The LOAD of a new buffer for an access whose indices are translated already. */
 static Node *element_of(Raiser *raiser, Node *buffer, Node *const *indices, size_t count) {
-    const Storage *storage = map_get(&raiser->storage, buffer);
+    const RaisedBuffer *storage = map_get(&raiser->storage, buffer);
     Node *wide[MAXIMUM_RANK];
     if (!storage || count != buffer_shape(buffer)->count)
         return give_up(raiser, make_load(raiser->context, buffer, indices, count));
@@ -235,7 +235,7 @@ typedef struct {
     NodeList axes;    /* Of the loops, but for those that run once. */
     NodeList reduced; /* Those whose first iteration runs the init. */
     Node *guard, *init, *body;
-} Nest;
+} PerfectNest;
 
 static void run(Raiser *raiser, State *state, Node *statement);
 
@@ -252,9 +252,9 @@ static void declare(Raiser *raiser, Node *old, bool is_parameter) {
         sizes[i] = translate_size(raiser, buffer_shape(old)->operands[i]);
         map_put(&raiser->dimensions, sizes[i], sizes[i]);
     }
-    Storage *storage = ARENA_NEW(context->arena, Storage, 1);
-    *storage = (Storage){make_buffer(context, old->name, old->dtype, make_shape(context, sizes, rank)),
-                         .is_parameter = is_parameter};
+    RaisedBuffer *storage = ARENA_NEW(context->arena, RaisedBuffer, 1);
+    *storage = (RaisedBuffer){make_buffer(context, old->name, old->dtype, make_shape(context, sizes, rank)),
+                              .is_parameter = is_parameter};
     map_put(&raiser->storage, old, storage);
     map_put(&raiser->storage, storage->buffer, storage);
 }
@@ -267,7 +267,7 @@ static Node *count_trips(Raiser *raiser, const Node *loop) {
     return simplify(raiser->context, GREATEST(extent, 0));
 }
 
-static void enter_loop(Raiser *raiser, Nest *nest, const Node *loop) {
+static void enter_loop(Raiser *raiser, PerfectNest *nest, const Node *loop) {
     Context *context = raiser->context;
     Node *variable = loop->operands[FOR_VARIABLE], *value = translate_size(raiser, loop->operands[FOR_START]);
     Node *extent = count_trips(raiser, loop);
@@ -282,7 +282,7 @@ static void enter_loop(Raiser *raiser, Nest *nest, const Node *loop) {
     map_put(&raiser->variables, variable, CAST(variable->dtype, value));
 }
 
-static void enter_block(Raiser *raiser, Nest *nest, const Node *block) {
+static void enter_block(Raiser *raiser, PerfectNest *nest, const Node *block) {
     Context *context = raiser->context;
     nest->init = block->operands[BLOCK_INIT];
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS]) {
@@ -304,8 +304,8 @@ static void enter_block(Raiser *raiser, Nest *nest, const Node *block) {
         raiser->failed = true;
 }
 
-static Nest enter_nest(Raiser *raiser, Node *statement) {
-    Nest nest = {.body = statement};
+static PerfectNest enter_nest(Raiser *raiser, Node *statement) {
+    PerfectNest nest = {.body = statement};
     while (!nest.init && !raiser->failed && (nest.body->kind == NODE_FOR || nest.body->kind == NODE_BLOCK)) {
         bool is_loop = nest.body->kind == NODE_FOR;
         (is_loop ? enter_loop : enter_block)(raiser, &nest, nest.body);
@@ -319,7 +319,7 @@ static Nest enter_nest(Raiser *raiser, Node *statement) {
 }
 
 /* The init must run exactly once, before the first of the iterations over `axes`. */
-static void run_init(Raiser *raiser, State *state, const Nest *nest, NodeList axes) {
+static void run_init(Raiser *raiser, State *state, const PerfectNest *nest, NodeList axes) {
     run(raiser, state, nest->init);
     raiser->failed |= axes.count != nest->reduced.count;
     LIST_FOR_EACH (axis, &axes) {
@@ -330,7 +330,7 @@ static void run_init(Raiser *raiser, State *state, const Nest *nest, NodeList ax
 }
 
 /* Runs a nest's iterations over the axes that index no cell. */
-static void run_reduction(Raiser *raiser, State *state, const Nest *nest, const State *step, NodeList axes) {
+static void run_reduction(Raiser *raiser, State *state, const PerfectNest *nest, const State *step, NodeList axes) {
     State total = {0};
     if (nest->init)
         run_init(raiser, state, nest, axes);
@@ -340,7 +340,7 @@ static void run_reduction(Raiser *raiser, State *state, const Nest *nest, const 
 }
 
 static void run_nest(Raiser *raiser, State *state, Node *statement) {
-    Nest nest = enter_nest(raiser, statement);
+    PerfectNest nest = enter_nest(raiser, statement);
     /* A variable that holds a cell's earlier value would be mistaken for the cell inside the loop. */
     NodeList used = node_collect(raiser->context, statement, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &used)
@@ -420,7 +420,7 @@ static Node *covering_axes(Context *context, const Node *cell, const NodeList *s
 }
 
 /* A nest that updates a buffer continues the stage that filled it, which nothing has read. */
-static Node *continue_stage(Raiser *raiser, const Storage *storage, Node *cell, Node *value) {
+static Node *continue_stage(Raiser *raiser, const RaisedBuffer *storage, Node *cell, Node *value) {
     Context *context = raiser->context;
     if (!storage->stage || !node_uses(context, value, cell))
         return value;
@@ -451,7 +451,7 @@ static Node *accumulate_wide(void *state, Node *node) {
 static void define(Raiser *raiser, const State *state, size_t number, const NodeList *spatial) {
     Context *context = raiser->context;
     Node *cell = raiser->cells[number], *value = state->values[number];
-    Storage *storage = map_get(&raiser->storage, raiser->written[number]);
+    RaisedBuffer *storage = map_get(&raiser->storage, raiser->written[number]);
     if (!value)
         return;
     Node *axes = value == raiser->unknown ? NULL : covering_axes(context, cell, spatial);
@@ -465,7 +465,7 @@ static void define(Raiser *raiser, const State *state, size_t number, const Node
     }
     NodeList loads = node_collect(context, value, NODE_LOAD);
     LIST_FOR_EACH (load, &loads) {
-        Storage *source = map_get(&raiser->storage, (*load)->operands[LOAD_BUFFER]);
+        RaisedBuffer *source = map_get(&raiser->storage, (*load)->operands[LOAD_BUFFER]);
         raiser->failed |= !source || !(source->is_parameter || source->stage);
         if (source)
             source->is_read = true;
@@ -495,7 +495,7 @@ static void find_cells(Raiser *raiser, Node *statement) {
 
 static void raise_nest(Raiser *raiser, Node *statement) {
     find_cells(raiser, statement);
-    Nest nest = enter_nest(raiser, statement);
+    PerfectNest nest = enter_nest(raiser, statement);
     State step = {0}, state = {0};
     run(raiser, &step, nest.body);
     NodeList spatial = {0}, others = {0};
@@ -554,7 +554,7 @@ static Node *raise_parameters(Raiser *raiser, Node *old) {
         if (parameters[i])
             continue;
         declare(raiser, old->operands[i], true);
-        parameters[i] = ((Storage *)map_get(&raiser->storage, old->operands[i]))->buffer;
+        parameters[i] = ((RaisedBuffer *)map_get(&raiser->storage, old->operands[i]))->buffer;
     }
     return make_list(raiser->context, parameters, old->count);
 }
@@ -566,7 +566,7 @@ static Node *needed_stages(Raiser *raiser) {
     Node **kept = ARENA_NEW(context->arena, Node *, 2 * raiser->statements.count);
     for (size_t i = raiser->statements.count; i-- > 0;) {
         Node *stage = raiser->statements.items[i];
-        const Storage *storage = stage ? map_get(&raiser->storage, stage->operands[STAGE_BUFFER]) : NULL;
+        const RaisedBuffer *storage = stage ? map_get(&raiser->storage, stage->operands[STAGE_BUFFER]) : NULL;
         if (!storage || !(storage->is_parameter || map_get(&needed, storage->buffer)))
             continue;
         NodeList buffers = node_collect(context, stage, NODE_BUFFER);

@@ -20,10 +20,10 @@ typedef struct {
     const Node *axes;
     Node *low[MAXIMUM_RANK], *end[MAXIMUM_RANK];
     Node *guard; /* What it says of no axis. NULL means true. */
-} Box;
+} UpdatedBox;
 
 /* Narrows the box to where `slack >= 0`. False unless that bounds a single axis. */
-static bool require_slack(Box *box, Node *slack) {
+static bool require_slack(UpdatedBox *box, Node *slack) {
     Context *context = box->context;
     size_t used = 0, axis = 0;
     for (size_t i = 0; i < box->axes->count; i++)
@@ -46,7 +46,7 @@ static bool require_slack(Box *box, Node *slack) {
     return true;
 }
 
-static bool uses_axes(const Box *box, Node *node) {
+static bool uses_axes(const UpdatedBox *box, Node *node) {
     NODE_FOR_EACH (axis, box->axes)
         if (node_uses(box->context, node, *axis))
             return true;
@@ -54,7 +54,7 @@ static bool uses_axes(const Box *box, Node *node) {
 }
 
 /* Narrows the box to where the condition holds. False if that is no box. */
-static bool require(Box *box, Node *condition) {
+static bool require(UpdatedBox *box, Node *condition) {
     if (!uses_axes(box, condition)) {
         box->guard = AND(box->guard, condition);
         return !condition->summary;
@@ -77,13 +77,13 @@ static bool require(Box *box, Node *condition) {
 }
 
 /* The same for where it does not hold. */
-static bool forbid(Box *box, Node *condition) {
+static bool forbid(UpdatedBox *box, Node *condition) {
     return condition->kind == NODE_LESS &&
            require(box, AT_LEAST(condition->operands[BINARY_LEFT], condition->operands[BINARY_RIGHT]));
 }
 
-static Box whole_box(Context *context, const Node *axes) {
-    Box box = {.context = context, .axes = axes};
+static UpdatedBox whole_box(Context *context, const Node *axes) {
+    UpdatedBox box = {.context = context, .axes = axes};
     for (size_t i = 0; i < axes->count; i++) {
         box.low[i] = make_index(context, 0);
         box.end[i] = axis_extent(axes->operands[i]);
@@ -92,7 +92,7 @@ static Box whole_box(Context *context, const Node *axes) {
 }
 
 /* The stage's points inside the box alone, where it takes that value. */
-static Node *restrict_stage(const Box *box, Node *stage, Node *value) {
+static Node *restrict_stage(const UpdatedBox *box, Node *stage, Node *value) {
     Context *context = box->context;
     NodeList axes = {0}, indices = {0};
     for (size_t i = 0; i < box->axes->count; i++) {
@@ -151,7 +151,7 @@ static bool find_changes(Context *context, Update *update, int kept) {
     update->source = update->data ? invoke_argument_for(update->invoke, update->data) : NULL;
     if (!update->source || update->source->kind == NODE_VIEW || condition->summary & ~(unsigned)HAS_LOAD)
         return false;
-    Box box = whole_box(context, stage_axes(update->whole));
+    UpdatedBox box = whole_box(context, stage_axes(update->whole));
     if (!(kept == CHOICE_ELSE ? require : forbid)(&box, condition))
         return false;
     update->changes = restrict_stage(&box, update->whole, arm);

@@ -9,10 +9,10 @@ typedef struct {
     Map definitions;  /* handle or matched BUFFER -> what it is defined as */
     NodeList pending; /* Expressions that name written storage. */
     Map written;
-} Search;
+} WriteSearch;
 
 static WalkStep note_statement(void *state, Node *node) {
-    Search *search = state;
+    WriteSearch *search = state;
     if (node->kind == NODE_STORE)
         LIST_PUSH(search->context->arena, &search->pending, node->operands[STORE_BUFFER]);
     else if ((node->kind == NODE_CALL || node->kind == NODE_OPAQUE) && search->writers == STORES_AND_CALLS)
@@ -23,7 +23,7 @@ static WalkStep note_statement(void *state, Node *node) {
 }
 
 static WalkStep note_storage(void *state, Node *node) {
-    Search *search = state;
+    WriteSearch *search = state;
     Node *source = NULL;
     if (node->kind == NODE_BUFFER || (node->kind == NODE_VARIABLE && node->dtype.code == TYPE_HANDLE)) {
         if (map_get(&search->written, node))
@@ -40,7 +40,7 @@ static WalkStep note_storage(void *state, Node *node) {
 }
 
 Map written_storage(Context *context, const Node *function, Writers writers) {
-    Search search = {context, writers, .definitions.arena = context->arena, .written.arena = context->arena};
+    WriteSearch search = {context, writers, .definitions.arena = context->arena, .written.arena = context->arena};
     node_walk(context, function->operands[FUNCTION_BODY], note_statement, &search);
     for (size_t i = 0; i < search.pending.count; i++)
         node_walk(context, search.pending.items[i], note_storage, &search);

@@ -13,7 +13,7 @@ enum { WORK_PER_WEIGHT = 512 };
 typedef struct {
     Context *context;
     const Value *value;
-} Survey;
+} ObstacleSearch;
 
 static bool is_static_axis(Context *context, const Node *stage, Node *variable) {
     if (!node_is(axis_extent(variable), NODE_INTEGER) || !node_is_integer(variable->operands[VARIABLE_LOW], 0))
@@ -24,10 +24,10 @@ static bool is_static_axis(Context *context, const Node *stage, Node *variable) 
 
 /* An error belongs to the call that meets it, so what may fail is not folded; but a table of weights may be indexed. */
 static WalkStep find_obstacle(void *state, Node *node) {
-    const Survey *survey = state;
+    const ObstacleSearch *survey = state;
     if (node->kind == NODE_VARIABLE)
         return is_static_axis(survey->context, survey->value->stage, node) ? WALK_PRUNE : WALK_ABORT;
-    bool may_fail_check = node->kind == NODE_REQUIRE && !survey->value->from_weights;
+    bool may_fail_check = node->kind == NODE_REQUIRE && !survey->value->fold.is_from_weights;
     bool may_divide_by_zero =
         node_divides_integers(node) && bounds_of(survey->context, node->operands[BINARY_RIGHT]).low <= 0;
     return may_fail_check || may_divide_by_zero ? WALK_ABORT : WALK_CONTINUE;
@@ -38,7 +38,7 @@ static bool is_worth_folding(Context *context, const Value *value, double input_
     double elements = estimate_points(context, stage_axes(stage));
     double work = elements * estimate_points(context, stage_reduce_axes(context, stage));
     return elements <= SMALL_ELEMENTS + GROWTH * input_elements &&
-           work <= SMALL_WORK + (value->from_weights ? WORK_PER_WEIGHT : WORK_PER_ELEMENT) * input_elements;
+           work <= SMALL_WORK + (value->fold.is_from_weights ? WORK_PER_WEIGHT : WORK_PER_ELEMENT) * input_elements;
 }
 
 static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
@@ -47,16 +47,16 @@ static void mark_constant(Graph *graph, Value *value, const NodeList *loads) {
     int depth = 0;
     LIST_FOR_EACH (load, loads) {
         const Value *source = graph_source(graph, *load);
-        if (!source->constant)
+        if (!source->is_constant)
             return;
         input_elements += (double)estimate_size(context, value_size(context, source));
-        value->from_weights |= source->from_weights;
-        depth = source->fold_depth > depth ? source->fold_depth : depth;
+        value->fold.is_from_weights |= source->fold.is_from_weights;
+        depth = source->fold.depth > depth ? source->fold.depth : depth;
     }
-    value->constant = depth < DEEPEST_FOLD && !value->borrowed && !value->irregular &&
-                      is_worth_folding(context, value, input_elements) &&
-                      node_walk(context, value->stage, find_obstacle, &(Survey){context, value});
-    value->fold_depth = value->constant ? depth + 1 : 0;
+    value->is_constant = depth < DEEPEST_FOLD && !value->is_borrowed && !value->traits.is_irregular &&
+                         is_worth_folding(context, value, input_elements) &&
+                         node_walk(context, value->stage, find_obstacle, &(ObstacleSearch){context, value});
+    value->fold.depth = value->is_constant ? depth + 1 : 0;
 }
 
 /* A plan describes one reduction, under no guard. */
@@ -76,7 +76,7 @@ static bool is_irregular(Context *context, const Value *value) {
 static bool could_be_epilogue(Graph *graph, const Value *value, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
         const Value *source = graph_source(graph, *load);
-        if (source->epilogue && value_size(graph->context, source) == value_size(graph->context, value))
+        if (source->traits.may_be_epilogue && value_size(graph->context, source) == value_size(graph->context, value))
             return true;
     }
     return value->stage->summary & HAS_REDUCE;
@@ -96,12 +96,12 @@ static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads)
     bool follows = false;
     LIST_FOR_EACH (load, loads) {
         const Value *source = graph_source(graph, *load);
-        if (!source->constant && !source->inflated)
+        if (!source->is_constant && !source->traits.is_inflated)
             return false;
-        follows |= source->inflated;
+        follows |= source->traits.is_inflated;
     }
     const Value *largest = graph_source(graph, graph_largest_load(graph, stage_value(value->stage)));
-    bool is_code = largest->from_weights && dtype_is_integer(largest->buffer->dtype);
+    bool is_code = largest->fold.is_from_weights && dtype_is_integer(largest->buffer->dtype);
     return follows || (is_code && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
 }
 
@@ -111,9 +111,9 @@ void mark_constants(Graph *graph) {
         if (!value)
             continue;
         NodeList loads = loads_in(graph->context, stage_value(value->stage));
-        value->irregular = is_irregular(graph->context, value);
-        value->epilogue = could_be_epilogue(graph, value, &loads);
-        value->inflated = is_inflated(graph, value, &loads);
+        value->traits.is_irregular = is_irregular(graph->context, value);
+        value->traits.may_be_epilogue = could_be_epilogue(graph, value, &loads);
+        value->traits.is_inflated = is_inflated(graph, value, &loads);
         mark_constant(graph, value, &loads);
     }
 }

@@ -53,7 +53,7 @@ static int count_choices(Context *context, Node *expression) {
 /* Whether it only dequantizes. Its users then do that themselves, so that what lies in memory stays 8 bits wide. */
 static bool widens_bytes(Graph *graph, const Value *value) {
     Node *expression = stage_value(value->stage);
-    if (value->constant || expression->dtype.bits <= 8 || expression->summary != HAS_LOAD ||
+    if (value->is_constant || expression->dtype.bits <= 8 || expression->summary != HAS_LOAD ||
         estimate_operations(graph->context, expression) > DEQUANTIZING_OPERATIONS)
         return false;
     Node *load = graph_largest_load(graph, expression);
@@ -64,7 +64,7 @@ static Nature nature_of(Graph *graph, const Value *value) {
     Context *context = graph->context;
     Node *expression = stage_value(value->stage);
     /* A weight that is only widened stays narrow in the library. */
-    if (value->constant && expression->kind == NODE_CAST &&
+    if (value->is_constant && expression->kind == NODE_CAST &&
         expression->dtype.bits > expression->operands[UNARY_OPERAND]->dtype.bits)
         expression = expression->operands[UNARY_OPERAND];
     int pieces = count_choices(context, expression);
@@ -135,7 +135,7 @@ static bool has_affine_indices(Context *context, const Value *user, Node *load) 
 }
 
 static bool can_take_reduction(Context *context, const Value *user, Node *load) {
-    return !(user->stage->summary & HAS_REDUCE) && !user->ragged && only_moves(context, load) &&
+    return !(user->stage->summary & HAS_REDUCE) && !user->traits.is_ragged && only_moves(context, load) &&
            !is_guarded(context, user, load) && has_affine_indices(context, user, load);
 }
 
@@ -143,12 +143,13 @@ static bool can_take_reduction(Context *context, const Value *user, Node *load) 
  * activation cannot follow one whose result stays in memory for others. */
 static bool should_be_epilogue(Graph *graph, const Value *value) {
     Context *context = graph->context;
-    if (!value->epilogue || estimate_operations(context, stage_value(value->stage)) > MOST_GUARDED_OPERATIONS)
-        return value->epilogue;
+    if (!value->traits.may_be_epilogue ||
+        estimate_operations(context, stage_value(value->stage)) > MOST_GUARDED_OPERATIONS)
+        return value->traits.may_be_epilogue;
     NodeList loads = loads_in(context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        if (source->epilogue && !source->pinned && !source->users.count)
+        if (source->traits.may_be_epilogue && !source->is_pinned && !source->fusion.users.count)
             return true;
     }
     return false;
@@ -156,11 +157,11 @@ static bool should_be_epilogue(Graph *graph, const Value *value) {
 
 static bool should_compute_in(Graph *graph, const Value *value, const Value *user, const NodeList *loads) {
     Context *context = graph->context;
-    if (value->pinned || value->users.count != 1 || loads->count != 1 ||
-        (value->ragged && user->stage->summary & HAS_REDUCE))
+    if (value->is_pinned || value->fusion.users.count != 1 || loads->count != 1 ||
+        (value->traits.is_ragged && user->stage->summary & HAS_REDUCE))
         return false;
     Node *load = loads->items[0];
-    if (value->stage->summary & HAS_REDUCE || value->ragged)
+    if (value->stage->summary & HAS_REDUCE || value->traits.is_ragged)
         return reads_once(context, user, load, value) && can_take_reduction(context, user, load);
     /* Inlining what could follow a reduction into padding or a concatenation would leave the reduction bare. */
     bool is_piece = is_guarded(context, user, load) && !should_be_epilogue(graph, value);
@@ -206,8 +207,8 @@ static bool is_fork(Nature nature, const NodeList *loads) {
 }
 
 static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
-    if (value->irregular || value->borrowed || value->is_factor || value->is_copy ||
-        (value->segment != user->segment && !value->constant) ||
+    if (value->traits.is_irregular || value->is_borrowed || value->role != VALUE_ORDINARY ||
+        (value->segment != user->segment && !value->is_constant) ||
         user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
         return false;
     LIST_FOR_EACH (load, loads)
@@ -215,11 +216,12 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
             return false;
     if (nature == MOVES)
         return true;
-    if (user->irregular || user->absorbed > MOST_ABSORBED || user->forks + is_fork(nature, loads) > MOST_FORKS)
+    if (user->traits.is_irregular || user->fusion.absorbed > MOST_ABSORBED ||
+        user->fusion.forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
-    if (value->inflated && !user->constant)
+    if (value->traits.is_inflated && !user->is_constant)
         return loads->count == 1 || is_reread_little(graph->context, user, loads);
-    if (value->constant && !user->constant)
+    if (value->is_constant && !user->is_constant)
         return false;
     return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
            should_compute_in(graph, value, user, loads);
@@ -250,10 +252,11 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     Inlining inlining = {context, value, 0};
     Node *expression =
         node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inlining});
-    bool can_fail = user->stage->summary & HAS_REQUIRE, is_main = value->stage->summary & HAS_REDUCE || value->ragged;
+    bool can_fail = user->stage->summary & HAS_REQUIRE,
+         is_main = value->stage->summary & HAS_REDUCE || value->traits.is_ragged;
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
-    user->absorbed += inlining.computations;
-    user->ragged |= value->ragged;
+    user->fusion.absorbed += inlining.computations;
+    user->traits.is_ragged |= value->traits.is_ragged;
     if (stage_plan(value->stage, PLAN_CODED))
         user->stage = stage_with_codes(context, user->stage, stage_dot(value->stage));
     if (is_main)
@@ -279,8 +282,8 @@ static bool scales_powers(Graph *graph, const Node *expression) {
 static bool move_scale_out(Graph *graph, const Value *value, Value *user, const NodeList *loads) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(user->stage);
-    bool is_only_use = !value->pinned && value->users.count == 1 && loads->count == 1;
-    if (!is_only_use || value->constant || user->irregular || value->segment != user->segment)
+    bool is_only_use = !value->is_pinned && value->fusion.users.count == 1 && loads->count == 1;
+    if (!is_only_use || value->is_constant || user->traits.is_irregular || value->segment != user->segment)
         return false;
     if (!reduce || !is_sum_from_zero(context, reduce) || !scales_powers(graph, stage_value(value->stage)))
         return false;
@@ -307,19 +310,20 @@ static bool move_scale_out(Graph *graph, const Value *value, Value *user, const 
 static void note_reads(Graph *graph, const NodeList *loads, Value *user) {
     LIST_FOR_EACH (load, loads) {
         Value *source = graph_source(graph, *load);
-        if (source->stage && (!source->users.count || source->users.items[source->users.count - 1] != user))
-            LIST_PUSH(graph->context->arena, &source->users, user);
+        if (source->stage &&
+            (!source->fusion.users.count || source->fusion.users.items[source->fusion.users.count - 1] != user))
+            LIST_PUSH(graph->context->arena, &source->fusion.users, user);
     }
 }
 
 static void drop_repeated_users(Value *value) {
     size_t kept = 0;
-    LIST_FOR_EACH (user, &value->users)
-        if ((*user)->last_listed != value) {
-            (*user)->last_listed = value;
-            value->users.items[kept++] = *user;
+    LIST_FOR_EACH (user, &value->fusion.users)
+        if ((*user)->fusion.last_listed != value) {
+            (*user)->fusion.last_listed = value;
+            value->fusion.users.items[kept++] = *user;
         }
-    value->users.count = kept;
+    value->fusion.users.count = kept;
 }
 
 /* Returns whether the value is still needed. */
@@ -327,15 +331,15 @@ static bool fuse_value(Graph *graph, Value *value) {
     Context *context = graph->context;
     NodeList reads = loads_in(context, stage_value(value->stage));
     Nature nature = nature_of(graph, value);
-    bool needed = value->pinned || value->whole;
+    bool needed = value->is_pinned || value->band.whole;
     drop_repeated_users(value);
-    LIST_FOR_EACH (user, &value->users) {
+    LIST_FOR_EACH (user, &value->fusion.users) {
         NodeList loads = loads_of(graph, *user, value);
         if (!loads.count)
             continue;
         if (should_inline(graph, value, nature, *user, &loads)) {
             inline_value(context, value, *user);
-            (*user)->forks += is_fork(nature, &loads);
+            (*user)->fusion.forks += is_fork(nature, &loads);
             note_reads(graph, &reads, *user);
         } else if (move_scale_out(graph, value, *user, &loads)) {
             note_reads(graph, &reads, *user);

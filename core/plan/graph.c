@@ -36,12 +36,13 @@ Value *graph_source(const Graph *graph, const Node *load) {
 }
 
 /* Two weights that can be replaced stay two, even while their values are equal. */
-Weight *graph_weight(Graph *graph, const Node *constant) {
+WeightUsage *graph_weight(Graph *graph, const Node *constant) {
     const TensorData *tensor = constant->value.tensor;
     const Hash *key = hash_equal(tensor->role, (Hash){0}) ? &tensor->hash : &tensor->role;
-    Weight *weight = map_get_bytes(&graph->memory->weights, key, sizeof *key);
+    WeightUsage *weight = map_get_bytes(&graph->shared->weights, key, sizeof *key);
     if (!weight)
-        map_put_bytes(&graph->memory->weights, key, sizeof *key, weight = ARENA_NEW(graph->context->arena, Weight, 1));
+        map_put_bytes(&graph->shared->weights, key, sizeof *key,
+                      weight = ARENA_NEW(graph->context->arena, WeightUsage, 1));
     return weight;
 }
 
@@ -61,11 +62,11 @@ Node *graph_largest_load(const Graph *graph, Node *expression) {
 }
 
 Node *graph_origin(Graph *graph, const Value *value) {
-    while (value && value->constant && value->stage) {
+    while (value && value->is_constant && value->stage) {
         Node *load = graph_largest_load(graph, stage_value(value->stage));
         value = load ? graph_source(graph, load) : NULL;
     }
-    return value && node_is(value->tensor, NODE_CONSTANT) && value->from_weights ? value->tensor : NULL;
+    return value && node_is(value->tensor, NODE_CONSTANT) && value->fold.is_from_weights ? value->tensor : NULL;
 }
 
 Node *value_at(Context *context, const Value *value, const Node *load) {

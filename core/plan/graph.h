@@ -11,44 +11,74 @@ typedef struct {
     Node *address, *place; /* A variable for an element's address in the constant, and its address in the copy. */
 } Packing;
 
+/* Why the planner made a value. All but an ordinary one have a fixed layout and are never inlined. */
+typedef enum {
+    VALUE_ORDINARY,
+    VALUE_COPY,   /* It lays another value out for the next stage. */
+    VALUE_FACTOR, /* It is what a product's instruction reads. */
+} ValueRole;
+
+/* What is known of a value that is computed at build time. */
+typedef struct {
+    bool is_from_weights;   /* Some of what it is made from comes from a parameter file. */
+    int depth;              /* The longest chain of stages that it is made by. */
+    const Packing *packing; /* Of a large constant, once a product has packed it; or NULL. */
+} FoldFacts;
+
+/* What a stage is like, as far as inlining and tiling depend on it. */
+typedef struct {
+    bool is_irregular;    /* It is empty, or has guarded or several reductions. */
+    bool may_be_epilogue; /* It is a reduction, or could follow one in the same kernel. */
+    bool is_inflated;     /* It makes a large weight wider, and so is better computed by its users than stored. */
+    bool is_ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
+} StageTraits;
+
+/* How much rounding a value can bear. */
+typedef struct {
+    bool is_learned;   /* It is a fold of weights that look learned, and looks so too. */
+    bool is_decisive;  /* It is compared, rounded or made an integer before it enters a product. */
+    bool is_coarse;    /* The model permits a product to round it to 8 bits. */
+    bool is_amplified; /* Its errors grow on the way to the result that it stands for, as in Winograd's algorithm. */
+} Accuracy;
+
+/* Where a stage that computes one band of another value writes it. */
+typedef struct {
+    struct Value *whole; /* That value; NULL if the stage is no such band. */
+    Node *origin;        /* A LIST of the band's first indices in it. */
+} BandPlace;
+
+/* What fuse.c keeps for each value while it runs. */
+typedef struct {
+    LIST(struct Value *) users;
+    struct Value *last_listed; /* The last value among whose users this one was found, to drop repeats. */
+    int absorbed;              /* How many computing stages have been inlined into it. */
+    int forks;                 /* How many of those are choices that it read more than once. */
+} FusionState;
+
+/* A tensor of the graph: one that comes from outside, or the result of a stage. */
 typedef struct Value {
     Node *buffer;  /* What loads name it by. They have an index for each dimension until they are made flat. */
     Node *tensor;  /* The Relax value that holds it, once there is one. */
     Node *stage;   /* NULL for what comes from outside. */
     Node *strides; /* LIST, if it is not row-major. */
 
-    /* Set if the stage computes one band of another value, and writes it there: at a LIST of first indices. */
-    struct Value *whole;
-    Node *origin;
-
-    const Packing *packing;        /* Of a large constant, once a product has packed it; or NULL. */
-    const struct Value *converted; /* If it is a copy that differs only in its dtype: of what. */
-
     const char *name;    /* Of the operator that does most of its work. */
     const char *binding; /* The name that the model gives that operator's result, or NULL. */
     int segment;         /* Statements that may write to tensors lie between segments; no work moves across them. */
-    int fold_depth;      /* For a constant: the longest chain of stages that it is made by. */
-    int absorbed;        /* How many computing stages have been inlined into it. */
-    int forks;           /* How many of those it has absorbed are choices that it read more than once. */
     size_t last_read;    /* The last step that reads it. */
 
-    bool pinned;       /* A statement needs it as `tensor`, row-major. */
-    bool borrowed;     /* Its tensor exists already: the stage writes into a parameter. */
-    bool constant;     /* It is known at build time. */
-    bool from_weights; /* Some of what it is made from comes from a parameter file. */
-    bool inflated;     /* It is a large weight made wider, and so is better computed by its users than stored. */
-    bool learned;      /* It is a fold of weights that look learned, and looks so too. */
-    bool decisive;     /* It is compared, rounded or made an integer before it enters a product. */
-    bool irregular;    /* Its stage is empty, or has guarded or several reductions. */
-    bool epilogue;     /* It is a reduction, or could follow one in the same kernel. */
-    bool ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
-    bool is_copy;      /* It lays another value out for the next stage, in a layout that is fixed. */
-    bool is_factor;    /* It is what a product's instruction reads, and so has a fixed layout and is never inlined. */
-    bool coarse;       /* The model permits a product to round it to 8 bits. */
-    bool amplified;    /* Its errors grow on the way to the result that it stands for, as in Winograd's algorithm. */
+    ValueRole role;
+    const struct Value *converted; /* Of a copy that differs only in its dtype: its source. */
 
-    LIST(struct Value *) users;
-    struct Value *last_listed; /* Scratch, for lists without repeats. */
+    bool is_pinned;   /* A statement needs it as `tensor`, row-major. */
+    bool is_borrowed; /* It is pinned, and its tensor exists already: the stage writes into a parameter. */
+    bool is_constant; /* It is known at build time, and `fold` says more. */
+
+    FoldFacts fold;
+    StageTraits traits;
+    Accuracy accuracy;
+    BandPlace band;
+    FusionState fusion;
 } Value;
 
 /* Steps that are taken several times. The position, an axis, goes up by the stride, but stops at its last value. */
@@ -61,7 +91,8 @@ typedef struct {
 typedef struct {
     Value *value;
     Node *statement;
-    const Bands *bands; /* With an empty statement: for the steps from here to the next value that has a `whole`. */
+    const Bands
+        *bands; /* With an empty statement: for the steps from here to the next value that has a `band.whole`. */
 } Step;
 
 typedef LIST(Step) Steps;
@@ -74,7 +105,7 @@ typedef struct {
     bool is_narrow, is_wide;         /* Some product reads it in a narrower dtype; some reads it in its own. */
     bool is_looked_up_in_full;       /* A lookup has been planned that does not use the copy. */
     bool is_in_panels, is_direct;    /* Some convolution by it is Winograd's; some is not. */
-} Weight;
+} WeightUsage;
 
 /* What the bodies of a module share. */
 typedef struct {
@@ -83,13 +114,13 @@ typedef struct {
     Map panels;    /* How many vectors wide each weight is packed. */
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
-    Map weights;   /* Each Weight, by its role or else its hash. */
+    Map weights;   /* Each WeightUsage, by its role or else its hash. */
     Map filters; /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
 
     bool has_duplicate; /* A weight stands twice, and would not if the module were planned again. */
     Node *module;
     double spare_bytes, spent_bytes; /* The budget for transformed filters, which is 0 until one is wanted. */
-} Memory;
+} SharedPlan;
 
 typedef struct {
     Context *context;
@@ -97,7 +128,7 @@ typedef struct {
     Precisions *precisions;
     Steps steps; /* In the order of execution. */
     Map values;  /* By buffer, and by tensor. */
-    Memory *memory;
+    SharedPlan *shared;
     Node *inner_result; /* The body's result if the module goes on to compute with it, and otherwise NULL. */
 } Graph;
 
@@ -105,7 +136,7 @@ typedef struct {
 
 /* The value in whose memory and layout a stage's results lie. */
 static inline Value *value_home(Value *value) {
-    return value->whole ? value->whole : value;
+    return value->band.whole ? value->band.whole : value;
 }
 
 Value *graph_add_value(Graph *graph, DataType dtype, Node *shape);
@@ -115,7 +146,7 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
-Weight *graph_weight(Graph *graph, const Node *constant);
+WeightUsage *graph_weight(Graph *graph, const Node *constant);
 
 /* The LOAD in an expression whose source has the most elements; NULL if there is none. */
 Node *graph_largest_load(const Graph *graph, Node *expression);

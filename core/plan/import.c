@@ -123,10 +123,10 @@ static Template *template_of(Graph *graph, const Node *invoke) {
         LIST_PUSH(context->arena, &values, CAST(parameter->dtype, argument_at(invoke, i)));
     }
     Node *key = values.count ? MAKE(context, NODE_LIST, function, make_list(context, LIST_ITEMS(&values))) : function;
-    Template *template = map_get(&graph->memory->templates, key);
+    Template *template = map_get(&graph->shared->templates, key);
     if (!template) {
         template = create_template(context, function, &names, &values);
-        map_put(&graph->memory->templates, key, template);
+        map_put(&graph->shared->templates, key, template);
     }
     return template;
 }
@@ -156,13 +156,13 @@ static bool can_import(const Importer *importer, const Template *template, const
 
 /* A branch or a loop reads what the body around it has folded as a constant of its own. */
 static void take_folded(Graph *graph, Value *value) {
-    const Value *folded = map_get(&graph->memory->folded, value->tensor);
+    const Value *folded = map_get(&graph->shared->folded, value->tensor);
     if (!folded || !node_is(folded->tensor, NODE_FOLD))
         return;
     value->tensor = folded->tensor;
-    value->constant = true;
-    value->from_weights = folded->from_weights;
-    value->fold_depth = folded->fold_depth;
+    value->is_constant = true;
+    value->fold.is_from_weights = folded->fold.is_from_weights;
+    value->fold.depth = folded->fold.depth;
 }
 
 static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
@@ -170,8 +170,8 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
     if (!value) {
         value = graph_add_value(graph, parameter->dtype, buffer_shape(parameter));
         value->tensor = tensor;
-        value->constant = tensor->kind == NODE_CONSTANT;
-        value->from_weights = value->constant && tensor->value.tensor->name;
+        value->is_constant = tensor->kind == NODE_CONSTANT;
+        value->fold.is_from_weights = value->is_constant && tensor->value.tensor->name;
         take_folded(graph, value);
         map_put(&graph->values, tensor, value);
     }
@@ -180,7 +180,7 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
 
 /* A scalar that the script states goes into the code; a weight never does. */
 static Node *literal_of(Context *context, const Value *value) {
-    if (!node_is(value->tensor, NODE_CONSTANT) || value->from_weights)
+    if (!node_is(value->tensor, NODE_CONSTANT) || value->fold.is_from_weights)
         return NULL;
     DataType dtype = value->buffer->dtype;
     bool is_scalar = (int64_t)value->tensor->value.tensor->bytes.size == dtype_bytes(dtype);
@@ -225,7 +225,7 @@ static void import_stage(Importer *importer, const Node *invoke, Node *stage) {
     value->segment = importer->segment;
     value->tensor = map_get(&importer->arguments, buffer);
     if (value->tensor) {
-        value->pinned = value->borrowed = !invoke->operands[INVOKE_OUTPUTS]->count;
+        value->is_pinned = value->is_borrowed = !invoke->operands[INVOKE_OUTPUTS]->count;
         map_put(&graph->values, value->tensor, value);
     }
     map_put(&importer->buffers, buffer, value);
@@ -253,7 +253,7 @@ static WalkStep pin_tensor(void *state, Node *node) {
     const Graph *graph = state;
     Value *value = node->kind == NODE_VARIABLE ? map_get(&graph->values, node) : NULL;
     if (value)
-        value->pinned = true;
+        value->is_pinned = true;
     return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
 }
 

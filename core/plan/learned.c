@@ -23,10 +23,10 @@ typedef struct {
     DataType dtype;
     const char *bytes;
     size_t count;
-} Elements;
+} WeightElements;
 
 /* The bits of the element's magnitude as a float32. They have the order of the magnitudes, with NaN last. */
-static inline uint32_t magnitude_at(Elements elements, size_t index) {
+static inline uint32_t magnitude_at(WeightElements elements, size_t index) {
     Float32 number;
     if (elements.dtype.bits == 32) {
         memcpy(&number, elements.bytes + index * sizeof number, sizeof number);
@@ -42,7 +42,7 @@ static inline uint32_t magnitude_at(Elements elements, size_t index) {
     return number.bits & INT32_MAX;
 }
 
-static float largest_magnitude(Elements elements) {
+static float largest_magnitude(WeightElements elements) {
     int32_t largest = 0;
     for (size_t i = 0; i < elements.count; i++) {
         int32_t magnitude = (int32_t)magnitude_at(elements, i);
@@ -52,7 +52,7 @@ static float largest_magnitude(Elements elements) {
 }
 
 /* Magnitudes that hash alike count as one. */
-static bool has_few_magnitudes(Elements elements, int most) {
+static bool has_few_magnitudes(WeightElements elements, int most) {
     const uint32_t golden_ratio = 0x9E3779B9;
     bool is_seen[1 << BUCKET_BITS] = {0};
     int count = 0;
@@ -64,7 +64,7 @@ static bool has_few_magnitudes(Elements elements, int most) {
     return count <= most;
 }
 
-static bool are_multiples(Elements elements, double step) {
+static bool are_multiples(WeightElements elements, double step) {
     for (size_t i = 0; i < elements.count; i++) {
         double steps = (Float32){.bits = magnitude_at(elements, i)}.real / step;
         if (steps != floor(steps))
@@ -73,7 +73,7 @@ static bool are_multiples(Elements elements, double step) {
     return true;
 }
 
-static bool is_coarse(Elements elements, float largest, Coarseness limits) {
+static bool is_coarse(WeightElements elements, float largest, Coarseness limits) {
     int exponent;
     frexpf(largest, &exponent);
     return has_few_magnitudes(elements, limits.magnitudes) ||
@@ -83,12 +83,12 @@ static bool is_coarse(Elements elements, float largest, Coarseness limits) {
 bool looks_learned(DataType dtype, Bytes bytes, size_t rows) {
     if (!dtype_is_float(dtype) || dtype.bits < 16 || !bytes.size || !rows)
         return false;
-    Elements whole = {dtype, bytes.data, bytes.size / (size_t)dtype_bytes(dtype)};
+    WeightElements whole = {dtype, bytes.data, bytes.size / (size_t)dtype_bytes(dtype)};
     bool has_long_rows = whole.count / rows >= LONG_ROW;
     size_t pieces = has_long_rows ? rows : 1;
     float largest = 0;
     for (size_t i = 0; i < pieces; i++) {
-        Elements piece = {dtype, bytes.data + i * (bytes.size / pieces), whole.count / pieces};
+        WeightElements piece = {dtype, bytes.data + i * (bytes.size / pieces), whole.count / pieces};
         float own = largest_magnitude(piece);
         if (!(own < HUGE_WEIGHT) || (own > DEAD_WEIGHT && is_coarse(piece, own, COARSE_ROW)))
             return false;

@@ -8,14 +8,14 @@ typedef struct {
     Context *context;
     const Machine *machine;
     Precisions *precisions;
-    Memory memory;
+    SharedPlan shared;
     bool is_nested; /* The body in hand is a branch, a loop's or a private function's. */
 } Planner;
 
 static Node *plan_statements(Planner *planner, Node *body) {
     Graph graph = {planner->context,           planner->machine,
                    planner->precisions,        .values.arena = planner->context->arena,
-                   .memory = &planner->memory, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
+                   .shared = &planner->shared, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
     import_body(&graph, body);
     mark_constants(&graph);
     join_attention(&graph);
@@ -56,13 +56,13 @@ static Node *guess_sizes(void *state, Node *node) {
 /* Of an earlier attempt, it knows only the weights. */
 static Node *plan_functions(Planner *planner, Node *module) {
     Map empty = {.arena = planner->context->arena};
-    planner->memory = (Memory){empty, empty, empty, empty, empty, planner->memory.weights, empty, .module = module};
+    planner->shared = (SharedPlan){empty, empty, empty, empty, empty, planner->shared.weights, empty, .module = module};
     return node_rewrite(planner->context, module, &(Rewriter){.before = plan_body, .state = planner});
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
-    Planner planner = {context, machine, precisions, .memory.weights.arena = context->arena};
+    Planner planner = {context, machine, precisions, .shared.weights.arena = context->arena};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
     Node *planned = plan_functions(&planner, module);
-    return planner.memory.has_duplicate ? plan_functions(&planner, module) : planned;
+    return planner.shared.has_duplicate ? plan_functions(&planner, module) : planned;
 }

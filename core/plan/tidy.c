@@ -69,7 +69,7 @@ void tidy_stages(Graph *graph) {
             continue;
         Node *expression =
             node_rewrite(context, stage_value(value->stage), &(Rewriter){skip_indices, tidy_node, NULL, context});
-        if (value->irregular && !graph->machine->is_gpu) /* No schedule will see to its sums. */
+        if (value->traits.is_irregular && !graph->machine->is_gpu) /* No schedule will see to its sums. */
             expression = nest_long_sums(context, expression);
         value->stage = node_with(context, value->stage, STAGE_VALUE, expression);
     }

@@ -26,9 +26,9 @@ typedef struct {
     Context *context;
     LIST(Evidence *) sizes;
     Map by_variable;
-} Survey;
+} SizeEvidence;
 
-static Evidence *evidence_for(Survey *survey, Node *variable) {
+static Evidence *evidence_for(SizeEvidence *survey, Node *variable) {
     Evidence *evidence = map_get(&survey->by_variable, variable);
     if (!evidence) {
         evidence = ARENA_NEW(survey->context->arena, Evidence, 1);
@@ -47,7 +47,7 @@ static int64_t least_to_fill(Context *context, Node *dimension) {
     return USUAL_SIZE;
 }
 
-static void note_dimension(Survey *survey, const Node *shape, size_t position) {
+static void note_dimension(SizeEvidence *survey, const Node *shape, size_t position) {
     Context *context = survey->context;
     Node *dimension = shape->operands[position];
     NodeList variables = node_collect(context, dimension, NODE_VARIABLE);
@@ -71,7 +71,7 @@ static bool has_large_items(Context *context, const Node *shape) {
 }
 
 static WalkStep note_shape(void *state, Node *node) {
-    Survey *survey = state;
+    SizeEvidence *survey = state;
     if (!node->variables || node->kind == NODE_PRIM_FUNC)
         return WALK_PRUNE;
     if (node->kind != NODE_SHAPE)
@@ -89,7 +89,7 @@ static int64_t typical_value(const Evidence *evidence) {
 }
 
 Node *guess_typical_sizes(Context *context, Node *function) {
-    Survey survey = {context, .by_variable.arena = context->arena};
+    SizeEvidence survey = {context, .by_variable.arena = context->arena};
     node_walk(context, function, note_shape, &survey);
     NodeList old = {0}, guessed = {0};
     LIST_FOR_EACH (size, &survey.sizes) {

@@ -112,35 +112,35 @@ typedef struct {
     const Node *invoke;
     Map values; /* Of axes, and of what a LET binds. */
     bool failed;
-} Frame;
+} KernelFrame;
 
 static Node *element_at(Elements *elements, Node *tensor, Node *offset);
-static Node *evaluate(Frame *frame, Node *expression);
+static Node *evaluate(KernelFrame *frame, Node *expression);
 
 /* The walk goes on to its end, so it needs a value of the right dtype. */
-static Node *give_up(Frame *frame, Node *node) {
+static Node *give_up(KernelFrame *frame, Node *node) {
     frame->failed = true;
     return node;
 }
 
-static Node *argument_for(const Frame *frame, const Node *parameter) {
+static Node *argument_for(const KernelFrame *frame, const Node *parameter) {
     int position = node_index_of(frame->invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_PARAMETERS], parameter);
     return position < 0 ? NULL : frame->invoke->operands[INVOKE_ARGUMENTS]->operands[position];
 }
 
-static Node *evaluate_indices(Frame *frame, Node *const *indices, size_t count) {
+static Node *evaluate_indices(KernelFrame *frame, Node *const *indices, size_t count) {
     Node **values = ARENA_NEW(frame->context->arena, Node *, count);
     for (size_t i = 0; i < count; i++)
         values[i] = simplify(frame->context, CAST(DTYPE_INDEX, evaluate(frame, indices[i])));
     return make_shape(frame->context, values, count);
 }
 
-static Node *evaluate_shape(Frame *frame, const Node *buffer) {
+static Node *evaluate_shape(KernelFrame *frame, const Node *buffer) {
     return evaluate_indices(frame, buffer_shape(buffer)->operands, buffer_shape(buffer)->count);
 }
 
 /* The stage that fills a buffer; NULL unless there is just one, in a kernel that is only stages. */
-static Node *stage_for(const Frame *frame, const Node *buffer) {
+static Node *stage_for(const KernelFrame *frame, const Node *buffer) {
     Node *body = frame->invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY], *found = NULL;
     Node *statements = body->kind == NODE_SEQUENCE ? body : MAKE(frame->context, NODE_LIST, body);
     NODE_FOR_EACH (statement, statements) {
@@ -157,8 +157,8 @@ static Node *stage_for(const Frame *frame, const Node *buffer) {
     return found;
 }
 
-static Node *stage_element(const Frame *outer, const Node *stage, const Node *indices) {
-    Frame frame = {outer->elements, outer->context, outer->invoke, {.arena = outer->context->arena}, false};
+static Node *stage_element(const KernelFrame *outer, const Node *stage, const Node *indices) {
+    KernelFrame frame = {outer->elements, outer->context, outer->invoke, {.arena = outer->context->arena}, false};
     for (size_t i = 0; i < indices->count; i++)
         map_put(&frame.values, stage_axes(stage)->operands[i], indices->operands[i]);
     Node *element = evaluate(&frame, stage_value(stage));
@@ -172,7 +172,7 @@ static bool may_lie_inside(Context *context, const Node *shape, const Node *indi
     return true;
 }
 
-static Node *evaluate_load(Frame *frame, Node *load) {
+static Node *evaluate_load(KernelFrame *frame, Node *load) {
     Node *buffer = load->operands[LOAD_BUFFER], *shape = evaluate_shape(frame, buffer);
     Node *indices = evaluate_indices(frame, load->operands + LOAD_INDICES, load->count - LOAD_INDICES);
     if (frame->failed || load->operands[LOAD_MASK] || buffer_has_layout(buffer) ||
@@ -194,7 +194,7 @@ static Node *without_vast_limit(Node *node) {
 }
 
 static Node *fold(void *state, Node *node) {
-    Frame *frame = state;
+    KernelFrame *frame = state;
     if (frame->failed || !node_is_in(node, KINDS_EXPRESSION))
         return node;
     Node *folded = without_vast_limit(simplify(frame->context, node));
@@ -205,7 +205,7 @@ static Node *fold(void *state, Node *node) {
 }
 
 /* Combines `total` with the source at every point of the axes from `first` on. */
-static Node *unroll(Frame *frame, Node *reduce, size_t first, Node *total) {
+static Node *unroll(KernelFrame *frame, Node *reduce, size_t first, Node *total) {
     if (first == reduce_axes(reduce)->count)
         return fold(frame, BINARY((NodeKind)reduce->value.integer, total,
                                   CAST(reduce->dtype, evaluate(frame, reduce_source(reduce)))));
@@ -219,7 +219,7 @@ static Node *unroll(Frame *frame, Node *reduce, size_t first, Node *total) {
     return total;
 }
 
-static Node *evaluate_variable(Frame *frame, Node *variable) {
+static Node *evaluate_variable(KernelFrame *frame, Node *variable) {
     Node *value = map_get(&frame->values, variable);
     value = value ? value : argument_for(frame, variable);
     bool is_scalar = value && !dtype_is_void(value->dtype);
@@ -227,7 +227,7 @@ static Node *evaluate_variable(Frame *frame, Node *variable) {
 }
 
 /* A branch that is not taken may load outside its buffer, or from data. */
-static Node *evaluate_choice(Frame *frame, Node *choice) {
+static Node *evaluate_choice(KernelFrame *frame, Node *choice) {
     Node *condition = evaluate(frame, choice->operands[CHOICE_CONDITION]);
     if (condition->kind == NODE_INTEGER)
         return evaluate(frame, choice->operands[condition->value.integer ? CHOICE_THEN : CHOICE_ELSE]);
@@ -236,7 +236,7 @@ static Node *evaluate_choice(Frame *frame, Node *choice) {
 }
 
 static Node *evaluate_specially(void *state, Node *node) {
-    Frame *frame = state;
+    KernelFrame *frame = state;
     if (frame->failed || --frame->elements->steps_left < 0 || node->summary & HAS_CALL || node->dtype.lanes != 1)
         return give_up(frame, node);
     switch (node->kind) {
@@ -252,7 +252,7 @@ static Node *evaluate_specially(void *state, Node *node) {
     }
 }
 
-static Node *evaluate(Frame *frame, Node *expression) {
+static Node *evaluate(KernelFrame *frame, Node *expression) {
     Elements *elements = frame->elements;
     int depth = expression->depth + 1;
     if (elements->depth + depth > DEEPEST_WALK)
@@ -267,7 +267,7 @@ static Node *evaluate(Frame *frame, Node *expression) {
 
 static Node *output_element(Elements *elements, const Node *invoke, Node *output, Node *offset) {
     Context *context = elements->context;
-    Frame frame = {elements, context, invoke, {.arena = context->arena}, false};
+    KernelFrame frame = {elements, context, invoke, {.arena = context->arena}, false};
     int position = node_index_of(invoke->operands[INVOKE_ARGUMENTS], output);
     const Node *parameters = invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_PARAMETERS];
     Node *stage = position < 0 ? NULL : stage_for(&frame, parameters->operands[position]);

@@ -11,17 +11,17 @@ typedef struct {
     Map binders;        /* size -> the first MATCH_CAST or FUNCTION that has it standing alone */
     const Node *binder; /* The one at hand. */
     bool binds_used_size;
-} Sweep;
+} UseAnalysis;
 
 static void note_binder(void *state, Node *size, Node *value) {
-    Sweep *sweep = state;
+    UseAnalysis *sweep = state;
     (void)value;
     if (!map_get(&sweep->binders, size))
         map_put(&sweep->binders, size, (Node *)sweep->binder);
 }
 
 static WalkStep find_binders(void *state, Node *node) {
-    Sweep *sweep = state;
+    UseAnalysis *sweep = state;
     sweep->binder = node;
     if (node->kind == NODE_FUNCTION)
         NODE_FOR_EACH (parameter, node->operands[FUNCTION_PARAMETERS])
@@ -32,7 +32,7 @@ static WalkStep find_binders(void *state, Node *node) {
 }
 
 static WalkStep mark_one(void *state, Node *node) {
-    Sweep *sweep = state;
+    UseAnalysis *sweep = state;
     if (!node->variables || map_get(&sweep->used, node) || node->kind == NODE_BODY)
         return WALK_PRUNE;
     if (node->kind == NODE_VARIABLE)
@@ -51,12 +51,12 @@ static WalkStep avoid_effects(void *state, Node *node) {
 }
 
 static void note_used_size(void *state, Node *size, Node *value) {
-    Sweep *sweep = state;
+    UseAnalysis *sweep = state;
     (void)value;
     sweep->binds_used_size |= map_get(&sweep->binders, size) == sweep->binder && map_get(&sweep->used, size);
 }
 
-static bool is_needed(Sweep *sweep, Node *statement) {
+static bool is_needed(UseAnalysis *sweep, Node *statement) {
     if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST)
         return true;
     Node *variable = statement->operands[BIND_VARIABLE];
@@ -69,7 +69,7 @@ static bool is_needed(Sweep *sweep, Node *statement) {
 }
 
 static Node *sweep_body(void *state, Node *body) {
-    Sweep *sweep = state;
+    UseAnalysis *sweep = state;
     Context *context = sweep->context;
     if (body->kind != NODE_BODY)
         return node_kind_is_shared(body->kind) || body->kind == NODE_VARIABLE ? body : NULL;
@@ -87,7 +87,7 @@ static Node *sweep_body(void *state, Node *body) {
 }
 
 Node *relax_without_unused(Context *context, Node *function) {
-    Sweep sweep = {context, {.arena = context->arena}, .binders = {.arena = context->arena}};
+    UseAnalysis sweep = {context, {.arena = context->arena}, .binders = {.arena = context->arena}};
     node_walk(context, function, find_binders, &sweep);
     return node_with(context, function, FUNCTION_BODY, sweep_body(&sweep, function->operands[FUNCTION_BODY]));
 }

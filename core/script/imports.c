@@ -13,18 +13,18 @@ typedef struct {
     const char *script; /* Its path. */
     Map tried;          /* By name: a Neighbor, with no path if there is no such file. */
     Neighbors found;
-} Search;
+} ImportSearch;
 
 typedef struct {
     const char *at, *end;
-} Cursor;
+} TextCursor;
 
 static bool is_in_word(char letter) {
     return isalnum((unsigned char)letter) || letter == '_' || letter & 0x80;
 }
 
 /* A list of names in brackets may have comments and go on for several lines. */
-static void skip_blanks(Cursor *cursor) {
+static void skip_blanks(TextCursor *cursor) {
     for (bool is_comment = false; cursor->at < cursor->end; cursor->at++) {
         is_comment = *cursor->at == '#' || (is_comment && *cursor->at != '\n');
         if (!is_comment && !(*cursor->at && strchr(" \t\r\n\f\\(", *cursor->at)))
@@ -32,7 +32,7 @@ static void skip_blanks(Cursor *cursor) {
     }
 }
 
-static Bytes next_word(Cursor *cursor) {
+static Bytes next_word(TextCursor *cursor) {
     skip_blanks(cursor);
     const char *start = cursor->at;
     while (cursor->at < cursor->end && (is_in_word(*cursor->at) || *cursor->at == '.'))
@@ -45,7 +45,7 @@ static bool is_word(Bytes word, const char *text) {
 }
 
 /* A script's own words keep their meaning, whatever lies beside it. */
-static void try_name(Search *search, Bytes word, Neighbors *imports) {
+static void try_name(ImportSearch *search, Bytes word, Neighbors *imports) {
     static const char *const KNOWN[] = {"", "tvm", "numpy", "math", "typing", "functools", "pytest"};
     Arena *arena = search->diagnostics->arena;
     const char *name = arena_copy(arena, word.data, word.size);
@@ -66,10 +66,10 @@ static void try_name(Search *search, Bytes word, Neighbors *imports) {
 }
 
 /* `a, b as c` */
-static void try_names(Search *search, Cursor cursor, Neighbors *imports) {
+static void try_names(ImportSearch *search, TextCursor cursor, Neighbors *imports) {
     do {
         try_name(search, next_word(&cursor), imports);
-        Cursor ahead = cursor;
+        TextCursor ahead = cursor;
         if (is_word(next_word(&ahead), "as") && next_word(&ahead).size)
             cursor = ahead;
         skip_blanks(&cursor);
@@ -97,18 +97,18 @@ static const char *next_keyword(Bytes text, const char *start) {
 }
 
 /* A file is named by the word before an `import`, as in `from a import b`, or by one of those after it. */
-static void scan(Search *search, Bytes text, Neighbors *imports) {
+static void scan(ImportSearch *search, Bytes text, Neighbors *imports) {
     const char *start = text.data;
     for (const char *at = next_keyword(text, start); at < text.data + text.size;) {
         try_name(search, word_before(start, at), imports);
         start = at + strlen(KEYWORD);
         at = next_keyword(text, start);
-        try_names(search, (Cursor){start, at}, imports);
+        try_names(search, (TextCursor){start, at}, imports);
     }
 }
 
 Neighbors neighbors_find(Diagnostics *diagnostics, const char *path, Bytes text) {
-    Search search = {diagnostics, path, .tried.arena = diagnostics->arena};
+    ImportSearch search = {diagnostics, path, .tried.arena = diagnostics->arena};
     scan(&search, text, &(Neighbors){0});
     for (size_t i = 0; i < search.found.count; i++) {
         Neighbor *neighbor = search.found.items[i];

@@ -10,11 +10,11 @@ typedef struct {
     const File *file;
     const char *name; /* In the joined module. */
     bool is_private;
-} Member;
+} JoinedFunction;
 
 typedef struct {
     Context *context;
-    LIST(Member *) members;
+    LIST(JoinedFunction *) members;
     Map by_function, by_name;
     Node *attributes, *infos;
 } Joined;
@@ -25,9 +25,9 @@ static void add_function(Joined *joined, const File *file, Function *function, b
         return;
     bool is_borrowed = is_callee && function->is_imported;
     bool renamed = file->input->entry && !strcmp(function->name, "main") && !is_borrowed;
-    Member *member = ARENA_NEW(arena, Member, 1);
-    *member = (Member){function, file, renamed ? file->input->entry : function->name,
-                       .is_private = is_borrowed || function->flags & FUNCTION_PRIVATE};
+    JoinedFunction *member = ARENA_NEW(arena, JoinedFunction, 1);
+    *member = (JoinedFunction){function, file, renamed ? file->input->entry : function->name,
+                               .is_private = is_borrowed || function->flags & FUNCTION_PRIVATE};
     map_put(&joined->by_function, function, member);
     LIST_PUSH(arena, &joined->members, member);
 }
@@ -63,9 +63,9 @@ static void add_file(Joined *joined, const File *file) {
                          file->input->entry);
 }
 
-static void claim_public_name(Joined *joined, Member *member) {
+static void claim_public_name(Joined *joined, JoinedFunction *member) {
     Diagnostics *diagnostics = joined->context->diagnostics;
-    const Member *other = map_get_string(&joined->by_name, member->name);
+    const JoinedFunction *other = map_get_string(&joined->by_name, member->name);
     if (other) {
         const char *remedy =
             other->file == member->file
@@ -98,7 +98,7 @@ static Node *rename_global(void *state, Node *node) {
     return node->kind == NODE_GLOBAL ? map_get(state, node->value.text) : NULL;
 }
 
-static Node *define_member(Joined *joined, const Member *member) {
+static Node *define_member(Joined *joined, const JoinedFunction *member) {
     Context *context = joined->context;
     Map renamed = {.arena = context->arena}, called = renamed;
     LIST_FOR_EACH (callee, &member->function->callees) {
@@ -107,7 +107,7 @@ static Node *define_member(Joined *joined, const Member *member) {
             diagnostics_fail(context->diagnostics, member->function->syntax->location,
                              "'%s' calls two functions named '%s'; rename one", member->function->name, namesake->name);
         map_put(&called, (*callee)->name, *callee);
-        const Member *target = map_get(&joined->by_function, *callee);
+        const JoinedFunction *target = map_get(&joined->by_function, *callee);
         if (target->name != (*callee)->name)
             map_put(&renamed, (*callee)->name, make_named(context, NODE_GLOBAL, target->name));
     }

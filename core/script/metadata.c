@@ -15,7 +15,7 @@ typedef struct {
     LIST(Bytes) tensors;
     json_t *nodes;
     json_t *arrays; /* Where releases up to 0.20 keep the tensors. */
-} Graph;
+} MetadataReader;
 
 static _Noreturn void fail_damaged(Reader *reader, const char *reason) {
     CONTEXT_FAIL(reader->context, "the metadata is damaged: %s; print the module again with `script(show_meta=True)`",
@@ -50,7 +50,7 @@ static Bytes decode_base64(Arena *arena, const uint8_t *digits, const uint8_t *a
 }
 
 /* The JSON, with the number of each tensor in place of its digits. */
-static Bytes extract_tensors(Graph *graph, Bytes text, StringFlags flags) {
+static Bytes extract_tensors(MetadataReader *graph, Bytes text, StringFlags flags) {
     Arena *arena = graph->reader->context->arena;
     Text json = {.arena = arena};
     uint8_t digits[256];
@@ -121,7 +121,7 @@ static size_t index_of(const json_t *number) {
                                      : SIZE_MAX;
 }
 
-static const json_t *node_at(const Graph *graph, const json_t *number) {
+static const json_t *node_at(const MetadataReader *graph, const json_t *number) {
     const json_t *node = json_array_get(graph->nodes, index_of(number));
     if (!json_is_object(node))
         fail_damaged(graph->reader, "it refers to a node that it does not have");
@@ -133,7 +133,7 @@ static bool has_type(const json_t *node, const char *suffix) {
     return type && text_ends_with(type, suffix);
 }
 
-static Object read_saved(const Graph *graph, const json_t *number) {
+static Object read_saved(const MetadataReader *graph, const json_t *number) {
     if (index_of(number) >= graph->tensors.count)
         fail_damaged(graph->reader, "a constant has no tensor");
     Bytes bytes = graph->tensors.items[index_of(number)];
@@ -141,14 +141,14 @@ static Object read_saved(const Graph *graph, const json_t *number) {
     return object_node(read_tensor(graph->reader, bytes));
 }
 
-static Object read_string(const Graph *graph, const json_t *string) {
+static Object read_string(const MetadataReader *graph, const json_t *string) {
     if (!json_is_string(string))
         fail_damaged(graph->reader, "a string is missing");
     return object_string(context_intern(graph->reader->context, json_string_value(string), json_string_length(string)));
 }
 
 /* Anything but a tensor or a string becomes None, which is an error only if the script uses it. */
-static Object read_item(const Graph *graph, const json_t *node) {
+static Object read_item(const MetadataReader *graph, const json_t *node) {
     const json_t *fields = json_object_get(node, graph->arrays ? "attrs" : "data");
     const json_t *value = json_object_get(fields, json_object_get(fields, "value") ? "value" : "data");
     if (has_type(node, "StringImm"))
@@ -164,7 +164,7 @@ static Object read_item(const Graph *graph, const json_t *node) {
                                                                  : NONE_OBJECT;
 }
 
-static Object read_list(const Graph *graph, const json_t *node) {
+static Object read_list(const MetadataReader *graph, const json_t *node) {
     const json_t *numbers = json_object_get(node, "data");
     ObjectList items = {0};
     for (size_t i = 0; i < json_array_size(numbers); i++)
@@ -172,7 +172,7 @@ static Object read_list(const Graph *graph, const json_t *node) {
     return object_sequence(graph->reader, OBJECT_LIST, LIST_ITEMS(&items));
 }
 
-static Object read_map(const Graph *graph, const json_t *root) {
+static Object read_map(const MetadataReader *graph, const json_t *root) {
     Arena *arena = graph->reader->context->arena;
     const json_t *keys = json_object_get(root, "keys"), *numbers = json_object_get(root, "data");
     ObjectList items = {0};
@@ -186,7 +186,7 @@ static Object read_map(const Graph *graph, const json_t *root) {
 }
 
 Object metadata_read(Reader *reader, Bytes text, StringFlags flags) {
-    Graph graph = {.reader = reader};
+    MetadataReader graph = {.reader = reader};
     reader_spend(reader, text.size / LONG_STRING);
     Bytes json = extract_tensors(&graph, text, flags);
     json_error_t error;

@@ -41,15 +41,15 @@ typedef union {
     uint32_t word;
     float single;
     double real;
-} Element;
+} ElementBits;
 
-static Element element_at(const Array *array, size_t index) {
-    Element element = {0};
+static ElementBits element_at(const Array *array, size_t index) {
+    ElementBits element = {0};
     memcpy(&element, array->bytes.data + index * array->dtype.bits / 8, array->dtype.bits / 8);
     return element;
 }
 
-static void set_element(Array *array, size_t index, Element element) {
+static void set_element(Array *array, size_t index, ElementBits element) {
     memcpy((char *)array->bytes.data + index * array->dtype.bits / 8, &element, array->dtype.bits / 8);
 }
 
@@ -62,14 +62,14 @@ double array_real(const Array *array, size_t index) {
         return (double)(uint64_t)array_integer(array, index);
     if (!dtype_is_float(array->dtype))
         return (double)array_integer(array, index);
-    Element element = element_at(array, index);
+    ElementBits element = element_at(array, index);
     if (array->dtype.bits == 16)
         element.word = (array->dtype.code == TYPE_BFLOAT ? bfloat16_widen : float16_widen)((uint16_t)element.word);
     return array->dtype.bits == 64 ? element.real : element.single;
 }
 
 void array_set_real(Array *array, size_t index, double value) {
-    Element element = {.real = value};
+    ElementBits element = {.real = value};
     if (array->dtype.bits < 64)
         element.single = (float)dtype_round(array->dtype, value);
     if (array->dtype.bits == 16)
@@ -81,7 +81,7 @@ void array_set_integer(Array *array, size_t index, int64_t value) {
     if (dtype_is_float(array->dtype))
         array_set_real(array, index, (double)value);
     else
-        set_element(array, index, (Element){dtype_wrap(array->dtype, value)});
+        set_element(array, index, (ElementBits){dtype_wrap(array->dtype, value)});
 }
 
 Array array_convert(Diagnostics *diagnostics, const Array *floats, DataType dtype) {

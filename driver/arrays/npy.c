@@ -17,9 +17,9 @@ static const char letters[] = {[TYPE_INT] = 'i',     [TYPE_UINT] = 'u',   [TYPE_
 typedef struct {
     Diagnostics *diagnostics;
     const char *path, *header;
-} Reader;
+} NpyReader;
 
-static _Noreturn void refuse(const Reader *reader, const char *reason) {
+static _Noreturn void refuse(const NpyReader *reader, const char *reason) {
     diagnostics_fail(reader->diagnostics, NO_LOCATION, "cannot read %s as an .npy array: %s", reader->path, reason);
 }
 
@@ -28,7 +28,7 @@ static const char *skip_spaces(const char *text) {
 }
 
 /* Where the value under a key starts. */
-static const char *field(const Reader *reader, const char *key) {
+static const char *field(const NpyReader *reader, const char *key) {
     const char *place = strstr(reader->header, key);
     if (!place || !(place = strchr(place, ':')))
         refuse(reader, "its header is damaged");
@@ -47,7 +47,7 @@ static DataType spelled_dtype(const char *descr) {
     return letter ? (DataType){(uint8_t)(letter - letters), (uint8_t)(8 * (descr[DESCR_SIZE] - '0')), 1} : DTYPE_VOID;
 }
 
-static DataType read_dtype(const Reader *reader, const char *descr) {
+static DataType read_dtype(const NpyReader *reader, const char *descr) {
     DataType dtype = spelled_dtype(descr);
     if (dtype_is_integer(dtype) || dtype_equal(dtype, DTYPE_BOOL) || dtype_equal(dtype, DTYPE_BFLOAT16) ||
         (dtype.code == TYPE_FLOAT && dtype.bits > 8))
@@ -60,7 +60,7 @@ static DataType read_dtype(const Reader *reader, const char *descr) {
                                (int)strcspn(descr, ",\n"), descr));
 }
 
-static void read_shape(const Reader *reader, Array *array) {
+static void read_shape(const NpyReader *reader, Array *array) {
     const char *next = field(reader, "shape");
     array->shape = ARENA_NEW(reader->diagnostics->arena, int64_t, MAXIMUM_RANK);
     if (*next != '(')
@@ -77,7 +77,7 @@ static void read_shape(const Reader *reader, Array *array) {
 }
 
 /* Returns the bytes after the header. */
-static Bytes read_header(Reader *reader, Bytes file) {
+static Bytes read_header(NpyReader *reader, Bytes file) {
     if (file.size < LENGTH_START || memcmp(file.data, MAGIC, MAGIC_SIZE) != 0) {
         const char *format = format_describe(file);
         refuse(reader, text_format(reader->diagnostics->arena, "it is %s",
@@ -114,7 +114,7 @@ static void rearrange(Array *array, const char *stored, bool is_swapped, bool is
 }
 
 Array npy_parse(Diagnostics *diagnostics, const char *path, Bytes file) {
-    Reader reader = {diagnostics, path, ""};
+    NpyReader reader = {diagnostics, path, ""};
     Bytes elements = read_header(&reader, file);
     const char *descr = field(&reader, "descr");
     Array array = {.dtype = read_dtype(&reader, descr)};

@@ -34,7 +34,7 @@ typedef struct {
     Diagnostics *diagnostics;
     const char *path;
     Bytes elements;
-} Reader;
+} SafetensorsReader;
 
 #define REFUSE(reader, ...)                                                                                    \
     diagnostics_fail((reader)->diagnostics, NO_LOCATION, "cannot read %s as .safetensors: %s", (reader)->path, \
@@ -49,7 +49,7 @@ static DataType read_dtype(const char *spelling) {
     return DTYPE_VOID;
 }
 
-static Array read_tensor(const Reader *reader, const char *name, json_t *entry) {
+static Array read_tensor(const SafetensorsReader *reader, const char *name, json_t *entry) {
     Arena *arena = reader->diagnostics->arena;
     const char *dtype;
     json_t *shape;
@@ -72,7 +72,7 @@ static Array read_tensor(const Reader *reader, const char *name, json_t *entry) 
     return array;
 }
 
-static json_t *read_table(Reader *reader, Bytes file) {
+static json_t *read_table(SafetensorsReader *reader, Bytes file) {
     uint64_t length;
     if (file.size <= sizeof length || file.data[sizeof length] != '{') {
         const char *format = format_describe(file);
@@ -92,7 +92,7 @@ static json_t *read_table(Reader *reader, Bytes file) {
 }
 
 NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes file) {
-    Reader reader = {.diagnostics = diagnostics, .path = path};
+    SafetensorsReader reader = {.diagnostics = diagnostics, .path = path};
     json_t *table = read_table(&reader, file), *entry;
     NamedArrays arrays = {0};
     const char *name;

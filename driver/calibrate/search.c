@@ -45,23 +45,23 @@ typedef struct {
     size_t builds;
     LIST(ProductGroup) groups;
     const Precision *best;
-} Search;
+} PrecisionSearch;
 
 /* Trials */
 
 /* All of them are float32. */
-static Precision *new_choices(const Search *search) {
+static Precision *new_choices(const PrecisionSearch *search) {
     return ARENA_NEW(search->arena, Precision, search->products->count);
 }
 
-static double cost_of(const Search *search, const Precision *choices) {
+static double cost_of(const PrecisionSearch *search, const Precision *choices) {
     double cost = 0;
     for (size_t i = 0; i < search->products->count; i++)
         cost += search->products->items[i].costs[choices[i]];
     return cost;
 }
 
-static void report(const Search *search, const char *doing, const Precision *choices, double error) {
+static void report(const PrecisionSearch *search, const char *doing, const Precision *choices, double error) {
     size_t counts[PRECISION_COUNT] = {0};
     for (size_t i = 0; i < search->products->count; i++)
         counts[choices[i]]++;
@@ -72,7 +72,7 @@ static void report(const Search *search, const char *doing, const Precision *cho
     fprintf(stderr, "%s: %s: error %.2g\n", doing, text.size ? text.data : "all in float32", error);
 }
 
-static Outcome try_choices(Search *search, const char *doing, const Precision *choices, Timing timing) {
+static Outcome try_choices(PrecisionSearch *search, const char *doing, const Precision *choices, Timing timing) {
     Bytes text = products_print_choices(search->arena, search->products, choices);
     Outcome *outcome = map_get_bytes(&search->outcomes, text.data, text.size);
     if (outcome)
@@ -85,7 +85,7 @@ static Outcome try_choices(Search *search, const char *doing, const Precision *c
     return *outcome;
 }
 
-static void keep_if_best(Search *search, const Precision *choices, double error) {
+static void keep_if_best(PrecisionSearch *search, const Precision *choices, double error) {
     if (error <= search->bound && cost_of(search, choices) < cost_of(search, search->best))
         search->best = choices;
 }
@@ -102,7 +102,7 @@ static bool gains_from(const NamedProduct *product, Precision precision) {
            product->costs[precision] < product->costs[precision - 1];
 }
 
-static const Precision *all_up_to(const Search *search, Precision narrowest) {
+static const Precision *all_up_to(const PrecisionSearch *search, Precision narrowest) {
     Precision *choices = new_choices(search);
     for (size_t i = 0; i < search->products->count; i++)
         for (Precision precision = PRECISION_BFLOAT16; precision <= narrowest; precision++)
@@ -110,13 +110,13 @@ static const Precision *all_up_to(const Search *search, Precision narrowest) {
     return choices;
 }
 
-static Outcome try_for_all(Search *search, Precision precision, Timing timing) {
+static Outcome try_for_all(PrecisionSearch *search, Precision precision, Timing timing) {
     return try_choices(search, "trying", all_up_to(search, precision), timing);
 }
 
 /* Four bits run on the instructions of eight, and are faster only if the call waits for memory. Only a timing can tell
  * that, and it must tell it clearly. Until all products can have eight bits, the error is better spent on those. */
-static Precision narrowest_of_use(Search *search) {
+static Precision narrowest_of_use(PrecisionSearch *search) {
     const double clear_gain = 1.15;
     Outcome bytes = try_for_all(search, PRECISION_INT8, TIMED);
     if (bytes.error > search->bound)
@@ -140,7 +140,7 @@ static int by_shape_and_order(const void *first, const void *second) {
     return order ? order : (a > b) - (a < b);
 }
 
-static void measure_group(Search *search, ProductGroup *group, const char *doing) {
+static void measure_group(PrecisionSearch *search, ProductGroup *group, const char *doing) {
     Precision *choices = new_choices(search);
     for (size_t i = 0; i < group->count; i++)
         choices[group->members[i] - search->products->items] = group->precision;
@@ -150,7 +150,7 @@ static void measure_group(Search *search, ProductGroup *group, const char *doing
     group->is_measured = true;
 }
 
-static void add_whole_group(Search *search, Precision precision) {
+static void add_whole_group(PrecisionSearch *search, Precision precision) {
     LIST(NamedProduct *) members = {0};
     LIST_FOR_EACH (product, search->products)
         if (gains_from(product, precision))
@@ -165,7 +165,7 @@ static void add_whole_group(Search *search, Precision precision) {
 
 /* How much time hangs on knowing the group better. An error far below the bound does not matter, and beyond the
  * bound it matters no more. */
-static double importance(const Search *search, const ProductGroup *group) {
+static double importance(const PrecisionSearch *search, const ProductGroup *group) {
     const double whole = pow(search->bound, 2), negligible = whole / 200;
     double saving = 0;
     for (size_t i = 0; i < group->count; i++)
@@ -189,7 +189,7 @@ static size_t find_cut(const ProductGroup *group) {
 
 /* The second part has what the first leaves, unless that is a small difference of two rough numbers. A single
  * product is always measured, since no later halving would correct its share. */
-static void halve_group(Search *search, ProductGroup *group, const char *doing) {
+static void halve_group(PrecisionSearch *search, ProductGroup *group, const char *doing) {
     const double least_trusted_share = 0.35;
     size_t cut = find_cut(group);
     ProductGroup second = {group->precision, group->members + cut, .count = group->count - cut};
@@ -204,7 +204,7 @@ static void halve_group(Search *search, ProductGroup *group, const char *doing) 
 
 /* As many builds as take about half a minute. It is reckoned from the model's size, and not by the clock, so that a
  * busy machine makes the same choices. */
-static size_t count_probes(const Search *search) {
+static size_t count_probes(const PrecisionSearch *search) {
     const double allowed = 25, per_build = 0.1, per_product = 2e-3, per_weight = 4e-9, per_term = 1e-11;
     double seconds = per_build, samples = (double)search->trials->samples.count;
     LIST_FOR_EACH (product, search->products)
@@ -212,7 +212,7 @@ static size_t count_probes(const Search *search) {
     return (size_t)fmax(FEWEST_PROBES, fmin(MOST_PROBES, allowed / seconds));
 }
 
-static void probe_groups(Search *search) {
+static void probe_groups(PrecisionSearch *search) {
     size_t first = search->builds, most = count_probes(search);
     while (search->groups.count && search->builds - first < most) {
         ProductGroup *chief = search->groups.items;
@@ -224,7 +224,7 @@ static void probe_groups(Search *search) {
     }
 }
 
-static void share_variances(const Search *search) {
+static void share_variances(const PrecisionSearch *search) {
     LIST_FOR_EACH (group, &search->groups) {
         for (size_t i = 0; i < group->count; i++) {
             group->members[i]->variances[group->precision] = group->variance / (double)group->count;
@@ -239,29 +239,29 @@ typedef struct {
     size_t product;
     Precision precision;
     double price; /* The variance that it adds for each unit of time that it saves. */
-} Narrowing;
+} NarrowingOption;
 
-typedef LIST(Narrowing) Narrowings;
+typedef LIST(NarrowingOption) Narrowings;
 
 static int cheapest_first(const void *first, const void *second) {
-    const Narrowing *a = first, *b = second;
+    const NarrowingOption *a = first, *b = second;
     if (a->price != b->price)
         return a->price < b->price ? -1 : 1;
     return a->product != b->product ? (a->product < b->product ? -1 : 1) : (int)a->precision - (int)b->precision;
 }
 
 /* A price is never below that of the step before it, which the product must take too. */
-static Narrowings list_narrowings(const Search *search) {
+static Narrowings list_narrowings(const PrecisionSearch *search) {
     Narrowings narrowings = {0};
     for (size_t i = 0; i < search->products->count; i++) {
         const NamedProduct *product = &search->products->items[i];
-        Narrowing last = {i, PRECISION_FLOAT32, 0};
+        NarrowingOption last = {i, PRECISION_FLOAT32, 0};
         for (Precision precision = PRECISION_BFLOAT16; precision <= search->narrowest; precision++) {
             double added = product->variances[precision] - product->variances[last.precision];
             double saved = product->costs[last.precision] - product->costs[precision];
             if (gains_from(product, precision) && saved > 0)
                 LIST_PUSH(search->arena, &narrowings,
-                          last = (Narrowing){i, precision, fmax(last.price, added / saved)});
+                          last = (NarrowingOption){i, precision, fmax(last.price, added / saved)});
         }
     }
     if (narrowings.count)
@@ -270,7 +270,7 @@ static Narrowings list_narrowings(const Search *search) {
 }
 
 /* Takes each narrowing that still fits in the allowance. Returns the variance that the choices should have. */
-static double spend(const Search *search, const Narrowings *narrowings, double allowance, Precision *choices) {
+static double spend(const PrecisionSearch *search, const Narrowings *narrowings, double allowance, Precision *choices) {
     double spent = 0;
     LIST_FOR_EACH (narrowing, narrowings) {
         const double *variances = search->products->items[narrowing->product].variances;
@@ -284,7 +284,7 @@ static double spend(const Search *search, const Narrowings *narrowings, double a
 }
 
 /* The right allowance lies between the greatest that was within the bound and the least that was not. */
-static void fit_to_bound(Search *search) {
+static void fit_to_bound(PrecisionSearch *search) {
     const double aim = pow(0.98 * search->bound, 2), close_enough = 0.95 * search->bound;
     Narrowings narrowings = list_narrowings(search);
     double allowance = aim, within = 0, beyond = INFINITY;
@@ -307,7 +307,7 @@ static void fit_to_bound(Search *search) {
 
 const Precision *search_precisions(Trials *trials, NamedProducts *products, double bound) {
     Arena *arena = trials->command->arena;
-    Search search = {arena, trials, products, bound, .outcomes.arena = arena};
+    PrecisionSearch search = {arena, trials, products, bound, .outcomes.arena = arena};
     search.best = new_choices(&search);
     Bytes exact = products_print_choices(arena, products, search.best);
     map_put_bytes(&search.outcomes, exact.data, exact.size, &trials->exact);

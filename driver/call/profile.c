@@ -10,9 +10,9 @@ typedef struct {
     const TenonTiming *first;
     const char *key;
     double runs, seconds, operations, bytes;
-} Row;
+} ProfileRow;
 
-typedef LIST(Row) Rows;
+typedef LIST(ProfileRow) ProfileRows;
 
 Profile profile_start(Call *call) {
     return (Profile){call, .timings = ARENA_NEW(call->command->arena, TenonTiming, (size_t)call->library->most_steps)};
@@ -28,14 +28,14 @@ static const char *unit_digits(const TenonTiming *timing) {
 }
 
 static int slowest_first(const void *first, const void *second) {
-    double a = ((const Row *)first)->seconds, b = ((const Row *)second)->seconds;
+    double a = ((const ProfileRow *)first)->seconds, b = ((const ProfileRow *)second)->seconds;
     return (a < b) - (a > b);
 }
 
-static Rows merge_steps(const Profile *profile) {
+static ProfileRows merge_steps(const Profile *profile) {
     Arena *arena = profile->call->command->arena;
     size_t count = (size_t)profile->call->library->most_steps;
-    Rows rows = {ARENA_NEW(arena, Row, count + 1), .capacity = count};
+    ProfileRows rows = {ARENA_NEW(arena, ProfileRow, count + 1), .capacity = count};
     Map known = {.arena = arena};
     for (const TenonTiming *timing = profile->timings; timing < profile->timings + count; timing++) {
         if (!timing->kernel)
@@ -43,10 +43,10 @@ static Rows merge_steps(const Profile *profile) {
         double runs = (double)timing->calls, calls = (double)profile->calls;
         const char *key = text_format(arena, "%g %g %s %s", timing->operations / runs, timing->bytes / runs,
                                       unit_digits(timing), timing->kernel);
-        Row *row = map_get_string(&known, key);
+        ProfileRow *row = map_get_string(&known, key);
         if (!row) {
             map_put_string(&known, key, row = &rows.items[rows.count++]);
-            *row = (Row){timing, .key = key};
+            *row = (ProfileRow){timing, .key = key};
         }
         row->runs += runs / calls;
         row->seconds += timing->seconds / calls;
@@ -57,24 +57,24 @@ static Rows merge_steps(const Profile *profile) {
     return rows;
 }
 
-static double billions_a_second(const Row *row, double amount) {
+static double billions_a_second(const ProfileRow *row, double amount) {
     return amount / fmax(row->seconds, INSTANT) / 1e9;
 }
 
-static const char *kernel_text(Arena *arena, const Row *row) {
+static const char *kernel_text(Arena *arena, const ProfileRow *row) {
     const TenonStepNote *note = row->first->note;
     return text_format(arena, "%s  %s%s", row->first->kernel, note->file ? note->file : "",
                        note->line ? text_format(arena, ":%d", note->line) : "");
 }
 
-static const char *tasks_text(Arena *arena, const Profile *profile, const Row *row) {
+static const char *tasks_text(Arena *arena, const Profile *profile, const ProfileRow *row) {
     bool is_counted = row->first->tasks && !profile->call->library->accelerator;
     return is_counted ? text_format(arena, "%u", row->first->tasks) : "-";
 }
 
 void profile_print(const Profile *profile) {
     Arena *arena = profile->call->command->arena;
-    Rows rows = merge_steps(profile);
+    ProfileRows rows = merge_steps(profile);
     double total = INSTANT;
     LIST_FOR_EACH (row, &rows)
         total += row->seconds;
@@ -90,31 +90,32 @@ void profile_print(const Profile *profile) {
 /* Side by side */
 
 typedef struct {
-    const Row *first, *second; /* One may be NULL. */
-} Pair;
+    const ProfileRow *first, *second; /* One may be NULL. */
+} RowPair;
 
-typedef LIST(Pair) Pairs;
+typedef LIST(RowPair) Pairs;
 
-static bool is_same_work(const Row *a, const Row *b) {
+static bool is_same_work(const ProfileRow *a, const ProfileRow *b) {
     return !strcmp(a->key, b->key);
 }
 
-static bool is_same_place(const Row *a, const Row *b) {
+static bool is_same_place(const ProfileRow *a, const ProfileRow *b) {
     const TenonStepNote *first = a->first->note, *second = b->first->note;
     return first->file && second->file && !strcmp(first->file, second->file) && first->line == second->line;
 }
 
-static bool is_namesake(const Row *a, const Row *b) {
+static bool is_namesake(const ProfileRow *a, const ProfileRow *b) {
     return !strcmp(a->first->kernel, b->first->kernel);
 }
 
 /* A kernel that was edited is another unit, and is known by its place or its name. */
-static Pairs pair_rows(Arena *arena, const Rows *first, const Rows *second) {
-    static bool (*const likenesses[])(const Row *, const Row *) = {is_same_work, is_same_place, is_namesake};
+static Pairs pair_rows(Arena *arena, const ProfileRows *first, const ProfileRows *second) {
+    static bool (*const likenesses[])(const ProfileRow *, const ProfileRow *) = {is_same_work, is_same_place,
+                                                                                 is_namesake};
     Pairs pairs = {0};
     bool *is_paired = ARENA_NEW(arena, bool, second->count);
     LIST_FOR_EACH (row, first)
-        LIST_PUSH(arena, &pairs, (Pair){.first = row});
+        LIST_PUSH(arena, &pairs, (RowPair){.first = row});
     for (size_t i = 0; i < COUNT_OF(likenesses); i++) {
         LIST_FOR_EACH (pair, &pairs) {
             for (size_t j = 0; j < second->count && !pair->second; j++) {
@@ -126,11 +127,11 @@ static Pairs pair_rows(Arena *arena, const Rows *first, const Rows *second) {
     }
     for (size_t j = 0; j < second->count; j++)
         if (!is_paired[j])
-            LIST_PUSH(arena, &pairs, (Pair){.second = &second->items[j]});
+            LIST_PUSH(arena, &pairs, (RowPair){.second = &second->items[j]});
     return pairs;
 }
 
-static double change_of(const Pair *pair) {
+static double change_of(const RowPair *pair) {
     return (pair->second ? pair->second->seconds : 0) - (pair->first ? pair->first->seconds : 0);
 }
 
@@ -139,15 +140,15 @@ static int greatest_change_first(const void *first, const void *second) {
     return (a < b) - (a > b);
 }
 
-static void print_side(Arena *arena, const Row *row) {
+static void print_side(Arena *arena, const ProfileRow *row) {
     if (row)
         printf("%12s %5g %8.1f ", time_text(arena, row->seconds), row->runs, billions_a_second(row, row->operations));
     else
         printf("%12s %5s %8s ", "-", "", "");
 }
 
-static void print_pair(Arena *arena, const Pair *pair) {
-    const Row *first = pair->first, *second = pair->second;
+static void print_pair(Arena *arena, const RowPair *pair) {
+    const ProfileRow *first = pair->first, *second = pair->second;
     print_side(arena, first);
     print_side(arena, second);
     bool is_edited = first && second && strcmp(unit_digits(first->first), unit_digits(second->first)) != 0;
@@ -159,7 +160,7 @@ static void print_pair(Arena *arena, const Pair *pair) {
 
 void profile_print_pair(const Profile *first, const Profile *second) {
     Arena *arena = first->call->command->arena;
-    Rows first_rows = merge_steps(first), second_rows = merge_steps(second);
+    ProfileRows first_rows = merge_steps(first), second_rows = merge_steps(second);
     Pairs pairs = pair_rows(arena, &first_rows, &second_rows);
     if (pairs.count)
         qsort(pairs.items, pairs.count, sizeof *pairs.items, greatest_change_first);

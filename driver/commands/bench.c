@@ -22,10 +22,10 @@ typedef struct {
     double first; /* The time of its first call. */
     Times times;
     Profile profile;
-} Side;
+} Contender;
 
-static Side side_open(Command *command) {
-    Side side = {.call = call_open(command)};
+static Contender side_open(Command *command) {
+    Contender side = {.call = call_open(command)};
     call_pass_arguments(side.call, call_own_arguments(command), INVENT_MISSING);
     double start = clock_seconds();
     call_invoke(side.call, NULL);
@@ -38,7 +38,7 @@ static Side side_open(Command *command) {
     return side;
 }
 
-static void print_times(const Side *side, const char *label) {
+static void print_times(const Contender *side, const char *label) {
     Arena *arena = side->call->command->arena;
     printf("%s: median %s, best %s, first %s, over %zu calls\n", label, time_text(arena, times_median(&side->times)),
            time_text(arena, side->times.items[0]), time_text(arena, side->first), side->times.count);
@@ -47,7 +47,7 @@ static void print_times(const Side *side, const char *label) {
 }
 
 static void bench_one(Command *command, double seconds) {
-    Side side = side_open(command);
+    Contender side = side_open(command);
     timing_measure(side.call, seconds / 10, 1, NULL); /* To warm up. */
     side.times = timing_measure(side.call, seconds, FEWEST_CALLS, NULL);
     print_times(&side, side.call->function->name);
@@ -85,7 +85,7 @@ static Command *command_for_side(const Command *command, size_t position) {
 }
 
 /* The first calls bring the model back into the caches, and let the other's threads go to sleep. */
-static double run_round(Side *side, double seconds) {
+static double run_round(Contender *side, double seconds) {
     timing_measure(side->call, seconds / 4, 1, NULL);
     Times times = timing_measure(side->call, seconds, 1, NULL);
     LIST_FOR_EACH (time, &times)
@@ -96,7 +96,7 @@ static double run_round(Side *side, double seconds) {
 }
 
 /* Returns A's time over B's for each round, sorted. They take turns at going first, so a drift favours neither. */
-static Times run_rounds(Side sides[2], double seconds) {
+static Times run_rounds(Contender sides[2], double seconds) {
     Times ratios = {0};
     double end = clock_seconds() + 2 * seconds;
     while (ratios.count < FEWEST_ROUNDS || (ratios.count < MOST_ROUNDS && clock_seconds() < end)) {
@@ -143,7 +143,7 @@ static void print_agreement(Command *command, const Arrays *first, const Arrays 
 
 static void bench_two(Command *command, double seconds) {
     Tolerance tolerance = expect_tolerance(command);
-    Side sides[2];
+    Contender sides[2];
     for (size_t i = 0; i < COUNT_OF(sides); i++)
         sides[i] = side_open(command_for_side(command, i));
     Times ratios = run_rounds(sides, seconds);

@@ -23,15 +23,15 @@ static Node *make_plan(Context *context, Node *module) {
     return plan_module(context, keep_caches_in_place(context, module), &target.machine, &(Precisions){0});
 }
 
-typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } Form;
+typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } ModuleForm;
 
 typedef struct {
     const char *name;
     Node *(*run)(Context *context, Node *module);
-    Form takes, gives;
-} Pass;
+    ModuleForm takes, gives;
+} NamedPass;
 
-static const Pass PASSES[] = {
+static const NamedPass PASSES[] = {
     {"legalize-ops", legalize_operators, FORM_SCRIPT, FORM_SCRIPT},
     {"lower-runtime-builtin", lower_runtime_builtins, FORM_SCRIPT, FORM_SCRIPT},
     {"lower-match-buffer", lower_match_buffers, FORM_ANY, FORM_ANY},
@@ -53,7 +53,7 @@ const char *command_pass_names(Arena *arena) {
     return names_text(arena, &names);
 }
 
-static const Pass *find_pass(const Command *command, const char *name) {
+static const NamedPass *find_pass(const Command *command, const char *name) {
     for (size_t i = 0; i < COUNT_OF(PASSES); i++)
         if (!strcmp(PASSES[i].name, name))
             return &PASSES[i];
@@ -61,16 +61,16 @@ static const Pass *find_pass(const Command *command, const char *name) {
     command_misused(command, "unknown pass '%s'%s", name, choices_text(command->arena, name, "passes", &names));
 }
 
-typedef LIST(const Pass *) Passes;
+typedef LIST(const NamedPass *) NamedPasses;
 
 /* `plan` brings `kernels` with it. */
-static Passes choose_passes(const Command *command) {
-    Passes passes = {0};
-    Form form = FORM_SCRIPT;
+static NamedPasses choose_passes(const Command *command) {
+    NamedPasses passes = {0};
+    ModuleForm form = FORM_SCRIPT;
     LIST_FOR_EACH (list, &command->options[OPTION_PASSES]) {
         Strings names = text_split(command->arena, *list, ',');
         LIST_FOR_EACH (name, &names) {
-            const Pass *pass = find_pass(command, *name);
+            const NamedPass *pass = find_pass(command, *name);
             if (pass->takes != FORM_ANY && pass->takes < form)
                 command_misused(command, "the pass '%s' cannot follow '%s'", *name,
                                 form == FORM_KERNEL ? "kernels" : "plan");
@@ -84,7 +84,7 @@ static Passes choose_passes(const Command *command) {
 }
 
 int command_opt(Command *command) {
-    Passes passes = choose_passes(command);
+    NamedPasses passes = choose_passes(command);
     Script script = inspect_operand(command, 0);
     LIST_FOR_EACH (pass, &passes) {
         script.module = (*pass)->run(command->context, script.module);

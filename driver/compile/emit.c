@@ -15,15 +15,15 @@ typedef struct {
     OutputKind kind;
     const char *comment; /* What starts one. */
     TargetKind needs;    /* Or TARGET_LLVM, if any target with LLVM will do. */
-} Format;
+} EmitFormat;
 
-static const Format formats[] = {
+static const EmitFormat formats[] = {
     {"tir", OUTPUT_TIR, "#", TARGET_LLVM},       {"llvm", OUTPUT_LLVM, ";", TARGET_LLVM},
     {"asm", OUTPUT_ASSEMBLY, "//", TARGET_LLVM}, {"c", OUTPUT_C, "//", TARGET_C},
     {"ptx", OUTPUT_PTX, "//", TARGET_CUDA},
 };
 
-static const Format *find_format(const Command *command) {
+static const EmitFormat *find_format(const Command *command) {
     const char *name = command_option(command, OPTION_EMIT);
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (!strcmp(formats[i].name, name))
@@ -31,14 +31,14 @@ static const Format *find_format(const Command *command) {
     command_misused(command, "--emit is tir, llvm, asm, c, ptx or weights, not '%s'", name);
 }
 
-static void check_target(const Command *command, const Format *format, TargetKind kind) {
+static void check_target(const Command *command, const EmitFormat *format, TargetKind kind) {
     if (format->needs != TARGET_LLVM ? kind != format->needs : kind == TARGET_C && format->kind != OUTPUT_TIR)
         command_misused(command, "--emit %s needs --target %s", format->name, target_kind_name(format->needs));
 }
 
 typedef struct {
     Command *command;
-    const Format *format;
+    const EmitFormat *format;
     const char *path, *header_path, *weights_path; /* The last two are NULL unless they are written. */
     Plan *plan;
     Output *output;
@@ -176,7 +176,7 @@ static void write_c(TextEmitter *emitter) {
         file_write(emitter->command->diagnostics, emitter->header_path, recipe->header);
 }
 
-static Request *read_request(Command *command, const Format *format, const char *path) {
+static Request *read_request(Command *command, const EmitFormat *format, const char *path) {
     if (!command_option(command, OPTION_TARGET))
         LIST_PUSH(command->arena, &command->options[OPTION_TARGET], target_kind_name(format->needs));
     Request *request = request_create(command, command->operands.items, command->operands.count, path);

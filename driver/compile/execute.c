@@ -43,8 +43,8 @@ static void note_done(Follower *follower, const char *line) {
     Hash digest;
     if (!task || !hash_parse(words.items[DONE_DIGEST], &digest))
         return;
-    Span span = {words.items[DONE_STEP], strtod(words.items[DONE_START], NULL), strtod(words.items[DONE_END], NULL),
-                 task, (int)strtol(words.items[DONE_PROCESS], NULL, 10)};
+    TimeSpan span = {words.items[DONE_STEP], strtod(words.items[DONE_START], NULL), strtod(words.items[DONE_END], NULL),
+                     task, (int)strtol(words.items[DONE_PROCESS], NULL, 10)};
     LIST_PUSH(build->command->arena, &build->timeline.spans, span);
     task->seconds += span.end - span.start;
     if (!strcmp(span.name, "legalize"))

@@ -82,13 +82,13 @@ typedef struct {
 typedef struct {
     const MappedFile *file;
     const Finding *finding;
-} Origin;
+} WeightOrigin;
 
 /* Several files may hold a weight, if they agree. */
-static void gather_weight(Gatherer *gatherer, const char *entry, const NamedArray *named, Origin origin) {
+static void gather_weight(Gatherer *gatherer, const char *entry, const NamedArray *named, WeightOrigin origin) {
     Context *context = gatherer->context;
     Hash owner = hash_string(entry ? entry : ""), key = hash_combine(owner, hash_string(named->name));
-    const Origin *first = map_get_bytes(&gatherer->origins, &key, sizeof key);
+    const WeightOrigin *first = map_get_bytes(&gatherer->origins, &key, sizeof key);
     if (!first) {
         map_put_bytes(&gatherer->origins, arena_copy(context->arena, &key, sizeof key), sizeof key,
                       arena_copy(context->arena, &origin, sizeof origin));
@@ -112,7 +112,8 @@ Node *params_bind(Context *context, const Inventory *inventory, const Params *pa
             diagnostics_fail(context->diagnostics, NO_LOCATION, "%s changed during the build; build again",
                              file->mapped->path);
         for (size_t i = 0; i < arrays.count; i++)
-            gather_weight(&gatherer, file->entry, &arrays.items[i], (Origin){file->mapped, &file->findings.items[i]});
+            gather_weight(&gatherer, file->entry, &arrays.items[i],
+                          (WeightOrigin){file->mapped, &file->findings.items[i]});
     }
     return params->count ? bind_weights(context, module, LIST_ITEMS(&gatherer.weights)) : module;
 }

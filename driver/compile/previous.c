@@ -6,7 +6,7 @@
 typedef struct {
     Hash stamp, written, weights;
     uint64_t offset;
-} Fact;
+} LibraryRecord;
 
 static Hash question(const PreviousLibrary *previous) {
     const char *path = path_absolute(previous->diagnostics, previous->path);
@@ -15,7 +15,7 @@ static Hash question(const PreviousLibrary *previous) {
 
 /* Losing its first name changes a file's stamp too, so after that only the time of the last write can be compared. A
  * build system runs `tenon` just before, when the whole stamp still counts. */
-static bool is_untouched(const PreviousLibrary *previous, const Fact *fact) {
+static bool is_untouched(const PreviousLibrary *previous, const LibraryRecord *fact) {
     FileStamp stamp = file_stamp(previous->path);
     bool is_left_over = previous->is_second_name && stamp.names == 1;
     return is_left_over ? hash_equal(stamp.written, fact->written) : hash_equal(stamp.hash, fact->stamp);
@@ -23,7 +23,7 @@ static bool is_untouched(const PreviousLibrary *previous, const Fact *fact) {
 
 Piece previous_find(PreviousLibrary *previous, Hash weights, uint64_t size) {
     Bytes known = store_recall(previous->store, question(previous));
-    Fact fact = {0};
+    LibraryRecord fact = {0};
     if (known.size == sizeof fact)
         memcpy(&fact, known.data, sizeof fact);
     previous->written = fact.written;
@@ -47,6 +47,6 @@ void previous_remember(const PreviousLibrary *previous, const char *library, Has
             return;
     }
     FileStamp stamp = file_stamp(previous->path);
-    Fact fact = {stamp.hash, stamp.written, weights, offset};
+    LibraryRecord fact = {stamp.hash, stamp.written, weights, offset};
     store_remember(previous->store, question(previous), &fact, sizeof fact);
 }

@@ -6,13 +6,13 @@
 
 typedef struct {
     Location start, end;
-} Line;
+} SourceRange;
 
 struct Previous {
     Diagnostics *diagnostics;
     const json_t *record;
-    Map keys, bodies;   /* Its units, by the digits of either. */
-    LIST(Line) changed; /* The scripts' lines that it did not have, in order. */
+    Map keys, bodies;          /* Its units, by the digits of either. */
+    LIST(SourceRange) changed; /* The scripts' lines that it did not have, in order. */
     bool differs_only_in_weights;
 };
 
@@ -72,7 +72,7 @@ static void find_changed_lines(Previous *previous, const char *scripts, const ch
         LIST_FOR_EACH (line, &lines) {
             Location end = start + (Location)strlen(*line);
             if (is_code(*line) && !map_get_bytes(&known, *line, strcspn(*line, "\r")))
-                LIST_PUSH(arena, &previous->changed, (Line){start, end});
+                LIST_PUSH(arena, &previous->changed, (SourceRange){start, end});
             start = end + 1;
         }
     }
@@ -100,7 +100,7 @@ typedef struct {
     Location line, distance;
 } Nearest;
 
-static void consider_line(const Line *line, Location place, Nearest *nearest) {
+static void consider_line(const SourceRange *line, Location place, Nearest *nearest) {
     Location distance = place < line->start ? line->start - place : place > line->end ? place - line->end : 0;
     if (distance < nearest->distance)
         *nearest = (Nearest){line->start, distance};

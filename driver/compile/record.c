@@ -77,7 +77,7 @@ static json_t *describe_build(const Build *build) {
 }
 
 /* The driver has a track, and so has each process that ran steps. */
-static json_t *describe_span(const Timeline *timeline, const Span *span) {
+static json_t *describe_span(const Timeline *timeline, const TimeSpan *span) {
     const char *name = span->task ? text_format(timeline->arena, "%s %s", span->name, span->task->name) : span->name;
     double start = (span->start - timeline->start) * 1e6, length = (span->end - span->start) * 1e6;
     return json_pack("{s:o, s:s, s:s, s:f, s:f, s:i, s:i}", "name", json_text(timeline->arena, name), "cat",

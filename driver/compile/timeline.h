@@ -10,12 +10,12 @@ typedef struct {
     double start, end;
     const Task *task; /* NULL for a phase of the driver's own. */
     int process;
-} Span;
+} TimeSpan;
 
 typedef struct {
     Arena *arena;
     double start, last;
-    LIST(Span) spans;
+    LIST(TimeSpan) spans;
 } Timeline;
 
 static inline Timeline timeline_start(Arena *arena) {
@@ -26,7 +26,7 @@ static inline Timeline timeline_start(Arena *arena) {
 /* Names the time since the last phase ended. */
 static inline void timeline_mark(Timeline *timeline, const char *phase) {
     double now = clock_seconds();
-    LIST_PUSH(timeline->arena, &timeline->spans, (Span){.name = phase, .start = timeline->last, .end = now});
+    LIST_PUSH(timeline->arena, &timeline->spans, (TimeSpan){.name = phase, .start = timeline->last, .end = now});
     timeline->last = now;
 }
 

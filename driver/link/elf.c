@@ -20,17 +20,17 @@ typedef struct {
     LIST(Elf64_Shdr) sections;
     LIST(Elf64_Sym) symbols;
     Text names; /* Of both. */
-} Object;
+} ElfWriter;
 
-static Elf64_Word add_name(Object *object, const char *name) {
+static Elf64_Word add_name(ElfWriter *object, const char *name) {
     Elf64_Word place = (Elf64_Word)object->names.size;
     text_write(&object->names, name, strlen(name) + 1);
     return place;
 }
 
-static Object object_start(Arena *arena, Platform platform) {
-    Object object = {arena, platform.architecture == ARCHITECTURE_X86_64, .size = sizeof(Elf64_Ehdr),
-                     .names.arena = arena};
+static ElfWriter object_start(Arena *arena, Platform platform) {
+    ElfWriter object = {arena, platform.architecture == ARCHITECTURE_X86_64, .size = sizeof(Elf64_Ehdr),
+                        .names.arena = arena};
     add_name(&object, "");
     LIST_PUSH(arena, &object.pieces, (Piece){.size = sizeof(Elf64_Ehdr)});
     LIST_PUSH(arena, &object.sections, (Elf64_Shdr){0});
@@ -43,7 +43,7 @@ static uint64_t padding(uint64_t size, uint64_t alignment) {
 }
 
 /* Returns where the contents start. */
-static uint64_t append(Object *object, const Pieces *contents, uint64_t alignment) {
+static uint64_t append(ElfWriter *object, const Pieces *contents, uint64_t alignment) {
     uint64_t start = object->size + padding(object->size, alignment);
     LIST_PUSH(object->arena, &object->pieces, (Piece){.size = start - object->size});
     LIST_FOR_EACH (piece, contents)
@@ -55,7 +55,7 @@ static uint64_t append(Object *object, const Pieces *contents, uint64_t alignmen
 #define BYTES(pointer, bytes) (&(Pieces){&(Piece){.data = (const char *)(pointer), .size = (bytes)}, 1, 1})
 #define ITEMS(list) BYTES((list).items, (list).count * sizeof *(list).items)
 
-static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *contents) {
+static Elf64_Half add_section(ElfWriter *object, Elf64_Shdr header, const Pieces *contents) {
     bool has_bytes = header.sh_type != SHT_NOBITS;
     header.sh_offset = has_bytes ? append(object, contents, header.sh_addralign) : object->size;
     header.sh_size = pieces_size(contents);
@@ -63,7 +63,7 @@ static Elf64_Half add_section(Object *object, Elf64_Shdr header, const Pieces *c
     return (Elf64_Half)(object->sections.count - 1);
 }
 
-static Pieces object_close(Object *object, int type) {
+static Pieces object_close(ElfWriter *object, int type) {
     Elf64_Shdr strings = {add_name(object, ".strtab"), SHT_STRTAB, .sh_addralign = 1};
     Elf64_Half names = add_section(object, strings, BYTES(object->names.data, object->names.size));
     Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
@@ -81,7 +81,7 @@ static Pieces object_close(Object *object, int type) {
 
 /* Says that all the object's code has landing pads for indirect branches. A linker keeps this note only if every object
  * has it, even those with no code. */
-static void add_property_note(Object *object) {
+static void add_property_note(ElfWriter *object) {
     typedef struct {
         Elf64_Nhdr header;
         char owner[sizeof ELF_NOTE_GNU];
@@ -102,7 +102,7 @@ static void add_property_note(Object *object) {
 /* These sections end an object file, in this order. */
 enum { LAST_SYMBOLS, LAST_STACK_NOTE, LAST_PROPERTY_NOTE, LAST_NAMES };
 
-static Pieces object_finish(Object *object) {
+static Pieces object_finish(ElfWriter *object) {
     Elf64_Shdr symbols = {add_name(object, ".symtab"), SHT_SYMTAB,
                           .sh_link = (Elf64_Word)object->sections.count + LAST_NAMES, .sh_addralign = 8,
                           .sh_entsize = sizeof(Elf64_Sym)};
@@ -119,7 +119,7 @@ static Pieces object_finish(Object *object) {
 enum { IMAGE_CONTENTS = 1, IMAGE_RELOCATIONS, IMAGE_SYMBOLS = IMAGE_RELOCATIONS + 1 + LAST_SYMBOLS };
 
 /* The symbol of weights is weak because its name is a content key: two libraries may well hold the same weights. */
-static void add_image_symbol(Object *object, const Image *image, const ImageSymbol *symbol) {
+static void add_image_symbol(ElfWriter *object, const Image *image, const ImageSymbol *symbol) {
     int binding = symbol->kind == SYMBOL_LOCAL ? STB_LOCAL : image->is_weights ? STB_WEAK : STB_GLOBAL;
     bool is_hidden = symbol->kind != SYMBOL_LOCAL && symbol->kind != SYMBOL_EXPORTED;
     LIST_PUSH(object->arena, &object->symbols,
@@ -129,7 +129,7 @@ static void add_image_symbol(Object *object, const Image *image, const ImageSymb
                           symbol->offset, symbol->size});
 }
 
-static void add_relocations(Object *object, const Image *image) {
+static void add_relocations(ElfWriter *object, const Image *image) {
     LIST(Elf64_Rela) entries = {0};
     LIST_FOR_EACH (pointer, &image->pointers)
         LIST_PUSH(object->arena, &entries,
@@ -143,7 +143,7 @@ static void add_relocations(Object *object, const Image *image) {
 }
 
 /* On x86-64 weights are marked as large, so that they may lie further than 2 GB from the code. */
-static Pieces finish_image(Object *object, Elf64_Shdr header, const Image *image) {
+static Pieces finish_image(ElfWriter *object, Elf64_Shdr header, const Image *image) {
     header.sh_flags = SHF_ALLOC | (!image->is_weights ? SHF_WRITE : object->is_x86 ? SHF_X86_64_LARGE : 0);
     add_section(object, header, &image->contents);
     if (image->pointers.count)
@@ -154,7 +154,7 @@ static Pieces finish_image(Object *object, Elf64_Shdr header, const Image *image
 }
 
 Pieces elf_object_after_gap(Arena *arena, Platform platform, const Image *image, uint64_t gap) {
-    Object object = object_start(arena, platform);
+    ElfWriter object = object_start(arena, platform);
     append(&object, BYTES(NULL, gap), 1);
     Elf64_Word name = add_name(&object, image->is_weights ? ".lrodata" : ".data");
     return finish_image(&object, (Elf64_Shdr){name, SHT_PROGBITS, .sh_addralign = IMAGE_ALIGNMENT}, image);
@@ -166,7 +166,7 @@ Pieces elf_object(Arena *arena, Platform platform, const Image *image) {
 
 /* Linkers know no section of this name, so it stays by itself. */
 Pieces elf_reserve(Arena *arena, Platform platform, const char *symbol, uint64_t size) {
-    Object object = object_start(arena, platform);
+    ElfWriter object = object_start(arena, platform);
     Image image = image_of_weights(arena, symbol, pieces_of(arena, (Bytes){NULL, size}));
     Elf64_Shdr header = {add_name(&object, RESERVED_SECTION), SHT_NOBITS, .sh_addralign = HUGE_PAGE};
     return finish_image(&object, header, &image);
@@ -184,7 +184,7 @@ static Elf64_Versym version_number(Arena *arena, Versions *versions, ElfVersion 
     return (Elf64_Versym)(place + VER_NDX_GLOBAL);
 }
 
-static void add_version_definitions(Object *stub, const Versions *versions, Elf64_Word strings) {
+static void add_version_definitions(ElfWriter *stub, const Versions *versions, Elf64_Word strings) {
     typedef struct {
         Elf64_Verdef head;
         Elf64_Verdaux name;
@@ -206,7 +206,7 @@ static void add_version_definitions(Object *stub, const Versions *versions, Elf6
                 ITEMS(definitions));
 }
 
-static void add_table(Object *stub, const char *name, Elf64_Shdr header, const Pieces *contents) {
+static void add_table(ElfWriter *stub, const char *name, Elf64_Shdr header, const Pieces *contents) {
     header.sh_name = add_name(stub, name);
     header.sh_flags = SHF_ALLOC;
     header.sh_addralign = 8;
@@ -215,7 +215,7 @@ static void add_table(Object *stub, const char *name, Elf64_Shdr header, const P
 
 Pieces elf_stub(Arena *arena, Platform platform, const char *name, const ElfExports *exports) {
     enum { CODE = 1, SYMBOLS, VERSIONS, DEFINITIONS, DYNAMIC, STRINGS }; /* The sections' numbers. */
-    Object stub = object_start(arena, platform);
+    ElfWriter stub = object_start(arena, platform);
     Versions versions = {0};
     LIST(Elf64_Versym) numbers = {0};
     LIST_PUSH(arena, &versions, (ElfVersion){.name = name});
@@ -403,7 +403,7 @@ Pieces elf_fill(Diagnostics *diagnostics, Bytes library, const Pieces *contents)
     segment->p_offset = place;
     segment->p_filesz = MAX(segment->p_filesz, within + size);
 
-    Object filled = {.arena = diagnostics->arena};
+    ElfWriter filled = {.arena = diagnostics->arena};
     append(&filled, BYTES(range(&file, 0, head), head), 1);
     append(&filled, BYTES(NULL, start - head), 1);
     append(&filled, contents, 1);

@@ -26,7 +26,7 @@ static const struct {
 typedef struct {
     ElfExport export;
     size_t library;
-} Choice;
+} ChosenExport;
 
 /* That of the compiler's C library; or of the one that Tenon runs on, so that a link needs no development files. */
 static const char *find_folder(Diagnostics *diagnostics, const char *compiler) {
@@ -59,12 +59,12 @@ static size_t old_home(const char *symbol, size_t library) {
 
 typedef struct {
     Map by_name;
-    LIST(Choice *) items;
+    LIST(ChosenExport *) items;
 } Choices;
 
 static void consider(Arena *arena, Choices *choices, const ElfExport *export, size_t library) {
-    Choice offer = {*export, old_home(export->name, library)},
-           *choice = map_get_string(&choices->by_name, export->name);
+    ChosenExport offer = {*export, old_home(export->name, library)},
+                 *choice = map_get_string(&choices->by_name, export->name);
     if (!choice) {
         choice = arena_copy(arena, &offer, sizeof offer);
         map_put_string(&choices->by_name, export->name, choice);

@@ -15,14 +15,14 @@ enum { RELOCATION_ADDRESS_64 = 3 << 25 | 1 << 27 };
 
 typedef struct {
     uint32_t kind, size;
-} Command;
+} LoadCommand;
 
 typedef struct {
     struct {
         uint32_t magic, cpu, cpu_subtype, type, command_count, commands_size, flags, reserved;
     } file;
     struct {
-        Command command;
+        LoadCommand command;
         char name[16];
         uint64_t address, memory_size, offset, file_size;
         uint32_t most_access, access, section_count, flags;
@@ -33,18 +33,18 @@ typedef struct {
         uint32_t offset, alignment_bits, relocations, relocation_count, flags, reserved[3];
     } section;
     struct {
-        Command command;
+        LoadCommand command;
         uint32_t platform, least_version, kit_version, tool_count;
     } version;
     struct {
-        Command command;
+        LoadCommand command;
         uint32_t offset, count, names, names_size;
     } symbols;
     struct {
-        Command command;
+        LoadCommand command;
         uint32_t first_local, local_count, first_global, global_count, first_undefined, undefined_count, unused[12];
     } groups;
-} Header;
+} MachHeader;
 
 typedef struct {
     uint32_t name;
@@ -84,7 +84,7 @@ static Text write_symbols(Text *tail, Platform platform, const Image *image) {
     return names;
 }
 
-static void count_groups(Header *header, const Image *image) {
+static void count_groups(MachHeader *header, const Image *image) {
     LIST_FOR_EACH (symbol, &image->symbols) {
         header->groups.local_count += symbol->kind == SYMBOL_LOCAL;
         header->groups.first_undefined += image_defines(symbol);
@@ -94,10 +94,10 @@ static void count_groups(Header *header, const Image *image) {
     header->groups.undefined_count = (uint32_t)image->symbols.count - header->groups.first_undefined;
 }
 
-static Header start_header(Platform platform, const Image *image) {
+static MachHeader start_header(Platform platform, const Image *image) {
     bool is_x86 = platform.architecture == ARCHITECTURE_X86_64;
     uint64_t size = pieces_size(&image->contents);
-    Header header = {
+    MachHeader header = {
         {MAGIC_64, is_x86 ? CPU_X86_64 : CPU_ARM64, is_x86 ? CPU_X86_64_ALL : 0, FILE_OBJECT, COMMAND_COUNT,
          .commands_size = sizeof header - sizeof header.file},
         {{COMMAND_SEGMENT, sizeof header.segment + sizeof header.section},
@@ -123,7 +123,7 @@ static Header start_header(Platform platform, const Image *image) {
 
 Pieces macho_object(Arena *arena, Platform platform, const Image *image) {
     Text head = {.arena = arena}, tail = {.arena = arena};
-    Header header = start_header(platform, image);
+    MachHeader header = start_header(platform, image);
     uint32_t start = (uint32_t)(sizeof header + header.section.size);
     pad(&tail, start);
     header.section.relocations = image->pointers.count ? start + (uint32_t)tail.size : 0;

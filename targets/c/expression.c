@@ -10,21 +10,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { LOOSE, CONJUNCTION, COMPARISON, SUM, PRODUCT, PREFIX, PRIMARY } Precedence;
+typedef enum { LOOSE, CONJUNCTION, COMPARISON, SUM, PRODUCT, PREFIX, PRIMARY } CPrecedence;
 
 typedef struct {
     const char *text;
-    Precedence precedence;
-} Code;
+    CPrecedence precedence;
+} Fragment;
 
 /* What the place of an expression makes unnecessary. */
 typedef enum {
     EXACT = 0,
     CONVERTED = 1, /* A literal may have a narrower type, and a pointer any type. */
     OFFSET = 3,    /* The same, and 64-bit arithmetic does not wrap. */
-} Place;
+} Slack;
 
-#define CODE(writer, precedence, ...) ((Code){text_format((writer)->context->arena, __VA_ARGS__), precedence})
+#define CODE(writer, precedence, ...) ((Fragment){text_format((writer)->context->arena, __VA_ARGS__), precedence})
 
 static const char *const OPERATORS[] = {
     [NODE_ADD] = "+",         [NODE_SUBTRACT] = "-", [NODE_MULTIPLY] = "*",       [NODE_DIVIDE] = "/",
@@ -43,43 +43,43 @@ static const char *const FRAME_FUNCTIONS[] = {
     [FRAME_LAUNCH] = "launch",     [FRAME_RELOCATE] = "relocate",
 };
 
-static Code write_code(Writer *writer, Node *node, Place place);
+static Fragment write_code(CWriter *writer, Node *node, Slack place);
 
-static const char *bound(Writer *writer, Code code, Precedence least) {
+static const char *bound(CWriter *writer, Fragment code, CPrecedence least) {
     return code.precedence >= least ? code.text : text_format(writer->context->arena, "(%s)", code.text);
 }
 
-static const char *write_at(Writer *writer, Node *node, Place place, Precedence least) {
+static const char *write_at(CWriter *writer, Node *node, Slack place, CPrecedence least) {
     return bound(writer, write_code(writer, node, place), least);
 }
 
-static Code cast_to(Writer *writer, DataType dtype, Code code) {
+static Fragment cast_to(CWriter *writer, DataType dtype, Fragment code) {
     return CODE(writer, PREFIX, "(%s)%s", c_type(dtype), bound(writer, code, PREFIX));
 }
 
 /* Undoes C's promotion to int. */
-static Code narrowed(Writer *writer, DataType dtype, Code code) {
+static Fragment narrowed(CWriter *writer, DataType dtype, Fragment code) {
     return dtype_is_integer(dtype) && dtype.bits < 32 ? cast_to(writer, dtype, code) : code;
 }
 
-static Code write_integer(Writer *writer, const Node *literal, Place place) {
+static Fragment write_integer(CWriter *writer, const Node *literal, Slack place) {
     int64_t value = literal->value.integer;
     DataType dtype = literal->dtype;
     if (dtype.code == TYPE_BOOL)
-        return (Code){value ? "true" : "false", PRIMARY};
+        return (Fragment){value ? "true" : "false", PRIMARY};
     if (dtype.code == TYPE_HANDLE)
-        return value ? CODE(writer, PREFIX, "(void*)(intptr_t)%" PRId64, value) : (Code){"NULL", PRIMARY};
+        return value ? CODE(writer, PREFIX, "(void*)(intptr_t)%" PRId64, value) : (Fragment){"NULL", PRIMARY};
     if (dtype.code == TYPE_UINT && dtype.bits >= 32)
         return dtype.bits == 64 ? CODE(writer, PRIMARY, "UINT64_C(%" PRIu64 ")", (uint64_t)value)
                                 : CODE(writer, PRIMARY, "%" PRId64 "u", value);
     if (value == INT64_MIN || (value == INT32_MIN && dtype.bits == 32))
         return CODE(writer, PRIMARY, "INT%d_MIN", dtype.bits);
-    Code code = CODE(writer, value < 0 ? PREFIX : PRIMARY, "%" PRId64, value);
+    Fragment code = CODE(writer, value < 0 ? PREFIX : PRIMARY, "%" PRId64, value);
     return dtype.bits == 64 && place == EXACT ? cast_to(writer, dtype, code) : code;
 }
 
 /* With the fewest digits that read back as the same value. */
-static Code write_float(Writer *writer, const Node *literal) {
+static Fragment write_float(CWriter *writer, const Node *literal) {
     double value = literal->value.real;
     bool is_single = literal->dtype.bits == 32;
     if (literal->dtype.bits == 16)
@@ -96,71 +96,71 @@ static Code write_float(Writer *writer, const Node *literal) {
                 is_single ? "f" : "");
 }
 
-static Local *find_local(const Writer *writer, const Node *variable) {
+static Local *find_local(const CWriter *writer, const Node *variable) {
     Local *local = map_get(&writer->locals, variable);
     if (!local)
         fail_unbound(writer->context);
     return local;
 }
 
-static Code write_variable(Writer *writer, const Node *variable, Place place) {
+static Fragment write_variable(CWriter *writer, const Node *variable, Slack place) {
     Local *local = find_local(writer, variable);
-    Code code = {local->name, PRIMARY};
+    Fragment code = {local->name, PRIMARY};
     local->is_read = true;
     return variable->operands[VARIABLE_TYPE] && place == EXACT ? cast_to(writer, DTYPE_HANDLE, code) : code;
 }
 
-static bool may_overflow(const Writer *writer, Node *node) {
+static bool may_overflow(const CWriter *writer, Node *node) {
     bool wraps_by_itself = dtype_is_float(node->dtype) || (node->dtype.code == TYPE_UINT && node->dtype.bits >= 32);
     return node_is_in(node, KINDS_POLYNOMIAL) && !wraps_by_itself && !never_wraps(writer->context, node);
 }
 
 /* Signed overflow is undefined in C, so arithmetic that may wrap is done on unsigned numbers. The result has the
  * node's low bits. */
-static Code write_unsigned(Writer *writer, Node *node) {
+static Fragment write_unsigned(CWriter *writer, Node *node) {
     if (node->kind == NODE_INTEGER && node->value.integer >= 0 && node->dtype.bits < 64)
         return CODE(writer, PRIMARY, "%" PRId64 "u", node->value.integer);
     if (!may_overflow(writer, node))
         return cast_to(writer, DTYPE_UINT(node->dtype.bits < 64 ? 32 : 64), write_code(writer, node, CONVERTED));
-    Precedence precedence = node->kind == NODE_MULTIPLY ? PRODUCT : SUM;
+    CPrecedence precedence = node->kind == NODE_MULTIPLY ? PRODUCT : SUM;
     const char *left = bound(writer, write_unsigned(writer, node->operands[BINARY_LEFT]), precedence);
     return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind],
                 bound(writer, write_unsigned(writer, node->operands[BINARY_RIGHT]), precedence + 1));
 }
 
 /* A literal takes the type of the other operand. */
-static Place place_beside(const Node *operand, const Node *other) {
+static Slack place_beside(const Node *operand, const Node *other) {
     return operand->kind == NODE_INTEGER && other->kind != NODE_INTEGER ? CONVERTED : EXACT;
 }
 
-static Code write_extreme(Writer *writer, const Node *node) {
+static Fragment write_extreme(CWriter *writer, const Node *node) {
     const char *sign = node->dtype.code == TYPE_UINT ? "unsigned_" : "",
                *name = node->kind == NODE_MINIMUM ? "min" : "max";
     const char *left = c_expression(writer, node->operands[BINARY_LEFT]),
                *right = c_expression(writer, node->operands[BINARY_RIGHT]);
-    Code call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, name, left, right);
+    Fragment call = CODE(writer, PRIMARY, "tenon_%s%s(%s, %s)", sign, name, left, right);
     return node->dtype.bits < 64 ? cast_to(writer, node->dtype, call) : call;
 }
 
-static Code write_arithmetic(Writer *writer, Node *node, Place place) {
+static Fragment write_arithmetic(CWriter *writer, Node *node, Slack place) {
     Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
     bool is_offset = place == OFFSET && node_is_in(node, KINDS_POLYNOMIAL) && dtype_equal(node->dtype, DTYPE_INDEX);
     if (!is_offset && may_overflow(writer, node))
         return cast_to(writer, node->dtype, write_unsigned(writer, node));
-    Precedence precedence = node_is_in(node, KINDS_SUM) ? SUM : PRODUCT;
+    CPrecedence precedence = node_is_in(node, KINDS_SUM) ? SUM : PRODUCT;
     const char *left = write_at(writer, a, is_offset ? OFFSET : place_beside(a, b), precedence);
     const char *right = write_at(writer, b, is_offset ? OFFSET : place_beside(b, a), precedence + 1);
     return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind], right);
 }
 
 /* A bool is compared as a number, which compilers would otherwise question. */
-static const char *write_compared(Writer *writer, Node *operand, const Node *other) {
+static const char *write_compared(CWriter *writer, Node *operand, const Node *other) {
     if (operand->dtype.code == TYPE_BOOL)
         return text_format(writer->context->arena, "(%s ? 1 : 0)", write_at(writer, operand, EXACT, COMPARISON));
     return write_at(writer, operand, other->kind == NODE_INTEGER ? CONVERTED : place_beside(operand, other), SUM);
 }
 
-static Code write_binary(Writer *writer, Node *node, Place place) {
+static Fragment write_binary(CWriter *writer, Node *node, Slack place) {
     Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
     if (node_is_in(node, KINDS_POLYNOMIAL | KINDS_DIVISION))
         return write_arithmetic(writer, node, place);
@@ -170,20 +170,20 @@ static Code write_binary(Writer *writer, Node *node, Place place) {
         const char *left = write_compared(writer, a, b);
         return CODE(writer, COMPARISON, "%s %s %s", left, OPERATORS[node->kind], write_compared(writer, b, a));
     }
-    Precedence precedence = node->kind == NODE_AND ? CONJUNCTION : LOOSE;
+    CPrecedence precedence = node->kind == NODE_AND ? CONJUNCTION : LOOSE;
     const char *left = write_at(writer, a, EXACT, a->kind == node->kind ? precedence : COMPARISON);
     return CODE(writer, precedence, "%s %s %s", left, OPERATORS[node->kind], write_at(writer, b, EXACT, COMPARISON));
 }
 
-static Code write_choice(Writer *writer, const Node *node) {
+static Fragment write_choice(CWriter *writer, const Node *node) {
     Node *a = node->operands[CHOICE_THEN], *b = node->operands[CHOICE_ELSE];
     const char *condition = write_at(writer, node->operands[CHOICE_CONDITION], EXACT, CONJUNCTION);
     const char *then = write_at(writer, a, place_beside(a, b), CONJUNCTION);
     return CODE(writer, LOOSE, "%s ? %s : %s", condition, then, write_at(writer, b, place_beside(b, a), CONJUNCTION));
 }
 
-static Code write_conversion(Writer *writer, DataType to, Node *value) {
-    Code code = write_code(writer, value, CONVERTED);
+static Fragment write_conversion(CWriter *writer, DataType to, Node *value) {
+    Fragment code = write_code(writer, value, CONVERTED);
     if (to.code == TYPE_HANDLE || value->dtype.code == TYPE_HANDLE)
         code = CODE(writer, PREFIX, "(intptr_t)%s", bound(writer, code, PREFIX));
     return cast_to(writer, to, code);
@@ -194,7 +194,7 @@ static bool is_real(DataType dtype) {
     return dtype.code == TYPE_FLOAT && dtype.bits > 16;
 }
 
-static Code write_reinterpretation(Writer *writer, DataType to, Node *value) {
+static Fragment write_reinterpretation(CWriter *writer, DataType to, Node *value) {
     if (!is_real(to) && !is_real(value->dtype))
         return to.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", c_operand(writer, value))
                                     : write_conversion(writer, to, value);
@@ -202,22 +202,22 @@ static Code write_reinterpretation(Writer *writer, DataType to, Node *value) {
                 c_expression(writer, value));
 }
 
-static const char *write_arguments(Writer *writer, Node *const *arguments, size_t count) {
+static const char *write_arguments(CWriter *writer, Node *const *arguments, size_t count) {
     Text text = {.arena = writer->context->arena};
     for (size_t i = 0; i < count; i++)
         text_print(&text, "%s%s", i ? ", " : "", c_expression(writer, arguments[i]));
     return text_string(&text);
 }
 
-static Code write_integer_intrinsic(Writer *writer, const Node *node) {
+static Fragment write_integer_intrinsic(CWriter *writer, const Node *node) {
     Node *a = argument_of(node, 0);
     Intrinsic intrinsic = (Intrinsic)node->value.integer;
     DataType dtype = node->dtype;
     if (BITWISE[intrinsic]) {
         bool wraps = intrinsic == INTRINSIC_SHIFT_LEFT && (dtype.code == TYPE_INT || dtype.bits < 32);
         const char *left = wraps ? bound(writer, write_unsigned(writer, a), PREFIX) : c_operand(writer, a);
-        Code code = CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
-                         write_at(writer, argument_of(node, 1), CONVERTED, PREFIX));
+        Fragment code = CODE(writer, LOOSE, "%s %s %s", left, BITWISE[intrinsic],
+                             write_at(writer, argument_of(node, 1), CONVERTED, PREFIX));
         return wraps ? cast_to(writer, dtype, code) : code;
     }
     if (intrinsic == INTRINSIC_BITWISE_NOT)
@@ -235,7 +235,7 @@ static const char *word_member(DataType dtype) {
     return dtype.code == TYPE_HANDLE ? "pointer" : dtype.code == TYPE_FLOAT ? "real" : "integer";
 }
 
-static const char *write_element(Writer *writer, const Node *access, bool reads) {
+static const char *write_element(CWriter *writer, const Node *access, bool reads) {
     const Node *buffer = access->operands[LOAD_BUFFER];
     Node *data = buffer->operands[BUFFER_DATA];
     DataType dtype = buffer->dtype;
@@ -254,7 +254,7 @@ static const char *write_element(Writer *writer, const Node *access, bool reads)
                        write_at(writer, data, CONVERTED, PREFIX), index);
 }
 
-static Code write_intrinsic(Writer *writer, const Node *node) {
+static Fragment write_intrinsic(CWriter *writer, const Node *node) {
     Node *a = argument_of(node, 0);
     const char *name = intrinsic_name((Intrinsic)node->value.integer);
     switch (node->value.integer) {
@@ -274,7 +274,7 @@ static Code write_intrinsic(Writer *writer, const Node *node) {
                 write_arguments(writer, node->operands, node->count));
 }
 
-static const char *declare_external(Writer *writer, const Node *call) {
+static const char *declare_external(CWriter *writer, const Node *call) {
     Arena *arena = writer->context->arena;
     const char *name = call->operands[CALL_CALLEE]->value.text;
     Text parameters = {.arena = arena};
@@ -292,7 +292,7 @@ static const char *declare_external(Writer *writer, const Node *call) {
     return local;
 }
 
-static const char *write_callee(Writer *writer, const Node *call) {
+static const char *write_callee(CWriter *writer, const Node *call) {
     const Node *callee = call->operands[CALL_CALLEE];
     if (callee->kind != NODE_FIELD)
         return callee->kind == NODE_EXTERN ? declare_external(writer, call) : callee->value.text;
@@ -302,18 +302,18 @@ static const char *write_callee(Writer *writer, const Node *call) {
                        FRAME_FUNCTIONS[callee->value.integer]);
 }
 
-static Code write_code(Writer *writer, Node *node, Place place) {
+static Fragment write_code(CWriter *writer, Node *node, Slack place) {
     if (node->dtype.lanes > 1 && node->kind != NODE_VARIABLE)
-        return (Code){c_vector(writer, node), PRIMARY};
+        return (Fragment){c_vector(writer, node), PRIMARY};
     if (node_is_in(node, KINDS_BINARY))
         return write_binary(writer, node, place);
     switch (node->kind) {
     case NODE_INTEGER: return write_integer(writer, node, place);
     case NODE_FLOAT: return write_float(writer, node);
-    case NODE_STRING: return (Code){c_string(writer->context->arena, node->value.text), PRIMARY};
-    case NODE_GLOBAL: return (Code){node->value.text, PRIMARY};
+    case NODE_STRING: return (Fragment){c_string(writer->context->arena, node->value.text), PRIMARY};
+    case NODE_GLOBAL: return (Fragment){node->value.text, PRIMARY};
     case NODE_VARIABLE: return write_variable(writer, node, place);
-    case NODE_SHUFFLE: return (Code){c_lane(writer, node), PRIMARY};
+    case NODE_SHUFFLE: return (Fragment){c_lane(writer, node), PRIMARY};
     case NODE_NOT:
         return CODE(writer, COMPARISON, "!%s", write_at(writer, node->operands[UNARY_OPERAND], EXACT, PRIMARY));
     case NODE_CAST: return write_conversion(writer, node->dtype, node->operands[UNARY_OPERAND]);
@@ -322,7 +322,7 @@ static Code write_code(Writer *writer, Node *node, Place place) {
     case NODE_INTRINSIC: return write_intrinsic(writer, node);
     case NODE_LOAD:
         return node->dtype.code == TYPE_BOOL ? CODE(writer, COMPARISON, "%s != 0", write_element(writer, node, true))
-                                             : (Code){write_element(writer, node, true), PRIMARY};
+                                             : (Fragment){write_element(writer, node, true), PRIMARY};
     case NODE_CALL: {
         const char *callee = write_callee(writer, node);
         return CODE(writer, PRIMARY, "%s(%s)", callee, write_arguments(writer, node->operands + 1, node->count - 1));
@@ -335,18 +335,18 @@ const char *c_operator(const Node *node) {
     return node->kind == NODE_INTRINSIC ? BITWISE[node->value.integer] : OPERATORS[node->kind];
 }
 
-const char *c_expression(Writer *writer, Node *node) {
+const char *c_expression(CWriter *writer, Node *node) {
     return write_code(writer, node, CONVERTED).text;
 }
 
-const char *c_index(Writer *writer, Node *node) {
+const char *c_index(CWriter *writer, Node *node) {
     return write_at(writer, node, OFFSET, SUM);
 }
 
-const char *c_operand(Writer *writer, Node *node) {
+const char *c_operand(CWriter *writer, Node *node) {
     return write_at(writer, node, EXACT, PREFIX);
 }
 
-const char *c_element(Writer *writer, const Node *access) {
+const char *c_element(CWriter *writer, const Node *access) {
     return write_element(writer, access, false);
 }

@@ -79,7 +79,7 @@ static bool is_reserved(const char *name) {
            identifier_is_reserved(name);
 }
 
-Local *c_declare(Writer *writer, const Node *variable) {
+Local *c_declare(CWriter *writer, const Node *variable) {
     Arena *arena = writer->context->arena;
     const char *stem = c_identifier(arena, variable->name, variable->dtype.code == TYPE_HANDLE ? "buffer" : "t");
     const char *name = stem;
@@ -100,7 +100,7 @@ Local *c_declare(Writer *writer, const Node *variable) {
     return writer->latest = local;
 }
 
-void c_leave_scope(Writer *writer, const Local *mark) {
+void c_leave_scope(CWriter *writer, const Local *mark) {
     for (; writer->latest != mark; writer->latest = writer->latest->older) {
         const Local *local = writer->latest;
         map_put(&writer->locals, local->variable, local->hidden);

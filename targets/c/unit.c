@@ -18,10 +18,10 @@ DECLARE_EMBEDDED(C_PRELUDE_TEXT);
 DECLARE_EMBEDDED(C_VECTORS_TEXT);
 DECLARE_EMBEDDED(C_WEIGHTS_TEXT);
 
-static void write_statement(Writer *writer, Node *statement);
+static void write_statement(CWriter *writer, Node *statement);
 
-static void write_line(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
-static void write_line(Writer *writer, const char *format, ...) {
+static void write_line(CWriter *writer, const char *format, ...) PRINTF_LIKE(2);
+static void write_line(CWriter *writer, const char *format, ...) {
     Text line = {.arena = writer->context->arena};
     va_list arguments;
     text_print(&line, "%*s", 4 * writer->depth, "");
@@ -31,13 +31,13 @@ static void write_line(Writer *writer, const char *format, ...) {
     LIST_PUSH(writer->context->arena, &writer->lines, text_string(&line));
 }
 
-static void leave_room_after(Writer *writer, Local *local) {
+static void leave_room_after(CWriter *writer, Local *local) {
     local->line = writer->lines.count;
     local->depth = writer->depth;
     LIST_PUSH(writer->context->arena, &writer->lines, NULL);
 }
 
-static void write_body(Writer *writer, Node *body) {
+static void write_body(CWriter *writer, Node *body) {
     const Local *mark = writer->latest;
     writer->depth++;
     write_statement(writer, body);
@@ -45,7 +45,7 @@ static void write_body(Writer *writer, Node *body) {
     c_leave_scope(writer, mark);
 }
 
-static void write_bind(Writer *writer, const Node *variable, Node *value) {
+static void write_bind(CWriter *writer, const Node *variable, Node *value) {
     const char *type = c_variable_type(writer->context->arena, variable), *text = c_expression(writer, value);
     if (value->kind == NODE_STRING || (variable->operands[VARIABLE_TYPE] && value->kind != NODE_LOAD))
         text = text_format(writer->context->arena, "((%s)%s)", type, c_operand(writer, value));
@@ -54,7 +54,7 @@ static void write_bind(Writer *writer, const Node *variable, Node *value) {
     leave_room_after(writer, local);
 }
 
-static void write_store(Writer *writer, const Node *store) {
+static void write_store(CWriter *writer, const Node *store) {
     if (store->operands[STORE_VALUE]->dtype.lanes > 1) {
         write_line(writer, "%s;", c_vector_store(writer, store));
         return;
@@ -63,7 +63,7 @@ static void write_store(Writer *writer, const Node *store) {
     write_line(writer, "%s = %s;", element, c_expression(writer, store->operands[STORE_VALUE]));
 }
 
-static void write_allocation(Writer *writer, const Node *buffer) {
+static void write_allocation(CWriter *writer, const Node *buffer) {
     int64_t count = item_of(buffer_shape(buffer), 0)->value.integer;
     bool is_words = has_scope(buffer, SCOPE_WORDS);
     Local *local = c_declare(writer, buffer->operands[BUFFER_DATA]);
@@ -74,7 +74,7 @@ static void write_allocation(Writer *writer, const Node *buffer) {
 }
 
 /* A limit that loads is read once, before the first trip. */
-static const char *write_limit(Writer *writer, const char *name, Node *limit) {
+static const char *write_limit(CWriter *writer, const char *name, Node *limit) {
     if (!(limit->summary & HAS_LOAD))
         return c_index(writer, limit);
     Node *variable = make_variable(writer->context, name, limit->dtype);
@@ -93,7 +93,7 @@ static Node *with_wide_counter(Context *context, Node *loop) {
     return node_with(context, loop, FOR_VARIABLE, counter);
 }
 
-static void write_for(Writer *writer, const Node *loop) {
+static void write_for(CWriter *writer, const Node *loop) {
     Node *variable = loop->operands[FOR_VARIABLE];
     const char *end = write_limit(writer, "end", loop_end(loop));
     const char *first = c_index(writer, loop->operands[FOR_START]);
@@ -107,7 +107,7 @@ static void write_for(Writer *writer, const Node *loop) {
     c_leave_scope(writer, mark);
 }
 
-static void write_if(Writer *writer, const Node *branch) {
+static void write_if(CWriter *writer, const Node *branch) {
     Node *condition = branch->operands[IF_CONDITION], *then = branch->operands[IF_THEN],
          *otherwise = branch->operands[IF_ELSE];
     if (otherwise && is_nothing(then)) {
@@ -128,13 +128,13 @@ static void write_if(Writer *writer, const Node *branch) {
     write_line(writer, "}");
 }
 
-static void write_line_number(Writer *writer, const Node *node) {
+static void write_line_number(CWriter *writer, const Node *node) {
     uint32_t line = writer->writes_line_numbers ? unit_line(writer->unit, node) : 0;
     if (line)
         write_line(writer, "#line %" PRIu32 " %s", line, c_string(writer->context->arena, writer->unit->source_path));
 }
 
-static void write_statement(Writer *writer, Node *statement) {
+static void write_statement(CWriter *writer, Node *statement) {
     Node **operands = statement->operands;
     if (statement->kind != NODE_SEQUENCE)
         write_line_number(writer, statement);
@@ -176,7 +176,7 @@ static bool has_integer_accumulators(Context *context, const Node *function) {
 }
 
 /* Writes the definition, and returns the head that declares it. */
-static const char *write_function(Writer *writer, const Node *function, const char *linkage) {
+static const char *write_function(CWriter *writer, const Node *function, const char *linkage) {
     Text head = {.arena = writer->context->arena};
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     text_print(&head, "%s %sint32_t %s(", linkage,
@@ -204,14 +204,14 @@ static void write_unit(Context *context, Text *text, const Target *target, const
     const char *body_name = text_format(arena, "%s_%s", unit->symbol, c_identifier(arena, unit->name, "body"));
     Lowering lowering = lowering_for(target, unit->function);
     Node *functions = lower_unit(context, unit->function, unit->symbol, body_name, &lowering);
-    Writer writer = {context,
-                     unit,
-                     &target->machine,
-                     .declarations.arena = arena,
-                     .externals.arena = arena,
-                     .locals.arena = arena,
-                     .taken.arena = arena,
-                     .writes_line_numbers = target->debug && unit->source_path};
+    CWriter writer = {context,
+                      unit,
+                      &target->machine,
+                      .declarations.arena = arena,
+                      .externals.arena = arena,
+                      .locals.arena = arena,
+                      .taken.arena = arena,
+                      .writes_line_numbers = target->debug && unit->source_path};
     text_append(text, "\n");
     NODE_FOR_EACH (function, functions) {
         bool is_private = (*function)->value.integer & FUNCTION_PRIVATE;

@@ -22,40 +22,40 @@ const char *c_vector_type(Arena *arena, DataType dtype) {
     return text_format(arena, "tenon_%s", dtype_name(held_as(dtype)).text);
 }
 
-static const char *type_name(const Writer *writer, DataType dtype) {
+static const char *type_name(const CWriter *writer, DataType dtype) {
     return c_vector_type(writer->context->arena, dtype);
 }
 
-static const char *integers_like(const Writer *writer, DataType dtype, TypeCode code) {
+static const char *integers_like(const CWriter *writer, DataType dtype, TypeCode code) {
     return type_name(writer, (DataType){code, held_as(dtype).bits, dtype.lanes});
 }
 
-static const char *converted(Writer *writer, const char *vector, DataType from, DataType to) {
+static const char *converted(CWriter *writer, const char *vector, DataType from, DataType to) {
     return dtype_equal(held_as(from), held_as(to))
                ? vector
                : FORMAT("__builtin_convertvector(%s, %s)", vector, type_name(writer, to));
 }
 
 /* Whether vectors.h has functions for the type. */
-static bool has_functions(const Writer *writer, DataType dtype) {
+static bool has_functions(const CWriter *writer, DataType dtype) {
     return dtype_equal(dtype_element(dtype), DTYPE_FLOAT(32)) && dtype.lanes >= FEWEST_NATIVE_LANES &&
            dtype_bytes(dtype) <= writer->machine->vector_bytes;
 }
 
 /* Lanes */
 
-static const char *write_lane_value(Writer *writer, Node *scalar) {
+static const char *write_lane_value(CWriter *writer, Node *scalar) {
     const char *text = c_operand(writer, scalar);
     return scalar->dtype.code == TYPE_BOOL ? FORMAT("-(int32_t)%s", text)
                                            : FORMAT("(%s)%s", c_type(scalar->dtype), text);
 }
 
 /* Subtracting zero changes nothing, not even the sign of a zero. */
-static const char *write_broadcast(Writer *writer, Node *scalar, DataType dtype) {
+static const char *write_broadcast(CWriter *writer, Node *scalar, DataType dtype) {
     return FORMAT("(%s - (%s){0})", write_lane_value(writer, scalar), type_name(writer, dtype));
 }
 
-static const char *write_lane_numbers(Writer *writer, const char *type, int lanes) {
+static const char *write_lane_numbers(CWriter *writer, const char *type, int lanes) {
     Text text = {.arena = writer->context->arena};
     for (int i = 0; i < lanes; i++)
         text_print(&text, "%s%d", i ? ", " : "", i);
@@ -63,7 +63,7 @@ static const char *write_lane_numbers(Writer *writer, const char *type, int lane
 }
 
 /* Signed overflow is undefined in vectors too. */
-static const char *write_ramp(Writer *writer, const Node *ramp) {
+static const char *write_ramp(CWriter *writer, const Node *ramp) {
     DataType dtype = {TYPE_UINT, ramp->dtype.bits, ramp->dtype.lanes};
     const char *element = c_type(dtype_element(dtype));
     return FORMAT("((%s)((%s)%s + (%s)%s * %s))", type_name(writer, ramp->dtype), element,
@@ -72,7 +72,7 @@ static const char *write_ramp(Writer *writer, const Node *ramp) {
 }
 
 /* Compilers turn a list of lanes from other vectors back into a shuffle. */
-static const char *write_concatenation(Writer *writer, const Node *shuffle) {
+static const char *write_concatenation(CWriter *writer, const Node *shuffle) {
     Text text = {.arena = writer->context->arena};
     NODE_FOR_EACH (scalar, shuffle->operands[SHUFFLE_VECTORS])
         text_print(&text, "%s%s", text.size ? ", " : "",
@@ -81,7 +81,7 @@ static const char *write_concatenation(Writer *writer, const Node *shuffle) {
     return FORMAT("((%s){%s})", type_name(writer, shuffle->dtype), text.data);
 }
 
-const char *c_lane(Writer *writer, const Node *shuffle) {
+const char *c_lane(CWriter *writer, const Node *shuffle) {
     const char *vector = c_vector(writer, item_of(shuffle->operands[SHUFFLE_VECTORS], 0));
     int lane = (int)item_of(shuffle->operands[SHUFFLE_LANES], 0)->value.integer;
     return FORMAT(shuffle->dtype.code == TYPE_BOOL ? "(%s[%d] != 0)" : "%s[%d]", vector, lane);
@@ -95,7 +95,7 @@ static Node *uniform_condition(const Node *mask) {
 }
 
 /* The address of a dense access's first lane, or else the one that its indices count from. */
-static const char *write_pointer(Writer *writer, const Node *access, DataType dtype) {
+static const char *write_pointer(CWriter *writer, const Node *access, DataType dtype) {
     Node *data = access->operands[LOAD_BUFFER]->operands[BUFFER_DATA], *index = access->operands[access->count - 1];
     const char *pointer =
         FORMAT("(tenon_any_%s*)%s", dtype_name(dtype_element(stored_as(dtype))).text, c_expression(writer, data));
@@ -104,7 +104,7 @@ static const char *write_pointer(Writer *writer, const Node *access, DataType dt
 }
 
 /* What TENON_GATHER and TENON_SCATTER take to find their lanes. */
-static const char *write_places(Writer *writer, const Node *access, DataType dtype) {
+static const char *write_places(CWriter *writer, const Node *access, DataType dtype) {
     Node *index = access->operands[access->count - 1], *mask = access->operands[LOAD_MASK];
     const char *integers = type_name(writer, dtype_with_lanes(DTYPE_BOOL, dtype.lanes));
     return FORMAT("%s, %s, %s", write_pointer(writer, access, dtype),
@@ -112,11 +112,11 @@ static const char *write_places(Writer *writer, const Node *access, DataType dty
                   mask ? c_vector(writer, mask) : FORMAT("(~(%s){0})", integers));
 }
 
-static const char *write_whole(Writer *writer, const Node *access, DataType dtype) {
+static const char *write_whole(CWriter *writer, const Node *access, DataType dtype) {
     return FORMAT("*(tenon_any_%s*)%s", dtype_name(stored_as(dtype)).text, write_pointer(writer, access, dtype));
 }
 
-static const char *write_stored_lanes(Writer *writer, const Node *load) {
+static const char *write_stored_lanes(CWriter *writer, const Node *load) {
     Node *mask = load->operands[LOAD_MASK], *condition = uniform_condition(mask);
     DataType dtype = load->dtype;
     const char *type = type_name(writer, stored_as(dtype));
@@ -132,14 +132,14 @@ static const char *write_stored_lanes(Writer *writer, const Node *load) {
     return FORMAT("TENON_GATHER(%s, %s)", type, write_places(writer, load, dtype));
 }
 
-static const char *write_load(Writer *writer, const Node *load) {
+static const char *write_load(CWriter *writer, const Node *load) {
     const char *lanes = write_stored_lanes(writer, load);
     if (load->dtype.code != TYPE_BOOL)
         return lanes;
     return converted(writer, FORMAT("(%s != 0)", lanes), stored_as(load->dtype), load->dtype);
 }
 
-const char *c_vector_store(Writer *writer, const Node *store) {
+const char *c_vector_store(CWriter *writer, const Node *store) {
     Node *mask = store->operands[STORE_MASK];
     DataType dtype = store->operands[STORE_VALUE]->dtype;
     const char *value = c_vector(writer, store->operands[STORE_VALUE]);
@@ -156,7 +156,7 @@ const char *c_vector_store(Writer *writer, const Node *store) {
 
 /* Operations */
 
-static const char *write_infix(Writer *writer, const Node *node, const char *operator, bool may_wrap) {
+static const char *write_infix(CWriter *writer, const Node *node, const char *operator, bool may_wrap) {
     const char *left = c_vector(writer, node->operands[FIRST_OPERAND]);
     const char *right = c_vector(writer, node->operands[SECOND_OPERAND]);
     if (!may_wrap || node->dtype.code != TYPE_INT)
@@ -166,18 +166,18 @@ static const char *write_infix(Writer *writer, const Node *node, const char *ope
 }
 
 /* A comparison gives lanes as wide as its operands', of a type that each compiler names in its own way. */
-static const char *as_mask(Writer *writer, const char *comparison, DataType dtype) {
+static const char *as_mask(CWriter *writer, const char *comparison, DataType dtype) {
     return FORMAT("__builtin_convertvector(%s, %s)", comparison, type_name(writer, dtype));
 }
 
-static const char *write_binary(Writer *writer, const Node *node) {
+static const char *write_binary(CWriter *writer, const Node *node) {
     if (node->kind == NODE_AND || node->kind == NODE_OR)
         return write_infix(writer, node, node->kind == NODE_AND ? "&" : "|", false);
     const char *text = write_infix(writer, node, c_operator(node), node_is_in(node, KINDS_POLYNOMIAL));
     return node_is_in(node, KINDS_COMPARISON) ? as_mask(writer, text, node->dtype) : text;
 }
 
-static const char *write_choice(Writer *writer, const Node *node) {
+static const char *write_choice(CWriter *writer, const Node *node) {
     Node *condition = node->operands[CHOICE_CONDITION];
     Node *uniform = condition->dtype.lanes == 1 ? condition : uniform_condition(condition);
     const char *then = c_vector(writer, node->operands[CHOICE_THEN]);
@@ -188,13 +188,13 @@ static const char *write_choice(Writer *writer, const Node *node) {
                   c_vector(writer, condition), then, otherwise);
 }
 
-static const char *write_cast(Writer *writer, const Node *cast) {
+static const char *write_cast(CWriter *writer, const Node *cast) {
     Node *value = cast->operands[UNARY_OPERAND];
     const char *text = c_vector(writer, value);
     return converted(writer, value->dtype.code == TYPE_BOOL ? FORMAT("(-%s)", text) : text, value->dtype, cast->dtype);
 }
 
-static const char *write_multiply_add(Writer *writer, const Node *node) {
+static const char *write_multiply_add(CWriter *writer, const Node *node) {
     const char *a = c_vector(writer, argument_of(node, 0)), *b = c_vector(writer, argument_of(node, 1)),
                *c = c_vector(writer, argument_of(node, 2));
     return has_functions(writer, node->dtype)
@@ -202,7 +202,7 @@ static const char *write_multiply_add(Writer *writer, const Node *node) {
                : FORMAT("(%s * %s + %s)", a, b, c);
 }
 
-static const char *write_intrinsic(Writer *writer, const Node *node) {
+static const char *write_intrinsic(CWriter *writer, const Node *node) {
     Node *first = argument_of(node, 0);
     switch (node->value.integer) {
     case INTRINSIC_REINTERPRET: return FORMAT("((%s)%s)", type_name(writer, node->dtype), c_vector(writer, first));
@@ -213,7 +213,7 @@ static const char *write_intrinsic(Writer *writer, const Node *node) {
     }
 }
 
-const char *c_vector(Writer *writer, Node *node) {
+const char *c_vector(CWriter *writer, Node *node) {
     if (node_is_in(node, KINDS_BINARY))
         return write_binary(writer, node);
     switch (node->kind) {

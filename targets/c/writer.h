@@ -26,7 +26,7 @@ typedef struct {
     Map locals, taken; /* Local, by variable; how often a name is in use, by its text. */
     Local *latest;
     bool writes_line_numbers;
-} Writer;
+} CWriter;
 
 /* names.c */
 
@@ -39,24 +39,24 @@ const char *c_stored_type(DataType dtype);
 const char *c_variable_type(Arena *arena, const Node *variable);
 
 /* Gives the variable a name that nothing in scope has. */
-Local *c_declare(Writer *writer, const Node *variable);
+Local *c_declare(CWriter *writer, const Node *variable);
 
 /* Forgets the locals declared since `latest` was that one. */
-void c_leave_scope(Writer *writer, const Local *mark);
+void c_leave_scope(CWriter *writer, const Local *mark);
 
 /* expression.c */
 
 /* For where C converts the value to the node's type anyway: a store, an initializer, an argument or a condition. */
-const char *c_expression(Writer *writer, Node *node);
+const char *c_expression(CWriter *writer, Node *node);
 
 /* The same for sizes and offsets, which do not wrap. It binds as tightly as a sum. */
-const char *c_index(Writer *writer, Node *node);
+const char *c_index(CWriter *writer, Node *node);
 
 /* As an operand of a prefix operator. */
-const char *c_operand(Writer *writer, Node *node);
+const char *c_operand(CWriter *writer, Node *node);
 
 /* The element that a LOAD or STORE names. */
-const char *c_element(Writer *writer, const Node *access);
+const char *c_element(CWriter *writer, const Node *access);
 
 /* C's operator for a binary node or a bitwise intrinsic. */
 const char *c_operator(const Node *node);
@@ -64,10 +64,10 @@ const char *c_operator(const Node *node);
 /* vector.c */
 
 const char *c_vector_type(Arena *arena, DataType dtype);
-const char *c_vector(Writer *writer, Node *node);
-const char *c_vector_store(Writer *writer, const Node *store);
+const char *c_vector(CWriter *writer, Node *node);
+const char *c_vector_store(CWriter *writer, const Node *store);
 
 /* A SHUFFLE that picks one lane of one vector. */
-const char *c_lane(Writer *writer, const Node *shuffle);
+const char *c_lane(CWriter *writer, const Node *shuffle);
 
 #endif

@@ -68,7 +68,7 @@ static Node *update(void *state, size_t index, Node *term) {
     return make_store(context, updates->registers, total, &cell, 1);
 }
 
-static Node *term_at(const Accumulation *sum, const Point *point, const Run *place, Node *source) {
+static Node *term_at(const Accumulation *sum, const Point *point, const VectorRun *place, Node *source) {
     Context *context = sum->schedule->context;
     source = node_substitute(context, source, &sum->inner, &place->position, 1);
     if (has_dots(sum->schedule))
@@ -214,7 +214,7 @@ static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statement
     axes = looped_axes(sum->schedule, axes);
     sum->inner = item_of(axes, -1);
     emit_identities(sum, statements);
-    Pass pass = {sum->inner, sum->source, emit_version, sum};
+    InnerLoop pass = {sum->inner, sum->source, emit_version, sum};
     Node *loops =
         has_dots(sum->schedule) ? emit_version(sum, sum->source) : emit_padded_pass(sum->schedule, sum->points, &pass);
     LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));

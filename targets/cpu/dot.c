@@ -8,7 +8,7 @@ static Node *load_words(const Schedule *schedule, const Point *point, Node *fact
     Context *context = schedule->context;
     const Product *product = schedule->product;
     int terms = product->dot->terms;
-    Run run = make_run(schedule, make_index(context, 0), count * terms, NULL);
+    VectorRun run = make_run(schedule, make_index(context, 0), count * terms, NULL);
     Node *lane = run.lanes.lane, *zero = make_index(context, 0);
     Node *first = node_substitute(context, point->run.position, &point->run.lanes.lane, &zero, 1);
     Node *axes[] = {product->column_axis, product->term_axis};

@@ -36,7 +36,7 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     /* Saying that there are fewer vectors than in a panel keeps a packed operand's address affine. */
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
     Node *first = PLUS(start, TIMES(vector, schedule->lanes));
-    Run run = make_run(schedule, first, schedule->lanes, extent);
+    VectorRun run = make_run(schedule, first, schedule->lanes, extent);
     Node *count = count_pieces(context, length, schedule->lanes);
     return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
@@ -45,7 +45,7 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
 static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) {
     Context *context = schedule->context;
     if (!schedule->column_axis) {
-        Run run = make_run(schedule, make_index(context, 0), 1, NULL);
+        VectorRun run = make_run(schedule, make_index(context, 0), 1, NULL);
         return emit_tile(schedule, first_row, &(Runs){&run, 1, 1});
     }
     int64_t width = panel_width(schedule);

@@ -21,9 +21,9 @@ typedef struct {
     Node *choice;
     Node *shared, *varying; /* The parts of the guard that all terms of the pass have in common, and the others. */
     Node *everywhere;       /* Whether `varying` holds for all of them. */
-} Guard;
+} PaddingGuard;
 
-static bool varies_in_pass(const Guard *guard, Node *node) {
+static bool varies_in_pass(const PaddingGuard *guard, Node *node) {
     return node_uses(node->context, node, guard->inner) || varies_in_tile(guard->schedule, node);
 }
 
@@ -31,7 +31,7 @@ static bool varies_in_pass(const Guard *guard, Node *node) {
 static WalkStep find_padding(void *state, Node *node) {
     if (node->kind != NODE_IF_THEN_ELSE)
         return node->summary & HAS_LOAD && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
-    Guard *guard = state;
+    PaddingGuard *guard = state;
     Node *condition = node->operands[CHOICE_CONDITION];
     if (condition->summary || (node->operands[CHOICE_ELSE]->summary && varies_in_pass(guard, condition)))
         return WALK_PRUNE;
@@ -40,7 +40,7 @@ static WalkStep find_padding(void *state, Node *node) {
 }
 
 /* The first or the last value that an axis takes in the pass. */
-static Node *end_of(const Guard *guard, Node *axis, bool is_last) {
+static Node *end_of(const PaddingGuard *guard, Node *axis, bool is_last) {
     Context *context = guard->schedule->context;
     if (axis == guard->inner)
         return is_last ? MINUS(axis_extent(axis), 1) : make_index(context, 0);
@@ -51,7 +51,7 @@ static Node *end_of(const Guard *guard, Node *axis, bool is_last) {
 }
 
 /* A condition that implies the comparison throughout the pass: the same at its worst corner. */
-static Node *at_worst_corner(const Guard *guard, Node *comparison) {
+static Node *at_worst_corner(const PaddingGuard *guard, Node *comparison) {
     Context *context = guard->schedule->context;
     if (!node_is_in(comparison, KINDS_ORDERING))
         return make_bool(context, false);
@@ -70,7 +70,7 @@ static Node *at_worst_corner(const Guard *guard, Node *comparison) {
     return simplify(context, comparison);
 }
 
-static void sort_conditions(Guard *guard, Node *condition) {
+static void sort_conditions(PaddingGuard *guard, Node *condition) {
     if (condition->kind == NODE_AND) {
         sort_conditions(guard, condition->operands[BINARY_LEFT]);
         sort_conditions(guard, condition->operands[BINARY_RIGHT]);
@@ -82,10 +82,10 @@ static void sort_conditions(Guard *guard, Node *condition) {
     }
 }
 
-Node *emit_padded_pass(const Schedule *schedule, const Points *points, const Pass *pass) {
+Node *emit_padded_pass(const Schedule *schedule, const Points *points, const InnerLoop *pass) {
     Context *context = schedule->context;
     Node *source = pass->source, *always = make_bool(context, true);
-    Guard guard = {schedule, points, pass->inner, NULL, always, always, always};
+    PaddingGuard guard = {schedule, points, pass->inner, NULL, always, always, always};
     if (points->count == 1 || node_walk(context, source, find_padding, &guard))
         return pass->emit(pass->state, source);
     Node *padding = guard.choice;

@@ -2,10 +2,11 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
-Run make_run(const Schedule *schedule, Node *start, int used, Node *end) {
+VectorRun make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     Context *context = schedule->context;
     Node *lane = make_axis(context, "lane", make_index(context, used));
-    Run run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32}, simplify(context, PLUS(start, lane))};
+    VectorRun run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32},
+                     simplify(context, PLUS(start, lane))};
     while (run.lanes.count < used)
         run.lanes.count *= 2;
     if (run.lanes.count > 1 && (end || used < run.lanes.count)) {
@@ -40,7 +41,7 @@ typedef struct {
     Context *context;
     Map names; /* A shared node's variable, or the node itself until it has one. */
     NodeList *statements;
-} Sharing;
+} ValueNamer;
 
 /* What a guard protects must stay under it. */
 static bool is_sealed(const Node *node) {
@@ -55,11 +56,11 @@ static Node *stop_at_sealed(void *state, Node *node) {
 
 static void note_shared(void *state, Node *node) {
     if (node && node->summary & HAS_LOAD && node->kind != NODE_LIST)
-        map_put(&((Sharing *)state)->names, node, node);
+        map_put(&((ValueNamer *)state)->names, node, node);
 }
 
 static Node *name_shared(void *state, Node *node) {
-    Sharing *sharing = state;
+    ValueNamer *sharing = state;
     Context *context = sharing->context;
     Node *name = map_get(&sharing->names, node);
     if (name != node)
@@ -73,7 +74,7 @@ static Node *name_shared(void *state, Node *node) {
 }
 
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements) {
-    Sharing sharing = {context, {.arena = context->arena}, statements};
+    ValueNamer sharing = {context, {.arena = context->arena}, statements};
     Node *all = make_list(context, LIST_ITEMS(values));
     node_rewrite(context, all, &(Rewriter){.before = stop_at_sealed, .again = note_shared, .state = &sharing});
     for (size_t i = 0; i < values->count; i++) {

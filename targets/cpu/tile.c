@@ -20,7 +20,7 @@ typedef struct {
     Node *first;
     int count;
     Points points;
-} Rows;
+} TileRows;
 
 static void add_row(const Emission *emission, Node *ordinal, Points *points) {
     const Schedule *schedule = emission->schedule;
@@ -91,7 +91,7 @@ static Node *store_point(void *state, size_t index, Node *value) {
                            at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
 }
 
-static void emit_stores(const Emission *emission, const Rows *rows, NodeList *statements) {
+static void emit_stores(const Emission *emission, const TileRows *rows, NodeList *statements) {
     const Schedule *schedule = emission->schedule;
     const Points *points = &rows->points;
     NodeList values = {0};
@@ -126,8 +126,8 @@ static Node *fill_registers(void *state, size_t index, Node *value) {
 static void emit_transposed(Emission *emission, Node *load) {
     const Schedule *schedule = emission->schedule;
     Context *context = schedule->context;
-    const Run *run = &emission->runs->items[0];
-    Run down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
+    const VectorRun *run = &emission->runs->items[0];
+    VectorRun down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
     Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes);
     Node *last = MINUS(axis_extent(schedule->column_axis), 1);
     for (int i = 0; i < schedule->lanes; i++) {
@@ -158,7 +158,7 @@ static void emit_rolled_epilogue(Emission *emission, const Points *points, Node 
     }
     read_registers(emission, schedule->reduce, copy);
     Node *ordinal = make_axis(context, "row", make_index(context, schedule->tile.rows));
-    Rows row = {PLUS(emission->first_row, ordinal), 1, {0}};
+    TileRows row = {PLUS(emission->first_row, ordinal), 1, {0}};
     NodeList body = {0};
     add_row(emission, ordinal, &row.points);
     emit_stores(emission, &row, &body);
@@ -166,7 +166,7 @@ static void emit_rolled_epilogue(Emission *emission, const Points *points, Node 
               make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, LIST_ITEMS(&body))));
 }
 
-static bool has_long_epilogue(const Emission *emission, const Rows *rows) {
+static bool has_long_epilogue(const Emission *emission, const TileRows *rows) {
     int operations = estimate_operations(emission->schedule->context, emission->value);
     return rows->count > 2 && rows->points.count * operations > LARGEST_UNROLLED_EPILOGUE;
 }
@@ -175,7 +175,7 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     Context *context = schedule->context;
     Emission emission = {
         schedule, first_row, runs, make_variable(context, "cell", DTYPE_INDEX), stage_value(schedule->stage), {0}};
-    Rows rows = {first_row, schedule->tile.rows, {0}};
+    TileRows rows = {first_row, schedule->tile.rows, {0}};
     for (int row = 0; row < rows.count; row++)
         add_row(&emission, make_index(context, row), &rows.points);
     LIST_FOR_EACH (load, &schedule->transposed)

@@ -34,17 +34,17 @@ static inline int64_t panel_width(const Schedule *schedule) {
 typedef struct {
     Lanes lanes;
     Node *position; /* In terms of the lane. */
-} Run;
+} VectorRun;
 
-typedef LIST(Run) Runs;
+typedef LIST(VectorRun) Runs;
 
 /* point.c: a run of `used` lanes from `start`. If `end` is not NULL, lanes stop there too. */
-Run make_run(const Schedule *schedule, Node *start, int used, Node *end);
+VectorRun make_run(const Schedule *schedule, Node *start, int used, Node *end);
 
 /* One vector of results. */
 typedef struct {
     NodeList axes, positions;
-    Run run;
+    VectorRun run;
     Node *cell; /* Its place in the tile's registers, in terms of the lane. */
 } Point;
 
@@ -101,10 +101,10 @@ typedef struct {
     Node *inner, *source;
     Node *(*emit)(const void *state, Node *source);
     const void *state;
-} Pass;
+} InnerLoop;
 
 /* padding.c: that loop, in a version for each way in which the tile may lie to the padding that its term reads. */
-Node *emit_padded_pass(const Schedule *schedule, const Points *points, const Pass *pass);
+Node *emit_padded_pass(const Schedule *schedule, const Points *points, const InnerLoop *pass);
 
 /* loops.c: loops over the axes, outermost first. The second shares them among threads if the stage is worth it. */
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);

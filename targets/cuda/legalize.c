@@ -15,7 +15,7 @@ typedef struct {
     Context *context;
     Node *body;
     Node *private_buffers; /* LIST: those that only bound nests use, each of which gets its own. */
-} Legalizer;
+} GpuLegalizer;
 
 /* The host's part */
 
@@ -60,7 +60,7 @@ static bool may_write(Context *context, Node *statement, Node *buffer) {
     return !node_walk(context, statement, find_write, buffer);
 }
 
-static Node *launch_bound(const Legalizer *legalizer, Node *statement) {
+static Node *launch_bound(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     NODE_FOR_EACH (buffer, legalizer->private_buffers)
         if (node_uses(context, statement, *buffer) && !may_write(context, statement, *buffer) &&
@@ -90,7 +90,7 @@ static WalkStep find_cooperation(void *state, Node *node) {
 
 /* Of bound nests in a loop or branch that the host cannot follow. One launch could not order them, so NULL asks for
  * one thread. */
-static Node *launch_dependent(const Legalizer *legalizer, Node *statement) {
+static Node *launch_dependent(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     if (guards_one_nest(context, statement))
         return launch_bound(legalizer, statement);
@@ -100,10 +100,10 @@ static Node *launch_dependent(const Legalizer *legalizer, Node *statement) {
     return NULL;
 }
 
-static Node *place_all(const Legalizer *legalizer, Node *body);
+static Node *place_all(const GpuLegalizer *legalizer, Node *body);
 
 /* Of a FOR or an IF with a plain header. NULL if the host would have nothing to do inside it. */
-static Node *place_inside(const Legalizer *legalizer, Node *statement) {
+static Node *place_inside(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     size_t first = statement->kind == NODE_FOR ? FOR_BODY : 1;
     if (!has_parallelism(context, statement) && !body_leaves_by(context, statement, NODE_RETURN) &&
@@ -115,7 +115,7 @@ static Node *place_inside(const Legalizer *legalizer, Node *statement) {
 }
 
 /* NULL for a statement that needs one thread. */
-static Node *place(const Legalizer *legalizer, Node *statement) {
+static Node *place(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     context->location = statement->location;
     if (statement->kind == NODE_ALLOCATE &&
@@ -141,7 +141,7 @@ static void flush_serial(Code *host, Code *serial) {
     serial->statements.count = 0;
 }
 
-static Node *place_all(const Legalizer *legalizer, Node *body) {
+static Node *place_all(const GpuLegalizer *legalizer, Node *body) {
     Context *context = legalizer->context;
     Code host = {.context = context}, serial = host;
     body = statements_of(context, body);
@@ -242,6 +242,6 @@ Node *cuda_legalize(Context *context, Node *function) {
     Node *whole = needs_one_thread(context, body) ? launch_serial(context, body) : schedule_small(context, body);
     if (whole)
         return node_with(context, function, FUNCTION_BODY, whole);
-    Legalizer legalizer = {context, body, find_private_buffers(context, body)};
+    GpuLegalizer legalizer = {context, body, find_private_buffers(context, body)};
     return node_with(context, function, FUNCTION_BODY, make_global(context, place_all(&legalizer, body)));
 }

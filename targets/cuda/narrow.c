@@ -7,9 +7,9 @@
 typedef struct {
     Context *context;
     Map narrowed;
-} Narrowing;
+} IndexNarrower;
 
-static Node *rewrite(Narrowing *narrowing, Node *root);
+static Node *rewrite(IndexNarrower *narrowing, Node *root);
 
 static bool fits(Context *context, Node *value) {
     if (!dtype_equal(value->dtype, DTYPE_INDEX) || value->summary)
@@ -24,7 +24,7 @@ static bool operands_fit(Context *context, const Node *node) {
 }
 
 /* Of a value that fits. */
-static Node *narrowed(Narrowing *narrowing, Node *value) {
+static Node *narrowed(IndexNarrower *narrowing, Node *value) {
     Context *context = narrowing->context;
     Node *result = map_get(&narrowing->narrowed, value);
     if (result)
@@ -40,7 +40,7 @@ static Node *narrowed(Narrowing *narrowing, Node *value) {
 
 /* A constant that is added last stays wide, where it becomes part of an address. */
 static Node *narrow_node(void *state, Node *node) {
-    Narrowing *narrowing = state;
+    IndexNarrower *narrowing = state;
     Context *context = narrowing->context;
     if (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
         return node;
@@ -51,10 +51,10 @@ static Node *narrow_node(void *state, Node *node) {
     return compares || fits(context, node) ? CAST(node->dtype, narrowed(narrowing, node)) : NULL;
 }
 
-static Node *rewrite(Narrowing *narrowing, Node *root) {
+static Node *rewrite(IndexNarrower *narrowing, Node *root) {
     return node_rewrite(narrowing->context, root, &(Rewriter){.before = narrow_node, .state = narrowing});
 }
 
 Node *narrow_indices(Context *context, Node *function) {
-    return rewrite(&(Narrowing){context, {.arena = context->arena}}, function);
+    return rewrite(&(IndexNarrower){context, {.arena = context->arena}}, function);
 }

@@ -22,9 +22,9 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMTypeRef word, pointer;
     LLVMValueRef runtime, table;
-} Writer;
+} EntryWriter;
 
-static LLVMTypeRef type_of(const Writer *writer, char letter) {
+static LLVMTypeRef type_of(const EntryWriter *writer, char letter) {
     switch (letter) {
     case 'v': return LLVMVoidTypeInContext(writer->llvm);
     case 'b': return LLVMInt1TypeInContext(writer->llvm);
@@ -35,13 +35,13 @@ static LLVMTypeRef type_of(const Writer *writer, char letter) {
     }
 }
 
-static LLVMValueRef declare_data(const Writer *writer, const char *name) {
+static LLVMValueRef declare_data(const EntryWriter *writer, const char *name) {
     LLVMValueRef data = LLVMAddGlobal(writer->module, writer->pointer, name);
     LLVMSetVisibility(data, LLVMHiddenVisibility);
     return data;
 }
 
-static LLVMValueRef declare_entry(const Writer *writer, const Export *export) {
+static LLVMValueRef declare_entry(const EntryWriter *writer, const Export *export) {
     LLVMTypeRef *types = ARENA_NEW(writer->arena, LLVMTypeRef, export->parameters.count);
     for (size_t i = 0; i < export->parameters.count; i++)
         types[i] = type_of(writer, export->parameters.items[i].letter);
@@ -54,25 +54,25 @@ static LLVMValueRef declare_entry(const Writer *writer, const Export *export) {
 }
 
 /* In ELF and Mach-O a symbol is exported unless it is hidden. */
-static void export_from_library(const Writer *writer, LLVMValueRef function, const char *name) {
+static void export_from_library(const EntryWriter *writer, LLVMValueRef function, const char *name) {
     if (writer->platform.system->format == FORMAT_COFF)
         LLVMSetDLLStorageClass(function, LLVMDLLExportStorageClass);
     if (writer->platform.system->format == FORMAT_WASM)
         llvm_set_option(function, "wasm-export-name", name);
 }
 
-static LLVMValueRef as_word(const Writer *writer, LLVMValueRef argument, char letter) {
+static LLVMValueRef as_word(const EntryWriter *writer, LLVMValueRef argument, char letter) {
     if (letter == 'p')
         return LLVMBuildPtrToInt(writer->builder, argument, writer->word, "");
     return letter == 'f' ? argument : LLVMBuildIntCast2(writer->builder, argument, writer->word, letter != 'b', "");
 }
 
-static LLVMValueRef item_address(const Writer *writer, LLVMTypeRef type, LLVMValueRef array, size_t index) {
+static LLVMValueRef item_address(const EntryWriter *writer, LLVMTypeRef type, LLVMValueRef array, size_t index) {
     LLVMValueRef position = LLVMConstInt(writer->word, index, false);
     return LLVMBuildInBoundsGEP2(writer->builder, type, array, &position, 1, "");
 }
 
-static LLVMValueRef gather_words(const Writer *writer, LLVMValueRef function, const Export *export) {
+static LLVMValueRef gather_words(const EntryWriter *writer, LLVMValueRef function, const Export *export) {
     LLVMValueRef words =
         LLVMBuildAlloca(writer->builder, LLVMArrayType2(writer->word, export->parameters.count + 1), "");
     for (unsigned i = 0; i < export->parameters.count; i++)
@@ -81,7 +81,7 @@ static LLVMValueRef gather_words(const Writer *writer, LLVMValueRef function, co
     return words;
 }
 
-static LLVMValueRef call_runtime(const Writer *writer, size_t index, LLVMValueRef words) {
+static LLVMValueRef call_runtime(const EntryWriter *writer, size_t index, LLVMValueRef words) {
     LLVMTypeRef types[] = {writer->pointer, type_of(writer, 'c'), writer->pointer};
     LLVMValueRef arguments[] = {writer->table, LLVMConstInt(types[1], index, false), words};
     LLVMValueRef place = item_address(writer, writer->pointer, writer->runtime, RUNTIME_ENTER);
@@ -90,7 +90,7 @@ static LLVMValueRef call_runtime(const Writer *writer, size_t index, LLVMValueRe
                           "");
 }
 
-static void give_result(const Writer *writer, LLVMValueRef word, char letter) {
+static void give_result(const EntryWriter *writer, LLVMValueRef word, char letter) {
     LLVMTypeRef type = type_of(writer, letter);
     if (letter == 'v')
         LLVMBuildRetVoid(writer->builder);
@@ -99,7 +99,7 @@ static void give_result(const Writer *writer, LLVMValueRef word, char letter) {
                                                     : LLVMBuildTruncOrBitCast(writer->builder, word, type, ""));
 }
 
-static void define_entries(const Writer *writer, const Exports *exports) {
+static void define_entries(const EntryWriter *writer, const Exports *exports) {
     for (size_t i = 0; i < exports->items.count; i++) {
         const Export *export = &exports->items.items[i];
         LLVMValueRef function = declare_entry(writer, export);
@@ -118,13 +118,13 @@ Bytes library_entries(Context *context, const Library *library) {
     target_resolve(context->diagnostics, &baseline);
     LlvmUnit code = native_create(context, &baseline, LLVMCodeGenLevelNone);
     LLVMContextRef llvm = LLVMGetModuleContext(code.module);
-    Writer writer = {context->arena,
-                     baseline.platform,
-                     code.module,
-                     llvm,
-                     LLVMCreateBuilderInContext(llvm),
-                     LLVMInt64TypeInContext(llvm),
-                     .pointer = LLVMPointerTypeInContext(llvm, 0)};
+    EntryWriter writer = {context->arena,
+                          baseline.platform,
+                          code.module,
+                          llvm,
+                          LLVMCreateBuilderInContext(llvm),
+                          LLVMInt64TypeInContext(llvm),
+                          .pointer = LLVMPointerTypeInContext(llvm, 0)};
     writer.runtime = declare_data(&writer, library_runtime_symbol());
     writer.table = declare_data(&writer, exports.table_symbol);
     define_entries(&writer, &exports);

@@ -47,13 +47,13 @@ typedef struct {
     Exports *exports;
     Export export;
     Map names;
-} Draft;
+} ExportDraft;
 
-static Draft draft(Exports *exports, TenonExportKind kind, size_t function, const char *type, const char *name) {
-    return (Draft){exports, {kind, function, .type = type, .name = name}, {.arena = exports->arena}};
+static ExportDraft draft(Exports *exports, TenonExportKind kind, size_t function, const char *type, const char *name) {
+    return (ExportDraft){exports, {kind, function, .type = type, .name = name}, {.arena = exports->arena}};
 }
 
-static void add_parameter(Draft *draft, const char *type, const char *name, char letter) {
+static void add_parameter(ExportDraft *draft, const char *type, const char *name, char letter) {
     Arena *arena = draft->exports->arena;
     const char *stem = unused_name(arena, &draft->names, identifier_for_parameter(arena, name));
     bool may_be_macro = identifier_may_be_macro(stem) && !text_ends_with(stem, "_");
@@ -61,12 +61,12 @@ static void add_parameter(Draft *draft, const char *type, const char *name, char
     LIST_PUSH(arena, &draft->export.parameters, (ExportParameter){type, name, letter, stem});
 }
 
-static const char *finish(Draft *draft) {
+static const char *finish(ExportDraft *draft) {
     LIST_PUSH(draft->exports->arena, &draft->exports->items, draft->export);
     return draft->export.name;
 }
 
-static void add_scalar(Draft *draft, DataType dtype, const char *name) {
+static void add_scalar(ExportDraft *draft, DataType dtype, const char *name) {
     if (dtype.code == TYPE_BOOL)
         add_parameter(draft, "bool ", name, 'b');
     else if (dtype_is_float(dtype))
@@ -79,7 +79,7 @@ static void add_scalar(Draft *draft, DataType dtype, const char *name) {
 
 static void add_call(Exports *exports, size_t index, const char *name) {
     const ProgramFunction *function = library_function(exports->library, index);
-    Draft call = draft(exports, TENON_EXPORT_CALL, index, "int ", name);
+    ExportDraft call = draft(exports, TENON_EXPORT_CALL, index, "int ", name);
     for (size_t i = 0; i < function->parameter_count; i++) {
         const ProgramSpec *parameter = &function->specs.items[i];
         if (parameter->kind == TENON_KIND_SCALAR)
@@ -95,9 +95,9 @@ static void add_call(Exports *exports, size_t index, const char *name) {
     finish(&call);
 }
 
-static Draft draft_measure(Exports *exports, TenonExportKind kind, size_t function, const char *type,
-                           const char *name) {
-    Draft measure = draft(exports, kind, function, type, exports_claim(exports, name));
+static ExportDraft draft_measure(Exports *exports, TenonExportKind kind, size_t function, const char *type,
+                                 const char *name) {
+    ExportDraft measure = draft(exports, kind, function, type, exports_claim(exports, name));
     LIST_FOR_EACH (symbol, &library_function(exports->library, function)->symbols) {
         const char *own = symbol->variable->name ? symbol->variable->name : "size";
         const Node *low = symbol->variable->operands[VARIABLE_LOW];
@@ -122,14 +122,14 @@ static bool has_symbolic_shape(const ProgramSpec *result) {
 static void add_measures(Exports *exports, size_t index, const char *name) {
     const ProgramFunction *function = library_function(exports->library, index);
     if (function->symbols.count) {
-        Draft workspace = draft_measure(exports, TENON_EXPORT_WORKSPACE, index, "int64_t ",
-                                        text_format(exports->arena, "%s_workspace_bytes", name));
+        ExportDraft workspace = draft_measure(exports, TENON_EXPORT_WORKSPACE, index, "int64_t ",
+                                              text_format(exports->arena, "%s_workspace_bytes", name));
         finish(&workspace);
     }
     LIST_FOR_EACH (result, &function->results) {
         if (!has_symbolic_shape(result))
             continue;
-        Draft shape = draft_measure(
+        ExportDraft shape = draft_measure(
             exports, TENON_EXPORT_SHAPE, index, "int ",
             text_format(exports->arena, "%s_%s_shape", name, identifier_for_parameter(exports->arena, result->name)));
         shape.export.result = (size_t)(result - function->results.items);
@@ -145,7 +145,7 @@ static void add_ffi(Exports *exports, TenonExportKind kind, size_t index, const 
         if (own[i] & 0x80)
             name[i] = own[i];
     const char *symbol = text_format(exports->arena, FFI_PREFIX "%s", name);
-    Draft ffi = draft(exports, kind, index, "int ", unused_name(exports->arena, &exports->names, symbol));
+    ExportDraft ffi = draft(exports, kind, index, "int ", unused_name(exports->arena, &exports->names, symbol));
     /* Emitted C spells these types as TVM's does. */
     add_parameter(&ffi, "void* ", "handle", 'p');
     add_parameter(&ffi, "void* ", "arguments", 'p');
@@ -162,19 +162,19 @@ static const char *prefixed(Exports *exports, const char *name) {
 /* A function that takes one pointer and returns nothing. */
 static const char *add_service(Exports *exports, TenonExportKind kind, const char *name, const char *type,
                                const char *parameter) {
-    Draft service = draft(exports, kind, 0, "void ", prefixed(exports, name));
+    ExportDraft service = draft(exports, kind, 0, "void ", prefixed(exports, name));
     add_parameter(&service, type, parameter, 'p');
     return finish(&service);
 }
 
 static void add_services(Exports *exports) {
-    Draft error = draft(exports, TENON_EXPORT_ERROR, 0, "const char *", prefixed(exports, "error"));
+    ExportDraft error = draft(exports, TENON_EXPORT_ERROR, 0, "const char *", prefixed(exports, "error"));
     finish(&error);
     exports->release = add_service(exports, TENON_EXPORT_RELEASE, "release", "TenonTensor *", "result");
     add_service(exports, TENON_EXPORT_DESTROY, "destroy_context", "TenonContext *", "context");
     if (!exports->library->variants[0].program->draws)
         return;
-    Draft seed = draft(exports, TENON_EXPORT_SEED, 0, "void ", prefixed(exports, "seed"));
+    ExportDraft seed = draft(exports, TENON_EXPORT_SEED, 0, "void ", prefixed(exports, "seed"));
     add_parameter(&seed, "uint64_t ", "seed", 'i');
     finish(&seed);
 }

@@ -11,7 +11,7 @@ typedef struct {
     Context *context;
     Exports exports;
     Text text;
-} Header;
+} HeaderWriter;
 
 /* Nothing that could end the comment, continue its line or be a trigraph. */
 static const char *comment_text(Arena *arena, const char *text) {
@@ -23,14 +23,14 @@ static const char *comment_text(Arena *arena, const char *text) {
     return safe;
 }
 
-static const char *macro_name(Header *header, const char *stem, const char *suffix) {
+static const char *macro_name(HeaderWriter *header, const char *stem, const char *suffix) {
     char *name = text_format(header->context->arena, "%s_%s", stem, suffix);
     for (char *at = name; *at; at++)
         *at = (char)toupper((unsigned char)*at);
     return exports_claim(&header->exports, name);
 }
 
-static void write_opening(Header *header) {
+static void write_opening(HeaderWriter *header) {
     const Exports *exports = &header->exports;
     const char *prefix = exports->library->prefix;
     text_print(&header->text,
@@ -47,14 +47,14 @@ static void write_opening(Header *header) {
                prefix, exports->release, prefix, prefix, RUNTIME_TYPES);
 }
 
-static void write_declaration(Header *header, const char *comment, const Export *export) {
+static void write_declaration(HeaderWriter *header, const char *comment, const Export *export) {
     if (comment)
         text_print(&header->text, "\n/* %s */\n", comment);
     export_write_prototype(&header->text, export);
     text_append(&header->text, ";\n");
 }
 
-static const char *describe_type(Header *header, const ProgramSpec *spec) {
+static const char *describe_type(HeaderWriter *header, const ProgramSpec *spec) {
     Text text = {.arena = header->context->arena};
     text_append(&text, spec->kind == TENON_KIND_SHAPE ? "shape"
                        : dtype_is_void(spec->dtype)   ? "any dtype"
@@ -70,7 +70,7 @@ static const char *describe_type(Header *header, const ProgramSpec *spec) {
     return text_string(&text);
 }
 
-static void describe_value(Header *header, const Export *call, const ProgramSpec *spec, const char *name) {
+static void describe_value(HeaderWriter *header, const Export *call, const ProgramSpec *spec, const char *name) {
     Text *text = &header->text;
     const char *argument = call->parameters.items[spec->argument].name;
     text_print(text, "\n *   %s", name);
@@ -88,7 +88,7 @@ static void describe_value(Header *header, const Export *call, const ProgramSpec
 }
 
 /* That a size is not negative goes without saying. */
-static void describe_bounds(Header *header, Node *size) {
+static void describe_bounds(HeaderWriter *header, Node *size) {
     const Node *low = size->operands[VARIABLE_LOW], *end = size->operands[VARIABLE_END];
     const char *name = comment_text(header->context->arena, node_text(header->context, size));
     if (low && end)
@@ -100,7 +100,7 @@ static void describe_bounds(Header *header, Node *size) {
         text_print(&header->text, "\n * %s is at least %" PRId64 ".", name, low->value.integer);
 }
 
-static void describe_call(Header *header, const Export *call) {
+static void describe_call(HeaderWriter *header, const Export *call) {
     const ProgramFunction *function = library_function(header->exports.library, call->function);
     Arena *arena = header->context->arena;
     text_print(&header->text, "\n/* %s", comment_text(arena, function->name));
@@ -142,7 +142,7 @@ static void write_shape(Text *text, const char *name, const ProgramSpec *spec) {
     text_append(text, "};\n");
 }
 
-static void write_describer(Header *header, const char *name, const ProgramSpec *spec, const char *shape) {
+static void write_describer(HeaderWriter *header, const char *name, const ProgramSpec *spec, const char *shape) {
     Text *text = &header->text;
     const char *tensor = text_format(text->arena, "tenon_tensor(data, %s, %d, %d, %s)", type_code_name(spec->dtype),
                                      spec->dtype.bits, spec->rank, shape);
@@ -154,7 +154,7 @@ static void write_describer(Header *header, const char *name, const ProgramSpec 
 }
 
 /* For a tensor of a static type: its number of elements, its shape, and a function that describes such data. */
-static void write_constants(Header *header, const char *stem, const ProgramSpec *spec) {
+static void write_constants(HeaderWriter *header, const char *stem, const ProgramSpec *spec) {
     Text *text = &header->text;
     int64_t count = static_count(spec);
     if (count < 0)
@@ -168,7 +168,7 @@ static void write_constants(Header *header, const char *stem, const ProgramSpec 
     write_describer(header, exports_claim(&header->exports, stem), spec, shape);
 }
 
-static void write_call(Header *header, const Export *call) {
+static void write_call(HeaderWriter *header, const Export *call) {
     const Library *library = header->exports.library;
     const ProgramFunction *function = library_function(library, call->function);
     describe_call(header, call);
@@ -183,7 +183,7 @@ static void write_call(Header *header, const Export *call) {
                         library_spec(function, i));
 }
 
-static void write_external(Header *header, const ProgramExternal *external) {
+static void write_external(HeaderWriter *header, const ProgramExternal *external) {
     static const char LETTERS[] = "tifsTNIF";
     static const char *const TYPES[] = {"const TenonTensor *", "int64_t ",      "double ",   "const char *",
                                         "TenonTensor *",       "TenonTensor *", "int64_t *", "double *"};
@@ -215,7 +215,7 @@ Bytes library_header(Context *context, const Library *library) {
         [TENON_EXPORT_WORKSPACE] = "The workspace for these sizes; -1 if they are out of range.",
         [TENON_EXPORT_SHAPE] = "The result's shape for these sizes.",
     };
-    Header header = {context, exports_list(context, library), {.arena = context->arena}};
+    HeaderWriter header = {context, exports_list(context, library), {.arena = context->arena}};
     write_opening(&header);
     LIST_FOR_EACH (export, &header.exports.items) {
         if (export->kind == TENON_EXPORT_CALL)

@@ -8,7 +8,7 @@ typedef struct {
     Context *context;
     Tables *tables;
     const LibraryVariant *variant;
-} Writer;
+} ManifestWriter;
 
 /* The tables that a TenonFunction points to. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 
 /* Only the base name, so that a library is the same in whichever folder it is built. A place in an ONNX file
  * has no line, and its node follows the name. */
-static const char *file_of(const Writer *writer, Location location, uint32_t *line) {
+static const char *file_of(const ManifestWriter *writer, Location location, uint32_t *line) {
     Position position = diagnostics_position(writer->context->diagnostics, location);
     *line = position.path && !position.is_listed ? position.line : 0;
     if (position.is_listed)
@@ -32,7 +32,7 @@ static Table write_indices(Tables *tables, const char *role, const size_t *items
     return table_end(tables);
 }
 
-static Table write_sites(const Writer *writer, const ProgramKernel *kernel) {
+static Table write_sites(const ManifestWriter *writer, const ProgramKernel *kernel) {
     Tables *tables = writer->tables;
     table_begin(tables, "const TenonSite", "sites");
     LIST_FOR_EACH (site, &kernel->sites) {
@@ -46,7 +46,7 @@ static Table write_sites(const Writer *writer, const ProgramKernel *kernel) {
     return table_end(tables);
 }
 
-static Table write_kernels(const Writer *writer) {
+static Table write_kernels(const ManifestWriter *writer) {
     Tables *tables = writer->tables;
     const Program *program = writer->variant->program;
     Table *parts = ARENA_NEW(tables->arena, Table, 2 * program->kernels.count), *part = parts;
@@ -127,7 +127,7 @@ static void write_cost(Tables *tables, ProgramCost cost) {
     record_end(tables);
 }
 
-static Table write_notes(const Writer *writer, const ProgramFunction *function) {
+static Table write_notes(const ManifestWriter *writer, const ProgramFunction *function) {
     Tables *tables = writer->tables;
     table_begin(tables, "const TenonStepNote", "notes");
     LIST_FOR_EACH (step, &function->steps) {
@@ -152,7 +152,7 @@ static void write_operand(Tables *tables, TenonOperand operand) {
     record_end(tables);
 }
 
-static Table write_operands(const Writer *writer, const ProgramFunction *function) {
+static Table write_operands(const ManifestWriter *writer, const ProgramFunction *function) {
     table_begin(writer->tables, "const TenonOperand", "operands");
     LIST_FOR_EACH (item, &function->operands) {
         TenonOperand operand = item->operand;
@@ -162,7 +162,7 @@ static Table write_operands(const Writer *writer, const ProgramFunction *functio
     return table_end(writer->tables);
 }
 
-static FunctionTables write_function_tables(const Writer *writer, const ProgramFunction *function) {
+static FunctionTables write_function_tables(const ManifestWriter *writer, const ProgramFunction *function) {
     Tables *tables = writer->tables;
     FunctionTables parts = {.specs = write_specs(tables, function)};
     parts.steps = write_steps(tables, function);
@@ -176,7 +176,7 @@ static FunctionTables write_function_tables(const Writer *writer, const ProgramF
     return parts;
 }
 
-static void write_function(const Writer *writer, const ProgramFunction *function, const FunctionTables *parts) {
+static void write_function(const ManifestWriter *writer, const ProgramFunction *function, const FunctionTables *parts) {
     Tables *tables = writer->tables;
     record_begin(tables);
     field_string(tables, function->name);
@@ -198,7 +198,7 @@ static void write_function(const Writer *writer, const ProgramFunction *function
     record_end(tables);
 }
 
-static Table write_functions(const Writer *writer) {
+static Table write_functions(const ManifestWriter *writer) {
     const Program *program = writer->variant->program;
     FunctionTables *parts = ARENA_NEW(writer->tables->arena, FunctionTables, program->functions.count);
     for (size_t i = 0; i < program->functions.count; i++)
@@ -232,7 +232,7 @@ static Table write_variants(Context *context, Tables *tables, const Library *lib
     const LibraryVariant **variants = sorted_variants(tables->arena, library);
     Table *parts = ARENA_NEW(tables->arena, Table, 2 * library->variant_count);
     for (size_t i = 0; i < library->variant_count; i++) {
-        Writer writer = {context, tables, variants[i]};
+        ManifestWriter writer = {context, tables, variants[i]};
         parts[2 * i] = write_kernels(&writer);
         parts[2 * i + 1] = write_functions(&writer);
     }

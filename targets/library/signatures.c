@@ -7,9 +7,9 @@ typedef struct {
     Arena *arena;
     const char *layout;
     const ProgramSpec *next;
-} Cursor;
+} LayoutCursor;
 
-static json_t *describe_value(Cursor *cursor) {
+static json_t *describe_value(LayoutCursor *cursor) {
     static const char *const KINDS[] = {
         [TENON_KIND_TENSOR] = "tensor", [TENON_KIND_SHAPE] = "shape", [TENON_KIND_SCALAR] = "scalar"};
     char letter = *cursor->layout++;
@@ -37,9 +37,9 @@ static json_t *ffi_name(const Exports *exports, TenonExportKind kind, size_t fun
 
 static json_t *describe_function(const Exports *exports, size_t index) {
     const ProgramFunction *function = library_function(exports->library, index);
-    Cursor parameters = {exports->arena, function->parameter_layout, function->specs.items};
+    LayoutCursor parameters = {exports->arena, function->parameter_layout, function->specs.items};
     bool returns = !function->is_kernel || function->results.count;
-    Cursor results = {exports->arena, returns ? function->result_layout : "-", function->results.items};
+    LayoutCursor results = {exports->arena, returns ? function->result_layout : "-", function->results.items};
     return json_pack("{s:o, s:o, s:o, s:o}", "name", json_text(exports->arena, function->name), "ffi_name",
                      ffi_name(exports, TENON_EXPORT_FFI, index), "parameters", describe_value(&parameters), "results",
                      describe_value(&results));

@@ -2,7 +2,7 @@
 
 #include "core/ir/make.h"
 
-LLVMValueRef aarch64_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments) {
+LLVMValueRef aarch64_dot(LlvmEmitter *emitter, const Node *dot, const LLVMValueRef *arguments) {
     enum { VECTOR_BYTES = 16 };
     bool takes_floats = node_is_intrinsic(dot, INTRINSIC_DOT_BFLOATS);
     const char *name = takes_floats                                  ? "llvm.aarch64.neon.bfdot"

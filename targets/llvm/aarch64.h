@@ -5,6 +5,6 @@
 #include "targets/llvm/emitter.h"
 
 /* A DOT intrinsic of four lanes that the machine has. */
-LLVMValueRef aarch64_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments);
+LLVMValueRef aarch64_dot(LlvmEmitter *emitter, const Node *dot, const LLVMValueRef *arguments);
 
 #endif

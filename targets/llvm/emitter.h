@@ -34,43 +34,43 @@ typedef struct {
     /* A value is stale if it is older than the latest rebinding, or loads and is older than the latest write. */
     uint64_t time, written_at, rebound_at;
     LoopTargets loop;
-} Emitter;
+} LlvmEmitter;
 
 /* value.c */
 
-LLVMTypeRef emit_type(const Emitter *emitter, DataType dtype);
-LLVMValueRef emit_value(Emitter *emitter, Node *node);
-void emit_bind(Emitter *emitter, const Node *variable, LLVMValueRef value);
-void emit_forget_loads(Emitter *emitter);
+LLVMTypeRef emit_type(const LlvmEmitter *emitter, DataType dtype);
+LLVMValueRef emit_value(LlvmEmitter *emitter, Node *node);
+void emit_bind(LlvmEmitter *emitter, const Node *variable, LLVMValueRef value);
+void emit_forget_loads(LlvmEmitter *emitter);
 
 /* Forgets what has been learned since `latest` was that entry. */
-void emit_leave_scope(Emitter *emitter, const Known *mark);
+void emit_leave_scope(LlvmEmitter *emitter, const Known *mark);
 
-LLVMValueRef emit_int32(const Emitter *emitter, int64_t value);
-LLVMBasicBlockRef emit_block(const Emitter *emitter);
+LLVMValueRef emit_int32(const LlvmEmitter *emitter, int64_t value);
+LLVMBasicBlockRef emit_block(const LlvmEmitter *emitter);
 
 /* Fills `block` from now on, and lays it out last. */
-void emit_enter(const Emitter *emitter, LLVMBasicBlockRef block);
+void emit_enter(const LlvmEmitter *emitter, LLVMBasicBlockRef block);
 
 /* operation.c: arithmetic, comparisons, casts, intrinsics and calls. */
 
-LLVMValueRef emit_binary(Emitter *emitter, Node *node);
-LLVMValueRef emit_cast(Emitter *emitter, const Node *node);
-LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node);
-LLVMValueRef emit_call(Emitter *emitter, const Node *node);
+LLVMValueRef emit_binary(LlvmEmitter *emitter, Node *node);
+LLVMValueRef emit_cast(LlvmEmitter *emitter, const Node *node);
+LLVMValueRef emit_intrinsic(LlvmEmitter *emitter, const Node *node);
+LLVMValueRef emit_call(LlvmEmitter *emitter, const Node *node);
 
 /* One of LLVM's own intrinsics, with the types that it is overloaded on. */
-LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,
+LLVMValueRef emit_builtin(LlvmEmitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,
                           LLVMValueRef *arguments, size_t count);
 
 /* memory.c */
 
-LLVMValueRef emit_address(Emitter *emitter, const Node *load);
-LLVMValueRef emit_load(Emitter *emitter, const Node *load);
-void emit_store(Emitter *emitter, const Node *store);
-void emit_allocation(Emitter *emitter, Node *buffer);
+LLVMValueRef emit_address(LlvmEmitter *emitter, const Node *load);
+LLVMValueRef emit_load(LlvmEmitter *emitter, const Node *load);
+void emit_store(LlvmEmitter *emitter, const Node *store);
+void emit_allocation(LlvmEmitter *emitter, Node *buffer);
 
 /* The address of a STRING's or LIST's bytes. */
-LLVMValueRef emit_table(Emitter *emitter, const Node *node);
+LLVMValueRef emit_table(LlvmEmitter *emitter, const Node *node);
 
 #endif

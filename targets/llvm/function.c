@@ -7,32 +7,32 @@
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
 
-static void emit_statement(Emitter *emitter, Node *statement);
+static void emit_statement(LlvmEmitter *emitter, Node *statement);
 
-static void emit_scope(Emitter *emitter, Node *statement) {
+static void emit_scope(LlvmEmitter *emitter, Node *statement) {
     const Known *mark = emitter->latest;
     emit_statement(emitter, statement);
     emit_leave_scope(emitter, mark);
 }
 
-static bool is_open(const Emitter *emitter) {
+static bool is_open(const LlvmEmitter *emitter) {
     return !LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(emitter->builder));
 }
 
-static void fall_into(const Emitter *emitter, LLVMBasicBlockRef block) {
+static void fall_into(const LlvmEmitter *emitter, LLVMBasicBlockRef block) {
     if (is_open(emitter))
         LLVMBuildBr(emitter->builder, block);
 }
 
 /* A vector holds if all of its lanes do. */
-static LLVMValueRef emit_condition(Emitter *emitter, Node *condition) {
+static LLVMValueRef emit_condition(LlvmEmitter *emitter, Node *condition) {
     LLVMValueRef value = emit_value(emitter, condition);
     if (condition->dtype.lanes == 1)
         return value;
     return emit_builtin(emitter, "llvm.vector.reduce.and", (LLVMTypeRef[]){LLVMTypeOf(value)}, 1, &value, 1);
 }
 
-static void mark_likely(const Emitter *emitter, LLVMValueRef branch) {
+static void mark_likely(const LlvmEmitter *emitter, LLVMValueRef branch) {
     enum { ODDS = 2000 };
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(emitter->llvm, "branch_weights", strlen("branch_weights")),
                                  LLVMValueAsMetadata(emit_int32(emitter, ODDS)),
@@ -42,7 +42,7 @@ static void mark_likely(const Emitter *emitter, LLVMValueRef branch) {
                     LLVMMetadataAsValue(emitter->llvm, profile));
 }
 
-static void emit_if(Emitter *emitter, const Node *statement) {
+static void emit_if(LlvmEmitter *emitter, const Node *statement) {
     Node *const *arms = statement->operands + 1;
     LLVMValueRef condition = emit_condition(emitter, statement->operands[IF_CONDITION]);
     LLVMBasicBlockRef join = emit_block(emitter), blocks[2];
@@ -60,7 +60,7 @@ static void emit_if(Emitter *emitter, const Node *statement) {
     emit_enter(emitter, join);
 }
 
-static void emit_loop_body(Emitter *emitter, Node *body, LoopTargets targets) {
+static void emit_loop_body(LlvmEmitter *emitter, Node *body, LoopTargets targets) {
     LoopTargets outer = emitter->loop;
     emitter->loop = targets;
     emit_statement(emitter, body);
@@ -68,12 +68,12 @@ static void emit_loop_body(Emitter *emitter, Node *body, LoopTargets targets) {
     emitter->loop = outer;
 }
 
-static LLVMValueRef emit_as(Emitter *emitter, DataType dtype, Node *value) {
+static LLVMValueRef emit_as(LlvmEmitter *emitter, DataType dtype, Node *value) {
     return emit_value(emitter, CAST(dtype, value));
 }
 
 /* The test stands at the bottom, where the optimizer would move it. The counter has 64 bits, so that it never wraps. */
-static void emit_for(Emitter *emitter, const Node *loop) {
+static void emit_for(LlvmEmitter *emitter, const Node *loop) {
     LLVMBuilderRef builder = emitter->builder;
     Node *variable = loop->operands[FOR_VARIABLE], *step = loop->operands[FOR_STEP];
     LLVMValueRef start = emit_as(emitter, DTYPE_INDEX, loop->operands[FOR_START]);
@@ -100,7 +100,7 @@ static void emit_for(Emitter *emitter, const Node *loop) {
     emit_enter(emitter, targets.exit);
 }
 
-static void emit_while(Emitter *emitter, const Node *loop) {
+static void emit_while(LlvmEmitter *emitter, const Node *loop) {
     LLVMBasicBlockRef body = emit_block(emitter);
     LoopTargets targets = {emit_block(emitter), emit_block(emitter)};
     LLVMBuildBr(emitter->builder, targets.next);
@@ -114,7 +114,7 @@ static void emit_while(Emitter *emitter, const Node *loop) {
     emit_enter(emitter, targets.exit);
 }
 
-static void emit_return(Emitter *emitter, Node *value) {
+static void emit_return(LlvmEmitter *emitter, Node *value) {
     LLVMValueRef result = value ? emit_value(emitter, value) : NULL;
     if (node_is(value, NODE_CALL) && value->operands[CALL_CALLEE]->kind == NODE_GLOBAL)
         LLVMSetTailCall(result, true);
@@ -124,14 +124,14 @@ static void emit_return(Emitter *emitter, Node *value) {
         LLVMBuildRetVoid(emitter->builder);
 }
 
-static void emit_location(const Emitter *emitter, const Node *statement) {
+static void emit_location(const LlvmEmitter *emitter, const Node *statement) {
     unsigned line = emitter->subprogram ? unit_line(emitter->backend->debug, statement) : 0;
     if (line)
         LLVMSetCurrentDebugLocation2(
             emitter->builder, LLVMDIBuilderCreateDebugLocation(emitter->llvm, line, 0, emitter->subprogram, NULL));
 }
 
-static void emit_statement(Emitter *emitter, Node *statement) {
+static void emit_statement(LlvmEmitter *emitter, Node *statement) {
     Node **operands = statement->operands;
     emit_location(emitter, statement);
     switch (statement->kind) {
@@ -153,7 +153,7 @@ static void emit_statement(Emitter *emitter, Node *statement) {
     }
 }
 
-static LLVMValueRef declare_function(const Emitter *emitter, const Node *function) {
+static LLVMValueRef declare_function(const LlvmEmitter *emitter, const Node *function) {
     const Node *parameters = function->operands[FUNCTION_PARAMETERS], *result = function->operands[FUNCTION_RESULT];
     LLVMTypeRef *types = ARENA_NEW(emitter->context->arena, LLVMTypeRef, parameters->count);
     for (size_t i = 0; i < parameters->count; i++)
@@ -167,7 +167,7 @@ static LLVMValueRef declare_function(const Emitter *emitter, const Node *functio
     return declared;
 }
 
-static void bind_parameters(Emitter *emitter, const Node *function) {
+static void bind_parameters(LlvmEmitter *emitter, const Node *function) {
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     for (unsigned i = 0; i < parameters->count; i++) {
         const Node *parameter = parameters->operands[i];
@@ -178,7 +178,7 @@ static void bind_parameters(Emitter *emitter, const Node *function) {
 }
 
 /* Line tables only, and a compile unit for each function. */
-static void describe_function(Emitter *emitter, const Node *function) {
+static void describe_function(LlvmEmitter *emitter, const Node *function) {
     const Unit *unit = emitter->backend->debug;
     const char *path = unit->source_path ? unit->source_path : "", *name = unit->name ? unit->name : function->name;
     unsigned line = unit_line(unit, function);
@@ -206,12 +206,12 @@ static void dispose_builder(void *builder, size_t size) {
 }
 
 LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, const Backend *backend) {
-    Emitter emitter = {context,
-                       backend,
-                       LLVMGetModuleContext(module),
-                       module,
-                       .known.arena = context->arena,
-                       .places.arena = context->arena};
+    LlvmEmitter emitter = {context,
+                           backend,
+                           LLVMGetModuleContext(module),
+                           module,
+                           .known.arena = context->arena,
+                           .places.arena = context->arena};
     emitter.builder = LLVMCreateBuilderInContext(emitter.llvm);
     arena_defer(context->arena, dispose_builder, emitter.builder, 0);
     emitter.contracts = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED);

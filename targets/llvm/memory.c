@@ -10,12 +10,12 @@
 enum { CACHE_LINE = 64, STACK_ALIGNMENT = 16 };
 
 /* A handle takes 64 bits in memory, even where a pointer has fewer. */
-static bool is_widened_handle(const Emitter *emitter, DataType dtype) {
+static bool is_widened_handle(const LlvmEmitter *emitter, DataType dtype) {
     return dtype.code == TYPE_HANDLE && LLVMPointerSize(LLVMGetModuleDataLayout(emitter->module)) * 8 < dtype.bits;
 }
 
 /* A bool is a byte in memory. */
-static LLVMTypeRef stored_type(const Emitter *emitter, DataType dtype) {
+static LLVMTypeRef stored_type(const LlvmEmitter *emitter, DataType dtype) {
     if (is_widened_handle(emitter, dtype))
         dtype = dtype_with_lanes(DTYPE_INDEX, dtype.lanes);
     return emit_type(emitter, dtype.code == TYPE_BOOL ? dtype_with_lanes(DTYPE_UINT(8), dtype.lanes) : dtype);
@@ -25,7 +25,7 @@ static bool is_dense(const Node *index) {
     return index->dtype.lanes == 1 || is_consecutive(index);
 }
 
-static LLVMValueRef offset_pointer(Emitter *emitter, const Node *buffer, Node *index, bool is_inside) {
+static LLVMValueRef offset_pointer(LlvmEmitter *emitter, const Node *buffer, Node *index, bool is_inside) {
     LLVMValueRef base = emit_value(emitter, buffer->operands[BUFFER_DATA]), offset = emit_value(emitter, index);
     LLVMTypeRef element = stored_type(emitter, buffer->dtype);
     return is_inside ? LLVMBuildInBoundsGEP2(emitter->builder, element, base, &offset, 1, "")
@@ -33,7 +33,7 @@ static LLVMValueRef offset_pointer(Emitter *emitter, const Node *buffer, Node *i
 }
 
 /* One pointer for a dense access, and otherwise one for each lane. */
-static LLVMValueRef access_pointer(Emitter *emitter, const Node *access) {
+static LLVMValueRef access_pointer(LlvmEmitter *emitter, const Node *access) {
     Node *buffer = access->operands[LOAD_BUFFER], *index = access->operands[access->count - 1];
     bool is_inside = !access->operands[LOAD_MASK];
     if (index->kind != NODE_RAMP)
@@ -47,14 +47,14 @@ static LLVMValueRef access_pointer(Emitter *emitter, const Node *access) {
     return LLVMBuildGEP2(emitter->builder, stored_type(emitter, buffer->dtype), first, &steps, 1, "");
 }
 
-LLVMValueRef emit_address(Emitter *emitter, const Node *load) {
+LLVMValueRef emit_address(LlvmEmitter *emitter, const Node *load) {
     Node *index = load->operands[LOAD_INDICES];
     Node *first = index->kind == NODE_RAMP ? index->operands[RAMP_BASE] : make_lane(emitter->context, index, 0);
     return offset_pointer(emitter, load->operands[LOAD_BUFFER], first, false);
 }
 
 /* A masked or scattered access; it loads if `value` is NULL. */
-static LLVMValueRef access_lanes(Emitter *emitter, const Node *access, LLVMValueRef value) {
+static LLVMValueRef access_lanes(LlvmEmitter *emitter, const Node *access, LLVMValueRef value) {
     static const char *const NAMES[2][2] = {{"llvm.masked.gather", "llvm.masked.load"},
                                             {"llvm.masked.scatter", "llvm.masked.store"}};
     Node *index = access->operands[access->count - 1], *mask = access->operands[LOAD_MASK];
@@ -78,7 +78,7 @@ static bool is_plain(const Node *access) {
     return !access->operands[LOAD_MASK] && is_dense(access->operands[access->count - 1]);
 }
 
-LLVMValueRef emit_load(Emitter *emitter, const Node *load) {
+LLVMValueRef emit_load(LlvmEmitter *emitter, const Node *load) {
     LLVMTypeRef type = stored_type(emitter, load->dtype);
     LLVMValueRef value;
     if (is_plain(load)) {
@@ -93,7 +93,7 @@ LLVMValueRef emit_load(Emitter *emitter, const Node *load) {
                                          : value;
 }
 
-void emit_store(Emitter *emitter, const Node *store) {
+void emit_store(LlvmEmitter *emitter, const Node *store) {
     DataType dtype = store->operands[STORE_VALUE]->dtype;
     LLVMValueRef value = emit_value(emitter, store->operands[STORE_VALUE]);
     if (dtype.code == TYPE_BOOL)
@@ -108,7 +108,7 @@ void emit_store(Emitter *emitter, const Node *store) {
     emit_forget_loads(emitter);
 }
 
-static LLVMValueRef reserve_stack(Emitter *emitter, const Node *buffer) {
+static LLVMValueRef reserve_stack(LlvmEmitter *emitter, const Node *buffer) {
     uint64_t count = (uint64_t)item_of(buffer_shape(buffer), 0)->value.integer;
     LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
     LLVMPositionBuilderAtEnd(emitter->builder, emitter->entry);
@@ -121,7 +121,7 @@ static LLVMValueRef reserve_stack(Emitter *emitter, const Node *buffer) {
     return place;
 }
 
-void emit_allocation(Emitter *emitter, Node *buffer) {
+void emit_allocation(LlvmEmitter *emitter, Node *buffer) {
     const Node *pointer = buffer->operands[BUFFER_DATA];
     LLVMValueRef place = map_get(&emitter->places, pointer); /* The copies of an unrolled body share one. */
     if (!place) {
@@ -131,7 +131,7 @@ void emit_allocation(Emitter *emitter, Node *buffer) {
     emit_bind(emitter, pointer, place);
 }
 
-static LLVMValueRef table_contents(Emitter *emitter, const Node *node) {
+static LLVMValueRef table_contents(LlvmEmitter *emitter, const Node *node) {
     if (node->kind == NODE_STRING)
         return LLVMConstStringInContext2(emitter->llvm, node->value.text, strlen(node->value.text), false);
     LLVMValueRef *items = ARENA_NEW(emitter->context->arena, LLVMValueRef, node->count);
@@ -140,7 +140,7 @@ static LLVMValueRef table_contents(Emitter *emitter, const Node *node) {
     return LLVMConstArray2(node->count ? LLVMTypeOf(items[0]) : emit_type(emitter, DTYPE_INDEX), items, node->count);
 }
 
-LLVMValueRef emit_table(Emitter *emitter, const Node *node) {
+LLVMValueRef emit_table(LlvmEmitter *emitter, const Node *node) {
     LLVMValueRef table = map_get(&emitter->places, node);
     if (table)
         return table;

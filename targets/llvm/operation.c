@@ -52,7 +52,7 @@ static int column_of(DataType dtype) {
     return dtype_is_float(dtype) ? FLOATING : dtype.code == TYPE_INT ? SIGNED : UNSIGNED;
 }
 
-LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,
+LLVMValueRef emit_builtin(LlvmEmitter *emitter, const char *name, LLVMTypeRef *types, size_t type_count,
                           LLVMValueRef *arguments, size_t count) {
     LLVMValueRef callee =
         LLVMGetIntrinsicDeclaration(emitter->module, LLVMLookupIntrinsicID(name, strlen(name)), types, type_count);
@@ -63,11 +63,11 @@ LLVMValueRef emit_builtin(Emitter *emitter, const char *name, LLVMTypeRef *types
 }
 
 /* A builtin that is overloaded on its first argument. */
-static LLVMValueRef emit_like_first(Emitter *emitter, const char *name, LLVMValueRef *arguments, size_t count) {
+static LLVMValueRef emit_like_first(LlvmEmitter *emitter, const char *name, LLVMValueRef *arguments, size_t count) {
     return emit_builtin(emitter, name, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, 1, arguments, count);
 }
 
-LLVMValueRef emit_binary(Emitter *emitter, Node *node) {
+LLVMValueRef emit_binary(LlvmEmitter *emitter, Node *node) {
     Context *context = emitter->context;
     Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
     LLVMValueRef left = emit_value(emitter, a), right = emit_value(emitter, b);
@@ -95,12 +95,12 @@ LLVMValueRef emit_binary(Emitter *emitter, Node *node) {
     return result;
 }
 
-static LLVMTypeRef half_type(const Emitter *emitter, int lanes) {
+static LLVMTypeRef half_type(const LlvmEmitter *emitter, int lanes) {
     LLVMTypeRef half = LLVMHalfTypeInContext(emitter->llvm);
     return lanes > 1 ? LLVMVectorType(half, (unsigned)lanes) : half;
 }
 
-static LLVMValueRef reinterpret(const Emitter *emitter, LLVMValueRef value, DataType from, DataType to) {
+static LLVMValueRef reinterpret(const LlvmEmitter *emitter, LLVMValueRef value, DataType from, DataType to) {
     LLVMBuilderRef builder = emitter->builder;
     if (from.code == TYPE_HANDLE)
         value = LLVMBuildPtrToInt(builder, value, emit_type(emitter, dtype_with_lanes(DTYPE_INDEX, from.lanes)), "");
@@ -114,7 +114,7 @@ static LLVMValueRef reinterpret(const Emitter *emitter, LLVMValueRef value, Data
     return LLVMBuildIntToPtr(builder, value, emit_type(emitter, to), "");
 }
 
-LLVMValueRef emit_cast(Emitter *emitter, const Node *node) {
+LLVMValueRef emit_cast(LlvmEmitter *emitter, const Node *node) {
     LLVMBuilderRef builder = emitter->builder;
     DataType from = node->operands[UNARY_OPERAND]->dtype, to = node->dtype;
     LLVMValueRef value = emit_value(emitter, node->operands[UNARY_OPERAND]);
@@ -134,21 +134,22 @@ LLVMValueRef emit_cast(Emitter *emitter, const Node *node) {
     return LLVMBuildIntCast2(builder, value, type, from.code == TYPE_INT, "");
 }
 
-static LLVMTypeRef signature_of(const Emitter *emitter, DataType result, const LLVMValueRef *arguments, size_t count) {
+static LLVMTypeRef signature_of(const LlvmEmitter *emitter, DataType result, const LLVMValueRef *arguments,
+                                size_t count) {
     LLVMTypeRef *types = ARENA_NEW(emitter->context->arena, LLVMTypeRef, count);
     for (size_t i = 0; i < count; i++)
         types[i] = LLVMTypeOf(arguments[i]);
     return LLVMFunctionType(emit_type(emitter, result), types, (unsigned)count, false);
 }
 
-static LLVMValueRef declare_external(const Emitter *emitter, const char *name, LLVMTypeRef type) {
+static LLVMValueRef declare_external(const LlvmEmitter *emitter, const char *name, LLVMTypeRef type) {
     const char *prefix = emitter->backend->external_prefix;
     if (!text_starts_with(name, prefix))
         name = text_format(emitter->context->arena, "%s%s", prefix, name);
     return llvm_declare(emitter->module, name, type);
 }
 
-static LLVMValueRef call_libm(Emitter *emitter, const Node *node, LLVMValueRef *arguments) {
+static LLVMValueRef call_libm(LlvmEmitter *emitter, const Node *node, LLVMValueRef *arguments) {
     const char *name = text_format(emitter->context->arena, "%s%s", intrinsic_name((Intrinsic)node->value.integer),
                                    node->dtype.bits == 32 ? "f" : "");
     LLVMTypeRef type = signature_of(emitter, dtype_element(node->dtype), arguments, node->count);
@@ -161,7 +162,7 @@ static LLVMValueRef call_libm(Emitter *emitter, const Node *node, LLVMValueRef *
     return call;
 }
 
-static LLVMValueRef call_libm_by_lane(Emitter *emitter, const Node *node, LLVMValueRef *arguments) {
+static LLVMValueRef call_libm_by_lane(LlvmEmitter *emitter, const Node *node, LLVMValueRef *arguments) {
     if (node->dtype.lanes == 1)
         return call_libm(emitter, node, arguments);
     LLVMValueRef result = LLVMGetPoison(emit_type(emitter, node->dtype)), scalars[3];
@@ -174,14 +175,14 @@ static LLVMValueRef call_libm_by_lane(Emitter *emitter, const Node *node, LLVMVa
     return result;
 }
 
-static LLVMValueRef emit_prefetch(Emitter *emitter, LLVMValueRef address) {
+static LLVMValueRef emit_prefetch(LlvmEmitter *emitter, LLVMValueRef address) {
     enum { FOR_READING = 0, INTO_LEVEL_2 = 2, OF_DATA = 1 };
     LLVMValueRef arguments[] = {address, emit_int32(emitter, FOR_READING), emit_int32(emitter, INTO_LEVEL_2),
                                 emit_int32(emitter, OF_DATA)};
     return emit_like_first(emitter, "llvm.prefetch", arguments, COUNT_OF(arguments));
 }
 
-LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
+LLVMValueRef emit_intrinsic(LlvmEmitter *emitter, const Node *node) {
     LLVMBuilderRef builder = emitter->builder;
     Intrinsic intrinsic = (Intrinsic)node->value.integer;
     if (intrinsic == INTRINSIC_ADDRESS_OF)
@@ -216,7 +217,7 @@ LLVMValueRef emit_intrinsic(Emitter *emitter, const Node *node) {
                                : call_libm_by_lane(emitter, node, arguments);
 }
 
-LLVMValueRef emit_call(Emitter *emitter, const Node *node) {
+LLVMValueRef emit_call(LlvmEmitter *emitter, const Node *node) {
     Node *callee = node->operands[CALL_CALLEE];
     unsigned count = node->count - 1;
     LLVMValueRef *arguments = ARENA_NEW(emitter->context->arena, LLVMValueRef, count);

@@ -3,7 +3,7 @@
 #include "targets/llvm/emitter.h"
 #include "targets/lower/common.h"
 
-LLVMTypeRef emit_type(const Emitter *emitter, DataType dtype) {
+LLVMTypeRef emit_type(const LlvmEmitter *emitter, DataType dtype) {
     LLVMContextRef llvm = emitter->llvm;
     LLVMTypeRef element;
     if (dtype_is_void(dtype))
@@ -17,46 +17,46 @@ LLVMTypeRef emit_type(const Emitter *emitter, DataType dtype) {
     return dtype.lanes > 1 ? LLVMVectorType(element, dtype.lanes) : element;
 }
 
-LLVMValueRef emit_int32(const Emitter *emitter, int64_t value) {
+LLVMValueRef emit_int32(const LlvmEmitter *emitter, int64_t value) {
     return LLVMConstInt(LLVMInt32TypeInContext(emitter->llvm), (uint64_t)value, true);
 }
 
-LLVMBasicBlockRef emit_block(const Emitter *emitter) {
+LLVMBasicBlockRef emit_block(const LlvmEmitter *emitter) {
     return LLVMAppendBasicBlockInContext(emitter->llvm, emitter->function, "");
 }
 
-void emit_enter(const Emitter *emitter, LLVMBasicBlockRef block) {
+void emit_enter(const LlvmEmitter *emitter, LLVMBasicBlockRef block) {
     LLVMBasicBlockRef last = LLVMGetLastBasicBlock(emitter->function);
     if (block != last)
         LLVMMoveBasicBlockAfter(block, last);
     LLVMPositionBuilderAtEnd(emitter->builder, block);
 }
 
-static void remember(Emitter *emitter, const Node *node, LLVMValueRef value) {
+static void remember(LlvmEmitter *emitter, const Node *node, LLVMValueRef value) {
     Known *known = ARENA_NEW(emitter->context->arena, Known, 1);
     *known = (Known){node, value, emitter->time, map_get(&emitter->known, node), emitter->latest};
     map_put(&emitter->known, node, known);
     emitter->latest = known;
 }
 
-void emit_bind(Emitter *emitter, const Node *variable, LLVMValueRef value) {
+void emit_bind(LlvmEmitter *emitter, const Node *variable, LLVMValueRef value) {
     if (map_get(&emitter->known, variable))
         emitter->rebound_at = ++emitter->time;
     remember(emitter, variable, value);
 }
 
-void emit_forget_loads(Emitter *emitter) {
+void emit_forget_loads(LlvmEmitter *emitter) {
     emitter->written_at = ++emitter->time;
 }
 
-void emit_leave_scope(Emitter *emitter, const Known *mark) {
+void emit_leave_scope(LlvmEmitter *emitter, const Known *mark) {
     for (; emitter->latest != mark; emitter->latest = emitter->latest->older) {
         const Known *known = emitter->latest;
         map_put(&emitter->known, known->node, known->hidden);
     }
 }
 
-static LLVMValueRef emit_literal(const Emitter *emitter, const Node *node) {
+static LLVMValueRef emit_literal(const LlvmEmitter *emitter, const Node *node) {
     LLVMTypeRef type = emit_type(emitter, node->dtype);
     if (node->dtype.code == TYPE_HANDLE)
         return LLVMConstIntToPtr(LLVMConstInt(emit_type(emitter, DTYPE_INDEX), (uint64_t)node->value.integer, false),
@@ -66,14 +66,14 @@ static LLVMValueRef emit_literal(const Emitter *emitter, const Node *node) {
     return node->dtype.bits > 16 ? LLVMConstReal(type, node->value.real) : LLVMConstInt(type, narrow_bits(node), false);
 }
 
-static LLVMValueRef emit_splat(Emitter *emitter, LLVMValueRef scalar, int lanes) {
+static LLVMValueRef emit_splat(LlvmEmitter *emitter, LLVMValueRef scalar, int lanes) {
     LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
     LLVMValueRef first = LLVMBuildInsertElement(emitter->builder, empty, scalar, emit_int32(emitter, 0), "");
     LLVMValueRef zeros = LLVMConstNull(LLVMVectorType(LLVMInt32TypeInContext(emitter->llvm), (unsigned)lanes));
     return LLVMBuildShuffleVector(emitter->builder, first, empty, zeros, "");
 }
 
-static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
+static LLVMValueRef emit_ramp(LlvmEmitter *emitter, const Node *ramp) {
     int lanes = ramp->dtype.lanes;
     LLVMValueRef *counts = ARENA_NEW(emitter->context->arena, LLVMValueRef, lanes);
     for (int i = 0; i < lanes; i++)
@@ -86,7 +86,8 @@ static LLVMValueRef emit_ramp(Emitter *emitter, const Node *ramp) {
 }
 
 /* Takes into `result`, which is NULL at first, the lanes that come from one vector of the concatenation. */
-static LLVMValueRef merge_lanes(Emitter *emitter, LLVMValueRef result, const Node *picks, Node *source, int64_t first) {
+static LLVMValueRef merge_lanes(LlvmEmitter *emitter, LLVMValueRef result, const Node *picks, Node *source,
+                                int64_t first) {
     LLVMBuilderRef builder = emitter->builder;
     LLVMValueRef *spread = ARENA_NEW(emitter->context->arena, LLVMValueRef, 2 * picks->count);
     LLVMValueRef *blend = spread + picks->count;
@@ -109,7 +110,7 @@ static LLVMValueRef merge_lanes(Emitter *emitter, LLVMValueRef result, const Nod
     return result ? LLVMBuildShuffleVector(builder, result, vector, LLVMConstVector(blend, picks->count), "") : vector;
 }
 
-static LLVMValueRef emit_shuffle(Emitter *emitter, const Node *shuffle) {
+static LLVMValueRef emit_shuffle(LlvmEmitter *emitter, const Node *shuffle) {
     const Node *sources = shuffle->operands[SHUFFLE_VECTORS], *picks = shuffle->operands[SHUFFLE_LANES];
     Node *a = item_of(sources, 0), *b = sources->operands[sources->count - 1];
     if (sources->count == 2 && picks->count > 1 && a->dtype.lanes > 1 && dtype_equal(a->dtype, b->dtype)) {
@@ -128,13 +129,13 @@ static LLVMValueRef emit_shuffle(Emitter *emitter, const Node *shuffle) {
     return result;
 }
 
-static LLVMValueRef emit_select(Emitter *emitter, const Node *select) {
+static LLVMValueRef emit_select(LlvmEmitter *emitter, const Node *select) {
     LLVMValueRef condition = emit_value(emitter, select->operands[CHOICE_CONDITION]),
                  then = emit_value(emitter, select->operands[CHOICE_THEN]);
     return LLVMBuildSelect(emitter->builder, condition, then, emit_value(emitter, select->operands[CHOICE_ELSE]), "");
 }
 
-static LLVMValueRef emit_if_then_else(Emitter *emitter, const Node *choice) {
+static LLVMValueRef emit_if_then_else(LlvmEmitter *emitter, const Node *choice) {
     if (choice->operands[CHOICE_CONDITION]->dtype.lanes > 1 ||
         !((choice->operands[CHOICE_THEN]->summary | choice->operands[CHOICE_ELSE]->summary) & HAS_LOAD))
         return emit_select(emitter, choice);
@@ -155,7 +156,7 @@ static LLVMValueRef emit_if_then_else(Emitter *emitter, const Node *choice) {
     return result;
 }
 
-static LLVMValueRef emit_field(Emitter *emitter, const Node *field) {
+static LLVMValueRef emit_field(LlvmEmitter *emitter, const Node *field) {
     LLVMTypeRef pointer = emit_type(emitter, DTYPE_HANDLE);
     LLVMValueRef position = emit_int32(emitter, field->value.integer),
                  record = emit_value(emitter, field->operands[FIELD_TUPLE]);
@@ -163,7 +164,7 @@ static LLVMValueRef emit_field(Emitter *emitter, const Node *field) {
                           LLVMBuildInBoundsGEP2(emitter->builder, pointer, record, &position, 1, ""), "");
 }
 
-static LLVMValueRef emit_opaque(Emitter *emitter, Node *node) {
+static LLVMValueRef emit_opaque(LlvmEmitter *emitter, Node *node) {
     if (!emitter->backend->opaque)
         CONTEXT_FAIL(emitter->context, "T.%s cannot be compiled for this target", node->value.text);
     LLVMValueRef *arguments = ARENA_NEW(emitter->context->arena, LLVMValueRef, node->count);
@@ -173,7 +174,7 @@ static LLVMValueRef emit_opaque(Emitter *emitter, Node *node) {
     return emitter->backend->opaque(emitter->backend->state, emitter->builder, node, arguments);
 }
 
-static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
+static LLVMValueRef emit_new(LlvmEmitter *emitter, Node *node) {
     if (node_is_in(node, KINDS_BINARY))
         return emit_binary(emitter, node);
     switch (node->kind) {
@@ -199,13 +200,13 @@ static LLVMValueRef emit_new(Emitter *emitter, Node *node) {
     }
 }
 
-static bool is_fresh(const Emitter *emitter, const Known *known) {
+static bool is_fresh(const LlvmEmitter *emitter, const Known *known) {
     return known->node->kind == NODE_VARIABLE ||
            (known->time >= emitter->rebound_at &&
             (!(known->node->summary & HAS_LOAD) || known->time >= emitter->written_at));
 }
 
-LLVMValueRef emit_value(Emitter *emitter, Node *node) {
+LLVMValueRef emit_value(LlvmEmitter *emitter, Node *node) {
     if (node->kind == NODE_INTEGER || node->kind == NODE_FLOAT)
         return emit_literal(emitter, node);
     if (node->kind == NODE_CALL)

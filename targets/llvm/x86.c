@@ -2,7 +2,7 @@
 
 #include "core/ir/make.h"
 
-LLVMValueRef x86_scale(Emitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent) {
+LLVMValueRef x86_scale(LlvmEmitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent) {
     enum { CURRENT_ROUNDING = 4 };
     LLVMValueRef all_lanes = LLVMConstAllOnes(LLVMInt16TypeInContext(emitter->llvm));
     LLVMValueRef arguments[] = {fraction, exponent, fraction, all_lanes, emit_int32(emitter, CURRENT_ROUNDING)};
@@ -29,7 +29,7 @@ static const struct {
      {"avx512bf16.dpbf16ps.128", "avx512bf16.dpbf16ps.256", "avx512bf16.dpbf16ps.512"}},
 };
 
-LLVMValueRef x86_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments) {
+LLVMValueRef x86_dot(LlvmEmitter *emitter, const Node *dot, const LLVMValueRef *arguments) {
     size_t row = 0;
     while (DOT_BUILTINS[row].intrinsic != dot->value.integer ||
            DOT_BUILTINS[row].features & ~emitter->backend->features)

@@ -5,9 +5,9 @@
 #include "targets/llvm/emitter.h"
 
 /* See `Lowering.scales_floats`. */
-LLVMValueRef x86_scale(Emitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent);
+LLVMValueRef x86_scale(LlvmEmitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent);
 
 /* A DOT intrinsic that the machine has, of 4, 8 or 16 lanes. */
-LLVMValueRef x86_dot(Emitter *emitter, const Node *dot, const LLVMValueRef *arguments);
+LLVMValueRef x86_dot(LlvmEmitter *emitter, const Node *dot, const LLVMValueRef *arguments);
 
 #endif

@@ -81,10 +81,10 @@ static bool init_is_independent(Context *context, Node *loop, Node *block) {
 typedef struct {
     Context *context;
     NodeList loops, inits;
-} Hoisting;
+} InitHoister;
 
 /* Takes the inits that can precede the outermost of `loops` out of a statement. */
-static Node *take_inits(Hoisting *hoisting, Node *statement) {
+static Node *take_inits(InitHoister *hoisting, Node *statement) {
     Context *context = hoisting->context;
     if (statement->kind == NODE_FOR) {
         LIST_PUSH(context->arena, &hoisting->loops, statement);
@@ -110,7 +110,7 @@ static Node *take_inits(Hoisting *hoisting, Node *statement) {
 }
 
 static Node *hoist_inits(void *state, Node *node) {
-    Hoisting hoisting = {.context = state};
+    InitHoister hoisting = {.context = state};
     if (node->kind != NODE_FOR || node->operands[FOR_THREAD])
         return node;
     node = take_inits(&hoisting, node);

@@ -21,7 +21,7 @@ typedef struct {
     Context *context;
     Node *trip;
     NodeList bindings, loops; /* Those inside the body. */
-} Body;
+} LoopBody;
 
 /* `start + stride * trip + period * any integer`. The start is NULL if the address has no such form. */
 typedef struct {
@@ -37,7 +37,7 @@ static Node *at_zero(Context *context, Node *index, Node *variable) {
     return node_replace(context, index, variable, make_integer(context, variable->dtype, 0));
 }
 
-static Address analyze(const Body *body, const Node *access) {
+static Address analyze(const LoopBody *body, const Node *access) {
     Context *context = body->context;
     Node *index = access->operands[access_first_index(access)];
     for (size_t i = body->bindings.count; i-- > 0;) {
@@ -58,7 +58,7 @@ static Address analyze(const Body *body, const Node *access) {
     return address;
 }
 
-static bool never_meet(const Body *body, Address a, Address b) {
+static bool never_meet(const LoopBody *body, Address a, Address b) {
     Context *context = body->context;
     if (!a.start || !b.start || a.stride != b.stride)
         return false;
@@ -83,7 +83,7 @@ Map find_derived_pointers(Context *context, Node *function) {
     return pointers;
 }
 
-static bool may_conflict(const Body *body, const Map *derived_pointers, const Node *store, const Node *access) {
+static bool may_conflict(const LoopBody *body, const Map *derived_pointers, const Node *store, const Node *access) {
     const Node *written = store->operands[ACCESS_BUFFER], *other = access->operands[ACCESS_BUFFER];
     Node *pointer = written->operands[BUFFER_DATA], *other_pointer = other->operands[BUFFER_DATA];
     if (pointer != other_pointer)
@@ -92,8 +92,8 @@ static bool may_conflict(const Body *body, const Map *derived_pointers, const No
 }
 
 bool trips_are_apart(Context *context, const Map *derived_pointers, Node *statement, Node *trip) {
-    Body body = {context, trip, node_collect(context, statement, NODE_BIND),
-                 node_collect(context, statement, NODE_FOR)};
+    LoopBody body = {context, trip, node_collect(context, statement, NODE_BIND),
+                     node_collect(context, statement, NODE_FOR)};
     NodeList stores = node_collect(context, statement, NODE_STORE),
              accesses = node_collect(context, statement, NODE_LOAD);
     LIST_FOR_EACH (store, &stores)

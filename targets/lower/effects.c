@@ -15,15 +15,15 @@ typedef struct {
     Map values;          /* What each node has become, where that is still in scope. */
     NodeList known;      /* The keys of `values`, oldest first. */
     NodeList statements; /* What must run first. */
-} Hoisting;
+} EffectHoister;
 
 static Node *hoist(void *state, Node *node);
 
-static void add_statement(Hoisting *hoisting, Node *statement) {
+static void add_statement(EffectHoister *hoisting, Node *statement) {
     LIST_PUSH(hoisting->context->arena, &hoisting->statements, statement);
 }
 
-static Node *name_value(Hoisting *hoisting, Node *value) {
+static Node *name_value(EffectHoister *hoisting, Node *value) {
     Context *context = hoisting->context;
     if (dtype_is_void(value->dtype)) {
         add_statement(hoisting, MAKE(context, NODE_EVALUATE, value));
@@ -37,27 +37,27 @@ static Node *name_value(Hoisting *hoisting, Node *value) {
 typedef struct {
     NodeList statements;
     Node *value;
-} Branch;
+} HoistedBranch;
 
-static Branch hoist_branch(Hoisting *hoisting, Node *node) {
+static HoistedBranch hoist_branch(EffectHoister *hoisting, Node *node) {
     NodeList outer = hoisting->statements;
     size_t known = hoisting->known.count;
     hoisting->statements = (NodeList){0};
     Node *value = hoist(hoisting, node);
-    Branch branch = {hoisting->statements, value};
+    HoistedBranch branch = {hoisting->statements, value};
     hoisting->statements = outer;
     while (branch.statements.count && hoisting->known.count > known)
         map_put(&hoisting->values, hoisting->known.items[--hoisting->known.count], NULL);
     return branch;
 }
 
-static Node *store_branch(Context *context, Branch branch, Node *cell, Node *index) {
+static Node *store_branch(Context *context, HoistedBranch branch, Node *cell, Node *index) {
     LIST_PUSH(context->arena, &branch.statements, make_store(context, cell, branch.value, NODES(index)));
     return make_sequence(context, LIST_ITEMS(&branch.statements));
 }
 
 /* The value of a choice between branches that have statements of their own. */
-static Node *merge_branches(Hoisting *hoisting, Node *condition, Branch then, Branch otherwise) {
+static Node *merge_branches(EffectHoister *hoisting, Node *condition, HoistedBranch then, HoistedBranch otherwise) {
     Context *context = hoisting->context;
     DataType dtype = then.value->dtype;
     Node *cell = make_view(context, make_pointer(context, "chosen", dtype, NULL), dtype,
@@ -78,12 +78,12 @@ static bool is_guarded(const Node *node) {
                (HAS_CALL | HAS_REQUIRE);
 }
 
-static Node *hoist_choice(Hoisting *hoisting, Node *node) {
+static Node *hoist_choice(EffectHoister *hoisting, Node *node) {
     Context *context = hoisting->context;
     Node *condition = hoist(hoisting, node->operands[FIRST_OPERAND]);
-    Branch then =
+    HoistedBranch then =
         hoist_branch(hoisting, node->kind == NODE_OR ? make_bool(context, true) : node->operands[SECOND_OPERAND]);
-    Branch otherwise =
+    HoistedBranch otherwise =
         hoist_branch(hoisting, node->kind == NODE_AND ? make_bool(context, false) : node->operands[node->count - 1]);
     if (then.statements.count || otherwise.statements.count)
         return merge_branches(hoisting, condition, then, otherwise);
@@ -93,7 +93,7 @@ static Node *hoist_choice(Hoisting *hoisting, Node *node) {
 }
 
 /* Operands are evaluated from left to right, so one that loads is named before a later one calls anything. */
-static Node *hoist_operands(Hoisting *hoisting, Node *node) {
+static Node *hoist_operands(EffectHoister *hoisting, Node *node) {
     Context *context = hoisting->context;
     size_t last_call = 0;
     for (size_t i = 0; node->summary & HAS_CALL && i < node->count; i++)
@@ -114,7 +114,7 @@ static bool is_call(const Node *node) {
     return node_is(node, NODE_CALL) || node_is(node, NODE_OPAQUE);
 }
 
-static Node *hoist_new(Hoisting *hoisting, Node *node) {
+static Node *hoist_new(EffectHoister *hoisting, Node *node) {
     Context *context = hoisting->context;
     if (node->kind == NODE_REQUIRE) {
         Node *message = make_string(context, failure_message((Failure)node->value.integer));
@@ -137,7 +137,7 @@ static bool is_short_offset(const Node *node) {
            node->depth <= DEEPEST_TREE / 2;
 }
 
-static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node *value) {
+static bool deserves_name(const EffectHoister *hoisting, const Node *node, const Node *value) {
     if (!hoisting->names_shared || dtype_is_void(value->dtype) || value->kind == NODE_BUFFER ||
         value->kind == NODE_FIELD)
         return false;
@@ -150,14 +150,14 @@ static bool deserves_name(const Hoisting *hoisting, const Node *node, const Node
 }
 
 /* A call may have written anywhere. */
-static void forget_loads(Hoisting *hoisting) {
+static void forget_loads(EffectHoister *hoisting) {
     LIST_FOR_EACH (node, &hoisting->known)
         if ((*node)->summary & HAS_LOAD)
             map_put(&hoisting->values, *node, NULL);
 }
 
 static Node *hoist(void *state, Node *node) {
-    Hoisting *hoisting = state;
+    EffectHoister *hoisting = state;
     if (!node || node->kind == NODE_VARIABLE || is_statement(node) || (!node->count && !is_call(node)))
         return node;
     Node *value = map_get(&hoisting->values, node);
@@ -176,7 +176,7 @@ static Node *hoist(void *state, Node *node) {
     return value;
 }
 
-static void find_shared(Hoisting *hoisting, Map *seen, const Node *parent) {
+static void find_shared(EffectHoister *hoisting, Map *seen, const Node *parent) {
     NODE_FOR_EACH (operand, parent) {
         if (!*operand || (*operand)->kind == NODE_VARIABLE || is_statement(*operand))
             continue;
@@ -189,7 +189,7 @@ static void find_shared(Hoisting *hoisting, Map *seen, const Node *parent) {
     }
 }
 
-static Node *hoist_from(Hoisting *hoisting, Node *statement) {
+static Node *hoist_from(EffectHoister *hoisting, Node *statement) {
     if (statement->kind == NODE_BIND || statement->kind == NODE_EVALUATE || statement->kind == NODE_RETURN) {
         size_t last = statement->count - 1;
         if (statement->count && is_call(statement->operands[last]))
@@ -212,7 +212,7 @@ static Node *skip_expression(void *state, Node *node) {
 }
 
 static Node *order_statement(void *state, Node *statement) {
-    Hoisting hoisting = *(Hoisting *)state;
+    EffectHoister hoisting = *(EffectHoister *)state;
     Context *context = hoisting.context;
     if (statement->kind == NODE_PRIM_FUNC)
         return statement;
@@ -231,7 +231,7 @@ static Node *order_statement(void *state, Node *statement) {
 }
 
 Node *lower_effects(Context *context, Node *function, bool names_shared) {
-    Hoisting start = {context, names_shared, .shared.arena = context->arena, .values.arena = context->arena};
+    EffectHoister start = {context, names_shared, .shared.arena = context->arena, .values.arena = context->arena};
     return node_rewrite(context, function,
                         &(Rewriter){.before = skip_expression, .after = order_statement, .state = &start});
 }

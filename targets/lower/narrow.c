@@ -7,7 +7,7 @@
 typedef struct {
     Context *context;
     const Lowering *lowering;
-} Narrowing;
+} NarrowTypeLowering;
 
 static bool is_narrow(DataType dtype) {
     return dtype_is_float(dtype) && dtype.bits == 16;
@@ -36,7 +36,7 @@ static Node *widen_float16_bits(Context *context, Node *bits) {
     return MATH(BITWISE_OR, sign, magnitude);
 }
 
-static Node *widen(const Narrowing *narrowing, Node *value) {
+static Node *widen(const NarrowTypeLowering *narrowing, Node *value) {
     Context *context = narrowing->context;
     if (!is_narrow(value->dtype))
         return value;
@@ -82,7 +82,7 @@ static Node *round_to_odd(Context *context, Node *value) {
     return float_of(context, MATH(BITWISE_OR, truncated, inexact));
 }
 
-static Node *convert(const Narrowing *narrowing, DataType dtype, Node *value) {
+static Node *convert(const NarrowTypeLowering *narrowing, DataType dtype, Node *value) {
     Context *context = narrowing->context;
     if (!is_narrow(dtype) || value->kind == NODE_FLOAT)
         return CAST(dtype, value);
@@ -96,7 +96,7 @@ static Node *convert(const Narrowing *narrowing, DataType dtype, Node *value) {
 }
 
 /* The neighbour in float32 would round back to `from`, so this steps through the narrow type's own bits. */
-static Node *next_after(const Narrowing *narrowing, Node *from, Node *toward) {
+static Node *next_after(const NarrowTypeLowering *narrowing, Node *from, Node *toward) {
     Context *context = narrowing->context;
     Node *a = widen(narrowing, from), *b = widen(narrowing, toward);
     Node *bits = make_reinterpret(context, DTYPE_INT(16), from), *rises = LESS(a, b);
@@ -115,7 +115,7 @@ static bool computes(const Node *node) {
 }
 
 static Node *compute_wide(void *state, Node *node) {
-    const Narrowing *narrowing = state;
+    const NarrowTypeLowering *narrowing = state;
     Context *context = narrowing->context;
     if (node->kind == NODE_CAST && (is_narrow(node->dtype) || is_narrow(node->operands[UNARY_OPERAND]->dtype)))
         return convert(narrowing, node->dtype, widen(narrowing, node->operands[UNARY_OPERAND]));
@@ -131,5 +131,5 @@ static Node *compute_wide(void *state, Node *node) {
 }
 
 Node *lower_narrow_floats(Context *context, Node *function, const Lowering *lowering) {
-    return lower_each(context, function, compute_wide, &(Narrowing){context, lowering});
+    return lower_each(context, function, compute_wide, &(NarrowTypeLowering){context, lowering});
 }

@@ -14,7 +14,7 @@ typedef struct {
     Node *buffer;
     NodeList accesses, inner_variables;
     bool escapes; /* The buffer is used other than by its elements. */
-    Window windows[MAXIMUM_RANK];
+    IndexWindow windows[MAXIMUM_RANK];
 } Scratch;
 
 static WalkStep survey(void *state, Node *node) {
@@ -25,7 +25,7 @@ static WalkStep survey(void *state, Node *node) {
     return WALK_CONTINUE;
 }
 
-static Window find_window(const Scratch *scratch, size_t dimension) {
+static IndexWindow find_window(const Scratch *scratch, size_t dimension) {
     Context *context = scratch->context;
     Node *base = access_index(context, scratch->accesses.items[0], dimension);
     for (size_t i = scratch->inner_variables.count; i--;) {
@@ -37,17 +37,17 @@ static Window find_window(const Scratch *scratch, size_t dimension) {
     LIST_FOR_EACH (access, &scratch->accesses) {
         Node *index = access_index(context, *access, dimension);
         if (index->summary || index->dtype.lanes > 1)
-            return (Window){0};
+            return (IndexWindow){0};
         Bounds bounds = bounds_of(context, simplify(context, MINUS(index, base)));
         reach = join_bounds(reach, bounds);
     }
     LIST_FOR_EACH (variable, &scratch->inner_variables)
         if (node_uses(context, base, *variable))
-            return (Window){0};
+            return (IndexWindow){0};
     int64_t size = bounds_of(context, buffer_shape(scratch->buffer)->operands[dimension]).high;
     if (reach.low < INT32_MIN || reach.high > INT32_MAX || reach.high - reach.low + 1 >= size)
-        return (Window){0};
-    return (Window){simplify(context, PLUS(base, reach.low)), reach.high - reach.low + 1};
+        return (IndexWindow){0};
+    return (IndexWindow){simplify(context, PLUS(base, reach.low)), reach.high - reach.low + 1};
 }
 
 /* Fills in the windows, and returns a buffer that holds just them. */
@@ -62,7 +62,7 @@ static Node *shrink(Scratch *scratch) {
 
 static bool trips_are_apart(const Scratch *scratch, Node *variable) {
     for (size_t i = 0; i < buffer_shape(scratch->buffer)->count; i++) {
-        Window window = scratch->windows[i];
+        IndexWindow window = scratch->windows[i];
         Node *stride = window.start ? stride_of(scratch->context, window.start, variable) : NULL;
         if (node_is(stride, NODE_INTEGER) &&
             (stride->value.integer >= window.size || stride->value.integer <= -window.size))

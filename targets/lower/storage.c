@@ -30,7 +30,7 @@ typedef struct {
     int64_t bytes;
     size_t order;
     Node *allocation;
-} Candidate;
+} StackCandidate;
 
 static Node *pointer_of(const Node *allocation) {
     return allocation->operands[ALLOCATE_BUFFER]->operands[BUFFER_DATA];
@@ -42,7 +42,7 @@ static Node *bytes_of(const Node *allocation) {
 }
 
 static int compare_candidates(const void *first, const void *second) {
-    const Candidate *a = first, *b = second;
+    const StackCandidate *a = first, *b = second;
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? -1 : 1) : (a->order > b->order) - (a->order < b->order);
 }
 
@@ -54,14 +54,14 @@ static bool must_stay(const Node *allocation, const Lowering *lowering) {
 }
 
 /* A buffer that is allocated where it is declared counts as endless. */
-static Candidate candidate_of(Node *allocation, size_t order, const Lowering *lowering) {
+static StackCandidate candidate_of(Node *allocation, size_t order, const Lowering *lowering) {
     const Node *bytes = bytes_of(allocation);
     if (bytes->kind != NODE_INTEGER)
-        return (Candidate){INT64_MAX, order, allocation};
+        return (StackCandidate){INT64_MAX, order, allocation};
     bool is_global = has_scope(allocation->operands[ALLOCATE_BUFFER], "global");
     int64_t size =
         is_global && bytes->value.integer > lowering->largest_stack_buffer ? INT64_MAX : bytes->value.integer;
-    return (Candidate){must_stay(allocation, lowering) ? 0 : size, order, allocation};
+    return (StackCandidate){must_stay(allocation, lowering) ? 0 : size, order, allocation};
 }
 
 static WalkStep find_unit_call(void *state, Node *node) {
@@ -79,13 +79,13 @@ static int64_t stack_budget(Context *context, Node *function, const Lowering *lo
 static bool choose_places(Placement *placement, Node *function, const Lowering *lowering) {
     Context *context = placement->unit->context;
     NodeList allocations = node_collect(context, function, NODE_ALLOCATE);
-    Candidate *candidates = ARENA_NEW(context->arena, Candidate, allocations.count);
+    StackCandidate *candidates = ARENA_NEW(context->arena, StackCandidate, allocations.count);
     for (size_t i = 0; i < allocations.count; i++)
         candidates[i] = candidate_of(allocations.items[i], i, lowering);
     qsort(candidates, allocations.count, sizeof *candidates, compare_candidates);
     int64_t stack_left = allocations.count ? stack_budget(context, function, lowering) : 0;
     int64_t scratch_left = TENON_SCRATCH_BYTES;
-    for (const Candidate *next = candidates; next < candidates + allocations.count; next++) {
+    for (const StackCandidate *next = candidates; next < candidates + allocations.count; next++) {
         Node *pointer = pointer_of(next->allocation);
         if (map_get(&placement->on_stack, pointer) || map_get(&placement->in_scratch, pointer))
             continue;

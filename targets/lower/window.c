@@ -13,7 +13,7 @@ bool exposes_buffer(const Node *node, const Node *buffer) {
     return !is_access_to(node, buffer) && node_index_of(node, buffer) >= 0;
 }
 
-Node *window_shape(Context *context, const Node *buffer, const Window *windows) {
+Node *window_shape(Context *context, const Node *buffer, const IndexWindow *windows) {
     Node *shape = buffer_shape(buffer);
     for (size_t i = 0; i < shape->count; i++)
         if (windows[i].start)
@@ -24,7 +24,7 @@ Node *window_shape(Context *context, const Node *buffer, const Window *windows) 
 typedef struct {
     Context *context;
     Node *buffer, *shrunk;
-    const Window *windows;
+    const IndexWindow *windows;
 } Redirection;
 
 static Node *redirect(void *state, Node *node) {
@@ -42,6 +42,6 @@ static Node *redirect(void *state, Node *node) {
     return node_with(context, node, LOAD_BUFFER, redirection->shrunk);
 }
 
-Node *window_redirect(Context *context, Node *root, Node *buffer, Node *shrunk, const Window *windows) {
+Node *window_redirect(Context *context, Node *root, Node *buffer, Node *shrunk, const IndexWindow *windows) {
     return lower_each(context, root, redirect, &(Redirection){context, buffer, shrunk, windows});
 }

@@ -8,7 +8,7 @@
 typedef struct {
     Node *start;
     int64_t size;
-} Window;
+} IndexWindow;
 
 /* One index of a LOAD or STORE, in 64 bits and simplified. */
 Node *access_index(Context *context, const Node *access, size_t dimension);
@@ -17,9 +17,9 @@ Node *access_index(Context *context, const Node *access, size_t dimension);
 bool exposes_buffer(const Node *node, const Node *buffer);
 
 /* The SHAPE of the buffer's windows, of which there is one for each dimension. */
-Node *window_shape(Context *context, const Node *buffer, const Window *windows);
+Node *window_shape(Context *context, const Node *buffer, const IndexWindow *windows);
 
 /* Moves the ALLOCATE of `buffer` and every access to it over to `shrunk`, which has that shape. */
-Node *window_redirect(Context *context, Node *root, Node *buffer, Node *shrunk, const Window *windows);
+Node *window_redirect(Context *context, Node *root, Node *buffer, Node *shrunk, const IndexWindow *windows);
 
 #endif

@@ -138,12 +138,12 @@ typedef struct {
     int count;
     TenonWord *words, *scalars;
     TenonTensor *tensors;
-} Values;
+} GuestValues;
 
-static Values take_values(const TenonFunction *function) {
+static GuestValues take_values(const TenonFunction *function) {
     int count = function->parameter_count + function->result_count;
-    Values values = {function, count, allocate(count, sizeof(TenonWord)), allocate(count, sizeof(TenonWord)),
-                     allocate(count, sizeof(TenonTensor))};
+    GuestValues values = {function, count, allocate(count, sizeof(TenonWord)), allocate(count, sizeof(TenonWord)),
+                          allocate(count, sizeof(TenonTensor))};
     for (int i = 0; i < count; i++) {
         bool is_scalar = function->specs[i].kind == TENON_KIND_SCALAR;
         values.words[i].pointer = is_scalar ? (void *)&values.scalars[i] : &values.tensors[i];
@@ -156,7 +156,7 @@ static Values take_values(const TenonFunction *function) {
 }
 
 /* A PrimFunc's buffers go back too. */
-static void put_values(const Values *values) {
+static void put_values(const GuestValues *values) {
     for (int i = values->function->is_kernel ? 0 : values->function->parameter_count; i < values->count; i++)
         if (values->function->specs[i].kind == TENON_KIND_SCALAR)
             put_word(values->scalars[i].integer);
@@ -170,7 +170,7 @@ static void make_calls(int32_t index) {
     tenon_set_seed(library->state, (uint64_t)take_word().integer);
     int64_t fewest = take_word().integer, most = take_word().integer, count = 0;
     double seconds = take_word().real, *times = allocate(most, sizeof *times);
-    Values values = take_values(&library->variants->functions[index]);
+    GuestValues values = take_values(&library->variants->functions[index]);
     int32_t status = TENON_OK;
     for (double now = seconds_now(), end = now + seconds; !status && (count < fewest || (now < end && count < most));) {
         double start = now;

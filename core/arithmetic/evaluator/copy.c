@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     int64_t starts[MOST_AXES], extents[MOST_AXES];
-} Box;
+} CopiedBox;
 
 typedef void Conversion(void *restrict to, const void *restrict from, size_t count);
 
@@ -30,11 +30,11 @@ typedef struct {
     Context *context;
     Node *axes;
     size_t rank;
-    Box whole;
+    CopiedBox whole;
     Affine from, to;
     Affine bounds[MOST_BOUNDS]; /* The load is performed where all of these are negative. */
     size_t bound_count;
-    const Array *source, *target;
+    const FlatArray *source, *target;
     size_t source_size, target_size;
     Conversion *convert;
 } Copy;
@@ -154,7 +154,7 @@ static void move(char *to, const char *from, const Dimension *dimensions, size_t
 }
 
 /* The axes that vary in the box, by rising stride. Returns how many they are. */
-static size_t order_axes(const Copy *copy, const Box *box, const Affine *affine, size_t *order) {
+static size_t order_axes(const Copy *copy, const CopiedBox *box, const Affine *affine, size_t *order) {
     size_t count = 0;
     for (size_t axis = 0; axis < copy->rank; axis++) {
         if (box->extents[axis] == 1)
@@ -167,7 +167,7 @@ static size_t order_axes(const Copy *copy, const Box *box, const Affine *affine,
     return count;
 }
 
-static int64_t first_in_box(const Copy *copy, const Box *box, const Affine *affine) {
+static int64_t first_in_box(const Copy *copy, const CopiedBox *box, const Affine *affine) {
     int64_t value = affine->base;
     for (size_t i = 0; i < copy->rank; i++)
         value += affine->strides[i] * box->starts[i];
@@ -175,7 +175,7 @@ static int64_t first_in_box(const Copy *copy, const Box *box, const Affine *affi
 }
 
 /* Visits the box in the order of `to_layout`, with neighbouring dimensions merged where both sides allow it. */
-static void move_box(const Copy *copy, const Box *box, char *to, const Affine *to_layout, const char *from,
+static void move_box(const Copy *copy, const CopiedBox *box, char *to, const Affine *to_layout, const char *from,
                      const Affine *from_layout, size_t size) {
     size_t order[MOST_AXES], count = order_axes(copy, box, to_layout, order), rank = 0;
     Dimension dimensions[MOST_AXES] = {{.extent = 1}, {.extent = 1}};
@@ -193,7 +193,7 @@ static void move_box(const Copy *copy, const Box *box, char *to, const Affine *t
          from + first_in_box(copy, box, from_layout) * (int64_t)size, dimensions, rank > 2 ? rank : 2, size);
 }
 
-static void copy_tile(const Copy *copy, const Box *box) {
+static void copy_tile(const Copy *copy, const CopiedBox *box) {
     uint64_t loaded[TILE];
     uint32_t converted[TILE];
     Affine tile = {0};
@@ -212,7 +212,7 @@ static void copy_tile(const Copy *copy, const Box *box) {
 
 /* Halving the box */
 
-static Bounds range_in_box(const Copy *copy, const Box *box, const Affine *affine) {
+static Bounds range_in_box(const Copy *copy, const CopiedBox *box, const Affine *affine) {
     int64_t first = first_in_box(copy, box, affine);
     Bounds range = {first, first};
     for (size_t i = 0; i < copy->rank; i++)
@@ -220,13 +220,13 @@ static Bounds range_in_box(const Copy *copy, const Box *box, const Affine *affin
     return range;
 }
 
-static bool stays_inside(const Copy *copy, const Box *box, const Affine *affine, const Array *array) {
+static bool stays_inside(const Copy *copy, const CopiedBox *box, const Affine *affine, const FlatArray *array) {
     Bounds range = range_in_box(copy, box, affine);
     return range.low >= 0 && range.high < array->count;
 }
 
 /* The axis that spans the most in whichever of the two it spans less. */
-static size_t widest_axis(const Copy *copy, const Box *box, const Affine *one, const Affine *other) {
+static size_t widest_axis(const Copy *copy, const CopiedBox *box, const Affine *one, const Affine *other) {
     size_t widest = 0;
     int64_t most = -1;
     for (size_t i = 0; i < copy->rank; i++) {
@@ -239,10 +239,10 @@ static size_t widest_axis(const Copy *copy, const Box *box, const Affine *one, c
     return widest;
 }
 
-static bool copy_box(const Copy *copy, const Box *box);
+static bool copy_box(const Copy *copy, const CopiedBox *box);
 
-static bool copy_halves(const Copy *copy, const Box *box, size_t axis) {
-    Box half = *box;
+static bool copy_halves(const Copy *copy, const CopiedBox *box, size_t axis) {
+    CopiedBox half = *box;
     half.extents[axis] /= 2;
     if (!copy_box(copy, &half))
         return false;
@@ -251,7 +251,7 @@ static bool copy_halves(const Copy *copy, const Box *box, size_t axis) {
     return copy_box(copy, &half);
 }
 
-static bool copy_box(const Copy *copy, const Box *box) {
+static bool copy_box(const Copy *copy, const CopiedBox *box) {
     const Affine *crossed = NULL;
     for (size_t i = 0; i < copy->bound_count; i++) {
         Bounds range = range_in_box(copy, box, &copy->bounds[i]);

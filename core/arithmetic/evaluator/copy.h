@@ -8,7 +8,7 @@
 typedef struct {
     char *bytes;
     int64_t count;
-} Array;
+} FlatArray;
 
 /* Runs a stage whose value is one load with affine indices, perhaps cast between float32 and a 16-bit float, and
  * perhaps zero outside affine bounds. `arrays` maps each BUFFER to its Array. False for any other stage, and for one

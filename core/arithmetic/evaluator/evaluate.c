@@ -27,8 +27,8 @@ typedef uint64_t AxisSet;
 typedef struct Instruction {
     Operation operation; /* Its kind may also be LOAD or REQUIRE. A literal or an axis has none. */
     struct Instruction *operands[MOST_LANEWISE_OPERANDS];
-    const Array *array;
-    struct Reduction *reduction; /* If set, it computes the operand first. */
+    const FlatArray *array;
+    struct RunningReduction *reduction; /* If set, it computes the operand first. */
     AxisSet axes;
     Lane *values;
     uint8_t *marks;       /* 0, or one more than a Failure. Only read if `marked`. */
@@ -39,7 +39,7 @@ typedef struct Instruction {
 typedef struct {
     LIST(Instruction *) steps; /* Operands first. */
     Map step_of;
-} Program;
+} InstructionList;
 
 /* Counts through every point of some axes, the last fastest. */
 typedef struct {
@@ -49,12 +49,12 @@ typedef struct {
 
 typedef LIST(Counter) Odometer;
 
-typedef struct Reduction {
-    Program body;
+typedef struct RunningReduction {
+    InstructionList body;
     Instruction *source, *initial, *totals[2]; /* Each total is computed from the other. */
     Odometer odometer;
     LIST(Instruction *) extents;
-} Reduction;
+} RunningReduction;
 
 typedef struct {
     Context *context;
@@ -91,9 +91,9 @@ static Instruction *axis_step(Evaluator *evaluator, Node *axis) {
     return step;
 }
 
-static Instruction *compile(Evaluator *evaluator, Program *program, Node *node);
+static Instruction *compile(Evaluator *evaluator, InstructionList *program, Node *node);
 
-static Instruction *add_step(Evaluator *evaluator, Program *program, Operation operation, Node *const *operands,
+static Instruction *add_step(Evaluator *evaluator, InstructionList *program, Operation operation, Node *const *operands,
                              size_t count) {
     Instruction *step = new_step(evaluator);
     step->operation = operation;
@@ -105,12 +105,12 @@ static Instruction *add_step(Evaluator *evaluator, Program *program, Operation o
     return step;
 }
 
-static Instruction *compile_choice(Evaluator *evaluator, Program *program, Node *condition, Node *then,
+static Instruction *compile_choice(Evaluator *evaluator, InstructionList *program, Node *condition, Node *then,
                                    Node *otherwise) {
     return add_step(evaluator, program, (Operation){.kind = NODE_SELECT}, NODES(condition, then, otherwise));
 }
 
-static Instruction *compile_load(Evaluator *evaluator, Program *program, Node *load) {
+static Instruction *compile_load(Evaluator *evaluator, InstructionList *program, Node *load) {
     Context *context = evaluator->context;
     Node *buffer = load->operands[LOAD_BUFFER], *mask = load->operands[LOAD_MASK];
     if (mask)
@@ -125,11 +125,11 @@ static Instruction *compile_load(Evaluator *evaluator, Program *program, Node *l
 }
 
 /* Each axis runs to its greatest extent in any lane, and the lanes that it has passed take the identity. */
-static Instruction *compile_reduce(Evaluator *evaluator, Program *program, Node *reduce) {
+static Instruction *compile_reduce(Evaluator *evaluator, InstructionList *program, Node *reduce) {
     Context *context = evaluator->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
     Node *source = reduce_source(reduce);
-    Reduction *reduction = ARENA_NEW(evaluator->arena, Reduction, 1);
+    RunningReduction *reduction = ARENA_NEW(evaluator->arena, RunningReduction, 1);
     AxisSet own = 0, used = 0;
     NODE_FOR_EACH (axis, reduce_axes(reduce)) {
         Instruction *counter = axis_step(evaluator, *axis), *extent = compile(evaluator, program, axis_extent(*axis));
@@ -158,7 +158,7 @@ static Instruction *compile_reduce(Evaluator *evaluator, Program *program, Node 
     return step;
 }
 
-static Instruction *compile_node(Evaluator *evaluator, Program *program, Node *node) {
+static Instruction *compile_node(Evaluator *evaluator, InstructionList *program, Node *node) {
     Node *const *operands = node->operands, *definition = dot_definition(node);
     if (definition)
         return compile(evaluator, program, definition);
@@ -191,7 +191,7 @@ static Instruction *compile_node(Evaluator *evaluator, Program *program, Node *n
     }
 }
 
-static Instruction *compile(Evaluator *evaluator, Program *program, Node *node) {
+static Instruction *compile(Evaluator *evaluator, InstructionList *program, Node *node) {
     Instruction *step = map_get(&program->step_of, node);
     if (!step) {
         step = compile_node(evaluator, program, node);
@@ -244,7 +244,7 @@ static void inherit_chosen_marks(Instruction *step, size_t count) {
 }
 
 /* Marks the lanes whose offset is outside the array. Returns offsets that are all inside, or NULL if none can be. */
-static const Lane *check_offsets(Instruction *step, const Lane *offsets, const Array *array, size_t count) {
+static const Lane *check_offsets(Instruction *step, const Lane *offsets, const FlatArray *array, size_t count) {
     uint64_t signs = 0, last = (uint64_t)array->count - 1;
     for (size_t i = 0; i < count; i++)
         signs |= offsets[i].bits | (last - offsets[i].bits);
@@ -326,10 +326,10 @@ static int64_t greatest_lane(const Evaluator *evaluator, const Instruction *step
     return greatest;
 }
 
-static void run_program(const Evaluator *evaluator, const Program *program, AxisSet changed);
+static void run_program(const Evaluator *evaluator, const InstructionList *program, AxisSet changed);
 
 static void run_reduce(const Evaluator *evaluator, Instruction *step) {
-    Reduction *reduction = step->reduction;
+    RunningReduction *reduction = step->reduction;
     for (size_t i = 0; i < reduction->odometer.count; i++)
         reduction->odometer.items[i].extent = greatest_lane(evaluator, reduction->extents.items[i]);
     Instruction *total = reduction->initial;
@@ -346,7 +346,7 @@ static void run_reduce(const Evaluator *evaluator, Instruction *step) {
     run_step(evaluator, step);
 }
 
-static void run_program(const Evaluator *evaluator, const Program *program, AxisSet changed) {
+static void run_program(const Evaluator *evaluator, const InstructionList *program, AxisSet changed) {
     for (size_t i = 0; i < program->steps.count; i++) {
         Instruction *step = program->steps.items[i];
         if (step->axes & changed)
@@ -400,7 +400,7 @@ static void report_marks(const Evaluator *evaluator, const Node *stage, const In
 static void store_run(const Evaluator *evaluator, const Node *stage, Instruction *value, Instruction *offset,
                       Instruction *check) {
     Node *buffer = stage->operands[STAGE_BUFFER];
-    const Array *target = map_get(evaluator->arrays, buffer);
+    const FlatArray *target = map_get(evaluator->arrays, buffer);
     spread(evaluator, value);
     spread(evaluator, offset);
     inherit_marks(check, value, evaluator->count);
@@ -440,7 +440,7 @@ static void run_stage(Context *context, Arena *arena, const Map *arrays, Node *s
         return;
     size_t capacity = points < LONGEST_RUN ? (size_t)points : LONGEST_RUN;
     Evaluator evaluator = {context, arena, arrays, .axes = {.arena = arena}, .capacity = capacity};
-    Program program = {.step_of = {.arena = arena}};
+    InstructionList program = {.step_of = {.arena = arena}};
     Node *shape = buffer_shape(stage->operands[STAGE_BUFFER]);
     Instruction *value = compile(&evaluator, &program, stage_value(stage)), *check = new_step(&evaluator);
     Instruction *offset =
@@ -497,9 +497,9 @@ typedef struct {
     Node *body;
 } Fold;
 
-static Array *add_array(Fold *fold, Node *buffer, const void *bytes) {
-    Array *array = ARENA_NEW(fold->arrays.arena, Array, 1);
-    *array = (Array){(char *)bytes, make_product(fold->context, buffer_shape(buffer))->value.integer};
+static FlatArray *add_array(Fold *fold, Node *buffer, const void *bytes) {
+    FlatArray *array = ARENA_NEW(fold->arrays.arena, FlatArray, 1);
+    *array = (FlatArray){(char *)bytes, make_product(fold->context, buffer_shape(buffer))->value.integer};
     map_put(&fold->arrays, buffer, array);
     return array;
 }
@@ -510,7 +510,7 @@ static void run_statement(Fold *fold, Node *statement) {
             run_statement(fold, *inner);
     } else if (statement->kind == NODE_ALLOCATE) {
         Node *buffer = statement->operands[ALLOCATE_BUFFER];
-        Array *array = add_array(fold, buffer, NULL);
+        FlatArray *array = add_array(fold, buffer, NULL);
         array->bytes = arena_allocate(fold->arrays.arena, (size_t)array->count, (size_t)dtype_bytes(buffer->dtype));
     } else {
         run_stage(fold->context, fold->arrays.arena, &fold->arrays, statement);
@@ -540,7 +540,7 @@ Node *evaluate_scalar(Context *context, Node *expression) {
     if (!node_walk(context, expression, check_expression, &(Map){.arena = arena}))
         return NULL;
     Evaluator evaluator = {context, arena, .axes = {.arena = arena}, .capacity = 1, .count = 1};
-    Program program = {.step_of = {.arena = arena}};
+    InstructionList program = {.step_of = {.arena = arena}};
     Instruction *step = compile(&evaluator, &program, expression);
     run_program(&evaluator, &program, ALL_AXES);
     if (step->marked)

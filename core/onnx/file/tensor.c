@@ -30,7 +30,7 @@ enum { LARGEST_SPARSE_BYTES = 1 << 28 };
 typedef struct {
     bool is_used;
     const char *location, *offset, *length;
-} External;
+} ExternalData;
 
 static _Noreturn void fail(const Decoder *decoder, const OnnxTensor *tensor, const char *cause) {
     Location file = diagnostics_add_listing(decoder->diagnostics, decoder->model->files.items[0]->path, (Bytes){"", 0});
@@ -105,7 +105,7 @@ static void read_own_data(const Decoder *decoder, OnnxTensor *tensor, Wire wire)
 
 /* External data */
 
-static void decode_external_entry(External *external, Wire wire) {
+static void decode_external_entry(ExternalData *external, Wire wire) {
     const char *key = "", *value = "";
     while (wire_next(&wire))
         if (wire.number == ENTRY_KEY || wire.number == ENTRY_VALUE)
@@ -146,7 +146,7 @@ static const MappedFile *open_external(Decoder *decoder, const OnnxTensor *tenso
     return file;
 }
 
-static void read_external_data(Decoder *decoder, OnnxTensor *tensor, const External *external) {
+static void read_external_data(Decoder *decoder, OnnxTensor *tensor, const ExternalData *external) {
     const MappedFile *file = open_external(decoder, tensor, external->location);
     uint64_t offset = parse_count(decoder, tensor, external->offset);
     uint64_t length = external->length ? parse_count(decoder, tensor, external->length) : 0;
@@ -163,7 +163,7 @@ static void read_external_data(Decoder *decoder, OnnxTensor *tensor, const Exter
 
 OnnxTensor *decode_tensor(Decoder *decoder, Wire wire) {
     OnnxTensor *tensor = new_tensor(decoder);
-    External external = {.location = "", .offset = "0"};
+    ExternalData external = {.location = "", .offset = "0"};
     for (Wire field = wire; wire_next(&field);) {
         switch (field.number) {
         case TENSOR_DIMS: decode_integers(decoder, &field, &tensor->shape); break;

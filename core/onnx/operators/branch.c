@@ -27,9 +27,9 @@ typedef struct {
     Form *forms;
     struct RelaxBlock *block;
     const char *fault; /* Why it cannot be built, or NULL. */
-} Branch;
+} OnnxBranch;
 
-static const OnnxGraph *graph_of(const Branch *branch) {
+static const OnnxGraph *graph_of(const OnnxBranch *branch) {
     OnnxCall *call = branch->call;
     const OnnxGraph *graph = onnx_graph(call, branch->name);
     if (graph->outputs.count < call->output_count)
@@ -37,12 +37,12 @@ static const OnnxGraph *graph_of(const Branch *branch) {
     return graph;
 }
 
-static size_t result_count(const Branch *branch) {
+static size_t result_count(const OnnxBranch *branch) {
     return branch->takes_rest ? onnx_outermost_graph(branch->call)->outputs.count : branch->call->output_count;
 }
 
 /* It is empty for one that is not wanted. */
-static const char *result_name(const Branch *branch, size_t position) {
+static const char *result_name(const OnnxBranch *branch, size_t position) {
     const OnnxCall *call = branch->call;
     return branch->takes_rest ? onnx_outermost_graph(call)->outputs.items[position].name
                               : call->node->outputs.items[position];
@@ -51,7 +51,7 @@ static const char *result_name(const Branch *branch, size_t position) {
 /* Trying a branch */
 
 static void build_branch(void *state) {
-    Branch *branch = state;
+    OnnxBranch *branch = state;
     OnnxCall *call = branch->call;
     relax_assume(call->builder, branch->condition);
     call->outputs = onnx_subgraph(call, graph_of(branch), NULL, 0);
@@ -67,7 +67,7 @@ static void build_branch(void *state) {
 
 static void build_or_keep_fault(void *state) {
     static const char MARK[] = ": error: ";
-    Branch *branch = state;
+    OnnxBranch *branch = state;
     Diagnostics *diagnostics = branch->call->context->diagnostics;
     size_t start = diagnostics->messages.size;
     if (diagnostics_protect(diagnostics, build_branch, branch))
@@ -76,7 +76,7 @@ static void build_or_keep_fault(void *state) {
     branch->fault = arena_copy(diagnostics->arena, fault, strcspn(fault, "\n"));
 }
 
-static bool try_branch(Branch *branch) {
+static bool try_branch(OnnxBranch *branch) {
     OnnxCall *call = branch->call;
     branch->block = relax_body_open(call->builder);
     diagnostics_try(call->context->diagnostics, build_or_keep_fault, branch);
@@ -92,7 +92,7 @@ static bool try_branch(Branch *branch) {
 /* A choice in the call */
 
 /* Widens the first branch's forms. Gives what stands in the way, or NULL. */
-static const char *join_forms(Branch *then, const Branch *otherwise) {
+static const char *join_forms(OnnxBranch *then, const OnnxBranch *otherwise) {
     Context *context = then->call->context;
     for (size_t i = 0; i < result_count(then); i++)
         if (*result_name(then, i) && !form_join(then->call, &then->forms[i], otherwise->forms[i]))
@@ -101,7 +101,7 @@ static const char *join_forms(Branch *then, const Branch *otherwise) {
     return NULL;
 }
 
-static Node *close_branch(const Branch *branch, const Form *forms) {
+static Node *close_branch(const OnnxBranch *branch, const Form *forms) {
     OnnxCall *call = branch->call;
     NodeList parts = {0};
     relax_body_resume(call->builder, branch->block);
@@ -111,7 +111,7 @@ static Node *close_branch(const Branch *branch, const Form *forms) {
     return relax_body_close(call->builder, make_node(call->context, NODE_TUPLE, LIST_ITEMS(&parts)));
 }
 
-static void bind_choice(const Branch *then, const Branch *otherwise) {
+static void bind_choice(const OnnxBranch *then, const OnnxBranch *otherwise) {
     OnnxCall *call = then->call;
     Node *first = close_branch(then, then->forms), *second = close_branch(otherwise, then->forms);
     PartSource parts = {.tuple = relax_bind_conditional(call->builder, "chosen", then->condition, first, second)};
@@ -126,7 +126,7 @@ static void bind_choice(const Branch *then, const Branch *otherwise) {
 }
 
 /* Builds it and gives NULL, or says what stands in the way. The second branch is the more likely to fail. */
-static const char *choose_in_call(Branch *then, Branch *otherwise) {
+static const char *choose_in_call(OnnxBranch *then, OnnxBranch *otherwise) {
     if (!try_branch(otherwise))
         return otherwise->fault;
     const char *obstacle = try_branch(then) ? join_forms(then, otherwise) : then->fault;
@@ -145,9 +145,9 @@ static bool is_of_sizes(Node *condition) {
     return true;
 }
 
-static void insist(const Branch *then, const Branch *otherwise, const char *obstacle) {
+static void insist(const OnnxBranch *then, const OnnxBranch *otherwise, const char *obstacle) {
     OnnxCall *call = then->call;
-    const Branch *kept = then->fault ? otherwise : then;
+    const OnnxBranch *kept = then->fault ? otherwise : then;
     if (!then->fault && !otherwise->fault) {
         if (!is_of_sizes(then->condition))
             ONNX_FAIL(call, "%s, and its condition depends on data", obstacle);
@@ -160,7 +160,7 @@ static void insist(const Branch *then, const Branch *otherwise, const char *obst
     onnx_inline(call, graph_of(kept));
 }
 
-static void decide(Branch *then, Branch *otherwise) {
+static void decide(OnnxBranch *then, OnnxBranch *otherwise) {
     const char *obstacle = choose_in_call(then, otherwise);
     if (obstacle && !then->fault && !otherwise->fault && then->call->scope->reader->forks++ < MOST_FORKS) {
         then->takes_rest = otherwise->takes_rest = true;
@@ -171,8 +171,8 @@ static void decide(Branch *then, Branch *otherwise) {
 }
 
 static Node *translate_if(OnnxCall *call) {
-    Branch then = {call, "then_branch", .condition = onnx_truth(call, "cond", onnx_input(call, "cond"))};
-    Branch otherwise = {call, "else_branch", .condition = NOT(then.condition)};
+    OnnxBranch then = {call, "then_branch", .condition = onnx_truth(call, "cond", onnx_input(call, "cond"))};
+    OnnxBranch otherwise = {call, "else_branch", .condition = NOT(then.condition)};
     if (relax_holds(call->builder, then.condition))
         onnx_inline(call, graph_of(&then));
     else if (relax_holds(call->builder, otherwise.condition))

@@ -31,13 +31,13 @@ typedef struct {
     const int8_t *levels; /* For each code, unless a code is its own level. */
     ScaleKind scale_kind;
     bool has_six_bit_parts; /* Its steps and floors are interleaved, as `six_bit_parts` reads them. */
-} Format;
+} BlockFormat;
 
 static const int8_t NONLINEAR[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 static const int8_t TWICE_FLOAT4[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 static const int8_t SIGNS[] = {-1, 1};
 
-static const Format FORMATS[] = {
+static const BlockFormat FORMATS[] = {
     {"gguf:q1_0", 128, 18, .codes = {.low = {2, 16, 1, 1}}, .levels = SIGNS},
     {"gguf:q2_0", 64, 18, .codes = {{2, 16, 2, 1}, .bias = 1}},
     {"gguf:q4_0", 32, 18, .codes = {{2, 16, 4, 16}, .bias = 8}},
@@ -111,7 +111,7 @@ static Node *look_up(OnnxCall *call, const NodeList *table, Node *codes) {
              INDEX(0));
 }
 
-static Node *read_levels(OnnxCall *call, Node *blocks, const Format *format) {
+static Node *read_levels(OnnxCall *call, Node *blocks, const BlockFormat *format) {
     if (!format->levels)
         return read_numbers(call, blocks, &format->codes);
     NodeList levels = {0};
@@ -136,7 +136,7 @@ static Node *read_scale(OnnxCall *call, Node *blocks, int offset, ScaleKind kind
     return onnx_widen(call, R("reinterpret", word, DTYPE(DTYPE_FLOAT(bits))));
 }
 
-static Node *decode(OnnxCall *call, Node *blocks, const Format *format) {
+static Node *decode(OnnxCall *call, Node *blocks, const BlockFormat *format) {
     Node *scales = read_scale(call, blocks, format->scale, format->scale_kind);
     Node *minima = format->minimum ? read_scale(call, blocks, format->minimum, HALF) : NULL;
     Node *steps = format->has_six_bit_parts ? six_bit_parts(call, blocks)
@@ -152,16 +152,16 @@ static Node *decode(OnnxCall *call, Node *blocks, const Format *format) {
     return minima ? R("add", values, in_parts(call, minima, parts)) : values;
 }
 
-static const Format *find_format(OnnxCall *call) {
+static const BlockFormat *find_format(OnnxCall *call) {
     const char *name = onnx_string(call, "format", "");
-    for (const Format *format = FORMATS; format < FORMATS + COUNT_OF(FORMATS); format++)
+    for (const BlockFormat *format = FORMATS; format < FORMATS + COUNT_OF(FORMATS); format++)
         if (!strcmp(format->name, name))
             return format;
     ONNX_FAIL(call, "the format '%s' is not supported", name);
 }
 
 static Node *translate_packed(OnnxCall *call) {
-    const Format *format = find_format(call);
+    const BlockFormat *format = find_format(call);
     const OnnxElement *stated = onnx_element_type(call, "output_dtype");
     Node *bytes = onnx_input(call, "x"), *shape = onnx_indices(call, "shape");
     if (!shape || !shape->count || item_of(shape, -1)->value.integer % format->elements)

@@ -15,7 +15,7 @@ typedef struct {
     Node *total;   /* The greatest length. */
     Node *lengths; /* A vector, as is the next. */
     Node *starts;  /* The position of each entry's first new token. */
-} Decoder;
+} GroupQuery;
 
 static Node *size_tensor(OnnxCall *call, Node *size) {
     return R("shape_to_tensor", LIST_OF(relax_as_size(call->builder, size)));
@@ -39,7 +39,7 @@ static void read_projections(OnnxCall *call, OnnxAttention *attention) {
 }
 
 /* A first prompt may be padded, and so be longer than an entry. */
-static void read_lengths(OnnxCall *call, Decoder *decoder) {
+static void read_lengths(OnnxCall *call, GroupQuery *decoder) {
     decoder->total = relax_as_size(call->builder, onnx_index(call, "total_sequence_length"));
     decoder->count = tensor_size(decoder->attention.query, 1);
     Node *lasts = onnx_cast(call, onnx_input(call, "seqlens_k"), DTYPE_INDEX);
@@ -57,7 +57,7 @@ static Node *normalized(OnnxCall *call, Node *heads, const char *weight, const c
 }
 
 /* For a first prompt, ONNX Runtime counts on from the first of the given positions. */
-static Node *read_positions(OnnxCall *call, const Decoder *decoder) {
+static Node *read_positions(OnnxCall *call, const GroupQuery *decoder) {
     Node *given = onnx_input(call, "position_ids");
     if (!given)
         return onnx_positions_from(call, decoder->starts, decoder->count);
@@ -67,7 +67,7 @@ static Node *read_positions(OnnxCall *call, const Decoder *decoder) {
     return R("where", is_first, onnx_positions_from(call, first, decoder->count), onnx_cast(call, given, DTYPE_INDEX));
 }
 
-static void embed_positions(OnnxCall *call, Decoder *decoder) {
+static void embed_positions(OnnxCall *call, GroupQuery *decoder) {
     OnnxAttention *attention = &decoder->attention;
     attention->query = normalized(call, attention->query, "q_norm_weight", "q_norm_epsilon");
     attention->key = normalized(call, attention->key, "k_norm_weight", "k_norm_epsilon");
@@ -97,7 +97,7 @@ static Node *write_rows(OnnxCall *call, Node *past, Node **rows, Node *starts, N
     return present;
 }
 
-static void grow_caches(OnnxCall *call, Decoder *decoder) {
+static void grow_caches(OnnxCall *call, GroupQuery *decoder) {
     OnnxAttention *attention = &decoder->attention;
     Node *keys = read_past(call, "past_key", attention->key), *values = read_past(call, "past_value", attention->value);
     onnx_output(call, 1, write_rows(call, keys, &attention->key, decoder->starts, decoder->total));
@@ -119,7 +119,7 @@ static Node *shifted(OnnxCall *call, Node *cache, Node *places) {
     return R("gather_elements", cache, R("broadcast_to", places, sizes), INDEX(2));
 }
 
-static void slide_caches(OnnxCall *call, Decoder *decoder, int64_t window) {
+static void slide_caches(OnnxCall *call, GroupQuery *decoder, int64_t window) {
     OnnxAttention *attention = &decoder->attention;
     if (window < 1 || onnx_has(call, "attention_bias") || onnx_wants(call, 3))
         ONNX_FAIL(call, "'sliding_window_cache' needs a 'local_window_size', and takes no bias or output of scores");
@@ -137,7 +137,7 @@ static void slide_caches(OnnxCall *call, Decoder *decoder, int64_t window) {
 
 /* The rest */
 
-static void read_visibility(OnnxCall *call, Decoder *decoder, int64_t window) {
+static void read_visibility(OnnxCall *call, GroupQuery *decoder, int64_t window) {
     OnnxAttention *attention = &decoder->attention;
     bool is_causal = onnx_integer(call, "causal", 1);
     if (window != -1 && (window < 1 || !is_causal))
@@ -167,7 +167,7 @@ static Node *translate_group_query_attention(OnnxCall *call) {
     onnx_choice(call, "k_quant_type", "NONE");
     onnx_choice(call, "v_quant_type", "NONE");
     int64_t window = onnx_integer(call, "local_window_size", -1);
-    Decoder decoder = {0};
+    GroupQuery decoder = {0};
     read_projections(call, &decoder.attention);
     read_lengths(call, &decoder);
     read_visibility(call, &decoder, window);

@@ -97,7 +97,7 @@ typedef struct {
     const OnnxValue *scanned;
     size_t scanned_count;
     Node *axes, *directions; /* LISTs, with an item for each of those. */
-} Scan;
+} OnnxScan;
 
 /* An attribute with an integer for each of so many things, which are 0 without it. */
 static Node *setting_for_each(OnnxCall *call, const char *name, size_t count) {
@@ -107,13 +107,13 @@ static Node *setting_for_each(OnnxCall *call, const char *name, size_t count) {
     return numbers ? numbers : items_repeat(INDEX(0), (int)count);
 }
 
-static int scanned_axis(OnnxCall *call, const Scan *scan, size_t position) {
+static int scanned_axis(OnnxCall *call, const OnnxScan *scan, size_t position) {
     int rank = tensor_rank(onnx_tensor(call, scan->scanned[position]));
     return onnx_axis(call, item_of(scan->axes, (int)position)->value.integer, rank);
 }
 
 static Node *scan_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
-    Scan *scan = state;
+    OnnxScan *scan = state;
     const OnnxLoop *loop = &scan->iteration.loop;
     size_t count = loop->carried_count + scan->scanned_count;
     OnnxValue *inputs = ARENA_NEW(call->context->arena, OnnxValue, count);
@@ -130,14 +130,14 @@ static Node *scan_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carr
 }
 
 /* The operands are the states, and then what is scanned. */
-static Scan scan_of(OnnxCall *call, OnnxValue *operands, size_t count, const char *directions) {
+static OnnxScan scan_of(OnnxCall *call, OnnxValue *operands, size_t count, const char *directions) {
     int64_t scanned = onnx_required_integer(call, "num_scan_inputs");
     if (scanned < 1 || scanned > (int64_t)count)
         ONNX_FAIL(call, "'num_scan_inputs' must be from 1 to %zu", count);
     size_t states = count - (size_t)scanned;
-    Scan scan = {iteration_of(call, operands, states, 0), operands + states, (size_t)scanned,
-                 setting_for_each(call, "scan_input_axes", (size_t)scanned),
-                 setting_for_each(call, directions, (size_t)scanned)};
+    OnnxScan scan = {iteration_of(call, operands, states, 0), operands + states, (size_t)scanned,
+                     setting_for_each(call, "scan_input_axes", (size_t)scanned),
+                     setting_for_each(call, directions, (size_t)scanned)};
     Node **trips = &scan.iteration.loop.most_trips;
     for (size_t i = 0; i < scan.scanned_count; i++) {
         Node *length = tensor_size(onnx_tensor(call, scan.scanned[i]), scanned_axis(call, &scan, i));
@@ -147,14 +147,14 @@ static Scan scan_of(OnnxCall *call, OnnxValue *operands, size_t count, const cha
     return scan;
 }
 
-static void run_scan(OnnxCall *call, Scan *scan) {
+static void run_scan(OnnxCall *call, OnnxScan *scan) {
     scan->iteration.loop.trip = scan_trip;
     scan->iteration.loop.state = scan;
     onnx_loop(call, &scan->iteration.loop);
 }
 
 static Node *translate_scan(OnnxCall *call) {
-    Scan scan = scan_of(call, given_inputs(call, 0, call->input_count), call->input_count, "scan_input_directions");
+    OnnxScan scan = scan_of(call, given_inputs(call, 0, call->input_count), call->input_count, "scan_input_directions");
     OnnxLoop *loop = &scan.iteration.loop;
     Node *axes = setting_for_each(call, "scan_output_axes", loop->stack_count);
     Node *directions = setting_for_each(call, "scan_output_directions", loop->stack_count);
@@ -174,7 +174,7 @@ static Node *batch_trip(OnnxCall *call, void *state, Node *index, OnnxValue *car
     OnnxValue *operands = ARENA_NEW(call->context->arena, OnnxValue, batched->count);
     for (int i = 0; i < (int)batched->count; i++)
         operands[i].node = R("take(axis)", item_of(batched, i), index, INDEX(0));
-    Scan scan = scan_of(call, operands, batched->count, "directions");
+    OnnxScan scan = scan_of(call, operands, batched->count, "directions");
     OnnxLoop *loop = &scan.iteration.loop;
     Node *lengths = onnx_input(call, "sequence_lens"), *longest = loop->most_trips;
     if (lengths) {

@@ -38,7 +38,7 @@ static Node *split_digits(OnnxCall *call, Node *x, Digits digits) {
 typedef struct {
     Digits codes, bits; /* Two ways to write the number of a group. */
     Node *order;        /* Exchanges the packed axis with the last. */
-} Packing;
+} BitPacking;
 
 static Digits read_codes(OnnxCall *call) {
     if (!onnx_has(call, "bits"))
@@ -49,8 +49,8 @@ static Digits read_codes(OnnxCall *call) {
     return (Digits){1 << bits, 1};
 }
 
-static Packing read_packing(OnnxCall *call, const Node *x) {
-    Packing packing = {read_codes(call), {2, 0}, onnx_first_axes(call, tensor_rank(x))};
+static BitPacking read_packing(OnnxCall *call, const Node *x) {
+    BitPacking packing = {read_codes(call), {2, 0}, onnx_first_axes(call, tensor_rank(x))};
     int64_t numbers = 1;
     if (packing.codes.radix < 2 || packing.codes.radix > 256 || packing.codes.length < 1)
         ONNX_FAIL(call, "'radix' must be from 2 to 256, and 'group_size' must be positive");
@@ -73,7 +73,7 @@ static Digits word_of(OnnxCall *call, DataType dtype) {
 
 static Node *translate_pack(OnnxCall *call) {
     Node *x = onnx_input(call, "X");
-    Packing packing = read_packing(call, x);
+    BitPacking packing = read_packing(call, x);
     const OnnxElement *element = onnx_element_type(call, "output_type");
     DataType dtype = element ? element->dtype : DTYPE_UINT(8);
     Node *codes = onnx_cast(call, R("permute_dims", x, packing.order), DTYPE_INDEX);
@@ -83,7 +83,7 @@ static Node *translate_pack(OnnxCall *call) {
 
 static Node *translate_unpack(OnnxCall *call) {
     Node *x = onnx_input(call, "X"), *count = relax_as_size(call->builder, onnx_index(call, "count"));
-    Packing packing = read_packing(call, x);
+    BitPacking packing = read_packing(call, x);
     Node *words = onnx_cast(call, R("permute_dims", x, packing.order), DTYPE_INDEX);
     Node *groups = join_digits(call, split_digits(call, words, word_of(call, tensor_dtype(x))), packing.bits);
     Node *codes = onnx_slice(call, split_digits(call, groups, packing.codes), tensor_rank(x) - 1, INDEX(0), count);

@@ -12,7 +12,7 @@ enum { GATE_FUNCTION, CANDIDATE_FUNCTION, OUTPUT_FUNCTION };
 enum { INPUT_BIAS, STATE_BIAS };
 typedef enum { FORWARD, REVERSE, BIDIRECTIONAL } Direction;
 
-typedef struct Layer Layer;
+typedef struct RecurrentLayer RecurrentLayer;
 
 typedef struct {
     const char *name;
@@ -20,15 +20,15 @@ typedef struct {
     const char *functions; /* The default activations. */
 
     /* Replaces the states, given this step's share of the inputs' product. */
-    void (*step)(OnnxCall *call, const Layer *layer, Node *input, Node **states);
+    void (*step)(OnnxCall *call, const RecurrentLayer *layer, Node *input, Node **states);
 } Cell;
 
 typedef struct {
     const OnnxActivation *row;
     double parameters[2];
-} Activation;
+} GateFunction;
 
-struct Layer {
+struct RecurrentLayer {
     const Cell *cell;
     Node *steps, *batch, *width;
     Node *lengths; /* An int64 column, or NULL. */
@@ -38,21 +38,21 @@ struct Layer {
     int direction;
     bool is_reversed;
     Node *products;
-    const Activation *functions;
+    const GateFunction *functions;
 };
 
 /* Weights. A trip names them itself, so that the planner sees constants there and packs them. */
 
-static Node *own_part(OnnxCall *call, const Layer *layer, Node *tensor) {
+static Node *own_part(OnnxCall *call, const RecurrentLayer *layer, Node *tensor) {
     return onnx_widen(call, R("take(axis)", tensor, INDEX(layer->direction), INDEX(0)));
 }
 
-static Node *gates_of(OnnxCall *call, const Layer *layer, Node *tensor, int first, int count) {
+static Node *gates_of(OnnxCall *call, const RecurrentLayer *layer, Node *tensor, int first, int count) {
     return onnx_slice(call, tensor, tensor_rank(tensor) - 1, TIMES(layer->width, first),
                       TIMES(layer->width, first + count));
 }
 
-static Node *gate_of(OnnxCall *call, const Layer *layer, Node *tensor, int gate) {
+static Node *gate_of(OnnxCall *call, const RecurrentLayer *layer, Node *tensor, int gate) {
     return gates_of(call, layer, tensor, gate, 1);
 }
 
@@ -61,7 +61,7 @@ static bool is_quantized(OnnxCall *call) {
     return onnx_has(call, "W_scale");
 }
 
-static Node *weigh_quantized(OnnxCall *call, const Layer *layer, Node *x, const char *name) {
+static Node *weigh_quantized(OnnxCall *call, const RecurrentLayer *layer, Node *x, const char *name) {
     Arena *arena = call->context->arena;
     OnnxQuantized all =
         onnx_quantized(call, name, text_format(arena, "%s_scale", name), text_format(arena, "%s_zero_point", name));
@@ -71,14 +71,14 @@ static Node *weigh_quantized(OnnxCall *call, const Layer *layer, Node *x, const 
 }
 
 /* The product with so many gates of W or R. An LSTM, which alone may be quantized, takes all at once. */
-static Node *weigh(OnnxCall *call, const Layer *layer, Node *x, const char *name, int first, int count) {
+static Node *weigh(OnnxCall *call, const RecurrentLayer *layer, Node *x, const char *name, int first, int count) {
     if (is_quantized(call))
         return weigh_quantized(call, layer, x, name);
     Node *matrix = R("permute_dims", own_part(call, layer, onnx_input(call, name)));
     return R("matmul", x, gates_of(call, layer, matrix, first, count));
 }
 
-static Node *bias_of(OnnxCall *call, const Layer *layer, int which) {
+static Node *bias_of(OnnxCall *call, const RecurrentLayer *layer, int which) {
     int count = layer->cell->gate_count;
     return gates_of(call, layer, own_part(call, layer, onnx_input(call, "B")), which * count, count);
 }
@@ -88,7 +88,7 @@ static bool resets_product(OnnxCall *call) {
     return onnx_integer(call, "linear_before_reset", 0);
 }
 
-static Node *input_products(OnnxCall *call, const Layer *layer, Node *x) {
+static Node *input_products(OnnxCall *call, const RecurrentLayer *layer, Node *x) {
     Node *products = weigh(call, layer, x, "W", 0, layer->cell->gate_count);
     if (!onnx_has(call, "B"))
         return products;
@@ -98,8 +98,8 @@ static Node *input_products(OnnxCall *call, const Layer *layer, Node *x) {
 
 /* Cells */
 
-static Node *apply(OnnxCall *call, const Layer *layer, int function, Node *x) {
-    const Activation *activation = &layer->functions[function];
+static Node *apply(OnnxCall *call, const RecurrentLayer *layer, int function, Node *x) {
+    const GateFunction *activation = &layer->functions[function];
     double bound = onnx_real(call, "clip", 0);
     if (onnx_has(call, "clip") && function != OUTPUT_FUNCTION)
         x = R("clip", x, REAL(-bound), REAL(bound));
@@ -110,11 +110,11 @@ static Node *complement(OnnxCall *call, Node *gate) {
     return R("subtract", onnx_like(call, gate, 1), gate);
 }
 
-static void step_rnn(OnnxCall *call, const Layer *layer, Node *input, Node **states) {
+static void step_rnn(OnnxCall *call, const RecurrentLayer *layer, Node *input, Node **states) {
     states[HIDDEN] = apply(call, layer, GATE_FUNCTION, R("add", weigh(call, layer, states[HIDDEN], "R", 0, 1), input));
 }
 
-static void step_gru(OnnxCall *call, const Layer *layer, Node *input, Node **states) {
+static void step_gru(OnnxCall *call, const RecurrentLayer *layer, Node *input, Node **states) {
     enum { UPDATE, RESET, CANDIDATE, GATES };
     bool resets_after = resets_product(call);
     Node *old = states[HIDDEN], *products = weigh(call, layer, old, "R", 0, resets_after ? GATES : CANDIDATE),
@@ -132,14 +132,14 @@ static void step_gru(OnnxCall *call, const Layer *layer, Node *input, Node **sta
         R("add", R("multiply", complement(call, gates[UPDATE]), candidate), R("multiply", gates[UPDATE], old));
 }
 
-static Node *lstm_gate(OnnxCall *call, const Layer *layer, Node *sums, int gate, Node *cell) {
+static Node *lstm_gate(OnnxCall *call, const RecurrentLayer *layer, Node *sums, int gate, Node *cell) {
     Node *sum = gate_of(call, layer, sums, gate), *peepholes = onnx_input(call, "P");
     if (peepholes)
         sum = R("add", sum, R("multiply", gate_of(call, layer, own_part(call, layer, peepholes), gate), cell));
     return apply(call, layer, GATE_FUNCTION, sum);
 }
 
-static void step_lstm(OnnxCall *call, const Layer *layer, Node *input, Node **states) {
+static void step_lstm(OnnxCall *call, const RecurrentLayer *layer, Node *input, Node **states) {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE, GATES };
     Node *sums = R("add", weigh(call, layer, states[HIDDEN], "R", 0, GATES), input), *cell = states[CELL];
     Node *admitted = lstm_gate(call, layer, sums, INPUT, cell);
@@ -160,7 +160,7 @@ static const Cell CELLS[] = {
 /* One direction */
 
 /* Past a sequence's end, its states stay as they are and its output is zero. */
-static Node *unless_past(OnnxCall *call, const Layer *layer, Node *time, Node *value, Node *otherwise) {
+static Node *unless_past(OnnxCall *call, const RecurrentLayer *layer, Node *time, Node *value, Node *otherwise) {
     if (!layer->lengths)
         return value;
     Node *is_inside = R("less", onnx_count_tensor(call, time), layer->lengths);
@@ -168,14 +168,14 @@ static Node *unless_past(OnnxCall *call, const Layer *layer, Node *time, Node *v
 }
 
 /* A slice is read in place, so both directions share their kernels. Without steps the trip never runs. */
-static Node *products_at(OnnxCall *call, const Layer *layer, Node *time) {
+static Node *products_at(OnnxCall *call, const RecurrentLayer *layer, Node *time) {
     if (node_is_integer(layer->steps, 0))
         return R("sum", layer->products, LIST_OF(INDEX(0)));
     return R("squeeze", onnx_slice(call, layer->products, 0, time, PLUS(time, 1)), LIST_OF(INDEX(0)));
 }
 
 static Node *layer_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
-    const Layer *layer = state;
+    const RecurrentLayer *layer = state;
     Node *time = layer->is_reversed ? relax_as_size(call->builder, MINUS(MINUS(layer->steps, 1), index)) : index;
     Node *input = products_at(call, layer, time);
     Node *states[MOST_STATES];
@@ -197,7 +197,7 @@ static Node *batch_second(OnnxCall *call, Node *tensor) {
 static const char *const INITIAL_STATES[] = {"initial_h", "initial_c"};
 
 /* Sets the direction's share of each output. */
-static void run_direction(OnnxCall *call, Layer *layer, Node *x, Node **outputs) {
+static void run_direction(OnnxCall *call, RecurrentLayer *layer, Node *x, Node **outputs) {
     OnnxValue states[MOST_STATES] = {0};
     for (int i = 0; i < layer->cell->state_count; i++) {
         Node *given = onnx_input(call, INITIAL_STATES[i]),
@@ -222,7 +222,7 @@ static void run_direction(OnnxCall *call, Layer *layer, Node *x, Node **outputs)
 /* The layer */
 
 /* Each activation takes as many numbers from the lists as it has parameters. */
-static Activation *read_activations(OnnxCall *call, const Layer *layer, size_t each) {
+static GateFunction *read_activations(OnnxCall *call, const RecurrentLayer *layer, size_t each) {
     static const char *const LISTS[] = {"activation_alpha", "activation_beta"};
     const OnnxAttribute *given = onnx_attribute(call, "activations", ONNX_STRINGS);
     Strings names =
@@ -230,7 +230,7 @@ static Activation *read_activations(OnnxCall *call, const Layer *layer, size_t e
     size_t count = each * (size_t)layer->direction_count, taken[COUNT_OF(LISTS)] = {0};
     if (names.count != each && names.count != 2 * each)
         ONNX_FAIL(call, "'activations' must name %zu functions, but names %zu", count, names.count);
-    Activation *activations = ARENA_NEW(call->context->arena, Activation, count);
+    GateFunction *activations = ARENA_NEW(call->context->arena, GateFunction, count);
     for (size_t i = 0; i < count; i++) {
         const OnnxActivation *row = activations[i].row = onnx_activation(call, names.items[i % names.count]);
         for (int j = 0; j < row->parameter_count && j < (int)COUNT_OF(LISTS); j++) {
@@ -255,7 +255,7 @@ static Node *matrix_sizes(OnnxCall *call, Node *directions, Node *gates, Node *i
     return is_quantized(call) ? LIST_OF(directions, inputs, gates) : LIST_OF(directions, gates, inputs);
 }
 
-static void check_shapes(OnnxCall *call, const Layer *layer, Node *x) {
+static void check_shapes(OnnxCall *call, const RecurrentLayer *layer, Node *x) {
     Node *directions = INDEX(layer->direction_count), *gates = TIMES(layer->width, layer->cell->gate_count);
     require_shape(call, "W", onnx_input(call, "W"), matrix_sizes(call, directions, gates, tensor_size(x, -1)));
     require_shape(call, "R", onnx_input(call, "R"), matrix_sizes(call, directions, gates, layer->width));
@@ -268,7 +268,7 @@ static void check_shapes(OnnxCall *call, const Layer *layer, Node *x) {
         require_shape(call, INITIAL_STATES[i], onnx_input(call, INITIAL_STATES[i]), state);
 }
 
-static Node *read_lengths(OnnxCall *call, const Layer *layer) {
+static Node *read_lengths(OnnxCall *call, const RecurrentLayer *layer) {
     Node *lengths = onnx_input(call, "sequence_lens");
     if (!lengths)
         return NULL;
@@ -280,8 +280,9 @@ static Node *read_lengths(OnnxCall *call, const Layer *layer) {
     return lengths;
 }
 
-static Layer read_layer(OnnxCall *call, Node *x, Direction direction) {
-    Layer layer = {CELLS, tensor_size(x, 0), tensor_size(x, 1), .direction_count = direction == BIDIRECTIONAL ? 2 : 1};
+static RecurrentLayer read_layer(OnnxCall *call, Node *x, Direction direction) {
+    RecurrentLayer layer = {CELLS, tensor_size(x, 0), tensor_size(x, 1),
+                            .direction_count = direction == BIDIRECTIONAL ? 2 : 1};
     while (strcmp(layer.cell->name, call->row->variant) != 0)
         layer.cell++;
     onnx_require_rank(call, "R", onnx_input(call, "R"), 3, 3);
@@ -300,7 +301,7 @@ static Node *translate_layer(OnnxCall *call) {
     onnx_require_rank(call, "X", given, 3, 3);
     Node *x = onnx_widen(call, batch_second(call, given));
     Direction direction = (Direction)onnx_choice(call, "direction", "forward|reverse|bidirectional");
-    Layer layer = read_layer(call, x, direction);
+    RecurrentLayer layer = read_layer(call, x, direction);
     size_t each = text_split(call->context->arena, layer.cell->functions, ' ').count;
     layer.functions = read_activations(call, &layer, each);
     for (; layer.direction < layer.direction_count; layer.direction++, layer.functions += each) {

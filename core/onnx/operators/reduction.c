@@ -9,11 +9,11 @@
 typedef struct {
     Node *axes; /* Constant. With none, only the steps before and after the combining are left. */
     bool keeps;
-} Reduction;
+} OnnxReduction;
 
-typedef Node *Reducer(OnnxCall *call, Node *x, Reduction reduction);
+typedef Node *Reducer(OnnxCall *call, Node *x, OnnxReduction reduction);
 
-static Node *combine(OnnxCall *call, const char *operator_name, Node *x, Reduction reduction) {
+static Node *combine(OnnxCall *call, const char *operator_name, Node *x, OnnxReduction reduction) {
     if (!reduction.axes->count)
         return x;
     return R(text_format(call->context->arena, "%s(axis, keepdims)", operator_name), x, reduction.axes,
@@ -24,31 +24,31 @@ static Node *as_float(OnnxCall *call, Node *x) {
     return dtype_is_float(tensor_dtype(x)) ? onnx_widen(call, x) : onnx_cast(call, x, DTYPE_FLOAT(64));
 }
 
-static Node *plain(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *plain(OnnxCall *call, Node *x, OnnxReduction reduction) {
     return combine(call, call->row->variant, x, reduction);
 }
 
-static Node *sum_of_magnitudes(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *sum_of_magnitudes(OnnxCall *call, Node *x, OnnxReduction reduction) {
     return combine(call, "sum", R("abs", x), reduction);
 }
 
-static Node *sum_of_squares(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *sum_of_squares(OnnxCall *call, Node *x, OnnxReduction reduction) {
     return combine(call, "sum", R("square", onnx_widen(call, x)), reduction);
 }
 
-static Node *euclidean_norm(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *euclidean_norm(OnnxCall *call, Node *x, OnnxReduction reduction) {
     return R("sqrt", sum_of_squares(call, as_float(call, x), reduction));
 }
 
-static Node *log_sum(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *log_sum(OnnxCall *call, Node *x, OnnxReduction reduction) {
     return R("log", combine(call, "sum", as_float(call, x), reduction));
 }
 
 /* The greatest element is taken out first, so that nothing overflows; but not if it is infinite, which would give NaN.
  */
-static Node *log_sum_exp(OnnxCall *call, Node *x, Reduction reduction) {
+static Node *log_sum_exp(OnnxCall *call, Node *x, OnnxReduction reduction) {
     x = as_float(call, x);
-    Node *greatest = combine(call, "max", x, (Reduction){reduction.axes, true});
+    Node *greatest = combine(call, "max", x, (OnnxReduction){reduction.axes, true});
     Node *shift = R("where", R("isfinite", greatest), greatest, onnx_like(call, x, 0));
     Node *rest = log_sum(call, R("exp", R("subtract", x, shift)), reduction);
     return R("add", rest, onnx_reshape(call, shift, tensor_shape(rest)));
@@ -63,7 +63,7 @@ static Node *reduce_by_data(OnnxCall *call, Reducer *reducer, Node *x, const Nod
         sizes = items_join(sizes, LIST_OF(SELECT(is_reduced, 1, size), SELECT(is_reduced, size, 1)));
         odd = items_join(odd, LIST_OF(INDEX(2 * i + 1)));
     }
-    Node *kept = reducer(call, onnx_reshape(call, x, onnx_sizes(call, sizes)), (Reduction){odd, false});
+    Node *kept = reducer(call, onnx_reshape(call, x, onnx_sizes(call, sizes)), (OnnxReduction){odd, false});
     return keeps ? kept : onnx_reshape(call, kept, onnx_unlisted(call, tensor_shape(x), axes));
 }
 
@@ -72,7 +72,7 @@ static Node *reduce(OnnxCall *call, Reducer *reducer) {
     bool keeps = onnx_integer(call, "keepdims", 1);
     if (!axes || !axes->count)
         axes = onnx_first_axes(call, onnx_integer(call, "noop_with_empty_axes", 0) ? 0 : tensor_rank(x));
-    Node *result = onnx_are_constant(axes) ? reducer(call, x, (Reduction){axes, keeps})
+    Node *result = onnx_are_constant(axes) ? reducer(call, x, (OnnxReduction){axes, keeps})
                                            : reduce_by_data(call, reducer, x, axes, keeps);
     return onnx_cast(call, result, tensor_dtype(x));
 }

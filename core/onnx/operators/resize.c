@@ -16,9 +16,9 @@ typedef struct {
     Node *size, *count; /* Before and after. */
     Node *scale;        /* A float32 vector of one element; NULL if it is exactly `count / size`. */
     Node *region;       /* For a crop, a vector of its start and end. */
-} Pass;
+} ResizedAxis;
 
-typedef LIST(Pass) Passes;
+typedef LIST(ResizedAxis) ResizedAxes;
 
 static Mode read_mode(OnnxCall *call) {
     Mode mode = (Mode)onnx_choice(call, "mode", "nearest|linear|cubic|bilinear");
@@ -46,7 +46,7 @@ static Node *as_floats(OnnxCall *call, const Node *sizes) {
 }
 
 /* The size times the scale and then plus `bias`, rounded down. */
-static Node *scaled_size(OnnxCall *call, const Pass *pass, double bias) {
+static Node *scaled_size(OnnxCall *call, const ResizedAxis *pass, double bias) {
     Node *product = R("multiply", as_floats(call, LIST_OF(pass->size)), pass->scale);
     if (bias != 0)
         product = R("add", product, onnx_like(call, product, bias));
@@ -54,7 +54,7 @@ static Node *scaled_size(OnnxCall *call, const Pass *pass, double bias) {
     return relax_as_size(call->builder, item_of(counts, 0));
 }
 
-static void set_constant_scale(OnnxCall *call, Pass *pass, double scale) {
+static void set_constant_scale(OnnxCall *call, ResizedAxis *pass, double scale) {
     if (!(scale > 0))
         ONNX_FAIL(call, "a scale must be positive, but one is %g", scale);
     pass->scale = onnx_literal(call, DTYPE_FLOAT(32), LIST_OF(INDEX(1)), LIST_OF(REAL(scale)));
@@ -69,11 +69,11 @@ static void set_constant_scale(OnnxCall *call, Pass *pass, double scale) {
         pass->scale = NULL;
 }
 
-static void set_scales(OnnxCall *call, Passes *passes, Node *scales) {
+static void set_scales(OnnxCall *call, ResizedAxes *passes, Node *scales) {
     scales = onnx_cast(call, scales, DTYPE_FLOAT(32));
     Node *known = relax_known_elements(call->builder, scales);
     for (size_t i = 0; i < passes->count; i++) {
-        Pass *pass = &passes->items[i];
+        ResizedAxis *pass = &passes->items[i];
         if (node_is(known->operands[i], NODE_FLOAT)) {
             set_constant_scale(call, pass, known->operands[i]->value.real);
         } else {
@@ -83,11 +83,11 @@ static void set_scales(OnnxCall *call, Passes *passes, Node *scales) {
     }
 }
 
-static Node *ratio_of(OnnxCall *call, const Pass *pass) {
+static Node *ratio_of(OnnxCall *call, const ResizedAxis *pass) {
     return R("divide", as_floats(call, LIST_OF(pass->count)), as_floats(call, LIST_OF(pass->size)));
 }
 
-static bool has_exact_ratio(OnnxCall *call, const Pass *pass) {
+static bool has_exact_ratio(OnnxCall *call, const ResizedAxis *pass) {
     for (int factor = 1; factor <= FINEST_FRACTION; factor *= 2)
         if (prove_equal(call->context, pass->count, TIMES(pass->size, factor)))
             return true;
@@ -95,12 +95,12 @@ static bool has_exact_ratio(OnnxCall *call, const Pass *pass) {
            pass->count->value.integer % pass->size->value.integer == 0;
 }
 
-static void set_sizes(OnnxCall *call, Passes *passes, const Node *sizes) {
+static void set_sizes(OnnxCall *call, ResizedAxes *passes, const Node *sizes) {
     enum { STRETCH, NOT_LARGER, NOT_SMALLER };
     int policy = onnx_choice(call, "keep_aspect_ratio_policy", "stretch|not_larger|not_smaller");
     Node *common = NULL;
     for (size_t i = 0; i < passes->count; i++) {
-        Pass *pass = &passes->items[i];
+        ResizedAxis *pass = &passes->items[i];
         pass->count = relax_as_size(call->builder, sizes->operands[i]);
         if (policy != STRETCH)
             common = common ? R(policy == NOT_LARGER ? "minimum" : "maximum", common, ratio_of(call, pass))
@@ -114,7 +114,7 @@ static void set_sizes(OnnxCall *call, Passes *passes, const Node *sizes) {
     }
 }
 
-static void set_regions(OnnxCall *call, Passes *passes) {
+static void set_regions(OnnxCall *call, ResizedAxes *passes) {
     Node *regions = read_vector(call, "roi", 2 * passes->count);
     if (!regions)
         ONNX_FAIL(call, "a crop needs the input 'roi'");
@@ -138,13 +138,13 @@ static Node *read_scales(OnnxCall *call, size_t count) {
     return onnx_literal(call, DTYPE_FLOAT(32), LIST_OF(INDEX((int64_t)count)), numbers);
 }
 
-static Passes read_passes(OnnxCall *call, const Node *data) {
-    Passes passes = {0};
+static ResizedAxes read_passes(OnnxCall *call, const Node *data) {
+    ResizedAxes passes = {0};
     Node *axes = onnx_axes(call, "axes", tensor_rank(data));
     axes = axes && axes->count ? axes : onnx_first_axes(call, tensor_rank(data));
     NODE_FOR_EACH (item, axes) {
         int axis = (int)(*item)->value.integer;
-        LIST_PUSH(call->context->arena, &passes, (Pass){axis, .size = tensor_size(data, axis)});
+        LIST_PUSH(call->context->arena, &passes, (ResizedAxis){axis, .size = tensor_size(data, axis)});
     }
     Node *scales = read_scales(call, passes.count), *sizes = read_vector(call, "sizes", passes.count);
     if (!scales == !sizes)
@@ -160,7 +160,7 @@ static Passes read_passes(OnnxCall *call, const Node *data) {
     return passes;
 }
 
-static Node *resize_along(OnnxCall *call, Node *data, const Pass *pass) {
+static Node *resize_along(OnnxCall *call, Node *data, const ResizedAxis *pass) {
     static const char *const METHODS[] = {[NEAREST] = "nearest_neighbor", [LINEAR] = "linear", [CUBIC] = "cubic"};
     if (!pass->scale && !pass->region && prove_equal(call->context, pass->size, pass->count))
         return data;
@@ -174,7 +174,7 @@ static Node *resize_along(OnnxCall *call, Node *data, const Pass *pass) {
 }
 
 /* The pass along the last axis gathers, so it runs while the tensor is smallest. */
-static Node *run_passes(OnnxCall *call, Node *data, const Passes *passes) {
+static Node *run_passes(OnnxCall *call, Node *data, const ResizedAxes *passes) {
     bool shrinks = false;
     LIST_FOR_EACH (pass, passes)
         shrinks |= pass->size != pass->count && prove(call->context, AT_MOST(pass->count, pass->size));
@@ -186,7 +186,7 @@ static Node *run_passes(OnnxCall *call, Node *data, const Passes *passes) {
 static Node *translate_resize(OnnxCall *call) {
     Node *data = onnx_input(call, "X");
     onnx_require_rank(call, "X", data, 1, MAXIMUM_RANK);
-    Passes passes = read_passes(call, data);
+    ResizedAxes passes = read_passes(call, data);
     if (read_mode(call) == NEAREST)
         return run_passes(call, data, &passes);
     DataType dtype = tensor_dtype(data);

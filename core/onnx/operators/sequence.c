@@ -43,17 +43,17 @@ static void repeat(OnnxCall *call, OnnxLoop *loop) {
 typedef struct {
     Node *(*item)(OnnxCall *call, const void *state, Node *index);
     const void *state;
-} Extension;
+} Appender;
 
 static Node *extension_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
     (void)rows;
-    const Extension *extension = state;
+    const Appender *extension = state;
     *carried = container_value(
         call, sequence_append(call, *carried->container, extension->item(call, extension->state, index)));
     return NULL;
 }
 
-static OnnxContainer extend(OnnxCall *call, OnnxContainer sequence, Node *count, Extension extension) {
+static OnnxContainer extend(OnnxCall *call, OnnxContainer sequence, Node *count, Appender extension) {
     OnnxValue value = container_value(call, sequence);
     repeat(call,
            &(OnnxLoop){count, .carried = &value, .carried_count = 1, .trip = extension_trip, .state = &extension});
@@ -63,10 +63,10 @@ static OnnxContainer extend(OnnxCall *call, OnnxContainer sequence, Node *count,
 typedef struct {
     OnnxContainer sequence;
     Node *start;
-} Stretch;
+} Subsequence;
 
 static Node *stretch_item(OnnxCall *call, const void *state, Node *index) {
-    const Stretch *stretch = state;
+    const Subsequence *stretch = state;
     return sequence_at(call, stretch->sequence, simplify(call->context, PLUS(stretch->start, index)));
 }
 
@@ -74,12 +74,12 @@ static Node *stretch_item(OnnxCall *call, const void *state, Node *index) {
 static OnnxContainer splice(OnnxCall *call, OnnxContainer sequence, Node *position, int removed, Node *tensor) {
     if (sequence.kind == CONTAINER_LISTED && position->kind != NODE_INTEGER && sequence.items->count)
         sequence = sequence_pack(call, sequence, sequence_dtype(sequence), NULL);
-    Stretch before = {sequence, INDEX(0)}, after = {sequence, PLUS(position, removed)};
+    Subsequence before = {sequence, INDEX(0)}, after = {sequence, PLUS(position, removed)};
     if (node_is_integer(sequence.length, 0))
         return sequence_append(call, sequence, tensor);
-    OnnxContainer result = extend(call, sequence_listed(EMPTY_LIST), position, (Extension){stretch_item, &before});
+    OnnxContainer result = extend(call, sequence_listed(EMPTY_LIST), position, (Appender){stretch_item, &before});
     result = tensor ? sequence_append(call, result, tensor) : result;
-    return extend(call, result, MINUS(sequence.length, after.start), (Extension){stretch_item, &after});
+    return extend(call, result, MINUS(sequence.length, after.start), (Appender){stretch_item, &after});
 }
 
 /* Making and changing */
@@ -167,14 +167,14 @@ typedef struct {
     int axis;
     Node *step;           /* The size of all pieces but the last; or NULL, and then there are: */
     Node *sizes, *starts; /* Vectors. */
-} Split;
+} SequenceSplit;
 
 static Node *size_at(OnnxCall *call, Node *vector, Node *index) {
     return relax_as_size(call->builder, onnx_read_integer(call, "split", R("take", vector, index)));
 }
 
 static Node *split_piece(OnnxCall *call, const void *state, Node *index) {
-    const Split *split = state;
+    const SequenceSplit *split = state;
     if (!split->step) {
         Node *start = size_at(call, split->starts, index);
         return onnx_slice(call, split->tensor, split->axis, start, PLUS(start, size_at(call, split->sizes, index)));
@@ -191,16 +191,17 @@ static OnnxContainer unbind(OnnxCall *call, Node *rows) {
                             .rows = rows};
     if (length->kind != NODE_INTEGER || length->value.integer > LONGEST_LIST)
         return packed;
-    return extend(call, sequence_listed(EMPTY_LIST), length, (Extension){stretch_item, &(Stretch){packed, INDEX(0)}});
+    return extend(call, sequence_listed(EMPTY_LIST), length,
+                  (Appender){stretch_item, &(Subsequence){packed, INDEX(0)}});
 }
 
 /* Pieces of one size need no loop, and a loop that takes them knows that size. */
-static OnnxContainer split_evenly(OnnxCall *call, Split split, Node *count) {
+static OnnxContainer split_evenly(OnnxCall *call, SequenceSplit split, Node *count) {
     Node *sizes = items_splice(tensor_shape(split.tensor), split.axis, 1, LIST_OF(count, split.step));
     return unbind(call, onnx_move_axis(call, onnx_reshape(call, split.tensor, sizes), split.axis, 0));
 }
 
-static OnnxContainer split_by_step(OnnxCall *call, Split split, Node *step) {
+static OnnxContainer split_by_step(OnnxCall *call, SequenceSplit split, Node *step) {
     Node *whole = tensor_size(split.tensor, split.axis);
     relax_require(call->builder, GREATER(step, 0), "'split' must be positive");
     split.step = relax_as_size(call->builder, GREATEST(step, 1));
@@ -208,10 +209,10 @@ static OnnxContainer split_by_step(OnnxCall *call, Split split, Node *step) {
     if (prove(call->context, EQUAL(MODULO(whole, divisor), 0)))
         return split_evenly(call, split, QUOTIENT(whole, divisor));
     return extend(call, sequence_listed(EMPTY_LIST), PLUS(QUOTIENT(MINUS(whole, 1), divisor), 1),
-                  (Extension){split_piece, &split});
+                  (Appender){split_piece, &split});
 }
 
-static OnnxContainer split_by_sizes(OnnxCall *call, Split split, Node *sizes) {
+static OnnxContainer split_by_sizes(OnnxCall *call, SequenceSplit split, Node *sizes) {
     Node *count = tensor_size(sizes, 0), *uniform = relax_uniform_element(call->builder, sizes);
     Node *total = uniform ? TIMES(count, uniform) : onnx_read_integer(call, "split", R("sum", sizes));
     relax_require(call->builder, EQUAL(total, tensor_size(split.tensor, split.axis)),
@@ -222,11 +223,11 @@ static OnnxContainer split_by_sizes(OnnxCall *call, Split split, Node *sizes) {
     }
     split.sizes = sizes;
     split.starts = R("cumsum(exclusive)", sizes, BOOLEAN(true));
-    return extend(call, sequence_listed(EMPTY_LIST), count, (Extension){split_piece, &split});
+    return extend(call, sequence_listed(EMPTY_LIST), count, (Appender){split_piece, &split});
 }
 
 static Node *translate_split(OnnxCall *call) {
-    Split split = {.tensor = onnx_input(call, "input")};
+    SequenceSplit split = {.tensor = onnx_input(call, "input")};
     split.axis = onnx_axis(call, onnx_integer(call, "axis", 0), tensor_rank(split.tensor));
     Node *given = onnx_input(call, "split");
     if (!given)

@@ -33,8 +33,8 @@ Builder *builder_for_call(Context *context, const Operator *row, Node *const *ar
     return builder;
 }
 
-Storage *draft_add_storage(Builder *builder, Node *inner) {
-    Storage *storage = ARENA_NEW(builder->context->arena, Storage, 1);
+DraftBuffer *draft_add_storage(Builder *builder, Node *inner) {
+    DraftBuffer *storage = ARENA_NEW(builder->context->arena, DraftBuffer, 1);
     storage->inner = inner;
     LIST_PUSH(builder->context->arena, &builder->draft->storages, storage);
     map_put(&builder->draft->storage_of, inner, storage);
@@ -144,7 +144,7 @@ Node *builder_input(Builder *builder, Node *value) {
         }
         inner = make_buffer(context, name, type->dtype, shallow_shape(builder, index_shape(builder, shape)));
     }
-    Storage *storage = draft_add_storage(builder, inner);
+    DraftBuffer *storage = draft_add_storage(builder, inner);
     storage->outer = value;
     storage->is_declared = !builder->row;
     return inner;

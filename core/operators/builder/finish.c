@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-static Node *outer_value(const Storage *storage) {
+static Node *outer_value(const DraftBuffer *storage) {
     return storage->outer || !storage->source ? storage->outer : outer_value(storage->source);
 }
 
@@ -30,7 +30,7 @@ static Usage usage_of(Context *context, const DraftStep *step) {
 }
 
 /* Whether the kernel only reads a value that exists before it starts. */
-static bool is_input(const Usage *usage, const Storage *storage) {
+static bool is_input(const Usage *usage, const DraftBuffer *storage) {
     return outer_value(storage) && !map_get(&usage->written, storage->inner);
 }
 
@@ -45,7 +45,7 @@ static void pass(Context *context, Invocation *invocation, Node *parameter, Node
     LIST_PUSH(context->arena, &invocation->arguments, argument);
 }
 
-static void pass_output(Context *context, Invocation *invocation, Storage *storage) {
+static void pass_output(Context *context, Invocation *invocation, DraftBuffer *storage) {
     Node *buffer = storage->inner, *source = outer_value(storage);
     storage->outer =
         make_typed_variable(context, buffer->name, make_tensor_type(context, buffer->dtype, buffer_shape(buffer)));
@@ -106,12 +106,12 @@ static void pass_storages(Builder *builder, Invocation *invocation, const DraftS
     Context *context = builder->context;
     Usage usage = usage_of(context, step);
     LIST_FOR_EACH (each, &builder->draft->storages) {
-        const Storage *storage = *each;
+        const DraftBuffer *storage = *each;
         if (is_input(&usage, storage) && (storage->is_declared || map_get(&usage.used, storage->inner)))
             pass(context, invocation, storage->inner, outer_value(storage));
     }
     LIST_FOR_EACH (each, &builder->draft->storages) {
-        Storage *storage = *each;
+        DraftBuffer *storage = *each;
         if (is_input(&usage, storage) || !map_get(&usage.used, storage->inner))
             continue;
         if (storage->is_kept || storage->last_user != step || outer_value(storage))
@@ -149,7 +149,7 @@ static Node *with_tensors(Builder *builder, Node *node) {
 static void note_user(Builder *builder, const DraftStep *step, Node *root) {
     NodeList buffers = node_collect(builder->context, root, NODE_BUFFER);
     LIST_FOR_EACH (buffer, &buffers) {
-        Storage *storage = map_get(&builder->draft->storage_of, *buffer);
+        DraftBuffer *storage = map_get(&builder->draft->storage_of, *buffer);
         if (storage) {
             storage->is_kept |= !step || step->kind == STEP_HOST;
             storage->last_user = step;

@@ -21,7 +21,7 @@ Node *builder_allocate(Builder *builder, const char *name, DataType dtype, const
 Node *builder_copy(Builder *builder, const char *name, Node *source) {
     assert(!builder->draft->constructs.count);
     Node *buffer = make_buffer(builder->context, name, source->dtype, buffer_shape(source));
-    Storage *original = map_get(&builder->draft->storage_of, source);
+    DraftBuffer *original = map_get(&builder->draft->storage_of, source);
     original->is_kept = true;
     draft_add_storage(builder, buffer)->source = original;
     draft_end_kernel(builder);

@@ -7,9 +7,9 @@ typedef struct {
     Node *query, *key, *value;
     Node *bias;                      /* May be NULL. */
     Node *query_starts, *key_starts; /* Where each of several packed sequences starts, and the last ends; or NULL. */
-} Attention;
+} AttentionOperands;
 
-static void check_operands(Builder *builder, const Attention *attention) {
+static void check_operands(Builder *builder, const AttentionOperands *attention) {
     Node *query = attention->query, *key = attention->key, *value = attention->value;
     builder_require_float(builder, query);
     for (int i = 0; i < 3; i++) {
@@ -28,12 +28,12 @@ static void check_operands(Builder *builder, const Attention *attention) {
 }
 
 /* Several heads of the queries may share one of the keys. */
-static Node *shared_head(Builder *builder, const Attention *attention, Node *head) {
+static Node *shared_head(Builder *builder, const AttentionOperands *attention, Node *head) {
     Node *heads = size_of(attention->query, 2), *shared = size_of(attention->key, 2);
     return prove_equal(builder->context, heads, shared) ? head : QUOTIENT(head, GREATEST(QUOTIENT(heads, shared), 1));
 }
 
-static Node *products(Builder *builder, const Attention *attention) {
+static Node *products(Builder *builder, const AttentionOperands *attention) {
     Node *query = attention->query, *key = attention->key;
     Node *batch = AXIS("batch", size_of(query, 0)), *head = AXIS("head", size_of(query, 2));
     Node *i = AXIS("query", size_of(query, 1)), *j = AXIS("key", size_of(key, 1));
@@ -43,14 +43,15 @@ static Node *products(Builder *builder, const Attention *attention) {
     return builder_stage(builder, "products", LIST_OF(batch, head, i, j), REDUCE(NODE_ADD, LIST_OF(k), product));
 }
 
-static Node *scaled(Builder *builder, const Attention *attention, Node *product) {
+static Node *scaled(Builder *builder, const AttentionOperands *attention, Node *product) {
     Node *scale = builder_argument(builder, "scale"), *features = size_of(attention->query, 3);
     Node *factor = scale ? CAST(product->dtype, scale) : MATH(RSQRT, CAST(product->dtype, features));
     Node *folded = evaluate_scalar(builder->context, factor);
     return TIMES(product, folded ? folded : factor);
 }
 
-static Node *biased(Builder *builder, const Attention *attention, Node *score, const Node *sizes, const Node *axes) {
+static Node *biased(Builder *builder, const AttentionOperands *attention, Node *score, const Node *sizes,
+                    const Node *axes) {
     if (!attention->bias)
         return score;
     return PLUS(score,
@@ -64,7 +65,7 @@ static Node *score_stage(Builder *builder, Node *axes, Node *score, Node *visibl
     return builder_stage(builder, "scores", axes, visible ? SELECT(visible, score, hidden) : score);
 }
 
-static Node *weighted_values(Builder *builder, const Attention *attention, Node *weights) {
+static Node *weighted_values(Builder *builder, const AttentionOperands *attention, Node *weights) {
     Node *query = attention->query, *value = attention->value;
     Node *batch = AXIS("batch", size_of(query, 0)), *i = AXIS("query", size_of(query, 1));
     Node *head = AXIS("head", size_of(query, 2)), *k = AXIS("feature", size_of(value, 3));
@@ -92,7 +93,7 @@ static Node *sees(Builder *builder, Node *i, Node *j, Node *query_count, Node *k
 }
 
 /* The same, where the positions run through packed sequences. */
-static Node *sees_packed(Builder *builder, const Attention *attention, Node *i, Node *j) {
+static Node *sees_packed(Builder *builder, const AttentionOperands *attention, Node *i, Node *j) {
     Node *starts = attention->query_starts, *count = MINUS(size_of(starts, 0), 1);
     Node *position = AXIS("query", axis_extent(i)), *next = AXIS("sequence", MINUS(count, 1));
     Node *has_begun = AT_MOST(CAST(DTYPE_INDEX, LOAD(starts, PLUS(next, 1))), position);
@@ -108,7 +109,7 @@ static Node *sees_packed(Builder *builder, const Attention *attention, Node *i, 
     return AND(INSIDE(j, counts[1]), sees(builder, MINUS(i, firsts[0]), j, counts[0], counts[1]));
 }
 
-static Node *attend(Builder *builder, const Attention *attention) {
+static Node *attend(Builder *builder, const AttentionOperands *attention) {
     check_operands(builder, attention);
     Node *raw = products(builder, attention), *axes = builder_axes(builder, buffer_shape(raw));
     Node *score = scaled(builder, attention, builder_load(builder, raw, axes));
@@ -121,7 +122,8 @@ static Node *attend(Builder *builder, const Attention *attention) {
 
 static Node *attention(Builder *builder) {
     Node **values = builder->arguments;
-    return attend(builder, &(Attention){values[0], values[1], values[2], .bias = builder_argument(builder, "bias")});
+    return attend(builder,
+                  &(AttentionOperands){values[0], values[1], values[2], .bias = builder_argument(builder, "bias")});
 }
 
 /* The two names have one signature, and the bias decides between them. */
@@ -143,7 +145,7 @@ static Node *packed_attention(Builder *builder) {
     builder_require(builder, GREATER(size_of(starts, 0), 1), "there must be at least one sequence");
     builder_require_sizes(builder, key_starts, buffer_shape(starts),
                           "the keys must have as many sequences as the queries");
-    return attend(builder, &(Attention){values[0], values[1], values[2], NULL, starts, key_starts});
+    return attend(builder, &(AttentionOperands){values[0], values[1], values[2], NULL, starts, key_starts});
 }
 
 /* The general operator */
@@ -206,7 +208,7 @@ static Node *dot_product_attention(Builder *builder) {
     enum { OUTPUT, SCORES, WEIGHTS };
     int result = builder_choice(builder, "result", "output|scores|weights");
     Node **values = builder->arguments;
-    Attention attention = {values[0], values[1], values[2], .bias = builder_argument(builder, "bias")};
+    AttentionOperands attention = {values[0], values[1], values[2], .bias = builder_argument(builder, "bias")};
     check_operands(builder, &attention);
     Node *raw = products(builder, &attention), *sizes = buffer_shape(raw), *axes = builder_axes(builder, sizes);
     Node *score = capped(builder, scaled(builder, &attention, builder_load(builder, raw, axes)));

@@ -4,16 +4,16 @@
 #include "core/support/integer.h"
 
 typedef struct {
-    Image data, weight; /* The weight is (output channel, input channel in its group, taps...). */
+    ImageOperand data, weight; /* The weight is (output channel, input channel in its group, taps...). */
     Window window;
     int64_t groups;
-    Layout layout; /* Of the result. */
+    DataLayout layout; /* Of the result. */
     DataType dtype;
-} Convolution;
+} ConvolutionOperands;
 
-static Convolution read_convolution(Builder *builder, const char *weight_letters) {
+static ConvolutionOperands read_convolution(Builder *builder, const char *weight_letters) {
     int rank = builder->row->variant;
-    Convolution convolution = {
+    ConvolutionOperands convolution = {
         .data = image_read(builder, "data", "data_layout", "NC", rank),
         .weight = image_read(builder, "weight", "kernel_layout", weight_letters, rank),
         .groups = builder_integer(builder, "groups"),
@@ -31,15 +31,15 @@ static Convolution read_convolution(Builder *builder, const char *weight_letters
     return convolution;
 }
 
-static Image convolve(Builder *builder, const Convolution *convolution) {
-    const Image *weight = &convolution->weight;
+static ImageOperand convolve(Builder *builder, const ConvolutionOperands *convolution) {
+    const ImageOperand *weight = &convolution->weight;
     Node *outputs = item_of(weight->sizes, 0), *inputs = item_of(weight->sizes, 1);
     Node *positions = window_positions(builder, &convolution->window, &convolution->data);
     NODE_FOR_EACH (count, positions)
         builder_require(builder, AT_LEAST(*count, 0), "the window must fit in the padded input");
     Window window = window_close_gaps(builder, convolution->window, positions);
-    Image padded = window_pad(builder, &window, &convolution->data,
-                              make_integer(builder->context, convolution->data.buffer->dtype, 0));
+    ImageOperand padded = window_pad(builder, &window, &convolution->data,
+                                     make_integer(builder->context, convolution->data.buffer->dtype, 0));
     Node *sizes = items_join(LIST_OF(item_of(padded.sizes, 0), outputs), positions);
     Node *axes = layout_axes(builder, &convolution->layout, sizes);
     Node *at = layout_indices(builder, &convolution->layout, axes), *output = item_of(at, 1);
@@ -57,7 +57,7 @@ static Image convolve(Builder *builder, const Convolution *convolution) {
 }
 
 static Node *convolution(Builder *builder) {
-    Convolution plan = read_convolution(builder, "OI");
+    ConvolutionOperands plan = read_convolution(builder, "OI");
     builder_require(builder, EQUAL(item_of(plan.data.sizes, 1), TIMES(item_of(plan.weight.sizes, 1), plan.groups)),
                     "the data's channels must equal the weight's input channels times the groups");
     return convolve(builder, &plan).buffer;
@@ -82,7 +82,7 @@ static int64_t modular_inverse(int64_t a, int64_t modulus) {
     return a <= 1 ? a : modulus - (modular_inverse(modulus, a) * modulus - 1) / a;
 }
 
-static Phases find_phases(Builder *builder, const Convolution *transpose, int dimension) {
+static Phases find_phases(Builder *builder, const ConvolutionOperands *transpose, int dimension) {
     Slide slide = transpose->window.slides[dimension];
     Node *extra = item_of(builder_argument(builder, "output_padding"), dimension);
     if (extra->value.integer < 0 || (extra->value.integer >= slide.stride && extra->value.integer >= slide.dilation))
@@ -111,7 +111,7 @@ typedef struct {
 enum { MANY_CHANNELS = 16 };
 
 /* Bit i of `longs` picks the class along dimension i. False if the class has no phases. */
-static bool find_class(Builder *builder, const Convolution *transpose, const Phases *all, unsigned longs,
+static bool find_class(Builder *builder, const ConvolutionOperands *transpose, const Phases *all, unsigned longs,
                        PhaseClass *class) {
     Context *context = builder->context;
     Node *counts[MOST_SPATIAL], *starts[MOST_SPATIAL];
@@ -139,7 +139,8 @@ static bool find_class(Builder *builder, const Convolution *transpose, const Pha
 }
 
 /* The weight of a class's convolution: the transpose's taps of each phase, in reverse. */
-static Image phase_weight(Builder *builder, const Convolution *transpose, const Phases *all, const PhaseClass *class) {
+static ImageOperand phase_weight(Builder *builder, const ConvolutionOperands *transpose, const Phases *all,
+                                 const PhaseClass *class) {
     Context *context = builder->context;
     Node *inputs = QUOTIENT(item_of(transpose->weight.sizes, 0), transpose->groups);
     Node *outputs = item_of(transpose->weight.sizes, 1), *taps = window_taps(builder, &class->window);
@@ -153,13 +154,13 @@ static Image phase_weight(Builder *builder, const Convolution *transpose, const 
         Node *reversed = MINUS(MINUS(class->window.slides[i].taps, 1), item_of(taps, i));
         at[i + 2] = PLUS(PLUS(item_of(class->starts, i), item_of(parts, i + 2)), TIMES(reversed, all[i].period));
     }
-    Layout plain = layout_plain(class->window.rank);
+    DataLayout plain = layout_plain(class->window.rank);
     Node *value = image_load(builder, &transpose->weight, make_list(context, at, taps->count + 2));
     return image_stage(builder, "phase_weight", &plain, items_join(LIST_OF(channel, input), taps), value);
 }
 
 /* The result at canonical indices: the class's value if they belong to it, else `otherwise`. */
-static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *class, const Image *convolved,
+static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *class, const ImageOperand *convolved,
                         const Node *indices, Node *otherwise) {
     Context *context = builder->context;
     Node *at[MOST_LETTERS] = {item_of(indices, 0), QUOTIENT(item_of(indices, 1), class->run)},
@@ -184,7 +185,7 @@ static Node *interleave(Builder *builder, const Phases *all, const PhaseClass *c
 static Node *transposed_convolution(Builder *builder) {
     if (builder_argument(builder, "padding")->kind == NODE_STRING)
         builder_fail(builder, "padding must be a list of constant integers");
-    Convolution transpose = read_convolution(builder, "IO");
+    ConvolutionOperands transpose = read_convolution(builder, "IO");
     builder_require(builder, EQUAL(item_of(transpose.data.sizes, 1), item_of(transpose.weight.sizes, 0)),
                     "the data's channels must equal the weight's input channels");
     Phases all[MOST_SPATIAL];
@@ -201,10 +202,10 @@ static Node *transposed_convolution(Builder *builder) {
         PhaseClass class;
         if (!find_class(builder, &transpose, all, longs, &class) || !class.has_taps)
             continue;
-        Convolution ordinary = transpose;
+        ConvolutionOperands ordinary = transpose;
         ordinary.weight = phase_weight(builder, &transpose, all, &class);
         ordinary.window = class.window;
-        Image convolved = convolve(builder, &ordinary);
+        ImageOperand convolved = convolve(builder, &ordinary);
         value = interleave(builder, all, &class, &convolved, indices, value);
     }
     return builder_stage(builder, "interleaved", axes, value);

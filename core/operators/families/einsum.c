@@ -10,7 +10,7 @@ enum { LETTER_COUNT = sizeof LETTERS - 1, LABEL_COUNT = LETTER_COUNT + MAXIMUM_R
 typedef struct {
     Node *buffer;
     int rank, labels[MAXIMUM_RANK];
-} Term;
+} EinsumOperand;
 
 typedef struct {
     Node *sizes[LABEL_COUNT];
@@ -18,19 +18,19 @@ typedef struct {
     int unnamed;           /* The most dimensions that any `...` stands for. */
 } Labels;
 
-static void add_label(Builder *builder, Term *term, int label) {
+static void add_label(Builder *builder, EinsumOperand *term, int label) {
     if (term->rank == MAXIMUM_RANK)
         builder_fail(builder, "a term may have at most %d dimensions", MAXIMUM_RANK);
     term->labels[term->rank++] = label;
 }
 
-static void add_unnamed(Builder *builder, Term *term, int count) {
+static void add_unnamed(Builder *builder, EinsumOperand *term, int count) {
     while (count > 0)
         add_label(builder, term, LETTER_COUNT + --count);
 }
 
 /* Reads letters and at most one `...`, which stands for `unnamed` dimensions. Returns the rest of the text. */
-static const char *read_term(Builder *builder, const char *text, int unnamed, Term *term) {
+static const char *read_term(Builder *builder, const char *text, int unnamed, EinsumOperand *term) {
     bool has_ellipsis = false;
     for (term->rank = 0; *text && *text != ',' && *text != '-'; text++) {
         const char *letter = strchr(LETTERS, *text);
@@ -47,7 +47,7 @@ static const char *read_term(Builder *builder, const char *text, int unnamed, Te
     return text;
 }
 
-static const char *read_operand(Builder *builder, const char *text, Labels *labels, Term *term) {
+static const char *read_operand(Builder *builder, const char *text, Labels *labels, EinsumOperand *term) {
     read_term(builder, text, 0, term);
     int unnamed = rank_of(term->buffer) - term->rank;
     text = read_term(builder, text, unnamed, term);
@@ -62,7 +62,7 @@ static const char *read_operand(Builder *builder, const char *text, Labels *labe
 }
 
 /* Without an arrow, the result has the unnamed dimensions and then the letters that occur once. */
-static void read_result(Builder *builder, const char *text, Labels *labels, Term *result) {
+static void read_result(Builder *builder, const char *text, Labels *labels, EinsumOperand *result) {
     if (*text) {
         if (!text_starts_with(text, "->") || *read_term(builder, text + 2, labels->unnamed, result))
             builder_fail(builder, "the subscripts must have a term for each operand, and then at most `->` and a term");
@@ -81,18 +81,18 @@ static void read_result(Builder *builder, const char *text, Labels *labels, Term
     }
 }
 
-static void count_uses(Labels *labels, const Term *term, int change) {
+static void count_uses(Labels *labels, const EinsumOperand *term, int change) {
     for (int i = 0; i < term->rank; i++)
         labels->uses[term->labels[i]] += change;
 }
 
 /* The labels of a pair that something else still uses. */
-static Term surviving(Builder *builder, Labels *labels, const Term pair[2]) {
-    Term result = {0};
+static EinsumOperand surviving(Builder *builder, Labels *labels, const EinsumOperand pair[2]) {
+    EinsumOperand result = {0};
     bool seen[LABEL_COUNT] = {0};
     count_uses(labels, &pair[0], -1);
     count_uses(labels, &pair[1], -1);
-    for (const Term *term = pair; term < pair + 2; term++) {
+    for (const EinsumOperand *term = pair; term < pair + 2; term++) {
         for (int i = 0; i < term->rank; i++) {
             if (labels->uses[term->labels[i]] && !seen[term->labels[i]])
                 add_label(builder, &result, term->labels[i]);
@@ -104,14 +104,14 @@ static Term surviving(Builder *builder, Labels *labels, const Term pair[2]) {
 }
 
 /* The product of the terms, summed over the labels that the result lacks. A void dtype keeps the accumulator's. */
-static Node *contract(Builder *builder, const Labels *labels, const Term *terms, size_t count, const Term *result,
-                      DataType dtype) {
+static Node *contract(Builder *builder, const Labels *labels, const EinsumOperand *terms, size_t count,
+                      const EinsumOperand *result, DataType dtype) {
     Context *context = builder->context;
     Node *axis_of[LABEL_COUNT] = {0}, *axes[MAXIMUM_RANK], *value = NULL;
     NodeList summed = {0};
     for (int i = 0; i < result->rank; i++)
         axes[i] = axis_of[result->labels[i]] = AXIS("i", labels->sizes[result->labels[i]]);
-    for (const Term *term = terms; term < terms + count; term++) {
+    for (const EinsumOperand *term = terms; term < terms + count; term++) {
         Node *indices[MAXIMUM_RANK];
         for (int i = 0; i < term->rank; i++) {
             Node **axis = &axis_of[term->labels[i]];
@@ -131,7 +131,7 @@ static Node *contract(Builder *builder, const Labels *labels, const Term *terms,
 static Node *einsum(Builder *builder) {
     Node *operands = builder_argument(builder, "operands");
     const char *text = builder_argument(builder, "subscripts")->value.text;
-    Term *terms = ARENA_NEW(builder->context->arena, Term, operands->count), result = {0};
+    EinsumOperand *terms = ARENA_NEW(builder->context->arena, EinsumOperand, operands->count), result = {0};
     Labels labels = {0};
     if (!operands->count)
         builder_fail(builder, "there must be at least one operand");
@@ -145,7 +145,7 @@ static Node *einsum(Builder *builder) {
     read_result(builder, text, &labels, &result);
     size_t count = operands->count;
     for (; count > 2; count--, terms++) {
-        Term partial = surviving(builder, &labels, terms);
+        EinsumOperand partial = surviving(builder, &labels, terms);
         partial.buffer = contract(builder, &labels, terms, 2, &partial, DTYPE_VOID);
         terms[1] = partial;
     }

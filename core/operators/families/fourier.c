@@ -34,32 +34,32 @@ static Complex rotation(Node *numerator, Node *denominator) {
 /* One place among signals: the indices of a signal, and a position along it. */
 typedef struct {
     Node *signal, *position;
-} Place;
+} SignalPlace;
 
-static Place new_place(Builder *builder, const Node *batch, Node *length) {
-    return (Place){builder_axes(builder, batch), AXIS("position", length)};
+static SignalPlace new_place(Builder *builder, const Node *batch, Node *length) {
+    return (SignalPlace){builder_axes(builder, batch), AXIS("position", length)};
 }
 
 static Node *batch_of(const Node *signals) {
     return items_slice(buffer_shape(signals), 0, rank_of(signals) - 2);
 }
 
-static Node *load_part(Builder *builder, Node *signals, Place place, int part) {
+static Node *load_part(Builder *builder, Node *signals, SignalPlace place, int part) {
     return builder_load(builder, signals, items_join(place.signal, LIST_OF(place.position, INDEX(part))));
 }
 
 static Complex load(Builder *builder, Node *signals, Node *signal, Node *position) {
-    Place place = {signal, position};
+    SignalPlace place = {signal, position};
     return (Complex){load_part(builder, signals, place, 0), load_part(builder, signals, place, 1)};
 }
 
-static Node *stage_parts(Builder *builder, Place place, Complex z, int count) {
+static Node *stage_parts(Builder *builder, SignalPlace place, Complex z, int count) {
     Node *part = AXIS("part", INDEX(count));
     return builder_stage(builder, "signals", items_join(place.signal, LIST_OF(place.position, part)),
                          SELECT(EQUAL(part, 0), z.real, z.imaginary));
 }
 
-static Node *stage(Builder *builder, Place place, Complex z) {
+static Node *stage(Builder *builder, SignalPlace place, Complex z) {
     return stage_parts(builder, place, z, 2);
 }
 
@@ -85,7 +85,7 @@ static Radix radix_for(Builder *builder, Node *least) {
         radix.levels = builder_name_size(builder, MINUS(64, MATH(COUNT_LEADING_ZEROS, below)));
         radix.length = builder_name_size(builder, power_of_two(builder, radix.levels));
     }
-    Place place = new_place(builder, EMPTY_LIST, radix.length);
+    SignalPlace place = new_place(builder, EMPTY_LIST, radix.length);
     radix.twiddles = stage(builder, place, rotation(TIMES(place.position, 2), radix.length));
     Node *position = AXIS("position", radix.length), *bit = AXIS("bit", radix.levels);
     Node *digit = MATH(BITWISE_AND, MATH(SHIFT_RIGHT, position, bit), INDEX(1));
@@ -108,7 +108,7 @@ static void butterfly(Builder *builder, Complex low, Complex high, Complex twidd
 }
 
 static Node *transform(Builder *builder, const Radix *radix, Node *signals) {
-    Place place = new_place(builder, batch_of(signals), radix->length);
+    SignalPlace place = new_place(builder, batch_of(signals), radix->length);
     Node *shuffled = stage(builder, place, load(builder, signals, place.signal, LOAD(radix->reversed, place.position)));
     Node *work = builder_copy(builder, "spectra", shuffled);
     Node *signal = builder_for_each(builder, LOOP_PARALLEL, batch_of(signals));
@@ -129,7 +129,7 @@ static Node *transform(Builder *builder, const Radix *radix, Node *signals) {
 
 static Node *convolve(Builder *builder, const Radix *radix, Node *signals, Node *filter) {
     Node *spectra = transform(builder, radix, signals), *response = transform(builder, radix, filter);
-    Place at = new_place(builder, batch_of(signals), radix->length);
+    SignalPlace at = new_place(builder, batch_of(signals), radix->length);
     Complex product =
         times(load(builder, spectra, at.signal, at.position), load(builder, response, EMPTY_LIST, at.position));
     Node *back = transform(builder, radix, stage(builder, at, conjugate(product)));
@@ -141,7 +141,7 @@ static Node *convolve(Builder *builder, const Radix *radix, Node *signals, Node 
 
 static Node *transform_any(Builder *builder, Node *signals, Node *length) {
     Radix radix = radix_for(builder, MINUS(TIMES(length, 2), 1));
-    Place at = new_place(builder, EMPTY_LIST, length);
+    SignalPlace at = new_place(builder, EMPTY_LIST, length);
     Node *chirp =
         stage(builder, at, rotation(MODULO(TIMES(at.position, at.position), GREATEST(TIMES(length, 2), 1)), length));
 
@@ -164,8 +164,9 @@ static Node *transform_any(Builder *builder, Node *signals, Node *length) {
 /* The operand, cut or padded to the length. Half of a spectrum stands for the whole, which mirrors it. */
 static Node *read_signals(Builder *builder, Node *x, Node *length) {
     bool is_inverse = builder_integer(builder, "inverse"), is_half = is_inverse && builder_integer(builder, "onesided");
-    Place place = new_place(builder, batch_of(x), length);
-    Place source = {place.signal, is_half ? LEAST(place.position, MINUS(length, place.position)) : place.position};
+    SignalPlace place = new_place(builder, batch_of(x), length);
+    SignalPlace source = {place.signal,
+                          is_half ? LEAST(place.position, MINUS(length, place.position)) : place.position};
     Node *real = CAST(DTYPE_FLOAT(64), load_part(builder, x, source, 0));
     Complex z = {real, make_float(builder->context, DTYPE_FLOAT(64), 0)};
     if (node_is_integer(size_of(x, -1), 2))
@@ -177,7 +178,7 @@ static Node *read_signals(Builder *builder, Node *x, Node *length) {
 
 static Node *give_spectra(Builder *builder, Node *spectra, Node *length, DataType dtype) {
     bool is_inverse = builder_integer(builder, "inverse"), is_onesided = builder_integer(builder, "onesided");
-    Place place =
+    SignalPlace place =
         new_place(builder, batch_of(spectra), is_onesided && !is_inverse ? PLUS(QUOTIENT(length, 2), 1) : length);
     Complex z = load(builder, spectra, place.signal, place.position);
     if (is_inverse)

@@ -20,7 +20,7 @@ void neighbours_clamp(Neighbours *neighbours, Node *size) {
         neighbours->indices[i] = GREATEST(LEAST(neighbours->indices[i], MINUS(size, 1)), 0);
 }
 
-Node *interpolate(Builder *builder, const Image *image, const Node *leading, const Neighbours *neighbours,
+Node *interpolate(Builder *builder, const ImageOperand *image, const Node *leading, const Neighbours *neighbours,
                   bool has_margin, NodeKind combiner) {
     if (leading->count == image->sizes->count)
         return image_load(builder, image, leading);

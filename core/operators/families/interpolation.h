@@ -23,7 +23,7 @@ void neighbours_clamp(Neighbours *neighbours, Node *size);
 /* The weighted sum, or maximum, over every combination of neighbours, which are given for each spatial dimension;
  * `leading` is a LIST of the batch and the channel. If `has_margin`, a pixel outside the image is zero; otherwise there
  * must be none. */
-Node *interpolate(Builder *builder, const Image *image, const Node *leading, const Neighbours *neighbours,
+Node *interpolate(Builder *builder, const ImageOperand *image, const Node *leading, const Neighbours *neighbours,
                   bool has_margin, NodeKind combiner);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool parse(const char *text, const char *letters, Layout *layout) {
+static bool parse(const char *text, const char *letters, DataLayout *layout) {
     unsigned seen[2] = {0};
     while (*text) {
         char *end = (char *)text;
@@ -24,24 +24,24 @@ static bool parse(const char *text, const char *letters, Layout *layout) {
     return seen[0] == (1U << layout->letter_count) - 1;
 }
 
-Layout layout_read(Builder *builder, const char *parameter, const char *leading, int spatial) {
+DataLayout layout_read(Builder *builder, const char *parameter, const char *leading, int spatial) {
     const char *letters = text_format(builder->context->arena, "%s%s", leading, &"DHW"[MOST_SPATIAL - spatial]);
     Node *text = builder_argument(builder, parameter);
-    Layout layout = {.letter_count = spatial + 2};
+    DataLayout layout = {.letter_count = spatial + 2};
     if (!text || !parse(text->value.text, letters, &layout))
         builder_fail(builder, "%s must have each of the letters %s once, in any order, and may have blocks like `16c`",
                      parameter, letters);
     return layout;
 }
 
-Layout layout_plain(int spatial) {
-    Layout layout = {.letter_count = spatial + 2, .rank = spatial + 2};
+DataLayout layout_plain(int spatial) {
+    DataLayout layout = {.letter_count = spatial + 2, .rank = spatial + 2};
     for (int i = 0; i < layout.rank; i++)
         layout.dimensions[i].letter = i;
     return layout;
 }
 
-Node *layout_sizes(Builder *builder, const Layout *layout, Node *buffer) {
+Node *layout_sizes(Builder *builder, const DataLayout *layout, Node *buffer) {
     Node *sizes[MOST_LETTERS];
     builder_require_rank(builder, buffer, layout->rank);
     for (int i = 0; i < layout->rank; i++) {
@@ -55,7 +55,7 @@ Node *layout_sizes(Builder *builder, const Layout *layout, Node *buffer) {
     return make_list(builder->context, sizes, (size_t)layout->letter_count);
 }
 
-Node *layout_shape(Builder *builder, const Layout *layout, const Node *sizes) {
+Node *layout_shape(Builder *builder, const DataLayout *layout, const Node *sizes) {
     Node *extents[2 * MOST_LETTERS];
     for (int i = 0; i < layout->rank; i++) {
         Node *size = item_of(sizes, layout->dimensions[i].letter);
@@ -67,11 +67,11 @@ Node *layout_shape(Builder *builder, const Layout *layout, const Node *sizes) {
     return make_list(builder->context, extents, (size_t)layout->rank);
 }
 
-Node *layout_axes(Builder *builder, const Layout *layout, const Node *sizes) {
+Node *layout_axes(Builder *builder, const DataLayout *layout, const Node *sizes) {
     return builder_axes(builder, layout_shape(builder, layout, sizes));
 }
 
-Node *layout_indices(Builder *builder, const Layout *layout, const Node *axes) {
+Node *layout_indices(Builder *builder, const DataLayout *layout, const Node *axes) {
     Node *indices[MOST_LETTERS] = {0};
     for (int i = 0; i < layout->rank; i++) {
         int letter = layout->dimensions[i].letter;
@@ -83,7 +83,7 @@ Node *layout_indices(Builder *builder, const Layout *layout, const Node *axes) {
     return make_list(builder->context, indices, (size_t)layout->letter_count);
 }
 
-Node *layout_load(Builder *builder, const Layout *layout, Node *buffer, const Node *indices) {
+Node *layout_load(Builder *builder, const DataLayout *layout, Node *buffer, const Node *indices) {
     Node *parts[2 * MOST_LETTERS];
     for (int i = 0; i < layout->rank; i++) {
         int64_t block = layout->blocks[layout->dimensions[i].letter];

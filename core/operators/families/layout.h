@@ -15,22 +15,22 @@ typedef struct {
         int letter;
         bool is_inner;
     } dimensions[2 * MOST_LETTERS];
-} Layout;
+} DataLayout;
 
 /* Reads a `str` argument. The canonical order is the two `leading` letters and then the last `spatial` of "DHW". */
-Layout layout_read(Builder *builder, const char *parameter, const char *leading, int spatial);
+DataLayout layout_read(Builder *builder, const char *parameter, const char *leading, int spatial);
 
 /* The canonical order itself. */
-Layout layout_plain(int spatial);
+DataLayout layout_plain(int spatial);
 
 /* A tensor's sizes, as a canonical LIST. It must have the layout's rank and blocks. */
-Node *layout_sizes(Builder *builder, const Layout *layout, Node *buffer);
+Node *layout_sizes(Builder *builder, const DataLayout *layout, Node *buffer);
 
 /* For canonical sizes, the LIST of a tensor's own, or new axes over it; and the canonical indices at such axes. */
-Node *layout_shape(Builder *builder, const Layout *layout, const Node *sizes);
-Node *layout_axes(Builder *builder, const Layout *layout, const Node *sizes);
-Node *layout_indices(Builder *builder, const Layout *layout, const Node *axes);
+Node *layout_shape(Builder *builder, const DataLayout *layout, const Node *sizes);
+Node *layout_axes(Builder *builder, const DataLayout *layout, const Node *sizes);
+Node *layout_indices(Builder *builder, const DataLayout *layout, const Node *axes);
 
-Node *layout_load(Builder *builder, const Layout *layout, Node *buffer, const Node *indices);
+Node *layout_load(Builder *builder, const DataLayout *layout, Node *buffer, const Node *indices);
 
 #endif

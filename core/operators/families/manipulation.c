@@ -220,9 +220,9 @@ static Node *infer_meshgrid(Builder *builder, Node *built) {
 
 typedef struct {
     Node *start, *element;
-} Piece;
+} JoinedPiece;
 
-static Node *choose_piece(Builder *builder, Node *position, const Piece *pieces, size_t count) {
+static Node *choose_piece(Builder *builder, Node *position, const JoinedPiece *pieces, size_t count) {
     if (count == 1)
         return pieces->element;
     size_t half = count / 2;
@@ -286,11 +286,11 @@ static Node *concatenate(Builder *builder, const Node *tensors, Node *sizes, int
         starts[i + 1] = end->depth > DEEPEST_SIZE ? builder_name_size(builder, end) : end;
     }
     Node *axes = builder_axes(builder, node_with(context, sizes, (size_t)axis, starts[tensors->count]));
-    Piece *pieces = ARENA_NEW(context->arena, Piece, tensors->count);
+    JoinedPiece *pieces = ARENA_NEW(context->arena, JoinedPiece, tensors->count);
     for (size_t i = 0; i < tensors->count; i++) {
         Node *indices = node_with(context, axes, (size_t)axis, MINUS(axes->operands[axis], starts[i]));
         if (starts[i + 1] != starts[i] || (!count && i + 1 == tensors->count))
-            pieces[count++] = (Piece){starts[i], builder_load(builder, tensors->operands[i], indices)};
+            pieces[count++] = (JoinedPiece){starts[i], builder_load(builder, tensors->operands[i], indices)};
     }
     return builder_stage(builder, "concat", axes, choose_piece(builder, axes->operands[axis], pieces, count));
 }
@@ -304,9 +304,9 @@ static Node *build_concat(Builder *builder) {
 static Node *stack(Builder *builder, const Node *tensors, Node *sizes, int axis) {
     Node *axes = builder_axes(builder, node_with(builder->context, sizes, (size_t)axis, INDEX(tensors->count)));
     Node *indices = items_splice(axes, axis, 1, NULL);
-    Piece *pieces = ARENA_NEW(builder->context->arena, Piece, tensors->count);
+    JoinedPiece *pieces = ARENA_NEW(builder->context->arena, JoinedPiece, tensors->count);
     for (int i = 0; i < (int)tensors->count; i++)
-        pieces[i] = (Piece){INDEX(i), builder_load(builder, item_of(tensors, i), indices)};
+        pieces[i] = (JoinedPiece){INDEX(i), builder_load(builder, item_of(tensors, i), indices)};
     return builder_stage(builder, "stack", axes, choose_piece(builder, item_of(axes, axis), pieces, tensors->count));
 }
 

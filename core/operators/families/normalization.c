@@ -9,30 +9,30 @@
 typedef struct {
     Node *data;
     uint64_t set;
-} Rows;
+} NormalizedRows;
 
-static Node *fresh_axes(Builder *builder, Rows rows) {
+static Node *fresh_axes(Builder *builder, NormalizedRows rows) {
     return builder_axes(builder, buffer_shape(rows.data));
 }
 
-static Node *element(Builder *builder, Rows rows, const Node *axes) {
+static Node *element(Builder *builder, NormalizedRows rows, const Node *axes) {
     return builder_widen(builder_load(builder, rows.data, axes));
 }
 
-static Node *of_row(Builder *builder, Rows rows, Node *statistic, const Node *axes) {
+static Node *of_row(Builder *builder, NormalizedRows rows, Node *statistic, const Node *axes) {
     return builder_load(builder, statistic, items_pick(axes, ~rows.set));
 }
 
-static Node *along_row(Rows rows, NodeKind combiner, const Node *axes, Node *value) {
+static Node *along_row(NormalizedRows rows, NodeKind combiner, const Node *axes, Node *value) {
     return REDUCE(combiner, items_pick(axes, rows.set), value);
 }
 
-static Node *row_stage(Builder *builder, const char *name, Rows rows, const Node *axes, Node *value) {
+static Node *row_stage(Builder *builder, const char *name, NormalizedRows rows, const Node *axes, Node *value) {
     return builder_stage(builder, name, items_pick(axes, ~rows.set), value);
 }
 
 /* The element less its row's `centre`, which may be NULL. */
-static Node *centred(Builder *builder, Rows rows, Node *centre, const Node *axes) {
+static Node *centred(Builder *builder, NormalizedRows rows, Node *centre, const Node *axes) {
     Node *value = element(builder, rows, axes);
     return centre ? MINUS(value, of_row(builder, rows, centre, axes)) : value;
 }
@@ -40,13 +40,13 @@ static Node *centred(Builder *builder, Rows rows, Node *centre, const Node *axes
 /* Softmax */
 
 typedef struct {
-    Rows rows;
+    NormalizedRows rows;
     bool is_masked; /* A row may hold only -inf. */
     Node *sinks;
 } Softmax;
 
 static Node *row_maximum(Builder *builder, Softmax softmax) {
-    Rows rows = softmax.rows;
+    NormalizedRows rows = softmax.rows;
     Node *axes = fresh_axes(builder, rows);
     Node *maximum = along_row(rows, NODE_MAXIMUM, axes, element(builder, rows, axes));
     if (softmax.sinks)
@@ -57,7 +57,7 @@ static Node *row_maximum(Builder *builder, Softmax softmax) {
 }
 
 static Node *softmax_stages(Builder *builder, Softmax softmax) {
-    Rows rows = softmax.rows;
+    NormalizedRows rows = softmax.rows;
     Node *maximum = row_maximum(builder, softmax), *axes = fresh_axes(builder, rows);
     Node *powers = builder_stage(builder, "exponential", axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     axes = fresh_axes(builder, rows);
@@ -95,7 +95,7 @@ static Node *softmax(Builder *builder) {
 
 static Node *log_softmax(Builder *builder) {
     Node *data = read_data(builder);
-    Rows rows = {data, 1ULL << builder_axis(builder, "axis", rank_of(data))};
+    NormalizedRows rows = {data, 1ULL << builder_axis(builder, "axis", rank_of(data))};
     Node *maximum = row_maximum(builder, (Softmax){.rows = rows}), *axes = fresh_axes(builder, rows);
     Node *sum = along_row(rows, NODE_ADD, axes, MATH(EXP, centred(builder, rows, maximum, axes)));
     Node *logarithm = row_stage(builder, "log_sum", rows, axes, MATH(LOG, sum));
@@ -107,12 +107,12 @@ static Node *log_softmax(Builder *builder) {
 /* Norms */
 
 typedef struct {
-    Rows rows;
+    NormalizedRows rows;
     Node *mean; /* NULL if the norm does not centre. */
     Node *variance, *factor;
 } Moments;
 
-static Node *row_average(Builder *builder, const char *name, Rows rows, const Node *axes, Node *value) {
+static Node *row_average(Builder *builder, const char *name, NormalizedRows rows, const Node *axes, Node *value) {
     Node *count = make_product(builder->context, items_pick(buffer_shape(rows.data), rows.set));
     Node *sum = along_row(rows, NODE_ADD, axes, value);
     return row_stage(builder, name, rows, axes, OVER(sum, CAST(sum->dtype, count)));
@@ -122,7 +122,7 @@ static Node *inverse_deviation(Builder *builder, Node *variance) {
     return MATH(RSQRT, PLUS(variance, builder_real(builder, "epsilon")));
 }
 
-static Moments find_moments(Builder *builder, Rows rows, bool centres) {
+static Moments find_moments(Builder *builder, NormalizedRows rows, bool centres) {
     Moments moments = {rows, NULL, NULL, NULL};
     Node *axes = fresh_axes(builder, rows);
     if (centres)
@@ -164,29 +164,29 @@ static Node *scale_and_shift(Builder *builder, Node *value, const Node *axes) {
     return PLUS(value, learned(builder, "beta", axes));
 }
 
-static Rows read_rows(Builder *builder) {
+static NormalizedRows read_rows(Builder *builder) {
     Node *data = read_data(builder);
-    return (Rows){data, builder_axis_set(builder, builder_argument(builder, "axes"), rank_of(data))};
+    return (NormalizedRows){data, builder_axis_set(builder, builder_argument(builder, "axes"), rank_of(data))};
 }
 
-static Node *standardized(Builder *builder, Rows rows, bool centres, const Node *axes) {
+static Node *standardized(Builder *builder, NormalizedRows rows, bool centres, const Node *axes) {
     Moments moments = find_moments(builder, rows, centres);
     return standardize(builder, &moments, element(builder, rows, axes), axes);
 }
 
 static Node *layer_norm(Builder *builder) {
-    Rows rows = read_rows(builder);
+    NormalizedRows rows = read_rows(builder);
     Node *axes = fresh_axes(builder, rows), *value = standardized(builder, rows, true, axes);
     return finish_norm(builder, axes, scale_and_shift(builder, value, items_pick(axes, rows.set)));
 }
 
 static Node *rms_norm(Builder *builder) {
-    Rows rows = read_rows(builder);
+    NormalizedRows rows = read_rows(builder);
     Node *axes = fresh_axes(builder, rows), *value = standardized(builder, rows, false, axes);
     return finish_norm(builder, axes, TIMES(value, learned(builder, "weight", items_pick(axes, rows.set))));
 }
 
-static int read_channel_axis(Builder *builder, Rows rows) {
+static int read_channel_axis(Builder *builder, NormalizedRows rows) {
     int axis = builder_axis(builder, "channel_axis", rank_of(rows.data));
     if (rows.set >> axis & 1)
         builder_fail(builder, "channel_axis must not be among the axes");
@@ -194,14 +194,14 @@ static int read_channel_axis(Builder *builder, Rows rows) {
 }
 
 static Node *instance_norm(Builder *builder) {
-    Rows rows = read_rows(builder);
+    NormalizedRows rows = read_rows(builder);
     Node *axes = fresh_axes(builder, rows), *channel = item_of(axes, read_channel_axis(builder, rows));
     return finish_norm(builder, axes,
                        scale_and_shift(builder, standardized(builder, rows, true, axes), LIST_OF(channel)));
 }
 
 static Node *group_norm(Builder *builder) {
-    Rows rows = read_rows(builder);
+    NormalizedRows rows = read_rows(builder);
     int axis = read_channel_axis(builder, rows);
     int64_t groups = builder_integer(builder, "num_groups");
     if (groups < 1)
@@ -210,8 +210,8 @@ static Node *group_norm(Builder *builder) {
     Node *members = QUOTIENT(size_of(rows.data, axis), groups);
     Node *split = items_splice(buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members));
     uint64_t below = rows.set & ((1ULL << axis) - 1);
-    Rows grouped = {builder_reshape(builder, "grouped", rows.data, split),
-                    below | (rows.set - below) << 1 | 2ULL << axis};
+    NormalizedRows grouped = {builder_reshape(builder, "grouped", rows.data, split),
+                              below | (rows.set - below) << 1 | 2ULL << axis};
     Moments moments = find_moments(builder, grouped, true);
 
     Node *axes = fresh_axes(builder, rows), *channel = item_of(axes, axis);
@@ -234,7 +234,7 @@ static Node *moving_average(Builder *builder, const char *name, Node *statistic)
     return builder_stage(builder, name, axes, CAST(builder_argument(builder, name)->dtype, value));
 }
 
-static Node *batch_norm_training(Builder *builder, Rows rows, int axis) {
+static Node *batch_norm_training(Builder *builder, NormalizedRows rows, int axis) {
     Moments moments = find_moments(builder, rows, true);
     Node *axes = fresh_axes(builder, rows), *channel = LIST_OF(item_of(axes, axis));
     Node *value = standardize(builder, &moments, element(builder, rows, axes), axes);
@@ -247,7 +247,7 @@ static Node *batch_norm_training(Builder *builder, Rows rows, int axis) {
 static Node *batch_norm(Builder *builder) {
     Node *data = read_data(builder);
     int axis = builder_axis(builder, "axis", rank_of(data));
-    Rows rows = {data, ((1ULL << rank_of(data)) - 1) ^ 1ULL << axis};
+    NormalizedRows rows = {data, ((1ULL << rank_of(data)) - 1) ^ 1ULL << axis};
     if (builder_integer(builder, "training"))
         return batch_norm_training(builder, rows, axis);
     Node *channel = LIST_OF(AXIS("channel", size_of(data, axis)));

@@ -20,7 +20,8 @@ static Node *fold(Builder *builder) {
     Node *data = builder_argument(builder, "data"), *kernel = builder_argument(builder, "kernel_size");
     builder_require_rank(builder, data, 3);
     Node *tap_count = make_product(context, kernel), *channels = QUOTIENT(size_of(data, 1), GREATEST(tap_count, 1));
-    Image image = {.sizes = items_join(LIST_OF(size_of(data, 0), channels), builder_argument(builder, "output_size"))};
+    ImageOperand image = {
+        .sizes = items_join(LIST_OF(size_of(data, 0), channels), builder_argument(builder, "output_size"))};
     Window window = read_window(builder, kernel, image.sizes);
     Node *positions = window_positions(builder, &window, &image), *axes = builder_axes(builder, image.sizes);
     builder_require(builder, EQUAL(TIMES(channels, tap_count), size_of(data, 1)),
@@ -50,7 +51,7 @@ static Node *deformed_unfold(Builder *builder) {
     builder_require_float(builder, data);
     builder_require_same_dtype(builder, data, offsets);
     Window window = read_window(builder, kernel, buffer_shape(data));
-    Image image = {data, layout_plain(window.rank), buffer_shape(data)};
+    ImageOperand image = {data, layout_plain(window.rank), buffer_shape(data)};
     builder_require_rank(builder, offsets, window.rank + 4);
     Node *positions = window_positions(builder, &window, &image), *tap_count = make_product(context, kernel);
     Node *groups = size_of(offsets, 1), *members = QUOTIENT(size_of(data, 1), GREATEST(groups, 1));

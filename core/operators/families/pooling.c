@@ -3,9 +3,9 @@
 #include "core/operators/families/window.h"
 
 typedef struct {
-    Image data;
+    ImageOperand data;
     Window declared, window; /* The second has the further padding that `ceil_mode` needs. */
-    Layout layout;
+    DataLayout layout;
     Node *positions, *axes, *indices;
 } Pooling;
 
@@ -54,19 +54,19 @@ static Pooling read_pooling(Builder *builder) {
     return pooling;
 }
 
-static Node *load_at(Builder *builder, const Pooling *pooling, const Image *image, const Node *places) {
+static Node *load_at(Builder *builder, const Pooling *pooling, const ImageOperand *image, const Node *places) {
     return image_load(builder, image, items_join(items_slice(pooling->indices, 0, 2), places));
 }
 
 /* The elements under the window, along new axes. */
 static Node *under_window(Builder *builder, const Pooling *pooling, NodeKind combiner, Node **taps) {
     Node *fill = make_identity(builder->context, combiner, pooling->data.buffer->dtype);
-    Image padded = window_pad(builder, &pooling->window, &pooling->data, fill);
+    ImageOperand padded = window_pad(builder, &pooling->window, &pooling->data, fill);
     *taps = window_taps(builder, &pooling->window);
     return load_at(builder, pooling, &padded, window_at(builder, &pooling->window, pooling->indices, *taps));
 }
 
-static Image window_maximum(Builder *builder, const Pooling *pooling) {
+static ImageOperand window_maximum(Builder *builder, const Pooling *pooling) {
     Node *taps, *element = under_window(builder, pooling, NODE_MAXIMUM, &taps);
     return image_stage(builder, "max_pool", &pooling->layout, pooling->axes, REDUCE(NODE_MAXIMUM, taps, element));
 }
@@ -103,7 +103,7 @@ static Node *max_pool(Builder *builder) {
 static Node *argmax_pool(Builder *builder) {
     Context *context = builder->context;
     Pooling first = read_pooling(builder), pooling = read_pooling(builder);
-    Image maxima = window_maximum(builder, &first);
+    ImageOperand maxima = window_maximum(builder, &first);
     Node *taps, *element = under_window(builder, &pooling, NODE_MAXIMUM, &taps);
     Node *places = window_at(builder, &pooling.window, pooling.indices, taps);
     Node *wins = OR(EQUAL(element, image_load(builder, &maxima, pooling.indices)), NOT_EQUAL(element, element));

@@ -14,10 +14,10 @@ typedef struct {
     Node *keys, *positions; /* With a row for each half. */
     Node *starts;           /* For each digit, where its next key goes. */
     Node *half, *shift;     /* Of the pass in hand. */
-} Sort;
+} RadixSort;
 
 /* Returns the union of the keys' bits. */
-static Node *fill_keys(Builder *builder, const Sort *sort, Node *key, Node *position) {
+static Node *fill_keys(Builder *builder, const RadixSort *sort, Node *key, Node *position) {
     Context *context = builder->context;
     DataType dtype = sort->keys->dtype;
     Node *least = builder_local(builder, "least", make_identity(context, NODE_MINIMUM, key->dtype));
@@ -36,12 +36,12 @@ static Node *fill_keys(Builder *builder, const Sort *sort, Node *key, Node *posi
     return bits;
 }
 
-static Node *start_for(Builder *builder, const Sort *sort, Node *at) {
+static Node *start_for(Builder *builder, const RadixSort *sort, Node *at) {
     Node *rest = CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, LOAD(sort->keys, sort->half, at), sort->shift));
     return LOAD(sort->starts, builder_let(builder, "digit", MATH(BITWISE_AND, rest, INDEX(DIGITS - 1))));
 }
 
-static void find_starts(Builder *builder, const Sort *sort) {
+static void find_starts(Builder *builder, const RadixSort *sort) {
     builder_assign(builder, LOAD(sort->starts, builder_for(builder, "cleared", INDEX(DIGITS))), INDEX(0));
     builder_end(builder);
     Node *count = start_for(builder, sort, builder_for(builder, "counted", sort->length));
@@ -55,7 +55,7 @@ static void find_starts(Builder *builder, const Sort *sort) {
     builder_end(builder);
 }
 
-static void move_keys(Builder *builder, const Sort *sort) {
+static void move_keys(Builder *builder, const RadixSort *sort) {
     Node *at = builder_for(builder, "moved", sort->length), *start = start_for(builder, sort, at);
     Node *place = builder_let(builder, "place", start), *other = MINUS(1, sort->half);
     builder_assign(builder, start, PLUS(place, 1));
@@ -66,7 +66,7 @@ static void move_keys(Builder *builder, const Sort *sort) {
 
 void radix_sort(Builder *builder, Node *order, Node *key, Node *position) {
     DataType dtype = DTYPE_UINT(key->dtype.bits);
-    Sort sort = {.length = size_of(order, 0)};
+    RadixSort sort = {.length = size_of(order, 0)};
     sort.keys = builder_allocate(builder, "keys", dtype, LIST_OF(INDEX(2), sort.length));
     sort.positions = builder_allocate(builder, "positions", DTYPE_INDEX, LIST_OF(INDEX(2), sort.length));
     sort.starts = builder_allocate(builder, "starts", DTYPE_INDEX, LIST_OF(INDEX(DIGITS)));

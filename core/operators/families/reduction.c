@@ -6,32 +6,32 @@ typedef struct {
     Node *source;
     uint64_t reduced; /* A set of axes. */
     bool keeps;       /* The result keeps them, with size 1. */
-} Reduction;
+} TensorReduction;
 
 /* One stage's view of a reduction. */
 typedef struct {
     Node *axes;    /* The stage's. */
     Node *inner;   /* The reduction's. */
     Node *element; /* The source at both. */
-} Nest;
+} ReducedAxes;
 
-static Nest open_nest(Builder *builder, const Reduction *reduction) {
+static ReducedAxes open_nest(Builder *builder, const TensorReduction *reduction) {
     Node *shape = buffer_shape(reduction->source), *all = builder_axes(builder, shape);
     Node *inner = items_pick(all, reduction->reduced);
     Node *axes = items_pick(all, ~reduction->reduced);
     if (reduction->keeps)
         axes = items_place(all, reduction->reduced, builder_axes(builder, items_repeat(INDEX(1), (int)inner->count)));
-    return (Nest){axes, inner, builder_load(builder, reduction->source, all)};
+    return (ReducedAxes){axes, inner, builder_load(builder, reduction->source, all)};
 }
 
-static Reduction reduction_of_call(Builder *builder) {
+static TensorReduction reduction_of_call(Builder *builder) {
     Node *x = builder_argument(builder, "x"), *axes = builder_argument(builder, "axis");
     if (node_is(axes, NODE_INTEGER))
         axes = LIST_OF(axes);
-    return (Reduction){x, builder_axis_set(builder, axes, rank_of(x)), builder_integer(builder, "keepdims")};
+    return (TensorReduction){x, builder_axis_set(builder, axes, rank_of(x)), builder_integer(builder, "keepdims")};
 }
 
-static Node *reduced_sizes(Builder *builder, const Reduction *reduction) {
+static Node *reduced_sizes(Builder *builder, const TensorReduction *reduction) {
     Node *sizes = items_pick(buffer_shape(reduction->source), reduction->reduced);
     return make_shape(builder->context, sizes->operands, sizes->count);
 }
@@ -42,14 +42,14 @@ static Node *reduce(NodeKind combiner, Node *axes, Node *source) {
     return axes->count ? REDUCE(combiner, axes, source) : source;
 }
 
-static Node *reduce_stage(Builder *builder, const Reduction *reduction, NodeKind combiner) {
-    Nest nest = open_nest(builder, reduction);
+static Node *reduce_stage(Builder *builder, const TensorReduction *reduction, NodeKind combiner) {
+    ReducedAxes nest = open_nest(builder, reduction);
     Node *value = reduce(combiner, nest.inner, builder_widen(nest.element));
     return builder_stage(builder, builder->row->name, nest.axes, CAST(reduction->source->dtype, value));
 }
 
 static Node *build_reduction(Builder *builder) {
-    Reduction reduction = reduction_of_call(builder);
+    TensorReduction reduction = reduction_of_call(builder);
     return reduce_stage(builder, &reduction, (NodeKind)builder->row->variant);
 }
 
@@ -61,14 +61,14 @@ static Node *widen_for_mean(Node *value) {
     return value->dtype.bits == 64 ? value : CAST(DTYPE_INDEX, value);
 }
 
-static Node *average(Builder *builder, const Reduction *reduction, const Nest *nest, Node *value) {
+static Node *average(Builder *builder, const TensorReduction *reduction, const ReducedAxes *nest, Node *value) {
     Node *count = simplify(builder->context, make_product(builder->context, reduced_sizes(builder, reduction)));
     return OVER(reduce(NODE_ADD, nest->inner, value), CAST(value->dtype, count));
 }
 
 static Node *build_mean(Builder *builder) {
-    Reduction reduction = reduction_of_call(builder);
-    Nest nest = open_nest(builder, &reduction);
+    TensorReduction reduction = reduction_of_call(builder);
+    ReducedAxes nest = open_nest(builder, &reduction);
     Node *mean = average(builder, &reduction, &nest, widen_for_mean(nest.element));
     return builder_stage(builder, "mean", nest.axes, CAST(reduction.source->dtype, mean));
 }
@@ -76,8 +76,8 @@ static Node *build_mean(Builder *builder) {
 enum { VARIANCE, DEVIATION };
 
 static Node *build_spread(Builder *builder) {
-    Reduction reduction = reduction_of_call(builder);
-    Nest first = open_nest(builder, &reduction), second = open_nest(builder, &reduction);
+    TensorReduction reduction = reduction_of_call(builder);
+    ReducedAxes first = open_nest(builder, &reduction), second = open_nest(builder, &reduction);
     Node *mean =
         builder_stage(builder, "mean", first.axes, average(builder, &reduction, &first, widen_for_mean(first.element)));
     Node *deviation = MINUS(widen_for_mean(second.element), builder_load(builder, mean, second.axes));
@@ -90,11 +90,11 @@ static Node *build_spread(Builder *builder) {
 /* The first position that holds the extreme. If there is a NaN, the extreme is NaN. */
 static Node *build_position_of_extreme(Builder *builder) {
     Context *context = builder->context;
-    Reduction reduction = reduction_of_call(builder);
+    TensorReduction reduction = reduction_of_call(builder);
     Node *sizes = reduced_sizes(builder, &reduction);
     builder_require_when_run(builder, GREATER(make_product(context, sizes), 0), "an empty axis has no extreme value");
     Node *extreme = reduce_stage(builder, &reduction, (NodeKind)builder->row->variant);
-    Nest nest = open_nest(builder, &reduction);
+    ReducedAxes nest = open_nest(builder, &reduction);
     Node *holds_it = EQUAL(nest.element, builder_load(builder, extreme, nest.axes));
     if (dtype_is_float(extreme->dtype))
         holds_it = OR(holds_it, MATH(IS_NAN, nest.element));

@@ -4,10 +4,10 @@
 #include "core/operators/families/interpolation.h"
 #include "core/operators/families/source_position.h"
 
-typedef enum { NEAREST, LINEAR, CUBIC } Method;
+typedef enum { NEAREST, LINEAR, CUBIC } ResizeMethod;
 
-static Method read_method(Builder *builder) {
-    return (Method)builder_choice(builder, "method", "nearest_neighbor|linear|cubic");
+static ResizeMethod read_method(Builder *builder) {
+    return (ResizeMethod)builder_choice(builder, "method", "nearest_neighbor|linear|cubic");
 }
 
 static DataType interpolated_dtype(const Node *buffer) {
@@ -62,12 +62,13 @@ static Node *extrapolate(Builder *builder, Node *is_inside, Node *value) {
 /* Images */
 
 typedef struct {
-    Image image;
+    ImageOperand image;
     Node *sizes;                     /* Canonical, of the result. */
     Stretch stretches[MOST_LETTERS]; /* For the spatial dimensions, at their canonical positions. */
 } Resize;
 
-static Image interpolate_along(Builder *builder, const Stretch *stretch, const Image *image, int dimension) {
+static ImageOperand interpolate_along(Builder *builder, const Stretch *stretch, const ImageOperand *image,
+                                      int dimension) {
     Context *context = builder->context;
     Node *axes =
         layout_axes(builder, &image->layout, node_with(context, image->sizes, (size_t)dimension, stretch->count));
@@ -81,9 +82,9 @@ static Image interpolate_along(Builder *builder, const Stretch *stretch, const I
 }
 
 /* The pass along the last dimension gathers, so it runs while the image is smallest. */
-static Image interpolate_all(Builder *builder, const Resize *resize) {
+static ImageOperand interpolate_all(Builder *builder, const Resize *resize) {
     Context *context = builder->context;
-    Image image = resize->image;
+    ImageOperand image = resize->image;
     int rank = builder->row->variant;
     bool shrinks = prove(context, LESS(make_product(context, resize->sizes), make_product(context, image.sizes)));
     for (int i = 0; i < rank; i++) {
@@ -119,7 +120,7 @@ static Resize read_resize(Builder *builder) {
 static Node *resize_image(Builder *builder) {
     Resize resize = read_resize(builder);
     bool is_nearest = read_method(builder) == NEAREST;
-    Image image = is_nearest ? resize.image : interpolate_all(builder, &resize);
+    ImageOperand image = is_nearest ? resize.image : interpolate_all(builder, &resize);
     Node *axes = layout_axes(builder, &image.layout, resize.sizes);
     Node *indices = layout_indices(builder, &image.layout, axes), *at = indices, *is_inside = NULL;
     for (int i = 2; i < (int)indices->count; i++) {

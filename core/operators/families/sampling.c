@@ -6,7 +6,7 @@
 
 /* Grids. Their coordinates run from -1 to 1 across the image, and come last dimension first. */
 
-typedef enum { BILINEAR, NEAREST, BICUBIC } Method;
+typedef enum { BILINEAR, NEAREST, BICUBIC } SamplingMethod;
 typedef enum { ZEROS, BORDER, REFLECTION } Margin;
 
 /* A coordinate in pixels, brought inside the image if the margin is not zeros. */
@@ -20,7 +20,7 @@ static Node *fold_coordinate(Builder *builder, Margin margin, Node *x, Node *siz
     return margin == ZEROS ? x : GREATEST(LEAST(x, last), 0);
 }
 
-static Neighbours grid_neighbours(Builder *builder, Method method, Margin margin, Node *x, Node *size) {
+static Neighbours grid_neighbours(Builder *builder, SamplingMethod method, Margin margin, Node *x, Node *size) {
     Node *extent = CAST(x->dtype, size);
     x = builder_integer(builder, "align_corners") ? TIMES(TIMES(PLUS(x, 1), 0.5), MINUS(extent, 1))
                                                   : TIMES(MINUS(TIMES(PLUS(x, 1), extent), 1), 0.5);
@@ -51,9 +51,9 @@ static void keep_neighbours(Builder *builder, Node *places, Neighbours *near) {
 static Node *grid_sample(Builder *builder) {
     const char *layout = builder_argument(builder, "layout")->value.text;
     int rank = strchr(layout, 'D') ? 3 : strchr(layout, 'H') ? 2 : 1;
-    Image image = image_read(builder, "data", "layout", "NC", rank);
+    ImageOperand image = image_read(builder, "data", "layout", "NC", rank);
     Node *grid = builder_argument(builder, "grid");
-    Method method = (Method)builder_choice(builder, "method", "bilinear|nearest|bicubic");
+    SamplingMethod method = (SamplingMethod)builder_choice(builder, "method", "bilinear|nearest|bicubic");
     Margin margin = (Margin)builder_choice(builder, "padding_mode", "zeros|border|reflection");
     builder_require_float(builder, grid);
     builder_require_rank(builder, grid, rank + 2);
@@ -99,18 +99,18 @@ static Node *affine_grid(Builder *builder) {
 /* Regions of interest, each a row (batch, left, top, right, bottom) that is cut into bins. */
 
 typedef struct {
-    Image image;
+    ImageOperand image;
     Node *element;             /* Of the result. */
     Node *leading;             /* The batch and the channel to read. */
     Node *bins[2], *counts;    /* The element's bin along each dimension, and how many there are. */
     Node *starts[2], *ends[2]; /* Of the region, in pixels. */
-} Region;
+} RegionOfInterest;
 
 /* Opens the loop over the result's elements. */
-static Region begin_region(Builder *builder) {
+static RegionOfInterest begin_region(Builder *builder) {
     Node *rois = builder_argument(builder, "rois");
-    Region region = {image_read(builder, "data", "layout", "NC", 2),
-                     .counts = builder_argument(builder, "pooled_size")};
+    RegionOfInterest region = {image_read(builder, "data", "layout", "NC", 2),
+                               .counts = builder_argument(builder, "pooled_size")};
     builder_require_float(builder, region.image.buffer);
     builder_require_float(builder, rois);
     builder_require_rank(builder, rois, 2);
@@ -136,7 +136,7 @@ static Region begin_region(Builder *builder) {
 }
 
 /* Closes the loops over a bin and over the result. A bin with nothing in it gives zero. */
-static Node *end_region(Builder *builder, const Region *region, Node *const counts[2], Node *value) {
+static Node *end_region(Builder *builder, const RegionOfInterest *region, Node *const counts[2], Node *value) {
     builder_end(builder);
     builder_end(builder);
     Node *has_any = AND(GREATER(counts[0], 0), GREATER(counts[1], 0));
@@ -155,8 +155,8 @@ static Node *count_samples(Builder *builder, Node *width) {
 }
 
 /* Opens the loops over a bin's samples, and returns the value of one. It is zero over a pixel away from the image. */
-static Node *for_each_sample(Builder *builder, const Region *region, Node *const widths[2], Node *const counts[2],
-                             NodeKind mixer) {
+static Node *for_each_sample(Builder *builder, const RegionOfInterest *region, Node *const widths[2],
+                             Node *const counts[2], NodeKind mixer) {
     DataType dtype = widths[0]->dtype;
     Neighbours near[2];
     Node *is_near = NULL;
@@ -178,7 +178,7 @@ static Node *roi_align(Builder *builder) {
     enum { AVERAGE, MAXIMUM, MAXIMUM_TERM };
     int mode = builder_choice(builder, "mode", "avg|max|max_term");
     NodeKind combiner = mode == AVERAGE ? NODE_ADD : NODE_MAXIMUM;
-    Region region = begin_region(builder);
+    RegionOfInterest region = begin_region(builder);
     DataType dtype = region.starts[0]->dtype;
     Node *total = builder_local(builder, "total", make_identity(builder->context, combiner, dtype));
     Node *widths[2], *counts[2];
@@ -195,7 +195,7 @@ static Node *roi_align(Builder *builder) {
 }
 
 static Node *roi_pool(Builder *builder) {
-    Region region = begin_region(builder);
+    RegionOfInterest region = begin_region(builder);
     DataType dtype = region.starts[0]->dtype;
     Node *best = builder_local(builder, "best", make_identity(builder->context, NODE_MAXIMUM, region.element->dtype));
     Node *firsts[2], *counts[2], *at = region.leading;

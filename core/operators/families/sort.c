@@ -99,7 +99,7 @@ typedef struct {
     Node *data, *row;
     int axis;
     bool descending;
-} Line;
+} SortedLine;
 
 /* A signed integer, of 32 bits where that is enough, that rises as the value does. */
 static Node *ordered_bits(Builder *builder, Node *value) {
@@ -114,7 +114,7 @@ static Node *ordered_bits(Builder *builder, Node *value) {
     return SELECT(MATH(IS_NAN, value), greatest, SELECT(LESS(bits, 0), MINUS(0, magnitude), magnitude));
 }
 
-static Node *key_at(Builder *builder, const Line *line, Node *position) {
+static Node *key_at(Builder *builder, const SortedLine *line, Node *position) {
     Node *indices = items_splice(line->row, line->axis, 0, LIST_OF(position));
     Node *key = ordered_bits(builder, builder_load(builder, line->data, indices));
     return line->descending ? MATH(BITWISE_NOT, key) : key;
@@ -130,7 +130,7 @@ static Node *packed_item(Builder *builder, const Heap *heap, Node *position) {
                 position);
 }
 
-static void sort_by_heap(Builder *builder, Line *line, Node *order, bool packs) {
+static void sort_by_heap(Builder *builder, SortedLine *line, Node *order, bool packs) {
     Heap heap = {order, line->row, packs ? packed_item : NULL, packs ? NULL : key_is_less, line};
     heap_sort(builder, &heap, size_of(line->data, line->axis));
     if (packs) {
@@ -150,7 +150,7 @@ Node *sort_lines(Builder *builder, Node *data, int axis, Node *count, bool desce
     if (packs)
         builder_require(builder, AT_MOST(total, UINT32_MAX), "a sorted dimension of symbolic size must be below 2^32");
     Node *order = builder_allocate(builder, "order", DTYPE_INDEX, items_join(others, LIST_OF(count)));
-    Line line = {data, builder_for_each(builder, LOOP_PARALLEL, others), axis, descending};
+    SortedLine line = {data, builder_for_each(builder, LOOP_PARALLEL, others), axis, descending};
     Node *position = make_variable(context, "position", DTYPE_INDEX), *key = key_at(builder, &line, position);
     builder_attribute(builder, ATTRIBUTE_SORTS, builder_load(builder, order, items_join(line.row, LIST_OF(INDEX(0)))),
                       node_create(context, NODE_LET, key->dtype, NO_VALUE, NODES(position, total, key)));

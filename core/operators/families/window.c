@@ -1,18 +1,18 @@
 #include "core/operators/families/window.h"
 
-Image image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial) {
-    Image image = {builder_argument(builder, tensor), layout_read(builder, layout, leading, spatial), NULL};
+ImageOperand image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial) {
+    ImageOperand image = {builder_argument(builder, tensor), layout_read(builder, layout, leading, spatial), NULL};
     image.sizes = layout_sizes(builder, &image.layout, image.buffer);
     return image;
 }
 
-Node *image_load(Builder *builder, const Image *image, const Node *indices) {
+Node *image_load(Builder *builder, const ImageOperand *image, const Node *indices) {
     return layout_load(builder, &image->layout, image->buffer, indices);
 }
 
-Image image_stage(Builder *builder, const char *name, const Layout *layout, Node *axes, Node *value) {
+ImageOperand image_stage(Builder *builder, const char *name, const DataLayout *layout, Node *axes, Node *value) {
     Node *buffer = builder_stage(builder, name, axes, value);
-    return (Image){buffer, *layout, layout_sizes(builder, layout, buffer)};
+    return (ImageOperand){buffer, *layout, layout_sizes(builder, layout, buffer)};
 }
 
 static int64_t read_step(Builder *builder, const char *name, int dimension) {
@@ -55,7 +55,7 @@ Node *slide_span(const Slide *slide) {
     return PLUS(TIMES(MINUS(slide->taps, 1), slide->dilation), 1);
 }
 
-Node *window_positions(Builder *builder, const Window *window, const Image *image) {
+Node *window_positions(Builder *builder, const Window *window, const ImageOperand *image) {
     Node *counts[MOST_SPATIAL];
     for (int i = 0; i < window->rank; i++) {
         const Slide *slide = &window->slides[i];
@@ -100,7 +100,7 @@ Window window_close_gaps(Builder *builder, Window window, const Node *positions)
     return window;
 }
 
-Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill) {
+ImageOperand window_pad(Builder *builder, const Window *window, const ImageOperand *image, Node *fill) {
     Context *context = builder->context;
     Node *sizes = image->sizes, *condition = NULL;
     bool is_padded = false;

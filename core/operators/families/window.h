@@ -7,9 +7,9 @@
 /* A tensor that is indexed as (batch, channel, spatial...). */
 typedef struct {
     Node *buffer;
-    Layout layout;
+    DataLayout layout;
     Node *sizes; /* Canonical. */
-} Image;
+} ImageOperand;
 
 typedef struct {
     Node *taps;
@@ -25,11 +25,11 @@ typedef struct {
 } Window;
 
 /* Reads a tensor and the argument that names its layout; see `layout_read`. */
-Image image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial);
-Node *image_load(Builder *builder, const Image *image, const Node *indices);
+ImageOperand image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial);
+Node *image_load(Builder *builder, const ImageOperand *image, const Node *indices);
 
 /* A stage whose axes came from `layout_axes`. */
-Image image_stage(Builder *builder, const char *name, const Layout *layout, Node *axes, Node *value);
+ImageOperand image_stage(Builder *builder, const char *name, const DataLayout *layout, Node *axes, Node *value);
 
 /* Reads the arguments `strides`, `padding` and `dilation`, for a window with the LIST of sizes that slides over an
  * image of those canonical sizes. */
@@ -39,7 +39,7 @@ Window window_read(Builder *builder, const Node *taps, const Node *sizes);
 Node *slide_span(const Slide *slide);
 
 /* How many times the window fits in each spatial dimension, as a LIST. */
-Node *window_positions(Builder *builder, const Window *window, const Image *image);
+Node *window_positions(Builder *builder, const Window *window, const ImageOperand *image);
 
 /* A size with padding on both sides, which must leave it not negative. */
 Node *padded_size(Builder *builder, Node *size, Node *before, Node *after);
@@ -52,7 +52,7 @@ Node *padding_spares(Builder *builder, Node *index, Node *size, Node *before, No
 Window window_close_gaps(Builder *builder, Window window, const Node *positions);
 
 /* The image with its padding, which holds `fill`. It is the image itself if there is none. */
-Image window_pad(Builder *builder, const Window *window, const Image *image, Node *fill);
+ImageOperand window_pad(Builder *builder, const Window *window, const ImageOperand *image, Node *fill);
 
 /* New axes over the taps; and the spatial indices in the padded image of those taps, for canonical result indices. */
 Node *window_taps(Builder *builder, const Window *window);

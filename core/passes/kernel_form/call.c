@@ -312,7 +312,7 @@ static Node *entry_parameter(KernelCall *call, const Node *parameter) {
     return make_typed_variable(context, parameter->name, type);
 }
 
-Node *kernel_entry(Lowering *lowering, Node *global) {
+Node *kernel_entry(KernelFormer *lowering, Node *global) {
     Context *context = lowering->context;
     Node *function = map_get(&lowering->functions, global);
     BodyEmitter emitter = emitter_open(lowering);

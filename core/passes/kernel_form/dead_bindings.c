@@ -9,7 +9,7 @@
 #include "core/passes/module.h"
 
 typedef struct {
-    Lowering *lowering;
+    KernelFormer *lowering;
     Context *context;
     Map used;
     size_t effect_count; /* Of the statements kept for their own sake. */
@@ -29,7 +29,7 @@ static void mark(Liveness *liveness, Node *node) {
     node_walk(liveness->context, node, mark_one, liveness);
 }
 
-void note_mutated(Lowering *lowering, Node *value) {
+void note_mutated(KernelFormer *lowering, Node *value) {
     NodeList variables = node_collect(lowering->context, value, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
         map_put(&lowering->mutated, *variable, *variable);
@@ -61,7 +61,7 @@ static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
     LIST_PUSH(context->arena, kept, statement);
 }
 
-static bool has_effect(const Lowering *lowering, Node *value) {
+static bool has_effect(const KernelFormer *lowering, Node *value) {
     if (value->kind != NODE_APPLY)
         return false;
     const Operator *row = operator_of(lowering->context, value);
@@ -76,7 +76,7 @@ static bool has_effect(const Lowering *lowering, Node *value) {
 }
 
 /* Of the operators with effects, only those that call something can write to a tensor. */
-static bool may_write_arguments(const Lowering *lowering, Node *value) {
+static bool may_write_arguments(const KernelFormer *lowering, Node *value) {
     if (!operator_of(lowering->context, value))
         return has_effect(lowering, value);
     return calls_operator(value, "call_inplace_packed") || calls_operator(value, "invoke_closure");
@@ -89,7 +89,7 @@ static bool defines_tensor(const Node *invoke) {
     return false;
 }
 
-bool may_mutate(const Lowering *lowering, Node *statement) {
+bool may_mutate(const KernelFormer *lowering, Node *statement) {
     if (statement->kind == NODE_INVOKE)
         return !defines_tensor(statement);
     return statement->kind == NODE_BIND && may_write_arguments(lowering, statement->operands[BIND_VALUE]);
@@ -186,6 +186,6 @@ static Node *sweep_body(Liveness *liveness, Node *body) {
     return node_with(context, body, BODY_STATEMENTS, node_rebuild(context, old, forwards, kept.count));
 }
 
-Node *drop_dead_bindings(Lowering *lowering, Node *body) {
+Node *drop_dead_bindings(KernelFormer *lowering, Node *body) {
     return sweep_body(&(Liveness){lowering, lowering->context, {.arena = lowering->context->arena}, 0, 0}, body);
 }

@@ -5,12 +5,12 @@
 #include "core/passes/kernel_form/kernel_form.h"
 #include "core/passes/updates.h"
 
-BodyEmitter emitter_open(Lowering *lowering) {
+BodyEmitter emitter_open(KernelFormer *lowering) {
     return (BodyEmitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
 }
 
 void emit(BodyEmitter *emitter, Node *statement) {
-    Lowering *lowering = emitter->lowering;
+    KernelFormer *lowering = emitter->lowering;
     LIST_PUSH(emitter->context->arena, &emitter->statements, statement);
     if (may_mutate(lowering, statement))
         lowering->elements = elements_create(emitter->context);

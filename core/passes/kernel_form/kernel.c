@@ -6,7 +6,7 @@
 #include "core/passes/writes.h"
 
 static Node *call_by_subroutine_name(void *state, Node *node) {
-    Lowering *lowering = state;
+    KernelFormer *lowering = state;
     Context *context = lowering->context;
     if (node->kind != NODE_GLOBAL)
         return NULL;
@@ -18,7 +18,7 @@ static Node *call_by_subroutine_name(void *state, Node *node) {
     return global;
 }
 
-Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name) {
+Node *kernel_subroutine(KernelFormer *lowering, Node *function, const char *name) {
     Context *context = lowering->context;
     Node *body = function->operands[FUNCTION_BODY];
     if (body->summary & HAS_CALL)
@@ -38,9 +38,9 @@ typedef struct {
     Node *parameters, *shapes;
     NodeList variables, values;
     Node *condition;
-} Layout;
+} ParameterSizes;
 
-static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
+static void equate(ParameterSizes *layout, Node *stated, Node *value, Node *excuse) {
     Context *context = layout->context;
     bool is_free = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0 &&
                    !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated);
@@ -53,7 +53,7 @@ static void equate(Layout *layout, Node *stated, Node *value, Node *excuse) {
     layout->condition = AND(layout->condition, OR(equal, excuse));
 }
 
-static Node *compact_buffer(Layout *layout, Node *buffer) {
+static Node *compact_buffer(ParameterSizes *layout, Node *buffer) {
     Context *context = layout->context;
     Node *strides = buffer->operands[BUFFER_STRIDES], *stride = make_index(context, 1);
     if (buffer->operands[BUFFER_OFFSET])
@@ -72,7 +72,7 @@ static Node *compact_parameters(Context *context, Node *function, Node **conditi
     NODE_FOR_EACH (parameter, parameters)
         if ((*parameter)->kind == NODE_BUFFER)
             LIST_PUSH(context->arena, &shapes, buffer_shape(*parameter));
-    Layout layout = {context, parameters, make_list(context, LIST_ITEMS(&shapes)), .condition = *condition};
+    ParameterSizes layout = {context, parameters, make_list(context, LIST_ITEMS(&shapes)), .condition = *condition};
     NODE_FOR_EACH (parameter, parameters) {
         Node *compact = (*parameter)->kind == NODE_BUFFER ? compact_buffer(&layout, *parameter) : *parameter;
         if (compact != *parameter) {
@@ -96,7 +96,7 @@ static Node *add_size_parameters(Context *context, Node *function, Node *layout)
     return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
-const Kernel *kernel_of(Lowering *lowering, const Node *global) {
+const Kernel *kernel_of(KernelFormer *lowering, const Node *global) {
     Context *context = lowering->context;
     Node *function = map_get(&lowering->functions, global);
     if (!node_is(function, NODE_PRIM_FUNC))

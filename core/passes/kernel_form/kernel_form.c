@@ -16,7 +16,7 @@ enum { INLINING_DEPTH = 32, INLINED_STATEMENTS = 1 << 18 };
 /* Calls */
 
 /* The type that the script states for a value, without the shapes that may be false. */
-static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
+static Node *trusted_type(const ValueScope *scope, Node *stated, Node *actual) {
     Context *context = scope->context;
     if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
         return stated;
@@ -27,15 +27,15 @@ static Node *trusted_type(const Scope *scope, Node *stated, Node *actual) {
     return stated;
 }
 
-static bool may_inline(const Scope *scope, const Node *callee) {
-    for (const Scope *at = scope; at; at = at->caller)
+static bool may_inline(const ValueScope *scope, const Node *callee) {
+    for (const ValueScope *at = scope; at; at = at->caller)
         if (at->function == callee)
             return false;
     return scope->depth < INLINING_DEPTH && scope->emitter->lowering->inlined_statements < INLINED_STATEMENTS;
 }
 
 /* A loop's result is checked against the type that the call states, as a recursive call's would be. */
-static Node *inline_loop(Scope *scope, const TailCalls *tail_calls, Node *stated, const char *name) {
+static Node *inline_loop(ValueScope *scope, const TailCalls *tail_calls, Node *stated, const char *name) {
     Node *result = lower_loop(scope, tail_calls, name), *type = type_of(scope->context, result);
     stated = trusted_type(scope, stated, type);
     if (type_fits(scope->context, type, stated))
@@ -44,10 +44,10 @@ static Node *inline_loop(Scope *scope, const TailCalls *tail_calls, Node *stated
 }
 
 /* The callee's result, or NULL if the call must stay. */
-static Node *inline_call(Scope *caller, Node *callee, const Node *call, const char *name) {
+static Node *inline_call(ValueScope *caller, Node *callee, const Node *call, const char *name) {
     if (callee->operands[FUNCTION_PARAMETERS]->count != call->count - APPLY_ARGUMENTS || !may_inline(caller, callee))
         return NULL;
-    Scope scope = function_open(caller->emitter, callee, caller);
+    ValueScope scope = function_open(caller->emitter, callee, caller);
     bind_parameters(&scope, call->operands + APPLY_ARGUMENTS);
     const TailCalls *tail_calls = tail_calls_of(caller->emitter->lowering, call->operands[APPLY_CALLEE]);
     if (tail_calls)
@@ -78,7 +78,7 @@ static Node *lower_operator(BodyEmitter *emitter, Node *call, const char *name) 
 }
 
 /* The value of a call that needs no host code; NULL for any other. */
-static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
+static Node *evaluate_call(ValueScope *scope, Node *call, const char *name) {
     const Operator *row = operator_of(scope->context, call);
     if (row && !(row->flags & OPERATOR_HOST))
         return lower_operator(scope->emitter, call, name);
@@ -91,7 +91,7 @@ static Node *evaluate_call(Scope *scope, Node *call, const char *name) {
     return emit_kernel_call(scope->emitter, call, name);
 }
 
-static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
+static Node *lower_call(ValueScope *scope, const Node *variable, Node *call) {
     Location location = scope->context->location;
     call = resolve_closure(scope->emitter, keep_meaning(scope->emitter, call, translate(scope, call)));
     if (scope->tail_calls && map_get(&scope->tail_calls->variables, variable))
@@ -111,21 +111,21 @@ static Node *lower_call(Scope *scope, const Node *variable, Node *call) {
 
 /* Statements */
 
-static Node *lower_branch(const Scope *scope, const Node *body) {
+static Node *lower_branch(const ValueScope *scope, const Node *body) {
     BodyEmitter emitter = emitter_open(scope->emitter->lowering);
     emitter.is_in_loop = scope->emitter->is_in_loop;
-    Scope branch = branch_open(scope, &emitter);
+    ValueScope branch = branch_open(scope, &emitter);
     return finish_body(&emitter, lower_body(&branch, body));
 }
 
-static Node *lower_conditional(Scope *scope, const Node *variable, const Node *conditional) {
+static Node *lower_conditional(ValueScope *scope, const Node *variable, const Node *conditional) {
     Context *context = scope->context;
     Location location = context->location;
     Node *condition = simplify(context, translate(scope, conditional->operands[CONDITIONAL_CONDITION]));
     Node *known = known_scalar(scope->emitter, condition);
     condition = known ? simplify(context, NOT_EQUAL(known, 0)) : condition;
     if (condition->kind == NODE_INTEGER) {
-        Scope branch = branch_open(scope, scope->emitter);
+        ValueScope branch = branch_open(scope, scope->emitter);
         return lower_body(&branch,
                           conditional->operands[condition->value.integer ? CONDITIONAL_THEN : CONDITIONAL_ELSE]);
     }
@@ -138,7 +138,7 @@ static Node *lower_conditional(Scope *scope, const Node *variable, const Node *c
     return emit_variable(scope->emitter, NODE_BIND, variable->name, type, lowered);
 }
 
-static Node *lower_value(Scope *scope, const Node *variable, Node *value) {
+static Node *lower_value(ValueScope *scope, const Node *variable, Node *value) {
     switch (value->kind) {
     case NODE_APPLY: return lower_call(scope, variable, value);
     case NODE_CONDITIONAL: return lower_conditional(scope, variable, value);
@@ -149,7 +149,7 @@ static Node *lower_value(Scope *scope, const Node *variable, Node *value) {
     }
 }
 
-static void lower_statement(Scope *scope, Node *statement) {
+static void lower_statement(ValueScope *scope, Node *statement) {
     Node *const *operands = statement->operands;
     scope->context->location = statement->location;
     scope->emitter->lowering->inlined_statements += scope->depth > 0;
@@ -169,15 +169,15 @@ static void lower_statement(Scope *scope, Node *statement) {
     }
 }
 
-Node *lower_body(Scope *scope, const Node *body) {
+Node *lower_body(ValueScope *scope, const Node *body) {
     lower_statement(scope, body->operands[BODY_STATEMENTS]);
     return translate(scope, body->operands[BODY_RESULT]);
 }
 
-static Node *lower_function(Lowering *lowering, Node *global, Node *function) {
+static Node *lower_function(KernelFormer *lowering, Node *global, Node *function) {
     Context *context = lowering->context;
     BodyEmitter emitter = emitter_open(lowering);
-    Scope scope = function_open(&emitter, function, NULL);
+    ValueScope scope = function_open(&emitter, function, NULL);
     Node *parameters = function->operands[FUNCTION_PARAMETERS];
     define_sizes(&scope, parameters);
     NODE_FOR_EACH (parameter, parameters) {
@@ -216,7 +216,7 @@ static WalkStep note_global(void *state, Node *node) {
     return is_closed ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static Node *lower_definition(Lowering *lowering, Node *global) {
+static Node *lower_definition(KernelFormer *lowering, Node *global) {
     Node *function = map_get(&lowering->functions, global);
     if (!function)
         return kernel_subroutine(lowering, map_get(&lowering->subroutines, global), global->value.text);
@@ -229,7 +229,7 @@ Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     Arena *arena = context->arena;
     Map empty = {.arena = arena};
     module = lift_functions(context, module);
-    Lowering lowering = {context, raising, .functions = editor_open(context, module).functions};
+    KernelFormer lowering = {context, raising, .functions = editor_open(context, module).functions};
     lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = lowering.made_of_sizes =
         lowering.broadcasts = lowering.tail_calls = empty;
     lowering.elements = elements_create(context);

@@ -27,20 +27,20 @@ typedef struct {
 
     /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
     bool has_false_type;
-} Lowering;
+} KernelFormer;
 
 /* emitter.c */
 
 /* Where new statements go. */
 typedef struct {
-    Lowering *lowering;
+    KernelFormer *lowering;
     Context *context;
     NodeList statements;
     bool is_in_loop;
     Map sizes; /* placeholder, or expression that is not plain -> the size that stands for it in those statements */
 } BodyEmitter;
 
-BodyEmitter emitter_open(Lowering *lowering);
+BodyEmitter emitter_open(KernelFormer *lowering);
 void emit(BodyEmitter *emitter, Node *statement);
 
 /* The BODY of the statements so far. */
@@ -100,10 +100,10 @@ typedef struct {
 } Kernel;
 
 /* Made once for each function. Fails unless the GLOBAL names a PrimFunc. */
-const Kernel *kernel_of(Lowering *lowering, const Node *global);
+const Kernel *kernel_of(KernelFormer *lowering, const Node *global);
 
 /* The PRIM_FUNC as a private function that calls others by their subroutine names. */
-Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
+Node *kernel_subroutine(KernelFormer *lowering, Node *function, const char *name);
 
 /* call.c */
 
@@ -112,7 +112,7 @@ Node *kernel_subroutine(Lowering *lowering, Node *function, const char *name);
 Node *emit_kernel_call(BodyEmitter *emitter, Node *apply, const char *name);
 
 /* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
-Node *kernel_entry(Lowering *lowering, Node *global);
+Node *kernel_entry(KernelFormer *lowering, Node *global);
 
 /* tail_calls.c */
 
@@ -125,18 +125,18 @@ typedef struct {
 } TailCalls;
 
 /* NULL unless the Relax function of that GLOBAL is a loop. */
-const TailCalls *tail_calls_of(Lowering *lowering, Node *global);
+const TailCalls *tail_calls_of(KernelFormer *lowering, Node *global);
 
 /* dead_bindings.c */
 
 /* Whether a kernel-form statement itself may write to a tensor that exists already. */
-bool may_mutate(const Lowering *lowering, Node *statement);
+bool may_mutate(const KernelFormer *lowering, Node *statement);
 
 /* Adds the variables in an atom to `Lowering.mutated`. */
-void note_mutated(Lowering *lowering, Node *value);
+void note_mutated(KernelFormer *lowering, Node *value);
 
 /* A BODY in kernel form without the pure statements whose values nothing uses, and with storage of its own for each
  * tensor that is mutated. */
-Node *drop_dead_bindings(Lowering *lowering, Node *body);
+Node *drop_dead_bindings(KernelFormer *lowering, Node *body);
 
 #endif

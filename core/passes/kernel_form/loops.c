@@ -25,7 +25,7 @@ static Node *declare_carried(Context *context, const char *name, Node *type, Nod
 }
 
 /* Gives the trip's carried parameters their values, and returns the LIST of the loop's variables. */
-static Node *declare_variables(Scope *trip) {
+static Node *declare_variables(ValueScope *trip) {
     Context *context = trip->context;
     NodeList variables = {0};
     LIST_FOR_EACH (carried, &trip->tail_calls->carried) {
@@ -52,7 +52,7 @@ static void flatten(BodyEmitter *emitter, Node *value, const Node *type, NodeLis
 }
 
 /* A LIST with a value for each of the loop's variables, from a scope whose parameters are bound. */
-static Node *carried_values(Scope *scope, const TailCalls *tail_calls) {
+static Node *carried_values(ValueScope *scope, const TailCalls *tail_calls) {
     NodeList leaves = {0};
     LIST_FOR_EACH (carried, &tail_calls->carried)
         flatten(scope->emitter, value_of(scope, *carried), type_of(scope->context, *carried), &leaves);
@@ -63,17 +63,17 @@ static bool is_older(const void *first_serial, const Node *variable) {
     return variable->serial < *(const uint32_t *)first_serial;
 }
 
-Node *lower_loop(Scope *scope, const TailCalls *tail_calls, const char *name) {
+Node *lower_loop(ValueScope *scope, const TailCalls *tail_calls, const char *name) {
     Context *context = scope->context;
     Location location = context->location;
     Node *initial = carried_values(scope, tail_calls);
     uint32_t first_serial = context->node_count;
-    Lowering *lowering = scope->emitter->lowering;
+    KernelFormer *lowering = scope->emitter->lowering;
     if (tail_calls->writes_shared_tensor)
         lowering->elements = elements_create(context); /* What is known would hold only for the first trip. */
     BodyEmitter emitter = emitter_open(lowering);
     emitter.is_in_loop = true;
-    Scope trip = branch_open(scope, &emitter);
+    ValueScope trip = branch_open(scope, &emitter);
     trip.tail_calls = tail_calls;
     Node *variables = declare_variables(&trip);
     Node *body = finish_body(&emitter, lower_body(&trip, scope->function->operands[FUNCTION_BODY]));
@@ -84,9 +84,9 @@ Node *lower_loop(Scope *scope, const TailCalls *tail_calls, const char *name) {
 }
 
 /* The arguments are checked as those of any call, against the invariant sizes too. */
-Node *lower_repeat(Scope *scope, const Node *call, const char *name) {
+Node *lower_repeat(ValueScope *scope, const Node *call, const char *name) {
     Context *context = scope->context;
-    Scope next = function_open(scope->emitter, scope->function, scope);
+    ValueScope next = function_open(scope->emitter, scope->function, scope);
     NodeList mentioned = node_collect(context, scope->function->operands[FUNCTION_PARAMETERS], NODE_VARIABLE);
     LIST_FOR_EACH (size, &mentioned)
         if (!dtype_is_void((*size)->dtype) && !node_list_has(&scope->tail_calls->carried, *size))

@@ -9,21 +9,21 @@
 
 /* Values */
 
-Scope function_open(BodyEmitter *emitter, Node *function, const Scope *caller) {
-    Scope scope = {emitter, emitter->context, {.arena = emitter->context->arena}, .function = function};
+ValueScope function_open(BodyEmitter *emitter, Node *function, const ValueScope *caller) {
+    ValueScope scope = {emitter, emitter->context, {.arena = emitter->context->arena}, .function = function};
     scope.caller = caller;
     scope.depth = caller ? caller->depth + 1 : 0;
     return scope;
 }
 
-Scope branch_open(const Scope *scope, BodyEmitter *emitter) {
-    Scope branch = function_open(emitter, scope->function, scope);
+ValueScope branch_open(const ValueScope *scope, BodyEmitter *emitter) {
+    ValueScope branch = function_open(emitter, scope->function, scope);
     branch.enclosing = scope;
     branch.tail_calls = scope->tail_calls;
     return branch;
 }
 
-Node *value_of(const Scope *scope, const Node *variable) {
+Node *value_of(const ValueScope *scope, const Node *variable) {
     Node *value = NULL;
     for (; scope && !value; scope = scope->enclosing)
         value = map_get(&scope->values, variable);
@@ -40,28 +40,28 @@ static Node *replace_variable(void *state, Node *node) {
 }
 
 static Node *settle_shapes(void *state, Node *node) {
-    Context *context = ((const Scope *)state)->context;
+    Context *context = ((const ValueScope *)state)->context;
     if (node->kind == NODE_TENSOR_TYPE && node->value.integer == UNKNOWN_RANK && type_shape(node))
         return node_create(context, node->kind, node->dtype, INTEGER_VALUE(type_shape(node)->count), node->operands,
                            node->count);
     return node->kind == NODE_SHAPE ? simplify(context, node) : node;
 }
 
-Node *translate(Scope *scope, Node *node) {
+Node *translate(ValueScope *scope, Node *node) {
     return node_rewrite(scope->context, node,
                         &(Rewriter){.before = replace_variable, .after = settle_shapes, .state = scope});
 }
 
 /* Matching types */
 
-static bool is_new_size(const Scope *scope, const Node *node) {
+static bool is_new_size(const ValueScope *scope, const Node *node) {
     return node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !value_of(scope, node);
 }
 
 /* Gives a size that a pattern defines the value that is known of it. No size is negative, whether or not its expression
  * shows it. */
 static void learn_size(void *state, Node *size, Node *value) {
-    Scope *scope = state;
+    ValueScope *scope = state;
     if (!value || !is_new_size(scope, size) || !dtype_equal(size->dtype, value->dtype))
         return;
     bool is_any_size = !size->operands[VARIABLE_END] && node_is_integer(size->operands[VARIABLE_LOW], 0);
@@ -75,24 +75,24 @@ static void learn_plain_size(void *state, Node *size, Node *value) {
 }
 
 static WalkStep define_size(void *state, Node *node) {
-    Scope *scope = state;
+    ValueScope *scope = state;
     if (is_new_size(scope, node))
         map_put(&scope->values, node, node_rebuild(scope->context, node, node->operands, node->count));
     return node->variables && node->kind != NODE_FUNCTION_TYPE ? WALK_CONTINUE : WALK_PRUNE;
 }
 
-void define_sizes(Scope *scope, Node *node) {
+void define_sizes(ValueScope *scope, Node *node) {
     node_walk(scope->context, node, define_size, scope);
 }
 
 /* A function that is in sight stays in sight, so that its calls can be inlined. They check their own arguments. */
-static bool is_sure_to_fit(const Scope *scope, Node *value, const Node *pattern) {
+static bool is_sure_to_fit(const ValueScope *scope, Node *value, const Node *pattern) {
     bool is_function = value->kind == NODE_GLOBAL || map_get(&scope->emitter->lowering->closures, value);
     return (is_function && pattern->kind == NODE_FUNCTION_TYPE) ||
            type_fits(scope->context, type_of(scope->context, value), pattern);
 }
 
-void match_value(Scope *scope, Node *variable, Node *value) {
+void match_value(ValueScope *scope, Node *variable, Node *value) {
     Node *pattern = type_of(scope->context, variable), *type = type_of(scope->context, value);
     type_match_sizes(pattern, type, learn_plain_size, scope);
     define_sizes(scope, pattern);
@@ -104,7 +104,7 @@ void match_value(Scope *scope, Node *variable, Node *value) {
 
 /* Parameters */
 
-static void bind_scalar(Scope *scope, Node *parameter, Node *argument) {
+static void bind_scalar(ValueScope *scope, Node *parameter, Node *argument) {
     Context *context = scope->context;
     if (!dtype_equal(parameter->dtype, argument->dtype)) {
         Node *converted = node_rebuild(context, parameter, parameter->operands, parameter->count);
@@ -125,7 +125,7 @@ static WalkStep find_new_size(void *state, Node *node) {
 
 /* Some sizes are known only when the program runs. One parameter may use a size that a later one defines, so those
  * that may not fit are matched together. Each of their `arguments` gives way to its checked value. */
-static void match_together(Scope *scope, Node *parameters, Node **arguments) {
+static void match_together(ValueScope *scope, Node *parameters, Node **arguments) {
     Context *context = scope->context;
     NodeList values = {0}, patterns = {0};
     LIST(Node **) places = {0};
@@ -147,7 +147,7 @@ static void match_together(Scope *scope, Node *parameters, Node **arguments) {
         *places.items[i] = emit_field(scope->emitter, all, (int64_t)i, values.items[i]->name);
 }
 
-void bind_parameters(Scope *scope, Node *const *arguments) {
+void bind_parameters(ValueScope *scope, Node *const *arguments) {
     Context *context = scope->context;
     Node *parameters = scope->function->operands[FUNCTION_PARAMETERS];
     Node **values = arena_copy(context->arena, arguments, parameters->count * sizeof(Node *));

@@ -16,14 +16,14 @@
 #include "core/relax/types/type.h"
 
 typedef struct {
-    Lowering *lowering;
+    KernelFormer *lowering;
     Context *context;
     Node *global, *parameters;
     NodeList bindings;  /* All of the function's, at any depth. */
     Map values;         /* Their values, by variable. */
     NodeList arguments; /* A LIST for each tail call. */
     TailCalls *found;
-} Search;
+} TailCallSearch;
 
 /* Tail position */
 
@@ -43,7 +43,7 @@ static bool only_renames(Context *context, const Node *statement) {
 }
 
 /* What an atom is another name for. */
-static Node *original(const Search *search, Node *atom) {
+static Node *original(const TailCallSearch *search, Node *atom) {
     Node *value = map_get(&search->values, atom);
     while (node_is(value, NODE_VARIABLE))
         value = map_get(&search->values, atom = value);
@@ -51,7 +51,7 @@ static Node *original(const Search *search, Node *atom) {
 }
 
 /* Whether the atom is the variable, perhaps taken apart and put together again. */
-static bool is_same_value(const Search *search, Node *atom, Node *variable) {
+static bool is_same_value(const TailCallSearch *search, Node *atom, Node *variable) {
     atom = original(search, atom);
     const Node *type = type_of(search->context, variable);
     if (atom->kind != NODE_TUPLE || type->kind != NODE_TUPLE_TYPE || atom->count != type->count)
@@ -76,7 +76,7 @@ static Node *last_computation(Context *context, Node *statement) {
 }
 
 /* The LIST of a call's arguments, those that a closure has captured included, if it calls the function itself. */
-static Node *self_call_arguments(const Search *search, const Node *call) {
+static Node *self_call_arguments(const TailCallSearch *search, const Node *call) {
     Node *callee = call->operands[APPLY_CALLEE], *arguments = items_slice(call, APPLY_ARGUMENTS, (int)call->count);
     if (calls_operator(call, "invoke_closure") || calls_operator(call, "invoke_pure_closure")) {
         callee = item_of(arguments, 0);
@@ -96,7 +96,7 @@ static Node *self_call_arguments(const Search *search, const Node *call) {
     return items_join(arguments, captured);
 }
 
-static void search_body(Search *search, const Node *body) {
+static void search_body(TailCallSearch *search, const Node *body) {
     Node *last = last_computation(search->context, body->operands[BODY_STATEMENTS]);
     if (!node_is(last, NODE_BIND) || !is_same_value(search, body->operands[BODY_RESULT], last->operands[BIND_VARIABLE]))
         return;
@@ -129,12 +129,12 @@ static void note_size(void *state, Node *size, Node *value) {
         map_put(&sizes->kept, size, size);
 }
 
-static void carry(Search *search, Node *variable) {
+static void carry(TailCallSearch *search, Node *variable) {
     if (!node_list_has(&search->found->carried, variable))
         LIST_PUSH(search->context->arena, &search->found->carried, variable);
 }
 
-static void carry_scalars(Search *search, const Node *arguments) {
+static void carry_scalars(TailCallSearch *search, const Node *arguments) {
     Context *context = search->context;
     Sizes sizes = {context, .kept.arena = context->arena};
     for (size_t i = 0; i < arguments->count; i++) {
@@ -148,7 +148,7 @@ static void carry_scalars(Search *search, const Node *arguments) {
             carry(search, *size);
 }
 
-static void carry_others(Search *search, const Node *arguments) {
+static void carry_others(TailCallSearch *search, const Node *arguments) {
     for (size_t i = 0; i < arguments->count; i++)
         if (original(search, arguments->operands[i]) != search->parameters->operands[i])
             carry(search, search->parameters->operands[i]);
@@ -166,7 +166,7 @@ static bool can_be_carried(const Node *type) {
 }
 
 /* Whether a value holds no tensor but those that the trip itself has computed. */
-static bool is_fresh(const Search *search, Node *atom) {
+static bool is_fresh(const TailCallSearch *search, Node *atom) {
     atom = original(search, atom);
     if (atom->kind == NODE_TUPLE) {
         NODE_FOR_EACH (item, atom)
@@ -183,14 +183,14 @@ static bool is_fresh(const Search *search, Node *atom) {
 }
 
 /* In script form, a call of a PrimFunc is still an APPLY. */
-static bool may_write(const Search *search, Node *binding) {
+static bool may_write(const TailCallSearch *search, Node *binding) {
     const Node *call = binding->operands[BIND_VALUE];
     const Node *callee = map_get(&search->lowering->functions, call->operands[APPLY_CALLEE]);
     return node_is(callee, NODE_PRIM_FUNC) || calls_operator(call, "vm.call_tir_dyn") ||
            may_mutate(search->lowering, binding);
 }
 
-static bool writes_shared_tensor(const Search *search) {
+static bool writes_shared_tensor(const TailCallSearch *search) {
     LIST_FOR_EACH (binding, &search->bindings) {
         Node *value = (*binding)->operands[BIND_VALUE];
         bool is_tail_call = map_get(&search->found->variables, (*binding)->operands[BIND_VARIABLE]);
@@ -205,7 +205,7 @@ static bool writes_shared_tensor(const Search *search) {
 }
 
 /* A loop carries copies of tensors, so it would hide a write from whoever else holds one. */
-static bool can_loop(const Search *search) {
+static bool can_loop(const TailCallSearch *search) {
     bool carries_tensor = false;
     LIST_FOR_EACH (variable, &search->found->carried) {
         const Node *type = type_of(search->context, *variable);
@@ -217,7 +217,7 @@ static bool can_loop(const Search *search) {
 }
 
 static WalkStep note_binding(void *state, Node *node) {
-    Search *search = state;
+    TailCallSearch *search = state;
     if (node->kind == NODE_BIND)
         LIST_PUSH(search->context->arena, &search->bindings, node);
     if (node->kind == NODE_BIND || is_certain_cast(search->context, node))
@@ -225,10 +225,10 @@ static WalkStep note_binding(void *state, Node *node) {
     return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static void search_function(Lowering *lowering, Node *global, const Node *function, TailCalls *found) {
+static void search_function(KernelFormer *lowering, Node *global, const Node *function, TailCalls *found) {
     Context *context = lowering->context;
     Node *body = function->operands[FUNCTION_BODY];
-    Search search = {
+    TailCallSearch search = {
         lowering,      context, global, function->operands[FUNCTION_PARAMETERS], .values.arena = context->arena,
         .found = found};
     node_walk(context, body, note_binding, &search);
@@ -241,7 +241,7 @@ static void search_function(Lowering *lowering, Node *global, const Node *functi
     found->is_loop = can_loop(&search);
 }
 
-const TailCalls *tail_calls_of(Lowering *lowering, Node *global) {
+const TailCalls *tail_calls_of(KernelFormer *lowering, Node *global) {
     TailCalls *found = map_get(&lowering->tail_calls, global);
     if (!found) {
         map_put(&lowering->tail_calls, global, found = ARENA_NEW(lowering->context->arena, TailCalls, 1));

@@ -12,7 +12,7 @@
 enum { MOST_OPENED = 200, MOST_MASK_OPERATIONS = 24, DEEPEST_EXPANSION = 100 };
 
 typedef struct {
-    Candidate *candidate;
+    AttentionMatch *candidate;
     Context *context;
     Map expansions; /* By load. */
     Map descends;   /* The values that are made from the dots. */
@@ -56,9 +56,10 @@ static bool reduces_row(const Expander *expander, const Value *source, Node *loa
 }
 
 static Node *expand_descendant(Expander *expander, Value *source, Node *load) {
-    const Candidate *candidate = expander->candidate;
+    const AttentionMatch *candidate = expander->candidate;
     bool is_dots = source == candidate->dots, reduces = source->stage->summary & HAS_REDUCE;
-    expander->has_failed |= source->pinned || source->irregular || source->segment != candidate->result->segment ||
+    expander->has_failed |= source->is_pinned || source->traits.is_irregular ||
+                            source->segment != candidate->result->segment ||
                             (reduces && !is_dots && !reduces_row(expander, source, load));
     if (expander->has_failed)
         return load;
@@ -68,7 +69,7 @@ static Node *expand_descendant(Expander *expander, Value *source, Node *load) {
 }
 
 static bool varies_by_query_and_key(const Expander *expander, Node *load) {
-    const Candidate *candidate = expander->candidate;
+    const AttentionMatch *candidate = expander->candidate;
     Context *context = expander->context;
     NODE_FOR_EACH (axis, stage_axes(candidate->result->stage))
         if (node_uses(context, load, *axis) && !node_uses(context, candidate->attention.value, *axis))
@@ -84,9 +85,9 @@ static WalkStep find_failure(void *state, Node *node) {
 
 static Node *expand_mask(Expander *expander, const Value *source, Node *load) {
     Context *context = expander->context;
-    bool can_move = !source->constant && source->segment == expander->candidate->result->segment;
+    bool can_move = !source->is_constant && source->segment == expander->candidate->result->segment;
     bool is_wanted = lineage_of(expander, source)->is_formula || (can_move && varies_by_query_and_key(expander, load));
-    if (!is_wanted || source->irregular || source->borrowed || source->stage->summary & HAS_REDUCE ||
+    if (!is_wanted || source->traits.is_irregular || source->is_borrowed || source->stage->summary & HAS_REDUCE ||
         !node_walk(context, stage_value(source->stage), find_failure, NULL))
         return load;
     Node *mask = simplify(context, open_load(expander, source, load, NULL));
@@ -125,7 +126,7 @@ static bool has_other_readers(const Expander *expander) {
     return false;
 }
 
-Node *expand_weights(Candidate *candidate, Node *weights) {
+Node *expand_weights(AttentionMatch *candidate, Node *weights) {
     Context *context = candidate->graph->context;
     Map empty = {.arena = context->arena};
     Expander expander = {candidate, context, .expansions = empty, .descends = empty};

@@ -59,7 +59,7 @@ static Node *hidden_score(Context *context, const Attention *attention, Node *co
 }
 
 typedef struct {
-    Candidate *candidate;
+    AttentionMatch *candidate;
     Steps *steps;
     Node *is_worthwhile;
     Node *largest_dot; /* Once it is needed. */
@@ -67,7 +67,7 @@ typedef struct {
 
 /* A load of the factor's greatest magnitude in the row's batch; minus infinity unless keys are to be left out. */
 static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
-    const Candidate *candidate = bounding->candidate;
+    const AttentionMatch *candidate = bounding->candidate;
     const Attention *attention = &candidate->attention;
     Context *context = factor->context;
     NodeList axes = {0}, kept = {0}, reduced = {0};
@@ -112,7 +112,7 @@ static Node *ceiling_of(Bounding *bounding, Node *score) {
                     node_replace(context, score, attention->dot, MATH(NEGATE, bounding->largest_dot)));
 }
 
-static Node *count_queries(Context *context, const Candidate *candidate) {
+static Node *count_queries(Context *context, const AttentionMatch *candidate) {
     Node *count = make_index(context, 1);
     NODE_FOR_EACH (axis, stage_axes(candidate->result->stage))
         if (!node_uses(context, candidate->attention.value, *axis))
@@ -135,7 +135,7 @@ static Node *apply_limit(Context *context, Attention *attention, const KeyLimit 
     return NULL;
 }
 
-void limit_keys(Candidate *candidate, Steps *steps) {
+void limit_keys(AttentionMatch *candidate, Steps *steps) {
     Context *context = candidate->graph->context;
     Attention *attention = &candidate->attention;
     Node *is_worthwhile = simplify(context, AT_LEAST(count_queries(context, candidate), FEWEST_SKIPPING_QUERIES));

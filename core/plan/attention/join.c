@@ -16,7 +16,7 @@ enum { MOST_FEATURES = 1024 };
 static bool sums_products(Context *context, const Value *value) {
     Node *reduce = stage_reduce(value->stage);
     Contraction contraction;
-    if (value->irregular || value->constant || value->stage->summary & HAS_REQUIRE ||
+    if (value->traits.is_irregular || value->is_constant || value->stage->summary & HAS_REQUIRE ||
         !find_contraction(context, value->stage, reduce, &contraction))
         return false;
     bool is_plain = contraction.term == reduce_source(reduce) && contraction.term->kind == NODE_MULTIPLY;
@@ -59,7 +59,7 @@ static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
 }
 
 /* The sum of products that a factor is made from through an exponential, or NULL. */
-static const Value *dots_behind(const Candidate *candidate, Node *factor) {
+static const Value *dots_behind(const AttentionMatch *candidate, Node *factor) {
     NodeList loads = loads_in(candidate->graph->context, factor);
     if (loads.count != 1)
         return NULL;
@@ -67,14 +67,14 @@ static const Value *dots_behind(const Candidate *candidate, Node *factor) {
     return lineage->has_powers ? lineage->dots : NULL;
 }
 
-static bool has_few_features(Context *context, const Candidate *candidate) {
+static bool has_few_features(Context *context, const AttentionMatch *candidate) {
     const Attention *attention = &candidate->attention;
     double columns = estimate_repeats(context, stage_axes(candidate->result->stage), attention->score);
     return columns <= MOST_FEATURES && estimate_size(context, axis_extent(attention->feature_axis)) <= MOST_FEATURES;
 }
 
 /* Returns the factor of the powers if the product's operand on that side is attention's weights. */
-static Node *match_weights(Candidate *candidate, int side) {
+static Node *match_weights(AttentionMatch *candidate, int side) {
     Context *context = candidate->graph->context;
     Attention *attention = &candidate->attention;
     const Node *reduce = stage_reduce(candidate->result->stage);
@@ -93,7 +93,7 @@ static Node *match_weights(Candidate *candidate, int side) {
 }
 
 /* Integers would need scales, which cost more here than they save: no factor is used for long. */
-static const Dot *choose_dot(const Candidate *candidate) {
+static const Dot *choose_dot(const AttentionMatch *candidate) {
     const Graph *graph = candidate->graph;
     bool may_round = precision_of(graph->precisions, candidate->result->binding) != PRECISION_FLOAT32 &&
                      precision_of(graph->precisions, candidate->dots->binding) != PRECISION_FLOAT32;
@@ -104,7 +104,7 @@ static const Dot *choose_dot(const Candidate *candidate) {
 
 static void join_if_attention(Graph *graph, const Map *lineages, Value *value, Steps *steps) {
     Context *context = graph->context;
-    Candidate candidate = {graph, lineages, value, NULL, {0}};
+    AttentionMatch candidate = {graph, lineages, value, NULL, {0}};
     Node *factor = match_weights(&candidate, BINARY_LEFT);
     factor = factor ? factor : match_weights(&candidate, BINARY_RIGHT);
     if (!factor)
@@ -114,7 +114,7 @@ static void join_if_attention(Graph *graph, const Map *lineages, Value *value, S
     Node *mean = TIMES(make_weighted_sum(&candidate.attention), SELECT(has_keys, factor, 0));
     Node *stage = node_replace(context, value->stage, stage_reduce(value->stage), mean);
     value->stage = stage_with_plan(context, stage, PLAN_ATTENTION, make_string(context, choose_dot(&candidate)->name));
-    value->irregular = true;
+    value->traits.is_irregular = true;
     value->name = "attention";
 }
 

@@ -31,7 +31,7 @@ void arrange_attention(Graph *graph, Value *value) {
     const Node *indices = value->stage->operands[STAGE_INDICES];
     bool has_heads_outside = indices->count >= 3 && node_index_of(attention.row_axes, item_of(indices, -2)) >= 0 &&
                              node_index_of(attention.batch_axes, item_of(indices, -3)) >= 0;
-    if (has_heads_outside && !value->pinned)
+    if (has_heads_outside && !value->is_pinned)
         value->strides = strides_by_query(context, buffer_shape(value->buffer));
     value->stage = split_heads(context, value->stage, &attention);
 }

@@ -20,18 +20,18 @@ typedef struct {
     Value *result;
     const Value *dots;
     Attention attention;
-} Candidate;
+} AttentionMatch;
 
 /* expand.c: the weights as one expression of the queries and keys, in which every REDUCE over the keys has the key
  * axis itself. NULL if that cannot be had, or if the values in between would still be needed. */
-Node *expand_weights(Candidate *candidate, Node *weights);
+Node *expand_weights(AttentionMatch *candidate, Node *weights);
 
 /* softmax.c: if that expression is a softmax, sets the score, the dot, `maximum`, `total` and `drops_nan`, and returns
  * the factor by which all of a row's powers are multiplied. Otherwise NULL. */
 Node *match_softmax(Context *context, Attention *attention, Node *weights);
 
 /* hidden.c: sets `first_key`, `end_key` and `needs_all`, and adds the values that the last reads. */
-void limit_keys(Candidate *candidate, Steps *steps);
+void limit_keys(AttentionMatch *candidate, Steps *steps);
 
 /* structure.c */
 

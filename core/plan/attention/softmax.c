@@ -118,9 +118,9 @@ static Node *without_guard(Node *weight, Node **guard) {
 typedef struct {
     Node *weight, *guard; /* The second may be NULL. */
     Node *score, *maximum, *floor, *total, *factor;
-} Softmax;
+} WrittenSoftmax;
 
-static bool take_apart(Context *context, const Attention *attention, Softmax *softmax) {
+static bool take_apart(Context *context, const Attention *attention, WrittenSoftmax *softmax) {
     Node *weight = softmax->weight;
     if (weight->kind != NODE_MULTIPLY && weight->kind != NODE_DIVIDE)
         return false;
@@ -137,13 +137,13 @@ static bool take_apart(Context *context, const Attention *attention, Softmax *so
 }
 
 /* The factor with other expressions for the total and the maximum. */
-static Node *factor_with(Context *context, const Softmax *softmax, Node *total, Node *maximum) {
+static Node *factor_with(Context *context, const WrittenSoftmax *softmax, Node *total, Node *maximum) {
     return node_replace(context, node_replace(context, softmax->factor, softmax->total, total), softmax->maximum,
                         maximum);
 }
 
 /* With a floor, a row of only minus infinity has the total 0 instead of NaN. A reciprocal gives NaN all the same. */
-static bool has_usable_factor(Context *context, const Attention *attention, const Softmax *softmax) {
+static bool has_usable_factor(Context *context, const Attention *attention, const WrittenSoftmax *softmax) {
     Node *one = make_float(context, softmax->total->dtype, 1), *rest = factor_with(context, softmax, one, one);
     bool is_of_row = !(rest->summary & HAS_REDUCE) && !node_uses(context, rest, attention->key_axis);
     bool is_plain = softmax->factor == OVER(1, softmax->total) && softmax->maximum->kind == NODE_REDUCE;
@@ -152,7 +152,7 @@ static bool has_usable_factor(Context *context, const Attention *attention, cons
 }
 
 Node *match_softmax(Context *context, Attention *attention, Node *weights) {
-    Softmax softmax = {0};
+    WrittenSoftmax softmax = {0};
     softmax.weight = without_guard(weights, &softmax.guard);
     if (!take_apart(context, attention, &softmax) || !has_usable_factor(context, attention, &softmax))
         return NULL;

@@ -81,14 +81,14 @@ static void cut_chain(Graph *graph, Chain *chain, Steps *steps) {
     Value *whole = chain->members.items[0], *last = add_band(&cutter, whole);
     const Demand *demand = map_get(&chain->demands, whole);
     Node *zero = make_index(context, 0), *origin = items_repeat(zero, (int)buffer_shape(whole->buffer)->count);
-    last->origin = node_with(context, origin, (size_t)demand->dimension, band_row(chain, demand, zero));
-    last->whole = whole;
+    last->band.origin = node_with(context, origin, (size_t)demand->dimension, band_row(chain, demand, zero));
+    last->band.whole = whole;
     whole->stage = NULL;
 }
 
 static bool has_large_value(const Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps)
-        if (step->value && !step->value->constant && is_large(graph->context, step->value))
+        if (step->value && !step->value->is_constant && is_large(graph->context, step->value))
             return true;
     return false;
 }
@@ -103,11 +103,11 @@ void cut_into_bands(Graph *graph) {
     for (size_t i = old.count; i-- > 0;) {
         chains[i] = old.items[i].value ? find_chain(graph, &surveys, i) : NULL;
         for (size_t j = 0; chains[i] && j < chains[i]->members.count; j++)
-            ((Survey *)map_get(&surveys, chains[i]->members.items[j]))->is_banded = true;
+            ((ValueUsage *)map_get(&surveys, chains[i]->members.items[j]))->is_banded = true;
     }
     graph->steps = (Steps){0};
     for (size_t i = 0; i < old.count; i++) {
-        const Survey *survey = old.items[i].value ? map_get(&surveys, old.items[i].value) : NULL;
+        const ValueUsage *survey = old.items[i].value ? map_get(&surveys, old.items[i].value) : NULL;
         if (chains[i])
             cut_chain(graph, chains[i], &graph->steps);
         else if (!survey || !survey->is_banded)

@@ -38,7 +38,7 @@ static int dimension_behind(Context *context, const Value *value, Node *index) {
     return -1;
 }
 
-static int find_row_dimension(Context *context, const Value *value, const Node *load, const Survey *source) {
+static int find_row_dimension(Context *context, const Value *value, const Node *load, const ValueUsage *source) {
     const Node *window = stage_reduce_axes(context, value->stage);
     for (size_t i = LOAD_INDICES; i < load->count; i++) {
         bool slides = uses_any(context, load->operands[i], window) && !count_divisions(context, load->operands[i]);
@@ -50,11 +50,11 @@ static int find_row_dimension(Context *context, const Value *value, const Node *
     return -1;
 }
 
-static Survey *survey_of(Graph *graph, Map *surveys, const Value *value) {
-    Survey *survey = map_get(surveys, value);
+static ValueUsage *survey_of(Graph *graph, Map *surveys, const Value *value) {
+    ValueUsage *survey = map_get(surveys, value);
     if (!survey)
         map_put(surveys, value,
-                survey = arena_copy(graph->context->arena, &(Survey){.row_dimension = -1}, sizeof *survey));
+                survey = arena_copy(graph->context->arena, &(ValueUsage){.row_dimension = -1}, sizeof *survey));
     return survey;
 }
 
@@ -63,10 +63,10 @@ Map survey_values(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         if (!step->value)
             continue;
-        Survey *own = survey_of(graph, &surveys, step->value);
+        ValueUsage *own = survey_of(graph, &surveys, step->value);
         NodeList loads = loads_in(graph->context, stage_value(step->value->stage));
         LIST_FOR_EACH (load, &loads) {
-            Survey *source = survey_of(graph, &surveys, graph_source(graph, *load));
+            ValueUsage *source = survey_of(graph, &surveys, graph_source(graph, *load));
             source->readers++;
             if (own->row_dimension < 0)
                 own->row_dimension = find_row_dimension(graph->context, step->value, *load, source);
@@ -108,7 +108,7 @@ static bool reads_runs_of_rows(Graph *graph, const Chain *chain, const Value *va
         if (!read_demand(graph->context, *load, chain->bands.position, &demand))
             return false;
         /* Weights are packed for the whole of a product. */
-        if (demand.dimension >= 0 && graph_source(graph, *load)->constant && value->stage->summary & HAS_REDUCE)
+        if (demand.dimension >= 0 && graph_source(graph, *load)->is_constant && value->stage->summary & HAS_REDUCE)
             return false;
         const Demand *known = map_get(&chain->demands, graph_source(graph, *load));
         if (known && (known->dimension != demand.dimension || known->step != demand.step))
@@ -144,7 +144,8 @@ static WalkStep find_division(void *state, Node *node) {
 
 /* Rows past the edges are computed from zeros, which must not fail the call. */
 static bool can_be_member(Context *context, const Value *value, const Value *end, int dimension) {
-    bool is_plain = !value->constant && !value->irregular && !value->borrowed && !value->inflated;
+    bool is_plain =
+        !value->is_constant && !value->traits.is_irregular && !value->is_borrowed && !value->traits.is_inflated;
     return is_plain && value->segment == end->segment && value_size(context, value)->kind == NODE_INTEGER &&
            dimension >= 0 && item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE &&
            !(value->stage->summary & HAS_REQUIRE) && stage_is_rectangular(context, value->stage) &&
@@ -154,7 +155,7 @@ static bool can_be_member(Context *context, const Value *value, const Value *end
 /* An epilogue is judged like the reduction before it, so that they stay together. */
 static bool repeats_little(const Chain *chain, const Value *value, const Demand *demand) {
     int64_t share = demand->step * chain->bands.stride, extra = demand->high - demand->low + 1 - share;
-    return extra * (value->epilogue ? ROWS_PER_EXTRA_ROW : 1) <= share;
+    return extra * (value->traits.may_be_epilogue ? ROWS_PER_EXTRA_ROW : 1) <= share;
 }
 
 /* Returns what `add_demands` does. */
@@ -204,7 +205,7 @@ static bool is_worth_cutting(Context *context, const Chain *chain) {
 Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
     Context *context = graph->context;
     Value *end = graph->steps.items[last_step].value;
-    const Survey *survey = map_get(surveys, end);
+    const ValueUsage *survey = map_get(surveys, end);
     if (survey->is_banded || !can_be_member(context, end, end, survey->row_dimension))
         return NULL;
     int64_t height = estimate_size(context, item_of(buffer_shape(end->buffer), survey->row_dimension));
@@ -222,7 +223,8 @@ Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
         if (!demand)
             continue;
         pending--;
-        bool is_private = !value->pinned && demand->readers == ((const Survey *)map_get(surveys, value))->readers;
+        bool is_private =
+            !value->is_pinned && demand->readers == ((const ValueUsage *)map_get(surveys, value))->readers;
         if (is_private && can_be_member(context, value, end, demand->dimension) && repeats_little(chain, value, demand))
             pending += try_member(graph, chain, value, demand);
     }

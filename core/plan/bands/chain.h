@@ -27,7 +27,7 @@ typedef struct {
     int readers;       /* How many loads of it there are. */
     int row_dimension; /* That along which a window has slid, in it or before it; or -1. */
     bool is_banded;
-} Survey;
+} ValueUsage;
 
 /* chain.c */
 

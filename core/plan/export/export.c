@@ -19,7 +19,7 @@ static Group lone_group(Value **value) {
 static Node *make_fold(Graph *graph, Value *value, Node *type) {
     Context *context = graph->context;
     Group group = lone_group(&value);
-    Operands operands = group_operands(graph, &group, 0);
+    GroupOperands operands = group_operands(graph, &group, 0);
     NodeList parts = {0};
     LIST_PUSH(context->arena, &parts, type);
     LIST_PUSH(context->arena, &parts, group_function(graph, &group, &operands));
@@ -48,18 +48,19 @@ static Node *in_band(const Band *band, Node *scalar) {
 typedef struct {
     NodeList arguments, outputs;
     const Band *band;
-} Call;
+} CallOperands;
 
-static void pass_operand(Graph *graph, const Operand *operand, bool is_result, Call *call) {
+static void pass_operand(Graph *graph, const GroupOperand *operand, bool is_result, CallOperands *call) {
     Context *context = graph->context;
     Value *value = value_home(operand->value);
-    is_result &= !operand->value->whole || node_is_integer(call->band->position, 0); /* Later bands find it made. */
-    if (is_result && !value->pinned)
+    is_result &=
+        !operand->value->band.whole || node_is_integer(call->band->position, 0); /* Later bands find it made. */
+    if (is_result && !value->is_pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
-    if (is_result && !value->borrowed)
+    if (is_result && !value->is_borrowed)
         LIST_PUSH(context->arena, &call->outputs, value->tensor);
-    Node *argument = value->constant ? constant_tensor(graph, value) : value->tensor;
+    Node *argument = value->is_constant ? constant_tensor(graph, value) : value->tensor;
     if (!node_is_integer(operand->start, 0)) {
         Node *bytes = TIMES(in_band(call->band, operand->start), dtype_bytes(operand->buffer->dtype));
         argument = MAKE(context, NODE_VIEW, argument, simplify(context, bytes));
@@ -87,10 +88,10 @@ static Node *export_group(Graph *graph, const Group *group, size_t last_step, co
     Context *context = graph->context;
     const Value *chief = chief_member(graph, group);
     context->location = chief->stage->location;
-    Operands operands = group_operands(graph, group, last_step);
+    GroupOperands operands = group_operands(graph, group, last_step);
     Node *function = group_function(graph, group, &operands);
     function->name = function->name ? function->name : chief->name;
-    Call call = {.band = band};
+    CallOperands call = {.band = band};
     LIST_FOR_EACH (operand, &operands.list)
         if (operand->parameter)
             pass_operand(graph, operand, group_has(group, operand->value), &call);
@@ -128,19 +129,19 @@ static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
     if (!step->value)
         return concerns_only_sizes(step->statement);
     const Value *value = step->value;
-    return value->constant || (value->is_copy && !reads_group(graph, group, value));
+    return value->is_constant || (value->role == VALUE_COPY && !reads_group(graph, group, value));
 }
 
 static Node *export_alone(Graph *graph, const Step *step, const Band *band) {
     Value *value = step->value;
-    if (!value || (value->constant && !value->pinned))
+    if (!value || (value->is_constant && !value->is_pinned))
         return step->statement;
-    if (!value->constant) {
+    if (!value->is_constant) {
         Group group = lone_group(&value);
         return export_group(graph, &group, 0, band);
     }
     Node *variable = value->tensor;
-    map_put(&graph->memory->folded, variable, value);
+    map_put(&graph->shared->folded, variable, value);
     return MAKE(graph->context, NODE_BIND, variable, constant_tensor(graph, value));
 }
 
@@ -181,7 +182,7 @@ static size_t export_bands(Exporter *exporter, size_t index) {
     const Step *steps = exporter->graph->steps.items;
     const Bands *bands = steps[index].bands;
     size_t last = index + 1;
-    while (!steps[last].value || !steps[last].value->whole)
+    while (!steps[last].value || !steps[last].value->band.whole)
         last++;
     close_group(exporter, index);
     int64_t last_position = axis_extent(bands->position)->value.integer - 1;

@@ -50,21 +50,21 @@ typedef struct {
 
     /* Set if no later kernel reads the value: a buffer for one task's rows. */
     Node *scratch, *row_length;
-} Operand;
+} GroupOperand;
 
 typedef struct {
-    LIST(Operand) list; /* Each member follows the inputs that it is the first to read. */
-    Map places;         /* Each value's position in that. */
-} Operands;
+    LIST(GroupOperand) list; /* Each member follows the inputs that it is the first to read. */
+    Map places;              /* Each value's position in that. */
+} GroupOperands;
 
 /* Members that no step after `last_step` reads may get scratch. */
-Operands group_operands(Graph *graph, const Group *group, size_t last_step);
-Operand *operands_find(const Operands *operands, const Value *value); /* NULL if there is none. */
+GroupOperands group_operands(Graph *graph, const Group *group, size_t last_step);
+GroupOperand *operands_find(const GroupOperands *operands, const Value *value); /* NULL if there is none. */
 
 /* function.c */
 
 /* The group's kernel, which equal groups share. Its parameters are the operands', and then the sizes that it uses,
  * which are the caller's own variables. */
-Node *group_function(Graph *graph, const Group *group, Operands *operands);
+Node *group_function(Graph *graph, const Group *group, GroupOperands *operands);
 
 #endif

@@ -10,14 +10,14 @@
 typedef struct {
     Graph *graph;
     const Group *group;
-    Operands *operands;
+    GroupOperands *operands;
     uint32_t first_serial;         /* Older variables are the caller's. */
     Node *task;                    /* The loop's variable, or 0. */
     Node *run, *start, *row_count; /* The task's block: which run, where in it, and how long. */
     Node *first_row;               /* The task's, as the member in hand counts. */
     Map digits;                    /* The variables that stand for parts of its position, by their values. */
     NodeList statements;           /* Of a task. */
-} Kernel;
+} KernelBuilder;
 
 /* Tasks */
 
@@ -37,7 +37,7 @@ static Node *count_tasks(Context *context, const Group *group) {
 
 /* The task's position among extents, from its number there. A digit that takes a division by a symbolic size gets a
  * variable, or the innermost loops would divide again. */
-static Node *task_digits(Kernel *kernel, Node *extents, Node *number) {
+static Node *task_digits(KernelBuilder *kernel, Node *extents, Node *number) {
     Context *context = kernel->graph->context;
     Node *digits = unflatten_offset(context, extents, number);
     for (size_t i = 0; i < digits->count && extents->variables && !kernel->graph->machine->is_gpu; i++) {
@@ -54,7 +54,7 @@ static Node *task_digits(Kernel *kernel, Node *extents, Node *number) {
 }
 
 /* The last block steps back over its neighbour if the length of a run is fixed, and is cut short otherwise. */
-static void place_task(Kernel *kernel) {
+static void place_task(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
     Node *block = kernel->row_count = make_index(context, group->block);
@@ -74,12 +74,12 @@ static void place_task(Kernel *kernel) {
 }
 
 /* The row at which the task's block begins, given the number of its run. */
-static Node *block_start(const Kernel *kernel, Node *run) {
+static Node *block_start(const KernelBuilder *kernel, Node *run) {
     return PLUS(TIMES(run, kernel->group->blocked), kernel->start);
 }
 
 /* A LIST: where the task begins along each of a member's shared axes, whose extents are given. */
-static Node *task_position(Kernel *kernel, Node *extents) {
+static Node *task_position(KernelBuilder *kernel, Node *extents) {
     Context *context = kernel->graph->context;
     if (kernel->group->block == 1)
         return task_digits(kernel, extents, kernel->task);
@@ -94,13 +94,13 @@ static Node *task_position(Kernel *kernel, Node *extents) {
 /* What the axes of a member's stage become in the kernel. */
 typedef struct {
     NodeList old, replacements;
-} Renaming;
+} AxisMapping;
 
-static Node *renamed(Context *context, const Renaming *renaming, Node *node) {
+static Node *renamed(Context *context, const AxisMapping *renaming, Node *node) {
     return node_substitute(context, node, renaming->old.items, LIST_ITEMS(&renaming->replacements));
 }
 
-static Node *renew_axis(Context *context, Renaming *renaming, Node *axis) {
+static Node *renew_axis(Context *context, AxisMapping *renaming, Node *axis) {
     Node *extent = simplify(context, renamed(context, renaming, axis_extent(axis)));
     Node *fresh = make_axis(context, axis->name, extent);
     LIST_PUSH(context->arena, &renaming->old, axis);
@@ -109,9 +109,9 @@ static Node *renew_axis(Context *context, Renaming *renaming, Node *axis) {
 }
 
 /* The first `shared` axes give way to the task's position. Sets `first_row` too. */
-static Renaming pin_shared_axes(Kernel *kernel, const Node *axes, size_t shared) {
+static AxisMapping pin_shared_axes(KernelBuilder *kernel, const Node *axes, size_t shared) {
     Context *context = kernel->graph->context;
-    Renaming renaming = {0};
+    AxisMapping renaming = {0};
     Node *leading = make_list(context, axes->operands, shared);
     node_list_append(context, &renaming.old, leading);
     Node *extents = extents_of(context, leading), *position = task_position(kernel, extents);
@@ -121,11 +121,11 @@ static Renaming pin_shared_axes(Kernel *kernel, const Node *axes, size_t shared)
 }
 
 /* Returns the stage in terms of the task and of new axes. */
-static Node *localize(Kernel *kernel, const Value *member) {
+static Node *localize(KernelBuilder *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     Node *stage = member->stage, *axes = stage_axes(stage);
     size_t shared = kernel->group->rows ? group_shared_axes(context, kernel->group, member) : 0;
-    Renaming renaming = pin_shared_axes(kernel, axes, shared);
+    AxisMapping renaming = pin_shared_axes(kernel, axes, shared);
     NodeList own = {0};
     if (kernel->group->block > 1) {
         Node *row = make_axis(context, "row", kernel->row_count), **last = &renaming.replacements.items[shared - 1];
@@ -142,28 +142,28 @@ static Node *localize(Kernel *kernel, const Value *member) {
     return renamed(context, &renaming, stage);
 }
 
-static const Operand *loaded_operand(const Kernel *kernel, const Node *load) {
+static const GroupOperand *loaded_operand(const KernelBuilder *kernel, const Node *load) {
     return operands_find(kernel->operands, graph_source(kernel->graph, load));
 }
 
 /* An address in a value, as one in its operand's buffer. */
-static Node *own_address(const Kernel *kernel, const Operand *operand, Node *address) {
+static Node *own_address(const KernelBuilder *kernel, const GroupOperand *operand, Node *address) {
     Context *context = kernel->graph->context;
     Node *start = operand->row_length ? TIMES(kernel->first_row, operand->row_length) : operand->start;
     return simplify(context, MINUS(address, start));
 }
 
 static Node *redirect_load(void *state, Node *load) {
-    const Kernel *kernel = state;
-    const Operand *operand = loaded_operand(kernel, load);
+    const KernelBuilder *kernel = state;
+    const GroupOperand *operand = loaded_operand(kernel, load);
     Node *address = own_address(kernel, operand, address_of(load));
     return make_load(kernel->graph->context, operand->buffer, &address, 1);
 }
 
-static Node *export_stage(Kernel *kernel, const Value *member) {
+static Node *export_stage(KernelBuilder *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     Node *stage = rewrite_loads(context, localize(kernel, member), redirect_load, kernel);
-    const Operand *result = operands_find(kernel->operands, member);
+    const GroupOperand *result = operands_find(kernel->operands, member);
     Node *address = own_address(kernel, result, address_of(stage));
     stage = node_with(context, stage, STAGE_INDICES, make_list(context, &address, 1));
     return simplify(context, node_with(context, stage, STAGE_BUFFER, result->buffer));
@@ -172,7 +172,7 @@ static Node *export_stage(Kernel *kernel, const Value *member) {
 /* The function */
 
 /* The address of the task's rows: in the scratch if their `size` fits it, and otherwise in the parameter. */
-static Node *choose_rows(const Kernel *kernel, const Operand *operand, Node *size) {
+static Node *choose_rows(const KernelBuilder *kernel, const GroupOperand *operand, Node *size) {
     Context *context = kernel->graph->context;
     Node *row = kernel->group->block == 1 ? kernel->task : block_start(kernel, kernel->run);
     Node *offset = simplify(context, TIMES(row, operand->row_length));
@@ -182,7 +182,7 @@ static Node *choose_rows(const Kernel *kernel, const Operand *operand, Node *siz
 }
 
 /* Returns the statements that define the buffer of an operand with scratch. */
-static Node *declare_rows(const Kernel *kernel, Operand *operand) {
+static Node *declare_rows(const KernelBuilder *kernel, GroupOperand *operand) {
     Context *context = kernel->graph->context;
     Node *allocation = MAKE(context, NODE_ALLOCATE, operand->scratch);
     operand->buffer = operand->scratch;
@@ -196,7 +196,7 @@ static Node *declare_rows(const Kernel *kernel, Operand *operand) {
     return make_sequence(context, NODES(allocation, binding, MAKE(context, NODE_DECLARE, operand->buffer)));
 }
 
-static Node *loop_over_tasks(const Kernel *kernel, Node *body) {
+static Node *loop_over_tasks(const KernelBuilder *kernel, Node *body) {
     Context *context = kernel->graph->context;
     const Machine *machine = kernel->graph->machine;
     if (machine->is_gpu)
@@ -207,7 +207,7 @@ static Node *loop_over_tasks(const Kernel *kernel, Node *body) {
     return make_shared_loop(context, kernel->task, cycles, body);
 }
 
-static Node *export_body(Kernel *kernel) {
+static Node *export_body(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
     bool has_rows = group->rows && !node_is_integer(group->rows, 1);
@@ -222,7 +222,7 @@ static Node *export_body(Kernel *kernel) {
     return has_rows ? loop_over_tasks(kernel, body) : body;
 }
 
-static Node *create_function(Kernel *kernel) {
+static Node *create_function(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     NodeList parameters = {0};
     Node *body = export_body(kernel);
@@ -239,27 +239,27 @@ static Node *create_function(Kernel *kernel) {
 
 /* Descriptions: shared nodes that decide a function. Equal layers share their axes, so theirs are the same. */
 
-static int64_t place_of(const Kernel *kernel, const Operand *operand) {
+static int64_t place_of(const KernelBuilder *kernel, const GroupOperand *operand) {
     return operand - kernel->operands->list.items;
 }
 
 static Node *describe_load(void *state, Node *load) {
-    const Kernel *kernel = state;
+    const KernelBuilder *kernel = state;
     Context *context = kernel->graph->context;
-    const Operand *operand = loaded_operand(kernel, load);
+    const GroupOperand *operand = loaded_operand(kernel, load);
     Node *address = MINUS(address_of(load), operand->start);
     if (!address->summary && !node_is_integer(operand->start, 0))
         address = simplify(context, address);
     return node_create(context, NODE_SLOT, load->dtype, INTEGER_VALUE(place_of(kernel, operand)), &address, 1);
 }
 
-static Node *describe_operand(Context *context, const Operand *operand) {
+static Node *describe_operand(Context *context, const GroupOperand *operand) {
     Node *dtype = make_dtype(context, operand->buffer->dtype), *is_passed = make_bool(context, operand->parameter);
     Node *scratch = operand->scratch ? buffer_shape(operand->scratch) : NULL;
     return MAKE(context, NODE_LIST, dtype, buffer_shape(operand->buffer), scratch, is_passed);
 }
 
-static Node *describe_member(Kernel *kernel, const Value *member) {
+static Node *describe_member(KernelBuilder *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     const Node *stage = member->stage;
     Node *value = rewrite_loads(context, stage_value(stage), describe_load, kernel);
@@ -267,7 +267,7 @@ static Node *describe_member(Kernel *kernel, const Value *member) {
     return MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]);
 }
 
-static Node *describe(Kernel *kernel) {
+static Node *describe(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
     NodeList parts = {0};
@@ -280,13 +280,13 @@ static Node *describe(Kernel *kernel) {
     return make_list(context, LIST_ITEMS(&parts));
 }
 
-Node *group_function(Graph *graph, const Group *group, Operands *operands) {
-    Kernel kernel = {graph, group, operands, .first_serial = graph->context->node_count,
-                     .digits.arena = graph->context->arena};
-    Node *description = describe(&kernel), *function = map_get(&graph->memory->functions, description);
+Node *group_function(Graph *graph, const Group *group, GroupOperands *operands) {
+    KernelBuilder kernel = {graph, group, operands, .first_serial = graph->context->node_count,
+                            .digits.arena = graph->context->arena};
+    Node *description = describe(&kernel), *function = map_get(&graph->shared->functions, description);
     if (!function) {
         function = create_function(&kernel);
-        map_put(&graph->memory->functions, description, function);
+        map_put(&graph->shared->functions, description, function);
     }
     return function;
 }

@@ -140,10 +140,10 @@ static bool may_share_kernel(const Group *group, const Value *value) {
     LIST_FOR_EACH (member, &group->members) {
         /* A kernel reports one source line, so two checks stay apart. */
         bool both_check = (*member)->stage->summary & value->stage->summary & HAS_REQUIRE;
-        if (both_check || (*member)->irregular || (*member)->segment != value->segment)
+        if (both_check || (*member)->traits.is_irregular || (*member)->segment != value->segment)
             return false;
     }
-    return group->members.count < MOST_MEMBERS && !value->irregular;
+    return group->members.count < MOST_MEMBERS && !value->traits.is_irregular;
 }
 
 /* Sets the rows of `group`, which is `old` and one more value. They may be coarser than before, but not finer. */

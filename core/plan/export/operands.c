@@ -11,17 +11,17 @@ enum { PRIVATE_BYTES = 240 << 10, GPU_PRIVATE_BYTES = 32 << 10 };
 /* Set aside for rows of unknown length. Longer ones go to the workspace. */
 enum { HOPEFUL_BYTES = 96 << 10 };
 
-Operand *operands_find(const Operands *operands, const Value *value) {
+GroupOperand *operands_find(const GroupOperands *operands, const Value *value) {
     const size_t *place = map_get(&operands->places, value);
     return place ? &operands->list.items[*place] : NULL;
 }
 
-static Operand *add_operand(Context *context, Operands *operands, Value *value) {
+static GroupOperand *add_operand(Context *context, GroupOperands *operands, Value *value) {
     size_t place = operands->list.count;
     map_put(&operands->places, value, arena_copy(context->arena, &place, sizeof place));
     Node *shape = MAKE(context, NODE_SHAPE, value_size(context, value_home(value)));
     Node *buffer = make_buffer(context, NULL, value->buffer->dtype, shape);
-    LIST_PUSH(context->arena, &operands->list, (Operand){.value = value, .buffer = buffer, .parameter = buffer});
+    LIST_PUSH(context->arena, &operands->list, (GroupOperand){.value = value, .buffer = buffer, .parameter = buffer});
     return &operands->list.items[place];
 }
 
@@ -46,7 +46,7 @@ static Node *first_address(Context *context, const Value *reader, const Value *s
 }
 
 /* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
-static void note_start(Context *context, Operand *operand, const Value *reader, Node *address) {
+static void note_start(Context *context, GroupOperand *operand, const Value *reader, Node *address) {
     if (node_is_integer(operand->start, 0))
         return;
     Node *first = first_address(context, reader, operand->value, address);
@@ -55,12 +55,12 @@ static void note_start(Context *context, Operand *operand, const Value *reader, 
     operand->start = first->kind == NODE_MINIMUM ? make_index(context, 0) : first;
 }
 
-static void add_inputs(Graph *graph, Operands *operands, const Value *member) {
+static void add_inputs(Graph *graph, GroupOperands *operands, const Value *member) {
     Context *context = graph->context;
     NodeList loads = loads_in(context, member->stage);
     LIST_FOR_EACH (load, &loads) {
         Value *source = graph_source(graph, *load);
-        Operand *operand = operands_find(operands, source);
+        GroupOperand *operand = operands_find(operands, source);
         if (!operand)
             operand = add_operand(context, operands, source);
         note_start(context, operand, member, address_of(*load));
@@ -68,12 +68,12 @@ static void add_inputs(Graph *graph, Operands *operands, const Value *member) {
 }
 
 static bool may_be_private(const Group *group, const Value *member, size_t last_step) {
-    bool is_read_later = member->pinned || member->last_read > last_step || member == group_last(group);
+    bool is_read_later = member->is_pinned || member->last_read > last_step || member == group_last(group);
     return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE);
 }
 
 /* Gives the operand scratch for one task's rows if the `room`, in bytes, allows. Returns the bytes that it takes. */
-static int64_t make_private(Graph *graph, const Group *group, Operand *operand, int64_t room) {
+static int64_t make_private(Graph *graph, const Group *group, GroupOperand *operand, int64_t room) {
     Context *context = graph->context;
     DataType dtype = operand->buffer->dtype;
     Node *length = group_row_length(context, group, operand->value);
@@ -90,13 +90,13 @@ static int64_t make_private(Graph *graph, const Group *group, Operand *operand, 
     return columns * column_bytes;
 }
 
-Operands group_operands(Graph *graph, const Group *group, size_t last_step) {
+GroupOperands group_operands(Graph *graph, const Group *group, size_t last_step) {
     Context *context = graph->context;
-    Operands operands = {.places.arena = context->arena};
+    GroupOperands operands = {.places.arena = context->arena};
     int64_t room = graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
     LIST_FOR_EACH (member, &group->members) {
         add_inputs(graph, &operands, *member);
-        Operand *result = add_operand(context, &operands, *member);
+        GroupOperand *result = add_operand(context, &operands, *member);
         result->start = make_index(context, 0);
         if (may_be_private(group, *member, last_step))
             room -= make_private(graph, group, result, room);

@@ -22,10 +22,10 @@ static Node *address_in(Context *context, const Value *value, Node *const *indic
 
 static Node *store_address(Context *context, const Value *value) {
     Node *const *indices = value->stage->operands[STAGE_INDICES]->operands;
-    if (!value->whole)
+    if (!value->band.whole)
         return address_in(context, value, indices);
-    Node *first = address_in(context, value->whole, value->origin->operands);
-    return simplify(context, PLUS(first, address_in(context, value->whole, indices)));
+    Node *first = address_in(context, value->band.whole, value->band.origin->operands);
+    return simplify(context, PLUS(first, address_in(context, value->band.whole, indices)));
 }
 
 static Node *flatten_load(void *state, Node *load) {
@@ -87,8 +87,8 @@ static void arrange_value(Graph *graph, Value *value, Steps *steps);
 /* Scattering a tile's results is far slower than storing them as they come and turning them over afterwards. */
 static bool would_scatter(Graph *graph, const Value *value, Node *vector) {
     Context *context = graph->context;
-    bool has_tiles = (stage_reduce(value->stage) || value->ragged) && graph->machine->vector_bytes;
-    if (!(value->pinned || value->is_factor) || !has_tiles || !stage_has_spatial_vector(value->stage))
+    bool has_tiles = (stage_reduce(value->stage) || value->traits.is_ragged) && graph->machine->vector_bytes;
+    if (!(value->is_pinned || value->role == VALUE_FACTOR) || !has_tiles || !stage_has_spatial_vector(value->stage))
         return false;
     Node *stride = stride_of(context, store_address(context, value), vector);
     return !node_is_integer(stride, 1) && estimate_size(context, value_size(context, value)) >= SMALLEST_TURNED;
@@ -111,7 +111,7 @@ static void arrange_through_copy(Graph *graph, Value *value, Steps *steps) {
     Node *load = make_load(context, inner->buffer, &address, 1);
     Value *copy = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), load);
     value->stage = node_with(context, copy->stage, STAGE_BUFFER, value->buffer);
-    value->ragged = false;
+    value->traits.is_ragged = false;
     arrange_value(graph, value, steps);
 }
 
@@ -120,9 +120,9 @@ static Node *plan_vector_axis(Graph *graph, Value *value) {
     Context *context = graph->context;
     if (stage_attends(value->stage))
         arrange_attention(graph, value);
-    if (value->constant || value->irregular)
+    if (value->is_constant || value->traits.is_irregular)
         return NULL;
-    value->stage = stage_split_axes(context, value->stage, value->ragged);
+    value->stage = stage_split_axes(context, value->stage, value->traits.is_ragged);
     Node *vector = choose_vector_axis(graph, value);
     value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector ? vector : make_index(context, 0));
     plan_product(graph, value);
@@ -131,7 +131,7 @@ static Node *plan_vector_axis(Graph *graph, Value *value) {
 
 /* Adds the steps that the stage is faster with: partial reductions, and packed copies of its operands. */
 static void arrange_helpers(Graph *graph, Value *value, Steps *steps) {
-    if (value->is_copy)
+    if (value->role == VALUE_COPY)
         return;
     Value *partial = take_partial_reductions(graph, value);
     if (partial)

@@ -28,7 +28,7 @@ static Node *read_table(void *state, Node *load) {
     Graph *graph = state;
     const Value *source = graph_source(graph, load);
     Node *address = address_in(graph->context, load);
-    bool is_stated = node_is(source->tensor, NODE_CONSTANT) && !source->from_weights &&
+    bool is_stated = node_is(source->tensor, NODE_CONSTANT) && !source->fold.is_from_weights &&
                      dtype_equal(type_of(graph->context, source->tensor)->dtype, load->dtype);
     return is_stated && address->kind == NODE_INTEGER
                ? constant_element(graph->context, source->tensor, address->value.integer)
@@ -56,7 +56,7 @@ static Node *evaluate_for(Context *context, Node *expression, Node *load, int bi
 void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte) {
     Context *context = graph->context;
     Node *load = graph_largest_load(graph, codes), *zero = make_integer(context, codes->dtype, 0);
-    Weight *weight = load && load->dtype.bits == CHAR_BIT ? large_weight(graph, graph_source(graph, load)) : NULL;
+    WeightUsage *weight = load && load->dtype.bits == CHAR_BIT ? large_weight(graph, graph_source(graph, load)) : NULL;
     if (!weight || weight->codes)
         return;
     Node *byte = make_axis(context, "byte", QUOTIENT(axis_extent(channel), per_byte));
@@ -69,7 +69,7 @@ void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, i
                          CAST(load->dtype, join_codes(graph, codes, channel, byte, per_byte, bias)),
                          CAST(load->dtype, join_codes(graph, stored, channel, byte, per_byte, bias))};
     weight->codes = arena_copy(context->arena, &found, sizeof found);
-    graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+    graph->shared->has_duplicate |= weight->is_looked_up_in_full;
 }
 
 static bool gives_bytes_back(Context *context, const StoredCodes *codes) {
@@ -82,14 +82,14 @@ static bool gives_bytes_back(Context *context, const StoredCodes *codes) {
 
 Node *load_from_codes(Graph *graph, const StoredCodes *codes, DataType dtype, Node *address) {
     Context *context = graph->context;
-    if (!dtype_equal(dtype, codes->load->dtype) || !codes->holder->packing || !gives_bytes_back(context, codes))
+    if (!dtype_equal(dtype, codes->load->dtype) || !codes->holder->fold.packing || !gives_bytes_back(context, codes))
         return NULL;
     Node *size = simplify(context, make_product(context, buffer_shape(codes->load->operands[LOAD_BUFFER])));
     Node *variable = make_axis(context, "address", size);
     Node *byte = invert_address(context, address_in(context, codes->load), codes->from_codes, variable);
     NodeList loads = loads_in(context, byte);
     LIST_FOR_EACH (load, &loads)
-        byte =
-            node_replace(context, byte, *load, load_packed(graph, codes->holder->packing, address_in(context, *load)));
+        byte = node_replace(context, byte, *load,
+                            load_packed(graph, codes->holder->fold.packing, address_in(context, *load)));
     return byte ? simplify(context, node_replace(context, byte, variable, address)) : NULL;
 }

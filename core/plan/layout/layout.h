@@ -7,7 +7,7 @@
 
 /* Whether the value must be row-major. */
 static inline bool has_fixed_layout(const Graph *graph, const Value *value) {
-    return value->pinned || value->is_copy || value->is_factor || graph->machine->is_gpu;
+    return value->is_pinned || value->role != VALUE_ORDINARY || graph->machine->is_gpu;
 }
 
 /* vector_axis.c */
@@ -41,7 +41,7 @@ DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load);
 /* Says that what a flat load reads is at that address in the copy too. */
 void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address);
 
-Weight *large_weight(Graph *graph, const Value *value); /* NULL unless the value is a large CONSTANT. */
+WeightUsage *large_weight(Graph *graph, const Value *value); /* NULL unless the value is a large CONSTANT. */
 
 /* `place` in terms of the variable `address` instead of its axes; NULL unless those are the digits of `old_address`. */
 Node *invert_address(Context *context, Node *old_address, Node *place, Node *address);

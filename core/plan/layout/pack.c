@@ -18,8 +18,8 @@ static Value *add_copy(Packer *packer, const NodeList *axes, Node *expression, c
     Graph *graph = packer->graph;
     Value *copy = graph_add_stage(graph, packer->value, make_list(graph->context, LIST_ITEMS(axes)), expression);
     copy->name = "pack";
-    copy->is_copy = true;
-    copy->constant = source->constant;
+    copy->role = VALUE_COPY;
+    copy->is_constant = source->is_constant;
     LIST_PUSH(graph->context->arena, &packer->copies, copy);
     return copy;
 }
@@ -52,7 +52,7 @@ static Node *padded_element(const Packer *packer, Node *load, Node *position, Da
     Context *context = packer->graph->context;
     Node *vector = stage_plan(packer->value->stage, PLAN_VECTOR);
     Node *last = MINUS(axis_extent(vector), 1);
-    if (!graph_source(packer->graph, load)->constant && !is_contiguous(context, load, vector))
+    if (!graph_source(packer->graph, load)->is_constant && !is_contiguous(context, load, vector))
         return node_substitute(context, load, &vector, NODES(LEAST(position, last)));
     Node *element = CAST(dtype, node_substitute(context, load, &vector, &position, 1));
     Node *inside = LESS(position, axis_extent(vector));
@@ -96,7 +96,7 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     const Node *weight = origin ? MAKE(context, NODE_LIST, origin, value_size(context, source)) : NULL;
     Node *vectors = stage_plan(stage, PLAN_PANEL);
     if (!vectors && weight)
-        vectors = map_get(&graph->memory->panels, weight);
+        vectors = map_get(&graph->shared->panels, weight);
     if (!vectors) {
         Node *merged = stage_merge_axes(context, stage);
         Product product;
@@ -104,7 +104,7 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
         vectors = make_index(context, is_product ? product_tile(context, graph->machine, merged, &product).vectors : 1);
     }
     if (weight)
-        map_put(&graph->memory->panels, weight, vectors);
+        map_put(&graph->shared->panels, weight, vectors);
     return vectors;
 }
 
@@ -112,8 +112,8 @@ static Node *when_to_pack(Graph *graph, const Node *stage, const Product *produc
     if (!node_uses(graph->context, load, product->column_axis))
         return make_bool(graph->context, false);
     bool is_needed = product->term_axis && node_uses(graph->context, product->panel, load);
-    return is_needed || graph_source(graph, load)->constant ? make_bool(graph->context, can_pack(graph, stage, load))
-                                                            : when_to_pack_in_call(graph, stage, load);
+    return is_needed || graph_source(graph, load)->is_constant ? make_bool(graph->context, can_pack(graph, stage, load))
+                                                               : when_to_pack_in_call(graph, stage, load);
 }
 
 static void pack_panel(Packer *packer, const Product *product) {
@@ -130,7 +130,7 @@ static void pack_panel(Packer *packer, const Product *product) {
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = choose_stored_dtype(graph, value->stage, *load);
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
-        if (source->constant && graph->machine->shared_columns && graph->machine->vector_bytes) {
+        if (source->is_constant && graph->machine->shared_columns && graph->machine->vector_bytes) {
             width = make_index(context, graph->machine->shared_columns);
             value->stage = stage_with_plan(context, value->stage, PLAN_SHARED, width);
         }
@@ -175,7 +175,7 @@ Values pack_operands(Graph *graph, Value *value) {
     }
     NodeList loads = loads_in(graph->context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads)
-        if (graph_source(graph, *load)->constant && !graph_source(graph, *load)->is_copy)
+        if (graph_source(graph, *load)->is_constant && graph_source(graph, *load)->role != VALUE_COPY)
             pack_constant(&packer, *load);
     return packer.copies;
 }

@@ -70,7 +70,7 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
     LIST_PUSH(context->arena, &axes, part);
     node_list_append(context, &axes, stage_axes(stage));
     Value *partial = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), piece);
-    partial->is_copy = true;
+    partial->role = VALUE_COPY;
     Node *address = flatten_indices(context, buffer_shape(partial->buffer), axes.items);
     value->stage = combine_parts(context, stage, part, make_load(context, partial->buffer, &address, 1));
     return partial;

@@ -14,7 +14,7 @@ static Node *leading_load(Graph *graph, const Node *stage, Node *reduce) {
     bool is_product = stage_is_product(graph->context, stage, &product);
     NodeList loads = loads_in(graph->context, is_product ? product.broadcast : reduce);
     LIST_FOR_EACH (load, &loads)
-        if (!graph_source(graph, *load)->constant)
+        if (!graph_source(graph, *load)->is_constant)
             return *load;
     return loads.count ? loads.items[0] : NULL;
 }

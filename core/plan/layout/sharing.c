@@ -15,7 +15,7 @@ enum {
     MEMORY_BOUND_REREADS = 24, /* With more uses of each weight, widening it costs more than fetching it. */
 };
 
-Weight *large_weight(Graph *graph, const Value *value) {
+WeightUsage *large_weight(Graph *graph, const Value *value) {
     bool is_large =
         node_is(value->tensor, NODE_CONSTANT) && value_size(graph->context, value)->value.integer >= SMALLEST_SHARED;
     return is_large ? graph_weight(graph, value->tensor) : NULL;
@@ -40,13 +40,13 @@ static bool is_memory_bound(Context *context, const Node *stage, Node *load) {
 
 DataType choose_stored_dtype(Graph *graph, const Node *stage, Node *load) {
     const Value *source = graph_source(graph, load);
-    Weight *weight = large_weight(graph, source);
+    WeightUsage *weight = large_weight(graph, source);
     DataType narrow = weight ? narrowest_dtype(graph->machine, source) : load->dtype;
     if (dtype_equal(narrow, load->dtype) || address_of(load)->summary)
         return narrow;
     weight->is_narrow |= is_memory_bound(graph->context, stage, load);
     weight->is_wide |= !weight->is_narrow;
-    graph->memory->has_duplicate |= weight->is_narrow && weight->is_wide;
+    graph->shared->has_duplicate |= weight->is_narrow && weight->is_wide;
     return weight->is_narrow ? narrow : load->dtype;
 }
 
@@ -76,19 +76,19 @@ Node *invert_address(Context *context, Node *old_address, Node *place, Node *add
 
 void note_packed_copy(Graph *graph, Node *load, const Value *copy, Node *address) {
     Value *source = graph_source(graph, load);
-    Weight *weight = large_weight(graph, source);
-    if (!weight && !(source->constant && source->is_factor))
+    WeightUsage *weight = large_weight(graph, source);
+    if (!weight && !(source->is_constant && source->role == VALUE_FACTOR))
         return;
-    if (weight && weight->packed && weight->packed->packing->copy->buffer->dtype.bits <= copy->buffer->dtype.bits)
+    if (weight && weight->packed && weight->packed->fold.packing->copy->buffer->dtype.bits <= copy->buffer->dtype.bits)
         return;
     Node *variable = make_axis(graph->context, "address", value_size(graph->context, source));
     Packing packing = {copy, variable, invert_address(graph->context, address_of(load), address, variable)};
     if (!packing.place)
         return;
-    source->packing = arena_copy(graph->context->arena, &packing, sizeof packing);
+    source->fold.packing = arena_copy(graph->context->arena, &packing, sizeof packing);
     if (weight) {
         weight->packed = source;
-        graph->memory->has_duplicate |= weight->is_looked_up_in_full;
+        graph->shared->has_duplicate |= weight->is_looked_up_in_full;
     }
 }
 
@@ -98,7 +98,7 @@ static const Value *own_copy(Graph *graph, const Value *copy) {
     if (own)
         return own;
     own = ARENA_NEW(graph->context->arena, Value, 1);
-    *own = (Value){.buffer = copy->buffer, .tensor = copy->tensor, .constant = true, .is_copy = true};
+    *own = (Value){.buffer = copy->buffer, .tensor = copy->tensor, .is_constant = true, .role = VALUE_COPY};
     map_put(&graph->values, own->buffer, own);
     return own;
 }
@@ -110,9 +110,9 @@ Node *load_packed(Graph *graph, const Packing *packing, Node *address) {
 }
 
 /* NULL if the weight has no other form that could serve. */
-static Node *look_up_elsewhere(Graph *graph, const Weight *weight, DataType dtype, Node *address) {
+static Node *look_up_elsewhere(Graph *graph, const WeightUsage *weight, DataType dtype, Node *address) {
     if (weight->packed && dtype_equal(weight->packed->buffer->dtype, dtype))
-        return load_packed(graph, weight->packed->packing, address);
+        return load_packed(graph, weight->packed->fold.packing, address);
     return weight->codes ? load_from_codes(graph, weight->codes, dtype, address) : NULL;
 }
 
@@ -120,7 +120,7 @@ static Node *redirect_lookup(void *state, Node *load) {
     Graph *graph = state;
     const Value *source = graph_source(graph, load);
     source = source->converted ? source->converted : source;
-    Weight *weight = address_of(load)->summary ? large_weight(graph, source) : NULL;
+    WeightUsage *weight = address_of(load)->summary ? large_weight(graph, source) : NULL;
     if (!weight)
         return load;
     Node *element = look_up_elsewhere(graph, weight, source->buffer->dtype, address_of(load));
@@ -131,7 +131,7 @@ static Node *redirect_lookup(void *state, Node *load) {
 void redirect_lookups(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
-        if (value && !value->constant && !value->irregular)
+        if (value && !value->is_constant && !value->traits.is_irregular)
             value->stage = rewrite_loads(graph->context, value->stage, redirect_lookup, graph);
     }
 }

@@ -48,10 +48,11 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     const Value *source = graph_source(graph, load);
     Node *address = address_of(load), *size = value_size(context, source);
-    if (graph->machine->is_gpu || address->summary || source->is_copy || !stage_is_rectangular(context, stage))
+    if (graph->machine->is_gpu || address->summary || source->role == VALUE_COPY ||
+        !stage_is_rectangular(context, stage))
         return false;
-    if (source->constant && (uses_sizes(context, stage, address) ||
-                             copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))
+    if (source->is_constant && (uses_sizes(context, stage, address) ||
+                                copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))
         return false;
     /* A guarded load may name elements that are not there. */
     return bounds_of(context, address).low >= 0 && prove(context, LESS(address, size));
@@ -111,7 +112,7 @@ static double load_cost(const Costing *costing, Node *load, Node *axis, double v
     bool reduced = node_uses(context, costing->reduce, load), varies = node_uses(context, load, axis);
     double rereads = reduced && varies ? estimate_repeats(context, stage_axes(stage), load) : 1;
     double count = vectors / fmin(rereads, MOST_REUSE);
-    if (varies && graph_source(costing->graph, load)->constant && can_pack(costing->graph, stage, load)) {
+    if (varies && graph_source(costing->graph, load)->is_constant && can_pack(costing->graph, stage, load)) {
         *favoured |= rereads > 1 || reduced;
         return count;
     }
@@ -163,16 +164,16 @@ static bool can_vectorize(Context *context, const Node *stage, const Node *axis)
 typedef struct {
     Node *axis;
     double cost;
-} Choice;
+} AxisChoice;
 
 /* Of axes that cost the same, the last wins. */
-static void consider_axes(const Costing *costing, const Node *axes, bool are_spatial, Choice *best) {
+static void consider_axes(const Costing *costing, const Node *axes, bool are_spatial, AxisChoice *best) {
     NODE_FOR_EACH (axis, axes) {
         if (!can_vectorize(costing->graph->context, costing->value->stage, *axis))
             continue;
         double cost = axis_cost(costing, *axis, are_spatial);
         if (cost <= best->cost)
-            *best = (Choice){*axis, cost};
+            *best = (AxisChoice){*axis, cost};
     }
 }
 
@@ -194,7 +195,7 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     costing.lanes = graph->machine->is_gpu ? WARP_LANES : stage_lanes(graph->machine, stage);
     costing.results = estimate_points(context, stage_axes(stage));
     costing.depth = estimate_points(context, reduced);
-    Choice best = {NULL, INFINITY};
+    AxisChoice best = {NULL, INFINITY};
     Node *columns = coded_columns(graph, stage);
     if (!columns)
         consider_axes(&costing, reduced, false, &best);

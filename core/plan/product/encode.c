@@ -11,7 +11,7 @@
 
 /* Whether the model itself permits 8 bits for the factor. */
 static bool is_coarse(const Coding *coding, const Factor *factor) {
-    return factor->value->kind == NODE_LOAD && graph_source(coding->graph, factor->value)->coarse;
+    return factor->value->kind == NODE_LOAD && graph_source(coding->graph, factor->value)->accuracy.is_coarse;
 }
 
 static Method method_at(const Coding *coding, Precision precision) {
@@ -80,7 +80,7 @@ static void read_permission(Value *value) {
     Node *expression = stage_value(value->stage);
     if (node_is_intrinsic(expression, INTRINSIC_COARSE)) {
         value->stage = node_with(expression->context, value->stage, STAGE_VALUE, argument_of(expression, 0));
-        value->coarse = true;
+        value->accuracy.is_coarse = true;
     }
 }
 

@@ -24,44 +24,45 @@ enum {
 typedef struct {
     const Coding *coding;
     int stages; /* How many have been looked into. */
-} Search;
+} FactorSearch;
 
 static bool is_byte(DataType dtype) {
     return dtype_is_integer(dtype) && dtype.bits == BYTE_BITS;
 }
 
 /* What the load reads, as an expression; NULL if the product cannot compute that in its place. */
-static Node *look_into(Search *search, Node *load) {
+static Node *look_into(FactorSearch *search, Node *load) {
     const Value *source = graph_source(search->coding->graph, load);
-    if (!source->stage || source->irregular || source->borrowed || source->is_factor || source->ragged ||
-        (source->stage->summary | load->summary) & (HAS_REDUCE | HAS_REQUIRE))
+    if (!source->stage || source->traits.is_irregular || source->is_borrowed || source->role == VALUE_FACTOR ||
+        source->traits.is_ragged || (source->stage->summary | load->summary) & (HAS_REDUCE | HAS_REQUIRE))
         return NULL;
-    bool is_current = source->constant || source->segment == search->coding->value->segment;
+    bool is_current = source->is_constant || source->segment == search->coding->value->segment;
     return is_current && search->stages++ < MOST_STAGES ? value_at(search->coding->context, source, load) : NULL;
 }
 
 static Node *expand_wide(void *state, Node *load) {
-    Search *search = state;
+    FactorSearch *search = state;
     Node *inner = is_byte(load->dtype) ? NULL : look_into(search, load);
     return inner ? rewrite_loads(search->coding->context, inner, expand_wide, search) : load;
 }
 
 /* A constant that is computed from floats is left whole. */
 static Node *expand_all(void *state, Node *load) {
-    Search *search = state;
+    FactorSearch *search = state;
     Context *context = search->coding->context;
     Node *inner = look_into(search, load);
     if (!inner)
         return load;
     Graph *graph = search->coding->graph;
     bool computes = loads_in(context, inner).count > 1 && dtype_is_float(graph_largest_load(graph, inner)->dtype);
-    return graph_source(graph, load)->constant && computes ? load : rewrite_loads(context, inner, expand_all, search);
+    return graph_source(graph, load)->is_constant && computes ? load
+                                                              : rewrite_loads(context, inner, expand_all, search);
 }
 
 /* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
 static Node *from_weights(const Coding *coding, const Factor *factor, Node *expression) {
     Context *context = coding->context;
-    Node *expanded = simplify(context, rewrite_loads(context, expression, expand_all, &(Search){coding, 0}));
+    Node *expanded = simplify(context, rewrite_loads(context, expression, expand_all, &(FactorSearch){coding, 0}));
     return coding_is_constant(coding, factor->axes, expanded) ? expanded : expression;
 }
 
@@ -71,9 +72,9 @@ static bool spans_byte(Bounds bounds) {
     return bounds.low >= INT16_MIN && bounds.high <= INT16_MAX && bounds.high - bounds.low <= LARGEST_SPAN;
 }
 
-static bool parse(Search *search, Node *expression, Factor *factor);
+static bool parse(FactorSearch *search, Node *expression, Factor *factor);
 
-static bool parse_scaled(Search *search, Node *product, Factor *factor) {
+static bool parse_scaled(FactorSearch *search, Node *product, Factor *factor) {
     for (int side = BINARY_LEFT; side <= BINARY_RIGHT; side++) {
         Factor trial = *factor;
         Node *scale = product->operands[!side];
@@ -87,7 +88,7 @@ static bool parse_scaled(Search *search, Node *product, Factor *factor) {
 }
 
 /* A float32 that is a small whole number, as an int32; or NULL. */
-static Node *as_integer(Search *search, Node *real) {
+static Node *as_integer(FactorSearch *search, Node *real) {
     if (real->kind == NODE_LOAD) {
         Node *inner = look_into(search, real);
         return inner ? as_integer(search, inner) : NULL;
@@ -100,7 +101,7 @@ static Node *as_integer(Search *search, Node *real) {
     return operand && is_byte(operand->dtype) ? CAST(DTYPE_INT(32), operand) : NULL;
 }
 
-static bool parse_real_difference(Search *search, Node *difference, Factor *factor) {
+static bool parse_real_difference(FactorSearch *search, Node *difference, Factor *factor) {
     Node *zero = difference->kind == NODE_SUBTRACT ? as_integer(search, difference->operands[BINARY_RIGHT]) : NULL;
     if (!zero)
         return false;
@@ -109,7 +110,7 @@ static bool parse_real_difference(Search *search, Node *difference, Factor *fact
 }
 
 /* The simplifier may have made any sum of `codes - zero`. */
-static bool parse_difference(Search *search, Node *difference, Factor *factor) {
+static bool parse_difference(FactorSearch *search, Node *difference, Factor *factor) {
     Context *context = search->coding->context;
     Node *load = graph_largest_load(search->coding->graph, difference);
     if (!load || difference->dtype.bits < SHORT_BITS || difference->dtype.code != TYPE_INT)
@@ -123,14 +124,14 @@ static bool parse_difference(Search *search, Node *difference, Factor *factor) {
     return parse(search, minuend, factor);
 }
 
-static bool parse_cast(Search *search, Node *cast, Factor *factor) {
+static bool parse_cast(FactorSearch *search, Node *cast, Factor *factor) {
     Node *operand = cast->operands[UNARY_OPERAND];
     bool keeps_value = dtype_is_float(cast->dtype) ? cast->dtype.bits == 32
                                                    : cast->dtype.code == TYPE_INT && cast->dtype.bits >= SHORT_BITS;
     return keeps_value && dtype_is_integer(operand->dtype) && parse(search, operand, factor);
 }
 
-static bool parse(Search *search, Node *expression, Factor *factor) {
+static bool parse(FactorSearch *search, Node *expression, Factor *factor) {
     Context *context = search->coding->context;
     bool is_integer = dtype_is_integer(expression->dtype);
     if (is_integer && expression->summary & HAS_LOAD && spans_byte(bounds_of(context, expression))) {
@@ -165,7 +166,8 @@ static Node *without_zeros(void *state, Node *load) {
 /* In terms of bytes, so that its bounds show. */
 static Node *plain_zero_point(const Coding *coding, const Factor *factor) {
     Context *context = coding->context;
-    Node *zero = from_weights(coding, factor, rewrite_loads(context, factor->zero, expand_wide, &(Search){coding, 0}));
+    Node *zero =
+        from_weights(coding, factor, rewrite_loads(context, factor->zero, expand_wide, &(FactorSearch){coding, 0}));
     return simplify(context, rewrite_loads(context, zero, without_zeros, coding->graph));
 }
 
@@ -198,7 +200,7 @@ void read_codes(const Coding *coding, Factor *factor) {
     Context *context = coding->context;
     Factor coded = *factor;
     coded.zero = make_integer(context, DTYPE_INT(32), 0);
-    if (!parse(&(Search){coding, 0}, factor->value, &coded))
+    if (!parse(&(FactorSearch){coding, 0}, factor->value, &coded))
         return;
     coded.codes = from_weights(coding, &coded, coded.codes);
     coded.zero = plain_zero_point(coding, &coded);
@@ -316,7 +318,7 @@ bool read_product(Coding *coding) {
     const Value *value = coding->value;
     Contraction contraction;
     coding->reduce = stage_reduce(value->stage);
-    if (value->constant || value->irregular || value->stage->operands[STAGE_PLAN] ||
+    if (value->is_constant || value->traits.is_irregular || value->stage->operands[STAGE_PLAN] ||
         !find_contraction(coding->context, value->stage, coding->reduce, &contraction) ||
         !is_plain_product(coding->context, &contraction))
         return false;

@@ -74,17 +74,18 @@ static Method method_for_codes(const Coding *coding, Precision precision) {
 static Method method_in_16_bits(const Coding *coding) {
     const Machine *machine = coding->graph->machine;
     const Dot *dot = find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
-    if (!dot || coding->value->amplified)
+    if (!dot || coding->value->accuracy.is_amplified)
         dot = dot_on_shorts(machine);
     if (pays(coding, dot))
         return (Method){dot, SHORT_BITS};
-    bool shrinks = !coding->value->amplified && !coding->taps->count && count_weights(coding) >= SMALLEST_NARROWED;
+    bool shrinks =
+        !coding->value->accuracy.is_amplified && !coding->taps->count && count_weights(coding) >= SMALLEST_NARROWED;
     return shrinks ? plain_method(coding, SHORT_BITS) : (Method){0};
 }
 
 static Method method_for_reals(const Coding *coding, Precision precision) {
     const Machine *machine = coding->graph->machine;
-    if (precision == PRECISION_BFLOAT16 || coding->value->amplified)
+    if (precision == PRECISION_BFLOAT16 || coding->value->accuracy.is_amplified)
         return method_in_16_bits(coding);
     bool is_large_matrix = !coding->taps->count && count_weights(coding) >= LARGE_MATRIX;
     bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;

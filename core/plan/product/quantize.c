@@ -18,7 +18,7 @@ typedef struct {
     NodeList axes; /* Of the scales, with the blocks last. */
     Node *members; /* The LIST of axes that go through the elements. */
     Node *element;
-} Sharing;
+} ScaleGroup;
 
 static bool is_tap(const Coding *coding, const Factor *factor, size_t dimension) {
     NODE_FOR_EACH (tap, coding->taps)
@@ -28,9 +28,9 @@ static bool is_tap(const Coding *coding, const Factor *factor, size_t dimension)
 }
 
 /* Without blocks, a weight has one scale for all taps. An image has one for each pixel. */
-static Sharing share_scales(const Coding *coding, const Factor *factor) {
+static ScaleGroup share_scales(const Coding *coding, const Factor *factor) {
     Context *context = coding->context;
-    Sharing sharing = {0};
+    ScaleGroup sharing = {0};
     NodeList members = {0};
     for (size_t i = 0; i < factor->axes->count; i++) {
         bool is_member = !factor->block && factor->is_constant && is_tap(coding, factor, i);
@@ -51,7 +51,7 @@ static Sharing share_scales(const Coding *coding, const Factor *factor) {
 }
 
 /* Stores the scales, and returns the one of an element of the factor. */
-static Node *add_scales(const Coding *coding, const Factor *factor, const Sharing *sharing, Node *scale) {
+static Node *add_scales(const Coding *coding, const Factor *factor, const ScaleGroup *sharing, Node *scale) {
     Node *load = coding_add(coding, &sharing->axes, scale);
     Node *block = factor->block ? QUOTIENT(factor->channel, factor->block) : make_index(coding->context, 0);
     return CAST(DTYPE_FLOAT(32), simplify(coding->context, node_with(coding->context, load, load->count - 1, block)));
@@ -69,21 +69,21 @@ static void set_codes(Factor *factor, Node *scale, int bits) {
 }
 
 static void quantize_to_shorts(const Coding *coding, Factor *factor, double length) {
-    Sharing sharing = share_scales(coding, factor);
+    ScaleGroup sharing = share_scales(coding, factor);
     Node *squares = REDUCE(NODE_ADD, sharing.members, TIMES(sharing.element, sharing.element));
     Node *scale = TIMES(MATH(SQRT, PLUS(squares, TINY * TINY)), 1 / length);
     set_codes(factor, add_scales(coding, factor, &sharing, scale), SHORT_BITS);
 }
 
 /* Magnitudes have the order of their bits, in which NaN is the largest. */
-static Node *largest_magnitude(Context *context, const Sharing *sharing) {
+static Node *largest_magnitude(Context *context, const ScaleGroup *sharing) {
     Node *bits = make_reinterpret(context, DTYPE_INT(32), MATH(ABS, sharing->element));
     return PLUS(make_reinterpret(context, DTYPE_FLOAT(32), REDUCE(NODE_MAXIMUM, sharing->members, bits)), TINY);
 }
 
 static void quantize_to_bytes(const Coding *coding, Factor *factor, int64_t block) {
     factor->block = block < coding->channels ? block : 0;
-    Sharing sharing = share_scales(coding, factor);
+    ScaleGroup sharing = share_scales(coding, factor);
     Node *scale = TIMES(largest_magnitude(coding->context, &sharing), 1.0 / INT8_MAX);
     set_codes(factor, add_scales(coding, factor, &sharing, scale), BYTE_BITS);
 }
@@ -97,7 +97,7 @@ static Node *nearest_nibble(Node *element, Node *scale) {
 }
 
 /* The element furthest from zero, with its sign. */
-static Node *add_extremes(const Coding *coding, const Sharing *sharing) {
+static Node *add_extremes(const Coding *coding, const ScaleGroup *sharing) {
     Node *high = coding_add(coding, &sharing->axes, REDUCE(NODE_MAXIMUM, sharing->members, sharing->element));
     Node *low = coding_add(coding, &sharing->axes, REDUCE(NODE_MINIMUM, sharing->members, sharing->element));
     return SELECT(GREATER(PLUS(high, low), 0), PLUS(high, TINY), MINUS(low, TINY));
@@ -105,7 +105,7 @@ static Node *add_extremes(const Coding *coding, const Sharing *sharing) {
 
 /* The extreme element goes to the side that has eight steps, or a little short of its end or beyond it: whichever
  * loses least. A scale has only 16 bits, and is tried as such. */
-static Node *search_scale(const Coding *coding, const Sharing *sharing) {
+static Node *search_scale(const Coding *coding, const ScaleGroup *sharing) {
     static const double STEPS[] = {-8, -7.4, -8.35, -8.7, -9.1, -7};
     Node *extreme = add_extremes(coding, sharing), *best = NULL, *least = NULL;
     for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
@@ -120,7 +120,7 @@ static Node *search_scale(const Coding *coding, const Sharing *sharing) {
 
 static void quantize_to_nibbles(const Coding *coding, Factor *factor) {
     factor->block = NIBBLE_BLOCK;
-    Sharing sharing = share_scales(coding, factor);
+    ScaleGroup sharing = share_scales(coding, factor);
     factor->scale = add_scales(coding, factor, &sharing, search_scale(coding, &sharing));
     factor->codes = CAST(DTYPE_INT(32), nearest_nibble(factor->value, factor->scale));
     factor->zero = make_integer(coding->context, DTYPE_INT(32), 0);

@@ -24,7 +24,7 @@ typedef struct {
     Node *block_axis;
     bool is_blocked; /* Some scale or zero point changes along the sum. */
     Stored sides[SIDES];
-} Writer;
+} ProductRewriter;
 
 int64_t common_block(const Coding *coding) {
     int64_t left = coding->factors[LEFT].block, right = coding->factors[RIGHT].block;
@@ -34,7 +34,7 @@ int64_t common_block(const Coding *coding) {
 /* Storing */
 
 /* Stores `element`, an expression of `place`, for each of the factor's other axes. Returns its load at `index`. */
-static Node *add_rows(const Writer *writer, const Factor *factor, Node *place, Node *element, Node *index) {
+static Node *add_rows(const ProductRewriter *writer, const Factor *factor, Node *place, Node *element, Node *index) {
     Context *context = writer->coding->context;
     NodeList axes = other_axes(factor);
     LIST_PUSH(context->arena, &axes, place);
@@ -42,21 +42,22 @@ static Node *add_rows(const Writer *writer, const Factor *factor, Node *place, N
     return node_with(context, load, load->count - 1, index);
 }
 
-static Node *padded_at(const Writer *writer, const Factor *factor, Node *element, Node *padding, Node *channel) {
+static Node *padded_at(const ProductRewriter *writer, const Factor *factor, Node *element, Node *padding,
+                       Node *channel) {
     Context *context = writer->coding->context;
     Node *inside = AND(at_channel(factor, factor->inside, channel), LESS(channel, writer->coding->channels));
     return IF_THEN_ELSE(simplify(context, inside), at_channel(factor, element, channel),
                         at_channel(factor, padding, channel));
 }
 
-static Node *store_elements(const Writer *writer, const Factor *factor, Node *element, Node *padding) {
+static Node *store_elements(const ProductRewriter *writer, const Factor *factor, Node *element, Node *padding) {
     Node *length = make_index(writer->coding->context, writer->blocks * writer->block);
     Node *place = coding_axis(writer->coding, "place", 0, length);
     return add_rows(writer, factor, place, padded_at(writer, factor, element, padding, place), factor->channel);
 }
 
 /* A run of bytes holds the terms of one instruction in its low halves, and those of the next in its high ones. */
-static Node *store_nibbles(const Writer *writer, const Factor *factor, Node *element, Node *padding) {
+static Node *store_nibbles(const ProductRewriter *writer, const Factor *factor, Node *element, Node *padding) {
     Context *context = writer->coding->context;
     int64_t terms = writer->dot->terms;
     Node *place = coding_axis(writer->coding, "place", 0, make_index(context, writer->blocks * writer->block / 2));
@@ -84,13 +85,14 @@ static Bounds padded_range(Context *context, const Factor *factor) {
 }
 
 /* A lookup in the same weight may read the `element`, which is `shift` more than the code. */
-static void offer_codes(const Writer *writer, const Factor *factor, Node *element, int64_t shift, int per_byte) {
+static void offer_codes(const ProductRewriter *writer, const Factor *factor, Node *element, int64_t shift,
+                        int per_byte) {
     Node *stored = MINUS(CAST(factor->codes->dtype, element), shift);
     if (factor->is_constant && !factor->inside)
         note_stored_codes(writer->coding->graph, factor->channel, factor->codes, stored, per_byte);
 }
 
-static Stored store_bytes(const Writer *writer, const Factor *factor, DataType dtype) {
+static Stored store_bytes(const ProductRewriter *writer, const Factor *factor, DataType dtype) {
     Context *context = writer->coding->context;
     int64_t shift = shift_into(dtype, padded_range(context, factor));
     Node *zero = PLUS(factor->zero, shift);
@@ -100,14 +102,14 @@ static Stored store_bytes(const Writer *writer, const Factor *factor, DataType d
 }
 
 /* A dtype that is wider than a byte has room for the difference. */
-static Stored store_centred(const Writer *writer, const Factor *factor, DataType dtype) {
+static Stored store_centred(const ProductRewriter *writer, const Factor *factor, DataType dtype) {
     Context *context = writer->coding->context;
     Node *element = CAST(dtype, MINUS(factor->codes, factor->zero));
     return (Stored){factor, store_elements(writer, factor, element, make_integer(context, dtype, 0)),
                     make_integer(context, DTYPE_INT(32), 0)};
 }
 
-static Stored store_values(const Writer *writer, Factor *factor, DataType dtype) {
+static Stored store_values(const ProductRewriter *writer, Factor *factor, DataType dtype) {
     *factor =
         (Factor){factor->axes, factor->indices, factor->channel, factor->value, .is_constant = factor->is_constant};
     bool is_ready =
@@ -117,7 +119,7 @@ static Stored store_values(const Writer *writer, Factor *factor, DataType dtype)
                     NULL};
 }
 
-static Stored store_left(const Writer *writer, Factor *factor) {
+static Stored store_left(const ProductRewriter *writer, Factor *factor) {
     DataType dtype = writer->dot == plain_dot() ? factor->value->dtype : writer->dot->left;
     if (!dtype_is_integer(writer->dot->sum))
         return store_values(writer, factor, dtype);
@@ -125,7 +127,7 @@ static Stored store_left(const Writer *writer, Factor *factor) {
 }
 
 /* Codes stay as narrow as they are, and are widened in registers if the instruction takes more. */
-static Stored store_right(const Writer *writer, Factor *factor) {
+static Stored store_right(const ProductRewriter *writer, Factor *factor) {
     Context *context = writer->coding->context;
     if (!factor->codes)
         return store_values(writer, factor, DTYPE_BFLOAT16);
@@ -144,7 +146,7 @@ static Stored store_right(const Writer *writer, Factor *factor) {
 /* The sum */
 
 /* An expression of a factor, where the product reads it for a place in the block. */
-static Node *in_product(const Writer *writer, Side side, Node *expression, Node *place) {
+static Node *in_product(const ProductRewriter *writer, Side side, Node *expression, Node *place) {
     Context *context = writer->coding->context;
     const Factor *factor = &writer->coding->factors[side];
     Node *channel = PLUS(TIMES(writer->block_axis, writer->block), place);
@@ -153,16 +155,16 @@ static Node *in_product(const Writer *writer, Side side, Node *expression, Node 
                     node_substitute(context, expression, factor->axes->operands, indices->operands, indices->count));
 }
 
-static Node *in_block(const Writer *writer, Side side, Node *expression) {
+static Node *in_block(const ProductRewriter *writer, Side side, Node *expression) {
     return in_product(writer, side, expression, make_index(writer->coding->context, 0));
 }
 
-static Node *outer_axes(const Writer *writer) {
+static Node *outer_axes(const ProductRewriter *writer) {
     Context *context = writer->coding->context;
     return long_axes(context, items_join(writer->coding->taps, MAKE(context, NODE_LIST, writer->block_axis)));
 }
 
-static bool changes_along_sum(const Writer *writer, Node *expression) {
+static bool changes_along_sum(const ProductRewriter *writer, Node *expression) {
     const Node *axes = outer_axes(writer);
     NODE_FOR_EACH (axis, axes)
         if (node_uses(writer->coding->context, expression, *axis))
@@ -171,7 +173,7 @@ static bool changes_along_sum(const Writer *writer, Node *expression) {
 }
 
 /* Minus the `zero` point of the other side, times the sum of one side's elements less `less`. */
-static Node *correction(const Writer *writer, Side side, Node *less, Node *zero) {
+static Node *correction(const ProductRewriter *writer, Side side, Node *less, Node *zero) {
     const Coding *coding = writer->coding;
     Context *context = coding->context;
     if (node_is_integer(zero, 0))
@@ -191,7 +193,7 @@ static Node *correction(const Writer *writer, Side side, Node *less, Node *zero)
 }
 
 /* What the zero points add to a block, or to the whole sum. */
-static Node *find_offset(const Writer *writer) {
+static Node *find_offset(const ProductRewriter *writer) {
     if (!dtype_is_integer(writer->dot->sum))
         return make_integer(writer->coding->context, writer->coding->reduce->dtype, 0);
     Node *left = in_block(writer, LEFT, writer->sides[LEFT].zero),
@@ -201,7 +203,7 @@ static Node *find_offset(const Writer *writer) {
 }
 
 /* The axes that go through a block: words, perhaps the two halves of their bytes, and the terms of an instruction. */
-static Node *inner_axes(const Writer *writer) {
+static Node *inner_axes(const ProductRewriter *writer) {
     const Coding *coding = writer->coding;
     Context *context = coding->context;
     int64_t terms = writer->dot->terms, halves = has_nibbles(&coding->factors[RIGHT]) ? 2 : 1;
@@ -212,7 +214,7 @@ static Node *inner_axes(const Writer *writer) {
 }
 
 /* Plain arithmetic subtracts the zero point from each code. */
-static Node *operand_at(const Writer *writer, Side side, Node *place, DataType dtype) {
+static Node *operand_at(const ProductRewriter *writer, Side side, Node *place, DataType dtype) {
     const Stored *stored = &writer->sides[side];
     Node *element = in_product(writer, side, stored->element, place);
     if (stored->zero && writer->dot == plain_dot())
@@ -221,7 +223,7 @@ static Node *operand_at(const Writer *writer, Side side, Node *place, DataType d
 }
 
 /* `value` times those of the scales that change along the sum, or those that do not. */
-static Node *scaled(const Writer *writer, Node *value, bool along_sum) {
+static Node *scaled(const ProductRewriter *writer, Node *value, bool along_sum) {
     Node *scale = NULL;
     for (Side side = LEFT; side < SIDES; side++) {
         Node *own = in_block(writer, side, writer->coding->factors[side].scale);
@@ -231,7 +233,7 @@ static Node *scaled(const Writer *writer, Node *value, bool along_sum) {
     return scale ? TIMES(value, scale) : value;
 }
 
-static Node *write_sum(const Writer *writer) {
+static Node *write_sum(const ProductRewriter *writer) {
     Context *context = writer->coding->context;
     DataType result = writer->coding->reduce->dtype, dtype = writer->dot == plain_dot() ? result : writer->dot->sum;
     Node *inner = inner_axes(writer), *axes = items_join(outer_axes(writer), inner),
@@ -246,7 +248,7 @@ static Node *write_sum(const Writer *writer) {
     return scaled(writer, REDUCE(NODE_ADD, axes, scaled(writer, CAST(result, term), true)), false);
 }
 
-static bool has_blocks(const Writer *writer) {
+static bool has_blocks(const ProductRewriter *writer) {
     for (Side side = LEFT; side < SIDES; side++) {
         const Factor *factor = &writer->coding->factors[side];
         Node *parameters = MAKE(writer->coding->context, NODE_LIST, factor->scale, factor->zero);
@@ -260,8 +262,8 @@ void rewrite_product(Coding *coding, Method method) {
     Context *context = coding->context;
     Value *value = coding->value;
     int64_t unit = method.dot->terms * (has_nibbles(&coding->factors[RIGHT]) ? 2 : 1), block = common_block(coding);
-    Writer writer = {coding, method.dot,
-                     .block = block ? block : integer_ceiling_divide(coding->channels, unit) * unit};
+    ProductRewriter writer = {coding, method.dot,
+                              .block = block ? block : integer_ceiling_divide(coding->channels, unit) * unit};
     writer.blocks = integer_ceiling_divide(coding->channels, writer.block);
     writer.block_axis = coding_axis(coding, "block", 0, make_index(context, writer.blocks));
     writer.sides[LEFT] = store_left(&writer, &coding->factors[LEFT]);

@@ -5,7 +5,7 @@
 
 Node *coding_axis(const Coding *coding, const char *role, size_t position, Node *extent) {
     Context *context = coding->context;
-    Map *axes = &coding->graph->memory->axes;
+    Map *axes = &coding->graph->shared->axes;
     Node *key = MAKE(context, NODE_LIST, make_string(context, role), make_index(context, (int64_t)position), extent);
     Node *axis = map_get(axes, key);
     if (!axis)
@@ -24,20 +24,20 @@ Node *long_axes(Context *context, const Node *axes) {
 typedef struct {
     Graph *graph;
     NodeList axes;
-} Survey;
+} UnknownSearch;
 
 static WalkStep find_unknown(void *state, Node *node) {
-    Survey *survey = state;
+    UnknownSearch *survey = state;
     if (node->kind == NODE_REDUCE)
         node_list_append(survey->graph->context, &survey->axes, reduce_axes(node));
     if (node->kind == NODE_VARIABLE)
         return node_list_has(&survey->axes, node) ? WALK_PRUNE : WALK_ABORT;
-    bool is_unknown = node->kind == NODE_LOAD && !graph_source(survey->graph, node)->constant;
+    bool is_unknown = node->kind == NODE_LOAD && !graph_source(survey->graph, node)->is_constant;
     return is_unknown || node->kind == NODE_REQUIRE ? WALK_ABORT : WALK_CONTINUE;
 }
 
 bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression) {
-    Survey survey = {coding->graph, {0}};
+    UnknownSearch survey = {coding->graph, {0}};
     node_list_append(coding->context, &survey.axes, axes);
     return !extents_of(coding->context, axes)->variables &&
            node_walk(coding->context, expression, find_unknown, &survey);
@@ -46,8 +46,8 @@ bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression
 static Value *add_value(const Coding *coding, Node *axes, Node *expression) {
     Value *value = graph_add_stage(coding->graph, coding->value, axes, expression);
     value->name = "quantize";
-    value->is_factor = true;
-    value->constant = value->from_weights = coding_is_constant(coding, axes, stage_value(value->stage));
+    value->role = VALUE_FACTOR;
+    value->is_constant = value->fold.is_from_weights = coding_is_constant(coding, axes, stage_value(value->stage));
     LIST_PUSH(coding->context->arena, coding->steps, (Step){.value = value});
     return value;
 }

@@ -33,9 +33,9 @@ typedef struct {
     Node *stage;
     bool ragged;
     Node *axis, *divisor; /* What was found. */
-} Split;
+} AxisSplit;
 
-static bool uses_axes(const Split *split, Node *size) {
+static bool uses_axes(const AxisSplit *split, Node *size) {
     NodeList variables = node_collect(split->context, size, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
         if (stage_has_axis(split->stage, *variable))
@@ -61,7 +61,7 @@ Node *size_quotient(Context *context, Node *size, Node *divisor) {
 }
 
 /* What a tensor has as a size is not negative, whatever its bounds say. */
-static bool is_size(const Split *split, Node *divisor) {
+static bool is_size(const AxisSplit *split, Node *divisor) {
     if (bounds_of(split->context, divisor).low >= 0)
         return true;
     NodeList shapes = node_collect(split->context, split->stage, NODE_SHAPE);
@@ -72,7 +72,7 @@ static bool is_size(const Split *split, Node *divisor) {
 }
 
 static WalkStep find_split(void *state, Node *node) {
-    Split *split = state;
+    AxisSplit *split = state;
     if (node->kind != NODE_FLOOR_DIVIDE && node->kind != NODE_FLOOR_MODULO)
         return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
     Node *axis = node->operands[BINARY_LEFT], *divisor = node->operands[BINARY_RIGHT];
@@ -89,10 +89,10 @@ static WalkStep find_split(void *state, Node *node) {
 typedef struct {
     Context *context;
     Node *axis, *inside;
-} Guard;
+} AxisGuard;
 
 static Node *guard_load(void *state, Node *node) {
-    const Guard *guard = state;
+    const AxisGuard *guard = state;
     if (!(node->summary & (HAS_LOAD | HAS_REQUIRE)) || !node_uses(guard->context, node, guard->axis))
         return node;
     if (node->kind != NODE_LOAD && node->kind != NODE_REQUIRE)
@@ -102,7 +102,7 @@ static Node *guard_load(void *state, Node *node) {
 
 /* The points past the extent are computed from zeros, and not stored. */
 static Node *guard_overrun(Context *context, Node *stage, Node *low, Node *inside) {
-    Rewriter rewriter = {.before = guard_load, .state = &(Guard){context, low, inside}};
+    Rewriter rewriter = {.before = guard_load, .state = &(AxisGuard){context, low, inside}};
     stage = node_with(context, stage, STAGE_VALUE, node_rewrite(context, stage_value(stage), &rewriter));
     return stage_with_plan(context, stage, PLAN_WHERE, AND(stage_plan(stage, PLAN_WHERE), inside));
 }
@@ -123,7 +123,7 @@ static Node *split_axis(Context *context, Node *stage, Node *axis, Node *divisor
 
 Node *stage_split_axes(Context *context, Node *stage, bool ragged) {
     for (int round = 0; round < MOST_AXES && stage_axes(stage)->count < MOST_AXES; round++) {
-        Split split = {.context = context, .stage = stage, .ragged = ragged && !stage_reduce(stage)};
+        AxisSplit split = {.context = context, .stage = stage, .ragged = ragged && !stage_reduce(stage)};
         if (node_walk(context, stage_value(stage), find_split, &split))
             break;
         stage = split_axis(context, stage, split.axis, split.divisor);
@@ -134,9 +134,9 @@ Node *stage_split_axes(Context *context, Node *stage, bool ragged) {
 typedef struct {
     Context *context;
     Node *outer, *inner;
-} Pair;
+} AxisPair;
 
-static bool steps_as_one(const Pair *pair, Node *address) {
+static bool steps_as_one(const AxisPair *pair, Node *address) {
     Context *context = pair->context;
     Node *outer = stride_of(context, address, pair->outer);
     Node *inner = outer ? stride_of(context, address, pair->inner) : NULL;
@@ -144,7 +144,7 @@ static bool steps_as_one(const Pair *pair, Node *address) {
 }
 
 static WalkStep check_pair(void *state, Node *node) {
-    const Pair *pair = state;
+    const AxisPair *pair = state;
     if (node == pair->outer || node == pair->inner)
         return WALK_ABORT;
     if (node->kind == NODE_LOAD)
@@ -155,7 +155,7 @@ static WalkStep check_pair(void *state, Node *node) {
 }
 
 static bool can_merge(Context *context, Node *stage, Node *outer, Node *inner) {
-    Pair pair = {context, outer, inner};
+    AxisPair pair = {context, outer, inner};
     const Dot *dot = stage_dot(stage);
     bool counts_terms = dot && dot->terms > 1 && inner == item_of(stage_reduce_axes(context, stage), -1);
     return !counts_terms && stage_plan(stage, PLAN_VECTOR) != outer && !stage_plan(stage, PLAN_WHERE) &&

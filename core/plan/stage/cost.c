@@ -12,14 +12,14 @@ enum { TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
 /* A size that is expected to be large is seldom less than that over this. */
 enum { LARGE_SIZE_SPREAD = 4 };
 
-typedef struct Guess {
+typedef struct SizeGuess {
     Context *context;
-    int64_t (*choose)(const struct Guess *guess, const Node *variable);
+    int64_t (*choose)(const struct SizeGuess *guess, const Node *variable);
     int64_t usual; /* It also stands for a size that depends on data. */
-} Guess;
+} SizeGuess;
 
 static Node *guess_variable(void *state, Node *node) {
-    const Guess *guess = state;
+    const SizeGuess *guess = state;
     if (node->kind != NODE_VARIABLE || !dtype_is_integer(node->dtype))
         return node->variables ? NULL : node;
     Bounds bounds = bounds_of(guess->context, node);
@@ -27,18 +27,18 @@ static Node *guess_variable(void *state, Node *node) {
     return make_integer(guess->context, node->dtype, value);
 }
 
-static int64_t evaluate_guess(Guess guess, Node *size) {
+static int64_t evaluate_guess(SizeGuess guess, Node *size) {
     size = simplify(guess.context, node_rewrite(guess.context, size, &(Rewriter){guess_variable, .state = &guess}));
     return size->kind == NODE_INTEGER ? integer_maximum(size->value.integer, 1) : guess.usual;
 }
 
-static int64_t choose_usual(const Guess *guess, const Node *variable) {
+static int64_t choose_usual(const SizeGuess *guess, const Node *variable) {
     (void)variable;
     return guess->usual;
 }
 
 /* An axis of a symbolic extent is halfway along it. */
-static int64_t choose_typical(const Guess *guess, const Node *variable) {
+static int64_t choose_typical(const SizeGuess *guess, const Node *variable) {
     Node *end = variable->operands[VARIABLE_END];
     if (end && end->variables)
         return (estimate_size(guess->context, end) - 1) / 2;
@@ -46,23 +46,23 @@ static int64_t choose_typical(const Guess *guess, const Node *variable) {
     return typical ? typical : guess->usual;
 }
 
-static int64_t choose_least(const Guess *guess, const Node *variable) {
+static int64_t choose_least(const SizeGuess *guess, const Node *variable) {
     int64_t typical = variable->value.integer >> VARIABLE_TYPICAL_SHIFT;
     return typical > USUAL_SIZE ? typical / LARGE_SIZE_SPREAD : guess->usual;
 }
 
 int64_t guess_size(Context *context, Node *size, int64_t variables) {
-    return evaluate_guess((Guess){context, choose_usual, variables}, size);
+    return evaluate_guess((SizeGuess){context, choose_usual, variables}, size);
 }
 
 int64_t estimate_size(Context *context, Node *size) {
     if (size->kind == NODE_INTEGER)
         return size->value.integer;
-    return evaluate_guess((Guess){context, choose_typical, USUAL_SIZE}, size);
+    return evaluate_guess((SizeGuess){context, choose_typical, USUAL_SIZE}, size);
 }
 
 int64_t least_size(Context *context, Node *size) {
-    return evaluate_guess((Guess){context, choose_least, 1}, size);
+    return evaluate_guess((SizeGuess){context, choose_least, 1}, size);
 }
 
 Node *extents_of(Context *context, const Node *axes) {

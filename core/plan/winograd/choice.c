@@ -59,14 +59,14 @@ static double estimate_cost(const Convolution *convolution, int tile, bool is_st
 }
 
 /* NULL if the filters come from none. */
-static Weight *weight_of(const Convolution *convolution) {
+static WeightUsage *weight_of(const Convolution *convolution) {
     return convolution->origin->kind == NODE_CONSTANT ? graph_weight(convolution->graph, convolution->origin) : NULL;
 }
 
 /* Chooses the best method that stores only the plain filters, and returns its cost. A direct convolution has a layout
  * of its own, and so is no choice for filters that another has in panels. */
 static double choose_without_storing(Convolution *convolution) {
-    const Weight *weight = weight_of(convolution);
+    const WeightUsage *weight = weight_of(convolution);
     double least = weight && weight->is_in_panels ? INFINITY : DIRECT_BONUS * estimate_cost(convolution, 1, true);
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
         double cost = estimate_cost(convolution, variant->tile, false);
@@ -81,11 +81,11 @@ static double choose_without_storing(Convolution *convolution) {
 /* The budget */
 
 static double count_spare_bytes(Graph *graph) {
-    NodeList constants = node_collect(graph->context, graph->memory->module, NODE_CONSTANT);
+    NodeList constants = node_collect(graph->context, graph->shared->module, NODE_CONSTANT);
     Map counted = {.arena = graph->context->arena};
     double bytes = 0;
     LIST_FOR_EACH (constant, &constants) {
-        const Weight *weight = graph_weight(graph, *constant);
+        const WeightUsage *weight = graph_weight(graph, *constant);
         bytes += map_get(&counted, weight) ? 0 : (double)(*constant)->value.tensor->bytes.size;
         map_put(&counted, weight, *constant);
     }
@@ -105,7 +105,7 @@ typedef LIST(Offer) Offers;
 /* By how much a convolution that stays direct is smaller than it came. Any other keeps its plain filters whole. */
 static double freed_bytes(const Convolution *convolution) {
     double weights = (double)(length_of(convolution->channel) * length_of(convolution->filter) * TAPS * TAPS);
-    const Weight *weight = weight_of(convolution);
+    const WeightUsage *weight = weight_of(convolution);
     bool came_wide = weight && type_of(convolution->graph->context, convolution->origin)->dtype.bits == 32;
     double share = convolution->variant || !came_wide ? 1 : narrowed_share(convolution);
     return (1 - share) * weights * (double)dtype_bytes(convolution->weights->dtype);
@@ -135,43 +135,43 @@ static Node *stored_key(const Offer *offer) {
 }
 
 /* Whether the budget allows it. What is stored for another convolution already is free. */
-static bool pay_for(Memory *memory, const Offer *offer) {
-    if (map_get(&memory->filters, stored_key(offer)))
+static bool pay_for(SharedPlan *shared, const Offer *offer) {
+    if (map_get(&shared->filters, stored_key(offer)))
         return true;
-    if (memory->spent_bytes + offer->bytes > memory->spare_bytes)
+    if (shared->spent_bytes + offer->bytes > shared->spare_bytes)
         return false;
-    memory->spent_bytes += offer->bytes;
-    map_put(&memory->filters, stored_key(offer), memory);
+    shared->spent_bytes += offer->bytes;
+    map_put(&shared->filters, stored_key(offer), shared);
     return true;
 }
 
 static void take_offers(Graph *graph, Offers *offers) {
-    if (!graph->memory->spare_bytes)
-        graph->memory->spare_bytes = count_spare_bytes(graph);
+    if (!graph->shared->spare_bytes)
+        graph->shared->spare_bytes = count_spare_bytes(graph);
     qsort(offers->items, offers->count, sizeof *offers->items, compare_offers);
     LIST_FOR_EACH (offer, offers)
-        if (pay_for(graph->memory, offer)) {
+        if (pay_for(graph->shared, offer)) {
             offer->convolution->variant = offer->variant;
             offer->convolution->is_stored = true;
         }
 }
 
 static void note_layout(const Convolution *convolution) {
-    Weight *weight = weight_of(convolution);
+    WeightUsage *weight = weight_of(convolution);
     if (!weight)
         return;
     weight->is_in_panels |= convolution->variant != NULL;
     weight->is_direct |= !convolution->variant;
-    convolution->graph->memory->has_duplicate |= weight->is_in_panels && weight->is_direct;
+    convolution->graph->shared->has_duplicate |= weight->is_in_panels && weight->is_direct;
 }
 
 void choose_methods(Graph *graph, Convolutions *convolutions) {
-    Memory *memory = graph->memory;
+    SharedPlan *shared = graph->shared;
     Offers offers = {0};
     LIST_FOR_EACH (convolution, convolutions) {
         add_offer(convolution, choose_without_storing(convolution), &offers);
-        memory->spent_bytes -= map_get(&memory->filters, convolution->origin) ? 0 : freed_bytes(convolution);
-        map_put(&memory->filters, convolution->origin, memory);
+        shared->spent_bytes -= map_get(&shared->filters, convolution->origin) ? 0 : freed_bytes(convolution);
+        map_put(&shared->filters, convolution->origin, shared);
     }
     if (offers.count)
         take_offers(graph, &offers);

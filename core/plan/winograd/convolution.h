@@ -62,10 +62,10 @@ typedef struct {
     Node *block, *within; /* Likewise for the channels. */
     Node *element;        /* At those, and at the convolution's points. */
     Node *ahead;          /* For PLAN_AHEAD. */
-} Pieces;
+} FilterPieces;
 
 /* They lack a factor for each point, which is left for the sums. */
-Pieces transform_filters_in_call(const Convolution *convolution);
+FilterPieces transform_filters_in_call(const Convolution *convolution);
 Node *filter_scale(const Convolution *convolution);
 
 /* winograd.c */

@@ -83,7 +83,7 @@ static WalkStep find_clipping(void *state, Node *node) {
 }
 
 bool is_learned(Graph *graph, const Value *value) {
-    return value->stage ? value->learned : holds_learned(graph->context, value);
+    return value->stage ? value->accuracy.is_learned : holds_learned(graph->context, value);
 }
 
 /* A fold is learned if it has no more elements than it reads learned ones, and sends no range of those to one value. */
@@ -144,7 +144,7 @@ static WalkStep mark_source(void *state, Node *node) {
     Marker *marker = state;
     Value *source = node->kind == NODE_LOAD ? graph_source(marker->graph, node) : NULL;
     if (source)
-        source->decisive = true;
+        source->accuracy.is_decisive = true;
     if (source && source->tensor)
         map_put(&marker->tensors, source->tensor, source->tensor);
     return is_product(node) && !has_step_function(marker->graph->context, node) ? WALK_PRUNE : WALK_CONTINUE;
@@ -158,17 +158,18 @@ static void mark_decisive(Marker *marker, const Step *step) {
             node_walk(context, step->statement, mark_tensor, marker);
         return;
     }
-    value->decisive |= value_home(value)->decisive || (value->tensor && map_get(&marker->tensors, value->tensor)) ||
-                       has_step_function(context, stage_value(value->stage));
-    if (value->decisive)
+    value->accuracy.is_decisive |= value_home(value)->accuracy.is_decisive ||
+                                   (value->tensor && map_get(&marker->tensors, value->tensor)) ||
+                                   has_step_function(context, stage_value(value->stage));
+    if (value->accuracy.is_decisive)
         node_walk(context, stage_value(value->stage), mark_source, marker);
 }
 
 void mark_exactness(Graph *graph) {
     Marker marker = {graph, {.arena = graph->context->arena}};
     LIST_FOR_EACH (step, &graph->steps)
-        if (step->value && step->value->constant)
-            step->value->learned = folds_learned(graph, step->value);
+        if (step->value && step->value->is_constant)
+            step->value->accuracy.is_learned = folds_learned(graph, step->value);
     node_walk(graph->context, graph->inner_result, mark_tensor, &marker);
     for (size_t i = graph->steps.count; i-- > 0;)
         mark_decisive(&marker, &graph->steps.items[i]);

@@ -15,7 +15,7 @@ enum { FEW_TILES = 8, PIECE_BYTES = 24 << 10 };
 
 static Value *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
     Value *value = convolution_add_stage(convolution, axes, count, expression);
-    value->constant = true;
+    value->is_constant = true;
     return value;
 }
 
@@ -37,7 +37,7 @@ void store_plain_filters(Convolution *convolution) {
     Node *weight = node_replace(context, convolution->weights, convolution->filter, position);
     Node *element = IF_THEN_ELSE(LESS(position, filters), CAST(narrowest_dtype(convolution), weight), 0);
     Value *plain = add_constant(convolution, NODES(panel, channel, taps[0], taps[1], column), element);
-    plain->is_copy = true;
+    plain->role = VALUE_COPY;
 
     Node *filter = convolution->padded_filter = make_axis(context, "filter", make_index(context, panels * PANEL_WIDTH));
     Node *load =
@@ -51,7 +51,7 @@ static Node *look_up(const Convolution *convolution, const double *numbers, int 
     for (int i = 0; i < convolution->span; i++)
         choices[i] = make_float(point->context, DTYPE_FLOAT(32), power == 2 ? numbers[i] * numbers[i] : numbers[i]);
     Value *table = add_constant(convolution, &point, 1, select_by(point, choices, convolution->span));
-    table->is_copy = true;
+    table->role = VALUE_COPY;
     return LOAD(table->buffer, point);
 }
 
@@ -112,7 +112,7 @@ static int64_t count_blocks(const Convolution *convolution, int64_t width) {
 }
 
 /* Each step of the product fetches its share of the plain filters of the next piece, which lie right after its own. */
-static Node *next_piece(const Convolution *convolution, const Pieces *pieces) {
+static Node *next_piece(const Convolution *convolution, const FilterPieces *pieces) {
     Context *context = convolution->graph->context;
     Node *load = loads_in(context, convolution->plain).items[0], *const *points = convolution->points;
     Node *steps = MAKE(context, NODE_LIST, points[0], points[1], pieces->within);
@@ -125,20 +125,20 @@ static Node *next_piece(const Convolution *convolution, const Pieces *pieces) {
 }
 
 /* Returns a load of them. A piece that stays in the first cache is written in one stream, and any other is read so. */
-static Node *add_pieces(const Convolution *convolution, const Pieces *pieces, Node *element) {
+static Node *add_pieces(const Convolution *convolution, const FilterPieces *pieces, Node *element) {
     Node *const *points = convolution->points, *inner[] = {points[1], pieces->within};
     bool has_blocks = length_of(pieces->block) > 1;
     Node *axes[] = {pieces->piece, pieces->block, points[0], inner[has_blocks], inner[!has_blocks], pieces->column};
     Value *value = convolution_add_stage(convolution, axes, COUNT_OF(axes), element);
-    value->is_factor = true;
+    value->role = VALUE_FACTOR;
     return make_load(convolution->graph->context, value->buffer, axes, COUNT_OF(axes));
 }
 
-Pieces transform_filters_in_call(const Convolution *convolution) {
+FilterPieces transform_filters_in_call(const Convolution *convolution) {
     Context *context = convolution->graph->context;
     int64_t width = piece_width(convolution), blocks = count_blocks(convolution, width);
     int64_t depth = length_of(convolution->channel) / blocks;
-    Pieces pieces = {
+    FilterPieces pieces = {
         .piece = make_axis(context, "piece", make_index(context, length_of(convolution->padded_filter) / width)),
         .column = make_axis(context, "column", make_index(context, width)),
         .block = make_axis(context, "block", make_index(context, blocks)),

@@ -62,14 +62,14 @@ bool match_convolution(Convolution *convolution) {
     Graph *graph = convolution->graph;
     const Value *value = convolution->value;
     Node *reduce = stage_reduce(value->stage);
-    if (value->constant || value->irregular || !reduce || !sums_loaded_products(graph->context, reduce))
+    if (value->is_constant || value->traits.is_irregular || !reduce || !sums_loaded_products(graph->context, reduce))
         return false;
     Node *const *factors = reduce_source(reduce)->operands;
-    bool weights_first = graph_source(graph, factors[0])->constant;
+    bool weights_first = graph_source(graph, factors[0])->is_constant;
     convolution->image = factors[weights_first];
     convolution->weights = factors[!weights_first];
     const Value *filters = graph_source(graph, convolution->weights);
     Node *origin = graph_origin(graph, filters);
     convolution->origin = origin ? origin : filters->buffer;
-    return filters->constant && match_windows(convolution, reduce) && match_channels(convolution, reduce);
+    return filters->is_constant && match_windows(convolution, reduce) && match_channels(convolution, reduce);
 }

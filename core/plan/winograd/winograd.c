@@ -90,7 +90,7 @@ static Node *multiply_stored(const Convolution *convolution) {
     Node *filters = store_transformed_filters(convolution);
     Node *input = add_tiled(convolution, convolution->channel, transform_input(convolution));
     Node *products = add_tiled(convolution, convolution->filter, sum_over(convolution->channel, TIMES(input, filters)));
-    graph_source(convolution->graph, products)->amplified = true;
+    graph_source(convolution->graph, products)->accuracy.is_amplified = true;
     return products->operands[LOAD_BUFFER];
 }
 
@@ -111,7 +111,7 @@ static Node *add_interleaved_input(const Convolution *convolution) {
 }
 
 /* The loop over the pieces goes outermost, so that each is fetched once. */
-static Node *order_by_piece(const Convolution *convolution, const Pieces *pieces, Node *stage) {
+static Node *order_by_piece(const Convolution *convolution, const FilterPieces *pieces, Node *stage) {
     Context *context = convolution->graph->context;
     Node *filter = PLUS(TIMES(pieces->piece, axis_extent(pieces->column)), pieces->column);
     stage = stage_replace_axis(context, stage, convolution->padded_filter, &pieces->column, 1, filter);
@@ -124,7 +124,7 @@ static Node *order_by_piece(const Convolution *convolution, const Pieces *pieces
 static Node *multiply_by_piece(const Convolution *convolution) {
     Context *context = convolution->graph->context;
     Node *input = add_interleaved_input(convolution), *scale = filter_scale(convolution);
-    Pieces pieces = transform_filters_in_call(convolution);
+    FilterPieces pieces = transform_filters_in_call(convolution);
     Node *channel = PLUS(TIMES(pieces.block, axis_extent(pieces.within)), pieces.within);
     input = node_replace(context, input, convolution->channel, channel);
     Node *sum = TIMES(sum_over(pieces.within, TIMES(input, pieces.element)), scale);
@@ -211,7 +211,7 @@ static void rewrite(Convolution *convolution) {
     store_plain_filters(convolution);
     Node *sum = direct_if_refused(convolution, add_contrast_test(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
-    value->ragged = true;
+    value->traits.is_ragged = true;
 }
 
 /* Most graphs have no such convolution, and so need not be marked. */
@@ -225,7 +225,7 @@ static Convolutions find_convolutions(Graph *graph) {
         if (!is_marked)
             mark_exactness(graph);
         is_marked = true;
-        if (!step->value->decisive && is_learned(graph, graph_source(graph, convolution.weights)))
+        if (!step->value->accuracy.is_decisive && is_learned(graph, graph_source(graph, convolution.weights)))
             LIST_PUSH(graph->context->arena, &found, convolution);
     }
     return found;

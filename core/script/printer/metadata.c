@@ -89,12 +89,12 @@ static Bytes saved_tensor(Arena *arena, const Node *constant) {
 typedef struct {
     Text *out;
     size_t count;
-} Graph;
+} MetadataWriter;
 
 /* The nodes that every graph starts with. */
 enum { NONE, KEY, INDEX_TYPE };
 
-PRINTF_LIKE(3) static size_t add_node(Graph *graph, const char *type, const char *format, ...) {
+PRINTF_LIKE(3) static size_t add_node(MetadataWriter *graph, const char *type, const char *format, ...) {
     va_list arguments;
     text_print(graph->out, ",\n{\"type\": \"%s\", \"data\": ", type);
     va_start(arguments, format);
@@ -104,11 +104,11 @@ PRINTF_LIKE(3) static size_t add_node(Graph *graph, const char *type, const char
     return graph->count++;
 }
 
-static size_t add_dtype(Graph *graph, DataType dtype) {
+static size_t add_dtype(MetadataWriter *graph, DataType dtype) {
     return add_node(graph, "ir.PrimType", "{\"span\": %d, \"dtype\": \"%s\"}", NONE, dtype_name(dtype).text);
 }
 
-static size_t add_type(Graph *graph, const Node *type) {
+static size_t add_type(MetadataWriter *graph, const Node *type) {
     const Node *shape = type_shape(type);
     Text sizes = {.arena = graph->out->arena};
     NODE_FOR_EACH (size, shape) {
@@ -128,7 +128,7 @@ static size_t add_type(Graph *graph, const Node *type) {
                     dtype, NONE, shape->count);
 }
 
-static size_t add_constant(Graph *graph, const Node *constant) {
+static size_t add_constant(MetadataWriter *graph, const Node *constant) {
     size_t type = add_type(graph, constant->operands[CONSTANT_TYPE]), tensor = graph->count++;
     text_append(graph->out, ",\n{\"type\": \"ffi.Tensor\", \"data\": \"");
     write_base64(graph->out, saved_tensor(graph->out->arena, constant));
@@ -139,7 +139,7 @@ static size_t add_constant(Graph *graph, const Node *constant) {
 void write_metadata(ScriptWriter *writer, Text *out) {
     if (!writer->constants.count)
         return;
-    Graph graph = {out, KEY};
+    MetadataWriter graph = {out, KEY};
     Text constants = {.arena = out->arena};
     text_append(out, "metadata = tvm.ir.load_json(\"\"\"{\"nodes\": [\n{\"type\": \"None\"}");
     add_node(&graph, "ffi.String", "\"" CONSTANTS_KEY "\"");

@@ -95,11 +95,11 @@ typedef struct {
     const Node *function;
     Map bound;
     NodeList undeclared;
-} Census;
+} UndeclaredSearch;
 
 /* The text of a `T.Let` does not define its variable. */
 static WalkStep find_undeclared(void *state, Node *node) {
-    Census *census = state;
+    UndeclaredSearch *census = state;
     if (node->kind != NODE_LET)
         node_note_bound(&census->bound, node);
     if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
@@ -112,7 +112,7 @@ static WalkStep find_undeclared(void *state, Node *node) {
 }
 
 NodeList variables_to_declare(ScriptWriter *writer, Node *function) {
-    Census census = {writer, function, .bound.arena = writer->context->arena};
+    UndeclaredSearch census = {writer, function, .bound.arena = writer->context->arena};
     node_walk(writer->context, function, find_undeclared, &census);
     return census.undeclared;
 }

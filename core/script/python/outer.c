@@ -364,7 +364,7 @@ typedef struct {
     const Syntax *parameter;
     Location passed; /* Where the file may give the function arguments. */
     Object value;
-} Parameter;
+} OuterParameter;
 
 /* The first value that a test gives to its parameter, or ABSENT. */
 static Object test_value(Reader *reader, const Syntax *test, const char *name) {
@@ -378,7 +378,7 @@ static Object test_value(Reader *reader, const Syntax *test, const char *name) {
 }
 
 static void find_parameter(Reader *reader, void *state) {
-    Parameter *wanted = state;
+    OuterParameter *wanted = state;
     const Syntax *function = wanted->function->statement, *parameter = wanted->parameter;
     Object closure = wanted->function->value;
     reader->place.scope = wanted->around;
@@ -401,7 +401,7 @@ static Scope *function_scope(Reader *reader, Scope *around, const Definition *fu
     Runner runner = {reader, scope_create(reader, around->is_class ? around->parent : around), .is_outermost = true};
     const Uses *uses = heeds_calls ? uses_of(reader, function->name) : NULL;
     SYNTAX_FOR_EACH (parameter, function->statement->children[DEF_PARAMETERS]) {
-        Parameter wanted = {around, function, *parameter, .passed = uses ? uses->passed : NO_LOCATION};
+        OuterParameter wanted = {around, function, *parameter, .passed = uses ? uses->passed : NO_LOCATION};
         Complaint *complaint = attempt(&runner, find_parameter, &wanted);
         scope_define(runner.scope, (*parameter)->text, complaint ? object_faulty(complaint) : wanted.value);
     }

@@ -432,10 +432,10 @@ typedef struct {
     int outer_indent, indent; /* The latter is -1 until the first line has been met. */
     Location statement;
     size_t pending_count; /* Before the statement at hand. */
-} Block;
+} IndentedBlock;
 
 /* Pushes the block's statements, up to its end or a fault. */
-static void parse_statements(Parser *parser, Block *block) {
+static void parse_statements(Parser *parser, IndentedBlock *block) {
     for (;;) {
         block->pending_count = parser->pending.count;
         block->statement = parser->token.location;
@@ -456,7 +456,7 @@ static void parse_statements(Parser *parser, Block *block) {
 }
 
 /* False if a statement was at fault, and has been skipped. */
-static bool try_statements(Parser *parser, Block *block) {
+static bool try_statements(Parser *parser, IndentedBlock *block) {
     jmp_buf recovery, *outer = parser->recovery;
     int nesting = parser->nesting, indents = parser->indents;
     parser->recovery = &recovery;
@@ -478,7 +478,7 @@ static bool try_statements(Parser *parser, Block *block) {
 static Syntax *parse_block(Parser *parser, int outer_indent) {
     Location location = parser->token.location;
     size_t mark = parser->pending.count;
-    Block block = {outer_indent, -1, location, mark};
+    IndentedBlock block = {outer_indent, -1, location, mark};
     while (!try_statements(parser, &block) && parser->tree.errors.count < MAXIMUM_SYNTAX_ERRORS)
         continue;
     return parser_collect(parser, SYNTAX_SUITE, location, mark);

@@ -16,11 +16,11 @@ typedef enum {
     USE_COPY, /* The items of a container, but nothing of an array. */
     USE_PART, /* Its items, or a view. */
     USE_WHOLE,
-} Use;
+} UseExtent;
 
 typedef struct {
     const char *name;
-    Use use;
+    UseExtent use;
     bool read, bound;      /* In its own frame. */
     bool deferred;         /* A function names it, which may run later. */
     bool rebound;          /* By such a function. */
@@ -28,19 +28,19 @@ typedef struct {
 } Mention;
 
 /* The names in a statement, function, class or comprehension. */
-typedef struct Frame {
-    struct Frame *outer;
+typedef struct NameFrame {
+    struct NameFrame *outer;
     const Syntax *owner; /* NULL for the statement. */
     bool is_deferred, is_script;
     Map by_name;
     LIST(Mention *) mentions;
-} Frame;
+} NameFrame;
 
 /* A name that a loose function has. NULL stands for every name. */
 typedef struct Loose {
     Scope *scope;
     const char *name;
-    Use use;
+    UseExtent use;
     bool rebound;
     Object first; /* Its value when the function became loose. */
 } Loose;
@@ -49,7 +49,7 @@ typedef struct {
     Reader *reader;
     Scope *scope;
     Location location; /* Of the statement. */
-    Frame *frame;
+    NameFrame *frame;
     Map bound;          /* The names that are bound anywhere in the syntax, whose values here say nothing. */
     ObjectList *opened; /* What has been got hold of, and is yet to be looked into. */
 } Walker;
@@ -58,7 +58,7 @@ enum { VISITS_PER_STEP = 4 };
 
 /* Objects */
 
-static void open_alone(const Walker *walker, Object object, Use use) {
+static void open_alone(const Walker *walker, Object object, UseExtent use) {
     Arena *arena = walker->reader->context->arena;
     bool runs = object.kind == OBJECT_CLOSURE || object.kind == OBJECT_MACRO || object.kind == OBJECT_PATH;
     bool is_used_up = object.identity && object.identity->laziness >= LAZY_ITERATOR;
@@ -72,7 +72,7 @@ static void open_alone(const Walker *walker, Object object, Use use) {
     }
 }
 
-static void open_object(const Walker *walker, Object object, Use use) {
+static void open_object(const Walker *walker, Object object, UseExtent use) {
     open_alone(walker, object, use);
     while (object.identity && object.identity->linked) {
         reader_spend(walker->reader, 1);
@@ -82,7 +82,7 @@ static void open_object(const Walker *walker, Object object, Use use) {
     }
 }
 
-static void add_loose(const Walker *walker, Scope *scope, const char *name, Use use, bool rebound) {
+static void add_loose(const Walker *walker, Scope *scope, const char *name, UseExtent use, bool rebound) {
     Python *python = &walker->reader->python;
     Arena *arena = walker->reader->context->arena;
     const void *key[] = {scope, name};
@@ -124,7 +124,7 @@ static Scope *home_of(Scope *scope, const char *name) {
 
 /* Frames */
 
-static Mention *mention_in(Frame *frame, const char *name, Use use) {
+static Mention *mention_in(NameFrame *frame, const char *name, UseExtent use) {
     Mention *mention = map_get(&frame->by_name, name);
     if (!mention) {
         mention = arena_copy(frame->by_name.arena, &(Mention){.name = name}, sizeof(Mention));
@@ -135,7 +135,7 @@ static Mention *mention_in(Frame *frame, const char *name, Use use) {
     return mention;
 }
 
-static void bind_in(Walker *walker, Frame *frame, const char *name) {
+static void bind_in(Walker *walker, NameFrame *frame, const char *name) {
     mention_in(frame, name, USE_READ)->bound = true;
     map_put(&walker->bound, name, walker);
 }
@@ -144,18 +144,18 @@ static bool runs_later(const Syntax *owner) {
     return syntax_is(owner, SYNTAX_DEF) || syntax_is(owner, SYNTAX_LAMBDA) || syntax_is_generator(owner);
 }
 
-static void open_frame(Walker *walker, Frame *frame, const Syntax *owner) {
-    const Frame *outer = walker->frame;
-    *frame = (Frame){walker->frame, owner, .is_deferred = runs_later(owner) || (outer && outer->is_deferred),
-                     .is_script =
-                         (syntax_is_definition(owner) && definition_is_script(owner)) || (outer && outer->is_script),
-                     .by_name.arena = walker->reader->context->arena};
+static void open_frame(Walker *walker, NameFrame *frame, const Syntax *owner) {
+    const NameFrame *outer = walker->frame;
+    *frame = (NameFrame){walker->frame, owner, .is_deferred = runs_later(owner) || (outer && outer->is_deferred),
+                         .is_script = (syntax_is_definition(owner) && definition_is_script(owner)) ||
+                                      (outer && outer->is_script),
+                         .by_name.arena = walker->reader->context->arena};
     walker->frame = frame;
 }
 
 /* Hands the names that are not the frame's own to the one around it. A class can read a name before it binds it. */
 static void close_frame(Walker *walker) {
-    const Frame *frame = walker->frame;
+    const NameFrame *frame = walker->frame;
     walker->frame = frame->outer;
     LIST_FOR_EACH (item, &frame->mentions) {
         const Mention *inner = *item;
@@ -172,9 +172,9 @@ static void close_frame(Walker *walker) {
 
 /* Syntax */
 
-static void walk(Walker *walker, const Syntax *syntax, Use use);
+static void walk(Walker *walker, const Syntax *syntax, UseExtent use);
 
-static void walk_children(Walker *walker, const Syntax *syntax, size_t first, Use use) {
+static void walk_children(Walker *walker, const Syntax *syntax, size_t first, UseExtent use) {
     for (size_t i = first; syntax && i < syntax->count; i++)
         walk(walker, syntax->children[i], use);
 }
@@ -195,7 +195,7 @@ static void walk_store(Walker *walker, const Syntax *target) {
     walk_children(walker, target, 0, USE_WHOLE);
 }
 
-static void walk_target(Walker *walker, Frame *frame, const Syntax *target) {
+static void walk_target(Walker *walker, NameFrame *frame, const Syntax *target) {
     if (syntax_is(target, SYNTAX_NAME))
         bind_in(walker, frame, target->text);
     else if (syntax_is(target, SYNTAX_SUBSCRIPT) || syntax_is(target, SYNTAX_ATTRIBUTE))
@@ -207,15 +207,15 @@ static void walk_target(Walker *walker, Frame *frame, const Syntax *target) {
 
 /* The target of `:=` belongs to the function around any comprehensions. */
 static void walk_clause(Walker *walker, const Syntax *clause) {
-    Frame *frame = walker->frame;
+    NameFrame *frame = walker->frame;
     while (syntax_is(frame->owner, SYNTAX_COMPREHENSION))
         frame = frame->outer;
     walk_target(walker, frame, clause->children[0]);
     walk(walker, clause->children[1], USE_WHOLE);
 }
 
-static void walk_comprehension(Walker *walker, const Syntax *comprehension, Use use) {
-    Frame frame;
+static void walk_comprehension(Walker *walker, const Syntax *comprehension, UseExtent use) {
+    NameFrame frame;
     walk(walker, comprehension->children[1]->children[1], USE_PART);
     open_frame(walker, &frame, comprehension);
     walk(walker, comprehension->children[0], use == USE_READ ? USE_READ : USE_WHOLE);
@@ -231,7 +231,7 @@ static void walk_comprehension(Walker *walker, const Syntax *comprehension, Use 
 }
 
 /* Leaves the frame closed, with what the body does to each parameter in it. */
-static void walk_body(Walker *walker, Frame *frame, const Syntax *definition) {
+static void walk_body(Walker *walker, NameFrame *frame, const Syntax *definition) {
     const Syntax *parameters = definition->children[DEF_PARAMETERS];
     open_frame(walker, frame, definition);
     for (size_t i = 0; parameters && i < parameters->count; i++)
@@ -241,7 +241,7 @@ static void walk_body(Walker *walker, Frame *frame, const Syntax *definition) {
 }
 
 static void walk_definition(Walker *walker, const Syntax *definition) {
-    Frame frame;
+    NameFrame frame;
     bool is_script = definition->kind != SYNTAX_LAMBDA && definition_is_script(definition);
     if (definition->kind != SYNTAX_LAMBDA)
         bind_in(walker, walker->frame, definition->text);
@@ -277,7 +277,7 @@ static const char *library_name(const Walker *walker, const Syntax *expression) 
 }
 
 /* What a function of Python or of a library does with its arguments. */
-static Use use_by_library(const char *name) {
+static UseExtent use_by_library(const char *name) {
     static const char *const READERS =
         "print len str repr format int float bool range type isinstance id hash any all abs round math. T. R. I. te. "
         "topi. logging. json.dump json.dumps np.array np.zeros np.ones np.empty np.full np.zeros_like np.ones_like "
@@ -292,7 +292,7 @@ static Use use_by_library(const char *name) {
 }
 
 /* What a method of a list, a dictionary or an array does with its object. */
-static Use use_by_method(const char *name) {
+static UseExtent use_by_method(const char *name) {
     return is_listed(name, "index count tolist tobytes item sum mean min max any all") ? USE_READ
            : is_listed(name, "copy flatten")                                           ? USE_COPY
            : is_listed(name, "get keys values items")                                  ? USE_PART
@@ -300,7 +300,7 @@ static Use use_by_method(const char *name) {
 }
 
 /* What a function of the file does with the argument at a position of the call. */
-static Use use_by_function(const Frame *body, const Syntax *call, size_t position) {
+static UseExtent use_by_function(const NameFrame *body, const Syntax *call, size_t position) {
     const Syntax *parameters = body->owner->children[DEF_PARAMETERS], *argument = call->children[position];
     for (size_t i = 0; i < parameters->count && parameters->children[i]->token == TOKEN_NAME; i++) {
         const char *name = parameters->children[i]->text;
@@ -320,14 +320,14 @@ static bool may_share(const Syntax *call) {
     return false;
 }
 
-static void walk_function(const Walker *outer, Object function, Frame *body);
+static void walk_function(const Walker *outer, Object function, NameFrame *body);
 
 static void walk_call(Walker *walker, const Syntax *call) {
     const Syntax *callee = call->children[0];
     const char *name = library_name(walker, callee);
-    Use use = may_share(call) ? USE_WHOLE : use_by_library(name);
+    UseExtent use = may_share(call) ? USE_WHOLE : use_by_library(name);
     Object function = peek(walker, callee);
-    Frame body = {0};
+    NameFrame body = {0};
     bool is_plain = function.kind == OBJECT_CLOSURE && callee->kind == SYNTAX_NAME;
     if (is_plain && !walker->frame->is_deferred)
         walk_function(walker, function, &body);
@@ -343,12 +343,12 @@ static void walk_call(Walker *walker, const Syntax *call) {
 }
 
 /* An operator that the file defines may do anything to its operands. */
-static Use use_as_operand(const Walker *walker, Use use) {
+static UseExtent use_as_operand(const Walker *walker, UseExtent use) {
     return walker->reader->python.has_operators ? USE_WHOLE : use;
 }
 
 /* An attribute or a subscript. */
-static void walk_part(Walker *walker, const Syntax *syntax, Use use) {
+static void walk_part(Walker *walker, const Syntax *syntax, UseExtent use) {
     bool is_attribute = syntax->kind == SYNTAX_ATTRIBUTE;
     Object part = peek(walker, syntax);
     if (is_attribute && is_listed(syntax->text, "__globals__ __closure__ __defaults__ __code__ f_globals f_locals"))
@@ -426,12 +426,12 @@ static void walk_assignment(Walker *walker, const Syntax *assignment) {
 }
 
 /* What an operator's result holds of its operands. */
-static Use use_by_operator(const Syntax *binary, Use use) {
+static UseExtent use_by_operator(const Syntax *binary, UseExtent use) {
     bool passes_on = binary->token == TOKEN_AND || binary->token == TOKEN_OR;
     return passes_on || use == USE_READ ? use : USE_COPY;
 }
 
-static void walk_kind(Walker *walker, const Syntax *syntax, Use use) {
+static void walk_kind(Walker *walker, const Syntax *syntax, UseExtent use) {
     Syntax *const *parts = syntax->children;
     switch (syntax->kind) {
     case SYNTAX_NAME:
@@ -480,7 +480,7 @@ static void walk_kind(Walker *walker, const Syntax *syntax, Use use) {
     }
 }
 
-static void walk(Walker *walker, const Syntax *syntax, Use use) {
+static void walk(Walker *walker, const Syntax *syntax, UseExtent use) {
     if (!syntax)
         return;
     reader_spend(walker->reader, 1);
@@ -494,16 +494,16 @@ static Walker walker_in(const Walker *outer, Scope *scope) {
                     .opened = outer->opened};
 }
 
-static void note_deferred(const Walker *walker, const Frame *frame) {
+static void note_deferred(const Walker *walker, const NameFrame *frame) {
     LIST_FOR_EACH (mention, &frame->mentions)
         if ((*mention)->deferred)
             add_loose(walker, walker->scope, (*mention)->name, (*mention)->use, (*mention)->rebound);
 }
 
 /* Makes a function loose. Each walk is made twice, since the first finds the names that the second must not trust. */
-static void walk_function(const Walker *outer, Object function, Frame *body) {
+static void walk_function(const Walker *outer, Object function, NameFrame *body) {
     Walker walker = walker_in(outer, function.scope ? function.scope : outer->scope);
-    Frame frame;
+    NameFrame frame;
     open_frame(&walker, &frame, NULL);
     for (int pass = 0; pass < 2; pass++)
         if (syntax_is_generator(function.definition))
@@ -525,7 +525,7 @@ static void escape_function(const Walker *walker, Object function) {
     if (map_get_bytes(met, key, sizeof key))
         return;
     map_put_bytes(met, arena_copy(met->arena, key, sizeof key), sizeof key, met);
-    walk_function(walker, function, &(Frame){0});
+    walk_function(walker, function, &(NameFrame){0});
     open_members(walker, function.scope ? function.scope->defaults : NULL);
 }
 
@@ -597,9 +597,9 @@ static void forget_target(const Walker *walker, const Syntax *statement, const M
                   (Definition){target->name, statement, scope_own(scope, target->name), .in_doubt = true});
 }
 
-static void skip(Reader *reader, const Syntax *syntax, Use use, Complaint *complaint) {
+static void skip(Reader *reader, const Syntax *syntax, UseExtent use, Complaint *complaint) {
     Walker walker = walker_for(reader, syntax->location);
-    Frame frame;
+    NameFrame frame;
     reader->python.skipped++;
     open_frame(&walker, &frame, NULL);
     for (int pass = 0; pass < 2; pass++)
@@ -637,7 +637,7 @@ void reach_escape_object(Reader *reader, Object object, Location location) {
 
 void reach_old_values(Reader *reader, const Syntax *statement) {
     Walker walker = walker_for(reader, statement->location);
-    Frame frame;
+    NameFrame frame;
     open_frame(&walker, &frame, NULL);
     walk(&walker, statement, USE_READ);
     walker.opened->count = 0;

@@ -192,14 +192,14 @@ const Builtin BINDING_BUILTINS[] = {
 typedef struct {
     const char *name; /* That it ends by binding. */
     Node *body;
-} Branch;
+} NamedBranch;
 
 static bool is_atom(const Node *value) {
     return value->kind != NODE_APPLY && value->kind != NODE_FIELD && value->kind != NODE_CONDITIONAL &&
            value->kind != NODE_FUNCTION;
 }
 
-static Branch read_branch(Reader *reader, const Syntax *suite) {
+static NamedBranch read_branch(Reader *reader, const Syntax *suite) {
     Context *context = reader->context;
     Body body;
     body_open(reader, &body, BODY_PLAIN);
@@ -219,7 +219,7 @@ static Branch read_branch(Reader *reader, const Syntax *suite) {
     bool is_alias = last->kind == NODE_BIND && is_atom(value); /* Then the binding is dropped. */
     statements = node_rebuild(context, statements, statements->operands, statements->count - is_alias);
     LIST_PUSH(context->arena, &reader->place.function->closed, statements);
-    return (Branch){variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable)};
+    return (NamedBranch){variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable)};
 }
 
 static Node *as_test(Reader *reader, Object test) {
@@ -247,7 +247,8 @@ static void execute_if(Reader *reader, const Syntax *statement) {
         FAIL(reader, statement->location, "an 'if' in Relax needs an 'else'");
     Node *condition = as_test(reader, test);
     size_check_uses(reader, condition);
-    Branch then = read_branch(reader, statement->children[1]), otherwise = read_branch(reader, statement->children[2]);
+    NamedBranch then = read_branch(reader, statement->children[1]),
+                otherwise = read_branch(reader, statement->children[2]);
     context->location = statement->location;
     if (strcmp(then.name, otherwise.name))
         FAIL(reader, statement->location, "both branches must end by binding one name, but they bind '%s' and '%s'",

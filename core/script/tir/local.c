@@ -26,16 +26,16 @@ typedef struct {
     Map names;  /* To Assignments. */
     Map macros; /* The definitions that have been followed. */
     Reader *reader;
-} Scan;
+} LocalSearch;
 
 /* The member of the module that `cls.NAME` may stand for, or ABSENT. */
-static Object member_named(const Scan *scan, const Syntax *attribute) {
+static Object member_named(const LocalSearch *scan, const Syntax *attribute) {
     const Object *member = map_get(&scan->reader->place.module->members, attribute->text);
     return member ? *member : (Object){0};
 }
 
 /* A macro can assign its arguments, and an address lets anything assign. */
-static bool may_assign_arguments(const Scan *scan, const Syntax *call, const Syntax *parent) {
+static bool may_assign_arguments(const LocalSearch *scan, const Syntax *call, const Syntax *parent) {
     const Syntax *callee = call->children[0];
     if (callee->kind != SYNTAX_ATTRIBUTE)
         return callee->kind == SYNTAX_NAME && parent->kind == SYNTAX_EXPRESSION;
@@ -49,11 +49,11 @@ static void note_arguments(Map *names, const Syntax *call, bool in_macro) {
     }
 }
 
-static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro);
+static void scan_syntax(LocalSearch *scan, const Syntax *syntax, bool in_macro);
 
 /* A macro that is not hygienic assigns its caller's names. Looking a callee up evaluates the Python that binds it,
  * even for a call that is never reached, so that is done only if the word occurs in a script. */
-static void follow_macro(Scan *scan, const Syntax *callee) {
+static void follow_macro(LocalSearch *scan, const Syntax *callee) {
     Reader *reader = scan->reader;
     if (!map_get_string(&reader->context->texts, "hygienic"))
         return;
@@ -66,7 +66,7 @@ static void follow_macro(Scan *scan, const Syntax *callee) {
     reader->place.calls--;
 }
 
-static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro) {
+static void scan_syntax(LocalSearch *scan, const Syntax *syntax, bool in_macro) {
     if (syntax->kind == SYNTAX_UPDATE)
         note_target(&scan->names, syntax->children[0], in_macro);
     if (syntax->kind == SYNTAX_ASSIGN && !syntax->children[ASSIGN_ANNOTATION])
@@ -86,10 +86,10 @@ static void scan_syntax(Scan *scan, const Syntax *syntax, bool in_macro) {
 /* In the function or macro at hand; NULL if there are none. */
 static const Assignments *assignments_to(Reader *reader, const char *name) {
     const Syntax *definition = reader->place.run->definition;
-    Scan *scan = map_get(&reader->assignments, definition);
+    LocalSearch *scan = map_get(&reader->assignments, definition);
     if (!scan) {
-        scan = ARENA_NEW(reader->context->arena, Scan, 1);
-        *scan = (Scan){{.arena = reader->context->arena}, {.arena = reader->context->arena}, reader};
+        scan = ARENA_NEW(reader->context->arena, LocalSearch, 1);
+        *scan = (LocalSearch){{.arena = reader->context->arena}, {.arena = reader->context->arena}, reader};
         scan_syntax(scan, definition->children[DEF_BODY], false);
         map_put(&reader->assignments, definition, scan);
     }

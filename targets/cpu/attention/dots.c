@@ -4,48 +4,48 @@
 #include "targets/cpu/attention/task.h"
 
 /* The row or key at that place in the block, or the last one if the block is shorter. */
-static Node *kept_inside(const Span *span, Node *place) {
+static Node *kept_inside(const IndexRange *span, Node *place) {
     return LEAST(place, MINUS(span->count, 1));
 }
 
 /* An axis that counts the vectors of cells that hold a query or a key. */
-static Node *count_chunks(const Task *task) {
+static Node *count_chunks(const AttentionTask *task) {
     return count_vectors_in(task, QUOTIENT(task->depth, task->terms));
 }
 
 /* The `chunk`th of those vectors. */
-static Node *chunk_of(const Task *task, Node *factor, Node *chunk) {
+static Node *chunk_of(const AttentionTask *task, Node *factor, Node *chunk) {
     Node *feature = make_axis(task->context, "feature", task->depth), *vectors[MOST_TERMS];
     for (int i = 0; i < task->terms; i++) {
-        Run run = run_from(task, TIMES(PLUS(TIMES(chunk, task->terms), i), task->lanes), NULL);
+        VectorRun run = run_from(task, TIMES(PLUS(TIMES(chunk, task->terms), i), task->lanes), NULL);
         vectors[i] = vector_at(&run, feature, zero_padded(factor, task->attention.feature_axis, feature));
     }
     return pack_terms(task, vectors, true);
 }
 
-static Node *emit_query_rows(const Task *task) {
+static Node *emit_query_rows(const AttentionTask *task) {
     Node *row = make_axis(task->context, "row", padded(task->rows.count, task->tile.rows)), *chunk = count_chunks(task);
     Node *cells = chunk_of(task, at_row(task, task->attention.query, kept_inside(&task->rows, row)), chunk);
     Node *store = store_vector(task->queries, PLUS(TIMES(row, task->depth), TIMES(chunk, task->lanes)), cells);
     return emit_loop(row, NODES(emit_small_loop(chunk, store)));
 }
 
-Node *emit_query_copy(const Task *task) {
+Node *emit_query_copy(const AttentionTask *task) {
     return emit_by_rows(task, emit_query_rows, emit_query_rows);
 }
 
-bool keys_run_along_features(const Task *task) {
+bool keys_run_along_features(const AttentionTask *task) {
     NodeList loads = loads_in(task->context, task->attention.key);
     return loads.count == 1 && is_contiguous(task->context, loads.items[0], task->attention.feature_axis);
 }
 
-static Node *key_features(const Task *task, Node *place, Node *chunk) {
+static Node *key_features(const AttentionTask *task, Node *place, Node *chunk) {
     const Attention *attention = &task->attention;
     return chunk_of(task, at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place)), chunk);
 }
 
 /* Fills a vector's width of the panel, from `column` on, with the keys from `place` on. */
-static Node *emit_turned_keys(const Task *task, Node *place, Node *column) {
+static Node *emit_turned_keys(const AttentionTask *task, Node *place, Node *column) {
     Context *context = task->context;
     Node *chunk = count_chunks(task), *square[MOST_WIDENED_LANES];
     NodeList statements = {0};
@@ -62,15 +62,15 @@ static Node *emit_turned_keys(const Task *task, Node *place, Node *column) {
 }
 
 /* The same for keys that lie in any other order. */
-static Node *emit_copied_keys(const Task *task, Node *place, Node *column) {
+static Node *emit_copied_keys(const AttentionTask *task, Node *place, Node *column) {
     const Attention *attention = &task->attention;
-    Run run = run_from(task, PLUS(task->keys.first, place), PLUS(task->keys.first, task->keys.count));
+    VectorRun run = run_from(task, PLUS(task->keys.first, place), PLUS(task->keys.first, task->keys.count));
     Node *address = PLUS(TIMES(attention->feature_axis, tile_width(task)), column);
     Node *keys = vector_at(&run, attention->key_axis, attention->key);
     return emit_loop(attention->feature_axis, NODES(store_vector(task->panel, address, keys)));
 }
 
-static Node *emit_tiled_dots(const Task *task) {
+static Node *emit_tiled_dots(const AttentionTask *task) {
     Context *context = task->context;
     int64_t width = tile_width(task);
     Node *panel = make_axis(context, "panel", count_pieces(context, task->keys.count, width));
@@ -79,7 +79,7 @@ static Node *emit_tiled_dots(const Task *task) {
     Node *fill =
         (keys_run_along_features(task) ? emit_turned_keys : emit_copied_keys)(task, PLUS(start, column), column);
 
-    Block block = open_block(task, width);
+    TiledProduct block = open_block(task, width);
     Node *cells = task->terms > 1 ? QUOTIENT(task->depth, task->terms) : axis_extent(task->attention.feature_axis);
     Node *feature = make_axis(context, "feature", simplify(context, cells));
     block.buffer = task->scores;
@@ -107,7 +107,7 @@ static Node *sum_each(Context *context, Node **vectors, int count) {
 }
 
 /* The dots of a tile's rows with `tile.vectors` keys. Each has an accumulator that runs along the features. */
-static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *place, bool is_whole) {
+static Node *emit_dot_tile(const AttentionTask *task, Tile tile, Node *first_row, Node *place, bool is_whole) {
     Context *context = task->context;
     int lanes = task->lanes, count = tile.rows * tile.vectors;
     Node *registers = make_registers(context, task->dtype, (int64_t)count * lanes);
@@ -143,7 +143,7 @@ static Node *emit_dot_tile(const Task *task, Tile tile, Node *first_row, Node *p
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-static Node *emit_direct_dots(const Task *task) {
+static Node *emit_direct_dots(const AttentionTask *task) {
     Context *context = task->context;
     Tile tile = direct_tile(task);
     tile.vectors = (int)integer_minimum(tile.vectors, task->lanes);
@@ -156,7 +156,7 @@ static Node *emit_direct_dots(const Task *task) {
     return emit_loop(group, NODES(emit_loop(strip, &dots, 1)));
 }
 
-Node *emit_dots(const Task *task) {
+Node *emit_dots(const AttentionTask *task) {
     if (!task->attention.dot)
         return NULL;
     return keys_run_along_features(task) ? emit_by_rows(task, emit_direct_dots, emit_tiled_dots)

@@ -4,14 +4,14 @@
 
 enum { FEW_ROWS_KEYS = 64 };
 
-static Node *emit_zeros(const Task *task, Node *buffer, Node *rows, Node *length) {
+static Node *emit_zeros(const AttentionTask *task, Node *buffer, Node *rows, Node *length) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", rows), *column = make_axis(context, "column", length);
     Node *zero = make_float(context, task->dtype, 0);
     return emit_loop(row, NODES(emit_row(task, column, buffer, PLUS(TIMES(row, length), column), zero)));
 }
 
-static Node *emit_fresh_start(const Task *task) {
+static Node *emit_fresh_start(const AttentionTask *task) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", task->rows.count);
     Node *floor = at_row(task, task->attention.maximum->operands[REDUCE_INITIAL], row);
@@ -27,7 +27,7 @@ static Node *emit_fresh_start(const Task *task) {
 }
 
 /* A few rows read a block's values once each, so their blocks are short enough for the first cache. */
-static Node *emit_keys(Task *task, Span keys) {
+static Node *emit_keys(AttentionTask *task, IndexRange keys) {
     Context *context = task->context;
     Node *step = SELECT(has_few_rows(task), integer_minimum(FEW_ROWS_KEYS, task->most_keys), task->most_keys);
     Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(keys.count, step)));
@@ -42,7 +42,7 @@ static Node *emit_keys(Task *task, Span keys) {
 }
 
 /* Appends the reduction of an expression over the task's rows, in each of which `maximum` is the running one. */
-static Node *reduce_rows(const Task *task, NodeList *statements, NodeKind combiner, Node *expression) {
+static Node *reduce_rows(const AttentionTask *task, NodeList *statements, NodeKind combiner, Node *expression) {
     Context *context = task->context;
     Node *result = make_registers(context, expression->dtype, 1), *zero = make_index(context, 0);
     Node *row = make_axis(context, "row", task->rows.count);
@@ -55,7 +55,7 @@ static Node *reduce_rows(const Task *task, NodeList *statements, NodeKind combin
 }
 
 /* The first attempt takes the keys that some row sees. A second takes all, if the first has shown that it must. */
-Node *emit_visible_keys(Task *task, Span all) {
+Node *emit_visible_keys(AttentionTask *task, IndexRange all) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     if (!attention->needs_all)
@@ -65,7 +65,7 @@ Node *emit_visible_keys(Task *task, Span all) {
     Node *first = reduce_rows(task, &statements, NODE_MINIMUM, attention->first_key);
     Node *end = reduce_rows(task, &statements, NODE_MAXIMUM, attention->end_key);
     first = SELECT(EQUAL(attempt, 0), LEAST(GREATEST(first, all.first), end_of_all), all.first);
-    Span visible = {name_index(&statements, "first_visible", first, 0, INT64_MAX), NULL};
+    IndexRange visible = {name_index(&statements, "first_visible", first, 0, INT64_MAX), NULL};
     end = SELECT(EQUAL(attempt, 0), GREATEST(LEAST(end, end_of_all), visible.first), end_of_all);
     visible.count = name_index(&statements, "visible", MINUS(end, visible.first), 0, INT64_MAX);
     LIST_PUSH(context->arena, &statements, emit_keys(task, visible));

@@ -5,7 +5,7 @@
 
 enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64 };
 
-Parts choose_parts(const Task *task, Node *tasks, NodeList *statements) {
+PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     Node *rows = TIMES(count_points(context, attention->batch_axes), count_points(context, attention->row_axes));
@@ -14,7 +14,7 @@ Parts choose_parts(const Task *task, Node *tasks, NodeList *statements) {
     Node *count = LEAST(CEILING_QUOTIENT(make_index(context, WANTED_TASKS), GREATEST(tasks, 1)),
                         QUOTIENT(slots, GREATEST(rows, 1)));
     count = GREATEST(LEAST(count, QUOTIENT(axis_extent(attention->key_axis), FEWEST_PART_KEYS)), 1);
-    Parts parts = {.count = name_index(statements, "parts", count, 1, WANTED_TASKS)};
+    PartialRows parts = {.count = name_index(statements, "parts", count, 1, WANTED_TASKS)};
     if (node_is_integer(parts.count, 1))
         return parts;
     parts.sums = allocate_cells(task, statements, "part_sums", TIMES(slots, task->width));
@@ -24,7 +24,7 @@ Parts choose_parts(const Task *task, Node *tasks, NodeList *statements) {
 }
 
 /* Stores a row of the result. `sum` is in terms of the column axis. */
-static Node *emit_result(const Task *task, Node *row, Node *sum, Node *total, Node *maximum) {
+static Node *emit_result(const AttentionTask *task, Node *row, Node *sum, Node *total, Node *maximum) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     NodeList statements = {0};
@@ -37,14 +37,14 @@ static Node *emit_result(const Task *task, Node *row, Node *sum, Node *total, No
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-static Node *slot_of(const Task *task, const Parts *parts, Node *row, Node *part) {
+static Node *slot_of(const AttentionTask *task, const PartialRows *parts, Node *row, Node *part) {
     Context *context = task->context;
     Node *rows = count_points(context, task->attention.row_axes),
          *batch = point_number(context, task->attention.batch_axes);
     return simplify(context, PLUS(TIMES(PLUS(TIMES(batch, rows), PLUS(task->rows.first, row)), parts->count), part));
 }
 
-Node *emit_task_results(const Task *task, const Parts *parts, Node *part) {
+Node *emit_task_results(const AttentionTask *task, const PartialRows *parts, Node *part) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", task->rows.count), *maximum = LOAD(task->maxima, row);
     Node *total = vectorize_fold(context, NODE_ADD, load_vector(task, task->totals, TIMES(row, task->lanes)));
@@ -60,7 +60,7 @@ Node *emit_task_results(const Task *task, const Parts *parts, Node *part) {
 }
 
 /* Each later part is merged into the first, as one more block of keys would be. */
-Node *emit_merge(Task task, const Parts *parts) {
+Node *emit_merge(AttentionTask task, const PartialRows *parts) {
     Context *context = task.context;
     const Attention *attention = &task.attention;
     task.rows.first = make_index(context, 0);

@@ -18,16 +18,16 @@
 enum { SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
 
 /* The `piece`th of the nearly equal pieces of a length, which begin at multiples of `unit`. */
-static Span take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most) {
+static IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most) {
     Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(axis_extent(piece), 1);
     if (node_is_integer(pieces, 1))
-        return (Span){make_index(length->context, 0), length};
+        return (IndexRange){make_index(length->context, 0), length};
     Node *first = name_index(statements, "first", TIMES(QUOTIENT(TIMES(piece, units), pieces), unit), 0, INT64_MAX);
     Node *end = LEAST(TIMES(QUOTIENT(TIMES(PLUS(piece, 1), units), pieces), unit), length);
-    return (Span){first, name_index(statements, "count", MINUS(end, first), 0, most)};
+    return (IndexRange){first, name_index(statements, "count", MINUS(end, first), 0, most)};
 }
 
-static Node *count_attention_cycles(const Task *task) {
+static Node *count_attention_cycles(const AttentionTask *task) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     Node *factors[] = {count_points(context, attention->batch_axes), count_points(context, attention->row_axes),
@@ -38,7 +38,7 @@ static Node *count_attention_cycles(const Task *task) {
     return cycles->variables ? cycles : evaluate_scalar(context, cycles);
 }
 
-static Node *emit_tasks(const Task *task, Node *axes, Node *body) {
+static Node *emit_tasks(const AttentionTask *task, Node *axes, Node *body) {
     Node *cycles = count_attention_cycles(task);
     if (cycles->kind == NODE_FLOAT && cycles->value.real < PARALLEL_CYCLES)
         return emit_serial_loops(task->context, axes->operands, axes->count, body);
@@ -47,18 +47,18 @@ static Node *emit_tasks(const Task *task, Node *axes, Node *body) {
 
 Node *schedule_attention(Context *context, const Machine *machine, Node *stage) {
     context->location = stage->location;
-    Task task = open_task(context, machine, stage);
+    AttentionTask task = open_task(context, machine, stage);
     const Attention *attention = &task.attention;
     Node *rows = count_points(context, attention->row_axes);
     Node *height = SELECT(LESS(rows, MANY_ROWS), integer_minimum(SHORT_BLOCK_ROWS, task.most_rows), task.most_rows);
     Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(rows, height)));
     Node *axes = items_join(attention->batch_axes, MAKE(context, NODE_LIST, block));
     NodeList statements = {0}, body = {0};
-    Parts parts = choose_parts(&task, count_points(context, axes), &statements);
+    PartialRows parts = choose_parts(&task, count_points(context, axes), &statements);
     Node *part = make_axis(context, "part", parts.count);
 
     task.rows = take_piece(&body, rows, task.tile.rows, block, task.most_rows);
-    Span keys = take_piece(&body, axis_extent(attention->key_axis), task.lanes, part, INT64_MAX);
+    IndexRange keys = take_piece(&body, axis_extent(attention->key_axis), task.lanes, part, INT64_MAX);
     allocate_buffers(&task, &body);
     LIST_PUSH(context->arena, &body, attention->dot ? emit_query_copy(&task) : NULL);
     LIST_PUSH(context->arena, &body, emit_visible_keys(&task, keys));

@@ -10,11 +10,11 @@
 enum { POWERS_AT_ONCE = 4 };
 
 /* A power as it enters the sums. */
-static Node *weight_of(const Task *task, Node *power) {
+static Node *weight_of(const AttentionTask *task, Node *power) {
     return task->attention.drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
 }
 
-Node *decay_between(const Task *task, Node *maximum, Node *risen) {
+Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen) {
     return weight_of(task, exp_of_negative(MINUS(maximum, risen)));
 }
 
@@ -32,15 +32,15 @@ static Node *greatest_lane(Context *context, Node *vector) {
 /* A vector that stays in a register through a loop. */
 typedef struct {
     Node *registers, *value;
-} Carried;
+} Accumulator;
 
-static Node *carry_on(const Carried *carried, Node *value) {
+static Node *carry_on(const Accumulator *carried, Node *value) {
     return store_vector(carried->registers, make_index(value->context, 0), value);
 }
 
-static Carried carry(const Task *task, NodeList *statements, Node *initial) {
+static Accumulator carry(const AttentionTask *task, NodeList *statements, Node *initial) {
     Context *context = task->context;
-    Carried carried = {make_registers(context, task->dtype, task->lanes), NULL};
+    Accumulator carried = {make_registers(context, task->dtype, task->lanes), NULL};
     carried.value = load_vector(task, carried.registers, make_index(context, 0));
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, carried.registers));
     LIST_PUSH(context->arena, statements, carry_on(&carried, make_broadcast(context, initial, task->lanes)));
@@ -52,10 +52,10 @@ typedef struct {
     Node *row, *place;
     Node *narrow_place; /* The same in 32 bits, in which a vector is compared by one instruction. */
     Node *score;
-    Carried greatest;
+    Accumulator greatest;
 } Scoring;
 
-static void narrow_comparisons(const Task *task, Scoring *scoring, NodeList *statements) {
+static void narrow_comparisons(const AttentionTask *task, Scoring *scoring, NodeList *statements) {
     KeyLimits limits = find_key_limits(task->context, scoring->score, task->attention.key_axis);
     LIST_FOR_EACH (limit, &limits) {
         Node *place = MINUS(GREATEST(at_row(task, limit->limit, scoring->row), task->keys.first), task->keys.first);
@@ -66,9 +66,9 @@ static void narrow_comparisons(const Task *task, Scoring *scoring, NodeList *sta
 }
 
 /* A NaN may be lost from the maximum, since it reaches the total anyway. */
-static Node *emit_score_vector(const Task *task, const Scoring *scoring, Node *start, Node *end) {
+static Node *emit_score_vector(const AttentionTask *task, const Scoring *scoring, Node *start, Node *end) {
     Context *context = task->context;
-    Run run = run_from(task, start, end);
+    VectorRun run = run_from(task, start, end);
     Node *narrow = PLUS(CAST(DTYPE_INT(32), run.lanes.lane), CAST(DTYPE_INT(32), start));
     Node *score = vector_at(&run, scoring->place, node_replace(context, scoring->score, scoring->narrow_place, narrow));
     NodeList statements = {0};
@@ -79,7 +79,7 @@ static Node *emit_score_vector(const Task *task, const Scoring *scoring, Node *s
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-static Node *emit_scores(const Task *task) {
+static Node *emit_scores(const AttentionTask *task) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     Node *count = task->keys.count, *row = make_axis(context, "row", task->rows.count);
@@ -102,7 +102,7 @@ static Node *emit_scores(const Task *task) {
     return emit_loop(row, NODES(make_sequence(context, LIST_ITEMS(&statements)), whole, rest, risen));
 }
 
-static Node *emit_decays(const Task *task) {
+static Node *emit_decays(const AttentionTask *task) {
     Node *vector = count_vectors_in(task, padded(task->rows.count, task->tile.rows));
     Node *row = TIMES(vector, task->lanes), *risen = load_vector(task, task->risen_maxima, row);
     Node *decay = decay_between(task, load_vector(task, task->maxima, row), risen);
@@ -110,8 +110,8 @@ static Node *emit_decays(const Task *task) {
 }
 
 /* Turns `count` vectors of a row's scores, from the `first` on, into weights. */
-static Node *emit_power_vectors(const Task *task, Node *row, Node *first, int count, Node *maximum,
-                                const Carried *total) {
+static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *first, int count, Node *maximum,
+                                const Accumulator *total) {
     Context *context = task->context;
     int lanes = task->lanes;
     NodeList statements = {0};
@@ -133,12 +133,12 @@ static Node *emit_power_vectors(const Task *task, Node *row, Node *first, int co
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-static Node *emit_powers(const Task *task) {
+static Node *emit_powers(const AttentionTask *task) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", task->rows.count), *cell = TIMES(row, task->lanes);
     NodeList statements = {0};
     Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, row));
-    Carried total = carry(task, &statements, make_float(context, task->dtype, 0));
+    Accumulator total = carry(task, &statements, make_float(context, task->dtype, 0));
     Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
     for (int count = task->lanes > 1 ? POWERS_AT_ONCE : 1; count; count /= 2) {
         Node *pass = make_axis(context, "pass", simplify(context, QUOTIENT(MINUS(vectors, done), count)));
@@ -152,11 +152,11 @@ static Node *emit_powers(const Task *task) {
     return emit_loop(row, LIST_ITEMS(&statements));
 }
 
-Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row) {
+Node *with_earlier(const AttentionTask *task, Node *sum, Node *earlier, Node *row) {
     return task->has_one_block ? sum : MATH(MULTIPLY_ADD, earlier, LOAD(task->decays, row), sum);
 }
 
-Node *emit_softmax(const Task *task) {
+Node *emit_softmax(const AttentionTask *task) {
     Node *decays = task->has_one_block ? NULL : emit_decays(task);
     return make_sequence(task->context, NODES(emit_scores(task), decays, emit_by_rows(task, emit_powers, emit_powers)));
 }

@@ -2,14 +2,14 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-static Node *value_element(const Task *task, Node *key, Node *column) {
+static Node *value_element(const AttentionTask *task, Node *key, Node *column) {
     const Attention *attention = &task->attention;
     Node *value = at_position(attention->value, attention->key_axis, PLUS(task->keys.first, key));
     return zero_padded(value, attention->column_axis, column);
 }
 
 /* Each block is summed on its own, which keeps a long sum accurate. */
-static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, Node *value) {
+static void add_to_sums(const AttentionTask *task, TiledProduct *block, Node *start, Node *key, Node *value) {
     Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
@@ -17,11 +17,11 @@ static void add_to_sums(const Task *task, Block *block, Node *start, Node *key, 
 }
 
 /* Fills the panel's row of cells for the keys at `place`, and a vector further on for a second term. */
-static Node *emit_value_cells(const Task *task, Node *cell_row, Node *place, Node *start) {
+static Node *emit_value_cells(const AttentionTask *task, Node *cell_row, Node *place, Node *start) {
     Context *context = task->context;
     Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors)), *vectors[MOST_TERMS];
     Node *column = make_axis(context, "column", make_index(context, tile_width(task)));
-    Run run = run_from(task, TIMES(vector, task->lanes), NULL);
+    VectorRun run = run_from(task, TIMES(vector, task->lanes), NULL);
     for (int i = 0; i < task->terms; i++) {
         Node *key = PLUS(place, (int64_t)i * task->lanes);
         vectors[i] = vector_at(
@@ -31,7 +31,7 @@ static Node *emit_value_cells(const Task *task, Node *cell_row, Node *place, Nod
     return emit_small_loop(vector, store_vector(task->panel, address, pack_terms(task, vectors, true)));
 }
 
-static Node *emit_tiled_sums(const Task *task) {
+static Node *emit_tiled_sums(const AttentionTask *task) {
     Context *context = task->context;
     int64_t width = tile_width(task), lanes = task->lanes;
     Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
@@ -40,12 +40,12 @@ static Node *emit_tiled_sums(const Task *task) {
     Node *key = make_axis(context, "key", simplify(context, cells));
     Node *place = simplify(context, PLUS(key, TIMES(QUOTIENT(key, lanes), (task->terms - 1) * lanes)));
     Node *fill = emit_value_cells(task, key, place, start);
-    Block block = open_block(task, width);
+    TiledProduct block = open_block(task, width);
     add_to_sums(task, &block, start, key, LOAD(task->panel, PLUS(TIMES(key, width), block.column)));
     return emit_loop(panel, NODES(emit_loop(key, &fill, 1), emit_panel_tiles(task, &block, MINUS(task->width, start))));
 }
 
-static Node *emit_direct_sums(const Task *task) {
+static Node *emit_direct_sums(const AttentionTask *task) {
     Context *context = task->context;
     Tile tile = direct_tile(task);
     while (tile.vectors > 1 &&
@@ -54,12 +54,12 @@ static Node *emit_direct_sums(const Task *task) {
     int64_t width = (int64_t)tile.vectors * task->lanes;
     Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
     Node *key = make_axis(context, "key", task->keys.count);
-    Block block = open_block(task, width);
+    TiledProduct block = open_block(task, width);
     add_to_sums(task, &block, start, key, value_element(task, key, PLUS(start, block.column)));
     block.prefetch = emit_fetches(task, task->attention.value, key, task->attention.column_axis, start, width);
     return emit_loop(panel, NODES(emit_tiles(task, &block, tile)));
 }
 
-Node *emit_weighted_sums(const Task *task) {
+Node *emit_weighted_sums(const AttentionTask *task) {
     return emit_by_rows(task, emit_direct_sums, emit_tiled_sums);
 }

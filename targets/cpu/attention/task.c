@@ -5,7 +5,7 @@
 
 enum { MOST_ROWS = 144, MOST_KEYS = 128, TILE_VECTORS = 2, MOST_TILE_ROWS = 8, FEWEST_ROUNDING_ROWS = 32 };
 
-Node *allocate_cells(const Task *task, NodeList *statements, const char *name, Node *count) {
+Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count) {
     Context *context = task->context;
     Node *buffer = make_buffer(context, name, task->dtype, MAKE(context, NODE_SHAPE, simplify(context, count)));
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, buffer));
@@ -30,15 +30,15 @@ static Tile choose_tile(const Machine *machine, const Node *rows) {
 }
 
 /* Rounding a key or a value pays only if many rows then use it. */
-static int choose_terms(const Task *task) {
+static int choose_terms(const AttentionTask *task) {
     const Attention *attention = &task->attention;
     bool has_many_rows =
         bounds_of(task->context, count_points(task->context, attention->row_axes)).high >= FEWEST_ROUNDING_ROWS;
     return has_many_rows && attention->dot && keys_run_along_features(task) ? attention->instruction->terms : 1;
 }
 
-Task open_task(Context *context, const Machine *machine, Node *stage) {
-    Task task = {context, machine, stage, attention_of(context, stage), .lanes = 1};
+AttentionTask open_task(Context *context, const Machine *machine, Node *stage) {
+    AttentionTask task = {context, machine, stage, attention_of(context, stage), .lanes = 1};
     const Attention *attention = &task.attention;
     task.dtype = attention->sum->dtype;
     task.lanes = (int)integer_maximum(machine->vector_bytes / dtype_bytes(task.dtype), 1);
@@ -56,7 +56,7 @@ Task open_task(Context *context, const Machine *machine, Node *stage) {
     return task;
 }
 
-void allocate_buffers(Task *task, NodeList *statements) {
+void allocate_buffers(AttentionTask *task, NodeList *statements) {
     Node *rows = make_index(task->context, task->most_rows), *statistics = padded(rows, task->lanes);
     Node *panel_rows = GREATEST(task->depth, task->most_keys);
     task->queries = allocate_cells(task, statements, "queries", TIMES(rows, task->depth));

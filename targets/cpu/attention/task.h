@@ -15,7 +15,7 @@ enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4 };
 /* Some neighbouring rows or keys. */
 typedef struct {
     Node *first, *count;
-} Span;
+} IndexRange;
 
 typedef struct {
     Context *context;
@@ -33,7 +33,7 @@ typedef struct {
      * neighbouring vectors, along the features for the dots and along the keys for the sums. */
     int terms;
 
-    Span rows, keys; /* The blocks in hand. */
+    IndexRange rows, keys; /* The blocks in hand. */
 
     Node *queries; /* [row, depth] */
     Node *scores;  /* [row, most_keys]: first the dots, then the scores, then the weights. */
@@ -41,23 +41,23 @@ typedef struct {
     Node *sums;    /* [row, width] */
     Node *totals;  /* [row, lanes] */
     Node *maxima, *risen_maxima, *decays; /* [row]. The last is what the rise scales the sums by. */
-} Task;
+} AttentionTask;
 
 /* task.c */
 
-Task open_task(Context *context, const Machine *machine, Node *stage); /* As yet without blocks or buffers. */
+AttentionTask open_task(Context *context, const Machine *machine, Node *stage); /* As yet without blocks or buffers. */
 
 /* Both append ALLOCATEs. */
-void allocate_buffers(Task *task, NodeList *statements);
-Node *allocate_cells(const Task *task, NodeList *statements, const char *name, Node *count);
+void allocate_buffers(AttentionTask *task, NodeList *statements);
+Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count);
 
 /* vectors.c */
 
 /* Simplified, and with the block's row in place of the row axes. */
-Node *at_row(const Task *task, Node *expression, Node *row);
+Node *at_row(const AttentionTask *task, Node *expression, Node *row);
 Node *at_position(Node *expression, Node *axis, Node *position);
 
-Node *score_address(const Task *task, Node *row, Node *place);
+Node *score_address(const AttentionTask *task, Node *row, Node *place);
 
 /* The size, rounded up to a multiple. */
 Node *padded(Node *size, int64_t multiple);
@@ -67,29 +67,29 @@ Node *name_index(NodeList *statements, const char *name, Node *index, int64_t le
 Node *name_value(NodeList *statements, const char *name, Node *value);
 
 /* The lanes from `start` along an axis, up to `end` unless that is NULL. */
-Run run_from(const Task *task, Node *start, Node *end);
-Node *vector_at(const Run *run, Node *axis, Node *expression);
-Node *load_vector(const Task *task, Node *buffer, Node *address);
+VectorRun run_from(const AttentionTask *task, Node *start, Node *end);
+Node *vector_at(const VectorRun *run, Node *axis, Node *expression);
+Node *load_vector(const AttentionTask *task, Node *buffer, Node *address);
 Node *store_vector(Node *buffer, Node *address, Node *value);
 
 /* An axis that counts the vectors in a length. */
-Node *count_vectors_in(const Task *task, Node *length);
+Node *count_vectors_in(const AttentionTask *task, Node *length);
 
 /* buffer[address] = value along a whole axis. */
-Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *value);
+Node *emit_row(const AttentionTask *task, Node *axis, Node *buffer, Node *address, Node *value);
 
 /* The expression where `position` is inside the axis, which it takes the place of, and zero past its end. */
 Node *zero_padded(Node *expression, Node *axis, Node *position);
 
 /* The cells that hold `terms` vectors of factors. Unless `keeps_nan` is set, a NaN may become a number. */
-Node *pack_terms(const Task *task, Node *const *vectors, bool keeps_nan);
+Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan);
 
 /* Whether the rows are too few for a tile, and keys and values are therefore read where they lie. */
-Node *has_few_rows(const Task *task);
+Node *has_few_rows(const AttentionTask *task);
 
 /* The code for few rows, or else that for many. Only the second gets a task with several `terms`. */
-typedef Node *Phase(const Task *task);
-Node *emit_by_rows(const Task *task, Phase *for_few, Phase *for_many);
+typedef Node *Phase(const AttentionTask *task);
+Node *emit_by_rows(const AttentionTask *task, Phase *for_few, Phase *for_many);
 
 /* A loop over a sequence of statements. */
 Node *emit_loop(Node *axis, Node *const *statements, size_t count);
@@ -102,44 +102,44 @@ typedef struct {
     Node *row, *column; /* Axes */
     Node *buffer, *address, *value;
     Node *prefetch; /* For each step of the sum, or NULL. */
-} Block;
+} TiledProduct;
 
-Block open_block(const Task *task, int64_t columns); /* Sets only the axes. */
-int64_t tile_width(const Task *task);
+TiledProduct open_block(const AttentionTask *task, int64_t columns); /* Sets only the axes. */
+int64_t tile_width(const AttentionTask *task);
 
 /* The REDUCE of the products of two cells. */
-Node *sum_over(const Task *task, Node *axis, Node *left, Node *right);
+Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right);
 
 /* The loop over the block's rows. The second takes the task's tile, or one vector if no more columns are `left`. */
-Node *emit_tiles(const Task *task, const Block *block, Tile tile);
-Node *emit_panel_tiles(const Task *task, const Block *block, Node *left);
+Node *emit_tiles(const AttentionTask *task, const TiledProduct *block, Tile tile);
+Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Node *left);
 
 /* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
-Tile direct_tile(const Task *task);
+Tile direct_tile(const AttentionTask *task);
 
 /* Fetches `count` features of the key or the value that has that place in the next block. */
-Node *emit_fetches(const Task *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count);
+Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count);
 
 /* dots.c and sums.c, for the blocks in hand */
 
-bool keys_run_along_features(const Task *task);
-Node *emit_query_copy(const Task *task);
-Node *emit_dots(const Task *task);
-Node *emit_weighted_sums(const Task *task);
+bool keys_run_along_features(const AttentionTask *task);
+Node *emit_query_copy(const AttentionTask *task);
+Node *emit_dots(const AttentionTask *task);
+Node *emit_weighted_sums(const AttentionTask *task);
 
 /* softmax.c */
 
 /* From the dots to the weights. It updates the maxima and the totals, and sets the decays. */
-Node *emit_softmax(const Task *task);
+Node *emit_softmax(const AttentionTask *task);
 
 /* A row's sum over the block in hand, added to that over the earlier ones. */
-Node *with_earlier(const Task *task, Node *sum, Node *earlier, Node *row);
+Node *with_earlier(const AttentionTask *task, Node *sum, Node *earlier, Node *row);
 
 /* What sums are scaled by when their maximum rises. */
-Node *decay_between(const Task *task, Node *maximum, Node *risen);
+Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen);
 
 /* keys.c: takes the task's rows through those of the keys that they need. */
-Node *emit_visible_keys(Task *task, Span all);
+Node *emit_visible_keys(AttentionTask *task, IndexRange all);
 
 /* results.c */
 
@@ -147,11 +147,11 @@ Node *emit_visible_keys(Task *task, Span all);
 typedef struct {
     Node *count; /* Of parts. */
     Node *sums, *totals, *maxima;
-} Parts;
+} PartialRows;
 
 /* Divides the keys if there are few `tasks`, and appends the definitions. The buffers are NULL if it never does. */
-Parts choose_parts(const Task *task, Node *tasks, NodeList *statements);
-Node *emit_task_results(const Task *task, const Parts *parts, Node *part);
-Node *emit_merge(Task task, const Parts *parts);
+PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements);
+Node *emit_task_results(const AttentionTask *task, const PartialRows *parts, Node *part);
+Node *emit_merge(AttentionTask task, const PartialRows *parts);
 
 #endif

@@ -3,11 +3,11 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-int64_t tile_width(const Task *task) {
+int64_t tile_width(const AttentionTask *task) {
     return (int64_t)task->tile.vectors * task->lanes;
 }
 
-Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
+Node *emit_tiles(const AttentionTask *task, const TiledProduct *block, Tile tile) {
     Context *context = task->context;
     Node *stage = MAKE(context, NODE_STAGE, block->buffer, MAKE(context, NODE_LIST, block->row, block->column),
                        MAKE(context, NODE_LIST, block->address), block->value, NULL);
@@ -27,20 +27,20 @@ Node *emit_tiles(const Task *task, const Block *block, Tile tile) {
     return emit_loop(strip, NODES(emit_tile(&schedule, TIMES(strip, tile.rows), &runs)));
 }
 
-Node *emit_panel_tiles(const Task *task, const Block *block, Node *left) {
+Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Node *left) {
     Node *is_wide = simplify(task->context, GREATER(left, task->lanes));
     Node *wide = node_is_integer(is_wide, 0) ? NULL : emit_tiles(task, block, task->tile);
     Node *narrow = node_is_integer(is_wide, 1) ? NULL : emit_tiles(task, block, (Tile){task->tile.rows, 1});
     return make_if(task->context, is_wide, wide, narrow);
 }
 
-Block open_block(const Task *task, int64_t columns) {
+TiledProduct open_block(const AttentionTask *task, int64_t columns) {
     Context *context = task->context;
-    return (Block){.row = make_axis(context, "row", make_index(context, task->most_rows)),
-                   .column = make_axis(context, "column", make_index(context, columns))};
+    return (TiledProduct){.row = make_axis(context, "row", make_index(context, task->most_rows)),
+                          .column = make_axis(context, "column", make_index(context, columns))};
 }
 
-Node *sum_over(const Task *task, Node *axis, Node *left, Node *right) {
+Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right) {
     Context *context = task->context;
     Node *term =
         task->terms > 1 ? MATH(DOT_BFLOATS, left, right, make_float(context, task->dtype, 0)) : TIMES(left, right);
@@ -48,11 +48,11 @@ Node *sum_over(const Task *task, Node *axis, Node *left, Node *right) {
 }
 
 /* LLVM loads all of a step's operands before it multiplies any. */
-static bool fits_registers(const Task *task, Tile tile) {
+static bool fits_registers(const AttentionTask *task, Tile tile) {
     return tile.rows * tile.vectors + tile.rows + tile.vectors <= task->machine->vector_registers;
 }
 
-Tile direct_tile(const Task *task) {
+Tile direct_tile(const AttentionTask *task) {
     Context *context = task->context;
     Node *count = count_points(context, task->attention.row_axes);
     for (int rows = MOST_DIRECT_ROWS; rows > 1; rows--)
@@ -62,7 +62,7 @@ Tile direct_tile(const Task *task) {
     return (Tile){1, BUSY_ACCUMULATORS};
 }
 
-Node *emit_fetches(const Task *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count) {
+Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count) {
     Context *context = task->context;
     NodeList loads = loads_in(context, operand);
     if (loads.count != 1 || task->lanes == 1 || !is_contiguous(context, loads.items[0], axis))

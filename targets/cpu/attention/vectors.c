@@ -4,7 +4,7 @@
 
 enum { MOST_UNROLLED_TRIPS = 8 };
 
-Node *at_row(const Task *task, Node *expression, Node *row) {
+Node *at_row(const AttentionTask *task, Node *expression, Node *row) {
     Context *context = task->context;
     const Node *axes = task->attention.row_axes;
     const Node *digits = unflatten_offset(context, extents_of(context, axes), PLUS(task->rows.first, row));
@@ -15,7 +15,7 @@ Node *at_position(Node *expression, Node *axis, Node *position) {
     return simplify(axis->context, node_substitute(axis->context, expression, &axis, &position, 1));
 }
 
-Node *score_address(const Task *task, Node *row, Node *place) {
+Node *score_address(const AttentionTask *task, Node *row, Node *place) {
     return PLUS(TIMES(row, task->most_keys), place);
 }
 
@@ -41,15 +41,15 @@ Node *name_value(NodeList *statements, const char *name, Node *value) {
     return variable;
 }
 
-Run run_from(const Task *task, Node *start, Node *end) {
+VectorRun run_from(const AttentionTask *task, Node *start, Node *end) {
     return make_run(&(Schedule){.context = task->context, .machine = task->machine}, start, task->lanes, end);
 }
 
-Node *vector_at(const Run *run, Node *axis, Node *expression) {
+Node *vector_at(const VectorRun *run, Node *axis, Node *expression) {
     return vectorize_value(&run->lanes, at_position(expression, axis, run->position));
 }
 
-Node *load_vector(const Task *task, Node *buffer, Node *address) {
+Node *load_vector(const AttentionTask *task, Node *buffer, Node *address) {
     return LOAD(buffer, make_consecutive(task->context, simplify(task->context, address), task->lanes));
 }
 
@@ -59,7 +59,7 @@ Node *store_vector(Node *buffer, Node *address, Node *value) {
                       NODES(make_consecutive(context, simplify(context, address), value->dtype.lanes)));
 }
 
-Node *count_vectors_in(const Task *task, Node *length) {
+Node *count_vectors_in(const AttentionTask *task, Node *length) {
     return make_axis(task->context, "vector", count_pieces(task->context, length, task->lanes));
 }
 
@@ -76,17 +76,17 @@ Node *emit_small_loop(Node *axis, Node *statement) {
     return make_loop(axis->context, is_short ? LOOP_UNROLLED : LOOP_SERIAL, axis, statement);
 }
 
-static Node *store_run(const Run *run, Node *axis, Node *buffer, Node *address, Node *value) {
+static Node *store_run(const VectorRun *run, Node *axis, Node *buffer, Node *address, Node *value) {
     return vectorize_store(&run->lanes, buffer, at_position(address, axis, run->position), vector_at(run, axis, value),
                            NULL);
 }
 
-Node *emit_row(const Task *task, Node *axis, Node *buffer, Node *address, Node *value) {
+Node *emit_row(const AttentionTask *task, Node *axis, Node *buffer, Node *address, Node *value) {
     Context *context = task->context;
     Node *length = axis_extent(axis);
     Node *vector = make_axis(context, "vector", simplify(context, QUOTIENT(length, task->lanes)));
     Node *done = simplify(context, TIMES(axis_extent(vector), task->lanes));
-    Run whole = run_from(task, TIMES(vector, task->lanes), NULL), last = run_from(task, done, length);
+    VectorRun whole = run_from(task, TIMES(vector, task->lanes), NULL), last = run_from(task, done, length);
     Node *wholes = emit_small_loop(vector, store_run(&whole, axis, buffer, address, value));
     Node *has_rest = simplify(context, LESS(done, length));
     if (node_is_integer(has_rest, 0))
@@ -107,7 +107,7 @@ static Node *rounded_bits(Node *vector, bool keeps_nan) {
     return keeps_nan ? SELECT(MATH(IS_NAN, vector), QUIET_NAN, bits) : bits;
 }
 
-Node *pack_terms(const Task *task, Node *const *vectors, bool keeps_nan) {
+Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan) {
     Context *context = task->context;
     if (task->terms == 1)
         return vectors[0];
@@ -117,14 +117,14 @@ Node *pack_terms(const Task *task, Node *const *vectors, bool keeps_nan) {
     return make_reinterpret(context, task->dtype, MATH(BITWISE_OR, low, high));
 }
 
-Node *has_few_rows(const Task *task) {
+Node *has_few_rows(const AttentionTask *task) {
     return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
 }
 
-Node *emit_by_rows(const Task *task, Phase *for_few, Phase *for_many) {
+Node *emit_by_rows(const AttentionTask *task, Phase *for_few, Phase *for_many) {
     if (for_few == for_many && task->terms == 1)
         return for_many(task);
-    Task plain = *task;
+    AttentionTask plain = *task;
     plain.terms = 1;
     Node *are_few = has_few_rows(task);
     return make_if(task->context, are_few, node_is_integer(are_few, 0) ? NULL : for_few(&plain),

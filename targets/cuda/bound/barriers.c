@@ -77,10 +77,10 @@ static bool is_contested(const Placing *placing, const Node *buffer) {
 typedef struct {
     const Placing *placing;
     NodeList found;
-} Search;
+} AccessSearch;
 
 static WalkStep note_access(void *state, Node *node) {
-    Search *search = state;
+    AccessSearch *search = state;
     if ((node->kind == NODE_LOAD || node->kind == NODE_STORE) &&
         is_contested(search->placing, node->operands[LOAD_BUFFER]))
         LIST_PUSH(search->placing->context->arena, &search->found, node);
@@ -88,7 +88,7 @@ static WalkStep note_access(void *state, Node *node) {
 }
 
 static NodeList accesses_in(const Placing *placing, Node *node) {
-    Search search = {.placing = placing};
+    AccessSearch search = {.placing = placing};
     node_walk(placing->context, node, note_access, &search);
     return search.found;
 }

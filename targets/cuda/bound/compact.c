@@ -8,15 +8,15 @@
 #include "targets/lower/window.h"
 
 /* The loops and conditions around a statement, innermost first. */
-typedef struct Place {
-    const struct Place *outer;
+typedef struct Surroundings {
+    const struct Surroundings *outer;
     Node *axis, *condition; /* One of them. */
     int loops;              /* Their number, this one included. */
-} Place;
+} Surroundings;
 
 typedef struct {
     Node *node; /* LOAD or STORE */
-    const Place *place;
+    const Surroundings *place;
 } Access;
 
 typedef struct {
@@ -26,8 +26,8 @@ typedef struct {
     int outer_loops;       /* Around the ALLOCATE. */
     bool escapes;
     NodeList varying;
-    Window windows[MAXIMUM_RANK];
-    const Place *place;
+    IndexWindow windows[MAXIMUM_RANK];
+    const Surroundings *place;
 } Compaction;
 
 /* Finding the accesses */
@@ -43,14 +43,14 @@ static Node *note_access(void *state, Node *node) {
     return node;
 }
 
-static void survey(Compaction *compaction, Node *node, const Place *place) {
+static void survey(Compaction *compaction, Node *node, const Surroundings *place) {
     Context *context = compaction->context;
     if (!node || !node_uses(context, node, compaction->buffer))
         return;
     if (node->kind == NODE_ALLOCATE) {
         compaction->outer_loops = place->loops;
     } else if (node->kind == NODE_SEQUENCE || node->kind == NODE_IF || node->kind == NODE_FOR) {
-        Place inner = {place, .loops = place->loops + (node->kind == NODE_FOR)};
+        Surroundings inner = {place, .loops = place->loops + (node->kind == NODE_FOR)};
         *(node->kind == NODE_FOR ? &inner.axis : &inner.condition) = node->operands[FIRST_OPERAND];
         size_t inside = node->kind == NODE_FOR ? FOR_BODY : node->kind == NODE_IF ? 1 : node->count;
         for (size_t i = 0; i < node->count; i++)
@@ -63,14 +63,14 @@ static void survey(Compaction *compaction, Node *node, const Place *place) {
 }
 
 /* The place of the loop at that depth around an access, or NULL. */
-static const Place *loop_at(const Place *place, int depth) {
+static const Surroundings *loop_at(const Surroundings *place, int depth) {
     while (place && (place->loops > depth || !place->axis))
         place = place->outer;
     return place && place->loops == depth ? place : NULL;
 }
 
 static bool all_share_loop(const Compaction *compaction, int depth) {
-    const Place *loop = loop_at(compaction->accesses.items[0].place, depth);
+    const Surroundings *loop = loop_at(compaction->accesses.items[0].place, depth);
     LIST_FOR_EACH (access, &compaction->accesses)
         if (loop_at(access->place, depth) != loop)
             return false;
@@ -109,28 +109,28 @@ static int64_t highest_under(Context *context, Node *rest, const Node *condition
 }
 
 /* If the base moves from trip to trip, reads must stay within what was written. */
-static Window find_window(const Compaction *compaction, size_t dimension, bool moves) {
+static IndexWindow find_window(const Compaction *compaction, size_t dimension, bool moves) {
     Context *context = compaction->context;
     Node *base = base_of(compaction, access_index(context, compaction->accesses.items[0].node, dimension));
     Bounds written = {INT64_MAX, INT64_MIN}, touched = written, reached = written;
     LIST_FOR_EACH (access, &compaction->accesses) {
         Node *index = access_index(context, access->node, dimension);
         if (base_of(compaction, index) != base)
-            return (Window){0};
+            return (IndexWindow){0};
         Node *rest = simplify(context, MINUS(index, base));
         Bounds bounds = bounds_of(context, rest);
         touched = join_bounds(touched, bounds);
         written = access->node->kind == NODE_STORE ? join_bounds(written, bounds) : written;
-        for (const Place *place = access->place; place; place = place->outer)
+        for (const Surroundings *place = access->place; place; place = place->outer)
             bounds.high = highest_under(context, rest, place->condition, bounds.high);
         reached = join_bounds(reached, bounds);
     }
     bool reads_unwritten = touched.low < written.low || touched.high > written.high;
     if ((moves && reads_unwritten) || reached.low < INT32_MIN || reached.high > INT32_MAX || reached.high < reached.low)
-        return (Window){0};
+        return (IndexWindow){0};
     int64_t size = reached.high - reached.low + 1;
     int64_t whole = bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high;
-    return size < whole ? (Window){PLUS(base, reached.low), size} : (Window){0};
+    return size < whole ? (IndexWindow){PLUS(base, reached.low), size} : (IndexWindow){0};
 }
 
 /* Narrows each dimension's window to what it is with the loops up to `depth` fixed, where that is smaller. */
@@ -139,13 +139,15 @@ static void try_depth(Compaction *compaction, const NodeList *always_varying, in
     compaction->varying = (NodeList){0};
     LIST_FOR_EACH (variable, always_varying) {
         bool is_fixed = false;
-        for (const Place *place = loop_at(compaction->accesses.items[0].place, depth); place; place = place->outer)
+        for (const Surroundings *place = loop_at(compaction->accesses.items[0].place, depth); place;
+             place = place->outer)
             is_fixed |= place->axis == *variable;
         if (!is_fixed)
             LIST_PUSH(arena, &compaction->varying, *variable);
     }
     for (size_t i = 0; i < buffer_shape(compaction->buffer)->count; i++) {
-        Window window = find_window(compaction, i, depth > compaction->outer_loops), *best = &compaction->windows[i];
+        IndexWindow window = find_window(compaction, i, depth > compaction->outer_loops),
+                    *best = &compaction->windows[i];
         if (window.start && (!best->start || window.size < best->size))
             *best = window;
     }
@@ -153,7 +155,7 @@ static void try_depth(Compaction *compaction, const NodeList *always_varying, in
 
 static Node *compact_buffer(Context *context, Node *body, Node *buffer, const NodeList *varying) {
     Compaction compaction = {.context = context, .buffer = buffer};
-    survey(&compaction, body, ARENA_NEW(context->arena, Place, 1));
+    survey(&compaction, body, ARENA_NEW(context->arena, Surroundings, 1));
     if (compaction.escapes || !compaction.accesses.count || buffer->operands[BUFFER_STRIDES] ||
         buffer->operands[BUFFER_DATA])
         return body;

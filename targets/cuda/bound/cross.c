@@ -36,7 +36,7 @@ typedef struct {
     Node *spatial, *reducing; /* LISTs of bindings. */
     Code targets, terms, initials;
     Reducer reducer;
-} Reduction;
+} CrossReduction;
 
 static Node *bindings_of(Context *context, const Node *block, bool reducing) {
     Code bindings = {.context = context};
@@ -73,7 +73,7 @@ static NodeList stores_of(Context *context, const Node *block, Node *body) {
 }
 
 /* An update is `element OP term`, or a choice between the two as in an argmax, whose identity is then its init. */
-static void add_update(Reduction *reduction, const Node *store, const NodeList *inits, Code *identities) {
+static void add_update(CrossReduction *reduction, const Node *store, const NodeList *inits, Code *identities) {
     Context *context = reduction->crossing->context;
     Node *element = element_of(context, store), *value = store->operands[STORE_VALUE], *initial = NULL;
     LIST_FOR_EACH (init, inits)
@@ -104,7 +104,7 @@ static Node *swap(Context *context, Node *root, const Node *from, const Node *to
     return node_rewrite(context, root, &(Rewriter){.before = swap_item, .state = &(Swap){from, to}});
 }
 
-static void find_reducer(Reduction *reduction) {
+static void find_reducer(CrossReduction *reduction) {
     Context *context = reduction->crossing->context;
     Node *block = reduction->block, *init = block->operands[BLOCK_INIT];
     NodeList stores = stores_of(context, block, block->operands[BLOCK_BODY]);
@@ -137,19 +137,19 @@ static Node *apply(Context *context, const Reducer *reducer, const Node *targets
 }
 
 /* Whether a loop only steps through the terms, in one thread. */
-static bool is_private_loop(const Reduction *reduction, const Node *loop) {
+static bool is_private_loop(const CrossReduction *reduction, const Node *loop) {
     Context *context = reduction->crossing->context;
     return tag_of(loop) >= TAG_COUNT && node_uses(context, reduction->reducing, loop->operands[FOR_VARIABLE]) &&
            !node_uses(context, reduction->spatial, loop->operands[FOR_VARIABLE]);
 }
 
-static bool is_shared_loop(const Reduction *reduction, const Node *loop) {
+static bool is_shared_loop(const CrossReduction *reduction, const Node *loop) {
     return tag_of(loop) < TAG_COUNT &&
            node_uses(reduction->crossing->context, reduction->reducing, loop->operands[FOR_VARIABLE]);
 }
 
 /* `node` for the first term of the first thread. */
-static Node *at_start(const Reduction *reduction, Node *node) {
+static Node *at_start(const CrossReduction *reduction, Node *node) {
     Context *context = reduction->crossing->context;
     LIST_FOR_EACH (loop, &reduction->loops)
         if (is_private_loop(reduction, *loop))
@@ -161,7 +161,7 @@ static Node *at_start(const Reduction *reduction, Node *node) {
 }
 
 /* The part of a block's condition that says whether its element exists. */
-static Node *spatial_part(const Reduction *reduction, Node *condition) {
+static Node *spatial_part(const CrossReduction *reduction, Node *condition) {
     Context *context = reduction->crossing->context;
     if (node_is(condition, NODE_AND))
         return AND(spatial_part(reduction, condition->operands[BINARY_LEFT]),
@@ -170,7 +170,7 @@ static Node *spatial_part(const Reduction *reduction, Node *condition) {
 }
 
 /* A loop outside the nest may reduce too, and then the init belongs to its first trip alone. */
-static Node *write_back(const Reduction *reduction, const Node *cells) {
+static Node *write_back(const CrossReduction *reduction, const Node *cells) {
     Context *context = reduction->crossing->context;
     Node *is_first = make_bool(context, true);
     Node *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
@@ -192,7 +192,7 @@ static Node *write_back(const Reduction *reduction, const Node *cells) {
 
 typedef enum { OTHER_LOOPS, PRIVATE_LOOPS } Loops;
 
-static Node *wrap_in_loops(const Reduction *reduction, Node *body, Loops which) {
+static Node *wrap_in_loops(const CrossReduction *reduction, Node *body, Loops which) {
     for (size_t i = reduction->loops.count; i--;)
         if (is_private_loop(reduction, reduction->loops.items[i]) == (which == PRIVATE_LOOPS))
             body = node_with(reduction->crossing->context, reduction->loops.items[i], FOR_BODY, body);
@@ -203,7 +203,7 @@ static Node *wrap_in_loops(const Reduction *reduction, Node *body, Loops which) 
 static Node *lower_reduction(Crossing *crossing, Node *statement) {
     Context *context = crossing->context;
     Code code = {.context = context}, cells = code;
-    Reduction reduction = {crossing, .targets = code, .terms = code, .initials = code};
+    CrossReduction reduction = {crossing, .targets = code, .terms = code, .initials = code};
     for (; statement->kind == NODE_FOR; statement = statement->operands[FOR_BODY])
         LIST_PUSH(context->arena, &reduction.loops, statement);
     if (statement->kind != NODE_BLOCK)

@@ -71,9 +71,9 @@ typedef struct {
     Context *context;
     Node *indices[TAG_COUNT];
     unsigned open; /* The tags of the enclosing loops, as bits. */
-} Binding;
+} ThreadBinder;
 
-static void create_indices(Binding *binding, Node *statement) {
+static void create_indices(ThreadBinder *binding, Node *statement) {
     Context *context = binding->context;
     NodeList loops = node_collect(context, statement, NODE_FOR);
     for (Tag tag = 0; tag < TAG_COUNT; tag++) {
@@ -94,7 +94,7 @@ static Node *extent_of(Context *context, const Node *index) {
 }
 
 /* A store that stands outside some tag's loops is meant to happen once, not once for each of its values. */
-static Node *store_once(const Binding *binding, Node *store) {
+static Node *store_once(const ThreadBinder *binding, Node *store) {
     Context *context = binding->context;
     const Node *buffer = store->operands[STORE_BUFFER];
     Node *is_first = make_bool(context, true);
@@ -105,10 +105,10 @@ static Node *store_once(const Binding *binding, Node *store) {
     return make_if(context, is_first, store, NULL);
 }
 
-static Node *bind_loops(Binding binding, Node *root);
+static Node *bind_loops(ThreadBinder binding, Node *root);
 
 static Node *bind_loop(void *state, Node *node) {
-    Binding inner = *(Binding *)state;
+    ThreadBinder inner = *(ThreadBinder *)state;
     Context *context = inner.context;
     Tag tag = tag_of(node);
     if (node->kind == NODE_STORE)
@@ -121,7 +121,7 @@ static Node *bind_loop(void *state, Node *node) {
     return make_if(context, simplify(context, LESS(index, loop_trips(node))), body, NULL);
 }
 
-static Node *bind_loops(Binding binding, Node *root) {
+static Node *bind_loops(ThreadBinder binding, Node *root) {
     return node_rewrite(binding.context, root, &(Rewriter){.before = bind_loop, .state = &binding});
 }
 
@@ -193,7 +193,7 @@ static Node *join_indices(Context *context, Node *const *indices, const char *na
 }
 
 typedef struct {
-    const Binding *binding;
+    const ThreadBinder *binding;
     Node *thread;
 } Reducing;
 
@@ -232,7 +232,7 @@ Node *launch_threads(Context *context, Node *statement, const Node *buffers) {
         if (node_uses(context, statement, *buffer))
             code_add(&code, MAKE(context, NODE_ALLOCATE, *buffer));
     code_add(&code, statement);
-    Binding binding = {.context = context};
+    ThreadBinder binding = {.context = context};
     Node *body = lower_each(context, mark_local_buffers(context, code_sequence(&code)), expose_indices, context);
     create_indices(&binding, body);
     body = simplify(context, bind_loops(binding, body));

@@ -56,8 +56,8 @@ static bool find_matrices(Context *context, const Node *stage, Node *reduce, Mat
     Tiling *tiling = &matrices->tiling;
     *tiling = (Tiling){context, .dtype = reduce->dtype, .uses_tensor_cores = dot->features & FEATURE_TENSOR_CORES};
     bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
-    tiling->factors[swaps] = (Factor){.value = contraction_operand(&contraction, dot, LEFT), .axes = first};
-    tiling->factors[!swaps] = (Factor){.value = contraction_operand(&contraction, dot, RIGHT), .axes = second};
+    tiling->factors[swaps] = (TileFactor){.value = contraction_operand(&contraction, dot, LEFT), .axes = first};
+    tiling->factors[!swaps] = (TileFactor){.value = contraction_operand(&contraction, dot, RIGHT), .axes = second};
     matrices->batch_axes = contraction.batch_axes;
     matrices->depth_axes = order_axes(context, reduce_axes(reduce), tiling->factors[ROWS].value);
     return true;
@@ -97,7 +97,7 @@ static void choose_tiles(Matrices *matrices, const Node *stage) {
 
 static void number_blocks(Matrices *matrices) {
     Context *context = matrices->tiling.context;
-    const Factor *factors = matrices->tiling.factors;
+    const TileFactor *factors = matrices->tiling.factors;
     Node *counts =
         MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes), make_index(context, matrices->parts),
              count_pieces(context, count_points(context, factors[ROWS].axes), factors[ROWS].tile),
@@ -115,16 +115,16 @@ static void number_blocks(Matrices *matrices) {
 /* A factor's element, at a place in its tile whose depth starts at `start`; and whether it exists. */
 typedef struct {
     Node *own, *depth, *value, *exists;
-} Element;
+} TileElement;
 
 /* Element `lane` of run `number` of a tile. Runs lie along the depth, or along the factor's own side. */
-static Element locate(const Matrices *matrices, int side, Node *start, bool along_depth, Node *number, Node *lane) {
+static TileElement locate(const Matrices *matrices, int side, Node *start, bool along_depth, Node *number, Node *lane) {
     Context *context = matrices->tiling.context;
-    const Factor *factor = &matrices->tiling.factors[side];
+    const TileFactor *factor = &matrices->tiling.factors[side];
     int64_t lanes = axis_extent(lane)->value.integer;
     int64_t runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
     Node *inner = PLUS(TIMES(MODULO(number, runs), lanes), lane), *outer = QUOTIENT(number, runs);
-    Element element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
+    TileElement element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
     Node *own = PLUS(matrices->firsts[side], element.own);
     Node *depth = PLUS(start, element.depth);
     element.value = at_number(context, factor->value, matrices->batch_axes, matrices->batch);
@@ -136,7 +136,7 @@ static Element locate(const Matrices *matrices, int side, Node *start, bool alon
     return element;
 }
 
-static bool lies_along_depth(const Matrices *matrices, const Factor *factor) {
+static bool lies_along_depth(const Matrices *matrices, const TileFactor *factor) {
     Context *context = matrices->tiling.context;
     int64_t depth = step_along(context, factor->value, last_axis(matrices->depth_axes));
     return depth && depth < step_along(context, factor->value, last_axis(factor->axes)) &&
@@ -144,7 +144,7 @@ static bool lies_along_depth(const Matrices *matrices, const Factor *factor) {
 }
 
 /* Wide loads pay where the arithmetic is quick or the tiles large, and need whole runs of a plain array. */
-static int choose_lanes(const Matrices *matrices, const Factor *factor, bool along_depth) {
+static int choose_lanes(const Matrices *matrices, const TileFactor *factor, bool along_depth) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
     int lanes = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
@@ -160,13 +160,13 @@ static int choose_lanes(const Matrices *matrices, const Factor *factor, bool alo
 static void fetch(const Matrices *matrices, int side, Node *start, Node *half, Code *fetching, Code *posting) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    const Factor *factor = &tiling->factors[side];
+    const TileFactor *factor = &tiling->factors[side];
     bool along_depth = factor->is_along_depth;
     int lanes = choose_lanes(matrices, factor, along_depth), threads = (int)axis_extent(tiling->thread)->value.integer;
     int share = factor->tile * tiling->depth / threads;
     Node *round = make_axis(context, "round", make_index(context, share / lanes)),
          *lane = make_axis(context, "lane", make_index(context, lanes));
-    Element element = locate(matrices, side, start, along_depth, PLUS(TIMES(round, threads), tiling->thread), lane);
+    TileElement element = locate(matrices, side, start, along_depth, PLUS(TIMES(round, threads), tiling->thread), lane);
 
     Node *held = element_at(code_buffer(fetching, "fetched", factor->value->dtype, make_index(context, share), "local"),
                             PLUS(TIMES(round, lanes), lane));
@@ -241,7 +241,7 @@ static Node *code_view(Code *code, Node *room, int64_t offset, const char *name,
 static void code_shared_tiles(Code *code, Matrices *matrices) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    Factor *rows = &tiling->factors[ROWS], *columns = &tiling->factors[COLUMNS];
+    TileFactor *rows = &tiling->factors[ROWS], *columns = &tiling->factors[COLUMNS];
     DataType dtype = rows->value->dtype;
     int64_t rows_size = 2 * (int64_t)rows->size, columns_size = 2 * (int64_t)columns->size;
     int64_t sums_size = (int64_t)rows->tile * spilled_stride(tiling);
@@ -318,7 +318,7 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     if (matrices.parts == 1 && !(fused->summary & HAS_REDUCE))
         return launch_product(&matrices, fused, sum);
     Code code = {.context = context};
-    Split split = split_reduction(&code, stage, reduce, matrices.parts);
+    SplitReduction split = split_reduction(&code, stage, reduce, matrices.parts);
     Node *store = node_replace(context, node_with(context, split.store, STAGE_VALUE, sum), split.part, matrices.part);
     code_add(&code, launch_product(&matrices, store, sum));
     code_add(&code, schedule_stage(context, split.finish));

@@ -15,16 +15,16 @@ typedef struct {
     /* In shared memory: two tiles, one to use while the other is filled. */
     Node *buffer;
     int own_stride, depth_stride, size;
-} Factor;
+} TileFactor;
 
 enum { ROWS, COLUMNS };
 enum { SMALL_TILE = 32, MIDDLE_TILE = 64, LARGE_TILE = 128 };
 
 typedef struct {
     Context *context;
-    Factor factors[2]; /* Adjacent columns are adjacent in the result. */
-    DataType dtype;    /* Of the sums. */
-    int depth;         /* Of a tile. */
+    TileFactor factors[2]; /* Adjacent columns are adjacent in the result. */
+    DataType dtype;        /* Of the sums. */
+    int depth;             /* Of a tile. */
     bool uses_tensor_cores;
     Node *thread;
 } Tiling;

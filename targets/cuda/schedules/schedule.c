@@ -17,7 +17,7 @@ enum {
 
 /* Reductions in parts */
 
-Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
+SplitReduction split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
     Context *context = code->context;
     Node *points = count_points(context, stage_axes(stage)),
          *part = make_axis(context, "part", make_index(context, parts));
@@ -29,12 +29,13 @@ Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
     Node *store = node_with(context, node_with(context, stage, STAGE_BUFFER, buffer), STAGE_VALUE, reduce);
     store = node_with(context, store, STAGE_INDICES, MAKE(context, NODE_LIST, element->operands[LOAD_INDICES]));
     Node *rest = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, part));
-    return (Split){part, store, node_replace(context, stage, reduce, node_with(context, rest, REDUCE_SOURCE, element))};
+    return (SplitReduction){part, store,
+                            node_replace(context, stage, reduce, node_with(context, rest, REDUCE_SOURCE, element))};
 }
 
 static Node *schedule_in_parts(Context *context, Node *stage, Node *reduce, int64_t parts) {
     Code code = {.context = context}, axes = {.context = context};
-    Split split = split_reduction(&code, stage, reduce, parts);
+    SplitReduction split = split_reduction(&code, stage, reduce, parts);
     Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), parts));
     Node *position = PLUS(TIMES(split.part, axis_extent(step)), step);
     code_add(&axes, split.part);

@@ -14,10 +14,10 @@ typedef struct {
     Node *part;  /* The axis that counts them. */
     Node *store; /* A STAGE over the original's axes that puts the reduction, as far as that part goes, in its place. */
     Node *finish; /* The original STAGE, which now only combines the parts. */
-} Split;
+} SplitReduction;
 
 /* Allocates the memory for the parts. */
-Split split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts);
+SplitReduction split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts);
 
 /* rows.c. Each takes ALLOCATEs and STAGEs, and gives one launch. */
 

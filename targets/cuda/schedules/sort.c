@@ -13,14 +13,14 @@ typedef struct {
     Node *row, *length;     /* An axis, and the number of elements in each of its lines. */
     Node *key, *position;   /* An expression, and its variable. */
     Node *keys, *positions; /* Each has two copies of every line, which take turns. */
-} Sort;
+} SortBuffers;
 
-static Node *slot(const Sort *sort, Node *buffer, Node *turn, Node *place) {
+static Node *slot(const SortBuffers *sort, Node *buffer, Node *turn, Node *place) {
     Node *line = PLUS(TIMES(MODULO(turn, 2), axis_extent(sort->row)), sort->row);
     return LOAD(buffer, PLUS(TIMES(line, sort->length), place));
 }
 
-static Node *for_each_element(const Sort *sort, Node *element, Node *body) {
+static Node *for_each_element(const SortBuffers *sort, Node *element, Node *body) {
     return make_loop(sort->context, LOOP_PARALLEL, sort->row, make_loop(sort->context, LOOP_PARALLEL, element, body));
 }
 
@@ -36,12 +36,12 @@ static Node *precedes(Node *other, Node *own, Node *is_earlier) {
     return OR(LESS(other, own), wins_tie);
 }
 
-static void code_put(Code *code, const Sort *sort, Node *turn, Node *place, Node *key, Node *position) {
+static void code_put(Code *code, const SortBuffers *sort, Node *turn, Node *place, Node *key, Node *position) {
     code_add(code, make_assignment(code->context, slot(sort, sort->keys, turn, place), key));
     code_add(code, make_assignment(code->context, slot(sort, sort->positions, turn, place), position));
 }
 
-static Node *sort_first_runs(const Sort *sort) {
+static Node *sort_first_runs(const SortBuffers *sort) {
     Context *context = sort->context;
     Code code = {.context = context};
     Node *own = make_axis(context, "own", sort->length), *start = TIMES(QUOTIENT(own, FIRST_RUN), FIRST_RUN);
@@ -58,7 +58,7 @@ static Node *sort_first_runs(const Sort *sort) {
 }
 
 /* Narrows the cells `low` and `high` down to the first element between them that does not precede `own`. */
-static Node *binary_search(const Sort *sort, Node *level, Node *own, Node *key, Node *low, Node *high) {
+static Node *binary_search(const SortBuffers *sort, Node *level, Node *own, Node *key, Node *low, Node *high) {
     Context *context = sort->context;
     Code step = {.context = context};
     Node *middle = code_let(&step, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), make_index(context, 1)));
@@ -69,7 +69,7 @@ static Node *binary_search(const Sort *sort, Node *level, Node *own, Node *key, 
     return MAKE(context, NODE_WHILE, LESS(low, high), code_sequence(&step));
 }
 
-static Node *merge_runs(const Sort *sort, Node *level) {
+static Node *merge_runs(const SortBuffers *sort, Node *level) {
     Context *context = sort->context;
     Code code = {.context = context};
     Node *own = make_axis(context, "own", sort->length);
@@ -98,8 +98,8 @@ static Node *count_levels(Context *context, Node *length) {
 
 static Node *merge_sort(Context *context, Node *row, const Node *mark) {
     Node *first = mark->operands[ATTRIBUTE_SUBJECT], *let = mark->operands[ATTRIBUTE_VALUE];
-    Sort sort = {context, row, let->operands[LET_VALUE], let->operands[LET_RESULT],
-                 .position = let->operands[LET_VARIABLE]};
+    SortBuffers sort = {context, row, let->operands[LET_VALUE], let->operands[LET_RESULT],
+                        .position = let->operands[LET_VARIABLE]};
     Code code = {.context = context};
     Node *size = TIMES(TIMES(axis_extent(row), 2), sort.length);
     sort.keys = code_buffer(&code, "keys", sort.key->dtype, size, NULL);

@@ -10,10 +10,10 @@ typedef struct {
     Context *context;
     Map inner; /* The axes of all of the value's reductions. */
     Node *found;
-} Search;
+} ReductionSearch;
 
 /* Whether `node` uses an axis of a reduction that is not inside it. */
-static bool uses_outer_axis(const Search *search, Node *node) {
+static bool uses_outer_axis(const ReductionSearch *search, Node *node) {
     Context *context = search->context;
     NodeList variables = node_collect(context, node, NODE_VARIABLE);
     NodeList reductions = node_collect(context, node, NODE_REDUCE);
@@ -28,7 +28,7 @@ static bool uses_outer_axis(const Search *search, Node *node) {
 }
 
 static void consider_reduction(void *state, Node *node) {
-    Search *search = state;
+    ReductionSearch *search = state;
     if (search->found || node->kind != NODE_REDUCE || uses_outer_axis(search, node))
         return;
     NODE_FOR_EACH (axis, reduce_axes(node))
@@ -38,7 +38,7 @@ static void consider_reduction(void *state, Node *node) {
 }
 
 Node *next_reduction(Context *context, Node *value) {
-    Search search = {context, {.arena = context->arena}, NULL};
+    ReductionSearch search = {context, {.arena = context->arena}, NULL};
     NodeList reductions = node_collect(context, value, NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
         NODE_FOR_EACH (axis, reduce_axes(*reduce))

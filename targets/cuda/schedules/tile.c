@@ -42,7 +42,7 @@ static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *half)
     Code code = {.context = context};
     Node *k = make_axis(context, "k", make_index(context, tiling->depth)), *axes[2], *terms[2];
     for (int side = ROWS; side <= COLUMNS; side++) {
-        const Factor *factor = &tiling->factors[side];
+        const TileFactor *factor = &tiling->factors[side];
         Node *run = make_axis(context, "run", make_index(context, runs_of(tiling, side)));
         axes[side] = make_axis(context, side == ROWS ? "i" : "j", make_index(context, runs_of(tiling, side) * RUN));
         Node *held = code_buffer(&code, "held", tiling->dtype, axis_extent(axes[side]), "local");
@@ -100,7 +100,7 @@ static Node *lane_pair(const Tiling *tiling) {
  * of a fragment is a matrix of 8 by 8, and 8 lanes say where its lines lie. */
 static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *half, Node *start) {
     Context *context = tiling->context;
-    const Factor *factor = &tiling->factors[side];
+    const TileFactor *factor = &tiling->factors[side];
     int halves = side == ROWS ? 2 : 1, words = 2 * halves;
     Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), make_index(context, fragments_of(tiling, side) * words),
                              "local");
@@ -162,7 +162,7 @@ static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int s
  * cores read a tile either way round, so theirs lie as they do in memory and are posted in whole runs. */
 int tile_arrange(Tiling *tiling) {
     tiling->depth = tiling->uses_tensor_cores ? 2 * MMA_DEPTH : tile_of(tiling, ROWS) == LARGE_TILE ? 8 : 16;
-    for (Factor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++) {
+    for (TileFactor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++) {
         int padding = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
         bool has_deep_lines = tiling->uses_tensor_cores && factor->is_along_depth;
         factor->own_stride = has_deep_lines ? tiling->depth + padding : 1;

@@ -25,9 +25,9 @@ typedef struct {
     NodeList first, again; /* The arguments of the call from outside, and of that from the end of a trip. */
     Node *trips;           /* How many there are, if that is known at the start. */
     Node **row_sizes;      /* For each row, a LIST with NULL for each size that only a trip knows. */
-} Trial;
+} LoopTrial;
 
-static void try_trip(Trial *trial) {
+static void try_trip(LoopTrial *trial) {
     OnnxCall *call = trial->call;
     const OnnxLoop *loop = trial->loop;
     call->builder = relax_nested_open(trial->outer, "loop");
@@ -41,7 +41,7 @@ static void try_trip(Trial *trial) {
 }
 
 /* True if the trip needs any form to be wider, and it can be. */
-static bool widen_forms(Trial *trial) {
+static bool widen_forms(LoopTrial *trial) {
     OnnxCall *call = trial->call, outside = *call;
     outside.builder = trial->outer;
     bool has_widened = false;
@@ -58,12 +58,12 @@ static bool widen_forms(Trial *trial) {
 
 /* Parameters */
 
-static void pass(Trial *trial, Node *first, Node *again) {
+static void pass(LoopTrial *trial, Node *first, Node *again) {
     LIST_PUSH(trial->call->context->arena, &trial->first, first);
     LIST_PUSH(trial->call->context->arena, &trial->again, again);
 }
 
-static void pass_carried(Trial *trial, OnnxCall *outside) {
+static void pass_carried(LoopTrial *trial, OnnxCall *outside) {
     OnnxCall *call = trial->call;
     pass(trial, INDEX(0), PLUS(trial->index, 1));
     for (size_t i = 0; i < trial->loop->carried_count; i++) {
@@ -72,12 +72,12 @@ static void pass_carried(Trial *trial, OnnxCall *outside) {
     }
 }
 
-static Node *stack_sizes(const Trial *trial, size_t position) {
+static Node *stack_sizes(const LoopTrial *trial, size_t position) {
     Node *sizes = trial->row_sizes[position];
     return items_join(MAKE(sizes->context, NODE_LIST, sizes_vary(sizes) ? NULL : trial->trips), sizes);
 }
 
-static void pass_stack(Trial *trial, OnnxCall *outside, size_t position) {
+static void pass_stack(LoopTrial *trial, OnnxCall *outside, size_t position) {
     OnnxCall *call = trial->call;
     Node *row = trial->rows[position];
     NodeList known = {0};
@@ -93,7 +93,7 @@ static void pass_stack(Trial *trial, OnnxCall *outside, size_t position) {
 }
 
 /* Gives the condition on which a trip is made. */
-static Node *pass_condition(Trial *trial) {
+static Node *pass_condition(LoopTrial *trial) {
     OnnxCall *call = trial->call;
     const OnnxLoop *loop = trial->loop;
     if (trial->trips)
@@ -106,7 +106,7 @@ static Node *pass_condition(Trial *trial) {
 
 /* Closing */
 
-static Node *result_type(const Trial *trial) {
+static Node *result_type(const LoopTrial *trial) {
     Context *context = trial->call->context;
     NodeList types = {0};
     LIST_FOR_EACH (parameter, &trial->parameters.parts) {
@@ -118,7 +118,7 @@ static Node *result_type(const Trial *trial) {
 }
 
 /* Gives the tuple of the parameters' last values. */
-static Node *close_and_call(Trial *trial, Node *condition) {
+static Node *close_and_call(LoopTrial *trial, Node *condition) {
     OnnxCall *call = trial->call;
     RelaxBuilder *inner = call->builder;
     Node *function = relax_declare_result(inner, result_type(trial));
@@ -132,7 +132,7 @@ static Node *close_and_call(Trial *trial, Node *condition) {
     return relax_bind(call->builder, "last", relax_call_function(call->builder, function, LIST_ITEMS(&trial->first)));
 }
 
-static void take_results(Trial *trial, Node *tuple) {
+static void take_results(LoopTrial *trial, Node *tuple) {
     OnnxCall *call = trial->call;
     const OnnxLoop *loop = trial->loop;
     PartSource results = {.tuple = tuple};
@@ -158,7 +158,7 @@ static const char *build_loop(OnnxCall *call, OnnxLoop *loop) {
     Arena *arena = call->context->arena;
     Node *limit = limit_of(call, loop);
     OnnxCall outside = *call;
-    Trial trial = {call, loop, call->builder, .forms = ARENA_NEW(arena, Form, loop->carried_count)};
+    LoopTrial trial = {call, loop, call->builder, .forms = ARENA_NEW(arena, Form, loop->carried_count)};
     trial.next = ARENA_NEW(arena, OnnxValue, loop->carried_count);
     trial.rows = ARENA_NEW(arena, Node *, loop->stack_count);
     trial.row_sizes = ARENA_NEW(arena, Node *, loop->stack_count);
