@@ -137,6 +137,23 @@ Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body);
 /* How many elements of the stage make a vector. */
 int stage_lanes(const Machine *machine, const Node *stage);
 
+/* stage/parts.c */
+
+/* One of a REDUCE's axes is cut into `count` parts, which begin at multiples of the alignment. */
+typedef struct {
+    Node *axis, *count;
+    int64_t alignment;
+} Cut;
+
+typedef struct {
+    Node *part;    /* The axis that counts them. */
+    Node *buffer;  /* A new flat one, which holds all results of the first part, then those of the second, and so on. */
+    Node *partial; /* The STAGE that fills it. Its axes are `part`, and then the original's. */
+    Node *total;   /* The original STAGE, which now only combines the parts. */
+} ReductionParts;
+
+ReductionParts split_reduction(Context *context, Node *stage, Node *reduce, Cut cut);
+
 /* stage/blocks.c */
 
 /* How many terms one accumulator takes in a block of a long sum. A product, whose tile has many accumulators to put

@@ -1,8 +1,8 @@
 /* The pieces that device code is built from.
  *
  * A launch is a FOR bound to blockIdx.x directly around one bound to threadIdx.x, both over axes. Grids and blocks
- * have no other dimensions. Inside it, a buffer whose scope is "shared" belongs to the block, and any other to the
- * thread. What has no place in the IR is an OPAQUE with one of the names below. */
+ * have no other dimensions. Inside it, a buffer whose scope is "shared" belongs to the block, and any other but
+ * counters to the thread. What has no place in the IR is an OPAQUE with one of the names below. */
 #ifndef TENON_TARGETS_CUDA_LAUNCH_H
 #define TENON_TARGETS_CUDA_LAUNCH_H
 
@@ -17,6 +17,13 @@
 #define DEVICE_PRODUCT "cuda.product"   /* STRING "f16" or "bf16"; where the fragments of C, A and B are */
 #define DEVICE_REGISTER "cuda.register" /* STRING such as "tid.x" */
 #define DEVICE_SHARED "cuda.shared"     /* an offset in bytes; gives a handle */
+
+/* A counter's address, and its highest value, past which it wraps to zero. Adds one, and gives the old value. It orders
+ * memory across the whole GPU, as a release and an acquisition. */
+#define DEVICE_ARRIVE "cuda.arrive"
+
+/* The scope of a buffer of such counters, which all blocks share. They are zero at first, and must be left so. */
+#define SCOPE_COUNTERS "cuda.counters"
 
 /* PTX's `ldmatrix`: STRING ".trans" or ""; the number of matrices, 2 or 4; where their words go; this lane's row. */
 #define DEVICE_LOAD_MATRICES "cuda.load_matrices"

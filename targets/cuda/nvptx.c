@@ -136,6 +136,9 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
         return build_instruction(nvptx, nvptx->word,
                                  text_format(nvptx->context->arena, "shfl.sync.%s.b32 $0, $1, $2, $3, $4;", text),
                                  "=r,r,r,r,r", arguments + 1, 4);
+    if (node_is_opaque(node, DEVICE_ARRIVE))
+        return build_instruction(nvptx, nvptx->word, "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;",
+                                 "=r,l,r,~{memory}", arguments, 2);
     if (node_is_opaque(node, DEVICE_COPY))
         return build_copy(nvptx, node, arguments);
     if (node_is_opaque(node, DEVICE_PRODUCT))

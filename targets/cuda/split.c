@@ -1,5 +1,5 @@
 /* Cuts each launch out of a function. What it used of the host's variables become its parameters, and its shared
- * buffers are laid out in one block, whose size the host works out. */
+ * buffers are laid out in one block, whose size the host works out. So are its counters. */
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/cuda/device.h"
@@ -9,34 +9,49 @@ typedef struct {
     Context *context;
     Launches launches;
     Node *attributes;
-    Node *shared_bytes; /* So far, in the current launch. */
+    Node *shared_bytes, *counter_count; /* So far, in the current launch. */
+    Node *counters;                     /* The variable that points to those. */
 } Splitter;
 
 static Node *read_register(Context *context, const char *name) {
     return CAST(DTYPE_INDEX, make_opaque(context, DEVICE_REGISTER, DTYPE_UINT(32), NODES(make_string(context, name))));
 }
 
-static Node *place_shared(void *state, Node *node) {
-    Splitter *splitter = state;
+static Node *place_shared(Splitter *splitter, const Node *view) {
     Context *context = splitter->context;
-    if (node->kind == NODE_FOR && node->value.integer != LOOP_UNROLLED)
-        return make_serial(context, node_with(context, node, FOR_THREAD, NULL));
-    if (node->kind != NODE_ALLOCATE || !is_shared(node->operands[ALLOCATE_BUFFER]))
-        return node;
-    const Node *view = node->operands[ALLOCATE_BUFFER];
     Node *start = splitter->shared_bytes;
     Node *bytes = TIMES(item_of(buffer_shape(view), 0), dtype_bytes(view->dtype));
     splitter->shared_bytes =
         simplify(context, PLUS(TIMES(count_pieces(context, bytes, WIDEST_ACCESS), WIDEST_ACCESS), start));
-    return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA],
-                make_opaque(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start)));
+    return make_opaque(context, DEVICE_SHARED, DTYPE_HANDLE, NODES(start));
+}
+
+static Node *place_counters(Splitter *splitter, const Node *view) {
+    Context *context = splitter->context;
+    Node *start = splitter->counter_count;
+    splitter->counter_count = simplify(context, PLUS(start, GREATEST(item_of(buffer_shape(view), 0), 0)));
+    Node *all = make_view(context, splitter->counters, view->dtype, splitter->counter_count, NULL);
+    return MATH(ADDRESS_OF, LOAD(all, start));
+}
+
+static Node *place_buffers(void *state, Node *node) {
+    Splitter *splitter = state;
+    Context *context = splitter->context;
+    if (node->kind == NODE_FOR && node->value.integer != LOOP_UNROLLED)
+        return make_serial(context, node_with(context, node, FOR_THREAD, NULL));
+    const Node *view = node->kind == NODE_ALLOCATE ? node->operands[ALLOCATE_BUFFER] : NULL;
+    if (view && is_shared(view))
+        return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA], place_shared(splitter, view));
+    if (view && has_scope(view, SCOPE_COUNTERS))
+        return MAKE(context, NODE_BIND, view->operands[BUFFER_DATA], place_counters(splitter, view));
+    return node;
 }
 
 /* The work of one thread. */
 static Node *thread_body(Splitter *splitter, const Node *launch) {
     Context *context = splitter->context;
     const Node *inner = launch->operands[FOR_BODY];
-    Node *body = lower_each(context, inner->operands[FOR_BODY], place_shared, splitter);
+    Node *body = lower_each(context, inner->operands[FOR_BODY], place_buffers, splitter);
     Node *blocks = launch->operands[FOR_EXTENT];
     Node *block = read_register(context, "ctaid.x");
     Code code = {.context = context};
@@ -90,12 +105,14 @@ static Node *call_to_launch(const Splitter *splitter, Node *blocks, Node *thread
                      [1 + TENON_LAUNCH_BLOCKS] = blocks,
                      [1 + TENON_LAUNCH_THREADS] = threads,
                      [1 + TENON_LAUNCH_SHARED_BYTES] = splitter->shared_bytes,
+                     [1 + TENON_LAUNCH_COUNTERS] = splitter->counter_count,
                      [1 + TENON_LAUNCH_PARAMETER_COUNT] = make_index(context, arguments->count)};
     NodeList call = {0};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         LIST_PUSH(context->arena, &call, words[i]);
     LIST_FOR_EACH (argument, arguments)
-        LIST_PUSH(context->arena, &call, *argument);
+        LIST_PUSH(context->arena, &call,
+                  *argument == splitter->counters ? make_integer(context, DTYPE_HANDLE, 0) : *argument);
     return MAKE(context, NODE_EVALUATE, node_create(context, NODE_CALL, DTYPE_VOID, NO_VALUE, LIST_ITEMS(&call)));
 }
 
@@ -115,10 +132,12 @@ static Node *split_launch(void *state, Node *launch) {
     if (!is_launch(launch))
         return NULL;
     context->location = launch->location;
-    splitter->shared_bytes = make_index(context, 0);
+    splitter->shared_bytes = splitter->counter_count = make_index(context, 0);
+    splitter->counters = make_pointer(context, "counters", DTYPE_UINT(32), NULL);
     Node *body = thread_body(splitter, launch);
     Node *blocks = launch->operands[FOR_EXTENT], *threads = launch->operands[FOR_BODY]->operands[FOR_EXTENT];
-    NodeList arguments = node_free_variables(context, body);
+    Node *first = node_is_integer(splitter->counter_count, 0) ? NULL : splitter->counters;
+    NodeList arguments = node_free_variables(context, MAKE(context, NODE_LIST, first, body));
     check_limits(splitter, launch, threads, arguments.count);
     Node *call = call_to_launch(splitter, blocks, threads, &arguments);
     int64_t most = bounds_of(context, threads).high;

@@ -1,5 +1,6 @@
-/* A long reduction with few results would keep one thread busy. It becomes partial ones, and a sum of those. Their
- * number follows from the length alone, so that the result does not depend on the number of threads. */
+/* When a CPU computes a reduction in parts (stage/parts.c): if it is long, and has too few results to share among
+ * threads. The number of parts follows from the length alone, so that the result does not depend on the number of
+ * threads. A GPU's schedules decide for themselves, since the number depends on their tiles. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -27,29 +28,6 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     return has_few_tasks && cycles > HEAVY_CYCLES && estimate_size(context, depth) > columns;
 }
 
-/* The stage's REDUCE over one part of its first axis only. Parts begin at multiples of the alignment. */
-static Node *reduce_part(Context *context, Node *stage, Node *part, int64_t alignment) {
-    Node *reduce = stage_reduce(stage), *axis = item_of(reduce_axes(reduce), 0), *extent = axis_extent(axis);
-    Node *units = CEILING_QUOTIENT(extent, TIMES(axis_extent(part), alignment));
-    Node *length = TIMES(units, alignment);
-    Node *start = TIMES(part, length);
-    Node *left = GREATEST(MINUS(extent, start), 0);
-    Node *inner = make_axis(context, axis->name, simplify(context, LEAST(length, left)));
-    Node *piece = stage_reduce(stage_replace_axis(context, stage, axis, &inner, 1, PLUS(start, inner)));
-    Node *identity = make_identity(context, (NodeKind)reduce->value.integer, reduce->dtype);
-    return node_with(context, piece, REDUCE_INITIAL, identity);
-}
-
-/* The stage with a reduction of `term` over the parts in place of its own. */
-static Node *combine_parts(Context *context, Node *stage, Node *part, Node *term) {
-    Node *reduce = stage_reduce(stage);
-    Node *total = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, part));
-    stage = node_replace(context, stage, reduce, node_with(context, total, REDUCE_SOURCE, term));
-    if (stage_has_spatial_vector(stage))
-        return stage;
-    return stage_with_plan(context, stage, PLAN_VECTOR, stage_axes(stage)->count ? make_index(context, 0) : part);
-}
-
 static Node *count_parts(Context *context, Node *extent) {
     Node *count = CEILING_QUOTIENT(extent, LONGEST_PART);
     return simplify(context, GREATEST(count, PARTS));
@@ -64,14 +42,14 @@ Value *take_partial_reductions(Graph *graph, Value *value) {
     int64_t alignment = reduced->count == 1 ? PART_ALIGNMENT : 1;
     if (bounds_of(context, axis_extent(item_of(reduced, 0))).high < PARTS * alignment || reduced->summary)
         return NULL;
-    Node *part = make_axis(context, "part", count_parts(context, axis_extent(item_of(reduced, 0))));
-    Node *piece = reduce_part(context, stage, part, alignment);
-    NodeList axes = {0};
-    LIST_PUSH(context->arena, &axes, part);
-    node_list_append(context, &axes, stage_axes(stage));
-    Value *partial = graph_add_stage(graph, value, make_list(context, LIST_ITEMS(&axes)), piece);
+    Node *axis = item_of(reduced, 0);
+    Cut cut = {axis, count_parts(context, axis_extent(axis)), alignment};
+    ReductionParts parts = split_reduction(context, stage, stage_reduce(stage), cut);
+    Value *partial = graph_add_stage(graph, value, stage_axes(parts.partial), stage_value(parts.partial));
     partial->role = VALUE_COPY;
-    Node *address = flatten_indices(context, buffer_shape(partial->buffer), axes.items);
-    value->stage = combine_parts(context, stage, part, make_load(context, partial->buffer, &address, 1));
+    value->stage = node_replace(context, parts.total, parts.buffer, partial->buffer);
+    Node *vector = stage_axes(stage)->count ? make_index(context, 0) : parts.part;
+    if (!stage_has_spatial_vector(stage))
+        value->stage = stage_with_plan(context, value->stage, PLAN_VECTOR, vector);
     return partial;
 }

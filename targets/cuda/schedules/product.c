@@ -11,10 +11,10 @@
 enum {
     SHORTEST_SIDE = 8, /* Below this, it is a few products of a matrix and a vector. */
     SHALLOWEST_PART = 96,
-    MOST_PARTS = 32,
-    MOST_GUESSED_PARTS = 4, /* Where the number of tiles is not known. */
-    LONG_SUM_BLOCK = 2048,  /* In terms. Float64 would take too many registers, so the blocks must be few too. */
-    FRAGMENT_PADDING = 8,   /* Of a row of sums, so that the rows of a fragment fall in different banks. */
+    MOST_PART_SUMS = 32 << 10, /* In all parts of a tile. One block adds them up in about a microsecond. */
+    MOST_GUESSED_PARTS = 4,    /* Where the number of tiles is not known. */
+    LONG_SUM_BLOCK = 2048,     /* In terms. Float64 would take too many registers, so the blocks must be few too. */
+    FRAGMENT_PADDING = 8,      /* Of a row of sums, so that the rows of a fragment fall in different banks. */
 };
 
 typedef struct {
@@ -80,34 +80,40 @@ static double try_tiles(Matrices *matrices, int tile) {
     return fmax(count, 1);
 }
 
+/* Of the tiles that were tried last. */
+static double most_parts(const Matrices *matrices, const Node *stage) {
+    Context *context = matrices->tiling.context;
+    const TileFactor *factors = matrices->tiling.factors;
+    bool is_static = count_points(context, stage_axes(stage))->kind == NODE_INTEGER;
+    int most = is_static ? MOST_PART_SUMS / (factors[ROWS].tile * factors[COLUMNS].tile) : MOST_GUESSED_PARTS;
+    return fmax(1, fmin(floor(estimate_points(context, matrices->depth_axes) / SHALLOWEST_PART), most));
+}
+
 /* The largest tiles that keep the GPU busy. */
 static void choose_tiles(Matrices *matrices, const Node *stage) {
-    Context *context = matrices->tiling.context;
-    bool is_static = count_points(context, stage_axes(stage))->kind == NODE_INTEGER;
-    double depth = estimate_points(context, matrices->depth_axes);
-    double most_parts = fmax(1, fmin(floor(depth / SHALLOWEST_PART), is_static ? MOST_PARTS : MOST_GUESSED_PARTS));
     double count = try_tiles(matrices, LARGE_TILE);
     if (count < BUSY_BLOCKS || matrices->tiling.dtype.bits > 32 ||
         fmin(side_of(matrices, ROWS), side_of(matrices, COLUMNS)) < LARGE_TILE)
         count = try_tiles(matrices, MIDDLE_TILE);
-    if (count * most_parts < BUSY_BLOCKS * 0.75)
+    if (count * most_parts(matrices, stage) < BUSY_BLOCKS * 0.75)
         count = try_tiles(matrices, SMALL_TILE);
-    matrices->parts = count >= BUSY_BLOCKS * 0.75 ? 1 : (int64_t)fmin(most_parts, floor(2 * BUSY_BLOCKS / count));
+    matrices->parts =
+        count >= BUSY_BLOCKS * 0.75 ? 1 : (int64_t)fmin(most_parts(matrices, stage), floor(2 * BUSY_BLOCKS / count));
 }
 
 static void number_blocks(Matrices *matrices) {
     Context *context = matrices->tiling.context;
     const TileFactor *factors = matrices->tiling.factors;
-    Node *counts =
-        MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes), make_index(context, matrices->parts),
-             count_pieces(context, count_points(context, factors[ROWS].axes), factors[ROWS].tile),
-             count_pieces(context, count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile));
+    Node *counts = MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes),
+                        count_pieces(context, count_points(context, factors[ROWS].axes), factors[ROWS].tile),
+                        count_pieces(context, count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile),
+                        make_index(context, matrices->parts));
     matrices->block = make_axis(context, "block", simplify(context, make_product(context, counts)));
     Node *const *indices = unflatten_offset(context, counts, matrices->block)->operands;
     matrices->batch = indices[0];
-    matrices->part = indices[1];
+    matrices->part = indices[3];
     for (int side = ROWS; side <= COLUMNS; side++)
-        matrices->firsts[side] = TIMES(indices[2 + side], factors[side].tile);
+        matrices->firsts[side] = TIMES(indices[1 + side], factors[side].tile);
 }
 
 /* Fetching */
@@ -253,30 +259,39 @@ static void code_shared_tiles(Code *code, Matrices *matrices) {
     matrices->spilled = code_view(code, room, 0, "spilled", tiling->dtype, sums_size);
 }
 
-/* `stage` has the sum at a place in the tile as `sum`. */
-static Node *finish(const Matrices *matrices, Node *stage, Node *sum, Node *sums) {
+/* Carries out a stage at the points of the block's tile. `sum`, if it has that, stands for the spilled sum there. */
+static Node *store_tile(const Matrices *matrices, Node *stage, Node *sum) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    int width = tiling->factors[COLUMNS].tile, stride = spilled_stride(tiling);
-    Code code = {.context = context};
-    Node *tile = matrices->spilled;
-    code_add(&code, make_barrier(context));
-    code_add(&code, tile_spill(tiling, sums, tile, stride));
-    code_add(&code, make_barrier(context));
-
+    int width = tiling->factors[COLUMNS].tile;
     Node *round = make_axis(context, "round", make_index(context, tile_sums_per_thread(tiling))), *exists = NULL;
     Node *number = PLUS(TIMES(round, axis_extent(tiling->thread)->value.integer), tiling->thread);
     Node *places[] = {QUOTIENT(number, width), MODULO(number, width)};
-    stage = node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0));
-    stage = node_replace(context, stage, sum, element_at(tile, PLUS(TIMES(places[ROWS], stride), places[COLUMNS])));
+    Node *spilled = element_at(matrices->spilled, PLUS(TIMES(places[ROWS], spilled_stride(tiling)), places[COLUMNS]));
+    stage = node_replace(context, node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0)), sum, spilled);
     stage = at_number(context, stage, matrices->batch_axes, matrices->batch);
     for (int side = ROWS; side <= COLUMNS; side++) {
         Node *own = PLUS(matrices->firsts[side], places[side]), *axes = tiling->factors[side].axes;
         stage = at_number(context, stage, axes, own);
         exists = AND(exists, simplify(context, LESS(own, count_points(context, axes))));
     }
-    code_add(&code,
-             make_loop(context, LOOP_SERIAL, round, make_if(context, exists, store_point(context, stage), NULL)));
+    return make_loop(context, LOOP_SERIAL, round, make_if(context, exists, store_point(context, stage), NULL));
+}
+
+/* If there is a `total`, the stage stores only a part, and the last block of each tile goes on with the total. */
+static Node *finish(const Matrices *matrices, Node *stage, Node *total, Node *sum, Node *sums) {
+    const Tiling *tiling = &matrices->tiling;
+    Context *context = tiling->context;
+    Code code = {.context = context};
+    code_add(&code, make_barrier(context));
+    code_add(&code, tile_spill(tiling, sums, matrices->spilled, spilled_stride(tiling)));
+    code_add(&code, make_barrier(context));
+    code_add(&code, store_tile(matrices, stage, sum));
+    if (total) {
+        Node *tiles = QUOTIENT(axis_extent(matrices->block), matrices->parts);
+        Meeting meeting = {tiling->thread, QUOTIENT(matrices->block, matrices->parts), tiles, matrices->parts};
+        code_add(&code, by_last_block(context, meeting, store_tile(matrices, total, sum)));
+    }
     return code_sequence(&code);
 }
 
@@ -290,7 +305,7 @@ static Node *code_sums(Code *code, const Tiling *tiling) {
     return sums;
 }
 
-static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
+static Node *launch_product(Matrices *matrices, Node *stage, Node *total, Node *sum) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
     for (int side = ROWS; side <= COLUMNS; side++)
@@ -301,7 +316,7 @@ static Node *launch_product(Matrices *matrices, Node *stage, Node *sum) {
     Node *sums = code_sums(&code, tiling), *totals = matrices->may_be_long ? code_sums(&code, tiling) : NULL;
     code_add(&code, accumulate(matrices, sums, totals));
     code_add(&code, totals ? drain(context, totals, sums) : NULL);
-    code_add(&code, finish(matrices, stage, sum, sums));
+    code_add(&code, finish(matrices, stage, total, sum, sums));
     return make_launch(context, matrices->block, tiling->thread, code_sequence(&code));
 }
 
@@ -316,11 +331,12 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     bool starts_at_zero = initial == make_identity(context, NODE_ADD, reduce->dtype);
     Node *fused = node_replace(context, stage, reduce, starts_at_zero ? sum : PLUS(initial, sum));
     if (matrices.parts == 1 && !(fused->summary & HAS_REDUCE))
-        return launch_product(&matrices, fused, sum);
-    Code code = {.context = context};
-    SplitReduction split = split_reduction(&code, stage, reduce, matrices.parts);
-    Node *store = node_replace(context, node_with(context, split.store, STAGE_VALUE, sum), split.part, matrices.part);
-    code_add(&code, launch_product(&matrices, store, sum));
-    code_add(&code, schedule_stage(context, split.finish));
-    return code_sequence(&code);
+        return launch_product(&matrices, fused, NULL, sum);
+    Cut cut = {item_of(reduce_axes(reduce), 0), make_index(context, matrices.parts), 1};
+    ReductionParts parts = split_reduction(context, stage, reduce, cut);
+    /* The tiles divide the depth in their own way. */
+    Node *partial =
+        node_replace(context, node_with(context, parts.partial, STAGE_VALUE, sum), parts.part, matrices.part);
+    Node *total = needs_own_launch(context, &parts) ? NULL : parts.total;
+    return launch_parts(context, &parts, launch_product(&matrices, partial, total, sum));
 }

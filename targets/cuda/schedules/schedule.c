@@ -12,43 +12,8 @@ enum {
     BLOCK_THREADS = 128,
     RAGGED_THREADS = 32,
     BUSY_THREADS = BUSY_BLOCKS * 512, /* With fewer than this, a GPU waits for its memory. */
-    LONGEST_SHARE = 128,              /* Past this, idle multiprocessors are worth a second launch. */
+    LONGEST_SHARE = 128,              /* Past this, idle multiprocessors are worth splitting a reduction. */
 };
-
-/* Reductions in parts */
-
-SplitReduction split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts) {
-    Context *context = code->context;
-    Node *points = count_points(context, stage_axes(stage)),
-         *part = make_axis(context, "part", make_index(context, parts));
-    Node *buffer = code_buffer(code, "parts", reduce->dtype, TIMES(points, parts), NULL);
-    Node *offset = part;
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        offset = PLUS(TIMES(offset, axis_extent(*axis)), *axis);
-    Node *element = element_at(buffer, offset);
-    Node *store = node_with(context, node_with(context, stage, STAGE_BUFFER, buffer), STAGE_VALUE, reduce);
-    store = node_with(context, store, STAGE_INDICES, MAKE(context, NODE_LIST, element->operands[LOAD_INDICES]));
-    Node *rest = node_with(context, reduce, REDUCE_AXES, MAKE(context, NODE_LIST, part));
-    return (SplitReduction){part, store,
-                            node_replace(context, stage, reduce, node_with(context, rest, REDUCE_SOURCE, element))};
-}
-
-static Node *schedule_in_parts(Context *context, Node *stage, Node *reduce, int64_t parts) {
-    Code code = {.context = context}, axes = {.context = context};
-    SplitReduction split = split_reduction(&code, stage, reduce, parts);
-    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), parts));
-    Node *position = PLUS(TIMES(split.part, axis_extent(step)), step);
-    code_add(&axes, split.part);
-    NODE_FOR_EACH (axis, stage_axes(stage))
-        code_add(&axes, *axis);
-    Node *first = node_with(context, split.store, STAGE_VALUE, reduce_some(context, reduce, step, position, NULL));
-    first = node_with(context, first, STAGE_AXES, code_list(&axes));
-    code_add(&code, schedule_stage(context, first));
-    code_add(&code, schedule_stage(context, split.finish));
-    return code_sequence(&code);
-}
-
-/* Whole stages */
 
 /* NULL unless there are points to spare and they come in whole runs. */
 static Node *schedule_runs(Context *context, Node *stage) {
@@ -103,11 +68,48 @@ static int64_t choose_parts(Context *context, const Node *stage, const Node *red
     return (int64_t)fmin(ceil(2 * BUSY_BLOCKS / blocks), share / SHORTEST_SHARE);
 }
 
+static Node *count_team_blocks(Context *context, const Node *stage, Teams teams) {
+    return count_pieces(context, count_points(context, stage_axes(stage)), teams.threads / teams.size);
+}
+
 static Node *schedule_teams(Context *context, Node *stage, Teams teams) {
-    Node *block = make_axis(
-        context, "block", count_pieces(context, count_points(context, stage_axes(stage)), teams.threads / teams.size));
+    Node *block = make_axis(context, "block", count_team_blocks(context, stage, teams));
     Node *thread = make_axis(context, "thread", make_index(context, teams.threads));
     return make_launch(context, block, thread, compute_by_teams(context, stage, teams, thread, block));
+}
+
+/* Cuts the axis with the longest steps among those that are long enough, or else the longest. */
+static Cut choose_cut(Context *context, const Node *reduce, int64_t count) {
+    Node *axes = order_axes(context, reduce_axes(reduce), reduce_source(reduce)), *best = NULL;
+    int64_t most = 0;
+    NODE_FOR_EACH (axis, axes) {
+        int64_t possible = integer_minimum(estimate_size(context, axis_extent(*axis)), count);
+        if (!best || possible > most) {
+            best = *axis;
+            most = possible;
+        }
+    }
+    return (Cut){best, make_index(context, integer_maximum(most, 1)), 1};
+}
+
+static Node *schedule_in_parts(Context *context, Node *stage, Teams teams, int64_t count) {
+    if (stage_plan(stage, PLAN_VECTOR))
+        stage = stage_merge_axes(context, stage);
+    Node *reduce = next_reduction(context, stage_value(stage));
+    Cut cut = choose_cut(context, reduce, count);
+    ReductionParts parts = split_reduction(context, stage, reduce, cut);
+    Node *groups = count_team_blocks(context, stage, teams);
+    Node *block = make_axis(context, "block", simplify(context, TIMES(groups, cut.count)));
+    Node *thread = make_axis(context, "thread", make_index(context, teams.threads));
+    Meeting meeting = {thread, QUOTIENT(block, cut.count), groups, cut.count->value.integer};
+    Node *partial = node_with(context, parts.partial, STAGE_AXES, stage_axes(stage));
+    partial = at_number(context, partial, MAKE(context, NODE_LIST, parts.part), MODULO(block, cut.count));
+    Code code = {.context = context};
+    code_add(&code, compute_by_teams(context, partial, teams, thread, meeting.group));
+    if (!needs_own_launch(context, &parts))
+        code_add(&code,
+                 by_last_block(context, meeting, compute_by_teams(context, parts.total, teams, thread, meeting.group)));
+    return launch_parts(context, &parts, make_launch(context, block, thread, code_sequence(&code)));
 }
 
 /* The host cannot count the points along a ragged axis, so a fixed number of threads take turns at them. */
@@ -137,5 +139,5 @@ Node *schedule_stage(Context *context, Node *stage) {
         return special;
     Teams teams = choose_teams(context, stage, reduce);
     int64_t parts = reduce ? choose_parts(context, stage, reduce, teams) : 1;
-    return parts > 1 ? schedule_in_parts(context, stage, reduce, parts) : schedule_teams(context, stage, teams);
+    return parts > 1 ? schedule_in_parts(context, stage, teams, parts) : schedule_teams(context, stage, teams);
 }

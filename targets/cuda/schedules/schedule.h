@@ -9,15 +9,23 @@
 
 Node *schedule_stage(Context *context, Node *stage);
 
-/* A reduction that is computed in parts, by a launch of its own. */
-typedef struct {
-    Node *part;  /* The axis that counts them. */
-    Node *store; /* A STAGE over the original's axes that puts the reduction, as far as that part goes, in its place. */
-    Node *finish; /* The original STAGE, which now only combines the parts. */
-} SplitReduction;
+/* parts.c */
 
-/* Allocates the memory for the parts. */
-SplitReduction split_reduction(Code *code, Node *stage, Node *reduce, int64_t parts);
+/* A launch's blocks fall into groups of so many blocks each. `group` is that of the block in hand. */
+typedef struct {
+    Node *thread, *group, *groups;
+    int64_t blocks;
+} Meeting;
+
+/* Runs the body in only the last block of each group to get here, which sees all that the others have stored. Every
+ * thread of every block must get here, once. */
+Node *by_last_block(Context *context, Meeting meeting, Node *body);
+
+/* Whether the total has other reductions, and so is too much for the last block. */
+bool needs_own_launch(Context *context, const ReductionParts *parts);
+
+/* The host's statements around the launch that computes the parts. */
+Node *launch_parts(Context *context, const ReductionParts *parts, Node *launch);
 
 /* rows.c. Each takes ALLOCATEs and STAGEs, and gives one launch. */
 

@@ -14,8 +14,8 @@ static size_t tenon_chunk_size(size_t bytes) {
 static TenonChunk *tenon_unlink_chunk(TenonChunk **link, const TenonChunk *wanted) {
     TenonChunk **best = NULL;
     for (; *link; link = &(*link)->next) {
-        bool fits =
-            (*link)->bytes == wanted->bytes && (*link)->stream == wanted->stream && (*link)->capture == wanted->capture;
+        bool fits = (*link)->bytes == wanted->bytes && (*link)->stream == wanted->stream &&
+                    (*link)->capture == wanted->capture && (*link)->is_zero == wanted->is_zero;
         if (fits && (!best || tenon_compare_keys(*link, *best) < 0))
             best = link;
     }
@@ -49,14 +49,27 @@ static bool tenon_has_too_much_idle(const TenonGpu *gpu) {
     return count > TENON_MOST_IDLE_CHUNKS || bytes > TENON_MOST_IDLE_BYTES;
 }
 
+/* Fills new memory with zeros if it is to have them, and frees it if that fails. */
+static bool tenon_prepare_chunk(TenonGpu *gpu, const TenonChunk *chunk) {
+    if (!chunk->is_zero)
+        return true;
+    void *zeros = calloc(1, chunk->bytes);
+    bool is_filled = zeros && !tenon_upload_now(gpu, chunk->address, zeros, chunk->bytes);
+    free(zeros);
+    if (!is_filled)
+        tenon_driver.release(chunk->address);
+    return is_filled;
+}
+
 /* After a reset the driver may give the address of a result that the caller has yet to release. That result then
  * keeps the memory, so that its release cannot free another's. */
 static bool tenon_allocate_chunk(TenonGpu *gpu, TenonChunk *chunk) {
     while (!tenon_driver.allocate(&chunk->address, chunk->bytes)) {
         TenonChunk **stale = tfind(chunk, &gpu->used_chunks, tenon_compare_keys);
         if (!stale)
-            return true;
+            return tenon_prepare_chunk(gpu, chunk);
         **stale = *chunk;
+        (*stale)->is_zero = false;
     }
     return false;
 }
@@ -77,9 +90,10 @@ static TenonChunk *tenon_new_chunk(TenonGpu *gpu, const TenonChunk *wanted) {
     return NULL;
 }
 
-static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream) {
+static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream, bool is_zero) {
     TenonGpu *gpu = queue->gpu;
-    TenonChunk wanted = {.bytes = tenon_chunk_size(bytes), .stream = stream, .capture = queue->capture};
+    TenonChunk wanted = {
+        .bytes = tenon_chunk_size(bytes), .stream = stream, .capture = queue->capture, .is_zero = is_zero};
     TenonChunk *chunk = tenon_unlink_chunk(&queue->released, &wanted);
     chunk = chunk ? chunk : tenon_unlink_chunk(&gpu->free_chunks, &wanted);
     chunk = chunk ? chunk : tenon_new_chunk(gpu, &wanted);

@@ -90,6 +90,7 @@ typedef struct TenonChunk {
     size_t bytes; /* 0 for a result that the caller still holds, but that a reset of the GPU has destroyed. */
     void *stream;
     uint64_t capture; /* If not 0, only calls in that capture may use it. */
+    bool is_zero;     /* It holds counters, which are zero between the launches on its stream. */
 } TenonChunk;
 
 /* Launches, one after another: the words of targets/runtime/launch.h, with the driver's function for the kernel's
@@ -136,6 +137,9 @@ struct TenonQueue {
     TenonRun run;
     TenonChunk *released; /* No other call may have these before the run has been submitted. */
 
+    void *counters;       /* Their chunk is among the released ones. */
+    size_t counter_bytes; /* 0 until a launch of the call asks for some. */
+
     uint64_t capture; /* That of the call's stream, or 0. */
     int callers_mode; /* The thread's mode of capture before the call. */
 
@@ -181,7 +185,7 @@ static void tenon_forget_ended_captures(TenonGpu *gpu);
 
 /* chunks.c. The GPU must be locked. */
 
-static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream);
+static void *tenon_take_chunk(TenonQueue *queue, size_t bytes, void *stream, bool is_zero);
 static void tenon_give_chunk(TenonGpu *gpu, TenonChunk **list, void *address);
 
 /* Those in use keep their records, since their results may still be released. */

@@ -1,7 +1,12 @@
 /* The accelerator's hooks (targets/runtime/accelerator.h). */
 #include "targets/runtime/cuda/cuda.h"
 
-enum { TENON_LONGEST_RUN = 8192, TENON_MOST_THREADS = 1024, TENON_MOST_GRID_ROWS = 65535 };
+enum {
+    TENON_LONGEST_RUN = 8192,
+    TENON_MOST_THREADS = 1024,
+    TENON_MOST_GRID_ROWS = 65535,
+    TENON_FEWEST_COUNTERS = 4096
+};
 enum { TENON_PER_THREAD_STREAM = 2 }; /* The driver's own number. */
 
 /* Beginning */
@@ -12,6 +17,7 @@ static int32_t tenon_take_queue(TenonSession *session, TenonGpu *gpu) {
         return tenon_refuse(session, TENON_OUT_OF_MEMORY, "out of memory");
     gpu->idle_queues = queue->next;
     queue->gpu = gpu;
+    queue->counter_bytes = 0;
     session->state = queue;
     return TENON_OK;
 }
@@ -74,6 +80,13 @@ static int32_t tenon_report_failure(TenonSession *session, int32_t doubt_count) 
     return TENON_OK;
 }
 
+/* A launch that fails may leave its counters at any value, so they become ordinary memory. */
+static void tenon_give_up_counters(TenonQueue *queue) {
+    for (TenonChunk *chunk = queue->released; chunk; chunk = chunk->next)
+        chunk->is_zero = false;
+    queue->counter_bytes = 0;
+}
+
 /* Waits for all that the call has launched, and reports the kernel that failed a check. */
 static int32_t tenon_settle(TenonSession *session) {
     TenonQueue *queue = session->state;
@@ -83,7 +96,10 @@ static int32_t tenon_settle(TenonSession *session) {
     int waited = tenon_driver.wait(session->stream);
     status = status ? status : tenon_check_driver(session, copied ? copied : waited, "run the kernels");
     status = status ? status : tenon_report_failure(session, doubt_count);
-    queue->has_failed |= status && doubt_count;
+    if (status && doubt_count) {
+        queue->has_failed = true;
+        tenon_give_up_counters(queue);
+    }
     queue->doubt_count = 0;
     return status;
 }
@@ -109,7 +125,7 @@ static int32_t tenon_cuda_end(TenonSession *session) {
 static void *tenon_cuda_allocate(TenonSession *session, int64_t bytes) {
     TenonQueue *queue = session->state;
     pthread_mutex_lock(&queue->gpu->lock);
-    void *address = tenon_take_chunk(queue, (size_t)bytes, session->stream);
+    void *address = tenon_take_chunk(queue, (size_t)bytes, session->stream, false);
     pthread_mutex_unlock(&queue->gpu->lock);
     return address;
 }
@@ -158,7 +174,7 @@ static int32_t tenon_cuda_read(TenonSession *session, void *host, const void *so
 static int32_t tenon_record_write(TenonSession *session, void *destination, const void *host, int64_t bytes) {
     TenonQueue *queue = session->state;
     pthread_mutex_lock(&queue->gpu->lock);
-    void *kept = tenon_take_chunk(queue, (size_t)bytes, NULL);
+    void *kept = tenon_take_chunk(queue, (size_t)bytes, NULL, false);
     int result = kept ? tenon_upload_now(queue->gpu, kept, host, (size_t)bytes) : TENON_DRIVER_OUT_OF_MEMORY;
     tenon_give_chunk(queue->gpu, &queue->released, kept);
     if (kept)
@@ -209,6 +225,23 @@ static int32_t tenon_find_cells(TenonSession *session, TenonDoubt doubt, bool ca
     return TENON_OK;
 }
 
+/* Counters are a chunk like any other, so calls on other streams, and graphs that a caller has captured, have their
+ * own. Their size is a power of two, so that calls with other sizes find the same chunk. */
+static int32_t tenon_find_counters(TenonSession *session, int64_t count) {
+    TenonQueue *queue = session->state;
+    size_t needed = (size_t)count * sizeof(uint32_t), bytes = TENON_FEWEST_COUNTERS * sizeof(uint32_t);
+    if (needed <= queue->counter_bytes)
+        return TENON_OK;
+    while (bytes < needed)
+        bytes *= 2;
+    pthread_mutex_lock(&queue->gpu->lock);
+    queue->counters = tenon_take_chunk(queue, bytes, session->stream, true);
+    tenon_give_chunk(queue->gpu, &queue->released, queue->counters);
+    pthread_mutex_unlock(&queue->gpu->lock);
+    queue->counter_bytes = queue->counters ? bytes : 0;
+    return queue->counters ? TENON_OK : tenon_refuse(session, TENON_OUT_OF_MEMORY, "out of memory");
+}
+
 static TenonWord *tenon_extend_run(TenonRun *run, size_t size) {
     if (run->size + size > run->capacity) {
         TenonWord *words = realloc(run->words, 2 * (run->size + size) * sizeof *words);
@@ -225,7 +258,8 @@ static TenonWord *tenon_extend_run(TenonRun *run, size_t size) {
 static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const TenonWord *launch) {
     TenonSession *session = ((TenonSessionFrame *)frame)->session;
     TenonDoubt doubt = {((TenonSessionFrame *)frame)->place, code};
-    TenonRun *run = &((TenonQueue *)session->state)->run;
+    TenonQueue *queue = session->state;
+    TenonRun *run = &queue->run;
     int64_t blocks = launch[TENON_LAUNCH_BLOCKS].integer, threads = launch[TENON_LAUNCH_THREADS].integer;
     if (blocks <= 0 || threads <= 0)
         return TENON_OK;
@@ -234,6 +268,8 @@ static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const Teno
                             (long long)threads);
     void *function = NULL, *cells = NULL;
     int32_t status = tenon_find_kernel(session, code, launch, &function);
+    int64_t counter_count = launch[TENON_LAUNCH_COUNTERS].integer;
+    status = status ? status : tenon_find_counters(session, counter_count);
     if (status || (status = tenon_find_cells(session, doubt, launch[TENON_LAUNCH_CAN_FAIL].integer, &cells)))
         return status;
     size_t size = tenon_launch_size(launch);
@@ -244,6 +280,8 @@ static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const Teno
     words[TENON_LAUNCH_KERNEL].pointer = function;
     words[TENON_LAUNCH_PARAMETER_COUNT].integer++;
     words[size].pointer = cells;
+    if (counter_count)
+        words[TENON_LAUNCH_PARAMETERS].pointer = queue->counters;
     return run->count < TENON_LONGEST_RUN ? TENON_OK : tenon_submit(session);
 }
 

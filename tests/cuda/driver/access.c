@@ -7,12 +7,33 @@
 
 typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC } Access;
 
-/* Whether another thread made that access with no barrier between it and now. Nothing orders two blocks, but each
+/* Whether another block made that access before a barrier and a release, which this block acquired before a barrier. */
+static bool is_acquired(const Block *block, Touch touch) {
+    if (block->acquired_phase < block->first_of_block || block->acquired_phase == block->phase)
+        return false;
+    LIST_FOR_EACH (release, block->acquired)
+        if (touch.block_phase >= release->first && touch.block_phase < release->end)
+            return true;
+    return false;
+}
+
+static void synchronize(Block *block, uint64_t address) {
+    Releases *releases = map_get_bytes(&block->releases, &address, sizeof address);
+    if (!releases) {
+        releases = ARENA_NEW(block->arena, Releases, 1);
+        map_put_bytes(&block->releases, arena_copy(block->arena, &address, sizeof address), sizeof address, releases);
+    }
+    LIST_PUSH(block->arena, releases, (Release){block->first_of_block, block->phase});
+    block->acquired = releases;
+    block->acquired_phase = block->phase;
+}
+
+/* Whether another thread made that access with no barrier between it and now. Only atomics order two blocks, but each
  * has shared memory of its own. */
 static bool is_concurrent(const Thread *thread, Touch touch, Space space) {
     const Block *block = thread->block;
     if (touch.block_phase < block->first_of_block)
-        return space != SPACE_SHARED && touch.block_phase >= block->first_of_launch;
+        return space != SPACE_SHARED && touch.block_phase >= block->first_of_launch && !is_acquired(block, touch);
     if (touch.block_phase != block->phase || touch.thread == thread->number)
         return false;
     return touch.thread / WARP_SIZE != thread->number / WARP_SIZE || touch.warp_phase == thread->warp_phase;
@@ -140,6 +161,8 @@ HANDLER(run_atomic) {
     uint64_t old = extend(read_bytes(bytes, size), instruction->type);
     uint64_t value = updated(instruction, old, extend(SLOT(at + 1), instruction->type), SLOT(instruction->count - 1));
     memcpy(bytes, &value, (size_t)size);
+    if (instruction->synchronizes)
+        synchronize(thread->block, SLOT(at) + (uint64_t)instruction->offset);
     if (at)
         SLOT(0) = old;
     return instruction + 1;
@@ -164,8 +187,11 @@ Handler *decode_access(Statement *statement) {
         return decode_address(statement);
 
     instruction->lanes = (uint8_t)(1 << (statement_take(statement, "v2 v4") + 1));
-    instruction->mode = statement_has(statement, "volatile relaxed acquire release acq_rel"); /* These may race. */
-    while (statement_has(statement, "weak cta gpu sys nc ca cg cs lu cv wb wt noftz")) {
+    bool is_ordered = statement_has(statement, "acq_rel");
+    instruction->synchronizes = statement_has(statement, "gpu sys") && is_ordered;
+    instruction->mode =
+        is_ordered || statement_has(statement, "volatile relaxed acquire release"); /* These may race. */
+    while (statement_has(statement, "weak cta nc ca cg cs lu cv wb wt noftz")) {
     }
     if (statement_is(statement, "atom") || statement_is(statement, "red")) {
         int operation = statement_take(statement, ATOMIC_NAMES);

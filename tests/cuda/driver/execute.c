@@ -207,6 +207,7 @@ CUresult launch_execute(const Launch *launch, bool checks_global) {
     Arena *arena = arena_create();
     Block block = {launch, arena, .checks_global = checks_global, .phase = phases, .first_of_launch = phases + 1};
     block.thread_count = launch->block[0] * launch->block[1] * launch->block[2];
+    block.releases.arena = arena;
     block.threads = ARENA_NEW(arena, Thread, block.thread_count);
     for (uint32_t i = 0; i < block.thread_count; i++)
         block.threads[i] = (Thread){.block = &block, .number = i};

@@ -50,6 +50,7 @@ struct Instruction {
     uint8_t space, lanes;
     uint8_t multiply_adds; /* For each thread. */
     bool divides;          /* Integers. */
+    bool synchronizes;     /* An atomic that releases and acquires across the whole GPU. */
     bool flushes, saturates;
     bool has_second_result; /* `d|p` */
     bool has_short_address; /* The address is in a 32-bit register. */

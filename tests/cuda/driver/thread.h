@@ -39,6 +39,12 @@ void counts_note(const Thread *thread, const Instruction *instruction, bool is_s
 void counts_end_warp(Counts *counts);
 void counts_print(const Counts *counts);
 
+/* What one block did in the phases from `first` to before `end`. */
+typedef struct {
+    uint64_t first, end;
+} Release;
+typedef LIST(Release) Releases;
+
 typedef struct {
     const Launch *launch;
     Arena *arena;
@@ -53,6 +59,10 @@ typedef struct {
 
     /* The phase advances at each barrier and each new block, and is never reused. */
     uint64_t phase, first_of_block, first_of_launch;
+
+    Map releases;             /* The Releases of the launch at each address. */
+    const Releases *acquired; /* The last that some block has acquired, and the phase in which it did. */
+    uint64_t acquired_phase;
     jmp_buf recovery;
 } Block;
 
