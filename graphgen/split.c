@@ -1,12 +1,7 @@
 #include "graphgen/split.h"
 
 #include "core/ir/tensor.h"
-#include "core/ir/walk.h"
 #include "graphgen/weights.h"
-
-/* Guesses at the time that a task takes, for as long as none has been recorded. */
-static const double UNIT_SECONDS = 3e-3, UNIT_SECONDS_PER_BYTE = 10e-6, SOURCE_SECONDS = 0.5;
-static const double WEIGHT_SECONDS = 1e-4, WEIGHT_SECONDS_PER_BYTE = 2e-9, WEIGHT_SECONDS_PER_OPERATION = 2e-9;
 
 Split *split_create(Context *context, Hash tenon) {
     Arena *arena = context->arena;
@@ -64,8 +59,7 @@ static Task *task_for_unit(Split *split, const ProgramUnit *unit, const Toolchai
                  unit->name,
                  unit->location,
                  .stream = &unit->stream,
-                 .description = toolchain->description,
-                 .estimate = UNIT_SECONDS + UNIT_SECONDS_PER_BYTE * (double)unit->stream.bytes.size};
+                 .description = toolchain->description};
     if (toolchain->debug) {
         task.description = describe_for_debugger(split->context, unit, task.description);
         Bytes text = json_print(split->context->arena, task.description);
@@ -87,41 +81,38 @@ typedef struct {
     Split *split;
     Task **tasks; /* For each of the program's units. */
     Map calls;    /* The pairs of units that are connected already. */
-} Connector;
+} CallGraph;
 
-static RecipeUnit *listed(const Connector *connector, size_t unit) {
-    return &connector->split->recipe->units.items[connector->tasks[unit]->position];
+static RecipeUnit *listed(const CallGraph *graph, size_t unit) {
+    return &graph->split->recipe->units.items[graph->tasks[unit]->position];
 }
 
-static void connect(Connector *connector, size_t caller, size_t callee, const char *function) {
+static void connect(CallGraph *graph, size_t caller, size_t callee, const char *function) {
     size_t pair[] = {caller, callee};
-    if (!*listed(connector, callee)->function)
-        listed(connector, callee)->function = function;
-    if (map_get_bytes(&connector->calls, pair, sizeof pair))
+    if (!*listed(graph, callee)->function)
+        listed(graph, callee)->function = function;
+    if (map_get_bytes(&graph->calls, pair, sizeof pair))
         return;
-    map_put_bytes(&connector->calls, arena_copy(connector->calls.arena, pair, sizeof pair), sizeof pair, connector);
-    json_array_append_new(listed(connector, caller)->callees,
-                          json_integer((json_int_t)connector->tasks[callee]->position));
+    map_put_bytes(&graph->calls, arena_copy(graph->calls.arena, pair, sizeof pair), sizeof pair, graph);
+    json_array_append_new(listed(graph, caller)->callees, json_integer((json_int_t)graph->tasks[callee]->position));
 }
 
 static void connect_units(Split *split, const Program *program, Task **tasks) {
-    Connector connector = {split, tasks, {.arena = split->context->arena}};
+    CallGraph graph = {split, tasks, {.arena = split->context->arena}};
     LIST_FOR_EACH (function, &program->functions) {
         size_t host = (*function)->unit;
-        if (!*listed(&connector, host)->function)
-            listed(&connector, host)->function = (*function)->name;
+        if (!*listed(&graph, host)->function)
+            listed(&graph, host)->function = (*function)->name;
         LIST_FOR_EACH (step, &(*function)->steps) {
             if (step->action == TENON_ACTION_KERNEL)
-                connect(&connector, host, program->kernels.items[step->target].unit,
-                        step->function ? step->function : "");
+                connect(&graph, host, program->kernels.items[step->target].unit, step->function ? step->function : "");
             else if (step->action == TENON_ACTION_CALL)
-                connect(&connector, host, program->functions.items[step->target]->unit, "");
+                connect(&graph, host, program->functions.items[step->target]->unit, "");
         }
     }
     LIST_FOR_EACH (kernel, &program->kernels)
         LIST_FOR_EACH (slot, &kernel->slots)
-            connect(&connector, kernel->unit, program->kernels.items[*slot].unit,
-                    listed(&connector, kernel->unit)->function);
+            connect(&graph, kernel->unit, program->kernels.items[*slot].unit, listed(&graph, kernel->unit)->function);
 }
 
 const char *const *split_units(Split *split, const Program *program, const Toolchain *toolchain) {
@@ -130,7 +121,7 @@ const char *const *split_units(Split *split, const Program *program, const Toolc
     Task **tasks = ARENA_NEW(arena, Task *, program->units.count);
     for (size_t i = 0; i < program->units.count; i++) {
         tasks[i] = task_for_unit(split, &program->units.items[i], toolchain);
-        symbols[i] = split_symbol(arena, tasks[i]->key, tasks[i]->description);
+        symbols[i] = split->recipe->units.items[tasks[i]->position].symbol;
     }
     connect_units(split, program, tasks);
     return symbols;
@@ -138,8 +129,8 @@ const char *const *split_units(Split *split, const Program *program, const Toolc
 
 void split_source(Split *split, const char *name, const char *symbol, Bytes source, const Toolchain *toolchain) {
     Hash body = hash_bytes(source.data, source.size);
-    Task task = {TASK_CODE,        hash_combine(toolchain->identity, body), name,
-                 .source = source, .description = toolchain->description,   .estimate = SOURCE_SECONDS};
+    Task task = {TASK_CODE, hash_combine(toolchain->identity, body), name, .source = source,
+                 .description = toolchain->description};
     add_unit(split, task, (RecipeUnit){.body = body, .symbol = symbol});
 }
 
@@ -148,39 +139,39 @@ void split_source(Split *split, const char *name, const char *symbol, Bytes sour
 typedef struct {
     Hash product; /* Its key in the store. */
     Hash layout;  /* The same without Tenon's identity, and without the values of weights that can be replaced. */
-} Keys;
+} WeightKeys;
 
-static Keys remember_keys(Split *split, const Node *node, Keys keys) {
+static WeightKeys remember_keys(Split *split, const Node *node, WeightKeys keys) {
     map_put(&split->fold_keys, node, arena_copy(split->context->arena, &keys, sizeof keys));
     return keys;
 }
 
-static Keys computation_keys(Split *split, Node *function) {
-    const Keys *known = map_get(&split->fold_keys, function);
+static WeightKeys computation_keys(Split *split, Node *function) {
+    const WeightKeys *known = map_get(&split->fold_keys, function);
     if (known)
         return *known;
     Bytes bytes = stream_write(split->context, function, STREAM_BARE).bytes;
     Hash hash = hash_bytes(bytes.data, bytes.size);
-    return remember_keys(split, function, (Keys){hash_combine(split->tenon, hash), hash});
+    return remember_keys(split, function, (WeightKeys){hash_combine(split->tenon, hash), hash});
 }
 
 /* Two weights that can be replaced stay two, even while their values are equal. */
-static Keys constant_keys(const TensorData *tensor) {
+static WeightKeys constant_keys(const TensorData *tensor) {
     bool is_replaceable = !hash_equal(tensor->role, (Hash){0});
-    return is_replaceable ? (Keys){hash_combine(tensor->role, tensor->hash), tensor->role}
-                          : (Keys){tensor->hash, tensor->hash};
+    return is_replaceable ? (WeightKeys){hash_combine(tensor->role, tensor->hash), tensor->role}
+                          : (WeightKeys){tensor->hash, tensor->hash};
 }
 
-static Keys weight_keys(Split *split, Node *constant) {
+static WeightKeys weight_keys(Split *split, Node *constant) {
     if (constant->kind == NODE_CONSTANT)
         return constant_keys(constant->value.tensor);
-    const Keys *known = map_get(&split->fold_keys, constant);
+    const WeightKeys *known = map_get(&split->fold_keys, constant);
     if (known)
         return *known;
-    Keys keys = computation_keys(split, constant->operands[FOLD_FUNCTION]);
+    WeightKeys keys = computation_keys(split, constant->operands[FOLD_FUNCTION]);
     for (size_t i = FOLD_ARGUMENTS; i < constant->count; i++) {
-        Keys argument = weight_keys(split, constant->operands[i]);
-        keys = (Keys){hash_combine(keys.product, argument.product), hash_combine(keys.layout, argument.layout)};
+        WeightKeys argument = weight_keys(split, constant->operands[i]);
+        keys = (WeightKeys){hash_combine(keys.product, argument.product), hash_combine(keys.layout, argument.layout)};
     }
     return remember_keys(split, constant, keys);
 }
@@ -191,35 +182,8 @@ static Location weight_location(const Node *constant) {
     return constant->operands[FOLD_FUNCTION]->operands[FUNCTION_BODY]->location;
 }
 
-static WalkStep count_operation(void *count, Node *node) {
-    *(size_t *)count += node_is_in(node, KINDS_OPERATION | KINDS_APPLIED) && !node_is_in(node, KINDS_POLYNOMIAL);
-    return node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
-}
-
-typedef struct {
-    Context *context;
-    double seconds;
-} Estimate;
-
-/* A copy goes at the speed of memory. Each fold on the way to a weight takes a pass for each of its operations. */
-static WalkStep estimate_fold(void *state, Node *node) {
-    Estimate *estimate = state;
-    if (node->kind != NODE_FOLD)
-        return WALK_PRUNE;
-    size_t operations = 0;
-    node_walk(estimate->context, node->operands[FOLD_FUNCTION], count_operation, &operations);
-    estimate->seconds += WEIGHT_SECONDS_PER_OPERATION * (double)operations * (double)weight_size(node);
-    return WALK_CONTINUE;
-}
-
-static double estimate_weight(Context *context, Node *constant) {
-    Estimate estimate = {context, WEIGHT_SECONDS + WEIGHT_SECONDS_PER_BYTE * (double)weight_size(constant)};
-    node_walk(context, constant, estimate_fold, &estimate);
-    return estimate.seconds;
-}
-
-/* The block has a spare line after its last weight, and then a line that ends with its hash. */
-static Task *add_weight(Split *split, Node *constant, Keys keys) {
+/* After its last weight the block has WEIGHT_ALIGNMENT spare bytes, and then as many that end with its hash. */
+static Task *add_weight(Split *split, Node *constant, WeightKeys keys) {
     Recipe *recipe = split->recipe;
     Hash key = keys.product;
     uint64_t size = weight_size(constant), tail = 2 * WEIGHT_ALIGNMENT;
@@ -227,19 +191,15 @@ static Task *add_weight(Split *split, Node *constant, Keys keys) {
     LIST_PUSH(split->context->arena, &recipe->weights, (RecipeWeight){key, offset, size});
     recipe->weights_bytes = offset + (size + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT + tail;
     recipe->weights_hash = hash_combine(recipe->weights_hash, keys.layout);
-    Task task = {TASK_WEIGHT,
-                 key,
-                 weight_name(split->context, constant),
-                 weight_location(constant),
-                 .constant = constant,
-                 .estimate = estimate_weight(split->context, constant)};
+    Task task = {TASK_WEIGHT, key, weight_name(split->context, constant), weight_location(constant),
+                 .constant = constant};
     return add_task(split, task);
 }
 
 const int64_t *split_weights(Split *split, const Program *program) {
     int64_t *offsets = ARENA_NEW(split->context->arena, int64_t, program->constants.count);
     for (size_t i = 0; i < program->constants.count; i++) {
-        Keys keys = weight_keys(split, program->constants.items[i]);
+        WeightKeys keys = weight_keys(split, program->constants.items[i]);
         Task *task = split_find(split, keys.product);
         if (!task)
             task = add_weight(split, program->constants.items[i], keys);

@@ -14,7 +14,7 @@ typedef struct {
     const char *name; /* For people. It has no line, so that moving code about changes no file of tasks. */
     Location location;
     size_t position; /* Among the recipe's units, or among its weights. */
-    double estimate; /* In seconds. */
+    double estimate; /* In seconds. It is set only for a task that is about to run. */
 
     /* Code: a unit's stream, or C. The description says how to compile it. */
     const Stream *stream;

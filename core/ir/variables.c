@@ -55,34 +55,46 @@ void node_note_bound(Map *bound, const Node *node) {
 typedef struct {
     Map bound;
     NodeList found;
-} FreeVariableSearch;
+    bool enters_bounds; /* Of the variables that are bound. */
+} VariableSearch;
 
 static void add_to_found(void *state, Node *variable) {
-    FreeVariableSearch *census = state;
-    LIST_PUSH(census->bound.arena, &census->found, variable);
+    VariableSearch *search = state;
+    LIST_PUSH(search->bound.arena, &search->found, variable);
 }
 
-static WalkStep find_bound(void *census, Node *node) {
-    for_each_variable(binding_places(node), add_to_found, census);
+static WalkStep find_bound(void *search, Node *node) {
+    for_each_variable(binding_places(node), add_to_found, search);
     return node->variables ? WALK_CONTINUE : WALK_PRUNE;
 }
 
 NodeList node_bound_variables(Context *context, Node *root) {
-    FreeVariableSearch census = {.bound.arena = context->arena};
-    node_walk(context, root, find_bound, &census);
-    return census.found;
+    VariableSearch search = {.bound.arena = context->arena};
+    node_walk(context, root, find_bound, &search);
+    return search.found;
 }
 
 static WalkStep find_free(void *state, Node *node) {
-    FreeVariableSearch *census = state;
-    node_note_bound(&census->bound, node);
-    if (node->kind == NODE_VARIABLE && !map_get(&census->bound, node))
-        add_to_found(census, node);
-    return node->variables && node->kind != NODE_VARIABLE ? WALK_CONTINUE : WALK_PRUNE;
+    VariableSearch *search = state;
+    node_note_bound(&search->bound, node);
+    if (node->kind != NODE_VARIABLE)
+        return node->variables ? WALK_CONTINUE : WALK_PRUNE;
+    bool is_bound = map_get(&search->bound, node);
+    if (!is_bound)
+        add_to_found(search, node);
+    return is_bound && search->enters_bounds ? WALK_CONTINUE : WALK_PRUNE;
+}
+
+static NodeList list_free(Context *context, Node *root, bool enters_bounds) {
+    VariableSearch search = {.bound.arena = context->arena, .enters_bounds = enters_bounds};
+    node_walk(context, root, find_free, &search);
+    return search.found;
 }
 
 NodeList node_free_variables(Context *context, Node *root) {
-    FreeVariableSearch census = {.bound.arena = context->arena};
-    node_walk(context, root, find_free, &census);
-    return census.found;
+    return list_free(context, root, false);
+}
+
+NodeList node_free_variables_with_extents(Context *context, Node *root) {
+    return list_free(context, root, true);
 }

@@ -15,4 +15,7 @@ NodeList node_bound_variables(Context *context, Node *root);
  * bounds is no use. */
 NodeList node_free_variables(Context *context, Node *root);
 
+/* The same for code with stages. An axis holds its own extent, so a mention in a bound variable's bounds is a use. */
+NodeList node_free_variables_with_extents(Context *context, Node *root);
+
 #endif

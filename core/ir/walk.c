@@ -211,6 +211,23 @@ NodeList node_collect(Context *context, Node *root, NodeKind kind) {
     return collection.found;
 }
 
+typedef struct {
+    bool (*test)(const Node *node);
+    int count;
+} NodeCounter;
+
+static WalkStep count_one(void *state, Node *node) {
+    NodeCounter *counter = state;
+    counter->count += counter->test(node);
+    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+int node_count(Context *context, Node *root, bool (*test)(const Node *node)) {
+    NodeCounter counter = {test, 0};
+    node_walk(context, root, count_one, &counter);
+    return counter.count;
+}
+
 Node *node_map(Context *context, Node *node, Node *(*map)(void *state, Node *operand), void *state) {
     Node **operands = NULL;
     for (size_t i = 0; i < node->count; i++) {

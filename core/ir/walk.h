@@ -46,4 +46,7 @@ bool node_uses(Context *context, Node *root, const Node *part);
 /* The distinct nodes of one kind in `root`, in the order first met. */
 NodeList node_collect(Context *context, Node *root, NodeKind kind);
 
+/* How many distinct nodes pass the test. What is inside a VARIABLE or a BUFFER does not count. */
+int node_count(Context *context, Node *root, bool (*test)(const Node *node));
+
 #endif

@@ -4,6 +4,7 @@
 #include "driver/compile/steps.h"
 #include "driver/progress.h"
 #include "driver/toolchain.h"
+#include "graphgen/estimate.h"
 #include "graphgen/ninja.h"
 
 #include <sched.h>
@@ -85,11 +86,14 @@ static int job_count(const Command *command) {
     return jobs < cores ? jobs : cores;
 }
 
-static void recall_times(Build *build) {
+/* A unit is expected to take as long as it did the last time. */
+static void estimate_times(Build *build) {
     LIST_FOR_EACH (task, &build->missing) {
         Bytes known = (*task)->kind == TASK_CODE ? store_recall(build->store, time_question(build, *task)) : (Bytes){0};
         if (known.size == sizeof(double))
             memcpy(&(*task)->estimate, known.data, sizeof(double));
+        else
+            (*task)->estimate = estimate_task(build->command->context, *task);
     }
 }
 
@@ -132,7 +136,7 @@ static bool run_lone_unit(Follower *follower) {
 
 void build_execute(Build *build) {
     Command *command = build->command;
-    recall_times(build);
+    estimate_times(build);
     ninja_write(command->context, build->folder, tenon_path(command->diagnostics), tenon_identity(), &build->missing,
                 job_count(command));
     Follower follower = {build, .said.arena = command->arena};

@@ -5,25 +5,18 @@ import sys
 
 import numpy as np
 import tvm_ffi
-from device import Device
+from harness.c_calls import CUDA, Tensor, describe
 
-CUDA, FLOAT = 2, 2
+from cuda.device import Device
 
 
 class ManagedTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint8 * 4),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("rest", ctypes.c_void_p * 4),
-    )
+    _fields_ = (("tensor", Tensor), ("context", ctypes.c_void_p), ("deleter", ctypes.c_void_p))
 
 
 device = Device("libcuda.so.1")
 x = np.arange(300, dtype="float32").reshape(1, 300)
-managed = ManagedTensor(device.upload(x), (CUDA, 0), x.ndim, (FLOAT, 32, 1, 0), (ctypes.c_int64 * 2)(*x.shape))
+managed = ManagedTensor(describe(x, device.upload(x).value, CUDA))
 ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
 capsule = ctypes.pythonapi.PyCapsule_New(ctypes.byref(managed), b"dltensor", None)
 

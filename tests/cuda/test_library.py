@@ -64,6 +64,11 @@ def run(tenon: Tenon, *command: object) -> str:
     return done.stdout + done.stderr
 
 
+def call_from_python(tenon: Tenon, library: Path) -> list[str]:
+    tenon.environment["PYTHONPATH"] = str(HERE.parent)
+    return run(tenon, sys.executable, "-B", HERE / "caller.py", library).split()
+
+
 def test_static_library_from_c(tenon: Tenon, stand_in: Path) -> None:
     tenon.build(MODEL + MORE_ENTRIES, weights=WEIGHTS, name="libmodel.a")
     run(
@@ -84,7 +89,7 @@ def test_static_library_from_c(tenon: Tenon, stand_in: Path) -> None:
 
 def test_cuda_tensors_from_python(tenon: Tenon, library: Path) -> None:
     pytest.importorskip("tvm_ffi")
-    assert run(tenon, sys.executable, "-B", HERE / "caller.py", library).split() == [str(i * i) for i in range(300)]
+    assert call_from_python(tenon, library) == [str(i * i) for i in range(300)]
 
 
 def test_weights_go_up_once_and_calls_replay_a_graph(tenon: Tenon, library: Path, stand_in: Path) -> None:
@@ -103,7 +108,7 @@ def test_weights_go_up_once_and_calls_replay_a_graph(tenon: Tenon, library: Path
 def test_a_call_from_python_with_no_stream_waits(tenon: Tenon, library: Path, stand_in: Path) -> None:
     tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_TRACE": "1"}
     pytest.importorskip("tvm_ffi")
-    calls = run(tenon, sys.executable, "-B", HERE / "caller.py", library).split()
+    calls = call_from_python(tenon, library)
     assert calls[calls.index("cuLaunchKernel") :][:3] == ["cuLaunchKernel", "cuLaunchKernel", "cuStreamSynchronize"]
 
 

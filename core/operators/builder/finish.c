@@ -55,27 +55,6 @@ static void pass_output(Context *context, Invocation *invocation, DraftBuffer *s
     invocation->has_source |= source != NULL;
 }
 
-typedef struct {
-    Map bound;
-    NodeList free;
-} Variables;
-
-static WalkStep note_variable(void *state, Node *node) {
-    Variables *variables = state;
-    node_note_bound(&variables->bound, node);
-    if (node->kind != NODE_VARIABLE || map_get(&variables->bound, node))
-        return WALK_CONTINUE;
-    LIST_PUSH(variables->bound.arena, &variables->free, node);
-    return WALK_PRUNE;
-}
-
-/* Unlike `node_free_variables`, this looks into the extents of axes: a reduction's may stand nowhere else. */
-static NodeList free_variables(Context *context, Node *root) {
-    Variables variables = {{.arena = context->arena}, {0}};
-    node_walk(context, root, note_variable, &variables);
-    return variables.free;
-}
-
 static Node *copy_with_constant_bounds(Context *context, const Node *variable) {
     Node *low = variable->operands[VARIABLE_LOW], *end = variable->operands[VARIABLE_END];
     return make_bounded(context, variable->name, variable->dtype, node_is(low, NODE_INTEGER) ? low : NULL,
@@ -87,7 +66,7 @@ static Node *close_function(Builder *builder, Invocation *invocation) {
     Context *context = builder->context;
     Node *body = make_sequence(context, invocation->statements.items, invocation->statements.count);
     Node *declared = make_list(context, LIST_ITEMS(&invocation->parameters));
-    NodeList free = free_variables(context, LIST_OF(declared, body));
+    NodeList free = node_free_variables_with_extents(context, LIST_OF(declared, body));
     Node **own = ARENA_NEW(context->arena, Node *, free.count);
     for (size_t i = 0; i < free.count; i++) {
         Node *variable = free.items[i];

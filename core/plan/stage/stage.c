@@ -74,15 +74,12 @@ Node *at_first_point(Context *context, Node *expression, const Node *axes) {
     return expression;
 }
 
-static WalkStep count_division(void *state, Node *node) {
-    *(int *)state += node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
-    return node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER ? WALK_PRUNE : WALK_CONTINUE;
+static bool is_floor_division(const Node *node) {
+    return node->kind == NODE_FLOOR_DIVIDE || node->kind == NODE_FLOOR_MODULO;
 }
 
 int count_divisions(Context *context, Node *expression) {
-    int count = 0;
-    node_walk(context, expression, count_division, &count);
-    return count;
+    return node_count(context, expression, is_floor_division);
 }
 
 typedef struct {
