@@ -4,6 +4,7 @@
 
 #include "core/support/file.h"
 #include "graphgen/recipe.h"
+#include "targets/runtime/manifest.h"
 
 #include <string.h>
 
@@ -74,10 +75,22 @@ static bool is_archive(Bytes file) {
     return starts_with(file, "!<arch>\n");
 }
 
+/* An archive lists the runtime's symbol. That is hidden in a shared library, which exports the manifest instead. */
+static bool is_library(Bytes file) {
+    return holds(file, is_archive(file) ? "tenon_runtime_" : TENON_MANIFEST_SYMBOL);
+}
+
+/* A thin archive holds only the names of its members, so nothing is lost with it. */
+static bool is_linked(Bytes file) {
+    return starts_with(file, "!<thin>\n") || is_library(file) || (is_archive(file) && holds(file, STAMP_TITLE));
+}
+
 static const struct {
     const char *name;
     bool (*recognizes)(Bytes file);
 } kinds[] = {
+    [CLAIM_LIBRARY] = {"a library", is_library},
+    [CLAIM_LINKED] = {"a library", is_linked},
     [CLAIM_HEADER] = {"a header", is_header},
     [CLAIM_WEIGHTS] = {"a file of weights", is_weights},
     [CLAIM_EMITTED] = {"code", is_emitted},

@@ -11,8 +11,10 @@
 
 /* What an output is, and so what it may replace: a file of that kind from Tenon, or an empty one. */
 typedef enum {
-    CLAIM_ANY, /* It replaces any file, as a library must replace a damaged one. */
+    CLAIM_ANY, /* It replaces any file: the user has allowed that, or the file is known to be Tenon's. */
     CLAIM_NEW, /* It replaces none: the user may have edited what Tenon wrote. The error suggests --force. */
+    CLAIM_LIBRARY,
+    CLAIM_LINKED, /* A library, or the archive that a build system has made of its stamp. */
     CLAIM_HEADER,
     CLAIM_WEIGHTS,
     CLAIM_EMITTED,

@@ -48,7 +48,7 @@ static void link_whole(Command *command, const Recipe *recipe) {
     bool skips_weights = command_option(command, OPTION_CODE_ONLY) && *recipe->weights_file;
     Parts parts = read_parts(command, recipe, !skips_weights);
     const char *weights_path = skips_weights ? NULL : link_weights_path(command->arena, recipe, path);
-    claim_output(command, path, CLAIM_ANY);
+    claim_output(command, path, CLAIM_LIBRARY);
     claim_output(command, weights_path, CLAIM_WEIGHTS);
     Pieces library = link_library(command->diagnostics, recipe, &parts, path, path_folder(command->arena, path));
     if (weights_path) {

@@ -194,11 +194,18 @@ static const char *header_path(const Build *build) {
     return build->is_temporary ? NULL : request_header(build->request, build->library);
 }
 
+/* A library that is up to date is not written, and one in the work folder is Tenon's, even if it is damaged. */
+static ClaimKind library_claim(const Build *build) {
+    if (!build->library_is_stale || build->is_temporary)
+        return CLAIM_ANY;
+    return command_option(build->command, OPTION_LINK_TO) ? CLAIM_LINKED : CLAIM_LIBRARY;
+}
+
 /* With a recipe, every input has been read and every output is known. */
 static void claim_outputs(const Build *build) {
     Command *command = build->command;
-    claim_output(command, build->linked, CLAIM_ANY);
-    claim_output(command, library_to_fill(build), CLAIM_ANY);
+    claim_output(command, build->linked, library_claim(build));
+    claim_output(command, library_to_fill(build), CLAIM_ANY); /* Filling it fails unless it has room for weights. */
     claim_output(command, command_option(command, OPTION_STAMP), CLAIM_STAMP);
     claim_output(command, header_path(build), CLAIM_HEADER);
     claim_output(command, weights_path(build), CLAIM_WEIGHTS);

@@ -97,6 +97,9 @@ def test_two_outputs_are_never_one_file(tenon, folder, options):
 @pytest.mark.parametrize(
     ("command", "name"),
     [
+        (f"build {MODEL} -o libnet.a", "libnet.a"),
+        (f"build {MODEL} -o libnet.so", "libnet.so"),
+        (f"build {MODEL} -o libnet.a --stamp stamp --link-to out", "out"),
         (f"build {MODEL} -o libnet.a", "net.h"),
         (f"build {EXTERNAL} -o libnet.so", "net.weights"),
         (f"build {MODEL} -o libnet.a --report log", "log"),
@@ -113,6 +116,7 @@ def test_two_outputs_are_never_one_file(tenon, folder, options):
         (SPLIT, "steps/net.h"),
         (SPLIT, "steps/net.recipe"),
         ("pack steps/net.0.folds -o out", "out"),
+        (f"{LINK} -o libnet.a", "libnet.a"),
         (f"{LINK} -o libnet.a", "net.weights"),
     ],
 )
@@ -132,6 +136,27 @@ def test_only_tenons_own_files_are_replaced(tenon, folder, command, name):
     tenon(*command.split())
 
 
+@pytest.mark.parametrize(
+    ("name", "make"), [("libnet.a", "ar rcs libnet.a own.o"), ("libnet.so", "cc -shared own.o libused.a -o libnet.so")]
+)
+def test_a_users_own_library_is_spared(tenon, folder, name, make):
+    """It calls a model, and so has some of Tenon's names in it."""
+    tenon(*f"build {MODEL} -o libused.a".split())
+    tenon.write('#include "used.h"\nconst char *last(void) { return used_error(); }', "own.c")
+    subprocess.run(["sh", "-ec", f"cc -fPIC -c own.c; {make}"], cwd=folder, check=True)
+    assert f"{name} is in the way" in refusal(tenon, f"build {MODEL} -o {name}", status=1)
+
+
+@pytest.mark.parametrize("name", ["libnet.a", "libnet.so"])
+@pytest.mark.parametrize("harm", ["truncate -s 0", "truncate -s 10000", "strip --strip-unneeded"])
+def test_an_empty_cut_or_stripped_library_is_replaced(tenon, folder, name, harm):
+    tenon(*f"build {MODEL} -o {name}".split())
+    whole = (folder / name).read_bytes()
+    subprocess.run([*harm.split(), name], cwd=folder, check=True)
+    tenon(*f"build {MODEL} -o {name}".split())
+    assert (folder / name).read_bytes() == whole
+
+
 def test_a_step_spares_the_weights_that_it_reads(tenon, folder):
     tenon(*SPLIT.split())
     assert "overwritten" in refusal(tenon, "pack steps/net.0.folds -o shard.safetensors", status=1)
@@ -143,6 +168,15 @@ def test_files_of_the_first_release_are_tenons_own(tenon, folder):
     tenon(*f"build {EXTERNAL} -o libnet.so".split())
     assert "net_main" in header.read_text()
     tenon("run", "libnet.so", "x.npy", "--expect", "expected.npy")
+
+
+def test_only_a_library_with_room_for_weights_is_filled(tenon, folder):
+    tenon.write(SCRIPT.replace("(2,)", "(1048576,)"))
+    save_weights(folder / "shard.safetensors", {"w": np.ones(1 << 20, "float32")})
+    tenon(*f"build {MODEL} --hollow -o libnet.a".split())
+    theirs = tenon.write("mine", "libnet.so")
+    tenon(*f"build {MODEL} --hollow -o libnet.a --fill libnet.so".split(), status=1)
+    assert theirs.read_text() == "mine"
 
 
 def test_a_users_temporary_file_is_not_taken_for_an_abandoned_one(tenon, folder):
