@@ -6,7 +6,7 @@
 #include "targets/cuda/cuda.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
-#include "targets/target.h"
+#include "targets/module.h"
 
 #include <string.h>
 
@@ -176,7 +176,7 @@ static WalkStep check_construct(void *state, Node *node) {
     return WALK_PRUNE;
 }
 
-void target_check(Context *context, const Target *target, Node *function) {
+static void check_function(Context *context, const Target *target, Node *function) {
     Checker checker = {context, target, {0}};
     Location outer = context->location;
     int errors = context->diagnostics->error_count;
@@ -188,4 +188,10 @@ void target_check(Context *context, const Target *target, Node *function) {
     context->location = outer;
     if (context->diagnostics->error_count > errors)
         diagnostics_stop(context->diagnostics);
+}
+
+void target_check(Context *context, const Target *target, Node *module) {
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
+        if ((*definition)->operands[DEFINITION_FUNCTION]->kind == NODE_PRIM_FUNC)
+            check_function(context, target, (*definition)->operands[DEFINITION_FUNCTION]);
 }

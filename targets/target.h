@@ -48,10 +48,6 @@ const char *target_identity(Arena *arena, const Target *target);
 json_t *target_to_json(Arena *arena, const Target *target);
 Target target_from_json(Diagnostics *diagnostics, const json_t *description);
 
-/* Reports what is wrong with building a PRIM_FUNC as its author wrote it: an access that is provably outside its
- * buffer, a construct that the target lacks. Call it where locations are known; later steps assume that it passed. */
-void target_check(Context *context, const Target *target, Node *function);
-
 /* Returns the PRIM_FUNC with loops in place of its stages. */
 Node *target_legalize(Context *context, const Target *target, Node *function);
 

@@ -1,12 +1,10 @@
 /* `tenon opt`: prints a script with its inferred types, after some passes. */
-#include "core/host/caches.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
-#include "core/plan/plan.h"
 #include "core/script/print.h"
 #include "core/support/spelling.h"
 #include "driver/commands/inspect.h"
-#include "targets/target.h"
+#include "targets/module.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +18,7 @@ static Node *make_kernels(Context *context, Node *module) {
 static Node *make_plan(Context *context, Node *module) {
     Target target = {.kind = TARGET_LLVM};
     target_resolve(context->diagnostics, &target);
-    return plan_module(context, keep_caches_in_place(context, module), &target.machine, &(Precisions){0});
+    return target_plan(context, &target, module, &(Precisions){0});
 }
 
 typedef enum { FORM_ANY, FORM_SCRIPT, FORM_KERNEL, FORM_PLANNED } ModuleForm;

@@ -1,24 +1,13 @@
 #include "driver/compile/pipeline.h"
 
-#include "core/host/caches.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
-#include "core/plan/plan.h"
 #include "driver/link/object.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
-#include "targets/cuda/cuda.h"
+#include "targets/module.h"
 
 #include <string.h>
-
-static void check_functions(Context *context, const Request *request, Node *module) {
-    int errors_before = context->diagnostics->error_count;
-    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        if ((*definition)->operands[DEFINITION_FUNCTION]->kind == NODE_PRIM_FUNC)
-            target_check(context, request->targets.items, (*definition)->operands[DEFINITION_FUNCTION]);
-    if (context->diagnostics->error_count > errors_before)
-        diagnostics_stop(context->diagnostics);
-}
 
 static Node *expose_dumped(Context *context, const Command *command, Node *module, Recipe *recipe) {
     const char *list = command_option(command, OPTION_DUMP);
@@ -30,11 +19,6 @@ static Node *expose_dumped(Context *context, const Command *command, Node *modul
     LIST_FOR_EACH (variable, &exposed)
         json_array_append_new(recipe->exposed, json_text(context->arena, (*variable)->name));
     return module;
-}
-
-static Raising raising_for(const Target *target) {
-    return target->checked || target->debug || (target->plain && target->kind != TARGET_CUDA) ? KEEP_LOOPS
-                                                                                              : RAISE_LOOPS;
 }
 
 /* Code goes through the C compiler if it has `options` for it. */
@@ -54,9 +38,8 @@ static Toolchain toolchain_for(const Request *request, const Target *target, con
 
 static LibraryVariant split_program(Split *split, const Request *request, const Target *target,
                                     const Program *program) {
-    Arena *arena = split->context->arena;
-    Toolchain toolchain =
-        toolchain_for(request, target, target->kind == TARGET_C ? target_c_options(arena, target) : NULL);
+    const char *options = target->kind == TARGET_C ? target_c_options(split->context->arena, target) : NULL;
+    Toolchain toolchain = toolchain_for(request, target, options);
     return (LibraryVariant){target, program, split_units(split, program, &toolchain), split_weights(split, program)};
 }
 
@@ -85,23 +68,34 @@ static void place_weights(Plan *plan, const Request *request) {
     library->weights_hash = recipe->weights_hash;
 }
 
-/* Tenon holds the runtimes as objects for its own system. For another, or for the user's compiler, their sources become
- * units. */
-static void add_runtimes(Plan *plan, const Request *request) {
-    Arena *arena = request->command->arena;
+/* Tenon holds the runtime as an object for its own system. For another system, or for the user's compiler, its source
+ * becomes a unit. The same goes for the accelerator. */
+static void compile_runtime_part(Plan *plan, const Request *request, const char *name, const char *symbol,
+                                 Bytes source) {
     const Target *target = request->targets.items;
-    bool is_cuda = target->kind == TARGET_CUDA;
-    plan->library.accelerator_symbol = is_cuda ? CUDA_ACCELERATOR_SYMBOL : NULL;
+    const char *options = library_runtime_options(request->command->arena, target->platform);
+    Toolchain toolchain = toolchain_for(request, target, options);
+    split_source(plan->split, name, symbol, source, &toolchain);
+}
+
+static void add_runtime(Plan *plan, const Request *request) {
+    if (request->compiles_runtime)
+        compile_runtime_part(plan, request, "runtime", library_runtime_symbol(), library_runtime_source());
+}
+
+static void add_accelerator(Plan *plan, const Request *request) {
+    Arena *arena = request->command->arena;
+    Accelerator accelerator = target_accelerator(request->targets.items);
+    if (!accelerator.name)
+        return;
+    plan->library.accelerator_symbol = accelerator.symbol;
     if (request->compiles_runtime) {
-        Toolchain toolchain = toolchain_for(request, target, library_runtime_options(arena, target->platform));
-        split_source(plan->split, "runtime", library_runtime_symbol(), library_runtime_source(), &toolchain);
-        if (is_cuda)
-            split_source(plan->split, "cuda", CUDA_ACCELERATOR_SYMBOL, EMBEDDED_BYTES(CUDA_RUNTIME_SOURCE), &toolchain);
-    } else if (is_cuda) {
-        Member object = member_of(arena, "cuda.o", EMBEDDED_BYTES(CUDA_RUNTIME_OBJECT));
-        LIST_PUSH(arena, &object.symbols, CUDA_ACCELERATOR_SYMBOL);
-        LIST_PUSH(arena, &plan->split->recipe->objects, object);
+        compile_runtime_part(plan, request, accelerator.name, accelerator.symbol, accelerator.source);
+        return;
     }
+    Member object = member_of(arena, text_format(arena, "%s" OBJECT_SUFFIX, accelerator.name), accelerator.object);
+    LIST_PUSH(arena, &object.symbols, accelerator.symbol);
+    LIST_PUSH(arena, &plan->split->recipe->objects, object);
 }
 
 static Member manifest_object(Context *context, const Library *library) {
@@ -127,40 +121,40 @@ static void write_manifest(Plan *plan, const Request *request) {
     LIST_PUSH(context->arena, &recipe->objects, manifest_object(context, &plan->library));
 }
 
-Plan *pipeline_run(const Request *request, Timeline *timeline) {
+static Plan *plan_create(const Request *request, const LibraryVariant *variants) {
     Context *context = request->command->context;
-    LibraryVariant *variants = ARENA_NEW(context->arena, LibraryVariant, request->targets.count);
+    bool exports = request->is_shared || command_option(request->command, OPTION_EXPORTS);
     Plan *plan = ARENA_NEW(context->arena, Plan, 1);
     plan->split = split_create(context, tenon_identity());
-    plan->library = (Library){request->prefix, request->is_shared || command_option(request->command, OPTION_EXPORTS),
-                              variants, .variant_count = request->targets.count};
+    plan->library = (Library){request->prefix, exports, variants, .variant_count = request->targets.count};
+    return plan;
+}
+
+Plan *pipeline_run(const Request *request, Timeline *timeline) {
+    Context *context = request->command->context;
+    const Target *first = request->targets.items; /* The others differ only in their CPU. */
+    LibraryVariant *variants = ARENA_NEW(context->arena, LibraryVariant, request->targets.count);
+    Plan *plan = plan_create(request, variants);
 
     Node *module = plan->source = VERIFIED(sources_read(request->sources));
     timeline_mark(timeline, "read");
     module = VERIFIED(expand_sorts(context, module));
-    check_functions(context, request, module);
+    target_check(context, first, module);
     check_dtypes(context, module);
-    module = VERIFIED(expose_dumped(context, request->command, module, plan->split->recipe));
-    module = VERIFIED(to_kernel_form(context, module, raising_for(request->targets.items)));
-    if (!request->targets.items->plain)
-        module = VERIFIED(keep_caches_in_place(context, module));
+    module = expose_dumped(context, request->command, module, plan->split->recipe);
+    module = target_kernel_form(context, first, module);
     timeline_mark(timeline, "lower");
     LIST_FOR_EACH (target, &request->targets) {
-        Node *planned = target->plain
-                            ? module
-                            : VERIFIED(plan_module(context, module, &target->machine, &request->precision->precisions));
-        if (target->kind == TARGET_CUDA)
-            planned = VERIFIED(cuda_attach_callees(context, planned));
+        Node *planned = target_plan(context, target, module, &request->precision->precisions);
         timeline_mark(timeline, "plan");
-        Program *program =
-            program_create(context, planned, target->debug ? STREAM_NAMES : STREAM_BARE, target->kind == TARGET_CUDA);
+        Program *program = target_program(context, target, planned);
         *variants++ = split_program(plan->split, request, target, program);
         timeline_mark(timeline, "split");
     }
-    if (!request->targets.items->plain)
-        precision_option_require_used(context->diagnostics, request->precision);
+    precision_option_require_used(context->diagnostics, request->precision);
     place_weights(plan, request);
-    add_runtimes(plan, request);
+    add_runtime(plan, request);
+    add_accelerator(plan, request);
     write_manifest(plan, request);
     timeline_mark(timeline, "manifest");
     return plan;

@@ -189,6 +189,8 @@ PrecisionOption *precision_option_read(Command *command) {
     }
     option->precisions.takes_notes = option->lines.count > 0;
     option->identity = identify(command->arena, option);
+    if (command_option(command, OPTION_PLAIN)) /* No product is planned, so none could be found for a line. */
+        option->lines.count = 0;
     return option;
 }
 

@@ -1,7 +1,7 @@
 #include "driver/compile/request.h"
 
 #include "driver/toolchain.h"
-#include "targets/cuda/cuda.h"
+#include "targets/module.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -90,8 +90,7 @@ static void find_tools(Request *request) {
             request->compiler = compiler_aim(diagnostics, request->compiler, target->platform);
         request->compiler_identity = compiler_identity(diagnostics, request->compiler);
     }
-    if (target->kind == TARGET_CUDA)
-        request->toolkit_identity = cuda_toolkit_identity(diagnostics);
+    request->toolkit_identity = target_toolkit_identity(diagnostics, target);
 }
 
 static void read_module_options(Request *request) {

@@ -1,16 +1,13 @@
 /* A libFuzzer target for all that lies behind the readers: kernel form, the planner, host code, schedules,
  * lowering, the C emitter and `tenon opt`. It stops where LLVM or a C compiler would begin. */
-#include "core/host/caches.h"
-#include "core/host/program.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
 #include "core/script/print.h"
 #include "core/script/read.h"
 #include "core/support/format.h"
-#include "targets/cuda/cuda.h"
 #include "targets/lower/lower.h"
-#include "targets/target.h"
+#include "targets/module.h"
 #include "tests/fuzz/onnx.h"
 
 #include <ctype.h>
@@ -69,17 +66,9 @@ static void compile(void *state) {
     Context *context = trial->context;
     Target *target = &trial->target;
     Node *module = read_module(trial, false);
-    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
-        if ((*definition)->operands[DEFINITION_FUNCTION]->kind == NODE_PRIM_FUNC)
-            target_check(context, target, (*definition)->operands[DEFINITION_FUNCTION]);
-    if (context->diagnostics->error_count)
-        return;
-    bool is_cuda = target->kind == TARGET_CUDA;
-    module = VERIFIED(to_kernel_form(context, module, target->checked ? KEEP_LOOPS : RAISE_LOOPS));
-    module = VERIFIED(keep_caches_in_place(context, module));
-    module = VERIFIED(plan_module(context, module, &target->machine, &(Precisions){0}));
-    Program *program =
-        program_create(context, is_cuda ? cuda_attach_callees(context, module) : module, STREAM_BARE, is_cuda);
+    target_check(context, target, module);
+    module = target_plan(context, target, target_kernel_form(context, target, module), &(Precisions){0});
+    Program *program = target_program(context, target, module);
     LIST_FOR_EACH (unit, &program->units)
         compile_unit(context, target, unit);
 }
