@@ -105,6 +105,25 @@ static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads)
     return follows || (is_code && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
 }
 
+static bool has_computed_index(const Node *load) {
+    for (size_t i = LOAD_INDICES; i < load->count; i++)
+        if (load->operands[i]->summary & HAS_LOAD)
+            return true;
+    return false;
+}
+
+/* A product keeps more bits of a weight that is looked up too. */
+static void mark_tables(Graph *graph, const NodeList *loads) {
+    LIST_FOR_EACH (load, loads) {
+        const Node *origin = has_computed_index(*load) ? graph_origin(graph, graph_source(graph, *load)) : NULL;
+        WeightUsage *weight = origin ? graph_weight(graph, origin) : NULL;
+        if (weight && !weight->is_table) {
+            weight->is_table = true;
+            graph->shared->has_duplicate |= weight->has_four_bits;
+        }
+    }
+}
+
 void mark_constants(Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps) {
         Value *value = step->value;
@@ -115,5 +134,7 @@ void mark_constants(Graph *graph) {
         value->traits.may_be_epilogue = could_be_epilogue(graph, value, &loads);
         value->traits.is_inflated = is_inflated(graph, value, &loads);
         mark_constant(graph, value, &loads);
+        if (!value->is_constant)
+            mark_tables(graph, &loads);
     }
 }

@@ -101,8 +101,9 @@ typedef LIST(Value *) Values;
 /* How the library holds a CONSTANT, and any other that equals it. See layout/sharing.c. */
 typedef struct {
     const Value *packed;             /* A value of it that has a packing, or NULL. */
-    const struct StoredCodes *codes; /* Or else the codes that a product has unpacked from it, or NULL. */
+    const struct StoredCodes *codes; /* Or else the codes that a product has made from it, or NULL. */
     bool is_narrow, is_wide;         /* Some product reads it in a narrower dtype; some reads it in its own. */
+    bool is_table, has_four_bits;    /* It is indexed by data somewhere; some product has rounded it that far. */
     bool is_looked_up_in_full;       /* A lookup has been planned that does not use the copy. */
     bool is_in_panels, is_direct;    /* Some convolution by it is Winograd's; some is not. */
 } WeightUsage;
@@ -166,6 +167,9 @@ Node *guess_typical_sizes(Context *context, Node *function);
 /* layout/codes.c. A product has unpacked `codes` from a quantized weight, `per_byte` neighbours along the channel from
  * each byte. They equal `stored`, which loads from one new constant. Both are int32. */
 void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte);
+
+/* The same file. A product stores `rounded` in the place of an `element` of a weight of floats. */
+void note_rounded_weight(Graph *graph, Node *element, Node *rounded);
 
 /* The passes, in order. */
 

@@ -5,6 +5,7 @@ import platform
 import numpy as np
 import pytest
 from harness import assert_close
+from harness.products import relative_error
 
 ROWS, COLUMNS = 1024, 2003
 TOKENS = np.array([0, 2002, 23, 24, 1999, 7])
@@ -77,6 +78,25 @@ def test_a_tied_embedding_stands_once(tenon, form, exact_in):
     assert (results[0] == table[TOKENS]).all()
     assert_close(results[1], table[TOKENS] @ table.T)
     assert "out of" in tenon.run_fails(library, np.array([COLUMNS]), entry="embed")
+
+
+@pytest.mark.parametrize(
+    ("precision", "bytes_each", "bound"), [("bfloat16", 2, 0.004), ("int8", 1, 0.015), ("int4", 1, 0.015)]
+)
+@pytest.mark.parametrize("order", [["embed", "head"], ["head", "embed"]], ids=" ".join)
+@pytest.mark.parametrize("rows", [COLUMNS, 8 * 256 + 3], ids=["plain", "balanced"])
+def test_a_tied_embedding_reads_what_its_product_has_rounded(tenon, rows, order, precision, bytes_each, bound):
+    weights = {"w": normal(rows, ROWS if rows == COLUMNS else 256) + np.float32(0.01)}
+    table = weights["w"]
+    functions = {
+        "embed": function("embed", weights, "R.take(w, t, axis=0)", t='("n",), "int64"'),
+        "head": function("head", weights, "R.matmul(x, R.permute_dims(w))", x=f'("n", {table.shape[1]}), "float32"'),
+    }
+    library = tenon.build(module(*map(functions.get, order)), "--precision", precision, weights=weights)
+    assert library.stat().st_size < 1.1 * bytes_each * table.size + 2e5
+    assert relative_error(tenon.run(library, TOKENS, entry="embed")[0], table[TOKENS]) < bound
+    assert relative_error(tenon.run(library, table[:5], entry="head")[0], table[:5] @ table.T) < bound
+    assert "out of" in tenon.run_fails(library, np.array([rows]), entry="embed")
 
 
 def shifted_nibbles(w, rows):

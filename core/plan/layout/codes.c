@@ -3,7 +3,9 @@
  *
  *     weight[token, i]   becomes   code(token, 2 * i) + 16 * code(token, 2 * i + 1)
  *
- * That this gives the byte back is not assumed from the way in which the model unpacks it, but tried for all 256. */
+ * That this gives the byte back is not assumed from the way in which the model unpacks it, but tried for all 256.
+ *
+ * If a product has rounded a weight of floats, a lookup gets the rounded elements: `code(token, i) * scale(token)`. */
 #include "core/arithmetic/element.h"
 #include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/simplify.h"
@@ -14,9 +16,11 @@
 #include <limits.h>
 
 typedef struct StoredCodes {
-    const Value *holder;
-    Node *load;                   /* Of one of the weight's bytes. */
-    Node *from_load, *from_codes; /* What should be that byte, in terms of itself and of the holder. */
+    const Value *holder; /* Of the codes. */
+    Map sources;         /* The values that `from_codes` loads from, by their buffers. */
+    Node *load;          /* Of one of the weight's elements. */
+    Node *from_codes;    /* What stands for that element. */
+    Node *from_load;     /* The same in terms of the load, if it must be exactly the element; otherwise NULL. */
 } StoredCodes;
 
 static Node *address_in(Context *context, const Node *load) {
@@ -53,6 +57,17 @@ static Node *evaluate_for(Context *context, Node *expression, Node *load, int bi
     return evaluate_scalar(context, node_replace(context, expression, load, make_integer(context, load->dtype, bits)));
 }
 
+static void keep_codes(Graph *graph, WeightUsage *weight, Node *load, Node *from_codes, Node *from_load) {
+    Context *context = graph->context;
+    const Value *holder = graph_source(graph, graph_largest_load(graph, from_codes));
+    StoredCodes codes = {holder, {.arena = context->arena}, load, from_codes, from_load};
+    NodeList loads = loads_in(context, from_codes);
+    LIST_FOR_EACH (part, &loads)
+        map_put(&codes.sources, (*part)->operands[LOAD_BUFFER], graph_source(graph, *part));
+    weight->codes = arena_copy(context->arena, &codes, sizeof codes);
+    graph->shared->has_duplicate |= weight->is_looked_up_in_full;
+}
+
 void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte) {
     Context *context = graph->context;
     Node *load = graph_largest_load(graph, codes), *zero = make_integer(context, codes->dtype, 0);
@@ -63,13 +78,17 @@ void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, i
     Node *unbiased = join_codes(graph, codes, channel, byte, per_byte, zero);
     load = graph_largest_load(graph, unbiased);
     Node *bias = evaluate_for(context, unbiased, load, 0); /* Its low bits are the code of a zero. */
-    if (!bias)
-        return;
-    StoredCodes found = {graph_source(graph, graph_largest_load(graph, stored)), load,
-                         CAST(load->dtype, join_codes(graph, codes, channel, byte, per_byte, bias)),
-                         CAST(load->dtype, join_codes(graph, stored, channel, byte, per_byte, bias))};
-    weight->codes = arena_copy(context->arena, &found, sizeof found);
-    graph->shared->has_duplicate |= weight->is_looked_up_in_full;
+    if (bias)
+        keep_codes(graph, weight, load, CAST(load->dtype, join_codes(graph, stored, channel, byte, per_byte, bias)),
+                   CAST(load->dtype, join_codes(graph, codes, channel, byte, per_byte, bias)));
+}
+
+void note_rounded_weight(Graph *graph, Node *element, Node *rounded) {
+    Node *load = element->kind == NODE_CAST ? element->operands[UNARY_OPERAND] : element;
+    bool is_stored = load->kind == NODE_LOAD && dtype_is_float(load->dtype);
+    WeightUsage *weight = is_stored ? large_weight(graph, graph_source(graph, load)) : NULL;
+    if (weight && !weight->codes)
+        keep_codes(graph, weight, load, CAST(load->dtype, rounded), NULL);
 }
 
 static bool gives_bytes_back(Context *context, const StoredCodes *codes) {
@@ -82,14 +101,16 @@ static bool gives_bytes_back(Context *context, const StoredCodes *codes) {
 
 Node *load_from_codes(Graph *graph, const StoredCodes *codes, DataType dtype, Node *address) {
     Context *context = graph->context;
-    if (!dtype_equal(dtype, codes->load->dtype) || !codes->holder->fold.packing || !gives_bytes_back(context, codes))
+    bool is_faithful = !codes->from_load || gives_bytes_back(context, codes);
+    if (!dtype_equal(dtype, codes->load->dtype) || !codes->holder->fold.packing || !is_faithful)
         return NULL;
     Node *size = simplify(context, make_product(context, buffer_shape(codes->load->operands[LOAD_BUFFER])));
     Node *variable = make_axis(context, "address", size);
-    Node *byte = invert_address(context, address_in(context, codes->load), codes->from_codes, variable);
-    NodeList loads = loads_in(context, byte);
-    LIST_FOR_EACH (load, &loads)
-        byte = node_replace(context, byte, *load,
-                            load_packed(graph, codes->holder->fold.packing, address_in(context, *load)));
-    return byte ? simplify(context, node_replace(context, byte, variable, address)) : NULL;
+    Node *element = invert_address(context, address_in(context, codes->load), codes->from_codes, variable);
+    NodeList loads = loads_in(context, element);
+    LIST_FOR_EACH (load, &loads) {
+        const Value *source = map_get(&codes->sources, (*load)->operands[LOAD_BUFFER]);
+        element = node_replace(context, element, *load, load_stored(graph, source, address_in(context, *load)));
+    }
+    return element ? simplify(context, node_replace(context, element, variable, address)) : NULL;
 }

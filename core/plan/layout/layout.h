@@ -46,12 +46,12 @@ WeightUsage *large_weight(Graph *graph, const Value *value); /* NULL unless the 
 /* `place` in terms of the variable `address` instead of its axes; NULL unless those are the digits of `old_address`. */
 Node *invert_address(Context *context, Node *old_address, Node *place, Node *address);
 
-/* A flat load of the element that was at an address before it was packed. */
-Node *load_packed(Graph *graph, const Packing *packing, Node *address);
+/* A flat load of a constant's element, from its packed copy if it has one. It may belong to an earlier graph. */
+Node *load_stored(Graph *graph, const Value *constant, Node *address);
 
 /* codes.c */
 
-/* The byte of a weight in that dtype at an address; NULL unless the codes hold all of it, and have been packed. */
+/* The element of a weight in that dtype at an address; NULL unless the codes hold all of it, and have been packed. */
 Node *load_from_codes(Graph *graph, const struct StoredCodes *codes, DataType dtype, Node *address);
 
 /* partial.c */

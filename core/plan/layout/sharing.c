@@ -103,16 +103,18 @@ static const Value *own_copy(Graph *graph, const Value *copy) {
     return own;
 }
 
-Node *load_packed(Graph *graph, const Packing *packing, Node *address) {
+Node *load_stored(Graph *graph, const Value *constant, Node *address) {
     Context *context = graph->context;
-    Node *place = simplify(context, node_replace(context, packing->place, packing->address, address));
-    return make_load(context, own_copy(graph, packing->copy)->buffer, &place, 1);
+    const Packing *packing = constant->fold.packing;
+    if (packing)
+        address = simplify(context, node_replace(context, packing->place, packing->address, address));
+    return make_load(context, own_copy(graph, packing ? packing->copy : constant)->buffer, &address, 1);
 }
 
 /* NULL if the weight has no other form that could serve. */
 static Node *look_up_elsewhere(Graph *graph, const WeightUsage *weight, DataType dtype, Node *address) {
     if (weight->packed && dtype_equal(weight->packed->buffer->dtype, dtype))
-        return load_packed(graph, weight->packed->fold.packing, address);
+        return load_stored(graph, weight->packed, address);
     return weight->codes ? load_from_codes(graph, weight->codes, dtype, address) : NULL;
 }
 

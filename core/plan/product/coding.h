@@ -31,6 +31,10 @@ typedef struct {
     double columns;
     Factor factors[SIDES]; /* The right one is the weight, if there is one. */
     Node *addend;          /* What must be added to the sum, in terms of the left factor's axes; or NULL. */
+
+    /* The right factor's value before it was rounded, or NULL. That is its later value times `share`, plus `mean`, but
+     * either of those may be NULL. */
+    Node *unrounded, *share, *mean;
 } Coding;
 
 enum { NIBBLE_BITS = 4, BYTE_BITS = 8, SHORT_BITS = 16 };
@@ -61,6 +65,9 @@ Node *long_axes(Context *context, const Node *axes);
 /* Whether an expression of a LIST of axes is known at build time. */
 bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression);
 
+/* How the library holds the weight that the right factor is mostly made from; NULL if there is none. */
+WeightUsage *coding_weight(const Coding *coding);
+
 /* factor.c */
 
 /* Fills in all that follows `steps`, but for the codes. False unless the value is a product that can be rewritten. */
@@ -85,7 +92,7 @@ typedef struct {
 Method choose_method(const Coding *coding, Precision precision);
 
 /* balance.c: changes the values of two real factors, so that they lose less in 8 bits or fewer. */
-void balance_factors(Coding *coding);
+void balance_factors(Coding *coding, int weight_bits);
 
 /* quantize.c */
 

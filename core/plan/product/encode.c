@@ -14,7 +14,11 @@ static bool is_coarse(const Coding *coding, const Factor *factor) {
     return factor->value->kind == NODE_LOAD && graph_source(coding->graph, factor->value)->accuracy.is_coarse;
 }
 
+/* A table that is looked up too, such as a tied embedding, loses in four bits nearly as much as all other weights. */
 static Method method_at(const Coding *coding, Precision precision) {
+    const WeightUsage *weight = coding_weight(coding);
+    if (precision == PRECISION_INT4 && weight && weight->is_table)
+        precision = PRECISION_INT8;
     bool may_be_bytes =
         precision < PRECISION_INT8 && is_coarse(coding, &coding->factors[LEFT]) && coding->factors[RIGHT].codes;
     return choose_method(coding, may_be_bytes ? PRECISION_INT8 : precision);

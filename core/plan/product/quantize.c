@@ -106,7 +106,7 @@ static Node *add_extremes(const Coding *coding, const ScaleGroup *sharing) {
 /* The extreme element goes to the side that has eight steps, or a little short of its end or beyond it: whichever
  * loses least. A scale has only 16 bits, and is tried as such. */
 static Node *search_scale(const Coding *coding, const ScaleGroup *sharing) {
-    static const double STEPS[] = {-8, -7.4, -8.35, -8.7, -9.1, -7};
+    static const double STEPS[] = {-8, -7.4, -8.6};
     Node *extreme = add_extremes(coding, sharing), *best = NULL, *least = NULL;
     for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
         Node *candidate = CAST(DTYPE_BFLOAT16, TIMES(extreme, 1 / STEPS[i])), *scale = CAST(DTYPE_FLOAT(32), candidate);
@@ -145,8 +145,12 @@ static double row_length(const Coding *coding) {
 void quantize_factors(Coding *coding, Method method) {
     Factor *left = &coding->factors[LEFT], *right = &coding->factors[RIGHT];
     bool takes_integers = dtype_is_integer(method.dot->sum);
+    WeightUsage *weight = coding_weight(coding);
+    if (weight)
+        weight->has_four_bits |= method.weight_bits == NIBBLE_BITS;
+    coding->unrounded = method.weight_bits ? right->value : NULL;
     if (method.weight_bits && method.weight_bits <= BYTE_BITS)
-        balance_factors(coding);
+        balance_factors(coding, method.weight_bits);
     if (method.weight_bits == NIBBLE_BITS)
         quantize_to_nibbles(coding, right);
     else if (method.weight_bits == BYTE_BITS)

@@ -143,6 +143,15 @@ static Stored store_right(const ProductRewriter *writer, Factor *factor) {
     return store_bytes(writer, factor, writer->dot->right.bits == BYTE_BITS ? writer->dot->right : own);
 }
 
+/* A lookup in a weight that has been rounded may read what is stored of it. */
+static void offer_rounded(const Coding *coding, const Stored *stored) {
+    Node *rounded = stored->zero ? MINUS(CAST(stored->zero->dtype, stored->element), stored->zero) : stored->element;
+    rounded = CAST(coding->unrounded->dtype, rounded);
+    rounded = stored->factor->scale ? TIMES(rounded, stored->factor->scale) : rounded;
+    rounded = coding->share ? TIMES(rounded, coding->share) : rounded;
+    note_rounded_weight(coding->graph, coding->unrounded, coding->mean ? PLUS(rounded, coding->mean) : rounded);
+}
+
 /* The sum */
 
 /* An expression of a factor, where the product reads it for a place in the block. */
@@ -268,6 +277,8 @@ void rewrite_product(Coding *coding, Method method) {
     writer.block_axis = coding_axis(coding, "block", 0, make_index(context, writer.blocks));
     writer.sides[LEFT] = store_left(&writer, &coding->factors[LEFT]);
     writer.sides[RIGHT] = store_right(&writer, &coding->factors[RIGHT]);
+    if (coding->unrounded && !has_nibbles(&coding->factors[RIGHT]))
+        offer_rounded(coding, &writer.sides[RIGHT]);
     writer.is_blocked = has_blocks(&writer);
     Node *sum = write_sum(&writer);
     if (coding->addend)

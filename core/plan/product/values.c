@@ -61,3 +61,10 @@ Node *coding_add(const Coding *coding, const NodeList *axes, Node *expression) {
         map_put(&coding->graph->values, key, value = add_value(coding, list, expression));
     return make_load(context, value->buffer, LIST_ITEMS(axes));
 }
+
+WeightUsage *coding_weight(const Coding *coding) {
+    Graph *graph = coding->graph;
+    const Node *load = graph_largest_load(graph, coding->factors[RIGHT].value);
+    const Node *origin = load ? graph_origin(graph, graph_source(graph, load)) : NULL;
+    return origin ? graph_weight(graph, origin) : NULL;
+}
