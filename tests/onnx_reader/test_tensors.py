@@ -158,6 +158,16 @@ def test_empty_tensors(tenon):
         assert_close(got, np.float32(array))
 
 
+def test_a_computed_size_of_reshape_may_be_special(tenon):
+    """The size is -1, 0 and 1 in turn."""
+    lines = [
+        "$a = Shape<end = 1>(x); $b = Sub($a, [2]); $c = Concat<axis = 0>($b, [3], [4]); $d = ReduceSum(x, [0]);"
+        "$y = Reshape($d, $c)",
+        "$a = Shape<end = 1>(x); $b = Mod($a, [2]); $c = Concat<axis = 0>($b, [-1]); $y = Reshape(x, $c)",
+    ]
+    assert_agrees(tenon, model_of(lines, 21), *map(inputs_of, (1, 2, 3)), peer=by_runtime)
+
+
 def test_computed_shapes_keep_their_sizes(tenon):
     lines = [
         "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $y = Reshape(x, $b)",

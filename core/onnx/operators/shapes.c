@@ -47,19 +47,38 @@ static Node *remaining_size(OnnxCall *call, const Node *old, const Node *new) {
     return exact ? exact : QUOTIENT(count, GREATEST(divisor, 1));
 }
 
-/* Only a constant or data can be one of the special numbers 0 and -1. What is computed from sizes is a size. */
-static Node *is_special(OnnxCall *call, Node *entry, int number) {
-    bool is_size = entry->kind != NODE_INTEGER && size_is_plain(entry);
-    return is_size ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, number));
+/* Whether a size can be 0 or less only if a tensor of that shape is empty. */
+static bool is_factor_of(OnnxCall *call, Node *size, const Node *shape) {
+    if (node_index_of(shape, size) >= 0 || prove(call->context, GREATER(size, 0)))
+        return true;
+    if (size->kind == NODE_MULTIPLY)
+        return is_factor_of(call, size->operands[BINARY_LEFT], shape) &&
+               is_factor_of(call, size->operands[BINARY_RIGHT], shape);
+    NODE_FOR_EACH (old, shape)
+        if (exact_quotient(call, *old, size))
+            return true;
+    return exact_quotient(call, make_product(call->context, shape), size);
 }
 
-/* A size that turns out to be 0 would copy the old one. The call refuses that, so that shapes need no choices. */
-static Node *copy_if_zero(OnnxCall *call, Node *entry, Node *old) {
-    Node *is_zero = is_special(call, entry, 0);
-    if (node_is_integer(is_zero, false) && !exact_quotient(call, old, entry))
+/* Most computed entries only regroup the tensor's own sizes, as `b` and `s` do for a shape of (b * s, 768). */
+static bool only_regroups(OnnxCall *call, Node *entry, const Node *shape) {
+    return entry->kind != NODE_INTEGER && size_is_plain(entry) && is_factor_of(call, entry, shape);
+}
+
+static Node *is_minus_one(OnnxCall *call, Node *entry, const Node *shape) {
+    return only_regroups(call, entry, shape) ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, -1));
+}
+
+/* An entry of 0 copies the old size at its place. For one that only regroups, that choice would hide from all later
+ * operators that their sizes agree, and all for the sake of an empty tensor. So such a call fails instead. */
+static Node *copy_if_zero(OnnxCall *call, Node *entry, const Node *shape, int axis) {
+    Node *old = item_of(shape, axis);
+    if (!only_regroups(call, entry, shape))
+        return SELECT(simplify(call->context, EQUAL(entry, 0)), old, entry);
+    if (!exact_quotient(call, old, entry))
         relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
-                      "a size in Reshape's shape is 0, which needs the attribute allowzero");
-    return SELECT(is_zero, old, entry);
+                      "Reshape moves a size of 0 to another axis, which needs the attribute allowzero");
+    return entry;
 }
 
 static Node *translate_reshape(OnnxCall *call) {
@@ -67,9 +86,9 @@ static Node *translate_reshape(OnnxCall *call) {
     Node *given = entries, *missing_count = INDEX(0);
     bool copies_zeros = !onnx_integer(call, "allowzero", 0);
     for (int i = 0; i < (int)entries->count; i++) {
-        Node *size = item_of(entries, i), *is_missing = is_special(call, size, -1);
+        Node *size = item_of(entries, i), *is_missing = is_minus_one(call, size, tensor_shape(data));
         if (copies_zeros && i < tensor_rank(data))
-            size = copy_if_zero(call, size, tensor_size(data, i));
+            size = copy_if_zero(call, size, tensor_shape(data), i);
         given = node_with(call->context, given, (size_t)i, relax_as_size(call->builder, SELECT(is_missing, 1, size)));
         missing_count = PLUS(missing_count, CAST(DTYPE_INDEX, is_missing));
     }
@@ -77,7 +96,7 @@ static Node *translate_reshape(OnnxCall *call) {
     Node *rest = node_is_integer(missing_count, 0) ? INDEX(1) : remaining_size(call, tensor_shape(data), given);
     for (int i = 0; i < (int)entries->count; i++)
         given = node_with(call->context, given, (size_t)i,
-                          SELECT(is_special(call, item_of(entries, i), -1), rest, item_of(given, i)));
+                          SELECT(is_minus_one(call, item_of(entries, i), tensor_shape(data)), rest, item_of(given, i)));
     return onnx_reshape(call, data, onnx_sizes(call, given));
 }
 
