@@ -9,7 +9,8 @@ typedef struct {
     const Machine *machine;
     Precisions *precisions;
     SharedPlan shared;
-    bool is_nested; /* The body in hand is a branch, a loop's or a private function's. */
+    Map callees;    /* The GLOBALs that some function mentions. Calls that were inlined have left no mention. */
+    bool is_nested; /* The body in hand is a branch's, a loop's, or that of a function which the module calls. */
 } Planner;
 
 static Node *plan_statements(Planner *planner, Node *body) {
@@ -33,11 +34,10 @@ static Node *plan_statements(Planner *planner, Node *body) {
 /* A body is planned before those inside it, which can then use its constants. */
 static Node *plan_body(void *state, Node *node) {
     Planner *planner = state;
-    if (node->kind == NODE_DEFINITION)
-        planner->precisions->entry = node->operands[DEFINITION_GLOBAL]->value.text;
-    if (node->kind == NODE_FUNCTION) {
-        planner->is_nested = node->value.integer & FUNCTION_PRIVATE;
-        planner->precisions->entry = planner->is_nested ? NULL : planner->precisions->entry;
+    if (node->kind == NODE_DEFINITION) {
+        const Node *global = node->operands[DEFINITION_GLOBAL];
+        planner->is_nested = map_get(&planner->callees, global);
+        planner->precisions->entry = planner->is_nested ? NULL : global->value.text;
     }
     if (node->kind != NODE_BODY) {
         bool is_leaf = node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE;
@@ -47,6 +47,19 @@ static Node *plan_body(void *state, Node *node) {
     planner->is_nested = true;
     statements = node_rewrite(planner->context, statements, &(Rewriter){.before = plan_body, .state = planner});
     return node_with(planner->context, node, BODY_STATEMENTS, statements);
+}
+
+static WalkStep note_callee(void *callees, Node *node) {
+    if (node->kind == NODE_GLOBAL)
+        map_put(callees, node, node);
+    return node->kind == NODE_INVOKE || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
+}
+
+static Map find_callees(Context *context, const Node *module) {
+    Map callees = {.arena = context->arena};
+    NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
+        node_walk(context, (*definition)->operands[DEFINITION_FUNCTION], note_callee, &callees);
+    return callees;
 }
 
 static Node *guess_sizes(void *state, Node *node) {
@@ -61,7 +74,8 @@ static Node *plan_functions(Planner *planner, Node *module) {
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
-    Planner planner = {context, machine, precisions, .shared.weights.arena = context->arena};
+    Planner planner = {context, machine, precisions, .shared.weights.arena = context->arena,
+                       .callees = find_callees(context, module)};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
     Node *planned = plan_functions(&planner, module);
     return planner.shared.has_duplicate ? plan_functions(&planner, module) : planned;

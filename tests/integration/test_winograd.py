@@ -189,3 +189,21 @@ def test_a_result_that_leaves_a_branch_may_be_compared_outside(tenon):
             return y > {ZERO}
     """
     assert not holds_transformed_filters(tenon, text, {"w": LEARNED})
+
+
+@pytest.mark.parametrize(("result", "is_decisive"), [("x", False), (f"Model.step(x, n - 1) > {ZERO}", True)])
+def test_a_public_function_may_be_compared_by_its_caller(tenon, result, is_decisive):
+    """A recursive call is not inlined, so the comparison and the convolution stay in different bodies."""
+    image = f'R.Tensor((1, {CHANNELS}, 18, 21), "float32")'
+    text = f"""
+        @I.ir_module
+        class Model:
+            @R.function
+            def step(x: {image}, n: R.Prim("int64")) -> {image}:
+                if n > 0:
+                    y = R.astype({result}, "float32")
+                else:
+                    y = x
+                return R.nn.conv2d(y, R.const({LEARNED.tolist()}, "float32"), padding=1)
+    """
+    assert holds_transformed_filters(tenon, text, None) != is_decisive
