@@ -8,7 +8,7 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/writes.h"
-#include "core/plan/kernel.h"
+#include "core/plan/attention/attention.h"
 
 #include <math.h>
 
@@ -150,6 +150,21 @@ static void analyze_points(KernelAnalysis analysis, Node *node, const Node *axes
     node_walk(analysis.context, value, analyze_node, &analysis);
 }
 
+/* Attention's expression repeats each score for every column and every reduction, but a schedule computes it once. */
+static void analyze_attention(KernelAnalysis analysis, Node *stage) {
+    Cost before = analysis.facts->operations;
+    analyze_points(analysis, stage, stage_axes(stage), stage_value(stage));
+    analysis.facts->operations = before;
+    Attention attention = attention_of(analysis.context, stage);
+    NODE_FOR_EACH (axis, stage_axes(stage))
+        if (*axis != attention.column_axis)
+            analysis = inside(&analysis, *axis, axis_extent(*axis));
+    Node *features = attention.dot ? axis_extent(attention.feature_axis) : make_index(analysis.context, 0);
+    analysis = inside(&analysis, attention.key_axis, axis_extent(attention.key_axis));
+    analysis = inside(&analysis, attention.column_axis, PLUS(features, axis_extent(attention.column_axis)));
+    add_cost(analysis.context, &analysis.facts->operations, repeated(&analysis, 2, NULL));
+}
+
 static WalkStep analyze_node(void *state, Node *node) {
     KernelAnalysis *analysis = state, inner;
     Node **operands = node->operands;
@@ -158,6 +173,8 @@ static WalkStep analyze_node(void *state, Node *node) {
         analysis->facts->is_planned |= operands[STAGE_PLAN] != NULL;
         if (stage_plan(node, PLAN_LAZY)) /* It seldom does anything. */
             note_access(analysis, operands[STAGE_BUFFER], operands[STAGE_INDICES], true);
+        else if (stage_attends(node))
+            analyze_attention(*analysis, node);
         else
             analyze_points(*analysis, node, operands[STAGE_AXES], operands[STAGE_VALUE]);
         return WALK_PRUNE;

@@ -204,6 +204,38 @@ def test_hidden_keys_are_left_out(tenon):
     assert_close(tenon.run(library, x)[0][:, -1:], attend(last[:, :, -1:] * np.float32(4 / 2**0.5), last, last))
 
 
+LAST = "(i + R.shape_to_tensor(R.shape([m - n])))"
+OUTSIDE = f'R.logical_or(j > {LAST} - R.const(100, "int64"), j < {LAST} - R.const(300, "int64"))'
+
+
+@pytest.mark.parametrize(
+    ("score", "addend", "are_read"),
+    [
+        (f"R.where({OUTSIDE}, hidden, s)", -INF, False),
+        (f"s + R.where({OUTSIDE}, R.const({LOWEST}), zero)", LOWEST, False),
+        (f"s + R.where({OUTSIDE}, R.const(-1e4), zero)", -1e4, True),
+    ],
+    ids=["selected", "lowest", "moderate"],
+)
+def test_few_queries_read_only_their_window(tenon, score, addend, are_read):
+    """A NaN shows what is read. A moderate addend hides no key with a huge dot, and a row that sees no key takes all."""
+
+    def masked(s, i, j):
+        behind = i + s.shape[-1] - s.shape[-2] - j
+        return s + np.where((behind < 100) | (behind > 300), addend, 0).astype("float32")
+
+    library = build(tenon, script(softmax_of(score), heads=4))
+    for queries, keys in [(1, 3000), (7, 700), (1, 301), (60, 3001), (96, 260), (90, 150)]:
+        q, k, v = operands(queries, keys, heads=4)
+        k[0, 0, -1] = 1e5 * q[0, 0, 0]
+        wanted = attend(q, k, v, masked)
+        assert_close(tenon.run(library, q, k, v)[0], wanted, atol=1e-3)
+    q, k, v = operands(1, 3000, heads=4)
+    wanted = attend(q, k, v, masked)
+    v[:, :, :2699] = v[:, :, 2900:] = np.nan
+    assert_close(tenon.run(library, q, k, v)[0], wanted * np.float32(np.nan if are_read else 1), atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["causal", "added_lowest", "guard_for_empty_rows"])
 def test_workspace_is_linear(tenon, name):
     text = script(MASKS[name][0].replace("R.const(2)", 'R.const(2, "int64")'), 4096, 4096)

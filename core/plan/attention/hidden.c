@@ -3,20 +3,27 @@
  *
  *     dot * 0.125 + (j <= i ? 0 : -1e9)   gives   end_key = i + 1
  *
- * Leaving them out must not show. It would if a hidden value were not finite, since zero times that is NaN; or if a
- * hidden score came near the row's maximum, as in a row that sees no key. So new stages find the greatest magnitudes
- * among the operands, and a row needs all keys unless those prove that the hidden ones add exactly nothing. */
+ * Leaving them out would show if a hidden value were not finite, since zero times that is NaN; or if a hidden score
+ * came near the row's maximum, as in a row that sees no key. So new stages find the greatest magnitudes among the
+ * operands, and a row needs all keys unless those prove that the hidden ones add exactly nothing.
+ *
+ * For a few queries those stages would cost as much as the hidden keys. They take the hidden operands to be ordinary
+ * numbers instead, and so leave out only what a mask hides from any such. */
 #include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/attention/parts.h"
 
+#include <math.h>
+
 /* The exponential of this is zero, even in float64. */
 enum { VANISHING_EXPONENT = -750, HIDING_SCORE = -2000 };
 
-/* Fewer queries share one task, which takes every key that one of them sees. */
-enum { FEWEST_SKIPPING_QUERIES = 97 };
+enum { FEWEST_CHECKING_QUERIES = 97, FEWEST_UNCHECKED_KEYS = 257 };
+
+/* The greatest dot of ordinary numbers. */
+#define ORDINARY_DOT 1e30
 
 static Node *fold_logic(void *state, Node *node) {
     (void)state;
@@ -47,25 +54,29 @@ static bool is_monotonic(const Node *score, const Node *dot) {
                             : is_monotonic(left, dot);
 }
 
+static bool hides_at(const Attention *attention, Node *score, double dot) {
+    Context *context = score->context;
+    Node *literal = make_float(context, attention->dot->dtype, dot);
+    const Node *value = evaluate_scalar(context, node_replace(context, score, attention->dot, literal));
+    return value && value->value.real <= HIDING_SCORE;
+}
+
 /* The score of the keys for which the comparison has that outcome; NULL unless that hides them. */
 static Node *hidden_score(Context *context, const Attention *attention, Node *comparison, bool outcome) {
     Node *score = node_replace(context, attention->score, comparison, make_bool(context, outcome));
     score = node_rewrite(context, score, &(Rewriter){.before = stop_at_operands, .after = fold_logic});
-    if (!is_monotonic(score, attention->dot))
-        return NULL;
-    Node *zero = make_float(context, attention->dot->dtype, 0);
-    Node *typical = evaluate_scalar(context, node_replace(context, score, attention->dot, zero));
-    return typical && typical->value.real <= HIDING_SCORE ? score : NULL;
+    return is_monotonic(score, attention->dot) && hides_at(attention, score, 0) ? score : NULL;
 }
 
 typedef struct {
     AttentionMatch *candidate;
     Steps *steps;
-    Node *is_worthwhile;
+    Node *is_checked;  /* The condition under which magnitudes are found. */
     Node *largest_dot; /* Once it is needed. */
+    Node *ceiling;     /* No score that is left out is greater. NaN if one may be NaN, and NULL if there is none. */
 } Bounding;
 
-/* A load of the factor's greatest magnitude in the row's batch; minus infinity unless keys are to be left out. */
+/* A load of the factor's greatest magnitude in the row's batch; minus infinity unless that is to be checked. */
 static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
     const AttentionMatch *candidate = bounding->candidate;
     const Attention *attention = &candidate->attention;
@@ -82,7 +93,7 @@ static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
             LIST_PUSH(context->arena, &kept, *axis);
             continue;
         }
-        Node *extent = reduced.count ? axis_extent(*axis) : SELECT(bounding->is_worthwhile, axis_extent(*axis), 0);
+        Node *extent = reduced.count ? axis_extent(*axis) : SELECT(bounding->is_checked, axis_extent(*axis), 0);
         LIST_PUSH(context->arena, &reduced, make_axis(context, (*axis)->name, extent));
         factor = node_replace(context, factor, *axis, reduced.items[reduced.count - 1]);
     }
@@ -95,7 +106,6 @@ static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
     return make_load(context, value->buffer, LIST_ITEMS(&kept));
 }
 
-/* No hidden score is greater. NaN if one may be NaN. */
 static Node *ceiling_of(Bounding *bounding, Node *score) {
     const Attention *attention = &bounding->candidate->attention;
     Context *context = score->context;
@@ -106,7 +116,7 @@ static Node *ceiling_of(Bounding *bounding, Node *score) {
         Node *term =
             TIMES(greatest_magnitude(bounding, attention->query), greatest_magnitude(bounding, attention->key));
         Node *terms = CAST(term->dtype, axis_extent(attention->feature_axis));
-        bounding->largest_dot = TIMES(term, TIMES(terms, rounding_margin));
+        bounding->largest_dot = SELECT(bounding->is_checked, TIMES(term, TIMES(terms, rounding_margin)), ORDINARY_DOT);
     }
     return GREATEST(node_replace(context, score, attention->dot, bounding->largest_dot),
                     node_replace(context, score, attention->dot, MATH(NEGATE, bounding->largest_dot)));
@@ -120,41 +130,48 @@ static Node *count_queries(Context *context, const AttentionMatch *candidate) {
     return count;
 }
 
-/* Narrows the range by one comparison, and returns the score of the keys that it hides; NULL if it hides none. */
-static Node *apply_limit(Context *context, Attention *attention, const KeyLimit *limit) {
-    for (int outcome = false; outcome <= true; outcome++) {
-        Node *score = hidden_score(context, attention, limit->comparison, outcome);
-        if (!score)
-            continue;
-        if (limit->is_end != outcome)
-            attention->end_key = LEAST(attention->end_key, limit->limit);
-        else
-            attention->first_key = GREATEST(attention->first_key, limit->limit);
-        return score;
-    }
-    return NULL;
+static Node *has_many_keys(const Attention *attention) {
+    return AT_LEAST(axis_extent(attention->key_axis), FEWEST_UNCHECKED_KEYS);
+}
+
+/* Narrows the range by a comparison, if that outcome of it hides keys. */
+static void apply_limit(Bounding *bounding, const KeyLimit *limit, bool outcome) {
+    Context *context = limit->limit->context;
+    Attention *attention = &bounding->candidate->attention;
+    Node *score = hidden_score(context, attention, limit->comparison, outcome);
+    if (!score)
+        return;
+    bool always_hides = hides_at(attention, score, ORDINARY_DOT) && hides_at(attention, score, -ORDINARY_DOT);
+    Node *applies =
+        simplify(context, always_hides ? OR(bounding->is_checked, has_many_keys(attention)) : bounding->is_checked);
+    if (node_is_integer(applies, 0))
+        return;
+    if (limit->is_end != outcome)
+        attention->end_key = LEAST(attention->end_key, SELECT(applies, limit->limit, axis_extent(attention->key_axis)));
+    else
+        attention->first_key = GREATEST(attention->first_key, SELECT(applies, limit->limit, 0));
+    Node *ceiling = ceiling_of(bounding, score);
+    ceiling = always_hides ? ceiling : SELECT(applies, ceiling, -INFINITY);
+    bounding->ceiling = bounding->ceiling ? GREATEST(bounding->ceiling, ceiling) : ceiling;
 }
 
 void limit_keys(AttentionMatch *candidate, Steps *steps) {
     Context *context = candidate->graph->context;
     Attention *attention = &candidate->attention;
-    Node *is_worthwhile = simplify(context, AT_LEAST(count_queries(context, candidate), FEWEST_SKIPPING_QUERIES));
-    if (node_is_integer(is_worthwhile, 0))
-        return;
-    Bounding bounding = {candidate, steps, is_worthwhile, NULL};
-    Node *keys = attention->end_key = axis_extent(attention->key_axis), *ceiling = NULL;
+    Node *is_checked = simplify(context, AT_LEAST(count_queries(context, candidate), FEWEST_CHECKING_QUERIES));
+    Bounding bounding = {candidate, steps, .is_checked = is_checked};
     attention->first_key = make_index(context, 0);
+    attention->end_key = axis_extent(attention->key_axis);
     KeyLimits limits = find_key_limits(context, attention->score, attention->key_axis);
-    LIST_FOR_EACH (limit, &limits) {
-        Node *score = apply_limit(context, attention, limit);
-        if (score)
-            ceiling = ceiling ? GREATEST(ceiling, ceiling_of(&bounding, score)) : ceiling_of(&bounding, score);
-    }
-    if (!ceiling)
+    LIST_FOR_EACH (limit, &limits)
+        for (int outcome = false; outcome <= true; outcome++)
+            apply_limit(&bounding, limit, outcome);
+    if (!bounding.ceiling)
         return;
     Node *largest_value = greatest_magnitude(&bounding, attention->value);
-    Node *zero_or_nan = MINUS(largest_value, largest_value);
-    attention->needs_all = NOT(LESS(PLUS(MINUS(ceiling, attention->maximum), zero_or_nan), VANISHING_EXPONENT));
-    attention->first_key = simplify(context, SELECT(is_worthwhile, attention->first_key, 0));
-    attention->end_key = simplify(context, SELECT(is_worthwhile, attention->end_key, keys));
+    Node *zero_or_nan = SELECT(is_checked, MINUS(largest_value, largest_value), 0);
+    Node *exponent = simplify(context, PLUS(MINUS(bounding.ceiling, attention->maximum), zero_or_nan));
+    attention->needs_all = NOT(LESS(exponent, VANISHING_EXPONENT));
+    attention->first_key = simplify(context, attention->first_key);
+    attention->end_key = simplify(context, attention->end_key);
 }

@@ -54,23 +54,47 @@ static Node *reduce_rows(const AttentionTask *task, NodeList *statements, NodeKi
     return LOAD(result, zero);
 }
 
-/* The first attempt takes the keys that some row sees. A second takes all, if the first has shown that it must. */
-Node *emit_visible_keys(AttentionTask *task, IndexRange all) {
+/* The keys that some of the task's rows see. */
+static IndexRange find_visible_keys(const AttentionTask *task, NodeList *statements) {
+    const Attention *attention = &task->attention;
+    Node *keys = axis_extent(attention->key_axis);
+    Node *first = reduce_rows(task, statements, NODE_MINIMUM, attention->first_key);
+    Node *end = reduce_rows(task, statements, NODE_MAXIMUM, attention->end_key);
+    first = name_index(statements, "first_visible", LEAST(GREATEST(first, 0), keys), 0, INT64_MAX);
+    return (IndexRange){first,
+                        name_index(statements, "visible", GREATEST(MINUS(LEAST(end, keys), first), 0), 0, INT64_MAX)};
+}
+
+/* The parts share the visible keys. If a row turns out to need all, the first part and the last make a second attempt,
+ * which takes in the hidden keys on their side. */
+static Node *emit_attempts(AttentionTask *task, IndexRange own, Node *part) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
-    if (!attention->needs_all)
-        return emit_keys(task, all);
-    Node *attempt = make_axis(context, "attempt", make_index(context, 2)), *end_of_all = PLUS(all.first, all.count);
+    Node *attempt = make_axis(context, "attempt", make_index(context, 2));
+    Node *is_first = EQUAL(part, 0), *is_last = EQUAL(PLUS(part, 1), axis_extent(part));
+    Node *end = PLUS(own.first, own.count), *keys = axis_extent(attention->key_axis);
+    Node *has_hidden = OR(AND(is_first, GREATER(own.first, 0)), AND(is_last, LESS(end, keys)));
     NodeList statements = {0};
-    Node *first = reduce_rows(task, &statements, NODE_MINIMUM, attention->first_key);
-    Node *end = reduce_rows(task, &statements, NODE_MAXIMUM, attention->end_key);
-    first = SELECT(EQUAL(attempt, 0), LEAST(GREATEST(first, all.first), end_of_all), all.first);
-    IndexRange visible = {name_index(&statements, "first_visible", first, 0, INT64_MAX), NULL};
-    end = SELECT(EQUAL(attempt, 0), GREATEST(LEAST(end, end_of_all), visible.first), end_of_all);
-    visible.count = name_index(&statements, "visible", MINUS(end, visible.first), 0, INT64_MAX);
-    LIST_PUSH(context->arena, &statements, emit_keys(task, visible));
+    IndexRange taken = {
+        name_index(&statements, "first", SELECT(AND(is_first, GREATER(attempt, 0)), 0, own.first), 0, INT64_MAX), NULL};
+    end = SELECT(AND(is_last, GREATER(attempt, 0)), keys, end);
+    taken.count = name_index(&statements, "count", MINUS(end, taken.first), 0, INT64_MAX);
+    LIST_PUSH(context->arena, &statements, emit_keys(task, taken));
     Node *is_done =
-        OR(EQUAL(visible.count, all.count), NOT(reduce_rows(task, &statements, NODE_OR, attention->needs_all)));
+        NOT(AND(simplify(context, has_hidden), reduce_rows(task, &statements, NODE_OR, attention->needs_all)));
     LIST_PUSH(context->arena, &statements, make_if(context, is_done, make_node(context, NODE_BREAK, NULL, 0), NULL));
     return emit_loop(attempt, LIST_ITEMS(&statements));
+}
+
+Node *emit_part_of_keys(AttentionTask *task, Node *part) {
+    Context *context = task->context;
+    const Attention *attention = &task->attention;
+    NodeList statements = {0};
+    IndexRange all = {make_index(context, 0), axis_extent(attention->key_axis)};
+    IndexRange visible = attention->needs_all ? find_visible_keys(task, &statements) : all;
+    IndexRange own = take_piece(&statements, visible.count, task->lanes, part, INT64_MAX);
+    own.first = simplify(context, PLUS(visible.first, own.first));
+    LIST_PUSH(context->arena, &statements,
+              attention->needs_all ? emit_attempts(task, own, part) : emit_keys(task, own));
+    return make_sequence(context, LIST_ITEMS(&statements));
 }

@@ -17,16 +17,6 @@
 /* Taller blocks copy each key less often, but make fewer tasks and take more hidden keys. */
 enum { SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
 
-/* The `piece`th of the nearly equal pieces of a length, which begin at multiples of `unit`. */
-static IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most) {
-    Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(axis_extent(piece), 1);
-    if (node_is_integer(pieces, 1))
-        return (IndexRange){make_index(length->context, 0), length};
-    Node *first = name_index(statements, "first", TIMES(QUOTIENT(TIMES(piece, units), pieces), unit), 0, INT64_MAX);
-    Node *end = LEAST(TIMES(QUOTIENT(TIMES(PLUS(piece, 1), units), pieces), unit), length);
-    return (IndexRange){first, name_index(statements, "count", MINUS(end, first), 0, most)};
-}
-
 static Node *count_attention_cycles(const AttentionTask *task) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
@@ -58,10 +48,9 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
     Node *part = make_axis(context, "part", parts.count);
 
     task.rows = take_piece(&body, rows, task.tile.rows, block, task.most_rows);
-    IndexRange keys = take_piece(&body, axis_extent(attention->key_axis), task.lanes, part, INT64_MAX);
     allocate_buffers(&task, &body);
     LIST_PUSH(context->arena, &body, attention->dot ? emit_query_copy(&task) : NULL);
-    LIST_PUSH(context->arena, &body, emit_visible_keys(&task, keys));
+    LIST_PUSH(context->arena, &body, emit_part_of_keys(&task, part));
     LIST_PUSH(context->arena, &body, emit_task_results(&task, &parts, part));
 
     axes = items_join(axes, MAKE(context, NODE_LIST, part));

@@ -66,6 +66,9 @@ Node *padded(Node *size, int64_t multiple);
 Node *name_index(NodeList *statements, const char *name, Node *index, int64_t least, int64_t most);
 Node *name_value(NodeList *statements, const char *name, Node *value);
 
+/* The `piece`th of the nearly equal pieces of a length, which begin at multiples of `unit`. */
+IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most);
+
 /* The lanes from `start` along an axis, up to `end` unless that is NULL. */
 VectorRun run_from(const AttentionTask *task, Node *start, Node *end);
 Node *vector_at(const VectorRun *run, Node *axis, Node *expression);
@@ -138,8 +141,8 @@ Node *with_earlier(const AttentionTask *task, Node *sum, Node *earlier, Node *ro
 /* What sums are scaled by when their maximum rises. */
 Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen);
 
-/* keys.c: takes the task's rows through those of the keys that they need. */
-Node *emit_visible_keys(AttentionTask *task, IndexRange all);
+/* keys.c: takes the task's rows through one part of the keys that they need. The axis counts the parts. */
+Node *emit_part_of_keys(AttentionTask *task, Node *part);
 
 /* results.c */
 

@@ -41,6 +41,15 @@ Node *name_value(NodeList *statements, const char *name, Node *value) {
     return variable;
 }
 
+IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most) {
+    Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(axis_extent(piece), 1);
+    if (node_is_integer(pieces, 1))
+        return (IndexRange){make_index(length->context, 0), length};
+    Node *first = name_index(statements, "first", TIMES(QUOTIENT(TIMES(piece, units), pieces), unit), 0, INT64_MAX);
+    Node *end = LEAST(TIMES(QUOTIENT(TIMES(PLUS(piece, 1), units), pieces), unit), length);
+    return (IndexRange){first, name_index(statements, "count", MINUS(end, first), 0, most)};
+}
+
 VectorRun run_from(const AttentionTask *task, Node *start, Node *end) {
     return make_run(&(Schedule){.context = task->context, .machine = task->machine}, start, task->lanes, end);
 }
