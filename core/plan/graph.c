@@ -31,6 +31,16 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
     return value;
 }
 
+Node *graph_axis(Graph *graph, const char *role, size_t position, Node *extent) {
+    Context *context = graph->context;
+    Map *axes = &graph->shared->axes;
+    Node *key = MAKE(context, NODE_LIST, make_string(context, role), make_index(context, (int64_t)position), extent);
+    Node *axis = map_get(axes, key);
+    if (!axis)
+        map_put(axes, key, axis = make_axis(context, role, extent));
+    return axis;
+}
+
 Value *graph_source(const Graph *graph, const Node *load) {
     return map_get(&graph->values, load->operands[LOAD_BUFFER]);
 }

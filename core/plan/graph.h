@@ -31,6 +31,7 @@ typedef struct {
     bool may_be_epilogue; /* It is a reduction, or could follow one in the same kernel. */
     bool is_inflated;     /* It makes a large weight wider, and so is better computed by its users than stored. */
     bool is_ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
+    bool is_gate; /* Its last axis counts the units of a recurrent cell, and no other of its own takes the vectors. */
 } StageTraits;
 
 /* How much rounding a value can bear. */
@@ -147,6 +148,9 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+/* An axis for a value that the planner makes. Equal layers get the same one, and so share their kernels. */
+Node *graph_axis(Graph *graph, const char *role, size_t position, Node *extent);
+
 WeightUsage *graph_weight(Graph *graph, const Node *constant);
 
 /* The LOAD in an expression whose source has the most elements; NULL if there is none. */
@@ -182,8 +186,12 @@ void apply_winograd(Graph *graph);
 void encode_other_products(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
+void cut_gates(Graph *graph);
 void arrange_stages(Graph *graph);
 void redirect_lookups(Graph *graph);
 Node *export_kernels(Graph *graph); /* The body's new SEQUENCE. */
+
+/* recurrence/loops.c: the last pass, which takes the whole planned module. */
+Node *fuse_loops(Context *context, Node *module);
 
 #endif

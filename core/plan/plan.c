@@ -26,6 +26,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     encode_other_products(&graph);
     fuse_stages(&graph);
     tidy_stages(&graph);
+    cut_gates(&graph);
     arrange_stages(&graph);
     redirect_lookups(&graph);
     return export_kernels(&graph);
@@ -78,5 +79,7 @@ Node *plan_module(Context *context, Node *module, const Machine *machine, Precis
                        .callees = find_callees(context, module)};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
     Node *planned = plan_functions(&planner, module);
-    return planner.shared.has_duplicate ? plan_functions(&planner, module) : planned;
+    if (planner.shared.has_duplicate)
+        planned = plan_functions(&planner, module);
+    return machine->is_gpu ? planned : fuse_loops(context, planned);
 }

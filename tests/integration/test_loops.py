@@ -60,6 +60,7 @@ def test_symbolic_sizes_are_planned_before_the_loop(tenon):
 def test_a_weight_that_is_turned_outside_is_packed_for_the_loop(tenon):
     script = COLLECT.replace("ROWS", "n").replace(', w: R.Tensor((64, 64), "float32")', "")
     script = script.replace("(w)", '(R.reshape(R.arange(0, 4096, dtype="float32"), (64, 64)))')
-    loop = re.search(r"def loop.*?return y", tenon("opt", tenon.write(script), "--passes", "plan").stdout, re.DOTALL)[0]
-    assert "R.fold(" in loop
-    assert "turned" not in loop
+    plan = tenon("opt", tenon.write(script), "--passes", "plan").stdout
+    call = re.search(r"= kernel\d+\(.*sources=.*", plan)[0]
+    assert "R.fold(" in call
+    assert "turned" not in call

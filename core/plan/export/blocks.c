@@ -31,9 +31,9 @@ static int tile_rows(Graph *graph, const Group *group, const Value *member) {
 
 /* The last block steps back over its neighbour, and so does the last tile in each. This wastes least. */
 static int64_t best_block(int64_t extent, int64_t runs, int tile, int64_t most) {
-    int64_t best = 0;
+    int64_t best = 0, smallest = integer_minimum(integer_ceiling_divide(extent, 2), SMALLEST_BLOCK);
     double least = INFINITY;
-    for (int64_t block = integer_minimum(extent, most); block >= SMALLEST_BLOCK || !best; block--) {
+    for (int64_t block = integer_minimum(extent, most); block >= integer_maximum(smallest, tile) || !best; block--) {
         int64_t tasks = runs * integer_ceiling_divide(extent, block), even_tasks = tasks + tasks % 2;
         double task_work = ceil((double)block / tile) * tile + 0.5;
         double work = (double)even_tasks * task_work * (tasks < FEWEST_TASKS ? 2 : 1);

@@ -32,6 +32,9 @@ size_t group_shared_axes(Context *context, const Group *group, const Value *memb
 /* How many of its elements make one row. */
 Node *group_row_length(Context *context, const Group *group, const Value *member);
 
+/* Whether each row's elements lie side by side, so that a task could keep them to itself. */
+bool group_writes_rows(Context *context, const Group *group, const Value *member);
+
 /* blocks.c */
 
 /* Fewer would leave threads idle. */

@@ -204,7 +204,9 @@ static Node *loop_over_tasks(const KernelBuilder *kernel, Node *body) {
     Node *cycles = make_float(context, DTYPE_FLOAT(32), 0);
     LIST_FOR_EACH (member, &kernel->group->members)
         cycles = PLUS(cycles, count_cycles(context, machine, (*member)->stage));
-    return make_shared_loop(context, kernel->task, cycles, body);
+    /* Threads would also have to pass a recurrent state to each other on every step. */
+    return make_shared_loop(context, kernel->task,
+                            group_last(kernel->group)->traits.is_gate ? TIMES(cycles, 0.5) : cycles, body);
 }
 
 static Node *export_body(KernelBuilder *kernel) {

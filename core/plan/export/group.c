@@ -3,6 +3,7 @@
  * of them, through all the stages while it is in the cache. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
+#include "core/ir/walk.h"
 #include "core/plan/export/export.h"
 #include "core/support/integer.h"
 
@@ -66,7 +67,22 @@ Node *group_row_length(Context *context, const Group *group, const Value *member
     return count_points(context, make_list(context, axes->operands + shared, axes->count - shared));
 }
 
-/* Whether the value reads some member, and of each only the row that its own task has written. */
+bool group_writes_rows(Context *context, const Group *group, const Value *member) {
+    return stays_in_row(context, group, member, address_of(member->stage), member);
+}
+
+/* Whether both stages have the same extents, and each point of `user` reads what that point of `source` has stored. */
+static bool reads_own_point(Graph *graph, const Value *user, Node *address, const Value *source) {
+    Context *context = graph->context;
+    const Node *own = stage_axes(user->stage), *theirs = stage_axes(source->stage);
+    if (graph->machine->is_gpu || extents_of(context, own) != extents_of(context, theirs) ||
+        stage_plan(source->stage, PLAN_WHERE))
+        return false;
+    Node *stored = node_substitute(context, address_of(source->stage), theirs->operands, own->operands, own->count);
+    return simplify(context, stored) == address;
+}
+
+/* Whether the value reads some member, and of each only what its own task has written. */
 static bool reads_own_rows(Graph *graph, const Group *group, const Value *value) {
     Context *context = graph->context;
     NodeList loads = loads_in(context, stage_value(value->stage));
@@ -75,8 +91,10 @@ static bool reads_own_rows(Graph *graph, const Group *group, const Value *value)
         const Value *source = graph_source(graph, *load);
         if (!group_has(group, source))
             continue;
-        if (!stays_in_row(context, group, value, address_of(*load), source) ||
-            !stays_in_row(context, group, source, address_of(source->stage), source))
+        bool is_own = group_writes_rows(context, group, source)
+                          ? stays_in_row(context, group, value, address_of(*load), source)
+                          : reads_own_point(graph, value, address_of(*load), source);
+        if (!is_own)
             return false;
         depends = true;
     }

@@ -67,9 +67,10 @@ static void add_inputs(Graph *graph, GroupOperands *operands, const Value *membe
     }
 }
 
-static bool may_be_private(const Group *group, const Value *member, size_t last_step) {
+static bool may_be_private(Context *context, const Group *group, const Value *member, size_t last_step) {
     bool is_read_later = member->is_pinned || member->last_read > last_step || member == group_last(group);
-    return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE);
+    return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE) &&
+           (node_is_integer(group->rows, 1) || group_writes_rows(context, group, member));
 }
 
 /* Gives the operand scratch for one task's rows if the `room`, in bytes, allows. Returns the bytes that it takes. */
@@ -98,7 +99,7 @@ GroupOperands group_operands(Graph *graph, const Group *group, size_t last_step)
         add_inputs(graph, &operands, *member);
         GroupOperand *result = add_operand(context, &operands, *member);
         result->start = make_index(context, 0);
-        if (may_be_private(group, *member, last_step))
+        if (may_be_private(context, group, *member, last_step))
             room -= make_private(graph, group, result, room);
     }
     return operands;

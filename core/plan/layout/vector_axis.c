@@ -199,6 +199,8 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     Node *columns = coded_columns(graph, stage);
     if (!columns)
         consider_axes(&costing, reduced, false, &best);
+    if (value->traits.is_gate)
+        columns = MAKE(context, NODE_LIST, item_of(stage_axes(stage), -1));
     consider_axes(&costing, columns ? columns : stage_axes(stage), true, &best);
     return best.axis;
 }

@@ -4,13 +4,7 @@
 #include "core/plan/product/coding.h"
 
 Node *coding_axis(const Coding *coding, const char *role, size_t position, Node *extent) {
-    Context *context = coding->context;
-    Map *axes = &coding->graph->shared->axes;
-    Node *key = MAKE(context, NODE_LIST, make_string(context, role), make_index(context, (int64_t)position), extent);
-    Node *axis = map_get(axes, key);
-    if (!axis)
-        map_put(axes, key, axis = make_axis(context, role, extent));
-    return axis;
+    return graph_axis(coding->graph, role, position, extent);
 }
 
 Node *long_axes(Context *context, const Node *axes) {

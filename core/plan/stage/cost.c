@@ -1,4 +1,5 @@
 /* Rough sizes and times, from which layouts, tiles and the grain of parallel loops are chosen. */
+#include "core/arithmetic/evaluate.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -173,9 +174,10 @@ Node *count_cycles(Context *context, const Machine *machine, const Node *stage) 
 }
 
 Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body) {
-    if (!cycles->variables)
-        return make_loop(context, LOOP_PARALLEL, axis, body);
     Node *is_small = LESS(cycles, PARALLEL_CYCLES);
+    if (!cycles->variables)
+        return make_loop(context, node_is_integer(evaluate_scalar(context, is_small), 1) ? LOOP_SERIAL : LOOP_PARALLEL,
+                         axis, body);
     Node *one = make_index(context, 1), *count = axis_extent(axis);
     Node *share = make_axis(context, "share", SELECT(is_small, one, count));
     Node *trips = make_for(context, LOOP_SERIAL, axis, share, SELECT(is_small, count, one), body);
