@@ -22,6 +22,10 @@
     "lazy" /* Set if the value is a SELECT, and the points that take its second branch are never read. \
             */
 
+/* Of a kernel for a GPU that is meant to be one launch (export/bundle.c): how many of its first statements are its
+ * prologue. Each of the others is a STAGE or a parallel loop, and reads nothing that another of them writes. */
+#define ATTRIBUTE_PROLOGUE "tenon.prologue"
+
 /* Below this many estimated cycles, work is not worth sharing among threads. */
 enum { PARALLEL_CYCLES = 4000 };
 

@@ -1,7 +1,9 @@
 /* The record of a build. docs/command.md describes its fields, since --report writes the same. */
 #include "driver/compile/incremental.h"
 #include "driver/compile/reason.h"
+#include "targets/cuda/cuda.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -49,6 +51,40 @@ static json_t *total_times(const Timeline *timeline, bool of_steps) {
     return totals;
 }
 
+/* `main`, or else the only public function; NULL if there is neither. */
+static const ProgramFunction *find_main(const Program *program) {
+    const ProgramFunction *found = NULL;
+    size_t count = 0;
+    LIST_FOR_EACH (function, &program->functions) {
+        if (!(*function)->is_public)
+            continue;
+        if (!strcmp((*function)->name, "main"))
+            return *function;
+        found = *function;
+        count++;
+    }
+    return count == 1 ? found : NULL;
+}
+
+/* To count is to schedule every kernel, so it is done only for a report, and once for each request. */
+static json_t *describe_launches(const Build *build) {
+    Context *context = build->command->context;
+    Hash question = hash_combine(request_hash(build->request), hash_string("launches"));
+    Bytes known = store_recall(build->store, question);
+    double count = INFINITY;
+    if (known.size == sizeof count) {
+        memcpy(&count, known.data, sizeof count);
+    } else {
+        Timeline unreported = timeline_start(context->arena);
+        const Program *program =
+            (build->plan ? build->plan : pipeline_run(build->request, &unreported))->library.variants->program;
+        if (find_main(program))
+            count = cuda_count_launches(context, program, find_main(program));
+        store_remember(build->store, question, &count, sizeof count);
+    }
+    return count < INT32_MAX ? json_integer((json_int_t)count) : json_null();
+}
+
 static json_t *describe_build(const Build *build) {
     Arena *arena = build->command->arena;
     const Timeline *timeline = &build->timeline;
@@ -72,6 +108,8 @@ static json_t *describe_build(const Build *build) {
     json_object_set_new(record, "request", json_string(hash_digits(request_hash_without_weights(build->request)).text));
     json_object_set_new(record, "settings", settings);
     json_object_set_new(record, "unit_list", describe_units(build, settings));
+    if (build->request->targets.items->machine.is_gpu && command_option(build->command, OPTION_REPORT))
+        json_object_set_new(record, "launches", describe_launches(build));
     json_object_update(record, build->recipe->signatures);
     return record;
 }

@@ -3,6 +3,7 @@
 #ifndef TENON_TARGETS_CUDA_CUDA_H
 #define TENON_TARGETS_CUDA_CUDA_H
 
+#include "core/host/program.h"
 #include "core/support/embed.h"
 #include "targets/target.h"
 
@@ -26,6 +27,10 @@ Node *cuda_attach_callees(Context *context, Node *module);
 
 /* The PRIM_FUNC with all of its accesses to memory inside launches (launch.h). */
 Node *cuda_legalize(Context *context, Node *function);
+
+/* The most launches that one call of the function makes. Infinite if a loop or a recursion has no known bound. Every
+ * kernel must be one that `cuda_legalize` accepts. */
+double cuda_count_launches(Context *context, const Program *program, const ProgramFunction *function);
 
 /* OUTPUT_PTX, OUTPUT_LLVM and OUTPUT_TIR show the device's code; the other outputs are the host's. */
 Bytes cuda_generate(Context *context, const Target *target, const Unit *unit, OutputKind output);

@@ -232,6 +232,15 @@ static WalkStep find_device_work(void *state, Node *node) {
     return node->kind == NODE_BUFFER || tag_of(node) < TAG_COUNT ? WALK_ABORT : WALK_CONTINUE;
 }
 
+/* NULL unless the function is better off with one schedule for all of its statements. */
+static Node *place_whole(Context *context, Node *function) {
+    Node *body = function->operands[FUNCTION_BODY];
+    const Node *prologue_length = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_PROLOGUE);
+    if (prologue_length)
+        return schedule_jointly(context, body, (size_t)prologue_length->value.integer);
+    return needs_one_thread(context, body) ? launch_serial(context, body) : schedule_small(context, body);
+}
+
 Node *cuda_legalize(Context *context, Node *function) {
     bool has_stages = node_collect(context, function, NODE_STAGE).count;
     function = has_stages ? mark_scheduled(context, guard_selects(context, function)) : open_loops(context, function);
@@ -239,7 +248,7 @@ Node *cuda_legalize(Context *context, Node *function) {
     context->location = function->location;
     if (node_walk(context, body, find_device_work, NULL))
         return function;
-    Node *whole = needs_one_thread(context, body) ? launch_serial(context, body) : schedule_small(context, body);
+    Node *whole = place_whole(context, function);
     if (whole)
         return node_with(context, function, FUNCTION_BODY, whole);
     GpuLegalizer legalizer = {context, body, find_private_buffers(context, body)};

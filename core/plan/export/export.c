@@ -1,4 +1,4 @@
-/* From the graph back to statements: an INVOKE for each group, and a FOLD for each constant. */
+/* From the graph back to statements: an INVOKE for each bundle of groups, and a FOLD for each constant. */
 #include "core/plan/export/export.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
@@ -11,18 +11,29 @@ static Node *flat_type(Context *context, const Value *value) {
     return make_tensor_type(context, value->buffer->dtype, MAKE(context, NODE_SHAPE, value_size(context, value)));
 }
 
-static Group lone_group(Value **value) {
-    return (Group){.members = {value, 1, 1}, .block = 1};
+static Bundle start_bundle(Context *context, Group group) {
+    return (Bundle){.groups = {arena_copy(context->arena, &group, sizeof group), 1, 1}};
+}
+
+static Bundle lone_bundle(Context *context, Value **value) {
+    return start_bundle(context, (Group){.members = {value, 1, 1}, .block = 1});
+}
+
+static bool bundle_has(const Bundle *bundle, const Value *value) {
+    LIST_FOR_EACH (group, &bundle->groups)
+        if (group_has(group, value))
+            return true;
+    return false;
 }
 
 /* The result is the last operand, and no argument. */
 static Node *make_fold(Graph *graph, Value *value, Node *type) {
     Context *context = graph->context;
-    Group group = lone_group(&value);
-    GroupOperands operands = group_operands(graph, &group, 0);
+    Bundle bundle = lone_bundle(context, &value);
+    GroupOperands operands = bundle_operands(graph, &bundle);
     NodeList parts = {0};
     LIST_PUSH(context->arena, &parts, type);
-    LIST_PUSH(context->arena, &parts, group_function(graph, &group, &operands));
+    LIST_PUSH(context->arena, &parts, bundle_function(graph, &bundle, &operands));
     for (size_t i = 0; i + 1 < operands.list.count; i++)
         LIST_PUSH(context->arena, &parts, constant_tensor(graph, operands.list.items[i].value));
     return make_node(context, NODE_FOLD, LIST_ITEMS(&parts));
@@ -84,17 +95,17 @@ static const Value *chief_member(const Graph *graph, const Group *group) {
     return chief;
 }
 
-static Node *export_group(Graph *graph, const Group *group, size_t last_step, const Band *band) {
+static Node *export_bundle(Graph *graph, const Bundle *bundle, const Band *band) {
     Context *context = graph->context;
-    const Value *chief = chief_member(graph, group);
+    const Value *chief = chief_member(graph, &bundle->groups.items[bundle->has_prologue]);
     context->location = chief->stage->location;
-    GroupOperands operands = group_operands(graph, group, last_step);
-    Node *function = group_function(graph, group, &operands);
+    GroupOperands operands = bundle_operands(graph, bundle);
+    Node *function = bundle_function(graph, bundle, &operands);
     function->name = function->name ? function->name : chief->name;
     CallOperands call = {.band = band};
     LIST_FOR_EACH (operand, &operands.list)
         if (operand->parameter)
-            pass_operand(graph, operand, group_has(group, operand->value), &call);
+            pass_operand(graph, operand, bundle_has(bundle, operand->value), &call);
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         if ((*parameter)->kind == NODE_VARIABLE)
             LIST_PUSH(context->arena, &call.arguments, in_band(band, *parameter));
@@ -111,25 +122,12 @@ static void note_last_reads(Graph *graph) {
     }
 }
 
-static bool reads_group(Graph *graph, const Group *group, const Value *value) {
-    NodeList loads = loads_in(graph->context, stage_value(value->stage));
-    LIST_FOR_EACH (load, &loads)
-        if (group_has(group, graph_source(graph, *load)))
-            return true;
-    return false;
-}
-
-static bool concerns_only_sizes(const Node *statement) {
+bool step_needs_no_kernel(const Step *step) {
+    const Node *statement = step->statement;
+    if (step->value)
+        return step->value->is_constant;
     return node_is(statement, NODE_ASSERT) ||
            (node_is(statement, NODE_MATCH_CAST) && statement->operands[BIND_VALUE]->kind == NODE_SHAPE);
-}
-
-/* Whether the step can go ahead of the open group, and so leave it open. */
-static bool can_overtake(Graph *graph, const Group *group, const Step *step) {
-    if (!step->value)
-        return concerns_only_sizes(step->statement);
-    const Value *value = step->value;
-    return value->is_constant || (value->role == VALUE_COPY && !reads_group(graph, group, value));
 }
 
 static Node *export_alone(Graph *graph, const Step *step, const Band *band) {
@@ -137,8 +135,8 @@ static Node *export_alone(Graph *graph, const Step *step, const Band *band) {
     if (!value || (value->is_constant && !value->is_pinned))
         return step->statement;
     if (!value->is_constant) {
-        Group group = lone_group(&value);
-        return export_group(graph, &group, 0, band);
+        Bundle bundle = lone_bundle(graph->context, &value);
+        return export_bundle(graph, &bundle, band);
     }
     Node *variable = value->tensor;
     map_put(&graph->shared->folded, variable, value);
@@ -147,7 +145,8 @@ static Node *export_alone(Graph *graph, const Step *step, const Band *band) {
 
 typedef struct {
     Graph *graph;
-    Group group; /* Still open to later steps. */
+    Bundle bundle; /* Still open to later groups. */
+    Group group;   /* Still open to later steps. */
     Band band;
     NodeList statements;
 } Exporter;
@@ -157,19 +156,48 @@ static void add_statement(Exporter *exporter, Node *statement) {
         LIST_PUSH(exporter->graph->context->arena, &exporter->statements, statement);
 }
 
+static void close_bundle(Exporter *exporter) {
+    if (exporter->bundle.groups.count)
+        add_statement(exporter, export_bundle(exporter->graph, &exporter->bundle, &exporter->band));
+    exporter->bundle = (Bundle){0};
+}
+
 static void close_group(Exporter *exporter, size_t next_step) {
-    if (exporter->group.members.count)
-        add_statement(exporter, export_group(exporter->graph, &exporter->group, next_step - 1, &exporter->band));
+    Group group = exporter->group;
+    group.last_step = next_step - 1;
     exporter->group = (Group){0};
+    if (!group.members.count || bundle_join(exporter->graph, &exporter->bundle, &group))
+        return;
+    close_bundle(exporter);
+    exporter->bundle = start_bundle(exporter->graph->context, group);
+    if (!exporter->graph->machine->is_gpu)
+        close_bundle(exporter);
+}
+
+static void close_kernel(Exporter *exporter, size_t next_step) {
+    close_group(exporter, next_step);
+    close_bundle(exporter);
+}
+
+/* Whether the step can go ahead of all that is open, and so leave that open. */
+static bool can_overtake(const Exporter *exporter, const Step *step) {
+    if (step_needs_no_kernel(step))
+        return true;
+    if (!step->value || step->value->role != VALUE_COPY)
+        return false;
+    LIST_FOR_EACH (group, &exporter->bundle.groups)
+        if (value_reads_group(exporter->graph, step->value, group))
+            return false;
+    return !value_reads_group(exporter->graph, step->value, &exporter->group);
 }
 
 static void export_step(Exporter *exporter, size_t index) {
     Graph *graph = exporter->graph;
     const Step *step = &graph->steps.items[index];
-    if (can_overtake(graph, &exporter->group, step)) {
+    if (can_overtake(exporter, step)) {
         add_statement(exporter, export_alone(graph, step, &exporter->band));
     } else if (!step->value) {
-        close_group(exporter, index);
+        close_kernel(exporter, index);
         add_statement(exporter, step->statement);
     } else if (!group_join(graph, &exporter->group, step->value)) {
         close_group(exporter, index);
@@ -184,14 +212,14 @@ static size_t export_bands(Exporter *exporter, size_t index) {
     size_t last = index + 1;
     while (!steps[last].value || !steps[last].value->band.whole)
         last++;
-    close_group(exporter, index);
+    close_kernel(exporter, index);
     int64_t last_position = axis_extent(bands->position)->value.integer - 1;
     for (int64_t position = 0; position < last_position + bands->stride; position += bands->stride) {
         exporter->band =
             (Band){bands->position, make_index(exporter->graph->context, integer_minimum(position, last_position))};
         for (size_t i = index + 1; i <= last; i++)
             export_step(exporter, i);
-        close_group(exporter, last + 1);
+        close_kernel(exporter, last + 1);
     }
     exporter->band = (Band){0};
     return last;
@@ -199,6 +227,8 @@ static size_t export_bands(Exporter *exporter, size_t index) {
 
 Node *export_kernels(Graph *graph) {
     Exporter exporter = {.graph = graph};
+    if (graph->machine->is_gpu)
+        gather_sibling_products(graph);
     note_last_reads(graph);
     for (size_t i = 0; i < graph->steps.count; i++) {
         if (graph->steps.items[i].bands)
@@ -206,6 +236,6 @@ Node *export_kernels(Graph *graph) {
         else
             export_step(&exporter, i);
     }
-    close_group(&exporter, graph->steps.count);
+    close_kernel(&exporter, graph->steps.count);
     return make_node(graph->context, NODE_SEQUENCE, LIST_ITEMS(&exporter.statements));
 }

@@ -7,7 +7,7 @@
 
 /* group.c */
 
-/* Neighbouring values that one kernel computes. Each has leading axes that count the same `rows`. */
+/* Neighbouring values that are computed together. Each has leading axes that count the same `rows`. */
 typedef struct {
     Values members;
     Node *rows; /* NULL for a lone member, and 1 for small ones that run one after another. */
@@ -15,12 +15,18 @@ typedef struct {
     /* A task takes `block` rows along the last of those axes. Unless that is 1, `blocked` divides their extents. */
     int64_t block;
     Node *blocked;
+
+    size_t last_step; /* Once it is closed. */
 } Group;
+
+/* One block of a GPU does that much in the time of a launch. */
+enum { GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES };
 
 /* Adds the value to the group if it belongs there. */
 bool group_join(Graph *graph, Group *group, Value *value);
 
 bool group_has(const Group *group, const Value *value);
+bool value_reads_group(Graph *graph, const Value *value, const Group *group);
 
 static inline Value *group_last(const Group *group) {
     return group->members.items[group->members.count - 1];
@@ -43,6 +49,25 @@ enum { FEWEST_TASKS = 8 };
 /* Sets `blocked` and `block`. False if some member's tile needs a block that the others do not allow. */
 bool group_choose_block(Graph *graph, Group *group, double row_cycles);
 
+/* bundle.c */
+
+/* The groups that one kernel computes. Only a GPU's has more than one. */
+typedef struct {
+    LIST(Group) groups;
+    bool has_prologue; /* The others read the first. They never read each other. */
+} Bundle;
+
+/* Adds the group to the bundle if that has others, and it belongs with them. */
+bool bundle_join(Graph *graph, Bundle *bundle, const Group *group);
+
+/* Moves products that share an input next to each other, where what they read allows it. */
+void gather_sibling_products(Graph *graph);
+
+/* export.c */
+
+/* Whether the step is a constant or concerns only sizes, and so can go ahead of any kernel. */
+bool step_needs_no_kernel(const Step *step);
+
 /* operands.c */
 
 typedef struct {
@@ -60,14 +85,14 @@ typedef struct {
     Map places;              /* Each value's position in that. */
 } GroupOperands;
 
-/* Members that no step after `last_step` reads may get scratch. */
-GroupOperands group_operands(Graph *graph, const Group *group, size_t last_step);
+/* Members that no step after their group reads may get scratch. */
+GroupOperands bundle_operands(Graph *graph, const Bundle *bundle);
 GroupOperand *operands_find(const GroupOperands *operands, const Value *value); /* NULL if there is none. */
 
 /* function.c */
 
-/* The group's kernel, which equal groups share. Its parameters are the operands', and then the sizes that it uses,
+/* The bundle's kernel, which equal bundles share. Its parameters are the operands', and then the sizes that it uses,
  * which are the caller's own variables. */
-Node *group_function(Graph *graph, const Group *group, GroupOperands *operands);
+Node *bundle_function(Graph *graph, const Bundle *bundle, GroupOperands *operands);
 
 #endif

@@ -1,17 +1,16 @@
-/* A group as a PRIM_FUNC. It gets variables and buffers of its own, made in a fixed order, so that equal layers give
- * equal streams whatever else the module holds. */
+/* A bundle of groups as a PRIM_FUNC. It gets variables and buffers of its own, made in a fixed order, so that equal
+ * layers give equal streams whatever else the module holds. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/export/export.h"
 
-/* A kernel is a parallel loop over tasks, and a task is a row or a block of rows. Blocks do not straddle runs: a run is
+/* A group is a parallel loop over tasks, and a task is a row or a block of rows. Blocks do not straddle runs: a run is
  * the rows of one pass along the group's `blocked` extent. */
 typedef struct {
     Graph *graph;
     const Group *group;
     GroupOperands *operands;
-    uint32_t first_serial;         /* Older variables are the caller's. */
     Node *task;                    /* The loop's variable, or 0. */
     Node *run, *start, *row_count; /* The task's block: which run, where in it, and how long. */
     Node *first_row;               /* The task's, as the member in hand counts. */
@@ -216,7 +215,7 @@ static Node *export_body(KernelBuilder *kernel) {
     kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
     place_task(kernel);
     LIST_FOR_EACH (operand, &kernel->operands->list)
-        if (operand->scratch)
+        if (operand->scratch && group_has(group, operand->value))
             LIST_PUSH(context->arena, &kernel->statements, declare_rows(kernel, operand));
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &kernel->statements, export_stage(kernel, *member));
@@ -224,19 +223,38 @@ static Node *export_body(KernelBuilder *kernel) {
     return has_rows ? loop_over_tasks(kernel, body) : body;
 }
 
-static Node *create_function(KernelBuilder *kernel) {
-    Context *context = kernel->graph->context;
+static KernelBuilder start_group(Graph *graph, const Group *group, GroupOperands *operands) {
+    return (KernelBuilder){graph, group, operands, .digits.arena = graph->context->arena};
+}
+
+/* Variables that are older than `first_serial` are the caller's. */
+static Node *make_function(Context *context, const GroupOperands *operands, Node *body, uint32_t first_serial) {
     NodeList parameters = {0};
-    Node *body = export_body(kernel);
-    LIST_FOR_EACH (operand, &kernel->operands->list)
+    LIST_FOR_EACH (operand, &operands->list)
         if (operand->parameter)
             LIST_PUSH(context->arena, &parameters, operand->parameter);
     Node *whole = MAKE(context, NODE_LIST, make_list(context, LIST_ITEMS(&parameters)), body);
     NodeList variables = node_collect(context, whole, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
-        if ((*variable)->serial < kernel->first_serial)
+        if ((*variable)->serial < first_serial)
             LIST_PUSH(context->arena, &parameters, *variable);
     return make_prim_func(context, make_list(context, LIST_ITEMS(&parameters)), body);
+}
+
+static Node *create_function(Graph *graph, const Bundle *bundle, GroupOperands *operands) {
+    Context *context = graph->context;
+    uint32_t first_serial = context->node_count;
+    NodeList bodies = {0};
+    LIST_FOR_EACH (group, &bundle->groups) {
+        KernelBuilder kernel = start_group(graph, group, operands);
+        LIST_PUSH(context->arena, &bodies, export_body(&kernel));
+    }
+    Node *function = make_function(context, operands, make_sequence(context, LIST_ITEMS(&bodies)), first_serial);
+    if (bodies.count == 1)
+        return function;
+    size_t length = bundle->has_prologue ? statements_of(context, bodies.items[0])->count : 0;
+    return node_with(context, function, FUNCTION_ATTRIBUTES,
+                     make_entry(context, NULL, ATTRIBUTE_PROLOGUE, make_index(context, (int64_t)length)));
 }
 
 /* Descriptions: shared nodes that decide a function. Equal layers share their axes, so theirs are the same. */
@@ -269,25 +287,25 @@ static Node *describe_member(KernelBuilder *kernel, const Value *member) {
     return MAKE(context, NODE_LIST, place, stage_axes(stage), address_of(stage), value, stage->operands[STAGE_PLAN]);
 }
 
-static Node *describe(KernelBuilder *kernel) {
-    Context *context = kernel->graph->context;
-    const Group *group = kernel->group;
+static Node *describe(Graph *graph, const Bundle *bundle, GroupOperands *operands) {
+    Context *context = graph->context;
     NodeList parts = {0};
-    Node *tasks = MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block));
-    LIST_PUSH(context->arena, &parts, tasks);
-    LIST_FOR_EACH (operand, &kernel->operands->list)
+    LIST_FOR_EACH (operand, &operands->list)
         LIST_PUSH(context->arena, &parts, describe_operand(context, operand));
-    LIST_FOR_EACH (member, &group->members)
-        LIST_PUSH(context->arena, &parts, describe_member(kernel, *member));
+    LIST_FOR_EACH (group, &bundle->groups) {
+        KernelBuilder kernel = start_group(graph, group, operands);
+        Node *tasks = MAKE(context, NODE_LIST, group->rows, group->blocked, make_index(context, group->block));
+        LIST_PUSH(context->arena, &parts, tasks);
+        LIST_FOR_EACH (member, &group->members)
+            LIST_PUSH(context->arena, &parts, describe_member(&kernel, *member));
+    }
     return make_list(context, LIST_ITEMS(&parts));
 }
 
-Node *group_function(Graph *graph, const Group *group, GroupOperands *operands) {
-    KernelBuilder kernel = {graph, group, operands, .first_serial = graph->context->node_count,
-                            .digits.arena = graph->context->arena};
-    Node *description = describe(&kernel), *function = map_get(&graph->shared->functions, description);
+Node *bundle_function(Graph *graph, const Bundle *bundle, GroupOperands *operands) {
+    Node *description = describe(graph, bundle, operands), *function = map_get(&graph->shared->functions, description);
     if (!function) {
-        function = create_function(&kernel);
+        function = create_function(graph, bundle, operands);
         map_put(&graph->shared->functions, description, function);
     }
     return function;

@@ -11,7 +11,6 @@ enum {
     MOST_MEMBERS = 8,
 
     LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
-    GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES, /* One block does that much in the time of a launch. */
 };
 
 static Node *leading_axes(Context *context, const Node *stage, size_t count) {
@@ -47,6 +46,14 @@ static Node *shared_axes(Context *context, const Group *group, const Value *memb
 bool group_has(const Group *group, const Value *value) {
     LIST_FOR_EACH (member, &group->members)
         if (*member == value)
+            return true;
+    return false;
+}
+
+bool value_reads_group(Graph *graph, const Value *value, const Group *group) {
+    NodeList loads = loads_in(graph->context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads)
+        if (group_has(group, graph_source(graph, *load)))
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-/* What a group's kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to
+/* What a kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to
  * itself. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
@@ -67,8 +67,8 @@ static void add_inputs(Graph *graph, GroupOperands *operands, const Value *membe
     }
 }
 
-static bool may_be_private(Context *context, const Group *group, const Value *member, size_t last_step) {
-    bool is_read_later = member->is_pinned || member->last_read > last_step || member == group_last(group);
+static bool may_be_private(Context *context, const Group *group, const Value *member) {
+    bool is_read_later = member->is_pinned || member->last_read > group->last_step || member == group_last(group);
     return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE) &&
            (node_is_integer(group->rows, 1) || group_writes_rows(context, group, member));
 }
@@ -91,16 +91,21 @@ static int64_t make_private(Graph *graph, const Group *group, GroupOperand *oper
     return columns * column_bytes;
 }
 
-GroupOperands group_operands(Graph *graph, const Group *group, size_t last_step) {
+static void add_group(Graph *graph, GroupOperands *operands, const Group *group) {
     Context *context = graph->context;
-    GroupOperands operands = {.places.arena = context->arena};
     int64_t room = graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
     LIST_FOR_EACH (member, &group->members) {
-        add_inputs(graph, &operands, *member);
-        GroupOperand *result = add_operand(context, &operands, *member);
+        add_inputs(graph, operands, *member);
+        GroupOperand *result = add_operand(context, operands, *member);
         result->start = make_index(context, 0);
-        if (may_be_private(context, group, *member, last_step))
+        if (may_be_private(context, group, *member))
             room -= make_private(graph, group, result, room);
     }
+}
+
+GroupOperands bundle_operands(Graph *graph, const Bundle *bundle) {
+    GroupOperands operands = {.places.arena = graph->context->arena};
+    LIST_FOR_EACH (group, &bundle->groups)
+        add_group(graph, &operands, group);
     return operands;
 }

@@ -9,6 +9,13 @@
 
 Node *schedule_stage(Context *context, Node *stage);
 
+/* One launch, in which a team of threads takes each point through all of its reductions. */
+Node *schedule_points(Context *context, Node *stage);
+
+/* joint.c. The host's statements for the body of a kernel with ATTRIBUTE_PROLOGUE. They have one launch, unless the
+ * schedules of its statements do not fit together. */
+Node *schedule_jointly(Context *context, Node *body, size_t prologue_length);
+
 /* parts.c */
 
 /* A launch's blocks fall into groups of so many blocks each. `group` is that of the block in hand. */
@@ -27,7 +34,12 @@ bool needs_own_launch(Context *context, const ReductionParts *parts);
 /* The host's statements around the launch that computes the parts. */
 Node *launch_parts(Context *context, const ReductionParts *parts, Node *launch);
 
-/* rows.c. Each takes ALLOCATEs and STAGEs, and gives one launch. */
+/* rows.c. Each takes ALLOCATEs and STAGEs. */
+
+/* The statements with which a block computes them, with the temporaries in shared memory. No barrier follows the last.
+ */
+Node *compute_in_block(Context *context, Node *body, Node *thread);
+Node *launch_one_block(Context *context, Node *body);
 
 /* Of a parallel loop over rows. NULL if a thread would do for each. */
 Node *schedule_rows(Context *context, Node *loop);

@@ -1,0 +1,125 @@
+"""How many launches a call makes: the report's number is the stand-in's, and the results are right."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import Random, Tenon, assert_close
+
+random = Random(11)
+
+
+@pytest.fixture
+def counter(tenon: Tenon, stand_in: Path) -> Tenon:
+    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_COUNTS": "1"}
+    return tenon
+
+
+def build(tenon: Tenon, script: str, *options: str) -> tuple[Path, int | None]:
+    library = tenon.build(script, "--report", "report.json", *options)
+    return library, json.loads((tenon.folder / "report.json").read_text())["launches"]
+
+
+def launches(tenon: Tenon, body: str, wanted: list[np.ndarray], **arguments: np.ndarray) -> int:
+    """Of a function of the arguments. A dimension of 13 is symbolic."""
+    parameters = ", ".join(f'{name}: R.Tensor({x.shape}, "{x.dtype}")' for name, x in arguments.items())
+    lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
+    symbolic = parameters.replace("(13,", '("n",')
+    library, reported = build(tenon, f"@R.function\ndef main({symbolic}):\n{lines}")
+    for name, x in arguments.items():
+        np.save(tenon.folder / f"{name}.npy", x)
+    printed = tenon("run", library, *(f"{name}.npy" for name in arguments), "-o", "out").stderr
+    for number, result in enumerate(wanted):
+        assert_close(np.load(tenon.folder / "out" / f"{number}.npy"), result.astype("float32"), 1e-3, 1e-3)
+    assert reported == printed.count("counts:")
+    return printed.count("counts:")
+
+
+def normalize(x: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    normal: np.ndarray = x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * scale
+    return normal
+
+
+@pytest.mark.parametrize("rows", [20, 13])
+def test_a_deep_product_is_one_launch(counter: Tenon, rows: int) -> None:
+    a, b, c = random(rows, 500), random(500, 40), random(40)
+    assert launches(counter, "return R.nn.relu(R.matmul(a, b) + c)", [np.maximum(a @ b + c, 0)], a=a, b=b, c=c) == 1
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((140_001,), 0), ((4501, 40), 0), ((7, 3, 19_001), (0, 2))])
+def test_a_long_reduction_is_one_launch(counter: Tenon, shape: tuple[int, ...], axis: int | tuple[int, ...]) -> None:
+    x = random(*shape)
+    assert launches(counter, f"return R.tanh(R.max(x, axis={axis}))", [np.tanh(x.max(axis))], x=x) == 1
+
+
+@pytest.mark.parametrize("rows", [40, 13])
+def test_products_that_share_an_input_are_one_launch(counter: Tenon, rows: int) -> None:
+    """They have different tiles, their sums are split, and the second is written after a use of the first."""
+    x, a, b, c = random(rows, 200), random(200, 24), random(200, 70), random(200, 9)
+    body = """
+        first = R.matmul(x, a)
+        total = R.sum(first, axis=0)
+        return total, R.matmul(x, b), R.tanh(R.matmul(x, c))
+    """
+    assert launches(counter, body, [(x @ a).sum(0), x @ b, np.tanh(x @ c)], x=x, a=a, b=b, c=c) == 2
+
+
+def test_a_product_waits_for_what_it_reads(counter: Tenon) -> None:
+    x, a, b = random(24, 24), random(24, 24), random(24, 24)
+    body = """
+        y = R.matmul(x, a)
+        return y, R.matmul(x, R.nn.softmax(y, axis=0)), R.matmul(x, b)
+    """
+    powers = np.exp(x @ a)
+    assert launches(counter, body, [x @ a, x @ (powers / powers.sum(0)), x @ b], x=x, a=a, b=b) == 2
+
+
+def test_a_norm_is_computed_by_its_users(counter: Tenon) -> None:
+    x, scale, a, b = random(1, 250), random(250), random(150, 250), random(250, 140)
+    body = """
+        y = R.nn.rms_norm(x, scale, axes=[1], epsilon=1e-5)
+        return R.matmul(y, R.permute_dims(a)), R.matmul(y, b), y
+    """
+    y = normalize(x, scale)
+    assert launches(counter, body, [y @ a.T, y @ b, y], x=x, scale=scale, a=a, b=b) == 1
+
+
+def test_a_gated_layer_and_its_norm_are_one_launch(counter: Tenon) -> None:
+    x, scale, a, b = random(1, 250), random(250), random(150, 250), random(150, 250)
+    body = """
+        y = R.nn.rms_norm(x, scale, axes=[1], epsilon=1e-5)
+        return R.tanh(R.matmul(y, R.permute_dims(a))) * R.matmul(y, R.permute_dims(b))
+    """
+    y = normalize(x, scale)
+    assert launches(counter, body, [np.tanh(y @ a.T) * (y @ b.T)], x=x, scale=scale, a=a, b=b) == 1
+
+
+def test_a_check_is_not_repeated_by_its_users(counter: Tenon) -> None:
+    table, row, w = random(5, 250), np.array([3]), random(250, 140)
+    body = "return R.matmul(R.take(table, row, axis=0), w)"
+    assert launches(counter, body, [table[row] @ w], table=table, row=row, w=w) == 2
+
+
+def test_branches_and_loops(tenon: Tenon) -> None:
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((64,), "float32"), n: T.int32):
+            for step in range(TRIPS):
+                for i in T.parallel(64):
+                    A[i] += T.float32(step)
+            if n > 0:
+                for i in T.parallel(32):
+                    A[i] = A[i + 32]
+            else:
+                for i in T.parallel(32):
+                    A[i + 32] = A[i]
+    """
+    assert build(tenon, script.replace("TRIPS", "5"))[1] == 6
+    assert build(tenon, script.replace("TRIPS", "n"))[1] is None
+
+
+def test_a_report_of_a_build_that_had_nothing_to_do(tenon: Tenon) -> None:
+    script = '@R.function\ndef main(x: R.Tensor((17, 3), "float32")):\n    return R.exp(x)\n'
+    tenon.build(script)
+    assert [build(tenon, script)[1] for _ in range(2)] == [1, 1]
