@@ -113,8 +113,8 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
         if (inference->inner.count && !node_walk(context, range, avoid_inner, &inference->inner))
             range = NULL;
         if (range && earlier)
-            range = join(context, earlier->operands[1 + i], range);
-        parts[1 + i] = range ? range : whole_range(context, buffer_shape(buffer)->operands[i]);
+            range = join(context, earlier->operands[REGION_RANGES + i], range);
+        parts[REGION_RANGES + i] = range ? range : whole_range(context, buffer_shape(buffer)->operands[i]);
     }
     if (!earlier)
         LIST_PUSH(context->arena, &accesses->buffers, buffer);

@@ -3,8 +3,9 @@
 static const struct {
     const char *name;
     int arity;
+    IntrinsicClass class;
 } ROWS[] = {
-#define X(intrinsic, name, arguments) {name, arguments},
+#define X(intrinsic, name, arguments, class) {name, arguments, INTRINSICS_##class},
     INTRINSICS(X)
 #undef X
 };
@@ -15,4 +16,8 @@ const char *intrinsic_name(Intrinsic intrinsic) {
 
 int intrinsic_arity(Intrinsic intrinsic) {
     return ROWS[intrinsic].arity;
+}
+
+bool intrinsic_is_in(Intrinsic intrinsic, unsigned classes) {
+    return ROWS[intrinsic].class & classes;
 }

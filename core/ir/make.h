@@ -74,6 +74,10 @@ static inline bool node_is_intrinsic(const Node *node, Intrinsic intrinsic) {
     return node_is(node, NODE_INTRINSIC) && node->value.integer == intrinsic;
 }
 
+static inline bool node_is_intrinsic_in(const Node *node, unsigned classes) {
+    return node_is(node, NODE_INTRINSIC) && intrinsic_is_in((Intrinsic)node->value.integer, classes);
+}
+
 static inline Node *reduce_axes(const Node *reduce) {
     return reduce->operands[REDUCE_AXES];
 }

@@ -16,11 +16,11 @@ typedef struct {
 static Node *lower(BufferMatcher *matcher, Node *node);
 
 static Node *range_start(const Node *region, size_t dimension) {
-    return region->operands[1 + dimension]->operands[RANGE_START];
+    return region->operands[REGION_RANGES + dimension]->operands[RANGE_START];
 }
 
 static Node *range_extent(const Node *region, size_t dimension) {
-    return region->operands[1 + dimension]->operands[RANGE_EXTENT];
+    return region->operands[REGION_RANGES + dimension]->operands[RANGE_EXTENT];
 }
 
 /* In the wider of two integer dtypes. */
@@ -56,7 +56,8 @@ static Node *redirect(BufferMatcher *matcher, Node *access, size_t first) {
     for (size_t i = 0; i < first; i++)
         operands[i] = i ? access->operands[i] : region->operands[REGION_BUFFER];
     for (size_t i = 0; i < dropped; i++)
-        operands[first + i] = access->kind == NODE_REGION ? region->operands[1 + i] : range_start(region, i);
+        operands[first + i] =
+            access->kind == NODE_REGION ? region->operands[REGION_RANGES + i] : range_start(region, i);
     for (size_t i = dropped; i < rank; i++)
         operands[first + i] = place_in(context, region, i, access->operands[first + i - dropped]);
     return node_rebuild(context, access, operands, first + rank);

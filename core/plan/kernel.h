@@ -18,9 +18,7 @@
 #define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
 #define PLAN_AHEAD "ahead"   /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
-#define PLAN_LAZY                                                                                      \
-    "lazy" /* Set if the value is a SELECT, and the points that take its second branch are never read. \
-            */
+#define PLAN_LAZY "lazy"     /* Set if the value is a SELECT whose second branch is never read. */
 
 /* Of a kernel for a GPU that is meant to be one launch (export/bundle.c): how many of its first statements are its
  * prologue. Each of the others is a STAGE or a parallel loop, and reads nothing that another of them writes. */

@@ -198,18 +198,14 @@ LLVMValueRef emit_intrinsic(LlvmEmitter *emitter, const Node *node) {
         return emit_like_first(emitter, "llvm.abs", arguments, 2);
     if (intrinsic == INTRINSIC_LDEXP && dtype_is_float(argument_of(node, 1)->dtype))
         return x86_scale(emitter, arguments[0], arguments[1]);
+    if (intrinsic_is_in(intrinsic, INTRINSICS_DOT))
+        return (emitter->backend->features & FEATURE_SSE2 ? x86_dot : aarch64_dot)(emitter, node, arguments);
     switch (intrinsic) {
     case INTRINSIC_NEGATE: return LLVMBuildFNeg(builder, arguments[0], "");
     case INTRINSIC_IS_NAN: return LLVMBuildFCmp(builder, LLVMRealUNO, arguments[0], arguments[0], "");
     case INTRINSIC_BITWISE_NOT: return LLVMBuildNot(builder, arguments[0], "");
     case INTRINSIC_COUNT_LEADING_ZEROS: return emit_like_first(emitter, "llvm.ctlz", arguments, 2);
     case INTRINSIC_REINTERPRET: return reinterpret(emitter, arguments[0], argument_of(node, 0)->dtype, node->dtype);
-    case INTRINSIC_DOT_BYTES:
-    case INTRINSIC_DOT_SIGNED_BYTES:
-    case INTRINSIC_DOT_SHORTS:
-    case INTRINSIC_DOT_BYTE_PAIRS:
-    case INTRINSIC_DOT_BFLOATS:
-        return (emitter->backend->features & FEATURE_SSE2 ? x86_dot : aarch64_dot)(emitter, node, arguments);
     case INTRINSIC_PREFETCH: return emit_prefetch(emitter, arguments[0]);
     default: break;
     }
@@ -219,10 +215,10 @@ LLVMValueRef emit_intrinsic(LlvmEmitter *emitter, const Node *node) {
 
 LLVMValueRef emit_call(LlvmEmitter *emitter, const Node *node) {
     Node *callee = node->operands[CALL_CALLEE];
-    unsigned count = node->count - 1;
+    unsigned count = node->count - CALL_ARGUMENTS;
     LLVMValueRef *arguments = ARENA_NEW(emitter->context->arena, LLVMValueRef, count);
     for (size_t i = 0; i < count; i++)
-        arguments[i] = emit_value(emitter, node->operands[1 + i]);
+        arguments[i] = emit_value(emitter, node->operands[CALL_ARGUMENTS + i]);
     LLVMTypeRef type = signature_of(emitter, node->dtype, arguments, count);
     LLVMValueRef target =
         callee->kind == NODE_EXTERN ? declare_external(emitter, callee->value.text, type) : emit_value(emitter, callee);

@@ -145,7 +145,7 @@ static LLVMValueRef emit_if_then_else(LlvmEmitter *emitter, const Node *choice) 
     for (int i = 0; i < 2; i++) {
         const Known *mark = emitter->latest;
         emit_enter(emitter, blocks[i]);
-        values[i] = emit_value(emitter, choice->operands[1 + i]);
+        values[i] = emit_value(emitter, choice->operands[CHOICE_THEN + i]);
         blocks[i] = LLVMGetInsertBlock(emitter->builder);
         LLVMBuildBr(emitter->builder, join);
         emit_leave_scope(emitter, mark);

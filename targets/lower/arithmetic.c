@@ -153,14 +153,11 @@ static Node *integer_power(Context *context, Node *base, Node *exponent) {
 
 static Node *integer_intrinsic(Context *context, Node *node) {
     Node **operands = node->operands;
+    if (node_is_intrinsic_in(node, INTRINSICS_ROUNDING))
+        return operands[FIRST_OPERAND];
     switch (node->value.integer) {
     case INTRINSIC_ABS: return node->dtype.code == TYPE_INT ? node : operands[FIRST_OPERAND];
     case INTRINSIC_NEGATE: return negate(context, operands[FIRST_OPERAND]);
-    case INTRINSIC_FLOOR:
-    case INTRINSIC_CEIL:
-    case INTRINSIC_TRUNC:
-    case INTRINSIC_ROUND:
-    case INTRINSIC_NEARBYINT: return operands[FIRST_OPERAND];
     case INTRINSIC_IS_NAN: return zero_like(context, node);
     case INTRINSIC_MULTIPLY_ADD:
         return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);

@@ -117,8 +117,8 @@ static const char *respelled(const char *name) {
     return name;
 }
 
-/* The intrinsic for a name such as "tirx.exp" or "llvm.sqrt.f32", among those that keep their arguments' dtype; or
- * INTRINSIC_COUNT. */
+/* The intrinsic for a name such as "tirx.exp" or "llvm.sqrt.f32", among those that TVM has and that keep their
+ * arguments' dtype; or INTRINSIC_COUNT. */
 static Intrinsic find_intrinsic(Context *context, const Node *given) {
     /* Older scripts wrap the name in `T.llvm_lookup_intrinsic_id`. */
     if (given->kind == NODE_OPAQUE && given->count)
@@ -127,8 +127,8 @@ static Intrinsic find_intrinsic(Context *context, const Node *given) {
     if (words.count < 2)
         return INTRINSIC_COUNT;
     const char *name = strcmp(words.items[0], "llvm") ? words.items[1] : respelled(words.items[1]);
-    for (Intrinsic intrinsic = 0; intrinsic < INTRINSIC_REINTERPRET; intrinsic++)
-        if (intrinsic != INTRINSIC_IS_NAN && !strcmp(intrinsic_name(intrinsic), name))
+    for (Intrinsic intrinsic = 0; intrinsic < INTRINSIC_COUNT; intrinsic++)
+        if (!intrinsic_is_in(intrinsic, INTRINSICS_OTHER | INTRINSICS_DOT) && !strcmp(intrinsic_name(intrinsic), name))
             return intrinsic;
     return INTRINSIC_COUNT;
 }
@@ -146,7 +146,8 @@ static Node *intrinsic_by_name(Context *context, const Node *call, Node *const *
     if (!flags && given - is_counted != count)
         return NULL;
     Node *const *operands = arguments + 2 + is_counted;
-    bool suits = intrinsic > INTRINSIC_IS_NAN ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
+    bool suits =
+        intrinsic_is_in(intrinsic, INTRINSICS_BITWISE) ? dtype_is_integer(call->dtype) : dtype_is_float(call->dtype);
     for (size_t i = 0; i < count; i++)
         suits &= dtype_equal(operands[i]->dtype, call->dtype);
     return suits ? notation_intrinsic(intrinsic, operands, count) : NULL;

@@ -111,7 +111,7 @@ static WalkStep count_operation(void *state, Node *node) {
     int *cycles = state;
     if (node->kind == NODE_REDUCE || node->kind == NODE_VARIABLE || !node->count)
         return WALK_PRUNE;
-    if (node->kind == NODE_INTRINSIC && node->value.integer >= INTRINSIC_SQRT && node->value.integer <= INTRINSIC_LDEXP)
+    if (node_is_intrinsic_in(node, INTRINSICS_MATH))
         *cycles += TRANSCENDENTAL_CYCLES;
     else if (node->summary & (HAS_LOAD | HAS_REDUCE))
         *cycles += node_is_in(node, KINDS_DIVISION) ? DIVISION_CYCLES : 1;

@@ -30,21 +30,11 @@ static bool is_continuous(Context *context, const Node *choice) {
 }
 
 static bool is_step_function(const Node *node) {
-    if (node->kind == NODE_INTRINSIC) {
-        switch (node->value.integer) {
-        case INTRINSIC_FLOOR:
-        case INTRINSIC_CEIL:
-        case INTRINSIC_TRUNC:
-        case INTRINSIC_ROUND:
-        case INTRINSIC_NEARBYINT:
-        case INTRINSIC_FMOD:
-        case INTRINSIC_COPYSIGN:
-        case INTRINSIC_REINTERPRET: return true;
-        default: return false;
-        }
-    }
-    return node_is_in(node, KINDS_COMPARISON) || (node_is_in(node, KINDS_DIVISION) && node->kind != NODE_DIVIDE) ||
-           (node->kind == NODE_CAST && !dtype_is_float(node->dtype));
+    bool rounds = node_is_intrinsic_in(node, INTRINSICS_ROUNDING) || node_is_intrinsic(node, INTRINSIC_FMOD) ||
+                  (node_is_in(node, KINDS_DIVISION) && node->kind != NODE_DIVIDE) ||
+                  (node->kind == NODE_CAST && !dtype_is_float(node->dtype));
+    bool takes_bits = node_is_intrinsic(node, INTRINSIC_COPYSIGN) || node_is_intrinsic(node, INTRINSIC_REINTERPRET);
+    return rounds || takes_bits || node_is_in(node, KINDS_COMPARISON);
 }
 
 typedef struct {

@@ -252,15 +252,14 @@ static Node *intrinsic_on_bits(Context *context, Intrinsic intrinsic, Node *cons
 
 /* A function that is only for floats takes integers as float32. */
 static Node *intrinsic_on_integers(Context *context, Intrinsic intrinsic, Node **operands, size_t count) {
-    if (intrinsic >= INTRINSIC_FLOOR && intrinsic <= INTRINSIC_NEARBYINT)
+    if (intrinsic_is_in(intrinsic, INTRINSICS_ROUNDING))
         return operands[FIRST_OPERAND];
     if (intrinsic == INTRINSIC_IS_NAN)
         return make_integer(context, dtype_with_lanes(DTYPE_BOOL, operands[FIRST_OPERAND]->dtype.lanes), false);
     if (intrinsic == INTRINSIC_MULTIPLY_ADD)
         return PLUS(TIMES(operands[FIRST_OPERAND], operands[SECOND_OPERAND]), operands[THIRD_OPERAND]);
-    bool takes_integers = intrinsic == INTRINSIC_ABS || intrinsic == INTRINSIC_NEGATE || intrinsic == INTRINSIC_POW ||
-                          intrinsic == INTRINSIC_LIKELY ||
-                          (intrinsic >= INTRINSIC_DOT_BYTES && intrinsic <= INTRINSIC_DOT_BYTE_PAIRS);
+    bool takes_integers = intrinsic_is_in(intrinsic, INTRINSICS_ARITHMETIC | INTRINSICS_INTEGER_DOT) ||
+                          intrinsic == INTRINSIC_POW || intrinsic == INTRINSIC_LIKELY;
     for (size_t i = 0; i < count && !takes_integers; i++)
         operands[i] = CAST(DTYPE_FLOAT(32), operands[i]);
     return notation_intrinsic(intrinsic, operands, count);
@@ -273,9 +272,9 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     assert(count >= 1 && count <= COUNT_OF(operands));
     scalar_unify(reader, arguments, count, operands);
     DataType dtype = operands[FIRST_OPERAND]->dtype;
-    bool on_bits = intrinsic >= INTRINSIC_BITWISE_AND && intrinsic <= INTRINSIC_COUNT_LEADING_ZEROS;
-    bool is_dot = intrinsic >= INTRINSIC_DOT_BYTES && intrinsic <= INTRINSIC_DOT_BFLOATS;
-    DataType word = intrinsic == INTRINSIC_DOT_BFLOATS ? DTYPE_FLOAT(32) : DTYPE_INT(32);
+    bool on_bits = intrinsic_is_in(intrinsic, INTRINSICS_BITWISE);
+    bool is_dot = intrinsic_is_in(intrinsic, INTRINSICS_DOT);
+    DataType word = intrinsic_is_in(intrinsic, INTRINSICS_FLOAT_DOT) ? DTYPE_FLOAT(32) : DTYPE_INT(32);
     if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
         (is_dot && !dtype_equal(dtype_element(dtype), word)))
         CONTEXT_FAIL(context, "T.%s cannot be applied to %s", intrinsic_name(intrinsic), dtype_name(dtype).text);
