@@ -1,4 +1,5 @@
 /* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "targets/cuda/launch.h"
 
@@ -83,4 +84,16 @@ void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *c
     exchange_in_block(code, team, neighbours, reducer, cells);
     if (repeats)
         code_add(code, make_barrier(code->context));
+}
+
+void code_combine(Code *code, Team team, NodeKind combiner, Node *cells) {
+    Context *context = code->context;
+    cells = cells->kind == NODE_LIST ? cells : MAKE(context, NODE_LIST, cells);
+    Reducer all = make_reducer(context, combiner, item_of(cells, 0)->dtype);
+    for (size_t i = 1; i < cells->count; i++) {
+        Reducer next = make_reducer(context, combiner, cells->operands[i]->dtype);
+        all = (Reducer){items_join(all.left, next.left), items_join(all.right, next.right),
+                        items_join(all.results, next.results), items_join(all.identities, next.identities)};
+    }
+    code_allreduce(code, team, &all, cells, false);
 }

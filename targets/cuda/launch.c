@@ -32,6 +32,19 @@ Node *code_cell(Code *code, const char *name, Node *value) {
     return cell;
 }
 
+Node *code_cells(Code *code, const char *name, Node *axis, Node *value) {
+    Context *context = code->context;
+    Node *cell = LOAD(code_buffer(code, name, value->dtype, axis_extent(axis), "local"), axis);
+    code_add(code, make_loop(context, LOOP_UNROLLED, axis, make_assignment(context, cell, value)));
+    return cell;
+}
+
+Node *code_bind(Code *code, const char *name, Node *value, Node *end) {
+    Node *variable = make_axis(code->context, name, simplify(code->context, end));
+    code_add(code, MAKE(code->context, NODE_BIND, variable, value));
+    return variable;
+}
+
 Node *make_assignment(Context *context, const Node *element, Node *value) {
     return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
                       element->count - LOAD_INDICES);

@@ -14,7 +14,7 @@
 #define DEVICE_ACTIVE_LANES "cuda.active_lanes"
 #define DEVICE_SHUFFLE "cuda.shuffle"   /* STRING mode, and PTX's four operands */
 #define DEVICE_COPY "cuda.copy"         /* a zero of the vector dtype; where to; where from. Both are aligned to it. */
-#define DEVICE_PRODUCT "cuda.product"   /* STRING "f16" or "bf16"; where the fragments of C, A and B are */
+#define DEVICE_PRODUCT "cuda.product"   /* STRING of `mma`'s suffixes; a zero of C's dtype; where C, A and B are */
 #define DEVICE_REGISTER "cuda.register" /* STRING such as "tid.x" */
 #define DEVICE_SHARED "cuda.shared"     /* an offset in bytes; gives a handle */
 
@@ -55,6 +55,12 @@ Node *code_buffer(Code *code, const char *name, DataType dtype, Node *size, cons
 /* A LOAD of a new local scalar that has been set to the value. */
 Node *code_cell(Code *code, const char *name, Node *value);
 
+/* The same for each value of a short axis. The LOAD is at that axis. */
+Node *code_cells(Code *code, const char *name, Node *axis, Node *value);
+
+/* Binds a new variable to an index that is not negative, and is known to lie below the end. */
+Node *code_bind(Code *code, const char *name, Node *value, Node *end);
+
 /* A store to the element that a LOAD names. */
 Node *make_assignment(Context *context, const Node *element, Node *value);
 
@@ -92,6 +98,9 @@ typedef struct {
 /* Leaves in the cells (a LIST of LOADs) of each thread the combination of its whole team's. Every thread of the block
  * must get here. If it `repeats`, this may run again with no barrier in between. */
 void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *cells, bool repeats);
+
+/* The same by one combiner, for one cell or a LIST of them. It may repeat only if the team lies within a warp. */
+void code_combine(Code *code, Team team, NodeKind combiner, Node *cells);
 
 /* Fails, at the context's location, if a block certainly has too many threads. */
 void check_thread_count(Context *context, Node *threads);

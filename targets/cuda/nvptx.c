@@ -69,8 +69,9 @@ static LLVMValueRef word_at(const Nvptx *nvptx, LLVMValueRef start, unsigned pos
     return LLVMBuildInBoundsGEP2(nvptx->builder, nvptx->word, start, &offset, 1, "");
 }
 
-static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValueRef sums, LLVMValueRef a,
-                                  LLVMValueRef b) {
+/* Every shape that is used has these numbers of registers. */
+static LLVMValueRef build_product(const Nvptx *nvptx, const char *suffixes, LLVMTypeRef sum, LLVMValueRef sums,
+                                  LLVMValueRef a, LLVMValueRef b) {
     enum { A_WORDS = 4, B_WORDS = 2, SUMS = 4 };
     LLVMValueRef operands[A_WORDS + B_WORDS + SUMS], *next = operands;
     for (unsigned i = 0; i < A_WORDS; i++)
@@ -78,14 +79,15 @@ static LLVMValueRef build_product(const Nvptx *nvptx, const char *type, LLVMValu
     for (unsigned i = 0; i < B_WORDS; i++)
         *next++ = LLVMBuildLoad2(nvptx->builder, nvptx->word, word_at(nvptx, b, i), "");
     for (unsigned i = 0; i < SUMS; i++)
-        *next++ = LLVMBuildLoad2(nvptx->builder, nvptx->real, word_at(nvptx, sums, i), "");
-    const char *text = text_format(nvptx->context->arena,
-                                   "mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32 {$0, $1, $2, $3}, {$4, $5, $6, "
-                                   "$7}, {$8, $9}, {$10, $11, $12, $13};",
-                                   type, type);
-    LLVMTypeRef fields[SUMS] = {nvptx->real, nvptx->real, nvptx->real, nvptx->real};
+        *next++ = LLVMBuildLoad2(nvptx->builder, sum, word_at(nvptx, sums, i), "");
+    const char *text = text_format(
+        nvptx->context->arena,
+        "mma.sync.aligned.%s {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};", suffixes);
+    const char *constraints =
+        sum == nvptx->real ? "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f" : "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r";
+    LLVMTypeRef fields[SUMS] = {sum, sum, sum, sum};
     LLVMValueRef results = build_instruction(nvptx, LLVMStructTypeInContext(nvptx->llvm, fields, SUMS, false), text,
-                                             "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", operands, COUNT_OF(operands));
+                                             constraints, operands, COUNT_OF(operands));
     for (unsigned i = 0; i < SUMS; i++)
         LLVMBuildStore(nvptx->builder, LLVMBuildExtractValue(nvptx->builder, results, i, ""), word_at(nvptx, sums, i));
     return results;
@@ -142,7 +144,7 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
     if (node_is_opaque(node, DEVICE_COPY))
         return build_copy(nvptx, node, arguments);
     if (node_is_opaque(node, DEVICE_PRODUCT))
-        return build_product(nvptx, text, arguments[1], arguments[2], arguments[3]);
+        return build_product(nvptx, text, LLVMTypeOf(arguments[1]), arguments[2], arguments[3], arguments[4]);
     if (node_is_opaque(node, DEVICE_LOAD_MATRICES))
         return build_load_matrices(nvptx, text, (unsigned)argument_of(node, 1)->value.integer, arguments[2],
                                    arguments[3]);

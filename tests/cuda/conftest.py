@@ -63,3 +63,10 @@ def device(pytestconfig: pytest.Config) -> Iterator[Device]:
     opened = Device("libcuda.so.1" if ON_GPU else str(find_stand_in(pytestconfig)))
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def counter(tenon: Tenon, stand_in: Path) -> Tenon:
+    """Always the stand-in, which then prints its counts."""
+    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_COUNTS": "1"}
+    return tenon

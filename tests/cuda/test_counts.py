@@ -1,34 +1,22 @@
 """What decides the speed of the schedules, as the stand-in counts it."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from harness import Random, Tenon, assert_close
 
+from cuda.counting import Counts, run_counted
+
 random = Random(5)
 
 
-@pytest.fixture
-def counter(tenon: Tenon, stand_in: Path) -> Tenon:
-    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_COUNTS": "1"}
-    return tenon
-
-
-def count_launch(tenon: Tenon, script: str, wanted: np.ndarray, *arguments: np.ndarray) -> dict[str, int]:
+def count_launch(tenon: Tenon, script: str, wanted: np.ndarray, *arguments: np.ndarray) -> Counts:
     """Of a function that is one launch, and must give that result."""
-    for number, argument in enumerate(arguments):
-        np.save(tenon.folder / f"{number}.npy", argument)
-    printed = tenon(
-        "run", tenon.build(script), *(f"{number}.npy" for number in range(len(arguments))), "-o", "out"
-    ).stderr
-    assert_close(np.load(tenon.folder / "out" / "0.npy"), wanted, 0, 0)
-    assert printed.count("counts:") == 1
-    return {name: int(number) for name, number in re.findall(r"(\w+)=(\d+)", printed)}
+    result, (counts,) = run_counted(tenon, tenon.build(script), *arguments)
+    assert_close(result, wanted, 0, 0)
+    return counts
 
 
-def count_product(tenon: Tenon, a: np.ndarray, b: np.ndarray, transposed: str) -> dict[str, int]:
+def count_product(tenon: Tenon, a: np.ndarray, b: np.ndarray, transposed: str) -> Counts:
     """Of `a @ b`, where the factors that `transposed` names are stored the other way round."""
     stored = [np.ascontiguousarray(x.T if name in transposed else x, "float16") for name, x in zip("ab", (a, b))]
     factors = ", ".join(f"R.permute_dims({name})" if name in transposed else name for name in "ab")

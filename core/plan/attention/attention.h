@@ -40,6 +40,15 @@ static inline bool stage_attends(const Node *stage) {
 /* The parts of a stage that attends. */
 Attention attention_of(Context *context, const Node *stage);
 
+typedef struct {
+    Node *needs_all;
+    Node *takes_bounds; /* Unless this holds of the sizes, the bounds make no difference. */
+} SkipTest;
+
+/* On a GPU, `needs_all` holds the REDUCEs that bound the operands. This is for a schedule that has its own bounds: on
+ * the magnitudes in a row's query and in the keys that it leaves out, and on those in the values of these. */
+SkipTest skip_test_given(const Attention *attention, Node *maximum, Node *factors, Node *values);
+
 /* A comparison that is `key < limit` if it is an end, and `key >= limit` otherwise. */
 typedef struct {
     Node *comparison, *limit;

@@ -76,7 +76,7 @@ typedef struct {
     Node *ceiling;     /* No score that is left out is greater. NaN if one may be NaN, and NULL if there is none. */
 } Bounding;
 
-/* A load of the factor's greatest magnitude in the row's batch; minus infinity unless that is to be checked. */
+/* The factor's greatest magnitude in the row's batch; minus infinity unless that is to be checked. */
 static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
     const AttentionMatch *candidate = bounding->candidate;
     const Attention *attention = &candidate->attention;
@@ -100,6 +100,8 @@ static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
     if (!reduced.count)
         return MATH(ABS, factor);
     Node *greatest = REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), MATH(ABS, factor));
+    if (candidate->graph->machine->is_gpu) /* A stage would be a launch. */
+        return greatest;
     Value *value =
         graph_add_stage(candidate->graph, candidate->result, make_list(context, LIST_ITEMS(&kept)), greatest);
     LIST_PUSH(context->arena, bounding->steps, (Step){.value = value});
@@ -174,4 +176,17 @@ void limit_keys(AttentionMatch *candidate, Steps *steps) {
     attention->needs_all = NOT(LESS(exponent, VANISHING_EXPONENT));
     attention->first_key = simplify(context, attention->first_key);
     attention->end_key = simplify(context, attention->end_key);
+}
+
+SkipTest skip_test_given(const Attention *attention, Node *maximum, Node *factors, Node *values) {
+    Context *context = maximum->context;
+    Node *needs_all = node_replace(context, attention->needs_all, attention->maximum, maximum);
+    Node *takes_bounds = make_bool(context, false);
+    NodeList bounds = node_collect(context, needs_all, NODE_REDUCE);
+    LIST_FOR_EACH (bound, &bounds) {
+        takes_bounds = OR(takes_bounds, GREATER(axis_extent(item_of(reduce_axes(*bound), 0)), 0));
+        needs_all = node_replace(context, needs_all, MINUS(*bound, *bound), MINUS(values, values));
+        needs_all = node_replace(context, needs_all, *bound, factors);
+    }
+    return (SkipTest){needs_all, simplify(context, takes_bounds)};
 }

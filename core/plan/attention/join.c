@@ -92,14 +92,24 @@ static Node *match_weights(AttentionMatch *candidate, int side) {
     return factor && has_few_features(context, candidate) ? factor : NULL;
 }
 
-/* Integers would need scales, which cost more here than they save: no factor is used for long. */
+/* The row that takes two factors as they are. */
+static const Dot *own_dot(const Machine *machine, Node *left, Node *right) {
+    return contraction_dot(machine, &(Contraction){.term = TIMES(left, right), .factors = {left, right}});
+}
+
+/* Where all three operands have 16 bits, the weights get as many. Integers would need scales, which cost more here than
+ * they save: no factor is used for long. */
 static const Dot *choose_dot(const AttentionMatch *candidate) {
     const Graph *graph = candidate->graph;
+    const Attention *attention = &candidate->attention;
+    const Dot *own = own_dot(graph->machine, attention->query, attention->key);
+    if (own != plain_dot() && own == own_dot(graph->machine, attention->value, attention->value))
+        return own;
     bool may_round = precision_of(graph->precisions, candidate->result->binding) != PRECISION_FLOAT32 &&
                      precision_of(graph->precisions, candidate->dots->binding) != PRECISION_FLOAT32;
     DataType narrow = {TYPE_BFLOAT, 16, 1};
     const Dot *dot = may_round ? find_dot(graph->machine, narrow, narrow) : NULL;
-    return dot && dtype_equal(dot->sum, candidate->attention.value->dtype) ? dot : plain_dot();
+    return dot && dtype_equal(dot->sum, attention->value->dtype) ? dot : plain_dot();
 }
 
 static void join_if_attention(Graph *graph, const Map *lineages, Value *value, Steps *steps) {
@@ -119,8 +129,6 @@ static void join_if_attention(Graph *graph, const Map *lineages, Value *value, S
 }
 
 void join_attention(Graph *graph) {
-    if (graph->machine->is_gpu)
-        return;
     Map lineages = {.arena = graph->context->arena};
     LIST_FOR_EACH (step, &graph->steps)
         if (step->value)

@@ -32,6 +32,15 @@ static void sort_axes(Context *context, const Node *axes, Contraction *contracti
     contraction->batch_axes = make_list(context, LIST_ITEMS(&batch));
 }
 
+static int count_block_axes(Context *context, const Contraction *contraction) {
+    const Node *axes = reduce_axes(contraction->reduce);
+    int count = (int)axes->count;
+    while (count && !node_uses(context, contraction->scale, item_of(axes, count - 1)) &&
+           !node_uses(context, contraction->offset, item_of(axes, count - 1)))
+        count--;
+    return count;
+}
+
 bool find_contraction(Context *context, const Node *stage, Node *reduce, Contraction *contraction) {
     if (!reduce || reduce->value.integer != NODE_ADD || !reduce_axes(reduce)->count)
         return false;
@@ -46,6 +55,7 @@ bool find_contraction(Context *context, const Node *stage, Node *reduce, Contrac
     contraction->factors[LEFT] = contraction->term->operands[FIRST_OPERAND];
     contraction->factors[RIGHT] = contraction->term->operands[SECOND_OPERAND];
     sort_axes(context, stage_axes(stage), contraction);
+    contraction->block_axes = count_block_axes(context, contraction);
     return true;
 }
 
@@ -76,15 +86,6 @@ Node *stage_with_codes(Context *context, Node *stage, const Dot *dot) {
                            dot ? make_bool(context, true) : NULL);
 }
 
-static int count_block_axes(Context *context, const Contraction *contraction) {
-    const Node *axes = reduce_axes(contraction->reduce);
-    int count = (int)axes->count;
-    while (count && !node_uses(context, contraction->scale, item_of(axes, count - 1)) &&
-           !node_uses(context, contraction->offset, item_of(axes, count - 1)))
-        count--;
-    return count;
-}
-
 bool stage_is_product(Context *context, const Node *stage, Product *product) {
     const Dot *dot = stage_dot(stage);
     Contraction found;
@@ -103,7 +104,7 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
                          .term = found.term,
                          .scale = found.scale,
                          .offset = found.offset,
-                         .block_axes = count_block_axes(context, &found)};
+                         .block_axes = found.block_axes};
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (!node_uses(context, product->panel, *axis) && !node_uses(context, axes, *axis))
             product->row_axis = *axis;

@@ -27,7 +27,11 @@ typedef struct {
     Node *own_axes[SIDES]; /* LISTs of the stage's axes that only one factor uses: the rows, and the columns. */
     Node *batch_axes;      /* The LIST of the others. */
     Node *scale, *offset;  /* Of a block; or NULL. */
+    int block_axes;        /* How many of the sum's first axes count its blocks. */
 } Contraction;
+
+/* With fewer rows or columns than this, a GPU takes a product as a few products of a matrix and a vector. */
+enum { SHORTEST_TILED_SIDE = 8 };
 
 /* The one recognizer. `reduce` is a REDUCE in the stage, or NULL. */
 bool find_contraction(Context *context, const Node *stage, Node *reduce, Contraction *contraction);

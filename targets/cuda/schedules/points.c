@@ -17,6 +17,15 @@ Node *at_number(Context *context, Node *node, const Node *axes, Node *number) {
     return simplify(context, node_substitute(context, node, axes->operands, indices->operands, axes->count));
 }
 
+Node *code_number_blocks(Code *code, const Node *axes) {
+    Context *context = code->context;
+    Node *block = make_axis(context, "block", count_points(context, axes));
+    const Node *indices = unflatten_offset(context, extents_of(context, axes), block);
+    for (size_t i = 0; i < axes->count; i++)
+        code_add(code, MAKE(context, NODE_BIND, axes->operands[i], indices->operands[i]));
+    return block;
+}
+
 Node *stage_at(Context *context, Node *stage, Node *number) {
     return at_number(context, node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0)), stage_axes(stage),
                      number);

@@ -1,33 +1,36 @@
-/* The outer part of a product: choosing tiles, fetching them, and the epilogue. A block fetches
- * the next pair of tiles into registers while it multiplies the last. Its sums leave through shared memory, so the
- * epilogue is one short loop whose stores are coalesced. A product with too few tiles is also split along its depth. */
-#include "targets/cuda/schedules/product.h"
-
-#include "core/ir/notation.h"
+/* A tiled product: choosing its tiles, and the loop over its depth. A block fetches the next pair of tiles into
+ * registers while it multiplies the last. A product with too few tiles is also split along its depth.
+ *
+ * If the plan gives the sum blocks with scales or offsets (core/plan/product/product.h), no tile straddles two of them.
+ * At the end of each, a thread scales its sums and adds them to its totals. */
 #include "core/plan/product/product.h"
+#include "core/ir/items.h"
+#include "core/ir/notation.h"
 #include "core/support/integer.h"
+#include "targets/cuda/schedules/tile.h"
+
 #include <math.h>
 
+enum { SMALL_TILE = 32, MIDDLE_TILE = 64, LARGE_TILE = 128 };
+
 enum {
-    SHORTEST_SIDE = 8, /* Below this, it is a few products of a matrix and a vector. */
     SHALLOWEST_PART = 96,
     MOST_PART_SUMS = 32 << 10, /* In all parts of a tile. One block adds them up in about a microsecond. */
     MOST_GUESSED_PARTS = 4,    /* Where the number of tiles is not known. */
     LONG_SUM_BLOCK = 2048,     /* In terms. Float64 would take too many registers, so the blocks must be few too. */
-    FRAGMENT_PADDING = 8,      /* Of a row of sums, so that the rows of a fragment fall in different banks. */
 };
 
 typedef struct {
-    Tiling tiling;
-    Node *batch_axes, *depth_axes; /* LISTs */
-    Node *spilled;                 /* The tile of sums in shared memory. */
+    Tiling tiling; /* Adjacent columns are adjacent in the result. */
+    Contraction contraction;
+    Node *block_axes; /* The LIST of those that count the sum's blocks. The tiles' depth runs along the others. */
+    Node *part;       /* The axis that counts the parts of the depth. */
     int64_t parts;
-    bool may_be_long;                       /* Whether the sum of one part may be. */
-    Node *block, *batch, *part, *firsts[2]; /* What a block works on; the last are its first row and column. */
+    Node *sums, *totals; /* A thread's. The second is NULL if the sums are never put aside. */
 } Matrices;
 
-static Node *last_axis(const Node *axes) {
-    return axes->operands[axes->count - 1];
+static bool has_blocks(const Matrices *matrices) {
+    return matrices->contraction.scale || matrices->contraction.offset;
 }
 
 /* A stage that the planner has not seen, or could not describe, gets the instruction that it would have chosen. */
@@ -41,25 +44,40 @@ static bool is_worth_tiles(Context *context, const Node *stage, const Contractio
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, depth, *axis))
             return false;
-    return !contraction->scale && reduce->dtype.bits >= 32 && reduce->dtype.lanes == 1 &&
-           estimate_points(context, contraction->own_axes[LEFT]) >= SHORTEST_SIDE &&
-           estimate_points(context, contraction->own_axes[RIGHT]) >= SHORTEST_SIDE &&
+    return reduce->dtype.bits >= 32 && reduce->dtype.lanes == 1 && contraction->block_axes < (int)depth->count &&
+           estimate_points(context, contraction->own_axes[LEFT]) >= SHORTEST_TILED_SIDE &&
+           estimate_points(context, contraction->own_axes[RIGHT]) >= SHORTEST_TILED_SIDE &&
            bounds_of(context, count_points(context, depth)).low >= 0;
 }
 
+/* `ldmatrix` turns only 16-bit terms over, and a thread's multiply-adds take the tiles a line at a time. */
+static void orient_factors(Tiling *tiling) {
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        TileFactor *factor = &tiling->factors[side];
+        factor->is_along_depth = tile_lies_along_depth(tiling, side);
+        factor->has_deep_lines =
+            tiling->uses_tensor_cores && (factor->is_along_depth || factor->value->dtype.bits < 16);
+    }
+}
+
 static bool find_matrices(Context *context, const Node *stage, Node *reduce, Matrices *matrices) {
-    Contraction contraction;
-    if (!find_contraction(context, stage, reduce, &contraction) || !is_worth_tiles(context, stage, &contraction))
+    Contraction *contraction = &matrices->contraction;
+    if (!find_contraction(context, stage, reduce, contraction) || !is_worth_tiles(context, stage, contraction))
         return false;
-    const Dot *dot = planned_dot(stage, &contraction);
-    Node *axes = stage_axes(stage), *first = contraction.own_axes[LEFT], *second = contraction.own_axes[RIGHT];
     Tiling *tiling = &matrices->tiling;
-    *tiling = (Tiling){context, .dtype = reduce->dtype, .uses_tensor_cores = dot->features & FEATURE_TENSOR_CORES};
-    bool swaps = node_index_of(axes, last_axis(first)) > node_index_of(axes, last_axis(second));
-    tiling->factors[swaps] = (TileFactor){.value = contraction_operand(&contraction, dot, LEFT), .axes = first};
-    tiling->factors[!swaps] = (TileFactor){.value = contraction_operand(&contraction, dot, RIGHT), .axes = second};
-    matrices->batch_axes = contraction.batch_axes;
-    matrices->depth_axes = order_axes(context, reduce_axes(reduce), tiling->factors[ROWS].value);
+    *tiling =
+        (Tiling){context, {{.axes = contraction->own_axes[LEFT]}, {.axes = contraction->own_axes[RIGHT]}}, .depth = 0};
+    tile_take_factors(tiling, planned_dot(stage, contraction), contraction->factors[LEFT], contraction->factors[RIGHT]);
+    TileFactor rows = tiling->factors[ROWS], columns = tiling->factors[COLUMNS];
+    const Node *axes = stage_axes(stage), *depth = reduce_axes(reduce);
+    if (node_index_of(axes, item_of(rows.axes, -1)) > node_index_of(axes, item_of(columns.axes, -1))) {
+        tiling->factors[ROWS] = columns;
+        tiling->factors[COLUMNS] = rows;
+    }
+    matrices->block_axes = items_slice(depth, 0, contraction->block_axes);
+    tiling->depth_axes = order_axes(context, items_slice(depth, contraction->block_axes, (int)depth->count),
+                                    tiling->factors[ROWS].value);
+    orient_factors(tiling);
     return true;
 }
 
@@ -71,7 +89,7 @@ static double side_of(const Matrices *matrices, int side) {
 
 /* Sets the tiles, and returns how many there are. */
 static double try_tiles(Matrices *matrices, int tile) {
-    double count = estimate_points(matrices->tiling.context, matrices->batch_axes);
+    double count = estimate_points(matrices->tiling.context, matrices->contraction.batch_axes);
     for (int side = ROWS; side <= COLUMNS; side++) {
         int own = tile == MIDDLE_TILE && side_of(matrices, side) <= SMALL_TILE ? SMALL_TILE : tile;
         matrices->tiling.factors[side].tile = own;
@@ -86,7 +104,8 @@ static double most_parts(const Matrices *matrices, const Node *stage) {
     const TileFactor *factors = matrices->tiling.factors;
     bool is_static = count_points(context, stage_axes(stage))->kind == NODE_INTEGER;
     int most = is_static ? MOST_PART_SUMS / (factors[ROWS].tile * factors[COLUMNS].tile) : MOST_GUESSED_PARTS;
-    return fmax(1, fmin(floor(estimate_points(context, matrices->depth_axes) / SHALLOWEST_PART), most));
+    double depth = estimate_points(context, reduce_axes(matrices->contraction.reduce));
+    return fmax(1, fmin(floor(depth / SHALLOWEST_PART), most));
 }
 
 /* The largest tiles that keep the GPU busy. */
@@ -99,225 +118,143 @@ static void choose_tiles(Matrices *matrices, const Node *stage) {
         count = try_tiles(matrices, SMALL_TILE);
     matrices->parts =
         count >= BUSY_BLOCKS * 0.75 ? 1 : (int64_t)fmin(most_parts(matrices, stage), floor(2 * BUSY_BLOCKS / count));
+    while (has_blocks(matrices) &&
+           (int64_t)estimate_points(matrices->tiling.context, matrices->block_axes) % matrices->parts)
+        matrices->parts--;
 }
 
-static void number_blocks(Matrices *matrices) {
-    Context *context = matrices->tiling.context;
-    const TileFactor *factors = matrices->tiling.factors;
-    Node *counts = MAKE(context, NODE_SHAPE, count_points(context, matrices->batch_axes),
-                        count_pieces(context, count_points(context, factors[ROWS].axes), factors[ROWS].tile),
-                        count_pieces(context, count_points(context, factors[COLUMNS].axes), factors[COLUMNS].tile),
-                        make_index(context, matrices->parts));
-    matrices->block = make_axis(context, "block", simplify(context, make_product(context, counts)));
-    Node *const *indices = unflatten_offset(context, counts, matrices->block)->operands;
-    matrices->batch = indices[0];
-    matrices->part = indices[3];
-    for (int side = ROWS; side <= COLUMNS; side++)
-        matrices->firsts[side] = TIMES(indices[1 + side], factors[side].tile);
+/* A thread has 4 by 4 sums, or twice as many along a large side. Warps on tensor cores are 2 by 2, or 2 by 4. */
+static void arrange_threads(Tiling *tiling) {
+    Context *context = tiling->context;
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        TileFactor *factor = &tiling->factors[side];
+        int warps = side == COLUMNS && factor->tile == LARGE_TILE ? 4 : 2;
+        factor->places = tiling->uses_tensor_cores
+                             ? warps
+                             : (int)integer_minimum(factor->tile, MIDDLE_TILE) / tile_unit(tiling, side);
+    }
+    tiling->thread = make_axis(context, "thread", make_index(context, tile_count_threads(tiling)));
 }
 
-/* Fetching */
+static int choose_depth(const Tiling *tiling) {
+    if (!tiling->uses_tensor_cores)
+        return tiling->factors[ROWS].tile == LARGE_TILE ? 8 : 16;
+    int terms = MMA_DEPTH_BYTES / (int)dtype_bytes(tiling->factors[ROWS].value->dtype);
+    return bounds_of(tiling->context, count_points(tiling->context, tiling->depth_axes)).high > terms ? 2 * terms
+                                                                                                      : terms;
+}
 
-/* A factor's element, at a place in its tile whose depth starts at `start`; and whether it exists. */
+/* The depth */
+
+/* Where one of a part's tiles lies: in which block, and from which term of that on. */
 typedef struct {
-    Node *own, *depth, *value, *exists;
-} TileElement;
+    Node *block, *start;
+} DepthStep;
 
-/* Element `lane` of run `number` of a tile. Runs lie along the depth, or along the factor's own side. */
-static TileElement locate(const Matrices *matrices, int side, Node *start, bool along_depth, Node *number, Node *lane) {
-    Context *context = matrices->tiling.context;
-    const TileFactor *factor = &matrices->tiling.factors[side];
-    int64_t lanes = axis_extent(lane)->value.integer;
-    int64_t runs = (along_depth ? matrices->tiling.depth : factor->tile) / lanes;
-    Node *inner = PLUS(TIMES(MODULO(number, runs), lanes), lane), *outer = QUOTIENT(number, runs);
-    TileElement element = {.own = along_depth ? outer : inner, .depth = along_depth ? inner : outer};
-    Node *own = PLUS(matrices->firsts[side], element.own);
-    Node *depth = PLUS(start, element.depth);
-    element.value = at_number(context, factor->value, matrices->batch_axes, matrices->batch);
-    element.value =
-        at_number(context, at_number(context, element.value, factor->axes, own), matrices->depth_axes, depth);
-    Node *exists = AND(simplify(context, LESS(own, count_points(context, factor->axes))),
-                       simplify(context, LESS(depth, count_points(context, matrices->depth_axes))));
-    element.exists = simplify(context, node_replace(context, exists, lane, make_index(context, 0)));
-    return element;
-}
-
-static bool lies_along_depth(const Matrices *matrices, const TileFactor *factor) {
-    Context *context = matrices->tiling.context;
-    int64_t depth = step_along(context, factor->value, last_axis(matrices->depth_axes));
-    return depth && depth < step_along(context, factor->value, last_axis(factor->axes)) &&
-           estimate_size(context, axis_extent(last_axis(matrices->depth_axes))) > 1;
-}
-
-/* Wide loads pay where the arithmetic is quick or the tiles large, and need whole runs of a plain array. */
-static int choose_lanes(const Matrices *matrices, const TileFactor *factor, bool along_depth) {
+static Node *count_steps(const Matrices *matrices) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    int lanes = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
-    Node *extent = axis_extent(last_axis(along_depth ? matrices->depth_axes : factor->axes));
-    bool pays = tiling->uses_tensor_cores || factor->tile == LARGE_TILE;
-    return pays && factor->value->kind == NODE_LOAD &&
-                   prove_equal(context, MODULO(extent, lanes), make_index(context, 0))
-               ? lanes
-               : 1;
+    Node *terms = count_points(context, tiling->depth_axes);
+    if (!has_blocks(matrices))
+        return count_pieces(context, terms, tiling->depth * matrices->parts);
+    Node *blocks = QUOTIENT(count_points(context, matrices->block_axes), matrices->parts);
+    return simplify(context, TIMES(blocks, count_pieces(context, terms, tiling->depth)));
 }
 
-/* Adds statements that fetch a thread's share of a tile into registers, and others that post it in shared memory. */
-static void fetch(const Matrices *matrices, int side, Node *start, Node *half, Code *fetching, Code *posting) {
+/* How many tiles are multiplied before the sums are put aside. */
+static Node *count_steps_in_block(const Matrices *matrices) {
     const Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    const TileFactor *factor = &tiling->factors[side];
-    bool along_depth = factor->is_along_depth;
-    int lanes = choose_lanes(matrices, factor, along_depth), threads = (int)axis_extent(tiling->thread)->value.integer;
-    int share = factor->tile * tiling->depth / threads;
-    Node *round = make_axis(context, "round", make_index(context, share / lanes)),
-         *lane = make_axis(context, "lane", make_index(context, lanes));
-    TileElement element = locate(matrices, side, start, along_depth, PLUS(TIMES(round, threads), tiling->thread), lane);
-
-    Node *held = element_at(code_buffer(fetching, "fetched", factor->value->dtype, make_index(context, share), "local"),
-                            PLUS(TIMES(round, lanes), lane));
-    Code reading = {.context = context};
-    Node *value = code_read_runs(&reading, element.value, lane);
-    code_add(&reading, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
-    Node *clearing =
-        make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, make_integer(context, held->dtype, 0)));
-    code_add(fetching, make_loop(context, LOOP_UNROLLED, round,
-                                 make_if(context, element.exists, code_sequence(&reading), clearing)));
-
-    Node *place = PLUS(TIMES(element.own, factor->own_stride), TIMES(element.depth, factor->depth_stride));
-    Node *posted = element_at(factor->buffer, PLUS(TIMES(half, factor->size), place));
-    Node *post = make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, posted, held));
-    if (is_aligned_run(context, posted, lane))
-        post = lower_specialize(context, make_wide_copy(context, posted, held, lanes), lane, make_index(context, 0));
-    code_add(posting, make_loop(context, LOOP_UNROLLED, round, post));
+    Node *terms =
+        has_blocks(matrices) ? count_points(context, tiling->depth_axes) : make_index(context, LONG_SUM_BLOCK);
+    return count_pieces(context, terms, tiling->depth);
 }
 
-/* Moves every sum of a thread into another buffer's, and leaves zero in its place. */
-static Node *drain(Context *context, Node *from, Node *to) {
-    Node *each = make_axis(context, "each", item_of(buffer_shape(from), 0));
-    Node *source = element_at(from, each), *target = element_at(to, each);
-    Node *clear = make_assignment(context, source, make_integer(context, source->dtype, 0));
-    Node *move = make_sequence(context, NODES(make_assignment(context, target, PLUS(target, source)), clear));
-    return make_loop(context, LOOP_UNROLLED, each, move);
+static DepthStep locate_step(const Matrices *matrices, Node *step) {
+    Node *number = PLUS(TIMES(matrices->part, count_steps(matrices)), step), *steps = count_steps_in_block(matrices);
+    if (!has_blocks(matrices))
+        return (DepthStep){make_index(step->context, 0), TIMES(number, matrices->tiling.depth)};
+    return (DepthStep){QUOTIENT(number, steps), TIMES(MODULO(number, steps), matrices->tiling.depth)};
 }
 
-/* The loop has one trip more than there are tiles: the first only fetches, and the last fetches nothing. If there
- * are `totals`, the sums are put aside in them at the end of each block of a long sum. */
-static Node *accumulate(const Matrices *matrices, Node *sums, Node *totals) {
+/* Adds every sum of a thread to its total, with the offset and the scale of that block, and leaves zero in its place.
+ */
+static Node *put_aside(const Matrices *matrices, Node *block) {
     const Tiling *tiling = &matrices->tiling;
+    const Contraction *contraction = &matrices->contraction;
     Context *context = tiling->context;
-    Node *tiles = count_pieces(context, count_points(context, matrices->depth_axes), tiling->depth * matrices->parts);
-    Node *trip = make_axis(context, "trip", simplify(context, PLUS(tiles, 1)));
-    Node *step = make_axis(context, "step", tiles), *has_next = simplify(context, LESS(trip, tiles));
-    Node *start = TIMES(PLUS(TIMES(matrices->part, tiles), step), tiling->depth);
-    Code fetching = {.context = context}, posting = {.context = context}, body = {.context = context};
-    Code guarded = {.context = context};
+    Node *shares[] = {tile_share(tiling, ROWS), tile_share(tiling, COLUMNS)};
+    Node *sum = tile_sum(tiling, matrices->sums, shares), *total = tile_sum(tiling, matrices->totals, shares);
+    Node *term = CAST(total->dtype, contraction->offset ? PLUS(sum, contraction->offset) : sum);
+    Node *next = contraction->scale ? MATH(MULTIPLY_ADD, term, contraction->scale, total) : PLUS(total, term);
+    next = at_number(context, next, matrices->block_axes, block);
     for (int side = ROWS; side <= COLUMNS; side++)
-        fetch(matrices, side, start, MODULO(trip, 2), &fetching, &posting);
+        next = tile_at_place(tiling, side, next, shares[side]);
+    Node *clear = make_assignment(context, sum, make_integer(context, sum->dtype, 0));
+    return tile_for_each(tiling, shares, make_sequence(context, NODES(make_assignment(context, total, next), clear)));
+}
+
+/* The statements of a trip that deal with the tiles of the trip before it. */
+static Node *multiply_previous(const Matrices *matrices, Node *trip) {
+    Context *context = matrices->tiling.context;
+    Node *step = make_axis(context, "step", count_steps(matrices));
+    Code code = {.context = context};
+    code_add(&code, MAKE(context, NODE_BIND, step, MINUS(trip, 1)));
+    code_add(&code, tile_multiply(&matrices->tiling, matrices->sums, MODULO(step, 2)));
+    if (matrices->totals) {
+        Node *ends_block = simplify(context, EQUAL(MODULO(trip, count_steps_in_block(matrices)), 0));
+        ends_block = has_blocks(matrices) ? ends_block : OR(ends_block, EQUAL(trip, axis_extent(step)));
+        code_add(&code, make_if(context, ends_block, put_aside(matrices, locate_step(matrices, step).block), NULL));
+    }
+    return make_if(context, simplify(context, GREATER(trip, 0)), code_sequence(&code), NULL);
+}
+
+/* The loop has one trip more than there are tiles: the first only fetches, and the last fetches nothing. Shared memory
+ * has two copies of each tile, one to use while the other is filled. */
+static Node *accumulate(const Matrices *matrices) {
+    Tiling tiling = matrices->tiling;
+    Context *context = tiling.context;
+    Node *steps = count_steps(matrices), *trip = make_axis(context, "trip", simplify(context, PLUS(steps, 1)));
+    Node *step = make_axis(context, "step", steps), *has_next = simplify(context, LESS(trip, steps));
+    DepthStep next = locate_step(matrices, step);
+    Code body = {.context = context}, fetching = body, posting = body;
+    code_add(&body, MAKE(context, NODE_BIND, step, SELECT(has_next, trip, 0)));
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        TileFactor *factor = &tiling.factors[side];
+        factor->value = at_number(context, factor->value, matrices->block_axes, next.block);
+        FetchedTile fetched = tile_fetch(&tiling, side, next.start, &body, &fetching);
+        code_add(&posting, tile_post(&tiling, side, &fetched, MODULO(step, 2)));
+    }
     code_add(&posting, make_barrier(context));
-    code_add(&guarded, MAKE(context, NODE_BIND, step, trip));
-    LIST_FOR_EACH (statement, &fetching.statements)
-        code_add((*statement)->kind == NODE_ALLOCATE ? &body : &guarded, *statement);
-    code_add(&body, make_if(context, has_next, code_sequence(&guarded), NULL));
-    Node *previous = MODULO(PLUS(trip, 1), 2);
-    code_add(&body, make_if(context, simplify(context, LESS(make_index(context, 0), trip)),
-                            tile_multiply(tiling, sums, previous), NULL));
+    code_add(&body, make_if(context, has_next, code_sequence(&fetching), NULL));
+    code_add(&body, multiply_previous(matrices, trip));
     code_add(&body, make_if(context, has_next, code_sequence(&posting), NULL));
-    if (totals)
-        code_add(&body, make_if(context, EQUAL(MODULO(PLUS(trip, 1), LONG_SUM_BLOCK / tiling->depth), 0),
-                                drain(context, sums, totals), NULL));
     return make_loop(context, LOOP_SERIAL, trip, code_sequence(&body));
 }
 
-/* The end */
+/* The launch */
 
-static int spilled_stride(const Tiling *tiling) {
-    return tiling->factors[COLUMNS].tile + (tiling->uses_tensor_cores ? FRAGMENT_PADDING : 0);
-}
-
-static Node *code_view(Code *code, Node *room, int64_t offset, const char *name, DataType dtype, int64_t size) {
-    Context *context = code->context;
-    Node *view = make_buffer(context, name, dtype, make_shape(context, NODES(make_index(context, size))));
-    view = node_with(context, view, BUFFER_DATA, MATH(ADDRESS_OF, element_at(room, make_index(context, offset))));
-    code_add(code, MAKE(context, NODE_DECLARE, view));
-    return view;
-}
-
-/* The sums take the place of the factors. Side by side they would outgrow the 99 KB that some GPUs give a block. */
-static void code_shared_tiles(Code *code, Matrices *matrices) {
-    Tiling *tiling = &matrices->tiling;
-    Context *context = tiling->context;
-    TileFactor *rows = &tiling->factors[ROWS], *columns = &tiling->factors[COLUMNS];
-    DataType dtype = rows->value->dtype;
-    int64_t rows_size = 2 * (int64_t)rows->size, columns_size = 2 * (int64_t)columns->size;
-    int64_t sums_size = (int64_t)rows->tile * spilled_stride(tiling);
-    int64_t bytes =
-        integer_maximum((rows_size + columns_size) * dtype_bytes(dtype), sums_size * dtype_bytes(tiling->dtype));
-    Node *room = code_buffer(code, "room", DTYPE_UINT(8), make_index(context, bytes), "shared");
-    rows->buffer = code_view(code, room, 0, "rows", dtype, rows_size);
-    columns->buffer = code_view(code, room, rows_size * dtype_bytes(dtype), "columns", dtype, columns_size);
-    matrices->spilled = code_view(code, room, 0, "spilled", tiling->dtype, sums_size);
-}
-
-/* Carries out a stage at the points of the block's tile. `sum`, if it has that, stands for the spilled sum there. */
-static Node *store_tile(const Matrices *matrices, Node *stage, Node *sum) {
-    const Tiling *tiling = &matrices->tiling;
-    Context *context = tiling->context;
-    int width = tiling->factors[COLUMNS].tile;
-    Node *round = make_axis(context, "round", make_index(context, tile_sums_per_thread(tiling))), *exists = NULL;
-    Node *number = PLUS(TIMES(round, axis_extent(tiling->thread)->value.integer), tiling->thread);
-    Node *places[] = {QUOTIENT(number, width), MODULO(number, width)};
-    Node *spilled = element_at(matrices->spilled, PLUS(TIMES(places[ROWS], spilled_stride(tiling)), places[COLUMNS]));
-    stage = node_replace(context, node_with(context, stage, STAGE_AXES, make_list(context, NULL, 0)), sum, spilled);
-    stage = at_number(context, stage, matrices->batch_axes, matrices->batch);
-    for (int side = ROWS; side <= COLUMNS; side++) {
-        Node *own = PLUS(matrices->firsts[side], places[side]), *axes = tiling->factors[side].axes;
-        stage = at_number(context, stage, axes, own);
-        exists = AND(exists, simplify(context, LESS(own, count_points(context, axes))));
-    }
-    return make_loop(context, LOOP_SERIAL, round, make_if(context, exists, store_point(context, stage), NULL));
-}
-
-/* If there is a `total`, the stage stores only a part, and the last block of each tile goes on with the total. */
-static Node *finish(const Matrices *matrices, Node *stage, Node *total, Node *sum, Node *sums) {
-    const Tiling *tiling = &matrices->tiling;
-    Context *context = tiling->context;
-    Code code = {.context = context};
-    code_add(&code, make_barrier(context));
-    code_add(&code, tile_spill(tiling, sums, matrices->spilled, spilled_stride(tiling)));
-    code_add(&code, make_barrier(context));
-    code_add(&code, store_tile(matrices, stage, sum));
-    if (total) {
-        Node *tiles = QUOTIENT(axis_extent(matrices->block), matrices->parts);
-        Meeting meeting = {tiling->thread, QUOTIENT(matrices->block, matrices->parts), tiles, matrices->parts};
-        code_add(&code, by_last_block(context, meeting, store_tile(matrices, total, sum)));
-    }
-    return code_sequence(&code);
-}
-
-/* A thread's share of a tile of zeros. */
-static Node *code_sums(Code *code, const Tiling *tiling) {
-    Context *context = code->context;
-    Node *each = make_axis(context, "each", make_index(context, tile_sums_per_thread(tiling)));
-    Node *sums = code_buffer(code, "sums", tiling->dtype, axis_extent(each), "local");
-    Node *clear = make_assignment(context, element_at(sums, each), make_integer(context, tiling->dtype, 0));
-    code_add(code, make_loop(context, LOOP_UNROLLED, each, clear));
-    return sums;
-}
-
+/* `stage` has the sum as `sum`. If there is a `total`, it stores only a part, and the last block of each tile goes on
+ * with the total. */
 static Node *launch_product(Matrices *matrices, Node *stage, Node *total, Node *sum) {
     Tiling *tiling = &matrices->tiling;
     Context *context = tiling->context;
-    for (int side = ROWS; side <= COLUMNS; side++)
-        tiling->factors[side].is_along_depth = lies_along_depth(matrices, &tiling->factors[side]);
-    tiling->thread = make_axis(context, "thread", make_index(context, tile_arrange(tiling)));
     Code code = {.context = context};
-    code_shared_tiles(&code, matrices);
-    Node *sums = code_sums(&code, tiling), *totals = matrices->may_be_long ? code_sums(&code, tiling) : NULL;
-    code_add(&code, accumulate(matrices, sums, totals));
-    code_add(&code, totals ? drain(context, totals, sums) : NULL);
-    code_add(&code, finish(matrices, stage, total, sum, sums));
-    return make_launch(context, matrices->block, tiling->thread, code_sequence(&code));
+    Node *grid = items_join(matrices->contraction.batch_axes, tile_grid(tiling));
+    Node *block = code_number_blocks(&code, items_join(grid, MAKE(context, NODE_LIST, matrices->part)));
+    Node *spilled = code_shared_tiles(&code, tiling, 1, 2, sum->dtype);
+    bool may_be_long = may_be_long_sum(context, matrices->contraction.reduce, DEEPEST_WHOLE_PRODUCT * matrices->parts);
+    matrices->sums = code_tile_sums(&code, tiling, tiling->dtype);
+    matrices->totals = may_be_long || has_blocks(matrices) ? code_tile_sums(&code, tiling, sum->dtype) : NULL;
+    code_add(&code, accumulate(matrices));
+    code_add(&code, tile_gather(tiling, matrices->totals ? matrices->totals : matrices->sums, spilled));
+    code_add(&code, tile_store(tiling, stage, sum, spilled));
+    if (total) {
+        Meeting meeting = {tiling->thread, QUOTIENT(block, matrices->parts), count_points(context, grid),
+                           matrices->parts};
+        code_add(&code, by_last_block(context, meeting, tile_store(tiling, total, sum, spilled)));
+    }
+    return make_launch(context, block, tiling->thread, code_sequence(&code));
 }
 
 Node *schedule_product(Context *context, Node *stage, Node *reduce) {
@@ -325,11 +262,11 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     if (!find_matrices(context, stage, reduce, &matrices))
         return NULL;
     choose_tiles(&matrices, stage);
-    matrices.may_be_long = may_be_long_sum(context, reduce, DEEPEST_WHOLE_PRODUCT * matrices.parts);
-    number_blocks(&matrices);
+    arrange_threads(&matrices.tiling);
+    matrices.tiling.depth = choose_depth(&matrices.tiling);
+    matrices.part = make_axis(context, "part", make_index(context, matrices.parts));
     Node *sum = make_variable(context, "sum", reduce->dtype), *initial = reduce->operands[REDUCE_INITIAL];
-    bool starts_at_zero = initial == make_identity(context, NODE_ADD, reduce->dtype);
-    Node *fused = node_replace(context, stage, reduce, starts_at_zero ? sum : PLUS(initial, sum));
+    Node *fused = node_replace(context, stage, reduce, starts_afresh(context, reduce) ? sum : PLUS(initial, sum));
     if (matrices.parts == 1 && !(fused->summary & HAS_REDUCE))
         return launch_product(&matrices, fused, NULL, sum);
     Cut cut = {item_of(reduce_axes(reduce), 0), make_index(context, matrices.parts), 1};

@@ -3,6 +3,7 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/updates.h"
+#include "core/plan/attention/attention.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/teams.h"
 
@@ -133,6 +134,8 @@ static Node *schedule_ragged(Context *context, Node *stage, size_t position) {
 
 Node *schedule_stage(Context *context, Node *stage) {
     context->location = stage->location;
+    if (stage_attends(stage))
+        return schedule_attention_launch(context, stage);
     for (size_t i = 0; i < stage_axes(stage)->count; i++)
         if (axis_is_ragged(stage_axes(stage)->operands[i]))
             return schedule_ragged(context, stage, i);

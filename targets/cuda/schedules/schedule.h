@@ -50,7 +50,13 @@ Node *schedule_small(Context *context, Node *body);
 /* product.c. NULL unless the reduction is a product of matrices that are both large enough to tile. */
 Node *schedule_product(Context *context, Node *stage, Node *reduce);
 
+/* attention/schedule.c: a launch, or the host's choice between two. */
+Node *schedule_attention_launch(Context *context, Node *stage);
+
 /* points.c */
+
+/* Returns the axis of a launch that has a block for each point of a LIST of axes, and binds those to that point. */
+Node *code_number_blocks(Code *code, const Node *axes);
 
 /* `node` at the point of the axes (a LIST) that has that number in row-major order. */
 Node *at_number(Context *context, Node *node, const Node *axes, Node *number);
@@ -89,10 +95,25 @@ void for_each_evaluated(Context *context, Node *value, bool enters_reductions, v
 /* Whether they are adjacent, and start at a multiple of their number. */
 bool is_aligned_run(Context *context, const Node *access, Node *lane);
 
+/* The most points of a LIST of axes, a power of two up to `most`, over which each of the value's loads stays put or
+ * reads an aligned run that one access can hold. */
+int longest_run(Context *context, Node *value, const Node *axes, int most);
+
 /* The value with its aligned runs read ahead into registers, each in one access if its buffer is aligned too. */
 Node *code_read_runs(Code *code, Node *value, Node *lane);
 
 /* Carries out a STAGE with no axes for every lane. Its store is an aligned run. */
 Node *store_run(Context *context, Node *stage, Node *lane);
+
+/* A thread reads a run in each of a few rounds. Both are axes. */
+typedef struct {
+    Code *registers; /* Gets the ALLOCATE, which must outlast every use of what is read. */
+    Node *round, *lane;
+} Fetch;
+
+/* Adds the statements that read a value, and returns it in terms of the registers. It is zero where it does not exist,
+ * which must be the same for a whole run. Conversions wait until it is used, so that the thread need not wait for the
+ * loads. */
+Node *code_fetch(Code *code, const Fetch *fetch, Node *value, Node *exists);
 
 #endif

@@ -1,187 +1,240 @@
 /* The innermost part of a product: in registers by multiply-adds, or on tensor cores. */
+#include "targets/cuda/schedules/tile.h"
+
 #include "core/ir/notation.h"
-#include "targets/cuda/schedules/product.h"
+#include "core/support/integer.h"
 
 enum { RUN = 4 };
 
-/* The shape of `mma.m16n8k16`, and the registers that each lane has of its operands. */
-enum { MMA_ROWS = 16, MMA_COLUMNS = 8, MMA_DEPTH = 16, MMA_SUMS = 4, LANES_PER_ROW = 4 };
-enum { MMA_HALF = 8 /* A fragment's rows, and its depth, come in two halves. */ };
+/* The shape of `mma.m16n8`, and the registers that each lane has of its sums. */
+enum { MMA_ROWS = 16, MMA_COLUMNS = 8, MMA_SUMS = 4, LANES_PER_ROW = 4 };
 
-static int tile_of(const Tiling *tiling, int side) {
-    return tiling->factors[side].tile;
+/* `ldmatrix` loads matrices of 8 lines of 16 bytes. A fragment is two of them deep, and that of the rows two high. */
+enum { MATRIX_LINES = 8, LINE_BYTES = 16 };
+
+static int count_share(const Tiling *tiling, int side) {
+    int share = tiling->factors[side].tile / tiling->factors[side].places;
+    return tiling->uses_tensor_cores ? share / (side == ROWS ? MATRIX_LINES : LANES_PER_ROW) : share;
 }
 
-/* Multiply-adds. A thread has runs of adjacent rows and of adjacent columns. */
-
-static int runs_of(const Tiling *tiling, int side) {
-    return tile_of(tiling, side) == LARGE_TILE ? 2 : 1;
+/* The thread's, or its warp's, among the factor's `places`. */
+static Node *own_place(const Tiling *tiling, int side) {
+    Node *number = tiling->uses_tensor_cores ? QUOTIENT(tiling->thread, WARP_SIZE) : tiling->thread;
+    int width = tiling->factors[COLUMNS].places;
+    return side == ROWS ? QUOTIENT(number, width) : MODULO(number, width);
 }
 
-static int threads_along(const Tiling *tiling, int side) {
-    return tile_of(tiling, side) / runs_of(tiling, side) / RUN;
+/* How many of a thread's rows or columns are adjacent. */
+static int run_length(const Tiling *tiling, int side) {
+    if (tiling->uses_tensor_cores)
+        return side == ROWS ? 1 : 2;
+    return tiling->factors[side].has_deep_lines ? 1 : RUN;
 }
 
-/* Runs are spread over the tile, so that a warp's reads of shared memory fall in different banks. */
-static Node *run_start(const Tiling *tiling, int side, Node *run) {
-    int width = threads_along(tiling, COLUMNS);
-    Node *place = side == ROWS ? QUOTIENT(tiling->thread, width) : MODULO(tiling->thread, width);
-    return TIMES(PLUS(TIMES(run, threads_along(tiling, side)), place), RUN);
-}
-
-static Node *copy_run(Context *context, Node *to, Node *to_start, Node *from, Node *from_start) {
-    int lanes = dtype_bytes(from->dtype) * RUN > WIDEST_ACCESS ? RUN / 2 : RUN;
-    Node *piece = make_axis(context, "piece", make_index(context, RUN / lanes));
+static Node *copy_run(Context *context, Node *to, Node *to_start, Node *from, Node *from_start, int length) {
+    int lanes = (int)integer_minimum(length, WIDEST_ACCESS / dtype_bytes(from->dtype));
+    Node *piece = make_axis(context, "piece", make_index(context, length / lanes));
     return make_loop(context, LOOP_UNROLLED, piece,
                      make_wide_copy(context, element_at(to, PLUS(TIMES(piece, lanes), to_start)),
                                     element_at(from, PLUS(TIMES(piece, lanes), from_start)), lanes));
 }
 
-static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *half) {
+/* Multiply-adds. Threads take turns at the runs of a side, so that a warp's reads fall in different banks. */
+
+static Node *place_in_turns(const Tiling *tiling, int side, Node *share) {
+    int length = run_length(tiling, side);
+    Node *run = PLUS(TIMES(QUOTIENT(share, length), tiling->factors[side].places), own_place(tiling, side));
+    return PLUS(TIMES(run, length), MODULO(share, length));
+}
+
+/* Reads a thread's share of the lines from `start` on, and returns its element for a `share` and a `term`. */
+static Node *read_terms(Code *code, const Tiling *tiling, int side, Node *start, Node *share, Node *term) {
+    Context *context = tiling->context;
+    const TileFactor *factor = &tiling->factors[side];
+    Node *size = TIMES(axis_extent(share), axis_extent(term));
+    Node *held = code_buffer(code, "held", tiling->dtype, size, "local");
+    Node *line = factor->has_deep_lines ? share : term, *along = factor->has_deep_lines ? term : share;
+    Node *run = make_axis(context, "run", QUOTIENT(axis_extent(along), RUN));
+    Node *index = PLUS(TIMES(line, axis_extent(along)), along);
+    Node *offset = PLUS(TIMES(place_in_turns(tiling, side, share), factor->own_stride),
+                        PLUS(TIMES(term, factor->depth_stride), start));
+    Node *copy = copy_run(context, held, node_replace(context, index, along, TIMES(run, RUN)), factor->buffer,
+                          node_replace(context, offset, along, TIMES(run, RUN)), RUN);
+    code_add(code, make_loop(context, LOOP_UNROLLED, line, make_loop(context, LOOP_UNROLLED, run, copy)));
+    return element_at(held, index);
+}
+
+static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *copy) {
     Context *context = tiling->context;
     Code code = {.context = context};
-    Node *k = make_axis(context, "k", make_index(context, tiling->depth)), *axes[2], *terms[2];
+    int step = tiling->factors[ROWS].has_deep_lines || tiling->factors[COLUMNS].has_deep_lines ? RUN : 1;
+    Node *k = make_axis(context, "k", make_index(context, tiling->depth / step)), *shares[2], *terms[2];
+    Node *term = make_axis(context, "term", make_index(context, step));
     for (int side = ROWS; side <= COLUMNS; side++) {
         const TileFactor *factor = &tiling->factors[side];
-        Node *run = make_axis(context, "run", make_index(context, runs_of(tiling, side)));
-        axes[side] = make_axis(context, side == ROWS ? "i" : "j", make_index(context, runs_of(tiling, side) * RUN));
-        Node *held = code_buffer(&code, "held", tiling->dtype, axis_extent(axes[side]), "local");
-        Node *start =
-            PLUS(TIMES(half, factor->size), PLUS(TIMES(k, factor->depth_stride), run_start(tiling, side, run)));
-        code_add(&code, make_loop(context, LOOP_UNROLLED, run,
-                                  copy_run(context, held, TIMES(run, RUN), factor->buffer, start)));
-        terms[side] = element_at(held, axes[side]);
+        Node *start = PLUS(TIMES(copy, factor->size), TIMES(k, step * factor->depth_stride));
+        shares[side] = tile_share(tiling, side);
+        terms[side] = read_terms(&code, tiling, side, start, shares[side], term);
     }
-    Node *sum = element_at(sums, PLUS(TIMES(axes[ROWS], runs_of(tiling, COLUMNS) * RUN), axes[COLUMNS]));
+    Node *sum = tile_sum(tiling, sums, shares);
     Node *next = dtype_is_float(tiling->dtype) ? MATH(MULTIPLY_ADD, terms[ROWS], terms[COLUMNS], sum)
                                                : PLUS(sum, TIMES(terms[ROWS], terms[COLUMNS]));
-    code_add(&code, make_loop(context, LOOP_UNROLLED, axes[ROWS],
-                              make_loop(context, LOOP_UNROLLED, axes[COLUMNS], make_assignment(context, sum, next))));
+    code_add(&code, make_loop(context, LOOP_UNROLLED, term,
+                              tile_for_each(tiling, shares, make_assignment(context, sum, next))));
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
 }
 
-static Node *spill_registers(const Tiling *tiling, Node *sums, Node *tile, int stride) {
-    Context *context = tiling->context;
-    Node *i = make_axis(context, "i", make_index(context, runs_of(tiling, ROWS) * RUN));
-    Node *run = make_axis(context, "run", make_index(context, runs_of(tiling, COLUMNS)));
-    Node *row = PLUS(run_start(tiling, ROWS, QUOTIENT(i, RUN)), MODULO(i, RUN));
-    Node *copy = copy_run(context, tile, PLUS(TIMES(row, stride), run_start(tiling, COLUMNS, run)), sums,
-                          TIMES(PLUS(TIMES(i, runs_of(tiling, COLUMNS)), run), RUN));
-    return make_loop(context, LOOP_UNROLLED, i, make_loop(context, LOOP_UNROLLED, run, copy));
-}
+/* Tensor cores. Warps form a grid over the tile. Of each fragment of sums, a lane has two adjacent columns in the row
+ * that is its number over four, and in the eighth row below that. */
 
-/* Tensor cores. Warps form a grid over the tile. In every fragment a lane has pairs of adjacent elements, in the row
- * (or, of B, the column) that is its number over four. */
-
-static int warps_along(const Tiling *tiling, int side) {
-    return side == COLUMNS && tile_of(tiling, side) == LARGE_TILE ? 4 : 2;
-}
-
-static int fragments_of(const Tiling *tiling, int side) {
-    return tile_of(tiling, side) / warps_along(tiling, side) / (side == ROWS ? MMA_ROWS : MMA_COLUMNS);
+static int count_fragments(const Tiling *tiling, int side) {
+    return count_share(tiling, side) / 2;
 }
 
 static Node *fragment_start(const Tiling *tiling, int side, Node *fragment) {
-    Node *warp = QUOTIENT(tiling->thread, WARP_SIZE);
-    int width = warps_along(tiling, COLUMNS);
-    Node *place = side == ROWS ? QUOTIENT(warp, width) : MODULO(warp, width);
-    return TIMES(PLUS(TIMES(place, fragments_of(tiling, side)), fragment), side == ROWS ? MMA_ROWS : MMA_COLUMNS);
+    Node *number = PLUS(TIMES(own_place(tiling, side), count_fragments(tiling, side)), fragment);
+    return TIMES(number, tile_unit(tiling, side));
 }
 
-static Node *lane_row(const Tiling *tiling) {
-    return QUOTIENT(MODULO(tiling->thread, WARP_SIZE), LANES_PER_ROW);
+static Node *place_in_fragments(const Tiling *tiling, int side, Node *share) {
+    Node *lane = MODULO(tiling->thread, WARP_SIZE), *second = MODULO(share, 2);
+    Node *within = side == ROWS ? PLUS(TIMES(second, MATRIX_LINES), QUOTIENT(lane, LANES_PER_ROW))
+                                : PLUS(TIMES(MODULO(lane, LANES_PER_ROW), 2), second);
+    return PLUS(fragment_start(tiling, side, QUOTIENT(share, 2)), within);
 }
 
-static Node *lane_pair(const Tiling *tiling) {
-    return TIMES(MODULO(tiling->thread, LANES_PER_ROW), 2);
-}
-
-/* Reads every fragment of one factor at a depth, and returns the address of the one that `fragment` numbers. Each word
- * of a fragment is a matrix of 8 by 8, and 8 lanes say where its lines lie. */
-static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *half, Node *start) {
+/* Reads every fragment of one factor at step `k`, and returns the address of the one that `fragment` numbers. Each word
+ * of a fragment is one matrix, and 8 lanes say where its lines lie. Only matrices of 16-bit terms can be turned over.
+ */
+static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *copy, Node *k) {
     Context *context = tiling->context;
     const TileFactor *factor = &tiling->factors[side];
-    int halves = side == ROWS ? 2 : 1, words = 2 * halves;
-    Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), make_index(context, fragments_of(tiling, side) * words),
-                             "local");
-    Node *word = MODULO(QUOTIENT(tiling->thread, MMA_HALF), words), *line = MODULO(tiling->thread, MMA_HALF);
-    Node *own = PLUS(TIMES(MODULO(word, halves), MMA_HALF), fragment_start(tiling, side, fragment));
-    Node *depth = PLUS(TIMES(QUOTIENT(word, halves), MMA_HALF), start);
+    int height = side == ROWS ? 2 : 1, words = 2 * height;
+    Node *held = code_buffer(code, "fragments", DTYPE_UINT(32), TIMES(axis_extent(fragment), words), "local");
+    Node *word = MODULO(QUOTIENT(tiling->thread, MATRIX_LINES), words), *line = MODULO(tiling->thread, MATRIX_LINES);
+    Node *own = PLUS(TIMES(MODULO(word, height), MATRIX_LINES), fragment_start(tiling, side, fragment));
+    Node *depth = TIMES(PLUS(TIMES(k, 2), QUOTIENT(word, height)), LINE_BYTES / dtype_bytes(factor->buffer->dtype));
     Node *offset = PLUS(PLUS(TIMES(own, factor->own_stride), TIMES(depth, factor->depth_stride)),
-                        TIMES(line, factor->is_along_depth ? factor->own_stride : factor->depth_stride));
-    Node *from = MATH(ADDRESS_OF, element_at(factor->buffer, PLUS(TIMES(half, factor->size), offset)));
+                        TIMES(line, factor->has_deep_lines ? factor->own_stride : factor->depth_stride));
+    Node *from = MATH(ADDRESS_OF, element_at(factor->buffer, PLUS(TIMES(copy, factor->size), offset)));
     Node *to = MATH(ADDRESS_OF, element_at(held, TIMES(fragment, words)));
-    Node *order = make_string(context, factor->is_along_depth ? "" : ".trans");
+    Node *order = make_string(context, factor->has_deep_lines ? "" : ".trans");
     Node *load =
         make_opaque(context, DEVICE_LOAD_MATRICES, DTYPE_VOID, NODES(order, make_index(context, words), to, from));
     code_add(code, make_loop(context, LOOP_UNROLLED, fragment, MAKE(context, NODE_EVALUATE, load)));
     return to;
 }
 
-static Node *fragment_sum(const Tiling *tiling, Node *sums, Node *const *fragments, Node *element) {
-    return element_at(
-        sums, PLUS(TIMES(PLUS(TIMES(fragments[ROWS], fragments_of(tiling, COLUMNS)), fragments[COLUMNS]), MMA_SUMS),
-                   element));
+static const char *ptx_type(Arena *arena, DataType dtype) {
+    const char *code = dtype.code == TYPE_BFLOAT ? "bf"
+                       : dtype_is_float(dtype)   ? "f"
+                       : dtype.code == TYPE_INT  ? "s"
+                                                 : "u";
+    return text_format(arena, "%s%d", code, dtype.bits);
 }
 
-static Node *over_fragments(Context *context, Node *const *fragments, Node *body) {
-    return make_loop(context, LOOP_UNROLLED, fragments[ROWS],
-                     make_loop(context, LOOP_UNROLLED, fragments[COLUMNS], body));
+/* As in "m16n8k16.row.col.f32.f16.f16.f32". Integer sums wrap, since there is no ".satfinite". */
+static Node *spell_instruction(const Tiling *tiling, int terms) {
+    Arena *arena = tiling->context->arena;
+    const char *sum = ptx_type(arena, tiling->dtype);
+    return make_string(tiling->context, text_format(arena, "m%dn%dk%d.row.col.%s.%s.%s.%s", MMA_ROWS, MMA_COLUMNS,
+                                                    terms, sum, ptx_type(arena, tiling->factors[ROWS].value->dtype),
+                                                    ptx_type(arena, tiling->factors[COLUMNS].value->dtype), sum));
 }
 
-static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *half) {
+static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *copy) {
     Context *context = tiling->context;
     Code code = {.context = context};
-    Node *k = make_axis(context, "k", make_index(context, tiling->depth / MMA_DEPTH)), *fragments[2], *factors[2];
+    int terms = MMA_DEPTH_BYTES / (int)dtype_bytes(tiling->factors[ROWS].value->dtype);
+    Node *k = make_axis(context, "k", make_index(context, tiling->depth / terms)), *fragments[2], *factors[2];
     for (int side = ROWS; side <= COLUMNS; side++) {
-        fragments[side] = make_axis(context, "fragment", make_index(context, fragments_of(tiling, side)));
-        factors[side] = read_fragments(&code, tiling, side, fragments[side], half, TIMES(k, MMA_DEPTH));
+        fragments[side] = make_axis(context, "fragment", make_index(context, count_fragments(tiling, side)));
+        factors[side] = read_fragments(&code, tiling, side, fragments[side], copy, k);
     }
-    Node *type = make_string(context, tiling->factors[ROWS].value->dtype.code == TYPE_BFLOAT ? "bf16" : "f16");
-    Node *sum = MATH(ADDRESS_OF, fragment_sum(tiling, sums, fragments, make_index(context, 0)));
-    Node *product = make_opaque(context, DEVICE_PRODUCT, DTYPE_VOID, NODES(type, sum, factors[ROWS], factors[COLUMNS]));
-    code_add(&code, over_fragments(context, fragments, MAKE(context, NODE_EVALUATE, product)));
+    Node *first = tile_sum(tiling, sums, (Node *[]){TIMES(fragments[ROWS], 2), TIMES(fragments[COLUMNS], 2)});
+    Node *product = make_opaque(context, DEVICE_PRODUCT, DTYPE_VOID,
+                                NODES(spell_instruction(tiling, terms), make_integer(context, tiling->dtype, 0),
+                                      MATH(ADDRESS_OF, first), factors[ROWS], factors[COLUMNS]));
+    code_add(&code, tile_for_each(tiling, fragments, MAKE(context, NODE_EVALUATE, product)));
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
-}
-
-static Node *spill_fragments(const Tiling *tiling, Node *sums, Node *tile, int stride) {
-    Context *context = tiling->context;
-    Node *fragments[] = {make_axis(context, "i", make_index(context, fragments_of(tiling, ROWS))),
-                         make_axis(context, "j", make_index(context, fragments_of(tiling, COLUMNS)))};
-    Node *half = make_axis(context, "half", make_index(context, 2));
-    Node *row = PLUS(TIMES(half, MMA_HALF), PLUS(fragment_start(tiling, ROWS, fragments[ROWS]), lane_row(tiling)));
-    Node *column = PLUS(fragment_start(tiling, COLUMNS, fragments[COLUMNS]), lane_pair(tiling));
-    Node *copy = make_wide_copy(context, element_at(tile, PLUS(TIMES(row, stride), column)),
-                                fragment_sum(tiling, sums, fragments, TIMES(half, 2)), 2);
-    return over_fragments(context, fragments, make_loop(context, LOOP_UNROLLED, half, copy));
 }
 
 /* Either */
 
-/* Each line of a tile is padded by one wide access, which staggers the banks and keeps the alignment. Tensor
- * cores read a tile either way round, so theirs lie as they do in memory and are posted in whole runs. */
-int tile_arrange(Tiling *tiling) {
-    tiling->depth = tiling->uses_tensor_cores ? 2 * MMA_DEPTH : tile_of(tiling, ROWS) == LARGE_TILE ? 8 : 16;
-    for (TileFactor *factor = tiling->factors; factor <= &tiling->factors[COLUMNS]; factor++) {
-        int padding = WIDEST_ACCESS / (int)dtype_bytes(factor->value->dtype);
-        bool has_deep_lines = tiling->uses_tensor_cores && factor->is_along_depth;
-        factor->own_stride = has_deep_lines ? tiling->depth + padding : 1;
-        factor->depth_stride = has_deep_lines ? 1 : factor->tile + padding;
-        factor->size = has_deep_lines ? factor->tile * factor->own_stride : tiling->depth * factor->depth_stride;
-    }
-    if (tiling->uses_tensor_cores)
-        return warps_along(tiling, ROWS) * warps_along(tiling, COLUMNS) * WARP_SIZE;
-    return threads_along(tiling, ROWS) * threads_along(tiling, COLUMNS);
+static Node *operand_in(DataType dtype, Node *factor) {
+    Node *operand = factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
+    return CAST(dtype, operand->dtype.bits == dtype.bits ? operand : factor);
 }
 
-int tile_sums_per_thread(const Tiling *tiling) {
-    return tile_of(tiling, ROWS) * tile_of(tiling, COLUMNS) / (int)axis_extent(tiling->thread)->value.integer;
+/* All lanes of a warp must reach a product on tensor cores, and a lane that fails a check would not. */
+void tile_take_factors(Tiling *tiling, const Dot *dot, Node *rows, Node *columns) {
+    tiling->dtype = rows->dtype;
+    tiling->uses_tensor_cores =
+        dot->features & FEATURE_TENSOR_CORES && !((rows->summary | columns->summary) & HAS_REQUIRE);
+    tiling->factors[ROWS].value = tiling->uses_tensor_cores ? operand_in(dot->left, rows) : rows;
+    tiling->factors[COLUMNS].value = tiling->uses_tensor_cores ? operand_in(dot->right, columns) : columns;
 }
 
-Node *tile_multiply(const Tiling *tiling, Node *sums, Node *half) {
-    return (tiling->uses_tensor_cores ? multiply_on_tensor_cores : multiply_in_registers)(tiling, sums, half);
+int tile_unit(const Tiling *tiling, int side) {
+    return !tiling->uses_tensor_cores ? RUN : side == ROWS ? MMA_ROWS : MMA_COLUMNS;
+}
+
+int tile_count_threads(const Tiling *tiling) {
+    return tiling->factors[ROWS].places * tiling->factors[COLUMNS].places * (tiling->uses_tensor_cores ? WARP_SIZE : 1);
+}
+
+Team tile_row_team(const Tiling *tiling) {
+    return (Team){tiling->thread, 1, tiling->uses_tensor_cores ? LANES_PER_ROW : tiling->factors[COLUMNS].places};
+}
+
+Node *tile_share(const Tiling *tiling, int side) {
+    return make_axis(tiling->context, side == ROWS ? "i" : "j", make_index(tiling->context, count_share(tiling, side)));
+}
+
+Node *tile_place(const Tiling *tiling, int side, Node *share) {
+    return (tiling->uses_tensor_cores ? place_in_fragments : place_in_turns)(tiling, side, share);
+}
+
+Node *tile_at_place(const Tiling *tiling, int side, Node *node, Node *share) {
+    const TileFactor *factor = &tiling->factors[side];
+    Node *last = MINUS(count_points(tiling->context, factor->axes), 1);
+    return at_number(tiling->context, node, factor->axes,
+                     LEAST(PLUS(factor->first, tile_place(tiling, side, share)), last));
+}
+
+Node *code_tile_sums(Code *code, const Tiling *tiling, DataType dtype) {
+    Context *context = code->context;
+    Node *each =
+        make_axis(context, "each", make_index(context, count_share(tiling, ROWS) * count_share(tiling, COLUMNS)));
+    return code_cells(code, "sums", each, make_integer(context, dtype, 0))->operands[LOAD_BUFFER];
+}
+
+Node *tile_sum(const Tiling *tiling, Node *sums, Node *const *shares) {
+    Node *i = shares[ROWS], *j = shares[COLUMNS];
+    if (!tiling->uses_tensor_cores)
+        return element_at(sums, PLUS(TIMES(i, count_share(tiling, COLUMNS)), j));
+    Node *fragment = PLUS(TIMES(QUOTIENT(i, 2), count_fragments(tiling, COLUMNS)), QUOTIENT(j, 2));
+    return element_at(sums, PLUS(TIMES(fragment, MMA_SUMS), PLUS(TIMES(MODULO(i, 2), 2), MODULO(j, 2))));
+}
+
+Node *tile_for_each(const Tiling *tiling, Node *const *shares, Node *body) {
+    Context *context = tiling->context;
+    return make_loop(context, LOOP_UNROLLED, shares[ROWS], make_loop(context, LOOP_UNROLLED, shares[COLUMNS], body));
+}
+
+Node *tile_multiply(const Tiling *tiling, Node *sums, Node *copy) {
+    return (tiling->uses_tensor_cores ? multiply_on_tensor_cores : multiply_in_registers)(tiling, sums, copy);
 }
 
 Node *tile_spill(const Tiling *tiling, Node *sums, Node *tile, int stride) {
-    return (tiling->uses_tensor_cores ? spill_fragments : spill_registers)(tiling, sums, tile, stride);
+    Context *context = tiling->context;
+    int length = run_length(tiling, COLUMNS);
+    Node *i = tile_share(tiling, ROWS), *lane = make_axis(context, "lane", make_index(context, length));
+    Node *run = make_axis(context, "run", make_index(context, count_share(tiling, COLUMNS) / length));
+    Node *sum = tile_sum(tiling, sums, (Node *[]){i, PLUS(TIMES(run, length), lane)});
+    Node *start = PLUS(TIMES(tile_place(tiling, ROWS, i), stride), tile_place(tiling, COLUMNS, TIMES(run, length)));
+    Code code = {.context = context};
+    Node *held = code_cells(&code, "run", lane, CAST(tile->dtype, sum))->operands[LOAD_BUFFER];
+    code_add(&code, copy_run(context, tile, start, held, make_index(context, 0), length));
+    return tile_for_each(tiling, (Node *[]){i, run}, code_sequence(&code));
 }

@@ -1,7 +1,10 @@
 /* Wide loads and stores. Callers promise only the alignment of an element, so a kernel tests its pointers, and has a
  * second path for its accesses; the arithmetic is not repeated. */
 #include "core/ir/notation.h"
+#include "core/support/integer.h"
 #include "targets/cuda/schedules/schedule.h"
+
+/* Runs */
 
 static int lanes_of(const Node *lane) {
     return (int)axis_extent(lane)->value.integer;
@@ -11,25 +14,67 @@ static Node *buffer_of(const Node *access) {
     return access->operands[access->kind == NODE_STAGE ? STAGE_BUFFER : LOAD_BUFFER];
 }
 
-static Node *in_first_lane(Context *context, Node *node, Node *lane) {
-    return simplify(context, node_replace(context, node, lane, make_index(context, 0)));
+static Node *in_lane(Context *context, Node *node, Node *lane, int number) {
+    return simplify(context, node_replace(context, node, lane, make_index(context, number)));
+}
+
+/* Adjacent elements that start at a multiple of their number. Lanes may share one, as they do a byte of two codes. */
+typedef struct {
+    Node *place; /* A lane's, in the run. */
+    int length;  /* 0 if the access is no such run. */
+} AccessRun;
+
+static AccessRun find_run(Context *context, const Node *access, Node *lane) {
+    const Node *buffer = buffer_of(access);
+    Node *offset = offset_of(context, access);
+    if (buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET] || buffer->dtype.lanes > 1 ||
+        offset->summary)
+        return (AccessRun){0};
+    Node *first = in_lane(context, offset, lane, 0), *place = simplify(context, MINUS(offset, first));
+    Bounds bounds = bounds_of(context, place);
+    if (bounds.low || bounds.high >= lanes_of(lane) || node_collect(context, place, NODE_VARIABLE).count > 1)
+        return (AccessRun){0};
+    int length = (int)bounds.high + 1;
+    bool is_whole =
+        !(length & (length - 1)) && node_is_integer(in_lane(context, place, lane, lanes_of(lane) - 1), length - 1);
+    bool is_run = is_whole && (length > 1 || lanes_of(lane) == 1) &&
+                  prove_equal(context, MODULO(first, length), make_index(context, 0));
+    return (AccessRun){place, is_run ? length : 0};
 }
 
 bool is_aligned_run(Context *context, const Node *access, Node *lane) {
-    const Node *buffer = buffer_of(access);
-    if (buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET] || buffer->dtype.lanes > 1 ||
-        dtype_bytes(buffer->dtype) * lanes_of(lane) > WIDEST_ACCESS)
-        return false;
-    Node *offset = offset_of(context, access);
-    return !offset->summary && node_is_integer(stride_of(context, offset, lane), 1) &&
-           prove_equal(context, MODULO(in_first_lane(context, offset, lane), lanes_of(lane)), make_index(context, 0));
+    return find_run(context, access, lane).length == lanes_of(lane) &&
+           dtype_bytes(buffer_of(access)->dtype) * lanes_of(lane) <= WIDEST_ACCESS;
 }
 
-static Node *is_aligned(Context *context, Node *buffer, const Node *lane) {
-    Node *address = make_reinterpret(context, DTYPE_UINT(64), make_data(context, buffer));
-    Node *mask = make_integer(context, address->dtype, dtype_bytes(buffer->dtype) * lanes_of(lane) - 1);
-    return EQUAL(MATH(BITWISE_AND, address, mask), 0);
+/* The most bytes in a run of the value's loads; 0 unless all that move with the lane are runs. */
+static int64_t widest_run(Context *context, Node *value, Node *lane) {
+    int64_t widest = 0;
+    NodeList loads = loads_in(context, value);
+    LIST_FOR_EACH (load, &loads) {
+        int length = find_run(context, *load, lane).length;
+        if (!length && node_uses(context, *load, lane))
+            return 0;
+        widest = integer_maximum(widest, length * dtype_bytes((*load)->dtype));
+    }
+    return widest;
 }
+
+int longest_run(Context *context, Node *value, const Node *axes, int most) {
+    Node *count = count_points(context, axes);
+    for (int lanes = most; lanes > 1; lanes /= 2) {
+        if (!prove_equal(context, MODULO(count, lanes), make_index(context, 0)))
+            continue;
+        Node *run = make_axis(context, "run", simplify(context, QUOTIENT(count, lanes)));
+        Node *lane = make_axis(context, "lane", make_index(context, lanes));
+        int64_t bytes = widest_run(context, at_number(context, value, axes, PLUS(TIMES(run, lanes), lane)), lane);
+        if (bytes && bytes <= WIDEST_ACCESS)
+            return lanes;
+    }
+    return 1;
+}
+
+/* Moves */
 
 /* The two ways to move some runs, and the test that picks one. */
 typedef struct {
@@ -39,13 +84,25 @@ typedef struct {
     Node *value;
 } Moves;
 
-static void add_move(Moves *moves, Node *to, Node *from, Node *buffer) {
+static Moves open_moves(Code *code, Node *lane, Node *value) {
+    return (Moves){code, lane, .wide.context = code->context, .narrow.context = code->context, .value = value};
+}
+
+static Node *is_aligned(Context *context, Node *buffer, int lanes) {
+    Node *address = make_reinterpret(context, DTYPE_UINT(64), make_data(context, buffer));
+    Node *mask = make_integer(context, address->dtype, dtype_bytes(buffer->dtype) * lanes - 1);
+    return EQUAL(MATH(BITWISE_AND, address, mask), 0);
+}
+
+/* Both move on by one element with the `slot`. */
+static void add_move(Moves *moves, Node *to, Node *from, Node *slot, Node *buffer) {
     Context *context = moves->code->context;
-    Node *lane = moves->lane;
-    moves->aligned = AND(moves->aligned, is_aligned(context, buffer, lane));
-    code_add(&moves->wide, make_wide_copy(context, in_first_lane(context, to, lane), in_first_lane(context, from, lane),
-                                          lanes_of(lane)));
-    code_add(&moves->narrow, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, to, from)));
+    int lanes = (int)integer_minimum(lanes_of(slot), WIDEST_ACCESS / dtype_bytes(buffer->dtype));
+    moves->aligned = AND(moves->aligned, is_aligned(context, buffer, lanes));
+    for (int first = 0; first < lanes_of(slot); first += lanes)
+        code_add(&moves->wide, make_wide_copy(context, in_lane(context, to, slot, first),
+                                              in_lane(context, from, slot, first), lanes));
+    code_add(&moves->narrow, make_loop(context, LOOP_UNROLLED, slot, make_assignment(context, to, from)));
 }
 
 static void finish_moves(const Moves *moves) {
@@ -54,19 +111,28 @@ static void finish_moves(const Moves *moves) {
                                       code_sequence(&moves->narrow)));
 }
 
+/* The element of a LOAD's run at a slot. */
+static Node *run_element(Context *context, Node *load, Node *lane, Node *slot) {
+    Node *first = in_lane(context, load, lane, 0);
+    size_t last = first->count - 1;
+    Node *index = PLUS(first->operands[last], CAST(first->operands[last]->dtype, slot));
+    return node_with(context, first, last, simplify(context, index));
+}
+
 static void read_run(void *state, Node *load) {
     Moves *moves = state;
     Context *context = moves->code->context;
-    if (load->kind != NODE_LOAD || !is_aligned_run(context, load, moves->lane))
+    AccessRun run = load->kind == NODE_LOAD ? find_run(context, load, moves->lane) : (AccessRun){0};
+    if (!run.length)
         return;
-    Node *held =
-        element_at(code_buffer(moves->code, "run", load->dtype, axis_extent(moves->lane), "local"), moves->lane);
-    add_move(moves, held, load, buffer_of(load));
-    moves->value = node_replace(context, moves->value, load, held);
+    Node *slot = make_axis(context, "slot", make_index(context, run.length));
+    Node *held = code_buffer(moves->code, "run", load->dtype, axis_extent(slot), "local");
+    add_move(moves, element_at(held, slot), run_element(context, load, moves->lane, slot), slot, buffer_of(load));
+    moves->value = node_replace(context, moves->value, load, element_at(held, run.place));
 }
 
 Node *code_read_runs(Code *code, Node *value, Node *lane) {
-    Moves moves = {code, lane, .wide.context = code->context, .narrow.context = code->context, .value = value};
+    Moves moves = open_moves(code, lane, value);
     if (lanes_of(lane) > 1)
         for_each_evaluated(code->context, value, false, read_run, &moves);
     finish_moves(&moves);
@@ -76,10 +142,46 @@ Node *code_read_runs(Code *code, Node *value, Node *lane) {
 Node *store_run(Context *context, Node *stage, Node *lane) {
     Code code = {.context = context};
     Node *value = code_read_runs(&code, stage_value(stage), lane), *indices = stage->operands[STAGE_INDICES];
-    Node *held = element_at(code_buffer(&code, "results", value->dtype, axis_extent(lane), "local"), lane);
-    code_add(&code, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
-    Moves moves = {&code, lane, .wide.context = context, .narrow.context = context};
-    add_move(&moves, make_load(context, buffer_of(stage), indices->operands, indices->count), held, buffer_of(stage));
+    Node *held = code_cells(&code, "results", lane, value);
+    Moves moves = open_moves(&code, lane, NULL);
+    add_move(&moves, make_load(context, buffer_of(stage), indices->operands, indices->count), held, lane,
+             buffer_of(stage));
     finish_moves(&moves);
     return code_sequence(&code);
+}
+
+/* Fetching ahead */
+
+/* What the value is converted or unpacked from, by steps that leave zero as it is. */
+static Node *raw_operand(Node *value) {
+    bool unpacks = node_is_intrinsic(value, INTRINSIC_SHIFT_RIGHT) || node_is_intrinsic(value, INTRINSIC_BITWISE_AND);
+    bool is_step = value->kind == NODE_CAST || (unpacks && !argument_of(value, 1)->summary);
+    return is_step ? raw_operand(value->operands[FIRST_OPERAND]) : value;
+}
+
+/* A choice that is the same for a whole run becomes a branch, so that the loads inside it can be wide. */
+static Node *fill_run(Context *context, Node *held, Node *value, Node *lane) {
+    if (value->kind == NODE_IF_THEN_ELSE && !node_uses(context, value->operands[CHOICE_CONDITION], lane))
+        return make_if(context, value->operands[CHOICE_CONDITION],
+                       fill_run(context, held, value->operands[CHOICE_THEN], lane),
+                       fill_run(context, held, value->operands[CHOICE_ELSE], lane));
+    Code code = {.context = context};
+    value = code_read_runs(&code, value, lane);
+    code_add(&code, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
+    return code_sequence(&code);
+}
+
+Node *code_fetch(Code *code, const Fetch *fetch, Node *value, Node *exists) {
+    Context *context = code->context;
+    Node *raw = raw_operand(value), *lane = fetch->lane;
+    AccessRun run = raw->kind == NODE_LOAD ? find_run(context, raw, lane) : (AccessRun){0};
+    Node *slot = run.length ? make_axis(context, "slot", make_index(context, run.length)) : lane;
+    Node *element = run.length ? run_element(context, raw, lane, slot) : raw,
+         *first = TIMES(fetch->round, lanes_of(slot));
+    Node *held =
+        code_buffer(fetch->registers, "fetched", raw->dtype, TIMES(axis_extent(fetch->round), lanes_of(slot)), "local");
+    element = IF_THEN_ELSE(in_lane(context, exists, lane, 0), element, make_integer(context, raw->dtype, 0));
+    code_add(code, make_loop(context, LOOP_UNROLLED, fetch->round,
+                             fill_run(context, element_at(held, PLUS(first, slot)), element, slot)));
+    return node_replace(context, value, raw, element_at(held, PLUS(first, run.length ? run.place : lane)));
 }

@@ -1,0 +1,50 @@
+/* A softmax that is taken a few keys at a time. The total and the sums are always relative to the maximum so far:
+ *
+ *     risen = max(maximum, scores);  decay = exp(maximum - risen)
+ *     total = total * decay + sum(exp(scores - risen));  sums = sums * decay + exp(scores - risen) @ values
+ */
+#include "core/ir/notation.h"
+#include "targets/cuda/schedules/attention/attention.h"
+#include "targets/lower/lower.h"
+
+#include <math.h>
+
+/* A power as it enters the sums. */
+static Node *weight_of(const Attention *attention, Node *power) {
+    return attention->drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
+}
+
+Node *score_of(const Attention *attention, Node *dot, Node *exists) {
+    Context *context = exists->context;
+    Node *score = attention->dot ? node_replace(context, attention->score, attention->dot, dot) : attention->score;
+    return IF_THEN_ELSE(simplify(context, exists), score, -INFINITY);
+}
+
+Node *code_raise_maximum(Code *code, const RunningSoftmax *softmax, Team team, Node *score, Node *key) {
+    Context *context = code->context;
+    Node *risen = code_cell(code, "risen", softmax->maximum);
+    if (score)
+        code_add(code, make_loop(context, LOOP_UNROLLED, key, make_assignment(context, risen, GREATEST(risen, score))));
+    code_combine(code, team, NODE_MAXIMUM, risen);
+    Node *decay = code_cell(code, "decay", exp_of_negative(MINUS(softmax->maximum, risen)));
+    code_add(code, make_assignment(context, softmax->maximum, risen));
+    code_add(code, make_assignment(context, softmax->total, TIMES(softmax->total, decay)));
+    return weight_of(softmax->attention, decay);
+}
+
+Node *weigh_scores(const RunningSoftmax *softmax, Node *score, Node *key) {
+    Context *context = score->context;
+    Code code = {.context = context};
+    Node *power = code_cell(&code, "power", exp_of_negative(MINUS(score, softmax->maximum)));
+    code_add(&code, make_assignment(context, softmax->total, PLUS(softmax->total, power)));
+    code_add(&code, make_assignment(context, score, weight_of(softmax->attention, power)));
+    return make_loop(context, LOOP_UNROLLED, key, code_sequence(&code));
+}
+
+Node *attention_result(const RunningSoftmax *softmax, Node *stage, Node *sum) {
+    Context *context = stage->context;
+    const Attention *attention = softmax->attention;
+    stage = node_replace(context, stage, attention->sum, sum);
+    stage = node_replace(context, stage, attention->total, softmax->total);
+    return node_replace(context, stage, attention->maximum, softmax->maximum);
+}
