@@ -35,11 +35,23 @@ static void *upload(float value, CUstream stream) {
     return fill((void *)(uintptr_t)address, value, stream);
 }
 
-static float last_of(const TenonTensor *tensor, CUstream stream) {
+static float element_of(const TenonTensor *tensor, size_t index, CUstream stream) {
     float value;
-    CUdeviceptr address = (uintptr_t)tensor->data + tensor->byte_offset + (COUNT - 1) * sizeof value;
+    CUdeviceptr address = (uintptr_t)tensor->data + tensor->byte_offset + index * sizeof value;
     CHECK(!cuMemcpyDtoHAsync(&value, address, sizeof value, stream) && !cuStreamSynchronize(stream));
     return value;
+}
+
+static float last_of(const TenonTensor *tensor, CUstream stream) {
+    return element_of(tensor, COUNT - 1, stream);
+}
+
+/* Its blocks share a sum, so it needs counters that are zero. */
+static void check_deep_product(const TenonTensor *x, float value, TenonContext *context) {
+    TenonTensor result = {0};
+    CHECK(model_deep(x, &result, context) == TENON_OK);
+    CHECK(element_of(&result, 0, context->stream) == COUNT * value * value);
+    model_release(&result);
 }
 
 /* Each call has other addresses, which a replayed graph must take up. The weights are the identity matrix. */
@@ -54,6 +66,8 @@ static void *call_often(void *unused) {
         CHECK(result.device.device_type == TENON_CUDA && last_of(&result, context.stream) == (float)(i * i));
         if (!(i % 2))
             model_release(&result);
+        if (i <= 3)
+            check_deep_product(&x, (float)i, &context);
     }
     CHECK(!cuStreamDestroy(context.stream) && !cuCtxPopCurrent(NULL));
     return unused;
@@ -83,6 +97,14 @@ static void check_failure_stops_the_call(void) {
     CHECK(last_of(&first, NULL) == 3 && last_of(&second, NULL) == 3);
 }
 
+/* Only the later blocks fail, so the others have been counted. */
+static void check_failure_in_shared_sum(void) {
+    TenonTensor x = model_main_x(upload(2, NULL)), result = {0};
+    CHECK(model_long_sum(&x, 80000, &result, NULL) == TENON_FAILED);
+    CHECK(model_long_sum(&x, 0, &result, NULL) == TENON_OK && element_of(&result, 0, NULL) == 280000);
+    model_release(&result);
+}
+
 static void check_per_thread_stream(void) {
     TenonContext context = {.stream = CU_STREAM_PER_THREAD};
     TenonTensor x = model_main_x(upload(2, context.stream)), result = {0};
@@ -99,10 +121,11 @@ static CUgraphExec end_capture(CUstream stream) {
 
 /* Replays see new arguments, and the calls between them never get the graph's memory. */
 static void check_capture(TenonContext *context, TenonTensor *x) {
-    TenonTensor picked = {0}, squares = {0}, counted[2] = {{0}}, other = {0}, refused = {0};
+    TenonTensor picked = {0}, squares = {0}, counted[2] = {{0}}, other = {0}, refused = {0}, deep = {0};
     CHECK(!cuStreamBeginCapture(context->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
     CHECK(model_pick(x, 0, &picked, context) == TENON_OK && model_main(&picked, &squares, context) == TENON_OK);
     model_release(&picked);
+    CHECK(model_deep(x, &deep, context) == TENON_OK);
     for (int i = 0; i < 2; i++)
         CHECK(model_count(x, 10 + i, &counted[i], context) == TENON_OK);
     CHECK(model_branch(x, &refused, context) == TENON_BAD_ARGUMENT && strstr(model_error(), "a captured call cannot"));
@@ -112,13 +135,15 @@ static void check_capture(TenonContext *context, TenonTensor *x) {
         CHECK(model_main(x, &other, context) == TENON_OK);
         fill(x->data, (float)i, context->stream);
         CHECK(!cuGraphLaunch(instance, context->stream) && last_of(&squares, context->stream) == (float)(i * i));
-        CHECK(last_of(&other, context->stream) == 81);
+        CHECK(last_of(&other, context->stream) == 81 &&
+              element_of(&deep, 0, context->stream) == (float)(COUNT * i * i));
         model_release(&other);
         for (int j = 0; j < 2; j++)
             CHECK(last_of(&counted[j], context->stream) == (float)(i + 10 + j));
     }
     CHECK(!cuGraphExecDestroy(instance));
     model_release(&squares);
+    model_release(&deep);
     model_release(&counted[0]);
     model_release(&counted[1]);
 }
@@ -176,6 +201,7 @@ static void check_reset(void) {
         }
         for (int i = 0; i < CALLS; i++)
             CHECK(last_of(&results[i], NULL) == (float)(i * i));
+        check_deep_product(&x, CALLS - 1, &(TenonContext){0});
         memcpy(old, results, sizeof old);
     }
 }
@@ -202,6 +228,7 @@ int main(void) {
         pthread_join(threads[i], NULL);
     check_views_and_failures();
     check_failure_stops_the_call();
+    check_failure_in_shared_sum();
     check_per_thread_stream();
     check_fork();
     check_reset();

@@ -85,14 +85,18 @@ def test_a_norm_is_computed_by_its_users(counter: Tenon) -> None:
     assert launches(counter, body, [y @ a.T, y @ b, y], x=x, scale=scale, a=a, b=b) == 1
 
 
-def test_a_gated_layer_and_its_norm_are_one_launch(counter: Tenon) -> None:
-    x, scale, a, b = random(1, 250), random(250), random(150, 250), random(150, 250)
-    body = """
-        y = R.nn.rms_norm(x, scale, axes=[1], epsilon=1e-5)
-        return R.tanh(R.matmul(y, R.permute_dims(a))) * R.matmul(y, R.permute_dims(b))
-    """
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_gated_layer_and_its_norm_are_one_launch(counter: Tenon, is_transposed: bool) -> None:
+    x, scale, a, b = random(1, 250), random(250), random(250, 150), random(250, 150)
     y = normalize(x, scale)
-    assert launches(counter, body, [np.tanh(y @ a.T) * (y @ b.T)], x=x, scale=scale, a=a, b=b) == 1
+    wanted, gate, up = np.tanh(y @ a) * (y @ b), "a", "b"
+    if is_transposed:
+        a, b, gate, up = a.T.copy(), b.T.copy(), "R.permute_dims(a)", "R.permute_dims(b)"
+    body = f"""
+        y = R.nn.rms_norm(x, scale, axes=[1], epsilon=1e-5)
+        return R.tanh(R.matmul(y, {gate})) * R.matmul(y, {up})
+    """
+    assert launches(counter, body, [wanted], x=x, scale=scale, a=a, b=b) == 1
 
 
 def test_a_check_is_not_repeated_by_its_users(counter: Tenon) -> None:

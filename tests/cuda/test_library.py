@@ -42,6 +42,15 @@ MORE_ENTRIES = """
         return R.add(x, R.astype(R.shape_to_tensor(R.shape([size])), "float32"))
 
     @R.function
+    def deep(x: R.Tensor((1, 300), "float32")):
+        rows = R.maximum(x, R.eye(8, 300, dtype="float32"))
+        return R.matmul(rows, R.permute_dims(rows))
+
+    @R.function
+    def long_sum(x: R.Tensor((1, 300), "float32"), shift: R.Prim("int64")):
+        return R.sum(R.take(x, R.arange(shift, shift + 140_000) // R.const(500, "int64"), axis=1))
+
+    @R.function
     def branch(x: R.Tensor((1, 300), "float32")):
         if R.greater(R.sum(x), R.const(0, "float32")):
             y = R.exp(x)

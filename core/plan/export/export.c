@@ -227,8 +227,11 @@ static size_t export_bands(Exporter *exporter, size_t index) {
 
 Node *export_kernels(Graph *graph) {
     Exporter exporter = {.graph = graph};
-    if (graph->machine->is_gpu)
+    if (graph->machine->is_gpu) {
+        note_last_reads(graph);
+        merge_thin_products(graph);
         gather_sibling_products(graph);
+    }
     note_last_reads(graph);
     for (size_t i = 0; i < graph->steps.count; i++) {
         if (graph->steps.items[i].bands)

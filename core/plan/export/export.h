@@ -63,6 +63,9 @@ bool bundle_join(Graph *graph, Bundle *bundle, const Group *group);
 /* Moves products that share an input next to each other, where what they read allows it. */
 void gather_sibling_products(Graph *graph);
 
+/* merge.c. For a GPU. Each value's `last_read` must be set, and is out of date afterwards. */
+void merge_thin_products(Graph *graph);
+
 /* export.c */
 
 /* Whether the step is a constant or concerns only sizes, and so can go ahead of any kernel. */

@@ -74,46 +74,12 @@ Node *launch_one_block(Context *context, Node *body) {
     return launch_rows(context, make_axis(context, "row", make_index(context, 1)), body);
 }
 
-/* Whether a scalar stage can take the place of the loads of it in the last one, and be shared by the same team. */
-static bool can_inline(Context *context, const Node *scalar, Node *last) {
-    if (scalar->kind != NODE_STAGE || stage_axes(scalar)->count || scalar->summary & HAS_REQUIRE)
-        return false;
-    NodeList choices = node_collect(context, last, NODE_IF_THEN_ELSE),
-             reductions = node_collect(context, last, NODE_REDUCE);
-    Node *repeated_or_guarded =
-        MAKE(context, NODE_LIST, make_list(context, LIST_ITEMS(&choices)), make_list(context, LIST_ITEMS(&reductions)));
-    Node *own = stage_reduce(scalar), *other = stage_reduce(last);
-    bool lengths_agree = !own || !other || reduction_length(context, own) == reduction_length(context, other);
-    return lengths_agree && !node_uses(context, repeated_or_guarded, scalar->operands[STAGE_BUFFER]);
-}
-
-/* A row that passes only scalars to its last stage, which stores one, is a point with several reductions. A block would
- * be too much for it. Returns the stage of such points, or NULL. */
-static Node *rows_as_points(Context *context, Node *row, Node *body) {
-    Node *stage = item_of(body, -1);
-    if (stage->kind != NODE_STAGE || stage_axes(stage)->count)
-        return NULL;
-    NodeList allocations = node_collect(context, body, NODE_ALLOCATE);
-    Node *temporaries = make_list(context, LIST_ITEMS(&allocations));
-    for (size_t i = body->count - 1; i-- > allocations.count;) {
-        Node *scalar = body->operands[i], *buffer = scalar->operands[ACCESS_BUFFER];
-        if (!can_inline(context, scalar, stage) || !node_uses(context, temporaries, buffer))
-            return NULL;
-        stage = node_replace(context, stage, element_at(buffer, make_index(context, 0)), stage_value(scalar));
-        if (node_uses(context, stage, buffer))
-            return NULL;
-    }
-    return node_with(context, stage, STAGE_AXES, MAKE(context, NODE_LIST, row));
-}
-
 Node *schedule_rows(Context *context, Node *loop) {
     Node *body = statements_of(context, loop->operands[FOR_BODY]);
     if (widest_stage(context, body) <= LONGEST_SERIAL_ROW)
         return NULL;
     Node *row = make_axis(context, "row", simplify(context, loop_trips(loop)));
-    body = node_replace(context, body, loop->operands[FOR_VARIABLE], loop_value(loop, row));
-    Node *points = rows_as_points(context, row, body);
-    return points ? schedule_points(context, points) : launch_rows(context, row, body);
+    return launch_rows(context, row, node_replace(context, body, loop->operands[FOR_VARIABLE], loop_value(loop, row)));
 }
 
 static WalkStep find_symbolic_size(void *state, Node *node) {

@@ -79,10 +79,6 @@ static Node *schedule_teams(Context *context, Node *stage, Teams teams) {
     return make_launch(context, block, thread, compute_by_teams(context, stage, teams, thread, block));
 }
 
-Node *schedule_points(Context *context, Node *stage) {
-    return schedule_teams(context, stage, choose_teams(context, stage, next_reduction(context, stage_value(stage))));
-}
-
 /* Cuts the axis with the longest steps among those that are long enough, or else the longest. */
 static Cut choose_cut(Context *context, const Node *reduce, int64_t count) {
     Node *axes = order_axes(context, reduce_axes(reduce), reduce_source(reduce)), *best = NULL;

@@ -9,9 +9,6 @@
 
 Node *schedule_stage(Context *context, Node *stage);
 
-/* One launch, in which a team of threads takes each point through all of its reductions. */
-Node *schedule_points(Context *context, Node *stage);
-
 /* joint.c. The host's statements for the body of a kernel with ATTRIBUTE_PROLOGUE. They have one launch, unless the
  * schedules of its statements do not fit together. */
 Node *schedule_jointly(Context *context, Node *body, size_t prologue_length);
