@@ -139,11 +139,19 @@ static KernelAnalysis inside(const KernelAnalysis *analysis, Node *variable, Nod
 
 static WalkStep analyze_node(void *state, Node *node);
 
+/* Whether a sum's term is a product, in any of the planner's forms. */
+static bool multiplies(const Node *term) {
+    if (term->kind == NODE_SELECT || term->kind == NODE_CAST)
+        return multiplies(term->operands[term->kind == NODE_SELECT ? CHOICE_THEN : UNARY_OPERAND]);
+    return term->kind == NODE_MULTIPLY || node_is_intrinsic(term, INTRINSIC_MULTIPLY_ADD) ||
+           node_is_intrinsic(term, INTRINSIC_DOT_SHORTS);
+}
+
 /* A STAGE or a REDUCE. */
 static void analyze_points(KernelAnalysis analysis, Node *node, const Node *axes, Node *value) {
     NODE_FOR_EACH (axis, axes)
         analysis = inside(&analysis, *axis, axis_extent(*axis));
-    double each = node->kind == NODE_REDUCE && value->kind == NODE_MULTIPLY ? 2 : 1; /* It is added too. */
+    double each = node->kind == NODE_REDUCE && multiplies(value) ? 2 : 1; /* It is added too. */
     add_cost(analysis.context, &analysis.facts->operations, repeated(&analysis, each, NULL));
     if (node->kind == NODE_STAGE)
         note_access(&analysis, node->operands[STAGE_BUFFER], node->operands[STAGE_INDICES], true);

@@ -187,6 +187,7 @@ void encode_other_products(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
 void cut_gates(Graph *graph);
+void shorten_requantizing(Graph *graph);
 void arrange_stages(Graph *graph);
 void redirect_lookups(Graph *graph);
 Node *export_kernels(Graph *graph); /* The body's new SEQUENCE. */

@@ -27,6 +27,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     fuse_stages(&graph);
     tidy_stages(&graph);
     cut_gates(&graph);
+    shorten_requantizing(&graph);
     arrange_stages(&graph);
     redirect_lookups(&graph);
     return export_kernels(&graph);

@@ -15,6 +15,7 @@ typedef struct {
     NodeKind combiner;
     Node *source, *inner; /* The innermost axis. */
     Node *prefetch;
+    Node *guard;  /* Under which the sum's first loop does anything, or NULL. */
     Node *offset; /* What the sums of a block start from, or NULL. */
     Node *registers;
     int steps;  /* In one pass of the innermost loop. */
@@ -53,8 +54,10 @@ static Node *combine(NodeKind combiner, Node *total, Node *term) {
     bool can_fuse = combiner == NODE_ADD && dtype_is_float(term->dtype) && term->dtype.bits >= 32;
     if (can_fuse && term->kind == NODE_MULTIPLY)
         return MATH(MULTIPLY_ADD, term->operands[BINARY_LEFT], term->operands[BINARY_RIGHT], total);
-    if (can_fuse && node_is_intrinsic(term, INTRINSIC_DOT_BFLOATS) &&
-        argument_of(term, THIRD_OPERAND) == make_float(term->context, term->dtype, 0))
+    bool has_addend = node_is_intrinsic(term, INTRINSIC_MULTIPLY_ADD) ||
+                      node_is_intrinsic(term, INTRINSIC_DOT_SHORTS) || node_is_intrinsic(term, INTRINSIC_DOT_BFLOATS);
+    if (combiner == NODE_ADD && has_addend && term->dtype.bits >= 32 &&
+        argument_of(term, THIRD_OPERAND) == make_integer(term->context, term->dtype, 0))
         return node_with(term->context, term, THIRD_OPERAND, total);
     return BINARY(combiner, total, term);
 }
@@ -208,6 +211,14 @@ static Node *looped_axes(const Schedule *schedule, Node *axes) {
     return axes->count ? axes : MAKE(context, NODE_LIST, make_axis(context, "once", make_index(context, 1)));
 }
 
+static Node *emit_loops(const Accumulation *sum, Node *const *axes, size_t count, Node *body) {
+    Context *context = sum->schedule->context;
+    if (!count || !sum->guard || axes[0] != item_of(reduce_axes(sum->schedule->reduce), 0))
+        return emit_serial_loops(context, axes, count, body);
+    body = make_if(context, sum->guard, emit_serial_loops(context, axes + 1, count - 1, body), NULL);
+    return emit_serial_loops(context, axes, 1, body);
+}
+
 /* The whole reduction over a LIST of axes. */
 static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statements) {
     Context *context = sum->schedule->context;
@@ -217,7 +228,7 @@ static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statement
     InnerLoop pass = {sum->inner, sum->source, emit_version, sum};
     Node *loops =
         has_dots(sum->schedule) ? emit_version(sum, sum->source) : emit_padded_pass(sum->schedule, sum->points, &pass);
-    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, axes->count - 1, loops));
+    LIST_PUSH(context->arena, statements, emit_loops(sum, axes->operands, axes->count - 1, loops));
     emit_totals(sum, statements);
 }
 
@@ -284,7 +295,7 @@ static Node *emit_scaled_blocks(Accumulation *sum, NodeList *statements) {
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, totals));
     emit_transfer(sum, totals, NULL, false, statements);
     Node *body = make_sequence(context, LIST_ITEMS(&block));
-    LIST_PUSH(context->arena, statements, emit_serial_loops(context, axes->operands, (size_t)outer, body));
+    LIST_PUSH(context->arena, statements, emit_loops(sum, axes->operands, (size_t)outer, body));
     return totals;
 }
 
@@ -295,6 +306,15 @@ static Node *term_of(const Schedule *schedule) {
         return reduce_source(schedule->reduce);
     Node *term = product->term;
     return product->term_axis ? term : TIMES(term->operands[FIRST_OPERAND], term->operands[SECOND_OPERAND]);
+}
+
+/* A product's guard, if it holds or fails for a whole tile. */
+static Node *guard_of(const Schedule *schedule) {
+    Node *guard = schedule->product ? schedule->product->guard : NULL;
+    if (!guard || varies_in_tile(schedule, guard))
+        return NULL;
+    const Node *axes = reduce_axes(schedule->reduce);
+    return node_uses(schedule->context, guard, item_of(axes, 0)) ? guard : NULL;
 }
 
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
@@ -308,6 +328,7 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
                         .source = term_of(schedule),
                         .inner = item_of(looped_axes(schedule, axes), -1),
                         .prefetch = schedule->prefetch,
+                        .guard = guard_of(schedule),
                         .chains = 1};
     sum.steps = choose_steps(&sum);
     sum.registers = make_registers(context, sum.source->dtype, (int64_t)points->count * sum.chains * schedule->lanes);

@@ -33,7 +33,8 @@ static WalkStep find_padding(void *state, Node *node) {
         return node->summary & HAS_LOAD && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
     PaddingGuard *guard = state;
     Node *condition = node->operands[CHOICE_CONDITION];
-    if (condition->summary || (node->operands[CHOICE_ELSE]->summary && varies_in_pass(guard, condition)))
+    Node *filler = node->operands[CHOICE_ELSE];
+    if (condition->summary || (filler->summary && varies_in_pass(guard, filler) && varies_in_pass(guard, condition)))
         return WALK_PRUNE;
     guard->choice = node;
     return WALK_ABORT;

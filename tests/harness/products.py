@@ -31,20 +31,26 @@ def normal(*shape: int) -> Any:
 
 
 def convolve(x: Any, w: Any, stride: int = 1) -> Any:
+    """The shapes tell the number of groups."""
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), w.shape[2:], (2, 3))
-    return np.einsum("nchwrs,ocrs->nohw", windows[:, :, ::stride, ::stride], w)
+    groups = x.shape[1] // w.shape[1]
+    pairs = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(w, groups))
+    return np.concatenate([np.einsum("nchwrs,ocrs->nohw", *pair) for pair in pairs], 1)
 
 
 def relative_error(got: Any, wanted: Any) -> float:
     return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
 
 
-def quantized_convolution(channels: int, zero_of_weights: int) -> tuple[str, Arrays, Arrays, Any]:
-    x, w = codes("uint8", 2, channels, 9, 7), codes("int8", 20, channels, 3, 3)
-    weights = {"w": w, "s": np.float32(0.25), "p": np.uint8(111), "t": 2.0 ** -np.arange(20, dtype="float32")}
+def quantized_convolution(
+    channels: int, zero_of_weights: int, groups: int = 1, zero: int = 111
+) -> tuple[str, Arrays, Arrays, Any]:
+    x, w = codes("uint8", 2, channels, 9, 7), codes("int8", 20, channels // groups, 3, 3)
+    weights = {"w": w, "s": np.float32(0.25), "p": np.uint8(zero), "t": 2.0 ** -np.arange(20, dtype="float32")}
     weights = {name: np.asarray(array) for name, array in weights.items()} | {"q": np.full(20, zero_of_weights, "int8")}
-    body = "return R.nn.conv2d(R.dequantize(x, s, p), R.dequantize(w, t, q, axis=0), padding=1, strides=2)"
-    sums = convolve(x.astype("int64") - 111, w.astype("int64") - zero_of_weights, 2)
+    factors = "R.dequantize(x, s, p), R.dequantize(w, t, q, axis=0)"
+    body = f"return R.nn.conv2d({factors}, padding=1, strides=2, groups={groups})"
+    sums = convolve(x.astype("int64") - zero, w.astype("int64") - zero_of_weights, 2)
     wanted = sums.astype("float32") * (weights["t"] / 4)[:, None, None]
     return script(body, {"x": x} | weights), {"x": x}, weights, wanted
 

@@ -87,10 +87,13 @@ def build_for_any_cpu(tenon: Tenon, text: str, weights: dict[str, Any], instruct
     return tenon.folder / "libany.so"
 
 
-@pytest.mark.parametrize("cpu", ["znver4", "alderlake"])
-def test_quantized_convolution(tenon: Tenon, cpu: str) -> None:
-    text, arguments, weights, wanted = quantized_convolution(18, -5)
-    library = build_for_any_cpu(tenon, text, weights, "vpdpbusd", "--cpu", cpu)
+@pytest.mark.parametrize(
+    ("cpu", "channels", "groups", "instruction"),
+    [("znver4", 18, 1, "vpdpbusd"), ("alderlake", 18, 1, "vpdpbusd"), ("znver4", 20, 20, "vpdpwssd")],
+)
+def test_quantized_convolution(tenon: Tenon, cpu: str, channels: int, groups: int, instruction: str) -> None:
+    text, arguments, weights, wanted = quantized_convolution(channels, -5, groups)
+    library = build_for_any_cpu(tenon, text, weights, instruction, "--cpu", cpu)
     np.testing.assert_array_equal(tenon.run(library, arguments["x"])[0], wanted)
 
 

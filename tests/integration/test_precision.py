@@ -81,6 +81,76 @@ def test_dequantized_convolution_is_exact(
     np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *machine)[0], wanted)
 
 
+@pytest.mark.parametrize(
+    ("machine", "channels", "groups", "zero_of_weights", "zero"),
+    [
+        ("native", 20, 20, 0, 0),
+        ("native", 20, 20, -5, 111),
+        ("c", 10, 10, 0, 111),
+        ("native", 28, 4, -5, 111),
+        ("i8mm", 28, 4, -5, 0),
+        ("i8mm", 16, 1, 0, 0),
+    ],
+)
+def test_groups_and_padding_are_exact(
+    tenon: Tenon, machine: str, channels: int, groups: int, zero_of_weights: int, zero: int
+) -> None:
+    """Rows of padding whose code is 0 are skipped."""
+    text, arguments, weights, wanted = quantized_convolution(channels, zero_of_weights, groups, zero)
+    np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *MACHINES[machine])[0], wanted)
+
+
+def test_depthwise_sums_of_integers(tenon: Tenon) -> None:
+    """Its first pixels have the largest sums that 64 terms can."""
+    x, w = codes("uint8", 1, 9, 12, 11), codes("uint8", 9, 1, 8, 8)
+    x[0, :2], w[0], w[1] = 255, 255, 0
+    weights = {"w": w, "q": np.arange(9, dtype="uint8").reshape(9, 1, 1, 1) * 255}
+    body = f'return R.nn.conv2d(R.astype(x, "int32"), {centred("w", "q")}, padding=1, groups=9)'
+    (y,) = compute(tenon, script(body, {"x": x} | weights), {"x": x}, weights)
+    np.testing.assert_array_equal(y, convolve(x.astype("int32"), w.astype("int32") - weights["q"]))
+
+
+def quantize(x: Any, scale: Any, zero: Any) -> Any:
+    limits = np.iinfo(zero.dtype)
+    return np.nan_to_num(np.rint(x / scale) + zero).clip(limits.min, limits.max).astype(zero.dtype)
+
+
+@pytest.mark.parametrize("machine", ["native", "c"])
+@pytest.mark.parametrize(("dtype", "zero"), [("uint8", 77), ("int8", -31)])
+def test_rounding_to_codes(tenon: Tenon, machine: str, dtype: str, zero: int) -> None:
+    """Ties go to the even step, whatever the zero point. Dividing by this scale differs from multiplying."""
+    extremes = [np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**23, -(2.0**23), -(2.0**22), -1.3e6, 2.6e6, -0.0]
+    scale, point = np.array(0.1, "float32"), np.array(zero, dtype)
+    x = np.concatenate([np.arange(-300, 300, 0.5, dtype="float32") * scale, np.array(extremes, "float32")])
+    rounded = f'R.quantize(x, s, z, out_dtype="{dtype}")'
+    body = f"return {rounded}, R.dequantize({rounded.replace('(x', '(-x')}, s, z)"
+    weights = {"s": scale, "z": point}
+    got = compute(tenon, script(body, {"x": x} | weights), {"x": x}, weights, *MACHINES[machine])
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(got[0], quantize(x, scale, point))
+        np.testing.assert_array_equal(got[1], (quantize(-x, scale, point).astype("float32") - point) * scale)
+
+
+@pytest.mark.parametrize(("machine", "dtype"), [("native", "uint8"), ("i8mm", "int8")])
+def test_chain_of_quantized_products(tenon: Tenon, machine: str, dtype: str) -> None:
+    """The scales are powers of two, so that their order changes nothing, and many results are ties."""
+    x, w, b = codes(dtype, 11, 8), codes("int8", 8, 8) // 16, np.arange(8, dtype="float32") * 4
+    weights = {"w": w, "b": b, "s": np.array(8, "float32"), "t": np.array(2**-3, "float32")}
+    weights |= {"z": np.array(101, dtype), "q": np.array(0, "int8")}
+    layer = "R.matmul(R.dequantize({}, s, z), R.dequantize(w, t, q)) + b"
+    rounded = f'R.quantize({layer}, s, z, out_dtype="{dtype}")'
+    (y,) = compute(
+        tenon,
+        script(f"return {rounded.format(rounded.format('x'))}", {"x": x} | weights),
+        {"x": x},
+        weights,
+        *MACHINES[machine],
+    )
+    for _ in range(2):
+        x = quantize((x.astype("float32") - 101) @ w + b, 8, weights["z"])
+    np.testing.assert_array_equal(y, x)
+
+
 @pytest.mark.parametrize("machine", [MACHINES[name] for name in ["native", "baseline", "sdot"]])
 @pytest.mark.parametrize(("operand", "bound"), [("x", 1e-6), ("R.coarse(x)", 3e-4)])
 def test_four_bit_blocks(tenon: Tenon, machine: list[str], operand: str, bound: float) -> None:
@@ -133,6 +203,14 @@ def test_precision_bounds_the_error(tenon: Tenon, machine: list[str], precision:
     at_most_bytes = min(BOUNDS[precision], BOUNDS["int8"])
     assert relative_error(wide, arguments["y"] @ weights["v"]) < at_most_bytes
     assert relative_error(image, convolve(arguments["image"], weights["k"], 2)) < at_most_bytes
+
+
+@pytest.mark.parametrize(("machine", "precision"), [("native", "bfloat16"), ("i8mm", "bfloat16"), ("i8mm", "int8")])
+def test_groups_are_narrowed(tenon: Tenon, machine: str, precision: str) -> None:
+    x, w = normal(1, 3 * 80, 5, 6), normal(3 * 48, 80, 3, 3)
+    text = script("return R.nn.conv2d(x, w, padding=1, groups=3)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", precision, *MACHINES[machine])
+    assert BOUNDS[precision] / 200 < relative_error(y, convolve(x, w)) < BOUNDS[precision]
 
 
 @pytest.mark.parametrize("precision", BOUNDS)

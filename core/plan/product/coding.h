@@ -27,6 +27,8 @@ typedef struct {
     Value *value;
     Steps *steps;
     Node *reduce, *channel, *taps; /* The last is a LIST. */
+    Node *unpadded;                /* A condition on the first tap, outside which the left factor is 0; or NULL. */
+    Node *group;                   /* Of a convolution that has groups: a quotient of one of the stage's axes. */
     int64_t channels;
     double columns;
     Factor factors[SIDES]; /* The right one is the weight, if there is one. */
@@ -48,6 +50,14 @@ enum { MOST_INTEGER_TERMS = 32768 };
 /* Smaller elements count as this large, so that every scale has a reciprocal. */
 #define TINY 0x1p-60
 
+/* Adding this rounds a float32 of less than 2^22, and leaves the integer in its low bits. */
+#define ROUNDER 0x1.8p23
+enum { ROUNDER_BITS = 0x4b400000 };
+
+static inline bool is_byte(DataType dtype) {
+    return dtype_is_integer(dtype) && dtype.bits == BYTE_BITS;
+}
+
 static inline bool has_nibbles(const Factor *factor) {
     return factor->codes && factor->is_constant && factor->range.high - factor->range.low < 1 << NIBBLE_BITS;
 }
@@ -59,6 +69,16 @@ Node *coding_axis(const Coding *coding, const char *role, size_t position, Node 
 /* Puts a value over the axes before the product, and returns its load at those axes. */
 Node *coding_add(const Coding *coding, const NodeList *axes, Node *expression);
 
+/* The same over those of a LIST of axes that the expression uses. */
+Node *coding_add_over(const Coding *coding, const Node *candidates, Node *expression);
+Node *used_axes(Context *context, const Node *candidates, Node *expression);
+
+/* The bits of a float32 plus ROUNDER, as an int32. */
+Node *rounded_bits(Node *real);
+
+/* The int32 that a float32 equals, if that is a small whole literal or a cast of a byte; or NULL. */
+Node *whole_number(Node *real);
+
 /* The LIST without the axes that have one point. */
 Node *long_axes(Context *context, const Node *axes);
 
@@ -68,10 +88,18 @@ bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression
 /* How the library holds the weight that the right factor is mostly made from; NULL if there is none. */
 WeightUsage *coding_weight(const Coding *coding);
 
+/* read.c */
+
+/* Sets `reduce`. False unless the value is a sum of products, of a fixed length, that is computed in the call. */
+bool find_product(Coding *coding, Contraction *contraction);
+
+/* Fills in all that follows, but for the codes. False unless it has channels and columns. */
+bool read_product(Coding *coding, const Contraction *contraction);
+
 /* factor.c */
 
-/* Fills in all that follows `steps`, but for the codes. False unless the value is a product that can be rewritten. */
-bool read_product(Coding *coding);
+/* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
+Node *from_weights(const Coding *coding, const Factor *factor, Node *expression);
 
 /* Looks for codes in the stages that compute the factor. */
 void read_codes(const Coding *coding, Factor *factor);
@@ -106,5 +134,11 @@ int64_t common_block(const Coding *coding);
 
 /* Gives the value one of the forms of product.h. */
 void rewrite_product(Coding *coding, Method method);
+
+/* Puts an expression that equals the product's terms, summed from zero, in the place of its REDUCE. */
+void replace_sum(const Coding *coding, Node *sum);
+
+/* depthwise.c: for a product that cannot be read. It stays as it is unless both of its factors have codes. */
+void rewrite_depthwise(Coding *coding, const Contraction *contraction);
 
 #endif

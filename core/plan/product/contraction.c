@@ -10,6 +10,10 @@ static Node *uncast(Node *value) {
 /* Takes apart the forms of product.h that only the planner writes. */
 static void read_blocks(Contraction *contraction) {
     Node *source = contraction->term;
+    if (source->kind == NODE_SELECT) {
+        contraction->guard = source->operands[CHOICE_CONDITION];
+        source = source->operands[CHOICE_THEN];
+    }
     Node *scaled = source->kind == NODE_MULTIPLY ? source->operands[BINARY_LEFT] : source, *term = uncast(scaled);
     if (!node_is_intrinsic(term, INTRINSIC_MULTIPLY_ADD))
         return;
@@ -104,6 +108,7 @@ bool stage_is_product(Context *context, const Node *stage, Product *product) {
                          .term = found.term,
                          .scale = found.scale,
                          .offset = found.offset,
+                         .guard = found.guard,
                          .block_axes = found.block_axes};
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (!node_uses(context, product->panel, *axis) && !node_uses(context, axes, *axis))

@@ -57,19 +57,18 @@ static void take_note(const Coding *coding) {
     LIST_PUSH(context->arena, &precisions->notes, note);
 }
 
-static bool read_coding(Coding *coding) {
-    if (!read_product(coding))
-        return false;
+static void encode_product(Coding *coding, bool may_wait) {
+    Precision precision = precision_of(coding->graph->precisions, coding->value->binding);
+    Contraction contraction;
+    if ((!may_wait && precision == PRECISION_FLOAT32) || !find_product(coding, &contraction))
+        return;
+    if (!read_product(coding, &contraction)) {
+        rewrite_depthwise(coding, &contraction);
+        return;
+    }
     read_codes(coding, &coding->factors[RIGHT]);
     if (coding->factors[RIGHT].codes)
         read_codes(coding, &coding->factors[LEFT]);
-    return true;
-}
-
-static void encode_product(Coding *coding, bool may_wait) {
-    Precision precision = precision_of(coding->graph->precisions, coding->value->binding);
-    if ((!may_wait && precision == PRECISION_FLOAT32) || !read_coding(coding))
-        return;
     if (may_wait)
         take_note(coding);
     Method method = method_at(coding, precision);

@@ -1,4 +1,4 @@
-/* Reading a product's factors. However a model spells a quantized tensor, its stages come to codes that span at most a
+/* Finding a factor's codes. However a model spells a quantized tensor, its stages come to codes that span at most a
  * byte, less a zero point, times a scale, perhaps padded with zeros. This follows a factor back through them:
  *
  *     padded[y, x]  = real[y - 1, x - 1] if inside else 0
@@ -10,13 +10,10 @@
 #include "core/plan/product/coding.h"
 #include "core/support/integer.h"
 
-#include <math.h>
-
 enum {
-    MOST_STAGES = 16,     /* That one search looks into. */
-    LARGEST_SPAN = 255,   /* From the least code or zero point to the greatest. */
-    SMALLEST_BLOCK = 8,   /* Of channels that share a scale. */
-    MOST_PER_ELEMENT = 8, /* Codes in one element of a packed weight. */
+    MOST_STAGES = 16,   /* That one search looks into. */
+    LARGEST_SPAN = 255, /* From the least code or zero point to the greatest. */
+    SMALLEST_BLOCK = 8, /* Of channels that share a scale. */
 };
 
 /* Looking into stages */
@@ -25,10 +22,6 @@ typedef struct {
     const Coding *coding;
     int stages; /* How many have been looked into. */
 } FactorSearch;
-
-static bool is_byte(DataType dtype) {
-    return dtype_is_integer(dtype) && dtype.bits == BYTE_BITS;
-}
 
 /* What the load reads, as an expression; NULL if the product cannot compute that in its place. */
 static Node *look_into(FactorSearch *search, Node *load) {
@@ -59,8 +52,7 @@ static Node *expand_all(void *state, Node *load) {
                                                               : rewrite_loads(context, inner, expand_all, search);
 }
 
-/* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
-static Node *from_weights(const Coding *coding, const Factor *factor, Node *expression) {
+Node *from_weights(const Coding *coding, const Factor *factor, Node *expression) {
     Context *context = coding->context;
     Node *expanded = simplify(context, rewrite_loads(context, expression, expand_all, &(FactorSearch){coding, 0}));
     return coding_is_constant(coding, factor->axes, expanded) ? expanded : expression;
@@ -89,16 +81,10 @@ static bool parse_scaled(FactorSearch *search, Node *product, Factor *factor) {
 
 /* A float32 that is a small whole number, as an int32; or NULL. */
 static Node *as_integer(FactorSearch *search, Node *real) {
-    if (real->kind == NODE_LOAD) {
-        Node *inner = look_into(search, real);
-        return inner ? as_integer(search, inner) : NULL;
-    }
-    if (real->kind == NODE_FLOAT) {
-        bool is_small = fabs(real->value.real) <= INT16_MAX && real->value.real == trunc(real->value.real);
-        return is_small ? make_integer(real->context, DTYPE_INT(32), (int64_t)real->value.real) : NULL;
-    }
-    Node *operand = real->kind == NODE_CAST ? real->operands[UNARY_OPERAND] : NULL;
-    return operand && is_byte(operand->dtype) ? CAST(DTYPE_INT(32), operand) : NULL;
+    if (real->kind != NODE_LOAD)
+        return whole_number(real);
+    Node *inner = look_into(search, real);
+    return inner ? as_integer(search, inner) : NULL;
 }
 
 static bool parse_real_difference(FactorSearch *search, Node *difference, Factor *factor) {
@@ -225,112 +211,4 @@ NodeList other_axes(const Factor *factor) {
         if (*axis != factor->channel)
             LIST_PUSH(factor->axes->context->arena, &axes, *axis);
     return axes;
-}
-
-/* Products */
-
-/* A tensor that is read in windows, or in another order, is taken as it lies. */
-static bool read_tensor(const Coding *coding, Node *load, Factor *factor) {
-    Context *context = coding->context;
-    const Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
-    NodeList axes = {0};
-    int uses = 0;
-    for (size_t i = 0; i < shape->count; i++) {
-        Node *index = load->operands[LOAD_INDICES + i], *size = shape->operands[i];
-        LIST_PUSH(context->arena, &axes, coding_axis(coding, "i", i, size));
-        uses += index->summary ? 2 : node_uses(context, index, coding->channel);
-        if (index == coding->channel && size == axis_extent(index))
-            factor->channel = axes.items[i];
-    }
-    factor->axes = make_list(context, LIST_ITEMS(&axes));
-    factor->indices = make_list(context, load->operands + LOAD_INDICES, shape->count);
-    factor->value = simplify(context, make_load(context, load->operands[LOAD_BUFFER], LIST_ITEMS(&axes)));
-    return factor->channel && uses == 1;
-}
-
-/* Any other factor is a tensor over the axes that it uses, unless that is far larger than what it reads. */
-static bool read_formula(const Coding *coding, Node *formula, Factor *factor) {
-    Context *context = coding->context;
-    NodeList indices = {0}, axes = {0}, all = {0};
-    node_list_append(context, &all, stage_axes(coding->value->stage));
-    node_list_append(context, &all, reduce_axes(coding->reduce));
-    LIST_FOR_EACH (axis, &all)
-        if (node_uses(context, formula, *axis)) {
-            LIST_PUSH(context->arena, &axes, coding_axis(coding, "i", indices.count, axis_extent(*axis)));
-            LIST_PUSH(context->arena, &indices, *axis);
-        }
-    factor->axes = make_list(context, LIST_ITEMS(&axes));
-    factor->indices = make_list(context, LIST_ITEMS(&indices));
-    factor->channel = item_of(factor->axes, node_index_of(factor->indices, coding->channel));
-    factor->value = node_substitute(context, formula, indices.items, LIST_ITEMS(&axes));
-    Node *load = graph_largest_load(coding->graph, formula);
-    Node *size = load ? value_size(context, graph_source(coding->graph, load)) : NULL;
-    return size && !coding->taps->count &&
-           estimate_points(context, factor->axes) <= MOST_PER_ELEMENT * (double)estimate_size(context, size);
-}
-
-static bool read_factor(const Coding *coding, Node *operand, Factor *factor) {
-    Node *load = operand->kind == NODE_CAST ? operand->operands[UNARY_OPERAND] : operand;
-    if (load->kind == NODE_LOAD && read_tensor(coding, load, factor))
-        factor->value = CAST(operand->dtype, factor->value);
-    else if (load->kind == NODE_LOAD || !read_formula(coding, operand, factor))
-        return false;
-    factor->is_constant = coding_is_constant(coding, factor->axes, factor->value);
-    if (factor->is_constant)
-        factor->value = from_weights(coding, factor, factor->value);
-    return true;
-}
-
-/* The channels are the longest axis of the sum along which both factors can be read. */
-static bool read_along(Coding *coding, const Contraction *contraction, Node *channel) {
-    Context *context = coding->context;
-    NodeList taps = {0};
-    NODE_FOR_EACH (axis, reduce_axes(coding->reduce))
-        if (*axis != channel)
-            LIST_PUSH(context->arena, &taps, *axis);
-    coding->channel = channel;
-    coding->channels = axis_extent(channel)->value.integer;
-    coding->taps = make_list(context, LIST_ITEMS(&taps));
-    return read_factor(coding, contraction->factors[LEFT], &coding->factors[LEFT]) &&
-           read_factor(coding, contraction->factors[RIGHT], &coding->factors[RIGHT]);
-}
-
-static bool is_plain_product(Context *context, const Contraction *contraction) {
-    Node *reduce = contraction->reduce;
-    NODE_FOR_EACH (axis, reduce_axes(reduce))
-        if (axis_extent(*axis)->kind != NODE_INTEGER || !node_uses(context, contraction->factors[LEFT], *axis) ||
-            !node_uses(context, contraction->factors[RIGHT], *axis))
-            return false;
-    return (dtype_equal(reduce->dtype, DTYPE_FLOAT(32)) || dtype_equal(reduce->dtype, DTYPE_INT(32))) &&
-           !(reduce->summary & HAS_REQUIRE);
-}
-
-/* The weight goes to the right. So does the only factor that has axes of its own. */
-static void order_factors(Coding *coding, const Contraction *contraction) {
-    Factor first = coding->factors[LEFT], second = coding->factors[RIGHT];
-    bool swaps = first.is_constant == second.is_constant ? !contraction->own_axes[RIGHT]->count : first.is_constant;
-    coding->factors[LEFT] = swaps ? second : first;
-    coding->factors[RIGHT] = swaps ? first : second;
-    coding->columns = estimate_points(coding->context, contraction->own_axes[swaps ? LEFT : RIGHT]);
-}
-
-bool read_product(Coding *coding) {
-    const Value *value = coding->value;
-    Contraction contraction;
-    coding->reduce = stage_reduce(value->stage);
-    if (value->is_constant || value->traits.is_irregular || value->stage->operands[STAGE_PLAN] ||
-        !find_contraction(coding->context, value->stage, coding->reduce, &contraction) ||
-        !is_plain_product(coding->context, &contraction))
-        return false;
-    Coding best = {0};
-    NODE_FOR_EACH (axis, reduce_axes(coding->reduce)) {
-        Coding trial = *coding;
-        if (axis_extent(*axis)->value.integer > best.channels && read_along(&trial, &contraction, *axis))
-            best = trial;
-    }
-    if (!best.channels)
-        return false;
-    *coding = best;
-    order_factors(coding, &contraction);
-    return coding->columns > 1;
 }

@@ -39,7 +39,8 @@ static const Dot *dot_on_shorts(const Machine *machine) {
 /* Whether the instruction saves clearly more than it takes to round a row for it, and to scale the sums. */
 static bool pays(const Coding *coding, const Dot *dot) {
     const double cycles_per_term = 0.5, cycles_per_scale = 20, cycles_per_element = 0.3, margin = 1.25;
-    if (!dot || coding->channels > MOST_INTEGER_TERMS)
+    bool fills_vector = !coding->group || coding->columns * sizeof(float) >= coding->graph->machine->vector_bytes;
+    if (!dot || !fills_vector || coding->channels > MOST_INTEGER_TERMS)
         return false;
     double sums =
         count_taps(coding) * coding->columns * (double)dtype_bytes(dot->sum) / coding->graph->machine->vector_bytes;

@@ -8,7 +8,8 @@
  *     sum(blocks, depth: float(fma(left, right, offset if first else 0)) * scale)
  *
  * In the last, the `scale` and the `offset` are the same for all terms of a block, and either may be missing. If the
- * row takes several terms at once, the last axis of the sum counts those, and they lie side by side in both factors. */
+ * row takes several terms at once, the last axis of the sum counts those, and they lie side by side in both factors.
+ * The last two may have their term in a `select(guard, term, 0)`, which only says what a schedule need not compute. */
 #ifndef TENON_CORE_PLAN_PRODUCT_PRODUCT_H
 #define TENON_CORE_PLAN_PRODUCT_PRODUCT_H
 
@@ -28,6 +29,7 @@ typedef struct {
     Node *batch_axes;      /* The LIST of the others. */
     Node *scale, *offset;  /* Of a block; or NULL. */
     int block_axes;        /* How many of the sum's first axes count its blocks. */
+    Node *guard;           /* NULL, or a condition on the sum's first axis under which alone a term is not zero. */
 } Contraction;
 
 /* With fewer rows or columns than this, a GPU takes a product as a few products of a matrix and a vector. */
@@ -57,8 +59,8 @@ typedef struct {
     Node *row_axis;          /* The last axis that the panel does not use, or NULL. */
     Node *term_axis;         /* It counts the terms of one instruction; NULL if that takes one. */
 
-    Node *term, *scale, *offset; /* As in the Contraction. */
-    int block_axes;              /* How many of the sum's first axes count its blocks. */
+    Node *term, *scale, *offset, *guard; /* As in the Contraction. */
+    int block_axes;                      /* How many of the sum's first axes count its blocks. */
 } Product;
 
 bool stage_is_product(Context *context, const Node *stage, Product *product);

@@ -57,10 +57,9 @@ static Node *add_scales(const Coding *coding, const Factor *factor, const ScaleG
     return CAST(DTYPE_FLOAT(32), simplify(coding->context, node_with(coding->context, load, load->count - 1, block)));
 }
 
-/* Adding 1.5 * 2^23 rounds a small float, and leaves the integer in its low bits. */
 static void set_codes(Factor *factor, Node *scale, int bits) {
     Context *context = scale->context;
-    Node *shifted = MATH(MULTIPLY_ADD, factor->value, OVER(1, scale), make_float(context, scale->dtype, 0x1.8p23));
+    Node *shifted = MATH(MULTIPLY_ADD, factor->value, OVER(1, scale), make_float(context, scale->dtype, ROUNDER));
     int64_t largest = (1 << (bits - 1)) - 1;
     factor->codes = CAST(DTYPE_INT(32), CAST(DTYPE_INT(bits), make_reinterpret(context, DTYPE_INT(32), shifted)));
     factor->zero = make_integer(context, DTYPE_INT(32), 0);

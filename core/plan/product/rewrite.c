@@ -181,6 +181,17 @@ static bool changes_along_sum(const ProductRewriter *writer, Node *expression) {
     return false;
 }
 
+/* Stores them for the axes that they use, or once for each group, and returns their load. */
+static Node *add_sums(const Coding *coding, const Node *candidates, Node *sums) {
+    Context *context = coding->context;
+    if (!coding->group || !node_uses(context, sums, coding->group))
+        return coding_add_over(coding, candidates, sums);
+    Node *group = item_of(coding->factors[LEFT].axes, -1);
+    Node *load = coding_add_over(coding, items_join(candidates, MAKE(context, NODE_LIST, group)),
+                                 node_replace(context, sums, coding->group, group));
+    return node_replace(context, load, group, coding->group);
+}
+
 /* Minus the `zero` point of the other side, times the sum of one side's elements less `less`. */
 static Node *correction(const ProductRewriter *writer, Side side, Node *less, Node *zero) {
     const Coding *coding = writer->coding;
@@ -192,13 +203,9 @@ static Node *correction(const ProductRewriter *writer, Side side, Node *less, No
     Node *inner = MAKE(context, NODE_LIST, place), *candidates = stage_axes(coding->value->stage);
     Node *sum = REDUCE(NODE_ADD, writer->is_blocked ? inner : items_join(outer, inner), term);
     candidates = writer->is_blocked ? items_join(candidates, outer) : candidates;
-    NodeList axes = {0};
-    NODE_FOR_EACH (axis, candidates)
-        if (node_uses(context, term, *axis))
-            LIST_PUSH(context->arena, &axes, *axis);
     Node *negated = MINUS(0, zero);
-    return zero->kind == NODE_INTEGER ? coding_add(coding, &axes, TIMES(sum, negated))
-                                      : TIMES(coding_add(coding, &axes, sum), negated);
+    return zero->kind == NODE_INTEGER ? add_sums(coding, candidates, TIMES(sum, negated))
+                                      : TIMES(add_sums(coding, candidates, sum), negated);
 }
 
 /* What the zero points add to a block, or to the whole sum. */
@@ -242,6 +249,14 @@ static Node *scaled(const ProductRewriter *writer, Node *value, bool along_sum) 
     return scale ? TIMES(value, scale) : value;
 }
 
+/* Says which terms are zero for the padding that they read. A block's are, and otherwise those whose code is. */
+static Node *guarded(const ProductRewriter *writer, Node *term) {
+    Node *counts = writer->coding->unpadded, *zero = writer->sides[LEFT].zero;
+    if (counts && zero && !writer->is_blocked)
+        counts = simplify(term->context, OR(counts, NOT_EQUAL(in_block(writer, LEFT, zero), 0)));
+    return counts ? SELECT(counts, term, 0) : term;
+}
+
 static Node *write_sum(const ProductRewriter *writer) {
     Context *context = writer->coding->context;
     DataType result = writer->coding->reduce->dtype, dtype = writer->dot == plain_dot() ? result : writer->dot->sum;
@@ -250,11 +265,11 @@ static Node *write_sum(const ProductRewriter *writer) {
     Node *left = operand_at(writer, LEFT, place, dtype), *right = operand_at(writer, RIGHT, place, dtype);
     Node *offset = find_offset(writer), *zero = make_integer(context, dtype, 0);
     if (!writer->is_blocked) {
-        Node *sum = REDUCE(NODE_ADD, axes, MATH(MULTIPLY_ADD, left, right, zero));
+        Node *sum = REDUCE(NODE_ADD, axes, guarded(writer, MATH(MULTIPLY_ADD, left, right, zero)));
         return scaled(writer, CAST(result, offset == zero ? sum : PLUS(sum, offset)), false);
     }
     Node *term = MATH(MULTIPLY_ADD, left, right, offset == zero ? zero : SELECT(EQUAL(place, 0), offset, zero));
-    return scaled(writer, REDUCE(NODE_ADD, axes, scaled(writer, CAST(result, term), true)), false);
+    return scaled(writer, REDUCE(NODE_ADD, axes, guarded(writer, scaled(writer, CAST(result, term), true))), false);
 }
 
 static bool has_blocks(const ProductRewriter *writer) {
@@ -265,6 +280,13 @@ static bool has_blocks(const ProductRewriter *writer) {
             return true;
     }
     return false;
+}
+
+void replace_sum(const Coding *coding, Node *sum) {
+    Context *context = coding->context;
+    if (!starts_afresh(context, coding->reduce))
+        sum = PLUS(coding->reduce->operands[REDUCE_INITIAL], sum);
+    coding->value->stage = simplify(context, node_replace(context, coding->value->stage, coding->reduce, sum));
 }
 
 void rewrite_product(Coding *coding, Method method) {
@@ -283,8 +305,6 @@ void rewrite_product(Coding *coding, Method method) {
     Node *sum = write_sum(&writer);
     if (coding->addend)
         sum = PLUS(sum, in_block(&writer, LEFT, coding->addend));
-    if (!starts_afresh(context, coding->reduce))
-        sum = PLUS(coding->reduce->operands[REDUCE_INITIAL], sum);
-    Node *stage = simplify(context, node_replace(context, value->stage, coding->reduce, sum));
-    value->stage = stage_with_codes(context, stage, method.dot);
+    replace_sum(coding, sum);
+    value->stage = stage_with_codes(context, value->stage, method.dot);
 }

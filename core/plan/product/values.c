@@ -3,6 +3,8 @@
 #include "core/ir/walk.h"
 #include "core/plan/product/coding.h"
 
+#include <math.h>
+
 Node *coding_axis(const Coding *coding, const char *role, size_t position, Node *extent) {
     return graph_axis(coding->graph, role, position, extent);
 }
@@ -61,4 +63,30 @@ WeightUsage *coding_weight(const Coding *coding) {
     const Node *load = graph_largest_load(graph, coding->factors[RIGHT].value);
     const Node *origin = load ? graph_origin(graph, graph_source(graph, load)) : NULL;
     return origin ? graph_weight(graph, origin) : NULL;
+}
+
+Node *used_axes(Context *context, const Node *candidates, Node *expression) {
+    NodeList used = {0};
+    NODE_FOR_EACH (axis, candidates)
+        if (node_uses(context, expression, *axis))
+            LIST_PUSH(context->arena, &used, *axis);
+    return make_list(context, LIST_ITEMS(&used));
+}
+
+Node *coding_add_over(const Coding *coding, const Node *candidates, Node *expression) {
+    Node *axes = used_axes(coding->context, candidates, expression);
+    return coding_add(coding, &(NodeList){axes->operands, axes->count, axes->count}, expression);
+}
+
+Node *rounded_bits(Node *real) {
+    return make_reinterpret(real->context, DTYPE_INT(32), PLUS(real, ROUNDER));
+}
+
+Node *whole_number(Node *real) {
+    if (real->kind == NODE_FLOAT) {
+        bool is_small = fabs(real->value.real) <= INT16_MAX && real->value.real == trunc(real->value.real);
+        return is_small ? make_integer(real->context, DTYPE_INT(32), (int64_t)real->value.real) : NULL;
+    }
+    Node *operand = real->kind == NODE_CAST ? real->operands[UNARY_OPERAND] : NULL;
+    return operand && is_byte(operand->dtype) ? CAST(DTYPE_INT(32), operand) : NULL;
 }
