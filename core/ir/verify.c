@@ -180,7 +180,7 @@ static WalkStep define_one(void *state, Node *node) {
         map_put(&verifier->visible, node, node);
         LIST_PUSH(verifier->context->arena, &verifier->defined, node);
     }
-    return WALK_CONTINUE;
+    return node->kind == NODE_VARIABLE && !node->operands[VARIABLE_TYPE] ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 /* Defines the variables and buffers in a tree, and the sizes that stand in their types. */

@@ -360,7 +360,7 @@ static void add_assertion(Context *context, Steps *steps, Node *condition, const
 
 /* Nothing will be allocated for a value that has been inlined, and so nothing would notice that its size is negative or
  * overflows. The latter takes a symbolic axis along which it only repeats. */
-static void check_sizes(Context *context, const Value *value, Steps *steps) {
+void check_sizes(Context *context, const Value *value, Steps *steps) {
     bool repeats = false;
     context->location = value->stage->location;
     NODE_FOR_EACH (axis, stage_axes(value->stage)) {

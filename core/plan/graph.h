@@ -85,7 +85,7 @@ typedef struct Value {
 /* Steps that are taken several times. The position, an axis, goes up by the stride, but stops at its last value. */
 typedef struct {
     Node *position;
-    int64_t stride;
+    Node *stride; /* An INTEGER, or a size that is 0 only if there is nothing to do. */
 } Bands;
 
 /* A value or a statement. */
@@ -116,6 +116,7 @@ typedef struct {
     Map panels;    /* How many vectors wide each weight is packed. */
     Map folded;    /* The constant Value of each variable that is bound to a FOLD, for the bodies inside. */
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
+    Map planned;   /* The BODYs that the planner has made itself. */
     Map weights;   /* Each WeightUsage, by its role or else its hash. */
     Map filters; /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
 
@@ -128,8 +129,9 @@ typedef struct {
     Context *context;
     const Machine *machine;
     Precisions *precisions;
-    Steps steps; /* In the order of execution. */
-    Map values;  /* By buffer, and by tensor. */
+    Steps steps;     /* In the order of execution. */
+    Map values;      /* By buffer, and by tensor. */
+    Map input_sizes; /* The variables in the shapes of what comes from outside. */
     SharedPlan *shared;
     Node *inner_result; /* The body's result if the module goes on to compute with it, and otherwise NULL. */
 } Graph;
@@ -167,6 +169,10 @@ void arrange_attention(Graph *graph, Value *value);
 
 /* typical.c: a FUNCTION whose sizes say what `estimate_size` is to take them for. */
 Node *guess_typical_sizes(Context *context, Node *function);
+Node *size_with_typical(Context *context, const Node *variable, int64_t typical); /* A new variable. */
+
+/* fuse.c: adds the checks of a value's sizes that allocating it would have made. */
+void check_sizes(Context *context, const Value *value, Steps *steps);
 
 /* layout/codes.c. A product has unpacked `codes` from a quantized weight, `per_byte` neighbours along the channel from
  * each byte. They equal `stored`, which loads from one new constant. Both are int32. */

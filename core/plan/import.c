@@ -173,6 +173,9 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
         value->is_constant = tensor->kind == NODE_CONSTANT;
         value->fold.is_from_weights = value->is_constant && tensor->value.tensor->name;
         take_folded(graph, value);
+        NodeList sizes = node_collect(graph->context, buffer_shape(parameter), NODE_VARIABLE);
+        LIST_FOR_EACH (size, &sizes)
+            map_put(&graph->input_sizes, *size, *size);
         map_put(&graph->values, tensor, value);
     }
     return value;

@@ -17,6 +17,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     Graph graph = {planner->context,           planner->machine,
                    planner->precisions,        .values.arena = planner->context->arena,
                    .shared = &planner->shared, .inner_result = planner->is_nested ? body->operands[BODY_RESULT] : NULL};
+    graph.input_sizes.arena = planner->context->arena;
     import_body(&graph, body);
     mark_constants(&graph);
     join_attention(&graph);
@@ -45,6 +46,8 @@ static Node *plan_body(void *state, Node *node) {
         bool is_leaf = node->kind == NODE_INVOKE || node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE;
         return is_leaf || node->kind == NODE_FOLD ? node : NULL;
     }
+    if (map_get(&planner->shared.planned, node))
+        return node;
     Node *statements = plan_statements(planner, node);
     planner->is_nested = true;
     statements = node_rewrite(planner->context, statements, &(Rewriter){.before = plan_body, .state = planner});
@@ -71,7 +74,8 @@ static Node *guess_sizes(void *state, Node *node) {
 /* Of an earlier attempt, it knows only the weights. */
 static Node *plan_functions(Planner *planner, Node *module) {
     Map empty = {.arena = planner->context->arena};
-    planner->shared = (SharedPlan){empty, empty, empty, empty, empty, planner->shared.weights, empty, .module = module};
+    planner->shared =
+        (SharedPlan){empty, empty, empty, empty, empty, empty, planner->shared.weights, empty, .module = module};
     return node_rewrite(planner->context, module, &(Rewriter){.before = plan_body, .state = planner});
 }
 

@@ -88,6 +88,14 @@ static int64_t typical_value(const Evidence *evidence) {
     return is_batch && evidence->typical == USUAL_SIZE ? USUAL_BATCH : evidence->typical;
 }
 
+Node *size_with_typical(Context *context, const Node *variable, int64_t typical) {
+    Node *copy = node_create(context, NODE_VARIABLE, variable->dtype, INTEGER_VALUE(typical << VARIABLE_TYPICAL_SHIFT),
+                             variable->operands, variable->count);
+    copy->name = variable->name;
+    copy->location = variable->location;
+    return copy;
+}
+
 Node *guess_typical_sizes(Context *context, Node *function) {
     SizeEvidence survey = {context, .by_variable.arena = context->arena};
     node_walk(context, function, note_shape, &survey);
@@ -98,12 +106,8 @@ Node *guess_typical_sizes(Context *context, Node *function) {
         bool has_constant_bounds = dtype_is_integer(variable->dtype) && variable->depth <= 1;
         if (typical == USUAL_SIZE || !has_constant_bounds)
             continue;
-        Node *copy = node_create(context, NODE_VARIABLE, variable->dtype,
-                                 INTEGER_VALUE(typical << VARIABLE_TYPICAL_SHIFT), variable->operands, variable->count);
-        copy->name = variable->name;
-        copy->location = variable->location;
         LIST_PUSH(context->arena, &old, variable);
-        LIST_PUSH(context->arena, &guessed, copy);
+        LIST_PUSH(context->arena, &guessed, size_with_typical(context, variable, typical));
     }
     return old.count ? node_substitute(context, function, old.items, guessed.items, old.count) : function;
 }

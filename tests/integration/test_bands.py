@@ -1,5 +1,6 @@
 """A large image goes through a chain of convolutions in bands, which must not show in the result."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -63,3 +64,20 @@ def test_bands_give_what_the_whole_does(tenon, name):
 def test_workspace_stays_near_the_image(tenon, layers, most):
     body = "; ".join([f"x = {layer('x')}"] * layers) + "; return x"
     assert workspace_share(tenon, body, 2160, 3840) < most
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_symbolic_image_is_cut_if_it_is_large(tenon, name):
+    height, body = CHAINS[name]
+    library = tenon.build(script(body, '"h"', '"v"'), weights=WEIGHTS)
+    plain = tenon.build(script(body, '"h"', '"v"'), "--plain", name="libplain.so", weights=WEIGHTS)
+    for x in normal(1, CHANNELS, height + 10, WIDTH), normal(1, CHANNELS, 7, 24):
+        for got, wanted in zip(tenon.run(library, x), tenon.run(plain, x[..., :24].copy()), strict=True):
+            assert_close(got[..., :8], wanted[..., :8], atol=1e-4)
+
+
+def test_a_symbolic_image_has_a_small_workspace_too(tenon):
+    library = tenon.build(script(CHAINS["two_layers"][1], '"h"', '"v"'), weights=WEIGHTS)
+    workspace_bytes = ctypes.CDLL(str(library)).model_main_workspace_bytes
+    workspace_bytes.argtypes, workspace_bytes.restype = [ctypes.c_int64] * 2, ctypes.c_int64
+    assert 0 < workspace_bytes(2160, 3840) < 0.6 * 4 * CHANNELS * 2160 * 3840

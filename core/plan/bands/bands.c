@@ -32,7 +32,7 @@ static Node *band_axes(Context *context, const Value *value, const Demand *deman
 /* The band of a value from outside the chain. */
 static Value *add_entry(const Cutter *cutter, const Value *source, const Demand *demand) {
     Context *context = cutter->graph->context;
-    Node *row = make_axis(context, "row", make_index(context, demand->high - demand->low + 1));
+    Node *row = band_rows(cutter->chain, demand, "row");
     Node *axes = band_axes(context, source, demand, row),
          *whole_row = simplify(context, band_row(cutter->chain, demand, row));
     const Node *indices = node_with(context, axes, (size_t)demand->dimension, whole_row);
@@ -74,6 +74,11 @@ static Value *add_band(Cutter *cutter, const Value *member) {
 static void cut_chain(Graph *graph, Chain *chain, Steps *steps) {
     Context *context = graph->context;
     Cutter cutter = {graph, chain, steps};
+    for (size_t i = chain->members.count; i-- > 0;)
+        check_sizes(context, chain->members.items[i], steps);
+    Node *binding = bind_stride(graph, chain);
+    if (binding)
+        LIST_PUSH(context->arena, steps, (Step){.statement = binding});
     LIST_PUSH(context->arena, steps,
               (Step){.statement = make_node(context, NODE_SEQUENCE, NULL, 0), .bands = &chain->bands});
     for (size_t i = chain->members.count; i-- > 1;)
@@ -88,7 +93,7 @@ static void cut_chain(Graph *graph, Chain *chain, Steps *steps) {
 
 static bool has_large_value(const Graph *graph) {
     LIST_FOR_EACH (step, &graph->steps)
-        if (step->value && !step->value->is_constant && is_large(graph->context, step->value))
+        if (step->value && !step->value->is_constant && is_large(graph, step->value))
             return true;
     return false;
 }

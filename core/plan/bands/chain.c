@@ -6,16 +6,8 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/plan/product/product.h"
 #include "core/support/integer.h"
-
-enum {
-    LARGE_BYTES = 32 << 20, /* A tensor of this size does not stay in any cache. */
-    FEWEST_BANDS = 4,
-    MOST_BANDS = 16,
-    FEWEST_BAND_ROWS = 64,
-    ROW_MULTIPLE = 4,        /* Of Winograd's tiles, and of the usual enlargements. */
-    ROWS_PER_EXTRA_ROW = 16, /* Of those that are computed twice. */
-};
 
 /* Surveying */
 
@@ -27,23 +19,25 @@ static bool uses_any(Context *context, Node *index, const Node *axes) {
 }
 
 /* The first of the value's long dimensions whose axis an index of one of its loads follows; or -1. */
-static int dimension_behind(Context *context, const Value *value, Node *index) {
+static int dimension_behind(const Graph *graph, const Value *value, Node *index) {
+    Context *context = graph->context;
     const Node *axes = value->stage->operands[STAGE_INDICES];
     for (size_t i = 0; i < axes->count; i++) {
         Node *axis = axes->operands[i];
         if (axis->kind == NODE_VARIABLE && node_uses(context, index, axis) &&
-            least_size(context, axis_extent(axis)) >= FEWEST_BAND_ROWS)
+            estimate_rows(graph, axis_extent(axis)) >= FEWEST_BAND_ROWS)
             return (int)i;
     }
     return -1;
 }
 
-static int find_row_dimension(Context *context, const Value *value, const Node *load, const ValueUsage *source) {
+static int find_row_dimension(const Graph *graph, const Value *value, const Node *load, const ValueUsage *source) {
+    Context *context = graph->context;
     const Node *window = stage_reduce_axes(context, value->stage);
     for (size_t i = LOAD_INDICES; i < load->count; i++) {
         bool slides = uses_any(context, load->operands[i], window) && !count_divisions(context, load->operands[i]);
         bool counts_rows = slides || (int)i - LOAD_INDICES == source->row_dimension;
-        int dimension = counts_rows ? dimension_behind(context, value, load->operands[i]) : -1;
+        int dimension = counts_rows ? dimension_behind(graph, value, load->operands[i]) : -1;
         if (dimension >= 0)
             return dimension;
     }
@@ -69,15 +63,10 @@ Map survey_values(Graph *graph) {
             ValueUsage *source = survey_of(graph, &surveys, graph_source(graph, *load));
             source->readers++;
             if (own->row_dimension < 0)
-                own->row_dimension = find_row_dimension(graph->context, step->value, *load, source);
+                own->row_dimension = find_row_dimension(graph, step->value, *load, source);
         }
     }
     return surveys;
-}
-
-bool is_large(Context *context, const Value *value) {
-    const Node *size = value_size(context, value);
-    return size->kind == NODE_INTEGER && size->value.integer >= LARGE_BYTES / dtype_bytes(value->buffer->dtype);
 }
 
 /* Growing */
@@ -96,8 +85,9 @@ static bool read_demand(Context *context, const Node *load, Node *position, Dema
             bounds_of(context, simplify(context, node_replace(context, index, position, make_index(context, 0))));
         if (rows.low < INT32_MIN || rows.high > INT32_MAX)
             return false;
-        *demand = (Demand){
-            .dimension = (int)i - LOAD_INDICES, .step = step->value.integer, .low = rows.low, .high = rows.high};
+        int64_t high = integer_maximum(rows.high, rows.low + step->value.integer - 1);
+        *demand =
+            (Demand){.dimension = (int)i - LOAD_INDICES, .step = step->value.integer, .low = rows.low, .high = high};
     }
     return true;
 }
@@ -105,7 +95,7 @@ static bool read_demand(Context *context, const Node *load, Node *position, Dema
 static bool reads_runs_of_rows(Graph *graph, const Chain *chain, const Value *value, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
         Demand demand;
-        if (!read_demand(graph->context, *load, chain->bands.position, &demand))
+        if (!read_demand(graph->context, *load, chain->unit, &demand))
             return false;
         /* Weights are packed for the whole of a product. */
         if (demand.dimension >= 0 && graph_source(graph, *load)->is_constant && value->stage->summary & HAS_REDUCE)
@@ -123,7 +113,7 @@ static int add_demands(Graph *graph, Chain *chain, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
         const Value *source = graph_source(graph, *load);
         Demand demand, *known = map_get(&chain->demands, source);
-        read_demand(graph->context, *load, chain->bands.position, &demand);
+        read_demand(graph->context, *load, chain->unit, &demand);
         if (!known) {
             map_put(&chain->demands, source, known = arena_copy(graph->context->arena, &demand, sizeof demand));
             added += source->stage != NULL;
@@ -146,16 +136,30 @@ static WalkStep find_division(void *state, Node *node) {
 static bool can_be_member(Context *context, const Value *value, const Value *end, int dimension) {
     bool is_plain =
         !value->is_constant && !value->traits.is_irregular && !value->is_borrowed && !value->traits.is_inflated;
-    return is_plain && value->segment == end->segment && value_size(context, value)->kind == NODE_INTEGER &&
-           dimension >= 0 && item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE &&
+    return is_plain && value->segment == end->segment && dimension >= 0 &&
+           item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE &&
            !(value->stage->summary & HAS_REQUIRE) && stage_is_rectangular(context, value->stage) &&
            node_walk(context, stage_value(value->stage), find_division, NULL);
 }
 
 /* An epilogue is judged like the reduction before it, so that they stay together. */
 static bool repeats_little(const Chain *chain, const Value *value, const Demand *demand) {
-    int64_t share = demand->step * chain->bands.stride, extra = demand->high - demand->low + 1 - share;
+    int64_t share = demand->step * least_band_units(chain), extra = demand->high - demand->low + 1 - demand->step;
     return extra * (value->traits.may_be_epilogue ? ROWS_PER_EXTRA_ROW : 1) <= share;
+}
+
+static Node *row_at(Node *position, const Demand *demand, Node *row) {
+    return PLUS(PLUS(TIMES(position, demand->step), demand->low), row);
+}
+
+Node *band_row(const Chain *chain, const Demand *demand, Node *row) {
+    return row_at(chain->bands.position, demand, row);
+}
+
+Node *band_rows(const Chain *chain, const Demand *demand, const char *name) {
+    Context *context = chain->unit->context;
+    Node *rows = PLUS(TIMES(MINUS(chain->bands.stride, 1), demand->step), demand->high - demand->low + 1);
+    return make_axis(context, name, simplify(context, rows));
 }
 
 /* Returns what `add_demands` does. */
@@ -163,43 +167,35 @@ static int try_member(Graph *graph, Chain *chain, Value *value, Demand *demand) 
     Context *context = graph->context;
     Node *axis = item_of(value->stage->operands[STAGE_INDICES], demand->dimension);
     Node *row = make_axis(context, axis->name, make_index(context, demand->high - demand->low + 1));
-    Node *expression = node_replace(context, stage_value(value->stage), axis, band_row(chain, demand, row));
-    expression = simplify(context, expression);
-    NodeList loads = loads_in(context, expression);
+    Node *in_unit = node_replace(context, stage_value(value->stage), axis, row_at(chain->unit, demand, row));
+    NodeList loads = loads_in(context, simplify(context, in_unit));
     bool keeps_loads =
         loads.count == loads_in(context, stage_value(value->stage)).count; /* Readers are counted by them. */
     if (!keeps_loads || !reads_runs_of_rows(graph, chain, value, &loads))
         return 0;
-    demand->row = row;
-    demand->expression = expression;
+    demand->row = band_rows(chain, demand, axis->name);
+    Node *in_band = node_replace(context, stage_value(value->stage), axis, band_row(chain, demand, demand->row));
+    demand->expression = simplify(context, in_band);
     LIST_PUSH(context->arena, &chain->members, value);
     return add_demands(graph, chain, &loads);
 }
 
-Node *band_row(const Chain *chain, const Demand *demand, Node *row) {
-    return PLUS(PLUS(TIMES(chain->bands.position, demand->step), demand->low), row);
+static bool is_dense_product(Context *context, const Node *stage) {
+    Contraction product;
+    return find_contraction(context, stage, stage_reduce(stage), &product) && product.own_axes[LEFT]->count &&
+           product.own_axes[RIGHT]->count;
 }
 
-/* The last band steps back over its neighbour, so a position counts the rows in units that divide both. */
-static Demand cut_end(Context *context, Chain *chain, int dimension, int64_t height) {
-    int64_t count = integer_minimum(height / FEWEST_BAND_ROWS, MOST_BANDS), rows;
-    for (;; count--) {
-        rows = integer_ceiling_divide(height, count * ROW_MULTIPLE) * ROW_MULTIPLE;
-        if (count == FEWEST_BANDS || integer_floor_modulo(-height, rows) * 3 * ROWS_PER_EXTRA_ROW <= height)
-            break;
-    }
-    int64_t unit = integer_common_divisor(rows, height), last = (height - rows) / unit;
-    chain->bands = (Bands){make_axis(context, "band", make_index(context, last + 1)), rows / unit};
-    return (Demand){.dimension = dimension, .step = unit, .high = rows - 1};
-}
-
-static bool is_worth_cutting(Context *context, const Chain *chain) {
-    bool has_large_member = false, has_reduction = false;
+/* A lone window that is no dense product sets nothing aside. */
+static bool is_worth_cutting(const Graph *graph, const Chain *chain) {
+    Context *context = graph->context;
+    bool has_large_member = false;
+    int stored = 0;
     LIST_FOR_EACH (member, &chain->members) {
-        has_large_member |= is_large(context, *member);
-        has_reduction |= (*member)->stage->summary & HAS_REDUCE;
+        has_large_member |= is_large(graph, *member);
+        stored += (stage_reduce((*member)->stage) != NULL) + is_dense_product(context, (*member)->stage);
     }
-    return has_large_member && has_reduction && !chain->has_failed;
+    return has_large_member && stored >= 2 && !chain->has_failed;
 }
 
 Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
@@ -208,13 +204,17 @@ Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
     const ValueUsage *survey = map_get(surveys, end);
     if (survey->is_banded || !can_be_member(context, end, end, survey->row_dimension))
         return NULL;
-    int64_t height = estimate_size(context, item_of(buffer_shape(end->buffer), survey->row_dimension));
-    if (height < (int64_t)FEWEST_BANDS * FEWEST_BAND_ROWS || height > INT32_MAX)
-        return NULL;
+    const Node *shape = buffer_shape(end->buffer);
+    Node *height = item_of(shape, survey->row_dimension);
+    /* Signals are mostly short, and their windows wide. */
+    bool is_signal = value_size(context, end)->variables && survey->row_dimension + 1 == (int)shape->count;
     Chain *chain = ARENA_NEW(context->arena, Chain, 1);
     chain->demands.arena = context->arena;
-    Demand first = cut_end(context, chain, survey->row_dimension, height),
-           *own = arena_copy(context->arena, &first, sizeof first);
+    int64_t unit = is_signal ? 0 : divide_rows(graph, chain, height);
+    if (!unit)
+        return NULL;
+    Demand first = {.dimension = survey->row_dimension, .step = unit, .high = unit - 1};
+    Demand *own = arena_copy(context->arena, &first, sizeof first);
     map_put(&chain->demands, end, own);
     int pending = try_member(graph, chain, end, own);
     for (size_t i = last_step; pending && i-- > 0;) {
@@ -228,5 +228,5 @@ Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
         if (is_private && can_be_member(context, value, end, demand->dimension) && repeats_little(chain, value, demand))
             pending += try_member(graph, chain, value, demand);
     }
-    return is_worth_cutting(context, chain) ? chain : NULL;
+    return is_worth_cutting(graph, chain) ? chain : NULL;
 }

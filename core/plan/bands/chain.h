@@ -4,19 +4,26 @@
 
 #include "core/plan/graph.h"
 
-/* The rows of a value that one band needs: from `position * step + low` to `position * step + high`. */
+enum {
+    FEWEST_BAND_ROWS = 64,
+    ROWS_PER_EXTRA_ROW = 16, /* Of those that are computed twice. */
+};
+
+/* The last value's rows are counted in units, of which a band has several. For the unit at a position, a value's rows
+ * from `position * step + low` to `position * step + high` are needed. Those are `step` rows at least. */
 typedef struct {
     int dimension; /* -1 if all bands read the same. */
     int64_t step, low, high;
     int readers; /* How many loads of it the members have. */
 
-    Node *row, *expression; /* For a member: an axis over those rows, and its value there. */
+    Node *row, *expression; /* For a member: an axis over the rows of a band, and its value there. */
     Value *band;            /* The value that holds them, once there is one. */
 } Demand;
 
 /* Values that go band by band together. Only the last is read by any other. */
 typedef struct {
     Bands bands;
+    Node *unit;      /* An axis over all units. */
     Values members;  /* The last comes first. */
     Map demands;     /* By value: the members, and what they read. */
     bool has_failed; /* One member reads a value in two ways that no band serves. */
@@ -29,13 +36,31 @@ typedef struct {
     bool is_banded;
 } ValueUsage;
 
+/* height.c */
+
+/* Where sizes are symbolic, this and `estimate_rows` take the input for one image of a megapixel. A size that
+ * has been computed and named may be any share of that, and counts as 1. */
+bool is_large(const Graph *graph, const Value *value);
+int64_t estimate_rows(const Graph *graph, Node *height);
+
+/* Sets the chain's `bands` and `unit` for an end of that height, and returns the rows of a unit. 0 if it is too low. */
+int64_t divide_rows(const Graph *graph, Chain *chain, Node *height);
+
+/* The fewest units that a band of a large image has. */
+int64_t least_band_units(const Chain *chain);
+
+/* The statement that gives a symbolic stride its value; NULL for a fixed one. */
+Node *bind_stride(const Graph *graph, const Chain *chain);
+
 /* chain.c */
 
-bool is_large(Context *context, const Value *value);
-Map survey_values(Graph *graph); /* A Survey by value. */
+Map survey_values(Graph *graph); /* A ValueUsage by value. */
 
 /* The longest chain that ends at that step; NULL if none would be worth it. */
 Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step);
+
+/* An axis over the rows of a value's band. */
+Node *band_rows(const Chain *chain, const Demand *demand, const char *name);
 
 /* The row of the whole value that a row of its band is. */
 Node *band_row(const Chain *chain, const Demand *demand, Node *row);

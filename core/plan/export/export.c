@@ -3,7 +3,6 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
-#include "core/support/integer.h"
 
 static Node *constant_tensor(Graph *graph, Value *value);
 
@@ -205,23 +204,51 @@ static void export_step(Exporter *exporter, size_t index) {
     }
 }
 
+/* Appends the statements of the steps from `first` to `last` for the band at that position. */
+static void export_band(Graph *graph, size_t first, size_t last, Band band, NodeList *statements) {
+    Exporter exporter = {.graph = graph, .band = band, .statements = *statements};
+    for (size_t i = first; i <= last; i++)
+        export_step(&exporter, i);
+    close_kernel(&exporter, last + 1);
+    *statements = exporter.statements;
+}
+
+/* A BODY of the statements and then the value, which gives nothing. */
+static Node *close_body(Context *context, NodeList statements, Node *value) {
+    Node *result = make_typed_variable(context, "bands", type_of(context, value));
+    LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, result, value));
+    return MAKE(context, NODE_BODY, make_node(context, NODE_SEQUENCE, LIST_ITEMS(&statements)), result);
+}
+
+/* The statement that takes all bands but the first. */
+static Node *loop_over_bands(Graph *graph, size_t first, size_t last, const Bands *bands) {
+    Context *context = graph->context;
+    Node *nothing = make_node(context, NODE_TUPLE, NULL, 0), *type = type_of(context, nothing);
+    Node *done = make_size(context, "band"), *last_position = MINUS(axis_extent(bands->position), 1);
+    Node *next = simplify(context, LEAST(PLUS(done, bands->stride), last_position));
+    NodeList trip = {0};
+    export_band(graph, first, last, (Band){bands->position, next}, &trip);
+    Node *again = close_body(context, trip, MAKE(context, NODE_REPEAT, type, MAKE(context, NODE_LIST, next)));
+    Node *choice = MAKE(context, NODE_CONDITIONAL, type, simplify(context, LESS(done, last_position)), again,
+                        close_body(context, (NodeList){0}, nothing));
+    Node *body = close_body(context, (NodeList){0}, choice);
+    map_put(&graph->shared->planned, body, body);
+    Node *loop = MAKE(context, NODE_LOOP, type, MAKE(context, NODE_LIST, make_index(context, 0)),
+                      MAKE(context, NODE_LIST, done), body);
+    return MAKE(context, NODE_BIND, make_typed_variable(context, "bands", type), loop);
+}
+
 /* Exports the steps after that one for each band, and returns the index of the last. */
 static size_t export_bands(Exporter *exporter, size_t index) {
-    const Step *steps = exporter->graph->steps.items;
+    Graph *graph = exporter->graph;
+    const Step *steps = graph->steps.items;
     const Bands *bands = steps[index].bands;
     size_t last = index + 1;
     while (!steps[last].value || !steps[last].value->band.whole)
         last++;
     close_kernel(exporter, index);
-    int64_t last_position = axis_extent(bands->position)->value.integer - 1;
-    for (int64_t position = 0; position < last_position + bands->stride; position += bands->stride) {
-        exporter->band =
-            (Band){bands->position, make_index(exporter->graph->context, integer_minimum(position, last_position))};
-        for (size_t i = index + 1; i <= last; i++)
-            export_step(exporter, i);
-        close_kernel(exporter, last + 1);
-    }
-    exporter->band = (Band){0};
+    export_band(graph, index + 1, last, (Band){bands->position, make_index(graph->context, 0)}, &exporter->statements);
+    add_statement(exporter, loop_over_bands(graph, index + 1, last, bands));
     return last;
 }
 
