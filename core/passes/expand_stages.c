@@ -1,5 +1,13 @@
-/* Stages as plain loop nests of blocks, with no schedule. A stage that is one reduction accumulates in its buffer under
- * a `T.init()`, as in TVM. Any other reduction accumulates in a scalar of its own, just before its value is needed. */
+/* Writes stages as plain loop nests of blocks, with no schedule. A stage that is one reduction accumulates in its
+ * buffer under a `T.init()`, as in TVM. Any other reduction accumulates in a scalar of its own, just before its
+ * value is needed:
+ *
+ *                                            for i in range(n):
+ *                                                total = 0
+ *     B[i] = sqrt(sum(k < m: A[i, k]))  =>       for k in range(m): total += A[i, k]
+ *                                                B[i] = sqrt(total)
+ *
+ * A reduction that a choice guards stays under that choice, since the condition may protect its loads. */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/regions.h"

@@ -1,6 +1,12 @@
-/* A CPU that finishes one line of a sweep before it starts the next waits for each step's result, and may use one
- * element of every cache line that it fetches. So a task takes a strip of lines, and moves all of them a step at a
- * time. */
+/* A sweep, such as a cumulative sum, runs along each line of a tensor. A CPU that finishes one line before it starts
+ * the next waits for each step's result, and may use only one element of every cache line that it fetches. So a task
+ * takes a strip of lines, and moves all of them a step at a time:
+ *
+ *     for line:                      for strip:
+ *         for step: body       =>        for step:
+ *                                            for line in strip: body
+ *
+ * The steps of each line keep their order, so the results are the same. */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"

@@ -1,6 +1,13 @@
-/* Nested Relax functions become functions of the module. Each takes what it captured as further parameters, and its old
- * name is bound to a closure, or to the new function itself if it captured nothing. A function that uses an earlier
- * nested one captures what that one did, and makes its closure again, so no closure need be passed. */
+/* Nested Relax functions become functions of the module. Each takes what it captured as further parameters, and its
+ * old name is bound to a closure, or to the new function itself if it captured nothing:
+ *
+ *     def main(x, w):                     def main_f(y, w): return y * w
+ *         def f(y): return y * w    =>    def main(x, w):
+ *         return f(x)                         f = make_closure(main_f, (w,))
+ *                                             return f(x)
+ *
+ * A function that uses an earlier nested one captures what that one did, and makes its closure again. So no closure
+ * is ever captured, and every call stays in sight of the inliner. */
 #include "core/passes/passes.h"
 
 #include "core/ir/make.h"

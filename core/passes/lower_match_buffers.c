@@ -1,4 +1,10 @@
-/* Removes the aliases that `T.match_buffer` makes inside blocks. */
+/* Removes the aliases that `T.match_buffer` makes inside blocks. An access to an alias becomes one to the buffer
+ * under it, and a size that the match defines gives way to its value:
+ *
+ *     Row = T.match_buffer(A[i, 4:4 + n], (m,))    =>    A[i, 4 + j] = n
+ *     Row[j] = m
+ *
+ * A size that the match states but does not define is compared with the region's. */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"

@@ -1,5 +1,8 @@
-/* Simplifies a function's expressions for people to read. Each loop's and block's variable is given its bounds, and an
- * expression takes its canonical form only where that is shorter than what was written. */
+/* Simplifies a function's expressions for people to read. Each loop's and block's variable is replaced by a twin
+ * that has its bounds, and an expression takes its canonical form only where that is shorter than what was written:
+ *
+ *     for i in range(4): A[(j * 4 + i) // 4]    =>    for i in range(4): A[j]
+ */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"

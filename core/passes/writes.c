@@ -1,3 +1,5 @@
+/* Finds the storage that a PrimFunc may write. It starts from the buffers of stores, and follows each alias back to
+ * what it names: a store to `T.decl_buffer(data=A.data)` writes `A`. */
 #include "core/passes/writes.h"
 
 #include "core/ir/make.h"

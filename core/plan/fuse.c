@@ -1,6 +1,13 @@
-/* Fusion is inlining: a value's expression takes the place of the loads of it. Consumers go first, so when a value's
- * turn comes, all its users have been merged into the stages that will be kernels, and it is still as it was written.
- * A reduction that is inlined turns its user into its epilogue. */
+/* Fusion is inlining: a value's expression takes the place of the loads of it. Data movement goes into every user,
+ * and a computation into its only one, provided that it is not then computed more often. A reduction that is inlined
+ * turns its user into its epilogue:
+ *
+ *     t[k, j] = w[j, k]
+ *     s[i, j] = sum(k: x[i, k] * t[k, j])    =>    y[i, j] = max(sum(k: x[i, k] * w[j, k]), 0)
+ *     y[i, j] = max(s[i, j], 0)
+ *
+ * Consumers go first. So when a value's turn comes, all its users have been merged into the stages that will be
+ * kernels, and it is still as it was written. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -110,7 +117,8 @@ static bool reads_once(Context *context, const Value *user, const Node *load, co
     return reads == size || prove(context, AT_MOST(reads, size));
 }
 
-/* Padding adds little to a symbolic size, unless that is so short that it does not matter. */
+/* Whether the value makes up at least half of what the user computes, the rest being padding or other pieces. For a
+ * symbolic size that is a guess, which is wrong only where the size is too short to matter. */
 static bool fills_half(Context *context, const Value *user, const Node *load, const Value *value) {
     return estimate_size(context, count_reads(context, user, load)) / 2 <=
            estimate_size(context, value_size(context, value));
@@ -139,8 +147,9 @@ static bool can_take_reduction(Context *context, const Value *user, Node *load) 
            !is_guarded(context, user, load) && has_affine_indices(context, user, load);
 }
 
-/* Whether a value is better left to follow a reduction than put under a guard, where dear functions are slow. An
- * activation cannot follow one whose result stays in memory for others. */
+/* Whether a value should stay out of a guard, so that it can follow a reduction as its epilogue. A dear function
+ * always should, since it is slow under a guard. A cheap one need not if the reduction's result stays in memory for
+ * others anyway. */
 static bool should_be_epilogue(Graph *graph, const Value *value) {
     Context *context = graph->context;
     if (!value->traits.may_be_epilogue ||
@@ -192,8 +201,9 @@ static WalkStep find_divisor(void *state, Node *node) {
     return node->summary & HAS_LOAD ? WALK_CONTINUE : WALK_PRUNE;
 }
 
-/* Whether inlining might lose an error. An expression that ignores an index drops that index's check; and the algebra
- * of indices, to which a formula that loads nothing is open, takes a divisor not to be zero. */
+/* Whether inlining might lose an error. If the value ignores one of its indices, the check on that index is lost. If
+ * it is a formula that loads nothing, it can be simplified with its user, and the simplifier takes a divisor not to
+ * be zero. */
 static bool would_hide_failure(Context *context, const Value *value, const Value *user, const Node *load) {
     if (load->summary & HAS_REQUIRE && !uses_every_index(context, value->stage))
         return true;
@@ -261,7 +271,7 @@ static void inline_value(Context *context, const Value *value, Value *user) {
         user->stage = stage_with_codes(context, user->stage, stage_dot(value->stage));
     if (is_main)
         user->name = value->name;
-    /* A kernel has one source line, for errors first and profiles second. */
+    /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */
     if (!can_fail && (is_main || value->stage->summary & HAS_REQUIRE))
         user->stage->location = value->stage->location;
 }

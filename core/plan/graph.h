@@ -118,7 +118,8 @@ typedef struct {
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
     Map planned;   /* The BODYs that the planner has made itself. */
     Map weights;   /* Each WeightUsage, by its role or else its hash. */
-    Map filters; /* Has a LIST of a weight and a tile if that transform is stored, and the weight once it is counted. */
+    Map filters;   /* Winograd's budget: each weight that is counted, and a LIST with the tile of each stored transform.
+                    */
 
     bool has_duplicate; /* A weight stands twice, and would not if the module were planned again. */
     Node *module;

@@ -1,4 +1,11 @@
-/* From a body's INVOKEs to one graph of stages. */
+/* Turns a body's INVOKEs into one graph of stages. Each buffer of a kernel gives way to the value that the call
+ * passes for it, so that a stage loads straight from the stages of earlier calls:
+ *
+ *     y = INVOKE(exp: b[i] = exp(a[i]), x)       =>    y[i] = exp(x[i])
+ *     z = INVOKE(neg: b[i] = -a[i], y)                 z[i] = -y[i]
+ *
+ * Any other statement stays as a step of its own, and pins the values that it uses. One that may write to a tensor
+ * also ends a segment. */
 #include "core/arithmetic/element.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"

@@ -1,4 +1,7 @@
-/* Rewrites that only become possible once fusion has put literals and guards side by side. */
+/* Rewrites that become possible only once fusion has put literals and guards side by side:
+ *
+ *     pow(x, 2)  =>  x * x        x / 4  =>  x * 0.25        (a if p else 0) if q else 0  =>  a if q and p else 0
+ */
 #include "core/arithmetic/evaluate.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"

@@ -26,20 +26,20 @@ typedef struct {
     Context *context;
     LIST(Evidence *) sizes;
     Map by_variable;
-} SizeEvidence;
+} EvidenceList;
 
-static Evidence *evidence_for(SizeEvidence *survey, Node *variable) {
-    Evidence *evidence = map_get(&survey->by_variable, variable);
+static Evidence *evidence_for(EvidenceList *found, Node *variable) {
+    Evidence *evidence = map_get(&found->by_variable, variable);
     if (!evidence) {
-        evidence = ARENA_NEW(survey->context->arena, Evidence, 1);
+        evidence = ARENA_NEW(found->context->arena, Evidence, 1);
         *evidence = (Evidence){variable, .typical = USUAL_SIZE};
-        map_put(&survey->by_variable, variable, evidence);
-        LIST_PUSH(survey->context->arena, &survey->sizes, evidence);
+        map_put(&found->by_variable, variable, evidence);
+        LIST_PUSH(found->context->arena, &found->sizes, evidence);
     }
     return evidence;
 }
 
-/* The least that its variables must be for the dimension not to be tiny, if it grows with them at all. */
+/* The least value of its variables at which the dimension is not tiny, if it grows with them at all. */
 static int64_t least_to_fill(Context *context, Node *dimension) {
     for (int64_t value = USUAL_SIZE; value <= LARGEST_TYPICAL; value *= 2)
         if (guess_size(context, dimension, value) >= SHORTEST_DIVIDED)
@@ -47,13 +47,13 @@ static int64_t least_to_fill(Context *context, Node *dimension) {
     return USUAL_SIZE;
 }
 
-static void note_dimension(SizeEvidence *survey, const Node *shape, size_t position) {
-    Context *context = survey->context;
+static void note_dimension(EvidenceList *found, const Node *shape, size_t position) {
+    Context *context = found->context;
     Node *dimension = shape->operands[position];
     NodeList variables = node_collect(context, dimension, NODE_VARIABLE);
     int64_t least = variables.count ? least_to_fill(context, dimension) : 0;
     LIST_FOR_EACH (variable, &variables) {
-        Evidence *evidence = evidence_for(survey, *variable);
+        Evidence *evidence = evidence_for(found, *variable);
         evidence->typical = least > evidence->typical ? least : evidence->typical;
         if (shape->count >= 3)
             ++*(position ? &evidence->follows : &evidence->leads);
@@ -71,15 +71,15 @@ static bool has_large_items(Context *context, const Node *shape) {
 }
 
 static WalkStep note_shape(void *state, Node *node) {
-    SizeEvidence *survey = state;
+    EvidenceList *found = state;
     if (!node->variables || node->kind == NODE_PRIM_FUNC)
         return WALK_PRUNE;
     if (node->kind != NODE_SHAPE)
         return WALK_CONTINUE;
     for (size_t i = 0; i < node->count; i++)
-        note_dimension(survey, node, i);
+        note_dimension(found, node, i);
     if (node->count >= 3 && item_of(node, 0)->kind == NODE_VARIABLE)
-        evidence_for(survey, item_of(node, 0))->has_large_items |= has_large_items(survey->context, node);
+        evidence_for(found, item_of(node, 0))->has_large_items |= has_large_items(found->context, node);
     return WALK_PRUNE;
 }
 
@@ -97,10 +97,10 @@ Node *size_with_typical(Context *context, const Node *variable, int64_t typical)
 }
 
 Node *guess_typical_sizes(Context *context, Node *function) {
-    SizeEvidence survey = {context, .by_variable.arena = context->arena};
-    node_walk(context, function, note_shape, &survey);
+    EvidenceList found = {context, .by_variable.arena = context->arena};
+    node_walk(context, function, note_shape, &found);
     NodeList old = {0}, guessed = {0};
-    LIST_FOR_EACH (size, &survey.sizes) {
+    LIST_FOR_EACH (size, &found.sizes) {
         Node *variable = (*size)->variable;
         int64_t typical = typical_value(*size);
         bool has_constant_bounds = dtype_is_integer(variable->dtype) && variable->depth <= 1;

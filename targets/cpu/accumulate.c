@@ -1,4 +1,12 @@
-/* The loops of a tile's reduction, with every accumulator in a register. */
+/* Emits the loops of a tile's reduction, with every accumulator in a register. A tile with too few points to hide
+ * the latency of an addition gives each point several chains, which are combined at the end:
+ *
+ *                                  for k in range(0, n - 1, 2): a += x[k]; b += x[k + 1]
+ *     sum(k < n: x[k])     =>      for the rest: a += x[k]
+ *                                  total = a + b
+ *
+ * A long float sum goes in blocks (core/plan/stage/blocks.c), and so does a product whose scale changes along its
+ * depth. */
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"

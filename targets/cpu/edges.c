@@ -1,4 +1,10 @@
-/* Where tiles do not divide a stage. They step back where they can, and are narrowed or masked where they cannot. */
+/* Handles the edges, where tiles do not divide a stage. A tile steps back over its neighbour where it can, and is
+ * narrowed or masked where it cannot. With tiles of 8:
+ *
+ *     20 columns    0..7, 8..15 and 12..19, which stores four values again
+ *     5 columns     0..4, with three lanes masked
+ *
+ * A value that is stored twice must be the same both times, since two threads may store it. */
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 

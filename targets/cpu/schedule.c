@@ -1,4 +1,11 @@
-/* Finds a kernel's stages, and orders the loops around each one's tile. */
+/* Finds a kernel's stages, and orders the loops around each one's tile. A strip is a tile's rows, and a panel is its
+ * columns. A product whose right factor is the larger keeps one panel in the cache while the strips pass:
+ *
+ *                                            for block of rows, panel:      in parallel
+ *     y[i, j] = sum(k: x[i, k] * w[k, j])  =>    for strip in the block:
+ *                                                    tile(strip, panel)
+ *
+ * Any other stage has its panels innermost. The tiles cover every point, and those that overlap store equal values. */
 #include "targets/cpu/schedule.h"
 
 #include "core/ir/notation.h"
@@ -19,7 +26,8 @@ static Node *count_along(Context *context, const Node *axis, int64_t size) {
     return axis ? count_pieces(context, axis_extent(axis), size) : make_index(context, 1);
 }
 
-/* The larger operand of a product is gone through once, and shared out among the threads. */
+/* Whether the loop over panels goes outside the strips. Then the right factor is read only once, and its panels are
+ * shared out among the threads, which is best if it is the larger factor. */
 static bool keeps_panel(const Schedule *schedule) {
     Context *context = schedule->context;
     const Product *product = schedule->product;

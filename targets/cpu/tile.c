@@ -1,4 +1,11 @@
-/* One tile: its reduction or its transposed loads into registers, then the rest of the expression and the stores. */
+/* Emits one tile: its reduction or its transposed loads into registers, then the rest of the expression and the
+ * stores. For `y[i, j] = max(sum(k: x[i, k] * w[k, j]), 0)`, with two rows of one vector:
+ *
+ *     a = 0; b = 0
+ *     for k: a += x[i, k] * w[k, j:j + 8]; b += x[i + 1, k] * w[k, j:j + 8]
+ *     y[i, j:j + 8] = max(a, 0); y[i + 1, j:j + 8] = max(b, 0)
+ *
+ * Registers are always indexed by constants, so that they never need memory. */
 #include "targets/cpu/tile.h"
 
 #include "core/ir/notation.h"
@@ -50,7 +57,7 @@ typedef struct {
     Node *pending[LONGEST_SHUFFLED_STRIDE];
 } Stores;
 
-/* Stores one vector for each way as one long vector, in which the ways take turns. */
+/* Stores several vectors as one long one, in which their lanes take turns: a0 b0 a1 b1 ... */
 static Node *store_ways(const Schedule *schedule, const Point *first, Node *const *values, int ways) {
     Context *context = schedule->context;
     int lanes = values[0]->dtype.lanes, total = lanes * ways;

@@ -1,5 +1,10 @@
-/* Where a machine's operation is undefined or differs from what programs mean, this spells the meaning out, unless the
- * operands' bounds show that there is no need. */
+/* Where a machine's operation is undefined, or differs from what programs mean, this spells the meaning out. It
+ * leaves out each part that the operands' bounds show to be needless:
+ *
+ *     a // b     =>    a / require(b != 0, b) - (a % b < 0)     if a may be negative, and b may only be 0 or more
+ *     a // 8     =>    a >> 3                                   if a may be negative
+ *     a << n     =>    (a << (n & 31)) if uint32(n) < 32 else 0
+ */
 #include "core/arithmetic/dot.h"
 #include "core/ir/notation.h"
 #include "core/plan/product/dot.h"
@@ -17,7 +22,8 @@ typedef struct {
     Context *context;
     const Lowering *lowering;
 
-    /* For each division being rewritten. They are taken first, as less can be proved about lowered operands. */
+    /* A stack with the bounds of each division that is being rewritten. They are noted on the way down, since less
+     * can be proved about operands that have been lowered. */
     LIST(OperandBounds) divisions;
 } Arithmetic;
 

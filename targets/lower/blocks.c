@@ -1,5 +1,12 @@
-/* Blocks become plain statements. An init moves in front of its outermost reduction loop where that cannot be told
- * apart, which keeps a test out of the inner loop and lets an empty reduction run its init. */
+/* Blocks become plain statements. An init moves in front of its outermost reduction loop where that gives the same
+ * result. This keeps a test out of the inner loop, and lets an empty reduction run its init:
+ *
+ *     for k in range(m):                        B[i] = 0
+ *         with T.sblock():                =>    for k in range(m):
+ *             with T.init(): B[i] = 0               B[i] += A[i, k]
+ *             B[i] += A[i, k]
+ *
+ * Any other init runs under `if k == 0`. */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"

@@ -1,4 +1,7 @@
-/* Buffers become flat views of pointers, with scalar elements and 64-bit offsets. */
+/* Buffers become flat views of pointers, with scalar elements and 64-bit offsets. For a buffer of shape (m, n):
+ *
+ *     A[i, j]    =>    A[int64(i) * n + int64(j)]
+ */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"

@@ -1,5 +1,10 @@
-/* Whatever an expression does besides giving a value becomes a statement in front of it. An operand that a condition
- * guards keeps its guard, so `b != 0 and a // b > 1` does not fail. */
+/* Whatever an expression does besides giving a value becomes a statement in front of it. Effects keep their order:
+ *
+ *                                                v = f(x)
+ *     B[0] = f(x) + A[require(i < n, i)]   =>    assert i < n
+ *                                                B[0] = v + A[i]
+ *
+ * An operand that a condition guards keeps its guard, so `b != 0 and a // b > 1` does not fail. */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"

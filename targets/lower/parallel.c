@@ -1,4 +1,11 @@
-/* A parallel loop becomes a task, which gets what it uses of its surroundings as words. */
+/* A parallel loop becomes a task: a function for a range of its trips, which the runtime calls from its threads. The
+ * task gets the variables that it uses from a closure, which has a 64-bit word for each.
+ *
+ *     for i in T.parallel(n):    =>    def task(closure, begin, end):
+ *         B[i] = A[i] * s                  for i in range(begin, end): B[i] = A[i] * s
+ *                                      frame.parallel(task, (A, B, s), n)
+ *
+ * Only the outermost of nested parallel loops is shared. A loop that can be left early stays serial. */
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/lower/common.h"
@@ -24,7 +31,8 @@ static Node *captured_by(const UnitLowering *unit, Node *statement, const Node *
     return make_list(context, LIST_ITEMS(&captured));
 }
 
-/* A task cannot end its unit. The other RETURNs pass a failure up, which it can. */
+/* A task cannot make its whole unit return, as the script's own `return` does. The other RETURNs only pass on a
+ * failure, which a task can do too. */
 static WalkStep find_success(void *state, Node *node) {
     (void)state;
     if (node->kind == NODE_RETURN && node->operands[RETURN_VALUE]->kind == NODE_INTEGER)

@@ -1,5 +1,12 @@
-/* A schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel loop fills and
- * uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip touches. */
+/* A hand-written schedule declares its scratch buffers at the top and at full size, even if each trip of a parallel
+ * loop fills and uses a part for itself. Such a buffer moves into the loop, and shrinks to the part that one trip
+ * touches:
+ *
+ *     Row = alloc_buffer((n, 64))              for i in T.parallel(n):
+ *     for i in T.parallel(n):            =>        Row = alloc_buffer((1, 64))
+ *         ... Row[i, j] ...                        ... Row[0, j] ...
+ *
+ * It moves only if no other statement uses it. */
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/lower/common.h"
@@ -15,17 +22,17 @@ typedef struct {
     NodeList accesses, inner_variables;
     bool escapes; /* The buffer is used other than by its elements. */
     IndexWindow windows[MAXIMUM_RANK];
-} Scratch;
+} ScratchBuffer;
 
-static WalkStep survey(void *state, Node *node) {
-    Scratch *scratch = state;
+static WalkStep note_access(void *state, Node *node) {
+    ScratchBuffer *scratch = state;
     if (is_access_to(node, scratch->buffer))
         LIST_PUSH(scratch->context->arena, &scratch->accesses, node);
     scratch->escapes |= exposes_buffer(node, scratch->buffer);
     return WALK_CONTINUE;
 }
 
-static IndexWindow find_window(const Scratch *scratch, size_t dimension) {
+static IndexWindow find_window(const ScratchBuffer *scratch, size_t dimension) {
     Context *context = scratch->context;
     Node *base = access_index(context, scratch->accesses.items[0], dimension);
     for (size_t i = scratch->inner_variables.count; i--;) {
@@ -51,7 +58,7 @@ static IndexWindow find_window(const Scratch *scratch, size_t dimension) {
 }
 
 /* Fills in the windows, and returns a buffer that holds just them. */
-static Node *shrink(Scratch *scratch) {
+static Node *shrink(ScratchBuffer *scratch) {
     Context *context = scratch->context;
     const Node *buffer = scratch->buffer;
     for (size_t i = 0; i < buffer_shape(buffer)->count; i++)
@@ -60,7 +67,7 @@ static Node *shrink(Scratch *scratch) {
     return node_with(context, shrunk, BUFFER_SCOPE, buffer->operands[BUFFER_SCOPE]);
 }
 
-static bool trips_are_apart(const Scratch *scratch, Node *variable) {
+static bool trips_are_apart(const ScratchBuffer *scratch, Node *variable) {
     for (size_t i = 0; i < buffer_shape(scratch->buffer)->count; i++) {
         IndexWindow window = scratch->windows[i];
         Node *stride = window.start ? stride_of(scratch->context, window.start, variable) : NULL;
@@ -74,8 +81,8 @@ static bool trips_are_apart(const Scratch *scratch, Node *variable) {
 /* If the loop is `repeated`, one of its runs may leave values for the next, so the buffer cannot move. */
 static Node *give_to_loop(Context *context, Node *loop, Node *buffer, bool repeated) {
     Node *body = loop->operands[FOR_BODY];
-    Scratch scratch = {context, buffer, .inner_variables = node_bound_variables(context, body)};
-    node_walk(context, body, survey, &scratch);
+    ScratchBuffer scratch = {context, buffer, .inner_variables = node_bound_variables(context, body)};
+    node_walk(context, body, note_access, &scratch);
     if (scratch.escapes || !scratch.accesses.count)
         return loop;
     Node *shrunk = shrink(&scratch);

@@ -1,4 +1,5 @@
-/* Unrolling. A loop that would grow too large, has no constant length, or is left early stays a loop. */
+/* Writes out each trip of a loop that is marked as unrolled, with the loop's variable folded into it. A loop that
+ * would grow too large, has no constant length, or is left early stays a loop. */
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 

@@ -1,6 +1,10 @@
-/* A loop that its author marked as vectorized becomes statements on vectors; a branch inside it becomes a mask. A loop
- * whose trips may depend on each other, or that cannot be widened, stays a loop and is left to the emitter's own
- * optimizer. */
+/* A loop that its author marked as vectorized becomes statements on vectors, and a branch inside it becomes a mask:
+ *
+ *     for j in T.vectorized(8):          =>    B[0:8] = A[0:8] + 1, where ramp(0, 1, 8) < n
+ *         if j < n: B[j] = A[j] + 1
+ *
+ * A loop whose trips may depend on each other, or that cannot be widened, stays a loop and is left to the emitter's
+ * own optimizer. */
 #include "core/ir/notation.h"
 #include "targets/lower/common.h"
 #include "targets/lower/dependence.h"

@@ -1,3 +1,10 @@
+/* Widens a scalar expression over a lane variable. What does not depend on the lane stays scalar for as long as it
+ * can, and a choice that does becomes a mask on the loads in its arms:
+ *
+ *     A[i + lane] * s if lane < n else 0    =>    m = ramp(0, 1) < n
+ *                                                 select(m, masked(A[ramp(i, 1)], m) * s, 0)
+ *
+ * A lane that is masked off never touches memory, divides by zero or fails a check. */
 #include "targets/lower/vectorize.h"
 
 #include "core/arithmetic/polynomial.h"
@@ -11,7 +18,7 @@ enum { FEWEST_SHUFFLED_LANES = 4 };
 
 typedef struct {
     Lanes lanes;
-    bool guarded; /* No lane may count, so even a load that all lanes share needs the mask. */
+    bool guarded; /* It may be that no lane counts, so even a load that all lanes share needs the mask. */
 } Widening;
 
 static Node *widen(const Widening *widening, Node *expression);
@@ -33,7 +40,8 @@ static Node *widen_address(const Widening *widening, Node *address) {
     return base->dtype.lanes == 1 ? make_ramp(context, base, stride, widening->lanes.count) : widen(widening, address);
 }
 
-/* The elements from `offset` on, of those that a strided load spans. Where some lane wants one, `picks` says so. */
+/* Loads one vector of the elements that a strided load spans, from `offset` on. For each lane whose element is among
+ * them, `picks` gets its position. */
 static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
     Context *context = widening->lanes.context;
     const Node *ramp = load->operands[LOAD_INDICES];
@@ -121,7 +129,8 @@ static Node *widen_under(const Widening *widening, Node *condition, Node *expres
     return widen(&inner, expression);
 }
 
-/* AVX2 has no masks for narrower elements. */
+/* Whether a choice only guards one contiguous load, which a mask can do instead. AVX2 has no masks for elements of
+ * under 32 bits. */
 static bool is_padding(const Widening *widening, const Node *choice) {
     Node *load = choice->operands[CHOICE_THEN];
     return load->kind == NODE_LOAD && load->dtype.bits >= 32 && !choice->operands[CHOICE_ELSE]->summary &&
@@ -168,7 +177,7 @@ static Node *widen_choice(const Widening *widening, Node *choice) {
     Node *condition = widen(widening, choice->operands[CHOICE_CONDITION]), *otherwise = choice->operands[CHOICE_ELSE];
     if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
         return IF_THEN_ELSE(condition, widen(widening, choice->operands[CHOICE_THEN]), widen(widening, otherwise));
-    /* The border of a reflected image is slow, but most vectors have none of it. */
+    /* If only the second arm gathers, as at the border of a reflected image, most vectors can branch past it. */
     if (condition->dtype.lanes > 1 && gathers(widening, otherwise) && !gathers(widening, choice->operands[CHOICE_THEN]))
         return IF_THEN_ELSE(vectorize_fold(context, NODE_AND, condition),
                             full_width(widening, widen(widening, choice->operands[CHOICE_THEN])),
@@ -198,7 +207,7 @@ static Node *widen_binary(const Widening *widening, const Node *node) {
                     (b->dtype.lanes > 1 || (widening->guarded && bounds_of(context, b).low <= 0));
     if (!may_trap)
         return BINARY(node->kind, a, b);
-    /* A size is not zero where it divides an index that counts, so the index need not become a vector. */
+    /* A size that is 0 leaves no lane that counts, so it can be raised to 1 for all lanes and stay a scalar. */
     bool divides_by_size = b->dtype.lanes == 1 && !node->summary && bounds_of(context, b).low == 0;
     return BINARY(node->kind, a,
                   divides_by_size ? GREATEST(b, 1) : SELECT(mask, b, make_integer(context, b->dtype, 1)));

@@ -23,7 +23,7 @@ typedef struct {
 } KernelCall;
 
 static KernelCall call_open(BodyEmitter *emitter, const Node *global) {
-    KernelCall call = {emitter, emitter->context, .kernel = kernel_of(emitter->lowering, global)};
+    KernelCall call = {emitter, emitter->context, .kernel = kernel_of(emitter->former, global)};
     call.parameters = call.kernel->loops->operands[FUNCTION_PARAMETERS];
     call.arguments = ARENA_NEW(emitter->context->arena, Node *, call.parameters->count);
     return call;
@@ -265,7 +265,7 @@ static Node *emit_direct_call(KernelCall *call, Node *function, const char *name
             CONTEXT_FAIL(call->context, "'%s' writes to argument %zu, which is a constant; use R.call_tir_inplace",
                          call->kernel->name, i);
         if (map_get(&call->kernel->perhaps_written, parameter) || parameter->dtype.code == TYPE_HANDLE)
-            note_mutated(call->emitter->lowering, call->arguments[i]);
+            note_mutated(call->emitter->former, call->arguments[i]);
     }
     Node *type = function->operands[FUNCTION_RESULT];
     Node *result = type ? add_output(call, name, type, NULL) : make_node(call->context, NODE_TUPLE, NULL, 0);
@@ -312,10 +312,10 @@ static Node *entry_parameter(KernelCall *call, const Node *parameter) {
     return make_typed_variable(context, parameter->name, type);
 }
 
-Node *kernel_entry(KernelFormer *lowering, Node *global) {
-    Context *context = lowering->context;
-    Node *function = map_get(&lowering->functions, global);
-    BodyEmitter emitter = emitter_open(lowering);
+Node *kernel_entry(KernelFormer *former, Node *global) {
+    Context *context = former->context;
+    Node *function = map_get(&former->functions, global);
+    BodyEmitter emitter = emitter_open(former);
     KernelCall call = call_open(&emitter, global);
     size_t count = call.kernel->declared_count;
     for (size_t i = 0; i < call.parameters->count; i++) {

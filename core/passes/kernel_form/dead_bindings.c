@@ -1,6 +1,13 @@
-/* Drops the pure statements of a kernel-form body whose values nothing uses. Checks always stay.
- * The same backward sweep finds where mutated tensors are made, and hides those from the planner, which takes a
- * tensor for a value that it may fold or share. */
+/* Drops the pure statements of a kernel-form body whose values nothing uses, in one backward sweep. Checks always
+ * stay.
+ *
+ * The same sweep finds where each tensor is made that a later statement writes to. The planner takes a tensor for a
+ * value, which it may fold or share, so such a tensor gets storage of its own:
+ *
+ *     y = zeros()          =>    value = zeros()
+ *     fill(y)                    y = copy(value)
+ *                                fill(y)
+ */
 #include "core/passes/kernel_form/kernel_form.h"
 
 #include "core/ir/make.h"
@@ -9,7 +16,7 @@
 #include "core/passes/module.h"
 
 typedef struct {
-    KernelFormer *lowering;
+    KernelFormer *former;
     Context *context;
     Map used;
     size_t effect_count; /* Of the statements kept for their own sake. */
@@ -29,10 +36,10 @@ static void mark(Liveness *liveness, Node *node) {
     node_walk(liveness->context, node, mark_one, liveness);
 }
 
-void note_mutated(KernelFormer *lowering, Node *value) {
-    NodeList variables = node_collect(lowering->context, value, NODE_VARIABLE);
+void note_mutated(KernelFormer *former, Node *value) {
+    NodeList variables = node_collect(former->context, value, NODE_VARIABLE);
     LIST_FOR_EACH (variable, &variables)
-        map_put(&lowering->mutated, *variable, *variable);
+        map_put(&former->mutated, *variable, *variable);
 }
 
 /* An INVOKE that does nothing to `tensor`, which starts with the contents of `source`. */
@@ -45,13 +52,13 @@ static Node *own_storage(Context *context, Node *tensor, Node *source) {
     return MAKE(context, NODE_INVOKE, kernel, tensors, tensors, MAKE(context, NODE_LIST, source));
 }
 
-/* Pushes the statement, after the copies that follow it, since the list is backwards. */
+/* Adds the statement to a list that runs backwards, with a copy for each of its outputs that is mutated. */
 static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
     Context *context = liveness->context;
     const Node *outputs = statement->kind == NODE_INVOKE ? statement->operands[INVOKE_OUTPUTS] : NULL;
     for (size_t i = 0; outputs && i < outputs->count; i++) {
         Node *output = outputs->operands[i];
-        if (!dtype_is_void(output->dtype) || !map_get(&liveness->lowering->mutated, output))
+        if (!dtype_is_void(output->dtype) || !map_get(&liveness->former->mutated, output))
             continue;
         Node *value = node_rebuild(context, output, output->operands, output->count);
         context->location = statement->location;
@@ -61,24 +68,24 @@ static void keep(Liveness *liveness, NodeList *kept, Node *statement) {
     LIST_PUSH(context->arena, kept, statement);
 }
 
-static bool has_effect(const KernelFormer *lowering, Node *value) {
+static bool has_effect(const KernelFormer *former, Node *value) {
     if (value->kind != NODE_APPLY)
         return false;
-    const Operator *row = operator_of(lowering->context, value);
+    const Operator *row = operator_of(former->context, value);
     if (row)
         return row->flags & OPERATOR_IMPURE || calls_operator(value, "call_inplace_packed");
-    Node *callee = value->operands[APPLY_CALLEE], *function = map_get(&lowering->functions, callee);
+    Node *callee = value->operands[APPLY_CALLEE], *function = map_get(&former->functions, callee);
     if (function)
         return function->value.integer & FUNCTION_IMPURE ||
                node_lookup(function->operands[FUNCTION_ATTRIBUTES], "relax.force_pure");
-    const Node *type = type_of(lowering->context, callee);
+    const Node *type = type_of(former->context, callee);
     return type->kind != NODE_FUNCTION_TYPE || type->value.integer & FUNCTION_IMPURE;
 }
 
 /* Of the operators with effects, only those that call something can write to a tensor. */
-static bool may_write_arguments(const KernelFormer *lowering, Node *value) {
-    if (!operator_of(lowering->context, value))
-        return has_effect(lowering, value);
+static bool may_write_arguments(const KernelFormer *former, Node *value) {
+    if (!operator_of(former->context, value))
+        return has_effect(former, value);
     return calls_operator(value, "call_inplace_packed") || calls_operator(value, "invoke_closure");
 }
 
@@ -89,15 +96,15 @@ static bool defines_tensor(const Node *invoke) {
     return false;
 }
 
-bool may_mutate(const KernelFormer *lowering, Node *statement) {
+bool may_mutate(const KernelFormer *former, Node *statement) {
     if (statement->kind == NODE_INVOKE)
         return !defines_tensor(statement);
-    return statement->kind == NODE_BIND && may_write_arguments(lowering, statement->operands[BIND_VALUE]);
+    return statement->kind == NODE_BIND && may_write_arguments(former, statement->operands[BIND_VALUE]);
 }
 
 static Node *sweep_body(Liveness *liveness, Node *body);
 
-/* One whose value is not used stays only for its effects, and gives the empty tuple. */
+/* A conditional whose value is not used stays only for its effects, and gives the empty tuple. */
 static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     Context *context = liveness->context;
     Node *variable = bind->operands[BIND_VARIABLE], *conditional = bind->operands[BIND_VALUE];
@@ -120,7 +127,8 @@ static Node *sweep_conditional(Liveness *liveness, Node *bind) {
     return node_rebuild(context, bind, NODES(variable, conditional));
 }
 
-/* A REPEAT keeps the branches around it, but not its loop. */
+/* A REPEAT counts as an effect for the branches around it, so that they stay. It does not for its own loop, which
+ * goes if nothing uses its value. */
 static Node *sweep_loop(Liveness *liveness, Node *bind) {
     Context *context = liveness->context;
     Node *loop = bind->operands[BIND_VALUE];
@@ -151,9 +159,9 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 /* The statement as it stays, or NULL. */
 static Node *sweep(Liveness *liveness, Node *statement) {
     bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
-    if (is_binding && (map_get(&liveness->lowering->mutated, statement->operands[BIND_VARIABLE]) ||
-                       may_write_arguments(liveness->lowering, statement->operands[BIND_VALUE])))
-        note_mutated(liveness->lowering, statement->operands[BIND_VALUE]);
+    if (is_binding && (map_get(&liveness->former->mutated, statement->operands[BIND_VARIABLE]) ||
+                       may_write_arguments(liveness->former, statement->operands[BIND_VALUE])))
+        note_mutated(liveness->former, statement->operands[BIND_VALUE]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);
     Node *value = statement->kind == NODE_BIND ? statement->operands[BIND_VALUE] : NULL;
@@ -162,7 +170,7 @@ static Node *sweep(Liveness *liveness, Node *statement) {
     if (node_is(value, NODE_LOOP))
         return sweep_loop(liveness, statement);
     liveness->repeat_count += node_is(value, NODE_REPEAT);
-    if (!value || value->kind == NODE_REPEAT || has_effect(liveness->lowering, value))
+    if (!value || value->kind == NODE_REPEAT || has_effect(liveness->former, value))
         liveness->effect_count++;
     else if (!map_get(&liveness->used, statement->operands[BIND_VARIABLE]))
         return NULL;
@@ -186,6 +194,6 @@ static Node *sweep_body(Liveness *liveness, Node *body) {
     return node_with(context, body, BODY_STATEMENTS, node_rebuild(context, old, forwards, kept.count));
 }
 
-Node *drop_dead_bindings(KernelFormer *lowering, Node *body) {
-    return sweep_body(&(Liveness){lowering, lowering->context, {.arena = lowering->context->arena}, 0, 0}, body);
+Node *drop_dead_bindings(KernelFormer *former, Node *body) {
+    return sweep_body(&(Liveness){former, former->context, {.arena = former->context->arena}, 0, 0}, body);
 }

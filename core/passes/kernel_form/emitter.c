@@ -5,16 +5,16 @@
 #include "core/passes/kernel_form/kernel_form.h"
 #include "core/passes/updates.h"
 
-BodyEmitter emitter_open(KernelFormer *lowering) {
-    return (BodyEmitter){lowering, lowering->context, .sizes.arena = lowering->context->arena};
+BodyEmitter emitter_open(KernelFormer *former) {
+    return (BodyEmitter){former, former->context, .sizes.arena = former->context->arena};
 }
 
 void emit(BodyEmitter *emitter, Node *statement) {
-    KernelFormer *lowering = emitter->lowering;
+    KernelFormer *former = emitter->former;
     LIST_PUSH(emitter->context->arena, &emitter->statements, statement);
-    if (may_mutate(lowering, statement))
-        lowering->elements = elements_create(emitter->context);
-    elements_note(lowering->elements, statement);
+    if (may_mutate(former, statement))
+        former->elements = elements_create(emitter->context);
+    elements_note(former->elements, statement);
 }
 
 Node *finish_body(BodyEmitter *emitter, Node *result) {

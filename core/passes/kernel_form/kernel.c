@@ -1,28 +1,32 @@
-/* Makes a script's PrimFunc ready for calling: its buffers become compact, and the sizes that they imply become
- * parameters. */
+/* Makes a script's PrimFunc ready for calling. Its buffers become compact, and the sizes that they imply become
+ * parameters, so that it has no free variables:
+ *
+ *     def f(A: T.Buffer((n, 4), strides=(s, 1)))    =>    def f(A: T.Buffer((n, 4)), n), with 4 for s
+ *
+ * Strides that the script fixes are kept as a condition, which each call checks. */
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/passes/kernel_form/kernel_form.h"
 #include "core/passes/writes.h"
 
 static Node *call_by_subroutine_name(void *state, Node *node) {
-    KernelFormer *lowering = state;
-    Context *context = lowering->context;
+    KernelFormer *former = state;
+    Context *context = former->context;
     if (node->kind != NODE_GLOBAL)
         return NULL;
-    Node *callee = map_get(&lowering->functions, node);
+    Node *callee = map_get(&former->functions, node);
     if (!node_is(callee, NODE_PRIM_FUNC))
         CONTEXT_FAIL(context, "a PrimFunc can call only PrimFuncs, and '%s' is not one", node->value.text);
     Node *global = make_named(context, NODE_GLOBAL, text_format(context->arena, "%s.subroutine", node->value.text));
-    map_put(&lowering->subroutines, global, callee);
+    map_put(&former->subroutines, global, callee);
     return global;
 }
 
-Node *kernel_subroutine(KernelFormer *lowering, Node *function, const char *name) {
-    Context *context = lowering->context;
+Node *kernel_subroutine(KernelFormer *former, Node *function, const char *name) {
+    Context *context = former->context;
     Node *body = function->operands[FUNCTION_BODY];
     if (body->summary & HAS_CALL)
-        body = node_rewrite(context, body, &(Rewriter){.before = call_by_subroutine_name, .state = lowering});
+        body = node_rewrite(context, body, &(Rewriter){.before = call_by_subroutine_name, .state = former});
     Node *attributes = make_entry(context, function->operands[FUNCTION_ATTRIBUTES], "global_symbol", NULL);
     Node *result = node_create(
         context, NODE_PRIM_FUNC, DTYPE_VOID, INTEGER_VALUE(FUNCTION_PRIVATE),
@@ -96,24 +100,24 @@ static Node *add_size_parameters(Context *context, Node *function, Node *layout)
     return node_with(context, function, FUNCTION_PARAMETERS, make_list(context, LIST_ITEMS(&parameters)));
 }
 
-const Kernel *kernel_of(KernelFormer *lowering, const Node *global) {
-    Context *context = lowering->context;
-    Node *function = map_get(&lowering->functions, global);
+const Kernel *kernel_of(KernelFormer *former, const Node *global) {
+    Context *context = former->context;
+    Node *function = map_get(&former->functions, global);
     if (!node_is(function, NODE_PRIM_FUNC))
         CONTEXT_FAIL(context, "the callee must be a PrimFunc of the module; call others with R.call_dps_packed");
-    Kernel *kernel = map_get(&lowering->kernels, function);
+    Kernel *kernel = map_get(&former->kernels, function);
     if (kernel)
         return kernel;
-    map_put(&lowering->kernels, function, kernel = ARENA_NEW(context->arena, Kernel, 1));
+    map_put(&former->kernels, function, kernel = ARENA_NEW(context->arena, Kernel, 1));
     if (function->operands[FUNCTION_PARAMETERS]->summary)
         diagnostics_fail(context->diagnostics, function->location,
                          "the shapes of a PrimFunc's parameters cannot load or call");
     kernel->name = global->value.text;
     kernel->declared_count = function->operands[FUNCTION_PARAMETERS]->count;
     kernel->layout = make_bool(context, true);
-    function = compact_parameters(context, kernel_subroutine(lowering, function, kernel->name), &kernel->layout);
+    function = compact_parameters(context, kernel_subroutine(former, function, kernel->name), &kernel->layout);
     kernel->loops = add_size_parameters(context, function, kernel->layout);
-    kernel->stages = lowering->raising == RAISE_LOOPS ? raise_stages(context, kernel->loops) : kernel->loops;
+    kernel->stages = former->raising == RAISE_LOOPS ? raise_stages(context, kernel->loops) : kernel->loops;
     kernel->written = written_storage(context, kernel->loops, STORES_ONLY);
     kernel->perhaps_written =
         function->summary & HAS_CALL ? written_storage(context, kernel->loops, STORES_AND_CALLS) : kernel->written;

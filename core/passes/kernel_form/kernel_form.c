@@ -1,6 +1,12 @@
-/* From script form to kernel form: one forward walk over each Relax function, which knows a value for every old
- * variable. So aliases, tuples and sizes vanish, and a callee is inlined by walking it with its arguments as values,
- * which lets the planner fuse and fold across the call. This is the only inliner. */
+/* From script form to kernel form, in one forward walk over each Relax function. The walk knows a new value for
+ * every old variable, so aliases, tuples and sizes vanish. A callee is inlined by walking it with its arguments as
+ * those values, which lets the planner fuse and fold across the call. This is the only inliner.
+ *
+ *     def double(a): return R.add(a, a)
+ *     def main(x):                               def main(x):
+ *         pair = (x, x)                    =>        y = INVOKE(add: out[i] = a[i] + b[i], x, x)
+ *         return double(pair[0])                     return y
+ */
 #include "core/passes/kernel_form/scope.h"
 
 #include "core/arithmetic/simplify.h"
@@ -18,7 +24,7 @@ enum { INLINING_DEPTH = 32, INLINED_STATEMENTS = 1 << 18 };
 /* The type that the script states for a value, without the shapes that may be false. */
 static Node *trusted_type(const ValueScope *scope, Node *stated, Node *actual) {
     Context *context = scope->context;
-    if (!scope->emitter->lowering->has_false_type || type_fits(context, actual, stated))
+    if (!scope->emitter->former->has_false_type || type_fits(context, actual, stated))
         return stated;
     if (stated->kind == NODE_TENSOR_TYPE)
         return node_with(context, stated, TYPE_SHAPE, NULL);
@@ -31,7 +37,7 @@ static bool may_inline(const ValueScope *scope, const Node *callee) {
     for (const ValueScope *at = scope; at; at = at->caller)
         if (at->function == callee)
             return false;
-    return scope->depth < INLINING_DEPTH && scope->emitter->lowering->inlined_statements < INLINED_STATEMENTS;
+    return scope->depth < INLINING_DEPTH && scope->emitter->former->inlined_statements < INLINED_STATEMENTS;
 }
 
 /* A loop's result is checked against the type that the call states, as a recursive call's would be. */
@@ -49,7 +55,7 @@ static Node *inline_call(ValueScope *caller, Node *callee, const Node *call, con
         return NULL;
     ValueScope scope = function_open(caller->emitter, callee, caller);
     bind_parameters(&scope, call->operands + APPLY_ARGUMENTS);
-    const TailCalls *tail_calls = tail_calls_of(caller->emitter->lowering, call->operands[APPLY_CALLEE]);
+    const TailCalls *tail_calls = tail_calls_of(caller->emitter->former, call->operands[APPLY_CALLEE]);
     if (tail_calls)
         return inline_loop(&scope, tail_calls, call->operands[APPLY_TYPE], name);
     return lower_body(&scope, callee->operands[FUNCTION_BODY]);
@@ -59,7 +65,7 @@ static Node *inline_call(ValueScope *caller, Node *callee, const Node *call, con
 static Node *resolve_closure(BodyEmitter *emitter, Node *call) {
     Context *context = emitter->context;
     bool is_invoked = calls_operator(call, "invoke_closure") || calls_operator(call, "invoke_pure_closure");
-    Node *closure = map_get(&emitter->lowering->closures, call->operands[is_invoked ? APPLY_ARGUMENTS : APPLY_CALLEE]);
+    Node *closure = map_get(&emitter->former->closures, call->operands[is_invoked ? APPLY_ARGUMENTS : APPLY_CALLEE]);
     if (!closure)
         return call;
     const Node *given = is_invoked ? emit_fields(emitter, call->operands[APPLY_ARGUMENTS + 1]) : call;
@@ -72,7 +78,7 @@ static Node *resolve_closure(BodyEmitter *emitter, Node *call) {
 
 static Node *lower_operator(BodyEmitter *emitter, Node *call, const char *name) {
     Node *value = emit_operator(emitter, call, name);
-    emitter->lowering->has_false_type |=
+    emitter->former->has_false_type |=
         !type_fits(emitter->context, type_of(emitter->context, value), call->operands[APPLY_TYPE]);
     return value;
 }
@@ -85,7 +91,7 @@ static Node *evaluate_call(ValueScope *scope, Node *call, const char *name) {
     Node *known = emit_known_call(scope->emitter, call, name);
     if (known)
         return known;
-    Node *callee = map_get(&scope->emitter->lowering->functions, call->operands[APPLY_CALLEE]);
+    Node *callee = map_get(&scope->emitter->former->functions, call->operands[APPLY_CALLEE]);
     if (node_is(callee, NODE_FUNCTION))
         return inline_call(scope, callee, call, name);
     return emit_kernel_call(scope->emitter, call, name);
@@ -105,14 +111,14 @@ static Node *lower_call(ValueScope *scope, const Node *variable, Node *call) {
         return value;
     value = emit_variable(scope->emitter, NODE_BIND, variable->name, call->operands[APPLY_TYPE], call);
     if (calls_operator(call, "make_closure"))
-        map_put(&scope->emitter->lowering->closures, value, call);
+        map_put(&scope->emitter->former->closures, value, call);
     return value;
 }
 
 /* Statements */
 
 static Node *lower_branch(const ValueScope *scope, const Node *body) {
-    BodyEmitter emitter = emitter_open(scope->emitter->lowering);
+    BodyEmitter emitter = emitter_open(scope->emitter->former);
     emitter.is_in_loop = scope->emitter->is_in_loop;
     ValueScope branch = branch_open(scope, &emitter);
     return finish_body(&emitter, lower_body(&branch, body));
@@ -152,7 +158,7 @@ static Node *lower_value(ValueScope *scope, const Node *variable, Node *value) {
 static void lower_statement(ValueScope *scope, Node *statement) {
     Node *const *operands = statement->operands;
     scope->context->location = statement->location;
-    scope->emitter->lowering->inlined_statements += scope->depth > 0;
+    scope->emitter->former->inlined_statements += scope->depth > 0;
     switch (statement->kind) {
     case NODE_BIND:
         map_put(&scope->values, operands[BIND_VARIABLE],
@@ -174,9 +180,9 @@ Node *lower_body(ValueScope *scope, const Node *body) {
     return translate(scope, body->operands[BODY_RESULT]);
 }
 
-static Node *lower_function(KernelFormer *lowering, Node *global, Node *function) {
-    Context *context = lowering->context;
-    BodyEmitter emitter = emitter_open(lowering);
+static Node *lower_function(KernelFormer *former, Node *global, Node *function) {
+    Context *context = former->context;
+    BodyEmitter emitter = emitter_open(former);
     ValueScope scope = function_open(&emitter, function, NULL);
     Node *parameters = function->operands[FUNCTION_PARAMETERS];
     define_sizes(&scope, parameters);
@@ -189,11 +195,11 @@ static Node *lower_function(KernelFormer *lowering, Node *global, Node *function
     Node *operands[FUNCTION_OPERANDS] = {translate(&scope, parameters),
                                          translate(&scope, function->operands[FUNCTION_RESULT]),
                                          function->operands[FUNCTION_ATTRIBUTES]};
-    const TailCalls *tail_calls = tail_calls_of(lowering, global);
+    const TailCalls *tail_calls = tail_calls_of(former, global);
     Node *result =
         tail_calls ? lower_loop(&scope, tail_calls, "result") : lower_body(&scope, function->operands[FUNCTION_BODY]);
     operands[FUNCTION_RESULT] = trusted_type(&scope, operands[FUNCTION_RESULT], type_of(context, result));
-    operands[FUNCTION_BODY] = drop_dead_bindings(lowering, finish_body(&emitter, result));
+    operands[FUNCTION_BODY] = drop_dead_bindings(former, finish_body(&emitter, result));
     return node_rebuild(context, function, operands, FUNCTION_OPERANDS);
 }
 
@@ -216,30 +222,29 @@ static WalkStep note_global(void *state, Node *node) {
     return is_closed ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static Node *lower_definition(KernelFormer *lowering, Node *global) {
-    Node *function = map_get(&lowering->functions, global);
+static Node *lower_definition(KernelFormer *former, Node *global) {
+    Node *function = map_get(&former->functions, global);
     if (!function)
-        return kernel_subroutine(lowering, map_get(&lowering->subroutines, global), global->value.text);
-    lowering->context->location = function->location;
-    return function->kind == NODE_FUNCTION ? lower_function(lowering, global, function)
-                                           : kernel_entry(lowering, global);
+        return kernel_subroutine(former, map_get(&former->subroutines, global), global->value.text);
+    former->context->location = function->location;
+    return function->kind == NODE_FUNCTION ? lower_function(former, global, function) : kernel_entry(former, global);
 }
 
 Node *to_kernel_form(Context *context, Node *module, Raising raising) {
     Arena *arena = context->arena;
     Map empty = {.arena = arena};
     module = lift_functions(context, module);
-    KernelFormer lowering = {context, raising, .functions = editor_open(context, module).functions};
-    lowering.kernels = lowering.subroutines = lowering.closures = lowering.mutated = lowering.made_of_sizes =
-        lowering.broadcasts = lowering.tail_calls = empty;
-    lowering.elements = elements_create(context);
+    KernelFormer former = {context, raising, .functions = editor_open(context, module).functions};
+    former.kernels = former.subroutines = former.closures = former.mutated = former.made_of_sizes = former.broadcasts =
+        former.tail_calls = empty;
+    former.elements = elements_create(context);
     Worklist work = {arena, {0}, empty};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS])
         if (!((*definition)->operands[DEFINITION_FUNCTION]->value.integer & FUNCTION_PRIVATE))
             note_global(&work, (*definition)->operands[DEFINITION_GLOBAL]);
     NodeList definitions = {0};
     for (size_t i = 0; i < work.globals.count; i++) {
-        Node *function = lower_definition(&lowering, work.globals.items[i]);
+        Node *function = lower_definition(&former, work.globals.items[i]);
         context->location = function->location;
         LIST_PUSH(arena, &definitions, MAKE(context, NODE_DEFINITION, work.globals.items[i], function));
         node_walk(context, function, note_global, &work);

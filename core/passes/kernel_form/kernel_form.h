@@ -14,7 +14,8 @@ typedef struct {
     Map functions; /* GLOBAL -> its FUNCTION or PRIM_FUNC in script form */
     Map kernels;   /* PRIM_FUNC -> Kernel */
 
-    /* A PrimFunc's name is taken by its Relax face, so other PrimFuncs call it by a second GLOBAL. */
+    /* A PrimFunc's own name goes to the Relax function that invokes it, so other PrimFuncs call it by a second
+     * GLOBAL. */
     Map subroutines; /* that GLOBAL -> the PRIM_FUNC */
 
     Map closures;      /* new variable -> the APPLY of `make_closure` that it is bound to */
@@ -33,14 +34,14 @@ typedef struct {
 
 /* Where new statements go. */
 typedef struct {
-    KernelFormer *lowering;
+    KernelFormer *former;
     Context *context;
     NodeList statements;
     bool is_in_loop;
     Map sizes; /* placeholder, or expression that is not plain -> the size that stands for it in those statements */
 } BodyEmitter;
 
-BodyEmitter emitter_open(KernelFormer *lowering);
+BodyEmitter emitter_open(KernelFormer *former);
 void emit(BodyEmitter *emitter, Node *statement);
 
 /* The BODY of the statements so far. */
@@ -100,10 +101,10 @@ typedef struct {
 } Kernel;
 
 /* Made once for each function. Fails unless the GLOBAL names a PrimFunc. */
-const Kernel *kernel_of(KernelFormer *lowering, const Node *global);
+const Kernel *kernel_of(KernelFormer *former, const Node *global);
 
 /* The PRIM_FUNC as a private function that calls others by their subroutine names. */
-Node *kernel_subroutine(KernelFormer *lowering, Node *function, const char *name);
+Node *kernel_subroutine(KernelFormer *former, Node *function, const char *name);
 
 /* call.c */
 
@@ -112,7 +113,7 @@ Node *kernel_subroutine(KernelFormer *lowering, Node *function, const char *name
 Node *emit_kernel_call(BodyEmitter *emitter, Node *apply, const char *name);
 
 /* The FUNCTION_KERNEL_ENTRY for a PrimFunc's GLOBAL. */
-Node *kernel_entry(KernelFormer *lowering, Node *global);
+Node *kernel_entry(KernelFormer *former, Node *global);
 
 /* tail_calls.c */
 
@@ -125,18 +126,18 @@ typedef struct {
 } TailCalls;
 
 /* NULL unless the Relax function of that GLOBAL is a loop. */
-const TailCalls *tail_calls_of(KernelFormer *lowering, Node *global);
+const TailCalls *tail_calls_of(KernelFormer *former, Node *global);
 
 /* dead_bindings.c */
 
 /* Whether a kernel-form statement itself may write to a tensor that exists already. */
-bool may_mutate(const KernelFormer *lowering, Node *statement);
+bool may_mutate(const KernelFormer *former, Node *statement);
 
-/* Adds the variables in an atom to `Lowering.mutated`. */
-void note_mutated(KernelFormer *lowering, Node *value);
+/* Adds the variables in an atom to `KernelFormer.mutated`. */
+void note_mutated(KernelFormer *former, Node *value);
 
 /* A BODY in kernel form without the pure statements whose values nothing uses, and with storage of its own for each
  * tensor that is mutated. */
-Node *drop_dead_bindings(KernelFormer *lowering, Node *body);
+Node *drop_dead_bindings(KernelFormer *former, Node *body);
 
 #endif

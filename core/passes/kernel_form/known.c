@@ -23,7 +23,7 @@ static bool is_no_placeholder(const void *elements, const Node *variable) {
 
 Node *known_element(BodyEmitter *emitter, Node *tensor, int offset) {
     Context *context = emitter->context;
-    Elements *elements = emitter->lowering->elements;
+    Elements *elements = emitter->former->elements;
     Node *element = node_rewrite(context, elements_at(elements, tensor, offset),
                                  &(Rewriter){.before = replace_placeholder, .state = emitter});
     return element && uses_only(context, element, (VariableSet){is_no_placeholder, elements}) ? element : NULL;
@@ -74,8 +74,8 @@ static Node *emit_size(BodyEmitter *emitter, Node *value) {
 
 /* A size that has been read is the same one wherever else its element turns up. */
 static void note_read(BodyEmitter *emitter, Node *vector, int offset, Node *size) {
-    Node *element = elements_at(emitter->lowering->elements, vector, offset);
-    if (element && elements_source(emitter->lowering->elements, element))
+    Node *element = elements_at(emitter->former->elements, vector, offset);
+    if (element && elements_source(emitter->former->elements, element))
         map_put(&emitter->sizes, element, size);
 }
 

@@ -68,10 +68,10 @@ Node *lower_loop(ValueScope *scope, const TailCalls *tail_calls, const char *nam
     Location location = context->location;
     Node *initial = carried_values(scope, tail_calls);
     uint32_t first_serial = context->node_count;
-    KernelFormer *lowering = scope->emitter->lowering;
+    KernelFormer *former = scope->emitter->former;
     if (tail_calls->writes_shared_tensor)
-        lowering->elements = elements_create(context); /* What is known would hold only for the first trip. */
-    BodyEmitter emitter = emitter_open(lowering);
+        former->elements = elements_create(context); /* What is known would hold only for the first trip. */
+    BodyEmitter emitter = emitter_open(former);
     emitter.is_in_loop = true;
     ValueScope trip = branch_open(scope, &emitter);
     trip.tail_calls = tail_calls;

@@ -49,7 +49,7 @@ static Node *with_known_bounds(BodyEmitter *emitter, Node *call) {
 
 /* The sizes that one was broadcast from, as a LIST. */
 static Node *broadcast_parts(const BodyEmitter *emitter, Node *size) {
-    Node *parts = map_get(&emitter->lowering->broadcasts, size);
+    Node *parts = map_get(&emitter->former->broadcasts, size);
     return parts ? parts : MAKE(emitter->context, NODE_LIST, size);
 }
 
@@ -66,7 +66,7 @@ static Node *earlier_broadcast(BodyEmitter *emitter, Node *size, Node *value) {
     if (parts == of_a || parts->count == of_b->count)
         return parts == of_a ? a : b;
     if (parts->count <= MOST_BROADCAST_PARTS)
-        map_put(&emitter->lowering->broadcasts, size, parts);
+        map_put(&emitter->former->broadcasts, size, parts);
     return NULL;
 }
 
@@ -101,7 +101,7 @@ static bool depends_on_sizes(const BodyEmitter *emitter, const NodeList *stateme
         const Node *arguments = (*statement)->kind == NODE_INVOKE ? (*statement)->operands[INVOKE_ARGUMENTS] : NULL;
         for (size_t i = 0; arguments && i < arguments->count; i++) {
             const Node *argument = arguments->operands[i];
-            if (!dtype_is_void(argument->dtype) || map_get(&emitter->lowering->made_of_sizes, argument))
+            if (!dtype_is_void(argument->dtype) || map_get(&emitter->former->made_of_sizes, argument))
                 return true;
         }
     }
@@ -141,6 +141,6 @@ Node *emit_operator(BodyEmitter *emitter, Node *call, const char *name) {
             return value;
         value = listed;
     }
-    map_put(&emitter->lowering->made_of_sizes, value, value);
+    map_put(&emitter->former->made_of_sizes, value, value);
     return value;
 }

@@ -69,7 +69,7 @@ static void learn_size(void *state, Node *size, Node *value) {
         map_put(&scope->values, size, value);
 }
 
-/* A match is how a function gives a name to a size that would clutter every later kernel. */
+/* A size that is not plain keeps its name, since its expression would clutter every later kernel. */
 static void learn_plain_size(void *state, Node *size, Node *value) {
     learn_size(state, size, value && size_is_plain(value) ? value : NULL);
 }
@@ -85,9 +85,10 @@ void define_sizes(ValueScope *scope, Node *node) {
     node_walk(scope->context, node, define_size, scope);
 }
 
-/* A function that is in sight stays in sight, so that its calls can be inlined. They check their own arguments. */
+/* A function that is known needs no check, since its calls check their own arguments. A check would hide it from the
+ * inliner. */
 static bool is_sure_to_fit(const ValueScope *scope, Node *value, const Node *pattern) {
-    bool is_function = value->kind == NODE_GLOBAL || map_get(&scope->emitter->lowering->closures, value);
+    bool is_function = value->kind == NODE_GLOBAL || map_get(&scope->emitter->former->closures, value);
     return (is_function && pattern->kind == NODE_FUNCTION_TYPE) ||
            type_fits(scope->context, type_of(scope->context, value), pattern);
 }

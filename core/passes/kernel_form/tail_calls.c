@@ -16,7 +16,7 @@
 #include "core/relax/types/type.h"
 
 typedef struct {
-    KernelFormer *lowering;
+    KernelFormer *former;
     Context *context;
     Node *global, *parameters;
     NodeList bindings;  /* All of the function's, at any depth. */
@@ -185,9 +185,9 @@ static bool is_fresh(const TailCallSearch *search, Node *atom) {
 /* In script form, a call of a PrimFunc is still an APPLY. */
 static bool may_write(const TailCallSearch *search, Node *binding) {
     const Node *call = binding->operands[BIND_VALUE];
-    const Node *callee = map_get(&search->lowering->functions, call->operands[APPLY_CALLEE]);
+    const Node *callee = map_get(&search->former->functions, call->operands[APPLY_CALLEE]);
     return node_is(callee, NODE_PRIM_FUNC) || calls_operator(call, "vm.call_tir_dyn") ||
-           may_mutate(search->lowering, binding);
+           may_mutate(search->former, binding);
 }
 
 static bool writes_shared_tensor(const TailCallSearch *search) {
@@ -225,11 +225,11 @@ static WalkStep note_binding(void *state, Node *node) {
     return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static void search_function(KernelFormer *lowering, Node *global, const Node *function, TailCalls *found) {
-    Context *context = lowering->context;
+static void search_function(KernelFormer *former, Node *global, const Node *function, TailCalls *found) {
+    Context *context = former->context;
     Node *body = function->operands[FUNCTION_BODY];
     TailCallSearch search = {
-        lowering,      context, global, function->operands[FUNCTION_PARAMETERS], .values.arena = context->arena,
+        former,        context, global, function->operands[FUNCTION_PARAMETERS], .values.arena = context->arena,
         .found = found};
     node_walk(context, body, note_binding, &search);
     search_body(&search, body);
@@ -241,12 +241,12 @@ static void search_function(KernelFormer *lowering, Node *global, const Node *fu
     found->is_loop = can_loop(&search);
 }
 
-const TailCalls *tail_calls_of(KernelFormer *lowering, Node *global) {
-    TailCalls *found = map_get(&lowering->tail_calls, global);
+const TailCalls *tail_calls_of(KernelFormer *former, Node *global) {
+    TailCalls *found = map_get(&former->tail_calls, global);
     if (!found) {
-        map_put(&lowering->tail_calls, global, found = ARENA_NEW(lowering->context->arena, TailCalls, 1));
-        found->variables.arena = lowering->context->arena;
-        search_function(lowering, global, map_get(&lowering->functions, global), found);
+        map_put(&former->tail_calls, global, found = ARENA_NEW(former->context->arena, TailCalls, 1));
+        found->variables.arena = former->context->arena;
+        search_function(former, global, map_get(&former->functions, global), found);
     }
     return found->is_loop ? found : NULL;
 }

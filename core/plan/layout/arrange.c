@@ -1,4 +1,9 @@
-/* Gives each value its layout and each stage its plan. Producers go first, so a stage knows its operands' layouts. */
+/* Gives each value its layout and each stage its plan. Loads become flat addresses, the stage gets a vector axis,
+ * and that axis becomes the last dimension of the result. With vectors along `c`:
+ *
+ *     y[c, h, w] = f(x[c, h, w])    =>    y[(h * W + w) * C + c] = f(x[address of (c, h, w) in x's layout])
+ *
+ * Producers go first, so a stage knows its operands' layouts. A value that a statement needs stays row-major. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"

@@ -1,5 +1,10 @@
-/* Copies of operands in the order and the dtype in which a stage reads them fastest. A copy of a constant is made at
- * build time, and so is free; the others are stages like any other. */
+/* Copies of operands in the order and the dtype in which a stage reads them fastest. A product's right factor goes
+ * into panels, each as wide as a tile, so that the innermost loop reads straight on. With panels of 24:
+ *
+ *     sum(k: x[i, k] * w[j, k])    =>    copy[p, k, c] = w[24 * p + c, k]
+ *                                        sum(k: x[i, k] * copy[j // 24, k, j % 24])
+ *
+ * A copy of a constant is made at build time, and so is free. The others are stages like any other. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"

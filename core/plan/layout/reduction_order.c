@@ -1,4 +1,8 @@
-/* The order of a reduction's loops, which follows the memory that they read. */
+/* Orders a reduction's loops so that they follow the memory which they read, with the longest stride outermost. For
+ * a convolution of an image whose channels come last:
+ *
+ *     sum(c, r, s: x[h + r, w + s, c] * ...)    =>    sum(r, s, c: ...)
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
@@ -31,7 +35,8 @@ static double loop_rank(Context *context, const Node *stage, Node *load, Node *a
     Node *vector = stage_plan(stage, PLAN_VECTOR), *stride = stride_of(context, address_of(load), axis);
     if (axis == vector)
         return -1;
-    /* Taps along the vectors share no loads, so the others get the innermost place, where neighbouring rows do. */
+    /* A tap that moves along the vectors shares no loads with its neighbours, so it goes outermost. That leaves the
+     * innermost place to one whose loads neighbouring rows share. */
     if (!stride || (node_is_integer(stride, 1) && is_contiguous(context, load, vector)))
         return INFINITY;
     /* A product's innermost loop should be long. */

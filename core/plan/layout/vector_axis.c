@@ -1,5 +1,13 @@
-/* The choice of the axis along which a stage's vectors run. It decides the layout of the result and of the packed
- * operands too, so convolutions come out channels-last without anything knowing what a channel is. */
+/* Chooses the axis along which a stage's vectors run. Each axis gets a cost in cycles, from the stride that every
+ * load and the store would have along it, and the cheapest wins. A constant counts as contiguous, since it can be
+ * packed. For `y[o, h, w] = sum(c: x[c, h, w] * f[o, c])`:
+ *
+ *     o    broadcasts x, and loads whole vectors of f
+ *     w    loads whole vectors of x, but wastes lanes at the end of each row
+ *     c    gathers x, and adds up the lanes of each result
+ *
+ * The choice decides the layout of the result and of the packed operands too, so convolutions come out channels-last
+ * without anything knowing what a channel is. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -67,7 +75,8 @@ static Node *count_rereads(Context *context, const Node *stage, Node *load) {
     return count;
 }
 
-/* Rows that lie far apart crowd into few cache sets and pages. Of a matrix with no fixed side, no guess will do. */
+/* The condition under which a matrix is worth packing because its rows lie far apart, and so crowd into few cache
+ * sets and pages. If neither of its sides is fixed, the call decides. */
 static Node *when_scattered(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     Node *axes = reduce_axes(stage_reduce(stage)), *depth = count_points(context, axes);
@@ -94,7 +103,8 @@ Node *when_to_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     return may_pack ? condition : make_bool(context, false);
 }
 
-/* Sums that run along their vectors have no panels, and so fetch such an operand again for each use. */
+/* Whether the part of an operand that is reread outgrows the cache. A sum that runs along its vectors has no panels,
+ * and so would fetch it again for each use. */
 static bool is_beyond_cache(const Costing *costing, Node *load) {
     const Machine *machine = costing->graph->machine;
     const Node *stage = costing->value->stage, *axes = stage_axes(stage);
@@ -205,7 +215,8 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     return best.axis;
 }
 
-/* A depthwise window whose vectors run along the image reuses nothing that a product's tile would. */
+/* Whether it is a depthwise window whose vectors run along the image. A product's tile would reuse none of its
+ * loads. */
 static bool slides(Context *context, const Product *product) {
     NodeList loads = loads_in(context, product->panel);
     const Node *axes = reduce_axes(product->reduce);

@@ -1,4 +1,10 @@
-/* Splitting and joining a stage's axes, so that its addresses are affine and its loops long. */
+/* Splits and joins a stage's axes. A split removes divisions, so that addresses are affine. A join makes one long
+ * loop of two that every address steps through as one.
+ *
+ *     split    i < 32: x[i // 8, i % 8]               =>    a < 4, b < 8: x[a, b]
+ *     join     a < 4, b < 8: y[8 a + b] = x[8 a + b]  =>    i < 32: y[i] = x[i]
+ *
+ * The stage writes the same elements as before. If a split overruns the axis, PLAN_WHERE says which points exist. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -60,7 +66,7 @@ Node *size_quotient(Context *context, Node *size, Node *divisor) {
     return exact ? exact : simplify(context, QUOTIENT(size, divisor));
 }
 
-/* What a tensor has as a size is not negative, whatever its bounds say. */
+/* Whether a divisor cannot be negative. A dimension of a tensor never is, whatever its bounds say. */
 static bool is_size(const AxisSplit *split, Node *divisor) {
     if (bounds_of(split->context, divisor).low >= 0)
         return true;

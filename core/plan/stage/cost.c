@@ -10,7 +10,7 @@
 
 enum { TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
 
-/* A size that is expected to be large is seldom less than that over this. */
+/* A size that is expected to be large is seldom smaller than the guess by more than this factor. */
 enum { LARGE_SIZE_SPREAD = 4 };
 
 typedef struct SizeGuess {
@@ -38,7 +38,7 @@ static int64_t choose_usual(const SizeGuess *guess, const Node *variable) {
     return guess->usual;
 }
 
-/* An axis of a symbolic extent is halfway along it. */
+/* An axis whose extent is symbolic is taken to be halfway along it. */
 static int64_t choose_typical(const SizeGuess *guess, const Node *variable) {
     Node *end = variable->operands[VARIABLE_END];
     if (end && end->variables)

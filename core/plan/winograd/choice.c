@@ -58,7 +58,7 @@ static double estimate_cost(const Convolution *convolution, int tile, bool is_st
     return span_of(tile) * span_of(tile) * (inputs * outputs * per_weight + transforms);
 }
 
-/* NULL if the filters come from none. */
+/* The weight that the filters come from, or NULL. */
 static WeightUsage *weight_of(const Convolution *convolution) {
     return convolution->origin->kind == NODE_CONSTANT ? graph_weight(convolution->graph, convolution->origin) : NULL;
 }
@@ -92,7 +92,7 @@ static double count_spare_bytes(Graph *graph) {
     return bytes < SMALL_BYTES ? SMALL_SPARE_BYTES : fmax(SPARE_SHARE * bytes - GAP_BYTES, 1);
 }
 
-/* To store one convolution's filters for its fastest variant. */
+/* The time saved and the bytes spent by storing one convolution's filters for its fastest variant. */
 typedef struct {
     size_t number;
     Convolution *convolution;
@@ -102,7 +102,7 @@ typedef struct {
 
 typedef LIST(Offer) Offers;
 
-/* By how much a convolution that stays direct is smaller than it came. Any other keeps its plain filters whole. */
+/* The bytes that a direct convolution saves by narrowing its filters. Winograd's keeps its plain filters whole. */
 static double freed_bytes(const Convolution *convolution) {
     double weights = (double)(length_of(convolution->channel) * length_of(convolution->filter) * TAPS * TAPS);
     const WeightUsage *weight = weight_of(convolution);

@@ -37,7 +37,7 @@ static inline int64_t length_of(const Node *axis) {
 
 /* match.c */
 
-/* Takes one with its graph and value, and sets its loads and their axes. */
+/* Takes a Convolution that has only its graph and value. If the value is one, this sets the loads and their axes. */
 bool match_convolution(Convolution *convolution);
 
 /* choice.c */
@@ -64,7 +64,7 @@ typedef struct {
     Node *ahead;          /* For PLAN_AHEAD. */
 } FilterPieces;
 
-/* They lack a factor for each point, which is left for the sums. */
+/* The transformed filters lack a constant factor for each point. `filter_scale` gives it, for the sums to take. */
 FilterPieces transform_filters_in_call(const Convolution *convolution);
 Node *filter_scale(const Convolution *convolution);
 
@@ -81,13 +81,12 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
 
 /* contrast.c */
 
-/* Returns the buffer of a new value that says, for each batch and row of tiles, whether it must be computed directly.
- */
+/* Returns the buffer of a new value that says whether each row of tiles must be computed directly. */
 Node *add_contrast_test(const Convolution *convolution);
 
 /* exactness.c */
 
-/* Sets `learned` and `decisive` for all values. */
+/* Sets `is_learned` and `is_decisive` for all values. */
 void mark_exactness(Graph *graph);
 
 /* Whether a constant looks like learned weights, once the graph has been marked. */

@@ -14,7 +14,8 @@ static bool match_windows(Convolution *convolution, const Node *reduce) {
         if (index->kind != NODE_ADD || found == 2)
             return false;
         bool tap_first = node_index_of(axes, index->operands[BINARY_LEFT]) < 0;
-        Node *position = index->operands[tap_first], *tap = index->operands[!tap_first];
+        Node *position = index->operands[tap_first ? BINARY_RIGHT : BINARY_LEFT];
+        Node *tap = index->operands[tap_first ? BINARY_LEFT : BINARY_RIGHT];
         if (node_index_of(axes, position) < 0 || node_index_of(reduce_axes(reduce), tap) < 0 ||
             length_of(tap) != TAPS || node_uses(convolution->graph->context, convolution->weights, position))
             return false;
