@@ -144,8 +144,7 @@ static void define_outputs(OnnxScope *scope, const OnnxCall *call, uint32_t firs
 static void translate_node(OnnxScope *scope, RelaxBuilder *builder, const OnnxNode *node) {
     Context *context = scope->reader->context;
     context->location = node->location;
-    if (++scope->reader->translated_nodes > MOST_TRANSLATED_NODES)
-        CONTEXT_FAIL(context, "the model has more than %d nodes, with its functions expanded", MOST_TRANSLATED_NODES);
+    onnx_spend(scope->reader, 1 + node->inputs.count + node->outputs.count);
     OnnxCall call = {
         context, builder, node, .input_count = node->inputs.count, .output_count = node->outputs.count, .scope = scope};
     call.inputs = ARENA_NEW(context->arena, OnnxValue, call.input_count);
@@ -180,6 +179,7 @@ static OnnxValue *translate_nodes(OnnxScope *scope, RelaxBuilder *builder) {
 
 OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const OnnxGraph *graph,
                                 const OnnxValue *inputs) {
+    onnx_spend(scope->reader, 1 + graph->initializers.count + graph->inputs.count + graph->outputs.count);
     scope->graph = graph;
     scope->next_node = 0;
     LIST_FOR_EACH (tensor, &graph->initializers)

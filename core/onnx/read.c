@@ -18,7 +18,9 @@ typedef struct {
     const OnnxModel *model;
     OnnxTable *table;
     const OnnxRequest *request;
-    Map forced; /* From a size's name to the Dim that the model allows. */
+    Map forced;   /* From a size's name to the Dim that the model allows. */
+    Map declared; /* The names that the file has for the sizes of its inputs. */
+    OnnxBudget budget;
 
     /* Of the latest attempt. */
     OnnxReader reader;
@@ -32,12 +34,17 @@ static bool has_name(OnnxSize size) {
     return size.name && *size.name && strcmp(size.name, "?") != 0 && strcmp(size.name, "-1") != 0;
 }
 
-static bool is_declared(const Translation *translation, const char *name) {
-    LIST_FOR_EACH (input, &translation->model->graph.inputs)
+static Map declared_names(Arena *arena, const OnnxGraph *graph) {
+    Map names = {.arena = arena};
+    LIST_FOR_EACH (input, &graph->inputs)
         LIST_FOR_EACH (size, &input->shape)
-            if (size->name && !strcmp(size->name, name))
-                return true;
-    return false;
+            if (size->name)
+                map_put_string(&names, size->name, size);
+    return names;
+}
+
+static bool is_declared(const Translation *translation, const char *name) {
+    return map_get_string(&translation->declared, name);
 }
 
 /* The third size of `x` is `x_2`, unless the file has that name for another. */
@@ -57,8 +64,11 @@ static Node *declare_size(Translation *translation, const char *input, size_t ax
     const Dim *forced = map_get(&translation->forced, name);
     Node *size =
         forced ? relax_bounded_size(translation->reader.main, *forced) : relax_size(translation->reader.main, name);
-    if (size->kind == NODE_VARIABLE)
+    if (size->kind == NODE_VARIABLE && !node_list_has(&translation->sizes, size))
         LIST_PUSH(context->arena, &translation->sizes, size);
+    if (translation->sizes.count > MOST_SYMBOLIC_SIZES)
+        CONTEXT_FAIL(context, "the inputs have more than %d symbolic sizes; give equal ones one name with --shape",
+                     MOST_SYMBOLIC_SIZES);
     return size;
 }
 
@@ -160,8 +170,13 @@ static void attempt(void *state) {
     Map empty = {.arena = context->arena};
     context->location = translation->model->location;
     RelaxBuilder *main = relax_function_open(context, "main", 0, translation->request->dims);
-    translation->reader = (OnnxReader){context, translation->request, translation->table,
-                                       main,    .parameters = empty,  .parameter_names = empty};
+    translation->reader = (OnnxReader){context,
+                                       translation->request,
+                                       translation->table,
+                                       main,
+                                       .parameters = empty,
+                                       .parameter_names = empty,
+                                       .budget = translation->budget};
     translation->sizes.count = 0;
     OnnxValue *inputs = ARENA_NEW(context->arena, OnnxValue, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -195,13 +210,24 @@ static bool learn_forced_sizes(Translation *translation) {
     return has_learned;
 }
 
+static bool try_attempt(Translation *translation) {
+    bool has_worked = diagnostics_try(translation->context->diagnostics, attempt, translation);
+    onnx_require_budget(&translation->reader);
+    return has_worked;
+}
+
 OnnxTranslation onnx_read(Context *context, const OnnxModel *model, const OnnxRequest *request) {
-    Translation translation = {context, model, onnx_table_create(context->arena, model), request,
-                               .forced.arena = context->arena};
+    Translation translation = {context,
+                               model,
+                               onnx_table_create(context->arena, model),
+                               request,
+                               .forced.arena = context->arena,
+                               .declared = declared_names(context->arena, &model->graph)};
     onnx_require_operators(context, request, translation.table, model);
-    bool has_worked = diagnostics_try(context->diagnostics, attempt, &translation);
+    translation.budget = onnx_budget(context, translation.table, model);
+    bool has_worked = try_attempt(&translation);
     for (int attempts = 1; attempts < MOST_ATTEMPTS && learn_forced_sizes(&translation); attempts++)
-        has_worked = diagnostics_try(context->diagnostics, attempt, &translation);
+        has_worked = try_attempt(&translation);
     if (!has_worked)
         attempt(&translation);
     Node *function = relax_without_unused(context, translation.function);

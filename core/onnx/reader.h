@@ -5,10 +5,7 @@
 #include "core/onnx/call.h"
 #include "core/onnx/read.h"
 
-enum {
-    NEWEST_OPSET = 29,
-    MOST_TRANSLATED_NODES = 1000000, /* With every call of a function expanded. */
-};
+enum { NEWEST_OPSET = 29 };
 
 /* A row's signature, parsed. */
 typedef struct OnnxSignature {
@@ -32,6 +29,12 @@ typedef struct {
     int64_t opset; /* 0 if its domain is not imported. */
 } OnnxMeaning;
 
+typedef struct {
+    size_t steps_left;
+    bool is_spent;
+    Location place; /* Where it ran out. */
+} OnnxBudget;
+
 /* One attempt at translating a model. */
 typedef struct {
     Context *context;
@@ -41,7 +44,7 @@ typedef struct {
     OnnxWeights weights;
     Map parameters;      /* From an OnnxTensor to the parameter that it has become, and back. */
     Map parameter_names; /* Each leads to the count of those that wanted it. */
-    size_t translated_nodes;
+    OnnxBudget budget;
     int forks; /* How often the rest of a graph has been tried in both branches of an If. */
     int notes; /* On the nodes around an error. */
 } OnnxReader;
@@ -70,6 +73,15 @@ OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const On
 
 /* Reports each operator of the model that has no meaning and no replacement, once, and then stops the work. */
 void onnx_require_operators(Context *context, const OnnxRequest *request, OnnxTable *table, const OnnxModel *model);
+
+/* budget.c */
+
+/* The budget of one attempt. It fails if the model is past the limits once its functions are expanded. */
+OnnxBudget onnx_budget(Context *context, OnnxTable *table, const OnnxModel *model);
+
+/* Both fail once the budget is spent, and from then on, since a branch that is only tried may swallow the error. */
+void onnx_spend(OnnxReader *reader, size_t steps);
+void onnx_require_budget(const OnnxReader *reader);
 
 /* graph.c */
 

@@ -66,13 +66,9 @@ static OnnxSignature *parse_signature(Arena *arena, const char *text) {
     return signature;
 }
 
-/* A file may import a domain twice, and the higher version then counts. */
 static int64_t version_of(const OnnxOpsets *opsets, const char *domain) {
-    int64_t version = 0;
-    LIST_FOR_EACH (opset, opsets)
-        if (!strcmp(opset->domain, domain) && opset->version > version)
-            version = opset->version;
-    return version;
+    const int64_t *version = map_get_string(opsets, domain);
+    return version && *version > 0 ? *version : 0;
 }
 
 OnnxMeaning onnx_table_find(OnnxTable *table, const OnnxOpsets *opsets, const OnnxNode *node) {

@@ -1,5 +1,6 @@
 #include "core/script/imports.h"
 
+#include "core/script/open.h"
 #include "core/support/file.h"
 #include "core/support/map.h"
 
@@ -112,7 +113,7 @@ Neighbors neighbors_find(Diagnostics *diagnostics, const char *path, Bytes text)
     scan(&search, text, &(Neighbors){0});
     for (size_t i = 0; i < search.found.count; i++) {
         Neighbor *neighbor = search.found.items[i];
-        neighbor->text = file_read(diagnostics, neighbor->path);
+        neighbor->text = script_open(diagnostics, neighbor->path);
         scan(&search, neighbor->text, &neighbor->imports);
     }
     return search.found;

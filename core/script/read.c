@@ -1,7 +1,7 @@
 /* Parses files, finds the scripts that were asked for, and reads them. */
 #include "core/script/files.h"
+#include "core/script/open.h"
 #include "core/script/python/scope.h"
-#include "core/support/format.h"
 
 #include <string.h>
 
@@ -160,17 +160,6 @@ static void find_part(Reader *reader, File *file, Scope *scope) {
         find_all(reader, file, scope, file->input->part);
 }
 
-static void require_text(Diagnostics *diagnostics, const char *path, Bytes text) {
-    enum { BEGINNING = 4096 };
-    const char *what = format_describe(text);
-    if (!what && memchr(text.data, '\0', text.size < BEGINNING ? text.size : BEGINNING))
-        what = "binary, or UTF-16 text; a script is text in UTF-8";
-    /* The place is given without its line, which would be noise. */
-    if (what)
-        diagnostics_fail(diagnostics, diagnostics_add_source(diagnostics, path, (Bytes){"", 0}),
-                         "this is not a script: it is %s", what);
-}
-
 /* Reports the faults of the functions, and of all that they call. */
 static void report_functions(Reader *reader, Function *const *functions, size_t count) {
     Map seen = {.arena = reader->context->arena};
@@ -209,8 +198,8 @@ static int64_t steps_for_text(const SyntaxTree *tree, size_t size) {
 
 void parse_file(Reader *reader, File *file) {
     Diagnostics *diagnostics = reader->context->diagnostics;
-    reader->text = file->input->text.data ? file->input->text : format_read_script(diagnostics, file->input->path);
-    require_text(diagnostics, file->input->path, reader->text);
+    reader->text = file->input->text.data ? file->input->text : script_open(diagnostics, file->input->path);
+    script_require_text(diagnostics, file->input->path, reader->text);
     reader->context->location = file->start = diagnostics_add_source(diagnostics, file->input->path, reader->text);
     file->tree = syntax_parse_file(reader->context, reader->text, file->start);
     int64_t spelled = steps_for_text(&file->tree, reader->text.size);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 /* Faults on small pages would take a third of the time of planning a model, so a busy arena moves to huge ones. */
 enum {
@@ -36,8 +37,16 @@ struct Arena {
     size_t left, chunk_size;
 };
 
+size_t arena_memory_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX : (size_t)limit.rlim_cur;
+}
+
 static _Noreturn void out_of_memory(void) {
-    fputs("tenon: error: out of memory\n", stderr);
+    if (arena_memory_limit() == SIZE_MAX)
+        fputs("tenon: error: out of memory\n", stderr);
+    else
+        fprintf(stderr, "tenon: error: out of memory: this process's limit is %zu MiB\n", arena_memory_limit() >> 20);
     _Exit(1);
 }
 

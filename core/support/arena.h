@@ -22,6 +22,9 @@ void *arena_allocate_pages(Arena *arena, size_t size);
 /* A copy of `size` bytes, followed by a zero byte so that a copied piece of text is a C string. */
 void *arena_copy(Arena *arena, const void *bytes, size_t size);
 
+/* The bytes of memory that the process may map, as `ulimit -v` sets them; or SIZE_MAX. */
+size_t arena_memory_limit(void);
+
 /* Has `release(data, size)` called when the arena is destroyed, the latest first. */
 void arena_defer(Arena *arena, void (*release)(void *data, size_t size), void *data, size_t size);
 

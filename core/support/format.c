@@ -1,11 +1,6 @@
 #include "core/support/format.h"
 
-#include "core/support/file.h"
-
-#include <stdio.h>
 #include <string.h>
-
-enum { LONG_FILE = 16 << 20 };
 
 #define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
 #define UTF16 "UTF-16 text; save it as UTF-8"
@@ -54,18 +49,4 @@ const char *format_describe(Bytes file) {
 
 bool format_is_onnx(Bytes file) {
     return file.size && *file.data == *ONNX_MAGIC;
-}
-
-Bytes format_read_script(Diagnostics *diagnostics, const char *path) {
-    uint64_t size = file_stamp(path).size;
-    FILE *file = size > LONG_FILE ? fopen(path, "rbe") : NULL;
-    if (file) {
-        char start[64];
-        const char *format = format_describe((Bytes){start, fread(start, 1, sizeof start, file)});
-        fclose(file);
-        if (format || size >= UINT32_MAX)
-            diagnostics_fail(diagnostics, NO_LOCATION, "%s is not a script: it is %s", path,
-                             format ? format : "over 4 GB; pass weights with --params");
-    }
-    return file_read(diagnostics, path);
 }

@@ -11,7 +11,4 @@ const char *format_describe(Bytes file);
 /* Whether it begins as ONNX files do. */
 bool format_is_onnx(Bytes file);
 
-/* `file_read` for a script. A long file that is past the limit, or in a known other format, is refused unread. */
-Bytes format_read_script(Diagnostics *diagnostics, const char *path);
-
 #endif

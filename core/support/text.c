@@ -97,6 +97,22 @@ size_t bytes_order_mark_size(Bytes bytes) {
     return bytes.size >= 3 && !memcmp(bytes.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
 }
 
+static bool is_control(unsigned code) {
+    bool breaks_or_reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    return code < ' ' || (code >= 0x7F && code < 0xA0) || breaks_or_reorders;
+}
+
+char *text_printable(Arena *arena, const char *string) {
+    char *copy = arena_allocate(arena, strlen(string) + 1, 1), *next = copy;
+    for (size_t size; *string; string += size ? size : 1) {
+        unsigned code;
+        size = text_decode_character(string, &code);
+        bool is_shown = size && !is_control(code);
+        next = mempcpy(next, is_shown ? string : "?", is_shown ? size : 1);
+    }
+    return copy;
+}
+
 char *text_identifier(Arena *arena, const char *string) {
     char *copy = arena_copy(arena, string, strlen(string));
     for (char *byte = copy; *byte; byte++)

@@ -64,6 +64,10 @@ size_t text_decode_character(const char *string, unsigned *code);
 /* The size of the UTF-8 byte-order mark that the bytes begin with, or 0. */
 size_t bytes_order_mark_size(Bytes bytes);
 
+/* The string with `?` for each character that could end its line, steer a terminal or reorder the text around it, and
+ * for each byte that is not UTF-8. Names from a user's files are shown this way. */
+char *text_printable(Arena *arena, const char *string);
+
 /* A copy with `_` for each byte that cannot stand inside a C identifier. */
 char *text_identifier(Arena *arena, const char *string);
 

@@ -5,7 +5,7 @@
 #include "core/ir/stream.h"
 #include "core/ir/tensor.h"
 #include "core/passes/passes.h"
-#include "core/support/format.h"
+#include "core/script/open.h"
 #include "core/support/spelling.h"
 
 #include <string.h>
@@ -35,7 +35,7 @@ bool sources_names_onnx(const char *path) {
 }
 
 static ScriptInput open_script(Diagnostics *diagnostics, ScriptInput input) {
-    input.text = format_read_script(diagnostics, input.path);
+    input.text = script_open(diagnostics, input.path);
     input.neighbors = neighbors_find(diagnostics, input.path, input.text);
     return input;
 }

@@ -38,10 +38,10 @@ class Tenon:
         self.folder = Path(tempfile.mkdtemp(dir=setup.scratch))
         self.environment = {**os.environ, "TENON_CACHE_DIR": str(setup.scratch / "store"), "TENON_VERIFY": "1"}
 
-    def __call__(self, *words: object, status: int = 0) -> subprocess.CompletedProcess[str]:
-        """Runs `tenon WORDS...`, which must exit with that status."""
+    def __call__(self, *words: object, status: int = 0, under: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+        """Runs `tenon WORDS...`, which must exit with that status. `under` is a command that starts it."""
         __tracebackhide__ = True
-        done = self._start(words)
+        done = self._start(words, under)
         if done.returncode != status:
             raise AssertionError(
                 f"{' '.join(done.args)}\nexited with {done.returncode}, not {status}\n{done.stdout[-2000:]}{done.stderr}"
@@ -81,8 +81,8 @@ class Tenon:
         __tracebackhide__ = True
         return self._call(library, entry, arguments, status=1)[0]
 
-    def _start(self, words: Sequence[object]) -> subprocess.CompletedProcess[str]:
-        command = [str(self.binary), *map(str, words)]
+    def _start(self, words: Sequence[object], under: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+        command = [*under, str(self.binary), *map(str, words)]
         return subprocess.run(
             command,
             cwd=self.folder,

@@ -1,14 +1,11 @@
 """Scripts that are legal but extreme give the right result or a refusal, in bounded time and memory."""
 
-import resource
-import subprocess
+import os
 
 import numpy as np
 import pytest
 from harness import Random, assert_close, shape
-
-MEMORY_CAP = 1 << 30
-CPU_SECONDS_CAP = 60  # It stops what is exponential, and measures nothing.
+from harness.capped import capped, is_sanitized
 
 
 def script(parameters, lines):
@@ -18,19 +15,6 @@ def script(parameters, lines):
     }
     signature = ", ".join(f"{name}: {kind}" for name, kind in types.items())
     return f"@R.function\ndef main({signature}):\n" + "".join(f"    {line}\n" for line in lines)
-
-
-def capped(tenon, *words):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
-        if not sanitized:
-            resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
-
-    probe = subprocess.run([tenon.binary, "--version"], env={"ASAN_OPTIONS": "help=1"}, capture_output=True, check=True)
-    sanitized = b"AddressSanitizer" in probe.stderr
-    return subprocess.check_output(
-        [tenon.binary, *words], cwd=tenon.folder, env=tenon.environment, preexec_fn=cap, text=True
-    )
 
 
 def build_capped(tenon, text):
@@ -75,14 +59,17 @@ def test_the_most_sections_of_a_split(tenon):
             def main(x: R.Tensor((65536,), "float32", "llvm")):
                 return R.split(x, 65536)[65535]
     """)
-    assert '-> R.Tensor((1,), dtype="float32", vdevice=' in capped(tenon, "opt", path)
+    assert '-> R.Tensor((1,), dtype="float32", vdevice=' in capped(tenon, "opt", path).stdout
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
 def test_more_parallel_loops_than_a_tensor_has_dimensions(tenon, target):
     loops = "".join(f"{' ' * (i + 1)}for i{i} in T.parallel(2):\n" for i in range(40))
     text = f'@T.prim_func\ndef main(A: T.Buffer((2,), "float32")):\n{loops}{" " * 41}A[i0] = 1.0\n'
-    assert "T.float32(1" in capped(tenon, "build", tenon.write(text), "--target", target, "--emit", "tir", "-o", "-")
+    assert (
+        "T.float32(1"
+        in capped(tenon, "build", tenon.write(text), "--target", target, "--emit", "tir", "-o", "-").stdout
+    )
 
 
 def test_the_highest_rank(tenon):
@@ -146,7 +133,7 @@ def test_a_product_that_is_simplified_away(tenon):
             return R.strided_slice(y - y, [3], [-16], [9223372036854775807]) * R.const(2, "int32")
     """)
     machine = ["--triple", "x86_64-linux-gnu", "--cpu", "x86-64-v3"]
-    assert "T.prim_func" in capped(tenon, "build", path, *machine, "--emit", "tir", "-o", "-")
+    assert "T.prim_func" in capped(tenon, "build", path, *machine, "--emit", "tir", "-o", "-").stdout
 
 
 def test_a_long_sum_that_is_simplified_away(tenon):
@@ -156,3 +143,25 @@ def test_a_long_sum_that_is_simplified_away(tenon):
             return R.astype(R.argmax(R.sum(x, [0], keepdims=True), 0), "int32")
     """)
     assert tenon.run(path, np.ones(1000000, "int32"))[0] == 0
+
+
+def write_huge(tenon, start, size):
+    """After `start` it holds zeros, which take no room on the disk."""
+    path = tenon.folder / "huge.py"
+    path.write_bytes(start)
+    os.truncate(path, size)
+    return path
+
+
+def test_a_huge_script_of_code_is_refused_by_its_beginning(tenon):
+    path = write_huge(tenon, b"x = (1, 2, 3, 4, 5, 6, 7)\n" * 10**6, 900 << 20)
+    assert "more than 8000000 names, numbers and operators" in capped(tenon, "check", path, status=1).stderr
+    path.unlink()
+
+
+def test_a_script_that_does_not_fit_names_the_limit_on_memory(tenon):
+    if is_sanitized(tenon.binary):
+        pytest.skip("memory cannot be capped under AddressSanitizer")
+    message = capped(tenon, "check", write_huge(tenon, b'DATA = """' + b"A" * 10**4, 2 << 30), status=1).stderr
+    assert "huge.py has 2048 MiB" in message
+    assert "limit is 1024 MiB" in message

@@ -8,14 +8,13 @@
 #define NESTED(wire, what) wire_message(&(wire), what)
 
 static void descend(Decoder *decoder, const Wire *wire) {
-    const WireFile *file = wire->file;
     if (++decoder->depth > MOST_NESTED_GRAPHS)
-        diagnostics_fail(file->diagnostics, diagnostics_add_listing(file->diagnostics, file->path, (Bytes){"", 0}),
-                         "%s is nested more than %d deep", wire->what, MOST_NESTED_GRAPHS);
+        diagnostics_fail(decoder->diagnostics, wire_location(wire->file), "%s is nested more than %d deep", wire->what,
+                         MOST_NESTED_GRAPHS);
 }
 
 static const char *decode_domain(const Wire *field) {
-    const char *domain = wire_string(field);
+    const char *domain = wire_name(field);
     return strcmp(domain, "ai.onnx") ? domain : "";
 }
 
@@ -28,7 +27,7 @@ static OnnxSize decode_size(Wire wire) {
         if (wire.number == DIM_VALUE)
             size = (OnnxSize){wire_integer(&wire), NULL};
         if (wire.number == DIM_PARAM)
-            size = (OnnxSize){-1, wire_string(&wire)};
+            size = (OnnxSize){-1, wire_name(&wire)};
     }
     return size;
 }
@@ -77,7 +76,7 @@ static OnnxDeclaration decode_value_info(Decoder *decoder, Wire wire) {
     OnnxDeclaration declaration = declare("");
     while (wire_next(&wire)) {
         if (wire.number == NAME)
-            declaration.name = wire_string(&wire);
+            declaration.name = wire_name(&wire);
         if (wire.number == TYPE)
             decode_type(decoder, NESTED(wire, "a type"), &declaration);
     }
@@ -90,6 +89,7 @@ static void decode_graph(Decoder *decoder, Wire wire, OnnxGraph *graph);
 
 static void decode_floats(Decoder *decoder, const Wire *field, OnnxAttribute *attribute) {
     Bytes run = wire_fixed(field, sizeof(float));
+    wire_count(field, (OnnxBulk){.entries = run.size / sizeof(float)});
     for (size_t at = 0; at < run.size; at += sizeof(float)) {
         float value;
         memcpy(&value, run.data + at, sizeof value);
@@ -115,16 +115,12 @@ static void complete_attribute(Decoder *decoder, const Wire *wire, OnnxAttribute
 static OnnxAttributeType decode_attribute_value(Decoder *decoder, Wire field, OnnxAttribute *attribute) {
     enum { F = 2, I = 3, S = 4, T = 5, G = 6, FLOATS = 7, INTS = 8, STRINGS = 9, TP = 14, SPARSE_TENSOR = 22 };
     switch (field.number) {
-    case F: LIST_PUSH(decoder->arena, &attribute->floats, wire_float(&field)); return ONNX_FLOAT;
+    case F: decode_floats(decoder, &field, attribute); return ONNX_FLOAT;
     case FLOATS: decode_floats(decoder, &field, attribute); return ONNX_FLOATS;
-    case I: LIST_PUSH(decoder->arena, &attribute->integers, wire_integer(&field)); return ONNX_INTEGER;
+    case I: decode_integers(decoder, &field, &attribute->integers); return ONNX_INTEGER;
     case INTS: decode_integers(decoder, &field, &attribute->integers); return ONNX_INTEGERS;
-    case S:
-    case STRINGS: {
-        Bytes bytes = wire_bytes(&field);
-        LIST_PUSH(decoder->arena, &attribute->strings, arena_copy(decoder->arena, bytes.data, bytes.size));
-        return field.number == S ? ONNX_STRING : ONNX_STRINGS;
-    }
+    case S: LIST_PUSH(decoder->arena, &attribute->strings, wire_text(&field)); return ONNX_STRING;
+    case STRINGS: LIST_PUSH(decoder->arena, &attribute->strings, wire_text(&field)); return ONNX_STRINGS;
     case T: attribute->tensor = decode_tensor(decoder, NESTED(field, "a tensor")); return ONNX_TENSOR;
     case SPARSE_TENSOR:
         attribute->tensor = decode_sparse_tensor(decoder, NESTED(field, "a tensor"));
@@ -137,21 +133,24 @@ static OnnxAttributeType decode_attribute_value(Decoder *decoder, Wire field, On
     }
 }
 
-static OnnxAttribute decode_attribute(Decoder *decoder, Wire wire) {
+static void decode_attribute(Decoder *decoder, Wire wire, OnnxAttributes *attributes) {
     enum { NAME = 1, TYPE = 20, REF_ATTR_NAME = 21 };
     OnnxAttribute attribute = {"", .declaration = declare("")};
     while (wire_next(&wire)) {
         OnnxAttributeType implied = decode_attribute_value(decoder, wire, &attribute);
         attribute.type = attribute.type ? attribute.type : implied;
         if (wire.number == NAME)
-            attribute.name = wire_string(&wire);
+            attribute.name = wire_name(&wire);
         if (wire.number == TYPE)
             attribute.type = (OnnxAttributeType)(wire_integer(&wire) & UINT8_MAX);
         if (wire.number == REF_ATTR_NAME && wire.bytes.size)
-            attribute.reference = wire_string(&wire);
+            attribute.reference = wire_name(&wire);
     }
     complete_attribute(decoder, &wire, &attribute);
-    return attribute;
+    if (attributes->count == MOST_ATTRIBUTES)
+        diagnostics_fail(decoder->diagnostics, wire_location(wire.file),
+                         "a node or a function has more than %d attributes", MOST_ATTRIBUTES);
+    LIST_PUSH(decoder->arena, attributes, attribute);
 }
 
 static OnnxNode *decode_node(Decoder *decoder, Wire wire) {
@@ -161,15 +160,13 @@ static OnnxNode *decode_node(Decoder *decoder, Wire wire) {
     node->name = node->domain = node->type = node->overload = "";
     while (wire_next(&wire)) {
         switch (wire.number) {
-        case INPUT: LIST_PUSH(arena, &node->inputs, wire_string(&wire)); break;
-        case OUTPUT: LIST_PUSH(arena, &node->outputs, wire_string(&wire)); break;
-        case NAME: node->name = wire_string(&wire); break;
-        case OP_TYPE: node->type = wire_string(&wire); break;
-        case ATTRIBUTE:
-            LIST_PUSH(arena, &node->attributes, decode_attribute(decoder, NESTED(wire, "an attribute")));
-            break;
+        case INPUT: LIST_PUSH(arena, &node->inputs, wire_name(&wire)); break;
+        case OUTPUT: LIST_PUSH(arena, &node->outputs, wire_name(&wire)); break;
+        case NAME: node->name = wire_name(&wire); break;
+        case OP_TYPE: node->type = wire_name(&wire); break;
+        case ATTRIBUTE: decode_attribute(decoder, NESTED(wire, "an attribute"), &node->attributes); break;
         case DOMAIN: node->domain = decode_domain(&wire); break;
-        case OVERLOAD: node->overload = wire_string(&wire); break;
+        case OVERLOAD: node->overload = wire_name(&wire); break;
         default: break;
         }
     }
@@ -218,16 +215,30 @@ static void decode_graph(Decoder *decoder, Wire wire, OnnxGraph *graph) {
     drop_initialized_inputs(decoder, graph);
 }
 
-static OnnxOpset decode_opset(Wire wire) {
+/* A file may import a domain twice, and the higher version then counts. */
+static void decode_opset(Wire wire, OnnxOpsets *opsets) {
     enum { DOMAIN = 1, VERSION = 2 };
-    OnnxOpset opset = {"", 0};
+    const char *domain = "";
+    int64_t *version = ARENA_NEW(opsets->arena, int64_t, 1);
     while (wire_next(&wire)) {
         if (wire.number == DOMAIN)
-            opset.domain = decode_domain(&wire);
+            domain = decode_domain(&wire);
         if (wire.number == VERSION)
-            opset.version = wire_integer(&wire);
+            *version = wire_integer(&wire);
     }
-    return opset;
+    const int64_t *earlier = map_get_string(opsets, domain);
+    if (!earlier || *earlier < *version)
+        map_put_string(opsets, domain, version);
+}
+
+static OnnxBulk bulk_without(OnnxBulk whole, OnnxBulk part) {
+    return (OnnxBulk){whole.records - part.records, whole.entries - part.entries};
+}
+
+/* A function's input or output is only a name in the file, but becomes as large as a record. */
+static OnnxDeclaration decode_parameter(const Wire *field) {
+    wire_count(field, (OnnxBulk){.records = 1});
+    return declare(wire_name(field));
 }
 
 static OnnxFunction *decode_function(Decoder *decoder, Wire wire) {
@@ -235,21 +246,22 @@ static OnnxFunction *decode_function(Decoder *decoder, Wire wire) {
     Arena *arena = decoder->arena;
     OnnxFunction *function = ARENA_NEW(arena, OnnxFunction, 1);
     function->name = function->domain = function->overload = "";
+    function->opsets.arena = arena;
+    OnnxBulk before = wire.file->bulk;
     while (wire_next(&wire)) {
         switch (wire.number) {
-        case NAME: function->name = wire_string(&wire); break;
-        case INPUT: LIST_PUSH(arena, &function->graph.inputs, declare(wire_string(&wire))); break;
-        case OUTPUT: LIST_PUSH(arena, &function->graph.outputs, declare(wire_string(&wire))); break;
+        case NAME: function->name = wire_name(&wire); break;
+        case INPUT: LIST_PUSH(arena, &function->graph.inputs, decode_parameter(&wire)); break;
+        case OUTPUT: LIST_PUSH(arena, &function->graph.outputs, decode_parameter(&wire)); break;
         case NODE: LIST_PUSH(arena, &function->graph.nodes, decode_node(decoder, NESTED(wire, "a node"))); break;
-        case OPSET_IMPORT: LIST_PUSH(arena, &function->opsets, decode_opset(NESTED(wire, "an opset"))); break;
+        case OPSET_IMPORT: decode_opset(NESTED(wire, "an opset"), &function->opsets); break;
         case DOMAIN: function->domain = decode_domain(&wire); break;
-        case DEFAULT:
-            LIST_PUSH(arena, &function->defaults, decode_attribute(decoder, NESTED(wire, "an attribute")));
-            break;
-        case OVERLOAD: function->overload = wire_string(&wire); break;
+        case DEFAULT: decode_attribute(decoder, NESTED(wire, "an attribute"), &function->defaults); break;
+        case OVERLOAD: function->overload = wire_name(&wire); break;
         default: break;
         }
     }
+    function->bulk = bulk_without(wire.file->bulk, before);
     return function;
 }
 
@@ -260,7 +272,7 @@ static void decode_model(Decoder *decoder, Wire wire) {
         if (wire.number == GRAPH)
             decode_graph(decoder, NESTED(wire, "the graph"), &model->graph);
         if (wire.number == OPSET_IMPORT)
-            LIST_PUSH(decoder->arena, &model->opsets, decode_opset(NESTED(wire, "an opset")));
+            decode_opset(NESTED(wire, "an opset"), &model->opsets);
         if (wire.number == FUNCTION)
             LIST_PUSH(decoder->arena, &model->functions, decode_function(decoder, NESTED(wire, "a function")));
     }
@@ -268,20 +280,23 @@ static void decode_model(Decoder *decoder, Wire wire) {
         wire_fail(&wire, "has no graph with outputs");
     if (!model->opsets.count)
         wire_fail(&wire, "imports no opset");
+    model->bulk = wire.file->bulk;
+    LIST_FOR_EACH (function, &model->functions)
+        model->bulk = bulk_without(model->bulk, (*function)->bulk);
 }
 
 OnnxModel *onnx_decode(Diagnostics *diagnostics, MappedFile *mapped) {
     Arena *arena = diagnostics->arena;
-    const char *path = mapped->path;
-    WireFile file = {diagnostics, path, mapped->contents};
+    WireFile file = {diagnostics, mapped->path, .contents = mapped->contents};
     const char *format = file.contents.size ? format_describe(file.contents) : "empty";
     if (format && !format_is_onnx(file.contents))
-        diagnostics_fail(diagnostics, diagnostics_add_listing(diagnostics, path, (Bytes){"", 0}),
-                         "this is not an ONNX model: it is %s", format);
+        diagnostics_fail(diagnostics, wire_location(&file), "this is not an ONNX model: it is %s", format);
     OnnxModel *model = ARENA_NEW(arena, OnnxModel, 1);
     LIST_PUSH(arena, &model->files, mapped);
-    decode_model(&(Decoder){diagnostics, arena, model, .files.arena = arena},
-                 (Wire){&file, "the model", .rest = file.contents});
+    model->opsets.arena = arena;
+    Decoder decoder = {&file, diagnostics, arena, model, .files.arena = arena};
+    decode_model(&decoder, (Wire){&file, "the model", .rest = file.contents});
+    densify_sparse_tensors(&decoder);
     model_locate(diagnostics, model);
     graph_order(diagnostics, &model->graph);
     LIST_FOR_EACH (function, &model->functions)

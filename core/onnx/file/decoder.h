@@ -6,11 +6,18 @@
 #include "core/onnx/file/wire.h"
 
 typedef struct {
+    OnnxTensor *dense; /* It has no bytes until the whole file is known to be within the limits. */
+    const OnnxTensor *values, *indices;
+} SparseTensor;
+
+typedef struct {
+    WireFile *file;
     Diagnostics *diagnostics;
     Arena *arena;
     OnnxModel *model;
     Map files; /* By their locations. */
     int depth; /* Of graphs and types. */
+    LIST(SparseTensor) sparse;
 } Decoder;
 
 /* tensor.c */
@@ -18,6 +25,7 @@ typedef struct {
 OnnxTensor *decode_tensor(Decoder *decoder, Wire wire);
 OnnxTensor *decode_sparse_tensor(Decoder *decoder, Wire wire);
 void decode_integers(Decoder *decoder, const Wire *field, Integers *integers); /* Appends. */
+void densify_sparse_tensors(const Decoder *decoder);
 
 /* listing.c */
 

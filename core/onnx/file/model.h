@@ -4,10 +4,9 @@
 #define TENON_CORE_ONNX_FILE_MODEL_H
 
 #include "core/onnx/file/elements.h"
+#include "core/onnx/file/limits.h"
 #include "core/support/file.h"
 #include "core/support/map.h"
-
-enum { MOST_NESTED_GRAPHS = 100 };
 
 typedef LIST(int64_t) Integers;
 typedef struct OnnxGraph OnnxGraph;
@@ -83,18 +82,14 @@ struct OnnxGraph {
     Strings captures;       /* The names that it takes from the graphs around it. */
 };
 
-typedef struct {
-    const char *domain;
-    int64_t version;
-} OnnxOpset;
-
-typedef LIST(OnnxOpset) OnnxOpsets;
+typedef Map OnnxOpsets; /* From a domain to its version, an int64_t. */
 
 typedef struct {
     const char *name, *domain, *overload;
     OnnxGraph graph;
     OnnxAttributes defaults;
     OnnxOpsets opsets;
+    OnnxBulk bulk;
 } OnnxFunction;
 
 typedef struct {
@@ -104,6 +99,7 @@ typedef struct {
     LIST(OnnxTensor *) tensors; /* All, wherever they stand. */
     LIST(MappedFile *) files;   /* The model's own, and then those with external data. */
     Location location;          /* Of the file as a whole. */
+    OnnxBulk bulk;              /* Without that of its functions. */
 } OnnxModel;
 
 /* Decodes a file and maps its external data, without reading its weights. The nodes and the inputs get

@@ -24,8 +24,6 @@ enum {
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
 
-enum { LARGEST_SPARSE_BYTES = 1 << 28 };
-
 /* Where a tensor's bytes are, if they are in another file. */
 typedef struct {
     bool is_used;
@@ -33,15 +31,16 @@ typedef struct {
 } ExternalData;
 
 static _Noreturn void fail(const Decoder *decoder, const OnnxTensor *tensor, const char *cause) {
-    Location file = diagnostics_add_listing(decoder->diagnostics, decoder->model->files.items[0]->path, (Bytes){"", 0});
-    diagnostics_fail(decoder->diagnostics, file, "tensor '%s' %s", tensor->name, cause);
+    diagnostics_fail(decoder->diagnostics, wire_location(decoder->file), "tensor '%s' %s", tensor->name, cause);
 }
 
 #define FAIL(decoder, tensor, ...) fail(decoder, tensor, text_format((decoder)->arena, __VA_ARGS__))
 
 void decode_integers(Decoder *decoder, const Wire *field, Integers *integers) {
-    for (Wire varints = wire_varints(field); wire_next_varint(&varints);)
+    for (Wire varints = wire_varints(field); wire_next_varint(&varints);) {
+        wire_count(field, (OnnxBulk){.entries = 1});
         LIST_PUSH(decoder->arena, integers, (int64_t)varints.varint);
+    }
 }
 
 static size_t measure(const Decoder *decoder, const OnnxTensor *tensor) {
@@ -135,6 +134,9 @@ static const MappedFile *open_external(Decoder *decoder, const OnnxTensor *tenso
     if (file)
         return file;
     Arena *arena = decoder->arena;
+    if (decoder->files.count == MOST_DATA_FILES)
+        FAIL(decoder, tensor, "has its data in yet another file, and the limit is %d; save them all to one",
+             MOST_DATA_FILES);
     if (!stays_beside_model(arena, location))
         FAIL(decoder, tensor, "has its data at '%s'; a location must be a relative path without '..'", location);
     const char *path = path_join(arena, path_folder(arena, decoder->model->files.items[0]->path), location);
@@ -168,7 +170,7 @@ OnnxTensor *decode_tensor(Decoder *decoder, Wire wire) {
         switch (field.number) {
         case TENSOR_DIMS: decode_integers(decoder, &field, &tensor->shape); break;
         case TENSOR_DATA_TYPE: tensor->element = onnx_element(wire_integer(&field)); break;
-        case TENSOR_NAME: tensor->name = wire_string(&field); break;
+        case TENSOR_NAME: tensor->name = wire_name(&field); break;
         case TENSOR_EXTERNAL_DATA: decode_external_entry(&external, wire_message(&field, "a tensor")); break;
         case TENSOR_DATA_LOCATION: external.is_used = wire_integer(&field); break;
         default: break;
@@ -210,10 +212,9 @@ static int64_t offset_of(const OnnxTensor *dense, const OnnxTensor *indices, siz
 
 static void scatter(const Decoder *decoder, OnnxTensor *dense, const OnnxTensor *values, const OnnxTensor *indices) {
     size_t width = (size_t)dense->element->bits / 8, size = measure(decoder, dense);
-    size_t count = width ? values->bytes.size / width : 0, each = indices->shape.count == 1 ? 1 : dense->shape.count;
-    if (!width || size > LARGEST_SPARSE_BYTES)
-        FAIL(decoder, dense, "is sparse, and of %s or over %d MB; store it dense", dense->element->name,
-             LARGEST_SPARSE_BYTES >> 20);
+    if (!width)
+        FAIL(decoder, dense, "is sparse, and of %s; store it dense", dense->element->name);
+    size_t count = values->bytes.size / width, each = indices->shape.count == 1 ? 1 : dense->shape.count;
     if (!dtype_equal(indices->element->dtype, DTYPE_INDEX) || indices->bytes.size != count * each * sizeof(int64_t))
         fail(decoder, dense, "is sparse, but does not have an int64 index for each value");
     char *bytes = arena_allocate(decoder->arena, size, 1);
@@ -239,6 +240,18 @@ OnnxTensor *decode_sparse_tensor(Decoder *decoder, Wire wire) {
         wire_fail(&wire, "lacks its values or its indices");
     dense->name = values->name;
     dense->element = values->element;
-    scatter(decoder, dense, values, indices);
+    LIST_PUSH(decoder->arena, &decoder->sparse, (SparseTensor){dense, values, indices});
     return dense;
+}
+
+void densify_sparse_tensors(const Decoder *decoder) {
+    size_t total = 0;
+    LIST_FOR_EACH (sparse, &decoder->sparse) {
+        total += measure(decoder, sparse->dense);
+        if (total > (size_t)MOST_DENSE_GIB << 30)
+            FAIL(decoder, sparse->dense, "is sparse, and all such tensors may take at most %d GiB once they are dense",
+                 MOST_DENSE_GIB);
+    }
+    LIST_FOR_EACH (sparse, &decoder->sparse)
+        scatter(decoder, sparse->dense, sparse->values, sparse->indices);
 }

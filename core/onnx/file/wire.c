@@ -3,9 +3,20 @@
 #include <pb_decode.h>
 #include <string.h>
 
+Location wire_location(const WireFile *file) {
+    return diagnostics_add_listing(file->diagnostics, file->path, (Bytes){"", 0});
+}
+
+void wire_count(const Wire *wire, OnnxBulk more) {
+    WireFile *file = wire->file;
+    const char *limit = onnx_bulk_add(file->diagnostics->arena, &file->bulk, more);
+    if (limit)
+        diagnostics_fail(file->diagnostics, wire_location(file), "the file has more than %s", limit);
+}
+
 void wire_fail(const Wire *wire, const char *cause) {
     const WireFile *file = wire->file;
-    diagnostics_fail(file->diagnostics, diagnostics_add_listing(file->diagnostics, file->path, (Bytes){"", 0}),
+    diagnostics_fail(file->diagnostics, wire_location(file),
                      "this ONNX file is damaged or cut short: at byte %td of %zu, %s %s",
                      wire->rest.data - file->contents.data, file->contents.size, wire->what, cause);
 }
@@ -76,26 +87,39 @@ int64_t wire_integer(const Wire *wire) {
     return (int64_t)wire->varint;
 }
 
-float wire_float(const Wire *wire) {
-    require_type(wire, WIRE_FIXED32);
-    float value;
-    memcpy(&value, wire->bytes.data, sizeof value);
-    return value;
-}
-
 Bytes wire_bytes(const Wire *wire) {
     require_type(wire, WIRE_BYTES);
     return wire->bytes;
 }
 
-const char *wire_string(const Wire *wire) {
+const char *wire_text(const Wire *wire) {
     Bytes bytes = wire_bytes(wire);
-    if (memchr(bytes.data, '\0', bytes.size))
-        wire_fail(wire, "has a name with a zero byte in it");
+    wire_count(wire, (OnnxBulk){.entries = 1 + bytes.size / NAME_BYTES_PER_ENTRY});
     return arena_copy(wire->file->diagnostics->arena, bytes.data, bytes.size);
 }
 
+const char *wire_string(const Wire *wire) {
+    const char *text = wire_text(wire);
+    if (strlen(text) != wire->bytes.size)
+        wire_fail(wire, "has a name with a zero byte in it");
+    return text;
+}
+
+const char *wire_name(const Wire *wire) {
+    const char *raw = wire_string(wire), *rest = raw;
+    Text name = {.arena = wire->file->diagnostics->arena};
+    for (size_t at = 0, size; raw[at]; at += size ? size : 1) {
+        size = raw[at] & 0x80 ? text_decode_character(raw + at, &(unsigned){0}) : 1;
+        if (size)
+            continue;
+        text_print(&name, "%.*s%%%02x", (int)(raw + at - rest), rest, (unsigned char)raw[at]);
+        rest = raw + at + 1;
+    }
+    return name.size ? text_format(name.arena, "%s%s", name.data, rest) : raw;
+}
+
 Wire wire_message(const Wire *wire, const char *what) {
+    wire_count(wire, (OnnxBulk){.records = 1});
     return (Wire){wire->file, what, .rest = wire_bytes(wire)};
 }
 

@@ -48,6 +48,7 @@ static _Noreturn void fail_deep(Parser *parser, Location location) {
 }
 
 static _Noreturn void fail_large(Parser *parser, Location location, int limit, const char *what) {
+    parser->tree.is_too_large |= !parser->tree.errors.count;
     parser->next = parser->end; /* There is nothing to recover. */
     parser->bracket_count = 0;
     parser_fail(parser, location, "the file has more than %d %s", limit, what);

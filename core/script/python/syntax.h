@@ -123,6 +123,7 @@ typedef struct {
     size_t size;        /* How many nodes it has. */
     size_t long_text;   /* How many bytes of its text are in long strings. */
     bool has_operators; /* It defines a special method that takes operands, such as `__add__`. */
+    bool is_too_large;  /* Its first error is that it has too many nodes or names. */
 } SyntaxTree;
 
 /* `start` is the location of the text's first byte. The text must outlive the tree. */
