@@ -28,9 +28,10 @@ void task_fail(Diagnostics *diagnostics, const Task *task, uint32_t site, const 
         task->stream && site && site <= task->stream->nodes.count ? task->stream->nodes.items[site - 1] : NULL;
     Location location = node && node->location ? node->location : task->location;
     messages += text_starts_with(messages, prefix) ? strlen(prefix) : 0;
-    int size = (int)strlen(messages) - text_ends_with(messages, "\n");
-    diagnostics_fail(diagnostics, location, "%s%s%.*s", location ? "" : task->name, location ? "" : ": ", size,
-                     messages);
+    int first_line = (int)strcspn(messages, "\n");
+    const char *rest = messages + first_line + (messages[first_line] == '\n');
+    diagnostics_fail_quoting(diagnostics, location, rest, "%s%s%.*s", location ? "" : task->name, location ? "" : ": ",
+                             first_line, messages);
 }
 
 static void add_name(Arena *arena, const Task *task, Members *members) {

@@ -141,8 +141,9 @@ __attribute__((format(printf, 4, 0))) static void report(Diagnostics *diagnostic
         text_print(out, "tenon: %s: ", kind);
     if (position.is_listed && position.line_text.size)
         text_print(out, "%.*s: ", (int)position.line_text.size, position.line_text.data);
-    text_print_list(out, format, arguments);
-    text_append(out, "\n");
+    Text message = {.arena = diagnostics->arena};
+    text_print_list(&message, format, arguments);
+    text_print(out, "%s\n", text_printable(message.arena, text_string(&message)));
     if (position.path && !position.is_listed)
         write_excerpt(out, position);
 }
@@ -153,20 +154,31 @@ __attribute__((format(printf, 4, 0))) static void report(Diagnostics *diagnostic
     report(diagnostics, location, kind, format, arguments); \
     va_end(arguments)
 
+static void count_error(Diagnostics *diagnostics, Location location) {
+    diagnostics->error_count++;
+    diagnostics->last_error = location;
+}
+
 void diagnostics_note(Diagnostics *diagnostics, Location location, const char *format, ...) {
     REPORT("note");
 }
 
 void diagnostics_error(Diagnostics *diagnostics, Location location, const char *format, ...) {
     REPORT("error");
-    diagnostics->error_count++;
-    diagnostics->last_error = location;
+    count_error(diagnostics, location);
 }
 
 void diagnostics_fail(Diagnostics *diagnostics, Location location, const char *format, ...) {
     REPORT("error");
-    diagnostics->error_count++;
-    diagnostics->last_error = location;
+    count_error(diagnostics, location);
+    diagnostics_stop(diagnostics);
+}
+
+void diagnostics_fail_quoting(Diagnostics *diagnostics, Location location, const char *output, const char *format,
+                              ...) {
+    REPORT("error");
+    text_print(&diagnostics->messages, "%s%s", output, !*output || text_ends_with(output, "\n") ? "" : "\n");
+    count_error(diagnostics, location);
     diagnostics_stop(diagnostics);
 }
 

@@ -55,12 +55,17 @@ Position diagnostics_position(Diagnostics *diagnostics, Location location);
  * unknown. */
 const char *position_text(Arena *arena, Position position);
 
-/* Each writes `file:line:column: KIND: ...` with the line and a caret, or `tenon: KIND: ...` for NO_LOCATION. */
+/* Each writes `file:line:column: KIND: ...` with the line and a caret, or `tenon: KIND: ...` for NO_LOCATION. The
+ * message is made printable, so it is one line whatever names it holds. */
 void diagnostics_error(Diagnostics *diagnostics, Location location, const char *format, ...) PRINTF_LIKE(3);
 void diagnostics_note(Diagnostics *diagnostics, Location location, const char *format, ...) PRINTF_LIKE(3);
 
 /* Reports an error and stops the work. */
 _Noreturn void diagnostics_fail(Diagnostics *diagnostics, Location location, const char *format, ...) PRINTF_LIKE(3);
+
+/* The same, and then what another program has printed, as it is. */
+_Noreturn void diagnostics_fail_quoting(Diagnostics *diagnostics, Location location, const char *output,
+                                        const char *format, ...) PRINTF_LIKE(4);
 
 /* Stops the work after errors that have been reported. */
 _Noreturn void diagnostics_stop(Diagnostics *diagnostics);

@@ -100,13 +100,25 @@ bool identifier_is_typography(unsigned code) {
            (code >= 0x2190 && code < 0x2300) || (code > 0xFF00 && code < 0xFF10) || (code >= 0xFF1A && code <= 0xFF20);
 }
 
+/* The blocks of Unicode that hold signs, pictures and controls, and no letters. */
+static bool is_symbol(unsigned code) {
+    static const unsigned RANGES[][2] = {{0x80, 0xA9},     {0xAB, 0xB4},      {0xB6, 0xB6},     {0xB8, 0xB9},
+                                         {0xBB, 0xBF},     {0xF7, 0xF7},      {0x20A0, 0x20CF}, {0x2300, 0x2BFF},
+                                         {0x2E00, 0x2FFF}, {0x3001, 0x3004},  {0x3008, 0x3020}, {0xE000, 0xF8FF},
+                                         {0xFFE0, 0xFFFF}, {0x1F000, 0x1FAFF}};
+    for (size_t i = 0; i < COUNT_OF(RANGES); i++)
+        if (code >= RANGES[i][0] && code <= RANGES[i][1])
+            return true;
+    return identifier_is_typography(code);
+}
+
 char *identifier_for_python(Arena *arena, const char *name) {
     Text result = {.arena = arena};
     text_append(&result, isdigit((unsigned char)*name) ? "_" : "");
     for (size_t size; *name; name += size ? size : 1) {
         unsigned code;
         size = text_decode_character(name, &code);
-        bool is_letter = size == 1 ? isalnum((int)code) : size && !identifier_is_typography(code);
+        bool is_letter = size == 1 ? isalnum((int)code) : size && !is_symbol(code);
         text_write(&result, is_letter ? name : "_", is_letter ? size : 1);
     }
     return result.data;

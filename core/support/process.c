@@ -114,7 +114,7 @@ const char *process_check_in(Diagnostics *diagnostics, const char *folder, const
     Text printed = {.arena = diagnostics->arena};
     int status = process_run(diagnostics, &(Process){.arguments = arguments, .folder = folder}, &printed);
     if (status)
-        diagnostics_fail(diagnostics, NO_LOCATION, "%s failed with status %d%s%.*s", arguments[0], status,
-                         printed.size ? ":\n" : "", (int)printed.size - (printed.size > 0), text_string(&printed));
+        diagnostics_fail_quoting(diagnostics, NO_LOCATION, text_string(&printed), "%s failed with status %d%s",
+                                 arguments[0], status, printed.size ? ":" : "");
     return text_string(&printed);
 }

@@ -114,8 +114,8 @@ static Answer ask(const Emulation *emulation, const Text *request) {
     int status = process_run(diagnostics, &process, &(Text){.arena = emulation->arena});
     if (status) {
         Bytes errors = file_read(diagnostics, process.streams[2]);
-        diagnostics_fail(diagnostics, NO_LOCATION, "%s failed with status %d%s%.*s", process.arguments[0], status,
-                         errors.size ? ":\n" : "", (int)errors.size - text_ends_with(errors.data, "\n"), errors.data);
+        diagnostics_fail_quoting(diagnostics, NO_LOCATION, errors.data, "%s failed with status %d%s",
+                                 process.arguments[0], status, errors.size ? ":" : "");
     }
     return split_output(emulation, file_read(diagnostics, process.streams[1]));
 }

@@ -33,7 +33,7 @@ static void print_products(Arena *arena, const NamedProducts *products, const Pr
         const NamedProduct *product = &products->items[i];
         printf("%-9s %9s  %-34s %s\n", precision_name(choices[i]), error_text(arena, product, choices[i]),
                product->is_called ? product->methods[choices[i]] : "(another entry's)",
-               precision_file_spell(arena, product->name));
+               text_printable(arena, precision_file_spell(arena, product->name)));
     }
 }
 

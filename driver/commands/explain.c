@@ -19,8 +19,9 @@ static int slowest_first(const void *first, const void *second) {
     return (a < b) - (a > b);
 }
 
-static void print_unit(const json_t *unit) {
-    const char *name = json_field(unit, "name"), *function = json_field(unit, "function");
+static void print_unit(Arena *arena, const json_t *unit) {
+    const char *name = text_printable(arena, json_field(unit, "name"));
+    const char *function = text_printable(arena, json_field(unit, "function"));
     printf("%8.1f ms  %s%s", milliseconds(json_object_get(unit, "seconds")), name,
            json_is_true(json_object_get(unit, "host")) ? " (host code)" : "");
     if (*function && strcmp(function, name) != 0)
@@ -55,7 +56,7 @@ int command_explain(Command *command) {
     if (compiled.count)
         qsort(compiled.items, compiled.count, sizeof(json_t *), slowest_first);
     LIST_FOR_EACH (item, &compiled)
-        print_unit(*item);
+        print_unit(command->arena, *item);
     print_times("Milliseconds in the driver: ", json_object_get(record, "phases"));
     print_times("Milliseconds in steps, over all cores: ", json_object_get(record, "steps"));
     return EXIT_SUCCESS;

@@ -6,8 +6,12 @@
 
 static const char *escaped(Arena *arena, const char *string) {
     Text text = {.arena = arena};
-    for (; *string; string++)
-        text_print(&text, strchr("\"\\", *string) ? "\\%c" : "%c", (unsigned char)*string < ' ' ? ' ' : *string);
+    for (string = text_printable(arena, string); *string; string++) {
+        if (*string == '&')
+            text_append(&text, "&amp;");
+        else
+            text_print(&text, strchr("\"\\", *string) ? "\\%c" : "%c", *string);
+    }
     return text_string(&text);
 }
 

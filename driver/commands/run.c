@@ -7,8 +7,20 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A result is named by its number, and a --dump value as in the model, with `_` for `/`. A name that is bound again
- * gets a count. */
+/* A name from the model as that of a file: printable, with `_` for `/`, and short enough for any file system. */
+static char *file_stem(Arena *arena, const char *name) {
+    enum { LONGEST_STEM = 200 };
+    char *stem = text_printable(arena, name);
+    size_t size = strnlen(stem, LONGEST_STEM);
+    while (!text_starts_character(stem[size]))
+        size--;
+    stem[size] = '\0';
+    for (char *slash = stem; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    return stem;
+}
+
+/* A result is named by its number, and a --dump value as in the model. A name that comes again gets a count. */
 static Strings name_results(const Call *call, size_t count) {
     Arena *arena = call->command->arena;
     size_t own = count - json_array_size(call->exposed);
@@ -16,9 +28,7 @@ static Strings name_results(const Call *call, size_t count) {
     Map repeats = {.arena = arena};
     for (size_t i = 0; i < count; i++) {
         char *name = i < own ? text_format(arena, "%zu", i)
-                             : text_format(arena, "%s", json_string_value(json_array_get(call->exposed, i - own)));
-        for (char *slash = name; (slash = strchr(slash, '/'));)
-            *slash = '_';
+                             : file_stem(arena, json_string_value(json_array_get(call->exposed, i - own)));
         int *seen = map_get_string(&repeats, name);
         if (!seen)
             map_put_string(&repeats, name, ARENA_NEW(arena, int, 1));

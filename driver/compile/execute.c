@@ -75,8 +75,8 @@ static _Noreturn void report_failure(const Follower *follower, const Text *print
     Diagnostics *diagnostics = follower->build->command->diagnostics;
     if (follower->failed)
         task_fail(diagnostics, follower->failed, follower->site, text_string(&follower->said));
-    diagnostics_fail(diagnostics, NO_LOCATION, "a step of the build in %s failed:\n%.*s", follower->build->folder,
-                     (int)printed->size - (printed->size > 0), text_string(printed));
+    diagnostics_fail_quoting(diagnostics, NO_LOCATION, text_string(printed),
+                             "a step of the build in %s failed:", follower->build->folder);
 }
 
 static int job_count(const Command *command) {

@@ -15,10 +15,9 @@ typedef struct {
 
 /* Nothing that could end the comment, continue its line or be a trigraph. */
 static const char *comment_text(Arena *arena, const char *text) {
-    char *safe = arena_copy(arena, text, strlen(text));
+    char *safe = text_printable(arena, text);
     for (char *at = safe; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\\' || *at == '?' || (*at == '/' && at[1] == '*') ||
-            (*at == '*' && at[1] == '/'))
+        if (*at == '\\' || *at == '?' || (*at == '/' && at[1] == '*') || (*at == '*' && at[1] == '/'))
             *at = '_';
     return safe;
 }

@@ -25,6 +25,11 @@ static const char *file_of(const ManifestWriter *writer, Location location, uint
     return position.path ? path_name(position.path) : NULL;
 }
 
+/* A name or a message that the library or `tenon bench` prints; or NULL. */
+static void field_shown(Tables *tables, const char *text) {
+    field_string(tables, text ? text_printable(tables->arena, text) : NULL);
+}
+
 static Table write_indices(Tables *tables, const char *role, const size_t *items, size_t count) {
     table_begin(tables, "const int32_t", role);
     for (size_t i = 0; i < count; i++)
@@ -58,7 +63,7 @@ static Table write_kernels(const ManifestWriter *writer) {
     LIST_FOR_EACH (kernel, &program->kernels) {
         record_begin(tables);
         field_kernel(tables, writer->variant->unit_symbols[kernel->unit]);
-        field_string(tables, kernel->name);
+        field_shown(tables, kernel->name);
         field_string(tables, writer->variant->unit_symbols[kernel->unit]);
         field_table(tables, *parts++);
         field_table(tables, *parts++);
@@ -93,7 +98,7 @@ static Table write_specs(Tables *tables, const ProgramFunction *function) {
     for (size_t i = 0; i < count; i++) {
         const ProgramSpec *spec = library_spec(function, i);
         record_begin(tables);
-        field_string(tables, spec->name);
+        field_shown(tables, spec->name);
         field_table(tables, *parts++);
         field_table(tables, *parts++);
         field_int32(tables, spec->kind);
@@ -133,7 +138,7 @@ static Table write_notes(const ManifestWriter *writer, const ProgramFunction *fu
     LIST_FOR_EACH (step, &function->steps) {
         uint32_t line;
         record_begin(tables);
-        field_string(tables, step->text);
+        field_shown(tables, step->text);
         field_string(tables, step->function);
         field_string(tables, file_of(writer, step->location, &line));
         field_int32(tables, line);

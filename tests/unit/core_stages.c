@@ -43,7 +43,8 @@ static void compare(void *state) {
     ScriptInput input = {.path = "expected.py", .text = {comparison->script, strlen(comparison->script)}};
     Script expected = script_read(context, &(ScriptRequest){.inputs = &input, .input_count = 1});
     if (structure_compare(context, comparison->module, expected.module, expected.bare))
-        CONTEXT_FAIL(context, "the module is\n%s", script_print(context, comparison->module));
+        diagnostics_fail_quoting(context->diagnostics, NO_LOCATION, script_print(context, comparison->module),
+                                 "the module is");
 }
 
 static void assert_module(Context *context, Node *const *definitions, size_t count, const char *script) {

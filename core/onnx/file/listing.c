@@ -12,12 +12,10 @@ typedef struct {
     LIST(Location *) places; /* Each holds an offset into the text, until that has its start. */
 } Listing;
 
-/* A name must not end the line, or steer a terminal. */
 static void add_line(Listing *listing, Location *place, const char *line) {
     *place = (Location)listing->text.size;
     LIST_PUSH(listing->text.arena, &listing->places, place);
-    for (; *line; line++)
-        text_put(&listing->text, (unsigned char)*line < ' ' ? '?' : *line);
+    text_append(&listing->text, text_printable(listing->text.arena, line));
     text_put(&listing->text, '\n');
 }
 
