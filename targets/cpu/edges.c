@@ -89,7 +89,7 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     first_row = LEAST(first_row, MINUS(extent, rows));
     Node *whole = emit_panel(schedule, simplify(context, first_row), panel);
     Node *fits = simplify(context, AT_LEAST(extent, rows));
-    if (node_is_integer(fits, 1))
+    if (schedule->has_whole_strip || node_is_integer(fits, 1))
         return whole;
     Schedule single = *schedule;
     single.tile.rows = 1;

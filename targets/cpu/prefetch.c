@@ -60,9 +60,10 @@ static Node *fetch_streams(const Schedule *schedule, Node *load, Node *first_col
     Context *context = schedule->context;
     int64_t bytes = dtype_bytes(load->dtype);
     int64_t lines = integer_ceiling_divide(columns * schedule->product->dot->terms * bytes, CACHE_LINE);
+    int64_t distance = STREAM_AHEAD_BYTES / bytes / integer_maximum(schedule->streams, 1);
     NodeList statements = {0};
     for (int64_t column = 0; column < panel_width(schedule); column += columns) {
-        Node *ahead = PLUS(address_at(schedule, load, PLUS(first_column, column)), STREAM_AHEAD_BYTES / bytes);
+        Node *ahead = PLUS(address_at(schedule, load, PLUS(first_column, column)), distance);
         LIST_PUSH(context->arena, &statements, fetch_lines(context, load, ahead, lines));
     }
     return make_sequence(context, LIST_ITEMS(&statements));

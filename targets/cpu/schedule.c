@@ -108,15 +108,31 @@ static Node *emit_branch(const Schedule *schedule, const Counters *counters, Nod
     return make_if(context, condition, then, NULL);
 }
 
-static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
-    context->location = stage->location;
-    Schedule schedule = choose_schedule(context, machine, stage);
+static Node *emit_loops(const Schedule *schedule, NodeList *loops, Node *body, bool parallel) {
+    return parallel ? emit_parallel_loops(schedule, loops, body)
+                    : emit_serial_loops(schedule->context, LIST_ITEMS(loops), body);
+}
+
+static Node *schedule_strips(Schedule schedule, bool parallel) {
     bool panel_first = keeps_panel(&schedule);
     Counters counters = count_tiles(&schedule, panel_first && parallel);
     NodeList loops = order_loops(&schedule, &counters, panel_first ? schedule.product : NULL);
     Node *body = schedule.branch ? emit_branch(&schedule, &counters, &loops) : emit_counted_tile(&schedule, &counters);
-    return parallel ? emit_parallel_loops(&schedule, &loops, body)
-                    : emit_serial_loops(context, LIST_ITEMS(&loops), body);
+    return emit_loops(&schedule, &loops, body, parallel);
+}
+
+static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
+    context->location = stage->location;
+    Schedule schedule = choose_schedule(context, machine, stage);
+    Node *has_few_rows = when_to_stream(&schedule);
+    if (node_is_integer(has_few_rows, 0))
+        return schedule_strips(schedule, parallel);
+    NodeList loops = {0};
+    Node *body = emit_streams(schedule, &loops), *streamed = emit_loops(&schedule, &loops, body, parallel);
+    schedule.has_whole_strip = true;
+    return node_is_integer(has_few_rows, 1)
+               ? streamed
+               : make_if(context, has_few_rows, streamed, schedule_strips(schedule, parallel));
 }
 
 typedef struct {

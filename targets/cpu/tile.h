@@ -23,6 +23,8 @@ typedef struct {
     Node *branch;           /* A choice in the value that is made once for a whole tile, or NULL. */
     Node *prefetch;         /* A statement for each step of the reduction, or NULL. */
     const Product *product; /* NULL unless the plan makes the stage one. */
+    int streams;            /* If it is not 0, a tile takes that many panels, far apart. */
+    bool has_whole_strip;   /* The rows are known to be no fewer than a tile's. */
 } Schedule;
 
 /* The columns of a whole tile. */
@@ -82,6 +84,11 @@ Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count);
 
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
+
+/* streams.c: the condition on the sizes under which a product has so few rows that it waits for its weights; and the
+ * body for that case, whose loops it appends. */
+Node *when_to_stream(const Schedule *schedule);
+Node *emit_streams(Schedule schedule, NodeList *loops);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
