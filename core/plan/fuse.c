@@ -11,6 +11,7 @@
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/plan/attention/attention.h"
 #include "core/plan/graph.h"
 #include "core/plan/product/product.h"
 
@@ -216,6 +217,17 @@ static bool is_fork(Nature nature, const NodeList *loads) {
     return nature == PIECES && loads->count > 1;
 }
 
+/* A GPU's attention reads keys and values straight from memory for a few rows, so a concatenated cache needs no copy.
+ */
+static bool streams_operand(Graph *graph, const Value *user, const Value *value) {
+    Context *context = graph->context;
+    if (!graph->machine->is_gpu || !stage_attends(user->stage))
+        return false;
+    Attention attention = attention_of(context, user->stage);
+    return estimate_points(context, attention.row_axes) <= MOST_STREAMED_ROWS &&
+           node_uses(context, MAKE(context, NODE_LIST, attention.key, attention.value), value->buffer);
+}
+
 static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
     if (value->traits.is_irregular || value->is_borrowed || value->role != VALUE_ORDINARY ||
         (value->segment != user->segment && !value->is_constant) ||
@@ -226,8 +238,8 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
             return false;
     if (nature == MOVES)
         return true;
-    if (user->traits.is_irregular || user->fusion.absorbed > MOST_ABSORBED ||
-        user->fusion.forks + is_fork(nature, loads) > MOST_FORKS)
+    bool is_open = !user->traits.is_irregular || (nature == PIECES && streams_operand(graph, user, value));
+    if (!is_open || user->fusion.absorbed > MOST_ABSORBED || user->fusion.forks + is_fork(nature, loads) > MOST_FORKS)
         return false;
     if (value->traits.is_inflated && !user->is_constant)
         return loads->count == 1 || is_reread_little(graph->context, user, loads);

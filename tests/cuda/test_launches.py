@@ -7,13 +7,9 @@ import numpy as np
 import pytest
 from harness import Random, Tenon, assert_close
 
+from cuda.counting import run_counted
+
 random = Random(11)
-
-
-@pytest.fixture
-def counter(tenon: Tenon, stand_in: Path) -> Tenon:
-    tenon.environment |= {"LD_LIBRARY_PATH": str(stand_in.parent), "STAND_IN_COUNTS": "1"}
-    return tenon
 
 
 def build(tenon: Tenon, script: str, *options: str) -> tuple[Path, int | None]:
@@ -27,13 +23,11 @@ def launches(tenon: Tenon, body: str, wanted: list[np.ndarray], **arguments: np.
     lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
     symbolic = parameters.replace("(13,", '("n",')
     library, reported = build(tenon, f"@R.function\ndef main({symbolic}):\n{lines}")
-    for name, x in arguments.items():
-        np.save(tenon.folder / f"{name}.npy", x)
-    printed = tenon("run", library, *(f"{name}.npy" for name in arguments), "-o", "out").stderr
+    _, counted = run_counted(tenon, library, *arguments.values())
     for number, result in enumerate(wanted):
         assert_close(np.load(tenon.folder / "out" / f"{number}.npy"), result.astype("float32"), 1e-3, 1e-3)
-    assert reported == printed.count("counts:")
-    return printed.count("counts:")
+    assert reported == len(counted)
+    return len(counted)
 
 
 def normalize(x: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -97,6 +91,25 @@ def test_a_gated_layer_and_its_norm_are_one_launch(counter: Tenon, is_transposed
         return R.tanh(R.matmul(y, {gate})) * R.matmul(y, {up})
     """
     assert launches(counter, body, [wanted], x=x, scale=scale, a=a, b=b) == 1
+
+
+def test_a_rotation_and_a_growing_cache_are_read_by_attention(counter: Tenon) -> None:
+    q, k, v = (random(1, 1, 2, 16) for _ in range(3))
+    keys, values, cosines, sines = random(1, 150, 2, 16), random(1, 150, 2, 16), random(16), random(16)
+    body = """
+        halves = R.split(q, 2, axis=3)
+        query = q * cosines + R.concat((R.negative(halves[1]), halves[0]), axis=3) * sines
+        halves = R.split(k, 2, axis=3)
+        key = k * cosines + R.concat((R.negative(halves[1]), halves[0]), axis=3) * sines
+        return R.nn.attention(query, R.concat((keys, key), axis=1), R.concat((values, v), axis=1)), key
+    """
+    query, key = (x * cosines + np.concatenate((-x[..., 8:], x[..., :8]), 3) * sines for x in (q, k))
+    powers = np.exp(np.einsum("bihd,bjhd->bihj", query, np.concatenate((keys, key), 1)) / 4)
+    wanted = np.einsum("bihj,bjhd->bihd", powers / powers.sum(3, keepdims=True), np.concatenate((values, v), 1))
+    assert (
+        launches(counter, body, [wanted, key], q=q, k=k, v=v, keys=keys, values=values, cosines=cosines, sines=sines)
+        == 1
+    )
 
 
 def test_a_check_is_not_repeated_by_its_users(counter: Tenon) -> None:

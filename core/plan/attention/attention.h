@@ -16,6 +16,9 @@
 /* The one key of such a stage's plan. It names the Dot that the two products may round their factors for. */
 #define PLAN_ATTENTION "attention"
 
+/* Up to this many rows, a GPU takes the keys as they come from memory, and makes no tiles of them. */
+enum { MOST_STREAMED_ROWS = 8 };
+
 typedef struct {
     Node *maximum, *total, *sum; /* The REDUCEs. The rest is in terms of the last one's axis. */
     const Dot *instruction;

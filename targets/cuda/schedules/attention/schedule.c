@@ -3,8 +3,6 @@
 #include "core/ir/notation.h"
 #include "targets/cuda/schedules/attention/attention.h"
 
-enum { MOST_STREAMED_ROWS = 8 };
-
 Node *schedule_attention_launch(Context *context, Node *stage) {
     Attention attention = attention_of(context, stage);
     Node *has_few_rows = simplify(context, AT_MOST(count_points(context, attention.row_axes), MOST_STREAMED_ROWS));
