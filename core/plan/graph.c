@@ -27,6 +27,7 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
     value->stage->location = model->stage->location;
     value->name = model->name;
     value->binding = model->binding;
+    value->note = model->note;
     value->segment = model->segment;
     return value;
 }

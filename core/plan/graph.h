@@ -67,6 +67,7 @@ typedef struct Value {
     const char *binding; /* The name that the model gives that operator's result, or NULL. */
     int segment;         /* Statements that may write to tensors lie between segments; no work moves across them. */
     size_t last_read;    /* The last step that reads it. */
+    ProductNote *note;   /* Of the product that it is or was made for, if notes are taken. */
 
     ValueRole role;
     const struct Value *converted; /* Of a copy that differs only in its dtype: its source. */

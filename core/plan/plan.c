@@ -83,8 +83,11 @@ Node *plan_module(Context *context, Node *module, const Machine *machine, Precis
     Planner planner = {context, machine, precisions, .shared.weights.arena = context->arena,
                        .callees = find_callees(context, module)};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
+    size_t earlier_notes = precisions->notes.count;
     Node *planned = plan_functions(&planner, module);
-    if (planner.shared.has_duplicate)
+    if (planner.shared.has_duplicate) {
+        precisions->notes.count = earlier_notes;
         planned = plan_functions(&planner, module);
+    }
     return machine->is_gpu ? planned : fuse_loops(context, planned);
 }

@@ -9,10 +9,12 @@ typedef struct {
     const char *name;
     bool is_called;        /* The entry computes it. Nothing is known of the others' errors, so they stay in float32. */
     double terms, weights; /* In the entry. */
-    const char *methods[PRECISION_COUNT];
-    double costs[PRECISION_COUNT]; /* The planner's estimates of its time. */
 
-    bool is_distinct[PRECISION_COUNT]; /* It gives other code than the precision before it. */
+    /* When all products have a precision: a text that is the same for the same code, and the planner's estimate of its
+     * time. Winograd's budget is shared, so the code in the end also depends on the other products' choices. */
+    const char *methods[PRECISION_COUNT];
+    double costs[PRECISION_COUNT];
+    const char *chosen_method; /* What it runs on in the end, if it is called. */
 
     /* For each precision, the square of the error that the results get when only this product has it. The search
      * fills this in. Unless it is measured, it is the product's share of what a group gave. */
@@ -20,13 +22,20 @@ typedef struct {
     bool is_measured[PRECISION_COUNT];
 } NamedProduct;
 
-typedef LIST(NamedProduct) NamedProducts;
+typedef struct {
+    NamedProduct *items; /* In the order in which they run. */
+    size_t count;
+    Map by_name;
+} NamedProducts;
 
-/* Plans the command's model, and returns a request whose precisions hold the planner's notes. */
+/* Plans the command's model in float32, and returns a request whose precisions hold the planner's notes. */
 const Request *products_plan(Command *command);
 
-/* In the order in which they run. */
-NamedProducts products_by_name(Arena *arena, const Precisions *noted, const char *entry);
+/* Takes that request, and plans the model in each other precision too. */
+NamedProducts products_survey(const Request *exact, const char *entry);
+
+/* Plans it with a choice for each product, and sets their `chosen_method`. */
+void products_describe(Command *command, NamedProducts *products, const Precision *choices, const char *entry);
 
 /* `choices` has an item for each product. The default is mostly the commonest of them. */
 Bytes products_print_choices(Arena *arena, const NamedProducts *products, const Precision *choices);

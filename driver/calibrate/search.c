@@ -98,7 +98,7 @@ static double variance_of(double error) {
 
 /* Whether the precision gives the product new code, and that is expected to be faster. */
 static bool gains_from(const NamedProduct *product, Precision precision) {
-    return product->is_called && product->is_distinct[precision] &&
+    return product->is_called && strcmp(product->methods[precision], product->methods[precision - 1]) != 0 &&
            product->costs[precision] < product->costs[precision - 1];
 }
 

@@ -28,11 +28,11 @@ static const char *error_text(Arena *arena, const NamedProduct *product, Precisi
 }
 
 static void print_products(Arena *arena, const NamedProducts *products, const Precision *choices) {
-    printf("%-9s %9s  %-34s %s\n", "choice", "error", "runs on", "product");
+    printf("%-9s %9s  %-39s %s\n", "choice", "error", "runs on", "product");
     for (size_t i = 0; i < products->count; i++) {
         const NamedProduct *product = &products->items[i];
-        printf("%-9s %9s  %-34s %s\n", precision_name(choices[i]), error_text(arena, product, choices[i]),
-               product->is_called ? product->methods[choices[i]] : "(another entry's)",
+        printf("%-9s %9s  %-39s %s\n", precision_name(choices[i]), error_text(arena, product, choices[i]),
+               product->is_called ? product->chosen_method : "(another entry's)",
                text_printable(arena, precision_file_spell(arena, product->name)));
     }
 }
@@ -79,7 +79,7 @@ int command_calibrate(Command *command) {
                          command->operands.items[0]);
 
     Trials *trials = trials_open(command);
-    NamedProducts products = products_by_name(command->arena, noted, trials->entry);
+    NamedProducts products = products_survey(request, trials->entry);
     const Precision *choices = search_precisions(trials, &products, bound);
     Bytes text = products_print_choices(command->arena, &products, choices);
     Outcome outcome = trials_run(trials, text, TIMED);
@@ -88,6 +88,7 @@ int command_calibrate(Command *command) {
                          "%s gives other results each time that it is called, so its error cannot be measured",
                          trials->entry);
 
+    products_describe(command, &products, choices, trials->entry);
     print_products(command->arena, &products, choices);
     print_summary(trials, &outcome, bound);
     fflush(stdout);

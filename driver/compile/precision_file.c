@@ -199,9 +199,9 @@ void precision_option_require_used(Diagnostics *diagnostics, const PrecisionOpti
     Map known = {.arena = arena};
     Strings names = {0};
     LIST_FOR_EACH (note, &option->precisions.notes) {
-        if (!map_get_string(&known, note->name))
-            LIST_PUSH(arena, &names, precision_file_spell(arena, note->name));
-        map_put_string(&known, note->name, note);
+        if (!map_get_string(&known, (*note)->name))
+            LIST_PUSH(arena, &names, precision_file_spell(arena, (*note)->name));
+        map_put_string(&known, (*note)->name, *note);
     }
     LIST_FOR_EACH (line, &option->lines) {
         const char *name = precision_file_spell(arena, line->name);

@@ -1,6 +1,7 @@
 """`tenon calibrate`, and the files that it writes for --precision."""
 
 import json
+import platform
 import re
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 import pytest
 from harness import Random, save_weights
 from harness.onnx_models import onnx_model, save_onnx
+from harness.products import normal, script
 
 SIZE = 128
 X = Random(1)(16, SIZE)
@@ -79,6 +81,20 @@ def test_the_product_that_loses_most_is_spared(model):
     assert "default float32" in written
     calibrate(model, *MODEL, "x.npy", "--within", bound)
     assert (model.folder / "model.precision").read_text() == written
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction is named")
+@pytest.mark.parametrize(
+    ("bound", "choice", "method"), [("0.1", "bfloat16", "pmaddwd, 16-bit weights"), ("1e-9", "float32", "fma")]
+)
+def test_winograd_layers_are_named_as_they_run(tenon, bound, choice, method):
+    """Its transformed filters take no fewer than 16 bits, so `int8` is no choice of its own."""
+    arrays = {"x": normal(1, 64, 28, 28), "w": normal(64, 64, 3, 3)}
+    tenon.write(script("y = R.nn.conv2d(x, w, padding=1); return y", arrays))
+    save_weights(tenon.folder / "w.safetensors", {"w": arrays["w"]})
+    np.save(tenon.folder / "x.npy", arrays["x"])
+    printed = calibrate(tenon, *MODEL, "x.npy", "--cpu", "x86-64", "--within", bound).stdout
+    assert re.search(rf"^{choice} +\S+  Winograd \dx\d, {method} +y$", printed, re.MULTILINE), printed
 
 
 def test_a_bound_that_nothing_keeps_leaves_float32(model):

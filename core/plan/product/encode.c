@@ -39,7 +39,7 @@ static double estimate_cost(const Coding *coding, const ProductNote *note, Metho
     return note->terms * dot->cost + note->weights * bits * per_weight_bit + rounded * per_rounded_element;
 }
 
-static void take_note(const Coding *coding) {
+static void take_note(const Coding *coding, Method method) {
     Context *context = coding->context;
     const Factor *right = &coding->factors[RIGHT];
     Precisions *precisions = coding->graph->precisions;
@@ -48,13 +48,10 @@ static void take_note(const Coding *coding) {
     double depth = estimate_points(context, reduce_axes(coding->reduce));
     ProductNote note = {coding->value->binding, precisions->entry,
                         estimate_points(context, stage_axes(coding->value->stage)) * depth,
-                        .weights = estimate_points(context, right->axes)};
-    for (Precision precision = 0; precision < PRECISION_COUNT; precision++) {
-        Method method = method_at(coding, precision);
-        note.methods[precision] = describe(context->arena, method);
-        note.costs[precision] = estimate_cost(coding, &note, method);
-    }
-    LIST_PUSH(context->arena, &precisions->notes, note);
+                        estimate_points(context, right->axes), .method = describe(context->arena, method)};
+    note.cost = estimate_cost(coding, &note, method);
+    coding->value->note = arena_copy(context->arena, &note, sizeof note);
+    LIST_PUSH(context->arena, &precisions->notes, coding->value->note);
 }
 
 static void encode_product(Coding *coding, bool may_wait) {
@@ -69,9 +66,11 @@ static void encode_product(Coding *coding, bool may_wait) {
     read_codes(coding, &coding->factors[RIGHT]);
     if (coding->factors[RIGHT].codes)
         read_codes(coding, &coding->factors[LEFT]);
-    if (may_wait)
-        take_note(coding);
     Method method = method_at(coding, precision);
+    if (may_wait)
+        take_note(coding, method);
+    else if (coding->value->note)
+        coding->value->note->method = describe(coding->context->arena, method);
     bool takes_bytes = method.dot && method.dot->left.bits == BYTE_BITS;
     if (!method.dot || (may_wait && method.weight_bits && !takes_bytes))
         return;

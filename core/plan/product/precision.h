@@ -20,9 +20,9 @@ typedef struct {
     double terms;      /* Roughly how many it adds in one call. */
     double weights;
 
-    /* For each choice: what the product then runs on, as in "pmaddwd, 8-bit weights". Equal texts mean equal code. */
-    const char *methods[PRECISION_COUNT];
-    double costs[PRECISION_COUNT]; /* Roughly its time, in units of one term in float32. */
+    const char *method; /* What it runs on, as in "pmaddwd, 8-bit weights". */
+    int winograd_tile;  /* 0 unless it is a convolution by Winograd's algorithm. */
+    double cost;        /* Roughly its time, in units of one term in float32. */
 } ProductNote;
 
 typedef struct {
@@ -30,8 +30,8 @@ typedef struct {
     Map chosen; /* By a product's name: a Precision, which takes the place of the usual one. */
 
     bool takes_notes;
-    const char *entry;       /* The planner keeps this for its notes. */
-    LIST(ProductNote) notes; /* If so, the planner appends its products, in the order in which they run. */
+    const char *entry;         /* The planner keeps this for its notes. */
+    LIST(ProductNote *) notes; /* If so, the planner appends its products, in the order in which they run. */
 } Precisions;
 
 /* `name` may be NULL. */

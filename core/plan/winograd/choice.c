@@ -6,6 +6,7 @@
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
+#include "core/plan/product/dot.h"
 #include "core/plan/winograd/convolution.h"
 #include "core/support/integer.h"
 
@@ -165,6 +166,16 @@ static void note_layout(const Convolution *convolution) {
     convolution->graph->shared->has_duplicate |= weight->is_in_panels && weight->is_direct;
 }
 
+/* Its product is in float32 until it is encoded. */
+static void amend_note(const Convolution *convolution) {
+    ProductNote *note = convolution->value->note;
+    if (!note || !convolution->variant)
+        return;
+    note->method = plain_dot()->name;
+    note->winograd_tile = convolution->variant->tile;
+    note->cost = estimate_cost(convolution, note->winograd_tile, convolution->is_stored);
+}
+
 void choose_methods(Graph *graph, Convolutions *convolutions) {
     SharedPlan *shared = graph->shared;
     Offers offers = {0};
@@ -175,6 +186,8 @@ void choose_methods(Graph *graph, Convolutions *convolutions) {
     }
     if (offers.count)
         take_offers(graph, &offers);
-    LIST_FOR_EACH (convolution, convolutions)
+    LIST_FOR_EACH (convolution, convolutions) {
         note_layout(convolution);
+        amend_note(convolution);
+    }
 }
