@@ -110,6 +110,16 @@ static bool find_interleaving(Schedule *schedule) {
     return false;
 }
 
+/* Several vectors let their activations be joined, and halve the cost of a cheap loop's counter. */
+static int count_elementwise_vectors(const Schedule *schedule) {
+    Context *context = schedule->context;
+    Node *value = stage_value(schedule->stage);
+    if (activations_in(context, value).count)
+        return even_share(count_vectors(schedule), ACTIVATIONS_AT_ONCE);
+    bool is_cheap = estimate_operations(context, value) <= CHEAP_OPERATIONS;
+    return is_cheap && count_vectors(schedule) > 1 && axis_extent(schedule->column_axis)->kind == NODE_INTEGER ? 2 : 1;
+}
+
 static void choose_elementwise_tile(Schedule *schedule) {
     Context *context = schedule->context;
     int64_t selections = 1;
@@ -127,10 +137,8 @@ static void choose_elementwise_tile(Schedule *schedule) {
             estimate_size(context, axis_extent(*axis)) >= TRANSPOSE_LANES)
             schedule->column_axis = *axis;
     find_transposition(schedule);
-    if (!schedule->row_axis && schedule->lanes > 1 && count_vectors(schedule) > 1 &&
-        axis_extent(schedule->column_axis)->kind == NODE_INTEGER &&
-        estimate_operations(context, stage_value(schedule->stage)) <= CHEAP_OPERATIONS)
-        schedule->tile.vectors = 2;
+    if (!schedule->row_axis && schedule->lanes > 1)
+        schedule->tile.vectors = count_elementwise_vectors(schedule);
 }
 
 bool varies_in_tile(const Schedule *schedule, Node *node) {

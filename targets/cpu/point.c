@@ -43,8 +43,7 @@ typedef struct {
     NodeList *statements;
 } ValueNamer;
 
-/* What a guard protects must stay under it. */
-static bool is_sealed(const Node *node) {
+bool is_sealed(const Node *node) {
     return !(node->summary & HAS_LOAD) || node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_LOAD ||
            node->kind == NODE_REQUIRE;
 }
@@ -75,10 +74,10 @@ static Node *name_shared(void *state, Node *node) {
 
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements) {
     ValueNamer sharing = {context, {.arena = context->arena}, statements};
-    Node *all = make_list(context, LIST_ITEMS(values));
+    Node *all = join_activations(context, make_list(context, LIST_ITEMS(values)));
     node_rewrite(context, all, &(Rewriter){.before = stop_at_sealed, .again = note_shared, .state = &sharing});
     for (size_t i = 0; i < values->count; i++) {
-        Node *value = node_rewrite(context, values->items[i], &(Rewriter){.before = name_shared, .state = &sharing});
+        Node *value = node_rewrite(context, all->operands[i], &(Rewriter){.before = name_shared, .state = &sharing});
         LIST_PUSH(context->arena, statements, finish(state, i, value));
     }
 }

@@ -20,28 +20,21 @@ typedef struct {
     Node *cell;  /* Stands for a point's cell in `value`. */
     Node *value; /* The stage's, reading registers for what is in them. */
     NodeList statements;
-} Emission;
+} TileEmitter;
 
-/* Neighbouring rows of the tile. */
-typedef struct {
-    Node *first;
-    int count;
-    Points points;
-} TileRows;
-
-static void add_row(const Emission *emission, Node *ordinal, Points *points) {
-    const Schedule *schedule = emission->schedule;
+static void add_row(const TileEmitter *emitter, Node *ordinal, Points *points) {
+    const Schedule *schedule = emitter->schedule;
     Context *context = schedule->context;
-    int64_t choices = 1, runs = (int64_t)emission->runs->count;
+    int64_t choices = 1, runs = (int64_t)emitter->runs->count;
     LIST_FOR_EACH (selector, &schedule->selectors)
         choices *= axis_extent(*selector)->value.integer;
     for (int64_t i = 0; i < runs * choices; i++) {
-        Point point = {.run = emission->runs->items[i / choices]};
+        Point point = {.run = emitter->runs->items[i / choices]};
         Node *slot = PLUS(TIMES(ordinal, runs), i / choices);
         point.cell = PLUS(TIMES(slot, schedule->lanes), point.run.lanes.lane);
-        place_point(context, &point, emission->cell, point.cell);
+        place_point(context, &point, emitter->cell, point.cell);
         place_point(context, &point, schedule->column_axis, point.run.position);
-        place_point(context, &point, schedule->row_axis, simplify(context, PLUS(emission->first_row, ordinal)));
+        place_point(context, &point, schedule->row_axis, simplify(context, PLUS(emitter->first_row, ordinal)));
         int64_t rest = i;
         LIST_FOR_EACH (selector, &schedule->selectors) {
             place_point(context, &point, *selector, make_index(context, rest % axis_extent(*selector)->value.integer));
@@ -98,22 +91,21 @@ static Node *store_point(void *state, size_t index, Node *value) {
                            at_point(schedule, point, stage_plan(schedule->stage, PLAN_WHERE)));
 }
 
-static void emit_stores(const Emission *emission, const TileRows *rows, NodeList *statements) {
-    const Schedule *schedule = emission->schedule;
-    const Points *points = &rows->points;
+static void emit_stores(const TileEmitter *emitter, const Points *points, NodeList *statements) {
+    const Schedule *schedule = emitter->schedule;
     NodeList values = {0};
     LIST_FOR_EACH (point, points)
         LIST_PUSH(schedule->context->arena, &values,
-                  vectorize_value(&point->run.lanes, at_point(schedule, point, emission->value)));
+                  vectorize_value(&point->run.lanes, at_point(schedule, point, emitter->value)));
     emit_shared(schedule->context, &values, store_point, &(Stores){schedule, points, {0}}, statements);
 }
 
-static void read_registers(Emission *emission, Node *part, Node *registers) {
-    Context *context = emission->schedule->context;
-    Node *load = make_load(context, registers, &emission->cell, 1);
+static void read_registers(TileEmitter *emitter, Node *part, Node *registers) {
+    Context *context = emitter->schedule->context;
+    Node *load = make_load(context, registers, &emitter->cell, 1);
     if (part->kind == NODE_REDUCE && !starts_afresh(context, part))
         load = BINARY((NodeKind)part->value.integer, part->operands[REDUCE_INITIAL], load);
-    emission->value = node_replace(context, emission->value, part, load);
+    emitter->value = node_replace(context, emitter->value, part, load);
 }
 
 typedef struct {
@@ -130,11 +122,11 @@ static Node *fill_registers(void *state, size_t index, Node *value) {
 }
 
 /* Loads a run along the rows for each lane, and turns the square over. */
-static void emit_transposed(Emission *emission, Node *load) {
-    const Schedule *schedule = emission->schedule;
+static void emit_transposed(TileEmitter *emitter, Node *load) {
+    const Schedule *schedule = emitter->schedule;
     Context *context = schedule->context;
-    const VectorRun *run = &emission->runs->items[0];
-    VectorRun down = make_run(schedule, emission->first_row, schedule->lanes, NULL);
+    const VectorRun *run = &emitter->runs->items[0];
+    VectorRun down = make_run(schedule, emitter->first_row, schedule->lanes, NULL);
     Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes);
     Node *last = MINUS(axis_extent(schedule->column_axis), 1);
     for (int i = 0; i < schedule->lanes; i++) {
@@ -146,54 +138,67 @@ static void emit_transposed(Emission *emission, Node *load) {
     }
     vectorize_transpose(context, square, schedule->lanes);
     Node *registers = make_registers(context, load->dtype, (int64_t)schedule->lanes * schedule->lanes);
-    LIST_PUSH(context->arena, &emission->statements, MAKE(context, NODE_ALLOCATE, registers));
+    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_ALLOCATE, registers));
     emit_shared(context, &(NodeList){square, schedule->lanes, schedule->lanes}, fill_registers,
-                &(Filling){schedule, registers}, &emission->statements);
-    read_registers(emission, load, registers);
+                &(Filling){schedule, registers}, &emitter->statements);
+    read_registers(emitter, load, registers);
+}
+
+/* One row, or as many as make enough vectors for their activations to be joined. */
+static int count_rows_in_trip(const TileEmitter *emitter) {
+    const Schedule *schedule = emitter->schedule;
+    if (!activations_in(schedule->context, emitter->value).count)
+        return 1;
+    int count = (int)integer_maximum(ACTIVATIONS_AT_ONCE / (int64_t)emitter->runs->count, 1);
+    while (schedule->tile.rows % count)
+        count--;
+    return count;
 }
 
 /* Indexing the accumulators by a variable would keep them out of registers, so they are copied first. */
-static void emit_rolled_epilogue(Emission *emission, const Points *points, Node *accumulators) {
-    const Schedule *schedule = emission->schedule;
+static void emit_rolled_epilogue(TileEmitter *emitter, const Points *points, Node *accumulators) {
+    const Schedule *schedule = emitter->schedule;
     Context *context = schedule->context;
     Node *copy = make_registers(context, accumulators->dtype, (int64_t)points->count * schedule->lanes);
-    LIST_PUSH(context->arena, &emission->statements, MAKE(context, NODE_ALLOCATE, copy));
+    LIST_PUSH(context->arena, &emitter->statements, MAKE(context, NODE_ALLOCATE, copy));
     LIST_FOR_EACH (point, points) {
         Node *value = vectorize_value(&point->run.lanes, make_load(context, accumulators, &point->cell, 1));
-        LIST_PUSH(context->arena, &emission->statements,
+        LIST_PUSH(context->arena, &emitter->statements,
                   vectorize_store(&point->run.lanes, copy, point->cell, value, NULL));
     }
-    read_registers(emission, schedule->reduce, copy);
-    Node *ordinal = make_axis(context, "row", make_index(context, schedule->tile.rows));
-    TileRows row = {PLUS(emission->first_row, ordinal), 1, {0}};
+    read_registers(emitter, schedule->reduce, copy);
+    int count = count_rows_in_trip(emitter);
+    Node *trip = make_axis(context, "rows", make_index(context, schedule->tile.rows / count));
+    Points some = {0};
     NodeList body = {0};
-    add_row(emission, ordinal, &row.points);
-    emit_stores(emission, &row, &body);
-    LIST_PUSH(context->arena, &emission->statements,
-              make_loop(context, LOOP_SERIAL, ordinal, make_sequence(context, LIST_ITEMS(&body))));
+    for (int row = 0; row < count; row++)
+        add_row(emitter, PLUS(TIMES(trip, count), row), &some);
+    emit_stores(emitter, &some, &body);
+    LIST_PUSH(context->arena, &emitter->statements,
+              make_loop(context, LOOP_SERIAL, trip, make_sequence(context, LIST_ITEMS(&body))));
 }
 
-static bool has_long_epilogue(const Emission *emission, const TileRows *rows) {
-    int operations = estimate_operations(emission->schedule->context, emission->value);
-    return rows->count > 2 && rows->points.count * operations > LARGEST_UNROLLED_EPILOGUE;
+static bool has_long_epilogue(const TileEmitter *emitter, const Points *points) {
+    int operations = estimate_operations(emitter->schedule->context, emitter->value);
+    return emitter->schedule->tile.rows > 2 && points->count * operations > LARGEST_UNROLLED_EPILOGUE;
 }
 
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     Context *context = schedule->context;
-    Emission emission = {
+    TileEmitter emitter = {
         schedule, first_row, runs, make_variable(context, "cell", DTYPE_INDEX), stage_value(schedule->stage), {0}};
-    TileRows rows = {first_row, schedule->tile.rows, {0}};
-    for (int row = 0; row < rows.count; row++)
-        add_row(&emission, make_index(context, row), &rows.points);
+    Points points = {0};
+    for (int row = 0; row < schedule->tile.rows; row++)
+        add_row(&emitter, make_index(context, row), &points);
     LIST_FOR_EACH (load, &schedule->transposed)
-        emit_transposed(&emission, *load);
-    Node *accumulators = schedule->reduce ? emit_reduction(schedule, &rows.points, &emission.statements) : NULL;
-    if (accumulators && has_long_epilogue(&emission, &rows)) {
-        emit_rolled_epilogue(&emission, &rows.points, accumulators);
+        emit_transposed(&emitter, *load);
+    Node *accumulators = schedule->reduce ? emit_reduction(schedule, &points, &emitter.statements) : NULL;
+    if (accumulators && has_long_epilogue(&emitter, &points)) {
+        emit_rolled_epilogue(&emitter, &points, accumulators);
     } else {
         if (accumulators)
-            read_registers(&emission, schedule->reduce, accumulators);
-        emit_stores(&emission, &rows, &emission.statements);
+            read_registers(&emitter, schedule->reduce, accumulators);
+        emit_stores(&emitter, &points, &emitter.statements);
     }
-    return make_sequence(context, LIST_ITEMS(&emission.statements));
+    return make_sequence(context, LIST_ITEMS(&emitter.statements));
 }

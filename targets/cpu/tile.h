@@ -65,6 +65,16 @@ Node *make_registers(Context *context, DataType dtype, int64_t count);
 typedef Node *Finish(void *state, size_t index, Node *value);
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
 
+/* Whether no part of a value can be computed ahead of it. What a guard protects must stay under it. */
+bool is_sealed(const Node *node);
+
+/* activations.c: the calls of functions such as exp that stand outside guards, inner ones first. */
+NodeList activations_in(Context *context, Node *expression);
+
+/* A LIST of vector values, in which up to this many of those calls have become one. */
+enum { ACTIVATIONS_AT_ONCE = 4 };
+Node *join_activations(Context *context, Node *values);
+
 /* choose.c: the tile for a stage that has a plan. */
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
 

@@ -235,6 +235,14 @@ Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, in
     return make_shuffle(context, vectors, vector_count, picks, count);
 }
 
+Node *make_concatenation(Context *context, Node *const *vectors, size_t count) {
+    if (count == 1)
+        return vectors[0];
+    Node *low = make_concatenation(context, vectors, count / 2);
+    Node *high = make_concatenation(context, vectors + count / 2, count - count / 2);
+    return make_lanes(context, NODES(low, high), 0, low->dtype.lanes + high->dtype.lanes);
+}
+
 Node *make_lane(Context *context, Node *vector, int lane) {
     if (vector->kind == NODE_BROADCAST)
         return vector->operands[UNARY_OPERAND];

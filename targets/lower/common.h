@@ -80,6 +80,9 @@ bool is_consecutive(const Node *indices);
 Node *make_lane(Context *context, Node *vector, int lane);
 Node *make_lanes(Context *context, Node *const *vectors, size_t vector_count, int first, int count);
 
+/* All lanes of several vectors. It joins two at a time, which a code generator knows to cost nothing. */
+Node *make_concatenation(Context *context, Node *const *vectors, size_t count);
+
 /* A handle variable that points to the dtype. `scope` may be NULL. */
 Node *make_pointer(Context *context, const char *name, DataType dtype, const char *scope);
 

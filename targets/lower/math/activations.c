@@ -1,5 +1,6 @@
 /* The functions that models spend time in, as short polynomials. The coefficients are minimax fits of the relative
  * error. */
+#include "targets/lower/common.h"
 #include "targets/lower/math/formulas.h"
 
 #include <float.h>
@@ -35,6 +36,7 @@ static const Rational ERF = {
 
 /* Beyond these, float32's exp is infinite or zero. */
 enum { EXP_OVERFLOWS = 89, EXP_UNDERFLOWS = -104 };
+enum { SCALED_LANES = 16 }; /* See `Lowering.scales_floats`. */
 enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1 };
 
 /* ln(2) in two parts. The first is so short that its product with an exponent is exact. */
@@ -64,18 +66,24 @@ Node *exp_of_negative(Node *x) {
     return TIMES(power.fraction, power_of_two(power.exponents));
 }
 
-/* For x <= EXP_OVERFLOWS or NaN. */
-static Node *exp_below_overflow(const Lowering *lowering, Node *x) {
-    Power power = split_exp(GREATEST(x, EXP_UNDERFLOWS), 2 * EXPONENT_BIAS);
-    if (lowering->scales_floats && x->dtype.lanes == 16)
-        return MATH(LDEXP, power.fraction, power.n);
-    /* Two factors, as 2^n alone may be out of range when the result is not. */
-    Node *half = shift_right(power.exponents, 1);
-    return TIMES(TIMES(power.fraction, power_of_two(half)), power_of_two(MINUS(power.exponents, half)));
+/* The instruction takes one register, so a longer vector goes in pieces. */
+static Node *scale_registers(Power power) {
+    Context *context = power.n->context;
+    NodeList pieces = {0};
+    for (int first = 0; first < power.n->dtype.lanes; first += SCALED_LANES)
+        LIST_PUSH(context->arena, &pieces,
+                  MATH(LDEXP, make_lanes(context, &power.fraction, 1, first, SCALED_LANES),
+                       make_lanes(context, &power.n, 1, first, SCALED_LANES)));
+    return make_concatenation(context, LIST_ITEMS(&pieces));
 }
 
 Node *expand_exp(const Lowering *lowering, Node *x) {
-    return exp_below_overflow(lowering, LEAST(x, EXP_OVERFLOWS));
+    Power power = split_exp(GREATEST(LEAST(x, EXP_OVERFLOWS), EXP_UNDERFLOWS), 2 * EXPONENT_BIAS);
+    if (lowering->scales_floats && x->dtype.lanes % SCALED_LANES == 0)
+        return scale_registers(power);
+    /* Two factors, as 2^n alone may be out of range when the result is not. */
+    Node *half = shift_right(power.exponents, 1);
+    return TIMES(TIMES(power.fraction, power_of_two(half)), power_of_two(MINUS(power.exponents, half)));
 }
 
 /* n ln 2 + log(1 + f), where x = 2^n (1 + f). */
@@ -107,9 +115,13 @@ Node *expand_erf(Node *x) {
     return expand_rational(x, &ERF);
 }
 
-/* The exponential never overflows, so tiny results are not lost. */
-Node *expand_sigmoid(const Lowering *lowering, Node *x) {
-    Node *negative = MATH(NEGATE, MATH(ABS, x));
-    Node *small = x->dtype.bits == 32 ? exp_below_overflow(lowering, negative) : MATH(EXP, negative);
-    return OVER(SELECT(LESS(x, 0), small, 1), PLUS(small, 1));
+/* exp(x) / (exp(x) + 1). In float32 both are scaled up, so that only the quotient can be subnormal. */
+Node *expand_sigmoid(Node *x) {
+    enum { ROUNDS_TO_ONE = 40, SCALE_BITS = 32 };
+    x = LEAST(x, ROUNDS_TO_ONE);
+    if (x->dtype.bits != 32)
+        return OVER(MATH(EXP, x), PLUS(MATH(EXP, x), 1));
+    Power power = split_exp(GREATEST(x, EXP_UNDERFLOWS), EXPONENT_BIAS + SCALE_BITS);
+    Node *scaled = TIMES(power.fraction, power_of_two(power.exponents));
+    return OVER(scaled, PLUS(scaled, ldexp(1, SCALE_BITS)));
 }

@@ -49,7 +49,7 @@ Node *expand_exp(const Lowering *lowering, Node *x);
 Node *expand_log(Node *x);
 Node *expand_tanh(Node *x);
 Node *expand_erf(Node *x);
-Node *expand_sigmoid(const Lowering *lowering, Node *x);
+Node *expand_sigmoid(Node *x);
 
 /* periodic.c: in float32. A vector that has a huge argument goes to libm. */
 
