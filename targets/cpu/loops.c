@@ -5,7 +5,9 @@
 
 #include <math.h>
 
-enum { GRAIN_CYCLES = 400, SYMBOLIC_GRAINS = 3 };
+/* The cycles of a task. It is as long as leaves enough tasks to share out, within these limits. */
+enum { SMALLEST_GRAIN = 400, LARGEST_GRAIN = 4000, AMPLE_TASKS = 96 };
+enum { SYMBOLIC_GRAINS = 3 };
 
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body) {
     while (count--)
@@ -52,7 +54,12 @@ static double estimate_body(const Schedule *schedule, const NodeList *axes) {
                     fmax(estimate_points(context, make_list(context, LIST_ITEMS(axes))), 1);
     /* A sum of unknown length may be worth threads however few its results. */
     Node *terms = count_points(context, stage_reduce_axes(context, schedule->stage));
-    return bounds_of(context, terms).high == INT64_MAX ? fmax(cycles, GRAIN_CYCLES) : cycles;
+    return bounds_of(context, terms).high == INT64_MAX ? fmax(cycles, SMALLEST_GRAIN) : cycles;
+}
+
+static double choose_grain(Context *context, const NodeList *axes, double body_cycles) {
+    double least_passes = (double)least_size(context, count_points(context, make_list(context, LIST_ITEMS(axes))));
+    return fmin(fmax(least_passes * body_cycles / AMPLE_TASKS, SMALLEST_GRAIN), LARGEST_GRAIN);
 }
 
 Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) {
@@ -60,16 +67,16 @@ Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) 
     Node *all_cycles = count_cycles(context, schedule->machine, schedule->stage);
     if (!axes->count || (all_cycles->kind == NODE_FLOAT && all_cycles->value.real < PARALLEL_CYCLES))
         return emit_serial_loops(context, LIST_ITEMS(axes), body);
-    double cycles = estimate_body(schedule, axes);
+    double cycles = estimate_body(schedule, axes), grain = choose_grain(context, axes, cycles);
     size_t outer = axes->count;
     for (; outer > 1; outer--) {
         Node *extent = axis_extent(axes->items[outer - 1]);
-        if (extent->kind != NODE_INTEGER || cycles * (double)extent->value.integer > 2 * GRAIN_CYCLES)
+        if (extent->kind != NODE_INTEGER || cycles * (double)extent->value.integer > 2 * grain)
             break;
         cycles *= (double)extent->value.integer;
         body = make_loop(context, LOOP_SERIAL, axes->items[outer - 1], body);
     }
-    if (cycles * 2 < GRAIN_CYCLES)
-        body = chunk_loops(context, axes->items, outer, (int64_t)ceil(GRAIN_CYCLES / fmax(cycles, 1)), body);
+    if (cycles * 2 < grain)
+        body = chunk_loops(context, axes->items, outer, (int64_t)ceil(grain / fmax(cycles, 1)), body);
     return emit_fused_loops(context, make_list(context, axes->items, outer), all_cycles, body);
 }
