@@ -213,6 +213,22 @@ static bool would_hide_failure(Context *context, const Value *value, const Value
            !node_walk(context, stage_value(user->stage), find_divisor, &(DivisorSearch){context, load});
 }
 
+/* Whether padding more than doubles its image. A window that can leave that out then gains more than its tests cost,
+ * if the image comes from a layer before it. Any other is better copied, since the copy gets a layout that suits. */
+static bool is_mostly_padding(Graph *graph, const Value *value) {
+    Context *context = graph->context;
+    Node *image = graph_largest_load(graph, stage_value(value->stage));
+    if (!image || !graph_source(graph, image)->traits.may_be_epilogue)
+        return false;
+    return estimate_size(context, value_size(context, value)) / 2 >
+           estimate_size(context, value_size(context, graph_source(graph, image)));
+}
+
+static bool should_read_in_place(Graph *graph, const Value *pieces, const Value *user, const NodeList *loads) {
+    return graph->machine->is_gpu || is_reread_little(graph->context, user, loads) ||
+           (stage_plan(user->stage, PLAN_SKIPS) && is_mostly_padding(graph, pieces));
+}
+
 static bool is_fork(Nature nature, const NodeList *loads) {
     return nature == PIECES && loads->count > 1;
 }
@@ -245,7 +261,7 @@ static bool should_inline(Graph *graph, const Value *value, Nature nature, const
         return loads->count == 1 || is_reread_little(graph->context, user, loads);
     if (value->is_constant && !user->is_constant)
         return false;
-    return (nature == PIECES && (graph->machine->is_gpu || is_reread_little(graph->context, user, loads))) ||
+    return (nature == PIECES && should_read_in_place(graph, value, user, loads)) ||
            should_compute_in(graph, value, user, loads);
 }
 
@@ -281,6 +297,8 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     user->traits.is_ragged |= value->traits.is_ragged;
     if (stage_plan(value->stage, PLAN_CODED))
         user->stage = stage_with_codes(context, user->stage, stage_dot(value->stage));
+    if (stage_plan(value->stage, PLAN_SKIPS))
+        user->stage = stage_with_plan(context, user->stage, PLAN_SKIPS, make_bool(context, true));
     if (is_main)
         user->name = value->name;
     /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */

@@ -166,6 +166,9 @@ Node *graph_origin(Graph *graph, const Value *value);
 /* The value's expression at the indices of a LOAD of it, which is not flat. */
 Node *value_at(Context *context, const Value *value, const Node *load);
 
+/* winograd/exactness.c: whether a constant looks like learned weights. A fold is not known to before that pass. */
+bool is_learned(Graph *graph, const Value *value);
+
 /* attention/layout.c: for a stage that attends, whose loads are flat. */
 void arrange_attention(Graph *graph, Value *value);
 
@@ -192,6 +195,7 @@ void cut_into_bands(Graph *graph);
 void encode_quantized_products(Graph *graph); /* And those that go to bytes, which is faster than Winograd's way. */
 void apply_winograd(Graph *graph);
 void encode_other_products(Graph *graph);
+void mark_idle_padding(Graph *graph);
 void fuse_stages(Graph *graph);
 void tidy_stages(Graph *graph);
 void cut_gates(Graph *graph);

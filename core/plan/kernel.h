@@ -18,6 +18,7 @@
 #define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
 #define PLAN_AHEAD "ahead"   /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
+#define PLAN_SKIPS "skips"   /* Set if the terms in which a factor is padding of zeros may be left out. */
 #define PLAN_LAZY "lazy"     /* Set if the value is a SELECT whose second branch is never read. */
 
 /* Of a kernel for a GPU that is meant to be one launch (export/bundle.c): how many of its first statements are its
@@ -36,6 +37,17 @@ enum { LONGEST_SHUFFLED_STRIDE = 4 };
 /* Of a LOAD from a flat buffer, or of a STAGE. */
 static inline Node *address_of(const Node *access) {
     return access->kind == NODE_STAGE ? item_of(access->operands[STAGE_INDICES], 0) : access->operands[LOAD_INDICES];
+}
+
+static inline Node *uncast(Node *value) {
+    return value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
+}
+
+/* Whether an expression is a float zero wherever a test of its indices fails. */
+static inline bool pads_with_zeros(const Node *expression) {
+    if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[CHOICE_CONDITION]->summary)
+        return false;
+    return expression->operands[CHOICE_ELSE]->kind == NODE_FLOAT && expression->operands[CHOICE_ELSE]->value.real == 0;
 }
 
 Node *stage_plan(const Node *stage, const char *key);

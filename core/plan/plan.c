@@ -25,6 +25,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     encode_quantized_products(&graph);
     apply_winograd(&graph);
     encode_other_products(&graph);
+    mark_idle_padding(&graph);
     fuse_stages(&graph);
     tidy_stages(&graph);
     cut_gates(&graph);

@@ -233,7 +233,9 @@ static void emit_accumulation(Accumulation *sum, Node *axes, NodeList *statement
     axes = looped_axes(sum->schedule, axes);
     sum->inner = item_of(axes, -1);
     emit_identities(sum, statements);
-    InnerLoop pass = {sum->inner, sum->source, emit_version, sum};
+    InnerLoop pass = {sum->inner, sum->source, emit_version, sum, {0}};
+    for (size_t point = 0; point < sum->points->count && sum->chains == 1; point++)
+        LIST_PUSH(context->arena, &pass.sums, LOAD(sum->registers, chain_cell(sum, point, 0)));
     Node *loops =
         has_dots(sum->schedule) ? emit_version(sum, sum->source) : emit_padded_pass(sum->schedule, sum->points, &pass);
     LIST_PUSH(context->arena, statements, emit_loops(sum, axes->operands, axes->count - 1, loops));

@@ -1,6 +1,6 @@
-/* An activation such as exp or erf becomes a chain of twenty instructions, each of which waits for the one before. A CPU
- * does not look far enough ahead to overlap the chains of a tile's vectors. So several go through the function as one
- * long vector, which the code generator splits into instructions that take turns:
+/* An activation such as exp or erf becomes a chain of twenty instructions, each of which waits for the one before. A
+ * CPU does not look far enough ahead to overlap the chains of a tile's vectors. So several go through the function as
+ * one long vector, which the code generator splits into instructions that take turns:
  *
  *     x * sigmoid(x), y * sigmoid(y)
  *

@@ -9,7 +9,8 @@
  *     elif 0 <= x and x + 9 < w:  for tap: sum += image[y, x + tap] * weight[tap]
  *     else:                       for tap: sum += (0 <= x + tap < w ? image[y, x + tap] : 0) * weight[tap]
  *
- * Each branch adds the same terms in the same order, so neighbouring tiles that overlap store the same values. */
+ * Each branch adds the same terms in the same order, so neighbouring tiles that overlap store the same values.
+ * Under PLAN_SKIPS the first branch is empty, and is also taken if the whole tile lies left or right of the image. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
@@ -21,6 +22,7 @@ typedef struct {
     Node *choice;
     Node *shared, *varying; /* The parts of the guard that all terms of the pass have in common, and the others. */
     Node *everywhere;       /* Whether `varying` holds for all of them. */
+    Node *somewhere;        /* False only if it holds for none. */
 } PaddingGuard;
 
 static bool varies_in_pass(const PaddingGuard *guard, Node *node) {
@@ -51,11 +53,12 @@ static Node *end_of(const PaddingGuard *guard, Node *axis, bool is_last) {
                         is_last ? MINUS(axis_extent(lane), 1) : make_index(context, 0));
 }
 
-/* A condition that implies the comparison throughout the pass: the same at its worst corner. */
-static Node *at_worst_corner(const PaddingGuard *guard, Node *comparison) {
+/* The comparison at the corner of the pass where it is least or most likely to hold. If it holds at the worst, it does
+ * throughout, and if it fails at the best, it does throughout. Where corners say nothing, so does the result. */
+static Node *at_corner(const PaddingGuard *guard, Node *comparison, bool is_best) {
     Context *context = guard->schedule->context;
     if (!node_is_in(comparison, KINDS_ORDERING))
-        return make_bool(context, false);
+        return make_bool(context, is_best);
     Node *excess = MINUS(comparison->operands[BINARY_LEFT], comparison->operands[BINARY_RIGHT]);
     bool is_upper_limit = comparison->kind == NODE_LESS || comparison->kind == NODE_LESS_EQUAL;
     Node *axes[] = {guard->inner, guard->schedule->row_axis, guard->schedule->column_axis};
@@ -64,8 +67,8 @@ static Node *at_worst_corner(const PaddingGuard *guard, Node *comparison) {
             continue;
         Node *stride = is_exact_integer(context, excess) ? stride_of(context, excess, axes[i]) : NULL;
         if (!node_is(stride, NODE_INTEGER))
-            return make_bool(context, false);
-        bool is_last = (stride->value.integer > 0) == is_upper_limit;
+            return make_bool(context, is_best);
+        bool is_last = ((stride->value.integer > 0) == is_upper_limit) != is_best;
         comparison = node_replace(context, comparison, axes[i], end_of(guard, axes[i], is_last));
     }
     return simplify(context, comparison);
@@ -77,16 +80,66 @@ static void sort_conditions(PaddingGuard *guard, Node *condition) {
         sort_conditions(guard, condition->operands[BINARY_RIGHT]);
     } else if (varies_in_pass(guard, condition)) {
         guard->varying = AND(guard->varying, condition);
-        guard->everywhere = AND(guard->everywhere, at_worst_corner(guard, condition));
+        guard->everywhere = AND(guard->everywhere, at_corner(guard, condition, false));
+        guard->somewhere = AND(guard->somewhere, at_corner(guard, condition, true));
     } else {
         guard->shared = AND(guard->shared, condition);
     }
 }
 
+static bool adds_nothing(const Schedule *schedule, Node *term, const Node *padding) {
+    if (!stage_plan(schedule->stage, PLAN_SKIPS) || term->kind != NODE_MULTIPLY || !pads_with_zeros(padding))
+        return false;
+    return uncast(term->operands[BINARY_LEFT]) == padding || uncast(term->operands[BINARY_RIGHT]) == padding;
+}
+
+static Node *emit_testing(const PaddingGuard *guard, const InnerLoop *pass) {
+    Context *context = guard->schedule->context;
+    Node *tested = node_with(context, guard->choice, CHOICE_CONDITION, guard->varying);
+    return pass->emit(pass->state, node_replace(context, pass->source, guard->choice, tested));
+}
+
+/* Whether each row of the tile is padding for the whole pass or not at all, and reads forward through the image. */
+static bool can_discard_rows(const PaddingGuard *guard, const InnerLoop *pass) {
+    Context *context = guard->schedule->context;
+    Node *load = guard->choice->operands[CHOICE_THEN], *column = guard->schedule->column_axis;
+    if (!pass->sums.count || load->kind != NODE_LOAD || address_of(load)->summary ||
+        node_uses(context, guard->varying, guard->inner) || node_uses(context, guard->choice, column))
+        return false;
+    Node *stride = stride_of(context, address_of(load), guard->inner);
+    return node_is(stride, NODE_INTEGER) && stride->value.integer > 0;
+}
+
+/* Runs the body, and gives the register that `sum` loads its old value again unless the condition holds. */
+static Node *undo_unless(Node *condition, Node *sum, Node *body) {
+    Context *context = sum->context;
+    Node *old = make_variable(context, "old", sum->dtype), *cell = address_of(sum);
+    Node *undo = make_store(context, sum->operands[LOAD_BUFFER], SELECT(condition, sum, old), &cell, 1);
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, old, sum), body, undo));
+}
+
+/* Tests in a product's loop would halve its speed. So a row in the padding reads the start of the image instead, and
+ * gets its old sums back afterwards. That much of the image exists, since some other row reads as much. */
+static Node *emit_discarding(const PaddingGuard *guard, const InnerLoop *pass) {
+    const Schedule *schedule = guard->schedule;
+    Context *context = schedule->context;
+    Node *load = guard->choice->operands[CHOICE_THEN], *address = address_of(load);
+    Node *first = node_replace(context, address, guard->inner, make_index(context, 0));
+    address = PLUS(SELECT(guard->varying, first, 0), TIMES(guard->inner, stride_of(context, address, guard->inner)));
+    Node *source = node_replace(context, pass->source, guard->choice, LOAD(load->operands[LOAD_BUFFER], address));
+    Node *body = pass->emit(pass->state, source), *any_inside = make_bool(context, false);
+    for (size_t i = 0; i < guard->points->count; i++) {
+        Node *is_inside = at_point(schedule, &guard->points->items[i], guard->varying);
+        body = undo_unless(is_inside, pass->sums.items[i], body);
+        any_inside = OR(any_inside, is_inside);
+    }
+    return make_if(context, simplify(context, any_inside), body, NULL);
+}
+
 Node *emit_padded_pass(const Schedule *schedule, const Points *points, const InnerLoop *pass) {
     Context *context = schedule->context;
     Node *source = pass->source, *always = make_bool(context, true);
-    PaddingGuard guard = {schedule, points, pass->inner, NULL, always, always, always};
+    PaddingGuard guard = {schedule, points, pass->inner, NULL, always, always, always, always};
     if (points->count == 1 || node_walk(context, source, find_padding, &guard))
         return pass->emit(pass->state, source);
     Node *padding = guard.choice;
@@ -95,11 +148,13 @@ Node *emit_padded_pass(const Schedule *schedule, const Points *points, const Inn
     Node *inside = NULL, *edge = NULL, *outside = NULL;
     if (!node_is_integer(guard.everywhere, 0))
         inside = pass->emit(pass->state, node_replace(context, source, padding, load));
+    bool skips = adds_nothing(schedule, source, padding);
     if (!node_is_integer(guard.everywhere, 1))
-        edge =
-            pass->emit(pass->state, node_replace(context, source, padding, IF_THEN_ELSE(guard.varying, load, filler)));
-    if (guard.shared != always)
+        edge = skips && can_discard_rows(&guard, pass) ? emit_discarding(&guard, pass) : emit_testing(&guard, pass);
+    if (guard.shared != always && !skips)
         outside = pass->emit(pass->state, node_replace(context, source, padding, filler));
     Node *within = inside && edge ? make_if(context, guard.everywhere, inside, edge) : inside ? inside : edge;
+    if (skips)
+        return make_if(context, simplify(context, AND(guard.shared, guard.somewhere)), within, NULL);
     return outside ? make_if(context, guard.shared, within, outside) : within;
 }

@@ -118,6 +118,7 @@ typedef struct {
     Node *inner, *source;
     Node *(*emit)(const void *state, Node *source);
     const void *state;
+    NodeList sums; /* A LOAD of each point's running sum. Empty if a point has several. */
 } InnerLoop;
 
 /* padding.c: that loop, in a version for each way in which the tile may lie to the padding that its term reads. */

@@ -3,10 +3,6 @@
 #include "core/ir/walk.h"
 #include "core/plan/product/product.h"
 
-static Node *uncast(Node *value) {
-    return value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
-}
-
 /* Takes apart the forms of product.h that only the planner writes. */
 static void read_blocks(Contraction *contraction) {
     Node *source = contraction->term;

@@ -89,7 +89,4 @@ Node *add_contrast_test(const Convolution *convolution);
 /* Sets `is_learned` and `is_decisive` for all values. */
 void mark_exactness(Graph *graph);
 
-/* Whether a constant looks like learned weights, once the graph has been marked. */
-bool is_learned(Graph *graph, const Value *value);
-
 #endif
