@@ -1,3 +1,10 @@
+/* Gives each unit and each weight a key, which is a hash of all that its product depends on:
+ *
+ *     a unit        its canonical stream, and the toolchain
+ *     a constant    its bytes
+ *     a fold        its function, the keys of its arguments, and this build of Tenon
+ *
+ * Names and lines are in no key, except with -g. So equal layers share one task, and renaming compiles nothing. */
 #include "graphgen/split.h"
 
 #include "core/ir/tensor.h"

@@ -142,7 +142,7 @@ struct TracedValue {
 
 /* A tensor, a shape or a scalar: what locals and operands can hold. */
 static inline bool value_is_leaf(const TracedValue *value) {
-    return value->kind <= VALUE_IS_SCALAR;
+    return value->kind == VALUE_IS_TENSOR || value->kind == VALUE_IS_SHAPE || value->kind == VALUE_IS_SCALAR;
 }
 
 static inline bool value_has_sizes(const TracedValue *value) {

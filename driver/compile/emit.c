@@ -1,3 +1,4 @@
+/* `--emit`: runs the pipeline and then every task in this process, and writes text or weights in place of a library. */
 #include "driver/compile/emit.h"
 
 #include "driver/claim.h"
@@ -198,8 +199,8 @@ static const char *included_weights_path(const TextEmitter *emitter) {
     return text_format(emitter->command->arena, "%s" C_WEIGHTS_SUFFIX, emitter->path);
 }
 
-/* As text, weights take a compiler forty times their size in memory. Only a NAME.c has files beside it, and the name in
- * an `#embed` can hold no quote. */
+/* Whether the weights go in a file that the C includes. As text they take a compiler forty times their size in
+ * memory. Only an output named NAME.c has files beside it, and the name in an `#embed` can hold no quote. */
 static bool includes_weights(const TextEmitter *emitter) {
     enum { LARGEST_TEXT = 1 << 20 };
     return emitter->header_path && !command_option(emitter->command, OPTION_WEIGHTS) &&

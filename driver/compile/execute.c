@@ -98,8 +98,7 @@ static void estimate_times(Build *build) {
 }
 
 static void keep_product(Build *build, const Task *task) {
-    Arena *arena = build->command->arena;
-    const char *path = path_join(arena, build->folder, task_product(arena, task));
+    const char *path = build_path(build, task_product(build->command->arena, task));
     if (task->kind == TASK_WEIGHT) {
         build->parts.weights[task->position] = store_adopt(build->store, ROW_WEIGHT, task->key, path, task->digest);
         return;

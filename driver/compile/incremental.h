@@ -34,14 +34,45 @@ const Build *build_run(Command *command, const char *const *files, size_t file_c
 /* Lets go of the work folder and the store. */
 void build_close(const Build *build);
 
-/* Has Ninja run the missing tasks, and moves their products into the store. (execute.c) */
+/* folder.c */
+
+/* The library that is built if the user names none. The second is for an emulator. */
+#define OWN_LIBRARY "libmodel.so"
+#define OWN_ARCHIVE "libmodel.a"
+
+/* Chooses the work folder for the library at `path`, which may be NULL. Waits for its lock, and sets all paths. */
+void build_open_folder(Build *build, const char *path);
+
+const char *build_path(const Build *build, const char *name); /* Of a file in it. */
+void build_clear_folder(const Build *build);                  /* Removes what the last build's steps left. */
+uint64_t build_folder_size(const Build *build);
+
+/* execute.c */
+
+/* Has Ninja run the missing tasks, and moves their products into the store. */
 void build_execute(Build *build);
+
+/* outputs.c. All of these need the recipe. */
+
+/* Sets the library's identity, and decides which outputs are stale. */
+void build_check_outputs(Build *build);
+
+/* The value of --fill, if the library has weights to put there; otherwise NULL. */
+const char *build_library_to_fill(const Build *build);
+
+/* Stops the work if an output would replace a file of the user's (driver/claim.h). */
+void build_claim_outputs(const Build *build);
+
+/* Writes those that are stale. Their parts must have been found. */
+void build_write_outputs(const Build *build);
+
+/* record.c */
 
 /* The files of a record, in the work folder. */
 #define RECORD_FILE "tenon.json"
 #define SCRIPTS_FILE "tenon.scripts"
 
-/* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. (record.c) */
+/* Writes what happened: in the work folder for `explain` and `graph`, and for --report and --trace. */
 void build_record(Build *build);
 
 /* The record of the last build in the -B folder, else of the last one run from here, else of the last one of all. */

@@ -1,3 +1,5 @@
+/* Reads each weight once, for its hash and for what the planner needs to know of its values. The store keeps those
+ * findings by the stamps of the files, so a later build reads no weight. */
 #include "driver/compile/inventory.h"
 
 #include "core/arithmetic/evaluate.h"

@@ -1,3 +1,6 @@
+/* Says why a unit was compiled, by comparing this build with the record of the last one in its folder. The unit's
+ * key was there, so it was evicted; or its code was there, so an option changed; or else the nearest line that the
+ * last scripts did not have is blamed. */
 #include "driver/compile/reason.h"
 
 #include "driver/toolchain.h"

@@ -151,8 +151,8 @@ static void keep_record(void *state) {
         text_write(&scripts, text->data, text->size);
         text_append(&scripts, "\n");
     }
-    file_write(command->diagnostics, path_join(command->arena, build->folder, SCRIPTS_FILE), text_bytes(&scripts));
-    file_write(command->diagnostics, path_join(command->arena, build->folder, RECORD_FILE), keeper->record);
+    file_write(command->diagnostics, build_path(build, SCRIPTS_FILE), text_bytes(&scripts));
+    file_write(command->diagnostics, build_path(build, RECORD_FILE), keeper->record);
     const char *folder = path_absolute(command->diagnostics, build->folder);
     store_remember(build->store, last_build_question(path_absolute(command->diagnostics, ".")), folder, strlen(folder));
     store_remember(build->store, last_build_question(""), folder, strlen(folder));

@@ -169,7 +169,7 @@ Hash sources_hash(const Sources *sources) {
 
 /* Reading */
 
-/* Nothing is replaced inside them, so one may use the operator whose place it takes. */
+/* Nothing is replaced inside a replacement, so it may use the operator whose place it takes. */
 static void read_replacements(Sources *sources) {
     Context *context = sources->command->context;
     LIST_FOR_EACH (source, &sources->replacement_sources) {
@@ -222,8 +222,8 @@ static Node *definition_named(const Node *module, const Node *global) {
     return NULL;
 }
 
-/* Some of a model's numbers end up in its function, such as sizes and exponents. Weights for other numbers would give
- * wrong results, so all of the function goes into their places. */
+/* Some of a model's numbers end up in its function, such as sizes and exponents. Weights from a model with other
+ * such numbers would give wrong results, so the role of each weight includes a hash of the whole function. */
 static Hash function_hash(Context *context, Node *function) {
     Stream stream = stream_write(context, function, STREAM_BARE);
     Hash hash = hash_bytes(stream.bytes.data, stream.bytes.size);

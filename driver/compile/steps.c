@@ -52,7 +52,7 @@ static json_t *description_of(const Worker *worker) {
     return worker->description ? json_parse(worker->context->arena, member_bytes(worker->description), NULL) : NULL;
 }
 
-/* It has a context of its own, so that what follows cannot tell whether it was a step by itself. */
+/* It has a context of its own, so that the code is the same whether or not legalizing was a separate step. */
 static Bytes legalize(const Worker *worker) {
     Context *context = context_create(worker->context->diagnostics);
     Target target = target_from_json(context->diagnostics, description_of(worker));

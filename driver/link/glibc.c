@@ -8,7 +8,7 @@
  * A newer function, which only a script's own external call can ask for, gets its first version. */
 #include "driver/link/glibc.h"
 
-#include "driver/link/elf.h"
+#include "driver/link/elf/elf.h"
 #include "driver/toolchain.h"
 
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
  * memory, so in ELF it only reserves room for large ones, which is filled afterwards. */
 #include "driver/link/link.h"
 
-#include "driver/link/elf.h"
+#include "driver/link/elf/elf.h"
 #include "driver/link/object.h"
 #include "driver/link/shared.h"
 #include "driver/toolchain.h"
@@ -72,7 +72,7 @@ static Member *add_member(Link *link, const char *name, const char *symbol, Piec
     return &link->members.items[link->members.count - 1];
 }
 
-/* It holds all but the weights. */
+/* Starts a link with every member but the weights. */
 static Link link_start(Diagnostics *diagnostics, const Recipe *recipe, const Parts *parts) {
     Arena *arena = diagnostics->arena;
     Link link = {diagnostics, arena, recipe, .parts = parts};
@@ -99,7 +99,7 @@ static Image weights_image(const Link *link) {
                             link_weights(link->arena, link->recipe, link->parts));
 }
 
-/* Other weights go through a linker as they are. */
+/* A linker only reserves room for large weights. Others go through it as they are. */
 static void add_weights_for_linker(Link *link) {
     const Recipe *recipe = link->recipe;
     if (link_embeds_large_weights(recipe)) {
@@ -114,7 +114,8 @@ static Pieces make_archive(const Link *link) {
     return object_archive(link->diagnostics, link->recipe->platform, &link->members);
 }
 
-/* They get a round offset. A member has an even one, so that takes a gap in the archive and one in the object. */
+/* The weights start at a round offset in the file. A member of an archive starts at any even one, so that takes one
+ * gap in the archive and another in the object. */
 static Pieces archive_with_large_weights(Link *link) {
     const Recipe *recipe = link->recipe;
     Image image = weights_image(link);

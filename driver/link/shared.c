@@ -3,7 +3,7 @@
 #include "driver/link/shared.h"
 
 #include "core/support/process.h"
-#include "driver/link/elf.h"
+#include "driver/link/elf/elf.h"
 #include "driver/link/glibc.h"
 #include "driver/link/object.h"
 #include "driver/toolchain.h"
@@ -28,7 +28,7 @@ typedef struct {
     Strings words; /* The command. */
 } Linker;
 
-/* It is preferred to whatever `ld` is, since it writes nothing for the room that it reserves. */
+/* GNU ld is preferred to whatever `ld` is, since it writes nothing for the room that it reserves. */
 static bool has_gnu_linker(Arena *arena) {
     return process_find(arena, GNU_LINKER);
 }

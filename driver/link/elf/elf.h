@@ -1,6 +1,6 @@
 /* As much of 64-bit little-endian ELF as a link needs. */
-#ifndef TENON_DRIVER_LINK_ELF_H
-#define TENON_DRIVER_LINK_ELF_H
+#ifndef TENON_DRIVER_LINK_ELF_ELF_H
+#define TENON_DRIVER_LINK_ELF_ELF_H
 
 #include "core/support/file.h"
 #include "targets/library/library.h"

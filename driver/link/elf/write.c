@@ -1,16 +1,10 @@
-#include "driver/link/elf.h"
-
+/* Writes ELF files: objects that hold an image, and stand-ins for shared libraries. */
+#include "driver/link/elf/file.h"
 #include "driver/link/object.h"
 
-#include <elf.h>
 #include <string.h>
-#include <sys/param.h>
 
-enum { SHF_X86_64_LARGE = 0x10000000, LARGEST_PAGE = 64 << 10, HUGE_PAGE = 2 << 20 };
-
-#define RESERVED_SECTION ".tenon.weights"
-
-/* Writing */
+enum { SHF_X86_64_LARGE = 0x10000000 };
 
 typedef struct {
     Arena *arena;
@@ -38,13 +32,9 @@ static ElfWriter object_start(Arena *arena, Platform platform) {
     return object;
 }
 
-static uint64_t padding(uint64_t size, uint64_t alignment) {
-    return (alignment - size % alignment) % alignment;
-}
-
 /* Returns where the contents start. */
 static uint64_t append(ElfWriter *object, const Pieces *contents, uint64_t alignment) {
-    uint64_t start = object->size + padding(object->size, alignment);
+    uint64_t start = object->size + elf_padding(object->size, alignment);
     LIST_PUSH(object->arena, &object->pieces, (Piece){.size = start - object->size});
     LIST_FOR_EACH (piece, contents)
         LIST_PUSH(object->arena, &object->pieces, *piece);
@@ -238,176 +228,4 @@ Pieces elf_stub(Arena *arena, Platform platform, const char *name, const ElfExpo
               (Elf64_Shdr){.sh_type = SHT_DYNAMIC, .sh_link = STRINGS, .sh_entsize = sizeof *dynamic},
               BYTES(arena_copy(arena, dynamic, sizeof dynamic), sizeof dynamic));
     return object_close(&stub, ET_DYN);
-}
-
-/* Reading */
-
-typedef struct {
-    Diagnostics *diagnostics;
-    const char *name;
-    char *bytes;
-    size_t size;
-    Elf64_Ehdr *header;
-    Elf64_Shdr *sections;
-} ElfFile;
-
-static _Noreturn void malformed(const ElfFile *file) {
-    diagnostics_fail(file->diagnostics, NO_LOCATION, "%s is not a 64-bit little-endian ELF file of the expected form",
-                     file->name);
-}
-
-static void *range(const ElfFile *file, uint64_t offset, uint64_t size) {
-    if (offset > file->size || size > file->size - offset)
-        malformed(file);
-    return file->bytes + offset;
-}
-
-static ElfFile elf_open(Diagnostics *diagnostics, const char *name, Bytes bytes) {
-    ElfFile file = {diagnostics, name, (char *)bytes.data, .size = bytes.size};
-    if ((uintptr_t)bytes.data % sizeof(Elf64_Xword))
-        file.bytes = arena_copy(diagnostics->arena, bytes.data, bytes.size);
-    file.header = range(&file, 0, sizeof(Elf64_Ehdr));
-    if (memcmp(file.bytes, ELFMAG "\2\1", SELFMAG + 2) != 0)
-        malformed(&file);
-    file.sections = range(&file, file.header->e_shoff, file.header->e_shnum * sizeof(Elf64_Shdr));
-    return file;
-}
-
-static const char *string_at(const ElfFile *file, Elf64_Word section, Elf64_Word place) {
-    if (section >= file->header->e_shnum)
-        malformed(file);
-    return range(file, file->sections[section].sh_offset + place, 1);
-}
-
-void elf_add_undefined(Diagnostics *diagnostics, const char *name, Bytes object, Map *needed) {
-    ElfFile file = elf_open(diagnostics, name, object);
-    for (const Elf64_Shdr *section = file.sections; section < file.sections + file.header->e_shnum; section++) {
-        if (section->sh_type != SHT_SYMTAB)
-            continue;
-        const Elf64_Sym *symbols = range(&file, section->sh_offset, section->sh_size);
-        for (size_t i = section->sh_info; i < section->sh_size / sizeof *symbols; i++)
-            if (symbols[i].st_shndx == SHN_UNDEF)
-                map_put_string(needed, string_at(&file, section->sh_link, symbols[i].st_name), needed);
-    }
-}
-
-static Elf64_Shdr *find_section(const ElfFile *file, const char *name) {
-    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++)
-        if (!strcmp(string_at(file, file->header->e_shstrndx, section->sh_name), name))
-            return section;
-    malformed(file);
-}
-
-static void *section_bytes(const ElfFile *file, const Elf64_Shdr *section) {
-    return range(file, section->sh_offset, section->sh_size);
-}
-
-static ElfVersion find_version(const ElfFile *file, const Elf64_Shdr *definitions, Elf64_Versym number) {
-    for (uint64_t offset = definitions->sh_offset;;) {
-        const Elf64_Verdef *definition = range(file, offset, sizeof *definition);
-        const Elf64_Verdaux *name = range(file, offset + definition->vd_aux, sizeof *name);
-        if (definition->vd_ndx == number)
-            return (ElfVersion){string_at(file, definitions->sh_link, name->vda_name), definition->vd_hash};
-        if (!definition->vd_next)
-            malformed(file);
-        offset += definition->vd_next;
-    }
-}
-
-ElfExports elf_exports(Diagnostics *diagnostics, const char *path, const Map *wanted) {
-    enum { HIDDEN = 0x8000 };
-    ElfFile file = elf_open(diagnostics, path, file_map(diagnostics, path));
-    const Elf64_Shdr *table = find_section(&file, ".dynsym"), *definitions = find_section(&file, ".gnu.version_d");
-    const Elf64_Sym *symbols = section_bytes(&file, table);
-    const Elf64_Versym *versions = section_bytes(&file, find_section(&file, ".gnu.version"));
-    ElfExports exports = {0};
-    for (size_t i = table->sh_info; i < table->sh_size / sizeof *symbols; i++) {
-        const char *name = string_at(&file, table->sh_link, symbols[i].st_name);
-        if (symbols[i].st_shndx != SHN_UNDEF && map_get_string(wanted, name))
-            LIST_PUSH(diagnostics->arena, &exports,
-                      (ElfExport){name, find_version(&file, definitions, (Elf64_Versym)(versions[i] & ~HIDDEN)),
-                                  ELF64_ST_TYPE(symbols[i].st_info) == STT_OBJECT});
-    }
-    return exports;
-}
-
-/* Finishing a shared library */
-
-static ElfFile open_linked(Diagnostics *diagnostics, Bytes library) {
-    return elf_open(diagnostics, "the linker's output",
-                    (Bytes){arena_copy(diagnostics->arena, library.data, library.size), library.size});
-}
-
-Bytes elf_set_build_id(Diagnostics *diagnostics, Bytes library) {
-    ElfFile file = open_linked(diagnostics, library);
-    const Elf64_Shdr *note = find_section(&file, ".note.gnu.build-id");
-    Hash hash = hash_bytes(library.data, library.size);
-    memcpy(range(&file, note->sh_offset + note->sh_size - sizeof hash, sizeof hash), &hash, sizeof hash);
-    return (Bytes){file.bytes, file.size};
-}
-
-static Elf64_Phdr *segments_of(const ElfFile *file) {
-    return range(file, file->header->e_phoff, file->header->e_phnum * sizeof(Elf64_Phdr));
-}
-
-static Elf64_Phdr *segment_with(const ElfFile *file, const Elf64_Shdr *section) {
-    for (Elf64_Phdr *segment = segments_of(file); segment < segments_of(file) + file->header->e_phnum; segment++)
-        if (segment->p_type == PT_LOAD && section->sh_addr - segment->p_vaddr < segment->p_memsz)
-            return segment;
-    malformed(file);
-}
-
-static uint64_t end_of_segments(const ElfFile *file) {
-    uint64_t end = 0;
-    for (Elf64_Phdr *segment = segments_of(file); segment < segments_of(file) + file->header->e_phnum; segment++)
-        end = MAX(end, segment->p_offset + segment->p_filesz);
-    return end;
-}
-
-/* Moves all that lies at or after `tail` by at least that much, keeping its alignment. Returns the distance. */
-static uint64_t move_tail(const ElfFile *file, uint64_t tail, uint64_t least) {
-    Elf64_Phdr *first = segments_of(file), *end = first + file->header->e_phnum;
-    uint64_t alignment = IMAGE_ALIGNMENT;
-    for (const Elf64_Phdr *segment = first; segment < end; segment++)
-        if (segment->p_offset >= tail && segment->p_filesz)
-            alignment = MAX(alignment, segment->p_align);
-    uint64_t distance = least + padding(least, alignment);
-    for (Elf64_Phdr *segment = first; segment < end; segment++)
-        segment->p_offset += segment->p_offset >= tail ? distance : 0;
-    for (Elf64_Shdr *section = file->sections; section < file->sections + file->header->e_shnum; section++) {
-        bool ends_last_segment = section->sh_type == SHT_NOBITS && section->sh_offset == tail;
-        section->sh_offset += section->sh_offset >= tail && !ends_last_segment ? distance : 0;
-    }
-    file->header->e_shoff += distance;
-    return distance;
-}
-
-/* GNU ld gives the section a segment of its own, with no place in the file yet. That place is before the sections that
- * are not loaded, as tools such as dwz expect. Gold and mold leave the section at the end of another segment, which
- * must grow, and LLD writes zeros for it. */
-Pieces elf_fill(Diagnostics *diagnostics, Bytes library, const Pieces *contents) {
-    ElfFile file = open_linked(diagnostics, library);
-    Elf64_Shdr *section = find_section(&file, RESERVED_SECTION);
-    Elf64_Phdr *segment = segment_with(&file, section);
-    uint64_t size = pieces_size(contents), within = section->sh_addr - segment->p_vaddr;
-    uint64_t written = segment->p_filesz ? segment->p_offset + segment->p_filesz : end_of_segments(&file);
-    if (!segment->p_filesz && size < 2 * HUGE_PAGE)
-        segment->p_align = LARGEST_PAGE;
-    uint64_t place = segment->p_filesz ? segment->p_offset : written + padding(written, segment->p_align);
-    uint64_t start = place + within, head = MIN(start, written), tail = MIN(start + size, written);
-    if (section->sh_size != size || file.header->e_shoff < tail || (!segment->p_filesz && within))
-        malformed(&file);
-    uint64_t moved = tail + move_tail(&file, tail, start + size - tail);
-    section->sh_type = SHT_PROGBITS;
-    section->sh_offset = start;
-    segment->p_offset = place;
-    segment->p_filesz = MAX(segment->p_filesz, within + size);
-
-    ElfWriter filled = {.arena = diagnostics->arena};
-    append(&filled, BYTES(range(&file, 0, head), head), 1);
-    append(&filled, BYTES(NULL, start - head), 1);
-    append(&filled, contents, 1);
-    append(&filled, BYTES(NULL, moved - filled.size), 1);
-    append(&filled, BYTES(range(&file, tail, 0), file.size - tail), 1);
-    return filled.pieces;
 }
