@@ -75,9 +75,16 @@ static bool is_archive(Bytes file) {
     return starts_with(file, "!<arch>\n");
 }
 
-/* An archive lists the runtime's symbol. That is hidden in a shared library, which exports the manifest instead. */
+/* An archive lists the runtime's symbol, and a shared library in ELF exports the manifest. In the other formats no
+ * symbol is sure to be kept, but the name of the runtime's setting is. */
 static bool is_library(Bytes file) {
-    return holds(file, is_archive(file) ? "tenon_runtime_" : TENON_MANIFEST_SYMBOL);
+    if (is_archive(file))
+        return holds(file, "tenon_runtime_");
+    if (starts_with(file, "\177ELF"))
+        return holds(file, TENON_MANIFEST_SYMBOL);
+    bool is_wasm = file.size > strlen("asm") && !memcmp(file.data, "\0asm", sizeof "asm");
+    bool is_dll = starts_with(file, "MZ"), is_mach_o = starts_with(file, "\xcf\xfa\xed\xfe");
+    return (is_wasm || is_dll || is_mach_o) && holds(file, "TENON_NUM_THREADS");
 }
 
 /* A thin archive holds only the names of its members, so nothing is lost with it. */

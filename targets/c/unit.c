@@ -31,6 +31,7 @@ static void write_line(CWriter *writer, const char *format, ...) {
     LIST_PUSH(writer->context->arena, &writer->lines, text_string(&line));
 }
 
+/* Keeps a line free after a declaration, to mark it as unused if nothing turns out to read it. */
 static void leave_room_after(CWriter *writer, Local *local) {
     local->line = writer->lines.count;
     local->depth = writer->depth;

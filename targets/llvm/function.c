@@ -1,4 +1,6 @@
-/* Statements, and the function around them. */
+/* Transcribes lowered statements, and the function around them, into LLVM's IR. A value is remembered by its node
+ * for as long as its block dominates, so a shared subexpression is built once. Loads are forgotten at each store and
+ * at the top of each loop. */
 #include "core/ir/notation.h"
 #include "targets/llvm/emitter.h"
 #include "targets/lower/common.h"
@@ -43,7 +45,7 @@ static void mark_likely(const LlvmEmitter *emitter, LLVMValueRef branch) {
 }
 
 static void emit_if(LlvmEmitter *emitter, const Node *statement) {
-    Node *const *arms = statement->operands + 1;
+    Node *const *arms = statement->operands + IF_THEN;
     LLVMValueRef condition = emit_condition(emitter, statement->operands[IF_CONDITION]);
     LLVMBasicBlockRef join = emit_block(emitter), blocks[2];
     for (int i = 0; i < 2; i++)

@@ -134,8 +134,8 @@ void native_describe_unwinding(LLVMValueRef function) {
     llvm_mark(function, "uwtable", ASYNCHRONOUS_UNWINDING);
 }
 
-/* Two libraries in one program may hold the same unit. COFF has no weak definitions, but groups of which one is kept.
- */
+/* Two libraries in one program may hold the same unit, so it is weak. COFF has no weak definitions, but it has
+ * groups of which the linker keeps one. */
 static void let_repeat(LLVMValueRef function, ObjectFormat format) {
     LLVMSetLinkage(function, LLVMWeakAnyLinkage);
     LLVMSetVisibility(function, LLVMHiddenVisibility);

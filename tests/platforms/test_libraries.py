@@ -119,6 +119,8 @@ def test_a_build_is_the_same_in_any_folder_and_store(tenon, triple, compiler, na
         tenon.environment["TENON_CACHE_DIR"] = str(tenon.folder / folder / "store")
         built.append(build(tenon, f"{folder}/{name}", "--triple", triple, "--cc", command_text(compiler)).read_bytes())
     assert built[0] == built[1]
+    # This store knows nothing of the first library, and must see by its contents that it may be replaced.
+    assert build(tenon, f"first/{name}", "--triple", triple, "--cc", command_text(compiler)).read_bytes() == built[0]
 
 
 # Windows

@@ -1,6 +1,13 @@
-/* Finds the values that go band by band together. A chain grows backwards from its end: each member's loads say which
- * rows of their sources one band needs, and a source joins if only members read it. Windows make the run of rows longer
- * at each step back, and neighbouring bands compute those rows twice, so a chain stops before that costs much. */
+/* Finds the values that go band by band together. A chain grows backwards from its end. Each member's loads say
+ * which rows of their sources one band needs, and a source joins if only members read it. For two convolutions with
+ * 3x3 windows:
+ *
+ *     z = conv(y)    rows 64 p     .. 64 p + 63
+ *     y = conv(x)    rows 64 p - 1 .. 64 p + 64
+ *     x              rows 64 p - 2 .. 64 p + 65
+ *
+ * Windows make the run of rows longer at each step back, and neighbouring bands compute the extra rows twice. So a
+ * chain stops before that costs much. */
 #include "core/plan/bands/chain.h"
 
 #include "core/arithmetic/simplify.h"
@@ -71,7 +78,8 @@ Map survey_values(Graph *graph) {
 
 /* Growing */
 
-/* What one load needs. The dimension is -1 if it is the same in all bands. False if it is no run of rows. */
+/* Works out the rows that one load needs. The dimension is -1 if they are the same in all bands. False if they are
+ * no run of rows. */
 static bool read_demand(Context *context, const Node *load, Node *position, Demand *demand) {
     *demand = (Demand){.dimension = -1};
     for (size_t i = LOAD_INDICES; i < load->count; i++) {
@@ -162,7 +170,7 @@ Node *band_rows(const Chain *chain, const Demand *demand, const char *name) {
     return make_axis(context, name, simplify(context, rows));
 }
 
-/* Returns what `add_demands` does. */
+/* Makes the value a member if its loads allow that. Returns how many values have a demand for the first time. */
 static int try_member(Graph *graph, Chain *chain, Value *value, Demand *demand) {
     Context *context = graph->context;
     Node *axis = item_of(value->stage->operands[STAGE_INDICES], demand->dimension);
@@ -186,7 +194,8 @@ static bool is_dense_product(Context *context, const Node *stage) {
            product.own_axes[RIGHT]->count;
 }
 
-/* A lone window that is no dense product sets nothing aside. */
+/* Bands save memory only if the chain stores something between its members: the result of a first reduction, or what
+ * a dense product sets aside. */
 static bool is_worth_cutting(const Graph *graph, const Chain *chain) {
     Context *context = graph->context;
     bool has_large_member = false;

@@ -1,4 +1,5 @@
-/* How many rows one task of a group takes: enough to fill its members' tiles, and few enough to stay in the cache. */
+/* Chooses how many rows one task of a group takes: enough to fill its members' tiles, and few enough to stay in the
+ * cache. */
 #include "core/ir/make.h"
 #include "core/plan/export/export.h"
 #include "core/support/integer.h"
@@ -29,7 +30,8 @@ static int tile_rows(Graph *graph, const Group *group, const Value *member) {
     return is_window && vector_is_next && !graph->machine->is_gpu ? 2 : 1;
 }
 
-/* The last block steps back over its neighbour, and so does the last tile in each. This wastes least. */
+/* The size of block that wastes least. The last block steps back over its neighbour, and so does the last tile in
+ * each block, so both repeat some work. */
 static int64_t best_block(int64_t extent, int64_t runs, int tile, int64_t most) {
     int64_t best = 0, smallest = integer_minimum(integer_ceiling_divide(extent, 2), SMALLEST_BLOCK);
     double least = INFINITY;

@@ -1,6 +1,12 @@
 /* Stages that inlining cannot merge still make one kernel if each row of one needs only the same row of those before
- * it: softmax, the norms, a depthwise and a pointwise convolution. One thread then takes a row, or a block
- * of them, through all the stages while it is in the cache. */
+ * it: softmax, the norms, a depthwise and a pointwise convolution. One thread then takes a row, or a block of rows,
+ * through all the stages while it is in the cache:
+ *
+ *     m[i]    = max(j: x[i, j])                for i, in parallel:
+ *     y[i, j] = exp(x[i, j] - m[i])      =>        m = max(j: x[i, j])
+ *                                                  y[i, j] = exp(x[i, j] - m)
+ *
+ * No task reads what another task of the same kernel writes. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
