@@ -187,6 +187,10 @@ const char *trace_quote(Trace *trace, const char *text) {
     return text_string(&quoted);
 }
 
+const char *trace_quote_names(Trace *trace, const char *text) {
+    return trace_quote(trace, text_printable(trace->arena, text));
+}
+
 Storage *trace_storage(Trace *trace, StorageKind kind) {
     size_t now = trace->events.count - 1;
     Storage *storage = ARENA_NEW(trace->arena, Storage, 1);

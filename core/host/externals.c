@@ -120,7 +120,7 @@ TracedValue *trace_external(Trace *trace, const char *name, TracedValues argumen
     LIST_PUSH(trace->arena, &trace->events, external.call);
 
     Event *check = trace_event(trace, TENON_ACTION_CHECK, TENON_CHECK_CONDITION);
-    check->text = text_format(trace->arena, "`%s` returned {}", trace_quote(trace, name));
+    check->text = text_format(trace->arena, "`%s` returned {}", trace_quote_names(trace, name));
     event_add_scalar(trace, check, trace_local(trace, status));
     event_add_scalar(trace, check, make_index(trace->context, 0));
     event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, trace_local(trace, status)));

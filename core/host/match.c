@@ -72,7 +72,7 @@ static TracedValue *mismatch(const TypeMatcher *matcher, Node *type, const char 
     Trace *trace = matcher->trace;
     Event *check = trace_event(trace, TENON_ACTION_CHECK, matcher->status);
     check->text =
-        trace_quote(trace, text_format(trace->arena, "`%s` is not %s", name, node_text(trace->context, type)));
+        trace_quote_names(trace, text_format(trace->arena, "`%s` is not %s", name, node_text(trace->context, type)));
     event_add_scalar(trace, check, make_index(trace->context, 0));
     event_add_scalar(trace, check, make_index(trace->context, 1));
     trace_begin_segment(trace);
@@ -124,7 +124,7 @@ static void compare_size(const TypeMatcher *matcher, const ShapeCheck *compariso
     const char *why =
         stated->kind == NODE_INTEGER ? "" : text_format(trace->arena, " (%s)", node_text(context, stated));
     const char *text = text_format(trace->arena, "dimension %zu of `%s` is {}, but must be {}%s", axis,
-                                   trace_quote(trace, comparison->name), trace_quote(trace, why));
+                                   trace_quote_names(trace, comparison->name), trace_quote_names(trace, why));
     trace_check(trace, matcher->status, EQUAL(found, wanted), text, NODES(found, wanted));
 }
 

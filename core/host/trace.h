@@ -299,6 +299,7 @@ void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *t
 
 /* Escapes braces, so that the text can stand in an event's. */
 const char *trace_quote(Trace *trace, const char *text);
+const char *trace_quote_names(Trace *trace, const char *text); /* The same, and printable. */
 
 Storage *trace_storage(Trace *trace, StorageKind kind);
 

@@ -201,9 +201,9 @@ static void check_bound(Trace *trace, Node *variable, Node *number, NodeKind com
     Node *condition = BINARY(comparison, number, bound);
     if (prove(context, condition))
         return;
-    const char *text =
-        text_format(trace->arena, "`%s` is {}, but must be at %s {}", trace_quote(trace, node_text(context, variable)),
-                    comparison == NODE_LESS_EQUAL ? "most" : "least");
+    const char *text = text_format(trace->arena, "`%s` is {}, but must be at %s {}",
+                                   trace_quote_names(trace, node_text(context, variable)),
+                                   comparison == NODE_LESS_EQUAL ? "most" : "least");
     trace_check(trace, status == TENON_CHECK_ARGUMENT ? status | TENON_CHECK_MEASURED : status, condition, text,
                 NODES(number, bound));
 }

@@ -25,7 +25,7 @@ static const char *file_of(const ManifestWriter *writer, Location location, uint
     return position.path ? path_name(position.path) : NULL;
 }
 
-/* A name or a message that the library or `tenon bench` prints; or NULL. */
+/* A name that the library or `tenon bench` prints; or NULL. */
 static void field_shown(Tables *tables, const char *text) {
     field_string(tables, text ? text_printable(tables->arena, text) : NULL);
 }
@@ -138,7 +138,7 @@ static Table write_notes(const ManifestWriter *writer, const ProgramFunction *fu
     LIST_FOR_EACH (step, &function->steps) {
         uint32_t line;
         record_begin(tables);
-        field_shown(tables, step->text);
+        field_string(tables, step->text);
         field_string(tables, step->function);
         field_string(tables, file_of(writer, step->location, &line));
         field_int32(tables, line);

@@ -15,6 +15,7 @@ from harness import save_weights
 from harness.onnx_models import save_rounding_model, save_scaling_model
 from harness.outside import copy_example, edit, execute
 from harness.platforms import PLATFORMS
+from harness.released import VERSIONS, copy_programs
 
 MORE_TARGETS = """
 tensor_module(
@@ -230,6 +231,16 @@ def test_precisions_by_name_and_from_a_file(workspace):
     assert "2 fail" in workspace("test", "//wide:all", fails=True)
     edit(folder / "wide.precision", "int8", "float32")
     assert "PASSED" in workspace("test", "//wide:chosen_is_exact")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_project_from_a_released_manual(workspaces, version):
+    workspace = workspaces(f"released-{version}")
+    copy_programs(version, workspace.folder)
+    assert "77" in workspace("run", "//:call").split()
+    assert "PASSED" in workspace("test", "//:values")
+    workspace("build", "//:linear", "--output_groups=shared")
+    assert workspace.output("liblinear.so").is_file()
 
 
 def test_awkward_names(workspace):

@@ -86,6 +86,14 @@ def test_in_a_build_and_what_describes_it(tenon, odd):
     assert_harmless(tenon.run_fails(library, X, IDS + 5) + tenon.run_fails(library, X.T, IDS))
 
 
+def test_in_the_message_for_a_size_out_of_bounds(tenon):
+    odd = ODD_NAMES["terminal"]
+    (tenon.folder / "model.onnx").write_bytes(odd_model(odd))
+    message = tenon.run_fails(tenon.build(tenon.folder / "model.onnx", "--dim", f"rows{odd.decode()}=4..8"), X, IDS)
+    assert "must be at least 4" in message
+    assert_harmless(message)
+
+
 def test_in_messages(tenon, odd):
     message = tenon("check", "model.onnx", "--dim", "absent=1", status=1).stderr
     contents = odd_model(odd).replace(field(4, "Gather"), field(4, "MatMul"))

@@ -156,7 +156,7 @@ static void insist(const OnnxBranch *then, const OnnxBranch *otherwise, const ch
     }
     relax_require(call->builder, kept->condition,
                   text_format(call->context->arena, "only '%s' could be built, and this call needs the other: %s",
-                              kept->name, obstacle));
+                              kept->name, text_printable(call->context->arena, obstacle)));
     onnx_inline(call, graph_of(kept));
 }
 
