@@ -104,7 +104,7 @@ static bool can_discard_rows(const PaddingGuard *guard, const InnerLoop *pass) {
     Context *context = guard->schedule->context;
     Node *load = guard->choice->operands[CHOICE_THEN], *column = guard->schedule->column_axis;
     if (!pass->sums.count || load->kind != NODE_LOAD || address_of(load)->summary ||
-        node_uses(context, guard->varying, guard->inner) || node_uses(context, guard->choice, column))
+        node_uses(context, guard->varying, guard->inner) || (column && node_uses(context, guard->choice, column)))
         return false;
     Node *stride = stride_of(context, address_of(load), guard->inner);
     return node_is(stride, NODE_INTEGER) && stride->value.integer > 0;

@@ -57,6 +57,22 @@ def test_any_sides(tenon):
         assert_close(tenon.run(library, x)[0], reference(x), 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("dilation", [1, 5])
+def test_few_filters_sum_along_the_channels(tenon, dilation):
+    weights = {"u": normal(CHANNELS, 4, 1, 1), "w": normal(3, CHANNELS, 3, 3) / 20}
+    script = f"""
+        @R.function
+        def main(x: R.Tensor((1, 4, "m", "n"), "float32"), u: R.Tensor(({CHANNELS}, 4, 1, 1), "float32"),
+                 w: R.Tensor((3, {CHANNELS}, 3, 3), "float32")):
+            return R.nn.conv2d(R.nn.conv2d(x, u), w, padding={dilation}, dilation={dilation})
+    """
+    library = tenon.build(script, weights=weights)
+    for sides in [(1, 2), (7, 9), (12, 30)]:
+        x = normal(1, 4, *sides)
+        expected = convolve(convolve(x, weights["u"]), weights["w"], dilation)
+        assert_close(tenon.run(library, x)[0], expected.astype("float32"), 1e-4, 1e-4)
+
+
 def test_padding_times_an_infinite_weight_is_nan(tenon):
     w = normal(CHANNELS, CHANNELS, 3, 3) / 20
     w[0, 0, 0, 0] = np.inf
