@@ -149,7 +149,6 @@ void builder_annotate(Builder *builder, const char *key, Node *value); /* The lo
 void builder_while(Builder *builder, Node *condition);
 void builder_attribute(Builder *builder, const char *key, Node *subject, Node *value);
 void builder_if(Builder *builder, Node *condition);
-void builder_else(Builder *builder);
 void builder_break(Builder *builder);
 void builder_end(Builder *builder);
 

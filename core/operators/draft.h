@@ -26,7 +26,6 @@ typedef struct {
     LoopKind loop_kind;
     Node *annotations; /* Of a FOR. */
     Node *head;        /* A LIST of axes; a condition; or a LIST of an attribute's key, subject and value. */
-    Node *then;        /* Set by `builder_else`. */
     NodeList statements;
 } Construct;
 

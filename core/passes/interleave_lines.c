@@ -20,8 +20,8 @@ enum { ADJACENT_LINES = 1024, DISTANT_LINES = 4 };
 
 typedef struct {
     Context *context;
-    Node *groups, *lines, *steps; /* The three FORs. */
-    Node *start;                  /* The STORE of a line's first carried value, or NULL if it carries none. */
+    Node *lines, *steps; /* The two inner FORs of the three. */
+    Node *start;         /* The STORE of a line's first carried value, or NULL if it carries none. */
     bool is_adjacent;
 
     Node *first, *count; /* Of the strip's lines. */
@@ -45,7 +45,6 @@ static bool begins_with_carried(const Node *body) {
 static bool read_sweep(Strip *strip, Node *loop) {
     if (!is_counting_loop(loop, LOOP_PARALLEL) || !is_counting_loop(loop->operands[FOR_BODY], LOOP_PARALLEL))
         return false;
-    strip->groups = loop;
     strip->lines = loop->operands[FOR_BODY];
     Node *body = strip->lines->operands[FOR_BODY];
     strip->start = begins_with_carried(body) ? item_of(body, 1) : NULL;

@@ -1,6 +1,7 @@
 /* `--emit`: runs the pipeline and then every task in this process, and writes text or weights in place of a library. */
 #include "driver/compile/emit.h"
 
+#include "core/host/listing.h"
 #include "driver/claim.h"
 #include "driver/compile/pipeline.h"
 #include "driver/compile/steps.h"
@@ -96,6 +97,14 @@ static void write_units(TextEmitter *emitter) {
         run_task(emitter, *task, generate_unit);
         flush(emitter);
     }
+}
+
+/* Host code means little without the steps that it runs. Those of the first CPU stand for all. */
+static void write_code(TextEmitter *emitter) {
+    write_units(emitter);
+    if (emitter->format->kind == OUTPUT_TIR)
+        program_list_steps(&emitter->text, emitter->plan->library.variants->program);
+    flush(emitter);
 }
 
 static const char *weight_path(const TextEmitter *emitter, const Task *task) {
@@ -225,7 +234,7 @@ static void write_outputs(TextEmitter *emitter, const Request *request) {
     claim_outputs(emitter);
     folder_create(path_folder(command->arena, emitter->path));
     emitter->output = output_open(command->diagnostics, emitter->path);
-    (emitter->format->kind == OUTPUT_C ? write_c : write_units)(emitter);
+    (emitter->format->kind == OUTPUT_C ? write_c : write_code)(emitter);
     commit_if_changed(emitter->output);
 }
 

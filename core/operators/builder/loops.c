@@ -98,12 +98,6 @@ void builder_annotate(Builder *builder, const char *key, Node *value) {
     loop->annotations = make_entry(builder->context, loop->annotations, key, value);
 }
 
-void builder_else(Builder *builder) {
-    Construct *branch = innermost(builder);
-    branch->then = make_sequence(builder->context, LIST_ITEMS(&branch->statements));
-    branch->statements = (NodeList){0};
-}
-
 void builder_break(Builder *builder) {
     draft_add_statement(builder, make_node(builder->context, NODE_BREAK, NULL, 0));
 }
@@ -113,9 +107,7 @@ static Node *close_construct(Context *context, const Construct *construct) {
     Node *body = make_sequence(context, LIST_ITEMS(&construct->statements)), *head = construct->head;
     switch (construct->kind) {
     case NODE_WHILE: return MAKE(context, NODE_WHILE, head, body);
-    case NODE_IF:
-        return construct->then ? MAKE(context, NODE_IF, head, construct->then, body)
-                               : MAKE(context, NODE_IF, head, body, NULL);
+    case NODE_IF: return MAKE(context, NODE_IF, head, body, NULL);
     case NODE_ATTRIBUTE:
         return node_create(context, NODE_ATTRIBUTE, DTYPE_VOID, item_of(head, 0)->value,
                            NODES(item_of(head, 1), item_of(head, 2), body));

@@ -85,8 +85,11 @@ const char *define_name(ScriptWriter *writer, const Node *node) {
     return name;
 }
 
+/* Lowered code does not declare its buffers, which are only views of pointers. Each goes by its pointer's name. */
 const char *name_of(ScriptWriter *writer, const Node *node) {
     const char *name = map_get(&writer->names, node);
+    if (!name && node->kind == NODE_BUFFER && node_is(node->operands[BUFFER_DATA], NODE_VARIABLE))
+        return name_of(writer, node->operands[BUFFER_DATA]);
     return name ? name : define_name(writer, node);
 }
 
@@ -99,22 +102,22 @@ typedef struct {
 
 /* The text of a `T.Let` does not define its variable. */
 static WalkStep find_undeclared(void *state, Node *node) {
-    UndeclaredSearch *census = state;
+    UndeclaredSearch *search = state;
     if (node->kind != NODE_LET)
-        node_note_bound(&census->bound, node);
-    if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&census->bound, node) &&
-        !map_get(&census->writer->names, node))
-        LIST_PUSH(census->bound.arena, &census->undeclared, node);
+        node_note_bound(&search->bound, node);
+    if (node->kind == NODE_VARIABLE && !dtype_is_void(node->dtype) && !map_get(&search->bound, node) &&
+        !map_get(&search->writer->names, node))
+        LIST_PUSH(search->bound.arena, &search->undeclared, node);
     bool is_function = node->kind == NODE_PRIM_FUNC || node->kind == NODE_FUNCTION || node->kind == NODE_LOOP;
     bool is_foreign =
-        is_function ? node != census->function : node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY;
+        is_function ? node != search->function : node->kind == NODE_FUNCTION_TYPE || node->kind == NODE_APPLY;
     return is_foreign || !node->variables ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 NodeList variables_to_declare(ScriptWriter *writer, Node *function) {
-    UndeclaredSearch census = {writer, function, .bound.arena = writer->context->arena};
-    node_walk(writer->context, function, find_undeclared, &census);
-    return census.undeclared;
+    UndeclaredSearch search = {writer, function, .bound.arena = writer->context->arena};
+    node_walk(writer->context, function, find_undeclared, &search);
+    return search.undeclared;
 }
 
 size_t number_of(ScriptWriter *writer, NodeList *list, Node *node) {
