@@ -9,6 +9,8 @@ LLVMValueRef x86_scale(LlvmEmitter *emitter, LLVMValueRef fraction, LLVMValueRef
     return emit_builtin(emitter, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, COUNT_OF(arguments));
 }
 
+enum { CACHE_LINE_BYTES = 64 };
+
 /* The builtins for 4, 8 and 16 lanes. Of a row that the machine has, the first counts. */
 static const struct {
     Intrinsic intrinsic;
@@ -34,6 +36,9 @@ LLVMValueRef x86_dot(LlvmEmitter *emitter, const Node *dot, const LLVMValueRef *
     while (DOT_BUILTINS[row].intrinsic != dot->value.integer ||
            DOT_BUILTINS[row].features & ~emitter->backend->features)
         row++;
+    /* The totals of blocks do not fit the registers, and LLVM would spill them across lines of the cache. */
+    if (dtype_is_integer(dot->dtype))
+        llvm_mark(emitter->function, "alignstack", CACHE_LINE_BYTES);
     const char *name =
         text_format(emitter->context->arena, "llvm.x86.%s", DOT_BUILTINS[row].names[dot->dtype.lanes / 8]);
     LLVMValueRef sum = arguments[THIRD_OPERAND],

@@ -79,11 +79,16 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
     return make_shuffle(widening->lanes.context, runs, (size_t)run_count, picks, count);
 }
 
+static bool is_inside(Context *context, const Node *buffer, Node *address) {
+    return !address->summary && bounds_of(context, address).low >= 0 &&
+           prove(context, LESS(CAST(DTYPE_INDEX, address), CAST(DTYPE_INDEX, item_of(buffer_shape(buffer), 0))));
+}
+
 static Node *load_from(const Widening *widening, Node *load, Node *address) {
     Context *context = widening->lanes.context;
     Node *buffer = load->operands[LOAD_BUFFER];
     Node *mask = has_scope(buffer, SCOPE_REGISTERS) ? NULL : widening->lanes.mask;
-    if (address->dtype.lanes == 1 && !(mask && widening->guarded))
+    if (address->dtype.lanes == 1 && (!(mask && widening->guarded) || is_inside(context, buffer, address)))
         return make_load(context, buffer, &address, 1);
     if (address->dtype.lanes == 1) {
         Node *any =
@@ -141,11 +146,11 @@ static bool is_padding(const Widening *widening, const Node *choice) {
 
 /* A masked load that touches nothing still takes hundreds of cycles if its page is not mapped. */
 static Node *kept_inside(Context *context, Node *condition, Node *load) {
-    Node *ramp = load->operands[LOAD_INDICES], *size = item_of(buffer_shape(load->operands[LOAD_BUFFER]), 0);
+    Node *ramp = load->operands[LOAD_INDICES];
     if (ramp->kind != NODE_RAMP)
         return load;
     Node *base = ramp->operands[RAMP_BASE];
-    if (bounds_of(context, base).low >= 0 && prove(context, LESS(base, size)))
+    if (is_inside(context, load->operands[LOAD_BUFFER], base))
         return load;
     base = SELECT(condition, base, make_integer(context, base->dtype, 0));
     return node_with(context, load, LOAD_INDICES, node_with(context, ramp, RAMP_BASE, base));

@@ -213,6 +213,16 @@ def test_groups_are_narrowed(tenon: Tenon, machine: str, precision: str) -> None
     assert BOUNDS[precision] / 200 < relative_error(y, convolve(x, w)) < BOUNDS[precision]
 
 
+@pytest.mark.parametrize("channels", [3, 24])
+def test_each_image_has_scales_of_its_own(tenon: Tenon, channels: int) -> None:
+    """A picture of three channels has one, and any other image has one for each pixel."""
+    x, w = normal(3, channels, 9, 21) * np.float32([1e-6, 1, 1e6])[:, None, None, None], normal(32, channels, 3, 3)
+    text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w}, is_symbolic=True)
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int8", *MACHINES["i8mm"])
+    for got, wanted in zip(y, convolve(x, w)):
+        assert BOUNDS["bfloat16"] < relative_error(got, wanted) < BOUNDS["int8"]
+
+
 @pytest.mark.parametrize("precision", BOUNDS)
 def test_extreme_rows(tenon: Tenon, precision: str) -> None:
     """A row that lies along a column has the largest sum there can be. A bad row spoils no other."""

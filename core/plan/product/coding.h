@@ -18,6 +18,7 @@ typedef struct {
     Node *scale, *inside; /* Either may be NULL. */
     Bounds range;         /* Of the codes. */
     int64_t block;        /* How many channels share a scale and a zero point; 0 for all. */
+    bool is_picture;      /* See `takes_picture`. */
 } Factor;
 
 /* A product that is being rewritten. Its sum runs over channels, and perhaps over the taps of a window. */
@@ -96,6 +97,12 @@ bool find_product(Coding *coding, Contraction *contraction);
 /* Fills in all that follows, but for the codes. False unless it has channels and columns. */
 bool read_product(Coding *coding, const Contraction *contraction);
 
+/* Whether the windows move along that dimension of the factor. */
+bool slides_along(const Coding *coding, const Factor *factor, size_t dimension);
+
+/* The image as it was before it was padded with zeros, if it was. Only the axes along which windows move differ. */
+Factor without_padding(const Coding *coding, const Factor *image);
+
 /* factor.c */
 
 /* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
@@ -116,6 +123,10 @@ typedef struct {
     const Dot *dot;  /* NULL leaves the product as it is. */
     int weight_bits; /* To which a right factor that has no codes is rounded. */
 } Method;
+
+/* Whether the left factor is a picture: a pixel's channels are so few that the instruction takes them at once. Scaling
+ * each pixel would take as long as multiplying it, so the whole picture gets one scale. */
+bool takes_picture(const Coding *coding, const Dot *dot);
 
 Method choose_method(const Coding *coding, Precision precision);
 

@@ -36,6 +36,10 @@ static const Dot *dot_on_shorts(const Machine *machine) {
     return find_dot(machine, DTYPE_INT(SHORT_BITS), DTYPE_INT(SHORT_BITS));
 }
 
+bool takes_picture(const Coding *coding, const Dot *dot) {
+    return dot->left.bits == BYTE_BITS && coding->channels <= dot->terms && coding->taps->count > 1 && !coding->group;
+}
+
 /* Whether the instruction saves clearly more than it takes to round a row for it, and to scale the sums. */
 static bool pays(const Coding *coding, const Dot *dot) {
     const double cycles_per_term = 0.5, cycles_per_scale = 20, cycles_per_element = 0.3, margin = 1.25;
@@ -47,7 +51,8 @@ static bool pays(const Coding *coding, const Dot *dot) {
     double channels = (double)coding->channels,
            padded = (double)(integer_ceiling_divide(coding->channels, dot->terms) * dot->terms);
     double saved = sums * cycles_per_term * (channels - padded * dot->cost);
-    double spent = cycles_per_element * channels + (dtype_is_integer(dot->sum) ? cycles_per_scale + sums : 0);
+    double scaling = dtype_is_integer(dot->sum) && !takes_picture(coding, dot) ? cycles_per_scale + sums : 0;
+    double spent = cycles_per_element * channels + scaling;
     return saved > margin * spent;
 }
 

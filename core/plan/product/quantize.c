@@ -27,13 +27,19 @@ static bool is_tap(const Coding *coding, const Factor *factor, size_t dimension)
     return false;
 }
 
-/* Without blocks, a weight has one scale for all taps. An image has one for each pixel. */
+/* Without blocks, a weight has one scale for all taps. An image has one for each pixel, unless it is a picture. */
+static bool lies_within_scale(const Coding *coding, const Factor *factor, size_t dimension) {
+    if (factor->is_constant)
+        return !factor->block && is_tap(coding, factor, dimension);
+    return factor->is_picture && slides_along(coding, factor, dimension);
+}
+
 static ScaleGroup share_scales(const Coding *coding, const Factor *factor) {
     Context *context = coding->context;
     ScaleGroup sharing = {0};
     NodeList members = {0};
     for (size_t i = 0; i < factor->axes->count; i++) {
-        bool is_member = !factor->block && factor->is_constant && is_tap(coding, factor, i);
+        bool is_member = lies_within_scale(coding, factor, i);
         if (factor->axes->operands[i] != factor->channel)
             LIST_PUSH(context->arena, is_member ? &members : &sharing.axes, factor->axes->operands[i]);
     }
@@ -57,9 +63,20 @@ static Node *add_scales(const Coding *coding, const Factor *factor, const ScaleG
     return CAST(DTYPE_FLOAT(32), simplify(coding->context, node_with(coding->context, load, load->count - 1, block)));
 }
 
-static void set_codes(Factor *factor, Node *scale, int bits) {
+/* For an image, the reciprocals of the scales are a stage too. They are then made a vector at a time, and a thread
+ * takes a row of pixels through each stage, so that no pixel waits for its own scale. */
+static Node *invert_scale(const Coding *coding, const Factor *factor, const ScaleGroup *sharing, Node *scale) {
+    if (factor->is_constant || factor->is_picture || coding->taps->count < 2)
+        return OVER(1, scale);
+    Node *each = make_load(coding->context, scale->operands[LOAD_BUFFER], LIST_ITEMS(&sharing->axes));
+    return add_scales(coding, factor, sharing, OVER(1, each));
+}
+
+static void set_codes(const Coding *coding, Factor *factor, const ScaleGroup *sharing, Node *scale, int bits) {
     Context *context = scale->context;
-    Node *shifted = MATH(MULTIPLY_ADD, factor->value, OVER(1, scale), make_float(context, scale->dtype, ROUNDER));
+    scale = add_scales(coding, factor, sharing, scale);
+    Node *shifted = MATH(MULTIPLY_ADD, factor->value, invert_scale(coding, factor, sharing, scale),
+                         make_float(context, scale->dtype, ROUNDER));
     int64_t largest = (1 << (bits - 1)) - 1;
     factor->codes = CAST(DTYPE_INT(32), CAST(DTYPE_INT(bits), make_reinterpret(context, DTYPE_INT(32), shifted)));
     factor->zero = make_integer(context, DTYPE_INT(32), 0);
@@ -71,7 +88,7 @@ static void quantize_to_shorts(const Coding *coding, Factor *factor, double leng
     ScaleGroup sharing = share_scales(coding, factor);
     Node *squares = REDUCE(NODE_ADD, sharing.members, TIMES(sharing.element, sharing.element));
     Node *scale = TIMES(MATH(SQRT, PLUS(squares, TINY * TINY)), 1 / length);
-    set_codes(factor, add_scales(coding, factor, &sharing, scale), SHORT_BITS);
+    set_codes(coding, factor, &sharing, scale, SHORT_BITS);
 }
 
 /* Magnitudes have the order of their bits, in which NaN is the largest. */
@@ -82,9 +99,10 @@ static Node *largest_magnitude(Context *context, const ScaleGroup *sharing) {
 
 static void quantize_to_bytes(const Coding *coding, Factor *factor, int64_t block) {
     factor->block = block < coding->channels ? block : 0;
-    ScaleGroup sharing = share_scales(coding, factor);
+    Factor measured = factor->is_picture ? without_padding(coding, factor) : *factor;
+    ScaleGroup sharing = share_scales(coding, &measured);
     Node *scale = TIMES(largest_magnitude(coding->context, &sharing), 1.0 / INT8_MAX);
-    set_codes(factor, add_scales(coding, factor, &sharing, scale), BYTE_BITS);
+    set_codes(coding, factor, &sharing, scale, BYTE_BITS);
 }
 
 /* Four bits */
@@ -158,6 +176,7 @@ void quantize_factors(Coding *coding, Method method) {
         quantize_to_shorts(coding, right, INT16_MAX);
     if (left->codes || !takes_integers)
         return;
+    left->is_picture = takes_picture(coding, method.dot);
     if (method.dot->left.bits == SHORT_BITS)
         quantize_to_shorts(coding, left, row_length(coding));
     else

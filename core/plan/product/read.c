@@ -86,11 +86,21 @@ static bool read_formula(const Coding *coding, Node *formula, Factor *factor) {
            estimate_points(context, factor->axes) <= MOST_PER_ELEMENT * (double)estimate_size(context, size);
 }
 
+/* Whether it leaves out most pixels, as a pointwise convolution with a stride does. */
+static bool skips_most(const Coding *coding, Node *load) {
+    Context *context = coding->context;
+    const Value *source = graph_source(coding->graph, load);
+    double read = estimate_distinct(context, stage_axes(coding->value->stage), load) * (double)coding->channels;
+    return !coding->taps->count && !source->is_constant && !(load->summary & ~HAS_LOAD) &&
+           2 * read <= (double)estimate_size(context, value_size(context, source));
+}
+
 static bool read_factor(Coding *coding, Node *operand, Factor *factor) {
     Node *load = operand->kind == NODE_CAST ? operand->operands[UNARY_OPERAND] : operand;
-    if (load->kind == NODE_LOAD && read_tensor(coding, load, factor))
+    bool is_tensor = load->kind == NODE_LOAD && !skips_most(coding, load);
+    if (is_tensor && read_tensor(coding, load, factor))
         factor->value = CAST(operand->dtype, factor->value);
-    else if (load->kind == NODE_LOAD || !read_formula(coding, operand, factor))
+    else if (is_tensor || !read_formula(coding, operand, factor))
         return false;
     factor->is_constant = coding_is_constant(coding, factor->axes, factor->value);
     if (factor->is_constant)
@@ -143,18 +153,43 @@ static Node *conditions_on_first_tap(const Coding *coding, Node *condition) {
     return used->count == 1 && item_of(used, 0) == item_of(coding->taps, 0) && !condition->summary ? condition : NULL;
 }
 
+/* If the expression loads a tensor that has been padded with zeros: the choice between its elements and those. */
+static Node *find_padding(const Coding *coding, Node *load) {
+    const Value *source = load->kind == NODE_LOAD ? graph_source(coding->graph, load) : NULL;
+    if (!source || !source->stage || source->is_borrowed || source->segment != coding->value->segment)
+        return NULL;
+    Node *padded = value_at(coding->context, source, load), *zero = make_integer(coding->context, padded->dtype, 0);
+    return padded->kind == NODE_IF_THEN_ELSE && padded->operands[CHOICE_ELSE] == zero ? padded : NULL;
+}
+
 /* Of a low image, a good share of the rows under the windows are padding. */
 static Node *find_unpadded_rows(const Coding *coding, Node *load) {
+    Node *padded = coding->taps->count > 1 && !coding->graph->machine->is_gpu ? find_padding(coding, load) : NULL;
+    Node *condition = padded ? conditions_on_first_tap(coding, padded->operands[CHOICE_CONDITION]) : NULL;
+    return estimate_distinct(coding->context, stage_axes(coding->value->stage), condition) <= LOW_IMAGE ? condition
+                                                                                                        : NULL;
+}
+
+bool slides_along(const Coding *coding, const Factor *factor, size_t dimension) {
+    return used_axes(coding->context, coding->taps, factor->indices->operands[dimension])->count;
+}
+
+Factor without_padding(const Coding *coding, const Factor *image) {
     Context *context = coding->context;
-    const Value *source = load->kind == NODE_LOAD ? graph_source(coding->graph, load) : NULL;
-    if (!source || !source->stage || source->is_borrowed || source->segment != coding->value->segment ||
-        coding->taps->count < 2 || coding->graph->machine->is_gpu)
-        return NULL;
-    Node *padded = value_at(context, source, load);
-    if (padded->kind != NODE_IF_THEN_ELSE || padded->operands[CHOICE_ELSE] != make_integer(context, padded->dtype, 0))
-        return NULL;
-    Node *condition = conditions_on_first_tap(coding, padded->operands[CHOICE_CONDITION]);
-    return estimate_distinct(context, stage_axes(coding->value->stage), condition) <= LOW_IMAGE ? condition : NULL;
+    Node *padded = find_padding(coding, image->value), *load = padded ? padded->operands[CHOICE_THEN] : NULL;
+    if (!node_is(load, NODE_LOAD) || load->count != image->value->count || coding->group)
+        return *image;
+    Factor inner = *image;
+    const Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
+    for (size_t i = 0; i < shape->count; i++) {
+        if (slides_along(coding, image, i))
+            inner.axes = node_with(context, inner.axes, i, coding_axis(coding, "i", i, shape->operands[i]));
+        else if (load->operands[LOAD_INDICES + i] != image->value->operands[LOAD_INDICES + i])
+            return *image;
+    }
+    inner.value =
+        simplify(context, make_load(context, load->operands[LOAD_BUFFER], inner.axes->operands, shape->count));
+    return inner;
 }
 
 bool find_product(Coding *coding, Contraction *contraction) {

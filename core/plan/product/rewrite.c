@@ -22,7 +22,7 @@ typedef struct {
     const Dot *dot;
     int64_t block, blocks; /* The channels are padded to whole blocks. */
     Node *block_axis;
-    bool is_blocked; /* Some scale or zero point changes along the sum. */
+    int block_axes; /* How many of the outer axes count blocks: up to the last that a scale or a zero point uses. */
     Stored sides[SIDES];
 } ProductRewriter;
 
@@ -174,11 +174,13 @@ static Node *outer_axes(const ProductRewriter *writer) {
 }
 
 static bool changes_along_sum(const ProductRewriter *writer, Node *expression) {
-    const Node *axes = outer_axes(writer);
-    NODE_FOR_EACH (axis, axes)
-        if (node_uses(writer->coding->context, expression, *axis))
-            return true;
-    return false;
+    return used_axes(writer->coding->context, outer_axes(writer), expression)->count;
+}
+
+/* Those of the outer axes that lie within a block, and then a LIST of others. */
+static Node *axes_in_block(const ProductRewriter *writer, const Node *inner) {
+    const Node *outer = outer_axes(writer);
+    return items_join(items_slice(outer, writer->block_axes, (int)outer->count), inner);
 }
 
 /* Stores them for the axes that they use, or once for each group, and returns their load. */
@@ -198,11 +200,11 @@ static Node *correction(const ProductRewriter *writer, Side side, Node *less, No
     Context *context = coding->context;
     if (node_is_integer(zero, 0))
         return zero;
-    Node *place = coding_axis(coding, "channel", 0, make_index(context, writer->block)), *outer = outer_axes(writer);
+    Node *place = coding_axis(coding, "channel", 0, make_index(context, writer->block));
     Node *term = MINUS(CAST(zero->dtype, in_product(writer, side, writer->sides[side].element, place)), less);
-    Node *inner = MAKE(context, NODE_LIST, place), *candidates = stage_axes(coding->value->stage);
-    Node *sum = REDUCE(NODE_ADD, writer->is_blocked ? inner : items_join(outer, inner), term);
-    candidates = writer->is_blocked ? items_join(candidates, outer) : candidates;
+    Node *sum = REDUCE(NODE_ADD, axes_in_block(writer, MAKE(context, NODE_LIST, place)), term);
+    Node *candidates =
+        items_join(stage_axes(coding->value->stage), items_slice(outer_axes(writer), 0, writer->block_axes));
     Node *negated = MINUS(0, zero);
     return zero->kind == NODE_INTEGER ? add_sums(coding, candidates, TIMES(sum, negated))
                                       : TIMES(add_sums(coding, candidates, sum), negated);
@@ -252,7 +254,7 @@ static Node *scaled(const ProductRewriter *writer, Node *value, bool along_sum) 
 /* Says which terms are zero for the padding that they read. A block's are, and otherwise those whose code is. */
 static Node *guarded(const ProductRewriter *writer, Node *term) {
     Node *counts = writer->coding->unpadded, *zero = writer->sides[LEFT].zero;
-    if (counts && zero && !writer->is_blocked)
+    if (counts && zero && !writer->block_axes)
         counts = simplify(term->context, OR(counts, NOT_EQUAL(in_block(writer, LEFT, zero), 0)));
     return counts ? SELECT(counts, term, 0) : term;
 }
@@ -264,22 +266,23 @@ static Node *write_sum(const ProductRewriter *writer) {
          *place = point_number(context, inner);
     Node *left = operand_at(writer, LEFT, place, dtype), *right = operand_at(writer, RIGHT, place, dtype);
     Node *offset = find_offset(writer), *zero = make_integer(context, dtype, 0);
-    if (!writer->is_blocked) {
+    if (!writer->block_axes) {
         Node *sum = REDUCE(NODE_ADD, axes, guarded(writer, MATH(MULTIPLY_ADD, left, right, zero)));
         return scaled(writer, CAST(result, offset == zero ? sum : PLUS(sum, offset)), false);
     }
-    Node *term = MATH(MULTIPLY_ADD, left, right, offset == zero ? zero : SELECT(EQUAL(place, 0), offset, zero));
+    Node *is_first = EQUAL(point_number(context, axes_in_block(writer, inner)), 0);
+    Node *term = MATH(MULTIPLY_ADD, left, right, offset == zero ? zero : SELECT(is_first, offset, zero));
     return scaled(writer, REDUCE(NODE_ADD, axes, guarded(writer, scaled(writer, CAST(result, term), true))), false);
 }
 
-static bool has_blocks(const ProductRewriter *writer) {
-    for (Side side = LEFT; side < SIDES; side++) {
-        const Factor *factor = &writer->coding->factors[side];
-        Node *parameters = MAKE(writer->coding->context, NODE_LIST, factor->scale, factor->zero);
-        if (changes_along_sum(writer, in_block(writer, side, parameters)))
-            return true;
-    }
-    return false;
+static int count_block_axes(const ProductRewriter *writer) {
+    Context *context = writer->coding->context;
+    const Factor *left = &writer->coding->factors[LEFT], *right = &writer->coding->factors[RIGHT];
+    Node *parameters =
+        MAKE(context, NODE_LIST, in_block(writer, LEFT, MAKE(context, NODE_LIST, left->scale, left->zero)),
+             in_block(writer, RIGHT, MAKE(context, NODE_LIST, right->scale, right->zero)));
+    const Node *outer = outer_axes(writer), *used = used_axes(context, outer, parameters);
+    return used->count ? node_index_of(outer, item_of(used, -1)) + 1 : 0;
 }
 
 void replace_sum(const Coding *coding, Node *sum) {
@@ -301,7 +304,7 @@ void rewrite_product(Coding *coding, Method method) {
     writer.sides[RIGHT] = store_right(&writer, &coding->factors[RIGHT]);
     if (coding->unrounded && !has_nibbles(&coding->factors[RIGHT]))
         offer_rounded(coding, &writer.sides[RIGHT]);
-    writer.is_blocked = has_blocks(&writer);
+    writer.block_axes = count_block_axes(&writer);
     Node *sum = write_sum(&writer);
     if (coding->addend)
         sum = PLUS(sum, in_block(&writer, LEFT, coding->addend));
