@@ -137,8 +137,7 @@ static void read_line(PrecisionReader *reader) {
         diagnostics_fail(reader->diagnostics, here(reader), "only a comment, after '#', may follow here");
 }
 
-static Bytes read_text(Diagnostics *diagnostics, const char *path) {
-    Bytes text = file_read(diagnostics, path);
+static Bytes require_text(Diagnostics *diagnostics, const char *path, Bytes text) {
     const char *format = format_describe(text);
     if (format || memchr(text.data, 0, text.size))
         diagnostics_fail(diagnostics, NO_LOCATION, "%s is not a file of precisions: it is %s", path,
@@ -147,8 +146,8 @@ static Bytes read_text(Diagnostics *diagnostics, const char *path) {
     return (Bytes){text.data + mark, text.size - mark};
 }
 
-static void read_file(Diagnostics *diagnostics, const char *path, PrecisionOption *option) {
-    Bytes text = read_text(diagnostics, path);
+void precision_file_parse(Diagnostics *diagnostics, const char *path, Bytes contents, PrecisionOption *option) {
+    Bytes text = require_text(diagnostics, path, contents);
     PrecisionReader reader = {diagnostics,
                               option,
                               text.data,
@@ -185,7 +184,7 @@ PrecisionOption *precision_option_read(Command *command) {
         if (!strpbrk(word, "./") && !file_exists(word))
             command_misused(command, "--precision is " PRECISION_WORDS ", or a file from 'tenon calibrate', not '%s'",
                             word);
-        read_file(command->diagnostics, word, option);
+        precision_file_parse(command->diagnostics, word, file_read(command->diagnostics, word), option);
     }
     option->precisions.takes_notes = option->lines.count > 0;
     option->identity = identify(command->arena, option);

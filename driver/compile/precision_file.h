@@ -19,6 +19,9 @@ typedef struct {
 
 PrecisionOption *precision_option_read(Command *command);
 
+/* Adds the choices in a file's contents, which a zero byte must follow. */
+void precision_file_parse(Diagnostics *diagnostics, const char *path, Bytes contents, PrecisionOption *option);
+
 /* After planning: stops the work if a line names no product. */
 void precision_option_require_used(Diagnostics *diagnostics, const PrecisionOption *option);
 

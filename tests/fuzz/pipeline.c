@@ -1,5 +1,6 @@
 /* A libFuzzer target for all that lies behind the readers: kernel form, the planner, host code, schedules,
  * lowering, the C emitter and `tenon opt`. It stops where LLVM or a C compiler would begin. */
+#include "core/ir/tensor.h"
 #include "core/ir/verify.h"
 #include "core/passes/passes.h"
 #include "core/plan/plan.h"
@@ -19,6 +20,10 @@ static const Target TARGETS[] = {
     {TARGET_LLVM, "x86_64-linux-gnu", .cpu = "x86-64-v3"},
     {TARGET_LLVM, "x86_64-linux-gnu", .cpu = "x86-64", .checked = true},
     {TARGET_LLVM, "aarch64-linux-gnu", .cpu = NULL},
+    {TARGET_LLVM, "x86_64-linux-gnu", .cpu = "alderlake"},
+    {TARGET_LLVM, "x86_64-linux-gnu", .cpu = "sapphirerapids"},
+    {TARGET_LLVM, "aarch64-linux-gnu", .cpu = "neoverse-n1"},
+    {TARGET_LLVM, "aarch64-linux-gnu", .cpu = "neoverse-v1"},
     {TARGET_C, "x86_64-linux-gnu", .cpu = "x86-64"},
     {TARGET_CUDA, "x86_64-linux-gnu", .cpu = "x86-64", .cuda_architectures = "sm_80"},
     {TARGET_CUDA, "x86_64-linux-gnu", .cpu = "x86-64", .cuda_architectures = "sm_90"},
@@ -28,6 +33,9 @@ typedef struct {
     Context *context;
     ScriptInput input;
     Target target;
+    Precisions precisions;
+    bool binds_weights;
+    Node *module;
 } Trial;
 
 static void compile_unit(Context *context, const Target *target, const ProgramUnit *source) {
@@ -61,13 +69,53 @@ static void inspect(void *state) {
     script_print(context, expand_stages(context, module));
 }
 
+/* A weight of zeros that is taken for a learned one; or NULL if the type's sizes are symbolic or large. */
+static Node *weight_for(Context *context, Node *parameter) {
+    enum { MOST_ELEMENTS = 1 << 22 };
+    Node *type = type_of(context, parameter), *shape = type->kind == NODE_TENSOR_TYPE ? type_shape(type) : NULL;
+    Node *count = node_is(shape, NODE_SHAPE) && !shape->variables ? make_product(context, shape) : NULL;
+    if (!node_is(count, NODE_INTEGER) || (uint64_t)count->value.integer > MOST_ELEMENTS ||
+        !dtype_is_computable(type->dtype))
+        return NULL;
+    size_t size = (size_t)(count->value.integer * dtype_bytes(type->dtype));
+    TensorData data = {{arena_allocate_pages(context->arena, size), size},
+                       hash_string(parameter->name),
+                       type->dtype,
+                       .looks_learned = true,
+                       .name = parameter->name};
+    NodeValue value = {.tensor = arena_copy(context->arena, &data, sizeof data)};
+    return node_create(context, NODE_CONSTANT, DTYPE_VOID, value, NODES(make_tensor_type(context, type->dtype, shape)));
+}
+
+/* Much of the planner works only on weights, so each parameter but the first is offered one. */
+static void bind_parameters(void *state) {
+    Trial *trial = state;
+    Context *context = trial->context;
+    LIST(Weight) weights = {0};
+    NODE_FOR_EACH (definition, trial->module->operands[MODULE_DEFINITIONS]) {
+        const Node *function = (*definition)->operands[DEFINITION_FUNCTION];
+        const Node *parameters = function->kind == NODE_FUNCTION ? function->operands[FUNCTION_PARAMETERS] : NULL;
+        for (size_t i = 1; parameters && i < parameters->count; i++) {
+            Node *parameter = parameters->operands[i],
+                 *constant = parameter->name ? weight_for(context, parameter) : NULL;
+            if (constant)
+                LIST_PUSH(context->arena, &weights, (Weight){parameter->name, .constant = constant});
+        }
+    }
+    trial->module = VERIFIED(bind_weights(context, trial->module, LIST_ITEMS(&weights)));
+}
+
 static void compile(void *state) {
     Trial *trial = state;
     Context *context = trial->context;
     Target *target = &trial->target;
-    Node *module = read_module(trial, false);
+    trial->module = read_module(trial, false);
+    if (trial->binds_weights)
+        diagnostics_try(context->diagnostics, bind_parameters, trial);
+    Node *module = VERIFIED(expand_sorts(context, trial->module));
     target_check(context, target, module);
-    module = target_plan(context, target, target_kernel_form(context, target, module), &(Precisions){0});
+    check_dtypes(context, module);
+    module = target_plan(context, target, target_kernel_form(context, target, module), &trial->precisions);
     Program *program = target_program(context, target, module);
     LIST_FOR_EACH (unit, &program->units)
         compile_unit(context, target, unit);
@@ -78,9 +126,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Diagnostics *diagnostics = diagnostics_create(arena_create());
     ScriptInput input = {.path = "input", .text = {size ? (const char *)data : "", size}};
-    Trial trial = {context_create(diagnostics), input, TARGETS[size % COUNT_OF(TARGETS)]};
-    trial.context->verifies = size % 3; /* What is only inspected may say that it is not well formed. */
-    diagnostics_protect(diagnostics, size % 3 ? compile : inspect, &trial);
+    /* The size makes the choices, by numbers that have no common factor, so that a file stays a plain model. */
+    bool compiles = size % 5;
+    Trial trial = {context_create(diagnostics), input, TARGETS[size % COUNT_OF(TARGETS)],
+                   .precisions.usual = (Precision)(size % PRECISION_COUNT), .binds_weights = size % 3};
+    trial.context->verifies = compiles; /* What is only inspected may say that it is not well formed. */
+    diagnostics_protect(diagnostics, compiles ? compile : inspect, &trial);
     arena_destroy(diagnostics->arena);
     return 0;
 }
