@@ -72,6 +72,23 @@ def test_commands(tenon, page):
         assert b"R.call_tir" in printed
 
 
+def test_the_architecture_shows_real_output(tenon):
+    """Each line must be printed, in that order. `...` stands for any text."""
+    page = ROOT / "docs" / "architecture.md"
+    (tenon.folder / "layer.py").write_text(blocks(page, "python")[0])
+    save_weights(tenon.folder / "w.safetensors", {"w": Random()(16, 64)})
+    sessions = blocks(page, "console")
+    assert len(sessions) >= 6
+    for session in sessions:
+        command, *shown = session.splitlines()
+        command = command.replace("--cpu x86-64-v3", "--triple x86_64-linux-gnu --cpu x86-64-v3")
+        words = ["sh", "-ec", 'tenon() { "$0" "$@"; }\n' + command.removeprefix("$ "), tenon.binary]
+        printed = iter(subprocess.check_output(words, cwd=tenon.folder, env=tenon.environment, text=True).splitlines())
+        for line in shown:
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert line == "..." or any(re.fullmatch(pattern, text) for text in printed), f"{command}: {line}"
+
+
 def test_every_option_that_is_shown_exists(tenon):
     lines = [line for page in PAGES for line in page.read_text().splitlines()]
     shown = {
