@@ -111,6 +111,7 @@ FROM_DATA = [
 ]
 
 OPSET_9 = [
+    "ImageScaler<scale = 0.25, bias = [1.0, -2.0, 0.5, 3.0]>(image)",
     "$y = Clip<min = -0.5>(x); $z = Hardmax(x); $z2 = ReduceSum<axes = [1], keepdims = 0>(x)",
     "$y = Slice<starts = [1, -3], ends = [2147483647, -1]>(x); $z = Pad<pads = [1, 0, 0, 2], value = 3.0>(m)",
     "$a = Unsqueeze<axes = [0, 2]>(x); $y = Squeeze<axes = [2]>($a); $z, $z2 = Split<axis = 2, split = [3, 1]>(x)",
@@ -191,6 +192,7 @@ def test_computed_shapes_keep_their_sizes(tenon):
         ("Slice(x, [0], [1, 2])", "must have one length"),
         ("Pad(x, [1, 2])", "two numbers for each axis"),
         ("$y, $z = Split<axis = 1>(x, [1, 1])", "do not add up"),
+        ("ImageScaler<bias = [1.0]>(image)", "a number for each channel"),
         ("Add(x, p)", "must have one type"),
         ("Cast<to = 8>(x)", "string, which is not supported"),
         ("Range(0, [1, 2], 1)", "'limit' must have one element"),

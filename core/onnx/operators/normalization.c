@@ -185,6 +185,19 @@ static Node *translate_mean_variance_norm(OnnxCall *call) {
     return onnx_cast(call, R("divide", centred, divisor), tensor_dtype(given));
 }
 
+/* It was dropped from the standard, but early image models begin with it. */
+static Node *translate_image_scaler(OnnxCall *call) {
+    Node *image = onnx_input(call, "input"), *biases = onnx_constants(call, "bias");
+    onnx_require_rank(call, "input", image, 4, 4);
+    Node *scaled = onnx_scale(call, image, onnx_real(call, "scale", 1));
+    if (!biases)
+        return scaled;
+    relax_require(call->builder, EQUAL(tensor_size(image, 1), (int64_t)biases->count),
+                  "'bias' must have a number for each channel");
+    Node *shape = LIST_OF(INDEX(biases->count), INDEX(1), INDEX(1));
+    return R("add", scaled, onnx_literal(call, tensor_dtype(image), shape, biases));
+}
+
 #define LAYER_ATTRIBUTES "axis, epsilon, stash_type"
 
 const OnnxOperator ONNX_NORMALIZATION_OPERATORS[] = {
@@ -198,5 +211,6 @@ const OnnxOperator ONNX_NORMALIZATION_OPERATORS[] = {
     {"LRN", 1, "X; alpha, beta, bias, size", translate_local_response, NULL},
     {"LpNormalization", 1, "input; axis, p", translate_lp_norm, NULL},
     {"MeanVarianceNormalization", 9, "X; axes, epsilon", translate_mean_variance_norm, NULL},
+    {"ImageScaler", 1, "input; bias, scale", translate_image_scaler, NULL},
     {0},
 };
