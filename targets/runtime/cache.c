@@ -7,8 +7,8 @@
 
 enum { TENON_CLASSES_PER_DOUBLING = 4, TENON_CLASSES = TENON_CLASSES_PER_DOUBLING * 64, TENON_LOCK_TRIES = 64 };
 
-/* The cache takes no more once it holds the first amount. Past the second, a miss means that smaller blocks are stale.
- */
+/* A full cache takes no more blocks. Once it holds more than the second amount, a request that finds no block is
+ * taken to mean that the smaller ones are no longer needed. */
 #define TENON_FULL_CACHE ((size_t)256 << 20)
 #define TENON_STALE_CACHE ((size_t)32 << 20)
 
@@ -16,6 +16,7 @@ static TenonLock tenon_cache_lock = TENON_NEW_LOCK;
 static TenonBlock *tenon_cached[TENON_CLASSES];
 static size_t tenon_cached_bytes;
 
+/* The sizes are 5, 6, 7 and 8 times each power of two. */
 static size_t tenon_class_bytes(int32_t size_class) {
     return (size_t)(5 + size_class % 4) << size_class / 4;
 }

@@ -1,7 +1,12 @@
-/* The thread pool. A parallel loop is dealt out in contiguous shares, the same ones each time, and the caller has the
- * first. A share's whole state is one word in a cache line of its own, which its worker watches. A thread takes
- * pieces from the front of its own share and then from the backs of the others, so a loop ends even if no worker ever
- * turns up: one that sleeps, that has no processor, or that `fork` has left behind. */
+/* The thread pool. A parallel loop is dealt out in contiguous shares, the same ones each time, and the caller has
+ * the first. A thread takes pieces from the front of its own share, and then from the backs of the others. With 64
+ * trips and a worker that wakes late:
+ *
+ *     caller    0..15, 16..23, ... 31, and then 48..63
+ *     worker    32..39, 40..43, ... 47
+ *
+ * So a loop ends even if no worker ever turns up: one that sleeps, that has no processor, or that `fork` has left
+ * behind. A share's whole state is one word in a cache line of its own, which its worker watches. */
 #include "targets/runtime/system.h"
 
 #if TENON_HOSTED
@@ -20,7 +25,8 @@ enum { TENON_SPINS_PER_LOOK = 64 };
 #define TENON_YIELD_SECONDS 50e-6
 #define TENON_SLEEP_SECONDS 500e-6
 
-/* A child process inherits the pool without its workers. That is looked into after so many loops without help. */
+/* A child of `fork` inherits the pool without its workers. After so many loops without help, the caller checks
+ * whether it is such a child. */
 enum { TENON_LONELY_LOOPS = 16 };
 
 typedef struct {
@@ -49,7 +55,8 @@ struct TenonPool {
 
 static _Atomic(TenonPool *) tenon_shared_pool;
 
-/* In a program under ThreadSanitizer, a library that is not must say itself how its threads hand work over. */
+/* A program may be built with ThreadSanitizer while this library is not. The library must then tell it how its
+ * threads hand work over. */
 #ifdef __ELF__
 extern void __tsan_acquire(void *address) __attribute__((weak));
 extern void __tsan_release(void *address) __attribute__((weak));

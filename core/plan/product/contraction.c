@@ -1,4 +1,9 @@
-/* Matrix products, convolutions and einsums are one structure. This finds it in a stage. */
+/* Matrix products, convolutions and einsums are one structure, and this finds it in a stage. Each of the stage's
+ * axes is sorted by the factors that use it:
+ *
+ *     y[b, i, j] = sum(k: x[b, i, k] * w[b, k, j])         batch b, rows i, columns j, depth k
+ *     y[o, p] = sum(c, r: x[c, p + r] * w[o, c, r])        rows p, columns o, depth c and r
+ */
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/plan/product/product.h"

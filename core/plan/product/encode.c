@@ -29,7 +29,8 @@ static const char *describe(Arena *arena, Method method) {
     return method.weight_bits ? text_format(arena, "%s, %d-bit weights", name, method.weight_bits) : name;
 }
 
-/* It multiplies, reads the weights from memory, and rounds the other factor if its instruction needs that. */
+/* Roughly the time of a product: it multiplies, reads the weights from memory, and rounds the other factor if its
+ * instruction needs that. */
 static double estimate_cost(const Coding *coding, const ProductNote *note, Method method) {
     const double per_weight_bit = 0.25, per_rounded_element = 10;
     const Factor *right = &coding->factors[RIGHT];
@@ -54,6 +55,8 @@ static void take_note(const Coding *coding, Method method) {
     LIST_PUSH(context->arena, &precisions->notes, coding->value->note);
 }
 
+/* `may_wait` is set in the pass before Winograd's. A product that would only be rounded to 16 bits is then left for the
+ * second pass, since it may become Winograd's first. */
 static void encode_product(Coding *coding, bool may_wait) {
     Precision precision = precision_of(coding->graph->precisions, coding->value->binding);
     Contraction contraction;

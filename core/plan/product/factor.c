@@ -69,7 +69,7 @@ static bool parse(FactorSearch *search, Node *expression, Factor *factor);
 static bool parse_scaled(FactorSearch *search, Node *product, Factor *factor) {
     for (int side = BINARY_LEFT; side <= BINARY_RIGHT; side++) {
         Factor trial = *factor;
-        Node *scale = product->operands[!side];
+        Node *scale = product->operands[side == BINARY_LEFT ? BINARY_RIGHT : BINARY_LEFT];
         trial.scale = factor->scale ? TIMES(factor->scale, scale) : scale;
         if (parse(search, product->operands[side], &trial)) {
             *factor = trial;
@@ -95,7 +95,7 @@ static bool parse_real_difference(FactorSearch *search, Node *difference, Factor
     return parse(search, difference->operands[BINARY_LEFT], factor);
 }
 
-/* The simplifier may have made any sum of `codes - zero`. */
+/* Finds `codes - zero` in an integer sum, which the simplifier may have put in any order. */
 static bool parse_difference(FactorSearch *search, Node *difference, Factor *factor) {
     Context *context = search->coding->context;
     Node *load = graph_largest_load(search->coding->graph, difference);
@@ -149,7 +149,7 @@ static Node *without_zeros(void *state, Node *load) {
     return is_zero ? make_integer(graph->context, load->dtype, 0) : load;
 }
 
-/* In terms of bytes, so that its bounds show. */
+/* The zero point in terms of the bytes that it is loaded from, so that its bounds show. */
 static Node *plain_zero_point(const Coding *coding, const Factor *factor) {
     Context *context = coding->context;
     Node *zero =
@@ -174,7 +174,8 @@ static int64_t find_block(const Coding *coding, const Factor *factor, Node *para
     return node_uses(context, at_channel(factor, parameters, PLUS(TIMES(blocks, block), within)), within) ? 1 : block;
 }
 
-/* The product reads the scale and the zero point in the padding too. */
+/* Whether the scale and the zero point stay the same along each padded axis. The product reads them in the padding
+ * too. */
 static bool is_padded_evenly(Context *context, const Factor *factor, Node *parameters) {
     NODE_FOR_EACH (axis, factor->axes)
         if (node_uses(context, factor->inside, *axis) && node_uses(context, parameters, *axis))

@@ -17,7 +17,8 @@ static double count_weights(const Coding *coding) {
     return estimate_points(coding->context, coding->factors[RIGHT].axes);
 }
 
-/* Four bits are never negative, and get the unsigned side: the other's offset would be wider than they are. */
+/* Whether an instruction on integers can take the factors. Codes of four bits are never negative, so they must go to
+ * its unsigned side. On the signed side they would need an offset that is wider than they are. */
 static bool suits(const Dot *dot, bool has_four_bits, int64_t block) {
     if (dot->intrinsic == INTRINSIC_DOT_BYTE_PAIRS)
         return has_four_bits && block && block <= MOST_PAIRED_TERMS;

@@ -1,4 +1,10 @@
-/* A product's register tile: the fastest of those that fit, by a rough count of issue slots and cache misses. */
+/* Chooses a product's tile: of those that fit the registers, the fastest by a rough count of issue slots and cache
+ * misses. A tile of r rows and v vectors takes r * v accumulators, v registers for the panel and one for the
+ * broadcast. So with 16 registers:
+ *
+ *     6 rows of 2 vectors    12 multiply-adds for 8 loads
+ *     4 rows of 3 vectors    12 multiply-adds for 7 loads, but no register to spare
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/plan/product/product.h"
@@ -22,8 +28,9 @@ typedef struct {
     bool rows_collide; /* They lie whole pages apart, and so in one set of the first cache. */
 } Problem;
 
-/* The time of one step of the sum, in issue slots. One row hides latency by splitting its sum instead. The small terms
- * only break ties, in favour of fewer loads and longer steps. */
+/* The time of one step of the sum, in issue slots. A tile needs enough accumulators to hide their latency, but one
+ * of a single row splits its sum instead. The small terms only break ties, in favour of fewer loads and longer
+ * steps. */
 static double step_time(const Problem *problem, int rows, double vectors) {
     const double slots_per_load = 1.25;
     if (rows == 1)
@@ -76,7 +83,8 @@ static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile)
            (tile.rows + 1) * tile.vectors + 1 + problem->spare_registers <= machine->vector_registers;
 }
 
-/* LLVM can do without one in a single loop of known length that has no mask to keep. */
+/* How many registers the tile must leave free. LLVM needs one, unless the sum is a single loop of known length that
+ * has no mask to keep. */
 static int count_spare_registers(const Product *product) {
     const Node *axes = reduce_axes(product->reduce);
     bool is_plain_sum = axes->count == 1 && axis_extent(item_of(axes, 0))->kind == NODE_INTEGER &&
