@@ -1,6 +1,12 @@
-/* Sorts a function's statements between the host and the device. The host keeps the control flow that reads no memory.
- * A stage gets its schedule, a bound nest keeps its own, a parallel loop has a thread for each trip, and whatever is
- * left runs in one thread. */
+/* Sorts a function's statements between the host and the device. The host keeps the control flow that reads no
+ * memory, and every access to memory ends up inside a launch:
+ *
+ *     for t in range(n):                     for t in range(n):
+ *         for i in T.parallel(m): ...   =>       launch a thread for each i
+ *         B[0] = A[0]                            launch one thread
+ *
+ * A stage gets its schedule, a nest that is bound to threads keeps its own, a parallel loop has a thread for each
+ * trip, and whatever is left runs in one thread. */
 #include "core/ir/notation.h"
 #include "core/passes/passes.h"
 #include "targets/cuda/bound/threads.h"
@@ -88,8 +94,8 @@ static WalkStep find_cooperation(void *state, Node *node) {
     return cooperates ? WALK_ABORT : WALK_CONTINUE;
 }
 
-/* Of bound nests in a loop or branch that the host cannot follow. One launch could not order them, so NULL asks for
- * one thread. */
+/* Launches bound nests that stand in a loop or a branch which the host cannot follow. One launch could not order
+ * several of them, so then it returns NULL, which asks for one thread. */
 static Node *launch_dependent(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     if (guards_one_nest(context, statement))
@@ -102,7 +108,7 @@ static Node *launch_dependent(const GpuLegalizer *legalizer, Node *statement) {
 
 static Node *place_all(const GpuLegalizer *legalizer, Node *body);
 
-/* Of a FOR or an IF with a plain header. NULL if the host would have nothing to do inside it. */
+/* Keeps a FOR or an IF on the host, and places what is inside it. NULL if the host would have nothing to do there. */
 static Node *place_inside(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     size_t first = statement->kind == NODE_FOR ? FOR_BODY : 1;

@@ -1,4 +1,8 @@
-/* Indices in 32 bits. */
+/* A GPU takes several instructions for 64-bit arithmetic, so indices are computed in 32 bits wherever their bounds
+ * show that they fit:
+ *
+ *     A[b * 256 + t]    =>    A[int64(int32(b) * 256 + int32(t))]
+ */
 #include "core/ir/notation.h"
 #include "targets/cuda/device.h"
 
@@ -23,7 +27,7 @@ static bool operands_fit(Context *context, const Node *node) {
            fits(context, node->operands[BINARY_RIGHT]);
 }
 
-/* Of a value that fits. */
+/* The same value as an int32. It must fit. */
 static Node *narrowed(IndexNarrower *narrowing, Node *value) {
     Context *context = narrowing->context;
     Node *result = map_get(&narrowing->narrowed, value);

@@ -1,5 +1,11 @@
-/* Cuts each launch out of a function. What it used of the host's variables become its parameters, and its shared
- * buffers are laid out in one block, whose size the host works out. So are its counters. */
+/* Cuts each launch out of a function, and leaves a call for the host. What the launch used of the host's variables
+ * become its kernel's parameters:
+ *
+ *     for b in blockIdx.x(n):                 def kernel(A, B): b = ctaid.x; t = tid.x; ...
+ *         for t in threadIdx.x(256):    =>    launch(kernel, n blocks, 256 threads, A, B)
+ *             B[b, t] = A[b, t]
+ *
+ * Its shared buffers are laid out in one block, whose size the host works out. So are its counters. */
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/cuda/device.h"

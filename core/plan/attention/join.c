@@ -97,8 +97,8 @@ static const Dot *own_dot(const Machine *machine, Node *left, Node *right) {
     return contraction_dot(machine, &(Contraction){.term = TIMES(left, right), .factors = {left, right}});
 }
 
-/* Where all three operands have 16 bits, the weights get as many. Integers would need scales, which cost more here than
- * they save: no factor is used for long. */
+/* The instruction of the two products. If queries, keys and values all have 16 bits, the weights get as many.
+ * Integers would need scales, which cost more here than they save, since no factor is used for long. */
 static const Dot *choose_dot(const AttentionMatch *candidate) {
     const Graph *graph = candidate->graph;
     const Attention *attention = &candidate->attention;

@@ -3,8 +3,9 @@
 #include "core/ir/notation.h"
 #include "core/plan/attention/parts.h"
 
-/* Heads that share keys get an axis of their own. Only the keys and values have a say in that, so the rest of the
- * expression waits in the plan, where it sees the same substitutions. */
+/* Heads that share their keys get an axis of their own, as `h // 4` asks for. Only the indices of keys and values
+ * should cause such a split. So the stage is split with those as its value, while the true value is parked in its
+ * plan and gets the same substitutions. */
 static Node *split_heads(Context *context, Node *stage, const Attention *attention) {
     Node *shared = attention->key ? TIMES(attention->key, attention->value) : attention->value;
     Node *split = stage_with_plan(context, stage, PLAN_ATTENTION, stage_value(stage));

@@ -1,5 +1,10 @@
-/* The dots of a block of rows with a block of keys. A panel holds keys that have been turned over, so that its vectors
- * run along the keys. A few rows instead take vectors along the features, and add up their lanes. */
+/* The dots of a block of rows with a block of keys, in one of two ways. Many rows multiply by a panel of keys that
+ * have been turned over, so that its vectors run along the keys. A few rows would not repay that copy, so they take
+ * vectors along the features and add up their lanes:
+ *
+ *     many rows    scores[r, j:j + 8] += query[r, f] * panel[f, j:j + 8]
+ *     few rows     scores[r, j] = add_lanes(sum(f: query[r, f:f + 8] * key[j, f:f + 8]))
+ */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 

@@ -1,5 +1,13 @@
-/* A block's share of the softmax, with vectors along the keys. Its three passes each take all rows, so that the long
- * latencies of neighbouring rows overlap. */
+/* One block of keys' share of the softmax, with vectors along the keys. Each row keeps a running maximum and total,
+ * and scales its total down whenever the maximum rises:
+ *
+ *     risen   = max(maximum, scores)
+ *     decay   = exp(maximum - risen)
+ *     weights = exp(scores - risen)
+ *     total   = total * decay + sum(weights)
+ *
+ * After any block, the total is that of all keys so far, measured from the maximum so far. The three passes each
+ * take all rows, so that the long latencies of neighbouring rows overlap. */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 #include "targets/lower/lower.h"
@@ -18,7 +26,7 @@ Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen) {
     return weight_of(task, exp_of_negative(MINUS(maximum, risen)));
 }
 
-/* A NaN in the first is lost, which takes fewer instructions. */
+/* A maximum that loses a NaN in `a`, and so takes fewer instructions. */
 static Node *greater_of(Node *a, Node *b) {
     return SELECT(GREATER(a, b), a, b);
 }

@@ -1,6 +1,12 @@
-/* One pass goes through the statements with the accesses to shared and global memory since the last barrier, and adds a
- * barrier before a statement that might clash with them. A second takes barriers out from under conditions on the
- * thread. */
+/* Puts barriers into a nest that a script has bound to threads. One pass goes through the statements, with the
+ * accesses to shared and global memory since the last barrier, and adds a barrier before a statement that might
+ * clash with them. A second takes barriers out from under conditions on the thread, since every thread of a block
+ * must reach each:
+ *
+ *     if t < n:                    if t < n: S[t] = A[t]
+ *         S[t] = A[t]        =>    barrier()
+ *         B[t] = S[0]              if t < n: B[t] = S[0]
+ */
 #include "core/ir/notation.h"
 #include "targets/cuda/bound/threads.h"
 
@@ -99,7 +105,8 @@ static Node *place_of(Context *context, const Node *access) {
     return shape->count && indices[shape->count - 1]->dtype.lanes > 1 ? NULL : flatten_indices(context, shape, indices);
 }
 
-/* Whether each thread has elements of its own there: always the same one, or any from which it can be told. */
+/* Whether no two threads ever meet at that place. Either each thread always has the same element, or its number can
+ * be worked out from the place. */
 static bool is_private_place(const Placing *placing, Node *place) {
     Context *context = placing->context;
     Node *thread = placing->thread, *stride = place && !place->summary ? stride_of(context, place, thread) : NULL;
@@ -131,7 +138,8 @@ static bool any_clash(const Placing *placing, const NodeList *earlier, const Nod
     return false;
 }
 
-/* In a loop of a thread's own, a place that depends on the thread is taken to be that thread's. */
+/* Whether the threads must run a loop in step, although its trips differ among them. A place that depends on the
+ * thread is taken to be that thread's own. */
 static bool needs_lockstep(Placing *placing, const NodeList *accesses) {
     Context *context = placing->context;
     LIST_FOR_EACH (a, accesses)

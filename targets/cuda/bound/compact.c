@@ -1,6 +1,11 @@
-/* Schedules declare shared and local buffers at the size of a whole tensor. An index into one is a base, made of the
- * variables that stay fixed while the values are alive, and a rest that has bounds. The base is dropped. A loop's
- * variable counts as fixed if each of its trips writes all that it then reads. */
+/* Hand-written schedules declare shared and local buffers at the size of a whole tensor, and this shrinks them. An
+ * index into one is a base, made of the variables that stay fixed while the values are alive, and a rest that has
+ * bounds. The base is dropped. With a block `b` and a thread `t` below 32:
+ *
+ *     S = alloc_buffer(4096, scope="shared")    =>    S = alloc_buffer(32, scope="shared")
+ *     S[b * 32 + t] = ...                             S[t] = ...
+ *
+ * A loop's variable counts as fixed if each of its trips writes all that it then reads. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
@@ -43,7 +48,7 @@ static Node *note_access(void *state, Node *node) {
     return node;
 }
 
-static void survey(Compaction *compaction, Node *node, const Surroundings *place) {
+static void find_accesses(Compaction *compaction, Node *node, const Surroundings *place) {
     Context *context = compaction->context;
     if (!node || !node_uses(context, node, compaction->buffer))
         return;
@@ -54,8 +59,8 @@ static void survey(Compaction *compaction, Node *node, const Surroundings *place
         *(node->kind == NODE_FOR ? &inner.axis : &inner.condition) = node->operands[FIRST_OPERAND];
         size_t inside = node->kind == NODE_FOR ? FOR_BODY : node->kind == NODE_IF ? 1 : node->count;
         for (size_t i = 0; i < node->count; i++)
-            survey(compaction, node->operands[i],
-                   i == inside ? arena_copy(context->arena, &inner, sizeof inner) : place);
+            find_accesses(compaction, node->operands[i],
+                          i == inside ? arena_copy(context->arena, &inner, sizeof inner) : place);
     } else {
         compaction->place = place;
         node_rewrite(context, node, &(Rewriter){.after = note_access, .state = compaction});
@@ -94,7 +99,8 @@ static Node *base_of(const Compaction *compaction, Node *index) {
     return polynomial_node(compaction->context, &base);
 }
 
-/* Where a < b, the rest is below rest - a + b. */
+/* Lowers an upper bound on `rest` by a condition around the access. Where a < b holds, `rest` is less than `rest + b
+ * - a`, whose bound may be tighter. */
 static int64_t highest_under(Context *context, Node *rest, const Node *condition, int64_t high) {
     if (node_is(condition, NODE_AND))
         return highest_under(context, rest, condition->operands[BINARY_LEFT],
@@ -155,7 +161,7 @@ static void try_depth(Compaction *compaction, const NodeList *always_varying, in
 
 static Node *compact_buffer(Context *context, Node *body, Node *buffer, const NodeList *varying) {
     Compaction compaction = {.context = context, .buffer = buffer};
-    survey(&compaction, body, ARENA_NEW(context->arena, Surroundings, 1));
+    find_accesses(&compaction, body, ARENA_NEW(context->arena, Surroundings, 1));
     if (compaction.escapes || !compaction.accesses.count || buffer->operands[BUFFER_STRIDES] ||
         buffer->operands[BUFFER_DATA])
         return body;

@@ -1,5 +1,9 @@
-/* From loops that are bound to threads to one launch. All loops with one tag share an index, and the grid and the
- * block are then made one-dimensional, which lifts the limits on their y and z. */
+/* From loops that are bound to threads to one launch. All loops with one tag share an index. The grid and the block
+ * are then made one-dimensional, which lifts the limits on their y and z:
+ *
+ *     for y in threadIdx.y(4):            for t in threadIdx.x(128):
+ *         for x in threadIdx.x(32):  =>       y = t // 32; x = t % 32
+ */
 #include "targets/cuda/bound/threads.h"
 
 #include "core/ir/notation.h"
