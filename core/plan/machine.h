@@ -19,16 +19,22 @@ typedef enum {
     FEATURE_TENSOR_CORES = 1 << 9,
 } MachineFeature;
 
-typedef struct {
+typedef struct Machine {
     int vector_bytes; /* 0 for a machine with one lane: plain C11, and a GPU's thread. */
     int vector_registers;
     int level2_bytes;    /* One core's second cache. */
     unsigned features;   /* A union of MachineFeature. */
-    int shared_columns;  /* If the library serves other CPUs too: the width of panel in which all take their weights. */
     bool widens_float16; /* One instruction turns a vector of float16 into float32. */
-    bool shuns_float16;  /* Some CPU that the library serves has no such instruction. */
     bool is_gpu;
+
+    /* If the library serves several CPUs: the one machine for which they all code their weights, and so share them.
+     * Those lie in panels of SHARED_COLUMNS. Otherwise NULL. */
+    const struct Machine *common;
 } Machine;
+
+static inline const Machine *machine_of_weights(const Machine *machine) {
+    return machine->common ? machine->common : machine;
+}
 
 /* A line of the cache in float32, and whole vectors on every CPU. */
 enum { SHARED_COLUMNS = 16 };

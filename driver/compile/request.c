@@ -1,5 +1,6 @@
 #include "driver/compile/request.h"
 
+#include "core/plan/product/dot.h"
 #include "driver/toolchain.h"
 #include "targets/module.h"
 
@@ -41,6 +42,14 @@ static void read_names(Request *request, const char *library) {
     request->prefix = choose_prefix(request->command, request->name);
 }
 
+static void share_weights(Arena *arena, Request *request) {
+    Machine *common = arena_copy(arena, &request->targets.items->machine, sizeof *common);
+    LIST_FOR_EACH (target, &request->targets) {
+        *common = machine_in_common(common, &target->machine);
+        target->machine.common = common;
+    }
+}
+
 static void read_targets(Request *request) {
     Command *command = request->command;
     Target target = {.triple = command_option(command, OPTION_TRIPLE),
@@ -54,17 +63,14 @@ static void read_targets(Request *request) {
     const char *compiler = command_option(command, OPTION_CC);
     target.is_cross = target.triple || (compiler && compiler_has_sysroot(command->arena, compiler));
     Strings cpus = text_split(command->arena, list ? list : "", ',');
-    bool shuns_float16 = false;
     LIST_FOR_EACH (cpu, &cpus) {
         Target variant = target;
         variant.cpu = list ? *cpu : NULL;
         target_resolve(command->diagnostics, &variant);
-        variant.machine.shared_columns = cpus.count > 1 ? SHARED_COLUMNS : 0;
         LIST_PUSH(command->arena, &request->targets, variant);
-        shuns_float16 |= !variant.machine.widens_float16;
     }
-    LIST_FOR_EACH (variant, &request->targets)
-        variant->machine.shuns_float16 = shuns_float16;
+    if (cpus.count > 1)
+        share_weights(command->arena, request);
 }
 
 static void check_suffix(const Request *request) {

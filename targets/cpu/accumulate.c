@@ -79,11 +79,11 @@ static Node *update(void *state, size_t index, Node *term) {
     return make_store(context, updates->registers, total, &cell, 1);
 }
 
-static Node *term_at(const Accumulation *sum, const Point *point, const VectorRun *place, Node *source) {
+static Node *term_at(const Accumulation *sum, const Point *point, const VectorRun *place, Node *source, int part) {
     Context *context = sum->schedule->context;
     source = node_substitute(context, source, &sum->inner, &place->position, 1);
     if (has_dots(sum->schedule))
-        return emit_dot(sum->schedule, point, source);
+        return emit_dot(sum->schedule, point, source, part);
     Node *term = at_point(sum->schedule, point, source);
     if (!sum->schedule->sum_axis)
         return vectorize_value(&point->run.lanes, term);
@@ -100,10 +100,12 @@ static Node *emit_updates(const Accumulation *sum, const Runs *places, Node *sou
         Node *ahead = node_substitute(context, sum->prefetch, &sum->inner, &places->items[i].position, 1);
         if (!i || ahead != sum->prefetch)
             LIST_PUSH(context->arena, &statements, simplify(context, ahead));
-        for (size_t j = 0; j < sum->points->count; j++) {
-            LIST_PUSH(context->arena, &terms, term_at(sum, &sum->points->items[j], &places->items[i], source));
-            LIST_PUSH(context->arena, &updates.cells, chain_cell(sum, j, (int)i % sum->chains));
-        }
+        for (int part = 0; part < count_dot_parts(sum->schedule); part++)
+            for (size_t j = 0; j < sum->points->count; j++) {
+                LIST_PUSH(context->arena, &terms,
+                          term_at(sum, &sum->points->items[j], &places->items[i], source, part));
+                LIST_PUSH(context->arena, &updates.cells, chain_cell(sum, j, (int)i % sum->chains));
+            }
     }
     emit_shared(context, &terms, update, &updates, &statements);
     return make_sequence(context, LIST_ITEMS(&statements));

@@ -3,11 +3,13 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
+#include <limits.h>
+
 /* The factor's words for `count` neighbouring columns. Those past the last column lie in the panel's padding. */
 static Node *load_words(const Schedule *schedule, const Point *point, Node *factor, DataType dtype, int count) {
     Context *context = schedule->context;
     const Product *product = schedule->product;
-    int terms = product->dot->terms;
+    int terms = product->dot->sum.bits / dtype.bits;
     VectorRun run = make_run(schedule, make_index(context, 0), count * terms, NULL);
     Node *lane = run.lanes.lane, *zero = make_index(context, 0);
     Node *first = node_substitute(context, point->run.position, &point->run.lanes.lane, &zero, 1);
@@ -21,12 +23,32 @@ static Node *without_widening(Node *factor) {
     return factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
 }
 
-Node *emit_dot(const Schedule *schedule, const Point *point, Node *term) {
+/* The first or the second two bytes of each word, as shorts. Each byte is doubled, and then shifted down. */
+static Node *widen_half(Node *words, int half) {
+    Context *context = words->context;
+    Node *bytes = make_reinterpret(context, DTYPE_INT(CHAR_BIT), words);
+    int picks[MOST_WIDENED_LANES], lanes = bytes->dtype.lanes;
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = lane / 4 * 4 + half * 2 + lane % 4 / 2;
+    Node *shorts = make_reinterpret(context, DTYPE_INT(16), make_shuffle(context, &bytes, 1, picks, lanes));
+    shorts = MATH(SHIFT_RIGHT, shorts, make_integer(context, shorts->dtype, CHAR_BIT));
+    return make_reinterpret(context, DTYPE_INT(32), shorts);
+}
+
+int count_dot_parts(const Schedule *schedule) {
+    return schedule->product && dot_is_split(schedule->product->dot) ? 2 : 1;
+}
+
+Node *emit_dot(const Schedule *schedule, const Point *point, Node *term, int part) {
+    Context *context = schedule->context;
     const Dot *dot = schedule->product->dot;
-    Node *left = load_words(schedule, point, without_widening(term->operands[FIRST_OPERAND]), dot->left, 1);
+    Node *term_axis = schedule->product->term_axis, *left = without_widening(term->operands[FIRST_OPERAND]);
+    left = node_substitute(context, left, &term_axis, NODES(PLUS(term_axis, part * dot->terms / 2)));
+    left = load_words(schedule, point, left, dot->left, 1);
     Node *right = load_words(schedule, point, without_widening(term->operands[SECOND_OPERAND]), dot->right,
                              point->run.lanes.count);
-    Node *zero = make_integer(schedule->context, dot->sum, 0);
+    right = dot_is_split(dot) ? widen_half(right, part) : right;
+    Node *zero = make_integer(context, dot->sum, 0);
     return notation_intrinsic(dot->intrinsic, NODES(dot->swaps ? right : left, dot->swaps ? left : right, zero));
 }
 

@@ -103,8 +103,10 @@ Node *emit_streams(Schedule schedule, NodeList *loops);
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
 
-/* dot.c: a product's `term` for all the terms of one instruction, at a point. It adds them to zero. */
-Node *emit_dot(const Schedule *schedule, const Point *point, Node *term);
+/* dot.c: a product's `term` for all the terms of one instruction, at a point. It adds them to zero. A step
+ * has several parts if its terms take several instructions. */
+int count_dot_parts(const Schedule *schedule);
+Node *emit_dot(const Schedule *schedule, const Point *point, Node *term, int part);
 
 /* Whether each lane holds two sums of 16 bits; and their total with an addend. */
 bool sums_in_halves(const Schedule *schedule);

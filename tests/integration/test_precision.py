@@ -297,6 +297,39 @@ def test_cpus_share_their_weights(tenon: Tenon, rows: int) -> None:
         assert_close(tenon.run(library, arrays["x"])[0], arrays["x"] @ arrays["w"], 1e-4, 1e-4)
 
 
+# The machine runs code for a CPU that has lesser instructions than the last.
+MIXED = {"arm": [*(w.replace("max", "cortex-a53") for w in ARM), "--cpu", "generic,neoverse-n1,neoverse-v1"]}
+if IS_X86:
+    MIXED |= {"x86": ["--cpu", "x86-64-v2,x86-64-v3,sapphirerapids"], "sse2": ["--cpu", "x86-64,sapphirerapids"]}
+
+
+def count_weight_bytes(tenon: Tenon, text: str, weights: Arrays, *options: str) -> int:
+    built = [word for word in options if word != "--emulator" and not word.startswith("qemu")]
+    tenon.build(text, *built, "--weights", "external", weights=weights, name="libmodel.a")
+    return (tenon.folder / "model.weights").stat().st_size
+
+
+@pytest.mark.parametrize("cpus", MIXED)
+@pytest.mark.parametrize(("precision", "bits"), [("bfloat16", 16), ("int8", 8), ("int4", 4.5)])
+def test_cpus_share_rounded_weights(tenon: Tenon, cpus: str, precision: str, bits: float) -> None:
+    x, w = normal(9, 352), normal(352, 1013)
+    text, options = script("return R.matmul(x, w)", {"x": x, "w": w}, True), [*MIXED[cpus], "--precision", precision]
+    assert count_weight_bytes(tenon, text, {"w": w}, *options) < 1.25 * w.size * bits / 8
+    for rows in x, x[:1]:
+        assert relative_error(compute(tenon, text, {"x": rows}, {"w": w}, *options)[0], rows @ w) < BOUNDS[precision]
+
+
+@pytest.mark.parametrize("cpus", MIXED)
+@pytest.mark.parametrize("form", ["convolution", "four_bits"])
+def test_cpus_share_quantized_weights(tenon: Tenon, cpus: str, form: str) -> None:
+    text, arguments, weights, wanted = (
+        quantized_convolution(203, -5) if form == "convolution" else four_bit_product("R.coarse(x)", 13, 203, 512)
+    )
+    one = count_weight_bytes(tenon, text, weights, *MIXED[cpus][:-1], MIXED[cpus][-1].split(",")[-1])
+    assert count_weight_bytes(tenon, text, weights, *MIXED[cpus]) < 1.5 * one
+    assert relative_error(compute(tenon, text, arguments, weights, *MIXED[cpus])[0], wanted) < 1e-6
+
+
 def test_arm_features_are_checked(tenon: Tenon) -> None:
     """A Cortex-A53 has none of them, and a Neoverse N1 has only sdot."""
     text, arguments, weights, wanted = quantized_convolution(3, 0)

@@ -135,8 +135,8 @@ static void pack_panel(Packer *packer, const Product *product) {
         value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = choose_stored_dtype(graph, value->stage, *load);
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
-        if (source->is_constant && graph->machine->shared_columns && graph->machine->vector_bytes) {
-            width = make_index(context, graph->machine->shared_columns);
+        if (source->is_constant && graph->machine->common && graph->machine->vector_bytes) {
+            width = make_index(context, SHARED_COLUMNS);
             value->stage = stage_with_plan(context, value->stage, PLAN_SHARED, width);
         }
         pack(packer, *load, width, product->term_axis, dtype, condition);

@@ -26,7 +26,7 @@ WeightUsage *large_weight(Graph *graph, const Value *value) {
 static DataType narrowest_dtype(const Machine *machine, const Value *source) {
     DataType dtype = source->buffer->dtype, exact = source->tensor->value.tensor->exact_in;
     bool widens_cheaply =
-        exact.code == TYPE_BFLOAT || (exact.code == TYPE_FLOAT && machine->widens_float16 && !machine->shuns_float16);
+        exact.code == TYPE_BFLOAT || (exact.code == TYPE_FLOAT && machine_of_weights(machine)->widens_float16);
     return dtype_equal(dtype, DTYPE_FLOAT(32)) && widens_cheaply ? exact : dtype;
 }
 

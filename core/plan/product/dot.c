@@ -10,7 +10,8 @@
 #define BF16 {TYPE_BFLOAT, 16, 1}
 #define F32 {TYPE_FLOAT, 32, 1}
 
-/* `pmaddubsw` saturates on whole bytes, so it only gets factors of four bits, and bytes go to `pmaddwd`. */
+/* `pmaddubsw` saturates on whole bytes, so it only gets factors of four bits, and bytes go to `pmaddwd`.
+ * It takes them four at a time only where it shares them with a CPU that does. */
 static const Dot DOTS[] = {
     {"vpdpbusd", FEATURE_VNNI, U8, S8, S32, 4, 0.25, INTRINSIC_DOT_BYTES, false, false},
     {"vpdpbusd-swapped", FEATURE_VNNI, S8, U8, S32, 4, 0.25, INTRINSIC_DOT_BYTES, true, false},
@@ -21,6 +22,7 @@ static const Dot DOTS[] = {
     {"bfdot", FEATURE_NEON_BFLOAT16, BF16, BF16, F32, 2, 0.5, INTRINSIC_DOT_BFLOATS, false, false},
     {"vpdpwssd", FEATURE_VNNI, S16, S16, S32, 2, 0.5, INTRINSIC_DOT_SHORTS, false, false},
     {"pmaddwd", FEATURE_SSE2, S16, S16, S32, 2, 0.65, INTRINSIC_DOT_SHORTS, false, true},
+    {"pmaddwd-twice", FEATURE_SSE2, S16, S8, S32, 4, 0.72, INTRINSIC_DOT_SHORTS, false, true},
     {"mma-float16", FEATURE_TENSOR_CORES, F16, F16, F32, 1, 0.07, INTRINSIC_MULTIPLY_ADD, false, false},
     {"mma-bfloat16", FEATURE_TENSOR_CORES, BF16, BF16, F32, 1, 0.07, INTRINSIC_MULTIPLY_ADD, false, false},
     {"fma", 0, F32, F32, F32, 1, 1, INTRINSIC_MULTIPLY_ADD, false, false},
@@ -56,4 +58,13 @@ bool machine_has_intrinsic(const Machine *machine, Intrinsic intrinsic) {
     while (dot && dot->intrinsic != intrinsic)
         dot = next_dot(machine, dot);
     return dot;
+}
+
+Machine machine_in_common(const Machine *first, const Machine *second) {
+    const unsigned for_floats = FEATURE_AVX512_BFLOAT16 | FEATURE_NEON_BFLOAT16;
+    Machine common = first->vector_bytes > second->vector_bytes ? *first : *second;
+    common.features = ((first->features | second->features) & ~for_floats) | (first->features & second->features);
+    common.widens_float16 = first->widens_float16 && second->widens_float16;
+    common.common = NULL;
+    return common;
 }

@@ -20,6 +20,11 @@ typedef struct {
     bool adds_apart; /* The addition is an instruction of its own, which takes a register but only one cycle. */
 } Dot;
 
+/* Whether its terms take two instructions, each for half of them. */
+static inline bool dot_is_split(const Dot *dot) {
+    return dot->terms * dot->left.bits > dot->sum.bits;
+}
+
 /* DOT_BYTE_PAIRS keeps two sums of 16 bits in a lane. They hold this many terms of a signed byte and four bits. */
 enum { MOST_PAIRED_TERMS = 32 };
 
@@ -32,6 +37,10 @@ const Dot *find_dot(const Machine *machine, DataType left, DataType right);
 
 /* Multiplication and addition in the factors' own dtype, which every machine has for every dtype. */
 const Dot *plain_dot(void);
+
+/* The machine for which two CPUs code their weights. Either can take the other's integers, at some cost, so it has the
+ * instructions of both for those. It has the others only if both do. */
+Machine machine_in_common(const Machine *first, const Machine *second);
 
 const Dot *dot_named(const char *name); /* NULL if there is none. */
 bool machine_has_intrinsic(const Machine *machine, Intrinsic intrinsic);

@@ -74,7 +74,7 @@ static void encode_product(Coding *coding, bool may_wait) {
         take_note(coding, method);
     else if (coding->value->note)
         coding->value->note->method = describe(coding->context->arena, method);
-    bool takes_bytes = method.dot && method.dot->left.bits == BYTE_BITS;
+    bool takes_bytes = method.dot && method.dot->right.bits == BYTE_BITS;
     if (!method.dot || (may_wait && method.weight_bits && !takes_bytes))
         return;
     quantize_factors(coding, method);

@@ -1,11 +1,12 @@
 /* The choice of a product's instruction, and of the width of its weights. It never depends on the number of rows, so
- * that entries which share a weight share its codes. */
+ * that entries which share a weight share its codes; and it is made once for all of a library's CPUs. */
 #include "core/ir/make.h"
 #include "core/plan/product/coding.h"
 #include "core/support/integer.h"
 
 enum {
     SMALLEST_NARROWED = 1 << 14, /* In elements. A smaller weight is narrowed only for speed. */
+    FEWEST_BYTES = 1 << 12,      /* A smaller one loses much in 8 bits, and its sums are too short to gain from them. */
     LARGE_MATRIX = 1 << 17,      /* Only these get four bits. */
 };
 
@@ -38,17 +39,18 @@ static const Dot *dot_on_shorts(const Machine *machine) {
 }
 
 bool takes_picture(const Coding *coding, const Dot *dot) {
-    return dot->left.bits == BYTE_BITS && coding->channels <= dot->terms && coding->taps->count > 1 && !coding->group;
+    return dot->right.bits == BYTE_BITS && coding->channels <= dot->terms && coding->taps->count > 1 && !coding->group;
 }
 
 /* Whether the instruction saves clearly more than it takes to round a row for it, and to scale the sums. */
 static bool pays(const Coding *coding, const Dot *dot) {
     const double cycles_per_term = 0.5, cycles_per_scale = 20, cycles_per_element = 0.3, margin = 1.25;
-    bool fills_vector = !coding->group || coding->columns * sizeof(float) >= coding->graph->machine->vector_bytes;
+    bool fills_vector =
+        !coding->group || coding->columns * sizeof(float) >= machine_of_weights(coding->graph->machine)->vector_bytes;
     if (!dot || !fills_vector || coding->channels > MOST_INTEGER_TERMS)
         return false;
-    double sums =
-        count_taps(coding) * coding->columns * (double)dtype_bytes(dot->sum) / coding->graph->machine->vector_bytes;
+    double sums = count_taps(coding) * coding->columns * (double)dtype_bytes(dot->sum) /
+                  machine_of_weights(coding->graph->machine)->vector_bytes;
     double channels = (double)coding->channels,
            padded = (double)(integer_ceiling_divide(coding->channels, dot->terms) * dot->terms);
     double saved = sums * cycles_per_term * (channels - padded * dot->cost);
@@ -64,7 +66,7 @@ static Method plain_method(const Coding *coding, int weight_bits) {
 }
 
 static Method method_for_codes(const Coding *coding, Precision precision) {
-    const Machine *machine = coding->graph->machine;
+    const Machine *machine = machine_of_weights(coding->graph->machine);
     int64_t block = common_block(coding);
     const Dot *dot = fastest_on_integers(machine, has_nibbles(&coding->factors[RIGHT]), block);
     if (coding->factors[LEFT].codes) {
@@ -79,7 +81,7 @@ static Method method_for_codes(const Coding *coding, Precision precision) {
 
 /* Integers of 16 bits lose a tenth of what bfloat16 does, but need scales. */
 static Method method_in_16_bits(const Coding *coding) {
-    const Machine *machine = coding->graph->machine;
+    const Machine *machine = machine_of_weights(coding->graph->machine);
     const Dot *dot = find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
     if (!dot || coding->value->accuracy.is_amplified)
         dot = dot_on_shorts(machine);
@@ -91,20 +93,22 @@ static Method method_in_16_bits(const Coding *coding) {
 }
 
 static Method method_for_reals(const Coding *coding, Precision precision) {
-    const Machine *machine = coding->graph->machine;
+    const Machine *machine = machine_of_weights(coding->graph->machine);
     if (precision == PRECISION_BFLOAT16 || coding->value->accuracy.is_amplified)
         return method_in_16_bits(coding);
     bool is_large_matrix = !coding->taps->count && count_weights(coding) >= LARGE_MATRIX;
     bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;
     int bits = has_four_bits ? NIBBLE_BITS : BYTE_BITS;
     const Dot *dot = fastest_on_integers(machine, has_four_bits, NIBBLE_BLOCK);
+    Method wider = method_in_16_bits(coding);
+    if (dot && wider.dot && count_weights(coding) < (dot->right.bits == BYTE_BITS ? FEWEST_BYTES : SMALLEST_NARROWED))
+        return wider;
     if (pays(coding, dot))
         return (Method){dot, bits};
-    return count_weights(coding) >= SMALLEST_NARROWED && !coding->taps->count ? plain_method(coding, bits)
-                                                                              : method_in_16_bits(coding);
+    return count_weights(coding) >= SMALLEST_NARROWED && !coding->taps->count ? plain_method(coding, bits) : wider;
 }
 
-Method choose_method(const Coding *coding, Precision precision) {
+static Method method_for_library(const Coding *coding, Precision precision) {
     const Factor *right = &coding->factors[RIGHT];
     bool is_real = dtype_is_float(coding->reduce->dtype);
     if (right->codes)
@@ -112,4 +116,26 @@ Method choose_method(const Coding *coding, Precision precision) {
                                                                                  : (Method){0};
     bool may_round = precision != PRECISION_FLOAT32 && is_real && right->is_constant && !coding->graph->machine->is_gpu;
     return may_round ? method_for_reals(coding, precision) : (Method){0};
+}
+
+/* The machine's fastest row that takes the same weights as the library's. Without one, that is computed by its
+ * definition. */
+static const Dot *stand_in(const Coding *coding, Method method) {
+    const Factor *right = &coding->factors[RIGHT];
+    bool is_rounded = method.weight_bits == NIBBLE_BITS, has_four_bits = is_rounded || has_nibbles(right);
+    const Dot *best = NULL;
+    for (const Dot *dot = NULL; (dot = next_dot(coding->graph->machine, dot));) {
+        bool is_alike =
+            dot->terms == method.dot->terms && (has_four_bits || dtype_equal(dot->right, method.dot->right));
+        bool fits = is_alike && suits(dot, has_four_bits, is_rounded ? NIBBLE_BLOCK : common_block(coding));
+        best = fits && (!best || dot->cost < best->cost) ? dot : best;
+    }
+    return best ? best : method.dot;
+}
+
+Method choose_method(const Coding *coding, Precision precision) {
+    Method method = method_for_library(coding, precision);
+    if (method.dot && method.dot->features & ~coding->graph->machine->features)
+        method.dot = stand_in(coding, method);
+    return method;
 }

@@ -177,7 +177,7 @@ void quantize_factors(Coding *coding, Method method) {
     if (left->codes || !takes_integers)
         return;
     left->is_picture = takes_picture(coding, method.dot);
-    if (method.dot->left.bits == SHORT_BITS)
+    if (method.dot->right.bits == SHORT_BITS)
         quantize_to_shorts(coding, left, row_length(coding));
     else
         quantize_to_bytes(coding, left, right->block ? right->block : choose_block(coding));

@@ -73,8 +73,8 @@ static double tile_time(const Machine *machine, const Problem *problem, Tile til
 }
 
 static bool tile_fits(const Machine *machine, const Problem *problem, Tile tile) {
-    int columns = tile.vectors * problem->lanes, shared = machine->shared_columns;
-    if (shared && columns % shared && shared % columns)
+    int columns = tile.vectors * problem->lanes;
+    if (machine->common && columns % SHARED_COLUMNS && SHARED_COLUMNS % columns)
         return false;
     /* Lengths and batches are mostly even, and may be small. */
     if (!problem->rows_known && (tile.rows > MOST_UNCOUNTED_ROWS || tile.rows % 2))
@@ -101,7 +101,7 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.batches = estimate_points(context, stage_axes(stage)) / problem.rows / columns;
     problem.depth = product_depth(context, product) / product->dot->terms;
     if (stage_plan(stage, PLAN_CODED))
-        problem.unpacking = (estimate_operations(context, product->panel) - 1) / 2.0;
+        problem.unpacking = (estimate_operations(context, product->panel) - 1) / 2.0 + dot_is_split(product->dot);
     problem.spare_registers = count_spare_registers(product) + (problem.unpacking >= 1);
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =

@@ -145,7 +145,7 @@ static void find_followers(GateCutter *cutter, const Value *value) {
 /* Two vectors make a good tile. All CPUs of a library must agree, since they share the packed weights. */
 static int64_t choose_block(const Machine *machine, int64_t units) {
     int64_t two_vectors = 2 * machine->vector_bytes / (int64_t)sizeof(float);
-    return integer_minimum(units, integer_maximum(machine->shared_columns ? 0 : two_vectors, SHARED_COLUMNS));
+    return integer_minimum(units, integer_maximum(machine->common ? 0 : two_vectors, SHARED_COLUMNS));
 }
 
 typedef struct {
