@@ -86,7 +86,7 @@ static double count_bytes(Context *context, const Value *value) {
     return (double)estimate_size(context, value_size(context, value)) * (double)dtype_bytes(value->buffer->dtype);
 }
 
-/* Whether it is made, element by element, from large weights of integers, and takes more room than they do. */
+/* Whether it is made, element by element, from large weights of a narrow dtype, and takes more room than they do. */
 static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads) {
     Context *context = graph->context;
     const Node *size = value_size(context, value);
@@ -101,8 +101,9 @@ static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads)
         follows |= source->traits.is_inflated;
     }
     const Value *largest = graph_source(graph, graph_largest_load(graph, stage_value(value->stage)));
-    bool is_code = largest->fold.is_from_weights && dtype_is_integer(largest->buffer->dtype);
-    return follows || (is_code && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
+    DataType dtype = largest->buffer->dtype;
+    bool is_narrow = largest->fold.is_from_weights && (dtype_is_integer(dtype) || dtype.bits == 16);
+    return follows || (is_narrow && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
 }
 
 static bool has_computed_index(const Node *load) {

@@ -105,6 +105,7 @@ typedef struct {
     const Value *packed;             /* A value of it that has a packing, or NULL. */
     const struct StoredCodes *codes; /* Or else the codes that a product has made from it, or NULL. */
     bool is_narrow, is_wide;         /* Some product reads it in a narrower dtype; some reads it in its own. */
+    bool is_argument;                /* Nothing is made from it at build time, which would take too much room. */
     bool is_table, has_four_bits;    /* It is indexed by data somewhere; some product has rounded it that far. */
     bool is_looked_up_in_full;       /* A lookup has been planned that does not use the copy. */
     bool is_in_panels, is_direct;    /* Some convolution by it is Winograd's; some is not. */
@@ -185,6 +186,9 @@ void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, i
 
 /* The same file. A product stores `rounded` in the place of an `element` of a weight of floats. */
 void note_rounded_weight(Graph *graph, Node *element, Node *rounded);
+
+/* layout/swelling.c: if the planned module's constants are too large, sets `is_argument` for some, and returns true. */
+bool limit_swelling(Context *context, SharedPlan *shared, Node *planned);
 
 /* The passes, in order. */
 

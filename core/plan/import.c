@@ -179,6 +179,7 @@ static Value *input_value(Graph *graph, Node *tensor, const Node *parameter) {
         value->tensor = tensor;
         value->is_constant = tensor->kind == NODE_CONSTANT;
         value->fold.is_from_weights = value->is_constant && tensor->value.tensor->name;
+        value->is_constant &= !value->fold.is_from_weights || !graph_weight(graph, tensor)->is_argument;
         take_folded(graph, value);
         NodeList sizes = node_collect(graph->context, buffer_shape(parameter), NODE_VARIABLE);
         LIST_FOR_EACH (size, &sizes)

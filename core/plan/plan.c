@@ -9,8 +9,9 @@ typedef struct {
     const Machine *machine;
     Precisions *precisions;
     SharedPlan shared;
-    Map callees;    /* The GLOBALs that some function mentions. Calls that were inlined have left no mention. */
-    bool is_nested; /* The body in hand is a branch's, a loop's, or that of a function which the module calls. */
+    Map callees;          /* The GLOBALs that some function mentions. Calls that were inlined have left no mention. */
+    bool is_nested;       /* The body in hand is a branch's, a loop's, or that of a function which the module calls. */
+    size_t earlier_notes; /* How many of the precisions' notes are for other CPUs. */
 } Planner;
 
 static Node *plan_statements(Planner *planner, Node *body) {
@@ -75,20 +76,24 @@ static Node *guess_sizes(void *state, Node *node) {
 /* Of an earlier attempt, it knows only the weights. */
 static Node *plan_functions(Planner *planner, Node *module) {
     Map empty = {.arena = planner->context->arena};
+    planner->precisions->notes.count = planner->earlier_notes;
     planner->shared =
         (SharedPlan){empty, empty, empty, empty, empty, empty, planner->shared.weights, empty, .module = module};
     return node_rewrite(planner->context, module, &(Rewriter){.before = plan_body, .state = planner});
 }
 
 Node *plan_module(Context *context, Node *module, const Machine *machine, Precisions *precisions) {
-    Planner planner = {context, machine, precisions, .shared.weights.arena = context->arena,
-                       .callees = find_callees(context, module)};
+    Planner planner = {context,
+                       machine,
+                       precisions,
+                       .shared.weights.arena = context->arena,
+                       .callees = find_callees(context, module),
+                       .earlier_notes = precisions->notes.count};
     module = node_rewrite(context, module, &(Rewriter){.before = guess_sizes, .state = context});
-    size_t earlier_notes = precisions->notes.count;
     Node *planned = plan_functions(&planner, module);
-    if (planner.shared.has_duplicate) {
-        precisions->notes.count = earlier_notes;
+    if (planner.shared.has_duplicate)
         planned = plan_functions(&planner, module);
-    }
+    if (limit_swelling(context, &planner.shared, planned))
+        planned = plan_functions(&planner, module);
     return machine->is_gpu ? planned : fuse_loops(context, planned);
 }

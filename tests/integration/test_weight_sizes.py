@@ -5,7 +5,7 @@ import platform
 import numpy as np
 import pytest
 from harness import assert_close
-from harness.products import relative_error
+from harness.products import convolve, relative_error
 
 ROWS, COLUMNS = 1024, 2003
 TOKENS = np.array([0, 2002, 23, 24, 1999, 7])
@@ -137,3 +137,37 @@ def test_four_bit_blocks_stay_four_bits_wide(tenon):
     codes = f'R.astype(R.concat(({halves}), axis=2), "float32") - R.const(8, "float32")'
     matrix = f'R.permute_dims(R.reshape(({codes}) * R.astype(s, "float32"), (4096, 1024)))'
     build_within_bound(tenon, function("main", weights, f"R.matmul(x, {matrix})", x='("n", 1024), "float32"'), weights)
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_matrix_that_is_used_both_ways_stands_once(tenon, dtype, rows):
+    w = normal(ROWS, 2 * COLUMNS)
+    weights, x = {"w": w if dtype == "float32" else (w * 500).astype(dtype)}, normal(rows, ROWS)
+    matrix = 'R.astype(w, "float32")'
+    result = f"R.matmul(R.matmul(x, {matrix}), R.permute_dims({matrix}))"
+    library = build_within_bound(tenon, function("main", weights, result, x=f'{x.shape}, "float32"'), weights)
+    assert relative_error(tenon.run(library, x)[0], x @ weights["w"] @ weights["w"].T) < 1e-5
+
+
+def test_a_library_with_room_packs_a_matrix_both_ways(tenon):
+    weights = {"w": normal(256, 512), "v": normal(256, 4096)}
+    result = "R.matmul(R.matmul(R.matmul(x, w), R.permute_dims(w)), v)"
+    tenon.build(function("main", weights, result, x='(40, 256), "float32"'), "--weights", "external", weights=weights)
+    assert (tenon.folder / "model.weights").stat().st_size >= 2 * weights["w"].nbytes + weights["v"].nbytes
+
+
+@pytest.mark.parametrize("scales", [(), (COLUMNS,), (ROWS, 1)], ids=str)
+def test_a_widened_and_scaled_weight_stays_narrow(tenon, scales):
+    weights = {"w": normal(ROWS, COLUMNS).astype("float16"), "s": np.asarray(normal(*scales, 1)[..., 0])}
+    text = function("main", weights, 'R.matmul(x, R.astype(w, "float32") * s)', x=f'("n", {ROWS}), "float32"')
+    library = build_within_bound(tenon, text, weights)
+    for x in normal(1, ROWS), normal(13, ROWS):
+        assert relative_error(tenon.run(library, x)[0], x @ (weights["w"].astype("float32") * weights["s"])) < 1e-5
+
+
+def test_widened_and_scaled_filters_stay_narrow(tenon):
+    x, weights = normal(1, 512, 6, 6), {"w": normal(512, 512, 3, 3).astype("float16"), "s": normal(512, 1, 1, 1)}
+    result = 'R.nn.conv2d(x, R.astype(w, "float32") * s, padding=1)'
+    library = build_within_bound(tenon, function("main", weights, result, x=f'{x.shape}, "float32"'), weights)
+    assert relative_error(tenon.run(library, x)[0], convolve(x, weights["w"].astype("float32") * weights["s"])) < 1e-4

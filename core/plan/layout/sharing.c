@@ -16,8 +16,8 @@ enum {
 };
 
 WeightUsage *large_weight(Graph *graph, const Value *value) {
-    bool is_large =
-        node_is(value->tensor, NODE_CONSTANT) && value_size(graph->context, value)->value.integer >= SMALLEST_SHARED;
+    bool is_large = value->is_constant && node_is(value->tensor, NODE_CONSTANT) &&
+                    value_size(graph->context, value)->value.integer >= SMALLEST_SHARED;
     return is_large ? graph_weight(graph, value->tensor) : NULL;
 }
 

@@ -50,6 +50,9 @@ int64_t transformed_bytes(const Convolution *convolution, const Variant *variant
 
 /* filters.c */
 
+/* Whether the plain filters would have to be stored wider than they came. */
+bool would_widen_filters(const Convolution *convolution);
+
 /* Sets `padded_filter` and `plain`. */
 void store_plain_filters(Convolution *convolution);
 

@@ -27,6 +27,11 @@ static DataType narrowest_dtype(const Convolution *convolution) {
     return dtype.bits < convolution->weights->dtype.bits ? dtype : convolution->weights->dtype;
 }
 
+bool would_widen_filters(const Convolution *convolution) {
+    return graph_source(convolution->graph, convolution->weights)->traits.is_inflated &&
+           dtype_equal(narrowest_dtype(convolution), convolution->weights->dtype);
+}
+
 void store_plain_filters(Convolution *convolution) {
     Context *context = convolution->graph->context;
     Node *const *taps = convolution->taps, *channel = convolution->channel;

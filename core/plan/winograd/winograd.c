@@ -220,7 +220,7 @@ static Convolutions find_convolutions(Graph *graph) {
     bool is_marked = false;
     LIST_FOR_EACH (step, &graph->steps) {
         Convolution convolution = {.graph = graph, .value = step->value};
-        if (!step->value || !match_convolution(&convolution))
+        if (!step->value || !match_convolution(&convolution) || would_widen_filters(&convolution))
             continue;
         if (!is_marked)
             mark_exactness(graph);
