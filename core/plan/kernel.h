@@ -31,6 +31,9 @@ enum { PARALLEL_CYCLES = 4000 };
 /* This many independent sums hide the latency of an addition: two a cycle, each taking four. */
 enum { BUSY_ACCUMULATORS = 8 };
 
+/* A sum that runs along its vectors takes an axis of up to this many results whole. */
+enum { FEW_SUMS = 4 };
+
 /* Up to this stride, vectors are loaded and stored as whole runs and shuffled. */
 enum { LONGEST_SHUFFLED_STRIDE = 4 };
 

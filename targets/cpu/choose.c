@@ -5,6 +5,7 @@ enum {
     WINDOW_ROWS = 8,
     COLUMN_VECTORS = 8,
     DOT_ROWS = 4,
+    MOST_DOTS = 12,
     TRANSPOSE_LANES = 8,
     MOST_SELECTIONS = 64,
     CHEAP_OPERATIONS = 8,
@@ -14,13 +15,13 @@ enum {
 static int count_rows(Context *context, Node *extent, int most) {
     if (extent->kind == NODE_INTEGER)
         return even_share(extent->value.integer, most);
-    return estimate_size(context, extent) >= 2 * most ? most - most % 2 : DOT_ROWS;
+    return estimate_size(context, extent) >= 2 * most || most < DOT_ROWS ? most - most % 2 : DOT_ROWS;
 }
 
 static void choose_rows(Schedule *schedule, int most) {
     Context *context = schedule->context;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))
-        if (*axis != schedule->column_axis)
+        if (*axis != schedule->column_axis && !node_list_has(&schedule->selectors, *axis))
             schedule->row_axis = *axis;
     Node *axis = schedule->row_axis;
     if (axis && node_uses(context, reduce_axes(schedule->reduce), axis))
@@ -59,6 +60,33 @@ static void choose_column_tile(Schedule *schedule) {
         schedule->tile.vectors = 1;
 }
 
+/* Whether some of what a sum loads is the same all along a short axis, as an image is for three filters. */
+static bool is_short_and_shares(const Schedule *schedule, Node *axis) {
+    Context *context = schedule->context;
+    Node *extent = axis_extent(axis);
+    if (extent->kind != NODE_INTEGER || extent->value.integer > FEW_SUMS ||
+        node_uses(context, reduce_axes(schedule->reduce), axis))
+        return false;
+    NodeList loads = loads_in(context, reduce_source(schedule->reduce));
+    LIST_FOR_EACH (load, &loads)
+        if (node_uses(context, *load, schedule->sum_axis) && !node_uses(context, *load, axis))
+            return true;
+    return false;
+}
+
+/* Sums that run along their vectors. Each row takes a short axis whole, if that lets it load less. */
+static void choose_dot_tile(Schedule *schedule) {
+    const Node *axes = stage_axes(schedule->stage);
+    int rows = DOT_ROWS;
+    NODE_FOR_EACH (axis, axes)
+        if (schedule->sum_axis && axes->count > 1 && !schedule->selectors.count &&
+            is_short_and_shares(schedule, *axis)) {
+            LIST_PUSH(schedule->context->arena, &schedule->selectors, *axis);
+            rows = (int)integer_minimum(rows, MOST_DOTS / axis_extent(*axis)->value.integer);
+        }
+    choose_rows(schedule, rows);
+}
+
 static void choose_reduction_tile(Schedule *schedule) {
     Product *product = ARENA_NEW(schedule->context->arena, Product, 1);
     if (stage_is_product(schedule->context, schedule->stage, product))
@@ -66,7 +94,7 @@ static void choose_reduction_tile(Schedule *schedule) {
     else if (schedule->column_axis)
         choose_column_tile(schedule);
     else
-        choose_rows(schedule, DOT_ROWS);
+        choose_dot_tile(schedule);
 }
 
 static bool is_transposed(const Schedule *schedule, Node *load, Node *row_axis) {

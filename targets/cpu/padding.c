@@ -29,14 +29,12 @@ static bool varies_in_pass(const PaddingGuard *guard, Node *node) {
     return node_uses(node->context, node, guard->inner) || varies_in_tile(guard->schedule, node);
 }
 
-/* A choice between two loads counts too, if it is the same for the whole pass. */
+/* What lies outside may be a load too, as in a reflection or a concatenation. */
 static WalkStep find_padding(void *state, Node *node) {
     if (node->kind != NODE_IF_THEN_ELSE)
         return node->summary & HAS_LOAD && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
     PaddingGuard *guard = state;
-    Node *condition = node->operands[CHOICE_CONDITION];
-    Node *filler = node->operands[CHOICE_ELSE];
-    if (condition->summary || (filler->summary && varies_in_pass(guard, filler) && varies_in_pass(guard, condition)))
+    if (node->operands[CHOICE_CONDITION]->summary)
         return WALK_PRUNE;
     guard->choice = node;
     return WALK_ABORT;
@@ -61,7 +59,9 @@ static Node *at_corner(const PaddingGuard *guard, Node *comparison, bool is_best
         return make_bool(context, is_best);
     Node *excess = MINUS(comparison->operands[BINARY_LEFT], comparison->operands[BINARY_RIGHT]);
     bool is_upper_limit = comparison->kind == NODE_LESS || comparison->kind == NODE_LESS_EQUAL;
-    Node *axes[] = {guard->inner, guard->schedule->row_axis, guard->schedule->column_axis};
+    const Schedule *schedule = guard->schedule;
+    Node *axes[] = {guard->inner, schedule->row_axis, schedule->column_axis,
+                    schedule->selectors.count ? schedule->selectors.items[0] : NULL};
     for (size_t i = 0; i < COUNT_OF(axes); i++) {
         if (!axes[i] || !node_uses(context, comparison, axes[i]))
             continue;

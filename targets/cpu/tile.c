@@ -30,7 +30,7 @@ static void add_row(const TileEmitter *emitter, Node *ordinal, Points *points) {
         choices *= axis_extent(*selector)->value.integer;
     for (int64_t i = 0; i < runs * choices; i++) {
         Point point = {.run = emitter->runs->items[i / choices]};
-        Node *slot = PLUS(TIMES(ordinal, runs), i / choices);
+        Node *slot = PLUS(TIMES(ordinal, runs * choices), i);
         point.cell = PLUS(TIMES(slot, schedule->lanes), point.run.lanes.lane);
         place_point(context, &point, emitter->cell, point.cell);
         place_point(context, &point, schedule->column_axis, point.run.position);

@@ -126,7 +126,7 @@ static double load_cost(const Costing *costing, Node *load, Node *axis, double v
         *favoured |= rereads > 1 || reduced;
         return count;
     }
-    if (rereads > 2 && node_index_of(stage_axes(stage), axis) < 0 && is_beyond_cache(costing, load))
+    if (rereads > FEW_SUMS && node_index_of(stage_axes(stage), axis) < 0 && is_beyond_cache(costing, load))
         count = vectors * DISTANT_COST;
     double cost = count * stride_cost(stride_of(context, address_of(load), axis), costing->lanes);
     if (cost > count && rereads > 2 && node_index_of(stage_axes(stage), axis) >= 0)
