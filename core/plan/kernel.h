@@ -142,6 +142,7 @@ double estimate_distinct(Context *context, const Node *axes, Node *expression);
 double estimate_repeats(Context *context, const Node *axes, Node *expression);
 
 /* Roughly the cycles that one evaluation of an expression takes, leaving out its addresses and any REDUCE. */
+enum { TRANSCENDENTAL_CYCLES = 12 };
 int estimate_operations(Context *context, Node *expression);
 double estimate_cycles(Context *context, const Machine *machine, const Node *stage);
 

@@ -36,6 +36,10 @@ static WalkStep find_exponential(void *state, Node *node) {
     return node_is_intrinsic(node, INTRINSIC_EXP) ? WALK_ABORT : node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
 }
 
+static bool is_dear_matrix(Context *context, const Node *stage) {
+    return stage_axes(stage)->count > 1 && estimate_operations(context, stage_value(stage)) >= TRANSCENDENTAL_CYCLES;
+}
+
 static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
     Context *context = graph->context;
     Lineage *own = lineage_of(graph, lineages, value);
@@ -47,11 +51,13 @@ static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
         Lineage *earlier = lineage_of(graph, lineages, source);
         LIST_PUSH(context->arena, &earlier->readers, value);
         own->is_formula &= earlier->is_formula;
+        own->is_dear |= earlier->is_dear;
         if (!reduces && earlier->dots && (!own->dots || earlier->has_powers > own->has_powers)) {
             own->dots = earlier->dots;
             own->has_powers = earlier->has_powers;
         }
     }
+    own->is_dear = own->is_formula && (own->is_dear || is_dear_matrix(context, value->stage));
     if (sums_products(context, value))
         own->dots = value;
     else if (own->dots)

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { TRANSCENDENTAL_CYCLES = 12, DIVISION_CYCLES = 6 };
+enum { DIVISION_CYCLES = 6 };
 
 /* A size that is expected to be large is seldom smaller than the guess by more than this factor. */
 enum { LARGE_SIZE_SPREAD = 4 };
