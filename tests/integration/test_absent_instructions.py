@@ -115,3 +115,13 @@ def test_precision(tenon: Tenon, cpu: str, precision: str, instruction: str) -> 
     library = build_for_any_cpu(tenon, text, {"w": w, "k": k}, instruction, "--cpu", cpu, "--precision", precision)
     for got, wanted in zip(tenon.run(library, x, image), [x @ w, convolve(image, k, 2)], strict=True):
         assert BOUNDS[precision] / 100 < relative_error(got, wanted) < BOUNDS[precision]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "precision", "instruction"), [("znver4", "bfloat16", "dpbf16ps"), ("znver4", "int8", "vpdpbusd")]
+)
+def test_picture(tenon: Tenon, cpu: str, precision: str, instruction: str) -> None:
+    x, w = normal(2, 4, 9, 40), normal(256, 4, 3, 3)
+    text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w})
+    library = build_for_any_cpu(tenon, text, {"w": w}, instruction, "--cpu", cpu, "--precision", precision)
+    assert relative_error(tenon.run(library, x)[0], convolve(x, w)) < BOUNDS[precision]

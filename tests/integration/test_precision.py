@@ -100,6 +100,26 @@ def test_groups_and_padding_are_exact(
     np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *MACHINES[machine])[0], wanted)
 
 
+@pytest.mark.skipif(not IS_X86, reason="only x86 has an instruction for shorts and none for bytes")
+@pytest.mark.parametrize(
+    ("cpu", "channels", "filters", "dtype", "is_symbolic"),
+    [("native", 64, 48, "int8", True), ("x86-64", 896, 32, "uint8", False)],
+)
+def test_winograd_on_codes_is_exact(
+    tenon: Tenon, cpu: str, channels: int, filters: int, dtype: str, is_symbolic: bool
+) -> None:
+    """The first image and filter give the largest sums there can be."""
+    x, w = codes("uint8", 2, channels, 13, 15), codes(dtype, filters, channels, 3, 3)
+    q = codes(dtype, filters, 1, 1, 1)
+    x[0], w[0], q[0] = 0, np.iinfo(dtype).min, np.iinfo(dtype).max
+    weights = {"w": w, "q": q, "p": np.array(255, "uint8")}
+    body = f"return R.nn.conv2d({centred('x', 'p')}, {centred('w', 'q')}, padding=1)"
+    text = script(body, {"x": x} | weights, is_symbolic)
+    (y,) = compute(tenon, text, {"x": x}, weights, "--cpu", cpu)
+    np.testing.assert_array_equal(y, convolve(x.astype("int32") - 255, w.astype("int32") - q))
+    assert "vpsrad" in assembly(tenon, text, weights, "--cpu", "haswell")
+
+
 def test_depthwise_sums_of_integers(tenon: Tenon) -> None:
     """Its first pixels have the largest sums that 64 terms can."""
     x, w = codes("uint8", 1, 9, 12, 11), codes("uint8", 9, 1, 8, 8)

@@ -113,8 +113,18 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     return vectors;
 }
 
+/* Whether the call has made it just as the instruction takes it, in whole vectors. */
+static bool is_in_words(Graph *graph, const Node *stage, const Product *product, Node *load) {
+    Context *context = graph->context;
+    Node *lanes = make_index(context, stage_lanes(graph->machine, stage));
+    return product->term_axis && !graph_source(graph, load)->is_constant &&
+           is_contiguous(context, load, product->term_axis) &&
+           node_is_integer(stride_of(context, address_of(load), product->column_axis), product->dot->terms) &&
+           size_divides(context, lanes, axis_extent(product->column_axis));
+}
+
 static Node *when_to_pack(Graph *graph, const Node *stage, const Product *product, Node *load) {
-    if (!node_uses(graph->context, load, product->column_axis))
+    if (!node_uses(graph->context, load, product->column_axis) || is_in_words(graph, stage, product, load))
         return make_bool(graph->context, false);
     bool is_needed = product->term_axis && node_uses(graph->context, product->panel, load);
     return is_needed || graph_source(graph, load)->is_constant ? make_bool(graph->context, can_pack(graph, stage, load))

@@ -114,6 +114,9 @@ void read_codes(const Coding *coding, Factor *factor);
 /* An expression of the factor's axes, with `channel` in the place of that one. */
 Node *at_channel(const Factor *factor, Node *expression, Node *channel);
 
+/* The same where the product reads the factor, in terms of its own axes. */
+Node *factor_in_product(const Factor *factor, Node *expression);
+
 /* All of its axes but that one. */
 NodeList other_axes(const Factor *factor);
 
@@ -146,8 +149,17 @@ int64_t common_block(const Coding *coding);
 /* Gives the value one of the forms of product.h. */
 void rewrite_product(Coding *coding, Method method);
 
+/* Stores the left factor's codes less their zero point, and returns the product's load of that. */
+Node *store_centred_left(const Coding *coding, DataType dtype);
+
+/* A sum of the codes' products, in the REDUCE's dtype and times the scales. Those must not change along the sum. */
+Node *scale_sum(const Coding *coding, Node *sum);
+
 /* Puts an expression that equals the product's terms, summed from zero, in the place of its REDUCE. */
 void replace_sum(const Coding *coding, Node *sum);
+
+/* winograd/integers.c: false, having done nothing, unless the product is a convolution that gains by it. */
+bool rewrite_with_winograd(const Coding *coding, const Dot *dot);
 
 /* depthwise.c: for a product that cannot be read. It stays as it is unless both of its factors have codes. */
 void rewrite_depthwise(Coding *coding, const Contraction *contraction);

@@ -22,6 +22,7 @@ static bool read_side(const Coding *coding, Node *operand, Factor *factor) {
     Node *taps = reduce_axes(coding->reduce);
     *factor = (Factor){used_axes(context, items_join(stage_axes(coding->value->stage), taps), operand),
                        .channel = coding->channel, .value = operand};
+    factor->indices = factor->axes;
     read_codes(coding, factor);
     return factor->codes && !used_axes(context, taps, MAKE(context, NODE_LIST, factor->scale, factor->zero))->count;
 }
@@ -66,10 +67,7 @@ static Node *write_sum(const Coding *coding) {
         Node *total = coding_add_over(coding, stage_axes(coding->value->stage), REDUCE(NODE_ADD, taps, weight));
         sum = MINUS(sum, TIMES(CAST(sum->dtype, total), CAST(sum->dtype, left->zero)));
     }
-    Node *scale = left->scale && right->scale ? TIMES(left->scale, right->scale)
-                  : left->scale               ? left->scale
-                                              : right->scale;
-    return scale ? TIMES(CAST(scale->dtype, sum), scale) : CAST(coding->reduce->dtype, sum);
+    return scale_sum(coding, sum);
 }
 
 void rewrite_depthwise(Coding *coding, const Contraction *contraction) {

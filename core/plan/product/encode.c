@@ -77,6 +77,8 @@ static void encode_product(Coding *coding, bool may_wait) {
     bool takes_bytes = method.dot && method.dot->right.bits == BYTE_BITS;
     if (!method.dot || (may_wait && method.weight_bits && !takes_bytes))
         return;
+    if (rewrite_with_winograd(coding, method.dot))
+        return;
     quantize_factors(coding, method);
     rewrite_product(coding, method);
 }

@@ -213,3 +213,10 @@ NodeList other_axes(const Factor *factor) {
             LIST_PUSH(factor->axes->context->arena, &axes, *axis);
     return axes;
 }
+
+Node *factor_in_product(const Factor *factor, Node *expression) {
+    Context *context = factor->axes->context;
+    const Node *indices = factor->indices;
+    return simplify(context,
+                    node_substitute(context, expression, factor->axes->operands, indices->operands, indices->count));
+}

@@ -91,7 +91,7 @@ static bool skips_most(const Coding *coding, Node *load) {
     Context *context = coding->context;
     const Value *source = graph_source(coding->graph, load);
     double read = estimate_distinct(context, stage_axes(coding->value->stage), load) * (double)coding->channels;
-    return !coding->taps->count && !source->is_constant && !(load->summary & ~HAS_LOAD) &&
+    return !coding->taps->count && !source->is_constant &&
            2 * read <= (double)estimate_size(context, value_size(context, source));
 }
 

@@ -18,7 +18,7 @@ typedef struct {
 } Stored;
 
 typedef struct {
-    Coding *coding;
+    const Coding *coding;
     const Dot *dot;
     int64_t block, blocks; /* The channels are padded to whole blocks. */
     Node *block_axis;
@@ -156,12 +156,11 @@ static void offer_rounded(const Coding *coding, const Stored *stored) {
 
 /* An expression of a factor, where the product reads it for a place in the block. */
 static Node *in_product(const ProductRewriter *writer, Side side, Node *expression, Node *place) {
-    Context *context = writer->coding->context;
-    const Factor *factor = &writer->coding->factors[side];
+    Factor factor = writer->coding->factors[side];
     Node *channel = PLUS(TIMES(writer->block_axis, writer->block), place);
-    Node *indices = node_with(context, factor->indices, (size_t)node_index_of(factor->axes, factor->channel), channel);
-    return simplify(context,
-                    node_substitute(context, expression, factor->axes->operands, indices->operands, indices->count));
+    factor.indices =
+        node_with(place->context, factor.indices, (size_t)node_index_of(factor.axes, factor.channel), channel);
+    return factor_in_product(&factor, expression);
 }
 
 static Node *in_block(const ProductRewriter *writer, Side side, Node *expression) {
@@ -283,6 +282,19 @@ static int count_block_axes(const ProductRewriter *writer) {
              in_block(writer, RIGHT, MAKE(context, NODE_LIST, right->scale, right->zero)));
     const Node *outer = outer_axes(writer), *used = used_axes(context, outer, parameters);
     return used->count ? node_index_of(outer, item_of(used, -1)) + 1 : 0;
+}
+
+Node *store_centred_left(const Coding *coding, DataType dtype) {
+    ProductRewriter writer = {coding, .block = coding->channels, .blocks = 1};
+    return factor_in_product(&coding->factors[LEFT], store_centred(&writer, &coding->factors[LEFT], dtype).element);
+}
+
+Node *scale_sum(const Coding *coding, Node *sum) {
+    const Factor *left = &coding->factors[LEFT], *right = &coding->factors[RIGHT];
+    Node *first = factor_in_product(left, left->scale), *second = factor_in_product(right, right->scale);
+    Node *scale = first && second ? TIMES(first, second) : first ? first : second;
+    sum = CAST(coding->reduce->dtype, sum);
+    return scale ? TIMES(sum, scale) : sum;
 }
 
 void replace_sum(const Coding *coding, Node *sum) {

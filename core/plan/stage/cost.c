@@ -126,7 +126,9 @@ int estimate_operations(Context *context, Node *expression) {
 
 int stage_lanes(const Machine *machine, const Node *stage) {
     Node *reduce = stage_reduce(stage);
-    int bytes = (reduce ? reduce : stage_value(stage))->dtype.bits > 32 ? 8 : 4;
+    DataType dtype = (reduce ? reduce : stage_value(stage))->dtype;
+    bool makes_shorts = !reduce && dtype_equal(dtype, DTYPE_INT(16)) && machine->features & FEATURE_SSE2;
+    int bytes = dtype.bits > 32 ? 8 : makes_shorts ? 2 : 4;
     return machine->vector_bytes ? machine->vector_bytes / bytes : 1;
 }
 

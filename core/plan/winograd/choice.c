@@ -18,7 +18,7 @@
 static const double SPARE_SHARE = 0.28, GAP_BYTES = 1.4e6, SMALL_BYTES = 3e6, SMALL_SPARE_BYTES = 0.5e6;
 
 /* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
-static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5;
+static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5, EXACT_FILTER_COST = 12;
 
 /* A method must beat the direct convolution clearly. */
 static const double DIRECT_BONUS = 0.8;
@@ -32,7 +32,7 @@ static int span_of(int tile) {
 
 int64_t transformed_bytes(const Convolution *convolution, const Variant *variant) {
     int64_t span = span_of(variant->tile), matrix = length_of(convolution->channel) * length_of(convolution->filter);
-    return span * span * matrix * dtype_bytes(convolution->weights->dtype);
+    return span * span * matrix * dtype_bytes(convolution->image->dtype);
 }
 
 double count_tiles(const Convolution *convolution, int tile) {
@@ -54,7 +54,8 @@ static double narrowed_share(const Convolution *convolution) {
 static double estimate_cost(const Convolution *convolution, int tile, bool is_stored) {
     double tiles = count_tiles(convolution, tile);
     double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
-    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * narrowed_share(convolution) : tiles + FILTER_COST;
+    double in_call = tiles + (convolution->is_exact ? EXACT_FILTER_COST : FILTER_COST);
+    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * narrowed_share(convolution) : in_call;
     double transforms = tile > 1 ? IMAGE_COST * tiles * (inputs + outputs) : 0;
     return span_of(tile) * span_of(tile) * (inputs * outputs * per_weight + transforms);
 }
@@ -69,7 +70,8 @@ static WeightUsage *weight_of(const Convolution *convolution) {
 static double choose_without_storing(Convolution *convolution) {
     const WeightUsage *weight = weight_of(convolution);
     double least = weight && weight->is_in_panels ? INFINITY : DIRECT_BONUS * estimate_cost(convolution, 1, true);
-    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
+    const Variant *end = WINOGRAD_VARIANTS + (convolution->is_exact ? 1 : VARIANT_COUNT);
+    for (const Variant *variant = WINOGRAD_VARIANTS; variant < end; variant++) {
         double cost = estimate_cost(convolution, variant->tile, false);
         if (cost < least) {
             least = cost;
@@ -190,4 +192,11 @@ void choose_methods(Graph *graph, Convolutions *convolutions) {
         note_layout(convolution);
         amend_note(convolution);
     }
+}
+
+bool choose_exact_method(Convolution *convolution) {
+    convolution->is_exact = true;
+    choose_without_storing(convolution);
+    note_layout(convolution);
+    return convolution->variant;
 }

@@ -21,6 +21,7 @@ typedef struct {
 
     const Variant *variant; /* NULL if it stays as it is. */
     bool is_stored;         /* The build transforms its filters. Otherwise each call does. */
+    bool is_exact;          /* Its factors are codes, and integers.c rewrites it. */
 
     int span;
     Node *tiles[2], *points[2]; /* The axes that count the tiles, and the points of one. */
@@ -40,10 +41,18 @@ static inline int64_t length_of(const Node *axis) {
 /* Takes a Convolution that has only its graph and value. If the value is one, this sets the loads and their axes. */
 bool match_convolution(Convolution *convolution);
 
+/* The part of that which sets the axes, once the loads are set. */
+bool match_axes(Convolution *convolution);
+
+Node *find_origin(Graph *graph, const Node *weights); /* Of a load. */
+
 /* choice.c */
 
 /* Sets each one's `variant` and `is_stored`. */
 void choose_methods(Graph *graph, Convolutions *convolutions);
+
+/* For one whose factors are codes. False if it is better left as it is. */
+bool choose_exact_method(Convolution *convolution);
 
 double count_tiles(const Convolution *convolution, int tile); /* Roughly. */
 int64_t transformed_bytes(const Convolution *convolution, const Variant *variant);
@@ -75,6 +84,26 @@ Node *filter_scale(const Convolution *convolution);
 
 /* The choice whose number the selector is. */
 Node *select_by(Node *selector, Node *const *choices, int count);
+
+/* Transforms a square of that side, and returns the result that the two selectors pick, of `count` by `count`. Once
+ * they are unrolled, all share their work. */
+Node *transform_square(Transform *transform, Node *square[][LARGEST_SPAN], int side, Node *const *selectors, int count);
+
+/* Whether all of the transformed filters exist at once, and fit the cache. */
+bool has_resident_filters(const Convolution *convolution);
+
+/* Splits a stage's axis of filters. The loop over the pieces goes outermost, so that each is fetched once. */
+Node *order_by_piece(Node *stage, Node *filter, Node *piece, Node *column);
+
+/* Sets `span`, `tiles` and `points`, and a batch if there is none. */
+void cut_into_tiles(Convolution *convolution);
+
+/* These return a load of a new value over the tiles, the points and one more axis. */
+Node *add_tiled(const Convolution *convolution, Node *channel, Node *element);
+Node *add_transformed_input(const Convolution *convolution);
+
+/* The convolution's result at its own axes, from the buffer of such a value over the filters. */
+Node *transform_output(const Convolution *convolution, Node *products);
 
 /* Puts a new value before the convolution's own. */
 Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression);

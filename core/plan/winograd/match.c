@@ -50,13 +50,26 @@ static bool match_channels(Convolution *convolution, const Node *reduce) {
            length_of(convolution->channel) >= FEWEST_CHANNELS;
 }
 
-/* A sum, from zero and over three axes, of the products of two float32 loads. */
+bool match_axes(Convolution *convolution) {
+    const Node *reduce = stage_reduce(convolution->value->stage);
+    convolution->filter = convolution->batch = NULL;
+    return convolution->image->kind == NODE_LOAD && convolution->weights->kind == NODE_LOAD &&
+           reduce_axes(reduce)->count == 3 && match_windows(convolution, reduce) && match_channels(convolution, reduce);
+}
+
+Node *find_origin(Graph *graph, const Node *weights) {
+    const Value *filters = graph_source(graph, weights);
+    Node *origin = graph_origin(graph, filters);
+    return origin ? origin : filters->buffer;
+}
+
+/* A sum, from zero, of the products of two float32 loads. */
 static bool sums_loaded_products(Context *context, const Node *reduce) {
     const Node *term = reduce_source(reduce);
     bool is_sum = is_sum_from_zero(context, reduce) && dtype_equal(reduce->dtype, DTYPE_FLOAT(32));
     bool multiplies_loads = term->kind == NODE_MULTIPLY && term->operands[BINARY_LEFT]->kind == NODE_LOAD &&
                             term->operands[BINARY_RIGHT]->kind == NODE_LOAD;
-    return is_sum && multiplies_loads && reduce_axes(reduce)->count == 3 && !(reduce->summary & HAS_REQUIRE);
+    return is_sum && multiplies_loads && !(reduce->summary & HAS_REQUIRE);
 }
 
 bool match_convolution(Convolution *convolution) {
@@ -69,8 +82,6 @@ bool match_convolution(Convolution *convolution) {
     bool weights_first = graph_source(graph, factors[0])->is_constant;
     convolution->image = factors[weights_first];
     convolution->weights = factors[!weights_first];
-    const Value *filters = graph_source(graph, convolution->weights);
-    Node *origin = graph_origin(graph, filters);
-    convolution->origin = origin ? origin : filters->buffer;
-    return filters->is_constant && match_windows(convolution, reduce) && match_channels(convolution, reduce);
+    convolution->origin = find_origin(graph, convolution->weights);
+    return graph_source(graph, convolution->weights)->is_constant && match_axes(convolution);
 }

@@ -25,11 +25,10 @@ Node *select_by(Node *selector, Node *const *choices, int count) {
     return choice;
 }
 
-/* The result that the two selectors pick, of `count` by `count`. Once they are unrolled, all share their work. */
-static Node *transform_square(const Convolution *convolution, Transform *transform, Node *square[][LARGEST_SPAN],
-                              Node *const *selectors, int count) {
+Node *transform_square(Transform *transform, Node *square[][LARGEST_SPAN], int side, Node *const *selectors,
+                       int count) {
     Node *rows[LARGEST_SPAN], *results[LARGEST_SPAN];
-    for (int i = 0; i < convolution->span; i++) {
+    for (int i = 0; i < side; i++) {
         transform(square[i], results);
         rows[i] = select_by(selectors[1], results, count);
     }
@@ -51,15 +50,20 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
         load = node_with(context, load, (size_t)convolution->dimensions[i], indices[i]);
         inside = AND(inside, LESS(indices[i], PLUS(axis_extent(convolution->positions[i]), TAPS - 1)));
     }
-    return IF_THEN_ELSE(inside, load, make_float(context, load->dtype, 0));
+    return IF_THEN_ELSE(inside, load, make_integer(context, load->dtype, 0));
 }
 
-/* With stored filters that fit the cache, a row of tiles goes through all three stages at once. Otherwise each point's
+bool has_resident_filters(const Convolution *convolution) {
+    double bytes = (double)transformed_bytes(convolution, convolution->variant);
+    return (convolution->is_stored || convolution->is_exact) &&
+           bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE;
+}
+
+/* With such filters, a row of tiles goes through all three stages at once. Otherwise each point's
  * filters are fetched once, for all tiles. */
 static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, Node *const *points, Node *channel) {
     Context *context = convolution->graph->context;
-    double bytes = (double)transformed_bytes(convolution, convolution->variant);
-    if (convolution->is_stored && bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE)
+    if (has_resident_filters(convolution))
         return MAKE(context, NODE_LIST, convolution->batch, tiles[0], points[0], points[1], tiles[1], channel);
     return MAKE(context, NODE_LIST, points[0], points[1], convolution->batch, tiles[0], tiles[1], channel);
 }
@@ -71,14 +75,18 @@ static Node *transform_input(const Convolution *convolution) {
         for (int j = 0; j < convolution->span; j++)
             square[i][j] =
                 convolution_pixel(convolution, PLUS(TIMES(tiles[0], tile), i), PLUS(TIMES(tiles[1], tile), j));
-    return transform_square(convolution, convolution->variant->input, square, convolution->points, convolution->span);
+    return transform_square(convolution->variant->input, square, convolution->span, convolution->points,
+                            convolution->span);
 }
 
-/* Returns a load of a new value over the tiles, the points and one more axis. */
-static Node *add_tiled(const Convolution *convolution, Node *channel, Node *element) {
+Node *add_tiled(const Convolution *convolution, Node *channel, Node *element) {
     Node *axes = tiled_indices(convolution, convolution->tiles, convolution->points, channel);
     const Value *value = convolution_add_stage(convolution, axes->operands, axes->count, element);
     return make_load(convolution->graph->context, value->buffer, axes->operands, axes->count);
+}
+
+Node *add_transformed_input(const Convolution *convolution) {
+    return add_tiled(convolution, convolution->channel, transform_input(convolution));
 }
 
 static Node *sum_over(Node *axis, Node *term) {
@@ -88,7 +96,7 @@ static Node *sum_over(Node *axis, Node *term) {
 /* Both of these return the buffer of the products. */
 static Node *multiply_stored(const Convolution *convolution) {
     Node *filters = store_transformed_filters(convolution);
-    Node *input = add_tiled(convolution, convolution->channel, transform_input(convolution));
+    Node *input = add_transformed_input(convolution);
     Node *products = add_tiled(convolution, convolution->filter, sum_over(convolution->channel, TIMES(input, filters)));
     graph_source(convolution->graph, products)->accuracy.is_amplified = true;
     return products->operands[LOAD_BUFFER];
@@ -110,15 +118,11 @@ static Node *add_interleaved_input(const Convolution *convolution) {
                 MODULO(channel, width));
 }
 
-/* The loop over the pieces goes outermost, so that each is fetched once. */
-static Node *order_by_piece(const Convolution *convolution, const FilterPieces *pieces, Node *stage) {
-    Context *context = convolution->graph->context;
-    Node *filter = PLUS(TIMES(pieces->piece, axis_extent(pieces->column)), pieces->column);
-    stage = stage_replace_axis(context, stage, convolution->padded_filter, &pieces->column, 1, filter);
-    if (length_of(pieces->piece) > 1)
-        stage = node_with(context, stage, STAGE_AXES,
-                          items_join(MAKE(context, NODE_LIST, pieces->piece), stage_axes(stage)));
-    return stage_with_plan(context, stage, PLAN_AHEAD, pieces->ahead);
+Node *order_by_piece(Node *stage, Node *filter, Node *piece, Node *column) {
+    Context *context = stage->context;
+    stage = stage_replace_axis(context, stage, filter, &column, 1, PLUS(TIMES(piece, axis_extent(column)), column));
+    Node *axes = items_join(MAKE(context, NODE_LIST, piece), stage_axes(stage));
+    return length_of(piece) > 1 ? node_with(context, stage, STAGE_AXES, axes) : stage;
 }
 
 static Node *multiply_by_piece(const Convolution *convolution) {
@@ -132,15 +136,15 @@ static Node *multiply_by_piece(const Convolution *convolution) {
     bool has_blocks = length_of(pieces.block) > 1;
     axes = has_blocks ? items_join(MAKE(context, NODE_LIST, pieces.block), axes) : axes;
     Value *sums = convolution_add_stage(convolution, axes->operands, axes->count, sum);
-    sums->stage = order_by_piece(convolution, &pieces, sums->stage);
+    sums->stage = order_by_piece(sums->stage, convolution->padded_filter, pieces.piece, pieces.column);
+    sums->stage = stage_with_plan(context, sums->stage, PLAN_AHEAD, pieces.ahead);
     if (!has_blocks)
         return sums->buffer;
     Node *total = sum_over(pieces.block, make_load(context, sums->buffer, axes->operands, axes->count));
     return add_tiled(convolution, convolution->padded_filter, total)->operands[LOAD_BUFFER];
 }
 
-/* The convolution's result at its own axes. */
-static Node *transform_output(const Convolution *convolution, Node *products) {
+Node *transform_output(const Convolution *convolution, Node *products) {
     Context *context = convolution->graph->context;
     int tile = convolution->variant->tile;
     Node *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN];
@@ -154,7 +158,7 @@ static Node *transform_output(const Convolution *convolution, Node *products) {
             Node *indices = tiled_indices(convolution, tiles, point, convolution->filter);
             square[i][j] = make_load(context, products, indices->operands, indices->count);
         }
-    return transform_square(convolution, convolution->variant->output, square, within, tile);
+    return transform_square(convolution->variant->output, square, convolution->span, within, tile);
 }
 
 /* Returns the buffer of a new value that is computed only where the condition holds. */
@@ -196,9 +200,8 @@ static Node *direct_if_refused(const Convolution *convolution, Node *refusals) {
                         transform_output(convolution, products));
 }
 
-static void rewrite(Convolution *convolution) {
+void cut_into_tiles(Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Value *value = convolution->value;
     int tile = convolution->variant->tile;
     convolution->span = tile + TAPS - 1;
     if (!convolution->batch)
@@ -208,6 +211,12 @@ static void rewrite(Convolution *convolution) {
         convolution->tiles[i] = make_axis(context, "tile", simplify(context, count));
         convolution->points[i] = make_axis(context, "point", make_index(context, convolution->span));
     }
+}
+
+static void rewrite(Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Value *value = convolution->value;
+    cut_into_tiles(convolution);
     store_plain_filters(convolution);
     Node *sum = direct_if_refused(convolution, add_contrast_test(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
