@@ -35,7 +35,10 @@ typedef struct {
 
 DeviceProgram lower_device(Context *context, const Launches *launches);
 
-/* Computes in 32 bits the 64-bit integers that are known to fit: a GPU has no wider arithmetic. */
+/* divisions.c */
+Node *hoist_divisions(Context *context, Node *root);
+
+/* narrow.c. Computes in 32 bits the 64-bit integers that are known to fit: a GPU has no wider arithmetic. */
 Node *narrow_indices(Context *context, Node *function);
 
 /* nvptx.c. OUTPUT_LLVM, or else PTX. */

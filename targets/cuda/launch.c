@@ -39,6 +39,13 @@ Node *code_cells(Code *code, const char *name, Node *axis, Node *value) {
     return cell;
 }
 
+Node *cells_of(Context *context, Node *buffer) {
+    Code cells = {.context = context};
+    for (int64_t i = 0; i < item_of(buffer_shape(buffer), 0)->value.integer; i++)
+        code_add(&cells, element_at(buffer, make_index(context, i)));
+    return code_list(&cells);
+}
+
 Node *code_bind(Code *code, const char *name, Node *value, Node *end) {
     Node *variable = make_axis(code->context, name, simplify(code->context, end));
     code_add(code, MAKE(code->context, NODE_BIND, variable, value));
@@ -52,17 +59,6 @@ Node *make_assignment(Context *context, const Node *element, Node *value) {
 
 Node *make_barrier(Context *context) {
     return MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_BARRIER, DTYPE_VOID, NULL, 0));
-}
-
-Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes) {
-    if (lanes == 1)
-        return make_assignment(context, to, from);
-    DataType element =
-        dtype_is_float(from->dtype) && from->dtype.bits > 16 ? from->dtype : DTYPE_UINT(from->dtype.bits);
-    Node *model = make_integer(context, dtype_with_lanes(element, lanes), 0);
-    Node *destination = MATH(ADDRESS_OF, to), *source = MATH(ADDRESS_OF, from);
-    return MAKE(context, NODE_EVALUATE,
-                make_opaque(context, DEVICE_COPY, DTYPE_VOID, NODES(model, destination, source)));
 }
 
 Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *amount, Node *control, Node *members) {

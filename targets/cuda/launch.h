@@ -25,6 +25,9 @@
 /* The scope of a buffer of such counters, which all blocks share. They are zero at first, and must be left so. */
 #define SCOPE_COUNTERS "cuda.counters"
 
+/* An instruction that only computes: STRING of its name, and operands. All are scalars of 16 or 32 bits. */
+#define DEVICE_COMPUTE "cuda.compute"
+
 /* PTX's `ldmatrix`: STRING ".trans" or ""; the number of matrices, 2 or 4; where their words go; this lane's row. */
 #define DEVICE_LOAD_MATRICES "cuda.load_matrices"
 
@@ -58,6 +61,9 @@ Node *code_cell(Code *code, const char *name, Node *value);
 /* The same for each value of a short axis. The LOAD is at that axis. */
 Node *code_cells(Code *code, const char *name, Node *axis, Node *value);
 
+/* The LIST of LOADs of all elements of a flat buffer. */
+Node *cells_of(Context *context, Node *buffer);
+
 /* Binds a new variable to an index that is not negative, and is known to lie below the end. */
 Node *code_bind(Code *code, const char *name, Node *value, Node *end);
 
@@ -65,9 +71,6 @@ Node *code_bind(Code *code, const char *name, Node *value, Node *end);
 Node *make_assignment(Context *context, const Node *element, Node *value);
 
 Node *make_barrier(Context *context);
-
-/* Moves adjacent elements in one access. Both are LOADs of the first, at an address aligned to the whole. */
-Node *make_wide_copy(Context *context, Node *to, Node *from, int lanes);
 
 /* PTX's `shfl.sync`, on a scalar of any dtype. The last three are uint32. */
 Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *amount, Node *control, Node *members);

@@ -61,12 +61,24 @@ static Node *make_loop_serial(void *state, Node *node) {
     return node->kind == NODE_FOR && node->value.integer == LOOP_PARALLEL ? make_serial(state, node) : node;
 }
 
+static Node *round_to_bfloat16(void *state, Node *node) {
+    Context *context = state;
+    Node *operand = node->kind == NODE_CAST ? node->operands[UNARY_OPERAND] : NULL;
+    if (!operand || !dtype_equal(node->dtype, DTYPE_BFLOAT16) || !dtype_equal(operand->dtype, DTYPE_FLOAT(32)))
+        return node;
+    Node *bits =
+        make_opaque(context, DEVICE_COMPUTE, DTYPE_UINT(16), NODES(make_string(context, "cvt.rn.bf16.f32"), operand));
+    return make_reinterpret(context, node->dtype, bits);
+}
+
 static Node *lower_function(DeviceLowering *lowering, Node *function, const char *name, const char *body_name) {
     Context *context = lowering->context;
     function = with_attribute(context, function, ATTRIBUTE_CALLEES, NULL);
     function = lower_each(context, function, make_loop_serial, context);
+    function = lower_each(context, function, round_to_bfloat16, context);
     function = item_of(lower_unit(context, function, name, body_name, &LOWERING), 0);
-    return narrow_indices(context, lower_each(context, function, replace_frame_call, lowering));
+    function = lower_each(context, function, replace_frame_call, lowering);
+    return narrow_indices(context, hoist_divisions(context, function));
 }
 
 static Node *drop_status(void *state, Node *node) {

@@ -24,18 +24,44 @@ typedef struct {
     LLVMTypeRef word, real;
 } Nvptx;
 
-/* An instruction that LLVM must neither move nor copy. Its own intrinsics for these change from release to release. */
-static LLVMValueRef build_instruction(const Nvptx *nvptx, LLVMTypeRef result, const char *text, const char *constraints,
-                                      LLVMValueRef *arguments, unsigned count) {
+/* LLVM's own intrinsics for PTX change from release to release. */
+static LLVMValueRef build_assembly(const Nvptx *nvptx, LLVMTypeRef result, const char *text, const char *constraints,
+                                   LLVMValueRef *arguments, unsigned count, bool is_pinned) {
     LLVMTypeRef types[MOST_OPERANDS];
     for (unsigned i = 0; i < count; i++)
         types[i] = LLVMTypeOf(arguments[i]);
     LLVMTypeRef type = LLVMFunctionType(result ? result : LLVMVoidTypeInContext(nvptx->llvm), types, count, false);
-    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), true, false,
+    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), is_pinned, false,
                                          LLVMInlineAsmDialectATT, false);
     LLVMValueRef call = LLVMBuildCall2(nvptx->builder, type, code, arguments, count, "");
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(nvptx->llvm, "convergent", 0));
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
+                             llvm_attribute(nvptx->llvm, is_pinned ? "convergent" : "memory", 0));
     return call;
+}
+
+/* One that LLVM must neither move nor copy. */
+static LLVMValueRef build_instruction(const Nvptx *nvptx, LLVMTypeRef result, const char *text, const char *constraints,
+                                      LLVMValueRef *arguments, unsigned count) {
+    return build_assembly(nvptx, result, text, constraints, arguments, count, true);
+}
+
+static char register_class(DataType dtype) {
+    return dtype.bits == 16 ? 'h' : dtype_is_float(dtype) ? 'f' : 'r';
+}
+
+static LLVMValueRef build_computation(const Nvptx *nvptx, const Node *node, LLVMValueRef *arguments) {
+    Text text = {.arena = nvptx->context->arena}, constraints = text;
+    text_print(&text, "%s $0", argument_of(node, 0)->value.text);
+    text_print(&constraints, "=%c", register_class(node->dtype));
+    for (size_t i = 1; i < node->count; i++) {
+        text_print(&text, ", $%zu", i);
+        text_print(&constraints, ",%c", register_class(argument_of(node, i)->dtype));
+    }
+    text_print(&text, ";");
+    LLVMTypeRef result =
+        dtype_is_float(node->dtype) ? nvptx->real : LLVMIntTypeInContext(nvptx->llvm, node->dtype.bits);
+    return build_assembly(nvptx, result, text_string(&text), text_string(&constraints), arguments + 1, node->count - 1,
+                          false);
 }
 
 static LLVMValueRef build_register(const Nvptx *nvptx, const char *name) {
@@ -141,6 +167,8 @@ static LLVMValueRef build_opaque(void *state, LLVMBuilderRef builder, Node *node
     if (node_is_opaque(node, DEVICE_ARRIVE))
         return build_instruction(nvptx, nvptx->word, "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;",
                                  "=r,l,r,~{memory}", arguments, 2);
+    if (node_is_opaque(node, DEVICE_COMPUTE))
+        return build_computation(nvptx, node, arguments);
     if (node_is_opaque(node, DEVICE_COPY))
         return build_copy(nvptx, node, arguments);
     if (node_is_opaque(node, DEVICE_PRODUCT))

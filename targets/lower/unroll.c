@@ -10,17 +10,21 @@ static bool can_unroll(Context *context, Node *body, const Node *trips) {
            !body_cuts_trip(context, body);
 }
 
+/* An inner loop that has been unrolled is a SEQUENCE, and what that binds outlasts it. */
+static void list_bound(Context *context, Node *statement, NodeList *variables) {
+    if (statement->kind == NODE_BIND)
+        LIST_PUSH(context->arena, variables, statement->operands[BIND_VARIABLE]);
+    if (statement->kind == NODE_SEQUENCE)
+        NODE_FOR_EACH (item, statement)
+            list_bound(context, *item, variables);
+}
+
 /* The copies follow each other in one sequence, so each binds variables of its own. */
 static Node *with_own_variables(Context *context, Node *copy) {
     NodeList old = {0}, own = {0};
-    const Node *statements = statements_of(context, copy);
-    NODE_FOR_EACH (statement, statements) {
-        if ((*statement)->kind != NODE_BIND)
-            continue;
-        Node *variable = (*statement)->operands[BIND_VARIABLE];
-        LIST_PUSH(context->arena, &old, variable);
-        LIST_PUSH(context->arena, &own, node_rebuild(context, variable, variable->operands, variable->count));
-    }
+    list_bound(context, copy, &old);
+    LIST_FOR_EACH (variable, &old)
+        LIST_PUSH(context->arena, &own, node_rebuild(context, *variable, (*variable)->operands, (*variable)->count));
     return old.count ? node_substitute(context, copy, old.items, own.items, old.count) : copy;
 }
 

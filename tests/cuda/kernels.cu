@@ -79,6 +79,16 @@ KERNEL product(const unsigned *a, const unsigned *b, float *d) {
           "r"(b[row * 8 + pair]), "r"(b[row * 8 + pair + 4]));
 }
 
+// The same for 32 unsigned bytes of a and signed ones of b. Each word holds four adjacent ones.
+KERNEL byte_product(const unsigned *a, const unsigned *b, int *d) {
+    int row = threadIdx.x / 4, word = threadIdx.x % 4;
+    int *top = d + row * 8 + word * 2, *bottom = top + 64;
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+r"(top[0]), "+r"(top[1]), "+r"(bottom[0]), "+r"(bottom[1])
+        : "r"(a[row * 8 + word]), "r"(a[row * 8 + 64 + word]), "r"(a[row * 8 + word + 4]), "r"(a[row * 8 + 68 + word]),
+          "r"(b[row * 8 + word]), "r"(b[row * 8 + word + 4]));
+}
+
 KERNEL overruns(int *y) {
     y[threadIdx.x + 1] = 1;
 }

@@ -41,13 +41,33 @@ def test_known_counts(counter: Tenon) -> None:
 
 
 @pytest.mark.parametrize("transposed", ["", "a", "b"])
-def test_tensor_cores_have_no_deep_conflicts(counter: Tenon, transposed: str) -> None:
+def test_tensor_cores_have_no_conflicts(counter: Tenon, transposed: str) -> None:
     counts = count_product(counter, random(64, 96, dtype="int32"), random(96, 64, dtype="int32"), transposed)
     assert counts["multiply_adds"] == 64 * 96 * 64
-    assert 1 <= counts["worst_conflict"] <= 2
+    assert counts["worst_conflict"] == 1
     assert counts["moved_bytes"] == counts["used_bytes"]
 
 
-def test_matrix_times_vector_reads_wide(counter: Tenon) -> None:
-    counts = count_product(counter, random(1, 576, dtype="int32"), random(576, 40, dtype="int32"), "b")
-    assert counts["used_bytes"] / counts["requests"] > 4 * 32 * 2
+@pytest.mark.parametrize("transposed", ["", "b"])
+def test_matrix_times_vector_reads_wide(counter: Tenon, transposed: str) -> None:
+    """If the matrix lies across the sum, each element of the vector is read by itself."""
+    a, b = random(1, 576, dtype="int32"), random(576, 64, dtype="int32")
+    counts = count_product(counter, a, b, transposed)
+    assert counts["used_bytes"] / counts["requests"] > 32 * 6
+    assert counts["narrow_bytes"] <= (0 if transposed else 2 * a.size * 2)
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_trips_of_a_product_do_not_divide(counter: Tenon, precision: str) -> None:
+    """The rows are the pixels of images whose sizes are symbolic."""
+    divisions = []
+    for channels in 128, 176:
+        w = random(16, channels, 1, 1)
+        script = f"""
+            @R.function
+            def main(x: R.Tensor((2, {channels}, "h", "w"), "float32"), k: R.Tensor({w.shape}, "float32")):
+                return R.nn.conv2d(x, k, strides=2)
+        """
+        library = counter.build(script, "--precision", precision, weights={"k": w})
+        divisions.append(run_counted(counter, library, random(2, channels, 5, 7))[1][-1]["divisions"])
+    assert divisions[0] == divisions[1]

@@ -85,6 +85,14 @@ def test_matrix_product(device: Device, ptx: bytes) -> None:
     np.testing.assert_array_equal(got, a @ b.T + c)
 
 
+def test_matrix_product_of_bytes(device: Device, ptx: bytes) -> None:
+    """The sums wrap."""
+    a, b = (np.random.default_rng(0).integers(0, 256, (rows, 32)).astype("uint8") for rows in (16, 8))
+    c = np.full((16, 8), 2**31 - 9, "int32")
+    got = device.launch(ptx, "byte_product", (1,), (32,), a, b, c)
+    np.testing.assert_array_equal(got, a.astype("int32") @ b.view("int8").T + c)
+
+
 @pytest.mark.parametrize(
     ("grid", "block", "shared"),
     [

@@ -122,12 +122,14 @@ static bool keeps_panels(Graph *graph, const Group *group) {
     LIST_FOR_EACH (member, &group->members) {
         const Node *axes = stage_axes((*member)->stage);
         Product product;
+        if (graph->machine->is_gpu && stage_dot((*member)->stage)) /* Its tiles take a launch of their own. */
+            return false;
         if (!stage_is_product(context, (*member)->stage, &product))
             continue;
         double panels = estimate_distinct(context, shared_axes(context, group, *member), product.panel);
         double columns = estimate_repeats(context, axes, product.broadcast);
         double rows = estimate_repeats(context, axes, product.panel);
-        if (graph->machine->is_gpu || (panels == 1 && columns > rows))
+        if (panels == 1 && columns > rows)
             return false;
         double width = estimate_distinct(context, axes, product.panel) / panels;
         double bytes = width * product_depth(context, &product) * (double)dtype_bytes(product.panel->dtype);

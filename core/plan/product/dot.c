@@ -25,6 +25,10 @@ static const Dot DOTS[] = {
     {"pmaddwd-twice", FEATURE_SSE2, S16, S8, S32, 4, 0.72, INTRINSIC_DOT_SHORTS, false, true},
     {"mma-float16", FEATURE_TENSOR_CORES, F16, F16, F32, 1, 0.07, INTRINSIC_MULTIPLY_ADD, false, false},
     {"mma-bfloat16", FEATURE_TENSOR_CORES, BF16, BF16, F32, 1, 0.07, INTRINSIC_MULTIPLY_ADD, false, false},
+    {"mma-s8-s8", FEATURE_TENSOR_CORES, S8, S8, S32, 1, 0.035, INTRINSIC_MULTIPLY_ADD, false, false},
+    {"mma-u8-s8", FEATURE_TENSOR_CORES, U8, S8, S32, 1, 0.035, INTRINSIC_MULTIPLY_ADD, false, false},
+    {"mma-s8-u8", FEATURE_TENSOR_CORES, S8, U8, S32, 1, 0.035, INTRINSIC_MULTIPLY_ADD, false, false},
+    {"mma-u8-u8", FEATURE_TENSOR_CORES, U8, U8, S32, 1, 0.035, INTRINSIC_MULTIPLY_ADD, false, false},
     {"fma", 0, F32, F32, F32, 1, 1, INTRINSIC_MULTIPLY_ADD, false, false},
 };
 

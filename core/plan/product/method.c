@@ -1,5 +1,6 @@
-/* The choice of a product's instruction, and of the width of its weights. It never depends on the number of rows, so
- * that entries which share a weight share its codes; and it is made once for all of a library's CPUs. */
+/* The choice of a product's instruction, and of the width of its weights. How those are stored never depends on the
+ * number of rows, so that entries which share a weight share its codes; and it is made once for all of a library's
+ * CPUs. */
 #include "core/ir/make.h"
 #include "core/plan/product/coding.h"
 #include "core/support/integer.h"
@@ -8,6 +9,7 @@ enum {
     SMALLEST_NARROWED = 1 << 14, /* In elements. A smaller weight is narrowed only for speed. */
     FEWEST_BYTES = 1 << 12,      /* A smaller one loses much in 8 bits, and its sums are too short to gain from them. */
     LARGE_MATRIX = 1 << 17,      /* Only these get four bits. */
+    FEWEST_MMA_BYTES = 32,       /* Of channels. A block with fewer leaves part of each instruction idle. */
 };
 
 static double count_taps(const Coding *coding) {
@@ -26,7 +28,15 @@ static bool suits(const Dot *dot, bool has_four_bits, int64_t block) {
     return dtype_is_integer(dot->sum) && !(has_four_bits && dot->left.code == TYPE_UINT);
 }
 
-static const Dot *fastest_on_integers(const Machine *machine, bool has_four_bits, int64_t block) {
+static DataType byte_for(const Factor *factor) {
+    return factor->codes && factor->range.low >= 0 ? DTYPE_UINT(BYTE_BITS) : DTYPE_INT(BYTE_BITS);
+}
+
+/* Tensor cores take codes of either sign as they come. */
+static const Dot *fastest_on_integers(const Coding *coding, bool has_four_bits, int64_t block) {
+    const Machine *machine = machine_of_weights(coding->graph->machine);
+    if (machine->features & FEATURE_TENSOR_CORES)
+        return find_dot(machine, byte_for(&coding->factors[LEFT]), byte_for(&coding->factors[RIGHT]));
     const Dot *best = NULL;
     for (const Dot *dot = NULL; (dot = next_dot(machine, dot));)
         if (suits(dot, has_four_bits, block) && (!best || dot->cost < best->cost))
@@ -42,6 +52,13 @@ bool takes_picture(const Coding *coding, const Dot *dot) {
     return dot->right.bits == BYTE_BITS && coding->channels <= dot->terms && coding->taps->count > 1 && !coding->group;
 }
 
+/* A few rows would not reach them, and are as fast as their weights can be read. */
+static bool fills_tensor_cores(const Coding *coding, const Dot *dot) {
+    double rows = estimate_points(coding->context, stage_axes(coding->value->stage)) / coding->columns;
+    bool fills_blocks = !dtype_is_integer(dot->sum) || coding->channels >= FEWEST_MMA_BYTES;
+    return rows >= SHORTEST_TILED_SIDE && coding->columns >= SHORTEST_TILED_SIDE && fills_blocks;
+}
+
 /* Whether the instruction saves clearly more than it takes to round a row for it, and to scale the sums. */
 static bool pays(const Coding *coding, const Dot *dot) {
     const double cycles_per_term = 0.5, cycles_per_scale = 20, cycles_per_element = 0.3, margin = 1.25;
@@ -49,6 +66,8 @@ static bool pays(const Coding *coding, const Dot *dot) {
         !coding->group || coding->columns * sizeof(float) >= machine_of_weights(coding->graph->machine)->vector_bytes;
     if (!dot || !fills_vector || coding->channels > MOST_INTEGER_TERMS)
         return false;
+    if (dot->features & FEATURE_TENSOR_CORES)
+        return fills_tensor_cores(coding, dot);
     double sums = count_taps(coding) * coding->columns * (double)dtype_bytes(dot->sum) /
                   machine_of_weights(coding->graph->machine)->vector_bytes;
     double channels = (double)coding->channels,
@@ -59,23 +78,28 @@ static bool pays(const Coding *coding, const Dot *dot) {
     return saved > margin * spent;
 }
 
-/* Without a better instruction, a weight is widened where it is used. A GPU's tiles know no blocks. */
+/* Without a better instruction, a weight is widened where it is used. */
 static Method plain_method(const Coding *coding, int weight_bits) {
-    bool is_possible = coding->factors[RIGHT].is_constant && !(coding->graph->machine->is_gpu && common_block(coding));
-    return (Method){is_possible ? plain_dot() : NULL, weight_bits};
+    return (Method){coding->factors[RIGHT].is_constant ? plain_dot() : NULL, weight_bits};
+}
+
+/* The row of 16 bits that takes codes, less their zero point, without loss. */
+static const Dot *dot_on_centred_codes(const Machine *machine) {
+    return machine->features & FEATURE_TENSOR_CORES ? find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16)
+                                                    : dot_on_shorts(machine);
 }
 
 static Method method_for_codes(const Coding *coding, Precision precision) {
     const Machine *machine = machine_of_weights(coding->graph->machine);
     int64_t block = common_block(coding);
-    const Dot *dot = fastest_on_integers(machine, has_nibbles(&coding->factors[RIGHT]), block);
+    const Dot *dot = fastest_on_integers(coding, has_nibbles(&coding->factors[RIGHT]), block);
     if (coding->factors[LEFT].codes) {
         bool is_exact = dtype_is_integer(coding->reduce->dtype)
                             ? !block
                             : (double)(block ? block : coding->channels) * count_taps(coding) <= MOST_INTEGER_TERMS;
         return dot && is_exact ? (Method){dot, 0} : plain_method(coding, 0);
     }
-    dot = precision >= PRECISION_INT8 ? dot : precision == PRECISION_BFLOAT16 ? dot_on_shorts(machine) : NULL;
+    dot = precision >= PRECISION_INT8 ? dot : precision == PRECISION_BFLOAT16 ? dot_on_centred_codes(machine) : NULL;
     return coding->factors[RIGHT].is_constant && pays(coding, dot) ? (Method){dot, 0} : plain_method(coding, 0);
 }
 
@@ -93,13 +117,12 @@ static Method method_in_16_bits(const Coding *coding) {
 }
 
 static Method method_for_reals(const Coding *coding, Precision precision) {
-    const Machine *machine = machine_of_weights(coding->graph->machine);
     if (precision == PRECISION_BFLOAT16 || coding->value->accuracy.is_amplified)
         return method_in_16_bits(coding);
     bool is_large_matrix = !coding->taps->count && count_weights(coding) >= LARGE_MATRIX;
     bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;
     int bits = has_four_bits ? NIBBLE_BITS : BYTE_BITS;
-    const Dot *dot = fastest_on_integers(machine, has_four_bits, NIBBLE_BLOCK);
+    const Dot *dot = fastest_on_integers(coding, has_four_bits, NIBBLE_BLOCK);
     Method wider = method_in_16_bits(coding);
     if (dot && wider.dot && count_weights(coding) < (dot->right.bits == BYTE_BITS ? FEWEST_BYTES : SMALLEST_NARROWED))
         return wider;
@@ -114,7 +137,7 @@ static Method method_for_library(const Coding *coding, Precision precision) {
     if (right->codes)
         return is_real || (coding->factors[LEFT].codes && !common_block(coding)) ? method_for_codes(coding, precision)
                                                                                  : (Method){0};
-    bool may_round = precision != PRECISION_FLOAT32 && is_real && right->is_constant && !coding->graph->machine->is_gpu;
+    bool may_round = precision != PRECISION_FLOAT32 && is_real && right->is_constant;
     return may_round ? method_for_reals(coding, precision) : (Method){0};
 }
 

@@ -109,14 +109,15 @@ static Stored store_centred(const ProductRewriter *writer, const Factor *factor,
                     make_integer(context, DTYPE_INT(32), 0)};
 }
 
+/* A GPU rounds what the call computes as it fetches it, since a stage for that would be a launch. */
 static Stored store_values(const ProductRewriter *writer, Factor *factor, DataType dtype) {
     *factor =
         (Factor){factor->axes, factor->indices, factor->channel, factor->value, .is_constant = factor->is_constant};
-    bool is_ready =
-        dtype_equal(dtype, factor->value->dtype) && writer->blocks * writer->block == writer->coding->channels;
-    Node *zero = make_integer(writer->coding->context, dtype, 0);
-    return (Stored){factor, is_ready ? factor->value : store_elements(writer, factor, CAST(dtype, factor->value), zero),
-                    NULL};
+    bool is_rounded_late = writer->coding->graph->machine->is_gpu && !factor->is_constant;
+    bool is_ready = (is_rounded_late || dtype_equal(dtype, factor->value->dtype)) &&
+                    writer->blocks * writer->block == writer->coding->channels;
+    Node *element = CAST(dtype, factor->value), *zero = make_integer(writer->coding->context, dtype, 0);
+    return (Stored){factor, is_ready ? element : store_elements(writer, factor, element, zero), NULL};
 }
 
 static Stored store_left(const ProductRewriter *writer, Factor *factor) {
@@ -230,11 +231,11 @@ static Node *inner_axes(const ProductRewriter *writer) {
                                    coding_axis(coding, "term", 0, make_index(context, terms))));
 }
 
-/* Plain arithmetic subtracts the zero point from each code. */
+/* Arithmetic in floats subtracts the zero point from each code. */
 static Node *operand_at(const ProductRewriter *writer, Side side, Node *place, DataType dtype) {
     const Stored *stored = &writer->sides[side];
     Node *element = in_product(writer, side, stored->element, place);
-    if (stored->zero && writer->dot == plain_dot())
+    if (stored->zero && !dtype_is_integer(writer->dot->sum))
         element = MINUS(CAST(stored->zero->dtype, element), in_block(writer, side, stored->zero));
     return CAST(dtype, element);
 }

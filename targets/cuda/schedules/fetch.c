@@ -1,22 +1,26 @@
 /* The way of a block's tiles: from memory into registers, from there to shared memory, and for the sums back again. */
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
+#include "targets/cuda/schedules/registers.h"
 #include "targets/cuda/schedules/tile.h"
 
-enum {
-    BANK_ROW_BYTES = 128, /* Shared memory serves this much of a request at a time. */
-    FRAGMENT_PADDING = 8, /* Of a row of sums, so that the rows of a fragment fall in different banks. */
-};
+enum { BANK_ROW_BYTES = 128 /* Shared memory serves this much of a request at a time. */ };
 
 /* Room */
 
+/* The step along the last of the axes that the value moves with; 0 if there is none. */
+static int64_t last_step(Context *context, Node *value, const Node *axes) {
+    int64_t step = 0;
+    for (size_t i = axes->count; i-- > 0 && !step;)
+        step = step_along(context, value, axes->operands[i]);
+    return step;
+}
+
 bool tile_lies_along_depth(const Tiling *tiling, int side) {
-    Context *context = tiling->context;
     const TileFactor *factor = &tiling->factors[side];
-    Node *last = item_of(tiling->depth_axes, -1);
-    int64_t depth = step_along(context, factor->value, last);
-    int64_t across = factor->axes->count ? step_along(context, factor->value, item_of(factor->axes, -1)) : 0;
-    return depth && (!across || depth < across) && estimate_size(context, axis_extent(last)) > 1;
+    int64_t depth = last_step(tiling->context, factor->value, tiling->depth_axes);
+    int64_t across = last_step(tiling->context, factor->value, factor->axes);
+    return depth && (!across || depth < across);
 }
 
 Node *tile_grid(Tiling *tiling) {
@@ -40,8 +44,11 @@ static int64_t lay_out_lines(TileFactor *factor, int depth) {
     return (int64_t)factor->size * bytes;
 }
 
+/* The threads of a warp write several rows at once, and those must fall in different banks. */
 static int spilled_stride(const Tiling *tiling) {
-    return tiling->factors[COLUMNS].tile + (tiling->uses_tensor_cores ? FRAGMENT_PADDING : 0);
+    const TileFactor *columns = &tiling->factors[COLUMNS];
+    int padding = columns->has_deep_lines ? columns->places : 0;
+    return columns->tile + (tiling->uses_tensor_cores ? tile_unit(tiling, COLUMNS) : padding);
 }
 
 static Node *code_view(Code *code, Node *room, int64_t offset, const char *name, DataType dtype, int64_t size) {
@@ -88,7 +95,7 @@ static FetchedTile share_tile(const Tiling *tiling, const TileFactor *factor) {
     int length = factor->is_along_depth ? tiling->depth : factor->tile, threads = tile_count_threads(tiling);
     int elements = factor->tile * tiling->depth;
     int lanes = longest_run(context, factor->value, factor->is_along_depth ? tiling->depth_axes : factor->axes,
-                            (int)integer_minimum(WIDEST_ACCESS / dtype_bytes(factor->value->dtype), length & -length));
+                            (int)integer_minimum(LONGEST_RUN, length & -length));
     Node *round = make_axis(context, "round", count_pieces(context, make_index(context, elements / lanes), threads));
     Node *lane = make_axis(context, "lane", make_index(context, lanes));
     Node *number = PLUS(TIMES(round, threads), tiling->thread), *line = QUOTIENT(number, length / lanes);
@@ -119,16 +126,10 @@ Node *tile_post(const Tiling *tiling, int side, const FetchedTile *fetched, Node
     const TileFactor *factor = &tiling->factors[side];
     Node *place = PLUS(TIMES(fetched->own, factor->own_stride), TIMES(fetched->depth, factor->depth_stride));
     Node *posted = element_at(factor->buffer, PLUS(TIMES(copy, factor->size), place)), *lane = fetched->fetch.lane;
-    Code code = {.context = context};
-    if (is_aligned_run(context, posted, lane)) {
-        Node *held = code_cells(&code, "posted", lane, fetched->value);
-        Node *move = make_wide_copy(context, posted, held, (int)axis_extent(lane)->value.integer);
-        code_add(&code, lower_specialize(context, move, lane, make_index(context, 0)));
-    } else {
-        code_add(&code, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, posted, fetched->value)));
-    }
-    return make_loop(context, LOOP_UNROLLED, fetched->fetch.round,
-                     make_if(context, fetched->is_in_tile, code_sequence(&code), NULL));
+    Node *post = is_aligned_run(context, posted, lane)
+                     ? store_aligned_run(posted, fetched->value, lane)
+                     : make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, posted, fetched->value));
+    return make_loop(context, LOOP_UNROLLED, fetched->fetch.round, make_if(context, fetched->is_in_tile, post, NULL));
 }
 
 /* Sums */

@@ -50,16 +50,6 @@ static bool is_worth_tiles(Context *context, const Node *stage, const Contractio
            bounds_of(context, count_points(context, depth)).low >= 0;
 }
 
-/* `ldmatrix` turns only 16-bit terms over, and a thread's multiply-adds take the tiles a line at a time. */
-static void orient_factors(Tiling *tiling) {
-    for (int side = ROWS; side <= COLUMNS; side++) {
-        TileFactor *factor = &tiling->factors[side];
-        factor->is_along_depth = tile_lies_along_depth(tiling, side);
-        factor->has_deep_lines =
-            tiling->uses_tensor_cores && (factor->is_along_depth || factor->value->dtype.bits < 16);
-    }
-}
-
 static bool find_matrices(Context *context, const Node *stage, Node *reduce, Matrices *matrices) {
     Contraction *contraction = &matrices->contraction;
     if (!find_contraction(context, stage, reduce, contraction) || !is_worth_tiles(context, stage, contraction))
@@ -75,9 +65,9 @@ static bool find_matrices(Context *context, const Node *stage, Node *reduce, Mat
         tiling->factors[COLUMNS] = rows;
     }
     matrices->block_axes = items_slice(depth, 0, contraction->block_axes);
-    tiling->depth_axes = order_axes(context, items_slice(depth, contraction->block_axes, (int)depth->count),
-                                    tiling->factors[ROWS].value);
-    orient_factors(tiling);
+    tiling->depth_axes = items_slice(depth, contraction->block_axes, (int)depth->count);
+    if (!stage_plan(stage, PLAN_CODED))
+        tiling->depth_axes = order_axes(context, tiling->depth_axes, tiling->factors[ROWS].value);
     return true;
 }
 
@@ -123,6 +113,17 @@ static void choose_tiles(Matrices *matrices, const Node *stage) {
         matrices->parts--;
 }
 
+/* A tile lies as its factor does in memory, so that it is posted in whole runs. But `ldmatrix` cannot turn bytes over,
+ * and multiply-adds from deep lines would take too many registers for a large tile. */
+static void orient_factors(Tiling *tiling) {
+    for (int side = ROWS; side <= COLUMNS; side++) {
+        TileFactor *factor = &tiling->factors[side];
+        factor->is_along_depth = tile_lies_along_depth(tiling, side);
+        factor->has_deep_lines = tiling->uses_tensor_cores ? factor->is_along_depth || factor->value->dtype.bits < 16
+                                                           : factor->is_along_depth && factor->tile < LARGE_TILE;
+    }
+}
+
 /* A thread has 4 by 4 sums, or twice as many along a large side. Warps on tensor cores are 2 by 2, or 2 by 4. */
 static void arrange_threads(Tiling *tiling) {
     Context *context = tiling->context;
@@ -136,9 +137,10 @@ static void arrange_threads(Tiling *tiling) {
     tiling->thread = make_axis(context, "thread", make_index(context, tile_count_threads(tiling)));
 }
 
-static int choose_depth(const Tiling *tiling) {
+/* Narrow codes get deeper tiles, so that a line of them is not a small part of what memory moves at once. */
+static int choose_depth(const Tiling *tiling, const Node *stage) {
     if (!tiling->uses_tensor_cores)
-        return tiling->factors[ROWS].tile == LARGE_TILE ? 8 : 16;
+        return (tiling->factors[ROWS].tile == LARGE_TILE ? 8 : 16) * (stage_plan(stage, PLAN_CODED) ? 2 : 1);
     int terms = MMA_DEPTH_BYTES / (int)dtype_bytes(tiling->factors[ROWS].value->dtype);
     return bounds_of(tiling->context, count_points(tiling->context, tiling->depth_axes)).high > terms ? 2 * terms
                                                                                                       : terms;
@@ -262,8 +264,9 @@ Node *schedule_product(Context *context, Node *stage, Node *reduce) {
     if (!find_matrices(context, stage, reduce, &matrices))
         return NULL;
     choose_tiles(&matrices, stage);
+    orient_factors(&matrices.tiling);
     arrange_threads(&matrices.tiling);
-    matrices.tiling.depth = choose_depth(&matrices.tiling);
+    matrices.tiling.depth = choose_depth(&matrices.tiling, stage);
     matrices.part = make_axis(context, "part", make_index(context, matrices.parts));
     Node *sum = make_variable(context, "sum", reduce->dtype), *initial = reduce->operands[REDUCE_INITIAL];
     Node *fused = node_replace(context, stage, reduce, starts_afresh(context, reduce) ? sum : PLUS(initial, sum));

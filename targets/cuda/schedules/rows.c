@@ -22,7 +22,7 @@ static double count_terms(Context *context, const Node *stage) {
 static Node *schedule_in_block(Context *context, Node *stage, Node *thread) {
     stage = stage_in_store_order(context, stage);
     Node *reduce = next_reduction(context, stage_value(stage)), *points = count_points(context, stage_axes(stage));
-    Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce)};
+    Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce), 1};
     while (reduce && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)
         teams.size *= 2;
     Node *round = make_axis(context, "round", count_pieces(context, points, teams.threads / teams.size));

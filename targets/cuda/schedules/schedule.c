@@ -40,20 +40,23 @@ static Node *schedule_runs(Context *context, Node *stage) {
                        make_if(context, simplify(context, LESS(run, runs)), store_run(context, point, lane), NULL));
 }
 
-static Teams choose_teams(Context *context, const Node *stage, const Node *reduce) {
-    Teams teams = {1, BLOCK_THREADS, true};
+/* Teams that lie across their points cover a warp's number of them, whatever their width. */
+static Teams choose_teams(Context *context, const Node *stage, Node *reduce) {
+    Teams teams = {1, BLOCK_THREADS, true, 1};
     int64_t length = reduce ? estimate_size(context, reduction_length(context, reduce)) : 0;
     if (length / 2 < SHORTEST_SHARE)
         return teams;
-    double points = estimate_points(context, stage_axes(stage));
     teams.is_adjacent = runs_along(context, stage, reduce);
-    while (teams.is_adjacent && teams.size < WARP_SIZE && teams.size * 4 <= length)
+    teams.width = choose_width(context, stage, reduce, teams.is_adjacent);
+    double count = estimate_points(context, stage_axes(stage)) / (double)teams.width;
+    int64_t run = teams.is_adjacent ? choose_run(context, stage, reduce) : 1;
+    int64_t abreast = teams.is_adjacent ? 1 : WARP_SIZE / teams.width;
+    while (teams.is_adjacent && teams.size < WARP_SIZE && teams.size * 2 * integer_maximum(run, 2) <= length)
         teams.size *= 2;
-    while (teams.size < (teams.is_adjacent ? MOST_THREADS : MOST_THREADS / WARP_SIZE) &&
-           points * (double)teams.size < BUSY_THREADS && teams.size * 2 * SHORTEST_SHARE <= length)
+    while (teams.size < MOST_THREADS / abreast && count * (double)teams.size < BUSY_THREADS &&
+           teams.size * 2 * integer_maximum(run, SHORTEST_SHARE) <= length)
         teams.size *= 2;
-    int64_t least = teams.is_adjacent ? teams.size : teams.size * WARP_SIZE;
-    teams.threads = integer_maximum(least, BLOCK_THREADS);
+    teams.threads = integer_maximum(teams.size * abreast, BLOCK_THREADS);
     return teams;
 }
 
@@ -62,7 +65,8 @@ static int64_t choose_parts(Context *context, const Node *stage, const Node *red
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, length, *axis))
             return 1;
-    double blocks = ceil(estimate_points(context, stage_axes(stage)) * (double)teams.size / (double)teams.threads);
+    double blocks =
+        ceil(estimate_points(context, stage_axes(stage)) * (double)teams.size / (double)(teams.threads * teams.width));
     double share = (double)estimate_size(context, length) / (double)teams.size;
     if (share <= LONGEST_SHARE || blocks < 1 || blocks >= BUSY_BLOCKS)
         return 1;
@@ -70,7 +74,7 @@ static int64_t choose_parts(Context *context, const Node *stage, const Node *red
 }
 
 static Node *count_team_blocks(Context *context, const Node *stage, Teams teams) {
-    return count_pieces(context, count_points(context, stage_axes(stage)), teams.threads / teams.size);
+    return count_pieces(context, count_points(context, stage_axes(stage)), teams.threads / teams.size * teams.width);
 }
 
 static Node *schedule_teams(Context *context, Node *stage, Teams teams) {

@@ -89,7 +89,9 @@ void for_each_evaluated(Context *context, Node *value, bool enters_reductions, v
 
 /* vector.c. A run is the elements that an access touches as `lane`, a short axis, goes through its values. */
 
-/* Whether they are adjacent, and start at a multiple of their number. */
+enum { LONGEST_RUN = 16 /* In elements. Widened, a longer one would take too many registers. */ };
+
+/* Whether they are adjacent, and aligned to their number or to the widest access. */
 bool is_aligned_run(Context *context, const Node *access, Node *lane);
 
 /* The most points of a LIST of axes, a power of two up to `most`, over which each of the value's loads stays put or
@@ -98,6 +100,9 @@ int longest_run(Context *context, Node *value, const Node *axes, int most);
 
 /* The value with its aligned runs read ahead into registers, each in one access if its buffer is aligned too. */
 Node *code_read_runs(Code *code, Node *value, Node *lane);
+
+/* The same for each value of a second short axis. A run that does not move with that is read once. */
+Node *code_read_rounds(Code *code, Node *value, Node *lane, Node *round);
 
 /* Carries out a STAGE with no axes for every lane. Its store is an aligned run. */
 Node *store_run(Context *context, Node *stage, Node *lane);

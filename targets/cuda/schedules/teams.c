@@ -4,8 +4,6 @@
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 
-enum { MOST_RUNS = 32 /* For a thread. More would need the care that a long sum gets. */ };
-
 typedef struct {
     Context *context;
     Map inner; /* The axes of all of the value's reductions. */
@@ -63,88 +61,58 @@ Node *reduce_some(Context *context, const Node *reduce, Node *step, Node *positi
     return REDUCE(combiner, MAKE(context, NODE_LIST, step), source);
 }
 
-static Node *rank_in(Context *context, Team team) {
+Node *rank_in(Context *context, Team team) {
     return simplify(context, MODULO(QUOTIENT(team.thread, team.stride), team.extent));
 }
 
-/* How many adjacent terms to read at once, or 1. One half for each thread would make a warp's request 64 bytes. */
-static int64_t choose_run(Context *context, Team team, const Node *reduce) {
-    Node *length = reduction_length(context, reduce), *source = reduce_source(reduce);
-    if (team.stride > 1 || length->kind != NODE_INTEGER || source->summary & HAS_REDUCE || reduce->dtype.lanes > 1)
-        return 1;
-    bool has_halves = false;
-    int64_t lanes = WIDEST_ACCESS / 2;
-    NodeList loads = loads_in(context, source);
-    LIST_FOR_EACH (load, &loads)
-        has_halves |= (*load)->dtype.bits == 16;
-    while (lanes > 1 && (length->value.integer % lanes || length->value.integer < team.extent * lanes))
-        lanes /= 2;
-    return has_halves && length->value.integer <= team.extent * lanes * MOST_RUNS ? lanes : 1;
-}
-
-/* This thread's share of a reduction, if the team takes turns at runs of its terms. */
-static Node *code_reduce_runs(Code *code, Team team, const Node *reduce, int64_t lanes, Node *is_active) {
+static Node *code_reduce_terms(Code *code, const TeamShare *share, const Node *reduce) {
     Context *context = code->context;
-    NodeKind combiner = (NodeKind)reduce->value.integer;
-    Node *runs = make_index(context, reduction_length(context, reduce)->value.integer / lanes);
-    Node *step = make_axis(context, "step", count_pieces(context, runs, team.extent));
-    Node *lane = make_axis(context, "lane", make_index(context, lanes));
-    Node *run = PLUS(TIMES(step, team.extent), rank_in(context, team)), *term = reduce_source(reduce);
-    term = at_number(context, term, order_axes(context, reduce_axes(reduce), term), PLUS(TIMES(run, lanes), lane));
-    Node *total = code_cell(code, "total", make_identity(context, combiner, reduce->dtype));
+    Node *step =
+        make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), share->team.extent));
+    Node *position = PLUS(TIMES(step, share->team.extent), rank_in(context, share->team));
+    Node *total = LOAD(code_buffer(code, "total", reduce->dtype, axis_extent(share->point), "local"), share->point);
     Code body = {.context = context};
-    term = code_read_runs(&body, term, lane);
-    code_add(&body,
-             make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, total, BINARY(combiner, total, term))));
-    Node *exists = AND(is_active, simplify(context, LESS(run, runs)));
-    code_add(code, make_loop(context, LOOP_SERIAL, step, make_if(context, exists, code_sequence(&body), NULL)));
+    Node *value = code_compute(&body, reduce_some(context, reduce, step, position, share->is_active));
+    code_add(&body, make_assignment(context, total, value));
+    code_add(code, make_loop(context, LOOP_UNROLLED, share->point, code_sequence(&body)));
     return total;
 }
 
-static Node *code_reduce_terms(Code *code, Team team, const Node *reduce, Node *is_active) {
-    Context *context = code->context;
-    Node *step = make_axis(context, "step", count_pieces(context, reduction_length(context, reduce), team.extent));
-    Node *position = PLUS(TIMES(step, team.extent), rank_in(context, team));
-    return code_compute(code, reduce_some(context, reduce, step, position, is_active));
-}
-
-static Node *code_share(Code *code, Team team, const Node *reduce, Node *is_active) {
+static Node *code_share(Code *code, const TeamShare *share, Node *reduce) {
     Context *context = code->context;
     NodeKind combiner = (NodeKind)reduce->value.integer;
-    int64_t lanes = choose_run(context, team, reduce);
-    Node *total = lanes > 1 ? code_reduce_runs(code, team, reduce, lanes, is_active)
-                            : code_reduce_terms(code, team, reduce, is_active);
-    Reducer reducer = make_reducer(context, combiner, reduce->dtype);
-    code_allreduce(code, team, &reducer, MAKE(context, NODE_LIST, total), false);
-    Node *initial = reduce->operands[REDUCE_INITIAL];
-    return initial == item_of(reducer.identities, 0) ? total : BINARY(combiner, initial, total);
+    Node *total = code_reduce_runs(code, share, reduce);
+    total = total ? total : code_reduce_terms(code, share, reduce);
+    code_combine(code, share->team, combiner, cells_of(context, total->operands[LOAD_BUFFER]));
+    return starts_afresh(context, reduce) ? total : BINARY(combiner, reduce->operands[REDUCE_INITIAL], total);
 }
 
-/* A STAGE with no axes, with the results of the reductions that the team has shared in their places. */
-static Node *code_share_all(Code *code, Team team, Node *stage, Node *is_active) {
-    for (Node *reduce; (reduce = next_reduction(code->context, stage_value(stage)));)
-        stage = node_replace(code->context, stage, reduce, code_share(code, team, reduce, is_active));
-    return stage;
+/* The team's STAGE, with the results of the reductions that it has shared in their places. */
+static Node *code_share_all(Code *code, TeamShare share) {
+    for (Node *reduce; (reduce = next_reduction(code->context, stage_value(share.stage)));)
+        share.stage = node_replace(code->context, share.stage, reduce, code_share(code, &share, reduce));
+    return share.stage;
 }
 
 Node *compute_by_teams(Context *context, Node *stage, Teams teams, Node *thread, Node *round) {
     int64_t count = teams.threads / teams.size;
-    Team team = {thread, teams.is_adjacent ? 1 : count, teams.size};
     Node *number = PLUS(TIMES(round, count), teams.is_adjacent ? QUOTIENT(thread, teams.size) : MODULO(thread, count));
-    Node *point = stage_at(context, stage, number);
-    Node *is_active = simplify(context, LESS(number, count_points(context, stage_axes(stage))));
+    Node *first = TIMES(number, teams.width), *point = make_axis(context, "point", make_index(context, teams.width));
+    TeamShare share = {{thread, teams.is_adjacent ? 1 : count, teams.size},
+                       stage_at(context, stage, PLUS(first, point)),
+                       point,
+                       simplify(context, LESS(first, count_points(context, stage_axes(stage))))};
     Code code = {.context = context};
-    if (teams.size > 1)
-        point = code_share_all(&code, team, point, is_active);
-    Node *is_first = EQUAL(rank_in(context, team), 0);
-    code_add(&code, make_if(context, AND(is_active, is_first), store_point(context, point), NULL));
+    stage = teams.size > 1 || teams.width > 1 ? code_share_all(&code, share) : share.stage;
+    Node *stores = make_loop(context, LOOP_UNROLLED, point, store_point(context, stage));
+    code_add(&code, make_if(context, AND(share.is_active, EQUAL(rank_in(context, share.team), 0)), stores, NULL));
     return code_sequence(&code);
 }
 
 bool runs_along(Context *context, const Node *stage, const Node *reduce) {
     Node *source = reduce_source(reduce), *axes = stage_axes(stage);
     Node *inner = order_axes(context, reduce_axes(reduce), source);
-    if (2 * estimate_points(context, axes) < WARP_SIZE)
+    if (stage_plan(stage, PLAN_CODED) || 2 * estimate_points(context, axes) < WARP_SIZE)
         return true;
     int64_t across = step_along(context, source, axes->operands[axes->count - 1]);
     int64_t along = inner->count ? step_along(context, source, inner->operands[inner->count - 1]) : 0;

@@ -2,7 +2,7 @@
 #include "targets/cuda/schedules/tile.h"
 
 #include "core/ir/notation.h"
-#include "core/support/integer.h"
+#include "targets/cuda/schedules/registers.h"
 
 enum { RUN = 4 };
 
@@ -31,14 +31,6 @@ static int run_length(const Tiling *tiling, int side) {
     return tiling->factors[side].has_deep_lines ? 1 : RUN;
 }
 
-static Node *copy_run(Context *context, Node *to, Node *to_start, Node *from, Node *from_start, int length) {
-    int lanes = (int)integer_minimum(length, WIDEST_ACCESS / dtype_bytes(from->dtype));
-    Node *piece = make_axis(context, "piece", make_index(context, length / lanes));
-    return make_loop(context, LOOP_UNROLLED, piece,
-                     make_wide_copy(context, element_at(to, PLUS(TIMES(piece, lanes), to_start)),
-                                    element_at(from, PLUS(TIMES(piece, lanes), from_start)), lanes));
-}
-
 /* Multiply-adds. Threads take turns at the runs of a side, so that a warp's reads fall in different banks. */
 
 static Node *place_in_turns(const Tiling *tiling, int side, Node *share) {
@@ -51,17 +43,17 @@ static Node *place_in_turns(const Tiling *tiling, int side, Node *share) {
 static Node *read_terms(Code *code, const Tiling *tiling, int side, Node *start, Node *share, Node *term) {
     Context *context = tiling->context;
     const TileFactor *factor = &tiling->factors[side];
-    Node *size = TIMES(axis_extent(share), axis_extent(term));
-    Node *held = code_buffer(code, "held", tiling->dtype, size, "local");
     Node *line = factor->has_deep_lines ? share : term, *along = factor->has_deep_lines ? term : share;
-    Node *run = make_axis(context, "run", QUOTIENT(axis_extent(along), RUN));
-    Node *index = PLUS(TIMES(line, axis_extent(along)), along);
+    Node *runs = QUOTIENT(axis_extent(along), RUN), *slot = make_axis(context, "slot", make_index(context, RUN));
+    Node *round = make_axis(context, "round", TIMES(axis_extent(line), runs));
     Node *offset = PLUS(TIMES(place_in_turns(tiling, side, share), factor->own_stride),
                         PLUS(TIMES(term, factor->depth_stride), start));
-    Node *copy = copy_run(context, held, node_replace(context, index, along, TIMES(run, RUN)), factor->buffer,
-                          node_replace(context, offset, along, TIMES(run, RUN)), RUN);
-    code_add(code, make_loop(context, LOOP_UNROLLED, line, make_loop(context, LOOP_UNROLLED, run, copy)));
-    return element_at(held, index);
+    offset = node_substitute(context, offset, (Node *[]){line, along},
+                             NODES(QUOTIENT(round, runs), PLUS(TIMES(MODULO(round, runs), RUN), slot)));
+    HeldRun held = hold_run(code, tiling->dtype, slot, round);
+    code_add(code, make_loop(context, LOOP_UNROLLED, round, load_held(&held, LOAD(factor->buffer, offset))));
+    Node *element = held_element(&held, MODULO(along, RUN));
+    return node_replace(context, element, round, PLUS(TIMES(line, runs), QUOTIENT(along, RUN)));
 }
 
 static Node *multiply_in_registers(const Tiling *tiling, Node *sums, Node *copy) {
@@ -233,8 +225,6 @@ Node *tile_spill(const Tiling *tiling, Node *sums, Node *tile, int stride) {
     Node *run = make_axis(context, "run", make_index(context, count_share(tiling, COLUMNS) / length));
     Node *sum = tile_sum(tiling, sums, (Node *[]){i, PLUS(TIMES(run, length), lane)});
     Node *start = PLUS(TIMES(tile_place(tiling, ROWS, i), stride), tile_place(tiling, COLUMNS, TIMES(run, length)));
-    Code code = {.context = context};
-    Node *held = code_cells(&code, "run", lane, CAST(tile->dtype, sum))->operands[LOAD_BUFFER];
-    code_add(&code, copy_run(context, tile, start, held, make_index(context, 0), length));
-    return tile_for_each(tiling, (Node *[]){i, run}, code_sequence(&code));
+    Node *store = store_aligned_run(LOAD(tile, PLUS(start, lane)), CAST(tile->dtype, sum), lane);
+    return tile_for_each(tiling, (Node *[]){i, run}, store);
 }

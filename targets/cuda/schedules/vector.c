@@ -2,6 +2,7 @@
  * second path for its accesses; the arithmetic is not repeated. */
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
+#include "targets/cuda/schedules/registers.h"
 #include "targets/cuda/schedules/schedule.h"
 
 /* Runs */
@@ -18,7 +19,7 @@ static Node *in_lane(Context *context, Node *node, Node *lane, int number) {
     return simplify(context, node_replace(context, node, lane, make_index(context, number)));
 }
 
-/* Adjacent elements that start at a multiple of their number. Lanes may share one, as they do a byte of two codes. */
+/* Adjacent elements that whole accesses can move. Lanes may share one, as they do a byte of two codes. */
 typedef struct {
     Node *place; /* A lane's, in the run. */
     int length;  /* 0 if the access is no such run. */
@@ -35,16 +36,16 @@ static AccessRun find_run(Context *context, const Node *access, Node *lane) {
     if (bounds.low || bounds.high >= lanes_of(lane) || node_collect(context, place, NODE_VARIABLE).count > 1)
         return (AccessRun){0};
     int length = (int)bounds.high + 1;
+    int64_t alignment = integer_minimum(length, WIDEST_ACCESS / dtype_bytes(buffer->dtype));
     bool is_whole =
         !(length & (length - 1)) && node_is_integer(in_lane(context, place, lane, lanes_of(lane) - 1), length - 1);
     bool is_run = is_whole && (length > 1 || lanes_of(lane) == 1) &&
-                  prove_equal(context, MODULO(first, length), make_index(context, 0));
+                  prove_equal(context, MODULO(first, alignment), make_index(context, 0));
     return (AccessRun){place, is_run ? length : 0};
 }
 
 bool is_aligned_run(Context *context, const Node *access, Node *lane) {
-    return find_run(context, access, lane).length == lanes_of(lane) &&
-           dtype_bytes(buffer_of(access)->dtype) * lanes_of(lane) <= WIDEST_ACCESS;
+    return find_run(context, access, lane).length == lanes_of(lane);
 }
 
 /* The most bytes in a run of the value's loads; 0 unless all that move with the lane are runs. */
@@ -80,6 +81,7 @@ int longest_run(Context *context, Node *value, const Node *axes, int most) {
 typedef struct {
     Code *code;
     Node *lane, *aligned;
+    Node *round; /* An axis, if the runs are read for each of its values; or NULL. */
     Code wide, narrow;
     Node *value;
 } Moves;
@@ -88,21 +90,14 @@ static Moves open_moves(Code *code, Node *lane, Node *value) {
     return (Moves){code, lane, .wide.context = code->context, .narrow.context = code->context, .value = value};
 }
 
-static Node *is_aligned(Context *context, Node *buffer, int lanes) {
-    Node *address = make_reinterpret(context, DTYPE_UINT(64), make_data(context, buffer));
-    Node *mask = make_integer(context, address->dtype, dtype_bytes(buffer->dtype) * lanes - 1);
-    return EQUAL(MATH(BITWISE_AND, address, mask), 0);
-}
-
-/* Both move on by one element with the `slot`. */
-static void add_move(Moves *moves, Node *to, Node *from, Node *slot, Node *buffer) {
+/* `round` is an axis to loop over, or NULL. */
+static void add_move(Moves *moves, const HeldRun *run, Node *buffer, Node *wide, Node *narrow, Node *round) {
     Context *context = moves->code->context;
-    int lanes = (int)integer_minimum(lanes_of(slot), WIDEST_ACCESS / dtype_bytes(buffer->dtype));
-    moves->aligned = AND(moves->aligned, is_aligned(context, buffer, lanes));
-    for (int first = 0; first < lanes_of(slot); first += lanes)
-        code_add(&moves->wide, make_wide_copy(context, in_lane(context, to, slot, first),
-                                              in_lane(context, from, slot, first), lanes));
-    code_add(&moves->narrow, make_loop(context, LOOP_UNROLLED, slot, make_assignment(context, to, from)));
+    Node *address = make_reinterpret(context, DTYPE_UINT(64), make_data(context, buffer));
+    Node *mask = make_integer(context, address->dtype, access_bytes(run) - 1);
+    moves->aligned = AND(moves->aligned, EQUAL(MATH(BITWISE_AND, address, mask), 0));
+    code_add(&moves->wide, round ? make_loop(context, LOOP_UNROLLED, round, wide) : wide);
+    code_add(&moves->narrow, round ? make_loop(context, LOOP_UNROLLED, round, narrow) : narrow);
 }
 
 static void finish_moves(const Moves *moves) {
@@ -123,29 +118,39 @@ static void read_run(void *state, Node *load) {
     Moves *moves = state;
     Context *context = moves->code->context;
     AccessRun run = load->kind == NODE_LOAD ? find_run(context, load, moves->lane) : (AccessRun){0};
-    if (!run.length)
+    if (!run.length || has_scope(buffer_of(load), "local"))
         return;
     Node *slot = make_axis(context, "slot", make_index(context, run.length));
-    Node *held = code_buffer(moves->code, "run", load->dtype, axis_extent(slot), "local");
-    add_move(moves, element_at(held, slot), run_element(context, load, moves->lane, slot), slot, buffer_of(load));
-    moves->value = node_replace(context, moves->value, load, element_at(held, run.place));
+    Node *round = moves->round && node_uses(context, load, moves->round) ? moves->round : NULL;
+    Node *element = run_element(context, load, moves->lane, slot);
+    HeldRun held = hold_run(moves->code, load->dtype, slot, round);
+    add_move(moves, &held, buffer_of(load), load_held(&held, element), fill_held(&held, element), round);
+    moves->value = node_replace(context, moves->value, load, held_element(&held, run.place));
 }
 
-Node *code_read_runs(Code *code, Node *value, Node *lane) {
+Node *code_read_rounds(Code *code, Node *value, Node *lane, Node *round) {
     Moves moves = open_moves(code, lane, value);
+    moves.round = round;
     if (lanes_of(lane) > 1)
         for_each_evaluated(code->context, value, false, read_run, &moves);
     finish_moves(&moves);
     return moves.value;
 }
 
+Node *code_read_runs(Code *code, Node *value, Node *lane) {
+    return code_read_rounds(code, value, lane, NULL);
+}
+
 Node *store_run(Context *context, Node *stage, Node *lane) {
     Code code = {.context = context};
     Node *value = code_read_runs(&code, stage_value(stage), lane), *indices = stage->operands[STAGE_INDICES];
-    Node *held = code_cells(&code, "results", lane, value);
+    Node *element = make_load(context, buffer_of(stage), indices->operands, indices->count);
+    HeldRun held = hold_run(&code, value->dtype, lane, NULL);
+    code_add(&code, fill_held(&held, value));
+    Node *narrow =
+        make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, element, held_element(&held, lane)));
     Moves moves = open_moves(&code, lane, NULL);
-    add_move(&moves, make_load(context, buffer_of(stage), indices->operands, indices->count), held, lane,
-             buffer_of(stage));
+    add_move(&moves, &held, buffer_of(stage), store_held(&held, element), narrow, NULL);
     finish_moves(&moves);
     return code_sequence(&code);
 }
@@ -160,14 +165,13 @@ static Node *raw_operand(Node *value) {
 }
 
 /* A choice that is the same for a whole run becomes a branch, so that the loads inside it can be wide. */
-static Node *fill_run(Context *context, Node *held, Node *value, Node *lane) {
-    if (value->kind == NODE_IF_THEN_ELSE && !node_uses(context, value->operands[CHOICE_CONDITION], lane))
-        return make_if(context, value->operands[CHOICE_CONDITION],
-                       fill_run(context, held, value->operands[CHOICE_THEN], lane),
-                       fill_run(context, held, value->operands[CHOICE_ELSE], lane));
+static Node *fill_run(const HeldRun *held, Node *value) {
+    Context *context = value->context;
+    if (value->kind == NODE_IF_THEN_ELSE && !node_uses(context, value->operands[CHOICE_CONDITION], held->slot))
+        return make_if(context, value->operands[CHOICE_CONDITION], fill_run(held, value->operands[CHOICE_THEN]),
+                       fill_run(held, value->operands[CHOICE_ELSE]));
     Code code = {.context = context};
-    value = code_read_runs(&code, value, lane);
-    code_add(&code, make_loop(context, LOOP_UNROLLED, lane, make_assignment(context, held, value)));
+    code_add(&code, fill_held(held, code_read_runs(&code, value, held->slot)));
     return code_sequence(&code);
 }
 
@@ -176,12 +180,9 @@ Node *code_fetch(Code *code, const Fetch *fetch, Node *value, Node *exists) {
     Node *raw = raw_operand(value), *lane = fetch->lane;
     AccessRun run = raw->kind == NODE_LOAD ? find_run(context, raw, lane) : (AccessRun){0};
     Node *slot = run.length ? make_axis(context, "slot", make_index(context, run.length)) : lane;
-    Node *element = run.length ? run_element(context, raw, lane, slot) : raw,
-         *first = TIMES(fetch->round, lanes_of(slot));
-    Node *held =
-        code_buffer(fetch->registers, "fetched", raw->dtype, TIMES(axis_extent(fetch->round), lanes_of(slot)), "local");
+    Node *element = run.length ? run_element(context, raw, lane, slot) : raw;
+    HeldRun held = hold_run(fetch->registers, raw->dtype, slot, fetch->round);
     element = IF_THEN_ELSE(in_lane(context, exists, lane, 0), element, make_integer(context, raw->dtype, 0));
-    code_add(code, make_loop(context, LOOP_UNROLLED, fetch->round,
-                             fill_run(context, element_at(held, PLUS(first, slot)), element, slot)));
-    return node_replace(context, value, raw, element_at(held, PLUS(first, run.length ? run.place : lane)));
+    code_add(code, make_loop(context, LOOP_UNROLLED, fetch->round, fill_run(&held, element)));
+    return node_replace(context, value, raw, held_element(&held, run.length ? run.place : lane));
 }

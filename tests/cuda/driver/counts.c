@@ -43,7 +43,9 @@ void counts_note(const Thread *thread, const Instruction *instruction, bool is_s
 static void count_global(Counts *counts, const Note *first, const Note *end) {
     counts->requests++;
     for (const Note *note = first; note < end; note++) {
-        counts->used_bytes += note == first || note->address != note[-1].address ? note->size : 0;
+        uint32_t used = note == first || note->address != note[-1].address ? note->size : 0;
+        counts->used_bytes += used;
+        counts->narrow_bytes += note->size < BANK_BYTES ? used : 0;
         counts->moved_bytes +=
             note == first || note->address / SECTOR_BYTES != note[-1].address / SECTOR_BYTES ? SECTOR_BYTES : 0;
     }
@@ -85,8 +87,8 @@ void counts_end_warp(Counts *counts) {
 
 void counts_print(const Counts *counts) {
     fprintf(stderr,
-            "counts: requests=%" PRIu64 " moved_bytes=%" PRIu64 " used_bytes=%" PRIu64 " worst_conflict=%" PRIu32
-            " instructions=%" PRIu64 " multiply_adds=%" PRIu64 " divisions=%" PRIu64 "\n",
-            counts->requests, counts->moved_bytes, counts->used_bytes, counts->worst_conflict, counts->instructions,
-            counts->multiply_adds, counts->divisions);
+            "counts: requests=%" PRIu64 " moved_bytes=%" PRIu64 " used_bytes=%" PRIu64 " narrow_bytes=%" PRIu64
+            " worst_conflict=%" PRIu32 " instructions=%" PRIu64 " multiply_adds=%" PRIu64 " divisions=%" PRIu64 "\n",
+            counts->requests, counts->moved_bytes, counts->used_bytes, counts->narrow_bytes, counts->worst_conflict,
+            counts->instructions, counts->multiply_adds, counts->divisions);
 }

@@ -44,7 +44,7 @@ enum { MAXIMUM_OPERANDS = 14, WARP_SIZE = 32 };
 struct Instruction {
     Handler *run;
     uint32_t slots[MAXIMUM_OPERANDS]; /* In the order written, with vectors spread out. */
-    Type type, source;                /* The first and the second type suffix. */
+    Type type, source, second_source; /* The type suffixes, in order. */
     uint8_t count;                    /* Of slots. */
     uint8_t variant, mode;            /* The handler's own. */
     uint8_t space, lanes;

@@ -148,6 +148,8 @@ static void split_mnemonic(Parser *parser, Statement *statement, const char *mne
             instruction->type = type;
         else if (!instruction->source.bits)
             instruction->source = type;
+        else if (!instruction->second_source.bits)
+            instruction->second_source = type;
     }
 }
 
@@ -161,10 +163,11 @@ static Handler *decode(Statement *statement) {
 }
 
 static void note_cost(const Statement *statement) {
-    enum { MATRIX_PRODUCT = 16 * 8 * 16 };
+    enum { MATRIX_BITS = 16 * 8 * 256 };
     Instruction *instruction = statement->instruction;
+    bool is_product = statement_is(statement, "mma") && instruction->source.bits;
     instruction->multiply_adds =
-        statement_is(statement, "mma") ? MATRIX_PRODUCT / WARP_SIZE : statement_is(statement, "fma");
+        is_product ? (uint8_t)(MATRIX_BITS / instruction->source.bits / WARP_SIZE) : statement_is(statement, "fma");
     instruction->divides = word_position("div rem", statement->opcode) >= 0 && instruction->type.kind < CLASS_FLOAT;
 }
 

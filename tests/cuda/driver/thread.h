@@ -28,9 +28,10 @@ typedef struct {
     bool is_shared;
 } Note;
 
-/* Of a launch. Instructions are counted for each thread, and requests to global memory for each warp. */
+/* Of a launch. Instructions are counted for each thread, and requests to global memory for each warp. The narrow
+ * bytes are those of the used ones that a thread accesses one or two at a time. */
 typedef struct {
-    uint64_t requests, moved_bytes, used_bytes, instructions, multiply_adds, divisions;
+    uint64_t requests, moved_bytes, used_bytes, narrow_bytes, instructions, multiply_adds, divisions;
     uint32_t worst_conflict;
     LIST(Note) notes; /* Of the warp that is running. */
 } Counts;

@@ -78,8 +78,10 @@ static void synchronize(Thread *const *lanes, const Instruction *instruction) {
             lanes[i]->warp_phase++;
 }
 
-/* D = A * B + C of shape m16n8k16. A lane's group is its number over 4; it holds pairs of adjacent elements. */
-enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, OPERAND_A = 4, OPERAND_B = 8, OPERAND_C = 10 };
+/* D = A * B + C of shape m16n8k16 for halves, and m16n8k32 for bytes. A lane's group is its number over 4. Each of its
+ * registers of A and B holds adjacent terms of the line that is its group, or for A perhaps of the eighth after that.
+ */
+enum { ROWS = 16, COLUMNS = 8, MOST_DEPTH = 32, OPERAND_A = 4, OPERAND_B = 8, OPERAND_C = 10 };
 
 static void require_whole_warp(Thread *const *lanes, const Instruction *instruction) {
     for (int i = 0; i < WARP_SIZE; i++)
@@ -92,28 +94,36 @@ static void require_whole_warp(Thread *const *lanes, const Instruction *instruct
         }
 }
 
+static double number_in(uint64_t bits, Type type) {
+    return type_is_float(type) ? float_decode(bits, type, false) : (double)(int64_t)extend(bits, type);
+}
+
 static void multiply_matrices(Thread *const *lanes, const Instruction *instruction) {
-    double a[ROWS][DEPTH], b[DEPTH][COLUMNS];
+    double a[ROWS][MOST_DEPTH], b[MOST_DEPTH][COLUMNS];
+    int bits = instruction->source.bits, terms = 32 / bits, half = 4 * terms;
     require_whole_warp(lanes, instruction);
     for (int i = 0; i < WARP_SIZE; i++) {
-        for (int element = 0; element < 8; element++) {
-            int group = i / 4, k = i % 4 * 2 + element % 2, shift = element % 2 * 16, pair = element / 2;
-            a[group + pair % 2 * 8][k + pair / 2 * 8] =
-                float_decode(*operand(lanes[i], OPERAND_A + pair) >> shift, instruction->source, false);
-            if (pair < 2)
-                b[k + pair * 8][group] =
-                    float_decode(*operand(lanes[i], OPERAND_B + pair) >> shift, instruction->source, false);
+        for (int element = 0; element < 4 * terms; element++) {
+            int group = i / 4, k = i % 4 * terms + element % terms, shift = element % terms * bits,
+                word = element / terms;
+            a[group + word % 2 * 8][k + word / 2 * half] =
+                number_in(*operand(lanes[i], OPERAND_A + word) >> shift, instruction->source);
+            if (word < 2)
+                b[k + word * half][group] =
+                    number_in(*operand(lanes[i], OPERAND_B + word) >> shift, instruction->second_source);
         }
     }
     for (int i = 0; i < WARP_SIZE; i++) {
         double sums[4];
         for (int element = 0; element < 4; element++) {
-            sums[element] = float_decode(*operand(lanes[i], OPERAND_C + element), instruction->type, false);
-            for (int k = 0; k < DEPTH; k++)
+            sums[element] = number_in(*operand(lanes[i], OPERAND_C + element), instruction->type);
+            for (int k = 0; k < 2 * half; k++)
                 sums[element] += a[i / 4 + element / 2 * 8][k] * b[k][i % 4 * 2 + element % 2];
         }
         for (int element = 0; element < 4; element++)
-            *operand(lanes[i], element) = float_encode(sums[element], instruction->type, false);
+            *operand(lanes[i], element) = type_is_float(instruction->type)
+                                              ? float_encode(sums[element], instruction->type, false)
+                                              : (uint32_t)(int64_t)sums[element];
     }
 }
 
@@ -184,9 +194,10 @@ Handler *decode_warp(Statement *statement) {
     if (statement_is(statement, "ldmatrix"))
         return decode_load_matrices(statement);
     if (statement_is(statement, "mma")) {
-        bool is_known = statement_has(statement, "aligned") && statement_has(statement, "m16n8k16") &&
-                        statement_has(statement, "row") && statement_has(statement, "col");
-        return is_known && instruction->source.bits == 16 && instruction->count == 14 ? run_multiply_matrices : NULL;
+        bool is_known = statement_has(statement, "aligned") && statement_has(statement, "row") &&
+                        statement_has(statement, "col") && instruction->source.bits <= 16 &&
+                        statement_has(statement, instruction->source.bits == 16 ? "m16n8k16" : "m16n8k32");
+        return is_known && instruction->count == 14 ? run_multiply_matrices : NULL;
     }
     bool is_vote = statement_is(statement, "vote");
     int variant = statement_take(statement, is_vote ? VOTE_NAMES : "up down bfly idx");

@@ -9,6 +9,15 @@
 
 #include <math.h>
 
+/* Weights that are rounded to 16 bits can do with the hardware's own exponential. */
+static Node *power_of(const Attention *attention, Node *exponent) {
+    Context *context = exponent->context;
+    if (attention->instruction == plain_dot())
+        return exp_of_negative(exponent);
+    return make_opaque(context, DEVICE_COMPUTE, exponent->dtype,
+                       NODES(make_string(context, "ex2.approx.ftz.f32"), TIMES(exponent, M_LOG2E)));
+}
+
 /* A power as it enters the sums. */
 static Node *weight_of(const Attention *attention, Node *power) {
     return attention->drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
@@ -26,7 +35,7 @@ Node *code_raise_maximum(Code *code, const RunningSoftmax *softmax, Team team, N
     if (score)
         code_add(code, make_loop(context, LOOP_UNROLLED, key, make_assignment(context, risen, GREATEST(risen, score))));
     code_combine(code, team, NODE_MAXIMUM, risen);
-    Node *decay = code_cell(code, "decay", exp_of_negative(MINUS(softmax->maximum, risen)));
+    Node *decay = code_cell(code, "decay", power_of(softmax->attention, MINUS(softmax->maximum, risen)));
     code_add(code, make_assignment(context, softmax->maximum, risen));
     code_add(code, make_assignment(context, softmax->total, TIMES(softmax->total, decay)));
     return weight_of(softmax->attention, decay);
@@ -35,7 +44,7 @@ Node *code_raise_maximum(Code *code, const RunningSoftmax *softmax, Team team, N
 Node *weigh_scores(const RunningSoftmax *softmax, Node *score, Node *key) {
     Context *context = score->context;
     Code code = {.context = context};
-    Node *power = code_cell(&code, "power", exp_of_negative(MINUS(score, softmax->maximum)));
+    Node *power = code_cell(&code, "power", power_of(softmax->attention, MINUS(score, softmax->maximum)));
     code_add(&code, make_assignment(context, softmax->total, PLUS(softmax->total, power)));
     code_add(&code, make_assignment(context, score, weight_of(softmax->attention, power)));
     return make_loop(context, LOOP_UNROLLED, key, code_sequence(&code));

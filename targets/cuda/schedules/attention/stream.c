@@ -183,12 +183,8 @@ static Node *take_visible_keys(KeyStream *stream) {
 /* The sums of all teams are exchanged at once, with the total. */
 static void code_merge(Code *code, const KeyStream *stream) {
     Context *context = stream->context;
-    Node *sums = stream->sum->operands[LOAD_BUFFER];
-    Code cells = {.context = context};
-    code_add(&cells, stream->softmax.total);
-    for (int64_t i = 0; i < item_of(buffer_shape(sums), 0)->value.integer; i++)
-        code_add(&cells, element_at(sums, make_index(context, i)));
-    code_combine(code, stream->teams, NODE_ADD, code_list(&cells));
+    Node *sums = cells_of(context, stream->sum->operands[LOAD_BUFFER]);
+    code_combine(code, stream->teams, NODE_ADD, items_join(sums, MAKE(context, NODE_LIST, stream->softmax.total)));
 }
 
 static Node *store_columns(const KeyStream *stream, Node *stage) {
