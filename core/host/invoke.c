@@ -84,6 +84,8 @@ void trace_invoke(Trace *trace, Node *invoke) {
         TracedValue *value = kernel_argument(trace, arguments->operands[i], parameters->operands[i], facts->writes[i]);
         scalars[i] = value->kind == VALUE_IS_SCALAR ? value->node : parameters->operands[i];
         LIST_PUSH(trace->arena, &values, value);
+        if (value->storage && value->storage->kind == STORAGE_WEIGHT && (facts->scans[i] || !facts->is_planned))
+            map_put(&trace->assembly->program->scanned, value->storage->constant, value);
     }
     LIST_FOR_EACH (buffer, &facts->scratch)
         LIST_PUSH(trace->arena, &values, allocate_scratch(trace, *buffer, parameters, scalars));

@@ -127,6 +127,7 @@ static void note_access(KernelAnalysis *analysis, Node *buffer, Node *indices, b
     if (!touched)
         return;
     analysis->facts->writes[touched - analysis->touched] |= writes;
+    analysis->facts->scans[touched - analysis->touched] |= !node_is(indices, NODE_LOAD) || !is_lookup(indices);
     add_cost(analysis->context, touched, repeated(analysis, 1, indices));
 }
 
@@ -290,6 +291,7 @@ const KernelFacts *kernel_facts(Assembly *assembly, Node *function, bool lend_sc
     map_put(&assembly->facts, function, facts = ARENA_NEW(context->arena, KernelFacts, 1));
     facts->function = function;
     facts->writes = ARENA_NEW(context->arena, bool, parameters->count);
+    facts->scans = ARENA_NEW(context->arena, bool, parameters->count);
 
     KernelAnalysis analysis = analyze_kernel(context, facts);
     if (facts->is_planned)

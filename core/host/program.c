@@ -141,6 +141,7 @@ Program *program_create(Context *context, Node *module, StreamHints hints, bool 
     Assembly assembly = {
         .context = context, .program = ARENA_NEW(arena, Program, 1), .hints = hints, .is_for_gpu = is_for_gpu};
     assembly.definitions = assembly.functions = assembly.kernels = assembly.constants = empty;
+    assembly.program->scanned = empty;
     assembly.units = assembly.externals = assembly.facts = assembly.scratch_bytes = empty;
 
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {

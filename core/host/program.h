@@ -115,6 +115,7 @@ typedef struct {
     LIST(ProgramUnit) units;
     LIST(ProgramKernel) kernels;
     NodeList constants; /* The distinct CONSTANTs and FOLDs that steps use, in the order of first use. */
+    Map scanned;        /* Has those of them that some kernel goes through. Others are at most looked up in. */
     LIST(ProgramFunction *) functions;
     LIST(ProgramExternal) externals;
     bool draws; /* Random keys. */

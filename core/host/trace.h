@@ -247,6 +247,7 @@ typedef struct {
     Node *function;   /* What is run: the kernel with a further parameter for each of `scratch`. */
     NodeList scratch; /* BUFFERs that it used to allocate for itself. */
     bool *writes;     /* For each parameter. */
+    bool *scans;      /* For each parameter: it is read, and not only at addresses that come from data. */
     bool is_planned;  /* Then it has no aliases, and the planner has seen to its scratch. */
     Cost operations, bytes;
 } KernelFacts;

@@ -106,17 +106,10 @@ static bool is_inflated(Graph *graph, const Value *value, const NodeList *loads)
     return follows || (is_narrow && count_bytes(context, value) >= GROWTH * count_bytes(context, largest));
 }
 
-static bool has_computed_index(const Node *load) {
-    for (size_t i = LOAD_INDICES; i < load->count; i++)
-        if (load->operands[i]->summary & HAS_LOAD)
-            return true;
-    return false;
-}
-
 /* A product keeps more bits of a weight that is looked up too. */
 static void mark_tables(Graph *graph, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
-        const Node *origin = has_computed_index(*load) ? graph_origin(graph, graph_source(graph, *load)) : NULL;
+        const Node *origin = is_lookup(*load) ? graph_origin(graph, graph_source(graph, *load)) : NULL;
         WeightUsage *weight = origin ? graph_weight(graph, origin) : NULL;
         if (weight && !weight->is_table) {
             weight->is_table = true;

@@ -89,6 +89,7 @@ int count_divisions(Context *context, Node *expression);
 
 /* The distinct LOADs in an expression. */
 NodeList loads_in(Context *context, Node *expression);
+bool is_lookup(const Node *load); /* Some index of it comes from data. */
 
 /* Replaces each LOAD in `root` by what `rewrite` makes of it, those in its indices first. */
 Node *rewrite_loads(Context *context, Node *root, Node *(*rewrite)(void *state, Node *load), void *state);

@@ -5,6 +5,7 @@
 #include "driver/link/object.h"
 #include "driver/startup.h"
 #include "driver/toolchain.h"
+#include "graphgen/weights.h"
 #include "targets/module.h"
 
 #include <string.h>
@@ -54,6 +55,17 @@ static void check_room_for_weights(const Request *request, uint64_t bytes) {
                          platform.triple);
 }
 
+static void find_largest_table(Library *library) {
+    const Program *program = library->variants->program;
+    for (size_t i = 0; i < program->constants.count; i++) {
+        int64_t bytes = (int64_t)weight_size(program->constants.items[i]);
+        if (bytes > library->table_bytes && !map_get(&program->scanned, program->constants.items[i])) {
+            library->table_offset = library->variants->constant_offsets[i];
+            library->table_bytes = bytes;
+        }
+    }
+}
+
 static void place_weights(Plan *plan, const Request *request) {
     Arena *arena = request->command->arena;
     Recipe *recipe = plan->split->recipe;
@@ -66,6 +78,7 @@ static void place_weights(Plan *plan, const Request *request) {
             text_format(arena, "tenon_weights_%s", hash_digits(recipe->weights_hash).text);
     library->weights_bytes = (int64_t)recipe->weights_bytes;
     library->weights_hash = recipe->weights_hash;
+    find_largest_table(library);
 }
 
 /* Tenon holds the runtime as an object for its own system. For another system, or for the user's compiler, its source

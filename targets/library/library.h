@@ -25,6 +25,7 @@ typedef struct {
     const char *weights_symbol, *weights_file;
     int64_t weights_bytes;
     Hash weights_hash;
+    int64_t table_offset, table_bytes; /* The largest weight that is only looked up in, if there is one. */
 
     const char *accelerator_symbol; /* A TenonAccelerator (targets/runtime/accelerator.h), or NULL. */
 } Library;

@@ -295,6 +295,8 @@ static Table write_library(Context *context, Tables *tables, const Library *libr
     field_int64(tables, library->weights_bytes);
     field_array(tables, hash, COUNT_OF(hash), sizeof *hash);
     field_table(tables, state);
+    field_int64(tables, library->table_offset);
+    field_int64(tables, library->table_bytes);
     record_end(tables);
     return table_end(tables);
 }

@@ -42,7 +42,7 @@ static TenonBlock *tenon_new_block(int32_t size_class) {
     TenonBlock *block = bytes < TENON_HUGE_PAGE ? __builtin_malloc(bytes) : tenon_map_pages(bytes);
     if (!block)
         return NULL;
-    tenon_prefer_huge_pages(block, bytes);
+    tenon_advise_pages(block, bytes, true);
     block->size_class = size_class;
     return block;
 }

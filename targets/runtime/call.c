@@ -2,11 +2,17 @@
 #include "targets/runtime/features.h"
 #include "targets/runtime/runtime.h"
 
+/* On huge pages, a few rows of an embedding would make all of it resident. */
+TENON_INTERNAL void tenon_advise_weights(const TenonLibrary *library, const char *weights) {
+    tenon_advise_pages(weights, (size_t)library->weights_bytes, true);
+    tenon_advise_pages(weights + library->table_offset, (size_t)library->table_bytes, false);
+}
+
 /* The best variant that this machine can run, or NULL. The first call finds it. */
 static const TenonVariant *tenon_choose_variant(const TenonLibrary *library) {
     const TenonVariant *chosen = atomic_load_explicit(&library->state->variant, memory_order_relaxed);
     if (!chosen && library->weights)
-        tenon_prefer_huge_pages(library->weights, (size_t)library->weights_bytes);
+        tenon_advise_weights(library, library->weights);
     for (int32_t i = 0; !chosen && i < library->variant_count; i++)
         if (tenon_cpu_has(library->variants[i].needs))
             atomic_store_explicit(&library->state->variant, chosen = &library->variants[i], memory_order_relaxed);

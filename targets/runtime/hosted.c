@@ -76,7 +76,7 @@ TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const 
         __builtin_free(mapping);
         return NULL;
     }
-    tenon_prefer_huge_pages(mapping->data, (size_t)library->weights_bytes);
+    tenon_advise_weights(library, mapping->data);
     mapping->library = library;
     mapping->next = atomic_load(&tenon_mappings);
     while (!atomic_compare_exchange_weak(&tenon_mappings, &mapping->next, mapping))

@@ -126,6 +126,7 @@ struct TenonLibrary {
     int64_t weights_bytes;
     uint64_t weights_hash[2];
     TenonLibraryState *state;
+    int64_t table_offset, table_bytes; /* The largest weight that is only looked up in. Older libraries end before. */
 };
 
 /* A shared library exports its TenonLibrary under this name. */

@@ -193,7 +193,7 @@ TENON_INTERNAL const char *tenon_last_error(void);
 TENON_INTERNAL void tenon_output(const char *text, size_t size);
 TENON_INTERNAL void tenon_spell_float(char text[TENON_FLOAT_BYTES], double number, int digits);
 TENON_INTERNAL double tenon_seconds(void);
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes);
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge); /* A hint. */
 
 /* A block of weights ends with its hash. */
 static inline bool tenon_are_weights_of(const TenonLibrary *library, const char *block) {
@@ -384,6 +384,9 @@ TENON_INTERNAL int64_t tenon_measure(const TenonExport *exported, const TenonWor
 TENON_INTERNAL int32_t tenon_measure_run(TenonActivation *active, int32_t end); /* In place of the first run. */
 
 /* call.c */
+
+/* Says which pages suit a library's weights, once they are mapped. */
+TENON_INTERNAL void tenon_advise_weights(const TenonLibrary *library, const char *weights);
 
 /* The end must follow the start even if that fails, and gives the call's status. */
 TENON_INTERNAL int32_t tenon_start_call(TenonCall *call, TenonActivation *active, const TenonLibrary *library,

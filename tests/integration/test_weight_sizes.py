@@ -1,6 +1,9 @@
 """A weight is stored once, and no wider than it came: a library is at most 1.3 times its weights, and a megabyte."""
 
 import platform
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,3 +174,23 @@ def test_widened_and_scaled_filters_stay_narrow(tenon):
     result = 'R.nn.conv2d(x, R.astype(w, "float32") * s, padding=1)'
     library = build_within_bound(tenon, function("main", weights, result, x=f'{x.shape}, "float32"'), weights)
     assert relative_error(tenon.run(library, x)[0], convolve(x, weights["w"].astype("float32") * weights["s"])) < 1e-4
+
+
+# Prints the kilobytes of a library's mappings that have been told to keep to small pages.
+SMALL_PAGES = """
+import re, sys, numpy, tvm_ffi
+tvm_ffi.load_module(sys.argv[1])["main"](tvm_ffi.from_dlpack(numpy.array([3, 2002])))
+found = re.findall(r"libmodel.so\\nSize: +(\\d+)(?:.*\\n)+?VmFlags:(.*)", open("/proc/self/smaps").read())
+print(sum(int(size) for size, flags in found if " nh" in flags))
+"""
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="the system has no huge pages")
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_table_that_is_only_looked_up_in_keeps_to_small_pages(tenon, is_tied):
+    """A few of its rows would otherwise make all of it resident."""
+    weights = {"w": normal(COLUMNS, ROWS)}
+    result = "R.matmul(R.take(w, t, axis=0), R.permute_dims(w))" if is_tied else "R.take(w, t, axis=0)"
+    library = tenon.build(function("main", weights, result, t='(2,), "int64"'), weights=weights)
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", SMALL_PAGES, library]))
+    assert kilobytes == 0 if is_tied else kilobytes > 4000

@@ -134,3 +134,10 @@ bool stage_selects_by(Context *context, const Node *stage, const Node *axis) {
     return extent->kind == NODE_INTEGER && extent->value.integer <= LONGEST_SELECTOR &&
            !(stage->summary & HAS_REDUCE) && !node_walk(context, stage_value(stage), find_selection, &axis);
 }
+
+bool is_lookup(const Node *load) {
+    for (size_t i = LOAD_INDICES; i < load->count; i++)
+        if (load->operands[i]->summary & HAS_LOAD)
+            return true;
+    return false;
+}

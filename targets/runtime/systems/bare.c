@@ -38,8 +38,8 @@ TENON_INTERNAL double tenon_seconds(void) {
     return 0;
 }
 
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
-    (void)memory, (void)bytes;
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
+    (void)memory, (void)bytes, (void)are_huge;
 }
 
 TENON_INTERNAL const char *tenon_map_weights(const TenonLibrary *library, const char **why) {

@@ -15,11 +15,12 @@ TENON_INTERNAL long tenon_usable_processors(void) {
     return tenon_limit_by_quota(has_set ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN), "");
 }
 
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
     uintptr_t first = ((uintptr_t)memory + TENON_HUGE_PAGE - 1) / TENON_HUGE_PAGE;
     uintptr_t end = ((uintptr_t)memory + bytes) / TENON_HUGE_PAGE;
     if (first < end)
-        madvise((void *)(first * TENON_HUGE_PAGE), (end - first) * TENON_HUGE_PAGE, MADV_HUGEPAGE);
+        madvise((void *)(first * TENON_HUGE_PAGE), (end - first) * TENON_HUGE_PAGE,
+                are_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 /* The list of mappings spells a newline so, and escapes nothing else. */

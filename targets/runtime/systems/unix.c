@@ -12,8 +12,8 @@ TENON_INTERNAL long tenon_usable_processors(void) {
     return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
-    (void)memory, (void)bytes;
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
+    (void)memory, (void)bytes, (void)are_huge;
 }
 
 TENON_INTERNAL bool tenon_path_beside(const TenonLibrary *library, const char *name, char *path, size_t room) {

@@ -77,8 +77,8 @@ TENON_INTERNAL void tenon_unmap_pages(void *memory, size_t bytes) {
     free(memory);
 }
 
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
-    (void)memory, (void)bytes;
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
+    (void)memory, (void)bytes, (void)are_huge;
 }
 
 /* A module does not know where it came from, so the file is read from the working folder. */

@@ -148,8 +148,8 @@ TENON_INTERNAL void tenon_unmap_pages(void *memory, size_t bytes) {
 }
 
 /* Here they take a privilege that programs do not have. */
-TENON_INTERNAL void tenon_prefer_huge_pages(const void *memory, size_t bytes) {
-    (void)memory, (void)bytes;
+TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
+    (void)memory, (void)bytes, (void)are_huge;
 }
 
 static bool tenon_weights_path(const TenonLibrary *library, uint16_t path[TENON_LONGEST_PATH]) {
