@@ -18,6 +18,9 @@
 /* Adjacent lines are taken in runs that are long enough to be prefetched. Of distant ones, a few fill the pipeline. */
 enum { ADJACENT_LINES = 1024, DISTANT_LINES = 4 };
 
+/* Runs are shorter, by whole multiples of the shortest, if there would be too few tasks. */
+enum { SHORTEST_RUN = 128, AMPLE_STRIPS = 16 };
+
 typedef struct {
     Context *context;
     Node *lines, *steps; /* The two inner FORs of the three. */
@@ -106,6 +109,16 @@ static Node *sweep_strip(Strip *strip) {
     return make_sequence(context, NODES(allocation, start, step_all_lines(strip)));
 }
 
+static Node *count_strip_lines(const Strip *strip, Node *groups) {
+    Context *context = strip->context;
+    Node *most = make_index(context, strip->width);
+    if (!strip->is_adjacent || strip->width <= SHORTEST_RUN)
+        return most;
+    Node *strips = CEILING_QUOTIENT(make_index(context, AMPLE_STRIPS), GREATEST(groups, 1));
+    Node *runs = CEILING_QUOTIENT(strip->lines->operands[FOR_EXTENT], TIMES(GREATEST(strips, 1), SHORTEST_RUN));
+    return simplify(context, LEAST(TIMES(GREATEST(runs, 1), SHORTEST_RUN), most));
+}
+
 static Node *interleave(void *state, Node *node) {
     Context *context = state;
     Strip strip = {.context = context};
@@ -115,7 +128,7 @@ static Node *interleave(void *state, Node *node) {
     Node *lines = strip.lines->operands[FOR_EXTENT];
     int64_t most_lines = integer_maximum(bounds_of(context, lines).high, 1);
     strip.width = integer_minimum(strip.is_adjacent ? ADJACENT_LINES : DISTANT_LINES, most_lines);
-    Node *width = make_index(context, strip.width), *strips = CEILING_QUOTIENT(lines, width);
+    Node *width = count_strip_lines(&strip, node->operands[FOR_EXTENT]), *strips = CEILING_QUOTIENT(lines, width);
     Node *tasks = make_shape(context, NODES(node->operands[FOR_EXTENT], simplify(context, strips)));
     Node *task = make_axis(context, "task", simplify(context, make_product(context, tasks)));
     Node *place = unflatten_offset(context, tasks, task);

@@ -7,6 +7,7 @@ enum {
     DOT_ROWS = 4,
     MOST_DOTS = 12,
     TRANSPOSE_LANES = 8,
+    TRANSPOSE_BYTES = 16,
     MOST_SELECTIONS = 64,
     CHEAP_OPERATIONS = 8,
 };
@@ -103,11 +104,23 @@ static bool is_transposed(const Schedule *schedule, Node *load, Node *row_axis) 
            node_uses(context, load, schedule->column_axis) && !is_contiguous(context, load, schedule->column_axis);
 }
 
+/* Whether the stage only copies bytes, and its rows have enough of them for a wider square. */
+static bool moves_bytes(const Schedule *schedule) {
+    const Node *value = stage_value(schedule->stage);
+    NODE_FOR_EACH (axis, stage_axes(schedule->stage))
+        if (value->kind == NODE_LOAD && is_contiguous(schedule->context, value, *axis) &&
+            estimate_size(schedule->context, axis_extent(*axis)) >= TRANSPOSE_BYTES)
+            return value->dtype.bits == 8;
+    return false;
+}
+
 /* If some load runs along another axis than the store, the tile is a square that is turned over in registers. */
 static void find_transposition(Schedule *schedule) {
     Context *context = schedule->context;
     NodeList loads = loads_in(context, stage_value(schedule->stage));
     int lanes = schedule->lanes < TRANSPOSE_LANES ? schedule->lanes : TRANSPOSE_LANES;
+    if (lanes > 1 && moves_bytes(schedule))
+        lanes = TRANSPOSE_BYTES;
     if (lanes == 1 || node_collect(context, stage_value(schedule->stage), NODE_IF_THEN_ELSE).count)
         return;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage)) {
@@ -145,7 +158,7 @@ static int count_elementwise_vectors(const Schedule *schedule) {
     if (activations_in(context, value).count)
         return even_share(count_vectors(schedule), ACTIVATIONS_AT_ONCE);
     bool is_cheap = estimate_operations(context, value) <= CHEAP_OPERATIONS;
-    return is_cheap && count_vectors(schedule) > 1 && axis_extent(schedule->column_axis)->kind == NODE_INTEGER ? 2 : 1;
+    return is_cheap && count_vectors(schedule) > 1 ? 2 : 1;
 }
 
 static void choose_elementwise_tile(Schedule *schedule) {

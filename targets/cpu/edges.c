@@ -29,6 +29,25 @@ static Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *s
     return emit_tile(schedule, first_row, &runs);
 }
 
+/* Doing a little twice is better than a second copy of the code, or than masks. */
+static bool steps_back(const Schedule *schedule) {
+    Node *extent = axis_extent(schedule->column_axis);
+    bool wastes_little =
+        schedule->tile.vectors == 1 || bounds_of(schedule->context, extent).low >= MANY_PANELS * panel_width(schedule);
+    return (wastes_little || extent->variables) && !stage_plan(schedule->stage, PLAN_PANEL);
+}
+
+/* Where a tile of that size begins along an axis that it fits, if it steps back at the end. With a symbolic extent that
+ * is a variable, whose bounds prove as many guards as fixed sizes would. Its BIND goes to `binding`. */
+static Node *step_back(Context *context, Node *start, const Node *axis, int64_t size, Node **binding) {
+    Node *last = MINUS(axis_extent(axis), size), *first = simplify(context, LEAST(start, last));
+    if (!last->variables || first->kind != NODE_MINIMUM)
+        return first;
+    Node *variable = make_axis(context, "first", simplify(context, PLUS(last, 1)));
+    *binding = MAKE(context, NODE_BIND, variable, first);
+    return variable;
+}
+
 static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Context *context = schedule->context;
     Node *extent = axis_extent(schedule->column_axis);
@@ -42,10 +61,28 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     /* Saying that there are fewer vectors than in a panel keeps a packed operand's address affine. */
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
     Node *first = PLUS(start, TIMES(vector, schedule->lanes));
+    if (schedule->tile.vectors > 1 && steps_back(schedule)) /* This is then the only panel. */
+        first = LEAST(first, GREATEST(MINUS(extent, schedule->lanes), 0));
     VectorRun run = make_run(schedule, first, schedule->lanes, extent);
+    if (schedule->tile.vectors > 1)
+        run.lanes.is_whole = simplify(context, AT_MOST(PLUS(first, schedule->lanes), extent));
     Node *count = count_pieces(context, length, schedule->lanes);
     return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
+}
+
+static Node *emit_stepping_panel(const Schedule *schedule, Node *first_row, Node *start) {
+    Context *context = schedule->context;
+    int64_t width = panel_width(schedule);
+    Node *extent = axis_extent(schedule->column_axis);
+    if (schedule->lacks_whole_tile && schedule->tile.rows > 1)
+        return emit_last_panel(schedule, first_row, start);
+    Node *binding = NULL, *first = step_back(context, start, schedule->column_axis, width, &binding);
+    Node *stepped = make_sequence(context, NODES(binding, emit_whole_panel(schedule, first_row, first)));
+    Node *fits = simplify(context, AT_LEAST(extent, width));
+    return schedule->has_whole_panel || node_is_integer(fits, 1)
+               ? stepped
+               : make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
 }
 
 static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) {
@@ -61,14 +98,8 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
         return emit_whole_panel(schedule, first_row, start);
     if (node_is_integer(whole, 0))
         return emit_last_panel(schedule, first_row, start);
-    /* Doing a little twice is better than a second copy of the code. */
-    bool wastes_little = schedule->tile.vectors == 1 || bounds_of(context, whole).low >= MANY_PANELS;
-    if (wastes_little && !stage_plan(schedule->stage, PLAN_PANEL)) {
-        Node *stepped = emit_whole_panel(schedule, first_row, LEAST(start, MINUS(extent, width)));
-        Node *fits = simplify(context, AT_LEAST(extent, width));
-        return node_is_integer(fits, 1) ? stepped
-                                        : make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
-    }
+    if (steps_back(schedule))
+        return emit_stepping_panel(schedule, first_row, start);
     Node *inner = make_axis(context, "panel", whole);
     Node *first = emit_whole_panel(schedule, first_row, TIMES(inner, width));
     Node *last_start = whole->kind == NODE_INTEGER ? TIMES(whole, width) : start;
@@ -86,8 +117,9 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     if (rows == 1)
         return emit_panel(schedule, first_row, panel);
     Node *extent = axis_extent(schedule->row_axis);
-    first_row = LEAST(first_row, MINUS(extent, rows));
-    Node *whole = emit_panel(schedule, simplify(context, first_row), panel);
+    Node *binding = NULL;
+    first_row = step_back(context, first_row, schedule->row_axis, rows, &binding);
+    Node *whole = make_sequence(context, NODES(binding, emit_panel(schedule, first_row, panel)));
     Node *fits = simplify(context, AT_LEAST(extent, rows));
     if (schedule->has_whole_strip || node_is_integer(fits, 1))
         return whole;

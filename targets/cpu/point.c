@@ -5,7 +5,7 @@
 VectorRun make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     Context *context = schedule->context;
     Node *lane = make_axis(context, "lane", make_index(context, used));
-    VectorRun run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32},
+    VectorRun run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32, !schedule->reduce, NULL},
                      simplify(context, PLUS(start, lane))};
     while (run.lanes.count < used)
         run.lanes.count *= 2;

@@ -121,9 +121,8 @@ static Node *schedule_strips(Schedule schedule, bool parallel) {
     return emit_loops(&schedule, &loops, body, parallel);
 }
 
-static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
-    context->location = stage->location;
-    Schedule schedule = choose_schedule(context, machine, stage);
+Node *emit_tiled_stage(Schedule schedule, bool parallel) {
+    Context *context = schedule.context;
     Node *has_few_rows = when_to_stream(&schedule);
     if (node_is_integer(has_few_rows, 0))
         return schedule_strips(schedule, parallel);
@@ -133,6 +132,11 @@ static Node *schedule_stage(Context *context, const Machine *machine, Node *stag
     return node_is_integer(has_few_rows, 1)
                ? streamed
                : make_if(context, has_few_rows, streamed, schedule_strips(schedule, parallel));
+}
+
+static Node *schedule_stage(Context *context, const Machine *machine, Node *stage, bool parallel) {
+    context->location = stage->location;
+    return emit_versions(choose_schedule(context, machine, stage), parallel);
 }
 
 typedef struct {

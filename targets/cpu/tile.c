@@ -132,7 +132,7 @@ static void emit_transposed(TileEmitter *emitter, Node *load) {
     for (int i = 0; i < schedule->lanes; i++) {
         Point point = {0};
         Node *column = node_substitute(context, run->position, &run->lanes.lane, NODES(make_index(context, i)));
-        place_point(context, &point, schedule->column_axis, LEAST(column, last));
+        place_point(context, &point, schedule->column_axis, schedule->has_whole_panel ? column : LEAST(column, last));
         place_point(context, &point, schedule->row_axis, down.position);
         square[i] = vectorize_value(&down.lanes, at_point(schedule, &point, load));
     }

@@ -25,6 +25,8 @@ typedef struct {
     const Product *product; /* NULL unless the plan makes the stage one. */
     int streams;            /* If it is not 0, a tile takes that many panels, far apart. */
     bool has_whole_strip;   /* The rows are known to be no fewer than a tile's. */
+    bool has_whole_panel;   /* The same for the columns. */
+    bool lacks_whole_tile;  /* One of the two is known not to hold. */
 } Schedule;
 
 /* The columns of a whole tile. */
@@ -99,6 +101,17 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
  * body for that case, whose loops it appends. */
 Node *when_to_stream(const Schedule *schedule);
 Node *emit_streams(Schedule schedule, NodeList *loops);
+
+/* versions.c: the stage's loops, in a version for each range of its sizes that needs its own. */
+Node *emit_versions(Schedule schedule, bool parallel);
+
+/* schedule.c: one version. */
+Node *emit_tiled_stage(Schedule schedule, bool parallel);
+
+/* lengthwise.c: the condition on the sizes under which a product should go along the rows of a matrix that is not
+ * packed; and the parallel loop that does. */
+Node *when_to_go_lengthwise(const Schedule *schedule);
+Node *emit_lengthwise(const Schedule *schedule);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);

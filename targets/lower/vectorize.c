@@ -14,7 +14,7 @@
 
 #include <stdlib.h>
 
-enum { FEWEST_SHUFFLED_LANES = 4 };
+enum { FEWEST_SHUFFLED_LANES = 4, INTERLEAVED_BYTES = 16 };
 
 typedef struct {
     Lanes lanes;
@@ -177,17 +177,46 @@ static bool gathers(const Widening *widening, Node *expression) {
     return false;
 }
 
-static Node *widen_choice(const Widening *widening, Node *choice) {
+/* A scalar that implies the condition in all lanes: the same in the first and the last. NULL if there is none. */
+static Node *in_all_lanes(const Widening *widening, Node *condition) {
     Context *context = widening->lanes.context;
+    Node *lane = widening->lanes.lane;
+    if (condition->summary || !node_uses(context, condition, lane))
+        return condition->summary ? NULL : condition;
+    if (!node_is_in(condition, KINDS_ORDERING) && condition->kind != NODE_AND)
+        return NULL;
+    Node *left = condition->operands[BINARY_LEFT], *right = condition->operands[BINARY_RIGHT];
+    if (condition->kind == NODE_AND)
+        return (left = in_all_lanes(widening, left)) && (right = in_all_lanes(widening, right)) ? AND(left, right)
+                                                                                                : NULL;
+    Node *stride = dtype_equal(left->dtype, DTYPE_INDEX) ? stride_of(context, MINUS(left, right), lane) : NULL;
+    if (!node_is(stride, NODE_INTEGER) || !is_exact_integer(context, MINUS(left, right)) || !axis_extent(lane))
+        return NULL;
+    bool is_upper_limit = condition->kind == NODE_LESS || condition->kind == NODE_LESS_EQUAL;
+    Node *worst = (stride->value.integer > 0) == is_upper_limit ? MINUS(axis_extent(lane), 1) : make_index(context, 0);
+    return simplify(context, node_replace(context, condition, lane, worst));
+}
+
+/* The condition under which a vector should take the first arm alone, with no mask; or NULL. */
+static Node *when_unmasked(const Widening *widening, Node *choice, Node *condition) {
+    bool has_slow_border =
+        gathers(widening, choice->operands[CHOICE_ELSE]) && !gathers(widening, choice->operands[CHOICE_THEN]);
+    if (!has_slow_border && (!widening->lanes.avoids_masks || widening->guarded || widening->lanes.mask))
+        return NULL;
+    Node *inside = widening->guarded ? NULL : in_all_lanes(widening, choice->operands[CHOICE_CONDITION]);
+    return inside || !has_slow_border ? inside : vectorize_fold(widening->lanes.context, NODE_AND, condition);
+}
+
+static Node *widen_choice(const Widening *widening, Node *choice) {
     Node *condition = widen(widening, choice->operands[CHOICE_CONDITION]), *otherwise = choice->operands[CHOICE_ELSE];
     if (condition->dtype.lanes == 1 && !(widening->lanes.masks_guards && is_padding(widening, choice)))
         return IF_THEN_ELSE(condition, widen(widening, choice->operands[CHOICE_THEN]), widen(widening, otherwise));
-    /* If only the second arm gathers, as at the border of a reflected image, most vectors can branch past it. */
-    if (condition->dtype.lanes > 1 && gathers(widening, otherwise) && !gathers(widening, choice->operands[CHOICE_THEN]))
-        return IF_THEN_ELSE(vectorize_fold(context, NODE_AND, condition),
-                            full_width(widening, widen(widening, choice->operands[CHOICE_THEN])),
-                            full_width(widening, blend(widening, choice, condition)));
-    return blend(widening, choice, condition);
+    /* Most vectors have none of an image's border. */
+    Node *inside = condition->dtype.lanes > 1 ? when_unmasked(widening, choice, condition) : NULL;
+    if (!inside)
+        return blend(widening, choice, condition);
+    return IF_THEN_ELSE(inside, full_width(widening, widen(widening, choice->operands[CHOICE_THEN])),
+                        full_width(widening, blend(widening, choice, condition)));
 }
 
 static Node *widen_special(void *state, Node *node) {
@@ -256,6 +285,15 @@ Node *vectorize_value(const Lanes *lanes, Node *expression) {
     return full_width(&widening, widen(&widening, expression));
 }
 
+/* On some CPUs a masked store takes as long as twenty others. */
+static Node *store_unless_cut(const Lanes *lanes, Node *buffer, Node *address, Node *value) {
+    Context *context = lanes->context;
+    Node *name = make_variable(context, "stored", value->dtype);
+    Node *stores = make_if(context, lanes->is_whole, make_store(context, buffer, name, &address, 1),
+                           make_masked_store(context, buffer, lanes->mask, name, &address, 1));
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, name, value), stores));
+}
+
 Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition) {
     Context *context = lanes->context;
     Widening widening = {*lanes, false};
@@ -266,7 +304,10 @@ Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *val
         condition = make_bool(context, true);
     }
     address = full_width(&widening, widen_address(&widening, address));
-    return make_if(context, condition, make_masked_store(context, buffer, mask, value, &address, 1), NULL);
+    bool is_often_whole = lanes->is_whole && mask && mask == lanes->mask;
+    Node *store = is_often_whole ? store_unless_cut(lanes, buffer, address, value)
+                                 : make_masked_store(context, buffer, mask, value, &address, 1);
+    return make_if(context, condition, store, NULL);
 }
 
 Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
@@ -278,8 +319,22 @@ Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector) {
     return vector;
 }
 
+/* Each round interleaves the first half of the vectors with the second, as one instruction does within 16 bytes. */
+static void transpose_by_interleaving(Context *context, Node **vectors, int count) {
+    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES];
+    for (int lane = 0; lane < count; lane++) {
+        low[lane] = lane % 2 * count + lane / 2;
+        high[lane] = low[lane] + count / 2;
+    }
+    for (int bit = 1; bit < count; bit *= 2) {
+        Node **old = arena_copy(context->arena, vectors, (size_t)count * sizeof *vectors);
+        for (int i = 0; i < count; i++)
+            vectors[i] = make_shuffle(context, NODES(old[i / 2], old[i / 2 + count / 2]), i % 2 ? high : low, count);
+    }
+}
+
 /* Each round swaps one bit of the vector's number with the same bit of the lane's. */
-void vectorize_transpose(Context *context, Node **vectors, int count) {
+static void transpose_by_swapping(Context *context, Node **vectors, int count) {
     int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES];
     for (int bit = 1; bit < count; bit *= 2) {
         for (int lane = 0; lane < count; lane++) {
@@ -293,4 +348,9 @@ void vectorize_transpose(Context *context, Node **vectors, int count) {
                 vectors[i + bit] = make_shuffle(context, pair, 2, high, count);
             }
     }
+}
+
+void vectorize_transpose(Context *context, Node **vectors, int count) {
+    bool is_narrow = dtype_bytes(vectors[0]->dtype) <= INTERLEAVED_BYTES;
+    (is_narrow ? transpose_by_interleaving : transpose_by_swapping)(context, vectors, count);
 }

@@ -15,6 +15,8 @@ typedef struct {
     int count;
     Node *mask;        /* The lanes that count, or NULL for all. Lane 0 always counts. */
     bool masks_guards; /* A load under a scalar guard is better masked than branched around. */
+    bool avoids_masks; /* A guard that varies among the lanes is worth a branch for vectors that all pass it. */
+    Node *is_whole;    /* If the mask often has all lanes: the scalar that says so, for a store to go without it. */
 } Lanes;
 
 /* The expression must be scalar, with flat buffers and no LET or call. The result has `lanes->count` lanes. Lanes that

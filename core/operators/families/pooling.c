@@ -125,10 +125,18 @@ static Node *sum_pool(Builder *builder) {
     return builder_stage(builder, "sum_pool", pooling.axes, CAST(element->dtype, sum));
 }
 
+/* Each dimension's factor then depends on its own axis only. */
+static Node *count_as(Context *context, DataType dtype, Node *count) {
+    if (count->kind != NODE_MULTIPLY)
+        return CAST(dtype, simplify(context, count));
+    return TIMES(count_as(context, dtype, count->operands[BINARY_LEFT]),
+                 count_as(context, dtype, count->operands[BINARY_RIGHT]));
+}
+
 static Node *average(Builder *builder, const Pooling *pooling, Node *taps, Node *element, Node *count) {
     Node *wide = dtype_is_float(element->dtype) ? builder_widen(element) : CAST(DTYPE_INT(64), element);
-    count = simplify(builder->context, dtype_is_float(element->dtype) ? count : GREATEST(count, 1));
-    Node *mean = OVER(REDUCE(NODE_ADD, taps, wide), CAST(wide->dtype, count));
+    count = count_as(builder->context, wide->dtype, dtype_is_float(element->dtype) ? count : GREATEST(count, 1));
+    Node *mean = OVER(REDUCE(NODE_ADD, taps, wide), count);
     return builder_stage(builder, "average_pool", pooling->axes, CAST(element->dtype, mean));
 }
 

@@ -1,12 +1,15 @@
 /* Chooses how many rows one task of a group takes: enough to fill its members' tiles, and few enough to stay in the
  * cache. */
-#include "core/ir/make.h"
+#include "core/arithmetic/simplify.h"
+#include "core/ir/notation.h"
 #include "core/plan/export/export.h"
 #include "core/support/integer.h"
 
 #include <math.h>
 
 enum { SMALLEST_BLOCK = 12, LARGEST_BLOCK = 64, SYMBOLIC_BLOCK = 24, BLOCK_BYTES = 100 << 10 };
+
+enum { AMPLE_GROUP_TASKS = 16 };
 
 /* Short rows go a few at a time, so that their latencies overlap. */
 enum { SHORT_ROW_CYCLES = 100, MANY_SHORT_ROWS = 64, SHORT_ROWS_BLOCK = 4 };
@@ -79,6 +82,28 @@ static int64_t largest_block(Context *context, const Group *group) {
     return integer_maximum(most, SMALLEST_BLOCK);
 }
 
+/* Blocks shrink if the call finds too few rows to make ample tasks. */
+static void choose_symbolic_block(Context *context, Group *group, int64_t tile) {
+    /* Every tile for symbolic rows divides it. */
+    group->block = largest_block(context, group) >= 2 * SYMBOLIC_BLOCK ? 2 * SYMBOLIC_BLOCK : SYMBOLIC_BLOCK;
+    int64_t least = SMALLEST_BLOCK % tile ? 2 * tile : SMALLEST_BLOCK;
+    Node *multiple = LEAST(QUOTIENT(group->rows, least * AMPLE_GROUP_TASKS), group->block / least);
+    group->block_rows = simplify(context, TIMES(GREATEST(multiple, 1), least));
+}
+
+/* The condition under which the rows are many and short. */
+static Node *when_rows_are_short(Graph *graph, const Group *group, double row_cycles) {
+    Context *context = graph->context;
+    Node *are_many = AT_LEAST(group->blocked, MANY_SHORT_ROWS), *length = NULL;
+    LIST_FOR_EACH (member, &group->members)
+        if (!length && group_row_length(context, group, *member)->variables)
+            length = group_row_length(context, group, *member);
+    if (!length || row_cycles >= SHORT_ROW_CYCLES * SHORT_ROWS_BLOCK)
+        return simplify(context, AND(are_many, make_bool(context, row_cycles < SHORT_ROW_CYCLES)));
+    double longest = (double)estimate_size(context, length) * SHORT_ROW_CYCLES / fmax(row_cycles, 1);
+    return simplify(context, AND(are_many, LESS(length, (int64_t)longest)));
+}
+
 bool group_choose_block(Graph *graph, Group *group, double row_cycles) {
     Context *context = graph->context;
     int64_t tile = 1;
@@ -88,16 +113,16 @@ bool group_choose_block(Graph *graph, Group *group, double row_cycles) {
     group->block = 1;
     if (!allows_blocks(graph, group))
         return tile == 1;
-    bool is_static = group->blocked->kind == NODE_INTEGER;
-    int64_t extent = group->blocked->value.integer;
-    if (tile > 1 && is_static) {
-        int64_t runs = estimate_size(context, group->rows) / extent;
+    if (tile == 1) {
+        Node *are_short = when_rows_are_short(graph, group, row_cycles);
+        group->block = node_is_integer(are_short, 0) ? 1 : SHORT_ROWS_BLOCK;
+        group->block_rows = SELECT(are_short, SHORT_ROWS_BLOCK, 1);
+    } else if (group->blocked->kind == NODE_INTEGER) {
+        int64_t extent = group->blocked->value.integer, runs = estimate_size(context, group->rows) / extent;
         group->block = best_block(extent, runs, (int)tile, largest_block(context, group));
-    } else if (tile > 1) {
-        /* Every tile for symbolic rows divides it. */
-        group->block = largest_block(context, group) >= 2 * SYMBOLIC_BLOCK ? 2 * SYMBOLIC_BLOCK : SYMBOLIC_BLOCK;
-    } else if (is_static && extent >= MANY_SHORT_ROWS && row_cycles < SHORT_ROW_CYCLES) {
-        group->block = SHORT_ROWS_BLOCK;
+        group->block_rows = make_index(context, group->block);
+    } else {
+        choose_symbolic_block(context, group, tile);
     }
     return true;
 }

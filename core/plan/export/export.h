@@ -15,6 +15,7 @@ typedef struct {
     /* A task takes `block` rows along the last of those axes. Unless that is 1, `blocked` divides their extents. */
     int64_t block;
     Node *blocked;
+    Node *block_rows; /* With a block: how many rows the call gives it, which is `block` at most. */
 
     size_t last_step; /* Once it is closed. */
 } Group;

@@ -25,7 +25,7 @@ static Node *count_runs(Context *context, const Group *group) {
 }
 
 static Node *count_blocks_in_run(Context *context, const Group *group) {
-    return simplify(context, CEILING_QUOTIENT(group->blocked, group->block));
+    return simplify(context, CEILING_QUOTIENT(group->blocked, group->block_rows));
 }
 
 static Node *count_tasks(Context *context, const Group *group) {
@@ -56,13 +56,13 @@ static Node *task_digits(KernelBuilder *kernel, Node *extents, Node *number) {
 static void place_task(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
-    Node *block = kernel->row_count = make_index(context, group->block);
     if (group->block == 1)
         return;
+    Node *block = kernel->row_count = group->block_rows;
     Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(context, group));
     Node *digits = task_digits(kernel, counts, kernel->task);
     Node *start = TIMES(item_of(digits, 1), block);
-    if (group->blocked->kind == NODE_INTEGER) {
+    if (group->blocked->kind == NODE_INTEGER && block->kind == NODE_INTEGER) {
         start = LEAST(start, MINUS(group->blocked, block));
     } else {
         Node *left = MINUS(group->blocked, start);
@@ -187,7 +187,8 @@ static Node *declare_rows(const KernelBuilder *kernel, GroupOperand *operand) {
     operand->buffer = operand->scratch;
     if (!operand->parameter)
         return allocation;
-    Node *size = TIMES(operand->row_length, kernel->group->block);
+    Node *size =
+        kernel->group->block == 1 ? operand->row_length : TIMES(operand->row_length, kernel->group->block_rows);
     Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
     Node *binding = MAKE(context, NODE_BIND, pointer, choose_rows(kernel, operand, size));
     Node *rows = make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1));

@@ -134,10 +134,13 @@ static Node *plan_vector_axis(Graph *graph, Value *value) {
     return vector;
 }
 
-/* Adds the steps that the stage is faster with: partial reductions, and packed copies of its operands. */
+/* Adds the steps that the stage is faster with: tables, partial reductions, and packed copies of its operands. */
 static void arrange_helpers(Graph *graph, Value *value, Steps *steps) {
     if (value->role == VALUE_COPY)
         return;
+    Values tables = tabulate_indices(graph, value);
+    LIST_FOR_EACH (table, &tables)
+        arrange_value(graph, *table, steps);
     Value *partial = take_partial_reductions(graph, value);
     if (partial)
         arrange_value(graph, partial, steps);

@@ -54,6 +54,9 @@ Node *load_stored(Graph *graph, const Value *constant, Node *address);
 /* The element of a weight in that dtype at an address; NULL unless the codes hold all of it, and have been packed. */
 Node *load_from_codes(Graph *graph, const struct StoredCodes *codes, DataType dtype, Node *address);
 
+/* tables.c: redirects the flat stage's slow formulas of its vector axis to tables, which it returns. */
+Values tabulate_indices(Graph *graph, Value *value);
+
 /* partial.c */
 
 /* Leaves the flat stage only the sum of the partial reductions that it returns; NULL if that would not pay. */

@@ -19,7 +19,7 @@
 static const double BROADCAST_COST = 0.25, SHUFFLE_COST = 1.5, GATHER_COST_PER_LANE = 1.5, PACK_COST_PER_ELEMENT = 1,
                     HORIZONTAL_COST = 8, DISTANT_COST = 2;
 
-enum { MOST_REUSE = 6, WARP_LANES = 32, SCATTERED_ROWS = 48 };
+enum { MOST_REUSE = 6, WARP_LANES = 32, SCATTERED_ROWS = 48, FEWEST_PACKED_ROWS = 8 };
 
 typedef struct {
     Graph *graph;
@@ -91,11 +91,23 @@ static Node *when_scattered(Graph *graph, const Node *stage, Node *load) {
                      estimate_repeats(context, stage_axes(stage), load) >= SCATTERED_ROWS && span > (double)most);
 }
 
+/* The same for a matrix whose columns do not lie side by side. If its terms do, a few rows can take it as it is. */
+static Node *when_to_turn(Graph *graph, const Node *stage, Node *load) {
+    Context *context = graph->context;
+    if (estimate_repeats(context, stage_axes(stage), load) <= 2 || !can_pack(graph, stage, load))
+        return make_bool(context, false);
+    const Node *axes = stage_reduce_axes(context, stage);
+    Node *rereads = count_rereads(context, stage, load);
+    bool may_do_without = rereads->variables && axes->count == 1 && is_contiguous(context, load, item_of(axes, 0)) &&
+                          stage_dot(stage) == plain_dot() && !stage_plan(stage, PLAN_CODED) &&
+                          graph->machine->vector_bytes && !graph->inner_result;
+    return may_do_without ? simplify(context, AT_LEAST(rereads, FEWEST_PACKED_ROWS)) : make_bool(context, true);
+}
+
 Node *when_to_pack_in_call(Graph *graph, const Node *stage, Node *load) {
     Context *context = graph->context;
     if (!is_contiguous(context, load, stage_plan(stage, PLAN_VECTOR)))
-        return make_bool(context,
-                         estimate_repeats(context, stage_axes(stage), load) > 2 && can_pack(graph, stage, load));
+        return when_to_turn(graph, stage, load);
     Node *condition = when_scattered(graph, stage, load);
     double elements = (double)estimate_size(context, value_size(context, graph_source(graph, load)));
     bool may_pack = !node_is_integer(condition, 0) && copy_elements(context, stage, load) <= elements &&
@@ -220,8 +232,10 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
 static bool slides(Context *context, const Product *product) {
     NodeList loads = loads_in(context, product->panel);
     const Node *axes = reduce_axes(product->reduce);
-    if (product->row_axis || loads.count != 1 || axes->count < 2 ||
-        !is_contiguous(context, loads.items[0], product->column_axis))
+    if (product->row_axis || loads.count != 1 || axes->count < 2)
+        return false;
+    /* A strided one is better off in a single row of vectors, if those can be fitted to the image. */
+    if (!is_contiguous(context, loads.items[0], product->column_axis) && !axis_extent(product->column_axis)->variables)
         return false;
     NODE_FOR_EACH (axis, axes)
         if (is_contiguous(context, loads.items[0], *axis))
