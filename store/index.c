@@ -1,3 +1,5 @@
+/* The store's index, in SQLite. The store is only a cache, so no failure here stops a build. A damaged index is
+ * started again, and any other trouble is noted for the caller to report. */
 #include "store/index.h"
 
 #include <sqlite3.h>
@@ -53,7 +55,7 @@ struct Index {
 /* A full disk or a busy neighbour passes, and what SQLite objects to afterwards, such as a table that could not be
  * made, follows from that. The store has seen that the file may be written, so one that is read-only has a damaged
  * header. */
-static int noted(Index *index, int result) {
+static int note_result(Index *index, int result) {
     switch (result) {
     case SQLITE_OK:
     case SQLITE_ROW:
@@ -72,21 +74,21 @@ static int noted(Index *index, int result) {
 }
 
 static bool execute(Index *index, const char *text) {
-    return noted(index, sqlite3_exec(index->database, text, NULL, NULL, NULL)) == SQLITE_OK;
+    return note_result(index, sqlite3_exec(index->database, text, NULL, NULL, NULL)) == SQLITE_OK;
 }
 
 /* NULL if it cannot be prepared. SQLite's calls accept that. */
 static sqlite3_stmt *prepare(Index *index, Query query, const Hash *key) {
     sqlite3_stmt **statement = &index->statements[query];
     if (!*statement)
-        noted(index, sqlite3_prepare_v2(index->database, query_texts[query], -1, statement, NULL));
+        note_result(index, sqlite3_prepare_v2(index->database, query_texts[query], -1, statement, NULL));
     if (key)
         sqlite3_bind_blob(*statement, 1, key, sizeof *key, SQLITE_STATIC);
     return *statement;
 }
 
 static bool step(Index *index, sqlite3_stmt *statement) {
-    return noted(index, sqlite3_step(statement)) == SQLITE_ROW;
+    return note_result(index, sqlite3_step(statement)) == SQLITE_ROW;
 }
 
 /* If SQLite has given the transaction up, the rest of it is dropped too. */
@@ -96,7 +98,7 @@ static void change(Index *index, sqlite3_stmt *statement) {
     sqlite3_reset(statement);
 }
 
-static int64_t number(Index *index, Query query) {
+static int64_t query_number(Index *index, Query query) {
     sqlite3_stmt *statement = prepare(index, query, NULL);
     int64_t result = step(index, statement) ? sqlite3_column_int64(statement, 0) : 0;
     sqlite3_reset(statement);
@@ -117,7 +119,7 @@ static void connect(Index *index) {
                     NULL);
     sqlite3_busy_timeout(index->database, PATIENCE_MILLISECONDS);
     execute(index, "PRAGMA synchronous = OFF");
-    int64_t version = number(index, QUERY_VERSION);
+    int64_t version = query_number(index, QUERY_VERSION);
     if (version)
         index->is_damaged |= version != SCHEMA_VERSION;
     else if (!index->trouble && execute(index, schema))
@@ -203,7 +205,7 @@ void index_get_all(Index *index, const Hash *keys, size_t count, IndexRow *rows)
 }
 
 int64_t index_size(Index *index) {
-    return number(index, QUERY_SIZE);
+    return query_number(index, QUERY_SIZE);
 }
 
 IndexRows index_list(Index *index) {
@@ -216,7 +218,7 @@ IndexRows index_list(Index *index) {
 }
 
 bool index_check(Index *index) {
-    bool passes = number(index, QUERY_CHECK);
+    bool passes = query_number(index, QUERY_CHECK);
     index->is_damaged |= !passes && index->trouble != SQLITE_BUSY;
     bool sound = !index->is_damaged;
     repair(index);

@@ -1,5 +1,9 @@
-/* A build pins each key that it uses by a shared lock on one byte of the `pins` file, and eviction takes the same
- * byte exclusively. So pins end with their process, however that ends. */
+/* The store keeps files under their keys in `objects/`, work folders in `work/`, and a row for each in an index
+ * (index.c), which also holds small facts. A file is used only if it matches the digest in its row, so damage costs
+ * a rebuild and never gives a wrong library.
+ *
+ * Many builds may share a store. A build pins each key that it uses by a shared lock on one byte of the `pins` file,
+ * and eviction takes the same byte exclusively. So pins end with their process, however that ends. */
 #include "store/store.h"
 
 #include "store/group.h"
@@ -25,8 +29,8 @@
 
 enum {
     PIN_COUNT = 1024,            /* Keys share pins, because the kernel keeps a file's locks in a list. */
-    BLOCK = 4096,                /* A file counts as whole ones. */
-    ROW_SIZE = 64,               /* What a fact counts as, beside its answer. */
+    BLOCK = 4096,                /* Files are counted in whole blocks. */
+    ROW_SIZE = 64,               /* The bytes that a fact counts as, beside its answer. */
     LARGEST_RESERVE = 256 << 20, /* The store leaves this much of its disk free, or this part if that is less. */
     RESERVE_PART = 20,
     KEPT_IN_MEMORY = 16 << 10,

@@ -1,4 +1,14 @@
-/* The range of an integer expression, and proofs that a polynomial is not negative. */
+/* The range of an integer expression, and proofs that a polynomial is not negative.
+ *
+ * Ranges come from interval arithmetic. A range always holds every value that the expression can take, so a sum that
+ * may wrap gets the whole range of its dtype.
+ *
+ * Intervals cannot relate an axis to a symbolic extent. A proof therefore replaces one atom after another by its
+ * worst case, until the intervals decide or the proof runs out of fuel. With `i < n` and `j < 4`:
+ *
+ *     4 * n - 1 - 4 * i - j >= 0         falls as i rises, so try i = n - 1
+ *     3 - j >= 0                         holds, since its range is [0, 3]
+ */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
@@ -7,7 +17,7 @@
 
 #define UNBOUNDED ((Bounds){INT64_MIN, INT64_MAX})
 
-/* How many cases a proof may try. */
+/* How many cases a proof may try before it gives up. */
 enum { PROOF_FUEL = 48 };
 
 enum { MOST_FACTS = 6 };
@@ -18,7 +28,7 @@ static const double LARGEST_SCALE = 0x1p40;
 typedef struct {
     Bounds bounds;
     bool wraps;
-    double scale; /* Of a sum or product: the most that its constants can magnify a variable, or add to one. */
+    double scale; /* For a sum or product: the most that its constants can magnify a variable, or add to one. */
 } Range;
 
 static bool is_infinite(int64_t end) {
@@ -39,7 +49,7 @@ static int64_t multiply_ends(int64_t a, int64_t b, bool *overflow) {
     return __builtin_mul_overflow(a, b, &product) ? (*overflow = true, infinity) : product;
 }
 
-static Bounds either_bounds(Bounds a, Bounds b) {
+Bounds join_bounds(Bounds a, Bounds b) {
     return (Bounds){integer_minimum(a.low, b.low), integer_maximum(a.high, b.high)};
 }
 
@@ -51,7 +61,7 @@ static Bounds multiply_bounds(Bounds a, Bounds b, bool *overflow) {
     Bounds product = {INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
         int64_t value = multiply_ends(corner & 1 ? a.high : a.low, corner & 2 ? b.high : b.low, overflow);
-        product = either_bounds(product, (Bounds){value, value});
+        product = join_bounds(product, (Bounds){value, value});
     }
     return product;
 }
@@ -72,7 +82,7 @@ static Bounds modulo_bounds(Bounds a, Bounds b) {
     return (Bounds){0, a.low >= 0 ? integer_minimum(a.high, high) : high};
 }
 
-static Bounds dtype_bounds(DataType dtype) {
+Bounds dtype_bounds(DataType dtype) {
     if (dtype.code == TYPE_BOOL)
         return (Bounds){0, 1};
     if (!dtype_is_integer(dtype) || dtype.bits < 1 || dtype.bits >= 64)
@@ -115,7 +125,7 @@ static Range arithmetic_range(Context *context, const Node *node) {
     return result.wraps ? (Range){limits, true, 1} : result;
 }
 
-/* Of a node whose value comes from its last two operands. */
+/* The bounds of a node whose value comes from its last two operands. */
 static Bounds binary_bounds(Context *context, const Node *node) {
     Bounds a = bounds_of(context, node->operands[node->count - 2]);
     Bounds b = bounds_of(context, node->operands[node->count - 1]);
@@ -127,7 +137,7 @@ static Bounds binary_bounds(Context *context, const Node *node) {
     case NODE_FLOOR_DIVIDE: return floors ? quotient_bounds(a, b) : dtype_bounds(node->dtype);
     case NODE_REMAINDER:
     case NODE_FLOOR_MODULO: return floors ? modulo_bounds(a, b) : dtype_bounds(node->dtype);
-    default: return either_bounds(a, b);
+    default: return join_bounds(a, b);
     }
 }
 
@@ -142,28 +152,31 @@ static Bounds cast_bounds(Context *context, const Node *cast) {
 static Bounds ramp_bounds(Context *context, const Node *ramp) {
     Node *span = TIMES(ramp->operands[RAMP_STRIDE], ramp->dtype.lanes - 1);
     Node *first = ramp->operands[RAMP_BASE], *last = PLUS(first, span);
-    return either_bounds(bounds_of(context, first), bounds_of(context, last));
+    return join_bounds(bounds_of(context, first), bounds_of(context, last));
 }
 
-/* Of the bits that a mask or a shift keeps, or that a constant flips among low ones. */
+/* The bounds of `x & constant`, `x >> constant` and `x ^ constant`. Other intrinsics may give any value. */
 static Bounds intrinsic_bounds(Context *context, const Node *node) {
-    bool masks = node_is_intrinsic(node, INTRINSIC_BITWISE_AND),
-         shifts = node_is_intrinsic(node, INTRINSIC_SHIFT_RIGHT);
-    const Node *bits = masks || shifts || node_is_intrinsic(node, INTRINSIC_BITWISE_XOR) ? argument_of(node, 1) : NULL;
-    if (!node_is(bits, NODE_INTEGER) || bits->value.integer < 0)
-        return dtype_bounds(node->dtype);
+    Bounds any = dtype_bounds(node->dtype);
+    bool masks = node_is_intrinsic(node, INTRINSIC_BITWISE_AND);
+    bool shifts = node_is_intrinsic(node, INTRINSIC_SHIFT_RIGHT);
+    bool flips = node_is_intrinsic(node, INTRINSIC_BITWISE_XOR);
+    const Node *right = masks || shifts || flips ? argument_of(node, 1) : NULL;
+    if (!node_is(right, NODE_INTEGER) || right->value.integer < 0)
+        return any;
+    int64_t constant = right->value.integer;
     if (masks)
-        return (Bounds){0, bits->value.integer};
+        return (Bounds){0, constant};
     Bounds operand = bounds_of(context, argument_of(node, 0));
-    if (shifts && node->dtype.bits < 64 && bits->value.integer < node->dtype.bits && operand.high < INT64_MAX)
-        return operand.low >= 0 ? (Bounds){0, operand.high >> bits->value.integer} : dtype_bounds(node->dtype);
-    bool is_whole_field =
-        !shifts && operand.low >= 0 && operand.high < INT64_MAX && !(operand.high & (operand.high + 1));
-    return is_whole_field && bits->value.integer <= operand.high ? (Bounds){0, operand.high}
-                                                                 : dtype_bounds(node->dtype);
+    if (operand.low < 0 || operand.high == INT64_MAX)
+        return any;
+    if (shifts)
+        return node->dtype.bits < 64 && constant < node->dtype.bits ? (Bounds){0, operand.high >> constant} : any;
+    bool is_all_ones = !(operand.high & (operand.high + 1));
+    return is_all_ones && constant <= operand.high ? (Bounds){0, operand.high} : any;
 }
 
-/* Of any node but a sum or a product. */
+/* The bounds of any node but a sum or a product. */
 static Bounds atom_bounds(Context *context, Node *node) {
     switch (node->kind) {
     case NODE_VARIABLE: return variable_bounds(context, node);
@@ -264,7 +277,7 @@ static void shift(Polynomial *polynomial, LowerBound fact) {
     polynomial_add(polynomial, &cofactor, (Term){fact.low, NULL});
 }
 
-/* Of a polynomial that has been shifted by the proof's facts. */
+/* The bounds of a polynomial that has been shifted by the proof's facts. */
 static Bounds shifted_bounds(const Proof *proof, const Polynomial *polynomial) {
     Bounds sum = {0, 0};
     bool overflow = polynomial->failed;
@@ -306,7 +319,7 @@ typedef struct {
     Proof *proof;
 } Elimination;
 
-/* Whether it is not negative with `(value + offset) / scale` in place of the atom. */
+/* Whether the polynomial is not negative with `(value + offset) / scale` in place of the atom. */
 static bool holds_at(const Elimination *elimination, Node *value, int64_t offset, int64_t scale) {
     Context *context = elimination->context;
     if (!value || !dtype_equal(value->dtype, elimination->rest.dtype) || !is_exact_integer(context, value))
@@ -377,7 +390,7 @@ static bool is_nonnegative(Proof *proof, const Polynomial *polynomial) {
         return bounds.low >= 0;
     int count = 0;
     Node *atom = deepest_atom(polynomial, &count);
-    /* Independent variables with constant bounds: the numbers have said all there is. */
+    /* Intervals are exact for a sum of variables with constant bounds, so no proof can do better. */
     if (!atom || (atom->depth <= 1 && count == polynomial->count - (polynomial_constant(polynomial) != 0)))
         return false;
     return holds_without(proof, polynomial, atom);

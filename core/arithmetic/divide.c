@@ -1,5 +1,15 @@
 /* Floor division and modulo. They are what reshapes and splits leave behind, so these rules decide whether an access
- * is seen to be contiguous. The canonical form is `x // a % b`, with nothing in x that the divisor divides. */
+ * is seen to be contiguous.
+ *
+ * Each rule first writes the dividend as `whole * divisor + rest`. If the rest is provably a proper remainder, the
+ * division disappears. Otherwise the canonical form is `x // a % b`, with no term in x that the divisor divides.
+ * With `0 <= j < 4`:
+ *
+ *     (i * 4 + j) // 4     becomes   i
+ *     (i * 4 + j) // 8     becomes   i // 2
+ *     (i * 4 + j) % 8      becomes   i % 2 * 4 + j
+ *     i // 4 * 4 + i % 4   becomes   i
+ */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -8,8 +18,8 @@
 /* dividend = whole * divisor + rest */
 typedef struct {
     Polynomial divisor, whole, rest;
-    bool is_thorough; /* Set by the caller. Sizes in types do without, so that they stay as TVM prints them. */
-    bool finished;    /* The rest is less than the divisor, and not negative. */
+    bool is_thorough; /* Takes every step of a long division. Sizes in types take one, as in TVM. */
+    bool is_finished; /* The rest is less than the divisor, and not negative. */
 } Division;
 
 static bool lies_below(Context *context, const Polynomial *value, const Polynomial *limit) {
@@ -73,7 +83,7 @@ static bool divide(Context *context, Division *division, Node *dividend, Node *d
         divide_by_sum(context, division, &value);
     if (divisor->kind == NODE_INTEGER)
         divide_by_number(context, division, divisor->value.integer);
-    division->finished = !division->rest.count || lies_below(context, &division->rest, &division->divisor);
+    division->is_finished = !division->rest.count || lies_below(context, &division->rest, &division->divisor);
     Node *rest = polynomial_node(context, &division->rest);
     return rest && !division->whole.failed && is_exact_integer(context, rest);
 }
@@ -158,7 +168,7 @@ Node *simplify_by_any_divisor(Context *context, Node *dividend, Node *divisor, b
     if (!divides_index(context, dividend, divisor))
         return NULL;
     Division division = {.is_thorough = true};
-    if (!divide(context, &division, dividend, divisor) || !division.finished)
+    if (!divide(context, &division, dividend, divisor) || !division.is_finished)
         return NULL;
     return polynomial_node(context, wants_quotient ? &division.whole : &division.rest);
 }
@@ -168,7 +178,7 @@ Node *simplify_quotient(Context *context, Node *dividend, Node *divisor) {
     division.is_thorough = divides_index(context, dividend, divisor);
     Node *result = NULL;
     if (divide(context, &division, dividend, divisor)) {
-        if (!division.finished)
+        if (!division.is_finished)
             polynomial_add_node(context, &division.whole, quotient_of_rest(context, &division, divisor),
                                 (Term){1, NULL});
         result = polynomial_node(context, &division.whole);
@@ -202,7 +212,7 @@ Node *simplify_modulo(Context *context, Node *dividend, Node *divisor) {
     if (!divide(context, &division, dividend, divisor))
         return MODULO(dividend, divisor);
     Node *rest = polynomial_node(context, &division.rest), *result;
-    if (division.finished)
+    if (division.is_finished)
         return rest;
     if (find_digits(context, &division, &digits)) {
         Node *high = simplify_modulo(context, digits.high, digits.reduced_divisor);

@@ -4,19 +4,11 @@
 
 enum { WORD_BITS = 32, HALF_BITS = 16, BYTE_BITS = 8 };
 
-static Node *shifted_left(Node *word, int bits) {
-    return MATH(SHIFT_LEFT, word, make_integer(word->context, word->dtype, bits));
-}
-
-static Node *shifted_right(Node *word, int bits) {
-    return MATH(SHIFT_RIGHT, word, make_integer(word->context, word->dtype, bits));
-}
-
 /* The element of that dtype at a position in each word, as an int32. */
 static Node *element_of(Node *words, DataType dtype, int position) {
     Node *raised =
-        shifted_left(CAST(((DataType){dtype.code, WORD_BITS, 1}), words), WORD_BITS - dtype.bits * (position + 1));
-    return CAST(DTYPE_INT(WORD_BITS), shifted_right(raised, WORD_BITS - dtype.bits));
+        MATH(SHIFT_LEFT, CAST(((DataType){dtype.code, WORD_BITS, 1}), words), WORD_BITS - dtype.bits * (position + 1));
+    return CAST(DTYPE_INT(WORD_BITS), MATH(SHIFT_RIGHT, raised, WORD_BITS - dtype.bits));
 }
 
 static Node *product_at(const Node *dot, DataType first, DataType second, int position) {
@@ -36,12 +28,12 @@ static Node *sum_of_pair(const Node *dot, int half) {
     Node *pair = PLUS(product_at(dot, first, second, 2 * half), product_at(dot, first, second, 2 * half + 1));
     Node *sum =
         PLUS(element_of(argument_of(dot, 2), DTYPE_INT(HALF_BITS), half), LEAST(GREATEST(pair, INT16_MIN), INT16_MAX));
-    return shifted_left(CAST(DTYPE_UINT(WORD_BITS), sum), HALF_BITS);
+    return MATH(SHIFT_LEFT, CAST(DTYPE_UINT(WORD_BITS), sum), HALF_BITS);
 }
 
 static Node *bfloat_at(Node *words, int position) {
     Node *bits = make_reinterpret(words->context, DTYPE_UINT(WORD_BITS), words);
-    bits = shifted_left(position ? shifted_right(bits, HALF_BITS) : bits, HALF_BITS);
+    bits = MATH(SHIFT_LEFT, position ? MATH(SHIFT_RIGHT, bits, HALF_BITS) : bits, HALF_BITS);
     return make_reinterpret(words->context, DTYPE_FLOAT(WORD_BITS), bits);
 }
 
@@ -62,7 +54,7 @@ Node *dot_definition(const Node *node) {
     case INTRINSIC_DOT_BFLOATS: return sum_of_bfloats(node);
     case INTRINSIC_DOT_BYTE_PAIRS:
         return CAST(DTYPE_INT(WORD_BITS),
-                    MATH(BITWISE_OR, shifted_right(sum_of_pair(node, 0), HALF_BITS), sum_of_pair(node, 1)));
+                    MATH(BITWISE_OR, MATH(SHIFT_RIGHT, sum_of_pair(node, 0), HALF_BITS), sum_of_pair(node, 1)));
     default: return NULL;
     }
 }

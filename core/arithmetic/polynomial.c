@@ -1,3 +1,9 @@
+/* Polynomials and their canonical expressions. Products are multiplied out, like terms are combined, and atoms and
+ * terms are sorted, so that equal polynomials become one node:
+ *
+ *     (j + i * 2) * 4 - j   becomes   i * 8 + j * 3
+ *
+ * A polynomial has a fixed size. One that outgrows it is marked as failed, and callers keep the original expression. */
 #include "core/arithmetic/polynomial.h"
 
 #include "core/ir/notation.h"
@@ -117,7 +123,7 @@ static void add_multiplication(Context *context, Polynomial *sum, Node *product,
         polynomial_add(sum, &left, right.terms[i]);
 }
 
-/* What is too large to expand in reasonable time has failed once already, and was left as it stood. */
+/* Whether an expression is too large to expand in reasonable time. Such a one is left as it stands. */
 static bool is_unexpanded(const Node *node) {
     return node->depth > 3 * MAXIMUM_TERMS ||
            (node->kind == NODE_MULTIPLY && node->operands[BINARY_LEFT] == node->operands[BINARY_RIGHT] &&

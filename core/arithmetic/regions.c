@@ -1,5 +1,10 @@
-/* Each access is carried outward: a loop widens it over the loop's range, and a binding or block substitutes its
- * values. A dimension that cannot be followed becomes the whole dimension. */
+/* Infers the regions that a block reads and writes. Each access is carried outward: a loop widens it over the loop's
+ * range, and a binding or an inner block substitutes its values. A region always covers every access, so a dimension
+ * that cannot be followed becomes the whole dimension.
+ *
+ *     for k in range(4):                         reads    A[i * 4 : i * 4 + 4], P[i]
+ *         B[P[i] * k * k] = A[i * 4 + k]         writes   all of B
+ */
 #include "core/arithmetic/regions.h"
 
 #include "core/arithmetic/simplify.h"

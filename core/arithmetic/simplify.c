@@ -1,3 +1,11 @@
+/* The simplifier rewrites an expression from its leaves upwards, so each rule sees simplified operands. Sums go
+ * through polynomial.c and divisions through divide.c. A comparison, minimum or maximum disappears if bounds.c can
+ * prove its outcome. With `0 <= i < n`:
+ *
+ *     min(i + 1, n) - 1   becomes   i
+ *     i * 2 < n * 2       becomes   True
+ *
+ * Each node remembers its simplified form. That is valid everywhere, because a variable carries its own bounds. */
 #include "core/arithmetic/simplify.h"
 
 #include "core/arithmetic/polynomial.h"
@@ -6,7 +14,7 @@
 
 /* A variable that takes exactly one value is that value. One that may take none stays, as the axis of `x[:1]` does:
  * the planner drops the loop over an axis that is a constant. */
-static Node *pinned(Context *context, Node *node) {
+static Node *fold_single_value(Context *context, Node *node) {
     if (!node_is(node, NODE_VARIABLE) || !node->operands[VARIABLE_END] || !dtype_is_integer(node->dtype))
         return node;
     Bounds bounds = bounds_of(context, node);
@@ -177,7 +185,7 @@ static Node *simplify_node(void *state, Node *node) {
         return node->simplified;
     Node *result = node;
     for (size_t i = 0; uses_operands(node) && i < node->count; i++)
-        result = node_with(context, result, i, pinned(context, result->operands[i]));
+        result = node_with(context, result, i, fold_single_value(context, result->operands[i]));
     result = apply_rules(context, result);
     result->simplified = result;
     return node->simplified = result;
@@ -186,7 +194,7 @@ static Node *simplify_node(void *state, Node *node) {
 Node *simplify(Context *context, Node *node) {
     if (node && !known_already(context, node))
         node->simplified = node_rewrite(context, node, &(Rewriter){known_already, simplify_node, NULL, context});
-    return node ? pinned(context, known_already(context, node)) : NULL;
+    return node ? fold_single_value(context, known_already(context, node)) : NULL;
 }
 
 bool prove(Context *context, Node *condition) {

@@ -22,6 +22,12 @@ typedef struct {
 
 Bounds bounds_of(Context *context, Node *integer);
 
+/* All values of a dtype. Integers of 64 bits have no bounds, and neither have floats. */
+Bounds dtype_bounds(DataType dtype);
+
+/* The smallest bounds that hold both. */
+Bounds join_bounds(Bounds a, Bounds b);
+
 /* How much `index` grows when `variable` grows by one; NULL unless that is the same at every value. */
 Node *stride_of(Context *context, Node *index, Node *variable);
 

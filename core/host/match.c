@@ -22,11 +22,6 @@ typedef struct {
     LIST(ShapeCheck) comparisons;
 } TypeMatcher;
 
-/* A narrow size is widened to stand in a shape. */
-static Node *without_cast(Node *size) {
-    return size->kind == NODE_CAST ? size->operands[UNARY_OPERAND] : size;
-}
-
 /* Has a step check the rank and the dtype that only the type knows. */
 static TracedValue *narrowed(Trace *trace, TracedValue *value, Node *type, const char *name) {
     int rank = type->value.integer != UNKNOWN_RANK ? (int)type->value.integer
@@ -120,7 +115,7 @@ static void compare_size(const TypeMatcher *matcher, const ShapeCheck *compariso
     comparison->value->node = node_with(context, comparison->value->node, axis, wanted);
     if (is_same_size(trace, found, wanted))
         return;
-    stated = without_cast(stated);
+    stated = uncast(stated);
     const char *why =
         stated->kind == NODE_INTEGER ? "" : text_format(trace->arena, " (%s)", node_text(context, stated));
     const char *text = text_format(trace->arena, "dimension %zu of `%s` is {}, but must be {}%s", axis,

@@ -191,6 +191,11 @@ Node *make_store(Context *context, Node *buffer, Node *value, Node *const *indic
     return make_masked_store(context, buffer, NULL, value, indices, count);
 }
 
+Node *make_assignment(Context *context, const Node *element, Node *value) {
+    return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
+                      element->count - LOAD_INDICES);
+}
+
 Node *make_sequence(Context *context, Node *const *statements, size_t count) {
     NodeList flat = {0};
     for (size_t i = 0; i < count; i++) {

@@ -78,6 +78,11 @@ static inline bool node_is_intrinsic_in(const Node *node, unsigned classes) {
     return node_is(node, NODE_INTRINSIC) && intrinsic_is_in((Intrinsic)node->value.integer, classes);
 }
 
+/* The operand of a CAST, or any other value as it is. */
+static inline Node *uncast(Node *value) {
+    return value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
+}
+
 static inline Node *reduce_axes(const Node *reduce) {
     return reduce->operands[REDUCE_AXES];
 }
@@ -90,6 +95,9 @@ static inline Node *reduce_source(const Node *reduce) {
 
 Node *make_store(Context *context, Node *buffer, Node *value, Node *const *indices, size_t count);
 Node *make_masked_store(Context *context, Node *buffer, Node *mask, Node *value, Node *const *indices, size_t count);
+
+/* A store to the element that a LOAD names. */
+Node *make_assignment(Context *context, const Node *element, Node *value);
 
 /* The position of the first index among the operands of a LOAD or a STORE. */
 static inline size_t access_first_index(const Node *access) {

@@ -170,6 +170,16 @@ Node *notation_intrinsic(Intrinsic intrinsic, Node *const *arguments, size_t cou
     return node_create(context, NODE_INTRINSIC, dtype, INTEGER_VALUE(intrinsic), operands, count);
 }
 
+Node *notation_math(Intrinsic intrinsic, const NodeOrNumber *arguments, size_t count) {
+    const NodeOrNumber *model = arguments;
+    while (!model->node)
+        model++;
+    Node *operands[MOST_LANEWISE_OPERANDS] = {model->node};
+    for (size_t i = 0; i < count; i++)
+        operands[i] = node_beside(model->node->context, arguments[i], *model);
+    return notation_intrinsic(intrinsic, operands, count);
+}
+
 Node *notation_load(Node *buffer, Node *const *indices, size_t count) {
     return make_load(buffer->context, buffer, indices, count);
 }

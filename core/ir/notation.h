@@ -39,9 +39,11 @@
 #define IF_THEN_ELSE(condition, a, b) CHOICE(NODE_IF_THEN_ELSE, condition, a, b)
 
 #define CAST(element, a) notation_cast(element, a) /* It keeps the value's lanes. */
-#define MATH(name, ...) notation_intrinsic(INTRINSIC_##name, NODES(__VA_ARGS__))
 #define LOAD(buffer, ...) notation_load(buffer, NODES(__VA_ARGS__))
 #define REDUCE(combiner, axes, source) notation_reduce(combiner, axes, source) /* From the combiner's identity. */
+
+/* An intrinsic of one to three operands: `MATH(SHIFT_LEFT, bits, 16)`. C numbers take the first node's dtype. */
+#define MATH(name, ...) MATH_COUNTED(INTRINSIC_##name, __VA_ARGS__, 3, 2, 1, 0)
 
 /* What the macros are made of. */
 
@@ -68,6 +70,8 @@ static inline NodeOrNumber notation_integer(int64_t integer) {
     _Generic((x), Node *: notation_node, double: notation_real, float: notation_real, default: notation_integer)(x)
 
 #define SIZED(kind, a, b) notation_sized(kind, NODE_OR_NUMBER(a), NODE_OR_NUMBER(b))
+#define MATH_COUNTED(intrinsic, a, b, c, count, ...) \
+    notation_math(intrinsic, (NodeOrNumber[]){NODE_OR_NUMBER(a), NODE_OR_NUMBER(b), NODE_OR_NUMBER(c)}, count)
 
 Node *notation_sized(NodeKind kind, NodeOrNumber left, NodeOrNumber right);
 Node *notation_binary(NodeKind kind, NodeOrNumber left, NodeOrNumber right);
@@ -77,6 +81,7 @@ Node *notation_not(Node *a);
 Node *notation_choice(NodeKind kind, Node *condition, NodeOrNumber if_true, NodeOrNumber if_false);
 Node *notation_cast(DataType element, Node *value);
 Node *notation_intrinsic(Intrinsic intrinsic, Node *const *arguments, size_t count);
+Node *notation_math(Intrinsic intrinsic, const NodeOrNumber *arguments, size_t count);
 Node *notation_load(Node *buffer, Node *const *indices, size_t count);
 Node *notation_reduce(NodeKind combiner, Node *axes, Node *source);
 

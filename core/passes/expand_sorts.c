@@ -4,6 +4,7 @@
 
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
+#include "core/ir/opaque.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"
 #include "core/passes/module.h"
@@ -11,14 +12,10 @@
 
 #include <string.h>
 
-static bool is_opaque(const Node *node, const char *name) {
-    return node_is(node, NODE_OPAQUE) && !strcmp(node->value.text, name);
-}
-
 /* The buffer that `T.tvm_stack_make_array(data, shape, ...)` describes, if it describes the whole of one. */
 static Node *described_buffer(Context *context, const Node *array) {
-    if (!is_opaque(array, "tvm_stack_make_array") || array->count < 2 || !node_is(argument_of(array, 0), NODE_DATA) ||
-        !is_opaque(argument_of(array, 1), "tvm_stack_make_shape"))
+    if (!node_is_opaque(array, "tvm_stack_make_array") || array->count < 2 ||
+        !node_is(argument_of(array, 0), NODE_DATA) || !node_is_opaque(argument_of(array, 1), "tvm_stack_make_shape"))
         return NULL;
     Node *buffer = argument_of(array, 0)->operands[DATA_BUFFER], *sizes = buffer_shape(buffer),
          *stated = argument_of(array, 1);
@@ -112,7 +109,7 @@ static Node *expand_statement(void *state, Node *node) {
     Context *context = state;
     if (node->kind == NODE_FUNCTION || !(node->summary & HAS_CALL))
         return node;
-    if (node->kind != NODE_EVALUATE || !is_opaque(node->operands[EVALUATE_VALUE], "call_packed"))
+    if (node->kind != NODE_EVALUATE || !node_is_opaque(node->operands[EVALUATE_VALUE], "call_packed"))
         return NULL;
     context->location = node->location;
     return expand_call(context, node->operands[EVALUATE_VALUE]);

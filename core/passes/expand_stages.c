@@ -75,22 +75,17 @@ static Node *new_scalar(Prelude *prelude, const char *name, DataType dtype) {
     return LOAD(scalar, make_index(context, 0));
 }
 
-static Node *assign(Context *context, const Node *element, Node *value) {
-    return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
-                      element->count - LOAD_INDICES);
-}
-
 /* Statements that set an element to the value, in a scope of their own. */
 static Node *compute_into(const Prelude *outer, Node *element, Node *value) {
     Prelude inner = prelude_open(outer);
-    return prelude_close(&inner, assign(outer->context, element, take_reductions(&inner, value)));
+    return prelude_close(&inner, make_assignment(outer->context, element, take_reductions(&inner, value)));
 }
 
 /* Opens the loop of one axis, and then of the rest; a later extent may use an earlier axis, or hold a reduction. */
 static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *axes, Node *source) {
     Context *context = prelude->context;
     if (!axes->count)
-        return assign(context, total, BINARY(combiner, total, take_reductions(prelude, source)));
+        return make_assignment(context, total, BINARY(combiner, total, take_reductions(prelude, source)));
     AxisCopies renaming = {0};
     rename_axis(context, &renaming, item_of(axes, 0), "", take_reductions(prelude, axis_extent(item_of(axes, 0))));
     Node *rest = MAKE(context, NODE_LIST, make_list(context, axes->operands + 1, axes->count - 1), source);
@@ -103,7 +98,7 @@ static Node *accumulate(Prelude *prelude, Node *total, NodeKind combiner, Node *
 static Node *take_reduce(Prelude *prelude, const Node *reduce) {
     Node *initial = take_reductions(prelude, reduce->operands[REDUCE_INITIAL]);
     Node *total = new_scalar(prelude, "total", reduce->dtype);
-    prelude_add(prelude, assign(prelude->context, total, initial));
+    prelude_add(prelude, make_assignment(prelude->context, total, initial));
     prelude_add(prelude, accumulate(prelude, total, (NodeKind)reduce->value.integer, reduce_axes(reduce),
                                     reduce_source(reduce)));
     return total;
@@ -229,7 +224,7 @@ static Node *expand_stage(const Prelude *outermost, Node *stage) {
         [BLOCK_MATCHES] = none,
     };
     if (in_place) {
-        operands[BLOCK_INIT] = assign(context, element, value->operands[REDUCE_INITIAL]);
+        operands[BLOCK_INIT] = make_assignment(context, element, value->operands[REDUCE_INITIAL]);
         value = BINARY((NodeKind)value->value.integer, element, reduce_source(value));
     }
     operands[BLOCK_BODY] = compute_into(outermost, element, value);

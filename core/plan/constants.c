@@ -24,12 +24,12 @@ static bool is_static_axis(Context *context, const Node *stage, Node *variable) 
 
 /* An error belongs to the call that meets it, so what may fail is not folded; but a table of weights may be indexed. */
 static WalkStep find_obstacle(void *state, Node *node) {
-    const ObstacleSearch *survey = state;
+    const ObstacleSearch *search = state;
     if (node->kind == NODE_VARIABLE)
-        return is_static_axis(survey->context, survey->value->stage, node) ? WALK_PRUNE : WALK_ABORT;
-    bool may_fail_check = node->kind == NODE_REQUIRE && !survey->value->fold.is_from_weights;
+        return is_static_axis(search->context, search->value->stage, node) ? WALK_PRUNE : WALK_ABORT;
+    bool may_fail_check = node->kind == NODE_REQUIRE && !search->value->fold.is_from_weights;
     bool may_divide_by_zero =
-        node_divides_integers(node) && bounds_of(survey->context, node->operands[BINARY_RIGHT]).low <= 0;
+        node_divides_integers(node) && bounds_of(search->context, node->operands[BINARY_RIGHT]).low <= 0;
     return may_fail_check || may_divide_by_zero ? WALK_ABORT : WALK_CONTINUE;
 }
 

@@ -42,10 +42,6 @@ static inline Node *address_of(const Node *access) {
     return access->kind == NODE_STAGE ? item_of(access->operands[STAGE_INDICES], 0) : access->operands[LOAD_INDICES];
 }
 
-static inline Node *uncast(Node *value) {
-    return value->kind == NODE_CAST ? value->operands[UNARY_OPERAND] : value;
-}
-
 /* Whether an expression is a float zero wherever a test of its indices fails. */
 static inline bool pads_with_zeros(const Node *expression) {
     if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[CHOICE_CONDITION]->summary)

@@ -14,29 +14,29 @@ typedef struct {
 } UseAnalysis;
 
 static void note_binder(void *state, Node *size, Node *value) {
-    UseAnalysis *sweep = state;
+    UseAnalysis *analysis = state;
     (void)value;
-    if (!map_get(&sweep->binders, size))
-        map_put(&sweep->binders, size, (Node *)sweep->binder);
+    if (!map_get(&analysis->binders, size))
+        map_put(&analysis->binders, size, (Node *)analysis->binder);
 }
 
 static WalkStep find_binders(void *state, Node *node) {
-    UseAnalysis *sweep = state;
-    sweep->binder = node;
+    UseAnalysis *analysis = state;
+    analysis->binder = node;
     if (node->kind == NODE_FUNCTION)
         NODE_FOR_EACH (parameter, node->operands[FUNCTION_PARAMETERS])
-            type_match_sizes(type_of(sweep->context, *parameter), NULL, note_binder, sweep);
+            type_match_sizes(type_of(analysis->context, *parameter), NULL, note_binder, analysis);
     if (node->kind == NODE_MATCH_CAST)
-        type_match_sizes(type_of(sweep->context, node->operands[BIND_VARIABLE]), NULL, note_binder, sweep);
+        type_match_sizes(type_of(analysis->context, node->operands[BIND_VARIABLE]), NULL, note_binder, analysis);
     return node_kind_is_shared(node->kind) || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 static WalkStep mark_one(void *state, Node *node) {
-    UseAnalysis *sweep = state;
-    if (!node->variables || map_get(&sweep->used, node) || node->kind == NODE_BODY)
+    UseAnalysis *analysis = state;
+    if (!node->variables || map_get(&analysis->used, node) || node->kind == NODE_BODY)
         return WALK_PRUNE;
     if (node->kind == NODE_VARIABLE)
-        map_put(&sweep->used, node, node);
+        map_put(&analysis->used, node, node);
     return WALK_CONTINUE;
 }
 
@@ -51,43 +51,44 @@ static WalkStep avoid_effects(void *state, Node *node) {
 }
 
 static void note_used_size(void *state, Node *size, Node *value) {
-    UseAnalysis *sweep = state;
+    UseAnalysis *analysis = state;
     (void)value;
-    sweep->binds_used_size |= map_get(&sweep->binders, size) == sweep->binder && map_get(&sweep->used, size);
+    analysis->binds_used_size |=
+        map_get(&analysis->binders, size) == analysis->binder && map_get(&analysis->used, size);
 }
 
-static bool is_needed(UseAnalysis *sweep, Node *statement) {
+static bool is_needed(UseAnalysis *analysis, Node *statement) {
     if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST)
         return true;
     Node *variable = statement->operands[BIND_VARIABLE];
-    sweep->binder = statement;
-    sweep->binds_used_size = false;
+    analysis->binder = statement;
+    analysis->binds_used_size = false;
     if (statement->kind == NODE_MATCH_CAST)
-        type_match_sizes(type_of(sweep->context, variable), NULL, note_used_size, sweep);
-    return map_get(&sweep->used, variable) || sweep->binds_used_size ||
-           !node_walk(sweep->context, statement->operands[BIND_VALUE], avoid_effects, sweep->context);
+        type_match_sizes(type_of(analysis->context, variable), NULL, note_used_size, analysis);
+    return map_get(&analysis->used, variable) || analysis->binds_used_size ||
+           !node_walk(analysis->context, statement->operands[BIND_VALUE], avoid_effects, analysis->context);
 }
 
 static Node *sweep_body(void *state, Node *body) {
-    UseAnalysis *sweep = state;
-    Context *context = sweep->context;
+    UseAnalysis *analysis = state;
+    Context *context = analysis->context;
     if (body->kind != NODE_BODY)
         return node_kind_is_shared(body->kind) || body->kind == NODE_VARIABLE ? body : NULL;
     const Node *old = body->operands[BODY_STATEMENTS];
     Node **kept = ARENA_NEW(context->arena, Node *, old->count);
     size_t first = old->count;
-    node_walk(context, body->operands[BODY_RESULT], mark_one, sweep);
+    node_walk(context, body->operands[BODY_RESULT], mark_one, analysis);
     for (size_t i = old->count; i-- > 0;) {
-        if (!is_needed(sweep, old->operands[i]))
+        if (!is_needed(analysis, old->operands[i]))
             continue;
-        node_walk(context, old->operands[i], mark_one, sweep);
-        kept[--first] = node_rewrite(context, old->operands[i], &(Rewriter){.before = sweep_body, .state = sweep});
+        node_walk(context, old->operands[i], mark_one, analysis);
+        kept[--first] = node_rewrite(context, old->operands[i], &(Rewriter){.before = sweep_body, .state = analysis});
     }
     return node_with(context, body, BODY_STATEMENTS, node_rebuild(context, old, kept + first, old->count - first));
 }
 
 Node *relax_without_unused(Context *context, Node *function) {
-    UseAnalysis sweep = {context, {.arena = context->arena}, .binders = {.arena = context->arena}};
-    node_walk(context, function, find_binders, &sweep);
-    return node_with(context, function, FUNCTION_BODY, sweep_body(&sweep, function->operands[FUNCTION_BODY]));
+    UseAnalysis analysis = {context, {.arena = context->arena}, .binders = {.arena = context->arena}};
+    node_walk(context, function, find_binders, &analysis);
+    return node_with(context, function, FUNCTION_BODY, sweep_body(&analysis, function->operands[FUNCTION_BODY]));
 }

@@ -24,37 +24,38 @@ typedef struct {
     Profile profile;
 } Contender;
 
-static Contender side_open(Command *command) {
-    Contender side = {.call = call_open(command)};
-    call_pass_arguments(side.call, call_own_arguments(command), INVENT_MISSING);
+static Contender contender_open(Command *command) {
+    Contender contender = {.call = call_open(command)};
+    call_pass_arguments(contender.call, call_own_arguments(command), INVENT_MISSING);
     double start = clock_seconds();
-    call_invoke(side.call, NULL);
-    side.first = clock_seconds() - start;
-    side.results = call_results(side.call);
-    call_release(side.call);
-    if (side.call->emulation) /* That time included the start of the emulator. */
-        side.first = timing_measure(side.call, 0, 1, NULL).items[0];
-    side.profile = profile_start(side.call);
-    return side;
+    call_invoke(contender.call, NULL);
+    contender.first = clock_seconds() - start;
+    contender.results = call_results(contender.call);
+    call_release(contender.call);
+    if (contender.call->emulation) /* That time included the start of the emulator. */
+        contender.first = timing_measure(contender.call, 0, 1, NULL).items[0];
+    contender.profile = profile_start(contender.call);
+    return contender;
 }
 
-static void print_times(const Contender *side, const char *label) {
-    Arena *arena = side->call->command->arena;
-    printf("%s: median %s, best %s, first %s, over %zu calls\n", label, time_text(arena, times_median(&side->times)),
-           time_text(arena, side->times.items[0]), time_text(arena, side->first), side->times.count);
-    if (side->call->library->accelerator)
-        transfer_print_device_code(side->call->command->diagnostics, side->call->library->accelerator);
+static void print_times(const Contender *contender, const char *label) {
+    Arena *arena = contender->call->command->arena;
+    printf("%s: median %s, best %s, first %s, over %zu calls\n", label,
+           time_text(arena, times_median(&contender->times)), time_text(arena, contender->times.items[0]),
+           time_text(arena, contender->first), contender->times.count);
+    if (contender->call->library->accelerator)
+        transfer_print_device_code(contender->call->command->diagnostics, contender->call->library->accelerator);
 }
 
 static void bench_one(Command *command, double seconds) {
-    Contender side = side_open(command);
-    timing_measure(side.call, seconds / 10, 1, NULL); /* To warm up. */
-    side.times = timing_measure(side.call, seconds, FEWEST_CALLS, NULL);
-    print_times(&side, side.call->function->name);
+    Contender contender = contender_open(command);
+    timing_measure(contender.call, seconds / 10, 1, NULL); /* To warm up. */
+    contender.times = timing_measure(contender.call, seconds, FEWEST_CALLS, NULL);
+    print_times(&contender, contender.call->function->name);
     if (!command_option(command, OPTION_PROFILE))
         return;
-    profile_measure(&side.profile, seconds, FEWEST_CALLS);
-    profile_print(&side.profile);
+    profile_measure(&contender.profile, seconds, FEWEST_CALLS);
+    profile_print(&contender.profile);
 }
 
 /* Two models */
@@ -71,27 +72,27 @@ static bool is_model(Arena *arena, const char *word) {
 static Command *command_for_side(const Command *command, size_t position) {
     Arena *arena = command->arena;
     const char *own = command->operands.items[position], *other = command->operands.items[1 - position];
-    Command *side = arena_copy(arena, command, sizeof *command);
-    side->outputs = (Map){.arena = arena};
-    side->operands = (Strings){0};
+    Command *contender = arena_copy(arena, command, sizeof *command);
+    contender->outputs = (Map){.arena = arena};
+    contender->operands = (Strings){0};
     for (size_t i = 1; i < command->operands.count; i++)
-        LIST_PUSH(arena, &side->operands, i == 1 ? own : command->operands.items[i]);
+        LIST_PUSH(arena, &contender->operands, i == 1 ? own : command->operands.items[i]);
     for (Option option = 0; is_shared_library(own) && !is_shared_library(other) && option < OPTION_COUNT; option++)
         if (command_option_group(option) & TAKES_BUILD)
-            side->options[option].count = 0;
+            contender->options[option].count = 0;
     if (!is_script(arena, own) && is_script(arena, other))
-        side->options[OPTION_PARAMS].count = 0;
-    return side;
+        contender->options[OPTION_PARAMS].count = 0;
+    return contender;
 }
 
 /* The first calls bring the model back into the caches, and let the other's threads go to sleep. */
-static double run_round(Contender *side, double seconds) {
-    timing_measure(side->call, seconds / 4, 1, NULL);
-    Times times = timing_measure(side->call, seconds, 1, NULL);
+static double run_round(Contender *contender, double seconds) {
+    timing_measure(contender->call, seconds / 4, 1, NULL);
+    Times times = timing_measure(contender->call, seconds, 1, NULL);
     LIST_FOR_EACH (time, &times)
-        LIST_PUSH(side->call->command->arena, &side->times, *time);
-    if (command_option(side->call->command, OPTION_PROFILE))
-        profile_measure(&side->profile, seconds, 1);
+        LIST_PUSH(contender->call->command->arena, &contender->times, *time);
+    if (command_option(contender->call->command, OPTION_PROFILE))
+        profile_measure(&contender->profile, seconds, 1);
     return fmax(times_median(&times), INSTANT);
 }
 
@@ -145,7 +146,7 @@ static void bench_two(Command *command, double seconds) {
     Tolerance tolerance = expect_tolerance(command);
     Contender sides[2];
     for (size_t i = 0; i < COUNT_OF(sides); i++)
-        sides[i] = side_open(command_for_side(command, i));
+        sides[i] = contender_open(command_for_side(command, i));
     Times ratios = run_rounds(sides, seconds);
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         times_sort(&sides[i].times);

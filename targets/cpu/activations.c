@@ -20,11 +20,6 @@ static bool is_activation(const Node *node) {
            intrinsic == INTRINSIC_ERF || intrinsic == INTRINSIC_SIGMOID;
 }
 
-static Node *skip_sealed(void *state, Node *node) {
-    (void)state;
-    return is_sealed(node) ? node : NULL;
-}
-
 static Node *note_activation(void *state, Node *node) {
     if (is_activation(node))
         LIST_PUSH(node->context->arena, (NodeList *)state, node);
@@ -33,7 +28,7 @@ static Node *note_activation(void *state, Node *node) {
 
 NodeList activations_in(Context *context, Node *expression) {
     NodeList calls = {0};
-    node_rewrite(context, expression, &(Rewriter){skip_sealed, note_activation, NULL, &calls});
+    node_rewrite(context, expression, &(Rewriter){stop_at_sealed, note_activation, NULL, &calls});
     return calls;
 }
 

@@ -19,10 +19,6 @@ static Node *load_words(const Schedule *schedule, const Point *point, Node *fact
     return make_reinterpret(context, product->dot->sum, elements);
 }
 
-static Node *without_widening(Node *factor) {
-    return factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
-}
-
 /* The first or the second two bytes of each word, as shorts. Each byte is doubled, and then shifted down. */
 static Node *widen_half(Node *words, int half) {
     Context *context = words->context;
@@ -31,7 +27,7 @@ static Node *widen_half(Node *words, int half) {
     for (int lane = 0; lane < lanes; lane++)
         picks[lane] = lane / 4 * 4 + half * 2 + lane % 4 / 2;
     Node *shorts = make_reinterpret(context, DTYPE_INT(16), make_shuffle(context, &bytes, 1, picks, lanes));
-    shorts = MATH(SHIFT_RIGHT, shorts, make_integer(context, shorts->dtype, CHAR_BIT));
+    shorts = MATH(SHIFT_RIGHT, shorts, CHAR_BIT);
     return make_reinterpret(context, DTYPE_INT(32), shorts);
 }
 
@@ -42,11 +38,11 @@ int count_dot_parts(const Schedule *schedule) {
 Node *emit_dot(const Schedule *schedule, const Point *point, Node *term, int part) {
     Context *context = schedule->context;
     const Dot *dot = schedule->product->dot;
-    Node *term_axis = schedule->product->term_axis, *left = without_widening(term->operands[FIRST_OPERAND]);
+    Node *term_axis = schedule->product->term_axis, *left = uncast(term->operands[FIRST_OPERAND]);
     left = node_substitute(context, left, &term_axis, NODES(PLUS(term_axis, part * dot->terms / 2)));
     left = load_words(schedule, point, left, dot->left, 1);
-    Node *right = load_words(schedule, point, without_widening(term->operands[SECOND_OPERAND]), dot->right,
-                             point->run.lanes.count);
+    Node *right =
+        load_words(schedule, point, uncast(term->operands[SECOND_OPERAND]), dot->right, point->run.lanes.count);
     right = dot_is_split(dot) ? widen_half(right, part) : right;
     Node *zero = make_integer(context, dot->sum, 0);
     return notation_intrinsic(dot->intrinsic, NODES(dot->swaps ? right : left, dot->swaps ? left : right, zero));
@@ -58,5 +54,5 @@ bool sums_in_halves(const Schedule *schedule) {
 
 Node *join_halves(Node *halves, Node *addend) {
     enum { ONE_IN_EACH_HALF = 0x10001 };
-    return MATH(DOT_SHORTS, halves, make_integer(halves->context, halves->dtype, ONE_IN_EACH_HALF), addend);
+    return MATH(DOT_SHORTS, halves, ONE_IN_EACH_HALF, addend);
 }

@@ -43,12 +43,12 @@ typedef struct {
     NodeList *statements;
 } ValueNamer;
 
-bool is_sealed(const Node *node) {
+static bool is_sealed(const Node *node) {
     return !(node->summary & HAS_LOAD) || node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_LOAD ||
            node->kind == NODE_REQUIRE;
 }
 
-static Node *stop_at_sealed(void *state, Node *node) {
+Node *stop_at_sealed(void *state, Node *node) {
     (void)state;
     return is_sealed(node) ? node : NULL;
 }

@@ -67,8 +67,9 @@ Node *make_registers(Context *context, DataType dtype, int64_t count);
 typedef Node *Finish(void *state, size_t index, Node *value);
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
 
-/* Whether no part of a value can be computed ahead of it. What a guard protects must stay under it. */
-bool is_sealed(const Node *node);
+/* A Rewriter's `before` that skips each value of which no part can be computed ahead of it. What a guard protects must
+ * stay under it. */
+Node *stop_at_sealed(void *state, Node *node);
 
 /* activations.c: the calls of functions such as exp that stand outside guards, inner ones first. */
 NodeList activations_in(Context *context, Node *expression);

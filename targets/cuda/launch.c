@@ -52,11 +52,6 @@ Node *code_bind(Code *code, const char *name, Node *value, Node *end) {
     return variable;
 }
 
-Node *make_assignment(Context *context, const Node *element, Node *value) {
-    return make_store(context, element->operands[LOAD_BUFFER], value, element->operands + LOAD_INDICES,
-                      element->count - LOAD_INDICES);
-}
-
 Node *make_barrier(Context *context) {
     return MAKE(context, NODE_EVALUATE, make_opaque(context, DEVICE_BARRIER, DTYPE_VOID, NULL, 0));
 }

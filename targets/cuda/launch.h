@@ -67,9 +67,6 @@ Node *cells_of(Context *context, Node *buffer);
 /* Binds a new variable to an index that is not negative, and is known to lie below the end. */
 Node *code_bind(Code *code, const char *name, Node *value, Node *end);
 
-/* A store to the element that a LOAD names. */
-Node *make_assignment(Context *context, const Node *element, Node *value);
-
 Node *make_barrier(Context *context);
 
 /* PTX's `shfl.sync`, on a scalar of any dtype. The last three are uint32. */

@@ -45,10 +45,10 @@ static Node *rounded_up(Node *remainder, Node *divisor) {
     return AND(NOT_EQUAL(remainder, 0), signs_differ);
 }
 
-static Node *floor_by_power_of_two(Context *context, bool wants_quotient, Node *a, int64_t divisor) {
+static Node *floor_by_power_of_two(bool wants_quotient, Node *a, int64_t divisor) {
     if (wants_quotient)
-        return MATH(SHIFT_RIGHT, a, make_integer(context, a->dtype, __builtin_ctzll((uint64_t)divisor)));
-    return MATH(BITWISE_AND, a, make_integer(context, a->dtype, divisor - 1));
+        return MATH(SHIFT_RIGHT, a, __builtin_ctzll((uint64_t)divisor));
+    return MATH(BITWISE_AND, a, divisor - 1);
 }
 
 static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, OperandBounds bounds) {
@@ -57,7 +57,7 @@ static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, 
         (kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO) && is_signed && (bounds.a.low < 0 || bounds.b.low < 0);
     int64_t least = bounds.b.low;
     if (floors && least > 0 && least == bounds.b.high && !(least & (least - 1)) && !b->summary)
-        return floor_by_power_of_two(context, wants_quotient, a, least);
+        return floor_by_power_of_two(wants_quotient, a, least);
     if (least == 0 && bounds.b.high == 0)
         return make_require(context, FAILURE_DIVISION, make_bool(context, false), a);
     Node *divisor = b;

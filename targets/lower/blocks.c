@@ -91,25 +91,25 @@ typedef struct {
 } InitHoister;
 
 /* Takes the inits that can precede the outermost of `loops` out of a statement. */
-static Node *take_inits(InitHoister *hoisting, Node *statement) {
-    Context *context = hoisting->context;
+static Node *take_inits(InitHoister *hoister, Node *statement) {
+    Context *context = hoister->context;
     if (statement->kind == NODE_FOR) {
-        LIST_PUSH(context->arena, &hoisting->loops, statement);
-        statement = node_with(context, statement, FOR_BODY, take_inits(hoisting, statement->operands[FOR_BODY]));
-        hoisting->loops.count--;
+        LIST_PUSH(context->arena, &hoister->loops, statement);
+        statement = node_with(context, statement, FOR_BODY, take_inits(hoister, statement->operands[FOR_BODY]));
+        hoister->loops.count--;
     } else if (statement->kind == NODE_SEQUENCE) {
         /* Any other statement might define something that an init needs, or leave the loop. */
         for (size_t i = 0; i < statement->count; i++) {
             Node *item = statement->operands[i];
             if (item->kind != NODE_FOR && item->kind != NODE_BLOCK && item->kind != NODE_STORE)
                 break;
-            statement = node_with(context, statement, i, take_inits(hoisting, item));
+            statement = node_with(context, statement, i, take_inits(hoister, item));
         }
     } else if (statement->kind == NODE_BLOCK && statement->operands[BLOCK_INIT]) {
-        Node *outermost = hoisting->loops.items[0];
-        Node *nest = feeds(context, outermost, statement, true) ? init_nest(context, hoisting->loops, statement) : NULL;
+        Node *outermost = hoister->loops.items[0];
+        Node *nest = feeds(context, outermost, statement, true) ? init_nest(context, hoister->loops, statement) : NULL;
         if (nest && init_is_independent(context, outermost, statement)) {
-            LIST_PUSH(context->arena, &hoisting->inits, nest);
+            LIST_PUSH(context->arena, &hoister->inits, nest);
             statement = node_with(context, statement, BLOCK_INIT, NULL);
         }
     }
@@ -117,12 +117,12 @@ static Node *take_inits(InitHoister *hoisting, Node *statement) {
 }
 
 static Node *hoist_inits(void *state, Node *node) {
-    InitHoister hoisting = {.context = state};
+    InitHoister hoister = {.context = state};
     if (node->kind != NODE_FOR || node->operands[FOR_THREAD])
         return node;
-    node = take_inits(&hoisting, node);
-    LIST_PUSH(hoisting.context->arena, &hoisting.inits, node);
-    return make_sequence(hoisting.context, LIST_ITEMS(&hoisting.inits));
+    node = take_inits(&hoister, node);
+    LIST_PUSH(hoister.context->arena, &hoister.inits, node);
+    return make_sequence(hoister.context, LIST_ITEMS(&hoister.inits));
 }
 
 static Node *guarded_init(Context *context, const Node *block) {

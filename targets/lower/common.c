@@ -11,7 +11,7 @@ typedef struct {
     Context *context;
     Node *(*after)(void *state, Node *node);
     void *state;
-} Each;
+} LocatedRewrite;
 
 static Node *keep_variable(void *state, Node *node) {
     (void)state;
@@ -19,15 +19,15 @@ static Node *keep_variable(void *state, Node *node) {
 }
 
 static Node *apply_located(void *state, Node *node) {
-    Each *each = state;
+    LocatedRewrite *rewrite = state;
     if (is_statement(node))
-        each->context->location = node->location;
-    return each->after(each->state, node);
+        rewrite->context->location = node->location;
+    return rewrite->after(rewrite->state, node);
 }
 
 Node *lower_each(Context *context, Node *root, Node *(*after)(void *state, Node *node), void *state) {
-    Each each = {context, after, state};
-    return node_rewrite(context, root, &(Rewriter){.before = keep_variable, .after = apply_located, .state = &each});
+    LocatedRewrite rewrite = {context, after, state};
+    return node_rewrite(context, root, &(Rewriter){.before = keep_variable, .after = apply_located, .state = &rewrite});
 }
 
 typedef struct {
@@ -36,10 +36,10 @@ typedef struct {
 } Specialization;
 
 static Node *specialize_before(void *state, Node *node) {
-    const Specialization *special = state;
-    if (node == special->variable)
-        return special->value;
-    return node->variables & special->variable->variables ? NULL : node;
+    const Specialization *specialization = state;
+    if (node == specialization->variable)
+        return specialization->value;
+    return node->variables & specialization->variable->variables ? NULL : node;
 }
 
 static Node *fold_constants(void *state, Node *node) {
@@ -63,9 +63,9 @@ static Node *fold_constants(void *state, Node *node) {
 }
 
 Node *lower_specialize(Context *context, Node *root, Node *variable, Node *value) {
-    Specialization special = {context, variable, value};
+    Specialization specialization = {context, variable, value};
     return node_rewrite(context, root,
-                        &(Rewriter){.before = specialize_before, .after = fold_constants, .state = &special});
+                        &(Rewriter){.before = specialize_before, .after = fold_constants, .state = &specialization});
 }
 
 bool is_statement(const Node *node) {
@@ -136,14 +136,6 @@ uint16_t narrow_bits(const Node *literal) {
     return literal->dtype.code == TYPE_BFLOAT ? bfloat16_narrow(bits) : float16_narrow(bits);
 }
 
-/* A uint64 may be anything, as it may be too large for Bounds. */
-static Bounds dtype_bounds(DataType dtype) {
-    if (dtype.bits == 64)
-        return (Bounds){INT64_MIN, INT64_MAX};
-    int64_t span = (int64_t)1 << dtype.bits;
-    return dtype.code == TYPE_INT ? (Bounds){-span / 2, span / 2 - 1} : (Bounds){0, span - 1};
-}
-
 static bool is_inside(Bounds inner, Bounds outer) {
     return inner.low >= outer.low && inner.high <= outer.high;
 }
@@ -178,10 +170,6 @@ bool never_wraps(Context *context, Node *value) {
     Bounds limits = dtype_bounds(value->dtype);
     return !overflows(value->kind, a.low, b.low, limits) && !overflows(value->kind, a.low, b.high, limits) &&
            !overflows(value->kind, a.high, b.low, limits) && !overflows(value->kind, a.high, b.high, limits);
-}
-
-Bounds join_bounds(Bounds a, Bounds b) {
-    return (Bounds){integer_minimum(a.low, b.low), integer_maximum(a.high, b.high)};
 }
 
 Node *count_pieces(Context *context, Node *length, int64_t size) {

@@ -47,9 +47,6 @@ static inline bool bounds_hold(Bounds bounds, int64_t value) {
     return bounds.low <= value && value <= bounds.high;
 }
 
-/* The smallest bounds that hold both. */
-Bounds join_bounds(Bounds a, Bounds b);
-
 /* How many pieces of that size cover a length. */
 Node *count_pieces(Context *context, Node *length, int64_t size);
 

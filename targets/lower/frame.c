@@ -1,4 +1,11 @@
-/* The calling convention of core/host/abi.h, in TIR: words, statuses, and calls through the frame. */
+/* Writes the calling convention of core/host/abi.h in TIR. Every unit takes a frame and an array of 64-bit words,
+ * and returns a status. It reaches other units only through the frame, so its object holds no symbol of theirs:
+ *
+ *     r = f(a, b)   becomes   words = [a, b, address of words[3], 0]
+ *                             status = frame.call(frame, slot of f, words)
+ *                             if status != 0: return status
+ *                             r = words[3]
+ */
 #include "targets/lower/frame.h"
 
 #include "core/ir/notation.h"

@@ -68,9 +68,9 @@ static Node *reinterpreted_lane(Splitting *splitting, Node *source, DataType ele
     for (int bit = lane * to; bit < (lane + 1) * to; bit += from) {
         Node *part = CAST(wide, make_reinterpret(context, DTYPE_UINT(from), lane_of(splitting, source, bit / from)));
         if (from > to)
-            part = MATH(SHIFT_RIGHT, part, make_integer(context, wide, bit % from));
+            part = MATH(SHIFT_RIGHT, part, bit % from);
         else if (bits)
-            part = MATH(SHIFT_LEFT, part, make_integer(context, wide, bit % to));
+            part = MATH(SHIFT_LEFT, part, bit % to);
         bits = bits ? MATH(BITWISE_OR, bits, part) : part;
     }
     return make_reinterpret(context, element, CAST(DTYPE_UINT(to), bits));

@@ -72,7 +72,7 @@ static Node *expand(void *state, Node *node) {
     case INTRINSIC_ERF: return is_single ? expand_erf(x) : node;
     case INTRINSIC_SIGMOID: return expand_sigmoid(x);
     case INTRINSIC_RSQRT: return OVER(1, MATH(SQRT, x));
-    case INTRINSIC_EXP10: return expand_power(lowering, MATH(POW, number_like(x, 10), x));
+    case INTRINSIC_EXP10: return expand_power(lowering, MATH(POW, 10, x));
     case INTRINSIC_POW: return expand_power(lowering, node);
     case INTRINSIC_LDEXP: return expand_ldexp(node);
     case INTRINSIC_REINTERPRET: return node;

@@ -42,8 +42,7 @@ Node *builder_let(Builder *builder, const char *name, Node *value) {
 
 void builder_assign(Builder *builder, Node *load, Node *value) {
     assert(load->kind == NODE_LOAD && dtype_equal(load->dtype, value->dtype));
-    draft_add_statement(builder, make_store(builder->context, load->operands[LOAD_BUFFER], value,
-                                            load->operands + LOAD_INDICES, load->count - LOAD_INDICES));
+    draft_add_statement(builder, make_assignment(builder->context, load, value));
 }
 
 static void open_construct(Builder *builder, NodeKind kind, LoopKind loop_kind, Node *head) {

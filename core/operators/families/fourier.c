@@ -70,8 +70,8 @@ typedef struct {
     Node *twiddles, *reversed; /* Tables. */
 } Radix;
 
-static Node *power_of_two(Builder *builder, Node *exponent) {
-    return MATH(SHIFT_LEFT, INDEX(1), exponent);
+static Node *power_of_two(Node *exponent) {
+    return MATH(SHIFT_LEFT, 1, exponent);
 }
 
 /* For the least power of two, from 2 on, that is at least `least`. */
@@ -83,12 +83,12 @@ static Radix radix_for(Builder *builder, Node *least) {
         radix.length = TIMES(INDEX((int64_t)1 << (radix.levels->value.integer - 1)), 2);
     } else {
         radix.levels = builder_name_size(builder, MINUS(64, MATH(COUNT_LEADING_ZEROS, below)));
-        radix.length = builder_name_size(builder, power_of_two(builder, radix.levels));
+        radix.length = builder_name_size(builder, power_of_two(radix.levels));
     }
     SignalPlace place = new_place(builder, EMPTY_LIST, radix.length);
     radix.twiddles = stage(builder, place, rotation(TIMES(place.position, 2), radix.length));
     Node *position = AXIS("position", radix.length), *bit = AXIS("bit", radix.levels);
-    Node *digit = MATH(BITWISE_AND, MATH(SHIFT_RIGHT, position, bit), INDEX(1));
+    Node *digit = MATH(BITWISE_AND, MATH(SHIFT_RIGHT, position, bit), 1);
     Node *mirrored = MATH(SHIFT_LEFT, digit, MINUS(MINUS(radix.levels, 1), bit));
     radix.reversed = builder_stage(builder, "reversed", LIST_OF(position), REDUCE(NODE_ADD, LIST_OF(bit), mirrored));
     return radix;
@@ -113,7 +113,7 @@ static Node *transform(Builder *builder, const Radix *radix, Node *signals) {
     Node *work = builder_copy(builder, "spectra", shuffled);
     Node *signal = builder_for_each(builder, LOOP_PARALLEL, batch_of(signals));
     Node *level = builder_for(builder, "level", radix->levels);
-    Node *span = builder_let(builder, "span", power_of_two(builder, level));
+    Node *span = builder_let(builder, "span", power_of_two(level));
     Node *pair = builder_for(builder, "pair", QUOTIENT(radix->length, 2));
     Node *within = builder_let(builder, "within", MATH(BITWISE_AND, pair, MINUS(span, 1)));
     Node *low = builder_let(builder, "low", MINUS(TIMES(pair, 2), within));

@@ -38,7 +38,7 @@ static Node *fill_keys(Builder *builder, const RadixSort *sort, Node *key, Node 
 
 static Node *start_for(Builder *builder, const RadixSort *sort, Node *at) {
     Node *rest = CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, LOAD(sort->keys, sort->half, at), sort->shift));
-    return LOAD(sort->starts, builder_let(builder, "digit", MATH(BITWISE_AND, rest, INDEX(DIGITS - 1))));
+    return LOAD(sort->starts, builder_let(builder, "digit", MATH(BITWISE_AND, rest, DIGITS - 1)));
 }
 
 static void find_starts(Builder *builder, const RadixSort *sort) {
@@ -75,7 +75,7 @@ void radix_sort(Builder *builder, Node *order, Node *key, Node *position) {
     Node *pass = builder_for(builder, "pass", INDEX((dtype.bits + DIGIT_BITS - 1) / DIGIT_BITS));
     sort.shift = CAST(dtype, TIMES(pass, DIGIT_BITS));
     sort.half = builder_let(builder, "from", half);
-    Node *digits = MATH(BITWISE_AND, CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, bits, sort.shift)), INDEX(DIGITS - 1));
+    Node *digits = MATH(BITWISE_AND, CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, bits, sort.shift)), DIGITS - 1);
     builder_if(builder, NOT_EQUAL(digits, 0));
     find_starts(builder, &sort);
     move_keys(builder, &sort);

@@ -8,17 +8,17 @@ static Node *word(Builder *builder, uint64_t bits) {
     return make_integer(builder->context, DTYPE_UINT(64), (int64_t)bits);
 }
 
-static Node *fold_down(Builder *builder, Node *bits, int shift) {
-    return MATH(BITWISE_XOR, bits, MATH(SHIFT_RIGHT, bits, word(builder, (uint64_t)shift)));
+static Node *fold_down(Node *bits, int shift) {
+    return MATH(BITWISE_XOR, bits, MATH(SHIFT_RIGHT, bits, shift));
 }
 
 /* Output number `position` of SplitMix64 (Steele, Lea and Flood, 2014) from that state. */
 static Node *split_mix(Builder *builder, Node *state, Node *position) {
     Node *bits = PLUS(CAST(DTYPE_UINT(64), state),
                       TIMES(CAST(DTYPE_UINT(64), PLUS(position, 1)), word(builder, 0x9E3779B97F4A7C15)));
-    bits = TIMES(fold_down(builder, bits, 30), word(builder, 0xBF58476D1CE4E5B9));
-    bits = TIMES(fold_down(builder, bits, 27), word(builder, 0x94D049BB133111EB));
-    return fold_down(builder, bits, 31);
+    bits = TIMES(fold_down(bits, 30), word(builder, 0xBF58476D1CE4E5B9));
+    bits = TIMES(fold_down(bits, 27), word(builder, 0x94D049BB133111EB));
+    return fold_down(bits, 31);
 }
 
 /* A float64 from 0 up to 1 that the dtype holds exactly. A key has many independent streams. */
@@ -29,7 +29,7 @@ static Node *fraction(Builder *builder, int stream, const Node *axes, DataType d
     int digits = dtype.bits == 64 ? 53 : dtype.bits == 32 ? 24 : dtype.code == TYPE_BFLOAT ? 8 : 11;
     Node *offset = flatten_indices(builder->context, builder_argument(builder, "shape"), axes->operands);
     Node *bits = split_mix(builder, split_mix(builder, builder_load(builder, key, EMPTY_LIST), INDEX(stream)), offset);
-    Node *whole = CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, bits, word(builder, (uint64_t)(64 - digits))));
+    Node *whole = CAST(DTYPE_INDEX, MATH(SHIFT_RIGHT, bits, 64 - digits));
     return TIMES(CAST(DTYPE_FLOAT(64), whole), ldexp(1, -digits));
 }
 

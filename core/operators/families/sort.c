@@ -126,8 +126,7 @@ static Node *key_is_less(Builder *builder, void *state, Node *i, Node *j) {
 
 /* A narrow key shares an item with its position, so that comparing two needs no load. */
 static Node *packed_item(Builder *builder, const Heap *heap, Node *position) {
-    return MATH(BITWISE_OR, MATH(SHIFT_LEFT, CAST(DTYPE_INDEX, key_at(builder, heap->state, position)), INDEX(32)),
-                position);
+    return MATH(BITWISE_OR, MATH(SHIFT_LEFT, CAST(DTYPE_INDEX, key_at(builder, heap->state, position)), 32), position);
 }
 
 static void sort_by_heap(Builder *builder, SortedLine *line, Node *order, bool packs) {
@@ -135,7 +134,7 @@ static void sort_by_heap(Builder *builder, SortedLine *line, Node *order, bool p
     heap_sort(builder, &heap, size_of(line->data, line->axis));
     if (packs) {
         Node *item = slot(builder, &heap, builder_for(builder, "unpacked", size_of(order, -1)));
-        builder_assign(builder, item, MATH(BITWISE_AND, item, INDEX(UINT32_MAX)));
+        builder_assign(builder, item, MATH(BITWISE_AND, item, UINT32_MAX));
         builder_end(builder);
     }
 }
@@ -249,7 +248,7 @@ static Node *bucketize(Builder *builder) {
     Node *at = builder_for_each(builder, LOOP_PARALLEL, buffer_shape(input));
     Node *low = builder_local(builder, "low", INDEX(0)), *high = builder_local(builder, "high", size_of(boundaries, 0));
     builder_while(builder, LESS(low, high));
-    Node *middle = builder_let(builder, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), INDEX(1)));
+    Node *middle = builder_let(builder, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), 1));
     Node *value = ordered_bits(builder, CAST(compared, builder_load(builder, input, at)));
     Node *boundary = ordered_bits(builder, CAST(compared, LOAD(boundaries, middle)));
     Node *is_below = builder_let(builder, "is_below",

@@ -36,6 +36,9 @@ typedef struct {
     Node *column_axis;           /* The score does not use it. It may be an axis of extent 1 that the stage lacks. */
 } Attention;
 
+/* `exp(score - maximum)` as it enters the sums. */
+Node *attention_weight(const Attention *attention, Node *power);
+
 static inline bool stage_attends(const Node *stage) {
     return stage_plan(stage, PLAN_ATTENTION);
 }

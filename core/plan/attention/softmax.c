@@ -65,7 +65,7 @@ static bool is_above_minus_infinity(const Node *floor) {
 
 /* The term's value for a score that is minus infinity, or for any other; NULL if it depends on more than that. */
 static Node *term_for(Context *context, Node *term, Node *score, bool is_hidden) {
-    Node *narrow = score->kind == NODE_CAST ? score->operands[UNARY_OPERAND] : score;
+    Node *narrow = uncast(score);
     Node *hidden = make_float(context, narrow->dtype, -INFINITY);
     term = node_replace(context, term, EQUAL(narrow, hidden), make_bool(context, is_hidden));
     term = node_replace(context, term, NOT_EQUAL(narrow, hidden), make_bool(context, !is_hidden));

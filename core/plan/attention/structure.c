@@ -8,6 +8,10 @@
 #include "core/ir/walk.h"
 #include "core/plan/attention/parts.h"
 
+Node *attention_weight(const Attention *attention, Node *power) {
+    return attention->drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
+}
+
 Node *reduce_over_keys(const Attention *attention, NodeKind combiner, Node *term) {
     Context *context = term->context;
     Node *axis = make_axis(context, "key", axis_extent(attention->key_axis));
@@ -20,7 +24,7 @@ Node *attention_power(const Attention *attention) {
 
 Node *make_weighted_sum(const Attention *attention) {
     Node *key = attention->key_axis, *power = attention_power(attention);
-    Node *term = TIMES(attention->drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power, attention->value);
+    Node *term = TIMES(attention_weight(attention, power), attention->value);
     if (attention->needs_all) {
         Node *is_visible = AND(AT_LEAST(key, attention->first_key), LESS(key, attention->end_key));
         term = IF_THEN_ELSE(OR(is_visible, attention->needs_all), term, 0);

@@ -112,10 +112,10 @@ void cut_into_bands(Graph *graph) {
     }
     graph->steps = (Steps){0};
     for (size_t i = 0; i < old.count; i++) {
-        const ValueUsage *survey = old.items[i].value ? map_get(&surveys, old.items[i].value) : NULL;
+        const ValueUsage *usage = old.items[i].value ? map_get(&surveys, old.items[i].value) : NULL;
         if (chains[i])
             cut_chain(graph, chains[i], &graph->steps);
-        else if (!survey || !survey->is_banded)
+        else if (!usage || !usage->is_banded)
             LIST_PUSH(arena, &graph->steps, old.items[i]);
     }
 }

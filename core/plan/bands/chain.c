@@ -52,11 +52,11 @@ static int find_row_dimension(const Graph *graph, const Value *value, const Node
 }
 
 static ValueUsage *survey_of(Graph *graph, Map *surveys, const Value *value) {
-    ValueUsage *survey = map_get(surveys, value);
-    if (!survey)
+    ValueUsage *usage = map_get(surveys, value);
+    if (!usage)
         map_put(surveys, value,
-                survey = arena_copy(graph->context->arena, &(ValueUsage){.row_dimension = -1}, sizeof *survey));
-    return survey;
+                usage = arena_copy(graph->context->arena, &(ValueUsage){.row_dimension = -1}, sizeof *usage));
+    return usage;
 }
 
 Map survey_values(Graph *graph) {
@@ -210,19 +210,19 @@ static bool is_worth_cutting(const Graph *graph, const Chain *chain) {
 Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
     Context *context = graph->context;
     Value *end = graph->steps.items[last_step].value;
-    const ValueUsage *survey = map_get(surveys, end);
-    if (survey->is_banded || !can_be_member(context, end, end, survey->row_dimension))
+    const ValueUsage *usage = map_get(surveys, end);
+    if (usage->is_banded || !can_be_member(context, end, end, usage->row_dimension))
         return NULL;
     const Node *shape = buffer_shape(end->buffer);
-    Node *height = item_of(shape, survey->row_dimension);
+    Node *height = item_of(shape, usage->row_dimension);
     /* Signals are mostly short, and their windows wide. */
-    bool is_signal = value_size(context, end)->variables && survey->row_dimension + 1 == (int)shape->count;
+    bool is_signal = value_size(context, end)->variables && usage->row_dimension + 1 == (int)shape->count;
     Chain *chain = ARENA_NEW(context->arena, Chain, 1);
     chain->demands.arena = context->arena;
     int64_t unit = is_signal ? 0 : divide_rows(graph, chain, height);
     if (!unit)
         return NULL;
-    Demand first = {.dimension = survey->row_dimension, .step = unit, .high = unit - 1};
+    Demand first = {.dimension = usage->row_dimension, .step = unit, .high = unit - 1};
     Demand *own = arena_copy(context->arena, &first, sizeof first);
     map_put(&chain->demands, end, own);
     int pending = try_member(graph, chain, end, own);

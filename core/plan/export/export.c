@@ -1,4 +1,11 @@
-/* From the graph back to statements: an INVOKE for each bundle of groups, and a FOLD for each constant. */
+/* Turns the graph back into statements. Neighbouring values join a group (group.c), groups join a bundle (bundle.c),
+ * and each bundle becomes one INVOKE of a kernel (function.c). A constant becomes a FOLD, which runs at build time.
+ *
+ *     w = transpose(weight)          w = FOLD(transpose, weight)
+ *     p = matmul(x, w)         ->    y = INVOKE(kernel, x, w)      which keeps p's rows in scratch memory
+ *     y = softmax(p)
+ *
+ * Statements keep the order of the steps, except that a step may overtake an open kernel that it does not read. */
 #include "core/plan/export/export.h"
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
@@ -46,7 +53,7 @@ static Node *constant_tensor(Graph *graph, Value *value) {
     return value->tensor;
 }
 
-/* The band in hand, if the axis is not NULL. */
+/* The band that is being exported. Outside bands the axis is NULL. */
 typedef struct {
     Node *axis, *position;
 } Band;
@@ -63,8 +70,9 @@ typedef struct {
 static void pass_operand(Graph *graph, const GroupOperand *operand, bool is_result, CallOperands *call) {
     Context *context = graph->context;
     Value *value = value_home(operand->value);
-    is_result &=
-        !operand->value->band.whole || node_is_integer(call->band->position, 0); /* Later bands find it made. */
+    /* The first band allocates the whole result, and later bands write into it. */
+    bool is_later_band = operand->value->band.whole && !node_is_integer(call->band->position, 0);
+    is_result &= !is_later_band;
     if (is_result && !value->is_pinned)
         value->tensor =
             make_typed_variable(context, value->tensor ? value->tensor->name : NULL, flat_type(context, value));
@@ -78,7 +86,7 @@ static void pass_operand(Graph *graph, const GroupOperand *operand, bool is_resu
     LIST_PUSH(context->arena, &call->arguments, argument);
 }
 
-/* The member that can fail, or else the one with the most work. */
+/* The member that gives a kernel its name and location: the one that can fail, or else the one with the most work. */
 static const Value *chief_member(const Graph *graph, const Group *group) {
     const Value *chief = group->members.items[0];
     double most = -1;
@@ -213,7 +221,7 @@ static void export_band(Graph *graph, size_t first, size_t last, Band band, Node
     *statements = exporter.statements;
 }
 
-/* A BODY of the statements and then the value, which gives nothing. */
+/* A BODY that runs the statements and ends in the value, whose type is an empty tuple. */
 static Node *close_body(Context *context, NodeList statements, Node *value) {
     Node *result = make_typed_variable(context, "bands", type_of(context, value));
     LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, result, value));

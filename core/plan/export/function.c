@@ -1,5 +1,12 @@
-/* A bundle of groups as a PRIM_FUNC. It gets variables and buffers of its own, made in a fixed order, so that equal
- * layers give equal streams whatever else the module holds. */
+/* Builds the PRIM_FUNC of a bundle. The axes that a group's members share become one parallel loop over tasks, and
+ * each task runs every member for its own rows:
+ *
+ *     m[i] = max(x[i, k] for k)                  for task in parallel(n):
+ *     y[i, j] = x[i, j] - m[i]             ->        m[0] = max(x[task, k] for k)
+ *                                                    y[task, j] = x[task, j] - m[0]
+ *
+ * The function gets variables and buffers of its own, made in a fixed order. Equal layers therefore give equal
+ * kernels with equal cache keys, whatever else the module holds. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -95,28 +102,28 @@ typedef struct {
     NodeList old, replacements;
 } AxisMapping;
 
-static Node *renamed(Context *context, const AxisMapping *renaming, Node *node) {
-    return node_substitute(context, node, renaming->old.items, LIST_ITEMS(&renaming->replacements));
+static Node *renamed(Context *context, const AxisMapping *mapping, Node *node) {
+    return node_substitute(context, node, mapping->old.items, LIST_ITEMS(&mapping->replacements));
 }
 
-static Node *renew_axis(Context *context, AxisMapping *renaming, Node *axis) {
-    Node *extent = simplify(context, renamed(context, renaming, axis_extent(axis)));
+static Node *renew_axis(Context *context, AxisMapping *mapping, Node *axis) {
+    Node *extent = simplify(context, renamed(context, mapping, axis_extent(axis)));
     Node *fresh = make_axis(context, axis->name, extent);
-    LIST_PUSH(context->arena, &renaming->old, axis);
-    LIST_PUSH(context->arena, &renaming->replacements, fresh);
+    LIST_PUSH(context->arena, &mapping->old, axis);
+    LIST_PUSH(context->arena, &mapping->replacements, fresh);
     return fresh;
 }
 
 /* The first `shared` axes give way to the task's position. Sets `first_row` too. */
 static AxisMapping pin_shared_axes(KernelBuilder *kernel, const Node *axes, size_t shared) {
     Context *context = kernel->graph->context;
-    AxisMapping renaming = {0};
+    AxisMapping mapping = {0};
     Node *leading = make_list(context, axes->operands, shared);
-    node_list_append(context, &renaming.old, leading);
+    node_list_append(context, &mapping.old, leading);
     Node *extents = extents_of(context, leading), *position = task_position(kernel, extents);
-    node_list_append(context, &renaming.replacements, position);
+    node_list_append(context, &mapping.replacements, position);
     kernel->first_row = flatten_indices(context, extents, position->operands);
-    return renaming;
+    return mapping;
 }
 
 /* Returns the stage in terms of the task and of new axes. */
@@ -124,21 +131,21 @@ static Node *localize(KernelBuilder *kernel, const Value *member) {
     Context *context = kernel->graph->context;
     Node *stage = member->stage, *axes = stage_axes(stage);
     size_t shared = kernel->group->rows ? group_shared_axes(context, kernel->group, member) : 0;
-    AxisMapping renaming = pin_shared_axes(kernel, axes, shared);
+    AxisMapping mapping = pin_shared_axes(kernel, axes, shared);
     NodeList own = {0};
     if (kernel->group->block > 1) {
-        Node *row = make_axis(context, "row", kernel->row_count), **last = &renaming.replacements.items[shared - 1];
+        Node *row = make_axis(context, "row", kernel->row_count), **last = &mapping.replacements.items[shared - 1];
         *last = PLUS(*last, row);
         LIST_PUSH(context->arena, &own, row);
     }
     for (size_t i = shared; i < axes->count; i++)
-        LIST_PUSH(context->arena, &own, renew_axis(context, &renaming, axes->operands[i]));
+        LIST_PUSH(context->arena, &own, renew_axis(context, &mapping, axes->operands[i]));
     NodeList reductions = node_collect(context, stage, NODE_REDUCE);
     LIST_FOR_EACH (reduce, &reductions)
         NODE_FOR_EACH (axis, reduce_axes(*reduce))
-            renew_axis(context, &renaming, *axis);
+            renew_axis(context, &mapping, *axis);
     stage = node_with(context, stage, STAGE_AXES, make_list(context, LIST_ITEMS(&own)));
-    return renamed(context, &renaming, stage);
+    return renamed(context, &mapping, stage);
 }
 
 static const GroupOperand *loaded_operand(const KernelBuilder *kernel, const Node *load) {
@@ -258,7 +265,7 @@ static Node *create_function(Graph *graph, const Bundle *bundle, GroupOperands *
                      make_entry(context, NULL, ATTRIBUTE_PROLOGUE, make_index(context, (int64_t)length)));
 }
 
-/* Descriptions: shared nodes that decide a function. Equal layers share their axes, so theirs are the same. */
+/* A description is a shared node that holds all that decides a function, so equal bundles build theirs only once. */
 
 static int64_t place_of(const KernelBuilder *kernel, const GroupOperand *operand) {
     return operand - kernel->operands->list.items;

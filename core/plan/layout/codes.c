@@ -84,7 +84,7 @@ void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, i
 }
 
 void note_rounded_weight(Graph *graph, Node *element, Node *rounded) {
-    Node *load = element->kind == NODE_CAST ? element->operands[UNARY_OPERAND] : element;
+    Node *load = uncast(element);
     bool is_stored = load->kind == NODE_LOAD && dtype_is_float(load->dtype);
     WeightUsage *weight = is_stored ? large_weight(graph, graph_source(graph, load)) : NULL;
     if (weight && !weight->codes)

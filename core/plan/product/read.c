@@ -96,7 +96,7 @@ static bool skips_most(const Coding *coding, Node *load) {
 }
 
 static bool read_factor(Coding *coding, Node *operand, Factor *factor) {
-    Node *load = operand->kind == NODE_CAST ? operand->operands[UNARY_OPERAND] : operand;
+    Node *load = uncast(operand);
     bool is_tensor = load->kind == NODE_LOAD && !skips_most(coding, load);
     if (is_tensor && read_tensor(coding, load, factor))
         factor->value = CAST(operand->dtype, factor->value);

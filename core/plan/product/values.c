@@ -23,20 +23,20 @@ typedef struct {
 } UnknownSearch;
 
 static WalkStep find_unknown(void *state, Node *node) {
-    UnknownSearch *survey = state;
+    UnknownSearch *search = state;
     if (node->kind == NODE_REDUCE)
-        node_list_append(survey->graph->context, &survey->axes, reduce_axes(node));
+        node_list_append(search->graph->context, &search->axes, reduce_axes(node));
     if (node->kind == NODE_VARIABLE)
-        return node_list_has(&survey->axes, node) ? WALK_PRUNE : WALK_ABORT;
-    bool is_unknown = node->kind == NODE_LOAD && !graph_source(survey->graph, node)->is_constant;
+        return node_list_has(&search->axes, node) ? WALK_PRUNE : WALK_ABORT;
+    bool is_unknown = node->kind == NODE_LOAD && !graph_source(search->graph, node)->is_constant;
     return is_unknown || node->kind == NODE_REQUIRE ? WALK_ABORT : WALK_CONTINUE;
 }
 
 bool coding_is_constant(const Coding *coding, const Node *axes, Node *expression) {
-    UnknownSearch survey = {coding->graph, {0}};
-    node_list_append(coding->context, &survey.axes, axes);
+    UnknownSearch search = {coding->graph, {0}};
+    node_list_append(coding->context, &search.axes, axes);
     return !extents_of(coding->context, axes)->variables &&
-           node_walk(coding->context, expression, find_unknown, &survey);
+           node_walk(coding->context, expression, find_unknown, &search);
 }
 
 static Value *add_value(const Coding *coding, Node *axes, Node *expression) {

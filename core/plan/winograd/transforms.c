@@ -36,7 +36,7 @@ static Node *scaled(double factor, Node *value) {
 }
 
 static Node *add_scaled(Node *sum, double factor, Node *value) {
-    return MATH(MULTIPLY_ADD, value, make_float(value->context, value->dtype, factor), sum);
+    return MATH(MULTIPLY_ADD, value, factor, sum);
 }
 
 /* From every other input. */

@@ -17,13 +17,8 @@
 /* So many exponentials are interleaved: one alone is a long chain that leaves the processor idle. */
 enum { POWERS_AT_ONCE = 4 };
 
-/* A power as it enters the sums. */
-static Node *weight_of(const AttentionTask *task, Node *power) {
-    return task->attention.drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
-}
-
 Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen) {
-    return weight_of(task, exp_of_negative(MINUS(maximum, risen)));
+    return attention_weight(&task->attention, exp_of_negative(MINUS(maximum, risen)));
 }
 
 /* A maximum that loses a NaN in `a`, and so takes fewer instructions. */
@@ -130,7 +125,7 @@ static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *firs
     for (int i = 0; i < count; i++) {
         Node *power = make_lanes(context, &powers, 1, i * lanes, lanes);
         sum = sum ? PLUS(sum, power) : power;
-        weights[i] = weight_of(task, power);
+        weights[i] = attention_weight(&task->attention, power);
     }
     weights[count] = make_float(context, sum->dtype, 0);
     for (int i = 0; i < count; i += task->terms) {

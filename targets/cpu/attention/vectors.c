@@ -121,8 +121,8 @@ Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan
     if (task->terms == 1)
         return vectors[0];
     Node *low = rounded_bits(vectors[0], keeps_nan), *high = rounded_bits(vectors[1], keeps_nan);
-    low = MATH(SHIFT_RIGHT, low, make_integer(context, low->dtype, 16));
-    high = MATH(BITWISE_AND, high, make_integer(context, high->dtype, 0xffff0000));
+    low = MATH(SHIFT_RIGHT, low, 16);
+    high = MATH(BITWISE_AND, high, 0xffff0000);
     return make_reinterpret(context, task->dtype, MATH(BITWISE_OR, low, high));
 }
 

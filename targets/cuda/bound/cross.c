@@ -1,4 +1,15 @@
-/* What threads do together, from the ways that scripts say it. */
+/* Lowers what the threads of a hand-scheduled kernel do together: reductions across threads, warp shuffles and
+ * barriers. A script calls T.tvm_thread_allreduce, T.tvm_warp_shuffle or T.tvm_storage_sync for these, or binds a
+ * block's reduction axis to threadIdx. Such a block is taken apart:
+ *
+ *     for t in T.thread_binding(32, "threadIdx.x"):        own = 0
+ *         for k in range(8):                               for k in range(8):
+ *             with T.init(): B[i] = 0                ->        own += A[i, k * 32 + t]
+ *             B[i] += A[i, k * 32 + t]                     own = the sum of every thread's own
+ *                                                          if t == 0: B[i] = 0 + own
+ *
+ * The block's condition guards only a thread's own terms and the final store, so every thread reaches the exchange. */
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "targets/cuda/bound/threads.h"
 
@@ -7,7 +18,7 @@
 typedef struct {
     Context *context;
     NodeList bound; /* The loops that are bound to threads. */
-    Node *reducer;  /* Of the enclosing `reduce_scope`. */
+    Node *reducer;  /* The T.comm_reducer of the enclosing `reduce_scope`. */
 } Crossing;
 
 /* The tags of the bound loops whose variables a node uses. */
@@ -17,6 +28,11 @@ static int tag_bits(const Crossing *crossing, Node *user) {
         if (node_uses(crossing->context, user, (*loop)->operands[FOR_VARIABLE]))
             bits |= 1 << tag_of(*loop);
     return bits;
+}
+
+Reducer reducer_of(const Node *members) {
+    Node *const *lists = members->operands;
+    return (Reducer){lists[REDUCER_LEFT], lists[REDUCER_RIGHT], lists[REDUCER_RESULTS], lists[REDUCER_IDENTITIES]};
 }
 
 static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, Node *condition, int tags) {
@@ -230,28 +246,46 @@ static Node *lower_reduction(Crossing *crossing, Node *statement) {
 
 /* Calls */
 
-/* tvm_thread_allreduce(count, values..., condition, destinations..., threads...) */
-static Node *lower_allreduce(const Crossing *crossing, const Node *call) {
+/* The arguments of tvm_thread_allreduce(count, values..., condition, destinations..., threads...) */
+typedef struct {
+    Reducer reducer;
+    Node *values, *condition, *destinations, *threads; /* All but the condition are LISTs. */
+} AllreduceCall;
+
+static bool read_allreduce(const Node *reducer, const Node *call, AllreduceCall *read) {
+    if (!reducer)
+        return false;
+    read->reducer = reducer_of(reducer);
+    int count = (int)read->reducer.left->count, condition = 1 + count, threads = condition + 1 + count;
+    bool is_complete = count && (int)call->count >= threads && node_index_of(call, NULL) < 0;
+    if (!is_complete || !node_is_integer(argument_of(call, 0), count))
+        return false;
+    read->values = items_slice(call, 1, condition);
+    read->condition = argument_of(call, condition);
+    read->destinations = items_slice(call, condition + 1, threads);
+    read->threads = items_slice(call, threads, (int)call->count);
+    for (int i = 0; i < count; i++) {
+        const Node *destination = item_of(read->destinations, i);
+        if (destination->kind != NODE_LOAD || !dtype_equal(destination->dtype, item_of(read->reducer.left, i)->dtype))
+            return false;
+    }
+    return true;
+}
+
+static Node *lower_allreduce(const Crossing *crossing, const Node *node) {
     Context *context = crossing->context;
-    Node *const *members = crossing->reducer ? crossing->reducer->operands : NULL;
-    size_t count = members ? members[0]->count : 0;
-    bool is_valid = count && call->count >= 2 * count + 2 && node_is_integer(argument_of(call, 0), (int64_t)count) &&
-                    node_index_of(call, NULL) < 0;
-    for (size_t i = 0; is_valid && i < count; i++)
-        is_valid = call->operands[count + 2 + i]->kind == NODE_LOAD &&
-                   dtype_equal(call->operands[count + 2 + i]->dtype, members[0]->operands[i]->dtype);
-    if (!is_valid)
+    AllreduceCall call;
+    if (!read_allreduce(crossing->reducer, node, &call))
         CONTEXT_FAIL(context, "T.tvm_thread_allreduce needs a T.comm_reducer around it, and a value and an element for "
                               "each of its results");
     Code code = {.context = context}, cells = code;
-    for (size_t i = 0; i < count; i++)
-        code_add(&cells, code_cell(&code, "own", CAST(members[0]->operands[i]->dtype, call->operands[1 + i])));
-    int tags = tag_bits(crossing, make_list(context, call->operands + 2 * count + 2, call->count - 2 * count - 2));
-    Reducer reducer = {members[0], members[1], members[2], members[3]};
-    code_add(&code, make_thread_reduce(context, reducer, code_list(&cells), CAST(DTYPE_BOOL, call->operands[count + 1]),
-                                       tags));
-    for (size_t i = 0; i < count; i++)
-        code_add(&code, make_assignment(context, call->operands[count + 2 + i], cells.statements.items[i]));
+    for (size_t i = 0; i < call.values->count; i++)
+        code_add(&cells,
+                 code_cell(&code, "own", CAST(call.destinations->operands[i]->dtype, call.values->operands[i])));
+    code_add(&code, make_thread_reduce(context, call.reducer, code_list(&cells), CAST(DTYPE_BOOL, call.condition),
+                                       tag_bits(crossing, call.threads)));
+    for (size_t i = 0; i < call.values->count; i++)
+        code_add(&code, make_assignment(context, call.destinations->operands[i], cells.statements.items[i]));
     return code_sequence(&code);
 }
 

@@ -206,9 +206,8 @@ static Node *expand_reduce(void *state, Node *node) {
     Context *context = reducing->binding->context;
     if (node->kind != NODE_EVALUATE || !node_is_opaque(node->operands[EVALUATE_VALUE], THREADS_REDUCE))
         return node;
-    Node *const *operands = node->operands[EVALUATE_VALUE]->operands, *const *members =
-                                                                          operands[THREADS_REDUCER]->operands;
-    Reducer reducer = {members[0], members[1], members[2], members[3]};
+    Node *const *operands = node->operands[EVALUATE_VALUE]->operands;
+    Reducer reducer = reducer_of(operands[THREADS_REDUCER]);
     const Node *cells = operands[THREADS_CELLS];
     Code code = {.context = context};
     for (size_t i = 0; i < cells->count; i++) {

@@ -17,6 +17,9 @@ bool has_threads(Context *context, Node *statement);
 #define THREADS_REDUCE "cuda.reduce"
 enum { THREADS_REDUCER /* LIST of a Reducer's members */, THREADS_CELLS, THREADS_CONDITION, THREADS_TAGS /* bits */ };
 
+/* Reads such a LIST, or a T.comm_reducer, which has the same operands. */
+Reducer reducer_of(const Node *members);
+
 /* cross.c. Turns reduction blocks that are bound to threads, and `tvm_thread_allreduce`, into THREADS_REDUCE, and TVM's
  * barriers and shuffles into ours. It takes a PRIM_FUNC that still has its blocks. */
 Node *lower_collectives(Context *context, Node *function);

@@ -61,7 +61,7 @@ static Node *sort_first_runs(const SortBuffers *sort) {
 static Node *binary_search(const SortBuffers *sort, Node *level, Node *own, Node *key, Node *low, Node *high) {
     Context *context = sort->context;
     Code step = {.context = context};
-    Node *middle = code_let(&step, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), make_index(context, 1)));
+    Node *middle = code_let(&step, "middle", MATH(SHIFT_RIGHT, PLUS(low, high), 1));
     Node *other = slot(sort, sort->keys, level, middle), *is_earlier = LESS(middle, own);
     Node *go_up = make_assignment(context, low, PLUS(middle, 1));
     Node *go_down = make_assignment(context, high, middle);

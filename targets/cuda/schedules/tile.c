@@ -154,7 +154,7 @@ static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *co
 /* Either */
 
 static Node *operand_in(DataType dtype, Node *factor) {
-    Node *operand = factor->kind == NODE_CAST ? factor->operands[UNARY_OPERAND] : factor;
+    Node *operand = uncast(factor);
     return CAST(dtype, operand->dtype.bits == dtype.bits ? operand : factor);
 }
 

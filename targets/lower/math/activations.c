@@ -44,7 +44,7 @@ enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1 };
 #define LN2_LOW (M_LN2 - LN2_HIGH)
 
 static Node *power_of_two(Node *biased_exponent) {
-    return float_of_bits(shift_left(biased_exponent, FRACTION_BITS));
+    return float_of_bits(MATH(SHIFT_LEFT, biased_exponent, FRACTION_BITS));
 }
 
 /* exp(x) is 2^n * fraction. The low bits of `exponents` are n plus a bias. */
@@ -54,8 +54,8 @@ typedef struct {
 
 static Power split_exp(Node *x, int bias) {
     Node *magic = number_like(x, 0x1.8p23 + bias); /* Adding this rounds to a whole number. */
-    Node *shifted = multiply_add(x, M_LOG2E, magic), *n = MINUS(shifted, magic);
-    Node *r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x));
+    Node *shifted = MATH(MULTIPLY_ADD, x, M_LOG2E, magic), *n = MINUS(shifted, magic);
+    Node *r = MATH(MULTIPLY_ADD, n, -LN2_LOW, MATH(MULTIPLY_ADD, n, -LN2_HIGH, x));
     return (Power){n, polynomial(r, EXP, COUNT_OF(EXP)), bits_of_float(shifted)};
 }
 
@@ -82,7 +82,7 @@ Node *expand_exp(const Lowering *lowering, Node *x) {
     if (lowering->scales_floats && x->dtype.lanes % SCALED_LANES == 0)
         return scale_registers(power);
     /* Two factors, as 2^n alone may be out of range when the result is not. */
-    Node *half = shift_right(power.exponents, 1);
+    Node *half = MATH(SHIFT_RIGHT, power.exponents, 1);
     return TIMES(TIMES(power.fraction, power_of_two(half)), power_of_two(MINUS(power.exponents, half)));
 }
 
@@ -91,12 +91,12 @@ Node *expand_log(Node *x) {
     enum { ROOT_OF_HALF = 0x3f3504f3 };
     Node *is_subnormal = LESS(x, FLT_MIN);
     Node *bits = make_reinterpret(x->context, DTYPE_INT(32), SELECT(is_subnormal, TIMES(x, 0x1p23), x));
-    Node *exponent = shift_right(MINUS(bits, ROOT_OF_HALF), FRACTION_BITS);
-    Node *f = MINUS(float_of_bits(MINUS(bits, shift_left(exponent, FRACTION_BITS))), 1);
+    Node *exponent = MATH(SHIFT_RIGHT, MINUS(bits, ROOT_OF_HALF), FRACTION_BITS);
+    Node *f = MINUS(float_of_bits(MINUS(bits, MATH(SHIFT_LEFT, exponent, FRACTION_BITS))), 1);
     Node *n = CAST(DTYPE_FLOAT(32), exponent);
     n = SELECT(is_subnormal, MINUS(n, FRACTION_BITS), n);
-    Node *near = MATH(MULTIPLY_ADD, polynomial(f, LOG, COUNT_OF(LOG)), TIMES(f, f), multiply_add(n, LN2_LOW, f));
-    Node *result = SELECT(LESS(x, INFINITY), multiply_add(n, LN2_HIGH, near), x);
+    Node *near = MATH(MULTIPLY_ADD, polynomial(f, LOG, COUNT_OF(LOG)), TIMES(f, f), MATH(MULTIPLY_ADD, n, LN2_LOW, f));
+    Node *result = SELECT(LESS(x, INFINITY), MATH(MULTIPLY_ADD, n, LN2_HIGH, near), x);
     return SELECT(GREATER(x, 0), result, SELECT(EQUAL(x, 0), -INFINITY, number_like(x, NAN)));
 }
 

@@ -46,7 +46,7 @@ Node *wide_atan(Node *x) {
 
 Node *wide_atan2(Node *y, Node *x) {
     Node *angle = angle_of(leg_of(y), PLUS(leg_of(x), TINY));
-    Node *is_left = LESS(MATH(COPYSIGN, number_like(x, 1), x), 0);
+    Node *is_left = LESS(MATH(COPYSIGN, 1, x), 0);
     return MATH(COPYSIGN, SELECT(is_left, MINUS(M_PI, angle), angle), y);
 }
 

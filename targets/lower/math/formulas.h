@@ -10,18 +10,6 @@ static inline Node *number_like(const Node *x, double number) {
     return make_float(x->context, x->dtype, number);
 }
 
-static inline Node *multiply_add(Node *a, double factor, Node *addend) {
-    return MATH(MULTIPLY_ADD, a, number_like(a, factor), addend);
-}
-
-static inline Node *shift_left(Node *bits, int count) {
-    return MATH(SHIFT_LEFT, bits, make_integer(bits->context, bits->dtype, count));
-}
-
-static inline Node *shift_right(Node *bits, int count) {
-    return MATH(SHIFT_RIGHT, bits, make_integer(bits->context, bits->dtype, count));
-}
-
 static inline Node *bits_of_float(Node *x) {
     return make_reinterpret(x->context, DTYPE_UINT(x->dtype.bits), x);
 }
@@ -34,7 +22,7 @@ static inline Node *float_of_bits(Node *bits) {
 static inline Node *polynomial(Node *x, const double *coefficients, size_t count) {
     Node *sum = number_like(x, coefficients[count - 1]);
     for (size_t i = count - 1; i--;)
-        sum = MATH(MULTIPLY_ADD, sum, x, number_like(x, coefficients[i]));
+        sum = MATH(MULTIPLY_ADD, sum, x, coefficients[i]);
     return sum;
 }
 

@@ -31,9 +31,9 @@ typedef struct {
 /* With x = n pi + r, sin(x) is sin(r) or its negative. For a cosine, n is half more than a whole number. */
 static Wave wave_of_small(Node *x, bool is_cosine) {
     const double magic = 0x1.8p23;
-    Node *shifted = PLUS(multiply_add(x, M_1_PI, number_like(x, is_cosine ? 0.5 : 0)), magic);
+    Node *shifted = PLUS(MATH(MULTIPLY_ADD, x, M_1_PI, number_like(x, is_cosine ? 0.5 : 0)), magic);
     Node *whole = MINUS(shifted, magic), *n = CAST(DTYPE_FLOAT(64), is_cosine ? MINUS(whole, 0.5) : whole);
-    Node *r = multiply_add(n, -PI_LOW, multiply_add(n, -PI_HIGH, CAST(DTYPE_FLOAT(64), x)));
+    Node *r = MATH(MULTIPLY_ADD, n, -PI_LOW, MATH(MULTIPLY_ADD, n, -PI_HIGH, CAST(DTYPE_FLOAT(64), x)));
     return (Wave){TIMES(r, polynomial(TIMES(r, r), SINE, COUNT_OF(SINE))), bits_of_float(shifted)};
 }
 
@@ -44,7 +44,7 @@ Node *expand_wave(Node *call) {
         Wave cosine = wave_of_small(x, true);
         wave = (Wave){OVER(wave.value, cosine.value), MATH(BITWISE_XOR, wave.negates, cosine.negates)};
     }
-    Node *bits = MATH(BITWISE_XOR, bits_of_float(CAST(x->dtype, wave.value)), shift_left(wave.negates, 31));
+    Node *bits = MATH(BITWISE_XOR, bits_of_float(CAST(x->dtype, wave.value)), MATH(SHIFT_LEFT, wave.negates, 31));
     return or_libm(LESS(MATH(ABS, x), LARGEST_ANGLE), float_of_bits(bits), call);
 }
 

@@ -23,9 +23,9 @@ enum { LARGEST_EXPONENT = 200 };
 /* exp(x) - offset, which is 0 or 1. With x = n ln 2 + r, that is 2^n * (exp(r) - 1) + (2^n - offset). */
 static Node *exponential(Node *x, double offset) {
     x = LEAST(GREATEST(x, -LARGEST_EXPONENT), LARGEST_EXPONENT);
-    Node *magic = number_like(x, MAGIC + EXPONENT_BIAS), *shifted = multiply_add(x, M_LOG2E, magic);
-    Node *r = multiply_add(MINUS(shifted, magic), -M_LN2, x);
-    Node *power = float_of_bits(shift_left(bits_of_float(shifted), FRACTION_BITS));
+    Node *magic = number_like(x, MAGIC + EXPONENT_BIAS), *shifted = MATH(MULTIPLY_ADD, x, M_LOG2E, magic);
+    Node *r = MATH(MULTIPLY_ADD, MINUS(shifted, magic), -M_LN2, x);
+    Node *power = float_of_bits(MATH(SHIFT_LEFT, bits_of_float(shifted), FRACTION_BITS));
     Node *rise = TIMES(r, polynomial(r, EXPM1, COUNT_OF(EXPM1)));
     return MATH(MULTIPLY_ADD, rise, power, offset ? MINUS(power, offset) : power);
 }
@@ -34,12 +34,12 @@ static Node *exponential(Node *x, double offset) {
 static Node *logarithm(Node *x, Node *excess) {
     const int64_t one = (int64_t)EXPONENT_BIAS << FRACTION_BITS, root_of_half = 0x3fe6a09e667f3bcd;
     const int64_t magic = one + ((int64_t)FRACTION_BITS << FRACTION_BITS);
-    Node *bits = bits_of_float(x), *biased = shift_right(PLUS(bits, one - root_of_half), FRACTION_BITS);
+    Node *bits = bits_of_float(x), *biased = MATH(SHIFT_RIGHT, PLUS(bits, one - root_of_half), FRACTION_BITS);
     Node *n = MINUS(float_of_bits(PLUS(biased, magic)), MAGIC + EXPONENT_BIAS);
-    Node *f = MINUS(float_of_bits(PLUS(MINUS(bits, shift_left(biased, FRACTION_BITS)), one)), 1);
+    Node *f = MINUS(float_of_bits(PLUS(MINUS(bits, MATH(SHIFT_LEFT, biased, FRACTION_BITS)), one)), 1);
     f = excess ? SELECT(EQUAL(n, 0), excess, f) : f;
     Node *s = OVER(f, PLUS(f, 2));
-    Node *result = multiply_add(n, M_LN2, TIMES(s, polynomial(TIMES(s, s), LOGARITHM, COUNT_OF(LOGARITHM))));
+    Node *result = MATH(MULTIPLY_ADD, n, M_LN2, TIMES(s, polynomial(TIMES(s, s), LOGARITHM, COUNT_OF(LOGARITHM))));
     result = SELECT(LESS(x, INFINITY), result, x);
     return SELECT(GREATER(x, 0), result, SELECT(EQUAL(x, 0), -INFINITY, number_like(x, NAN)));
 }
@@ -74,7 +74,7 @@ Node *wide_pow(Node *x, Node *y) {
     Node *base = MATH(ABS, x), *is_one = OR(EQUAL(y, 0), EQUAL(base, 1));
     Node *size = exponential(SELECT(is_one, 0, TIMES(y, logarithm(base, NULL))), 0);
     Node *count = LEAST(MATH(ABS, y), even_from), *shifted = PLUS(count, MAGIC);
-    Node *sign = MATH(BITWISE_AND, shift_left(bits_of_float(shifted), 63), bits_of_float(x));
+    Node *sign = MATH(BITWISE_AND, MATH(SHIFT_LEFT, bits_of_float(shifted), 63), bits_of_float(x));
     Node *of_whole = float_of_bits(MATH(BITWISE_OR, bits_of_float(size), sign));
     Node *of_fraction = SELECT(AND(LESS(x, 0), GREATER(x, -INFINITY)), NAN, size);
     return SELECT(EQUAL(MINUS(shifted, MAGIC), count), of_whole, of_fraction);

@@ -18,11 +18,6 @@ static Node *power_of(const Attention *attention, Node *exponent) {
                        NODES(make_string(context, "ex2.approx.ftz.f32"), TIMES(exponent, M_LOG2E)));
 }
 
-/* A power as it enters the sums. */
-static Node *weight_of(const Attention *attention, Node *power) {
-    return attention->drops_nan ? SELECT(MATH(IS_NAN, power), 0, power) : power;
-}
-
 Node *score_of(const Attention *attention, Node *dot, Node *exists) {
     Context *context = exists->context;
     Node *score = attention->dot ? node_replace(context, attention->score, attention->dot, dot) : attention->score;
@@ -38,7 +33,7 @@ Node *code_raise_maximum(Code *code, const RunningSoftmax *softmax, Team team, N
     Node *decay = code_cell(code, "decay", power_of(softmax->attention, MINUS(softmax->maximum, risen)));
     code_add(code, make_assignment(context, softmax->maximum, risen));
     code_add(code, make_assignment(context, softmax->total, TIMES(softmax->total, decay)));
-    return weight_of(softmax->attention, decay);
+    return attention_weight(softmax->attention, decay);
 }
 
 Node *weigh_scores(const RunningSoftmax *softmax, Node *score, Node *key) {
@@ -46,7 +41,7 @@ Node *weigh_scores(const RunningSoftmax *softmax, Node *score, Node *key) {
     Code code = {.context = context};
     Node *power = code_cell(&code, "power", power_of(softmax->attention, MINUS(score, softmax->maximum)));
     code_add(&code, make_assignment(context, softmax->total, PLUS(softmax->total, power)));
-    code_add(&code, make_assignment(context, score, weight_of(softmax->attention, power)));
+    code_add(&code, make_assignment(context, score, attention_weight(softmax->attention, power)));
     return make_loop(context, LOOP_UNROLLED, key, code_sequence(&code));
 }
 
