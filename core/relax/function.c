@@ -1,3 +1,7 @@
+/* Builds Relax functions statement by statement, for the readers of both scripts and ONNX files. Every variable,
+ * size and assumed condition has a home: the block in which it got its value. It is visible there and in the blocks
+ * within. A type that leaves a block, such as the result of a branch or a function, forgets the sizes that are not
+ * visible outside. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/print.h"

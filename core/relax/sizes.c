@@ -1,4 +1,12 @@
-/* The builder's sizes: those that tensors hold as elements, and those that only the running function can tell. */
+/* Turns integers that are known only while a function runs into sizes that types can mention. An element that
+ * follows from other sizes stays an expression (elements.c). Any other is read from its tensor, and a MATCH_CAST
+ * gives it a name:
+ *
+ *     t[0], where t = shape_to_tensor((n * 2,))   is        n * 2
+ *     t[0], where t is a parameter                becomes   scalar = tensor_to_scalar(t)
+ *                                                           match_cast(shape(scalar), Shape(size))
+ *
+ * The same expression gets the same name wherever that is visible, so sizes that are equal can be proven so. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/print.h"

@@ -1,3 +1,6 @@
+/* From the files on a command line to one module. The work is in three steps, so that a build whose plan is in the
+ * store stops early: opening maps the files, weighing hashes their weights, and reading parses the scripts,
+ * translates the ONNX models and binds the weights. */
 #include "driver/compile/sources.h"
 
 #include "core/ir/items.h"
