@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Times every way to use Tenon, on a tiny module and on a large one, and prints a table of milliseconds.
 
-The large one is a decoder with ten times SmolLM2's calls. Bazel is timed if BAZEL names the one that
-`./dev bazel` installs, build/bazel-tools/bin/bazel.
+The large one is a decoder with ten times SmolLM2's calls. With `--onnx`, both are ONNX files.
+Bazel is timed if BAZEL names the one that `./dev bazel` installs, build/bazel-tools/bin/bazel.
 """
 
 import argparse
+import copy
 import itertools
-import json
-import math
 import os
 import shutil
 import statistics
@@ -20,116 +19,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import tvm_ffi
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(CHECKOUT / "tests/harness"))
+sys.path[:0] = [str(CHECKOUT / "tests/harness"), str(CHECKOUT / "integrations/python")]
+import decoders  # noqa: E402
 import offline_bazel  # noqa: E402
+import tenon as tenon_module  # noqa: E402
 
-HEADS, CACHED_TOKENS = 3, 16
 SECONDS_PER_ROW = 0.5
 
-Shapes = dict[str, tuple[int, ...]]
 Rows = Iterator[tuple[str, float]]
-
-# The scripts. `R.abs` is the operator that an edit replaces, each time by one that the store has not seen.
-
-SCRIPT = """\
-@I.ir_module
-class Model:
-    @R.function
-    def main({parameters}):
-        R.func_attr({{"num_input": 1}})
-        with R.dataflow():
-{body}
-            y = R.abs(x)
-            R.output(y)
-        return y
-"""
-OPERATORS = "negative sin cos tanh sigmoid exp atan floor ceil square sign erf sinh cosh asinh round".split()
-
-
-def norm(weight: str) -> str:
-    """As an exporter writes it, like the other parts."""
-    return f"""
-        n = R.mean(R.power(x, R.const(2.0, "float32")), axis=[-1], keepdims=True)
-        n = R.multiply({weight}, R.multiply(x, R.rsqrt(R.add(n, R.const(1e-5, "float32")))))"""
-
-
-def linear(result: str, operand: str, weight: str) -> str:
-    return f"""
-        {result} = R.matmul(R.reshape({operand}, (1, -1)), R.permute_dims({weight}, axes=[1, 0]))
-        {result} = R.reshape({result}, (1, 1, -1))"""
-
-
-def heads(name: str, weight: str, size: int) -> str:
-    return f"""{linear(name, "n", weight)}
-        {name} = R.permute_dims(R.reshape({name}, (1, 1, -1, {size})), axes=[0, 2, 1, 3])"""
-
-
-def rotate(name: str, size: int) -> str:
-    return f"""
-        low = R.strided_slice({name}, (3,), (0,), ({size // 2},))
-        high = R.negative(R.strided_slice({name}, (3,), ({size // 2},), ({size},)))
-        {name} = R.multiply({name}, R.expand_dims(cosines, axis=[1]))
-        {name} = R.add({name}, R.multiply(R.concat((high, low), axis=-1), R.expand_dims(sines, axis=[1])))"""
-
-
-def remember(name: str, cache: str, size: int) -> str:
-    return f"""
-        {name} = R.expand_dims(R.concat(({cache}, {name}), axis=-2), axis=[2])
-        {name} = R.broadcast_to({name}, (1, 1, {HEADS}, {CACHED_TOKENS + 1}, {size}))
-        {name} = R.reshape({name}, (1, {HEADS}, {CACHED_TOKENS + 1}, {size}))"""
-
-
-def attend(size: int) -> str:
-    return f"""
-        k = R.reshape(R.permute_dims(k, axes=[0, 1, 3, 2]), ({HEADS}, {size}, -1))
-        a = R.reshape(R.matmul(R.reshape(q, ({HEADS}, 1, {size})), k), (1, {HEADS}, 1, -1))
-        a = R.nn.softmax(R.add(R.multiply(a, R.const(0.125, "float32")), mask), axis=-1)
-        a = R.matmul(R.reshape(a, ({HEADS}, 1, -1)), R.reshape(v, ({HEADS}, -1, {size})))
-        a = R.reshape(R.permute_dims(R.reshape(a, (1, {HEADS}, 1, {size})), axes=[0, 2, 1, 3]), (1, 1, -1))"""
-
-
-def layer(i: int, size: int) -> tuple[str, Shapes]:
-    width, hidden, cache = HEADS * size, 8 * size, (1, 1, CACHED_TOKENS, size)
-    parts = [norm(f"first{i}"), *(heads(name, f"{name}{i}", size) for name in "qkv"), rotate("q", size)]
-    parts += [rotate("k", size), remember("k", f"keys{i}", size), remember("v", f"values{i}", size), attend(size)]
-    parts += [linear("a", "a", f"out{i}"), "x = R.add(x, a)", norm(f"second{i}"), linear("g", "n", f"gate{i}")]
-    parts += [linear("u", "n", f"up{i}"), "g = R.multiply(R.multiply(g, R.sigmoid(g)), u)"]
-    parts += [linear("g", "g", f"down{i}"), "x = R.add(x, g)"]
-    shapes: Shapes = {"first": (width,), "second": (width,), "keys": cache, "values": cache}
-    shapes |= {"q": (width, width), "k": (size, width), "v": (size, width), "out": (width, width)}
-    shapes |= {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}
-    return "\n".join(parts), {f"{name}{i}": shape for name, shape in shapes.items()}
-
-
-def decoder(layers: int, megabytes: float) -> tuple[str, Shapes]:
-    """A layer's matrices hold 96 floats for each square of a head's size."""
-    size = 2 * max(1, round(math.sqrt(megabytes * 1e6 / layers / 4 / 96) / 2))
-    shapes: Shapes = {"x": (1, 1, HEADS * size), "cosines": (1, 1, size), "sines": (1, 1, size)}
-    shapes["mask"] = (CACHED_TOKENS + 1,)
-    bodies = []
-    for body, weights in (layer(i, size) for i in range(layers)):
-        bodies.append(body)
-        shapes |= weights
-    return "\n".join(bodies), shapes
-
-
-def write_weights(path: Path, shapes: Shapes) -> None:
-    ends = itertools.accumulate(4 * math.prod(shape) for shape in shapes.values())
-    table = {
-        name: {"dtype": "F32", "shape": shape, "data_offsets": [end - 4 * math.prod(shape), end]}
-        for (name, shape), end in zip(shapes.items(), ends, strict=True)
-    }
-    text, generator = json.dumps(table).encode(), np.random.default_rng(0)
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for shape in shapes.values():
-            ((generator.random(shape, np.float32) - 0.5) / shape[-1]).tofile(file)
-
-
-# The projects around them
 
 PROGRAM = r"""
 #include "model.h"
@@ -165,34 +67,41 @@ CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.21)
 project(Timed LANGUAGES C)
 find_package(Tenon REQUIRED)
-add_tensor_module(model SOURCES model.py PARAMS w.safetensors ${FORM})
+add_tensor_module(model ${ARGUMENTS})
 add_executable(program main.c)
 target_link_libraries(program PRIVATE model)
 """
 
 BAZEL_BUILD = """
 load("@rules_tenon//:defs.bzl", "tensor_module")
-tensor_module(name = "model", srcs = ["model.py"], params = ["w.safetensors"])
+tensor_module(name = "model", {})
 cc_binary(name = "program", srcs = ["main.c"], deps = [":model"])
 """
 
 
 class Project:
-    """A model in a folder, with a store of its own. Each edit gives a script that has not been built before."""
+    """A model in a folder, with a store of its own. Each edit gives a model that has not been built before."""
 
-    def __init__(self, tenon: Path, folder: Path, body: str, shapes: Shapes) -> None:
+    sources: tuple[str, ...]
+    cmake_sources: str
+    bazel_sources: str
+    operator_count: int
+
+    def __init__(self, tenon: Path, folder: Path, shapes: decoders.Shapes) -> None:
         self.tenon, self.folder = tenon, folder
         self.environment = {**os.environ, "TENON_CACHE_DIR": str(folder / "store"), "TENON_CACHE_LIMIT": "1T"}
-        self.operators, self.comments = itertools.count(), itertools.count()
-        parameters = ", ".join(f'{name}: R.Tensor({shape}, "float32")' for name, shape in shapes.items())
-        lines = [" " * 12 + line.strip() for line in body.splitlines() if line.strip()]
-        self.original = self.text = SCRIPT.format(parameters=parameters, body="\n".join(lines))
+        self.operators = itertools.product(decoders.OPERATORS, repeat=2)
+        self.edits: dict[str, Callable[[], None]] = {"an operator edited": self.edit_operator}
         self.x = np.ones(shapes["x"], np.float32)
         folder.mkdir()
-        for name, text in {"model.py": self.text, "main.c": PROGRAM, "CMakeLists.txt": CMAKE_LISTS}.items():
+        for name, text in {"main.c": PROGRAM, "CMakeLists.txt": CMAKE_LISTS}.items():
             (folder / name).write_text(text)
-        write_weights(folder / "w.safetensors", {name: shape for name, shape in shapes.items() if name != "x"})
+        weights = {name: shape for name, shape in shapes.items() if name != "x"}
+        self.first_weight = decoders.write_weights(folder / "w.safetensors", weights)
         np.save(folder / "x.npy", self.x)
+
+    def edit_operator(self) -> None:
+        raise NotImplementedError
 
     def run(self, *words: object) -> str:
         done = subprocess.run(
@@ -215,6 +124,27 @@ class Project:
             times.append(self.once(*words))
         return statistics.median(times)
 
+    def forget(self, *names: str) -> None:
+        for name in ["store", *names]:
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+
+class ScriptProject(Project):
+    sources = ("model.py", "--params", "w.safetensors")
+    cmake_sources = "SOURCES;model.py;PARAMS;w.safetensors"
+    bazel_sources = 'srcs = ["model.py"], params = ["w.safetensors"]'
+
+    def __init__(self, tenon: Path, folder: Path, body: str, shapes: decoders.Shapes) -> None:
+        super().__init__(tenon, folder, shapes)
+        # A library records its lines, for messages, so a comment that moves them has it linked again.
+        comments = {"a comment at the end": self.edit_comment, "a comment that moves all lines": self.move_lines}
+        self.edits, self.comments = comments | self.edits, itertools.count()
+        self.operator_count = body.count("R.") - body.count("R.const") + 1
+        parameters = ", ".join(f'{name}: R.Tensor({shape}, "float32")' for name, shape in shapes.items())
+        lines = [" " * 12 + line.strip() for line in body.splitlines() if line.strip()]
+        self.original = decoders.SCRIPT.format(parameters=parameters, body="\n".join(lines))
+        self.save(self.original)
+
     def save(self, text: str) -> None:
         self.text = text
         (self.folder / "model.py").write_text(text)
@@ -226,26 +156,37 @@ class Project:
         self.save(f"# Remark {next(self.comments)}\n{self.text}")
 
     def edit_operator(self) -> None:
-        outer, inner = divmod(next(self.operators), len(OPERATORS))
-        self.save(self.original.replace("R.abs(x)", f"R.{OPERATORS[outer]}(R.{OPERATORS[inner]}(x))"))
+        self.save(self.original.replace("R.abs(x)", "R.{}(R.{}(x))".format(*next(self.operators))))
 
-    def forget(self, *names: str) -> None:
-        for name in ["store", *names]:
-            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+class OnnxProject(Project):
+    sources = ("model.onnx",)
+    cmake_sources = "SOURCES;model.onnx"
+    bazel_sources = 'srcs = ["model.onnx", "w.safetensors"]'
+
+    def __init__(self, tenon: Path, folder: Path, body: str, shapes: decoders.Shapes) -> None:
+        super().__init__(tenon, folder, shapes)
+        self.original = decoders.onnx_model(body, shapes, "w.safetensors", self.first_weight)
+        self.operator_count = len(self.original.graph.node)
+        onnx.save(self.original, folder / "model.onnx")
+
+    def edit_operator(self) -> None:
+        model = copy.deepcopy(self.original)
+        for node, operator in zip(model.graph.node[-2:], next(self.operators), strict=True):
+            node.op_type = operator.capitalize()
+        onnx.save(model, self.folder / "model.onnx")
 
 
 def rebuilds(project: Project, title: str, *words: object) -> Rows:
-    """A library records its lines, for messages, so a comment that moves them has it linked again."""
     project.run(*words)
     project.run(*words)  # Bazel's server settles only on its second build.
     yield f"{title}, no-op", project.median(*words)
-    yield f"{title}, a comment at the end", project.median(*words, before=project.edit_comment)
-    yield f"{title}, a comment that moves all lines", project.median(*words, before=project.move_lines)
-    yield f"{title}, an operator edited", project.median(*words, before=project.edit_operator)
+    for name, edit in project.edits.items():
+        yield f"{title}, {name}", project.median(*words, before=edit)
 
 
 def builds(project: Project) -> Rows:
-    build = [project.tenon, "build", "model.py", "--params", "w.safetensors", "-o"]
+    build = [project.tenon, "build", *project.sources, "-o"]
     yield "`build`, cold", project.median(*build, "out/libmodel.so", before=lambda: project.forget("out"))
     yield from rebuilds(project, "`build`", *build, "out/libmodel.so")
     external = [*build, "external/libmodel.so", "--weights", "external"]
@@ -254,17 +195,17 @@ def builds(project: Project) -> Rows:
 
 
 def subcommands(project: Project) -> Rows:
-    script = ["model.py", "--params", "w.safetensors"]
+    script, file = project.sources, project.sources[0]
     project.run(project.tenon, "run", *script, "x.npy")
     for title, words in {
-        "`run` of a script that is built": ["run", *script, "x.npy", "-o", "results"],
+        "`run` of a model that is built": ["run", *script, "x.npy", "-o", "results"],
         "`run` of a library": ["run", "out/libmodel.so", "x.npy", "-o", "results"],
         "`bench --seconds 0`, which makes 7 calls": ["bench", "out/libmodel.so", "--seconds", "0"],
-        "`check`": ["check", "model.py"],
-        "`opt`": ["opt", "model.py"],
-        "`opt --passes legalize-ops`": ["opt", "model.py", "--passes", "legalize-ops"],
-        "`diff`": ["diff", "model.py", "model.py"],
-        "`hash`": ["hash", "model.py"],
+        "`check`": ["check", file],
+        "`opt`": ["opt", file],
+        "`opt --passes legalize-ops`": ["opt", file, "--passes", "legalize-ops"],
+        "`diff`": ["diff", file, file],
+        "`hash`": ["hash", file],
         "`explain`": ["explain"],
         "`graph`": ["graph"],
         "`cache stats`": ["cache", "stats"],
@@ -274,23 +215,61 @@ def subcommands(project: Project) -> Rows:
         yield title, project.median(project.tenon, *words)
 
 
-def calls(project: Project) -> Rows:
-    project.run("cc", "-O2", "-Iout", "main.c", "-Lout", "-lmodel", "-Wl,-rpath,out", "-o", "caller")
-    yield from zip(["C, first call", "C, call"], map(float, project.run("./caller").split()), strict=True)
+def calls_from_c(project: Project, folder: str) -> list[float]:
+    """The first call's time, and a later one's."""
+    project.run("cc", "-O2", f"-I{folder}", "main.c", f"-L{folder}", "-lmodel", f"-Wl,-rpath,{folder}", "-o", "caller")
+    return [float(word) for word in project.run("./caller").split()]
+
+
+def calls_from_python(title: str, load: Callable[[], Callable[[np.ndarray], object]], x: np.ndarray) -> Rows:
     start = time.perf_counter()
-    function = tvm_ffi.load_module(str(project.folder / "out/libmodel.so"))["main"]
-    function(project.x)
-    yield "Python, load and first call", time.perf_counter() - start
+    function = load()
+    function(x)
+    yield f"{title}, load and first call", (loaded := time.perf_counter()) - start
     times: list[float] = []
-    while (before := time.perf_counter()) < start + SECONDS_PER_ROW or not times:
-        function(project.x)
+    while (before := time.perf_counter()) < loaded + SECONDS_PER_ROW:
+        function(x)
         times.append(time.perf_counter() - before)
-    yield "Python, call", statistics.median(times)
+    yield f"{title}, call", statistics.median(times)
+
+
+def calls(project: Project) -> Rows:
+    yield from zip(["C, first call", "C, call"], calls_from_c(project, "out"), strict=True)
+    library = str(project.folder / "out/libmodel.so")
+    yield from calls_from_python("Python", lambda: tvm_ffi.load_module(library)["main"], project.x)
+
+
+def load_in_onnxruntime(file: Path) -> Callable[[np.ndarray], object]:
+    session = onnxruntime.InferenceSession(file)
+    return lambda x: session.run(None, {"x": x})
+
+
+def onnx_features(project: OnnxProject) -> Rows:
+    file = project.folder / "model.onnx"
+    os.environ.update(TENON=str(project.tenon), TENON_CACHE_DIR=project.environment["TENON_CACHE_DIR"])
+    yield from calls_from_python(
+        "`tenon.compile` of a model that is built", lambda: tenon_module.compile(file), project.x
+    )
+    yield from calls_from_python("ONNX Runtime", lambda: load_in_onnxruntime(file), project.x)
+    yield "`import`", project.median(project.tenon, "import", file, "-o", "imported.py", "--force")
+    (project.folder / "imported.safetensors").unlink()
+    for precision in ["bfloat16", "int8", "int4"]:
+        title = f"`--precision {precision}`"
+        build = [project.tenon, "build", file, "--precision", precision, "-o", "narrow/libmodel.so"]
+        yield f"{title}, cold", project.median(*build, before=lambda: project.forget("narrow"))
+        yield f"{title}, an operator edited", project.median(*build, before=project.edit_operator)
+        yield f"{title}, C, call", calls_from_c(project, "narrow")[1]
+    onnx.save(project.original, file)
+    yield (
+        "`calibrate`",
+        project.once(project.tenon, "calibrate", file, "x.npy", "--within", "0.01", "-o", "m.precision"),
+    )
 
 
 def through_cmake(project: Project) -> Rows:
     for title, form in {"CMake": "STATIC", "CMake with `EXTERNAL_WEIGHTS`": "EXTERNAL_WEIGHTS"}.items():
-        project.run("cmake", "-B", "cmake", "-G", "Ninja", f"-DTenon_DIR={project.tenon.parent}", f"-DFORM={form}")
+        settings = [f"-DTenon_DIR={project.tenon.parent}", f"-DARGUMENTS={project.cmake_sources};{form}"]
+        project.run("cmake", "-B", "cmake", "-G", "Ninja", *settings)
         yield from rebuilds(project, title, "cmake", "--build", "cmake")
         shutil.rmtree(project.folder / "cmake")
 
@@ -300,7 +279,8 @@ def through_bazel(project: Project, bazel: Path) -> Rows:
     workspace, modules = project.folder, project.folder / "modules"
     modules.mkdir()
     options = offline_bazel.options(str(bazel), CHECKOUT / "integrations/bazel", modules)
-    offline_bazel.write_module(workspace, {"BUILD.bazel": BAZEL_BUILD}, 'bazel_dep(name = "rules_tenon")\n')
+    files = {"BUILD.bazel": BAZEL_BUILD.format(project.bazel_sources)}
+    offline_bazel.write_module(workspace, files, 'bazel_dep(name = "rules_tenon")\n')
     tools = bazel.parents[1]
     project.environment |= {"CONDA_PREFIX": str(tools), "JAVA_HOME": str(tools / "lib/jvm")}
     build = [bazel, "build", *options, f"--repo_env=TENON={project.tenon}", "//:program"]
@@ -316,6 +296,8 @@ def measure(project: Project, parts: list[str]) -> dict[str, float]:
         rows |= subcommands(project)
     if "calls" in parts:
         rows |= calls(project)
+    if "onnx" in parts and isinstance(project, OnnxProject):
+        rows |= onnx_features(project)
     if "cmake" in parts:
         rows |= through_cmake(project)
     if "bazel" in parts and "BAZEL" in os.environ:
@@ -328,23 +310,26 @@ def milliseconds(seconds: float) -> str:
 
 
 def main() -> None:
-    parts = ["commands", "calls", "cmake", "bazel"]
+    parts = ["commands", "calls", "onnx", "cmake", "bazel"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenon", type=Path, default=CHECKOUT / "build/tenon", help="in its build folder")
     parser.add_argument("--layers", type=int, default=330, help="of the large module (default: 330)")
     parser.add_argument("--megabytes", type=float, default=540, help="of its weights, about (default: 540)")
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts, help="what to time beside `build`")
+    parser.add_argument("--onnx", action="store_true", help="time ONNX files, with the precisions, and not scripts")
     given = parser.parse_args()
+    tiny = "y0 = MatMul(x, w) last = Add(y0, b)" if given.onnx else "x = R.add(R.matmul(x, w), b)"
     models = {
-        "tiny": ("x = R.add(R.matmul(x, w), b)", {"x": (1, 16), "w": (16, 16), "b": (16,)}),
-        "large": decoder(given.layers, given.megabytes),
+        "tiny": (tiny, {"x": (1, 16), "w": (16, 16), "b": (16,)}),
+        "large": (decoders.onnx_decoder if given.onnx else decoders.decoder)(given.layers, given.megabytes),
     }
     titles, columns = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for name, (body, shapes) in models.items():
-            project = Project(given.tenon.resolve(), Path(scratch) / name, body, shapes)
-            count = body.count("R.") - body.count("R.const") + 1
-            titles.append(f"{count:,} calls, {(project.folder / 'w.safetensors').stat().st_size / 1e6:.0f} MB")
+            kind = OnnxProject if given.onnx else ScriptProject
+            project = kind(given.tenon.resolve(), Path(scratch) / name, body, shapes)
+            megabytes = (project.folder / "w.safetensors").stat().st_size / 1e6
+            titles.append(f"{project.operator_count:,} operators, {megabytes:.0f} MB")
             columns.append(measure(project, given.parts))
     print(f"| ms | {' | '.join(titles)} |\n|---|--:|--:|")
     for row in columns[0]:
