@@ -60,6 +60,9 @@ static Node *fetch_streams(const Schedule *schedule, Node *load, Node *first_col
     Context *context = schedule->context;
     int64_t bytes = dtype_bytes(load->dtype);
     int64_t lines = integer_ceiling_divide(columns * schedule->product->dot->terms * bytes, CACHE_LINE);
+    /* Steps that take several lines of several streams keep memory busy by themselves, and fetching only slows them. */
+    if (schedule->streams > 1 && lines > 1)
+        return NULL;
     int64_t distance = STREAM_AHEAD_BYTES / bytes / integer_maximum(schedule->streams, 1);
     NodeList statements = {0};
     for (int64_t column = 0; column < panel_width(schedule); column += columns) {
