@@ -2,7 +2,7 @@
  * name, then from its tensors, in order, and last from the sizes of those. With `def leaky(x: T.Buffer((n,)), alpha:
  * T.float32, y: T.Buffer((n,)))`:
  *
- *     b = R.nn.leakyrelu(a, alpha=0.1)   becomes   b = R.call_tir(leaky, (a, T.float32(0.1)), R.Tensor((8,),
+ *     b = R.nn.leakyrelu(a, alpha=0.1)   becomes   b = R.call_tir(leaky, (T.float32(0.1), a), R.Tensor((8,),
  * "float32"))
  *
  * The result is an ordinary call, so later passes inline, raise and fuse it as they do any other. */
